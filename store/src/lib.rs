@@ -1,0 +1,30 @@
+//! Durable, ordered, watchable storage for the API server, on etcd or in a local file.
+//!
+//! A [`Connection`] reaches a store, and claiming it gives a [`Store`]. Keys, versions and the grouping of writes
+//! are the same on both back ends; `docs/store.md` describes them.
+
+mod backend;
+mod committer;
+mod connection;
+mod embedded;
+mod envelope;
+mod epoch;
+mod error;
+mod etcd;
+mod group;
+mod layout;
+mod pointer;
+mod scan;
+mod store;
+mod tracker;
+mod transaction;
+mod version;
+mod watch;
+
+pub use connection::{Connection, EtcdOptions, Location};
+pub use error::StoreError;
+pub use scan::{Record, Scan};
+pub use store::Store;
+pub use transaction::{Condition, MAX_OPERATIONS, MAX_TRANSACTION_BYTES, Operation, Transaction};
+pub use version::Version;
+pub use watch::{Change, Changes, Watch};

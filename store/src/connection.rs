@@ -1,0 +1,72 @@
+use std::{path::PathBuf, sync::Arc};
+
+use crate::backend::Backend;
+use crate::embedded::Embedded;
+use crate::epoch::Epoch;
+use crate::etcd::Etcd;
+use crate::layout::Layout;
+use crate::pointer::Pointer;
+use crate::tracker::{Tracker, swap_pointer};
+use crate::{Store, StoreError};
+
+/// Every commit carries the pointer, and has only so much room for it.
+const MAX_FINGERPRINT_BYTES: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// A file for one process. It is created if need be, in a folder that must exist.
+    Embedded(PathBuf),
+    Etcd(EtcdOptions),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EtcdOptions {
+    /// Members of one cluster, as `http://HOST:PORT` or `https://HOST:PORT`.
+    pub endpoints: Vec<String>,
+    /// PEM certificates to verify the members against. `https` needs it.
+    pub ca_file: Option<PathBuf>,
+    /// A PEM client certificate, which goes with `key_file`.
+    pub certificate_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+}
+
+/// A store that has been reached, and not yet claimed.
+pub struct Connection {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) layout: Layout,
+}
+
+impl Connection {
+    /// Fails with `Unavailable` if no etcd member answers within a few seconds; the caller may try again.
+    pub async fn open(location: Location, region: &str) -> Result<Connection, StoreError> {
+        let layout = Layout::new(region)?;
+        let backend: Arc<dyn Backend> = match location {
+            Location::Embedded(path) => Arc::new(Embedded::open(path, layout.clone()).await?),
+            Location::Etcd(options) => Arc::new(Etcd::connect(&options, layout.clone()).await?),
+        };
+        Ok(Self { backend, layout })
+    }
+
+    /// The fingerprint of the root key that the store belongs to, or `None` if it is empty. Changes nothing.
+    pub async fn pinned_fingerprint(&self) -> Result<Option<String>, StoreError> {
+        let stored = self.backend.state().await?.pointer;
+        stored.map(|stored| Ok(Pointer::decode(&stored)?.root_key_fingerprint)).transpose()
+    }
+
+    /// Pins `fingerprint` in an empty store, or checks it against the pin. Of servers that race, one sets the pin.
+    /// It is safe to call again after any error.
+    pub async fn claim(&self, fingerprint: &str) -> Result<Store, StoreError> {
+        if fingerprint.len() > MAX_FINGERPRINT_BYTES {
+            return Err(StoreError::Invalid(format!("a fingerprint has at most {MAX_FINGERPRINT_BYTES} bytes")));
+        }
+        let mut state = self.backend.state().await?;
+        if state.pointer.is_none() {
+            swap_pointer(&*self.backend, &self.layout, None, &Pointer::first(fingerprint)).await?;
+            state = self.backend.state().await?;
+        }
+        let stored = state.pointer.ok_or(StoreError::Erased)?;
+        let pointer = Pointer::decode_pinned_to(&stored, fingerprint)?;
+        let epoch = Epoch::new(&self.layout, pointer, stored, state.head);
+        Ok(Store::start(Tracker::start(self.backend.clone(), self.layout.clone(), epoch)))
+    }
+}

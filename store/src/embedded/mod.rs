@@ -1,0 +1,147 @@
+//! The back end for a single server: one redb file, and recent history in memory.
+
+mod file;
+mod history;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use futures::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+
+use self::{file::File, history::History};
+use crate::StoreError;
+use crate::backend::{Backend, Commit, Committed, Events, Limits, Pages, Reply, State};
+use crate::layout::Layout;
+use crate::version::Revision;
+
+/// A server that has just been stopped may take a moment to let go of the file.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
+
+pub(crate) struct Embedded(Arc<Inner>);
+
+struct Inner {
+    path: PathBuf,
+    layout: Layout,
+    /// `None` after a failed commit, since redb refuses all work until it is opened again.
+    file: Mutex<Option<File>>,
+    /// Gains a commit only once it is durable, and while `file` is still locked, so the two agree.
+    history: watch::Sender<History>,
+}
+
+impl Embedded {
+    pub(crate) async fn open(path: PathBuf, layout: Layout) -> Result<Self, StoreError> {
+        let this = Self(Arc::new(Inner { path, layout, file: Mutex::default(), history: watch::Sender::default() }));
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        loop {
+            match this.blocking(StoreError::Corrupt, |inner| inner.opened(&mut inner.file.lock()).map(drop)).await {
+                Err(StoreError::Locked { .. }) if Instant::now() < deadline => sleep(LOCK_PAUSE).await,
+                opened => return opened.map(|()| this),
+            }
+        }
+    }
+
+    /// redb may panic on a damaged file; `interrupted` makes an error of that.
+    async fn blocking<T: Send + 'static>(
+        &self,
+        interrupted: fn(String) -> StoreError,
+        work: impl FnOnce(&Inner) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let inner = self.0.clone();
+        spawn_blocking(move || work(&inner)).await.map_err(|error| interrupted(error.to_string()))?
+    }
+}
+
+impl Inner {
+    fn opened<'a>(&self, slot: &'a mut Option<File>) -> Result<&'a mut File, StoreError> {
+        match slot {
+            Some(file) => Ok(file),
+            None => {
+                let (file, state) = File::open(&self.path, &self.layout)?;
+                self.history.send_modify(|history| history.resume_at(state));
+                Ok(slot.insert(file))
+            }
+        }
+    }
+
+    fn commit(&self, commit: Commit) -> Result<Committed, StoreError> {
+        let mut slot = self.file.lock();
+        let file = self.opened(&mut slot)?;
+        let state = self.history.borrow().state();
+        if state.pointer != commit.expected_pointer || state.head < commit.lowest_head {
+            return Err(StoreError::Replaced);
+        }
+        match file.commit(&self.layout, state.head, commit.parts) {
+            Ok((committed, events)) => {
+                if !events.is_empty() {
+                    self.history.send_modify(|history| history.push(&self.layout, committed.revision, events));
+                }
+                Ok(committed)
+            }
+            Err(error) => {
+                tracing::error!(%error, path = %self.path.display(), "a commit failed; opening the file again");
+                *slot = None;
+                // At once, to keep the file locked. If it fails, the next call tries again and reports it.
+                let _ = self.opened(&mut slot);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Backend for Embedded {
+    fn limits(&self) -> Limits {
+        Limits { commits_in_flight: 1, parts: usize::MAX, weight: 1024 * 1024 }
+    }
+
+    fn state(&self) -> Reply<'_, State> {
+        async { Ok(self.0.history.borrow().state()) }.boxed()
+    }
+
+    fn state_at_hand(&self) -> Option<State> {
+        Some(self.0.history.borrow().state())
+    }
+
+    fn commit(&self, commit: Commit) -> Reply<'_, Committed> {
+        self.blocking(StoreError::OutcomeUnknown, |inner| inner.commit(commit)).boxed()
+    }
+
+    fn snapshot(&self, prefix: String) -> Reply<'_, (State, Pages)> {
+        let begin = |inner: &Inner| {
+            let mut slot = inner.file.lock();
+            let snapshot = inner.opened(&mut slot)?.snapshot(prefix)?;
+            Ok((inner.history.borrow().state(), snapshot))
+        };
+        async move {
+            let (state, snapshot) = self.blocking(StoreError::Unavailable, begin).await?;
+            // The stream holds the back end too, because a snapshot cannot outlive its database.
+            let pages = stream::try_unfold((Self(self.0.clone()), snapshot), |(this, mut snapshot)| async {
+                let read = move |_: &Inner| Ok((snapshot.next_page()?, snapshot));
+                let (page, snapshot) = this.blocking(StoreError::Unavailable, read).await?;
+                Ok((!page.is_empty()).then_some((page, (this, snapshot))))
+            });
+            Ok((state, pages.boxed()))
+        }
+        .boxed()
+    }
+
+    fn follow(&self, after: Revision) -> Events {
+        stream::try_unfold((self.0.history.subscribe(), after), |(mut history, after)| async move {
+            let events = match history.wait_for(|history| history.head() > after).await {
+                Ok(history) => history.after(after)?,
+                Err(_) => return Ok(None),
+            };
+            let last = events.last().map(|event| event.revision);
+            Ok(last.map(|last| (events, (history, last))))
+        })
+        .boxed()
+    }
+
+    fn compact(&self, through: Revision) -> Reply<'_, ()> {
+        self.0.history.send_modify(|history| history.forget_through(through));
+        async { Ok(()) }.boxed()
+    }
+}
