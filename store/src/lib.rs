@@ -16,6 +16,8 @@ mod layout;
 mod pointer;
 mod scan;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod transaction;
 mod version;

@@ -1,0 +1,51 @@
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+
+use super::support::*;
+use crate::*;
+
+fn file(site: &Site) -> PathBuf {
+    let Location::Embedded(path) = site.location() else { unreachable!() };
+    path
+}
+
+#[tokio::test]
+async fn the_file_is_private_and_has_one_user() {
+    let site = Site::embedded();
+    let _store = site.store().await;
+    assert_eq!(fs::metadata(file(&site)).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(Connection::open(site.location(), "test").await.err(), Some(StoreError::Locked { path: file(&site) }));
+}
+
+#[tokio::test]
+async fn a_foreign_file_is_refused_and_left_alone() {
+    let site = Site::embedded();
+    let text = "not a database\n".repeat(1000);
+    fs::write(file(&site), &text).unwrap();
+    assert!(matches!(Connection::open(site.location(), "test").await, Err(StoreError::Corrupt(_))));
+    assert_eq!(fs::read_to_string(file(&site)).unwrap(), text);
+}
+
+/// A copy of the open file is what `kill -9` would leave.
+#[tokio::test]
+async fn an_acknowledged_write_needs_no_clean_shutdown() {
+    let (site, crashed) = (Site::embedded(), Site::embedded());
+    let store = site.store().await;
+    let version = set(&store, "a", "1").await;
+    fs::copy(file(&site), file(&crashed)).unwrap();
+
+    let recovered = crashed.store().await;
+    assert_eq!(records(&recovered, "").await, [Record { key: "a".to_owned(), value: "1".into(), version }]);
+    assert_eq!(in_time(recovered.watch(version).next()).await, Err(StoreError::Compacted));
+}
+
+#[tokio::test]
+async fn history_is_bounded() {
+    let site = Site::embedded();
+    let store = site.store().await;
+    let mut versions = Vec::new();
+    for _ in 0..18 {
+        versions.push(set(&store, "large", vec![0; 1 << 20]).await);
+    }
+    assert_eq!(in_time(store.watch(versions[0]).next()).await, Err(StoreError::Compacted));
+    assert_eq!(in_time(catch_up(&store, &mut store.watch(versions[7]))).await.len(), 10);
+}
