@@ -49,23 +49,23 @@ impl File {
         Ok((file, state))
     }
 
-    /// Costs one fsync, or none if no part applies.
+    /// Costs one fsync, or none if no part applies. After an error, only reopening shows what reached the disk.
     pub(super) fn commit(
         &self,
         layout: &Layout,
         head: Revision,
         parts: Vec<Part>,
     ) -> Result<(Committed, Vec<Event>), StoreError> {
-        let transaction = self.0.begin_write().map_err(not_applied)?;
-        let (committed, events) = Writer::apply_all(&transaction, layout, head, parts).map_err(not_applied)?;
+        let transaction = self.0.begin_write().map_err(classify)?;
+        let (committed, events) = Writer::apply_all(&transaction, layout, head, parts).map_err(classify)?;
         if !events.is_empty() {
-            transaction.commit().map_err(|error| StoreError::OutcomeUnknown(error.to_string()))?;
+            transaction.commit().map_err(classify)?;
         }
         Ok((committed, events))
     }
 
     pub(super) fn snapshot(&self, prefix: String) -> Result<Snapshot, StoreError> {
-        Ok(Snapshot { table: self.read_table().map_err(not_applied)?, from: Bound::Included(prefix.clone()), prefix })
+        Ok(Snapshot { table: self.read_table().map_err(classify)?, from: Bound::Included(prefix.clone()), prefix })
     }
 
     /// `None` until the first commit has created the table.
@@ -135,7 +135,7 @@ pub(super) struct Snapshot {
 impl Snapshot {
     /// An empty page is the end.
     pub(super) fn next_page(&mut self) -> Result<Vec<Entry>, StoreError> {
-        let page = self.read_page().map_err(not_applied)?;
+        let page = self.read_page().map_err(classify)?;
         if let Some(last) = page.last() {
             self.from = Bound::Excluded(last.key.clone());
         }
@@ -168,7 +168,7 @@ fn split(stored: &[u8]) -> Result<(Revision, &[u8]), redb::Error> {
     Ok((Revision::from_be_bytes(*revision), value))
 }
 
-fn not_applied(error: impl Into<redb::Error>) -> StoreError {
+fn classify(error: impl Into<redb::Error>) -> StoreError {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     match error.into() {
         redb::Error::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {

@@ -84,9 +84,8 @@ impl Inner {
             Err(error) => {
                 tracing::error!(%error, path = %self.path.display(), "a commit failed; opening the file again");
                 *slot = None;
-                // At once, to keep the file locked. If it fails, the next call tries again and reports it.
-                let _ = self.opened(&mut slot);
-                Err(error)
+                let not_applied = self.opened(&mut slot).is_ok() && self.history.borrow().head() == state.head;
+                Err(if not_applied { error } else { StoreError::OutcomeUnknown(error.to_string()) })
             }
         }
     }

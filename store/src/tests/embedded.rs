@@ -1,4 +1,6 @@
-use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::support::*;
 use crate::*;
@@ -48,4 +50,36 @@ async fn history_is_bounded() {
     }
     assert_eq!(in_time(store.watch(versions[0]).next()).await, Err(StoreError::Compacted));
     assert_eq!(in_time(catch_up(&store, &mut store.watch(versions[7]))).await.len(), 10);
+}
+
+/// A limit on file size stands in for a full disk. It binds a whole process, so the test runs itself in another.
+#[tokio::test]
+async fn a_full_disk_is_reported_and_outlived() {
+    const IN_CHILD: &str = "ORCH_STORE_TEST_CHILD";
+    if std::env::var_os(IN_CHILD).is_none() {
+        let mut child = Command::new("sh");
+        child.args(["-c", r#"trap '' XFSZ; exec "$0" a_full_disk_is_reported_and_outlived"#]);
+        let output = child.arg(std::env::current_exe().unwrap()).env(IN_CHILD, "1").output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        return assert!(report.contains("ok. 1 passed"), "{report}");
+    }
+
+    let site = Site::embedded();
+    let store = site.store().await;
+    let mut watch = store.watch(store.latest().await.unwrap());
+    let unlimited = getrlimit(Resource::Fsize);
+    setrlimit(Resource::Fsize, Rlimit { current: Some(8 << 20), ..unlimited }).unwrap();
+    let mut written = 0;
+    let error = loop {
+        match commit(&store, always([put(written.to_string(), vec![0; 200_000])])).await {
+            Ok(_) => written += 1,
+            Err(error) => break error,
+        }
+    };
+    assert_eq!(error, StoreError::Full);
+    assert_eq!(records(&store, "").await.len(), written);
+
+    setrlimit(Resource::Fsize, unlimited).unwrap();
+    set(&store, "again", vec![0; 200_000]).await;
+    assert_eq!(in_time(catch_up(&store, &mut watch)).await.len(), written + 1);
 }
