@@ -1,0 +1,24 @@
+//! The parent of an agent's process tasks, and the agent's way to talk to it. Linux only.
+//!
+//! Each agent has one supervisor: a single-threaded process that starts tasks, writes their logs and keeps their
+//! exits. The agent can therefore be killed or upgraded without a task noticing.
+//!
+//! - [`serve`] is the supervisor process. `server/table.rs` describes what it stores, and `server/orphans.rs` what
+//!   happens when it dies itself.
+//! - [`Supervisor`] is the agent's client. `protocol.rs` describes the wire format.
+//! - [`read_logs`] reads a task's output, with or without a supervisor. `logs/record.rs` describes the files.
+
+mod client;
+mod folder;
+mod logs;
+mod protocol;
+mod server;
+mod signal;
+mod task;
+
+pub use client::{CallError, ConnectError, Connection, Exits, Launcher, Supervisor};
+pub use logs::{LogError, LogOptions, read_logs};
+pub use protocol::Lifetime;
+pub use server::{ServeError, serve};
+pub use signal::{Signal, UnknownSignal};
+pub use task::{Exit, LogSpec, Outcome, StartError, StartErrorKind, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};

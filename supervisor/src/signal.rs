@@ -1,0 +1,56 @@
+//! Signals by name and number.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A signal. Parses from `SIGTERM`, `term` or `15`, and displays as `SIGTERM`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Signal(pub(crate) i32);
+
+#[derive(Debug, thiserror::Error)]
+#[error("unknown signal {0:?}")]
+pub struct UnknownSignal(String);
+
+macro_rules! named {
+    ($($name:ident)*) => { &[$((stringify!($name), libc::$name)),*] };
+}
+
+const NAMES: &[(&str, i32)] = named!(
+    SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV SIGUSR2 SIGPIPE SIGALRM SIGTERM
+    SIGCHLD SIGCONT SIGSTOP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGXCPU SIGXFSZ SIGVTALRM SIGPROF SIGWINCH SIGIO SIGPWR
+    SIGSYS SIGIOT
+);
+
+impl Signal {
+    pub const TERM: Self = Self(libc::SIGTERM);
+    pub const KILL: Self = Self(libc::SIGKILL);
+    pub(crate) const CONTINUE: Self = Self(libc::SIGCONT);
+    pub(crate) const HIGHEST: i32 = 64;
+
+    pub fn number(self) -> i32 {
+        self.0
+    }
+}
+
+impl FromStr for Signal {
+    type Err = UnknownSignal;
+
+    fn from_str(text: &str) -> Result<Self, UnknownSignal> {
+        let upper = text.to_ascii_uppercase();
+        let named = NAMES.iter().find(|(name, _)| *name == upper || name.strip_prefix("SIG") == Some(&upper));
+        let number = named.map(|(_, number)| *number).or_else(|| text.parse().ok());
+        number.filter(|number| (1..=Self::HIGHEST).contains(number)).map(Self).ok_or_else(|| UnknownSignal(text.into()))
+    }
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match NAMES.iter().find(|(_, number)| *number == self.0) {
+            Some((name, _)) => formatter.write_str(name),
+            None => write!(formatter, "{}", self.0),
+        }
+    }
+}
