@@ -1,0 +1,38 @@
+//! The vocabulary of orch: its kinds, their defaults and validation, and what travels on the wire. No I/O.
+
+mod condition;
+mod identity;
+mod ids;
+mod kinds;
+mod meta;
+mod quantity;
+mod resource;
+mod selector;
+mod status;
+mod table;
+mod time;
+mod validation;
+pub mod wire;
+
+pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
+pub use identity::{ControllerName, Identity, JoinToken, MalformedJoinToken};
+pub use ids::{JobName, NodeName, ObjectKey, ResourceVersion, Text, Uid};
+pub use kinds::*;
+pub use meta::{Labels, ObjectMeta};
+pub use quantity::{Bytes, Cpu, Resources};
+pub use resource::{DecodeError, Kind, KindInfo, Object, Resource};
+pub use selector::{FieldSelector, LabelSelector, SelectorError};
+pub use status::{Cause, Reason, Status, StatusDetails};
+pub use table::{Column, age};
+pub use time::{Span, Time};
+pub use validation::Problems;
+
+/// The version of this build.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The largest object, as JSON. It keeps a job and its version within one etcd request.
+pub const MAX_OBJECT_BYTES: usize = 700 * 1024;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

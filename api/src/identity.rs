@@ -1,0 +1,119 @@
+//! Who can call the API.
+
+use std::fmt;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeName, Uid};
+
+/// The caller of a request, as its token proves.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Identity {
+    /// May do anything.
+    Admin,
+    /// An API server, writing its own records.
+    ApiServer,
+    Controller(ControllerName),
+    /// Reads for all the controllers of one process.
+    ControllerCache,
+    /// Holds the join token, and can only enrol a node.
+    Joiner,
+    /// An agent. The credential dies with the Node object that it was issued for.
+    Node {
+        name: NodeName,
+        uid: Uid,
+    },
+}
+
+/// The user name that role bindings and messages use.
+impl fmt::Display for Identity {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Admin => formatter.write_str("admin"),
+            Self::ApiServer => formatter.write_str("apiserver"),
+            Self::Controller(name) => write!(formatter, "controller:{name}"),
+            Self::ControllerCache => formatter.write_str("controller-cache"),
+            Self::Joiner => formatter.write_str("joiner"),
+            Self::Node { name, .. } => write!(formatter, "node:{name}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ControllerName {
+    Scheduler,
+    HeartbeatExpiry,
+    NodeLifecycle,
+    Rescheduler,
+    GarbageCollector,
+}
+
+impl ControllerName {
+    pub const ALL: &[Self] =
+        &[Self::Scheduler, Self::HeartbeatExpiry, Self::NodeLifecycle, Self::Rescheduler, Self::GarbageCollector];
+
+    /// Also the name of its Lease, Role, RoleBinding and kubeconfig.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Scheduler => "scheduler",
+            Self::HeartbeatExpiry => "heartbeat-expiry",
+            Self::NodeLifecycle => "node-lifecycle",
+            Self::Rescheduler => "rescheduler",
+            Self::GarbageCollector => "garbage-collector",
+        }
+    }
+}
+
+impl fmt::Display for ControllerName {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.as_str())
+    }
+}
+
+impl FromStr for ControllerName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|name| name.as_str() == text).ok_or_else(|| {
+            let known: Vec<_> = Self::ALL.iter().map(|name| name.as_str()).collect();
+            format!("there is no controller {text:?}; use one of: {}", known.join(", "))
+        })
+    }
+}
+
+/// What an agent needs to join: the authority to trust, and a credential that can only enrol.
+#[derive(Clone)]
+pub struct JoinToken {
+    pub authority_der: Vec<u8>,
+    pub bearer: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("this is not a join token; copy the whole of the file join-token from a server's data folder")]
+pub struct MalformedJoinToken;
+
+impl JoinToken {
+    const PREFIX: &str = "orch-join-1:";
+
+    pub fn encode(&self) -> String {
+        format!("{}{}:{}", Self::PREFIX, URL_SAFE_NO_PAD.encode(&self.authority_der), self.bearer)
+    }
+}
+
+impl FromStr for JoinToken {
+    type Err = MalformedJoinToken;
+
+    fn from_str(text: &str) -> Result<Self, MalformedJoinToken> {
+        // Editors and terminals add byte-order marks and line breaks to a long token.
+        let text: String = text.chars().filter(|c| !c.is_whitespace() && *c != '\u{feff}').collect();
+        let parts = text.strip_prefix(Self::PREFIX).and_then(|rest| rest.split_once(':'));
+        let (authority, bearer) = parts.ok_or(MalformedJoinToken)?;
+        let authority_der = URL_SAFE_NO_PAD.decode(authority).map_err(|_| MalformedJoinToken)?;
+        Ok(Self { authority_der, bearer: bearer.into() })
+    }
+}

@@ -1,0 +1,252 @@
+use super::prelude::*;
+use crate::{JobName, NodeName, Resources};
+
+object! {
+    /// One instance of a job's group, bound to a node.
+    pub struct Allocation {
+        pub spec: AllocationSpec,
+        pub status: AllocationStatus,
+    }
+}
+
+/// What the scheduler decided.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct AllocationSpec {
+    pub job: JobName,
+    /// The JobVersion to run. It moves only to a version with the same tasks, which restarts nothing.
+    #[schemars(with = "String")]
+    pub job_version: Text,
+    #[schemars(with = "String")]
+    pub group: Text,
+    /// With the job and the group, this names the slot that the allocation fills.
+    pub index: u32,
+    pub node_name: NodeName,
+    /// A later node of the same name does not inherit the allocation.
+    pub node_uid: Uid,
+    /// What the allocation holds on its node until it has finished.
+    pub resources: Resources,
+    /// `Stop` is final.
+    pub desired: Desired,
+    /// Why it was told to stop.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub stop_reason: Text,
+    /// The allocation that filled the slot before. If that is ending on the same node, this one waits for it.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub replaces: Text,
+    /// Rises with each allocation of a slot, so that their order needs no clock.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sequence: u32,
+    /// How many times in a row the slot was rescheduled after a failure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempt: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Desired {
+    #[default]
+    Run,
+    Stop,
+}
+
+/// What the node reports, and what controllers conclude while it cannot.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct AllocationStatus {
+    pub phase: Phase,
+    /// Why it is in this phase.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tasks: Vec<TaskStatus>,
+    /// When it turned Unknown or Lost. A report from the node clears this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_since: Option<Time>,
+    /// The rescheduler's verdict. A change of phase clears it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Stopped,
+    /// Its node stayed silent past `disconnect.lostAfter`, or is gone.
+    Lost,
+    /// Its node is silent.
+    Unknown,
+}
+
+impl Phase {
+    /// The node has reported that no process is left. These phases are final.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Stopped)
+    }
+
+    /// It may or may not be running.
+    pub fn is_in_doubt(self) -> bool {
+        matches!(self, Self::Lost | Self::Unknown)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct TaskStatus {
+    #[schemars(with = "String")]
+    pub name: Text,
+    pub state: TaskState,
+    /// Why it waits, or how it last ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
+    pub restarts: u32,
+    /// When its latest process started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    /// When a process of it last ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Time>,
+    /// Of the process that last ended; 128 plus the number of a signal that killed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TaskState {
+    /// Not started yet, or between restarts.
+    #[default]
+    Waiting,
+    Running,
+    Ended,
+}
+
+/// Whether and when another allocation takes over the slot.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Replacement {
+    pub state: ReplacementState,
+    /// When the wait ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due_at: Option<Time>,
+    /// The `spec.attempt` of the replacement.
+    pub attempt: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ReplacementState {
+    /// Backing off until `dueAt`.
+    #[default]
+    Waiting,
+    /// The scheduler may replace it now.
+    Due,
+    /// `reschedule.attempts` are used up.
+    Exhausted,
+    /// It may still be running, and `disconnect.replace` is false.
+    Forbidden,
+}
+
+impl Allocation {
+    pub const JOB_LABEL: &str = "orch.dev/job";
+    pub const GROUP_LABEL: &str = "orch.dev/group";
+    pub const NODE_FIELD: &str = "spec.nodeName";
+    pub const NODE_UID_FIELD: &str = "spec.nodeUid";
+
+    pub fn job_key(&self) -> ObjectKey {
+        ObjectKey::new(&self.metadata.namespace, &self.spec.job)
+    }
+
+    pub fn version_key(&self) -> ObjectKey {
+        ObjectKey::new(&self.metadata.namespace, &self.spec.job_version)
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.spec.desired == Desired::Run
+    }
+
+    pub fn replacement_state(&self) -> Option<ReplacementState> {
+        self.status.replacement.as_ref().map(|replacement| replacement.state)
+    }
+}
+
+impl Resource for Allocation {
+    const KIND: Kind = Kind::Allocation;
+    const INFO: KindInfo = KindInfo {
+        short_names: &["alloc", "allocs"],
+        namespaced: true,
+        has_status: true,
+        fields: &[
+            Self::NODE_FIELD,
+            Self::NODE_UID_FIELD,
+            "spec.job",
+            "spec.jobVersion",
+            "spec.desired",
+            "status.phase",
+        ],
+        columns: &[
+            column("Job"),
+            column("Group"),
+            column("Node"),
+            column("Desired"),
+            column("Phase"),
+            column("Restarts"),
+            wide("Index"),
+            wide("Message"),
+        ],
+        ..KindInfo::new("Allocation", "allocations")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, _: Time) -> Vec<String> {
+        let Self { spec, status, .. } = self;
+        vec![
+            spec.job.to_string(),
+            spec.group.to_string(),
+            spec.node_name.to_string(),
+            format!("{:?}", spec.desired),
+            format!("{:?}", status.phase),
+            status.tasks.iter().map(|task| u64::from(task.restarts)).sum::<u64>().to_string(),
+            spec.index.to_string(),
+            if status.message.is_empty() { spec.stop_reason.to_string() } else { status.message.clone() },
+        ]
+    }
+
+    fn field_values(&self) -> Vec<Text> {
+        let Self { spec, status, .. } = self;
+        vec![
+            spec.node_name.0.clone(),
+            compact_str::format_compact!("{}", spec.node_uid),
+            spec.job.0.clone(),
+            spec.job_version.clone(),
+            compact_str::format_compact!("{:?}", spec.desired),
+            compact_str::format_compact!("{:?}", status.phase),
+        ]
+    }
+
+    fn validate(&self, problems: &mut Problems) {
+        problems.name("spec.job", &self.spec.job, 63, "-.");
+        problems.name("spec.jobVersion", &self.spec.job_version, 253, "-.");
+        problems.name("spec.group", &self.spec.group, 63, "-");
+        problems.name("spec.nodeName", &self.spec.node_name, 253, "-.");
+    }
+
+    fn validate_change(&self, old: &Self, problems: &mut Problems) {
+        fn binding(spec: &AllocationSpec) -> impl PartialEq {
+            (&spec.job, &spec.group, spec.index, &spec.node_name, spec.resources)
+        }
+        let rule = "job, group, index, nodeName and resources cannot change";
+        problems.require(binding(&self.spec) == binding(&old.spec), "spec", rule);
+        problems.require(old.is_wanted() || !self.is_wanted(), "spec.desired", "cannot go back from Stop to Run");
+        let (was, is) = (old.status.phase, self.status.phase);
+        problems.require(!was.is_finished() || was == is, "status.phase", format_args!("cannot change from {was:?}"));
+    }
+}

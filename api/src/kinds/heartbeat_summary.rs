@@ -1,0 +1,42 @@
+use std::collections::BTreeSet;
+
+use super::prelude::*;
+use crate::NodeName;
+
+object! {
+    /// Some of the nodes that one API server hears. It is written when that set changes, not for each heartbeat.
+    pub struct HeartbeatSummary {
+        pub spec: HeartbeatSummarySpec,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct HeartbeatSummarySpec {
+    /// The name of the server's Member. The summary counts only while that is being renewed.
+    #[schemars(with = "String")]
+    pub server: Text,
+    /// Nodes heard within the last half of the TTL.
+    pub nodes: BTreeSet<NodeName>,
+}
+
+impl Resource for HeartbeatSummary {
+    const KIND: Kind = Kind::HeartbeatSummary;
+    const INFO: KindInfo = KindInfo {
+        fields: &["spec.server"],
+        columns: &[column("Server"), column("Nodes")],
+        ..KindInfo::new("HeartbeatSummary", "heartbeatsummaries")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, _: Time) -> Vec<String> {
+        vec![self.spec.server.to_string(), self.spec.nodes.len().to_string()]
+    }
+
+    fn field_values(&self) -> Vec<Text> {
+        vec![self.spec.server.clone()]
+    }
+}

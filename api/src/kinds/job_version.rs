@@ -1,0 +1,68 @@
+use super::prelude::*;
+use crate::{Allocation, Job, JobName, JobSpec};
+
+object! {
+    /// A job's spec as it once was. The server stores one with each change, and allocations point at it.
+    pub struct JobVersion {
+        pub spec: JobVersionSpec,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct JobVersionSpec {
+    pub job: JobName,
+    pub job_uid: Uid,
+    /// The job's `metadata.generation`.
+    pub version: u64,
+    pub template: JobSpec,
+}
+
+impl JobVersion {
+    pub fn of(job: &Job) -> Self {
+        let ObjectMeta { name, namespace, uid, generation, .. } = &job.metadata;
+        Self {
+            metadata: ObjectMeta {
+                labels: [(Allocation::JOB_LABEL, name.as_str())].into_iter().collect(),
+                ..ObjectMeta::named(ObjectKey::new(namespace, &job.version_name()))
+            },
+            spec: JobVersionSpec {
+                job: JobName(name.clone()),
+                job_uid: *uid,
+                version: *generation,
+                template: job.spec.clone(),
+            },
+            ..Self::default()
+        }
+    }
+
+    pub fn job_key(&self) -> ObjectKey {
+        ObjectKey::new(&self.metadata.namespace, &self.spec.job)
+    }
+}
+
+impl Resource for JobVersion {
+    const KIND: Kind = Kind::JobVersion;
+    const INFO: KindInfo = KindInfo {
+        namespaced: true,
+        fields: &["spec.job"],
+        columns: &[column("Job"), column("Version")],
+        ..KindInfo::new("JobVersion", "jobversions")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, _: Time) -> Vec<String> {
+        vec![self.spec.job.to_string(), self.spec.version.to_string()]
+    }
+
+    fn field_values(&self) -> Vec<Text> {
+        vec![self.spec.job.0.clone()]
+    }
+
+    fn validate_change(&self, old: &Self, problems: &mut Problems) {
+        problems.require(self.spec == old.spec, "spec", "cannot change");
+    }
+}

@@ -1,0 +1,45 @@
+use super::prelude::*;
+
+object! {
+    /// Says which process leads a controller. It is taken and renewed by compare-and-swap.
+    pub struct Lease {
+        pub spec: LeaseSpec,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct LeaseSpec {
+    /// The name of the leader's Member; empty once it has stepped down.
+    #[schemars(with = "String")]
+    pub holder: Text,
+    /// Rises whenever the lease is taken. Writes that carry an older term are refused.
+    pub term: u64,
+    /// For people. Standbys go by their own clocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renewed_at: Option<Time>,
+    /// Counts renewals, so that each is a change whatever the holder's clock does.
+    pub renewals: u64,
+}
+
+impl Resource for Lease {
+    const KIND: Kind = Kind::Lease;
+    const INFO: KindInfo = KindInfo {
+        columns: &[column("Holder"), column("Term"), column("Renewed")],
+        ..KindInfo::new("Lease", "leases")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, now: Time) -> Vec<String> {
+        vec![self.spec.holder.to_string(), self.spec.term.to_string(), crate::age(self.spec.renewed_at, now)]
+    }
+
+    fn validate_change(&self, old: &Self, problems: &mut Problems) {
+        let taken = self.spec.holder != old.spec.holder && !self.spec.holder.is_empty();
+        problems.require(self.spec.term >= old.spec.term, "spec.term", "cannot fall");
+        problems.require(!taken || self.spec.term > old.spec.term, "spec.term", "must rise when the holder changes");
+    }
+}

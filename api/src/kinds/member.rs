@@ -1,0 +1,86 @@
+use std::time::Duration;
+
+use super::prelude::*;
+
+object! {
+    /// A running API server or controller. It writes this record itself.
+    pub struct Member {
+        pub spec: MemberSpec,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct MemberSpec {
+    /// `apiserver`, or the name of a controller.
+    #[schemars(with = "String")]
+    pub component: Text,
+    pub version: String,
+    pub host: String,
+    pub pid: u32,
+    /// Where an API server can be reached.
+    #[serde(skip_serializing_if = "is_default")]
+    pub url: String,
+    /// The heartbeat TTL that an API server gives nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heartbeat_ttl: Option<Span>,
+    /// Whether a controller holds its lease.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leader: bool,
+    /// Why it cannot do its job; empty when it can.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renewed_at: Option<Time>,
+    /// Counts renewals, so that each is a change whatever the member's clock does.
+    pub renewals: u64,
+}
+
+impl Member {
+    pub const API_SERVER: &str = "apiserver";
+    /// Every member renews its record well within this.
+    pub const SILENT_AFTER: Duration = Duration::from_secs(15);
+
+    pub fn is_api_server(&self) -> bool {
+        self.spec.component == Self::API_SERVER
+    }
+}
+
+impl Resource for Member {
+    const KIND: Kind = Kind::Member;
+    const INFO: KindInfo = KindInfo {
+        fields: &["spec.component"],
+        columns: &[
+            column("Component"),
+            column("Status"),
+            column("Version"),
+            column("Host"),
+            column("Message"),
+            wide("Pid"),
+            wide("URL"),
+        ],
+        ..KindInfo::new("Member", "members")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, now: Time) -> Vec<String> {
+        let spec = &self.spec;
+        let status = match () {
+            () if now.since(spec.renewed_at.unwrap_or_default()) > Self::SILENT_AFTER => "Silent",
+            () if !spec.failure.is_empty() => "Failing",
+            () if self.is_api_server() => "Ready",
+            () if spec.leader => "Leader",
+            () => "Standby",
+        };
+        [&spec.component, status, &spec.version, &spec.host, &spec.failure, &spec.pid.to_string(), &spec.url]
+            .map(String::from)
+            .into()
+    }
+
+    fn field_values(&self) -> Vec<Text> {
+        vec![self.spec.component.clone()]
+    }
+}

@@ -1,0 +1,41 @@
+//! One module for each kind.
+
+mod allocation;
+mod cluster;
+mod event;
+mod group;
+mod heartbeat_summary;
+mod job;
+mod job_version;
+mod lease;
+mod member;
+mod namespace;
+mod node;
+mod role;
+mod task;
+
+pub use allocation::*;
+pub use cluster::*;
+pub use event::*;
+pub use group::*;
+pub use heartbeat_summary::*;
+pub use job::*;
+pub use job_version::*;
+pub use lease::*;
+pub use member::*;
+pub use namespace::*;
+pub use node::*;
+pub use role::*;
+pub use task::*;
+
+/// What the module of every kind needs.
+mod prelude {
+    pub(super) use schemars::JsonSchema;
+    pub(super) use serde::{Deserialize, Serialize};
+
+    pub(super) use crate::resource::object;
+    pub(super) use crate::table::{column, wide};
+    pub(super) use crate::{
+        Conditions, Kind, KindInfo, ObjectKey, ObjectMeta, Problems, Resource, Span, Text, Time, Uid, is_default,
+    };
+}

@@ -1,0 +1,93 @@
+//! Checks that several kinds share.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use crate::{Cause, KindInfo, ObjectMeta};
+
+/// Collects what is wrong with an object.
+#[derive(Debug, Default)]
+pub struct Problems(pub(crate) Vec<Cause>);
+
+impl Problems {
+    /// More than this helps nobody, and would let a small request draw a huge answer.
+    const MOST: usize = 20;
+
+    pub(crate) fn add(&mut self, field: impl Display, message: impl Display) {
+        if self.0.len() < Self::MOST {
+            self.0.push(Cause { field: field.to_string(), message: message.to_string() });
+        }
+    }
+
+    pub(crate) fn require(&mut self, holds: bool, field: impl Display, message: impl Display) {
+        if !holds {
+            self.add(field, message);
+        }
+    }
+
+    /// Names end up in paths, URLs and DNS, so their alphabet is small.
+    pub(crate) fn name(&mut self, field: impl Display, name: &str, longest: usize, punctuation: &str) {
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        if name.is_empty() {
+            self.add(field, "is required");
+        } else if name.len() > longest {
+            self.add(field, format_args!("must be at most {longest} characters"));
+        } else if !(name.starts_with(plain)
+            && name.ends_with(plain)
+            && name.chars().all(|c| plain(c) || punctuation.contains(c)))
+        {
+            let rule = "must start and end with a lower-case letter or digit, and hold only those and";
+            self.add(field, format_args!("{name:?} {rule} {punctuation:?}"));
+        }
+    }
+
+    /// Checks the names of a list's entries, which must also differ.
+    pub(crate) fn names<'a>(&mut self, list: &str, names: impl Iterator<Item = &'a str>) {
+        let mut seen = BTreeSet::new();
+        for (index, name) in names.enumerate() {
+            self.name(format_args!("{list}[{index}].name"), name, 63, "-");
+            self.require(
+                seen.insert(name),
+                format_args!("{list}[{index}].name"),
+                format_args!("{name:?} is used twice"),
+            );
+        }
+    }
+
+    pub(crate) fn metadata(&mut self, metadata: &ObjectMeta, kind: &KindInfo) {
+        self.name("metadata.name", &metadata.name, kind.longest_name, "-.");
+        if kind.namespaced && !metadata.namespace.is_empty() {
+            self.name("metadata.namespace", &metadata.namespace, 63, "-.");
+        }
+        for (key, value) in metadata.labels.iter() {
+            self.require(is_label_key(key), "metadata.labels", format_args!("key {key:?} {KEY_RULE}"));
+            self.require(is_label_value(value), "metadata.labels", format_args!("value {value:?} {VALUE_RULE}"));
+        }
+        for (key, _) in metadata.annotations.iter() {
+            self.require(is_label_key(key), "metadata.annotations", format_args!("key {key:?} {KEY_RULE}"));
+        }
+    }
+}
+
+const KEY_RULE: &str =
+    "must be up to 63 letters, digits, '-', '_' or '.', after an optional prefix such as example.com/";
+const VALUE_RULE: &str = "must be up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
+
+fn is_word(text: &str, longest: usize) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= longest
+        && text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || matches!(c, '-' | '_' | '.'))
+}
+
+pub(crate) fn is_label_key(key: &str) -> bool {
+    match key.split_once('/') {
+        Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
+        None => is_word(key, 63),
+    }
+}
+
+pub(crate) fn is_label_value(value: &str) -> bool {
+    value.is_empty() || is_word(value, 63)
+}

@@ -1,0 +1,182 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use http::{HeaderValue, Method};
+use orch_api::wire::{BATCH_PATH, Batch, BatchReply, SERVERS_HEADER};
+use orch_api::{ObjectKey, Reason, Resource, Status};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+
+use crate::connection::{Connection, Connector};
+use crate::error::chain;
+use crate::{ClientError, Request, Response, ServerUrl};
+
+/// Where a cluster is, and how to recognise it.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Tried in this order.
+    pub servers: Vec<ServerUrl>,
+    pub authority_der: Vec<u8>,
+    /// Whether to use the other servers that the cluster names.
+    pub learn_servers: bool,
+    /// Where to keep those servers between runs.
+    pub memory_file: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn new(servers: Vec<ServerUrl>, authority_der: Vec<u8>) -> Self {
+        Self { servers, authority_der, learn_servers: true, memory_file: None }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct List<R> {
+    pub items: Vec<R>,
+}
+
+/// Clones share one connection, which is made on first use.
+#[derive(Clone)]
+pub struct Client {
+    connector: Arc<Connector>,
+    authorization: HeaderValue,
+}
+
+impl Client {
+    pub fn new(config: Config, token: &str) -> Result<Self, ClientError> {
+        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: bearer(token)? })
+    }
+
+    /// Another identity on the same connection.
+    pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
+        Ok(Self { connector: self.connector.clone(), authorization: bearer(token)? })
+    }
+
+    /// The server of the present connection, which is made if there is none.
+    pub async fn server(&self) -> Result<ServerUrl, ClientError> {
+        Ok(self.connector.connection().await?.server)
+    }
+
+    /// The same identity on a connection of its own to just this server. A stalled stream there starves nothing here.
+    pub fn only_to(&self, server: ServerUrl) -> Result<Self, ClientError> {
+        let config =
+            Config { learn_servers: false, ..Config::new(vec![server], self.connector.config.authority_der.clone()) };
+        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: self.authorization.clone() })
+    }
+
+    /// Tries each server at most once, and never repeats a write that may have been applied unless it is repeatable.
+    pub async fn send(&self, mut request: Request) -> Result<Response, ClientError> {
+        let deadline = Instant::now() + request.timeout;
+        let once_only = request.is_streamed();
+        let mut in_doubt = None;
+        let mut tried = 0;
+        loop {
+            let unreachable = |_| Err(ClientError::Unreachable("timed out while connecting".into()));
+            let connected = timeout_at(deadline, self.connector.connection()).await.unwrap_or_else(unreachable);
+            let connection = connected.map_err(|error| in_doubt.clone().unwrap_or(error))?;
+            let error = match self.send_on(&connection, &mut request, deadline).await {
+                Err(error) if error.is_transient() && error.reason() != Some(Reason::TooManyRequests) => error,
+                outcome => return outcome,
+            };
+            tried += 1;
+            let known = self.connector.servers().len();
+            // A lone server that still answers is worth keeping a connection to.
+            if known > 1 || error.reason().is_none() {
+                self.connector.abandon(&connection);
+            }
+            if error.is_outcome_unknown() {
+                in_doubt = Some(error.clone());
+            }
+            // A connection that died while idle says nothing about its server, which gets a second try.
+            let allowed = known + usize::from(error.reason().is_none());
+            if once_only
+                || tried >= allowed
+                || Instant::now() >= deadline
+                || (in_doubt.is_some() && !request.repeatable)
+            {
+                return Err(in_doubt.unwrap_or(error));
+            }
+        }
+    }
+
+    async fn send_on(
+        &self,
+        connection: &Connection,
+        request: &mut Request,
+        deadline: Instant,
+    ) -> Result<Response, ClientError> {
+        let server = &connection.server;
+        let mut builder = http::Request::builder().method(&request.method).uri(format!("{server}{}", request.path));
+        for (name, value) in &request.headers {
+            builder = builder.header(*name, *value);
+        }
+        let built = builder.header("authorization", &self.authorization).body(request.body());
+        let built =
+            built.map_err(|error| ClientError::Configuration(format!("cannot request {:?}: {error}", request.path)))?;
+        let interrupted = |cause| ClientError::Interrupted { server: server.to_string(), cause };
+        let (head, body) = match timeout_at(deadline, connection.sender.clone().try_send_request(built)).await {
+            Ok(Ok(response)) => response.into_parts(),
+            Ok(Err(mut error)) => match error.take_message() {
+                Some(_unsent) => return Err(ClientError::Unreachable(format!("{server}: the connection closed"))),
+                None => return Err(interrupted(chain(&error.into_error()))),
+            },
+            Err(_) => return Err(interrupted("timed out".into())),
+        };
+        if let Some(list) = head.headers.get(SERVERS_HEADER).and_then(|list| list.to_str().ok()) {
+            self.connector.learn(list, connection);
+        }
+        let response = Response { body, connection: connection.clone(), deadline, unread: Default::default() };
+        if head.status.is_success() {
+            return Ok(response);
+        }
+        let body = response.bytes().await?;
+        let not_a_status = |_| ClientError::Malformed(format!("{server} answered {}", head.status));
+        Err(serde_json::from_slice::<Status>(&body).map_err(not_a_status)?.into())
+    }
+
+    pub async fn get<R: Resource>(&self, key: &ObjectKey) -> Result<R, ClientError> {
+        self.send(Request::get(R::KIND.path(key))).await?.json().await
+    }
+
+    /// Lists a namespace, or all of them if it is empty. Either selector may be empty.
+    pub async fn list<R: Resource>(&self, namespace: &str, labels: &str, fields: &str) -> Result<Vec<R>, ClientError> {
+        let request = Request::get(R::KIND.path(&ObjectKey::new(namespace, "")));
+        let request = request.query("labelSelector", labels).query("fieldSelector", fields);
+        Ok(self.send(request).await?.json::<List<R>>().await?.items)
+    }
+
+    pub async fn create<R: Resource>(&self, object: &R) -> Result<R, ClientError> {
+        let collection = R::KIND.path(&ObjectKey::new(&object.metadata().namespace, ""));
+        self.send(Request::post(collection).json(object)).await?.json().await
+    }
+
+    /// Replaces all but the status, unless the object has changed since it was read.
+    pub async fn update<R: Resource>(&self, object: &R) -> Result<R, ClientError> {
+        self.send(Request::new(Method::PUT, R::KIND.path(&object.metadata().key())).json(object)).await?.json().await
+    }
+
+    /// Applies a JSON merge patch. A `metadata.resourceVersion` or `metadata.uid` in it is a precondition.
+    pub async fn patch<R: Resource>(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<R, ClientError> {
+        self.send(Request::new(Method::PATCH, R::KIND.path(key)).merge_patch(patch)).await?.json().await
+    }
+
+    /// Like `patch`, for the status alone.
+    pub async fn patch_status<R: Resource>(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<R, ClientError> {
+        self.send(Request::new(Method::PATCH, R::KIND.path(key) + "/status").merge_patch(patch)).await?.json().await
+    }
+
+    pub async fn delete<R: Resource>(&self, key: &ObjectKey) -> Result<(), ClientError> {
+        self.send(Request::new(Method::DELETE, R::KIND.path(key))).await?.bytes().await.map(drop)
+    }
+
+    pub async fn batch(&self, batch: &Batch) -> Result<BatchReply, ClientError> {
+        self.send(Request::post(BATCH_PATH).json(batch)).await?.json().await
+    }
+}
+
+fn bearer(token: &str) -> Result<HeaderValue, ClientError> {
+    let value = HeaderValue::try_from(format!("Bearer {token}"));
+    let mut value =
+        value.map_err(|_| ClientError::Configuration("the token holds characters that no token has".into()))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
