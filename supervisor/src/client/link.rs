@@ -60,6 +60,15 @@ impl Link {
         let reply = tokio::time::timeout(deadline, exchange).await.map_err(|_| CallError::TimedOut)?;
         Ok(reply.ok_or(CallError::Disconnected)??)
     }
+
+    /// Waits for the connection to end, as a call that is never sent and so never answered.
+    pub(super) async fn closed(&self) {
+        let (sender, reply) = oneshot::channel();
+        let call = self.next_call.fetch_add(1, Ordering::Relaxed);
+        if self.waiting.lock().as_mut().map(|waiting| waiting.insert(call, sender)).is_some() {
+            let _ = reply.await;
+        }
+    }
 }
 
 impl Drop for Link {

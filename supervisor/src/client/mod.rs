@@ -110,7 +110,8 @@ impl Supervisor {
     /// Stops every task by its [`TaskSpec::stop`], allowing none more than `grace`, and ends the supervisor. Returns
     /// when all their processes are gone. The next supervisor lists the exits that were not forgotten by then.
     pub async fn shutdown(&self, grace: Duration) -> Result<(), CallError> {
-        self.link.call(Request::Shutdown { grace }, CALL_DEADLINE.saturating_add(grace)).await.map(drop)
+        self.link.call(Request::Shutdown { grace }, CALL_DEADLINE.saturating_add(grace)).await?;
+        tokio::time::timeout(CALL_DEADLINE, self.link.closed()).await.map_err(|_| CallError::TimedOut)
     }
 }
 

@@ -3,6 +3,7 @@
 mod reader;
 mod record;
 mod seek;
+mod writer;
 
 use std::io;
 use std::path::PathBuf;
@@ -14,6 +15,8 @@ use futures::stream::BoxStream;
 use jiff::Timestamp;
 
 use self::reader::{Progress, Reader};
+pub(crate) use self::record::Kind;
+pub(crate) use self::writer::Writer;
 
 /// A follower looks for more output this often: soon after it last found some, and less often as the log stays quiet.
 /// Watching with inotify would limit a user to 128 followers.

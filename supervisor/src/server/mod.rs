@@ -1,18 +1,57 @@
 //! The supervisor process.
 
+mod event_loop;
+mod orphans;
+mod output;
+mod peer;
+mod processes;
+mod setup;
+mod spawn;
+mod table;
+mod tasks;
+
 use std::io;
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+
+use self::event_loop::EventLoop;
+use self::table::Table;
+use self::tasks::Tasks;
+use crate::folder::Folder;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
     #[error("another supervisor already serves {}", .0.display())]
     AlreadyRunning(PathBuf),
+    #[error("cannot use the supervisor's folder {}", path.display())]
+    Folder { path: PathBuf, source: io::Error },
     #[error("the supervisor cannot {action}")]
     System { action: &'static str, source: io::Error },
 }
 
 /// Turns this process into the supervisor of `directory`, and returns when it should exit. Call it first thing in
 /// `main`: it takes over the process's signals, children, stdio and working directory.
-pub fn serve(_directory: &Path) -> Result<(), ServeError> {
-    Err(ServeError::System { action: "serve tasks yet", source: io::ErrorKind::Unsupported.into() })
+pub fn serve(directory: &Path) -> Result<(), ServeError> {
+    let failed = |action| move |source| ServeError::System { action, source };
+    let unusable = |source| ServeError::Folder { path: directory.into(), source };
+
+    let open_files = setup::become_supervisor().map_err(failed("set up its process"))?;
+    let wakeup = setup::catch_signals().map_err(failed("catch signals"))?;
+    let folder = Folder::open(directory).map_err(unusable)?;
+    let lock = folder.try_lock().map_err(unusable)?.ok_or_else(|| ServeError::AlreadyRunning(directory.into()))?;
+    let (table, records) = Table::open(&folder).map_err(unusable)?;
+    let tasks = Tasks::recover(table, records, open_files).map_err(failed("take over from its predecessor"))?;
+
+    let _ = std::fs::remove_file(folder.socket());
+    let listener = UnixListener::bind(folder.socket()).map_err(failed("listen on its socket"))?;
+    let event_loop = EventLoop::new(listener, wakeup, tasks).map_err(failed("watch its descriptors"))?;
+    setup::detach().map_err(failed("detach from its parent"))?;
+
+    // After an error the tasks are left alone, for a successor to end in good order.
+    let farewell = event_loop.run().map_err(failed("wait for events"))?;
+    processes::kill_descendants();
+    let _ = std::fs::remove_file(folder.socket());
+    drop(lock);
+    farewell.send();
+    Ok(())
 }

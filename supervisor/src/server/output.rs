@@ -1,0 +1,112 @@
+//! Moves output from the tasks' pipes to their logs.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+use rustix::pipe::PipeFlags;
+
+use super::table::Slot;
+use crate::logs::{Kind, Writer};
+
+/// A whole pipe at once, so that we split no line that the task wrote in one piece.
+const READ_BYTES: usize = 64 << 10;
+/// Each gets one read, and then the control socket has its turn. epoll hands out ready pipes in rotation.
+const PIPES_PER_TURN: usize = 4;
+const STREAMS: [Kind; 2] = [Kind::Stdout, Kind::Stderr];
+
+pub(super) struct Output {
+    epoll: OwnedFd,
+    captures: HashMap<Slot, Capture>,
+    buffer: Vec<u8>,
+}
+
+struct Capture {
+    /// Stdout and stderr, until each reaches its end.
+    pipes: [Option<OwnedFd>; 2],
+    log: Option<Writer>,
+}
+
+impl Output {
+    pub(super) fn new() -> io::Result<Self> {
+        Ok(Self { epoll: epoll::create(CreateFlags::CLOEXEC)?, captures: HashMap::new(), buffer: vec![0; READ_BYTES] })
+    }
+
+    /// Returns the task's end and the inode, of stdout and of stderr. Call [`Self::close`] later, even after an error.
+    pub(super) fn open(&mut self, slot: Slot) -> io::Result<[(OwnedFd, u64); 2]> {
+        let capture = self.captures.entry(slot).or_insert(Capture { pipes: [None, None], log: None });
+        let mut open = |stream: usize| {
+            let (ours, theirs) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+            rustix::fs::fcntl_setfl(&ours, OFlags::NONBLOCK)?;
+            let inode = rustix::fs::fstat(&ours)?.st_ino;
+            epoll::add(&self.epoll, &ours, EventData::new_u64((slot * 2 + stream) as u64), EventFlags::IN)?;
+            capture.pipes[stream] = Some(ours);
+            io::Result::Ok((theirs, inode))
+        };
+        Ok([open(0)?, open(1)?])
+    }
+
+    pub(super) fn log_to(&mut self, slot: Slot, log: Writer) {
+        if let Some(capture) = self.captures.get_mut(&slot) {
+            capture.log = Some(log);
+        }
+    }
+
+    pub(super) fn take_turn(&mut self) {
+        let mut events = Vec::with_capacity(PIPES_PER_TURN);
+        let _ = epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Timespec::default()));
+        for token in events.into_iter().map(|event| event.data.u64() as usize) {
+            self.copy(token / 2, token % 2);
+        }
+    }
+
+    /// Copies all that the pipes hold now, and tells whether every writer has closed them.
+    pub(super) fn drain(&mut self, slot: Slot) -> bool {
+        for stream in 0..STREAMS.len() {
+            let Some(pipe) = self.captures.get(&slot).and_then(|capture| capture.pipes[stream].as_ref()) else {
+                continue;
+            };
+            // Counted beforehand, since a process that escaped could write for ever. One more read finds the end.
+            let reads = rustix::io::ioctl_fionread(pipe).unwrap_or(0).div_ceil(READ_BYTES as u64) + 1;
+            (0..reads).for_each(|_| self.copy(slot, stream));
+        }
+        self.captures.get(&slot).is_none_or(|capture| capture.pipes.iter().all(Option::is_none))
+    }
+
+    /// Returns how many bytes of the task's output were dropped.
+    pub(super) fn close(&mut self, slot: Slot) -> u64 {
+        self.drain(slot);
+        let Some(capture) = self.captures.remove(&slot) else { return 0 };
+        capture.pipes.into_iter().for_each(|pipe| close_pipe(&self.epoll, pipe));
+        capture.log.map_or(0, Writer::finish)
+    }
+
+    fn copy(&mut self, slot: Slot, stream: usize) {
+        let Some(capture) = self.captures.get_mut(&slot) else { return };
+        let Some(pipe) = &capture.pipes[stream] else { return };
+        match (rustix::io::read(pipe, &mut self.buffer[..]), &mut capture.log) {
+            (Ok(length @ 1..), Some(log)) => log.append(STREAMS[stream], &self.buffer[..length]),
+            (Ok(1..) | Err(Errno::AGAIN | Errno::INTR), _) => {}
+            _ => close_pipe(&self.epoll, capture.pipes[stream].take()),
+        }
+    }
+}
+
+/// Readable while some pipe is.
+impl AsFd for Output {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+}
+
+fn close_pipe(epoll: &OwnedFd, pipe: Option<OwnedFd>) {
+    // Closing alone would leave it registered while a child in the middle of `execve` shares it.
+    if let Some(pipe) = pipe {
+        let _ = epoll::delete(epoll, pipe);
+    }
+}

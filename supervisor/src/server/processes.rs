@@ -1,0 +1,112 @@
+//! Looking at, signalling and reaping processes.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use rustix::process::WaitOptions;
+
+use crate::{Outcome, Signal};
+
+/// Only a process that is stuck in the kernel, or that we may not signal, takes this long to die.
+const SWEEP_DEADLINE: Duration = Duration::from_secs(5);
+
+/// A line of `/proc/PID/stat`.
+pub(super) struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub session: u32,
+    pub start_ticks: u64,
+    /// False for a zombie.
+    pub alive: bool,
+}
+
+impl Process {
+    pub(super) fn current() -> io::Result<Self> {
+        Self::read("/proc/self/stat")
+    }
+
+    pub(super) fn find(pid: u32) -> Option<Self> {
+        Self::read(&format!("/proc/{pid}/stat")).ok()
+    }
+
+    pub(super) fn all() -> io::Result<Vec<Self>> {
+        let mut processes = Vec::new();
+        for entry in std::fs::read_dir("/proc")? {
+            processes.extend(entry?.file_name().to_str().and_then(|name| Self::find(name.parse().ok()?)));
+        }
+        Ok(processes)
+    }
+
+    fn read(path: &str) -> io::Result<Self> {
+        let mut line = [0; 1024];
+        let length = File::open(path)?.read(&mut line)?;
+        Self::parse(&line[..length]).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        let pid = str::from_utf8(line.split(|byte| *byte == b' ').next()?).ok()?.parse().ok()?;
+        // The second field is the program's name in brackets, and can hold any bytes.
+        let rest = str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
+        // Numbered as in proc(5).
+        let field = |number: usize| rest.split_ascii_whitespace().nth(number - 3);
+        // A process whose first thread has exited looks like a zombie while its other threads run.
+        let alive = !matches!(field(3)?, "Z" | "X") || field(20)?.parse::<u32>().ok()? > 1;
+        let (parent, session) = (field(4)?.parse().ok()?, field(6)?.parse().ok()?);
+        Some(Self { pid, parent, session, start_ticks: field(22)?.parse().ok()?, alive })
+    }
+}
+
+pub(super) fn signal(pid: u32, signal: Signal) -> io::Result<()> {
+    kill(pid, 1, signal.0)
+}
+
+pub(super) fn signal_group(group: u32, signal: Signal) -> io::Result<()> {
+    kill(group, -1, signal.0)
+}
+
+pub(super) fn group_is_empty(group: u32) -> bool {
+    kill(group, -1, 0).is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+}
+
+#[allow(unsafe_code)]
+fn kill(id: u32, sign: i32, signal: i32) -> io::Result<()> {
+    // To the kernel, 0 means our own group and -1 means everyone.
+    let Ok(id @ 2..) = i32::try_from(id) else { return Err(io::Error::from_raw_os_error(libc::ESRCH)) };
+    // SAFETY: takes no pointers. rustix would not send real-time signals.
+    if unsafe { libc::kill(sign * id, signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// A child that has ended. Its pid, and so its group's id, cannot be reused until it is passed to [`reap`].
+#[allow(unsafe_code)]
+pub(super) fn ended_child() -> Option<(u32, Outcome)> {
+    // SAFETY: all zeros is a valid `siginfo_t`, in which `waitid` sets the fields of a child's signal or nothing.
+    let (pid, code, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+        (info.si_pid(), info.si_code, info.si_status())
+    };
+    let outcome = if code == libc::CLD_EXITED { Outcome::Exited(status) } else { Outcome::Signaled(Signal(status)) };
+    (pid > 0).then_some((pid.cast_unsigned(), outcome))
+}
+
+pub(super) fn reap(pid: u32) {
+    let _ = rustix::process::waitpid(rustix::process::Pid::from_raw(pid.cast_signed()), WaitOptions::NOHANG);
+}
+
+/// Kills what escaped its task's session. As we are a subreaper, each death makes the next generation our children.
+pub(super) fn kill_descendants() {
+    let began = Instant::now();
+    while began.elapsed() < SWEEP_DEADLINE {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => continue,
+            Ok(None) => {}
+            Err(_no_children) => return,
+        }
+        for child in Process::all().into_iter().flatten().filter(|process| process.parent == std::process::id()) {
+            let _ = signal_group(child.pid, Signal::KILL);
+            let _ = signal(child.pid, Signal::KILL);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}

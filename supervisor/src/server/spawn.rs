@@ -1,0 +1,194 @@
+//! Starts a process the way `posix_spawn` does, with a child that borrows our memory until it executes the program.
+//!
+//! `posix_spawn` itself cannot run code in the child, and `std::process::Command` forks as soon as it has to. The
+//! child must lower its descriptor limit and enter itself in the task table; a cgroup and a uid belong there too.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::{io, ptr};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Resource, Rlimit, WaitOptions};
+
+use super::setup;
+use crate::{Signal, StartError, StartErrorKind, TaskSpec};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// Far more than the child uses. Pages that it does not touch cost nothing.
+const STACK_BYTES: usize = 256 << 10;
+
+pub(super) struct Surroundings<'a> {
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+    pub open_files: Rlimit,
+    pub dies_with_supervisor: bool,
+    /// Runs in the child, just before the program. It must not panic.
+    pub register: &'a mut dyn FnMut() -> io::Result<()>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Prepare,
+    EnterDirectory,
+    Register,
+    Execute,
+}
+
+struct Child<'a> {
+    surroundings: Surroundings<'a>,
+    directory: CString,
+    candidates: Vec<CString>,
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    failure: Option<(Step, io::Error)>,
+}
+
+/// Returns the pid once the program is executing.
+pub(super) fn spawn(spec: &TaskSpec, surroundings: Surroundings) -> Result<u32, StartError> {
+    validate(spec)?;
+    let arguments = c_strings(spec.command.iter().cloned())?;
+    let environment = c_strings(spec.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
+    let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
+    let mut child = Child {
+        surroundings,
+        directory: c_string(spec.working_directory.as_os_str().as_bytes())?,
+        candidates: c_strings(candidates(spec))?,
+        arguments: pointers(&arguments),
+        environment: pointers(&environment),
+        failure: None,
+    };
+    // In units of 16 bytes, which is how a stack must be aligned.
+    let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / 16);
+    let stack_top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+
+    // Our handlers must not run in the child, where they would act on our memory.
+    setup::block_signals(true);
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: CLONE_VFORK suspends this thread until the child executes or exits, so the child has `child`, `stack`
+    // and our thread-local storage to itself, and they outlive its use of them.
+    let pid = unsafe { libc::clone(run_child, stack_top.cast(), flags, (&raw mut child).cast()) };
+    let clone_error = io::Error::last_os_error();
+    setup::block_signals(false);
+
+    if pid <= 0 {
+        return Err(describe(spec, Step::Prepare, &clone_error));
+    }
+    let Some((step, error)) = child.failure else { return Ok(pid.cast_unsigned()) };
+    let _ = rustix::process::waitpid(Pid::from_raw(pid), WaitOptions::empty());
+    Err(describe(spec, step, &error))
+}
+
+extern "C" fn run_child(child: *mut c_void) -> c_int {
+    // SAFETY: `spawn` passes its `Child`, and is suspended.
+    let child = unsafe { &mut *child.cast::<Child>() };
+    child.failure = Some(child.prepare().err().unwrap_or_else(|| (Step::Execute, child.execute())));
+    // SAFETY: exits without running the handlers and destructors, which belong to the parent.
+    unsafe { libc::_exit(127) }
+}
+
+impl Child<'_> {
+    fn prepare(&mut self) -> Result<(), (Step, io::Error)> {
+        let failed = |step| move |errno: Errno| (step, errno.into());
+        let surroundings = &mut self.surroundings;
+        rustix::process::setsid().map_err(failed(Step::Prepare))?;
+        if surroundings.dies_with_supervisor {
+            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))
+                .map_err(failed(Step::Prepare))?;
+        }
+        rustix::stdio::dup2_stdout(&surroundings.stdout).map_err(failed(Step::Prepare))?;
+        rustix::stdio::dup2_stderr(&surroundings.stderr).map_err(failed(Step::Prepare))?;
+        rustix::process::chdir(self.directory.as_c_str()).map_err(failed(Step::EnterDirectory))?;
+        (surroundings.register)().map_err(|error| (Step::Register, error))?;
+        // After registering, which opens a file while all our descriptors are still open.
+        rustix::process::setrlimit(Resource::Nofile, surroundings.open_files).map_err(failed(Step::Prepare))?;
+        let default_action = [0_u64; 4];
+        for signal in 1..=Signal::HIGHEST {
+            // SAFETY: all zeros is the kernel's `sigaction` for SIG_DFL. The C library's wrapper would refuse the
+            // signals that it reserves, and its own `posix_spawn` leaves those ignored.
+            unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &raw const default_action, 0_usize, 8_usize) };
+        }
+        setup::block_signals(false);
+        Ok(())
+    }
+
+    /// Returns only on failure.
+    fn execute(&self) -> io::Error {
+        let mut reason = io::Error::from(Errno::NOENT);
+        for candidate in &self.candidates {
+            // SAFETY: both arrays end with a null pointer, and point at strings that `spawn` keeps alive.
+            unsafe { libc::execve(candidate.as_ptr(), self.arguments.as_ptr(), self.environment.as_ptr()) };
+            let error = io::Error::last_os_error();
+            match Errno::from_io_error(&error) {
+                Some(Errno::NOENT | Errno::NOTDIR) => {}
+                Some(Errno::ACCESS) => reason = error,
+                _ => return error,
+            }
+        }
+        reason
+    }
+}
+
+fn validate(spec: &TaskSpec) -> Result<(), StartError> {
+    let id = spec.id.as_str();
+    let problem = if !(1..=255).contains(&id.len()) || id.contains(char::is_control) {
+        "a task's id must have 1 to 255 bytes and no control characters".into()
+    } else if spec.command.first().is_none_or(String::is_empty) {
+        "the command is empty".into()
+    } else if let Some(name) = spec.environment.keys().find(|name| name.is_empty() || name.contains('=')) {
+        format!("{name:?} cannot name an environment variable")
+    } else if spec.working_directory.is_relative() || spec.logs.directory.is_relative() {
+        "the working directory and the log folder must be absolute".into()
+    } else {
+        return Ok(());
+    };
+    Err(StartError::invalid(problem))
+}
+
+fn program(spec: &TaskSpec) -> &str {
+    spec.command.first().map_or("", String::as_str)
+}
+
+/// The PATH to search, unless the program is named by a path.
+fn search_path(spec: &TaskSpec) -> Option<&str> {
+    (!program(spec).contains('/')).then(|| spec.environment.get("PATH").map_or(DEFAULT_PATH, String::as_str))
+}
+
+fn candidates(spec: &TaskSpec) -> Vec<String> {
+    let program = program(spec);
+    let within = |folder: &str| if folder.is_empty() { program.into() } else { format!("{folder}/{program}") };
+    search_path(spec).unwrap_or_default().split(':').map(within).collect()
+}
+
+fn c_string(bytes: impl Into<Vec<u8>>) -> Result<CString, StartError> {
+    CString::new(bytes).map_err(|_| StartError::invalid("the command, environment or directory holds a NUL byte"))
+}
+
+fn c_strings(strings: impl IntoIterator<Item = String>) -> Result<Vec<CString>, StartError> {
+    strings.into_iter().map(c_string).collect()
+}
+
+pub(super) fn describe(spec: &TaskSpec, step: Step, error: &io::Error) -> StartError {
+    let kind = match (step, Errno::from_io_error(error)) {
+        (_, Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE | Errno::NOSPC | Errno::DQUOT)) => {
+            StartErrorKind::OutOfResources
+        }
+        (Step::EnterDirectory, _) => StartErrorKind::WorkingDirectory,
+        (Step::Execute, Some(Errno::NOENT)) => StartErrorKind::NotFound,
+        (Step::Execute, Some(Errno::ACCESS | Errno::PERM)) => StartErrorKind::PermissionDenied,
+        (Step::Execute, Some(Errno::NOEXEC)) => StartErrorKind::BadFormat,
+        (Step::Execute, Some(Errno::TOOBIG | Errno::NAMETOOLONG)) => StartErrorKind::Invalid,
+        _ => StartErrorKind::Other,
+    };
+    let action = match (step, search_path(spec)) {
+        (Step::Prepare, _) => "create a process".into(),
+        (Step::EnterDirectory, _) => format!("enter the working directory {}", spec.working_directory.display()),
+        (Step::Register, _) => "record the task".into(),
+        (Step::Execute, Some(path)) if kind == StartErrorKind::NotFound => {
+            format!("find {:?} in the PATH {path}", program(spec))
+        }
+        (Step::Execute, _) => format!("run {:?}", program(spec)),
+    };
+    StartError { kind, message: format!("cannot {action}: {error}") }
+}

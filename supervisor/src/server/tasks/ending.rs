@@ -1,0 +1,136 @@
+//! How a task ends: the stop signal and its timer, the main process's exit, and the killing of what is left.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::{Entry, FIRST_SCAN_PAUSE, Phase, Tasks};
+use crate::server::processes::{self, Process};
+use crate::server::table::Slot;
+use crate::{Exit, Outcome, Signal, StopPolicy, StoppedBy};
+
+const LONGEST_SCAN_PAUSE: Duration = Duration::from_millis(250);
+/// Keeps the sum with the current time from overflowing.
+const LONGEST_STOP_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+impl Tasks {
+    /// Reaps ended children, or a batch of them so that a storm of exits starves nothing. True if more may be waiting.
+    pub(crate) fn reap(&mut self) -> bool {
+        const BATCH: usize = 64;
+        let mut reaped = 0;
+        for (pid, outcome) in std::iter::from_fn(processes::ended_child).take(BATCH) {
+            if let Some(slot) = self.children.remove(&pid) {
+                self.begin_ending(slot, outcome);
+                self.watch(slot);
+            }
+            processes::reap(pid);
+            reaped += 1;
+        }
+        // Nearly every task ends here. One whose pipes are still held waits for a scan to find the holder.
+        for slot in self.watched.clone() {
+            if let Some(Entry { phase: Phase::Ending(outcome, time), record, .. }) = self.entries.get(&slot)
+                && *outcome != Outcome::Lost
+                && processes::group_is_empty(record.task.pid)
+                && self.output.drain(slot)
+            {
+                self.finish(slot, *outcome, *time);
+            }
+        }
+        reaped == BATCH
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<Instant> {
+        let scan = (!self.watched.is_empty()).then_some(self.next_scan);
+        self.kill_timers.first().map(|(due, _)| *due).into_iter().chain(scan).min()
+    }
+
+    pub(crate) fn run_timers(&mut self, now: Instant) {
+        while let Some((_, slot)) = self.kill_timers.first().copied().filter(|(due, _)| *due <= now) {
+            self.kill_timers.pop_first();
+            if let Some(entry) = self.entries.get(&slot).filter(|entry| entry.main_process_runs()) {
+                let _ = processes::signal_group(entry.record.task.pid, Signal::KILL);
+            }
+        }
+        if !self.watched.is_empty() && self.next_scan <= now {
+            self.scan();
+            self.scan_pause = (self.scan_pause * 2).min(LONGEST_SCAN_PAUSE);
+            self.next_scan = Instant::now() + self.scan_pause;
+        }
+    }
+
+    /// Kills the whole session of each ending task, which catches programs such as `timeout` that make a group of
+    /// their own, and finishes the tasks that have nothing left.
+    fn scan(&mut self) {
+        let mut ending = HashMap::new();
+        for slot in self.watched.clone() {
+            if self
+                .entries
+                .get(&slot)
+                .is_some_and(|entry| matches!(entry.phase, Phase::Orphaned) && !entry.main_process_runs())
+            {
+                self.begin_ending(slot, Outcome::Lost);
+            }
+            if let Some(Entry { phase: Phase::Ending(outcome, time), record, .. }) = self.entries.get(&slot) {
+                ending.insert(slot, (record.task.pid, *outcome, *time));
+            }
+        }
+        if ending.is_empty() {
+            return;
+        }
+        let Ok(processes) = Process::all() else { return };
+        let sessions: HashSet<_> = ending.values().map(|(session, ..)| *session).collect();
+        let mut occupied = HashSet::new();
+        for member in processes.iter().filter(|process| process.alive && sessions.contains(&process.session)) {
+            let _ = processes::signal(member.pid, Signal::KILL);
+            occupied.insert(member.session);
+        }
+        for (slot, (session, outcome, time)) in ending {
+            if !occupied.contains(&session) {
+                self.finish(slot, outcome, time);
+            }
+        }
+    }
+
+    pub(super) fn watch(&mut self, slot: Slot) {
+        let soon = Instant::now() + FIRST_SCAN_PAUSE;
+        self.next_scan = if self.watched.is_empty() { soon } else { self.next_scan.min(soon) };
+        self.scan_pause = FIRST_SCAN_PAUSE;
+        self.watched.insert(slot);
+    }
+
+    pub(super) fn begin_stop(&mut self, slot: Slot, policy: StopPolicy, by: StoppedBy) {
+        let Some(entry) = self.entries.get_mut(&slot).filter(|entry| entry.main_process_runs()) else { return };
+        let wanted = Instant::now() + policy.timeout.min(LONGEST_STOP_TIMEOUT);
+        if entry.stopping.is_none() {
+            let _ = processes::signal_group(entry.record.task.pid, policy.signal);
+            // A suspended process would not act on the signal.
+            let _ = processes::signal_group(entry.record.task.pid, Signal::CONTINUE);
+        }
+        let (_, due) = entry.stopping.get_or_insert((by, wanted));
+        self.kill_timers.remove(&(*due, slot));
+        *due = wanted.min(*due);
+        self.kill_timers.insert((*due, slot));
+    }
+
+    fn begin_ending(&mut self, slot: Slot, outcome: Outcome) {
+        let Some(entry) = self.entries.get_mut(&slot) else { return };
+        let _ = processes::signal_group(entry.record.task.pid, Signal::KILL);
+        entry.phase = Phase::Ending(outcome, Timestamp::now());
+    }
+
+    pub(super) fn finish(&mut self, slot: Slot, outcome: Outcome, finished_at: Timestamp) {
+        self.watched.remove(&slot);
+        let Some(entry) = self.entries.get_mut(&slot) else { return };
+        if let Some((_, due)) = entry.stopping {
+            self.kill_timers.remove(&(due, slot));
+        }
+        let stopped_by = entry.stopping.map(|(by, _)| by);
+        let exit = Exit { outcome, finished_at, stopped_by, dropped_log_bytes: self.output.close(slot) };
+        entry.phase = Phase::Ended;
+        entry.record.task.exit = Some(exit);
+        // If this fails and we die too, a successor reports the task as lost.
+        let _ = self.table.write(slot, &entry.record);
+        self.news.push((entry.record.task.id.clone(), exit));
+    }
+}

@@ -1,0 +1,193 @@
+//! The life of each task, from its start until it is forgotten.
+
+mod ending;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::orphans;
+use super::output::Output;
+use super::processes::{self, Process};
+use super::setup::OpenFileLimits;
+use super::spawn::{self, Step, Surroundings};
+use super::table::{Record, Slot, Table};
+use crate::logs::Writer;
+use crate::protocol::Refusal;
+use crate::{Exit, Outcome, Signal, StartError, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};
+
+/// Two pipes and a log file.
+const DESCRIPTORS_PER_TASK: u64 = 3;
+/// Kept free so that a full supervisor can still accept its agent and rotate logs.
+const SPARE_DESCRIPTORS: u64 = 32;
+const FIRST_SCAN_PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Running,
+    /// Started by an earlier supervisor.
+    Orphaned,
+    /// The main process has ended, and the rest are being killed.
+    Ending(Outcome, Timestamp),
+    Ended,
+}
+
+struct Entry {
+    record: Record,
+    phase: Phase,
+    /// Who first asked for a stop, and when SIGKILL is due.
+    stopping: Option<(StoppedBy, Instant)>,
+}
+
+pub(super) struct Tasks {
+    pub output: Output,
+    /// Exits that the agent has yet to hear of.
+    pub news: Vec<(TaskId, Exit)>,
+    table: Table,
+    open_files: OpenFileLimits,
+    entries: BTreeMap<Slot, Entry>,
+    by_id: HashMap<TaskId, Slot>,
+    children: HashMap<u32, Slot>,
+    kill_timers: BTreeSet<(Instant, Slot)>,
+    /// Orphaned and ending tasks. Their processes need not be our children, so we look for them in `/proc`.
+    watched: BTreeSet<Slot>,
+    next_scan: Instant,
+    scan_pause: Duration,
+}
+
+impl Tasks {
+    pub(super) fn recover(table: Table, records: Vec<(Slot, Record)>, open_files: OpenFileLimits) -> io::Result<Self> {
+        let mut tasks = Self {
+            output: Output::new()?,
+            news: Vec::new(),
+            table,
+            open_files,
+            entries: BTreeMap::new(),
+            by_id: HashMap::new(),
+            children: HashMap::new(),
+            kill_timers: BTreeSet::new(),
+            watched: BTreeSet::new(),
+            next_scan: Instant::now(),
+            scan_pause: FIRST_SCAN_PAUSE,
+        };
+        let any_unfinished = records.iter().any(|(_, record)| record.task.exit.is_none());
+        let processes = if any_unfinished { Process::all()? } else { Vec::new() };
+        for (slot, record) in records {
+            let policy = record.stop;
+            if record.task.exit.is_some() {
+                tasks.insert(slot, record, Phase::Ended);
+            } else if orphans::anything_remains(&record, &processes) {
+                tasks.insert(slot, record, Phase::Orphaned);
+                tasks.watch(slot);
+                tasks.begin_stop(slot, policy, StoppedBy::Supervisor);
+            } else {
+                tasks.insert(slot, record, Phase::Ended);
+                tasks.finish(slot, Outcome::Lost, Timestamp::now());
+            }
+        }
+        Ok(tasks)
+    }
+
+    pub(super) fn list(&self) -> Vec<Task> {
+        self.entries.values().map(|entry| entry.record.task.clone()).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(super) fn all_ended(&self) -> bool {
+        self.children.is_empty() && self.watched.is_empty()
+    }
+
+    pub(super) fn get(&self, id: &TaskId) -> Option<&Task> {
+        self.find(id).ok().map(|(_, entry)| &entry.record.task)
+    }
+
+    pub(super) fn start(&mut self, spec: TaskSpec, dies_with_supervisor: bool) -> Result<Task, StartError> {
+        let running = (self.children.len() + self.watched.len()) as u64;
+        if (running + 1) * DESCRIPTORS_PER_TASK + SPARE_DESCRIPTORS > self.open_files.own {
+            return Err(spawn::describe(&spec, Step::Prepare, &io::Error::from_raw_os_error(libc::EMFILE)));
+        }
+        let slot = self.table.allocate().map_err(|error| spawn::describe(&spec, Step::Register, &error))?;
+        let record = self.spawn(slot, &spec, dies_with_supervisor).inspect_err(|_| {
+            self.output.close(slot);
+            self.table.release(slot);
+        })?;
+        self.output.log_to(slot, Writer::begin(spec.logs, spec.attempt));
+        let task = record.task.clone();
+        self.children.insert(task.pid, slot);
+        self.insert(slot, record, Phase::Running);
+        Ok(task)
+    }
+
+    fn spawn(&mut self, slot: Slot, spec: &TaskSpec, dies_with_supervisor: bool) -> Result<Record, StartError> {
+        let [(stdout, stdout_inode), (stderr, stderr_inode)] =
+            self.output.open(slot).map_err(|error| spawn::describe(spec, Step::Prepare, &error))?;
+        let task =
+            Task { id: spec.id.clone(), attempt: spec.attempt, pid: 0, started_at: Timestamp::now(), exit: None };
+        let mut record = Record { task, stop: spec.stop, start_ticks: 0, pipes: [stdout_inode, stderr_inode] };
+        let register = &mut || {
+            (record.task.pid, record.start_ticks) = (std::process::id(), Process::current()?.start_ticks);
+            self.table.write(slot, &record)
+        };
+        let open_files = self.open_files.for_tasks;
+        record.task.pid =
+            spawn::spawn(spec, Surroundings { stdout, stderr, open_files, dies_with_supervisor, register })?;
+        Ok(record)
+    }
+
+    pub(super) fn signal(&self, id: &TaskId, signal: Signal) -> Result<(), Refusal> {
+        let (_, entry) = self.find(id)?;
+        if !entry.main_process_runs() {
+            return Err(Refusal::NotRunning);
+        }
+        processes::signal(entry.record.task.pid, signal)
+            .map_err(|error| Refusal::Signal { errno: error.raw_os_error().unwrap_or(libc::EINVAL) })
+    }
+
+    pub(super) fn stop(&mut self, id: &TaskId, policy: StopPolicy) -> Result<(), Refusal> {
+        let (slot, _) = self.find(id)?;
+        self.begin_stop(slot, policy, StoppedBy::Agent);
+        Ok(())
+    }
+
+    pub(super) fn stop_all(&mut self, grace: Duration) {
+        let policies: Vec<_> = self.entries.iter().map(|(slot, entry)| (*slot, entry.record.stop)).collect();
+        for (slot, policy) in policies {
+            self.begin_stop(slot, StopPolicy { timeout: policy.timeout.min(grace), ..policy }, StoppedBy::Supervisor);
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: &TaskId) -> Result<(), Refusal> {
+        let Ok((slot, entry)) = self.find(id) else { return Ok(()) };
+        if !matches!(entry.phase, Phase::Ended) {
+            return Err(Refusal::StillRunning);
+        }
+        self.by_id.remove(id);
+        self.entries.remove(&slot);
+        self.table.release(slot);
+        Ok(())
+    }
+
+    fn find(&self, id: &TaskId) -> Result<(Slot, &Entry), Refusal> {
+        self.by_id.get(id).and_then(|slot| Some((*slot, self.entries.get(slot)?))).ok_or(Refusal::UnknownTask)
+    }
+
+    fn insert(&mut self, slot: Slot, record: Record, phase: Phase) {
+        self.by_id.insert(record.task.id.clone(), slot);
+        self.entries.insert(slot, Entry { record, phase, stopping: None });
+    }
+}
+
+impl Entry {
+    fn main_process_runs(&self) -> bool {
+        match self.phase {
+            Phase::Running => true,
+            Phase::Orphaned => orphans::main_process_runs(&self.record),
+            Phase::Ending(..) | Phase::Ended => false,
+        }
+    }
+}
