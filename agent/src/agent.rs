@@ -1,0 +1,155 @@
+//! Start-up, shutdown, and what the parts of a running agent share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::Labels;
+use orch_supervisor::{Launcher, Lifetime, Task};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::allocation::Runner;
+use crate::cluster::{self, Membership, Session};
+use crate::error::chain;
+use crate::folders::Folders;
+use crate::ledger::Ledger;
+use crate::machine::{Machine, Marks};
+use crate::processes::Processes;
+use crate::state::{State, StateError, Stored};
+use crate::versions::Versions;
+use crate::{AgentError, Options};
+
+/// How long each task has to end when it must end with the agent.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Agent {
+    pub machine: Machine,
+    pub folders: Folders,
+    pub state: Arc<State>,
+    pub processes: Processes,
+    pub ledger: Ledger,
+    pub versions: Versions,
+    /// None until the node has a credential.
+    pub session: watch::Sender<Option<Session>>,
+    /// The Node's labels as last seen, perhaps by an earlier run.
+    pub labels: Mutex<Labels>,
+    /// All that flags may have put on the Node, in this run or earlier ones.
+    pub marks: Mutex<Marks>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+    /// Tells apart the log lines of several agents in one process.
+    span: tracing::Span,
+}
+
+impl Agent {
+    pub(crate) const LABELS_SETTING: &str = "labels";
+    pub(crate) const MARKS_SETTING: &str = "marks";
+
+    /// Runs `work` until it is done or the agent stops.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.bind(work));
+    }
+
+    /// Makes `work` end when the agent stops, and the agent wait for that.
+    pub(crate) fn bind<F: Future>(&self, work: F) -> impl Future<Output = Option<F::Output>> + use<F> {
+        // Boxed, or each wrapper would hold a copy of the future.
+        let work = self.stopping.clone().run_until_cancelled_owned(Box::pin(work));
+        self.tasks.track_future(work.instrument(self.span.clone()))
+    }
+}
+
+/// Runs a node until `shutdown`. The present program must serve as the supervisor when run as `PROGRAM supervisor DIR`.
+///
+/// With [`Lifetime::Independent`] the tasks run on afterwards. With [`Lifetime::TiedToAgent`] they have ended when this
+/// returns, and the next run starts them again.
+pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationToken) -> Result<(), AgentError> {
+    if options.server.is_empty() {
+        return Err(AgentError::Options("--server must name at least one API server".into()));
+    }
+    let machine = Machine::describe(&options)?;
+    let program = std::env::current_exe().map_err(AgentError::OwnProgram)?;
+    let (folders, _lock) = Folders::open(&options.data_dir)?;
+    let path = folders.state();
+    let unusable = |source| AgentError::State { path: path.clone(), source };
+    let opening = tokio::task::spawn_blocking({
+        let path = path.clone();
+        move || State::open(&path)
+    });
+    let opened = opening.await.unwrap_or_else(|error| Err(StateError::Database(std::io::Error::from(error).into())));
+    let (state, writer, stored) = opened.map_err(unusable)?;
+    let labels = stored.setting(Agent::LABELS_SETTING).map_err(unusable)?.unwrap_or_default();
+    let marks = stored.setting(Agent::MARKS_SETTING).map_err(unusable)?.unwrap_or_default();
+    let membership = Membership::new(options, &stored).map_err(unusable)?;
+
+    let launcher = Launcher { program, arguments: vec!["supervisor".into()] };
+    let connecting = Processes::connect(folders.supervisor(), launcher, lifetime);
+    let Some(connected) = shutdown.run_until_cancelled(connecting).await else { return Ok(()) };
+    let (processes, found, exits) = connected?;
+
+    let agent = Arc::new(Agent {
+        span: tracing::warn_span!("agent", node = %machine.name),
+        machine,
+        folders,
+        state: Arc::new(state),
+        processes,
+        ledger: Ledger::default(),
+        versions: Versions::default(),
+        session: watch::Sender::default(),
+        labels: Mutex::new(labels),
+        marks: Mutex::new(marks),
+        tasks: TaskTracker::new(),
+        stopping: shutdown.child_token(),
+    });
+    let closing = CancellationToken::new();
+    let _even_if_dropped = (agent.stopping.clone().drop_guard(), closing.clone().drop_guard());
+    let writing = tokio::spawn(writer.run(agent.state.clone(), closing.clone()));
+    restore(&agent, stored, found);
+    agent.spawn({
+        let agent = agent.clone();
+        async move { agent.processes.follow(exits, &agent.ledger).await }
+    });
+    agent.spawn(cluster::take_part(agent.clone(), membership));
+
+    shutdown.cancelled().await;
+    // Nothing may be watching when tied tasks end, or their ends would be reported and they would be restarted.
+    agent.tasks.close();
+    agent.tasks.wait().await;
+    closing.cancel();
+    let _ = writing.await;
+    match lifetime {
+        Lifetime::Independent => cluster::take_leave(&agent).await,
+        Lifetime::TiedToAgent => {
+            if let Err(error) = agent.processes.shut_down(SHUTDOWN_GRACE).await {
+                tracing::warn!("cannot confirm that the tasks have ended: {}", chain(&error));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Takes up the stored allocations, and the processes that the supervisor kept for them.
+fn restore(agent: &Arc<Agent>, stored: Stored, found: Vec<Task>) {
+    let versions: HashMap<_, _> =
+        stored.versions.into_iter().map(|version| (version.key.clone(), Arc::new(version))).collect();
+    let mut found = found.into_iter().map(|task| (task.id.clone(), task)).collect();
+    let runners = stored.records.into_iter().map(|record| {
+        let version = record.version.as_ref().and_then(|key| versions.get(key)).cloned();
+        Runner::restore(agent.clone(), record, version, &mut found)
+    });
+    // All are in the ledger before any runs, so that each finds the one that it must wait for.
+    for runner in runners.collect::<Vec<_>>() {
+        agent.spawn(runner.run());
+    }
+    for Task { id, pid, exit, .. } in found.into_values() {
+        if exit.is_none() {
+            tracing::warn!("the process {pid} ({id}) belongs to no stored allocation, and is left running");
+        } else {
+            let forgetting = agent.clone();
+            agent.spawn(async move { forgetting.processes.forget(&id).await });
+        }
+    }
+}

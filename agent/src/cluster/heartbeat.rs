@@ -1,0 +1,43 @@
+//! Heartbeats. They share no lock and no queue with the agent's other work.
+
+use std::time::Duration;
+
+use orch_api::wire::HeartbeatReply;
+use orch_client::{Backoff, Request};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::session::{Session, Standing};
+use crate::error::Complaint;
+
+/// How long the first heartbeat waits for the first status report, which should precede the node's turning ready.
+const INTRODUCTION: Duration = Duration::from_secs(1);
+const DEFAULT_TTL: Duration = Duration::from_secs(8);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(super) async fn beat(session: Session, introduced: CancellationToken) {
+    let _ = timeout(INTRODUCTION, introduced.cancelled()).await;
+    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
+    let (mut ttl, mut complaint) = (DEFAULT_TTL, Complaint::default());
+    loop {
+        let sent_at = Instant::now();
+        // Leaves room for three tries after the interval, which is a quarter of the TTL.
+        let deadline = (ttl * 9 / 40).max(Duration::from_millis(250));
+        let request = Request::post(format!("{}/heartbeat", session.node_path)).json(&serde_json::json!({}));
+        match session.ask::<HeartbeatReply>(request.repeatable().timeout(deadline)).await {
+            Ok(reply) => {
+                if complaint.withdraw() {
+                    tracing::info!("heartbeats reach the cluster again");
+                }
+                session.set_standing(Standing::Good);
+                backoff.reset();
+                ttl = reply.ttl.0;
+                sleep_until(sent_at + reply.interval.0.max(SHORTEST_INTERVAL)).await;
+            }
+            Err(error) => {
+                complaint.raise("send a heartbeat", &error);
+                tokio::time::sleep(backoff.next_delay().min(deadline)).await;
+            }
+        }
+    }
+}

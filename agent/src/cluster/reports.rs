@@ -1,0 +1,73 @@
+//! Writes the status of each allocation that the cluster has wrong. Changes during one request share the next.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::wire::{Action, BATCH_PATH, Batch, BatchReply, Write};
+use orch_api::{Kind, Reason};
+use orch_client::{Backoff, Request};
+use serde_json::json;
+use tokio::time::{Instant, sleep_until};
+
+use super::{REQUEST_TIMEOUT, Session};
+use crate::agent::Agent;
+use crate::error::Complaint;
+
+const REPORTS_PER_REQUEST: usize = 256;
+
+pub(super) async fn report(agent: Arc<Agent>, session: Session) {
+    let mut changes = agent.ledger.book().changes();
+    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+    let mut complaint = Complaint::default();
+    // Set aside, so that a report that is always refused holds up no other.
+    let (mut refused, mut retry_at) = (HashSet::new(), Instant::now());
+    loop {
+        if Instant::now() >= retry_at {
+            agent.ledger.book().touch(refused.drain());
+        }
+        changes.mark_unchanged();
+        let reports = agent.ledger.book().take_reports(REPORTS_PER_REQUEST);
+        if reports.is_empty() {
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = sleep_until(retry_at), if !refused.is_empty() => {}
+            }
+            continue;
+        }
+        let transactions = reports.iter().map(|(uid, key, report)| {
+            vec![
+                Write::new(Action::PatchStatus, Kind::Allocation, key.clone(), &json!({"status": report})).if_uid(*uid),
+            ]
+        });
+        let batch = Batch { fence: None, transactions: transactions.collect() };
+        let request = Request::post(BATCH_PATH).json(&batch).repeatable().timeout(REQUEST_TIMEOUT);
+        let uids = reports.into_iter().map(|(uid, ..)| uid);
+        match session.ask::<BatchReply>(request).await {
+            Ok(reply) => {
+                let had_refusals = !refused.is_empty();
+                for (uid, failure) in uids.zip(reply.failures) {
+                    let Some(status) = failure else { continue };
+                    // These only mean that the feed has news on its way.
+                    if !matches!(status.reason, Reason::NotFound | Reason::Conflict) {
+                        complaint.raise("report an allocation", &status);
+                    }
+                    refused.insert(uid);
+                }
+                if refused.is_empty() {
+                    backoff.reset();
+                    complaint.withdraw();
+                } else if !had_refusals {
+                    retry_at = Instant::now() + backoff.next_delay();
+                }
+            }
+            Err(error) => {
+                if !error.is_transient() {
+                    complaint.raise("report allocations", &error);
+                }
+                agent.ledger.book().touch(uids);
+                backoff.wait().await;
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The API as one credential reaches it.
+
+use std::time::Duration;
+
+use orch_api::{Reason, Uid};
+use orch_client::{Client, ClientError, Request};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::sync::watch;
+
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct Session {
+    pub client: Client,
+    pub cluster_id: Uid,
+    pub node_uid: Uid,
+    /// The URL path of the Node.
+    pub node_path: String,
+    pub standing: watch::Sender<Standing>,
+}
+
+/// How the credential last fared.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Standing {
+    Good,
+    /// No server answers, or none that the CA vouches for.
+    Unreachable,
+    Rejected,
+}
+
+impl Session {
+    pub(crate) async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, ClientError> {
+        self.client.send(request).await.inspect_err(|error| self.note(error))?.json().await
+    }
+
+    /// `subresource` is empty, or begins with a slash.
+    pub(super) async fn patch_node(
+        &self,
+        subresource: &str,
+        patch: &serde_json::Value,
+        timeout: Duration,
+    ) -> Result<(), ClientError> {
+        let request = Request::new(http::Method::PATCH, format!("{}{subresource}", self.node_path));
+        self.ask::<IgnoredAny>(request.merge_patch(patch).repeatable().timeout(timeout)).await.map(drop)
+    }
+
+    /// Every failed request passes through here, so that any of them can prompt a new enrolment.
+    pub(super) fn note(&self, error: &ClientError) {
+        if error.reason() == Some(Reason::Unauthorized) {
+            self.set_standing(Standing::Rejected);
+        } else if matches!(error, ClientError::Unreachable(_)) {
+            self.set_standing(Standing::Unreachable);
+        }
+    }
+
+    pub(super) fn set_standing(&self, new: Standing) {
+        self.standing.send_if_modified(|standing| std::mem::replace(standing, new) != new);
+    }
+}

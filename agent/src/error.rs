@@ -1,0 +1,46 @@
+use std::io;
+use std::path::PathBuf;
+
+use crate::state::StateError;
+
+/// Why the agent cannot start. Once it runs, it retries whatever fails.
+#[derive(Debug, thiserror::Error)]
+pub enum AgentError {
+    #[error("{0}")]
+    Options(String),
+    #[error("another agent is using the data folder {}; stop it, or choose another --data-dir", .0.display())]
+    Locked(PathBuf),
+    #[error("cannot use the data folder {}", path.display())]
+    Folder { path: PathBuf, source: io::Error },
+    #[error("cannot use the agent's state in {}", path.display())]
+    State { path: PathBuf, source: StateError },
+    #[error("cannot find this program's own file, which the supervisor runs from")]
+    OwnProgram(#[source] io::Error),
+    #[error(transparent)]
+    Supervisor(#[from] orch_supervisor::ConnectError),
+}
+
+/// An error and all its causes, on one line.
+pub(crate) fn chain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Logs a failure that is being retried when it begins or changes, and not at each attempt.
+#[derive(Default)]
+pub(crate) struct Complaint(Option<String>);
+
+impl Complaint {
+    pub(crate) fn raise(&mut self, action: &str, error: &dyn std::error::Error) {
+        let cause = chain(error);
+        if self.0.as_ref() != Some(&cause) {
+            tracing::warn!("cannot {action}, and will keep trying: {cause}");
+            self.0 = Some(cause);
+        }
+    }
+
+    /// Returns whether there was one.
+    pub(crate) fn withdraw(&mut self) -> bool {
+        self.0.take().is_some()
+    }
+}

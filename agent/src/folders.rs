@@ -1,0 +1,156 @@
+//! The layout of the data folder.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use orch_api::Uid;
+use tokio::sync::Semaphore;
+
+use crate::AgentError;
+
+/// Keeps a burst of allocations from taking a thread each.
+const CONCURRENT_CHANGES: usize = 2;
+
+pub(crate) struct Folders {
+    root: PathBuf,
+    // Separate, so that removing a large folder delays no start.
+    creations: Semaphore,
+    removals: Semaphore,
+}
+
+/// The right to be the folder's agent.
+pub(crate) struct Lock(File);
+
+pub(crate) struct TaskFolders {
+    pub own: PathBuf,
+    pub local: PathBuf,
+    pub secrets: PathBuf,
+    pub shared: PathBuf,
+}
+
+impl Folders {
+    pub(crate) fn open(path: &Path) -> Result<(Self, Lock), AgentError> {
+        let unusable = |source| AgentError::Folder { path: path.into(), source };
+        create_private(&path.join("allocations")).map_err(unusable)?;
+        let root = path.canonicalize().map_err(unusable)?;
+        let lock = File::create(root.join("agent.lock")).map_err(unusable)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => AgentError::Locked(path.into()),
+            TryLockError::Error(source) => unusable(source),
+        })?;
+        let (creations, removals) = (Semaphore::new(CONCURRENT_CHANGES), Semaphore::new(CONCURRENT_CHANGES));
+        Ok((Self { root, creations, removals }, Lock(lock)))
+    }
+
+    pub(crate) fn state(&self) -> PathBuf {
+        self.root.join("agent.redb")
+    }
+
+    pub(crate) fn servers(&self) -> PathBuf {
+        self.root.join("servers")
+    }
+
+    pub(crate) fn supervisor(&self) -> PathBuf {
+        self.root.join("supervisor")
+    }
+
+    fn allocation(&self, allocation: Uid) -> PathBuf {
+        self.root.join(format!("allocations/{allocation}"))
+    }
+
+    pub(crate) fn logs(&self, allocation: Uid, task: &str) -> PathBuf {
+        self.allocation(allocation).join("logs").join(task)
+    }
+
+    pub(crate) fn task(&self, allocation: Uid, task: &str) -> TaskFolders {
+        let root = self.allocation(allocation);
+        let own = root.join("tasks").join(task);
+        TaskFolders { local: own.join("local"), secrets: own.join("secrets"), shared: root.join("alloc"), own }
+    }
+
+    pub(crate) async fn create(&self, allocation: Uid, task: &str) -> io::Result<()> {
+        let TaskFolders { own, local, secrets, shared } = self.task(allocation, task);
+        let _permit = self.creations.acquire().await;
+        tokio::task::spawn_blocking(move || {
+            [&shared, &local, &secrets].into_iter().try_for_each(|path| create_private(path))?;
+            // With the link, `alloc/` is as near to the task as `local/` and `secrets/`.
+            match std::os::unix::fs::symlink("../../alloc", own.join("alloc")) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+                outcome => outcome,
+            }
+        })
+        .await?
+    }
+
+    /// Removes all that an allocation left, if anything.
+    pub(crate) async fn remove(&self, allocation: Uid) -> io::Result<()> {
+        let path = self.allocation(allocation);
+        let _permit = self.removals.acquire().await;
+        tokio::task::spawn_blocking(move || match fs::remove_dir_all(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {
+                make_writable(&path).and_then(|()| fs::remove_dir_all(&path))
+            }
+            outcome => outcome,
+        })
+        .await?
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread just forked shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Build tools leave read-only folders, which an ordinary user cannot empty as they are.
+fn make_writable(root: &Path) -> io::Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_has_one_agent_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Folders::open(folder.path()).unwrap();
+        assert!(matches!(Folders::open(folder.path()), Err(AgentError::Locked(_))));
+        drop(first);
+        assert!(Folders::open(folder.path()).is_ok());
+    }
+
+    #[tokio::test]
+    async fn setup_and_teardown_can_both_be_repeated() {
+        let folder = tempfile::tempdir().unwrap();
+        let (folders, _lock) = Folders::open(folder.path()).unwrap();
+        let uid = Uid::random();
+        folders.create(uid, "web").await.unwrap();
+        folders.create(uid, "web").await.unwrap();
+        let task = folders.task(uid, "web");
+        fs::write(task.own.join("alloc/note"), "").unwrap();
+        assert!(task.shared.join("note").exists());
+        fs::set_permissions(&task.shared, Permissions::from_mode(0o500)).unwrap();
+        folders.remove(uid).await.unwrap();
+        folders.remove(uid).await.unwrap();
+        assert!(!folders.allocation(uid).exists());
+    }
+}

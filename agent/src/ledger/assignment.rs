@@ -1,0 +1,66 @@
+//! What the cluster has asked of this node for one allocation, and which of its words count.
+
+use orch_api::{Allocation, AllocationSpec, ObjectKey, ResourceVersion, Uid};
+use serde::{Deserialize, Serialize};
+
+use crate::versions::VersionKey;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Assignment {
+    pub key: ObjectKey,
+    pub uid: Uid,
+    /// The only cluster whose orders count.
+    pub cluster_id: Uid,
+    /// Of the newest object seen.
+    pub resource_version: ResourceVersion,
+    pub spec: AllocationSpec,
+    /// The order to stop, with its reason. It is never taken back.
+    pub stop: Option<String>,
+}
+
+impl Assignment {
+    pub(crate) fn new(object: &Allocation, cluster_id: Uid) -> Self {
+        Self {
+            key: object.metadata.key(),
+            uid: object.metadata.uid,
+            cluster_id,
+            resource_version: object.metadata.resource_version,
+            spec: object.spec.clone(),
+            stop: order_to_stop(object),
+        }
+    }
+
+    pub(crate) fn hear(&mut self, object: &Allocation, cluster_id: Uid) {
+        let counts = if cluster_id == self.cluster_id {
+            object.metadata.resource_version > self.resource_version
+        } else {
+            // Only a cluster restored from ours can list this uid as wanted, and by that it adopts the allocation.
+            order_to_stop(object).is_none()
+        };
+        if counts && self.stop.is_none() {
+            *self = Self::new(object, cluster_id);
+        }
+    }
+
+    pub(crate) fn version_key(&self) -> VersionKey {
+        VersionKey { cluster_id: self.cluster_id, object: ObjectKey::new(&self.key.namespace, &self.spec.job_version) }
+    }
+
+    /// Whether this takes over from `other`, directly or after others that never got to start.
+    pub(crate) fn succeeds(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.spec, &other.spec);
+        let same_slot = (&ours.job, &ours.group, ours.index) == (&theirs.job, &theirs.group, theirs.index);
+        self.uid != other.uid
+            && self.key.namespace == other.key.namespace
+            && (ours.replaces == other.key.name || (same_slot && ours.sequence > theirs.sequence))
+    }
+}
+
+fn order_to_stop(object: &Allocation) -> Option<String> {
+    if object.is_wanted() {
+        object.status.phase.is_finished().then(|| format!("the cluster marked it {:?}", object.status.phase))
+    } else {
+        Some(object.spec.stop_reason.to_string())
+    }
+}

@@ -1,0 +1,250 @@
+//! What the cluster has said about each allocation, beside what is true here. No I/O.
+
+mod assignment;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use orch_api::{Allocation, Node, Object, ObjectKey, Phase, Stray, TaskStatus, Uid};
+use orch_client::{Change, Update};
+use parking_lot::{Mutex, MutexGuard};
+use serde::Serialize;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::assignment::Assignment;
+
+/// The part of an allocation's status that its node writes. As a merge patch it replaces all three fields.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Report {
+    pub phase: Phase,
+    pub message: String,
+    pub tasks: Vec<TaskStatus>,
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger(Mutex<Book>);
+
+impl Ledger {
+    pub(crate) fn book(&self) -> MutexGuard<'_, Book> {
+        self.0.lock()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Book {
+    entries: HashMap<Uid, Entry>,
+    /// The cluster whose full list the entries reflect. None until the present session has one.
+    cluster_id: Option<Uid>,
+    node: Option<Node>,
+    /// Those whose status may differ from the cluster's.
+    touched: HashSet<Uid>,
+    unlisted: BTreeSet<Uid>,
+    /// Those that are told to stop, and have not yet.
+    ending: HashSet<Uid>,
+    changes: watch::Sender<()>,
+}
+
+struct Entry {
+    assignment: Assignment,
+    /// Its status in the cluster, if it is there.
+    listed: Option<Arc<Report>>,
+    truth: Option<Arc<Report>>,
+    wake: Arc<Notify>,
+    finished: CancellationToken,
+}
+
+/// All that an allocation's runner needs from the cluster.
+pub(crate) struct Word {
+    pub assignment: Assignment,
+    /// Its status in the cluster that placed it.
+    pub shown: Option<Arc<Report>>,
+    /// The cluster has been heard, and does not have it.
+    pub absent: bool,
+}
+
+/// An allocation that is new to this node, and needs a runner.
+pub(crate) struct Arrival {
+    pub assignment: Assignment,
+    pub in_doubt: bool,
+    pub wake: Arc<Notify>,
+}
+
+impl Book {
+    /// Signals whenever there may be something to report.
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Adds an allocation, and returns what wakes its runner.
+    pub(crate) fn admit(&mut self, assignment: Assignment) -> Arc<Notify> {
+        let (uid, wake) = (assignment.uid, Arc::new(Notify::new()));
+        let finished = CancellationToken::new();
+        self.entries.insert(uid, Entry { assignment, listed: None, truth: None, wake: wake.clone(), finished });
+        self.index(uid);
+        wake
+    }
+
+    /// Drops an allocation, unless the cluster lists it again.
+    pub(crate) fn retire(&mut self, uid: Uid) -> bool {
+        let absent = self.unlisted.remove(&uid);
+        if absent && let Some(entry) = self.entries.remove(&uid) {
+            entry.finished.cancel();
+            self.ending.remove(&uid);
+            self.touched.remove(&uid);
+            self.changes.send_replace(());
+        }
+        absent
+    }
+
+    /// Forgets that the cluster was heard, as the next credential may belong to another.
+    pub(crate) fn await_list(&mut self) {
+        (self.cluster_id, self.node) = (None, None);
+    }
+
+    pub(crate) fn hear(&mut self, update: Update, cluster_id: Uid) -> Vec<Arrival> {
+        let mut changed = Vec::new();
+        if update.reset {
+            (self.cluster_id, self.node) = (Some(cluster_id), None);
+            self.entries.values_mut().for_each(|entry| entry.listed = None);
+            changed.extend(self.entries.keys());
+        }
+        let mut arrivals = Vec::new();
+        for change in update.changes {
+            match change {
+                Change::Put(Object::Node(node)) => self.node = Some(*node),
+                Change::Deleted(Object::Node(_)) => self.node = None,
+                Change::Put(Object::Allocation(object)) => {
+                    changed.push(object.metadata.uid);
+                    arrivals.extend(self.list(*object, cluster_id));
+                }
+                Change::Deleted(Object::Allocation(object)) => {
+                    changed.push(object.metadata.uid);
+                    self.entries.entry(object.metadata.uid).and_modify(|entry| entry.listed = None);
+                }
+                _ => {}
+            }
+        }
+        for uid in self.node.iter().flat_map(|node| &node.status.strays_to_stop) {
+            if let Some(Entry { assignment, listed: None, .. }) = self.entries.get_mut(uid)
+                && assignment.cluster_id == cluster_id
+                && assignment.stop.is_none()
+            {
+                assignment.stop = Some("the cluster no longer has it".into());
+                changed.push(*uid);
+            }
+        }
+        for uid in changed {
+            self.index(uid);
+            self.wake(uid);
+        }
+        self.changes.send_replace(());
+        arrivals
+    }
+
+    fn list(&mut self, object: Allocation, cluster_id: Uid) -> Option<Arrival> {
+        let (uid, phase) = (object.metadata.uid, object.status.phase);
+        let arrival = (!self.entries.contains_key(&uid) && !phase.is_finished()).then(|| {
+            let assignment = Assignment::new(&object, cluster_id);
+            Arrival { wake: self.admit(assignment.clone()), assignment, in_doubt: phase.is_in_doubt() }
+        });
+        let entry = self.entries.get_mut(&uid)?;
+        entry.assignment.hear(&object, cluster_id);
+        let listed = Report { phase, message: object.status.message, tasks: object.status.tasks };
+        entry.listed = entry.truth.clone().filter(|truth| **truth == listed).or_else(|| Some(Arc::new(listed)));
+        arrival
+    }
+
+    fn index(&mut self, uid: Uid) {
+        let Some(entry) = self.entries.get(&uid) else { return };
+        let ending = entry.assignment.stop.is_some() && !entry.finished.is_cancelled();
+        let _ = if ending { self.ending.insert(uid) } else { self.ending.remove(&uid) };
+        let _ = if entry.listed.is_none() { self.unlisted.insert(uid) } else { self.unlisted.remove(&uid) };
+        self.touched.insert(uid);
+    }
+
+    pub(crate) fn wake(&self, uid: Uid) {
+        self.entries.get(&uid).inspect(|entry| entry.wake.notify_one());
+    }
+
+    pub(crate) fn wake_all(&self) {
+        self.entries.values().for_each(|entry| entry.wake.notify_one());
+    }
+
+    pub(crate) fn word(&self, uid: Uid) -> Option<Word> {
+        let Entry { assignment, listed, .. } = self.entries.get(&uid)?;
+        Some(Word {
+            assignment: assignment.clone(),
+            shown: listed.clone().filter(|_| self.cluster_id == Some(assignment.cluster_id)),
+            absent: self.cluster_id.is_some() && listed.is_none(),
+        })
+    }
+
+    /// An allocation that must end before this one starts, and what tells that it has.
+    pub(crate) fn predecessor(&self, of: &Assignment) -> Option<(ObjectKey, CancellationToken)> {
+        let ending = self.ending.iter().filter_map(|uid| self.entries.get(uid));
+        let earlier = ending.filter(|entry| of.succeeds(&entry.assignment));
+        let entry = earlier.min_by_key(|entry| entry.assignment.spec.sequence)?;
+        Some((entry.assignment.key.clone(), entry.finished.clone()))
+    }
+
+    /// Cancelled once the allocation has finished. None if it is not on this node.
+    pub(crate) fn finished(&self, uid: Uid) -> Option<CancellationToken> {
+        self.entries.get(&uid).map(|entry| entry.finished.clone())
+    }
+
+    pub(crate) fn publish(&mut self, uid: Uid, truth: Report) {
+        let Some(entry) = self.entries.get_mut(&uid).filter(|entry| entry.truth.as_deref() != Some(&truth)) else {
+            return;
+        };
+        if truth.phase.is_finished() {
+            entry.finished.cancel();
+        }
+        entry.truth = Some(Arc::new(truth));
+        self.index(uid);
+        self.changes.send_replace(());
+    }
+
+    /// Takes up to `limit` statuses that the cluster has wrong. Pass those that were not written to [`Self::touch`].
+    pub(crate) fn take_reports(&mut self, limit: usize) -> Vec<(Uid, ObjectKey, Arc<Report>)> {
+        if self.cluster_id.is_none() {
+            return Vec::new();
+        }
+        let due = self.touched.extract_if(|_| true).filter_map(|uid| {
+            let entry = self.entries.get(&uid)?;
+            let (listed, truth) = (entry.listed.as_ref()?, entry.truth.as_ref()?);
+            (listed != truth && !listed.phase.is_finished()).then(|| (uid, entry.assignment.key.clone(), truth.clone()))
+        });
+        due.take(limit).collect()
+    }
+
+    pub(crate) fn touch(&mut self, uids: impl IntoIterator<Item = Uid>) {
+        self.touched.extend(uids);
+    }
+
+    /// Whether the cluster shows the true phase of every allocation that it lists.
+    pub(crate) fn is_reported(&self) -> bool {
+        self.entries.values().all(|entry| match (&entry.listed, &entry.truth) {
+            (Some(listed), _) if listed.phase.is_finished() => true,
+            (Some(listed), Some(truth)) => listed.phase == truth.phase,
+            (Some(listed), None) => listed.phase == Phase::Pending,
+            (None, _) => true,
+        })
+    }
+
+    pub(crate) fn node(&self) -> Option<&Node> {
+        self.node.as_ref()
+    }
+
+    pub(crate) fn strays(&self) -> Vec<Stray> {
+        let unlisted = self.unlisted.iter().filter_map(|uid| self.entries.get(uid));
+        let stray = |Entry { assignment, .. }: &Entry| Stray {
+            namespace: assignment.key.namespace.clone(),
+            name: assignment.key.name.clone(),
+            uid: assignment.uid,
+            cluster_id: assignment.cluster_id,
+            resources: assignment.spec.resources,
+        };
+        unlisted.filter(|entry| !entry.finished.is_cancelled()).map(stray).collect()
+    }
+}

@@ -1,0 +1,71 @@
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use orch_api::{Bytes, Cpu, Resources};
+use orch_client::ServerUrl;
+
+/// The flags of `orch agent`.
+#[derive(clap::Args, Clone, Debug)]
+pub struct Options {
+    /// API servers, separated by commas. The agent learns the others from the cluster
+    #[arg(long, value_name = "URL", value_delimiter = ',', required = true)]
+    pub server: Vec<ServerUrl>,
+    /// A copy of the file join-token from a server's data folder
+    #[arg(long, value_name = "FILE")]
+    pub token_file: PathBuf,
+    /// Where the agent keeps its identity, its state, and the tasks' folders and logs
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: PathBuf,
+    /// The node's name [default: the host name, in lower case]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// A label for the node; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    pub label: Vec<(String, String)>,
+    /// A taint, which keeps new work off the node; may be repeated
+    #[arg(long, value_name = "KEY")]
+    pub taint: Vec<String>,
+    /// Where the node's tasks can be reached [default: the address from which it reaches the API]
+    #[arg(long, value_name = "IP")]
+    pub advertise: Option<IpAddr>,
+    /// The node's cores, such as 32 or 1500m [default: detected]
+    #[arg(long, value_name = "CORES")]
+    pub cpu: Option<Cpu>,
+    /// The node's memory, such as 128Gi [default: detected]
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<Bytes>,
+    /// What allocations may not use, such as cpu=1,memory=1Gi
+    #[arg(long, value_name = "RESOURCES", value_parser = parse_reserve)]
+    pub reserve: Option<Resources>,
+}
+
+fn parse_label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write a label as KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+fn parse_reserve(text: &str) -> Result<Resources, String> {
+    let mut reserve = Resources::default();
+    for part in text.split(',') {
+        match part.trim().split_once('=') {
+            Some(("cpu", amount)) => reserve.cpu = amount.parse()?,
+            Some(("memory", amount)) => reserve.memory = amount.parse()?,
+            _ => return Err(format!("{part:?} is not cpu=CORES or memory=SIZE")),
+        }
+    }
+    Ok(reserve)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reserve_names_either_resource_or_both() {
+        assert_eq!(parse_reserve("cpu=1, memory=1Gi"), Ok(Resources { cpu: Cpu(1000), memory: Bytes(1 << 30) }));
+        assert_eq!(parse_reserve("cpu=500m"), Ok(Resources { cpu: Cpu(500), memory: Bytes(0) }));
+        for written in ["", "1", "disk=1Gi", "cpu=many"] {
+            assert!(parse_reserve(written).is_err(), "{written}");
+        }
+    }
+}

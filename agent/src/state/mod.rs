@@ -1,0 +1,213 @@
+//! What survives a restart. Writes are queued, and all that wait share one commit.
+
+mod file;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::Uid;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::file::{StateFile, Values, Writes};
+use crate::allocation::Record;
+use crate::error::Complaint;
+use crate::versions::{Version, VersionKey};
+
+/// Raise this when an older release would misread what is stored.
+const FORMAT: u32 = 1;
+const FORMAT_KEY: &str = "format";
+const ALLOCATIONS: &str = "allocation/";
+const VERSIONS: &str = "version/";
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("it has format {0}, and this release reads up to {FORMAT}; run the release that wrote it, or a later one")]
+    NewerFormat(u32),
+    #[error("the entry {key} is unreadable")]
+    Unreadable { key: String, source: serde_json::Error },
+    #[error(transparent)]
+    Database(#[from] redb::Error),
+}
+
+/// Stands for a queued write, and all before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+#[derive(Clone, Default)]
+pub(crate) struct Durability {
+    pub reached: Ticket,
+    /// Why later writes are not stored yet.
+    pub failure: Option<String>,
+}
+
+pub(crate) struct State {
+    queue: Mutex<Queue>,
+    queued: Notify,
+    durability: watch::Sender<Durability>,
+}
+
+#[derive(Default)]
+struct Queue {
+    writes: Writes,
+    latest: Ticket,
+    /// A job version is stored once, for as long as a stored allocation runs it.
+    versions: HashMap<Uid, VersionKey>,
+    users: HashMap<VersionKey, usize>,
+}
+
+/// What the last run left.
+pub(crate) struct Stored {
+    pub records: Vec<Record>,
+    pub versions: Vec<Version>,
+    settings: Values,
+}
+
+pub(crate) struct Writer(StateFile);
+
+impl State {
+    /// Blocks.
+    pub(crate) fn open(path: &Path) -> Result<(Self, Writer, Stored), StateError> {
+        let (file, values) = StateFile::open(path)?;
+        let mut stored = Stored { records: Vec::new(), versions: Vec::new(), settings: values };
+        let mut queue = Queue::default();
+        match stored.setting(FORMAT_KEY)? {
+            Some(format) if format > FORMAT => return Err(StateError::NewerFormat(format)),
+            Some(_) => {}
+            None => queue.put(FORMAT_KEY.into(), &FORMAT),
+        }
+        stored.records = stored.take_all(ALLOCATIONS)?;
+        stored.versions = stored.take_all(VERSIONS)?;
+        for record in &stored.records {
+            queue.refer(record.assignment.uid, record.version.as_ref());
+        }
+        let state = Self { queue: Mutex::new(queue), queued: Notify::new(), durability: watch::Sender::default() };
+        Ok((state, Writer(file), stored))
+    }
+
+    pub(crate) fn set(&self, setting: &str, value: &impl Serialize) -> Ticket {
+        self.enqueue(|queue| queue.put(setting.into(), value))
+    }
+
+    /// `version` is the one that the record names.
+    pub(crate) fn save(&self, record: &Record, version: Option<&Version>) -> Ticket {
+        self.enqueue(|queue| {
+            let uid = record.assignment.uid;
+            if queue.refer(uid, record.version.as_ref())
+                && let Some(version) = version
+            {
+                queue.put(format!("{VERSIONS}{}", version.key), version);
+            }
+            queue.put(format!("{ALLOCATIONS}{uid}"), record);
+        })
+    }
+
+    pub(crate) fn remove(&self, uid: Uid) -> Ticket {
+        self.enqueue(|queue| {
+            queue.refer(uid, None);
+            queue.writes.insert(format!("{ALLOCATIONS}{uid}"), None);
+        })
+    }
+
+    fn enqueue(&self, change: impl FnOnce(&mut Queue)) -> Ticket {
+        let mut queue = self.queue.lock();
+        change(&mut queue);
+        queue.latest.0 += 1;
+        self.queued.notify_one();
+        queue.latest
+    }
+
+    pub(crate) fn durability(&self) -> watch::Receiver<Durability> {
+        self.durability.subscribe()
+    }
+
+    pub(crate) async fn stored(&self, ticket: Ticket) {
+        let _ = self.durability().wait_for(|durability| durability.reached >= ticket).await;
+    }
+}
+
+impl Queue {
+    fn put(&mut self, key: String, value: &impl Serialize) {
+        // These types always serialize.
+        self.writes.insert(key, serde_json::to_vec(value).ok());
+    }
+
+    /// Notes which version an allocation runs. Returns whether it is that version's first user.
+    fn refer(&mut self, uid: Uid, version: Option<&VersionKey>) -> bool {
+        if self.versions.get(&uid) == version {
+            return false;
+        }
+        if let Some(old) = self.versions.remove(&uid)
+            && let Some(users) = self.users.get_mut(&old)
+        {
+            *users -= 1;
+            if *users == 0 {
+                self.users.remove(&old);
+                self.writes.insert(format!("{VERSIONS}{old}"), None);
+            }
+        }
+        let Some(version) = version else { return false };
+        self.versions.insert(uid, version.clone());
+        let users = self.users.entry(version.clone()).or_default();
+        *users += 1;
+        *users == 1
+    }
+}
+
+impl Stored {
+    pub(crate) fn setting<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StateError> {
+        self.settings.get(key).map(|json| decode(key, json)).transpose()
+    }
+
+    fn take_all<T: DeserializeOwned>(&mut self, prefix: &str) -> Result<Vec<T>, StateError> {
+        let entries = self.settings.extract_if(.., |key, _| key.starts_with(prefix));
+        entries.map(|(key, json)| decode(&key, &json)).collect()
+    }
+}
+
+fn decode<T: DeserializeOwned>(key: &str, json: &[u8]) -> Result<T, StateError> {
+    serde_json::from_slice(json).map_err(|source| StateError::Unreadable { key: key.into(), source })
+}
+
+impl Writer {
+    /// Commits what is queued until `closing`, and then once more.
+    pub(crate) async fn run(self, state: Arc<State>, closing: CancellationToken) {
+        let (mut file, mut complaint) = (self.0, Complaint::default());
+        loop {
+            let last = closing.run_until_cancelled(state.queued.notified()).await.is_none();
+            // Lets the other allocations of the same update join this commit.
+            tokio::task::yield_now().await;
+            let (mut writes, reached) = {
+                let mut queue = state.queue.lock();
+                (std::mem::take(&mut queue.writes), queue.latest)
+            };
+            let commit = move || (if writes.is_empty() { Ok(()) } else { file.commit(&writes) }, file, writes);
+            let Ok(returned) = tokio::task::spawn_blocking(commit).await else { return };
+            let outcome;
+            (outcome, file, writes) = returned;
+            if let Err(error) = outcome {
+                complaint.raise("store the agent's state", &error);
+                state.durability.send_modify(|durability| durability.failure = Some(error.to_string()));
+                state.enqueue(|queue| {
+                    writes.append(&mut queue.writes);
+                    queue.writes = writes;
+                });
+                closing.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await;
+            } else {
+                complaint.withdraw();
+                state.durability.send_replace(Durability { reached, failure: None });
+            }
+            if last {
+                // Closing writes to the file too.
+                let _ = tokio::task::spawn_blocking(move || drop(file)).await;
+                return;
+            }
+        }
+    }
+}
