@@ -17,6 +17,10 @@ pub enum ConditionType {
     Failed,
     /// A node's heartbeats arrive.
     Heard,
+    /// One that a later release added, which must not blind an older agent.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unrecognized,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -27,7 +31,8 @@ pub enum ConditionStatus {
 
 /// One fact about an object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Condition {
     pub r#type: ConditionType,
     pub status: ConditionStatus,

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeName, Uid};
+use crate::{Kind, NodeName, Uid};
 
 /// The caller of a request, as its token proves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +56,23 @@ pub enum ControllerName {
 impl ControllerName {
     pub const ALL: &[Self] =
         &[Self::Scheduler, Self::HeartbeatExpiry, Self::NodeLifecycle, Self::Rescheduler, Self::GarbageCollector];
+
+    /// What a process that runs these controllers keeps a copy of.
+    pub fn kinds_watched_by(controllers: &[Self]) -> Vec<Kind> {
+        use Kind::*;
+        let needs = |controller: &Self| -> &[Kind] {
+            match controller {
+                Self::Scheduler => &[Lease, Job, JobVersion, Allocation, Node],
+                Self::HeartbeatExpiry => &[Lease, Node, Member, HeartbeatSummary],
+                Self::NodeLifecycle => &[Lease, Job, Allocation, Node, Cluster],
+                Self::Rescheduler => &[Lease, Job, Allocation, Node],
+                Self::GarbageCollector => {
+                    &[Lease, Job, JobVersion, Allocation, Namespace, Event, Member, HeartbeatSummary]
+                }
+            }
+        };
+        Kind::ALL.iter().copied().filter(|kind| controllers.iter().any(|one| needs(one).contains(kind))).collect()
+    }
 
     /// Also the name of its Lease, Role, RoleBinding and kubeconfig.
     pub fn as_str(self) -> &'static str {

@@ -11,7 +11,8 @@ use crate::{ObjectKey, ResourceVersion, Text, Time, Uid, is_default};
 
 /// Identifies an object and tracks its changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct ObjectMeta {
     /// Unique among the objects of this kind in the namespace.
     #[schemars(with = "String")]

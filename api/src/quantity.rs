@@ -98,7 +98,8 @@ impl fmt::Display for Bytes {
 
 /// CPU and memory together. Sums and differences saturate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Resources {
     /// Cores, such as `2` or `500m`.
     pub cpu: Cpu,

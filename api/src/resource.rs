@@ -69,7 +69,8 @@ macro_rules! object {
     ($(#[$attribute:meta])* pub struct $type:ident { $($fields:tt)* }) => {
         $(#[$attribute])*
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+        #[serde(default, rename_all = "camelCase")]
+        #[schemars(deny_unknown_fields)]
         pub struct $type {
             #[schemars(with = "String")]
             pub api_version: $crate::resource::ApiVersionOf<$type>,
@@ -116,7 +117,15 @@ pub struct DecodeError {
 }
 
 fn decode<R: Resource>(json: &[u8]) -> Result<Object, DecodeError> {
-    serde_json::from_slice::<R>(json).map(Into::into).map_err(|error| {
+    let mut unknown = None;
+    let mut deserializer = serde_json::Deserializer::from_slice(json);
+    let decoded = serde_ignored::deserialize::<_, _, R>(&mut deserializer, |path| {
+        unknown.get_or_insert_with(|| field_path(&path));
+    });
+    if let Some(field) = unknown {
+        return Err(DecodeError { field, message: "unknown field".into() });
+    }
+    decoded.and_then(|object| deserializer.end().map(|()| object.into())).map_err(|error| {
         // Tracking the path is slow, so only a failure pays for it.
         let located = serde_path_to_error::deserialize::<_, R>(&mut serde_json::Deserializer::from_slice(json));
         let field = located.err().map(|located| located.path().to_string()).filter(|path| path != ".");
@@ -124,6 +133,17 @@ fn decode<R: Resource>(json: &[u8]) -> Result<Object, DecodeError> {
         let without_position = message.strip_suffix(&position).filter(|_| error.is_data());
         DecodeError { field: field.unwrap_or_default(), message: without_position.unwrap_or(&message).into() }
     })
+}
+
+fn field_path(path: &serde_ignored::Path) -> String {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}[{index}]", field_path(parent)),
+        Path::Map { parent: Path::Root, key } => key.clone(),
+        Path::Map { parent, key } => format!("{}.{key}", field_path(parent)),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => field_path(parent),
+    }
 }
 
 macro_rules! kinds {
@@ -162,6 +182,11 @@ macro_rules! kinds {
             /// Reads an object strictly, and fills in its defaults.
             pub fn decode(self, json: &[u8]) -> Result<Object, DecodeError> {
                 match self { $(Self::$type => decode::<$type>(json)),* }
+            }
+
+            /// Reads an object that the server has accepted. Fields that a later release added are skipped.
+            pub fn decode_stored(self, json: &[u8]) -> serde_json::Result<Object> {
+                match self { $(Self::$type => serde_json::from_slice::<$type>(json).map(Into::into)),* }
             }
 
             /// The JSON Schema of the kind, with nothing behind a `$ref`.
@@ -301,6 +326,9 @@ mod tests {
     fn a_decoding_error_names_the_field() {
         let error = Kind::Job.decode(br#"{"spec": {"groups": [{"count": -1}]}}"#).unwrap_err();
         assert_eq!(error.field, "spec.groups[0].count");
+        let from_a_later_release = br#"{"spec": {"groups": [{"colour": 1}]}}"#;
+        assert_eq!(Kind::Job.decode(from_a_later_release).unwrap_err().field, "spec.groups[0].colour");
+        assert!(Kind::Job.decode_stored(from_a_later_release).is_ok());
     }
 
     #[test]

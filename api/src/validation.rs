@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use crate::{Cause, KindInfo, ObjectMeta};
+use crate::{Cause, ConditionType, Conditions, KindInfo, ObjectMeta};
 
 /// Collects what is wrong with an object.
 #[derive(Debug, Default)]
@@ -52,6 +52,10 @@ impl Problems {
                 format_args!("{name:?} is used twice"),
             );
         }
+    }
+
+    pub(crate) fn conditions(&mut self, conditions: &Conditions) {
+        self.require(conditions.get(ConditionType::Unrecognized).is_none(), "status.conditions", "has an unknown type");
     }
 
     pub(crate) fn metadata(&mut self, metadata: &ObjectMeta, kind: &KindInfo) {

@@ -53,9 +53,7 @@ impl Connector {
         let unusable = |error| ClientError::Configuration(format!("the cluster's CA certificate is unusable: {error}"));
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from(config.authority_der.clone())).map_err(unusable)?;
-        let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
-        let mut tls = builder.with_root_certificates(roots).with_no_client_auth();
+        let mut tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".to_vec()];
         if config.servers.is_empty() {
             return Err(ClientError::Configuration("no API server is configured".into()));

@@ -118,7 +118,7 @@ impl Feed {
                     return Ok(Some(Update { version: self.version, ..std::mem::take(&mut self.partial) }));
                 }
                 (r#type, Some(kind)) => {
-                    let object = kind.decode(json.as_bytes()).map_err(|error| malformed(&error))?;
+                    let object = kind.decode_stored(json.as_bytes()).map_err(|error| malformed(&error))?;
                     self.partial.changes.push(if r#type == "DELETED" {
                         Change::Deleted(object)
                     } else {

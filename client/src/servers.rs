@@ -68,10 +68,12 @@ pub(crate) struct Servers {
 }
 
 impl Servers {
+    const MOST_UNLISTED: usize = 4;
+
     pub(crate) fn new(configured: Vec<ServerUrl>, memory_file: Option<PathBuf>) -> Self {
         let remembered = memory_file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
         let mut servers = Self { order: configured.clone(), configured, learned: String::new(), memory_file };
-        servers.adopt(&remembered.unwrap_or_default());
+        servers.adopt(parse_list(&remembered.unwrap_or_default()).collect());
         servers
     }
 
@@ -91,23 +93,29 @@ impl Servers {
         }
         self.learned = list.into();
         // Another host's loopback address means nothing here.
-        let usable = |url: &&str| url.parse().is_ok_and(|url: ServerUrl| !url.is_loopback() || source.is_loopback());
-        let usable = list.split(',').filter(usable).collect::<Vec<_>>().join(",");
-        if self.adopt(&usable)
-            && let Some(file) = self.memory_file.clone()
-            && let Err(error) = crate::write_private(&file, usable.as_bytes())
+        let usable = parse_list(list).filter(|url| !url.is_loopback() || source.is_loopback());
+        if self.adopt(usable.collect())
+            && let Some(file) = &self.memory_file
         {
-            tracing::debug!(%error, file = %file.display(), "cannot remember the API servers");
+            let known: Vec<_> = self.order.iter().map(ServerUrl::to_string).collect();
+            if let Err(error) = crate::write_private(file, known.join(",").as_bytes()) {
+                tracing::debug!(%error, file = %file.display(), "cannot remember the API servers");
+            }
         }
     }
 
     /// Returns whether the set of servers changed.
-    fn adopt(&mut self, list: &str) -> bool {
-        let mut listed: Vec<ServerUrl> = list.split(',').filter_map(|url| url.parse().ok()).collect();
+    fn adopt(&mut self, mut listed: Vec<ServerUrl>) -> bool {
         // The clients of a dead server spread over the rest.
         fastrand::shuffle(&mut listed);
         let before = self.order.clone();
-        self.order.retain(|server| self.configured.contains(server) || listed.contains(server));
+        // A server that is no longer listed may be the first to return after an outage, so a few are kept.
+        let mut spare = 0;
+        self.order.retain(|server| {
+            let current = self.configured.contains(server) || listed.contains(server);
+            spare += usize::from(!current);
+            current || spare <= Self::MOST_UNLISTED
+        });
         for server in listed {
             if !self.order.contains(&server) {
                 self.order.push(server);
@@ -115,6 +123,10 @@ impl Servers {
         }
         self.order != before
     }
+}
+
+fn parse_list(list: &str) -> impl Iterator<Item = ServerUrl> {
+    list.split(',').filter_map(|url| url.parse().ok())
 }
 
 #[cfg(test)]

@@ -1,0 +1,22 @@
+//! What the API server decides: who may do what, and which store transaction a write becomes.
+//! There is no I/O here, so the simulator runs the same rules as a real server.
+
+mod admission;
+mod authorization;
+mod built_in;
+mod effects;
+mod enrolment;
+mod entry;
+mod hearing;
+mod state;
+
+pub use admission::{Admitted, Context, Outcome, admit};
+pub use authorization::{Access, authorize};
+pub use built_in::missing_built_ins;
+pub use enrolment::{EnrolmentStep, enrolment_step};
+pub use entry::{Entry, Filter};
+pub use hearing::Hearing;
+pub use state::{State, StoredChange, Transition, UnreadableRecord};
+
+#[cfg(test)]
+mod tests;

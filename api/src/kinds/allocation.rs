@@ -11,7 +11,8 @@ object! {
 
 /// What the scheduler decided.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct AllocationSpec {
     pub job: JobName,
     /// The JobVersion to run. It moves only to a version with the same tasks, which restarts nothing.
@@ -53,7 +54,8 @@ pub enum Desired {
 
 /// What the node reports, and what controllers conclude while it cannot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct AllocationStatus {
     pub phase: Phase,
     /// Why it is in this phase.
@@ -96,7 +98,8 @@ impl Phase {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct TaskStatus {
     #[schemars(with = "String")]
     pub name: Text,
@@ -129,7 +132,8 @@ pub enum TaskState {
 
 /// Whether and when another allocation takes over the slot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Replacement {
     pub state: ReplacementState,
     /// When the wait ends.

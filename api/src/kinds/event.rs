@@ -21,7 +21,8 @@ object! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct ObjectReference {
     pub api_version: String,
     pub kind: String,
@@ -40,7 +41,8 @@ pub enum EventType {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct EventSource {
     pub component: String,
 }

@@ -5,7 +5,8 @@ use crate::{JobType, Resources, Task};
 
 /// Tasks that run together on one node, and how many instances of them to run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Group {
     /// Unique within the job.
     #[schemars(with = "String")]
@@ -36,7 +37,8 @@ impl Default for Group {
 
 /// How a task that ends is started again on the same node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct RestartPolicy {
     /// Restarts allowed within `interval`. Default 2.
     pub attempts: u32,
@@ -69,7 +71,8 @@ pub enum OnExhausted {
 
 /// How a failed allocation is replaced, on another node if there is one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct ReschedulePolicy {
     /// Replacements allowed for failures in a row. Default: no limit for a service, 1 for a batch job.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,7 +102,8 @@ impl ReschedulePolicy {
 
 /// What happens to an allocation whose node falls silent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct DisconnectPolicy {
     /// How long it stays Unknown before it is Lost. Default 0s.
     pub lost_after: Span,

@@ -11,7 +11,8 @@ object! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct HeartbeatSummarySpec {
     /// The name of the server's Member. The summary counts only while that is being renewed.
     #[schemars(with = "String")]

@@ -11,7 +11,8 @@ object! {
 
 /// What to run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct JobSpec {
     /// A `service` runs until it is deleted; a `batch` job runs until it succeeds. It cannot change.
     pub r#type: JobType,
@@ -29,7 +30,8 @@ pub enum JobType {
 
 /// What the scheduler last saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct JobStatus {
     /// The `metadata.generation` that this status describes.
     pub observed_generation: u64,
@@ -112,6 +114,7 @@ impl Resource for Job {
 
     fn validate(&self, problems: &mut Problems) {
         self.spec.validate(problems);
+        problems.conditions(&self.status.conditions);
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {

@@ -8,7 +8,8 @@ object! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct LeaseSpec {
     /// The name of the leader's Member; empty once it has stepped down.
     #[schemars(with = "String")]

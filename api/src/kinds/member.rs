@@ -10,7 +10,8 @@ object! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct MemberSpec {
     /// `apiserver`, or the name of a controller.
     #[schemars(with = "String")]

@@ -10,7 +10,8 @@ object! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct NodeSpec {
     /// A node with a taint takes no new work.
     #[serde(skip_serializing_if = "is_default")]
@@ -21,13 +22,15 @@ pub struct NodeSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Taint {
     pub key: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct NodeStatus {
     /// Set by `node-lifecycle`.
     pub phase: NodePhase,
@@ -71,7 +74,8 @@ pub enum NodePhase {
 
 /// What the agent says about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct AgentInfo {
     pub version: String,
     /// Where the node's tasks can be reached.
@@ -82,7 +86,8 @@ pub struct AgentInfo {
 
 /// An allocation that only its node knows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Stray {
     #[schemars(with = "String")]
     pub namespace: Text,
@@ -171,6 +176,7 @@ impl Resource for Node {
     }
 
     fn validate(&self, problems: &mut Problems) {
+        problems.conditions(&self.status.conditions);
         for (index, Taint { key }) in self.spec.taints.iter().enumerate() {
             let rule = format_args!("{key:?} must have the form of a label key");
             problems.require(crate::validation::is_label_key(key), format_args!("spec.taints[{index}].key"), rule);

@@ -9,7 +9,8 @@ object! {
 
 /// Allows each of the verbs on each of the resources.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Rule {
     /// Plurals such as `jobs`, or subresources such as `nodes/status`; `*` for all.
     pub resources: Vec<String>,

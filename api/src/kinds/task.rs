@@ -6,7 +6,8 @@ use crate::{Bytes, Cpu};
 
 /// One process.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct Task {
     /// Unique within the group.
     #[schemars(with = "String")]
@@ -43,7 +44,8 @@ fn scalars_as_text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<
 
 /// What the scheduler sets aside for the task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct TaskResources {
     /// Cores, such as `2`, `0.5` or `500m`. Default 100m.
     pub cpu: Cpu,
@@ -59,7 +61,8 @@ impl Default for TaskResources {
 
 /// How much output the node keeps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct LogPolicy {
     /// Default 5.
     pub max_files: u32,
@@ -75,7 +78,8 @@ impl Default for LogPolicy {
 
 /// How the task is asked to end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct StopPolicy {
     /// Default SIGTERM.
     pub signal: Signal,

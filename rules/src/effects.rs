@@ -1,0 +1,154 @@
+//! What is particular to a kind when it is written.
+
+use bytes::Bytes;
+use orch_api::wire::Action;
+use orch_api::{
+    Allocation, Desired, FieldSelector, Identity, JobVersion, Kind, Liveness, Namespace, NamespacePhase, Node, Object,
+    ObjectKey, Reason, Status,
+};
+
+use crate::admission::{encode, stamp};
+use crate::built_in::is_permanent;
+use crate::state::{fence_key, store_key};
+use crate::{Context, Filter, State};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Stays,
+    Goes,
+}
+
+/// Adjusts the object that a write would leave, and says whether it is stored or removed.
+pub(crate) fn settle(
+    state: &State,
+    context: &Context,
+    action: Action,
+    old: Option<&Object>,
+    new: &mut Object,
+) -> Result<Fate, Status> {
+    let (kind, key) = (new.kind(), new.metadata().key());
+    let deleting = action == Action::Delete;
+    if deleting && is_permanent(kind, &key) {
+        return Err(Status::about(Reason::Forbidden, kind, &key.name, "cannot be deleted"));
+    }
+    if deleting {
+        new.metadata_mut().deletion_timestamp.get_or_insert(context.now.whole_seconds());
+    }
+    match (old, new) {
+        (Some(Object::Allocation(old)), Object::Allocation(new)) => allocation(state, context, old, new),
+        (Some(Object::Namespace(old)), Object::Namespace(new)) if deleting => Ok(namespace(state, old, new)),
+        (Some(Object::Node(old)), Object::Node(new)) if !deleting => node(context, old, new).map(|()| Fate::Stays),
+        (None, Object::Node(new)) => {
+            new.status.awaiting_report = !new.spec.enrolment.is_empty();
+            Ok(Fate::Stays)
+        }
+        (None, Object::JobVersion(_)) => {
+            Err(Status::about(Reason::Forbidden, kind, &key.name, "is made only by changing a job"))
+        }
+        _ => Ok(if deleting { Fate::Goes } else { Fate::Stays }),
+    }
+}
+
+fn allocation(state: &State, context: &Context, old: &Allocation, new: &mut Allocation) -> Result<Fate, Status> {
+    if let Identity::Node { name, .. } = context.caller {
+        let (was, is) = (&old.status, &new.status);
+        if is.phase.is_in_doubt() || (was.silent_since, &was.replacement) != (is.silent_since, &is.replacement) {
+            return Err(beyond_report(Kind::Allocation, &new.metadata.name));
+        }
+        if was.phase.is_in_doubt()
+            && !is.phase.is_finished()
+            && let Some(node) = state.object::<Node>(&ObjectKey::global(name))
+        {
+            require_heard(&node)?;
+        }
+    }
+    if new.status.phase != old.status.phase {
+        new.status.replacement = None;
+    }
+    if !new.status.phase.is_in_doubt() {
+        new.status.silent_since = None;
+    }
+    if new.metadata.deletion_timestamp.is_none() {
+        return Ok(Fate::Stays);
+    }
+    if new.is_wanted() {
+        (new.spec.desired, new.spec.stop_reason) = (Desired::Stop, "Deleted".into());
+    }
+    // It holds its resources until its node has stopped it, unless the node cannot say.
+    Ok(if new.status.phase.is_finished() || new.status.phase.is_in_doubt() { Fate::Goes } else { Fate::Stays })
+}
+
+fn node(context: &Context, old: &Node, new: &mut Node) -> Result<(), Status> {
+    if let Identity::Node { .. } = context.caller {
+        let (was, is) = (&old.status, &new.status);
+        if (was.phase, &was.conditions, &was.strays_to_stop) != (is.phase, &is.conditions, &is.strays_to_stop)
+            || (&old.spec.enrolment, &old.metadata.annotations) != (&new.spec.enrolment, &new.metadata.annotations)
+        {
+            return Err(beyond_report(Kind::Node, &new.metadata.name));
+        }
+        if was.awaiting_report && !is.awaiting_report {
+            require_heard(old)?;
+        }
+    }
+    // An administrator who replaces the spec to change a taint does not mean to disown the agent.
+    if new.spec.enrolment.is_empty() {
+        new.spec.enrolment.clone_from(&old.spec.enrolment);
+    }
+    new.status.awaiting_report |= new.spec.enrolment != old.spec.enrolment;
+    Ok(())
+}
+
+/// Otherwise the agent and `node-lifecycle` would undo each other's writes for as long as the node counts as silent.
+fn require_heard(node: &Node) -> Result<(), Status> {
+    if matches!(node.liveness(), Liveness::Held | Liveness::Expired) {
+        return Err(Status::about(
+            Reason::Conflict,
+            Kind::Node,
+            &node.metadata.name,
+            "counts as silent; report once it is heard",
+        ));
+    }
+    Ok(())
+}
+
+fn beyond_report(kind: Kind, name: &str) -> Status {
+    Status::about(Reason::Forbidden, kind, name, "has fields that a node may not set")
+}
+
+/// The first delete closes it. The garbage collector empties it, and deletes it again.
+fn namespace(state: &State, old: &Namespace, new: &mut Namespace) -> Fate {
+    new.status.phase = NamespacePhase::Terminating;
+    let holds = |kind: &Kind| {
+        state.select(&Filter::all(*kind).with(FieldSelector::NAMESPACE, &new.metadata.name)).next().is_some()
+    };
+    let is_empty = !Kind::ALL.iter().filter(|kind| kind.info().namespaced).any(holds);
+    if old.metadata.deletion_timestamp.is_some() && is_empty { Fate::Goes } else { Fate::Stays }
+}
+
+/// A second key that must change in the same transaction.
+pub(crate) fn companion(
+    context: &mut Context,
+    old: Option<&Object>,
+    new: &Object,
+    fate: Fate,
+) -> Result<Option<(String, Option<Bytes>)>, Status> {
+    Ok(match (old, new, fate) {
+        (_, Object::Job(job), Fate::Stays)
+            if old.is_none_or(|old| old.metadata().generation != job.metadata.generation) =>
+        {
+            let mut version = JobVersion::of(job);
+            stamp(&mut version.metadata, context);
+            Some((store_key(Kind::JobVersion, &version.metadata.key()), Some(encode(&version.into())?)))
+        }
+        (Some(Object::Lease(old)), Object::Lease(new), Fate::Stays)
+            if (&old.spec.holder, old.spec.term) == (&new.spec.holder, new.spec.term) =>
+        {
+            None
+        }
+        (_, Object::Lease(lease), _) => {
+            let term = (fate == Fate::Stays).then(|| lease.spec.term.to_string().into());
+            Some((fence_key(&lease.metadata.name), term))
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,198 @@
+//! The server's indexed copy of the store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use orch_api::{FieldSelector, Kind, ObjectKey, Resource, ResourceVersion, Role, RoleBinding, Rule, Text};
+
+use crate::{Entry, Filter};
+
+/// Beside each lease lies a key that changes only with its term, so renewals do not disturb fenced writes.
+const FENCES: &str = "fences";
+
+pub(crate) fn store_key(kind: Kind, key: &ObjectKey) -> String {
+    format!("{}/{key}", kind.info().plural)
+}
+
+pub(crate) fn fence_key(lease: &str) -> String {
+    format!("{FENCES}/{lease}")
+}
+
+/// One change in the store, decoded. Decoding is apart from applying so that it needs no lock.
+pub struct StoredChange {
+    version: ResourceVersion,
+    content: Content,
+}
+
+enum Content {
+    Put(Arc<Entry>),
+    Deleted(Kind, ObjectKey),
+    Fence { lease: Text, exists: bool },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the stored record {key} is unreadable: {cause}")]
+pub struct UnreadableRecord {
+    key: String,
+    cause: String,
+}
+
+impl StoredChange {
+    /// `value` is None for a deletion.
+    pub fn decode(key: &str, value: Option<&[u8]>, version: ResourceVersion) -> Result<Self, UnreadableRecord> {
+        let unreadable = |cause: String| UnreadableRecord { key: key.into(), cause };
+        let (folder, rest) = key.split_once('/').unwrap_or((key, ""));
+        let content = match (Kind::from_plural(folder), value) {
+            (Some(kind), Some(value)) => {
+                let object = kind.decode_stored(value).map_err(|error| unreadable(error.to_string()))?;
+                Content::Put(Arc::new(Entry::new(object, value, version)))
+            }
+            (Some(kind), None) => {
+                let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
+                Content::Deleted(kind, ObjectKey::new(namespace, name))
+            }
+            (None, _) if folder == FENCES => Content::Fence { lease: rest.into(), exists: value.is_some() },
+            (None, _) => return Err(unreadable("this release does not know its kind".into())),
+        };
+        Ok(Self { version, content })
+    }
+}
+
+/// What a change did to one object.
+#[derive(Clone, Debug)]
+pub struct Transition {
+    pub before: Option<Arc<Entry>>,
+    /// For a deletion, the last state under the version of the deletion.
+    pub after: Arc<Entry>,
+    pub deleted: bool,
+}
+
+#[derive(Clone, Default)]
+struct Table {
+    entries: BTreeMap<ObjectKey, Arc<Entry>>,
+    by_indexed_field: BTreeMap<Text, BTreeSet<ObjectKey>>,
+}
+
+impl Table {
+    fn replace(&mut self, key: &ObjectKey, new: Option<&Arc<Entry>>) -> Option<Arc<Entry>> {
+        let old = match new {
+            Some(new) => self.entries.insert(key.clone(), new.clone()),
+            None => self.entries.remove(key),
+        };
+        let (was, is) = (old.as_ref().and_then(|old| old.indexed_value()), new.and_then(|new| new.indexed_value()));
+        if was != is {
+            if let Some(value) = was
+                && let Some(keys) = self.by_indexed_field.get_mut(value)
+                && keys.remove(key)
+                && keys.is_empty()
+            {
+                self.by_indexed_field.remove(value);
+            }
+            if let Some(value) = is {
+                self.by_indexed_field.entry(value.clone()).or_default().insert(key.clone());
+            }
+        }
+        old
+    }
+}
+
+#[derive(Clone)]
+pub struct State {
+    /// Every commit up to this is included.
+    pub version: ResourceVersion,
+    tables: Vec<Table>,
+    fences: BTreeMap<Text, ResourceVersion>,
+    rules_by_user: BTreeMap<String, Vec<Rule>>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let tables = vec![Table::default(); Kind::ALL.len()];
+        Self { version: ResourceVersion::default(), tables, fences: BTreeMap::new(), rules_by_user: BTreeMap::new() }
+    }
+}
+
+impl State {
+    pub fn apply(&mut self, StoredChange { version, content }: StoredChange) -> Option<Transition> {
+        let transition = match content {
+            Content::Put(after) => {
+                let before = self.tables[after.kind as usize].replace(&after.key, Some(&after));
+                Transition { before, after, deleted: false }
+            }
+            Content::Deleted(kind, key) => {
+                let before = self.tables[kind as usize].replace(&key, None)?;
+                Transition { after: Arc::new(before.deleted_at(version)), before: Some(before), deleted: true }
+            }
+            Content::Fence { lease, exists } => {
+                if exists {
+                    self.fences.insert(lease, version)
+                } else {
+                    self.fences.remove(&lease)
+                };
+                return None;
+            }
+        };
+        if matches!(transition.after.kind, Kind::Role | Kind::RoleBinding) {
+            self.index_roles();
+        }
+        Some(transition)
+    }
+
+    fn index_roles(&mut self) {
+        self.rules_by_user.clear();
+        for binding in self.objects::<RoleBinding>() {
+            let rules = self.object::<Role>(&ObjectKey::global(&binding.role)).unwrap_or_default().rules;
+            for user in binding.users {
+                self.rules_by_user.entry(user).or_default().extend_from_slice(&rules);
+            }
+        }
+    }
+
+    pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Arc<Entry>> {
+        self.tables[kind as usize].entries.get(key)
+    }
+
+    pub fn object<R: Resource>(&self, key: &ObjectKey) -> Option<R> {
+        serde_json::from_slice(&self.get(R::KIND, key)?.json).ok()
+    }
+
+    /// Decodes every object of a kind, so it suits only kinds that have few.
+    pub fn objects<R: Resource>(&self) -> Vec<R> {
+        let entries = self.tables[R::KIND as usize].entries.values();
+        entries.filter_map(|entry| serde_json::from_slice(&entry.json).ok()).collect()
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.tables[kind as usize].entries.len()
+    }
+
+    /// The matches in key order, found through an index where the filter allows.
+    pub fn select<'a>(&'a self, filter: &'a Filter) -> impl Iterator<Item = &'a Arc<Entry>> {
+        let (info, table) = (filter.kind.info(), &self.tables[filter.kind as usize]);
+        let namespace = if info.namespaced { filter.fields.pinned(FieldSelector::NAMESPACE) } else { Some("") };
+        let indexed = info.fields.first().and_then(|field| filter.fields.pinned(field));
+        let candidates: Box<dyn Iterator<Item = &Arc<Entry>>> =
+            match (namespace, filter.fields.pinned(FieldSelector::NAME), indexed) {
+                (Some(namespace), Some(name), _) => {
+                    Box::new(table.entries.get(&ObjectKey::new(namespace, name)).into_iter())
+                }
+                (_, _, Some(value)) => Box::new(
+                    table.by_indexed_field.get(value).into_iter().flatten().filter_map(|key| table.entries.get(key)),
+                ),
+                (Some(namespace), ..) => {
+                    let from_here = table.entries.range(ObjectKey::new(namespace, "")..).map(|(_, entry)| entry);
+                    Box::new(from_here.take_while(move |entry| entry.key.namespace == namespace))
+                }
+                (None, ..) => Box::new(table.entries.values()),
+            };
+        candidates.filter(|entry| filter.matches(entry))
+    }
+
+    pub(crate) fn fence_version(&self, lease: &str) -> Option<ResourceVersion> {
+        self.fences.get(lease).copied()
+    }
+
+    pub(crate) fn rules_of(&self, user: &str) -> &[Rule] {
+        self.rules_by_user.get(user).map_or(&[], Vec::as_slice)
+    }
+}
