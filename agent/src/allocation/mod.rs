@@ -5,6 +5,8 @@ mod record;
 mod restart;
 mod runner;
 mod step;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use record::Record;
 pub(crate) use runner::Runner;

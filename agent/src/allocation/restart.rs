@@ -55,3 +55,56 @@ pub(super) fn after_exit(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use orch_api::JobType::{Batch, Service};
+    use orch_api::OnExhausted::{Reschedule, Wait};
+    use orch_api::Span;
+
+    use super::Verdict::{Done, Fail, FailOrRestart, Restart};
+    use super::*;
+
+    fn at(seconds: u64) -> Time {
+        Time::default() + Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn two_restarts_are_allowed_in_an_interval_that_began_at_100_and_lasts_60() {
+        #[rustfmt::skip]
+        let cases = [
+            ("a batch task succeeds",      Batch,   Reschedule, true,  2, 110, Done,                   (100, 2)),
+            ("a batch task fails",         Batch,   Reschedule, false, 0, 110, Restart(at(111)),       (110, 1)),
+            ("a service exits cleanly",    Service, Reschedule, true,  0, 110, Restart(at(111)),       (110, 1)),
+            ("the last attempt",           Service, Reschedule, false, 1, 110, Restart(at(111)),       (100, 2)),
+            ("a batch task has none left", Batch,   Reschedule, false, 2, 110, Fail,                   (100, 3)),
+            ("a service has none left",    Service, Reschedule, false, 2, 159, FailOrRestart(at(161)), (100, 3)),
+            ("and nobody heard",           Service, Reschedule, false, 3, 110, FailOrRestart(at(114)), (100, 4)),
+            ("for a long time",            Service, Reschedule, false, 99, 110, FailOrRestart(at(140)), (100, 100)),
+            ("the interval is just over",  Service, Reschedule, false, 2, 160, Restart(at(161)),       (160, 1)),
+            ("the clock was set back",     Service, Reschedule, false, 2, 50,  Restart(at(51)),        (50, 1)),
+            ("waiting out the interval",   Batch,   Wait,       false, 2, 110, Restart(at(160)),       (160, 1)),
+        ];
+        for (case, job_type, on_exhausted, succeeded, restarts, now, verdict, after) in cases {
+            let policy =
+                RestartPolicy { attempts: 2, interval: Span::seconds(60), delay: Span::seconds(1), on_exhausted };
+            let outcome = after_exit(&policy, job_type, succeeded, Window { began: at(100), restarts }, at(now));
+            assert_eq!(outcome, (verdict, Window { began: at(after.0), restarts: after.1 }), "{case}");
+        }
+    }
+
+    #[test]
+    fn no_policy_restarts_at_once() {
+        for (attempts, on_exhausted) in [(0, Wait), (1, Wait), (10_000, Wait), (0, Reschedule), (1, Reschedule)] {
+            let policy = RestartPolicy { attempts, interval: Span::seconds(1), delay: Span::default(), on_exhausted };
+            let (mut window, mut now) = (Window::default(), at(100));
+            for _ in 0..100 {
+                let verdict;
+                (verdict, window) = after_exit(&policy, Service, false, window, now);
+                let (Restart(due) | FailOrRestart(due)) = verdict else { panic!("{policy:?} gave {verdict:?}") };
+                assert!(due.since(now) >= SHORTEST_DELAY, "{policy:?}");
+                now = due;
+            }
+        }
+    }
+}

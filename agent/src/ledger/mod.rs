@@ -1,6 +1,8 @@
 //! What the cluster has said about each allocation, beside what is true here. No I/O.
 
 mod assignment;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;

@@ -1,6 +1,8 @@
 //! What survives a restart. Writes are queued, and all that wait share one commit.
 
 mod file;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::path::Path;
