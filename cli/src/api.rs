@@ -1,0 +1,89 @@
+//! Requests that ride out a server's restart or a failover.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use orch_api::{Kind, ObjectKey, Reason};
+use orch_client::{Backoff, Client, ClientError, Request};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::Instant;
+
+/// Outlasts an election, or the restart of a lone server.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// A cluster that has never answered is most likely not running, and the user should hear that soon.
+const PATIENCE_AT_FIRST: Duration = Duration::from_secs(1);
+/// Requests in flight, for a command that names many objects.
+pub(crate) const AT_ONCE: usize = 32;
+
+/// Objects travel as plain JSON, so that fields from a newer server survive.
+#[derive(Clone)]
+pub(crate) struct Api {
+    pub(crate) client: Client,
+    has_answered: Arc<AtomicBool>,
+}
+
+pub(crate) struct Attempts<T> {
+    pub(crate) outcome: Result<T, ClientError>,
+    /// An earlier attempt may have taken effect.
+    pub(crate) in_doubt: bool,
+}
+
+impl Api {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, has_answered: Arc::default() }
+    }
+
+    /// Repeats the request after a transient failure, so it must be safe to do twice.
+    pub(crate) async fn attempt<T: DeserializeOwned>(&self, request: impl Fn() -> Request) -> Attempts<T> {
+        let (mut backoff, mut in_doubt, mut failing_since) = (backoff(), false, None);
+        loop {
+            let outcome = async { self.client.send(request()).await?.json().await }.await;
+            if !matches!(outcome, Err(ClientError::Unreachable(_))) {
+                self.has_answered.store(true, Ordering::Relaxed);
+            }
+            let patience = if self.has_answered.load(Ordering::Relaxed) { PATIENCE } else { PATIENCE_AT_FIRST };
+            match outcome {
+                Err(error)
+                    if error.is_transient() && failing_since.get_or_insert(Instant::now()).elapsed() < patience =>
+                {
+                    in_doubt |= error.is_outcome_unknown();
+                }
+                outcome => return Attempts { outcome, in_doubt },
+            }
+            backoff.wait().await;
+        }
+    }
+
+    pub(crate) async fn json<T: DeserializeOwned>(&self, request: impl Fn() -> Request) -> Result<T, ClientError> {
+        self.attempt(request).await.outcome
+    }
+
+    /// None if there is no such object.
+    pub(crate) async fn find(&self, kind: Kind, key: &ObjectKey) -> Result<Option<Value>, ClientError> {
+        match self.json(|| Request::get(kind.path(key))).await {
+            Err(error) if error.reason() == Some(Reason::NotFound) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+}
+
+pub(crate) fn backoff() -> Backoff {
+    Backoff::new(Duration::from_millis(50), Duration::from_secs(1))
+}
+
+pub(crate) fn key_of(object: &Value) -> ObjectKey {
+    let part = |name| object["metadata"][name].as_str().unwrap_or_default();
+    ObjectKey::new(part("namespace"), part("name"))
+}
+
+/// Takes the array at `field`, such as a list's `items`.
+pub(crate) fn take_array(holder: &mut Value, field: &str) -> Vec<Value> {
+    holder.get_mut(field).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
+}
+
+pub(crate) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, ClientError> {
+    let malformed = |error| ClientError::Malformed(format!("{error}; this orchctl may be older than the server"));
+    T::deserialize(object).map_err(malformed)
+}

@@ -1,0 +1,169 @@
+//! `orchctl apply`: checks every object with the server, then writes them.
+
+mod patch;
+
+use std::path::PathBuf;
+
+use futures::future::join_all;
+use http::Method;
+use orch_api::{Kind, ObjectKey, Reason};
+use orch_client::{ClientError, Request};
+use orch_manifest::{Manifest, Problem, Problems};
+use serde_json::Value;
+
+use self::patch::Wish;
+pub(crate) use self::patch::remove_record;
+use crate::api::{AT_ONCE, Api, Attempts};
+use crate::session::Globals;
+use crate::text::Progress;
+use crate::{CliError, Manifests, Out, kinds};
+
+/// Create or update objects from files
+///
+/// What was removed from a file is removed from its object; labels and annotations that others set stay.
+/// If any object is bad, none is applied.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  orchctl apply -f job.yaml
+  orchctl apply -f manifests/ -n staging
+  orchctl apply -f -")]
+pub(crate) struct Apply {
+    /// A YAML or JSON file, a folder of them, or - for standard input
+    #[arg(short, long, required = true, num_args = 1.., value_name = "FILE")]
+    filename: Vec<PathBuf>,
+}
+
+impl Apply {
+    pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
+        let manifests = Manifests::read(&self.filename)?;
+        let session = globals.connect()?;
+        all(&session.api, &manifests.placed(&session.namespace, session.namespace_is_explicit)?, out).await
+    }
+}
+
+/// One object on its way to the server.
+struct Step<'a> {
+    manifest: &'a Manifest,
+    kind: Kind,
+    key: ObjectKey,
+    wish: Wish,
+    /// What the server had when last asked.
+    live: Option<Value>,
+}
+
+pub(crate) async fn all(api: &Api, manifests: &[Manifest], out: Out<'_>) -> Result<(), CliError> {
+    let (mut namespaces, mut others): (Vec<_>, Vec<_>) =
+        manifests.iter().map(Step::new).partition(|step| step.kind == Kind::Namespace);
+    check(api, &mut namespaces, &[]).await?;
+    let coming: Vec<_> = namespaces.iter().filter(|step| step.live.is_none()).map(|step| &*step.key.name).collect();
+    check(api, &mut others, &coming).await?;
+
+    let (mut progress, mut applied) = (Progress::new(out), 0);
+    for steps in namespaces.chunks_mut(AT_ONCE).chain(others.chunks_mut(AT_ONCE)) {
+        let outcomes = join_all(steps.iter_mut().map(|step| step.write(api, false))).await;
+        let mut failures = Vec::new();
+        for (step, outcome) in steps.iter().zip(outcomes) {
+            match outcome {
+                Ok(verb) => {
+                    progress.line(format_args!("{} {verb}", step.reference()));
+                    applied += 1;
+                }
+                Err(error) => failures.push(CliError::about(step.reference(), error)),
+            }
+        }
+        let total = manifests.len();
+        CliError::check(failures).map_err(|cause| CliError::PartlyApplied { applied, total, cause: cause.into() })?;
+    }
+    Ok(progress.finish()?)
+}
+
+/// Reads each object and tries its write as a dry run. `coming` are the namespaces that this input will create.
+async fn check(api: &Api, steps: &mut [Step<'_>], coming: &[&str]) -> Result<(), CliError> {
+    let mut problems = Vec::new();
+    for steps in steps.chunks_mut(AT_ONCE) {
+        let outcomes = join_all(steps.iter_mut().map(|step| step.rehearse(api))).await;
+        for (step, outcome) in steps.iter().zip(outcomes) {
+            match outcome {
+                Ok(()) => {}
+                Err(error) if error.is_transient() || error.reason() == Some(Reason::Unauthorized) => {
+                    return Err(error.into());
+                }
+                Err(error) if error.reason() == Some(Reason::NotFound) && coming.contains(&&*step.key.namespace) => {}
+                Err(error) => problems.extend(step.problems(&error)),
+            }
+        }
+    }
+    Ok(Problems::check(problems)?)
+}
+
+impl<'a> Step<'a> {
+    /// Each round means that someone else created or deleted the object in the meantime.
+    const ROUNDS: usize = 5;
+
+    fn new(manifest: &'a Manifest) -> Self {
+        let (kind, key) = (manifest.object.kind(), manifest.object.metadata().key());
+        Self { manifest, kind, key, wish: Wish::new(manifest), live: None }
+    }
+
+    fn reference(&self) -> String {
+        kinds::reference(self.kind, &self.key.name)
+    }
+
+    async fn rehearse(&mut self, api: &Api) -> Result<(), ClientError> {
+        self.live = api.find(self.kind, &self.key).await?;
+        self.write(api, true).await.map(drop)
+    }
+
+    /// Safe to repeat: a second create is refused, and a second merge patch changes nothing.
+    async fn write(&mut self, api: &Api, is_dry_run: bool) -> Result<&'static str, ClientError> {
+        let finish = |request: Request| request.query("dryRun", if is_dry_run { "All" } else { "" });
+        let (mut may_have_created, mut round) = (false, 1);
+        loop {
+            let outcome = match &self.live {
+                None => {
+                    let collection = self.kind.path(&ObjectKey::new(&self.key.namespace, ""));
+                    let Attempts { outcome, in_doubt } =
+                        api.attempt::<Value>(|| finish(Request::post(&collection).json(self.wish.object()))).await;
+                    may_have_created |= in_doubt;
+                    outcome.map(|_| "created")
+                }
+                Some(live) => match self.wish.patch(live) {
+                    None => Ok("unchanged"),
+                    Some(patch) => {
+                        let request =
+                            || finish(Request::new(Method::PATCH, self.kind.path(&self.key)).merge_patch(&patch));
+                        let after = api.json::<Value>(request).await;
+                        after.map(|after| if patch::differs(live, &after) { "configured" } else { "unchanged" })
+                    }
+                },
+            };
+            let raced = if self.live.is_none() { Reason::AlreadyExists } else { Reason::NotFound };
+            match outcome {
+                Err(error)
+                    if round < Self::ROUNDS && [Some(raced), Some(Reason::Conflict)].contains(&error.reason()) =>
+                {
+                    self.live = api.find(self.kind, &self.key).await?;
+                }
+                Ok(_) if may_have_created => return Ok("created"),
+                outcome => return outcome,
+            }
+            round += 1;
+        }
+    }
+
+    /// The server's objections, at their lines in the file.
+    fn problems(&self, error: &ClientError) -> Vec<Problem> {
+        let causes = match error {
+            ClientError::Refused(status) => status.details.as_ref().map_or(&[][..], |details| &details.causes),
+            _ => &[],
+        };
+        if error.reason() == Some(Reason::NotFound) && !self.key.namespace.is_empty() {
+            let message = format!("{error}; create it by applying a Namespace of that name");
+            vec![self.manifest.problem("metadata.namespace", message)]
+        } else if causes.is_empty() {
+            vec![self.manifest.problem("", format!("{}: {error}", self.reference()))]
+        } else {
+            causes.iter().map(|cause| self.manifest.problem(&cause.field, &cause.message)).collect()
+        }
+    }
+}

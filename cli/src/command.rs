@@ -1,0 +1,141 @@
+//! The command line as a whole.
+
+use std::io::{BufWriter, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::session::Globals;
+use crate::{CliError, Out, apply, delete, describe, get, init, logs, text, wait};
+
+/// Runs and inspects work on an orch cluster.
+#[derive(Parser)]
+#[command(name = "orchctl", version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  orchctl init > job.yaml
+  orchctl apply -f job.yaml
+  orchctl get jobs
+  orchctl logs example -f";
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Init),
+    Apply(apply::Apply),
+    Get(get::Get),
+    Describe(describe::Describe),
+    Delete(delete::Delete),
+    Wait(wait::Wait),
+    Logs(logs::Logs),
+}
+
+/// The whole of `orchctl`.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse_from(with_subcommand_first(std::env::args_os().collect()));
+    let mut out = BufWriter::new(std::io::stdout());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(CliError::Runtime);
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(run(arguments, &mut out));
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    let flushed = out.flush().map_err(CliError::from);
+    match outcome.and(flushed) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all it wants, as `head` does.
+        Err(CliError::Output(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            error.to_string().lines().for_each(|line| text::note(format_args!("error: {line}")));
+            error.advice().into_iter().for_each(text::note);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Arguments { globals, command }: Arguments, out: Out<'_>) -> Result<(), CliError> {
+    match command {
+        Command::Init(command) => command.run(&globals, out),
+        Command::Apply(command) => command.run(&globals, out).await,
+        Command::Get(command) => command.run(&globals, out).await,
+        Command::Describe(command) => command.run(&globals, out).await,
+        Command::Delete(command) => command.run(&globals, out).await,
+        Command::Wait(command) => command.run(&globals, out).await,
+        Command::Logs(command) => command.run(&globals, out).await,
+    }
+}
+
+/// Lets a subcommand's own flags stand before it, as in `orchctl -o wide get jobs`.
+fn with_subcommand_first(mut words: Vec<std::ffi::OsString>) -> Vec<std::ffi::OsString> {
+    let root = <Arguments as clap::CommandFactory>::command();
+    let flags = || root.get_arguments().chain(root.get_subcommands().flat_map(clap::Command::get_arguments));
+    let takes_value = |word: &str| {
+        flags().filter(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set()).any(|flag| {
+            flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
+                || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+        })
+    };
+    let mut position = 1;
+    while let Some(word) = words.get(position).and_then(|word| word.to_str()) {
+        if root.find_subcommand(word).is_some() {
+            words[1..=position].rotate_right(1);
+            break;
+        } else if word.starts_with('-') && !matches!(word, "-V" | "--version") {
+            // `-f` takes a file everywhere but in `logs`.
+            let follows = word == "-f" && words.get(position + 1).is_some_and(|next| next == "logs");
+            position += 1 + usize::from(takes_value(word) && !follows);
+        } else {
+            break;
+        }
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn parses(line: &str) -> bool {
+        Arguments::try_parse_from(with_subcommand_first(line.split_whitespace().map(Into::into).collect())).is_ok()
+    }
+
+    #[test]
+    fn every_help_has_examples_that_parse() {
+        let root = Arguments::command();
+        root.clone().debug_assert();
+        for command in root.get_subcommands().chain([&root]) {
+            let help = command.get_after_help().unwrap().to_string();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  orchctl ")).collect();
+            assert!(!examples.is_empty(), "{}", command.get_name());
+            for example in examples {
+                assert!(parses(example.split(['>', '#']).next().unwrap()), "{example}");
+            }
+        }
+    }
+
+    #[test]
+    fn flags_stand_anywhere_and_useless_ones_are_refused() {
+        for (line, accepted) in [
+            ("orchctl -n get get jobs", true),
+            ("orchctl -o wide -A get jobs", true),
+            ("orchctl -f job.yaml apply --kubeconfig file", true),
+            ("orchctl -f logs hello", true),
+            ("orchctl logs hello --tail -1", true),
+            ("orchctl -o wide apply -f job.yaml", false),
+            ("orchctl logs hello -f --previous", false),
+            ("orchctl delete -f job.yaml -l a=b", false),
+            ("orchctl delete -f job.yaml job hello", false),
+            ("orchctl wait job/hello", false),
+        ] {
+            assert_eq!(parses(line), accepted, "{line}");
+        }
+    }
+}

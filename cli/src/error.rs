@@ -1,0 +1,86 @@
+//! Why a command failed, and what to do next.
+
+use std::io;
+use std::path::PathBuf;
+
+use orch_api::Reason;
+use orch_client::{ClientError, KubeconfigError};
+
+/// May take several lines, one for each thing that is wrong.
+#[derive(Debug, thiserror::Error)]
+pub enum CliError {
+    /// The arguments make no sense together.
+    #[error("{0}")]
+    Usage(String),
+    #[error("no cluster is configured{}", .0.as_ref().map(|path| format!(": {} does not exist", path.display())).unwrap_or_default())]
+    NoKubeconfig(Option<PathBuf>),
+    #[error(transparent)]
+    Kubeconfig(#[from] KubeconfigError),
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("no objects in {0}")]
+    NoObjects(String),
+    /// The input is bad, so nothing was changed.
+    #[error(transparent)]
+    Manifests(#[from] orch_manifest::Problems),
+    #[error(transparent)]
+    Api(#[from] ClientError),
+    #[error("{what} not found; list what there is with `{list_command}`")]
+    NotFound { what: String, list_command: String },
+    /// A failure that concerns one object of several.
+    #[error("{object}: {cause}")]
+    About { object: String, cause: Box<CliError> },
+    #[error("{cause}\nstopped after {applied} of {total} objects; it is safe to apply the same files again")]
+    PartlyApplied { applied: usize, total: usize, cause: Box<CliError> },
+    /// What was waited for did not happen.
+    #[error("{0}")]
+    Unmet(String),
+    #[error("{0}")]
+    NoLogs(String),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    #[error("cannot start: {0}")]
+    Runtime(io::Error),
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
+    Several(Vec<CliError>),
+}
+
+impl CliError {
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::Usage(message.into())
+    }
+
+    pub(crate) fn about(object: impl ToString, cause: impl Into<CliError>) -> Self {
+        Self::About { object: object.to_string(), cause: Box::new(cause.into()) }
+    }
+
+    /// An error, unless there are none.
+    pub(crate) fn check(mut errors: Vec<CliError>) -> Result<(), CliError> {
+        if errors.len() > 1 { Err(Self::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }
+    }
+
+    pub(crate) fn advice(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::NoKubeconfig(_) | Self::Kubeconfig(_) => {
+                "Start a cluster with `orch dev`, or give a server's admin.kubeconfig in --kubeconfig or $ORCH_KUBECONFIG."
+            }
+            Self::Manifests(_) => "Nothing was changed.",
+            Self::NoObjects(_) => "Manifests in a folder end in .yaml, .yml or .json. `orchctl init` prints one.",
+            Self::Api(ClientError::Unreachable(_)) => {
+                "Check that the server is running, and that --kubeconfig or $ORCH_KUBECONFIG names the right cluster."
+            }
+            Self::Api(error) => match error.reason() {
+                Some(Reason::Unauthorized) => {
+                    "The kubeconfig may be for another cluster. Get a fresh one from a server."
+                }
+                Some(Reason::Forbidden) => "Use a kubeconfig whose role allows this.",
+                Some(Reason::NodeUnreachable) => "Check the node with `orchctl get nodes -o wide`.",
+                _ if error.is_transient() => "Try again; if this lasts, read the server's log.",
+                _ => return None,
+            },
+            Self::About { cause, .. } | Self::PartlyApplied { cause, .. } => return cause.advice(),
+            Self::Several(errors) => return errors.iter().find_map(Self::advice),
+            _ => return None,
+        })
+    }
+}

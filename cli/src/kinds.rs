@@ -1,0 +1,77 @@
+//! The names by which users call kinds.
+
+use orch_api::Kind;
+
+use crate::CliError;
+
+/// What `all` stands for: the work, without the cluster's own records.
+const ALL: [Kind; 2] = [Kind::Job, Kind::Allocation];
+
+/// One kind, by plural, singular or short name, in any case, with or without its group.
+pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
+    let lower = typed.to_lowercase();
+    let (word, suffix) = lower.split_once('.').unwrap_or((&lower, ""));
+    let is_named = |kind: &Kind| {
+        let (info, suffix) = (kind.info(), suffix.strip_prefix("v1.").unwrap_or(suffix));
+        (info.name.eq_ignore_ascii_case(word) || info.plural == word || info.short_names.contains(&word))
+            && (suffix.is_empty() || group(*kind) == Some(suffix))
+    };
+    Kind::ALL.iter().copied().find(is_named).ok_or_else(|| {
+        let plurals: Vec<_> = Kind::ALL.iter().map(|kind| kind.info().plural).collect();
+        let meant = match word {
+            "pod" | "pods" | "po" => Some("allocations"),
+            "deployment" | "deployments" | "deploy" => Some("jobs"),
+            _ => orch_manifest::closest(word, plurals.iter().copied())
+                .or_else(|| orch_manifest::closest(&format!("{word}s"), plurals.iter().copied())),
+        };
+        CliError::Usage(match meant {
+            Some(meant) => format!("unknown kind {typed:?}; did you mean {meant:?}?"),
+            None => format!("unknown kind {typed:?}; give a kind before any name, one of {}", plurals.join(", ")),
+        })
+    })
+}
+
+/// Such as `jobs,nodes` or `all`.
+pub(crate) fn parse_list(typed: &str) -> Result<Vec<Kind>, CliError> {
+    let mut kinds = Vec::new();
+    for word in typed.split(',') {
+        for kind in if word.eq_ignore_ascii_case("all") { ALL.to_vec() } else { vec![parse(word)?] } {
+            if !kinds.contains(&kind) {
+                kinds.push(kind);
+            }
+        }
+    }
+    Ok(kinds)
+}
+
+fn group(kind: Kind) -> Option<&'static str> {
+    kind.info().api_version.split_once('/').map(|(group, _)| group)
+}
+
+/// Such as `job.orch.dev` or `namespace`.
+pub(crate) fn qualified(kind: Kind) -> String {
+    let singular = kind.info().name.to_lowercase();
+    group(kind).map_or(singular.clone(), |group| format!("{singular}.{group}"))
+}
+
+/// Such as `job.orch.dev/hello`, which every command takes back.
+pub(crate) fn reference(kind: Kind, name: &str) -> String {
+    format!("{}/{name}", qualified(kind))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kinds_go_by_many_names() {
+        for typed in ["job", "Jobs", "JOB", "job.orch.dev", "jobs.v1.orch.dev"] {
+            assert_eq!(parse(typed).unwrap(), Kind::Job, "{typed}");
+        }
+        assert_eq!(parse_list("no,all,alloc").unwrap(), [Kind::Node, Kind::Job, Kind::Allocation]);
+        assert!(Kind::ALL.iter().all(|kind| parse(&qualified(*kind)).unwrap() == *kind));
+        for (typed, said) in [("jbo", "\"jobs\"?"), ("pods", "\"allocations\"?"), ("hello", "one of"), ("", "one of")] {
+            assert!(parse(typed).unwrap_err().to_string().contains(said), "{typed}");
+        }
+    }
+}

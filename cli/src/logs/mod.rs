@@ -1,0 +1,164 @@
+//! `orchctl logs`.
+
+mod follow;
+mod lines;
+mod source;
+
+use orch_api::{Allocation, Job, JobVersion, Kind, Namespace, ObjectKey, Span};
+
+use self::source::Source;
+use crate::api::{Api, typed};
+use crate::selection::Selection;
+use crate::session::{Globals, Session};
+use crate::{CliError, Out, kinds};
+
+/// Print the output of a job's or an allocation's tasks
+///
+/// For a job, this reads the latest allocation of each instance. With several allocations or tasks, each line starts
+/// with [ALLOCATION/TASK].
+#[derive(clap::Args, Clone)]
+#[command(after_help = "Examples:
+  orchctl logs hello
+  orchctl logs hello -f --tail 10
+  orchctl logs job/shop --task web --since 5m --timestamps
+  orchctl logs hello --previous")]
+pub(crate) struct Logs {
+    /// A name, job/NAME or allocation/NAME
+    #[arg(value_name = "JOB|ALLOCATION")]
+    target: String,
+    /// Go on printing new output, also from a job's new allocations
+    #[arg(short, long)]
+    follow: bool,
+    /// Only this task
+    #[arg(long, short = 'c', alias = "container")]
+    task: Option<String>,
+    /// Only the last lines of each task; -1 means all
+    #[arg(long, value_name = "LINES", allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(-1..))]
+    tail: Option<i64>,
+    /// Only what is newer than this, such as 90s or 2h
+    #[arg(long, value_name = "DURATION")]
+    since: Option<Span>,
+    /// Start each line with its time
+    #[arg(long)]
+    timestamps: bool,
+    /// The output from before the task's last restart
+    #[arg(short, long, conflicts_with = "follow")]
+    previous: bool,
+}
+
+/// What the user named.
+struct Subject {
+    job: Option<ObjectKey>,
+    allocations: Selection,
+    /// The name of a task for each log that there will be, as far as the spec is known.
+    expected: Vec<(String, u32)>,
+}
+
+impl Logs {
+    pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
+        let session = globals.connect()?;
+        let subject = self.subject(&session).await?;
+        let mut names: Vec<_> = subject.expected.iter().map(|(name, _)| name.as_str()).collect();
+        if let Some(task) = self.task.as_deref().filter(|task| !names.is_empty() && !names.contains(task)) {
+            names.sort_unstable();
+            names.dedup();
+            return Err(CliError::Usage(format!("{} has no task {task:?}; it has {}", self.target, names.join(", "))));
+        }
+        let chosen = subject.expected.iter().filter(|(name, _)| self.wants(name));
+        let has_several = chosen.map(|(_, count)| u64::from(*count)).sum::<u64>() > 1;
+        if self.follow {
+            follow::all(&session.api, &self, &subject, has_several, out).await
+        } else {
+            self.once(&session.api, &subject, has_several, out).await
+        }
+    }
+
+    fn wants(&self, task: &str) -> bool {
+        self.task.as_deref().is_none_or(|wanted| wanted == task)
+    }
+
+    /// A bare name is a job's if there is such a job.
+    async fn subject(&self, session: &Session) -> Result<Subject, CliError> {
+        let (kind, name) = match self.target.split_once('/') {
+            Some((kind, name)) => (Some(kinds::parse(kind)?), name),
+            None => (None, self.target.as_str()),
+        };
+        if name.is_empty() || !matches!(kind, None | Some(Kind::Job | Kind::Allocation)) {
+            return Err(CliError::usage("only a job or an allocation has logs; give the name of one"));
+        }
+        let (api, key) = (&session.api, ObjectKey::new(&session.namespace, name));
+        if kind != Some(Kind::Allocation)
+            && let Some(job) = api.find(Kind::Job, &key).await?
+        {
+            let groups = typed::<Job>(&job)?.spec.groups;
+            let tasks =
+                groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
+            let all = Selection::new(Kind::Allocation, ObjectKey::new(&key.namespace, ""));
+            let allocations = Selection { fields: format!("spec.job={name}"), ..all };
+            return Ok(Subject { job: Some(key), allocations, expected: tasks.collect() });
+        }
+        if kind != Some(Kind::Job)
+            && let Some(allocation) = api.find(Kind::Allocation, &key).await?
+        {
+            let allocation: Allocation = typed(&allocation)?;
+            let mut names: Vec<_> = allocation.status.tasks.iter().map(|task| task.name.to_string()).collect();
+            if names.is_empty()
+                && let Some(version) = api.find(Kind::JobVersion, &allocation.version_key()).await?
+                && let Some(group) = typed::<JobVersion>(&version)?.spec.template.group(&allocation.spec.group)
+            {
+                names.extend(group.tasks.iter().map(|task| task.name.to_string()));
+            }
+            let expected = names.into_iter().map(|name| (name, 1)).collect();
+            return Ok(Subject { job: None, allocations: Selection::new(Kind::Allocation, key), expected });
+        }
+        Err(match kind {
+            Some(kind) => Selection::new(kind, key).not_found(),
+            None => {
+                let place = if key.namespace == Namespace::DEFAULT {
+                    String::new()
+                } else {
+                    format!(" in namespace {:?}", key.namespace)
+                };
+                CliError::NotFound {
+                    what: format!("job or allocation {name:?}{place}"),
+                    list_command: "orchctl get all -A".into(),
+                }
+            }
+        })
+    }
+
+    async fn once(&self, api: &Api, subject: &Subject, has_several: bool, out: Out<'_>) -> Result<(), CliError> {
+        let allocations = subject.allocations.objects(api).await?;
+        let allocations: Vec<Allocation> = allocations.iter().map(typed).collect::<Result<_, _>>()?;
+        let sources = source::current(&allocations, self);
+        if sources.is_empty() {
+            let (kind, key) = subject.job.as_ref().map_or(("allocation", &subject.allocations.key), |job| ("job", job));
+            let what = if self.previous { "restarted" } else { "started" };
+            let advice = format!("see `orchctl describe {kind} {}`", key.name);
+            return Err(CliError::NoLogs(format!("no task of {kind} {:?} has {what} yet; {advice}", key.name)));
+        }
+        let mut failures = Vec::new();
+        for source in &sources {
+            match source.copy(api, self, has_several || sources.len() > 1, out).await {
+                Err(error @ CliError::Output(_)) => return Err(error),
+                outcome => failures.extend(outcome.err().map(|error| CliError::about(source, error))),
+            }
+        }
+        CliError::check(failures)
+    }
+}
+
+impl Source {
+    async fn copy(&self, api: &Api, options: &Logs, is_labelled: bool, out: Out<'_>) -> Result<(), CliError> {
+        let mut response = api.client.send(self.request(options).query("timestamps", options.timestamps)).await?;
+        let mut lines = lines::Splitter::default();
+        while let Some(chunk) = source::next_chunk(&mut response).await? {
+            if is_labelled {
+                lines.push(&chunk).iter().try_for_each(|line| self.write_labelled(out, line))?;
+            } else {
+                out.write_all(&chunk)?;
+            }
+        }
+        Ok(lines.finish().iter().try_for_each(|line| self.write_labelled(out, line))?)
+    }
+}

@@ -1,0 +1,56 @@
+//! Which cluster and namespace a command is about.
+
+use std::path::PathBuf;
+
+use orch_api::Namespace;
+use orch_client::{Client, Kubeconfig};
+
+use crate::CliError;
+use crate::api::Api;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct Globals {
+    /// The cluster's address and credentials [default: $ORCH_KUBECONFIG, then ~/.config/orch/kubeconfig]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The namespace [default: the kubeconfig's, then "default"]
+    #[arg(short, long, global = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) namespace: Option<String>,
+}
+
+pub(crate) struct Session {
+    pub(crate) api: Api,
+    pub(crate) namespace: String,
+    /// The namespace came from `-n`, so anything that disagrees with it is a mistake.
+    pub(crate) namespace_is_explicit: bool,
+}
+
+impl Globals {
+    pub(crate) fn connect(&self) -> Result<Session, CliError> {
+        let path = match self.kubeconfig.clone().or_else(|| path_variable("ORCH_KUBECONFIG")) {
+            Some(path) => path,
+            None => match default_kubeconfig_path() {
+                Some(path) if path.try_exists().unwrap_or(true) => path,
+                absent => return Err(CliError::NoKubeconfig(absent)),
+            },
+        };
+        let kubeconfig = Kubeconfig::load(&path)?;
+        let of_context = kubeconfig.namespace().filter(|namespace| !namespace.is_empty());
+        Ok(Session {
+            api: Api::new(Client::new(kubeconfig.config()?, kubeconfig.token()?)?),
+            namespace: self.namespace.as_deref().or(of_context).unwrap_or(Namespace::DEFAULT).into(),
+            namespace_is_explicit: self.namespace.is_some(),
+        })
+    }
+}
+
+/// The user's own kubeconfig: `orch/kubeconfig` under `$XDG_CONFIG_HOME` or `~/.config`.
+pub fn default_kubeconfig_path() -> Option<PathBuf> {
+    let chosen = path_variable("XDG_CONFIG_HOME").filter(|folder| folder.is_absolute());
+    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("orch/kubeconfig"))
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}

@@ -1,0 +1,24 @@
+//! Reads manifests as people write them, and writes YAML that reads back the same. No I/O.
+//!
+//! Bytes become text (`encoding`), text a tree that knows its lines (`parse`), the tree JSON as the kind's schema
+//! directs (`convert`), and JSON a validated object (`manifest`).
+
+mod convert;
+mod encoding;
+mod hints;
+pub mod limits;
+mod manifest;
+mod parse;
+mod problem;
+mod schema;
+mod suggest;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod unknown;
+mod write;
+
+pub use manifest::{Manifest, check_distinct, read};
+pub use problem::{Problem, Problems};
+pub use suggest::closest;
+pub use write::to_yaml;
