@@ -132,7 +132,7 @@ mod tests {
             ("orchctl -o wide apply -f job.yaml", false),
             ("orchctl logs hello -f --previous", false),
             ("orchctl delete -f job.yaml -l a=b", false),
-            ("orchctl delete -f job.yaml job hello", false),
+            ("orchctl delete job hello -f job.yaml", false),
             ("orchctl wait job/hello", false),
         ] {
             assert_eq!(parses(line), accepted, "{line}");

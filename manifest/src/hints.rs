@@ -41,10 +41,10 @@ pub(crate) fn in_plain_text(text: &str) -> Option<String> {
     }
 }
 
-/// The likely cause of a syntax error. The parser may notice it one line late.
+/// The likely cause of a syntax error. The parser may place it one line early or late.
 pub(crate) fn near_syntax_error(text: &str, line: usize) -> Option<Problem> {
     let is_json = text.trim_start().starts_with(['{', '[']);
-    [line, line.saturating_sub(1)].into_iter().find_map(|number| {
+    [line, line.saturating_sub(1), line + 1].into_iter().find_map(|number| {
         let content = text.lines().nth(number.checked_sub(1)?)?;
         let indentation = &content[..content.len() - content.trim_start_matches([' ', '\t', '-']).len()];
         let code = content.split('#').next().unwrap_or_default();

@@ -96,6 +96,8 @@ impl Builder {
                 Err(Problem::at(line, format!("has more than the limit of {} documents; split it", limits::DOCUMENTS)))
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
+                // The parser spells a value that was left out as `~`.
+                let value = if matches!(style, ScalarStyle::Plain { implicit: true, .. }) { "".into() } else { value };
                 let plain = matches!(style, ScalarStyle::Plain { .. })
                     && tag.is_none_or(|tag| tag.core_suffix() != Some("str"));
                 if plain && let Some(cause) = hints::in_plain_text(&value) {
