@@ -1,5 +1,6 @@
 //! Answers the API's calls, which arrive on a stream that the agent opened.
 
+use std::future::ready;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -111,7 +112,10 @@ async fn send_logs(
     // The connection owns the body, and would go on reading a quiet log after the answer has come.
     let answered = CancellationToken::new();
     let _stop_reading = answered.clone().drop_guard();
-    let body = log.map(|chunk| chunk.map_err(io::Error::other)).take_until(answered.cancelled_owned());
+    let body = log.map(|chunk| chunk.map_err(io::Error::other)).take_until(answered.clone().cancelled_owned());
+    // A log that an agent's shutdown cuts short must not look complete.
+    let cut_short = stream::iter([io::ErrorKind::Interrupted]).filter(move |_| ready(answered.is_cancelled()));
+    let body = body.chain(cut_short.map(|kind| Err(kind.into())));
     client.send(reply(&session, id).stream(body).timeout(LONGEST_ANSWER)).await.map(drop)
 }
 
