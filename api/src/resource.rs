@@ -245,6 +245,12 @@ macro_rules! kinds {
                     Self::$type(Box::new(object))
                 }
             }
+            impl<'a> TryFrom<&'a Object> for &'a $type {
+                type Error = &'a Object;
+                fn try_from(object: &'a Object) -> Result<Self, &'a Object> {
+                    if let Object::$type(this) = object { Ok(this) } else { Err(object) }
+                }
+            }
             impl TryFrom<Object> for $type {
                 type Error = Object;
                 fn try_from(object: Object) -> Result<Self, Object> {

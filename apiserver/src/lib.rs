@@ -1,0 +1,17 @@
+//! The API server: the only part of orch that touches the store.
+
+mod cache;
+mod calls;
+mod listener;
+mod metrics;
+mod options;
+mod presence;
+mod readiness;
+mod routes;
+mod server;
+mod start;
+mod trust;
+mod writer;
+
+pub use options::Options;
+pub use start::{Running, StartError, start};

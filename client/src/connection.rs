@@ -30,6 +30,12 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long one server has to answer before the next is dialled as well.
 const HEAD_START: Duration = Duration::from_millis(200);
 
+/// The ciphers that orch uses, at both ends of a connection.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler to build")]
+pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 #[derive(Clone)]
 pub(crate) struct Connection {
     pub(crate) server: ServerUrl,
@@ -53,7 +59,8 @@ impl Connector {
         let unusable = |error| ClientError::Configuration(format!("the cluster's CA certificate is unusable: {error}"));
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from(config.authority_der.clone())).map_err(unusable)?;
-        let mut tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let builder = rustls::ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();
+        let mut tls = builder.map_err(unusable)?.with_root_certificates(roots).with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".to_vec()];
         if config.servers.is_empty() {
             return Err(ClientError::Configuration("no API server is configured".into()));

@@ -12,6 +12,7 @@ mod servers;
 
 pub use backoff::Backoff;
 pub use client::{Client, Config, List};
+pub use connection::cryptography;
 pub use error::ClientError;
 pub use feed::{Change, Feed, Update};
 pub use files::write_private;

@@ -37,10 +37,39 @@ pub struct MemberSpec {
     pub renewals: u64,
 }
 
+/// One run of a control-plane process.
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub host: String,
+    pub pid: u32,
+    /// The version that it advertises.
+    pub version: String,
+    /// Fresh for each run, so that a restarted process is never taken for the leader that it was.
+    pub run: Uid,
+}
+
 impl Member {
     pub const API_SERVER: &str = "apiserver";
     /// Every member renews its record well within this.
     pub const SILENT_AFTER: Duration = Duration::from_secs(15);
+
+    /// The record of `component` in one run of a process, named `COMPONENT.HOST-RUN`.
+    pub fn new(component: &str, process: &Process) -> Self {
+        let Process { host, pid, version, run } = process;
+        let label = host.chars().take_while(|c| *c != '.').filter(|c| c.is_ascii_alphanumeric() || *c == '-');
+        let label = label.take(40).collect::<String>().to_lowercase();
+        Self {
+            metadata: ObjectMeta::named(ObjectKey::global(&format!("{component}.{label}-{}", run.short()))),
+            spec: MemberSpec {
+                component: component.into(),
+                version: version.clone(),
+                host: host.clone(),
+                pid: *pid,
+                ..MemberSpec::default()
+            },
+            ..Self::default()
+        }
+    }
 
     pub fn is_api_server(&self) -> bool {
         self.spec.component == Self::API_SERVER

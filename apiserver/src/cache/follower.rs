@@ -1,0 +1,54 @@
+//! Keeps the cache in step with the store.
+
+use std::time::Duration;
+
+use orch_api::ResourceVersion;
+use orch_client::Backoff;
+use orch_rules::{State, StoredChange};
+use orch_store::{Store, StoreError, Version};
+
+use super::Cache;
+
+pub(crate) async fn load(cache: &Cache, store: &Store) -> Result<(), StoreError> {
+    let mut scan = store.scan("").await?;
+    let mut state = State::default();
+    state.version = ResourceVersion(scan.version().0);
+    while let Some(page) = scan.next_page().await? {
+        for record in page {
+            // Acting on part of the state could stop work that is wanted, so this server does not start.
+            let change = StoredChange::decode(&record.key, Some(&record.value), ResourceVersion(record.version.0));
+            state.apply(change.map_err(|error| StoreError::Corrupt(error.to_string()))?);
+        }
+    }
+    cache.replace(state);
+    Ok(())
+}
+
+/// While this cannot keep up, the cache lags and the server turns unready.
+pub(crate) async fn follow(cache: &Cache, store: &Store) {
+    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
+    loop {
+        let Err(error) = apply_changes(cache, store).await;
+        tracing::warn!(%error, "lost track of the store; reading it again");
+        while let Err(error) = load(cache, store).await {
+            tracing::error!(%error, "cannot read the store");
+            backoff.wait().await;
+        }
+        backoff.reset();
+    }
+}
+
+async fn apply_changes(cache: &Cache, store: &Store) -> Result<std::convert::Infallible, StoreError> {
+    let mut watch = store.watch(Version(cache.read().version.0));
+    loop {
+        let commits = watch.next().await?;
+        let decode = |change: &orch_store::Change| {
+            StoredChange::decode(&change.key, change.value.as_deref(), ResourceVersion(change.version.0))
+        };
+        let changes: Result<_, _> = commits.changes.iter().map(decode).collect();
+        cache.apply(
+            changes.map_err(|error| StoreError::Corrupt(error.to_string()))?,
+            ResourceVersion(commits.through.0),
+        );
+    }
+}

@@ -1,0 +1,105 @@
+//! What a server writes by itself: that it is alive, and which nodes it hears.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use orch_api::wire::Write;
+use orch_api::{Member, MemberSpec, Reason, Span, Status, Time};
+use orch_store::Version;
+use tokio::time::{sleep, timeout};
+
+use crate::server::Server;
+use crate::writer::Writer;
+
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+const SUMMARY_INTERVAL: Duration = Duration::from_millis(125);
+/// The store keeps between one and two of these of history, which only other API servers follow.
+const COMPACTION_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) async fn create_built_ins(server: &Server) -> Result<(), Status> {
+    let writes: Vec<_> =
+        orch_rules::missing_built_ins(&server.cache.read()).into_iter().map(|write| vec![write]).collect();
+    let mut failures = Writer::internal(server).all(&writes).await.into_iter().filter_map(Result::err);
+    failures.find(|status| status.reason != Reason::AlreadyExists).map_or(Ok(()), Err)
+}
+
+pub(crate) async fn renew(server: &Server, member: &Member) -> Result<(), Status> {
+    let write = {
+        let state = server.cache.read();
+        let stored = state.object::<Member>(&member.metadata.key());
+        let spec = MemberSpec {
+            url: server.url.to_string(),
+            heartbeat_ttl: Some(Span(server.hearing.lock().ttl(&state))),
+            renewed_at: Some(Time::now()),
+            renewals: stored.as_ref().map_or(0, |stored| stored.spec.renewals.wrapping_add(1)),
+            ..member.spec.clone()
+        };
+        let urls: BTreeSet<_> = server.other_servers(&state).chain([spec.url.clone()]).collect();
+        *server.peers.lock() = Vec::from_iter(urls).join(",").try_into().ok();
+        match stored {
+            Some(stored) => Write::update(&Member { spec, ..stored }),
+            None => Write::create(&Member { spec, ..member.clone() }),
+        }
+    };
+    Writer::internal(server).one(write).await.map(drop)
+}
+
+impl Server {
+    pub(crate) fn other_servers(&self, state: &orch_rules::State) -> impl Iterator<Item = String> + use<> {
+        let own = self.url.to_string();
+        let members = state.objects::<Member>().into_iter().filter(Member::is_api_server);
+        members.map(|member| member.spec.url).filter(move |url| *url != own)
+    }
+}
+
+/// A server that cannot store its summaries stops renewing too, or `heartbeat-expiry` would trust old ones.
+pub(crate) async fn announce(server: &Server, member: &Member) {
+    let mut renewed = server.started.elapsed();
+    let mut failing = false;
+    loop {
+        let now = server.started.elapsed();
+        let mut outcome = server.readiness.check();
+        if outcome.is_ok() {
+            outcome = summarize(server, now).await;
+        }
+        if outcome.is_ok() && now >= renewed + RENEWAL_INTERVAL {
+            outcome = renew(server, member).await;
+            renewed = now;
+        }
+        if let Err(status) = &outcome
+            && !failing
+            && status.reason != Reason::ServiceUnavailable
+        {
+            tracing::warn!(%status, "cannot store which nodes this server hears");
+        }
+        failing = outcome.is_err();
+        // A new node is announced at once, but a crowd of them in a few writes.
+        sleep(SUMMARY_INTERVAL / 8).await;
+        drop(timeout(SUMMARY_INTERVAL, server.summary_due.notified()).await);
+    }
+}
+
+async fn summarize(server: &Server, now: Duration) -> Result<(), Status> {
+    let writes = {
+        let state = server.cache.read();
+        server.hearing.lock().summarize(&state, now)
+    };
+    if writes.is_empty() {
+        return Ok(());
+    }
+    let transactions: Vec<_> = writes.into_iter().map(|write| vec![write]).collect();
+    Writer::internal(server).all(&transactions).await.into_iter().try_for_each(|result| result.map(drop))?;
+    // Rewriting thousands of names for each arrival would fill the store's history.
+    sleep(SUMMARY_INTERVAL * u32::from(transactions.len() > 2)).await;
+    server.catch_up().await
+}
+
+pub(crate) async fn compact(server: &Server) {
+    loop {
+        let version = Version(server.cache.read().version.0);
+        sleep(COMPACTION_INTERVAL).await;
+        if let Err(error) = server.store.compact(version).await {
+            tracing::warn!(%error, "cannot compact the store");
+        }
+    }
+}

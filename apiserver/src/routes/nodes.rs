@@ -1,0 +1,109 @@
+//! What agents call besides plain objects: enrolment, heartbeats and calls.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use futures::{StreamExt, stream};
+use orch_api::wire::{Enrolment, NodeCredential};
+use orch_api::{Cluster, Identity, Kind, NodeName, ObjectKey, Reason, Status, Time, Uid, Verb};
+use orch_rules::{EnrolmentStep, enrolment_step};
+use tokio::sync::oneshot;
+
+use super::exchange::{Exchange, json, parse, streamed, to_json};
+use super::query::Query;
+use super::target::Target;
+use crate::trust::Tokens;
+use crate::writer::Writer;
+
+const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
+const SMALL_BODY_BYTES: usize = 16 << 10;
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
+
+pub(super) async fn enrol(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    exchange.authorize(target.access(Verb::Create)).await?;
+    let Enrolment { secret } = parse(&exchange.bytes(SMALL_BODY_BYTES).await?)?;
+    if secret.len() < 32 {
+        return Err(Status::new(Reason::BadRequest, "the secret must have at least 32 characters"));
+    }
+    let (server, name, hash) = (&exchange.server, &target.key.name, Tokens::hash_of(&secret));
+    // At most: delete the silent holder of the name, create the node, and find it.
+    for _ in 0..3 {
+        server.catch_up().await?;
+        let step = enrolment_step(&server.cache.read(), name, &hash, Time::now())?;
+        let node_uid = match step {
+            EnrolmentStep::Enrolled(uid) => uid,
+            EnrolmentStep::Write(write) => {
+                Writer::internal(server).one(write).await?;
+                continue;
+            }
+        };
+        let cluster =
+            server.cache.read().get(Kind::Cluster, &ObjectKey::global(Cluster::NAME)).map(|cluster| cluster.uid);
+        let cluster_id = cluster.ok_or_else(|| Status::not_found(Kind::Cluster, Cluster::NAME))?;
+        let expires_at = Time::now() + CREDENTIAL_LIFETIME;
+        let token =
+            server.tokens.issue(Identity::Node { name: NodeName(name.clone()), uid: node_uid }, Some(expires_at));
+        return Ok(json(&NodeCredential { token, expires_at, node_uid, cluster_id }));
+    }
+    Err(Status::about(Reason::Conflict, Kind::Node, name, "is being claimed by another agent"))
+}
+
+/// Touches only memory.
+pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    exchange.authorize(target.access(Verb::Create)).await?;
+    exchange.bytes(SMALL_BODY_BYTES).await?;
+    node_uid(&exchange, &target).await?;
+    let server = &exchange.server;
+    let state = server.cache.read();
+    let mut hearing = server.hearing.lock();
+    if hearing.hear(NodeName(target.key.name), server.started.elapsed()) {
+        server.summary_due.notify_one();
+    }
+    Ok(json(&hearing.reply(&state)))
+}
+
+async fn node_uid(exchange: &Exchange, target: &Target) -> Result<Uid, Status> {
+    let find = || exchange.server.cache.read().get(Kind::Node, &target.key).map(|node| node.uid);
+    if find().is_none() {
+        exchange.server.catch_up().await?;
+    }
+    find().ok_or_else(|| Status::not_found(Kind::Node, &target.key.name))
+}
+
+pub(super) async fn listen(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    exchange.authorize(target.access(Verb::Get)).await?;
+    let uid = node_uid(&exchange, &target).await?;
+    let calls = exchange.server.calls.listen(uid);
+    Ok(streamed(stream::unfold((calls, exchange, target), |(mut calls, exchange, target)| async move {
+        let mut line = match tokio::time::timeout(KEEP_ALIVE, calls.recv()).await {
+            Ok(call) => to_json(&call?),
+            Err(_) => Vec::new(),
+        };
+        exchange.authorize(target.access(Verb::Get)).await.ok()?;
+        line.push(b'\n');
+        Some((line, (calls, exchange, target)))
+    })))
+}
+
+/// Hands the request's body to the caller, and answers once the caller has read it or gone.
+pub(super) async fn answer(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    exchange.authorize(target.access(Verb::Create)).await?;
+    let id = exchange.query.text("id");
+    let id: Uid = serde_json::from_value(id.into()).map_err(|_| Query::bad("id", id))?;
+    let (reading, done) = oneshot::channel::<()>();
+    let answer = if exchange.query.flag("refused")? {
+        drop(reading);
+        Err(parse(&exchange.bytes(SMALL_BODY_BYTES).await?)?)
+    } else {
+        Ok(Body::from_stream(exchange.take_body().into_data_stream().inspect(move |_| {
+            let _dropped_with_the_stream = &reading;
+        })))
+    };
+    let node = node_uid(&exchange, &target).await?;
+    if !exchange.server.calls.answer(node, id, answer) {
+        return Err(Status::new(Reason::NotFound, "nobody waits for this call"));
+    }
+    let _ = done.await;
+    Ok(json(&serde_json::json!({})))
+}

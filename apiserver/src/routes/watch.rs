@@ -1,0 +1,170 @@
+//! Watches of one kind, and the feed, which is one watch over several.
+
+use std::io::Write;
+use std::time::Duration;
+
+use axum::response::Response;
+use futures::stream;
+use orch_api::{Identity, Kind, ObjectKey, ResourceVersion, Status, Verb};
+use orch_rules::{Access, Filter, authorize};
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use super::exchange::{Exchange, streamed};
+use super::query::Query;
+use super::table::Table;
+use super::target::Target;
+use crate::cache::{Bookmarks, EventType, Item, Start, Watcher};
+
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(20);
+const LONGEST_TIMEOUT_SECONDS: u64 = 365 * 86_400;
+
+enum Format {
+    Objects(Kind),
+    Rows(Table),
+    Feed,
+}
+
+struct Stream {
+    exchange: Exchange,
+    kinds: Vec<Kind>,
+    /// What the path names; empty for a feed.
+    key: ObjectKey,
+    format: Format,
+    /// The first bookmark ends the initial events, and the caller asked to be told.
+    announce_initial_end: bool,
+    ends_at: Instant,
+}
+
+pub(super) async fn watch(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    let query = &exchange.query;
+    let asked_initial =
+        (!query.text("sendInitialEvents").is_empty()).then(|| query.flag("sendInitialEvents")).transpose()?;
+    let start = match (asked_initial, resume_from(query)?) {
+        (Some(true), _) | (None, None) => Start::Everything,
+        (_, Some(version)) => Start::After(version),
+        (Some(false), None) => Start::Now,
+    };
+    let format = Table::wanted(&exchange, target.kind)?.map_or(Format::Objects(target.kind), Format::Rows);
+    let announce_initial_end = asked_initial == Some(true);
+    let bookmarks = if announce_initial_end || query.flag("allowWatchBookmarks")? {
+        Bookmarks::Sometimes
+    } else {
+        Bookmarks::Never
+    };
+    let (filters, ends_at) = (vec![exchange.filter(&target)?], deadline(query)?);
+    let stream = Stream { exchange, kinds: vec![target.kind], key: target.key, format, announce_initial_end, ends_at };
+    stream.open(filters, start, bookmarks).await
+}
+
+pub(super) async fn feed(exchange: Exchange) -> Result<Response, Status> {
+    let known = |plural| Kind::from_plural(plural).ok_or_else(|| Query::bad("resources", plural));
+    let mut kinds = exchange.query.text("resources").split(',').map(known).collect::<Result<Vec<_>, _>>()?;
+    kinds.sort();
+    kinds.dedup();
+    let filters = kinds.iter().map(|kind| Filter::all(*kind).visible_to(&exchange.caller)).collect();
+    let start = resume_from(&exchange.query)?.map_or(Start::Everything, Start::After);
+    let is_node = matches!(exchange.caller, Identity::Node { .. });
+    let bookmarks = if is_node { Bookmarks::AfterOwnCommits } else { Bookmarks::AfterAllCommits };
+    let ends_at = deadline(&exchange.query)?;
+    let stream = Stream {
+        exchange,
+        kinds,
+        key: ObjectKey::default(),
+        format: Format::Feed,
+        announce_initial_end: false,
+        ends_at,
+    };
+    stream.open(filters, start, bookmarks).await
+}
+
+fn resume_from(query: &Query) -> Result<Option<ResourceVersion>, Status> {
+    Ok(query.parsed::<ResourceVersion>("resourceVersion")?.filter(|version| !version.is_unset()))
+}
+
+fn deadline(query: &Query) -> Result<Instant, Status> {
+    let seconds =
+        query.parsed::<u64>("timeoutSeconds")?.filter(|seconds| (1..LONGEST_TIMEOUT_SECONDS).contains(seconds));
+    Ok(Instant::now() + Duration::from_secs(seconds.unwrap_or(LONGEST_TIMEOUT_SECONDS)))
+}
+
+impl Stream {
+    async fn open(self, filters: Vec<Filter>, start: Start, bookmarks: Bookmarks) -> Result<Response, Status> {
+        let server = &self.exchange.server;
+        server.catch_up().await?;
+        self.authorize()?;
+        let watcher = match server.cache.watch(filters, start, bookmarks) {
+            Ok(watcher) => watcher,
+            Err(expired) => {
+                let line = format!("{}\n", json!({"type": "ERROR", "object": expired}));
+                return Ok(streamed(stream::iter([line.into_bytes()])));
+            }
+        };
+        // Turning unready ends the watches that exist at that moment, and this one may have just missed it.
+        server.readiness.check()?;
+        Ok(streamed(stream::unfold((self, watcher), |(mut stream, watcher)| async move {
+            stream.next_chunk(&watcher).await.map(|chunk| (chunk, (stream, watcher)))
+        })))
+    }
+
+    fn authorize(&self) -> Result<(), Status> {
+        let state = self.exchange.server.cache.read();
+        let access = |kind| Access { verb: Verb::Watch, kind, subresource: "", key: &self.key };
+        self.kinds.iter().try_for_each(|kind| authorize(&state, &self.exchange.caller, access(*kind)))
+    }
+
+    async fn next_chunk(&mut self, watcher: &Watcher) -> Option<Vec<u8>> {
+        while Instant::now() < self.ends_at {
+            match timeout_at(self.ends_at.min(Instant::now() + BOOKMARK_INTERVAL), watcher.next()).await {
+                Ok(items) => {
+                    // A permission that is taken away ends the watches that rest on it.
+                    self.authorize().ok()?;
+                    let mut chunk = Vec::new();
+                    items?.iter().try_for_each(|item| self.encode(item, &mut chunk)).ok()?;
+                    return Some(chunk);
+                }
+                Err(_) => self.exchange.server.cache.bookmark(watcher),
+            }
+        }
+        None
+    }
+
+    fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> std::io::Result<()> {
+        match item {
+            Item::Event(r#type, entry) => {
+                let r#type = match r#type {
+                    EventType::Added => "ADDED",
+                    EventType::Modified => "MODIFIED",
+                    EventType::Deleted => "DELETED",
+                };
+                write!(out, r#"{{"type":"{type}","#)?;
+                if let Format::Feed = self.format {
+                    write!(out, r#""resource":"{}","#, entry.kind.info().plural)?;
+                }
+                out.extend(br#""object":"#);
+                match &self.format {
+                    Format::Rows(table) => out.extend(table.of_one(entry)),
+                    _ => out.extend_from_slice(&entry.json),
+                }
+                writeln!(out, "}}")
+            }
+            Item::Bookmark(version) => {
+                let mut object = json!({"metadata": {"resourceVersion": version}});
+                match self.format {
+                    Format::Objects(kind) => {
+                        (object["apiVersion"], object["kind"]) =
+                            (kind.info().api_version.into(), kind.info().name.into())
+                    }
+                    Format::Rows(_) => {
+                        (object["apiVersion"], object["kind"]) = ("meta.k8s.io/v1".into(), "Table".into())
+                    }
+                    Format::Feed => {}
+                }
+                if std::mem::take(&mut self.announce_initial_end) {
+                    object["metadata"]["annotations"] = json!({"k8s.io/initial-events-end": "true"});
+                }
+                writeln!(out, r#"{{"type":"BOOKMARK","object":{object}}}"#)
+            }
+        }
+    }
+}

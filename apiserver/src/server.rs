@@ -1,0 +1,50 @@
+//! What the handlers and background tasks of one API server share.
+
+use std::time::Instant;
+
+use http::HeaderValue;
+use orch_api::{Reason, ResourceVersion, Status};
+use orch_client::ServerUrl;
+use orch_rules::Hearing;
+use orch_store::{Store, StoreError};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::cache::Cache;
+use crate::calls::Calls;
+use crate::metrics::Metrics;
+use crate::readiness::Readiness;
+use crate::trust::Tokens;
+
+pub(crate) struct Server {
+    pub(crate) store: Store,
+    pub(crate) cache: Cache,
+    pub(crate) readiness: Readiness,
+    pub(crate) tokens: Tokens,
+    pub(crate) authority_der: Vec<u8>,
+    pub(crate) url: ServerUrl,
+    /// The value of the header that tells clients about all the servers.
+    pub(crate) peers: Mutex<Option<HeaderValue>>,
+    pub(crate) hearing: Mutex<Hearing>,
+    pub(crate) summary_due: Notify,
+    pub(crate) started: Instant,
+    pub(crate) calls: Calls,
+    pub(crate) metrics: Metrics,
+}
+
+impl Server {
+    /// Waits until the cache holds every write that finished before this call, through any server.
+    pub(crate) async fn catch_up(&self) -> Result<(), Status> {
+        tokio::select! {
+            biased;
+            outcome = self.catch_up_regardless() => outcome.map_err(|error| Status::new(Reason::ServiceUnavailable, error.to_string())),
+            unready = self.readiness.lost() => Err(unready),
+        }
+    }
+
+    pub(crate) async fn catch_up_regardless(&self) -> Result<(), StoreError> {
+        let latest = self.store.latest().await?;
+        self.cache.reach(ResourceVersion(latest.0)).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Brings a server up, and takes it down.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use orch_api::wire::Write;
+use orch_api::{Member, Process, Reason, Status};
+use orch_client::{Backoff, Config, ServerUrl};
+use orch_rules::Hearing;
+use orch_store::{Connection, Store, StoreError};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::metrics::Metrics;
+use crate::server::Server;
+use crate::trust::{RootKey, RootKeyError, write_credentials};
+use crate::writer::Writer;
+use crate::{Options, cache, listener, presence, readiness, routes};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot use the data folder {}: {cause}", path.display())]
+    DataFolder { path: PathBuf, cause: io::Error },
+    #[error("the data folder {} is in use by another orch; stop that one, or choose another with --data-dir", .0.display())]
+    Locked(PathBuf),
+    #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("the store holds a cluster, but there is no root key at {}; copy it from another server or a backup", .0.display())]
+    MissingRootKey(PathBuf),
+    #[error(transparent)]
+    RootKey(#[from] RootKeyError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot write the cluster's first objects: {0}")]
+    BuiltIns(Status),
+}
+
+/// A server that is ready, and whose credentials are in its data folder.
+pub struct Running {
+    server: Arc<Server>,
+    member: Member,
+    local_url: ServerUrl,
+    tasks: JoinSet<()>,
+    closing: CancellationToken,
+    _lock: File,
+}
+
+/// Waits for as long as it takes for etcd to answer. `metrics` holds those of the rest of the process.
+pub async fn start(
+    options: &Options,
+    data_dir: &Path,
+    process: &Process,
+    metrics: Registry,
+) -> Result<Running, StartError> {
+    let unusable = |cause| StartError::DataFolder { path: data_dir.into(), cause };
+    let lock = lock_folder(data_dir).map_err(|error| match error {
+        TryLockError::WouldBlock => StartError::Locked(data_dir.into()),
+        TryLockError::Error(cause) => unusable(cause),
+    })?;
+    let cannot_listen = |cause| StartError::Listen { address: options.listen(), cause };
+    let socket = TcpListener::bind(options.listen()).await.map_err(cannot_listen)?;
+    let addresses = options.addresses(socket.local_addr().map_err(cannot_listen)?, &process.host);
+
+    let (store, root_key) = patiently(|| open_store(options, data_dir)).await?;
+    let tls = root_key.serving_config(addresses.names)?;
+    let member = Member::new(Member::API_SERVER, process);
+    let server = Arc::new(Server {
+        store,
+        cache: Default::default(),
+        readiness: Default::default(),
+        tokens: root_key.tokens.clone(),
+        authority_der: root_key.authority_der.clone(),
+        url: addresses.advertised,
+        peers: Default::default(),
+        hearing: Hearing::new(&member.metadata.name, options.heartbeat_ttl.0).into(),
+        summary_due: Default::default(),
+        started: Instant::now(),
+        calls: Default::default(),
+        metrics: Metrics::new(metrics),
+    });
+    patiently(|| async { Ok(cache::load(&server.cache, &server.store).await?) }).await?;
+
+    let mut tasks = JoinSet::new();
+    let shared = server.clone();
+    tasks.spawn(async move { cache::follow(&shared.cache, &shared.store).await });
+    patiently(|| first_writes(&server, &member)).await?;
+    write_credentials(data_dir, &root_key, &server.url).map_err(unusable)?;
+
+    let (shared, announced, closing) = (server.clone(), member.clone(), CancellationToken::new());
+    tasks.spawn(async move {
+        tokio::join!(readiness::probe(&shared), presence::announce(&shared, &announced), presence::compact(&shared));
+    });
+    tasks.spawn(listener::serve(socket, tls.into(), routes::router(server.clone()), closing.clone()));
+    tracing::info!(url = %server.url, "the API server is ready");
+    Ok(Running { server, member, local_url: addresses.local, tasks, closing, _lock: lock })
+}
+
+fn lock_folder(data_dir: &Path) -> Result<File, TryLockError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(data_dir).map_err(TryLockError::Error)?;
+    let lock = File::create(data_dir.join("server.lock")).map_err(TryLockError::Error)?;
+    lock.try_lock().map(|()| lock)
+}
+
+/// Repeats a step for as long as it fails only because the store is away.
+async fn patiently<T, F: Future<Output = Result<T, StartError>>>(step: impl Fn() -> F) -> Result<T, StartError> {
+    use StoreError::{Compacted, OutcomeUnknown, Replaced, Unavailable};
+    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+    loop {
+        match step().await {
+            Err(
+                error @ (StartError::Store(Unavailable(_) | OutcomeUnknown(_) | Compacted | Replaced)
+                | StartError::BuiltIns(Status { reason: Reason::ServiceUnavailable | Reason::Timeout, .. })),
+            ) => tracing::warn!(%error, "waiting for the store"),
+            outcome => return outcome,
+        }
+        backoff.wait().await;
+    }
+}
+
+async fn open_store(options: &Options, data_dir: &Path) -> Result<(Store, RootKey), StartError> {
+    let path = options.root_key_file.clone().unwrap_or_else(|| data_dir.join("root.key"));
+    let connection = Connection::open(options.store_location(data_dir), &options.region).await?;
+    let is_empty = connection.pinned_fingerprint().await?.is_none();
+    let root_key = match RootKey::read(&path)? {
+        Some(root_key) => root_key,
+        None if is_empty => RootKey::generate(&path)?,
+        None => return Err(StartError::MissingRootKey(path)),
+    };
+    Ok((connection.claim(&root_key.fingerprint()).await?, root_key))
+}
+
+async fn first_writes(server: &Server, member: &Member) -> Result<(), StartError> {
+    presence::create_built_ins(server).await.map_err(StartError::BuiltIns)?;
+    // A full store must still be readable, so this may fail; it is repeated every second.
+    drop(presence::renew(server, member).await);
+    Ok(server.catch_up_regardless().await?)
+}
+
+impl Running {
+    /// The address that this server gives others.
+    pub fn url(&self) -> &ServerUrl {
+        &self.server.url
+    }
+
+    /// How the rest of this process reaches the cluster.
+    pub fn local_config(&self) -> Config {
+        Config::new(vec![self.local_url.clone()], self.server.authority_der.clone())
+    }
+
+    /// Resolves only if a task that must run for ever has panicked.
+    pub async fn broken(&mut self) {
+        self.tasks.join_next().await;
+    }
+
+    pub async fn stop(mut self) {
+        let stored = self.server.cache.read().object::<Member>(&self.member.metadata.key());
+        if let Some(stored) = stored {
+            let delete = Write { preconditions: Default::default(), ..Write::delete(&stored) };
+            // If this fails, the garbage collector removes the record later.
+            drop(tokio::time::timeout(Duration::from_secs(1), Writer::internal(&self.server).one(delete)).await);
+        }
+        self.tasks.shutdown().await;
+        self.server.turn_unready("it is shutting down".into());
+        // Lets the answers that this has just produced reach their clients.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        self.closing.cancel();
+    }
+}

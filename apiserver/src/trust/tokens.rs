@@ -1,0 +1,80 @@
+//! Bearer tokens, signed with the root key: any server of the cluster can check one without the store.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use orch_api::{Identity, Reason, Status, Time};
+use ring::hmac;
+use serde::{Deserialize, Serialize};
+
+const PREFIX: &str = "orch1.";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Claims {
+    identity: Identity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Time>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Tokens(hmac::Key);
+
+impl Tokens {
+    pub(super) fn new(key: &[u8; 32]) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA256, key))
+    }
+
+    pub(crate) fn issue(&self, identity: Identity, expires_at: Option<Time>) -> String {
+        let claims = serde_json::json!(Claims { identity, expires_at }).to_string();
+        let signed = format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(claims));
+        format!("{signed}.{}", URL_SAFE_NO_PAD.encode(hmac::sign(&self.0, signed.as_bytes())))
+    }
+
+    pub(crate) fn verify(&self, token: &str, now: Time) -> Result<Identity, Status> {
+        match self.claims(token) {
+            None => Err(Status::new(Reason::Unauthorized, "the token was not issued by this cluster")),
+            Some(Claims { expires_at: Some(expiry), .. }) if expiry <= now => {
+                Err(Status::new(Reason::Unauthorized, format!("the token expired at {expiry}")))
+            }
+            Some(claims) => Ok(claims.identity),
+        }
+    }
+
+    fn claims(&self, token: &str) -> Option<Claims> {
+        let (signed, signature) = token.rsplit_once('.')?;
+        hmac::verify(&self.0, signed.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()?).ok()
+    }
+
+    /// What is stored in place of a secret.
+    pub(crate) fn hash_of(secret: &str) -> String {
+        digest(secret.as_bytes())
+    }
+}
+
+pub(super) fn digest(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().fold(String::from("sha256:"), |text, byte| text + &format!("{byte:02x}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn only_an_unaltered_unexpired_token_of_this_cluster_is_accepted() {
+        let (tokens, now) = (Tokens::new(&[1; 32]), Time::default());
+        let expiry = now + Duration::from_secs(1);
+        let token = tokens.issue(Identity::Joiner, Some(expiry));
+        assert_eq!(tokens.verify(&token, now), Ok(Identity::Joiner));
+        assert!(tokens.verify(&token, expiry).is_err());
+
+        let foreign = Tokens::new(&[2; 32]).issue(Identity::Admin, None);
+        let spliced = format!("{}.{}", foreign.rsplit_once('.').unwrap().0, token.rsplit_once('.').unwrap().1);
+        for bad in [&foreign, &spliced, "", "orch1.."] {
+            assert!(tokens.verify(bad, now).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Carries writes to the store, deciding them again whenever the cache turns out to have been behind.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use orch_api::wire::{Fence, Write};
+use orch_api::{Identity, Reason, ResourceVersion, Status, Time, Uid};
+use orch_rules::{Admitted, Context, Outcome, admit};
+use orch_store::{Condition, Operation, StoreError, Transaction, Version};
+
+use crate::server::Server;
+
+/// Only a write that many others keep overtaking uses these up.
+const ATTEMPTS: u64 = 40;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Writer<'a> {
+    pub(crate) server: &'a Server,
+    pub(crate) caller: &'a Identity,
+    pub(crate) fence: Option<&'a Fence>,
+    pub(crate) dry_run: bool,
+}
+
+pub(crate) struct Written {
+    outcomes: Vec<Outcome>,
+    pub(crate) versions: Vec<ResourceVersion>,
+}
+
+impl<'a> Writer<'a> {
+    /// For the server's own records.
+    pub(crate) fn internal(server: &'a Server) -> Self {
+        Self { server, caller: &Identity::ApiServer, fence: None, dry_run: false }
+    }
+
+    /// Returns the object as written.
+    pub(crate) async fn one(self, write: Write) -> Result<Bytes, Status> {
+        let written = self.all(&[vec![write]]).await.pop().unwrap_or_else(|| Err(overtaken()))?;
+        Ok(written.outcomes.first().map(|outcome| outcome.json(&written.versions)).unwrap_or_default())
+    }
+
+    /// One result for each transaction.
+    pub(crate) async fn all(self, transactions: &[Vec<Write>]) -> Vec<Result<Written, Status>> {
+        let mut results: Vec<Option<_>> = transactions.iter().map(|_| None).collect();
+        for attempt in 0..ATTEMPTS {
+            // The store checks the first attempt, which saves a read. But only a cache that has caught up
+            // can justify a refusal, or the answer that nothing changed.
+            let is_current = attempt > 0;
+            if attempt > 2 {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(0..attempt))).await;
+            }
+            if is_current && let Err(status) = self.server.catch_up().await {
+                return results.into_iter().map(|result| result.unwrap_or_else(|| Err(status.clone()))).collect();
+            }
+            let (mut waiting, mut for_store) = (Vec::new(), Vec::new());
+            for (result, writes) in results.iter_mut().zip(transactions).filter(|(result, _)| result.is_none()) {
+                match self.admit(writes) {
+                    Ok(mut admitted) if !admitted.operations.is_empty() && !self.dry_run => {
+                        waiting.push((result, std::mem::take(&mut admitted.outcomes)));
+                        for_store.push(transaction(admitted));
+                    }
+                    decided if is_current => {
+                        *result =
+                            Some(decided.map(|admitted| Written { outcomes: admitted.outcomes, versions: Vec::new() }));
+                    }
+                    _ => {}
+                }
+                // A large batch must not keep heartbeats waiting.
+                tokio::task::consume_budget().await;
+            }
+            for ((result, outcomes), committed) in waiting.into_iter().zip(self.commit(for_store).await) {
+                *result = match committed {
+                    Ok(versions) => Some(Ok(Written {
+                        outcomes,
+                        versions: versions.iter().map(|one| ResourceVersion(one.0)).collect(),
+                    })),
+                    Err(StoreError::Conflict | StoreError::Replaced) => None,
+                    Err(error) => Some(Err(status_of(&error))),
+                };
+            }
+            if results.iter().all(Option::is_some) {
+                break;
+            }
+        }
+        results.into_iter().map(|result| result.unwrap_or_else(|| Err(overtaken()))).collect()
+    }
+
+    fn admit(&self, writes: &[Write]) -> Result<Admitted, Status> {
+        let mut context =
+            Context { caller: self.caller, fence: self.fence, now: Time::now(), new_uid: &mut Uid::random };
+        admit(&self.server.cache.read(), &mut context, writes)
+    }
+
+    async fn commit(&self, transactions: Vec<Transaction>) -> Vec<Result<Vec<Version>, StoreError>> {
+        let count = transactions.len();
+        tokio::select! {
+            biased;
+            results = self.server.store.commit(transactions) => results,
+            unready = self.server.readiness.lost() => vec![Err(StoreError::OutcomeUnknown(unready.message)); count],
+        }
+    }
+}
+
+fn overtaken() -> Status {
+    Status::new(Reason::Conflict, "other writes to the object kept getting there first; try again")
+}
+
+fn transaction(admitted: Admitted) -> Transaction {
+    let condition = |(key, version): (String, Option<ResourceVersion>)| Condition {
+        key,
+        version: version.map(|one| Version(one.0)),
+    };
+    let operation = |(key, value)| match value {
+        Some(value) => Operation::Put { key, value },
+        None => Operation::Delete { key },
+    };
+    Transaction {
+        conditions: admitted.conditions.into_iter().map(condition).collect(),
+        operations: admitted.operations.into_iter().map(operation).collect(),
+    }
+}
+
+fn status_of(error: &StoreError) -> Status {
+    let reason = match error {
+        StoreError::Unavailable(_) => Reason::ServiceUnavailable,
+        StoreError::OutcomeUnknown(_) => Reason::Timeout,
+        StoreError::Full => Reason::StoreFull,
+        StoreError::TooLarge { .. } => Reason::RequestEntityTooLarge,
+        _ => Reason::InternalError,
+    };
+    Status::new(reason, error.to_string())
+}

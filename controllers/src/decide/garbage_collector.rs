@@ -1,0 +1,165 @@
+//! Removes what nothing needs any more.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use orch_api::wire::{Action, Preconditions, Write};
+use orch_api::{Allocation, Job, JobVersion, Kind, Object, ObjectKey, Phase, Text, Time};
+
+use super::{Controller, Decision, Notice, Pass};
+use crate::engine::{Queue, Subject};
+
+/// How long events last, and retired allocations with their logs.
+const RETENTION: Duration = Duration::from_secs(3600);
+const RETIRED_PER_SLOT: usize = 3;
+const VERSIONS_PER_JOB: u64 = 10;
+const MEMBER_GONE_AFTER: Duration = Duration::from_secs(60);
+/// Nothing waits for collection, so changes are left to pile up for a while.
+const LEISURE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct GarbageCollector {
+    /// When each Member was last seen to change.
+    renewed_at: BTreeMap<Text, Duration>,
+}
+
+impl Controller for GarbageCollector {
+    fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
+        let (now, soon) = (notice.now, notice.now + LEISURE);
+        match notice.object {
+            Object::Job(_) if notice.is_new_spec() => queue.add(notice.subject(), soon),
+            Object::JobVersion(version) => queue.add((Kind::Job, version.job_key()), soon),
+            Object::Allocation(allocation) if !allocation.is_wanted() => {
+                queue.add((Kind::Job, allocation.job_key()), soon)
+            }
+            Object::Event(_) => queue.add(notice.subject(), soon),
+            Object::Namespace(_) => queue.add(notice.subject(), now),
+            Object::HeartbeatSummary(_) => queue.add(notice.subject(), now + MEMBER_GONE_AFTER),
+            Object::Member(member) => {
+                self.renewed_at.insert(member.metadata.name.clone(), now);
+                queue.add(notice.subject(), now + MEMBER_GONE_AFTER);
+            }
+            _ => {}
+        }
+    }
+
+    fn decide(&mut self, (kind, key): &Subject, pass: &mut Pass) -> Decision {
+        let mut decision = Decision::default();
+        let object = pass.world.object(*kind, key);
+        let mut delete_in = |object: &Object, left: Duration| match left {
+            Duration::ZERO => decision.write(delete(object)),
+            left => decision.again_within(left),
+        };
+        match (kind, object) {
+            (Kind::Job, _) => job(key, pass, &mut decision),
+            (Kind::Event, Some(event)) => {
+                delete_in(event, time_left(event.metadata().creation_timestamp, pass.clock.wall))
+            }
+            (Kind::Member, Some(member)) => {
+                let since = self.renewed_at.get(&key.name).copied().unwrap_or_default().max(pass.listening.since);
+                let left = (since + MEMBER_GONE_AFTER).saturating_sub(pass.listening.until);
+                delete_in(member, if left.is_zero() { left } else { left.max(LEISURE) });
+            }
+            (Kind::Member, None) => drop(self.renewed_at.remove(&key.name)),
+            (_, Some(object @ Object::HeartbeatSummary(summary))) => {
+                let is_orphan = pass.world.object(Kind::Member, &ObjectKey::global(&summary.spec.server)).is_none();
+                delete_in(object, if is_orphan { Duration::ZERO } else { MEMBER_GONE_AFTER });
+            }
+            (Kind::Namespace, Some(object)) if object.metadata().deletion_timestamp.is_some() => {
+                namespace(object, pass, &mut decision)
+            }
+            _ => {}
+        }
+        decision
+    }
+}
+
+fn delete(object: &Object) -> Write {
+    let preconditions = Preconditions { uid: None, resource_version: Some(object.metadata().resource_version) };
+    Write { action: Action::Delete, resource: object.kind(), key: object.metadata().key(), body: None, preconditions }
+}
+
+fn time_left(since: Option<Time>, now: Time) -> Duration {
+    (since.unwrap_or_default() + RETENTION).since(now)
+}
+
+fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
+    let world = pass.world;
+    let job = world.get::<Job>(key);
+    // A lost allocation is all that remembers that work which must not run twice may still be running.
+    let may_forget = |allocation: &Allocation| {
+        let original = world.get::<JobVersion>(&allocation.version_key()).map(|version| &version.spec.template);
+        let specs = original.into_iter().chain(job.map(|job| &job.spec));
+        specs.filter_map(|spec| spec.group(&allocation.spec.group)).all(|group| group.disconnect.replace)
+    };
+    let is_over =
+        |one: &Allocation| one.status.phase.is_finished() || (one.status.phase == Phase::Lost && may_forget(one));
+    let mut retired: Vec<_> = world.allocations_of(key).filter(|one| !one.is_wanted() && is_over(one)).collect();
+    retired.sort_by_key(|allocation| std::cmp::Reverse(allocation.spec.sequence));
+    let mut newer_in_slot = BTreeMap::<_, usize>::new();
+    for allocation in retired {
+        let rank = newer_in_slot.entry((&allocation.spec.group, allocation.spec.index)).or_default();
+        *rank += 1;
+        let ends = allocation.status.tasks.iter().map(|task| task.finished_at);
+        let ended_at =
+            ends.chain([allocation.status.silent_since, allocation.metadata.creation_timestamp]).max().flatten();
+        match time_left(ended_at, pass.clock.wall) {
+            left if job.is_some() && *rank <= RETIRED_PER_SLOT && !left.is_zero() => {
+                decision.again_within(left.max(LEISURE))
+            }
+            _ => decision.write(Write::delete(allocation)),
+        }
+    }
+
+    let in_use: BTreeSet<_> = world.allocations_of(key).map(|allocation| &allocation.spec.job_version).collect();
+    for version in world.versions_of(key).filter(|version| !in_use.contains(&version.metadata.name)) {
+        let is_recent = |job: &Job| {
+            job.metadata.uid == version.spec.job_uid
+                && job.metadata.generation < version.spec.version + VERSIONS_PER_JOB
+        };
+        if !job.is_some_and(is_recent) {
+            decision.write(Write::delete(version));
+        }
+    }
+}
+
+fn namespace(namespace: &Object, pass: &Pass, decision: &mut Decision) {
+    let contents = |kind| pass.world.within(kind, &namespace.metadata().name);
+    for object in [Kind::Job, Kind::Allocation, Kind::Event].into_iter().flat_map(contents) {
+        if object.metadata().deletion_timestamp.is_none() {
+            decision.write(delete(object));
+        }
+    }
+    if Kind::ALL.iter().all(|kind| contents(*kind).next().is_none()) {
+        decision.write(delete(namespace));
+    }
+    decision.again_within(LEISURE);
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{ControllerName, Desired};
+
+    use super::*;
+    use crate::decide::testing::{self, Bench, allocation};
+
+    #[test]
+    fn an_allocation_goes_only_when_it_is_over_unwanted_and_old() {
+        for (case, phase, desired, replace, second, kept) in [
+            ("holds the slot's attempts", Phase::Failed, Desired::Run, true, 9999, true),
+            ("still stopping", Phase::Running, Desired::Stop, true, 9999, true),
+            ("its logs are recent", Phase::Stopped, Desired::Stop, true, 3599, true),
+            ("retired", Phase::Stopped, Desired::Stop, true, 3600, false),
+            ("lost and replaced", Phase::Lost, Desired::Stop, true, 3600, false),
+            ("lost, and must not run twice", Phase::Lost, Desired::Stop, false, 9999, true),
+        ] {
+            let mut bench = Bench::new(ControllerName::GarbageCollector);
+            let mut allocation = allocation(phase);
+            allocation.spec.desired = desired;
+            bench.put(testing::job(|group| group.disconnect.replace = replace));
+            bench.put(allocation);
+            bench.run_at(second);
+            assert_eq!(bench.world.within(Kind::Allocation, "default").count(), usize::from(kept), "{case}");
+        }
+    }
+}

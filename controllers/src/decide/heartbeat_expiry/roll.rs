@@ -1,0 +1,123 @@
+//! Who vouches for whom, kept up to date one change at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use orch_api::{HeartbeatSummary, Kind, Liveness, NodeName, Object, Text};
+
+use crate::decide::Notice;
+use crate::engine::World;
+
+pub(super) struct Roll {
+    /// The longest that any server gives out.
+    pub(super) ttl: Duration,
+    /// When each live server last wrote. One that has not written in this term may be long dead, and is not here.
+    servers: BTreeMap<Text, Duration>,
+    /// The summaries of live servers, by server and name.
+    counted: BTreeMap<(Text, Text), BTreeSet<NodeName>>,
+    /// How many of those list each node.
+    vouchers: BTreeMap<NodeName, usize>,
+    heard: BTreeSet<NodeName>,
+    /// Of those heard, the ones whose Node does not say so yet.
+    newly_heard: BTreeSet<NodeName>,
+    /// Nodes not given up for which nobody vouches, and since when.
+    missing: BTreeMap<NodeName, Duration>,
+}
+
+impl Default for Roll {
+    fn default() -> Self {
+        Self {
+            ttl: Duration::from_secs(8),
+            servers: BTreeMap::new(),
+            counted: BTreeMap::new(),
+            vouchers: BTreeMap::new(),
+            heard: BTreeSet::new(),
+            newly_heard: BTreeSet::new(),
+            missing: BTreeMap::new(),
+        }
+    }
+}
+
+impl Roll {
+    /// Returns whether the change concerns it.
+    pub(super) fn notice(&mut self, &Notice { world, object, is_news, now, .. }: &Notice) -> bool {
+        let exists = world.object(object.kind(), &object.metadata().key()).is_some();
+        match object {
+            Object::Node(node) => self.classify(&node.name(), world, now),
+            Object::Member(member) if member.is_api_server() && exists => {
+                let members =
+                    world.within(Kind::Member, "").filter_map(|object| <&orch_api::Member>::try_from(object).ok());
+                self.ttl = members.filter_map(|member| member.spec.heartbeat_ttl).max().map_or(self.ttl, |ttl| ttl.0);
+                if is_news {
+                    self.server_wrote(&member.metadata.name, world, now);
+                }
+            }
+            Object::HeartbeatSummary(summary) if is_news => {
+                if exists {
+                    self.server_wrote(&summary.spec.server, world, now);
+                }
+                let nodes = if exists { summary.spec.nodes.clone() } else { BTreeSet::new() };
+                self.count((summary.spec.server.clone(), summary.metadata.name.clone()), nodes, world, now);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn server_wrote(&mut self, server: &Text, world: &World, now: Duration) {
+        if self.servers.insert(server.clone(), now).is_none() {
+            let summaries = world
+                .within(Kind::HeartbeatSummary, "")
+                .filter_map(|object| <&HeartbeatSummary>::try_from(object).ok());
+            for summary in summaries.filter(|summary| summary.spec.server == server) {
+                self.count((server.clone(), summary.metadata.name.clone()), summary.spec.nodes.clone(), world, now);
+            }
+        }
+    }
+
+    /// A server that has stopped writing vouches for as long as its last heartbeats would have.
+    pub(super) fn forget_stale_servers(&mut self, world: &World, listened_until: Duration, now: Duration) {
+        let window = self.ttl / 2;
+        self.servers.retain(|_, wrote_at| listened_until <= *wrote_at + window);
+        let stale: Vec<_> =
+            self.counted.keys().filter(|(server, _)| !self.servers.contains_key(server)).cloned().collect();
+        stale.into_iter().for_each(|summary| self.count(summary, BTreeSet::new(), world, now));
+    }
+
+    fn count(&mut self, summary: (Text, Text), nodes: BTreeSet<NodeName>, world: &World, now: Duration) {
+        let before = self.counted.remove(&summary).unwrap_or_default();
+        for node in before.symmetric_difference(&nodes) {
+            let vouchers = self.vouchers.remove(node).unwrap_or(0);
+            let vouchers = if nodes.contains(node) { vouchers + 1 } else { vouchers.saturating_sub(1) };
+            self.vouchers.extend((vouchers > 0).then(|| (node.clone(), vouchers)));
+            self.classify(node, world, now);
+        }
+        self.counted.extend((!nodes.is_empty()).then_some((summary, nodes)));
+    }
+
+    fn classify(&mut self, name: &NodeName, world: &World, now: Duration) {
+        self.heard.remove(name);
+        self.newly_heard.remove(name);
+        let missing_since = self.missing.remove(name).unwrap_or(now);
+        match (world.node(name).map(orch_api::Node::liveness), self.vouchers.contains_key(name)) {
+            (Some(liveness), true) => {
+                self.heard.insert(name.clone());
+                self.newly_heard.extend((liveness != Liveness::Heard).then(|| name.clone()));
+            }
+            (Some(Liveness::Heard | Liveness::Held), false) => drop(self.missing.insert(name.clone(), missing_since)),
+            _ => {}
+        }
+    }
+
+    pub(super) fn heard_count(&self) -> usize {
+        self.heard.len()
+    }
+
+    pub(super) fn newly_heard(&self) -> impl Iterator<Item = &NodeName> {
+        self.newly_heard.iter()
+    }
+
+    pub(super) fn missing(&self) -> impl Iterator<Item = (&NodeName, Duration)> {
+        self.missing.iter().map(|(name, since)| (name, *since))
+    }
+}

@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use orch_api::*;
+
+use crate::decide::testing::{Bench, node};
+
+/// Runs the nodes `a` to `e` for 200 s. `vouched` says which of them the server's summary lists at each second, and
+/// None stalls the control plane. Returns each change of liveness as `SECOND:NODE:LIVENESS`.
+fn history(stopped: &str, vouched: impl Fn(u64) -> Option<&'static str>) -> String {
+    let names = ["a", "b", "c", "d", "e"];
+    let mut bench = Bench::new(ControllerName::HeartbeatExpiry);
+    for name in names {
+        let mut node = node(name, Liveness::Heard);
+        node.status.agent_stopped = stopped.contains(name);
+        bench.put(node);
+    }
+    let mut changes = Vec::new();
+    for second in 0..200 {
+        bench.now = Duration::from_secs(second);
+        let Some(vouched) = vouched(second) else {
+            bench.listening_since = Duration::from_secs(second + 1);
+            continue;
+        };
+        let nodes = names.into_iter().filter(|name| vouched.contains(name)).map(NodeName::from).collect();
+        bench.put(HeartbeatSummary { spec: HeartbeatSummarySpec { server: "s".into(), nodes }, ..Default::default() });
+        let livenesses = |bench: &Bench| names.map(|name| (name, bench.world.node(name).unwrap().liveness()));
+        let before = livenesses(&bench);
+        bench.run_at(second);
+        let changed = livenesses(&bench).into_iter().filter(|now| !before.contains(now));
+        changes.extend(changed.map(|(name, liveness)| format!("{second}:{name}:{liveness:?}")));
+    }
+    changes.join(" ")
+}
+
+#[test]
+fn a_node_expires_half_a_ttl_after_the_last_server_stops_vouching() {
+    assert_eq!(history("", |second| Some(if (20..24).contains(&second) { "abcd" } else { "abcde" })), "");
+    assert_eq!(
+        history("", |second| Some(if (20..25).contains(&second) { "abcd" } else { "abcde" })),
+        "24:e:Expired 25:e:Heard"
+    );
+}
+
+#[test]
+fn a_stall_of_the_control_plane_gives_every_node_a_fresh_ttl() {
+    let vouched = |second| (!(22..80).contains(&second)).then_some(if second < 20 { "abcde" } else { "abcd" });
+    assert_eq!(history("", vouched), "88:e:Expired");
+}
+
+#[test]
+fn when_most_nodes_fall_silent_they_are_held_and_then_given_up_one_by_one() {
+    let vouched = |second| Some(if second < 20 { "abcde" } else { "ab" });
+    assert_eq!(history("", vouched), "24:c:Held 24:d:Held 24:e:Held 58:c:Expired 59:d:Expired 60:e:Expired");
+}
+
+#[test]
+fn while_no_node_is_heard_none_is_given_up() {
+    let vouched = |second| {
+        Some(if second < 20 {
+            "abcde"
+        } else if second < 150 {
+            ""
+        } else {
+            "abcd"
+        })
+    };
+    let history = history("", vouched);
+    assert!(history.starts_with("24:a:Held") && history.ends_with("150:d:Heard 158:e:Expired"), "{history}");
+    assert_eq!(history.matches("Expired").count(), 1, "{history}");
+}
+
+#[test]
+fn agents_that_were_stopped_cleanly_get_a_longer_grace() {
+    let vouched = |second| Some(if second < 20 { "abcde" } else { "ab" });
+    assert_eq!(history("cde", vouched), "136:c:Expired 136:d:Expired 136:e:Expired");
+}

@@ -1,0 +1,102 @@
+//! What each controller decides. Time and randomness are inputs, and nothing here does I/O.
+
+mod garbage_collector;
+mod heartbeat_expiry;
+mod node_lifecycle;
+mod rescheduler;
+mod scheduler;
+#[cfg(test)]
+mod testing;
+
+use std::time::Duration;
+
+use orch_api::wire::Write;
+use orch_api::{Allocation, ControllerName, Event, Group, Job, Object, Resource, Uid};
+
+use crate::engine::{Clock, Listening, Queue, Subject, World};
+
+pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
+    match name {
+        ControllerName::Scheduler => Box::<scheduler::Scheduler>::default(),
+        ControllerName::HeartbeatExpiry => Box::<heartbeat_expiry::HeartbeatExpiry>::default(),
+        ControllerName::NodeLifecycle => Box::new(node_lifecycle::NodeLifecycle),
+        ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),
+        ControllerName::GarbageCollector => Box::<garbage_collector::GarbageCollector>::default(),
+    }
+}
+
+/// Lives for one term. It may keep indexes and clocks, but its progress is all in stored objects.
+pub(crate) trait Controller: Send {
+    /// Queues the subjects that a change may concern.
+    fn notice(&mut self, notice: &Notice, queue: &mut Queue);
+
+    /// Called before each round of decisions, when the world shows all earlier writes.
+    fn begin(&mut self, _world: &World, _queue: &mut Queue, _now: Duration) {}
+
+    /// Any of the transactions may fail or be left out; the subject is then decided again.
+    fn decide(&mut self, subject: &Subject, pass: &mut Pass) -> Decision;
+}
+
+pub(crate) struct Notice<'a> {
+    /// May be in the middle of an update, whose other changes are noticed next.
+    pub(crate) world: &'a World,
+    /// As it is, or as it last was.
+    pub(crate) object: &'a Object,
+    pub(crate) old: Option<&'a Object>,
+    /// False for what was already there when the term began.
+    pub(crate) is_news: bool,
+    pub(crate) now: Duration,
+}
+
+impl Notice<'_> {
+    fn subject(&self) -> Subject {
+        (self.object.kind(), self.object.metadata().key())
+    }
+
+    /// Whether the object came, went or got a new spec, and not merely a new status or label.
+    fn is_new_spec(&self) -> bool {
+        let identity = |object: &Object| (object.metadata().uid, object.metadata().generation);
+        self.old.is_none_or(|old| std::ptr::eq(old, self.object) || identity(old) != identity(self.object))
+    }
+}
+
+pub(crate) struct Pass<'a> {
+    pub(crate) world: &'a World,
+    pub(crate) clock: Clock,
+    pub(crate) listening: Listening,
+    pub(crate) random: &'a mut fastrand::Rng,
+    /// About how many more writes this batch takes.
+    pub(crate) room: usize,
+}
+
+impl<'a> Pass<'a> {
+    fn new_uid(&mut self) -> Uid {
+        Uid::from_random_bits(self.random.u128(..))
+    }
+
+    fn warning(&mut self, source: ControllerName, about: &impl Resource, reason: &str, message: String) -> Write {
+        Write::create(&Event::warning(about, reason, message, source.as_str(), self.clock.wall, self.new_uid()))
+    }
+
+    /// Policies come from the job as it is now, so that changing one helps an allocation that is already in trouble.
+    fn group_of(&self, allocation: &Allocation) -> Option<(&'a Job, &'a Group)> {
+        let job: &Job = self.world.get(&allocation.job_key())?;
+        Some((job, job.spec.group(&allocation.spec.group)?))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Decision {
+    pub(crate) transactions: Vec<Vec<Write>>,
+    pub(crate) again_in: Option<Duration>,
+}
+
+impl Decision {
+    fn write(&mut self, write: Write) {
+        self.transactions.push(vec![write]);
+    }
+
+    fn again_within(&mut self, delay: Duration) {
+        self.again_in = Some(self.again_in.map_or(delay, |earlier| earlier.min(delay)));
+    }
+}

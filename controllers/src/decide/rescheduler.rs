@@ -1,0 +1,126 @@
+//! Decides when an allocation that failed, or went silent with its node, is due for replacement.
+
+use std::time::Duration;
+
+use orch_api::wire::Write;
+use orch_api::{Allocation, Group, JobType, Kind, Liveness, Object, Phase, Replacement, ReplacementState, Time};
+
+use super::{Controller, Decision, Notice, Pass};
+use crate::engine::{Queue, Subject};
+
+/// A service that lasted this long did not fail "in a row" with whatever it replaced.
+const STABLE_AFTER: Duration = Duration::from_secs(600);
+
+pub(super) struct Rescheduler;
+
+impl Controller for Rescheduler {
+    fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
+        let mut consider = |allocation: &Allocation| {
+            if !matches!(allocation.status.phase, Phase::Pending | Phase::Running) {
+                queue.add((Kind::Allocation, allocation.metadata.key()), notice.now);
+            }
+        };
+        match notice.object {
+            Object::Allocation(allocation) => consider(allocation),
+            Object::Node(node) if notice.is_news => notice.world.unfinished_on(&node.metadata.name).for_each(consider),
+            Object::Job(job) if notice.is_news && notice.is_new_spec() => {
+                notice.world.allocations_of(&job.metadata.key()).for_each(consider)
+            }
+            _ => {}
+        }
+    }
+
+    fn decide(&mut self, (_, key): &Subject, pass: &mut Pass) -> Decision {
+        let mut decision = Decision::default();
+        let Some(allocation) = pass.world.get::<Allocation>(key) else { return decision };
+        let Some((job, group)) = pass.group_of(allocation) else { return decision };
+        let (phase, now) = (allocation.status.phase, pass.clock.wall);
+        let verdict = |state| Some(Replacement { state, due_at: None, attempt: allocation.spec.attempt });
+        let is_given_up = phase == Phase::Lost
+            || pass.world.node_of(allocation).is_none_or(|node| node.liveness() == Liveness::Expired);
+        let replacement = match phase {
+            Phase::Pending | Phase::Running => return decision,
+            Phase::Unknown | Phase::Lost if !group.disconnect.replace => verdict(ReplacementState::Forbidden),
+            _ if !allocation.is_wanted() => return decision,
+            // Not the allocation's fault, so it neither waits nor uses up an attempt.
+            Phase::Unknown | Phase::Lost => verdict(ReplacementState::Due).filter(|_| is_given_up),
+            Phase::Succeeded if job.spec.r#type == JobType::Batch => return decision,
+            _ => Some(after_failure(allocation, group, job.spec.r#type, now)),
+        };
+        decision.again_in =
+            replacement.as_ref().and_then(|replacement| replacement.due_at).map(|due_at| due_at.since(now));
+        if replacement != allocation.status.replacement {
+            let mut judged = allocation.clone();
+            judged.status.replacement = replacement;
+            decision.write(Write::update_status(&judged));
+        }
+        decision
+    }
+}
+
+fn after_failure(allocation: &Allocation, group: &Group, job_type: JobType, now: Time) -> Replacement {
+    let earlier = allocation.status.replacement.as_ref();
+    let age = now.since(allocation.metadata.creation_timestamp.unwrap_or(now));
+    let in_a_row = if job_type == JobType::Service && age >= STABLE_AFTER { 0 } else { allocation.spec.attempt };
+    let attempt = earlier.map_or(in_a_row.saturating_add(1), |earlier| earlier.attempt);
+    let Some(delay) = group.reschedule.delay_after(attempt.saturating_sub(1), job_type) else {
+        return Replacement { state: ReplacementState::Exhausted, due_at: None, attempt };
+    };
+    let due_at = match earlier {
+        Some(Replacement { state: ReplacementState::Due, .. }) => now,
+        // The policy may have been shortened, or the last leader's clock may have been ahead.
+        Some(Replacement { due_at: Some(due_at), .. }) => (*due_at).min(now + delay),
+        _ => now + delay,
+    };
+    let state = if due_at <= now { ReplacementState::Due } else { ReplacementState::Waiting };
+    Replacement { state, due_at: (due_at > now).then_some(due_at), attempt }
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{ControllerName, Span};
+
+    use super::*;
+    use crate::decide::testing::*;
+
+    #[test]
+    fn the_wait_after_a_failure_doubles_until_the_attempts_are_used_up() {
+        use ReplacementState::*;
+        for (case, earlier_attempts, failed_at, asked_at, state) in [
+            ("one second left", 0, 0, 4, Waiting),
+            ("the first wait is over", 0, 0, 5, Due),
+            ("doubled twice", 2, 0, 19, Waiting),
+            ("doubled twice and over", 2, 0, 20, Due),
+            ("capped", 4, 0, 30, Due),
+            ("used up", 5, 0, 9999, Exhausted),
+            ("it had been stable", 5, 600, 605, Due),
+        ] {
+            let mut bench = Bench::new(ControllerName::Rescheduler);
+            bench.put(job(|group| {
+                (group.reschedule.attempts, group.reschedule.max_delay) = (Some(5), Some(Span::seconds(30)))
+            }));
+            let mut failed = allocation(Phase::Failed);
+            failed.spec.attempt = earlier_attempts;
+            bench.put(failed);
+            bench.run_at(failed_at);
+            bench.run_at(asked_at);
+            assert_eq!(bench.allocation().replacement_state(), Some(state), "{case}");
+        }
+    }
+
+    #[test]
+    fn silent_work_is_due_at_once_if_its_node_is_given_up_and_its_group_allows() {
+        for (liveness, replace, state) in [
+            (Liveness::Held, true, None),
+            (Liveness::Expired, true, Some(ReplacementState::Due)),
+            (Liveness::Expired, false, Some(ReplacementState::Forbidden)),
+        ] {
+            let mut bench = Bench::new(ControllerName::Rescheduler);
+            bench.put(job(|group| group.disconnect.replace = replace));
+            bench.put(node("n", liveness));
+            bench.put(allocation(Phase::Unknown));
+            bench.run_at(0);
+            assert_eq!(bench.allocation().replacement_state(), state, "{liveness:?} {replace}");
+        }
+    }
+}

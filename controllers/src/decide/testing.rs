@@ -1,0 +1,91 @@
+//! Runs one controller on a world in which every write succeeds.
+
+use std::time::Duration;
+
+use orch_api::wire::Action;
+use orch_api::*;
+
+use super::{Controller, Notice, Pass};
+use crate::engine::{Clock, Listening, Queue, World};
+
+pub(super) struct Bench {
+    pub(super) world: World,
+    pub(super) now: Duration,
+    pub(super) listening_since: Duration,
+    controller: Box<dyn Controller>,
+    queue: Queue,
+}
+
+impl Bench {
+    pub(super) fn new(name: ControllerName) -> Self {
+        let controller = super::controller(name);
+        Self {
+            world: World::default(),
+            now: Duration::ZERO,
+            listening_since: Duration::ZERO,
+            controller,
+            queue: Queue::default(),
+        }
+    }
+
+    pub(super) fn put(&mut self, object: impl Into<Object>) {
+        let object: Object = object.into();
+        let old = self.world.replace(object.kind(), &object.metadata().key(), Some(object.clone()));
+        let notice = Notice { world: &self.world, object: &object, old: old.as_ref(), is_news: true, now: self.now };
+        self.controller.notice(&notice, &mut self.queue);
+    }
+
+    /// Decides until nothing is due.
+    pub(super) fn run_at(&mut self, second: u64) {
+        self.now = Duration::from_secs(second);
+        let clock = Clock { wall: Time::default() + self.now, monotonic: self.now };
+        let listening = Listening { since: self.listening_since, until: self.now };
+        let mut random = fastrand::Rng::with_seed(second);
+        for _ in 0..100 {
+            let Some(subject) = self.queue.pop(self.now) else { return };
+            let decision = self
+                .controller
+                .decide(&subject, &mut Pass { world: &self.world, clock, listening, random: &mut random, room: 100 });
+            if let Some(delay) = decision.again_in {
+                self.queue.add(subject, self.now + delay);
+            }
+            for write in decision.transactions.into_iter().flatten() {
+                match write.action {
+                    Action::Delete => drop(self.world.replace(write.resource, &write.key, None)),
+                    _ => self.put(write.resource.decode(write.body.unwrap().get().as_bytes()).unwrap()),
+                }
+            }
+        }
+        panic!("the controller never settled");
+    }
+
+    pub(super) fn allocation(&self) -> &Allocation {
+        self.world.get(&ObjectKey::new("default", "a")).unwrap()
+    }
+}
+
+pub(super) fn job(edit: impl FnOnce(&mut Group)) -> Job {
+    let mut job = Job { metadata: ObjectMeta::named(ObjectKey::new("default", "j")), ..Job::default() };
+    job.spec.groups = vec![Group::default()];
+    edit(&mut job.spec.groups[0]);
+    job
+}
+
+pub(super) fn node(name: &str, liveness: Liveness) -> Node {
+    let mut node = Node { metadata: ObjectMeta::named(ObjectKey::global(name)), ..Node::default() };
+    node.set_liveness(liveness, "", Time::default());
+    node
+}
+
+/// The allocation `a` of the job `j` on the node `n`.
+pub(super) fn allocation(phase: Phase) -> Allocation {
+    Allocation {
+        metadata: ObjectMeta {
+            creation_timestamp: Some(Time::default()),
+            ..ObjectMeta::named(ObjectKey::new("default", "a"))
+        },
+        spec: AllocationSpec { job: "j".into(), node_name: "n".into(), ..AllocationSpec::default() },
+        status: AllocationStatus { phase, ..AllocationStatus::default() },
+        ..Allocation::default()
+    }
+}

@@ -1,0 +1,215 @@
+//! The loop that all controllers share, as a state machine: updates and answers go in, requests come out.
+
+mod election;
+mod queue;
+mod worker;
+mod world;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use orch_api::wire::{Action, Batch, BatchReply, Write};
+use orch_api::{ControllerName, Kind, Member, Process, Time};
+use orch_client::{Change, ClientError, Update};
+
+use self::election::Election;
+pub(crate) use self::election::Listening;
+pub(crate) use self::queue::{Queue, Subject};
+use self::worker::{Worker, is_lost_race};
+pub(crate) use self::world::World;
+use crate::decide::Notice;
+
+/// Trouble that may pass by itself counts as failure once it has lasted this long.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// For what is stored. It may differ between hosts.
+    pub wall: Time,
+    /// For what is measured.
+    pub monotonic: Duration,
+}
+
+/// Each controller has at most one request on its way in each lane, so bulk work never delays a renewal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Lease,
+    Work,
+}
+
+pub enum Next {
+    /// Send this, and give the answer to [`Engine::answered`] before asking again.
+    Send(Batch),
+    /// Ask again at this monotonic time, if any, or after the next update or answer.
+    Wait(Option<Duration>),
+}
+
+/// The latest error, and since when there has been one.
+#[derive(Default)]
+struct Trouble(Option<(ClientError, Duration)>);
+
+impl Trouble {
+    fn set(&mut self, error: Option<ClientError>, now: Duration) {
+        let since = self.0.as_ref().map_or(now, |(_, since)| *since);
+        self.0 = error.map(|error| (error, since));
+    }
+
+    fn failure(&self, now: Duration) -> Option<&ClientError> {
+        self.0
+            .as_ref()
+            .filter(|(error, since)| !error.is_transient() || now >= *since + PATIENCE)
+            .map(|(error, _)| error)
+    }
+}
+
+struct Seat {
+    election: Election,
+    worker: Option<Worker>,
+    /// The term of the batch on its way.
+    sent_in: u64,
+    lease_trouble: Trouble,
+    work_trouble: Trouble,
+}
+
+/// Some controllers, and the one copy of the cluster that they share.
+pub struct Engine {
+    world: World,
+    seats: BTreeMap<ControllerName, Seat>,
+    feed_trouble: Trouble,
+    random: fastrand::Rng,
+}
+
+impl Engine {
+    pub fn new(controllers: &[ControllerName], process: &Process, seed: u64) -> Self {
+        let seat = |name: &ControllerName| {
+            let election = Election::new(*name, Member::new(name.as_str(), process).metadata.name);
+            (
+                *name,
+                Seat {
+                    election,
+                    worker: None,
+                    sent_in: 0,
+                    lease_trouble: Trouble::default(),
+                    work_trouble: Trouble::default(),
+                },
+            )
+        };
+        let seats = controllers.iter().map(seat).collect();
+        Self {
+            world: World::default(),
+            seats,
+            feed_trouble: Trouble::default(),
+            random: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// Takes what the feed gave.
+    pub fn observed(&mut self, update: Result<Update, ClientError>, now: Duration) {
+        self.feed_trouble.set(update.as_ref().err().cloned(), now);
+        let Ok(Update { reset, changes, version }) = update else { return };
+        if reset {
+            self.world = World::default();
+            self.seats.values_mut().for_each(Seat::end_term);
+        }
+        for change in changes {
+            let (kind, key, new) = match change {
+                Change::Put(object) => (object.kind(), object.metadata().key(), Some(object)),
+                Change::Deleted(object) => (object.kind(), object.metadata().key(), None),
+            };
+            let old = self.world.replace(kind, &key, new);
+            let Some(object) = self.world.object(kind, &key).or(old.as_ref()) else { continue };
+            let notice = Notice { world: &self.world, object, old: old.as_ref(), is_news: true, now };
+            self.seats.values_mut().filter_map(|seat| seat.worker.as_mut()).for_each(|worker| worker.notice(&notice));
+        }
+        self.world.version = version;
+        for (name, seat) in &mut self.seats {
+            seat.election.observe(self.world.get(seat.election.key()), now);
+            let fence = seat.election.fence();
+            if fence.as_ref() != seat.worker.as_ref().map(|worker| &worker.fence) {
+                seat.worker = fence.map(|fence| Worker::new(*name, fence, &self.world, now));
+            }
+            if seat.election.is_held_by_another() {
+                (seat.lease_trouble, seat.work_trouble) = Default::default();
+            }
+        }
+    }
+
+    pub fn next(&mut self, name: ControllerName, lane: Lane, clock: Clock) -> Next {
+        let Some(seat) = self.seats.get_mut(&name).filter(|_| !self.world.version.is_unset()) else {
+            return Next::Wait(None);
+        };
+        match (lane, &mut seat.worker) {
+            (Lane::Lease, _) if seat.election.due_at() > clock.monotonic => Next::Wait(Some(seat.election.due_at())),
+            (Lane::Lease, _) => Next::Send(Batch { fence: None, transactions: vec![vec![seat.election.write(clock)]] }),
+            (Lane::Work, Some(worker)) if worker.awaited <= self.world.version => {
+                seat.sent_in = worker.fence.term;
+                let batch = worker.decide(&self.world, clock, seat.election.listening, &mut self.random);
+                if batch.is_none() {
+                    seat.work_trouble.set(worker.error().cloned(), clock.monotonic);
+                }
+                batch.map_or(Next::Wait(worker.due_at()), Next::Send)
+            }
+            (Lane::Work, _) => Next::Wait(None),
+        }
+    }
+
+    pub fn answered(
+        &mut self,
+        name: ControllerName,
+        lane: Lane,
+        answer: Result<BatchReply, ClientError>,
+        now: Duration,
+    ) {
+        let Some(seat) = self.seats.get_mut(&name) else { return };
+        match (lane, seat.worker.as_mut().filter(|worker| worker.fence.term == seat.sent_in)) {
+            (Lane::Lease, _) => {
+                let error =
+                    answer.map_or_else(Some, |reply| reply.failures.into_iter().flatten().next().map(Into::into));
+                if error.is_some() {
+                    seat.election.write_failed(now);
+                }
+                seat.lease_trouble.set(error.filter(|error| !is_lost_race(error)), now);
+            }
+            (Lane::Work, Some(worker)) => {
+                let term_goes_on = worker.answered(answer, now, &mut self.random);
+                seat.work_trouble.set(worker.error().cloned(), now);
+                if !term_goes_on {
+                    seat.end_term();
+                }
+            }
+            (Lane::Work, None) => {}
+        }
+    }
+
+    pub fn is_leader(&self, name: ControllerName) -> bool {
+        self.seats.get(&name).is_some_and(|seat| seat.worker.is_some())
+    }
+
+    /// Why a controller cannot do its job.
+    pub fn failure(&self, name: ControllerName, now: Duration) -> Option<&ClientError> {
+        let seat = self.seats.get(&name)?;
+        [&self.feed_trouble, &seat.work_trouble, &seat.lease_trouble]
+            .into_iter()
+            .find_map(|trouble| trouble.failure(now))
+    }
+
+    /// The write that lets a standby take over at once. Nothing else may be sent for this controller afterwards.
+    pub fn resignation(&self, name: ControllerName) -> Option<Batch> {
+        let election = &self.seats.get(&name)?.election;
+        let patch = Write::new(
+            Action::Patch,
+            Kind::Lease,
+            election.key().clone(),
+            &serde_json::json!({"spec": {"holder": ""}}),
+        );
+        Some(Batch { fence: Some(election.fence()?), transactions: vec![vec![patch]] })
+    }
+}
+
+impl Seat {
+    fn end_term(&mut self) {
+        if let Some(worker) = self.worker.take() {
+            self.election.spend(worker.fence.term);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One controller for one term: picks due subjects, sends what it decides, and retries what fails.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use orch_api::wire::{Batch, BatchReply, Fence};
+use orch_api::{ControllerName, Reason, ResourceVersion};
+use orch_client::ClientError;
+
+use super::queue::{Queue, Subject};
+use super::{Clock, Listening, World};
+use crate::decide::{self, Controller, Notice, Pass};
+
+/// Enough to fill the store's commits, and little enough that nothing else waits long behind one batch.
+const WRITES_PER_BATCH: usize = 2000;
+const BYTES_PER_BATCH: usize = 4 << 20;
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+struct Retry {
+    failures: u32,
+    not_before: Duration,
+    /// None if the write merely lost a race.
+    error: Option<ClientError>,
+}
+
+pub(crate) struct Worker {
+    pub(crate) fence: Fence,
+    controller: Box<dyn Controller>,
+    queue: Queue,
+    /// The subject of each transaction that awaits its answer.
+    in_flight: Vec<Subject>,
+    /// Nothing is decided until the copy shows the last batch, or the same thing would be done twice.
+    pub(crate) awaited: ResourceVersion,
+    retries: BTreeMap<Subject, Retry>,
+}
+
+impl Worker {
+    /// Starts from the whole state, so that taking over needs no path of its own.
+    pub(crate) fn new(name: ControllerName, fence: Fence, world: &World, now: Duration) -> Self {
+        let mut worker = Self {
+            fence,
+            controller: decide::controller(name),
+            queue: Queue::default(),
+            in_flight: Vec::new(),
+            awaited: ResourceVersion::default(),
+            retries: BTreeMap::new(),
+        };
+        for object in world.everything() {
+            worker.notice(&Notice { world, object, old: None, is_news: false, now });
+        }
+        worker
+    }
+
+    pub(crate) fn notice(&mut self, notice: &Notice) {
+        self.controller.notice(notice, &mut self.queue);
+    }
+
+    pub(crate) fn due_at(&self) -> Option<Duration> {
+        self.queue.next_due()
+    }
+
+    pub(crate) fn error(&self) -> Option<&ClientError> {
+        self.retries.values().find_map(|retry| retry.error.as_ref())
+    }
+
+    pub(crate) fn decide(
+        &mut self,
+        world: &World,
+        clock: Clock,
+        listening: Listening,
+        random: &mut fastrand::Rng,
+    ) -> Option<Batch> {
+        let now = clock.monotonic;
+        let (mut transactions, mut later) = (Vec::new(), Vec::new());
+        let (mut room, mut bytes) = (WRITES_PER_BATCH, 0);
+        self.in_flight.clear();
+        self.controller.begin(world, &mut self.queue, now);
+        while room > 0
+            && bytes < BYTES_PER_BATCH
+            && let Some(subject) = self.queue.pop(now)
+        {
+            if let Some(retry) = self.retries.get(&subject).filter(|retry| retry.not_before > now) {
+                later.push((subject, retry.not_before));
+                continue;
+            }
+            let decision = self.controller.decide(&subject, &mut Pass { world, clock, listening, random, room });
+            if decision.transactions.is_empty() {
+                self.retries.remove(&subject);
+            }
+            let mut again_in = decision.again_in;
+            for writes in decision.transactions {
+                if room == 0 || bytes >= BYTES_PER_BATCH {
+                    again_in = Some(Duration::ZERO);
+                    break;
+                }
+                room = room.saturating_sub(writes.len());
+                bytes += writes.iter().flat_map(|write| &write.body).map(|body| body.get().len()).sum::<usize>();
+                self.in_flight.push(subject.clone());
+                transactions.push(writes);
+            }
+            later.extend(again_in.map(|delay| (subject, now + delay)));
+        }
+        later.into_iter().for_each(|(subject, due_at)| self.queue.add(subject, due_at));
+        (!transactions.is_empty()).then(|| Batch { fence: Some(self.fence.clone()), transactions })
+    }
+
+    /// Returns false if the term must end: the leader was deposed, or a write might still land unseen.
+    pub(crate) fn answered(
+        &mut self,
+        answer: Result<BatchReply, ClientError>,
+        now: Duration,
+        random: &mut fastrand::Rng,
+    ) -> bool {
+        let errors: Vec<Option<ClientError>> = match answer {
+            Ok(reply) => {
+                self.awaited = reply.resource_version;
+                reply.failures.into_iter().map(|failure| failure.map(Into::into)).collect()
+            }
+            Err(error) => vec![Some(error); self.in_flight.len()],
+        };
+        let ends_term =
+            errors.iter().flatten().any(|error| error.is_outcome_unknown() || error.reason() == Some(Reason::Deposed));
+        let mut by_subject = BTreeMap::<Subject, Option<ClientError>>::new();
+        for (subject, error) in self.in_flight.drain(..).zip(errors) {
+            let worst = by_subject.entry(subject).or_default();
+            if worst.as_ref().is_none_or(is_lost_race) && error.is_some() {
+                *worst = error;
+            }
+        }
+        for (subject, error) in by_subject {
+            let failures = self.retries.remove(&subject).map_or(0, |retry| retry.failures);
+            let Some(error) = error else { continue };
+            let error = Some(error).filter(|error| !is_lost_race(error));
+            // The next pass sees what won a race, so the first few need no pause.
+            let pauses = if error.is_some() { failures + 1 } else { failures.saturating_sub(2) };
+            let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(pauses) - 1).min(LONGEST_RETRY);
+            let not_before = now + delay.mul_f64(0.5 + random.f64() / 2.0);
+            self.retries.insert(subject.clone(), Retry { failures: (failures + 1).min(32), not_before, error });
+            self.queue.add(subject, not_before);
+        }
+        !ends_term
+    }
+}
+
+pub(crate) fn is_lost_race(error: &ClientError) -> bool {
+    matches!(error.reason(), Some(Reason::Conflict | Reason::AlreadyExists | Reason::NotFound | Reason::Deposed))
+}

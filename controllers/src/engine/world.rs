@@ -1,0 +1,130 @@
+//! The controllers' copy of the cluster. Between updates it is a state that really existed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orch_api::{
+    Allocation, JobVersion, Kind, Node, NodeName, Object, ObjectKey, Resource, ResourceVersion, Resources, Uid,
+};
+
+struct Index<K>(BTreeMap<K, BTreeSet<ObjectKey>>);
+
+impl<K: Ord> Index<K> {
+    fn set(&mut self, under: K, key: ObjectKey, present: bool) {
+        if present {
+            self.0.entry(under).or_default().insert(key);
+        } else if let Some(keys) = self.0.get_mut(&under)
+            && keys.remove(&key)
+            && keys.is_empty()
+        {
+            self.0.remove(&under);
+        }
+    }
+
+    fn get<'a>(&'a self, under: &K) -> impl Iterator<Item = &'a ObjectKey> + use<'a, K> {
+        self.0.get(under).into_iter().flatten()
+    }
+}
+
+pub(crate) struct World {
+    pub(crate) version: ResourceVersion,
+    objects: Vec<BTreeMap<ObjectKey, Object>>,
+    allocations_by_job: Index<ObjectKey>,
+    versions_by_job: Index<ObjectKey>,
+    /// These two cover unfinished allocations only.
+    allocations_by_node: Index<NodeName>,
+    used_by_node: BTreeMap<Uid, Resources>,
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self {
+            version: ResourceVersion::default(),
+            objects: vec![BTreeMap::new(); Kind::ALL.len()],
+            allocations_by_job: Index(BTreeMap::new()),
+            versions_by_job: Index(BTreeMap::new()),
+            allocations_by_node: Index(BTreeMap::new()),
+            used_by_node: BTreeMap::new(),
+        }
+    }
+}
+
+impl World {
+    /// Stores or, given None, removes an object, and returns the one that was there.
+    pub(crate) fn replace(&mut self, kind: Kind, key: &ObjectKey, new: Option<Object>) -> Option<Object> {
+        let old = self.objects[kind as usize].remove(key);
+        if let Some(old) = &old {
+            self.index(old, false);
+        }
+        if let Some(new) = new {
+            self.index(&new, true);
+            self.objects[kind as usize].insert(key.clone(), new);
+        }
+        old
+    }
+
+    fn index(&mut self, object: &Object, present: bool) {
+        let key = object.metadata().key();
+        match object {
+            Object::JobVersion(version) => self.versions_by_job.set(version.job_key(), key, present),
+            Object::Allocation(allocation) => {
+                self.allocations_by_job.set(allocation.job_key(), key.clone(), present);
+                if !allocation.status.phase.is_finished() {
+                    let spec = &allocation.spec;
+                    self.allocations_by_node.set(spec.node_name.clone(), key, present);
+                    let used = self.used_by_node.entry(spec.node_uid).or_default();
+                    *used = if present { *used + spec.resources } else { *used - spec.resources };
+                    if *used == Resources::default() {
+                        self.used_by_node.remove(&spec.node_uid);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn object(&self, kind: Kind, key: &ObjectKey) -> Option<&Object> {
+        self.objects[kind as usize].get(key)
+    }
+
+    pub(crate) fn get<'a, R: Resource>(&'a self, key: &ObjectKey) -> Option<&'a R>
+    where
+        &'a R: TryFrom<&'a Object>,
+    {
+        self.object(R::KIND, key)?.try_into().ok()
+    }
+
+    /// The objects of a kind in one namespace, which is empty for a kind that has none.
+    pub(crate) fn within<'a>(&'a self, kind: Kind, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
+        let from_here = self.objects[kind as usize].range(ObjectKey::new(namespace, "")..);
+        from_here.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| object)
+    }
+
+    pub(crate) fn everything(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().flat_map(BTreeMap::values)
+    }
+
+    pub(crate) fn node(&self, name: &str) -> Option<&Node> {
+        self.get(&ObjectKey::global(name))
+    }
+
+    /// None if that node is gone, even when another has its name.
+    pub(crate) fn node_of(&self, allocation: &Allocation) -> Option<&Node> {
+        self.node(&allocation.spec.node_name).filter(|node| node.metadata.uid == allocation.spec.node_uid)
+    }
+
+    pub(crate) fn used_on(&self, node: &Node) -> Resources {
+        self.used_by_node.get(&node.metadata.uid).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn unfinished_on(&self, node: &str) -> impl Iterator<Item = &Allocation> + use<'_> {
+        self.allocations_by_node.get(&node.into()).filter_map(|key| self.get(key))
+    }
+
+    pub(crate) fn allocations_of(&self, job: &ObjectKey) -> impl Iterator<Item = &Allocation> + use<'_> {
+        self.allocations_by_job.get(job).filter_map(|key| self.get(key))
+    }
+
+    pub(crate) fn versions_of(&self, job: &ObjectKey) -> impl Iterator<Item = &JobVersion> + use<'_> {
+        self.versions_by_job.get(job).filter_map(|key| self.get(key))
+    }
+}

@@ -1,0 +1,101 @@
+//! Makes a controller's state visible: in its Member, in events, in the log and in its process's health.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::wire::{Action, Batch, Preconditions, Write};
+use orch_api::{ControllerName, Event, Kind, Member, Reason, Time, Uid};
+use orch_client::{Client, ClientError};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Shared;
+
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// A failure that comes and goes must not flood the store.
+const EVENT_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Default, PartialEq)]
+struct Standing {
+    is_leader: bool,
+    failure: String,
+}
+
+pub(super) async fn announce(shared: Arc<Shared>, name: ControllerName, client: Client) {
+    let (sender, receiver) = watch::channel(Standing::default());
+    // Apart, since the probes must tell of a failure while the API cannot be told.
+    tokio::join!(track(&shared, name, sender), publish(&shared, name, &client, receiver));
+}
+
+async fn track(shared: &Shared, controller: ControllerName, standing: watch::Sender<Standing>) {
+    let mut changed = shared.changed.subscribe();
+    shared.health.set(controller, false, "");
+    loop {
+        let now = {
+            let engine = shared.engine.lock();
+            let failure = engine.failure(controller, shared.started.elapsed()).map(ToString::to_string);
+            Standing { is_leader: engine.is_leader(controller), failure: failure.unwrap_or_default() }
+        };
+        let before = standing.borrow().clone();
+        if now != before {
+            match (before.failure.is_empty(), now.failure.is_empty()) {
+                (true, false) => tracing::error!(%controller, cause = now.failure, "failing, and will keep trying"),
+                (false, true) => tracing::info!(%controller, "working again"),
+                _ => {}
+            }
+            if now.is_leader != before.is_leader {
+                tracing::info!(%controller, "{}", if now.is_leader { "leading" } else { "no longer leading" });
+            }
+            shared.health.set(controller, now.is_leader, &now.failure);
+            standing.send_replace(now);
+        }
+        drop(timeout(Duration::from_secs(1), changed.changed()).await);
+    }
+}
+
+async fn publish(shared: &Shared, name: ControllerName, client: &Client, mut standing: watch::Receiver<Standing>) {
+    let mut member = Member::new(name.as_str(), &shared.process);
+    let mut next_event = Instant::now();
+    loop {
+        let Standing { is_leader, failure } = standing.borrow_and_update().clone();
+        (member.spec.leader, member.spec.failure) = (is_leader, failure);
+        (member.spec.renewed_at, member.spec.renewals) = (Some(Time::now()), member.spec.renewals + 1);
+        let Ok(stored) = store(client, &member).await else {
+            sleep(RETRY_INTERVAL).await;
+            continue;
+        };
+        if !member.spec.failure.is_empty() && Instant::now() >= next_event {
+            let message = format!("{name} cannot do its job: {}", member.spec.failure);
+            let event =
+                Event::warning(&stored, "ControllerFailing", message, name.as_str(), Time::now(), Uid::random());
+            if client.create(&event).await.is_ok() {
+                next_event = Instant::now() + EVENT_INTERVAL;
+            }
+        }
+        drop(timeout(RENEWAL_INTERVAL, standing.changed()).await);
+    }
+}
+
+/// Does not rely on the feed, which may be the very thing that is refused.
+async fn store(client: &Client, member: &Member) -> Result<Member, ClientError> {
+    let spec = &member.spec;
+    let patch = json!({"spec": {"leader": spec.leader, "failure": spec.failure, "renewedAt": spec.renewed_at, "renewals": spec.renewals}});
+    match client.patch(&member.metadata.key(), &patch).await {
+        Err(error) if error.reason() == Some(Reason::NotFound) => client.create(member).await,
+        outcome => outcome,
+    }
+}
+
+pub(super) fn farewell(shared: &Shared, name: ControllerName) -> Batch {
+    let key = Member::new(name.as_str(), &shared.process).metadata.key();
+    let delete = Write {
+        action: Action::Delete,
+        resource: Kind::Member,
+        key,
+        body: None,
+        preconditions: Preconditions::default(),
+    };
+    Batch { fence: None, transactions: vec![vec![delete]] }
+}

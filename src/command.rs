@@ -1,0 +1,100 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use orch_api::{Process, Uid};
+
+/// A workload orchestrator whose control plane never harms a running workload
+#[derive(Parser)]
+#[command(name = "orch", version, after_help = "To try it:\n  orch dev -f manifests/hello.yaml")]
+pub(crate) struct Orch {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// A YAML file that maps flags to values; flags and variables win over it
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    pub(crate) config: Option<PathBuf>,
+    /// error, warn, info or debug [default: info, and warn for dev]
+    #[arg(long, global = true, value_name = "LEVEL", display_order = 100)]
+    pub(crate) log_level: Option<tracing::Level>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a whole cluster in one process; its tasks end with it
+    #[command(after_help = "Example:\n  orch dev --nodes 3 -f manifests/hello.yaml")]
+    Dev(DevOptions),
+    /// Run an API server and every controller
+    #[command(after_help = "Example:\n  orch server --data-dir /var/lib/orch --listen 0.0.0.0:7443")]
+    Server(ServerOptions),
+    /// Run an API server alone
+    #[command(after_help = "Example:\n  orch apiserver --data-dir /var/lib/orch --etcd http://10.0.0.1:2379")]
+    Apiserver(ServerOptions),
+    /// Run controllers; of several processes that run one, one leads and the rest stand by
+    #[command(
+        after_help = "Example:\n  orch controller scheduler --kubeconfig /var/lib/orch/controllers/scheduler.kubeconfig"
+    )]
+    Controller(ControllerOptions),
+    /// Run a node; its tasks outlive the agent
+    #[command(
+        after_help = "Example:\n  orch agent --server 10.0.0.1 --token-file join-token --data-dir /var/lib/orch-agent"
+    )]
+    Agent(orch_agent::Options),
+    /// Started by an agent, as the parent of its tasks
+    #[command(hide = true)]
+    Supervisor { directory: PathBuf },
+}
+
+#[derive(Args)]
+pub(crate) struct DevOptions {
+    /// How many nodes to run
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(..=100))]
+    pub(crate) nodes: u16,
+    /// A manifest to apply: a file, a folder, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) filename: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) server: ServerOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct ServerOptions {
+    #[command(flatten)]
+    pub(crate) api: orch_apiserver::Options,
+    #[command(flatten)]
+    pub(crate) member: MemberOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct ControllerOptions {
+    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, garbage-collector
+    #[arg(value_name = "NAME", required = true, value_delimiter = ',')]
+    pub(crate) names: Vec<String>,
+    /// From a server's folder `controllers`: NAME.kubeconfig for one controller, all.kubeconfig for several
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kubeconfig: PathBuf,
+    /// Serve /healthz, /readyz and /metrics here, over plain HTTP
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) listen: Option<SocketAddr>,
+    #[command(flatten)]
+    pub(crate) member: MemberOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct MemberOptions {
+    /// Advertise this version in place of the real one
+    #[arg(long, value_name = "SEMVER")]
+    emulate_version: Option<semver::Version>,
+}
+
+impl MemberOptions {
+    pub(crate) fn process(&self) -> Process {
+        Process {
+            host: rustix::system::uname().nodename().to_string_lossy().into(),
+            pid: std::process::id(),
+            version: self.emulate_version.as_ref().map_or(orch_api::VERSION.into(), ToString::to_string),
+            run: Uid::random(),
+        }
+    }
+}

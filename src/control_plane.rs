@@ -1,0 +1,139 @@
+//! `orch server`, `orch apiserver` and `orch controller`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail};
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use orch_api::{ControllerName, Identity};
+use orch_apiserver::Running;
+use orch_client::{Client, Config, Kubeconfig};
+use orch_controllers::{Credentials, Health};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::command::{ControllerOptions, ServerOptions};
+
+/// An API server, with or without the controllers.
+pub(crate) struct ControlPlane {
+    pub(crate) api: Running,
+    controllers: JoinSet<()>,
+    stop_controllers: CancellationToken,
+}
+
+impl ControlPlane {
+    pub(crate) async fn start(
+        options: &ServerOptions,
+        data_dir: &Path,
+        with_controllers: bool,
+    ) -> anyhow::Result<Self> {
+        let (process, mut registry) = (options.member.process(), Registry::default());
+        let health = Health::new(&mut registry);
+        let api = orch_apiserver::start(&options.api, data_dir, &process, registry).await?;
+        let (mut controllers, stop_controllers) = (JoinSet::new(), CancellationToken::new());
+        if with_controllers {
+            let kubeconfig = Kubeconfig::load(&data_dir.join("controllers/all.kubeconfig"))?;
+            let credentials = credentials(&kubeconfig, api.local_config(), ControllerName::ALL)?;
+            controllers.spawn(orch_controllers::run(credentials, process, health, stop_controllers.clone()));
+        }
+        Ok(Self { api, controllers, stop_controllers })
+    }
+
+    /// Resolves if a part has panicked. The process should then exit, so that it is restarted or a standby takes over.
+    pub(crate) async fn broken(&mut self) -> anyhow::Error {
+        tokio::select! {
+            () = self.api.broken() => anyhow!("the API server stopped unexpectedly"),
+            Some(_) = self.controllers.join_next() => anyhow!("a controller stopped unexpectedly"),
+        }
+    }
+
+    /// The controllers go first, since they need the API to hand over their leases.
+    pub(crate) async fn stop(mut self) {
+        self.stop_controllers.cancel();
+        self.controllers.join_next().await;
+        self.api.stop().await;
+    }
+}
+
+pub(crate) fn data_dir(options: &ServerOptions, command: &str) -> anyhow::Result<PathBuf> {
+    let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let default = state_home
+        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+        .map(|home| home.join("orch").join(command));
+    let chosen =
+        options.api.data_dir.clone().or(default).context("there is no home folder; name one with --data-dir")?;
+    std::path::absolute(&chosen).with_context(|| format!("cannot use the data folder {}", chosen.display()))
+}
+
+pub(crate) async fn server(
+    options: ServerOptions,
+    with_controllers: bool,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    crate::allow_many_connections();
+    let data_dir = data_dir(&options, "server")?;
+    let Some(started) = shutdown.run_until_cancelled(ControlPlane::start(&options, &data_dir, with_controllers)).await
+    else {
+        return Ok(());
+    };
+    let mut control_plane = started?;
+    tracing::info!(folder = %data_dir.display(), "admin.kubeconfig and join-token are ready");
+    let broken = shutdown.run_until_cancelled(control_plane.broken()).await;
+    control_plane.stop().await;
+    broken.map_or(Ok(()), Err)
+}
+
+fn credentials(kubeconfig: &Kubeconfig, config: Config, names: &[ControllerName]) -> anyhow::Result<Credentials> {
+    let cache = Client::new(config, kubeconfig.token()?)?;
+    let own = |name: &ControllerName| {
+        let token = kubeconfig.token_of(&Identity::Controller(*name).to_string());
+        let token = token
+            .with_context(|| format!("{name} needs controllers/{name}.kubeconfig or controllers/all.kubeconfig"))?;
+        anyhow::Ok((*name, cache.with_token(token)?))
+    };
+    Ok(Credentials { controllers: names.iter().map(own).collect::<Result<_, _>>()?, cache })
+}
+
+pub(crate) async fn controllers(options: ControllerOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let mut names = Vec::new();
+    for name in &options.names {
+        match name.trim() {
+            "all" => names.extend(ControllerName::ALL),
+            name => names.push(name.parse::<ControllerName>().map_err(anyhow::Error::msg)?),
+        }
+    }
+    names.sort();
+    names.dedup();
+    let kubeconfig = Kubeconfig::load(&options.kubeconfig)?;
+    let credentials = credentials(&kubeconfig, kubeconfig.config()?, &names)?;
+    let mut registry = Registry::default();
+    let health = Health::new(&mut registry);
+    if let Some(address) = options.listen {
+        let listener = match TcpListener::bind(address).await {
+            Ok(listener) => listener,
+            Err(error) => bail!("cannot listen on {address}: {error}; choose another address with --listen"),
+        };
+        tokio::spawn(axum::serve(listener, probes(health.clone(), Arc::new(registry))).into_future());
+    }
+    orch_controllers::run(credentials, options.member.process(), health, shutdown).await;
+    Ok(())
+}
+
+fn probes(health: Health, registry: Arc<Registry>) -> Router {
+    let ready = move || async move {
+        match health.failures() {
+            failures if failures.is_empty() => (StatusCode::OK, "ok\n".into()),
+            failures => (StatusCode::SERVICE_UNAVAILABLE, failures),
+        }
+    };
+    let metrics = move || async move {
+        let mut text = String::new();
+        let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
+        encoded.map(|()| text).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+}

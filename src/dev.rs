@@ -1,0 +1,107 @@
+//! `orch dev`: the production parts, all in one process.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use orch_agent::Lifetime;
+use orch_cli::Manifests;
+use orch_client::{Client, Config, Kubeconfig, write_private};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::command::DevOptions;
+use crate::control_plane::{ControlPlane, data_dir};
+use crate::dev_output;
+
+const MARKER: &str = "# Written by `orch dev`, which replaces this file unless this line is removed.\n";
+
+pub(crate) async fn run(options: DevOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let manifests = (!options.filename.is_empty()).then(|| Manifests::read(&options.filename)).transpose()?;
+    let data_dir = data_dir(&options.server, "dev")?;
+    let Some(started) = shutdown.run_until_cancelled(ControlPlane::start(&options.server, &data_dir, true)).await
+    else {
+        return Ok(());
+    };
+    let mut control_plane = started?;
+    let (config, url) = (control_plane.api.local_config(), control_plane.api.url().clone());
+    let names: Vec<_> = (1..=options.nodes).map(|number| format!("dev-{number}")).collect();
+    let (mut agents, stop_agents) = (JoinSet::new(), CancellationToken::new());
+    for name in &names {
+        agents.spawn(orch_agent::run(
+            agent_options(name, &data_dir, &config),
+            Lifetime::TiedToAgent,
+            stop_agents.clone(),
+        ));
+    }
+    let show = async {
+        let admin = data_dir.join("admin.kubeconfig");
+        let client = Client::new(config, Kubeconfig::load(&admin)?.token()?)?;
+        let command = next_command(&admin);
+        dev_output::say(format_args!("orch is running at {url}, with its state in {}\n", data_dir.display()));
+        dev_output::show(&client, &names, manifests.as_ref(), &command).await
+    };
+    let outcome = tokio::select! {
+        () = shutdown.cancelled() => Ok(()),
+        error = control_plane.broken() => Err(error),
+        Err(error) = show => Err(error),
+        Some(ended) = agents.join_next() => match ended {
+            Ok(Err(error)) => Err(error.into()),
+            _ => Err(anyhow!("an agent stopped unexpectedly")),
+        },
+    };
+    stop_agents.cancel();
+    while agents.join_next().await.is_some() {}
+    control_plane.stop().await;
+    outcome
+}
+
+fn agent_options(name: &str, data_dir: &Path, config: &Config) -> orch_agent::Options {
+    orch_agent::Options {
+        server: config.servers.clone(),
+        token_file: data_dir.join("join-token"),
+        data_dir: data_dir.join("nodes").join(name),
+        name: Some(name.into()),
+        label: Vec::new(),
+        taint: Vec::new(),
+        advertise: None,
+        cpu: None,
+        memory: None,
+        reserve: None,
+    }
+}
+
+/// Points orchctl's own kubeconfig at this cluster, unless the user has put one of their own there.
+fn share_kubeconfig(admin: &Path) -> anyhow::Result<()> {
+    let path = orch_cli::default_kubeconfig_path().context("there is no home folder")?;
+    if std::fs::read(&path).is_ok_and(|existing| !existing.starts_with(MARKER.as_bytes())) {
+        anyhow::bail!("{} is for another cluster", path.display());
+    }
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    Ok(write_private(&path, [MARKER, &std::fs::read_to_string(admin)?].concat().as_bytes())?)
+}
+
+/// A command that works as printed, from the folder that this was started in.
+fn next_command(admin: &Path) -> String {
+    let sibling = std::env::current_exe().unwrap_or_default().with_file_name("orchctl");
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&search_path).map(|folder| folder.join("orchctl")).find(|path| path.is_file());
+    let program = match on_path.as_deref().map(Path::canonicalize) {
+        Some(Ok(found)) if found == sibling => "orchctl".into(),
+        _ if sibling.is_file() => quoted(&sibling),
+        // `cargo run` builds only the program that it runs.
+        _ if std::env::var_os("CARGO").is_some() => {
+            format!("cargo run -q {}--bin orchctl", if cfg!(debug_assertions) { "" } else { "--release " })
+        }
+        _ => "orchctl".into(),
+    };
+    let shared = share_kubeconfig(admin).inspect_err(|error| tracing::info!(%error, "orchctl needs --kubeconfig"));
+    let overridden = std::env::var_os("ORCH_KUBECONFIG").is_some_and(|path| PathBuf::from(path) != admin);
+    let flag = if shared.is_ok() && !overridden { String::new() } else { format!(" --kubeconfig {}", quoted(admin)) };
+    format!("{program} get nodes{flag}")
+}
+
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,86 @@
+//! The `orch` command: wires the API server, the controllers and the agent into processes.
+
+mod command;
+mod control_plane;
+mod dev;
+mod dev_output;
+mod settings;
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use orch_agent::Lifetime;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::command::{Command, Orch};
+
+pub fn main() -> ExitCode {
+    match settings::parse().and_then(run) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // With stderr closed there is nobody left to tell.
+            drop(writeln!(std::io::stderr(), "error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Orch { command, log_level, .. }: Orch) -> anyhow::Result<()> {
+    let mut runtime = match &command {
+        // It forks, and must stay small: no runtime, and no threads.
+        Command::Supervisor { directory } => return Ok(orch_supervisor::serve(directory)?),
+        Command::Agent(_) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    start_logging(log_level.unwrap_or(if matches!(command, Command::Dev(_)) { Level::WARN } else { Level::INFO }));
+    let runtime = runtime.enable_all().build().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(async {
+        let shutdown = on_signal().context("cannot handle signals")?;
+        match command {
+            Command::Dev(options) => dev::run(options, shutdown).await,
+            Command::Server(options) => control_plane::server(options, true, shutdown).await,
+            Command::Apiserver(options) => control_plane::server(options, false, shutdown).await,
+            Command::Controller(options) => control_plane::controllers(options, shutdown).await,
+            Command::Agent(options) => Ok(orch_agent::run(options, Lifetime::Independent, shutdown).await?),
+            Command::Supervisor { .. } => Ok(()),
+        }
+    });
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
+}
+
+fn start_logging(level: Level) {
+    let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("orch", level);
+    let format =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(format.with_ansi(std::io::stderr().is_terminal())).with(filter).init();
+}
+
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let shutdown = CancellationToken::new();
+    let guard = shutdown.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        drop(guard);
+    });
+    Ok(shutdown)
+}
+
+/// Each node holds a connection, and the usual soft limit is 1,024.
+fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}

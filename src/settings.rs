@@ -1,0 +1,125 @@
+//! Every flag can also come from a variable such as `ORCH_SERVER_LISTEN`, or from a `--config` file.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches};
+use serde_yaml::{Mapping, Value};
+
+use crate::command::Orch;
+
+pub(crate) fn parse() -> anyhow::Result<Orch> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    // A first, forgiving look, since the file may hold flags that are required.
+    if let Ok(matches) = command().ignore_errors(true).try_get_matches_from(&arguments)
+        && let Some((name, given)) = matches.subcommand()
+        && let Ok(Some(path)) = given.try_get_one::<PathBuf>("config")
+        && let Some(subcommand) = command().find_subcommand(name)
+    {
+        let flags = flags_from_file(path, subcommand, given);
+        arguments.extend(flags.with_context(|| format!("cannot use the configuration {}", path.display()))?);
+    }
+    Ok(Orch::from_arg_matches(&command().get_matches_from(arguments))?)
+}
+
+fn command() -> clap::Command {
+    let command = Orch::command();
+    let global: Vec<Arg> = command.get_arguments().cloned().collect();
+    command.mut_subcommands(|subcommand| {
+        let prefix = format!("ORCH_{}", subcommand.get_name());
+        subcommand.args(&global).mut_args(|argument| match argument.get_long() {
+            Some(long) => {
+                let variable = format!("{prefix}_{long}").to_uppercase().replace('-', "_");
+                argument.env(variable).hide_env_values(true)
+            }
+            None => argument,
+        })
+    })
+}
+
+fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> anyhow::Result<Vec<OsString>> {
+    let text = std::fs::read_to_string(path)?;
+    let settings: Option<Mapping> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
+    let longs: Vec<_> = command.get_arguments().filter_map(Arg::get_long).filter(|long| *long != "config").collect();
+    let mut flags = Vec::new();
+    for (key, value) in settings.unwrap_or_default() {
+        let key = scalar(&key)?;
+        // data-dir, data_dir and dataDir are one setting.
+        let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
+        let Some(long) = longs.iter().find(|long| letters(long) == letters(&key)) else {
+            bail!("`orch {}` has no setting {key:?}; it has: {}", command.get_name(), longs.join(", "));
+        };
+        let is_given = |argument: &Arg| {
+            argument.get_long() == Some(long)
+                && given.value_source(argument.get_id().as_str()) > Some(ValueSource::DefaultValue)
+        };
+        if !command.get_arguments().any(is_given) {
+            let values = values(&value).with_context(|| key.clone())?;
+            flags.extend(values.into_iter().map(|value| OsString::from(format!("--{long}={value}"))));
+        }
+    }
+    Ok(flags)
+}
+
+/// A list repeats the flag, and a map repeats it with `KEY=VALUE`.
+fn values(value: &Value) -> anyhow::Result<Vec<String>> {
+    match value {
+        Value::Null => Ok(Vec::new()),
+        Value::Sequence(items) => items.iter().map(scalar).collect(),
+        Value::Mapping(entries) => {
+            entries.iter().map(|(key, value)| Ok(format!("{}={}", scalar(key)?, scalar(value)?))).collect()
+        }
+        _ => Ok(vec![scalar(value)?]),
+    }
+}
+
+fn scalar(value: &Value) -> anyhow::Result<String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Bool(flag) => Ok(flag.to_string()),
+        // The parser has forgotten whether 1.1 was written 1.10.
+        Value::Number(number) if number.is_f64() => bail!("put {number} in quotes, so that it is kept as written"),
+        Value::Number(number) => Ok(number.to_string()),
+        _ => bail!("expected text or a number"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn flags(file: &str, command_line: &[&str]) -> anyhow::Result<Vec<OsString>> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("agent.yaml");
+        std::fs::write(&path, file).unwrap();
+        let matches = command().ignore_errors(true).get_matches_from([&["orch", "agent"], command_line].concat());
+        flags_from_file(&path, command().find_subcommand("agent").unwrap(), matches.subcommand().unwrap().1)
+    }
+
+    #[test]
+    fn a_file_supplies_the_flags_that_were_not_given() {
+        let file = "\u{feff}dataDir: /a\r\nname: file\r\ncpu: 4\r\nlabel: {zone: b}\r\nserver: [x, y]\r\n";
+        let expected = ["--data-dir=/a", "--cpu=4", "--label=zone=b", "--server=x", "--server=y"];
+        assert_eq!(flags(file, &["--name", "given"]).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_bad_file_names_the_cause() {
+        for (file, cause) in
+            [("nmae: x", "no setting \"nmae\""), ("name: a\nname: b", "duplicate"), ("label: {v: 1.10}", "quotes")]
+        {
+            assert!(format!("{:#}", flags(file, &[]).unwrap_err()).contains(cause), "{file}");
+        }
+    }
+
+    #[test]
+    fn each_flag_has_a_variable() {
+        command().debug_assert();
+        let command = command();
+        let listen =
+            command.find_subcommand("server").unwrap().get_arguments().find(|one| one.get_long() == Some("listen"));
+        assert_eq!(listen.unwrap().get_env().unwrap(), "ORCH_SERVER_LISTEN");
+    }
+}
