@@ -206,10 +206,19 @@ impl Runner {
                 && let Some(rules) = rules(&self.version, &self.record)
             {
                 self.record.exited(index, &exit, rules);
+                if exit.stopped_by.is_none() && !self.record.tasks[index].succeeded {
+                    self.log_failure(index);
+                }
                 self.spent.push(id);
                 self.save();
             }
         }
+    }
+
+    /// While the API is away, the agent's log is the only place to see this.
+    fn log_failure(&self, index: usize) {
+        let status = &self.record.tasks[index].status;
+        tracing::info!(allocation = %self.record.assignment.key, "task {} {}", status.name, status.message);
     }
 
     fn task(&self, index: usize) -> Option<&orch_api::Task> {
@@ -225,6 +234,7 @@ impl Runner {
             Ok(process) => self.record.started(index, process.pid, time_of(process.started_at)),
             Err(cause) => {
                 self.record.failed_to_start(index, &cause, rules, Time::now());
+                self.log_failure(index);
                 self.save();
             }
         }

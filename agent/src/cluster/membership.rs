@@ -50,8 +50,8 @@ enum EnrolError {
     Unreadable { path: PathBuf, source: std::io::Error },
     #[error("cannot use the token file {}", path.display())]
     Malformed { path: PathBuf, source: MalformedJoinToken },
-    #[error("a live node has this name; choose another --name, or stop that node's agent")]
-    NameTaken(#[source] ClientError),
+    #[error("{0}; choose another --name, or stop that agent")]
+    NameTaken(ClientError),
     #[error(transparent)]
     Api(#[from] ClientError),
 }
