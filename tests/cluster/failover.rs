@@ -1,0 +1,62 @@
+//! Standby controllers, and clients with a choice of servers.
+
+use std::time::Instant;
+
+use orch_api::{ControllerName, Event, Member};
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_standby_takes_over_soon_after_a_crash_and_at_once_after_a_clean_exit() {
+    let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
+    let spawn = |name| cluster.spawn_controller(ControllerName::Scheduler, name, &[]);
+    let leads = async |process: &Process| {
+        let leader = async || cluster.leader_of(ControllerName::Scheduler).await.spec.pid;
+        until(&format!("{} leads", process.name), async || leader().await == process.pid()).await;
+    };
+    let mut leader = spawn("first");
+    leads(&leader).await;
+
+    for (name, signal, limit) in [("SIGKILL", Signal::KILL, seconds(5)), ("SIGTERM", Signal::TERM, seconds(1))] {
+        let standby = spawn(name);
+        let has_joined = |member: &Member| member.spec.pid == standby.pid();
+        until("the standby has joined", async || cluster.all("").await.iter().any(has_joined)).await;
+        assert_eq!(cluster.leader_of(ControllerName::Scheduler).await.spec.pid, leader.pid());
+        let began = Instant::now();
+        leader.signal(signal);
+        leads(&standby).await;
+        report(&format!("takeover after {name}"), began.elapsed(), limit);
+        leader = standby;
+    }
+
+    cluster.admin.create(&cluster.sleeper("late", 0)).await.unwrap();
+    cluster.running("late", 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn clients_and_agents_leave_a_frozen_server() {
+    let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 2)).await;
+    cluster.add_agent().await;
+    cluster.launch(&cluster.sleeper("steady", 1)).await;
+    let before = (cluster.snapshot("steady").await, cluster.node_states().await);
+    // Each learns of the second server from the first.
+    cluster.orchctl(&["get", "nodes"]).await;
+    cluster.admin.create(&note("probe", "")).await.unwrap();
+    assert_eq!(cluster.admin.server().await.unwrap(), cluster.servers[0].url());
+
+    cluster.servers[0].process.signal(Signal::STOP);
+    let began = Instant::now();
+    cluster.admin.get::<Event>(&key("probe")).await.unwrap();
+    report("a connected client moves on", began.elapsed(), seconds(2));
+    let began = Instant::now();
+    cluster.orchctl(&["get", "nodes"]).await;
+    report("orchctl moves on", began.elapsed(), seconds(2));
+
+    cluster.launch(&cluster.sleeper("late", 1)).await;
+    let unharmed = async || assert_eq!((cluster.snapshot("steady").await, cluster.node_states().await), before);
+    throughout(seconds(9), &unharmed).await;
+    // It wakes believing that it leads, and that it has not heard from the node for a whole TTL.
+    cluster.servers[0].process.signal(Signal::CONT);
+    throughout(seconds(4), &unharmed).await;
+}

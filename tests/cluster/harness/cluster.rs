@@ -1,0 +1,133 @@
+//! A cluster of real processes.
+
+use std::process::Command;
+
+use orch_api::{ControllerName, Lease, Member, Node, NodePhase, ObjectKey, Resource};
+use orch_client::Client;
+
+use super::etcd::Etcd;
+use super::{ORCH, ORCHCTL, Process, Sandbox, Server, Site, eventually, run, until};
+
+/// What to start, and where.
+pub(crate) struct Plan {
+    /// `server` or `apiserver`, and its flags.
+    pub(crate) command: &'static [&'static str],
+    /// Empty for the embedded store.
+    pub(crate) etcd: Vec<Site>,
+    pub(crate) servers: Vec<Site>,
+}
+
+impl Plan {
+    pub(crate) fn embedded(command: &'static [&'static str]) -> Self {
+        Self { command, etcd: Vec::new(), servers: vec![Site::Loopback] }
+    }
+
+    pub(crate) fn on_etcd(command: &'static [&'static str], servers: usize) -> Self {
+        Self { command, etcd: vec![Site::Loopback], servers: vec![Site::Loopback; servers] }
+    }
+}
+
+pub(crate) struct Cluster {
+    pub(crate) admin: Client,
+    /// Each is named after its node: `node-0`, `node-1` and so on.
+    pub(crate) agents: Vec<Process>,
+    pub(crate) servers: Vec<Server>,
+    pub(crate) etcd: Etcd,
+    /// Last, so that it sweeps up after the rest.
+    pub(crate) sandbox: Sandbox,
+}
+
+impl Cluster {
+    /// Starts the control plane. The first server leads every controller that it runs.
+    pub(crate) async fn start(plan: Plan) -> Self {
+        let sandbox = Sandbox::new();
+        let etcd = Etcd::start(&sandbox, &plan.etcd).await;
+        let (endpoints, root_key) = (etcd.urls.join(","), sandbox.path("root.key"));
+        let mut arguments = plan.command.to_vec();
+        if !endpoints.is_empty() {
+            arguments.extend(["--etcd", &endpoints, "--root-key-file", &root_key]);
+        }
+        let mut servers = Vec::new();
+        for (index, site) in plan.servers.into_iter().enumerate() {
+            let mut server = Server::spawn(&sandbox, site, &format!("server-{index}"), &arguments);
+            server.ready().await;
+            if plan.command[0] == "server" {
+                for controller in ControllerName::ALL {
+                    leader_of(&server.client(), *controller).await;
+                }
+            }
+            servers.push(server);
+        }
+        Self { admin: servers[0].roaming_client(), agents: Vec::new(), servers, etcd, sandbox }
+    }
+
+    /// One `orch server` on the embedded store, and this many agents.
+    pub(crate) async fn with_agents(count: usize) -> Self {
+        let mut cluster = Self::start(Plan::embedded(&["server"])).await;
+        for _ in 0..count {
+            cluster.add_agent().await;
+        }
+        cluster
+    }
+
+    pub(crate) async fn add_agent(&mut self) {
+        self.add_agent_on(Site::Loopback, "4").await;
+    }
+
+    /// Returns once the node is Ready. The agent starts out on the first server.
+    pub(crate) async fn add_agent_on(&mut self, site: Site, cpu: &str) {
+        let name = format!("node-{}", self.agents.len());
+        let urls: Vec<_> = self.servers.iter().map(|server| server.url().to_string()).collect();
+        let mut command = site.command(&self.sandbox, ORCH);
+        command.args(["agent", "--server", &urls.join(","), "--token-file", &self.servers[0].file("join-token")]);
+        command.args(["--name", &name, "--data-dir", &self.sandbox.path(&name), "--cpu", cpu, "--memory", "8Gi"]);
+        self.agents.push(Process::spawn(&self.sandbox, site, &name, command));
+        self.node_turns(&name, NodePhase::Ready).await;
+    }
+
+    /// One controller in a process of its own, with its own credentials.
+    pub(crate) fn spawn_controller(&self, controller: ControllerName, name: &str, flags: &[&str]) -> Process {
+        let kubeconfig = self.servers[0].file(&format!("controllers/{controller}.kubeconfig"));
+        let mut command = self.sandbox.command(ORCH);
+        command.args(["controller", controller.as_str(), "--kubeconfig", &kubeconfig]).args(flags);
+        Process::spawn(&self.sandbox, Site::Loopback, name, command)
+    }
+
+    pub(crate) async fn leader_of(&self, controller: ControllerName) -> Member {
+        leader_of(&self.admin, controller).await
+    }
+
+    pub(crate) async fn node_turns(&self, name: &str, phase: NodePhase) {
+        until(&format!("{name} is {phase:?}"), async || {
+            let node = self.admin.get::<Node>(&ObjectKey::global(name)).await;
+            node.is_ok_and(|node| {
+                node.status.phase == phase && (phase != NodePhase::Ready || !node.status.awaiting_report)
+            })
+        })
+        .await;
+    }
+
+    /// Every object of a kind that matches the field selector.
+    pub(crate) async fn all<R: Resource>(&self, fields: &str) -> Vec<R> {
+        self.admin.list("", "", fields).await.unwrap()
+    }
+
+    pub(crate) fn orchctl_command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.sandbox.command(ORCHCTL);
+        command.env("ORCH_KUBECONFIG", self.servers[0].file("admin.kubeconfig")).args(arguments);
+        command
+    }
+
+    /// What orchctl prints. It must succeed.
+    pub(crate) async fn orchctl(&self, arguments: &[&str]) -> String {
+        run(self.orchctl_command(arguments)).await.unwrap_or_else(|error| panic!("orchctl {arguments:?}: {error}"))
+    }
+}
+
+async fn leader_of(client: &Client, controller: ControllerName) -> Member {
+    eventually(&format!("{controller} has a leader"), async || {
+        let lease: Lease = client.get(&ObjectKey::global(controller.as_str())).await.ok()?;
+        client.get(&ObjectKey::global(Some(&lease.spec.holder).filter(|holder| !holder.is_empty())?)).await.ok()
+    })
+    .await
+}

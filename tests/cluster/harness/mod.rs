@@ -1,0 +1,31 @@
+//! Starts clusters, watches their tasks, and cleans up after them.
+
+mod cluster;
+mod etcd;
+mod http;
+mod objects;
+mod process;
+mod process_table;
+mod sandbox;
+mod server;
+mod site;
+mod wait;
+mod watch;
+mod workload;
+mod writer;
+
+pub(crate) use cluster::{Cluster, Plan};
+pub(crate) use http::http_get;
+pub(crate) use objects::{key, named, note, refusal};
+pub(crate) use process::{Process, run};
+pub(crate) use process_table::{is_alive, send_signal};
+pub(crate) use rustix::process::Signal;
+pub(crate) use sandbox::Sandbox;
+pub(crate) use server::Server;
+pub(crate) use site::{API_PORT, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Site};
+pub(crate) use wait::{PATIENCE, eventually, report, seconds, throughout, until};
+pub(crate) use watch::{Seen, Watch};
+pub(crate) use writer::Writer;
+
+pub(crate) const ORCH: &str = env!("CARGO_BIN_EXE_orch");
+pub(crate) const ORCHCTL: &str = env!("CARGO_BIN_EXE_orchctl");

@@ -1,0 +1,47 @@
+//! What the kernel says about processes, so that tests need not take orch's word for it.
+
+use std::collections::BTreeSet;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// The processes that have not ended, each with its parent.
+pub(super) fn living() -> Vec<(u32, u32)> {
+    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter_map(|pid| Some((pid, parent_if_alive(pid)?))).collect()
+}
+
+/// A file of `/proc/PID`; empty once the process is gone.
+pub(super) fn read(pid: u32, file: &str) -> String {
+    String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+}
+
+fn parent_if_alive(pid: u32) -> Option<u32> {
+    let stat = read(pid, "stat");
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|state| *state != "Z")?;
+    fields.next()?.parse().ok()
+}
+
+pub(crate) fn is_alive(pid: u32) -> bool {
+    parent_if_alive(pid).is_some()
+}
+
+pub(super) fn with_descendants(mut family: BTreeSet<u32>) -> BTreeSet<u32> {
+    let table = living();
+    loop {
+        let known = family.len();
+        for (pid, parent) in &table {
+            if family.contains(parent) {
+                family.insert(*pid);
+            }
+        }
+        if family.len() == known {
+            return family;
+        }
+    }
+}
+
+/// Does nothing if the process is gone.
+pub(crate) fn send_signal(pid: u32, signal: Signal) {
+    let _ = kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal);
+}

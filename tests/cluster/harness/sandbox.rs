@@ -1,0 +1,68 @@
+//! The folder of one test. Whatever the test started in it ends with it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::{Signal, process_table};
+
+pub(crate) struct Sandbox {
+    folder: TempDir,
+}
+
+impl Sandbox {
+    const LOG_LINES_SHOWN: usize = 60;
+
+    pub(crate) fn new() -> Self {
+        let keep = std::env::var_os("KEEP_TEST_FOLDERS").is_some();
+        Self { folder: tempfile::Builder::new().prefix("orch-test-").disable_cleanup(keep).tempdir().unwrap() }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).display().to_string()
+    }
+
+    /// A command that sees none of the user's settings, kubeconfigs or proxies.
+    pub(crate) fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command.env("HOME", self.path("home")).env("XDG_CONFIG_HOME", self.path("config")).stdin(Stdio::null());
+        command
+    }
+
+    /// Every process that the test caused. Supervisors and tasks leave the process tree by design, but their
+    /// arguments or their environment name this folder.
+    pub(crate) fn processes(&self) -> BTreeSet<u32> {
+        let folder = self.path("");
+        let is_ours =
+            |pid: &u32| ["cmdline", "environ"].iter().any(|file| process_table::read(*pid, file).contains(&folder));
+        process_table::with_descendants(
+            process_table::living().into_iter().map(|(pid, _)| pid).filter(is_ours).collect(),
+        )
+    }
+
+    fn show_logs(&self) {
+        let entries = std::fs::read_dir(self.folder.path()).into_iter().flatten().flatten();
+        let paths: BTreeSet<PathBuf> = entries.map(|entry| entry.path()).collect();
+        for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "log")) {
+            let log = std::fs::read_to_string(path).unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            let tail = &lines[lines.len().saturating_sub(Self::LOG_LINES_SHOWN)..];
+            eprintln!("--- the end of {}\n{}", path.display(), tail.join("\n"));
+        }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // The second round catches what was forked during the first.
+        for _ in 0..2 {
+            self.processes().into_iter().for_each(|pid| process_table::send_signal(pid, Signal::KILL));
+        }
+        if std::thread::panicking() {
+            self.show_logs();
+        }
+    }
+}

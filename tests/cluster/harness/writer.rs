@@ -1,0 +1,58 @@
+//! A client that keeps writing in the background, and remembers what was acknowledged.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use orch_api::Event;
+use orch_client::Client;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::{note, until};
+
+pub(crate) struct Writer {
+    acknowledged: watch::Receiver<Vec<(String, Instant)>>,
+    task: JoinHandle<()>,
+}
+
+impl Writer {
+    const PAUSE: Duration = Duration::from_millis(100);
+
+    /// Returns after the first acknowledgement.
+    pub(crate) async fn start(client: Client, name: &str) -> Self {
+        let (sender, acknowledged) = watch::channel(Vec::new());
+        let names = (0_u32..).map({
+            let prefix = name.to_owned();
+            move |number| format!("{prefix}-{number}")
+        });
+        let task = tokio::spawn(async move {
+            for name in names {
+                if client.create(&note(&name, "")).await.is_ok() {
+                    sender.send_modify(|all| all.push((name, Instant::now())));
+                }
+                tokio::time::sleep(Self::PAUSE).await;
+            }
+        });
+        let writer = Self { acknowledged, task };
+        writer.progresses().await;
+        writer
+    }
+
+    /// Waits for a write that was sent after this call to be acknowledged.
+    pub(crate) async fn progresses(&self) {
+        let before = self.acknowledged.borrow().len();
+        until("a write is acknowledged", async || self.acknowledged.borrow().len() > before + 1).await;
+    }
+
+    /// Checks that no acknowledged write is lost, and returns the longest time between two of them.
+    pub(crate) async fn finish(self, reader: &Client) -> Duration {
+        self.progresses().await;
+        self.task.abort();
+        let acknowledged = self.acknowledged.borrow().clone();
+        let stored = reader.list::<Event>("", "", "reason=Note").await.unwrap();
+        let stored: BTreeSet<_> = stored.iter().map(|note| note.metadata.name.as_str()).collect();
+        let lost: Vec<_> = acknowledged.iter().filter(|(name, _)| !stored.contains(name.as_str())).collect();
+        assert!(lost.is_empty(), "acknowledged writes were lost: {lost:?}");
+        acknowledged.windows(2).map(|pair| pair[1].1 - pair[0].1).max().unwrap()
+    }
+}
