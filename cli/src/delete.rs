@@ -6,11 +6,11 @@ use std::time::Duration;
 use futures::future::join_all;
 use http::Method;
 use orch_api::{Kind, Reason, Span};
-use orch_client::Request;
-use serde_json::Value;
+use orch_client::{ClientError, Request};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::api::{AT_ONCE, Api, Attempts, key_of};
+use crate::api::{AT_ONCE, Api, key_of};
 use crate::selection::{Selection, Targets, note_none_found};
 use crate::session::{Globals, Session};
 use crate::text::Progress;
@@ -118,15 +118,18 @@ impl Delete {
     }
 }
 
-async fn delete(api: &Api, object: &Selection) -> Result<Outcome, orch_client::ClientError> {
-    let Attempts { outcome, in_doubt } =
-        api.attempt::<Value>(|| Request::new(Method::DELETE, object.kind.path(&object.key))).await;
-    match outcome {
-        Ok(marked) if marked["metadata"]["deletionTimestamp"].is_string() => {
-            Ok(Outcome::Going(marked["metadata"]["uid"].clone()))
-        }
+/// Names the uid, so that a repeat after a lost answer cannot take a newer object of the same name.
+async fn delete(api: &Api, object: &Selection) -> Result<Outcome, ClientError> {
+    let Some(live) = api.find(object.kind, &object.key).await? else { return Ok(Outcome::Absent) };
+    let uid = &live["metadata"]["uid"];
+    let options = json!({"preconditions": {"uid": uid}});
+    match api.json::<Value>(|| Request::new(Method::DELETE, object.kind.path(&object.key)).json(&options)).await {
+        Ok(marked) if marked["metadata"]["deletionTimestamp"].is_string() => Ok(Outcome::Going(uid.clone())),
         Ok(_) => Ok(Outcome::Gone),
-        Err(error) if error.reason() != Some(Reason::NotFound) => Err(error),
-        Err(_) => Ok(if in_doubt { Outcome::Gone } else { Outcome::Absent }),
+        Err(error) if matches!(error.reason(), Some(Reason::NotFound | Reason::Conflict)) => {
+            let remains = api.find(object.kind, &object.key).await?.is_some_and(|now| now["metadata"]["uid"] == *uid);
+            if remains { Err(error) } else { Ok(Outcome::Gone) }
+        }
+        Err(error) => Err(error),
     }
 }

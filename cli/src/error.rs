@@ -73,7 +73,6 @@ impl CliError {
                 Some(Reason::Unauthorized) => {
                     "The kubeconfig may be for another cluster. Get a fresh one from a server."
                 }
-                Some(Reason::Forbidden) => "Use a kubeconfig whose role allows this.",
                 Some(Reason::NodeUnreachable) => "Check the node with `orchctl get nodes -o wide`.",
                 _ if error.is_transient() => "Try again; if this lasts, read the server's log.",
                 _ => return None,

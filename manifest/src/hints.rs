@@ -4,6 +4,12 @@ use crate::Problem;
 
 const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '‚'];
 
+pub(crate) const FOREIGN_COMMENT: &str = "a comment must start with #";
+
+pub(crate) fn is_foreign_comment(text: &str) -> bool {
+    ["//", "/*"].iter().any(|opening| text.trim_start().starts_with(opening))
+}
+
 fn is_odd_space(character: char) -> bool {
     matches!(character, '\u{a0}' | '\u{2000}'..='\u{200b}' | '\u{202f}' | '\u{2060}' | '\u{3000}' | '\u{feff}')
 }
@@ -41,16 +47,21 @@ pub(crate) fn in_plain_text(text: &str) -> Option<String> {
     }
 }
 
-/// The likely cause of a syntax error. The parser may place it one line early or late.
+/// The likely cause of a syntax error. The parser may place it one line early or late, and a stray first
+/// line later still.
 pub(crate) fn near_syntax_error(text: &str, line: usize) -> Option<Problem> {
     let is_json = text.trim_start().starts_with(['{', '[']);
-    [line, line.saturating_sub(1), line + 1].into_iter().find_map(|number| {
+    [line, line.saturating_sub(1), line + 1, 1].into_iter().find_map(|number| {
         let content = text.lines().nth(number.checked_sub(1)?)?;
         let indentation = &content[..content.len() - content.trim_start_matches([' ', '\t', '-']).len()];
         let code = content.split('#').next().unwrap_or_default();
         let unquoted = || code.split(['"', '\'']).step_by(2).flat_map(str::chars);
         let cause = if indentation.contains('\t') && !is_json {
             "is indented with a tab; YAML allows only spaces there".into()
+        } else if content.starts_with("```") {
+            "is a Markdown code fence; remove it".into()
+        } else if is_foreign_comment(content) {
+            FOREIGN_COMMENT.into()
         } else if let Some(space) = unquoted().find(|character| is_odd_space(*character)) {
             odd_space(space)
         } else {

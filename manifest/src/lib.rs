@@ -21,4 +21,4 @@ mod write;
 pub use manifest::{Manifest, check_distinct, read};
 pub use problem::{Problem, Problems};
 pub use suggest::closest;
-pub use write::to_yaml;
+pub use write::{to_json, to_yaml};

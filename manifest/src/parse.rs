@@ -6,14 +6,14 @@ use std::sync::Arc;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 
 use crate::tree::{Content, Entry, Node};
-use crate::{Problem, hints, limits};
+use crate::{Problem, hints, limits, write};
 
 /// The documents that are not empty.
 pub(crate) fn documents(text: &str) -> Result<Vec<Node>, Problem> {
     let mut builder = Builder::default();
     let mut lines_before = 0;
-    for piece in json_stream(text).unwrap_or_else(|| vec![text]) {
-        for event in Parser::new_from_str(piece) {
+    for piece in json_stream(text).unwrap_or_else(|| vec![text.into()]) {
+        for event in Parser::new_from_str(&piece) {
             let (event, span) = event.map_err(|error| syntax_problem(&error, text, lines_before))?;
             builder.take(event, lines_before + span.start.line())?;
         }
@@ -24,13 +24,13 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Node>, Problem> {
 }
 
 /// Splits JSON objects that follow one another, as `jq` prints them. YAML would want `---` between them.
-fn json_stream(text: &str) -> Option<Vec<&str>> {
-    text.trim_start().strip_prefix('{')?;
+fn json_stream(text: &str) -> Option<Vec<String>> {
+    text.trim_start().strip_prefix(['{', '['])?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
     let (mut pieces, mut start) = (Vec::new(), 0);
     while let Some(value) = stream.next() {
         value.ok()?;
-        pieces.push(text.get(start..stream.byte_offset())?);
+        pieces.push(write::escape_json(text.get(start..stream.byte_offset())?));
         start = stream.byte_offset();
     }
     Some(pieces)
@@ -168,6 +168,9 @@ impl Builder {
                 let advice = "a key must be text; quote a value that starts with {{, or render the template first";
                 return Err(Problem::new(key.line, &self.path(), advice));
             };
+            if *plain && hints::is_foreign_comment(text) {
+                return Err(Problem::at(key.line, hints::FOREIGN_COMMENT));
+            }
             if let Some(first) = lines.insert(text.clone(), key.line) {
                 let advice = match &**text {
                     "<<" => "; to merge several maps write <<: [*a, *b]",

@@ -1,4 +1,4 @@
-//! Writes YAML that means the same under YAML 1.1, which kubectl reads, and YAML 1.2.
+//! Writes JSON, and YAML that means the same under YAML 1.1, which kubectl reads, and YAML 1.2.
 
 use serde_json::Value;
 
@@ -6,6 +6,24 @@ use serde_json::Value;
 pub fn to_yaml(value: &Value) -> String {
     let mut out = String::new();
     write_value(&mut out, value, 0);
+    out
+}
+
+/// Indented JSON, ending in a newline.
+pub fn to_json(value: &Value) -> String {
+    escape_json(&format!("{value:#}\n"))
+}
+
+/// Escapes the characters that JSON allows raw within a string, but that YAML or a terminal would not take as text.
+pub(crate) fn escape_json(json: &str) -> String {
+    let mut out = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character > ' ' && needs_escape(character) {
+            out.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            out.push(character);
+        }
+    }
     out
 }
 

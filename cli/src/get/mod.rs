@@ -146,7 +146,7 @@ impl Get {
 
     fn write_whole(&self, out: Out, value: &Value) -> std::io::Result<()> {
         match self.output {
-            Some(Format::Json) => writeln!(out, "{value:#}"),
+            Some(Format::Json) => out.write_all(orch_manifest::to_json(value).as_bytes()),
             _ => out.write_all(orch_manifest::to_yaml(value).as_bytes()),
         }
     }

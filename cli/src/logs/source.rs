@@ -55,7 +55,7 @@ pub(super) async fn next_chunk(response: &mut Response) -> Result<Option<Vec<u8>
 pub(super) fn of(allocation: &Allocation, options: &Logs) -> Vec<Source> {
     let has_log = |task: &&TaskStatus| match options.previous {
         true => task.restarts > 0,
-        false => task.started_at.is_some() || task.finished_at.is_some() || task.restarts > 0,
+        false => task.started_at.is_some() || task.exit_code.is_some(),
     };
     let tasks = allocation.status.tasks.iter().filter(has_log).filter(|task| options.wants(&task.name));
     tasks.map(|task| Source { allocation: allocation.metadata.key(), task: task.name.to_string() }).collect()

@@ -34,7 +34,7 @@ fn no_input_panics() {
 }
 
 #[test]
-fn written_yaml_reads_back_the_same_here_and_in_another_parser() {
+fn what_is_written_reads_back_the_same_here_and_in_another_parser() {
     for seed in 0..3000 {
         let mut random = Rng::with_seed(seed);
         let mut object = json!(objects(JOB)[0]);
@@ -44,6 +44,8 @@ fn written_yaml_reads_back_the_same_here_and_in_another_parser() {
         task["env"] = json!({name: random_text(&mut random)});
         let yaml = crate::to_yaml(&object);
         assert_eq!(json!(objects(&yaml)[0]), object, "seed {seed}");
+        assert_eq!(json!(objects(object.to_string())[0]), object, "seed {seed}");
+        assert_eq!(json!(objects(crate::to_json(&object))[0]), object, "seed {seed}");
         assert_eq!(serde_yaml::from_str::<Value>(&yaml).unwrap(), object, "seed {seed}");
     }
 }

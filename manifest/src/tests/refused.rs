@@ -50,6 +50,9 @@ fn a_mistake_is_named_with_its_line_and_field() {
         (edited("'echo é𝄞'", "‘echo: a’"), "11:", "curly"),
         (edited("- name: main", "– name: main"), "7:", "dash"),
         (edited("A: b", "A: b\0"), "13:", "U+0000"),
+        (format!("```yaml\n{JOB}```"), "1:", "Markdown"),
+        ("{\n// a job\n\"kind\": \"Job\",\n\"a\": 1}".into(), "2:", "start with #"),
+        ("// a job\n{\n\"kind\": \"Job\"}".into(), "1:", "start with #"),
         ("hello".into(), "1:", "expected an object"),
     ] {
         let said = refusal(&text);
