@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use orch_api::{ControllerName, Event, Member};
+use orch_api::{ControllerName, Event, Member, Reason};
 
 use crate::harness::*;
 
@@ -59,4 +59,25 @@ async fn clients_and_agents_leave_a_frozen_server() {
     // It wakes believing that it leads, and that it has not heard from the node for a whole TTL.
     cluster.servers[0].process.signal(Signal::CONT);
     throughout(seconds(4), &unharmed).await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_server_without_its_store_turns_unready_and_ends_its_watches() {
+    let mut cluster = Cluster::start(Plan::on_etcd(&["apiserver"], 1)).await;
+    let version = cluster.admin.create(&note("before", "")).await.unwrap().metadata.resource_version;
+    let mut watch = Watch::open(&cluster.admin, version).await.unwrap();
+
+    cluster.etcd.members[0].signal(Signal::STOP);
+    let began = Instant::now();
+    assert_eq!(watch.expect_next().await, Seen::End);
+    report("the watch ends", began.elapsed(), seconds(3));
+    assert!(!cluster.servers[0].is_ready().await);
+    assert_eq!(refusal(cluster.admin.get::<Event>(&key("before")).await), Reason::ServiceUnavailable);
+
+    cluster.etcd.members[0].signal(Signal::CONT);
+    cluster.servers[0].ready().await;
+    let after = cluster.admin.create(&note("after", "")).await.unwrap();
+    let mut resumed = Watch::open(&cluster.admin, version).await.unwrap();
+    assert_eq!(resumed.expect_next().await, Seen::Change("ADDED".into(), after.into()));
 }

@@ -2,16 +2,11 @@
 
 use orch_api::wire::{Batch, Write};
 use orch_api::{Event, ResourceVersion};
-use tokio::time::timeout;
 
 use crate::harness::*;
 
-async fn next(watch: &mut Watch) -> Seen {
-    timeout(PATIENCE, watch.next()).await.expect("the watch is silent")
-}
-
 async fn next_change(watch: &mut Watch) -> (String, ResourceVersion) {
-    match next(watch).await {
+    match watch.expect_next().await {
         Seen::Change(change, note) => (format!("{change} {}", note.metadata.name), note.metadata.resource_version),
         other => panic!("expected a change, not {other:?}"),
     }
@@ -45,7 +40,7 @@ async fn a_watch_resumes_after_any_change_even_within_a_transaction() {
 async fn a_watch_from_before_the_known_history_is_told_to_relist() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
     let mut watch = Watch::open(&cluster.admin, ResourceVersion(1)).await.unwrap();
-    assert_eq!(next(&mut watch).await, Seen::Relist);
+    assert_eq!(watch.expect_next().await, Seen::Relist);
 }
 
 #[tokio::test]
@@ -65,7 +60,7 @@ async fn a_watcher_that_never_reads_is_dropped_while_others_go_on() {
     }
 
     let mut received = 0;
-    while let Seen::Change(_, note) = next(&mut stalled).await {
+    while let Seen::Change(_, note) = stalled.expect_next().await {
         received += 1;
         assert_eq!(note.count, received, "a change was skipped");
         assert!(received < WRITES, "the server kept everything for a watcher that did not read");

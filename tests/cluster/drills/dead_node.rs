@@ -54,6 +54,23 @@ async fn with_the_leading_server() {
     assert_clean_recovery(&lab.cluster, &survivors).await;
 }
 
+#[tokio::test]
+#[ignore = "needs root, etcd and nftables"]
+async fn along_with_most_others() {
+    let mut lab = Lab::start(3).await;
+    let began = Instant::now();
+    lab.agent_hosts[1].cut_power().await;
+    let survivors = kill_first_node(&mut lab).await;
+    let cluster = &lab.cluster;
+    cluster.node_turns("node-0", NodePhase::Disconnected).await;
+    assert!(!cluster.all::<Event>("reason=ReplacementsHeld").await.is_empty());
+    // Most of the bounded wait of 30 s.
+    throughout(seconds(25), async || assert_eq!(cluster.processes(STEADY), survivors)).await;
+    work_runs_elsewhere(cluster).await;
+    report("their tasks run elsewhere", began.elapsed(), seconds(50));
+    assert_clean_recovery(cluster, &survivors).await;
+}
+
 const EXPIRY: ControllerName = ControllerName::HeartbeatExpiry;
 
 /// Whether `orchctl get members` and the leader's metric each say that the controller fails.

@@ -30,6 +30,9 @@ async fn drill(verdict: Verdict, ports: Ports, length: Duration) {
     report("a new job runs, from the start of the fault", began.elapsed(), length);
     let meanwhile = cluster.snapshot("meanwhile").await;
     throughout(length.saturating_sub(began.elapsed()), &unharmed).await;
+    // The fault was real.
+    assert_eq!(cluster.etcd.leader(&cluster.sandbox).await == 0, ports == Ports::Api);
+    assert!(ports == Ports::Etcd || !cluster.servers[0].is_ready().await);
 
     lab.server_hosts[0].heal().await;
     // Longer than a heartbeat TTL, in case the healed host acts on what it missed.

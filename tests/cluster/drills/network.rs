@@ -18,11 +18,11 @@ pub(super) enum Verdict {
     Reject,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Ports {
     Api,
     Etcd,
-    /// Every packet, even the answers on connections that the host opened.
+    /// All of TCP, even the answers on connections that the host opened.
     All,
 }
 

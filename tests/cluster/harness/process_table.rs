@@ -26,6 +26,13 @@ pub(crate) fn is_alive(pid: u32) -> bool {
     parent_if_alive(pid).is_some()
 }
 
+/// The processes that have this in their environment.
+pub(super) fn with_variable(name: &str, value: &str) -> BTreeSet<u32> {
+    let wanted = format!("{name}={value}");
+    let pids = living().into_iter().map(|(pid, _)| pid);
+    pids.filter(|pid| read(*pid, "environ").split('\0').any(|entry| entry == wanted)).collect()
+}
+
 pub(super) fn with_descendants(mut family: BTreeSet<u32>) -> BTreeSet<u32> {
     let table = living();
     loop {

@@ -13,6 +13,8 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
+    /// Set to the folder for all that the test starts.
+    pub(super) const MARKER: &str = "TEST_SANDBOX";
     const LOG_LINES_SHOWN: usize = 60;
 
     pub(crate) fn new() -> Self {
@@ -28,19 +30,14 @@ impl Sandbox {
     pub(crate) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command.env(Self::MARKER, self.path(""));
         command.env("HOME", self.path("home")).env("XDG_CONFIG_HOME", self.path("config")).stdin(Stdio::null());
         command
     }
 
-    /// Every process that the test caused. Supervisors and tasks leave the process tree by design, but their
-    /// arguments or their environment name this folder.
+    /// Every process that the test caused. Supervisors leave the process tree by design, but inherit the marker.
     pub(crate) fn processes(&self) -> BTreeSet<u32> {
-        let folder = self.path("");
-        let is_ours =
-            |pid: &u32| ["cmdline", "environ"].iter().any(|file| process_table::read(*pid, file).contains(&folder));
-        process_table::with_descendants(
-            process_table::living().into_iter().map(|(pid, _)| pid).filter(is_ours).collect(),
-        )
+        process_table::with_descendants(process_table::with_variable(Self::MARKER, &self.path("")))
     }
 
     fn show_logs(&self) {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use orch_client::{Client, Config, Kubeconfig, Request, ServerUrl};
 
-use super::{API_PORT, ORCH, Process, Sandbox, Site, eventually, seconds};
+use super::{API_PORT, ORCH, Process, Sandbox, Site, seconds, until};
 
 pub(crate) struct Server {
     pub(crate) process: Process,
@@ -44,11 +44,14 @@ impl Server {
         self.roaming_client().only_to(self.url()).unwrap()
     }
 
+    pub(crate) async fn is_ready(&self) -> bool {
+        self.client().send(Request::get("/readyz").timeout(seconds(2))).await.is_ok()
+    }
+
     pub(crate) async fn ready(&mut self) {
-        eventually(&format!("{} is ready", self.process.name), async || {
+        until(&format!("{} is ready", self.process.name), async || {
             assert!(self.process.is_running(), "{} has exited", self.process.name);
-            std::fs::metadata(self.file("admin.kubeconfig")).ok()?;
-            self.client().send(Request::get("/readyz").timeout(seconds(2))).await.ok()
+            std::fs::metadata(self.file("admin.kubeconfig")).is_ok() && self.is_ready().await
         })
         .await;
     }

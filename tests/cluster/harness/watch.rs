@@ -4,7 +4,7 @@ use orch_api::{Event, Kind, Reason, ResourceVersion, Status};
 use orch_client::{Client, ClientError, Request, Response};
 use serde_json::{Value, from_value};
 
-use super::{key, seconds};
+use super::{PATIENCE, key, seconds};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Seen {
@@ -20,6 +20,10 @@ impl Watch {
     pub(crate) async fn open(client: &Client, after: ResourceVersion) -> Result<Self, ClientError> {
         let request = Request::get(Kind::Event.path(&key(""))).query("watch", true).query("resourceVersion", after);
         client.send(request.query("fieldSelector", "reason=Note").timeout(seconds(5))).await.map(Self)
+    }
+
+    pub(crate) async fn expect_next(&mut self) -> Seen {
+        tokio::time::timeout(PATIENCE, self.next()).await.expect("the watch is silent")
     }
 
     pub(crate) async fn next(&mut self) -> Seen {

@@ -6,7 +6,7 @@ use orch_api::{
     Allocation, ConditionType, Desired, Group, Job, JobSpec, Node, NodePhase, Phase, Task, TaskStatus, Text, Time,
 };
 
-use super::{Cluster, eventually, key, named, process_table};
+use super::{Cluster, Sandbox, eventually, key, named, process_table};
 
 /// Holds the path of the file in which a job's tasks record their starts.
 const LEDGER_VARIABLE: &str = "TEST_LEDGER";
@@ -25,7 +25,7 @@ impl Cluster {
         let task = Task {
             name: "main".into(),
             command: vec!["/bin/sh".into(), "-c".into(), format!("echo $$ >> \"${LEDGER_VARIABLE}\"; {script}")],
-            env: [(LEDGER_VARIABLE.into(), self.ledger(name))].into(),
+            env: [(LEDGER_VARIABLE.into(), self.ledger(name)), (Sandbox::MARKER.into(), self.sandbox.path(""))].into(),
             ..Task::default()
         };
         let group = Group { name: "main".into(), count, tasks: vec![task], ..Group::default() };
@@ -48,10 +48,10 @@ impl Cluster {
 
     /// The live processes of a sleeper.
     pub(crate) fn processes(&self, job: &str) -> BTreeSet<u32> {
-        let marker = format!("{LEDGER_VARIABLE}={}\0", self.ledger(job));
-        let pids = process_table::living().into_iter().map(|(pid, _)| pid);
-        let sleeping = pids.filter(|pid| process_table::read(*pid, "comm") == "sleep\n");
-        sleeping.filter(|pid| process_table::read(*pid, "environ").contains(&marker)).collect()
+        let mut pids = process_table::with_variable(LEDGER_VARIABLE, &self.ledger(job));
+        // The shell that came before it has the same pid, but is hard to see while it is being replaced.
+        pids.retain(|pid| process_table::read(*pid, "comm") == "sleep\n");
+        pids
     }
 
     /// Oldest first within each slot.
