@@ -19,11 +19,13 @@ pub(crate) fn fence_key(lease: &str) -> String {
 }
 
 /// One change in the store, decoded. Decoding is apart from applying so that it needs no lock.
+#[derive(Clone)]
 pub struct StoredChange {
     version: ResourceVersion,
     content: Content,
 }
 
+#[derive(Clone)]
 enum Content {
     Put(Arc<Entry>),
     Deleted(Kind, ObjectKey),

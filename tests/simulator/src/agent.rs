@@ -1,0 +1,183 @@
+//! A model agent. Like the real one, it stops a task only on an explicit order, and reports until it is believed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use orch_api::wire::{Action, Write};
+use orch_api::{
+    Allocation, Bytes, Cluster, Cpu, Identity, JobType, JobVersion, Kind, Node, NodeName, ObjectKey, Phase,
+    ResourceVersion, Resources, Stray, Uid,
+};
+use orch_rules::{EnrolmentStep, Filter, State, enrolment_step};
+use serde_json::json;
+
+use crate::network::{Network, Ticket, separately};
+use crate::server::{Link, Server, TTL};
+use crate::simulation::Environment;
+
+pub(crate) const CAPACITY: Resources = Resources { cpu: Cpu(4000), memory: Bytes::mebibytes(4096) };
+
+/// Each lasts until the given time.
+#[derive(Default)]
+pub(crate) struct AgentFaults {
+    /// The machine is off, and so are its tasks.
+    pub(crate) off: Duration,
+    /// Nothing that it sends arrives.
+    pub(crate) mute: Duration,
+    /// Nothing reaches it.
+    pub(crate) deaf: Duration,
+    /// Only its heartbeats are lost.
+    pub(crate) no_heartbeats: Duration,
+}
+
+pub(crate) struct Task {
+    pub(crate) allocation: Allocation,
+    pub(crate) phase: Phase,
+    /// What happens next by itself, and when.
+    pub(crate) next: Option<(Duration, Phase)>,
+}
+
+pub(crate) struct Agent {
+    pub(crate) name: NodeName,
+    pub(crate) faults: AgentFaults,
+    pub(crate) tasks: BTreeMap<Uid, Task>,
+    /// How many tasks that ran it was told to stop.
+    pub(crate) stops: usize,
+    link: Link,
+    node: Option<Node>,
+    listed: BTreeMap<Uid, Allocation>,
+    cluster_id: Uid,
+    seen: ResourceVersion,
+    awaited: Option<Ticket>,
+    next_heartbeat: Duration,
+    next_report: Duration,
+}
+
+impl Agent {
+    pub(crate) fn new(name: &str, link: Link) -> Self {
+        Self {
+            name: name.into(),
+            faults: AgentFaults::default(),
+            tasks: BTreeMap::new(),
+            stops: 0,
+            link,
+            node: None,
+            listed: BTreeMap::new(),
+            cluster_id: Uid::default(),
+            seen: ResourceVersion::default(),
+            awaited: None,
+            next_heartbeat: Duration::ZERO,
+            next_report: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn running(&self, now: Duration) -> impl Iterator<Item = &Allocation> {
+        let tasks = self.tasks.values().filter(move |task| task.phase == Phase::Running && now >= self.faults.off);
+        tasks.map(|task| &task.allocation)
+    }
+
+    pub(crate) fn step(&mut self, servers: &mut [Server], network: &mut Network, environment: &mut Environment) {
+        let now = environment.now;
+        if now < self.faults.off {
+            return;
+        }
+        for task in self.tasks.values_mut() {
+            task.phase = task.next.take_if(|(at, _)| *at <= now).map_or(task.phase, |(_, phase)| phase);
+        }
+        let Some(index) = self.link.connect(servers, environment) else { return };
+        let server = &mut servers[index];
+        if now >= self.faults.deaf && server.work_version > self.seen {
+            self.seen = server.work_version;
+            self.observe(&server.state, environment);
+        }
+        network.answer(&mut self.awaited, now);
+        if now < self.faults.mute {
+            return;
+        }
+        if self.node.is_some() && now >= self.next_heartbeat.max(self.faults.no_heartbeats) {
+            server.hearing.hear(self.name.clone(), now);
+            self.next_heartbeat = now + TTL / 4;
+        }
+        if self.awaited.is_some() || now < self.next_report {
+            return;
+        }
+        self.next_report = environment.within(Duration::from_millis(600));
+        let (caller, writes) = match (&self.node, self.identity()) {
+            (Some(node), Some(identity)) => (identity, self.report(node)),
+            _ => match enrolment_step(&server.state, &self.name, &self.name, environment.wall(server.skew)) {
+                Ok(EnrolmentStep::Write(write)) => (Identity::ApiServer, vec![write]),
+                _ => return,
+            },
+        };
+        self.awaited = (!writes.is_empty()).then(|| network.send(servers, index, caller, separately(writes), now));
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(Identity::Node { name: self.name.clone(), uid: self.node.as_ref()?.metadata.uid })
+    }
+
+    fn observe(&mut self, state: &State, environment: &mut Environment) {
+        self.node = state.object(&ObjectKey::global(&self.name));
+        let Some(identity) = self.identity() else { return };
+        self.cluster_id =
+            state.get(Kind::Cluster, &ObjectKey::global(Cluster::NAME)).map(|one| one.uid).unwrap_or_default();
+        let filter = Filter::all(Kind::Allocation).visible_to(&identity);
+        self.listed = state.select(&filter).filter_map(|entry| Some((entry.uid, state.object(&entry.key)?))).collect();
+        for (uid, allocation) in self.listed.iter().filter(|(_, one)| !one.status.phase.is_finished()) {
+            let new = || Task { allocation: allocation.clone(), phase: Phase::Pending, next: None };
+            let task = self.tasks.entry(*uid).or_insert_with(new);
+            task.allocation = allocation.clone();
+            if task.next.is_none() && allocation.is_wanted() && allocation.status.phase == task.phase {
+                let version: Option<JobVersion> = state.object(&allocation.version_key());
+                let is_batch = version.is_some_and(|version| version.spec.template.r#type == JobType::Batch);
+                task.next = match task.phase {
+                    Phase::Pending => Some((environment.within(Duration::from_secs(1)), Phase::Running)),
+                    Phase::Running if is_batch => Some((environment.within(Duration::from_secs(20)), Phase::Succeeded)),
+                    _ => None,
+                };
+            }
+        }
+        let strays_to_stop = self.node.iter().flat_map(|node| &node.status.strays_to_stop);
+        let unwanted = self.listed.iter().filter(|(_, allocation)| !allocation.is_wanted()).map(|(uid, _)| uid);
+        for uid in unwanted.chain(strays_to_stop) {
+            let is_stopping =
+                |task: &Task| task.phase.is_finished() || task.next.is_some_and(|(_, next)| next == Phase::Stopped);
+            if let Some(task) = self.tasks.get_mut(uid).filter(|task| !is_stopping(task)) {
+                self.stops += usize::from(task.phase == Phase::Running);
+                task.next = Some((environment.within(Duration::from_secs(3)), Phase::Stopped));
+            }
+        }
+    }
+
+    fn report(&self, node: &Node) -> Vec<Write> {
+        let mut writes = Vec::new();
+        let mut strays = Vec::new();
+        for (uid, Task { allocation, phase, .. }) in &self.tasks {
+            match self.listed.get(uid) {
+                Some(listed) if listed.status.phase != *phase => {
+                    let patch = json!({"status": {"phase": phase, "message": ""}});
+                    writes.push(
+                        Write::new(Action::PatchStatus, Kind::Allocation, listed.metadata.key(), &patch).if_uid(*uid),
+                    );
+                }
+                None if !phase.is_finished() => {
+                    let (ObjectKey { namespace, name }, resources) =
+                        (allocation.metadata.key(), allocation.spec.resources);
+                    strays.push(Stray { namespace, name, uid: *uid, cluster_id: self.cluster_id, resources });
+                }
+                _ => {}
+            }
+        }
+        let status = &node.status;
+        if status.capacity != CAPACITY || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
+            let mut patch = json!({"status": {"capacity": CAPACITY, "drivers": ["process"], "strays": strays}});
+            if writes.is_empty() {
+                patch["status"]["awaitingReport"] = false.into();
+            }
+            // A late copy of an older report must not overwrite a newer one.
+            patch["metadata"] = json!({"resourceVersion": node.metadata.resource_version});
+            writes.push(Write::new(Action::PatchStatus, Kind::Node, node.metadata.key(), &patch));
+        }
+        writes
+    }
+}

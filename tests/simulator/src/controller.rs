@@ -1,0 +1,113 @@
+//! A controller process: the real engine, on a virtual clock and network.
+
+use std::time::Duration;
+
+use orch_api::{ControllerName, Identity, Kind};
+use orch_client::{Change, ClientError, Update};
+use orch_controllers::{Clock, Engine, Lane, Next};
+use orch_rules::Filter;
+
+use crate::network::{Network, Ticket};
+use crate::server::{Link, Server};
+use crate::simulation::Environment;
+use crate::store::{Store, object_of};
+
+/// Each lasts until the given time.
+#[derive(Default)]
+pub(crate) struct ProcessFaults {
+    /// Down, or paused.
+    pub(crate) stopped: Duration,
+    /// Its writes get through, but no answer or update reaches it.
+    pub(crate) deaf: Duration,
+    /// Only updates do not reach it.
+    pub(crate) stale: Duration,
+}
+
+pub(crate) struct ControllerProcess {
+    pub(crate) faults: ProcessFaults,
+    pub(crate) skew: Duration,
+    pub(crate) names: Vec<ControllerName>,
+    /// How many commits it has seen. None makes it list again.
+    pub(crate) cursor: Option<usize>,
+    kinds: Vec<Kind>,
+    link: Link,
+    engine: Engine,
+    lanes: Vec<(ControllerName, Lane, Option<Ticket>)>,
+}
+
+impl ControllerProcess {
+    pub(crate) fn new(names: &[ControllerName], link: Link, environment: &mut Environment) -> Self {
+        Self {
+            faults: ProcessFaults::default(),
+            skew: Duration::ZERO,
+            names: names.into(),
+            cursor: None,
+            kinds: ControllerName::kinds_watched_by(names),
+            link,
+            engine: Engine::new(names, &environment.new_process(), environment.random.u64(..)),
+            lanes: names.iter().flat_map(|name| [(*name, Lane::Lease, None), (*name, Lane::Work, None)]).collect(),
+        }
+    }
+
+    pub(crate) fn crash(&mut self, until: Duration, environment: &mut Environment) {
+        self.engine = Engine::new(&self.names, &environment.new_process(), environment.random.u64(..));
+        self.lanes.iter_mut().for_each(|(.., awaited)| *awaited = None);
+        (self.cursor, self.faults.stopped) = (None, until);
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        servers: &[Server],
+        store: &Store,
+        network: &mut Network,
+        environment: &mut Environment,
+    ) {
+        let now = environment.now;
+        if now < self.faults.stopped {
+            return;
+        }
+        let server = self.link.connect(servers, environment);
+        // An answer and the update that shows it may come in either order.
+        if let Some(server) =
+            server.filter(|_| now >= self.faults.deaf.max(self.faults.stale) && environment.random.u8(..4) > 0)
+        {
+            self.follow(&servers[server], store, now);
+        }
+        let clock = Clock { wall: environment.wall(self.skew), monotonic: now };
+        for (name, lane, awaited) in &mut self.lanes {
+            if let Some(answer) = network.answer(awaited, now) {
+                let lost = ClientError::Interrupted { server: "a server".into(), cause: "timed out".into() };
+                self.engine.answered(*name, *lane, if now < self.faults.deaf { Err(lost) } else { answer }, now);
+            }
+            if awaited.is_none()
+                && let Next::Send(batch) = self.engine.next(*name, *lane, clock)
+            {
+                match server {
+                    Some(server) => {
+                        *awaited = Some(network.send(servers, server, Identity::Controller(*name), batch, now))
+                    }
+                    None => self.engine.answered(*name, *lane, Err(ClientError::Unreachable("no server".into())), now),
+                }
+            }
+        }
+    }
+
+    fn follow(&mut self, server: &Server, store: &Store, now: Duration) {
+        let changes = match self.cursor {
+            Some(cursor) if cursor >= server.cursor => return,
+            Some(cursor) => {
+                let changes = store.log[cursor..server.cursor].iter().flat_map(|commit| &commit.changes);
+                changes.filter(|change| self.kinds.contains(&object_of(change).kind())).cloned().collect()
+            }
+            // A real list waits until the server has caught up.
+            None if server.cursor < store.log.len() => return,
+            None => {
+                let filters: Vec<_> = self.kinds.iter().map(|kind| Filter::all(*kind)).collect();
+                let entries = filters.iter().flat_map(|filter| server.state.select(filter));
+                entries.filter_map(|entry| entry.object().ok()).map(Change::Put).collect()
+            }
+        };
+        self.engine.observed(Ok(Update { reset: self.cursor.is_none(), changes, version: server.state.version }), now);
+        self.cursor = Some(server.cursor);
+    }
+}

@@ -1,0 +1,186 @@
+//! Writes on their way. Each transaction is admitted, and then committed, at a moment of its own, so that anything
+//! can happen in between.
+
+use std::time::Duration;
+
+use orch_api::wire::{Batch, BatchReply, Write};
+use orch_api::{Identity, Reason, ResourceVersion, Status, Text};
+use orch_client::ClientError;
+use orch_rules::{Admitted, Context, admit};
+
+use crate::invariants::{self, Violation};
+use crate::server::Server;
+use crate::simulation::Environment;
+use crate::store::Store;
+
+/// Shorter than the longest delay, so that some writes land after their sender has given up.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(3);
+
+enum Stage {
+    /// Once the server's cache holds this many commits. None is the first attempt, on whatever it holds.
+    Admit(Option<usize>),
+    Commit(Admitted),
+    Done(Option<Status>),
+}
+
+struct Request {
+    ticket: Ticket,
+    server: usize,
+    /// The run of the server that took it.
+    member: Text,
+    caller: Identity,
+    batch: Batch,
+    /// For each transaction, what happens next and when.
+    stages: Vec<(Duration, Stage)>,
+    written: ResourceVersion,
+}
+
+/// Held by a client that awaits an answer.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Ticket {
+    number: u64,
+    gives_up_at: Duration,
+}
+
+#[derive(Default)]
+pub(crate) struct Network {
+    requests: Vec<Request>,
+    answers: Vec<(Ticket, BatchReply)>,
+    sent: u64,
+    pub(crate) lossy_until: Duration,
+    pub(crate) slow_until: Duration,
+}
+
+pub(crate) fn separately(writes: Vec<Write>) -> Batch {
+    Batch { fence: None, transactions: writes.into_iter().map(|write| vec![write]).collect() }
+}
+
+impl Network {
+    pub(crate) fn send(
+        &mut self,
+        servers: &[Server],
+        server: usize,
+        caller: Identity,
+        batch: Batch,
+        now: Duration,
+    ) -> Ticket {
+        self.sent += 1;
+        let ticket = Ticket { number: self.sent, gives_up_at: now + CLIENT_TIMEOUT };
+        let stages = batch.transactions.iter().map(|_| (now, Stage::Admit(None))).collect();
+        let member = servers[server].member.metadata.name.clone();
+        self.requests.push(Request {
+            ticket,
+            server,
+            member,
+            caller,
+            batch,
+            stages,
+            written: ResourceVersion::default(),
+        });
+        ticket
+    }
+
+    /// Clears `awaited` once there is an answer, or the time for one is up.
+    pub(crate) fn answer(
+        &mut self,
+        awaited: &mut Option<Ticket>,
+        now: Duration,
+    ) -> Option<Result<BatchReply, ClientError>> {
+        let ticket = (*awaited)?;
+        let answer = match self.answers.iter().position(|(other, _)| *other == ticket) {
+            Some(position) => Ok(self.answers.swap_remove(position).1),
+            None if now < ticket.gives_up_at => return None,
+            None => Err(ClientError::Interrupted { server: "a server".into(), cause: "timed out".into() }),
+        };
+        *awaited = None;
+        Some(answer)
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        servers: &mut [Server],
+        store: &mut Store,
+        environment: &mut Environment,
+    ) -> Result<(), Violation> {
+        let now = environment.now;
+        self.answers.retain(|(ticket, _)| now <= ticket.gives_up_at);
+        let mut requests = std::mem::take(&mut self.requests);
+        environment.random.shuffle(&mut requests);
+        for mut request in requests {
+            let server = &mut servers[request.server];
+            server.follow(store, now);
+            request.advance(server, store, now < self.slow_until, environment)?;
+            if request.stages.iter().any(|(_, stage)| !matches!(stage, Stage::Done(_))) {
+                self.requests.push(request);
+            } else if server.member.metadata.name == request.member
+                && (now >= self.lossy_until || environment.random.u8(..4) > 0)
+            {
+                let failure = |(_, stage)| if let Stage::Done(failure) = stage { failure } else { None };
+                let failures = request.stages.into_iter().map(failure).collect();
+                self.answers.push((
+                    request.ticket,
+                    BatchReply { resource_version: request.written.max(server.state.version), failures },
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Request {
+    fn advance(
+        &mut self,
+        server: &Server,
+        store: &mut Store,
+        is_slow: bool,
+        environment: &mut Environment,
+    ) -> Result<(), Violation> {
+        let now = environment.now;
+        let crashed = server.member.metadata.name != self.member;
+        for ((due_at, stage), writes) in
+            self.stages.iter_mut().zip(&self.batch.transactions).filter(|((at, _), _)| *at <= now)
+        {
+            *stage = match &*stage {
+                Stage::Admit(_) if crashed || (server.is_running(now) && !server.is_ready(now)) => {
+                    Stage::Done(Some(Status::new(Reason::ServiceUnavailable, "not ready")))
+                }
+                Stage::Admit(needed)
+                    if server.is_running(now)
+                        && needed.is_none_or(|needed| server.reaches(store, now) && server.cursor >= needed) =>
+                {
+                    let (caller, fence, wall) =
+                        (&self.caller, self.batch.fence.as_ref(), environment.wall(server.skew));
+                    let decided = admit(
+                        &server.state,
+                        &mut Context { caller, fence, now: wall, new_uid: &mut || environment.new_uid() },
+                        writes,
+                    );
+                    match decided {
+                        Ok(admitted) if !admitted.operations.is_empty() => {
+                            let is_held_up = is_slow && environment.random.u8(..6) == 0;
+                            *due_at = environment.within(Duration::from_millis(if is_held_up { 10_000 } else { 60 }));
+                            Stage::Commit(admitted)
+                        }
+                        _ if needed.is_none() => Stage::Admit(Some(store.log.len())),
+                        decided => Stage::Done(decided.err()),
+                    }
+                }
+                // Of what a crashed server had admitted, some was sent and some was not.
+                Stage::Commit(_) if crashed && environment.random.bool() => Stage::Done(None),
+                Stage::Commit(admitted) if server.reaches(store, now) || (crashed && now >= store.stalled_until) => {
+                    let deposed = invariants::check_fence(&store.state, self.batch.fence.as_ref());
+                    match store.commit(admitted, now) {
+                        Some(commit) => {
+                            self.written = commit.version;
+                            environment.trace_commit(&self.caller, commit);
+                            deposed.map(|()| Stage::Done(None))?
+                        }
+                        None => Stage::Admit(Some(store.log.len())),
+                    }
+                }
+                _ => continue,
+            };
+        }
+        Ok(())
+    }
+}

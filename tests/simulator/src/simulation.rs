@@ -1,0 +1,215 @@
+//! One seed: a cluster, a storm of faults, and then a calm in which it must settle and fall quiet.
+
+use std::fmt::Arguments;
+use std::hash::Hasher;
+use std::time::Duration;
+
+use orch_api::wire::Write;
+use orch_api::{ControllerName, Identity, Kind, Object, Process, Role, Time, Uid};
+use orch_client::Change;
+use orch_rules::{Context, admit, missing_built_ins};
+
+use crate::agent::Agent;
+use crate::controller::ControllerProcess;
+use crate::invariants::{self, Violation};
+use crate::network::{Network, Ticket, separately};
+use crate::server::{Link, Server};
+use crate::store::{Commit, Store, object_of};
+use crate::user;
+
+const STEP: Duration = Duration::from_millis(50);
+const STORM: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(120));
+/// Covers the last node fault, a hold, and the collection of dead servers' records.
+const GIVE_UP_AT: Duration = Duration::from_secs(420);
+const QUIET: Duration = Duration::from_secs(15);
+
+/// Time and chance.
+pub(crate) struct Environment {
+    pub(crate) now: Duration,
+    pub(crate) random: fastrand::Rng,
+    tracing: bool,
+}
+
+impl Environment {
+    pub(crate) fn wall(&self, skew: Duration) -> Time {
+        Time::default() + self.now + skew
+    }
+
+    pub(crate) fn new_skew(&mut self) -> Duration {
+        Duration::from_millis(self.random.u64(..60_000))
+    }
+
+    /// A moment from now to `span` later.
+    pub(crate) fn within(&mut self, span: Duration) -> Duration {
+        self.now + span.mul_f64(self.random.f64())
+    }
+
+    pub(crate) fn new_uid(&mut self) -> Uid {
+        Uid::from_random_bits(self.random.u128(..))
+    }
+
+    pub(crate) fn new_process(&mut self) -> Process {
+        Process { host: "host".into(), pid: 0, version: orch_api::VERSION.into(), run: self.new_uid() }
+    }
+
+    pub(crate) fn trace(&self, line: Arguments) {
+        if self.tracing {
+            println!("{:7.2} {line}", self.now.as_secs_f64());
+        }
+    }
+
+    pub(crate) fn trace_commit(&self, caller: &Identity, commit: &Commit) {
+        for change in commit.changes.iter().filter(|_| self.tracing) {
+            let verb = if matches!(change, Change::Put(_)) { "puts" } else { "deletes" };
+            let (object, name) = (object_of(change), &object_of(change).metadata().name);
+            let details = match object {
+                Object::HeartbeatSummary(summary) => format!("{:?}", summary.spec.nodes),
+                Object::Node(node) => {
+                    format!("{:?} {:?} awaiting={}", node.liveness(), node.status.phase, node.status.awaiting_report)
+                }
+                Object::Allocation(one) => {
+                    format!("{} {:?}", object.cells(Time::default()).join(" "), one.replacement_state())
+                }
+                _ => object.cells(Time::default()).join(" "),
+            };
+            self.trace(format_args!("{caller} {verb} {:?} {name}: {details}", object.kind()));
+        }
+    }
+}
+
+pub(crate) struct Simulation {
+    pub(crate) environment: Environment,
+    pub(crate) store: Store,
+    pub(crate) network: Network,
+    pub(crate) servers: Vec<Server>,
+    pub(crate) processes: Vec<ControllerProcess>,
+    pub(crate) agents: Vec<Agent>,
+    pub(crate) built_in_roles: Vec<Role>,
+    /// An administrator's writes, and when they happen.
+    pub(crate) planned: Vec<(Duration, Write)>,
+    /// Half the seeds harm only the control plane, which must then cost no task.
+    nodes_are_healthy: bool,
+    presence: Vec<Option<Ticket>>,
+    checked_commits: usize,
+    last_real_write: Duration,
+}
+
+impl Simulation {
+    pub(crate) fn new(seed: u64, tracing: bool) -> Self {
+        let mut environment = Environment { now: Duration::ZERO, random: fastrand::Rng::with_seed(seed), tracing };
+        let server_count = environment.random.usize(1..=3);
+        let layout: Vec<&[ControllerName]> = match environment.random.u8(..3) {
+            0 => ControllerName::ALL.chunks(1).chain([ControllerName::ALL]).collect(),
+            _ => vec![ControllerName::ALL; server_count],
+        };
+        let process =
+            |(index, names)| ControllerProcess::new(names, Link::new(index % server_count, true), &mut environment);
+        let processes = layout.into_iter().enumerate().map(process).collect();
+        let agent = |index| Agent::new(&format!("node{index}"), Link::new(index % server_count, false));
+        let store = Store::default();
+        Self {
+            servers: (0..server_count).map(|_| Server::new(&mut environment)).collect(),
+            processes,
+            agents: (0..environment.random.usize(1..=6)).map(agent).collect(),
+            planned: missing_built_ins(&store.state).into_iter().map(|write| (Duration::ZERO, write)).collect(),
+            built_in_roles: Vec::new(),
+            nodes_are_healthy: seed.is_multiple_of(2),
+            presence: vec![None; server_count],
+            network: Network::default(),
+            checked_commits: 0,
+            last_real_write: Duration::ZERO,
+            store,
+            environment,
+        }
+    }
+
+    /// Returns a digest of everything that was written.
+    pub(crate) fn run(mut self) -> Result<u64, Violation> {
+        self.administer();
+        self.built_in_roles = self.store.state.objects();
+        let mean_steps_between_faults = self.environment.random.u32(40..300);
+        loop {
+            self.environment.now += STEP;
+            let now = self.environment.now;
+            if now < STORM.1 {
+                self.disturb(mean_steps_between_faults);
+            }
+            self.step().map_err(|violation| format!("at {now:.2?}, {violation}"))?;
+            if now > STORM.1 + QUIET && now.subsec_nanos() == 0 {
+                let settled = invariants::check_settled(&self.store.state, &self.agents, now);
+                match settled {
+                    Ok(()) if now >= self.last_real_write + QUIET => return Ok(self.store.digest.finish()),
+                    _ if now < GIVE_UP_AT => {}
+                    Ok(()) => return Err("the cluster never stopped writing".into()),
+                    Err(violation) => return Err(format!("the cluster never settled: {violation}")),
+                }
+            }
+        }
+    }
+
+    fn disturb(&mut self, mean_steps_between_faults: u32) {
+        let now = self.environment.now;
+        if self.environment.random.u32(..if now < STORM.0 { 30 } else { 300 }) == 0 {
+            self.planned.push((now, user::grow(&self.store.state, &mut self.environment.random)));
+        }
+        if now >= STORM.0 && self.environment.random.u32(..mean_steps_between_faults) == 0 {
+            self.harm_the_control_plane(STORM.1);
+        }
+        if now >= STORM.0 && !self.nodes_are_healthy {
+            match self.environment.random.u32(..200) {
+                0 => self.harm_a_node(STORM.1),
+                1 => self
+                    .planned
+                    .extend(user::meddle(&self.store.state, &mut self.environment.random).map(|write| (now, write))),
+                _ => {}
+            }
+        }
+    }
+
+    /// An administrator's writes go straight to the store: how they fare is not what is being tested.
+    fn administer(&mut self) {
+        let Self { environment, store, planned, .. } = self;
+        let now = environment.now;
+        for (_, write) in planned.extract_if(.., |(at, _)| *at <= now) {
+            let (caller, wall) = (&Identity::Admin, environment.wall(Duration::ZERO));
+            let admitted = admit(
+                &store.state,
+                &mut Context { caller, fence: None, now: wall, new_uid: &mut || environment.new_uid() },
+                &[write],
+            );
+            if let Some(commit) = admitted.ok().and_then(|admitted| store.commit(&admitted, now)) {
+                environment.trace_commit(caller, commit);
+            }
+        }
+    }
+
+    fn step(&mut self) -> Result<(), Violation> {
+        self.administer();
+        let Self { environment, store, network, servers, .. } = self;
+        let now = environment.now;
+        // Twice, so that a write which meets no delay takes a single step.
+        network.step(servers, store, environment)?;
+        network.step(servers, store, environment)?;
+        for (index, awaited) in self.presence.iter_mut().enumerate() {
+            servers[index].follow(store, now);
+            network.answer(awaited, now);
+            if awaited.is_none() && servers[index].is_running(now) && servers[index].is_ready(now) {
+                let writes = servers[index].presence(now);
+                *awaited = (!writes.is_empty())
+                    .then(|| network.send(servers, index, Identity::ApiServer, separately(writes), now));
+            }
+        }
+        self.processes.iter_mut().for_each(|process| process.step(servers, store, network, environment));
+        self.agents.iter_mut().for_each(|agent| agent.step(servers, network, environment));
+
+        for commit in &store.log[std::mem::replace(&mut self.checked_commits, store.log.len())..] {
+            invariants::check_commit(&store.state, commit, self.nodes_are_healthy)?;
+            // A renewal changes one key; a new term changes the lease's fence as well.
+            let is_renewal = |change| matches!(object_of(change).kind(), Kind::Lease | Kind::Member);
+            if commit.stored.len() > 1 || !commit.changes.iter().all(is_renewal) {
+                self.last_real_write = now;
+            }
+        }
+        invariants::check_agents(&store.state, &self.agents, now, self.nodes_are_healthy)
+    }
+}

@@ -1,0 +1,60 @@
+//! A model of the store: conditional transactions and an ordered log. It is the truth that invariants are checked on.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash};
+use std::time::Duration;
+
+use orch_api::{Object, ResourceVersion};
+use orch_client::Change;
+use orch_rules::{Admitted, State, StoredChange};
+
+pub(crate) struct Commit {
+    pub(crate) at: Duration,
+    pub(crate) version: ResourceVersion,
+    pub(crate) stored: Vec<StoredChange>,
+    pub(crate) changes: Vec<Change>,
+}
+
+#[derive(Default)]
+pub(crate) struct Store {
+    pub(crate) state: State,
+    pub(crate) log: Vec<Commit>,
+    pub(crate) stalled_until: Duration,
+    /// Of every byte written and when, to show that a seed replays.
+    pub(crate) digest: DefaultHasher,
+    versions: BTreeMap<String, ResourceVersion>,
+}
+
+pub(crate) fn object_of(change: &Change) -> &Object {
+    let (Change::Put(object) | Change::Deleted(object)) = change;
+    object
+}
+
+impl Store {
+    /// None if a condition fails.
+    pub(crate) fn commit(&mut self, admitted: &Admitted, now: Duration) -> Option<&Commit> {
+        if admitted.conditions.iter().any(|(key, version)| self.versions.get(key) != version.as_ref()) {
+            return None;
+        }
+        let (mut stored, mut changes) = (Vec::new(), Vec::new());
+        for (key, value) in &admitted.operations {
+            (now, key, value).hash(&mut self.digest);
+            self.state.version.0 += 1;
+            let version = self.state.version;
+            if value.is_some() {
+                self.versions.insert(key.clone(), version)
+            } else {
+                self.versions.remove(key)
+            };
+            let change =
+                StoredChange::decode(key, value.as_deref(), version).expect("the rules write what they can read");
+            stored.push(change.clone());
+            if let Some(transition) = self.state.apply(change) {
+                let object = transition.after.object().expect("it was just decoded");
+                changes.push(if transition.deleted { Change::Deleted(object) } else { Change::Put(object) });
+            }
+        }
+        self.log.push(Commit { at: now, version: self.state.version, stored, changes });
+        self.log.last()
+    }
+}

@@ -1,0 +1,67 @@
+//! What users and administrators do meanwhile.
+
+use orch_api::wire::{Action, Preconditions, Write};
+use orch_api::{Allocation, ControllerName, Cpu, Job, Kind, ObjectKey, Role, Verb};
+use orch_rules::State;
+use serde_json::json;
+
+/// Creates a job, or makes one larger. Nothing here gives a reason to stop a task.
+pub(crate) fn grow(state: &State, random: &mut fastrand::Rng) -> Write {
+    let key = ObjectKey::new("default", &format!("job{}", random.u8(..5)));
+    if let Some(mut job) = state.object::<Job>(&key) {
+        job.spec.groups[0].count += 1;
+        return Write::update(&job);
+    }
+    let group = json!({
+        "name": "main",
+        "count": random.u8(1..5),
+        "reschedule": {"attempts": 1000, "delay": "1s", "maxDelay": "8s"},
+        "disconnect": {"lostAfter": format!("{}s", [0, 0, 15, 3600][random.usize(..4)]), "replace": random.u8(..4) > 0},
+        "tasks": [{"name": "main", "command": ["run"], "resources": {"cpu": Cpu(random.u64(1..5) * 500)}}],
+    });
+    let r#type = if random.u8(..5) == 0 { "batch" } else { "service" };
+    Write::new(
+        Action::Create,
+        Kind::Job,
+        key.clone(),
+        &json!({"metadata": key, "spec": {"type": r#type, "groups": [group]}}),
+    )
+}
+
+/// Changes or deletes something.
+pub(crate) fn meddle(state: &State, random: &mut fastrand::Rng) -> Option<Write> {
+    let mut job = random.choice(state.objects::<Job>())?;
+    let group = &mut job.spec.groups[0];
+    match random.u8(..8) {
+        0 => return Some(delete(Kind::Job, job.metadata.key())),
+        1 => {
+            return Some(delete(
+                Kind::Node,
+                ObjectKey::global(&random.choice(state.objects::<Allocation>())?.spec.node_name),
+            ));
+        }
+        // Deleting one that must not run twice is the operator's word that it is off, and this one cannot know.
+        2 if group.disconnect.replace => {
+            let version = job.version_name();
+            let own =
+                state.objects::<Allocation>().into_iter().filter(|allocation| allocation.spec.job_version == version);
+            return Some(delete(Kind::Allocation, random.choice(own.collect::<Vec<_>>())?.metadata.key()));
+        }
+        3 | 4 => group.count = random.u32(0..5),
+        5 => group.restart.attempts += 1,
+        _ => group.tasks[0].resources.cpu = Cpu(random.u64(1..5) * 500),
+    }
+    Some(Write::update(&job))
+}
+
+fn delete(resource: Kind, key: ObjectKey) -> Write {
+    Write { action: Action::Delete, resource, key, body: None, preconditions: Preconditions::default() }
+}
+
+/// The writes that take away a controller's permission to write, and that give it back.
+pub(crate) fn revocation(built_in: &[Role], controller: ControllerName) -> Option<(Write, Write)> {
+    let role = built_in.iter().find(|role| role.metadata.name == controller.as_str())?;
+    let read_only: Vec<_> = role.rules.iter().filter(|rule| rule.verbs == [Verb::Watch]).collect();
+    let patch = |rules| Write::new(Action::Patch, Kind::Role, role.metadata.key(), &json!({"rules": rules}));
+    Some((patch(json!(read_only)), patch(json!(role.rules))))
+}
