@@ -125,7 +125,7 @@ impl Admitted {
         self.conditions.insert(key.clone(), entry.map(|entry| entry.version));
         let (old, mut new) = match (entry, write.action) {
             (None, Action::Create) => {
-                self.require_namespace(state, &write.key)?;
+                self.require_namespace(state, context.caller, &write.key)?;
                 (None, created(write, context)?)
             }
             (None, _) => return Err(Status::not_found(write.resource, &write.key.name)),
@@ -154,7 +154,7 @@ impl Admitted {
     }
 
     /// The condition keeps anything from slipping into a namespace while it is emptied.
-    fn require_namespace(&mut self, state: &State, key: &ObjectKey) -> Result<(), Status> {
+    fn require_namespace(&mut self, state: &State, caller: &Identity, key: &ObjectKey) -> Result<(), Status> {
         if key.namespace.is_empty() {
             return Ok(());
         }
@@ -162,7 +162,9 @@ impl Admitted {
         let namespace =
             state.get(Kind::Namespace, &key).ok_or_else(|| Status::not_found(Kind::Namespace, &key.name))?;
         if namespace.deleting {
-            return Err(Status::about(Reason::Forbidden, Kind::Namespace, &key.name, "is being deleted"));
+            // A controller has merely lost a race with the deletion, and must not report that it is refused.
+            let reason = if matches!(caller, Identity::Controller(_)) { Reason::Conflict } else { Reason::Forbidden };
+            return Err(Status::about(reason, Kind::Namespace, &key.name, "is being deleted"));
         }
         self.conditions.insert(store_key(Kind::Namespace, &key), Some(namespace.version));
         Ok(())

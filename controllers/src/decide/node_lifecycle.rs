@@ -107,7 +107,11 @@ fn reconcile(allocation: &Allocation, node: Option<&Node>, pass: &Pass, decision
             }
         },
         // The Node was deleted, and its agent has enrolled again with the allocation still running.
-        Some(node) if node.status.strays.iter().any(|stray| stray.uid == allocation.metadata.uid) => {
+        // Only a node that has been heard can expire, so one that has not is given nothing.
+        Some(node)
+            if node.liveness() == Liveness::Heard
+                && node.status.strays.iter().any(|stray| stray.uid == allocation.metadata.uid) =>
+        {
             let mut adopted = allocation.clone();
             adopted.spec.node_uid = node.metadata.uid;
             return decision.write(Write::update(&adopted));
@@ -168,8 +172,13 @@ mod tests {
         node.status.strays =
             vec![stray("a", known.metadata.uid, ours), stray("b", forgotten, ours), stray("c", foreign, theirs)];
         bench.put(cluster);
-        bench.put(node);
         bench.put(known);
+        let mut unheard = node.clone();
+        unheard.status.conditions = Default::default();
+        bench.put(unheard);
+        bench.run_at(0);
+        assert_ne!(bench.allocation().spec.node_uid, renewed);
+        bench.put(node);
         bench.run_at(0);
         assert_eq!(bench.allocation().spec.node_uid, renewed);
         assert_eq!(bench.world.node("n").unwrap().status.strays_to_stop, [forgotten]);

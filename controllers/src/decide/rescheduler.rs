@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Allocation, Group, JobType, Kind, Liveness, Object, Phase, Replacement, ReplacementState, Time};
+use orch_api::{
+    Allocation, ControllerName, Group, JobType, Kind, Liveness, Object, Phase, Replacement, ReplacementState, Time,
+};
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject};
@@ -52,7 +54,13 @@ impl Controller for Rescheduler {
         if replacement != allocation.status.replacement {
             let mut judged = allocation.clone();
             judged.status.replacement = replacement;
-            decision.write(Write::update_status(&judged));
+            let mut writes = vec![Write::update_status(&judged)];
+            if phase.is_finished() && allocation.status.replacement.is_none() {
+                let (name, spec, status) = (&allocation.metadata.name, &allocation.spec, &allocation.status);
+                let message = format!("{name} on {} ended: {}", spec.node_name, status.message);
+                writes.push(pass.warning(ControllerName::Rescheduler, job, "AllocationFailed", message));
+            }
+            decision.transactions.push(writes);
         }
         decision
     }
@@ -78,7 +86,7 @@ fn after_failure(allocation: &Allocation, group: &Group, job_type: JobType, now:
 
 #[cfg(test)]
 mod tests {
-    use orch_api::{ControllerName, Span};
+    use orch_api::Span;
 
     use super::*;
     use crate::decide::testing::*;
