@@ -1,6 +1,7 @@
 //! Compares a job with its allocations, and lists the steps between them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use orch_api::{
     Allocation, AllocationSpec, Desired, Group, Job, JobName, JobStatus, JobType, JobVersion, NodeName, ObjectKey,
@@ -9,7 +10,7 @@ use orch_api::{
 
 use crate::Capacity;
 use crate::picker::Picker;
-use crate::slot::{Instance, Slot, UPDATED, Verdict};
+use crate::slot::{Instance, JOB_DELETED, Slot, UPDATED, Verdict};
 use crate::summary::Summary;
 
 /// Everything stored under one job's name, as of one moment.
@@ -35,6 +36,8 @@ pub struct Plan {
     pub status: Option<JobStatus>,
     /// Sizes that fit nowhere. Plan again when that much room appears.
     pub blocked: Vec<Resources>,
+    /// Plan again after this long, even if nothing changes.
+    pub again_in: Option<Duration>,
 }
 
 /// Reserves room in `capacity` for what it places, and stops at about `most_steps`.
@@ -45,7 +48,8 @@ pub fn plan(
     now: Time,
     new_uid: &mut dyn FnMut() -> Uid,
 ) -> Plan {
-    let mut planner = Planner { capacity, new_uid, most_steps, plan: Plan::default(), summary: Summary::default() };
+    let mut planner =
+        Planner { capacity, new_uid, most_steps, now, plan: Plan::default(), summary: Summary::default() };
     let (mut slots, unwanted) = sort_into_slots(view);
     for (allocation, reason) in unwanted {
         planner.update(stopped(allocation, reason));
@@ -73,7 +77,7 @@ fn sort_into_slots<'a>(view: &JobView<'a>) -> (BTreeMap<&'a str, Slots<'a>>, Vec
         let spec = &allocation.spec;
         let group = view.job.and_then(|job| job.spec.group(&spec.group)).filter(|group| spec.index < group.count);
         let Some((job, group)) = view.job.zip(group) else {
-            let reason = if view.job.is_some() { "ScaledDown" } else { "JobDeleted" };
+            let reason = if view.job.is_some() { "ScaledDown" } else { JOB_DELETED };
             unwanted.extend(allocation.is_wanted().then_some((allocation, reason)));
             continue;
         };
@@ -84,7 +88,7 @@ fn sort_into_slots<'a>(view: &JobView<'a>) -> (BTreeMap<&'a str, Slots<'a>>, Vec
         });
         // One of an earlier job of this name is stopped, but still keeps a group that never runs twice waiting.
         if comparison.is_none() && allocation.is_wanted() {
-            unwanted.push((allocation, "JobDeleted"));
+            unwanted.push((allocation, JOB_DELETED));
         }
         let (same_tasks, same_policies) = comparison.unwrap_or_default();
         let slot = slots.entry(group.name.as_str()).or_default().entry(spec.index).or_default();
@@ -103,6 +107,7 @@ struct Planner<'a> {
     capacity: &'a mut Capacity,
     new_uid: &'a mut dyn FnMut() -> Uid,
     most_steps: usize,
+    now: Time,
     plan: Plan,
     summary: Summary,
 }
@@ -132,7 +137,7 @@ impl Planner<'_> {
             .plan
             .steps
             .iter()
-            .any(|step| step.update.as_ref().is_some_and(|one| one.spec.stop_reason == "JobDeleted"))
+            .any(|step| step.update.as_ref().is_some_and(|one| one.spec.stop_reason == JOB_DELETED))
         {
             return;
         }
@@ -142,14 +147,19 @@ impl Planner<'_> {
             (index, slot, slot.judge(is_batch, group.disconnect.replace))
         };
         let judged: Vec<_> = (0..group.count).map(judge).collect();
-        let occupied = judged.iter().filter_map(|(.., verdict)| match verdict {
-            Verdict::Filled(keeper) if keeper.same_tasks => Some(&keeper.allocation.spec.node_name),
+        let keepers = judged.iter().filter_map(|(.., verdict)| match verdict {
+            Verdict::Filled(keeper) => Some(keeper),
             _ => None,
         });
+        let (current, outdated): (Vec<&Instance>, Vec<_>) = keepers.partition(|keeper| keeper.same_tasks);
         let need = group.resources();
-        let mut placing = Placing { job, group, need, picker: Picker::new(need, occupied) };
+        let picker = Picker::new(need, current.iter().map(|keeper| &keeper.allocation.spec.node_name));
+        let mut placing = Placing { job, group, need, picker };
         // A service loses one healthy instance at a time to an update.
-        let mut may_disrupt = !judged.iter().any(|(_, slot, verdict)| slot.is_disrupted(verdict));
+        let probation = current.iter().filter_map(|keeper| keeper.probation_left(self.now)).max();
+        let mut may_disrupt =
+            probation.is_none() && !judged.iter().any(|(_, slot, verdict)| slot.is_disrupted(verdict));
+        self.plan.again_in = self.plan.again_in.into_iter().chain(probation.filter(|_| !outdated.is_empty())).min();
         let mut unplaced = 0;
         for (index, slot, verdict) in &judged {
             if self.is_full() {

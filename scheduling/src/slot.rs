@@ -1,8 +1,13 @@
 //! A slot is one index of one group. This judges what the allocations in it amount to.
 
-use orch_api::{Allocation, Phase, ReplacementState, TaskState};
+use std::time::Duration;
+
+use orch_api::{Allocation, Phase, ReplacementState, TaskState, Time};
 
 pub(crate) const UPDATED: &str = "Updated";
+pub(crate) const JOB_DELETED: &str = "JobDeleted";
+/// A broken version usually runs for a moment first, so an update goes on only once an instance has lasted this long.
+const PROBATION: Duration = Duration::from_secs(1);
 
 /// An allocation, and how what it runs compares with the job as it is now.
 #[derive(Clone, Copy)]
@@ -15,6 +20,12 @@ pub(crate) struct Instance<'a> {
 impl Instance<'_> {
     fn phase(&self) -> Phase {
         self.allocation.status.phase
+    }
+
+    /// How much longer its tasks must stay up. A start far in the future is the node's clock, and holds nothing up.
+    pub(crate) fn probation_left(&self, now: Time) -> Option<Duration> {
+        let started_at = self.allocation.status.tasks.iter().filter_map(|task| task.started_at).max()?;
+        Some((started_at + PROBATION).since(now)).filter(|left| !left.is_zero() && *left <= 10 * PROBATION)
     }
 
     pub(crate) fn is_healthy(&self) -> bool {

@@ -9,6 +9,7 @@ struct Bench {
     allocations: Vec<Allocation>,
     nodes: Vec<Node>,
     random: fastrand::Rng,
+    now: Time,
 }
 
 impl Bench {
@@ -27,7 +28,14 @@ impl Bench {
         let mut job = Job { metadata: ObjectMeta::named(ObjectKey::new("default", "j")), ..Job::default() };
         job.spec.groups = vec![Group { name: "g".into(), count, tasks: vec![task], ..Group::default() }];
         let (versions, nodes) = (vec![JobVersion::of(&job)], cores.iter().enumerate().map(node).collect());
-        Self { job, versions, allocations: Vec::new(), nodes, random: fastrand::Rng::with_seed(1) }
+        Self {
+            job,
+            versions,
+            allocations: Vec::new(),
+            nodes,
+            random: fastrand::Rng::with_seed(1),
+            now: Time::default(),
+        }
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Group)) {
@@ -53,8 +61,7 @@ impl Bench {
                 versions: self.versions.iter().collect(),
                 allocations: self.allocations.iter().collect(),
             };
-            let plan =
-                plan(&view, &mut capacity, 7, Time::default(), &mut || Uid::from_random_bits(self.random.u128(..)));
+            let plan = plan(&view, &mut capacity, 7, self.now, &mut || Uid::from_random_bits(self.random.u128(..)));
             if let Some(status) = plan.status {
                 self.job.status = status;
                 return words.join(" ");
@@ -118,7 +125,11 @@ fn a_new_policy_restarts_nothing_and_new_tasks_go_one_at_a_time() {
     assert_eq!(bench.settle(), "stop#0 0@n0");
     assert_eq!(bench.report(2, Phase::Failed, Some(ReplacementState::Waiting)), "");
     assert_eq!(bench.report(2, Phase::Failed, DUE), "stop#2 0@n0");
-    assert_eq!(bench.report(3, Phase::Running, None), "stop#1 1@n0");
+    let just_started = TaskStatus { state: TaskState::Running, started_at: Some(bench.now), ..TaskStatus::default() };
+    bench.allocations[3].status.tasks = vec![just_started];
+    assert_eq!(bench.report(3, Phase::Running, None), "");
+    bench.now = bench.now + Span::seconds(1).0;
+    assert_eq!(bench.settle(), "stop#1 1@n0");
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl Controller for Scheduler {
             self.blocked.insert(key.clone(), plan.blocked)
         };
 
-        let mut decision = Decision::default();
+        let mut decision = Decision { again_in: plan.again_in, ..Decision::default() };
         // Plain placements share transactions, which the store commits much faster.
         let mut placements = Vec::new();
         for Step { create, update } in plan.steps {
