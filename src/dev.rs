@@ -1,6 +1,6 @@
 //! `orch dev`: the production parts, all in one process.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use orch_agent::Lifetime;
@@ -95,7 +95,7 @@ fn next_command(admin: &Path) -> String {
         _ => "orchctl".into(),
     };
     let shared = share_kubeconfig(admin).inspect_err(|error| tracing::info!(%error, "orchctl needs --kubeconfig"));
-    let overridden = std::env::var_os("ORCH_KUBECONFIG").is_some_and(|path| PathBuf::from(path) != admin);
+    let overridden = std::env::var_os("ORCH_KUBECONFIG").is_some_and(|path| path != admin);
     let flag = if shared.is_ok() && !overridden { String::new() } else { format!(" --kubeconfig {}", quoted(admin)) };
     format!("{program} get nodes{flag}")
 }
