@@ -40,8 +40,13 @@ async fn clients_and_agents_leave_a_frozen_server() {
     cluster.add_agent().await;
     cluster.launch(&cluster.sleeper("steady", 1)).await;
     let before = (cluster.snapshot("steady").await, cluster.node_states().await);
-    // Each learns of the second server from the first.
-    cluster.orchctl(&["get", "nodes"]).await;
+    // Clients learn of the second server from the first, which takes up to a second to start naming it.
+    until("orchctl remembers the second server", async || {
+        cluster.orchctl(&["get", "nodes"]).await;
+        let remembered = std::fs::read_to_string(cluster.servers[0].file("admin.kubeconfig.servers"));
+        remembered.is_ok_and(|urls| urls.contains(&cluster.servers[1].url().to_string()))
+    })
+    .await;
     cluster.admin.create(&note("probe", "")).await.unwrap();
     assert_eq!(cluster.admin.server().await.unwrap(), cluster.servers[0].url());
 
