@@ -30,6 +30,15 @@ pub(crate) struct AgentFaults {
     pub(crate) no_heartbeats: Duration,
 }
 
+/// Time without a heartbeat, counting only that in which some server could have taken one.
+#[derive(Default)]
+pub(crate) struct Silence {
+    pub(crate) present: Duration,
+    /// Since the cluster last marked the node as heard.
+    pub(crate) longest: Duration,
+    pub(crate) is_believed: bool,
+}
+
 pub(crate) struct Task {
     pub(crate) allocation: Allocation,
     pub(crate) phase: Phase,
@@ -43,6 +52,7 @@ pub(crate) struct Agent {
     pub(crate) tasks: BTreeMap<Uid, Task>,
     /// How many tasks that ran it was told to stop.
     pub(crate) stops: usize,
+    pub(crate) silence: Silence,
     link: Link,
     node: Option<Node>,
     listed: BTreeMap<Uid, Allocation>,
@@ -60,6 +70,7 @@ impl Agent {
             faults: AgentFaults::default(),
             tasks: BTreeMap::new(),
             stops: 0,
+            silence: Silence::default(),
             link,
             node: None,
             listed: BTreeMap::new(),
@@ -96,6 +107,7 @@ impl Agent {
         }
         if self.node.is_some() && now >= self.next_heartbeat.max(self.faults.no_heartbeats) {
             server.hearing.hear(self.name.clone(), now);
+            self.silence.present = Duration::ZERO;
             self.next_heartbeat = now + TTL / 4;
         }
         if self.awaited.is_some() || now < self.next_report {

@@ -23,7 +23,7 @@ impl Simulation {
             *fault = until.max(*fault);
             what
         };
-        let what = match environment.random.u8(..17) {
+        let what = match environment.random.u8(..19) {
             0 => {
                 server.crash(until, environment);
                 "the server crashes"
@@ -56,6 +56,14 @@ impl Simulation {
                 servers.iter_mut().for_each(|server| server.crash(until, environment));
                 processes.iter_mut().for_each(|process| process.crash(until, environment));
                 "the whole control plane is off"
+            }
+            15 => {
+                servers.iter_mut().for_each(|server| server.faults.deaf = until.max(server.faults.deaf));
+                "every server is deaf"
+            }
+            16 => {
+                servers.iter_mut().for_each(|server| server.faults.paused = until.max(server.faults.paused));
+                "every server pauses"
             }
             _ => {
                 let controller = ControllerName::ALL[environment.random.usize(..ControllerName::ALL.len())];

@@ -9,6 +9,7 @@ use orch_client::Change;
 use orch_rules::State;
 
 use crate::agent::{Agent, CAPACITY};
+use crate::server::TTL;
 use crate::store::Commit;
 
 pub(crate) type Violation = String;
@@ -49,6 +50,27 @@ pub(crate) fn check_commit(state: &State, commit: &Commit, nodes_are_healthy: bo
             }
             _ => {}
         }
+    }
+    Ok(())
+}
+
+/// Time in which the control plane was deaf never counts against a node.
+pub(crate) fn check_silence(commit: &Commit, agents: &mut [Agent]) -> Result<(), Violation> {
+    // A pause too short to interrupt the pulse of lease renewals goes unnoticed.
+    const UNNOTICED: Duration = Duration::from_millis(1500);
+    for change in &commit.changes {
+        let Change::Put(Object::Node(node)) = change else { continue };
+        let Some(Agent { name, silence, .. }) = agents.iter_mut().find(|agent| agent.name == node.name()) else {
+            continue;
+        };
+        let is_believed = matches!(node.liveness(), Liveness::Held | Liveness::Expired);
+        if std::mem::replace(&mut silence.is_believed, is_believed) && !is_believed {
+            silence.longest = silence.present;
+        }
+        let longest = silence.longest;
+        require(!is_believed || longest + UNNOTICED >= TTL, || {
+            format!("{name} was judged after {longest:?} of real silence")
+        })?;
     }
     Ok(())
 }

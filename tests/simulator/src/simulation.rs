@@ -202,8 +202,15 @@ impl Simulation {
         self.processes.iter_mut().for_each(|process| process.step(servers, store, network, environment));
         self.agents.iter_mut().for_each(|agent| agent.step(servers, network, environment));
 
+        if servers.iter().any(|server| server.is_running(now) && server.is_ready(now)) {
+            for Agent { silence, .. } in &mut self.agents {
+                silence.present += STEP;
+                silence.longest = silence.longest.max(silence.present);
+            }
+        }
         for commit in &store.log[std::mem::replace(&mut self.checked_commits, store.log.len())..] {
             invariants::check_commit(&store.state, commit, self.nodes_are_healthy)?;
+            invariants::check_silence(commit, &mut self.agents)?;
             // A renewal changes one key; a new term changes the lease's fence as well.
             let is_renewal = |change| matches!(object_of(change).kind(), Kind::Lease | Kind::Member);
             if commit.stored.len() > 1 || !commit.changes.iter().all(is_renewal) {
