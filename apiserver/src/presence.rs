@@ -1,7 +1,7 @@
 //! What a server writes by itself: that it is alive, and which nodes it hears.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use orch_api::wire::Write;
 use orch_api::{Member, MemberSpec, Reason, Span, Status, Time};
@@ -41,7 +41,9 @@ pub(crate) async fn renew(server: &Server, member: &Member) -> Result<(), Status
             None => Write::create(&Member { spec, ..member.clone() }),
         }
     };
-    Writer::internal(server).one(write).await.map(drop)
+    Writer::internal(server).one(write).await?;
+    *server.renewed_at.lock() = Instant::now();
+    Ok(())
 }
 
 impl Server {
@@ -73,6 +75,10 @@ pub(crate) async fn announce(server: &Server, member: &Member) {
             tracing::warn!(%status, "cannot store which nodes this server hears");
         }
         failing = outcome.is_err();
+        // A full store is full for every server, so sending agents elsewhere would help nobody.
+        if outcome.is_err_and(|status| status.reason == Reason::StoreFull) {
+            *server.renewed_at.lock() = Instant::now();
+        }
         // A new node is announced at once, but a crowd of them in a few writes.
         sleep(SUMMARY_INTERVAL / 8).await;
         drop(timeout(SUMMARY_INTERVAL, server.summary_due.notified()).await);

@@ -26,6 +26,8 @@ pub(crate) struct Server {
     /// The value of the header that tells clients about all the servers.
     pub(crate) peers: Mutex<Option<HeaderValue>>,
     pub(crate) hearing: Mutex<Hearing>,
+    /// When this server last renewed its Member, or found that no server could.
+    pub(crate) renewed_at: Mutex<Instant>,
     pub(crate) summary_due: Notify,
     pub(crate) started: Instant,
     pub(crate) calls: Calls,

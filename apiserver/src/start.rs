@@ -80,6 +80,7 @@ pub async fn start(
         url: addresses.advertised,
         peers: Default::default(),
         hearing: Hearing::new(&member.metadata.name, options.heartbeat_ttl.0).into(),
+        renewed_at: Instant::now().into(),
         summary_due: Default::default(),
         started: Instant::now(),
         calls: Default::default(),

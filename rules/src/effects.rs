@@ -35,7 +35,7 @@ pub(crate) fn settle(
         new.metadata_mut().deletion_timestamp.get_or_insert(context.now.whole_seconds());
     }
     match (old, new) {
-        (Some(Object::Allocation(old)), Object::Allocation(new)) => allocation(state, context, old, new),
+        (Some(Object::Allocation(old)), Object::Allocation(new)) => allocation(state, context, deleting, old, new),
         (Some(Object::Namespace(old)), Object::Namespace(new)) if deleting => Ok(namespace(state, old, new)),
         (Some(Object::Node(old)), Object::Node(new)) if !deleting => node(context, old, new).map(|()| Fate::Stays),
         (None, Object::Node(new)) => {
@@ -45,14 +45,28 @@ pub(crate) fn settle(
         (None, Object::JobVersion(_)) => {
             Err(Status::about(Reason::Forbidden, kind, &key.name, "is made only by changing a job"))
         }
+        (_, Object::JobVersion(_)) if deleting && !matches!(context.caller, Identity::Controller(_)) => {
+            Err(Status::about(
+                Reason::Forbidden,
+                kind,
+                &key.name,
+                "is removed by the garbage collector once nothing uses it",
+            ))
+        }
         _ => Ok(if deleting { Fate::Goes } else { Fate::Stays }),
     }
 }
 
-fn allocation(state: &State, context: &Context, old: &Allocation, new: &mut Allocation) -> Result<Fate, Status> {
+fn allocation(
+    state: &State,
+    context: &Context,
+    deleting: bool,
+    old: &Allocation,
+    new: &mut Allocation,
+) -> Result<Fate, Status> {
     if let Identity::Node { name, .. } = context.caller {
         let (was, is) = (&old.status, &new.status);
-        if is.phase.is_in_doubt() || (was.silent_since, &was.replacement) != (is.silent_since, &is.replacement) {
+        if is.phase.is_in_doubt() || (was.given_up_at, &was.replacement) != (is.given_up_at, &is.replacement) {
             return Err(beyond_report(Kind::Allocation, &new.metadata.name));
         }
         if was.phase.is_in_doubt()
@@ -66,7 +80,7 @@ fn allocation(state: &State, context: &Context, old: &Allocation, new: &mut Allo
         new.status.replacement = None;
     }
     if !new.status.phase.is_in_doubt() {
-        new.status.silent_since = None;
+        new.status.given_up_at = None;
     }
     if new.metadata.deletion_timestamp.is_none() {
         return Ok(Fate::Stays);
@@ -74,8 +88,13 @@ fn allocation(state: &State, context: &Context, old: &Allocation, new: &mut Allo
     if new.is_wanted() {
         (new.spec.desired, new.spec.stop_reason) = (Desired::Stop, "Deleted".into());
     }
-    // It holds its resources until its node has stopped it, unless the node cannot say.
-    Ok(if new.status.phase.is_finished() || new.status.phase.is_in_doubt() { Fate::Goes } else { Fate::Stays })
+    // It holds its slot and resources until its node has stopped it. Only a delete that is made while the node is
+    // known to be silent is someone's word that it no longer runs.
+    Ok(if new.status.phase.is_finished() || (deleting && new.status.phase.is_in_doubt()) {
+        Fate::Goes
+    } else {
+        Fate::Stays
+    })
 }
 
 fn node(context: &Context, old: &Node, new: &mut Node) -> Result<(), Status> {

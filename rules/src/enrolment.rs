@@ -5,7 +5,7 @@ use std::time::Duration;
 use orch_api::wire::Write;
 use orch_api::{Kind, Liveness, Node, NodeSpec, ObjectKey, ObjectMeta, Reason, Status, Time, Uid};
 
-use crate::State;
+use crate::{Hearing, State};
 
 /// How long a node that has enrolled keeps its name before its first heartbeat.
 const FIRST_HEARTBEAT_GRACE: Duration = Duration::from_secs(30);
@@ -16,7 +16,14 @@ pub enum EnrolmentStep {
     Write(Write),
 }
 
-pub fn enrolment_step(state: &State, name: &str, secret_hash: &str, now: Time) -> Result<EnrolmentStep, Status> {
+pub fn enrolment_step(
+    state: &State,
+    hearing: &mut Hearing,
+    name: &str,
+    secret_hash: &str,
+    now: Time,
+    monotonic: Duration,
+) -> Result<EnrolmentStep, Status> {
     let key = ObjectKey::global(name);
     let Some(mut node) = state.object::<Node>(&key) else {
         let spec = NodeSpec { enrolment: secret_hash.into(), ..NodeSpec::default() };
@@ -42,6 +49,8 @@ pub fn enrolment_step(state: &State, name: &str, secret_hash: &str, now: Time) -
             Err(taken)
         }
         Liveness::Heard => Err(taken),
+        // Its silence may be the control plane's, and the newcomer merely the first to get through again.
+        Liveness::Held if !hearing.claim(name.into(), state, monotonic) => Err(taken),
         // The newcomer gets a new uid, and so inherits nothing.
         _ => Ok(EnrolmentStep::Write(Write::delete(&node))),
     }

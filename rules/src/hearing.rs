@@ -12,6 +12,10 @@ use crate::State;
 
 /// One node's coming or going rewrites only a sixteenth of the names.
 const SHARDS: usize = 16;
+/// A longer TTL does not slow heartbeats further, so that lowering it again catches no agent asleep.
+const SLOWEST_PACE_TTL: Duration = Duration::from_secs(8);
+/// An agent that is refused a name asks again well within this.
+const LONGEST_CLAIM_GAP: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Shard {
@@ -25,25 +29,36 @@ pub struct Hearing {
     server: Text,
     base_ttl: Duration,
     shards: [Shard; SHARDS],
+    /// Names of held nodes that another agent keeps asking for: since when, and when last.
+    claims: BTreeMap<NodeName, (Duration, Duration)>,
 }
 
 impl Hearing {
     /// `server` is the name of this server's Member.
     pub fn new(server: &str, base_ttl: Duration) -> Self {
-        Self { server: server.into(), base_ttl, shards: Default::default() }
+        Self { server: server.into(), base_ttl, shards: Default::default(), claims: BTreeMap::new() }
     }
 
     /// The base up to 1,000 nodes, then rising evenly to two and a half times that at 10,000.
     pub fn ttl(&self, state: &State) -> Duration {
-        let extra_nodes = state.count(Kind::Node).clamp(1000, 10_000) - 1000;
-        let milliseconds = self.base_ttl.as_millis() as f64 * (1.0 + 1.5 * extra_nodes as f64 / 9000.0);
-        Duration::from_millis(milliseconds as u64)
+        grown(self.base_ttl, state)
     }
 
-    /// Four heartbeats fit in a TTL, so one that is lost does not even change a summary.
+    /// At least four heartbeats fit in a TTL, so one that is lost does not even change a summary.
     pub fn reply(&self, state: &State) -> HeartbeatReply {
+        HeartbeatReply {
+            ttl: Span(self.ttl(state)),
+            interval: Span(grown(self.base_ttl.min(SLOWEST_PACE_TTL) / 4, state)),
+        }
+    }
+
+    /// Returns whether a newcomer has been getting through for a whole TTL, in which the name's holder has not.
+    pub(crate) fn claim(&mut self, node: NodeName, state: &State, now: Duration) -> bool {
         let ttl = self.ttl(state);
-        HeartbeatReply { ttl: Span(ttl), interval: Span(Duration::from_millis(ttl.as_millis() as u64 / 4)) }
+        self.claims.retain(|_, (_, last)| now <= *last + LONGEST_CLAIM_GAP);
+        let (first, last) = self.claims.entry(node).or_insert((now, now));
+        *last = now;
+        now >= *first + ttl
     }
 
     /// Returns whether the node is new to this server, so that a summary is due.
@@ -86,4 +101,9 @@ impl Hearing {
         }
         writes
     }
+}
+
+fn grown(base: Duration, state: &State) -> Duration {
+    let extra_nodes = state.count(Kind::Node).clamp(1000, 10_000) - 1000;
+    Duration::from_millis((base.as_millis() as f64 * (1.0 + 1.5 * extra_nodes as f64 / 9000.0)) as u64)
 }

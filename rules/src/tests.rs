@@ -6,15 +6,17 @@ use serde_json::{Value, json};
 
 use crate::*;
 
-#[derive(Default)]
 struct Server {
     state: State,
     uids: u128,
+    hearing: Hearing,
+    now: Duration,
 }
 
 impl Server {
     fn new() -> Self {
-        let mut server = Self::default();
+        let hearing = Hearing::new("apiserver.a", Duration::from_secs(8));
+        let mut server = Self { state: State::default(), uids: 0, hearing, now: Duration::ZERO };
         for write in missing_built_ins(&server.state) {
             server.send(&Identity::ApiServer, None, write).unwrap();
         }
@@ -42,7 +44,9 @@ impl Server {
 
     fn enrol(&mut self, name: &str, secret: &str) -> Result<Identity, Reason> {
         loop {
-            match enrolment_step(&self.state, name, secret, Time::default()).map_err(|status| status.reason)? {
+            match enrolment_step(&self.state, &mut self.hearing, name, secret, Time::default(), self.now)
+                .map_err(|status| status.reason)?
+            {
                 EnrolmentStep::Enrolled(uid) => return Ok(Identity::Node { name: name.into(), uid }),
                 EnrolmentStep::Write(write) => self.send(&Identity::ApiServer, None, write)?,
             };
@@ -102,7 +106,9 @@ fn only_a_real_change_to_a_spec_makes_a_version() {
     ] {
         assert_eq!(server.admin(action, Kind::Job, "j", body), changed, "{case}");
     }
-    assert_eq!(server.state.count(Kind::JobVersion), 2);
+    let versions = server.state.objects::<JobVersion>();
+    assert_eq!(versions.len(), 2);
+    assert_eq!(server.send(&Identity::Admin, None, Write::delete(&versions[1])), Err(Reason::Forbidden));
 }
 
 #[test]
@@ -154,6 +160,35 @@ fn a_deleted_allocation_stays_until_its_node_has_stopped_it() {
     assert!(!server.state.object::<Allocation>(&key(Kind::Allocation, "x")).unwrap().is_wanted());
     server.send(&node, None, report("x", "Stopped")).unwrap();
     assert_eq!(server.state.count(Kind::Allocation), 0);
+}
+
+#[test]
+fn silence_does_not_complete_an_earlier_delete() {
+    let mut server = Server::new();
+    let node = server.enrol("a", "one").unwrap();
+    server.allocate("x", &node);
+    server.admin(Action::Delete, Kind::Allocation, "x", json!({})).unwrap();
+    server.send(&Identity::Admin, None, report("x", "Unknown")).unwrap();
+    assert_eq!(server.state.count(Kind::Allocation), 1);
+    server.admin(Action::Delete, Kind::Allocation, "x", json!({})).unwrap();
+    assert_eq!(server.state.count(Kind::Allocation), 0);
+}
+
+#[test]
+fn a_held_node_keeps_its_name_until_a_newcomer_has_got_through_for_a_whole_ttl() {
+    let mut server = Server::new();
+    server.enrol("a", "one").unwrap();
+    server.set_liveness("a", Liveness::Held);
+    for (second, enrols) in [(0, false), (60, false), (64, false), (67, false), (68, true)] {
+        server.now = Duration::from_secs(second);
+        assert_eq!(server.enrol("a", "two").is_ok(), enrols, "at {second}");
+    }
+}
+
+#[test]
+fn a_long_ttl_does_not_slow_heartbeats() {
+    let reply = Hearing::new("apiserver.a", Duration::from_secs(3600)).reply(&State::default());
+    assert_eq!((reply.ttl, reply.interval), (Span::seconds(3600), Span::seconds(2)));
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Compares a job with its allocations, and lists the steps between them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use orch_api::wire::Batch;
 use orch_api::{
     Allocation, AllocationSpec, Desired, Group, Job, JobName, JobStatus, JobType, JobVersion, NodeName, ObjectKey,
     ObjectMeta, Resources, Time, Uid,
@@ -27,6 +28,8 @@ pub struct Step {
     pub create: Option<Allocation>,
     /// With the resourceVersion that was read.
     pub update: Option<Allocation>,
+    /// The step must not happen if one of these has changed.
+    pub unchanged: Vec<Allocation>,
 }
 
 #[derive(Debug, Default)]
@@ -35,7 +38,7 @@ pub struct Plan {
     /// What the allocations amount to. Given only when no step is left, so it never claims what is not yet stored.
     pub status: Option<JobStatus>,
     /// Sizes that fit nowhere. Plan again when that much room appears.
-    pub blocked: Vec<Resources>,
+    pub blocked: BTreeSet<Resources>,
     /// Plan again after this long, even if nothing changes.
     pub again_in: Option<Duration>,
 }
@@ -127,7 +130,7 @@ impl Planner<'_> {
 
     fn update(&mut self, allocation: Allocation) {
         if !self.is_full() {
-            self.plan.steps.push(Step { create: None, update: Some(allocation) });
+            self.plan.steps.push(Step { update: Some(allocation), ..Step::default() });
         }
     }
 
@@ -183,7 +186,7 @@ impl Planner<'_> {
             }
         }
         if unplaced > 0 {
-            self.plan.blocked.push(need);
+            self.plan.blocked.insert(need);
             self.summary.blocked(group, unplaced, &self.capacity.explain(need));
         }
     }
@@ -199,7 +202,10 @@ impl Planner<'_> {
         new.spec.attempt = replacement.map_or(0, |replacement| replacement.attempt);
         // One that is in doubt stays wanted: it may be running, and its replacement may never start.
         let update = troubled.filter(|one| one.status.phase.is_finished()).map(|one| stopped(one, "Replaced"));
-        self.plan.steps.push(Step { create: Some(new), update });
+        let in_doubt =
+            slot.0.iter().map(|one| one.allocation).filter(|one| one.is_wanted() && one.status.phase.is_in_doubt());
+        let unchanged = in_doubt.take(Batch::MAX_WRITES_PER_TRANSACTION - 2).cloned().collect();
+        self.plan.steps.push(Step { create: Some(new), update, unchanged });
         true
     }
 
@@ -212,10 +218,12 @@ impl Planner<'_> {
                 || self.capacity.next_fitting(need, None).is_some()
         };
         if node.is_none() && !fits_afterwards() {
+            // On its own node, this much more is enough.
+            self.plan.blocked.insert(need - old.spec.resources);
             return false;
         }
         let create = node.map(|node| self.allocation(placing, old.spec.index, slot, node, Some(old)));
-        self.plan.steps.push(Step { create, update: Some(stopped(old, UPDATED)) });
+        self.plan.steps.push(Step { create, update: Some(stopped(old, UPDATED)), ..Step::default() });
         true
     }
 

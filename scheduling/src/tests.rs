@@ -10,6 +10,7 @@ struct Bench {
     nodes: Vec<Node>,
     random: fastrand::Rng,
     now: Time,
+    blocked: Vec<Resources>,
 }
 
 impl Bench {
@@ -35,6 +36,7 @@ impl Bench {
             nodes,
             random: fastrand::Rng::with_seed(1),
             now: Time::default(),
+            blocked: Vec::new(),
         }
     }
 
@@ -63,10 +65,11 @@ impl Bench {
             };
             let plan = plan(&view, &mut capacity, 7, self.now, &mut || Uid::from_random_bits(self.random.u128(..)));
             if let Some(status) = plan.status {
-                self.job.status = status;
+                (self.job.status, self.blocked) = (status, Vec::from_iter(plan.blocked));
                 return words.join(" ");
             }
-            for Step { create, update } in plan.steps {
+            for Step { create, update, unchanged } in plan.steps {
+                words.extend(unchanged.iter().map(|one| format!("if-still-{:?}", one.status.phase)));
                 if let Some(new) = update {
                     let position =
                         self.allocations.iter().position(|old| old.metadata.name == new.metadata.name).unwrap();
@@ -137,6 +140,7 @@ fn a_version_that_fits_nowhere_stops_nothing() {
     let mut bench = Bench::new(&[2], 1).running();
     bench.edit(|group| group.tasks[0].resources.cpu = Cpu(3000));
     assert_eq!(bench.settle(), "");
+    assert_eq!(bench.blocked[0].cpu, Cpu(2000), "its own node needs only what it does not hold already");
     bench.edit(|group| group.tasks[0].resources.cpu = Cpu(2000));
     assert_eq!(bench.settle(), "stop#0");
     assert_eq!(bench.report(0, Phase::Stopped, None), "0@n0");
@@ -156,7 +160,7 @@ fn a_failed_allocation_moves_to_another_node_with_its_attempts() {
 fn when_a_node_returns_the_original_survives_unless_its_replacement_runs() {
     for (replacement, stopped) in [(Phase::Pending, "stop#1"), (Phase::Running, "stop#0")] {
         let mut bench = Bench::new(&[2, 8], 1).running();
-        assert_eq!(bench.report(0, Phase::Unknown, DUE), "0@n1");
+        assert_eq!(bench.report(0, Phase::Unknown, DUE), "if-still-Unknown 0@n1");
         assert_eq!(bench.report(1, replacement, None), "");
         assert_eq!(bench.report(0, Phase::Running, None), stopped);
     }

@@ -12,17 +12,17 @@ use crate::error::Complaint;
 
 /// How long the first heartbeat waits for the first status report, which should precede the node's turning ready.
 const INTRODUCTION: Duration = Duration::from_secs(1);
-const DEFAULT_TTL: Duration = Duration::from_secs(8);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(2);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) async fn beat(session: Session, introduced: CancellationToken) {
     let _ = timeout(INTRODUCTION, introduced.cancelled()).await;
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
-    let (mut ttl, mut complaint) = (DEFAULT_TTL, Complaint::default());
+    let (mut interval, mut complaint) = (DEFAULT_INTERVAL, Complaint::default());
     loop {
         let sent_at = Instant::now();
-        // Leaves room for three tries after the interval, which is a quarter of the TTL.
-        let deadline = (ttl * 9 / 40).max(Duration::from_millis(250));
+        // Leaves room for three tries after the interval, which is at most a quarter of the TTL.
+        let deadline = (interval * 9 / 10).max(Duration::from_millis(250));
         let request = Request::post(format!("{}/heartbeat", session.node_path)).json(&serde_json::json!({}));
         match session.ask::<HeartbeatReply>(request.repeatable().timeout(deadline)).await {
             Ok(reply) => {
@@ -31,8 +31,8 @@ pub(super) async fn beat(session: Session, introduced: CancellationToken) {
                 }
                 session.set_standing(Standing::Good);
                 backoff.reset();
-                ttl = reply.ttl.0;
-                sleep_until(sent_at + reply.interval.0.max(SHORTEST_INTERVAL)).await;
+                interval = reply.interval.0.max(SHORTEST_INTERVAL);
+                sleep_until(sent_at + interval).await;
             }
             Err(error) => {
                 complaint.raise("send a heartbeat", &error);

@@ -63,9 +63,9 @@ pub struct AllocationStatus {
     pub message: String,
     #[serde(skip_serializing_if = "is_default")]
     pub tasks: Vec<TaskStatus>,
-    /// When it turned Unknown or Lost. A report from the node clears this.
+    /// When its silent node was given up, which `disconnect.lostAfter` counts from. A report from the node clears this.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub silent_since: Option<Time>,
+    pub given_up_at: Option<Time>,
     /// The rescheduler's verdict. A change of phase clears it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replacement: Option<Replacement>,

@@ -30,7 +30,14 @@ pub(super) async fn enrol(exchange: Exchange, target: Target) -> Result<Response
     // At most: delete the silent holder of the name, create the node, and find it.
     for _ in 0..3 {
         server.catch_up().await?;
-        let step = enrolment_step(&server.cache.read(), name, &hash, Time::now())?;
+        let step = enrolment_step(
+            &server.cache.read(),
+            &mut server.hearing.lock(),
+            name,
+            &hash,
+            Time::now(),
+            server.started.elapsed(),
+        )?;
         let node_uid = match step {
             EnrolmentStep::Enrolled(uid) => uid,
             EnrolmentStep::Write(write) => {
@@ -59,6 +66,10 @@ pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Resp
     let mut hearing = server.hearing.lock();
     if hearing.hear(NodeName(target.key.name), server.started.elapsed()) {
         server.summary_due.notify_one();
+    }
+    // A heartbeat counts only through a server that can write, so the agent must find another in good time.
+    if server.renewed_at.lock().elapsed() > (hearing.ttl(&state) * 3 / 8).max(Duration::from_secs(2)) {
+        return Err(Status::new(Reason::ServiceUnavailable, "this API server cannot store which nodes it hears"));
     }
     Ok(json(&hearing.reply(&state)))
 }

@@ -22,6 +22,7 @@ struct DeleteOptions {
     preconditions: Option<Preconditions>,
     dry_run: Vec<String>,
     propagation_policy: Option<String>,
+    orphan_dependents: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,6 +63,9 @@ pub(super) async fn one(
         let policy = options.propagation_policy.as_deref().unwrap_or(exchange.query.text("propagationPolicy"));
         if !matches!(policy, "" | "Background") {
             return Err(Query::bad("propagationPolicy", policy));
+        }
+        if options.orphan_dependents == Some(true) || exchange.query.flag("orphanDependents")? {
+            return Err(Query::bad("orphanDependents", "true"));
         }
         write.preconditions = options.preconditions.unwrap_or_default();
     } else {

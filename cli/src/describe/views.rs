@@ -136,7 +136,7 @@ pub(super) fn allocation(page: &mut Page, allocation: &Allocation, group: Option
     page.field("Stop reason", &spec.stop_reason);
     page.field("Phase", format_args!("{:?}", status.phase));
     page.field("Message", &status.message);
-    page.field("Silent since", page.moment(status.silent_since));
+    page.field("Silent since", page.moment(status.given_up_at));
     page.field("Replaces", &spec.replaces);
     if let Some(replacement) = &status.replacement {
         let due = replacement.due_at.map(|time| format!(", due at {}", time.whole_seconds())).unwrap_or_default();

@@ -102,11 +102,10 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
         *rank += 1;
         let ends = allocation.status.tasks.iter().map(|task| task.finished_at);
         let ended_at =
-            ends.chain([allocation.status.silent_since, allocation.metadata.creation_timestamp]).max().flatten();
+            ends.chain([allocation.status.given_up_at, allocation.metadata.creation_timestamp]).max().flatten();
+        let is_history = job.is_some() && *rank <= RETIRED_PER_SLOT && allocation.metadata.deletion_timestamp.is_none();
         match time_left(ended_at, pass.clock.wall) {
-            left if job.is_some() && *rank <= RETIRED_PER_SLOT && !left.is_zero() => {
-                decision.again_within(left.max(LEISURE))
-            }
+            left if is_history && !left.is_zero() => decision.again_within(left.max(LEISURE)),
             _ => decision.write(Write::delete(allocation)),
         }
     }
@@ -126,7 +125,8 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
 fn namespace(namespace: &Object, pass: &Pass, decision: &mut Decision) {
     let contents = |kind| pass.world.within(kind, &namespace.metadata().name);
     for object in [Kind::Job, Kind::Allocation, Kind::Event].into_iter().flat_map(contents) {
-        if object.metadata().deletion_timestamp.is_none() {
+        let is_lost = matches!(object, Object::Allocation(allocation) if allocation.status.phase == Phase::Lost);
+        if object.metadata().deletion_timestamp.is_none() || is_lost {
             decision.write(delete(object));
         }
     }

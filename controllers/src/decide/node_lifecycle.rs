@@ -91,7 +91,7 @@ fn must_stop(stray: &Stray, node: &Node, pass: &Pass) -> bool {
 
 fn reconcile(allocation: &Allocation, node: Option<&Node>, pass: &Pass, decision: &mut Decision) {
     let now = pass.clock.wall;
-    let silent_since = allocation.status.silent_since.unwrap_or(now);
+    let given_up_at = allocation.status.given_up_at.unwrap_or(now);
     let (phase, message) = match node {
         Some(node) if node.metadata.uid == allocation.spec.node_uid => match node.liveness() {
             Liveness::Heard | Liveness::NeverHeard => return,
@@ -99,7 +99,7 @@ fn reconcile(allocation: &Allocation, node: Option<&Node>, pass: &Pass, decision
             Liveness::Expired => {
                 let lost_after =
                     pass.group_of(allocation).map(|(_, group)| group.disconnect.lost_after.0).unwrap_or_default();
-                let left = (silent_since + lost_after).since(now).min(lost_after);
+                let left = (given_up_at + lost_after).since(now).min(lost_after);
                 if !left.is_zero() {
                     decision.again_within(left);
                 }
@@ -118,11 +118,17 @@ fn reconcile(allocation: &Allocation, node: Option<&Node>, pass: &Pass, decision
         }
         _ => (Phase::Lost, "its node was deleted"),
     };
-    if ![phase, Phase::Lost].contains(&allocation.status.phase) {
+    // A hold may be the control plane's own fault, so it does not count towards `lostAfter`.
+    let is_held = node.is_some_and(|node| node.liveness() == Liveness::Held) && phase == Phase::Unknown;
+    let given_up_at = Some(given_up_at).filter(|_| !is_held);
+    let status = &allocation.status;
+    if status.phase != Phase::Lost && (status.phase, status.given_up_at) != (phase, given_up_at) {
         let mut marked = allocation.clone();
-        (marked.status.phase, marked.status.message, marked.status.silent_since) =
-            (phase, message.into(), Some(silent_since));
-        decision.write(Write::update_status(&marked));
+        (marked.status.phase, marked.status.message, marked.status.given_up_at) = (phase, message.into(), given_up_at);
+        // Writing the node as it is changes nothing, but fails if it has been heard meanwhile.
+        decision
+            .transactions
+            .push([Write::update_status(&marked)].into_iter().chain(node.map(Write::update_status)).collect());
     }
 }
 
@@ -150,6 +156,22 @@ mod tests {
                 bench.run_at(second);
                 assert_eq!(bench.allocation().status.phase, phase, "{liveness:?} {lost_after} at {second}");
             }
+        }
+    }
+
+    #[test]
+    fn a_hold_does_not_count_towards_lost_after() {
+        let mut bench = Bench::new(ControllerName::NodeLifecycle);
+        bench.put(job(|group| group.disconnect.lost_after = Span::seconds(60)));
+        bench.put(allocation(Phase::Running));
+        for (second, liveness, phase) in [
+            (0, Liveness::Held, Phase::Unknown),
+            (100, Liveness::Expired, Phase::Unknown),
+            (160, Liveness::Expired, Phase::Lost),
+        ] {
+            bench.put(node("n", liveness));
+            bench.run_at(second);
+            assert_eq!(bench.allocation().status.phase, phase, "at {second}");
         }
     }
 

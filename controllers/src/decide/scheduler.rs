@@ -16,7 +16,7 @@ pub(super) struct Scheduler {
     /// Nodes that changed, or on which room was reserved for writes that may have failed.
     to_recount: BTreeSet<NodeName>,
     /// Jobs that wait for room, and how much. They cost nothing until some appears.
-    blocked: BTreeMap<ObjectKey, Vec<Resources>>,
+    blocked: BTreeMap<ObjectKey, BTreeSet<Resources>>,
 }
 
 impl Controller for Scheduler {
@@ -49,7 +49,8 @@ impl Controller for Scheduler {
             }
         }
         if nodes_changed || most_freed.is_some() {
-            let may_fit = |needs: &[Resources]| needs.iter().any(|need| need.fits_in(most_freed.unwrap_or_default()));
+            let may_fit =
+                |needs: &BTreeSet<Resources>| needs.iter().any(|need| need.fits_in(most_freed.unwrap_or_default()));
             // A change among the nodes also changes the reason that a job gives for waiting.
             for (job, _) in self.blocked.iter().filter(|(_, needs)| nodes_changed || may_fit(needs)) {
                 queue.add((Kind::Job, job.clone()), now);
@@ -74,14 +75,15 @@ impl Controller for Scheduler {
         let mut decision = Decision { again_in: plan.again_in, ..Decision::default() };
         // Plain placements share transactions, which the store commits much faster.
         let mut placements = Vec::new();
-        for Step { create, update } in plan.steps {
+        for Step { create, update, unchanged } in plan.steps {
             self.to_recount.extend(create.as_ref().map(|allocation| allocation.spec.node_name.clone()));
             let create = create.as_ref().map(Write::create);
-            match update {
-                Some(update) => {
-                    decision.transactions.push([Write::update(&update)].into_iter().chain(create).collect())
-                }
-                None => placements.extend(create),
+            // Writing an allocation as it is changes nothing, but fails if it has changed meanwhile.
+            let conditional: Vec<_> = update.iter().chain(&unchanged).map(Write::update).collect();
+            if conditional.is_empty() {
+                placements.extend(create);
+            } else {
+                decision.transactions.push(conditional.into_iter().chain(create).collect());
             }
             if placements.len() == Batch::MAX_WRITES_PER_TRANSACTION {
                 decision.transactions.push(std::mem::take(&mut placements));

@@ -15,7 +15,7 @@ use orch_client::{Change, ClientError, Update};
 use self::election::Election;
 pub(crate) use self::election::Listening;
 pub(crate) use self::queue::{Queue, Subject};
-use self::worker::{Worker, is_lost_race};
+use self::worker::{Worker, is_lost_race, retry_delay};
 pub(crate) use self::world::World;
 use crate::decide::Notice;
 
@@ -67,6 +67,9 @@ struct Seat {
     worker: Option<Worker>,
     /// The term of the batch on its way.
     sent_in: u64,
+    /// Batches in a row that ended a term, and when work may go on. A worker's own backoff ends with its term.
+    broken_batches: u32,
+    resumes_at: Duration,
     lease_trouble: Trouble,
     work_trouble: Trouble,
 }
@@ -89,6 +92,8 @@ impl Engine {
                     election,
                     worker: None,
                     sent_in: 0,
+                    broken_batches: 0,
+                    resumes_at: Duration::ZERO,
                     lease_trouble: Trouble::default(),
                     work_trouble: Trouble::default(),
                 },
@@ -141,6 +146,7 @@ impl Engine {
         match (lane, &mut seat.worker) {
             (Lane::Lease, _) if seat.election.due_at() > clock.monotonic => Next::Wait(Some(seat.election.due_at())),
             (Lane::Lease, _) => Next::Send(Batch { fence: None, transactions: vec![vec![seat.election.write(clock)]] }),
+            (Lane::Work, _) if seat.resumes_at > clock.monotonic => Next::Wait(Some(seat.resumes_at)),
             (Lane::Work, Some(worker)) if worker.awaited <= self.world.version => {
                 seat.sent_in = worker.fence.term;
                 let batch = worker.decide(&self.world, clock, seat.election.listening, &mut self.random);
@@ -173,6 +179,9 @@ impl Engine {
             (Lane::Work, Some(worker)) => {
                 let term_goes_on = worker.answered(answer, now, &mut self.random);
                 seat.work_trouble.set(worker.error().cloned(), now);
+                seat.resumes_at =
+                    now + retry_delay(if term_goes_on { 0 } else { seat.broken_batches }, &mut self.random);
+                seat.broken_batches = if term_goes_on { 0 } else { seat.broken_batches.saturating_add(1) };
                 if !term_goes_on {
                     seat.end_term();
                 }

@@ -134,13 +134,18 @@ impl Worker {
             let error = Some(error).filter(|error| !is_lost_race(error));
             // The next pass sees what won a race, so the first few need no pause.
             let pauses = if error.is_some() { failures + 1 } else { failures.saturating_sub(2) };
-            let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(pauses) - 1).min(LONGEST_RETRY);
-            let not_before = now + delay.mul_f64(0.5 + random.f64() / 2.0);
+            let not_before = now + retry_delay(pauses, random);
             self.retries.insert(subject.clone(), Retry { failures: (failures + 1).min(32), not_before, error });
             self.queue.add(subject, not_before);
         }
         !ends_term
     }
+}
+
+/// Nothing after no failure, then doubling up to a limit, with jitter.
+pub(crate) fn retry_delay(failures: u32, random: &mut fastrand::Rng) -> Duration {
+    let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures) - 1).min(LONGEST_RETRY);
+    delay.mul_f64(0.5 + random.f64() / 2.0)
 }
 
 pub(crate) fn is_lost_race(error: &ClientError) -> bool {

@@ -116,7 +116,14 @@ impl Agent {
         self.next_report = environment.within(Duration::from_millis(600));
         let (caller, writes) = match (&self.node, self.identity()) {
             (Some(node), Some(identity)) => (identity, self.report(node)),
-            _ => match enrolment_step(&server.state, &self.name, &self.name, environment.wall(server.skew)) {
+            _ => match enrolment_step(
+                &server.state,
+                &mut server.hearing,
+                &self.name,
+                &self.name,
+                environment.wall(server.skew),
+                now,
+            ) {
                 Ok(EnrolmentStep::Write(write)) => (Identity::ApiServer, vec![write]),
                 _ => return,
             },
