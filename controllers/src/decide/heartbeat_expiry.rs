@@ -66,8 +66,10 @@ impl Controller for HeartbeatExpiry {
         let mut announced = missing.iter().any(|(node, _)| node.liveness() == Liveness::Held);
         for (node, missing_since) in missing {
             let patience = if node.status.agent_stopped { ttl.max(STOPPED_AGENT_GRACE) } else { ttl };
-            let is_silent_after =
-                |start: Duration| listening.until >= (missing_since + patience - ttl / 2).max(start + patience);
+            let deadline = |start: Duration| (missing_since + patience - ttl / 2).max(start + patience);
+            let is_silent_after = |start| listening.until >= deadline(start);
+            let pending = Some(deadline(self.fresh_start)).filter(|deadline| *deadline > listening.until);
+            decision.listen_until = decision.listen_until.into_iter().chain(pending).min();
             match node.liveness() {
                 Liveness::Heard if (heard == 0 || is_mass_silence) && is_silent_after(listening.since) => {
                     let mut writes =

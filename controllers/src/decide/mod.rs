@@ -89,6 +89,8 @@ impl<'a> Pass<'a> {
 pub(crate) struct Decision {
     pub(crate) transactions: Vec<Vec<Write>>,
     pub(crate) again_in: Option<Duration>,
+    /// A verdict waits for `Listening` to reach this time, so the lease should be renewed just then.
+    pub(crate) listen_until: Option<Duration>,
 }
 
 impl Decision {

@@ -116,6 +116,13 @@ impl Election {
         if self.lease.is_some() { Write::update(&new) } else { Write::create(&new) }
     }
 
+    /// Brings the next renewal forward, unless one has been sent since then.
+    pub(crate) fn renew_by(&mut self, time: Duration) {
+        if self.sent.back().is_some_and(|(_, sent_at)| *sent_at < time) {
+            self.next_write_at = self.next_write_at.min(time);
+        }
+    }
+
     pub(crate) fn write_failed(&mut self, now: Duration) {
         self.next_write_at = self.next_write_at.min(now + RETRY_INTERVAL);
     }

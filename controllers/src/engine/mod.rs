@@ -143,6 +143,9 @@ impl Engine {
         let Some(seat) = self.seats.get_mut(&name).filter(|_| !self.world.version.is_unset()) else {
             return Next::Wait(None);
         };
+        if let Some(time) = seat.worker.as_ref().and_then(|worker| worker.listen_until) {
+            seat.election.renew_by(time);
+        }
         match (lane, &mut seat.worker) {
             (Lane::Lease, _) if seat.election.due_at() > clock.monotonic => Next::Wait(Some(seat.election.due_at())),
             (Lane::Lease, _) => Next::Send(Batch { fence: None, transactions: vec![vec![seat.election.write(clock)]] }),

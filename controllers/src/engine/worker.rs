@@ -33,6 +33,7 @@ pub(crate) struct Worker {
     /// Nothing is decided until the copy shows the last batch, or the same thing would be done twice.
     pub(crate) awaited: ResourceVersion,
     retries: BTreeMap<Subject, Retry>,
+    pub(crate) listen_until: Option<Duration>,
 }
 
 impl Worker {
@@ -45,6 +46,7 @@ impl Worker {
             in_flight: Vec::new(),
             awaited: ResourceVersion::default(),
             retries: BTreeMap::new(),
+            listen_until: None,
         };
         for object in world.everything() {
             worker.notice(&Notice { world, object, old: None, is_news: false, now });
@@ -88,6 +90,7 @@ impl Worker {
             if decision.transactions.is_empty() {
                 self.retries.remove(&subject);
             }
+            self.listen_until = decision.listen_until;
             let mut again_in = decision.again_in;
             for writes in decision.transactions {
                 if room == 0 || bytes >= BYTES_PER_BATCH {
