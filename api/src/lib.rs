@@ -1,11 +1,14 @@
 //! The vocabulary of orch: its kinds, their defaults and validation, and what travels on the wire. No I/O.
 
 mod condition;
+mod decode;
 mod identity;
 mod ids;
 mod kinds;
 mod meta;
+mod path;
 mod quantity;
+mod registry;
 mod resource;
 mod selector;
 mod status;
@@ -15,12 +18,14 @@ mod validation;
 pub mod wire;
 
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
+pub use decode::DecodeError;
 pub use identity::{ControllerName, Identity, JoinToken, MalformedJoinToken};
 pub use ids::{JobName, NodeName, ObjectKey, ResourceVersion, Text, Uid};
 pub use kinds::*;
 pub use meta::{Labels, ObjectMeta};
 pub use quantity::{Bytes, Cpu, Resources};
-pub use resource::{DecodeError, Kind, KindInfo, Object, Resource};
+pub use registry::{Kind, Object};
+pub use resource::{KindInfo, Resource};
 pub use selector::{FieldSelector, LabelSelector, SelectorError};
 pub use status::{Cause, Reason, Status, StatusDetails};
 pub use table::{Column, age};

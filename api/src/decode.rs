@@ -1,0 +1,56 @@
+//! Strict reading of JSON, with errors that name the field.
+
+use crate::{Object, Resource};
+
+/// JSON that is not an object of the expected kind.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{field}{}{message}", if field.is_empty() { "" } else { ": " })]
+pub struct DecodeError {
+    /// A path such as `spec.groups[0].count`; empty for the whole object.
+    pub field: String,
+    pub message: String,
+}
+
+pub(crate) fn decode<R: Resource>(json: &[u8]) -> Result<Object, DecodeError> {
+    let mut unknown = None;
+    let mut deserializer = serde_json::Deserializer::from_slice(json);
+    let decoded = serde_ignored::deserialize::<_, _, R>(&mut deserializer, |path| {
+        unknown.get_or_insert_with(|| field_path(&path));
+    });
+    if let Some(field) = unknown {
+        return Err(DecodeError { field, message: "unknown field".into() });
+    }
+    decoded.and_then(|object| deserializer.end().map(|()| object.into())).map_err(|error| {
+        // Tracking the path is slow, so only a failure pays for it.
+        let located = serde_path_to_error::deserialize::<_, R>(&mut serde_json::Deserializer::from_slice(json));
+        let field = located.err().map(|located| located.path().to_string()).filter(|path| path != ".");
+        let (message, position) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+        let without_position = message.strip_suffix(&position).filter(|_| error.is_data());
+        DecodeError { field: field.unwrap_or_default(), message: without_position.unwrap_or(&message).into() }
+    })
+}
+
+fn field_path(path: &serde_ignored::Path) -> String {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}[{index}]", field_path(parent)),
+        Path::Map { parent: Path::Root, key } => key.clone(),
+        Path::Map { parent, key } => format!("{}.{key}", field_path(parent)),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => field_path(parent),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Kind;
+
+    #[test]
+    fn a_decoding_error_names_the_field() {
+        let error = Kind::Job.decode(br#"{"spec": {"groups": [{"count": -1}]}}"#).unwrap_err();
+        assert_eq!(error.field, "spec.groups[0].count");
+        let from_a_later_release = br#"{"spec": {"groups": [{"colour": 1}]}}"#;
+        assert_eq!(Kind::Job.decode(from_a_later_release).unwrap_err().field, "spec.groups[0].colour");
+        assert!(Kind::Job.decode_stored(from_a_later_release).is_ok());
+    }
+}
