@@ -70,7 +70,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     if options.server.is_empty() {
         return Err(AgentError::Options("--server must name at least one API server".into()));
     }
-    let machine = Machine::describe(&options)?;
+    let (mut machine, is_named) = (Machine::describe(&options)?, options.name.is_some());
     let program = std::env::current_exe().map_err(AgentError::OwnProgram)?;
     let (folders, _lock) = Folders::open(&options.data_dir)?;
     let path = folders.state();
@@ -84,6 +84,15 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     let labels = stored.setting(Agent::LABELS_SETTING).map_err(unusable)?.unwrap_or_default();
     let marks = stored.setting(Agent::MARKS_SETTING).map_err(unusable)?.unwrap_or_default();
     let membership = Membership::new(options, &stored).map_err(unusable)?;
+
+    // Under another name its allocations would be strays, and be stopped.
+    match membership.name().filter(|name| **name != machine.name) {
+        Some(name) if !is_named => machine.name = name.clone(),
+        Some(name) if stored.records.iter().any(|record| !record.finished) => {
+            return Err(AgentError::Renamed(name.clone()));
+        }
+        _ => {}
+    }
 
     let launcher = Launcher { program, arguments: vec!["supervisor".into()] };
     let connecting = Processes::connect(folders.supervisor(), launcher, lifetime);

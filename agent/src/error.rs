@@ -10,6 +10,8 @@ pub enum AgentError {
     Options(String),
     #[error("another agent is using the data folder {}; stop it, or choose another --data-dir", .0.display())]
     Locked(PathBuf),
+    #[error("the data folder holds allocations of the node {0}; use --name {0}, or another --data-dir")]
+    Renamed(orch_api::NodeName),
     #[error("cannot use the data folder {}", path.display())]
     Folder { path: PathBuf, source: io::Error },
     #[error("cannot use the agent's state in {}", path.display())]

@@ -16,7 +16,7 @@ pub struct Options {
     /// Where the agent keeps its identity, its state, and the tasks' folders and logs
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,
-    /// The node's name [default: the host name, in lower case]
+    /// The node's name [default: the one that it last had, or the host name]
     #[arg(long)]
     pub name: Option<String>,
     /// A label for the node; may be repeated

@@ -62,10 +62,9 @@ async fn keep(agent: Arc<Agent>, key: VersionKey, sender: watch::Sender<Fetch>) 
     loop {
         tokio::select! {
             // Boxed, so that a version at rest does not hold the memory of a request.
-            () = Box::pin(fetch_until_done(&agent, &key, &sender)) => {}
+            () = Box::pin(fetch_until_done(&agent, &key, &sender)) => sender.closed().await,
             () = sender.closed() => {}
         }
-        sender.closed().await;
         let mut held = agent.versions.0.lock();
         if sender.is_closed() {
             held.remove(&key);

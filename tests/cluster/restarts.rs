@@ -1,6 +1,6 @@
 //! Tasks that end, and agents that do.
 
-use orch_api::{ConditionType, JobType, NodePhase, Phase, Span};
+use orch_api::{ConditionType, JobType, Node, NodePhase, Phase, Span};
 
 use crate::harness::*;
 
@@ -68,4 +68,26 @@ async fn a_cleanly_stopped_agent_moves_nothing() {
     cluster.agents[0].start();
     cluster.node_turns("node-0", NodePhase::Ready).await;
     throughout(seconds(2), async || assert_eq!(cluster.snapshot("steady").await, before)).await;
+}
+
+#[tokio::test]
+async fn a_node_with_allocations_keeps_its_name() {
+    let mut cluster = Cluster::with_agents(1).await;
+    cluster.launch(&cluster.sleeper("steady", 1)).await;
+    let before = cluster.snapshot("steady").await;
+    cluster.agents[0].terminate().await;
+    let agent = |flags: &[&str]| {
+        let mut command = cluster.sandbox.command(ORCH);
+        command.args(["agent", "--server", &cluster.servers[0].url().to_string(), "--token-file", "absent"]);
+        command.args(["--data-dir", &cluster.sandbox.path("node-0")]).args(flags);
+        command
+    };
+
+    let refusal = run(agent(&["--name", "renamed"])).await.unwrap_err();
+    assert!(refusal.contains("use --name node-0"), "{refusal}");
+
+    let _unnamed = Process::spawn(&cluster.sandbox, Site::Loopback, "unnamed", agent(&[]));
+    until("it is back as node-0", async || !cluster.all::<Node>("").await[0].status.agent_stopped).await;
+    assert_eq!(cluster.all::<Node>("").await.len(), 1);
+    assert_eq!(cluster.snapshot("steady").await, before);
 }

@@ -98,6 +98,8 @@ impl Record {
                     let task = &mut self.tasks[index];
                     task.attempt = task.attempt.wrapping_add(1);
                     interrupted |= task.due.is_none();
+                    // It may also have run well for days.
+                    task.exhausted = false;
                 }
                 (_, false) => {}
             }
@@ -127,6 +129,7 @@ impl Record {
                 task.status.message.truncate(task.status.message.rfind(';').unwrap_or(usize::MAX));
             }
         }
+        self.end(Phase::Stopped, String::new());
         self.finished = true;
     }
 

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 
 use super::launch;
 use super::record::{Record, Rules, TaskRecord, time_of};
-use super::step::{Facts, Step, Storage, decide};
+use super::step::{Facts, Step, Storage, decide, may_report_finish};
 use crate::agent::Agent;
 use crate::error::chain;
 use crate::ledger::{Arrival, Assignment};
@@ -92,9 +92,10 @@ impl Runner {
             let predecessor = is_new.then(|| self.agent.ledger.book().predecessor(&self.record.assignment)).flatten();
             let awaited = predecessor.as_ref().map(|(key, _)| format!("waiting for {} to end", key.name));
             let obstacle = storage_failure.or(fetch_failure.filter(|_| is_blank)).or(awaited);
-            let report = self.record.report(storage == Storage::Stored, obstacle.as_deref());
+            let report = self.record.report(may_report_finish(&self.record, storage), obstacle.as_deref());
             let echoed = word.shown.as_deref() == Some(&report);
-            let facts = Facts { now: Time::now(), storage, echoed, preceded: predecessor.is_some() };
+            let facts =
+                Facts { now: Time::now(), storage, echoed, disowned: word.disowned, preceded: predecessor.is_some() };
 
             // The larger futures are boxed, so that an allocation at rest holds little memory.
             let mut patience = match decide(&self.record, facts) {

@@ -10,6 +10,8 @@ pub(super) struct Facts {
     pub storage: Storage,
     /// The cluster shows the very status that is true now. So it is reachable, can store, and has had its say.
     pub echoed: bool,
+    /// The node now belongs to a cluster that did not place the allocation, and does not have it.
+    pub disowned: bool,
     /// An allocation that this one replaces is still ending.
     pub preceded: bool,
 }
@@ -36,6 +38,12 @@ pub(super) enum Step {
     Wait(Option<Time>),
 }
 
+/// Whether the cluster may be told that the allocation has finished.
+pub(super) fn may_report_finish(record: &Record, storage: Storage) -> bool {
+    // The cluster keeps its order to stop, and only its letting go of the allocation frees a disk that this filled.
+    storage == Storage::Stored || (storage == Storage::Failing && record.assignment.stop.is_some())
+}
+
 pub(super) fn decide(record: &Record, facts: Facts) -> Step {
     let tasks = || record.tasks.iter().enumerate();
     if record.finished {
@@ -50,6 +58,10 @@ pub(super) fn decide(record: &Record, facts: Facts) -> Step {
         };
     }
     if !record.tasks.is_empty() && tasks().all(|(_, task)| task.succeeded) {
+        return Step::Finish;
+    }
+    // The word that it waits for can never come.
+    if record.awaiting_word && facts.disowned && !tasks().any(|(_, task)| task.is(TaskState::Running)) {
         return Step::Finish;
     }
     if facts.echoed {

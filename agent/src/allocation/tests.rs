@@ -7,7 +7,7 @@ use orch_api::{JobType, OnExhausted, Phase, RestartPolicy, Span, TaskState, Time
 use orch_supervisor::{Exit, Outcome, StoppedBy, Task};
 
 use super::record::{Record, Rules, TaskRecord};
-use super::step::{Facts, Step, Storage, decide};
+use super::step::{Facts, Step, Storage, decide, may_report_finish};
 
 const ONE_RESTART: RestartPolicy = RestartPolicy {
     attempts: 1,
@@ -24,7 +24,7 @@ fn at(seconds: u64) -> Time {
 }
 
 fn facts(now: u64) -> Facts {
-    Facts { now: at(now), storage: Storage::Stored, echoed: false, preceded: false }
+    Facts { now: at(now), storage: Storage::Stored, echoed: false, disowned: false, preceded: false }
 }
 
 fn echoed(now: u64) -> Facts {
@@ -167,4 +167,28 @@ fn only_exclusive_work_waits_for_the_cluster_after_a_reboot() {
         record.resume(&mut HashMap::new(), boot, replaceable);
         assert_eq!(decide(&record, facts(99)), if waits { Step::Wait(None) } else { Step::Start(0) }, "{case}");
     }
+}
+
+#[test]
+fn a_restart_during_an_outage_does_not_fail_the_service_at_the_next_reboot() {
+    let mut record = exhausted(EXCLUSIVE);
+    record.resume(&mut HashMap::new(), "second", false);
+    assert_eq!(decide(&record, echoed(9999)), Step::Proceed);
+}
+
+#[test]
+fn work_that_waits_for_a_cluster_that_is_gone_is_given_up() {
+    let mut record = with(fresh(), |record| record.awaiting_word = true);
+    assert_eq!(decide(&record, Facts { disowned: true, ..facts(0) }), Step::Finish);
+    record.finish();
+    assert_eq!(record.report(true, None).phase, Phase::Stopped);
+    assert_eq!(decide(&running(), Facts { disowned: true, ..facts(0) }), Step::Wait(None));
+}
+
+#[test]
+fn a_full_disk_does_not_keep_an_ordered_stop_from_being_reported() {
+    let ordered = with(fresh(), |record| record.assignment.stop = Some("JobDeleted".into()));
+    assert!(may_report_finish(&ordered, Storage::Failing));
+    assert!(!may_report_finish(&ordered, Storage::UnderWay));
+    assert!(!may_report_finish(&fresh(), Storage::Failing));
 }

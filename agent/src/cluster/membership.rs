@@ -67,6 +67,11 @@ impl Membership {
         })
     }
 
+    /// The name that this data folder last enrolled under.
+    pub(crate) fn name(&self) -> Option<&NodeName> {
+        self.credential.as_ref().map(|credential| &credential.name)
+    }
+
     /// Uses the stored credential if there is one, without asking whether it still works.
     pub(super) async fn first_session(&mut self, agent: &Agent) -> Session {
         if self.secret.is_empty() {

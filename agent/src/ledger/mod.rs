@@ -63,6 +63,8 @@ pub(crate) struct Word {
     pub shown: Option<Arc<Report>>,
     /// The cluster has been heard, and does not have it.
     pub absent: bool,
+    /// It is absent, and from a cluster other than the one that placed it.
+    pub disowned: bool,
 }
 
 /// An allocation that is new to this node, and needs a runner.
@@ -179,6 +181,7 @@ impl Book {
             assignment: assignment.clone(),
             shown: listed.clone().filter(|_| self.cluster_id == Some(assignment.cluster_id)),
             absent: self.cluster_id.is_some() && listed.is_none(),
+            disowned: self.cluster_id.is_some_and(|id| id != assignment.cluster_id) && listed.is_none(),
         })
     }
 
