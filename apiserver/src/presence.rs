@@ -67,6 +67,7 @@ pub(crate) async fn announce(server: &Server, member: &Member) {
         if outcome.is_ok() && now >= renewed + RENEWAL_INTERVAL {
             outcome = renew(server, member).await;
             renewed = now;
+            failing &= outcome.is_err();
         }
         if let Err(status) = &outcome
             && !failing
@@ -74,7 +75,7 @@ pub(crate) async fn announce(server: &Server, member: &Member) {
         {
             tracing::warn!(%status, "cannot store which nodes this server hears");
         }
-        failing = outcome.is_err();
+        failing |= outcome.is_err();
         // A full store is full for every server, so sending agents elsewhere would help nobody.
         if outcome.is_err_and(|status| status.reason == Reason::StoreFull) {
             *server.renewed_at.lock() = Instant::now();

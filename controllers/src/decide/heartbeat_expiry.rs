@@ -29,6 +29,8 @@ pub(super) struct HeartbeatExpiry {
     /// Since when most nodes have been missing.
     mass_silence_since: Option<Duration>,
     next_release: Duration,
+    /// Until this time, a server may have heard nodes that it has not been able to report.
+    doubt_until: Duration,
 }
 
 impl Controller for HeartbeatExpiry {
@@ -42,6 +44,10 @@ impl Controller for HeartbeatExpiry {
     fn decide(&mut self, _: &Subject, pass: &mut Pass) -> Decision {
         let (world, listening, now) = (pass.world, pass.listening, pass.clock.monotonic);
         let ttl = self.roll.ttl;
+        // Once such a server is given up, its agents need one more heartbeat to find another.
+        if self.roll.has_overdue_server(listening.until) {
+            self.doubt_until = now + ttl * 3 / 8;
+        }
         self.roll.forget_stale_servers(world, listening.until, now);
         let mut decision = Decision::default();
         for node in self.roll.newly_heard().filter_map(|name| world.node(name)) {
@@ -66,7 +72,11 @@ impl Controller for HeartbeatExpiry {
         let mut announced = missing.iter().any(|(node, _)| node.liveness() == Liveness::Held);
         for (node, missing_since) in missing {
             let patience = if node.status.agent_stopped { ttl.max(STOPPED_AGENT_GRACE) } else { ttl };
-            let deadline = |start: Duration| (missing_since + patience - ttl / 2).max(start + patience);
+            let deadline = |start: Duration| {
+                let earliest = (missing_since + patience - ttl / 2).max(start + patience);
+                // Bounded, or a server in a crash loop would keep dead nodes alive.
+                self.doubt_until.clamp(earliest, earliest + ttl)
+            };
             let is_silent_after = |start| listening.until >= deadline(start);
             let pending = Some(deadline(self.fresh_start)).filter(|deadline| *deadline > listening.until);
             decision.listen_until = decision.listen_until.into_iter().chain(pending).min();

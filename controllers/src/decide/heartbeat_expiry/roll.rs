@@ -8,6 +8,9 @@ use orch_api::{HeartbeatSummary, Kind, Liveness, NodeName, Object, Text};
 use crate::decide::Notice;
 use crate::engine::World;
 
+/// A server writes at least once a second.
+const OVERDUE_AFTER: Duration = Duration::from_millis(1750);
+
 pub(super) struct Roll {
     /// The longest that any server gives out.
     pub(super) ttl: Duration,
@@ -73,6 +76,10 @@ impl Roll {
                 self.count((server.clone(), summary.metadata.name.clone()), summary.spec.nodes.clone(), world, now);
             }
         }
+    }
+
+    pub(super) fn has_overdue_server(&self, listened_until: Duration) -> bool {
+        self.servers.values().any(|wrote_at| listened_until > *wrote_at + OVERDUE_AFTER)
     }
 
     /// A server that has stopped writing vouches for as long as its last heartbeats would have.

@@ -74,3 +74,27 @@ fn agents_that_were_stopped_cleanly_get_a_longer_grace() {
     let vouched = |second| Some(if second < 20 { "abcde" } else { "ab" });
     assert_eq!(history("cde", vouched), "136:c:Expired 136:d:Expired 136:e:Expired");
 }
+
+#[test]
+fn a_server_that_is_late_with_its_summaries_delays_a_verdict() {
+    let mut bench = Bench::new(ControllerName::HeartbeatExpiry);
+    ["a", "b"].into_iter().for_each(|name| bench.put(node(name, Liveness::Heard)));
+    let summary = |server: &str, nodes: &[&str]| HeartbeatSummary {
+        metadata: ObjectMeta::named(ObjectKey::global(server)),
+        spec: HeartbeatSummarySpec {
+            server: server.into(),
+            nodes: nodes.iter().copied().map(NodeName::from).collect(),
+        },
+        ..Default::default()
+    };
+    let expired_at = (0..30).find(|second| {
+        bench.now = Duration::from_secs(*second);
+        bench.put(summary("steady", &["a"]));
+        if *second <= 5 {
+            bench.put(summary("late", &[]));
+        }
+        bench.run_at(*second);
+        bench.world.node("b").unwrap().liveness() == Liveness::Expired
+    });
+    assert_eq!(expired_at, Some(13));
+}
