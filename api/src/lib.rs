@@ -2,6 +2,7 @@
 
 mod condition;
 mod decode;
+mod fields;
 mod identity;
 mod ids;
 mod kinds;
@@ -19,6 +20,7 @@ pub mod wire;
 
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
 pub use decode::DecodeError;
+pub use fields::Scalar;
 pub use identity::{ControllerName, Identity, JoinToken, MalformedJoinToken};
 pub use ids::{JobName, NodeName, ObjectKey, ResourceVersion, Text, Uid};
 pub use kinds::*;

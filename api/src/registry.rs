@@ -123,7 +123,8 @@ macro_rules! kinds {
 
 kinds! {
     with_status: Job, Allocation, Node, Namespace;
-    without: JobVersion, Event, Lease, Member, HeartbeatSummary, Cluster, Role, RoleBinding;
+    without: JobVersion, Event, Lease, Member, HeartbeatSummary, Cluster, Role, RoleBinding, Secret, ConfigMap,
+        Endpoint;
 }
 
 impl Kind {

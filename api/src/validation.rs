@@ -54,6 +54,46 @@ impl Problems {
         }
     }
 
+    /// The entries of a list with their paths, unless it is longer than any real one.
+    pub(crate) fn each<'a, T>(&mut self, parent: &str, field: &str, list: &'a [T]) -> Vec<(String, &'a T)> {
+        const LONGEST: usize = 256;
+        if list.len() > LONGEST {
+            self.add(format_args!("{parent}.{field}"), format_args!("may have at most {LONGEST} entries"));
+            return Vec::new();
+        }
+        list.iter().enumerate().map(|(index, entry)| (format!("{parent}.{field}[{index}]"), entry)).collect()
+    }
+
+    pub(crate) fn one_of(&mut self, field: &str, given: &[bool], choices: &str) {
+        let count = given.iter().filter(|is_given| **is_given).count();
+        self.require(count == 1, field, format_args!("must have exactly one of {choices}"));
+    }
+
+    /// Checks a name that must be one of those declared elsewhere in the group.
+    pub(crate) fn reference<'a>(&mut self, field: impl Display, name: &str, known: impl Iterator<Item = &'a str>) {
+        let known: Vec<_> = known.collect();
+        let choices = if known.is_empty() { "none".into() } else { known.join(", ") };
+        if name.is_empty() {
+            self.add(field, format_args!("is required; the group has: {choices}"));
+        } else if !known.contains(&name) {
+            self.add(field, format_args!("{name:?} is unknown; the group has: {choices}"));
+        }
+    }
+
+    /// Checks a path that must stay within the folder that it starts from.
+    pub(crate) fn inner_path(&mut self, field: impl Display, path: &str) {
+        self.require(!path.starts_with('/') && !climbs(path), field, "must be a relative path without ..");
+    }
+
+    /// The keys of a Secret or a ConfigMap may become file names.
+    pub(crate) fn data_keys<'a>(&mut self, field: &str, keys: impl Iterator<Item = &'a String>) {
+        for key in keys {
+            let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'));
+            let holds = is_plain && (1..=253).contains(&key.len()) && !matches!(key.as_str(), "." | "..");
+            self.require(holds, field, format_args!("key {key:?} must be up to 253 letters, digits, '-', '_' or '.'"));
+        }
+    }
+
     pub(crate) fn conditions(&mut self, conditions: &Conditions) {
         self.require(conditions.get(ConditionType::Unrecognized).is_none(), "status.conditions", "has an unknown type");
     }
@@ -76,6 +116,10 @@ impl Problems {
 const KEY_RULE: &str =
     "must be up to 63 letters, digits, '-', '_' or '.', after an optional prefix such as example.com/";
 const VALUE_RULE: &str = "must be up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
+
+pub(crate) fn climbs(path: &str) -> bool {
+    path.contains('\0') || path.split('/').any(|part| part == "..")
+}
 
 fn is_word(text: &str, longest: usize) -> bool {
     let plain = |c: char| c.is_ascii_alphanumeric();

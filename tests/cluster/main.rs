@@ -5,13 +5,22 @@
 
 mod access;
 mod api;
+mod commands;
 mod dev;
 mod disconnects;
 mod drills;
+mod drivers;
 mod failover;
 mod harness;
+mod inputs;
 mod jobs;
+mod keyring;
+mod kubernetes;
 mod logs;
 mod restarts;
+mod scheduling;
+mod security;
 mod separate_processes;
+mod snapshots;
+mod task_life;
 mod watches;

@@ -37,7 +37,7 @@ pub(super) fn process(agent: &Agent, record: &Record, index: usize, task: &Task)
     };
     let mut environment = BTreeMap::from([("PATH".into(), PATH.into()), ("HOME".into(), text(&folders.own))]);
     environment.extend(provided.iter().map(|(name, value)| (name.to_string(), value.clone())));
-    environment.extend(task.env.iter().map(|(name, value)| (name.clone(), fill(value))));
+    environment.extend(task.env.iter().map(|(name, value)| (name.clone(), fill(&value.0))));
     TaskSpec {
         id: record.process_id(index),
         attempt: record.tasks[index].attempt,

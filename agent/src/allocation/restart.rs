@@ -35,7 +35,7 @@ pub(super) fn after_exit(
     window: Window,
     now: Time,
 ) -> (Verdict, Window) {
-    if succeeded && job_type == JobType::Batch {
+    if succeeded && job_type.is_batch() {
         return (Verdict::Done, window);
     }
     let is_open = window.restarts > 0 && (window.began..window.began + policy.interval.0).contains(&now);
@@ -48,8 +48,8 @@ pub(super) fn after_exit(
             let due = (began + policy.interval.0).max(now + delay);
             (Verdict::Restart(due), Window { began: due, restarts: 1 })
         }
-        (Some(_), OnExhausted::Reschedule, JobType::Batch) => (Verdict::Fail, counted),
-        (Some(excess), OnExhausted::Reschedule, JobType::Service) => {
+        (Some(_), OnExhausted::Reschedule, JobType::Batch | JobType::Sysbatch) => (Verdict::Fail, counted),
+        (Some(excess), OnExhausted::Reschedule, JobType::Service | JobType::System) => {
             let patience = FIRST_PATIENCE.saturating_mul(2_u32.saturating_pow(excess)).min(LONGEST_PATIENCE);
             (Verdict::FailOrRestart(now + patience.max(delay)), counted)
         }

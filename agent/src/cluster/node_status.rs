@@ -100,6 +100,7 @@ fn corrections(
         address: address.map_or_else(known_address, |address| address.to_string()),
         os: std::env::consts::OS.into(),
         architecture: std::env::consts::ARCH.into(),
+        ..AgentInfo::default()
     });
     let drivers = ["process"];
     let fields = [

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::{JobName, NodeName, Resources};
+use crate::{JobName, NodeName, Protocol, Resources, ServiceInstance};
 
 object! {
     /// One instance of a job's group, bound to a node.
@@ -27,6 +27,9 @@ pub struct AllocationSpec {
     pub node_uid: Uid,
     /// What the allocation holds on its node until it has finished.
     pub resources: Resources,
+    /// The ports that it holds likewise, one for each of the group's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ports: Vec<AssignedPort>,
     /// `Stop` is final.
     pub desired: Desired,
     /// Why it was told to stop.
@@ -43,6 +46,42 @@ pub struct AllocationSpec {
     /// How many times in a row the slot was rescheduled after a failure.
     #[serde(skip_serializing_if = "is_default")]
     pub attempt: u32,
+    /// The JobVersion that is about to replace it. The node pulls that version's images, and says so in `prefetch`.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub next_version: Text,
+    /// The `status.restartRequest` that the node may act on. The scheduler paces these as it does a rollout.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_grant: u32,
+}
+
+fields! {
+    pub struct AssignedPort {
+        pub name: String,
+        /// The number on the node.
+        pub port: u16,
+        pub protocols: Vec<Protocol>,
+        /// Empty for all the node's addresses.
+        pub host_network: String,
+    }
+
+    /// How the pulls for `spec.nextVersion` ended.
+    pub struct Prefetch {
+        pub version: String,
+        /// Why they fail; the node keeps trying. Empty once the images are there.
+        pub failure: String,
+    }
+}
+
+/// The node's verdict on a start, which `update` describes. It stands until the tasks restart on a grant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Health {
+    #[default]
+    Starting,
+    /// It was ready for `minHealthyTime` without a break.
+    Healthy,
+    /// It was not within `healthyDeadline`. It may still turn healthy.
+    Unhealthy,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +102,22 @@ pub struct AllocationStatus {
     pub message: String,
     #[serde(skip_serializing_if = "is_default")]
     pub tasks: Vec<TaskStatus>,
+    /// Whether its main tasks run and its checks pass, just now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Health,
+    /// Those of its services that are healthy just now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub services: Vec<ServiceInstance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefetch: Option<Box<Prefetch>>,
+    /// Rises when a changed secret or template calls for a restart, which waits for `spec.restartGrant`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_request: u32,
+    /// The last grant that the node acted on. `health` is `Starting` again in the same report.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_done: u32,
     /// When its silent node was given up, which `disconnect.lostAfter` counts from. A report from the node clears this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub given_up_at: Option<Time>,
@@ -109,6 +164,9 @@ pub struct TaskStatus {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<u32>,
+    /// The id of its container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: String,
     pub restarts: u32,
     /// When its latest process started.
     #[serde(skip_serializing_if = "Option::is_none")]

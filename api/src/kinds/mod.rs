@@ -2,8 +2,9 @@
 
 mod allocation;
 mod cluster;
+mod config_map;
+mod endpoint;
 mod event;
-mod group;
 mod heartbeat_summary;
 mod job;
 mod job_version;
@@ -12,12 +13,13 @@ mod member;
 mod namespace;
 mod node;
 mod role;
-mod task;
+mod secret;
 
 pub use allocation::*;
 pub use cluster::*;
+pub use config_map::*;
+pub use endpoint::*;
 pub use event::*;
-pub use group::*;
 pub use heartbeat_summary::*;
 pub use job::*;
 pub use job_version::*;
@@ -26,13 +28,14 @@ pub use member::*;
 pub use namespace::*;
 pub use node::*;
 pub use role::*;
-pub use task::*;
+pub use secret::*;
 
 /// What the module of every kind needs.
 mod prelude {
     pub(super) use schemars::JsonSchema;
     pub(super) use serde::{Deserialize, Serialize};
 
+    pub(super) use crate::fields::fields;
     pub(super) use crate::resource::object;
     pub(super) use crate::table::{column, wide};
     pub(super) use crate::{

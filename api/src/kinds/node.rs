@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use super::prelude::*;
 use crate::{ConditionStatus, ConditionType, NodeName, Resources};
 
@@ -13,7 +15,13 @@ object! {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct NodeSpec {
-    /// A node with a taint takes no new work.
+    /// The node takes no new work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unschedulable: bool,
+    /// The node takes no new work, and what it runs moves elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
+    /// The node takes only groups that tolerate each of these.
     #[serde(skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
     /// A hash of the secret of the agent that enrolled. Empty for a node that an administrator stands in for.
@@ -72,16 +80,49 @@ pub enum NodePhase {
     Down,
 }
 
-/// What the agent says about itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
-pub struct AgentInfo {
-    pub version: String,
-    /// Where the node's tasks can be reached.
-    pub address: String,
-    pub os: String,
-    pub architecture: String,
+fields! {
+    pub struct Drain {
+        /// What is left at this time is stopped without waiting.
+        pub deadline: Option<Time>,
+    }
+
+    /// What the agent says about itself.
+    pub struct AgentInfo {
+        pub version: String,
+        /// Where the node's tasks can be reached.
+        pub address: String,
+        pub os: String,
+        pub architecture: String,
+        /// What not every agent can do, or may. Text, so that an older server can hold a newer agent's list.
+        pub features: Vec<String>,
+        /// How process tasks are held to their limits: `cgroup2`, `cgroup1`, or `processGroup` if they are not.
+        pub isolation: String,
+        /// The folders within which a `hostPath` may lie.
+        pub host_paths: Vec<String>,
+        /// The names that a `hostVolume` may use.
+        pub host_volumes: Vec<String>,
+        pub host_networks: Vec<HostNetwork>,
+        pub dynamic_ports: PortRange,
+    }
+
+    pub struct HostNetwork {
+        pub name: String,
+        /// The node's address on it.
+        pub address: String,
+    }
+
+    /// From `first` to `last`, both included.
+    pub struct PortRange {
+        pub first: u16 = 20_000,
+        pub last: u16 = 32_000,
+    }
+}
+
+impl AgentInfo {
+    /// The feature of an agent with `--allow-privileged`.
+    pub const PRIVILEGED: &str = "privileged";
+    /// The feature of an agent that can give a process task its `mounts`.
+    pub const PROCESS_MOUNTS: &str = "processMounts";
 }
 
 /// An allocation that only its node knows.
@@ -110,6 +151,35 @@ pub enum Liveness {
 }
 
 impl Node {
+    /// What constraints and `${node.ATTRIBUTE}` can read, besides `labels.KEY`.
+    pub const ATTRIBUTES: &[&str] = &[
+        "node.name",
+        "node.address",
+        "cpu.cores",
+        "cpu.reservableCores",
+        "cpu.arch",
+        "memory.bytes",
+        "os.name",
+        "agent.version",
+        "agent.isolation",
+    ];
+
+    pub fn attribute(&self, name: &str) -> Option<Cow<'_, str>> {
+        let agent = self.status.agent.as_ref();
+        Some(match name {
+            "node.name" => self.metadata.name.as_str().into(),
+            "node.address" => agent?.address.as_str().into(),
+            "cpu.cores" => (self.status.capacity.cpu.0 / 1000).to_string().into(),
+            "cpu.reservableCores" => (self.allocatable().cpu.0 / 1000).to_string().into(),
+            "cpu.arch" => agent?.architecture.as_str().into(),
+            "memory.bytes" => self.status.capacity.memory.0.to_string().into(),
+            "os.name" => agent?.os.as_str().into(),
+            "agent.version" => agent?.version.as_str().into(),
+            "agent.isolation" => agent?.isolation.as_str().into(),
+            _ => self.metadata.labels.get(name.strip_prefix("labels.")?)?.into(),
+        })
+    }
+
     pub fn name(&self) -> NodeName {
         NodeName(self.metadata.name.clone())
     }

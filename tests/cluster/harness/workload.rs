@@ -25,7 +25,9 @@ impl Cluster {
         let task = Task {
             name: "main".into(),
             command: vec!["/bin/sh".into(), "-c".into(), format!("echo $$ >> \"${LEDGER_VARIABLE}\"; {script}")],
-            env: [(LEDGER_VARIABLE.into(), self.ledger(name)), (Sandbox::MARKER.into(), self.sandbox.path(""))].into(),
+            env: [(LEDGER_VARIABLE, self.ledger(name)), (Sandbox::MARKER, self.sandbox.path(""))]
+                .map(|(name, value)| (name.into(), orch_api::Scalar(value)))
+                .into(),
             ..Task::default()
         };
         let group = Group { name: "main".into(), count, tasks: vec![task], ..Group::default() };

@@ -1,5 +1,27 @@
+mod check;
+mod container;
+mod group;
+mod inputs;
+mod mount;
+mod network;
+mod periodic;
+mod placement;
+mod task;
+mod update;
+
+pub use check::*;
+pub use container::*;
+pub use group::*;
+pub use inputs::*;
+pub use mount::*;
+pub use network::*;
+pub use periodic::*;
+pub use placement::*;
+pub use task::*;
+pub use update::*;
+
 use super::prelude::*;
-use crate::{ConditionType, Group};
+use crate::ConditionType;
 
 object! {
     /// Work that a user wants run.
@@ -9,15 +31,23 @@ object! {
     }
 }
 
-/// What to run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
-pub struct JobSpec {
-    /// A `service` runs until it is deleted; a `batch` job runs until it succeeds. It cannot change.
-    pub r#type: JobType,
-    /// Sets of tasks. The tasks of one instance of a group run on one node.
-    pub groups: Vec<Group>,
+fields! {
+    /// What to run.
+    pub struct JobSpec {
+        /// A `service` (default) runs until it is stopped, and a `batch` job until it succeeds. `system` and
+        /// `sysbatch` do the same once on every eligible node. It cannot change.
+        pub r#type: JobType = JobType::Service,
+        /// 1 to 100; default 50. Higher goes first, and may preempt lower.
+        pub priority: u8 = 50,
+        /// Keeps the job, and runs nothing of it.
+        pub stopped: bool,
+        /// Starts once these are Ready or, if they are batch jobs, Complete.
+        pub depends_on: Vec<JobReference>,
+        /// Launches a `batch` or `sysbatch` job on a schedule.
+        pub periodic: Option<Periodic>,
+        /// Sets of tasks. The tasks of one instance of a group run on one node.
+        pub groups: Vec<Group> = Vec::new(),
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +56,20 @@ pub enum JobType {
     #[default]
     Service,
     Batch,
+    System,
+    Sysbatch,
+}
+
+impl JobType {
+    /// Whether its tasks are meant to end.
+    pub fn is_batch(self) -> bool {
+        matches!(self, Self::Batch | Self::Sysbatch)
+    }
+
+    /// Whether it has one instance on every eligible node.
+    pub fn is_per_node(self) -> bool {
+        matches!(self, Self::System | Self::Sysbatch)
+    }
 }
 
 /// What the scheduler last saw.
@@ -67,6 +111,7 @@ impl JobSpec {
         let fits = (1..=Self::MAX_GROUPS).contains(&self.groups.len());
         problems.require(fits, "spec.groups", format_args!("must have 1 to {} groups", Self::MAX_GROUPS));
         problems.names("spec.groups", self.groups.iter().map(|group| group.name.as_str()));
+        problems.require((1..=100).contains(&self.priority), "spec.priority", "must be 1 to 100");
         let mut total = 0;
         for (index, group) in self.groups.iter().enumerate() {
             let path = format!("spec.groups[{index}]");

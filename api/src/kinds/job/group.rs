@@ -1,37 +1,41 @@
 use std::time::Duration;
 
-use super::prelude::*;
-use crate::{JobType, Resources, Task};
+use super::*;
+use crate::Resources;
 
-/// Tasks that run together on one node, and how many instances of them to run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
-pub struct Group {
-    /// Unique within the job.
-    #[schemars(with = "String")]
-    pub name: Text,
-    /// How many instances to run. Default 1.
-    pub count: u32,
-    #[serde(skip_serializing_if = "is_default")]
-    pub restart: RestartPolicy,
-    #[serde(skip_serializing_if = "is_default")]
-    pub reschedule: ReschedulePolicy,
-    #[serde(skip_serializing_if = "is_default")]
-    pub disconnect: DisconnectPolicy,
-    pub tasks: Vec<Task>,
-}
-
-impl Default for Group {
-    fn default() -> Self {
-        Self {
-            name: Text::default(),
-            count: 1,
-            restart: RestartPolicy::default(),
-            reschedule: ReschedulePolicy::default(),
-            disconnect: DisconnectPolicy::default(),
-            tasks: Vec::new(),
-        }
+fields! {
+    /// Tasks that run together on one node, and how many instances of them to run.
+    pub struct Group {
+        /// Unique within the job.
+        #[schemars(with = "String")]
+        pub name: Text = Text::default(),
+        /// How many instances to run. Default 1.
+        pub count: u32 = 1,
+        /// How many instances of a batch group run at once. Default: all.
+        pub parallelism: Option<u32>,
+        /// How long an instance of a batch group may run before it fails. Default: no limit.
+        pub timeout: Option<Span>,
+        pub constraints: Vec<Constraint>,
+        pub affinities: Vec<Affinity>,
+        pub spread: Vec<Spread>,
+        pub tolerations: Vec<Toleration>,
+        /// At most one instance on a node.
+        pub distinct_nodes: bool,
+        /// Never shares a node with these jobs.
+        pub avoid: Vec<JobReference>,
+        /// Stops an instance before its successor starts. Default: true if a host folder is mounted for writing.
+        pub exclusive: Option<bool>,
+        pub update: UpdatePolicy,
+        pub drain: DrainPolicy,
+        pub restart: RestartPolicy,
+        pub reschedule: ReschedulePolicy,
+        pub disconnect: DisconnectPolicy,
+        pub network: Network,
+        pub ports: Vec<Port>,
+        pub services: Vec<Service>,
+        pub checks: Vec<Check>,
+        pub volumes: Vec<GroupVolume>,
+        pub tasks: Vec<Task> = Vec::new(),
     }
 }
 
@@ -93,7 +97,7 @@ impl Default for ReschedulePolicy {
 impl ReschedulePolicy {
     /// The wait before a replacement, after this many earlier ones. None when the attempts are used up.
     pub fn delay_after(&self, earlier_attempts: u32, job_type: JobType) -> Option<Duration> {
-        let limit = self.attempts.or((job_type == JobType::Batch).then_some(1));
+        let limit = self.attempts.or((job_type.is_batch()).then_some(1));
         let longest = self.max_delay.unwrap_or(self.delay.max(Span::seconds(300))).0;
         let doubled = self.delay.0.saturating_mul(2_u32.saturating_pow(earlier_attempts));
         limit.is_none_or(|limit| earlier_attempts < limit).then_some(doubled.min(longest))
@@ -120,9 +124,39 @@ impl Default for DisconnectPolicy {
 impl Group {
     pub const MAX_TASKS: usize = 64;
 
-    /// What one instance needs.
+    /// What one instance needs. Tasks that run before or after the others can use their share.
     pub fn resources(&self) -> Resources {
-        self.tasks.iter().map(|task| Resources { cpu: task.resources.cpu, memory: task.resources.memory }).sum()
+        let sum = |runs: fn(Option<Lifecycle>) -> bool| -> Resources {
+            let tasks = self.tasks.iter().filter(|task| runs(task.lifecycle));
+            tasks.map(|task| Resources { cpu: task.resources.cpu, memory: task.resources.memory }).sum()
+        };
+        let stages = [
+            sum(|stage| matches!(stage, Some(Lifecycle::Prestart | Lifecycle::Sidecar))),
+            sum(|stage| matches!(stage, None | Some(Lifecycle::Sidecar | Lifecycle::Poststart))),
+            sum(|stage| matches!(stage, Some(Lifecycle::Poststop | Lifecycle::Sidecar))),
+        ];
+        stages.into_iter().fold(Resources::default(), |most, stage| Resources {
+            cpu: most.cpu.max(stage.cpu),
+            memory: most.memory.max(stage.memory),
+        })
+    }
+
+    pub fn main_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(|task| task.lifecycle.is_none())
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        let writes = |volume: &GroupVolume| {
+            let mut mounts = self.tasks.iter().flat_map(|task| &task.mounts);
+            !volume.read_only && mounts.any(|mount| mount.volume == volume.name && !mount.read_only)
+        };
+        self.exclusive.unwrap_or_else(|| self.volumes.iter().any(writes))
+    }
+
+    /// Whether a running instance can move from this to `other` without a restart.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        (&self.tasks, &self.network, &self.ports, &self.volumes)
+            == (&other.tasks, &other.network, &other.ports, &other.volumes)
     }
 
     pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {
@@ -132,6 +166,11 @@ impl Group {
         problems.names(&tasks, self.tasks.iter().map(|task| task.name.as_str()));
         for (index, task) in self.tasks.iter().enumerate() {
             task.validate(&format!("{tasks}[{index}]"), problems);
+        }
+        let has_main = self.tasks.is_empty() || self.main_tasks().next().is_some();
+        problems.require(has_main, &tasks, "must have a task without a lifecycle");
+        for part in [placement::validate, update::validate, network::validate, check::validate, mount::validate] {
+            part(self, path, problems);
         }
         let Self { restart, reschedule, .. } = self;
         problems.require(

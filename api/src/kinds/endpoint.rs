@@ -1,0 +1,50 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+use crate::{JobName, NodeName};
+
+object! {
+    /// The healthy services of the allocation of the same name. The server keeps it, for discovery.
+    pub struct Endpoint {
+        pub job: JobName,
+        pub node_name: NodeName,
+        pub services: Vec<ServiceInstance>,
+    }
+}
+
+fields! {
+    /// One place where a service can be reached.
+    pub struct ServiceInstance {
+        pub name: String,
+        /// An IP address.
+        pub address: String,
+        pub port: u16,
+        pub tags: Vec<String>,
+        pub meta: BTreeMap<String, String>,
+    }
+}
+
+impl Resource for Endpoint {
+    const KIND: Kind = Kind::Endpoint;
+    const INFO: KindInfo = KindInfo {
+        short_names: &["ep"],
+        namespaced: true,
+        fields: &["job"],
+        columns: &[column("Job"), column("Node"), column("Services")],
+        ..KindInfo::new("Endpoint", "endpoints")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, _: Time) -> Vec<String> {
+        let describe = |one: &ServiceInstance| format!("{}={}:{}", one.name, one.address, one.port);
+        let services: Vec<_> = self.services.iter().map(describe).collect();
+        vec![self.job.to_string(), self.node_name.to_string(), services.join(",")]
+    }
+
+    fn field_values(&self) -> Vec<Text> {
+        vec![self.job.0.clone()]
+    }
+}

@@ -1,0 +1,116 @@
+//! The parts of a group that say where it may run.
+
+use crate::kinds::prelude::*;
+use crate::validation::is_label_key;
+use crate::{Group, JobName, Node, Scalar};
+
+fields! {
+    /// A condition on a node.
+    pub struct Constraint {
+        /// Such as `node.name`, `labels.zone`, `cpu.cores`, `cpu.arch`, `os.name` or `agent.version`.
+        pub attribute: String,
+        /// Default `=`. Two numbers are compared as numbers.
+        pub operator: Operator = Operator::Equal,
+        pub value: Scalar,
+        /// For `in`, `notIn` and `containsAny`.
+        pub values: Vec<Scalar>,
+    }
+
+    /// A preference for the nodes that meet a condition, or with a negative weight against them.
+    pub struct Affinity {
+        pub attribute: String,
+        /// Default `=`.
+        pub operator: Operator = Operator::Equal,
+        pub value: Scalar,
+        pub values: Vec<Scalar>,
+        /// -100 to 100, but not 0. Default 50.
+        pub weight: i32 = 50,
+    }
+
+    /// Shares the instances evenly among the values of an attribute.
+    pub struct Spread {
+        pub attribute: String,
+    }
+
+    /// Allows nodes that have this taint.
+    pub struct Toleration {
+        pub key: String,
+    }
+
+    /// Names another job of the same namespace.
+    pub struct JobReference {
+        pub job: JobName,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Operator {
+    #[default]
+    #[serde(rename = "=")]
+    Equal,
+    #[serde(rename = "!=")]
+    NotEqual,
+    #[serde(rename = "<")]
+    Less,
+    #[serde(rename = "<=")]
+    AtMost,
+    #[serde(rename = ">")]
+    Greater,
+    #[serde(rename = ">=")]
+    AtLeast,
+    Regexp,
+    Version,
+    Exists,
+    Absent,
+    In,
+    NotIn,
+    ContainsAny,
+}
+
+impl Affinity {
+    pub fn condition(&self) -> Constraint {
+        let Self { attribute, operator, value, values, .. } = self.clone();
+        Constraint { attribute, operator, value, values }
+    }
+}
+
+impl Constraint {
+    fn validate(&self, path: &str, problems: &mut Problems) {
+        validate_attribute(&self.attribute, path, problems);
+        let takes_list = matches!(self.operator, Operator::In | Operator::NotIn | Operator::ContainsAny);
+        let takes_one = !takes_list && !matches!(self.operator, Operator::Exists | Operator::Absent);
+        for (field, is_taken, is_empty) in
+            [("value", takes_one, self.value.is_empty()), ("values", takes_list, self.values.is_empty())]
+        {
+            let rule = if is_taken { "is required with this operator" } else { "has no meaning with this operator" };
+            problems.require(is_taken != is_empty, format_args!("{path}.{field}"), rule);
+        }
+    }
+}
+
+fn validate_attribute(attribute: &str, path: &str, problems: &mut Problems) {
+    let known = Node::ATTRIBUTES.contains(&attribute) || attribute.strip_prefix("labels.").is_some_and(is_label_key);
+    let rule = format_args!("{attribute:?} is not labels.KEY or one of: {}", Node::ATTRIBUTES.join(", "));
+    problems.require(known, format_args!("{path}.attribute"), rule);
+}
+
+pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
+    for (path, constraint) in problems.each(path, "constraints", &group.constraints) {
+        constraint.validate(&path, problems);
+    }
+    for (path, affinity) in problems.each(path, "affinities", &group.affinities) {
+        affinity.condition().validate(&path, problems);
+        let is_weighty = (1..=100).contains(&affinity.weight.unsigned_abs());
+        problems.require(is_weighty, format_args!("{path}.weight"), "must be -100 to 100, but not 0");
+    }
+    for (path, spread) in problems.each(path, "spread", &group.spread) {
+        validate_attribute(&spread.attribute, &path, problems);
+    }
+    for (path, toleration) in problems.each(path, "tolerations", &group.tolerations) {
+        problems.require(is_label_key(&toleration.key), format_args!("{path}.key"), "must be the key of a taint");
+    }
+    for (path, avoided) in problems.each(path, "avoid", &group.avoid) {
+        problems.name(format_args!("{path}.job"), &avoided.job, 63, "-.");
+    }
+}

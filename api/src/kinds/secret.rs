@@ -1,0 +1,99 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use schemars::{Schema, SchemaGenerator};
+
+use super::prelude::*;
+use crate::Scalar;
+use crate::ids::string_schema;
+
+object! {
+    /// Values that are encrypted at rest, and reach only the tasks that name them.
+    pub struct Secret {
+        /// Default `Opaque`. It cannot change.
+        pub r#type: String,
+        /// The values, in base64.
+        #[serde(skip_serializing_if = "is_default")]
+        pub data: BTreeMap<String, Binary>,
+        /// Values as plain text. The server moves them into `data`.
+        #[serde(skip_serializing_if = "is_default")]
+        pub string_data: BTreeMap<String, Scalar>,
+        /// Forbids changes to the values.
+        #[serde(skip_serializing_if = "is_default")]
+        pub immutable: bool,
+    }
+}
+
+/// Any bytes, written as base64. Neither an error nor `Debug` shows them.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Binary(pub Vec<u8>);
+string_schema!(Binary, {"type": "string", "format": "byte"});
+
+impl fmt::Debug for Binary {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} bytes", self.0.len())
+    }
+}
+
+impl Serialize for Binary {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Binary {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // The base64 program wraps its lines.
+        let text: String = Scalar::deserialize(deserializer)?.split_whitespace().collect();
+        let refusal = "is not base64; plain text belongs in stringData";
+        STANDARD.decode(text).map(Self).map_err(|_| serde::de::Error::custom(refusal))
+    }
+}
+
+impl Secret {
+    /// Moves `stringData` into `data`, and fills in the type.
+    pub fn normalize(&mut self) {
+        let plain = std::mem::take(&mut self.string_data);
+        self.data.extend(plain.into_iter().map(|(key, value)| (key, Binary(value.0.into_bytes()))));
+        if self.r#type.is_empty() {
+            self.r#type = "Opaque".into();
+        }
+    }
+}
+
+impl Resource for Secret {
+    const KIND: Kind = Kind::Secret;
+    const INFO: KindInfo = KindInfo {
+        api_version: "v1",
+        namespaced: true,
+        fields: &["type"],
+        columns: &[column("Type"), column("Data")],
+        ..KindInfo::new("Secret", "secrets")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, _: Time) -> Vec<String> {
+        vec![self.r#type.clone(), self.data.len().to_string()]
+    }
+
+    fn field_values(&self) -> Vec<Text> {
+        vec![self.r#type.as_str().into()]
+    }
+
+    fn validate(&self, problems: &mut Problems) {
+        problems.data_keys("data", self.data.keys());
+        problems.data_keys("stringData", self.string_data.keys());
+    }
+
+    fn validate_change(&self, old: &Self, problems: &mut Problems) {
+        problems.require(self.r#type == old.r#type, "type", "cannot change");
+        let is_frozen = old.immutable && !(self.immutable && self.data == old.data);
+        problems.require(!is_frozen, "data", "cannot change, as the secret is immutable");
+    }
+}

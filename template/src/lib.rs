@@ -1,0 +1,1 @@
+//! Go templates, for tasks and for charts.

@@ -1,0 +1,1 @@
+//! Containers, and the limits and isolation of processes.

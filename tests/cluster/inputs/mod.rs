@@ -1,0 +1,1 @@
+//! Templates, artifacts and discovery.

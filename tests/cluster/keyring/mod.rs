@@ -1,0 +1,1 @@
+//! The cluster's version, and secrets at rest.

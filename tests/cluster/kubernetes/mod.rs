@@ -1,0 +1,1 @@
+//! Stock kubectl, helm and k9s against a cluster.

@@ -1,0 +1,1 @@
+//! Placement, rollouts and drains.

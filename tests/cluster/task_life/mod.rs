@@ -1,0 +1,1 @@
+//! Lifecycle stages, checks, stops and restarts on a node.
