@@ -42,10 +42,10 @@ fn every_form_of_a_file_means_the_same() {
 #[test]
 fn text_stays_as_typed() {
     for typed in ["1.10", "010", "no", "On", "0x1F", "1e3", "1_000", "12:30", "2030-01-01", ".inf", "", "l’eau"] {
-        assert_eq!(tasks(&edited("A: b", &format!("A: {typed}")))[0].env["A"], typed);
+        assert_eq!(tasks(&edited("A: b", &format!("A: {typed}")))[0].env["A"].0, typed);
     }
-    assert_eq!(tasks(&edited("A: b", "no: !!str null"))[0].env["no"], "null");
-    assert_eq!(tasks(&edited("A: b", "A: \"“b”\u{a0}\""))[0].env["A"], "“b”\u{a0}");
+    assert_eq!(tasks(&edited("A: b", "no: !!str null"))[0].env["no"].0, "null");
+    assert_eq!(tasks(&edited("A: b", "A: \"“b”\u{a0}\""))[0].env["A"].0, "“b”\u{a0}");
     assert_eq!(tasks(&edited("/bin/sh, -c", "true, 1.50"))[0].command[..2], ["true", "1.50"]);
 }
 
