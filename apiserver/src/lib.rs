@@ -14,4 +14,5 @@ mod trust;
 mod writer;
 
 pub use options::Options;
+pub use routes::{Place, Route};
 pub use start::{Running, StartError, start};

@@ -1,13 +1,13 @@
 //! The documents that tell Kubernetes clients what is served.
 
 use axum::response::{IntoResponse, Response};
-use orch_api::{Kind, VERSION};
+use orch_api::{Kind, Status, VERSION};
 use serde_json::{Value, json};
 
-pub(super) fn document(path: &str) -> Option<Response> {
+pub(super) fn document(path: &str) -> Result<Response, Status> {
     let version = json!({"groupVersion": "orch.dev/v1", "version": "v1"});
     let group = json!({"apiVersion": "v1", "kind": "APIGroup", "name": "orch.dev", "versions": [version], "preferredVersion": version});
-    Some(super::exchange::json(&match path {
+    Ok(super::exchange::json(&match path {
         // Clients compare this with their own version, so it names the Kubernetes release whose conventions are followed.
         "/version" => json!({"major": "1", "minor": "34", "gitVersion": format!("v1.34.0+orch.{VERSION}")}),
         "/api" => json!({"kind": "APIVersions", "versions": ["v1"]}),
@@ -16,8 +16,8 @@ pub(super) fn document(path: &str) -> Option<Response> {
         "/api/v1" => resources("v1"),
         "/apis/orch.dev/v1" => resources("orch.dev/v1"),
         // kubectl refuses to apply without this document. Empty is valid, and leaves validation to the server.
-        "/openapi/v2" => return Some([("content-type", "application/octet-stream")].into_response()),
-        _ => return None,
+        "/openapi/v2" => return Ok([("content-type", "application/octet-stream")].into_response()),
+        _ => return Err(super::route::no_route(path)),
     }))
 }
 

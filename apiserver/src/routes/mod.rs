@@ -1,11 +1,14 @@
 //! The HTTP surface. One set of handlers serves every kind.
 
+mod body;
 mod discovery;
 mod exchange;
 mod logs;
 mod nodes;
+mod protobuf;
 mod query;
 mod read;
+mod route;
 mod table;
 mod target;
 mod watch;
@@ -16,32 +19,32 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use http::Method;
-use orch_api::wire::{Action, BATCH_PATH, FEED_PATH, SERVERS_HEADER};
-use orch_api::{Identity, Kind, Reason, Status};
+use orch_api::wire::{Action, SERVERS_HEADER};
+use orch_api::{Identity, Reason, Status};
 
 use self::exchange::{Exchange, failure};
+pub use self::route::{Place, Route};
 use self::target::Target;
 use crate::server::Server;
 
 pub(crate) fn router(server: Arc<Server>) -> Router {
-    Router::new()
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(readyz))
-        .fallback(authenticated)
-        .with_state(server)
+    Router::new().fallback(serve).with_state(server)
 }
 
-async fn readyz(State(server): State<Arc<Server>>) -> Response {
-    server.readiness.check().map_or_else(|status| failure(&status), |()| "ok\n".into_response())
-}
-
-/// Everything but the two probes comes through here, so no route can be added without authentication.
-async fn authenticated(State(server): State<Arc<Server>>, request: Request) -> Response {
+/// Everything but the two probes is authenticated here, so no route can be added without that.
+async fn serve(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let parsed = Route::parse(request.method(), request.uri());
+    if let Ok((probe @ (Route::Health | Route::Readiness), _)) = parsed {
+        let ready = if probe == Route::Readiness { server.readiness.check() } else { Ok(()) };
+        return ready.map_or_else(|status| failure(&status), |()| "ok\n".into_response());
+    }
     let response = match Exchange::begin(server.clone(), request) {
         Ok(exchange) => {
-            let mut response = dispatch(exchange).await.unwrap_or_else(|status| failure(&status));
+            let answer = match parsed {
+                Ok((route, target)) => dispatch(exchange, route, target).await,
+                Err(status) => Err(status),
+            };
+            let mut response = answer.unwrap_or_else(|status| failure(&status));
             if let Some(peers) = server.peers.lock().clone() {
                 response.headers_mut().insert(SERVERS_HEADER, peers);
             }
@@ -53,44 +56,34 @@ async fn authenticated(State(server): State<Arc<Server>>, request: Request) -> R
     response
 }
 
-async fn dispatch(exchange: Exchange) -> Result<Response, Status> {
-    let (method, path) = (exchange.head.method.clone(), exchange.head.uri.path().trim_end_matches('/').to_owned());
-    if (&method, path.as_str()) == (&Method::GET, "/metrics") {
-        return metrics(&exchange);
+async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) -> Result<Response, Status> {
+    if route != Route::Metrics {
+        exchange.server.readiness.check()?;
     }
-    exchange.server.readiness.check()?;
-    match (&method, path.as_str()) {
-        (&Method::POST, BATCH_PATH) => write::batch(exchange).await,
-        (&Method::GET, FEED_PATH) => watch::feed(exchange).await,
-        _ => match Target::parse(&path) {
-            Some(target) => resource(exchange, &method, target).await,
-            None => discovery::document(&path).filter(|_| method == Method::GET).ok_or_else(|| no_route(&path)),
-        },
+    if target.as_ref().is_some_and(|target| target.as_pod) {
+        exchange.query.rename("container", "task");
     }
-}
-
-async fn resource(exchange: Exchange, method: &Method, target: Target) -> Result<Response, Status> {
-    let is_collection = target.key.name.is_empty();
-    let has_status = target.kind.info().has_status;
-    match (method.as_str(), target.kind, target.subresource.as_str()) {
-        ("GET", _, "") if exchange.query.flag("watch")? => watch::watch(exchange, target).await,
-        ("GET", _, "") if is_collection => read::list(exchange, target).await,
-        ("POST", _, "") if is_collection => write::one(exchange, target, Action::Create).await,
-        (_, _, "") if is_collection => Err(not_allowed(method)),
-        ("GET", _, "") => read::get(exchange, target).await,
-        ("PUT", _, "") => write::one(exchange, target, Action::Update).await,
-        ("PATCH", _, "") => write::one(exchange, target, Action::Patch).await,
-        ("DELETE", _, "") => write::one(exchange, target, Action::Delete).await,
-        ("GET", _, "status") if has_status => read::get(exchange, target).await,
-        ("PUT", _, "status") => write::one(exchange, target, Action::UpdateStatus).await,
-        ("PATCH", _, "status") => write::one(exchange, target, Action::PatchStatus).await,
-        ("GET", Kind::Allocation, "log") => logs::get(exchange, target).await,
-        ("POST", Kind::Node, "enrol") => nodes::enrol(exchange, target).await,
-        ("POST", Kind::Node, "heartbeat") => nodes::heartbeat(exchange, target).await,
-        ("GET", Kind::Node, "calls") => nodes::listen(exchange, target).await,
-        ("POST", Kind::Node, "calls") => nodes::answer(exchange, target).await,
-        (_, _, "") => Err(not_allowed(method)),
-        _ => Err(no_route(exchange.head.uri.path())),
+    let target = || target.ok_or_else(|| Status::new(Reason::InternalError, format!("{route:?} names no object")));
+    match route {
+        Route::Health | Route::Readiness => Ok("ok\n".into_response()),
+        Route::Metrics => metrics(&exchange),
+        Route::Discovery => discovery::document(exchange.head.uri.path().trim_end_matches('/')),
+        Route::Batch => write::batch(exchange).await,
+        Route::Feed => watch::feed(exchange).await,
+        Route::Watch => watch::watch(exchange, target()?).await,
+        Route::List => read::list(exchange, target()?).await,
+        Route::Get | Route::GetStatus => read::get(exchange, target()?).await,
+        Route::Create => write::one(exchange, target()?, Action::Create).await,
+        Route::Update => write::one(exchange, target()?, Action::Update).await,
+        Route::Patch => write::one(exchange, target()?, Action::Patch).await,
+        Route::Delete => write::one(exchange, target()?, Action::Delete).await,
+        Route::UpdateStatus => write::one(exchange, target()?, Action::UpdateStatus).await,
+        Route::PatchStatus => write::one(exchange, target()?, Action::PatchStatus).await,
+        Route::Log => logs::get(exchange, target()?).await,
+        Route::Enrol => nodes::enrol(exchange, target()?).await,
+        Route::Heartbeat => nodes::heartbeat(exchange, target()?).await,
+        Route::ListenForCalls => nodes::listen(exchange, target()?).await,
+        Route::AnswerCall => nodes::answer(exchange, target()?).await,
     }
 }
 
@@ -101,12 +94,4 @@ fn metrics(exchange: &Exchange) -> Result<Response, Status> {
     let rendered = exchange.server.metrics.render(&exchange.server);
     let text = rendered.map_err(|error| Status::new(Reason::InternalError, error.to_string()))?;
     Ok(([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
-}
-
-fn no_route(path: &str) -> Status {
-    Status::new(Reason::NotFound, format!("the server has nothing at {path}"))
-}
-
-fn not_allowed(method: &Method) -> Status {
-    Status::new(Reason::MethodNotAllowed, format!("{method} is not supported here"))
 }

@@ -9,6 +9,10 @@ impl Query {
         Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect())
     }
 
+    pub(super) fn rename(&mut self, from: &str, to: &str) {
+        self.0.iter_mut().filter(|(key, _)| key == from).for_each(|(key, _)| *key = to.into());
+    }
+
     /// Empty if absent.
     pub(super) fn text(&self, name: &str) -> &str {
         self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)

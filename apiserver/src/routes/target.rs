@@ -9,6 +9,8 @@ pub(super) struct Target {
     /// The name is empty for a collection, and the namespace too for one that spans them all.
     pub(super) key: ObjectKey,
     pub(super) subresource: String,
+    /// The path says `pods`, which are allocations in another shape.
+    pub(super) as_pod: bool,
 }
 
 impl Target {
@@ -28,10 +30,13 @@ impl Target {
             [plural, name, subresource] => (plural, name, subresource),
             _ => return None,
         };
-        let kind = Kind::from_plural(plural).filter(|kind| kind.info().api_version == api_version)?;
-        let fits = if kind.info().namespaced { namespace.is_some() || name.is_empty() } else { namespace.is_none() };
-        let key = ObjectKey::new(namespace.unwrap_or_default(), name);
-        (fits && !rest.contains("//")).then(|| Self { kind, key, subresource: subresource.into() })
+        let as_pod = (api_version, plural) == ("v1", "pods");
+        let named = Kind::from_plural(plural).filter(|kind| kind.info().api_version == api_version);
+        let kind = named.or(as_pod.then_some(Kind::Allocation))?;
+        // k9s watches every collection under its current namespace, also those that have none.
+        let fits = name.is_empty() || namespace.is_some() == kind.info().namespaced;
+        let key = ObjectKey::new(namespace.filter(|_| kind.info().namespaced).unwrap_or_default(), name);
+        (fits && !rest.contains("//")).then(|| Self { kind, key, subresource: subresource.into(), as_pod })
     }
 
     pub(super) fn access(&self, verb: Verb) -> Access<'_> {
@@ -54,7 +59,7 @@ mod tests {
                 let path = format!("{}/{subresource}", kind.path(&key));
                 assert_eq!(
                     Target::parse(path.trim_end_matches('/')),
-                    Some(Target { kind, key, subresource: subresource.into() })
+                    Some(Target { kind, key, subresource: subresource.into(), as_pod: false })
                 );
             }
         }

@@ -50,8 +50,12 @@ pub(super) async fn one(
     Target { kind, key, .. }: Target,
     action: Action,
 ) -> Result<Response, Status> {
-    check_content_type(exchange.header("content-type"), action)?;
-    let body = exchange.bytes(OBJECT_BODY_BYTES).await?;
+    let body = if matches!(action, Action::Patch | Action::PatchStatus) {
+        exchange.media_type(&["application/merge-patch+json"])?;
+        exchange.bytes(OBJECT_BODY_BYTES).await?
+    } else {
+        exchange.json_body(OBJECT_BODY_BYTES).await?
+    };
     let mut dry_run = is_dry_run(exchange.query.text("dryRun"))?;
     let mut write = Write { action, resource: kind, key, body: None, preconditions: Preconditions::default() };
     if action == Action::Delete {
@@ -77,16 +81,6 @@ pub(super) async fn one(
     let written =
         Writer { server: &exchange.server, caller: &exchange.caller, fence: None, dry_run }.one(write).await?;
     Ok(encoded(if action == Action::Create { StatusCode::CREATED } else { StatusCode::OK }, written))
-}
-
-fn check_content_type(header: &str, action: Action) -> Result<(), Status> {
-    let given = header.split(';').next().unwrap_or_default().trim();
-    let is_patch = matches!(action, Action::Patch | Action::PatchStatus);
-    let wanted = if is_patch { "application/merge-patch+json" } else { "application/json" };
-    if given.eq_ignore_ascii_case(wanted) || (given.is_empty() && !is_patch) {
-        return Ok(());
-    }
-    Err(Status::new(Reason::UnsupportedMediaType, format!("the Content-Type must be {wanted}, not {given:?}")))
 }
 
 pub(super) async fn batch(exchange: Exchange) -> Result<Response, Status> {

@@ -1,0 +1,142 @@
+//! Everything that can be asked of the server. To add a route, give it a line here and an arm in `dispatch`.
+
+use http::{Method, Uri};
+use orch_api::wire::{BATCH_PATH, FEED_PATH};
+use orch_api::{Kind, Reason, Status};
+
+use self::Place::{Collection, Documents, Object, Part, Path, StatusPart, Watched};
+use super::query::Query;
+use super::target::Target;
+
+macro_rules! routes {
+    ($($route:ident: $method:ident $place:expr,)*) => {
+        /// One method at one place.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Route { $($route),* }
+
+        impl Route {
+            /// A request takes the first of these that fits it.
+            pub const ALL: &[Route] = &[$(Self::$route),*];
+
+            pub fn method(self) -> Method {
+                match self { $(Self::$route => Method::$method),* }
+            }
+
+            pub fn place(self) -> Place {
+                match self { $(Self::$route => $place),* }
+            }
+        }
+    };
+}
+
+routes! {
+    Watch: GET Watched,
+    List: GET Collection,
+    Create: POST Collection,
+    Get: GET Object,
+    Update: PUT Object,
+    Patch: PATCH Object,
+    Delete: DELETE Object,
+    GetStatus: GET StatusPart,
+    UpdateStatus: PUT StatusPart,
+    PatchStatus: PATCH StatusPart,
+    Log: GET Part(Kind::Allocation, "log"),
+    Enrol: POST Part(Kind::Node, "enrol"),
+    Heartbeat: POST Part(Kind::Node, "heartbeat"),
+    ListenForCalls: GET Part(Kind::Node, "calls"),
+    AnswerCall: POST Part(Kind::Node, "calls"),
+    Batch: POST Path(BATCH_PATH),
+    Feed: GET Path(FEED_PATH),
+    Health: GET Path("/healthz"),
+    Readiness: GET Path("/readyz"),
+    Metrics: GET Path("/metrics"),
+    Discovery: GET Documents,
+}
+
+/// The URLs that a route serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Exactly this path.
+    Path(&'static str),
+    /// The paths that describe the API, such as `/version`, `/apis` and `/openapi/v3`.
+    Documents,
+    /// The objects of any kind, in one namespace or all.
+    Collection,
+    /// A collection or an object, with `?watch=true`.
+    Watched,
+    /// One object of any kind.
+    Object,
+    /// The status of an object whose kind has one.
+    StatusPart,
+    /// A subresource of an object of one kind. Those of allocations are served under `pods` too.
+    Part(Kind, &'static str),
+}
+
+impl Route {
+    /// The target is None for a route that is not about objects.
+    pub(super) fn parse(method: &Method, uri: &Uri) -> Result<(Self, Option<Target>), Status> {
+        let path = uri.path().trim_end_matches('/');
+        let target = Target::parse(path);
+        let is_watch = method == Method::GET && Query::parse(uri.query().unwrap_or_default()).flag("watch")?;
+        let is_here = |route: &Self| match (route.place(), &target) {
+            (Path(fixed), _) => fixed == path,
+            (Documents, None) => method == Method::GET,
+            (Documents, Some(_)) | (_, None) => false,
+            (place, Some(Target { kind, key, subresource, as_pod })) => match place {
+                Part(of, name) => (of, name) == (*kind, subresource),
+                StatusPart => subresource == "status" && kind.info().has_status && !as_pod,
+                _ if !subresource.is_empty() || (*as_pod && route.method() != Method::GET) => false,
+                Watched => is_watch,
+                _ => (place == Collection) == key.name.is_empty(),
+            },
+        };
+        match Self::ALL.iter().find(|route| route.method() == method && is_here(route)) {
+            Some(route) => Ok((*route, target)),
+            None if Self::ALL.iter().any(is_here) => {
+                Err(Status::new(Reason::MethodNotAllowed, format!("{method} is not supported at {path}")))
+            }
+            None => Err(no_route(path)),
+        }
+    }
+}
+
+pub(super) fn no_route(path: &str) -> Status {
+    Status::new(Reason::NotFound, format!("the server has nothing at {path}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::ObjectKey;
+
+    use super::*;
+
+    fn parse(method: Method, url: &str) -> Result<Route, Reason> {
+        Route::parse(&method, &url.parse().unwrap()).map(|(route, _)| route).map_err(|status| status.reason)
+    }
+
+    #[test]
+    fn no_route_hides_another() {
+        let path = |kind: Kind, name| kind.path(&ObjectKey::new("team", name));
+        for &route in Route::ALL {
+            let url = match route.place() {
+                Path(path) => path.into(),
+                Documents => "/apis".into(),
+                Collection => path(Kind::Job, ""),
+                Watched => path(Kind::Job, "") + "?watch=true",
+                Object => path(Kind::Job, "x"),
+                StatusPart => path(Kind::Job, "x") + "/status",
+                Part(kind, name) => format!("{}/{name}", path(kind, "x")),
+            };
+            assert_eq!(parse(route.method(), &url), Ok(route));
+        }
+    }
+
+    #[test]
+    fn pods_can_only_be_read() {
+        let pod = "/api/v1/namespaces/team/pods/x";
+        assert_eq!(parse(Method::GET, pod), Ok(Route::Get));
+        assert_eq!(parse(Method::GET, &format!("{pod}/log")), Ok(Route::Log));
+        assert_eq!(parse(Method::DELETE, pod), Err(Reason::MethodNotAllowed));
+        assert_eq!(parse(Method::PATCH, &format!("{pod}/status")), Err(Reason::NotFound));
+    }
+}
