@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use orch_agent::Lifetime;
+use orch_agent::{HostOptions, Lifetime};
+use orch_api::PortRange;
 use orch_cli::Manifests;
 use orch_client::{Client, Config, Kubeconfig, write_private};
 use tokio::task::JoinSet;
@@ -26,9 +27,9 @@ pub(crate) async fn run(options: DevOptions, shutdown: CancellationToken) -> any
     let (config, url) = (control_plane.api.local_config(), control_plane.api.url().clone());
     let names: Vec<_> = (1..=options.nodes).map(|number| format!("dev-{number}")).collect();
     let (mut agents, stop_agents) = (JoinSet::new(), CancellationToken::new());
-    for name in &names {
+    for (index, name) in names.iter().enumerate() {
         agents.spawn(orch_agent::run(
-            agent_options(name, &data_dir, &config),
+            agent_options(name, host_options(index, names.len()), &data_dir, &config),
             Lifetime::TiedToAgent,
             stop_agents.clone(),
         ));
@@ -55,7 +56,20 @@ pub(crate) async fn run(options: DevOptions, shutdown: CancellationToken) -> any
     outcome
 }
 
-fn agent_options(name: &str, data_dir: &Path, config: &Config) -> orch_agent::Options {
+/// Allows everything. The nodes share one machine, so each gets a part of the port range.
+fn host_options(index: usize, nodes: usize) -> HostOptions {
+    let PortRange { first, last } = PortRange::default();
+    let boundary = |index| first + (usize::from(last - first + 1) * index / nodes) as u16;
+    HostOptions {
+        allow_privileged: true,
+        allow_host_path: vec!["/".into()],
+        port_range: Some(PortRange { first: boundary(index), last: boundary(index + 1) - 1 }),
+        share_user: true,
+        ..HostOptions::default()
+    }
+}
+
+fn agent_options(name: &str, host: HostOptions, data_dir: &Path, config: &Config) -> orch_agent::Options {
     orch_agent::Options {
         server: config.servers.clone(),
         token_file: data_dir.join("join-token"),
@@ -67,6 +81,7 @@ fn agent_options(name: &str, data_dir: &Path, config: &Config) -> orch_agent::Op
         cpu: None,
         memory: None,
         reserve: None,
+        host,
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::Labels;
-use orch_supervisor::{Launcher, Lifetime, Task};
+use orch_supervisor::{Lifetime, Task};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -14,11 +14,11 @@ use tracing::Instrument;
 
 use crate::allocation::Runner;
 use crate::cluster::{self, Membership, Session};
+use crate::drivers::Drivers;
 use crate::error::chain;
 use crate::folders::Folders;
 use crate::ledger::Ledger;
 use crate::machine::{Machine, Marks};
-use crate::processes::Processes;
 use crate::state::{State, StateError, Stored};
 use crate::versions::Versions;
 use crate::{AgentError, Options};
@@ -30,7 +30,7 @@ pub(crate) struct Agent {
     pub machine: Machine,
     pub folders: Folders,
     pub state: Arc<State>,
-    pub processes: Processes,
+    pub drivers: Drivers,
     pub ledger: Ledger,
     pub versions: Versions,
     /// None until the node has a credential.
@@ -71,7 +71,6 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         return Err(AgentError::Options("--server must name at least one API server".into()));
     }
     let (mut machine, is_named) = (Machine::describe(&options)?, options.name.is_some());
-    let program = std::env::current_exe().map_err(AgentError::OwnProgram)?;
     let (folders, _lock) = Folders::open(&options.data_dir)?;
     let path = folders.state();
     let unusable = |source| AgentError::State { path: path.clone(), source };
@@ -94,17 +93,16 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         _ => {}
     }
 
-    let launcher = Launcher { program, arguments: vec!["supervisor".into()] };
-    let connecting = Processes::connect(folders.supervisor(), launcher, lifetime);
+    let connecting = Drivers::connect(&machine, &folders, lifetime);
     let Some(connected) = shutdown.run_until_cancelled(connecting).await else { return Ok(()) };
-    let (processes, found, exits) = connected?;
+    let (drivers, found, exits) = connected?;
 
     let agent = Arc::new(Agent {
         span: tracing::warn_span!("agent", node = %machine.name),
         machine,
         folders,
         state: Arc::new(state),
-        processes,
+        drivers,
         ledger: Ledger::default(),
         versions: Versions::default(),
         session: watch::Sender::default(),
@@ -119,7 +117,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     restore(&agent, stored, found);
     agent.spawn({
         let agent = agent.clone();
-        async move { agent.processes.follow(exits, &agent.ledger).await }
+        async move { agent.drivers.follow(exits, &agent.ledger).await }
     });
     agent.spawn(cluster::take_part(agent.clone(), membership));
 
@@ -132,7 +130,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     match lifetime {
         Lifetime::Independent => cluster::take_leave(&agent).await,
         Lifetime::TiedToAgent => {
-            if let Err(error) = agent.processes.shut_down(SHUTDOWN_GRACE).await {
+            if let Err(error) = agent.drivers.shut_down(SHUTDOWN_GRACE).await {
                 tracing::warn!("cannot confirm that the tasks have ended: {}", chain(&error));
             }
         }
@@ -158,7 +156,7 @@ fn restore(agent: &Arc<Agent>, stored: Stored, found: Vec<Task>) {
             tracing::warn!("the process {pid} ({id}) belongs to no stored allocation, and is left running");
         } else {
             let forgetting = agent.clone();
-            agent.spawn(async move { forgetting.processes.forget(&id).await });
+            agent.spawn(async move { forgetting.drivers.forget(&id).await });
         }
     }
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use orch_api::{Bytes, Cpu, Node, NodeName, Object, ObjectKey, Resources, Taint};
 use serde::{Deserialize, Serialize};
 
+use crate::host::Host;
 use crate::{AgentError, Options};
 
 pub(crate) struct Machine {
@@ -14,6 +15,8 @@ pub(crate) struct Machine {
     pub advertise: Option<IpAddr>,
     pub capacity: Resources,
     pub reserved: Resources,
+    #[allow(dead_code)]
+    pub host: Host,
     /// Changes with each reboot.
     pub boot: String,
 }
@@ -40,6 +43,7 @@ impl Machine {
                 memory: options.memory.unwrap_or_else(memory),
             },
             reserved: options.reserve.unwrap_or_default(),
+            host: Host::describe(&options.host).map_err(AgentError::Options)?,
             boot: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into(),
         };
         machine.validate().map_err(AgentError::Options)?;

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use orch_api::{Bytes, Cpu, Resources};
 use orch_client::ServerUrl;
 
+use crate::HostOptions;
+
 /// The flags of `orch agent`.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Options {
@@ -37,6 +39,8 @@ pub struct Options {
     /// What allocations may not use, such as cpu=1,memory=1Gi
     #[arg(long, value_name = "RESOURCES", value_parser = parse_reserve)]
     pub reserve: Option<Resources>,
+    #[command(flatten)]
+    pub host: HostOptions,
 }
 
 fn parse_label(text: &str) -> Result<(String, String), String> {

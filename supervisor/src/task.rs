@@ -100,6 +100,9 @@ pub struct Exit {
     pub stopped_by: Option<StoppedBy>,
     /// Output that could not be stored, as on a full disk.
     pub dropped_log_bytes: u64,
+    /// It failed, and the kernel had killed one of its processes for lack of memory.
+    #[serde(default)]
+    pub out_of_memory: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,18 +1,23 @@
-//! Turns a job's task into a process for the supervisor to run.
+//! Turns a job's task into what a driver needs to start it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use orch_api::{Labels, Task};
-use orch_supervisor::{LogSpec, Signal, StopPolicy, TaskSpec};
+use orch_api::{Group, Labels, Task};
+use orch_supervisor::{LogSpec, Signal, StopPolicy};
 
 use super::Record;
 use crate::agent::Agent;
+use crate::drivers::Launch;
 use crate::machine::Machine;
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
-pub(super) fn process(agent: &Agent, record: &Record, index: usize, task: &Task) -> TaskSpec {
+pub(super) fn describe<'a>(
+    agent: &Agent,
+    record: &'a Record,
+    group: &'a Group,
+    index: usize,
+    task: &'a Task,
+) -> Launch<'a> {
     let assignment = &record.assignment;
     let folders = agent.folders.task(assignment.uid, &task.name);
     let text = |path: &Path| path.to_string_lossy().into_owned();
@@ -35,15 +40,24 @@ pub(super) fn process(agent: &Agent, record: &Record, index: usize, task: &Task)
             None => provided.get(name).cloned(),
         })
     };
-    let mut environment = BTreeMap::from([("PATH".into(), PATH.into()), ("HOME".into(), text(&folders.own))]);
-    environment.extend(provided.iter().map(|(name, value)| (name.to_string(), value.clone())));
+    let mut environment: BTreeMap<_, _> =
+        provided.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
     environment.extend(task.env.iter().map(|(name, value)| (name.clone(), fill(&value.0))));
-    TaskSpec {
-        id: record.process_id(index),
+    Launch {
+        allocation: assignment.uid,
+        key: &assignment.key,
+        job: &assignment.spec.job,
+        group,
+        task,
         attempt: record.tasks[index].attempt,
-        command: task.command.iter().chain(&task.args).map(fill).collect(),
+        command: task.command.iter().map(fill).collect(),
+        args: task.args.iter().map(fill).collect(),
         environment,
-        working_directory: folders.own.join(fill(&task.working_dir)),
+        working_dir: fill(&task.working_dir),
+        network: group.network.clone(),
+        ports: Vec::new(),
+        mounts: Vec::new(),
+        folders,
         logs: LogSpec {
             directory: agent.folders.logs(assignment.uid, &task.name),
             max_files: task.logs.max_files,

@@ -8,8 +8,8 @@ use orch_supervisor::{Exit, Outcome, StoppedBy, Task, TaskId};
 use serde::{Deserialize, Serialize};
 
 use super::restart::{self, Verdict, Window};
+use crate::drivers::task_id;
 use crate::ledger::{Assignment, Report};
-use crate::processes::process_id;
 use crate::versions::VersionKey;
 
 /// In characters. A cause can quote a command of any length.
@@ -77,7 +77,7 @@ impl TaskRecord {
 impl Record {
     pub(super) fn process_id(&self, task: usize) -> TaskId {
         let task = &self.tasks[task];
-        process_id(self.assignment.uid, &task.status.name, task.attempt)
+        task_id(self.assignment.uid, &task.status.name, task.attempt)
     }
 
     /// Brings a stored record up to date with what the supervisor has, and takes its processes out of `found`.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{Group, Phase, TaskState, Time};
-use orch_supervisor::{CallError, Task, TaskId};
+use orch_supervisor::{Task, TaskId};
 use tokio::sync::{Notify, watch};
 
 use super::launch;
 use super::record::{Record, Rules, TaskRecord, time_of};
 use super::step::{Facts, Step, Storage, decide, may_report_finish};
 use crate::agent::Agent;
+use crate::drivers::DriverError;
 use crate::error::chain;
 use crate::ledger::{Arrival, Assignment};
 use crate::state::Ticket;
@@ -125,7 +126,7 @@ impl Runner {
             }
             if storage == Storage::Stored {
                 for id in std::mem::take(&mut self.spent) {
-                    Box::pin(self.agent.processes.forget(&id)).await;
+                    Box::pin(self.agent.drivers.forget(&id)).await;
                 }
             }
             if word.absent && (self.record.finished || is_blank) {
@@ -203,7 +204,7 @@ impl Runner {
         for index in 0..self.record.tasks.len() {
             let id = self.record.process_id(index);
             if self.record.tasks[index].is(TaskState::Running)
-                && let Some(exit) = self.agent.processes.exit_of(&id)
+                && let Some(exit) = self.agent.drivers.exit_of(&id)
                 && let Some(rules) = rules(&self.version, &self.record)
             {
                 self.record.exited(index, &exit, rules);
@@ -246,10 +247,13 @@ impl Runner {
         let uid = self.record.assignment.uid;
         let created = self.agent.folders.create(uid, &task.name).await;
         created.map_err(|error| format!("cannot create its folders: {error}"))?;
+        let folders = self.agent.folders.task(uid, &task.name);
+        self.agent.drivers.prepare(uid, task, &folders).await.map_err(|error| chain(&error))?;
+        let group = group(&self.version, &self.record).ok_or("the node has lost its job version")?;
         loop {
-            match self.agent.processes.start(launch::process(&self.agent, &self.record, index, task)).await {
+            match self.agent.drivers.start(&launch::describe(&self.agent, &self.record, group, index, task)).await {
                 Ok(process) => return Ok(process),
-                Err(error @ (CallError::Disconnected | CallError::TimedOut | CallError::ShuttingDown)) => {
+                Err(error) if error.is_transient() => {
                     self.agent.ledger.book().publish(uid, self.record.report(false, Some(&error.to_string())));
                     tokio::time::sleep(SUPERVISOR_RETRY).await;
                 }
@@ -259,10 +263,10 @@ impl Runner {
     }
 
     /// Stopping a process again changes nothing.
-    async fn stop(&self) -> Result<(), CallError> {
+    async fn stop(&self) -> Result<(), DriverError> {
         for index in (0..self.record.tasks.len()).filter(|index| self.record.tasks[*index].is(TaskState::Running)) {
             let policy = self.task(index).map(launch::stop_policy).unwrap_or_default();
-            self.agent.processes.stop(&self.record.process_id(index), policy).await?;
+            self.agent.drivers.stop(&self.record.process_id(index), policy).await?;
         }
         Ok(())
     }
@@ -276,7 +280,7 @@ impl Runner {
         }
         for id in std::mem::take(&mut self.spent) {
             self.agent.state.stored(self.ticket).await;
-            self.agent.processes.forget(&id).await;
+            self.agent.drivers.forget(&id).await;
         }
         let mut book = self.agent.ledger.book();
         book.retire(uid).then(|| self.agent.state.remove(uid)).is_some()

@@ -33,7 +33,7 @@ fn echoed(now: u64) -> Facts {
 
 fn exit(code: i32, second: i64) -> Exit {
     let finished_at = jiff::Timestamp::from_second(second).unwrap();
-    Exit { outcome: Outcome::Exited(code), finished_at, stopped_by: None, dropped_log_bytes: 0 }
+    Exit { outcome: Outcome::Exited(code), finished_at, stopped_by: None, dropped_log_bytes: 0, out_of_memory: false }
 }
 
 fn fresh() -> Record {

@@ -126,7 +126,8 @@ impl Tasks {
             self.kill_timers.remove(&(due, slot));
         }
         let stopped_by = entry.stopping.map(|(by, _)| by);
-        let exit = Exit { outcome, finished_at, stopped_by, dropped_log_bytes: self.output.close(slot) };
+        let exit =
+            Exit { outcome, finished_at, stopped_by, dropped_log_bytes: self.output.close(slot), out_of_memory: false };
         entry.phase = Phase::Ended;
         entry.record.task.exit = Some(exit);
         // If this fails and we die too, a successor reports the task as lost.

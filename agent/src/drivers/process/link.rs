@@ -5,22 +5,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::Uid;
 use orch_client::Backoff;
 use orch_supervisor::{
-    CallError, ConnectError, Connection, Exit, Exits, Launcher, Lifetime, Outcome, StopPolicy, Supervisor, Task,
-    TaskId, TaskSpec,
+    CallError, ConnectError, Connection, Exit, Exits, Launcher, Lifetime, Outcome, Supervisor, Task, TaskId, TaskSpec,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::drivers::launch::allocation_of;
 use crate::error::Complaint;
 use crate::ledger::Ledger;
 
 /// A link that lasted this long did not break from a cause that will break the next one too.
 const STEADY: Duration = Duration::from_secs(10);
 
-pub(crate) struct Processes {
+pub(super) struct Processes {
     folder: PathBuf,
     launcher: Launcher,
     lifetime: Lifetime,
@@ -33,14 +32,6 @@ struct Link {
     known: Mutex<HashMap<TaskId, Option<Exit>>>,
 }
 
-pub(crate) fn process_id(allocation: Uid, task: &str, attempt: u32) -> TaskId {
-    TaskId::new(format!("{allocation}/{task}/{attempt}"))
-}
-
-fn allocation_of(id: &TaskId) -> Option<Uid> {
-    serde_json::from_value(id.as_str().split('/').next()?.into()).ok()
-}
-
 impl Link {
     fn new(supervisor: Supervisor, tasks: &[Task]) -> Arc<Self> {
         let known = tasks.iter().map(|task| (task.id.clone(), task.exit)).collect();
@@ -50,7 +41,7 @@ impl Link {
 
 impl Processes {
     /// Also returns the processes that the supervisor has, and the exits to pass to [`Self::follow`].
-    pub(crate) async fn connect(
+    pub(super) async fn connect(
         folder: PathBuf,
         launcher: Launcher,
         lifetime: Lifetime,
@@ -65,7 +56,7 @@ impl Processes {
     }
 
     /// Wakes each allocation whose process ends, and replaces a supervisor that dies. Never returns.
-    pub(crate) async fn follow(&self, mut exits: Exits, ledger: &Ledger) {
+    pub(super) async fn follow(&self, mut exits: Exits, ledger: &Ledger) {
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
         loop {
             let (link, connected_at) = (self.link(), Instant::now());
@@ -93,7 +84,7 @@ impl Processes {
     }
 
     /// Starting the same id again starts nothing, so a call whose outcome is unknown can be repeated.
-    pub(crate) async fn start(&self, spec: TaskSpec) -> Result<Task, CallError> {
+    pub(super) async fn start(&self, spec: TaskSpec) -> Result<Task, CallError> {
         let link = self.link();
         let task = link.supervisor.start(spec).await?;
         // The exit may have overtaken the reply.
@@ -102,30 +93,24 @@ impl Processes {
     }
 
     /// How a process that was started has ended, if it has.
-    pub(crate) fn exit_of(&self, id: &TaskId) -> Option<Exit> {
+    pub(super) fn exit_of(&self, id: &TaskId) -> Option<Exit> {
         let lost = || Exit {
             outcome: Outcome::Lost,
             finished_at: jiff::Timestamp::now(),
             stopped_by: None,
             dropped_log_bytes: 0,
+            out_of_memory: false,
         };
         self.link().known.lock().get(id).copied().unwrap_or_else(|| Some(lost()))
     }
 
-    pub(crate) async fn stop(&self, id: &TaskId, policy: StopPolicy) -> Result<(), CallError> {
-        self.link().supervisor.stop(id, policy).await
+    pub(super) fn supervisor(&self) -> Supervisor {
+        self.link().supervisor.clone()
     }
 
-    /// Call this only once the exit is stored. If it fails, the agent's next run clears the process away.
-    pub(crate) async fn forget(&self, id: &TaskId) {
+    pub(super) async fn forget(&self, id: &TaskId) -> Result<(), CallError> {
         let link = self.link();
         link.known.lock().remove(id);
-        if let Err(error) = link.supervisor.forget(id).await {
-            tracing::debug!(%id, %error, "cannot make the supervisor forget a process");
-        }
-    }
-
-    pub(crate) async fn shut_down(&self, grace: Duration) -> Result<(), CallError> {
-        self.link().supervisor.shutdown(grace).await
+        link.supervisor.forget(id).await
     }
 }

@@ -1,0 +1,84 @@
+//! All that a driver needs to know to start one attempt of a task.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use orch_api::{Group, Network, ObjectKey, Protocol, Task, Uid};
+use orch_supervisor::{LogSpec, StopPolicy, TaskId};
+
+use crate::folders::TaskFolders;
+
+/// Every `${...}` in it has been replaced. Drivers take the image, user, resources and `docker` from `task`.
+pub(crate) struct Launch<'a> {
+    pub allocation: Uid,
+    /// The allocation's namespace and name.
+    pub key: &'a ObjectKey,
+    pub job: &'a str,
+    pub group: &'a Group,
+    pub task: &'a Task,
+    pub attempt: u32,
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    /// A process also gets `PATH` and `HOME`, unless they are here. A container gets its image's variables.
+    pub environment: BTreeMap<String, String>,
+    /// Empty for the default. A process's relative one starts from its own folder.
+    pub working_dir: String,
+    pub network: Network,
+    /// All of the group's ports.
+    pub ports: Vec<PortMap>,
+    pub mounts: Vec<Mount>,
+    /// They must exist. A container sees them as `/local`, `/secrets` and `/alloc`.
+    pub folders: TaskFolders,
+    pub logs: LogSpec,
+    /// For when the task must be stopped with no agent there to ask.
+    pub stop: StopPolicy,
+}
+
+pub(crate) struct PortMap {
+    /// None for all the node's addresses.
+    pub host_ip: Option<IpAddr>,
+    pub host_port: u16,
+    pub container_port: u16,
+    pub protocols: Vec<Protocol>,
+}
+
+/// The drivers check it against the agent's flags, and let no symlink lead it elsewhere.
+pub(crate) struct Mount {
+    pub source: MountSource,
+    /// The part of the source to mount; empty for all of it.
+    pub sub_path: PathBuf,
+    /// Where the task sees it. A relative path lies in the task's folder.
+    pub path: PathBuf,
+    pub read_only: bool,
+}
+
+pub(crate) enum MountSource {
+    HostPath(PathBuf),
+    /// By name.
+    HostVolume(String),
+    /// Relative to the task's own folder.
+    TaskFile(PathBuf),
+}
+
+/// For an image's registry.
+#[derive(Clone)]
+pub(crate) struct Credentials {
+    pub username: String,
+    pub password: String,
+}
+
+impl Launch<'_> {
+    pub(crate) fn id(&self) -> TaskId {
+        task_id(self.allocation, &self.task.name, self.attempt)
+    }
+}
+
+/// Names one attempt of a task, to either driver.
+pub(crate) fn task_id(allocation: Uid, task: &str, attempt: u32) -> TaskId {
+    TaskId::new(format!("{allocation}/{task}/{attempt}"))
+}
+
+pub(super) fn allocation_of(id: &TaskId) -> Option<Uid> {
+    serde_json::from_value(id.as_str().split('/').next()?.into()).ok()
+}
