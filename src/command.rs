@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use orch_api::{Process, Uid};
+use orch_api::{Process, Release, Uid};
 
 /// A workload orchestrator whose control plane never harms a running workload
 #[derive(Parser)]
@@ -68,7 +68,7 @@ pub(crate) struct ServerOptions {
 
 #[derive(Args)]
 pub(crate) struct ControllerOptions {
-    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, garbage-collector
+    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, keyring, garbage-collector
     #[arg(value_name = "NAME", required = true, value_delimiter = ',')]
     pub(crate) names: Vec<String>,
     /// From a server's folder `controllers`: NAME.kubeconfig for one controller, all.kubeconfig for several
@@ -83,9 +83,9 @@ pub(crate) struct ControllerOptions {
 
 #[derive(Args)]
 pub(crate) struct MemberOptions {
-    /// Advertise this version in place of the real one
+    /// Act as this version, without the features of later ones
     #[arg(long, value_name = "SEMVER")]
-    emulate_version: Option<semver::Version>,
+    emulate_version: Option<Release>,
 }
 
 impl MemberOptions {
@@ -93,7 +93,7 @@ impl MemberOptions {
         Process {
             host: rustix::system::uname().nodename().to_string_lossy().into(),
             pid: std::process::id(),
-            version: self.emulate_version.as_ref().map_or(orch_api::VERSION.into(), ToString::to_string),
+            version: self.emulate_version.clone().unwrap_or_else(Release::current),
             run: Uid::random(),
         }
     }

@@ -50,12 +50,19 @@ pub enum ControllerName {
     HeartbeatExpiry,
     NodeLifecycle,
     Rescheduler,
+    Keyring,
     GarbageCollector,
 }
 
 impl ControllerName {
-    pub const ALL: &[Self] =
-        &[Self::Scheduler, Self::HeartbeatExpiry, Self::NodeLifecycle, Self::Rescheduler, Self::GarbageCollector];
+    pub const ALL: &[Self] = &[
+        Self::Scheduler,
+        Self::HeartbeatExpiry,
+        Self::NodeLifecycle,
+        Self::Rescheduler,
+        Self::Keyring,
+        Self::GarbageCollector,
+    ];
 
     /// What a process that runs these controllers keeps a copy of.
     pub fn kinds_watched_by(controllers: &[Self]) -> Vec<Kind> {
@@ -66,6 +73,7 @@ impl ControllerName {
                 Self::HeartbeatExpiry => &[Lease, Node, Member, HeartbeatSummary],
                 Self::NodeLifecycle => &[Lease, Job, Allocation, Node, Cluster],
                 Self::Rescheduler => &[Lease, Job, Allocation, Node],
+                Self::Keyring => &[Lease, Cluster, Member, Keyring],
                 Self::GarbageCollector => {
                     &[Lease, Job, JobVersion, Allocation, Namespace, Event, Member, HeartbeatSummary]
                 }
@@ -81,6 +89,7 @@ impl ControllerName {
             Self::HeartbeatExpiry => "heartbeat-expiry",
             Self::NodeLifecycle => "node-lifecycle",
             Self::Rescheduler => "rescheduler",
+            Self::Keyring => "keyring",
             Self::GarbageCollector => "garbage-collector",
         }
     }

@@ -16,6 +16,7 @@ mod status;
 mod table;
 mod time;
 mod validation;
+mod version;
 pub mod wire;
 
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
@@ -33,6 +34,7 @@ pub use status::{Cause, Reason, Status, StatusDetails};
 pub use table::{Column, age};
 pub use time::{Span, Time};
 pub use validation::Problems;
+pub use version::{Feature, Release};
 
 /// The version of this build.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -122,8 +122,8 @@ macro_rules! kinds {
 }
 
 kinds! {
-    with_status: Job, Allocation, Node, Namespace;
-    without: JobVersion, Event, Lease, Member, HeartbeatSummary, Cluster, Role, RoleBinding, Secret, ConfigMap,
+    with_status: Job, Allocation, Node, Namespace, Cluster, Keyring;
+    without: JobVersion, Event, Lease, Member, HeartbeatSummary, Role, RoleBinding, Secret, ConfigMap,
         Endpoint;
 }
 

@@ -18,6 +18,10 @@ pub enum Reason {
     Deposed,
     /// The history since that resourceVersion is gone: list again.
     Expired,
+    /// The member is older than the cluster's version, and must not run.
+    Outdated,
+    /// The cluster has no key to seal Secrets with yet.
+    NoKey,
     RequestEntityTooLarge,
     UnsupportedMediaType,
     Invalid,
@@ -43,6 +47,7 @@ impl Reason {
             Self::MethodNotAllowed => 405,
             Self::AlreadyExists | Self::Conflict | Self::Deposed => 409,
             Self::Expired => 410,
+            Self::Outdated | Self::NoKey => 412,
             Self::RequestEntityTooLarge => 413,
             Self::UnsupportedMediaType => 415,
             Self::Invalid => 422,

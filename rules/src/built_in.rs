@@ -47,6 +47,9 @@ fn writing(controller: ControllerName) -> Vec<Rule> {
             vec![rule(&[Verb::Update], &["nodes/status", "allocations", "allocations/status"])]
         }
         ControllerName::Rescheduler => vec![rule(&[Verb::Update], &["allocations/status"])],
+        ControllerName::Keyring => {
+            vec![rule(&[Verb::Create], &["keyrings"]), rule(&[Verb::Update], &["keyrings/status", "clusters/status"])]
+        }
         ControllerName::GarbageCollector => {
             let kinds = ["allocations", "events", "heartbeatsummaries", "jobs", "jobversions", "members", "namespaces"];
             vec![rule(&[Verb::Delete], &kinds)]
@@ -55,5 +58,5 @@ fn writing(controller: ControllerName) -> Vec<Rule> {
 }
 
 pub(crate) fn is_permanent(kind: Kind, key: &ObjectKey) -> bool {
-    kind == Cluster::KIND || (kind == Namespace::KIND && key.name == Namespace::DEFAULT)
+    matches!(kind, Kind::Cluster | Kind::Keyring) || (kind == Namespace::KIND && key.name == Namespace::DEFAULT)
 }

@@ -1,27 +1,62 @@
 use super::prelude::*;
+use crate::{Feature, Release};
 
 object! {
     /// The cluster itself. There is one, and its uid is the cluster's id.
-    pub struct Cluster {}
+    pub struct Cluster {
+        pub spec: ClusterSpec,
+        pub status: ClusterStatus,
+    }
+}
+
+fields! {
+    pub struct ClusterSpec {
+        /// Keeps the version where it is, so that an upgrade can be rolled back.
+        pub hold: bool,
+    }
+
+    pub struct ClusterStatus {
+        /// No member is older than this, and nothing is stored that needs a later release. It never goes back.
+        pub version: Option<Release>,
+    }
 }
 
 impl Cluster {
     pub const NAME: &str = "cluster";
+
+    pub fn key() -> ObjectKey {
+        ObjectKey::global(Self::NAME)
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.status.version.as_ref().is_some_and(|version| version.has(feature))
+    }
 }
 
 impl Resource for Cluster {
     const KIND: Kind = Kind::Cluster;
-    const INFO: KindInfo = KindInfo { columns: &[column("ID")], ..KindInfo::new("Cluster", "clusters") };
+    const INFO: KindInfo = KindInfo {
+        has_status: true,
+        columns: &[column("ID"), column("Version"), column("Held")],
+        ..KindInfo::new("Cluster", "clusters")
+    };
 
     fn metadata(&self) -> &ObjectMeta {
         &self.metadata
     }
 
     fn cells(&self, _: Time) -> Vec<String> {
-        vec![self.metadata.uid.to_string()]
+        let version = self.status.version.as_ref().map(ToString::to_string).unwrap_or_default();
+        vec![self.metadata.uid.to_string(), version, self.spec.hold.to_string()]
     }
 
     fn validate(&self, problems: &mut Problems) {
         problems.require(self.metadata.name == Self::NAME, "metadata.name", "must be \"cluster\"");
+    }
+
+    fn validate_change(&self, old: &Self, problems: &mut Problems) {
+        let (was, is) = (&old.status.version, &self.status.version);
+        problems.require(is >= was, "status.version", "cannot go back");
+        problems.require(is == was || was.is_none() || !old.spec.hold, "status.version", "is held");
     }
 }

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::prelude::*;
+use crate::Release;
 
 object! {
     /// A running API server or controller. It writes this record itself.
@@ -16,7 +17,7 @@ pub struct MemberSpec {
     /// `apiserver`, or the name of a controller.
     #[schemars(with = "String")]
     pub component: Text,
-    pub version: String,
+    pub version: Release,
     pub host: String,
     pub pid: u32,
     /// Where an API server can be reached.
@@ -25,6 +26,12 @@ pub struct MemberSpec {
     /// The heartbeat TTL that an API server gives nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heartbeat_ttl: Option<Span>,
+    /// The wrapping keys in an API server's root key file, newest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wrapping_keys: Vec<String>,
+    /// It has shut down. Its version counts a little longer, in case it is only restarting.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stopped: bool,
     /// Whether a controller holds its lease.
     #[serde(skip_serializing_if = "is_default")]
     pub leader: bool,
@@ -43,7 +50,7 @@ pub struct Process {
     pub host: String,
     pub pid: u32,
     /// The version that it advertises.
-    pub version: String,
+    pub version: Release,
     /// Fresh for each run, so that a restarted process is never taken for the leader that it was.
     pub run: Uid,
 }
@@ -71,8 +78,9 @@ impl Member {
         }
     }
 
+    /// False once it has shut down.
     pub fn is_api_server(&self) -> bool {
-        self.spec.component == Self::API_SERVER
+        self.spec.component == Self::API_SERVER && !self.spec.stopped
     }
 }
 
@@ -99,18 +107,31 @@ impl Resource for Member {
     fn cells(&self, now: Time) -> Vec<String> {
         let spec = &self.spec;
         let status = match () {
+            () if spec.stopped => "Stopped",
             () if now.since(spec.renewed_at.unwrap_or_default()) > Self::SILENT_AFTER => "Silent",
             () if !spec.failure.is_empty() => "Failing",
             () if self.is_api_server() => "Ready",
             () if spec.leader => "Leader",
             () => "Standby",
         };
-        [&spec.component, status, &spec.version, &spec.host, &spec.failure, &spec.pid.to_string(), &spec.url]
-            .map(String::from)
-            .into()
+        [
+            &spec.component,
+            status,
+            &spec.version.to_string(),
+            &spec.host,
+            &spec.failure,
+            &spec.pid.to_string(),
+            &spec.url,
+        ]
+        .map(String::from)
+        .into()
     }
 
     fn field_values(&self) -> Vec<Text> {
         vec![self.spec.component.clone()]
+    }
+
+    fn validate_change(&self, old: &Self, problems: &mut Problems) {
+        problems.require(self.spec.version == old.spec.version, "spec.version", "cannot change");
     }
 }

@@ -54,14 +54,34 @@ impl<'de> Deserialize<'de> for Binary {
 }
 
 impl Secret {
-    /// Moves `stringData` into `data`, and fills in the type.
+    /// Moves `stringData` into `data`, fills in the type, and blanks the values in the last-applied annotation.
     pub fn normalize(&mut self) {
         let plain = std::mem::take(&mut self.string_data);
         self.data.extend(plain.into_iter().map(|(key, value)| (key, Binary(value.0.into_bytes()))));
         if self.r#type.is_empty() {
             self.r#type = "Opaque".into();
         }
+        if let Some(applied) = self.metadata.annotations.get(LAST_APPLIED).map(without_values) {
+            let annotations = self.metadata.annotations.iter().chain([(LAST_APPLIED, applied.as_str())]);
+            self.metadata.annotations = annotations.collect();
+        }
     }
+}
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A later apply needs only the keys, to know which of them the user has dropped.
+fn without_values(applied: &str) -> String {
+    let Ok(mut secret) = serde_json::from_str::<serde_json::Value>(applied) else { return "{}".into() };
+    let mut is_blank = true;
+    for field in ["data", "stringData"] {
+        for value in
+            secret.get_mut(field).and_then(|map| map.as_object_mut()).into_iter().flat_map(|map| map.values_mut())
+        {
+            is_blank &= std::mem::replace(value, "".into()) == "";
+        }
+    }
+    if is_blank { applied.into() } else { format!("{secret}\n") }
 }
 
 impl Resource for Secret {

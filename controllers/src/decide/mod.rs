@@ -2,6 +2,7 @@
 
 mod garbage_collector;
 mod heartbeat_expiry;
+mod keyring;
 mod node_lifecycle;
 mod rescheduler;
 mod scheduler;
@@ -21,6 +22,7 @@ pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
         ControllerName::HeartbeatExpiry => Box::<heartbeat_expiry::HeartbeatExpiry>::default(),
         ControllerName::NodeLifecycle => Box::new(node_lifecycle::NodeLifecycle),
         ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),
+        ControllerName::Keyring => Box::new(keyring::KeyringController),
         ControllerName::GarbageCollector => Box::<garbage_collector::GarbageCollector>::default(),
     }
 }

@@ -49,7 +49,7 @@ impl Environment {
     }
 
     pub(crate) fn new_process(&mut self) -> Process {
-        Process { host: "host".into(), pid: 0, version: orch_api::VERSION.into(), run: self.new_uid() }
+        Process { host: "host".into(), pid: 0, version: orch_api::Release::current(), run: self.new_uid() }
     }
 
     pub(crate) fn trace(&self, line: Arguments) {

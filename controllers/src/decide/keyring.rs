@@ -1,0 +1,133 @@
+//! Advances the cluster's version, and says when keys are made, wrapped anew and retired. It never sees a key or a
+//! Secret: the API server does that part, in the same transaction.
+
+use std::time::Duration;
+
+use orch_api::wire::Write;
+use orch_api::{Cluster, Feature, Keyring, Kind, Member, Object, ObjectMeta};
+
+use super::{Controller, Decision, Notice, Pass};
+use crate::engine::{Queue, Subject, World};
+
+/// Leaves the store to others between two passes of a rotation.
+const PAUSE: Duration = Duration::from_millis(20);
+
+pub(super) struct KeyringController;
+
+impl Controller for KeyringController {
+    fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
+        let due_at = match notice.object {
+            Object::Keyring(keyring) if keyring.status.keys.len() > 1 => notice.now + PAUSE,
+            Object::Keyring(_) | Object::Cluster(_) | Object::Member(_) => notice.now,
+            _ => return,
+        };
+        queue.add((Kind::Cluster, Cluster::key()), due_at);
+    }
+
+    fn decide(&mut self, _: &Subject, pass: &mut Pass) -> Decision {
+        let mut decision = Decision::default();
+        let Some(cluster) = pass.world.get::<Cluster>(&Cluster::key()) else { return decision };
+        advance(cluster, pass, &mut decision);
+        if cluster.has(Feature::Keyring) {
+            next_keyring(pass.world).into_iter().for_each(|write| decision.write(write));
+        }
+        decision
+    }
+}
+
+fn members(world: &World) -> impl Iterator<Item = &Member> {
+    world.within(Kind::Member, "").filter_map(|object| object.try_into().ok())
+}
+
+fn advance(cluster: &Cluster, pass: &Pass, decision: &mut Decision) {
+    let lowest = members(pass.world).map(|member| &member.spec.version).min();
+    let is_set = cluster.status.version.is_some();
+    if lowest <= cluster.status.version.as_ref() || (is_set && cluster.spec.hold) {
+        return;
+    }
+    // After an outage or a restore, members need a moment to show themselves again.
+    let wait = (pass.listening.since + Member::SILENT_AFTER).saturating_sub(pass.listening.until);
+    if is_set && !wait.is_zero() {
+        return decision.again_within(wait.max(Duration::from_millis(250)));
+    }
+    let mut advanced = cluster.clone();
+    advanced.status.version = lowest.cloned();
+    decision.write(Write::update_status(&advanced));
+}
+
+fn next_keyring(world: &World) -> Option<Write> {
+    let Some(keyring) = world.get::<Keyring>(&Keyring::key()) else {
+        return Some(Write::create(&Keyring { metadata: ObjectMeta::named(Keyring::key()), ..Keyring::default() }));
+    };
+    let mut next = keyring.clone();
+    if let Some(shared) = newest_shared_wrapping_key(world) {
+        next.status.wrapping_key.clone_from(shared);
+    }
+    next.status.active_key = keyring.status.active_key.max(keyring.spec.wanted_key).max(1);
+    next.status.passes += u64::from(keyring.status.keys.len() > 1);
+    (next != *keyring && !next.status.wrapping_key.is_empty()).then(|| Write::update_status(&next))
+}
+
+/// A wrapping key is used only once every server has it, one that is merely restarting included.
+fn newest_shared_wrapping_key(world: &World) -> Option<&String> {
+    let servers: Vec<_> = members(world).filter(|member| member.spec.component == Member::API_SERVER).collect();
+    let is_shared = |key: &&String| servers.iter().all(|server| server.spec.wrapping_keys.contains(key));
+    servers.first()?.spec.wrapping_keys.iter().find(is_shared)
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{ControllerName, MemberSpec, ObjectKey};
+
+    use super::*;
+    use crate::decide::testing::Bench;
+
+    fn bench(version: Option<&str>, hold: bool, servers: &[(&str, &str)]) -> Bench {
+        let mut bench = Bench::new(ControllerName::Keyring);
+        let mut cluster = Cluster { metadata: ObjectMeta::named(Cluster::key()), ..Cluster::default() };
+        (cluster.spec.hold, cluster.status.version) = (hold, version.map(|version| version.parse().unwrap()));
+        bench.put(cluster);
+        for (index, (version, wrapping_keys)) in servers.iter().enumerate() {
+            let spec = MemberSpec {
+                component: Member::API_SERVER.into(),
+                version: version.parse().unwrap(),
+                wrapping_keys: wrapping_keys.split(' ').map(Into::into).collect(),
+                ..MemberSpec::default()
+            };
+            bench.put(Member {
+                metadata: ObjectMeta::named(ObjectKey::global(&index.to_string())),
+                spec,
+                ..Member::default()
+            });
+        }
+        bench
+    }
+
+    #[test]
+    fn the_version_follows_the_oldest_member_and_gates_the_first_key() {
+        for (case, before, hold, members, second, after, has_key) in [
+            ("a new cluster", None, false, ["0.1.0", "0.1.0"], 0, "0.1.0", true),
+            ("half upgraded", None, false, ["0.1.0", "0.0.9"], 99, "0.0.9", false),
+            ("upgraded", Some("0.0.9"), false, ["0.10.0", "0.2.0"], 15, "0.2.0", true),
+            ("members may yet show themselves", Some("0.0.9"), false, ["0.1.0", "0.1.0"], 14, "0.0.9", false),
+            ("held", Some("0.0.9"), true, ["0.1.0", "0.1.0"], 99, "0.0.9", false),
+            ("never back", Some("0.2.0"), false, ["0.1.0", "0.1.0"], 99, "0.2.0", true),
+        ] {
+            let mut bench = bench(before, hold, &members.map(|version| (version, "a")));
+            bench.run_at(second);
+            let cluster: &Cluster = bench.world.get(&Cluster::key()).unwrap();
+            assert_eq!(cluster.status.version, after.parse().ok(), "{case}");
+            let active = bench.world.get::<Keyring>(&Keyring::key()).map(|keyring| keyring.status.active_key);
+            assert_eq!(active, has_key.then_some(1), "{case}");
+        }
+    }
+
+    #[test]
+    fn a_wrapping_key_is_used_only_once_every_server_has_it() {
+        for (files, used) in [(["new old", "old"], "old"), (["old", "new old"], "old"), (["new old", "new"], "new")] {
+            let mut bench = bench(None, false, &files.map(|keys| ("0.1.0", keys)));
+            bench.run_at(0);
+            assert_eq!(bench.world.get::<Keyring>(&Keyring::key()).unwrap().status.wrapping_key, used);
+        }
+    }
+}
