@@ -34,6 +34,7 @@ pub(crate) fn settle(
     if deleting {
         new.metadata_mut().deletion_timestamp.get_or_insert(context.now.whole_seconds());
     }
+    crate::authorization::check_write(state, context.caller, old, new)?;
     match (old, new) {
         (Some(Object::Allocation(old)), Object::Allocation(new)) => allocation(state, context, deleting, old, new),
         (Some(Object::Namespace(old)), Object::Namespace(new)) if deleting => Ok(namespace(state, old, new)),

@@ -34,7 +34,7 @@ fn patch(node: &Node, earlier: &Marks, present: &Marks) -> Option<Value> {
     let wrong = keys.filter(|key| node.metadata.labels.get(key) != present.labels.get(*key).map(String::as_str));
     let labels: Map<_, _> = wrong.map(|key| (key.clone(), json!(present.labels.get(key)))).collect();
     let mut taints = node.spec.taints.clone();
-    taints.retain(|taint| present.taints.contains(&taint.key) || !earlier.taints.contains(&taint.key));
+    taints.retain(|taint| present.taints.contains(&taint.key) || !node.spec.agent_taints.contains(&taint.key));
     let missing = present.taints.iter().filter(|key| node.spec.taints.iter().all(|taint| taint.key != **key));
     taints.extend(missing.map(|key| Taint { key: key.clone() }));
     if taints != node.spec.taints {
@@ -53,7 +53,7 @@ mod tests {
     fn flags_touch_only_what_flags_have_set() {
         let node: Node = serde_json::from_value(json!({
             "metadata": {"resourceVersion": "7", "labels": {"admin": "1", "old": "1", "kept": "1"}},
-            "spec": {"taints": [{"key": "admin"}, {"key": "old"}]},
+            "spec": {"taints": [{"key": "admin"}, {"key": "old"}], "agentTaints": ["old"]},
         }))
         .unwrap();
         let marks = |labels, taints| serde_json::from_value(json!({"labels": labels, "taints": taints})).unwrap();

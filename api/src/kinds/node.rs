@@ -24,6 +24,9 @@ pub struct NodeSpec {
     /// The node takes only groups that tolerate each of these.
     #[serde(skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
+    /// The keys of those taints that the agent added. It may remove only these.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent_taints: Vec<String>,
     /// A hash of the secret of the agent that enrolled. Empty for a node that an administrator stands in for.
     #[serde(skip_serializing_if = "is_default")]
     pub enrolment: String,

@@ -13,19 +13,22 @@ use http::StatusCode;
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use orch_api::{FieldSelector, Identity, Reason, SelectorError, Status, Time};
-use orch_rules::{Access, Filter, authorize};
+use orch_rules::{Access, Filter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::pass::Pass;
 use super::query::Query;
 use super::target::Target;
 use crate::server::Server;
+use crate::trust::Claims;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Exchange {
     pub(super) server: Arc<Server>,
     pub(super) caller: Identity,
+    pub(super) pass: Arc<Pass>,
     pub(super) head: Parts,
     pub(super) query: Query,
     /// In a mutex only so that the exchange can be borrowed across an await.
@@ -37,8 +40,16 @@ impl Exchange {
         let (head, body) = request.into_parts();
         let token =
             bearer(&head).ok_or_else(|| Status::new(Reason::Unauthorized, "this request needs a bearer token"))?;
-        let caller = server.tokens.verify(token, Time::now())?;
-        Ok(Self { server, caller, query: Query::parse(head.uri.query().unwrap_or_default()), head, body: body.into() })
+        let Claims { identity: caller, expires_at } = server.tokens.verify(token, Time::now())?;
+        let pass = Arc::new(Pass::new(server.clone(), caller.clone(), expires_at));
+        Ok(Self {
+            server,
+            caller,
+            pass,
+            query: Query::parse(head.uri.query().unwrap_or_default()),
+            head,
+            body: body.into(),
+        })
     }
 
     pub(super) fn token(&self) -> &str {
@@ -52,12 +63,18 @@ impl Exchange {
 
     /// Refuses only on the word of a current cache: the node or the grant may be moments old.
     pub(super) async fn authorize(&self, access: Access<'_>) -> Result<(), Status> {
-        let check = || authorize(&self.server.cache.read(), &self.caller, access);
+        let check = || self.pass.grant(&self.server.cache.read(), access);
         if check().is_err() {
             self.server.catch_up().await?;
             check()?;
         }
         Ok(())
+    }
+
+    /// Resolves, with the reason, once the caller's credential is revoked or expires, or it loses a right that
+    /// `authorize` found it to have. Whatever outlives the request must end then.
+    pub(super) fn revoked(&self) -> impl Future<Output = Status> + Send + use<> {
+        self.pass.clone().revoked()
     }
 
     /// The objects that the path and the selectors pick, of those that the caller can see.

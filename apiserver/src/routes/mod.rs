@@ -5,6 +5,7 @@ mod discovery;
 mod exchange;
 mod logs;
 mod nodes;
+mod pass;
 mod protobuf;
 mod query;
 mod read;

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use axum::response::Response;
-use futures::stream;
-use orch_api::{Identity, Kind, ObjectKey, ResourceVersion, Status, Verb};
-use orch_rules::{Access, Filter, authorize};
+use futures::{StreamExt, stream};
+use orch_api::{FieldSelector, Identity, Kind, ObjectKey, ResourceVersion, Status, Verb};
+use orch_rules::{Access, Filter};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
@@ -28,7 +28,7 @@ enum Format {
 struct Stream {
     exchange: Exchange,
     kinds: Vec<Kind>,
-    /// What the path names; empty for a feed.
+    /// What the path or the field selector names; empty for a feed.
     key: ObjectKey,
     format: Format,
     /// The first bookmark ends the initial events, and the caller asked to be told.
@@ -53,7 +53,9 @@ pub(super) async fn watch(exchange: Exchange, target: Target) -> Result<Response
         Bookmarks::Never
     };
     let (filters, ends_at) = (vec![exchange.filter(&target)?], deadline(query)?);
-    let stream = Stream { exchange, kinds: vec![target.kind], key: target.key, format, announce_initial_end, ends_at };
+    let pinned = |field| filters[0].fields.pinned(field).unwrap_or_default();
+    let key = ObjectKey::new(pinned(FieldSelector::NAMESPACE), pinned(FieldSelector::NAME));
+    let stream = Stream { exchange, kinds: vec![target.kind], key, format, announce_initial_end, ends_at };
     stream.open(filters, start, bookmarks).await
 }
 
@@ -102,15 +104,17 @@ impl Stream {
         };
         // Turning unready ends the watches that exist at that moment, and this one may have just missed it.
         server.readiness.check()?;
-        Ok(streamed(stream::unfold((self, watcher), |(mut stream, watcher)| async move {
+        let revoked = self.exchange.revoked();
+        let chunks = stream::unfold((self, watcher), |(mut stream, watcher)| async move {
             stream.next_chunk(&watcher).await.map(|chunk| (chunk, (stream, watcher)))
-        })))
+        });
+        Ok(streamed(chunks.take_until(revoked)))
     }
 
     fn authorize(&self) -> Result<(), Status> {
         let state = self.exchange.server.cache.read();
         let access = |kind| Access { verb: Verb::Watch, kind, subresource: "", key: &self.key };
-        self.kinds.iter().try_for_each(|kind| authorize(&state, &self.exchange.caller, access(*kind)))
+        self.kinds.iter().try_for_each(|kind| self.exchange.pass.grant(&state, access(*kind)))
     }
 
     async fn next_chunk(&mut self, watcher: &Watcher) -> Option<Vec<u8>> {

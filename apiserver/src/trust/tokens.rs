@@ -10,10 +10,10 @@ const PREFIX: &str = "orch1.";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Claims {
-    identity: Identity,
+pub(crate) struct Claims {
+    pub(crate) identity: Identity,
     #[serde(skip_serializing_if = "Option::is_none")]
-    expires_at: Option<Time>,
+    pub(crate) expires_at: Option<Time>,
 }
 
 #[derive(Clone)]
@@ -30,13 +30,13 @@ impl Tokens {
         format!("{signed}.{}", URL_SAFE_NO_PAD.encode(hmac::sign(&self.0, signed.as_bytes())))
     }
 
-    pub(crate) fn verify(&self, token: &str, now: Time) -> Result<Identity, Status> {
+    pub(crate) fn verify(&self, token: &str, now: Time) -> Result<Claims, Status> {
         match self.claims(token) {
             None => Err(Status::new(Reason::Unauthorized, "the token was not issued by this cluster")),
             Some(Claims { expires_at: Some(expiry), .. }) if expiry <= now => {
                 Err(Status::new(Reason::Unauthorized, format!("the token expired at {expiry}")))
             }
-            Some(claims) => Ok(claims.identity),
+            Some(claims) => Ok(claims),
         }
     }
 
@@ -68,7 +68,7 @@ mod tests {
         let (tokens, now) = (Tokens::new(&[1; 32]), Time::default());
         let expiry = now + Duration::from_secs(1);
         let token = tokens.issue(Identity::Joiner, Some(expiry));
-        assert_eq!(tokens.verify(&token, now), Ok(Identity::Joiner));
+        assert_eq!(tokens.verify(&token, now).unwrap().identity, Identity::Joiner);
         assert!(tokens.verify(&token, expiry).is_err());
 
         let foreign = Tokens::new(&[2; 32]).issue(Identity::Admin, None);

@@ -6,6 +6,7 @@ mod mount;
 mod network;
 mod periodic;
 mod placement;
+mod references;
 mod task;
 mod update;
 

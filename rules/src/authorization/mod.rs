@@ -1,8 +1,11 @@
 //! Who may do what.
 
-use orch_api::{Allocation, ControllerName, FieldSelector, Identity, Kind, ObjectKey, Reason, Status, Uid, Verb};
+mod nodes;
 
-use crate::{Filter, State};
+use orch_api::{ControllerName, Identity, Kind, Object, ObjectKey, Reason, Status, Verb};
+
+use self::nodes::NodeRights;
+use crate::State;
 
 /// What a caller wants to do.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +26,7 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
             if state.get(Kind::Node, &ObjectKey::global(name)).is_none_or(|node| node.uid != *uid) {
                 return Err(Status::new(Reason::Unauthorized, format!("the node {name} was deleted; enrol again")));
             }
-            node_may(state, name, *uid, access)
+            NodeRights { state, name, uid: *uid }.allow(access)
         }
         Identity::Controller(name) => is_own_record(*name, access) || role_allows(state, caller, access),
         Identity::ControllerCache => role_allows(state, caller, access),
@@ -55,39 +58,19 @@ pub(crate) fn is_own_record(controller: ControllerName, Access { verb, kind, key
     }
 }
 
-fn node_may(state: &State, name: &str, uid: Uid, Access { verb, kind, subresource, key }: Access) -> bool {
-    let owned = |allocation: &crate::Entry| allocation.field(Allocation::NODE_UID_FIELD) == uid.to_string();
-    match (kind, subresource, verb) {
-        // `Filter::visible_to` narrows these to the node's own.
-        (Kind::Node | Kind::Allocation, "", Verb::List | Verb::Watch) => true,
-        (Kind::Node, "", Verb::Get | Verb::Patch)
-        | (Kind::Node, "status", Verb::Patch)
-        | (Kind::Node, "heartbeat" | "enrol", Verb::Create)
-        | (Kind::Node, "calls", Verb::Get | Verb::Create) => key.name == name,
-        // A report on an allocation that is gone should read "not found".
-        (Kind::Allocation, "", Verb::Get) | (Kind::Allocation, "status", Verb::Patch) => {
-            state.get(kind, key).is_none_or(|allocation| owned(allocation))
-        }
-        (Kind::JobVersion, "", Verb::Get) => {
-            let users = Filter::all(Kind::Allocation)
-                .with(Allocation::NODE_FIELD, name)
-                .with(FieldSelector::NAMESPACE, &key.namespace)
-                .with("spec.jobVersion", &key.name);
-            state.select(&users).any(|allocation| owned(allocation))
-        }
-        _ => false,
+/// The part of authorization that depends on what is written. `new` is the object as it would be stored.
+pub(crate) fn check_write(
+    state: &State,
+    caller: &Identity,
+    old: Option<&Object>,
+    new: &mut Object,
+) -> Result<(), Status> {
+    if let Identity::Node { name, uid } = caller {
+        NodeRights { state, name, uid: *uid }.check_write(old, new)?;
     }
-}
-
-impl Filter {
-    /// A node sees only itself and its own allocations.
-    pub fn visible_to(self, caller: &Identity) -> Self {
-        match (caller, self.kind) {
-            (Identity::Node { name, uid }, Kind::Allocation) => {
-                self.with(Allocation::NODE_FIELD, name).with(Allocation::NODE_UID_FIELD, &uid.to_string())
-            }
-            (Identity::Node { name, .. }, _) => self.with(FieldSelector::NAME, name),
-            _ => self,
-        }
+    if let Object::Node(node) = new {
+        let spec = &mut node.spec;
+        spec.agent_taints.retain(|key| spec.taints.iter().any(|taint| taint.key == *key));
     }
+    Ok(())
 }

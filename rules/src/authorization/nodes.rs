@@ -1,0 +1,134 @@
+//! What a node may do. No role adds to it.
+
+use std::collections::BTreeSet;
+
+use orch_api::{
+    Allocation, Event, FieldSelector, Identity, JobVersion, Kind, Namespace, Node, Object, ObjectKey, Reason, Resource,
+    Status, Uid, Verb,
+};
+
+use super::Access;
+use crate::{Entry, Filter, State};
+
+pub(super) struct NodeRights<'a> {
+    pub(super) state: &'a State,
+    pub(super) name: &'a str,
+    pub(super) uid: Uid,
+}
+
+impl NodeRights<'_> {
+    pub(super) fn allow(&self, Access { verb, kind, subresource, key }: Access) -> bool {
+        match (kind, subresource, verb) {
+            // `Filter::visible_to` narrows these to the node's own.
+            (Kind::Node | Kind::Allocation, "", Verb::List | Verb::Watch) => true,
+            // Any task may look up any service.
+            (Kind::Endpoint, "", Verb::List | Verb::Watch) => true,
+            // `check_write` looks at what they are about.
+            (Kind::Event, "", Verb::Create) => true,
+            (Kind::Event, "", Verb::Patch) => self.state.object(key).is_none_or(|event| self.is_subject_of(&event)),
+            (Kind::Node, "", Verb::Get | Verb::Patch)
+            | (Kind::Node, "status", Verb::Patch)
+            | (Kind::Node, "heartbeat" | "enrol", Verb::Create)
+            | (Kind::Node, "calls", Verb::Get | Verb::Create) => key.name == self.name,
+            // A report on an allocation that is gone should read "not found".
+            (Kind::Allocation, "", Verb::Get) | (Kind::Allocation, "status", Verb::Patch) => {
+                self.state.get(kind, key).is_none_or(|allocation| self.owns(allocation))
+            }
+            (Kind::JobVersion, "", Verb::Get) => self.needs_version(key),
+            (Kind::Secret | Kind::ConfigMap, "", Verb::Get | Verb::Watch) => self.needs_input(kind, key),
+            _ => false,
+        }
+    }
+
+    fn owns(&self, allocation: &Entry) -> bool {
+        allocation.field(Allocation::NODE_UID_FIELD) == self.uid.to_string()
+    }
+
+    fn allocations_in(&self, namespace: &str) -> Filter {
+        let own = Filter::all(Kind::Allocation).visible_to(&Identity::Node { name: self.name.into(), uid: self.uid });
+        own.with(FieldSelector::NAMESPACE, namespace)
+    }
+
+    /// Decodes only those whose JSON holds `text`, as a node may have thousands.
+    fn unfinished<'a>(&'a self, filter: &'a Filter, text: &'a str) -> impl Iterator<Item = Allocation> {
+        let entries = self.state.select(filter).filter(|entry| mentions(entry, text));
+        let allocations = entries.filter_map(|entry| serde_json::from_slice::<Allocation>(&entry.json).ok());
+        allocations.filter(|allocation| !allocation.status.phase.is_finished())
+    }
+
+    fn needs_version(&self, key: &ObjectKey) -> bool {
+        let own = self.allocations_in(&key.namespace);
+        self.state.select(&own).any(|allocation| allocation.field("spec.jobVersion") == key.name)
+            || self.unfinished(&own, &key.name).any(|allocation| allocation.spec.next_version == key.name)
+    }
+
+    /// The next version counts too, since its images are pulled with its secrets.
+    fn needs_input(&self, kind: Kind, key: &ObjectKey) -> bool {
+        let (own, mut seen) = (self.allocations_in(&key.namespace), BTreeSet::new());
+        let refers = |version: &str, group: &str| {
+            let entry = self.state.get(Kind::JobVersion, &ObjectKey::new(&key.namespace, version));
+            let entry = entry.filter(|entry| mentions(entry, &key.name));
+            let version = entry.and_then(|entry| serde_json::from_slice::<JobVersion>(&entry.json).ok());
+            version.is_some_and(|it| it.spec.template.group(group).is_some_and(|it| it.refers_to(kind, &key.name)))
+        };
+        self.unfinished(&own, "").any(|Allocation { spec, .. }| {
+            [spec.job_version, spec.next_version]
+                .into_iter()
+                .any(|version| seen.insert((version.clone(), spec.group.clone())) && refers(&version, &spec.group))
+        })
+    }
+
+    fn is_subject_of(&self, Event { metadata, involved_object: subject, .. }: &Event) -> bool {
+        if subject.kind == Node::INFO.name {
+            return subject.name == self.name && metadata.namespace == Namespace::DEFAULT;
+        }
+        let allocation = self.state.get(Kind::Allocation, &ObjectKey::new(&metadata.namespace, &subject.name));
+        subject.kind == Allocation::INFO.name
+            && subject.namespace == metadata.namespace
+            && allocation.is_some_and(|allocation| self.owns(allocation))
+    }
+
+    pub(super) fn check_write(&self, old: Option<&Object>, new: &mut Object) -> Result<(), Status> {
+        let (kind, name) = (new.kind(), new.metadata().name.clone());
+        let refusal = match (old, new) {
+            (_, Object::Event(event)) if !self.is_subject_of(event) => {
+                Some("is about neither this node nor one of its allocations".into())
+            }
+            (Some(Object::Node(old)), Object::Node(new)) => change_marks(old, new).err(),
+            _ => None,
+        };
+        refusal.map_or(Ok(()), |predicate| Err(Status::about(Reason::Forbidden, kind, &name, &predicate)))
+    }
+}
+
+fn mentions(entry: &Entry, text: &str) -> bool {
+    memchr::memmem::find(&entry.json, text.as_bytes()).is_some()
+}
+
+/// A node may add taints and remove those that it added. The rest of its spec is the administrator's.
+fn change_marks(old: &Node, new: &mut Node) -> Result<(), String> {
+    let (was, is) = (&old.spec, &mut new.spec);
+    if (was.unschedulable, &was.drain, &was.agent_taints) != (is.unschedulable, &is.drain, &is.agent_taints) {
+        return Err("has fields that a node may not set".into());
+    }
+    let mut removed = was.taints.iter().filter(|taint| !is.taints.contains(taint));
+    if let Some(taint) = removed.find(|taint| !was.agent_taints.contains(&taint.key)) {
+        return Err(format!("has the taint {} from an administrator, and a node may not remove it", taint.key));
+    }
+    let added = is.taints.iter().filter(|taint| !was.taints.contains(taint));
+    is.agent_taints.extend(added.map(|taint| taint.key.clone()));
+    Ok(())
+}
+
+impl Filter {
+    /// Of nodes and allocations, a node sees only its own.
+    pub fn visible_to(self, caller: &Identity) -> Self {
+        match (caller, self.kind) {
+            (Identity::Node { name, uid }, Kind::Allocation) => {
+                self.with(Allocation::NODE_FIELD, name).with(Allocation::NODE_UID_FIELD, &uid.to_string())
+            }
+            (Identity::Node { name, .. }, Kind::Node) => self.with(FieldSelector::NAME, name),
+            _ => self,
+        }
+    }
+}
