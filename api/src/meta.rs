@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::string_schema;
-use crate::{ObjectKey, ResourceVersion, Text, Time, Uid, is_default};
+use crate::{ManagedFields, ObjectKey, OwnerReference, ResourceVersion, Text, ThinList, Time, Uid, is_default};
 
 /// Identifies an object and tracks its changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,22 @@ pub struct ObjectMeta {
     /// Free text for people and tools.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub annotations: Labels,
+    /// When an object is created without a name, the server makes one from this prefix and a random ending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub generate_name: Option<Box<Text>>,
+    /// A deleted object stays until this list is empty. Whoever added an entry removes it after cleaning up.
+    #[serde(skip_serializing_if = "ThinList::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub finalizers: ThinList<Text>,
+    /// The objects that this one depends on. It is deleted once all of them are gone.
+    #[serde(skip_serializing_if = "ThinList::is_empty")]
+    #[schemars(with = "Vec<OwnerReference>")]
+    pub owner_references: ThinList<OwnerReference>,
+    /// Set by the server: who set which fields, for server-side apply.
+    #[serde(skip_serializing_if = "ThinList::is_empty")]
+    #[schemars(with = "Vec<ManagedFields>")]
+    pub managed_fields: ThinList<ManagedFields>,
 }
 
 impl ObjectMeta {

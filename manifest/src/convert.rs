@@ -15,6 +15,7 @@ const SET_BY_SERVER: &[&str] = &[
     "metadata.generation",
     "metadata.creationTimestamp",
     "metadata.deletionTimestamp",
+    "metadata.managedFields",
 ];
 
 pub(crate) fn to_json(kind: Kind, document: &Node) -> Result<Value, Vec<Problem>> {
