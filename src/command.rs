@@ -41,6 +41,9 @@ pub(crate) enum Command {
         after_help = "Example:\n  orch agent --server 10.0.0.1 --token-file join-token --data-dir /var/lib/orch-agent"
     )]
     Agent(orch_agent::Options),
+    /// Rotate the key that wraps the keys of secrets
+    #[command(subcommand, after_help = "Example:\n  orch root-key rotate /var/lib/orch/root.key")]
+    RootKey(crate::root_key::RootKeyCommand),
     /// Started by an agent, as the parent of its tasks
     #[command(hide = true)]
     Supervisor { directory: PathBuf },

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use orch_api::{ControllerName, Identity};
 use orch_apiserver::Running;
-use orch_client::{Client, Config, Kubeconfig};
+use orch_client::{Client, ClientError, Config, Kubeconfig};
 use orch_controllers::{Credentials, Health};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
@@ -21,7 +21,7 @@ use crate::command::{ControllerOptions, ServerOptions};
 /// An API server, with or without the controllers.
 pub(crate) struct ControlPlane {
     pub(crate) api: Running,
-    controllers: JoinSet<()>,
+    controllers: JoinSet<Result<(), ClientError>>,
     stop_controllers: CancellationToken,
 }
 
@@ -47,7 +47,10 @@ impl ControlPlane {
     pub(crate) async fn broken(&mut self) -> anyhow::Error {
         tokio::select! {
             () = self.api.broken() => anyhow!("the API server stopped unexpectedly"),
-            Some(_) = self.controllers.join_next() => anyhow!("a controller stopped unexpectedly"),
+            Some(ended) = self.controllers.join_next() => match ended {
+                Ok(Err(refusal)) => refusal.into(),
+                _ => anyhow!("a controller stopped unexpectedly"),
+            },
         }
     }
 
@@ -119,8 +122,7 @@ pub(crate) async fn controllers(options: ControllerOptions, shutdown: Cancellati
         };
         tokio::spawn(axum::serve(listener, probes(health.clone(), Arc::new(registry))).into_future());
     }
-    orch_controllers::run(credentials, options.member.process(), health, shutdown).await;
-    Ok(())
+    Ok(orch_controllers::run(credentials, options.member.process(), health, shutdown).await?)
 }
 
 fn probes(health: Health, registry: Arc<Registry>) -> Router {

@@ -4,6 +4,7 @@ mod command;
 mod control_plane;
 mod dev;
 mod dev_output;
+mod root_key;
 mod settings;
 
 use std::io::{IsTerminal, Write};
@@ -48,6 +49,7 @@ fn run(Orch { command, log_level, .. }: Orch) -> anyhow::Result<()> {
             Command::Apiserver(options) => control_plane::server(options, false, shutdown).await,
             Command::Controller(options) => control_plane::controllers(options, shutdown).await,
             Command::Agent(options) => Ok(orch_agent::run(options, Lifetime::Independent, shutdown).await?),
+            Command::RootKey(command) => command.run().await,
             Command::Supervisor { .. } => Ok(()),
         }
     });

@@ -2,6 +2,7 @@
 
 mod cache;
 mod calls;
+mod keyring;
 mod listener;
 mod metrics;
 mod options;
@@ -13,6 +14,7 @@ mod start;
 mod trust;
 mod writer;
 
+pub use keyring::{add_wrapping_key, prune_wrapping_keys};
 pub use options::Options;
 pub use routes::{Place, Route};
 pub use start::{Running, StartError, start};

@@ -30,6 +30,7 @@ pub(crate) async fn renew(server: &Server, member: &Member) -> Result<(), Status
         let spec = MemberSpec {
             url: server.url.to_string(),
             heartbeat_ttl: Some(Span(server.hearing.lock().ttl(&state))),
+            wrapping_keys: server.keys.wrapping_key_ids(),
             renewed_at: Some(Time::now()),
             renewals: stored.as_ref().map_or(0, |stored| stored.spec.renewals.wrapping_add(1)),
             ..member.spec.clone()
@@ -55,7 +56,8 @@ impl Server {
 }
 
 /// A server that cannot store its summaries stops renewing too, or `heartbeat-expiry` would trust old ones.
-pub(crate) async fn announce(server: &Server, member: &Member) {
+/// Returns only if the cluster has moved on while this server was away.
+pub(crate) async fn announce(server: &Server, member: &Member) -> Status {
     let mut renewed = server.started.elapsed();
     let mut failing = false;
     loop {
@@ -68,6 +70,9 @@ pub(crate) async fn announce(server: &Server, member: &Member) {
             outcome = renew(server, member).await;
             renewed = now;
             failing &= outcome.is_err();
+        }
+        if let Err(status @ Status { reason: Reason::Outdated, .. }) = outcome {
+            return status;
         }
         if let Err(status) = &outcome
             && !failing

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use crate::cache::Cache;
 use crate::calls::Calls;
+use crate::keyring::Keys;
 use crate::metrics::Metrics;
 use crate::readiness::Readiness;
 use crate::trust::Tokens;
@@ -19,6 +20,7 @@ use crate::trust::Tokens;
 pub(crate) struct Server {
     pub(crate) store: Store,
     pub(crate) cache: Cache,
+    pub(crate) keys: Keys,
     pub(crate) readiness: Readiness,
     pub(crate) tokens: Tokens,
     pub(crate) authority_der: Vec<u8>,

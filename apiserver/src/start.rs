@@ -8,16 +8,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orch_api::wire::Write;
-use orch_api::{Member, Process, Reason, Status};
+use orch_api::wire::{Action, Write};
+use orch_api::{Cluster, Keyring, Kind, Member, Process, Reason, Resource, Status};
 use orch_client::{Backoff, Config, ServerUrl};
 use orch_rules::Hearing;
 use orch_store::{Connection, Store, StoreError};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use crate::keyring::Keys;
 use crate::metrics::Metrics;
 use crate::server::Server;
 use crate::trust::{RootKey, RootKeyError, write_credentials};
@@ -40,6 +41,10 @@ pub enum StartError {
     Store(#[from] StoreError),
     #[error("cannot write the cluster's first objects: {0}")]
     BuiltIns(Status),
+    #[error("{0}")]
+    Outdated(Status),
+    #[error("cannot open the cluster's secrets: {0}")]
+    Keys(#[from] orch_rules::UnreadableRecord),
 }
 
 /// A server that is ready, and whose credentials are in its data folder.
@@ -48,6 +53,7 @@ pub struct Running {
     member: Member,
     local_url: ServerUrl,
     tasks: JoinSet<()>,
+    announcing: AbortHandle,
     closing: CancellationToken,
     _lock: File,
 }
@@ -74,6 +80,7 @@ pub async fn start(
     let server = Arc::new(Server {
         store,
         cache: Default::default(),
+        keys: Keys::new(&root_key, process.version.clone()),
         readiness: Default::default(),
         tokens: root_key.tokens.clone(),
         authority_der: root_key.authority_der.clone(),
@@ -86,21 +93,27 @@ pub async fn start(
         calls: Default::default(),
         metrics: Metrics::new(metrics),
     });
-    patiently(|| async { Ok(cache::load(&server.cache, &server.store).await?) }).await?;
+    patiently(|| check_fitness(&server, process)).await?;
+    patiently(|| async { Ok(cache::load(&server.cache, &server.store, &server.keys).await?) }).await?;
 
     let mut tasks = JoinSet::new();
     let shared = server.clone();
-    tasks.spawn(async move { cache::follow(&shared.cache, &shared.store).await });
+    tasks.spawn(async move { cache::follow(&shared.cache, &shared.store, &shared.keys).await });
     patiently(|| first_writes(&server, &member)).await?;
     write_credentials(data_dir, &root_key, &server.url).map_err(unusable)?;
 
     let (shared, announced, closing) = (server.clone(), member.clone(), CancellationToken::new());
     tasks.spawn(async move {
-        tokio::join!(readiness::probe(&shared), presence::announce(&shared, &announced), presence::compact(&shared));
+        tokio::join!(readiness::probe(&shared), presence::compact(&shared), shared.keys.follow_file());
+    });
+    let shared = server.clone();
+    let announcing = tasks.spawn(async move {
+        let refusal = presence::announce(&shared, &announced).await;
+        tracing::error!("{refusal}");
     });
     tasks.spawn(listener::serve(socket, tls.into(), routes::router(server.clone()), closing.clone()));
     tracing::info!(url = %server.url, "the API server is ready");
-    Ok(Running { server, member, local_url: addresses.local, tasks, closing, _lock: lock })
+    Ok(Running { server, member, local_url: addresses.local, tasks, announcing, closing, _lock: lock })
 }
 
 fn lock_folder(data_dir: &Path) -> Result<File, TryLockError> {
@@ -137,10 +150,31 @@ async fn open_store(options: &Options, data_dir: &Path) -> Result<(Store, RootKe
     Ok((connection.claim(&root_key.fingerprint()).await?, root_key))
 }
 
+/// Comes before the rest is read, which a server that fails this might not understand.
+async fn check_fitness(server: &Server, process: &Process) -> Result<(), StartError> {
+    let only_record = async |plural: &str| {
+        let page = server.store.scan(&format!("{plural}/")).await?.next_page().await?;
+        Ok::<_, StoreError>(page.into_iter().flatten().next())
+    };
+    if let Some(record) = only_record(Cluster::INFO.plural).await?
+        && let Ok(cluster) = serde_json::from_slice(&record.value)
+    {
+        orch_rules::check_version(&process.version, &cluster).map_err(StartError::Outdated)?;
+    }
+    if let Some(record) = only_record(Keyring::INFO.plural).await? {
+        server.keys.checker()(&record.key, &record.value)?;
+    }
+    Ok(())
+}
+
 async fn first_writes(server: &Server, member: &Member) -> Result<(), StartError> {
     presence::create_built_ins(server).await.map_err(StartError::BuiltIns)?;
-    // A full store must still be readable, so this may fail; it is repeated every second.
-    drop(presence::renew(server, member).await);
+    // A full store must still be readable. Nothing can advance its version either.
+    match presence::renew(server, member).await {
+        Err(status) if status.reason == Reason::Outdated => return Err(StartError::Outdated(status)),
+        Err(status) if status.reason != Reason::StoreFull => return Err(StartError::BuiltIns(status)),
+        _ => {}
+    }
     Ok(server.catch_up_regardless().await?)
 }
 
@@ -155,18 +189,18 @@ impl Running {
         Config::new(vec![self.local_url.clone()], self.server.authority_der.clone())
     }
 
-    /// Resolves only if a task that must run for ever has panicked.
+    /// Resolves only if a task that must run for ever has panicked, or the cluster has left this server behind.
     pub async fn broken(&mut self) {
         self.tasks.join_next().await;
     }
 
     pub async fn stop(mut self) {
-        let stored = self.server.cache.read().object::<Member>(&self.member.metadata.key());
-        if let Some(stored) = stored {
-            let delete = Write { preconditions: Default::default(), ..Write::delete(&stored) };
-            // If this fails, the garbage collector removes the record later.
-            drop(tokio::time::timeout(Duration::from_secs(1), Writer::internal(&self.server).one(delete)).await);
-        }
+        // No renewal may follow the farewell.
+        self.announcing.abort();
+        let stopped = serde_json::json!({"spec": {"stopped": true}});
+        let farewell = Write::new(Action::Patch, Kind::Member, self.member.metadata.key(), &stopped);
+        // If this fails, the record merely counts for longer.
+        drop(tokio::time::timeout(Duration::from_secs(1), Writer::internal(&self.server).one(farewell)).await);
         self.tasks.shutdown().await;
         self.server.turn_unready("it is shutting down".into());
         // Lets the answers that this has just produced reach their clients.

@@ -5,13 +5,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use orch_api::wire::{Fence, Write};
 use orch_api::{Identity, Reason, ResourceVersion, Status, Time, Uid};
-use orch_rules::{Admitted, Context, Outcome, admit};
+use orch_rules::{Admitted, Context, Outcome, admit, keyring_obstacle};
 use orch_store::{Condition, Operation, StoreError, Transaction, Version};
 
 use crate::server::Server;
 
 /// Only a write that many others keep overtaking uses these up.
 const ATTEMPTS: u64 = 40;
+const KEY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Writer<'a> {
@@ -41,12 +42,13 @@ impl<'a> Writer<'a> {
     /// One result for each transaction.
     pub(crate) async fn all(self, transactions: &[Vec<Write>]) -> Vec<Result<Written, Status>> {
         let mut results: Vec<Option<_>> = transactions.iter().map(|_| None).collect();
+        let mut pause = Duration::ZERO;
         for attempt in 0..ATTEMPTS {
             // The store checks the first attempt, which saves a read. But only a cache that has caught up
             // can justify a refusal, or the answer that nothing changed.
             let is_current = attempt > 0;
             if attempt > 2 {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(0..attempt))).await;
+                tokio::time::sleep(pause + Duration::from_millis(fastrand::u64(0..attempt))).await;
             }
             if is_current && let Err(status) = self.server.catch_up().await {
                 return results.into_iter().map(|result| result.unwrap_or_else(|| Err(status.clone()))).collect();
@@ -58,6 +60,7 @@ impl<'a> Writer<'a> {
                         waiting.push((result, std::mem::take(&mut admitted.outcomes)));
                         for_store.push(transaction(admitted));
                     }
+                    Err(refusal) if attempt + 1 < ATTEMPTS && self.expects_key(&refusal) => pause = KEY_PAUSE,
                     decided if is_current => {
                         *result =
                             Some(decided.map(|admitted| Written { outcomes: admitted.outcomes, versions: Vec::new() }));
@@ -87,7 +90,15 @@ impl<'a> Writer<'a> {
     fn admit(&self, writes: &[Write]) -> Result<Admitted, Status> {
         let mut context =
             Context { caller: self.caller, fence: self.fence, now: Time::now(), new_uid: &mut Uid::random };
-        admit(&self.server.cache.read(), &mut context, writes)
+        let state = self.server.cache.read();
+        let mut admitted = admit(&state, &mut context, writes)?;
+        self.server.keys.vault().seal(&state, &mut admitted, context.now)?;
+        Ok(admitted)
+    }
+
+    /// A new cluster gets its first key within moments, so a Secret that comes first waits for it.
+    fn expects_key(&self, refusal: &Status) -> bool {
+        refusal.reason == Reason::NoKey && keyring_obstacle(&self.server.cache.read()).is_none()
     }
 
     async fn commit(&self, transactions: Vec<Transaction>) -> Vec<Result<Vec<Version>, StoreError>> {

@@ -144,6 +144,7 @@ impl Admitted {
         }
         if fate == Fate::Stays {
             new.validate(old.as_ref()).map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
+            self.gate(state, old.as_ref(), &new)?;
         }
         new.metadata_mut().resource_version = ResourceVersion::default();
         let json = encode(&new)?;

@@ -7,16 +7,20 @@ mod built_in;
 mod effects;
 mod enrolment;
 mod entry;
+mod gate;
 mod hearing;
 mod state;
+mod vault;
 
 pub use admission::{Admitted, Context, Outcome, admit};
 pub use authorization::{Access, authorize};
 pub use built_in::missing_built_ins;
 pub use enrolment::{EnrolmentStep, enrolment_step};
 pub use entry::{Entry, Filter};
+pub use gate::{check_version, keyring_obstacle};
 pub use hearing::Hearing;
 pub use state::{State, StoredChange, Transition, UnreadableRecord};
+pub use vault::{Key, Random, RecordReader, Vault};
 
 #[cfg(test)]
 mod tests;

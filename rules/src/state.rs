@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use orch_api::{FieldSelector, Kind, ObjectKey, Resource, ResourceVersion, Role, RoleBinding, Rule, Text};
 
+use crate::vault::{Seal, Seals};
 use crate::{Entry, Filter};
 
 /// Beside each lease lies a key that changes only with its term, so renewals do not disturb fenced writes.
@@ -12,6 +13,10 @@ const FENCES: &str = "fences";
 
 pub(crate) fn store_key(kind: Kind, key: &ObjectKey) -> String {
     format!("{}/{key}", kind.info().plural)
+}
+
+pub(crate) fn kind_of(store_key: &str) -> Option<Kind> {
+    Kind::from_plural(store_key.split_once('/')?.0)
 }
 
 pub(crate) fn fence_key(lease: &str) -> String {
@@ -23,6 +28,7 @@ pub(crate) fn fence_key(lease: &str) -> String {
 pub struct StoredChange {
     version: ResourceVersion,
     content: Content,
+    seal: Option<Seal>,
 }
 
 #[derive(Clone)]
@@ -39,10 +45,20 @@ pub struct UnreadableRecord {
     cause: String,
 }
 
+impl UnreadableRecord {
+    pub(crate) fn new(key: &str, cause: String) -> Self {
+        Self { key: key.into(), cause }
+    }
+}
+
 impl StoredChange {
-    /// `value` is None for a deletion.
+    pub(crate) fn with(self, seal: Seal) -> Self {
+        Self { seal: Some(seal), ..self }
+    }
+
+    /// For a record that is not sealed; [`crate::RecordReader`] takes any. `value` is None for a deletion.
     pub fn decode(key: &str, value: Option<&[u8]>, version: ResourceVersion) -> Result<Self, UnreadableRecord> {
-        let unreadable = |cause: String| UnreadableRecord { key: key.into(), cause };
+        let unreadable = |cause: String| UnreadableRecord::new(key, cause);
         let (folder, rest) = key.split_once('/').unwrap_or((key, ""));
         let content = match (Kind::from_plural(folder), value) {
             (Some(kind), Some(value)) => {
@@ -56,7 +72,7 @@ impl StoredChange {
             (None, _) if folder == FENCES => Content::Fence { lease: rest.into(), exists: value.is_some() },
             (None, _) => return Err(unreadable("this release does not know its kind".into())),
         };
-        Ok(Self { version, content })
+        Ok(Self { version, content, seal: None })
     }
 }
 
@@ -104,18 +120,25 @@ pub struct State {
     pub version: ResourceVersion,
     tables: Vec<Table>,
     fences: BTreeMap<Text, ResourceVersion>,
+    pub(crate) seals: Seals,
     rules_by_user: BTreeMap<String, Vec<Rule>>,
 }
 
 impl Default for State {
     fn default() -> Self {
         let tables = vec![Table::default(); Kind::ALL.len()];
-        Self { version: ResourceVersion::default(), tables, fences: BTreeMap::new(), rules_by_user: BTreeMap::new() }
+        Self {
+            version: ResourceVersion::default(),
+            tables,
+            fences: BTreeMap::new(),
+            seals: Seals::default(),
+            rules_by_user: BTreeMap::new(),
+        }
     }
 }
 
 impl State {
-    pub fn apply(&mut self, StoredChange { version, content }: StoredChange) -> Option<Transition> {
+    pub fn apply(&mut self, StoredChange { version, content, seal }: StoredChange) -> Option<Transition> {
         let transition = match content {
             Content::Put(after) => {
                 let before = self.tables[after.kind as usize].replace(&after.key, Some(&after));
@@ -134,6 +157,7 @@ impl State {
                 return None;
             }
         };
+        self.seals.note(transition.after.kind, &transition.after.key, seal);
         if matches!(transition.after.kind, Kind::Role | Kind::RoleBinding) {
             self.index_roles();
         }

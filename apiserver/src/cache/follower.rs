@@ -4,19 +4,20 @@ use std::time::Duration;
 
 use orch_api::ResourceVersion;
 use orch_client::Backoff;
-use orch_rules::{State, StoredChange};
+use orch_rules::{RecordReader, State};
 use orch_store::{Store, StoreError, Version};
 
 use super::Cache;
+use crate::keyring::Keys;
 
-pub(crate) async fn load(cache: &Cache, store: &Store) -> Result<(), StoreError> {
+pub(crate) async fn load(cache: &Cache, store: &Store, keys: &Keys) -> Result<(), StoreError> {
     let mut scan = store.scan("").await?;
-    let mut state = State::default();
+    let (mut state, mut reader, vault) = (State::default(), RecordReader::default(), keys.vault());
     state.version = ResourceVersion(scan.version().0);
     while let Some(page) = scan.next_page().await? {
         for record in page {
             // Acting on part of the state could stop work that is wanted, so this server does not start.
-            let change = StoredChange::decode(&record.key, Some(&record.value), ResourceVersion(record.version.0));
+            let change = reader.decode(&vault, &record.key, Some(&record.value), ResourceVersion(record.version.0));
             state.apply(change.map_err(|error| StoreError::Corrupt(error.to_string()))?);
         }
     }
@@ -25,12 +26,12 @@ pub(crate) async fn load(cache: &Cache, store: &Store) -> Result<(), StoreError>
 }
 
 /// While this cannot keep up, the cache lags and the server turns unready.
-pub(crate) async fn follow(cache: &Cache, store: &Store) {
+pub(crate) async fn follow(cache: &Cache, store: &Store, keys: &Keys) {
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
     loop {
-        let Err(error) = apply_changes(cache, store).await;
+        let Err(error) = apply_changes(cache, store, keys).await;
         tracing::warn!(%error, "lost track of the store; reading it again");
-        while let Err(error) = load(cache, store).await {
+        while let Err(error) = load(cache, store, keys).await {
             tracing::error!(%error, "cannot read the store");
             backoff.wait().await;
         }
@@ -38,12 +39,13 @@ pub(crate) async fn follow(cache: &Cache, store: &Store) {
     }
 }
 
-async fn apply_changes(cache: &Cache, store: &Store) -> Result<std::convert::Infallible, StoreError> {
+async fn apply_changes(cache: &Cache, store: &Store, keys: &Keys) -> Result<std::convert::Infallible, StoreError> {
     let mut watch = store.watch(Version(cache.read().version.0));
+    let mut reader = RecordReader::after(&cache.read());
     loop {
-        let commits = watch.next().await?;
+        let (commits, vault) = (watch.next().await?, keys.vault());
         let decode = |change: &orch_store::Change| {
-            StoredChange::decode(&change.key, change.value.as_deref(), ResourceVersion(change.version.0))
+            reader.decode(&vault, &change.key, change.value.as_deref(), ResourceVersion(change.version.0))
         };
         let changes: Result<_, _> = commits.changes.iter().map(decode).collect();
         cache.apply(

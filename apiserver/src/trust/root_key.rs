@@ -2,21 +2,23 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use orch_rules::Key;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
-use ring::rand::{SecureRandom, SystemRandom};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
 use super::Tokens;
+use crate::keyring::system_random;
 
 const FORMAT: u32 = 1;
 
@@ -28,6 +30,12 @@ pub enum RootKeyError {
     Malformed { path: PathBuf },
     #[error("the root key file {} has format {found}, and this release reads up to {FORMAT}; upgrade orch", path.display())]
     NewerFormat { path: PathBuf, found: u32 },
+    #[error(
+        "the cluster still uses the wrapping key {0}; see `orchctl keyring list` for the servers that lack a newer"
+    )]
+    StillInUse(String),
+    #[error("the system has no random numbers")]
+    NoRandomness,
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]
@@ -41,6 +49,8 @@ struct Stored {
     authority_certificate: String,
     authority_key: String,
     token_key: String,
+    /// Newest first.
+    wrapping_keys: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +59,8 @@ struct FormatOnly {
 }
 
 pub(crate) struct RootKey {
+    pub(crate) path: PathBuf,
+    pub(crate) wrapping_keys: Vec<Key>,
     pub(crate) authority_pem: String,
     pub(crate) authority_der: Vec<u8>,
     pub(crate) tokens: Tokens,
@@ -77,12 +89,16 @@ impl RootKey {
         {
             return Err(RootKeyError::NewerFormat { path: path.into(), found });
         }
-        Self::parse(text).map(Some).ok_or_else(|| RootKeyError::Malformed { path: path.into() })
+        Self::parse(path, text).map(Some).ok_or_else(|| RootKeyError::Malformed { path: path.into() })
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(path: &Path, text: &str) -> Option<Self> {
         let stored: Stored = serde_json::from_str(text).ok()?;
+        let wrapping_keys: Option<Vec<_>> =
+            stored.wrapping_keys.iter().map(|key| Key::from_bytes(&STANDARD.decode(key).ok()?)).collect();
         Some(Self {
+            path: path.into(),
+            wrapping_keys: wrapping_keys.filter(|keys| !keys.is_empty())?,
             authority_der: CertificateDer::from_pem_slice(stored.authority_certificate.as_bytes()).ok()?.to_vec(),
             authority_key: KeyPair::from_pem(&stored.authority_key).ok()?,
             tokens: Tokens::new(&STANDARD.decode(stored.token_key).ok()?.try_into().ok()?),
@@ -93,13 +109,14 @@ impl RootKey {
     /// Never overwrites: of servers that race to make one file, all end up with the winner's key.
     pub(crate) fn generate(path: &Path) -> Result<Self, RootKeyError> {
         let key = KeyPair::generate()?;
-        let mut token_key = [0; 32];
-        SystemRandom::new().fill(&mut token_key).map_err(|_| rcgen::Error::RingUnspecified)?;
+        let new_key =
+            || Key::generate(system_random).map(|key| STANDARD.encode(key.expose())).ok_or(RootKeyError::NoRandomness);
         let stored = Stored {
             format: FORMAT,
             authority_certificate: authority_parameters().self_signed(&key)?.pem(),
             authority_key: key.serialize_pem(),
-            token_key: STANDARD.encode(token_key),
+            token_key: new_key()?,
+            wrapping_keys: vec![new_key()?],
         };
         match create_exclusively(path, &stored) {
             Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
@@ -107,6 +124,23 @@ impl RootKey {
             }
             _ => Self::read(path)?.ok_or_else(|| RootKeyError::Malformed { path: path.into() }),
         }
+    }
+
+    /// Replaces the file atomically, with all else unchanged, its owner included.
+    pub(crate) fn edit_wrapping_keys<T>(
+        path: &Path,
+        edit: impl FnOnce(&mut Vec<Key>) -> Result<T, RootKeyError>,
+    ) -> Result<T, RootKeyError> {
+        let unusable = |cause| RootKeyError::File { path: path.into(), cause };
+        let real_path = path.canonicalize().map_err(unusable)?;
+        let text = SecretString::from(std::fs::read_to_string(path).map_err(unusable)?);
+        let stored = serde_json::from_str::<Stored>(text.expose_secret().trim_start_matches('\u{feff}')).ok();
+        let (mut root_key, mut stored) =
+            Self::read(path)?.zip(stored).ok_or_else(|| RootKeyError::Malformed { path: path.into() })?;
+        let outcome = edit(&mut root_key.wrapping_keys)?;
+        stored.wrapping_keys = root_key.wrapping_keys.iter().map(|key| STANDARD.encode(key.expose())).collect();
+        replace(&real_path, &stored).map_err(unusable)?;
+        Ok(outcome)
     }
 
     /// What the store pins.
@@ -131,14 +165,29 @@ impl RootKey {
     }
 }
 
-fn create_exclusively(path: &Path, stored: &Stored) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn draft(path: &Path, stored: &Stored) -> io::Result<tempfile::NamedTempFile> {
+    let mut draft = tempfile::NamedTempFile::new_in(folder_of(path))?;
     serde_json::to_writer_pretty(&mut draft, stored)?;
     draft.write_all(b"\n")?;
     draft.as_file().sync_all()?;
-    draft.persist_noclobber(path)?;
-    File::open(folder)?.sync_all()
+    Ok(draft)
+}
+
+fn create_exclusively(path: &Path, stored: &Stored) -> io::Result<()> {
+    draft(path, stored)?.persist_noclobber(path)?;
+    File::open(folder_of(path))?.sync_all()
+}
+
+fn replace(path: &Path, stored: &Stored) -> io::Result<()> {
+    let (draft, old) = (draft(path, stored)?, std::fs::metadata(path)?);
+    fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+    draft.as_file().set_permissions(old.permissions())?;
+    draft.persist(path)?;
+    File::open(folder_of(path))?.sync_all()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::{Action, Preconditions, Write};
-use orch_api::{Allocation, Job, JobVersion, Kind, Object, ObjectKey, Phase, Text, Time};
+use orch_api::{Allocation, Job, JobVersion, Kind, Member, Object, ObjectKey, Phase, Text, Time};
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject};
@@ -37,7 +37,7 @@ impl Controller for GarbageCollector {
             Object::HeartbeatSummary(_) => queue.add(notice.subject(), now + MEMBER_GONE_AFTER),
             Object::Member(member) => {
                 self.renewed_at.insert(member.metadata.name.clone(), now);
-                queue.add(notice.subject(), now + MEMBER_GONE_AFTER);
+                queue.add(notice.subject(), now + counts_for(member));
             }
             _ => {}
         }
@@ -55,10 +55,10 @@ impl Controller for GarbageCollector {
             (Kind::Event, Some(event)) => {
                 delete_in(event, time_left(event.metadata().creation_timestamp, pass.clock.wall))
             }
-            (Kind::Member, Some(member)) => {
+            (_, Some(object @ Object::Member(member))) => {
                 let since = self.renewed_at.get(&key.name).copied().unwrap_or_default().max(pass.listening.since);
-                let left = (since + MEMBER_GONE_AFTER).saturating_sub(pass.listening.until);
-                delete_in(member, if left.is_zero() { left } else { left.max(LEISURE) });
+                let left = (since + counts_for(member)).saturating_sub(pass.listening.until);
+                delete_in(object, if left.is_zero() { left } else { left.max(LEISURE) });
             }
             (Kind::Member, None) => drop(self.renewed_at.remove(&key.name)),
             (_, Some(object @ Object::HeartbeatSummary(summary))) => {
@@ -72,6 +72,11 @@ impl Controller for GarbageCollector {
         }
         decision
     }
+}
+
+/// How long after its last sign of life a member still holds the cluster's version back.
+fn counts_for(member: &Member) -> Duration {
+    if member.spec.stopped { Member::SILENT_AFTER } else { MEMBER_GONE_AFTER }
 }
 
 fn delete(object: &Object) -> Write {

@@ -1,13 +1,13 @@
 //! Makes a controller's state visible: in its Member, in events, in the log and in its process's health.
 
-use std::sync::Arc;
+use std::convert::Infallible;
 use std::time::Duration;
 
-use orch_api::wire::{Action, Batch, Preconditions, Write};
+use orch_api::wire::{Action, Batch, Write};
 use orch_api::{ControllerName, Event, Kind, Member, Reason, Time, Uid};
 use orch_client::{Client, ClientError};
 use serde_json::json;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Shared;
@@ -23,13 +23,22 @@ struct Standing {
     failure: String,
 }
 
-pub(super) async fn announce(shared: Arc<Shared>, name: ControllerName, client: Client) {
+/// Sets `joined` once the cluster has accepted the member. Returns only if that is refused for its version.
+pub(super) async fn announce(
+    shared: &Shared,
+    name: ControllerName,
+    client: &Client,
+    joined: &SetOnce<()>,
+) -> ClientError {
     let (sender, receiver) = watch::channel(Standing::default());
     // Apart, since the probes must tell of a failure while the API cannot be told.
-    tokio::join!(track(&shared, name, sender), publish(&shared, name, &client, receiver));
+    tokio::select! {
+        never = track(shared, name, sender) => match never {},
+        refusal = publish(shared, name, client, receiver, joined) => refusal,
+    }
 }
 
-async fn track(shared: &Shared, controller: ControllerName, standing: watch::Sender<Standing>) {
+async fn track(shared: &Shared, controller: ControllerName, standing: watch::Sender<Standing>) -> Infallible {
     let mut changed = shared.changed.subscribe();
     shared.health.set(controller, false, "");
     loop {
@@ -55,17 +64,28 @@ async fn track(shared: &Shared, controller: ControllerName, standing: watch::Sen
     }
 }
 
-async fn publish(shared: &Shared, name: ControllerName, client: &Client, mut standing: watch::Receiver<Standing>) {
+async fn publish(
+    shared: &Shared,
+    name: ControllerName,
+    client: &Client,
+    mut standing: watch::Receiver<Standing>,
+    joined: &SetOnce<()>,
+) -> ClientError {
     let mut member = Member::new(name.as_str(), &shared.process);
     let mut next_event = Instant::now();
     loop {
         let Standing { is_leader, failure } = standing.borrow_and_update().clone();
         (member.spec.leader, member.spec.failure) = (is_leader, failure);
         (member.spec.renewed_at, member.spec.renewals) = (Some(Time::now()), member.spec.renewals + 1);
-        let Ok(stored) = store(client, &member).await else {
-            sleep(RETRY_INTERVAL).await;
-            continue;
+        let stored = match store(client, &member).await {
+            Ok(stored) => stored,
+            Err(refusal) if refusal.reason() == Some(Reason::Outdated) => return refusal,
+            Err(_) => {
+                sleep(RETRY_INTERVAL).await;
+                continue;
+            }
         };
+        joined.set(()).ok();
         if !member.spec.failure.is_empty() && Instant::now() >= next_event {
             let message = format!("{name} cannot do its job: {}", member.spec.failure);
             let event =
@@ -90,12 +110,6 @@ async fn store(client: &Client, member: &Member) -> Result<Member, ClientError> 
 
 pub(super) fn farewell(shared: &Shared, name: ControllerName) -> Batch {
     let key = Member::new(name.as_str(), &shared.process).metadata.key();
-    let delete = Write {
-        action: Action::Delete,
-        resource: Kind::Member,
-        key,
-        body: None,
-        preconditions: Preconditions::default(),
-    };
-    Batch { fence: None, transactions: vec![vec![delete]] }
+    let stopped = json!({"spec": {"stopped": true, "leader": false}});
+    Batch { fence: None, transactions: vec![vec![Write::new(Action::Patch, Kind::Member, key, &stopped)]] }
 }

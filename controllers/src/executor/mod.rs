@@ -3,6 +3,7 @@
 mod health;
 mod membership;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use orch_api::wire::{BATCH_PATH, Batch, BatchReply};
 use orch_api::{ControllerName, Process, Time};
 use orch_client::{Client, ClientError, Feed, Request};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -38,25 +39,29 @@ struct Shared {
     health: Health,
 }
 
-/// Runs until `shutdown`, then hands its leases over. It never gives up; a panic in a controller is passed on.
-pub async fn run(credentials: Credentials, process: Process, health: Health, shutdown: CancellationToken) {
+/// Runs until `shutdown`, then hands its leases over. A panic in a controller is passed on.
+/// It gives up only if it is older than the cluster's version.
+pub async fn run(
+    credentials: Credentials,
+    process: Process,
+    health: Health,
+    shutdown: CancellationToken,
+) -> Result<(), ClientError> {
     let names: Vec<_> = credentials.controllers.iter().map(|(name, _)| *name).collect();
     let engine = Mutex::new(Engine::new(&names, &process, fastrand::u64(..)));
     let shared = Arc::new(Shared { engine, changed: watch::Sender::new(()), started: Instant::now(), process, health });
     let mut tasks = JoinSet::new();
     tasks.spawn(follow(shared.clone(), Feed::new(credentials.cache, &ControllerName::kinds_watched_by(&names))));
     for (name, client) in &credentials.controllers {
-        for lane in [Lane::Lease, Lane::Work] {
-            tasks.spawn(drive(shared.clone(), *name, lane, client.clone()));
-        }
-        tasks.spawn(membership::announce(shared.clone(), *name, client.clone()));
+        tasks.spawn(serve(shared.clone(), *name, client.clone()));
     }
-    if let Some(Some(Err(failed))) = shutdown.run_until_cancelled(tasks.join_next()).await
-        && let Ok(panic) = failed.try_into_panic()
-    {
-        std::panic::resume_unwind(panic);
+    match shutdown.run_until_cancelled(tasks.join_next()).await.flatten() {
+        Some(Ok(refusal)) => return Err(refusal),
+        Some(Err(failed)) if failed.is_panic() => std::panic::resume_unwind(failed.into_panic()),
+        _ => {}
     }
     tasks.shutdown().await;
+    let mut tasks = JoinSet::new();
     for (name, client) in credentials.controllers {
         let farewells = [shared.engine.lock().resignation(name), Some(membership::farewell(&shared, name))];
         tasks.spawn(async move {
@@ -67,13 +72,27 @@ pub async fn run(credentials: Credentials, process: Process, health: Health, shu
         });
     }
     tasks.join_all().await;
+    Ok(())
+}
+
+/// A controller does nothing until the cluster has accepted its version.
+async fn serve(shared: Arc<Shared>, name: ControllerName, client: Client) -> ClientError {
+    let joined = SetOnce::new();
+    let work = async {
+        joined.wait().await;
+        tokio::join!(drive(&shared, name, Lane::Lease, &client), drive(&shared, name, Lane::Work, &client)).0
+    };
+    tokio::select! {
+        refusal = membership::announce(&shared, name, &client, &joined) => refusal,
+        never = work => match never {},
+    }
 }
 
 async fn send(client: &Client, batch: &Batch, timeout: Duration) -> Result<BatchReply, ClientError> {
     client.send(Request::post(BATCH_PATH).json(batch).timeout(timeout)).await?.json().await
 }
 
-async fn follow(shared: Arc<Shared>, mut feed: Feed) {
+async fn follow(shared: Arc<Shared>, mut feed: Feed) -> ClientError {
     loop {
         let update = feed.next().await;
         shared.engine.lock().observed(update, shared.started.elapsed());
@@ -81,7 +100,7 @@ async fn follow(shared: Arc<Shared>, mut feed: Feed) {
     }
 }
 
-async fn drive(shared: Arc<Shared>, name: ControllerName, lane: Lane, client: Client) {
+async fn drive(shared: &Shared, name: ControllerName, lane: Lane, client: &Client) -> Infallible {
     let mut changed = shared.changed.subscribe();
     loop {
         changed.mark_unchanged();
@@ -89,8 +108,7 @@ async fn drive(shared: Arc<Shared>, name: ControllerName, lane: Lane, client: Cl
             shared.engine.lock().next(name, lane, Clock { wall: Time::now(), monotonic: shared.started.elapsed() });
         match next {
             Next::Send(batch) => {
-                let answer =
-                    send(&client, &batch, if lane == Lane::Lease { LEASE_TIMEOUT } else { WORK_TIMEOUT }).await;
+                let answer = send(client, &batch, if lane == Lane::Lease { LEASE_TIMEOUT } else { WORK_TIMEOUT }).await;
                 if lane == Lane::Work {
                     log(name, &batch, &answer);
                 }

@@ -1,0 +1,69 @@
+//! The server's side of encryption at rest: the wrapping keys of its root key file, kept current.
+
+mod wrapping;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::{Release, ResourceVersion};
+use orch_rules::{Key, RecordReader, UnreadableRecord, Vault};
+use parking_lot::RwLock;
+use ring::rand::{SecureRandom, SystemRandom};
+
+pub use self::wrapping::{add_wrapping_key, prune_wrapping_keys};
+use crate::trust::RootKey;
+
+const REREAD_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(crate) fn system_random(bytes: &mut [u8]) -> bool {
+    SystemRandom::new().fill(bytes).is_ok()
+}
+
+pub(crate) struct Keys {
+    path: PathBuf,
+    fingerprint: String,
+    vault: RwLock<Arc<Vault>>,
+}
+
+impl Keys {
+    pub(crate) fn new(root_key: &RootKey, version: Release) -> Self {
+        let vault = Vault { wrapping_keys: root_key.wrapping_keys.clone(), version, random: system_random };
+        Self { path: root_key.path.clone(), fingerprint: root_key.fingerprint(), vault: Arc::new(vault).into() }
+    }
+
+    pub(crate) fn vault(&self) -> Arc<Vault> {
+        self.vault.read().clone()
+    }
+
+    pub(crate) fn wrapping_key_ids(&self) -> Vec<String> {
+        self.vault().wrapping_keys.iter().map(Key::id).collect()
+    }
+
+    /// Proves that this server could load a record, keys and Secrets included. Give it records in key order.
+    pub(crate) fn checker(&self) -> impl FnMut(&str, &[u8]) -> Result<(), UnreadableRecord> + Send + use<> {
+        let (vault, mut reader) = (self.vault(), RecordReader::default());
+        move |key, value| reader.decode(&vault, key, Some(value), ResourceVersion::default()).map(drop)
+    }
+
+    /// Takes up a wrapping key that the operator adds to the file. One that is removed is kept until the process
+    /// ends, so that a mistaken copy costs nothing while it can still be mended.
+    pub(crate) async fn follow_file(&self) {
+        let mut is_amiss = false;
+        loop {
+            tokio::time::sleep(REREAD_INTERVAL).await;
+            let path = self.path.clone();
+            let read = tokio::task::spawn_blocking(move || RootKey::read(&path).ok().flatten()).await;
+            let root_key = read.ok().flatten().filter(|root_key| root_key.fingerprint() == self.fingerprint);
+            if root_key.is_none() && !is_amiss {
+                tracing::warn!(file = %self.path.display(), "the root key file is gone or wrong; a restart would fail");
+            }
+            is_amiss = root_key.is_none();
+            let (Some(root_key), known) = (root_key, self.wrapping_key_ids()) else { continue };
+            for key in root_key.wrapping_keys.into_iter().rev().filter(|key| !known.contains(&key.id())) {
+                tracing::info!(id = key.id(), "the root key file has a new wrapping key");
+                Arc::make_mut(&mut self.vault.write()).wrapping_keys.insert(0, key);
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Changes to the wrapping keys of a root key file.
+
+use std::path::Path;
+
+use orch_rules::Key;
+
+use super::system_random;
+use crate::trust::{RootKey, RootKeyError};
+
+/// Adds a key, which the cluster moves to once every server has it. Returns its id.
+pub fn add_wrapping_key(path: &Path) -> Result<String, RootKeyError> {
+    let key = Key::generate(system_random).ok_or(RootKeyError::NoRandomness)?;
+    RootKey::edit_wrapping_keys(path, |keys| {
+        keys.insert(0, key.clone());
+        Ok(key.id())
+    })
+}
+
+/// Removes all keys but the newest, which must be the one `in_use`. Returns how many went.
+pub fn prune_wrapping_keys(path: &Path, in_use: &str) -> Result<usize, RootKeyError> {
+    RootKey::edit_wrapping_keys(path, |keys| match keys.first().map(Key::id) {
+        Some(newest) if newest == in_use => Ok(keys.drain(1..).count()),
+        _ => Err(RootKeyError::StillInUse(in_use.into())),
+    })
+}
