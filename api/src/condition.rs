@@ -17,6 +17,8 @@ pub enum ConditionType {
     Failed,
     /// A node's heartbeats arrive.
     Heard,
+    /// Nothing is left on a node that has `spec.drain`. Until then, the message says what is.
+    Drained,
     /// One that a later release added, which must not blind an older agent.
     #[serde(other)]
     #[schemars(skip)]

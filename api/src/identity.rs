@@ -50,6 +50,7 @@ pub enum ControllerName {
     HeartbeatExpiry,
     NodeLifecycle,
     Rescheduler,
+    Drain,
     Keyring,
     GarbageCollector,
 }
@@ -60,6 +61,7 @@ impl ControllerName {
         Self::HeartbeatExpiry,
         Self::NodeLifecycle,
         Self::Rescheduler,
+        Self::Drain,
         Self::Keyring,
         Self::GarbageCollector,
     ];
@@ -72,7 +74,7 @@ impl ControllerName {
                 Self::Scheduler => &[Lease, Job, JobVersion, Allocation, Node],
                 Self::HeartbeatExpiry => &[Lease, Node, Member, HeartbeatSummary],
                 Self::NodeLifecycle => &[Lease, Job, Allocation, Node, Cluster],
-                Self::Rescheduler => &[Lease, Job, Allocation, Node],
+                Self::Rescheduler | Self::Drain => &[Lease, Job, Allocation, Node],
                 Self::Keyring => &[Lease, Cluster, Member, Keyring],
                 Self::GarbageCollector => {
                     &[Lease, Job, JobVersion, Allocation, Namespace, Event, Member, HeartbeatSummary]
@@ -89,6 +91,7 @@ impl ControllerName {
             Self::HeartbeatExpiry => "heartbeat-expiry",
             Self::NodeLifecycle => "node-lifecycle",
             Self::Rescheduler => "rescheduler",
+            Self::Drain => "drain",
             Self::Keyring => "keyring",
             Self::GarbageCollector => "garbage-collector",
         }

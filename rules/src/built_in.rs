@@ -47,6 +47,7 @@ fn writing(controller: ControllerName) -> Vec<Rule> {
             vec![rule(&[Verb::Update], &["nodes/status", "allocations", "allocations/status"])]
         }
         ControllerName::Rescheduler => vec![rule(&[Verb::Update], &["allocations/status"])],
+        ControllerName::Drain => vec![rule(&[Verb::Update], &["allocations", "nodes/status"])],
         ControllerName::Keyring => {
             vec![rule(&[Verb::Create], &["keyrings"]), rule(&[Verb::Update], &["keyrings/status", "clusters/status"])]
         }

@@ -237,6 +237,17 @@ impl Planner<'_> {
     ) -> Allocation {
         let Placing { job, group, need, .. } = placing;
         let name = format!("{}-{}", job.metadata.name, (self.new_uid)().short());
+        let assign = |port: &orch_api::Port| {
+            let orch_api::PortRange { first, last } = Default::default();
+            let chance = u16::from_str_radix(&(self.new_uid)().short()[..4], 16).unwrap_or_default();
+            orch_api::AssignedPort {
+                name: port.name.clone(),
+                port: port.r#static.unwrap_or(first + chance % (last - first)),
+                protocols: port.protocols().into(),
+                host_network: port.host_network.clone(),
+            }
+        };
+        let ports = group.ports.iter().map(assign).collect();
         let labels = [(Allocation::JOB_LABEL, job.metadata.name.as_str()), (Allocation::GROUP_LABEL, &group.name)];
         Allocation {
             metadata: ObjectMeta {
@@ -251,6 +262,7 @@ impl Planner<'_> {
                 node_name: node.0,
                 node_uid: node.1,
                 resources: *need,
+                ports,
                 replaces: previous.map(|previous| previous.metadata.name.clone()).unwrap_or_default(),
                 sequence: slot.next_sequence(),
                 ..AllocationSpec::default()

@@ -113,6 +113,7 @@ impl Summary {
             succeeded: self.succeeded,
             failed: self.failed,
             conditions,
+            ..job.status.clone()
         }
     }
 }

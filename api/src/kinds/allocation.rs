@@ -53,6 +53,20 @@ pub struct AllocationSpec {
     /// The `status.restartRequest` that the node may act on. The scheduler paces these as it does a rollout.
     #[serde(skip_serializing_if = "is_default")]
     pub restart_grant: u32,
+    /// The job's `status.controls.run` when it was placed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: u32,
+    /// Asks the scheduler to move it, within the group's `drain` policy. `orchctl evict` patches in `Requested`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Eviction {
+    /// Its successor goes to another node if one has room.
+    Requested,
+    /// Its node is draining. The `drain` controller takes this back if the drain is called off.
+    Drain,
 }
 
 fields! {
@@ -230,6 +244,16 @@ impl Allocation {
 
     pub fn is_wanted(&self) -> bool {
         self.spec.desired == Desired::Run
+    }
+
+    /// Whether it has proved healthy and is ready now, with no restart under way.
+    pub fn is_available(&self) -> bool {
+        let Self { spec, status, .. } = self;
+        // One who stands in for an agent reports only the phase.
+        let is_bare = status.tasks.is_empty() && status.health == Health::Starting;
+        status.phase == Phase::Running
+            && (is_bare
+                || (status.ready && status.health == Health::Healthy && spec.restart_grant <= status.restart_done))
     }
 
     pub fn replacement_state(&self) -> Option<ReplacementState> {

@@ -1,5 +1,6 @@
 //! What each controller decides. Time and randomness are inputs, and nothing here does I/O.
 
+mod drain;
 mod garbage_collector;
 mod heartbeat_expiry;
 mod keyring;
@@ -22,6 +23,7 @@ pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
         ControllerName::HeartbeatExpiry => Box::<heartbeat_expiry::HeartbeatExpiry>::default(),
         ControllerName::NodeLifecycle => Box::new(node_lifecycle::NodeLifecycle),
         ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),
+        ControllerName::Drain => Box::new(drain::Drainer),
         ControllerName::Keyring => Box::new(keyring::KeyringController),
         ControllerName::GarbageCollector => Box::<garbage_collector::GarbageCollector>::default(),
     }
@@ -34,6 +36,11 @@ pub(crate) trait Controller: Send {
 
     /// Called before each round of decisions, when the world shows all earlier writes.
     fn begin(&mut self, _world: &World, _queue: &mut Queue, _now: Duration) {}
+
+    /// Of the subjects that are due, those with a higher priority are decided first.
+    fn priority(&self, _subject: &Subject, _world: &World) -> u8 {
+        0
+    }
 
     /// Any of the transactions may fail or be left out; the subject is then decided again.
     fn decide(&mut self, subject: &Subject, pass: &mut Pass) -> Decision;

@@ -42,7 +42,9 @@ impl Bench {
         let listening = Listening { since: self.listening_since, until: self.now };
         let mut random = fastrand::Rng::with_seed(second);
         for _ in 0..100 {
-            let Some(subject) = self.queue.pop(self.now) else { return };
+            self.controller.begin(&self.world, &mut self.queue, self.now);
+            let priority = |subject: &_| self.controller.priority(subject, &self.world);
+            let Some(subject) = self.queue.pop(self.now, priority) else { return };
             let decision = self
                 .controller
                 .decide(&subject, &mut Pass { world: &self.world, clock, listening, random: &mut random, room: 100 });

@@ -1,5 +1,6 @@
 //! What a controller has yet to look at. A subject is in it at most once, so it cannot outgrow the cluster.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -11,28 +12,32 @@ pub(crate) type Subject = (Kind, ObjectKey);
 pub(crate) struct Queue {
     due_at: BTreeMap<Subject, Duration>,
     in_order: BTreeSet<(Duration, Subject)>,
+    /// Those whose time has come, by priority. They have left `in_order`.
+    due: BTreeSet<(Reverse<u8>, Duration, Subject)>,
 }
 
 impl Queue {
     /// Of two times for one subject, the earlier holds.
     pub(crate) fn add(&mut self, subject: Subject, due_at: Duration) {
-        match self.due_at.get(&subject) {
-            Some(earlier) if *earlier <= due_at => return,
-            Some(later) => drop(self.in_order.remove(&(*later, subject.clone()))),
-            None => {}
+        let holds = |known: &Duration| *known <= due_at || !self.in_order.remove(&(*known, subject.clone()));
+        if !self.due_at.get(&subject).is_some_and(holds) {
+            self.due_at.insert(subject.clone(), due_at);
+            self.in_order.insert((due_at, subject));
         }
-        self.due_at.insert(subject.clone(), due_at);
-        self.in_order.insert((due_at, subject));
     }
 
     pub(crate) fn next_due(&self) -> Option<Duration> {
-        self.in_order.first().map(|(due_at, _)| *due_at)
+        self.due.first().map(|(_, due_at, _)| *due_at).or(self.in_order.first().map(|(due_at, _)| *due_at))
     }
 
-    /// Takes the subject that has waited longest.
-    pub(crate) fn pop(&mut self, now: Duration) -> Option<Subject> {
-        self.next_due().filter(|due_at| *due_at <= now)?;
-        let (_, subject) = self.in_order.pop_first()?;
+    /// Takes the due subject with the highest priority, and of those the one that has waited longest.
+    pub(crate) fn pop(&mut self, now: Duration, priority: impl Fn(&Subject) -> u8) -> Option<Subject> {
+        while self.in_order.first().is_some_and(|(due_at, _)| *due_at <= now)
+            && let Some((due_at, subject)) = self.in_order.pop_first()
+        {
+            self.due.insert((Reverse(priority(&subject)), due_at, subject));
+        }
+        let (.., subject) = self.due.pop_first()?;
         self.due_at.remove(&subject);
         Some(subject)
     }

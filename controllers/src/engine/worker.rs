@@ -80,7 +80,7 @@ impl Worker {
         self.controller.begin(world, &mut self.queue, now);
         while room > 0
             && bytes < BYTES_PER_BATCH
-            && let Some(subject) = self.queue.pop(now)
+            && let Some(subject) = self.queue.pop(now, |subject| self.controller.priority(subject, world))
         {
             if let Some(retry) = self.retries.get(&subject).filter(|retry| retry.not_before > now) {
                 later.push((subject, retry.not_before));

@@ -2,11 +2,13 @@ mod check;
 mod container;
 mod group;
 mod inputs;
+mod matcher;
 mod mount;
 mod network;
 mod periodic;
 mod placement;
 mod references;
+mod status;
 mod task;
 mod update;
 
@@ -14,10 +16,12 @@ pub use check::*;
 pub use container::*;
 pub use group::*;
 pub use inputs::*;
+pub use matcher::*;
 pub use mount::*;
 pub use network::*;
 pub use periodic::*;
 pub use placement::*;
+pub use status::*;
 pub use task::*;
 pub use update::*;
 
@@ -73,27 +77,6 @@ impl JobType {
     }
 }
 
-/// What the scheduler last saw.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
-pub struct JobStatus {
-    /// The `metadata.generation` that this status describes.
-    pub observed_generation: u64,
-    /// Allocations that are bound, wanted and not finished.
-    pub placed: u32,
-    /// Wanted allocations that run.
-    pub running: u32,
-    /// Instances of a batch job that succeeded.
-    #[serde(skip_serializing_if = "is_default")]
-    pub succeeded: u32,
-    /// Instances that failed and will not be tried again.
-    #[serde(skip_serializing_if = "is_default")]
-    pub failed: u32,
-    #[serde(skip_serializing_if = "is_default")]
-    pub conditions: Conditions,
-}
-
 impl JobSpec {
     pub const MAX_GROUPS: usize = 100;
     /// For all the groups of a job together.
@@ -120,11 +103,32 @@ impl JobSpec {
             let limit = format_args!("a job may have at most {} instances in all", Self::MAX_COUNT);
             problems.require(total <= Self::MAX_COUNT, format_args!("{path}.count"), limit);
             group.validate(&path, problems);
+            placement::validate_for_type(group, self.r#type, &path, problems);
+        }
+        let may_launch = self.periodic.is_none() || self.r#type.is_batch();
+        problems.require(may_launch, "spec.periodic", "applies only to batch and sysbatch jobs");
+        for (path, dependency) in problems.each("spec", "dependsOn", &self.depends_on) {
+            problems.name(format_args!("{path}.job"), &dependency.job, 63, "-.");
         }
     }
 }
 
 impl Job {
+    /// Whether the status describes the present spec and controls.
+    pub fn is_observed(&self) -> bool {
+        let JobStatus { observed_generation, controls, observed_controls, .. } = &self.status;
+        *observed_generation == self.metadata.generation && controls == observed_controls
+    }
+
+    /// The instances that should run.
+    pub fn desired(&self) -> u64 {
+        match self.spec.r#type.is_per_node() {
+            _ if self.spec.stopped || self.spec.periodic.is_some() => 0,
+            true => self.status.groups.iter().map(|group| u64::from(group.desired)).sum(),
+            false => self.spec.count(),
+        }
+    }
+
     /// The name of the JobVersion that holds the present spec.
     pub fn version_name(&self) -> Text {
         let ObjectMeta { name, uid, generation, .. } = &self.metadata;
@@ -151,7 +155,7 @@ impl Resource for Job {
         let ready = self.status.conditions.get(ConditionType::Ready);
         vec![
             format!("{:?}", self.spec.r#type).to_lowercase(),
-            format!("{}/{}", self.status.running, self.spec.count()),
+            format!("{}/{}", self.status.running, self.desired()),
             ready.map_or("Pending", |ready| &ready.reason).into(),
             self.status.placed.to_string(),
             ready.map_or("", |ready| &ready.message).into(),
@@ -160,6 +164,10 @@ impl Resource for Job {
 
     fn validate(&self, problems: &mut Problems) {
         self.spec.validate(problems);
+        let mut references = self.spec.groups.iter().flat_map(|group| &group.avoid);
+        let is_other = |reference: &JobReference| reference.job.0 != self.metadata.name;
+        problems.require(self.spec.depends_on.iter().all(is_other), "spec.dependsOn", "cannot name the job itself");
+        problems.require(references.all(is_other), "spec.groups", "cannot avoid their own job; use distinctNodes");
         problems.conditions(&self.status.conditions);
     }
 

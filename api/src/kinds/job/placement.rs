@@ -2,7 +2,7 @@
 
 use crate::kinds::prelude::*;
 use crate::validation::is_label_key;
-use crate::{Group, JobName, Node, Scalar};
+use crate::{Group, JobName, JobType, Matcher, Node, Scalar};
 
 fields! {
     /// A condition on a node.
@@ -86,6 +86,9 @@ impl Constraint {
             let rule = if is_taken { "is required with this operator" } else { "has no meaning with this operator" };
             problems.require(is_taken != is_empty, format_args!("{path}.{field}"), rule);
         }
+        if let Err(problem) = Matcher::new(self) {
+            problems.add(format_args!("{path}.value"), problem);
+        }
     }
 }
 
@@ -113,4 +116,32 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
     for (path, avoided) in problems.each(path, "avoid", &group.avoid) {
         problems.name(format_args!("{path}.job"), &avoided.job, 63, "-.");
     }
+}
+
+/// Refuses the fields that would do nothing in a job of this type.
+pub(super) fn validate_for_type(group: &Group, job_type: JobType, path: &str, problems: &mut Problems) {
+    let plain = Group::default();
+    let mut refuse = |applies: bool, rule: &str, fields: &[(&str, bool)]| {
+        for (field, is_given) in fields {
+            problems.require(!(applies && *is_given), format_args!("{path}.{field}"), rule);
+        }
+    };
+    let batch_only = [("parallelism", group.parallelism.is_some()), ("timeout", group.timeout.is_some())];
+    refuse(!job_type.is_batch(), "applies only to batch and sysbatch jobs", &batch_only);
+    let paced = [("update", group.update != plain.update), ("drain", group.drain != plain.drain)];
+    refuse(job_type.is_batch(), "does not apply to batch work, which is replaced at once and may finish", &paced);
+    refuse(
+        job_type.is_per_node(),
+        "does not apply to a job that runs once on every eligible node",
+        &[
+            ("count", group.count != 1),
+            ("update.canaries", group.update.canaries > 0),
+            ("affinities", !group.affinities.is_empty()),
+            ("spread", !group.spread.is_empty()),
+            ("distinctNodes", group.distinct_nodes),
+            ("drain", group.drain != plain.drain),
+        ],
+    );
+    refuse(true, "must be at least 1", &[("parallelism", group.parallelism == Some(0))]);
+    refuse(true, "must be longer than 0s", &[("timeout", group.timeout == Some(Span::default()))]);
 }

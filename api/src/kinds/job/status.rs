@@ -1,0 +1,143 @@
+//! How a job is doing, and the orders that steer it without changing its spec.
+
+use crate::kinds::prelude::*;
+
+fields! {
+    /// What the scheduler last saw. The condition `Ready` gives the most pressing reason for a wait, and `Stalled`
+    /// says that it will not end until someone acts.
+    pub struct JobStatus {
+        /// The `metadata.generation` that this status describes.
+        pub observed_generation: u64 = 0,
+        /// Allocations that are bound, wanted and not finished.
+        pub placed: u32 = 0,
+        /// Wanted allocations that run.
+        pub running: u32 = 0,
+        /// Instances of a batch job that succeeded.
+        pub succeeded: u32,
+        /// Instances that failed and will not be tried again.
+        pub failed: u32,
+        /// The job has got past `dependsOn`, which holds it up no more until it is stopped.
+        pub started: bool,
+        pub controls: Controls,
+        /// The `controls` that this status describes.
+        pub observed_controls: Controls,
+        pub groups: Vec<GroupStatus>,
+        pub conditions: Conditions,
+    }
+
+    /// Operators' orders, given by a merge patch of the `status` subresource. The scheduler only reads them, and
+    /// applying a manifest leaves them alone.
+    ///
+    /// History and undo need none: the history is the job's JobVersions, and an undo updates the job's `spec` to the
+    /// `template` of one, by default that of `groups[].goodVersion` or else the one before.
+    pub struct Controls {
+        /// `rollout pause` sets this and `rollout resume` clears it. Meanwhile no further instance is updated or
+        /// restarted, even by a later apply.
+        pub paused: bool,
+        /// `rollout promote` sets this to the job's generation. It promotes the canaries of that version or an earlier
+        /// one, once all are healthy, and never those of a later one.
+        pub promoted: u64,
+        /// `rollout restart` and `run` add one, in a patch that carries the resourceVersion. Instances from an earlier
+        /// run are replaced: those of a service as in an update, those of a batch job at once, finished or not. It also
+        /// tries a failed rollout again.
+        pub run: u32,
+    }
+
+    pub struct GroupStatus {
+        #[schemars(with = "String")]
+        pub name: Text = Text::default(),
+        /// The group's count, or for a job that runs on every node, the eligible nodes.
+        pub desired: u32 = 0,
+        /// Allocations that are bound, wanted and not finished. Canaries and successors take it above `desired`.
+        pub placed: u32,
+        /// Those that have proved healthy, and are ready now.
+        pub healthy: u32,
+        /// Those that run the present spec.
+        pub updated: u32,
+        /// Instances for which there is no room.
+        pub unplaced: u32,
+        /// The generation that last became healthy throughout. Its JobVersion is kept.
+        pub good_version: Option<u64>,
+        /// The latest rollout. A batch job has none.
+        pub rollout: Option<Rollout>,
+        /// Each kind of thing that the group waits for, the most pressing first.
+        pub waits: Vec<Wait>,
+    }
+
+    /// The move of one group to new tasks. The first start of a group counts as one.
+    pub struct Rollout {
+        /// The generation that it moves to. Its JobVersion is kept.
+        pub version: u64 = 0,
+        /// The `controls.run` that it moves to.
+        pub run: u32,
+        pub state: RolloutState = RolloutState::Progressing,
+        /// How many canaries have yet to be promoted.
+        pub canaries: u32,
+        /// The most new instances that have been healthy at once.
+        pub healthy: u32,
+        /// What `progressDeadline` counts from. Absent while the rollout waits for a person.
+        pub progress_at: Option<Time>,
+        /// Why it failed.
+        pub message: String,
+        /// The allocation that made it fail, whose logs may say more.
+        pub failed_allocation: String,
+    }
+
+    pub struct Wait {
+        pub reason: WaitReason = WaitReason::Starting,
+        /// A sentence, for people.
+        pub message: String,
+        /// The allocation that the message is about, if any.
+        pub allocation: String,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RolloutState {
+    Progressing,
+    /// Every canary is healthy.
+    AwaitingPromotion,
+    Paused,
+    Complete,
+    /// It goes no further. New instances that are healthy stay, unless they are canaries.
+    Failed,
+    /// It failed, and the group goes back to `goodVersion`. The job's spec stays as it was applied.
+    Reverted,
+}
+
+/// The most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum WaitReason {
+    /// An instance has no reschedule attempts left.
+    Failed,
+    RolloutFailed,
+    /// A job in `dependsOn` is not there yet.
+    Dependency,
+    /// No node can take an instance.
+    Blocked,
+    /// Room is being made for an instance.
+    Preempting,
+    Disconnected,
+    Rescheduling,
+    AwaitingPromotion,
+    Paused,
+    Restarting,
+    Starting,
+    Updating,
+    /// An instance is to leave its node.
+    Moving,
+}
+
+impl JobStatus {
+    pub fn group(&self, name: &str) -> Option<&GroupStatus> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
+    /// Whether the scheduler needs the JobVersion of this generation.
+    pub fn needs_version(&self, generation: u64) -> bool {
+        self.groups.iter().any(|group| {
+            group.good_version == Some(generation)
+                || group.rollout.as_ref().is_some_and(|rollout| rollout.version == generation)
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Empties the nodes that have `spec.drain`. It says what must leave; the scheduler moves services at a safe pace.
+
+use orch_api::wire::Write;
+use orch_api::{Allocation, ConditionType, Desired, Eviction, Job, JobType, Kind, Node, Object, ObjectKey, Phase};
+
+use super::{Controller, Decision, Notice, Pass};
+use crate::engine::{Queue, Subject};
+
+/// How many allocations the progress message names.
+const NAMED: usize = 5;
+
+pub(super) struct Drainer;
+
+/// How an allocation leaves, in the order in which they do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Moves,
+    Finishes,
+    /// Other work may rely on it to the end.
+    GoesLast,
+}
+
+impl Controller for Drainer {
+    fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
+        let is_draining = |node: &Node| node.spec.drain.is_some();
+        match notice.object {
+            Object::Node(node) => {
+                let was_draining = matches!(notice.old, Some(Object::Node(old)) if is_draining(old));
+                if was_draining || is_draining(node) || node.status.conditions.get(ConditionType::Drained).is_some() {
+                    queue.add(notice.subject(), notice.now);
+                }
+            }
+            Object::Allocation(one)
+                if one.spec.eviction == Some(Eviction::Drain) || notice.world.node_of(one).is_some_and(is_draining) =>
+            {
+                queue.add((Kind::Node, ObjectKey::global(&one.spec.node_name)), notice.now)
+            }
+            _ => {}
+        }
+    }
+
+    fn decide(&mut self, (_, key): &Subject, pass: &mut Pass) -> Decision {
+        let mut decision = Decision::default();
+        let Some(node) = pass.world.node(&key.name) else { return decision };
+        let now = pass.clock.wall;
+        let here = pass.world.unfinished_on(&key.name).filter(|one| one.spec.node_uid == node.metadata.uid);
+        let mut here: Vec<_> = here.map(|allocation| (exit(allocation, pass), allocation)).collect();
+        here.sort_by_key(|(exit, _)| *exit);
+        // A lost allocation will not report that it has ended.
+        let left: Vec<_> = here.iter().copied().filter(|(_, one)| one.status.phase != Phase::Lost).collect();
+        let time_left = node.spec.drain.as_ref().and_then(|drain| drain.deadline).map(|deadline| deadline.since(now));
+        let is_late = time_left.is_some_and(|left| left.is_zero());
+        decision.again_in = time_left.filter(|_| !is_late && !here.is_empty());
+        let only_last_are_left = left.iter().all(|(exit, _)| *exit == Exit::GoesLast);
+        for (exit, allocation) in here.iter().filter(|(_, allocation)| allocation.is_wanted()) {
+            let mut changed = (*allocation).clone();
+            let spec = &mut changed.spec;
+            match exit {
+                _ if node.spec.drain.is_none() => drop(spec.eviction.take_if(|cause| *cause == Eviction::Drain)),
+                Exit::GoesLast if !only_last_are_left => {}
+                Exit::Finishes if !is_late => {}
+                Exit::Moves if !is_late => drop(spec.eviction.get_or_insert(Eviction::Drain)),
+                _ => (spec.desired, spec.stop_reason) = (Desired::Stop, "Drained".into()),
+            }
+            if changed != **allocation {
+                // Writing the node as it is changes nothing, but fails if the drain was called off meanwhile.
+                let guard = (!changed.is_wanted()).then(|| Write::update_status(node));
+                decision.transactions.push([Write::update(&changed)].into_iter().chain(guard).collect());
+            }
+        }
+        let mut reported = node.clone();
+        let conditions = &mut reported.status.conditions;
+        match node.spec.drain {
+            None => conditions.remove(ConditionType::Drained),
+            Some(_) if left.is_empty() => conditions.set(ConditionType::Drained, true, "Drained", "", now),
+            Some(_) => conditions.set(ConditionType::Drained, false, "Draining", progress(&left), now),
+        }
+        if decision.transactions.is_empty() && reported != *node {
+            decision.write(Write::update_status(&reported));
+        }
+        decision
+    }
+}
+
+fn exit(allocation: &Allocation, pass: &Pass) -> Exit {
+    match pass.world.get::<Job>(&allocation.job_key()).map(|job| job.spec.r#type) {
+        Some(JobType::System) => Exit::GoesLast,
+        Some(JobType::Batch | JobType::Sysbatch) => Exit::Finishes,
+        Some(JobType::Service) | None => Exit::Moves,
+    }
+}
+
+fn progress(left: &[(Exit, &Allocation)]) -> String {
+    let describe = |(exit, allocation): &(Exit, &Allocation)| {
+        let what = match exit {
+            _ if !allocation.is_wanted() => "is stopping",
+            Exit::Moves => "waits for its replacement",
+            Exit::Finishes => "may finish",
+            Exit::GoesLast => "goes last",
+        };
+        format!("{} {what}", allocation.metadata.key())
+    };
+    let named: Vec<_> = left.iter().take(NAMED).map(describe).collect();
+    format!("{} left: {}{}", left.len(), named.join(", "), if left.len() > NAMED { ", and more" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{ControllerName, Drain, Liveness, Span, Time};
+
+    use super::*;
+    use crate::decide::testing::*;
+
+    /// A node with a minute to drain, and an allocation of each type, named after it.
+    fn draining() -> Bench {
+        let mut bench = Bench::new(ControllerName::Drain);
+        for (name, r#type) in [("service", JobType::Service), ("batch", JobType::Batch), ("system", JobType::System)] {
+            let (mut job, mut allocation) = (job(|_| {}), allocation(Phase::Running));
+            (job.metadata.name, job.spec.r#type) = (name.into(), r#type);
+            (allocation.metadata.name, allocation.spec.job) = (name.into(), name.into());
+            bench.put(job);
+            bench.put(allocation);
+        }
+        let mut node = node("n", Liveness::Heard);
+        node.spec.drain = Some(Drain { deadline: Some(Time::default() + Span::seconds(60).0) });
+        bench.put(node);
+        bench.run_at(0);
+        bench
+    }
+
+    fn get(bench: &Bench, name: &str) -> Allocation {
+        bench.world.get::<Allocation>(&ObjectKey::new("default", name)).unwrap().clone()
+    }
+
+    fn drained(bench: &Bench) -> Option<&orch_api::Condition> {
+        bench.world.node("n").unwrap().status.conditions.get(ConditionType::Drained)
+    }
+
+    #[test]
+    fn services_move_and_batch_work_may_finish_until_the_deadline_and_system_jobs_go_last() {
+        let mut bench = draining();
+        let wanted = |bench: &Bench| ["service", "batch", "system"].map(|name| get(bench, name).is_wanted());
+        bench.run_at(59);
+        assert_eq!((wanted(&bench), get(&bench, "service").spec.eviction), ([true; 3], Some(Eviction::Drain)));
+        assert_eq!(
+            drained(&bench).unwrap().message,
+            "3 left: default/service waits for its replacement, default/batch may finish, default/system goes last"
+        );
+        bench.run_at(60);
+        for (name, system_is_wanted) in [("service", true), ("batch", true), ("system", false)] {
+            assert_eq!(
+                (wanted(&bench), &*drained(&bench).unwrap().reason),
+                ([false, false, system_is_wanted], "Draining")
+            );
+            let mut ended = get(&bench, name);
+            ended.status.phase = Phase::Stopped;
+            bench.put(ended);
+            bench.run_at(61);
+        }
+        assert_eq!(drained(&bench).unwrap().reason, "Drained");
+    }
+
+    #[test]
+    fn a_drain_that_is_called_off_leaves_no_trace() {
+        let mut bench = draining();
+        let mut node = bench.world.node("n").unwrap().clone();
+        node.spec.drain = None;
+        bench.put(node);
+        bench.run_at(99);
+        assert_eq!((get(&bench, "service").spec.eviction, drained(&bench)), (None, None));
+        assert!(get(&bench, "batch").is_wanted());
+    }
+}
