@@ -1,8 +1,12 @@
 //! Messages that orch's own processes exchange, beside plain objects.
 
+mod calls;
+pub mod exec;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use self::calls::{Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
 use crate::{Kind, ObjectKey, Resource, ResourceVersion, Span, Status, Text, Time, Uid};
 
 /// POST a [`Batch`] here.
@@ -141,31 +145,4 @@ pub struct HeartbeatReply {
     pub ttl: Span,
     /// How long to wait before the next heartbeat.
     pub interval: Span,
-}
-
-/// One line of `GET nodes/NAME/calls`. The agent answers by streaming a POST to `nodes/NAME/calls?id=ID`,
-/// with `&refused=true` if the body is a JSON [`Status`] instead. Empty lines keep the stream alive.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Call {
-    pub id: Uid,
-    pub request: CallRequest,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum CallRequest {
-    Logs { allocation: Uid, options: LogOptions },
-}
-
-/// The query of `GET allocations/NAME/log`, with `task` always set by the time an agent sees it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LogOptions {
-    pub task: String,
-    pub follow: bool,
-    pub tail_lines: Option<u64>,
-    pub since_seconds: Option<u64>,
-    pub timestamps: bool,
-    pub previous: bool,
-    pub limit_bytes: Option<u64>,
 }

@@ -6,7 +6,10 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::session::Globals;
-use crate::{CliError, Out, apply, delete, describe, get, init, logs, text, wait};
+use crate::{
+    CliError, Out, apply, completion, context, create, delete, describe, edit, events, exec, explain, get, init, logs,
+    orders, raw, text, top, wait,
+};
 
 /// Runs and inspects work on an orch cluster.
 #[derive(Parser)]
@@ -33,6 +36,21 @@ enum Command {
     Delete(delete::Delete),
     Wait(wait::Wait),
     Logs(logs::Logs),
+    Diff(apply::Diff),
+    Create(create::Create),
+    Label(edit::Label),
+    Annotate(edit::Annotate),
+    Taint(edit::Taint),
+    Scale(edit::Scale),
+    Events(events::Events),
+    Exec(exec::Exec),
+    Restart(orders::Restart),
+    Signal(orders::SendSignal),
+    Top(top::Top),
+    Explain(explain::Explain),
+    Api(raw::Raw),
+    Context(context::Context),
+    Completion(completion::Completion),
 }
 
 /// The whole of `orchctl`.
@@ -54,7 +72,7 @@ pub fn main() -> ExitCode {
         Err(error) => {
             error.to_string().lines().for_each(|line| text::note(format_args!("error: {line}")));
             error.advice().into_iter().for_each(text::note);
-            ExitCode::FAILURE
+            if let CliError::Exit { code, .. } = error { code.into() } else { ExitCode::FAILURE }
         }
     }
 }
@@ -68,6 +86,21 @@ async fn run(Arguments { globals, command }: Arguments, out: Out<'_>) -> Result<
         Command::Delete(command) => command.run(&globals, out).await,
         Command::Wait(command) => command.run(&globals, out).await,
         Command::Logs(command) => command.run(&globals, out).await,
+        Command::Diff(command) => command.run(&globals, out).await,
+        Command::Create(command) => command.run(&globals, out).await,
+        Command::Label(command) => command.run(&globals, out).await,
+        Command::Annotate(command) => command.run(&globals, out).await,
+        Command::Taint(command) => command.run(&globals, out).await,
+        Command::Scale(command) => command.run(&globals, out).await,
+        Command::Events(command) => command.run(&globals, out).await,
+        Command::Exec(command) => command.run(&globals).await,
+        Command::Restart(command) => command.run(&globals, out).await,
+        Command::Signal(command) => command.run(&globals, out).await,
+        Command::Top(command) => command.run(&globals, out).await,
+        Command::Explain(command) => command.run(out),
+        Command::Api(command) => command.run(&globals, out).await,
+        Command::Context(command) => command.run(&globals, out),
+        Command::Completion(command) => command.run(<Arguments as clap::CommandFactory>::command(), out),
     }
 }
 

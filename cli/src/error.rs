@@ -37,6 +37,9 @@ pub enum CliError {
     Unmet(String),
     #[error("{0}")]
     NoLogs(String),
+    /// An exit code that means something, such as that of the command that `exec` ran.
+    #[error("{}", cause.as_ref().map(ToString::to_string).unwrap_or_default())]
+    Exit { code: u8, cause: Option<Box<CliError>> },
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),
     #[error("cannot start: {0}")]
@@ -78,6 +81,7 @@ impl CliError {
                 _ => return None,
             },
             Self::About { cause, .. } | Self::PartlyApplied { cause, .. } => return cause.advice(),
+            Self::Exit { cause, .. } => return cause.as_ref()?.advice(),
             Self::Several(errors) => return errors.iter().find_map(Self::advice),
             _ => return None,
         })

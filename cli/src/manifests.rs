@@ -90,7 +90,7 @@ fn files_of(source: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Reads one byte past the limit, which is enough to be refused, even from an endless stream.
-fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
+pub(crate) fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -14,6 +14,9 @@ pub(crate) struct Globals {
     /// The cluster's address and credentials [default: $ORCH_KUBECONFIG, then ~/.config/orch/kubeconfig]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The context of the kubeconfig to use [default: its current one]
+    #[arg(long, global = true, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) context: Option<String>,
     /// The namespace [default: the kubeconfig's, then "default"]
     #[arg(short, long, global = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) namespace: Option<String>,
@@ -27,15 +30,24 @@ pub(crate) struct Session {
 }
 
 impl Globals {
+    /// The file need not exist.
+    pub(crate) fn kubeconfig_path(&self) -> Result<PathBuf, CliError> {
+        self.chosen_path().or_else(default_kubeconfig_path).ok_or(CliError::NoKubeconfig(None))
+    }
+
+    fn chosen_path(&self) -> Option<PathBuf> {
+        self.kubeconfig.clone().or_else(|| path_variable("ORCH_KUBECONFIG"))
+    }
+
     pub(crate) fn connect(&self) -> Result<Session, CliError> {
-        let path = match self.kubeconfig.clone().or_else(|| path_variable("ORCH_KUBECONFIG")) {
-            Some(path) => path,
-            None => match default_kubeconfig_path() {
-                Some(path) if path.try_exists().unwrap_or(true) => path,
-                absent => return Err(CliError::NoKubeconfig(absent)),
-            },
-        };
-        let kubeconfig = Kubeconfig::load(&path)?;
+        let path = self.kubeconfig_path()?;
+        if self.chosen_path().is_none() && !path.try_exists().unwrap_or(true) {
+            return Err(CliError::NoKubeconfig(Some(path)));
+        }
+        let mut kubeconfig = Kubeconfig::load(&path)?;
+        if let Some(context) = &self.context {
+            kubeconfig = kubeconfig.with_context(context);
+        }
         let of_context = kubeconfig.namespace().filter(|namespace| !namespace.is_empty());
         Ok(Session {
             api: Api::new(Client::new(kubeconfig.config()?, kubeconfig.token()?)?),

@@ -107,7 +107,7 @@ impl Client {
         let server = &connection.server;
         let mut builder = http::Request::builder().method(&request.method).uri(format!("{server}{}", request.path));
         for (name, value) in &request.headers {
-            builder = builder.header(*name, *value);
+            builder = builder.header(*name, &**value);
         }
         let built = builder.header("authorization", &self.authorization).body(request.body());
         let built =

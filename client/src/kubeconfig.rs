@@ -27,6 +27,7 @@ pub struct Kubeconfig {
     clusters: Vec<Named<Cluster>>,
     users: Vec<Named<User>>,
     contexts: Vec<Named<Context>>,
+    #[serde(default)]
     current_context: String,
 }
 
@@ -83,15 +84,27 @@ impl Kubeconfig {
         Ok(Self { path: path.into(), ..parsed })
     }
 
+    /// Makes another context the current one, in memory.
+    pub fn with_context(self, name: &str) -> Self {
+        Self { current_context: name.into(), ..self }
+    }
+
+    /// Where the other servers of a kubeconfig's cluster are remembered.
+    pub fn memory_file(path: &Path, cluster: &str) -> PathBuf {
+        let escaped: String = form_urlencoded::byte_serialize(cluster.as_bytes()).collect();
+        path.with_added_extension(if cluster == "orch" { "servers".into() } else { format!("{escaped}.servers") })
+    }
+
     /// The cluster of the current context. Its other servers are remembered in a file beside the kubeconfig.
     pub fn config(&self) -> Result<Config, KubeconfigError> {
-        let cluster = self.find("cluster", &self.clusters, &self.current()?.cluster)?;
+        let name = &self.current()?.cluster;
+        let cluster = self.find("cluster", &self.clusters, name)?;
         let server = cluster.server.parse().map_err(|cause| self.unusable(cause))?;
         let pem = cluster.certificate_authority_data.as_ref().and_then(|data| STANDARD.decode(data).ok());
         let authority = pem.and_then(|pem| CertificateDer::from_pem_slice(&pem).ok());
         let authority =
             authority.ok_or_else(|| self.unusable("certificate-authority-data holds no certificate".into()))?;
-        let memory_file = Some(self.path.with_added_extension("servers"));
+        let memory_file = Some(Self::memory_file(&self.path, name));
         Ok(Config { memory_file, ..Config::new(vec![server], authority.to_vec()) })
     }
 
@@ -112,6 +125,9 @@ impl Kubeconfig {
     }
 
     fn current(&self) -> Result<&Context, KubeconfigError> {
+        if self.current_context.is_empty() {
+            return Err(self.unusable("it has no current context; choose one with `orchctl context use`".into()));
+        }
         self.find("context", &self.contexts, &self.current_context)
     }
 

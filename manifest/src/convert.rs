@@ -48,7 +48,7 @@ impl Converter {
             (Shape::OneOf(words), Content::Scalar { text, .. }) => Err(unknown::value(path, text, &words)),
             (Shape::Integer { smallest, largest }, Content::Scalar { text, .. }) => integer(text, smallest, largest),
             (Shape::Boolean, Content::Scalar { text, .. }) => boolean(text),
-            (shape, _) => Err(mismatch(&shape, node, path)),
+            (shape, _) => Err(mismatch(&shape, node, path, self.kind)),
         };
         converted.unwrap_or_else(|message| {
             self.problems.push(Problem::new(node.line, path, message));
@@ -117,7 +117,7 @@ fn boolean(text: &str) -> Result<Value, String> {
     }
 }
 
-fn mismatch(shape: &Shape, node: &Node, path: &str) -> String {
+fn mismatch(shape: &Shape, node: &Node, path: &str, kind: Kind) -> String {
     let (wanted, advice) = match (shape, &node.content) {
         (_, Content::Scalar { text, .. }) if text.is_empty() && node.is_null() => {
             return "is an empty entry; fill it in or remove it".into();
@@ -138,5 +138,6 @@ fn mismatch(shape: &Shape, node: &Node, path: &str) -> String {
         (Shape::Integer { .. }, _) => ("a whole number", ""),
         (Shape::Boolean, _) => ("true or false", ""),
     };
-    format!("must be {wanted}, not {}{advice}", node.describe())
+    let is_hidden = kind == Kind::Secret && matches!(node.content, Content::Scalar { .. });
+    format!("must be {wanted}, not {}{advice}", if is_hidden { "text".into() } else { node.describe() })
 }

@@ -2,7 +2,8 @@
 
 use crate::{Problem, limits};
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, Problem> {
+/// Takes UTF-8 or UTF-16, with or without a byte-order mark, and any line endings.
+pub fn decode(bytes: &[u8]) -> Result<String, Problem> {
     if bytes.len() > limits::FILE_BYTES {
         return Err(Problem::at(0, format!("is larger than the limit of {} MiB; split it", limits::FILE_BYTES >> 20)));
     }

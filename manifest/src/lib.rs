@@ -18,6 +18,7 @@ mod tree;
 mod unknown;
 mod write;
 
+pub use encoding::decode as decode_text;
 pub use manifest::{Manifest, check_distinct, read};
 pub use problem::{Problem, Problems};
 pub use suggest::closest;

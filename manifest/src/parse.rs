@@ -209,8 +209,8 @@ impl Builder {
 fn check_tag(tag: Option<&Tag>, line: usize) -> Result<(), Problem> {
     match tag {
         Some(tag) if !matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "map" | "seq")) => {
-            let message = format!("the tag {} is not supported; quote a value that starts with !", tag.original());
-            Err(Problem::at(line, message))
+            // The tag is not shown, as it may be a password.
+            Err(Problem::at(line, "this tag is not supported; quote a value that starts with !"))
         }
         _ => Ok(()),
     }

@@ -74,7 +74,7 @@ async fn listen(agent: &Arc<Agent>, session: &Session, places: &Arc<Semaphore>) 
             (Ok(_), Err(_)) => {
                 Status::new(Reason::TooManyRequests, format!("the node already sends {MOST_CALLS} logs"))
             }
-            (Err(_), _) => {
+            _ => {
                 let message = format!("the node's agent, version {}, does not know this request", orch_api::VERSION);
                 Status::new(Reason::BadRequest, message)
             }

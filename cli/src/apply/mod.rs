@@ -1,6 +1,8 @@
 //! `orchctl apply`: checks every object with the server, then writes them.
 
+mod diff;
 mod patch;
+mod secret;
 
 use std::path::PathBuf;
 
@@ -11,6 +13,7 @@ use orch_client::{ClientError, Request};
 use orch_manifest::{Manifest, Problem, Problems};
 use serde_json::Value;
 
+pub(crate) use self::diff::Diff;
 use self::patch::Wish;
 pub(crate) use self::patch::remove_record;
 use crate::api::{AT_ONCE, Api, Attempts};
@@ -49,15 +52,22 @@ struct Step<'a> {
     wish: Wish,
     /// What the server had when last asked.
     live: Option<Value>,
+    /// What the server answered to the last write or dry run. None if there was none.
+    result: Option<Value>,
 }
 
-pub(crate) async fn all(api: &Api, manifests: &[Manifest], out: Out<'_>) -> Result<(), CliError> {
+/// The namespaces and the other objects, once the server has found no fault in any.
+async fn rehearse_all<'a>(api: &Api, manifests: &'a [Manifest]) -> Result<[Vec<Step<'a>>; 2], CliError> {
     let (mut namespaces, mut others): (Vec<_>, Vec<_>) =
         manifests.iter().map(Step::new).partition(|step| step.kind == Kind::Namespace);
     check(api, &mut namespaces, &[]).await?;
     let coming: Vec<_> = namespaces.iter().filter(|step| step.live.is_none()).map(|step| &*step.key.name).collect();
     check(api, &mut others, &coming).await?;
+    Ok([namespaces, others])
+}
 
+pub(crate) async fn all(api: &Api, manifests: &[Manifest], out: Out<'_>) -> Result<(), CliError> {
+    let [mut namespaces, mut others] = rehearse_all(api, manifests).await?;
     let (mut progress, mut applied) = (Progress::new(out), 0);
     for steps in namespaces.chunks_mut(AT_ONCE).chain(others.chunks_mut(AT_ONCE)) {
         let outcomes = join_all(steps.iter_mut().map(|step| step.write(api, false))).await;
@@ -102,7 +112,7 @@ impl<'a> Step<'a> {
 
     fn new(manifest: &'a Manifest) -> Self {
         let (kind, key) = (manifest.object.kind(), manifest.object.metadata().key());
-        Self { manifest, kind, key, wish: Wish::new(manifest), live: None }
+        Self { manifest, kind, key, wish: Wish::new(manifest), live: None, result: None }
     }
 
     fn reference(&self) -> String {
@@ -125,15 +135,17 @@ impl<'a> Step<'a> {
                     let Attempts { outcome, in_doubt } =
                         api.attempt::<Value>(|| finish(Request::post(&collection).json(self.wish.object()))).await;
                     may_have_created |= in_doubt;
-                    outcome.map(|_| "created")
+                    outcome.map(|after| ("created", Some(after)))
                 }
                 Some(live) => match self.wish.patch(live) {
-                    None => Ok("unchanged"),
+                    None => Ok(("unchanged", None)),
                     Some(patch) => {
                         let request =
                             || finish(Request::new(Method::PATCH, self.kind.path(&self.key)).merge_patch(&patch));
                         let after = api.json::<Value>(request).await;
-                        after.map(|after| if patch::differs(live, &after) { "configured" } else { "unchanged" })
+                        after.map(|after| {
+                            (if patch::differs(live, &after) { "configured" } else { "unchanged" }, Some(after))
+                        })
                     }
                 },
             };
@@ -144,8 +156,11 @@ impl<'a> Step<'a> {
                 {
                     self.live = api.find(self.kind, &self.key).await?;
                 }
-                Ok(_) if may_have_created => return Ok("created"),
-                outcome => return outcome,
+                Ok((verb, result)) => {
+                    self.result = result;
+                    return Ok(if may_have_created { "created" } else { verb });
+                }
+                Err(error) => return Err(error),
             }
             round += 1;
         }

@@ -4,6 +4,8 @@ use orch_api::{Kind, MAX_OBJECT_BYTES};
 use orch_manifest::Manifest;
 use serde_json::{Map, Value, json};
 
+use super::secret;
+
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Left free for the status and the metadata that the server adds.
 const HEADROOM_BYTES: usize = 32 << 10;
@@ -19,22 +21,28 @@ pub(super) struct Wish {
 
 impl Wish {
     pub(super) fn new(manifest: &Manifest) -> Self {
+        let kind = manifest.object.kind();
         let mut fields = respelled(&manifest.written, &json!(manifest.object));
         let namespace = &manifest.object.metadata().namespace;
         let namespace = (!namespace.is_empty()).then_some(namespace);
         json_patch::merge(&mut fields, &json!({"metadata": {"namespace": namespace}}));
         remove_record(&mut fields);
 
+        let mut record = fields.clone();
+        if kind == Kind::Secret {
+            secret::blank_values(&mut record);
+            secret::encode_plain_values(&mut fields);
+        }
         let with_record = |record: &Value| {
             let mut object = fields.clone();
             json_patch::merge(&mut object, &record_patch(&format!("{record}\n").into()));
             object
         };
-        let mut object = with_record(&fields);
+        let mut object = with_record(&record);
         if object.to_string().len() + HEADROOM_BYTES > MAX_OBJECT_BYTES {
-            object = with_record(&outline(&fields));
+            object = with_record(&outline(&record));
         }
-        Self { kind: manifest.object.kind(), fields, object }
+        Self { kind, fields, object }
     }
 
     /// The body of a create.
@@ -49,13 +57,19 @@ impl Wish {
         // kubectl records a saved object whole, but these are never a file's to remove.
         let server_owned = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null});
         json_patch::merge(&mut last_applied, &json!({"status": null, "metadata": server_owned}));
+        json_patch::merge(&mut last_applied, &json!({"metadata": {"managedFields": null}}));
         remove_record(&mut last_applied);
+        let is_secret = self.kind == Kind::Secret;
+        if is_secret {
+            secret::encode_plain_values(&mut last_applied);
+        }
 
         let mut patch = Value::Object(three_way(&last_applied, &self.fields, live));
         let mut patched = live.clone();
         json_patch::merge(&mut patched, &patch);
-        let is_recorded =
-            record_of(live) == record_of(&self.object) || self.means_the_same(&last_applied, &self.fields);
+        // kubectl's record of a Secret holds the values, so it is always replaced.
+        let is_recorded = record_of(live) == record_of(&self.object)
+            || (!is_secret && self.means_the_same(&last_applied, &self.fields));
         if is_recorded && self.means_the_same(live, &patched) {
             return None;
         }
@@ -72,13 +86,17 @@ impl Wish {
 
 /// Whether a write changed anything that a user asked for.
 pub(super) fn differs(before: &Value, after: &Value) -> bool {
-    let essence = |object: &Value| {
-        let mut object = object.clone();
-        json_patch::merge(&mut object, &json!({"status": null, "metadata": {"resourceVersion": null}}));
-        remove_record(&mut object);
-        object
-    };
     essence(before) != essence(after)
+}
+
+/// An object without what the server and `apply` keep for themselves.
+pub(super) fn essence(object: &Value) -> Value {
+    let mut object = object.clone();
+    let metadata = ["resourceVersion", "generation", "uid", "creationTimestamp", "managedFields"];
+    let metadata: Value = metadata.into_iter().map(|field| (field, Value::Null)).collect();
+    json_patch::merge(&mut object, &json!({"status": null, "metadata": metadata}));
+    remove_record(&mut object);
+    object
 }
 
 pub(crate) fn remove_record(object: &mut Value) {
@@ -204,6 +222,20 @@ mod tests {
             live["spec"]["groups"][0]["count"] = 5.into();
             assert_eq!(patched(&live, &file.patch(&live).unwrap()), created(&file));
         }
+    }
+
+    #[test]
+    fn a_secrets_values_are_compared_but_never_recorded() {
+        let secret = |body: &str| wish_of(&format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: s}}\n{body}"));
+        let file = secret("stringData: {a: hunter2}\ndata: {b: c3dvcmQ=}");
+        let mut live = file.object().clone();
+        assert_eq!(live["data"], json!({"a": "aHVudGVyMg==", "b": "c3dvcmQ="}));
+        let record: Value = serde_json::from_str(record_of(&live).as_str().unwrap()).unwrap();
+        assert_eq!((&record["stringData"], &record["data"]), (&json!({"a": ""}), &json!({"b": ""})));
+        assert_eq!(file.patch(&live), None);
+
+        live["data"]["theirs"] = "eA==".into();
+        assert_eq!(secret("stringData: {b: x}").patch(&live).unwrap()["data"], json!({"a": null, "b": "eA=="}));
     }
 
     #[test]

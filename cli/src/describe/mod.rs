@@ -1,5 +1,7 @@
 //! `orchctl describe`.
 
+mod data;
+mod network;
 mod page;
 mod views;
 
@@ -62,6 +64,8 @@ async fn describe(api: &Api, kind: Kind, object: &Value) -> Result<Page, CliErro
         let version = version.and_then(|version| typed::<JobVersion>(&version).ok());
         let group = version.as_ref().and_then(|version| version.spec.template.group(&allocation.spec.group));
         views::allocation(&mut page, &allocation, group);
+    } else if matches!(kind, Kind::Secret | Kind::ConfigMap) {
+        data::values(&mut page, kind, object);
     } else {
         views::general(&mut page, object);
     }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use orch_api::{Allocation, Conditions, Event, Group, Job, Kind, Node, Phase, Resources, Task, TaskStatus};
 use serde_json::Value;
 
+use super::network;
 use super::page::Page;
 use crate::api::{key_of, typed};
 use crate::{apply, text};
@@ -56,9 +57,11 @@ pub(super) fn job(page: &mut Page, job: &Job, allocations: &[Allocation]) {
     let tasks = spec.groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
     let tasks = tasks.map(|(group, task)| {
         let (cpu, memory) = (task.resources.cpu.to_string(), task.resources.memory.to_string());
-        [group.name.to_string(), group.count.to_string(), task.name.to_string(), cpu, memory, command(task, 60)]
+        let runs = [task.image.as_str(), &command(task, 60)].join(" ").trim().into();
+        [group.name.to_string(), group.count.to_string(), task.name.to_string(), cpu, memory, runs]
     });
-    page.table("Tasks", ["GROUP", "COUNT", "TASK", "CPU", "MEMORY", "COMMAND"], tasks.collect());
+    page.table("Tasks", ["GROUP", "COUNT", "TASK", "CPU", "MEMORY", "RUNS"], tasks.collect());
+    network::of_job(page, &spec.groups);
 
     let (title, shown) = most_telling(allocations);
     let not_started = [TaskStatus::default()];
@@ -73,6 +76,7 @@ pub(super) fn job(page: &mut Page, job: &Job, allocations: &[Allocation]) {
                 spec.node_name.to_string(),
                 format!("{:?}", spec.desired),
                 format!("{:?}", status.phase),
+                if status.phase == Phase::Running { format!("{:?}", status.health) } else { "-".into() },
                 if task.name.is_empty() { "-".into() } else { task.name.to_string() },
                 format!("{:?}", task.state),
                 task.restarts.to_string(),
@@ -81,7 +85,7 @@ pub(super) fn job(page: &mut Page, job: &Job, allocations: &[Allocation]) {
             ]
         })
     });
-    let header = ["NAME", "NODE", "DESIRED", "PHASE", "TASK", "STATE", "RESTARTS", "EXIT", "MESSAGE"];
+    let header = ["NAME", "NODE", "DESIRED", "PHASE", "HEALTH", "TASK", "STATE", "RESTARTS", "EXIT", "MESSAGE"];
     page.table(&title, header, rows.collect());
 }
 
@@ -94,6 +98,16 @@ pub(super) fn node(page: &mut Page, node: &Node, allocations: &[Allocation]) {
     if let Some(agent) = &status.agent {
         page.field("Address", &agent.address);
         page.field("Agent", format_args!("{} on {}/{}", agent.version, agent.os, agent.architecture));
+        page.field("Isolation", &agent.isolation);
+        page.field("Features", agent.features.join(", "));
+        page.fields("Host paths", agent.host_paths.clone());
+        page.fields("Host volumes", agent.host_volumes.clone());
+        page.fields("Host networks", agent.host_networks.iter().map(|one| format!("{}={}", one.name, one.address)));
+        page.field("Dynamic ports", format_args!("{}-{}", agent.dynamic_ports.first, agent.dynamic_ports.last));
+    }
+    page.field("Cordoned", if node.spec.unschedulable { "yes" } else { "" });
+    if let Some(drain) = &node.spec.drain {
+        page.field("Draining", drain.deadline.map_or("yes".into(), |time| format!("until {}", time.whole_seconds())));
     }
     page.field("Drivers", status.drivers.join(", "));
     page.fields("Taints", node.spec.taints.iter().map(|taint| taint.key.clone()));
@@ -136,6 +150,11 @@ pub(super) fn allocation(page: &mut Page, allocation: &Allocation, group: Option
     page.field("Stop reason", &spec.stop_reason);
     page.field("Phase", format_args!("{:?}", status.phase));
     page.field("Message", &status.message);
+    if status.phase == Phase::Running {
+        page.field("Ready", if status.ready { "yes" } else { "no" });
+        page.field("Health", format_args!("{:?}", status.health));
+    }
+    network::of_allocation(page, allocation, group);
     page.field("Silent since", page.moment(status.given_up_at));
     page.field("Replaces", &spec.replaces);
     if let Some(replacement) = &status.replacement {
@@ -148,6 +167,8 @@ pub(super) fn allocation(page: &mut Page, allocation: &Allocation, group: Option
     for task in &status.tasks {
         let template = group.and_then(|group| group.tasks.iter().find(|template| template.name == task.name));
         let rows = [
+            ("Image:", template.map(|template| template.image.clone()).unwrap_or_default()),
+            ("Container:", task.container.clone()),
             ("Command:", template.map(|template| command(template, 400)).unwrap_or_default()),
             ("State:", format!("{:?}", task.state)),
             ("Message:", task.message.clone()),

@@ -108,6 +108,7 @@ impl Get {
                 Err(error) => return Err(error),
             }
         }
+        items.iter_mut().for_each(|(_, object)| hide_ownership(object));
         if self.output == Some(Format::Name) || matches!(selections, [only] if only.is_named()) {
             items.iter().try_for_each(|(kind, object)| self.write_object(out, *kind, object))?;
         } else {
@@ -126,6 +127,7 @@ impl Get {
         let mut table = self.table(selection, &watch.columns);
         let mut items: Vec<_> = watch.items.values().cloned().collect();
         loop {
+            items.iter_mut().for_each(hide_ownership);
             match self.form() {
                 Form::Table => table.write(out, &items)?,
                 Form::Objects => items.iter().try_for_each(|object| self.write_object(out, selection.kind, object))?,
@@ -149,5 +151,12 @@ impl Get {
             Some(Format::Json) => out.write_all(orch_manifest::to_json(value).as_bytes()),
             _ => out.write_all(orch_manifest::to_yaml(value).as_bytes()),
         }
+    }
+}
+
+/// The record of who set which field is longer than the object, and of use only to the server.
+fn hide_ownership(object: &mut Value) {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
     }
 }

@@ -4,13 +4,14 @@ mod follow;
 mod lines;
 mod source;
 
-use orch_api::{Allocation, Job, JobVersion, Kind, Namespace, ObjectKey, Span};
+use orch_api::{Allocation, JobVersion, Kind, ObjectKey, Span};
 
 use self::source::Source;
 use crate::api::{Api, typed};
 use crate::selection::Selection;
 use crate::session::{Globals, Session};
-use crate::{CliError, Out, kinds};
+use crate::work::{self, Work};
+use crate::{CliError, Out};
 
 /// Print the output of a job's or an allocation's tasks
 ///
@@ -77,54 +78,26 @@ impl Logs {
         self.task.as_deref().is_none_or(|wanted| wanted == task)
     }
 
-    /// A bare name is a job's if there is such a job.
     async fn subject(&self, session: &Session) -> Result<Subject, CliError> {
-        let (kind, name) = match self.target.split_once('/') {
-            Some((kind, name)) => (Some(kinds::parse(kind)?), name),
-            None => (None, self.target.as_str()),
-        };
-        if name.is_empty() || !matches!(kind, None | Some(Kind::Job | Kind::Allocation)) {
-            return Err(CliError::usage("only a job or an allocation has logs; give the name of one"));
-        }
-        let (api, key) = (&session.api, ObjectKey::new(&session.namespace, name));
-        if kind != Some(Kind::Allocation)
-            && let Some(job) = api.find(Kind::Job, &key).await?
-        {
-            let groups = typed::<Job>(&job)?.spec.groups;
-            let tasks =
-                groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
-            let all = Selection::new(Kind::Allocation, ObjectKey::new(&key.namespace, ""));
-            let allocations = Selection { fields: format!("spec.job={name}"), ..all };
-            return Ok(Subject { job: Some(key), allocations, expected: tasks.collect() });
-        }
-        if kind != Some(Kind::Job)
-            && let Some(allocation) = api.find(Kind::Allocation, &key).await?
-        {
-            let allocation: Allocation = typed(&allocation)?;
-            let mut names: Vec<_> = allocation.status.tasks.iter().map(|task| task.name.to_string()).collect();
-            if names.is_empty()
-                && let Some(version) = api.find(Kind::JobVersion, &allocation.version_key()).await?
-                && let Some(group) = typed::<JobVersion>(&version)?.spec.template.group(&allocation.spec.group)
-            {
-                names.extend(group.tasks.iter().map(|task| task.name.to_string()));
+        match Work::find(session, &self.target).await? {
+            Work::Job(job) => {
+                let (key, groups) = (job.metadata.key(), &job.spec.groups);
+                let tasks =
+                    groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
+                Ok(Subject { allocations: work::allocations_of(&key), job: Some(key), expected: tasks.collect() })
             }
-            let expected = names.into_iter().map(|name| (name, 1)).collect();
-            return Ok(Subject { job: None, allocations: Selection::new(Kind::Allocation, key), expected });
-        }
-        Err(match kind {
-            Some(kind) => Selection::new(kind, key).not_found(),
-            None => {
-                let place = if key.namespace == Namespace::DEFAULT {
-                    String::new()
-                } else {
-                    format!(" in namespace {:?}", key.namespace)
-                };
-                CliError::NotFound {
-                    what: format!("job or allocation {name:?}{place}"),
-                    list_command: "orchctl get all -A".into(),
+            Work::Allocation(allocation) => {
+                let mut names: Vec<_> = allocation.status.tasks.iter().map(|task| task.name.to_string()).collect();
+                if names.is_empty()
+                    && let Some(version) = session.api.find(Kind::JobVersion, &allocation.version_key()).await?
+                    && let Some(group) = typed::<JobVersion>(&version)?.spec.template.group(&allocation.spec.group)
+                {
+                    names.extend(group.tasks.iter().map(|task| task.name.to_string()));
                 }
+                let allocations = Selection::new(Kind::Allocation, allocation.metadata.key());
+                Ok(Subject { job: None, allocations, expected: names.into_iter().map(|name| (name, 1)).collect() })
             }
-        })
+        }
     }
 
     async fn once(&self, api: &Api, subject: &Subject, has_several: bool, out: Out<'_>) -> Result<(), CliError> {

@@ -33,7 +33,7 @@ fn a_mistake_is_named_with_its_line_and_field() {
         (edited("A: b", "- {name: A, value: b}"), "13:", "NAME: value"),
         (edited("A: b", "A: null"), "13: spec.groups[0].tasks[0].env.A", "write \"null\""),
         (edited("A: b", "A: {{ b }}"), "13:", "template"),
-        (edited("A: b", "A: !secret b"), "13:", "tag !secret"),
+        (edited("A: b", "A: !secret b"), "13:", "tag is not supported"),
         (edited("A: b", "A: *b"), "13:", "same document"),
         (edited("A: b", "A: &b [*b]"), "13:", "own anchor"),
         (edited("A: b", "<<: b"), "13:", "merges only"),

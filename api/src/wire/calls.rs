@@ -1,0 +1,91 @@
+//! What an API server asks of an agent.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Resources, Signal, Uid};
+
+/// One line of `GET nodes/NAME/calls`. Empty lines keep the stream alive.
+///
+/// The agent answers by streaming a POST to `nodes/NAME/calls?id=ID`, with `&refused=true` if the body is a JSON
+/// [`Status`](crate::Status) instead. The response begins once the caller has taken the answer, carries the caller's
+/// input, and ends when the caller has gone. An agent changes nothing before it begins, so a call that found no answer
+/// can be made again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: Uid,
+    pub request: CallRequest,
+}
+
+/// The answer to `Logs` is text, and to `Exec` it is [`exec`](super::exec) frames. To the others it is one JSON
+/// `Result`, whose error is a `Status`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CallRequest {
+    Logs {
+        allocation: Uid,
+        options: LogOptions,
+    },
+    Exec {
+        allocation: Uid,
+        options: ExecOptions,
+    },
+    /// Without a task, all that run.
+    Restart {
+        allocation: Uid,
+        task: Option<String>,
+    },
+    /// Without a task, all that run.
+    Signal {
+        allocation: Uid,
+        task: Option<String>,
+        signal: Signal,
+    },
+    /// Gives a [`Usage`] with those of the tasks that run.
+    AllocationUsage {
+        allocation: Uid,
+        tasks: Vec<String>,
+    },
+    /// Gives the [`Usage`] of the whole machine.
+    NodeUsage {},
+}
+
+/// The query of `GET allocations/NAME/log`, with `task` always set by the time an agent sees it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LogOptions {
+    pub task: String,
+    pub follow: bool,
+    pub tail_lines: Option<u64>,
+    pub since_seconds: Option<u64>,
+    pub timestamps: bool,
+    pub previous: bool,
+    pub limit_bytes: Option<u64>,
+}
+
+/// The query of `allocations/NAME/exec`, with `task` always set by the time an agent sees it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ExecOptions {
+    pub task: String,
+    pub command: Vec<String>,
+    pub stdin: bool,
+    pub stdout: bool,
+    pub stderr: bool,
+    pub tty: bool,
+}
+
+/// The answer to `GET nodes/NAME/usage` and `allocations/NAME/usage`: what is really in use just now.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Usage {
+    pub total: Resources,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskUsage>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TaskUsage {
+    pub name: String,
+    pub used: Resources,
+}

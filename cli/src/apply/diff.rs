@@ -1,0 +1,67 @@
+//! `orchctl diff`.
+
+use std::path::PathBuf;
+
+use orch_api::Kind;
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::{Step, patch, rehearse_all, secret};
+use crate::session::Globals;
+use crate::text::Progress;
+use crate::{CliError, Manifests, Out, text};
+
+/// Show what `apply` would change
+///
+/// Exits with 0 if nothing would change, 1 if something would, and 2 on an error. A Secret's values are never shown.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  orchctl diff -f job.yaml
+  orchctl diff -f manifests/ -n staging")]
+pub(crate) struct Diff {
+    /// A YAML or JSON file, a folder of them, or - for standard input
+    #[arg(short, long, required = true, num_args = 1.., value_name = "FILE")]
+    filename: Vec<PathBuf>,
+}
+
+impl Diff {
+    pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
+        match self.print(globals, out).await {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(CliError::Exit { code: 1, cause: None }),
+            Err(error) => Err(CliError::Exit { code: 2, cause: Some(error.into()) }),
+        }
+    }
+
+    /// Returns whether anything differs.
+    async fn print(self, globals: &Globals, out: Out<'_>) -> Result<bool, CliError> {
+        let manifests = Manifests::read(&self.filename)?;
+        let session = globals.connect()?;
+        let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
+        let steps = rehearse_all(&session.api, &manifests).await?;
+        let differences: String = steps.iter().flatten().map(difference).collect();
+        let mut progress = Progress::new(out);
+        differences.lines().for_each(|line| progress.line(text::printable(line)));
+        match progress.finish() {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(!differences.is_empty()),
+        }
+    }
+}
+
+fn difference(step: &Step) -> String {
+    // The server cannot rehearse an object whose namespace is still to come.
+    let after = step.result.as_ref().or(step.live.as_ref()).unwrap_or(step.wish.object());
+    let (mut before, mut after) = (step.live.as_ref().map(patch::essence).unwrap_or_default(), patch::essence(after));
+    if before == after {
+        return String::new();
+    }
+    if step.kind == Kind::Secret {
+        secret::mask(&mut before, &mut after);
+    }
+    let [before, after] =
+        [before, after].map(|side: Value| if side.is_null() { String::new() } else { orch_manifest::to_yaml(&side) });
+    let name = format!("{}/{}", step.kind.info().plural, step.key);
+    let lines = TextDiff::from_lines(before.as_str(), after.as_str());
+    lines.unified_diff().header(&format!("live/{name}"), &format!("applied/{name}")).to_string()
+}

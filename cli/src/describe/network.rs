@@ -1,0 +1,41 @@
+//! How jobs and allocations are reached.
+
+use orch_api::{Allocation, Group, Protocol};
+
+use super::page::Page;
+
+pub(super) fn of_job(page: &mut Page, groups: &[Group]) {
+    let mut rows = Vec::new();
+    for group in groups {
+        rows.extend(group.ports.iter().map(|port| {
+            let services = group.services.iter().filter(|service| service.port == port.name);
+            [
+                group.name.to_string(),
+                port.name.clone(),
+                port.r#static.map_or("dynamic".into(), |number| number.to_string()),
+                port.container_port.map_or("-".into(), |number| number.to_string()),
+                protocols(port.protocols()),
+                services.map(|service| service.name.as_str()).collect::<Vec<_>>().join(","),
+            ]
+        }));
+    }
+    if !rows.is_empty() {
+        page.table("Ports", ["GROUP", "NAME", "ON NODE", "IN CONTAINER", "PROTOCOLS", "SERVICES"], rows);
+    }
+}
+
+pub(super) fn of_allocation(page: &mut Page, allocation: &Allocation, group: Option<&Group>) {
+    let ports = allocation.spec.ports.iter().map(|port| {
+        let declared = group.and_then(|group| group.ports.iter().find(|declared| declared.name == port.name));
+        let inner = declared.and_then(|declared| declared.container_port).map(|number| format!(" -> {number}"));
+        let network = if port.host_network.is_empty() { String::new() } else { format!(" on {}", port.host_network) };
+        format!("{}={}/{}{}{network}", port.name, port.port, protocols(&port.protocols), inner.unwrap_or_default())
+    });
+    page.fields("Ports", ports);
+    let services = allocation.status.services.iter();
+    page.fields("Services", services.map(|one| format!("{} at {}:{}", one.name, one.address, one.port)));
+}
+
+fn protocols(protocols: &[Protocol]) -> String {
+    protocols.iter().map(|protocol| format!("{protocol:?}").to_lowercase()).collect::<Vec<_>>().join(",")
+}
