@@ -3,6 +3,7 @@
 mod cluster;
 mod etcd;
 mod http;
+mod more_servers;
 mod objects;
 mod process;
 mod process_table;

@@ -1,0 +1,85 @@
+//! A half-upgraded cluster, in which a new leader must not write what the old servers cannot read.
+
+use orch_api::{ControllerName, Member, Reason};
+
+use super::{keyring, secret};
+use crate::harness::{Cluster, Plan, Server, Signal, eventually, seconds, throughout, until};
+
+const OLD: &[&str] = &["--emulate-version", "0.0.9"];
+
+async fn start(cluster: &Cluster, name: &str, flags: &[&str]) -> Server {
+    let mut server = cluster.spawn_server(name, flags);
+    server.ready().await;
+    server
+}
+
+async fn replace(cluster: &mut Cluster, index: usize, flags: &[&str]) {
+    cluster.servers[index].process.terminate().await;
+    cluster.servers[index] = start(cluster, &format!("server-{index}"), flags).await;
+    cluster.admin = cluster.servers[index].roaming_client();
+}
+
+async fn has_stored_a_key(cluster: &Cluster) -> bool {
+    cluster.etcd_keys("/orch/default/").await.iter().any(|key| key.contains("/keyrings/"))
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn the_first_key_waits_for_the_last_old_server_of_its_own_region() {
+    let mut cluster = Cluster::start(Plan::on_etcd(&["server", "--emulate-version", "0.0.9"], 1)).await;
+    cluster.servers.push(start(&cluster, "server-1", &[]).await);
+    let _other_region = start(&cluster, "elsewhere", &[OLD, &["--region", "elsewhere"]].concat()).await;
+
+    for (frozen, leader) in [(0, 1), (1, 0), (0, 1)] {
+        cluster.servers[frozen].process.signal(Signal::STOP);
+        cluster.admin = cluster.servers[leader].client();
+        let pid = cluster.servers[leader].process.pid();
+        until("the lead moves", async || cluster.leader_of(ControllerName::Keyring).await.spec.pid == pid).await;
+        let refusal = cluster.admin.create(&secret("a", "x")).await.unwrap_err();
+        assert_eq!(refusal.reason(), Some(Reason::NoKey));
+        assert!(refusal.to_string().contains("apiserver.") && refusal.to_string().contains("(0.0.9)"), "{refusal}");
+        cluster.servers[frozen].process.signal(Signal::CONT);
+        cluster.servers[frozen].ready().await;
+    }
+    assert!(!has_stored_a_key(&cluster).await);
+    assert!(cluster.orchctl(&["cluster", "status"]).await.contains("advances once no member runs 0.0.9"));
+
+    replace(&mut cluster, 0, &[]).await;
+    throughout(seconds(5), async || assert!(!has_stored_a_key(&cluster).await, "it may be merely restarting")).await;
+    eventually("the first key", async || keyring(&cluster).await.filter(|one| one.status.active_key > 0)).await;
+    cluster.admin.create(&secret("a", "x")).await.unwrap();
+    assert_eq!(keyring(&cluster).await.unwrap().status.keys.iter().map(|key| key.id).collect::<Vec<_>>(), [1]);
+
+    let late_server = cluster.spawn_server("late-server", OLD).process;
+    for mut late in [late_server, cluster.spawn_controller(ControllerName::Scheduler, "late-scheduler", OLD)] {
+        assert!(!late.exit().await.success());
+        assert!(late.output().contains("this is orch 0.0.9, but the cluster's version is 0.1.0"), "{}", late.output());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_held_cluster_goes_back_to_the_old_version_intact() {
+    let mut cluster = Cluster::start(Plan::on_etcd(&["server", "--emulate-version", "0.0.9"], 2)).await;
+    cluster.add_agent().await;
+    cluster.admin.create(&cluster.sleeper("web", 2)).await.unwrap();
+    until("the job runs", async || cluster.processes("web").len() == 2).await;
+    let processes = cluster.processes("web");
+    until("it has a version", async || cluster.orchctl(&["cluster", "status"]).await.contains("is 0.0.9")).await;
+    assert!(cluster.orchctl(&["cluster", "hold"]).await.contains("held"));
+
+    for index in 0..2 {
+        replace(&mut cluster, index, &[]).await;
+    }
+    let is_old = |member: &Member| member.spec.version.to_string() == "0.0.9";
+    until("the old members are gone", async || !cluster.all::<Member>("").await.iter().any(is_old)).await;
+    throughout(seconds(3), async || assert!(!has_stored_a_key(&cluster).await)).await;
+    assert!(cluster.admin.create(&secret("a", "x")).await.unwrap_err().to_string().contains("held at 0.0.9"));
+
+    for index in 0..2 {
+        replace(&mut cluster, index, OLD).await;
+    }
+    cluster.orchctl(&["cluster", "release"]).await;
+    cluster.orchctl(&["wait", "job/web", "--for=condition=Ready"]).await;
+    assert_eq!((cluster.processes("web"), cluster.starts("web")), (processes, 2));
+}
