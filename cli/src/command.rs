@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 
 use crate::session::Globals;
 use crate::{
-    CliError, Out, apply, completion, context, create, delete, describe, edit, events, exec, explain, get, init, logs,
-    orders, raw, text, top, wait,
+    CliError, Out, apply, cluster, completion, context, create, delete, describe, edit, events, exec, explain, get,
+    init, keyring, logs, orders, raw, text, top, wait,
 };
 
 /// Runs and inspects work on an orch cluster.
@@ -51,6 +51,8 @@ enum Command {
     Api(raw::Raw),
     Context(context::Context),
     Completion(completion::Completion),
+    Cluster(cluster::ClusterCommand),
+    Keyring(keyring::KeyringCommand),
 }
 
 /// The whole of `orchctl`.
@@ -86,6 +88,8 @@ async fn run(Arguments { globals, command }: Arguments, out: Out<'_>) -> Result<
         Command::Delete(command) => command.run(&globals, out).await,
         Command::Wait(command) => command.run(&globals, out).await,
         Command::Logs(command) => command.run(&globals, out).await,
+        Command::Cluster(command) => command.run(&globals, out).await,
+        Command::Keyring(command) => command.run(&globals, out).await,
         Command::Diff(command) => command.run(&globals, out).await,
         Command::Create(command) => command.run(&globals, out).await,
         Command::Label(command) => command.run(&globals, out).await,

@@ -2,6 +2,7 @@
 
 mod api;
 mod apply;
+mod cluster;
 mod command;
 mod completion;
 mod context;
@@ -15,6 +16,7 @@ mod exec;
 mod explain;
 mod get;
 mod init;
+mod keyring;
 mod kinds;
 mod logs;
 mod manifests;
