@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::Labels;
+use orch_api::Node;
 use orch_supervisor::{Lifetime, Task};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -35,8 +35,8 @@ pub(crate) struct Agent {
     pub versions: Versions,
     /// None until the node has a credential.
     pub session: watch::Sender<Option<Session>>,
-    /// The Node's labels as last seen, perhaps by an earlier run.
-    pub labels: Mutex<Labels>,
+    /// The Node's attributes as last seen, perhaps by an earlier run.
+    pub node: Mutex<Arc<Node>>,
     /// All that flags may have put on the Node, in this run or earlier ones.
     pub marks: Mutex<Marks>,
     tasks: TaskTracker,
@@ -46,7 +46,7 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    pub(crate) const LABELS_SETTING: &str = "labels";
+    pub(crate) const NODE_SETTING: &str = "node";
     pub(crate) const MARKS_SETTING: &str = "marks";
 
     /// Runs `work` until it is done or the agent stops.
@@ -80,7 +80,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     });
     let opened = opening.await.unwrap_or_else(|error| Err(StateError::Database(std::io::Error::from(error).into())));
     let (state, writer, stored) = opened.map_err(unusable)?;
-    let labels = stored.setting(Agent::LABELS_SETTING).map_err(unusable)?.unwrap_or_default();
+    let node = stored.setting(Agent::NODE_SETTING).map_err(unusable)?.unwrap_or_default();
     let marks = stored.setting(Agent::MARKS_SETTING).map_err(unusable)?.unwrap_or_default();
     let membership = Membership::new(options, &stored).map_err(unusable)?;
 
@@ -106,7 +106,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         ledger: Ledger::default(),
         versions: Versions::default(),
         session: watch::Sender::default(),
-        labels: Mutex::new(labels),
+        node: Mutex::new(node),
         marks: Mutex::new(marks),
         tasks: TaskTracker::new(),
         stopping: shutdown.child_token(),

@@ -28,6 +28,11 @@ pub(crate) fn chain(error: &dyn std::error::Error) -> String {
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
+/// For a status or an event, as a cause can quote a command or an answer of any length.
+pub(crate) fn shorten(cause: &str) -> String {
+    cause.chars().take(500).collect()
+}
+
 /// Logs a failure that is being retried when it begins or changes, and not at each attempt.
 #[derive(Default)]
 pub(crate) struct Complaint(Option<String>);

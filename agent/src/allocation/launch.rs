@@ -1,104 +1,90 @@
 //! Turns a job's task into what a driver needs to start it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use orch_api::{Group, Labels, Task};
+use orch_api::{DnsSettings, Group, Network, Port, Task};
 use orch_supervisor::{LogSpec, Signal, StopPolicy};
 
-use super::Record;
-use crate::agent::Agent;
-use crate::drivers::Launch;
-use crate::machine::Machine;
+use super::context::Context;
+use super::scope::Scope;
+use crate::drivers::{Launch, Mount, MountSource, PortMap};
 
-pub(super) fn describe<'a>(
-    agent: &Agent,
-    record: &'a Record,
-    group: &'a Group,
+pub(super) fn describe(
+    context: &Context,
     index: usize,
-    task: &'a Task,
-) -> Launch<'a> {
-    let assignment = &record.assignment;
-    let folders = agent.folders.task(assignment.uid, &task.name);
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let provided = BTreeMap::from([
-        ("ORCH_NAMESPACE", assignment.key.namespace.to_string()),
-        ("ORCH_JOB", assignment.spec.job.to_string()),
-        ("ORCH_GROUP", assignment.spec.group.to_string()),
-        ("ORCH_TASK", task.name.to_string()),
-        ("ORCH_ALLOCATION", assignment.key.name.to_string()),
-        ("ORCH_INDEX", assignment.spec.index.to_string()),
-        ("ORCH_NODE", agent.machine.name.to_string()),
-        ("ORCH_LOCAL_DIR", text(&folders.local)),
-        ("ORCH_SECRETS_DIR", text(&folders.secrets)),
-        ("ORCH_ALLOC_DIR", text(&folders.shared)),
-    ]);
-    let labels = agent.labels.lock().clone();
-    let fill = |text: &String| {
-        substitute(text, |name| match name.strip_prefix("node.") {
-            Some(attribute) => node_attribute(&agent.machine, &labels, attribute),
-            None => provided.get(name).cloned(),
-        })
-    };
-    let mut environment: BTreeMap<_, _> =
-        provided.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
-    environment.extend(task.env.iter().map(|(name, value)| (name.clone(), fill(&value.0))));
-    Launch {
+    attempt: u32,
+    environment: BTreeMap<String, String>,
+) -> Result<Launch<'_>, String> {
+    let (Context { agent, assignment, .. }, group, task) = (context, context.group(), context.task(index));
+    let scope = context.scope(Some(task));
+    let Network { mode, hostname, dns } = &group.network;
+    let dns = DnsSettings { servers: scope.fill_all(&dns.servers), searches: scope.fill_all(&dns.searches) };
+    Ok(Launch {
         allocation: assignment.uid,
         key: &assignment.key,
         job: &assignment.spec.job,
         group,
         task,
-        attempt: record.tasks[index].attempt,
-        command: task.command.iter().map(fill).collect(),
-        args: task.args.iter().map(fill).collect(),
+        attempt,
+        command: scope.fill_all(&task.command),
+        args: scope.fill_all(&task.args),
         environment,
-        working_dir: fill(&task.working_dir),
-        network: group.network.clone(),
-        ports: Vec::new(),
-        mounts: Vec::new(),
-        folders,
+        working_dir: scope.fill(&task.working_dir),
+        network: Network { mode: *mode, hostname: scope.fill(hostname), dns },
+        ports: group.ports.iter().map(|port| port_map(&scope, port)).collect::<Result<_, _>>()?,
+        mounts: task.mounts.iter().map(|written| mount(&scope, group, written)).collect::<Result<_, _>>()?,
+        folders: agent.folders.task(assignment.uid, &task.name),
         logs: LogSpec {
             directory: agent.folders.logs(assignment.uid, &task.name),
             max_files: task.logs.max_files,
             max_file_bytes: task.logs.max_file_size.0,
         },
-        stop: stop_policy(task),
-    }
-}
-
-pub(super) fn stop_policy(task: &Task) -> StopPolicy {
-    // The API's variants are the signals' names.
-    let signal = format!("{:?}", task.stop.signal).parse().unwrap_or(Signal::TERM);
-    StopPolicy { signal, timeout: task.stop.timeout.0 }
-}
-
-fn node_attribute(machine: &Machine, labels: &Labels, attribute: &str) -> Option<String> {
-    Some(match attribute {
-        "name" => machine.name.to_string(),
-        "cpu.cores" => (machine.capacity.cpu.0 / 1000).to_string(),
-        "cpu.reservableCores" => ((machine.capacity - machine.reserved).cpu.0 / 1000).to_string(),
-        "cpu.arch" => std::env::consts::ARCH.into(),
-        "os.name" => std::env::consts::OS.into(),
-        "agent.version" => orch_api::VERSION.into(),
-        _ => {
-            let key = attribute.strip_prefix("labels.")?;
-            labels.get(key).or(machine.marks.labels.get(key).map(String::as_str))?.into()
-        }
+        stop: stop_policy(&task.stop),
     })
 }
 
-/// Replaces each `${NAME}` that `value_of` knows. The others stay, as they are often meant for a shell.
-fn substitute(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
-    let mut pieces = text.split("${");
-    let mut filled = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.split_once('}').and_then(|(name, rest)| Some((value_of(name)?, rest))) {
-            Some((value, rest)) => filled.extend([value.as_str(), rest]),
-            None => filled.extend(["${", piece]),
-        }
-    }
-    filled
+/// orch's variables, and then the task's `env`.
+pub(super) fn environment(scope: &Scope, task: &Task) -> BTreeMap<String, String> {
+    let written = task.env.iter().map(|(name, value)| (name.clone(), scope.fill(&value.0)));
+    scope.variables.clone().into_iter().chain(written).collect()
+}
+
+fn port_map(scope: &Scope, port: &Port) -> Result<PortMap, String> {
+    let address = scope.address(&port.name).ok_or_else(|| match port.host_network.as_str() {
+        "" => format!("the allocation has no number for the port {}", port.name),
+        network => format!("the port {} needs the agent's --host-network {network}", port.name),
+    })?;
+    Ok(PortMap {
+        host_ip: (!port.host_network.is_empty()).then(|| address.ip()),
+        host_port: address.port(),
+        container_port: port.container_port.unwrap_or(address.port()),
+        protocols: port.protocols().into(),
+    })
+}
+
+fn mount(scope: &Scope, group: &Group, mount: &orch_api::Mount) -> Result<Mount, String> {
+    let volume = group.volumes.iter().find(|volume| volume.name == mount.volume);
+    let source = match volume {
+        None if mount.file.is_empty() => return Err(format!("the group has no volume {}", mount.volume)),
+        None => MountSource::TaskFile(scope.fill(&mount.file).into()),
+        Some(volume) if volume.host_path.is_empty() => MountSource::HostVolume(volume.host_volume.clone()),
+        Some(volume) => MountSource::HostPath(scope.fill(&volume.host_path).into()),
+    };
+    Ok(Mount {
+        source,
+        sub_path: scope.fill(&mount.sub_path).into(),
+        path: scope.fill(&mount.path).into(),
+        read_only: mount.read_only || volume.is_some_and(|volume| volume.read_only),
+    })
+}
+
+pub(super) fn stop_policy(policy: &orch_api::StopPolicy) -> StopPolicy {
+    StopPolicy { signal: signal(policy.signal), timeout: policy.timeout.0 }
+}
+
+pub(super) fn signal(signal: orch_api::Signal) -> Signal {
+    // The API's variants are the signals' names.
+    format!("{signal:?}").parse().unwrap_or(Signal::TERM)
 }
 
 #[cfg(test)]
@@ -106,29 +92,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_known_names_are_replaced_and_only_once() {
-        let value_of = |name: &str| match name {
-            "ORCH_JOB" => Some("web".into()),
-            "node.labels.odd" => Some("${ORCH_JOB}".into()),
-            _ => None,
-        };
-        for (written, filled) in [
-            ("${ORCH_JOB}-${ORCH_JOB}!", "web-web!"),
-            ("$ORCH_JOB ${HOME} ${ORCH_OTHER}", "$ORCH_JOB ${HOME} ${ORCH_OTHER}"),
-            ("${NAME:-${ORCH_JOB}}", "${NAME:-web}"),
-            ("${node.labels.odd}", "${ORCH_JOB}"),
-            ("${ORCH_JOB", "${ORCH_JOB"),
-            ("é${}${", "é${}${"),
-        ] {
-            assert_eq!(substitute(written, value_of), filled);
-        }
-    }
-
-    #[test]
     fn every_stop_signal_reaches_the_supervisor_as_itself() {
         for name in ["SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGUSR1", "SIGUSR2", "SIGTERM", "SIGWINCH"] {
-            let task = serde_json::from_value(serde_json::json!({"stop": {"signal": name}})).unwrap();
-            assert_eq!(stop_policy(&task).signal.to_string(), name);
+            let policy = serde_json::from_value(serde_json::json!({"signal": name})).unwrap();
+            assert_eq!(stop_policy(&policy).signal.to_string(), name);
         }
     }
 }

@@ -1,12 +1,31 @@
-//! One allocation's life on this node. `restart`, `record` and `step` decide; `runner` does.
+//! One allocation's life on this node.
+//!
+//! - `record` is what is stored. `task`, `restart`, `halt`, `health` and `step` decide on it, without I/O.
+//! - `runner` does what `step` decides.
+//! - Slow work (`prepare`, `checks`, `prefetch`) runs beside the runner as chores, which report to its `mailbox`.
 
+mod checks;
+mod context;
+mod halt;
+mod health;
 mod launch;
+mod mailbox;
+mod orders;
+mod prefetch;
+mod prepare;
+mod probe;
 mod record;
 mod restart;
 mod runner;
+mod scope;
+mod status;
 mod step;
+mod task;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use mailbox::Mailbox;
+#[allow(unused_imports)] // Until the calls use them.
+pub(crate) use orders::{Order, OrderError, give_order, running_task};
 pub(crate) use record::Record;
 pub(crate) use runner::Runner;

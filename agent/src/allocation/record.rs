@@ -1,77 +1,41 @@
-//! What is stored about an allocation, and how the starts and ends of its processes change it. No I/O.
+//! What is stored about an allocation, and how the starts and ends of its tasks change it. No I/O.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
-use orch_api::{JobType, Phase, RestartPolicy, Span, TaskState, TaskStatus, Time};
+use orch_api::Lifecycle::{Poststart, Poststop, Prestart, Sidecar};
+use orch_api::{Phase, TaskState, TaskStatus, Time};
 use orch_supervisor::{Exit, Outcome, StoppedBy, Task, TaskId};
 use serde::{Deserialize, Serialize};
 
-use super::restart::{self, Verdict, Window};
+use super::halt::{Halt, Purpose};
+use super::health::HealthRecord;
+use super::task::{Rules, TaskRecord, describe, time_of};
 use crate::drivers::task_id;
-use crate::ledger::{Assignment, Report};
+use crate::error::shorten;
+use crate::ledger::Assignment;
 use crate::versions::VersionKey;
 
-/// In characters. A cause can quote a command of any length.
-const LONGEST_CAUSE: usize = 500;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Record {
     pub assignment: Assignment,
     /// The job version in force. None, and no tasks, until one has been fetched.
     pub version: Option<VersionKey>,
+    /// In the order of the group's.
     pub tasks: Vec<TaskRecord>,
     /// The boot of the machine in which this was last true.
     pub boot: String,
     /// Nothing may start until the cluster shows that it still wants the allocation.
     pub awaiting_word: bool,
+    /// Of any of its tasks.
+    pub first_start: Option<Time>,
+    pub health: HealthRecord,
+    /// As in the allocation's status.
+    pub restart_request: u32,
+    pub restart_done: u32,
     /// The phase that it will finish in, and why, once no process is left.
     pub ending: Option<(Phase, String)>,
     pub finished: bool,
-}
-
-/// A start is not stored, only the attempt before it: the supervisor knows whether that attempt has a process.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct TaskRecord {
-    pub status: TaskStatus,
-    /// Numbers the process that runs, or will run next.
-    pub attempt: u32,
-    /// When to restart it. None if its next start is no restart.
-    pub due: Option<Time>,
-    pub window: Window,
-    /// The allocation fails if the cluster hears of this before `due`.
-    pub exhausted: bool,
-    pub succeeded: bool,
-}
-
-/// The part of the job that says what follows an exit.
-#[derive(Clone, Copy)]
-pub(super) struct Rules<'a> {
-    pub job_type: JobType,
-    pub restart: &'a RestartPolicy,
-    /// `disconnect.replace`.
-    pub replaceable: bool,
-}
-
-pub(super) fn time_of(timestamp: jiff::Timestamp) -> Time {
-    Time::default() + Duration::from_millis(timestamp.as_millisecond().try_into().unwrap_or(0))
-}
-
-impl TaskRecord {
-    pub(super) fn new(name: &str) -> Self {
-        Self { status: TaskStatus { name: name.into(), ..TaskStatus::default() }, ..Self::default() }
-    }
-
-    pub(super) fn is(&self, state: TaskState) -> bool {
-        self.status.state == state
-    }
-
-    fn leave_waiting(&mut self) {
-        self.status.restarts = self.status.restarts.saturating_add(self.due.take().is_some().into());
-        self.exhausted = false;
-    }
 }
 
 impl Record {
@@ -80,7 +44,7 @@ impl Record {
         task_id(self.assignment.uid, &task.status.name, task.attempt)
     }
 
-    /// Brings a stored record up to date with what the supervisor has, and takes its processes out of `found`.
+    /// Brings a stored record up to date with what the drivers have, and takes its processes out of `found`.
     /// Their exits are then collected like any other.
     pub(super) fn resume(&mut self, found: &mut HashMap<TaskId, Task>, boot: &str, replaceable: bool) {
         if self.finished {
@@ -94,18 +58,48 @@ impl Record {
             match (found.remove(&self.process_id(index)), self.tasks[index].is(TaskState::Waiting)) {
                 (Some(process), true) => self.started(index, process.pid, time_of(process.started_at)),
                 (None, true) => {
-                    // This attempt may have run, and written to the log, without the supervisor remembering it.
+                    // This attempt may have run, and written to the log, without its driver remembering it.
                     let task = &mut self.tasks[index];
                     task.attempt = task.attempt.wrapping_add(1);
-                    interrupted |= task.due.is_none();
+                    interrupted |= task.due.is_none() && task.lifecycle != Some(Poststop);
                     // It may also have run well for days.
                     task.exhausted = false;
                 }
-                (_, false) => {}
+                (_, false) => self.tasks[index].halt.iter_mut().for_each(Halt::resume),
             }
         }
         self.boot = boot.into();
         self.awaiting_word |= interrupted && !replaceable;
+    }
+
+    /// Another task that this one cannot start before.
+    pub(super) fn awaited_by(&self, task: &TaskRecord) -> Option<&TaskRecord> {
+        // A task that crashed later on holds up no other.
+        let is_to_come = |other: &TaskRecord| {
+            other.is(TaskState::Waiting) && (other.status.started_at.is_none() || other.due.is_none())
+        };
+        self.tasks.iter().find(|other| match (task.lifecycle, other.lifecycle) {
+            (None, Some(Prestart)) => !other.succeeded,
+            (None, Some(Sidecar)) | (Some(Poststart), None) => is_to_come(other),
+            _ => false,
+        })
+    }
+
+    /// Whether it is wanted, and none of its tasks has started or failed to.
+    pub(super) fn is_new(&self) -> bool {
+        self.ending.is_none() && self.first_start.is_none() && self.tasks.iter().all(|task| task.due.is_none())
+    }
+
+    /// Whether all its work has succeeded, which only that of a batch job can.
+    pub(super) fn is_complete(&self) -> bool {
+        let is_done = |task: &TaskRecord| task.succeeded || matches!(task.lifecycle, Some(Sidecar | Poststop));
+        !self.tasks.is_empty() && self.tasks.iter().all(is_done)
+    }
+
+    /// Whether its main tasks and sidecars run, and are to go on.
+    pub(super) fn is_up(&self) -> bool {
+        let mut lasting = self.tasks.iter().filter(|task| task.is_lasting());
+        self.ending.is_none() && !self.tasks.is_empty() && lasting.all(|task| task.is_up() || task.succeeded)
     }
 
     /// The first cause to end it stands.
@@ -118,107 +112,87 @@ impl Record {
         self.end(Phase::Failed, format!("task {name} {message}"));
     }
 
+    /// Call this once every task has ended.
     pub(super) fn finish(&mut self) {
-        if !self.tasks.is_empty() && self.tasks.iter().all(|task| task.succeeded) {
-            self.ending = Some((Phase::Succeeded, String::new()));
-        }
-        for task in &mut self.tasks {
-            task.status.state = TaskState::Ended;
-            // What was to follow no longer will.
-            if task.due.take().is_some() && !task.exhausted {
-                task.status.message.truncate(task.status.message.rfind(';').unwrap_or(usize::MAX));
-            }
+        if self.is_complete() {
+            let failed = self.tasks.iter().find(|task| task.lifecycle == Some(Poststop) && !task.succeeded);
+            let cause = failed.map(|TaskRecord { status, .. }| format!("task {} {}", status.name, status.message));
+            self.ending = Some(cause.map_or((Phase::Succeeded, String::new()), |cause| (Phase::Failed, cause)));
         }
         self.end(Phase::Stopped, String::new());
         self.finished = true;
     }
 
+    /// The first reason to stop a task stands.
+    pub(super) fn halt(&mut self, task: usize, purpose: Purpose, now: Time) {
+        if self.tasks[task].is_up() {
+            self.tasks[task].halt = Some(Halt::new(purpose, now));
+        }
+    }
+
+    /// Asks the cluster for a turn to restart the task. One request covers all changes until it is granted.
+    #[allow(dead_code)] // Until the inputs are watched.
+    pub(super) fn request_restart(&mut self, task: usize) {
+        self.tasks[task].stale = true;
+        self.restart_request = self.restart_request.max(self.restart_done.saturating_add(1));
+    }
+
+    /// Acts on the cluster's grant.
+    pub(super) fn refresh(&mut self, now: Time) {
+        self.restart_done = self.assignment.spec.restart_grant;
+        self.health.begin(now);
+        for index in 0..self.tasks.len() {
+            if std::mem::take(&mut self.tasks[index].stale) {
+                self.halt(index, Purpose::Restart, now);
+            }
+        }
+    }
+
     pub(super) fn started(&mut self, task: usize, pid: u32, at: Time) {
+        self.first_start.get_or_insert(at);
         let task = &mut self.tasks[task];
         task.leave_waiting();
         task.status.message.clear();
         (task.status.state, task.status.pid, task.status.started_at) = (TaskState::Running, Some(pid), Some(at));
     }
 
-    pub(super) fn failed_to_start(&mut self, task: usize, cause: &str, rules: Rules, now: Time) {
-        self.tasks[task].leave_waiting();
-        self.tasks[task].status.exit_code = None;
-        let cause: String = cause.chars().take(LONGEST_CAUSE).collect();
-        self.judge(task, false, format!("failed to start: {cause}"), rules, now);
+    pub(super) fn failed_to_start(&mut self, index: usize, cause: &str, rules: Rules, now: Time) {
+        let task = &mut self.tasks[index];
+        task.leave_waiting();
+        (task.status.exit_code, task.status.finished_at) = (None, Some(now));
+        self.failed(index, format!("failed to start: {}", shorten(cause)), rules, now);
     }
 
     pub(super) fn exited(&mut self, index: usize, exit: &Exit, rules: Rules) {
-        let (exit_code, mut cause) = match exit.outcome {
-            Outcome::Exited(code) => (Some(code), format!("exited with code {code}")),
-            Outcome::Signaled(signal) => (Some(128 + signal.number()), format!("was killed by {signal}")),
-            Outcome::Lost => (None, "was interrupted by a reboot or the loss of its supervisor".into()),
-        };
-        if exit.dropped_log_bytes > 0 {
-            cause += &format!(" ({} bytes of its output could not be stored)", exit.dropped_log_bytes);
-        }
-        let at = time_of(exit.finished_at);
-        let status = &mut self.tasks[index].status;
-        (status.pid, status.finished_at, status.exit_code) = (None, Some(at), exit_code);
-        match (exit.stopped_by, exit.outcome) {
-            (Some(StoppedBy::Agent), _) => {
-                (status.state, status.message) = (TaskState::Ended, cause);
+        let ((exit_code, cause), at) = (describe(exit), time_of(exit.finished_at));
+        let task = &mut self.tasks[index];
+        (task.status.pid, task.status.finished_at, task.status.exit_code) = (None, Some(at), exit_code);
+        task.status.container.clear();
+        let purpose = task.halt.take().map(|halt| halt.purpose);
+        match (purpose, exit.stopped_by) {
+            (Some(Purpose::End), _) => task.conclude(false, cause),
+            (Some(Purpose::Restart), _) => task.wait(Some(at), format!("{cause}; restarting as it was told to")),
+            (Some(Purpose::Failure(reason)), _) => self.failed(index, reason, rules, at),
+            (None, Some(StoppedBy::Agent)) => {
+                task.conclude(false, cause);
                 // Already so, unless the order could not be stored.
                 self.end(Phase::Stopped, String::new());
             }
-            (_, Outcome::Lost) => self.interrupted(index, cause, rules),
-            (Some(StoppedBy::Supervisor), _) => self.interrupted(index, "ended with its supervisor".into(), rules),
-            (None, _) => self.judge(index, exit_code == Some(0), cause, rules, at),
+            // The task is not at fault in these two, so it starts again at once and nothing is counted.
+            (None, _) if exit.outcome == Outcome::Lost => task.wait(None, cause),
+            (None, Some(StoppedBy::Supervisor)) => task.wait(None, "ended with its supervisor".into()),
+            (None, None) if exit_code == Some(0) && task.is_meant_to_end(rules.job_type) => task.conclude(true, cause),
+            (None, None) => self.failed(index, cause, rules, at),
         }
+        let was_interrupted = exit.outcome == Outcome::Lost || exit.stopped_by == Some(StoppedBy::Supervisor);
+        self.awaiting_word |= was_interrupted && !rules.replaceable;
     }
 
-    /// The task is not at fault, so it starts again at once and nothing is counted.
-    fn interrupted(&mut self, task: usize, cause: String, rules: Rules) {
-        let task = &mut self.tasks[task];
-        (task.status.state, task.status.message) = (TaskState::Waiting, cause);
-        task.attempt = task.attempt.wrapping_add(1);
-        self.awaiting_word |= !rules.replaceable;
-    }
-
-    fn judge(&mut self, index: usize, succeeded: bool, cause: String, rules: Rules, now: Time) {
-        let task = &mut self.tasks[index];
-        let verdict;
-        (verdict, task.window) = restart::after_exit(rules.restart, rules.job_type, succeeded, task.window, now);
-        task.attempt = task.attempt.wrapping_add(1);
-        task.status.finished_at = Some(now);
-        task.succeeded = verdict == Verdict::Done;
-        task.exhausted = matches!(verdict, Verdict::FailOrRestart(_));
-        let used_up = || format!("{cause}; no restart attempts are left");
-        (task.status.state, task.due, task.status.message) = match verdict {
-            Verdict::Done => (TaskState::Ended, None, cause),
-            Verdict::Restart(_) if self.ending.is_some() => (TaskState::Ended, None, cause),
-            Verdict::Restart(due) => {
-                (TaskState::Waiting, Some(due), format!("{cause}; restarting after {}", Span(due.since(now))))
-            }
-            Verdict::FailOrRestart(due) => (TaskState::Waiting, Some(due), used_up()),
-            Verdict::Fail => (TaskState::Ended, None, used_up()),
-        };
-        if verdict == Verdict::Fail {
+    fn failed(&mut self, index: usize, cause: String, rules: Rules, now: Time) {
+        if self.ending.is_some() {
+            self.tasks[index].conclude(false, cause);
+        } else if !self.tasks[index].retry(&cause, rules, now) {
             self.fail_for(index);
         }
-    }
-
-    /// The status to show. `obstacle` says what outside the record keeps the allocation waiting.
-    pub(super) fn report(&self, finish_is_stored: bool, obstacle: Option<&str>) -> Report {
-        let tasks: Vec<_> = self.tasks.iter().map(|task| task.status.clone()).collect();
-        let all_started = !tasks.is_empty() && tasks.iter().all(|task| task.started_at.is_some());
-        let phase = if all_started { Phase::Running } else { Phase::Pending };
-        let (phase, message) = match (&self.ending, obstacle) {
-            (Some(ending), _) if self.finished && finish_is_stored => ending.clone(),
-            (_, Some(obstacle)) => (phase, obstacle.into()),
-            (Some((Phase::Failed, cause)), _) => (phase, format!("{cause}; stopping the other tasks")),
-            // The order to stop is reason enough, and saying more would cost a write.
-            (Some(_), _) => (phase, String::new()),
-            _ if self.awaiting_word => (phase, "waiting for the cluster to confirm that it is still wanted".into()),
-            _ => {
-                let waiting = tasks.iter().find(|task| task.state == TaskState::Waiting && !task.message.is_empty());
-                (phase, waiting.map(|task| format!("task {} {}", task.name, task.message)).unwrap_or_default())
-            }
-        };
-        Report { phase, message, tasks }
     }
 }

@@ -20,24 +20,14 @@ pub(crate) struct Window {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Verdict {
-    Done,
     Restart(Time),
     Fail,
     /// Fail if the cluster proves to be there, and so can reschedule. If it has not by this time, restart.
     FailOrRestart(Time),
 }
 
-/// What follows a task's end at `now`, and the window to keep.
-pub(super) fn after_exit(
-    policy: &RestartPolicy,
-    job_type: JobType,
-    succeeded: bool,
-    window: Window,
-    now: Time,
-) -> (Verdict, Window) {
-    if succeeded && job_type.is_batch() {
-        return (Verdict::Done, window);
-    }
+/// What follows a task's failure at `now`, and the window to keep. Any exit of a task that should run on is one.
+pub(super) fn after_failure(policy: &RestartPolicy, job_type: JobType, window: Window, now: Time) -> (Verdict, Window) {
     let is_open = window.restarts > 0 && (window.began..window.began + policy.interval.0).contains(&now);
     let Window { began, restarts } = if is_open { window } else { Window { began: now, restarts: 0 } };
     let counted = Window { began, restarts: restarts.saturating_add(1) };
@@ -62,7 +52,7 @@ mod tests {
     use orch_api::OnExhausted::{Reschedule, Wait};
     use orch_api::Span;
 
-    use super::Verdict::{Done, Fail, FailOrRestart, Restart};
+    use super::Verdict::{Fail, FailOrRestart, Restart};
     use super::*;
 
     fn at(seconds: u64) -> Time {
@@ -73,22 +63,21 @@ mod tests {
     fn two_restarts_are_allowed_in_an_interval_that_began_at_100_and_lasts_60() {
         #[rustfmt::skip]
         let cases = [
-            ("a batch task succeeds",      Batch,   Reschedule, true,  2, 110, Done,                   (100, 2)),
-            ("a batch task fails",         Batch,   Reschedule, false, 0, 110, Restart(at(111)),       (110, 1)),
-            ("a service exits cleanly",    Service, Reschedule, true,  0, 110, Restart(at(111)),       (110, 1)),
-            ("the last attempt",           Service, Reschedule, false, 1, 110, Restart(at(111)),       (100, 2)),
-            ("a batch task has none left", Batch,   Reschedule, false, 2, 110, Fail,                   (100, 3)),
-            ("a service has none left",    Service, Reschedule, false, 2, 159, FailOrRestart(at(161)), (100, 3)),
-            ("and nobody heard",           Service, Reschedule, false, 3, 110, FailOrRestart(at(114)), (100, 4)),
-            ("for a long time",            Service, Reschedule, false, 99, 110, FailOrRestart(at(140)), (100, 100)),
-            ("the interval is just over",  Service, Reschedule, false, 2, 160, Restart(at(161)),       (160, 1)),
-            ("the clock was set back",     Service, Reschedule, false, 2, 50,  Restart(at(51)),        (50, 1)),
-            ("waiting out the interval",   Batch,   Wait,       false, 2, 110, Restart(at(160)),       (160, 1)),
+            ("a batch task fails",         Batch,   Reschedule, 0, 110, Restart(at(111)),       (110, 1)),
+            ("a service exits",            Service, Reschedule, 0, 110, Restart(at(111)),       (110, 1)),
+            ("the last attempt",           Service, Reschedule, 1, 110, Restart(at(111)),       (100, 2)),
+            ("a batch task has none left", Batch,   Reschedule, 2, 110, Fail,                   (100, 3)),
+            ("a service has none left",    Service, Reschedule, 2, 159, FailOrRestart(at(161)), (100, 3)),
+            ("and nobody heard",           Service, Reschedule, 3, 110, FailOrRestart(at(114)), (100, 4)),
+            ("for a long time",            Service, Reschedule, 99, 110, FailOrRestart(at(140)), (100, 100)),
+            ("the interval is just over",  Service, Reschedule, 2, 160, Restart(at(161)),       (160, 1)),
+            ("the clock was set back",     Service, Reschedule, 2, 50,  Restart(at(51)),        (50, 1)),
+            ("waiting out the interval",   Batch,   Wait,       2, 110, Restart(at(160)),       (160, 1)),
         ];
-        for (case, job_type, on_exhausted, succeeded, restarts, now, verdict, after) in cases {
+        for (case, job_type, on_exhausted, restarts, now, verdict, after) in cases {
             let policy =
                 RestartPolicy { attempts: 2, interval: Span::seconds(60), delay: Span::seconds(1), on_exhausted };
-            let outcome = after_exit(&policy, job_type, succeeded, Window { began: at(100), restarts }, at(now));
+            let outcome = after_failure(&policy, job_type, Window { began: at(100), restarts }, at(now));
             assert_eq!(outcome, (verdict, Window { began: at(after.0), restarts: after.1 }), "{case}");
         }
     }
@@ -100,7 +89,7 @@ mod tests {
             let (mut window, mut now) = (Window::default(), at(100));
             for _ in 0..100 {
                 let verdict;
-                (verdict, window) = after_exit(&policy, Service, false, window, now);
+                (verdict, window) = after_failure(&policy, Service, window, now);
                 let (Restart(due) | FailOrRestart(due)) = verdict else { panic!("{policy:?} gave {verdict:?}") };
                 assert!(due.since(now) >= SHORTEST_DELAY, "{policy:?}");
                 now = due;

@@ -1,8 +1,13 @@
 //! What an allocation does next.
 
-use orch_api::{TaskState, Time};
+use std::time::Duration;
+
+use orch_api::Lifecycle::{Poststart, Poststop, Prestart, Sidecar};
+use orch_api::{Lifecycle, TaskState, Time};
 
 use super::Record;
+use super::halt::Stage;
+use super::task::TaskRecord;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Facts {
@@ -10,10 +15,16 @@ pub(super) struct Facts {
     pub storage: Storage,
     /// The cluster shows the very status that is true now. So it is reachable, can store, and has had its say.
     pub echoed: bool,
+    /// The cluster shows none of its services.
+    pub withdrawn: bool,
     /// The node now belongs to a cluster that did not place the allocation, and does not have it.
     pub disowned: bool,
     /// An allocation that this one replaces is still ending.
     pub preceded: bool,
+    /// A bit for each task whose image, artifacts or templates are on their way.
+    pub preparing: u64,
+    /// That of a batch group.
+    pub timeout: Option<Duration>,
 }
 
 /// Whether the record's latest change is durable.
@@ -26,13 +37,27 @@ pub(super) enum Storage {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
+    /// Prepare this task or, once it is prepared, start it.
     Start(usize),
-    /// Stop every task that runs, and wait.
-    Stop,
+    /// Begin the stop sequence of this task.
+    Halt(usize),
+    /// Take its stop sequence to the next stage.
+    Advance(usize),
+    /// This waiting task will not start.
+    Abandon(usize),
+    /// The turn of this poststop task has come.
+    Admit(usize),
     /// The cluster has confirmed that it wants the allocation.
     Proceed,
+    /// The cluster allows the restart that changed inputs call for.
+    Refresh,
     /// The cluster knows that this task has no restarts left.
     Fail(usize),
+    TimeOut,
+    /// The work of a batch allocation is done.
+    Complete,
+    /// The cluster whose word it waits for is gone.
+    GiveUp,
     Finish,
     /// Until something changes, or at most until this time.
     Wait(Option<Time>),
@@ -45,42 +70,95 @@ pub(super) fn may_report_finish(record: &Record, storage: Storage) -> bool {
 }
 
 pub(super) fn decide(record: &Record, facts: Facts) -> Step {
-    let tasks = || record.tasks.iter().enumerate();
     if record.finished {
         return Step::Wait(None);
     }
+    if let Some(step) = turn(record, facts) {
+        return step;
+    }
+    let steps = (0..record.tasks.len()).filter_map(|index| match record.ending {
+        None => while_wanted(record, index, facts),
+        Some(_) => while_ending(record, index, facts),
+    });
+    let deadline = record.first_start.zip(facts.timeout).filter(|_| record.ending.is_none());
+    let timing_out = deadline.map(|(start, timeout)| (start + timeout, Step::TimeOut));
+    match timing_out.into_iter().chain(steps).min_by_key(|(due, _)| facts.now.max(*due)) {
+        Some((due, step)) if due <= facts.now => step,
+        later => Step::Wait(later.map(|(due, _)| due)),
+    }
+}
+
+/// A step that concerns the whole allocation.
+fn turn(record: &Record, facts: Facts) -> Option<Step> {
+    let all = |holds: fn(&TaskRecord) -> bool| record.tasks.iter().all(holds);
+    let exhausted = record.tasks.iter().position(|task| task.exhausted).filter(|_| facts.echoed);
     if record.ending.is_some() {
-        return match (tasks().any(|(_, task)| task.is(TaskState::Running)), facts.storage) {
-            (false, _) => Step::Finish,
-            (true, Storage::UnderWay) => Step::Wait(None),
-            // Stopping may be what frees a full disk.
-            (true, Storage::Stored | Storage::Failing) => Step::Stop,
-        };
+        all(|task| task.is(TaskState::Ended)).then_some(Step::Finish)
+    } else if record.is_complete() {
+        Some(Step::Complete)
+    } else if record.awaiting_word && facts.disowned && all(|task| !task.is(TaskState::Running)) {
+        Some(Step::GiveUp)
+    } else if let Some(index) = exhausted {
+        Some(Step::Fail(index))
+    } else if record.awaiting_word && facts.echoed {
+        Some(Step::Proceed)
+    } else {
+        let is_granted = record.assignment.spec.restart_grant > record.restart_done;
+        (is_granted && !record.tasks.is_empty()).then_some(Step::Refresh)
     }
-    if !record.tasks.is_empty() && tasks().all(|(_, task)| task.succeeded) {
-        return Step::Finish;
+}
+
+/// A task's next step, and when it is due.
+fn while_wanted(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> {
+    let task = &record.tasks[index];
+    if task.is(TaskState::Running) {
+        return advance(record, index, facts);
     }
-    // The word that it waits for can never come.
-    if record.awaiting_word && facts.disowned && !tasks().any(|(_, task)| task.is(TaskState::Running)) {
-        return Step::Finish;
+    let is_held = record.awaiting_word || facts.preceded || task.lifecycle == Some(Poststop);
+    if task.is(TaskState::Ended) || is_held || !may_start(index, facts) || record.awaited_by(task).is_some() {
+        return None;
     }
-    if facts.echoed {
-        if let Some((index, _)) = tasks().find(|(_, task)| task.exhausted) {
-            return Step::Fail(index);
+    // A time before the exit means that the clock was set back, which must not prolong the wait.
+    let due = task.due.filter(|_| task.status.finished_at <= Some(facts.now));
+    Some((due.unwrap_or(facts.now), Step::Start(index)))
+}
+
+fn while_ending(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> {
+    let task = &record.tasks[index];
+    let have_ended = |lifecycles: &[Option<Lifecycle>]| {
+        record.tasks.iter().all(|task| task.is(TaskState::Ended) || !lifecycles.contains(&task.lifecycle))
+    };
+    let work_has_ended = have_ended(&[Some(Prestart), None, Some(Poststart)]);
+    let now = |step| Some((facts.now, step));
+    match (task.status.state, task.lifecycle) {
+        (TaskState::Ended, _) => None,
+        (TaskState::Running, _) if task.halt.is_some() => advance(record, index, facts),
+        (TaskState::Running, Some(Poststop)) => Some((task.deadline.unwrap_or(facts.now), Step::Halt(index))),
+        (TaskState::Running, Some(Sidecar)) if !(work_has_ended && have_ended(&[Some(Poststop)])) => None,
+        (TaskState::Running, _) => now(Step::Halt(index)),
+        (TaskState::Waiting, Some(Poststop)) if !work_has_ended => None,
+        // With nothing started there is nothing to clean up after; and only finishing may free a full disk.
+        (TaskState::Waiting, Some(Poststop))
+            if record.first_start.is_some() && !record.awaiting_word && facts.storage != Storage::Failing =>
+        {
+            match task.deadline {
+                None => now(Step::Admit(index)),
+                Some(deadline) if facts.now < deadline && may_start(index, facts) => now(Step::Start(index)),
+                Some(deadline) => Some((deadline, Step::Abandon(index))),
+            }
         }
-        if record.awaiting_word {
-            return Step::Proceed;
-        }
+        (TaskState::Waiting, _) => now(Step::Abandon(index)),
     }
-    if record.awaiting_word || facts.preceded || facts.storage != Storage::Stored {
-        return Step::Wait(None);
-    }
-    match tasks().filter(|(_, task)| task.is(TaskState::Waiting)).min_by_key(|(_, task)| task.due) {
-        None => Step::Wait(None),
-        // A time before the exit means that the clock was set back, which must not prolong the wait.
-        Some((_, task)) if task.due > Some(facts.now) && task.status.finished_at <= Some(facts.now) => {
-            Step::Wait(task.due)
-        }
-        Some((index, _)) => Step::Start(index),
-    }
+}
+
+fn may_start(index: usize, facts: Facts) -> bool {
+    facts.storage == Storage::Stored && facts.preparing & (1 << index) == 0
+}
+
+fn advance(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> {
+    let halt = record.tasks[index].halt.as_ref()?;
+    // The task is touched only once the reason is stored, unless stopping may be what frees a full disk.
+    let may_touch = facts.storage == Storage::Stored || (facts.storage == Storage::Failing && record.ending.is_some());
+    let due = halt.due(facts.withdrawn, facts.now).filter(|_| may_touch || halt.stage == Stage::Leaving)?;
+    Some((due, Step::Advance(index)))
 }

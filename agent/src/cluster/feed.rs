@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orch_api::{Kind, Object};
+use orch_api::{Kind, Node, NodeStatus, Object};
 use orch_client::{Change, Feed};
 
 use super::Session;
@@ -28,16 +28,26 @@ pub(super) async fn follow(agent: Arc<Agent>, session: Session) {
         complaint.withdraw();
         for change in &update.changes {
             if let Change::Put(Object::Node(node)) = change {
-                let mut labels = agent.labels.lock();
-                if *labels != node.metadata.labels {
-                    labels.clone_from(&node.metadata.labels);
-                    agent.state.set(Agent::LABELS_SETTING, &*labels);
-                }
+                remember(&agent, node);
             }
         }
         let arrivals = agent.ledger.book().hear(update, session.cluster_id);
         for arrival in arrivals {
             agent.spawn(Runner::admit(agent.clone(), arrival).run());
         }
+    }
+}
+
+/// Keeps what `${node.ATTRIBUTE}` reads, for starts while the API is away.
+fn remember(agent: &Agent, Node { metadata, status, .. }: &Node) {
+    let NodeStatus { capacity, reserved, .. } = *status;
+    let status = NodeStatus { capacity, reserved, agent: status.agent.clone(), ..NodeStatus::default() };
+    let mut node = Node { status, ..Node::default() };
+    (node.metadata.name, node.metadata.labels) = (metadata.name.clone(), metadata.labels.clone());
+    if **agent.node.lock() != node {
+        agent.state.set(Agent::NODE_SETTING, &node);
+        *agent.node.lock() = Arc::new(node);
+        // Their services may have a new address.
+        agent.ledger.book().wake_all();
     }
 }

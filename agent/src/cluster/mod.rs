@@ -1,6 +1,7 @@
 //! Everything that talks to the API. Each credential gets one session, whose duties run as separate tasks.
 
 mod calls;
+mod events;
 mod feed;
 mod heartbeat;
 mod marks;
@@ -38,6 +39,7 @@ pub(crate) async fn take_part(agent: Arc<Agent>, mut membership: Membership) {
         duties.spawn(agent.bind(node_status::report(agent.clone(), session.clone(), needs_marks, introduced.clone())));
         duties.spawn(agent.bind(heartbeat::beat(session.clone(), introduced.clone())));
         duties.spawn(agent.bind(reports::report(agent.clone(), session.clone())));
+        duties.spawn(agent.bind(events::send(agent.clone(), session.clone())));
         duties.spawn(agent.bind(calls::answer(agent.clone(), session.clone())));
         let next = membership.next_session(&agent, &session).await;
         duties.shutdown().await;

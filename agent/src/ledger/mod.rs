@@ -1,28 +1,25 @@
 //! What the cluster has said about each allocation, beside what is true here. No I/O.
 
 mod assignment;
+mod events;
+mod report;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use orch_api::{Allocation, Node, Object, ObjectKey, Phase, Stray, TaskStatus, Uid};
+use orch_api::{Allocation, EventType, Node, Object, ObjectKey, Phase, Stray, Time, Uid};
 use orch_client::{Change, Update};
 use parking_lot::{Mutex, MutexGuard};
-use serde::Serialize;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::assignment::Assignment;
-
-/// The part of an allocation's status that its node writes. As a merge patch it replaces all three fields.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Report {
-    pub phase: Phase,
-    pub message: String,
-    pub tasks: Vec<TaskStatus>,
-}
+use self::events::{Budget, Happening, Outbox};
+pub(crate) use self::report::Report;
+use crate::allocation::Mailbox;
+use crate::error::shorten;
 
 #[derive(Default)]
 pub(crate) struct Ledger(Mutex<Book>);
@@ -45,6 +42,7 @@ pub(crate) struct Book {
     /// Those that are told to stop, and have not yet.
     ending: HashSet<Uid>,
     changes: watch::Sender<()>,
+    pub outbox: Outbox,
 }
 
 struct Entry {
@@ -52,8 +50,9 @@ struct Entry {
     /// Its status in the cluster, if it is there.
     listed: Option<Arc<Report>>,
     truth: Option<Arc<Report>>,
-    wake: Arc<Notify>,
+    mailbox: Arc<Mailbox>,
     finished: CancellationToken,
+    budget: Budget,
 }
 
 /// All that an allocation's runner needs from the cluster.
@@ -71,7 +70,7 @@ pub(crate) struct Word {
 pub(crate) struct Arrival {
     pub assignment: Assignment,
     pub in_doubt: bool,
-    pub wake: Arc<Notify>,
+    pub mailbox: Arc<Mailbox>,
 }
 
 impl Book {
@@ -80,13 +79,13 @@ impl Book {
         self.changes.subscribe()
     }
 
-    /// Adds an allocation, and returns what wakes its runner.
-    pub(crate) fn admit(&mut self, assignment: Assignment) -> Arc<Notify> {
-        let (uid, wake) = (assignment.uid, Arc::new(Notify::new()));
-        let finished = CancellationToken::new();
-        self.entries.insert(uid, Entry { assignment, listed: None, truth: None, wake: wake.clone(), finished });
+    /// Adds an allocation, and returns its runner's mailbox.
+    pub(crate) fn admit(&mut self, assignment: Assignment) -> Arc<Mailbox> {
+        let (uid, mailbox) = (assignment.uid, Arc::<Mailbox>::default());
+        let (listed, truth, finished, budget) = Default::default();
+        self.entries.insert(uid, Entry { assignment, listed, truth, mailbox: mailbox.clone(), finished, budget });
         self.index(uid);
-        wake
+        mailbox
     }
 
     /// Drops an allocation, unless the cluster lists it again.
@@ -150,11 +149,11 @@ impl Book {
         let (uid, phase) = (object.metadata.uid, object.status.phase);
         let arrival = (!self.entries.contains_key(&uid) && !phase.is_finished()).then(|| {
             let assignment = Assignment::new(&object, cluster_id);
-            Arrival { wake: self.admit(assignment.clone()), assignment, in_doubt: phase.is_in_doubt() }
+            Arrival { mailbox: self.admit(assignment.clone()), assignment, in_doubt: phase.is_in_doubt() }
         });
         let entry = self.entries.get_mut(&uid)?;
         entry.assignment.hear(&object, cluster_id);
-        let listed = Report { phase, message: object.status.message, tasks: object.status.tasks };
+        let listed = Report::from(object.status);
         entry.listed = entry.truth.clone().filter(|truth| **truth == listed).or_else(|| Some(Arc::new(listed)));
         arrival
     }
@@ -168,11 +167,26 @@ impl Book {
     }
 
     pub(crate) fn wake(&self, uid: Uid) {
-        self.entries.get(&uid).inspect(|entry| entry.wake.notify_one());
+        self.entries.get(&uid).inspect(|entry| entry.mailbox.wake());
     }
 
     pub(crate) fn wake_all(&self) {
-        self.entries.values().for_each(|entry| entry.wake.notify_one());
+        self.entries.values().for_each(|entry| entry.mailbox.wake());
+    }
+
+    pub(crate) fn mailbox(&self, uid: Uid) -> Option<Arc<Mailbox>> {
+        self.entries.get(&uid).map(|entry| entry.mailbox.clone())
+    }
+
+    /// Queues an event about an allocation.
+    pub(crate) fn tell(&mut self, uid: Uid, r#type: EventType, reason: &'static str, message: &str) {
+        let at = Time::now();
+        if let Some(entry) = self.entries.get_mut(&uid)
+            && entry.budget.spend(at)
+        {
+            let (key, message) = (entry.assignment.key.clone(), shorten(message));
+            self.outbox.add(Happening { key, uid, r#type, reason, message, at });
+        }
     }
 
     pub(crate) fn word(&self, uid: Uid) -> Option<Word> {

@@ -1,13 +1,17 @@
 //! Records and steps together, through the situations of an allocation's life.
 
+mod lifecycle;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
 use orch_api::{JobType, OnExhausted, Phase, RestartPolicy, Span, TaskState, Time};
 use orch_supervisor::{Exit, Outcome, StoppedBy, Task};
 
-use super::record::{Record, Rules, TaskRecord};
+use super::Record;
+use super::halt::{Purpose, Stage};
 use super::step::{Facts, Step, Storage, decide, may_report_finish};
+use super::task::{Rules, TaskRecord};
 
 const ONE_RESTART: RestartPolicy = RestartPolicy {
     attempts: 1,
@@ -24,7 +28,8 @@ fn at(seconds: u64) -> Time {
 }
 
 fn facts(now: u64) -> Facts {
-    Facts { now: at(now), storage: Storage::Stored, echoed: false, disowned: false, preceded: false }
+    let (echoed, disowned, preceded, preparing, timeout) = Default::default();
+    Facts { now: at(now), storage: Storage::Stored, withdrawn: true, echoed, disowned, preceded, preparing, timeout }
 }
 
 fn echoed(now: u64) -> Facts {
@@ -37,7 +42,11 @@ fn exit(code: i32, second: i64) -> Exit {
 }
 
 fn fresh() -> Record {
-    Record { tasks: vec![TaskRecord::new("web"), TaskRecord::new("helper")], boot: "first".into(), ..Record::default() }
+    Record {
+        tasks: ["web", "helper"].map(|name| TaskRecord::new(name, None)).into(),
+        boot: "first".into(),
+        ..Record::default()
+    }
 }
 
 fn running() -> Record {
@@ -70,6 +79,14 @@ fn the_next_step_follows_from_the_record() {
             record.exited(0, &Exit { stopped_by: Some(StoppedBy::Supervisor), ..exit(0, 10) }, rules)
         })
     };
+    let halted = || {
+        with(told_to_stop(running()), |record| {
+            (0..2).for_each(|task| {
+                record.halt(task, Purpose::End, at(0));
+                record.tasks[task].halt.as_mut().unwrap().stage = Stage::Signalling;
+            })
+        })
+    };
     let storing = |storage| Facts { storage, ..facts(0) };
     let all_done = with(ended(0, BATCH), |record| record.exited(1, &exit(0, 10), BATCH));
     #[rustfmt::skip]
@@ -84,8 +101,8 @@ fn the_next_step_follows_from_the_record() {
         ("after the delay",             ended(1, SERVICE),       facts(15),                  Step::Start(0)),
         ("the clock was set back",      ended(1, SERVICE),       facts(9),                   Step::Start(0)),
         ("one batch task is done",      ended(0, BATCH),         facts(99),                  Step::Wait(None)),
-        ("all batch tasks are done",    all_done,                facts(10),                  Step::Finish),
-        ("a batch task is exhausted",   exhausted(BATCH),        facts(20),                  Step::Stop),
+        ("all batch tasks are done",    all_done,                facts(10),                  Step::Complete),
+        ("a batch task is exhausted",   exhausted(BATCH),        facts(20),                  Step::Halt(1)),
         ("exhausted, and heard",        exhausted(SERVICE),      echoed(20),                 Step::Fail(0)),
         ("exhausted, not heard yet",    exhausted(SERVICE),      facts(24),                  Step::Wait(Some(at(25)))),
         ("exhausted, and nobody hears", exhausted(SERVICE),      facts(25),                  Step::Start(0)),
@@ -93,10 +110,10 @@ fn the_next_step_follows_from_the_record() {
         ("exclusive and interrupted",   interrupted(EXCLUSIVE),  facts(99),                  Step::Wait(None)),
         ("and confirmed",               interrupted(EXCLUSIVE),  echoed(99),                 Step::Proceed),
         ("exclusive and crashed",       ended(1, EXCLUSIVE),     facts(15),                  Step::Start(0)),
-        ("stopped before it started",   told_to_stop(fresh()),   facts(0),                   Step::Finish),
-        ("the order is being stored",   told_to_stop(running()), storing(Storage::UnderWay), Step::Wait(None)),
-        ("the order is stored",         told_to_stop(running()), facts(0),                   Step::Stop),
-        ("the order cannot be stored",  told_to_stop(running()), storing(Storage::Failing),  Step::Stop),
+        ("stopped before it started",   told_to_stop(fresh()),   facts(0),                   Step::Abandon(0)),
+        ("the order is being stored",   halted(),                storing(Storage::UnderWay), Step::Wait(None)),
+        ("the order is stored",         halted(),                facts(0),                   Step::Advance(0)),
+        ("the order cannot be stored",  halted(),                storing(Storage::Failing),  Step::Advance(0)),
     ];
     for (case, record, facts, step) in cases {
         assert_eq!(decide(&record, facts), step, "{case}");
@@ -128,7 +145,7 @@ fn a_failure_to_start_counts_like_an_exit_and_shows_its_cause() {
     assert_eq!(report.phase, Phase::Pending);
     assert_eq!(report.message, "task web failed to start: no such file; restarting after 5s");
     record.failed_to_start(0, "no such file", BATCH, at(15));
-    assert_eq!(decide(&record, facts(15)), Step::Finish);
+    assert_eq!(decide(&record, facts(15)), Step::Abandon(1));
 }
 
 #[test]
@@ -179,7 +196,7 @@ fn a_restart_during_an_outage_does_not_fail_the_service_at_the_next_reboot() {
 #[test]
 fn work_that_waits_for_a_cluster_that_is_gone_is_given_up() {
     let mut record = with(fresh(), |record| record.awaiting_word = true);
-    assert_eq!(decide(&record, Facts { disowned: true, ..facts(0) }), Step::Finish);
+    assert_eq!(decide(&record, Facts { disowned: true, ..facts(0) }), Step::GiveUp);
     record.finish();
     assert_eq!(record.report(true, None).phase, Phase::Stopped);
     assert_eq!(decide(&running(), Facts { disowned: true, ..facts(0) }), Step::Wait(None));

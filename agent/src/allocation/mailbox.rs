@@ -1,0 +1,65 @@
+//! How news reaches an allocation's runner.
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::orders::Request;
+use super::prepare::Prepared;
+
+#[derive(Default)]
+pub(crate) struct Mailbox {
+    notices: Mutex<Vec<Notice>>,
+    wake: Notify,
+}
+
+/// Tasks and checks are named by their place in the group.
+pub(super) enum Notice {
+    /// What a task's preparation is doing or waiting for.
+    Progress(usize, String),
+    Prepared(usize, Result<Box<Prepared>, String>),
+    /// The task's stop command has ended.
+    Drained(usize),
+    /// A check, by name, has a new result.
+    Checked(String, Result<(), String>),
+    /// A check, by name, has failed often enough for a restart.
+    Unwell(String, String),
+    Prefetched(orch_api::Prefetch),
+    Request(Request),
+}
+
+impl Notice {
+    fn is_outdated_by(&self, newer: &Self) -> bool {
+        match (self, newer) {
+            (Self::Progress(task, _), Self::Progress(other, _)) => task == other,
+            (Self::Checked(check, _), Self::Checked(other, _)) | (Self::Unwell(check, _), Self::Unwell(other, _)) => {
+                check == other
+            }
+            (Self::Prefetched(_), Self::Prefetched(_)) => true,
+            (Self::Request(request), _) => request.is_abandoned(),
+            _ => false,
+        }
+    }
+}
+
+impl Mailbox {
+    /// Makes the runner look at everything again.
+    pub(crate) fn wake(&self) {
+        self.wake.notify_one();
+    }
+
+    pub(super) async fn woken(&self) {
+        self.wake.notified().await;
+    }
+
+    /// It holds only the latest word on each subject, so it stays small however long the runner is busy.
+    pub(super) fn post(&self, notice: Notice) {
+        let mut notices = self.notices.lock();
+        notices.retain(|older| !older.is_outdated_by(&notice));
+        notices.push(notice);
+        self.wake();
+    }
+
+    pub(super) fn take(&self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices.lock())
+    }
+}

@@ -1,0 +1,45 @@
+//! Pulls the images of the version that is about to replace an allocation, while that still serves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::{EventType, ObjectKey, Prefetch, Text};
+use orch_client::Backoff;
+
+use super::context::Context;
+use super::mailbox::Notice;
+use crate::error::chain;
+use crate::versions::{Fetch, Version, VersionKey, Versions};
+
+/// Tries until it succeeds.
+pub(super) async fn prefetch(context: Arc<Context>, name: Text) {
+    let post = |failure| context.mailbox.post(Notice::Prefetched(Prefetch { version: name.to_string(), failure }));
+    let object = ObjectKey::new(&context.assignment.key.namespace, &name);
+    let mut fetch = Versions::hold(&context.agent, &VersionKey { object, ..context.version.key.clone() }, None);
+    let version = loop {
+        match fetch.borrow_and_update().clone() {
+            Fetch::Done(version) => break version,
+            Fetch::Failed(cause) => post(cause),
+            Fetch::UnderWay => {}
+        }
+        if fetch.changed().await.is_err() {
+            return;
+        }
+    };
+    let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
+    while let Err(cause) = pull_all(&context, &version).await {
+        context.tell(EventType::Warning, "PullFailed", &format!("for {name}: {cause}"));
+        post(cause);
+        backoff.wait().await;
+    }
+    post(String::new());
+}
+
+async fn pull_all(context: &Context, version: &Version) -> Result<(), String> {
+    let progress =
+        |line| context.tell(EventType::Normal, "Pulling", &format!("for {}: {line}", version.key.object.name));
+    for task in version.spec.group(&context.assignment.spec.group).iter().flat_map(|group| &group.tasks) {
+        context.agent.drivers.pull(task, None, &progress).await.map_err(|error| chain(&error))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,242 @@
+//! Carries out one allocation's steps. Each pass starts from the record, so a restart needs no path of its own.
+
+mod hearing;
+mod requests;
+mod showing;
+mod starting;
+mod stopping;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::OptionFuture;
+use orch_api::{EventType, Phase, Span, Time};
+use orch_supervisor::{Task, TaskId};
+use tokio::sync::watch;
+
+use self::hearing::Prefetching;
+use self::starting::Slot;
+use super::checks::Checks;
+use super::context::Context;
+use super::halt::Purpose;
+use super::step::{Facts, Step, Storage, decide, may_report_finish};
+use super::{Mailbox, Record};
+use crate::agent::Agent;
+use crate::ledger::Arrival;
+use crate::state::{Durability, Ticket};
+use crate::versions::{Fetch, Version, VersionKey, Versions};
+
+const DRIVER_RETRY: Duration = Duration::from_millis(250);
+const REMOVAL_RETRY: Duration = Duration::from_secs(60);
+/// For a poststop task, so that no allocation is kept from finishing.
+const LONGEST_POSTSTOP: Duration = Duration::from_secs(600);
+
+pub(crate) struct Runner {
+    agent: Arc<Agent>,
+    record: Record,
+    mailbox: Arc<Mailbox>,
+    /// With the version that the record names.
+    context: Option<Arc<Context>>,
+    /// The version that the cluster names.
+    wanted: (VersionKey, watch::Receiver<Fetch>),
+    /// Of the latest change that must be durable before it is acted on.
+    ticket: Ticket,
+    /// Ended processes, which their driver must keep until their exits are stored.
+    spent: Vec<TaskId>,
+    /// What is under way for each task.
+    slots: Vec<Slot>,
+    checks: Checks,
+    prefetching: Option<Box<Prefetching>>,
+}
+
+impl Runner {
+    pub(crate) fn admit(agent: Arc<Agent>, arrival: Arrival) -> Self {
+        let Arrival { assignment, in_doubt, mailbox } = arrival;
+        let record =
+            Record { assignment, awaiting_word: in_doubt, boot: agent.machine.boot.clone(), ..Record::default() };
+        Self::new(agent, record, None, mailbox)
+    }
+
+    /// Takes the allocation's processes out of `found`.
+    pub(crate) fn restore(
+        agent: Arc<Agent>,
+        record: Record,
+        version: Option<Arc<Version>>,
+        found: &mut HashMap<TaskId, Task>,
+    ) -> Self {
+        let mailbox = agent.ledger.book().admit(record.assignment.clone());
+        let mut runner = Self::new(agent, record, version, mailbox);
+        let before = runner.record.clone();
+        let replaceable = runner.context.as_ref().is_none_or(|context| context.rules().replaceable);
+        runner.record.resume(found, &runner.agent.machine.boot, replaceable);
+        (0..runner.record.tasks.len()).for_each(|index| runner.note_container(index));
+        if runner.record != before {
+            runner.save();
+        }
+        runner
+    }
+
+    fn new(agent: Arc<Agent>, record: Record, version: Option<Arc<Version>>, mailbox: Arc<Mailbox>) -> Self {
+        let key = version.as_ref().map_or_else(|| record.assignment.version_key(), |version| version.key.clone());
+        let fetch = if version.is_none() && record.assignment.stop.is_some() {
+            watch::channel(Fetch::UnderWay).1
+        } else {
+            Versions::hold(&agent, &key, version.clone())
+        };
+        Self {
+            context: version.and_then(|version| Context::new(&agent, &record.assignment, version, &mailbox)),
+            slots: record.tasks.iter().map(|_| Slot::default()).collect(),
+            wanted: (key, fetch),
+            ticket: Ticket::default(),
+            spent: Vec::new(),
+            checks: Checks::default(),
+            prefetching: None,
+            agent,
+            record,
+            mailbox,
+        }
+    }
+
+    /// Returns when nothing of the allocation is left on this node.
+    pub(crate) async fn run(mut self) {
+        let uid = self.record.assignment.uid;
+        let mut durability = self.agent.state.durability();
+        let mut was_preceded = false;
+        // The larger futures are boxed, so that an allocation at rest holds little memory.
+        loop {
+            for notice in self.mailbox.take() {
+                Box::pin(self.take_notice(notice)).await;
+            }
+            let Some(word) = self.agent.ledger.book().word(uid) else { return };
+            self.take_orders(word.assignment);
+            let fetch_failure = self.take_version();
+            self.collect_exits();
+            let (storage, storage_failure) = self.storage(&durability.borrow_and_update());
+
+            let now = Time::now();
+            let is_blank = self.record.version.is_none() && self.record.ending.is_none();
+            let is_new = self.record.is_new();
+            let predecessor = is_new.then(|| self.agent.ledger.book().predecessor(&self.record.assignment)).flatten();
+            if std::mem::replace(&mut was_preceded, predecessor.is_some()) {
+                self.record.health.begin(now);
+            }
+            let verdict_at = self.observe(now);
+            let awaited = predecessor.as_ref().map(|(key, _)| format!("waiting for {} to end", key.name));
+            let obstacle = storage_failure.or(fetch_failure.filter(|_| is_blank)).or(awaited).or(self.progress());
+            let mut report = self.report(may_report_finish(&self.record, storage), obstacle.as_deref());
+            let facts = Facts {
+                now,
+                storage,
+                echoed: word.shown.as_deref() == Some(&report),
+                withdrawn: word.shown.is_none_or(|shown| shown.services.is_empty()),
+                disowned: word.disowned,
+                preceded: predecessor.is_some(),
+                preparing: self.preparing(),
+                timeout: self.timeout(),
+            };
+            let mut until = match decide(&self.record, facts) {
+                Step::Wait(until) => until.into_iter().chain(verdict_at).min(),
+                step => match Box::pin(self.take(step, now)).await {
+                    Ok(()) => continue,
+                    Err(cause) => {
+                        report.message = cause;
+                        Some(Time::now() + DRIVER_RETRY)
+                    }
+                },
+            };
+
+            // A wait of a moment is not worth a write.
+            if obstacle.is_some() || !(is_blank || storage == Storage::UnderWay || (is_new && facts.preparing != 0)) {
+                self.agent.ledger.book().publish(uid, report);
+            }
+            if storage == Storage::Stored {
+                for id in std::mem::take(&mut self.spent) {
+                    Box::pin(self.agent.drivers.forget(&id)).await;
+                }
+            }
+            if word.absent && (self.record.finished || is_blank) {
+                if Box::pin(self.remove()).await {
+                    return;
+                }
+                until = Some(now + REMOVAL_RETRY);
+            }
+            let predecessor = predecessor.map(|(_, finished)| Box::pin(finished.cancelled_owned()));
+            let timer = until.map(|until| Box::pin(tokio::time::sleep(until.since(Time::now()))));
+            tokio::select! {
+                () = self.mailbox.woken() => {}
+                Ok(()) = durability.changed(), if storage != Storage::Stored => {}
+                Ok(()) = self.wanted.1.changed() => {}
+                Some(()) = OptionFuture::from(predecessor) => {}
+                Some(()) = OptionFuture::from(timer) => {}
+            }
+        }
+    }
+
+    /// An error says why the step must be tried again.
+    async fn take(&mut self, step: Step, now: Time) -> Result<(), String> {
+        match step {
+            Step::Start(task) => self.start(task).await,
+            Step::Halt(task) => self.halt(task, Purpose::End, now),
+            Step::Advance(task) => self.advance(task, now).await?,
+            Step::Abandon(task) => {
+                self.slots[task] = Slot::default();
+                self.record.tasks[task].abandon();
+            }
+            Step::Admit(task) => self.change(|record| record.tasks[task].deadline = Some(now + LONGEST_POSTSTOP)),
+            Step::Proceed => self.change(|record| record.awaiting_word = false),
+            Step::Refresh => {
+                self.tell(EventType::Normal, "Restarting", "its turn has come to restart with its changed inputs");
+                self.change(|record| record.refresh(now));
+            }
+            Step::Fail(task) => self.change(|record| record.fail_for(task)),
+            Step::TimeOut => {
+                let cause = format!("it ran longer than its timeout of {}", Span(self.timeout().unwrap_or_default()));
+                self.change(|record| record.end(Phase::Failed, cause));
+            }
+            Step::Complete => self.change(|record| record.end(Phase::Succeeded, String::new())),
+            Step::GiveUp => self.change(|record| record.end(Phase::Stopped, String::new())),
+            Step::Finish => self.finish().await?,
+            Step::Wait(_) => {}
+        }
+        Ok(())
+    }
+
+    fn storage(&self, durability: &Durability) -> (Storage, Option<String>) {
+        match &durability.failure {
+            _ if durability.reached >= self.ticket => (Storage::Stored, None),
+            Some(cause) => (Storage::Failing, Some(format!("the node cannot store its state: {cause}"))),
+            None => (Storage::UnderWay, None),
+        }
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        Some(self.context.as_ref()?.group().timeout?.0)
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Record)) {
+        change(&mut self.record);
+        self.save();
+    }
+
+    /// Nothing is started, stopped or reported until this is durable.
+    fn save(&mut self) {
+        self.ticket = self.jot().unwrap_or(self.ticket);
+    }
+
+    /// Saves what is good to keep, and not worth waiting for.
+    fn jot(&self) -> Option<Ticket> {
+        let version = self.context.as_ref().map(|context| &*context.version);
+        let is_worth_it = self.record.version.is_some() || self.record.ending.is_some();
+        is_worth_it.then(|| self.agent.state.save(&self.record, version))
+    }
+
+    fn tell(&self, r#type: EventType, reason: &'static str, message: &str) {
+        self.agent.ledger.book().tell(self.record.assignment.uid, r#type, reason, message);
+    }
+
+    /// `words` follow the task's name.
+    fn tell_of(&self, task: usize, r#type: EventType, reason: &'static str, words: &str) {
+        self.tell(r#type, reason, &format!("task {} {words}", self.record.tasks[task].status.name));
+    }
+}

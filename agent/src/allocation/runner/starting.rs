@@ -1,0 +1,106 @@
+//! Prepares a task, and starts it.
+
+use orch_api::{EventType, Phase, TaskState, Time};
+use orch_supervisor::Task;
+
+use super::{DRIVER_RETRY, Runner};
+use crate::allocation::context::{Chore, Context};
+use crate::allocation::launch;
+use crate::allocation::prepare::{Prepared, prepare};
+use crate::allocation::task::time_of;
+use crate::error::chain;
+
+/// What is under way for one task. Replacing it ends that.
+#[derive(Default)]
+pub(super) enum Slot {
+    #[default]
+    Idle,
+    Preparing {
+        _chore: Chore,
+        progress: Option<String>,
+    },
+    Prepared(Result<Box<Prepared>, String>),
+    /// Its stop command runs.
+    Draining {
+        _chore: Chore,
+    },
+}
+
+impl Slot {
+    pub(super) fn progress(&mut self, line: String) {
+        if let Self::Preparing { progress, .. } = self {
+            *progress = Some(line);
+        }
+    }
+
+    pub(super) fn prepared(&mut self, outcome: Result<Box<Prepared>, String>) {
+        if let Self::Preparing { .. } = self {
+            *self = Self::Prepared(outcome);
+        }
+    }
+}
+
+impl Runner {
+    pub(super) fn preparing(&self) -> u64 {
+        let slots = self.slots.iter().enumerate();
+        slots.filter(|(_, slot)| matches!(slot, Slot::Preparing { .. })).map(|(index, _)| 1 << index).sum()
+    }
+
+    /// What a preparation is doing, or waiting for.
+    pub(super) fn progress(&self) -> Option<String> {
+        self.slots.iter().zip(&self.record.tasks).find_map(|(slot, task)| match slot {
+            Slot::Preparing { progress: Some(line), .. } => Some(format!("task {}: {line}", task.status.name)),
+            _ => None,
+        })
+    }
+
+    pub(super) async fn start(&mut self, index: usize) {
+        let Some(context) = self.context.clone() else {
+            self.record.tasks[index].abandon();
+            return self.change(|record| record.end(Phase::Failed, "the node has lost its job version".into()));
+        };
+        let outcome = match std::mem::take(&mut self.slots[index]) {
+            Slot::Prepared(Ok(prepared)) => self.launch(&context, index, *prepared).await,
+            Slot::Prepared(Err(cause)) => Err(cause),
+            _ => {
+                let chore = context.spawn(prepare(context.clone(), index));
+                self.slots[index] = Slot::Preparing { _chore: chore, progress: None };
+                return;
+            }
+        };
+        match outcome {
+            Ok(process) => {
+                self.record.started(index, process.pid, time_of(process.started_at));
+                self.note_container(index);
+                self.tell_of(index, EventType::Normal, "Started", &format!("started with pid {}", process.pid));
+            }
+            Err(cause) => {
+                self.change(|record| record.failed_to_start(index, &cause, context.rules(), Time::now()));
+                self.tell_failure(index, "FailedToStart");
+            }
+        }
+    }
+
+    /// Returns only when it is certain whether the task started.
+    async fn launch(&self, context: &Context, index: usize, prepared: Prepared) -> Result<Task, String> {
+        let launch = launch::describe(context, index, self.record.tasks[index].attempt, prepared.environment)?;
+        loop {
+            match self.agent.drivers.start(&launch).await {
+                Err(error) if error.is_transient() => {
+                    let report = self.report(false, Some(&error.to_string()));
+                    self.agent.ledger.book().publish(context.uid(), report);
+                    tokio::time::sleep(DRIVER_RETRY).await;
+                }
+                outcome => return outcome.map_err(|error| chain(&error)),
+            }
+        }
+    }
+
+    pub(super) fn note_container(&mut self, index: usize) {
+        if self.record.tasks[index].is(TaskState::Running)
+            && let Some(container) = self.agent.drivers.container_of(&self.record.process_id(index))
+        {
+            self.record.tasks[index].status.container = container;
+        }
+    }
+}

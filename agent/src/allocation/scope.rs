@@ -1,0 +1,166 @@
+//! An allocation's variables and addresses on this node. No I/O.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use orch_api::{Group, NetworkMode, Node, Service, ServiceInstance, Task};
+
+use crate::folders::TaskFolders;
+use crate::ledger::Assignment;
+
+pub(super) struct Scope {
+    node: Arc<Node>,
+    /// Where the group's ports are reached, by name. It lacks any that has no number or no network here.
+    addresses: BTreeMap<String, SocketAddr>,
+    /// All begin with `ORCH_`.
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Scope {
+    pub(super) fn new(
+        node: Arc<Node>,
+        networks: &BTreeMap<String, IpAddr>,
+        Assignment { key, spec, .. }: &Assignment,
+        group: &Group,
+    ) -> Self {
+        let own = node.attribute("node.address").and_then(|address| address.parse().ok());
+        let addresses = group.ports.iter().filter_map(|port| {
+            let number = spec.ports.iter().find(|assigned| assigned.name == port.name)?.port;
+            let ip = match port.host_network.as_str() {
+                "" => own.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+                network => *networks.get(network)?,
+            };
+            Some((port.name.clone(), SocketAddr::new(ip, number)))
+        });
+        let mut scope = Self { addresses: addresses.collect(), node, variables: BTreeMap::new() };
+        scope.set("NAMESPACE", &key.namespace);
+        scope.set("JOB", &spec.job);
+        scope.set("GROUP", &spec.group);
+        scope.set("ALLOCATION", &key.name);
+        scope.set("INDEX", spec.index);
+        scope.set("NODE", &spec.node_name);
+        for (name, address) in scope.addresses.clone() {
+            scope.set(&format!("PORT_{name}"), address.port());
+            scope.set(&format!("HOST_PORT_{name}"), address.port());
+            scope.set(&format!("HOST_IP_{name}"), address.ip());
+        }
+        scope
+    }
+
+    /// Adds what is particular to one task.
+    pub(super) fn enter(&mut self, group: &Group, task: &Task, folders: &TaskFolders) {
+        self.set("TASK", &task.name);
+        let TaskFolders { local, secrets, shared, .. } = folders;
+        for (name, outside, inside) in
+            [("LOCAL_DIR", local, "/local"), ("SECRETS_DIR", secrets, "/secrets"), ("ALLOC_DIR", shared, "/alloc")]
+        {
+            self.set(name, if task.is_container() { inside.into() } else { outside.to_string_lossy() });
+        }
+        if task.is_container() && group.network.mode == NetworkMode::Bridge {
+            for (name, number) in group.ports.iter().filter_map(|port| Some((&port.name, port.container_port?))) {
+                self.set(&format!("PORT_{name}"), number);
+            }
+        }
+    }
+
+    fn set(&mut self, name: &str, value: impl ToString) {
+        // A shell cannot read a variable with a hyphen.
+        self.variables.insert(format!("ORCH_{name}").replace('-', "_"), value.to_string());
+    }
+
+    pub(super) fn address(&self, port: &str) -> Option<SocketAddr> {
+        self.addresses.get(port).copied()
+    }
+
+    pub(super) fn fill(&self, text: &str) -> String {
+        substitute(text, |name| match name.strip_prefix("node.") {
+            Some(attribute) => self.node.attribute(attribute).or_else(|| self.node.attribute(name)).map(Into::into),
+            None => self.variables.get(&name.replace('-', "_")).cloned(),
+        })
+    }
+
+    pub(super) fn fill_all(&self, texts: &[String]) -> Vec<String> {
+        texts.iter().map(|text| self.fill(text)).collect()
+    }
+
+    pub(super) fn instance(&self, service: &Service) -> Option<ServiceInstance> {
+        let address = self.address(&service.port)?;
+        Some(ServiceInstance {
+            name: self.fill(&service.name),
+            address: address.ip().to_string(),
+            port: address.port(),
+            tags: self.fill_all(&service.tags),
+            meta: service.meta.iter().map(|(name, value)| (name.clone(), self.fill(&value.0))).collect(),
+        })
+    }
+}
+
+/// Replaces each `${NAME}` that `value_of` knows. The others stay, as they are often meant for a shell.
+fn substitute(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
+    let mut pieces = text.split("${");
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.split_once('}').and_then(|(name, rest)| Some((value_of(name)?, rest))) {
+            Some((value, rest)) => filled.extend([value.as_str(), rest]),
+            None => filled.extend(["${", piece]),
+        }
+    }
+    filled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_names_are_replaced_and_only_once() {
+        let value_of = |name: &str| match name {
+            "ORCH_JOB" => Some("web".into()),
+            "node.labels.odd" => Some("${ORCH_JOB}".into()),
+            _ => None,
+        };
+        for (written, filled) in [
+            ("${ORCH_JOB}-${ORCH_JOB}!", "web-web!"),
+            ("$ORCH_JOB ${HOME} ${ORCH_OTHER}", "$ORCH_JOB ${HOME} ${ORCH_OTHER}"),
+            ("${NAME:-${ORCH_JOB}}", "${NAME:-web}"),
+            ("${node.labels.odd}", "${ORCH_JOB}"),
+            ("${ORCH_JOB", "${ORCH_JOB"),
+            ("é${}${", "é${}${"),
+        ] {
+            assert_eq!(substitute(written, value_of), filled);
+        }
+    }
+
+    #[test]
+    fn a_container_and_a_process_each_see_their_own_ports_and_folders() {
+        let node = serde_json::json!({
+            "metadata": {"name": "n1", "labels": {"zone": "b"}}, "status": {"agent": {"address": "10.0.0.5"}},
+        });
+        let group: Group = serde_json::from_value(serde_json::json!({
+            "ports": [{"name": "web-ui", "containerPort": 80}, {"name": "dns", "hostNetwork": "lan"}],
+            "tasks": [{"name": "boxed", "image": "shop"}, {"name": "bare"}],
+        }))
+        .unwrap();
+        let mut assignment = Assignment::default();
+        let ports = serde_json::json!([{"name": "web-ui", "port": 20001}, {"name": "dns", "port": 53}]);
+        assignment.spec.ports = serde_json::from_value(ports).unwrap();
+        let networks = BTreeMap::from([("lan".into(), [192, 168, 0, 5].into())]);
+        let node: Arc<Node> = serde_json::from_value(node).unwrap();
+        let folders =
+            TaskFolders { own: "/t".into(), local: "/t/local".into(), secrets: "/t/s".into(), shared: "/a".into() };
+        for (written, filled) in [
+            ("${ORCH_PORT_web_ui} ${ORCH_PORT_web-ui}", ["80 80", "20001 20001"]),
+            ("${ORCH_HOST_IP_web_ui}:${ORCH_HOST_PORT_web_ui}", ["10.0.0.5:20001"; 2]),
+            ("${ORCH_HOST_IP_dns}:${ORCH_PORT_dns}", ["192.168.0.5:53"; 2]),
+            ("${ORCH_TASK} ${ORCH_LOCAL_DIR}", ["boxed /local", "bare /t/local"]),
+            ("${node.name} ${node.labels.zone} ${node.labels.rack}", ["n1 b ${node.labels.rack}"; 2]),
+        ] {
+            for (task, filled) in group.tasks.iter().zip(filled) {
+                let mut scope = Scope::new(node.clone(), &networks, &assignment, &group);
+                scope.enter(&group, task, &folders);
+                assert_eq!(scope.fill(written), filled);
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What is stored about one task of an allocation, and what its exits lead to. No I/O.
+
+use std::time::Duration;
+
+use orch_api::{JobType, Lifecycle, RestartPolicy, Span, TaskState, TaskStatus, Time};
+use orch_supervisor::{Exit, Outcome};
+use serde::{Deserialize, Serialize};
+
+use super::halt::Halt;
+use super::restart::{self, Verdict, Window};
+
+/// A start is not stored, only the attempt before it: the driver knows whether that attempt has a process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TaskRecord {
+    pub status: TaskStatus,
+    pub lifecycle: Option<Lifecycle>,
+    /// Numbers the process that runs, or will run next.
+    pub attempt: u32,
+    /// When to restart it. None if its next start is no restart.
+    pub due: Option<Time>,
+    pub window: Window,
+    /// The allocation fails if the cluster hears of this before `due`.
+    pub exhausted: bool,
+    pub succeeded: bool,
+    /// How far its stop sequence has come.
+    pub halt: Option<Halt>,
+    /// When a poststop task must be done.
+    pub deadline: Option<Time>,
+    /// It runs on inputs that have changed, and restarts on the cluster's grant.
+    pub stale: bool,
+}
+
+/// The part of the job that says what follows an exit.
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    pub job_type: JobType,
+    pub restart: &'a RestartPolicy,
+    /// A second copy would do no harm, so it may start again without asking whether it was replaced.
+    pub replaceable: bool,
+}
+
+pub(super) fn time_of(timestamp: jiff::Timestamp) -> Time {
+    Time::default() + Duration::from_millis(timestamp.as_millisecond().try_into().unwrap_or(0))
+}
+
+/// Its exit code, and words that follow the task's name.
+pub(super) fn describe(exit: &Exit) -> (Option<i32>, String) {
+    let (exit_code, mut cause) = match exit.outcome {
+        Outcome::Exited(code) => (Some(code), format!("exited with code {code}")),
+        Outcome::Signaled(signal) => (Some(128 + signal.number()), format!("was killed by {signal}")),
+        Outcome::Lost => (None, "was interrupted by a reboot or the loss of its supervisor".into()),
+    };
+    if exit.out_of_memory {
+        cause = format!("ran out of memory and {cause}");
+    }
+    if exit.dropped_log_bytes > 0 {
+        cause += &format!(" ({} bytes of its output could not be stored)", exit.dropped_log_bytes);
+    }
+    (exit_code, cause)
+}
+
+impl TaskRecord {
+    pub(super) fn new(name: &str, lifecycle: Option<Lifecycle>) -> Self {
+        Self { status: TaskStatus { name: name.into(), ..TaskStatus::default() }, lifecycle, ..Self::default() }
+    }
+
+    pub(super) fn is(&self, state: TaskState) -> bool {
+        self.status.state == state
+    }
+
+    /// It runs, and is not being stopped.
+    pub(super) fn is_up(&self) -> bool {
+        self.is(TaskState::Running) && self.halt.is_none()
+    }
+
+    /// A main task or a sidecar.
+    pub(super) fn is_lasting(&self) -> bool {
+        matches!(self.lifecycle, None | Some(Lifecycle::Sidecar))
+    }
+
+    pub(super) fn is_meant_to_end(&self, job_type: JobType) -> bool {
+        !self.is_lasting() || (self.lifecycle.is_none() && job_type.is_batch())
+    }
+
+    pub(super) fn leave_waiting(&mut self) {
+        self.status.restarts = self.status.restarts.saturating_add(self.due.take().is_some().into());
+        (self.exhausted, self.stale) = (false, false);
+    }
+
+    /// Waits for its next attempt.
+    pub(super) fn wait(&mut self, due: Option<Time>, message: String) {
+        (self.status.state, self.status.message, self.due) = (TaskState::Waiting, message, due);
+        self.attempt = self.attempt.wrapping_add(1);
+    }
+
+    pub(super) fn conclude(&mut self, succeeded: bool, message: String) {
+        (self.status.state, self.status.message, self.succeeded) = (TaskState::Ended, message, succeeded);
+    }
+
+    /// It was waiting, and what was to follow no longer will.
+    pub(super) fn abandon(&mut self) {
+        self.status.state = TaskState::Ended;
+        if self.due.take().is_some() && !self.exhausted {
+            self.status.message.truncate(self.status.message.rfind(';').unwrap_or(usize::MAX));
+        }
+    }
+
+    /// Applies the restart policy to a failure at `now`. False if the task has failed for good.
+    pub(super) fn retry(&mut self, cause: &str, rules: Rules, now: Time) -> bool {
+        let verdict;
+        (verdict, self.window) = restart::after_failure(rules.restart, rules.job_type, self.window, now);
+        self.exhausted = matches!(verdict, Verdict::FailOrRestart(_));
+        let used_up = format!("{cause}; no restart attempts are left");
+        match verdict {
+            Verdict::Restart(due) => {
+                self.wait(Some(due), format!("{cause}; restarting after {}", Span(due.since(now))))
+            }
+            Verdict::FailOrRestart(due) => self.wait(Some(due), used_up),
+            Verdict::Fail => self.conclude(false, used_up),
+        }
+        verdict != Verdict::Fail
+    }
+}

@@ -1,0 +1,49 @@
+//! Sends the allocations' events, many in one request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::Reason;
+use orch_api::wire::{BATCH_PATH, Batch, BatchReply, Write};
+use orch_client::{Backoff, Request};
+
+use super::{REQUEST_TIMEOUT, Session};
+use crate::agent::Agent;
+use crate::error::Complaint;
+
+const EVENTS_PER_REQUEST: usize = 256;
+/// Lets the status go first, and the events of one start or stop share a commit.
+const GATHERING: Duration = Duration::from_millis(250);
+
+pub(super) async fn send(agent: Arc<Agent>, session: Session) {
+    let added = agent.ledger.book().outbox.added.clone();
+    let mut complaint = Complaint::default();
+    loop {
+        tokio::time::sleep(GATHERING).await;
+        let events = agent.ledger.book().outbox.take(EVENTS_PER_REQUEST, &agent.machine.name);
+        if events.is_empty() {
+            added.notified().await;
+            continue;
+        }
+        let batch =
+            Batch { fence: None, transactions: events.iter().map(|event| vec![Write::create(event)]).collect() };
+        let mut backoff = Backoff::new(GATHERING, Duration::from_secs(5));
+        // An event has its name already, so sending it again makes no second one.
+        let outcome = loop {
+            let request = Request::post(BATCH_PATH).json(&batch).repeatable().timeout(REQUEST_TIMEOUT);
+            match session.ask::<BatchReply>(request).await {
+                Err(error) if error.is_transient() => backoff.wait().await,
+                outcome => break outcome,
+            }
+        };
+        match outcome {
+            Ok(reply) => {
+                // Its allocation or its namespace may be gone by now.
+                let refusals = reply.failures.into_iter().flatten().filter(|one| one.reason != Reason::AlreadyExists);
+                refusals.take(1).for_each(|refusal| tracing::debug!(%refusal, "an event was refused"));
+                complaint.withdraw();
+            }
+            Err(error) => complaint.raise("send events", &error),
+        }
+    }
+}
