@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use axum::Router;
+use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -39,13 +39,17 @@ pub(crate) async fn serve(listener: TcpListener, tls: TlsAcceptor, router: Route
 async fn serve_connection(socket: TcpStream, tls: TlsAcceptor, router: Router) -> Result<(), axum::BoxError> {
     socket.set_nodelay(true)?;
     let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??;
-    let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-    builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
-    // A log stream whose reader has stalled must leave room for the others on its connection.
-    builder.http2().initial_stream_window_size(256 << 10).initial_connection_window_size(64 << 20);
     // The handshake has settled the protocol. Sniffing for it would wait on a silent client with no deadline.
-    let builder =
-        if stream.get_ref().1.alpn_protocol() == Some(b"h2") { builder.http2_only() } else { builder.http1_only() };
-    builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await
+    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new(router));
+    if !is_http2 {
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        return Ok(builder.serve_connection(stream, service).with_upgrades().await?);
+    }
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
+    // A log stream whose reader has stalled must leave room for the others on its connection.
+    builder.initial_stream_window_size(256 << 10).initial_connection_window_size(64 << 20);
+    Ok(builder.serve_connection(stream, service).await?)
 }
