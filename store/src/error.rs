@@ -19,6 +19,8 @@ pub enum StoreError {
     /// Versions from before mean nothing now. Scan again; the same `Store` carries on.
     #[error("the store's contents were replaced")]
     Replaced,
+    #[error("another restore is under way")]
+    Busy,
     /// A store that was claimed has become empty. It works again once it is restored or claimed anew.
     #[error("the store was erased while in use; restore it, or restart this server to begin an empty cluster")]
     Erased,

@@ -113,6 +113,7 @@ impl Group {
         if !Arc::ptr_eq(epoch, &self.epoch) {
             return Err(StoreError::Replaced);
         }
+        epoch.pointer.check_not_rewound()?;
         let comparison = |Condition { key, version }: &Condition| {
             let revision = version.map_or(Some(0), |version| epoch.revision_of(version));
             Ok((epoch.key(key), revision.ok_or(StoreError::Conflict)?))

@@ -11,6 +11,8 @@ pub(crate) struct Layout {
     pub(crate) pointer: String,
     /// Sorts between the data and the pointer, so that one range holds just the head and the pointer.
     pub(crate) head: String,
+    /// Held while a generation is being staged.
+    pub(crate) claim: String,
 }
 
 impl Layout {
@@ -22,10 +24,24 @@ impl Layout {
             )));
         }
         let root = format!("/orch/{region}/");
-        Ok(Self { pointer: format!("{root}pointer"), head: format!("{root}head"), root })
+        Ok(Self {
+            pointer: format!("{root}pointer"),
+            head: format!("{root}head"),
+            claim: format!("{root}staging"),
+            root,
+        })
     }
 
     pub(crate) fn data(&self, generation: u64) -> String {
         format!("{}data/{generation}/", self.root)
+    }
+
+    /// Marks a generation that has keys and is not live.
+    pub(crate) fn unused(&self, generation: u64) -> String {
+        format!("{}{generation}", self.unused_prefix())
+    }
+
+    pub(crate) fn unused_prefix(&self) -> String {
+        format!("{}unused/", self.root)
     }
 }

@@ -15,6 +15,7 @@ mod group;
 mod layout;
 mod pointer;
 mod scan;
+mod staging;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ mod watch;
 pub use connection::{Connection, EtcdOptions, Location};
 pub use error::StoreError;
 pub use scan::{Record, Scan};
+pub use staging::Staging;
 pub use store::Store;
 pub use transaction::{Condition, MAX_OPERATIONS, MAX_TRANSACTION_BYTES, Operation, Transaction};
 pub use version::Version;

@@ -22,11 +22,15 @@ pub(crate) struct Pointer {
     pub(crate) generation: u64,
     pub(crate) epoch_base: u64,
     pub(crate) root_key_fingerprint: String,
+    /// The contents went back in time, and serve only to make another generation from.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) rewound: bool,
 }
 
 impl Pointer {
     pub(crate) fn first(fingerprint: &str) -> Self {
-        Self { format: FORMAT, generation: 1, epoch_base: 0, root_key_fingerprint: fingerprint.to_owned() }
+        let root_key_fingerprint = fingerprint.to_owned();
+        Self { format: FORMAT, generation: 1, epoch_base: 0, root_key_fingerprint, rewound: false }
             .raised_above(Version(0))
     }
 
@@ -34,7 +38,16 @@ impl Pointer {
     pub(crate) fn raised_above(self, seen: Version) -> Self {
         let milliseconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let clock = (milliseconds << CLOCK_SHIFT).min(MAX_EPOCH_BASE.into()) as u64;
-        Self { epoch_base: clock.max(seen.0 + 1), ..self }
+        Self { epoch_base: clock.max(seen.0.saturating_add(1)).min(MAX_EPOCH_BASE), ..self }
+    }
+
+    pub(crate) fn rewound_from(&self, seen: Version) -> Self {
+        Self { rewound: true, ..self.clone() }.raised_above(seen)
+    }
+
+    pub(crate) fn check_not_rewound(&self) -> Result<(), StoreError> {
+        let cause = "it went back in time, as after a restore of etcd, and is being made fit for use";
+        if self.rewound { Err(StoreError::Unavailable(cause.to_owned())) } else { Ok(()) }
     }
 
     pub(crate) fn encode(&self) -> Bytes {

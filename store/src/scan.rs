@@ -24,7 +24,13 @@ pub struct Scan {
 
 impl Scan {
     pub(crate) async fn begin(tracker: &Tracker, prefix: &str) -> Result<Self, StoreError> {
-        let (epoch, head) = tracker.read().await?;
+        let (epoch, _) = tracker.read().await?;
+        epoch.pointer.check_not_rewound()?;
+        Self::of_epoch(tracker, epoch, prefix).await
+    }
+
+    pub(crate) async fn of_epoch(tracker: &Tracker, epoch: Arc<Epoch>, prefix: &str) -> Result<Self, StoreError> {
+        let head = epoch.highest_head();
         let (state, pages) = tracker.backend.snapshot(epoch.key(prefix)).await?;
         if !epoch.is_named_by(&state.pointer) || state.head < head {
             return Err(StoreError::Replaced);

@@ -1,6 +1,7 @@
 use crate::committer::Committer;
-use crate::tracker::Tracker;
-use crate::{Scan, StoreError, Transaction, Version, Watch};
+use crate::epoch::Epoch;
+use crate::tracker::{Tracker, swap_pointer};
+use crate::{Scan, Staging, StoreError, Transaction, Version, Watch, staging};
 
 /// A claimed store. Clones share everything; it closes when they, and their scans and watches, are dropped.
 #[derive(Clone)]
@@ -28,6 +29,7 @@ impl Store {
     /// Call it regularly. It is also how a dead etcd member, a stalled watch and a restored etcd are noticed.
     pub async fn latest(&self) -> Result<Version, StoreError> {
         let (epoch, head) = self.tracker.read().await?;
+        epoch.pointer.check_not_rewound()?;
         Ok(epoch.end_of(head))
     }
 
@@ -39,6 +41,47 @@ impl Store {
     /// Every change with a version above `after`, which may lie in the middle of a commit.
     pub fn watch(&self, after: Version) -> Watch {
         Watch::new(self.tracker.clone(), after)
+    }
+
+    /// Begins a generation that is to replace all contents. Fails with `Busy` while another is being written, and
+    /// takes a few seconds to displace one that was abandoned.
+    pub async fn stage(&self) -> Result<Staging, StoreError> {
+        Staging::begin(&self.tracker).await
+    }
+
+    /// Frees the space of generations that were replaced or abandoned. With none, it costs two reads.
+    pub async fn sweep(&self) -> Result<(), StoreError> {
+        staging::sweep(&self.tracker).await
+    }
+
+    /// Takes a version that this store once reported. If the store is now behind that, marks it as rewound, and
+    /// returns true.
+    pub async fn recall(&self, seen: Version) -> Result<bool, StoreError> {
+        let (epoch, head) = self.tracker.read().await?;
+        let is_behind = epoch.end_of(head) < seen;
+        if is_behind {
+            self.mark(&epoch, seen).await?;
+        }
+        Ok(is_behind)
+    }
+
+    /// Begins an epoch in which the store is `Unavailable`, until a generation is published.
+    pub async fn mark_rewound(&self) -> Result<(), StoreError> {
+        let (epoch, head) = self.tracker.read().await?;
+        self.mark(&epoch, epoch.end_of(head)).await
+    }
+
+    /// Does nothing if another server has ended `epoch` first.
+    async fn mark(&self, epoch: &Epoch, seen: Version) -> Result<(), StoreError> {
+        let Tracker { backend, layout, .. } = &self.tracker;
+        let marked = epoch.pointer.rewound_from(seen);
+        swap_pointer(&**backend, layout, Some(epoch.stored_pointer.clone()), &marked).await?;
+        self.tracker.read().await.map(drop)
+    }
+
+    /// Resolves once this process knows the store to be rewound.
+    pub async fn found_rewound(&self) {
+        self.tracker.found_rewound().await;
     }
 
     /// Gives up history, so that only watches from `through` or later are sure to work.

@@ -41,6 +41,12 @@ impl Tracker {
         self.epoch.borrow().clone()
     }
 
+    pub(crate) async fn found_rewound(&self) {
+        if self.epoch.clone().wait_for(|epoch| epoch.pointer.rewound).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     /// The live epoch and its head, from a read that starts after this call.
     pub(crate) async fn read(&self) -> Reading {
         if let Some(state) = self.backend.state_at_hand() {
@@ -97,7 +103,7 @@ impl Reader {
             }
 
             tracing::warn!(%seen, "the store has run backwards, as after a restore of etcd; beginning a new epoch");
-            let raised = found.pointer.clone().raised_above(seen.max(found.end_of(state.head)));
+            let raised = found.pointer.rewound_from(seen.max(found.end_of(state.head)));
             match swap_pointer(&*self.backend, &self.layout, Some(found.stored_pointer.clone()), &raised).await {
                 // The next read tells what became of it.
                 Ok(()) | Err(StoreError::OutcomeUnknown(_)) => {}

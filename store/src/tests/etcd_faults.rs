@@ -147,6 +147,8 @@ async fn a_restored_etcd_begins_a_new_epoch() {
 
         assert_eq!(commit(&store, always([put("b", "blind")])).await, Err(StoreError::Replaced));
         assert_eq!(in_time(watch.next()).await, Err(StoreError::Replaced));
+        assert!(matches!(peer.latest().await, Err(StoreError::Unavailable(_))));
+        accept_rewind(&store).await;
         for old in [kept, lost] {
             assert_eq!(commit(&store, when("a", Some(old), [delete("a")])).await, Err(StoreError::Conflict));
         }

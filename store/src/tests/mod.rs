@@ -4,6 +4,7 @@ mod embedded;
 mod etcd_faults;
 mod etcd_process;
 mod etcd_tls;
+mod generations;
 mod identity;
 mod reads;
 mod speed;

@@ -127,3 +127,15 @@ pub(super) async fn catch_up(store: &Store, watch: &mut Watch) -> Vec<Change> {
 pub(super) fn keys(changes: &[Change]) -> Vec<&str> {
     changes.iter().map(|change| change.key.as_str()).collect()
 }
+
+/// Publishes the contents of a rewound store as they are.
+pub(super) async fn accept_rewind(store: &Store) {
+    let mut staging = store.stage().await.unwrap();
+    let mut scan = staging.rewound_contents().await.unwrap().unwrap();
+    while let Some(page) = scan.next_page().await.unwrap() {
+        for record in page {
+            staging.put(&record.key, record.value).await.unwrap();
+        }
+    }
+    staging.publish().await.unwrap();
+}
