@@ -10,6 +10,7 @@ mod presence;
 mod readiness;
 mod routes;
 mod server;
+mod snapshots;
 mod start;
 mod trust;
 mod writer;

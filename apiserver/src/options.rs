@@ -5,6 +5,8 @@ use orch_api::Span;
 use orch_client::ServerUrl;
 use orch_store::{EtcdOptions, Location};
 
+use crate::snapshots::SnapshotOptions;
+
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "apiserver")]
 pub struct Options {
@@ -41,6 +43,8 @@ pub struct Options {
     /// Regions share nothing, even on one etcd
     #[arg(long, value_name = "NAME", default_value = "default")]
     pub(crate) region: String,
+    #[command(flatten)]
+    pub(crate) snapshots: SnapshotOptions,
 }
 
 fn listen_address(text: &str) -> Result<SocketAddr, String> {

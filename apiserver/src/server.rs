@@ -15,6 +15,7 @@ use crate::calls::Calls;
 use crate::keyring::Keys;
 use crate::metrics::Metrics;
 use crate::readiness::Readiness;
+use crate::snapshots::Snapshots;
 use crate::trust::Tokens;
 
 pub(crate) struct Server {
@@ -33,6 +34,7 @@ pub(crate) struct Server {
     pub(crate) summary_due: Notify,
     pub(crate) started: Instant,
     pub(crate) calls: Calls,
+    pub(crate) snapshots: Snapshots,
     pub(crate) metrics: Metrics,
 }
 

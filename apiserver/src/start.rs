@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use crate::keyring::Keys;
 use crate::metrics::Metrics;
 use crate::server::Server;
+use crate::snapshots::{self, Snapshots};
 use crate::trust::{RootKey, RootKeyError, write_credentials};
 use crate::writer::Writer;
 use crate::{Options, cache, listener, presence, readiness, routes};
@@ -91,12 +92,15 @@ pub async fn start(
         summary_due: Default::default(),
         started: Instant::now(),
         calls: Default::default(),
+        snapshots: Snapshots::new(options, data_dir, root_key.fingerprint()),
         metrics: Metrics::new(metrics),
     });
+    patiently(|| async { Ok(snapshots::recall(&server).await?) }).await?;
+    let (mut tasks, shared) = (JoinSet::new(), server.clone());
+    tasks.spawn(async move { snapshots::mend(&shared).await });
     patiently(|| check_fitness(&server, process)).await?;
     patiently(|| async { Ok(cache::load(&server.cache, &server.store, &server.keys).await?) }).await?;
 
-    let mut tasks = JoinSet::new();
     let shared = server.clone();
     tasks.spawn(async move { cache::follow(&shared.cache, &shared.store, &shared.keys).await });
     patiently(|| first_writes(&server, &member)).await?;
@@ -106,6 +110,8 @@ pub async fn start(
     tasks.spawn(async move {
         tokio::join!(readiness::probe(&shared), presence::compact(&shared), shared.keys.follow_file());
     });
+    let shared = server.clone();
+    tasks.spawn(async move { snapshots::tend(&shared).await });
     let shared = server.clone();
     let announcing = tasks.spawn(async move {
         let refusal = presence::announce(&shared, &announced).await;

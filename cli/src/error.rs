@@ -18,6 +18,10 @@ pub enum CliError {
     Kubeconfig(#[from] KubeconfigError),
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("cannot use {}: {cause}", path.display())]
+    Snapshot { path: PathBuf, cause: orch_snapshot::SnapshotError },
     #[error("no objects in {0}")]
     NoObjects(String),
     /// The input is bad, so nothing was changed.

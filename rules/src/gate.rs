@@ -74,7 +74,7 @@ pub fn check_version(member: &Release, cluster: &Cluster) -> Result<(), Status> 
     }
 }
 
-fn check_wrapping_key(member: &Member, keyring: &Keyring) -> Result<(), Status> {
+pub(crate) fn check_wrapping_key(member: &Member, keyring: &Keyring) -> Result<(), Status> {
     let needed = &keyring.status.wrapping_key;
     if member.spec.component != Member::API_SERVER || needed.is_empty() || member.spec.wrapping_keys.contains(needed) {
         return Ok(());

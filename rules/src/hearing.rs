@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use orch_api::wire::{HeartbeatReply, Write};
 use orch_api::{
-    HeartbeatSummary, HeartbeatSummarySpec, Kind, NodeName, ObjectKey, ObjectMeta, ResourceVersion, Span, Text,
+    Cluster, HeartbeatSummary, HeartbeatSummarySpec, Kind, NodeName, ObjectKey, ObjectMeta, ResourceVersion, Span,
+    Text, Uid,
 };
 
 use crate::State;
@@ -31,12 +32,14 @@ pub struct Hearing {
     shards: [Shard; SHARDS],
     /// Names of held nodes that another agent keeps asking for: since when, and when last.
     claims: BTreeMap<NodeName, (Duration, Duration)>,
+    /// The last restore that this server knows of.
+    restore: Option<Uid>,
 }
 
 impl Hearing {
     /// `server` is the name of this server's Member.
     pub fn new(server: &str, base_ttl: Duration) -> Self {
-        Self { server: server.into(), base_ttl, shards: Default::default(), claims: BTreeMap::new() }
+        Self { server: server.into(), base_ttl, shards: Default::default(), claims: BTreeMap::new(), restore: None }
     }
 
     /// The base up to 1,000 nodes, then rising evenly to two and a half times that at 10,000.
@@ -74,6 +77,11 @@ impl Hearing {
 
     /// Forgets nodes not heard for half the TTL, and returns the writes that bring the stored summaries up to date.
     pub fn summarize(&mut self, state: &State, now: Duration) -> Vec<Write> {
+        // After a restore a name may stand for another node, for which what was heard before must not vouch.
+        let restore = state.object::<Cluster>(&Cluster::key()).and_then(|cluster| Some(cluster.status.restore?.id));
+        if std::mem::replace(&mut self.restore, restore) != restore {
+            self.shards = Default::default();
+        }
         let window = self.ttl(state) / 2;
         let mut writes = Vec::new();
         for (index, shard) in self.shards.iter_mut().enumerate() {

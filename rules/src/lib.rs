@@ -9,6 +9,7 @@ mod enrolment;
 mod entry;
 mod gate;
 mod hearing;
+mod restore;
 mod state;
 mod vault;
 
@@ -19,6 +20,7 @@ pub use enrolment::{EnrolmentStep, enrolment_step};
 pub use entry::{Entry, Filter};
 pub use gate::{check_version, keyring_obstacle};
 pub use hearing::Hearing;
+pub use restore::Restoration;
 pub use state::{State, StoredChange, Transition, UnreadableRecord};
 pub use vault::{Key, Random, RecordReader, Vault};
 

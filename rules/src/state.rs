@@ -9,7 +9,7 @@ use crate::vault::{Seal, Seals};
 use crate::{Entry, Filter};
 
 /// Beside each lease lies a key that changes only with its term, so renewals do not disturb fenced writes.
-const FENCES: &str = "fences";
+pub(crate) const FENCES: &str = "fences";
 
 pub(crate) fn store_key(kind: Kind, key: &ObjectKey) -> String {
     format!("{}/{key}", kind.info().plural)

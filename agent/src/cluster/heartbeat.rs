@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use orch_api::WithReceipt;
 use orch_api::wire::HeartbeatReply;
 use orch_client::{Backoff, Request};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -23,9 +24,11 @@ pub(super) async fn beat(session: Session, introduced: CancellationToken) {
         let sent_at = Instant::now();
         // Leaves room for three tries after the interval, which is at most a quarter of the TTL.
         let deadline = (interval * 9 / 10).max(Duration::from_millis(250));
-        let request = Request::post(format!("{}/heartbeat", session.node_path)).json(&serde_json::json!({}));
-        match session.ask::<HeartbeatReply>(request.repeatable().timeout(deadline)).await {
-            Ok(reply) => {
+        let heartbeat = WithReceipt { message: (), receipt: session.receipt.borrow().clone() };
+        let request = Request::post(format!("{}/heartbeat", session.node_path)).json(&heartbeat);
+        match session.ask::<WithReceipt<HeartbeatReply>>(request.repeatable().timeout(deadline)).await {
+            Ok(WithReceipt { message: reply, receipt }) => {
+                session.receipt.send_replace(receipt);
                 if complaint.withdraw() {
                     tracing::info!("heartbeats reach the cluster again");
                 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use orch_api::wire::{Enrolment, NodeCredential};
-use orch_api::{JoinToken, Kind, MalformedJoinToken, NodeName, Reason, Time, Uid};
+use orch_api::{JoinToken, Kind, MalformedJoinToken, NodeName, Reason, Receipt, Time, Uid};
 use orch_client::{Backoff, Client, ClientError, Config, Request, ServerUrl};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -20,6 +20,7 @@ use crate::state::{StateError, Stored};
 
 const SECRET_SETTING: &str = "secret";
 const CREDENTIAL_SETTING: &str = "credential";
+const RECEIPT_SETTING: &str = "receipt";
 /// A session that ends sooner than this does not reset the backoff, so enrolling cannot spin.
 const STEADY: Duration = Duration::from_secs(10);
 /// Timers stand still while a machine sleeps, so the clock is read again this often.
@@ -31,6 +32,7 @@ pub(crate) struct Membership {
     /// Empty until the first enrolment.
     secret: String,
     credential: Option<Credential>,
+    receipt: watch::Sender<Option<Receipt>>,
     backoff: Backoff,
 }
 
@@ -63,6 +65,7 @@ impl Membership {
             token_file: options.token_file,
             secret: stored.setting(SECRET_SETTING)?.unwrap_or_default(),
             credential: stored.setting(CREDENTIAL_SETTING)?,
+            receipt: watch::Sender::new(stored.setting(RECEIPT_SETTING)?),
             backoff: Backoff::new(Duration::from_millis(20), Duration::from_secs(1)),
         })
     }
@@ -82,7 +85,7 @@ impl Membership {
         if let Some(credential) = self.credential.as_ref().filter(|credential| credential.name == agent.machine.name)
             && let Ok(client) = self.client(agent, &credential.authority, &credential.issued.token)
         {
-            return session(agent, client, credential);
+            return self.session(agent, client, credential);
         }
         let mut complaint = Complaint::default();
         loop {
@@ -96,6 +99,14 @@ impl Membership {
 
     /// Returns when there is a better credential than that of `present`, which stays in use until then.
     pub(super) async fn next_session(&mut self, agent: &Agent, present: &Session) -> Session {
+        let mut better = std::pin::pin!(self.better_session(agent, present));
+        tokio::select! {
+            session = &mut better => session,
+            () = store_receipts(agent, present) => better.await,
+        }
+    }
+
+    async fn better_session(&mut self, agent: &Agent, present: &Session) -> Session {
         let (authority, renew_at) =
             self.credential.clone().map(|held| (held.authority, held.renew_at)).unwrap_or_default();
         let (began, mut complaint) = (Instant::now(), Complaint::default());
@@ -158,7 +169,7 @@ impl Membership {
         let credential = Credential { name: agent.machine.name.clone(), authority, renew_at: now + half_life, issued };
         // Not awaited: if it is lost, the secret gets another.
         agent.state.set(CREDENTIAL_SETTING, &credential);
-        let session = session(agent, client.with_token(&credential.issued.token)?, &credential);
+        let session = self.session(agent, client.with_token(&credential.issued.token)?, &credential);
         self.credential = Some(credential);
         Ok(session)
     }
@@ -167,14 +178,29 @@ impl Membership {
         let config = Config::new(self.servers.clone(), STANDARD.decode(authority).unwrap_or_default());
         Client::new(Config { memory_file: Some(agent.folders.servers()), ..config }, token)
     }
+
+    fn session(&self, agent: &Agent, client: Client, credential: &Credential) -> Session {
+        Session {
+            client,
+            cluster_id: credential.issued.cluster_id,
+            node_uid: credential.issued.node_uid,
+            node_path: Kind::Node.path(&agent.machine.key()),
+            standing: watch::Sender::new(Standing::Good),
+            receipt: self.receipt.clone(),
+        }
+    }
 }
 
-fn session(agent: &Agent, client: Client, credential: &Credential) -> Session {
-    Session {
-        client,
-        cluster_id: credential.issued.cluster_id,
-        node_uid: credential.issued.node_uid,
-        node_path: Kind::Node.path(&agent.machine.key()),
-        standing: watch::Sender::new(Standing::Good),
+/// A receipt from after the last change here gives away any restore that concerns this node, so heartbeats themselves
+/// cost no writes.
+async fn store_receipts(agent: &Agent, session: &Session) {
+    let (mut receipts, mut changes) = (session.receipt.subscribe(), agent.ledger.book().changes());
+    while receipts.changed().await.is_ok() {
+        changes.mark_unchanged();
+        if let Some(receipt) = receipts.borrow_and_update().clone() {
+            agent.state.set(RECEIPT_SETTING, &receipt);
+        }
+        let _ = changes.changed().await;
+        receipts.mark_unchanged();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orch_api::{Reason, Uid};
+use orch_api::{Reason, Receipt, Uid};
 use orch_client::{Client, ClientError, Request};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::watch;
@@ -17,6 +17,8 @@ pub(crate) struct Session {
     /// The URL path of the Node.
     pub node_path: String,
     pub standing: watch::Sender<Standing>,
+    /// Of the last heartbeat, in this session or an earlier one.
+    pub receipt: watch::Sender<Option<Receipt>>,
 }
 
 /// How the credential last fared.

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::{Feature, Release};
+use crate::{Feature, Release, Restore};
 
 object! {
     /// The cluster itself. There is one, and its uid is the cluster's id.
@@ -18,6 +18,7 @@ fields! {
     pub struct ClusterStatus {
         /// No member is older than this, and nothing is stored that needs a later release. It never goes back.
         pub version: Option<Release>,
+        pub restore: Option<Restore>,
     }
 }
 

@@ -13,6 +13,7 @@ mod lease;
 mod member;
 mod namespace;
 mod node;
+mod restore;
 mod role;
 mod secret;
 
@@ -29,6 +30,7 @@ pub use lease::*;
 pub use member::*;
 pub use namespace::*;
 pub use node::*;
+pub use restore::*;
 pub use role::*;
 pub use secret::*;
 

@@ -153,6 +153,8 @@ pub enum Liveness {
     Expired,
 }
 
+const UNCONFIRMED: &str = "Unconfirmed";
+
 impl Node {
     /// What constraints and `${node.ATTRIBUTE}` can read, besides `labels.KEY`.
     pub const ATTRIBUTES: &[&str] = &[
@@ -196,9 +198,19 @@ impl Node {
         match self.status.conditions.get(ConditionType::Heard) {
             None => Liveness::NeverHeard,
             Some(heard) if heard.status == ConditionStatus::True => Liveness::Heard,
-            Some(heard) if heard.reason == "Held" => Liveness::Held,
+            Some(heard) if heard.reason == "Held" || heard.reason == UNCONFIRMED => Liveness::Held,
             Some(_) => Liveness::Expired,
         }
+    }
+
+    /// Whether it is `Held` because only a restored snapshot says that it is alive.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.status.conditions.get(ConditionType::Heard).is_some_and(|heard| heard.reason == UNCONFIRMED)
+    }
+
+    /// It lasts until the next verdict.
+    pub fn set_unconfirmed(&mut self, message: &str, now: Time) {
+        self.status.conditions.set(ConditionType::Heard, false, UNCONFIRMED, message, now);
     }
 
     pub fn set_liveness(&mut self, liveness: Liveness, message: impl Into<String>, now: Time) {

@@ -10,6 +10,7 @@ mod protobuf;
 mod query;
 mod read;
 mod route;
+mod snapshot;
 mod table;
 mod target;
 mod watch;
@@ -81,6 +82,9 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
         Route::UpdateStatus => write::one(exchange, target()?, Action::UpdateStatus).await,
         Route::PatchStatus => write::one(exchange, target()?, Action::PatchStatus).await,
         Route::Log => logs::get(exchange, target()?).await,
+        Route::SaveSnapshot => snapshot::save(exchange).await,
+        Route::RestoreSnapshot => snapshot::restore(exchange).await,
+        Route::Reconcile => snapshot::reconcile(exchange).await,
         Route::Enrol => nodes::enrol(exchange, target()?).await,
         Route::Heartbeat => nodes::heartbeat(exchange, target()?).await,
         Route::ListenForCalls => nodes::listen(exchange, target()?).await,

@@ -6,13 +6,14 @@ use axum::body::Body;
 use axum::response::Response;
 use futures::{StreamExt, stream};
 use orch_api::wire::{Enrolment, NodeCredential};
-use orch_api::{Cluster, Identity, Kind, NodeName, ObjectKey, Reason, Status, Time, Uid, Verb};
+use orch_api::{Cluster, Identity, Kind, NodeName, ObjectKey, Reason, Status, Time, Uid, Verb, WithReceipt};
 use orch_rules::{EnrolmentStep, enrolment_step};
 use tokio::sync::oneshot;
 
 use super::exchange::{Exchange, json, parse, streamed, to_json};
 use super::query::Query;
 use super::target::Target;
+use crate::snapshots;
 use crate::trust::Tokens;
 use crate::writer::Writer;
 
@@ -58,8 +59,11 @@ pub(super) async fn enrol(exchange: Exchange, target: Target) -> Result<Response
 
 /// Touches only memory.
 pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    // The receipt comes first: a store that went back in time may not know the node at all.
+    if let Ok(WithReceipt::<()> { receipt: Some(receipt), .. }) = parse(&exchange.bytes(SMALL_BODY_BYTES).await?) {
+        snapshots::check_receipt(&exchange.server, &receipt).await?;
+    }
     exchange.authorize(target.access(Verb::Create)).await?;
-    exchange.bytes(SMALL_BODY_BYTES).await?;
     node_uid(&exchange, &target).await?;
     let server = &exchange.server;
     let state = server.cache.read();
@@ -71,7 +75,7 @@ pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Resp
     if server.renewed_at.lock().elapsed() > (hearing.ttl(&state) * 3 / 8).max(Duration::from_secs(2)) {
         return Err(Status::new(Reason::ServiceUnavailable, "this API server cannot store which nodes it hears"));
     }
-    Ok(json(&hearing.reply(&state)))
+    Ok(json(&WithReceipt { message: hearing.reply(&state), receipt: snapshots::receipt(server, &state) }))
 }
 
 async fn node_uid(exchange: &Exchange, target: &Target) -> Result<Uid, Status> {

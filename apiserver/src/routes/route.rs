@@ -3,6 +3,7 @@
 use http::{Method, Uri};
 use orch_api::wire::{BATCH_PATH, FEED_PATH};
 use orch_api::{Kind, Reason, Status};
+use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use self::Place::{Collection, Documents, Object, Part, Path, StatusPart, Watched};
 use super::query::Query;
@@ -47,6 +48,9 @@ routes! {
     AnswerCall: POST Part(Kind::Node, "calls"),
     Batch: POST Path(BATCH_PATH),
     Feed: GET Path(FEED_PATH),
+    SaveSnapshot: GET Path(SNAPSHOT_PATH),
+    RestoreSnapshot: PUT Path(SNAPSHOT_PATH),
+    Reconcile: POST Path(RECONCILE_PATH),
     Health: GET Path("/healthz"),
     Readiness: GET Path("/readyz"),
     Metrics: GET Path("/metrics"),

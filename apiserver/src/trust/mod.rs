@@ -6,4 +6,4 @@ mod tokens;
 
 pub(crate) use files::write_credentials;
 pub(crate) use root_key::{RootKey, RootKeyError};
-pub(crate) use tokens::{Claims, Tokens};
+pub(crate) use tokens::{Claims, Purpose, Tokens};

@@ -16,6 +16,23 @@ pub(crate) struct Claims {
     pub(crate) expires_at: Option<Time>,
 }
 
+/// What else the key signs. No message for one purpose can pass for another's, or for a token.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Snapshot,
+    Receipt,
+}
+
+impl Purpose {
+    fn message(self, content: &[u8]) -> Vec<u8> {
+        let label: &[u8] = match self {
+            Self::Snapshot => b"snapshot\0",
+            Self::Receipt => b"receipt\0",
+        };
+        [label, content].concat()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Tokens(hmac::Key);
 
@@ -44,6 +61,14 @@ impl Tokens {
         let (signed, signature) = token.rsplit_once('.')?;
         hmac::verify(&self.0, signed.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
         serde_json::from_slice(&URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()?).ok()
+    }
+
+    pub(crate) fn sign(&self, purpose: Purpose, content: &[u8]) -> Vec<u8> {
+        hmac::sign(&self.0, &purpose.message(content)).as_ref().into()
+    }
+
+    pub(crate) fn has_signed(&self, purpose: Purpose, content: &[u8], signature: &[u8]) -> bool {
+        hmac::verify(&self.0, &purpose.message(content), signature).is_ok()
     }
 
     /// What is stored in place of a secret.

@@ -31,6 +31,8 @@ pub(super) struct HeartbeatExpiry {
     next_release: Duration,
     /// Until this time, a server may have heard nodes that it has not been able to report.
     doubt_until: Duration,
+    /// When a node last came back after a restore. The others get a whole TTL from then.
+    last_return: Duration,
 }
 
 impl Controller for HeartbeatExpiry {
@@ -51,12 +53,16 @@ impl Controller for HeartbeatExpiry {
         self.roll.forget_stale_servers(world, listening.until, now);
         let mut decision = Decision::default();
         for node in self.roll.newly_heard().filter_map(|name| world.node(name)) {
+            if node.is_unconfirmed() {
+                self.last_return = now;
+            }
             decision.write(verdict(node, Liveness::Heard, String::new(), pass));
         }
 
         let missing: Vec<_> =
             self.roll.missing().filter_map(|(name, since)| Some((world.node(name)?, since))).collect();
-        let unexpected = missing.iter().filter(|(node, _)| !node.status.agent_stopped).count();
+        let unexpected =
+            missing.iter().filter(|(node, _)| !node.status.agent_stopped && !node.is_unconfirmed()).count();
         let heard = self.roll.heard_count();
         let is_mass_silence = unexpected > 1 && unexpected > heard;
         let was_holding = self.mass_silence_since.is_some_and(|since| listening.until < since + ttl + HOLD);
@@ -69,7 +75,7 @@ impl Controller for HeartbeatExpiry {
         let hold_is_over = self.mass_silence_since.is_none_or(|since| listening.until >= since + ttl + HOLD);
 
         let mut releases = if now >= self.next_release { ((heard + missing.len()) / 100).max(1) } else { 0 };
-        let mut announced = missing.iter().any(|(node, _)| node.liveness() == Liveness::Held);
+        let mut announced = missing.iter().any(|(node, _)| node.liveness() == Liveness::Held && !node.is_unconfirmed());
         for (node, missing_since) in missing {
             let patience = if node.status.agent_stopped { ttl.max(STOPPED_AGENT_GRACE) } else { ttl };
             let deadline = |start: Duration| {
@@ -101,6 +107,12 @@ impl Controller for HeartbeatExpiry {
                         format!("no heartbeat for {}s", patience.as_secs()),
                         pass,
                     ));
+                }
+                // It did not fall silent with the others: it may have been gone ever since the snapshot.
+                Liveness::Held if node.is_unconfirmed() => {
+                    if is_silent_after(self.fresh_start.max(self.last_return)) {
+                        decision.write(verdict(node, Liveness::Expired, "not heard since the restore".into(), pass));
+                    }
                 }
                 Liveness::Held if releases > 0 && hold_is_over && is_silent_after(self.fresh_start) => {
                     releases -= 1;

@@ -3,6 +3,7 @@
 mod drain;
 mod garbage_collector;
 mod heartbeat_expiry;
+mod homecoming;
 mod keyring;
 mod node_lifecycle;
 mod rescheduler;
@@ -19,7 +20,7 @@ use crate::engine::{Clock, Listening, Queue, Subject, World};
 
 pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
     match name {
-        ControllerName::Scheduler => Box::<scheduler::Scheduler>::default(),
+        ControllerName::Scheduler => Box::<homecoming::Homecoming<scheduler::Scheduler>>::default(),
         ControllerName::HeartbeatExpiry => Box::<heartbeat_expiry::HeartbeatExpiry>::default(),
         ControllerName::NodeLifecycle => Box::new(node_lifecycle::NodeLifecycle),
         ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),

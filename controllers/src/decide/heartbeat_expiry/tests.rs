@@ -7,11 +7,15 @@ use crate::decide::testing::{Bench, node};
 /// Runs the nodes `a` to `e` for 200 s. `vouched` says which of them the server's summary lists at each second, and
 /// None stalls the control plane. Returns each change of liveness as `SECOND:NODE:LIVENESS`.
 fn history(stopped: &str, vouched: impl Fn(u64) -> Option<&'static str>) -> String {
+    history_of(|node| node.status.agent_stopped = stopped.contains(&*node.metadata.name), vouched)
+}
+
+fn history_of(prepare: impl Fn(&mut Node), vouched: impl Fn(u64) -> Option<&'static str>) -> String {
     let names = ["a", "b", "c", "d", "e"];
     let mut bench = Bench::new(ControllerName::HeartbeatExpiry);
     for name in names {
         let mut node = node(name, Liveness::Heard);
-        node.status.agent_stopped = stopped.contains(name);
+        prepare(&mut node);
         bench.put(node);
     }
     let mut changes = Vec::new();
@@ -67,6 +71,13 @@ fn while_no_node_is_heard_none_is_given_up() {
     let history = history("", vouched);
     assert!(history.starts_with("24:a:Held") && history.ends_with("150:d:Heard 158:e:Expired"), "{history}");
     assert_eq!(history.matches("Expired").count(), 1, "{history}");
+}
+
+#[test]
+fn after_a_restore_nodes_are_given_up_together_a_ttl_after_the_last_return() {
+    let vouched = |second| Some(["", "a", "ab"][usize::from(second >= 50) + usize::from(second >= 55)]);
+    let history = history_of(|node| node.set_unconfirmed("", Time::default()), vouched);
+    assert_eq!(history, "50:a:Heard 55:b:Heard 63:c:Expired 63:d:Expired 63:e:Expired");
 }
 
 #[test]

@@ -1,0 +1,217 @@
+//! What a restore keeps, drops and rewrites.
+//!
+//! A snapshot says what was wanted, and that is kept. What it says of the world is old news, and is dropped or put in
+//! doubt until someone confirms it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use orch_api::{
+    Allocation, Cluster, ConditionType, Job, Kind, Liveness, Member, Node, NodePhase, Object, Phase, Reason, Release,
+    ResourceVersion, Restore, Status, Time, Uid,
+};
+
+use crate::State;
+use crate::admission::encode;
+use crate::gate::check_wrapping_key;
+use crate::state::{FENCES, store_key};
+
+/// A member that was this far behind the others with its renewals is long gone.
+const MEMBER_LIFETIME: Duration = Duration::from_secs(60);
+const MAX_REPLACED_CLUSTERS: usize = 8;
+
+/// One restore. Pass every record through [`Self::rewrite`], and add [`Self::carried_over`].
+pub struct Restoration {
+    restore: Restore,
+    members: Vec<Member>,
+}
+
+impl Restoration {
+    /// `live` is the cluster that is being replaced, as far as it is known.
+    pub fn new(live: &State, id: Uid, now: Time, snapshot_taken_at: Option<Time>) -> Self {
+        let lineage = |cluster: Cluster| {
+            [vec![cluster.metadata.uid], cluster.status.restore.unwrap_or_default().replaced_clusters].concat()
+        };
+        let replaced_clusters = live.object(&Cluster::key()).map(lineage).unwrap_or_default();
+        let mut members = live.objects::<Member>();
+        let renewed_at = |member: &Member| member.spec.renewed_at.unwrap_or_default();
+        let newest = members.iter().map(renewed_at).max().unwrap_or_default();
+        members.retain(|member| newest.since(renewed_at(member)) <= MEMBER_LIFETIME);
+        Self { restore: Restore { id, at: now, snapshot_taken_at, replaced_clusters }, members }
+    }
+
+    /// Refuses contents that a process which is running now could not read.
+    pub fn check_version(&self, version: &Release) -> Result<(), Status> {
+        let lagging = self.running_members().filter(|member| member.spec.version < *version);
+        let names: Vec<_> =
+            lagging.map(|member| format!("{} ({})", member.metadata.name, member.spec.version)).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let message = format!("its cluster had version {version}; first upgrade {}", names.join(", "));
+        Err(Status::new(Reason::BadRequest, message))
+    }
+
+    /// What to store in place of a record, if anything. Kinds that need no change stay opaque.
+    pub fn rewrite(&self, key: &str, value: Bytes) -> Result<Option<Bytes>, Status> {
+        let folder = key.split_once('/').map_or(key, |(folder, _)| folder);
+        let unreadable = |error| Status::new(Reason::BadRequest, format!("the record {key} is unreadable: {error}"));
+        let kind = match Kind::from_plural(folder) {
+            // With the leases go their fences, so no write that was decided before the restore can land after it.
+            Some(Kind::Lease | Kind::Member | Kind::HeartbeatSummary) => return Ok(None),
+            None if folder == FENCES => return Ok(None),
+            Some(Kind::Keyring) if self.restore.snapshot_taken_at.is_some() => {
+                let keyring = serde_json::from_slice(&value).map_err(unreadable)?;
+                let lacking = self.running_members().find_map(|member| check_wrapping_key(member, &keyring).err());
+                return lacking.map_or(Ok(Some(value)), |status| Err(Status::new(Reason::BadRequest, status.message)));
+            }
+            Some(kind @ (Kind::Cluster | Kind::Node | Kind::Allocation | Kind::Job)) => kind,
+            _ => return Ok(Some(value)),
+        };
+        let mut object = kind.decode_stored(&value).map_err(unreadable)?;
+        match &mut object {
+            Object::Cluster(cluster) => self.cluster(cluster),
+            Object::Node(node) => self.node(node),
+            Object::Allocation(allocation) => Self::allocation(allocation),
+            Object::Job(job) => self.job(job),
+            _ => {}
+        }
+        encode(&object).map(Some)
+    }
+
+    /// The records of the live cluster that outlast the restore. Its members still hold back the cluster's version.
+    pub fn carried_over(&self) -> Result<Vec<(String, Bytes)>, Status> {
+        let record = |mut object: Object| {
+            object.metadata_mut().resource_version = ResourceVersion::default();
+            Ok((store_key(object.kind(), &object.metadata().key()), encode(&object)?))
+        };
+        self.members.iter().cloned().map(Object::from).map(record).collect()
+    }
+
+    fn running_members(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| !member.spec.stopped)
+    }
+
+    fn cluster(&self, cluster: &mut Cluster) {
+        let earlier = cluster.status.restore.take().unwrap_or_default().replaced_clusters;
+        let mut replaced_clusters = Vec::new();
+        for id in self.restore.replaced_clusters.iter().chain(&earlier) {
+            if *id != cluster.metadata.uid && !replaced_clusters.contains(id) {
+                replaced_clusters.push(*id);
+            }
+        }
+        replaced_clusters.truncate(MAX_REPLACED_CLUSTERS);
+        cluster.status.restore = Some(Restore { replaced_clusters, ..self.restore.clone() });
+    }
+
+    fn node(&self, node: &mut Node) {
+        (node.status.strays, node.status.strays_to_stop) = Default::default();
+        if matches!(node.liveness(), Liveness::Heard | Liveness::Held) {
+            let message = "not heard since the restore";
+            node.set_unconfirmed(message, self.restore.at);
+            let status = &mut node.status;
+            (status.phase, status.agent_stopped) = (NodePhase::Disconnected, false);
+            status.conditions.set(ConditionType::Ready, false, "Disconnected", message, self.restore.at);
+            status.awaiting_report = !node.spec.enrolment.is_empty();
+        }
+    }
+
+    fn allocation(allocation: &mut Allocation) {
+        let status = &mut allocation.status;
+        if matches!(status.phase, Phase::Pending | Phase::Running) {
+            (status.phase, status.message) = (Phase::Unknown, "its node has not confirmed it since the restore".into());
+            (status.ready, status.tasks, status.replacement) = Default::default();
+        }
+    }
+
+    /// The scheduler would soon say the same, but nobody may be told otherwise meanwhile.
+    fn job(&self, job: &mut Job) {
+        if std::mem::take(&mut job.status.running) > 0 {
+            let message = "no node has confirmed its allocations since the restore";
+            job.status.conditions.set(ConditionType::Ready, false, "Disconnected", message, self.restore.at);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::StoredChange;
+
+    fn restoration(live: &[(&str, Value)]) -> Restoration {
+        let mut state = State::default();
+        for (key, object) in live {
+            state.apply(StoredChange::decode(key, Some(object.to_string().as_bytes()), ResourceVersion(7)).unwrap());
+        }
+        Restoration::new(&state, Uid::default(), Time::default(), None)
+    }
+
+    fn rewritten<R: orch_api::Resource>(restoration: &Restoration, key: &str, object: Value) -> R {
+        serde_json::from_slice(&restoration.rewrite(key, object.to_string().into()).unwrap().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn what_spoke_of_old_processes_is_dropped_and_the_rest_stays_opaque() {
+        for (key, is_kept) in [
+            ("leases/scheduler", false),
+            ("fences/scheduler", false),
+            ("members/apiserver.a", false),
+            ("heartbeatsummaries/apiserver.a.0", false),
+            ("secrets/default/a", true),
+            ("keyrings/keyring", true),
+        ] {
+            let value = Bytes::from_static(b"\x00 not JSON");
+            assert_eq!(restoration(&[]).rewrite(key, value.clone()), Ok(is_kept.then_some(value)), "{key}");
+        }
+    }
+
+    #[test]
+    fn nothing_is_shown_as_running_or_ready() {
+        let restoration = restoration(&[]);
+        for (was, is) in [
+            (Phase::Pending, Phase::Unknown),
+            (Phase::Running, Phase::Unknown),
+            (Phase::Lost, Phase::Lost),
+            (Phase::Succeeded, Phase::Succeeded),
+        ] {
+            let allocation: Allocation = rewritten(&restoration, "allocations/a/b", json!({"status": {"phase": was}}));
+            assert_eq!(allocation.status.phase, is);
+        }
+        for (liveness, is_awaited) in [(Liveness::Heard, true), (Liveness::Held, true), (Liveness::Expired, false)] {
+            let mut node = Node::default();
+            node.set_liveness(liveness, "", Time::default());
+            node.status.strays_to_stop.push(Uid::default());
+            let node: Node = rewritten(&restoration, "nodes/n", json!(node));
+            assert_eq!((node.is_unconfirmed(), node.liveness() == Liveness::Held), (is_awaited, is_awaited));
+            assert!(node.status.strays_to_stop.is_empty());
+        }
+        let job: Job = rewritten(&restoration, "jobs/a/b", json!({"status": {"running": 2}}));
+        assert_eq!(job.status.running, 0);
+    }
+
+    #[test]
+    fn live_members_are_carried_over_and_must_be_able_to_read_it() {
+        let member = |name, version, minute| {
+            let renewed_at = format!("2030-01-01T00:0{minute}:00Z");
+            json!({"metadata": {"name": name}, "spec": {"version": version, "renewedAt": renewed_at}})
+        };
+        let restoration =
+            restoration(&[("members/a", member("a", "0.2.0", 5)), ("members/gone", member("gone", "0.1.0", 0))]);
+        assert_eq!(Vec::from_iter(restoration.carried_over().unwrap().into_iter().map(|(key, _)| key)), ["members/a"]);
+        assert_eq!(restoration.check_version(&"0.2.0".parse().unwrap()), Ok(()));
+        assert!(restoration.check_version(&"0.3.0".parse().unwrap()).unwrap_err().message.contains("a (0.2.0)"));
+    }
+
+    #[test]
+    fn the_restored_cluster_keeps_its_id_and_answers_for_the_one_it_replaces() {
+        let [ours, theirs] = [1, 2].map(Uid::from_random_bits);
+        let cluster = |id| json!({"metadata": {"name": "cluster", "uid": id}});
+        for (live, replaced) in [(ours, vec![]), (theirs, vec![theirs])] {
+            let restoration = restoration(&[("clusters/cluster", cluster(live))]);
+            let restored: Cluster = rewritten(&restoration, "clusters/cluster", cluster(ours));
+            assert_eq!((restored.metadata.uid, restored.status.restore.unwrap().replaced_clusters), (ours, replaced));
+        }
+    }
+}
