@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand};
 use crate::session::Globals;
 use crate::{
     CliError, Out, apply, cluster, completion, context, create, delete, describe, edit, events, exec, explain, get,
-    init, keyring, logs, orders, raw, text, top, wait,
+    init, keyring, logs, orders, raw, snapshot, text, top, wait,
 };
 
 /// Runs and inspects work on an orch cluster.
@@ -53,6 +53,7 @@ enum Command {
     Completion(completion::Completion),
     Cluster(cluster::ClusterCommand),
     Keyring(keyring::KeyringCommand),
+    Snapshot(snapshot::Snapshot),
 }
 
 /// The whole of `orchctl`.
@@ -90,6 +91,7 @@ async fn run(Arguments { globals, command }: Arguments, out: Out<'_>) -> Result<
         Command::Logs(command) => command.run(&globals, out).await,
         Command::Cluster(command) => command.run(&globals, out).await,
         Command::Keyring(command) => command.run(&globals, out).await,
+        Command::Snapshot(command) => command.run(&globals, out).await,
         Command::Diff(command) => command.run(&globals, out).await,
         Command::Create(command) => command.run(&globals, out).await,
         Command::Label(command) => command.run(&globals, out).await,

@@ -24,6 +24,7 @@ mod orders;
 mod raw;
 mod selection;
 mod session;
+mod snapshot;
 mod text;
 mod top;
 mod wait;
