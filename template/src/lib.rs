@@ -1,1 +1,79 @@
-//! Go templates, for tasks and for charts.
+//! Go templates, for tasks and for charts. There is no I/O here, and output, depth and work are bounded.
+//!
+//! It follows Go's text/template as Helm sets it up: a missing key is nil, a field of nil is an error, and `include`
+//! and `tpl` are built in. Only a message that a template raises itself ever quotes a value, so others may be shown
+//! even where values are secret.
+//!
+//! The gtmpl-ng crate would not do: its delimiters are fixed, its functions are plain pointers that can carry no state,
+//! and it starts a thread for each text that it parses.
+
+mod error;
+mod execute;
+mod functions;
+mod lexer;
+mod parser;
+mod print;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+pub use error::{Error, ErrorKind};
+pub use value::{List, Map, Value};
+
+/// The longest output, and the longest text that a function makes.
+const LONGEST_TEXT: usize = 4 << 20;
+
+/// The functions that the agent adds for a task's templates.
+const TASK_FUNCTIONS: &[&str] = &["secret", "secretOrDefault", "configMap", "configMapOrDefault", "service", "env"];
+
+/// Supplies the functions whose names were given to [`Templates::new`], and those of [`Value::Method`].
+pub trait Host {
+    fn call(&mut self, function: &str, arguments: &[Value]) -> Result<Value, String>;
+}
+
+/// Templates that can call one another by name.
+#[derive(Clone)]
+pub struct Templates {
+    host_functions: &'static [&'static str],
+    named: HashMap<String, Rc<syntax::Tree>>,
+}
+
+impl Templates {
+    /// A host's function hides a built-in one of the same name.
+    pub fn new(host_functions: &'static [&'static str]) -> Self {
+        Self { host_functions, named: HashMap::new() }
+    }
+
+    /// Parses one template of a task. `delimiters` is a pair, or empty.
+    pub fn for_task(name: &str, text: &str, delimiters: &[String]) -> Result<Self, Error> {
+        let mut templates = Self::new(TASK_FUNCTIONS);
+        match delimiters {
+            [left, right] if !left.is_empty() && !right.is_empty() => templates.parse(name, text, (left, right))?,
+            _ => templates.add(name, text)?,
+        }
+        Ok(templates)
+    }
+
+    /// Adds a text under `name`, and all that it defines. Unknown functions and variables are refused here.
+    pub fn add(&mut self, name: &str, text: &str) -> Result<(), Error> {
+        self.parse(name, text, ("{{", "}}"))
+    }
+
+    fn parse(&mut self, name: &str, text: &str, delimiters: (&str, &str)) -> Result<(), Error> {
+        for (name, tree) in parser::parse(name, text, delimiters, self.host_functions)? {
+            if !tree.is_blank() || !self.named.contains_key(&name) {
+                self.named.insert(name, Rc::new(tree));
+            }
+        }
+        Ok(())
+    }
+
+    /// The result is UTF-8 unless a value was not.
+    pub fn render(&self, name: &str, data: &Value, host: &mut dyn Host) -> Result<Vec<u8>, Error> {
+        execute::render(self, name, data, host)
+    }
+}

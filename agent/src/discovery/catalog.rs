@@ -1,0 +1,64 @@
+//! A copy of Endpoints, indexed by service.
+
+use std::collections::BTreeMap;
+
+use orch_api::{NodeName, Object, ObjectKey, ServiceInstance, Text};
+use orch_client::{Change, Update};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Instance {
+    pub node: NodeName,
+    pub service: ServiceInstance,
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    by_allocation: BTreeMap<ObjectKey, Vec<Instance>>,
+    /// For each service, the allocations that offer it.
+    by_service: BTreeMap<ObjectKey, std::collections::BTreeSet<Text>>,
+}
+
+impl Catalog {
+    pub(crate) fn apply(&mut self, update: Update) {
+        if update.reset {
+            *self = Self::default();
+        }
+        for change in update.changes {
+            match change {
+                Change::Put(Object::Endpoint(endpoint)) => {
+                    let (key, node) = (endpoint.metadata.key(), endpoint.node_name);
+                    let instances = endpoint.services.into_iter().map(|service| Instance { node: node.clone(), service });
+                    self.set(key, instances.collect());
+                }
+                Change::Put(other) | Change::Deleted(other) => self.set(other.metadata().key(), Vec::new()),
+            }
+        }
+    }
+
+    pub(super) fn set(&mut self, allocation: ObjectKey, instances: Vec<Instance>) {
+        let key_of = |instance: &Instance| ObjectKey::new(&allocation.namespace, &instance.service.name);
+        for key in self.by_allocation.remove(&allocation).iter().flatten().map(key_of) {
+            if self.by_service.get_mut(&key).is_some_and(|names| names.remove(&allocation.name) && names.is_empty()) {
+                self.by_service.remove(&key);
+            }
+        }
+        for key in instances.iter().map(key_of) {
+            self.by_service.entry(key).or_default().insert(allocation.name.clone());
+        }
+        if !instances.is_empty() {
+            self.by_allocation.insert(allocation, instances);
+        }
+    }
+
+    /// In the order of their allocations' names.
+    pub(crate) fn instances<'a>(&'a self, service: &'a ObjectKey) -> impl Iterator<Item = &'a Instance> {
+        let names = self.by_service.get(service).into_iter().flatten();
+        let all = names.filter_map(|name| self.by_allocation.get(&ObjectKey::new(&service.namespace, name)));
+        all.flatten().filter(|instance| instance.service.name == service.name)
+    }
+
+    pub(super) fn entries(&self) -> Vec<(ObjectKey, Vec<Instance>)> {
+        self.by_allocation.clone().into_iter().collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! DNS over UDP and TCP, and the forwarding of other names.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::Catalog;
+use super::answers::{Reply, Transport, reply};
+
+/// For each listener: the most connections, and the most queries being forwarded.
+const MOST_AT_ONCE: usize = 128;
+const FORWARD_TIMEOUT: Duration = Duration::from_secs(3);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_DATAGRAM: usize = 4096;
+/// After an error such as a lack of descriptors.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Resolver {
+    /// None until something is known.
+    pub catalog: RwLock<Option<Catalog>>,
+    pub forward: Option<SocketAddr>,
+}
+
+impl Resolver {
+    fn reply(&self, query: &[u8], transport: Transport) -> Option<Reply> {
+        reply(query, self.catalog.read().as_ref(), transport, self.forward)
+    }
+
+    pub(super) async fn serve_datagrams(self: Arc<Self>, socket: UdpSocket) {
+        let (socket, mut buffer, mut forwards) = (Arc::new(socket), vec![0; LARGEST_DATAGRAM], JoinSet::new());
+        loop {
+            let Ok((length, client)) = socket.recv_from(&mut buffer).await else {
+                sleep(PAUSE).await;
+                continue;
+            };
+            while forwards.try_join_next().is_some() {}
+            match self.reply(&buffer[..length], Transport::Datagram) {
+                Some(Reply::Forward { to, failure }) if forwards.len() < MOST_AT_ONCE => {
+                    let (socket, query) = (socket.clone(), buffer[..length].to_vec());
+                    forwards.spawn(async move {
+                        let answer = within(FORWARD_TIMEOUT, ask_by_datagram(to, &query)).await;
+                        let _ = socket.send_to(&answer.unwrap_or(failure), client).await;
+                    });
+                }
+                Some(Reply::Answer(bytes) | Reply::Forward { failure: bytes, .. }) => {
+                    let _ = socket.send_to(&bytes, client).await;
+                }
+                None => {}
+            }
+        }
+    }
+
+    pub(super) async fn serve_streams(self: Arc<Self>, listener: TcpListener) {
+        let mut connections = JoinSet::new();
+        loop {
+            let Ok((mut stream, _)) = listener.accept().await else {
+                sleep(PAUSE).await;
+                continue;
+            };
+            while connections.try_join_next().is_some() {}
+            if connections.len() < MOST_AT_ONCE {
+                let this = self.clone();
+                connections.spawn(async move { while within(IDLE_TIMEOUT, this.exchange(&mut stream)).await.is_ok() {} });
+            }
+        }
+    }
+
+    async fn exchange(&self, stream: &mut TcpStream) -> io::Result<()> {
+        let query = receive(stream).await?;
+        let answer = match self.reply(&query, Transport::Stream).ok_or(io::ErrorKind::InvalidData)? {
+            Reply::Answer(bytes) => bytes,
+            Reply::Forward { to, failure } => within(FORWARD_TIMEOUT, ask_by_stream(to, &query)).await.unwrap_or(failure),
+        };
+        send(stream, &answer).await
+    }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(limit, work).await?
+}
+
+/// A socket for each query gives it a port that nobody can guess.
+async fn ask_by_datagram(resolver: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
+    let any: IpAddr = if resolver.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind((any, 0)).await?;
+    socket.connect(resolver).await?;
+    socket.send(query).await?;
+    let mut answer = Vec::with_capacity(LARGEST_DATAGRAM);
+    socket.recv_buf(&mut answer).await?;
+    Ok(answer)
+}
+
+async fn ask_by_stream(resolver: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
+    let mut stream = TcpStream::connect(resolver).await?;
+    send(&mut stream, query).await?;
+    receive(&mut stream).await
+}
+
+async fn send(stream: &mut TcpStream, message: &[u8]) -> io::Result<()> {
+    let length = u16::try_from(message.len()).map_err(io::Error::other)?;
+    stream.write_all(&[&length.to_be_bytes(), message].concat()).await
+}
+
+async fn receive(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut message = vec![0; stream.read_u16().await?.into()];
+    stream.read_exact(&mut message).await?;
+    Ok(message)
+}

@@ -1,0 +1,119 @@
+//! Finding services from a node. With `--dns-listen`, the agent follows every Endpoint and answers DNS queries.
+
+mod answers;
+mod catalog;
+mod listeners;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::{Kind, ObjectKey};
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use tokio::net::{TcpListener, UdpSocket};
+use tokio::sync::Notify;
+
+pub(crate) use self::catalog::{Catalog, Instance};
+use self::listeners::Resolver;
+use crate::AgentError;
+use crate::agent::Agent;
+use crate::error::Complaint;
+use crate::watching::Watch;
+
+const FORMAT: u32 = 1;
+/// The whole catalog is written each time, so not after every change.
+const SAVING_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct DnsOptions {
+    /// Answer DNS queries for SERVICE.NAMESPACE.orch.internal here, over UDP and TCP; may be repeated
+    #[arg(long, value_name = "IP[:PORT]", value_delimiter = ',', value_parser = parse_address)]
+    pub dns_listen: Vec<SocketAddr>,
+    /// The resolver that is asked for all other names [default: they are refused]
+    #[arg(long, value_name = "IP[:PORT]", value_parser = parse_address, requires = "dns_listen")]
+    pub dns_forward: Option<SocketAddr>,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let bare = || text.parse().map(|address: IpAddr| SocketAddr::new(address, 53));
+    text.parse().or_else(|_| bare()).map_err(|_| "write an IP address, with or without a port")
+}
+
+/// What a restarted agent answers from, until it has heard from the API.
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    format: u32,
+    endpoints: Vec<(ObjectKey, Vec<Instance>)>,
+}
+
+pub(crate) struct Dns {
+    sockets: Vec<(UdpSocket, TcpListener)>,
+    forward: Option<SocketAddr>,
+    file: PathBuf,
+}
+
+impl Dns {
+    pub(crate) async fn bind(options: &DnsOptions, data_folder: &Path) -> Result<Self, AgentError> {
+        let mut sockets = Vec::new();
+        for &address in &options.dns_listen {
+            let bound = tokio::try_join!(UdpSocket::bind(address), TcpListener::bind(address));
+            let refusal = |error| AgentError::Options(format!("cannot use --dns-listen {address}: {error}"));
+            sockets.push(bound.map_err(refusal)?);
+        }
+        Ok(Self { sockets, forward: options.dns_forward, file: data_folder.join("endpoints.json") })
+    }
+
+    /// Ends at once if nothing listens.
+    pub(crate) async fn serve(self, agent: Arc<Agent>) {
+        if self.sockets.is_empty() {
+            return;
+        }
+        let resolver = Arc::new(Resolver { catalog: RwLock::new(load(&self.file).await), forward: self.forward });
+        for (datagrams, streams) in self.sockets {
+            agent.spawn(resolver.clone().serve_datagrams(datagrams));
+            agent.spawn(resolver.clone().serve_streams(streams));
+        }
+        let changed = Notify::new();
+        tokio::join!(follow(&agent, &resolver, &changed), save(&self.file, &resolver, &changed));
+    }
+}
+
+async fn follow(agent: &Agent, resolver: &Resolver, changed: &Notify) {
+    let (mut watch, mut complaint) = (Watch::new(agent, Kind::Endpoint, &ObjectKey::default()), Complaint::default());
+    loop {
+        match watch.next().await {
+            Ok(update) => {
+                complaint.withdraw();
+                resolver.catalog.write().get_or_insert_default().apply(update);
+                changed.notify_one();
+            }
+            // The heartbeat already speaks of an API that is away.
+            Err(error) if error.is_transient() => {}
+            Err(error) => complaint.raise("watch the services", &error),
+        }
+    }
+}
+
+async fn load(file: &Path) -> Option<Catalog> {
+    let Saved { format, endpoints } = serde_json::from_slice(&tokio::fs::read(file).await.ok()?).ok()?;
+    let mut catalog = Catalog::default();
+    endpoints.into_iter().for_each(|(allocation, instances)| catalog.set(allocation, instances));
+    (format == FORMAT).then_some(catalog)
+}
+
+async fn save(file: &Path, resolver: &Resolver, changed: &Notify) {
+    let mut complaint = Complaint::default();
+    loop {
+        changed.notified().await;
+        let endpoints = resolver.catalog.read().as_ref().map(Catalog::entries).unwrap_or_default();
+        let (file, saved) = (file.to_owned(), Saved { format: FORMAT, endpoints });
+        let write = move || orch_client::write_private(&file, &serde_json::to_vec(&saved)?);
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
+            complaint.raise("store the services", &error);
+            changed.notify_one();
+        }
+        tokio::time::sleep(SAVING_INTERVAL).await;
+    }
+}

@@ -1,0 +1,54 @@
+//! What a task was last given. With it, a restarted agent tells real changes from none, and starts the task again
+//! while the API is away. Everything here blocks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use orch_api::Binary;
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+
+use crate::confined::Confined;
+
+const FORMAT: u32 = 1;
+const AMONG_SECRETS: &str = "secrets/.orch-inputs";
+const ON_DISK: &str = "inputs";
+const LARGEST: u64 = 32 << 20;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Memory {
+    format: u32,
+    /// The variables from `envFrom`.
+    pub inherited: BTreeMap<String, String>,
+    /// One for each template.
+    pub results: Vec<Binary>,
+    /// The secrets and config maps that went into this, so that no default replaces one that vanishes.
+    pub found: BTreeSet<String>,
+    /// The `Change::what` of those whose action is still to come.
+    pub pending: BTreeSet<String>,
+    /// It then lies in `secrets/`, and so does not outlast a reboot where that is in memory.
+    pub holds_secrets: bool,
+}
+
+impl Memory {
+    pub(super) fn load(folder: &Confined, templates: usize) -> Option<Self> {
+        let file = folder.open(Path::new(AMONG_SECRETS), OFlags::RDONLY).or_else(|_| File::open(folder.beside(ON_DISK)));
+        let memory: Self = serde_json::from_reader(BufReader::new(file.ok()?.take(LARGEST))).ok()?;
+        (memory.format == FORMAT && memory.results.len() == templates).then_some(memory)
+    }
+
+    pub(super) fn store(&self, folder: &Confined) -> io::Result<()> {
+        let json = serde_json::to_vec(&Self { format: FORMAT, ..self.clone() })?;
+        if !self.holds_secrets {
+            return orch_client::write_private(&folder.beside(ON_DISK), &json);
+        }
+        folder.write(Path::new(AMONG_SECRETS), 0o400, &json[..])?;
+        match std::fs::remove_file(folder.beside(ON_DISK)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Brings one task's files up to date, and works out what has changed. All but `news` blocks.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use orch_api::{Binary, Template, file_mode};
+use tokio::sync::watch;
+
+use super::functions::Pass;
+use super::memory::Memory;
+use super::secrets_folder::{SECRETS, move_to_memory};
+use super::sources::{Reading, Source};
+use super::{Change, InputError, Notice, Subject, Variables, environment};
+use crate::agent::Agent;
+use crate::confined::names;
+use crate::error::chain;
+
+const ENV_FROM: &str = "envFrom";
+
+/// Why there is no new result, in words for the user.
+pub(super) enum Obstacle {
+    /// The API has not answered yet.
+    Loading(String),
+    Missing(String),
+    Broken(String),
+}
+
+pub(super) struct Rendering {
+    agent: Arc<Agent>,
+    subject: Subject,
+    held: HashMap<Source, watch::Receiver<Reading>>,
+    memory: Option<Memory>,
+    /// The pending changes that the runner has not heard of.
+    untold: BTreeSet<String>,
+    complaint: Option<String>,
+    is_complaint_told: bool,
+    pub is_due: bool,
+    pub has_failed_to_write: bool,
+}
+
+impl Rendering {
+    pub(super) fn new(agent: Arc<Agent>, subject: Subject) -> Self {
+        Self {
+            agent,
+            subject,
+            held: HashMap::new(),
+            memory: None,
+            untold: BTreeSet::new(),
+            complaint: None,
+            is_complaint_told: false,
+            is_due: true,
+            has_failed_to_write: false,
+        }
+    }
+
+    /// Waits until something that the last pass read has changed. Cancel-safe.
+    pub(super) async fn news(&mut self) {
+        let changes: Vec<_> = self.held.values_mut().map(|readings| Box::pin(readings.changed())).collect();
+        if changes.is_empty() || futures::future::select_all(changes).await.0.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Writes all that a start needs. While `is_patient`, an answer that is on its way is not passed over.
+    pub(super) fn start(&mut self, is_patient: bool) -> Result<Result<Variables, Obstacle>, InputError> {
+        self.recall();
+        let (mut new, mut obstacles) = self.render(&BTreeSet::new());
+        let loading = obstacles.iter().position(|obstacle| matches!(obstacle, Obstacle::Loading(_)));
+        if !obstacles.is_empty() && (self.memory.is_none() || (is_patient && loading.is_some())) {
+            let broken = obstacles.iter().position(|obstacle| matches!(obstacle, Obstacle::Broken(_)));
+            return Ok(Err(obstacles.swap_remove(broken.filter(|_| self.memory.is_none()).or(loading).unwrap_or(0))));
+        }
+        new.pending.clear();
+        let Subject { task, folder, .. } = &self.subject;
+        let is_secret = |template: &Template| {
+            names(template.destination.as_ref()).is_ok_and(|names| names.first().is_some_and(|first| *first == SECRETS))
+        };
+        if new.holds_secrets || task.templates.iter().any(is_secret) {
+            let failed = |source| InputError::Write { path: SECRETS.into(), source };
+            move_to_memory(folder, task.is_container()).map_err(failed)?;
+        }
+        let mut variables = Variables { inherited: new.inherited.clone(), ..Variables::default() };
+        for (template, result) in task.templates.iter().zip(&new.results) {
+            self.write(template, result)?;
+            if template.env {
+                variables.rendered.extend(environment::parse(&result.0).map_err(InputError::Unusable)?);
+            }
+        }
+        self.remember(new)?;
+        self.untold.clear();
+        self.is_due = !obstacles.is_empty();
+        Ok(Ok(variables))
+    }
+
+    /// Updates what a running task has.
+    pub(super) fn refresh(&mut self) {
+        self.is_due = false;
+        self.recall();
+        let required = self.memory.as_ref().map(|memory| memory.found.clone()).unwrap_or_default();
+        let (new, obstacles) = self.render(&required);
+        // With nothing to fall back on, only a whole result will do.
+        let outcome = if self.memory.is_some() || obstacles.is_empty() { self.update(new) } else { Ok(()) };
+        self.has_failed_to_write = outcome.is_err();
+        let obstacle = obstacles.into_iter().find_map(|obstacle| match obstacle {
+            Obstacle::Loading(_) => None,
+            Obstacle::Missing(reason) | Obstacle::Broken(reason) => Some(reason),
+        });
+        let complaint = outcome.err().map(|error| chain(&error)).or(obstacle);
+        if complaint != self.complaint {
+            (self.complaint, self.is_complaint_told) = (complaint, false);
+        }
+    }
+
+    fn update(&mut self, mut new: Memory) -> Result<(), InputError> {
+        let mut changed = BTreeSet::new();
+        for (index, (template, result)) in self.subject.task.templates.iter().zip(&new.results).enumerate() {
+            let old = self.memory.as_ref().and_then(|old| old.results.get(index));
+            if old != Some(result) {
+                self.write(template, result)?;
+                changed.extend(old.map(|_| template.destination.clone()));
+            }
+        }
+        if self.memory.as_ref().is_some_and(|old| old.inherited != new.inherited) {
+            changed.insert(ENV_FROM.into());
+        }
+        new.pending.extend(changed.iter().cloned());
+        self.remember(new)?;
+        self.untold.append(&mut changed);
+        Ok(())
+    }
+
+    pub(super) fn take_notice(&mut self) -> Option<Notice> {
+        if self.untold.is_empty() {
+            let is_told = std::mem::replace(&mut self.is_complaint_told, true);
+            return self.complaint.as_ref().filter(|_| !is_told).cloned().map(Notice::Stale);
+        }
+        let describe = |what: String| {
+            let template = self.subject.task.templates.iter().find(|template| template.destination == what);
+            Change { on_change: template.map(|template| template.on_change.clone()).unwrap_or_default(), what }
+        };
+        Some(Notice::Changed(std::mem::take(&mut self.untold).into_iter().map(describe).collect()))
+    }
+
+    pub(super) fn acted(&mut self) {
+        if let Some(mut memory) = self.memory.clone() {
+            memory.pending.clone_from(&self.untold);
+            // At worst, a restarted agent repeats an action.
+            let _ = self.remember(memory);
+        }
+    }
+
+    /// Each part that meets an obstacle stays as it was.
+    fn render(&mut self, required: &BTreeSet<String>) -> (Memory, Vec<Obstacle>) {
+        let (mut new, mut obstacles) = (self.memory.clone().unwrap_or_default(), Vec::new());
+        let Self { agent, subject, held, .. } = self;
+        let (read, found) = Default::default();
+        let mut pass = Pass { agent, subject, held, read, required, found, holds_secrets: new.holds_secrets };
+        match pass.inherit() {
+            Ok(variables) => new.inherited = variables,
+            // A template that reads these through `env` must not fail for want of them.
+            Err(obstacle) if self.memory.is_none() => return (new, vec![obstacle]),
+            Err(obstacle) => obstacles.push(obstacle),
+        }
+        new.results.resize(subject.task.templates.len(), Binary::default());
+        for (template, result) in subject.task.templates.iter().zip(&mut new.results) {
+            match pass.render(template, &new.inherited) {
+                Ok(rendered) => result.0 = rendered,
+                Err(obstacle) => obstacles.push(obstacle),
+            }
+        }
+        if obstacles.is_empty() {
+            pass.release_the_rest();
+            new.found.clear();
+        }
+        new.found.append(&mut pass.found);
+        new.holds_secrets = pass.holds_secrets;
+        (new, obstacles)
+    }
+
+    fn write(&self, Template { destination, mode, .. }: &Template, result: &Binary) -> Result<(), InputError> {
+        let Subject { task, folder, .. } = &self.subject;
+        let (path, mode) = (Path::new(destination), file_mode(mode).unwrap_or(0o600));
+        let outcome = if task.mounts.iter().any(|mount| Path::new(&mount.file) == path) {
+            folder.overwrite(path, mode, &result.0)
+        } else {
+            folder.write(path, mode, &result.0[..])
+        };
+        outcome.map_err(|source| InputError::Write { path: destination.clone(), source })
+    }
+
+    fn recall(&mut self) {
+        if self.memory.is_none() {
+            self.memory = Memory::load(&self.subject.folder, self.subject.task.templates.len());
+            self.untold = self.memory.iter().flat_map(|memory| memory.pending.clone()).collect();
+        }
+    }
+
+    fn remember(&mut self, new: Memory) -> Result<(), InputError> {
+        if self.memory.as_ref() != Some(&new) {
+            let failed = |source| InputError::Write { path: "the record of the task's inputs".into(), source };
+            new.store(&self.subject.folder).map_err(failed)?;
+            self.memory = Some(new);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! Keeps a task's `secrets/` in memory, where the agent may mount. Everything here blocks.
+
+use std::ffi::CString;
+use std::fs;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use rustix::fs::{fstat, fstatfs};
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
+
+use crate::confined::Confined;
+
+pub(super) const SECRETS: &str = "secrets";
+const TMPFS_MAGIC: u32 = 0x0102_1994;
+/// A limit: only what is stored takes memory.
+const SIZE: &str = "16m";
+
+/// Does nothing if the folder is in memory already. Where no mount is possible, it stays on disk.
+pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Result<()> {
+    let secrets = folder.folder(SECRETS.as_ref())?;
+    if fstatfs(&secrets)?.f_type as u32 == TMPFS_MAGIC || (is_container && !docker_sees_our_mounts()) {
+        return Ok(());
+    }
+    // By descriptor, since the task could swap the name for a link.
+    let path = format!("/proc/self/fd/{}", secrets.as_raw_fd());
+    // A mount would hide what is there, such as an artifact.
+    if fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Ok(());
+    }
+    let now = fstat(&secrets)?;
+    let options = format!("size={SIZE},mode={:o},uid={},gid={}", now.st_mode & 0o7777, now.st_uid, now.st_gid);
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    if let Err(error) = mount("orch-secrets", &path, "tmpfs", flags, CString::new(options)?.as_c_str()) {
+        tracing::debug!("secrets stay on disk, as a tmpfs cannot be mounted: {error}");
+    }
+    Ok(())
+}
+
+fn docker_sees_our_mounts() -> bool {
+    let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+    namespace("self") == namespace("1") && !Path::new("/.dockerenv").exists()
+}
+
+/// Unmounts and removes a task's `secrets/`. It may be repeated, and must come before the task's folder is removed.
+pub(crate) fn erase_secrets(secrets: &Path) -> io::Result<()> {
+    // Fails if nothing is mounted there. If something still is, so does the removal.
+    let _ = unmount(secrets, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+    match fs::remove_dir_all(secrets) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
+        outcome => outcome,
+    }
+}

@@ -1,0 +1,123 @@
+//! Secrets, config maps and services. Each is watched once for the whole agent, for as long as a task reads it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use orch_api::{Endpoint, Kind, Object, ObjectKey, Uid};
+use orch_client::{Change, Update};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::agent::Agent;
+use crate::discovery::{Catalog, Instance};
+use crate::watching::Watch;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum SourceKind {
+    Secret,
+    ConfigMap,
+    Service,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Source {
+    pub cluster_id: Uid,
+    pub kind: SourceKind,
+    pub key: ObjectKey,
+}
+
+pub(super) type Data = BTreeMap<String, Vec<u8>>;
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Content {
+    Absent,
+    Data(Arc<Data>),
+    Instances(Arc<[Instance]>),
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Reading {
+    Loading,
+    /// It has never been read, and is being tried again.
+    Failed(String),
+    /// The API's last word, which stands while the API is away.
+    Known(Content),
+}
+
+#[derive(Default)]
+pub(crate) struct Sources(Mutex<HashMap<Source, watch::Sender<Reading>>>);
+
+impl SourceKind {
+    pub(super) fn noun(self) -> &'static str {
+        match self {
+            Self::Secret => "secret",
+            Self::ConfigMap => "config map",
+            Self::Service => "service",
+        }
+    }
+}
+
+impl Sources {
+    /// The source is watched until the last receiver is dropped.
+    pub(super) fn hold(agent: &Arc<Agent>, source: &Source) -> watch::Receiver<Reading> {
+        let mut held = agent.sources.0.lock();
+        if let Some(sender) = held.get(source) {
+            return sender.subscribe();
+        }
+        let (sender, receiver) = watch::channel(Reading::Loading);
+        held.insert(source.clone(), sender.clone());
+        agent.spawn(keep(agent.clone(), source.clone(), sender));
+        receiver
+    }
+}
+
+async fn keep(agent: Arc<Agent>, source: Source, sender: watch::Sender<Reading>) {
+    let Source { cluster_id, kind, key } = &source;
+    let watch = match kind {
+        SourceKind::Secret => Watch::new(&agent, Kind::Secret, key),
+        SourceKind::ConfigMap => Watch::new(&agent, Kind::ConfigMap, key),
+        SourceKind::Service => Watch::new(&agent, Kind::Endpoint, &ObjectKey::new(&key.namespace, ""))
+            .labelled(Endpoint::service_label(&key.name)),
+    };
+    let (mut watch, mut catalog) = (watch.only_in(*cluster_id), Catalog::default());
+    loop {
+        let reading = tokio::select! {
+            outcome = watch.next() => match outcome {
+                Ok(update) if *kind == SourceKind::Service => {
+                    catalog.apply(update);
+                    Some(Reading::Known(Content::Instances(catalog.instances(key).cloned().collect())))
+                }
+                Ok(update) => content(update).map(Reading::Known),
+                Err(_) if matches!(*sender.borrow(), Reading::Known(_)) => None,
+                Err(error) => Some(Reading::Failed(error.to_string())),
+            },
+            () = sender.closed() => {
+                let mut held = agent.sources.0.lock();
+                if sender.is_closed() {
+                    held.remove(&source);
+                    return;
+                }
+                None
+            }
+        };
+        if let Some(reading) = reading.filter(|reading| *reading != *sender.borrow()) {
+            sender.send_replace(reading);
+        }
+    }
+}
+
+/// None if the update says nothing.
+fn content(mut update: Update) -> Option<Content> {
+    let data = match update.changes.pop() {
+        Some(Change::Put(Object::Secret(secret))) => {
+            secret.data.into_iter().map(|(key, value)| (key, value.0)).collect()
+        }
+        Some(Change::Put(Object::ConfigMap(map))) => {
+            let text = map.data.into_iter().map(|(key, value)| (key, value.0.into_bytes()));
+            text.chain(map.binary_data.into_iter().map(|(key, value)| (key, value.0))).collect()
+        }
+        Some(_) => return Some(Content::Absent),
+        None => return update.reset.then_some(Content::Absent),
+    };
+    Some(Content::Data(Arc::new(data)))
+}

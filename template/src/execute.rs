@@ -1,0 +1,296 @@
+//! Walks a tree.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use crate::syntax::{Branch, Callee, Command, Node, Operand, Pipeline, Term};
+use crate::value::{OVERHEAD, spend};
+use crate::{Error, ErrorKind, Host, LONGEST_TEXT, Templates, Value, functions, print};
+
+/// Counted in bytes that are made or read, so it bounds both time and memory.
+const BUDGET: usize = 128 << 20;
+/// What any step costs.
+const STEP: usize = 32;
+/// Blocks, parentheses and calls within one another. It fits a thread's default stack.
+const DEEPEST: usize = 150;
+
+struct Execution<'a> {
+    templates: Cow<'a, Templates>,
+    host: &'a mut dyn Host,
+    output: Vec<u8>,
+    variables: Vec<(Rc<str>, Value)>,
+    source: Rc<str>,
+    line: usize,
+    budget: usize,
+    depth: usize,
+}
+
+#[derive(PartialEq)]
+enum Flow {
+    Onward,
+    Break,
+    Continue,
+}
+
+pub(crate) fn render(templates: &Templates, name: &str, data: &Value, host: &mut dyn Host) -> Result<Vec<u8>, Error> {
+    let (templates, source) = (Cow::Borrowed(templates), name.into());
+    let (output, variables) = Default::default();
+    let mut execution = Execution { templates, host, output, variables, source, line: 1, budget: BUDGET, depth: 0 };
+    execution.template(name, data)?;
+    Ok(execution.output)
+}
+
+impl Execution<'_> {
+    fn error(&self, message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Execution, &self.source, self.line, message)
+    }
+
+    fn spend(&mut self, cost: usize) -> Result<(), Error> {
+        spend(&mut self.budget, cost).map_err(|message| self.error(message))
+    }
+
+    fn weigh(&mut self, value: &Value) -> Result<(), Error> {
+        value.weigh(&mut self.budget, 0).map_err(|message| self.error(message))
+    }
+
+    fn descend(&mut self) -> Result<(), Error> {
+        self.depth += 1;
+        if self.depth > DEEPEST { Err(self.error("templates call one another too deeply")) } else { self.spend(STEP) }
+    }
+
+    fn emit(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        if self.output.len() + bytes.len() > LONGEST_TEXT {
+            return Err(self.error(format!("the output is longer than {}Mi", LONGEST_TEXT >> 20)));
+        }
+        self.output.extend(bytes);
+        self.spend(bytes.len())
+    }
+
+    fn template(&mut self, name: &str, data: &Value) -> Result<(), Error> {
+        let tree = self.templates.named.get(name).cloned().ok_or_else(|| Error {
+            // The name may have been computed.
+            kind: ErrorKind::Raised,
+            ..self.error(format!("there is no template {name:?}"))
+        })?;
+        let variables = std::mem::replace(&mut self.variables, vec![("$".into(), data.clone())]);
+        let caller = (std::mem::replace(&mut self.source, tree.source.clone()), self.line, variables);
+        self.block(&tree.nodes, data)?;
+        (self.source, self.line, self.variables) = caller;
+        Ok(())
+    }
+
+    fn block(&mut self, nodes: &[Node], dot: &Value) -> Result<Flow, Error> {
+        self.descend()?;
+        let (outer, mut flow) = (self.variables.len(), Flow::Onward);
+        for node in nodes {
+            let before = self.variables.len();
+            match node {
+                Node::Text(text) => self.emit(text.as_bytes())?,
+                Node::Action(pipeline) => self.action(pipeline, dot)?,
+                Node::Choice { branches, otherwise } => flow = self.choice(branches, otherwise, dot)?,
+                Node::Range { over, body, otherwise } => flow = self.range(over, body, otherwise, dot)?,
+                Node::Template { name, data } => {
+                    self.pipeline(data, dot).and_then(|data| self.template(name, &data))?
+                }
+                Node::Break => flow = Flow::Break,
+                Node::Continue => flow = Flow::Continue,
+            }
+            if matches!(node, Node::Choice { .. } | Node::Range { .. }) {
+                self.variables.truncate(before);
+            }
+            if flow != Flow::Onward {
+                break;
+            }
+        }
+        self.variables.truncate(outer);
+        self.depth -= 1;
+        Ok(flow)
+    }
+
+    fn action(&mut self, pipeline: &Pipeline, dot: &Value) -> Result<(), Error> {
+        match self.pipeline(pipeline, dot)? {
+            _ if !pipeline.variables.is_empty() => Ok(()),
+            Value::Nil => self.emit(b"<no value>"),
+            Value::Bytes(bytes) => self.emit(&bytes),
+            value => self.weigh(&value).and_then(|()| self.emit(print::plain(&value).as_bytes())),
+        }
+    }
+
+    fn choice(&mut self, branches: &[Branch], otherwise: &[Node], dot: &Value) -> Result<Flow, Error> {
+        for Branch { condition, moves_dot, body } in branches {
+            let value = self.pipeline(condition, dot)?;
+            if value.is_true() {
+                return self.block(body, if *moves_dot { &value } else { dot });
+            }
+        }
+        self.block(otherwise, dot)
+    }
+
+    fn range(&mut self, over: &Pipeline, body: &[Node], otherwise: &[Node], dot: &Value) -> Result<Flow, Error> {
+        let collection = self.pipeline(over, dot)?;
+        let entries: Box<dyn Iterator<Item = (Value, Value)>> = match &collection {
+            Value::List(list) => Box::new((0..).map(Value::Integer).zip(list.iter().cloned())),
+            Value::Map(map) => {
+                self.spend(map.entries().keys().map(|key| key.len() + OVERHEAD).sum())?;
+                Box::new(map.entries().clone().into_iter().map(|(key, value)| (key.into(), value)))
+            }
+            Value::Integer(count) if over.variables.len() < 2 => {
+                Box::new((0..*count).map(|number| (Value::Nil, Value::Integer(number))))
+            }
+            Value::Nil => Box::new(std::iter::empty()),
+            other => return Err(self.error(format!("cannot range over {}", other.kind()))),
+        };
+        let mut is_empty = true;
+        for (key, value) in entries {
+            is_empty = false;
+            for (name, value) in over.variables.iter().rev().zip([&value, &key]) {
+                *self.variable(name)? = value.clone();
+            }
+            if self.block(body, &value)? == Flow::Break {
+                break;
+            }
+        }
+        if is_empty { self.block(otherwise, dot) } else { Ok(Flow::Onward) }
+    }
+
+    fn variable(&mut self, name: &str) -> Result<&mut Value, Error> {
+        self.spend(self.variables.len())?;
+        match self.variables.iter().rposition(|(known, _)| **known == *name) {
+            Some(index) => Ok(&mut self.variables[index].1),
+            None => Err(self.error(format!("the variable {name} is not defined"))),
+        }
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline, dot: &Value) -> Result<Value, Error> {
+        self.line = pipeline.line;
+        self.descend()?;
+        let mut piped = None;
+        for Command { head, arguments } in &pipeline.commands {
+            piped = Some(self.operand(head, arguments, piped, dot)?);
+        }
+        let value = piped.unwrap_or_default();
+        for name in &pipeline.variables {
+            if pipeline.assigns {
+                *self.variable(name)? = value.clone();
+            } else {
+                self.variables.push((name.clone(), value.clone()));
+            }
+        }
+        self.depth -= 1;
+        Ok(value)
+    }
+
+    /// The arguments and what is piped in go to its last part, which must then be a function or a method.
+    fn operand(
+        &mut self,
+        Operand { term, fields }: &Operand,
+        arguments: &[Operand],
+        piped: Option<Value>,
+        dot: &Value,
+    ) -> Result<Value, Error> {
+        self.spend(STEP * (1 + fields.len()))?;
+        let mut value = match term {
+            Term::Function(name, callee) if fields.is_empty() => {
+                return self.call(name, *callee, arguments, piped, dot);
+            }
+            Term::Function(name, callee) => self.call(name, *callee, &[], None, dot)?,
+            Term::Dot => dot.clone(),
+            Term::Constant(value) => value.clone(),
+            Term::Variable(name) => self.variable(name)?.clone(),
+            Term::Group(pipeline) => self.pipeline(pipeline, dot)?,
+        };
+        // `(.a).b` is how Go's templates pass over an `.a` that is missing.
+        if matches!((term, &value), (Term::Group(_), Value::Nil)) && !fields.is_empty() {
+            return Ok(Value::Nil);
+        }
+        for (index, field) in fields.iter().enumerate() {
+            let Value::Map(map) = &value else {
+                return Err(self.error(format!("cannot take the field {field} of {}", value.kind())));
+            };
+            value = match map.get(field) {
+                Value::Method(name) if index + 1 == fields.len() => {
+                    let arguments = [vec![value], self.arguments(arguments, piped, dot)?].concat();
+                    return self.apply(name, Callee::Host, &arguments);
+                }
+                Value::Method(name) => self.apply(name, Callee::Host, &[value])?,
+                found => found,
+            };
+        }
+        if arguments.is_empty() && piped.is_none() {
+            Ok(value)
+        } else {
+            Err(self.error("only a function takes arguments"))
+        }
+    }
+
+    fn arguments(&mut self, operands: &[Operand], piped: Option<Value>, dot: &Value) -> Result<Vec<Value>, Error> {
+        operands.iter().map(|operand| self.operand(operand, &[], None, dot)).chain(piped.map(Ok)).collect()
+    }
+
+    fn call(
+        &mut self,
+        name: &str,
+        callee: Callee,
+        operands: &[Operand],
+        piped: Option<Value>,
+        dot: &Value,
+    ) -> Result<Value, Error> {
+        if !matches!(callee, Callee::And | Callee::Or) {
+            let arguments = self.arguments(operands, piped, dot)?;
+            return self.apply(name, callee, &arguments);
+        }
+        let mut last = None;
+        for operand in operands {
+            let value = self.operand(operand, &[], None, dot)?;
+            if value.is_true() == matches!(callee, Callee::Or) {
+                return Ok(value);
+            }
+            last = Some(value);
+        }
+        piped.or(last).ok_or_else(|| self.error(format!("{name}: needs an argument")))
+    }
+
+    fn apply(&mut self, name: &str, callee: Callee, arguments: &[Value]) -> Result<Value, Error> {
+        let outcome = match (callee, arguments) {
+            (Callee::Include, [Value::Text(name), data]) => return self.include(name, data),
+            (Callee::Tpl, [Value::Text(text), data]) => return self.tpl(text, data),
+            (Callee::Library(function), _) => {
+                functions::read_by(name, arguments).iter().try_for_each(|value| self.weigh(value))?;
+                function(arguments)
+            }
+            (Callee::Host, _) => self.host.call(name, arguments),
+            _ => Err("takes a string and a value".into()),
+        };
+        let value = outcome.map_err(|message| match name {
+            "fail" | "required" => Error { kind: ErrorKind::Raised, ..self.error(message) },
+            _ => self.error(format!("{name}: {message}")),
+        })?;
+        if matches!(callee, Callee::Host) || !functions::is_shallow(name) {
+            self.weigh(&value)?;
+        }
+        Ok(value)
+    }
+
+    fn include(&mut self, name: &str, data: &Value) -> Result<Value, Error> {
+        self.spend(name.len())?;
+        let outer = std::mem::take(&mut self.output);
+        self.template(name, data)?;
+        Ok(Value::bytes(&std::mem::replace(&mut self.output, outer)))
+    }
+
+    /// What the text defines lasts only while it runs.
+    fn tpl(&mut self, text: &str, data: &Value) -> Result<Value, Error> {
+        const NAME: &str = "<tpl>";
+        self.spend(text.len().saturating_mul(OVERHEAD * 2))?;
+        self.spend(self.templates.named.keys().map(|name| name.len() + OVERHEAD).sum())?;
+        let (source, line) = (self.source.clone(), self.line);
+        let raised = |error: Error| Error::new(ErrorKind::Raised, &source, line, error.to_string());
+        let mut extended = Templates::clone(&self.templates);
+        extended.named.remove(NAME);
+        extended.add(NAME, text).map_err(raised)?;
+        let outer = std::mem::replace(&mut self.templates, Cow::Owned(extended));
+        let value = self.include(NAME, data).map_err(raised)?;
+        self.templates = outer;
+        Ok(value)
+    }
+}

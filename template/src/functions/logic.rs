@@ -1,0 +1,66 @@
+//! Comparisons, defaults and failing on purpose.
+
+use std::cmp::Ordering;
+
+use super::{Function, Outcome, exactly, first_and_rest, one, texts};
+use crate::Value;
+
+pub(super) fn find(name: &str) -> Option<Function> {
+    Some(match name {
+        "not" | "empty" => |arguments| Ok((!one(arguments)?.is_true()).into()),
+        "eq" => equals_any,
+        "ne" => |arguments| exactly(arguments).and_then(|[left, right]| Ok((!equal(left, right)?).into())),
+        "lt" => |arguments| compare(arguments, Ordering::is_lt),
+        "le" => |arguments| compare(arguments, Ordering::is_le),
+        "gt" => |arguments| compare(arguments, Ordering::is_gt),
+        "ge" => |arguments| compare(arguments, Ordering::is_ge),
+        "default" => |arguments| {
+            let (default, given) = first_and_rest(arguments)?;
+            Ok(given.first().filter(|value| value.is_true()).unwrap_or(default).clone())
+        },
+        "coalesce" => |arguments| Ok(arguments.iter().find(|value| value.is_true()).cloned().unwrap_or_default()),
+        "ternary" => |arguments| match exactly(arguments)? {
+            [yes, no, Value::Bool(truth)] => Ok(if *truth { yes } else { no }.clone()),
+            [.., other] => Err(other.is_not("a boolean")),
+        },
+        "fail" => |arguments| Err(texts::<1>(arguments)?[0].into()),
+        "required" => |arguments| match exactly(arguments)? {
+            [message, value] if *value == Value::Nil || value.text() == Ok("") => Err(message.text()?.into()),
+            [_, value] => Ok(value.clone()),
+        },
+        "kindOf" => |arguments| Ok(kind(one(arguments)?).into()),
+        "kindIs" => |arguments| exactly(arguments).and_then(|[name, value]| Ok((name.text()? == kind(value)).into())),
+        _ => return None,
+    })
+}
+
+fn kind(value: &Value) -> &'static str {
+    if *value == Value::Nil { "invalid" } else { value.kind() }
+}
+
+fn equals_any(arguments: &[Value]) -> Outcome {
+    let [left, others @ ..] = arguments else { return Err("needs two arguments".into()) };
+    first_and_rest(others)?;
+    others.iter().try_fold(false, |found, right| Ok(found || equal(left, right)?)).map(Value::Bool)
+}
+
+fn equal(left: &Value, right: &Value) -> Result<bool, String> {
+    match (left, right) {
+        (Value::Nil, _) | (_, Value::Nil) | (Value::Bool(_), Value::Bool(_)) => Ok(left == right),
+        _ => Ok(order(left, right)? == Some(Ordering::Equal)),
+    }
+}
+
+fn compare(arguments: &[Value], holds: fn(Ordering) -> bool) -> Outcome {
+    let [left, right] = exactly(arguments)?;
+    Ok(order(left, right)?.is_some_and(holds).into())
+}
+
+fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, String> {
+    match (left, right, left.raw(), right.raw()) {
+        (Value::Integer(left), Value::Integer(right), ..) => Ok(left.partial_cmp(right)),
+        (Value::Float(left), Value::Float(right), ..) => Ok(left.partial_cmp(right)),
+        (.., Ok(left), Ok(right)) => Ok(left.partial_cmp(right)),
+        _ => Err(format!("cannot compare {} with {}", left.kind(), right.kind())),
+    }
+}

@@ -1,0 +1,82 @@
+//! A parsed template.
+
+use std::rc::Rc;
+
+use crate::Value;
+use crate::functions::Function;
+
+pub(crate) struct Tree {
+    /// The name of the text that it came from.
+    pub source: Rc<str>,
+    pub nodes: Vec<Node>,
+}
+
+pub(crate) enum Node {
+    Text(String),
+    Action(Pipeline),
+    /// `if` or `with`, and their `else if` and `else with`.
+    Choice {
+        branches: Vec<Branch>,
+        otherwise: Vec<Node>,
+    },
+    Range {
+        over: Pipeline,
+        body: Vec<Node>,
+        otherwise: Vec<Node>,
+    },
+    Template {
+        name: String,
+        data: Pipeline,
+    },
+    Break,
+    Continue,
+}
+
+pub(crate) struct Branch {
+    pub condition: Pipeline,
+    pub moves_dot: bool,
+    pub body: Vec<Node>,
+}
+
+pub(crate) struct Pipeline {
+    pub line: usize,
+    pub variables: Vec<Rc<str>>,
+    /// `=` and not `:=`.
+    pub assigns: bool,
+    pub commands: Vec<Command>,
+}
+
+pub(crate) struct Command {
+    pub head: Operand,
+    pub arguments: Vec<Operand>,
+}
+
+/// A term and the fields after it.
+pub(crate) struct Operand {
+    pub term: Term,
+    pub fields: Vec<String>,
+}
+
+pub(crate) enum Term {
+    Dot,
+    Constant(Value),
+    Variable(Rc<str>),
+    Function(String, Callee),
+    Group(Pipeline),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Callee {
+    Host,
+    Library(Function),
+    And,
+    Or,
+    Include,
+    Tpl,
+}
+
+impl Tree {
+    pub(crate) fn is_blank(&self) -> bool {
+        self.nodes.iter().all(|node| matches!(node, Node::Text(text) if text.trim().is_empty()))
+    }
+}

@@ -1,0 +1,97 @@
+use serde_json::json;
+
+use crate::{Error, ErrorKind, Host, Templates, Value};
+
+/// Its function `next` counts.
+struct Counter(i64);
+
+impl Host for Counter {
+    fn call(&mut self, _: &str, arguments: &[Value]) -> Result<Value, String> {
+        self.0 += 1;
+        Ok(if arguments.is_empty() { Value::Integer(self.0) } else { Value::count(arguments.len()) })
+    }
+}
+
+fn render(text: &str) -> Result<String, Error> {
+    let values = json!({"name": "web", "big": 1_000_000, "half": 0.5, "list": [1, "b"], "map": {"z": 1, "a": null}});
+    let data = Value::map([("Values", (&values).into()), ("Count", Value::Method("count"))]);
+    let mut templates = Templates::new(&["next"]);
+    templates.add("t", text)?;
+    Ok(String::from_utf8_lossy(&templates.render("t", &data, &mut Counter(0))?).into())
+}
+
+/// Each line is a template, ` => ` and what `helm template` makes of it.
+const AS_HELM: &str = include_str!("as_helm.txt");
+
+#[test]
+fn templates_render_as_they_do_in_helm() {
+    for (text, expected) in AS_HELM.lines().map(|line| line.split_once(" => ").unwrap()) {
+        let rendered = render(text).map(|output| output.replace("<no value>", "").replace('\n', "\\n"));
+        assert_eq!(rendered.as_deref(), Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn a_host_keeps_state_and_has_methods() {
+    assert_eq!(render("{{ next }}{{ or 1 next }}{{ next }} {{ 0 | .Count 0 }}").unwrap(), "112 3");
+}
+
+#[test]
+fn delimiters_can_be_chosen_and_bytes_pass_unchanged() {
+    let text = "{{ a }} [[- b64dec `/wA=` ]]";
+    let templates = Templates::for_task("t", text, &["[[".into(), "]]".into()]).unwrap();
+    assert_eq!(templates.render("t", &Value::Nil, &mut Counter(0)).unwrap(), b"{{ a }}\xff\0");
+}
+
+#[test]
+fn an_error_names_its_line_and_no_value() {
+    use ErrorKind::{Execution, Raised, Syntax};
+    for (text, kind, message) in [
+        ("{{ nope }}", Syntax, "there is no function \"nope\""),
+        ("{{ if 1 }}{{ $a := 1 }}{{ end }}{{ $a }}", Syntax, "the variable $a is not defined"),
+        ("{{ if 1 }}\n\n", Syntax, "this block has no end"),
+        ("{{ 1\n\n", Syntax, "an action is not closed"),
+        ("{{ break }}", Syntax, "break is outside a range"),
+        ("{{ end }}", Syntax, "there is nothing for this end or else to close"),
+        ("{{ .Values.none.deeper }}", Execution, "cannot take the field deeper of nil"),
+        ("{{ eq .Values.name 1 }}", Execution, "eq: cannot compare string with int"),
+        ("{{ fromJson .Values.name }}", Execution, "fromJson: the string is not JSON, at line 1"),
+        ("{{ required `name it` .Values.none }}", Raised, "name it"),
+    ] {
+        assert_eq!(render(&format!("first\n{text}")), Err(Error::new(kind, "t", 2, message)), "{text}");
+    }
+}
+
+#[test]
+fn runaway_templates_are_stopped() {
+    for (text, message) in [
+        ("{{ range 9000000000 }}{{ end }}", "too much work"),
+        ("{{ range 9000 }}{{ repeat 9000 `a` }}{{ end }}", "longer than 4Mi"),
+        ("{{ repeat 9000000000000 `a` }}", "longer than 4Mi"),
+        ("{{ $a := `a` }}{{ range 99 }}{{ $a = print $a $a }}{{ end }}", "too much work"),
+        ("{{ $a := 1 }}{{ range 40 }}{{ $a = list $a $a }}{{ end }}{{ $a }}", "too much work"),
+        ("{{ $a := 1 }}{{ range 200000 }}{{ $a = list $a }}{{ end }}{{ toJson $a }}", "nested more than"),
+        ("{{ $a := dict }}{{ set $a `a` (list $a) }}", "cannot hold itself"),
+        ("{{ define `a` }}{{ print (include `a` .) }}{{ end }}{{ template `a` }}", "too deeply"),
+        ("{{ tpl `{{ tpl . . }}` `{{ tpl . . }}` }}", "too deeply"),
+        (&format!("{{{{ {} }}}}", "(".repeat(9999)), "nested more than"),
+    ] {
+        let error = render(text).unwrap_err();
+        assert!(error.message.contains(message), "{text}: {error}");
+    }
+}
+
+#[test]
+fn mangled_templates_give_a_result_or_a_located_error() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let texts: Vec<Vec<char>> = AS_HELM.lines().map(|line| line.chars().collect()).collect();
+    for _ in 0..20_000 {
+        let mut text = random.choice(&texts).unwrap().clone();
+        for _ in 0..random.usize(1..4) {
+            let (place, donor) = (random.usize(..text.len()), random.choice(&texts).unwrap());
+            text[place] = *random.choice(donor).unwrap();
+        }
+        let text: String = text.into_iter().collect();
+        assert!(render(&text).err().is_none_or(|error| error.line == 1), "{text}");
+    }
+}
