@@ -82,6 +82,7 @@ fn agent_options(name: &str, host: HostOptions, data_dir: &Path, config: &Config
         memory: None,
         reserve: None,
         host,
+        dns: Default::default(),
     }
 }
 

@@ -14,12 +14,14 @@ use tracing::Instrument;
 
 use crate::allocation::Runner;
 use crate::cluster::{self, Membership, Session};
+use crate::discovery::Dns;
 use crate::drivers::Drivers;
 use crate::error::chain;
 use crate::folders::Folders;
 use crate::ledger::Ledger;
 use crate::machine::{Machine, Marks};
 use crate::state::{State, StateError, Stored};
+use crate::templates::Sources;
 use crate::versions::Versions;
 use crate::{AgentError, Options};
 
@@ -33,6 +35,7 @@ pub(crate) struct Agent {
     pub drivers: Drivers,
     pub ledger: Ledger,
     pub versions: Versions,
+    pub sources: Sources,
     /// None until the node has a credential.
     pub session: watch::Sender<Option<Session>>,
     /// The Node's attributes as last seen, perhaps by an earlier run.
@@ -72,6 +75,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     }
     let (mut machine, is_named) = (Machine::describe(&options)?, options.name.is_some());
     let (folders, _lock) = Folders::open(&options.data_dir)?;
+    let dns = Dns::bind(&options.dns, &options.data_dir).await?;
     let path = folders.state();
     let unusable = |source| AgentError::State { path: path.clone(), source };
     let opening = tokio::task::spawn_blocking({
@@ -105,6 +109,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         drivers,
         ledger: Ledger::default(),
         versions: Versions::default(),
+        sources: Sources::default(),
         session: watch::Sender::default(),
         node: Mutex::new(node),
         marks: Mutex::new(marks),
@@ -119,6 +124,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         let agent = agent.clone();
         async move { agent.drivers.follow(exits, &agent.ledger).await }
     });
+    agent.spawn(dns.serve(agent.clone()));
     agent.spawn(cluster::take_part(agent.clone(), membership));
 
     shutdown.cancelled().await;

@@ -4,10 +4,16 @@
 //! - `allocation` runs each allocation as a task of its own, and never waits for the API to keep one going.
 //! - `ledger` is where those two meet: what the cluster has said, and what is true here.
 //! - `state` is what survives a restart, and `drivers` runs processes and containers.
+//! - `templates` and `artifacts` put a task's inputs into its folder, through `confined`. `discovery` serves DNS.
 
 mod agent;
 mod allocation;
+#[allow(dead_code)]
+mod artifacts;
 mod cluster;
+#[allow(dead_code)]
+mod confined;
+mod discovery;
 mod drivers;
 mod error;
 mod folders;
@@ -16,9 +22,13 @@ mod ledger;
 mod machine;
 mod options;
 mod state;
+#[expect(dead_code, unused_imports)]
+mod templates;
 mod versions;
+mod watching;
 
 pub use agent::run;
+pub use discovery::DnsOptions;
 pub use error::AgentError;
 pub use host::{HostOptions, Subnet};
 pub use options::Options;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use orch_api::{Bytes, Cpu, Resources};
 use orch_client::ServerUrl;
 
-use crate::HostOptions;
+use crate::{DnsOptions, HostOptions};
 
 /// The flags of `orch agent`.
 #[derive(clap::Args, Clone, Debug)]
@@ -41,6 +41,8 @@ pub struct Options {
     pub reserve: Option<Resources>,
     #[command(flatten)]
     pub host: HostOptions,
+    #[command(flatten)]
+    pub dns: DnsOptions,
 }
 
 fn parse_label(text: &str) -> Result<(String, String), String> {

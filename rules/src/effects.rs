@@ -1,5 +1,8 @@
 //! What is particular to a kind when it is written.
 
+mod endpoints;
+mod templates;
+
 use bytes::Bytes;
 use orch_api::wire::Action;
 use orch_api::{
@@ -42,6 +45,12 @@ pub(crate) fn settle(
         (None, Object::Node(new)) => {
             new.status.awaiting_report = !new.spec.enrolment.is_empty();
             Ok(Fate::Stays)
+        }
+        (_, Object::Job(job)) if old.is_none_or(|old| old.metadata().generation != job.metadata.generation) => {
+            templates::check(job).map(|()| Fate::Stays)
+        }
+        (_, Object::Endpoint(_)) => {
+            Err(Status::about(Reason::Forbidden, kind, &key.name, "is kept by the server, and follows its allocation"))
         }
         (None, Object::JobVersion(_)) => {
             Err(Status::about(Reason::Forbidden, kind, &key.name, "is made only by changing a job"))
@@ -160,6 +169,7 @@ pub(crate) fn companion(
             stamp(&mut version.metadata, context);
             Some((store_key(Kind::JobVersion, &version.metadata.key()), Some(encode(&version.into())?)))
         }
+        (Some(Object::Allocation(old)), Object::Allocation(new), _) => endpoints::companion(old, new, fate)?,
         (Some(Object::Lease(old)), Object::Lease(new), Fate::Stays)
             if (&old.spec.holder, old.spec.term) == (&new.spec.holder, new.spec.term) =>
         {

@@ -26,7 +26,10 @@ pub(super) enum Transport {
 pub(super) enum Reply {
     Answer(Vec<u8>),
     /// `failure` is what to say if that resolver does not answer.
-    Forward { to: SocketAddr, failure: Vec<u8> },
+    Forward {
+        to: SocketAddr,
+        failure: Vec<u8>,
+    },
 }
 
 /// None for what is no query.

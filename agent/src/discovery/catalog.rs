@@ -28,7 +28,8 @@ impl Catalog {
             match change {
                 Change::Put(Object::Endpoint(endpoint)) => {
                     let (key, node) = (endpoint.metadata.key(), endpoint.node_name);
-                    let instances = endpoint.services.into_iter().map(|service| Instance { node: node.clone(), service });
+                    let instances =
+                        endpoint.services.into_iter().map(|service| Instance { node: node.clone(), service });
                     self.set(key, instances.collect());
                 }
                 Change::Put(other) | Change::Deleted(other) => self.set(other.metadata().key(), Vec::new()),

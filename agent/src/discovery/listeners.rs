@@ -67,7 +67,8 @@ impl Resolver {
             while connections.try_join_next().is_some() {}
             if connections.len() < MOST_AT_ONCE {
                 let this = self.clone();
-                connections.spawn(async move { while within(IDLE_TIMEOUT, this.exchange(&mut stream)).await.is_ok() {} });
+                connections
+                    .spawn(async move { while within(IDLE_TIMEOUT, this.exchange(&mut stream)).await.is_ok() {} });
             }
         }
     }
@@ -76,7 +77,9 @@ impl Resolver {
         let query = receive(stream).await?;
         let answer = match self.reply(&query, Transport::Stream).ok_or(io::ErrorKind::InvalidData)? {
             Reply::Answer(bytes) => bytes,
-            Reply::Forward { to, failure } => within(FORWARD_TIMEOUT, ask_by_stream(to, &query)).await.unwrap_or(failure),
+            Reply::Forward { to, failure } => {
+                within(FORWARD_TIMEOUT, ask_by_stream(to, &query)).await.unwrap_or(failure)
+            }
         };
         send(stream, &answer).await
     }

@@ -153,7 +153,11 @@ impl Functions<'_, '_> {
     }
 
     fn shown(&self, name: &str) -> String {
-        if self.pass.holds_secrets && !self.is_written(name) { "with a computed name".into() } else { format!("{name:?}") }
+        if self.pass.holds_secrets && !self.is_written(name) {
+            "with a computed name".into()
+        } else {
+            format!("{name:?}")
+        }
     }
 
     fn value(&mut self, kind: SourceKind, name: &str, key: &str, default: Option<&Value>) -> Result<Value, Obstacle> {

@@ -35,7 +35,8 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn load(folder: &Confined, templates: usize) -> Option<Self> {
-        let file = folder.open(Path::new(AMONG_SECRETS), OFlags::RDONLY).or_else(|_| File::open(folder.beside(ON_DISK)));
+        let file =
+            folder.open(Path::new(AMONG_SECRETS), OFlags::RDONLY).or_else(|_| File::open(folder.beside(ON_DISK)));
         let memory: Self = serde_json::from_reader(BufReader::new(file.ok()?.take(LARGEST))).ok()?;
         (memory.format == FORMAT && memory.results.len() == templates).then_some(memory)
     }

@@ -24,6 +24,19 @@ fields! {
     }
 }
 
+impl Endpoint {
+    /// The key of the label that an Endpoint has for each of its services, so that one service can be watched.
+    pub fn service_label(service: &str) -> String {
+        format!("service.orch.dev/{service}")
+    }
+
+    pub fn is_service_name(name: &str) -> bool {
+        let mut problems = Problems::default();
+        problems.name("", name, 63, "-");
+        problems.0.is_empty()
+    }
+}
+
 impl Resource for Endpoint {
     const KIND: Kind = Kind::Endpoint;
     const INFO: KindInfo = KindInfo {
