@@ -45,7 +45,7 @@ impl Converter {
             }
             (Shape::Text, Content::Scalar { text, .. }) if !node.is_null() => Ok((**text).into()),
             (Shape::OneOf(words), Content::Scalar { text, .. }) if words.contains(&&**text) => Ok((**text).into()),
-            (Shape::OneOf(words), Content::Scalar { text, .. }) => Err(unknown::value(path, text, &words)),
+            (Shape::OneOf(words), Content::Scalar { text, .. }) => Err(unknown::value(text, &words)),
             (Shape::Integer { smallest, largest }, Content::Scalar { text, .. }) => integer(text, smallest, largest),
             (Shape::Boolean, Content::Scalar { text, .. }) => boolean(text),
             (shape, _) => Err(mismatch(&shape, node, path, self.kind)),
@@ -69,7 +69,7 @@ impl Converter {
                 _ if self.has_seen_enough() => break,
                 None => {
                     let known: Vec<_> = fields.keys().map(String::as_str).collect();
-                    self.problems.push(Problem::new(*line, &path, unknown::field(self.kind, parent, key, &known)));
+                    self.problems.push(Problem::new(*line, &path, unknown::field(self.kind, key, &known)));
                 }
                 Some(_) if value.is_null() || SET_BY_SERVER.contains(&path.as_str()) => {}
                 Some(schema) => match self.value(value, schema, &path) {

@@ -14,7 +14,11 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn spawn(sandbox: &Sandbox, site: Site, name: &str, arguments: &[&str]) -> Self {
-        let (address, data_dir) = (site.listen_address(API_PORT), sandbox.path(name));
+        Self::spawn_at(sandbox, site, site.listen_address(API_PORT), name, arguments)
+    }
+
+    pub(super) fn spawn_at(sandbox: &Sandbox, site: Site, address: SocketAddr, name: &str, arguments: &[&str]) -> Self {
+        let data_dir = sandbox.path(name);
         let mut command = site.command(sandbox, ORCH);
         command.args(arguments).args(["--data-dir", &data_dir, "--listen", &address.to_string()]);
         Self { process: Process::spawn(sandbox, site, name, command), address, data_dir }

@@ -13,12 +13,6 @@ async fn start(cluster: &Cluster, name: &str, flags: &[&str]) -> Server {
     server
 }
 
-async fn replace(cluster: &mut Cluster, index: usize, flags: &[&str]) {
-    cluster.servers[index].process.terminate().await;
-    cluster.servers[index] = start(cluster, &format!("server-{index}"), flags).await;
-    cluster.admin = cluster.servers[index].roaming_client();
-}
-
 async fn has_stored_a_key(cluster: &Cluster) -> bool {
     cluster.etcd_keys("/orch/default/").await.iter().any(|key| key.contains("/keyrings/"))
 }
@@ -44,7 +38,7 @@ async fn the_first_key_waits_for_the_last_old_server_of_its_own_region() {
     assert!(!has_stored_a_key(&cluster).await);
     assert!(cluster.orchctl(&["cluster", "status"]).await.contains("advances once no member runs 0.0.9"));
 
-    replace(&mut cluster, 0, &[]).await;
+    cluster.restart_server(0, &[]).await;
     throughout(seconds(5), async || assert!(!has_stored_a_key(&cluster).await, "it may be merely restarting")).await;
     eventually("the first key", async || keyring(&cluster).await.filter(|one| one.status.active_key > 0)).await;
     cluster.admin.create(&secret("a", "x")).await.unwrap();
@@ -69,7 +63,7 @@ async fn a_held_cluster_goes_back_to_the_old_version_intact() {
     assert!(cluster.orchctl(&["cluster", "hold"]).await.contains("held"));
 
     for index in 0..2 {
-        replace(&mut cluster, index, &[]).await;
+        cluster.restart_server(index, &[]).await;
     }
     let is_old = |member: &Member| member.spec.version.to_string() == "0.0.9";
     until("the old members are gone", async || !cluster.all::<Member>("").await.iter().any(is_old)).await;
@@ -77,7 +71,7 @@ async fn a_held_cluster_goes_back_to_the_old_version_intact() {
     assert!(cluster.admin.create(&secret("a", "x")).await.unwrap_err().to_string().contains("held at 0.0.9"));
 
     for index in 0..2 {
-        replace(&mut cluster, index, OLD).await;
+        cluster.restart_server(index, OLD).await;
     }
     cluster.orchctl(&["cluster", "release"]).await;
     cluster.orchctl(&["wait", "job/web", "--for=condition=Ready"]).await;
