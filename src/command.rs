@@ -18,6 +18,15 @@ pub(crate) struct Orch {
     /// error, warn, info or debug [default: info, and warn for dev]
     #[arg(long, global = true, value_name = "LEVEL", display_order = 100)]
     pub(crate) log_level: Option<tracing::Level>,
+    /// How log lines are written to standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 100)]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]

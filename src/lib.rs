@@ -19,7 +19,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use self::command::{Command, Orch};
+use self::command::{Command, LogFormat, Orch};
 
 pub fn main() -> ExitCode {
     match settings::parse().and_then(run) {
@@ -32,14 +32,17 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Orch { command, log_level, .. }: Orch) -> anyhow::Result<()> {
+fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> {
     let mut runtime = match &command {
         // It forks, and must stay small: no runtime, and no threads.
         Command::Supervisor { directory } => return Ok(orch_supervisor::serve(directory)?),
         Command::Agent(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
-    start_logging(log_level.unwrap_or(if matches!(command, Command::Dev(_)) { Level::WARN } else { Level::INFO }));
+    start_logging(
+        log_level.unwrap_or(if matches!(command, Command::Dev(_)) { Level::WARN } else { Level::INFO }),
+        log_format,
+    );
     let runtime = runtime.enable_all().build().context("cannot start the runtime")?;
     let outcome = runtime.block_on(async {
         let shutdown = on_signal().context("cannot handle signals")?;
@@ -58,11 +61,15 @@ fn run(Orch { command, log_level, .. }: Orch) -> anyhow::Result<()> {
     outcome
 }
 
-fn start_logging(level: Level) {
+fn start_logging(level: Level, log_format: LogFormat) {
     let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("orch", level);
     let format =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(format.with_ansi(std::io::stderr().is_terminal())).with(filter).init();
+    let format = match log_format {
+        LogFormat::Text => format.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => format.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(format).with(filter).init();
 }
 
 fn on_signal() -> std::io::Result<CancellationToken> {

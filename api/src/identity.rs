@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, NodeName, Uid};
+use crate::{Kind, NodeName, Text, Uid};
 
 /// The caller of a request, as its token proves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +27,11 @@ pub enum Identity {
         name: NodeName,
         uid: Uid,
     },
+    /// Holds a Token, and has what roles give its name. The credential dies with that object.
+    User {
+        name: Text,
+        uid: Uid,
+    },
 }
 
 /// The user name that role bindings and messages use.
@@ -38,6 +43,7 @@ impl fmt::Display for Identity {
             Self::Controller(name) => write!(formatter, "controller:{name}"),
             Self::ControllerCache => formatter.write_str("controller-cache"),
             Self::Joiner => formatter.write_str("joiner"),
+            Self::User { name, .. } => formatter.write_str(name),
             Self::Node { name, .. } => write!(formatter, "node:{name}"),
         }
     }
@@ -120,6 +126,12 @@ impl FromStr for ControllerName {
 pub struct JoinToken {
     pub authority_der: Vec<u8>,
     pub bearer: String,
+}
+
+/// The answer to a GET of `clusters/cluster/join-token`, and to a POST there, which rotates it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct JoinTokenReply {
+    pub token: String,
 }
 
 #[derive(Debug, thiserror::Error)]

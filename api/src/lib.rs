@@ -24,7 +24,7 @@ pub mod wire;
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
 pub use decode::DecodeError;
 pub use fields::Scalar;
-pub use identity::{ControllerName, Identity, JoinToken, MalformedJoinToken};
+pub use identity::{ControllerName, Identity, JoinToken, JoinTokenReply, MalformedJoinToken};
 pub use ids::{JobName, NodeName, ObjectKey, ResourceVersion, Text, Uid};
 pub use kinds::*;
 pub use meta::{Labels, ObjectMeta};

@@ -123,8 +123,8 @@ macro_rules! kinds {
 
 kinds! {
     with_status: Job, Allocation, Node, Namespace, Cluster, Keyring;
-    without: JobVersion, Event, Lease, Member, HeartbeatSummary, Role, RoleBinding, Secret, ConfigMap,
-        Endpoint;
+    without: JobVersion, Event, Lease, Member, HeartbeatSummary, Role, RoleBinding, ClusterRoleBinding, Secret, ConfigMap,
+        Endpoint, Token;
 }
 
 impl Kind {

@@ -1,7 +1,9 @@
 //! The API server: the only part of orch that touches the store.
 
+mod audit;
 mod cache;
 mod calls;
+mod capacity;
 mod keyring;
 mod listener;
 mod metrics;

@@ -1,9 +1,12 @@
 //! Accepts TLS connections and serves HTTP/1.1 or HTTP/2 on them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
@@ -11,19 +14,40 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use crate::capacity::{Link, STREAM_WINDOW_BYTES};
+use crate::routes;
+use crate::server::Server;
+
+/// More than a node may have open and waiting, so that there is always one for its heartbeat.
+const MOST_STREAMS: u32 = 4096;
+const BUFFER_BYTES: usize = 64 << 10;
+/// How long the kernel keeps a connection whose peer takes none of what is sent.
+const UNREAD_TIMEOUT_MILLISECONDS: u32 = 300_000;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const PING_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Cancelling `closing` drops every connection.
-pub(crate) async fn serve(listener: TcpListener, tls: TlsAcceptor, router: Router, closing: CancellationToken) {
+pub(crate) async fn serve(listener: TcpListener, tls: TlsAcceptor, server: Arc<Server>, closing: CancellationToken) {
+    let router = routes::router(server.clone());
     loop {
         match listener.accept().await {
             Ok((socket, peer)) => {
-                let served = serve_connection(socket, tls.clone(), router.clone());
+                let Some(link) = Link::open(&server.capacity, peer) else {
+                    server.metrics.refused_connections.inc();
+                    continue;
+                };
+                let served = serve_connection(socket, tls.clone(), router.clone(), link.clone());
+                let closed = server.metrics.closed_connections.clone();
                 tokio::spawn(closing.child_token().run_until_cancelled_owned(async move {
-                    if let Err(error) = served.await {
-                        tracing::debug!(%peer, %error, "a connection failed");
+                    tokio::select! {
+                        outcome = served => if let Err(error) = outcome {
+                            tracing::debug!(%peer, %error, "a connection failed");
+                        },
+                        fault = link.outstayed() => {
+                            closed.inc();
+                            tracing::debug!(%peer, "closing a connection, as {fault}");
+                        }
                     }
                 }));
             }
@@ -36,20 +60,31 @@ pub(crate) async fn serve(listener: TcpListener, tls: TlsAcceptor, router: Route
     }
 }
 
-async fn serve_connection(socket: TcpStream, tls: TlsAcceptor, router: Router) -> Result<(), axum::BoxError> {
+async fn serve_connection(
+    socket: TcpStream,
+    tls: TlsAcceptor,
+    router: Router,
+    link: Arc<Link>,
+) -> Result<(), axum::BoxError> {
     socket.set_nodelay(true)?;
+    rustix::net::sockopt::set_tcp_user_timeout(&socket, UNREAD_TIMEOUT_MILLISECONDS)?;
     let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??;
     // The handshake has settled the protocol. Sniffing for it would wait on a silent client with no deadline.
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new(router));
+    let (stream, router) = (TokioIo::new(stream), TowerToHyperService::new(router));
+    let service = service_fn(move |mut request: http::Request<Incoming>| {
+        request.extensions_mut().insert(link.clone());
+        router.call(request)
+    });
     if !is_http2 {
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(BUFFER_BYTES);
         return Ok(builder.serve_connection(stream, service).with_upgrades().await?);
     }
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
     // A log stream whose reader has stalled must leave room for the others on its connection.
-    builder.initial_stream_window_size(256 << 10).initial_connection_window_size(64 << 20);
+    builder.initial_stream_window_size(STREAM_WINDOW_BYTES as u32).initial_connection_window_size(64 << 20);
+    builder.max_concurrent_streams(MOST_STREAMS).max_send_buf_size(BUFFER_BYTES);
     Ok(builder.serve_connection(stream, service).await?)
 }

@@ -1,9 +1,11 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
-use orch_api::Span;
+use orch_api::{Bytes, Span};
 use orch_client::ServerUrl;
 use orch_store::{EtcdOptions, Location};
+
+use crate::trust::CertificateFiles;
 
 use crate::snapshots::SnapshotOptions;
 
@@ -22,6 +24,18 @@ pub struct Options {
     /// A further name or address for the serving certificate
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     tls_san: Vec<String>,
+    /// A certificate chain of your own, for clients that use a name which the server's own certificate lacks
+    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The key of that certificate
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
+    /// How many watches, logs and commands one user may have open on this server
+    #[arg(long, value_name = "COUNT", default_value_t = 2048, value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) max_watches: u32,
+    /// How much disk each of the two audit logs may take
+    #[arg(long, value_name = "SIZE", default_value = "128Mi", value_parser = audit_log_size)]
+    pub(crate) audit_log_size: Bytes,
     /// Keep state in etcd, not in the embedded store
     #[arg(long, value_name = "URL", value_delimiter = ',')]
     etcd: Vec<String>,
@@ -63,7 +77,16 @@ fn heartbeat_ttl(text: &str) -> Result<Span, String> {
     }
 }
 
+fn audit_log_size(text: &str) -> Result<Bytes, String> {
+    let size: Bytes = text.parse()?;
+    if size >= Bytes::mebibytes(16) { Ok(size) } else { Err("must be at least 16Mi".into()) }
+}
+
 impl Options {
+    pub(crate) fn certificate_files(&self) -> Option<CertificateFiles> {
+        Some(CertificateFiles { chain: self.tls_cert_file.clone()?, key: self.tls_key_file.clone()? })
+    }
+
     pub(crate) fn listen(&self) -> SocketAddr {
         self.listen
     }

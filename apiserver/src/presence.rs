@@ -17,6 +17,15 @@ const SUMMARY_INTERVAL: Duration = Duration::from_millis(125);
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) async fn create_built_ins(server: &Server) -> Result<(), Status> {
+    let outdated = orch_rules::outdated_roles(&server.cache.read());
+    for write in outdated {
+        // Another server or an administrator may get there first, and a full store must still be readable.
+        match Writer::internal(server).one(write).await {
+            Err(status) if matches!(status.reason, Reason::ServiceUnavailable | Reason::Timeout) => return Err(status),
+            Err(status) => tracing::warn!(%status, "cannot update a built-in role"),
+            Ok(_) => {}
+        }
+    }
     let writes: Vec<_> =
         orch_rules::missing_built_ins(&server.cache.read()).into_iter().map(|write| vec![write]).collect();
     let mut failures = Writer::internal(server).all(&writes).await.into_iter().filter_map(Result::err);

@@ -10,8 +10,10 @@ use orch_store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::audit::Audit;
 use crate::cache::Cache;
 use crate::calls::Calls;
+use crate::capacity::Capacity;
 use crate::keyring::Keys;
 use crate::metrics::Metrics;
 use crate::readiness::Readiness;
@@ -35,6 +37,8 @@ pub(crate) struct Server {
     pub(crate) started: Instant,
     pub(crate) calls: Calls,
     pub(crate) snapshots: Snapshots,
+    pub(crate) capacity: Capacity,
+    pub(crate) audit: Audit,
     pub(crate) metrics: Metrics,
 }
 

@@ -18,13 +18,17 @@ use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use crate::audit::Audit;
+use crate::capacity::Capacity;
 use crate::keyring::Keys;
 use crate::metrics::Metrics;
 use crate::server::Server;
 use crate::snapshots::{self, Snapshots};
-use crate::trust::{RootKey, RootKeyError, write_credentials};
+use crate::trust::{
+    CertificateFileError, RootKey, RootKeyError, Serving, follow_join_token, write_credentials, write_join_token,
+};
 use crate::writer::Writer;
-use crate::{Options, cache, listener, presence, readiness, routes};
+use crate::{Options, cache, listener, presence, readiness};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -38,6 +42,8 @@ pub enum StartError {
     MissingRootKey(PathBuf),
     #[error(transparent)]
     RootKey(#[from] RootKeyError),
+    #[error(transparent)]
+    Certificate(#[from] CertificateFileError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("cannot write the cluster's first objects: {0}")]
@@ -75,8 +81,12 @@ pub async fn start(
     let socket = TcpListener::bind(options.listen()).await.map_err(cannot_listen)?;
     let addresses = options.addresses(socket.local_addr().map_err(cannot_listen)?, &process.host);
 
+    let brought = options.certificate_files().map(|files| files.read()).transpose()?;
+    let audit = Audit::open(data_dir, options.audit_log_size.0).map_err(unusable)?;
+
     let (store, root_key) = patiently(|| open_store(options, data_dir)).await?;
-    let tls = root_key.serving_config(addresses.names)?;
+    let serving = Serving::new(root_key.issuer()?, addresses.names, brought)?;
+    let tls = serving.clone().config()?;
     let member = Member::new(Member::API_SERVER, process);
     let server = Arc::new(Server {
         store,
@@ -93,6 +103,8 @@ pub async fn start(
         started: Instant::now(),
         calls: Default::default(),
         snapshots: Snapshots::new(options, data_dir, root_key.fingerprint()),
+        capacity: Capacity::new(options.max_watches as usize),
+        audit,
         metrics: Metrics::new(metrics),
     });
     patiently(|| async { Ok(snapshots::recall(&server).await?) }).await?;
@@ -104,6 +116,7 @@ pub async fn start(
     let shared = server.clone();
     tasks.spawn(async move { cache::follow(&shared.cache, &shared.store, &shared.keys).await });
     patiently(|| first_writes(&server, &member)).await?;
+    write_join_token(&server, data_dir).await.map_err(unusable)?;
     write_credentials(data_dir, &root_key, &server.url).map_err(unusable)?;
 
     let (shared, announced, closing) = (server.clone(), member.clone(), CancellationToken::new());
@@ -117,7 +130,14 @@ pub async fn start(
         let refusal = presence::announce(&shared, &announced).await;
         tracing::error!("{refusal}");
     });
-    tasks.spawn(listener::serve(socket, tls.into(), routes::router(server.clone()), closing.clone()));
+    let (shared, folder) = (server.clone(), data_dir.to_owned());
+    tasks.spawn(async move {
+        tokio::join!(shared.audit.keep_writing(), follow_join_token(&shared, &folder));
+    });
+    if let Some(files) = options.certificate_files() {
+        tasks.spawn(async move { serving.reload(files).await });
+    }
+    tasks.spawn(listener::serve(socket, tls.into(), server.clone(), closing.clone()));
     tracing::info!(url = %server.url, "the API server is ready");
     Ok(Running { server, member, local_url: addresses.local, tasks, announcing, closing, _lock: lock })
 }
@@ -201,6 +221,7 @@ impl Running {
     }
 
     pub async fn stop(mut self) {
+        self.server.capacity.drain().await;
         // No renewal may follow the farewell.
         self.announcing.abort();
         let stopped = serde_json::json!({"spec": {"stopped": true}});
@@ -212,5 +233,6 @@ impl Running {
         // Lets the answers that this has just produced reach their clients.
         tokio::time::sleep(Duration::from_millis(50)).await;
         self.closing.cancel();
+        self.server.audit.flush().await;
     }
 }

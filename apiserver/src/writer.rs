@@ -102,12 +102,14 @@ impl<'a> Writer<'a> {
     }
 
     async fn commit(&self, transactions: Vec<Transaction>) -> Vec<Result<Vec<Version>, StoreError>> {
-        let count = transactions.len();
-        tokio::select! {
+        let (count, began) = (transactions.len(), std::time::Instant::now());
+        let results = tokio::select! {
             biased;
             results = self.server.store.commit(transactions) => results,
             unready = self.server.readiness.lost() => vec![Err(StoreError::OutcomeUnknown(unready.message)); count],
-        }
+        };
+        self.server.metrics.committed(&results, began.elapsed());
+        results
     }
 }
 

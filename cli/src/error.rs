@@ -78,7 +78,7 @@ impl CliError {
             }
             Self::Api(error) => match error.reason() {
                 Some(Reason::Unauthorized) => {
-                    "The kubeconfig may be for another cluster. Get a fresh one from a server."
+                    "The kubeconfig may be old, or for another cluster. Get a fresh one from an administrator."
                 }
                 Some(Reason::NodeUnreachable) => "Check the node with `orchctl get nodes -o wide`.",
                 _ if error.is_transient() => "Try again; if this lasts, read the server's log.",

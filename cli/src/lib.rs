@@ -26,6 +26,7 @@ mod selection;
 mod session;
 mod snapshot;
 mod text;
+mod token;
 mod top;
 mod wait;
 mod watch;

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::{HeaderValue, Method};
 use orch_api::wire::{BATCH_PATH, Batch, BatchReply, SERVERS_HEADER};
@@ -10,6 +11,8 @@ use tokio::time::{Instant, timeout_at};
 use crate::connection::{Connection, Connector};
 use crate::error::chain;
 use crate::{ClientError, Request, Response, ServerUrl};
+
+const RETRIES_WHEN_BUSY: u32 = 5;
 
 /// Where a cluster is, and how to recognise it.
 #[derive(Clone, Debug)]
@@ -46,6 +49,10 @@ impl Client {
         Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: bearer(token)? })
     }
 
+    pub fn config(&self) -> &Config {
+        &self.connector.config
+    }
+
     /// Another identity on the same connection.
     pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
         Ok(Self { connector: self.connector.clone(), authorization: bearer(token)? })
@@ -63,9 +70,27 @@ impl Client {
         Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: self.authorization.clone() })
     }
 
-    /// Tries each server at most once, and never repeats a write that may have been applied unless it is repeatable.
+    /// Never repeats a write that may have been applied, unless it is repeatable. When a server is too busy, this waits
+    /// as long as it is told to and tries again, a few times and within the request's timeout.
     pub async fn send(&self, mut request: Request) -> Result<Response, ClientError> {
         let deadline = Instant::now() + request.timeout;
+        let mut retries = if request.is_streamed() { 0 } else { RETRIES_WHEN_BUSY };
+        loop {
+            let outcome = self.send_to_any(&mut request, deadline).await;
+            // Those who were refused together should not come back together.
+            let wait = request.retry_after.take().map(|wait| wait.mul_f64(1.0 + fastrand::f64() / 2.0));
+            match wait.filter(|wait| retries > 0 && Instant::now() + *wait < deadline) {
+                Some(wait) if outcome.as_ref().is_err_and(|it| it.reason() == Some(Reason::TooManyRequests)) => {
+                    tokio::time::sleep(wait).await;
+                    retries -= 1;
+                }
+                _ => return outcome,
+            }
+        }
+    }
+
+    /// Tries each server at most once.
+    async fn send_to_any(&self, request: &mut Request, deadline: Instant) -> Result<Response, ClientError> {
         let once_only = request.is_streamed();
         let mut in_doubt = None;
         let mut tried = 0;
@@ -73,7 +98,7 @@ impl Client {
             let unreachable = |_| Err(ClientError::Unreachable("timed out while connecting".into()));
             let connected = timeout_at(deadline, self.connector.connection()).await.unwrap_or_else(unreachable);
             let connection = connected.map_err(|error| in_doubt.clone().unwrap_or(error))?;
-            let error = match self.send_on(&connection, &mut request, deadline).await {
+            let error = match self.send_on(&connection, request, deadline).await {
                 Err(error) if error.is_transient() && error.reason() != Some(Reason::TooManyRequests) => error,
                 outcome => return outcome,
             };
@@ -128,6 +153,8 @@ impl Client {
         if head.status.is_success() {
             return Ok(response);
         }
+        let seconds = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        request.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
         let body = response.bytes().await?;
         let not_a_status = |_| ClientError::Malformed(format!("{server} answered {}", head.status));
         Err(serde_json::from_slice::<Status>(&body).map_err(not_a_status)?.into())

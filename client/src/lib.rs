@@ -3,6 +3,7 @@
 mod backoff;
 mod client;
 mod connection;
+mod credentials;
 mod error;
 mod feed;
 mod files;
@@ -13,6 +14,7 @@ mod servers;
 pub use backoff::Backoff;
 pub use client::{Client, Config, List};
 pub use connection::cryptography;
+pub use credentials::{hash_of, new_bearer};
 pub use error::ClientError;
 pub use feed::{Change, Feed, Update};
 pub use files::write_private;

@@ -22,6 +22,8 @@ pub struct Request {
     pub(crate) headers: Vec<(&'static str, Cow<'static, str>)>,
     pub(crate) timeout: Duration,
     pub(crate) repeatable: bool,
+    /// How long the last answer said to wait before sending it again.
+    pub(crate) retry_after: Option<Duration>,
     body: Bytes,
     stream: Option<Body>,
 }
@@ -30,7 +32,16 @@ impl Request {
     /// `path` must be escaped already, as `Kind::path` does.
     pub fn new(method: Method, path: impl Into<String>) -> Self {
         let (repeatable, timeout) = (method == Method::GET, Duration::from_secs(30));
-        Self { method, path: path.into(), headers: Vec::new(), timeout, repeatable, body: Bytes::new(), stream: None }
+        Self {
+            method,
+            path: path.into(),
+            headers: Vec::new(),
+            timeout,
+            repeatable,
+            retry_after: None,
+            body: Bytes::new(),
+            stream: None,
+        }
     }
 
     pub fn get(path: impl Into<String>) -> Self {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use orch_api::wire::{Action, Batch, Fence, Preconditions, Write};
 use orch_api::{
     Cause, Identity, Kind, Lease, MAX_OBJECT_BYTES, Object, ObjectKey, ObjectMeta, Reason, ResourceVersion, Status,
-    Time, Uid, Verb,
+    Time, Uid,
 };
 use serde_json::Value;
 
@@ -77,18 +77,10 @@ fn refusal(reason: Reason, write: &Write, predicate: &str) -> Status {
 }
 
 fn check_access(state: &State, context: &Context, write: &Write) -> Result<(), Status> {
-    let (verb, subresource) = match write.action {
-        Action::Create => (Verb::Create, ""),
-        Action::Update => (Verb::Update, ""),
-        Action::UpdateStatus => (Verb::Update, "status"),
-        Action::Patch => (Verb::Patch, ""),
-        Action::PatchStatus => (Verb::Patch, "status"),
-        Action::Delete => (Verb::Delete, ""),
-    };
-    let access = Access { verb, kind: write.resource, subresource, key: &write.key };
+    let access = Access::of(write);
     authorize(state, context.caller, access)?;
     let info = write.resource.info();
-    if !subresource.is_empty() && !info.has_status {
+    if !access.subresource.is_empty() && !info.has_status {
         return Err(refusal(Reason::NotFound, write, "has no status"));
     }
     if info.namespaced == write.key.namespace.is_empty() {

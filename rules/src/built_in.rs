@@ -2,30 +2,36 @@
 
 use orch_api::wire::Write;
 use orch_api::{
-    Cluster, ControllerName, Identity, Kind, Namespace, ObjectKey, ObjectMeta, Resource, Role, RoleBinding, Rule, Verb,
+    Cluster, ClusterRoleBinding, ControllerName, Identity, Kind, Namespace, ObjectKey, ObjectMeta, Resource, Rule, Verb,
 };
 
 use crate::State;
+use crate::role_upkeep::built_in_role;
+use crate::user_roles::user_roles;
 
-/// Creates those that are absent. One that an administrator has edited stays as it is.
+const CACHE_ROLE: &str = "controller-cache";
+
+/// Creates those that are absent.
 pub fn missing_built_ins(state: &State) -> Vec<Write> {
     let named = |name: &str| ObjectMeta::named(ObjectKey::global(name));
     let mut writes = vec![
         Write::create(&Cluster { metadata: named(Cluster::NAME), ..Cluster::default() }),
         Write::create(&Namespace { metadata: named(Namespace::DEFAULT), ..Namespace::default() }),
     ];
-    let mut grant = |name: &str, user: Identity, rules: Vec<Rule>| {
-        writes.push(Write::create(&Role { metadata: named(name), rules, ..Role::default() }));
-        let (role, users) = (name.into(), vec![user.to_string()]);
-        writes.push(Write::create(&RoleBinding { metadata: named(name), role, users, ..RoleBinding::default() }));
-    };
-    for &controller in ControllerName::ALL {
-        let rules = [vec![watching(&[controller])], writing(controller)].concat();
-        grant(controller.as_str(), Identity::Controller(controller), rules);
+    writes.extend(roles().into_iter().map(|(name, rules)| Write::create(&built_in_role(name, rules))));
+    let controllers = ControllerName::ALL.iter().map(|name| (name.as_str(), Identity::Controller(*name)));
+    for (role, user) in controllers.chain([(CACHE_ROLE, Identity::ControllerCache)]) {
+        let (metadata, role, users) = (named(role), role.into(), vec![user.to_string()]);
+        writes.push(Write::create(&ClusterRoleBinding { metadata, role, users, ..ClusterRoleBinding::default() }));
     }
-    grant("controller-cache", Identity::ControllerCache, vec![watching(ControllerName::ALL)]);
     writes.retain(|write| state.get(write.resource, &write.key).is_none());
     writes
+}
+
+pub(crate) fn roles() -> Vec<(&'static str, Vec<Rule>)> {
+    let of_controller = |name: &ControllerName| (name.as_str(), [vec![watching(&[*name])], writing(*name)].concat());
+    let of_cache = (CACHE_ROLE, vec![watching(ControllerName::ALL)]);
+    ControllerName::ALL.iter().map(of_controller).chain([of_cache]).chain(user_roles()).collect()
 }
 
 fn watching(controllers: &[ControllerName]) -> Rule {

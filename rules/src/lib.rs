@@ -10,17 +10,20 @@ mod entry;
 mod gate;
 mod hearing;
 mod restore;
+mod role_upkeep;
 mod state;
+mod user_roles;
 mod vault;
 
 pub use admission::{Admitted, Context, Outcome, admit};
-pub use authorization::{Access, authorize};
+pub use authorization::{Access, KINDS_THAT_GRANT, authorize, check_standing, rules_of};
 pub use built_in::missing_built_ins;
 pub use enrolment::{EnrolmentStep, enrolment_step};
 pub use entry::{Entry, Filter};
 pub use gate::{check_version, keyring_obstacle};
 pub use hearing::Hearing;
 pub use restore::Restoration;
+pub use role_upkeep::outdated_roles;
 pub use state::{State, StoredChange, Transition, UnreadableRecord};
 pub use vault::{Key, Random, RecordReader, Vault};
 

@@ -3,12 +3,13 @@
 //! A snapshot says what was wanted, and that is kept. What it says of the world is old news, and is dropped or put in
 //! doubt until someone confirms it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use orch_api::{
     Allocation, Cluster, ConditionType, Job, Kind, Liveness, Member, Node, NodePhase, Object, Phase, Reason, Release,
-    ResourceVersion, Restore, Status, Time, Uid,
+    ResourceVersion, Restore, Status, Time, Token, Uid,
 };
 
 use crate::State;
@@ -24,6 +25,11 @@ const MAX_REPLACED_CLUSTERS: usize = 8;
 pub struct Restoration {
     restore: Restore,
     members: Vec<Member>,
+    live: Option<Cluster>,
+    /// Whoever could use the live cluster still can afterwards.
+    tokens: Vec<Token>,
+    /// Whether the records are of the live cluster. They come in the order of their keys, so this is known in time.
+    is_same_cluster: AtomicBool,
 }
 
 impl Restoration {
@@ -37,7 +43,13 @@ impl Restoration {
         let renewed_at = |member: &Member| member.spec.renewed_at.unwrap_or_default();
         let newest = members.iter().map(renewed_at).max().unwrap_or_default();
         members.retain(|member| newest.since(renewed_at(member)) <= MEMBER_LIFETIME);
-        Self { restore: Restore { id, at: now, snapshot_taken_at, replaced_clusters }, members }
+        Self {
+            restore: Restore { id, at: now, snapshot_taken_at, replaced_clusters },
+            members,
+            live: live.object(&Cluster::key()),
+            tokens: live.objects(),
+            is_same_cluster: false.into(),
+        }
     }
 
     /// Refuses contents that a process which is running now could not read.
@@ -65,6 +77,12 @@ impl Restoration {
                 let lacking = self.running_members().find_map(|member| check_wrapping_key(member, &keyring).err());
                 return lacking.map_or(Ok(Some(value)), |status| Err(Status::new(Reason::BadRequest, status.message)));
             }
+            // A token that the cluster has since revoked must not come back.
+            Some(Kind::Token) => {
+                let is_live = |token: &Token| store_key(Kind::Token, &token.metadata.key()) == key;
+                let is_outdated = self.is_same_cluster.load(Ordering::Relaxed) || self.tokens.iter().any(is_live);
+                return Ok((!is_outdated).then_some(value));
+            }
             Some(kind @ (Kind::Cluster | Kind::Node | Kind::Allocation | Kind::Job)) => kind,
             _ => return Ok(Some(value)),
         };
@@ -85,7 +103,8 @@ impl Restoration {
             object.metadata_mut().resource_version = ResourceVersion::default();
             Ok((store_key(object.kind(), &object.metadata().key()), encode(&object)?))
         };
-        self.members.iter().cloned().map(Object::from).map(record).collect()
+        let tokens = self.tokens.iter().cloned().map(Object::from);
+        self.members.iter().cloned().map(Object::from).chain(tokens).map(record).collect()
     }
 
     fn running_members(&self) -> impl Iterator<Item = &Member> {
@@ -93,6 +112,12 @@ impl Restoration {
     }
 
     fn cluster(&self, cluster: &mut Cluster) {
+        if let Some(live) = &self.live {
+            self.is_same_cluster.store(live.metadata.uid == cluster.metadata.uid, Ordering::Relaxed);
+            // The live join token stays good, and those that it replaced stay refused.
+            let rotated_at = &mut cluster.status.join_token_rotated_at;
+            *rotated_at = (*rotated_at).min(Some(live.join_token_date())).max(live.status.join_token_rotated_at);
+        }
         let earlier = cluster.status.restore.take().unwrap_or_default().replaced_clusters;
         let mut replaced_clusters = Vec::new();
         for id in self.restore.replaced_clusters.iter().chain(&earlier) {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orch_api::{FieldSelector, Kind, ObjectKey, Resource, ResourceVersion, Role, RoleBinding, Rule, Text};
+use orch_api::{FieldSelector, Kind, ObjectKey, Resource, ResourceVersion, Text};
 
+use crate::authorization::Grants;
 use crate::vault::{Seal, Seals};
 use crate::{Entry, Filter};
 
@@ -121,7 +122,7 @@ pub struct State {
     tables: Vec<Table>,
     fences: BTreeMap<Text, ResourceVersion>,
     pub(crate) seals: Seals,
-    rules_by_user: BTreeMap<String, Vec<Rule>>,
+    pub(crate) grants: Grants,
 }
 
 impl Default for State {
@@ -132,7 +133,7 @@ impl Default for State {
             tables,
             fences: BTreeMap::new(),
             seals: Seals::default(),
-            rules_by_user: BTreeMap::new(),
+            grants: Grants::default(),
         }
     }
 }
@@ -158,20 +159,8 @@ impl State {
             }
         };
         self.seals.note(transition.after.kind, &transition.after.key, seal);
-        if matches!(transition.after.kind, Kind::Role | Kind::RoleBinding) {
-            self.index_roles();
-        }
+        self.grants.apply(&transition);
         Some(transition)
-    }
-
-    fn index_roles(&mut self) {
-        self.rules_by_user.clear();
-        for binding in self.objects::<RoleBinding>() {
-            let rules = self.object::<Role>(&ObjectKey::global(&binding.role)).unwrap_or_default().rules;
-            for user in binding.users {
-                self.rules_by_user.entry(user).or_default().extend_from_slice(&rules);
-            }
-        }
     }
 
     pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Arc<Entry>> {
@@ -216,9 +205,5 @@ impl State {
 
     pub(crate) fn fence_version(&self, lease: &str) -> Option<ResourceVersion> {
         self.fences.get(lease).copied()
-    }
-
-    pub(crate) fn rules_of(&self, user: &str) -> &[Rule] {
-        self.rules_by_user.get(user).map_or(&[], Vec::as_slice)
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use orch_api::wire::{Batch, Enrolment, Fence, NodeCredential, Write};
 use orch_api::{
-    Allocation, ControllerName, Job, JoinToken, Kind, Lease, LeaseSpec, Node, ObjectKey, ObjectMeta, Reason, Role,
-    RoleBinding,
+    Allocation, ClusterRoleBinding, ControllerName, Job, JoinToken, Kind, Lease, LeaseSpec, Node, ObjectKey,
+    ObjectMeta, Reason, Role,
 };
 use orch_client::{Client, Request};
 use serde_json::json;
@@ -161,14 +161,14 @@ async fn a_refused_controller_turns_unready_and_catches_up_when_it_is_allowed_ag
     shows(200, 0).await;
 
     let name = ObjectKey::global("scheduler");
-    let binding: RoleBinding = cluster.admin.get(&name).await.unwrap();
-    cluster.admin.delete::<RoleBinding>(&name).await.unwrap();
+    let binding: ClusterRoleBinding = cluster.admin.get(&name).await.unwrap();
+    cluster.admin.delete::<ClusterRoleBinding>(&name).await.unwrap();
     cluster.admin.create(&cluster.sleeper("web", 0)).await.unwrap();
     shows(503, 1).await;
     assert_eq!(get("/healthz").await.unwrap().0, 200);
     until("its Member says so", async || cluster.orchctl(&["get", "members"]).await.contains("Failing")).await;
 
-    cluster.admin.create(&RoleBinding { metadata: ObjectMeta::named(name), ..binding }).await.unwrap();
+    cluster.admin.create(&ClusterRoleBinding { metadata: ObjectMeta::named(name), ..binding }).await.unwrap();
     cluster.running("web", 0).await;
     shows(200, 0).await;
 }

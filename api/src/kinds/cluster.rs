@@ -18,6 +18,8 @@ fields! {
     pub struct ClusterStatus {
         /// No member is older than this, and nothing is stored that needs a later release. It never goes back.
         pub version: Option<Release>,
+        /// Join tokens from before this are refused.
+        pub join_token_rotated_at: Option<Time>,
         pub restore: Option<Restore>,
     }
 }
@@ -27,6 +29,11 @@ impl Cluster {
 
     pub fn key() -> ObjectKey {
         ObjectKey::global(Self::NAME)
+    }
+
+    /// The date that the present join token bears.
+    pub fn join_token_date(&self) -> Time {
+        self.status.join_token_rotated_at.max(self.metadata.creation_timestamp).unwrap_or_default()
     }
 
     pub fn has(&self, feature: Feature) -> bool {

@@ -16,6 +16,7 @@ mod node;
 mod restore;
 mod role;
 mod secret;
+mod token;
 
 pub use allocation::*;
 pub use cluster::*;
@@ -33,6 +34,7 @@ pub use node::*;
 pub use restore::*;
 pub use role::*;
 pub use secret::*;
+pub use token::*;
 
 /// What the module of every kind needs.
 mod prelude {

@@ -1,7 +1,9 @@
+use std::fmt;
+
 use super::prelude::*;
 
 object! {
-    /// A set of permissions.
+    /// A set of permissions. A binding or a token gives it to a user, in a namespace or in the whole cluster.
     pub struct Role {
         pub rules: Vec<Rule>,
     }
@@ -12,7 +14,7 @@ object! {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct Rule {
-    /// Plurals such as `jobs`, or subresources such as `nodes/status`; `*` for all.
+    /// Plurals such as `jobs`, subresources such as `nodes/status` or `allocations/*`, or `*` for all.
     pub resources: Vec<String>,
     pub verbs: Vec<Verb>,
 }
@@ -32,12 +34,52 @@ pub enum Verb {
 }
 
 object! {
-    /// Gives users a role.
+    /// Gives users a role in this namespace.
     pub struct RoleBinding {
         /// The name of a Role.
         pub role: String,
-        /// User names, such as `controller:scheduler`.
+        /// The names of Tokens.
         pub users: Vec<String>,
+    }
+}
+
+object! {
+    /// Gives users a role in the whole cluster.
+    pub struct ClusterRoleBinding {
+        /// The name of a Role.
+        pub role: String,
+        /// The names of Tokens, or users such as `controller:scheduler`.
+        pub users: Vec<String>,
+    }
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Any => formatter.write_str("*"),
+            verb => formatter.write_str(&format!("{verb:?}").to_lowercase()),
+        }
+    }
+}
+
+impl Rule {
+    /// Whether it allows all that the two stand for. They may be patterns themselves.
+    pub fn covers(&self, verb: Verb, resource: &str) -> bool {
+        let matches = |own: &String| own.strip_suffix('*').map_or(own == resource, |stem| resource.starts_with(stem));
+        self.verbs.iter().any(|own| *own == verb || *own == Verb::Any) && self.resources.iter().any(matches)
+    }
+
+    /// Each verb with each resource.
+    pub fn permissions(&self) -> impl Iterator<Item = (Verb, &str)> {
+        self.verbs.iter().flat_map(|verb| self.resources.iter().map(|resource| (*verb, resource.as_str())))
+    }
+}
+
+fn is_resource(resource: &str) -> bool {
+    let is_part = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    match resource.split_once('/') {
+        Some((plural, part)) => Kind::from_plural(plural).is_some() && (part == "*" || is_part(part)),
+        None => resource == "*" || Kind::from_plural(resource).is_some(),
     }
 }
 
@@ -54,34 +96,41 @@ impl Resource for Role {
     }
 
     fn validate(&self, problems: &mut Problems) {
+        // Each request of the role's users is compared with all of them.
+        let count: usize = self.rules.iter().map(|rule| rule.verbs.len().max(1) * rule.resources.len().max(1)).sum();
+        problems.require(count <= 1000, "rules", "may have at most 1000 pairs of a verb and a resource");
         for (index, rule) in self.rules.iter().enumerate() {
-            for resource in &rule.resources {
-                let plural = resource.split_once('/').map_or(resource.as_str(), |(plural, _)| plural);
-                let known = resource == "*" || Kind::from_plural(plural).is_some();
-                problems.require(
-                    known,
-                    format_args!("rules[{index}].resources"),
-                    format_args!("{resource:?} is unknown"),
-                );
+            for resource in rule.resources.iter().filter(|resource| !is_resource(resource)) {
+                problems.add(format_args!("rules[{index}].resources"), format_args!("{resource:?} is unknown"));
             }
         }
     }
 }
 
-impl Resource for RoleBinding {
-    const KIND: Kind = Kind::RoleBinding;
-    const INFO: KindInfo =
-        KindInfo { columns: &[column("Role"), column("Users")], ..KindInfo::new("RoleBinding", "rolebindings") };
+macro_rules! binding {
+    ($type:ident, $plural:literal, namespaced: $namespaced:literal) => {
+        impl Resource for $type {
+            const KIND: Kind = Kind::$type;
+            const INFO: KindInfo = KindInfo {
+                namespaced: $namespaced,
+                columns: &[column("Role"), column("Users")],
+                ..KindInfo::new(stringify!($type), $plural)
+            };
 
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
 
-    fn cells(&self, _: Time) -> Vec<String> {
-        vec![self.role.clone(), self.users.join(",")]
-    }
+            fn cells(&self, _: Time) -> Vec<String> {
+                vec![self.role.clone(), self.users.join(",")]
+            }
 
-    fn validate(&self, problems: &mut Problems) {
-        problems.name("role", &self.role, 253, "-.");
-    }
+            fn validate(&self, problems: &mut Problems) {
+                problems.name("role", &self.role, 253, "-.");
+                problems.require(self.users.len() <= 1000, "users", "may have at most 1000 entries");
+            }
+        }
+    };
 }
+binding!(RoleBinding, "rolebindings", namespaced: true);
+binding!(ClusterRoleBinding, "clusterrolebindings", namespaced: false);

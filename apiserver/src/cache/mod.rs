@@ -126,8 +126,8 @@ impl Cache {
         watcher.bookmark(state.version);
     }
 
-    /// How many watches are open, and how many were dropped for being slow.
-    pub(crate) fn watch_counts(&self) -> (usize, u64) {
-        self.watchers.lock().counts()
+    /// How many watches were ended for being slow.
+    pub(crate) fn dropped_watches(&self) -> u64 {
+        self.watchers.lock().dropped
     }
 }

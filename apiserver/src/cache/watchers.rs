@@ -65,8 +65,7 @@ pub(super) struct Watchers {
     /// Those that were given something from the commit that is being applied.
     to_wake: Subscribers,
     next_id: u64,
-    open: usize,
-    dropped: u64,
+    pub(super) dropped: u64,
 }
 
 impl Watchers {
@@ -105,10 +104,6 @@ impl Watchers {
             subscriber.wake.notify_one();
         }
     }
-
-    pub(super) fn counts(&self) -> (usize, u64) {
-        (self.open, self.dropped)
-    }
 }
 
 /// The receiving end of a watch. It has at most one filter for each kind.
@@ -132,7 +127,6 @@ impl Watcher {
         let mut watchers = registry.lock();
         let id = watchers.next_id;
         watchers.next_id += 1;
-        watchers.open += 1;
         for topic in subscriber.topics() {
             watchers.by_topic.entry(topic).or_default().insert(id, subscriber.clone());
         }
@@ -163,7 +157,6 @@ impl Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         let mut watchers = self.registry.lock();
-        watchers.open -= 1;
         for topic in self.subscriber.topics() {
             if let Some(subscribers) = watchers.by_topic.get_mut(&topic)
                 && subscribers.remove(&self.id).is_some()

@@ -1,7 +1,7 @@
 //! One authenticated request, and the ways to answer it.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -12,7 +12,7 @@ use futures::{Stream, StreamExt};
 use http::StatusCode;
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use orch_api::{FieldSelector, Identity, Reason, SelectorError, Status, Time};
+use orch_api::{FieldSelector, Identity, Reason, SelectorError, Status};
 use orch_rules::{Access, Filter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,6 +20,8 @@ use serde::de::DeserializeOwned;
 use super::pass::Pass;
 use super::query::Query;
 use super::target::Target;
+use super::trail::Trail;
+use crate::capacity::Link;
 use crate::server::Server;
 use crate::trust::Claims;
 
@@ -29,6 +31,9 @@ pub(super) struct Exchange {
     pub(super) server: Arc<Server>,
     pub(super) caller: Identity,
     pub(super) pass: Arc<Pass>,
+    pub(super) link: Arc<Link>,
+    /// Its line in the audit log, if it gets one.
+    pub(super) trail: Weak<Trail>,
     pub(super) head: Parts,
     pub(super) query: Query,
     /// In a mutex only so that the exchange can be borrowed across an await.
@@ -36,16 +41,20 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn begin(server: Arc<Server>, request: Request) -> Result<Self, Status> {
+    pub(super) async fn begin(server: Arc<Server>, request: Request) -> Result<Self, Status> {
         let (head, body) = request.into_parts();
         let token =
             bearer(&head).ok_or_else(|| Status::new(Reason::Unauthorized, "this request needs a bearer token"))?;
-        let Claims { identity: caller, expires_at } = server.tokens.verify(token, Time::now())?;
+        let Claims { identity: caller, expires_at, .. } = server.authenticate(token).await?;
+        let link = head.extensions.get::<Arc<Link>>().cloned();
+        let link = link.ok_or_else(|| Status::new(Reason::InternalError, "the request came on no connection"))?;
         let pass = Arc::new(Pass::new(server.clone(), caller.clone(), expires_at));
         Ok(Self {
             server,
             caller,
             pass,
+            link,
+            trail: Weak::new(),
             query: Query::parse(head.uri.query().unwrap_or_default()),
             head,
             body: body.into(),

@@ -1,61 +1,41 @@
 //! The HTTP surface. One set of handlers serves every kind.
 
 mod body;
+mod delivery;
 mod discovery;
 mod exchange;
+mod gate;
+mod join_token;
 mod logs;
 mod nodes;
 mod pass;
 mod protobuf;
 mod query;
 mod read;
+mod reviews;
 mod route;
 mod snapshot;
 mod table;
 mod target;
+mod trail;
 mod watch;
 mod write;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use orch_api::wire::{Action, SERVERS_HEADER};
-use orch_api::{Identity, Reason, Status};
+use orch_api::wire::Action;
+use orch_api::{Cluster, Kind, Reason, Status, Verb};
+use orch_rules::Access;
 
-use self::exchange::{Exchange, failure};
+use self::exchange::Exchange;
 pub use self::route::{Place, Route};
 use self::target::Target;
 use crate::server::Server;
 
 pub(crate) fn router(server: Arc<Server>) -> Router {
-    Router::new().fallback(serve).with_state(server)
-}
-
-/// Everything but the two probes is authenticated here, so no route can be added without that.
-async fn serve(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let parsed = Route::parse(request.method(), request.uri());
-    if let Ok((probe @ (Route::Health | Route::Readiness), _)) = parsed {
-        let ready = if probe == Route::Readiness { server.readiness.check() } else { Ok(()) };
-        return ready.map_or_else(|status| failure(&status), |()| "ok\n".into_response());
-    }
-    let response = match Exchange::begin(server.clone(), request) {
-        Ok(exchange) => {
-            let answer = match parsed {
-                Ok((route, target)) => dispatch(exchange, route, target).await,
-                Err(status) => Err(status),
-            };
-            let mut response = answer.unwrap_or_else(|status| failure(&status));
-            if let Some(peers) = server.peers.lock().clone() {
-                response.headers_mut().insert(SERVERS_HEADER, peers);
-            }
-            response
-        }
-        Err(status) => failure(&status),
-    };
-    server.metrics.answered(response.status());
-    response
+    Router::new().fallback(gate::serve).with_state(server)
 }
 
 async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) -> Result<Response, Status> {
@@ -68,7 +48,12 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
     let target = || target.ok_or_else(|| Status::new(Reason::InternalError, format!("{route:?} names no object")));
     match route {
         Route::Health | Route::Readiness => Ok("ok\n".into_response()),
-        Route::Metrics => metrics(&exchange),
+        Route::Metrics => metrics(exchange).await,
+        Route::ReviewAccess => reviews::access(exchange).await,
+        Route::ReviewRules => reviews::rules(exchange).await,
+        Route::ReviewSelf => reviews::who(exchange).await,
+        Route::GetJoinToken => join_token::get(exchange, target()?).await,
+        Route::RotateJoinToken => join_token::rotate(exchange, target()?).await,
         Route::Discovery => discovery::document(exchange.head.uri.path().trim_end_matches('/')),
         Route::Batch => write::batch(exchange).await,
         Route::Feed => watch::feed(exchange).await,
@@ -92,10 +77,9 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
     }
 }
 
-fn metrics(exchange: &Exchange) -> Result<Response, Status> {
-    if exchange.caller != Identity::Admin {
-        return Err(Status::new(Reason::Forbidden, format!("{} may not read metrics", exchange.caller)));
-    }
+async fn metrics(exchange: Exchange) -> Result<Response, Status> {
+    let access = Access { verb: Verb::Get, kind: Kind::Cluster, subresource: "metrics", key: &Cluster::key() };
+    exchange.authorize(access).await?;
     let rendered = exchange.server.metrics.render(&exchange.server);
     let text = rendered.map_err(|error| Status::new(Reason::InternalError, error.to_string()))?;
     Ok(([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())

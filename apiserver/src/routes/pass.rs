@@ -1,13 +1,14 @@
 //! What a request was let in with. A stream lasts only for as long as all of it still holds.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use orch_api::{Identity, Kind, ObjectKey, Reason, Status, Time, Verb};
-use orch_rules::{Access, Filter, State, authorize};
+use orch_api::{FieldSelector, Identity, Kind, ObjectKey, Reason, Status, Time, Verb};
+use orch_rules::{Access, Filter, KINDS_THAT_GRANT, State, authorize, check_standing};
 use parking_lot::Mutex;
 
 use crate::cache::{Bookmarks, Start};
+use crate::capacity::Portion;
 use crate::server::Server;
 
 /// An expiry is a time of day, and the clock may be set while a timer runs.
@@ -18,11 +19,17 @@ pub(crate) struct Pass {
     pub(crate) caller: Identity,
     expires_at: Option<Time>,
     granted: Mutex<Vec<(Verb, Kind, String, ObjectKey)>>,
+    stream: OnceLock<Portion>,
 }
 
 impl Pass {
     pub(super) fn new(server: Arc<Server>, caller: Identity, expires_at: Option<Time>) -> Self {
-        Self { server, caller, expires_at, granted: Mutex::default() }
+        Self { server, caller, expires_at, granted: Mutex::default(), stream: OnceLock::new() }
+    }
+
+    /// The stream counts as open for as long as anything holds the pass.
+    pub(super) fn keep(&self, stream: Portion) {
+        drop(self.stream.set(stream));
     }
 
     /// Authorizes, and remembers that the request rests on this.
@@ -41,6 +48,7 @@ impl Pass {
             return Err(Status::new(Reason::Unauthorized, format!("the token expired at {expiry}")));
         }
         let state = self.server.cache.read();
+        check_standing(&state, &self.caller)?;
         self.granted.lock().iter().try_for_each(|(verb, kind, subresource, key)| {
             authorize(&state, &self.caller, Access { verb: *verb, kind: *kind, subresource, key })
         })
@@ -50,6 +58,11 @@ impl Pass {
     fn rests_on(&self) -> Vec<Filter> {
         let reads_input = || self.granted.lock().iter().any(|it| matches!(it.1, Kind::Secret | Kind::ConfigMap));
         match &self.caller {
+            Identity::User { name, .. } => {
+                let narrow =
+                    |all: Filter| if all.kind == Kind::Token { all.with(FieldSelector::NAME, name) } else { all };
+                KINDS_THAT_GRANT.map(Filter::all).map(narrow).into()
+            }
             Identity::Node { .. } if reads_input() => {
                 [Kind::Node, Kind::Allocation].map(|kind| Filter::all(kind).visible_to(&self.caller)).into()
             }

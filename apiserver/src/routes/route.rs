@@ -7,6 +7,7 @@ use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use self::Place::{Collection, Documents, Object, Part, Path, StatusPart, Watched};
 use super::query::Query;
+use super::reviews;
 use super::target::Target;
 
 macro_rules! routes {
@@ -46,6 +47,11 @@ routes! {
     Heartbeat: POST Part(Kind::Node, "heartbeat"),
     ListenForCalls: GET Part(Kind::Node, "calls"),
     AnswerCall: POST Part(Kind::Node, "calls"),
+    GetJoinToken: GET Part(Kind::Cluster, "join-token"),
+    RotateJoinToken: POST Part(Kind::Cluster, "join-token"),
+    ReviewAccess: POST Path(reviews::ACCESS_PATH),
+    ReviewRules: POST Path(reviews::RULES_PATH),
+    ReviewSelf: POST Path(reviews::SELF_PATH),
     Batch: POST Path(BATCH_PATH),
     Feed: GET Path(FEED_PATH),
     SaveSnapshot: GET Path(SNAPSHOT_PATH),

@@ -78,6 +78,7 @@ pub(super) async fn one(
     if action == Action::Create {
         write.key.name = parse::<Named>(&body)?.metadata.name;
     }
+    exchange.note_write(&write.key.name, dry_run);
     let written =
         Writer { server: &exchange.server, caller: &exchange.caller, fence: None, dry_run }.one(write).await?;
     Ok(encoded(if action == Action::Create { StatusCode::CREATED } else { StatusCode::OK }, written))
@@ -96,7 +97,9 @@ pub(super) async fn batch(exchange: Exchange) -> Result<Response, Status> {
     }
     let Exchange { server, caller, query, .. } = &exchange;
     let writer = Writer { server, caller, fence: batch.fence.as_ref(), dry_run: is_dry_run(query.text("dryRun"))? };
+    exchange.note_batch(&batch.transactions, writer.dry_run);
     let results = writer.all(&batch.transactions).await;
+    exchange.note_results(&batch.transactions, &results);
     let written = results.iter().flatten().flat_map(|written| written.versions.iter().copied());
     let resource_version = written.fold(server.cache.read().version, Ord::max);
     Ok(json(&BatchReply { resource_version, failures: results.into_iter().map(Result::err).collect() }))

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use orch_api::{ControllerName, Identity, JoinToken};
+use orch_api::{ControllerName, Identity};
 use orch_client::{Kubeconfig, ServerUrl, write_private};
 
 use super::RootKey;
@@ -28,9 +28,6 @@ pub(crate) fn write_credentials(data_dir: &Path, root_key: &RootKey, server: &Se
         all.push(Identity::Controller(name));
     }
     write_private(&folder.join("all.kubeconfig"), kubeconfig(&all).as_bytes())?;
-    let bearer = root_key.tokens.issue(Identity::Joiner, None);
-    let join_token = JoinToken { authority_der: root_key.authority_der.clone(), bearer }.encode();
-    write_private(&data_dir.join("join-token"), format!("{join_token}\n").as_bytes())?;
     // Last, since scripts wait for this one.
     write_private(&data_dir.join("admin.kubeconfig"), kubeconfig(&[Identity::Admin]).as_bytes())
 }

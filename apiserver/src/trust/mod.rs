@@ -1,9 +1,14 @@
 //! The root key, and the certificates, tokens and files that come from it.
 
+mod authentication;
 mod files;
+mod join;
 mod root_key;
+mod serving;
 mod tokens;
 
 pub(crate) use files::write_credentials;
+pub(crate) use join::{follow_join_token, write_join_token};
 pub(crate) use root_key::{RootKey, RootKeyError};
+pub(crate) use serving::{CertificateFileError, CertificateFiles, Serving};
 pub(crate) use tokens::{Claims, Purpose, Tokens};

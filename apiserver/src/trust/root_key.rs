@@ -4,16 +4,13 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use orch_rules::Key;
-use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
@@ -148,20 +145,9 @@ impl RootKey {
         super::tokens::digest(&self.authority_der)
     }
 
-    /// With a fresh key that lives only in memory. It does not expire, since nothing outlives the process that has it.
-    pub(crate) fn serving_config(&self, names: Vec<String>) -> Result<Arc<rustls::ServerConfig>, RootKeyError> {
-        let mut parameters = CertificateParams::new(names)?;
-        parameters.distinguished_name.push(DnType::CommonName, "orch API server");
-        parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        parameters.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
-        let certificate = parameters.signed_by(&key, &Issuer::new(authority_parameters(), &self.authority_key))?;
-        let mut config = rustls::ServerConfig::builder_with_provider(orch_client::cryptography())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Arc::new(config))
+    /// Signs serving certificates.
+    pub(crate) fn issuer(&self) -> Result<Issuer<'static, KeyPair>, RootKeyError> {
+        Ok(Issuer::new(authority_parameters(), KeyPair::try_from(self.authority_key.serialized_der())?))
     }
 }
 

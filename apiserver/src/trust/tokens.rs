@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use orch_api::{Identity, Reason, Status, Time};
+pub(super) use orch_client::hash_of as digest;
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,9 @@ pub(crate) struct Claims {
     pub(crate) identity: Identity,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) expires_at: Option<Time>,
+    /// The date of a join token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) dated: Option<Time>,
 }
 
 /// What else the key signs. No message for one purpose can pass for another's, or for a token.
@@ -42,7 +46,11 @@ impl Tokens {
     }
 
     pub(crate) fn issue(&self, identity: Identity, expires_at: Option<Time>) -> String {
-        let claims = serde_json::json!(Claims { identity, expires_at }).to_string();
+        self.token(&Claims { identity, expires_at, dated: None })
+    }
+
+    pub(super) fn token(&self, claims: &Claims) -> String {
+        let claims = serde_json::json!(claims).to_string();
         let signed = format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(claims));
         format!("{signed}.{}", URL_SAFE_NO_PAD.encode(hmac::sign(&self.0, signed.as_bytes())))
     }
@@ -75,11 +83,6 @@ impl Tokens {
     pub(crate) fn hash_of(secret: &str) -> String {
         digest(secret.as_bytes())
     }
-}
-
-pub(super) fn digest(bytes: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-    digest.as_ref().iter().fold(String::from("sha256:"), |text, byte| text + &format!("{byte:02x}"))
 }
 
 #[cfg(test)]

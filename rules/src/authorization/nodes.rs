@@ -107,10 +107,13 @@ fn mentions(entry: &Entry, text: &str) -> bool {
 
 /// A node may add taints and remove those that it added. The rest of its spec is the administrator's.
 fn change_marks(old: &Node, new: &mut Node) -> Result<(), String> {
-    let (was, is) = (&old.spec, &mut new.spec);
-    if (was.unschedulable, &was.drain, &was.agent_taints) != (is.unschedulable, &is.drain, &is.agent_taints) {
+    fn reserved(Node { metadata, spec, .. }: &Node) -> impl PartialEq {
+        (spec.unschedulable, &spec.drain, &spec.agent_taints, &metadata.finalizers, &metadata.owner_references)
+    }
+    if reserved(old) != reserved(new) {
         return Err("has fields that a node may not set".into());
     }
+    let (was, is) = (&old.spec, &mut new.spec);
     let mut removed = was.taints.iter().filter(|taint| !is.taints.contains(taint));
     if let Some(taint) = removed.find(|taint| !was.agent_taints.contains(&taint.key)) {
         return Err(format!("has the taint {} from an administrator, and a node may not remove it", taint.key));

@@ -1,1 +1,12 @@
-//! Who may do what, and what a flood of requests cannot do.
+//! Who may do what, what is logged of it, and what the server does when it is asked too much.
+
+mod audit;
+mod callers;
+mod certificates;
+mod drills;
+mod nodes;
+mod operations;
+mod overload;
+mod roles;
+mod routes;
+mod tokens;

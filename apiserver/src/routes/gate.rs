@@ -1,0 +1,97 @@
+//! What every request goes through on its way to a handler and back.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use http::header::RETRY_AFTER;
+use http::{HeaderValue, StatusCode};
+use hyper::body::Body as _;
+use orch_api::wire::SERVERS_HEADER;
+use orch_api::{Identity, Status};
+
+use super::delivery::Delivery;
+use super::exchange::{Exchange, failure};
+use super::target::Target;
+use super::trail::Trail;
+use super::{Route, dispatch};
+use crate::server::Server;
+
+/// What a body of unknown length counts as: the largest batch.
+const UNKNOWN_BODY_BYTES: u64 = 16 << 20;
+
+/// Everything but the two probes is authenticated here, so no route can be added without that.
+pub(super) async fn serve(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let (began, parsed) = (Instant::now(), Route::parse(request.method(), request.uri()));
+    let route = parsed.as_ref().ok().map(|(route, _)| *route);
+    if let Some(probe @ (Route::Health | Route::Readiness)) = route {
+        let ready = || server.capacity.check_open().and_then(|()| server.readiness.check());
+        let outcome = if probe == Route::Readiness { ready() } else { Ok(()) };
+        return outcome.map_or_else(|status| failure(&status), |()| "ok\n".into_response());
+    }
+    let body_bytes = request.body().size_hint().exact().unwrap_or(UNKNOWN_BODY_BYTES).min(UNKNOWN_BODY_BYTES);
+    let mut response = match Exchange::begin(server.clone(), request).await {
+        Ok(exchange) => {
+            let answer = async {
+                let (route, target) = parsed?;
+                admit(exchange, route, target, body_bytes as usize).await
+            };
+            let mut response = answer.await.unwrap_or_else(|status| failure(&status));
+            if let Some(peers) = server.peers.lock().clone() {
+                response.headers_mut().insert(SERVERS_HEADER, peers);
+            }
+            response
+        }
+        Err(status) => failure(&status),
+    };
+    if response.status() == StatusCode::TOO_MANY_REQUESTS {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    server.metrics.answered(route, response.status(), began.elapsed());
+    response
+}
+
+/// Whether the request may stay open for as long as its caller likes.
+fn is_stream(route: Route, target: Option<&Target>) -> bool {
+    matches!(route, Route::Watch | Route::Feed | Route::Log | Route::ListenForCalls | Route::AnswerCall)
+        || target.is_some_and(|target| target.subresource == "exec")
+}
+
+async fn admit(
+    mut exchange: Exchange,
+    route: Route,
+    target: Option<Target>,
+    body_bytes: usize,
+) -> Result<Response, Status> {
+    let (server, pass, link) = (exchange.server.clone(), exchange.pass.clone(), exchange.link.clone());
+    let (caller, is_stream) = (pass.caller.to_string(), is_stream(route, target.as_ref()));
+    server.capacity.check_open()?;
+    // All agents share the join token, and each goes on to use its own credential on the same connection.
+    if pass.caller != Identity::Joiner {
+        link.introduce(&server.capacity, &caller)?;
+    }
+    let lane = server.capacity.lane(&pass.caller, route == Route::Heartbeat);
+    if is_stream {
+        pass.keep(lane.stream(&caller)?);
+    }
+    let seats = match route {
+        // Its handler lasts as long as the stream that it carries.
+        Route::AnswerCall => None,
+        _ => Some(lane.seat(&caller, if is_stream || route == Route::Heartbeat { 0 } else { body_bytes }).await?),
+    };
+    let trail = Trail::begin(&exchange, route, target.as_ref());
+    exchange.trail = trail.as_ref().map(Arc::downgrade).unwrap_or_default();
+    let response = dispatch(exchange, route, target).await.unwrap_or_else(|status| failure(&status));
+    if let Some(trail) = trail {
+        trail.answered(response.status());
+    }
+    Ok(response.map(|body| {
+        if Delivery::is_needless(&body) {
+            return body;
+        }
+        // Whoever reads a log through a pager may pause for as long as they like.
+        let progress = (route != Route::Log).then(|| link.track_answer());
+        Delivery::wrap(body, pass, seats.filter(|_| !is_stream), progress)
+    }))
+}

@@ -1,0 +1,48 @@
+//! Finds out whose a bearer token is.
+
+use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
+use orch_rules::check_standing;
+
+use super::{Claims, Tokens};
+use crate::server::Server;
+
+fn unauthorized(message: impl Into<String>) -> Status {
+    Status::new(Reason::Unauthorized, message)
+}
+
+impl Server {
+    pub(crate) async fn authenticate(&self, bearer: &str) -> Result<Claims, Status> {
+        let Some(name) = Token::name_in(bearer) else { return self.authenticate_signed(bearer).await };
+        // The token may be moments old, so only a current cache can refuse it.
+        if let Ok(claims) = self.look_up(name, bearer) {
+            return Ok(claims);
+        }
+        self.catch_up().await?;
+        self.look_up(name, bearer)
+    }
+
+    fn look_up(&self, name: &str, bearer: &str) -> Result<Claims, Status> {
+        let state = self.cache.read();
+        // Timing could reveal only the hash, from which the token cannot be found.
+        let token = state.object::<Token>(&ObjectKey::global(name)).filter(|it| it.hash == Tokens::hash_of(bearer));
+        let token = token.ok_or_else(|| unauthorized("the token was revoked, or was not issued by this cluster"))?;
+        if token.expires_at <= Time::now() {
+            return Err(unauthorized(format!("the token expired at {}", token.expires_at)));
+        }
+        let identity = Identity::User { name: token.metadata.name, uid: token.metadata.uid };
+        check_standing(&state, &identity)?;
+        Ok(Claims { identity, expires_at: Some(token.expires_at), dated: None })
+    }
+
+    async fn authenticate_signed(&self, bearer: &str) -> Result<Claims, Status> {
+        let claims = self.tokens.verify(bearer, Time::now())?;
+        if claims.identity == Identity::Joiner {
+            self.catch_up().await?;
+            let cluster: Cluster = self.cache.read().object(&Cluster::key()).unwrap_or_default();
+            if claims.dated < cluster.status.join_token_rotated_at {
+                return Err(unauthorized("the join token has been replaced; `orchctl token join` prints the new one"));
+            }
+        }
+        Ok(claims)
+    }
+}

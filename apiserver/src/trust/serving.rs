@@ -1,0 +1,167 @@
+//! The certificates that the server shows: its own, which it renews, and perhaps one that the operator brought.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::Time;
+use parking_lot::Mutex;
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+use super::RootKeyError;
+
+const DAY: Duration = Duration::from_secs(86_400);
+const LIFETIME: Duration = DAY.saturating_mul(90);
+const RENEWAL_AGE: Duration = DAY.saturating_mul(30);
+/// For clients whose clocks are behind.
+const BACKDATING: Duration = DAY.saturating_mul(30);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {} for TLS: {cause}", path.display())]
+pub struct CertificateFileError {
+    path: PathBuf,
+    cause: String,
+}
+
+#[derive(Clone)]
+pub(crate) struct CertificateFiles {
+    pub(crate) chain: PathBuf,
+    pub(crate) key: PathBuf,
+}
+
+impl CertificateFiles {
+    pub(crate) fn read(&self) -> Result<Arc<CertifiedKey>, CertificateFileError> {
+        let bad = |path: &Path, cause: &dyn fmt::Display| CertificateFileError {
+            path: path.into(),
+            cause: cause.to_string(),
+        };
+        let chain = CertificateDer::pem_file_iter(&self.chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let chain = chain.map_err(|error| bad(&self.chain, &error))?;
+        if chain.is_empty() {
+            return Err(bad(&self.chain, &"it holds no certificate in PEM"));
+        }
+        let key = PrivateKeyDer::from_pem_file(&self.key).map_err(|error| bad(&self.key, &error))?;
+        let pair = CertifiedKey::from_der(chain, key, &orch_client::cryptography());
+        pair.map(Arc::new).map_err(|error| bad(&self.key, &error))
+    }
+}
+
+pub(crate) struct Serving {
+    issuer: Issuer<'static, KeyPair>,
+    names: Vec<String>,
+    /// With when it was made. Its key lives only in memory.
+    own: Mutex<(Time, Arc<CertifiedKey>)>,
+    brought: Mutex<Option<Arc<CertifiedKey>>>,
+}
+
+impl Serving {
+    pub(crate) fn new(
+        issuer: Issuer<'static, KeyPair>,
+        names: Vec<String>,
+        brought: Option<Arc<CertifiedKey>>,
+    ) -> Result<Arc<Self>, RootKeyError> {
+        let own = (Time::now(), issue(&issuer, &names, Time::now())?);
+        Ok(Arc::new(Self { issuer, names, own: own.into(), brought: brought.into() }))
+    }
+
+    pub(crate) fn config(self: Arc<Self>) -> Result<Arc<rustls::ServerConfig>, RootKeyError> {
+        let builder = rustls::ServerConfig::builder_with_provider(orch_client::cryptography());
+        let mut config = builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(self);
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(Arc::new(config))
+    }
+
+    /// Renewed at the handshake that finds it old, so neither a long sleep nor a step of the clock leaves it stale.
+    fn own(&self, now: Time) -> Arc<CertifiedKey> {
+        let mut own = self.own.lock();
+        if now.since(own.0) >= RENEWAL_AGE || own.0.since(now) >= DAY {
+            match issue(&self.issuer, &self.names, now) {
+                Ok(fresh) => *own = (now, fresh),
+                Err(error) => tracing::error!(%error, "cannot renew the serving certificate"),
+            }
+        }
+        own.1.clone()
+    }
+
+    /// Takes up the operator's files whenever they hold a usable pair. Runs for ever.
+    pub(crate) async fn reload(&self, files: CertificateFiles) {
+        let mut is_failing = false;
+        loop {
+            tokio::time::sleep(RELOAD_INTERVAL).await;
+            let files = files.clone();
+            let Ok(read) = tokio::task::spawn_blocking(move || files.read()).await else { continue };
+            match &read {
+                Ok(pair) => *self.brought.lock() = Some(pair.clone()),
+                Err(error) if !is_failing => tracing::warn!(%error, "keeping the last certificate"),
+                Err(_) => {}
+            }
+            is_failing = read.is_err();
+        }
+    }
+}
+
+fn issue(issuer: &Issuer<KeyPair>, names: &[String], now: Time) -> Result<Arc<CertifiedKey>, RootKeyError> {
+    let mut parameters = CertificateParams::new(names)?;
+    parameters.distinguished_name.push(DnType::CommonName, "orch API server");
+    parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    parameters.use_authority_key_identifier_extension = true;
+    let now = rcgen::date_time_ymd(1970, 1, 1) + now.whole_seconds().since(Time::default());
+    (parameters.not_before, parameters.not_after) = (now - BACKDATING, now + LIFETIME);
+    let key = KeyPair::generate()?;
+    let chain = vec![parameters.signed_by(&key, issuer)?.der().clone()];
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+    Ok(Arc::new(CertifiedKey::from_der(chain, key, &orch_client::cryptography())?))
+}
+
+impl ResolvesServerCert for Serving {
+    /// Agents, servers and the kubeconfigs that a server writes trust only the cluster's CA, so the names by which
+    /// they know the server always get its own certificate.
+    fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
+        let is_own = hello.server_name().is_none_or(|asked| self.names.iter().any(|it| it.eq_ignore_ascii_case(asked)));
+        let brought = self.brought.lock().clone().filter(|_| !is_own);
+        Some(brought.unwrap_or_else(|| self.own(Time::now())))
+    }
+}
+
+impl fmt::Debug for Serving {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "certificates for {:?}", self.names)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::client::WebPkiServerVerifier;
+    use rustls::client::danger::ServerCertVerifier;
+    use rustls::pki_types::UnixTime;
+
+    use super::*;
+    use crate::trust::RootKey;
+
+    #[test]
+    fn the_certificate_expires_but_is_renewed_in_good_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let root_key = RootKey::generate(&folder.path().join("root.key")).unwrap();
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(root_key.authority_der.clone().into()).unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), orch_client::cryptography());
+        let verifier = verifier.build().unwrap();
+        let is_valid = |pair: &CertifiedKey, at: Time| {
+            let at = UnixTime::since_unix_epoch(at.since(Time::default()));
+            verifier.verify_server_cert(&pair.cert[0], &[], &"orch.test".try_into().unwrap(), &[], at).is_ok()
+        };
+        let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
+        let (start, first) = (Time::now(), serving.own(Time::now()));
+        assert!(Arc::ptr_eq(&first, &serving.own(start + DAY)));
+        assert!(!is_valid(&first, start + DAY * 91));
+        for day in [0, 29, 31, 89, 91, 1000, 0] {
+            assert!(is_valid(&serving.own(start + DAY * day), start + DAY * day), "on day {day}");
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Nobody can grant what they do not hold.
+
+use orch_api::{Identity, Object, Reason, Rule, Status, Verb};
+
+use super::grants::{Grant, given_by};
+use crate::State;
+
+/// Checks a Role, a binding or a Token that `caller` wants stored.
+pub(super) fn check(state: &State, caller: &Identity, new: &Object) -> Result<(), Status> {
+    let require = |rules: &[Rule], namespace: Option<&str>| {
+        let user = caller.to_string();
+        let mut wanted = rules.iter().flat_map(Rule::permissions);
+        let lacking = wanted.find(|(verb, resource)| !state.grants.allow(&user, namespace, *verb, resource));
+        let Some((verb, resource)) = lacking else { return Ok(()) };
+        let place = namespace.map_or("the whole cluster".into(), |name| format!("the namespace {name}"));
+        let predicate = format!("would grant \"{verb} {resource}\" in {place}, which {caller} does not hold");
+        Err(Status::about(Reason::Forbidden, new.kind(), &new.metadata().name, &predicate))
+    };
+    // A role that does not exist yet could turn out to be anything.
+    let anything = [Rule { resources: vec!["*".into()], verbs: vec![Verb::Any] }];
+    let require_grant =
+        |Grant { role, namespace }: &Grant| require(state.grants.role(role).unwrap_or(&anything), namespace.as_deref());
+    match new {
+        Object::Role(role) => require(&role.rules, None),
+        // Whoever has the token also has all that is already bound to its name.
+        Object::Token(token) => {
+            given_by(new).1.iter().chain(state.grants.of(&token.metadata.name)).try_for_each(require_grant)
+        }
+        _ => given_by(new).1.iter().try_for_each(require_grant),
+    }
+}

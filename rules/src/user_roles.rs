@@ -1,0 +1,73 @@
+//! The built-in roles for people and their tools.
+//!
+//! A kind that lives in a namespace can be read by a viewer and written by a developer, unless a line here says
+//! otherwise. Any other kind, and any subresource but a status, is the admin's until a line here opens it.
+
+use orch_api::{Kind, Rule, Verb};
+
+/// The least role that may read a kind, and the least that may write it.
+fn least_roles(kind: Kind) -> (Level, Level) {
+    match kind {
+        Kind::Secret => (Developer, Developer),
+        Kind::Allocation | Kind::JobVersion | Kind::Endpoint | Kind::Event | Kind::RoleBinding => (Viewer, Admin),
+        Kind::Node | Kind::Namespace | Kind::Cluster | Kind::Member | Kind::Lease | Kind::Role => (Viewer, Admin),
+        _ if kind.info().namespaced => (Viewer, Developer),
+        _ => (Admin, Admin),
+    }
+}
+
+const EXTRAS: &[(Level, &[Verb], &str)] = &[
+    (Viewer, &[Verb::Get], "allocations/log"),
+    (Viewer, &[Verb::Get], "allocations/usage"),
+    (Viewer, &[Verb::Get], "nodes/usage"),
+    (Viewer, &[Verb::Get], "clusters/metrics"),
+    (Viewer, &[Verb::Get], "jobs/scale"),
+    (Developer, &[Verb::Update, Verb::Patch], "jobs/scale"),
+    (Developer, &[Verb::Create], "jobs/plan"),
+    (Developer, &[Verb::Delete], "allocations"),
+    (Developer, &[Verb::Get, Verb::Create], "allocations/exec"),
+    (Developer, &[Verb::Create], "allocations/restart"),
+    (Developer, &[Verb::Create], "allocations/signal"),
+];
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Level {
+    Viewer,
+    Developer,
+    Admin,
+}
+use Level::{Admin, Developer, Viewer};
+
+pub(crate) fn user_roles() -> [(&'static str, Vec<Rule>); 4] {
+    let only = |verb, resource: &str| vec![Rule { resources: vec![resource.into()], verbs: vec![verb] }];
+    [
+        ("viewer", rules(Viewer)),
+        ("developer", rules(Developer)),
+        ("admin", only(Verb::Any, "*")),
+        ("metrics", only(Verb::Get, "clusters/metrics")),
+    ]
+}
+
+fn rules(level: Level) -> Vec<Rule> {
+    let mut rules: Vec<Rule> = Vec::new();
+    let mut allow = |least: Level, verbs: &[Verb], resource: String| {
+        if least <= level {
+            match rules.iter_mut().find(|rule| rule.verbs == verbs) {
+                Some(rule) => rule.resources.push(resource),
+                None => rules.push(Rule { resources: vec![resource], verbs: verbs.into() }),
+            }
+        }
+    };
+    for &kind in Kind::ALL {
+        let ((reader, writer), plural) = (least_roles(kind), kind.info().plural);
+        allow(reader, &[Verb::Get, Verb::List, Verb::Watch], plural.into());
+        allow(writer, &[Verb::Create, Verb::Update, Verb::Patch, Verb::Delete], plural.into());
+        if kind.info().has_status {
+            allow(reader, &[Verb::Get], format!("{plural}/status"));
+        }
+    }
+    for (least, verbs, resource) in EXTRAS {
+        allow(*least, verbs, resource.to_string());
+    }
+    rules
+}
