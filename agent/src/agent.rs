@@ -23,7 +23,7 @@ use crate::machine::{Machine, Marks};
 use crate::state::{State, StateError, Stored};
 use crate::templates::Sources;
 use crate::versions::Versions;
-use crate::{AgentError, Options};
+use crate::{AgentError, Options, inspect, sweep};
 
 /// How long each task has to end when it must end with the agent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -125,6 +125,8 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         async move { agent.drivers.follow(exits, &agent.ledger).await }
     });
     agent.spawn(dns.serve(agent.clone()));
+    agent.spawn(inspect::serve(agent.clone()));
+    agent.spawn(sweep::sweep(agent.clone()));
     agent.spawn(cluster::take_part(agent.clone(), membership));
 
     shutdown.cancelled().await;

@@ -9,6 +9,7 @@ use orch_api::Uid;
 use tokio::sync::Semaphore;
 
 use crate::AgentError;
+use crate::templates::erase_secrets;
 
 /// Keeps a burst of allocations from taking a thread each.
 const CONCURRENT_CHANGES: usize = 2;
@@ -40,8 +41,12 @@ impl Folders {
             TryLockError::WouldBlock => AgentError::Locked(path.into()),
             TryLockError::Error(source) => unusable(source),
         })?;
-        let (creations, removals) = (Semaphore::new(CONCURRENT_CHANGES), Semaphore::new(CONCURRENT_CHANGES));
-        Ok((Self { root, creations, removals }, Lock(lock)))
+        Ok((Self::at(root), Lock(lock)))
+    }
+
+    /// For reading beside the agent.
+    pub(crate) fn at(root: PathBuf) -> Self {
+        Self { root, creations: Semaphore::new(CONCURRENT_CHANGES), removals: Semaphore::new(CONCURRENT_CHANGES) }
     }
 
     pub(crate) fn state(&self) -> PathBuf {
@@ -56,8 +61,16 @@ impl Folders {
         self.root.join("supervisor")
     }
 
+    pub(crate) fn inspection(&self) -> PathBuf {
+        self.root.join("inspection")
+    }
+
+    pub(crate) fn allocations(&self) -> PathBuf {
+        self.root.join("allocations")
+    }
+
     fn allocation(&self, allocation: Uid) -> PathBuf {
-        self.root.join(format!("allocations/{allocation}"))
+        self.allocations().join(allocation.to_string())
     }
 
     pub(crate) fn logs(&self, allocation: Uid, task: &str) -> PathBuf {
@@ -84,16 +97,25 @@ impl Folders {
         .await?
     }
 
-    /// Removes all that an allocation left, if anything.
-    pub(crate) async fn remove(&self, allocation: Uid) -> io::Result<()> {
+    /// Tries every task, and returns the first failure.
+    pub(crate) async fn erase_secrets(&self, allocation: Uid, tasks: &[&str]) -> io::Result<()> {
+        let paths: Vec<_> = tasks.iter().map(|task| self.task(allocation, task).secrets).collect();
+        // It is little work, and a finish waits for it, so it does not queue behind the removals.
+        let _permit = self.creations.acquire().await;
+        let erase = move || paths.iter().map(|path| erase_secrets(path)).collect::<Vec<_>>();
+        tokio::task::spawn_blocking(erase).await?.into_iter().collect()
+    }
+
+    /// Removes all that an allocation left. Returns whether there was anything.
+    pub(crate) async fn remove(&self, allocation: Uid) -> io::Result<bool> {
         let path = self.allocation(allocation);
         let _permit = self.removals.acquire().await;
         tokio::task::spawn_blocking(move || match fs::remove_dir_all(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {
-                make_writable(&path).and_then(|()| fs::remove_dir_all(&path))
+                make_writable(&path).and_then(|()| fs::remove_dir_all(&path)).map(|()| true)
             }
-            outcome => outcome,
+            outcome => outcome.map(|()| true),
         })
         .await?
     }

@@ -5,24 +5,24 @@
 //! - `ledger` is where those two meet: what the cluster has said, and what is true here.
 //! - `state` is what survives a restart, and `drivers` runs processes and containers.
 //! - `templates` and `artifacts` put a task's inputs into its folder, through `confined`. `discovery` serves DNS.
+//! - `sweep` clears away what finished allocations leave, and `inspect` shows the node to someone on it.
 
 mod agent;
 mod allocation;
-#[allow(dead_code)]
 mod artifacts;
 mod cluster;
-#[allow(dead_code)]
 mod confined;
 mod discovery;
 mod drivers;
 mod error;
 mod folders;
 mod host;
+mod inspect;
 mod ledger;
 mod machine;
 mod options;
 mod state;
-#[expect(dead_code, unused_imports)]
+mod sweep;
 mod templates;
 mod versions;
 mod watching;
@@ -31,5 +31,6 @@ pub use agent::run;
 pub use discovery::DnsOptions;
 pub use error::AgentError;
 pub use host::{HostOptions, Subnet};
+pub use inspect::{InspectError, Inspection, inspect};
 pub use options::Options;
 pub use orch_supervisor::Lifetime;

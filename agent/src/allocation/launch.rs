@@ -66,7 +66,7 @@ fn mount(scope: &Scope, group: &Group, mount: &orch_api::Mount) -> Result<Mount,
     let volume = group.volumes.iter().find(|volume| volume.name == mount.volume);
     let source = match volume {
         None if mount.file.is_empty() => return Err(format!("the group has no volume {}", mount.volume)),
-        None => MountSource::TaskFile(scope.fill(&mount.file).into()),
+        None => MountSource::TaskFile(scope.fill_own_path(&mount.file).into()),
         Some(volume) if volume.host_path.is_empty() => MountSource::HostVolume(volume.host_volume.clone()),
         Some(volume) => MountSource::HostPath(scope.fill(&volume.host_path).into()),
     };

@@ -1,10 +1,11 @@
 //! How news reaches an allocation's runner.
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
 use super::orders::Request;
 use super::prepare::Prepared;
+use crate::state::Ticket;
 
 #[derive(Default)]
 pub(crate) struct Mailbox {
@@ -12,11 +13,13 @@ pub(crate) struct Mailbox {
     wake: Notify,
 }
 
-/// Tasks and checks are named by their place in the group.
+/// A task is named by its place in the group.
 pub(super) enum Notice {
     /// What a task's preparation is doing or waiting for.
     Progress(usize, String),
     Prepared(usize, Result<Box<Prepared>, String>),
+    /// The task must restart for its changed inputs. The reply tells when that is stored.
+    Outdated(usize, oneshot::Sender<Ticket>),
     /// The task's stop command has ended.
     Drained(usize),
     /// A check, by name, has a new result.

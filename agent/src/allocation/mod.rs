@@ -2,12 +2,14 @@
 //!
 //! - `record` is what is stored. `task`, `restart`, `halt`, `health` and `step` decide on it, without I/O.
 //! - `runner` does what `step` decides.
-//! - Slow work (`prepare`, `checks`, `prefetch`) runs beside the runner as chores, which report to its `mailbox`.
+//! - Slow work (`prepare`, `checks`, `changes`, `prefetch`) runs beside the runner as chores, which report to its `mailbox`.
 
+mod changes;
 mod checks;
 mod context;
 mod halt;
 mod health;
+mod image;
 mod launch;
 mod mailbox;
 mod orders;

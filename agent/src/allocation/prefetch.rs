@@ -7,6 +7,7 @@ use orch_api::{EventType, ObjectKey, Prefetch, Text};
 use orch_client::Backoff;
 
 use super::context::Context;
+use super::image;
 use super::mailbox::Notice;
 use crate::error::chain;
 use crate::versions::{Fetch, Version, VersionKey, Versions};
@@ -39,7 +40,7 @@ async fn pull_all(context: &Context, version: &Version) -> Result<(), String> {
     let progress =
         |line| context.tell(EventType::Normal, "Pulling", &format!("for {}: {line}", version.key.object.name));
     for task in version.spec.group(&context.assignment.spec.group).iter().flat_map(|group| &group.tasks) {
-        context.agent.drivers.pull(task, None, &progress).await.map_err(|error| chain(&error))?;
+        image::pull(context, task, false, &progress).await.map_err(|error| chain(&error))?;
     }
     Ok(())
 }

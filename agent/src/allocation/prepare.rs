@@ -4,49 +4,96 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::EventType;
+use orch_api::{Artifact, EventType};
+use parking_lot::Mutex;
 
 use super::context::Context;
-use super::launch;
 use super::mailbox::Notice;
+use super::{image, launch};
+use crate::artifacts::fetch_artifacts;
+use crate::confined::Confined;
 use crate::drivers::DriverError;
-use crate::error::chain;
+use crate::error::{Complaint, chain};
+use crate::templates::{Subject, TaskInputs, Variables};
 
 const DRIVER_RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Prepared {
     /// The whole of it, which may hold secrets.
     pub environment: BTreeMap<String, String>,
+    /// To be followed while the task runs.
+    pub inputs: Option<TaskInputs>,
 }
 
-struct Preparation {
-    context: Arc<Context>,
+struct Preparation<'a> {
+    context: &'a Context,
     index: usize,
+    shown: Mutex<String>,
 }
 
-pub(super) async fn prepare(context: Arc<Context>, index: usize) {
-    let preparation = Preparation { context, index };
-    let outcome = preparation.run().await.map(Box::new);
-    preparation.context.mailbox.post(Notice::Prepared(index, outcome));
+pub(super) async fn prepare(context: Arc<Context>, index: usize, has_run: bool) {
+    let outcome = Preparation { context: &context, index, shown: Mutex::default() }.run(has_run).await;
+    context.mailbox.post(Notice::Prepared(index, outcome.map(Box::new)));
 }
 
-impl Preparation {
-    async fn run(&self) -> Result<Prepared, String> {
-        let (Context { agent, .. }, uid, task) = (&*self.context, self.context.uid(), self.context.task(self.index));
-        agent.folders.create(uid, &task.name).await.map_err(|error| format!("cannot create its folders: {error}"))?;
-        let folders = agent.folders.task(uid, &task.name);
-        self.patiently(|| agent.drivers.prepare(uid, task, &folders)).await?;
-        let progress = |line: String| {
-            self.context.tell(EventType::Normal, "Pulling", &format!("task {}: {line}", task.name));
-            self.show(line);
+/// The inputs of a task that already runs.
+pub(super) async fn adopt_inputs(context: &Context, index: usize) -> TaskInputs {
+    let mut complaint = Complaint::default();
+    loop {
+        match open_folder(context, index).await {
+            Ok(folder) => return inputs(context, index, folder),
+            Err(error) => complaint.raise("follow the inputs of a task", &error),
+        }
+        tokio::time::sleep(DRIVER_RETRY).await;
+    }
+}
+
+impl Preparation<'_> {
+    async fn run(&self, has_run: bool) -> Result<Prepared, String> {
+        let (context, task) = (self.context, self.context.task(self.index));
+        let created = context.agent.folders.create(context.uid(), &task.name).await;
+        created.map_err(|error| format!("cannot create its folders: {error}"))?;
+        let folder = self.patiently(|| open_folder(context, self.index)).await?;
+        let progress = |line| self.show("Pulling", line);
+        self.patiently(|| image::pull(context, task, has_run, &progress)).await?;
+        self.download(&folder, has_run).await?;
+
+        let mut inputs = TaskInputs::is_needed(task).then(|| inputs(context, self.index, folder));
+        let Variables { inherited: mut environment, rendered } = match &mut inputs {
+            Some(inputs) => inputs.prepare(|line| self.show("Waiting", line)).await.map_err(|error| chain(&error))?,
+            None => Variables::default(),
         };
-        self.patiently(|| agent.drivers.pull(task, None, &progress)).await?;
-        Ok(Prepared { environment: launch::environment(&self.context.scope(Some(task)), task) })
+        environment.extend(launch::environment(&context.scope(Some(task)), task));
+        environment.extend(rendered);
+        Ok(Prepared { environment, inputs })
     }
 
-    /// Puts a line in the allocation's status.
-    fn show(&self, line: String) {
-        self.context.mailbox.post(Notice::Progress(self.index, line));
+    async fn download(&self, folder: &Confined, has_run: bool) -> Result<(), String> {
+        let task = self.context.task(self.index);
+        if task.artifacts.is_empty() {
+            return Ok(());
+        }
+        if !has_run {
+            self.show("Downloading", "downloading its artifacts".into());
+        }
+        let scope = self.context.scope(Some(task));
+        let fill = |one: &Artifact| Artifact {
+            url: scope.fill(&one.url),
+            destination: scope.fill_own_path(&one.destination),
+            ..one.clone()
+        };
+        fetch_artifacts(&task.artifacts.iter().map(fill).collect::<Vec<_>>(), folder)
+            .await
+            .map_err(|error| chain(&error))
+    }
+
+    /// Puts a line in the allocation's status and events.
+    fn show(&self, reason: &'static str, line: String) {
+        if std::mem::replace(&mut *self.shown.lock(), line.clone()) != line {
+            let name = &self.context.task(self.index).name;
+            self.context.tell(EventType::Normal, reason, &format!("task {name}: {line}"));
+            self.context.mailbox.post(Notice::Progress(self.index, line));
+        }
     }
 
     /// A driver that is away is not the task's fault, so it is waited for.
@@ -56,10 +103,28 @@ impl Preparation {
     {
         loop {
             match call().await {
-                Err(error) if error.is_transient() => self.show(chain(&error)),
+                Err(error) if error.is_transient() => self.show("Waiting", chain(&error)),
                 outcome => return outcome.map_err(|error| chain(&error)),
             }
             tokio::time::sleep(DRIVER_RETRY).await;
         }
     }
+}
+
+/// Gives the task its folders, and returns the agent's way to write in them.
+async fn open_folder(context: &Context, index: usize) -> Result<Confined, DriverError> {
+    let task = context.task(index);
+    let folders = context.agent.folders.task(context.uid(), &task.name);
+    let owner = context.agent.drivers.prepare(context.uid(), task, &folders).await?;
+    Ok(Confined::new(&folders, owner.map(|owner| (owner.uid, owner.gid))))
+}
+
+fn inputs(context: &Context, index: usize, folder: Confined) -> TaskInputs {
+    let mut task = context.task(index).clone();
+    let scope = context.scope(Some(&task));
+    task.templates.iter_mut().for_each(|template| template.destination = scope.fill_own_path(&template.destination));
+    task.mounts.iter_mut().for_each(|mount| mount.file = scope.fill_own_path(&mount.file));
+    let (cluster_id, namespace) = (context.assignment.cluster_id, context.assignment.key.namespace.clone());
+    let subject = Subject { cluster_id, namespace, environment: launch::environment(&scope, &task), task, folder };
+    TaskInputs::new(context.agent.clone(), subject)
 }

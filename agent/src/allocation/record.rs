@@ -131,7 +131,6 @@ impl Record {
     }
 
     /// Asks the cluster for a turn to restart the task. One request covers all changes until it is granted.
-    #[allow(dead_code)] // Until the inputs are watched.
     pub(super) fn request_restart(&mut self, task: usize) {
         self.tasks[task].stale = true;
         self.restart_request = self.restart_request.max(self.restart_done.saturating_add(1));

@@ -80,6 +80,15 @@ impl Scope {
         })
     }
 
+    /// For a path that starts from the task's own folder.
+    pub(super) fn fill_own_path(&self, path: &str) -> String {
+        let folders =
+            [("${ORCH_LOCAL_DIR}", "local"), ("${ORCH_SECRETS_DIR}", "secrets"), ("${ORCH_ALLOC_DIR}", "alloc")];
+        let within =
+            folders.iter().find_map(|(variable, name)| Some(format!("{name}{}", path.strip_prefix(variable)?)));
+        self.fill(within.as_deref().unwrap_or(path))
+    }
+
     pub(super) fn fill_all(&self, texts: &[String]) -> Vec<String> {
         texts.iter().map(|text| self.fill(text)).collect()
     }
@@ -160,6 +169,7 @@ mod tests {
                 let mut scope = Scope::new(node.clone(), &networks, &assignment, &group);
                 scope.enter(&group, task, &folders);
                 assert_eq!(scope.fill(written), filled);
+                assert_eq!(scope.fill_own_path("${ORCH_LOCAL_DIR}/${ORCH_INDEX}"), "local/0");
             }
         }
     }

@@ -1,11 +1,13 @@
 //! The part of an allocation's status that its node writes.
 
 use orch_api::{AllocationStatus, Health, Phase, Prefetch, ServiceInstance, TaskStatus};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{Assignment, Book};
 
 /// No field is left out, so that as a merge patch it replaces them all.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Report {
     pub phase: Phase,
     pub message: String,
@@ -37,5 +39,12 @@ impl From<AllocationStatus> for Report {
             restart_request: status.restart_request,
             restart_done: status.restart_done,
         }
+    }
+}
+
+impl Book {
+    /// Every allocation on the node, with its status once it has one.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&Assignment, Option<&Report>)> {
+        self.entries.values().map(|entry| (&entry.assignment, entry.truth.as_deref()))
     }
 }

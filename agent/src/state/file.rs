@@ -5,7 +5,8 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use redb::backends::InMemoryBackend;
+use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, TableError};
 
 const TABLE: TableDefinition<&str, &[u8]> = TableDefinition::new("state");
 /// The file is read once, so the cache need only hold the pages that writes pass through.
@@ -24,19 +25,10 @@ pub(super) struct StateFile {
 impl StateFile {
     pub(super) fn open(path: &Path) -> Result<(Self, Values), redb::Error> {
         let database = open(path)?;
-        let mut values = Values::new();
-        match database.begin_read()?.open_table(TABLE) {
-            Ok(table) => {
-                for entry in table.iter()? {
-                    let (key, value) = entry?;
-                    values.insert(key.value().into(), value.value().into());
-                }
-            }
-            // A new file, whose name must last as well as its contents.
-            Err(TableError::TableDoesNotExist(_)) => {
-                path.ancestors().skip(1).take(2).try_for_each(|folder| File::open(folder)?.sync_all()).ok();
-            }
-            Err(error) => return Err(error.into()),
+        let values = read(&database)?;
+        // A new file, whose name must last as well as its contents.
+        if values.is_empty() {
+            path.ancestors().skip(1).take(2).try_for_each(|folder| File::open(folder)?.sync_all()).ok();
         }
         Ok((Self { path: path.into(), database: Some(database) }, values))
     }
@@ -57,6 +49,22 @@ impl StateFile {
         self.database = Some(database);
         Ok(())
     }
+}
+
+/// Reads a copy in memory, which locks out no agent and can be repaired after a crash without a write to the file.
+pub(super) fn peek(path: &Path) -> Result<Values, redb::Error> {
+    let (bytes, copy) = (std::fs::read(path)?, InMemoryBackend::new());
+    copy.set_len(bytes.len() as u64)?;
+    copy.write(0, &bytes)?;
+    read(&Database::builder().create_with_backend(copy)?)
+}
+
+fn read(database: &Database) -> Result<Values, redb::Error> {
+    let table = match database.begin_read()?.open_table(TABLE) {
+        Err(TableError::TableDoesNotExist(_)) => return Ok(Values::new()),
+        table => table?,
+    };
+    table.iter()?.map(|entry| Ok(entry.map(|(key, value)| (key.value().into(), value.value().into()))?)).collect()
 }
 
 fn open(path: &Path) -> Result<Database, redb::Error> {

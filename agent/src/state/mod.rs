@@ -77,20 +77,20 @@ impl State {
     /// Blocks.
     pub(crate) fn open(path: &Path) -> Result<(Self, Writer, Stored), StateError> {
         let (file, values) = StateFile::open(path)?;
-        let mut stored = Stored { records: Vec::new(), versions: Vec::new(), settings: values };
-        let mut queue = Queue::default();
-        match stored.setting(FORMAT_KEY)? {
-            Some(format) if format > FORMAT => return Err(StateError::NewerFormat(format)),
-            Some(_) => {}
-            None => queue.put(FORMAT_KEY.into(), &FORMAT),
+        let (stored, mut queue) = (Stored::decode(values)?, Queue::default());
+        if !stored.settings.contains_key(FORMAT_KEY) {
+            queue.put(FORMAT_KEY.into(), &FORMAT);
         }
-        stored.records = stored.take_all(ALLOCATIONS)?;
-        stored.versions = stored.take_all(VERSIONS)?;
         for record in &stored.records {
             queue.refer(record.assignment.uid, record.version.as_ref());
         }
         let state = Self { queue: Mutex::new(queue), queued: Notify::new(), durability: watch::Sender::default() };
         Ok((state, Writer(file), stored))
+    }
+
+    /// The stored allocations, for a reader that is not the agent. Blocks.
+    pub(crate) fn peek(path: &Path) -> Result<Vec<Record>, StateError> {
+        Ok(Stored::decode(file::peek(path)?)?.records)
     }
 
     pub(crate) fn set(&self, setting: &str, value: &impl Serialize) -> Ticket {
@@ -163,6 +163,16 @@ impl Queue {
 }
 
 impl Stored {
+    fn decode(values: Values) -> Result<Self, StateError> {
+        let mut stored = Self { records: Vec::new(), versions: Vec::new(), settings: values };
+        if let Some(format) = stored.setting(FORMAT_KEY)?.filter(|format| *format > FORMAT) {
+            return Err(StateError::NewerFormat(format));
+        }
+        stored.records = stored.take_all(ALLOCATIONS)?;
+        stored.versions = stored.take_all(VERSIONS)?;
+        Ok(stored)
+    }
+
     pub(crate) fn setting<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StateError> {
         self.settings.get(key).map(|json| decode(key, json)).transpose()
     }

@@ -56,6 +56,11 @@ impl Runner {
                 let is_up = self.record.is_up();
                 self.record.health.carry_over(old.group(), new.group(), is_up);
                 self.checks = Checks::default();
+                // Inputs come only from the cluster that has the allocation.
+                if new.assignment.cluster_id != old.assignment.cluster_id {
+                    let readers = self.slots.iter_mut().filter(|slot| !matches!(slot, Slot::Draining { .. }));
+                    readers.for_each(|slot| *slot = Slot::Idle);
+                }
                 self.adopt(new);
             }
             // What runs is never made to pass for something else.
@@ -127,6 +132,12 @@ impl Runner {
         match notice {
             Notice::Progress(task, line) => self.slots[task].progress(shorten(&line)),
             Notice::Prepared(task, outcome) => self.slots[task].prepared(outcome),
+            Notice::Outdated(task, reply) => {
+                if self.record.tasks[task].is_up() {
+                    self.change(|record| record.request_restart(task));
+                }
+                let _ = reply.send(self.ticket);
+            }
             Notice::Drained(task) => {
                 let halt = self.record.tasks[task].halt.as_mut().filter(|halt| halt.stage == Stage::Commanding);
                 halt.into_iter().for_each(|halt| halt.stage = Stage::Signalling);

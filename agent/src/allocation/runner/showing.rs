@@ -10,6 +10,7 @@ impl Runner {
     pub(super) fn observe(&mut self, now: Time) -> Option<Time> {
         let context = self.context.clone()?;
         self.checks.align(&context, &mut self.record);
+        self.align_inputs(&context);
         self.align_prefetching(&context);
         if self.record.ending.is_some() {
             return None;

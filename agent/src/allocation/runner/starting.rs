@@ -1,14 +1,19 @@
 //! Prepares a task, and starts it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use orch_api::{EventType, Phase, TaskState, Time};
 use orch_supervisor::Task;
 
 use super::{DRIVER_RETRY, Runner};
+use crate::allocation::changes::follow;
 use crate::allocation::context::{Chore, Context};
 use crate::allocation::launch;
 use crate::allocation::prepare::{Prepared, prepare};
 use crate::allocation::task::time_of;
 use crate::error::chain;
+use crate::templates::TaskInputs;
 
 /// What is under way for one task. Replacing it ends that.
 #[derive(Default)]
@@ -20,6 +25,10 @@ pub(super) enum Slot {
         progress: Option<String>,
     },
     Prepared(Result<Box<Prepared>, String>),
+    /// It runs, and its inputs are followed.
+    Following {
+        _chore: Chore,
+    },
     /// Its stop command runs.
     Draining {
         _chore: Chore,
@@ -60,18 +69,25 @@ impl Runner {
             return self.change(|record| record.end(Phase::Failed, "the node has lost its job version".into()));
         };
         let outcome = match std::mem::take(&mut self.slots[index]) {
-            Slot::Prepared(Ok(prepared)) => self.launch(&context, index, *prepared).await,
+            Slot::Prepared(Ok(prepared)) => {
+                let Prepared { environment, inputs } = *prepared;
+                self.launch(&context, index, environment).await.map(|process| (process, inputs))
+            }
             Slot::Prepared(Err(cause)) => Err(cause),
             _ => {
-                let chore = context.spawn(prepare(context.clone(), index));
+                let has_run = self.record.tasks[index].status.started_at.is_some();
+                let chore = context.spawn(prepare(context.clone(), index, has_run));
                 self.slots[index] = Slot::Preparing { _chore: chore, progress: None };
                 return;
             }
         };
         match outcome {
-            Ok(process) => {
+            Ok((process, inputs)) => {
                 self.record.started(index, process.pid, time_of(process.started_at));
                 self.note_container(index);
+                if inputs.is_some() {
+                    self.follow(&context, index, inputs);
+                }
                 self.tell_of(index, EventType::Normal, "Started", &format!("started with pid {}", process.pid));
             }
             Err(cause) => {
@@ -82,8 +98,13 @@ impl Runner {
     }
 
     /// Returns only when it is certain whether the task started.
-    async fn launch(&self, context: &Context, index: usize, prepared: Prepared) -> Result<Task, String> {
-        let launch = launch::describe(context, index, self.record.tasks[index].attempt, prepared.environment)?;
+    async fn launch(
+        &self,
+        context: &Context,
+        index: usize,
+        environment: BTreeMap<String, String>,
+    ) -> Result<Task, String> {
+        let launch = launch::describe(context, index, self.record.tasks[index].attempt, environment)?;
         loop {
             match self.agent.drivers.start(&launch).await {
                 Err(error) if error.is_transient() => {
@@ -94,6 +115,21 @@ impl Runner {
                 outcome => return outcome.map_err(|error| chain(&error)),
             }
         }
+    }
+
+    /// Follows the inputs of the tasks that were started by an earlier agent, or for another cluster.
+    pub(super) fn align_inputs(&mut self, context: &Arc<Context>) {
+        for index in 0..self.slots.len() {
+            let is_unwatched = self.record.tasks[index].is_up() && matches!(self.slots[index], Slot::Idle);
+            if is_unwatched && TaskInputs::is_needed(context.task(index)) {
+                self.follow(context, index, None);
+            }
+        }
+    }
+
+    fn follow(&mut self, context: &Arc<Context>, index: usize, inputs: Option<TaskInputs>) {
+        let chore = context.spawn(follow(context.clone(), index, self.record.process_id(index), inputs));
+        self.slots[index] = Slot::Following { _chore: chore };
     }
 
     pub(super) fn note_container(&mut self, index: usize) {

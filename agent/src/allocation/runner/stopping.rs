@@ -70,7 +70,13 @@ impl Runner {
 
     /// Gives back all but the folder. It can be repeated, and copes with a setup that never ran.
     async fn release(&self) -> Result<(), String> {
-        let released = self.agent.drivers.release(self.record.assignment.uid).await;
+        let uid = self.record.assignment.uid;
+        let tasks: Vec<_> = self.record.tasks.iter().map(|task| &*task.status.name).collect();
+        // A task can leave what cannot be removed, and must not keep its allocation from finishing by that.
+        if let Err(error) = self.agent.folders.erase_secrets(uid, &tasks).await {
+            self.tell(Warning, "SecretsRemain", &format!("cannot erase its secrets: {error}"));
+        }
+        let released = self.agent.drivers.release(uid).await;
         released.map_err(|error| format!("cannot free what it holds on the node: {}", chain(&error)))
     }
 
