@@ -1,5 +1,7 @@
 //! Empties the nodes that have `spec.drain`. It says what must leave; the scheduler moves services at a safe pace.
 
+use std::time::Duration;
+
 use orch_api::wire::Write;
 use orch_api::{Allocation, ConditionType, Desired, Eviction, Job, JobType, Kind, Node, Object, ObjectKey, Phase};
 
@@ -75,7 +77,10 @@ impl Controller for Drainer {
             Some(_) if left.is_empty() => conditions.set(ConditionType::Drained, true, "Drained", "", now),
             Some(_) => conditions.set(ConditionType::Drained, false, "Draining", progress(&left), now),
         }
-        if decision.transactions.is_empty() && reported != *node {
+        if !decision.transactions.is_empty() {
+            // A write to the node would trip the guards, so it comes next time.
+            decision.again_within(Duration::ZERO);
+        } else if reported != *node {
             decision.write(Write::update_status(&reported));
         }
         decision
