@@ -136,6 +136,9 @@ pub struct NodeCredential {
     pub node_uid: Uid,
     /// A rebuilt cluster has a new id, even with the same root key.
     pub cluster_id: Uid,
+    /// Clusters that a restore has replaced with this one, which now answers for their work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced_clusters: Vec<Uid>,
 }
 
 /// The answer to a POST to `nodes/NAME/heartbeat`.

@@ -11,6 +11,7 @@ use crate::allocation::Runner;
 use crate::error::Complaint;
 
 pub(super) async fn follow(agent: Arc<Agent>, session: Session) {
+    agent.ledger.book().inherit(&session.replaced_clusters, session.cluster_id);
     let mut feed = Feed::new(session.client.clone(), &[Kind::Node, Kind::Allocation]);
     let mut complaint = Complaint::default();
     loop {

@@ -183,6 +183,7 @@ impl Membership {
         Session {
             client,
             cluster_id: credential.issued.cluster_id,
+            replaced_clusters: credential.issued.replaced_clusters.clone(),
             node_uid: credential.issued.node_uid,
             node_path: Kind::Node.path(&agent.machine.key()),
             standing: watch::Sender::new(Standing::Good),

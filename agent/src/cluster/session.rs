@@ -13,6 +13,7 @@ pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Session {
     pub client: Client,
     pub cluster_id: Uid,
+    pub replaced_clusters: Vec<Uid>,
     pub node_uid: Uid,
     /// The URL path of the Node.
     pub node_path: String,

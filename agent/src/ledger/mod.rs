@@ -105,6 +105,15 @@ impl Book {
         (self.cluster_id, self.node) = (None, None);
     }
 
+    /// Puts the work of clusters that a restore has replaced under the orders of `heir`.
+    pub(crate) fn inherit(&mut self, replaced: &[Uid], heir: Uid) {
+        for Entry { assignment, .. } in self.entries.values_mut() {
+            if replaced.contains(&assignment.cluster_id) {
+                assignment.cluster_id = heir;
+            }
+        }
+    }
+
     pub(crate) fn hear(&mut self, update: Update, cluster_id: Uid) -> Vec<Arrival> {
         let mut changed = Vec::new();
         if update.reset {

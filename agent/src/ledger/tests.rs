@@ -130,3 +130,14 @@ fn a_successor_waits_for_all_that_are_ending_in_its_slot() {
     book.publish(uid(1), report(Phase::Stopped));
     assert!(finished.is_cancelled() && book.predecessor(&third).is_none());
 }
+
+#[test]
+fn a_cluster_that_replaced_ours_may_stop_its_work() {
+    for (replaced, stops) in [(ours(), true), (uid(300), false)] {
+        let (mut book, mut condemning) = (book(), Node::default());
+        condemning.status.strays_to_stop = vec![uid(1)];
+        book.inherit(&[replaced], other());
+        book.hear(list(condemning), other());
+        assert_eq!(book.word(uid(1)).unwrap().assignment.stop.is_some(), stops);
+    }
+}

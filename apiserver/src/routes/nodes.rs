@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::response::Response;
 use futures::{StreamExt, stream};
 use orch_api::wire::{Enrolment, NodeCredential};
-use orch_api::{Cluster, Identity, Kind, NodeName, ObjectKey, Reason, Status, Time, Uid, Verb, WithReceipt};
+use orch_api::{Cluster, Identity, Kind, NodeName, Reason, Status, Time, Uid, Verb, WithReceipt};
 use orch_rules::{EnrolmentStep, enrolment_step};
 use tokio::sync::oneshot;
 
@@ -46,13 +46,13 @@ pub(super) async fn enrol(exchange: Exchange, target: Target) -> Result<Response
                 continue;
             }
         };
-        let cluster =
-            server.cache.read().get(Kind::Cluster, &ObjectKey::global(Cluster::NAME)).map(|cluster| cluster.uid);
-        let cluster_id = cluster.ok_or_else(|| Status::not_found(Kind::Cluster, Cluster::NAME))?;
+        let cluster = server.cache.read().object::<Cluster>(&Cluster::key());
+        let cluster = cluster.ok_or_else(|| Status::not_found(Kind::Cluster, Cluster::NAME))?;
+        let (cluster_id, replaced_clusters) = (cluster.metadata.uid, cluster.status.restore.unwrap_or_default().replaced_clusters);
         let expires_at = Time::now() + CREDENTIAL_LIFETIME;
         let token =
             server.tokens.issue(Identity::Node { name: NodeName(name.clone()), uid: node_uid }, Some(expires_at));
-        return Ok(json(&NodeCredential { token, expires_at, node_uid, cluster_id }));
+        return Ok(json(&NodeCredential { token, expires_at, node_uid, cluster_id, replaced_clusters }));
     }
     Err(Status::about(Reason::Conflict, Kind::Node, name, "is being claimed by another agent"))
 }

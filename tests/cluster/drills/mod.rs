@@ -10,3 +10,4 @@ mod lab;
 mod linearizability;
 mod network;
 mod outage;
+mod restore;

@@ -1,6 +1,7 @@
 //! Starts clusters, watches their tasks, and cleans up after them.
 
 mod cluster;
+mod disasters;
 mod etcd;
 mod http;
 mod more_servers;
