@@ -48,7 +48,8 @@ pub(super) async fn enrol(exchange: Exchange, target: Target) -> Result<Response
         };
         let cluster = server.cache.read().object::<Cluster>(&Cluster::key());
         let cluster = cluster.ok_or_else(|| Status::not_found(Kind::Cluster, Cluster::NAME))?;
-        let (cluster_id, replaced_clusters) = (cluster.metadata.uid, cluster.status.restore.unwrap_or_default().replaced_clusters);
+        let (cluster_id, replaced_clusters) =
+            (cluster.metadata.uid, cluster.status.restore.unwrap_or_default().replaced_clusters);
         let expires_at = Time::now() + CREDENTIAL_LIFETIME;
         let token =
             server.tokens.issue(Identity::Node { name: NodeName(name.clone()), uid: node_uid }, Some(expires_at));

@@ -70,12 +70,11 @@ async fn a_snapshot_is_refused_with_a_root_key_file_from_before_its_wrapping_key
     let outdated = std::fs::read(&root_key).unwrap();
     let data = [("password".into(), Binary("swordfish".into()))].into();
     cluster.admin.create(&Secret { metadata: named("login"), data, ..Secret::default() }).await.unwrap();
-    let wrapping_key = async || {
-        cluster.admin.get::<orch_api::Keyring>(&orch_api::Keyring::key()).await.unwrap().status.wrapping_key
-    };
+    let wrapping_key =
+        async || cluster.admin.get::<orch_api::Keyring>(&orch_api::Keyring::key()).await.unwrap().status.wrapping_key;
     let first = wrapping_key().await;
     let mut rotate = cluster.sandbox.command(ORCH);
-    rotate.args(["root-key", "rotate", "--root-key-file", &root_key]);
+    rotate.args(["root-key", "rotate", &root_key]);
     run(rotate).await.unwrap();
     until("the keys are wrapped anew", async || wrapping_key().await != first).await;
     let file = cluster.save_snapshot("backup").await;

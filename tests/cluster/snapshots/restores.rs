@@ -79,7 +79,7 @@ async fn from_etcd_into_an_embedded_cluster_with_work_of_its_own() {
 async fn a_server_that_is_killed_midway_leaves_all_or_nothing() {
     let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 1)).await;
     for index in 0..100 {
-        let data = [("filler".into(), "x".repeat(300_000))].into();
+        let data = [("filler".into(), orch_api::Scalar("x".repeat(300_000)))].into();
         let filler = orch_api::ConfigMap { metadata: named(&format!("filler-{index}")), data, ..Default::default() };
         cluster.admin.create(&filler).await.unwrap();
     }

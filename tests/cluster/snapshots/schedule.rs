@@ -9,7 +9,8 @@ use crate::harness::*;
 
 #[tokio::test]
 async fn the_newest_few_are_kept_and_a_failure_shows() {
-    let cluster = Cluster::start(Plan::embedded(&["server", "--snapshot-interval", "1s", "--snapshot-keep", "2"])).await;
+    let cluster =
+        Cluster::start(Plan::embedded(&["server", "--snapshot-interval", "1s", "--snapshot-keep", "2"])).await;
     cluster.admin.create(&note("before", "")).await.unwrap();
     let folder = cluster.servers[0].file("snapshots");
     let of_another_cluster = format!("{folder}/orch-zzzzzzzz-20200101T000000Z.snapshot");
