@@ -18,6 +18,8 @@ pub enum AgentError {
     State { path: PathBuf, source: StateError },
     #[error("cannot find this program's own file, which the supervisor runs from")]
     OwnProgram(#[source] io::Error),
+    #[error("cannot prepare to run tasks as users of their own, which are listed in /run/orch/users")]
+    Users(#[source] io::Error),
     #[error(transparent)]
     Supervisor(#[from] orch_supervisor::ConnectError),
 }

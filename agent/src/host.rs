@@ -25,6 +25,9 @@ pub struct HostOptions {
     /// Where dynamic ports come from [default: 20000-32000]
     #[arg(long, value_name = "FIRST-LAST", value_parser = parse_ports)]
     pub port_range: Option<PortRange>,
+    /// How many processes and threads one task may have [default: 4096]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(16..=4_000_000))]
+    pub max_task_pids: Option<u32>,
     /// The Docker engine's socket, or `off` [default: DOCKER_HOST, or /var/run/docker.sock]
     #[arg(long, value_name = "SOCKET")]
     pub docker: Option<String>,
@@ -41,7 +44,6 @@ pub struct Subnet {
 }
 
 /// The flags, checked against the machine. Its paths hold no symlinks.
-#[allow(dead_code)]
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Host {
     pub allow_privileged: bool,
@@ -51,6 +53,7 @@ pub(crate) struct Host {
     /// The node's address on each.
     pub networks: BTreeMap<String, IpAddr>,
     pub ports: PortRange,
+    pub max_task_pids: u32,
     pub docker: Option<PathBuf>,
     pub share_user: bool,
 }
@@ -60,6 +63,7 @@ impl Host {
         let mut host = Self {
             allow_privileged: options.allow_privileged,
             ports: options.port_range.clone().unwrap_or_default(),
+            max_task_pids: options.max_task_pids.unwrap_or(4096),
             docker: docker_socket(options.docker.as_deref())?,
             share_user: options.share_user,
             ..Self::default()

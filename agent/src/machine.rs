@@ -15,7 +15,6 @@ pub(crate) struct Machine {
     pub advertise: Option<IpAddr>,
     pub capacity: Resources,
     pub reserved: Resources,
-    #[allow(dead_code)]
     pub host: Host,
     /// Changes with each reboot.
     pub boot: String,

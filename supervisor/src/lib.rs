@@ -6,19 +6,26 @@
 //! - [`serve`] is the supervisor process. `server/table.rs` describes what it stores, and `server/orphans.rs` what
 //!   happens when it dies itself.
 //! - [`Supervisor`] is the agent's client. `protocol.rs` describes the wire format.
+//! - [`Confinement`] is what holds a task in: a cgroup, a user and mounts of its own.
 //! - [`read_logs`] reads a task's output, with or without a supervisor. `logs/record.rs` describes the files.
 
+mod cgroup;
 mod client;
+mod confinement;
 mod folder;
 mod logs;
 mod protocol;
 mod server;
 mod signal;
 mod task;
+mod view;
 
+pub use cgroup::{Hierarchy, Limits, Usage};
 pub use client::{CallError, ConnectError, Connection, Exits, Launcher, Supervisor};
-pub use logs::{LogError, LogOptions, read_logs};
+pub use confinement::{Confinement, Context, Identity};
+pub use logs::{LogError, LogOptions, LogRelay, read_logs};
 pub use protocol::Lifetime;
-pub use server::{ServeError, serve};
+pub use server::{ServeError, serve, session_usage};
 pub use signal::{Signal, UnknownSignal};
 pub use task::{Exit, LogSpec, Outcome, StartError, StartErrorKind, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};
+pub use view::{Bind, Passage, View};

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Exit, Signal, StartError, StopPolicy, Task, TaskId, TaskSpec};
+use crate::{Context, Exit, Hierarchy, Signal, StartError, StopPolicy, Task, TaskId, TaskSpec};
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -66,6 +66,7 @@ pub(crate) enum Verdict {
     Welcome {
         pid: u32,
         tasks: Vec<Task>,
+        cgroups: Option<Hierarchy>,
     },
     /// Shutting down, or tied to another agent.
     Busy,
@@ -94,6 +95,9 @@ pub(crate) enum Request {
         id: TaskId,
         signal: Signal,
     },
+    Describe {
+        id: TaskId,
+    },
     Forget {
         id: TaskId,
     },
@@ -103,8 +107,14 @@ pub(crate) enum Request {
     },
 }
 
-/// Only a start is answered with a task.
-pub(crate) type Reply = Result<Option<Task>, Refusal>;
+pub(crate) type Reply = Result<Option<Answer>, Refusal>;
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Answer {
+    Started(Task),
+    Described(Context),
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

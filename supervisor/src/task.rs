@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Signal;
+use crate::{Confinement, Signal};
 
 /// Names one run of a task, in 1 to 255 bytes without control characters. Give each attempt an id of its own, such
 /// as `ALLOCATION/TASK/ATTEMPT`, so that a repeated start cannot be confused with a restart.
@@ -48,6 +48,8 @@ pub struct TaskSpec {
     pub logs: LogSpec,
     /// How the supervisor stops the task when it has to do so unasked.
     pub stop: StopPolicy,
+    #[serde(default)]
+    pub confinement: Confinement,
 }
 
 // Written out because the command and the environment may hold secrets.
@@ -91,7 +93,7 @@ pub struct Task {
     pub exit: Option<Exit>,
 }
 
-/// By the time this is reported, the task's process group is gone and its output is in the log.
+/// By the time this is reported, the task's session and cgroup are gone and its output is in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exit {
     pub outcome: Outcome,

@@ -1,17 +1,20 @@
 //! Keeps the agent's part of the Node's status true.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{AgentInfo, NodeStatus, Reason, Stray};
+use orch_api::{AgentInfo, HostNetwork, NodeStatus, Reason, Stray};
 use orch_client::{Backoff, ClientError};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{REQUEST_TIMEOUT, Session, marks};
 use crate::agent::Agent;
+use crate::drivers::Fingerprint;
 use crate::error::Complaint;
+use crate::host::Host;
 use crate::machine::Machine;
 
 /// Keeps the Node well below the largest object. The rest are listed as these go.
@@ -21,6 +24,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 /// Cancels `introduced` once the Node describes this machine.
 pub(super) async fn report(agent: Arc<Agent>, session: Session, needs_marks: bool, introduced: CancellationToken) {
     let mut changes = agent.ledger.book().changes();
+    let mut fingerprints = agent.drivers.fingerprint_changes();
     let mut reporter = Reporter { agent, session, needs_marks, address: None, written: None };
     let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
     let mut complaint = Complaint::default();
@@ -33,7 +37,10 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session, needs_marks: boo
                 }
                 backoff.reset();
                 complaint.withdraw();
-                let _ = changes.changed().await;
+                tokio::select! {
+                    _ = changes.changed() => {}
+                    Ok(()) = fingerprints.changed() => {}
+                }
             }
             Err(error) => {
                 if !error.is_transient() && error.reason() != Some(Reason::Conflict) {
@@ -74,7 +81,8 @@ impl Reporter {
             let book = agent.ledger.book();
             (book.strays(), node.status.awaiting_report && book.is_reported())
         };
-        let changes = corrections(&node.status, &agent.machine, self.address, strays, is_reported);
+        let fingerprint = agent.drivers.fingerprint();
+        let changes = corrections(&node.status, &agent.machine, &fingerprint, self.address, strays, is_reported);
         let is_needed = !changes.is_empty();
         let write = (json!({"status": changes}), node.metadata.resource_version);
         if is_needed && self.written.as_ref() != Some(&write) {
@@ -89,30 +97,58 @@ impl Reporter {
 fn corrections(
     shown: &NodeStatus,
     machine: &Machine,
+    fingerprint: &Fingerprint,
     address: Option<IpAddr>,
     mut strays: Vec<Stray>,
     is_reported: bool,
 ) -> Map<String, Value> {
     strays.truncate(MOST_STRAYS);
     let known_address = || shown.agent.as_ref().map(|agent| agent.address.clone()).unwrap_or_default();
-    let agent = Some(AgentInfo {
-        version: orch_api::VERSION.into(),
-        address: address.map_or_else(known_address, |address| address.to_string()),
-        os: std::env::consts::OS.into(),
-        architecture: std::env::consts::ARCH.into(),
-        ..AgentInfo::default()
-    });
-    let drivers = ["process"];
+    let agent = describe(&machine.host, fingerprint, address.map_or_else(known_address, |address| address.to_string()));
+    // An agent that starts while Docker is briefly away keeps what it last said.
+    let has_docker = fingerprint.docker.unwrap_or_else(|| shown.drivers.iter().any(|driver| driver == "docker"));
+    let drivers: &[&str] = if has_docker { &["process", "docker"] } else { &["process"] };
     let fields = [
         (shown.capacity != machine.capacity).then(|| ("capacity", json!(machine.capacity))),
         (shown.reserved != machine.reserved).then(|| ("reserved", json!(machine.reserved))),
         (shown.drivers != drivers).then(|| ("drivers", json!(drivers))),
-        (shown.agent != agent).then(|| ("agent", json!(agent))),
+        (shown.agent.as_ref() != Some(&agent)).then(|| ("agent", replacement(json!(shown.agent), json!(agent)))),
         (shown.strays != strays).then(|| ("strays", json!(strays))),
         shown.agent_stopped.then_some(("agentStopped", json!(false))),
         (shown.awaiting_report && is_reported).then_some(("awaitingReport", json!(false))),
     ];
     fields.into_iter().flatten().map(|(name, value)| (name.into(), value)).collect()
+}
+
+fn describe(host: &Host, fingerprint: &Fingerprint, address: String) -> AgentInfo {
+    let features =
+        [(AgentInfo::PRIVILEGED, host.allow_privileged), (AgentInfo::PROCESS_MOUNTS, fingerprint.process_mounts)];
+    let paths = host.paths.iter().flat_map(|(written, real)| [written, real]);
+    let paths: BTreeSet<_> = paths.map(|path| path.display().to_string()).collect();
+    let network =
+        |(name, address): (&String, &IpAddr)| HostNetwork { name: name.clone(), address: address.to_string() };
+    AgentInfo {
+        version: orch_api::VERSION.into(),
+        address,
+        os: std::env::consts::OS.into(),
+        architecture: std::env::consts::ARCH.into(),
+        features: features.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.into()).collect(),
+        isolation: fingerprint.isolation.into(),
+        host_paths: paths.into_iter().collect(),
+        host_volumes: host.volumes.keys().cloned().collect(),
+        host_networks: host.networks.iter().map(network).collect(),
+        dynamic_ports: host.ports.clone(),
+    }
+}
+
+/// A merge patch that turns `old` into `new`. An empty list is left out of `new`, and would otherwise stay as it was.
+fn replacement(old: Value, new: Value) -> Value {
+    let (Value::Object(mut old), Value::Object(fields)) = (old, &new) else { return new };
+    let mut patch: Map<_, _> = old.keys().map(|name| (name.clone(), Value::Null)).collect();
+    for (name, value) in fields {
+        patch.insert(name.clone(), replacement(old.remove(name).unwrap_or_default(), value.clone()));
+    }
+    patch.into()
 }
 
 /// The address from which this machine reaches the API. Connecting a UDP socket picks the route and sends nothing.

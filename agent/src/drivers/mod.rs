@@ -4,24 +4,34 @@
 //! agent, and each call can be repeated.
 #![allow(dead_code, unused_imports)] // Until the allocations and the calls use all of it.
 
+mod docker;
 mod error;
 mod exec;
 mod launch;
+mod mounts;
+mod node_usage;
 mod process;
+mod users;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use orch_api::{Bytes, Uid};
-use orch_supervisor::{Exit, Exits, Lifetime, Signal, StopPolicy, Task, TaskId};
+use orch_supervisor::{Exit, Exits, Lifetime, Limits, Signal, StopPolicy, Task, TaskId};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::docker::DockerDriver;
 pub(crate) use self::error::DriverError;
 pub(crate) use self::exec::{Exec, ExecOptions, Output, Terminal};
 pub(crate) use self::launch::{Credentials, Launch, Mount, MountSource, PortMap, task_id};
 use self::process::ProcessDriver;
+use self::users::Users;
 use crate::AgentError;
 use crate::folders::{Folders, TaskFolders};
+use crate::host::Host;
 use crate::ledger::Ledger;
 use crate::machine::Machine;
 
@@ -54,28 +64,107 @@ pub(crate) struct Usage {
     pub memory: Bytes,
 }
 
+/// What the drivers can do on this machine.
+pub(crate) struct Fingerprint {
+    pub isolation: &'static str,
+    pub process_mounts: bool,
+    /// None while an engine may yet answer.
+    pub docker: Option<bool>,
+}
+
 pub(crate) struct Drivers {
     process: ProcessDriver,
+    docker: Option<Arc<DockerDriver>>,
+    ended_containers: tokio::sync::Mutex<mpsc::UnboundedReceiver<Uid>>,
+    allow_privileged: bool,
+    allocations: PathBuf,
+    _closing: DropGuard,
+}
+
+fn limits(task: &orch_api::Task, host: &Host) -> Limits {
+    let memory = task.resources.memory_max.unwrap_or(task.resources.memory);
+    Limits { cpu_millis: task.resources.cpu.0, memory_bytes: memory.0, pids: host.max_task_pids }
+}
+
+fn allocation_folder(folders: &TaskFolders) -> &Path {
+    folders.shared.parent().unwrap_or(&folders.shared)
 }
 
 impl Drivers {
     /// Also returns the attempts that earlier runs left, and the exits to pass to [`Self::follow`].
     pub(crate) async fn connect(
-        _machine: &Machine,
+        machine: &Machine,
         folders: &Folders,
         lifetime: Lifetime,
     ) -> Result<(Self, Vec<Task>, Exits), AgentError> {
-        let (process, found, exits) = ProcessDriver::connect(folders.supervisor(), lifetime).await?;
-        Ok((Self { process }, found, exits))
+        let (host, supervisor) = (&machine.host, folders.supervisor());
+        let root = supervisor.parent().unwrap_or(&supervisor);
+        let allocations = root.join("allocations");
+        let unusable = |source| AgentError::Folder { path: root.into(), source };
+        let has_users = rustix::process::geteuid().is_root() && !host.share_user;
+        let users = has_users.then(|| Users::open(&allocations)).transpose().map_err(AgentError::Users)?;
+        let (process, mut found, exits) =
+            ProcessDriver::connect(folders.supervisor(), host.clone(), users, lifetime).await?;
+        let ((ended, ended_containers), closed) = (mpsc::unbounded_channel(), CancellationToken::new());
+        let mut drivers = Self {
+            process,
+            docker: None,
+            ended_containers: ended_containers.into(),
+            allow_privileged: host.allow_privileged,
+            allocations,
+            _closing: closed.clone().drop_guard(),
+        };
+        if let Some(socket) = &host.docker {
+            let (docker, containers) =
+                DockerDriver::open(socket, machine, root, ended, closed).await.map_err(unusable)?;
+            drivers.docker = Some(docker);
+            found.extend(containers);
+        }
+        Ok((drivers, found, exits))
     }
 
     /// Wakes each allocation whose task ends. Never returns.
     pub(crate) async fn follow(&self, exits: Exits, ledger: &Ledger) {
-        self.process.follow(exits, ledger).await;
+        let containers = async {
+            let mut ended = self.ended_containers.lock().await;
+            while let Some(allocation) = ended.recv().await {
+                ledger.book().wake(allocation);
+            }
+        };
+        tokio::join!(self.process.follow(exits, ledger), containers);
     }
 
-    fn driver_of(&self, _id: &TaskId) -> &dyn Driver {
-        &self.process
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        let docker = *self.fingerprint_changes().borrow();
+        Fingerprint { isolation: self.process.isolation(), process_mounts: self.process.can_mount, docker }
+    }
+
+    /// Only Docker comes and goes.
+    pub(crate) fn fingerprint_changes(&self) -> watch::Receiver<Option<bool>> {
+        self.docker.as_ref().map_or_else(|| watch::channel(Some(false)).1, |docker| docker.presence())
+    }
+
+    fn docker(&self) -> Result<&Arc<DockerDriver>, DriverError> {
+        match &self.docker {
+            Some(docker) if *docker.presence().borrow() != Some(false) => Ok(docker),
+            _ => Err(DriverError::Forbidden("this node has no Docker".into())),
+        }
+    }
+
+    /// To the process driver, an attempt that nobody knows is one that was lost.
+    fn driver_of(&self, id: &TaskId) -> &dyn Driver {
+        match &self.docker {
+            Some(docker) if docker.knows(id) => docker,
+            _ => &self.process,
+        }
+    }
+
+    /// The scheduler knows the agent's flags, but they may have changed since it placed the task.
+    fn permit(&self, task: &orch_api::Task) -> Result<(), DriverError> {
+        if task.needs_privilege() && !self.allow_privileged {
+            return Err(DriverError::Forbidden("it needs an agent with --allow-privileged".into()));
+        }
+        Ok(())
     }
 
     /// Opens a task's folders, which must exist, to the task and to no other allocation. Call it before each start and
@@ -83,10 +172,24 @@ impl Drivers {
     pub(crate) async fn prepare(
         &self,
         _allocation: Uid,
-        _task: &orch_api::Task,
-        _folders: &TaskFolders,
+        task: &orch_api::Task,
+        folders: &TaskFolders,
     ) -> Result<Option<Owner>, DriverError> {
-        Ok(None)
+        self.permit(task)?;
+        let owner = if task.is_container() {
+            self.process.claim(folders)?;
+            // A name means something only within the image.
+            let (user, group) = task.user.split_once(':').unwrap_or((&task.user, "0"));
+            let owner = user.parse().ok().map(|uid| Owner { uid, gid: group.parse().unwrap_or(0) });
+            owner.filter(|_| rustix::process::geteuid().is_root())
+        } else {
+            let identity = self.process.identity(task, folders).await?;
+            identity.map(|identity| Owner { uid: identity.uid, gid: identity.gid })
+        };
+        if owner.is_some() || task.is_container() {
+            users::open_folders(folders).map_err(DriverError::system("open its folders to it"))?;
+        }
+        Ok(owner)
     }
 
     /// Gets the task's image as its pull policy says, with a few retries; for a process it does nothing. `progress`
@@ -94,21 +197,23 @@ impl Drivers {
     pub(crate) async fn pull(
         &self,
         task: &orch_api::Task,
-        _credentials: Option<&Credentials>,
-        _progress: &(dyn Fn(String) + Send + Sync),
+        credentials: Option<&Credentials>,
+        progress: &(dyn Fn(String) + Send + Sync),
     ) -> Result<(), DriverError> {
-        if task.is_container() { Err(DriverError::Forbidden("this node has no Docker".into())) } else { Ok(()) }
+        if task.is_container() { Box::pin(self.docker()?.pull(task, credentials, progress)).await } else { Ok(()) }
     }
 
     /// Starting the same attempt again starts nothing, so a call whose outcome is unknown can be repeated.
     /// The group's shared network is made with its first container.
     pub(crate) async fn start(&self, launch: &Launch<'_>) -> Result<Task, DriverError> {
-        self.process.start(launch).await
+        self.permit(launch.task)?;
+        let driver: &dyn Driver = if launch.task.is_container() { self.docker()? } else { &self.process };
+        driver.start(launch).await
     }
 
     /// The id of the attempt's container, from its start until it is forgotten.
-    pub(crate) fn container_of(&self, _id: &TaskId) -> Option<String> {
-        None
+    pub(crate) fn container_of(&self, id: &TaskId) -> Option<String> {
+        self.docker.as_ref()?.container_of(id)
     }
 
     /// How an attempt that was started has ended, if it has. By then nothing of it runs, and its output is in the log.
@@ -136,7 +241,7 @@ impl Drivers {
 
     /// What the whole machine uses.
     pub(crate) fn node_usage(&self) -> Result<Usage, DriverError> {
-        Err(DriverError::Failed("this agent cannot measure usage".into()))
+        node_usage::read().map_err(DriverError::system("measure the machine"))
     }
 
     /// Call this only once the exit is stored. If it fails, what is left is cleared away later.
@@ -148,12 +253,20 @@ impl Drivers {
 
     /// Frees the allocation's network, ports and user. Call it when its last task has ended, before its finish is
     /// reported, and again before its folder is removed. It copes with a setup that never ran.
-    pub(crate) async fn release(&self, _allocation: Uid) -> Result<(), DriverError> {
-        Ok(())
+    pub(crate) async fn release(&self, allocation: Uid) -> Result<(), DriverError> {
+        if let Some(docker) = &self.docker {
+            Box::pin(docker.release(allocation)).await?;
+        }
+        let folder = self.allocations.join(allocation.to_string());
+        let released = self.process.users.as_ref().map_or(Ok(()), |users| users.release(&folder));
+        released.map_err(DriverError::system("free the allocation's user"))
     }
 
     /// Ends every task, allowing none more than `grace`.
     pub(crate) async fn shut_down(&self, grace: Duration) -> Result<(), DriverError> {
-        self.process.shut_down(grace).await
+        let containers =
+            futures::future::OptionFuture::from(self.docker.as_ref().map(|docker| docker.shut_down(grace)));
+        let (processes, containers) = tokio::join!(self.process.shut_down(grace), containers);
+        processes.and(containers.unwrap_or(Ok(())))
     }
 }

@@ -12,7 +12,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::folder::Folder;
 use crate::protocol::{self, Greeting, Hello, VERSION, Verdict, Versioned};
-use crate::{Lifetime, Task};
+use crate::{Hierarchy, Lifetime, Task};
 
 /// Outlasts a tied predecessor that is still stopping its tasks.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -54,6 +54,7 @@ pub(super) struct Welcome {
     pub writer: OwnedWriteHalf,
     pub pid: u32,
     pub tasks: Vec<Task>,
+    pub cgroups: Option<Hierarchy>,
 }
 
 pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime) -> Result<Welcome, ConnectError> {
@@ -118,7 +119,7 @@ async fn greet(folder: &Folder, lifetime: Lifetime) -> Result<Option<Welcome>, C
         return Err(mismatch);
     }
     match serde_json::from_slice::<Greeting>(&line).map_err(ConnectError::Greeting)?.verdict {
-        Verdict::Welcome { pid, tasks } => Ok(Some(Welcome { reader, writer, pid, tasks })),
+        Verdict::Welcome { pid, tasks, cgroups } => Ok(Some(Welcome { reader, writer, pid, tasks, cgroups })),
         Verdict::Busy => Ok(None),
         Verdict::Independent => Err(ConnectError::Independent),
         Verdict::Incompatible => Err(mismatch),

@@ -12,8 +12,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 use super::CallError;
-use crate::protocol::{self, Call, MAX_CALL_BYTES, Message, Reply, Request};
-use crate::{Exit, StartError, Task, TaskId};
+use crate::protocol::{self, Answer, Call, MAX_CALL_BYTES, Message, Reply, Request};
+use crate::{Exit, StartError, TaskId};
 
 /// The calls that await a reply, or `None` once the connection is lost.
 type Waiting = Arc<Mutex<Option<HashMap<u64, oneshot::Sender<Reply>>>>>;
@@ -42,7 +42,7 @@ impl Link {
         (Self { lines, waiting, next_call: AtomicU64::new(1), workers }, exits)
     }
 
-    pub(super) async fn call(&self, request: Request, deadline: Duration) -> Result<Option<Task>, CallError> {
+    pub(super) async fn call(&self, request: Request, deadline: Duration) -> Result<Option<Answer>, CallError> {
         let call = self.next_call.fetch_add(1, Ordering::Relaxed);
         let invalid = |message| CallError::Start(StartError::invalid(message));
         let line = protocol::encode(&Call { call, request }).map_err(|error| invalid(error.to_string()))?;

@@ -14,8 +14,8 @@ use tokio::sync::mpsc;
 
 pub use self::connect::{ConnectError, Launcher};
 use self::link::Link;
-use crate::protocol::{Refusal, Request};
-use crate::{Exit, Lifetime, Signal, StartError, StopPolicy, Task, TaskId, TaskSpec};
+use crate::protocol::{Answer, Refusal, Request};
+use crate::{Exit, Hierarchy, Lifetime, Signal, StartError, StopPolicy, Task, TaskId, TaskSpec};
 
 /// Long enough for a call that queues behind thousands of starts.
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -25,6 +25,7 @@ const CALL_DEADLINE: Duration = Duration::from_secs(30);
 pub struct Supervisor {
     link: Arc<Link>,
     pid: u32,
+    cgroups: Option<Arc<Hierarchy>>,
 }
 
 pub struct Connection {
@@ -72,13 +73,18 @@ impl Supervisor {
     ) -> Result<Connection, ConnectError> {
         let welcome = connect::connect(directory, launcher, lifetime).await?;
         let (link, exits) = Link::open(welcome.reader, welcome.writer);
-        let supervisor = Self { link: Arc::new(link), pid: welcome.pid };
+        let supervisor = Self { link: Arc::new(link), pid: welcome.pid, cgroups: welcome.cgroups.map(Arc::new) };
         Ok(Connection { supervisor, tasks: welcome.tasks, exits: Exits(exits) })
     }
 
     /// The supervisor's own process id.
     pub fn pid(&self) -> u32 {
         self.pid
+    }
+
+    /// Where it makes cgroups, if it has the right.
+    pub fn cgroups(&self) -> Option<&Hierarchy> {
+        self.cgroups.as_deref()
     }
 
     /// Starts the task, unless its id is known: then that task is returned, running or ended, and nothing starts.
@@ -88,7 +94,18 @@ impl Supervisor {
             *path = std::path::absolute(&path)
                 .map_err(|error| CallError::Start(StartError::invalid(format!("bad path {path:?}: {error}"))))?;
         }
-        self.link.call(Request::Start { spec }, CALL_DEADLINE).await?.ok_or(CallError::Unsupported)
+        match self.link.call(Request::Start { spec }, CALL_DEADLINE).await? {
+            Some(Answer::Started(task)) => Ok(task),
+            _ => Err(CallError::Unsupported),
+        }
+    }
+
+    /// The surroundings of a running task.
+    pub async fn describe(&self, id: &TaskId) -> Result<crate::Context, CallError> {
+        match self.link.call(Request::Describe { id: id.clone() }, CALL_DEADLINE).await? {
+            Some(Answer::Described(context)) => Ok(context),
+            _ => Err(CallError::Unsupported),
+        }
     }
 
     /// Begins to stop the task and returns; its exit follows on [`Exits`]. Stopping again sends no second signal, and

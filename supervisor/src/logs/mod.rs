@@ -2,6 +2,7 @@
 
 mod reader;
 mod record;
+mod relay;
 mod seek;
 mod writer;
 
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 
 use self::reader::{Progress, Reader};
 pub(crate) use self::record::Kind;
+pub use self::relay::LogRelay;
 pub(crate) use self::writer::Writer;
 
 /// A follower looks for more output this often: soon after it last found some, and less often as the log stays quiet.

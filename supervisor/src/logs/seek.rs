@@ -54,7 +54,7 @@ pub(super) fn locate(directory: &Path, options: &LogOptions) -> Result<Span, Log
 }
 
 /// Shows `visit` each record, newest first, with the position just after it.
-fn walk_backwards(
+pub(super) fn walk_backwards(
     directory: &Path,
     mut visit: impl FnMut(&Record, Position) -> ControlFlow<()>,
 ) -> Result<(), LogError> {

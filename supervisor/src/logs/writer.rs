@@ -25,17 +25,27 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn begin(mut spec: LogSpec, attempt: u32) -> Self {
-        spec.max_file_bytes = spec.max_file_bytes.max(MIN_FILE_BYTES);
-        let mut writer = Self { spec, attempt, file: None, size: 0, unreported: None, dropped_bytes: 0 };
-        let _ = writer.resume();
+    pub(crate) fn begin(spec: LogSpec, attempt: u32) -> Self {
+        let mut writer = Self::reopen(spec, attempt);
         let _ = writer.write_one(Kind::Start, "P", "");
         writer
     }
 
-    pub(crate) fn append(&mut self, kind: Kind, output: &[u8]) {
+    /// Goes on with an attempt that has begun.
+    pub(super) fn reopen(mut spec: LogSpec, attempt: u32) -> Self {
+        spec.max_file_bytes = spec.max_file_bytes.max(MIN_FILE_BYTES);
+        let mut writer = Self { spec, attempt, file: None, size: 0, unreported: None, dropped_bytes: 0 };
+        let _ = writer.resume();
+        writer
+    }
+
+    pub(super) fn note(&mut self, text: &str) {
+        let _ = self.write_one(Kind::Note, "F", &format!("[orch] {text}"));
+    }
+
+    pub(crate) fn append(&mut self, kind: Kind, time: Timestamp, output: &[u8]) {
         let mut stored = 0;
-        if let Err(error) = self.report_drops().and_then(|()| self.write_output(kind, output, &mut stored)) {
+        if let Err(error) = self.report_drops().and_then(|()| self.write_output(kind, time, output, &mut stored)) {
             let dropped = output.len().saturating_sub(stored) as u64;
             self.dropped_bytes += dropped;
             self.unreported.get_or_insert((0, error)).0 += dropped;
@@ -56,12 +66,12 @@ impl Writer {
         Ok(())
     }
 
-    fn prefix(&self, kind: Kind) -> String {
-        format!("{:.9} {} {} ", Timestamp::now(), self.attempt, kind.name())
+    fn prefix(&self, kind: Kind, time: Timestamp) -> String {
+        format!("{time:.9} {} {} ", self.attempt, kind.name())
     }
 
     fn write_one(&mut self, kind: Kind, ending: &str, payload: &str) -> io::Result<()> {
-        let line = format!("{}{ending} {payload}\n", self.prefix(kind));
+        let line = format!("{}{ending} {payload}\n", self.prefix(kind, Timestamp::now()));
         if !self.has_room(line.len()) {
             self.rotate()?;
         }
@@ -69,8 +79,8 @@ impl Writer {
     }
 
     /// Counts in `stored` how much of `output` reached the file.
-    fn write_output(&mut self, kind: Kind, output: &[u8], stored: &mut usize) -> io::Result<()> {
-        let prefix = self.prefix(kind);
+    fn write_output(&mut self, kind: Kind, time: Timestamp, output: &[u8], stored: &mut usize) -> io::Result<()> {
+        let prefix = self.prefix(kind, time);
         let longest = (self.spec.max_file_bytes / 2).min(MAX_PAYLOAD_BYTES as u64) as usize;
         let mut batch = Vec::new();
         let mut taken = 0;

@@ -13,7 +13,7 @@ use super::peer::Peer;
 use super::setup;
 use super::tasks::Tasks;
 use crate::Lifetime;
-use crate::protocol::{Call, Greeting, Hello, Message, Refusal, Reply, Request, VERSION, Verdict};
+use crate::protocol::{Answer, Call, Greeting, Hello, Message, Refusal, Reply, Request, VERSION, Verdict};
 
 /// How long we wait for a first agent, in case the one that launched us has died.
 const FIRST_AGENT_DEADLINE: Duration = Duration::from_secs(10);
@@ -158,12 +158,13 @@ impl EventLoop {
         let tied = self.lifetime == Some(Lifetime::TiedToAgent);
         Some(match request {
             Request::Start { spec } => match self.tasks.get(&spec.id) {
-                Some(task) => Ok(Some(task.clone())),
+                Some(task) => Ok(Some(Answer::Started(task.clone()))),
                 None if self.shutting_down => Err(Refusal::ShuttingDown),
-                None => self.tasks.start(spec, tied).map(Some).map_err(Refusal::Start),
+                None => self.tasks.start(spec, tied).map(|task| Some(Answer::Started(task))).map_err(Refusal::Start),
             },
             Request::Stop { id, policy } => self.tasks.stop(&id, policy).map(|()| None),
             Request::Signal { id, signal } => self.tasks.signal(&id, signal).map(|()| None),
+            Request::Describe { id } => self.tasks.describe(&id).map(|context| Some(Answer::Described(context))),
             Request::Forget { id } => self.tasks.forget(&id).map(|()| None),
             Request::Shutdown { grace } => {
                 self.shut_down(grace);
@@ -190,7 +191,8 @@ impl EventLoop {
             };
             match self.judge(&hello) {
                 Ok(lifetime) => {
-                    let verdict = Verdict::Welcome { pid: std::process::id(), tasks: self.tasks.list() };
+                    let (tasks, cgroups) = (self.tasks.list(), self.tasks.cgroups().cloned());
+                    let verdict = Verdict::Welcome { pid: std::process::id(), tasks, cgroups };
                     peer.send(&Greeting { version: VERSION, verdict });
                     (self.agent, self.lifetime, self.first_agent_due) = (Some(peer), Some(lifetime), None);
                     self.serve_calls(lines);

@@ -15,6 +15,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use self::event_loop::EventLoop;
+pub use self::processes::session_usage;
 use self::table::Table;
 use self::tasks::Tasks;
 use crate::folder::Folder;
@@ -40,6 +41,7 @@ pub fn serve(directory: &Path) -> Result<(), ServeError> {
     let folder = Folder::open(directory).map_err(unusable)?;
     let lock = folder.try_lock().map_err(unusable)?.ok_or_else(|| ServeError::AlreadyRunning(directory.into()))?;
     let (table, records) = Table::open(&folder).map_err(unusable)?;
+    let cgroups = table.cgroups.clone();
     let tasks = Tasks::recover(table, records, open_files).map_err(failed("take over from its predecessor"))?;
 
     let _ = std::fs::remove_file(folder.socket());
@@ -50,6 +52,7 @@ pub fn serve(directory: &Path) -> Result<(), ServeError> {
     // After an error the tasks are left alone, for a successor to end in good order.
     let farewell = event_loop.run().map_err(failed("wait for events"))?;
     processes::kill_descendants();
+    cgroups.inspect(crate::Hierarchy::remove_parents);
     let _ = std::fs::remove_file(folder.socket());
     drop(lock);
     farewell.send();

@@ -90,7 +90,9 @@ impl Output {
         let Some(capture) = self.captures.get_mut(&slot) else { return };
         let Some(pipe) = &capture.pipes[stream] else { return };
         match (rustix::io::read(pipe, &mut self.buffer[..]), &mut capture.log) {
-            (Ok(length @ 1..), Some(log)) => log.append(STREAMS[stream], &self.buffer[..length]),
+            (Ok(length @ 1..), Some(log)) => {
+                log.append(STREAMS[stream], jiff::Timestamp::now(), &self.buffer[..length])
+            }
             (Ok(1..) | Err(Errno::AGAIN | Errno::INTR), _) => {}
             _ => close_pipe(&self.epoll, capture.pipes[stream].take()),
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::WaitOptions;
 
-use crate::{Outcome, Signal};
+use crate::{Outcome, Signal, Usage};
 
 /// Only a process that is stuck in the kernel, or that we may not signal, takes this long to die.
 const SWEEP_DEADLINE: Duration = Duration::from_secs(5);
@@ -17,6 +17,9 @@ pub(super) struct Process {
     pub parent: u32,
     pub session: u32,
     pub start_ticks: u64,
+    /// With the children that it has waited for.
+    cpu_ticks: u64,
+    resident_pages: u64,
     /// False for a zombie.
     pub alive: bool,
 }
@@ -53,8 +56,24 @@ impl Process {
         // A process whose first thread has exited looks like a zombie while its other threads run.
         let alive = !matches!(field(3)?, "Z" | "X") || field(20)?.parse::<u32>().ok()? > 1;
         let (parent, session) = (field(4)?.parse().ok()?, field(6)?.parse().ok()?);
-        Some(Self { pid, parent, session, start_ticks: field(22)?.parse().ok()?, alive })
+        let number = |index| field(index)?.parse::<u64>().ok();
+        let (cpu_ticks, resident_pages) = ((14..=17).filter_map(number).sum(), number(24).unwrap_or(0));
+        Some(Self { pid, parent, session, start_ticks: number(22)?, cpu_ticks, resident_pages, alive })
     }
+}
+
+/// What the processes in the session of a task without a cgroup use. It reads the whole process table.
+#[allow(unsafe_code)]
+pub fn session_usage(leader: u32) -> io::Result<Usage> {
+    // SAFETY: takes no pointers.
+    let [ticks_per_second, page_bytes] =
+        [libc::_SC_CLK_TCK, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) }.max(1) as u64);
+    let mut usage = Usage::default();
+    for member in Process::all()?.iter().filter(|process| process.session == leader) {
+        usage.cpu_time += Duration::from_millis(member.cpu_ticks * 1000 / ticks_per_second);
+        usage.memory_bytes += member.resident_pages * page_bytes;
+    }
+    Ok(usage)
 }
 
 pub(super) fn signal(pid: u32, signal: Signal) -> io::Result<()> {

@@ -1,10 +1,11 @@
 //! Starts a process the way `posix_spawn` does, with a child that borrows our memory until it executes the program.
 //!
 //! `posix_spawn` itself cannot run code in the child, and `std::process::Command` forks as soon as it has to. The
-//! child must lower its descriptor limit and enter itself in the task table; a cgroup and a uid belong there too.
+//! child must enter itself in the task table, take on its confinement and lower its descriptor limit.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::{io, ptr};
@@ -13,7 +14,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, WaitOptions};
 
 use super::setup;
-use crate::{Signal, StartError, StartErrorKind, TaskSpec};
+use crate::{Confinement, Signal, StartError, StartErrorKind, TaskSpec, cgroup};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Far more than the child uses. Pages that it does not touch cost nothing.
@@ -22,6 +23,7 @@ const STACK_BYTES: usize = 256 << 10;
 pub(super) struct Surroundings<'a> {
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
+    pub cgroup_doors: Vec<File>,
     pub open_files: Rlimit,
     pub dies_with_supervisor: bool,
     /// Runs in the child, just before the program. It must not panic.
@@ -31,6 +33,9 @@ pub(super) struct Surroundings<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Step {
     Prepare,
+    Limit,
+    Mount,
+    ChangeUser,
     EnterDirectory,
     Register,
     Execute,
@@ -38,6 +43,7 @@ pub(super) enum Step {
 
 struct Child<'a> {
     surroundings: Surroundings<'a>,
+    confinement: &'a Confinement,
     directory: CString,
     candidates: Vec<CString>,
     arguments: Vec<*const c_char>,
@@ -46,13 +52,14 @@ struct Child<'a> {
 }
 
 /// Returns the pid once the program is executing.
-pub(super) fn spawn(spec: &TaskSpec, surroundings: Surroundings) -> Result<u32, StartError> {
+pub(super) fn spawn<'a>(spec: &'a TaskSpec, surroundings: Surroundings<'a>) -> Result<u32, StartError> {
     validate(spec)?;
     let arguments = c_strings(spec.command.iter().cloned())?;
     let environment = c_strings(spec.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
     let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
     let mut child = Child {
         surroundings,
+        confinement: &spec.confinement,
         directory: c_string(spec.working_directory.as_os_str().as_bytes())?,
         candidates: c_strings(candidates(spec))?,
         arguments: pointers(&arguments),
@@ -93,15 +100,21 @@ impl Child<'_> {
         let failed = |step| move |errno: Errno| (step, errno.into());
         let surroundings = &mut self.surroundings;
         rustix::process::setsid().map_err(failed(Step::Prepare))?;
+        rustix::stdio::dup2_stdout(&surroundings.stdout).map_err(failed(Step::Prepare))?;
+        rustix::stdio::dup2_stderr(&surroundings.stderr).map_err(failed(Step::Prepare))?;
+        (surroundings.register)().map_err(|error| (Step::Register, error))?;
+        self.confinement.view.enter().map_err(|error| (Step::Mount, error))?;
+        cgroup::join(&surroundings.cgroup_doors).map_err(|error| (Step::Limit, error))?;
+        if let Some(identity) = &self.confinement.identity {
+            identity.assumer()().map_err(|error| (Step::ChangeUser, error))?;
+        }
+        // After the change of user, which clears the signal, and decides where the task may go.
         if surroundings.dies_with_supervisor {
             rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))
                 .map_err(failed(Step::Prepare))?;
         }
-        rustix::stdio::dup2_stdout(&surroundings.stdout).map_err(failed(Step::Prepare))?;
-        rustix::stdio::dup2_stderr(&surroundings.stderr).map_err(failed(Step::Prepare))?;
         rustix::process::chdir(self.directory.as_c_str()).map_err(failed(Step::EnterDirectory))?;
-        (surroundings.register)().map_err(|error| (Step::Register, error))?;
-        // After registering, which opens a file while all our descriptors are still open.
+        // After the steps that open a file while all our descriptors are still open.
         rustix::process::setrlimit(Resource::Nofile, surroundings.open_files).map_err(failed(Step::Prepare))?;
         let default_action = [0_u64; 4];
         for signal in 1..=Signal::HIGHEST {
@@ -184,6 +197,9 @@ pub(super) fn describe(spec: &TaskSpec, step: Step, error: &io::Error) -> StartE
     let action = match (step, search_path(spec)) {
         (Step::Prepare, _) => "create a process".into(),
         (Step::EnterDirectory, _) => format!("enter the working directory {}", spec.working_directory.display()),
+        (Step::Limit, _) => "set its limits".into(),
+        (Step::Mount, _) => "set up its mounts".into(),
+        (Step::ChangeUser, _) => "change to its user".into(),
         (Step::Register, _) => "record the task".into(),
         (Step::Execute, Some(path)) if kind == StartErrorKind::NotFound => {
             format!("find {:?} in the PATH {path}", program(spec))

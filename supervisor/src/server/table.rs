@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::Folder;
-use crate::{StopPolicy, Task};
+use crate::{Hierarchy, StopPolicy, Task};
 
 const VERSION: u32 = 1;
 const SLOT_BYTES: usize = 1 << 10;
@@ -27,6 +27,7 @@ pub(super) type Slot = usize;
 struct Header {
     version: u32,
     boot_id: String,
+    cgroups: Option<Hierarchy>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,9 +38,13 @@ pub(super) struct Record {
     pub start_ticks: u64,
     /// The inodes of the task's stdout and stderr.
     pub pipes: [u64; 2],
+    #[serde(default)]
+    pub has_cgroup: bool,
 }
 
 pub(super) struct Table {
+    /// The predecessor's, if it left tasks there.
+    pub cgroups: Option<Hierarchy>,
     file: File,
     slots: usize,
     free: Vec<Slot>,
@@ -51,9 +56,9 @@ impl Table {
         let mut file = folder.file("tasks")?;
         let mut content = Vec::new();
         file.read_to_end(&mut content)?;
-        let mut table = Self { file, slots: (content.len() / SLOT_BYTES).max(1), free: Vec::new() };
+        let mut table = Self { cgroups: None, file, slots: (content.len() / SLOT_BYTES).max(1), free: Vec::new() };
         match parse::<Header>(&content).filter(|header| header.boot_id == boot_id) {
-            Some(Header { version: VERSION, .. }) => {}
+            Some(Header { version: VERSION, cgroups, .. }) => table.cgroups = cgroups,
             Some(Header { version, .. }) => {
                 let message = format!("its task table has format {version}, and this release reads only {VERSION}");
                 return Err(io::Error::new(io::ErrorKind::InvalidData, message));
@@ -61,7 +66,6 @@ impl Table {
             None => {
                 content.fill(0);
                 table.file.write_all_at(&content, 0)?;
-                table.write(0, &Header { version: VERSION, boot_id })?;
             }
         }
         let mut records = Vec::new();
@@ -71,6 +75,10 @@ impl Table {
                 None => table.free.push(slot),
             }
         }
+        if !records.iter().any(|(_, record)| record.has_cgroup && record.task.exit.is_none()) {
+            table.cgroups = Hierarchy::claim();
+        }
+        table.write(0, &Header { version: VERSION, boot_id, cgroups: table.cgroups.clone() })?;
         Ok((table, records))
     }
 

@@ -40,6 +40,7 @@ pub(crate) fn shell_task(root: &Path, id: &str, script: &str) -> TaskSpec {
         working_directory: root.into(),
         logs: LogSpec { directory: root.join("logs").join(id), max_files: 5, max_file_bytes: 10 << 20 },
         stop: StopPolicy::default(),
+        confinement: orch_supervisor::Confinement::default(),
     }
 }
 

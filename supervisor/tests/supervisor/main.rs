@@ -1,6 +1,7 @@
 //! Drives real supervisors. This binary is also the program that they run as: see [`play_a_part`].
 #![allow(clippy::unwrap_used)]
 
+mod confinement;
 mod fixture;
 mod lifetimes;
 mod load;

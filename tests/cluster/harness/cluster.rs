@@ -74,13 +74,22 @@ impl Cluster {
         self.add_agent_on(Site::Loopback, "4").await;
     }
 
-    /// Returns once the node is Ready. The agent starts out on the first server.
+    pub(crate) async fn add_agent_with(&mut self, flags: &[&str]) {
+        self.start_agent(Site::Loopback, "4", flags).await;
+    }
+
     pub(crate) async fn add_agent_on(&mut self, site: Site, cpu: &str) {
+        self.start_agent(site, cpu, &[]).await;
+    }
+
+    /// Returns once the node is Ready. The agent starts out on the first server.
+    async fn start_agent(&mut self, site: Site, cpu: &str, flags: &[&str]) {
         let name = format!("node-{}", self.agents.len());
         let urls: Vec<_> = self.servers.iter().map(|server| server.url().to_string()).collect();
         let mut command = site.command(&self.sandbox, ORCH);
         command.args(["agent", "--server", &urls.join(","), "--token-file", &self.servers[0].file("join-token")]);
         command.args(["--name", &name, "--data-dir", &self.sandbox.path(&name), "--cpu", cpu, "--memory", "8Gi"]);
+        command.args(flags);
         self.agents.push(Process::spawn(&self.sandbox, site, &name, command));
         self.node_turns(&name, NodePhase::Ready).await;
     }

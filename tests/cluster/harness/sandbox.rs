@@ -1,12 +1,14 @@
 //! The folder of one test. Whatever the test started in it ends with it.
 
 use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Signal, process_table};
+use super::{Signal, leftovers, process_table};
 
 pub(crate) struct Sandbox {
     folder: TempDir,
@@ -19,7 +21,10 @@ impl Sandbox {
 
     pub(crate) fn new() -> Self {
         let keep = std::env::var_os("KEEP_TEST_FOLDERS").is_some();
-        Self { folder: tempfile::Builder::new().prefix("orch-test-").disable_cleanup(keep).tempdir().unwrap() }
+        let folder = tempfile::Builder::new().prefix("orch-test-").disable_cleanup(keep).tempdir().unwrap();
+        // Under a root agent tasks have users of their own, and they leave their traces here.
+        std::fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+        Self { folder }
     }
 
     pub(crate) fn path(&self, name: &str) -> String {
@@ -54,10 +59,12 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
+        let cgroups = leftovers::cgroups_of(&self.processes());
         // The second round catches what was forked during the first.
         for _ in 0..2 {
             self.processes().into_iter().for_each(|pid| process_table::send_signal(pid, Signal::KILL));
         }
+        leftovers::remove(self, &cgroups);
         if std::thread::panicking() {
             self.show_logs();
         }

@@ -20,11 +20,15 @@ pub(crate) struct Snapshot {
 }
 
 impl Cluster {
-    /// A service with one task, which runs a shell script.
+    /// A service with one task, which runs a shell script. Its files are open to the users of other allocations.
     pub(crate) fn job(&self, name: &str, count: u32, script: &str) -> Job {
         let task = Task {
             name: "main".into(),
-            command: vec!["/bin/sh".into(), "-c".into(), format!("echo $$ >> \"${LEDGER_VARIABLE}\"; {script}")],
+            command: vec![
+                "/bin/sh".into(),
+                "-c".into(),
+                format!("umask 0; echo $$ >> \"${LEDGER_VARIABLE}\"; {script}"),
+            ],
             env: [(LEDGER_VARIABLE, self.ledger(name)), (Sandbox::MARKER, self.sandbox.path(""))]
                 .map(|(name, value)| (name.into(), orch_api::Scalar(value)))
                 .into(),

@@ -1,43 +1,116 @@
 //! Runs a task as a process of the node, through the supervisor.
 
+mod accounts;
+mod exec;
 mod link;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use orch_supervisor::{Exit, Exits, Launcher, Lifetime, Signal, StopPolicy, Task, TaskId, TaskSpec};
+use orch_api::Bytes;
+use orch_supervisor::{
+    Bind, Confinement, Exit, Exits, Identity, Launcher, Lifetime, Signal, StopPolicy, Task, TaskId, TaskSpec, View,
+};
 
 use self::link::Processes;
-use super::{Call, Driver, DriverError, Exec, ExecOptions, Launch, Usage};
+use super::users::{self, Users};
+use super::{Call, Driver, DriverError, Exec, ExecOptions, Launch, Usage, allocation_folder, limits, mounts};
 use crate::AgentError;
+use crate::folders::TaskFolders;
+use crate::host::Host;
 use crate::ledger::Ledger;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub(super) struct ProcessDriver {
     processes: Processes,
+    host: Host,
+    /// None if tasks run as the agent does.
+    pub users: Option<Users>,
+    pub can_mount: bool,
 }
 
 impl ProcessDriver {
-    pub(super) async fn connect(folder: PathBuf, lifetime: Lifetime) -> Result<(Self, Vec<Task>, Exits), AgentError> {
+    pub(super) async fn connect(
+        folder: PathBuf,
+        host: Host,
+        users: Option<Users>,
+        lifetime: Lifetime,
+    ) -> Result<(Self, Vec<Task>, Exits), AgentError> {
         let program = std::env::current_exe().map_err(AgentError::OwnProgram)?;
         let launcher = Launcher { program, arguments: vec!["supervisor".into()] };
         let (processes, found, exits) = Processes::connect(folder, launcher, lifetime).await?;
-        Ok((Self { processes }, found, exits))
+        Ok((Self { processes, host, users, can_mount: View::is_possible() }, found, exits))
     }
 
     pub(super) async fn follow(&self, exits: Exits, ledger: &Ledger) {
         self.processes.follow(exits, ledger).await;
     }
-}
 
-impl Driver for ProcessDriver {
-    fn start<'a>(&'a self, launch: &'a Launch<'a>) -> Call<'a, Task> {
+    /// As the Node shows it.
+    pub(super) fn isolation(&self) -> &'static str {
+        match self.processes.supervisor().cgroups() {
+            Some(hierarchy) if hierarchy.is_unified() => "cgroup2",
+            Some(_) => "cgroup1",
+            None => "processGroup",
+        }
+    }
+
+    /// Whom the task runs as. None for the agent's own user.
+    pub(super) async fn identity(
+        &self,
+        task: &orch_api::Task,
+        folders: &TaskFolders,
+    ) -> Result<Option<Identity>, DriverError> {
+        let own = self.claim(folders)?;
+        if task.user.is_empty() {
+            return Ok(own.map(|uid| Identity { uid, gid: uid, groups: Vec::new(), may_gain_privileges: false }));
+        }
+        let written = task.user.0.clone();
+        let found = tokio::task::spawn_blocking(move || accounts::look_up(&written)).await;
+        let mut identity = found.map_err(DriverError::system("look up its user"))?.map_err(DriverError::Failed)?;
+        // That group opens the allocation's folder.
+        identity.groups.extend(own);
+        match rustix::process::geteuid().as_raw() {
+            0 => Ok(Some(identity)),
+            agent if agent == identity.uid => Ok(None),
+            _ => Err(DriverError::Forbidden(format!("only a root agent can run a task as {}", task.user.0))),
+        }
+    }
+
+    /// The allocation's own uid, if it is to have one.
+    pub(super) fn claim(&self, folders: &TaskFolders) -> Result<Option<u32>, DriverError> {
+        let claimed = self.users.as_ref().map(|users| users.claim(allocation_folder(folders)));
+        claimed.transpose().map_err(DriverError::system("give the allocation a user"))
+    }
+
+    fn view(&self, launch: &Launch, identity: Option<&Identity>) -> Result<View, DriverError> {
+        let passage = identity.and_then(|identity| users::passage(allocation_folder(&launch.folders), identity));
+        if !self.can_mount && !launch.mounts.is_empty() {
+            return Err(DriverError::Forbidden("mounts for a process need a root agent and Linux 5.12".into()));
+        }
+        if let Some(passage) = passage.as_ref().filter(|_| !self.can_mount) {
+            let closed = passage.closed.display();
+            return Err(DriverError::Forbidden(format!("its user may not enter {closed}, where the agent's data is")));
+        }
+        let binds = launch.mounts.iter().zip(mounts::sources(launch, &self.host)?).map(|(mount, source)| {
+            let target = mounts::target(mount, &source.path, &launch.folders.own)?;
+            Ok(Bind { source: source.path, target, read_only: mount.read_only })
+        });
+        let mut binds = binds.collect::<Result<Vec<_>, DriverError>>()?;
+        // A mount within another comes after it.
+        binds.sort_by(|first, second| first.target.cmp(&second.target));
+        Ok(View { passage, binds })
+    }
+
+    async fn describe(&self, launch: &Launch<'_>) -> Result<TaskSpec, DriverError> {
         let home = launch.folders.own.to_string_lossy().into_owned();
         let mut environment = BTreeMap::from([("PATH".into(), PATH.into()), ("HOME".into(), home)]);
         environment.extend(launch.environment.clone());
-        let spec = TaskSpec {
+        let identity = self.identity(launch.task, &launch.folders).await?;
+        let view = self.view(launch, identity.as_ref())?;
+        Ok(TaskSpec {
             id: launch.id(),
             attempt: launch.attempt,
             command: launch.command.iter().chain(&launch.args).cloned().collect(),
@@ -45,8 +118,14 @@ impl Driver for ProcessDriver {
             working_directory: launch.folders.own.join(&launch.working_dir),
             logs: launch.logs.clone(),
             stop: launch.stop,
-        };
-        Box::pin(async { Ok(self.processes.start(spec).await?) })
+            confinement: Confinement { limits: Some(limits(launch.task, &self.host)), identity, view },
+        })
+    }
+}
+
+impl Driver for ProcessDriver {
+    fn start<'a>(&'a self, launch: &'a Launch<'a>) -> Call<'a, Task> {
+        Box::pin(async { Ok(self.processes.start(self.describe(launch).await?).await?) })
     }
 
     fn exit_of(&self, id: &TaskId) -> Option<Exit> {
@@ -61,12 +140,32 @@ impl Driver for ProcessDriver {
         Box::pin(async move { Ok(self.processes.supervisor().signal(id, signal).await?) })
     }
 
-    fn exec<'a>(&'a self, _id: &'a TaskId, _options: ExecOptions) -> Call<'a, Exec> {
-        Box::pin(async { Err(DriverError::Failed("this agent cannot run a command in a process task".into())) })
+    fn exec<'a>(&'a self, id: &'a TaskId, options: ExecOptions) -> Call<'a, Exec> {
+        Box::pin(async move {
+            let supervisor = self.processes.supervisor();
+            let context = supervisor.describe(id).await?;
+            let action = format!("run {:?}", options.command.first().map_or("", String::as_str));
+            // Spawning waits for the child, which may wait for a lock on the cgroups or for a slow disk.
+            let spawning = tokio::task::spawn_blocking(move || exec::spawn(&context, supervisor.cgroups(), &options));
+            spawning.await.unwrap_or_else(|error| Err(error.into())).map_err(DriverError::system(action))
+        })
     }
 
-    fn usage<'a>(&'a self, _id: &'a TaskId) -> Call<'a, Usage> {
-        Box::pin(async { Err(DriverError::Failed("this agent cannot measure usage".into())) })
+    fn usage<'a>(&'a self, id: &'a TaskId) -> Call<'a, Usage> {
+        Box::pin(async {
+            let supervisor = self.processes.supervisor();
+            let measured = match supervisor.cgroups() {
+                _ if self.exit_of(id).is_some() => return Err(DriverError::NotRunning),
+                Some(hierarchy) => hierarchy.usage(id),
+                None => {
+                    let leader = supervisor.describe(id).await?.pid();
+                    let reading = tokio::task::spawn_blocking(move || orch_supervisor::session_usage(leader));
+                    reading.await.unwrap_or_else(|error| Err(error.into()))
+                }
+            };
+            let usage = measured.map_err(DriverError::system("measure the task"))?;
+            Ok(Usage { cpu_time: usage.cpu_time, memory: Bytes(usage.memory_bytes) })
+        })
     }
 
     fn forget<'a>(&'a self, id: &'a TaskId) -> Call<'a, ()> {

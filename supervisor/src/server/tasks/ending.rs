@@ -29,10 +29,11 @@ impl Tasks {
         }
         // Nearly every task ends here. One whose pipes are still held waits for a scan to find the holder.
         for slot in self.watched.clone() {
-            if let Some(Entry { phase: Phase::Ending(outcome, time), record, .. }) = self.entries.get(&slot)
+            if let Some(entry @ Entry { phase: Phase::Ending(outcome, time), .. }) = self.entries.get(&slot)
                 && *outcome != Outcome::Lost
-                && processes::group_is_empty(record.task.pid)
+                && processes::group_is_empty(entry.record.task.pid)
                 && self.output.drain(slot)
+                && entry.cgroup(&self.table).is_none_or(|cgroup| cgroup.remove())
             {
                 self.finish(slot, *outcome, *time);
             }
@@ -59,8 +60,8 @@ impl Tasks {
         }
     }
 
-    /// Kills the whole session of each ending task, which catches programs such as `timeout` that make a group of
-    /// their own, and finishes the tasks that have nothing left.
+    /// Kills the cgroup of each ending task or, failing that, its session, which catches programs such as `timeout`
+    /// that make a group of their own. Finishes the tasks that have nothing left.
     fn scan(&mut self) {
         let mut ending = HashMap::new();
         for slot in self.watched.clone() {
@@ -71,8 +72,13 @@ impl Tasks {
             {
                 self.begin_ending(slot, Outcome::Lost);
             }
-            if let Some(Entry { phase: Phase::Ending(outcome, time), record, .. }) = self.entries.get(&slot) {
-                ending.insert(slot, (record.task.pid, *outcome, *time));
+            let Some(entry @ &Entry { phase: Phase::Ending(outcome, time), .. }) = self.entries.get(&slot) else {
+                continue;
+            };
+            match entry.cgroup(&self.table).map(|cgroup| cgroup.kill() && cgroup.remove()) {
+                Some(true) => self.finish(slot, outcome, time),
+                Some(false) => {}
+                None => drop(ending.insert(slot, (entry.record.task.pid, outcome, time))),
             }
         }
         if ending.is_empty() {
@@ -116,7 +122,11 @@ impl Tasks {
     fn begin_ending(&mut self, slot: Slot, outcome: Outcome) {
         let Some(entry) = self.entries.get_mut(&slot) else { return };
         let _ = processes::signal_group(entry.record.task.pid, Signal::KILL);
-        entry.phase = Phase::Ending(outcome, Timestamp::now());
+        if let Some(cgroup) = entry.cgroup(&self.table) {
+            entry.out_of_memory = !matches!(outcome, Outcome::Exited(0) | Outcome::Lost) && cgroup.ran_out_of_memory();
+            cgroup.kill();
+        }
+        (entry.phase, entry.context) = (Phase::Ending(outcome, Timestamp::now()), Box::default());
     }
 
     pub(super) fn finish(&mut self, slot: Slot, outcome: Outcome, finished_at: Timestamp) {
@@ -126,8 +136,13 @@ impl Tasks {
             self.kill_timers.remove(&(due, slot));
         }
         let stopped_by = entry.stopping.map(|(by, _)| by);
-        let exit =
-            Exit { outcome, finished_at, stopped_by, dropped_log_bytes: self.output.close(slot), out_of_memory: false };
+        let exit = Exit {
+            outcome,
+            finished_at,
+            stopped_by,
+            dropped_log_bytes: self.output.close(slot),
+            out_of_memory: entry.out_of_memory,
+        };
         entry.phase = Phase::Ended;
         entry.record.task.exit = Some(exit);
         // If this fails and we die too, a successor reports the task as lost.

@@ -14,9 +14,12 @@ use super::processes::{self, Process};
 use super::setup::OpenFileLimits;
 use super::spawn::{self, Step, Surroundings};
 use super::table::{Record, Slot, Table};
+use crate::cgroup::Cgroup;
 use crate::logs::Writer;
 use crate::protocol::Refusal;
-use crate::{Exit, Outcome, Signal, StartError, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};
+use crate::{
+    Context, Exit, Hierarchy, Outcome, Signal, StartError, StopPolicy, StoppedBy, Task, TaskId, TaskSpec, View,
+};
 
 /// Two pipes and a log file.
 const DESCRIPTORS_PER_TASK: u64 = 3;
@@ -39,6 +42,9 @@ struct Entry {
     phase: Phase,
     /// Who first asked for a stop, and when SIGKILL is due.
     stopping: Option<(StoppedBy, Instant)>,
+    /// While it runs, its [`Context`] as JSON, which takes a third of the memory.
+    context: Box<[u8]>,
+    out_of_memory: bool,
 }
 
 pub(super) struct Tasks {
@@ -82,6 +88,9 @@ impl Tasks {
                 tasks.insert(slot, record, Phase::Orphaned);
                 tasks.watch(slot);
                 tasks.begin_stop(slot, policy, StoppedBy::Supervisor);
+            } else if record.has_cgroup {
+                tasks.insert(slot, record, Phase::Ending(Outcome::Lost, Timestamp::now()));
+                tasks.watch(slot);
             } else {
                 tasks.insert(slot, record, Phase::Ended);
                 tasks.finish(slot, Outcome::Lost, Timestamp::now());
@@ -92,6 +101,10 @@ impl Tasks {
 
     pub(super) fn list(&self) -> Vec<Task> {
         self.entries.values().map(|entry| entry.record.task.clone()).collect()
+    }
+
+    pub(super) fn cgroups(&self) -> Option<&Hierarchy> {
+        self.table.cgroups.as_ref()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -115,11 +128,21 @@ impl Tasks {
         let record = self.spawn(slot, &spec, dies_with_supervisor).inspect_err(|_| {
             self.output.close(slot);
             self.table.release(slot);
+            self.cgroups().filter(|_| spec.confinement.limits.is_some()).map(|all| Cgroup::of(all, &spec.id).remove());
         })?;
         self.output.log_to(slot, Writer::begin(spec.logs, spec.attempt));
         let task = record.task.clone();
         self.children.insert(task.pid, slot);
-        self.insert(slot, record, Phase::Running);
+        let context = Context {
+            id: spec.id,
+            pid: task.pid,
+            environment: spec.environment,
+            working_directory: spec.working_directory,
+            identity: spec.confinement.identity,
+            has_cgroup: record.has_cgroup,
+            has_view: spec.confinement.view != View::default(),
+        };
+        self.insert(slot, record, Phase::Running).context = serde_json::to_vec(&context).unwrap_or_default().into();
         Ok(task)
     }
 
@@ -128,15 +151,30 @@ impl Tasks {
             self.output.open(slot).map_err(|error| spawn::describe(spec, Step::Prepare, &error))?;
         let task =
             Task { id: spec.id.clone(), attempt: spec.attempt, pid: 0, started_at: Timestamp::now(), exit: None };
-        let mut record = Record { task, stop: spec.stop, start_ticks: 0, pipes: [stdout_inode, stderr_inode] };
+        let cgroup_doors = match self.cgroups().zip(spec.confinement.limits) {
+            None => Vec::new(),
+            Some((hierarchy, limits)) => {
+                let cgroup = Cgroup::of(hierarchy, &spec.id);
+                let doors = cgroup.create(limits).and_then(|()| cgroup.doors());
+                doors.map_err(|error| spawn::describe(spec, Step::Limit, &error))?
+            }
+        };
+        let (pipes, has_cgroup) = ([stdout_inode, stderr_inode], !cgroup_doors.is_empty());
+        let mut record = Record { task, stop: spec.stop, start_ticks: 0, pipes, has_cgroup };
         let register = &mut || {
             (record.task.pid, record.start_ticks) = (std::process::id(), Process::current()?.start_ticks);
             self.table.write(slot, &record)
         };
         let open_files = self.open_files.for_tasks;
-        record.task.pid =
-            spawn::spawn(spec, Surroundings { stdout, stderr, open_files, dies_with_supervisor, register })?;
+        record.task.pid = spawn::spawn(
+            spec,
+            Surroundings { stdout, stderr, cgroup_doors, open_files, dies_with_supervisor, register },
+        )?;
         Ok(record)
+    }
+
+    pub(super) fn describe(&self, id: &TaskId) -> Result<Context, Refusal> {
+        serde_json::from_slice(&self.find(id)?.1.context).map_err(|_| Refusal::NotRunning)
     }
 
     pub(super) fn signal(&self, id: &TaskId, signal: Signal) -> Result<(), Refusal> {
@@ -176,13 +214,18 @@ impl Tasks {
         self.by_id.get(id).and_then(|slot| Some((*slot, self.entries.get(slot)?))).ok_or(Refusal::UnknownTask)
     }
 
-    fn insert(&mut self, slot: Slot, record: Record, phase: Phase) {
+    fn insert(&mut self, slot: Slot, record: Record, phase: Phase) -> &mut Entry {
         self.by_id.insert(record.task.id.clone(), slot);
-        self.entries.insert(slot, Entry { record, phase, stopping: None });
+        let entry = Entry { record, phase, stopping: None, context: Box::default(), out_of_memory: false };
+        self.entries.entry(slot).insert_entry(entry).into_mut()
     }
 }
 
 impl Entry {
+    fn cgroup<'a>(&self, table: &'a Table) -> Option<Cgroup<'a>> {
+        table.cgroups.as_ref().filter(|_| self.record.has_cgroup).map(|all| Cgroup::of(all, &self.record.task.id))
+    }
+
     fn main_process_runs(&self) -> bool {
         match self.phase {
             Phase::Running => true,

@@ -1,0 +1,147 @@
+//! Describes a task's container to Docker. No I/O.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use bollard::models::{
+    ContainerCreateBody, DeviceMapping, HostConfig, HostConfigLogConfig, Mount, MountType, PortBinding, PortMap,
+};
+use orch_api::{NetworkMode, Protocol};
+use orch_supervisor::Limits;
+
+use crate::drivers::Launch;
+
+pub(super) const ALLOCATION_UID_LABEL: &str = "orch.dev/allocation-uid";
+
+pub(super) type Labels = HashMap<String, String>;
+
+pub(super) fn shares_network(launch: &Launch) -> bool {
+    let containers = launch.group.tasks.iter().filter(|task| task.is_container());
+    launch.network.mode == NetworkMode::Bridge && containers.count() > 1
+}
+
+/// `owner` marks the agent, and `sources` has one path for each of the task's mounts.
+pub(super) fn task(
+    launch: &Launch,
+    owner: &Labels,
+    limits: Limits,
+    sources: &[PathBuf],
+    holder: Option<&str>,
+) -> ContainerCreateBody {
+    let (task, options) = (launch.task, &launch.task.docker);
+    let network = match holder {
+        Some(holder) => {
+            let host = HostConfig { network_mode: Some(format!("container:{holder}")), ..HostConfig::default() };
+            ContainerCreateBody { host_config: Some(host), ..ContainerCreateBody::default() }
+        }
+        None => network(launch),
+    };
+    let mut labels: Labels = options.labels.iter().map(|(key, value)| (key.clone(), value.0.clone())).collect();
+    labels.extend(self::labels(launch, owner));
+    labels.insert("orch.dev/task".into(), task.name.to_string());
+    // Docker keeps as much as the task's log does, so that an agent that was away can catch up.
+    let log_settings = [
+        ("max-size", launch.logs.max_file_bytes.to_string()),
+        ("max-file", launch.logs.max_files.max(2).to_string()),
+        ("compress", "false".into()),
+    ];
+    let log_settings = log_settings.map(|(key, value)| (key.into(), value)).into();
+    let host = HostConfig {
+        cpu_shares: Some(limits.cpu_shares().cast_signed()),
+        memory: Some(limits.memory_bytes.cast_signed()),
+        memory_swap: Some(limits.memory_bytes.cast_signed()),
+        pids_limit: Some(limits.pids.into()),
+        mounts: Some(mounts(launch, sources)),
+        privileged: Some(options.privileged),
+        cap_add: some(&options.cap_add),
+        devices: Some(options.devices.iter().map(|written| device(written)).collect()),
+        runtime: some(&options.runtime),
+        shm_size: options.shm_size.map(|size| size.0.cast_signed()),
+        log_config: Some(HostConfigLogConfig { typ: Some("local".into()), config: Some(log_settings) }),
+        ..network.host_config.unwrap_or_default()
+    };
+    ContainerCreateBody {
+        image: Some(task.image.clone()),
+        entrypoint: some(&launch.command),
+        cmd: some(&launch.args),
+        env: Some(launch.environment.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        user: some(&task.user.0),
+        working_dir: some(&launch.working_dir).map(|path| text(&Path::new("/").join(path))),
+        labels: Some(labels),
+        host_config: Some(host),
+        ..network
+    }
+}
+
+pub(super) fn labels(launch: &Launch, owner: &Labels) -> Labels {
+    let names = [
+        (ALLOCATION_UID_LABEL, launch.allocation.to_string()),
+        ("orch.dev/allocation", launch.key.name.to_string()),
+        ("orch.dev/namespace", launch.key.namespace.to_string()),
+        ("orch.dev/job", launch.job.to_string()),
+        ("orch.dev/group", launch.group.name.to_string()),
+    ];
+    names.into_iter().map(|(key, value)| (key.into(), value)).chain(owner.clone()).collect()
+}
+
+/// The settings of the container that has the group's network.
+pub(super) fn network(launch: &Launch) -> ContainerCreateBody {
+    let is_bridged = launch.network.mode == NetworkMode::Bridge;
+    let mut bindings = PortMap::new();
+    for port in launch.ports.iter().filter(|_| is_bridged) {
+        for protocol in &port.protocols {
+            let key = format!("{}/{}", port.container_port, if *protocol == Protocol::Udp { "udp" } else { "tcp" });
+            let (host_ip, host_port) = (port.host_ip.map(|ip| ip.to_string()), Some(port.host_port.to_string()));
+            bindings.entry(key).or_default().get_or_insert_default().push(PortBinding { host_ip, host_port });
+        }
+    }
+    ContainerCreateBody {
+        hostname: some(&launch.network.hostname),
+        exposed_ports: Some(bindings.keys().cloned().collect()),
+        host_config: Some(HostConfig {
+            network_mode: Some(if is_bridged { "bridge" } else { "host" }.into()),
+            port_bindings: Some(bindings),
+            dns: some(&launch.network.dns.servers),
+            dns_search: some(&launch.network.dns.searches),
+            ..HostConfig::default()
+        }),
+        ..ContainerCreateBody::default()
+    }
+}
+
+fn mounts(launch: &Launch, sources: &[PathBuf]) -> Vec<Mount> {
+    let bind = |source: &Path, target: &Path, read_only| Mount {
+        typ: Some(MountType::BIND),
+        source: Some(text(source)),
+        target: Some(text(&Path::new("/").join(target))),
+        read_only: Some(read_only),
+        ..Mount::default()
+    };
+    let asked = launch.mounts.iter().zip(sources).map(|(mount, source)| bind(source, &mount.path, mount.read_only));
+    let mut mounts: Vec<_> = asked.collect();
+    let folders = &launch.folders;
+    for (source, target) in [(&folders.local, "local"), (&folders.secrets, "secrets"), (&folders.shared, "alloc")] {
+        let folder = bind(source, Path::new(target), false);
+        if mounts.iter().all(|mount| mount.target != folder.target) {
+            mounts.push(folder);
+        }
+    }
+    mounts
+}
+
+/// `HOST_PATH[:CONTAINER_PATH[:PERMISSIONS]]`
+fn device(written: &str) -> DeviceMapping {
+    let mut parts = written.splitn(3, ':').map(String::from);
+    let path_on_host = parts.next();
+    let path_in_container = parts.next().or(path_on_host.clone());
+    DeviceMapping { path_on_host, path_in_container, cgroup_permissions: parts.next().or(Some("rwm".into())) }
+}
+
+/// Docker takes an empty value for a setting, and an absent one for the default.
+fn some<T: Clone + Default + PartialEq>(value: &T) -> Option<T> {
+    (*value != T::default()).then(|| value.clone())
+}
+
+fn text(path: &Path) -> String {
+    path.components().collect::<PathBuf>().to_string_lossy().into_owned()
+}

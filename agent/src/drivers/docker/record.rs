@@ -1,0 +1,87 @@
+//! What the agent keeps about each container, in a file of its own, so that it knows them while Docker is away.
+//!
+//! Like the supervisor's table it is not synced: after a reboot no container is left to know about.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use orch_api::Uid;
+use orch_supervisor::{LogSpec, Signal, StopPolicy, StoppedBy, Task, TaskId};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+
+/// It is written before the container is made.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    pub allocation: Uid,
+    pub task: Task,
+    /// Docker's id for it, once it has started.
+    pub container: Option<String>,
+    pub shares_network: bool,
+    pub logs: LogSpec,
+    pub stop: StopPolicy,
+    pub stopping: Option<Stopping>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Stopping {
+    pub by: StoppedBy,
+    /// None once it has been sent.
+    pub signal: Option<Signal>,
+    pub kill_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<R> {
+    format: u32,
+    boot: String,
+    record: R,
+}
+
+pub(super) struct Records {
+    folder: PathBuf,
+    boot: String,
+}
+
+/// Of the container, and of its file. Being fixed, it keeps a repeated start from making a second one.
+pub(super) fn name_of(id: &TaskId) -> String {
+    format!("orch-{}", id.as_str().replace('/', "."))
+}
+
+impl Records {
+    pub(super) fn open(folder: &Path, boot: &str) -> io::Result<(Self, Vec<Record>)> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut records = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            let envelope = serde_json::from_slice::<Envelope<serde_json::Value>>(&fs::read(&path)?).ok();
+            match envelope.filter(|envelope| envelope.boot == boot && !path.ends_with("draft")) {
+                Some(Envelope { format: FORMAT, record, .. }) => records.push(serde_json::from_value(record)?),
+                Some(Envelope { format, .. }) => {
+                    let message = format!("{} has format {format}, and this release reads {FORMAT}", path.display());
+                    return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+                }
+                None => fs::remove_file(path)?,
+            }
+        }
+        Ok((Self { folder: folder.into(), boot: boot.into() }, records))
+    }
+
+    /// Takes `&mut self`, as all writes go through one draft.
+    pub(super) fn write(&mut self, record: &Record) -> io::Result<()> {
+        let draft = self.folder.join("draft");
+        fs::write(&draft, serde_json::to_vec(&Envelope { format: FORMAT, boot: self.boot.clone(), record })?)?;
+        fs::rename(draft, self.folder.join(name_of(&record.task.id)))
+    }
+
+    pub(super) fn remove(&self, id: &TaskId) {
+        // At worst the next run finds it, and forgets it again.
+        let _ = fs::remove_file(self.folder.join(name_of(id)));
+    }
+}

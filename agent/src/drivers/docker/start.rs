@@ -1,0 +1,144 @@
+//! Makes and starts a container, in steps that can each be repeated.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bollard::models::{ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum};
+use bollard::query_parameters::CreateContainerOptions;
+use jiff::Timestamp;
+use orch_supervisor::{Bind, Task, View};
+use rustix::mount::UnmountFlags;
+
+use super::engine::{CONFLICT, NOT_FOUND, status};
+use super::record::{Record, name_of};
+use super::{Container, DockerDriver, config};
+use crate::drivers::{DriverError, Launch, limits, mounts};
+
+/// Holds a folder for each container that is starting. Not in the data folder, where a careless removal after a crash
+/// would reach into the volumes.
+const PINS: &str = "/run/orch/mounts";
+
+/// Docker looks a mount's source up by its path, some time after the agent has checked it. So a source that a task
+/// could swap for a symlink meanwhile is mounted where no task can reach, until the container has its own copy.
+pub(super) struct Pins(PathBuf);
+
+impl DockerDriver {
+    pub(super) async fn start_container(self: &Arc<Self>, launch: &Launch<'_>) -> Result<Task, DriverError> {
+        let container = self.admit(launch)?;
+        if container.record().container.is_none() {
+            match self.launch(&container, launch).await {
+                Ok(()) => self.watch(container.clone()),
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => {
+                    // Should this fail, the sweep sees to it.
+                    let _ = self.discard(&container).await;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(container.record().task)
+    }
+
+    fn admit(&self, launch: &Launch) -> Result<Arc<Container>, DriverError> {
+        if let Some(known) = self.find(&launch.id()) {
+            return Ok(known);
+        }
+        let record = Record {
+            allocation: launch.allocation,
+            task: Task { id: launch.id(), attempt: launch.attempt, pid: 0, started_at: Timestamp::now(), exit: None },
+            container: None,
+            shares_network: config::shares_network(launch),
+            logs: launch.logs.clone(),
+            stop: launch.stop,
+            stopping: None,
+        };
+        let mut table = self.table.lock();
+        table.records.write(&record).map_err(DriverError::system("record the container"))?;
+        Ok(table.insert(record))
+    }
+
+    async fn launch(&self, container: &Container, launch: &Launch<'_>) -> Result<(), DriverError> {
+        let (client, name) = (self.engine.client()?, &container.name);
+        let holder = if config::shares_network(launch) { Some(self.hold_network(launch).await?) } else { None };
+        let (sources, _pins) = self.sources(launch).await?;
+        let limits = limits(launch.task, &self.host);
+        self.create(name, config::task(launch, &self.owner, limits, &sources, holder.as_deref())).await?;
+        let mut found = match client.inspect_container(name, None).await {
+            Err(error) if status(&error) == Some(NOT_FOUND) => {
+                return Err(DriverError::Unavailable("Docker is still making the container".into()));
+            }
+            found => found?,
+        };
+        // Starting one that has already run would run it again.
+        if !has_started(&found) {
+            client.start_container(name, None).await?;
+            found = client.inspect_container(name, None).await?;
+        }
+        self.note_start(container, found);
+        Ok(())
+    }
+
+    /// One that exists is no error.
+    pub(super) async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<(), DriverError> {
+        let options = CreateContainerOptions { name: Some(name.into()), ..CreateContainerOptions::default() };
+        match self.engine.client()?.create_container(Some(options), body).await {
+            Err(error) if status(&error) != Some(CONFLICT) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn note_start(&self, container: &Container, found: ContainerInspectResponse) {
+        let state = found.state.unwrap_or_default();
+        self.change(container, |record| {
+            record.container = found.id;
+            record.task.pid = state.pid.and_then(|pid| pid.try_into().ok()).unwrap_or(0);
+            record.task.started_at = state.started_at.and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
+        });
+    }
+
+    async fn sources(&self, launch: &Launch<'_>) -> Result<(Vec<PathBuf>, Pins), DriverError> {
+        let pins = Pins::of(&name_of(&launch.id()));
+        let found = mounts::sources(launch, &self.host)?;
+        let may_pin = found.iter().any(|source| source.is_movable)
+            && View::is_possible()
+            && self.engine.shares_our_mounts().await;
+        let sources = found.into_iter().enumerate().map(|(index, source)| {
+            if !(may_pin && source.is_movable) {
+                return Ok(source.path);
+            }
+            pins.add(index, &source.path).map_err(DriverError::system(format!("mount {}", source.path.display())))
+        });
+        Ok((sources.collect::<Result<_, _>>()?, pins))
+    }
+}
+
+pub(super) fn has_started(found: &ContainerInspectResponse) -> bool {
+    found.state.as_ref().is_some_and(|state| state.status != Some(ContainerStateStatusEnum::CREATED))
+}
+
+impl Pins {
+    /// Dropping it also clears what an agent that was killed left.
+    pub(super) fn of(container: &str) -> Self {
+        Self(Path::new(PINS).join(container))
+    }
+
+    fn add(&self, index: usize, source: &Path) -> io::Result<PathBuf> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        let target = self.0.canonicalize()?.join(index.to_string());
+        if source.is_dir() { fs::create_dir(&target) } else { File::create_new(&target).map(drop) }?;
+        Bind { source: source.into(), target: target.clone(), read_only: false }.mount().map(|()| target)
+    }
+}
+
+impl Drop for Pins {
+    fn drop(&mut self) {
+        for pin in fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            let _ = rustix::mount::unmount(&pin, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+            let _ = fs::remove_dir(&pin).or_else(|_| fs::remove_file(&pin));
+        }
+        let _ = fs::remove_dir(&self.0);
+    }
+}

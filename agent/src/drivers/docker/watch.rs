@@ -1,0 +1,155 @@
+//! Follows one container to its end: copies its output, carries out a stop, and notes its exit.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bollard::container::LogOutput;
+use bollard::models::ContainerState;
+use bollard::query_parameters::LogsOptions;
+use futures::StreamExt;
+use jiff::Timestamp;
+use orch_client::Backoff;
+use orch_supervisor::{Exit, LogRelay, Outcome, Signal};
+use tokio::sync::Mutex;
+
+use super::engine::{NOT_FOUND, status};
+use super::start::has_started;
+use super::{Container, DockerDriver};
+use crate::drivers::DriverError;
+
+const LINES_PER_WRITE: usize = 256;
+const SIGNAL_RETRY: Duration = Duration::from_secs(1);
+/// For the output of a container that has ended, which Docker has on disk.
+const LAST_OUTPUT_DEADLINE: Duration = Duration::from_secs(300);
+
+/// Locked before a write goes to its thread, so that a rewind comes after the last write of a cancelled copy.
+type Relay = Arc<Mutex<Option<LogRelay>>>;
+
+impl DockerDriver {
+    pub(super) fn watch(self: &Arc<Self>, container: Arc<Container>) {
+        let driver = self.clone();
+        self.spawn(async move {
+            let relay = Relay::default();
+            let state = tokio::select! {
+                state = driver.await_end(&container, &relay) => state,
+                never = driver.enforce_stop(&container) => match never {},
+            };
+            let mut relay = relay.lock_owned().await;
+            let finishing = tokio::task::spawn_blocking(move || relay.take().map_or(0, LogRelay::finish));
+            let exit = exit(state, finishing.await.unwrap_or(0));
+            driver.change(&container, |record| {
+                record.task.exit = Some(Exit { stopped_by: record.stopping.map(|stopping| stopping.by), ..exit });
+            });
+            let _ = driver.ended.send(container.record().allocation);
+        });
+    }
+
+    /// None if the container is gone, or never started.
+    async fn await_end(&self, container: &Container, relay: &Relay) -> Option<ContainerState> {
+        let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
+        loop {
+            match self.follow(container, relay).await {
+                Ok(state) => return state,
+                Err(error) => tracing::debug!(container = container.name, %error, "cannot follow a container"),
+            }
+            // Without this, a node that has lost Docker for good would show its containers as running for ever.
+            if self.engine.is_gone() && !Path::new(&format!("/proc/{}", container.record().task.pid)).exists() {
+                return None;
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn follow(&self, container: &Container, relay: &Relay) -> Result<Option<ContainerState>, DriverError> {
+        let (client, name) = (self.engine.client()?, &container.name);
+        let inspect = async || match client.inspect_container(name, None).await {
+            Err(error) if status(&error) == Some(NOT_FOUND) => Ok(None),
+            found => found.map(Some),
+        };
+        let Some(found) = inspect().await?.filter(has_started) else {
+            // A start that a killed agent sent may still be under way.
+            return self.engine.remove(name).await.map(|()| None);
+        };
+        let mut state = found.state.clone().unwrap_or_default();
+        if container.record().container.is_none() {
+            self.note_start(container, found);
+        }
+        if state.running == Some(true) {
+            let mut ending = std::pin::pin!(client.wait_container(name, None));
+            tokio::select! {
+                _ = ending.next() => {}
+                _ = self.copy(container, relay, true) => {}
+            }
+            let Some(found) = inspect().await? else { return Ok(None) };
+            state = found.state.unwrap_or_default();
+        }
+        if state.running == Some(true) {
+            return Err(DriverError::Unavailable("Docker ended a stream early".into()));
+        }
+        match tokio::time::timeout(LAST_OUTPUT_DEADLINE, self.copy(container, relay, false)).await {
+            Ok(Err(error)) if error.is_transient() => Err(error),
+            _ => Ok(Some(state)),
+        }
+    }
+
+    async fn copy(&self, container: &Container, relay: &Relay, follow: bool) -> Result<(), DriverError> {
+        let (record, mut opened) = (container.record(), relay.clone().lock_owned().await);
+        let rewinding = tokio::task::spawn_blocking(move || {
+            opened.get_or_insert_with(|| LogRelay::open(record.logs, record.task.attempt)).rewind()
+        });
+        let since = rewinding.await.ok().and_then(|since| since.try_into().ok()).unwrap_or(0);
+        let options = LogsOptions { follow, stdout: true, stderr: true, since, timestamps: true, ..Default::default() };
+        let lines = self.engine.client()?.logs(&container.name, Some(options));
+        let mut batches = std::pin::pin!(lines.ready_chunks(LINES_PER_WRITE));
+        while let Some(batch) = batches.next().await {
+            let mut relay = relay.clone().lock_owned().await;
+            let writing = tokio::task::spawn_blocking(move || {
+                let Some(relay) = relay.as_mut() else { return Ok(()) };
+                batch.into_iter().try_for_each(|line| line.map(|line| append(relay, &line)).map_err(DriverError::from))
+            });
+            writing.await.map_err(DriverError::system("write the log"))??;
+        }
+        Ok(())
+    }
+
+    async fn enforce_stop(&self, container: &Container) -> std::convert::Infallible {
+        let mut changes = container.record.subscribe();
+        loop {
+            let stopping = changes.borrow_and_update().stopping;
+            let mut pause = Duration::MAX;
+            if let Some(stopping) = stopping {
+                let left = stopping.kill_at.duration_since(Timestamp::now()).try_into().ok();
+                pause = left.filter(|_| stopping.signal.is_none()).unwrap_or(SIGNAL_RETRY);
+                if let Some(signal) = stopping.signal.or(left.is_none().then_some(Signal::KILL)) {
+                    let outcome = self.engine.signal(&container.name, signal).await;
+                    if stopping.signal.is_some() && !outcome.is_err_and(|error| error.is_transient()) {
+                        self.change(container, |record| record.stopping.iter_mut().for_each(|stop| stop.signal = None));
+                    }
+                }
+            }
+            let _ = tokio::time::timeout(pause, changes.changed()).await;
+        }
+    }
+}
+
+/// Docker puts the time and a space before each line, and before each piece of a long one.
+fn append(relay: &mut LogRelay, line: &LogOutput) {
+    let mut parts = line.as_ref().splitn(2, |byte| *byte == b' ');
+    if let Some(time) = parts.next().and_then(|time| str::from_utf8(time).ok()?.parse().ok()) {
+        relay.append(matches!(line, LogOutput::StdErr { .. }), time, parts.next().unwrap_or_default());
+    }
+}
+
+fn exit(state: Option<ContainerState>, dropped_log_bytes: u64) -> Exit {
+    let ContainerState { exit_code, oom_killed, finished_at, .. } = state.unwrap_or_default();
+    let code = exit_code.and_then(|code| code.try_into().ok());
+    let finished_at = finished_at.and_then(|time| time.parse().ok()).filter(|time| *time > Timestamp::UNIX_EPOCH);
+    Exit {
+        outcome: code.map_or(Outcome::Lost, Outcome::Exited),
+        finished_at: finished_at.unwrap_or_else(Timestamp::now),
+        stopped_by: None,
+        dropped_log_bytes,
+        out_of_memory: oom_killed == Some(true) && code != Some(0),
+    }
+}

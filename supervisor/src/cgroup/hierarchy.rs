@@ -1,0 +1,181 @@
+//! Finds the place in which this process may make cgroups.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use rustix::fs::Access;
+use serde::{Deserialize, Serialize};
+
+use super::{Cgroup, Controller, Usage, make_folder, write};
+use crate::TaskId;
+
+/// Holds all tasks, so that however many are busy, they weigh no more than one neighbour of the agent.
+const TASKS: &str = "orch-tasks";
+/// In version 2 a cgroup has either processes or children with limits, so ours may have to move here.
+const LEAF: &str = "orch-agent";
+const DELEGATED: &str = "+cpu +memory +pids";
+
+/// The parents of the tasks' cgroups.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hierarchy {
+    /// For the controllers `cpu`, `cpuacct`, `memory` and `pids`.
+    V1([PathBuf; 4]),
+    V2(PathBuf),
+}
+
+/// A mounted hierarchy, and this process's cgroup in it.
+#[derive(Debug, PartialEq)]
+struct Place {
+    top: PathBuf,
+    own: PathBuf,
+}
+
+impl Hierarchy {
+    /// None if this process has no right to limit CPU, memory and pids.
+    pub(crate) fn claim() -> Option<Self> {
+        let read =
+            |name| fs::read(format!("/proc/self/{name}")).map(|text| String::from_utf8_lossy(&text).into_owned());
+        let (mounts, memberships) = (read("mountinfo").ok()?, read("cgroup").ok()?);
+        let place = |controller| Place::find(&mounts, &memberships, controller);
+        let hierarchy = match ["cpu", "cpuacct", "memory", "pids"].map(place) {
+            [Some(cpu), Some(accounting), Some(memory), Some(pids)] => {
+                Self::V1([cpu, accounting, memory, pids].map(|place| place.own.join(TASKS)))
+            }
+            _ => Self::V2(place("")?.delegate().ok()?.join(TASKS)),
+        };
+        let may_write = |parent: &Path| parent.parent().is_some_and(|above| is_writable(above).is_ok());
+        let is_ours = hierarchy.parents().all(may_write);
+        is_ours.then_some(hierarchy)
+    }
+
+    pub fn is_unified(&self) -> bool {
+        matches!(self, Self::V2(_))
+    }
+
+    /// What a running task that has limits uses.
+    pub fn usage(&self, id: &TaskId) -> io::Result<Usage> {
+        Cgroup::of(self, id).usage()
+    }
+
+    pub(super) fn parent(&self, controller: Controller) -> &Path {
+        match self {
+            Self::V1(parents) => &parents[controller as usize],
+            Self::V2(parent) => parent,
+        }
+    }
+
+    /// Each once, although `cpu` and `cpuacct` are often mounted together.
+    pub(super) fn parents(&self) -> impl Iterator<Item = &Path> {
+        let all = match self {
+            Self::V1(parents) => &parents[..],
+            Self::V2(parent) => std::slice::from_ref(parent),
+        };
+        all.iter().enumerate().filter(|(index, path)| !all[..*index].contains(path)).map(|(_, path)| path.as_path())
+    }
+
+    pub(super) fn make_parents(&self) -> io::Result<()> {
+        self.parents().try_for_each(make_folder)
+    }
+
+    /// In version 2, gives the parent's children their files. Call it while one exists, so that the parent stays.
+    pub(super) fn enable_controllers(&self) -> io::Result<()> {
+        let Self::V2(parent) = self else { return Ok(()) };
+        let enable = |folder: &Path| write(&folder.join("cgroup.subtree_control"), DELEGATED);
+        // systemd turns off the controllers above that none of its own units needs.
+        enable(parent).or_else(|_| enable(&parent.join("..")).and_then(|()| enable(parent)))
+    }
+
+    /// Leaves those that another supervisor's tasks are in.
+    pub(crate) fn remove_parents(&self) {
+        self.parents().for_each(|parent| drop(fs::remove_dir(parent)));
+    }
+}
+
+impl Place {
+    /// `controller` is empty for version 2.
+    fn find(mounts: &str, memberships: &str, controller: &str) -> Option<Self> {
+        let lists = |list: &str| list.split(',').any(|name| name == controller);
+        let own = memberships.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            lists(controllers).then_some(Path::new(path))
+        })?;
+        mounts.lines().find_map(|line| {
+            let (mount, filesystem) = line.split_once(" - ")?;
+            let is_wanted = match filesystem.split(' ').collect::<Vec<_>>()[..] {
+                ["cgroup2", ..] => controller.is_empty(),
+                ["cgroup", _, options] => lists(options),
+                _ => false,
+            };
+            let mut fields = mount.split(' ').skip(3).filter(|_| is_wanted);
+            let (root, top) = (fields.next()?, Path::new(fields.next()?));
+            Some(Self { top: top.into(), own: top.join(own.strip_prefix(root).ok()?) })
+        })
+    }
+
+    /// Returns a cgroup of version 2 whose children can have limits.
+    ///
+    /// Root takes the top, as a service manager cannot restart a service whose cgroup has such children. Another
+    /// user needs a cgroup that was delegated to this program alone.
+    fn delegate(self) -> io::Result<PathBuf> {
+        let is_root = rustix::process::geteuid().is_root();
+        let mut base = if is_root { self.top } else { self.own };
+        if base.ends_with(LEAF) {
+            base.pop();
+        }
+        is_writable(&base)?;
+        let offered = fs::read_to_string(base.join("cgroup.controllers"))?;
+        if !DELEGATED.split(' ').all(|wanted| offered.split_whitespace().any(|name| name == &wanted[1..])) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        // Only the machine's own top has no type, and may keep its processes. That of a container may not.
+        let must_be_empty = base.join("cgroup.type").exists();
+        let program = |pid: &str| fs::read_link(format!("/proc/{pid}/exe")).ok();
+        let mut attempts = 0;
+        loop {
+            if must_be_empty {
+                let members = fs::read_to_string(base.join("cgroup.procs"))?;
+                if !is_root && members.lines().any(|pid| program(pid) != program("self")) {
+                    return Err(io::ErrorKind::ResourceBusy.into());
+                }
+                make_folder(&base.join(LEAF))?;
+                members.lines().for_each(|pid| drop(write(&base.join(LEAF).join("cgroup.procs"), pid)));
+            }
+            attempts += 1;
+            match write(&base.join("cgroup.subtree_control"), DELEGATED) {
+                // One of them forked meanwhile.
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy && attempts < 5 => {}
+                outcome => return outcome.map(|()| base),
+            }
+        }
+    }
+}
+
+fn is_writable(folder: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(folder, Access::WRITE_OK)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cgroup_is_found_below_whatever_part_of_its_hierarchy_is_mounted() {
+        let mounts = "30 1 0:5 / /proc rw - proc proc rw\n\
+            31 1 0:6 / /cg/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n\
+            32 1 0:7 /box /cg/memory rw - cgroup cgroup rw,memory\n\
+            33 1 0:8 /other /cg/pids rw - cgroup cgroup rw,pids\n\
+            34 1 0:9 / /cg/unified rw - cgroup2 cgroup2 rw,nsdelegate\n";
+        let memberships = "4:pids:/box\n3:memory:/box/a:b\n2:cpu,cpuacct:/\n0::/system.slice/orch.service\n";
+        for (controller, own) in [
+            ("cpuacct", Some("/cg/cpu,cpuacct")),
+            ("memory", Some("/cg/memory/a:b")),
+            ("pids", None),
+            ("cpuset", None),
+            ("", Some("/cg/unified/system.slice/orch.service")),
+        ] {
+            let found = Place::find(mounts, memberships, controller).map(|place| place.own);
+            assert_eq!(found, own.map(PathBuf::from), "{controller}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What sets a task apart from the supervisor, and how a further command gets the same.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use rustix::process::{Gid, Uid};
+use rustix::thread::LinkNameSpaceType;
+use serde::{Deserialize, Serialize};
+
+use crate::cgroup::{self, Cgroup};
+use crate::{Hierarchy, Limits, TaskId, View};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Confinement {
+    /// They hold only where the supervisor has a [`Hierarchy`].
+    pub limits: Option<Limits>,
+    /// None for the supervisor's own.
+    pub identity: Option<Identity>,
+    pub view: View,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Identity {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    /// Whether programs such as `sudo` work.
+    pub may_gain_privileges: bool,
+}
+
+/// All that is needed to run a command as if a running task had started it.
+#[derive(Serialize, Deserialize)]
+pub struct Context {
+    pub(crate) id: TaskId,
+    pub(crate) pid: u32,
+    pub(crate) environment: BTreeMap<String, String>,
+    pub(crate) working_directory: PathBuf,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) has_cgroup: bool,
+    pub(crate) has_view: bool,
+}
+
+impl Identity {
+    /// Returns what makes the calling thread this user. That allocates nothing, and leaves other threads alone, even
+    /// those of a parent whose memory the caller shares.
+    pub(crate) fn assumer(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {
+        let Self { uid, gid, may_gain_privileges, .. } = *self;
+        let groups: Vec<_> = self.groups.iter().map(|gid| Gid::from_raw_unchecked(*gid)).collect();
+        move || {
+            // To the kernel, this number means "no change".
+            if uid == u32::MAX || gid == u32::MAX {
+                return Err(rustix::io::Errno::INVAL.into());
+            }
+            let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+            rustix::thread::set_thread_groups(&groups)?;
+            rustix::thread::set_thread_res_gid(gid, gid, gid)?;
+            rustix::thread::set_thread_res_uid(uid, uid, uid)?;
+            if !may_gain_privileges {
+                rustix::thread::set_no_new_privs(true)?;
+            }
+            Ok(())
+        }
+    }
+}
+
+impl Context {
+    /// The task's main process, which leads its session.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Gives `command` the task's environment, folder, cgroup, mounts and user, and a session of its own. With
+    /// `has_terminal`, its stdin becomes the session's terminal.
+    pub fn apply(&self, command: &mut Command, hierarchy: Option<&Hierarchy>, has_terminal: bool) -> io::Result<()> {
+        let cgroup = hierarchy.filter(|_| self.has_cgroup).map(|hierarchy| Cgroup::of(hierarchy, &self.id));
+        let doors = cgroup.map(|cgroup| cgroup.doors()).transpose()?.unwrap_or_default();
+        let mounts = self.has_view.then(|| File::open(format!("/proc/{}/ns/mnt", self.pid))).transpose()?;
+        let directory = CString::new(self.working_directory.as_os_str().as_bytes())?;
+        let assume = self.identity.as_ref().map(Identity::assumer);
+        let enter = move || {
+            rustix::process::setsid()?;
+            if has_terminal {
+                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
+            cgroup::join(&doors)?;
+            if let Some(mounts) = &mounts {
+                rustix::thread::move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))?;
+            }
+            assume.as_ref().map_or(Ok(()), |assume| assume())?;
+            Ok(rustix::process::chdir(directory.as_c_str())?)
+        };
+        command.env_clear().envs(&self.environment);
+        // SAFETY: `enter` only makes system calls. It neither allocates nor locks.
+        unsafe { command.pre_exec(enter) };
+        Ok(())
+    }
+}
