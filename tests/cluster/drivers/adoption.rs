@@ -1,0 +1,145 @@
+//! Tasks outlast their agent, and containers a silence of Docker.
+
+use std::collections::BTreeMap;
+
+use orch_api::{Node, TaskStatus, Text};
+use serde_json::json;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::{JoinHandle, JoinSet};
+
+use super::*;
+
+/// Prints rising numbers on both streams.
+const COUNT: &str = "n=0; while sleep 0.5; do for i in 1 2 3; do n=$((n + 1)); echo out $n; echo err $n >&2; done; done";
+
+async fn tasks(cluster: &Cluster) -> BTreeMap<Text, TaskStatus> {
+    let running = cluster.all::<Allocation>("").await.into_iter().filter(|found| found.status.phase == Phase::Running);
+    running.map(|mut allocation| (allocation.metadata.name, allocation.status.tasks.remove(0))).collect()
+}
+
+/// How far the log counts. It must have each number once.
+async fn counted(cluster: &Cluster, allocation: &str) -> usize {
+    let log = cluster.orchctl(&["logs", allocation]).await;
+    let counts = ["out ", "err "].map(|stream| {
+        let numbers: Vec<usize> = log.lines().filter_map(|line| line.strip_prefix(stream)?.parse().ok()).collect();
+        assert!(numbers.iter().copied().eq(1..=numbers.len()), "{allocation}: {log}");
+        numbers.len()
+    });
+    assert_eq!(counts[0] + counts[1], log.lines().count(), "{allocation}: {log}");
+    counts[0].min(counts[1])
+}
+
+async fn a_killed_agent_changes_nothing(each: u32) {
+    let mut cluster = Cluster::with_agents(1).await;
+    let small = json!({"resources": {"cpu": "50m", "memory": "32Mi"}});
+    for job in [cluster.job("process", each, COUNT), cluster.container_job("container", each, COUNT)] {
+        cluster.admin.create(&amend(job, json!({}), small.clone())).await.unwrap();
+    }
+    for running in 1..=2 * each as usize {
+        until("one more runs", async || tasks(&cluster).await.len() >= running).await;
+    }
+    let (before, containers) = (tasks(&cluster).await, cluster.sandbox.containers());
+    let ending = "echo before; until [ -e /alloc/cue ]; do sleep 0.1; done; echo after; exit 3";
+    let once = json!({"restart": {"attempts": 0}, "reschedule": {"attempts": 0}});
+    let mut ending = amend(cluster.container_job("ending", 1, ending), once, json!({}));
+    ending.spec.r#type = JobType::Batch;
+    let ending = start(&cluster, &ending).await;
+
+    cluster.agents[0].kill();
+    let cue = format!("node-0/allocations/{}/alloc/cue", ending.metadata.uid);
+    std::fs::write(cluster.sandbox.path(&cue), "").unwrap();
+    cluster.sandbox.docker(&["wait", &ending.status.tasks[0].container]).unwrap();
+    // The same name and a data folder of its own make another agent.
+    let [stray, foreign] = ["node-0", "elsewhere"].map(|folder| {
+        let uid = orch_api::Uid::random();
+        let labels = [
+            "--label=orch.dev/node=node-0".into(),
+            format!("--label=orch.dev/data-dir={}", cluster.sandbox.path(folder)),
+            format!("--label=orch.dev/allocation-uid={uid}"),
+            format!("--name=orch-{uid}.main.0"),
+            cluster.sandbox.busybox(),
+        ];
+        let run = ["run", "--detach", "--network=none"].into_iter().chain(labels.iter().map(String::as_str));
+        cluster.sandbox.docker(&run.collect::<Vec<_>>()).unwrap()
+    });
+    assert!(cluster.sandbox.containers().contains(&stray));
+    cluster.agents[0].start();
+
+    until("the exit is collected", async || cluster.phases("ending").await == [Phase::Failed]).await;
+    assert_eq!(cluster.allocations("ending").await[0].status.tasks[0].exit_code, Some(3));
+    assert_eq!(cluster.orchctl(&["logs", "ending"]).await, "before\nafter\n");
+    let expected = containers.into_iter().chain([foreign]).collect();
+    until("the stray and the ended one are removed", async || cluster.sandbox.containers() == expected).await;
+    let mut seen = BTreeMap::new();
+    for name in before.keys() {
+        seen.insert(name, counted(&cluster, name).await);
+    }
+    for (name, count) in seen {
+        until("its log goes on", async || counted(&cluster, name).await > count).await;
+    }
+    assert_eq!(tasks(&cluster).await, before);
+    assert!(before.values().all(|task| task.pid.is_some_and(is_alive)));
+}
+
+mod brief {
+    #[tokio::test]
+    #[ignore = "needs Docker and busybox-static"]
+    async fn a_killed_agent_changes_none_of_six_tasks_and_loses_no_line() {
+        super::a_killed_agent_changes_nothing(3).await;
+    }
+}
+
+mod full {
+    #[tokio::test]
+    #[ignore = "needs Docker and busybox-static"]
+    async fn a_killed_agent_changes_none_of_fifty_tasks_and_loses_no_line() {
+        super::a_killed_agent_changes_nothing(25).await;
+    }
+}
+
+/// Passes connections on to the engine. Aborting it cuts them all.
+fn relay(socket: &str) -> JoinHandle<()> {
+    let _ = std::fs::remove_file(socket);
+    let listener = UnixListener::bind(socket).unwrap();
+    tokio::spawn(async move {
+        let mut connections = JoinSet::new();
+        while let Ok((mut agent, _)) = listener.accept().await {
+            connections.spawn(async move {
+                tokio::io::copy_bidirectional(&mut agent, &mut UnixStream::connect("/var/run/docker.sock").await?).await
+            });
+        }
+    })
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs Docker and busybox-static"]
+async fn fifteen_seconds_without_docker_harm_nothing() {
+    let mut cluster = Cluster::with_agents(0).await;
+    let socket = cluster.sandbox.path("docker.sock");
+    let engine = relay(&socket);
+    cluster.add_agent_with(&["--docker", &socket]).await;
+    let name = start(&cluster, &cluster.container_job("steady", 1, COUNT)).await.metadata.name;
+    until("it has output", async || counted(&cluster, &name).await > 0).await;
+    let before = tasks(&cluster).await;
+
+    engine.abort();
+    assert!(engine.await.is_err());
+    cluster.admin.create(&cluster.container_job("late", 1, "sleep 900")).await.unwrap();
+    for restarts_the_agent in [true, false] {
+        throughout(seconds(8), async || {
+            assert_eq!(cluster.all::<Node>("").await[0].status.drivers, ["process", "docker"]);
+            assert_eq!(tasks(&cluster).await, before);
+        })
+        .await;
+        if restarts_the_agent {
+            cluster.agents[0].kill();
+            cluster.agents[0].start();
+        }
+    }
+    let count = counted(&cluster, &name).await;
+    let _engine = relay(&socket);
+    until("the log has caught up", async || counted(&cluster, &name).await > count + 50).await;
+    until("the late one runs", async || cluster.phases("late").await == [Phase::Running]).await;
+    assert_eq!(cluster.allocations("late").await[0].status.tasks[0].restarts, 0);
+    assert_eq!(tasks(&cluster).await[&name], before[&name]);
+}
