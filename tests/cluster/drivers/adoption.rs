@@ -10,7 +10,8 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::*;
 
 /// Prints rising numbers on both streams.
-const COUNT: &str = "n=0; while sleep 0.5; do for i in 1 2 3; do n=$((n + 1)); echo out $n; echo err $n >&2; done; done";
+const COUNT: &str =
+    "n=0; while sleep 0.5; do for i in 1 2 3; do n=$((n + 1)); echo out $n; echo err $n >&2; done; done";
 
 async fn tasks(cluster: &Cluster) -> BTreeMap<Text, TaskStatus> {
     let running = cluster.all::<Allocation>("").await.into_iter().filter(|found| found.status.phase == Phase::Running);

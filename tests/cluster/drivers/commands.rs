@@ -8,7 +8,8 @@ use super::*;
 /// The check hangs until the test lets it pass, and each hung one must be killed.
 async fn a_check_runs_within(cluster: &Cluster, job: Job) {
     let script = "cd $ORCH_ALLOC_DIR; [ -e pass ] && [ $(id -u) = $(cat uid) ] && exit; echo >> runs; sleep 777";
-    let check = json!({"name": "ready", "task": "main", "command": ["sh", "-c", script], "interval": "1s", "timeout": "1s"});
+    let check =
+        json!({"name": "ready", "task": "main", "command": ["sh", "-c", script], "interval": "1s", "timeout": "1s"});
     let allocation = start(cluster, &amend(job, json!({"checks": [check]}), json!({}))).await;
     let shared = cluster.sandbox.path(&format!("node-0/allocations/{}/alloc", allocation.metadata.uid));
     let cgroups = cgroups_of_task(allocation.status.tasks[0].pid.unwrap());
@@ -25,7 +26,9 @@ fn cgroups_of_task(pid: u32) -> String {
 
 fn hung(cgroups: &str) -> usize {
     let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    let has = |process: &std::path::Path, file, text| std::fs::read_to_string(process.join(file)).is_ok_and(|read| read == text);
+    let has = |process: &std::path::Path, file, text| {
+        std::fs::read_to_string(process.join(file)).is_ok_and(|read| read == text)
+    };
     processes.filter(|process| has(process, "cmdline", "sleep\x00777\0") && has(process, "cgroup", cgroups)).count()
 }
 

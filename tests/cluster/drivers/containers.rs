@@ -43,7 +43,10 @@ async fn a_container_gets_its_settings_folders_and_mounts() {
         "mounts": [{"volume": "data", "subPath": "shop", "path": "/data"}, {"file": "local/shop.conf", "path": "/etc/shop.conf"}],
     });
     let log = output_of(&cluster, amend(cluster.container_job("settled", 1, script), group, task)).await;
-    assert_eq!(log, format!("1000\n/tmp\nshop\ntest /local\nmounted\nrendered\n2\nwrites\nRead-only\n\x1b{:020000}\n", 7));
+    assert_eq!(
+        log,
+        format!("1000\n/tmp\nshop\ntest /local\nmounted\nrendered\n2\nwrites\nRead-only\n\x1b{:020000}\n", 7)
+    );
 
     let task = json!({
         "command": [],
@@ -99,7 +102,8 @@ async fn a_group_is_reached_on_its_port_and_shares_localhost_across_a_restart() 
     let on_host = json!({"network": {"mode": "host"}, "ports": [{"name": "http"}]});
     for (name, group) in [("alone", ports), ("host", on_host)] {
         let listen = if name == "host" { "127.0.0.1:$ORCH_PORT_http" } else { "$ORCH_PORT_http" };
-        let allocation = start(&cluster, &amend(cluster.container_job(name, 1, &serve(listen)), group, json!({}))).await;
+        let allocation =
+            start(&cluster, &amend(cluster.container_job(name, 1, &serve(listen)), group, json!({}))).await;
         eventually(&format!("{name} answers"), async || number(allocation.spec.ports[0].port).await).await;
     }
     assert_eq!(cluster.sandbox.containers().len(), 2);
@@ -113,7 +117,8 @@ async fn containers_end_with_orch_dev_and_come_back_with_it() {
     let mut second = task.clone();
     second["name"] = "two".into();
     let groups = json!([{"name": "main", "tasks": [task, second]}]);
-    let job = json!({"apiVersion": "orch.dev/v1", "kind": "Job", "metadata": {"name": "pair"}, "spec": {"groups": groups}});
+    let job =
+        json!({"apiVersion": "orch.dev/v1", "kind": "Job", "metadata": {"name": "pair"}, "spec": {"groups": groups}});
     fs::write(sandbox.path("job.json"), job.to_string()).unwrap();
     let mut command = sandbox.command(ORCH);
     command.args(["dev", "-f", &sandbox.path("job.json"), "--data-dir", &sandbox.path("data")]);

@@ -16,7 +16,8 @@ async fn a_task_has_a_user_of_its_own_and_cannot_read_what_is_not_its_own() {
     let pid = cluster.launch(&keeper).await.pop_first().unwrap();
     let (data, uid) = (cluster.sandbox.path("node-0"), cluster.allocations("keeper").await[0].metadata.uid);
     let key = format!("{data}/allocations/{uid}/tasks/main/secrets/key");
-    let closed = [format!("{data}/agent.redb"), format!("{data}/supervisor/tasks"), format!("/proc/{pid}/environ"), key];
+    let closed =
+        [format!("{data}/agent.redb"), format!("{data}/supervisor/tasks"), format!("/proc/{pid}/environ"), key];
     closed.iter().for_each(|path| drop(fs::read(path).unwrap()));
 
     let script = format!(

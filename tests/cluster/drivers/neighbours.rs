@@ -61,7 +61,8 @@ async fn a_container_has_the_same_limits() {
     cluster.add_agent_with(&["--max-task-pids", "64"]).await;
     let failure = failure_of(&cluster, cluster.container_job("hog", 1, HOG)).await;
     assert!(failure.contains("memory"), "{failure}");
-    let forks = cluster.container_job("forks", 1, "(for n in $(seq 100); do sleep 900 & done) 2>&1 | head -n 1 & sleep 2");
+    let forks =
+        cluster.container_job("forks", 1, "(for n in $(seq 100); do sleep 900 & done) 2>&1 | head -n 1 & sleep 2");
     let log = output_of(&cluster, forks).await;
     assert!(log.contains("can't fork"), "{log}");
 }
@@ -79,7 +80,8 @@ async fn allocations_leave_nothing_behind(rounds: usize, count: u32) {
         "templates": [{"destination": "secrets/key", "data": "hidden"}],
     });
     let come_and_go = async |name: &str, count| {
-        let job = amend(cluster.job(name, count, "setsid tail -f /dev/null & exec sleep 900"), group.clone(), task.clone());
+        let job =
+            amend(cluster.job(name, count, "setsid tail -f /dev/null & exec sleep 900"), group.clone(), task.clone());
         let cgroups = cgroups_of(&cluster.launch(&job).await);
         assert!(cgroups.len() >= count as usize);
         cluster.admin.delete::<Job>(&key(name)).await.unwrap();

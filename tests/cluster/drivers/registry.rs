@@ -42,8 +42,10 @@ async fn an_image_is_pulled_with_the_password_in_a_secret() {
     let failure = failure_of(&cluster, job("never", json!({"pull": "never"}))).await;
     assert!(failure.contains("lacks the image"), "{failure}");
     assert_eq!(output_of(&cluster, job("right", json!({"pullSecret": "right"}))).await, "pulled\n");
-    until("the pull is an event", async || cluster.all::<Event>("").await.iter().any(|event| event.reason == "Pulling"))
-        .await;
+    until("the pull is an event", async || {
+        cluster.all::<Event>("").await.iter().any(|event| event.reason == "Pulling")
+    })
+    .await;
     assert_eq!(output_of(&cluster, job("present", json!({}))).await, "pulled\n");
     let failure = failure_of(&cluster, job("wrong", json!({"pull": "always", "pullSecret": "wrong"}))).await;
     assert!(failure.contains("cannot pull") && failure.contains("unauthorized"), "{failure}");

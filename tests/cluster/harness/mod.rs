@@ -1,9 +1,11 @@
 //! Starts clusters, watches their tasks, and cleans up after them.
 
 mod cluster;
+mod containers;
 mod disasters;
 mod etcd;
 mod http;
+mod leftovers;
 mod more_servers;
 mod objects;
 mod process;
@@ -18,6 +20,7 @@ mod writer;
 
 pub(crate) use cluster::{Cluster, Plan};
 pub(crate) use http::http_get;
+pub(crate) use leftovers::cgroups_of;
 pub(crate) use objects::{key, named, note, refusal};
 pub(crate) use process::{Process, run};
 pub(crate) use process_table::{is_alive, send_signal};
