@@ -1,9 +1,12 @@
 //! Asks an agent for something over a connection that the agent opened.
 
 use std::collections::HashMap;
+use std::io;
 use std::time::Duration;
 
 use axum::body::Body;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
 use orch_api::wire::{Call, CallRequest};
 use orch_api::{Status, Uid};
 use parking_lot::Mutex;
@@ -13,7 +16,30 @@ use tokio::sync::{mpsc, oneshot};
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 const WAITING_CALLS: usize = 256;
 
-pub(crate) type Answer = Result<Body, Status>;
+pub(crate) type Answer = Result<Line, Status>;
+
+/// An agent's answer as it comes, and a way to talk back.
+pub(crate) struct Line {
+    pub(crate) output: Body,
+    /// Dropping this tells the agent that the caller has gone.
+    pub(crate) input: mpsc::Sender<Bytes>,
+}
+
+impl Line {
+    /// A line's `input`, and the body that carries it.
+    pub(crate) fn input() -> (mpsc::Sender<Bytes>, impl Stream<Item = io::Result<Bytes>> + Send + 'static) {
+        let (input, mut queued) = mpsc::channel(1);
+        (input, stream::poll_fn(move |context| queued.poll_recv(context)).map(Ok))
+    }
+
+    /// For a call that takes no input. The line stays open for as long as the body does.
+    pub(crate) fn into_body(self) -> Body {
+        let Self { output, input } = self;
+        Body::from_stream(output.into_data_stream().inspect(move |_| {
+            let _dropped_with_the_stream = &input;
+        }))
+    }
+}
 
 /// Both maps go by the uid of a Node.
 #[derive(Default)]
@@ -41,14 +67,19 @@ impl Calls {
     /// None if the node's agent is not on this server.
     pub(crate) async fn call(&self, node: Uid, request: CallRequest) -> Option<Answer> {
         let listener = self.listeners.lock().get(&node)?.clone();
-        let (id, (sender, answer)) = (Uid::random(), oneshot::channel());
+        let (id, (sender, mut answer)) = (Uid::random(), oneshot::channel());
         {
             let mut unanswered = self.unanswered.lock();
             unanswered.retain(|_, caller| !caller.is_closed());
             unanswered.insert((node, id), sender);
         }
         listener.try_send(Call { id, request }).ok()?;
-        tokio::time::timeout(ANSWER_TIMEOUT, answer).await.ok()?.ok()
+        if let Ok(answer) = tokio::time::timeout(ANSWER_TIMEOUT, &mut answer).await {
+            return answer.ok();
+        }
+        // An agent that was told that its answer was taken acts on the call, so that answer must count.
+        answer.close();
+        answer.try_recv().ok()
     }
 
     /// Returns whether the caller was still waiting.

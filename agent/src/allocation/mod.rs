@@ -27,7 +27,6 @@ mod task;
 mod tests;
 
 pub(crate) use mailbox::Mailbox;
-#[allow(unused_imports)] // Until the calls use them.
 pub(crate) use orders::{Order, OrderError, give_order, running_task};
 pub(crate) use record::Record;
 pub(crate) use runner::Runner;

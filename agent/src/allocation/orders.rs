@@ -1,5 +1,4 @@
 //! What a user can ask of one allocation, through the API's calls.
-#![allow(dead_code)] // Until the calls use it.
 
 use std::time::Duration;
 

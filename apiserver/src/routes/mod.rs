@@ -1,12 +1,12 @@
 //! The HTTP surface. One set of handlers serves every kind.
 
 mod body;
+mod calls;
 mod delivery;
 mod discovery;
 mod exchange;
 mod gate;
 mod join_token;
-mod logs;
 mod nodes;
 mod pass;
 mod protobuf;
@@ -66,7 +66,13 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
         Route::Delete => write::one(exchange, target()?, Action::Delete).await,
         Route::UpdateStatus => write::one(exchange, target()?, Action::UpdateStatus).await,
         Route::PatchStatus => write::one(exchange, target()?, Action::PatchStatus).await,
-        Route::Log => logs::get(exchange, target()?).await,
+        Route::Log => calls::log(exchange, target()?).await,
+        Route::Exec => calls::exec_over_websocket(exchange, target()?).await,
+        Route::ExecOverFrames => calls::exec_over_frames(exchange, target()?).await,
+        Route::Restart => calls::restart(exchange, target()?).await,
+        Route::Signal => calls::signal(exchange, target()?).await,
+        Route::AllocationUsage => calls::allocation_usage(exchange, target()?).await,
+        Route::NodeUsage => calls::node_usage(exchange, target()?).await,
         Route::SaveSnapshot => snapshot::save(exchange).await,
         Route::RestoreSnapshot => snapshot::restore(exchange).await,
         Route::Reconcile => snapshot::reconcile(exchange).await,

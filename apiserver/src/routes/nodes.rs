@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::Response;
-use futures::{StreamExt, stream};
+use futures::stream;
 use orch_api::wire::{Enrolment, NodeCredential};
 use orch_api::{Cluster, Identity, Kind, NodeName, Reason, Status, Time, Uid, Verb, WithReceipt};
 use orch_rules::{EnrolmentStep, enrolment_step};
-use tokio::sync::oneshot;
 
 use super::exchange::{Exchange, json, parse, streamed, to_json};
 use super::query::Query;
 use super::target::Target;
+use crate::calls::Line;
 use crate::snapshots;
 use crate::trust::Tokens;
 use crate::writer::Writer;
@@ -102,24 +102,20 @@ pub(super) async fn listen(exchange: Exchange, target: Target) -> Result<Respons
     })))
 }
 
-/// Hands the request's body to the caller, and answers once the caller has read it or gone.
+/// Hands the request's body to the caller, and answers with the caller's input until it has gone.
 pub(super) async fn answer(exchange: Exchange, target: Target) -> Result<Response, Status> {
     exchange.authorize(target.access(Verb::Create)).await?;
     let id = exchange.query.text("id");
     let id: Uid = serde_json::from_value(id.into()).map_err(|_| Query::bad("id", id))?;
-    let (reading, done) = oneshot::channel::<()>();
-    let answer = if exchange.query.flag("refused")? {
-        drop(reading);
-        Err(parse(&exchange.bytes(SMALL_BODY_BYTES).await?)?)
+    let (answer, response) = if exchange.query.flag("refused")? {
+        (Err(parse(&exchange.bytes(SMALL_BODY_BYTES).await?)?), json(&serde_json::json!({})))
     } else {
-        Ok(Body::from_stream(exchange.take_body().into_data_stream().inspect(move |_| {
-            let _dropped_with_the_stream = &reading;
-        })))
+        let (input, queued) = Line::input();
+        (Ok(Line { output: exchange.take_body(), input }), Response::new(Body::from_stream(queued)))
     };
     let node = node_uid(&exchange, &target).await?;
     if !exchange.server.calls.answer(node, id, answer) {
         return Err(Status::new(Reason::NotFound, "nobody waits for this call"));
     }
-    let _ = done.await;
-    Ok(json(&serde_json::json!({})))
+    Ok(response)
 }

@@ -1,0 +1,87 @@
+//! The request that carries an answer to its caller, and the caller's input back.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream;
+use orch_api::{Status, Uid};
+use orch_client::{Client, ClientError, Request, Response};
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use tokio::sync::mpsc;
+
+use crate::cluster::Session;
+
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) struct Caller {
+    pub session: Session,
+    pub id: Uid,
+}
+
+/// The caller has taken the answer, so it will not make the call again.
+pub(super) struct Line {
+    pub output: Output,
+    /// Ends when the caller has gone.
+    pub input: Response,
+}
+
+/// Unless it is finished, the answer ends in an error: one that an agent's shutdown cuts short must not look complete.
+pub(super) struct Output(mpsc::Sender<Option<Bytes>>);
+
+impl Caller {
+    fn reply(&self) -> Request {
+        Request::post(format!("{}/calls", self.session.node_path)).query("id", self.id)
+    }
+
+    pub(super) async fn refuse(&self, status: &Status) -> Result<(), ClientError> {
+        let request = self.reply().query("refused", true).json(status).timeout(REFUSAL_TIMEOUT);
+        self.session.ask::<IgnoredAny>(request).await.map(drop)
+    }
+
+    /// On a connection of its own, so that a stalled reader holds up no heartbeat.
+    pub(super) async fn open_line(&self) -> Result<Line, ClientError> {
+        let shared = &self.session.client;
+        self.line_on(&shared.only_to(shared.server().await?)?).await
+    }
+
+    /// Gives one short answer. `work` begins only once the caller waits for it.
+    pub(super) async fn tell<T: Serialize>(
+        &self,
+        work: impl Future<Output = Result<T, Status>>,
+    ) -> Result<(), ClientError> {
+        let line = self.line_on(&self.session.client).await?;
+        line.output.send(serde_json::to_vec(&work.await).unwrap_or_default()).await;
+        line.finish().await
+    }
+
+    async fn line_on(&self, client: &Client) -> Result<Line, ClientError> {
+        let (sender, mut queued) = mpsc::channel::<Option<Bytes>>(1);
+        let body = stream::poll_fn(move |context| {
+            queued.poll_recv(context).map(|next| next.ok_or_else(|| io::ErrorKind::Interrupted.into()).transpose())
+        });
+        Ok(Line { output: Output(sender), input: client.send(self.reply().stream(body)).await? })
+    }
+}
+
+impl Output {
+    /// Waits while the caller is behind. That it has gone shows in the line's input.
+    pub(super) async fn send(&self, bytes: impl Into<Bytes>) {
+        let _ = self.0.send(Some(bytes.into())).await;
+    }
+}
+
+impl Line {
+    /// Ends the answer, and waits until the caller has read it.
+    pub(super) async fn finish(mut self) -> Result<(), ClientError> {
+        let (_, outcome) = tokio::join!(self.output.0.send(None), hang_up(&mut self.input));
+        outcome
+    }
+}
+
+/// Resolves once the caller has gone.
+pub(super) async fn hang_up(input: &mut Response) -> Result<(), ClientError> {
+    while input.chunk().await?.is_some() {}
+    Ok(())
+}
