@@ -38,6 +38,8 @@ pub(crate) struct Capacity {
     strangers: Quota,
     /// The others, by caller.
     acquaintances: Quota,
+    /// Requests that wait to learn whether their token exists, by address.
+    pub(crate) lookups: Quota,
     draining: AtomicBool,
 }
 
@@ -54,6 +56,7 @@ impl Capacity {
             connections: Quota::new(most, most),
             strangers: Quota::new((most / 4).min(1024), most / 2),
             acquaintances: Quota::new((most / 4).min(4096), most),
+            lookups: Quota::new(64, 512),
             draining: AtomicBool::new(false),
         }
     }

@@ -13,16 +13,25 @@ use orch_api::Status;
 use tokio::time::Instant;
 
 use super::pass::Pass;
-use crate::capacity::{Progress, Seats};
+use crate::capacity::{Link, Progress, Seats};
 
 /// The connection takes whatever it is handed, so only small pieces show whether the client reads.
 const PIECE_BYTES: usize = 64 << 10;
+
+pub(super) enum Nature {
+    /// Such as a list.
+    Finite(Seats),
+    Stream,
+    /// A task's output. Its reader may pause for as long as it likes, and it must not look complete when cut short.
+    Log,
+}
 
 pub(super) struct Delivery {
     body: Body,
     rest: Bytes,
     /// Some for a stream that is still running.
     revoked: Option<BoxFuture<'static, Status>>,
+    is_log: bool,
     progress: Option<Arc<Progress>>,
     _seats: Option<Seats>,
 }
@@ -32,10 +41,14 @@ impl Delivery {
         body.size_hint().exact().is_some_and(|length| length <= PIECE_BYTES as u64)
     }
 
-    /// An answer without seats is a stream.
-    pub(super) fn wrap(body: Body, pass: Arc<Pass>, seats: Option<Seats>, progress: Option<Arc<Progress>>) -> Body {
-        let revoked = seats.is_none().then(|| pass.revoked().boxed());
-        Body::new(Self { body, rest: Bytes::new(), revoked, progress, _seats: seats })
+    pub(super) fn wrap(body: Body, link: &Link, pass: Arc<Pass>, nature: Nature) -> Body {
+        let is_log = matches!(nature, Nature::Log);
+        let (seats, revoked) = match nature {
+            Nature::Finite(seats) => (Some(seats), None),
+            Nature::Stream | Nature::Log => (None, Some(pass.revoked().boxed())),
+        };
+        let progress = (!is_log).then(|| link.track_answer());
+        Body::new(Self { body, rest: Bytes::new(), revoked, is_log, progress, _seats: seats })
     }
 
     fn waits_for_reader(&self, since: Option<Instant>) {
@@ -52,8 +65,9 @@ impl HttpBody for Delivery {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         self.waits_for_reader(None);
         if self.rest.is_empty() {
-            if self.revoked.as_mut().is_some_and(|revoked| revoked.poll_unpin(context).is_ready()) {
+            if let Some(Poll::Ready(status)) = self.revoked.as_mut().map(|revoked| revoked.poll_unpin(context)) {
                 (self.revoked, self.body) = (None, Body::empty());
+                return Poll::Ready(self.is_log.then(|| Err(axum::Error::new(status))));
             }
             match ready!(Pin::new(&mut self.body).poll_frame(context)) {
                 Some(Ok(frame)) if frame.is_data() => self.rest = frame.into_data().unwrap_or_default(),

@@ -45,9 +45,9 @@ impl Exchange {
         let (head, body) = request.into_parts();
         let token =
             bearer(&head).ok_or_else(|| Status::new(Reason::Unauthorized, "this request needs a bearer token"))?;
-        let Claims { identity: caller, expires_at, .. } = server.authenticate(token).await?;
         let link = head.extensions.get::<Arc<Link>>().cloned();
         let link = link.ok_or_else(|| Status::new(Reason::InternalError, "the request came on no connection"))?;
+        let Claims { identity: caller, expires_at, .. } = server.authenticate(token, link.peer.ip()).await?;
         let pass = Arc::new(Pass::new(server.clone(), caller.clone(), expires_at));
         Ok(Self {
             server,

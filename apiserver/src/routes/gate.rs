@@ -11,7 +11,7 @@ use hyper::body::Body as _;
 use orch_api::wire::SERVERS_HEADER;
 use orch_api::{Identity, Status};
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Nature};
 use super::exchange::{Exchange, failure};
 use super::target::Target;
 use super::trail::Trail;
@@ -90,8 +90,11 @@ async fn admit(
         if Delivery::is_needless(&body) {
             return body;
         }
-        // Whoever reads a log through a pager may pause for as long as they like.
-        let progress = (route != Route::Log).then(|| link.track_answer());
-        Delivery::wrap(body, pass, seats.filter(|_| !is_stream), progress)
+        let nature = match seats.filter(|_| !is_stream) {
+            Some(seats) => Nature::Finite(seats),
+            None if matches!(route, Route::Watch | Route::Feed | Route::ListenForCalls) => Nature::Stream,
+            None => Nature::Log,
+        };
+        Delivery::wrap(body, &link, pass, nature)
     }))
 }

@@ -1,5 +1,7 @@
 //! Finds out whose a bearer token is.
 
+use std::net::IpAddr;
+
 use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
 use orch_rules::check_standing;
 
@@ -11,12 +13,14 @@ fn unauthorized(message: impl Into<String>) -> Status {
 }
 
 impl Server {
-    pub(crate) async fn authenticate(&self, bearer: &str) -> Result<Claims, Status> {
+    pub(crate) async fn authenticate(&self, bearer: &str, from: IpAddr) -> Result<Claims, Status> {
         let Some(name) = Token::name_in(bearer) else { return self.authenticate_signed(bearer).await };
         // The token may be moments old, so only a current cache can refuse it.
         if let Ok(claims) = self.look_up(name, bearer) {
             return Ok(claims);
         }
+        let busy = || Status::new(Reason::TooManyRequests, "too many unknown tokens are being looked up");
+        let _counted = self.capacity.lookups.take(&from.to_string(), 1).ok_or_else(busy)?;
         self.catch_up().await?;
         self.look_up(name, bearer)
     }

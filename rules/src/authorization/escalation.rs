@@ -6,7 +6,14 @@ use super::grants::{Grant, given_by};
 use crate::State;
 
 /// Checks a Role, a binding or a Token that `caller` wants stored.
-pub(super) fn check(state: &State, caller: &Identity, new: &Object) -> Result<(), Status> {
+pub(super) fn check(state: &State, caller: &Identity, old: Option<&Object>, new: &Object) -> Result<(), Status> {
+    let grants_the_same = match (old, new) {
+        (Some(Object::Role(old)), Object::Role(new)) => old.rules == new.rules,
+        _ => old.is_some_and(|old| given_by(old) == given_by(new)),
+    };
+    if grants_the_same {
+        return Ok(());
+    }
     let require = |rules: &[Rule], namespace: Option<&str>| {
         let user = caller.to_string();
         let mut wanted = rules.iter().flat_map(Rule::permissions);

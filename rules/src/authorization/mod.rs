@@ -113,7 +113,7 @@ pub(crate) fn check_write(
         Identity::Node { name, uid } => NodeRights { state, name, uid: *uid }.check_write(old, new)?,
         // One that is being deleted grants nothing any more.
         _ if new.metadata().deletion_timestamp.is_some() => {}
-        _ => escalation::check(state, caller, new)?,
+        _ => escalation::check(state, caller, old, new)?,
     }
     if let Object::Node(node) = new {
         let spec = &mut node.spec;

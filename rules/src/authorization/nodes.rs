@@ -1,10 +1,10 @@
 //! What a node may do. No role adds to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orch_api::{
     Allocation, Event, FieldSelector, Identity, JobVersion, Kind, Namespace, Node, Object, ObjectKey, Reason, Resource,
-    Status, Uid, Verb,
+    Status, Text, Uid, Verb,
 };
 
 use super::Access;
@@ -49,32 +49,42 @@ impl NodeRights<'_> {
         own.with(FieldSelector::NAMESPACE, namespace)
     }
 
-    /// Decodes only those whose JSON holds `text`, as a node may have thousands.
-    fn unfinished<'a>(&'a self, filter: &'a Filter, text: &'a str) -> impl Iterator<Item = Allocation> {
-        let entries = self.state.select(filter).filter(|entry| mentions(entry, text));
-        let allocations = entries.filter_map(|entry| serde_json::from_slice::<Allocation>(&entry.json).ok());
-        allocations.filter(|allocation| !allocation.status.phase.is_finished())
+    /// The present and next versions of unfinished allocations for which `is_wanted` holds, each with the group.
+    /// A node may have thousands, so only those that might match are decoded.
+    fn users_of<'a>(
+        &'a self,
+        own: &'a Filter,
+        mut is_wanted: impl FnMut(&str) -> bool + 'a,
+    ) -> impl Iterator<Item = (Text, Text)> {
+        self.state.select(own).flat_map(move |entry| {
+            let may_match = is_wanted(entry.field("spec.jobVersion")) || mentions(entry, "\"nextVersion\"");
+            let allocation = may_match.then(|| serde_json::from_slice::<Allocation>(&entry.json).ok()).flatten();
+            let spec = allocation.filter(|allocation| !allocation.status.phase.is_finished()).map(|it| it.spec);
+            let versions =
+                spec.iter().flat_map(|spec| [&spec.job_version, &spec.next_version].map(|it| (it, &spec.group)));
+            let wanted = versions.filter(|(version, _)| !version.is_empty() && is_wanted(version));
+            wanted.map(|(version, group)| (version.clone(), group.clone())).collect::<Vec<_>>()
+        })
     }
 
     fn needs_version(&self, key: &ObjectKey) -> bool {
         let own = self.allocations_in(&key.namespace);
         self.state.select(&own).any(|allocation| allocation.field("spec.jobVersion") == key.name)
-            || self.unfinished(&own, &key.name).any(|allocation| allocation.spec.next_version == key.name)
+            || self.users_of(&own, |version| version == key.name).next().is_some()
     }
 
     /// The next version counts too, since its images are pulled with its secrets.
     fn needs_input(&self, kind: Kind, key: &ObjectKey) -> bool {
-        let (own, mut seen) = (self.allocations_in(&key.namespace), BTreeSet::new());
-        let refers = |version: &str, group: &str| {
-            let entry = self.state.get(Kind::JobVersion, &ObjectKey::new(&key.namespace, version));
-            let entry = entry.filter(|entry| mentions(entry, &key.name));
-            let version = entry.and_then(|entry| serde_json::from_slice::<JobVersion>(&entry.json).ok());
-            version.is_some_and(|it| it.spec.template.group(group).is_some_and(|it| it.refers_to(kind, &key.name)))
+        let version_key = |name: &str| ObjectKey::new(&key.namespace, name);
+        let (own, mut searched, mut tried) = (self.allocations_in(&key.namespace), BTreeMap::new(), BTreeSet::new());
+        let may_refer = |version: &str| {
+            let search =
+                || self.state.get(Kind::JobVersion, &version_key(version)).is_some_and(|it| mentions(it, &key.name));
+            *searched.entry(Text::from(version)).or_insert_with(search)
         };
-        self.unfinished(&own, "").any(|Allocation { spec, .. }| {
-            [spec.job_version, spec.next_version]
-                .into_iter()
-                .any(|version| seen.insert((version.clone(), spec.group.clone())) && refers(&version, &spec.group))
+        self.users_of(&own, may_refer).filter(|user| tried.insert(user.clone())).any(|(version, group)| {
+            let version: JobVersion = self.state.object(&version_key(&version)).unwrap_or_default();
+            version.spec.template.group(&group).is_some_and(|group| group.refers_to(kind, &key.name))
         })
     }
 

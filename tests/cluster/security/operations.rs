@@ -16,7 +16,7 @@ async fn a_token_for_metrics_sees_requests_the_store_queues_and_nodes() {
     for series in [
         r#"orch_nodes{phase="Ready"}"#,
         r#"orch_store_objects{resource="tokens"}"#,
-        r#"orch_api_requests_total{route="Create",code="201"}"#,
+        r#"orch_api_requests_total{route="Enrol",code="200"}"#,
         r#"orch_api_streams{lane="users"}"#,
         r#"orch_api_queued{lane="users"}"#,
     ] {

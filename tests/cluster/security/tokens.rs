@@ -102,7 +102,7 @@ async fn a_restore_keeps_the_present_credentials_and_revives_no_old_one() {
     let (recent, new_join) =
         (user(&cluster, "recent --role viewer").await, cluster.orchctl(&["token", "join", "--rotate"]).await);
 
-    cluster.orchctl(&["snapshot", "restore", &file]).await;
+    cluster.orchctl(&["snapshot", "restore", "--yes", &file]).await;
     recent.list::<Job>("default", "", "").await.unwrap();
     assert_eq!(refusal(revoked.list::<Job>("default", "", "").await), Reason::Unauthorized);
     enrol(&joiner(&cluster, &new_join), "a").await.unwrap();

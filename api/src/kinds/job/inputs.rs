@@ -65,6 +65,9 @@ pub enum ChangeAction {
 pub(super) fn validate(task: &Task, path: &str, problems: &mut Problems) {
     for (path, EnvSource { secret, config_map }) in problems.each(path, "envFrom", &task.env_from) {
         problems.one_of(&path, &[!secret.is_empty(), !config_map.is_empty()], "secret and configMap");
+        for (field, name) in [("secret", secret), ("configMap", config_map)].into_iter().filter(|it| !it.1.is_empty()) {
+            problems.name(format_args!("{path}.{field}"), name, 253, "-.");
+        }
     }
     for (path, artifact) in problems.each(path, "artifacts", &task.artifacts) {
         let is_http = ["http://", "https://"].iter().any(|scheme| artifact.url.starts_with(scheme));
