@@ -53,6 +53,9 @@ pub(crate) enum Command {
     /// Rotate the key that wraps the keys of secrets
     #[command(subcommand, after_help = "Example:\n  orch root-key rotate /var/lib/orch/root.key")]
     RootKey(crate::root_key::RootKeyCommand),
+    /// `orch agent ps` and `orch agent logs`, which need none of the agent's flags.
+    #[command(skip)]
+    Inspect(orch_agent::Inspection),
     /// Started by an agent, as the parent of its tasks
     #[command(hide = true)]
     Supervisor { directory: PathBuf },

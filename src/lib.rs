@@ -36,7 +36,7 @@ fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> 
     let mut runtime = match &command {
         // It forks, and must stay small: no runtime, and no threads.
         Command::Supervisor { directory } => return Ok(orch_supervisor::serve(directory)?),
-        Command::Agent(_) => tokio::runtime::Builder::new_current_thread(),
+        Command::Agent(_) | Command::Inspect(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     start_logging(
@@ -53,6 +53,9 @@ fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> 
             Command::Controller(options) => control_plane::controllers(options, shutdown).await,
             Command::Agent(options) => Ok(orch_agent::run(options, Lifetime::Independent, shutdown).await?),
             Command::RootKey(command) => command.run().await,
+            Command::Inspect(inspection) => {
+                Ok(shutdown.run_until_cancelled(orch_agent::inspect(inspection)).await.unwrap_or(Ok(()))?)
+            }
             Command::Supervisor { .. } => Ok(()),
         }
     });

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Subcommand};
+use orch_agent::Inspection;
 use serde_yaml::{Mapping, Value};
 
-use crate::command::Orch;
+use crate::command::{Command, LogFormat, Orch};
 
 pub(crate) fn parse() -> anyhow::Result<Orch> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
@@ -21,11 +22,19 @@ pub(crate) fn parse() -> anyhow::Result<Orch> {
         let flags = flags_from_file(path, subcommand, given);
         arguments.extend(flags.with_context(|| format!("cannot use the configuration {}", path.display()))?);
     }
-    Ok(Orch::from_arg_matches(&command().get_matches_from(arguments))?)
+    let matches = command().get_matches_from(arguments);
+    match matches.subcommand_matches("agent").filter(|agent| agent.subcommand().is_some()) {
+        Some(agent) => {
+            let command = Command::Inspect(Inspection::from_arg_matches(agent)?);
+            Ok(Orch { command, config: None, log_level: None, log_format: LogFormat::Text })
+        }
+        None => Ok(Orch::from_arg_matches(&matches)?),
+    }
 }
 
 fn command() -> clap::Command {
-    let command = Orch::command();
+    let inspections = |agent| Inspection::augment_subcommands(agent).subcommand_negates_reqs(true);
+    let command = Orch::command().mut_subcommand("agent", inspections);
     let global: Vec<Arg> = command.get_arguments().cloned().collect();
     command.mut_subcommands(|subcommand| {
         let prefix = format!("ORCH_{}", subcommand.get_name());
@@ -59,6 +68,10 @@ fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> 
             let values = values(&value).with_context(|| key.clone())?;
             flags.extend(values.into_iter().map(|value| OsString::from(format!("--{long}={value}"))));
         }
+    }
+    // `orch agent ps` and `logs` take only the data folder from the agent's file.
+    if let Some((_, inner)) = given.subcommand() {
+        flags.retain(|flag| flag.as_encoded_bytes().starts_with(b"--data-dir=") && !inner.contains_id("data_dir"));
     }
     Ok(flags)
 }

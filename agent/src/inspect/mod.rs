@@ -102,7 +102,8 @@ fn table(listings: &[Listing], now: Time) -> String {
         let none = status.tasks.is_empty().then(Default::default);
         for task in status.tasks.iter().chain(&none) {
             let started_at = task.started_at.filter(|_| task.state == TaskState::Running);
-            let message = if task.message.is_empty() { &status.message } else { &task.message };
+            let has_own = status.message.is_empty() || (task.state == TaskState::Ended && !task.message.is_empty());
+            let message = if has_own { &task.message } else { &status.message };
             rows.push([
                 key.to_string(),
                 format!("{:?}", status.phase),
