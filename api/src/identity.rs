@@ -82,12 +82,13 @@ impl ControllerName {
                 Self::NodeLifecycle => &[Lease, Job, Allocation, Node, Cluster],
                 Self::Rescheduler | Self::Drain => &[Lease, Job, Allocation, Node],
                 Self::Keyring => &[Lease, Cluster, Member, Keyring],
-                Self::GarbageCollector => {
-                    &[Lease, Job, JobVersion, Allocation, Namespace, Event, Member, HeartbeatSummary]
-                }
+                Self::GarbageCollector => &[Lease, Member, HeartbeatSummary],
             }
         };
-        Kind::ALL.iter().copied().filter(|kind| controllers.iter().any(|one| needs(one).contains(kind))).collect()
+        let watches = |one: &Self, kind: &Kind| {
+            needs(one).contains(kind) || (*one == Self::GarbageCollector && kind.takes_part_in_ownership())
+        };
+        Kind::ALL.iter().copied().filter(|kind| controllers.iter().any(|one| watches(one, kind))).collect()
     }
 
     /// Also the name of its Lease, Role, RoleBinding and kubeconfig.

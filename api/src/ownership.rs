@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::fields::fields;
 use crate::ids::string_schema;
-use crate::{Kind, ObjectKey, Time, Uid};
+use crate::{Kind, ObjectKey, Text, Time, Uid};
 
 fields! {
     /// Names an owner: an object in the same namespace, or one that has no namespace.
@@ -80,7 +80,7 @@ pub enum FieldOperation {
 impl Kind {
     /// Whether its objects can own and be owned, and so whether the garbage collector watches it.
     pub fn takes_part_in_ownership(self) -> bool {
-        self.info().namespaced || matches!(self, Self::Namespace | Self::Node)
+        (self.info().namespaced && self != Self::Endpoint) || matches!(self, Self::Namespace | Self::Node)
     }
 
     /// Whether controllers are shown only who owns and holds its objects, and never their contents.
@@ -118,5 +118,10 @@ impl Propagation {
             Self::Foreground => Some("foregroundDeletion"),
             Self::Orphan => Some("orphan"),
         }
+    }
+
+    /// Whether its finalizer is among these.
+    pub fn holds(self, finalizers: &[Text]) -> bool {
+        finalizers.iter().any(|one| Some(one.as_str()) == self.finalizer())
     }
 }

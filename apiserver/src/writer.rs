@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use orch_api::wire::{Fence, Write};
 use orch_api::{Identity, Reason, ResourceVersion, Status, Time, Uid};
-use orch_rules::{Admitted, Context, Outcome, admit, keyring_obstacle};
+use orch_rules::{Admitted, Context, Outcome, WriteOptions, admit_with, keyring_obstacle};
 use orch_store::{Condition, Operation, StoreError, Transaction, Version};
 
 use crate::server::Server;
@@ -27,6 +27,18 @@ pub(crate) struct Written {
     pub(crate) versions: Vec<ResourceVersion>,
 }
 
+impl Written {
+    /// That of the first write.
+    pub(crate) fn outcome(&self) -> Option<&Outcome> {
+        self.outcomes.first()
+    }
+
+    /// The first object, as written.
+    pub(crate) fn json(&self) -> Bytes {
+        self.outcome().map(|outcome| outcome.json(&self.versions)).unwrap_or_default()
+    }
+}
+
 impl<'a> Writer<'a> {
     /// For the server's own records.
     pub(crate) fn internal(server: &'a Server) -> Self {
@@ -35,12 +47,19 @@ impl<'a> Writer<'a> {
 
     /// Returns the object as written.
     pub(crate) async fn one(self, write: Write) -> Result<Bytes, Status> {
-        let written = self.all(&[vec![write]]).await.pop().unwrap_or_else(|| Err(overtaken()))?;
-        Ok(written.outcomes.first().map(|outcome| outcome.json(&written.versions)).unwrap_or_default())
+        Ok(self.one_with(write, &WriteOptions::default()).await?.json())
+    }
+
+    pub(crate) async fn one_with(self, write: Write, options: &WriteOptions) -> Result<Written, Status> {
+        self.all_with(&[vec![write]], options).await.pop().unwrap_or_else(|| Err(overtaken()))
     }
 
     /// One result for each transaction.
     pub(crate) async fn all(self, transactions: &[Vec<Write>]) -> Vec<Result<Written, Status>> {
+        self.all_with(transactions, &WriteOptions::default()).await
+    }
+
+    async fn all_with(self, transactions: &[Vec<Write>], options: &WriteOptions) -> Vec<Result<Written, Status>> {
         let mut results: Vec<Option<_>> = transactions.iter().map(|_| None).collect();
         let mut pause = Duration::ZERO;
         for attempt in 0..ATTEMPTS {
@@ -55,7 +74,7 @@ impl<'a> Writer<'a> {
             }
             let (mut waiting, mut for_store) = (Vec::new(), Vec::new());
             for (result, writes) in results.iter_mut().zip(transactions).filter(|(result, _)| result.is_none()) {
-                match self.admit(writes) {
+                match self.admit(writes, options) {
                     Ok(mut admitted) if !admitted.operations.is_empty() && !self.dry_run => {
                         waiting.push((result, std::mem::take(&mut admitted.outcomes)));
                         for_store.push(transaction(admitted));
@@ -87,11 +106,11 @@ impl<'a> Writer<'a> {
         results.into_iter().map(|result| result.unwrap_or_else(|| Err(overtaken()))).collect()
     }
 
-    fn admit(&self, writes: &[Write]) -> Result<Admitted, Status> {
+    fn admit(&self, writes: &[Write], options: &WriteOptions) -> Result<Admitted, Status> {
         let mut context =
             Context { caller: self.caller, fence: self.fence, now: Time::now(), new_uid: &mut Uid::random };
         let state = self.server.cache.read();
-        let mut admitted = admit(&state, &mut context, writes)?;
+        let mut admitted = admit_with(&state, &mut context, writes, options)?;
         self.server.keys.vault().seal(&state, &mut admitted, context.now)?;
         Ok(admitted)
     }

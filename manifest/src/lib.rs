@@ -19,7 +19,7 @@ mod unknown;
 mod write;
 
 pub use encoding::decode as decode_text;
-pub use manifest::{Manifest, check_distinct, read};
+pub use manifest::{Manifest, check_distinct, read, read_partial};
 pub use problem::{Problem, Problems};
 pub use suggest::closest;
 pub use write::{to_json, to_yaml};

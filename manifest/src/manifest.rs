@@ -47,6 +47,21 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
     Ok(manifests)
 }
 
+/// Reads one document that gives some of the fields of an object, as the body of a server-side apply does.
+pub fn read_partial(kind: Kind, bytes: &[u8]) -> Result<Value, Vec<Problem>> {
+    let trees = encoding::decode(bytes).and_then(|text| parse::documents(&text)).map_err(|problem| vec![problem])?;
+    let [tree] = trees.as_slice() else { return Err(vec![Problem::at(0, "must hold exactly one document")]) };
+    let mut written = convert::to_json(kind, tree)?;
+    // Here these two are conditions of the write, and not leftovers in a saved file.
+    for field in ["uid", "resourceVersion"] {
+        let given = tree.entry("metadata").and_then(|it| it.value.entry(field)).filter(|it| !it.value.is_null());
+        if let Some(text) = given.and_then(|entry| entry.value.text()) {
+            written["metadata"][field] = text.into();
+        }
+    }
+    Ok(written)
+}
+
 /// Refuses an object that is given twice. Fill in the namespaces first.
 pub fn check_distinct(manifests: &[Manifest]) -> Result<(), Problems> {
     let mut seen = HashMap::new();

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use orch_api::wire::{Action, Batch, Fence, Preconditions, Write};
 use orch_api::{
-    Cause, Identity, Kind, Lease, MAX_OBJECT_BYTES, Object, ObjectKey, ObjectMeta, Reason, ResourceVersion, Status,
-    Time, Uid,
+    Cause, ControllerName, Identity, Kind, Lease, MAX_OBJECT_BYTES, Object, ObjectKey, ObjectMeta, Reason,
+    ResourceVersion, Status, Time, Uid, Verb,
 };
-use serde_json::Value;
 
 use crate::authorization::is_own_record;
 use crate::effects::{self, Fate};
 use crate::entry::with_version;
 use crate::state::{fence_key, store_key};
-use crate::{Access, Entry, State, authorize};
+use crate::submission::Submission;
+use crate::{Access, Entry, PatchFormat, State, WriteOptions, authorize, holds, repeats};
 
 /// Everything but the state that a decision depends on.
 pub struct Context<'a> {
@@ -39,6 +39,8 @@ pub struct Admitted {
 pub struct Outcome {
     json: Bytes,
     operation: Option<usize>,
+    pub is_new: bool,
+    pub warnings: Vec<String>,
 }
 
 impl Outcome {
@@ -52,6 +54,15 @@ impl Outcome {
 }
 
 pub fn admit(state: &State, context: &mut Context, writes: &[Write]) -> Result<Admitted, Status> {
+    admit_with(state, context, writes, &WriteOptions::default())
+}
+
+pub fn admit_with(
+    state: &State,
+    context: &mut Context,
+    writes: &[Write],
+    options: &WriteOptions,
+) -> Result<Admitted, Status> {
     if writes.len() > Batch::MAX_WRITES_PER_TRANSACTION {
         let message = format!("a transaction may have at most {} writes", Batch::MAX_WRITES_PER_TRANSACTION);
         return Err(Status::new(Reason::RequestEntityTooLarge, message));
@@ -67,7 +78,7 @@ pub fn admit(state: &State, context: &mut Context, writes: &[Write]) -> Result<A
         if writes[..index].iter().any(|earlier| (earlier.resource, &earlier.key) == (write.resource, &write.key)) {
             return Err(refusal(Reason::BadRequest, write, "is written twice in one transaction"));
         }
-        admitted.write(state, context, write)?;
+        admitted.write(state, context, write, options)?;
     }
     Ok(admitted)
 }
@@ -111,27 +122,58 @@ impl Admitted {
         Ok(())
     }
 
-    fn write(&mut self, state: &State, context: &mut Context, write: &Write) -> Result<(), Status> {
-        let entry = state.get(write.resource, &write.key);
-        let key = store_key(write.resource, &write.key);
-        self.conditions.insert(key.clone(), entry.map(|entry| entry.version));
-        let (old, mut new) = match (entry, write.action) {
+    fn write(
+        &mut self,
+        state: &State,
+        context: &mut Context,
+        write: &Write,
+        options: &WriteOptions,
+    ) -> Result<(), Status> {
+        let (kind, mut entry, mut warnings) = (write.resource, state.get(write.resource, &write.key), Vec::new());
+        let mut submission = Submission { write, options, now: context.now, warnings: &mut warnings };
+        let is_apply = write.action == Action::Patch && matches!(options.patch, PatchFormat::Apply { .. });
+        let action = if is_apply && entry.is_none() { Action::Create } else { write.action };
+        let (mut old, mut new) = match (entry, action) {
             (None, Action::Create) => {
+                if is_apply {
+                    authorize(
+                        state,
+                        context.caller,
+                        Access { verb: Verb::Create, kind, subresource: "", key: &write.key },
+                    )?;
+                }
                 self.require_namespace(state, context.caller, &write.key)?;
-                (None, created(write, context)?)
+                (None, created(&mut submission, context)?)
             }
-            (None, _) => return Err(Status::not_found(write.resource, &write.key.name)),
+            (None, _) => return Err(Status::not_found(kind, &write.key.name)),
             (Some(_), Action::Create) => return Err(refusal(Reason::AlreadyExists, write, "already exists")),
             (Some(entry), _) => {
                 check_preconditions(write, write.preconditions, entry)?;
                 let old = entry.object()?;
-                let new = if write.action == Action::Delete { old.clone() } else { updated(write, entry, &old)? };
+                let new = if action == Action::Delete {
+                    old.clone()
+                } else {
+                    updated(&mut submission, context, entry, &old)?
+                };
                 (Some(old), new)
             }
         };
-        let fate = effects::settle(state, context, write.action, old.as_ref(), &mut new)?;
+        holds::check(state, context.caller, old.as_ref(), &new)?;
+        if action == Action::Delete {
+            holds::propagate(&mut new, options.propagation)?;
+        }
+        let fate = effects::settle(state, context, action, old.as_ref(), &mut new)?;
+        let fate = holds::settle(fate, old.as_ref(), &mut new);
+        if let (None, Object::Event(event)) = (&old, &new)
+            && let Some((earlier, raised)) = repeats::repeated(state, context, event)
+            && !self.conditions.contains_key(&store_key(kind, &earlier.key))
+        {
+            (entry, old, new) = (Some(earlier), Some(earlier.object()?), raised);
+        }
+        let key = store_key(kind, entry.map_or(&write.key, |entry| &entry.key));
+        self.conditions.insert(key.clone(), entry.map(|entry| entry.version));
         if let Some(entry) = entry.filter(|_| fate == Fate::Stays && old.as_ref() == Some(&new)) {
-            self.outcomes.push(Outcome { json: entry.json.clone(), operation: None });
+            self.outcomes.push(Outcome { json: entry.json.clone(), operation: None, is_new: false, warnings });
             return Ok(());
         }
         if fate == Fate::Stays {
@@ -140,7 +182,12 @@ impl Admitted {
         }
         new.metadata_mut().resource_version = ResourceVersion::default();
         let json = encode(&new)?;
-        self.outcomes.push(Outcome { json: json.clone(), operation: Some(self.operations.len()) });
+        self.outcomes.push(Outcome {
+            json: json.clone(),
+            operation: Some(self.operations.len()),
+            is_new: old.is_none(),
+            warnings,
+        });
         self.operations.push((key, (fate == Fate::Stays).then_some(json)));
         self.operations.extend(effects::companion(context, old.as_ref(), &new, fate)?);
         Ok(())
@@ -178,37 +225,13 @@ fn check_preconditions(write: &Write, expected: Preconditions, entry: &Entry) ->
     Ok(())
 }
 
-/// The object that the write's body describes: the body itself, or `entry` with the body merged in.
-fn submitted(write: &Write, entry: Option<&Entry>) -> Result<Object, Status> {
-    let bad = |cause: &dyn std::fmt::Display| refusal(Reason::BadRequest, write, &format!("cannot be read: {cause}"));
-    let body = write.body.as_ref().ok_or_else(|| bad(&"there is no body"))?.get();
-    if !body.starts_with('{') {
-        return Err(bad(&"the body is not a JSON object"));
-    }
-    let decoded = match entry.filter(|_| matches!(write.action, Action::Patch | Action::PatchStatus)) {
-        Some(entry) => {
-            let mut merged: Value = serde_json::from_slice(&entry.json).map_err(|error| bad(&error))?;
-            json_patch::merge(&mut merged, &serde_json::from_str(body).map_err(|error| bad(&error))?);
-            write.resource.decode(merged.to_string().as_bytes())
-        }
-        None => write.resource.decode(body.as_bytes()),
-    };
-    let mut object = decoded.map_err(|error| bad(&error))?;
-    let metadata = object.metadata_mut();
-    if metadata.namespace.is_empty() || !write.resource.info().namespaced {
-        metadata.namespace = write.key.namespace.clone();
-    }
-    if metadata.key() != write.key {
-        return Err(bad(&format_args!("the body is for {}, but the request is for {}", metadata.key(), write.key)));
-    }
-    Ok(object)
-}
-
 /// The status does not count, so an object at the limit can still be reported on, stopped and deleted.
-fn check_size(write: &Write, object: &Object) -> Result<(), Status> {
+fn check_size(write: &Write, object: &Object, old_bytes: usize) -> Result<(), Status> {
     // Defaults cannot make a small body large, so most writes are spared the encoding.
-    let is_small = write.action != Action::Patch && write.body.as_ref().is_none_or(|body| body.get().len() < 16 << 10);
-    if is_small || encode(object)?.len() <= MAX_OBJECT_BYTES {
+    let is_small = write.action != Action::Patch
+        && object.metadata().managed_fields.is_empty()
+        && write.body.as_ref().is_none_or(|body| body.get().len() < 16 << 10);
+    if is_small || encode(object)?.len() <= MAX_OBJECT_BYTES.max(old_bytes) {
         return Ok(());
     }
     Err(refusal(
@@ -226,16 +249,20 @@ pub(crate) fn stamp(metadata: &mut ObjectMeta, context: &mut Context) {
     metadata.deletion_timestamp = None;
 }
 
-fn created(write: &Write, context: &mut Context) -> Result<Object, Status> {
-    let mut new = submitted(write, None)?;
+fn created(submission: &mut Submission, context: &mut Context) -> Result<Object, Status> {
+    let (write, mut new) = (submission.write, submission.object(None)?);
+    // An apply that names a uid means that object, and must not bring it back.
+    if write.action == Action::Patch && !new.metadata().uid.is_unset() {
+        return Err(refusal(Reason::Conflict, write, "was deleted"));
+    }
     new.clear_status();
     stamp(new.metadata_mut(), context);
-    check_size(write, &new)?;
+    check_size(write, &new, 0)?;
     Ok(new)
 }
 
-fn updated(write: &Write, entry: &Entry, old: &Object) -> Result<Object, Status> {
-    let mut new = submitted(write, Some(entry))?;
+fn updated(submission: &mut Submission, context: &Context, entry: &Entry, old: &Object) -> Result<Object, Status> {
+    let (write, mut new) = (submission.write, submission.object(Some((entry, old)))?);
     let ObjectMeta { uid, resource_version, .. } = *new.metadata();
     let expected = Preconditions {
         uid: Some(uid).filter(|uid| !uid.is_unset()),
@@ -256,12 +283,21 @@ fn updated(write: &Write, entry: &Entry, old: &Object) -> Result<Object, Status>
         return Ok(with_status);
     }
     new.clear_status();
-    check_size(write, &new)?;
+    // What the server added on deletion must not keep a finalizer from being removed.
+    check_size(write, &new, if entry.deleting { entry.json.len() } else { 0 })?;
     new.copy_status_from(old);
     let given = std::mem::replace(new.metadata_mut(), old.metadata().clone());
     let spec_changed = new != *old;
+    let is_collector = *context.caller == Identity::Controller(ControllerName::GarbageCollector);
+    let keeps_contents =
+        (&given.labels, &given.annotations) == (&old.metadata().labels, &old.metadata().annotations) && !spec_changed;
+    if is_collector && write.resource.takes_part_in_ownership() && !keeps_contents {
+        return Err(refusal(Reason::Forbidden, write, "has fields that the garbage collector may not set"));
+    }
     let metadata = new.metadata_mut();
-    (metadata.labels, metadata.annotations) = (given.labels, given.annotations);
+    (metadata.labels, metadata.annotations, metadata.managed_fields) =
+        (given.labels, given.annotations, given.managed_fields);
+    (metadata.finalizers, metadata.owner_references) = (given.finalizers, given.owner_references);
     metadata.generation += u64::from(spec_changed);
     Ok(new)
 }

@@ -58,8 +58,10 @@ fn writing(controller: ControllerName) -> Vec<Rule> {
             vec![rule(&[Verb::Create], &["keyrings"]), rule(&[Verb::Update], &["keyrings/status", "clusters/status"])]
         }
         ControllerName::GarbageCollector => {
-            let kinds = ["allocations", "events", "heartbeatsummaries", "jobs", "jobversions", "members", "namespaces"];
-            vec![rule(&[Verb::Delete], &kinds)]
+            let owned = Kind::ALL.iter().filter(|kind| kind.takes_part_in_ownership());
+            let owned: Vec<_> = owned.map(|kind| kind.info().plural).collect();
+            // Admission lets it patch only finalizers and owner references.
+            vec![rule(&[Verb::Delete], &["heartbeatsummaries", "members"]), rule(&[Verb::Delete, Verb::Patch], &owned)]
         }
     }
 }

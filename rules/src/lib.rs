@@ -7,15 +7,19 @@ mod built_in;
 mod effects;
 mod enrolment;
 mod entry;
+mod fields;
 mod gate;
 mod hearing;
+mod holds;
+mod repeats;
 mod restore;
 mod role_upkeep;
 mod state;
+mod submission;
 mod user_roles;
 mod vault;
 
-pub use admission::{Admitted, Context, Outcome, admit};
+pub use admission::{Admitted, Context, Outcome, admit, admit_with};
 pub use authorization::{Access, KINDS_THAT_GRANT, authorize, check_standing, rules_of};
 pub use built_in::missing_built_ins;
 pub use enrolment::{EnrolmentStep, enrolment_step};
@@ -25,6 +29,7 @@ pub use hearing::Hearing;
 pub use restore::Restoration;
 pub use role_upkeep::outdated_roles;
 pub use state::{State, StoredChange, Transition, UnreadableRecord};
+pub use submission::{PatchFormat, UnknownFields, WriteOptions};
 pub use vault::{Key, Random, RecordReader, Vault};
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The server's indexed copy of the store.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use orch_api::{FieldSelector, Kind, ObjectKey, Resource, ResourceVersion, Text};
@@ -182,25 +183,34 @@ impl State {
     }
 
     /// The matches in key order, found through an index where the filter allows.
-    pub fn select<'a>(&'a self, filter: &'a Filter) -> impl Iterator<Item = &'a Arc<Entry>> {
+    pub fn select<'a, 'f>(&'a self, filter: &'f Filter) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a, 'f> {
+        self.select_after(filter, &ObjectKey::default())
+    }
+
+    /// Those of the matches whose keys come after `after`.
+    pub fn select_after<'a, 'f>(
+        &'a self,
+        filter: &'f Filter,
+        after: &ObjectKey,
+    ) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a, 'f> {
         let (info, table) = (filter.kind.info(), &self.tables[filter.kind as usize]);
         let namespace = if info.namespaced { filter.fields.pinned(FieldSelector::NAMESPACE) } else { Some("") };
         let indexed = info.fields.first().and_then(|field| filter.fields.pinned(field));
-        let candidates: Box<dyn Iterator<Item = &Arc<Entry>>> =
+        let start = ObjectKey::new(namespace.unwrap_or_default(), "").max(after.clone());
+        let from_start = (Bound::Excluded(&start), Bound::Unbounded);
+        let candidates: Box<dyn Iterator<Item = &'a Arc<Entry>> + 'a> =
             match (namespace, filter.fields.pinned(FieldSelector::NAME), indexed) {
-                (Some(namespace), Some(name), _) => {
-                    Box::new(table.entries.get(&ObjectKey::new(namespace, name)).into_iter())
-                }
-                (_, _, Some(value)) => Box::new(
-                    table.by_indexed_field.get(value).into_iter().flatten().filter_map(|key| table.entries.get(key)),
+                (Some(namespace), Some(name), _) => Box::new(
+                    table.entries.get(&ObjectKey::new(namespace, name)).filter(|it| it.key > start).into_iter(),
                 ),
-                (Some(namespace), ..) => {
-                    let from_here = table.entries.range(ObjectKey::new(namespace, "")..).map(|(_, entry)| entry);
-                    Box::new(from_here.take_while(move |entry| entry.key.namespace == namespace))
+                (_, _, Some(value)) => {
+                    let keys = table.by_indexed_field.get(value).map(|keys| keys.range::<ObjectKey, _>(from_start));
+                    Box::new(keys.into_iter().flatten().filter_map(|key| table.entries.get(key)))
                 }
-                (None, ..) => Box::new(table.entries.values()),
+                _ => Box::new(table.entries.range::<ObjectKey, _>(from_start).map(|(_, entry)| entry)),
             };
-        candidates.filter(|entry| filter.matches(entry))
+        let is_within = move |entry: &&Arc<Entry>| namespace.is_none_or(|namespace| entry.key.namespace == namespace);
+        candidates.take_while(is_within).filter(move |entry| filter.matches(entry))
     }
 
     pub(crate) fn fence_version(&self, lease: &str) -> Option<ResourceVersion> {

@@ -1,6 +1,7 @@
 //! The one copy of the store that every read, list and watch is served from.
 
 mod follower;
+mod pages;
 mod queue;
 mod watchers;
 
@@ -13,6 +14,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 pub(crate) use follower::{follow, load};
+pub(crate) use pages::{Page, Position};
 pub(crate) use queue::{EventType, Item};
 use watchers::Watchers;
 pub(crate) use watchers::{Bookmarks, Watcher};

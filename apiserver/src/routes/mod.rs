@@ -9,17 +9,21 @@ mod gate;
 mod join_token;
 mod nodes;
 mod pass;
+mod pod;
 mod protobuf;
 mod query;
 mod read;
 mod reviews;
 mod route;
+mod scale;
 mod snapshot;
 mod table;
 mod target;
 mod trail;
+mod view;
 mod watch;
 mod write;
+mod write_options;
 
 use std::sync::Arc;
 
@@ -44,6 +48,7 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
     }
     if target.as_ref().is_some_and(|target| target.as_pod) {
         exchange.query.rename("container", "task");
+        exchange.query.rewrite("fieldSelector", pod::field_selector);
     }
     let target = || target.ok_or_else(|| Status::new(Reason::InternalError, format!("{route:?} names no object")));
     match route {
@@ -66,6 +71,8 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
         Route::Delete => write::one(exchange, target()?, Action::Delete).await,
         Route::UpdateStatus => write::one(exchange, target()?, Action::UpdateStatus).await,
         Route::PatchStatus => write::one(exchange, target()?, Action::PatchStatus).await,
+        Route::GetScale => scale::get(exchange, target()?).await,
+        Route::UpdateScale | Route::PatchScale => scale::set(exchange, target()?).await,
         Route::Log => calls::log(exchange, target()?).await,
         Route::Exec => calls::exec_over_websocket(exchange, target()?).await,
         Route::ExecOverFrames => calls::exec_over_frames(exchange, target()?).await,

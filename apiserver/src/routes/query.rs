@@ -22,6 +22,10 @@ impl Query {
         form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
     }
 
+    pub(super) fn rewrite(&mut self, name: &str, change: fn(&str) -> String) {
+        self.0.iter_mut().filter(|(key, _)| key == name).for_each(|(_, value)| *value = change(value));
+    }
+
     /// Empty if absent.
     pub(super) fn text(&self, name: &str) -> &str {
         self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)

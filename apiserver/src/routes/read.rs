@@ -1,13 +1,17 @@
 //! Get and list. Both see every write that finished before they began.
 
 use axum::response::Response;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::stream;
 use http::StatusCode;
-use orch_api::{Status, Verb};
+use orch_api::{ObjectKey, ResourceVersion, Status, Verb};
+use serde_json::json;
 
 use super::exchange::{Exchange, encoded, streamed};
-use super::table::Table;
+use super::query::Query;
 use super::target::Target;
+use super::view::{View, shown_to};
+use crate::cache::{Page, Position};
 
 /// A list is sent in pieces, so that its size costs pointers and not a copy.
 const OBJECTS_PER_CHUNK: usize = 128;
@@ -19,37 +23,29 @@ pub(super) async fn get(exchange: Exchange, target: Target) -> Result<Response, 
         orch_rules::authorize(&state, &exchange.caller, target.access(Verb::Get))?;
         state.get(target.kind, &target.key).cloned().ok_or_else(|| Status::not_found(target.kind, &target.key.name))?
     };
-    Ok(match Table::wanted(&exchange, target.kind)? {
-        Some(table) => encoded(StatusCode::OK, table.of_one(&entry)),
-        None => encoded(StatusCode::OK, entry.json.clone()),
-    })
+    let mut body = Vec::new();
+    View::wanted(&exchange, &target)?.one(&shown_to(&exchange.caller, &entry), &mut body);
+    Ok(encoded(StatusCode::OK, body))
 }
 
 pub(super) async fn list(exchange: Exchange, target: Target) -> Result<Response, Status> {
     exchange.authorize(target.access(Verb::List)).await?;
-    let (filter, table) = (exchange.filter(&target)?, Table::wanted(&exchange, target.kind)?);
+    let (filter, mut view) = (exchange.filter(&target)?, View::wanted(&exchange, &target)?);
+    let limit = exchange.query.parsed("limit")?.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
     exchange.server.catch_up().await?;
-    let (entries, version) = {
-        let state = exchange.server.cache.read();
-        (state.select(&filter).cloned().collect::<Vec<_>>(), state.version)
-    };
-    let info = target.kind.info();
-    let mut chunk = match &table {
-        Some(table) => table.opening(version),
-        None => {
-            let (api_version, kind) = (info.api_version, info.name);
-            format!(r#"{{"apiVersion":"{api_version}","kind":"{kind}List","metadata":{{"resourceVersion":"{version}"}},"items":["#).into()
-        }
-    };
+    let Page { entries, version, is_last } = exchange.server.cache.page(&filter, &position(&exchange.query)?, limit)?;
+    let mut metadata = json!({"resourceVersion": version});
+    if let Some(last) = entries.last().filter(|_| !is_last) {
+        let token = format!("1/{version}/{}/{}", last.key.namespace, last.key.name);
+        metadata["continue"] = BASE64_URL_SAFE_NO_PAD.encode(token).into();
+    }
+    let (mut chunk, caller) = (view.opening(&metadata), exchange.caller.clone());
     let mut remaining = Some(entries.into_iter().enumerate());
     Ok(streamed(stream::iter(std::iter::from_fn(move || {
         let entries = remaining.as_mut()?;
         for (index, entry) in entries.take(OBJECTS_PER_CHUNK) {
             chunk.extend((index > 0).then_some(b','));
-            match &table {
-                Some(table) => chunk.extend(table.row(&entry)),
-                None => chunk.extend_from_slice(&entry.json),
-            }
+            view.item(&shown_to(&caller, &entry), &mut chunk);
         }
         if entries.len() == 0 {
             chunk.extend(b"]}");
@@ -57,4 +53,20 @@ pub(super) async fn list(exchange: Exchange, target: Target) -> Result<Response,
         }
         Some(std::mem::take(&mut chunk))
     }))))
+}
+
+fn position(query: &Query) -> Result<Position, Status> {
+    let version = query.parsed::<ResourceVersion>("resourceVersion")?.filter(|version| !version.is_unset());
+    match (query.text("continue"), query.text("resourceVersionMatch")) {
+        ("", "" | "NotOlderThan") => Ok(Position::default()),
+        ("", "Exact") if version.is_some() => Ok(Position { version, ..Position::default() }),
+        (token, "") => continued(token).ok_or_else(|| Query::bad("continue", token)),
+        (_, other) => Err(Query::bad("resourceVersionMatch", other)),
+    }
+}
+
+fn continued(token: &str) -> Option<Position> {
+    let token = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+    let ["1", version, namespace, name] = token.split('/').collect::<Vec<_>>()[..] else { return None };
+    Some(Position { version: Some(version.parse().ok()?), after: ObjectKey::new(namespace, name) })
 }

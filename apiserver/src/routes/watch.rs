@@ -12,25 +12,20 @@ use tokio::time::{Instant, timeout_at};
 
 use super::exchange::{Exchange, streamed};
 use super::query::Query;
-use super::table::Table;
 use super::target::Target;
+use super::view::{View, shown_to};
 use crate::cache::{Bookmarks, EventType, Item, Start, Watcher};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(20);
 const LONGEST_TIMEOUT_SECONDS: u64 = 365 * 86_400;
-
-enum Format {
-    Objects(Kind),
-    Rows(Table),
-    Feed,
-}
 
 struct Stream {
     exchange: Exchange,
     kinds: Vec<Kind>,
     /// What the path or the field selector names; empty for a feed.
     key: ObjectKey,
-    format: Format,
+    /// None for a feed.
+    view: Option<View>,
     /// The first bookmark ends the initial events, and the caller asked to be told.
     announce_initial_end: bool,
     ends_at: Instant,
@@ -45,7 +40,7 @@ pub(super) async fn watch(exchange: Exchange, target: Target) -> Result<Response
         (_, Some(version)) => Start::After(version),
         (Some(false), None) => Start::Now,
     };
-    let format = Table::wanted(&exchange, target.kind)?.map_or(Format::Objects(target.kind), Format::Rows);
+    let view = Some(View::wanted(&exchange, &target)?);
     let announce_initial_end = asked_initial == Some(true);
     let bookmarks = if announce_initial_end || query.flag("allowWatchBookmarks")? {
         Bookmarks::Sometimes
@@ -55,7 +50,7 @@ pub(super) async fn watch(exchange: Exchange, target: Target) -> Result<Response
     let (filters, ends_at) = (vec![exchange.filter(&target)?], deadline(query)?);
     let pinned = |field| filters[0].fields.pinned(field).unwrap_or_default();
     let key = ObjectKey::new(pinned(FieldSelector::NAMESPACE), pinned(FieldSelector::NAME));
-    let stream = Stream { exchange, kinds: vec![target.kind], key, format, announce_initial_end, ends_at };
+    let stream = Stream { exchange, kinds: vec![target.kind], key, view, announce_initial_end, ends_at };
     stream.open(filters, start, bookmarks).await
 }
 
@@ -69,14 +64,8 @@ pub(super) async fn feed(exchange: Exchange) -> Result<Response, Status> {
     let is_node = matches!(exchange.caller, Identity::Node { .. });
     let bookmarks = if is_node { Bookmarks::AfterOwnCommits } else { Bookmarks::AfterAllCommits };
     let ends_at = deadline(&exchange.query)?;
-    let stream = Stream {
-        exchange,
-        kinds,
-        key: ObjectKey::default(),
-        format: Format::Feed,
-        announce_initial_end: false,
-        ends_at,
-    };
+    let stream =
+        Stream { exchange, kinds, key: ObjectKey::default(), view: None, announce_initial_end: false, ends_at };
     stream.open(filters, start, bookmarks).await
 }
 
@@ -142,27 +131,21 @@ impl Stream {
                     EventType::Deleted => "DELETED",
                 };
                 write!(out, r#"{{"type":"{type}","#)?;
-                if let Format::Feed = self.format {
+                if self.view.is_none() {
                     write!(out, r#""resource":"{}","#, entry.kind.info().plural)?;
                 }
                 out.extend(br#""object":"#);
-                match &self.format {
-                    Format::Rows(table) => out.extend(table.of_one(entry)),
-                    _ => out.extend_from_slice(&entry.json),
+                let entry = shown_to(&self.exchange.caller, entry);
+                match &mut self.view {
+                    Some(view) => view.one(&entry, out),
+                    None => out.extend_from_slice(&entry.json),
                 }
                 writeln!(out, "}}")
             }
             Item::Bookmark(version) => {
                 let mut object = json!({"metadata": {"resourceVersion": version}});
-                match self.format {
-                    Format::Objects(kind) => {
-                        (object["apiVersion"], object["kind"]) =
-                            (kind.info().api_version.into(), kind.info().name.into())
-                    }
-                    Format::Rows(_) => {
-                        (object["apiVersion"], object["kind"]) = ("meta.k8s.io/v1".into(), "Table".into())
-                    }
-                    Format::Feed => {}
+                if let Some((api_version, kind)) = self.view.as_ref().map(View::type_names) {
+                    (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
                 }
                 if std::mem::take(&mut self.announce_initial_end) {
                     object["metadata"]["annotations"] = json!({"k8s.io/initial-events-end": "true"});

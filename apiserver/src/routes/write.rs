@@ -1,15 +1,17 @@
 //! Create, update, patch and delete, singly or in a batch.
 
 use axum::response::Response;
-use http::StatusCode;
+use http::{HeaderValue, StatusCode};
 use orch_api::wire::{Action, Batch, BatchReply, Preconditions, Write};
-use orch_api::{Identity, Reason, Status, Text};
+use orch_api::{Identity, Propagation, Reason, Status, Text, Uid};
+use orch_rules::PatchFormat;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::exchange::{Exchange, encoded, json, parse};
 use super::query::Query;
 use super::target::Target;
+use super::write_options::is_dry_run;
 use crate::writer::Writer;
 
 /// Room for the largest object with generous indentation.
@@ -20,7 +22,7 @@ const BATCH_BODY_BYTES: usize = 16 << 20;
 #[serde(default, rename_all = "camelCase")]
 struct DeleteOptions {
     preconditions: Option<Preconditions>,
-    dry_run: Vec<String>,
+    dry_run: Option<Vec<String>>,
     propagation_policy: Option<String>,
     orphan_dependents: Option<bool>,
 }
@@ -32,16 +34,33 @@ struct Named {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Name {
     name: Text,
+    generate_name: Option<String>,
 }
 
-fn is_dry_run(value: &str) -> Result<bool, Status> {
-    match value {
-        "" => Ok(false),
-        "All" => Ok(true),
-        other => Err(Query::bad("dryRun", other)),
+impl Name {
+    /// With the random ending, this fits the shortest limit on names.
+    const LONGEST_PREFIX: usize = 55;
+
+    fn chosen(self) -> Text {
+        match self.generate_name.filter(|prefix| self.name.is_empty() && !prefix.is_empty()) {
+            Some(prefix) => prefix.chars().take(Self::LONGEST_PREFIX).chain(Uid::random().short().chars()).collect(),
+            None => self.name,
+        }
+    }
+}
+
+impl DeleteOptions {
+    fn propagation(&self, query: &Query) -> Result<Propagation, Status> {
+        let orphans = self.orphan_dependents == Some(true) || query.flag("orphanDependents")?;
+        match (self.propagation_policy.as_deref().unwrap_or(query.text("propagationPolicy")), orphans) {
+            ("Orphan", _) | ("", true) => Ok(Propagation::Orphan),
+            ("" | "Background", false) => Ok(Propagation::Background),
+            ("Foreground", false) => Ok(Propagation::Foreground),
+            (other, _) => Err(Query::bad("propagationPolicy", other)),
+        }
     }
 }
 
@@ -50,38 +69,45 @@ pub(super) async fn one(
     Target { kind, key, .. }: Target,
     action: Action,
 ) -> Result<Response, Status> {
-    let body = if matches!(action, Action::Patch | Action::PatchStatus) {
-        exchange.media_type(&["application/merge-patch+json"])?;
-        exchange.bytes(OBJECT_BODY_BYTES).await?
-    } else {
-        exchange.json_body(OBJECT_BODY_BYTES).await?
+    let (mut writer, mut options) = (exchange.writer()?, exchange.write_options()?);
+    let is_patch = matches!(action, Action::Patch | Action::PatchStatus);
+    if is_patch {
+        options.patch = exchange.patch_format(action == Action::PatchStatus)?;
+    }
+    let body = match options.patch {
+        PatchFormat::Apply { .. } => exchange.manifest_body(kind, OBJECT_BODY_BYTES).await?,
+        _ if is_patch => exchange.bytes(OBJECT_BODY_BYTES).await?,
+        _ => exchange.json_body(OBJECT_BODY_BYTES).await?,
     };
-    let mut dry_run = is_dry_run(exchange.query.text("dryRun"))?;
     let mut write = Write { action, resource: kind, key, body: None, preconditions: Preconditions::default() };
     if action == Action::Delete {
-        let options: DeleteOptions = if body.is_empty() { DeleteOptions::default() } else { parse(&body)? };
-        for value in &options.dry_run {
-            dry_run |= is_dry_run(value)?;
+        let asked: DeleteOptions = if body.is_empty() { DeleteOptions::default() } else { parse(&body)? };
+        for value in asked.dry_run.iter().flatten() {
+            writer.dry_run |= is_dry_run(value)?;
         }
-        // Whoever asks to orphan a job's allocations must not see them stopped.
-        let policy = options.propagation_policy.as_deref().unwrap_or(exchange.query.text("propagationPolicy"));
-        if !matches!(policy, "" | "Background") {
-            return Err(Query::bad("propagationPolicy", policy));
-        }
-        if options.orphan_dependents == Some(true) || exchange.query.flag("orphanDependents")? {
-            return Err(Query::bad("orphanDependents", "true"));
-        }
-        write.preconditions = options.preconditions.unwrap_or_default();
+        options.propagation = asked.propagation(&exchange.query)?;
+        write.preconditions = asked.preconditions.unwrap_or_default();
     } else {
         write.body = Some(parse::<Box<RawValue>>(&body)?);
     }
     if action == Action::Create {
-        write.key.name = parse::<Named>(&body)?.metadata.name;
+        // Admission says what is wrong with a body that has no readable name.
+        write.key.name = parse::<Named>(&body).unwrap_or_default().metadata.chosen();
     }
-    exchange.note_write(&write.key.name, dry_run);
-    let written =
-        Writer { server: &exchange.server, caller: &exchange.caller, fence: None, dry_run }.one(write).await?;
-    Ok(encoded(if action == Action::Create { StatusCode::CREATED } else { StatusCode::OK }, written))
+    exchange.note_write(&write.key.name, writer.dry_run);
+    let written = writer.one_with(write, &options).await?;
+    let is_new = written.outcome().is_some_and(|outcome| outcome.is_new);
+    let mut response = encoded(if is_new { StatusCode::CREATED } else { StatusCode::OK }, written.json());
+    for warning in written.outcome().iter().flat_map(|outcome| &outcome.warnings).filter_map(|text| warning(text)) {
+        response.headers_mut().append("warning", warning);
+    }
+    Ok(response)
+}
+
+/// The text holds a field's name as the client gave it, so it is cut short and quoted.
+fn warning(text: &str) -> Option<HeaderValue> {
+    let plain = text.chars().take(256).map(|c| if c.is_ascii_graphic() { c } else { ' ' });
+    format!("299 - {:?}", String::from_iter(plain)).parse().ok()
 }
 
 pub(super) async fn batch(exchange: Exchange) -> Result<Response, Status> {

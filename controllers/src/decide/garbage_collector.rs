@@ -1,11 +1,14 @@
 //! Removes what nothing needs any more.
 
+mod cascade;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{Allocation, Job, JobVersion, Kind, Member, Object, ObjectKey, Phase, Text, Time};
 
+use self::cascade::Cascade;
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject};
 
@@ -21,11 +24,13 @@ const LEISURE: Duration = Duration::from_secs(1);
 pub(super) struct GarbageCollector {
     /// When each Member was last seen to change.
     renewed_at: BTreeMap<Text, Duration>,
+    cascade: Cascade,
 }
 
 impl Controller for GarbageCollector {
     fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
         let (now, soon) = (notice.now, notice.now + LEISURE);
+        self.cascade.notice(notice, queue);
         match notice.object {
             Object::Job(_) if notice.is_new_spec() => queue.add(notice.subject(), soon),
             Object::JobVersion(version) => queue.add((Kind::Job, version.job_key()), soon),
@@ -52,8 +57,10 @@ impl Controller for GarbageCollector {
         };
         match (kind, object) {
             (Kind::Job, _) => job(key, pass, &mut decision),
-            (Kind::Event, Some(event)) => {
-                delete_in(event, time_left(event.metadata().creation_timestamp, pass.clock.wall))
+            (_, Some(object @ Object::Event(event))) => {
+                // A time far ahead is not believed, or the event would stay for ever.
+                let repeated_at = event.last_timestamp.filter(|last| *last <= pass.clock.wall + RETENTION);
+                delete_in(object, time_left(event.metadata.creation_timestamp.max(repeated_at), pass.clock.wall))
             }
             (_, Some(object @ Object::Member(member))) => {
                 let since = self.renewed_at.get(&key.name).copied().unwrap_or_default().max(pass.listening.since);
@@ -69,6 +76,9 @@ impl Controller for GarbageCollector {
                 namespace(object, pass, &mut decision)
             }
             _ => {}
+        }
+        if let Some(object) = object {
+            self.cascade.decide(object, pass.world, &mut decision);
         }
         decision
     }
@@ -129,7 +139,13 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
 
 fn namespace(namespace: &Object, pass: &Pass, decision: &mut Decision) {
     let contents = |kind| pass.world.within(kind, &namespace.metadata().name);
-    for object in [Kind::Job, Kind::Allocation, Kind::Event].into_iter().flat_map(contents) {
+    // Tasks may need their secrets until they have stopped. Versions go with their jobs.
+    let has_stopped = contents(Kind::Allocation).next().is_none();
+    let is_due = |kind: &Kind| {
+        matches!(kind, Kind::Job | Kind::Allocation)
+            || (has_stopped && kind.takes_part_in_ownership() && *kind != Kind::JobVersion)
+    };
+    for object in Kind::ALL.iter().copied().filter(is_due).flat_map(contents) {
         let is_lost = matches!(object, Object::Allocation(allocation) if allocation.status.phase == Phase::Lost);
         if object.metadata().deletion_timestamp.is_none() || is_lost {
             decision.write(delete(object));

@@ -1,0 +1,105 @@
+//! `jobs/NAME/scale`: the count of one group, in the shape that `kubectl scale` expects.
+
+use axum::response::Response;
+use http::Method;
+use orch_api::wire::{Action, Preconditions, Write};
+use orch_api::{Allocation, Group, Job, Kind, Reason, ResourceVersion, Status, Uid, Verb};
+use orch_rules::{Access, Filter, PatchFormat, WriteOptions};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::body::{MERGE_PATCH, STRATEGIC_PATCH};
+use super::exchange::{Exchange, json, parse};
+use super::target::Target;
+
+const BODY_BYTES: usize = 16 << 10;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Scale {
+    metadata: Identity,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    uid: Option<Uid>,
+    resource_version: ResourceVersion,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Spec {
+    replicas: Option<u32>,
+}
+
+pub(super) async fn get(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    let job = read(&exchange, &target, Verb::Get).await?;
+    answer(&exchange, &job)
+}
+
+/// Becomes a patch of the job, and needs the right to that.
+pub(super) async fn set(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    let job = read(&exchange, &target, Verb::Patch).await?;
+    let group = group(&exchange, &job)?;
+    let is_patch = exchange.head.method == Method::PATCH;
+    exchange.media_type(if is_patch { &[MERGE_PATCH, STRATEGIC_PATCH] } else { &["application/json"] })?;
+    let Scale { metadata, spec } = parse(&exchange.bytes(BODY_BYTES).await?)?;
+    // Clients leave a zero out of a whole Scale.
+    let Some(count) = spec.replicas.or((!is_patch).then_some(0)) else { return answer(&exchange, &job) };
+    let patch = json!({"spec": {"groups": [{"name": group.name, "count": count}]}});
+    let preconditions = Preconditions {
+        uid: metadata.uid.or(Some(job.metadata.uid)),
+        resource_version: Some(metadata.resource_version).filter(|version| !version.is_unset()),
+    };
+    let write = Write { preconditions, ..Write::new(Action::Patch, Kind::Job, target.key, &patch) };
+    let options = WriteOptions { patch: PatchFormat::Strategic, ..exchange.write_options()? };
+    let writer = exchange.writer()?;
+    exchange.note_write(&write.key.name, writer.dry_run);
+    let written = writer.one_with(write, &options).await?;
+    answer(&exchange, &parse(&written.json())?)
+}
+
+async fn read(exchange: &Exchange, Target { key, .. }: &Target, verb: Verb) -> Result<Job, Status> {
+    exchange.authorize(Access { verb, kind: Kind::Job, subresource: "", key }).await?;
+    exchange.server.catch_up().await?;
+    exchange.server.cache.read().object(key).ok_or_else(|| Status::not_found(Kind::Job, &key.name))
+}
+
+fn group<'a>(exchange: &Exchange, job: &'a Job) -> Result<&'a Group, Status> {
+    let refusal = |predicate: &str| Status::about(Reason::BadRequest, Kind::Job, &job.metadata.name, predicate);
+    if job.spec.r#type.is_per_node() {
+        return Err(refusal("runs once on each node, and has no count"));
+    }
+    match (exchange.query.text("group"), job.spec.groups.as_slice()) {
+        ("", [only]) => Ok(only),
+        (named, groups) => job.spec.group(named).ok_or_else(|| {
+            let names: Vec<_> = groups.iter().map(|group| group.name.as_str()).collect();
+            refusal(&format!("has the groups {}; name one, as with orchctl scale --group", names.join(", ")))
+        }),
+    }
+}
+
+fn answer(exchange: &Exchange, job: &Job) -> Result<Response, Status> {
+    let (group, metadata) = (group(exchange, job)?, &job.metadata);
+    let selector = format!("{}={},{}={}", Allocation::JOB_LABEL, metadata.name, Allocation::GROUP_LABEL, group.name);
+    let running = Filter { labels: selector.parse().unwrap_or_default(), ..Filter::all(Kind::Allocation) }
+        .with(orch_api::FieldSelector::NAMESPACE, &metadata.namespace)
+        .with("spec.desired", "Run")
+        .with("status.phase", "Running");
+    // The job's own sum spares a look at every allocation in the namespace.
+    let replicas = match job.spec.groups.len() {
+        1 => job.status.running as usize,
+        _ => exchange.server.cache.read().select(&running).count(),
+    };
+    Ok(json(&json!({
+        "apiVersion": "autoscaling/v1", "kind": "Scale",
+        "metadata": {
+            "name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid,
+            "resourceVersion": metadata.resource_version, "creationTimestamp": metadata.creation_timestamp,
+        },
+        "spec": {"replicas": group.count},
+        "status": {"replicas": replicas, "selector": selector},
+    })))
+}

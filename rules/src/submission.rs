@@ -1,0 +1,225 @@
+//! From the body of a write to the object that it asks for.
+
+use std::fmt::Display;
+
+use orch_api::wire::{Action, Write};
+use orch_api::{
+    Binary, Cause, DecodeError, FieldOperation, Kind, ManagedFields, Object, Propagation, Reason, Scalar, Status,
+    StatusDetails, Time,
+};
+use serde_json::{Value, json};
+
+use crate::Entry;
+use crate::fields::{Managers, Shape, json_patch, strategic_merge};
+
+const MOST_WARNINGS: usize = 20;
+
+/// What a single request can ask beyond a [`Write`]. The writes of a batch have the defaults, and pay for none of it.
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    /// Who comes to own the fields that the write sets. With None, the record of owners is left as it is.
+    pub manager: Option<String>,
+    /// Whether a new object starts with a record of owners. Otherwise its first apply makes one.
+    pub record_from_creation: bool,
+    pub patch: PatchFormat,
+    pub unknown_fields: UnknownFields,
+    pub propagation: Propagation,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PatchFormat {
+    #[default]
+    Merge,
+    Strategic,
+    Json,
+    /// Creates the object if it is absent. `force` takes fields from their owners.
+    Apply {
+        force: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum UnknownFields {
+    #[default]
+    Refuse,
+    Warn,
+    Ignore,
+}
+
+pub(crate) struct Submission<'a> {
+    pub(crate) write: &'a Write,
+    pub(crate) options: &'a WriteOptions,
+    pub(crate) now: Time,
+    pub(crate) warnings: &'a mut Vec<String>,
+}
+
+impl Submission<'_> {
+    /// The object with its defaults and its record of owners. `stored` is the one that it replaces.
+    pub(crate) fn object(&mut self, stored: Option<(&Entry, &Object)>) -> Result<Object, Status> {
+        let (Write { action, body, resource: kind, .. }, options) = (self.write, self.options);
+        let body = body.as_ref().ok_or_else(|| self.unreadable("there is no body"))?.get();
+        let format = matches!(action, Action::Patch | Action::PatchStatus).then_some(options.patch);
+        if format != Some(PatchFormat::Json) && !body.starts_with('{') {
+            return Err(self.unreadable("the body is not a JSON object"));
+        }
+        let recorded = stored.map_or(&[][..], |(_, old)| &old.metadata().managed_fields);
+        let is_recorded = if stored.is_some() { !recorded.is_empty() } else { options.record_from_creation };
+        let is_status = matches!(action, Action::UpdateStatus | Action::PatchStatus);
+        let manager = options.manager.as_deref().filter(|_| is_recorded && !is_status);
+        let with_old_owners = |mut object: Object| {
+            object.metadata_mut().managed_fields = recorded.iter().cloned().collect();
+            object
+        };
+        if format.is_none() && manager.is_none() && options.unknown_fields == UnknownFields::Refuse {
+            return self.decode(body).map(with_old_owners);
+        }
+
+        let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).map_err(|error| self.unreadable(error));
+        let body = parse(body.as_bytes())?;
+        let mut live = stored.map(|(entry, _)| parse(&entry.json)).transpose()?.unwrap_or_default();
+        let mut given = match format {
+            None => body,
+            Some(PatchFormat::Apply { force }) => return self.apply(&live, recorded, body, force),
+            Some(format) => self.patched(if manager.is_some() { live.clone() } else { live.take() }, body, format)?,
+        };
+        if options.unknown_fields != UnknownFields::Refuse {
+            self.remove_unknown(&mut given)?;
+        }
+        let mut new = self.decode(&given.to_string())?;
+        let Some(manager) = manager else { return Ok(with_old_owners(new)) };
+        normalize_json(*kind, &mut given);
+        // A client may rewrite the record, as kubectl does to leave client-side apply. One that omits it keeps it.
+        let rewritten = std::mem::take(&mut new.metadata_mut().managed_fields);
+        let recorded = if rewritten.is_empty() || stored.is_none() { recorded } else { &rewritten };
+        let managers = Managers::new(*kind, &live, recorded, self.now);
+        let owners = managers.record(manager, FieldOperation::Update, &given, &json!(new)).into_list();
+        new.metadata_mut().managed_fields = owners;
+        Ok(new)
+    }
+
+    fn patched(&self, mut target: Value, patch: Value, format: PatchFormat) -> Result<Value, Status> {
+        let Write { resource: kind, key, .. } = self.write;
+        let outcome = match format {
+            PatchFormat::Json => json_patch(&mut target, patch),
+            PatchFormat::Strategic => {
+                strategic_merge(&mut target, &patch, Shape::of(*kind)).map_err(|cause| (Reason::BadRequest, cause))
+            }
+            PatchFormat::Merge | PatchFormat::Apply { .. } => {
+                json_patch::merge(&mut target, &patch);
+                Ok(())
+            }
+        };
+        // Without details, as kubectl would print those in place of the message.
+        let name = || format!("{} {:?}", kind.info().plural, key.name);
+        outcome.map_err(|(reason, cause)| Status::new(reason, format!("{} cannot be patched: {cause}", name())))?;
+        if target.is_object() { Ok(target) } else { Err(self.unreadable("the patch leaves no JSON object")) }
+    }
+
+    fn apply(
+        &mut self,
+        live: &Value,
+        recorded: &[ManagedFields],
+        mut manifest: Value,
+        force: bool,
+    ) -> Result<Object, Status> {
+        let (kind, options) = (self.write.resource, self.options);
+        let name = options.manager.as_deref().ok_or_else(|| self.unreadable("an apply needs a fieldManager"))?;
+        self.remove_unknown(&mut manifest)?;
+        let mut given = manifest.clone();
+        normalize_json(kind, &mut given);
+        let mut managers = Managers::new(kind, live, recorded, self.now);
+        let mut new = self.decode(&managers.merge(name, &given).to_string())?;
+        let spelled = json!(new);
+        let causes = if force { Vec::new() } else { managers.conflicts(name, &given, &spelled) };
+        if !causes.is_empty() {
+            return Err(self.conflict(causes));
+        }
+        new.metadata_mut().managed_fields = managers.record(name, FieldOperation::Apply, &given, &spelled).into_list();
+        Managers::refresh_last_applied(name, &manifest, &mut new);
+        Ok(new)
+    }
+
+    fn remove_unknown(&mut self, value: &mut Value) -> Result<(), Status> {
+        let mut unknown = Vec::new();
+        let mut note = |path| unknown.extend((unknown.len() < MOST_WARNINGS).then_some(path));
+        Shape::of(self.write.resource).remove_unknown(value, "", &mut note);
+        match (self.options.unknown_fields, unknown.first()) {
+            (UnknownFields::Refuse, Some(path)) => return Err(self.unreadable(format_args!("{path}: unknown field"))),
+            (UnknownFields::Warn, _) => {
+                self.warnings.extend(unknown.iter().map(|path| format!("unknown field {path:?}")))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn decode(&self, json: &str) -> Result<Object, Status> {
+        let Write { resource: kind, key, action, .. } = self.write;
+        let mut object = kind.decode(json.as_bytes()).map_err(|error| self.unreadable(discreet(*kind, error)))?;
+        normalize(&mut object);
+        let metadata = object.metadata_mut();
+        if metadata.namespace.is_empty() || !kind.info().namespaced {
+            metadata.namespace = key.namespace.clone();
+        }
+        if metadata.name.is_empty() && metadata.generate_name.is_some() && *action == Action::Create {
+            metadata.name = key.name.clone();
+        }
+        if metadata.key() != *key {
+            return Err(
+                self.unreadable(format_args!("the body is for {}, but the request is for {key}", metadata.key()))
+            );
+        }
+        Ok(object)
+    }
+
+    fn unreadable(&self, cause: impl Display) -> Status {
+        Status::about(
+            Reason::BadRequest,
+            self.write.resource,
+            &self.write.key.name,
+            &format!("cannot be read: {cause}"),
+        )
+    }
+
+    fn conflict(&self, causes: Vec<Cause>) -> Status {
+        let listed: Vec<_> = causes.iter().map(|cause| format!("{}: {}", cause.message, cause.field)).collect();
+        let (name, kind) = (self.write.key.name.to_string(), self.write.resource.info().plural.into());
+        Status {
+            reason: Reason::Conflict,
+            message: format!("the apply would change fields that others manage: {}", listed.join("; ")),
+            details: Some(Box::new(StatusDetails { name, kind, causes })),
+        }
+    }
+}
+
+/// The decoder quotes a value that it finds in the wrong place, and in a secret that may be any part of the body.
+fn discreet(kind: Kind, mut error: DecodeError) -> DecodeError {
+    if kind == Kind::Secret
+        && error.message.starts_with("invalid ")
+        && let Some((_, expected)) = error.message.rsplit_once(", expected ")
+    {
+        error.message = format!("must be {expected}");
+    }
+    error
+}
+
+pub(crate) fn normalize(object: &mut Object) {
+    if let Object::Secret(secret) = object {
+        secret.normalize();
+    }
+}
+
+/// Whoever gives a key of `stringData` owns that key of `data`, so dropping it from a manifest removes it.
+pub(crate) fn normalize_json(kind: Kind, given: &mut Value) {
+    if kind == Kind::Secret
+        && let Some(Value::Object(plain)) = given.get("stringData")
+        && given.get("data").is_none_or(|data| data.is_object() || data.is_null())
+    {
+        for (key, value) in plain.clone() {
+            if let Ok(Scalar(text)) = serde_json::from_value(value) {
+                given["stringData"].as_object_mut().map(|plain| plain.remove(&key));
+                given["data"][key] = json!(Binary(text.into_bytes()));
+            }
+        }
+    }
+}
