@@ -15,7 +15,7 @@ use crate::epoch::Epoch;
 use crate::pointer::Pointer;
 use crate::tracker::Tracker;
 use crate::version::{END_OF_COMMIT, Position, Revision};
-use crate::{MAX_OPERATIONS, Operation, Scan, StoreError, Transaction, envelope};
+use crate::{MAX_OPERATIONS, Operation, Scan, StoreError, Transaction, Version, envelope};
 
 /// A claim that has not moved for this long was left by a server that died.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(5);
@@ -43,9 +43,13 @@ pub struct Staging {
 impl Staging {
     pub(crate) async fn begin(tracker: &Tracker) -> Result<Self, StoreError> {
         let (epoch, _) = tracker.read().await?;
-        let abandoned = abandoned_claim(tracker).await?;
-        let take = vec![(tracker.layout.claim.clone(), Some(Bytes::new()))];
-        let claim = commit(tracker, &epoch, abandoned, Vec::new(), take).await?;
+        let take =
+            |from| commit(tracker, &epoch, from, Vec::new(), vec![(tracker.layout.claim.clone(), Some(Bytes::new()))]);
+        let claim = match take(abandoned_claim(tracker).await?).await {
+            // A sweep may have cleared the abandoned claim at the same moment.
+            Err(StoreError::Busy) => take(0).await?,
+            taken => taken?,
+        };
         // No two claims share a revision, so no generation inherits what an earlier attempt left.
         Ok(Self { tracker: tracker.clone(), epoch, generation: claim, claim, waiting: Vec::new(), weight: 0 })
     }
@@ -85,12 +89,13 @@ impl Staging {
         Ok(())
     }
 
-    /// Makes this the live generation, in a new epoch. On any error but `OutcomeUnknown`, nothing has changed.
-    pub async fn publish(mut self) -> Result<(), StoreError> {
+    /// Makes this the live generation, in a new epoch whose versions are also above `seen`. On any error but
+    /// `OutcomeUnknown`, nothing has changed.
+    pub async fn publish(mut self, seen: Version) -> Result<(), StoreError> {
         self.flush().await?;
         let Self { tracker, epoch, generation, claim, .. } = self;
         let pointer = Pointer { generation, rewound: false, ..epoch.pointer.clone() };
-        let pointer = pointer.raised_above(epoch.end_of(claim + FLIP_HEADROOM));
+        let pointer = pointer.raised_above(seen.max(epoch.end_of(claim + FLIP_HEADROOM)));
         let layout = &tracker.layout;
         let flip = vec![
             (layout.pointer.clone(), Some(pointer.encode())),
@@ -143,8 +148,10 @@ async fn abandoned_claim(tracker: &Tracker) -> Result<Revision, StoreError> {
     let (first, deadline) = (read().await?, Instant::now() + CLAIM_PATIENCE);
     while first != 0 && Instant::now() < deadline {
         sleep(CLAIM_POLL).await;
-        if read().await? != first {
-            return Err(StoreError::Busy);
+        match read().await? {
+            0 => return Ok(0),
+            revision if revision != first => return Err(StoreError::Busy),
+            _ => {}
         }
     }
     Ok(first)

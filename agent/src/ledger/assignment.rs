@@ -49,11 +49,15 @@ impl Assignment {
 
     /// Whether this takes over from `other`, directly or after others that never got to start.
     pub(crate) fn succeeds(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.spec, &other.spec);
-        let same_slot = (&ours.job, &ours.group, ours.index) == (&theirs.job, &theirs.group, theirs.index);
+        let is_named = self.key.namespace == other.key.namespace && self.spec.replaces == other.key.name;
         self.uid != other.uid
-            && self.key.namespace == other.key.namespace
-            && (ours.replaces == other.key.name || (same_slot && ours.sequence > theirs.sequence))
+            && (is_named || (self.shares_slot_with(other) && self.spec.sequence > other.spec.sequence))
+    }
+
+    pub(crate) fn shares_slot_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.spec, &other.spec);
+        self.key.namespace == other.key.namespace
+            && (&ours.job, &ours.group, ours.index) == (&theirs.job, &theirs.group, theirs.index)
     }
 }
 

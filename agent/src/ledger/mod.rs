@@ -212,7 +212,14 @@ impl Book {
     pub(crate) fn predecessor(&self, of: &Assignment) -> Option<(ObjectKey, CancellationToken)> {
         let ending = self.ending.iter().filter_map(|uid| self.entries.get(uid));
         let earlier = ending.filter(|entry| of.succeeds(&entry.assignment));
-        let entry = earlier.min_by_key(|entry| entry.assignment.spec.sequence)?;
+        // A restored cluster may want an earlier copy, while a later one that it has forgotten still runs here.
+        let unlisted =
+            self.unlisted.iter().filter(|_| self.cluster_id == Some(of.cluster_id) && !self.unlisted.contains(&of.uid));
+        let forgotten =
+            unlisted.filter_map(|uid| self.entries.get(uid)).filter(|Entry { assignment, finished, .. }| {
+                assignment.cluster_id == of.cluster_id && of.shares_slot_with(assignment) && !finished.is_cancelled()
+            });
+        let entry = earlier.chain(forgotten).min_by_key(|entry| entry.assignment.spec.sequence)?;
         Some((entry.assignment.key.clone(), entry.finished.clone()))
     }
 

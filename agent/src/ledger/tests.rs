@@ -141,3 +141,14 @@ fn a_cluster_that_replaced_ours_may_stop_its_work() {
         assert_eq!(book.word(uid(1)).unwrap().assignment.stop.is_some(), stops);
     }
 }
+
+#[test]
+fn an_allocation_waits_for_a_copy_that_its_cluster_has_forgotten() {
+    for (cluster, waits) in [(ours(), true), (other(), false)] {
+        let mut book = book();
+        let arrival = book.hear(list(allocation(2, 20, Desired::Run, Phase::Unknown)), cluster).remove(0);
+        assert_eq!(book.predecessor(&arrival.assignment).is_some(), waits);
+        book.publish(uid(1), report(Phase::Stopped));
+        assert!(book.predecessor(&arrival.assignment).is_none());
+    }
+}

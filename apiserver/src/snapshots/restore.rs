@@ -10,7 +10,7 @@ use futures::StreamExt;
 use orch_api::{Reason, Status, Time, Uid};
 use orch_rules::Restoration;
 use orch_snapshot::{Decoder, MAX_FILE_BYTES, Record, Summary};
-use orch_store::Staging;
+use orch_store::{Staging, Version};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::time::timeout;
@@ -105,7 +105,7 @@ async fn replace(server: &Server, file: &mut File, summary: &Summary) -> Result<
         }
     }
     // Asked again, as members may have come meanwhile.
-    publish(staging, &restoration(server, summary).await?).await
+    publish(staging, &restoration(server, summary).await?, Version(summary.header.resource_version.0)).await
 }
 
 pub(super) async fn stage(
@@ -118,11 +118,11 @@ pub(super) async fn stage(
     staging.put(key, value).await.map_err(status_of)
 }
 
-pub(super) async fn publish(mut staging: Staging, restoration: &Restoration) -> Result<(), Status> {
+pub(super) async fn publish(mut staging: Staging, restoration: &Restoration, seen: Version) -> Result<(), Status> {
     for (key, value) in restoration.carried_over()? {
         staging.put(&key, value).await.map_err(status_of)?;
     }
-    staging.publish().await.map_err(status_of)
+    staging.publish(seen).await.map_err(status_of)
 }
 
 /// Waits until this server serves the new contents, and adds the built-in objects that an earlier release lacked.

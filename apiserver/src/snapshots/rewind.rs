@@ -24,7 +24,8 @@ pub(crate) async fn mend(server: &Server) {
                 server.snapshots.sweep_due.notify_one();
                 continue;
             }
-            Err(status) if status.reason == Reason::Conflict => {}
+            // Another server is at it, or has just finished.
+            Err(status) if status.reason == Reason::Conflict || server.store.latest().await.is_ok() => {}
             Err(status) => tracing::error!(%status, "the store was restored, and cannot be made fit for use yet"),
         }
         backoff.wait().await;
@@ -51,7 +52,7 @@ async fn replace(server: &Server) -> Result<(), Status> {
             restore::stage(&mut staging, &restoration, &record.key, record.value).await?;
         }
     }
-    restore::publish(staging, &restoration).await?;
+    restore::publish(staging, &restoration, scan.version()).await?;
     tracing::warn!("the store was restored to an earlier state; nodes must now confirm what they run");
     Ok(())
 }

@@ -13,8 +13,9 @@ use crate::engine::{Queue, Subject, World};
 
 /// A newcomer that takes over a name is absent for a moment, between the old Node and its own.
 const QUIET: Duration = Duration::from_secs(1);
-/// How long nodes that have enrolled, or have been heard, get to finish their first report.
-const REPORT_PATIENCE: Duration = Duration::from_secs(5);
+/// How long nodes that have enrolled, or have been heard, get to finish their first report, and to stop what the
+/// snapshot does not want.
+const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Stands in front of the scheduler, and leaves out each decision that would place something too early.
 #[derive(Default)]
@@ -73,7 +74,10 @@ impl Nodes {
     /// `node` is None once it is deleted.
     fn notice(&mut self, name: NodeName, node: Option<&Node>) {
         let is_arriving = |node: &Node| {
-            let is_open = !node.status.awaiting_report && node.status.conditions.is_true(ConditionType::Ready);
+            let status = &node.status;
+            let is_open = !status.awaiting_report
+                && status.strays_to_stop.is_empty()
+                && status.conditions.is_true(ConditionType::Ready);
             matches!(node.liveness(), Liveness::NeverHeard | Liveness::Heard) && !is_open
         };
         self.unconfirmed.remove(&name);
@@ -104,7 +108,7 @@ mod tests {
     fn the_wait_ends_soon_after_the_last_node_is_accounted_for() {
         let mut unconfirmed = Node::default();
         unconfirmed.set_unconfirmed("", Time::default());
-        for (case, successor, ends_at) in [("deleted", None, 101), ("never reports", Some(Node::default()), 105)] {
+        for (case, successor, ends_at) in [("deleted", None, 101), ("never reports", Some(Node::default()), 110)] {
             let mut nodes = Nodes::default();
             nodes.notice("a".into(), Some(&unconfirmed));
             for second in 0..200 {

@@ -28,8 +28,9 @@ async fn a_generation_appears_whole_and_the_old_one_is_swept(site: &Site) {
     assert_eq!(contents(&store).await, "meanwhile=2 old=1");
     assert_eq!(keys(&catch_up(&store, &mut watch).await), ["meanwhile"]);
 
-    let before = store.latest().await.unwrap();
-    staging.publish().await.unwrap();
+    // As from a cluster whose clock was ahead.
+    let before = Version(store.latest().await.unwrap().0 + (1 << 50));
+    staging.publish(before).await.unwrap();
     while watch.next().await != Err(StoreError::Replaced) {}
     let versions: std::collections::BTreeSet<_> = records(&store, "").await.iter().map(|one| one.version).collect();
     assert_eq!(versions.len(), 5001);
@@ -48,7 +49,7 @@ async fn an_abandoned_generation_changes_nothing(site: &Site) {
     }
     assert!(stored_keys(&store).await > 2);
     store.sweep().await.unwrap();
-    assert_eq!(stalled.publish().await, Err(StoreError::Busy));
+    assert_eq!(stalled.publish(Version(0)).await, Err(StoreError::Busy));
     assert_eq!((contents(&store).await.as_str(), stored_keys(&store).await), ("old=1", 1));
 
     // One that keeps moving is not displaced.

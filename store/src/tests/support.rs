@@ -137,5 +137,5 @@ pub(super) async fn accept_rewind(store: &Store) {
             staging.put(&record.key, record.value).await.unwrap();
         }
     }
-    staging.publish().await.unwrap();
+    staging.publish(Version(0)).await.unwrap();
 }

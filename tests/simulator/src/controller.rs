@@ -93,6 +93,7 @@ impl ControllerProcess {
     }
 
     fn follow(&mut self, server: &Server, store: &Store, now: Duration) {
+        self.cursor.take_if(|cursor| (*cursor + 1..=server.cursor).contains(&store.epoch_start));
         let changes = match self.cursor {
             Some(cursor) if cursor >= server.cursor => return,
             Some(cursor) => {

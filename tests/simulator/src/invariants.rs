@@ -10,7 +10,7 @@ use orch_rules::State;
 
 use crate::agent::{Agent, CAPACITY};
 use crate::server::TTL;
-use crate::store::Commit;
+use crate::store::{Commit, Store};
 
 pub(crate) type Violation = String;
 
@@ -63,7 +63,7 @@ pub(crate) fn check_silence(commit: &Commit, agents: &mut [Agent]) -> Result<(),
         let Some(Agent { name, silence, .. }) = agents.iter_mut().find(|agent| agent.name == node.name()) else {
             continue;
         };
-        let is_believed = matches!(node.liveness(), Liveness::Held | Liveness::Expired);
+        let is_believed = matches!(node.liveness(), Liveness::Held | Liveness::Expired) && !node.is_unconfirmed();
         if std::mem::replace(&mut silence.is_believed, is_believed) && !is_believed {
             silence.longest = silence.present;
         }
@@ -86,7 +86,7 @@ fn copies<'a>(agents: &'a [Agent], now: Duration) -> BTreeMap<Slot<'a>, Vec<&'a 
 }
 
 pub(crate) fn check_agents(
-    state: &State,
+    store: &Store,
     agents: &[Agent],
     now: Duration,
     nodes_are_healthy: bool,
@@ -94,6 +94,11 @@ pub(crate) fn check_agents(
     require(!nodes_are_healthy || agents.iter().all(|agent| agent.stops == 0), || {
         "control-plane faults alone stopped a task".into()
     })?;
+    // A snapshot may want a copy on one node while a later copy is still being stopped on another.
+    if store.has_lost_writes {
+        return Ok(());
+    }
+    let state = &store.state;
     for (slot, copies) in copies(agents, now).iter().filter(|(_, copies)| copies.len() > 1) {
         let never_twice = |allocation: &&&Allocation| {
             state

@@ -6,6 +6,7 @@ mod controller;
 mod faults;
 mod invariants;
 mod network;
+mod restore;
 mod server;
 mod simulation;
 mod store;

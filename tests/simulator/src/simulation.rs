@@ -14,7 +14,7 @@ use crate::controller::ControllerProcess;
 use crate::invariants::{self, Violation};
 use crate::network::{Network, Ticket, separately};
 use crate::server::{Link, Server};
-use crate::store::{Commit, Store, object_of};
+use crate::store::{Commit, Records, Store, object_of};
 use crate::user;
 
 const STEP: Duration = Duration::from_millis(50);
@@ -87,6 +87,7 @@ pub(crate) struct Simulation {
     pub(crate) built_in_roles: Vec<Role>,
     /// An administrator's writes, and when they happen.
     pub(crate) planned: Vec<(Duration, Write)>,
+    pub(crate) snapshot: Option<Records>,
     /// Half the seeds harm only the control plane, which must then cost no task.
     nodes_are_healthy: bool,
     presence: Vec<Option<Ticket>>,
@@ -113,6 +114,7 @@ impl Simulation {
             agents: (0..environment.random.usize(1..=6)).map(agent).collect(),
             planned: missing_built_ins(&store.state).into_iter().map(|write| (Duration::ZERO, write)).collect(),
             built_in_roles: Vec::new(),
+            snapshot: None,
             nodes_are_healthy: seed.is_multiple_of(2),
             presence: vec![None; server_count],
             network: Network::default(),
@@ -217,6 +219,14 @@ impl Simulation {
                 self.last_real_write = now;
             }
         }
-        invariants::check_agents(&store.state, &self.agents, now, self.nodes_are_healthy)
+        invariants::check_agents(store, &self.agents, now, self.nodes_are_healthy)?;
+        // After the checks, which need each commit beside the state that it led to.
+        match environment.random.u32(..3000) {
+            _ if !(STORM.0..STORM.1).contains(&now) => {}
+            0 => self.restore(STORM.1)?,
+            1..=3 if !self.nodes_are_healthy => self.take_snapshot(),
+            _ => {}
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,8 @@ use orch_api::{Object, ResourceVersion};
 use orch_client::Change;
 use orch_rules::{Admitted, State, StoredChange};
 
+pub(crate) type Records = BTreeMap<String, Vec<u8>>;
+
 pub(crate) struct Commit {
     pub(crate) at: Duration,
     pub(crate) version: ResourceVersion,
@@ -22,6 +24,11 @@ pub(crate) struct Store {
     pub(crate) stalled_until: Duration,
     /// Of every byte written and when, to show that a seed replays.
     pub(crate) digest: DefaultHasher,
+    pub(crate) records: Records,
+    /// How many commits lead up to the last restore. A watcher that is further back must list again.
+    pub(crate) epoch_start: usize,
+    /// A restore has gone back in time.
+    pub(crate) has_lost_writes: bool,
     versions: BTreeMap<String, ResourceVersion>,
 }
 
@@ -41,9 +48,11 @@ impl Store {
             (now, key, value).hash(&mut self.digest);
             self.state.version.0 += 1;
             let version = self.state.version;
-            if value.is_some() {
+            if let Some(value) = value {
+                self.records.insert(key.clone(), value.to_vec());
                 self.versions.insert(key.clone(), version)
             } else {
+                self.records.remove(key);
                 self.versions.remove(key)
             };
             let change =
