@@ -53,9 +53,9 @@ pub(super) async fn serve(State(server): State<Arc<Server>>, request: Request) -
 }
 
 /// Whether the request may stay open for as long as its caller likes.
-fn is_stream(route: Route, target: Option<&Target>) -> bool {
-    matches!(route, Route::Watch | Route::Feed | Route::Log | Route::ListenForCalls | Route::AnswerCall)
-        || target.is_some_and(|target| target.subresource == "exec")
+fn is_stream(route: Route) -> bool {
+    use Route::{AnswerCall, Exec, ExecOverFrames, Feed, ListenForCalls, Log, Watch};
+    matches!(route, Watch | Feed | Log | Exec | ExecOverFrames | ListenForCalls | AnswerCall)
 }
 
 async fn admit(
@@ -65,7 +65,7 @@ async fn admit(
     body_bytes: usize,
 ) -> Result<Response, Status> {
     let (server, pass, link) = (exchange.server.clone(), exchange.pass.clone(), exchange.link.clone());
-    let (caller, is_stream) = (pass.caller.to_string(), is_stream(route, target.as_ref()));
+    let (caller, is_stream) = (pass.caller.to_string(), is_stream(route));
     server.capacity.check_open()?;
     // All agents share the join token, and each goes on to use its own credential on the same connection.
     if pass.caller != Identity::Joiner {
@@ -87,7 +87,8 @@ async fn admit(
         trail.answered(response.status());
     }
     Ok(response.map(|body| {
-        if Delivery::is_needless(&body) {
+        // An exec ends by itself when its caller is revoked, with a message that says so.
+        if Delivery::is_needless(&body) || route == Route::ExecOverFrames {
             return body;
         }
         let nature = match seats.filter(|_| !is_stream) {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use orch_api::{ConfigMap, ControllerName, Job, Kind, Lease, ObjectKey};
 use orch_client::Request;
 use serde_json::json;
-use tokio::task::JoinSet;
+use tokio::runtime::{Builder, Runtime};
 
 use super::callers::*;
 use super::overload::{ask, raw};
@@ -40,7 +40,54 @@ fn peak_mebibytes(server: &Server) -> u64 {
     peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+/// On a thread of its own, so that it delays the server and not the test.
+struct Flood {
+    runtime: Option<Runtime>,
+    refused: Arc<AtomicUsize>,
+}
+
+impl Flood {
+    /// 500 connections offer 300 MiB of writes at a time, and dial again at once whatever they are told. One more
+    /// keeps 3,000 reads and small writes in flight.
+    fn begin(server: &Server, token: &str, large: &ConfigMap) -> Self {
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let (maps, refused) = (Kind::ConfigMap.path(&key("")), Arc::new(AtomicUsize::new(0)));
+        let write = raw("PUT", &Kind::ConfigMap.path(&large.metadata.key()), token, &json!(large).to_string());
+        let (address, shared) = (server.address, Arc::new((authority(server), write)));
+        for _ in 0..500 {
+            let (shared, refused) = (shared.clone(), refused.clone());
+            runtime.spawn(async move {
+                loop {
+                    let answer = ask(address, &shared.0, &shared.1).await.unwrap_or_default();
+                    refused.fetch_add(answer.starts_with("HTTP/1.1 429").into(), Ordering::Relaxed);
+                }
+            });
+        }
+        let client = server.client().with_token(token).unwrap();
+        for index in 0..3000 {
+            let (client, maps) = (client.clone(), maps.clone());
+            runtime.spawn(async move {
+                loop {
+                    match index % 3 {
+                        0 => drop(client.send(Request::get(&maps)).await),
+                        1 => drop(client.list::<Job>("default", "", "").await),
+                        _ => drop(client.patch::<ConfigMap>(&key("absent"), &json!({})).await),
+                    }
+                    tokio::task::yield_now().await;
+                }
+            });
+        }
+        Self { runtime: Some(runtime), refused }
+    }
+}
+
+impl Drop for Flood {
+    fn drop(&mut self) {
+        self.runtime.take().unwrap().shutdown_background();
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs the machine to itself"]
 async fn a_flood_costs_no_heartbeat_no_lease_and_little_memory() {
     let cluster = Cluster::with_agents(2).await;
@@ -57,38 +104,10 @@ async fn a_flood_costs_no_heartbeat_no_lease_and_little_memory() {
         node_changes.line().await.unwrap();
     }
 
-    // It ignores Retry-After. The large writes alone offer 300 MiB at a time.
-    let (mut flood, refused) = (JoinSet::new(), Arc::new(AtomicUsize::new(0)));
     let large: ConfigMap = object("default/large", json!({"data": {"a": "x".repeat(600 << 10)}}));
     cluster.admin.create(&large).await.unwrap();
-    let maps = Kind::ConfigMap.path(&key(""));
-    let request: Arc<[u8]> = raw("PUT", &format!("{maps}/large"), &token, &json!(large).to_string()).into();
-    for _ in 0..500 {
-        let (address, authority, request, refused) =
-            (server.address, authority(server), request.clone(), refused.clone());
-        flood.spawn(async move {
-            loop {
-                let answer = ask(address, &authority, &request).await.unwrap_or_default();
-                refused.fetch_add(answer.starts_with("HTTP/1.1 429").into(), Ordering::Relaxed);
-            }
-        });
-    }
-    let flooder = server.client().with_token(&token).unwrap();
-    for index in 0..3000 {
-        let (flooder, maps) = (flooder.clone(), maps.clone());
-        flood.spawn(async move {
-            loop {
-                match index % 3 {
-                    0 => drop(flooder.send(Request::get(&maps)).await),
-                    1 => drop(flooder.list::<Job>("default", "", "").await),
-                    _ => drop(flooder.patch::<ConfigMap>(&key("absent"), &json!({})).await),
-                }
-                tokio::task::yield_now().await;
-            }
-        });
-    }
-    let ((probe, _), mut slowest) = (node(&cluster, "probe").await, Duration::ZERO);
-    let probe = probe.only_to(server.url()).unwrap();
+    let (probe, mut slowest) = (node(&cluster, "probe").await.0, Duration::ZERO);
+    let flood = Flood::begin(server, &token, &large);
     throughout(seconds(20), async || {
         let began = Instant::now();
         let heartbeat = Request::post(Kind::Node.path(&ObjectKey::global("probe")) + "/heartbeat");
@@ -97,9 +116,10 @@ async fn a_flood_costs_no_heartbeat_no_lease_and_little_memory() {
         cluster.admin.get::<Job>(&key("web")).await.unwrap();
     })
     .await;
-    flood.shutdown().await;
+    let refused = flood.refused.load(Ordering::Relaxed);
+    drop(flood);
 
-    let (peak, refused) = (peak_mebibytes(server), refused.load(Ordering::Relaxed));
+    let peak = peak_mebibytes(server);
     println!("the server's peak went from {calm_peak} MiB to {peak} MiB; {refused} large writes were refused");
     assert!(refused > 0 && peak < calm_peak + 200);
     report("the slowest heartbeat", slowest, seconds(2));

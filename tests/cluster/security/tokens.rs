@@ -35,7 +35,15 @@ async fn a_token_works_until_it_is_revoked_or_expires_and_so_do_its_streams() {
     let alice = cluster.admin.with_token(&token).unwrap();
     let log = Kind::Allocation.path(&cluster.allocations("web").await[0].metadata.key()) + "/log?follow=true";
     let streams = [watch(&alice, Kind::Job, &key("")).await.unwrap(), alice.send(Request::get(log)).await.unwrap()];
+    let command =
+        cluster.orchctl_command(&["exec", "web", "--kubeconfig", &file, "--", "sh", "-c", "echo inside; sleep 600"]);
+    let mut exec = Process::spawn(&cluster.sandbox, Site::Loopback, "exec", command);
+    exec.prints("inside").await;
     cluster.orchctl(&["token", "revoke", "alice"]).await;
+    assert!(!exec.exit().await.success() && exec.output().contains("revoked"), "{}", exec.output());
+    let audit = || std::fs::read_to_string(cluster.servers[0].file("audit.log")).unwrap();
+    until("the exec is in the audit log", async || audit().contains(r#""program":"sh""#)).await;
+    assert!(!audit().contains("inside"));
     for stream in streams {
         ends(stream).await;
     }
