@@ -26,11 +26,7 @@ impl Admitted {
                     return Err(Status::new(Reason::Conflict, format!("these members are older: {older}")));
                 }
             }
-            (None, Object::Keyring(_)) => {
-                if !state.object::<Cluster>(&Cluster::key()).is_some_and(|cluster| cluster.has(Feature::Keyring)) {
-                    return Err(no_key(state));
-                }
-            }
+            (None, Object::Keyring(_)) if !cluster_has(state, Feature::Keyring) => return Err(no_key(state)),
             (Some(Object::Keyring(old)), Object::Keyring(new))
                 if old.status.wrapping_key != new.status.wrapping_key =>
             {
@@ -59,6 +55,10 @@ impl Admitted {
             self.operations.push((key, Some(note.to_owned().into())));
         }
     }
+}
+
+fn cluster_has(state: &State, feature: Feature) -> bool {
+    state.object::<Cluster>(&Cluster::key()).is_some_and(|cluster| cluster.has(feature))
 }
 
 /// Refuses a member that could not read what the cluster may have stored.
