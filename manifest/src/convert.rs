@@ -36,6 +36,12 @@ impl Converter {
         }
         let converted = match (schema::shape(schema), &node.content) {
             (Shape::Fields(fields), Content::Map(entries)) => Ok(self.fields(entries, fields, path)),
+            // Such a key has its value stuck to it, so the usual message, which quotes the key, would show that.
+            (Shape::Map(_), Content::Map(entries))
+                if self.kind == Kind::Secret && entries.iter().any(|entry| entry.key.contains([':', '=', ' '])) =>
+            {
+                Err("has a key with :, = or a space in it; write each entry as NAME: value".into())
+            }
             (Shape::Map(values), Content::Map(entries)) => {
                 Ok(entries.iter().map(|entry| (&*entry.key, self.map_value(entry, values, path))).collect())
             }

@@ -112,12 +112,32 @@ impl Door<'_> {
     }
 }
 
+async fn revoking_ends_a_session(cluster: &Cluster, server: &Server, program: &str, allocation: &str) {
+    let user = format!("user-{}", orch_api::Uid::random().short());
+    let mut issuing = client_of(cluster, server, ORCHCTL);
+    issuing.args(["token", "create", &user, "--role", "developer"]);
+    let kubeconfig = cluster.sandbox.path(&user);
+    std::fs::write(&kubeconfig, run(issuing).await.unwrap()).unwrap();
+
+    let mut command = cluster.sandbox.command(program);
+    command.args(["--kubeconfig", &kubeconfig, "exec", allocation, "-c", "main", "--"]);
+    command.args(["/bin/sh", "-c", "echo $$ begun; exec sleep 900"]);
+    let mut session = Process::spawn(&cluster.sandbox, Site::Loopback, &user, command);
+    session.prints(" begun").await;
+    let pid = session.output().split(' ').next().unwrap().parse().unwrap();
+    say(cluster, &format!("token revoke {user}")).await;
+    assert!(!session.exit().await.success());
+    until("the command has ended", async || !is_alive(pid)).await;
+}
+
 #[tokio::test]
 async fn orchctl_runs_commands_in_a_task() {
     let mut cluster = Cluster::with_agents(1).await;
     let allocation = &launch(&cluster).await;
     Door { cluster: &cluster, server: &cluster.servers[0], program: ORCHCTL, allocation }.check_everything().await;
     assert_eq!(say(&cluster, "exec host -- printenv WHO").await, "main\n");
+
+    revoking_ends_a_session(&cluster, &cluster.servers[0], ORCHCTL, allocation).await;
 
     let command = cluster.orchctl_command(&["exec", "host", "--", "/bin/sh", "-c", "echo begun; exec sleep 900"]);
     let mut session = Process::spawn(&cluster.sandbox, Site::Loopback, "session", command);
@@ -142,6 +162,7 @@ async fn kubectl_and_orchctl_reach_a_task_through_any_server() {
         };
         for program in [ORCHCTL, "kubectl"] {
             Door { cluster: &cluster, server, program, allocation }.check_everything().await;
+            revoking_ends_a_session(&cluster, server, program, allocation).await;
         }
         let mut contents = vec![0; 3 << 20];
         fastrand::Rng::with_seed(seed).fill(&mut contents);

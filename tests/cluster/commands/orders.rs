@@ -9,7 +9,7 @@ use super::*;
 #[tokio::test]
 async fn an_allocation_can_be_signalled_restarted_and_measured() {
     let mut cluster = Cluster::with_agents(1).await;
-    let script = "trap 'echo hung up' HUP; echo one; echo two; while :; do sleep 0.1; done";
+    let script = "trap 'echo hung up' HUP; echo one; echo two; while :; do sleep 0.1; done 2>/dev/null";
     cluster.admin.create(&cluster.job("pair", 2, script)).await.unwrap();
     cluster.job_turns("pair", ConditionType::Ready).await;
     let allocations = cluster.allocations("pair").await;
@@ -28,12 +28,8 @@ async fn an_allocation_can_be_signalled_restarted_and_measured() {
 
     say(&cluster, &format!("restart {first} --task main")).await;
     until("the task has started again", async || cluster.starts("pair") == 3).await;
-    logs_turn(first, "one\ntwo\n").await;
-    until("the previous attempt can be read", async || {
-        let previous = run(cluster.orchctl_command(&["logs", "pair", "--previous"])).await;
-        previous.is_ok_and(|log| log.contains("hung up"))
-    })
-    .await;
+    logs_turn(first, "one\ntwo\nhung up\none\ntwo\n").await;
+    logs_turn(&format!("{first} --previous"), "one\ntwo\nhung up\n").await;
     assert_eq!(cluster.allocations("pair").await[1].status.tasks[0].pid, allocations[1].status.tasks[0].pid);
     assert_has(&say(&cluster, &format!("describe allocation {second}")).await, &["Ready:", "Health:"]);
 

@@ -43,7 +43,8 @@ async fn values_stay_out_of_diffs_errors_records_and_descriptions() {
     assert_hidden(&(description + &say(&cluster, "get secrets -o wide").await));
 
     let not_base64 = manifest("{}") + "data: {a: hunter2}";
-    for bad in [manifest("hunter2"), manifest("\n  a: !hunter2"), manifest("{a: [hunter2]}"), not_base64] {
+    let mistakes = ["hunter2", "\n  a: !hunter2", "{a: [hunter2]}", "{a:hunter2}", "{a=hunter2}"].map(manifest);
+    for bad in mistakes.into_iter().chain([not_base64]) {
         let refused = feed(&cluster, "apply -f -", &bad).await;
         assert_eq!(refused.code, 1, "{bad}");
         assert_hidden(&refused.errors);
