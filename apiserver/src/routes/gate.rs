@@ -76,7 +76,7 @@ async fn admit(
         pass.keep(lane.stream(&caller)?);
     }
     let seats = match route {
-        // Its handler lasts as long as the stream that it carries.
+        // It only hands its body to a caller that was let in already.
         Route::AnswerCall => None,
         _ => Some(lane.seat(&caller, if is_stream || route == Route::Heartbeat { 0 } else { body_bytes }).await?),
     };
