@@ -1,5 +1,6 @@
 //! Saving and restoring snapshots. The outages that call for them are in `drills/restore.rs`.
 
+mod fixture;
 mod refusals;
 mod restores;
 mod rewinds;
