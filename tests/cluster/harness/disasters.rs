@@ -5,7 +5,7 @@ use std::fs;
 use orch_api::Restore;
 
 use super::etcd::Etcd;
-use super::{Cluster, ORCH, Process, Signal, Site, run, send_signal, until};
+use super::{Cluster, ORCH, Process, Signal, Site, leftovers, run, send_signal, until};
 
 impl Cluster {
     /// Returns the file.
@@ -39,6 +39,7 @@ impl Cluster {
 
     /// Kills every process, tasks included, and wipes the agents' folders.
     pub(crate) async fn lose_machines(&mut self) {
+        let cgroups = leftovers::cgroups_of(&self.sandbox.processes());
         self.agents.iter_mut().for_each(Process::kill);
         until("no process is left", async || {
             let left = self.sandbox.processes();
@@ -46,6 +47,7 @@ impl Cluster {
             left.is_empty()
         })
         .await;
+        leftovers::remove(&self.sandbox, &cgroups);
         self.agents.iter().for_each(|agent| fs::remove_dir_all(self.sandbox.path(&agent.name)).unwrap());
     }
 
