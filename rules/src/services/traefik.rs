@@ -1,0 +1,204 @@
+//! The configuration for Traefik's HTTP provider.
+
+use std::collections::BTreeMap;
+
+use orch_api::{Namespace, ObjectKey};
+use serde_json::{Value, json};
+
+use super::traefik_tags::{self, Elements, Place};
+use super::{Instance, Services};
+
+#[derive(Default)]
+pub(super) struct Merged<'a> {
+    elements: BTreeMap<Place, Element<'a>>,
+    /// Why instances of a service are left out.
+    pub problems: BTreeMap<ObjectKey, String>,
+}
+
+struct Element<'a> {
+    first: Instance<'a>,
+    options: Value,
+    servers: Vec<Value>,
+}
+
+impl Services {
+    pub fn traefik_configuration(&self) -> Value {
+        let mut configuration = json!({});
+        for ([protocol, section, name], Element { mut options, servers, .. }) in merge(self).elements {
+            if !servers.is_empty() {
+                options["loadbalancer"]["servers"] = servers.into();
+            }
+            configuration[protocol][section][name] = options;
+        }
+        configuration
+    }
+}
+
+/// Traefik has one set of names, so the oldest allocation that uses a name decides what it means.
+pub(super) fn merge(services: &Services) -> Merged<'_> {
+    let mut instances: Vec<_> = services.instances().collect();
+    instances.sort_by_key(|instance| instance.endpoint.metadata.creation_timestamp);
+    let mut merged = Merged::default();
+    for instance in instances {
+        if let Err(problem) = merged.add(instance) {
+            merged.problems.entry(instance.key()).or_insert(problem);
+        }
+    }
+    merged
+}
+
+impl<'a> Merged<'a> {
+    /// An instance is added whole or not at all: without its middleware, a route might be open to anyone.
+    fn add(&mut self, instance: Instance<'a>) -> Result<(), String> {
+        let Some(mut elements) = traefik_tags::read(&instance.service.tags)? else { return Ok(()) };
+        complete(&mut elements, &instance.key())?;
+        let mut additions = Vec::new();
+        for (place, mut options) in elements {
+            let server = (place[1] == "services").then(|| take_server(&place[0], &mut options, instance)).transpose()?;
+            // Instances of one service differ during a rollout.
+            let is_shared = |Element { first, options: theirs, .. }: &Element| {
+                first.key() == instance.key() || (first.key().namespace == instance.key().namespace && *theirs == options)
+            };
+            if !self.elements.get(&place).is_none_or(is_shared) {
+                return Err(format!("another service has defined traefik.{}", place.join(".")));
+            }
+            additions.push((place, options, server));
+        }
+        for (place, options, server) in additions {
+            let element = self.elements.entry(place).or_insert(Element { first: instance, options, servers: Vec::new() });
+            element.servers.extend(server);
+        }
+        Ok(())
+    }
+}
+
+/// Adds the services, routers and rules that Traefik's own providers assume.
+fn complete(elements: &mut Elements, key: &ObjectKey) -> Result<(), String> {
+    let own_name = match key.namespace.as_str() {
+        Namespace::DEFAULT => key.name.to_string(),
+        namespace => format!("{}-{}", key.name, namespace.replace('.', "-")),
+    };
+    let is_plain = elements.keys().all(|[protocol, section, _]| protocol == "http" || section == "middlewares");
+    for protocol in ["http", "tcp", "udp"] {
+        let place = |section: &str, name: &str| [protocol, section, name].map(String::from);
+        let names = |elements: &Elements, section: &str| -> Vec<_> {
+            elements.keys().filter(|place| place[..2] == [protocol, section]).map(|place| place[2].clone()).collect()
+        };
+        if protocol == "http" && is_plain && names(elements, "routers").is_empty() {
+            elements.insert(place("routers", &own_name), json!({}));
+        }
+        let routers = names(elements, "routers");
+        if !routers.is_empty() && names(elements, "services").is_empty() {
+            elements.insert(place("services", &own_name), json!({}));
+        }
+        let services = names(elements, "services");
+        for name in routers {
+            let router = elements.entry(place("routers", &name)).or_default();
+            match (router.get("service"), &services[..]) {
+                (Some(_), _) => {}
+                (None, [only]) => router["service"] = only.as_str().into(),
+                (None, _) => return Err(format!("the router {name} must say which of several services it is for")),
+            }
+            if protocol == "http" && router.get("rule").is_none() {
+                router["rule"] = format!("Host(`{own_name}`)").into();
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Turns `loadbalancer.server`, which only tags have, into an entry of `loadbalancer.servers`.
+fn take_server(protocol: &str, options: &mut Value, instance: Instance) -> Result<Value, String> {
+    let balancer = &mut options["loadbalancer"];
+    if balancer.is_null() {
+        *balancer = json!({});
+    }
+    let server = balancer.as_object_mut().and_then(|balancer| balancer.remove("server")).unwrap_or_default();
+    let mut address = instance.address;
+    if let Some(port) = server["port"].as_i64() {
+        address.set_port(port.try_into().map_err(|_| format!("{port} is not a port"))?);
+    }
+    Ok(match (protocol, server["scheme"].as_str().unwrap_or("http")) {
+        ("http", scheme @ ("http" | "https" | "h2c")) => json!({"url": format!("{scheme}://{address}")}),
+        ("http", _) => return Err("the server's scheme must be http, https or h2c".into()),
+        _ => json!({"address": address}),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{Endpoint, ObjectMeta, ServiceInstance};
+
+    use super::*;
+
+    /// Each has a namespace, a name and tags without their prefix. The ports count from 80.
+    fn services(instances: &[(&str, &str, &[&str])]) -> Services {
+        let endpoints = (80..).zip(instances).map(|(port, (namespace, name, tags))| {
+            let tags = tags.iter().map(|tag| format!("traefik.{tag}")).collect();
+            let (name, address) = ((*name).into(), "10.0.0.1".into());
+            let services = vec![ServiceInstance { name, address, port, tags, ..ServiceInstance::default() }];
+            Endpoint { metadata: ObjectMeta::named(ObjectKey::new(namespace, "a")), services, ..Endpoint::default() }
+        });
+        Services(endpoints.collect())
+    }
+
+    #[test]
+    fn tags_become_routers_and_instances_become_servers() {
+        let shop: &[&str] = &[
+            "http.routers.shop.rule=Host(`a,b`)",
+            "http.routers.shop.entryPoints=web, secure",
+            "http.routers.shop.middlewares=auth@consulcatalog",
+            "http.routers.shop.tls=true",
+            "http.routers.shop.tls.domains[0].main=a",
+            "http.middlewares.auth.headers.customRequestHeaders.X-Team=web",
+        ];
+        let services = services(&[
+            ("default", "shop", shop),
+            ("default", "shop", shop),
+            ("team", "plain", &["enable=true"]),
+            ("team", "db", &["tcp.routers.db.rule=HostSNI(`*`)", "tcp.services.sql.loadbalancer.server.port=5432"]),
+            ("team", "off", &["enable=false", "http.routers.off.rule=x"]),
+            ("team", "untagged", &[]),
+        ]);
+        let servers = |ports: &[u16]| {
+            let urls: Value = ports.iter().map(|port| json!({"url": format!("http://10.0.0.1:{port}")})).collect();
+            json!({"loadbalancer": {"servers": urls}})
+        };
+        let expected = json!({
+            "http": {
+                "routers": {
+                    "shop": {
+                        "rule": "Host(`a,b`)", "service": "shop", "entrypoints": ["web", "secure"],
+                        "middlewares": ["auth@http"], "tls": {"domains": [{"main": "a"}]},
+                    },
+                    "plain-team": {"rule": "Host(`plain-team`)", "service": "plain-team"},
+                },
+                "services": {"shop": servers(&[80, 81]), "plain-team": servers(&[82])},
+                "middlewares": {"auth": {"headers": {"customrequestheaders": {"X-Team": "web"}}}},
+            },
+            "tcp": {
+                "routers": {"db": {"rule": "HostSNI(`*`)", "service": "sql"}},
+                "services": {"sql": {"loadbalancer": {"servers": [{"address": "10.0.0.1:5432"}]}}},
+            },
+        });
+        assert_eq!(services.traefik_configuration(), expected);
+    }
+
+    #[test]
+    fn a_faulty_service_is_left_out_whole_and_harms_no_other() {
+        let good = ("default", "shop", &["enable=true"][..]);
+        for (tag, problem) in [
+            ("http.routers.a.rul=x", "not an option"),
+            ("http.routers.a.tls.domains[999].main=x", "not an option"),
+            ("http.routers.a.priority=high", "whole number"),
+            ("http.middlewares.a.retry.initialinterval=soon", "a time"),
+            ("http.services.a.loadbalancer.server.port=70000", "not a port"),
+            ("http.services.shop.loadbalancer.server.port=1", "another service has defined"),
+        ] {
+            let both = services(&[good, ("team", "bad", &[tag])]);
+            assert_eq!(both.traefik_configuration(), services(&[good]).traefik_configuration(), "{tag}");
+            let said = both.objects(&ObjectKey::new("team", "bad"))[0]["traefikProblem"].to_string();
+            assert!(said.contains(problem), "{tag}: {said}");
+        }
+    }
+}
