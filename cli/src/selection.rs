@@ -159,7 +159,7 @@ impl Selection {
 }
 
 impl Form {
-    fn ask(self, request: Request) -> Request {
+    pub(crate) fn ask(self, request: Request) -> Request {
         match self {
             Self::Objects => request,
             Self::Table => request.header("accept", "application/json;as=Table;v=v1;g=meta.k8s.io"),

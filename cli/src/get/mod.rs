@@ -1,5 +1,6 @@
 //! `orchctl get`.
 
+mod services;
 mod table;
 
 use orch_api::{Kind, Namespace, ObjectKey};
@@ -50,13 +51,15 @@ pub async fn print_table(client: &Client, kind: Kind, out: &mut (dyn std::io::Wr
 }
 
 impl Get {
-    pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
+    pub(crate) async fn run(mut self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         if self.no_headers && self.form() != Form::Table {
             return Err(CliError::usage("--no-headers is only for tables; leave it out, or use -o wide"));
         }
         let session = globals.connect()?;
+        let wants_services = services::redirect(&mut self.targets.words);
         let selections = self.targets.resolve(&session)?;
         match (selections.as_slice(), self.form()) {
+            _ if wants_services => self.services(&session, &selections, out).await,
             ([selection], _) if self.watch => self.follow(&session.api, selection, out).await,
             _ if self.watch => Err(CliError::usage("-w follows one kind, with at most one name")),
             (_, Form::Table) => self.tables(&session.api, &selections, out).await,

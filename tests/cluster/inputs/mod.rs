@@ -1,1 +1,42 @@
 //! Templates, artifacts and discovery.
+
+mod containers;
+mod discovery;
+mod dns;
+mod ingress;
+mod templates;
+
+use orch_api::{Allocation, Kind, Resource};
+use orch_client::Request;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn parsed<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+/// Makes or changes a Secret or a ConfigMap.
+async fn store<R: Resource>(cluster: &Cluster, name: &str, values: Value) {
+    let field = if R::KIND == Kind::Secret { "stringData" } else { "data" };
+    let object = json!({"metadata": named(name), field: values});
+    if cluster.admin.patch::<R>(&key(name), &object).await.is_err() {
+        cluster.admin.create::<R>(&parsed(object)).await.unwrap();
+    }
+}
+
+async fn get(cluster: &Cluster, path: &str) -> Value {
+    cluster.admin.send(Request::get(path)).await.unwrap().json().await.unwrap()
+}
+
+/// Reports services as a node would, for an allocation that no node runs. No controller may be running.
+async fn offer(cluster: &Cluster, allocation: &str, services: Value) {
+    let spec = json!({"job": "shop", "jobVersion": "shop-1", "group": "web", "nodeName": "elsewhere"});
+    let _ = cluster.admin.create::<Allocation>(&parsed(json!({"metadata": named(allocation), "spec": spec}))).await;
+    set_status(cluster, allocation, json!({"phase": "Running", "services": services})).await;
+}
+
+async fn set_status(cluster: &Cluster, allocation: &str, status: Value) {
+    cluster.admin.patch_status::<Allocation>(&key(allocation), &json!({"status": status})).await.unwrap();
+}
