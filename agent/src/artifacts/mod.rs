@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use http::Uri;
 use orch_api::{Artifact, Bytes, file_mode};
+use rustix::fs::OFlags;
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -73,6 +75,8 @@ pub(crate) async fn fetch_artifacts(artifacts: &[Artifact], folder: &Confined) -
     Ok(())
 }
 
+/// Keeps a burst of allocations from taking a thread each.
+static THREADS: Semaphore = Semaphore::const_new(4);
 const BROKE_OFF: Failure = Failure::Refused("the work broke off");
 
 /// `mark` is a file that says that this has been done.
@@ -90,15 +94,17 @@ async fn fetch(artifact: Artifact, folder: Confined, mark: PathBuf, limits: Limi
         let mut file = download::download(url, &artifact.checksum, file, limits).await?;
         let install = move || {
             file.rewind()?;
+            // Both sync, since after a power cut the mark must not stand for files that were lost.
             if artifact.unpack {
                 unpack::unpack(file, &folder, &destination, limits, &abandoned)?;
+                rustix::fs::syncfs(folder.folder(&destination)?).map_err(io::Error::from)?;
             } else {
                 folder.write(&destination, file_mode(&artifact.mode).unwrap_or(0o644), file)?;
+                folder.open(&destination, OFlags::RDONLY)?.sync_all()?;
             }
-            // After a power cut, the mark must not stand for files that were lost.
-            rustix::fs::syncfs(folder.folder(Path::new(""))?).map_err(io::Error::from)?;
             Ok(File::create_new(mark).map(drop)?)
         };
+        let _permit = THREADS.acquire().await;
         spawn_blocking(install).await.map_err(|_| BROKE_OFF)?
     };
     tokio::time::timeout(limits.time, work).await.unwrap_or(Err(Failure::Refused("it took longer than 30 minutes")))
@@ -115,5 +121,6 @@ fn destination(artifact: &Artifact, url: &Uri) -> Result<PathBuf, Failure> {
 
 fn shown(url: &str) -> String {
     let (scheme, rest) = url.split(['?', '#']).next().and_then(|url| url.split_once("://")).unwrap_or_default();
-    format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or_default())
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
 }

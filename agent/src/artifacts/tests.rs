@@ -93,8 +93,8 @@ async fn a_failed_download_says_why_and_leaves_nothing() {
 
 #[test]
 fn neither_an_error_nor_a_redirect_gives_away_a_password() {
-    let url = "https://user:secret@files.example/a/b?token=secret";
-    assert_eq!(shown(url), "https://files.example/a/b");
+    let url = "https://user:secret@files.example/a@1/b?token=secret";
+    assert_eq!(shown(url), "https://files.example/a@1/b");
     let follow = |location| download::redirect(&url.parse().unwrap(), location).ok().map(|url| url.to_string());
     assert_eq!(follow("//other.example/c").unwrap(), "https://other.example/c");
     assert_eq!(follow("http://files.example/c"), None);

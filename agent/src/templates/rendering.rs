@@ -17,6 +17,8 @@ use crate::confined::names;
 use crate::error::chain;
 
 const ENV_FROM: &str = "envFrom";
+/// Of all of a task's templates, which the agent holds in memory.
+const LARGEST_RESULTS: usize = 4 << 20;
 
 /// Why there is no new result, in words for the user.
 pub(super) enum Obstacle {
@@ -64,6 +66,7 @@ impl Rendering {
 
     /// Writes all that a start needs. While `is_patient`, an answer that is on its way is not passed over.
     pub(super) fn start(&mut self, is_patient: bool) -> Result<Result<Variables, Obstacle>, InputError> {
+        self.is_due = true;
         self.recall();
         let (mut new, mut obstacles) = self.render(&BTreeSet::new());
         let loading = obstacles.iter().position(|obstacle| matches!(obstacle, Obstacle::Loading(_)));
@@ -163,11 +166,14 @@ impl Rendering {
             Err(obstacle) => obstacles.push(obstacle),
         }
         new.results.resize(subject.task.templates.len(), Binary::default());
+        let mut size = 0;
         for (template, result) in subject.task.templates.iter().zip(&mut new.results) {
             match pass.render(template, &new.inherited) {
-                Ok(rendered) => result.0 = rendered,
+                Ok(rendered) if size + rendered.len() <= LARGEST_RESULTS => result.0 = rendered,
+                Ok(_) => obstacles.push(Obstacle::Broken("the templates' results are larger than 4Mi in all".into())),
                 Err(obstacle) => obstacles.push(obstacle),
             }
+            size += result.0.len();
         }
         if obstacles.is_empty() {
             pass.release_the_rest();
@@ -192,7 +198,10 @@ impl Rendering {
     fn recall(&mut self) {
         if self.memory.is_none() {
             self.memory = Memory::load(&self.subject.folder, self.subject.task.templates.len());
-            self.untold = self.memory.iter().flat_map(|memory| memory.pending.clone()).collect();
+            // The task could have written anything there.
+            let known = self.subject.task.templates.iter().map(|template| &*template.destination).chain([ENV_FROM]);
+            let is_pending = |what: &&str| self.memory.as_ref().is_some_and(|memory| memory.pending.contains(*what));
+            self.untold = known.filter(is_pending).map(String::from).collect();
         }
     }
 

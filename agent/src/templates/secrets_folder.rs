@@ -42,10 +42,14 @@ fn docker_sees_our_mounts() -> bool {
     namespace("self") == namespace("1") && !Path::new("/.dockerenv").exists()
 }
 
+/// Frees the tmpfs of a task's `secrets/`, if it has one.
+pub(crate) fn unmount_secrets(secrets: &Path) {
+    let _ = unmount(secrets, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+}
+
 /// Unmounts and removes a task's `secrets/`. It may be repeated, and must come before the task's folder is removed.
 pub(crate) fn erase_secrets(secrets: &Path) -> io::Result<()> {
-    // Fails if nothing is mounted there. If something still is, so does the removal.
-    let _ = unmount(secrets, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+    unmount_secrets(secrets);
     match fs::remove_dir_all(secrets) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
         outcome => outcome,

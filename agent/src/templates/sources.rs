@@ -1,16 +1,20 @@
 //! Secrets, config maps and services. Each is watched once for the whole agent, for as long as a task reads it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use orch_api::{Endpoint, Kind, Object, ObjectKey, Uid};
 use orch_client::{Change, Update};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::agent::Agent;
 use crate::discovery::{Catalog, Instance};
 use crate::watching::Watch;
+
+/// A server allows a node 1,024 streams. Even with those of a dead connection counted, its feed and calls must fit.
+const MOST_WATCHES: usize = 480;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum SourceKind {
@@ -44,8 +48,16 @@ pub(super) enum Reading {
     Known(Content),
 }
 
-#[derive(Default)]
-pub(crate) struct Sources(Mutex<HashMap<Source, watch::Sender<Reading>>>);
+pub(crate) struct Sources {
+    held: Mutex<HashMap<Source, watch::Sender<Reading>>>,
+    watches: Semaphore,
+}
+
+impl Default for Sources {
+    fn default() -> Self {
+        Self { held: Mutex::default(), watches: Semaphore::new(MOST_WATCHES) }
+    }
+}
 
 impl SourceKind {
     pub(super) fn noun(self) -> &'static str {
@@ -60,7 +72,7 @@ impl SourceKind {
 impl Sources {
     /// The source is watched until the last receiver is dropped.
     pub(super) fn hold(agent: &Arc<Agent>, source: &Source) -> watch::Receiver<Reading> {
-        let mut held = agent.sources.0.lock();
+        let mut held = agent.sources.held.lock();
         if let Some(sender) = held.get(source) {
             return sender.subscribe();
         }
@@ -72,33 +84,46 @@ impl Sources {
 }
 
 async fn keep(agent: Arc<Agent>, source: Source, sender: watch::Sender<Reading>) {
-    let Source { cluster_id, kind, key } = &source;
+    let mut following = std::pin::pin!(follow(&agent, &source, &sender));
+    loop {
+        tokio::select! {
+            never = &mut following => match never {},
+            () = sender.closed() => {}
+        }
+        let mut held = agent.sources.held.lock();
+        if sender.is_closed() {
+            held.remove(&source);
+            return;
+        }
+    }
+}
+
+async fn follow(
+    agent: &Agent,
+    Source { cluster_id, kind, key }: &Source,
+    sender: &watch::Sender<Reading>,
+) -> Infallible {
+    if agent.sources.watches.available_permits() == 0 {
+        let cause = format!("this node already watches {MOST_WATCHES} secrets, config maps and services");
+        sender.send_replace(Reading::Failed(cause));
+    }
+    let _permit = agent.sources.watches.acquire().await;
     let watch = match kind {
-        SourceKind::Secret => Watch::new(&agent, Kind::Secret, key),
-        SourceKind::ConfigMap => Watch::new(&agent, Kind::ConfigMap, key),
-        SourceKind::Service => Watch::new(&agent, Kind::Endpoint, &ObjectKey::new(&key.namespace, ""))
+        SourceKind::Secret => Watch::new(agent, Kind::Secret, key),
+        SourceKind::ConfigMap => Watch::new(agent, Kind::ConfigMap, key),
+        SourceKind::Service => Watch::new(agent, Kind::Endpoint, &ObjectKey::new(&key.namespace, ""))
             .labelled(Endpoint::service_label(&key.name)),
     };
     let (mut watch, mut catalog) = (watch.only_in(*cluster_id), Catalog::default());
     loop {
-        let reading = tokio::select! {
-            outcome = watch.next() => match outcome {
-                Ok(update) if *kind == SourceKind::Service => {
-                    catalog.apply(update);
-                    Some(Reading::Known(Content::Instances(catalog.instances(key).cloned().collect())))
-                }
-                Ok(update) => content(update).map(Reading::Known),
-                Err(_) if matches!(*sender.borrow(), Reading::Known(_)) => None,
-                Err(error) => Some(Reading::Failed(error.to_string())),
-            },
-            () = sender.closed() => {
-                let mut held = agent.sources.0.lock();
-                if sender.is_closed() {
-                    held.remove(&source);
-                    return;
-                }
-                None
+        let reading = match watch.next().await {
+            Ok(update) if *kind == SourceKind::Service => {
+                catalog.apply(update);
+                Some(Reading::Known(Content::Instances(catalog.instances(key).cloned().collect())))
             }
+            Ok(update) => content(update).map(Reading::Known),
+            Err(_) if matches!(*sender.borrow(), Reading::Known(_)) => None,
+            Err(error) => Some(Reading::Failed(error.to_string())),
         };
         if let Some(reading) = reading.filter(|reading| *reading != *sender.borrow()) {
             sender.send_replace(reading);

@@ -24,7 +24,12 @@ pub(super) fn redirect(words: &mut [String]) -> bool {
 }
 
 impl Get {
-    pub(super) async fn services(&self, session: &Session, selections: &[Selection], out: Out<'_>) -> Result<(), CliError> {
+    pub(super) async fn services(
+        &self,
+        session: &Session,
+        selections: &[Selection],
+        out: Out<'_>,
+    ) -> Result<(), CliError> {
         if self.watch || selections.iter().any(|selection| selection.kind != Kind::Endpoint) {
             return Err(CliError::usage("services are listed alone and only once; to follow them, get endpoints -w"));
         }

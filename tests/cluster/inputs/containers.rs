@@ -58,7 +58,8 @@ async fn a_container_on_a_bridge_asks_dns_and_sees_a_mounted_file_change() {
     group.services = parsed(json!([{"name": "web", "port": "http"}]));
     group.tasks[0].mounts = parsed(json!([{"file": "local/page", "path": "/tmp/page"}]));
     let data = r#"{{ configMap "page" "text" }}"#;
-    group.tasks[0].templates = parsed(json!([{"destination": "local/page", "data": data, "onChange": {"action": "none"}}]));
+    group.tasks[0].templates =
+        parsed(json!([{"destination": "local/page", "data": data, "onChange": {"action": "none"}}]));
     cluster.admin.create(&job).await.unwrap();
     serves(&cluster, "web", "/dns", "Address: 127.0.0.1").await;
     serves(&cluster, "web", "/page", "the first page").await;

@@ -85,9 +85,3 @@ async fn traefik_routes_to_healthy_services_by_their_tags() {
     set_status(&cluster, "shop", json!({"services": []})).await;
     until("the last route is gone", async || fetch().await.is_some_and(|(code, _)| code == 404)).await;
 }
-
-fn authority_pem(server: &Server) -> String {
-    let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(server.file("admin.kubeconfig")).unwrap()).unwrap();
-    let pem: orch_api::Binary = parsed(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"].clone());
-    String::from_utf8(pem.0).unwrap()
-}

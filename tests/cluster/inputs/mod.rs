@@ -1,5 +1,6 @@
 //! Templates, artifacts and discovery.
 
+mod artifacts;
 mod containers;
 mod discovery;
 mod dns;
@@ -39,4 +40,10 @@ async fn offer(cluster: &Cluster, allocation: &str, services: Value) {
 
 async fn set_status(cluster: &Cluster, allocation: &str, status: Value) {
     cluster.admin.patch_status::<Allocation>(&key(allocation), &json!({"status": status})).await.unwrap();
+}
+
+fn authority_pem(server: &Server) -> String {
+    let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(server.file("admin.kubeconfig")).unwrap()).unwrap();
+    let pem: orch_api::Binary = parsed(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"].clone());
+    String::from_utf8(pem.0).unwrap()
 }

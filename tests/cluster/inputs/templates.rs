@@ -134,6 +134,24 @@ async fn a_restarted_agent_acts_only_on_real_changes_and_needs_no_api() {
 }
 
 #[tokio::test]
+#[ignore = "needs root"]
+async fn secrets_lie_in_memory_and_orch_dev_leaves_no_mount() {
+    let mut cluster = Cluster::start(Plan::embedded(&["dev"])).await;
+    until("secrets can be stored", async || {
+        let secret = json!({"metadata": named("db"), "stringData": {"SEEN": "one"}});
+        cluster.admin.create::<Secret>(&parsed(secret)).await.is_ok()
+    })
+    .await;
+    let mut reader = cluster.sleeper("reader", 1);
+    reader.spec.groups[0].tasks[0].env_from = parsed(json!([{"secret": "db"}]));
+    cluster.launch(&reader).await;
+    cluster.launch(&cluster.sleeper("plain", 1)).await;
+    assert_eq!(cluster.sandbox.mounts().len(), 1);
+    cluster.servers[0].process.terminate().await;
+    assert_eq!(cluster.sandbox.mounts(), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_bad_template_or_artifact_fails_only_its_own_task() {
     let cluster = Cluster::with_agents(1).await;
     let template = |data: &str| json!({"templates": [{"destination": "local/a", "data": data}]});
