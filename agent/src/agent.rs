@@ -21,7 +21,7 @@ use crate::folders::Folders;
 use crate::ledger::Ledger;
 use crate::machine::{Machine, Marks};
 use crate::state::{State, StateError, Stored};
-use crate::templates::Sources;
+use crate::templates::{Sources, unmount_all_secrets};
 use crate::versions::Versions;
 use crate::{AgentError, Options, inspect, sweep};
 
@@ -75,7 +75,8 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     }
     let (mut machine, is_named) = (Machine::describe(&options)?, options.name.is_some());
     let (folders, _lock) = Folders::open(&options.data_dir)?;
-    let dns = Dns::bind(&options.dns, &options.data_dir).await?;
+    let data_folder = options.data_dir.clone();
+    let dns = Dns::bind(&options.dns, &data_folder).await?;
     let path = folders.state();
     let unusable = |source| AgentError::State { path: path.clone(), source };
     let opening = tokio::task::spawn_blocking({
@@ -141,6 +142,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
             if let Err(error) = agent.drivers.shut_down(SHUTDOWN_GRACE).await {
                 tracing::warn!("cannot confirm that the tasks have ended: {}", chain(&error));
             }
+            unmount_all_secrets(&data_folder);
         }
     }
     Ok(())

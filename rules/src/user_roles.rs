@@ -38,13 +38,14 @@ enum Level {
 }
 use Level::{Admin, Developer, Viewer};
 
-pub(crate) fn user_roles() -> [(&'static str, Vec<Rule>); 4] {
+pub(crate) fn user_roles() -> [(&'static str, Vec<Rule>); 5] {
     let only = |verb, resource: &str| vec![Rule { resources: vec![resource.into()], verbs: vec![verb] }];
     [
         ("viewer", rules(Viewer)),
         ("developer", rules(Developer)),
         ("admin", only(Verb::Any, "*")),
         ("metrics", only(Verb::Get, "clusters/metrics")),
+        ("discovery", only(Verb::List, "endpoints")),
     ]
 }
 

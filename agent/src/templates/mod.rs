@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 pub(crate) use self::registry::{RegistryCredentials, registry_credentials};
 use self::rendering::{Obstacle, Rendering};
-pub(crate) use self::secrets_folder::{erase_secrets, unmount_secrets};
+pub(crate) use self::secrets_folder::{erase_secrets, unmount_all_secrets};
 pub(crate) use self::sources::Sources;
 use crate::agent::Agent;
 use crate::confined::Confined;

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{fstat, fstatfs};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
@@ -12,6 +12,7 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use crate::confined::Confined;
 
 pub(super) const SECRETS: &str = "secrets";
+const MOUNT_NAME: &str = "orch-secrets";
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 /// A limit: only what is stored takes memory.
 const SIZE: &str = "16m";
@@ -31,7 +32,7 @@ pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Resul
     let now = fstat(&secrets)?;
     let options = format!("size={SIZE},mode={:o},uid={},gid={}", now.st_mode & 0o7777, now.st_uid, now.st_gid);
     let flags = MountFlags::NOSUID | MountFlags::NODEV;
-    if let Err(error) = mount("orch-secrets", &path, "tmpfs", flags, CString::new(options)?.as_c_str()) {
+    if let Err(error) = mount(MOUNT_NAME, &path, "tmpfs", flags, CString::new(options)?.as_c_str()) {
         tracing::debug!("secrets stay on disk, as a tmpfs cannot be mounted: {error}");
     }
     Ok(())
@@ -42,14 +43,21 @@ fn docker_sees_our_mounts() -> bool {
     namespace("self") == namespace("1") && !Path::new("/.dockerenv").exists()
 }
 
-/// Frees the tmpfs of a task's `secrets/`, if it has one.
-pub(crate) fn unmount_secrets(secrets: &Path) {
+/// For an agent whose tasks have ended with it, and whose data folder may now be deleted.
+pub(crate) fn unmount_all_secrets(data_folder: &Path) {
+    let (Ok(table), Ok(root)) = (fs::read_to_string("/proc/self/mounts"), data_folder.canonicalize()) else { return };
+    let ours = table.lines().filter_map(|line| line.strip_prefix(MOUNT_NAME)?.split(' ').nth(1));
+    let points = ours.map(|point| PathBuf::from(point.replace("\\040", " ")));
+    points.filter(|point| point.starts_with(&root)).for_each(|point| unmount_if_mounted(&point));
+}
+
+fn unmount_if_mounted(secrets: &Path) {
     let _ = unmount(secrets, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
 }
 
 /// Unmounts and removes a task's `secrets/`. It may be repeated, and must come before the task's folder is removed.
 pub(crate) fn erase_secrets(secrets: &Path) -> io::Result<()> {
-    unmount_secrets(secrets);
+    unmount_if_mounted(secrets);
     match fs::remove_dir_all(secrets) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
         outcome => outcome,

@@ -3,7 +3,6 @@
 mod artifacts;
 mod containers;
 mod discovery;
-mod dns;
 mod ingress;
 mod templates;
 
