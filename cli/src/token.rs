@@ -47,7 +47,7 @@ enum Action {
 struct Create {
     /// The user, as role bindings and the audit log name it
     name: String,
-    /// viewer, developer, admin, metrics or a Role of your own, in the namespace [default: only what bindings give]
+    /// viewer, developer, admin, metrics, discovery or a Role of your own, in the namespace [default: only what bindings give]
     #[arg(long)]
     role: Option<String>,
     /// The role holds in the whole cluster

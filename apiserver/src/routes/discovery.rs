@@ -38,5 +38,6 @@ fn resources(api_version: &str) -> Value {
             }));
         }
     }
+    resources.extend((api_version != "v1").then(super::services::resource));
     json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources})
 }

@@ -16,6 +16,7 @@ mod read;
 mod reviews;
 mod route;
 mod scale;
+mod services;
 mod snapshot;
 mod table;
 mod target;
@@ -59,6 +60,9 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
         Route::ReviewSelf => reviews::who(exchange).await,
         Route::GetJoinToken => join_token::get(exchange, target()?).await,
         Route::RotateJoinToken => join_token::rotate(exchange, target()?).await,
+        Route::GetServices => services::read(exchange).await,
+        Route::PrometheusTargets => services::prometheus(exchange).await,
+        Route::TraefikConfiguration => services::traefik(exchange).await,
         Route::Discovery => discovery::document(exchange.head.uri.path().trim_end_matches('/')),
         Route::Batch => write::batch(exchange).await,
         Route::Feed => watch::feed(exchange).await,

@@ -5,10 +5,10 @@ use orch_api::wire::{BATCH_PATH, FEED_PATH};
 use orch_api::{Kind, Reason, Status};
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
-use self::Place::{Collection, Documents, Object, Part, Path, StatusPart, Watched};
+use self::Place::{Collection, Documents, Object, Part, Path, Services, StatusPart, Watched};
 use super::query::Query;
-use super::reviews;
 use super::target::Target;
+use super::{reviews, services};
 
 macro_rules! routes {
     ($($route:ident: $method:ident $place:expr,)*) => {
@@ -66,6 +66,9 @@ routes! {
     SaveSnapshot: GET Path(SNAPSHOT_PATH),
     RestoreSnapshot: PUT Path(SNAPSHOT_PATH),
     Reconcile: POST Path(RECONCILE_PATH),
+    GetServices: GET Services,
+    PrometheusTargets: GET Path("/services/prometheus"),
+    TraefikConfiguration: GET Path("/services/traefik"),
     Health: GET Path("/healthz"),
     Readiness: GET Path("/readyz"),
     Metrics: GET Path("/metrics"),
@@ -89,6 +92,8 @@ pub enum Place {
     StatusPart,
     /// A subresource of an object of one kind. Those of allocations are served under `pods` too.
     Part(Kind, &'static str),
+    /// One service, or those of one namespace or all. They are a view of Endpoints.
+    Services,
 }
 
 impl Route {
@@ -99,6 +104,7 @@ impl Route {
         let is_watch = method == Method::GET && Query::parse(uri.query().unwrap_or_default()).flag("watch")?;
         let is_here = |route: &Self| match (route.place(), &target) {
             (Path(fixed), _) => fixed == path,
+            (Services, _) => services::key_in(path).is_some(),
             (Documents, None) => method == Method::GET,
             (Documents, Some(_)) | (_, None) => false,
             (place, Some(Target { kind, key, subresource, as_pod })) => match place {
@@ -140,6 +146,7 @@ mod tests {
             let url = match route.place() {
                 Path(path) => path.into(),
                 Documents => "/apis".into(),
+                Services => "/apis/orch.dev/v1/services".into(),
                 Collection => path(Kind::Job, ""),
                 Watched => path(Kind::Job, "") + "?watch=true",
                 Object => path(Kind::Job, "x"),

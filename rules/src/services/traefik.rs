@@ -54,10 +54,12 @@ impl<'a> Merged<'a> {
         complete(&mut elements, &instance.key())?;
         let mut additions = Vec::new();
         for (place, mut options) in elements {
-            let server = (place[1] == "services").then(|| take_server(&place[0], &mut options, instance)).transpose()?;
+            let server =
+                (place[1] == "services").then(|| take_server(&place[0], &mut options, instance)).transpose()?;
             // Instances of one service differ during a rollout.
             let is_shared = |Element { first, options: theirs, .. }: &Element| {
-                first.key() == instance.key() || (first.key().namespace == instance.key().namespace && *theirs == options)
+                first.key() == instance.key()
+                    || (first.key().namespace == instance.key().namespace && *theirs == options)
             };
             if !self.elements.get(&place).is_none_or(is_shared) {
                 return Err(format!("another service has defined traefik.{}", place.join(".")));
@@ -65,7 +67,8 @@ impl<'a> Merged<'a> {
             additions.push((place, options, server));
         }
         for (place, options, server) in additions {
-            let element = self.elements.entry(place).or_insert(Element { first: instance, options, servers: Vec::new() });
+            let element =
+                self.elements.entry(place).or_insert(Element { first: instance, options, servers: Vec::new() });
             element.servers.extend(server);
         }
         Ok(())

@@ -17,7 +17,7 @@ async fn an_artifact_comes_only_from_a_server_that_the_host_trusts() {
     let job = |name| {
         let mut job = cluster.job(name, 1, "grep -x ok local/healthz && exec sleep 900");
         let group = &mut job.spec.groups[0];
-        group.tasks[0].artifacts = parsed(json!([{"url": format!("{}/healthz", server.url())}]));
+        group.tasks[0].artifacts = from_value(json!([{"url": format!("{}/healthz", server.url())}])).unwrap();
         (group.restart.attempts, group.reschedule.attempts) = (0, Some(0));
         job
     };

@@ -54,12 +54,12 @@ async fn a_container_on_a_bridge_asks_dns_and_sees_a_mounted_file_change() {
     );
     let mut job = cluster.container_job("web", 1, &script);
     let group = &mut job.spec.groups[0];
-    group.ports = parsed(json!([{"name": "http", "containerPort": 80}]));
-    group.services = parsed(json!([{"name": "web", "port": "http"}]));
-    group.tasks[0].mounts = parsed(json!([{"file": "local/page", "path": "/tmp/page"}]));
+    group.ports = from_value(json!([{"name": "http", "containerPort": 80}])).unwrap();
+    group.services = from_value(json!([{"name": "web", "port": "http"}])).unwrap();
+    group.tasks[0].mounts = from_value(json!([{"file": "local/page", "path": "/tmp/page"}])).unwrap();
     let data = r#"{{ configMap "page" "text" }}"#;
     group.tasks[0].templates =
-        parsed(json!([{"destination": "local/page", "data": data, "onChange": {"action": "none"}}]));
+        from_value(json!([{"destination": "local/page", "data": data, "onChange": {"action": "none"}}])).unwrap();
     cluster.admin.create(&job).await.unwrap();
     serves(&cluster, "web", "/dns", "Address: 127.0.0.1").await;
     serves(&cluster, "web", "/page", "the first page").await;

@@ -2,35 +2,42 @@
 
 use std::net::SocketAddr;
 
-use hickory_proto::op::{Message, Query};
-use hickory_proto::rr::{Name, RecordType};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 
 use super::*;
 
 const SHOP: &str = "shop.default.orch.internal.";
+const A: u8 = 1;
+const SRV: u8 = 33;
+const HEADER_LENGTH: usize = 12;
 
-fn question(name: &str, kind: RecordType) -> Vec<u8> {
-    Message::query().add_query(Query::query(Name::from_ascii(name).unwrap(), kind)).to_vec().unwrap()
+/// Written by hand, so that the server's library is not its own judge.
+fn question(name: &str, kind: u8) -> Vec<u8> {
+    let labels = name.split('.').flat_map(|label| [label.len() as u8].into_iter().chain(label.bytes()));
+    [0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0].into_iter().chain(labels).chain([0, kind, 0, 1]).collect()
 }
 
-/// The records in order, or else the response code.
+/// The address or port in the only answer, or else the response code.
 fn summary(reply: &[u8]) -> String {
-    let reply = Message::from_vec(reply).unwrap();
-    let mut records: Vec<_> = reply.answers.iter().map(|record| record.data.to_string()).collect();
-    records.sort();
-    if records.is_empty() { format!("{:?}", reply.metadata.response_code) } else { records.join(",") }
+    let name_length = reply[HEADER_LENGTH..].iter().position(|byte| *byte == 0).unwrap() + 1;
+    match (reply[3] & 15, reply[7], &reply[HEADER_LENGTH + name_length + 4..]) {
+        (0, 1, [_, _, 0, A, _, _, _, _, _, _, 0, 4, a, b, c, d, ..]) => format!("{a}.{b}.{c}.{d}"),
+        (0, 1, record @ [_, _, 0, SRV, ..]) => u16::from_be_bytes([record[16], record[17]]).to_string(),
+        (2, ..) => "ServFail".into(),
+        (3, ..) => "NXDomain".into(),
+        _ => format!("{reply:?}"),
+    }
 }
 
 async fn by_udp(server: SocketAddr, name: &str) -> String {
     let (socket, mut reply) = (UdpSocket::bind("127.0.0.1:0").await.unwrap(), Vec::with_capacity(512));
     socket.connect(server).await.unwrap();
-    socket.send(&question(name, RecordType::A)).await.unwrap();
+    socket.send(&question(name, A)).await.unwrap();
     socket.recv_buf(&mut reply).await.map_or_else(|error| error.to_string(), |_| summary(&reply))
 }
 
-async fn by_tcp(server: SocketAddr, name: &str, kind: RecordType) -> String {
+async fn by_tcp(server: SocketAddr, name: &str, kind: u8) -> String {
     let (mut stream, question) = (TcpStream::connect(server).await.unwrap(), question(name, kind));
     stream.write_u16(question.len().try_into().unwrap()).await.unwrap();
     stream.write_all(&question).await.unwrap();
@@ -46,9 +53,8 @@ async fn upstream() -> SocketAddr {
     tokio::spawn(async move {
         let mut bytes = Vec::with_capacity(512);
         let (_, client) = socket.recv_buf_from(&mut bytes).await.unwrap();
-        let mut reply = Message::from_vec(&bytes).unwrap().into_response();
-        reply.metadata.response_code = hickory_proto::op::ResponseCode::NXDomain;
-        socket.send_to(&reply.to_vec().unwrap(), client).await.unwrap();
+        (bytes[2], bytes[3]) = (0x81, 0x83);
+        socket.send_to(&bytes, client).await.unwrap();
     });
     address
 }
@@ -62,15 +68,15 @@ async fn dns_follows_services_and_outlasts_the_api_and_a_restart() {
     until("the name is known not to exist", async || by_udp(server, SHOP).await == "NXDomain").await;
 
     let mut job = cluster.sleeper("shop", 1);
-    job.spec.groups[0].ports = parsed(json!([{"name": "http"}]));
-    job.spec.groups[0].services = parsed(json!([{"name": "shop", "port": "http"}]));
+    job.spec.groups[0].ports = from_value(json!([{"name": "http"}])).unwrap();
+    job.spec.groups[0].services = from_value(json!([{"name": "shop", "port": "http"}])).unwrap();
     cluster.launch(&job).await;
     until("the service is found", async || by_udp(server, SHOP).await == "127.0.0.1").await;
     let port = cluster.allocations("shop").await[0].spec.ports[0].port;
-    assert_eq!(by_tcp(server, SHOP, RecordType::SRV).await, format!("1 1 {port} ip-7f000001.orch.internal."));
+    assert_eq!(by_tcp(server, SHOP, SRV).await, port.to_string());
 
     assert_eq!(by_udp(server, "absent.example.").await, "NXDomain");
-    assert_eq!(by_tcp(server, "absent.example.", RecordType::A).await, "ServFail", "that resolver has no TCP");
+    assert_eq!(by_tcp(server, "absent.example.", A).await, "ServFail", "that resolver has no TCP");
 
     let saved = || std::fs::read_to_string(cluster.sandbox.path("node-0/endpoints.json")).unwrap_or_default();
     until("the agent has stored it", async || saved().contains("shop")).await;

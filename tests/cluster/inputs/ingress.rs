@@ -64,13 +64,14 @@ async fn traefik_routes_to_healthy_services_by_their_tags() {
     assert!(problems[0].is_null() && problems[1].is_null() && problems[2].is_string(), "{problems:?}");
 
     let (server, entry) = (&cluster.servers[0], Site::Loopback.listen_address(80));
+    let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
     let settings = json!({
         "global": {"checkNewVersion": false, "sendAnonymousUsage": false},
         "entryPoints": {"web": {"address": entry}},
         "providers": {"providersThrottleDuration": "100ms", "http": {
             "endpoint": format!("{}/services/traefik", server.url()),
             "pollInterval": "200ms",
-            "headers": {"Authorization": format!("Bearer {}", server.kubeconfig("admin").token().unwrap())},
+            "headers": {"Authorization": format!("Bearer {}", token.trim())},
             "tls": {"ca": authority_pem(server)},
         }},
     });

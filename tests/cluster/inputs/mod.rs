@@ -3,26 +3,22 @@
 mod artifacts;
 mod containers;
 mod discovery;
+mod dns;
 mod ingress;
 mod templates;
 
 use orch_api::{Allocation, Kind, Resource};
 use orch_client::Request;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Value, from_value, json};
 
 use crate::harness::*;
-
-fn parsed<T: DeserializeOwned>(value: Value) -> T {
-    serde_json::from_value(value).unwrap()
-}
 
 /// Makes or changes a Secret or a ConfigMap.
 async fn store<R: Resource>(cluster: &Cluster, name: &str, values: Value) {
     let field = if R::KIND == Kind::Secret { "stringData" } else { "data" };
     let object = json!({"metadata": named(name), field: values});
     if cluster.admin.patch::<R>(&key(name), &object).await.is_err() {
-        cluster.admin.create::<R>(&parsed(object)).await.unwrap();
+        cluster.admin.create::<R>(&from_value(object).unwrap()).await.unwrap();
     }
 }
 
@@ -33,7 +29,10 @@ async fn get(cluster: &Cluster, path: &str) -> Value {
 /// Reports services as a node would, for an allocation that no node runs. No controller may be running.
 async fn offer(cluster: &Cluster, allocation: &str, services: Value) {
     let spec = json!({"job": "shop", "jobVersion": "shop-1", "group": "web", "nodeName": "elsewhere"});
-    let _ = cluster.admin.create::<Allocation>(&parsed(json!({"metadata": named(allocation), "spec": spec}))).await;
+    let _ = cluster
+        .admin
+        .create::<Allocation>(&from_value(json!({"metadata": named(allocation), "spec": spec})).unwrap())
+        .await;
     set_status(cluster, allocation, json!({"phase": "Running", "services": services})).await;
 }
 
@@ -43,6 +42,7 @@ async fn set_status(cluster: &Cluster, allocation: &str, status: Value) {
 
 fn authority_pem(server: &Server) -> String {
     let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(server.file("admin.kubeconfig")).unwrap()).unwrap();
-    let pem: orch_api::Binary = parsed(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"].clone());
+    let pem: orch_api::Binary =
+        from_value(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"].clone()).unwrap();
     String::from_utf8(pem.0).unwrap()
 }

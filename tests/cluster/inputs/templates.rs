@@ -16,9 +16,9 @@ fn job(cluster: &Cluster, name: &str, fields: Value) -> Job {
     let group = &mut job.spec.groups[0];
     let mut task = json!(group.tasks[0]);
     task.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    group.tasks[0] = parsed(task);
-    group.restart.delay = parsed(json!("100ms"));
-    group.update.min_healthy_time = parsed(json!("100ms"));
+    group.tasks[0] = from_value(task).unwrap();
+    group.restart.delay = from_value(json!("100ms")).unwrap();
+    group.update.min_healthy_time = from_value(json!("100ms")).unwrap();
     job
 }
 
@@ -69,9 +69,9 @@ async fn a_task_waits_for_its_inputs_and_follows_their_changes() {
     assert_eq!(std::fs::metadata(format!("{folder}/secrets/env")).unwrap().permissions().mode() & 0o777, 0o600);
 
     let mut db = cluster.sleeper("db", 1);
-    db.spec.groups[0].ports = parsed(json!([{"name": "sql"}]));
+    db.spec.groups[0].ports = from_value(json!([{"name": "sql"}])).unwrap();
     let primary = json!({"name": "db", "port": "sql", "tags": ["primary"], "meta": {"tier": "gold"}});
-    db.spec.groups[0].services = parsed(json!([primary]));
+    db.spec.groups[0].services = from_value(json!([primary])).unwrap();
     cluster.launch(&db).await;
     holds(&folder, "local/peers", "node-0 gold [primary]").await;
 
@@ -139,11 +139,11 @@ async fn secrets_lie_in_memory_and_orch_dev_leaves_no_mount() {
     let mut cluster = Cluster::start(Plan::embedded(&["dev"])).await;
     until("secrets can be stored", async || {
         let secret = json!({"metadata": named("db"), "stringData": {"SEEN": "one"}});
-        cluster.admin.create::<Secret>(&parsed(secret)).await.is_ok()
+        cluster.admin.create::<Secret>(&from_value(secret).unwrap()).await.is_ok()
     })
     .await;
     let mut reader = cluster.sleeper("reader", 1);
-    reader.spec.groups[0].tasks[0].env_from = parsed(json!([{"secret": "db"}]));
+    reader.spec.groups[0].tasks[0].env_from = from_value(json!([{"secret": "db"}])).unwrap();
     cluster.launch(&reader).await;
     cluster.launch(&cluster.sleeper("plain", 1)).await;
     assert_eq!(cluster.sandbox.mounts().len(), 1);

@@ -28,6 +28,9 @@ const TABLE: &[(Route, &str)] = &[
     (Route::Get, READERS),
     (Route::GetStatus, READERS),
     (Route::List, READERS),
+    (Route::GetServices, "admin operator viewer developer node neighbour"),
+    (Route::PrometheusTargets, "admin operator viewer node neighbour"),
+    (Route::TraefikConfiguration, "admin operator viewer node neighbour"),
     (Route::Watch, "admin operator viewer developer scheduler cache"),
     (Route::Feed, "admin operator viewer scheduler cache"),
     (Route::Create, WRITERS),
@@ -63,6 +66,7 @@ fn request(route: Route) -> Request {
     let path = match route.place() {
         Place::Path(path) => path.into(),
         Place::Documents => "/apis".into(),
+        Place::Services => "/apis/orch.dev/v1/namespaces/default/services".into(),
         Place::Collection => job(""),
         Place::Watched => job("") + "?watch=true",
         Place::Object => job("absent"),
