@@ -14,7 +14,7 @@ use super::view::{View, shown_to};
 use crate::cache::{Page, Position};
 
 /// A list is sent in pieces, so that its size costs pointers and not a copy.
-const OBJECTS_PER_CHUNK: usize = 128;
+const CHUNK_BYTES: usize = 64 << 10;
 
 pub(super) async fn get(exchange: Exchange, target: Target) -> Result<Response, Status> {
     exchange.server.catch_up().await?;
@@ -43,7 +43,9 @@ pub(super) async fn list(exchange: Exchange, target: Target) -> Result<Response,
     let mut remaining = Some(entries.into_iter().enumerate());
     Ok(streamed(stream::iter(std::iter::from_fn(move || {
         let entries = remaining.as_mut()?;
-        for (index, entry) in entries.take(OBJECTS_PER_CHUNK) {
+        while chunk.len() < CHUNK_BYTES
+            && let Some((index, entry)) = entries.next()
+        {
             chunk.extend((index > 0).then_some(b','));
             view.item(&shown_to(&caller, &entry), &mut chunk);
         }
