@@ -107,7 +107,8 @@ async fn every_example_and_the_starter_job_becomes_ready_or_complete() {
     let starter = cluster.sandbox.path("starter.yaml");
     std::fs::write(&starter, cluster.orchctl(&["init"]).await).unwrap();
     let examples = std::fs::read_dir(MANIFESTS).unwrap().map(|entry| entry.unwrap().path().display().to_string());
-    for file in examples.chain([starter]) {
+    // Those in `containers/` need Docker, and have tests of their own.
+    for file in examples.filter(|path| path.ends_with(".yaml")).chain([starter]) {
         cluster.orchctl(&["apply", "-f", &file]).await;
         until(&format!("the jobs of {file} are ready or complete"), async || {
             let jobs: Vec<Job> = cluster.all("").await;

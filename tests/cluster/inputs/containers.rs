@@ -24,11 +24,12 @@ async fn serves(cluster: &Cluster, service: &str, path: &str, words: &str) {
 #[ignore = "needs root, Docker and busybox-static"]
 async fn the_example_finds_its_back_end_and_serves_a_changed_secret() {
     let cluster = Cluster::with_agents(1).await;
-    let (example, file) = (include_str!("../../../manifests/discovery.yaml"), cluster.sandbox.path("example.yaml"));
+    let (example, file) =
+        (include_str!("../../../manifests/containers/discovery.yaml"), cluster.sandbox.path("example.yaml"));
     std::fs::write(&file, example.replace("busybox:1.37", &cluster.sandbox.busybox())).unwrap();
     cluster.orchctl(&["apply", "-f", &file]).await;
     serves(&cluster, "front", "/", "The motto is open sesame").await;
-    serves(&cluster, "front", "/api/", "Hello from back-").await;
+    serves(&cluster, "front", "/cgi-bin/back", "Hello from back-").await;
     store::<Secret>(&cluster, "front", json!({"motto": "abracadabra"})).await;
     serves(&cluster, "front", "/", "The motto is abracadabra").await;
 

@@ -1,6 +1,6 @@
 # A web server in a container, which finds a back end by discovery and gets a secret through a template.
 # It needs Docker, and the program busybox on the node.
-# Try: orchctl get services, then fetch / and /api/ from the address of `front`, and change the secret.
+# Try: orchctl get services, then fetch / and /cgi-bin/back from the address of `front`, and change the secret.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -41,16 +41,21 @@ spec:
       tasks:
         - name: server
           image: busybox:1.37
-          command: [httpd, -f, -p, "${ORCH_PORT_http}", -h, /secrets/www, -c, /local/httpd.conf]
+          command: [httpd, -f, -p, "${ORCH_PORT_http}", -h, /secrets/www]
           # As the first process of a container, it would ignore SIGTERM.
           stop: {signal: SIGKILL}
           templates:
-            # The server reads this for each request, so nothing else has to happen.
+            # The server reads these for each request, so it needs no restart when they change.
             - destination: secrets/www/index.html
               data: |
                 The motto is {{ secret "front" "motto" }}
               onChange: {action: none}
-            # It reads this once, so it is restarted, which is the default.
-            - destination: local/httpd.conf
+            - destination: secrets/www/cgi-bin/back
+              mode: "0755"
               data: |
-                {{ with first (service "back") }}P:/api/:http://{{ .Address }}:{{ .Port }}/{{ end }}
+                #!/bin/sh
+                printf 'Content-Type: text/plain\r\n\r\n'
+                {{- range service "back" }}
+                wget -q -O - http://{{ .Address }}:{{ .Port }}/
+                {{- end }}
+              onChange: {action: none}
