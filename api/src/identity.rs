@@ -57,6 +57,7 @@ pub enum ControllerName {
     NodeLifecycle,
     Rescheduler,
     Drain,
+    Periodic,
     Keyring,
     GarbageCollector,
 }
@@ -68,6 +69,7 @@ impl ControllerName {
         Self::NodeLifecycle,
         Self::Rescheduler,
         Self::Drain,
+        Self::Periodic,
         Self::Keyring,
         Self::GarbageCollector,
     ];
@@ -81,6 +83,7 @@ impl ControllerName {
                 Self::HeartbeatExpiry => &[Lease, Node, Member, HeartbeatSummary],
                 Self::NodeLifecycle => &[Lease, Job, Allocation, Node, Cluster],
                 Self::Rescheduler | Self::Drain => &[Lease, Job, Allocation, Node],
+                Self::Periodic => &[Lease, Job],
                 Self::Keyring => &[Lease, Cluster, Member, Keyring],
                 Self::GarbageCollector => &[Lease, Member, HeartbeatSummary],
             }
@@ -99,6 +102,7 @@ impl ControllerName {
             Self::NodeLifecycle => "node-lifecycle",
             Self::Rescheduler => "rescheduler",
             Self::Drain => "drain",
+            Self::Periodic => "periodic",
             Self::Keyring => "keyring",
             Self::GarbageCollector => "garbage-collector",
         }

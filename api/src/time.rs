@@ -29,6 +29,12 @@ impl Time {
         Duration::from_millis(self.unix_milliseconds.saturating_sub(earlier.unix_milliseconds).try_into().unwrap_or(0))
     }
 
+    pub(crate) fn in_zone(self, zone: &jiff::tz::TimeZone) -> jiff::ZonedDateTime {
+        jiff::Timestamp::from_millisecond(self.unix_milliseconds)
+            .unwrap_or(jiff::Timestamp::MAX)
+            .to_zoned_datetime(zone.clone())
+    }
+
     pub fn whole_seconds(self) -> Self {
         Self { unix_milliseconds: self.unix_milliseconds / 1000 * 1000 }
     }

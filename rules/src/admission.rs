@@ -179,6 +179,9 @@ impl Admitted {
         if fate == Fate::Stays {
             new.validate(old.as_ref()).map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
             self.gate(state, old.as_ref(), &new)?;
+            if let Object::Job(job) = &new {
+                self.refuse_cycle(state, old.as_ref().and_then(|old| old.try_into().ok()), job)?;
+            }
         }
         new.metadata_mut().resource_version = ResourceVersion::default();
         let json = encode(&new)?;

@@ -54,6 +54,9 @@ fn writing(controller: ControllerName) -> Vec<Rule> {
         }
         ControllerName::Rescheduler => vec![rule(&[Verb::Update], &["allocations/status"])],
         ControllerName::Drain => vec![rule(&[Verb::Update], &["allocations", "nodes/status"])],
+        ControllerName::Periodic => {
+            vec![rule(&[Verb::Create, Verb::Update, Verb::Delete], &["jobs"]), rule(&[Verb::Update], &["jobs/status"])]
+        }
         ControllerName::Keyring => {
             vec![rule(&[Verb::Create], &["keyrings"]), rule(&[Verb::Update], &["keyrings/status", "clusters/status"])]
         }

@@ -1,5 +1,6 @@
 //! What is particular to a kind when it is written.
 
+mod dependencies;
 mod endpoints;
 mod templates;
 

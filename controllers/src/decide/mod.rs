@@ -6,6 +6,7 @@ mod heartbeat_expiry;
 mod homecoming;
 mod keyring;
 mod node_lifecycle;
+mod periodic;
 mod rescheduler;
 mod scheduler;
 #[cfg(test)]
@@ -25,6 +26,7 @@ pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
         ControllerName::NodeLifecycle => Box::new(node_lifecycle::NodeLifecycle),
         ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),
         ControllerName::Drain => Box::new(drain::Drainer),
+        ControllerName::Periodic => Box::new(periodic::PeriodicController),
         ControllerName::Keyring => Box::new(keyring::KeyringController),
         ControllerName::GarbageCollector => Box::<garbage_collector::GarbageCollector>::default(),
     }

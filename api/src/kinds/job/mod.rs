@@ -107,6 +107,9 @@ impl JobSpec {
         }
         let may_launch = self.periodic.is_none() || self.r#type.is_batch();
         problems.require(may_launch, "spec.periodic", "applies only to batch and sysbatch jobs");
+        if let Some(Err(cause)) = self.periodic.as_ref().map(Timetable::of) {
+            problems.add(cause.field, cause.message);
+        }
         for (path, dependency) in problems.each("spec", "dependsOn", &self.depends_on) {
             problems.name(format_args!("{path}.job"), &dependency.job, 63, "-.");
         }
@@ -158,7 +161,10 @@ impl Resource for Job {
             format!("{}/{}", self.status.running, self.desired()),
             ready.map_or("Pending", |ready| &ready.reason).into(),
             self.status.placed.to_string(),
-            ready.map_or("", |ready| &ready.message).into(),
+            match self.status.launches.as_ref().and_then(|launches| launches.next) {
+                Some(next) => format!("launches next at {next}"),
+                None => ready.map_or("", |ready| &ready.message).into(),
+            },
         ]
     }
 

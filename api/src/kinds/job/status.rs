@@ -1,5 +1,6 @@
 //! How a job is doing, and the orders that steer it without changing its spec.
 
+use crate::Launches;
 use crate::kinds::prelude::*;
 
 fields! {
@@ -21,6 +22,8 @@ fields! {
         pub controls: Controls,
         /// The `controls` that this status describes.
         pub observed_controls: Controls,
+        /// Of a periodic job.
+        pub launches: Option<Box<Launches>>,
         pub groups: Vec<GroupStatus>,
         pub conditions: Conditions,
     }
