@@ -1,13 +1,12 @@
 //! Decides which allocations a job needs, and on which nodes. No I/O.
+//!
+//! `nodes` knows where an instance can go, and `jobs` which instances there should be.
 
-mod capacity;
-mod picker;
-mod plan;
-mod slot;
-mod summary;
+mod jobs;
+mod nodes;
 
-pub use capacity::Capacity;
-pub use plan::{JobView, Plan, Step, plan};
+pub use jobs::{GroupPreview, JobView, Plan, Preview, Round, Step, plan, preview};
+pub use nodes::{Capacity, Changes, Opening, Want};
 
 #[cfg(test)]
 mod tests;

@@ -4,97 +4,189 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::{Batch, Write};
-use orch_api::{Job, Kind, NodeName, Object, ObjectKey, ObjectMeta, Resources};
-use orch_scheduling::{Capacity, JobView, Step, plan};
+use orch_api::{Allocation, ControllerName, Desired, Job, JobStatus, Kind, Object, ObjectKey, ObjectMeta};
+use orch_scheduling::{Capacity, JobView, Opening, Round, Step, Want, plan};
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject, World};
 
+/// How long the reason that a blocked job gives may be out of date, while nothing has come that it could use.
+const LEISURE: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Scheduler {
     capacity: Capacity,
-    /// Nodes that changed, or on which room was reserved for writes that may have failed.
-    to_recount: BTreeSet<NodeName>,
-    /// Jobs that wait for room, and how much. They cost nothing until some appears.
-    blocked: BTreeMap<ObjectKey, BTreeSet<Resources>>,
+    /// Jobs that wait for room. They are not planned until some appears that they can use.
+    blocked: BTreeMap<ObjectKey, Blocked>,
+    /// The jobs that run on every node.
+    per_node: BTreeSet<ObjectKey>,
+    /// A job, and one that has not started and depends on it.
+    dependents: BTreeSet<(ObjectKey, ObjectKey)>,
+}
+
+struct Blocked {
+    wants: Vec<Want>,
+    /// What it was woken for. A job ahead of it may have taken that.
+    openings: Vec<Opening>,
+    /// When it must be planned in any case.
+    due_at: Option<Duration>,
+}
+
+impl Blocked {
+    fn may_use(&self, opening: Opening, capacity: &Capacity) -> bool {
+        self.wants.iter().any(|want| want.may_use(opening, capacity))
+    }
 }
 
 impl Controller for Scheduler {
     fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
-        match notice.object {
-            Object::Job(_) => queue.add(notice.subject(), notice.now),
-            Object::Node(node) => drop(self.to_recount.insert(node.name())),
+        let (key, world) = (notice.object.metadata().key(), notice.world);
+        let concerned = match notice.object {
+            Object::Node(node) => return self.capacity.set_node(&node.name(), world.get(&key)),
             Object::Allocation(allocation) => {
-                self.to_recount.insert(allocation.spec.node_name.clone());
-                queue.add((Kind::Job, allocation.job_key()), notice.now);
+                self.capacity.set_allocation(notice.old.and_then(|old| old.try_into().ok()), world.get(&key));
+                allocation.job_key()
             }
-            _ => {}
+            Object::Job(_) => {
+                self.index_job(&key, notice.old.and_then(|old| old.try_into().ok()), world.get(&key));
+                let dependents = self.dependents.range((key.clone(), ObjectKey::default())..);
+                for (_, dependent) in dependents.take_while(|(job, _)| *job == key) {
+                    queue.add((Kind::Job, dependent.clone()), notice.now);
+                }
+                key
+            }
+            _ => return,
+        };
+        self.blocked.remove(&concerned);
+        queue.add((Kind::Job, concerned), notice.now);
+    }
+
+    fn begin(&mut self, _: &World, queue: &mut Queue, now: Duration) {
+        let changes = self.capacity.begin_round();
+        for job in self.per_node.iter().filter(|_| changes.is_reshaped) {
+            self.blocked.remove(job);
+            queue.add((Kind::Job, job.clone()), now);
+        }
+        if changes.openings.is_empty() && !changes.is_reshaped {
+            return;
+        }
+        for (job, blocked) in &mut self.blocked {
+            let mut usable = changes.openings.iter().filter(|opening| blocked.may_use(**opening, &self.capacity));
+            let (first, has_more) = (usable.next().copied(), usable.next().is_some());
+            blocked.openings.extend(first);
+            let due_at = if has_more { Some(now) } else { changes.is_reshaped.then_some(now + LEISURE) };
+            blocked.due_at = blocked.due_at.into_iter().chain(due_at).min();
+            if let Some(at) = first.map(|_| now).or(due_at) {
+                queue.add((Kind::Job, job.clone()), at);
+            }
         }
     }
 
-    fn begin(&mut self, world: &World, queue: &mut Queue, now: Duration) {
-        let (mut nodes_changed, mut most_freed) = (false, None::<Resources>);
-        for name in std::mem::take(&mut self.to_recount) {
-            let before = self.capacity.free(&name).unwrap_or_default();
-            match world.node(&name) {
-                Some(node) => nodes_changed |= self.capacity.update(node, world.used_on(node)),
-                None => {
-                    self.capacity.remove(&name);
-                    nodes_changed = true;
-                }
-            }
-            if let Some(free) = self.capacity.free(&name).filter(|free| !free.fits_in(before)) {
-                let most = most_freed.unwrap_or_default();
-                most_freed = Some(Resources { cpu: most.cpu.max(free.cpu), memory: most.memory.max(free.memory) });
-            }
-        }
-        if nodes_changed || most_freed.is_some() {
-            let may_fit =
-                |needs: &BTreeSet<Resources>| needs.iter().any(|need| need.fits_in(most_freed.unwrap_or_default()));
-            // A change among the nodes also changes the reason that a job gives for waiting.
-            for (job, _) in self.blocked.iter().filter(|(_, needs)| nodes_changed || may_fit(needs)) {
-                queue.add((Kind::Job, job.clone()), now);
-            }
-        }
+    fn priority(&self, (_, key): &Subject, world: &World) -> u8 {
+        // A deleted job only frees room.
+        world.get::<Job>(key).map_or(u8::MAX, |job| job.spec.priority)
     }
 
     fn decide(&mut self, (_, key): &Subject, pass: &mut Pass) -> Decision {
-        let world = pass.world;
+        let (world, now) = (pass.world, pass.clock.monotonic);
+        if let Some(blocked) =
+            self.blocked.get_mut(key).filter(|blocked| blocked.due_at.is_none_or(|due_at| due_at > now))
+            && !std::mem::take(&mut blocked.openings)
+                .into_iter()
+                .any(|opening| blocked.may_use(opening, &self.capacity))
+        {
+            return Decision { again_in: blocked.due_at.map(|due_at| due_at - now), ..Decision::default() };
+        }
+        let job = world.get::<Job>(key);
         let view = JobView {
-            job: world.get(key),
+            job,
             versions: world.versions_of(key).collect(),
             allocations: world.allocations_of(key).collect(),
+            dependencies: job.into_iter().flat_map(dependencies).filter_map(|key| world.get(&key)).collect(),
         };
-        let plan = plan(&view, &mut self.capacity, pass.room, pass.clock.wall, &mut || pass.new_uid());
-        if plan.blocked.is_empty() {
-            self.blocked.remove(key)
-        } else {
-            self.blocked.insert(key.clone(), plan.blocked)
-        };
-
-        let mut decision = Decision { again_in: plan.again_in, ..Decision::default() };
-        // Plain placements share transactions, which the store commits much faster.
-        let mut placements = Vec::new();
-        for Step { create, update, unchanged } in plan.steps {
-            self.to_recount.extend(create.as_ref().map(|allocation| allocation.spec.node_name.clone()));
-            let create = create.as_ref().map(Write::create);
-            // Writing an allocation as it is changes nothing, but fails if it has changed meanwhile.
-            let conditional: Vec<_> = update.iter().chain(&unchanged).map(Write::update).collect();
-            if conditional.is_empty() {
-                placements.extend(create);
-            } else {
-                decision.transactions.push(conditional.into_iter().chain(create).collect());
-            }
-            if placements.len() == Batch::MAX_WRITES_PER_TRANSACTION {
-                decision.transactions.push(std::mem::take(&mut placements));
-            }
+        let round = Round::new(pass.clock.wall, now.saturating_sub(pass.listening.since), pass.room);
+        let plan = plan(&view, &mut self.capacity, round, &mut || pass.new_uid());
+        let mut decision =
+            Decision { again_in: plan.again_in, transactions: writes(plan.steps), ..Decision::default() };
+        for victim in plan.preempt.iter().filter_map(|key| world.get::<Allocation>(key)) {
+            decision.transactions.push(preempt(victim, key, pass));
+            // Its own allocations have not changed, so nothing else would wake it.
+            decision.again_within(Duration::ZERO);
         }
-        decision.transactions.extend(Some(placements).filter(|placements| !placements.is_empty()));
-        if let Some((job, status)) = view.job.zip(plan.status).filter(|(job, status)| job.status != *status) {
-            let metadata =
-                ObjectMeta { resource_version: job.metadata.resource_version, ..ObjectMeta::named(key.clone()) };
-            decision.write(Write::update_status(&Job { metadata, status, ..Job::default() }));
+        if let Some((job, status)) = job.zip(plan.status).filter(|(job, status)| job.status != *status) {
+            decision.transactions.push(report(job, status, pass));
+        }
+        if plan.wants.is_empty() || !decision.transactions.is_empty() {
+            self.blocked.remove(key);
+        } else {
+            let due_at = plan.again_in.map(|delay| now + delay);
+            self.blocked.insert(key.clone(), Blocked { wants: plan.wants, openings: Vec::new(), due_at });
         }
         decision
     }
+}
+
+impl Scheduler {
+    fn index_job(&mut self, key: &ObjectKey, old: Option<&Job>, new: Option<&Job>) {
+        self.capacity.set_job(key, new);
+        match new {
+            Some(job) if job.spec.r#type.is_per_node() => self.per_node.insert(key.clone()),
+            _ => self.per_node.remove(key),
+        };
+        for dependency in old.into_iter().flat_map(dependencies) {
+            self.dependents.remove(&(dependency, key.clone()));
+        }
+        let waiting = new.filter(|job| !job.status.started);
+        self.dependents.extend(waiting.into_iter().flat_map(dependencies).map(|dependency| (dependency, key.clone())));
+    }
+}
+
+fn dependencies(job: &Job) -> impl Iterator<Item = ObjectKey> {
+    job.spec.depends_on.iter().map(|reference| ObjectKey::new(&job.metadata.namespace, &reference.job))
+}
+
+fn writes(steps: Vec<Step>) -> Vec<Vec<Write>> {
+    // Plain placements share transactions, which the store commits much faster.
+    let (mut transactions, mut placements) = (Vec::new(), Vec::new());
+    for Step { create, update, unchanged } in steps {
+        let create = create.as_ref().map(Write::create);
+        // Writing an allocation as it is changes nothing, but fails if it has changed meanwhile.
+        let conditional: Vec<_> = update.iter().chain(&unchanged).map(Write::update).collect();
+        if conditional.is_empty() {
+            placements.extend(create);
+        } else {
+            transactions.push(conditional.into_iter().chain(create).collect());
+        }
+        if placements.len() == Batch::MAX_WRITES_PER_TRANSACTION {
+            transactions.push(std::mem::take(&mut placements));
+        }
+    }
+    transactions.extend(Some(placements).filter(|placements| !placements.is_empty()));
+    transactions
+}
+
+fn preempt(victim: &Allocation, by: &ObjectKey, pass: &mut Pass) -> Vec<Write> {
+    let mut stopped = victim.clone();
+    (stopped.spec.desired, stopped.spec.stop_reason) = (Desired::Stop, "Preempted".into());
+    let message = format!("{} on {} makes room for the job {by}", victim.metadata.name, victim.spec.node_name);
+    let event = pass
+        .world
+        .get::<Job>(&victim.job_key())
+        .map(|job| pass.warning(ControllerName::Scheduler, job, "Preempted", message));
+    [Write::update(&stopped)].into_iter().chain(event).collect()
+}
+
+fn report(job: &Job, status: JobStatus, pass: &mut Pass) -> Vec<Write> {
+    let failure = |status: &JobStatus, name: &str| {
+        Some(status.group(name)?.rollout.as_ref()?.message.clone()).filter(|message| !message.is_empty())
+    };
+    let news = status.groups.iter().find_map(|group| {
+        let message =
+            failure(&status, &group.name).filter(|new| Some(new) != failure(&job.status, &group.name).as_ref())?;
+        Some(format!("group {}: {message}", group.name))
+    });
+    let event = news.map(|message| pass.warning(ControllerName::Scheduler, job, "RolloutFailed", message));
+    let metadata =
+        ObjectMeta { resource_version: job.metadata.resource_version, ..ObjectMeta::named(job.metadata.key()) };
+    [Write::update_status(&Job { metadata, status, ..Job::default() })].into_iter().chain(event).collect()
 }

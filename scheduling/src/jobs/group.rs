@@ -1,0 +1,302 @@
+//! The steps for one group: filling its slots, and replacing instances no faster than its policies allow.
+
+use orch_api::wire::Batch;
+use orch_api::{Allocation, Group, Job, ReplacementState};
+
+use super::Step;
+use super::placing::Placing;
+use super::plan::{Draft, stopped};
+use super::rollout::{Course, Target};
+use super::seats::{self, Seat};
+use super::slot::{EVICTED, Flaw, Instance, Rules, UPDATED, Verdict};
+use super::summary::Summary;
+use super::turns::Turns;
+use crate::Capacity;
+use crate::nodes::{Demand, RoomId};
+
+struct Planner<'a, 'b> {
+    job: &'a Job,
+    group: &'a Group,
+    course: &'a Course<'a>,
+    rules: Rules,
+    judged: &'a [(Seat<'a>, Verdict<'a>)],
+    draft: &'a mut Draft<'b>,
+    turns: Turns,
+    /// For each `Target`, once it is needed.
+    placings: [Option<Placing<'a>>; 2],
+    /// The nodes that this plan has placed on.
+    placed: Vec<RoomId>,
+    summary: Summary,
+}
+
+pub(super) fn plan_group(
+    job: &Job,
+    group: &Group,
+    course: &Course,
+    mut seats: Vec<Seat>,
+    draft: &mut Draft,
+) -> Summary {
+    let rules = Rules {
+        is_batch: job.spec.r#type.is_batch(),
+        is_exclusive: group.is_exclusive() || job.spec.r#type.is_per_node(),
+        never_runs_twice: !group.disconnect.replace,
+    };
+    find_flaws(job, group, course, &mut seats, draft.capacity);
+    seats::add_canaries(&mut seats, course.canaries);
+    let judged: Vec<_> =
+        seats.into_iter().map(|seat| (seat.slot.judge(rules), seat)).map(|(verdict, seat)| (seat, verdict)).collect();
+    let (turns, summary) =
+        (Turns::new(group, &judged, draft.round.is_unpaced), Summary::new(job, group, course, &judged));
+    let (placings, placed) = Default::default();
+    let mut planner = Planner { job, group, course, rules, judged: &judged, draft, turns, placings, placed, summary };
+    // Slots that are out of service get the first turns, since they have nothing to lose.
+    let serves = |verdict: &Verdict| matches!(verdict, Verdict::Filled { keeper, .. } if keeper.is_available());
+    for in_service in [false, true] {
+        for (seat, verdict) in judged.iter().filter(|(_, verdict)| serves(verdict) == in_service) {
+            if !planner.draft.is_full() {
+                planner.seat(seat, *verdict);
+            }
+        }
+    }
+    let Planner { turns, placings, draft, mut summary, .. } = planner;
+    placings.into_iter().flatten().for_each(|placing| placing.finish(turns.left(), draft, &mut summary));
+    summary
+}
+
+fn find_flaws(job: &Job, group: &Group, course: &Course, seats: &mut [Seat], capacity: &Capacity) {
+    fn placement(group: &Group) -> impl PartialEq {
+        (&group.constraints, &group.tolerations, group.distinct_nodes, &group.avoid)
+    }
+    let mut demand = None;
+    for one in seats.iter_mut().flat_map(|seat| &mut seat.slot.0).filter(|one| one.is_wanted()) {
+        // Only new rules move an instance. A node that changes under it does not.
+        let has_new_rules =
+            one.is_current && !one.same_policies && one.group.is_some_and(|old| placement(old) != placement(group));
+        let is_forbidden = has_new_rules
+            && capacity.home_of(one.allocation).is_some_and(|home| {
+                let demand = demand.get_or_insert_with(|| Demand::new(job, group, capacity));
+                !demand.may_keep(capacity.room(home), &one.allocation.metadata.key())
+            });
+        one.flaw = match course.is_outdated(one) {
+            _ if one.is_live() && (is_forbidden || one.allocation.spec.eviction.is_some()) => Flaw::Misplaced,
+            true => Flaw::Outdated,
+            false => Flaw::None,
+        };
+    }
+}
+
+impl<'a, 'b> Planner<'a, 'b> {
+    fn seat(&mut self, seat: &Seat, verdict: Verdict) {
+        for one in seat.slot.surplus(verdict) {
+            let reasons = [(Flaw::Outdated, UPDATED), (Flaw::Misplaced, EVICTED)];
+            let reason =
+                reasons.into_iter().find(|(flaw, _)| *flaw == one.flaw).map_or("Superseded", |(_, reason)| reason);
+            self.draft.stop(one.allocation, reason);
+        }
+        match verdict {
+            Verdict::Vacant(previous) if !seat.is_frozen => self.fill(seat, previous),
+            Verdict::Filled { keeper, successor: Some(successor) } if successor.is_live() => {
+                self.tend(successor);
+                self.tend_quietly(keeper);
+            }
+            Verdict::Filled { keeper, successor: Some(failed) } if !failed.is_due() => self.tend(keeper),
+            Verdict::Filled { keeper, successor } => {
+                let is_replaced = self.replace(seat, keeper, successor);
+                if !is_replaced {
+                    self.turns.leaves_as_is(&keeper);
+                    self.tend(keeper);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The version to update to, if it is the slot's turn.
+    fn turn_to_update(&self, old: &Instance) -> Option<Target> {
+        // Without a good version to protect, or on the way back to it, a broken instance need not wait.
+        let is_urgent =
+            !old.is_available() && (self.course.good_version.is_none() || self.course.goal == Some(Target::Good));
+        let may_start = self.rules.is_batch || is_urgent || self.turns.may_update();
+        self.course.goal.filter(|_| may_start && !self.course.is_paused && self.course.is_outdated(old))
+    }
+
+    fn fill(&mut self, seat: &Seat, previous: Option<Instance>) {
+        let troubled = previous.filter(Instance::is_wanted);
+        let update = troubled.and_then(|troubled| self.turn_to_update(&troubled));
+        if let Some(troubled) = troubled.filter(|troubled| update.is_none() && !troubled.is_due()) {
+            self.turns.goes_down();
+            return self.summary.waiting(troubled.allocation);
+        }
+        if (seat.is_canary && self.course.is_paused) || !self.turns.take_place() {
+            return;
+        }
+        let target =
+            if seat.is_canary { Target::New } else { update.unwrap_or(self.course.fallback(previous.as_ref())) };
+        let home = previous.and_then(|previous| self.draft.capacity.home_of(previous.allocation));
+        // After an update, the old node has the images, and whatever the instance left in its host folders.
+        let familiar = home.filter(|_| previous.is_some_and(|previous| previous.was_stopped_as(UPDATED)));
+        let shunned = home.filter(|_| previous.is_some_and(|one| one.is_wanted() || one.was_stopped_as(EVICTED)));
+        let familiar = familiar.filter(|home| self.fits(target, *home, None));
+        let Some(room) = familiar.or_else(|| self.find(target, seat, shunned)) else {
+            return self.placing(target).0.lacks_room(seat, None);
+        };
+        if !Turns::is_down(seat, Verdict::Vacant(previous)) && !seat.is_canary {
+            self.turns.goes_down();
+        }
+        // The in-doubt may be running, and the replacement may never start, so they stay wanted.
+        let in_doubt = seat.slot.wanted().filter(|one| one.phase().is_in_doubt()).map(|one| one.allocation);
+        let unchanged = in_doubt.take(Batch::MAX_WRITES_PER_TRANSACTION - 2).cloned().collect();
+        self.create(target, seat, room, previous, troubled, unchanged);
+    }
+
+    /// Moves a flawed instance on, if it is its turn. `failed` is an earlier successor. Returns whether it did.
+    fn replace(&mut self, seat: &Seat, old: Instance, failed: Option<Instance>) -> bool {
+        let is_misplaced = old.flaw == Flaw::Misplaced;
+        if old.flaw == Flaw::None || (seat.is_frozen && !is_misplaced) {
+            return false;
+        }
+        let update = self.turn_to_update(&old);
+        let reason = if is_misplaced { EVICTED } else { UPDATED };
+        if self.rules.is_batch || seat.is_canary || (is_misplaced && seat.is_frozen) {
+            self.draft.stop(old.allocation, reason);
+            return true;
+        }
+        let is_free = is_misplaced && !old.is_available();
+        if update.is_none() && !is_free && !(is_misplaced && self.turns.may_move()) {
+            return false;
+        }
+        let target = update.unwrap_or(self.course.fallback(Some(&old)));
+        let home = self.draft.capacity.home_of(old.allocation);
+        let elsewhere = self.find(target, seat, home.filter(|_| is_misplaced));
+        if let Some(room) =
+            elsewhere.filter(|_| self.rules.may_overlap(&old) && !self.placing(target).0.group.is_exclusive())
+        {
+            self.turns.overlaps(old.flaw);
+            self.create(target, seat, room, Some(old), failed, Vec::new());
+            return true;
+        }
+        // An instance is stopped first only if its successor will then have somewhere to go.
+        let fits_here = home.is_some_and(|home| self.fits(target, home, Some(old.allocation)));
+        if elsewhere.is_none() && !fits_here {
+            self.placing(target).0.lacks_room(seat, Some(old.allocation));
+            return false;
+        }
+        if update.is_none() && !is_free && !self.turns.may_interrupt_to_move() {
+            return false;
+        }
+        self.turns.goes_down();
+        if is_misplaced || self.has_images(target, old) {
+            self.draft.stop(old.allocation, reason);
+        }
+        true
+    }
+
+    /// Whether the node has pulled what the successor needs. If not, it is asked to.
+    fn has_images(&mut self, target: Target, old: Instance) -> bool {
+        let Allocation { spec, status, .. } = old.allocation;
+        // One who stands in for an agent reports no tasks, and pulls nothing.
+        let may_pull = old.is_available() && !status.tasks.is_empty() && !self.draft.round.is_unpaced;
+        let (placing, draft) = self.placing(target);
+        let version = &placing.version_name;
+        let pulled = status.prefetch.as_ref().filter(|prefetch| prefetch.version == *version);
+        if !may_pull
+            || !placing.group.tasks.iter().any(|task| task.is_container())
+            || pulled.is_some_and(|one| one.failure.is_empty())
+        {
+            return true;
+        }
+        if spec.next_version != *version {
+            let mut asked = old.allocation.clone();
+            asked.spec.next_version = version.clone();
+            draft.update(asked);
+        }
+        self.summary.pulling(old.allocation, pulled.map(|pulled| &*pulled.failure));
+        false
+    }
+
+    /// What changes on an allocation that stays: its policies, and leave to restart.
+    fn tend(&mut self, one: Instance) {
+        let Allocation { spec, status, .. } = one.allocation;
+        let asks = status.restart_request > spec.restart_grant;
+        let may_restart = self.rules.is_batch || !one.is_available() || self.turns.may_restart();
+        let grants = asks && may_restart && !self.course.is_paused;
+        if grants && one.is_available() {
+            self.turns.goes_down();
+        } else if asks && !grants {
+            self.summary.awaiting_restart(one.allocation);
+        }
+        self.amend(one, if grants { status.restart_request } else { spec.restart_grant });
+    }
+
+    /// An instance that is about to be succeeded is not worth a restart.
+    fn tend_quietly(&mut self, one: Instance) {
+        self.amend(one, one.allocation.spec.restart_grant);
+    }
+
+    fn amend(&mut self, one: Instance, restart_grant: u32) {
+        let spec = &one.allocation.spec;
+        let moves = one.is_current && !one.same_policies && one.flaw == Flaw::None;
+        let drops_images = one.flaw == Flaw::None && !spec.next_version.is_empty();
+        if moves || drops_images || restart_grant != spec.restart_grant {
+            let mut amended = one.allocation.clone();
+            amended.spec.restart_grant = restart_grant;
+            if moves {
+                amended.spec.job_version = self.job.version_name();
+            }
+            if drops_images {
+                amended.spec.next_version.clear();
+            }
+            self.draft.update(amended);
+        }
+    }
+
+    /// `troubled` failed or fell silent, and hands on its count of attempts.
+    fn create(
+        &mut self,
+        target: Target,
+        seat: &Seat,
+        room: RoomId,
+        previous: Option<Instance>,
+        troubled: Option<Instance>,
+        unchanged: Vec<Allocation>,
+    ) {
+        let (placing, draft) = self.placing(target);
+        let mut new = placing.allocation(seat, room, previous, draft);
+        // Another version, or another run, starts with all its attempts.
+        let is_retry = |one: &Instance| one.is_current == (target == Target::New);
+        let replacement = troubled.filter(is_retry).and_then(|one| one.allocation.status.replacement.as_ref());
+        let due = replacement.filter(|replacement| replacement.state == ReplacementState::Due);
+        new.spec.attempt = due.map_or(0, |replacement| replacement.attempt);
+        let update = troubled.filter(|one| one.phase().is_finished()).map(|one| stopped(one.allocation, "Replaced"));
+        self.draft.plan.steps.push(Step { create: Some(new), update, unchanged });
+        self.placed.push(room);
+        self.placings.iter_mut().flatten().for_each(|placing| placing.count_on(room, self.draft.capacity));
+    }
+
+    fn fits(&mut self, target: Target, room: RoomId, without: Option<&Allocation>) -> bool {
+        let (placing, draft) = self.placing(target);
+        placing.demand.fits(draft.capacity.room(room), without.map(|one| one.metadata.key()).as_ref())
+    }
+
+    fn find(&mut self, target: Target, seat: &Seat, shunned: Option<RoomId>) -> Option<RoomId> {
+        let (judged, placed) = (self.judged, std::mem::take(&mut self.placed));
+        let staying = |capacity: &Capacity| {
+            let instances = judged.iter().flat_map(|(seat, _)| seat.slot.wanted());
+            let staying = instances.filter(|one| one.is_live() && one.flaw == Flaw::None);
+            staying.filter_map(|one| capacity.home_of(one.allocation)).chain(placed.iter().copied()).collect()
+        };
+        let (placing, draft) = self.placing(target);
+        let found = placing.find(seat, draft.capacity, shunned, staying);
+        self.placed = placed;
+        found
+    }
+
+    fn placing(&mut self, target: Target) -> (&mut Placing<'a>, &mut Draft<'b>) {
+        let placing = self.placings[target as usize].get_or_insert_with(|| {
+            let good = self.course.good.filter(|_| target == Target::Good);
+            let name = good.map_or_else(|| self.job.version_name(), |good| good.version.metadata.name.clone());
+            Placing::new(self.job, good.map_or(self.group, |good| good.group), name, self.draft.capacity)
+        });
+        (placing, self.draft)
+    }
+}

@@ -1,0 +1,159 @@
+//! Compares a job with its allocations, and lists the steps between them.
+
+use std::time::Duration;
+
+use orch_api::{Allocation, Desired, GroupStatus, Job, JobStatus, JobVersion, ObjectKey, Phase, Time, Uid};
+
+use super::group::plan_group;
+use super::rollout::{Course, edition, has_failed};
+use super::{seats, summary};
+use crate::nodes::Demand;
+use crate::{Capacity, Want};
+
+/// Everything stored under one job's name, as of one moment.
+#[derive(Clone, Default)]
+pub struct JobView<'a> {
+    /// None once it is deleted.
+    pub job: Option<&'a Job>,
+    pub versions: Vec<&'a JobVersion>,
+    pub allocations: Vec<&'a Allocation>,
+    /// Those of the jobs in `dependsOn` that exist.
+    pub dependencies: Vec<&'a Job>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Round {
+    pub now: Time,
+    /// How long this scheduler has been able to act. A rollout's deadline counts no other time.
+    pub attentive_for: Duration,
+    /// The plan ends after about this many.
+    pub most_steps: usize,
+    /// Go straight to where the job would end up, past every limit, canary, pause and dependency.
+    pub(super) is_unpaced: bool,
+}
+
+impl Round {
+    pub fn new(now: Time, attentive_for: Duration, most_steps: usize) -> Self {
+        Self { now, attentive_for, most_steps, is_unpaced: false }
+    }
+}
+
+/// Changes that must happen together.
+#[derive(Debug, Default)]
+pub struct Step {
+    pub create: Option<Allocation>,
+    /// With the resourceVersion that was read.
+    pub update: Option<Allocation>,
+    /// The step must not happen if one of these has changed.
+    pub unchanged: Vec<Allocation>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// Allocations of other jobs to stop.
+    pub preempt: Vec<ObjectKey>,
+    /// Given only when nothing else is to be done, so it never claims what is not yet stored.
+    pub status: Option<JobStatus>,
+    /// What fits nowhere.
+    pub wants: Vec<Want>,
+    /// Plan again after this long, even if nothing changes.
+    pub again_in: Option<Duration>,
+}
+
+/// A plan in the making.
+pub(super) struct Draft<'a> {
+    pub(super) plan: Plan,
+    pub(super) capacity: &'a mut Capacity,
+    pub(super) new_uid: &'a mut dyn FnMut() -> Uid,
+    pub(super) round: Round,
+}
+
+impl Draft<'_> {
+    pub(super) fn is_full(&self) -> bool {
+        self.plan.steps.len() + self.plan.preempt.len() >= self.round.most_steps.max(1)
+    }
+
+    pub(super) fn update(&mut self, allocation: Allocation) {
+        if !self.is_full() {
+            self.plan.steps.push(Step { update: Some(allocation), ..Step::default() });
+        }
+    }
+
+    pub(super) fn stop(&mut self, allocation: &Allocation, reason: &str) {
+        if !self.is_full() {
+            self.update(stopped(allocation, reason));
+        }
+    }
+}
+
+pub(super) fn stopped(allocation: &Allocation, reason: &str) -> Allocation {
+    let mut stopped = allocation.clone();
+    (stopped.spec.desired, stopped.spec.stop_reason) = (Desired::Stop, reason.into());
+    stopped
+}
+
+/// Reserves room in `capacity` for what it places. Any of the steps may be left out: the next plan makes up for it.
+pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut dyn FnMut() -> Uid) -> Plan {
+    let mut draft = Draft { plan: Plan::default(), capacity, new_uid, round };
+    let wanted = || view.allocations.iter().filter(|allocation| allocation.is_wanted());
+    let status = match view.job {
+        None => {
+            wanted().for_each(|allocation| draft.stop(allocation, "JobDeleted"));
+            None
+        }
+        Some(job) if job.spec.stopped || job.spec.periodic.is_some() => {
+            // What has succeeded is remembered, so that starting the job again does not repeat it.
+            let is_done = |one: &Allocation| {
+                job.spec.stopped && job.spec.r#type.is_batch() && one.status.phase == Phase::Succeeded
+            };
+            wanted().filter(|one| !is_done(one)).for_each(|allocation| draft.stop(allocation, "JobStopped"));
+            Some(summary::at_rest(job, &view.allocations, round.now))
+        }
+        Some(job) => Some(plan_job(job, view, &mut draft)),
+    };
+    let Draft { mut plan, .. } = draft;
+    plan.status = status.filter(|_| plan.steps.is_empty() && plan.preempt.is_empty());
+    plan
+}
+
+fn plan_job(job: &Job, view: &JobView, draft: &mut Draft) -> JobStatus {
+    let (mut unwanted, round) = (Vec::new(), draft.round);
+    let mut instances = seats::instances(job, &view.versions, &view.allocations, &mut unwanted);
+    let has_started = job.status.started || round.is_unpaced || instances.values().flatten().any(|one| one.is_live());
+    if let Some(status) = (!has_started).then(|| summary::awaiting_dependency(job, view, round.now)).flatten() {
+        unwanted.into_iter().for_each(|(allocation, reason)| draft.stop(allocation, reason));
+        return status;
+    }
+    let mut groups = Vec::new();
+    for group in &job.spec.groups {
+        let instances = instances.remove(group.name.as_str()).unwrap_or_default();
+        let seats = if job.spec.r#type.is_per_node() {
+            // A version that failed has no say in which nodes the last good one runs on.
+            let failed = job.status.group(&group.name).filter(|stored| {
+                let is_present =
+                    |version| edition(job, &view.versions, group, version).is_some_and(|one| one.group == group);
+                stored.rollout.as_ref().is_some_and(|rollout| has_failed(rollout) && is_present(rollout.version))
+            });
+            let good = failed.and_then(|stored| edition(job, &view.versions, group, stored.good_version?));
+            let demand = Demand::new(job, good.map_or(group, |good| good.group), draft.capacity);
+            seats::by_node(&demand, draft.capacity, instances, &mut unwanted)
+        } else {
+            seats::by_index(group.count, instances, &mut unwanted)
+        };
+        groups.push((group, Course::of(job, &view.versions, group, &seats, round), seats));
+    }
+    if groups.iter().any(|(_, course, _)| course.must_be_stored) {
+        let record = |(group, course, _): &(&orch_api::Group, Course, _)| GroupStatus {
+            name: group.name.clone(),
+            rollout: course.rollout.clone(),
+            good_version: course.good_version,
+            ..job.status.group(&group.name).cloned().unwrap_or_default()
+        };
+        return JobStatus { groups: groups.iter().map(record).collect(), ..job.status.clone() };
+    }
+    unwanted.into_iter().for_each(|(allocation, reason)| draft.stop(allocation, reason));
+    draft.plan.again_in = groups.iter().filter_map(|(_, course, _)| course.deadline_in).min();
+    let summaries = groups.into_iter().map(|(group, course, seats)| plan_group(job, group, &course, seats, draft));
+    summary::at_work(job, summaries.collect(), &view.allocations, round.now)
+}

@@ -1,0 +1,111 @@
+//! Sorts a job's allocations into the slots that its groups should fill.
+
+use std::collections::BTreeMap;
+
+use orch_api::{Allocation, Group, Job, JobVersion, NodeName};
+
+use super::slot::{Flaw, Instance, Slot};
+use crate::Capacity;
+use crate::nodes::{Demand, Obstacle, RoomId};
+
+pub(super) struct Seat<'a> {
+    pub(super) index: u32,
+    /// For a job that runs on every node.
+    pub(super) room: Option<RoomId>,
+    /// That node takes nothing new, so what is there is left as it is.
+    pub(super) is_frozen: bool,
+    /// It stands beside the ordinary seat of its index until the rollout is promoted.
+    pub(super) is_canary: bool,
+    pub(super) next_sequence: u32,
+    pub(super) slot: Slot<'a>,
+}
+
+impl<'a> Seat<'a> {
+    fn new(index: u32, slot: Slot<'a>) -> Self {
+        Self { index, room: None, is_frozen: false, is_canary: false, next_sequence: slot.next_sequence(), slot }
+    }
+}
+
+/// Wanted allocations that have no place, with the reason.
+pub(super) type Unwanted<'a> = Vec<(&'a Allocation, &'static str)>;
+
+/// The instances of each of the job's groups, oldest first.
+pub(super) fn instances<'a>(
+    job: &'a Job,
+    versions: &[&'a JobVersion],
+    allocations: &[&'a Allocation],
+    unwanted: &mut Unwanted<'a>,
+) -> BTreeMap<&'a str, Vec<Instance<'a>>> {
+    let (mut instances, mut compared) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+    for &allocation in allocations {
+        let spec = &allocation.spec;
+        let Some(group) = job.spec.group(&spec.group) else {
+            unwanted.extend(allocation.is_wanted().then_some((allocation, "ScaledDown")));
+            continue;
+        };
+        let (old, same_tasks, same_policies) = *compared.entry((&spec.job_version, &spec.group)).or_insert_with(|| {
+            let version = versions.iter().find(|version| version.metadata.name == spec.job_version);
+            let own = version.filter(|version| version.spec.job_uid == job.metadata.uid);
+            let old = own.and_then(|version| version.spec.template.group(&spec.group));
+            let is_same = |old: &Group| old == group || Group { count: group.count, ..old.clone() } == *group;
+            (old, old.is_some_and(|old| old.runs_like(group)), old.is_some_and(is_same))
+        });
+        // One of an earlier job of this name is stopped, but still keeps an exclusive group waiting.
+        if old.is_none() && allocation.is_wanted() {
+            unwanted.push((allocation, "JobDeleted"));
+        }
+        let is_current = same_tasks && spec.run >= job.status.controls.run;
+        let instance = Instance { allocation, group: old, is_current, same_policies, flaw: Flaw::None };
+        instances.entry(group.name.as_str()).or_default().push(instance);
+    }
+    instances.values_mut().for_each(|list| list.sort_by_key(|one| one.allocation.spec.sequence));
+    instances
+}
+
+pub(super) fn by_index<'a>(count: u32, instances: Vec<Instance<'a>>, unwanted: &mut Unwanted<'a>) -> Vec<Seat<'a>> {
+    let mut slots: Vec<_> = (0..count).map(|_| Slot::default()).collect();
+    for instance in instances {
+        match slots.get_mut(instance.allocation.spec.index as usize) {
+            Some(slot) => slot.0.push(instance),
+            None => unwanted.extend(instance.is_wanted().then_some((instance.allocation, "ScaledDown"))),
+        }
+    }
+    (0..).zip(slots).map(|(index, slot)| Seat::new(index, slot)).collect()
+}
+
+/// Moves the new instances of the first slots to seats of their own.
+pub(super) fn add_canaries(seats: &mut Vec<Seat>, canaries: u32) {
+    for position in 0..seats.len().min(canaries as usize) {
+        let Seat { index, next_sequence, slot, .. } = &mut seats[position];
+        let slot = Slot(slot.0.extract_if(.., |one| one.is_current).collect());
+        // One plan may fill both seats.
+        let canary =
+            Seat { is_canary: true, next_sequence: next_sequence.saturating_add(1), ..Seat::new(*index, slot) };
+        seats.push(canary);
+    }
+}
+
+pub(super) fn by_node<'a>(
+    demand: &Demand,
+    capacity: &Capacity,
+    instances: Vec<Instance<'a>>,
+    unwanted: &mut Unwanted<'a>,
+) -> Vec<Seat<'a>> {
+    let mut slots = BTreeMap::<&NodeName, Slot>::new();
+    instances.into_iter().for_each(|one| slots.entry(&one.allocation.spec.node_name).or_default().0.push(one));
+    let mut seats = Vec::new();
+    for (name, id) in capacity.nodes() {
+        let room = capacity.room(id);
+        let obstacle = demand.ineligible(&room.node);
+        // A new taint or a driver that is missing for now keeps new work away, and stops nothing.
+        if matches!(obstacle, Some(Obstacle::Constraint(_))) {
+            continue;
+        }
+        let (slot, is_frozen) = (slots.remove(name).unwrap_or_default(), obstacle.or(room.closed).is_some());
+        if !is_frozen || slot.wanted().next().is_some() {
+            seats.push(Seat { room: Some(id), is_frozen, ..Seat::new(0, slot) });
+        }
+    }
+    unwanted.extend(slots.values().flat_map(Slot::wanted).map(|one| (one.allocation, "NodeIneligible")));
+    seats
+}

@@ -1,0 +1,160 @@
+//! A slot is the place of one instance: an index of a group, or a node. This judges what its allocations amount to.
+
+use std::cmp::Reverse;
+
+use orch_api::{Allocation, Group, Phase, ReplacementState};
+
+/// Stop reasons that later passes read back.
+pub(super) const UPDATED: &str = "Updated";
+pub(super) const EVICTED: &str = "Evicted";
+
+/// Why an instance should give way to another. One with a lesser flaw may succeed it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Flaw {
+    None,
+    /// It does not run the version that the group is moving to.
+    Outdated,
+    /// It is evicted, or new rules forbid its node.
+    Misplaced,
+}
+
+/// An allocation, and how what it runs compares with the job as it is now.
+#[derive(Clone, Copy)]
+pub(super) struct Instance<'a> {
+    pub(super) allocation: &'a Allocation,
+    /// As its version has it. None if it belongs to an earlier job of this name.
+    pub(super) group: Option<&'a Group>,
+    /// It runs the present tasks, and is of the present run.
+    pub(super) is_current: bool,
+    pub(super) same_policies: bool,
+    pub(super) flaw: Flaw,
+}
+
+impl Instance<'_> {
+    pub(super) fn phase(&self) -> Phase {
+        self.allocation.status.phase
+    }
+
+    pub(super) fn is_wanted(&self) -> bool {
+        self.allocation.is_wanted() && self.group.is_some()
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.is_wanted() && matches!(self.phase(), Phase::Pending | Phase::Running)
+    }
+
+    pub(super) fn is_available(&self) -> bool {
+        self.allocation.is_available()
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.allocation.replacement_state() == Some(ReplacementState::Due)
+    }
+
+    pub(super) fn was_stopped_as(&self, reason: &str) -> bool {
+        !self.allocation.is_wanted() && self.allocation.spec.stop_reason == reason
+    }
+
+    /// The highest is kept. Between equals, such as when a silent node returns, the original survives unless its
+    /// replacement already runs.
+    fn merit(&self) -> impl Ord + use<> {
+        let (is_running, sequence) = (self.phase() == Phase::Running, i64::from(self.allocation.spec.sequence));
+        let is_ready = self.is_available() || (is_running && self.allocation.status.ready);
+        (self.is_available(), is_ready, Reverse(self.flaw), is_running, if is_running { sequence } else { -sequence })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Rules {
+    pub(super) is_batch: bool,
+    /// An instance must have ended before its successor starts.
+    pub(super) is_exclusive: bool,
+    /// Even one that is merely in doubt must.
+    pub(super) never_runs_twice: bool,
+}
+
+impl Rules {
+    pub(super) fn may_overlap(self, old: &Instance) -> bool {
+        !(self.is_exclusive || self.never_runs_twice || old.group.is_some_and(Group::is_exclusive))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Verdict<'a> {
+    /// A batch instance has succeeded.
+    Done,
+    /// The allocation that serves, and the one that is to take over once it is healthy. That one may have failed.
+    Filled { keeper: Instance<'a>, successor: Option<Instance<'a>> },
+    /// It needs an allocation, in place of this one if there was one.
+    Vacant(Option<Instance<'a>>),
+    /// This failed or fell silent, and is not due for replacement.
+    Waiting(Instance<'a>),
+    /// This must end first.
+    Vacating(Instance<'a>),
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub(super) struct Slot<'a>(pub(super) Vec<Instance<'a>>);
+
+impl<'a> Slot<'a> {
+    pub(super) fn wanted(&self) -> impl DoubleEndedIterator<Item = Instance<'a>> {
+        self.0.iter().copied().filter(Instance::is_wanted)
+    }
+
+    pub(super) fn judge(&self, rules: Rules) -> Verdict<'a> {
+        if rules.is_batch && self.wanted().any(|one| one.is_current && one.phase() == Phase::Succeeded) {
+            return Verdict::Done;
+        }
+        let live = || self.wanted().filter(Instance::is_live);
+        if let Some(keeper) = live().max_by_key(Instance::merit) {
+            let is_better = |one: &Instance| one.flaw < keeper.flaw && rules.may_overlap(&keeper);
+            let has_failed = |one: &Instance| {
+                one.phase().is_finished() && one.allocation.spec.sequence > keeper.allocation.spec.sequence
+            };
+            let starting = live().filter(is_better).max_by_key(Instance::merit);
+            let successor = starting.or_else(|| self.wanted().filter(is_better).rfind(has_failed));
+            return Verdict::Filled { keeper, successor };
+        }
+        let is_in_the_way = |one: &&Instance| match one.phase() {
+            phase if phase.is_finished() => false,
+            phase if phase.is_in_doubt() => rules.never_runs_twice,
+            _ => !rules.may_overlap(one),
+        };
+        // One that ended on an outdated version is left for the rollout, which need not wait for it to be due.
+        let may_go = |one: &Instance| one.is_due() || (one.phase().is_finished() && one.flaw == Flaw::Outdated);
+        let waiting = self.wanted().rfind(|one| !may_go(one));
+        match (waiting, self.0.iter().find(is_in_the_way)) {
+            (Some(waiting), _) => Verdict::Waiting(waiting),
+            (None, Some(unfinished)) => Verdict::Vacating(*unfinished),
+            _ => Verdict::Vacant(self.wanted().next_back().or(self.0.last().copied())),
+        }
+    }
+
+    /// The wanted allocations that the verdict leaves no use for.
+    pub(super) fn surplus(&self, verdict: Verdict) -> impl Iterator<Item = Instance<'a>> {
+        let is_surplus = move |one: &Instance| match verdict {
+            Verdict::Done => !(one.is_current && one.phase() == Phase::Succeeded),
+            Verdict::Filled { keeper, successor } => match one.phase() {
+                _ if successor.iter().chain([&keeper]).any(|kept| std::ptr::eq(kept.allocation, one.allocation)) => {
+                    false
+                }
+                // It may yet turn out to be the only copy that runs.
+                Phase::Unknown => false,
+                Phase::Lost => keeper.phase() == Phase::Running,
+                _ => true,
+            },
+            _ => false,
+        };
+        self.wanted().filter(is_surplus)
+    }
+
+    /// Whether its last instance was stopped ahead of a successor that has yet to be placed.
+    pub(super) fn was_vacated_as(&self, reason: &str) -> bool {
+        self.0.last().is_some_and(|last| last.was_stopped_as(reason)) && self.wanted().next().is_none()
+    }
+
+    pub(super) fn next_sequence(&self) -> u32 {
+        self.0.last().map_or(0, |last| last.allocation.spec.sequence.saturating_add(1))
+    }
+}
