@@ -46,7 +46,7 @@ impl Controller for Rescheduler {
             _ if !allocation.is_wanted() => return decision,
             // Not the allocation's fault, so it neither waits nor uses up an attempt.
             Phase::Unknown | Phase::Lost => verdict(ReplacementState::Due).filter(|_| is_given_up),
-            Phase::Succeeded if job.spec.r#type == JobType::Batch => return decision,
+            Phase::Succeeded if job.spec.r#type.is_batch() => return decision,
             _ => Some(after_failure(allocation, group, job.spec.r#type, now)),
         };
         decision.again_in =
@@ -69,7 +69,7 @@ impl Controller for Rescheduler {
 fn after_failure(allocation: &Allocation, group: &Group, job_type: JobType, now: Time) -> Replacement {
     let earlier = allocation.status.replacement.as_ref();
     let age = now.since(allocation.metadata.creation_timestamp.unwrap_or(now));
-    let in_a_row = if job_type == JobType::Service && age >= STABLE_AFTER { 0 } else { allocation.spec.attempt };
+    let in_a_row = if !job_type.is_batch() && age >= STABLE_AFTER { 0 } else { allocation.spec.attempt };
     let attempt = earlier.map_or(in_a_row.saturating_add(1), |earlier| earlier.attempt);
     let Some(delay) = group.reschedule.delay_after(attempt.saturating_sub(1), job_type) else {
         return Replacement { state: ReplacementState::Exhausted, due_at: None, attempt };

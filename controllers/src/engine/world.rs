@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{
-    Allocation, JobVersion, Kind, Node, NodeName, Object, ObjectKey, Resource, ResourceVersion, Resources, Uid,
-};
+use orch_api::{Allocation, JobVersion, Kind, Node, NodeName, Object, ObjectKey, Resource, ResourceVersion};
 
 struct Index<K>(BTreeMap<K, BTreeSet<ObjectKey>>);
 
@@ -30,9 +28,8 @@ pub(crate) struct World {
     objects: Vec<BTreeMap<ObjectKey, Object>>,
     allocations_by_job: Index<ObjectKey>,
     versions_by_job: Index<ObjectKey>,
-    /// These two cover unfinished allocations only.
+    /// This covers unfinished allocations only.
     allocations_by_node: Index<NodeName>,
-    used_by_node: BTreeMap<Uid, Resources>,
 }
 
 impl Default for World {
@@ -43,7 +40,6 @@ impl Default for World {
             allocations_by_job: Index(BTreeMap::new()),
             versions_by_job: Index(BTreeMap::new()),
             allocations_by_node: Index(BTreeMap::new()),
-            used_by_node: BTreeMap::new(),
         }
     }
 }
@@ -69,13 +65,7 @@ impl World {
             Object::Allocation(allocation) => {
                 self.allocations_by_job.set(allocation.job_key(), key.clone(), present);
                 if !allocation.status.phase.is_finished() {
-                    let spec = &allocation.spec;
-                    self.allocations_by_node.set(spec.node_name.clone(), key, present);
-                    let used = self.used_by_node.entry(spec.node_uid).or_default();
-                    *used = if present { *used + spec.resources } else { *used - spec.resources };
-                    if *used == Resources::default() {
-                        self.used_by_node.remove(&spec.node_uid);
-                    }
+                    self.allocations_by_node.set(allocation.spec.node_name.clone(), key, present);
                 }
             }
             _ => {}
@@ -110,10 +100,6 @@ impl World {
     /// None if that node is gone, even when another has its name.
     pub(crate) fn node_of(&self, allocation: &Allocation) -> Option<&Node> {
         self.node(&allocation.spec.node_name).filter(|node| node.metadata.uid == allocation.spec.node_uid)
-    }
-
-    pub(crate) fn used_on(&self, node: &Node) -> Resources {
-        self.used_by_node.get(&node.metadata.uid).copied().unwrap_or_default()
     }
 
     pub(crate) fn unfinished_on(&self, node: &str) -> impl Iterator<Item = &Allocation> + use<'_> {
