@@ -171,7 +171,7 @@ impl<'a, 'b> Planner<'a, 'b> {
         if let Some(room) =
             elsewhere.filter(|_| self.rules.may_overlap(&old) && !self.placing(target).0.group.is_exclusive())
         {
-            self.turns.overlaps(old.flaw);
+            self.turns.overlaps(&old);
             self.create(target, seat, room, Some(old), failed, Vec::new());
             return true;
         }

@@ -108,6 +108,8 @@ impl<'a> Placing<'a> {
         let instances = (self.vacant + self.yielding.len().min(turns)).min(draft.round.most_steps.max(1));
         let made = make_room(demand, draft.capacity, instances, only);
         draft.plan.preempt = made.victims;
+        draft.capacity.promise(self.job, &made.rooms);
+        draft.promised.extend(made.rooms);
         let (reason, why) = if made.instances == instances && instances > 0 {
             (WaitReason::Preempting, "waiting for other allocations to stop".into())
         } else if let Some(rooms) = only {

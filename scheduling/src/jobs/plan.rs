@@ -1,5 +1,6 @@
 //! Compares a job with its allocations, and lists the steps between them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use orch_api::{Allocation, Desired, GroupStatus, Job, JobStatus, JobVersion, ObjectKey, Phase, Time, Uid};
@@ -7,7 +8,7 @@ use orch_api::{Allocation, Desired, GroupStatus, Job, JobStatus, JobVersion, Obj
 use super::group::plan_group;
 use super::rollout::{Course, edition, has_failed};
 use super::{seats, summary};
-use crate::nodes::Demand;
+use crate::nodes::{Demand, RoomId};
 use crate::{Capacity, Want};
 
 /// Everything stored under one job's name, as of one moment.
@@ -67,6 +68,8 @@ pub(super) struct Draft<'a> {
     pub(super) capacity: &'a mut Capacity,
     pub(super) new_uid: &'a mut dyn FnMut() -> Uid,
     pub(super) round: Round,
+    /// The nodes on which it waits for room to be freed.
+    pub(super) promised: BTreeSet<RoomId>,
 }
 
 impl Draft<'_> {
@@ -95,7 +98,7 @@ pub(super) fn stopped(allocation: &Allocation, reason: &str) -> Allocation {
 
 /// Reserves room in `capacity` for what it places. Any of the steps may be left out: the next plan makes up for it.
 pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut dyn FnMut() -> Uid) -> Plan {
-    let mut draft = Draft { plan: Plan::default(), capacity, new_uid, round };
+    let mut draft = Draft { plan: Plan::default(), capacity, new_uid, round, promised: BTreeSet::new() };
     let wanted = || view.allocations.iter().filter(|allocation| allocation.is_wanted());
     let status = match view.job {
         None => {
@@ -112,8 +115,12 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
         }
         Some(job) => Some(plan_job(job, view, &mut draft)),
     };
-    let Draft { mut plan, .. } = draft;
+    let Draft { mut plan, capacity, promised, .. } = draft;
     plan.status = status.filter(|_| plan.steps.is_empty() && plan.preempt.is_empty());
+    // A plan with steps has not looked at what is blocked.
+    if let Some(job) = view.job.filter(|_| plan.status.is_some()) {
+        capacity.withdraw_promises(&job.metadata.key(), &promised);
+    }
     plan
 }
 

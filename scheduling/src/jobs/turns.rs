@@ -34,7 +34,7 @@ impl Turns {
             if let Verdict::Filled { keeper, successor: Some(successor) } = verdict
                 && (successor.is_live() || successor.allocation.replacement_state() == Some(ReplacementState::Waiting))
             {
-                turns.overlaps(keeper.flaw);
+                turns.overlaps(keeper);
             }
             let is_active = |one: &Instance| !one.phase().is_finished() && !one.phase().is_in_doubt();
             turns.places = turns.places.saturating_sub(usize::from(seat.slot.0.iter().any(is_active)));
@@ -81,8 +81,12 @@ impl Turns {
         updates.max(self.most_moving.saturating_sub(self.moving))
     }
 
-    pub(super) fn overlaps(&mut self, flaw: Flaw) {
-        *(if flaw == Flaw::Misplaced { &mut self.moving } else { &mut self.updating }) += 1;
+    pub(super) fn overlaps(&mut self, keeper: &Instance) {
+        match keeper.flaw {
+            _ if !keeper.is_available() => self.down += 1,
+            Flaw::Misplaced => self.moving += 1,
+            _ => self.updating += 1,
+        }
     }
 
     pub(super) fn goes_down(&mut self) {

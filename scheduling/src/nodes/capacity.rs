@@ -43,6 +43,7 @@ pub struct Capacity {
     homes: BTreeMap<ObjectKey, BTreeMap<RoomId, u32>>,
     /// How many allocations are stopping on each node.
     pub(super) emptying: BTreeMap<RoomId, u32>,
+    promises: BTreeMap<ObjectKey, BTreeSet<RoomId>>,
     reserved: Vec<(RoomId, ObjectKey)>,
     opened: BTreeSet<RoomId>,
     is_reshaped: bool,
@@ -98,6 +99,7 @@ impl Capacity {
         }
         let name = JobName(key.name.clone());
         if let Some(old) = self.tenants.remove(key) {
+            self.withdraw_promises(key, &BTreeSet::new());
             self.is_reshaped |= new.is_some() || !old.avoids.is_empty();
             self.by_priority.remove(&(old.priority, key.clone()));
             for (group, avoided) in old.avoids {
@@ -153,6 +155,26 @@ impl Capacity {
     pub(crate) fn reserve(&mut self, allocation: &Allocation) {
         let id = self.admit(allocation, true);
         self.reserved.push((id, allocation.metadata.key()));
+    }
+
+    /// Keeps lower priorities off these nodes, or they would refill the room piece by piece as it is freed.
+    pub(crate) fn promise(&mut self, job: &Job, rooms: &BTreeSet<RoomId>) {
+        for id in rooms {
+            if self.promises.entry(job.metadata.key()).or_default().insert(*id) {
+                self.rooms[id.0].promised_to.push((job.metadata.key(), job.spec.priority));
+            }
+        }
+    }
+
+    pub(crate) fn withdraw_promises(&mut self, job: &ObjectKey, except: &BTreeSet<RoomId>) {
+        let Some(rooms) = self.promises.get_mut(job) else { return };
+        for id in rooms.extract_if(.., |id| !except.contains(id)) {
+            self.rooms[id.0].promised_to.retain(|(other, _)| other != job);
+            self.opened.insert(id);
+        }
+        if rooms.is_empty() {
+            self.promises.remove(job);
+        }
     }
 
     fn admit(&mut self, allocation: &Allocation, is_reserved: bool) -> RoomId {

@@ -167,6 +167,9 @@ impl Demand {
                 return Some((Obstacle::Port(index), Some(holder)));
             }
         }
+        if let Some((job, _)) = room.promised_to.iter().find(|(_, priority)| *priority > self.priority) {
+            return Some((Obstacle::Promised, Some(job)));
+        }
         let dynamic = self.ports.iter().filter(|port| port.r#static.is_none()).count();
         if dynamic == 0 || room.free_ports(&self.ports, 0).nth(dynamic - 1).is_some() {
             return None;

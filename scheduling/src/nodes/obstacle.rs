@@ -14,6 +14,7 @@ pub(crate) enum Obstacle {
     Cpu,
     Port(usize),
     NoFreePort,
+    Promised,
     Distinct,
     Avoid,
     NotReady,
@@ -120,6 +121,7 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
             (have, format!("port {} taken ({such_as}by {example})", demand.ports[index].r#static.unwrap_or_default()))
         }
         Obstacle::NoFreePort => (have, "no dynamic port left".into()),
+        Obstacle::Promised => (are, format!("being cleared for a higher priority ({such_as}{example})")),
         Obstacle::Distinct => (have, "an instance already (distinctNodes)".into()),
         Obstacle::Avoid => (["runs", "run"], format!("work that `avoid` keeps apart ({such_as}{example})")),
         Obstacle::NotReady => (are, "not ready".into()),

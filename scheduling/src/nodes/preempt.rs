@@ -18,6 +18,7 @@ type Cost = (u8, usize, Resources);
 pub(crate) struct RoomMade {
     /// For how many instances there will be room once the victims, and what was stopping anyway, have ended.
     pub(crate) instances: usize,
+    pub(crate) rooms: BTreeSet<RoomId>,
     pub(crate) victims: Vec<ObjectKey>,
 }
 
@@ -53,6 +54,7 @@ pub(crate) fn make_room(demand: &Demand, capacity: &Capacity, instances: usize, 
         && let Some(((_, id), chosen)) = cheapest.pop_first()
     {
         made.instances += 1;
+        made.rooms.insert(id);
         made.victims.extend(chosen.iter().map(|key| (*key).clone()));
         let claim = claims.entry(id).or_default();
         claim.promised = claim.promised + demand.need;

@@ -30,6 +30,8 @@ pub(crate) struct Room {
     /// Why it takes no work at all.
     pub(crate) closed: Option<Obstacle>,
     pub(super) residents: BTreeMap<ObjectKey, Resident>,
+    /// The jobs that wait for allocations to stop here, with their priorities.
+    pub(super) promised_to: Vec<(ObjectKey, u8)>,
     total: Resources,
     used: Resources,
     /// How often each number is held.

@@ -1,1 +1,6 @@
-
+mod bench;
+mod job_types;
+mod placement;
+mod properties;
+mod rollouts;
+mod slots;

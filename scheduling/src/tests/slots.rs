@@ -1,0 +1,87 @@
+//! Failures and silent nodes.
+
+use super::bench::*;
+
+#[test]
+fn a_failed_allocation_moves_to_another_node_with_its_attempts() {
+    let mut bench = Bench::new(&[2, 8], 1).running();
+    assert_eq!(bench.report(0, Phase::Failed, None), "");
+    assert_eq!(bench.report(0, Phase::Failed, DUE), "stop#0 0@n1");
+    assert_eq!(bench.allocations[1].spec.attempt, 3);
+    assert_eq!(bench.report(1, Phase::Failed, Some(ReplacementState::Exhausted)), "");
+    assert!(bench.holds(ConditionType::Stalled));
+}
+
+#[test]
+fn reschedule_attempts_survive_a_wait_for_room() {
+    let mut bench = Bench::new(&[1], 1).running();
+    bench.edit_node(0, |node| node.spec.unschedulable = true);
+    assert_eq!(bench.report(0, Phase::Failed, DUE), "");
+    assert!(bench.allocations[0].is_wanted(), "the garbage collector leaves what is wanted");
+    assert_eq!(bench.ready("j").message, "1 of 1 not placed: 1 node is cordoned");
+    bench.edit_node(0, |node| node.spec.unschedulable = false);
+    assert_eq!(bench.settle(), "stop#0 0@n0");
+    assert_eq!(bench.allocations[1].spec.attempt, 3);
+}
+
+#[test]
+fn when_a_node_returns_the_original_survives_unless_its_replacement_runs() {
+    for (replacement_runs, stopped) in [(false, "stop#1"), (true, "stop#0")] {
+        let mut bench = Bench::new(&[2, 8], 1).running();
+        assert_eq!(bench.report(0, Phase::Unknown, DUE), "if-still-Unknown 0@n1");
+        if replacement_runs {
+            assert_eq!(bench.turns(1, Health::Healthy), "");
+        }
+        assert_eq!(bench.report(0, Phase::Running, None), stopped);
+    }
+}
+
+#[test]
+fn nothing_is_placed_on_a_returning_node_until_it_has_reported() {
+    let mut bench = Bench::new(&[2], 1);
+    bench.edit_node(0, |node| node.status.awaiting_report = true);
+    assert_eq!(bench.settle(), "");
+    bench.edit_node(0, |node| node.status.awaiting_report = false);
+    assert_eq!(bench.settle(), "0@n0");
+}
+
+#[test]
+fn work_that_never_runs_twice_is_not_replaced_whatever_the_trigger() {
+    let mut bench = Bench::new(&[2, 8], 1).with(|group| group.disconnect.replace = false).running();
+    assert_eq!(bench.report(0, Phase::Lost, DUE), "");
+    bench.release("v2");
+    bench.controls().run += 1;
+    bench.change(0, |one| one.spec.eviction = Some(Eviction::Drain));
+    assert_eq!(bench.settle(), "");
+    bench.edit_job(|job| (job.metadata.uid, job.status) = (Uid::from_random_bits(u128::MAX), JobStatus::default()));
+    assert_eq!(bench.settle(), "stop#0");
+    assert_eq!(bench.report(0, Phase::Stopped, None), "0@n0");
+}
+
+#[test]
+fn a_drain_starts_the_replacement_first_unless_the_group_is_exclusive() {
+    for (exclusive, first, then) in [(false, "0@n1", "stop#0"), (true, "stop#0", "0@n1")] {
+        let mut bench = Bench::new(&[2], 2).with(|group| group.exclusive = Some(exclusive)).running();
+        bench.edit_node(0, |node| node.spec.drain = Some(Drain::default()));
+        (0..2).for_each(|position| bench.change(position, |one| one.spec.eviction = Some(Eviction::Drain)));
+        assert_eq!(bench.settle(), "", "there is nowhere to go");
+        assert_eq!(bench.ready("j").message, "2 of 2 cannot be replaced yet: 1 node is draining");
+        bench.edit_node(1, |_| {});
+        assert_eq!(bench.settle(), first);
+        assert!(bench.one_agent_reports());
+        assert!(bench.settle().starts_with(then));
+        assert_eq!(bench.run(), if exclusive { 1 } else { 2 });
+        assert!(bench.allocations.iter().all(|one| is_live(one) == (&*one.spec.node_name == "n1")));
+    }
+}
+
+#[test]
+fn an_evicted_instance_serves_on_while_its_failing_successor_backs_off() {
+    let mut bench = Bench::new(&[2, 8], 1).running();
+    bench.change(0, |one| one.spec.eviction = Some(Eviction::Requested));
+    assert_eq!(bench.settle(), "0@n1");
+    assert_eq!(bench.report(1, Phase::Failed, WAITING), "");
+    assert_eq!(bench.report(1, Phase::Failed, DUE), "stop#1 0@n1");
+    assert_eq!(bench.allocations[2].spec.attempt, 3);
+    assert_eq!(bench.turns(2, Health::Healthy), "stop#0");
+}
