@@ -113,7 +113,8 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
     retired.sort_by_key(|allocation| std::cmp::Reverse(allocation.spec.sequence));
     let mut newer_in_slot = BTreeMap::<_, usize>::new();
     for allocation in retired {
-        let rank = newer_in_slot.entry((&allocation.spec.group, allocation.spec.index)).or_default();
+        let node = job.filter(|job| job.spec.r#type.is_per_node()).map(|_| &allocation.spec.node_name);
+        let rank = newer_in_slot.entry((&allocation.spec.group, allocation.spec.index, node)).or_default();
         *rank += 1;
         let ends = allocation.status.tasks.iter().map(|task| task.finished_at);
         let ended_at =
@@ -127,11 +128,12 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
 
     let in_use: BTreeSet<_> = world.allocations_of(key).map(|allocation| &allocation.spec.job_version).collect();
     for version in world.versions_of(key).filter(|version| !in_use.contains(&version.metadata.name)) {
-        let is_recent = |job: &Job| {
+        let is_needed = |job: &Job| {
             job.metadata.uid == version.spec.job_uid
-                && job.metadata.generation < version.spec.version + VERSIONS_PER_JOB
+                && (job.metadata.generation < version.spec.version + VERSIONS_PER_JOB
+                    || job.status.needs_version(version.spec.version))
         };
-        if !job.is_some_and(is_recent) {
+        if !job.is_some_and(is_needed) {
             decision.write(Write::delete(version));
         }
     }

@@ -42,6 +42,10 @@ impl<C: Controller> Controller for Homecoming<C> {
         self.scheduler.begin(world, queue, now);
     }
 
+    fn priority(&self, subject: &Subject, world: &World) -> u8 {
+        self.scheduler.priority(subject, world)
+    }
+
     fn decide(&mut self, subject: &Subject, pass: &mut Pass) -> Decision {
         let decision = self.scheduler.decide(subject, pass);
         let places = |write: &Write| (write.action, write.resource) == (Action::Create, Kind::Allocation);

@@ -109,7 +109,8 @@ impl<'a> Course<'a> {
             one.phase().is_finished() || (one.is_live() && one.allocation.status.health == Health::Unhealthy)
         });
         // Instances that have no room do not make a version bad.
-        let is_through = wanted().filter(Instance::is_live).all(|one| is_healthy(&one))
+        let is_through = rollout.canaries == 0
+            && wanted().filter(|one| one.is_live() || one.is_held()).all(|one| is_healthy(&one))
             && !seats().any(|seat| seat.slot.was_vacated_as(UPDATED));
         if healthy > 0 && is_through && culprit.is_none() {
             rollout.state = RolloutState::Complete;

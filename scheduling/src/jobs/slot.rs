@@ -47,6 +47,11 @@ impl Instance<'_> {
         self.allocation.is_available()
     }
 
+    /// Its node is silent, and has not been given up.
+    pub(super) fn is_held(&self) -> bool {
+        self.phase() == Phase::Unknown && self.allocation.status.given_up_at.is_none()
+    }
+
     pub(super) fn is_due(&self) -> bool {
         self.allocation.replacement_state() == Some(ReplacementState::Due)
     }

@@ -51,7 +51,7 @@ impl Turns {
         match verdict {
             _ if seat.is_frozen => false,
             Verdict::Filled { keeper, .. } => keeper.flaw == Flaw::None && !keeper.is_available(),
-            Verdict::Waiting(one) => will_return(one),
+            Verdict::Waiting(one) => will_return(one) || one.is_held(),
             Verdict::Vacant(_) | Verdict::Vacating(_) => {
                 [UPDATED, EVICTED].iter().any(|why| seat.slot.was_vacated_as(why))
             }

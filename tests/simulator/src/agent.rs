@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, Write};
 use orch_api::{
-    Allocation, Bytes, Cluster, Cpu, Identity, JobType, JobVersion, Kind, Node, NodeName, ObjectKey, Phase,
-    ResourceVersion, Resources, Stray, Uid,
+    Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, ObjectKey, Phase, ResourceVersion, Resources,
+    Stray, Uid,
 };
 use orch_rules::{EnrolmentStep, Filter, State, enrolment_step};
 use serde_json::json;
@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::network::{Network, Ticket, separately};
 use crate::server::{Link, Server, TTL};
 use crate::simulation::Environment;
+use crate::task::Task;
 
 pub(crate) const CAPACITY: Resources = Resources { cpu: Cpu(4000), memory: Bytes::mebibytes(4096) };
 
@@ -37,13 +38,6 @@ pub(crate) struct Silence {
     /// Since the cluster last marked the node as heard.
     pub(crate) longest: Duration,
     pub(crate) is_believed: bool,
-}
-
-pub(crate) struct Task {
-    pub(crate) allocation: Allocation,
-    pub(crate) phase: Phase,
-    /// What happens next by itself, and when.
-    pub(crate) next: Option<(Duration, Phase)>,
 }
 
 pub(crate) struct Agent {
@@ -92,9 +86,7 @@ impl Agent {
         if now < self.faults.off {
             return;
         }
-        for task in self.tasks.values_mut() {
-            task.phase = task.next.take_if(|(at, _)| *at <= now).map_or(task.phase, |(_, phase)| phase);
-        }
+        self.tasks.values_mut().for_each(|task| task.step(environment));
         let Some(index) = self.link.connect(servers, environment) else { return };
         let server = &mut servers[index];
         if now >= self.faults.deaf && server.work_version > self.seen {
@@ -143,25 +135,13 @@ impl Agent {
         let filter = Filter::all(Kind::Allocation).visible_to(&identity);
         self.listed = state.select(&filter).filter_map(|entry| Some((entry.uid, state.object(&entry.key)?))).collect();
         for (uid, allocation) in self.listed.iter().filter(|(_, one)| !one.status.phase.is_finished()) {
-            let new = || Task { allocation: allocation.clone(), phase: Phase::Pending, next: None };
-            let task = self.tasks.entry(*uid).or_insert_with(new);
-            task.allocation = allocation.clone();
-            if task.next.is_none() && allocation.is_wanted() && allocation.status.phase == task.phase {
-                let version: Option<JobVersion> = state.object(&allocation.version_key());
-                let is_batch = version.is_some_and(|version| version.spec.template.r#type == JobType::Batch);
-                task.next = match task.phase {
-                    Phase::Pending => Some((environment.within(Duration::from_secs(1)), Phase::Running)),
-                    Phase::Running if is_batch => Some((environment.within(Duration::from_secs(20)), Phase::Succeeded)),
-                    _ => None,
-                };
-            }
+            let new = || Task::new(allocation, state.object(&allocation.version_key()));
+            self.tasks.entry(*uid).or_insert_with(new).observe(allocation, environment);
         }
         let strays_to_stop = self.node.iter().flat_map(|node| &node.status.strays_to_stop);
         let unwanted = self.listed.iter().filter(|(_, allocation)| !allocation.is_wanted()).map(|(uid, _)| uid);
         for uid in unwanted.chain(strays_to_stop) {
-            let is_stopping =
-                |task: &Task| task.phase.is_finished() || task.next.is_some_and(|(_, next)| next == Phase::Stopped);
-            if let Some(task) = self.tasks.get_mut(uid).filter(|task| !is_stopping(task)) {
+            if let Some(task) = self.tasks.get_mut(uid).filter(|task| !task.is_stopping()) {
                 self.stops += usize::from(task.phase == Phase::Running);
                 task.next = Some((environment.within(Duration::from_secs(3)), Phase::Stopped));
             }
@@ -171,14 +151,11 @@ impl Agent {
     fn report(&self, node: &Node) -> Vec<Write> {
         let mut writes = Vec::new();
         let mut strays = Vec::new();
-        for (uid, Task { allocation, phase, .. }) in &self.tasks {
+        for (uid, task @ Task { allocation, phase, .. }) in &self.tasks {
             match self.listed.get(uid) {
-                Some(listed) if listed.status.phase != *phase => {
-                    let patch = json!({"status": {"phase": phase, "message": ""}});
-                    writes.push(
-                        Write::new(Action::PatchStatus, Kind::Allocation, listed.metadata.key(), &patch).if_uid(*uid),
-                    );
-                }
+                Some(listed) => writes.extend(task.report(&listed.status).map(|patch| {
+                    Write::new(Action::PatchStatus, Kind::Allocation, listed.metadata.key(), &patch).if_uid(*uid)
+                })),
                 None if !phase.is_finished() => {
                     let (ObjectKey { namespace, name }, resources) =
                         (allocation.metadata.key(), allocation.spec.resources);
@@ -189,7 +166,8 @@ impl Agent {
         }
         let status = &node.status;
         if status.capacity != CAPACITY || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
-            let mut patch = json!({"status": {"capacity": CAPACITY, "drivers": ["process"], "strays": strays}});
+            let mut patch =
+                json!({"status": {"capacity": CAPACITY, "drivers": ["process", "docker"], "strays": strays}});
             if writes.is_empty() {
                 patch["status"]["awaitingReport"] = false.into();
             }

@@ -1,6 +1,6 @@
-//! What must always hold, and what must hold once the faults have ended.
+//! What must always hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::Fence;
@@ -10,11 +10,13 @@ use orch_rules::State;
 
 use crate::agent::{Agent, CAPACITY};
 use crate::server::TTL;
+use crate::simulation::Scenario;
 use crate::store::{Commit, Store};
+use crate::user::DAEMON;
 
 pub(crate) type Violation = String;
 
-fn require(holds: bool, violation: impl FnOnce() -> Violation) -> Result<(), Violation> {
+pub(crate) fn require(holds: bool, violation: impl FnOnce() -> Violation) -> Result<(), Violation> {
     if holds { Ok(()) } else { Err(violation()) }
 }
 
@@ -25,25 +27,30 @@ pub(crate) fn check_fence(state: &State, fence: Option<&Fence>) -> Result<(), Vi
     require((&lease.holder, lease.term) == (&fence.holder, fence.term), || format!("a deposed leader wrote: {fence:?}"))
 }
 
-fn used(allocations: &[Allocation], node: Uid) -> Resources {
+pub(crate) fn used(allocations: &[Allocation], node: Uid) -> Resources {
     let holding = allocations.iter().filter(|one| one.spec.node_uid == node && !one.status.phase.is_finished());
     holding.map(|one| one.spec.resources).sum()
 }
 
-pub(crate) fn check_commit(state: &State, commit: &Commit, nodes_are_healthy: bool) -> Result<(), Violation> {
+pub(crate) fn check_commit(state: &State, commit: &Commit, scenario: Scenario) -> Result<(), Violation> {
     for change in &commit.changes {
         match change {
             Change::Put(Object::Allocation(allocation)) => {
                 let AllocationSpec { node_name, node_uid, .. } = &allocation.spec;
-                require(used(&state.objects(), *node_uid).fits_in(CAPACITY), || {
-                    format!("{node_name} is overcommitted")
+                let all = state.objects();
+                require(used(&all, *node_uid).fits_in(CAPACITY), || format!("{node_name} is overcommitted"))?;
+                let holding =
+                    all.iter().filter(|one| one.spec.node_uid == *node_uid && !one.status.phase.is_finished());
+                let mut held = BTreeSet::new();
+                require(holding.flat_map(|one| &one.spec.ports).all(|port| held.insert(port.port)), || {
+                    format!("a port of {node_name} is held twice")
                 })?;
                 let name = &allocation.metadata.name;
-                require(!nodes_are_healthy || allocation.is_wanted(), || {
+                require(scenario != Scenario::Undisturbed || allocation.is_wanted(), || {
                     format!("control-plane faults alone stopped {name}")
                 })?;
             }
-            Change::Put(Object::Node(node)) if nodes_are_healthy => {
+            Change::Put(Object::Node(node)) if scenario != Scenario::Chaos => {
                 require(node.liveness() != Liveness::Expired, || {
                     format!("control-plane faults alone expired {}", node.name())
                 })?;
@@ -75,12 +82,18 @@ pub(crate) fn check_silence(commit: &Commit, agents: &mut [Agent]) -> Result<(),
     Ok(())
 }
 
-type Slot<'a> = (&'a str, u32);
+/// A job and an index, or for the job that runs on every node, a node.
+pub(crate) type Slot = (JobName, String);
 
-fn copies<'a>(agents: &'a [Agent], now: Duration) -> BTreeMap<Slot<'a>, Vec<&'a Allocation>> {
+pub(crate) fn slot_of(allocation: &Allocation) -> Slot {
+    let AllocationSpec { job, node_name, index, .. } = &allocation.spec;
+    (job.clone(), if job.0 == DAEMON { node_name.to_string() } else { index.to_string() })
+}
+
+pub(crate) fn copies(agents: &[Agent], now: Duration) -> BTreeMap<Slot, Vec<&Allocation>> {
     let mut copies = BTreeMap::<_, Vec<_>>::new();
     for allocation in agents.iter().flat_map(|agent| agent.running(now)) {
-        copies.entry((&*allocation.spec.job, allocation.spec.index)).or_default().push(allocation);
+        copies.entry(slot_of(allocation)).or_default().push(allocation);
     }
     copies
 }
@@ -89,9 +102,9 @@ pub(crate) fn check_agents(
     store: &Store,
     agents: &[Agent],
     now: Duration,
-    nodes_are_healthy: bool,
+    scenario: Scenario,
 ) -> Result<(), Violation> {
-    require(!nodes_are_healthy || agents.iter().all(|agent| agent.stops == 0), || {
+    require(scenario != Scenario::Undisturbed || agents.iter().all(|agent| agent.stops == 0), || {
         "control-plane faults alone stopped a task".into()
     })?;
     // A snapshot may want a copy on one node while a later copy is still being stopped on another.
@@ -101,72 +114,12 @@ pub(crate) fn check_agents(
     let state = &store.state;
     for (slot, copies) in copies(agents, now).iter().filter(|(_, copies)| copies.len() > 1) {
         let never_twice = |allocation: &&&Allocation| {
-            state
-                .object::<JobVersion>(&allocation.version_key())
-                .is_some_and(|version| !version.spec.template.groups[0].disconnect.replace)
+            state.object::<JobVersion>(&allocation.version_key()).is_some_and(|version| {
+                let group = &version.spec.template.groups[0];
+                !group.disconnect.replace || (group.is_exclusive() && scenario != Scenario::Chaos)
+            })
         };
         require(copies.iter().filter(never_twice).count() < 2, || format!("{slot:?} must not run twice, and does"))?;
     }
     Ok(())
-}
-
-/// Whether nothing is left to do.
-pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> Result<(), Violation> {
-    let allocations = state.objects::<Allocation>();
-    let mut rooms = Vec::new();
-    for agent in agents {
-        let (name, is_alive) = (&agent.name, now >= agent.faults.off);
-        let node = state.object::<Node>(&ObjectKey::global(name)).unwrap_or_default();
-        let is_open =
-            node.status.phase == NodePhase::Ready && !node.status.awaiting_report && node.status.strays.is_empty();
-        let is_given_up = matches!(node.status.phase, NodePhase::Down | NodePhase::Pending);
-        require(if is_alive { is_open } else { is_given_up }, || format!("{name} is stuck as {:?}", node.status))?;
-        rooms.extend(is_alive.then(|| CAPACITY - used(&allocations, node.metadata.uid)));
-        for allocation in
-            allocations.iter().filter(|one| one.spec.node_name == *name && !one.status.phase.is_finished())
-        {
-            let runs = agent.running(now).any(|running| running.metadata.uid == allocation.metadata.uid);
-            let is_truthful = if runs {
-                allocation.status.phase == Phase::Running && allocation.is_wanted()
-            } else {
-                allocation.status.phase.is_in_doubt()
-            };
-            require(is_truthful, || format!("{} is stuck as {:?}", allocation.metadata.name, allocation.status.phase))?;
-        }
-    }
-    let mut copies = copies(agents, now);
-    for job in state.objects::<Job>() {
-        check_job(&job, &allocations, &rooms, &mut copies)?;
-    }
-    require(copies.is_empty(), || format!("these run, and nobody wants them: {:?}", copies.keys()))
-}
-
-/// Takes the job's slots out of `copies`.
-fn check_job<'a>(
-    job: &Job,
-    allocations: &'a [Allocation],
-    rooms: &[Resources],
-    copies: &mut BTreeMap<Slot<'a>, Vec<&'a Allocation>>,
-) -> Result<(), Violation> {
-    let (name, group) = (job.metadata.name.as_str(), &job.spec.groups[0]);
-    let has_room = rooms.iter().any(|room| group.resources().fits_in(*room));
-    let (mut running, mut outdated, mut waiting) = (0, 0, 0);
-    for index in 0..group.count {
-        let slot: Vec<_> = allocations.iter().filter(|one| (&*one.spec.job, one.spec.index) == (name, index)).collect();
-        let found = slot.first().and_then(|one| copies.remove(&(&*one.spec.job, index))).unwrap_or_default();
-        let succeeded = slot.iter().any(|one| one.is_wanted() && one.status.phase == Phase::Succeeded);
-        let may_still_run = !group.disconnect.replace && slot.iter().any(|one| one.status.phase.is_in_doubt());
-        require(found.len() < 2, || format!("{name} has {} copies of slot {index}", found.len()))?;
-        require(found.len() == 1 || succeeded || may_still_run || !has_room, || {
-            format!("slot {index} of {name} is empty, though it fits")
-        })?;
-        running += found.len() as u32;
-        outdated += found.iter().filter(|one| one.spec.resources != group.resources()).count();
-        waiting += usize::from(found.is_empty() && !succeeded);
-    }
-    require(outdated == 0 || waiting > 0 || !has_room, || format!("the update of {name} is stuck"))?;
-    let status = &job.status;
-    let is_truthful = (status.running, status.observed_generation) == (running, job.metadata.generation)
-        && (waiting + outdated == 0 || !status.conditions.is_true(ConditionType::Ready));
-    require(is_truthful, || format!("{name} runs {running}, but says {status:?}"))
 }

@@ -6,10 +6,13 @@ mod controller;
 mod faults;
 mod invariants;
 mod network;
+mod operations;
 mod restore;
 mod server;
+mod settled;
 mod simulation;
 mod store;
+mod task;
 mod user;
 
 use std::process::ExitCode;

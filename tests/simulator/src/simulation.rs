@@ -1,11 +1,12 @@
 //! One seed: a cluster, a storm of faults, and then a calm in which it must settle and fall quiet.
 
+use std::collections::BTreeSet;
 use std::fmt::Arguments;
 use std::hash::Hasher;
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{ControllerName, Identity, Kind, Object, Process, Role, Time, Uid};
+use orch_api::{ControllerName, Identity, Kind, Object, Process, Role, Text, Time, Uid};
 use orch_client::Change;
 use orch_rules::{Context, admit, missing_built_ins};
 
@@ -14,6 +15,7 @@ use crate::controller::ControllerProcess;
 use crate::invariants::{self, Violation};
 use crate::network::{Network, Ticket, separately};
 use crate::server::{Link, Server};
+use crate::settled::check_settled;
 use crate::store::{Commit, Records, Store, object_of};
 use crate::user;
 
@@ -22,6 +24,17 @@ const STORM: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs
 /// Covers the last node fault, a hold, and the collection of dead servers' records.
 const GIVE_UP_AT: Duration = Duration::from_secs(420);
 const QUIET: Duration = Duration::from_secs(15);
+
+/// What happens besides the faults of the control plane.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scenario {
+    /// Nothing, so no task may stop.
+    Undisturbed,
+    /// Rollouts, drains and preemption on healthy nodes, so every policy must hold.
+    Operations,
+    /// Those, along with failing nodes and tasks, and deletions.
+    Chaos,
+}
 
 /// Time and chance.
 pub(crate) struct Environment {
@@ -88,8 +101,8 @@ pub(crate) struct Simulation {
     /// An administrator's writes, and when they happen.
     pub(crate) planned: Vec<(Duration, Write)>,
     pub(crate) snapshot: Option<Records>,
-    /// Half the seeds harm only the control plane, which must then cost no task.
-    nodes_are_healthy: bool,
+    pub(crate) scenario: Scenario,
+    pub(crate) whole_services: BTreeSet<Text>,
     presence: Vec<Option<Ticket>>,
     checked_commits: usize,
     last_real_write: Duration,
@@ -115,7 +128,8 @@ impl Simulation {
             planned: missing_built_ins(&store.state).into_iter().map(|write| (Duration::ZERO, write)).collect(),
             built_in_roles: Vec::new(),
             snapshot: None,
-            nodes_are_healthy: seed.is_multiple_of(2),
+            scenario: [Scenario::Undisturbed, Scenario::Chaos, Scenario::Operations][(seed % 3) as usize],
+            whole_services: BTreeSet::new(),
             presence: vec![None; server_count],
             network: Network::default(),
             checked_commits: 0,
@@ -135,10 +149,12 @@ impl Simulation {
             let now = self.environment.now;
             if now < STORM.1 {
                 self.disturb(mean_steps_between_faults);
+            } else if now == STORM.1 {
+                self.planned.extend(self.release_rollouts().into_iter().map(|write| (now, write)));
             }
             self.step().map_err(|violation| format!("at {now:.2?}, {violation}"))?;
             if now > STORM.1 + QUIET && now.subsec_nanos() == 0 {
-                let settled = invariants::check_settled(&self.store.state, &self.agents, now);
+                let settled = check_settled(&self.store.state, &self.agents, now);
                 match settled {
                     Ok(()) if now >= self.last_real_write + QUIET => return Ok(self.store.digest.finish()),
                     _ if now < GIVE_UP_AT => {}
@@ -152,12 +168,17 @@ impl Simulation {
     fn disturb(&mut self, mean_steps_between_faults: u32) {
         let now = self.environment.now;
         if self.environment.random.u32(..if now < STORM.0 { 30 } else { 300 }) == 0 {
-            self.planned.push((now, user::grow(&self.store.state, &mut self.environment.random)));
+            let write = user::grow(&self.store.state, self.scenario, &mut self.environment.random);
+            self.planned.extend(write.map(|write| (now, write)));
+        }
+        if now >= STORM.0 && self.scenario != Scenario::Undisturbed && self.environment.random.u32(..70) == 0 {
+            let write = self.operate();
+            self.planned.extend(write.map(|write| (now, write)));
         }
         if now >= STORM.0 && self.environment.random.u32(..mean_steps_between_faults) == 0 {
             self.harm_the_control_plane(STORM.1);
         }
-        if now >= STORM.0 && !self.nodes_are_healthy {
+        if now >= STORM.0 && self.scenario == Scenario::Chaos {
             match self.environment.random.u32(..200) {
                 0 => self.harm_a_node(STORM.1),
                 1 => self
@@ -211,7 +232,7 @@ impl Simulation {
             }
         }
         for commit in &store.log[std::mem::replace(&mut self.checked_commits, store.log.len())..] {
-            invariants::check_commit(&store.state, commit, self.nodes_are_healthy)?;
+            invariants::check_commit(&store.state, commit, self.scenario)?;
             invariants::check_silence(commit, &mut self.agents)?;
             // A renewal changes one key; a new term changes the lease's fence as well.
             let is_renewal = |change| matches!(object_of(change).kind(), Kind::Lease | Kind::Member);
@@ -219,12 +240,16 @@ impl Simulation {
                 self.last_real_write = now;
             }
         }
-        invariants::check_agents(store, &self.agents, now, self.nodes_are_healthy)?;
+        invariants::check_agents(store, &self.agents, now, self.scenario)?;
+        // Parsing every job is slow, and what is down stays so for longer than this.
+        if self.scenario == Scenario::Operations && now.subsec_millis().is_multiple_of(250) {
+            self.check_availability()?;
+        }
         // After the checks, which need each commit beside the state that it led to.
-        match environment.random.u32(..3000) {
+        match self.environment.random.u32(..3000) {
             _ if !(STORM.0..STORM.1).contains(&now) => {}
             0 => self.restore(STORM.1)?,
-            1..=3 if !self.nodes_are_healthy => self.take_snapshot(),
+            1..=3 if self.scenario == Scenario::Chaos => self.take_snapshot(),
             _ => {}
         }
         Ok(())

@@ -5,27 +5,47 @@ use orch_api::{Allocation, ControllerName, Cpu, Job, Kind, ObjectKey, Role, Verb
 use orch_rules::State;
 use serde_json::json;
 
-/// Creates a job, or makes one larger. Nothing here gives a reason to stop a task.
-pub(crate) fn grow(state: &State, random: &mut fastrand::Rng) -> Write {
-    let key = ObjectKey::new("default", &format!("job{}", random.u8(..5)));
+use crate::simulation::Scenario;
+
+/// The job that runs on every node.
+pub(crate) const DAEMON: &str = "daemon";
+/// A task with this command never turns healthy.
+pub(crate) const BAD_COMMAND: &str = "bad";
+pub(crate) const HIGHEST_PRIORITY: u8 = 80;
+
+/// Creates a job, or makes one larger. Only a higher priority gives a reason to stop a task.
+pub(crate) fn grow(state: &State, scenario: Scenario, random: &mut fastrand::Rng) -> Option<Write> {
+    let key = ObjectKey::new("default", ["job0", "job1", "job2", "job3", "job4", DAEMON][random.usize(..6)]);
     if let Some(mut job) = state.object::<Job>(&key) {
         job.spec.groups[0].count += 1;
-        return Write::update(&job);
+        return (key.name != DAEMON && scenario != Scenario::Operations).then(|| Write::update(&job));
     }
-    let group = json!({
+    let r#type = if key.name == DAEMON { "system" } else { ["batch", "service"][random.usize(..5).min(1)] };
+    let (replace, exclusive) = (random.u8(..4) > 0, random.u8(..4) == 0);
+    let image = if random.bool() { "app" } else { "" };
+    let mut group = json!({
         "name": "main",
-        "count": random.u8(1..5),
+        "exclusive": exclusive,
         "reschedule": {"attempts": 1000, "delay": "1s", "maxDelay": "8s"},
-        "disconnect": {"lostAfter": format!("{}s", [0, 0, 15, 3600][random.usize(..4)]), "replace": random.u8(..4) > 0},
-        "tasks": [{"name": "main", "command": ["run"], "resources": {"cpu": Cpu(random.u64(1..5) * 500)}}],
+        "disconnect": {"lostAfter": format!("{}s", [0, 0, 15, 3600][random.usize(..4)]), "replace": replace},
+        "ports": [{"name": "http"}],
+        "tasks": [{"name": "main", "image": image, "command": ["run"], "resources": {"cpu": Cpu(random.u64(1..5) * 250)}}],
     });
-    let r#type = if random.u8(..5) == 0 { "batch" } else { "service" };
-    Write::new(
-        Action::Create,
-        Kind::Job,
-        key.clone(),
-        &json!({"metadata": key, "spec": {"type": r#type, "groups": [group]}}),
-    )
+    if r#type != "system" {
+        group["count"] = random.u8(1..6).into();
+    }
+    if r#type == "service" {
+        let canaries = if replace && !exclusive { random.u8(..3) } else { 0 };
+        group["drain"] = json!({"maxParallel": random.u8(1..3)});
+        group["update"] = json!({
+            "maxParallel": random.u8(1..3), "canaries": canaries,
+            "autoPromote": canaries > 0 && random.bool(), "autoRevert": random.bool(),
+        });
+    }
+    let priority =
+        if scenario == Scenario::Undisturbed || random.bool() { HIGHEST_PRIORITY } else { random.u8(1..4) * 20 };
+    let spec = json!({"type": r#type, "priority": priority, "groups": [group]});
+    Some(Write::new(Action::Create, Kind::Job, key.clone(), &json!({"metadata": key, "spec": spec})))
 }
 
 /// Changes or deletes something.

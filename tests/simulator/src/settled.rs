@@ -1,0 +1,119 @@
+//! What must hold once the faults have ended.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use orch_api::*;
+use orch_rules::State;
+
+use crate::agent::{Agent, CAPACITY};
+use crate::invariants::{Slot, Violation, copies, require, slot_of, used};
+
+/// The nodes that take work, and what is free on them.
+type Rooms = BTreeMap<String, Resources>;
+
+/// Whether nothing is left to do.
+pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> Result<(), Violation> {
+    let allocations = state.objects::<Allocation>();
+    let mut rooms = Rooms::new();
+    for agent in agents {
+        let (name, is_alive) = (&agent.name, now >= agent.faults.off);
+        let node = state.object::<Node>(&ObjectKey::global(name)).unwrap_or_default();
+        let is_open =
+            node.status.phase == NodePhase::Ready && !node.status.awaiting_report && node.status.strays.is_empty();
+        let is_given_up = matches!(node.status.phase, NodePhase::Down | NodePhase::Pending);
+        require(if is_alive { is_open } else { is_given_up }, || format!("{name} is stuck as {:?}", node.status))?;
+        if is_alive && node.spec.drain.is_none() {
+            rooms.insert(name.to_string(), CAPACITY - used(&allocations, node.metadata.uid));
+        }
+        let here: Vec<_> =
+            allocations.iter().filter(|one| one.spec.node_name == *name && !one.status.phase.is_finished()).collect();
+        for allocation in &here {
+            let runs = agent.running(now).any(|running| running.metadata.uid == allocation.metadata.uid);
+            let is_truthful = if runs {
+                allocation.status.phase == Phase::Running && allocation.is_wanted()
+            } else {
+                allocation.status.phase.is_in_doubt()
+            };
+            require(is_truthful, || format!("{} is stuck as {:?}", allocation.metadata.name, allocation.status.phase))?;
+        }
+        if let Some(drain) = node.spec.drain.as_ref().filter(|_| is_alive) {
+            let left: Vec<_> = here.iter().filter(|one| one.status.phase == Phase::Running).collect();
+            let may_wait = drain.deadline.is_none() && left.iter().any(|one| one.spec.eviction.is_some());
+            let is_drained = node.status.conditions.is_true(ConditionType::Drained);
+            require(is_drained == left.is_empty() && (is_drained || may_wait), || {
+                format!("the drain of {name} is stuck")
+            })?;
+        }
+    }
+    let mut copies = copies(agents, now);
+    for job in state.objects::<Job>() {
+        check_job(state, &job, &allocations, &rooms, &mut copies)?;
+    }
+    require(copies.is_empty(), || format!("these run, and nobody wants them: {:?}", copies.keys()))
+}
+
+/// Takes the job's slots out of `copies`.
+fn check_job(
+    state: &State,
+    job: &Job,
+    allocations: &[Allocation],
+    rooms: &Rooms,
+    copies: &mut BTreeMap<Slot, Vec<&Allocation>>,
+) -> Result<(), Violation> {
+    let (name, group) = (JobName(job.metadata.name.clone()), &job.spec.groups[0]);
+    let status = job.status.groups.first().cloned().unwrap_or_default();
+    let rollout = status.rollout.unwrap_or_default();
+    let has_failed = matches!(rollout.state, RolloutState::Failed | RolloutState::Reverted);
+    let versions = state.objects::<JobVersion>();
+    let own = || versions.iter().filter(|version| version.spec.job_uid == job.metadata.uid);
+    let good = own().find(|version| Some(version.spec.version) == status.good_version);
+    require(good.is_some() == status.good_version.is_some(), || format!("the good version of {name} is gone"))?;
+    // A slot may be waiting for either version.
+    let need = good.map_or(group.resources(), |good| good.spec.template.groups[0].resources().max(group.resources()));
+    let has_room = rooms.values().any(|room| need.fits_in(*room));
+    let is_current = |one: &Allocation| {
+        let version = own().find(|version| version.metadata.name == one.spec.job_version);
+        one.spec.run == job.status.controls.run && version.is_some_and(|it| it.spec.template.groups[0].runs_like(group))
+    };
+    let places: Vec<_> = match job.spec.r#type.is_per_node() {
+        true => state.objects::<Node>().iter().map(|node| node.name().to_string()).collect(),
+        false => (0..group.count).map(|index| index.to_string()).collect(),
+    };
+    let (mut running, mut outdated, mut moving, mut waiting, mut unready) = (0, 0, 0, 0, 0);
+    for place in places {
+        let fits = if job.spec.r#type.is_per_node() {
+            rooms.get(&place).is_some_and(|room| need.fits_in(*room))
+        } else {
+            has_room
+        };
+        let is_expected = !job.spec.r#type.is_per_node() || rooms.contains_key(&place);
+        let key = (name.clone(), place);
+        let slot: Vec<_> = allocations.iter().filter(|one| slot_of(one) == key).collect();
+        let found = copies.remove(&key).unwrap_or_default();
+        let succeeded = slot.iter().any(|one| one.is_wanted() && one.status.phase == Phase::Succeeded);
+        let may_still_run = !group.disconnect.replace && slot.iter().any(|one| one.status.phase.is_in_doubt());
+        let unhealthy = found.iter().filter(|one| !one.is_available()).count();
+        // A canary waits for the others to have room, and an evicted instance for a successor that is healthy.
+        let has_spare = (rollout.canaries > 0 && !has_failed)
+            || (unhealthy > 0 && found.iter().any(|one| one.spec.eviction.is_some()));
+        require(found.len() <= 1 + usize::from(has_spare), || format!("{key:?} has {} copies", found.len()))?;
+        require(!found.is_empty() || succeeded || may_still_run || !fits, || {
+            format!("{key:?} is empty, though it fits")
+        })?;
+        running += found.len() as u32;
+        outdated += found.iter().filter(|one| fits && !is_current(one)).count();
+        moving += found.iter().filter(|one| fits && one.spec.eviction.is_some()).count();
+        waiting += usize::from(found.is_empty() && !succeeded && is_expected);
+        unready += unhealthy;
+    }
+    let is_held_up = waiting > 0 || status.unplaced > 0;
+    require(outdated == 0 || is_held_up || has_failed, || format!("the update of {name} is stuck: {:?}", job.status))?;
+    require(moving == 0 || is_held_up || unready > 0, || {
+        format!("an eviction from {name} is stuck: {:?}", job.status)
+    })?;
+    let is_truthful = job.is_observed()
+        && job.status.running == running
+        && (waiting + outdated == 0 || !job.status.conditions.is_true(ConditionType::Ready));
+    require(is_truthful, || format!("{name} runs {running}, but says {:?}", job.status))
+}
