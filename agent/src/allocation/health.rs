@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct HealthRecord {
     pub verdict: Health,
-    /// What `healthyDeadline` counts from.
-    pub began: Time,
     /// The checks whose last result was good.
     pub passing: BTreeSet<String>,
-    /// Not stored: nobody watches the checks while the agent is away.
+    /// What `healthyDeadline` counts from. Neither time is stored: nobody watches a start while the agent is away.
+    #[serde(skip)]
+    began: Time,
     #[serde(skip)]
     ready_since: Option<Time>,
 }
@@ -21,6 +21,11 @@ pub(crate) struct HealthRecord {
 impl HealthRecord {
     pub(super) fn begin(&mut self, now: Time) {
         (self.verdict, self.began, self.ready_since) = (Health::Starting, now, None);
+    }
+
+    /// After the agent's restart. A start is not to blame for the time in which it could not be judged.
+    pub(super) fn resume(&mut self, now: Time) {
+        self.began = now;
     }
 
     /// Returns when the verdict will change if `ready` does not.
@@ -107,6 +112,17 @@ mod tests {
             health.begin(at(100));
             let nexts: Vec<_> = observations.iter().map(|(now, is)| health.observe(*is, &policy, at(*now))).collect();
             assert_eq!((health.verdict, nexts[nexts.len() - 1]), (verdict, next.map(at)), "{case}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_is_stored_and_the_agents_absence_does_not_count() {
+        for verdict in [Starting, Healthy, Unhealthy] {
+            let stored = serde_json::to_value(HealthRecord { verdict, ..passing(&["page"]) }).unwrap();
+            let mut health: HealthRecord = serde_json::from_value(stored).unwrap();
+            health.resume(at(9999));
+            health.observe(true, &UpdatePolicy::default(), at(9999));
+            assert_eq!((health.verdict, health.passing.len()), (verdict, 1));
         }
     }
 

@@ -67,6 +67,7 @@ impl Runner {
     ) -> Self {
         let mailbox = agent.ledger.book().admit(record.assignment.clone());
         let mut runner = Self::new(agent, record, version, mailbox);
+        runner.record.health.resume(Time::now());
         let before = runner.record.clone();
         let replaceable = runner.context.as_ref().is_none_or(|context| context.rules().replaceable);
         runner.record.resume(found, &runner.agent.machine.boot, replaceable);

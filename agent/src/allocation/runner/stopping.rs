@@ -60,7 +60,12 @@ impl Runner {
     }
 
     pub(super) async fn finish(&mut self) -> Result<(), String> {
-        self.release().await?;
+        match self.release().await {
+            Err(error) if error.is_transient() => return Err(format!("cannot free its network: {}", chain(&error))),
+            // It is tried again before the folder is removed.
+            Err(error) => self.tell(Warning, "ReleaseFailed", &chain(&error)),
+            Ok(()) => {}
+        }
         self.change(Record::finish);
         if let Some((Phase::Failed, cause)) = &self.record.ending {
             self.tell(Warning, "Failed", cause);
@@ -69,22 +74,21 @@ impl Runner {
     }
 
     /// Gives back all but the folder. It can be repeated, and copes with a setup that never ran.
-    async fn release(&self) -> Result<(), String> {
+    async fn release(&self) -> Result<(), DriverError> {
         let uid = self.record.assignment.uid;
         let tasks: Vec<_> = self.record.tasks.iter().map(|task| &*task.status.name).collect();
         // A task can leave what cannot be removed, and must not keep its allocation from finishing by that.
         if let Err(error) = self.agent.folders.erase_secrets(uid, &tasks).await {
-            self.tell(Warning, "SecretsRemain", &format!("cannot erase its secrets: {error}"));
+            self.tell(Warning, "ReleaseFailed", &format!("cannot erase its secrets: {error}"));
         }
-        let released = self.agent.drivers.release(uid).await;
-        released.map_err(|error| format!("cannot free what it holds on the node: {}", chain(&error)))
+        self.agent.drivers.release(uid).await
     }
 
     /// The record goes after the folder, so that a crash leaves no folder that nothing knows of.
     pub(super) async fn remove(&mut self) -> bool {
         let uid = self.record.assignment.uid;
         let removal = async {
-            self.release().await?;
+            self.release().await.map_err(|error| chain(&error))?;
             self.agent.folders.remove(uid).await.map_err(|error| error.to_string())
         };
         if let Err(cause) = removal.await {
