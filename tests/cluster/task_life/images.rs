@@ -12,6 +12,7 @@ async fn a_container_is_checked_through_its_port_and_serves_on_until_the_next_im
         httpd -f -p $ORCH_PORT_http -h $ORCH_LOCAL_DIR";
     let task = json!(cluster.container_job("web", 1, script).spec.groups[0].tasks[0]);
     let mut group = json!({
+        "exclusive": true,
         "ports": [{"name": "http", "containerPort": 8080}],
         "checks": [
             {"name": "open", "port": "http", "tcp": {}, "interval": "200ms"},

@@ -48,7 +48,8 @@ async fn tasks_run_in_their_stages_and_each_step_is_an_event() {
 async fn a_task_leaves_discovery_before_it_is_touched_and_a_killed_agent_goes_on_with_the_stop() {
     let mut cluster = Cluster::with_agents(1).await;
     let stop = json!({"delay": "3s", "command": noting("drain"), "signal": "SIGUSR1", "timeout": "2s"});
-    let script = "trap 'note signal' USR1; note $ORCH_HOST_IP_http:$ORCH_PORT_http; idle";
+    // The signal also ends the first sleep.
+    let script = "trap 'note signal' USR1; note $ORCH_HOST_IP_http:$ORCH_PORT_http; idle; idle";
     let group = json!({
         "ports": [{"name": "http"}],
         "services": [{"name": "${ORCH_JOB}", "port": "http", "tags": ["on-${node.name}"]}],
