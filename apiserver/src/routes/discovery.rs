@@ -1,43 +1,76 @@
 //! The documents that tell Kubernetes clients what is served.
 
+mod openapi;
+
 use axum::response::{IntoResponse, Response};
 use orch_api::{Kind, Status, VERSION};
 use serde_json::{Value, json};
 
+const GROUPS: [&str; 3] = ["orch.dev", "authentication.k8s.io", "authorization.k8s.io"];
+/// What is served besides the stored kinds: the API version, the path, the kind and the verbs.
+const OTHERS: &[(&str, &str, &str, &[&str])] = &[
+    ("v1", "pods", "Pod", &["get", "list", "watch"]),
+    ("v1", "pods/log", "Pod", &["get"]),
+    ("v1", "pods/exec", "PodExecOptions", &["create", "get"]),
+    ("orch.dev/v1", "allocations/log", "Allocation", &["get"]),
+    ("orch.dev/v1", "allocations/exec", "Allocation", &["create", "get"]),
+    ("orch.dev/v1", "jobs/scale", "Scale", &["get", "patch", "update"]),
+    ("authentication.k8s.io/v1", "selfsubjectreviews", "SelfSubjectReview", &["create"]),
+    ("authorization.k8s.io/v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", &["create"]),
+    ("authorization.k8s.io/v1", "selfsubjectrulesreviews", "SelfSubjectRulesReview", &["create"]),
+];
+
 pub(super) fn document(path: &str) -> Result<Response, Status> {
-    let version = json!({"groupVersion": "orch.dev/v1", "version": "v1"});
-    let group = json!({"apiVersion": "v1", "kind": "APIGroup", "name": "orch.dev", "versions": [version], "preferredVersion": version});
-    Ok(super::exchange::json(&match path {
+    let segments: Vec<_> = path.split('/').skip(1).collect();
+    Ok(super::exchange::json(&match segments[..] {
         // Clients compare this with their own version, so it names the Kubernetes release whose conventions are followed.
-        "/version" => json!({"major": "1", "minor": "34", "gitVersion": format!("v1.34.0+orch.{VERSION}")}),
-        "/api" => json!({"kind": "APIVersions", "versions": ["v1"]}),
-        "/apis" => json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": [group]}),
-        "/apis/orch.dev" => group,
-        "/api/v1" => resources("v1"),
-        "/apis/orch.dev/v1" => resources("orch.dev/v1"),
-        // kubectl refuses to apply without this document. Empty is valid, and leaves validation to the server.
-        "/openapi/v2" => return Ok([("content-type", "application/octet-stream")].into_response()),
+        ["version"] => json!({"major": "1", "minor": "34", "gitVersion": format!("v1.34.0+orch.{VERSION}")}),
+        ["api"] => json!({"kind": "APIVersions", "versions": ["v1"]}),
+        ["api", "v1"] => resources("v1"),
+        ["apis"] => json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": GROUPS.map(group)}),
+        ["apis", name] if GROUPS.contains(&name) => group(name),
+        ["apis", name, "v1"] if GROUPS.contains(&name) => resources(&format!("{name}/v1")),
+        // kubectl asks for this to apply a List. Empty is valid, and leaves validation to the server.
+        ["openapi", "v2"] => return Ok([("content-type", "application/octet-stream")].into_response()),
+        ["openapi", "v3"] => openapi::index(),
+        ["openapi", "v3", "api", "v1"] => return Ok(openapi::answer("v1")),
+        ["openapi", "v3", "apis", "orch.dev", "v1"] => return Ok(openapi::answer("orch.dev/v1")),
         _ => return Err(super::route::no_route(path)),
     }))
 }
 
+fn group(name: &str) -> Value {
+    let version = json!({"groupVersion": format!("{name}/v1"), "version": "v1"});
+    json!({"apiVersion": "v1", "kind": "APIGroup", "name": name, "versions": [version], "preferredVersion": version})
+}
+
 fn resources(api_version: &str) -> Value {
+    let resource = |name: &str, kind: &str, namespaced: bool, verbs: &[&str]| {
+        let singular = if name.contains('/') { String::new() } else { kind.to_lowercase() };
+        json!({"name": name, "singularName": singular, "kind": kind, "namespaced": namespaced, "verbs": verbs})
+    };
     let mut resources = Vec::new();
     for kind in Kind::ALL.iter().filter(|kind| kind.info().api_version == api_version) {
         let info = kind.info();
-        let categories: &[&str] = if matches!(kind, Kind::Job | Kind::Allocation) { &["all"] } else { &[] };
-        resources.push(json!({
-            "name": info.plural, "singularName": info.name.to_lowercase(), "kind": info.name, "namespaced": info.namespaced,
-            "verbs": ["create", "delete", "get", "list", "patch", "update", "watch"],
-            "shortNames": info.short_names, "categories": categories,
-        }));
+        let verbs = ["create", "delete", "get", "list", "patch", "update", "watch"];
+        let mut own = resource(info.plural, info.name, info.namespaced, &verbs);
+        own["shortNames"] = info.short_names.into();
+        own["categories"] = Value::from_iter(matches!(kind, Kind::Job | Kind::Allocation).then_some("all"));
+        resources.push(own);
         if info.has_status {
-            resources.push(json!({
-                "name": format!("{}/status", info.plural), "singularName": "", "kind": info.name, "namespaced": info.namespaced,
-                "verbs": ["get", "patch", "update"],
-            }));
+            let name = format!("{}/status", info.plural);
+            resources.push(resource(&name, info.name, info.namespaced, &["get", "patch", "update"]));
         }
     }
-    resources.extend((api_version != "v1").then(super::services::resource));
+    for &(_, name, kind, verbs) in OTHERS.iter().filter(|(within, ..)| *within == api_version) {
+        let mut other = resource(name, kind, !kind.starts_with("SelfSubject"), verbs);
+        match name {
+            "pods" => other["shortNames"] = json!(["po"]),
+            "jobs/scale" => (other["group"], other["version"]) = ("autoscaling".into(), "v1".into()),
+            _ => {}
+        }
+        resources.push(other);
+    }
+    resources.extend((api_version == "orch.dev/v1").then(super::services::resource));
     json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources})
 }

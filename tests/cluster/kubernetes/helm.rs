@@ -4,7 +4,6 @@ use orch_api::{ConditionType, Job, ObjectKey, Reason, Secret};
 
 use super::*;
 
-/// The check passes once the test has made the file `gate`.
 const JOB: &str = r#"apiVersion: orch.dev/v1
 kind: Job
 metadata:
@@ -15,8 +14,6 @@ spec:
       restart: {attempts: 0}
       reschedule: {attempts: 0}
       update: {minHealthyTime: 0s}
-      checks:
-        - {name: gate, command: [test, -e, {{ .Values.gate }}], interval: 1s}
       tasks:
         - name: main
           command: [{{ .Values.program | default "sleep" }}, "900"]
@@ -30,7 +27,6 @@ const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: {{ .Relea
 fn with_chart(cluster: &Cluster) -> Tool<'_> {
     let helm = Tool::new(cluster, "helm");
     helm.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
-    helm.write("chart/values.yaml", json!({"gate": cluster.sandbox.path("gate")}));
     helm.write("chart/templates/job.yaml", JOB);
     helm.write("chart/templates/secret.yaml", SECRET);
     helm
@@ -39,15 +35,16 @@ fn with_chart(cluster: &Cluster) -> Tool<'_> {
 #[tokio::test]
 #[ignore = "needs helm"]
 async fn helm_installs_upgrades_rolls_back_and_uninstalls() {
-    let cluster = Cluster::with_agents(1).await;
-    let (helm, web) = (with_chart(&cluster), ObjectKey::new("shop", "web"));
-    let mut install = helm.spawn("install", "install web chart -n shop --create-namespace --set colour=red --wait");
-    until("the task runs", async || cluster.admin.get::<Job>(&web).await.is_ok_and(|job| job.status.running == 1))
-        .await;
-    throughout(seconds(2), async || assert!(install.is_running(), "helm did not wait for the check")).await;
-    helm.write("gate", "");
+    let mut cluster = Cluster::with_agents(0).await;
+    let web = ObjectKey::new("shop", "web");
+    let line = "install web chart -n shop --create-namespace --set colour=red --wait";
+    let mut install = with_chart(&cluster).spawn("install", line);
+    until("the job exists", async || cluster.admin.get::<Job>(&web).await.is_ok()).await;
+    throughout(seconds(2), async || assert!(install.is_running(), "helm did not wait for a node")).await;
+    cluster.add_agent().await;
     assert!(install.exit().await.success());
 
+    let helm = Tool::new(&cluster, "helm");
     let colour_when_ready = async || {
         let Job { metadata, spec, status, .. } = cluster.admin.get(&web).await.unwrap();
         assert!(status.observed_generation == metadata.generation && status.conditions.is_true(ConditionType::Ready));

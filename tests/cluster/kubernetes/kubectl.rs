@@ -36,7 +36,7 @@ async fn kubectl_reads_and_changes_jobs() {
     kubectl.run(r#"patch job web --type json -p [{"op":"replace","path":"/spec/groups/0/count","value":4}]"#).await;
     assert_eq!(count().await, 4);
     let mut edit = kubectl.command("edit job web", &[]);
-    edit.env("KUBE_EDITOR", "sed -i s/count:.4/count:\\x201/");
+    edit.env("KUBE_EDITOR", "sed -i /count:/s/4/1/");
     run(edit).await.unwrap();
     assert_eq!(count().await, 1);
     kubectl.run(r#"patch job web --type merge -p {"spec":{"priority":70}}"#).await;

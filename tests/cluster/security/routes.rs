@@ -41,6 +41,9 @@ const TABLE: &[(Route, &str)] = &[
     // The scheduler may too, but only in a batch that carries the term of its lease.
     (Route::UpdateStatus, ADMINS),
     (Route::PatchStatus, ADMINS),
+    (Route::GetScale, READERS),
+    (Route::UpdateScale, WRITERS),
+    (Route::PatchScale, WRITERS),
     (Route::Log, READERS),
     (Route::Exec, WRITERS),
     (Route::ExecOverFrames, WRITERS),
