@@ -49,6 +49,10 @@ impl Folders {
         Self { root, creations: Semaphore::new(CONCURRENT_CHANGES), removals: Semaphore::new(CONCURRENT_CHANGES) }
     }
 
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub(crate) fn state(&self) -> PathBuf {
         self.root.join("agent.redb")
     }

@@ -44,6 +44,7 @@ pub(crate) struct PortMap {
 }
 
 /// The drivers check it against the agent's flags, and let no symlink lead it elsewhere.
+#[derive(Clone)]
 pub(crate) struct Mount {
     pub source: MountSource,
     /// The part of the source to mount; empty for all of it.
@@ -53,6 +54,7 @@ pub(crate) struct Mount {
     pub read_only: bool,
 }
 
+#[derive(Clone)]
 pub(crate) enum MountSource {
     HostPath(PathBuf),
     /// By name.

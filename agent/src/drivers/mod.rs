@@ -97,9 +97,7 @@ impl Drivers {
         folders: &Folders,
         lifetime: Lifetime,
     ) -> Result<(Self, Vec<Task>, Exits), AgentError> {
-        let (host, supervisor) = (&machine.host, folders.supervisor());
-        let root = supervisor.parent().unwrap_or(&supervisor);
-        let allocations = root.join("allocations");
+        let (host, root, allocations) = (&machine.host, folders.root(), folders.allocations());
         let unusable = |source| AgentError::Folder { path: root.into(), source };
         let has_users = rustix::process::geteuid().is_root() && !host.share_user;
         let users = has_users.then(|| Users::open(&allocations)).transpose().map_err(AgentError::Users)?;

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 
+use orch_supervisor::Bind;
 use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
@@ -18,13 +19,28 @@ pub(super) struct Source {
     pub is_movable: bool,
 }
 
-/// One for each of the task's mounts. A folder that is missing from a volume is made.
-pub(super) fn sources(launch: &Launch, host: &Host) -> Result<Vec<Source>, DriverError> {
-    launch.mounts.iter().map(|mount| source(mount, host, &launch.folders.own)).collect()
+/// Applies [`source`] or [`bind`] to each of the task's mounts, on a thread of its own, as a volume may be slow.
+pub(super) async fn resolve<T: Send + 'static>(
+    launch: &Launch<'_>,
+    host: &Host,
+    one: fn(&Mount, &Host, &Path) -> Result<T, DriverError>,
+) -> Result<Vec<T>, DriverError> {
+    if launch.mounts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (mounts, host, own) = (launch.mounts.clone(), host.clone(), launch.folders.own.clone());
+    let resolving = tokio::task::spawn_blocking(move || mounts.iter().map(|mount| one(mount, &host, &own)).collect());
+    resolving.await.map_err(DriverError::system("find its mounts"))?
 }
 
-/// `own` is the task's folder.
-fn source(mount: &Mount, host: &Host, own: &Path) -> Result<Source, DriverError> {
+/// For a process. `own` is the task's folder.
+pub(super) fn bind(mount: &Mount, host: &Host, own: &Path) -> Result<Bind, DriverError> {
+    let source = source(mount, host, own)?.path;
+    Ok(Bind { target: target(mount, &source, own)?, source, read_only: mount.read_only })
+}
+
+/// A folder that is missing from a volume is made.
+pub(super) fn source(mount: &Mount, host: &Host, own: &Path) -> Result<Source, DriverError> {
     let forbidden = |message| Err(DriverError::Forbidden(message));
     let volume = match &mount.source {
         MountSource::TaskFile(path) => {
@@ -49,7 +65,7 @@ fn source(mount: &Mount, host: &Host, own: &Path) -> Result<Source, DriverError>
 }
 
 /// Where a process sees the mount. Only within its own folder is a missing place made.
-pub(super) fn target(mount: &Mount, source: &Path, own: &Path) -> Result<PathBuf, DriverError> {
+fn target(mount: &Mount, source: &Path, own: &Path) -> Result<PathBuf, DriverError> {
     let path = own.join(&mount.path);
     if path.starts_with(own) || path.starts_with(shared_folder(own)) {
         let missing = if source.is_dir() { Missing::Folder } else { Missing::File };

@@ -63,8 +63,7 @@ async fn a_container_gets_its_settings_folders_and_mounts() {
         cluster.sandbox.docker(&["inspect", "--format", format, &allocation.status.tasks[0].container]).unwrap(),
         "sleep [800] web deaf 512 33554432 true [NET_ADMIN] [{/dev/null /dev/nothing rwm}] runc 8388608"
     );
-    cluster.orchctl(&["stop", "deaf"]).await;
-    until("it is killed", async || cluster.phases("deaf").await == [Phase::Stopped]).await;
+    stop(&cluster, "deaf").await;
     assert_eq!(cluster.allocations("deaf").await[0].status.tasks[0].exit_code, Some(137));
 
     let missing = amend(cluster.container_job("missing", 1, ""), json!({}), json!({"command": ["/missing"]}));
@@ -94,8 +93,7 @@ async fn a_group_is_reached_on_its_port_and_shares_localhost_across_a_restart() 
     until("it has reached the new back", async || number(port).await.is_some_and(|second| second != first)).await;
     assert_eq!(cluster.allocations("pair").await[0].status.tasks[1].container, pair.status.tasks[1].container);
     assert_eq!(cluster.sandbox.containers().len(), 3);
-    cluster.orchctl(&["stop", "pair"]).await;
-    until("it has stopped", async || cluster.phases("pair").await == [Phase::Stopped]).await;
+    stop(&cluster, "pair").await;
     assert!(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_err());
     until("no container is left", async || cluster.sandbox.containers().is_empty()).await;
 
@@ -132,4 +130,16 @@ async fn containers_end_with_orch_dev_and_come_back_with_it() {
             dev.start();
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Docker and busybox-static"]
+async fn a_chatty_container_loses_no_line_as_its_logs_rotate() {
+    const LINES: usize = 60_000;
+    let cluster = Cluster::with_agents(1).await;
+    let logs = json!({"logs": {"maxFiles": 100, "maxFileSize": "64Ki"}});
+    let job = cluster.container_job("chatty", 1, &format!("echo 0; sleep 1; seq {LINES}"));
+    let log = output_of(&cluster, amend(job, json!({}), logs)).await;
+    let wrong = log.lines().enumerate().find(|(index, line)| index.to_string() != *line);
+    assert_eq!((wrong, log.lines().count()), (None, LINES + 1));
 }

@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 
-use orch_api::{AgentInfo, Node, PortRange};
+use orch_api::{AgentInfo, Node, NodePhase, PortRange};
 use serde_json::json;
 
 use super::*;
@@ -30,6 +31,10 @@ async fn a_task_has_a_user_of_its_own_and_cannot_read_what_is_not_its_own() {
     let log = output_of(&cluster, cluster.job("curious", 1, &script)).await;
     let own = log.strip_prefix(&expected).unwrap_or_else(|| panic!("{log}"));
     assert!(own != "0\n" && own != fs::read_to_string(cluster.sandbox.path("uid")).unwrap(), "{own}");
+
+    for entry in fs::read_dir(&data).unwrap().flatten().filter(|entry| entry.file_name() != "agent.lock") {
+        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o006, 0, "{:?} is open", entry.path());
+    }
 
     // As when the data folder lies in /root.
     fs::set_permissions(cluster.sandbox.path(""), fs::Permissions::from_mode(0o700)).unwrap();
@@ -97,4 +102,25 @@ async fn flags_open_users_and_folders_and_the_node_says_so() {
         cluster.allocations("kept").await[0].status.message.contains("--allow-privileged")
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn an_agent_without_rights_runs_tasks_as_itself_and_says_that_they_have_no_limits() {
+    let cluster = Cluster::with_agents(0).await;
+    // The build may lie where only root can go.
+    let (program, token) = (cluster.sandbox.path("orch"), cluster.sandbox.path("token"));
+    let mut copy = cluster.sandbox.command("install");
+    copy.args([ORCH, &cluster.servers[0].file("join-token"), &cluster.sandbox.path("")]);
+    run(copy).await.unwrap();
+    fs::rename(cluster.sandbox.path("join-token"), &token).unwrap();
+    let mut command = cluster.sandbox.command(&program);
+    command.args(["agent", "--server", &cluster.servers[0].url().to_string(), "--token-file", &token]);
+    command.args(["--name", "plain", "--data-dir", &cluster.sandbox.path("plain"), "--docker", "off"]);
+    command.uid(54321).gid(54321).current_dir("/");
+    let _agent = Process::spawn(&cluster.sandbox, Site::Loopback, "plain", command);
+    cluster.node_turns("plain", NodePhase::Ready).await;
+    let agent = cluster.all::<Node>("").await.remove(0).status.agent.unwrap();
+    assert_eq!((agent.isolation.as_str(), agent.features.len()), ("processGroup", 0));
+    assert_eq!(output_of(&cluster, cluster.job("who", 1, "id -u")).await, "54321\n");
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use orch_api::{Event, Scalar, Secret};
+use orch_api::{Binary, Event, Secret};
 use serde_json::json;
 
 use super::*;
@@ -33,8 +33,8 @@ async fn an_image_is_pulled_with_the_password_in_a_secret() {
 
     for (name, password) in [("right", "sesame"), ("wrong", "barley")] {
         let fields = [("username", "shop"), ("password", password)];
-        let string_data = fields.map(|(key, value)| (key.into(), Scalar(value.into()))).into();
-        cluster.admin.create(&Secret { metadata: named(name), string_data, ..Secret::default() }).await.unwrap();
+        let data = fields.map(|(key, value)| (key.into(), Binary(value.into()))).into();
+        cluster.admin.create(&Secret { metadata: named(name), data, ..Secret::default() }).await.unwrap();
     }
     let job = |name, docker| {
         amend(cluster.container_job(name, 1, "echo pulled"), json!({}), json!({"image": image, "docker": docker}))

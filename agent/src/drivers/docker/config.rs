@@ -54,6 +54,8 @@ pub(super) fn task(
         mounts: Some(mounts(launch, sources)),
         privileged: Some(options.privileged),
         cap_add: some(&options.cap_add),
+        // With it, a container could leave a node for the machine's disk where a process task can open it.
+        cap_drop: Some(vec!["MKNOD".into()]),
         devices: Some(options.devices.iter().map(|written| device(written)).collect()),
         runtime: some(&options.runtime),
         shm_size: options.shm_size.map(|size| size.0.cast_signed()),

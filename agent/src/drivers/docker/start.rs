@@ -101,7 +101,7 @@ impl DockerDriver {
 
     async fn sources(&self, launch: &Launch<'_>) -> Result<(Vec<PathBuf>, Pins), DriverError> {
         let pins = Pins::of(&name_of(&launch.id()));
-        let found = mounts::sources(launch, &self.host)?;
+        let found = mounts::resolve(launch, &self.host, mounts::source).await?;
         let may_pin = found.iter().any(|source| source.is_movable)
             && View::is_possible()
             && self.engine.shares_our_mounts().await;

@@ -18,6 +18,8 @@ use super::start::has_started;
 use super::{Container, DockerDriver};
 use crate::drivers::DriverError;
 
+/// Docker cuts a long line into pieces of this size.
+const PIECE_BYTES: usize = 16 << 10;
 const LINES_PER_WRITE: usize = 256;
 const SIGNAL_RETRY: Duration = Duration::from_secs(1);
 /// For the output of a container that has ended, which Docker has on disk.
@@ -137,7 +139,11 @@ impl DockerDriver {
 fn append(relay: &mut LogRelay, line: &LogOutput) {
     let mut parts = line.as_ref().splitn(2, |byte| *byte == b' ');
     if let Some(time) = parts.next().and_then(|time| str::from_utf8(time).ok()?.parse().ok()) {
-        relay.append(matches!(line, LogOutput::StdErr { .. }), time, parts.next().unwrap_or_default());
+        let (is_stderr, text) = (matches!(line, LogOutput::StdErr { .. }), parts.next().unwrap_or_default());
+        // Some engines drop the newline after the last piece.
+        let lacks_newline = text.len() < PIECE_BYTES && !text.ends_with(b"\n");
+        let mended = lacks_newline.then(|| [text, b"\n"].concat());
+        relay.append(is_stderr, time, mended.as_deref().unwrap_or(text));
     }
 }
 

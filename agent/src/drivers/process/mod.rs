@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use orch_api::Bytes;
 use orch_supervisor::{
-    Bind, Confinement, Exit, Exits, Identity, Launcher, Lifetime, Signal, StopPolicy, Task, TaskId, TaskSpec, View,
+    Confinement, Exit, Exits, Identity, Launcher, Lifetime, Signal, StopPolicy, Task, TaskId, TaskSpec, View,
 };
 
 use self::link::Processes;
@@ -85,7 +85,7 @@ impl ProcessDriver {
         claimed.transpose().map_err(DriverError::system("give the allocation a user"))
     }
 
-    fn view(&self, launch: &Launch, identity: Option<&Identity>) -> Result<View, DriverError> {
+    async fn view(&self, launch: &Launch<'_>, identity: Option<&Identity>) -> Result<View, DriverError> {
         let passage = identity.and_then(|identity| users::passage(allocation_folder(&launch.folders), identity));
         if !self.can_mount && !launch.mounts.is_empty() {
             return Err(DriverError::Forbidden("mounts for a process need a root agent and Linux 5.12".into()));
@@ -94,11 +94,7 @@ impl ProcessDriver {
             let closed = passage.closed.display();
             return Err(DriverError::Forbidden(format!("its user may not enter {closed}, where the agent's data is")));
         }
-        let binds = launch.mounts.iter().zip(mounts::sources(launch, &self.host)?).map(|(mount, source)| {
-            let target = mounts::target(mount, &source.path, &launch.folders.own)?;
-            Ok(Bind { source: source.path, target, read_only: mount.read_only })
-        });
-        let mut binds = binds.collect::<Result<Vec<_>, DriverError>>()?;
+        let mut binds = mounts::resolve(launch, &self.host, mounts::bind).await?;
         // A mount within another comes after it.
         binds.sort_by(|first, second| first.target.cmp(&second.target));
         Ok(View { passage, binds })
@@ -109,7 +105,7 @@ impl ProcessDriver {
         let mut environment = BTreeMap::from([("PATH".into(), PATH.into()), ("HOME".into(), home)]);
         environment.extend(launch.environment.clone());
         let identity = self.identity(launch.task, &launch.folders).await?;
-        let view = self.view(launch, identity.as_ref())?;
+        let view = self.view(launch, identity.as_ref()).await?;
         Ok(TaskSpec {
             id: launch.id(),
             attempt: launch.attempt,
