@@ -2,7 +2,6 @@
 //!
 //! An attempt of a task is started, perhaps stopped, ends, and is forgotten once its exit is stored. It outlives the
 //! agent, and each call can be repeated.
-#![allow(dead_code, unused_imports)] // Until the allocations and the calls use all of it.
 
 mod docker;
 mod error;

@@ -47,3 +47,25 @@ async fn a_check_runs_within_a_container_and_is_killed_when_it_is_late() {
     let cluster = Cluster::with_agents(1).await;
     a_check_runs_within(&cluster, cluster.container_job("checked", 1, TASK)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Docker and busybox-static"]
+async fn orchctl_runs_a_command_in_a_container_and_sees_what_it_uses() {
+    let cluster = Cluster::with_agents(1).await;
+    start(&cluster, &cluster.container_job("busy", 1, "dd if=/dev/zero of=/dev/shm/held bs=1M count=20; sleep 900"))
+        .await;
+    std::fs::write(cluster.sandbox.path("input"), "typed\n").unwrap();
+    let mut command =
+        cluster.orchctl_command(&["exec", "busy", "-i", "--", "sh", "-c", "cat; echo $ORCH_JOB >&2; exit 3"]);
+    command.stdin(std::fs::File::open(cluster.sandbox.path("input")).unwrap());
+    let output =
+        tokio::time::timeout(PATIENCE, tokio::process::Command::from(command).output()).await.unwrap().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(3), &b"typed\n"[..]));
+    assert!(output.stderr.starts_with(b"busy\n"));
+    until("its memory shows", async || {
+        let table = cluster.orchctl(&["top", "allocations"]).await;
+        let mut sizes = table.split_whitespace().filter_map(|word| word.parse::<orch_api::Bytes>().ok());
+        sizes.any(|size| (20 << 20..30 << 20).contains(&size.0))
+    })
+    .await;
+}

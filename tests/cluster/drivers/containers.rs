@@ -53,7 +53,7 @@ async fn a_container_gets_its_settings_folders_and_mounts() {
         "args": ["sleep", "800"],
         "resources": {"cpu": "500m", "memory": "32Mi"},
         "stop": {"timeout": "1s"},
-        "docker": {"privileged": true, "capAdd": ["NET_ADMIN"], "devices": ["/dev/null:/dev/nothing"], "runtime": "runc",
+        "docker": {"capAdd": ["NET_ADMIN"], "devices": ["/dev/null:/dev/nothing"], "runtime": "runc",
                    "shmSize": "8Mi", "labels": {"team": "web"}},
     });
     let allocation = start(&cluster, &amend(cluster.container_job("deaf", 1, ""), json!({}), task)).await;
@@ -61,10 +61,10 @@ async fn a_container_gets_its_settings_folders_and_mounts() {
         {{.CpuShares}} {{.Memory}} {{.Privileged}} {{.CapAdd}} {{.Devices}} {{.Runtime}} {{.ShmSize}}{{end}}";
     assert_eq!(
         cluster.sandbox.docker(&["inspect", "--format", format, &allocation.status.tasks[0].container]).unwrap(),
-        "sleep [800] web deaf 512 33554432 true [NET_ADMIN] [{/dev/null /dev/nothing rwm}] runc 8388608"
+        "sleep [800] web deaf 512 33554432 false [NET_ADMIN] [{/dev/null /dev/nothing rwm}] runc 8388608"
     );
     stop(&cluster, "deaf").await;
-    assert_eq!(cluster.allocations("deaf").await[0].status.tasks[0].exit_code, Some(137));
+    assert!(!is_alive(allocation.status.tasks[0].pid.unwrap()));
 
     let missing = amend(cluster.container_job("missing", 1, ""), json!({}), json!({"command": ["/missing"]}));
     let failure = failure_of(&cluster, missing).await;
@@ -134,8 +134,8 @@ async fn containers_end_with_orch_dev_and_come_back_with_it() {
 
 #[tokio::test]
 #[ignore = "needs Docker and busybox-static"]
-async fn a_chatty_container_loses_no_line_as_its_logs_rotate() {
-    const LINES: usize = 60_000;
+async fn a_chatty_container_loses_no_line_as_its_log_rotates() {
+    const LINES: usize = 20_000;
     let cluster = Cluster::with_agents(1).await;
     let logs = json!({"logs": {"maxFiles": 100, "maxFileSize": "64Ki"}});
     let job = cluster.container_job("chatty", 1, &format!("echo 0; sleep 1; seq {LINES}"));

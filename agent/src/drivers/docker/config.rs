@@ -13,6 +13,8 @@ use crate::drivers::Launch;
 
 pub(super) const ALLOCATION_UID_LABEL: &str = "orch.dev/allocation-uid";
 
+const SMALLEST_LOG_FILE_BYTES: u64 = 10 << 20;
+
 pub(super) type Labels = HashMap<String, String>;
 
 pub(super) fn shares_network(launch: &Launch) -> bool {
@@ -39,12 +41,9 @@ pub(super) fn task(
     let mut labels: Labels = options.labels.iter().map(|(key, value)| (key.clone(), value.0.clone())).collect();
     labels.extend(self::labels(launch, owner));
     labels.insert("orch.dev/task".into(), task.name.to_string());
-    // Docker keeps as much as the task's log does, so that an agent that was away can catch up.
-    let log_settings = [
-        ("max-size", launch.logs.max_file_bytes.to_string()),
-        ("max-file", launch.logs.max_files.max(2).to_string()),
-        ("compress", "false".into()),
-    ];
+    // Docker skips files when its follower is more than one behind, so one of them holds all that the task's log can.
+    let kept = launch.logs.max_file_bytes.saturating_mul(launch.logs.max_files.into()).max(SMALLEST_LOG_FILE_BYTES);
+    let log_settings = [("max-size", kept.to_string()), ("max-file", "2".into()), ("compress", "false".into())];
     let log_settings = log_settings.map(|(key, value)| (key.into(), value)).into();
     let host = HostConfig {
         cpu_shares: Some(limits.cpu_shares().cast_signed()),

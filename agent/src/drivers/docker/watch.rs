@@ -21,6 +21,8 @@ use crate::drivers::DriverError;
 /// Docker cuts a long line into pieces of this size.
 const PIECE_BYTES: usize = 16 << 10;
 const LINES_PER_WRITE: usize = 256;
+/// Docker sends each line alone, and handing each to a thread would cost more than writing it.
+const GATHERING: Duration = Duration::from_millis(10);
 const SIGNAL_RETRY: Duration = Duration::from_secs(1);
 /// For the output of a container that has ended, which Docker has on disk.
 const LAST_OUTPUT_DEADLINE: Duration = Duration::from_secs(300);
@@ -103,8 +105,11 @@ impl DockerDriver {
         let since = rewinding.await.ok().and_then(|since| since.try_into().ok()).unwrap_or(0);
         let options = LogsOptions { follow, stdout: true, stderr: true, since, timestamps: true, ..Default::default() };
         let lines = self.engine.client()?.logs(&container.name, Some(options));
-        let mut batches = std::pin::pin!(lines.ready_chunks(LINES_PER_WRITE));
-        while let Some(batch) = batches.next().await {
+        let mut lines = std::pin::pin!(lines.fuse());
+        while let Some(first) = lines.next().await {
+            let mut batch = vec![first];
+            let more = lines.by_ref().take(LINES_PER_WRITE).take_until(tokio::time::sleep(GATHERING));
+            batch.extend(more.collect::<Vec<_>>().await);
             let mut relay = relay.clone().lock_owned().await;
             let writing = tokio::task::spawn_blocking(move || {
                 let Some(relay) = relay.as_mut() else { return Ok(()) };
