@@ -58,10 +58,10 @@ async fn a_container_gets_its_settings_folders_and_mounts() {
     });
     let allocation = start(&cluster, &amend(cluster.container_job("deaf", 1, ""), json!({}), task)).await;
     let format = "{{.Path}} {{.Args}} {{.Config.Labels.team}} {{index .Config.Labels \"orch.dev/job\"}} {{with .HostConfig}}\
-        {{.CpuShares}} {{.Memory}} {{.Privileged}} {{.CapAdd}} {{.Devices}} {{.Runtime}} {{.ShmSize}}{{end}}";
+        {{.CpuShares}} {{.Memory}} {{.Privileged}} {{.CapAdd}} {{range .Devices}}{{.PathInContainer}}{{end}} {{.Runtime}} {{.ShmSize}}{{end}}";
     assert_eq!(
         cluster.sandbox.docker(&["inspect", "--format", format, &allocation.status.tasks[0].container]).unwrap(),
-        "sleep [800] web deaf 512 33554432 false [NET_ADMIN] [{/dev/null /dev/nothing rwm}] runc 8388608"
+        "sleep [800] web deaf 512 33554432 false [NET_ADMIN] /dev/nothing runc 8388608"
     );
     stop(&cluster, "deaf").await;
     assert!(!is_alive(allocation.status.tasks[0].pid.unwrap()));

@@ -58,9 +58,9 @@ async fn start(cluster: &Cluster, job: &Job) -> Allocation {
     .await
 }
 
-/// Stops a job, and waits until its allocations have stopped or are gone.
+/// Deletes a job, and waits until its allocations have stopped or are gone.
 async fn stop(cluster: &Cluster, job: &str) {
-    cluster.admin.patch::<Job>(&key(job), &serde_json::json!({"spec": {"stopped": true}})).await.unwrap();
+    cluster.admin.delete::<Job>(&key(job)).await.unwrap();
     until(&format!("{job} has stopped"), async || {
         cluster.phases(job).await.iter().all(|phase| *phase == Phase::Stopped)
     })
