@@ -83,6 +83,7 @@ pub(crate) struct Call<R> {
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant)] // Only one exists at a time.
 pub(crate) enum Request {
     Start {
         spec: TaskSpec,
