@@ -110,9 +110,9 @@ impl Controller for HeartbeatExpiry {
                 }
                 // It did not fall silent with the others: it may have been gone ever since the snapshot.
                 Liveness::Held if node.is_unconfirmed() => {
-                    if is_silent_after(self.fresh_start.max(self.last_return)) {
-                        decision.write(verdict(node, Liveness::Expired, "not heard since the restore".into(), pass));
-                    }
+                    let is_due = is_silent_after(self.fresh_start.max(self.last_return));
+                    let expiry = || vec![verdict(node, Liveness::Expired, "not heard since the restore".into(), pass)];
+                    decision.transactions.extend(is_due.then(expiry));
                 }
                 Liveness::Held if releases > 0 && hold_is_over && is_silent_after(self.fresh_start) => {
                     releases -= 1;

@@ -55,6 +55,7 @@ impl Seals {
             Some(Seal::Keys(keys)) => self.keys = keys,
             Some(Seal::SealedWith(id)) => drop(self.key_of_secret.insert(key.clone(), id)),
             None if kind == Kind::Secret => drop(self.key_of_secret.remove(key)),
+            None if kind == Kind::Keyring => self.keys = DataKeys::default(),
             None => {}
         }
     }

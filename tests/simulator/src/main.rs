@@ -5,6 +5,7 @@ mod agent;
 mod controller;
 mod faults;
 mod invariants;
+mod keyring;
 mod network;
 mod operations;
 mod restore;

@@ -9,6 +9,7 @@ use orch_client::ClientError;
 use orch_rules::{Admitted, Context, admit};
 
 use crate::invariants::{self, Violation};
+use crate::keyring::VAULT;
 use crate::server::Server;
 use crate::simulation::Environment;
 use crate::store::Store;
@@ -155,7 +156,8 @@ impl Request {
                         &mut Context { caller, fence, now: wall, new_uid: &mut || environment.new_uid() },
                         writes,
                     );
-                    match decided {
+                    let sealed = |mut admitted| VAULT.seal(&server.state, &mut admitted, wall).map(|()| admitted);
+                    match decided.and_then(sealed) {
                         Ok(admitted) if !admitted.operations.is_empty() => {
                             let is_held_up = is_slow && environment.random.u8(..6) == 0;
                             *due_at = environment.within(Duration::from_millis(if is_held_up { 10_000 } else { 60 }));

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Kind, Member, ResourceVersion, Span};
-use orch_rules::{Hearing, State};
+use orch_api::{Kind, Member, Release, ResourceVersion, Span};
+use orch_rules::{Hearing, Key, State};
 
+use crate::keyring::VAULT;
 use crate::simulation::Environment;
 use crate::store::{Store, object_of};
 
@@ -35,6 +36,8 @@ pub(crate) struct Server {
     pub(crate) hearing: Hearing,
     pub(crate) member: Member,
     pub(crate) skew: Duration,
+    /// Until then it runs a release from before the keyring.
+    pub(crate) upgrade_at: Option<Duration>,
     /// When it last knew itself to be current.
     proved_at: Duration,
     renewed_at: Duration,
@@ -51,6 +54,7 @@ impl Server {
             hearing: Hearing::new(&member.metadata.name, TTL),
             member,
             skew: Duration::ZERO,
+            upgrade_at: (environment.random.u8(..6) == 0).then(|| environment.within(Duration::from_secs(60))),
             proved_at: Duration::ZERO,
             renewed_at: Duration::ZERO,
         }
@@ -101,6 +105,8 @@ impl Server {
         let stored = self.state.object::<Member>(&self.member.metadata.key());
         let mut member = stored.clone().unwrap_or_else(|| self.member.clone());
         member.spec.renewals += 1;
+        member.spec.version = self.upgrade_at.map_or_else(Release::current, |_| Release::default());
+        member.spec.wrapping_keys = VAULT.wrapping_keys.iter().map(Key::id).collect();
         member.spec.heartbeat_ttl = Some(Span(TTL));
         vec![if stored.is_some() { Write::update(&member) } else { Write::create(&member) }]
     }

@@ -13,6 +13,7 @@ use orch_rules::{Context, admit, missing_built_ins};
 use crate::agent::Agent;
 use crate::controller::ControllerProcess;
 use crate::invariants::{self, Violation};
+use crate::keyring::{self, KeyringChecks};
 use crate::network::{Network, Ticket, separately};
 use crate::server::{Link, Server};
 use crate::settled::check_settled;
@@ -105,6 +106,7 @@ pub(crate) struct Simulation {
     pub(crate) whole_services: BTreeSet<Text>,
     presence: Vec<Option<Ticket>>,
     checked_commits: usize,
+    keyring_checks: KeyringChecks,
     last_real_write: Duration,
 }
 
@@ -133,6 +135,7 @@ impl Simulation {
             presence: vec![None; server_count],
             network: Network::default(),
             checked_commits: 0,
+            keyring_checks: KeyringChecks::default(),
             last_real_write: Duration::ZERO,
             store,
             environment,
@@ -154,7 +157,8 @@ impl Simulation {
             }
             self.step().map_err(|violation| format!("at {now:.2?}, {violation}"))?;
             if now > STORM.1 + QUIET && now.subsec_nanos() == 0 {
-                let settled = check_settled(&self.store.state, &self.agents, now);
+                let settled = check_settled(&self.store.state, &self.agents, now)
+                    .and_then(|()| keyring::check_settled(&self.store.state));
                 match settled {
                     Ok(()) if now >= self.last_real_write + QUIET => return Ok(self.store.digest.finish()),
                     _ if now < GIVE_UP_AT => {}
@@ -167,6 +171,11 @@ impl Simulation {
 
     fn disturb(&mut self, mean_steps_between_faults: u32) {
         let now = self.environment.now;
+        self.upgrade_servers();
+        // In bursts, so that edits meet rotations.
+        if now.as_secs().is_multiple_of(10) && self.environment.random.u8(..3) == 0 {
+            self.use_secrets();
+        }
         if self.environment.random.u32(..if now < STORM.0 { 30 } else { 300 }) == 0 {
             let write = user::grow(&self.store.state, self.scenario, &mut self.environment.random);
             self.planned.extend(write.map(|write| (now, write)));
@@ -233,6 +242,7 @@ impl Simulation {
         }
         for commit in &store.log[std::mem::replace(&mut self.checked_commits, store.log.len())..] {
             invariants::check_commit(&store.state, commit, self.scenario)?;
+            self.keyring_checks.check(store, commit)?;
             invariants::check_silence(commit, &mut self.agents)?;
             // A renewal changes one key; a new term changes the lease's fence as well.
             let is_renewal = |change| matches!(object_of(change).kind(), Kind::Lease | Kind::Member);

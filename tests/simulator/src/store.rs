@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use orch_api::{Object, ResourceVersion};
 use orch_client::Change;
-use orch_rules::{Admitted, State, StoredChange};
+use orch_rules::{Admitted, RecordReader, State, StoredChange};
+
+use crate::keyring::VAULT;
 
 pub(crate) type Records = BTreeMap<String, Vec<u8>>;
 
@@ -55,8 +57,9 @@ impl Store {
                 self.records.remove(key);
                 self.versions.remove(key)
             };
-            let change =
-                StoredChange::decode(key, value.as_deref(), version).expect("the rules write what they can read");
+            let change = RecordReader::after(&self.state)
+                .decode(&VAULT, key, value.as_deref(), version)
+                .expect("the rules write what they can read");
             stored.push(change.clone());
             if let Some(transition) = self.state.apply(change) {
                 let object = transition.after.object().expect("it was just decoded");
