@@ -6,17 +6,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::{Action, Preconditions, Write};
-use orch_api::{Allocation, Job, JobVersion, Kind, Member, Object, ObjectKey, Phase, Text, Time};
+use orch_api::{
+    Allocation, ConditionType, Job, JobVersion, Kind, Member, Node, NodePhase, Object, ObjectKey, Phase, Text, Time,
+};
 
 use self::cascade::Cascade;
 use super::{Controller, Decision, Notice, Pass};
-use crate::engine::{Queue, Subject};
+use crate::engine::{Queue, Subject, World};
 
 /// How long events last, and retired allocations with their logs.
 const RETENTION: Duration = Duration::from_secs(3600);
 const RETIRED_PER_SLOT: usize = 3;
 const VERSIONS_PER_JOB: u64 = 10;
 const MEMBER_GONE_AFTER: Duration = Duration::from_secs(60);
+/// Outlasts a weekend, since a node that comes back later has lost what administrators set on it.
+const NODE_GONE_AFTER: Duration = Duration::from_secs(72 * 3600);
 /// Nothing waits for collection, so changes are left to pile up for a while.
 const LEISURE: Duration = Duration::from_secs(1);
 
@@ -32,11 +36,15 @@ impl Controller for GarbageCollector {
         let (now, soon) = (notice.now, notice.now + LEISURE);
         self.cascade.notice(notice, queue);
         match notice.object {
-            Object::Job(_) if notice.is_new_spec() => queue.add(notice.subject(), soon),
+            // A rollout that ends lets go of the versions that it needed.
+            Object::Job(job) if notice.is_new_spec() || job.metadata.generation > VERSIONS_PER_JOB => {
+                queue.add(notice.subject(), soon)
+            }
             Object::JobVersion(version) => queue.add((Kind::Job, version.job_key()), soon),
             Object::Allocation(allocation) if !allocation.is_wanted() => {
                 queue.add((Kind::Job, allocation.job_key()), soon)
             }
+            Object::Node(node) if node.status.phase == NodePhase::Down => queue.add(notice.subject(), soon),
             Object::Event(_) => queue.add(notice.subject(), soon),
             Object::Namespace(_) => queue.add(notice.subject(), now),
             Object::HeartbeatSummary(_) => queue.add(notice.subject(), now + MEMBER_GONE_AFTER),
@@ -66,6 +74,9 @@ impl Controller for GarbageCollector {
                 let since = self.renewed_at.get(&key.name).copied().unwrap_or_default().max(pass.listening.since);
                 let left = (since + counts_for(member)).saturating_sub(pass.listening.until);
                 delete_in(object, if left.is_zero() { left } else { left.max(LEISURE) });
+            }
+            (_, Some(object @ Object::Node(node))) => {
+                dead_node_goes_in(node, pass).into_iter().for_each(|left| delete_in(object, left))
             }
             (Kind::Member, None) => drop(self.renewed_at.remove(&key.name)),
             (_, Some(object @ Object::HeartbeatSummary(summary))) => {
@@ -98,18 +109,29 @@ fn time_left(since: Option<Time>, now: Time) -> Duration {
     (since.unwrap_or_default() + RETENTION).since(now)
 }
 
+/// A lost allocation is all that remembers that work which must not run twice may still be running.
+fn is_over(allocation: &Allocation, world: &World) -> bool {
+    let may_forget = || {
+        let original = world.get::<JobVersion>(&allocation.version_key()).map(|version| &version.spec.template);
+        let specs = original.into_iter().chain(world.get::<Job>(&allocation.job_key()).map(|job| &job.spec));
+        specs.filter_map(|spec| spec.group(&allocation.spec.group)).all(|group| group.disconnect.replace)
+    };
+    allocation.status.phase.is_finished() || (allocation.status.phase == Phase::Lost && may_forget())
+}
+
+/// Zero if it can go now, and otherwise when to look again. None for a node that is not dead.
+fn dead_node_goes_in(node: &Node, pass: &Pass) -> Option<Duration> {
+    let is_dead = node.status.phase == NodePhase::Down && node.metadata.deletion_timestamp.is_none();
+    let since = node.status.conditions.get(ConditionType::Ready).filter(|_| is_dead)?.last_transition_time;
+    let left = (since + NODE_GONE_AFTER).since(pass.clock.wall);
+    let is_remembered = || pass.world.unfinished_on(&node.metadata.name).any(|one| !is_over(one, pass.world));
+    Some(if left.is_zero() && is_remembered() { RETENTION } else { left.min(RETENTION) })
+}
+
 fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
     let world = pass.world;
     let job = world.get::<Job>(key);
-    // A lost allocation is all that remembers that work which must not run twice may still be running.
-    let may_forget = |allocation: &Allocation| {
-        let original = world.get::<JobVersion>(&allocation.version_key()).map(|version| &version.spec.template);
-        let specs = original.into_iter().chain(job.map(|job| &job.spec));
-        specs.filter_map(|spec| spec.group(&allocation.spec.group)).all(|group| group.disconnect.replace)
-    };
-    let is_over =
-        |one: &Allocation| one.status.phase.is_finished() || (one.status.phase == Phase::Lost && may_forget(one));
-    let mut retired: Vec<_> = world.allocations_of(key).filter(|one| !one.is_wanted() && is_over(one)).collect();
+    let mut retired: Vec<_> = world.allocations_of(key).filter(|one| !one.is_wanted() && is_over(one, world)).collect();
     retired.sort_by_key(|allocation| std::cmp::Reverse(allocation.spec.sequence));
     let mut newer_in_slot = BTreeMap::<_, usize>::new();
     for allocation in retired {
@@ -126,7 +148,8 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
         }
     }
 
-    let in_use: BTreeSet<_> = world.allocations_of(key).map(|allocation| &allocation.spec.job_version).collect();
+    let in_use = world.allocations_of(key).flat_map(|one| [&one.spec.job_version, &one.spec.next_version]);
+    let in_use: BTreeSet<_> = in_use.collect();
     for version in world.versions_of(key).filter(|version| !in_use.contains(&version.metadata.name)) {
         let is_needed = |job: &Job| {
             job.metadata.uid == version.spec.job_uid
@@ -161,7 +184,7 @@ fn namespace(namespace: &Object, pass: &Pass, decision: &mut Decision) {
 
 #[cfg(test)]
 mod tests {
-    use orch_api::{ControllerName, Desired};
+    use orch_api::{ControllerName, Desired, GroupStatus, Liveness, Rollout};
 
     use super::*;
     use crate::decide::testing::{self, Bench, allocation};
@@ -183,6 +206,55 @@ mod tests {
             bench.put(allocation);
             bench.run_at(second);
             assert_eq!(bench.world.within(Kind::Allocation, "default").count(), usize::from(kept), "{case}");
+        }
+    }
+
+    #[test]
+    fn old_versions_go_unless_a_rollout_or_an_allocation_needs_them() {
+        let (mut bench, mut job) = (Bench::new(ControllerName::GarbageCollector), testing::job(|_| {}));
+        let mut allocation = allocation(Phase::Running);
+        for generation in 1..=16 {
+            job.metadata.generation = generation;
+            match generation {
+                1 => allocation.spec.job_version = job.version_name(),
+                2 => allocation.spec.next_version = job.version_name(),
+                _ => {}
+            }
+            bench.put(JobVersion::of(&job));
+        }
+        let rollout = Some(Rollout { version: 5, ..Rollout::default() });
+        job.status.groups = vec![GroupStatus { good_version: Some(3), rollout, ..GroupStatus::default() }];
+        bench.put(allocation);
+        for (second, expected) in [(1, &[1, 2, 3, 5][..]), (2, &[1, 2])] {
+            bench.put(job.clone());
+            bench.run_at(second);
+            let kept = bench.world.versions_of(&job.metadata.key()).map(|version| version.spec.version);
+            assert_eq!(BTreeSet::from_iter(kept), expected.iter().copied().chain(7..=16).collect());
+            job.status.groups.clear();
+        }
+    }
+
+    #[test]
+    fn a_long_dead_node_goes_unless_work_that_may_still_run_remembers_it() {
+        let long = NODE_GONE_AFTER.as_secs();
+        for (case, node_phase, phase, replace, second, kept) in [
+            ("not dead for long", NodePhase::Down, Phase::Lost, true, long - 1, true),
+            ("long dead", NodePhase::Down, Phase::Lost, true, long, false),
+            ("not given up", NodePhase::Disconnected, Phase::Stopped, true, long, true),
+            ("within lostAfter", NodePhase::Down, Phase::Unknown, true, long, true),
+            ("must not run twice", NodePhase::Down, Phase::Lost, false, long, true),
+            ("known to have ended", NodePhase::Down, Phase::Stopped, false, long, false),
+        ] {
+            let mut bench = Bench::new(ControllerName::GarbageCollector);
+            let mut node = testing::node("n", Liveness::Expired);
+            node.status.phase = node_phase;
+            node.status.conditions.set(ConditionType::Ready, false, "", "", Time::default());
+            bench.put(node);
+            bench.put(testing::job(|group| group.disconnect.replace = replace));
+            bench.put(allocation(phase));
+            bench.run_at(1);
+            bench.run_at(second);
+            assert_eq!(bench.world.node("n").is_some(), kept, "{case}");
         }
     }
 }

@@ -150,7 +150,7 @@ fn launch(job: &Job, suffix: &str) -> Job {
 
 /// Newest first.
 fn launches_of<'a>(job: &'a Job, world: &'a World) -> Vec<&'a Job> {
-    let named = world.within(Kind::Job, &job.metadata.namespace);
+    let named = world.named_like(Kind::Job, ObjectKey::new(&job.metadata.namespace, &stem(job)));
     let is_own = |other: &&Job| other.metadata.owner_references.iter().any(|owner| owner.uid == job.metadata.uid);
     let mut launches: Vec<&Job> = named.filter_map(|object| object.try_into().ok()).filter(is_own).collect();
     launches.sort_by(|one, other| {

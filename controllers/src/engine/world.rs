@@ -89,6 +89,13 @@ impl World {
         from_here.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| object)
     }
 
+    /// The objects of a kind in the prefix's namespace whose names start with its name.
+    pub(crate) fn named_like(&self, kind: Kind, prefix: ObjectKey) -> impl Iterator<Item = &Object> {
+        let from_here = self.objects[kind as usize].range(prefix.clone()..);
+        let is_like = move |key: &ObjectKey| key.namespace == prefix.namespace && key.name.starts_with(&*prefix.name);
+        from_here.take_while(move |(key, _)| is_like(key)).map(|(_, object)| object)
+    }
+
     pub(crate) fn everything(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter().flat_map(BTreeMap::values)
     }
