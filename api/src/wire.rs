@@ -2,11 +2,13 @@
 
 mod calls;
 pub mod exec;
+mod steering;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::calls::{Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
+pub use self::steering::{GroupPlan, JobPlan, Orders};
 use crate::{Kind, ObjectKey, Resource, ResourceVersion, Span, Status, Text, Time, Uid};
 
 /// POST a [`Batch`] here.

@@ -24,6 +24,8 @@ const EXTRAS: &[(Level, &[Verb], &str)] = &[
     (Viewer, &[Verb::Get], "jobs/scale"),
     (Developer, &[Verb::Update, Verb::Patch], "jobs/scale"),
     (Developer, &[Verb::Create], "jobs/plan"),
+    (Developer, &[Verb::Create], "jobs/controls"),
+    (Developer, &[Verb::Create], "allocations/evict"),
     (Developer, &[Verb::Delete], "allocations"),
     (Developer, &[Verb::Get, Verb::Create], "allocations/exec"),
     (Developer, &[Verb::Create], "allocations/restart"),

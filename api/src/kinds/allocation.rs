@@ -56,7 +56,7 @@ pub struct AllocationSpec {
     /// The job's `status.controls.run` when it was placed.
     #[serde(skip_serializing_if = "is_default")]
     pub run: u32,
-    /// Asks the scheduler to move it, within the group's `drain` policy. `orchctl evict` patches in `Requested`.
+    /// Asks the scheduler to move it, within the group's `drain` policy. `orchctl evict` sets `Requested`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction: Option<Eviction>,
 }

@@ -245,8 +245,14 @@ impl Resource for Node {
         let status = &self.status;
         let agent = status.agent.clone().unwrap_or_default();
         let stopped = if status.agent_stopped { ",AgentStopped" } else { "" };
+        let closed = match self.spec.drain {
+            Some(_) if status.conditions.is_true(ConditionType::Drained) => ",Drained",
+            Some(_) => ",Draining",
+            None if self.spec.unschedulable => ",Cordoned",
+            None => "",
+        };
         vec![
-            format!("{:?}{stopped}", status.phase),
+            format!("{:?}{stopped}{closed}", status.phase),
             status.capacity.cpu.to_string(),
             status.capacity.memory.approximate(),
             agent.version,

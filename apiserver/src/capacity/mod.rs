@@ -4,11 +4,13 @@ mod lane;
 mod link;
 mod quota;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use orch_api::{Identity, Reason, Status};
 use rustix::process::{Resource, getrlimit};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use self::lane::Sizes;
@@ -40,6 +42,8 @@ pub(crate) struct Capacity {
     acquaintances: Quota,
     /// Requests that wait to learn whether their token exists, by address.
     pub(crate) lookups: Quota,
+    /// A plan decodes much of the cluster, so one is made at a time.
+    pub(crate) planning: Arc<Semaphore>,
     draining: AtomicBool,
 }
 
@@ -57,6 +61,7 @@ impl Capacity {
             strangers: Quota::new((most / 4).min(1024), most / 2),
             acquaintances: Quota::new((most / 4).min(4096), most),
             lookups: Quota::new(64, 512),
+            planning: Arc::new(Semaphore::new(1)),
             draining: AtomicBool::new(false),
         }
     }

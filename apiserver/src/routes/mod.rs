@@ -9,6 +9,7 @@ mod gate;
 mod join_token;
 mod nodes;
 mod pass;
+mod plan;
 mod pod;
 mod protobuf;
 mod query;
@@ -18,6 +19,7 @@ mod route;
 mod scale;
 mod services;
 mod snapshot;
+mod steering;
 mod table;
 mod target;
 mod trail;
@@ -77,6 +79,9 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
         Route::PatchStatus => write::one(exchange, target()?, Action::PatchStatus).await,
         Route::GetScale => scale::get(exchange, target()?).await,
         Route::UpdateScale | Route::PatchScale => scale::set(exchange, target()?).await,
+        Route::Plan => plan::job(exchange, target()?).await,
+        Route::Control => steering::controls(exchange, target()?).await,
+        Route::Evict => steering::evict(exchange, target()?).await,
         Route::Log => calls::log(exchange, target()?).await,
         Route::Exec => calls::exec_over_websocket(exchange, target()?).await,
         Route::ExecOverFrames => calls::exec_over_frames(exchange, target()?).await,

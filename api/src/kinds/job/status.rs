@@ -28,7 +28,7 @@ fields! {
         pub conditions: Conditions,
     }
 
-    /// Operators' orders, given by a merge patch of the `status` subresource. The scheduler only reads them, and
+    /// Operators' orders, given through the `controls` subresource. The scheduler only reads them, and
     /// applying a manifest leaves them alone.
     ///
     /// History and undo need none: the history is the job's JobVersions, and an undo updates the job's `spec` to the
@@ -40,9 +40,8 @@ fields! {
         /// `rollout promote` sets this to the job's generation. It promotes the canaries of that version or an earlier
         /// one, once all are healthy, and never those of a later one.
         pub promoted: u64,
-        /// `rollout restart` and `run` add one, in a patch that carries the resourceVersion. Instances from an earlier
-        /// run are replaced: those of a service as in an update, those of a batch job at once, finished or not. It also
-        /// tries a failed rollout again.
+        /// `rollout restart` and `run` add one. Instances from an earlier run are replaced: those of a service as in
+        /// an update, those of a batch job at once, finished or not. It also tries a failed rollout again.
         pub run: u32,
     }
 

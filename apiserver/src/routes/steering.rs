@@ -1,0 +1,73 @@
+//! `jobs/NAME/controls` and `allocations/NAME/evict`. Each sets a few fields for callers who may not write the rest.
+
+use axum::response::Response;
+use http::StatusCode;
+use orch_api::wire::{Action, Orders, Preconditions, Write};
+use orch_api::{Allocation, Eviction, Job, Kind, Reason, Resource, Status, Verb};
+use serde_json::{Value, json};
+
+use super::exchange::{Exchange, encoded, parse};
+use super::target::Target;
+use crate::writer::Writer;
+
+const BODY_BYTES: usize = 4 << 10;
+/// Each round means that a controller or a node wrote the object in the meantime.
+const ROUNDS: usize = 20;
+
+pub(super) async fn controls(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    exchange.authorize(target.access(Verb::Create)).await?;
+    let orders: Orders = parse(&exchange.bytes(BODY_BYTES).await?)?;
+    patch(&exchange, &target, Action::PatchStatus, |job: &Job| {
+        let refusal = |reason, predicate| Err(Status::about(reason, Kind::Job, &job.metadata.name, predicate));
+        if orders.uid.is_some_and(|uid| uid != job.metadata.uid) {
+            return refusal(Reason::Conflict, "was deleted and made again");
+        } else if orders.promoted.is_some_and(|version| version > job.metadata.generation) {
+            return refusal(Reason::BadRequest, "has no such version to promote");
+        }
+        let was = &job.status.controls;
+        Ok(json!({"status": {"controls": {
+            "paused": orders.paused.unwrap_or(was.paused),
+            "promoted": was.promoted.max(orders.promoted.unwrap_or_default()),
+            "run": was.run.max(orders.run.unwrap_or_default()),
+        }}}))
+    })
+    .await
+}
+
+pub(super) async fn evict(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    exchange.authorize(target.access(Verb::Create)).await?;
+    patch(&exchange, &target, Action::Patch, |allocation: &Allocation| {
+        let is_over = !allocation.is_wanted() || allocation.status.phase.is_finished();
+        if is_over && allocation.spec.eviction.is_none() {
+            let name = &allocation.metadata.name;
+            return Err(Status::about(Reason::BadRequest, Kind::Allocation, name, "has ended, or is stopping"));
+        }
+        Ok(json!({"spec": {"eviction": Eviction::Requested}}))
+    })
+    .await
+}
+
+/// Writes in the server's own name, and only to the object as `change` saw it.
+async fn patch<R: Resource>(
+    exchange: &Exchange,
+    Target { key, .. }: &Target,
+    action: Action,
+    change: impl Fn(&R) -> Result<Value, Status>,
+) -> Result<Response, Status> {
+    let writer = Writer { dry_run: exchange.writer()?.dry_run, ..Writer::internal(&exchange.server) };
+    exchange.note_write(&key.name, writer.dry_run);
+    let mut round = 1;
+    loop {
+        exchange.server.catch_up().await?;
+        let write = {
+            let object = exchange.server.cache.read().object::<R>(key);
+            let object = object.ok_or_else(|| Status::not_found(R::KIND, &key.name))?;
+            let preconditions = Preconditions { uid: None, resource_version: Some(object.metadata().resource_version) };
+            Write { preconditions, ..Write::new(action, R::KIND, key.clone(), &change(&object)?) }
+        };
+        match writer.one(write).await {
+            Err(status) if status.reason == Reason::Conflict && round < ROUNDS => round += 1,
+            outcome => return Ok(encoded(StatusCode::OK, outcome?)),
+        }
+    }
+}
