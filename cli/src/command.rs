@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand};
 use crate::session::Globals;
 use crate::{
     CliError, Out, apply, cluster, completion, context, create, delete, describe, edit, events, exec, explain, get,
-    init, keyring, logs, orders, raw, snapshot, text, top, wait,
+    init, jobs, keyring, logs, nodes, orders, raw, snapshot, text, top, wait,
 };
 
 /// Runs and inspects work on an orch cluster.
@@ -38,6 +38,16 @@ enum Command {
     Logs(logs::Logs),
     Token(crate::token::Tokens),
     Diff(apply::Diff),
+    Plan(apply::Plan),
+    Why(jobs::Why),
+    Rollout(jobs::RolloutCommand),
+    Stop(jobs::Stop),
+    Start(jobs::Start),
+    Run(jobs::Run),
+    Evict(jobs::Evict),
+    Cordon(nodes::Cordon),
+    Uncordon(nodes::Uncordon),
+    Drain(nodes::Drain),
     Create(create::Create),
     Label(edit::Label),
     Annotate(edit::Annotate),
@@ -95,6 +105,16 @@ async fn run(Arguments { globals, command }: Arguments, out: Out<'_>) -> Result<
         Command::Keyring(command) => command.run(&globals, out).await,
         Command::Snapshot(command) => command.run(&globals, out).await,
         Command::Diff(command) => command.run(&globals, out).await,
+        Command::Plan(command) => command.run(&globals, out).await,
+        Command::Why(command) => command.run(&globals, out).await,
+        Command::Rollout(command) => command.run(&globals, out).await,
+        Command::Stop(command) => command.run(&globals, out).await,
+        Command::Start(command) => command.run(&globals, out).await,
+        Command::Run(command) => command.run(&globals, out).await,
+        Command::Evict(command) => command.run(&globals, out).await,
+        Command::Cordon(command) => command.run(&globals, out).await,
+        Command::Uncordon(command) => command.run(&globals, out).await,
+        Command::Drain(command) => command.run(&globals, out).await,
         Command::Create(command) => command.run(&globals, out).await,
         Command::Label(command) => command.run(&globals, out).await,
         Command::Annotate(command) => command.run(&globals, out).await,
@@ -175,6 +195,7 @@ mod tests {
             ("orchctl delete -f job.yaml -l a=b", false),
             ("orchctl delete job hello -f job.yaml", false),
             ("orchctl wait job/hello", false),
+            ("orchctl apply -f job.yaml --timeout 1m", false),
         ] {
             assert_eq!(parses(line), accepted, "{line}");
         }

@@ -14,7 +14,7 @@ use crate::api::{AT_ONCE, Api, key_of};
 use crate::selection::{Selection, Targets, note_none_found};
 use crate::session::{Globals, Session};
 use crate::text::Progress;
-use crate::{CliError, Manifests, Out, kinds, wait};
+use crate::{CliError, Manifests, Out, kinds, nodes, wait};
 
 /// Delete objects
 ///
@@ -61,6 +61,9 @@ impl Delete {
         }
         let session = globals.connect()?;
         let (objects, were_named) = self.objects(&session).await?;
+        for node in objects.iter().filter(|object| object.kind == Kind::Node) {
+            nodes::note_deletion(&session.api, &node.key).await;
+        }
         // A namespace would take its contents with it, and they would then count as missing.
         let (namespaces, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|one| one.kind == Kind::Namespace);
         let (mut progress, mut failures, mut going) = (Progress::new(out), Vec::new(), Vec::new());

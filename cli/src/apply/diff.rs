@@ -49,7 +49,7 @@ impl Diff {
     }
 }
 
-fn difference(step: &Step) -> String {
+pub(super) fn difference(step: &Step) -> String {
     // The server cannot rehearse an object whose namespace is still to come.
     let after = step.result.as_ref().or(step.live.as_ref()).unwrap_or(step.wish.object());
     let (mut before, mut after) = (step.live.as_ref().map(patch::essence).unwrap_or_default(), patch::essence(after));

@@ -2,13 +2,14 @@
 
 mod diff;
 mod patch;
+mod plan;
 mod secret;
 
 use std::path::PathBuf;
 
 use futures::future::join_all;
 use http::Method;
-use orch_api::{Kind, ObjectKey, Reason};
+use orch_api::{Kind, ObjectKey, Reason, Span};
 use orch_client::{ClientError, Request};
 use orch_manifest::{Manifest, Problem, Problems};
 use serde_json::Value;
@@ -16,10 +17,11 @@ use serde_json::Value;
 pub(crate) use self::diff::Diff;
 use self::patch::Wish;
 pub(crate) use self::patch::remove_record;
+pub(crate) use self::plan::Plan;
 use crate::api::{AT_ONCE, Api, Attempts};
 use crate::session::Globals;
 use crate::text::Progress;
-use crate::{CliError, Manifests, Out, kinds};
+use crate::{CliError, Manifests, Out, jobs, kinds};
 
 /// Create or update objects from files
 ///
@@ -29,18 +31,33 @@ use crate::{CliError, Manifests, Out, kinds};
 #[command(after_help = "Examples:
   orchctl apply -f job.yaml
   orchctl apply -f manifests/ -n staging
+  orchctl apply -f job.yaml --wait --timeout 5m
   orchctl apply -f -")]
 pub(crate) struct Apply {
     /// A YAML or JSON file, a folder of them, or - for standard input
     #[arg(short, long, required = true, num_args = 1.., value_name = "FILE")]
     filename: Vec<PathBuf>,
+    /// Show progress until each job is ready or complete, and fail if one fails
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait [default: 15m]
+    #[arg(long, requires = "wait", value_name = "DURATION")]
+    timeout: Option<Span>,
 }
 
 impl Apply {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let manifests = Manifests::read(&self.filename)?;
         let session = globals.connect()?;
-        all(&session.api, &manifests.placed(&session.namespace, session.namespace_is_explicit)?, out).await
+        let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
+        match all(&session.api, &manifests, out).await {
+            // A closed pipe must not pass for a rollout that succeeded.
+            Ok(()) | Err(CliError::Output(_)) if self.wait => {}
+            outcome => return outcome,
+        }
+        let objects = manifests.iter().map(|manifest| &manifest.object);
+        let keys: Vec<_> = objects.filter(|one| one.kind() == Kind::Job).map(|job| job.metadata().key()).collect();
+        jobs::until_settled(&session.api, &keys, self.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT), out).await
     }
 }
 

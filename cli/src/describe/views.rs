@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::network;
 use super::page::Page;
 use crate::api::{key_of, typed};
+use crate::jobs::standing;
 use crate::{apply, text};
 
 /// A job may have a hundred thousand. Those in trouble come first, and `get` lists the rest.
@@ -50,9 +51,19 @@ pub(super) fn job(page: &mut Page, job: &Job, allocations: &[Allocation]) {
     let ended =
         [(status.succeeded, "succeeded"), (status.failed, "failed")].into_iter().filter(|(count, _)| *count > 0);
     let ended: String = ended.map(|(count, how)| format!(", {count} {how}")).collect();
-    let (wanted, placed, running) = (spec.count(), status.placed, status.running);
+    let (wanted, placed, running) = (job.desired(), status.placed, status.running);
     page.field("Instances", format_args!("{wanted} wanted, {placed} placed, {running} running{ended}"));
+    page.field("Stopped", if spec.stopped { "yes" } else { "" });
+    page.field("Updates", if status.controls.paused { "paused" } else { "" });
+    page.fields("Depends on", spec.depends_on.iter().map(|dependency| dependency.job.to_string()));
+    if let Some(periodic) = &spec.periodic {
+        let zone = if periodic.time_zone.is_empty() { "UTC" } else { &periodic.time_zone };
+        page.fields("Schedule", periodic.schedules.iter().map(|schedule| format!("{schedule} ({zone})")));
+        page.field("Next launch", standing::next_launch(job).unwrap_or_default());
+        page.field("Last launch", status.launches.as_ref().map_or("", |launches| &launches.last));
+    }
     conditions(page, &status.conditions);
+    rollouts_and_waits(page, job);
 
     let tasks = spec.groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
     let tasks = tasks.map(|(group, task)| {
@@ -87,6 +98,23 @@ pub(super) fn job(page: &mut Page, job: &Job, allocations: &[Allocation]) {
     });
     let header = ["NAME", "NODE", "DESIRED", "PHASE", "HEALTH", "TASK", "STATE", "RESTARTS", "EXIT", "MESSAGE"];
     page.table(&title, header, rows.collect());
+}
+
+fn rollouts_and_waits(page: &mut Page, job: &Job) {
+    let groups = || job.status.groups.iter();
+    if groups().any(|group| group.rollout.is_some()) {
+        let rows = groups().map(|group| {
+            let good = group.good_version.map_or("-".into(), |version| version.to_string());
+            [group.name.to_string(), good, standing::progress(job, group)]
+        });
+        page.table("Rollouts", ["GROUP", "GOOD VERSION", "PROGRESS"], rows.collect());
+    }
+    let waits = groups().flat_map(|group| group.waits.iter().map(move |wait| (&group.name, wait)));
+    let rows: Vec<_> =
+        waits.map(|(group, wait)| [group.to_string(), format!("{:?}", wait.reason), wait.message.clone()]).collect();
+    if !rows.is_empty() {
+        page.table("Waits", ["GROUP", "REASON", "MESSAGE"], rows);
+    }
 }
 
 pub(super) fn node(page: &mut Page, node: &Node, allocations: &[Allocation]) {

@@ -21,7 +21,7 @@ use crate::{CliError, Out, kinds};
 const ROUNDS: usize = 20;
 
 /// Gives each object the merge patch that `change` makes for it, if any, and says `verb` or `unchanged`.
-async fn each(
+pub(crate) async fn each(
     api: &Api,
     selections: &[Selection],
     verb: &str,

@@ -4,7 +4,7 @@ mod follow;
 mod lines;
 mod source;
 
-use orch_api::{Allocation, JobVersion, Kind, ObjectKey, Span};
+use orch_api::{Allocation, Job, JobVersion, Kind, ObjectKey, Span};
 
 use self::source::Source;
 use crate::api::{Api, typed};
@@ -15,8 +15,8 @@ use crate::{CliError, Out};
 
 /// Print the output of a job's or an allocation's tasks
 ///
-/// For a job, this reads the latest allocation of each instance. With several allocations or tasks, each line starts
-/// with [ALLOCATION/TASK].
+/// For a job, this reads the latest allocation of each instance. For a periodic job, it reads the last launch. With
+/// several allocations or tasks, each line starts with [ALLOCATION/TASK].
 #[derive(clap::Args, Clone)]
 #[command(after_help = "Examples:
   orchctl logs hello
@@ -81,6 +81,7 @@ impl Logs {
     async fn subject(&self, session: &Session) -> Result<Subject, CliError> {
         match Work::find(session, &self.target).await? {
             Work::Job(job) => {
+                let job = last_launch(&session.api, &job).await?.unwrap_or(*job);
                 let (key, groups) = (job.metadata.key(), &job.spec.groups);
                 let tasks =
                     groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
@@ -119,6 +120,19 @@ impl Logs {
         }
         CliError::check(failures)
     }
+}
+
+/// None for a job that is not periodic.
+async fn last_launch(api: &Api, Job { metadata, spec, status, .. }: &Job) -> Result<Option<Job>, CliError> {
+    if spec.periodic.is_none() {
+        return Ok(None);
+    }
+    let missing = |what| CliError::NoLogs(format!("job {:?} {what}; see `orchctl why {0}`", metadata.name));
+    let name = status.launches.as_ref().map(|launches| &launches.last).filter(|last| !last.is_empty());
+    let key = ObjectKey::new(&metadata.namespace, name.ok_or_else(|| missing("has not launched yet"))?);
+    let launch = api.find(Kind::Job, &key).await?.ok_or_else(|| missing("no longer has its last launch"))?;
+    crate::text::note(format_args!("Showing the last launch, {}.", key.name));
+    Ok(Some(typed(&launch)?))
 }
 
 impl Source {

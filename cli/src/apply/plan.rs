@@ -1,0 +1,108 @@
+//! `orchctl plan`.
+
+use std::path::PathBuf;
+
+use orch_api::wire::{GroupPlan, JobPlan};
+use orch_api::{Job, Kind};
+use orch_client::Request;
+use serde_json::json;
+
+use super::diff::difference;
+use super::{Step, rehearse_all};
+use crate::api::{Api, typed};
+use crate::session::Globals;
+use crate::text::{self, Progress};
+use crate::{CliError, Manifests, Out};
+
+const MOST_VICTIMS_NAMED: usize = 10;
+
+/// Show what `apply` would change, start, stop or restart, and what would not fit
+///
+/// It changes nothing. Each job is planned by itself, against the cluster as it is now. Exits with 0 if all would
+/// fit, 1 if something would not, and 2 on an error.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  orchctl plan -f job.yaml
+  orchctl plan -f manifests/ -n staging")]
+pub(crate) struct Plan {
+    /// A YAML or JSON file, a folder of them, or - for standard input
+    #[arg(short, long, required = true, num_args = 1.., value_name = "FILE")]
+    filename: Vec<PathBuf>,
+}
+
+impl Plan {
+    pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
+        match self.print(globals, out).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(CliError::Exit { code: 1, cause: None }),
+            Err(error) => Err(CliError::Exit { code: 2, cause: Some(error.into()) }),
+        }
+    }
+
+    /// Returns whether all would fit.
+    async fn print(self, globals: &Globals, out: Out<'_>) -> Result<bool, CliError> {
+        let manifests = Manifests::read(&self.filename)?;
+        let session = globals.connect()?;
+        let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
+        let (mut progress, mut fits) = (Progress::new(out), true);
+        for step in rehearse_all(&session.api, &manifests).await?.iter().flatten() {
+            let mut lines: Vec<_> = difference(step).lines().map(String::from).collect();
+            let verb = match step.live {
+                None => "would be created",
+                Some(_) if lines.is_empty() => "is unchanged",
+                Some(_) => "would be configured",
+            };
+            lines.push(format!("{} {verb}", step.reference()));
+            if step.kind == Kind::Job {
+                let planning = plan(&session.api, step, &mut lines).await;
+                fits &= planning.map_err(|error| CliError::about(step.reference(), error))?;
+            }
+            lines.iter().for_each(|line| progress.line(text::printable(line)));
+        }
+        match progress.finish() {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(fits),
+        }
+    }
+}
+
+/// Returns whether the job would fit.
+async fn plan(api: &Api, step: &Step<'_>, lines: &mut Vec<String>) -> Result<bool, CliError> {
+    let Some(after) = step.result.as_ref().or(step.live.as_ref()) else {
+        lines.push("  It cannot be planned until its namespace exists.".into());
+        return Ok(true);
+    };
+    let body = json!({"metadata": step.key, "spec": after["spec"]});
+    let plan: JobPlan = api.json(|| Request::post(Kind::Job.path(&step.key) + "/plan").json(&body)).await?;
+    let job: Job = typed(after)?;
+    if job.spec.periodic.is_some() && !job.spec.stopped {
+        lines.push("  If it launched now:".into());
+    }
+    for group in &plan.groups {
+        lines.push(format!("  group {}: {}", group.name, counts(group)));
+        lines.extend((!group.why.is_empty()).then(|| format!("    {}", group.why)));
+    }
+    let mut victims: Vec<_> = plan.preempt.iter().take(MOST_VICTIMS_NAMED).map(ToString::to_string).collect();
+    let unnamed = [(plan.preempt.len() - victims.len(), "more"), (plan.preempt_elsewhere, "in other namespaces")];
+    victims.extend(unnamed.iter().filter(|(count, _)| *count > 0).map(|(count, which)| format!("{count} {which}")));
+    if !victims.is_empty() {
+        lines.push(format!("  It would preempt allocations: {}", victims.join(", ")));
+    }
+    if job.status.controls.paused {
+        lines.push("  Its updates are paused, so nothing restarts until `orchctl rollout resume`.".into());
+    }
+    Ok(plan.groups.iter().all(|group| group.why.is_empty()))
+}
+
+fn counts(group: &GroupPlan) -> String {
+    let counts = [
+        (group.start, "start"),
+        (group.stop, "stop"),
+        (group.restart, "restart"),
+        (group.in_place, "run on"),
+        (group.unplaced, "not fit"),
+    ];
+    let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!("{count} would {verb}"));
+    let parts: Vec<_> = parts.collect();
+    if parts.is_empty() { "nothing would start or stop".into() } else { parts.join(", ") }
+}

@@ -1,0 +1,131 @@
+//! Shows jobs' progress until they have settled, for `rollout status` and `apply --wait`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use orch_api::{Allocation, Job, Kind, ObjectKey, Span, TaskStatus, Uid};
+use orch_client::{ClientError, Request};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::command;
+use super::standing::{self, Standing};
+use crate::api::{Api, typed};
+use crate::selection::{Form, Selection};
+use crate::text::{self, Progress};
+use crate::watch::Watch;
+use crate::{CliError, Out, kinds};
+
+/// Longer than the default `progressDeadline`, so that a rollout gets to say why it failed.
+pub(crate) const DEFAULT_TIMEOUT: Span = Span::seconds(900);
+const LOG_LINES: usize = 10;
+const LOG_PATIENCE: Duration = Duration::from_secs(5);
+const MOST_TASKS_SHOWN: usize = 3;
+
+#[derive(Default)]
+struct Followed {
+    uid: Option<Uid>,
+    /// What was last printed of it.
+    lines: Vec<String>,
+}
+
+/// Fails as soon as one job of a namespace is stuck, since others there may be waiting for it.
+pub(crate) async fn until_settled(api: &Api, jobs: &[ObjectKey], time: Span, out: Out<'_>) -> Result<(), CliError> {
+    let (deadline, mut progress) = (Instant::now() + time.0, Progress::new(out));
+    let mut namespaces = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for key in jobs {
+        namespaces.entry(&key.namespace).or_default().insert(key.clone(), Followed::default());
+    }
+    for (namespace, pending) in namespaces {
+        let only = pending.keys().next().filter(|_| pending.len() == 1).cloned();
+        let selection = Selection::new(Kind::Job, only.unwrap_or_else(|| ObjectKey::new(namespace, "")));
+        let watch = Watch::start(api, &selection, Form::Objects).await?;
+        follow(api, watch, pending, deadline, &mut progress).await?;
+    }
+    Ok(progress.finish()?)
+}
+
+async fn follow(
+    api: &Api,
+    mut watch: Watch,
+    mut pending: BTreeMap<ObjectKey, Followed>,
+    deadline: Instant,
+    progress: &mut Progress<'_>,
+) -> Result<(), CliError> {
+    let mut changed: Vec<_> = pending.keys().cloned().collect();
+    loop {
+        for key in changed {
+            let Some(followed) = pending.get_mut(&key) else { continue };
+            let reference = kinds::reference(Kind::Job, &key.name);
+            let job = watch.items.get(&key).map(typed::<Job>).transpose()?;
+            let job = job.filter(|job| *followed.uid.get_or_insert(job.metadata.uid) == job.metadata.uid);
+            let job = job.ok_or_else(|| CliError::Unmet(format!("{reference} was deleted")))?;
+            let lines = lines(&job);
+            let news = lines.iter().filter(|line| !followed.lines.contains(line));
+            news.for_each(|line| progress.line(text::printable(line)));
+            followed.lines = lines;
+            match Standing::of(&job) {
+                Standing::Unobserved | Standing::UnderWay => {}
+                Standing::Stuck => return Err(failure(api, &job, "").await),
+                Standing::Settled(how) => {
+                    progress.line(format_args!("{reference} {how}"));
+                    pending.remove(&key);
+                }
+            }
+        }
+        let Some(first) = pending.keys().next() else { return Ok(()) };
+        match timeout_at(deadline, watch.next()).await {
+            Ok(change) => changed = vec![change?.key],
+            Err(_) => {
+                let job = watch.items.get(first).map(typed::<Job>).transpose()?;
+                let job = job.ok_or_else(|| Selection::new(Kind::Job, first.clone()).not_found())?;
+                return Err(failure(api, &job, "timed out: ").await);
+            }
+        }
+    }
+}
+
+fn lines(job: &Job) -> Vec<String> {
+    let groups = job.status.groups.iter().filter(|_| job.is_observed());
+    let lines = groups.map(|group| {
+        let wait = group.waits.first().filter(|_| Standing::of(job) == Standing::UnderWay);
+        let wait = wait.map(|wait| format!("; {}", wait.message)).unwrap_or_default();
+        format!("{}/{}: {}{wait}", job.metadata.name, group.name, standing::progress(job, group))
+    });
+    lines.collect()
+}
+
+async fn failure(api: &Api, job: &Job, prefix: &str) -> CliError {
+    if let Some(wait) = standing::culprit(job).filter(|_| job.is_observed())
+        && let Ok(Some(found)) =
+            api.find(Kind::Allocation, &ObjectKey::new(&job.metadata.namespace, &wait.allocation)).await
+        && let Ok(allocation) = typed::<Allocation>(&found)
+    {
+        note_tasks(api, &allocation).await;
+    }
+    let (reference, headline) = (kinds::reference(Kind::Job, &job.metadata.name), standing::headline(job));
+    CliError::Unmet(format!("{prefix}{reference} {}; see {}", text::printable(&headline), command("why", job)))
+}
+
+/// Shows the tasks that failed or, if none did, those that run without becoming healthy.
+async fn note_tasks(api: &Api, allocation: &Allocation) {
+    let mut tasks: Vec<_> = allocation.status.tasks.iter().collect();
+    // A task that was stopped because another failed ends by a signal, and later.
+    tasks.sort_by_key(|task| (task.exit_code.is_none_or(|code| code == 0), task.finished_at));
+    for task in tasks.into_iter().take(MOST_TASKS_SHOWN) {
+        let state = if task.message.is_empty() { format!("{:?}", task.state) } else { task.message.clone() };
+        text::note(format_args!("task {} of {}: {state}", task.name, allocation.metadata.name));
+        if task.started_at.is_some() || task.exit_code.is_some() {
+            match timeout(LOG_PATIENCE, last_lines(api, allocation, task)).await {
+                Ok(Ok(log)) => log.lines().for_each(|line| text::note(format_args!("  | {line:.500}"))),
+                Ok(Err(error)) => text::note(format_args!("  its log cannot be read: {error}")),
+                Err(_) => text::note("  its log did not arrive in time"),
+            }
+        }
+    }
+}
+
+async fn last_lines(api: &Api, allocation: &Allocation, task: &TaskStatus) -> Result<String, ClientError> {
+    let request = Request::get(Kind::Allocation.path(&allocation.metadata.key()) + "/log");
+    let response = api.client.send(request.query("task", &task.name).query("tailLines", LOG_LINES)).await?;
+    Ok(String::from_utf8_lossy(&response.bytes().await?).into_owned())
+}

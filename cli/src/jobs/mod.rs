@@ -1,0 +1,87 @@
+//! Commands that steer a job, and those that say how it is doing.
+
+mod follow;
+mod history;
+mod rollout;
+mod run;
+pub(crate) mod standing;
+mod why;
+
+use std::time::Duration;
+
+use orch_api::wire::Orders;
+use orch_api::{Job, Kind, Namespace};
+use orch_client::Request;
+
+pub(crate) use self::follow::{DEFAULT_TIMEOUT, until_settled};
+pub(crate) use self::rollout::RolloutCommand;
+pub(crate) use self::run::{Evict, Run, Start, Stop};
+pub(crate) use self::why::Why;
+use crate::api::{Api, typed};
+use crate::selection::{Form, Selection};
+use crate::session::Globals;
+use crate::watch::Watch;
+use crate::{CliError, kinds, work};
+
+/// The job that a command names, as it was when last read.
+struct Named {
+    api: Api,
+    selection: Selection,
+    job: Job,
+}
+
+impl Named {
+    async fn find(globals: &Globals, typed_name: &str) -> Result<Self, CliError> {
+        let session = globals.connect()?;
+        let selection = work::named(&session, Kind::Job, typed_name)?;
+        let job = typed(&selection.objects(&session.api).await?.pop().ok_or_else(|| selection.not_found())?)?;
+        Ok(Self { api: session.api, selection, job })
+    }
+
+    fn reference(&self) -> String {
+        kinds::reference(Kind::Job, &self.job.metadata.name)
+    }
+
+    fn refusal(&self, predicate: &str) -> CliError {
+        CliError::Usage(format!("{} {predicate}", self.reference()))
+    }
+
+    async fn order(&mut self, orders: Orders) -> Result<(), CliError> {
+        let orders = Orders { uid: Some(self.job.metadata.uid), ..orders };
+        let path = Kind::Job.path(&self.selection.key) + "/controls";
+        self.job = self.api.json(|| Request::post(&path).json(&orders)).await?;
+        Ok(())
+    }
+
+    /// Starts the job's next run, and returns its number.
+    async fn run_again(&mut self) -> Result<u32, CliError> {
+        if self.job.spec.stopped {
+            return Err(self.refusal(&format!("is stopped; start it with {}", command("start", &self.job))));
+        }
+        let run = self.job.status.controls.run.checked_add(1).ok_or_else(|| self.refusal("has used up its runs"))?;
+        self.order(Orders { run: Some(run), ..Orders::default() }).await.map(|()| run)
+    }
+
+    /// Keeps `job` up to date until it is as described, or the time is up.
+    async fn await_briefly(&mut self, time: Duration, holds: impl Fn(&Job) -> bool) -> Result<(), CliError> {
+        if holds(&self.job) {
+            return Ok(());
+        }
+        let mut watch = Watch::start(&self.api, &self.selection, Form::Objects).await?;
+        let deadline = tokio::time::Instant::now() + time;
+        loop {
+            self.job = typed(watch.items.values().next().ok_or_else(|| self.selection.not_found())?)?;
+            if holds(&self.job) || tokio::time::timeout_at(deadline, watch.next()).await.ok().transpose()?.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A command about this job, to suggest.
+fn command(verb: &str, job: &Job) -> String {
+    match job.metadata.namespace.as_str() {
+        Namespace::DEFAULT => format!("`orchctl {verb} {}`", job.metadata.name),
+        namespace => format!("`orchctl {verb} {} -n {namespace}`", job.metadata.name),
+    }
+}

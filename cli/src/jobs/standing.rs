@@ -1,0 +1,106 @@
+//! A job's status, in words.
+
+use orch_api::{ConditionType, GroupStatus, Job, RolloutState, Wait, WaitReason};
+
+/// Whether the latest change to a job has taken effect.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Standing {
+    Unobserved,
+    UnderWay,
+    /// How it ended, such as `is complete`.
+    Settled(&'static str),
+    /// It goes no further until someone acts.
+    Stuck,
+}
+
+impl Standing {
+    pub(super) fn of(job: &Job) -> Self {
+        let holds = |condition| job.status.conditions.is_true(condition);
+        match holds(ConditionType::Ready) {
+            _ if !job.is_observed() => Self::Unobserved,
+            _ if holds(ConditionType::Stalled) || holds(ConditionType::Failed) => Self::Stuck,
+            _ if holds(ConditionType::Complete) => Self::Settled("is complete"),
+            true if job.spec.stopped => Self::Settled("is stopped"),
+            true if job.spec.periodic.is_some() => Self::Settled("launches on its schedule"),
+            true if !job.spec.r#type.is_batch() => Self::Settled("is ready"),
+            _ => Self::UnderWay,
+        }
+    }
+}
+
+/// Such as `is stuck: version 2 failed`.
+pub(super) fn headline(job: &Job) -> String {
+    let ready = job.status.conditions.get(ConditionType::Ready);
+    let cause = ready.map(|ready| ready.message.as_str()).filter(|message| !message.is_empty());
+    match (Standing::of(job), cause) {
+        (Standing::Unobserved, _) => "waits for the scheduler".into(),
+        (Standing::Settled(how), _) => how.into(),
+        (Standing::Stuck, cause) => format!("is stuck: {}", cause.unwrap_or("it has failed")),
+        (Standing::UnderWay, Some(cause)) => format!("is waiting: {cause}"),
+        (Standing::UnderWay, None) => "is running".into(),
+    }
+}
+
+/// Such as `2 of 3 healthy, 1 updated; rolling out version 4`.
+pub(crate) fn progress(job: &Job, group: &GroupStatus) -> String {
+    let GroupStatus { desired, placed, healthy, updated, .. } = group;
+    let Some(rollout) = &group.rollout else {
+        let is_alone = job.spec.r#type.is_batch() && job.status.groups.len() == 1;
+        let ended = if is_alone { format!(", {} succeeded", job.status.succeeded) } else { String::new() };
+        return format!("{placed} of {desired} placed{ended}");
+    };
+    let version = rollout.version;
+    let stage = match rollout.state {
+        RolloutState::Progressing if rollout.canaries > 0 => format!("trying version {version} on canaries"),
+        RolloutState::Progressing => format!("rolling out version {version}"),
+        RolloutState::AwaitingPromotion => format!("version {version} awaits promotion"),
+        RolloutState::Paused => format!("version {version} is paused"),
+        RolloutState::Complete => format!("version {version} is rolled out"),
+        RolloutState::Failed => format!("version {version} failed"),
+        RolloutState::Reverted => format!("version {version} is reverted"),
+    };
+    format!("{healthy} of {desired} healthy, {updated} updated; {stage}")
+}
+
+/// When a periodic job launches next, if it does.
+pub(crate) fn next_launch(job: &Job) -> Option<String> {
+    let next = job.status.launches.as_ref()?.next?;
+    let now = orch_api::Time::now();
+    Some(match next > now {
+        true => format!("{next} (in {})", orch_api::age(Some(now), next)),
+        false => format!("{next} (due for {})", orch_api::age(Some(next), now)),
+    })
+}
+
+/// The most pressing wait that is about one allocation.
+pub(super) fn culprit(job: &Job) -> Option<&Wait> {
+    let waits = job.status.groups.iter().flat_map(|group| &group.waits);
+    let telling = waits.filter(|wait| !matches!(wait.reason, WaitReason::Updating | WaitReason::Moving));
+    telling.filter(|wait| !wait.allocation.is_empty()).min_by_key(|wait| wait.reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{JobType, Time};
+
+    use super::*;
+
+    #[test]
+    fn a_job_has_settled_only_when_its_latest_change_has_taken_effect() {
+        use ConditionType::{Complete, Ready, Stalled};
+        for (r#type, conditions, run, expected) in [
+            (JobType::Service, &[Ready][..], 0, Standing::Settled("is ready")),
+            (JobType::Service, &[Ready], 1, Standing::Unobserved),
+            (JobType::Service, &[Stalled], 1, Standing::Unobserved),
+            (JobType::Service, &[Stalled], 0, Standing::Stuck),
+            (JobType::Service, &[], 0, Standing::UnderWay),
+            (JobType::Batch, &[Ready], 0, Standing::UnderWay),
+            (JobType::Batch, &[Ready, Complete], 0, Standing::Settled("is complete")),
+        ] {
+            let mut job = Job::default();
+            (job.spec.r#type, job.status.controls.run) = (r#type, run);
+            conditions.iter().for_each(|one| job.status.conditions.set(*one, true, "", "", Time::default()));
+            assert_eq!(Standing::of(&job), expected, "{type:?} {conditions:?} {run}");
+        }
+    }
+}
