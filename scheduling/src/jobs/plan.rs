@@ -157,7 +157,7 @@ fn plan_job(job: &Job, view: &JobView, draft: &mut Draft) -> JobStatus {
             good_version: course.good_version,
             ..job.status.group(&group.name).cloned().unwrap_or_default()
         };
-        return JobStatus { groups: groups.iter().map(record).collect(), ..job.status.clone() };
+        return summary::with_rollouts(job, groups.iter().map(record).collect(), round.now);
     }
     unwanted.into_iter().for_each(|(allocation, reason)| draft.stop(allocation, reason));
     draft.plan.again_in = groups.iter().filter_map(|(_, course, _)| course.deadline_in).min();

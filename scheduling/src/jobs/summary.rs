@@ -8,7 +8,7 @@ use orch_api::{
 };
 
 use super::JobView;
-use super::rollout::Course;
+use super::rollout::{Course, has_failed};
 use super::seats::Seat;
 use super::slot::{Flaw, Instance, Verdict};
 
@@ -185,6 +185,17 @@ fn conclude(status: &mut JobStatus, is_ready: bool, reason: &str, message: &str,
     {
         if holds { conditions.set(r#type, true, reason, message, now) } else { conditions.remove(r#type) }
     }
+}
+
+/// The stored status with new rollouts. Whoever sees that one has failed also sees that the job is stalled.
+pub(super) fn with_rollouts(job: &Job, groups: Vec<GroupStatus>, now: Time) -> JobStatus {
+    let failure = groups.iter().flat_map(|group| &group.rollout).find(|rollout| has_failed(rollout));
+    let message = failure.map(|rollout| format!("version {} failed: {}", rollout.version, rollout.message));
+    let mut status = JobStatus { groups, ..job.status.clone() };
+    if let Some(message) = message {
+        conclude(&mut status, false, "RolloutFailed", &message, [true, false, false], now);
+    }
+    status
 }
 
 /// A job that is stopped or periodic runs all that it should once nothing of it is left.
