@@ -1,0 +1,1 @@
+//! Charts in Helm's format.
