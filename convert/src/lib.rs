@@ -1,0 +1,1 @@
+//! Turns Nomad job files into orch manifests.
