@@ -18,6 +18,7 @@ impl Standing {
         let holds = |condition| job.status.conditions.is_true(condition);
         match holds(ConditionType::Ready) {
             _ if !job.is_observed() => Self::Unobserved,
+            _ if job.status.groups.iter().any(is_unexplained) => Self::UnderWay,
             _ if holds(ConditionType::Stalled) || holds(ConditionType::Failed) => Self::Stuck,
             _ if holds(ConditionType::Complete) => Self::Settled("is complete"),
             true if job.spec.stopped => Self::Settled("is stopped"),
@@ -26,6 +27,12 @@ impl Standing {
             _ => Self::UnderWay,
         }
     }
+}
+
+/// The scheduler stores a rollout's failure first, and says what has come of it in its next write.
+fn is_unexplained(GroupStatus { rollout, waits, .. }: &GroupStatus) -> bool {
+    rollout.as_ref().is_some_and(|rollout| matches!(rollout.state, RolloutState::Failed | RolloutState::Reverted))
+        && waits.iter().all(|wait| wait.reason != WaitReason::RolloutFailed)
 }
 
 /// Such as `is stuck: version 2 failed`.
