@@ -8,6 +8,7 @@ mod invariants;
 mod keyring;
 mod network;
 mod operations;
+mod periodic;
 mod restore;
 mod server;
 mod settled;

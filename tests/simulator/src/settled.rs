@@ -47,7 +47,8 @@ pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> R
         }
     }
     let mut copies = copies(agents, now);
-    for job in state.objects::<Job>() {
+    // Nothing may run for the others.
+    for job in state.objects::<Job>().into_iter().filter(|job| !job.spec.stopped && job.spec.periodic.is_none()) {
         check_job(state, &job, &allocations, &rooms, &mut copies)?;
     }
     require(copies.is_empty(), || format!("these run, and nobody wants them: {:?}", copies.keys()))

@@ -15,6 +15,7 @@ use crate::controller::ControllerProcess;
 use crate::invariants::{self, Violation};
 use crate::keyring::{self, KeyringChecks};
 use crate::network::{Network, Ticket, separately};
+use crate::periodic::{self, Launched};
 use crate::server::{Link, Server};
 use crate::settled::check_settled;
 use crate::store::{Commit, Records, Store, object_of};
@@ -107,6 +108,7 @@ pub(crate) struct Simulation {
     presence: Vec<Option<Ticket>>,
     checked_commits: usize,
     keyring_checks: KeyringChecks,
+    launched: Launched,
     last_real_write: Duration,
 }
 
@@ -136,6 +138,7 @@ impl Simulation {
             network: Network::default(),
             checked_commits: 0,
             keyring_checks: KeyringChecks::default(),
+            launched: Launched::default(),
             last_real_write: Duration::ZERO,
             store,
             environment,
@@ -154,11 +157,13 @@ impl Simulation {
                 self.disturb(mean_steps_between_faults);
             } else if now == STORM.1 {
                 self.planned.extend(self.release_rollouts().into_iter().map(|write| (now, write)));
+                self.planned.push((now, periodic::postpone()));
             }
             self.step().map_err(|violation| format!("at {now:.2?}, {violation}"))?;
             if now > STORM.1 + QUIET && now.subsec_nanos() == 0 {
                 let settled = check_settled(&self.store.state, &self.agents, now)
-                    .and_then(|()| keyring::check_settled(&self.store.state));
+                    .and_then(|()| keyring::check_settled(&self.store.state))
+                    .and_then(|()| periodic::check_settled(&self.store.state));
                 match settled {
                     Ok(()) if now >= self.last_real_write + QUIET => return Ok(self.store.digest.finish()),
                     _ if now < GIVE_UP_AT => {}
@@ -172,6 +177,10 @@ impl Simulation {
     fn disturb(&mut self, mean_steps_between_faults: u32) {
         let now = self.environment.now;
         self.upgrade_servers();
+        // Old launches are deleted, which stops their allocations.
+        if now == STORM.0 && self.scenario != Scenario::Undisturbed {
+            self.planned.push((now, periodic::create(&mut self.environment.random)));
+        }
         // In bursts, so that edits meet rotations.
         if now.as_secs().is_multiple_of(10) && self.environment.random.u8(..3) == 0 {
             self.use_secrets();
@@ -243,6 +252,7 @@ impl Simulation {
         for commit in &store.log[std::mem::replace(&mut self.checked_commits, store.log.len())..] {
             invariants::check_commit(&store.state, commit, self.scenario)?;
             self.keyring_checks.check(store, commit)?;
+            self.launched.check(store, commit)?;
             invariants::check_silence(commit, &mut self.agents)?;
             // A renewal changes one key; a new term changes the lease's fence as well.
             let is_renewal = |change| matches!(object_of(change).kind(), Kind::Lease | Kind::Member);
