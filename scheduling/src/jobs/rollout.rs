@@ -73,8 +73,10 @@ impl<'a> Course<'a> {
             course.good.filter(|good| !good.group.is_exclusive() && group.disconnect.replace && !round.is_unpaced);
         let canaries = canaries.map_or(0, |_| group.update.canaries.min(group.count));
         let goes_on = |rollout: &Rollout| {
+            // What made it fail may be a check, a deadline or a constraint, so mending one of those tries again.
+            let is_same = if has_failed(rollout) { is_same_but_for_count } else { Group::runs_like };
             rollout.run >= run
-                && edition(job, versions, group, rollout.version).is_some_and(|old| old.group.runs_like(group))
+                && edition(job, versions, group, rollout.version).is_some_and(|old| is_same(old.group, group))
         };
         let fresh = Rollout { version: generation, run, canaries, ..Rollout::default() };
         let mut rollout = stored.and_then(|stored| stored.rollout.clone()).filter(goes_on).unwrap_or(fresh);
@@ -105,24 +107,26 @@ impl<'a> Course<'a> {
         let is_healthy = |one: &Instance| one.is_current && one.is_available();
         let has_healthy = |seat: &&Seat| seat.slot.wanted().any(|one| is_healthy(&one));
         let healthy = seats().filter(has_healthy).count() as u32;
-        let culprit = wanted().filter(|one| one.is_current).find(|one| {
+        let is_broken = |one: &Instance| {
             one.phase().is_finished() || (one.is_live() && one.allocation.status.health == Health::Unhealthy)
-        });
+        };
+        let broken = || wanted().filter(|one| one.is_current).filter(is_broken);
         // Instances that have no room do not make a version bad.
         let is_through = rollout.canaries == 0
             && wanted().filter(|one| one.is_live() || one.is_held()).all(|one| is_healthy(&one))
             && !seats().any(|seat| seat.slot.was_vacated_as(UPDATED));
-        if healthy > 0 && is_through && culprit.is_none() {
+        if healthy > 0 && is_through && broken().next().is_none() {
             rollout.state = RolloutState::Complete;
             return;
         }
         if has_failed(rollout) {
             return;
         }
-        if let Some(Instance { allocation, .. }) = culprit {
+        // An undo finds instances of its tasks already there, and is not to blame for them.
+        if let Some(Instance { allocation, .. }) = broken().find(|one| one.version >= rollout.version) {
             let what = if allocation.status.phase.is_finished() { "failed" } else { "did not become healthy in time" };
             rollout.failed_allocation = allocation.metadata.name.to_string();
-            return self.fail(rollout, group, account(allocation, what));
+            return self.fail(rollout, job, group, account(allocation, what));
         }
         if healthy > rollout.healthy {
             (rollout.healthy, rollout.progress_at) = (healthy, None);
@@ -149,12 +153,14 @@ impl<'a> Course<'a> {
         // Time in which no scheduler was at work is not the version's fault.
         let left = deadline.0.saturating_sub(round.now.since(progress_at).min(round.attentive_for));
         if left.is_zero() {
-            return self.fail(rollout, group, format!("no new instance became healthy for {deadline}"));
+            return self.fail(rollout, job, group, format!("no new instance became healthy for {deadline}"));
         }
         self.deadline_in = Some(left);
     }
 
-    fn fail(&mut self, rollout: &mut Rollout, group: &Group, message: String) {
+    fn fail(&mut self, rollout: &mut Rollout, job: &Job, group: &Group, message: String) {
+        // Policies may have changed since it began, and only a later change is a reason to try again.
+        rollout.version = job.metadata.generation;
         let reverts = group.update.auto_revert && self.good.is_some();
         rollout.state = if reverts { RolloutState::Reverted } else { RolloutState::Failed };
         (rollout.message, rollout.progress_at, self.must_be_stored) = (message, None, true);
@@ -183,4 +189,8 @@ impl<'a> Course<'a> {
 
 pub(super) fn has_failed(rollout: &Rollout) -> bool {
     matches!(rollout.state, RolloutState::Failed | RolloutState::Reverted)
+}
+
+pub(super) fn is_same_but_for_count(old: &Group, new: &Group) -> bool {
+    old == new || Group { count: new.count, ..old.clone() } == *new
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Allocation, Group, Job, JobVersion, NodeName};
+use orch_api::{Allocation, Job, JobVersion, NodeName};
 
+use super::rollout::{edition, is_same_but_for_count};
 use super::slot::{Flaw, Instance, Slot};
 use crate::Capacity;
 use crate::nodes::{Demand, Obstacle, RoomId};
@@ -43,19 +44,28 @@ pub(super) fn instances<'a>(
             unwanted.extend(allocation.is_wanted().then_some((allocation, "ScaledDown")));
             continue;
         };
-        let (old, same_tasks, same_policies) = *compared.entry((&spec.job_version, &spec.group)).or_insert_with(|| {
+        let like = *compared.entry((&spec.job_version, &spec.group)).or_insert_with(|| {
             let version = versions.iter().find(|version| version.metadata.name == spec.job_version);
             let own = version.filter(|version| version.spec.job_uid == job.metadata.uid);
             let old = own.and_then(|version| version.spec.template.group(&spec.group));
-            let is_same = |old: &Group| old == group || Group { count: group.count, ..old.clone() } == *group;
-            (old, old.is_some_and(|old| old.runs_like(group)), old.is_some_and(is_same))
+            let stored = job.status.group(&group.name);
+            let good = stored.and_then(|stored| edition(job, versions, group, stored.good_version?));
+            Instance {
+                allocation,
+                group: old,
+                is_current: old.is_some_and(|old| old.runs_like(group)),
+                same_policies: old.is_some_and(|old| is_same_but_for_count(old, group)),
+                is_good: old.zip(good).is_some_and(|(old, good)| old.runs_like(good.group)),
+                version: own.map_or(0, |version| version.spec.version),
+                flaw: Flaw::None,
+            }
         });
         // One of an earlier job of this name is stopped, but still keeps an exclusive group waiting.
-        if old.is_none() && allocation.is_wanted() {
+        if like.group.is_none() && allocation.is_wanted() {
             unwanted.push((allocation, "JobDeleted"));
         }
-        let is_current = same_tasks && spec.run >= job.status.controls.run;
-        let instance = Instance { allocation, group: old, is_current, same_policies, flaw: Flaw::None };
+        let is_current = like.is_current && spec.run >= job.status.controls.run;
+        let instance = Instance { allocation, is_current, ..like };
         instances.entry(group.name.as_str()).or_default().push(instance);
     }
     instances.values_mut().for_each(|list| list.sort_by_key(|one| one.allocation.spec.sequence));

@@ -27,6 +27,10 @@ pub(super) struct Instance<'a> {
     /// It runs the present tasks, and is of the present run.
     pub(super) is_current: bool,
     pub(super) same_policies: bool,
+    /// It runs the tasks of the last good version.
+    pub(super) is_good: bool,
+    /// The generation of its version.
+    pub(super) version: u64,
     pub(super) flaw: Flaw,
 }
 
@@ -65,7 +69,10 @@ impl Instance<'_> {
     fn merit(&self) -> impl Ord + use<> {
         let (is_running, sequence) = (self.phase() == Phase::Running, i64::from(self.allocation.spec.sequence));
         let is_ready = self.is_available() || (is_running && self.allocation.status.ready);
-        (self.is_available(), is_ready, Reverse(self.flaw), is_running, if is_running { sequence } else { -sequence })
+        // A canary that a later apply has overtaken is neither, and was never promoted.
+        let is_approved = self.is_current || self.is_good;
+        let seniority = if is_running { sequence } else { -sequence };
+        (self.is_available(), is_ready, Reverse(self.flaw), is_approved, is_running, seniority)
     }
 }
 
@@ -123,6 +130,8 @@ impl<'a> Slot<'a> {
         }
         let is_in_the_way = |one: &&Instance| match one.phase() {
             phase if phase.is_finished() => false,
+            // A hold may be the control plane's own fault, and says nothing about whether it has stopped.
+            _ if one.is_held() && !one.is_wanted() => !rules.may_overlap(one),
             phase if phase.is_in_doubt() => rules.never_runs_twice,
             _ => !rules.may_overlap(one),
         };

@@ -84,7 +84,11 @@ impl Turns {
     pub(super) fn overlaps(&mut self, keeper: &Instance) {
         match keeper.flaw {
             _ if !keeper.is_available() => self.down += 1,
-            Flaw::Misplaced => self.moving += 1,
+            Flaw::Misplaced => {
+                self.moving += 1;
+                // The move may be its update too.
+                self.updating += usize::from(!keeper.is_current);
+            }
             _ => self.updating += 1,
         }
     }

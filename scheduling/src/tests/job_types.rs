@@ -99,3 +99,11 @@ fn a_preview_says_where_a_change_would_end() {
         assert_eq!(why.contains("lacks memory"), unplaced > 0);
     }
 }
+
+#[test]
+fn a_system_job_is_not_ready_on_a_version_that_no_node_can_take() {
+    let mut bench = Bench::new(&[2, 2], 1).of_type(JobType::System).running();
+    bench.edit(|group| group.tasks[0].image = "app:2".into());
+    assert_eq!((&*bench.settle(), &*bench.ready("j").reason), ("", "Blocked"));
+    assert!(!bench.holds(ConditionType::Ready));
+}

@@ -4,3 +4,4 @@ mod placement;
 mod properties;
 mod rollouts;
 mod slots;
+mod validation;

@@ -188,3 +188,55 @@ fn a_scheduler_that_is_killed_after_every_write_reaches_the_same_outcome() {
         }
     }
 }
+
+#[test]
+fn canaries_that_a_later_apply_overtakes_never_take_the_place_of_the_good_version() {
+    let mut bench = Bench::new(&[8], 2).with(|group| group.update.canaries = 2).running();
+    for (command, commands) in [("v2", "v1 v2 v1 v2"), ("v3", "v1 v3 v1 v3")] {
+        bench.release(command);
+        bench.run();
+        assert_eq!((&*bench.commands(), bench.state()), (commands, RolloutState::AwaitingPromotion));
+    }
+    assert!(bench.allocations[..2].iter().all(is_live));
+}
+
+#[test]
+fn a_failed_rollout_is_tried_again_when_its_group_is_mended_but_not_when_it_is_scaled() {
+    let mut bench = Bench::new(&[8], 2).with(|group| group.update.auto_revert = true).running();
+    bench.release("v2");
+    bench.settle();
+    bench.edit(|group| group.restart.attempts = 9);
+    bench.settle();
+    bench.turns(2, Health::Unhealthy);
+    bench.edit(|group| group.count = 3);
+    assert_eq!((bench.run(), &*bench.commands(), bench.state()), (2, "v1 v1 v1", RolloutState::Reverted));
+    bench.edit(|group| group.update.healthy_deadline = Span::seconds(500));
+    assert_eq!((bench.run(), &*bench.commands(), bench.state()), (3, "v2 v2 v2", RolloutState::Complete));
+}
+
+#[test]
+fn an_undo_is_not_failed_by_an_instance_that_broke_before_it() {
+    let mut bench = Bench::new(&[8], 2).running();
+    bench.release("v2");
+    bench.settle();
+    bench.controls().paused = true;
+    bench.turns(2, Health::Healthy);
+    bench.report(1, Phase::Failed, WAITING);
+    bench.controls().paused = false;
+    bench.release("v1");
+    bench.settle();
+    bench.report(1, Phase::Failed, DUE);
+    bench.run();
+    assert_eq!((&*bench.commands(), bench.state()), ("v1 v1", RolloutState::Complete));
+}
+
+#[test]
+fn a_drain_during_a_rollout_keeps_to_the_limits() {
+    let mut bench = Bench::new(&[4], 4).running();
+    bench.edit_node(1, |_| {});
+    bench.edit_node(0, |node| node.spec.drain = Some(Drain::default()));
+    (0..4).for_each(|position| bench.change(position, |one| one.spec.eviction = Some(Eviction::Drain)));
+    bench.release("v2");
+    assert_eq!(bench.settle(), "0@n1");
+    assert_eq!((bench.run(), &*bench.commands()), (4, "v2 v2 v2 v2"));
+}

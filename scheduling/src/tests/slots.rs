@@ -85,3 +85,14 @@ fn an_evicted_instance_serves_on_while_its_failing_successor_backs_off() {
     assert_eq!(bench.allocations[2].spec.attempt, 3);
     assert_eq!(bench.turns(2, Health::Healthy), "stop#0");
 }
+
+#[test]
+fn an_exclusive_instance_that_falls_silent_while_it_stops_is_awaited_until_its_node_is_given_up() {
+    let mut bench = Bench::new(&[2, 8], 1).with(|group| group.exclusive = Some(true)).running();
+    bench.release("v2");
+    assert_eq!(bench.settle(), "stop#0");
+    bench.edit_node(0, |node| node.set_liveness(Liveness::Held, "", Time::default()));
+    assert_eq!(bench.report(0, Phase::Unknown, None), "");
+    bench.change(0, |one| one.status.given_up_at = Some(Time::default()));
+    assert_eq!(bench.settle(), "0@n1");
+}

@@ -47,6 +47,8 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
     problems.require(has_canaries || !update.auto_promote, format_args!("{path}.update.autoPromote"), "needs canaries");
     let rule = "cannot run beside the instances of an exclusive group";
     problems.require(!(has_canaries && group.is_exclusive()), format_args!("{path}.update.canaries"), rule);
+    let rule = "cannot run beside instances that must not run twice (disconnect.replace is false)";
+    problems.require(!has_canaries || group.disconnect.replace, format_args!("{path}.update.canaries"), rule);
     let field = format_args!("{path}.update.healthyDeadline");
     problems.require(update.healthy_deadline > update.min_healthy_time, field, "must be longer than minHealthyTime");
     let field = format_args!("{path}.update.progressDeadline");
