@@ -1,9 +1,44 @@
 //! Placement, rollouts and drains.
 
-use orch_api::{ConditionType, Job, Node, ObjectKey, RolloutState};
+mod commands;
+mod periodic;
+mod traffic;
+
+use orch_api::{Allocation, ConditionType, Job, Node, ObjectKey, RolloutState};
 use serde_json::json;
 
 use crate::harness::*;
+
+/// What orchctl prints or, if it fails, complains of.
+async fn attempt(cluster: &Cluster, line: &str) -> Result<String, String> {
+    run(cluster.orchctl_command(&Vec::from_iter(line.split(' ')))).await
+}
+
+async fn say(cluster: &Cluster, line: &str) -> String {
+    attempt(cluster, line).await.unwrap_or_else(|error| panic!("{line}: {error}"))
+}
+
+async fn complaint(cluster: &Cluster, line: &str) -> String {
+    attempt(cluster, line).await.expect_err(line)
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+}
+
+/// Writes the job's manifest, and returns its path.
+fn file(cluster: &Cluster, job: &Job) -> String {
+    let path = cluster.sandbox.path(&format!("{}.json", job.metadata.name));
+    let manifest =
+        json!({"apiVersion": "orch.dev/v1", "kind": "Job", "metadata": job.metadata.key(), "spec": job.spec});
+    std::fs::write(&path, manifest.to_string()).unwrap();
+    path
+}
+
+async fn wanted(cluster: &Cluster, job: &str) -> Vec<Allocation> {
+    cluster.allocations(job).await.into_iter().filter(Allocation::is_wanted).collect()
+}
 
 async fn rollout_turns(cluster: &Cluster, state: RolloutState) -> Job {
     eventually(&format!("the rollout is {state:?}"), async || {
