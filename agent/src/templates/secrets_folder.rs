@@ -38,9 +38,13 @@ pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Resul
     Ok(())
 }
 
+/// It does if we share its mounts, or those of the host, which reach it even where it has its own.
 fn docker_sees_our_mounts() -> bool {
     let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
-    namespace("self") == namespace("1") && !Path::new("/.dockerenv").exists()
+    let is_shared_with = |process: &str| namespace(process).is_some_and(|theirs| Some(theirs) == namespace("self"));
+    let engine = fs::read_to_string("/run/docker.pid").unwrap_or_default();
+    let is_engine = fs::read(format!("/proc/{}/comm", engine.trim())).is_ok_and(|name| name == b"dockerd\n");
+    (is_engine && is_shared_with(engine.trim())) || (is_shared_with("1") && !Path::new("/.dockerenv").exists())
 }
 
 /// For an agent whose tasks have ended with it, and whose data folder may now be deleted.
