@@ -136,6 +136,8 @@ impl Submission<'_> {
         }
         new.metadata_mut().managed_fields = managers.record(name, FieldOperation::Apply, &given, &spelled).into_list();
         Managers::refresh_last_applied(name, &manifest, &mut new);
+        // The manifest of a secret holds its values, which must not stay in the annotation.
+        normalize(&mut new);
         Ok(new)
     }
 

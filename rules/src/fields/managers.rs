@@ -11,6 +11,7 @@ use super::shape::Shape;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The manager that carries on from client-side apply without conflicts.
 const KUBECTL: &str = "kubectl";
+const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 const MOST_CONFLICTS_SHOWN: usize = 20;
 
 struct Manager {
@@ -139,7 +140,7 @@ impl<'a> Managers<'a> {
             client_side.add(&Fields::of(&json!({"metadata": {"annotations": {LAST_APPLIED: ""}}}), self.shape));
         }
         let rest = Fields::changed(None, Some(self.live), self.shape).difference(&client_side);
-        for (name, fields) in [("kubectl-client-side-apply", client_side), ("before-first-apply", rest)] {
+        for (name, fields) in [(CLIENT_SIDE, client_side), ("before-first-apply", rest)] {
             let index = self.entry(name, FieldOperation::Update);
             self.all[index].fields = fields;
         }
@@ -153,7 +154,14 @@ impl<'a> Managers<'a> {
                 (serde_json::from_str(text).ok()?, self.kind.decode_stored(text.as_bytes()).ok()?);
             crate::submission::normalize_json(self.kind, &mut manifest);
             crate::submission::normalize(&mut object);
-            Some(Fields::of(&manifest, self.shape).untouched_by(&self.changes(&json!(object))))
+            let (mut given, mut object) = (Fields::of(&manifest, self.shape), json!(object));
+            // A secret's annotation has no values to compare, so only the record tells who has set one since.
+            if self.kind == Kind::Secret {
+                object["data"] = self.live["data"].clone();
+                let others = self.all.iter().filter(|manager| ![CLIENT_SIDE, KUBECTL].contains(&manager.name.as_str()));
+                given = others.fold(given, |given, other| given.difference(&other.fields));
+            }
+            Some(given.untouched_by(&self.changes(&object)))
         };
         read().unwrap_or_default()
     }

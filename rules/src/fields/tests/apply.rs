@@ -108,3 +108,29 @@ fn a_key_dropped_from_string_data_leaves_the_secret() {
     let secret = server.get(Kind::Secret);
     assert_eq!((&secret["data"], &secret["type"]), (&json!({"a": "MQ=="}), &json!("Opaque")));
 }
+
+fn server_with_client_side_secret() -> Server {
+    let (mut server, mut applied) = (Server::new(), named(json!({"stringData": {"a": "old", "b": "old"}})));
+    applied["metadata"]["annotations"] =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": applied.to_string()});
+    server.create(Kind::Secret, applied);
+    server
+}
+
+#[test]
+fn an_apply_leaves_no_value_in_the_metadata_of_a_secret() {
+    let (mut server, manifest) = (server_with_client_side_secret(), json!({"stringData": {"c": "hunter2"}}));
+    assert_eq!(server.apply("kubectl", Kind::Secret, manifest.clone()), Ok(true));
+    let metadata = server.get(Kind::Secret)["metadata"].to_string();
+    assert!(!metadata.contains("hunter2"), "{metadata}");
+    assert_eq!(server.apply("kubectl", Kind::Secret, manifest), Ok(false));
+}
+
+#[test]
+fn kubectl_carries_on_from_client_side_apply_of_a_secret() {
+    let mut server = server_with_client_side_secret();
+    assert_eq!(server.apply("kubectl", Kind::Secret, json!({"stringData": {"a": "new"}})), Ok(true));
+    server.patch(PatchFormat::Merge, Kind::Secret, json!({"stringData": {"a": "edited"}})).unwrap();
+    let conflicts = contested(server.apply("kubectl", Kind::Secret, json!({"stringData": {"a": "newer"}})));
+    assert_eq!(conflicts, [r#"conflict with "patcher" .data.a"#]);
+}
