@@ -16,6 +16,10 @@ use crate::state::{fence_key, store_key};
 use crate::submission::Submission;
 use crate::{Access, Entry, PatchFormat, State, WriteOptions, authorize, holds, repeats};
 
+/// What a node may grow an object to, status included. It is well short of what the store takes, so that controllers
+/// can still mark the object, stop it and delete it.
+const LARGEST_REPORTED_BYTES: usize = MAX_OBJECT_BYTES + (256 << 10);
+
 /// Everything but the state that a decision depends on.
 pub struct Context<'a> {
     pub caller: &'a Identity,
@@ -185,6 +189,12 @@ impl Admitted {
         }
         new.metadata_mut().resource_version = ResourceVersion::default();
         let json = encode(&new)?;
+        if matches!(context.caller, Identity::Node { .. })
+            && json.len() > LARGEST_REPORTED_BYTES.max(entry.map_or(0, |entry| entry.json.len()))
+        {
+            let predicate = format!("is larger, with its status, than the limit of {}Ki", LARGEST_REPORTED_BYTES >> 10);
+            return Err(refusal(Reason::RequestEntityTooLarge, write, &predicate));
+        }
         self.outcomes.push(Outcome {
             json: json.clone(),
             operation: Some(self.operations.len()),

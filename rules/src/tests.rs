@@ -152,6 +152,17 @@ fn a_node_reports_only_on_its_own_and_only_while_it_is_heard() {
 }
 
 #[test]
+fn a_node_cannot_fill_an_allocation_until_the_store_refuses_to_stop_it() {
+    let mut server = Server::new();
+    let node = server.enrol("a", "one").unwrap();
+    server.allocate("x", &node);
+    for (bytes, outcome) in [(1 << 20, Err(Reason::RequestEntityTooLarge)), (100 << 10, Ok(1))] {
+        let status = json!({"status": {"tasks": [{"name": "t".repeat(bytes)}]}});
+        assert_eq!(server.send(&node, None, write(Action::PatchStatus, Kind::Allocation, "x", status)), outcome);
+    }
+}
+
+#[test]
 fn a_deleted_allocation_stays_until_its_node_has_stopped_it() {
     let mut server = Server::new();
     let node = server.enrol("a", "one").unwrap();
