@@ -17,6 +17,8 @@ use crate::writer::Writer;
 /// Room for the largest object with generous indentation.
 const OBJECT_BODY_BYTES: usize = 3 << 20;
 const BATCH_BODY_BYTES: usize = 16 << 20;
+/// A patch or a delete of a few bytes costs as much memory as the object that it names, until it is committed.
+const ROUND_BYTES: usize = 4 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -124,9 +126,49 @@ pub(super) async fn batch(exchange: Exchange) -> Result<Response, Status> {
     let Exchange { server, caller, query, .. } = &exchange;
     let writer = Writer { server, caller, fence: batch.fence.as_ref(), dry_run: is_dry_run(query.text("dryRun"))? };
     exchange.note_batch(&batch.transactions, writer.dry_run);
-    let results = writer.all(&batch.transactions).await;
+    let (mut results, mut rest) = (Vec::new(), batch.transactions.as_slice());
+    while !rest.is_empty() {
+        let length = {
+            let state = server.cache.read();
+            round_length(rest, |write| state.get(write.resource, &write.key).map_or(0, |entry| entry.json.len()))
+        };
+        let outcomes = writer.all(&rest[..length]).await;
+        results.extend(outcomes.into_iter().map(|outcome| outcome.map(|written| written.versions)));
+        rest = &rest[length..];
+    }
     exchange.note_results(&batch.transactions, &results);
-    let written = results.iter().flatten().flat_map(|written| written.versions.iter().copied());
+    let written = results.iter().flatten().flatten().copied();
     let resource_version = written.fold(server.cache.read().version, Ord::max);
     Ok(json(&BatchReply { resource_version, failures: results.into_iter().map(Result::err).collect() }))
+}
+
+/// How many of the transactions to carry out together; at least one.
+fn round_length(transactions: &[Vec<Write>], stored_bytes: impl Fn(&Write) -> usize) -> usize {
+    let mut bytes = 0;
+    let fills = |writes: &Vec<Write>| {
+        bytes += writes.iter().filter(|write| write.action != Action::Create).map(&stored_bytes).sum::<usize>();
+        bytes >= ROUND_BYTES
+    };
+    transactions.iter().position(fills).map_or(transactions.len(), |last| last + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{Kind, ObjectKey};
+
+    use super::*;
+
+    #[test]
+    fn small_writes_to_large_objects_are_carried_out_a_few_at_a_time() {
+        for (action, stored, length) in [
+            (Action::Patch, 1 << 20, 4),
+            (Action::Delete, 8 << 20, 1),
+            (Action::PatchStatus, 100, Batch::MAX_WRITES),
+            (Action::Create, 1 << 20, Batch::MAX_WRITES),
+        ] {
+            let one = || vec![Write::new(action, Kind::Job, ObjectKey::new("default", "x"), &())];
+            let transactions: Vec<_> = std::iter::repeat_with(one).take(Batch::MAX_WRITES).collect();
+            assert_eq!(round_length(&transactions, |_| stored), length, "{action:?}");
+        }
+    }
 }
