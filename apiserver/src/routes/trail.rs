@@ -24,6 +24,7 @@ pub(super) struct Trail {
 fn is_logged(exchange: &Exchange, route: Route, target: Option<&Target>) -> bool {
     match route {
         Route::Heartbeat | Route::AnswerCall | Route::Metrics | Route::Discovery => false,
+        Route::GetServices | Route::PrometheusTargets | Route::TraefikConfiguration => false,
         Route::ReviewAccess | Route::ReviewRules | Route::ReviewSelf => false,
         Route::Feed => exchange.query.text("resources").contains(Kind::Secret.info().plural),
         _ if route.method() != Method::GET => true,
