@@ -80,6 +80,12 @@ impl Exchange {
         Ok(())
     }
 
+    /// Catches up first, so that a right which was taken away through another server no longer counts.
+    pub(super) async fn authorize_afresh(&self, access: Access<'_>) -> Result<(), Status> {
+        self.server.catch_up().await?;
+        self.pass.grant(&self.server.cache.read(), access)
+    }
+
     /// Resolves, with the reason, once the caller's credential is revoked or expires, or it loses a right that
     /// `authorize` found it to have. Whatever outlives the request must end then.
     pub(super) fn revoked(&self) -> impl Future<Output = Status> + Send + use<> {

@@ -29,10 +29,9 @@ pub(super) async fn get(exchange: Exchange, target: Target) -> Result<Response, 
 }
 
 pub(super) async fn list(exchange: Exchange, target: Target) -> Result<Response, Status> {
-    exchange.authorize(target.access(Verb::List)).await?;
+    exchange.authorize_afresh(target.access(Verb::List)).await?;
     let (filter, mut view) = (exchange.filter(&target)?, View::wanted(&exchange, &target)?);
     let limit = exchange.query.parsed("limit")?.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-    exchange.server.catch_up().await?;
     let Page { entries, version, is_last } = exchange.server.cache.page(&filter, &position(&exchange.query)?, limit)?;
     let mut metadata = json!({"resourceVersion": version});
     if let Some(last) = entries.last().filter(|_| !is_last) {

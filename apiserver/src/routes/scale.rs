@@ -11,6 +11,7 @@ use serde_json::json;
 use super::body::{MERGE_PATCH, STRATEGIC_PATCH};
 use super::exchange::{Exchange, json, parse};
 use super::target::Target;
+use crate::writer::Writer;
 
 const BODY_BYTES: usize = 16 << 10;
 
@@ -35,17 +36,18 @@ struct Spec {
 }
 
 pub(super) async fn get(exchange: Exchange, target: Target) -> Result<Response, Status> {
-    let job = read(&exchange, &target, Verb::Get).await?;
+    let (job, _) = read(&exchange, &target, Verb::Get, Verb::Get).await?;
     answer(&exchange, &job)
 }
 
-/// Becomes a patch of the job, and needs the right to that.
+/// Becomes a patch of the job, made in the server's name for a caller who has the right to `jobs/scale`.
 pub(super) async fn set(exchange: Exchange, target: Target) -> Result<Response, Status> {
-    let job = read(&exchange, &target, Verb::Patch).await?;
+    let (body, is_patch) = (exchange.bytes(BODY_BYTES).await?, exchange.head.method == Method::PATCH);
+    let verb = if is_patch { Verb::Patch } else { Verb::Update };
+    let (job, may_scale) = read(&exchange, &target, verb, Verb::Patch).await?;
     let group = group(&exchange, &job)?;
-    let is_patch = exchange.head.method == Method::PATCH;
     exchange.media_type(if is_patch { &[MERGE_PATCH, STRATEGIC_PATCH] } else { &["application/json"] })?;
-    let Scale { metadata, spec } = parse(&exchange.bytes(BODY_BYTES).await?)?;
+    let Scale { metadata, spec } = parse(&body)?;
     // Clients leave a zero out of a whole Scale.
     let Some(count) = spec.replicas.or((!is_patch).then_some(0)) else { return answer(&exchange, &job) };
     let patch = json!({"spec": {"groups": [{"name": group.name, "count": count}]}});
@@ -55,16 +57,22 @@ pub(super) async fn set(exchange: Exchange, target: Target) -> Result<Response, 
     };
     let write = Write { preconditions, ..Write::new(Action::Patch, Kind::Job, target.key, &patch) };
     let options = WriteOptions { patch: PatchFormat::Strategic, ..exchange.write_options()? };
-    let writer = exchange.writer()?;
+    let own = exchange.writer()?;
+    let writer = if may_scale { Writer { dry_run: own.dry_run, ..Writer::internal(&exchange.server) } } else { own };
     exchange.note_write(&write.key.name, writer.dry_run);
     let written = writer.one_with(write, &options).await?;
     answer(&exchange, &parse(&written.json())?)
 }
 
-async fn read(exchange: &Exchange, Target { key, .. }: &Target, verb: Verb) -> Result<Job, Status> {
-    exchange.authorize(Access { verb, kind: Kind::Job, subresource: "", key }).await?;
+/// Takes `verb` on `jobs/scale`, or else `verb_on_job` on `jobs`. Also says whether it was the first.
+async fn read(exchange: &Exchange, target: &Target, verb: Verb, verb_on_job: Verb) -> Result<(Job, bool), Status> {
     exchange.server.catch_up().await?;
-    exchange.server.cache.read().object(key).ok_or_else(|| Status::not_found(Kind::Job, &key.name))
+    let (state, key) = (exchange.server.cache.read(), &target.key);
+    let may_scale = exchange.pass.grant(&state, target.access(verb)).is_ok();
+    if !may_scale {
+        exchange.pass.grant(&state, Access { verb: verb_on_job, kind: Kind::Job, subresource: "", key })?;
+    }
+    Ok((state.object(key).ok_or_else(|| Status::not_found(Kind::Job, &key.name))?, may_scale))
 }
 
 fn group<'a>(exchange: &Exchange, job: &'a Job) -> Result<&'a Group, Status> {

@@ -50,15 +50,17 @@ pub(super) async fn evict(exchange: Exchange, target: Target) -> Result<Response
 /// Writes in the server's own name, and only to the object as `change` saw it.
 async fn patch<R: Resource>(
     exchange: &Exchange,
-    Target { key, .. }: &Target,
+    target: &Target,
     action: Action,
     change: impl Fn(&R) -> Result<Value, Status>,
 ) -> Result<Response, Status> {
     let writer = Writer { dry_run: exchange.writer()?.dry_run, ..Writer::internal(&exchange.server) };
+    let key = &target.key;
     exchange.note_write(&key.name, writer.dry_run);
     let mut round = 1;
     loop {
-        exchange.server.catch_up().await?;
+        // Admission will not see the caller, who may have lost its rights while the body was on its way.
+        exchange.authorize_afresh(target.access(Verb::Create)).await?;
         let write = {
             let object = exchange.server.cache.read().object::<R>(key);
             let object = object.ok_or_else(|| Status::not_found(R::KIND, &key.name))?;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use axum::response::Response;
-use futures::{StreamExt, stream};
+use futures::stream;
 use orch_api::{FieldSelector, Identity, Kind, ObjectKey, ResourceVersion, Status, Verb};
 use orch_rules::{Access, Filter};
 use serde_json::json;
@@ -93,11 +93,10 @@ impl Stream {
         };
         // Turning unready ends the watches that exist at that moment, and this one may have just missed it.
         server.readiness.check()?;
-        let revoked = self.exchange.revoked();
         let chunks = stream::unfold((self, watcher), |(mut stream, watcher)| async move {
             stream.next_chunk(&watcher).await.map(|chunk| (chunk, (stream, watcher)))
         });
-        Ok(streamed(chunks.take_until(revoked)))
+        Ok(streamed(chunks))
     }
 
     fn authorize(&self) -> Result<(), Status> {

@@ -1,8 +1,9 @@
 //! Roles, bindings, and the limits on giving them.
 
+use orch_api::wire::{Action, Batch, Write};
 use orch_api::{
-    Allocation, ClusterRoleBinding, Endpoint, Job, Kind, Namespace, Node, ObjectKey, Reason, Role, RoleBinding, Secret,
-    Time, Token,
+    Allocation, ClusterRoleBinding, ConfigMap, Endpoint, Job, Kind, Namespace, Node, ObjectKey, Reason, Role,
+    RoleBinding, Secret, Time, Token,
 };
 use orch_client::{Client, Request};
 use serde_json::{Value, json};
@@ -148,4 +149,46 @@ async fn kubectl_takes_a_users_kubeconfig_and_asks_what_it_may_do() {
     assert_eq!(kubectl("auth can-i get secrets --quiet").await, Err(String::new()));
     assert!(kubectl("auth can-i --list").await.unwrap().contains("allocations/log"));
     assert!(kubectl("get secrets").await.unwrap_err().contains("vera may not list secrets in the namespace default"));
+}
+
+#[tokio::test]
+async fn a_right_to_a_part_of_a_job_reaches_that_part_and_ends_with_its_token() {
+    let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
+    cluster.admin.create(&cluster.sleeper("web", 0)).await.unwrap();
+    cluster.admin.create(&role("steerer", &["*"], &["jobs/scale", "jobs/controls"])).await.unwrap();
+    let sam = user(&cluster, "sam --role steerer -n default").await;
+    let path = Kind::Job.path(&key("web"));
+
+    let scale =
+        Request::new("PATCH".parse().unwrap(), format!("{path}/scale")).merge_patch(&json!({"spec": {"replicas": 3}}));
+    sam.send(scale).await.unwrap();
+    sam.send(Request::get(format!("{path}/scale"))).await.unwrap();
+    assert_eq!(refusal(sam.patch::<Job>(&key("web"), &json!({"spec": {"stopped": true}})).await), Reason::Forbidden);
+
+    let (admin, witness) = (cluster.admin.clone(), sam.clone());
+    let late_body = futures::stream::once(async move {
+        // By the time that this is answered, the request before it has been let in.
+        witness.send(Request::get("/version")).await.unwrap();
+        admin.delete::<Token>(&ObjectKey::global("sam")).await.unwrap();
+        std::io::Result::Ok(r#"{"paused": true}"#.into())
+    });
+    let order = Request::post(format!("{path}/controls")).stream(late_body);
+    assert_eq!(refusal(sam.send(order).await), Reason::Unauthorized);
+    let job: Job = cluster.admin.get(&key("web")).await.unwrap();
+    assert_eq!((job.spec.groups[0].count, job.status.controls.paused), (3, false));
+}
+
+#[tokio::test]
+async fn a_batch_of_small_patches_to_a_large_object_answers_for_each() {
+    let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
+    let large: ConfigMap = object("default/large", json!({"data": {"a": "x".repeat(600 << 10)}}));
+    cluster.admin.create(&large).await.unwrap();
+    let patch = |index: usize| {
+        let name = if index == 9 { "absent" } else { "large" };
+        vec![Write::new(Action::Patch, Kind::ConfigMap, key(name), &json!({"data": {index.to_string(): ""}}))]
+    };
+    let reply = cluster.admin.batch(&Batch { fence: None, transactions: (0..11).map(patch).collect() }).await.unwrap();
+    let failed: Vec<_> = reply.failures.iter().map(Option::is_some).collect();
+    assert_eq!(failed, Vec::from_iter((0..11).map(|index| index == 9)));
+    assert_eq!(cluster.admin.get::<ConfigMap>(&key("large")).await.unwrap().data.len(), 11);
 }

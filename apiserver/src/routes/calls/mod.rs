@@ -23,8 +23,7 @@ struct Subject {
 
 impl Subject {
     async fn find(exchange: &Exchange, target: &Target, verb: Verb) -> Result<Self, Status> {
-        exchange.authorize(target.access(verb)).await?;
-        exchange.server.catch_up().await?;
+        exchange.authorize_afresh(target.access(verb)).await?;
         let state = exchange.server.cache.read();
         let allocation: Allocation =
             state.object(&target.key).ok_or_else(|| Status::not_found(target.kind, &target.key.name))?;

@@ -52,8 +52,7 @@ pub(in crate::routes) async fn allocation_usage(exchange: Exchange, target: Targ
 }
 
 pub(in crate::routes) async fn node_usage(exchange: Exchange, target: Target) -> Result<Response, Status> {
-    exchange.authorize(target.access(Verb::Get)).await?;
-    exchange.server.catch_up().await?;
+    exchange.authorize_afresh(target.access(Verb::Get)).await?;
     let uid = exchange.server.cache.read().get(Kind::Node, &target.key).map(|node| node.uid);
     let uid = uid.ok_or_else(|| Status::not_found(Kind::Node, &target.key.name))?;
     ask(&exchange, &target, Callee { name: target.key.name.to_string(), uid }, CallRequest::NodeUsage {}).await
