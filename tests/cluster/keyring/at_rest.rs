@@ -59,9 +59,13 @@ async fn nothing_on_disk_shows_a_secret(plan: Plan) {
     assert!(cluster.orchctl(&["keyring", "rotate", "--wait"]).await.contains("key 2"));
     assert_eq!(cluster.admin.get::<Secret>(&key("applied")).await.unwrap().data["a"].0, KNOWN.as_bytes());
 
+    cluster.orchctl(&["snapshot", "save", &cluster.sandbox.path("taken.snapshot")]).await;
+
     let folder = cluster.sandbox.path("");
     assert_eq!(search(folder.as_ref(), &encodings()), [""; 0]);
-    assert_ne!(search(folder.as_ref(), &["secrets/default/applied".into()]), [""; 0], "the search reaches the store");
+    let with_its_name = search(folder.as_ref(), &["secrets/default/applied".into()]).join(" ");
+    let is_reached = |part| with_its_name.contains(part);
+    assert!(is_reached("taken.snapshot") && (is_reached("store.redb") || is_reached(".wal")), "{with_its_name}");
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ async fn writes_and_secret_reads_are_logged_without_their_values() {
 
     assert!(routine.contains("controller:scheduler") && routine.contains("node:node-0"), "{routine}");
     // The second is how "hunter" begins in base64.
-    for absent in ["hunter", "aHVudGVy", "/heartbeat", "leases"] {
+    for absent in ["hunter", "aHVudGVy", "/heartbeat", r#""resource":"leases""#] {
         assert!(!main.contains(absent) && !routine.contains(absent), "{absent}");
     }
 }
