@@ -22,6 +22,10 @@ pub enum CliError {
     Write { path: PathBuf, cause: io::Error },
     #[error("cannot use {}: {cause}", path.display())]
     Snapshot { path: PathBuf, cause: orch_snapshot::SnapshotError },
+    #[error(transparent)]
+    Chart(#[from] orch_chart::ChartError),
+    #[error("another command has taken over the release {0:?}; see `orchctl chart history`")]
+    Overtaken(String),
     #[error("no objects in {0}")]
     NoObjects(String),
     /// The input is bad, so nothing was changed.

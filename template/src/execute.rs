@@ -112,6 +112,10 @@ impl Execution<'_> {
             _ if !pipeline.variables.is_empty() => Ok(()),
             Value::Nil => self.emit(b"<no value>"),
             Value::Bytes(bytes) => self.emit(&bytes),
+            Value::Map(map) if map.1.contains(&"String") => {
+                let text = self.apply("String", Callee::Host, &[Value::Map(map)])?;
+                self.emit(print::plain(&text).as_bytes())
+            }
             value => self.weigh(&value).and_then(|()| self.emit(print::plain(&value).as_bytes())),
         }
     }
@@ -207,7 +211,7 @@ impl Execution<'_> {
             let Value::Map(map) = &value else {
                 return Err(self.error(format!("cannot take the field {field} of {}", value.kind())));
             };
-            value = match map.get(field) {
+            value = match map.field(field) {
                 Value::Method(name) if index + 1 == fields.len() => {
                     let arguments = [vec![value], self.arguments(arguments, piped, dot)?].concat();
                     return self.apply(name, Callee::Host, &arguments);

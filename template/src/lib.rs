@@ -10,6 +10,7 @@
 mod error;
 mod execute;
 mod functions;
+mod hosting;
 mod lexer;
 mod parser;
 mod print;

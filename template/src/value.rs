@@ -25,9 +25,9 @@ pub enum Value {
 #[derive(PartialEq)]
 pub struct List(Vec<Value>);
 
-/// As in Go, all who hold a map see a change to it.
+/// As in Go, all who hold a map see a change to it. Beside its entries lie the names of its methods.
 #[derive(PartialEq)]
-pub struct Map(pub(crate) RefCell<BTreeMap<String, Value>>);
+pub struct Map(pub(crate) RefCell<BTreeMap<String, Value>>, pub(crate) &'static [&'static str]);
 
 /// What a value costs besides its text, in bytes.
 pub(crate) const OVERHEAD: usize = 32;
@@ -39,7 +39,16 @@ impl Value {
     }
 
     pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Value)>) -> Self {
-        Self::Map(Rc::new(Map(RefCell::new(entries.into_iter().map(|(key, value)| (key.into(), value)).collect()))))
+        Self::object(entries, &[])
+    }
+
+    /// A map with fields that act as [`Value::Method`], but that `range`, `len` and the like do not see.
+    pub fn object<K: Into<String>>(
+        entries: impl IntoIterator<Item = (K, Value)>,
+        methods: &'static [&'static str],
+    ) -> Self {
+        let entries = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        Self::Map(Rc::new(Map(RefCell::new(entries), methods)))
     }
 
     /// Text, if it is UTF-8.
@@ -55,19 +64,19 @@ impl Value {
         if let Self::Text(text) = self { Ok(text) } else { Err(self.is_not("a string")) }
     }
 
-    pub(crate) fn raw(&self) -> Result<&[u8], String> {
+    pub fn raw(&self) -> Result<&[u8], String> {
         if let Self::Bytes(bytes) = self { Ok(bytes) } else { self.text().map(str::as_bytes) }
     }
 
-    pub(crate) fn integer(&self) -> Result<i64, String> {
+    pub fn integer(&self) -> Result<i64, String> {
         if let Self::Integer(number) = self { Ok(*number) } else { Err(self.is_not("an integer")) }
     }
 
-    pub(crate) fn items(&self) -> Result<&[Value], String> {
+    pub fn items(&self) -> Result<&[Value], String> {
         if let Self::List(list) = self { Ok(list) } else { Err(self.is_not("a list")) }
     }
 
-    pub(crate) fn as_map(&self) -> Result<&Map, String> {
+    pub fn as_map(&self) -> Result<&Map, String> {
         if let Self::Map(map) = self { Ok(map) } else { Err(self.is_not("a map")) }
     }
 
@@ -76,7 +85,7 @@ impl Value {
     }
 
     /// As Go's reflection names it.
-    pub(crate) fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> &'static str {
         match self {
             Self::Nil => "nil",
             Self::Bool(_) => "bool",
@@ -97,7 +106,7 @@ impl Value {
         }
     }
 
-    pub(crate) fn is_true(&self) -> bool {
+    pub fn is_true(&self) -> bool {
         match self {
             Self::Nil => false,
             Self::Bool(truth) => *truth,
@@ -138,6 +147,10 @@ pub(crate) fn spend(budget: &mut usize, cost: usize) -> Result<(), String> {
 }
 
 impl Map {
+    pub(crate) fn field(&self, name: &str) -> Value {
+        self.1.iter().find(|method| **method == name).map_or_else(|| self.get(name), |method| Value::Method(method))
+    }
+
     pub fn entries(&self) -> Ref<'_, BTreeMap<String, Value>> {
         self.0.borrow()
     }

@@ -1,0 +1,67 @@
+//! The objects in rendered text.
+
+use crate::{ChartError, Json, yaml};
+
+/// Helm's order of installation. Other kinds follow by name.
+const ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy \
+    PodDisruptionBudget ServiceAccount Secret SecretList ConfigMap StorageClass PersistentVolume PersistentVolumeClaim \
+    CustomResourceDefinition ClusterRole ClusterRoleList ClusterRoleBinding ClusterRoleBindingList Role RoleList \
+    RoleBinding RoleBindingList Service DaemonSet Pod ReplicationController ReplicaSet Deployment \
+    HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService";
+const SOURCE: &str = "# Source: ";
+
+pub struct Document {
+    /// The template that made it, such as `shop/templates/job.yaml`.
+    pub source: String,
+    pub(crate) text: String,
+    /// Null if it has only comments.
+    pub object: Json,
+}
+
+/// The objects of a release's manifest, in order.
+pub fn documents(manifest: &str) -> Result<Vec<Document>, ChartError> {
+    let mut documents = split("the manifest", manifest)?;
+    documents.retain(|document| !document.object.is_null());
+    for document in &mut documents {
+        if let Some(source) = document.text.lines().next().and_then(|line| line.strip_prefix(SOURCE)) {
+            document.source = source.into();
+        }
+    }
+    Ok(documents)
+}
+
+pub(crate) fn split(source: &str, text: &str) -> Result<Vec<Document>, ChartError> {
+    let mut documents = Vec::new();
+    for part in format!("\n{}", text.trim_start()).split("\n---") {
+        if part.trim().is_empty() {
+            continue;
+        }
+        let text = format!("{}\n", part.trim());
+        let object = yaml::read(&text).map_err(|error| {
+            let line = error.location().and_then(|place| text.lines().nth(place.line().saturating_sub(1)));
+            let shown =
+                line.map(|line| format!("\nthat line of the rendered object is: {line:.200}")).unwrap_or_default();
+            ChartError::file(source, format!("the result is not YAML: {error}{shown}"))
+        })?;
+        let object = object.into_iter().next().unwrap_or_default();
+        if !object.is_object() && !object.is_null() {
+            return Err(ChartError::file(
+                source,
+                "the result is not an object; the name of a file of helpers starts with _",
+            ));
+        }
+        documents.push(Document { source: source.into(), text, object });
+    }
+    Ok(documents)
+}
+
+pub(crate) fn sort(documents: &mut [Document]) {
+    documents.sort_by_cached_key(|document| {
+        let kind = document.object["kind"].as_str().unwrap_or_default();
+        (ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind.to_owned())
+    });
+}
+
+pub(crate) fn join(documents: &[Document]) -> String {
+    documents.iter().map(|Document { source, text, .. }| format!("---\n{SOURCE}{source}\n{text}")).collect()
+}

@@ -1,0 +1,164 @@
+//! One revision of a release, as Helm keeps it in a Secret of type `helm.sh/release.v1`.
+
+use std::io::{Read, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::files::Files;
+use crate::{Chart, ChartError, Document, Json, Rendered, Table, Target, Values};
+
+const LARGEST_RECORD: u64 = 64 << 20;
+const SERVER_SIDE: &str = "ssa";
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Release {
+    pub name: String,
+    pub namespace: String,
+    #[serde(rename = "version")]
+    pub revision: u32,
+    pub info: Info,
+    #[serde(default)]
+    pub manifest: String,
+    /// `chart`, `config`, `hooks`, `apply_method`, and whatever a later Helm adds.
+    #[serde(flatten)]
+    rest: Table,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Info {
+    pub status: Status,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub notes: String,
+    pub first_deployed: Timestamp,
+    pub last_deployed: Timestamp,
+    #[serde(flatten)]
+    rest: Table,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    PendingInstall,
+    PendingUpgrade,
+    PendingRollback,
+    Deployed,
+    Failed,
+    Superseded,
+    Uninstalling,
+    Uninstalled,
+    Unknown,
+}
+
+impl Status {
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
+    }
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(json!(self).as_str().unwrap_or_default())
+    }
+}
+
+impl Release {
+    /// A pending install or upgrade.
+    pub fn new(chart: &Chart, given: &Values, target: &Target, rendered: Rendered, now: Timestamp) -> Self {
+        let files = |files: &Files| -> Json {
+            files.iter().map(|(name, data)| json!({"name": name, "data": STANDARD.encode(data)})).collect()
+        };
+        let chart = json!({
+            "metadata": chart.metadata, "values": chart.values.0, "schema": chart.schema.as_ref().map(|schema| STANDARD.encode(schema)),
+            "templates": files(&chart.templates), "files": files(&chart.files),
+        });
+        let hooks = rendered.tests.iter().map(test_hook).collect();
+        let rest =
+            [("chart", chart), ("config", json!(given.0)), ("hooks", hooks), ("apply_method", SERVER_SIDE.into())];
+        let (status, description) = match target.is_install {
+            true => (Status::PendingInstall, "Initial install underway".into()),
+            false => (Status::PendingUpgrade, "Preparing upgrade".into()),
+        };
+        Self {
+            name: target.name.clone(),
+            namespace: target.namespace.clone(),
+            revision: target.revision,
+            info: Info {
+                status,
+                description,
+                notes: rendered.notes,
+                first_deployed: now,
+                last_deployed: now,
+                rest: Table::new(),
+            },
+            manifest: rendered.manifest,
+            rest: rest.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+        }
+    }
+
+    /// From a Secret's `data.release`, as the API gives it.
+    pub fn decode(data: &str) -> Result<Self, ChartError> {
+        let decode = || -> Result<Self, Box<dyn std::error::Error>> {
+            let (packed, mut json) = (STANDARD.decode(STANDARD.decode(data)?)?, Vec::new());
+            flate2::read::GzDecoder::new(&packed[..]).take(LARGEST_RECORD).read_to_end(&mut json)?;
+            Ok(serde_json::from_slice(&json)?)
+        };
+        decode().map_err(|error| ChartError::Record(error.to_string()))
+    }
+
+    pub fn encode(&self) -> Result<String, ChartError> {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        let packed = packer.write_all(json!(self).to_string().as_bytes()).and_then(|()| packer.finish());
+        Ok(STANDARD.encode(STANDARD.encode(packed.map_err(|error| ChartError::Record(error.to_string()))?)))
+    }
+
+    fn field(&self, name: &str) -> &Json {
+        self.rest.get(name).unwrap_or(&Json::Null)
+    }
+
+    /// A field of its Chart.yaml, or "".
+    pub fn chart_field(&self, name: &str) -> &str {
+        self.field("chart")["metadata"][name].as_str().unwrap_or_default()
+    }
+
+    /// What the user gave.
+    pub fn given_values(&self) -> Values {
+        Values::from_table(self.field("config").as_object().cloned().unwrap_or_default())
+    }
+
+    /// What the templates saw.
+    pub fn all_values(&self) -> Values {
+        self.given_values()
+            .over(&Values::from_table(self.field("chart")["values"].as_object().cloned().unwrap_or_default()))
+    }
+
+    pub fn is_applied_server_side(&self) -> bool {
+        self.field("apply_method") == SERVER_SIDE
+    }
+
+    pub fn mark_applied_server_side(&mut self) {
+        self.rest.insert("apply_method".into(), SERVER_SIDE.into());
+    }
+
+    /// The template of a hook that Helm would run before or after `action`, such as `delete`.
+    pub fn hook_for(&self, action: &str) -> Option<&str> {
+        let is_for = |event: &Json| event.as_str().is_some_and(|event| event.ends_with(action));
+        let runs = |hook: &&Json| hook["events"].as_array().is_some_and(|events| events.iter().any(is_for));
+        self.field("hooks").as_array()?.iter().find(runs)?["path"].as_str()
+    }
+}
+
+fn test_hook(Document { source, text, object }: &Document) -> Json {
+    let annotation = |name: &str| object["metadata"]["annotations"][name].as_str();
+    let policies =
+        annotation("helm.sh/hook-delete-policy").map(|list| list.split(',').map(str::trim).collect::<Vec<_>>());
+    json!({
+        "name": object["metadata"]["name"], "kind": object["kind"], "path": source, "manifest": text, "events": ["test"],
+        "weight": annotation("helm.sh/hook-weight").and_then(|weight| weight.parse::<i32>().ok()), "delete_policies": policies,
+    })
+}

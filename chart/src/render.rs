@@ -1,0 +1,152 @@
+//! Runs a chart's templates.
+
+use std::cmp::Reverse;
+
+use orch_template::{Templates, Value};
+use serde_json::json;
+
+use crate::documents::{self, Document};
+use crate::functions::{self, Functions, objects, versions};
+use crate::values::to_template;
+use crate::{Chart, ChartError, Json, Values, schema};
+
+pub(crate) const HOOK: &str = "helm.sh/hook";
+/// The version of Helm whose behaviour this follows.
+const HELM_VERSION: &str = "v4.2.0";
+const LONGEST_NAME: usize = 53;
+const LONGEST_OUTPUT: usize = 32 << 20;
+
+/// What templates see as `.Release` and `.Capabilities`.
+pub struct Target {
+    pub name: String,
+    pub namespace: String,
+    pub revision: u32,
+    pub is_install: bool,
+    pub kube_version: String,
+    /// Such as `v1` and `v1/Secret`.
+    pub api_versions: Vec<String>,
+}
+
+pub struct Rendered {
+    /// What is installed, as YAML.
+    pub manifest: String,
+    pub notes: String,
+    /// Hooks for `helm test`, which are recorded and not installed.
+    pub(crate) tests: Vec<Document>,
+}
+
+impl Target {
+    /// It must fit into the names of objects and into labels.
+    pub fn parse_name(name: &str) -> Result<String, String> {
+        let is_allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-');
+        let is_part = |part: &str| !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part;
+        if name.len() <= LONGEST_NAME && name.split('.').all(is_part) {
+            return Ok(name.into());
+        }
+        Err(format!("a release's name has up to {LONGEST_NAME} lower-case letters, digits and inner dashes or dots"))
+    }
+}
+
+impl Rendered {
+    /// As `helm template` prints it.
+    pub fn with_tests(&self) -> String {
+        self.manifest.clone() + &documents::join(&self.tests)
+    }
+}
+
+impl Chart {
+    pub fn render(&self, given: &Values, target: &Target) -> Result<Rendered, ChartError> {
+        let values = Json::Object(given.over(&self.values).0);
+        if let Some(schema) = &self.schema {
+            schema::check(schema, &values)?;
+        }
+        let (root, chart) = (self.root(&values, target)?, &self.metadata.name);
+        // Of two definitions of one name the later wins, and a template sees what earlier ones did to the values.
+        let mut names: Vec<_> = self.templates.keys().collect();
+        names.sort_by_key(|name| Reverse((name.matches('/').count(), *name)));
+        let mut templates = Templates::new(functions::names());
+        for name in &names {
+            let text = str::from_utf8(&self.templates[*name]).map_err(|_| ChartError::file(name, "is not UTF-8"))?;
+            templates.add(&format!("{chart}/{name}"), text)?;
+        }
+        let (mut notes, mut all, mut length) = (String::new(), Vec::new(), 0);
+        for name in names.into_iter().filter(|name| name.rsplit('/').next().is_some_and(|base| !base.starts_with('_')))
+        {
+            let path = format!("{chart}/{name}");
+            let template = to_template(&json!({"Name": path, "BasePath": format!("{chart}/templates")}));
+            let data = Value::map(root.iter().cloned().chain([("Template", template)]));
+            let output = templates.render(&path, &data, &mut Functions)?;
+            let output = String::from_utf8(output).map_err(|_| ChartError::file(&path, "the result is not UTF-8"))?;
+            let output = output.replace("<no value>", "");
+            length += output.len();
+            if length > LONGEST_OUTPUT {
+                return Err(ChartError::file(&path, format!("the chart yields more than {}Mi", LONGEST_OUTPUT >> 20)));
+            } else if name == "templates/NOTES.txt" {
+                notes = output;
+            } else if !name.ends_with("NOTES.txt") {
+                for document in documents::split(&path, &output)? {
+                    all.push((is_test(&document, &self.templates[name])?, document));
+                }
+            }
+        }
+        all.sort_by(|(_, left), (_, right)| left.source.cmp(&right.source));
+        let (mut tests, mut objects) = (Vec::new(), Vec::new());
+        for (is_test, document) in all {
+            if is_test { &mut tests } else { &mut objects }.push(document);
+        }
+        documents::sort(&mut objects);
+        documents::sort(&mut tests);
+        Ok(Rendered { manifest: documents::join(&objects), notes, tests })
+    }
+
+    fn root(&self, values: &Json, target: &Target) -> Result<Vec<(&'static str, Value)>, ChartError> {
+        let Target { name, namespace, revision, is_install, kube_version, api_versions } = target;
+        let version = versions::parse(kube_version).map_err(|message| ChartError::file("--kube-version", message))?;
+        let (wanted, refuse) = (&self.metadata.kube_version, |message| ChartError::file("Chart.yaml", message));
+        if !wanted.is_empty() && !versions::satisfies(&version, wanted).map_err(refuse)? {
+            return Err(refuse(format!("kubeVersion is {wanted}, which {version} is not")));
+        }
+        let release = json!({
+            "Name": name, "Namespace": namespace, "Revision": revision, "Service": "Helm",
+            "IsInstall": is_install, "IsUpgrade": !is_install,
+        });
+        let capabilities = [
+            ("KubeVersion", objects::kube_version(&version)),
+            ("APIVersions", objects::api_versions(api_versions)),
+            ("HelmVersion", Value::map([("Version", HELM_VERSION.into())])),
+        ];
+        Ok(vec![
+            ("Values", to_template(values)),
+            ("Release", to_template(&release)),
+            ("Chart", with_go_names(&json!(self.metadata))),
+            ("Capabilities", Value::map(capabilities)),
+            ("Files", objects::files(self.files.iter().map(|(name, data)| (name.clone(), Value::bytes(data))))),
+            ("Subcharts", to_template(&json!({}))),
+        ])
+    }
+}
+
+fn is_test(document: &Document, template: &[u8]) -> Result<bool, ChartError> {
+    let Some(events) = document.object["metadata"]["annotations"][HOOK].as_str() else { return Ok(false) };
+    match events.split(',').map(str::trim).find(|event| !matches!(*event, "test" | "test-success")) {
+        Some(event) => {
+            Err(ChartError::at(&document.source, template, HOOK, format!("the hook {event} is not supported")))
+        }
+        None => Ok(true),
+    }
+}
+
+/// Templates know the fields of Chart.yaml by the names that Helm's own types give them.
+fn with_go_names(json: &Json) -> Value {
+    let field = |(key, value): (&String, &Json)| match &**key {
+        "apiVersion" => ("APIVersion".into(), value.into()),
+        "url" => ("URL".into(), value.into()),
+        "annotations" => ("Annotations".into(), value.into()),
+        _ => (key[..1].to_uppercase() + &key[1..], with_go_names(value)),
+    };
+    match json {
+        Json::Object(fields) => Value::map::<String>(fields.iter().map(field)),
+        Json::Array(items) => Value::list(items.iter().map(with_go_names)),
+        other => other.into(),
+    }
+}

@@ -1,0 +1,113 @@
+//! What is refused. That the rest comes out as in Helm is tested against helm itself, in tests/cluster/charts.
+
+use serde_json::json;
+
+use super::*;
+
+const METADATA: &str = "apiVersion: v2\nname: shop\nversion: 1.0.0\n";
+
+fn target() -> Target {
+    let (name, namespace, kube_version) = ("web".into(), "default".into(), "v1.34.0".into());
+    Target { name, namespace, revision: 1, is_install: true, kube_version, api_versions: Vec::new() }
+}
+
+fn chart(files: &[(&str, &str)]) -> Result<Chart, ChartError> {
+    let files = [("Chart.yaml", METADATA)].into_iter().chain(files.iter().copied());
+    Chart::from_files(files.map(|(name, text)| (name.into(), text.into())).collect())
+}
+
+#[test]
+fn a_fault_is_told_with_its_place() {
+    let nested = "{{ $a := list }}{{ range until 100000 }}{{ $a = list $a }}{{ end }}{{ toYaml $a }}";
+    for (file, text, wanted) in [
+        (
+            "templates/a.yaml",
+            "a: 1\n{{ if false }}{{ lookup 1 }}{{ end }}",
+            "shop/templates/a.yaml:2: there is no function \"lookup\"",
+        ),
+        ("templates/a.yaml", "\n\n{{ required \"give x\" .Values.x }}", "a.yaml:3: give x"),
+        (
+            "templates/a.yaml",
+            "metadata:\n  annotations:\n    helm.sh/hook: test, pre-install",
+            "a.yaml:3: the hook pre-install",
+        ),
+        ("templates/a.yaml", "a: 1\nb: c: d", "is: b: c: d"),
+        ("templates/a.yaml", "words", "is not an object"),
+        ("templates/a.yaml", nested, "a.yaml:1: toYaml: a value is nested"),
+        ("templates/a.yaml", "{{ $a := dict }}{{ merge $a (dict 1 $a) }}", "cannot hold itself"),
+        ("templates/a.yaml", "{{ seq 9999999999 }}", "the result has over"),
+        ("Chart.yaml", &format!("{METADATA}dependencies: [{{name: db}}]"), "Chart.yaml:4: subcharts"),
+        ("Chart.yaml", &format!("{METADATA}kubeVersion: ^2"), "kubeVersion is ^2"),
+        ("Chart.yaml", "name: shop\nversion: new", "Chart.yaml:2: a version"),
+        ("charts/db/Chart.yaml", "", "subcharts are not supported"),
+        ("crds/a.yaml", "", "definitions are not supported"),
+        ("values.yaml", "a: 1\nb: [", "line 3"),
+        ("values.yaml", "- a", "values.yaml: must be a map"),
+        ("values.schema.json", "{\n\"unevaluatedProperties\": false}", "values.schema.json:2: unevaluated"),
+        ("values.schema.json", "{\n\"$ref\": \"other.json\"}", "values.schema.json:2: other.json"),
+        ("values.schema.json", "{\"$ref\": \"#\"}", "leads too deep"),
+    ] {
+        let outcome = chart(&[(file, text)]).and_then(|chart| chart.render(&Values::default(), &target()));
+        let complaint = outcome.err().unwrap_or_else(|| panic!("{text} passed")).to_string();
+        assert!(complaint.contains(wanted), "{text}: {complaint}");
+    }
+}
+
+#[test]
+fn each_keyword_of_a_schema_tells_good_from_bad() {
+    for (schema, good, bad) in [
+        (json!({"type": ["integer", "null"]}), json!(1.0), json!(1.5)),
+        (json!({"enum": [1, "a"]}), json!(1.0), json!("b")),
+        (json!({"const": [1]}), json!([1.0]), json!([2])),
+        (json!({"minimum": 1}), json!(1), json!(0)),
+        (json!({"exclusiveMaximum": 1}), json!(0), json!(1)),
+        (json!({"multipleOf": 0.1}), json!(0.3), json!(0.35)),
+        (json!({"maxLength": 1}), json!("é"), json!("ab")),
+        (json!({"pattern": "^a"}), json!("ab"), json!("ba")),
+        (json!({"required": ["a"]}), json!({"a": 1}), json!({})),
+        (json!({"properties": {"a": true}, "additionalProperties": false}), json!({"a": 1}), json!({"b": 1})),
+        (json!({"patternProperties": {"^a": {"const": 1}}}), json!({"b": 2}), json!({"ab": 2})),
+        (json!({"propertyNames": {"maxLength": 1}}), json!({"a": 1}), json!({"ab": 1})),
+        (json!({"dependencies": {"a": ["b"]}}), json!({"b": 1}), json!({"a": 1})),
+        (json!({"prefixItems": [true], "items": {"const": 1}}), json!([2, 1]), json!([1, 2])),
+        (json!({"uniqueItems": true}), json!([1, 2]), json!([1, 1.0])),
+        (json!({"contains": {"const": 1}}), json!([2, 1]), json!([2])),
+        (json!({"anyOf": [{"const": 1}, {"const": 2}]}), json!(2), json!(3)),
+        (json!({"oneOf": [{"minimum": 1}, {"minimum": 2}]}), json!(1), json!(2)),
+        (json!({"allOf": [{"not": {"const": 1}}]}), json!(2), json!(1)),
+        (json!({"if": {"minimum": 1}, "then": {"const": 5}}), json!(0), json!(1)),
+        (json!({"$ref": "#/$defs/a", "$defs": {"a": {"const": 1}}}), json!(1), json!(2)),
+    ] {
+        let text = schema.to_string();
+        assert!(schema::check(text.as_bytes(), &good).is_ok(), "{text}");
+        assert!(matches!(schema::check(text.as_bytes(), &bad), Err(ChartError::Schema(_))), "{text}");
+    }
+}
+
+#[test]
+fn a_malformed_assignment_is_refused_without_its_value() {
+    for text in ["a", "=hidden", "a..b=hidden", "a[x]=hidden", "a[99999999]=hidden", "a={hidden", "a=1,a.b=hidden"] {
+        let complaint = Values::default().set(text, Typing::Guessed).unwrap_err().to_string();
+        assert!(!complaint.contains("hidden"), "{complaint}");
+    }
+}
+
+#[test]
+fn a_folder_that_holds_itself_is_read_only_so_far() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("Chart.yaml"), METADATA).unwrap();
+    assert!(Chart::read(folder.path()).is_ok());
+    std::os::unix::fs::symlink(".", folder.path().join("again")).unwrap();
+    assert!(matches!(Chart::read(folder.path()), Err(ChartError::Read { .. })));
+}
+
+#[test]
+fn a_record_keeps_its_values_and_a_damaged_one_is_refused() {
+    let (chart, given) = (chart(&[("values.yaml", "a: 1\nb: 1")]).unwrap(), Values::parse("", b"b: 2").unwrap());
+    let rendered = chart.render(&given, &target()).unwrap();
+    let data = Release::new(&chart, &given, &target(), rendered, jiff::Timestamp::UNIX_EPOCH).encode().unwrap();
+    let release = Release::decode(&data).unwrap();
+    assert_eq!(release.given_values(), given);
+    assert_eq!(release.all_values(), Values::parse("", b"a: 1\nb: 2").unwrap());
+    assert!(Release::decode(&data[..data.len() / 2]).is_err());
+}
