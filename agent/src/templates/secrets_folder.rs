@@ -10,6 +10,7 @@ use rustix::fs::{fstat, fstatfs};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use crate::confined::Confined;
+use crate::folders::remove_tree;
 
 pub(super) const SECRETS: &str = "secrets";
 const MOUNT_NAME: &str = "orch-secrets";
@@ -62,8 +63,5 @@ fn unmount_if_mounted(secrets: &Path) {
 /// Unmounts and removes a task's `secrets/`. It may be repeated, and must come before the task's folder is removed.
 pub(crate) fn erase_secrets(secrets: &Path) -> io::Result<()> {
     unmount_if_mounted(secrets);
-    match fs::remove_dir_all(secrets) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
-        outcome => outcome,
-    }
+    remove_tree(secrets).map(drop)
 }

@@ -1,13 +1,16 @@
 //! The layout of the data folder.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+mod removal;
+
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use orch_api::Uid;
 use tokio::sync::Semaphore;
 
+pub(crate) use self::removal::remove_tree;
 use crate::AgentError;
 use crate::templates::erase_secrets;
 
@@ -36,7 +39,9 @@ impl Folders {
         let unusable = |source| AgentError::Folder { path: path.into(), source };
         create_private(&path.join("allocations")).map_err(unusable)?;
         let root = path.canonicalize().map_err(unusable)?;
-        let lock = File::create(root.join("agent.lock")).map_err(unusable)?;
+        // Whoever can read the file can lock it, and so keep the next agent out.
+        let lock = File::options().append(true).create(true).mode(0o600).open(root.join("agent.lock"));
+        let lock = lock.map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => AgentError::Locked(path.into()),
             TryLockError::Error(source) => unusable(source),
@@ -114,14 +119,7 @@ impl Folders {
     pub(crate) async fn remove(&self, allocation: Uid) -> io::Result<bool> {
         let path = self.allocation(allocation);
         let _permit = self.removals.acquire().await;
-        tokio::task::spawn_blocking(move || match fs::remove_dir_all(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {
-                make_writable(&path).and_then(|()| fs::remove_dir_all(&path)).map(|()| true)
-            }
-            outcome => outcome.map(|()| true),
-        })
-        .await?
+        tokio::task::spawn_blocking(move || remove_tree(&path)).await?
     }
 }
 
@@ -136,23 +134,11 @@ fn create_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Build tools leave read-only folders, which an ordinary user cannot empty as they are.
-fn make_writable(root: &Path) -> io::Result<()> {
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                folders.push(entry.path());
-            }
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs::{self, Permissions};
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     #[test]
@@ -160,6 +146,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let first = Folders::open(folder.path()).unwrap();
         assert!(matches!(Folders::open(folder.path()), Err(AgentError::Locked(_))));
+        assert_eq!(folder.path().join("agent.lock").metadata().unwrap().permissions().mode() & 0o077, 0);
         drop(first);
         assert!(Folders::open(folder.path()).is_ok());
     }
