@@ -184,7 +184,7 @@ impl Drivers {
             identity.map(|identity| Owner { uid: identity.uid, gid: identity.gid })
         };
         if owner.is_some() || task.is_container() {
-            users::open_folders(folders).map_err(DriverError::system("open its folders to it"))?;
+            users::open_folders(folders, task.is_container()).map_err(DriverError::system("open its folders to it"))?;
         }
         Ok(owner)
     }

@@ -79,11 +79,21 @@ impl Users {
 }
 
 /// Opens a task's folders to whoever gets past the allocation's.
-pub(super) fn open_folders(folders: &TaskFolders) -> io::Result<()> {
+pub(super) fn open_folders(folders: &TaskFolders, is_container: bool) -> io::Result<()> {
     let TaskFolders { own, local, secrets, shared, .. } = folders;
     own.parent().map_or(Ok(()), |tasks| set_mode(tasks, 0o711))?;
-    set_mode(own, 0o1777)?;
-    [local, secrets, shared].into_iter().try_for_each(|folder| set_mode(folder, 0o777))
+    // A container can give away any folder that it mounts, and the sticky bit lets the new owner put a link in its
+    // place, which Docker would follow. So the folder around them is taken back, and nobody else may write to it.
+    let agent = rustix::process::geteuid();
+    if is_container && agent.is_root() {
+        std::os::unix::fs::lchown(own, Some(agent.as_raw()), None)?;
+    }
+    set_mode(own, if is_container { 0o755 } else { 0o1777 })?;
+    [local, secrets, shared].into_iter().try_for_each(|folder| match set_mode(folder, 0o777) {
+        // A container has made it its own.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !agent.is_root() => Ok(()),
+        outcome => outcome,
+    })
 }
 
 /// Needed when the data folder lies within one that the user may not enter, such as `/root`.
@@ -107,6 +117,23 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs root"]
+    async fn only_the_agent_can_replace_the_folders_that_a_container_mounts() {
+        let (root, allocation) = (tempfile::tempdir().unwrap(), orch_api::Uid::random());
+        let all = crate::folders::Folders::at(root.path().into());
+        all.create(allocation, "web").await.unwrap();
+        let folders = all.task(allocation, "web");
+        std::os::unix::fs::chown(&folders.own, Some(50_000), None).unwrap();
+        open_folders(&folders, true).unwrap();
+        let own = folders.own.metadata().unwrap();
+        assert_eq!((own.uid(), own.mode() & 0o022), (0, 0));
+
+        fs::remove_dir(&folders.local).unwrap();
+        std::os::unix::fs::symlink(root.path(), &folders.local).unwrap();
+        assert!(open_folders(&folders, true).is_err());
+    }
 
     #[test]
     #[ignore = "needs root"]
