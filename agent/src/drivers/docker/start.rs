@@ -9,7 +9,8 @@ use std::sync::Arc;
 use bollard::models::{ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum};
 use bollard::query_parameters::CreateContainerOptions;
 use jiff::Timestamp;
-use orch_supervisor::{Bind, Task, View};
+use orch_api::Uid;
+use orch_supervisor::{Bind, Task, TaskId, View};
 use rustix::mount::UnmountFlags;
 
 use super::engine::{CONFLICT, NOT_FOUND, status};
@@ -27,6 +28,7 @@ pub(super) struct Pins(PathBuf);
 
 impl DockerDriver {
     pub(super) async fn start_container(self: &Arc<Self>, launch: &Launch<'_>) -> Result<Task, DriverError> {
+        self.remove_other_attempts(launch.allocation, &launch.id()).await?;
         let container = self.admit(launch)?;
         if container.record().container.is_none() {
             match self.launch(&container, launch).await {
@@ -40,6 +42,19 @@ impl DockerDriver {
             }
         }
         Ok(container.record().task)
+    }
+
+    /// A start that was given up when Docker went away may have succeeded, and the task must not run twice.
+    async fn remove_other_attempts(&self, allocation: Uid, id: &TaskId) -> Result<(), DriverError> {
+        let task_of = |id: &TaskId| id.as_str().rsplit_once('/').map(|(task, _)| task.to_owned());
+        for container in self.containers_of(allocation) {
+            let other = container.record().task;
+            if other.exit.is_none() && other.id != *id && task_of(&other.id) == task_of(id) {
+                self.engine.remove(&container.name).await?;
+                self.discard(&container).await?;
+            }
+        }
+        Ok(())
     }
 
     fn admit(&self, launch: &Launch) -> Result<Arc<Container>, DriverError> {
@@ -140,5 +155,71 @@ impl Drop for Pins {
             let _ = fs::remove_dir(&pin).or_else(|_| fs::remove_file(&pin));
         }
         let _ = fs::remove_dir(&self.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeSet, HashMap};
+
+    use orch_supervisor::{LogSpec, Signal, StopPolicy};
+    use parking_lot::Mutex;
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    use super::super::{Engine, Records, Table};
+    use super::*;
+    use crate::drivers::task_id;
+
+    /// An engine that agrees to everything, and notes what it is told to remove.
+    async fn serve(listener: tokio::net::UnixListener, removed: Arc<Mutex<BTreeSet<String>>>) {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let mut lines = BufReader::new(&mut stream).lines();
+            let request = lines.next_line().await.unwrap().unwrap_or_default();
+            while lines.next_line().await.unwrap().is_some_and(|line| !line.is_empty()) {}
+            let path = request.strip_prefix("DELETE ").and_then(|rest| rest.split(['?', ' ']).next());
+            removed.lock().extend(path.and_then(|path| path.rsplit('/').next()).map(String::from));
+            let body = r#"{"ApiVersion": "1.41"}"#;
+            let answer =
+                format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+            stream.write_all(answer.as_bytes()).await.unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn an_attempt_that_was_given_up_is_removed_before_the_next() {
+        let (folder, allocation) = (tempfile::tempdir().unwrap(), Uid::random());
+        let (socket, removed) = (folder.path().join("socket"), Arc::default());
+        let records = Records::open(&folder.path().join("containers"), "boot").unwrap().0;
+        let mut table = Table { records, containers: HashMap::new(), holders: HashMap::new() };
+        let ids = [("web", 0), ("web", 1), ("proxy", 0)].map(|(task, attempt)| task_id(allocation, task, attempt));
+        for id in &ids {
+            table.insert(Record {
+                allocation,
+                task: Task { id: id.clone(), attempt: 0, pid: 0, started_at: Timestamp::now(), exit: None },
+                container: None,
+                shares_network: false,
+                logs: LogSpec { directory: folder.path().into(), max_files: 1, max_file_bytes: 1 },
+                stop: StopPolicy { signal: Signal::TERM, timeout: std::time::Duration::ZERO },
+                stopping: None,
+            });
+        }
+        let driver = DockerDriver {
+            engine: Engine::new(socket.clone()),
+            host: Default::default(),
+            owner: HashMap::new(),
+            table: Mutex::new(table),
+            ended: tokio::sync::mpsc::unbounded_channel().0,
+            importing: Default::default(),
+            needs_sweep: false.into(),
+            closed: Default::default(),
+        };
+        assert!(driver.remove_other_attempts(allocation, &ids[1]).await.unwrap_err().is_transient());
+        assert!(driver.knows(&ids[0]));
+
+        tokio::spawn(serve(tokio::net::UnixListener::bind(socket).unwrap(), Arc::clone(&removed)));
+        assert!(driver.engine.probe().await);
+        driver.remove_other_attempts(allocation, &ids[1]).await.unwrap();
+        assert_eq!(*removed.lock(), [name_of(&ids[0])].into());
+        assert_eq!(ids.map(|id| driver.knows(&id)), [false, true, true]);
     }
 }
