@@ -8,7 +8,7 @@ use orch_api::{ChangeAction, OnChange};
 use orch_supervisor::TaskId;
 use tokio::sync::oneshot;
 
-use super::context::Context;
+use super::context::{Context, once_answered};
 use super::launch;
 use super::mailbox::Notice;
 use super::prepare::adopt_inputs;
@@ -69,7 +69,7 @@ async fn act(context: &Context, index: usize, id: &TaskId, on_change: &OnChange)
             return;
         }
         (ChangeAction::Signal, Some(signal)) => {
-            let sent = context.agent.drivers.signal(id, signal).await;
+            let sent = once_answered(|| context.agent.drivers.signal(id, signal)).await;
             sent.map(|()| format!("was sent {signal}"))
                 .map_err(|error| format!("cannot send {signal}: {}", chain(&error)))
         }

@@ -83,7 +83,7 @@ async fn repeat(context: Arc<Context>, index: usize, task: usize, id: TaskId, mu
 
 async fn attempt(context: &Context, check: &Check, task: usize, id: &TaskId) -> Result<(), String> {
     if !check.command.is_empty() {
-        return context.run(task, id, &check.command, check.timeout.0).await;
+        return context.examine(task, id, &check.command, check.timeout.0).await;
     }
     let scope = context.scope(Some(context.task(task)));
     let address = scope.address(&check.port).ok_or_else(|| format!("the port {} has no address", check.port))?;

@@ -5,19 +5,24 @@ use std::time::Duration;
 
 use orch_api::{EventType, Group, Span, Task, Uid};
 use orch_supervisor::TaskId;
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Mailbox;
 use super::scope::Scope;
 use super::task::Rules;
 use crate::agent::Agent;
-use crate::drivers::ExecOptions;
+use crate::drivers::{DriverError, Exec, ExecOptions};
 use crate::error::chain;
 use crate::ledger::Assignment;
 use crate::versions::Version;
 
 /// How much of a failed command's output is shown.
 const SHOWN_OUTPUT_BYTES: usize = 200;
+const DRIVER_RETRY: Duration = Duration::from_secs(1);
+/// For a driver to begin a command. Beyond this it counts as away.
+const DRIVER_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Work that runs beside the runner, until it is done or this is dropped.
 pub(super) type Chore = AbortOnDropHandle<Option<()>>;
@@ -91,17 +96,57 @@ impl Context {
         command: &[String],
         limit: Duration,
     ) -> Result<(), String> {
-        let command = self.scope(Some(self.task(task))).fill_all(command);
-        let running = async {
-            let exec = self.agent.drivers.exec(id, ExecOptions { command, ..ExecOptions::default() }).await?;
-            exec.finish(SHOWN_OUTPUT_BYTES).await
+        let running = async { once_answered(|| self.begin(task, id, command)).await?.finish(SHOWN_OUTPUT_BYTES).await };
+        judge(timeout(limit, running).await, limit)
+    }
+
+    /// Like [`Self::run`], but a driver that is away or slow is not held against the task: `limit` counts from when the
+    /// command has begun, and one that the driver loses is run again.
+    pub(super) async fn examine(
+        &self,
+        task: usize,
+        id: &TaskId,
+        command: &[String],
+        limit: Duration,
+    ) -> Result<(), String> {
+        let attempt = || async move {
+            let exec = self.begin(task, id, command).await?;
+            match timeout(limit, exec.finish(SHOWN_OUTPUT_BYTES)).await {
+                Ok(Err(error)) => Err(error),
+                outcome => Ok(outcome),
+            }
         };
-        match tokio::time::timeout(limit, running).await {
-            Ok(Ok((0, _))) => Ok(()),
-            Ok(Ok((code, output))) if output.trim().is_empty() => Err(format!("the command exited with code {code}")),
-            Ok(Ok((code, output))) => Err(format!("the command exited with code {code}: {:?}", output.trim())),
-            Ok(Err(error)) => Err(format!("cannot run the command: {}", chain(&error))),
-            Err(_) => Err(format!("the command did not end within {}", Span(limit))),
+        judge(once_answered(attempt).await.unwrap_or_else(|error| Ok(Err(error))), limit)
+    }
+
+    async fn begin(&self, task: usize, id: &TaskId, command: &[String]) -> Result<Exec, DriverError> {
+        let command = self.scope(Some(self.task(task))).fill_all(command);
+        let beginning = self.agent.drivers.exec(id, ExecOptions { command, ..ExecOptions::default() });
+        let silent = |_| DriverError::Unavailable("its driver does not answer".into());
+        timeout(DRIVER_PATIENCE, beginning).await.map_err(silent)?
+    }
+}
+
+/// Repeats a call for as long as its driver is away.
+pub(super) async fn once_answered<T, F>(call: impl Fn() -> F) -> Result<T, DriverError>
+where
+    F: Future<Output = Result<T, DriverError>>,
+{
+    loop {
+        match call().await {
+            Err(error) if error.is_transient() => {}
+            outcome => return outcome,
         }
+        tokio::time::sleep(DRIVER_RETRY).await;
+    }
+}
+
+fn judge(outcome: Result<Result<(i32, String), DriverError>, Elapsed>, limit: Duration) -> Result<(), String> {
+    match outcome {
+        Ok(Ok((0, _))) => Ok(()),
+        Ok(Ok((code, output))) if output.trim().is_empty() => Err(format!("the command exited with code {code}")),
+        Ok(Ok((code, output))) => Err(format!("the command exited with code {code}: {:?}", output.trim())),
+        Ok(Err(error)) => Err(format!("cannot run the command: {}", chain(&error))),
+        Err(_) => Err(format!("the command did not end within {}", Span(limit))),
     }
 }

@@ -119,7 +119,13 @@ async fn fifteen_seconds_without_docker_harm_nothing() {
     let socket = cluster.sandbox.path("docker.sock");
     let engine = relay(&socket);
     cluster.add_agent_with(&["--docker", &socket]).await;
-    let name = start(&cluster, &cluster.container_job("steady", 1, COUNT)).await.metadata.name;
+    // It cannot be run while Docker is away, which is no failure of the task's.
+    let restart = json!({"failures": 3, "grace": "0s"});
+    let check = json!({"name": "alive", "command": ["true"], "interval": "1s", "timeout": "30s", "restart": restart});
+    let steady = amend(cluster.container_job("steady", 1, COUNT), json!({"checks": [check]}), json!({}));
+    let name = start(&cluster, &steady).await.metadata.name;
+    let is_ready = async || cluster.allocations("steady").await[0].status.ready;
+    until("its check passes", is_ready).await;
     until("it has output", async || counted(&cluster, &name).await > 0).await;
     let before = tasks(&cluster).await;
 
@@ -130,6 +136,7 @@ async fn fifteen_seconds_without_docker_harm_nothing() {
         throughout(seconds(8), async || {
             assert_eq!(cluster.all::<Node>("").await[0].status.drivers, ["process", "docker"]);
             assert_eq!(tasks(&cluster).await, before);
+            assert!(cluster.allocations("steady").await[0].status.ready);
         })
         .await;
         if restarts_the_agent {
