@@ -42,8 +42,10 @@ impl Confined {
     pub(crate) fn folder(&self, path: &Path) -> io::Result<OwnedFd> {
         let names = names(path)?;
         let (root, names) = match names.split_first() {
-            Some((first, rest)) if *first == "alloc" => (&self.shared, rest),
-            _ => (&self.own, &names[..]),
+            Some((first, rest)) if *first == "alloc" => (self.shared.clone(), rest),
+            // Never made here: a write that was under way when it was erased would bring it back, on disk.
+            Some((first, rest)) if *first == "secrets" => (self.own.join(first), rest),
+            _ => (self.own.clone(), &names[..]),
         };
         names.iter().try_fold(fs::open(root, FOLDER, Mode::empty())?, |parent, name| {
             let is_new = match fs::mkdirat(&parent, *name, Mode::RWXU) {
@@ -94,9 +96,21 @@ impl Confined {
 
     /// Keeps the inode if it can: a container that mounts this one file would not see a new one.
     pub(crate) fn overwrite(&self, path: &Path, mode: u32, mut contents: &[u8]) -> io::Result<()> {
-        let Ok(mut file) = self.open(path, OFlags::WRONLY) else { return self.write(path, mode, contents) };
+        let Ok(mut file) = self.open_to_write(path) else { return self.write(path, mode, contents) };
         let length = io::copy(&mut contents, &mut file)?;
         file.set_len(length)
+    }
+
+    /// Only root can open a read-only file as it is.
+    fn open_to_write(&self, path: &Path) -> io::Result<File> {
+        self.open(path, OFlags::WRONLY).or_else(|_| {
+            let file = self.open(path, OFlags::RDONLY)?;
+            let mode = Mode::from_raw_mode(file.metadata()?.mode());
+            fs::fchmod(&file, mode | Mode::WUSR)?;
+            let opened = self.open(path, OFlags::WRONLY);
+            fs::fchmod(&file, mode)?;
+            opened
+        })
     }
 
     /// Opens a plain file that has no other name.
@@ -189,6 +203,33 @@ pub(crate) mod tests {
         folder.overwrite(path, 0o640, b"short").unwrap();
         assert_eq!((before.mode() & 0o7777, before.ino()), (0o640, real.metadata().unwrap().ino()));
         assert_eq!(read_to_string(real).unwrap(), "short");
+    }
+
+    #[test]
+    fn an_ordinary_user_overwrites_a_read_only_file_in_place() {
+        let as_ordinary_user = || {
+            // For this thread alone, and only if it is root.
+            let nobody = Uid::from_raw(65_534);
+            let _ = rustix::thread::set_thread_res_uid(nobody, nobody, nobody);
+            let (_root, folder) = sandbox();
+            let (path, real) = (Path::new("file"), folder.own.join("file"));
+            folder.write(path, 0o444, &b"old"[..]).unwrap();
+            let mounted = File::open(&real).unwrap();
+            folder.overwrite(path, 0o444, b"new").unwrap();
+            assert_eq!(io::read_to_string(mounted).unwrap(), "new");
+            assert_eq!(real.metadata().unwrap().mode() & 0o777, 0o444);
+        };
+        std::thread::spawn(as_ordinary_user).join().unwrap();
+    }
+
+    #[test]
+    fn erased_secrets_stay_erased() {
+        let (_root, folder) = sandbox();
+        let (path, secrets) = (Path::new("secrets/db/password"), folder.own.join("secrets"));
+        create_dir(&secrets).unwrap();
+        folder.write(path, 0o400, &b"x"[..]).unwrap();
+        crate::templates::erase_secrets(&secrets).unwrap();
+        assert!(folder.write(path, 0o400, &b"x"[..]).is_err() && !secrets.exists());
     }
 
     #[test]
