@@ -50,6 +50,9 @@ pub(crate) enum Command {
         after_help = "Example:\n  orch agent --server 10.0.0.1 --token-file join-token --data-dir /var/lib/orch-agent"
     )]
     Agent(orch_agent::Options),
+    /// Serve CSI volumes that are folders; run it as a task with `csiPlugin`
+    #[command(after_help = "Example:\n  orch csi-plugin --storage /var/lib/orch-volumes --node-id ${ORCH_NODE}")]
+    CsiPlugin(orch_csi::folders::Options),
     /// Rotate the key that wraps the keys of secrets
     #[command(subcommand, after_help = "Example:\n  orch root-key rotate /var/lib/orch/root.key")]
     RootKey(crate::root_key::RootKeyCommand),
@@ -83,7 +86,8 @@ pub(crate) struct ServerOptions {
 
 #[derive(Args)]
 pub(crate) struct ControllerOptions {
-    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, drain, keyring, garbage-collector
+    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, drain, csi-attach, csi-detach,
+    /// keyring, garbage-collector
     #[arg(value_name = "NAME", required = true, value_delimiter = ',')]
     pub(crate) names: Vec<String>,
     /// From a server's folder `controllers`: NAME.kubeconfig for one controller, all.kubeconfig for several

@@ -52,6 +52,9 @@ fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> 
             Command::Apiserver(options) => control_plane::server(options, false, shutdown).await,
             Command::Controller(options) => control_plane::controllers(options, shutdown).await,
             Command::Agent(options) => Ok(orch_agent::run(options, Lifetime::Independent, shutdown).await?),
+            Command::CsiPlugin(options) => {
+                Ok(shutdown.run_until_cancelled(orch_csi::folders::serve(options)).await.unwrap_or(Ok(()))?)
+            }
             Command::RootKey(command) => command.run().await,
             Command::Inspect(inspection) => {
                 Ok(shutdown.run_until_cancelled(orch_agent::inspect(inspection)).await.unwrap_or(Ok(()))?)

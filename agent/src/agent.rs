@@ -23,7 +23,8 @@ use crate::machine::{Machine, Marks};
 use crate::state::{State, StateError, Stored};
 use crate::templates::{Sources, unmount_all_secrets};
 use crate::versions::Versions;
-use crate::{AgentError, Options, inspect, sweep};
+use crate::volumes::Volumes;
+use crate::{AgentError, Options, inspect, sweep, volumes};
 
 /// How long each task has to end when it must end with the agent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -36,6 +37,7 @@ pub(crate) struct Agent {
     pub ledger: Ledger,
     pub versions: Versions,
     pub sources: Sources,
+    pub volumes: Volumes,
     /// None until the node has a credential.
     pub session: watch::Sender<Option<Session>>,
     /// The Node's attributes as last seen, perhaps by an earlier run.
@@ -98,6 +100,9 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         _ => {}
     }
 
+    let csi = folders.root().join("csi");
+    let volumes =
+        Volumes::open(csi.clone(), &machine.boot).map_err(|source| AgentError::Folder { path: csi, source })?;
     let connecting = Drivers::connect(&machine, &folders, lifetime);
     let Some(connected) = shutdown.run_until_cancelled(connecting).await else { return Ok(()) };
     let (drivers, found, exits) = connected?;
@@ -111,6 +116,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         ledger: Ledger::default(),
         versions: Versions::default(),
         sources: Sources::default(),
+        volumes,
         session: watch::Sender::default(),
         node: Mutex::new(node),
         marks: Mutex::new(marks),
@@ -128,6 +134,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     agent.spawn(dns.serve(agent.clone()));
     agent.spawn(inspect::serve(agent.clone()));
     agent.spawn(sweep::sweep(agent.clone()));
+    agent.spawn(volumes::follow(agent.clone()));
     agent.spawn(cluster::take_part(agent.clone(), membership));
 
     shutdown.cancelled().await;

@@ -5,6 +5,7 @@
 //! - `ledger` is where those two meet: what the cluster has said, and what is true here.
 //! - `state` is what survives a restart, and `drivers` runs processes and containers.
 //! - `templates` and `artifacts` put a task's inputs into its folder, through `confined`. `discovery` serves DNS.
+//! - `volumes` hosts CSI plugins, and makes the calls that mount and unmount volumes.
 //! - `sweep` clears away what finished allocations leave, and `inspect` shows the node to someone on it.
 
 mod agent;
@@ -25,6 +26,7 @@ mod state;
 mod sweep;
 mod templates;
 mod versions;
+mod volumes;
 mod watching;
 
 pub use agent::run;

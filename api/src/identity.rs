@@ -58,6 +58,8 @@ pub enum ControllerName {
     Rescheduler,
     Drain,
     Periodic,
+    CsiAttach,
+    CsiDetach,
     Keyring,
     GarbageCollector,
 }
@@ -70,6 +72,8 @@ impl ControllerName {
         Self::Rescheduler,
         Self::Drain,
         Self::Periodic,
+        Self::CsiAttach,
+        Self::CsiDetach,
         Self::Keyring,
         Self::GarbageCollector,
     ];
@@ -79,10 +83,12 @@ impl ControllerName {
         use Kind::*;
         let needs = |controller: &Self| -> &[Kind] {
             match controller {
-                Self::Scheduler => &[Lease, Job, JobVersion, Allocation, Node],
+                Self::Scheduler => &[Lease, Job, JobVersion, Allocation, Node, Volume],
                 Self::HeartbeatExpiry => &[Lease, Node, Member, HeartbeatSummary],
                 Self::NodeLifecycle => &[Lease, Job, Allocation, Node, Cluster],
-                Self::Rescheduler | Self::Drain => &[Lease, Job, Allocation, Node],
+                Self::Rescheduler => &[Lease, Job, Allocation, Node],
+                Self::Drain => &[Lease, Job, Allocation, Node, Volume],
+                Self::CsiAttach | Self::CsiDetach => &[Lease, Allocation, Node, Volume, Secret],
                 Self::Periodic => &[Lease, Job],
                 Self::Keyring => &[Lease, Cluster, Member, Keyring],
                 Self::GarbageCollector => &[Lease, Member, HeartbeatSummary],
@@ -103,6 +109,8 @@ impl ControllerName {
             Self::Rescheduler => "rescheduler",
             Self::Drain => "drain",
             Self::Periodic => "periodic",
+            Self::CsiAttach => "csi-attach",
+            Self::CsiDetach => "csi-detach",
             Self::Keyring => "keyring",
             Self::GarbageCollector => "garbage-collector",
         }

@@ -122,7 +122,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    with_status: Job, Allocation, Node, Namespace, Cluster, Keyring;
+    with_status: Job, Allocation, Node, Namespace, Cluster, Keyring, Volume;
     without: JobVersion, Event, Lease, Member, HeartbeatSummary, Role, RoleBinding, ClusterRoleBinding, Secret, ConfigMap,
         Endpoint, Token;
 }

@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 
 use crate::session::Globals;
 use crate::{
-    CliError, Out, apply, cluster, completion, context, create, delete, describe, edit, events, exec, explain, get,
-    init, jobs, keyring, logs, nodes, orders, raw, snapshot, text, top, wait,
+    CliError, Out, apply, cluster, completion, context, create, delete, describe, edit, events, exec, explain, fence,
+    get, init, jobs, keyring, logs, nodes, orders, raw, snapshot, text, top, wait,
 };
 
 /// Runs and inspects work on an orch cluster.
@@ -48,6 +48,7 @@ enum Command {
     Cordon(nodes::Cordon),
     Uncordon(nodes::Uncordon),
     Drain(nodes::Drain),
+    Node(fence::NodeCommand),
     Create(create::Create),
     Label(edit::Label),
     Annotate(edit::Annotate),
@@ -115,6 +116,7 @@ async fn run(Arguments { globals, command }: Arguments, out: Out<'_>) -> Result<
         Command::Cordon(command) => command.run(&globals, out).await,
         Command::Uncordon(command) => command.run(&globals, out).await,
         Command::Drain(command) => command.run(&globals, out).await,
+        Command::Node(command) => command.run(&globals, out).await,
         Command::Create(command) => command.run(&globals, out).await,
         Command::Label(command) => command.run(&globals, out).await,
         Command::Annotate(command) => command.run(&globals, out).await,

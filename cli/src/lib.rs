@@ -14,6 +14,7 @@ mod error;
 mod events;
 mod exec;
 mod explain;
+mod fence;
 mod get;
 mod init;
 mod jobs;

@@ -149,6 +149,9 @@ pub(crate) async fn note_deletion(api: &Api, key: &ObjectKey) {
              Deleting a node stops no task; `orchctl drain` moves work without a gap."
         ));
     }
+    if !node.status.storage.volumes.is_empty() {
+        text::note(format_args!("The volumes on {name} will be detached without it, which is safe only if it is off."));
+    }
     if node.status.phase == NodePhase::Ready && !node.spec.enrolment.is_empty() {
         text::note(format_args!(
             "While its agent runs, {name} will enrol again, without the cordon, drain, taints or labels that were set here."

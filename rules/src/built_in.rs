@@ -57,6 +57,8 @@ fn writing(controller: ControllerName) -> Vec<Rule> {
         ControllerName::Periodic => {
             vec![rule(&[Verb::Create, Verb::Update, Verb::Delete], &["jobs"]), rule(&[Verb::Update], &["jobs/status"])]
         }
+        ControllerName::CsiAttach => vec![rule(&[Verb::Update], &["volumes/status"])],
+        ControllerName::CsiDetach => vec![rule(&[Verb::Update], &["volumes/status", "allocations"])],
         ControllerName::Keyring => {
             vec![rule(&[Verb::Create], &["keyrings"]), rule(&[Verb::Update], &["keyrings/status", "clusters/status"])]
         }

@@ -50,6 +50,11 @@ pub(crate) fn settle(
         (_, Object::Job(job)) if old.is_none_or(|old| old.metadata().generation != job.metadata.generation) => {
             templates::check(job).map(|()| Fate::Stays)
         }
+        (_, Object::Volume(volume)) => Ok(if volume.metadata.deletion_timestamp.is_some() && volume.is_released() {
+            Fate::Goes
+        } else {
+            Fate::Stays
+        }),
         (_, Object::Endpoint(_)) => {
             Err(Status::about(Reason::Forbidden, kind, &key.name, "is kept by the server, and follows its allocation"))
         }

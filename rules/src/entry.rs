@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use orch_api::{
-    FieldSelector, Kind, LabelSelector, Labels, Object, ObjectKey, Reason, ResourceVersion, Status, Text, Uid,
+    FieldSelector, Kind, LabelSelector, Labels, Object, ObjectKey, Reason, ResourceVersion, Status, Text, Uid, Volume,
 };
 
 #[derive(Clone, Debug)]
@@ -93,6 +93,12 @@ impl Filter {
     }
 
     pub fn matches(&self, entry: &Entry) -> bool {
-        entry.kind == self.kind && self.fields.matches(|field| entry.field(field)) && self.labels.matches(&entry.labels)
+        let value = |field: &str| match entry.field(field) {
+            list if field == Volume::NODES_FIELD => {
+                list.split(',').find(|one| Some(*one) == self.fields.pinned(field)).unwrap_or(list)
+            }
+            value => value,
+        };
+        entry.kind == self.kind && self.fields.matches(value) && self.labels.matches(&entry.labels)
     }
 }

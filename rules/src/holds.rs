@@ -101,8 +101,8 @@ pub(crate) fn settle(fate: Fate, old: Option<&Object>, new: &mut Object) -> Fate
         return fate;
     }
     if new.metadata().finalizers.is_empty() {
-        // These two also wait for something else.
-        return if matches!(new.kind(), Kind::Allocation | Kind::Namespace) { fate } else { Fate::Goes };
+        // These also wait for something else.
+        return if matches!(new.kind(), Kind::Allocation | Kind::Namespace | Kind::Volume) { fate } else { Fate::Goes };
     }
     // Finalizers keep the record of a job, and not its work.
     if let (Some(Object::Job(old)), Object::Job(new)) = (old, new) {

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use orch_api::{
-    Allocation, Cluster, ConditionType, Job, Kind, Liveness, Member, Node, NodePhase, Object, Phase, Reason, Release,
-    ResourceVersion, Restore, Status, Time, Token, Uid,
+    Allocation, CallOutcome, Cluster, ConditionType, Job, Kind, Liveness, Member, Node, NodePhase, Object, Phase,
+    Reason, Release, ResourceVersion, Restore, Status, Time, Token, Uid, Volume, VolumePhase,
 };
 
 use crate::State;
@@ -83,7 +83,7 @@ impl Restoration {
                 let is_outdated = self.is_same_cluster.load(Ordering::Relaxed) || self.tokens.iter().any(is_live);
                 return Ok((!is_outdated).then_some(value));
             }
-            Some(kind @ (Kind::Cluster | Kind::Node | Kind::Allocation | Kind::Job)) => kind,
+            Some(kind @ (Kind::Cluster | Kind::Node | Kind::Allocation | Kind::Job | Kind::Volume)) => kind,
             _ => return Ok(Some(value)),
         };
         let mut object = kind.decode_stored(&value).map_err(unreadable)?;
@@ -92,6 +92,7 @@ impl Restoration {
             Object::Node(node) => self.node(node),
             Object::Allocation(allocation) => Self::allocation(allocation),
             Object::Job(job) => self.job(job),
+            Object::Volume(volume) => Self::volume(volume),
             _ => {}
         }
         encode(&object).map(Some)
@@ -130,7 +131,7 @@ impl Restoration {
     }
 
     fn node(&self, node: &mut Node) {
-        (node.status.strays, node.status.strays_to_stop) = Default::default();
+        (node.status.strays, node.status.strays_to_stop, node.spec.fenced_silence) = Default::default();
         if matches!(node.liveness(), Liveness::Heard | Liveness::Held) {
             let message = "not heard since the restore";
             node.set_unconfirmed(message, self.restore.at);
@@ -147,6 +148,14 @@ impl Restoration {
             (status.phase, status.message) = (Phase::Unknown, "its node has not confirmed it since the restore".into());
             (status.ready, status.tasks, status.replacement) = Default::default();
         }
+    }
+
+    fn volume(Volume { status, .. }: &mut Volume) {
+        status.conclude_call(CallOutcome { error: "unknown".into(), ..CallOutcome::default() });
+        for node in status.attachments.iter().map(|attachment| attachment.node.uid).collect::<Vec<_>>() {
+            status.doubt_mounts(node);
+        }
+        status.unconfirmed = status.phase != VolumePhase::Deleted;
     }
 
     /// The scheduler would soon say the same, but nobody may be told otherwise meanwhile.

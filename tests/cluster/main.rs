@@ -23,4 +23,5 @@ mod security;
 mod separate_processes;
 mod snapshots;
 mod task_life;
+mod volumes;
 mod watches;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{DnsSettings, Group, Network, Port, Task};
+use orch_api::{DnsSettings, Network, ObjectKey, Port, Task};
 use orch_supervisor::{LogSpec, Signal, StopPolicy};
 
 use super::context::Context;
@@ -13,12 +13,19 @@ pub(super) fn describe(
     context: &Context,
     index: usize,
     attempt: u32,
-    environment: BTreeMap<String, String>,
+    mut environment: BTreeMap<String, String>,
 ) -> Result<Launch<'_>, String> {
     let (Context { agent, assignment, .. }, group, task) = (context, context.group(), context.task(index));
     let scope = context.scope(Some(task));
     let Network { mode, hostname, dns } = &group.network;
     let dns = DnsSettings { servers: scope.fill_all(&dns.servers), searches: scope.fill_all(&dns.searches) };
+    let mut mounts: Vec<_> = task.mounts.iter().map(|one| mount(context, &scope, one)).collect::<Result<_, _>>()?;
+    if let Some(plugin) = &task.csi_plugin {
+        let hosted = agent.volumes.host_plugin(assignment.uid, index, task, plugin);
+        let (endpoint, needed) = hosted.map_err(|error| format!("cannot create the plugin's folders: {error}"))?;
+        environment.insert("CSI_ENDPOINT".into(), endpoint);
+        mounts.extend(needed);
+    }
     Ok(Launch {
         allocation: assignment.uid,
         key: &assignment.key,
@@ -32,7 +39,7 @@ pub(super) fn describe(
         working_dir: scope.fill(&task.working_dir),
         network: Network { mode: *mode, hostname: scope.fill(hostname), dns },
         ports: group.ports.iter().map(|port| port_map(&scope, port)).collect::<Result<_, _>>()?,
-        mounts: task.mounts.iter().map(|written| mount(&scope, group, written)).collect::<Result<_, _>>()?,
+        mounts,
         folders: agent.folders.task(assignment.uid, &task.name),
         logs: LogSpec {
             directory: agent.folders.logs(assignment.uid, &task.name),
@@ -62,11 +69,20 @@ fn port_map(scope: &Scope, port: &Port) -> Result<PortMap, String> {
     })
 }
 
-fn mount(scope: &Scope, group: &Group, mount: &orch_api::Mount) -> Result<Mount, String> {
-    let volume = group.volumes.iter().find(|volume| volume.name == mount.volume);
+fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mount, String> {
+    let Context { agent, assignment, .. } = context;
+    let volume = context.group().volumes.iter().find(|volume| volume.name == mount.volume);
     let source = match volume {
         None if mount.file.is_empty() => return Err(format!("the group has no volume {}", mount.volume)),
         None => MountSource::TaskFile(scope.fill_own_path(&mount.file).into()),
+        Some(volume) if !volume.source.is_empty() => {
+            let key = ObjectKey::new(
+                &assignment.key.namespace,
+                &volume.source_for(assignment.spec.index).unwrap_or_default(),
+            );
+            let path = agent.volumes.published(&key, assignment.uid);
+            MountSource::Provided(path.ok_or_else(|| format!("the volume {} is not mounted", key.name))?)
+        }
         Some(volume) if volume.host_path.is_empty() => MountSource::HostVolume(volume.host_volume.clone()),
         Some(volume) => MountSource::HostPath(scope.fill(&volume.host_path).into()),
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Artifact, EventType};
+use orch_api::{Artifact, EventType, ObjectKey};
 use parking_lot::Mutex;
 
 use super::context::Context;
@@ -58,6 +58,10 @@ impl Preparation<'_> {
         self.patiently(|| image::pull(context, task, has_run, &progress)).await?;
         self.download(&folder, has_run).await?;
 
+        for usage in &context.assignment.spec.volumes {
+            let volume = ObjectKey::new(&context.assignment.key.namespace, &usage.name);
+            context.agent.volumes.await_published(&volume, context.uid(), |line| self.show("Waiting", line)).await;
+        }
         let mut inputs = TaskInputs::is_needed(task).then(|| inputs(context, self.index, folder));
         let Variables { inherited: mut environment, rendered } = match &mut inputs {
             Some(inputs) => inputs.prepare(|line| self.show("Waiting", line)).await.map_err(|error| chain(&error))?,

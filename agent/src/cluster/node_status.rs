@@ -25,6 +25,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) async fn report(agent: Arc<Agent>, session: Session, needs_marks: bool, introduced: CancellationToken) {
     let mut changes = agent.ledger.book().changes();
     let mut fingerprints = agent.drivers.fingerprint_changes();
+    let mut storage = agent.volumes.changes();
     let mut reporter = Reporter { agent, session, needs_marks, address: None, written: None };
     let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
     let mut complaint = Complaint::default();
@@ -40,6 +41,7 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session, needs_marks: boo
                 tokio::select! {
                     _ = changes.changed() => {}
                     Ok(()) = fingerprints.changed() => {}
+                    Ok(()) = storage.changed() => {}
                 }
             }
             Err(error) => {
@@ -82,7 +84,11 @@ impl Reporter {
             (book.strays(), node.status.awaiting_report && book.is_reported())
         };
         let fingerprint = agent.drivers.fingerprint();
-        let changes = corrections(&node.status, &agent.machine, &fingerprint, self.address, strays, is_reported);
+        let mut changes = corrections(&node.status, &agent.machine, &fingerprint, self.address, strays, is_reported);
+        let storage = agent.volumes.storage();
+        if node.status.storage != storage {
+            changes.insert("storage".into(), replacement(json!(node.status.storage), json!(storage)));
+        }
         let is_needed = !changes.is_empty();
         let write = (json!({"status": changes}), node.metadata.resource_version);
         if is_needed && self.written.as_ref() != Some(&write) {

@@ -59,6 +59,10 @@ pub(crate) enum MountSource {
     HostPath(PathBuf),
     /// By name.
     HostVolume(String),
+    /// A folder that the agent itself has chosen, such as where a CSI volume is published.
+    Provided(PathBuf),
+    /// Likewise, and what a container mounts within it reaches the node.
+    Propagating(PathBuf),
     /// Relative to the task's own folder.
     TaskFile(PathBuf),
 }

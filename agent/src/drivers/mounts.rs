@@ -47,6 +47,10 @@ pub(super) fn source(mount: &Mount, host: &Host, own: &Path) -> Result<Source, D
             let path = find(&own.join(path), &[own, &shared_folder(own)], Missing::Refuse)?;
             return Ok(Source { path, is_movable: true });
         }
+        MountSource::Provided(path) | MountSource::Propagating(path) if mount.sub_path.as_os_str().is_empty() => {
+            return Ok(Source { path: path.clone(), is_movable: false });
+        }
+        MountSource::Provided(path) | MountSource::Propagating(path) => path.clone(),
         MountSource::HostVolume(name) => match host.volumes.get(name) {
             Some(folder) => folder.clone(),
             None => return forbidden(format!("this agent has no --host-volume {name}")),

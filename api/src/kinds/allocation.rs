@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::{JobName, NodeName, Protocol, Resources, ServiceInstance};
+use crate::{CsiPlugin, JobName, NodeName, Protocol, Resources, ServiceInstance, VolumeUse};
 
 object! {
     /// One instance of a job's group, bound to a node.
@@ -30,6 +30,12 @@ pub struct AllocationSpec {
     /// The ports that it holds likewise, one for each of the group's.
     #[serde(skip_serializing_if = "is_default")]
     pub ports: Vec<AssignedPort>,
+    /// The Volumes that it claims likewise.
+    #[serde(skip_serializing_if = "is_default")]
+    pub volumes: Vec<VolumeUse>,
+    /// The CSI plugins among its tasks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub csi_plugins: Vec<CsiPlugin>,
     /// `Stop` is final.
     pub desired: Desired,
     /// Why it was told to stop.
@@ -240,6 +246,10 @@ impl Allocation {
 
     pub fn version_key(&self) -> ObjectKey {
         ObjectKey::new(&self.metadata.namespace, &self.spec.job_version)
+    }
+
+    pub fn volume_keys(&self) -> impl Iterator<Item = ObjectKey> {
+        self.spec.volumes.iter().map(|volume| ObjectKey::new(&self.metadata.namespace, &volume.name))
     }
 
     pub fn is_wanted(&self) -> bool {

@@ -17,6 +17,7 @@ mod restore;
 mod role;
 mod secret;
 mod token;
+mod volume;
 
 pub use allocation::*;
 pub use cluster::*;
@@ -35,6 +36,7 @@ pub use restore::*;
 pub use role::*;
 pub use secret::*;
 pub use token::*;
+pub use volume::*;
 
 /// What the module of every kind needs.
 mod prelude {

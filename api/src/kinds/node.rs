@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use super::prelude::*;
-use crate::{ConditionStatus, ConditionType, NodeName, Resources};
+use crate::{ConditionStatus, ConditionType, NodeName, NodeStorage, Resources};
 
 object! {
     /// A machine that runs allocations.
@@ -21,6 +21,10 @@ pub struct NodeSpec {
     /// The node takes no new work, and what it runs moves elsewhere.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain: Option<Drain>,
+    /// An operator's word that the machine is off, so that its volumes can be taken from it. It holds for the one
+    /// silence that began at this time. `orchctl node fence` sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fenced_silence: Option<Time>,
     /// The node takes only groups that tolerate each of these.
     #[serde(skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
@@ -54,6 +58,8 @@ pub struct NodeStatus {
     pub drivers: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentInfo>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub storage: NodeStorage,
     /// The agent was stopped cleanly, and its tasks run on. The node gets a longer grace, and no new work.
     #[serde(skip_serializing_if = "is_default")]
     pub agent_stopped: bool,
@@ -245,6 +251,7 @@ impl Resource for Node {
         let status = &self.status;
         let agent = status.agent.clone().unwrap_or_default();
         let stopped = if status.agent_stopped { ",AgentStopped" } else { "" };
+        let fenced = if self.is_fenced() { ",Fenced" } else { "" };
         let closed = match self.spec.drain {
             Some(_) if status.conditions.is_true(ConditionType::Drained) => ",Drained",
             Some(_) => ",Draining",
@@ -252,7 +259,7 @@ impl Resource for Node {
             None => "",
         };
         vec![
-            format!("{:?}{stopped}{closed}", status.phase),
+            format!("{:?}{stopped}{fenced}{closed}", status.phase),
             status.capacity.cpu.to_string(),
             status.capacity.memory.approximate(),
             agent.version,

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use axum::response::Response;
 use orch_api::wire::{Action, GroupPlan, JobPlan, Write};
-use orch_api::{Allocation, Job, JobName, JobVersion, Kind, Node, ObjectKey, Reason, Resource, Status, Time, Verb};
+use orch_api::{
+    Allocation, Job, JobName, JobVersion, Kind, Node, ObjectKey, Reason, Resource, Status, Time, Verb, Volume,
+};
 use orch_rules::{Entry, Filter, PatchFormat, State, WriteOptions};
 use orch_scheduling::{Capacity, GroupPreview, Preview, preview};
 use serde_json::{Value, json};
@@ -69,6 +71,7 @@ fn check_size(state: &State, job: &Job) -> Result<(), Status> {
 /// Taken under the cache's lock, and decoded after it.
 struct Picture {
     nodes: Vec<Arc<Entry>>,
+    volumes: Vec<Arc<Entry>>,
     jobs: Vec<Arc<Entry>>,
     allocations: Vec<Arc<Entry>>,
     versions: Vec<Arc<Entry>>,
@@ -80,6 +83,9 @@ impl Picture {
         let versions = Filter::all(Kind::JobVersion).with("spec.job", &job.metadata.name);
         Self {
             nodes: entries(Filter::all(Kind::Node)),
+            volumes: entries(
+                Filter::all(Kind::Volume).with(orch_api::FieldSelector::NAMESPACE, &job.metadata.namespace),
+            ),
             jobs: entries(Filter::all(Kind::Job)),
             allocations: entries(Filter::all(Kind::Allocation)),
             versions: entries(versions.with(orch_api::FieldSelector::NAMESPACE, &job.metadata.namespace)),
@@ -109,6 +115,7 @@ impl Picture {
         let mut capacity = Capacity::default();
         decoded::<Node>(&self.nodes).for_each(|node| capacity.set_node(&node.name(), Some(&node)));
         decoded::<Job>(&self.jobs).for_each(|other| capacity.set_job(&disguised(other.metadata.key()), Some(&other)));
+        decoded::<Volume>(&self.volumes).for_each(|one| capacity.set_volume(&one.metadata.key(), Some(&one)));
         allocations.iter().for_each(|one| capacity.set_allocation(None, Some(one)));
         let versions: Vec<JobVersion> = decoded(&self.versions).collect();
         answer(preview(&job, &Vec::from_iter(&versions), &Vec::from_iter(&allocations), capacity, Time::now()))

@@ -4,8 +4,9 @@ mod data;
 mod network;
 mod page;
 mod views;
+mod volume;
 
-use orch_api::{Allocation, Event, Job, JobVersion, Kind, Namespace, Node, ObjectKey, Reason, Resource, Time};
+use orch_api::{Allocation, Event, Job, JobVersion, Kind, Namespace, Node, ObjectKey, Reason, Resource, Time, Volume};
 use serde_json::Value;
 
 use self::page::Page;
@@ -64,6 +65,8 @@ async fn describe(api: &Api, kind: Kind, object: &Value) -> Result<Page, CliErro
         let version = version.and_then(|version| typed::<JobVersion>(&version).ok());
         let group = version.as_ref().and_then(|version| version.spec.template.group(&allocation.spec.group));
         views::allocation(&mut page, &allocation, group);
+    } else if let (Kind::Volume, Ok(volume)) = (kind, typed::<Volume>(object)) {
+        volume::describe(&mut page, &volume);
     } else if matches!(kind, Kind::Secret | Kind::ConfigMap) {
         data::values(&mut page, kind, object);
     } else {

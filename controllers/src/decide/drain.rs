@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Allocation, ConditionType, Desired, Eviction, Job, JobType, Kind, Node, Object, ObjectKey, Phase};
+use orch_api::{
+    Allocation, ConditionType, CsiPlugin, Desired, Eviction, Job, JobType, Kind, Node, Object, ObjectKey, Phase, Volume,
+};
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject};
@@ -20,6 +22,8 @@ enum Exit {
     Finishes,
     /// Other work may rely on it to the end.
     GoesLast,
+    /// A CSI node plugin stays until all else has gone, and the node's volumes are detached.
+    ServesVolumes,
 }
 
 impl Controller for Drainer {
@@ -37,6 +41,13 @@ impl Controller for Drainer {
             {
                 queue.add((Kind::Node, ObjectKey::global(&one.spec.node_name)), notice.now)
             }
+            Object::Volume(volume) => {
+                let old = notice.old.and_then(|old| <&Volume>::try_from(old).ok());
+                let nodes = old.into_iter().chain([&**volume]).flat_map(Volume::nodes);
+                for name in nodes.filter(|name| notice.world.node(name).is_some_and(is_draining)) {
+                    queue.add((Kind::Node, ObjectKey::global(name)), notice.now);
+                }
+            }
             _ => {}
         }
     }
@@ -53,13 +64,17 @@ impl Controller for Drainer {
         let time_left = node.spec.drain.as_ref().and_then(|drain| drain.deadline).map(|deadline| deadline.since(now));
         let is_late = time_left.is_some_and(|left| left.is_zero());
         decision.again_in = time_left.filter(|_| !is_late && !here.is_empty());
-        let only_last_are_left = left.iter().all(|(exit, _)| *exit == Exit::GoesLast);
+        let only_last_are_left = left.iter().all(|(exit, _)| *exit >= Exit::GoesLast);
+        let is_here = |volume: &Volume| volume.status.attachment(node.metadata.uid).is_some();
+        let only_plugins_are_left =
+            left.iter().all(|(exit, _)| *exit == Exit::ServesVolumes) && !pass.world.all().any(is_here);
         for (exit, allocation) in here.iter().filter(|(_, allocation)| allocation.is_wanted()) {
             let mut changed = (*allocation).clone();
             let spec = &mut changed.spec;
             match exit {
                 _ if node.spec.drain.is_none() => drop(spec.eviction.take_if(|cause| *cause == Eviction::Drain)),
                 Exit::GoesLast if !only_last_are_left => {}
+                Exit::ServesVolumes if !only_plugins_are_left => {}
                 Exit::Finishes if !is_late => {}
                 Exit::Moves if !is_late => drop(spec.eviction.get_or_insert(Eviction::Drain)),
                 _ => (spec.desired, spec.stop_reason) = (Desired::Stop, "Drained".into()),
@@ -89,6 +104,7 @@ impl Controller for Drainer {
 
 fn exit(allocation: &Allocation, pass: &Pass) -> Exit {
     match pass.world.get::<Job>(&allocation.job_key()).map(|job| job.spec.r#type) {
+        _ if allocation.spec.csi_plugins.iter().any(CsiPlugin::serves_node) => Exit::ServesVolumes,
         Some(JobType::System) => Exit::GoesLast,
         Some(JobType::Batch | JobType::Sysbatch) => Exit::Finishes,
         Some(JobType::Service) | None => Exit::Moves,
@@ -102,6 +118,7 @@ fn progress(left: &[(Exit, &Allocation)]) -> String {
             Exit::Moves => "waits for its replacement",
             Exit::Finishes => "may finish",
             Exit::GoesLast => "goes last",
+            Exit::ServesVolumes => "stays until the volumes are detached",
         };
         format!("{} {what}", allocation.metadata.key())
     };

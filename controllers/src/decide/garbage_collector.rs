@@ -8,6 +8,7 @@ use std::time::Duration;
 use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{
     Allocation, ConditionType, Job, JobVersion, Kind, Member, Node, NodePhase, Object, ObjectKey, Phase, Text, Time,
+    Volume,
 };
 
 use self::cascade::Cascade;
@@ -131,6 +132,10 @@ fn dead_node_goes_in(node: &Node, pass: &Pass) -> Option<Duration> {
 fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
     let world = pass.world;
     let job = world.get::<Job>(key);
+    let holds_claim = |one: &Allocation| {
+        let mut volumes = one.volume_keys().filter_map(|key| world.get::<Volume>(&key));
+        volumes.any(|volume| volume.status.claim(one.metadata.uid).is_some())
+    };
     let mut retired: Vec<_> = world.allocations_of(key).filter(|one| !one.is_wanted() && is_over(one, world)).collect();
     retired.sort_by_key(|allocation| std::cmp::Reverse(allocation.spec.sequence));
     let mut newer_in_slot = BTreeMap::<_, usize>::new();
@@ -144,6 +149,7 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
         let is_history = job.is_some() && *rank <= RETIRED_PER_SLOT && allocation.metadata.deletion_timestamp.is_none();
         match time_left(ended_at, pass.clock.wall) {
             left if is_history && !left.is_zero() => decision.again_within(left.max(LEISURE)),
+            _ if holds_claim(allocation) => decision.again_within(LEISURE),
             _ => decision.write(Write::delete(allocation)),
         }
     }

@@ -11,6 +11,7 @@ mod rescheduler;
 mod scheduler;
 #[cfg(test)]
 mod testing;
+mod volumes;
 
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
         ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),
         ControllerName::Drain => Box::new(drain::Drainer),
         ControllerName::Periodic => Box::new(periodic::PeriodicController),
+        ControllerName::CsiAttach => Box::<volumes::Volumes>::default(),
+        ControllerName::CsiDetach => Box::new(volumes::Volumes::detaching()),
         ControllerName::Keyring => Box::new(keyring::KeyringController),
         ControllerName::GarbageCollector => Box::<garbage_collector::GarbageCollector>::default(),
     }

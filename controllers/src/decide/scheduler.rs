@@ -43,6 +43,7 @@ impl Controller for Scheduler {
         let (key, world) = (notice.object.metadata().key(), notice.world);
         let concerned = match notice.object {
             Object::Node(node) => return self.capacity.set_node(&node.name(), world.get(&key)),
+            Object::Volume(_) => return self.capacity.set_volume(&key, world.get(&key)),
             Object::Allocation(allocation) => {
                 self.capacity.set_allocation(notice.old.and_then(|old| old.try_into().ok()), world.get(&key));
                 allocation.job_key()

@@ -96,6 +96,13 @@ impl World {
         from_here.take_while(move |(key, _)| is_like(key)).map(|(_, object)| object)
     }
 
+    pub(crate) fn all<'a, R: Resource>(&'a self) -> impl Iterator<Item = &'a R>
+    where
+        &'a R: TryFrom<&'a Object>,
+    {
+        self.objects[R::KIND as usize].values().filter_map(|object| object.try_into().ok())
+    }
+
     pub(crate) fn everything(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter().flat_map(BTreeMap::values)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orch_api::{
     Allocation, Event, FieldSelector, Identity, JobVersion, Kind, Namespace, Node, Object, ObjectKey, Reason, Resource,
-    Status, Text, Uid, Verb,
+    Status, Text, Uid, Verb, Volume, VolumeCall,
 };
 
 use super::Access;
@@ -20,7 +20,7 @@ impl NodeRights<'_> {
     pub(super) fn allow(&self, Access { verb, kind, subresource, key }: Access) -> bool {
         match (kind, subresource, verb) {
             // `Filter::visible_to` narrows these to the node's own.
-            (Kind::Node | Kind::Allocation, "", Verb::List | Verb::Watch) => true,
+            (Kind::Node | Kind::Allocation | Kind::Volume, "", Verb::List | Verb::Watch) => true,
             // Any task may look up any service.
             (Kind::Endpoint, "", Verb::List | Verb::Watch) => true,
             // `check_write` looks at what they are about.
@@ -34,6 +34,10 @@ impl NodeRights<'_> {
             (Kind::Allocation, "", Verb::Get) | (Kind::Allocation, "status", Verb::Patch) => {
                 self.state.get(kind, key).is_none_or(|allocation| self.owns(allocation))
             }
+            (Kind::Volume, "status", Verb::Patch) => {
+                self.state.object(key).is_none_or(|volume| self.calls_for(&volume))
+            }
+            (Kind::Secret, "", Verb::Get) if self.needs_volume_secret(key) => true,
             (Kind::JobVersion, "", Verb::Get) => self.needs_version(key),
             (Kind::Secret | Kind::ConfigMap, "", Verb::Get | Verb::Watch) => self.needs_input(kind, key),
             _ => false,
@@ -88,6 +92,18 @@ impl NodeRights<'_> {
         })
     }
 
+    fn calls_for(&self, volume: &Volume) -> bool {
+        volume.status.call.as_ref().is_some_and(|call| call.caller.uid == self.uid)
+    }
+
+    fn needs_volume_secret(&self, key: &ObjectKey) -> bool {
+        let near = Filter::all(Kind::Volume).with(FieldSelector::NAMESPACE, &key.namespace);
+        let own = near.with(Volume::NODES_FIELD, self.name);
+        let mut volumes =
+            self.state.select(&own).filter_map(|entry| serde_json::from_slice::<Volume>(&entry.json).ok());
+        !key.name.is_empty() && volumes.any(|volume| volume.spec.secret == key.name && self.calls_for(&volume))
+    }
+
     fn is_subject_of(&self, Event { metadata, involved_object: subject, .. }: &Event) -> bool {
         if subject.kind == Node::INFO.name {
             return subject.name == self.name && metadata.namespace == Namespace::DEFAULT;
@@ -104,6 +120,9 @@ impl NodeRights<'_> {
             (_, Object::Event(event)) if !self.is_subject_of(event) => {
                 Some("is about neither this node nor one of its allocations".into())
             }
+            (Some(Object::Volume(old)), Object::Volume(new)) if !is_report(old, new) => {
+                Some("has fields that a node may not set".into())
+            }
             (Some(Object::Node(old)), Object::Node(new)) => change_marks(old, new).err(),
             _ => None,
         };
@@ -115,10 +134,25 @@ fn mentions(entry: &Entry, text: &str) -> bool {
     memchr::memmem::find(&entry.json, text.as_bytes()).is_some()
 }
 
+/// A node says only that it has begun its call, and how that ended.
+fn is_report(old: &Volume, new: &Volume) -> bool {
+    let (Some(was), Some(is)) = (&old.status.call, &new.status.call) else { return false };
+    let mut allowed = old.status.clone();
+    allowed.call = Some(VolumeCall { begun: true, outcome: was.outcome.clone().or(is.outcome.clone()), ..was.clone() });
+    allowed == new.status
+}
+
 /// A node may add taints and remove those that it added. The rest of its spec is the administrator's.
 fn change_marks(old: &Node, new: &mut Node) -> Result<(), String> {
     fn reserved(Node { metadata, spec, .. }: &Node) -> impl PartialEq {
-        (spec.unschedulable, &spec.drain, &spec.agent_taints, &metadata.finalizers, &metadata.owner_references)
+        (
+            spec.unschedulable,
+            spec.fenced_silence,
+            &spec.drain,
+            &spec.agent_taints,
+            &metadata.finalizers,
+            &metadata.owner_references,
+        )
     }
     if reserved(old) != reserved(new) {
         return Err("has fields that a node may not set".into());
@@ -134,12 +168,13 @@ fn change_marks(old: &Node, new: &mut Node) -> Result<(), String> {
 }
 
 impl Filter {
-    /// Of nodes and allocations, a node sees only its own.
+    /// Of nodes, allocations and volumes, a node sees only its own.
     pub fn visible_to(self, caller: &Identity) -> Self {
         match (caller, self.kind) {
             (Identity::Node { name, uid }, Kind::Allocation) => {
                 self.with(Allocation::NODE_FIELD, name).with(Allocation::NODE_UID_FIELD, &uid.to_string())
             }
+            (Identity::Node { name, .. }, Kind::Volume) => self.with(Volume::NODES_FIELD, name),
             (Identity::Node { name, .. }, Kind::Node) => self.with(FieldSelector::NAME, name),
             _ => self,
         }

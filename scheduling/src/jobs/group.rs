@@ -24,6 +24,8 @@ struct Planner<'a, 'b> {
     turns: Turns,
     /// For each `Target`, once it is needed.
     placings: [Option<Placing<'a>>; 2],
+    /// Of the slot that is being planned.
+    index: u32,
     /// The nodes that this plan has placed on.
     placed: Vec<RoomId>,
     summary: Summary,
@@ -38,7 +40,9 @@ pub(super) fn plan_group(
 ) -> Summary {
     let rules = Rules {
         is_batch: job.spec.r#type.is_batch(),
-        is_exclusive: group.is_exclusive() || job.spec.r#type.is_per_node(),
+        is_exclusive: group.is_exclusive()
+            || job.spec.r#type.is_per_node()
+            || (group.exclusive.is_none() && draft.capacity.has_exclusive_volume(job, group)),
         never_runs_twice: !group.disconnect.replace,
     };
     find_flaws(job, group, course, &mut seats, draft.capacity);
@@ -47,8 +51,9 @@ pub(super) fn plan_group(
         seats.into_iter().map(|seat| (seat.slot.judge(rules), seat)).map(|(verdict, seat)| (seat, verdict)).collect();
     let (turns, summary) =
         (Turns::new(group, &judged, draft.round.is_unpaced), Summary::new(job, group, course, &judged));
-    let (placings, placed) = Default::default();
-    let mut planner = Planner { job, group, course, rules, judged: &judged, draft, turns, placings, placed, summary };
+    let (placings, index, placed) = Default::default();
+    let mut planner =
+        Planner { job, group, course, rules, judged: &judged, draft, turns, placings, index, placed, summary };
     // Slots that are out of service get the first turns, since they have nothing to lose.
     let serves = |verdict: &Verdict| matches!(verdict, Verdict::Filled { keeper, .. } if keeper.is_available());
     for in_service in [false, true] {
@@ -87,6 +92,7 @@ fn find_flaws(job: &Job, group: &Group, course: &Course, seats: &mut [Seat], cap
 
 impl<'a, 'b> Planner<'a, 'b> {
     fn seat(&mut self, seat: &Seat, verdict: Verdict) {
+        self.index = seat.index;
         for one in seat.slot.surplus(verdict) {
             let reasons = [(Flaw::Outdated, UPDATED), (Flaw::Misplaced, EVICTED)];
             let reason =
@@ -297,6 +303,7 @@ impl<'a, 'b> Planner<'a, 'b> {
             let name = good.map_or_else(|| self.job.version_name(), |good| good.version.metadata.name.clone());
             Placing::new(self.job, good.map_or(self.group, |good| good.group), name, self.draft.capacity)
         });
+        placing.aim(self.index, self.draft.capacity);
         (placing, self.draft)
     }
 }

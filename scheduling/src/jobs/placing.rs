@@ -17,6 +17,8 @@ pub(super) struct Placing<'a> {
     pub(super) group: &'a Group,
     pub(super) version_name: Text,
     pub(super) demand: Arc<Demand>,
+    /// That of the first slot that had no room.
+    unmet: Option<Arc<Demand>>,
     picker: Option<Picker>,
     /// Slots that have no instance and no room for one.
     vacant: usize,
@@ -29,7 +31,24 @@ pub(super) struct Placing<'a> {
 impl<'a> Placing<'a> {
     pub(super) fn new(job: &'a Job, group: &'a Group, version_name: Text, capacity: &Capacity) -> Self {
         let demand = Arc::new(Demand::new(job, group, capacity));
-        Self { job, group, version_name, demand, picker: None, vacant: 0, yielding: BTreeSet::new(), rooms: Vec::new() }
+        Self {
+            job,
+            group,
+            version_name,
+            demand,
+            unmet: None,
+            picker: None,
+            vacant: 0,
+            yielding: BTreeSet::new(),
+            rooms: Vec::new(),
+        }
+    }
+
+    /// Turns to a slot, whose volumes may differ from the last one's, or have been taken by it.
+    pub(super) fn aim(&mut self, index: u32, capacity: &Capacity) {
+        if self.demand.has_volumes() {
+            (self.demand, self.picker) = (Arc::new(Demand::of_slot(self.job, self.group, index, capacity)), None);
+        }
     }
 
     /// A node with room. `staying` lists the instances to keep apart from, and is called at most once.
@@ -79,6 +98,8 @@ impl<'a> Placing<'a> {
                 node_uid: room.node.metadata.uid,
                 resources: self.demand.need,
                 ports: room.assign_ports(&group.ports, u32::from_str_radix(&chance, 16).unwrap_or_default()),
+                volumes: self.demand.volume_uses(),
+                csi_plugins: group.tasks.iter().filter_map(|task| task.csi_plugin.clone()).collect(),
                 replaces: previous.map(|previous| previous.allocation.metadata.name.clone()).unwrap_or_default(),
                 sequence: seat.next_sequence,
                 run: job.status.controls.run,
@@ -95,10 +116,12 @@ impl<'a> Placing<'a> {
         self.vacant += usize::from(keeper.is_none());
         self.yielding.extend(keeper.map(|keeper| keeper.metadata.key()));
         self.rooms.extend(seat.room);
+        self.unmet.get_or_insert_with(|| self.demand.clone());
     }
 
     /// Preempts for what had no room, and explains the rest. At most `turns` successors could start now.
-    pub(super) fn finish(self, turns: usize, draft: &mut Draft, summary: &mut Summary) {
+    pub(super) fn finish(mut self, turns: usize, draft: &mut Draft, summary: &mut Summary) {
+        self.demand = self.unmet.take().unwrap_or(self.demand);
         let (missing, demand) = (self.vacant + self.yielding.len(), &*self.demand);
         // While steps are pending, the picture is about to change, and the job will be planned again.
         if missing == 0 || !draft.plan.steps.is_empty() || !draft.plan.preempt.is_empty() {

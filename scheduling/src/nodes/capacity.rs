@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{Allocation, Job, JobName, Node, NodeName, ObjectKey, Text, Uid};
+use orch_api::{Allocation, Job, JobName, Node, NodeName, ObjectKey, Text, Uid, Volume};
 
 use super::partition::{Facet, Partition};
 use super::room::count_down;
+use super::volumes::Volumes;
 use super::{Opening, Room, RoomId};
 
 /// Each placement updates every partition, so those that were not used lately are dropped.
@@ -35,6 +36,7 @@ pub struct Capacity {
     by_uid: BTreeMap<Uid, RoomId>,
     by_name: BTreeMap<NodeName, RoomId>,
     pub(super) partitions: Vec<Partition>,
+    pub(super) volumes: Volumes,
     tenants: BTreeMap<ObjectKey, Tenant>,
     by_priority: BTreeSet<(u8, ObjectKey)>,
     /// For a job, the jobs and groups that avoid it.
@@ -121,6 +123,11 @@ impl Capacity {
         }
     }
 
+    /// None once it is deleted.
+    pub fn set_volume(&mut self, key: &ObjectKey, volume: Option<&Volume>) {
+        self.is_reshaped |= self.volumes.set(key, volume);
+    }
+
     /// `old` is as it was last given, and `new` is None once it is deleted.
     pub fn set_allocation(&mut self, old: Option<&Allocation>, new: Option<&Allocation>) {
         let new = new.filter(|new| !new.status.phase.is_finished());
@@ -190,6 +197,7 @@ impl Capacity {
                 false
             }
         };
+        self.volumes.admit(allocation);
         if is_stopping && !was_stopping {
             *self.emptying.entry(id).or_default() += 1;
         }
@@ -198,6 +206,7 @@ impl Capacity {
 
     fn release(&mut self, id: RoomId, key: &ObjectKey) {
         let Some(resident) = self.resize(id, |room| room.release(key)) else { return };
+        self.volumes.release(key, &resident);
         let job = ObjectKey::new(&key.namespace, &resident.job);
         let homes = self.homes.entry(job.clone()).or_default();
         count_down(homes, &id);

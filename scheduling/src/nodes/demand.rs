@@ -6,10 +6,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use orch_api::{AgentInfo, Group, Job, JobName, Matcher, Node, ObjectKey, Port, Resources, Text};
+use orch_api::{AgentInfo, Group, Job, JobName, Matcher, Node, ObjectKey, Port, Resources, Text, VolumeUse};
 
 use super::partition::Facet;
 use super::room::Resident;
+use super::volumes::VolumeNeed;
 use super::{Capacity, Obstacle, Room};
 
 pub(crate) struct Demand {
@@ -20,6 +21,7 @@ pub(crate) struct Demand {
     pub(super) spread: Vec<String>,
     pub(super) offers: Vec<Offer>,
     pub(super) ports: Vec<Port>,
+    pub(super) volumes: Vec<VolumeNeed>,
     job: ObjectKey,
     group: Text,
     tolerations: Vec<String>,
@@ -80,6 +82,11 @@ fn is_personal(matcher: &Matcher) -> bool {
 impl Demand {
     /// `group` may be from an earlier version of `job`.
     pub(crate) fn new(job: &Job, group: &Group, capacity: &Capacity) -> Self {
+        Self::of_slot(job, group, 0, capacity)
+    }
+
+    /// Only their volumes set the slots apart. What it knows of those holds until the next placement.
+    pub(crate) fn of_slot(job: &Job, group: &Group, index: u32, capacity: &Capacity) -> Self {
         let affinities = group.affinities.iter().map(|one| Some((Matcher::new(&one.condition()).ok()?, one.weight)));
         Self {
             need: group.resources(),
@@ -90,6 +97,7 @@ impl Demand {
             spread: group.spread.iter().map(|spread| spread.attribute.clone()).collect(),
             offers: Offer::needed_by(group),
             ports: group.ports.clone(),
+            volumes: capacity.volumes.needs(job, group, index),
             job: job.metadata.key(),
             group: group.name.clone(),
             tolerations: group.tolerations.iter().map(|toleration| toleration.key.clone()).collect(),
@@ -97,6 +105,14 @@ impl Demand {
             avoided: group.avoid.iter().map(|avoided| avoided.job.clone()).collect(),
             avoiders: capacity.avoiders_of(&job.metadata.key()),
         }
+    }
+
+    pub(crate) fn has_volumes(&self) -> bool {
+        !self.volumes.is_empty()
+    }
+
+    pub(crate) fn volume_uses(&self) -> Vec<VolumeUse> {
+        self.volumes.iter().map(|need| need.usage.clone()).collect()
     }
 
     /// The constraints that allow one value, by attribute.
@@ -167,6 +183,9 @@ impl Demand {
                 return Some((Obstacle::Port(index), Some(holder)));
             }
         }
+        if let Some(conflict) = VolumeNeed::conflict(&self.volumes, room, &stays) {
+            return Some(conflict);
+        }
         if let Some((job, _)) = room.promised_to.iter().find(|(_, priority)| *priority > self.priority) {
             return Some((Obstacle::Promised, Some(job)));
         }
@@ -181,7 +200,7 @@ impl Demand {
 
     /// Whether two instances can be on one node.
     pub(super) fn may_share_node(&self) -> bool {
-        !self.is_distinct && self.ports.iter().all(|port| port.r#static.is_none())
+        !self.is_distinct && !self.has_volumes() && self.ports.iter().all(|port| port.r#static.is_none())
     }
 
     pub(super) fn shortage(&self, free: Resources) -> Option<Obstacle> {

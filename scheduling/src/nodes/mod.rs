@@ -8,6 +8,7 @@ mod partition;
 mod picker;
 mod preempt;
 mod room;
+mod volumes;
 mod want;
 
 pub use capacity::{Capacity, Changes};

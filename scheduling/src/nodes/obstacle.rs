@@ -17,6 +17,11 @@ pub(crate) enum Obstacle {
     Promised,
     Distinct,
     Avoid,
+    VolumeUnready(usize),
+    VolumeTaken(usize),
+    VolumeLimit(usize),
+    VolumeTopology(usize),
+    VolumePlugin(usize),
     NotReady,
     Draining,
     Cordoned,
@@ -83,7 +88,10 @@ impl Tally {
         let short = demand.shortage(room.free()).map(|obstacle| (obstacle, None));
         if let Some((obstacle, holder)) = short.or_else(|| demand.conflict(room, |_, _| true)) {
             let count = self.add(obstacle, 1, room.free());
-            count.example = count.example.take().or_else(|| Some(format!("{} on {}", holder?, room.node.name())));
+            count.example = count.example.take().or_else(|| match obstacle {
+                Obstacle::VolumeTaken(_) => holder.map(ToString::to_string),
+                _ => Some(format!("{} on {}", holder?, room.node.name())),
+            });
         }
     }
 
@@ -111,6 +119,7 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
     let (lack, are, have) = (["lacks", "lack"], ["is", "are"], ["has", "have"]);
     let (need, free) = (demand.need, count.most_free);
     let example = count.example.as_deref().unwrap_or_default();
+    let (cannot, volume) = (["cannot"; 2], |index: usize| &demand.volumes[index].usage);
     let such_as = if count.nodes == 1 { "" } else { "such as " };
     match obstacle {
         Obstacle::Memory => {
@@ -124,6 +133,13 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
         Obstacle::Promised => (are, format!("being cleared for a higher priority ({such_as}{example})")),
         Obstacle::Distinct => (have, "an instance already (distinctNodes)".into()),
         Obstacle::Avoid => (["runs", "run"], format!("work that `avoid` keeps apart ({such_as}{example})")),
+        Obstacle::VolumeUnready(index) => {
+            (cannot, format!("mount the volume {}, which {}", volume(index).name, demand.volumes[index].hindrance()))
+        }
+        Obstacle::VolumeTaken(index) => (cannot, format!("share the volume {} with {example}", volume(index).name)),
+        Obstacle::VolumeLimit(index) => (cannot, format!("attach more volumes of the plugin {}", volume(index).plugin)),
+        Obstacle::VolumeTopology(index) => (are, format!("outside the topology of the volume {}", volume(index).name)),
+        Obstacle::VolumePlugin(index) => (lack, format!("a healthy node plugin {}", volume(index).plugin)),
         Obstacle::NotReady => (are, "not ready".into()),
         Obstacle::Draining => (are, "draining".into()),
         Obstacle::Cordoned => (are, "cordoned".into()),

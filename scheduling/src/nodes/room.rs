@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use orch_api::{
     Allocation, AssignedPort, ConditionType, JobName, Liveness, Node, ObjectKey, Port, PortRange, Resources, Text,
+    VolumeUse,
 };
 
 use super::Obstacle;
@@ -17,6 +18,7 @@ pub(super) struct Resident {
     pub(super) group: Text,
     pub(super) resources: Resources,
     pub(super) ports: Box<[AssignedPort]>,
+    pub(super) volumes: Box<[VolumeUse]>,
     pub(super) is_stopping: bool,
     /// It was planned, and may never be stored.
     pub(super) is_reserved: bool,
@@ -66,7 +68,15 @@ impl Room {
     pub(super) fn is_like(&self, node: &Node) -> bool {
         fn traits(node: &Node) -> impl PartialEq {
             let Node { metadata, spec, status, .. } = node;
-            (&metadata.labels, &spec.taints, &status.drivers, &status.agent, status.capacity, status.reserved)
+            (
+                &metadata.labels,
+                &spec.taints,
+                &status.drivers,
+                &status.agent,
+                &status.storage.plugins,
+                status.capacity,
+                status.reserved,
+            )
         }
         self.is_present
             && (self.closed, self.total) == (closure(node), total(node))
@@ -96,6 +106,7 @@ impl Room {
             group: spec.group.clone(),
             resources: spec.resources,
             ports: spec.ports.as_slice().into(),
+            volumes: spec.volumes.as_slice().into(),
             is_stopping: !allocation.is_wanted(),
             is_reserved,
         };

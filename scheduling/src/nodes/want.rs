@@ -34,6 +34,9 @@ impl Want {
                 });
                 demand.need.fits_in(room.free_without(released.map(|(_, resident)| resident.resources).sum()))
             });
-        self.is_expecting || (has_room && demand.may_use(room, |key, resident| !yields(key, resident)))
+        // What ends on one node may free a volume for another.
+        self.is_expecting
+            || demand.has_volumes()
+            || (has_room && demand.may_use(room, |key, resident| !yields(key, resident)))
     }
 }

@@ -11,3 +11,4 @@ mod linearizability;
 mod network;
 mod outage;
 mod restore;
+mod stuck_volume;

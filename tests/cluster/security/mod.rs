@@ -10,3 +10,4 @@ mod overload;
 mod roles;
 mod routes;
 mod tokens;
+mod volumes;

@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::network::{Network, Ticket, separately};
 use crate::server::{Link, Server, TTL};
 use crate::simulation::Environment;
+use crate::storage::Storage;
 use crate::task::Task;
 
 pub(crate) const CAPACITY: Resources = Resources { cpu: Cpu(4000), memory: Bytes::mebibytes(4096) };
@@ -47,6 +48,8 @@ pub(crate) struct Agent {
     /// How many tasks that ran it was told to stop.
     pub(crate) stops: usize,
     pub(crate) silence: Silence,
+    /// Only in the seeds that have volumes.
+    pub(crate) storage: Option<Storage>,
     link: Link,
     node: Option<Node>,
     listed: BTreeMap<Uid, Allocation>,
@@ -58,13 +61,14 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    pub(crate) fn new(name: &str, link: Link) -> Self {
+    pub(crate) fn new(name: &str, link: Link, has_storage: bool) -> Self {
         Self {
             name: name.into(),
             faults: AgentFaults::default(),
             tasks: BTreeMap::new(),
             stops: 0,
             silence: Silence::default(),
+            storage: has_storage.then(Storage::default),
             link,
             node: None,
             listed: BTreeMap::new(),
@@ -107,7 +111,10 @@ impl Agent {
         }
         self.next_report = environment.within(Duration::from_millis(600));
         let (caller, writes) = match (&self.node, self.identity()) {
-            (Some(node), Some(identity)) => (identity, self.report(node)),
+            (Some(node), Some(identity)) => {
+                let calls = self.storage.as_mut().map(|storage| storage.work(node, &self.tasks, environment));
+                (identity, self.report(node, calls.unwrap_or_default()))
+            }
             _ => match enrolment_step(
                 &server.state,
                 &mut server.hearing,
@@ -138,6 +145,10 @@ impl Agent {
             let new = || Task::new(allocation, state.object(&allocation.version_key()));
             self.tasks.entry(*uid).or_insert_with(new).observe(allocation, environment);
         }
+        if let Some(storage) = &mut self.storage {
+            let filter = Filter::all(Kind::Volume).visible_to(&identity);
+            storage.listed = state.select(&filter).filter_map(|entry| state.object(&entry.key)).collect();
+        }
         let strays_to_stop = self.node.iter().flat_map(|node| &node.status.strays_to_stop);
         let unwanted = self.listed.iter().filter(|(_, allocation)| !allocation.is_wanted()).map(|(uid, _)| uid);
         for uid in unwanted.chain(strays_to_stop) {
@@ -148,8 +159,7 @@ impl Agent {
         }
     }
 
-    fn report(&self, node: &Node) -> Vec<Write> {
-        let mut writes = Vec::new();
+    fn report(&self, node: &Node, mut writes: Vec<Write>) -> Vec<Write> {
         let mut strays = Vec::new();
         for (uid, task @ Task { allocation, phase, .. }) in &self.tasks {
             match self.listed.get(uid) {

@@ -13,9 +13,11 @@ mod restore;
 mod server;
 mod settled;
 mod simulation;
+mod storage;
 mod store;
 mod task;
 mod user;
+mod volumes;
 
 use std::process::ExitCode;
 use std::sync::Mutex;

@@ -87,7 +87,11 @@ impl Server {
         while let Some(commit) = store.log.get(self.cursor).filter(|commit| commit.at <= horizon) {
             commit.stored.iter().for_each(|change| drop(self.state.apply(change.clone())));
             self.state.version = commit.version;
-            if commit.changes.iter().any(|change| matches!(object_of(change).kind(), Kind::Node | Kind::Allocation)) {
+            if commit
+                .changes
+                .iter()
+                .any(|change| matches!(object_of(change).kind(), Kind::Node | Kind::Allocation | Kind::Volume))
+            {
                 self.work_version = commit.version;
             }
             self.cursor += 1;

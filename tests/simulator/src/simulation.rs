@@ -18,6 +18,7 @@ use crate::network::{Network, Ticket, separately};
 use crate::periodic::{self, Launched};
 use crate::server::{Link, Server};
 use crate::settled::check_settled;
+use crate::storage::Cloud;
 use crate::store::{Commit, Records, Store, object_of};
 use crate::user;
 
@@ -42,6 +43,7 @@ pub(crate) enum Scenario {
 pub(crate) struct Environment {
     pub(crate) now: Duration,
     pub(crate) random: fastrand::Rng,
+    pub(crate) cloud: Cloud,
     tracing: bool,
 }
 
@@ -105,6 +107,7 @@ pub(crate) struct Simulation {
     pub(crate) snapshot: Option<Records>,
     pub(crate) scenario: Scenario,
     pub(crate) whole_services: BTreeSet<Text>,
+    has_volumes: bool,
     presence: Vec<Option<Ticket>>,
     checked_commits: usize,
     keyring_checks: KeyringChecks,
@@ -114,7 +117,12 @@ pub(crate) struct Simulation {
 
 impl Simulation {
     pub(crate) fn new(seed: u64, tracing: bool) -> Self {
-        let mut environment = Environment { now: Duration::ZERO, random: fastrand::Rng::with_seed(seed), tracing };
+        let mut environment = Environment {
+            now: Duration::ZERO,
+            random: fastrand::Rng::with_seed(seed),
+            cloud: Cloud::default(),
+            tracing,
+        };
         let server_count = environment.random.usize(1..=3);
         let layout: Vec<&[ControllerName]> = match environment.random.u8(..3) {
             0 => ControllerName::ALL.chunks(1).chain([ControllerName::ALL]).collect(),
@@ -123,7 +131,9 @@ impl Simulation {
         let process =
             |(index, names)| ControllerProcess::new(names, Link::new(index % server_count, true), &mut environment);
         let processes = layout.into_iter().enumerate().map(process).collect();
-        let agent = |index| Agent::new(&format!("node{index}"), Link::new(index % server_count, false));
+        // Half of the chaotic seeds.
+        let has_volumes = seed % 6 == 4;
+        let agent = |index| Agent::new(&format!("node{index}"), Link::new(index % server_count, false), has_volumes);
         let store = Store::default();
         Self {
             servers: (0..server_count).map(|_| Server::new(&mut environment)).collect(),
@@ -134,6 +144,7 @@ impl Simulation {
             snapshot: None,
             scenario: [Scenario::Undisturbed, Scenario::Chaos, Scenario::Operations][(seed % 3) as usize],
             whole_services: BTreeSet::new(),
+            has_volumes,
             presence: vec![None; server_count],
             network: Network::default(),
             checked_commits: 0,
@@ -153,6 +164,9 @@ impl Simulation {
         loop {
             self.environment.now += STEP;
             let now = self.environment.now;
+            if self.has_volumes && now.subsec_nanos() == 0 {
+                self.tend_volumes();
+            }
             if now < STORM.1 {
                 self.disturb(mean_steps_between_faults);
             } else if now == STORM.1 {
@@ -163,6 +177,7 @@ impl Simulation {
             if now > STORM.1 + QUIET && now.subsec_nanos() == 0 {
                 let settled = check_settled(&self.store.state, &self.agents, now)
                     .and_then(|()| keyring::check_settled(&self.store.state))
+                    .and_then(|()| self.check_volumes_settled())
                     .and_then(|()| periodic::check_settled(&self.store.state));
                 match settled {
                     Ok(()) if now >= self.last_real_write + QUIET => return Ok(self.store.digest.finish()),
@@ -184,6 +199,17 @@ impl Simulation {
         // In bursts, so that edits meet rotations.
         if now.as_secs().is_multiple_of(10) && self.environment.random.u8(..3) == 0 {
             self.use_secrets();
+        }
+        if self.has_volumes {
+            match self.environment.random.u32(..200) {
+                0 if now >= STORM.0 => self.harm_a_node(STORM.1),
+                1 | 2 => self.stir_volumes(STORM.1),
+                _ => {}
+            }
+            if now >= STORM.0 && self.environment.random.u32(..mean_steps_between_faults) == 0 {
+                self.harm_the_control_plane(STORM.1);
+            }
+            return;
         }
         if self.environment.random.u32(..if now < STORM.0 { 30 } else { 300 }) == 0 {
             let write = user::grow(&self.store.state, self.scenario, &mut self.environment.random);
@@ -261,6 +287,7 @@ impl Simulation {
             }
         }
         invariants::check_agents(store, &self.agents, now, self.scenario)?;
+        self.check_writers()?;
         // Parsing every job is slow, and what is down stays so for longer than this.
         if self.scenario == Scenario::Operations && now.subsec_millis().is_multiple_of(250) {
             self.check_availability()?;

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use self::hearing::Prefetching;
 use self::starting::Slot;
 use super::checks::Checks;
-use super::context::Context;
+use super::context::{Chore, Context};
 use super::halt::Purpose;
 use super::step::{Facts, Step, Storage, decide, may_report_finish};
 use super::{Mailbox, Record};
@@ -47,6 +47,8 @@ pub(crate) struct Runner {
     /// What is under way for each task.
     slots: Vec<Slot>,
     checks: Checks,
+    /// The probes of the CSI plugins that run, each with its task and attempt.
+    probes: Vec<(usize, u32, Chore)>,
     prefetching: Option<Box<Prefetching>>,
 }
 
@@ -92,6 +94,7 @@ impl Runner {
             ticket: Ticket::default(),
             spent: Vec::new(),
             checks: Checks::default(),
+            probes: Vec::new(),
             prefetching: None,
             agent,
             record,

@@ -3,7 +3,9 @@
 use orch_api::{EventType, Health, Time};
 
 use super::Runner;
+use crate::allocation::context::Context;
 use crate::ledger::Report;
+use crate::volumes::probe;
 
 impl Runner {
     /// Brings the chores and the health in line with the tasks. Returns when the health may change by itself.
@@ -11,6 +13,7 @@ impl Runner {
         let context = self.context.clone()?;
         self.checks.align(&context, &mut self.record);
         self.align_inputs(&context);
+        self.align_probes(&context);
         self.align_prefetching(&context);
         if self.record.ending.is_some() {
             return None;
@@ -25,6 +28,20 @@ impl Runner {
             }
         }
         next
+    }
+
+    fn align_probes(&mut self, context: &Context) {
+        let tasks = &self.record.tasks;
+        self.probes.retain(|(index, attempt, _)| tasks[*index].is_up() && tasks[*index].attempt == *attempt);
+        for (index, (task, record)) in context.group().tasks.iter().zip(tasks).enumerate() {
+            if let Some(plugin) = task.csi_plugin.as_ref().filter(|_| record.is_up())
+                && self.probes.iter().all(|(probed, ..)| *probed != index)
+            {
+                let probing =
+                    probe(self.agent.clone(), context.assignment.key.clone(), context.uid(), index, plugin.clone());
+                self.probes.push((index, record.attempt, context.spawn(probing)));
+            }
+        }
     }
 
     fn is_ready(&self) -> bool {

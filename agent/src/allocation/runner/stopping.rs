@@ -81,6 +81,9 @@ impl Runner {
         if let Err(error) = self.agent.folders.erase_secrets(uid, &tasks).await {
             self.tell(Warning, "ReleaseFailed", &format!("cannot erase its secrets: {error}"));
         }
+        if !self.record.assignment.spec.csi_plugins.is_empty() {
+            self.agent.volumes.remove_sockets(uid).await;
+        }
         self.agent.drivers.release(uid).await
     }
 

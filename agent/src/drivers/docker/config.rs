@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use bollard::models::{
-    ContainerCreateBody, DeviceMapping, HostConfig, HostConfigLogConfig, Mount, MountType, PortBinding, PortMap,
+    ContainerCreateBody, DeviceMapping, HostConfig, HostConfigLogConfig, Mount, MountBindOptions,
+    MountBindOptionsPropagationEnum, MountType, PortBinding, PortMap,
 };
 use orch_api::{NetworkMode, Protocol};
 use orch_supervisor::Limits;
 
-use crate::drivers::Launch;
+use crate::drivers::{Launch, MountSource};
 
 pub(super) const ALLOCATION_UID_LABEL: &str = "orch.dev/allocation-uid";
 
@@ -118,7 +119,13 @@ fn mounts(launch: &Launch, sources: &[PathBuf]) -> Vec<Mount> {
         read_only: Some(read_only),
         ..Mount::default()
     };
-    let asked = launch.mounts.iter().zip(sources).map(|(mount, source)| bind(source, &mount.path, mount.read_only));
+    let asked = launch.mounts.iter().zip(sources).map(|(mount, source)| Mount {
+        bind_options: matches!(mount.source, MountSource::Propagating(_)).then(|| MountBindOptions {
+            propagation: Some(MountBindOptionsPropagationEnum::RSHARED),
+            ..MountBindOptions::default()
+        }),
+        ..bind(source, &mount.path, mount.read_only)
+    });
     let mut mounts: Vec<_> = asked.collect();
     let folders = &launch.folders;
     for (source, target) in [(&folders.local, "local"), (&folders.secrets, "secrets"), (&folders.shared, "alloc")] {

@@ -64,6 +64,9 @@ impl ProcessDriver {
         folders: &TaskFolders,
     ) -> Result<Option<Identity>, DriverError> {
         let own = self.claim(folders)?;
+        if task.csi_plugin.is_some() {
+            return Ok(None);
+        }
         if task.user.is_empty() {
             return Ok(own.map(|uid| Identity { uid, gid: uid, groups: Vec::new(), may_gain_privileges: false }));
         }

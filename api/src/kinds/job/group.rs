@@ -23,7 +23,8 @@ fields! {
         pub distinct_nodes: bool,
         /// Never shares a node with these jobs.
         pub avoid: Vec<JobReference>,
-        /// Stops an instance before its successor starts. Default: true if a host folder is mounted for writing.
+        /// Stops an instance before its successor starts. Default: true if a host folder is mounted for writing,
+        /// or a Volume allows no second user on another node.
         pub exclusive: Option<bool>,
         pub update: UpdatePolicy,
         pub drain: DrainPolicy,
@@ -145,10 +146,13 @@ impl Group {
         self.tasks.iter().filter(|task| task.lifecycle.is_none())
     }
 
+    /// The scheduler also looks at the access modes of its Volumes.
     pub fn is_exclusive(&self) -> bool {
         let writes = |volume: &GroupVolume| {
             let mut mounts = self.tasks.iter().flat_map(|task| &task.mounts);
-            !volume.read_only && mounts.any(|mount| mount.volume == volume.name && !mount.read_only)
+            volume.source.is_empty()
+                && !volume.read_only
+                && mounts.any(|mount| mount.volume == volume.name && !mount.read_only)
         };
         self.exclusive.unwrap_or_else(|| self.volumes.iter().any(writes))
     }

@@ -9,6 +9,10 @@ fields! {
     pub struct GroupVolume {
         /// Unique within the group.
         pub name: String,
+        /// The name of a Volume in the job's namespace.
+        pub source: String,
+        /// Each instance has a Volume of its own, named `SOURCE-INDEX`.
+        pub per_allocation: bool,
         /// A path on the node, within a folder that the agent names with `--allow-host-path`.
         pub host_path: String,
         /// A folder that the agent names with `--host-volume`.
@@ -30,10 +34,30 @@ fields! {
     }
 }
 
+impl GroupVolume {
+    /// The name of the Volume that the instance with this index claims.
+    pub fn source_for(&self, index: u32) -> Option<String> {
+        let source = Some(&self.source).filter(|source| !source.is_empty())?;
+        Some(if self.per_allocation { format!("{source}-{index}") } else { source.clone() })
+    }
+}
+
 pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
     problems.names(&format!("{path}.volumes"), group.volumes.iter().map(|volume| volume.name.as_str()));
-    for (path, GroupVolume { host_path, host_volume, .. }) in problems.each(path, "volumes", &group.volumes) {
-        problems.one_of(&path, &[!host_path.is_empty(), !host_volume.is_empty()], "hostPath and hostVolume");
+    let mut sources = std::collections::BTreeSet::new();
+    for (path, volume) in problems.each(path, "volumes", &group.volumes) {
+        let GroupVolume { source, per_allocation, host_path, host_volume, .. } = volume;
+        if source.is_empty() {
+            problems.require(!per_allocation, format_args!("{path}.perAllocation"), "needs a source");
+        } else {
+            problems.name(format_args!("{path}.source"), source, 240, "-.");
+            problems.require(sources.insert(source), format_args!("{path}.source"), "is already used by the group");
+        }
+        problems.one_of(
+            &path,
+            &[source, host_path, host_volume].map(|one| !one.is_empty()),
+            "source, hostPath and hostVolume",
+        );
         let is_plain = host_path.is_empty() || (host_path.starts_with('/') && !climbs(host_path));
         problems.require(is_plain, format_args!("{path}.hostPath"), "must start with / and hold no ..");
     }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::{Bytes, Cpu, Scalar};
+use crate::{Bytes, Cpu, CsiPlugin, Scalar};
 
 fields! {
     /// One process or container.
@@ -31,6 +31,7 @@ fields! {
         pub templates: Vec<Template>,
         pub logs: LogPolicy,
         pub stop: StopPolicy,
+        pub csi_plugin: Option<CsiPlugin>,
     }
 
     /// What the scheduler sets aside for the task.
@@ -108,7 +109,11 @@ impl Task {
     /// Whether only an agent with `--allow-privileged` runs it.
     pub fn needs_privilege(&self) -> bool {
         let DockerOptions { privileged, cap_add, devices, .. } = &self.docker;
-        *privileged || !cap_add.is_empty() || !devices.is_empty() || !(self.is_container() || self.user.is_empty())
+        *privileged
+            || self.csi_plugin.is_some()
+            || !cap_add.is_empty()
+            || !devices.is_empty()
+            || !(self.is_container() || self.user.is_empty())
     }
 
     pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {
@@ -134,6 +139,7 @@ impl Task {
         problems.require(is_used, format_args!("{path}.docker"), "needs an image");
         self.docker.validate(&format!("{path}.docker"), problems);
         inputs::validate(self, path, problems);
+        self.csi_plugin.iter().for_each(|plugin| plugin.validate(self, path, problems));
         self.resources.validate(path, problems);
         let LogPolicy { max_files, max_file_size } = self.logs;
         problems.require((1..=100).contains(&max_files), format_args!("{path}.logs.maxFiles"), "must be 1 to 100");

@@ -1,0 +1,158 @@
+//! What may be mounted on this node. It is stored before a mount is asked for, and forgotten after the unmount.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use orch_api::{ObjectKey, Uid};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+const FORMAT: u32 = 1;
+
+/// All that is needed to unmount a volume, even one that the cluster has forgotten.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Holding {
+    pub key: ObjectKey,
+    pub uid: Uid,
+    pub plugin: String,
+    pub external_id: String,
+    /// By allocation: whether it is known to be mounted.
+    pub targets: BTreeMap<Uid, bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    boot: String,
+    holding: Holding,
+}
+
+pub(super) struct Holdings {
+    root: PathBuf,
+    boot: String,
+    held: Mutex<BTreeMap<Uid, Holding>>,
+    changes: watch::Sender<()>,
+}
+
+/// Holds all of a plugin's mounts. It is apart from the allocations' folders, which are removed with all in them.
+pub(super) fn mounts_folder(root: &Path, plugin: &str) -> PathBuf {
+    root.join("mounts").join(plugin)
+}
+
+pub(super) fn create_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+fn allowing_absence(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+impl Holdings {
+    pub(super) fn open(root: &Path, boot: &str, changes: watch::Sender<()>) -> io::Result<Self> {
+        let mut held = BTreeMap::new();
+        for entry in fs::read_dir(root.join("holdings")).into_iter().flatten() {
+            let path = entry?.path();
+            if path.extension().is_none_or(|extension| extension != "json") {
+                continue;
+            }
+            let Stored { format, boot: written_in, mut holding } = serde_json::from_slice(&fs::read(&path)?)?;
+            if format > FORMAT {
+                return Err(io::Error::other(format!("{} has the newer format {format}", path.display())));
+            }
+            holding.targets.values_mut().for_each(|is_mounted| *is_mounted &= written_in == boot);
+            held.insert(holding.uid, holding);
+        }
+        Ok(Self { root: root.into(), boot: boot.into(), held: Mutex::new(held), changes })
+    }
+
+    pub(super) fn uids(&self) -> Vec<Uid> {
+        self.held.lock().keys().copied().collect()
+    }
+
+    pub(super) fn get(&self, volume: Uid) -> Option<Holding> {
+        self.held.lock().get(&volume).cloned()
+    }
+
+    pub(super) fn published(&self, key: &ObjectKey, allocation: Uid) -> Option<PathBuf> {
+        let held = self.held.lock();
+        let holding = held.values().find(|one| one.key == *key && one.targets.get(&allocation) == Some(&true))?;
+        Some(self.target(holding, allocation))
+    }
+
+    fn folder(&self, holding: &Holding) -> PathBuf {
+        mounts_folder(&self.root, &holding.plugin).join(holding.uid.to_string())
+    }
+
+    pub(super) fn staging(&self, holding: &Holding) -> PathBuf {
+        self.folder(holding).join("staging")
+    }
+
+    pub(super) fn target(&self, holding: &Holding, allocation: Uid) -> PathBuf {
+        self.folder(holding).join(allocation.to_string())
+    }
+
+    fn file(&self, holding: &Holding) -> PathBuf {
+        self.root.join("holdings").join(format!("{}.json", holding.uid))
+    }
+
+    /// Also makes its staging folder.
+    pub(super) async fn save(&self, holding: &Holding) -> io::Result<()> {
+        let (file, staging) = (self.file(holding), self.staging(holding));
+        let json = serde_json::to_vec(&Stored { format: FORMAT, boot: self.boot.clone(), holding: holding.clone() })?;
+        let write = move || {
+            let (folder, draft) = (file.parent().unwrap_or(&file), file.with_extension("draft"));
+            create_private(folder)?;
+            let mut output = File::create(&draft)?;
+            output.write_all(&json).and_then(|()| output.sync_all())?;
+            fs::rename(draft, &file)?;
+            File::open(folder)?.sync_all()?;
+            // A broken mount answers with an error, and must not keep its own removal from being recorded.
+            create_private(&staging)
+                .or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+        };
+        tokio::task::spawn_blocking(write).await??;
+        self.held.lock().insert(holding.uid, holding.clone());
+        self.changes.send_replace(());
+        Ok(())
+    }
+
+    /// Only empty folders are removed, so this fails rather than reach into a volume that is still mounted.
+    pub(super) async fn forget(&self, holding: &Holding) -> io::Result<()> {
+        let (file, folder) = (self.file(holding), self.folder(holding));
+        let remove = move || {
+            fs::read_dir(&folder).into_iter().flatten().try_for_each(|entry| fs::remove_dir(entry?.path()))?;
+            allowing_absence(fs::remove_dir(folder)).and_then(|()| allowing_absence(fs::remove_file(file)))
+        };
+        tokio::task::spawn_blocking(remove).await??;
+        self.held.lock().remove(&holding.uid);
+        self.changes.send_replace(());
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_mount_outlasts_the_agent_but_not_a_reboot_and_data_is_never_removed() {
+        let (root, allocation) = (tempfile::tempdir().unwrap(), Uid::random());
+        let open = |boot| Holdings::open(root.path(), boot, watch::Sender::default()).unwrap();
+        let holding = Holding { uid: Uid::random(), targets: [(allocation, true)].into(), ..Holding::default() };
+        open("first").save(&holding).await.unwrap();
+        assert!(open("first").published(&holding.key, allocation).is_some());
+        let rebooted = open("second");
+        assert_eq!((rebooted.published(&holding.key, allocation), rebooted.uids()), (None, vec![holding.uid]));
+        let data = rebooted.staging(&holding).join("data");
+        fs::write(&data, "").unwrap();
+        assert!(rebooted.forget(&holding).await.is_err());
+        fs::remove_file(data).unwrap();
+        rebooted.forget(&holding).await.unwrap();
+        assert!(open("second").uids().is_empty());
+    }
+}

@@ -1,0 +1,126 @@
+//! Does all that this node does with one volume, one thing at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use orch_api::{CallOutcome, Kind, Uid, Volume, VolumeCall};
+use orch_client::{Backoff, ClientError, Request};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::calls::{Caller, Failure};
+use crate::agent::Agent;
+use crate::cluster::{REQUEST_TIMEOUT, Session};
+use crate::error::{Complaint, shorten};
+
+struct Worker {
+    agent: Arc<Agent>,
+    uid: Uid,
+    /// The last call that was taken up, and how it ended.
+    last: Option<(Uid, CallOutcome)>,
+    complaint: Complaint,
+}
+
+/// `listing` holds None while the cluster does not list the volume for this node.
+pub(super) async fn run(agent: Arc<Agent>, uid: Uid, mut listing: watch::Receiver<Option<Arc<Volume>>>) {
+    let mut plugins = agent.volumes.plugins.subscribe();
+    let mut worker = Worker { agent, uid, last: None, complaint: Complaint::default() };
+    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
+    loop {
+        let volume = listing.borrow_and_update().clone();
+        plugins.mark_unchanged();
+        let is_settled = Box::pin(worker.pass(volume.as_deref())).await;
+        if is_settled {
+            backoff.reset();
+            // Under the lock, no news can come between this look and the end.
+            let mut workers = worker.agent.volumes.workers.lock();
+            if listing.borrow().is_none() && volume.is_none() {
+                workers.remove(&uid);
+                return;
+            }
+        }
+        tokio::select! {
+            Ok(()) = listing.changed() => {}
+            Ok(()) = plugins.changed(), if !is_settled => {}
+            () = tokio::time::sleep(backoff.next_delay()), if !is_settled => {}
+            else => return,
+        }
+    }
+}
+
+impl Worker {
+    /// False if something must be tried again.
+    async fn pass(&mut self, volume: Option<&Volume>) -> bool {
+        let Some(session) = self.agent.session.borrow().clone() else { return false };
+        let cleared = self.clear_stale(volume, &session).await;
+        match &cleared {
+            Ok(()) => drop(self.complaint.withdraw()),
+            Err(failure) => {
+                self.complaint.raise(&format!("clear the stale mounts of the volume {}", self.uid), failure)
+            }
+        }
+        let call = volume.and_then(|volume| Some((volume, volume.status.call.as_ref()?)));
+        let is_open = |call: &VolumeCall| call.caller.uid == session.node_uid && call.outcome.is_none();
+        let Some((volume, call)) = call.filter(|(_, call)| is_open(call)) else { return cleared.is_ok() };
+        let answered = self.answer(&session, volume, call, &cleared).await;
+        if let Err(error) = &answered {
+            tracing::debug!("cannot report on the volume {}: {error}", volume.metadata.key());
+        }
+        answered.is_ok() && cleared.is_ok()
+    }
+
+    /// Unmounts what the cluster no longer has on this node: after a forced detach, or a restore.
+    async fn clear_stale(&self, volume: Option<&Volume>, session: &Session) -> Result<(), Failure> {
+        let Some(mut holding) = self.agent.volumes.holdings.get(self.uid) else { return Ok(()) };
+        let caller = Caller { agent: &self.agent, session, deadline: Instant::now() + VolumeCall::TIMEOUT };
+        let status = volume.map(|volume| &volume.status);
+        // The attachment does not yet show what the last call did.
+        let call = status.and_then(|status| status.call.as_ref()).filter(|call| call.step.operation.is_local());
+        let is_staging = call.zip(self.last.as_ref()).is_some_and(|(call, (last, _))| call.id == *last);
+        let attachment = status.and_then(|status| status.attachment(session.node_uid));
+        let is_kept = is_staging || attachment.is_some_and(|attachment| attachment.state.may_be_staged());
+        for allocation in holding.targets.clone().into_keys() {
+            if !is_kept || status.is_none_or(|status| status.claim(allocation).is_none()) {
+                caller.unpublish(&mut holding, allocation).await?;
+            }
+        }
+        if is_kept { Ok(()) } else { caller.unstage(&mut holding).await }
+    }
+
+    async fn answer(
+        &mut self,
+        session: &Session,
+        volume: &Volume,
+        call: &VolumeCall,
+        cleared: &Result<(), Failure>,
+    ) -> Result<(), ClientError> {
+        let (mut volume, caller) =
+            (volume.clone(), Caller { agent: &self.agent, session, deadline: Instant::now() + VolumeCall::TIMEOUT });
+        let outcome = match &self.last {
+            Some((id, outcome)) if *id == call.id => outcome.clone(),
+            _ if call.begun => CallOutcome { error: "the agent was interrupted".into(), ..CallOutcome::default() },
+            _ => {
+                volume = report(session, &volume, json!({"begun": true})).await?;
+                let made = match cleared {
+                    Err(failure) if call.step.operation.is_local() => Err(failure.clone()),
+                    _ => caller.make(&volume, call).await,
+                };
+                made.unwrap_or_else(|Failure { message, is_final }| CallOutcome {
+                    error: shorten(&message),
+                    is_final,
+                    ..CallOutcome::default()
+                })
+            }
+        };
+        self.last = Some((call.id, outcome.clone()));
+        report(session, &volume, json!({"outcome": outcome})).await.map(drop)
+    }
+}
+
+/// Fails if the volume has changed, so a call that was taken back is never begun.
+async fn report(session: &Session, volume: &Volume, call: Value) -> Result<Volume, ClientError> {
+    let patch = json!({"metadata": {"resourceVersion": volume.metadata.resource_version}, "status": {"call": call}});
+    let request = Request::new(http::Method::PATCH, Kind::Volume.path(&volume.metadata.key()) + "/status");
+    session.ask(request.merge_patch(&patch).timeout(REQUEST_TIMEOUT)).await
+}

@@ -1,0 +1,130 @@
+//! Which steps a volume needs, given its claims. The order of calls and "never two writers" are both here.
+
+use orch_api::{
+    AttachmentState, Claim, ClaimState, Liveness, Node, NodeReference, Operation, Reclaim, Uid, VolumePhase, VolumeStep,
+};
+
+use super::advance::Advance;
+
+fn step(operation: Operation, node: &NodeReference, allocation_uid: Uid) -> VolumeStep {
+    VolumeStep { operation, node: node.clone(), allocation_uid }
+}
+
+fn whole(operation: Operation) -> VolumeStep {
+    VolumeStep { operation, ..VolumeStep::default() }
+}
+
+impl Advance<'_, '_, '_> {
+    /// Any one of the steps may be taken next. Also returns why anything else waits.
+    pub(super) fn steps(&mut self) -> (Vec<VolumeStep>, Vec<String>) {
+        let is_deleted = self.volume.metadata.deletion_timestamp.is_some();
+        let is_doomed = is_deleted && self.volume.spec.reclaim == Reclaim::Delete;
+        match self.status.phase {
+            VolumePhase::Ready => {}
+            // Only by repeating the call can its id be learned.
+            VolumePhase::Creating if is_doomed => return (vec![whole(Operation::CreateVolume)], Vec::new()),
+            VolumePhase::Pending | VolumePhase::Creating if !is_deleted => {
+                return (vec![whole(Operation::CreateVolume)], Vec::new());
+            }
+            _ => return Default::default(),
+        }
+        let (mut steps, mut reasons) = (Vec::new(), Vec::new());
+        if self.status.unconfirmed && (is_doomed || !is_deleted) {
+            match self.confirm() {
+                Ok(true) => {}
+                Ok(false) => return (vec![whole(Operation::ControllerUnpublishVolume)], reasons),
+                Err(reason) => reasons.push(reason),
+            }
+        }
+        let may_build = !self.status.unconfirmed;
+        let holders = self.holders(&mut reasons);
+        let is_live = |claim: &&Claim| claim.state != ClaimState::Unpublishing && self.claimant(claim).is_some();
+        for claim in holders.iter().filter(|claim| !is_live(claim)) {
+            steps.push(step(Operation::NodeUnpublishVolume, &claim.node, claim.allocation_uid));
+        }
+        for attachment in &self.status.attachments {
+            let is_needed = holders.iter().any(|claim| claim.node == attachment.node);
+            match attachment.state {
+                state if is_needed && state != AttachmentState::Detaching => {}
+                state if state.may_be_staged() => {
+                    steps.push(step(Operation::NodeUnstageVolume, &attachment.node, Uid::default()))
+                }
+                _ => steps.push(step(Operation::ControllerUnpublishVolume, &attachment.node, Uid::default())),
+            }
+        }
+        for claim in holders.iter().filter(is_live).filter(|_| may_build) {
+            let (operation, allocation) = match self.status.attachment(claim.node.uid).map(|one| one.state) {
+                None | Some(AttachmentState::Attaching) => (Operation::ControllerPublishVolume, Uid::default()),
+                Some(AttachmentState::Detaching) => continue,
+                Some(AttachmentState::Staged) if claim.state == ClaimState::Published => continue,
+                Some(AttachmentState::Staged) => (Operation::NodePublishVolume, claim.allocation_uid),
+                Some(_) => (Operation::NodeStageVolume, Uid::default()),
+            };
+            steps.push(step(operation, &claim.node, allocation));
+        }
+        match self.status.claims.first() {
+            Some(claim) if is_deleted => reasons.push(format!("it is deleted once {} has ended", claim.allocation)),
+            None if is_doomed && may_build && self.status.attachments.is_empty() => {
+                steps.push(whole(Operation::DeleteVolume))
+            }
+            _ => {}
+        }
+        (steps, reasons)
+    }
+
+    /// The claims that may be mounted, and those that are free to be.
+    fn holders(&self, reasons: &mut Vec<String>) -> Vec<Claim> {
+        let mode = self.volume.spec.access_mode;
+        let (waiting, mut holders): (Vec<_>, Vec<_>) =
+            self.status.claims.iter().cloned().partition(|claim| claim.state == ClaimState::Waiting);
+        // One on a silent node would only draw the volume to where it cannot be taken back.
+        for claim in waiting.into_iter().filter(|claim| self.silence_of(&claim.node).is_none()) {
+            let clashes =
+                |other: &&Claim| !mode.allows_pair(other.node == claim.node, !other.read_only && !claim.read_only);
+            // A node that lost its claims by force may write for as long as it is attached.
+            let is_in_the_way = |state| {
+                !mode.spans_nodes()
+                    || (state == AttachmentState::Detaching && !mode.allows_pair(false, !claim.read_only))
+            };
+            let mut elsewhere = self.status.attachments.iter().filter(|one| one.node != claim.node);
+            if let Some(other) = holders.iter().find(clashes) {
+                let held = format!("{} on {} has it", other.allocation, other.node.name);
+                reasons.push(
+                    self.silence_of(&other.node).map_or(held.clone(), |silence| format!("{held}, and {silence}")),
+                );
+            } else if let Some(other) = elsewhere.find(|one| is_in_the_way(one.state)) {
+                reasons.push(format!("it is still attached to {}", other.node.name));
+            } else {
+                holders.push(claim);
+            }
+        }
+        holders
+    }
+
+    /// After a restore, asks the nodes where the volume is. False if no node has it, though it may be attached to any.
+    fn confirm(&mut self) -> Result<bool, String> {
+        let is_shared = self.volume.spec.access_mode.allows_pair(false, true);
+        let listed = self.status.attachments.iter().filter_map(|one| self.node(&one.node));
+        let suspects: Vec<&Node> = self.hosts.iter().copied().chain(listed).filter(|_| !is_shared).collect();
+        let mut is_held = is_shared;
+        for node in suspects {
+            let (reference, has_it) =
+                (node.reference(), node.status.storage.volumes.contains(&self.volume.metadata.uid));
+            if self.is_off(&reference) {
+                continue;
+            } else if node.liveness() != Liveness::Heard || node.status.awaiting_report {
+                let why =
+                    self.silence_of(&reference).unwrap_or_else(|| format!("{} has yet to report", reference.name));
+                return Err(format!("it may have moved since the restored snapshot was taken, and {why}"));
+            } else if has_it && self.status.attachment(reference.uid).is_none_or(|one| !one.state.may_be_staged()) {
+                return Err(format!(
+                    "{} got it after the restored snapshot was taken, and must let go",
+                    reference.name
+                ));
+            }
+            is_held |= has_it;
+        }
+        self.status.unconfirmed = !is_held;
+        Ok(is_held)
+    }
+}

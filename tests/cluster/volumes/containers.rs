@@ -1,0 +1,40 @@
+//! A plugin in one container mounts a volume for another.
+
+use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
+
+use super::*;
+
+#[tokio::test]
+#[ignore = "needs root, Docker, busybox-static and privileged containers"]
+async fn what_a_plugin_mounts_in_its_container_reaches_the_node_and_other_containers() {
+    let mut cluster = Cluster::with_agents(0).await;
+    let (data, storage) = (cluster.sandbox.path("node-0"), cluster.sandbox.path("storage"));
+    std::fs::create_dir(&data).unwrap();
+    // As systemd does for all of `/`.
+    mount_bind(&data, &data).and_then(|()| mount_change(&data, MountPropagationFlags::SHARED)).unwrap();
+    cluster.add_agent_with(&["--allow-privileged", "--allow-host-path", "/"]).await;
+
+    // The image borrows orch and its libraries from the node.
+    let borrowed = [(ORCH, "/bin/orch"), ("/lib", "/lib"), ("/lib64", "/lib64")];
+    let paths =
+        borrowed.into_iter().filter(|(path, _)| std::fs::exists(path).unwrap()).chain([(&*storage, "/storage")]);
+    let pair = |(index, (from, to))| {
+        let name = format!("path-{index}");
+        (json!({"name": name, "hostPath": from, "readOnly": to != "/storage"}), json!({"volume": name, "path": to}))
+    };
+    let (volumes, mounts): (Vec<_>, Vec<_>) = paths.enumerate().map(pair).unzip();
+    let plugin = cluster.container_job("plugin", 1, "orch csi-plugin --storage /storage --node-id $ORCH_NODE");
+    let task =
+        json!({"mounts": mounts, "docker": {"privileged": true}, "csiPlugin": {"id": PLUGIN, "mountDir": "/run/csi"}});
+    cluster.admin.create(&amend(plugin, json!({"volumes": volumes}), task)).await.unwrap();
+
+    cluster.create_volume("data", json!({})).await;
+    let user = cluster.container_job("db", 1, "echo $ORCH_NODE >> /data/log; sleep 900");
+    let (volumes, mounts) = (json!([{"name": "data", "source": "data"}]), json!([{"volume": "data", "path": "/data"}]));
+    cluster.admin.create(&amend(user, json!({"volumes": volumes}), json!({"mounts": mounts}))).await.unwrap();
+    cluster.volume_has_visited("data", &["node-0"]).await;
+
+    cluster.orchctl(&["delete", "job/db", "volume/data"]).await;
+    cluster.volume_goes("data").await;
+    assert_eq!(cluster.sandbox.mounts().iter().filter(|path| path.contains("/csi/")).count(), 0);
+}
