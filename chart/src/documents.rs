@@ -20,7 +20,8 @@ pub struct Document {
 
 /// The objects of a release's manifest, in order.
 pub fn documents(manifest: &str) -> Result<Vec<Document>, ChartError> {
-    let mut documents = split("the manifest", manifest)?;
+    let mut documents =
+        parse("the manifest", format!("\n{}", manifest.strip_suffix('\n').unwrap_or(manifest)).split("\n---"))?;
     documents.retain(|document| !document.object.is_null());
     for document in &mut documents {
         if let Some(source) = document.text.lines().next().and_then(|line| line.strip_prefix(SOURCE)) {
@@ -30,13 +31,17 @@ pub fn documents(manifest: &str) -> Result<Vec<Document>, ChartError> {
     Ok(documents)
 }
 
+/// Helm trims every document but the last, which a block of text at its end can tell.
 pub(crate) fn split(source: &str, text: &str) -> Result<Vec<Document>, ChartError> {
+    let text = format!("\n{}", text.trim_start());
+    let (others, last) = text.rsplit_once("\n---").unwrap_or(("", &text));
+    parse(source, others.split("\n---").map(str::trim_end).chain([last]))
+}
+
+fn parse<'a>(source: &str, parts: impl Iterator<Item = &'a str>) -> Result<Vec<Document>, ChartError> {
     let mut documents = Vec::new();
-    for part in format!("\n{}", text.trim_start()).split("\n---") {
-        if part.trim().is_empty() {
-            continue;
-        }
-        let text = format!("{}\n", part.trim());
+    for part in parts.map(str::trim_start).filter(|part| !part.is_empty()) {
+        let text = format!("{part}\n");
         let object = yaml::read(&text).map_err(|error| {
             let line = error.location().and_then(|place| text.lines().nth(place.line().saturating_sub(1)));
             let shown =

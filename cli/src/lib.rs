@@ -2,6 +2,7 @@
 
 mod api;
 mod apply;
+mod chart;
 mod cluster;
 mod command;
 mod completion;

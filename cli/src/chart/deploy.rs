@@ -1,0 +1,184 @@
+//! Takes a release to a new revision. Install, upgrade and rollback all come here.
+//!
+//! The revision is recorded before any object is written, and history is trimmed only after what it names has been
+//! removed. So wherever a command stops, the next one knows of all that may exist.
+
+use orch_api::{Kind, ObjectKey, Reason, Span};
+use orch_chart::{Release, Status};
+use orch_client::Request;
+use serde_json::{Value, json};
+
+use super::history::History;
+use super::objects::{self, Object};
+use crate::text::{self, Progress};
+use crate::{CliError, Out, jobs};
+
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Manner {
+    /// Have the server check every object, print them, and change nothing
+    #[arg(long, conflicts_with = "waiting")]
+    dry_run: bool,
+    /// Show progress until each job is ready or complete, and fail if one fails
+    #[arg(long, group = "waiting")]
+    wait: bool,
+    /// How long to wait [default: 15m]
+    #[arg(long, requires = "waiting", value_name = "DURATION")]
+    pub(super) timeout: Option<Span>,
+    /// Take over fields that something else has changed, such as a count that was scaled
+    #[arg(long)]
+    force_conflicts: bool,
+}
+
+impl Manner {
+    pub(super) fn waiting(self, must_wait: bool) -> Self {
+        Self { wait: self.wait || must_wait, ..self }
+    }
+}
+
+/// A revision in which the server has found no fault.
+pub(super) struct Deployment {
+    release: Release,
+    objects: Vec<Object>,
+    manner: Manner,
+    lacks_namespace: bool,
+}
+
+impl Deployment {
+    /// Changes nothing.
+    pub(super) async fn check(
+        history: &History<'_>,
+        release: Release,
+        manner: Manner,
+        creates_namespace: bool,
+    ) -> Result<Self, CliError> {
+        let (api, name) = (history.api, &history.name);
+        if history.latest().is_ok_and(|latest| !latest.is_applied_server_side()) {
+            let advice = "run `helm upgrade --server-side=true` once, so that the server learns which fields are its";
+            return Err(CliError::Unmet(format!("helm applied the release {name:?} client-side; {advice}")));
+        }
+        // One who may use a namespace need not have the right to read it.
+        let namespace = api.find(Kind::Namespace, &ObjectKey::new("", &history.namespace)).await;
+        let lacks_namespace = matches!(namespace, Ok(None));
+        if lacks_namespace && !creates_namespace {
+            return Err(CliError::usage(format!(
+                "there is no namespace {:?}; add --create-namespace",
+                history.namespace
+            )));
+        }
+        let objects = Object::all_of(&release)?;
+        let mut coming: Vec<_> =
+            objects.iter().filter(|one| one.kind == Kind::Namespace).map(|one| &*one.key.name).collect();
+        coming.extend(lacks_namespace.then_some(&*history.namespace));
+        let mut faults = Vec::new();
+        for object in &objects {
+            let fault = match api.find(object.kind, &object.key).await? {
+                Some(live) if !object.owns(&live) => {
+                    CliError::Unmet(format!("exists, and is not part of the release {name:?}"))
+                }
+                Some(live) if live["metadata"]["deletionTimestamp"].is_string() => {
+                    CliError::Unmet("is still being deleted".into())
+                }
+                _ => match object.apply(api, manner.force_conflicts, true).await {
+                    Ok(_) => continue,
+                    Err(error) if error.is_transient() => return Err(error.into()),
+                    Err(error) => match error.reason() {
+                        Some(Reason::NotFound) if coming.contains(&&*object.key.namespace) => continue,
+                        Some(Reason::Conflict) => {
+                            CliError::Unmet(format!("{error}\n--force-conflicts takes those fields over"))
+                        }
+                        _ => error.into(),
+                    },
+                },
+            };
+            faults.push(CliError::about(format!("{}: {}", object.source, object.reference()), fault));
+        }
+        CliError::check(faults)?;
+        Ok(Self { release, objects, manner, lacks_namespace })
+    }
+
+    /// The outer error says that the record could not be kept, so nothing more may be done to the release.
+    /// The inner one says why the revision is now recorded as failed.
+    pub(super) async fn run(&self, history: &mut History<'_>, out: Out<'_>) -> Result<Result<(), CliError>, CliError> {
+        let Release { name, info, manifest, .. } = &self.release;
+        if self.manner.dry_run {
+            out.write_all(manifest.as_bytes())?;
+            text::note(format_args!("this would be revision {} of {name}; nothing was changed", history.next_number()));
+            return Ok(Ok(()));
+        }
+        self.open(history).await?;
+        let (own, number) = (history.revisions.len() - 1, history.latest()?.revision);
+        let (action, success) = match info.status {
+            Status::PendingInstall => ("Install", "Install complete"),
+            Status::PendingUpgrade => ("Upgrade", "Upgrade complete"),
+            _ => (&*info.description, &*info.description),
+        };
+        if let Err(cause) = self.carry_out(history, out).await {
+            return match history
+                .mark(own, Status::Failed, Some(format!("{action} failed: {:.500}", cause.to_string())))
+                .await
+            {
+                Ok(()) => Ok(Err(cause)),
+                Err(error @ CliError::Overtaken(_)) => Err(error),
+                Err(error) => Err(CliError::Several(vec![cause, error])),
+            };
+        }
+        history.mark(own, Status::Deployed, Some(success.into())).await?;
+        for index in 0..own {
+            if history.revisions[index].release.info.status == Status::Deployed {
+                history.mark(index, Status::Superseded, None).await?;
+            }
+        }
+        history.trim().await?;
+        let mut progress = Progress::new(out);
+        progress.line(format_args!("release {name} is deployed, as revision {number}"));
+        info.notes.trim_end().lines().for_each(|line| progress.line(text::printable(&line.replace('\t', "    "))));
+        Ok(progress.finish().map(Ok)?)
+    }
+
+    /// Records the revision as pending. Nobody can tell whether the command behind an earlier pending one is dead, so
+    /// that is closed: if it lives, it notices before it removes or records anything.
+    async fn open(&self, history: &mut History<'_>) -> Result<(), CliError> {
+        if self.lacks_namespace {
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": history.namespace}});
+            let request = || Request::post(Kind::Namespace.path(&ObjectKey::new("", ""))).json(&namespace);
+            match history.api.json::<Value>(request).await {
+                Err(error) if error.reason() != Some(Reason::AlreadyExists) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        history.append(self.release.clone()).await?;
+        for index in 0..history.revisions.len() - 1 {
+            let earlier = &history.revisions[index].release;
+            if earlier.info.status.is_pending() {
+                text::note(format_args!("revision {} did not finish; taking over", earlier.revision));
+                history.mark(index, Status::Failed, Some("Interrupted".into())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn carry_out(&self, history: &History<'_>, out: Out<'_>) -> Result<(), CliError> {
+        // A closed pipe must neither stop the work nor fail the release, so errors of the output are dropped.
+        let mut progress = Progress::new(out);
+        for object in &self.objects {
+            history.check_lead().await?;
+            let outcome = object.apply(history.api, self.manner.force_conflicts, false).await;
+            outcome.map_err(|error| CliError::about(object.reference(), error))?;
+            progress.line(format_args!("{} applied", object.reference()));
+        }
+        for object in objects::leftovers(history.releases(), &self.objects)? {
+            history.check_lead().await?;
+            if object.remove(history.api, "Background").await?.is_some() {
+                progress.line(format_args!("{} deleted", object.reference()));
+            }
+        }
+        if !self.manner.wait {
+            return Ok(());
+        }
+        let keys: Vec<_> = self.objects.iter().filter(|one| one.kind == Kind::Job).map(|job| job.key.clone()).collect();
+        match jobs::until_settled(history.api, &keys, self.manner.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT), out).await {
+            Err(CliError::Output(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+}

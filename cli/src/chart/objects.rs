@@ -1,0 +1,129 @@
+//! The objects of a release in the cluster, marked and applied as helm does it.
+
+use std::collections::BTreeSet;
+
+use http::Method;
+use orch_api::{Kind, ObjectKey};
+use orch_chart::{Document, Release};
+use orch_client::{ClientError, Request};
+use serde_json::{Value, json};
+
+use crate::api::{Api, key_of};
+use crate::{CliError, kinds};
+
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+const POLICY: &str = "helm.sh/resource-policy";
+
+pub(super) struct Object {
+    pub(super) kind: Kind,
+    pub(super) key: ObjectKey,
+    /// The template that made it.
+    pub(super) source: String,
+    body: Value,
+}
+
+impl Object {
+    /// In the order of installation.
+    pub(super) fn all_of(release: &Release) -> Result<Vec<Self>, CliError> {
+        let (mut objects, mut seen) = (Vec::new(), BTreeSet::new());
+        for Document { source, object, .. } in orch_chart::documents(&release.manifest)? {
+            let object = Self::new(&source, object, release)
+                .map_err(|fault| CliError::about(&source, CliError::Usage(fault)))?;
+            if !seen.insert(object.identity()) {
+                return Err(CliError::usage(format!("{source}: the chart has {} twice", object.reference())));
+            }
+            objects.push(object);
+        }
+        Ok(objects)
+    }
+
+    fn new(source: &str, mut body: Value, release: &Release) -> Result<Self, String> {
+        let is_meant = |kind: &Kind| body["kind"] == kind.info().name && body["apiVersion"] == kind.info().api_version;
+        let kind = Kind::ALL.iter().copied().find(is_meant);
+        let kind =
+            kind.ok_or_else(|| format!("orch has no kind {} in apiVersion {}", body["kind"], body["apiVersion"]))?;
+        let given = key_of(&body);
+        let namespace = if given.namespace.is_empty() { &*release.namespace } else { &*given.namespace };
+        let key = ObjectKey::new(if kind.info().namespaced { namespace } else { "" }, &given.name);
+        if key.name.is_empty() {
+            return Err("metadata.name must be a string, and not empty".into());
+        }
+        let marks = json!({"metadata": {
+            "namespace": kind.info().namespaced.then_some(namespace),
+            "labels": {MANAGED_BY: "Helm"},
+            "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},
+        }});
+        json_patch::merge(&mut body, &marks);
+        Ok(Self { kind, key, source: source.into(), body })
+    }
+
+    pub(super) fn identity(&self) -> (&'static str, ObjectKey) {
+        (self.kind.info().name, self.key.clone())
+    }
+
+    pub(super) fn reference(&self) -> String {
+        kinds::reference(self.kind, &self.key.name)
+    }
+
+    /// Whether `live` bears the marks of this object's release.
+    pub(super) fn owns(&self, live: &Value) -> bool {
+        let marks = [("labels", MANAGED_BY), ("annotations", RELEASE_NAME), ("annotations", RELEASE_NAMESPACE)];
+        marks.iter().all(|(field, name)| live["metadata"][field][name] == self.body["metadata"][field][name])
+    }
+
+    pub(super) async fn apply(&self, api: &Api, is_forced: bool, is_dry_run: bool) -> Result<Value, ClientError> {
+        let request = || {
+            Request::new(Method::PATCH, self.kind.path(&self.key))
+                .query("fieldManager", "helm")
+                .query("force", is_forced)
+                .query("dryRun", if is_dry_run { "All" } else { "" })
+                .header("content-type", "application/apply-patch+yaml")
+                .bytes(self.body.to_string())
+        };
+        api.json(request).await
+    }
+
+    /// Its uid, if it was there, still the release's, and not to be kept.
+    pub(super) async fn remove(&self, api: &Api, propagation: &str) -> Result<Option<Value>, CliError> {
+        let is_due = |live: &Value| self.owns(live) && live["metadata"]["annotations"][POLICY] != "keep";
+        let Some(live) = api.find(self.kind, &self.key).await?.filter(is_due) else { return Ok(None) };
+        delete(api, self.kind, &self.key, &live["metadata"]["uid"], propagation).await?;
+        Ok(Some(live["metadata"]["uid"].clone()))
+    }
+}
+
+/// What any of the revisions may have left, without `wanted`, in the order of removal.
+/// A failed or interrupted revision counts too, as it may have come halfway.
+pub(super) fn leftovers<'a>(
+    releases: impl DoubleEndedIterator<Item = &'a Release>,
+    wanted: &[Object],
+) -> Result<Vec<Object>, CliError> {
+    let (mut seen, mut leftovers): (BTreeSet<_>, _) = (wanted.iter().map(Object::identity).collect(), Vec::new());
+    for release in releases.rev() {
+        let documents = orch_chart::documents(&release.manifest)?.into_iter().rev();
+        // What is no object of orch's cannot be there.
+        let objects = documents.filter_map(|document| Object::new(&document.source, document.object, release).ok());
+        leftovers.extend(objects.filter(|object| seen.insert(object.identity())));
+    }
+    leftovers.sort_by_key(|object| object.kind == Kind::Namespace);
+    Ok(leftovers)
+}
+
+/// Names the uid, so that a repeat cannot take a newer object of the same name.
+pub(super) async fn delete(
+    api: &Api,
+    kind: Kind,
+    key: &ObjectKey,
+    uid: &Value,
+    propagation: &str,
+) -> Result<(), CliError> {
+    let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": propagation});
+    match api.json::<Value>(|| Request::new(Method::DELETE, kind.path(key)).json(&options)).await {
+        Err(error) if api.find(kind, key).await?.is_some_and(|live| live["metadata"]["uid"] == *uid) => {
+            Err(CliError::about(kinds::reference(kind, &key.name), error))
+        }
+        _ => Ok(()),
+    }
+}
