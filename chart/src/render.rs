@@ -50,7 +50,7 @@ impl Target {
 impl Rendered {
     /// As `helm template` prints it.
     pub fn with_tests(&self) -> String {
-        self.manifest.clone() + &documents::join(&self.tests)
+        format!("{}\n{}", self.manifest.trim_end(), documents::join(&self.tests))
     }
 }
 
