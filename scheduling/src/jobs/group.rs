@@ -12,7 +12,7 @@ use super::slot::{EVICTED, Flaw, Instance, Rules, UPDATED, Verdict};
 use super::summary::Summary;
 use super::turns::Turns;
 use crate::Capacity;
-use crate::nodes::{Demand, RoomId};
+use crate::nodes::{Demand, Hold, RoomId};
 
 struct Planner<'a, 'b> {
     job: &'a Job,
@@ -101,6 +101,9 @@ impl<'a, 'b> Planner<'a, 'b> {
         }
         match verdict {
             Verdict::Vacant(previous) if !seat.is_frozen => self.fill(seat, previous),
+            Verdict::Vacating(old) if !seat.is_frozen && Turns::is_down(seat, verdict) => {
+                self.hold(self.course.fallback(Some(&old)), seat, old, old.was_stopped_as(EVICTED))
+            }
             Verdict::Filled { keeper, successor: Some(successor) } if successor.is_live() => {
                 self.tend(successor);
                 self.tend_quietly(keeper);
@@ -144,6 +147,9 @@ impl<'a, 'b> Planner<'a, 'b> {
         let shunned = home.filter(|_| previous.is_some_and(|one| one.is_wanted() || one.was_stopped_as(EVICTED)));
         let familiar = familiar.filter(|home| self.fits(target, *home, None));
         let Some(room) = familiar.or_else(|| self.find(target, seat, shunned)) else {
+            if let Some(old) = previous.filter(|old| old.was_stopped_as(UPDATED) && !old.phase().is_finished()) {
+                self.hold(target, seat, old, false);
+            }
             return self.placing(target).0.lacks_room(seat, None);
         };
         if !Turns::is_down(seat, Verdict::Vacant(previous)) && !seat.is_canary {
@@ -193,8 +199,27 @@ impl<'a, 'b> Planner<'a, 'b> {
         self.turns.goes_down();
         if is_misplaced || self.has_images(target, old) {
             self.draft.stop(old.allocation, reason);
+            self.hold(target, seat, old, is_misplaced);
         }
         true
+    }
+
+    /// Keeps the room that `fill` will choose once `old` has ended.
+    fn hold(&mut self, target: Target, seat: &Seat, old: Instance, is_misplaced: bool) {
+        let home = self.draft.capacity.home_of(old.allocation);
+        let here = home.filter(|home| self.fits(target, *home, Some(old.allocation)));
+        let shunned = home.filter(|_| is_misplaced);
+        let Some(room) = here.filter(|_| !is_misplaced).or_else(|| self.find(target, seat, shunned)).or(here) else {
+            return;
+        };
+        let (placing, draft) = self.placing(target);
+        let hold = Hold::new(old.allocation, &placing.demand, draft.capacity, room);
+        if Some(room) == home {
+            draft.holds_in_place.push(hold)
+        } else {
+            draft.capacity.hold(hold)
+        }
+        self.count_on(room);
     }
 
     /// Whether the node has pulled what the successor needs. If not, it is asked to.
@@ -275,6 +300,10 @@ impl<'a, 'b> Planner<'a, 'b> {
         new.spec.attempt = due.map_or(0, |replacement| replacement.attempt);
         let update = troubled.filter(|one| one.phase().is_finished()).map(|one| stopped(one.allocation, "Replaced"));
         self.draft.plan.steps.push(Step { create: Some(new), update, unchanged });
+        self.count_on(room);
+    }
+
+    fn count_on(&mut self, room: RoomId) {
         self.placed.push(room);
         self.placings.iter_mut().flatten().for_each(|placing| placing.count_on(room, self.draft.capacity));
     }

@@ -8,7 +8,7 @@ use orch_api::{Allocation, Desired, GroupStatus, Job, JobStatus, JobVersion, Obj
 use super::group::plan_group;
 use super::rollout::{Course, edition, has_failed};
 use super::{seats, summary};
-use crate::nodes::{Demand, RoomId};
+use crate::nodes::{Demand, Hold, RoomId};
 use crate::{Capacity, Want};
 
 /// Everything stored under one job's name, as of one moment.
@@ -70,6 +70,8 @@ pub(super) struct Draft<'a> {
     pub(super) round: Round,
     /// The nodes on which it waits for room to be freed.
     pub(super) promised: BTreeSet<RoomId>,
+    /// Those on the node of the instance that is leaving. They come last, or this plan would count both.
+    pub(super) holds_in_place: Vec<Hold>,
 }
 
 impl Draft<'_> {
@@ -98,7 +100,11 @@ pub(super) fn stopped(allocation: &Allocation, reason: &str) -> Allocation {
 
 /// Reserves room in `capacity` for what it places. Any of the steps may be left out: the next plan makes up for it.
 pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut dyn FnMut() -> Uid) -> Plan {
-    let mut draft = Draft { plan: Plan::default(), capacity, new_uid, round, promised: BTreeSet::new() };
+    if let Some(job) = view.job {
+        capacity.drop_holds(&job.metadata.key());
+    }
+    let (plan, promised, holds_in_place) = Default::default();
+    let mut draft = Draft { plan, capacity, new_uid, round, promised, holds_in_place };
     let wanted = || view.allocations.iter().filter(|allocation| allocation.is_wanted());
     let status = match view.job {
         None => {
@@ -115,7 +121,8 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
         }
         Some(job) => Some(plan_job(job, view, &mut draft)),
     };
-    let Draft { mut plan, capacity, promised, .. } = draft;
+    let Draft { mut plan, capacity, promised, holds_in_place, .. } = draft;
+    holds_in_place.into_iter().for_each(|hold| capacity.hold(hold));
     plan.status = status.filter(|_| plan.steps.is_empty() && plan.preempt.is_empty());
     // A plan with steps has not looked at what is blocked.
     if let Some(job) = view.job.filter(|_| plan.status.is_some()) {

@@ -46,6 +46,8 @@ pub struct Capacity {
     /// How many allocations are stopping on each node.
     pub(super) emptying: BTreeMap<RoomId, u32>,
     promises: BTreeMap<ObjectKey, BTreeSet<RoomId>>,
+    /// For a job, where room is kept for which successor.
+    pub(super) holds: BTreeMap<ObjectKey, Vec<(RoomId, ObjectKey)>>,
     reserved: Vec<(RoomId, ObjectKey)>,
     opened: BTreeSet<RoomId>,
     is_reshaped: bool,
@@ -102,6 +104,7 @@ impl Capacity {
         let name = JobName(key.name.clone());
         if let Some(old) = self.tenants.remove(key) {
             self.withdraw_promises(key, &BTreeSet::new());
+            self.drop_holds(key);
             self.is_reshaped |= new.is_some() || !old.avoids.is_empty();
             self.by_priority.remove(&(old.priority, key.clone()));
             for (group, avoided) in old.avoids {
@@ -184,7 +187,7 @@ impl Capacity {
         }
     }
 
-    fn admit(&mut self, allocation: &Allocation, is_reserved: bool) -> RoomId {
+    pub(super) fn admit(&mut self, allocation: &Allocation, is_reserved: bool) -> RoomId {
         let (id, is_stopping) = (self.room_for(allocation.spec.node_uid), !allocation.is_wanted());
         let was_stopping = match self.rooms[id.0].residents.get_mut(&allocation.metadata.key()) {
             Some(resident) => {
@@ -204,7 +207,7 @@ impl Capacity {
         id
     }
 
-    fn release(&mut self, id: RoomId, key: &ObjectKey) {
+    pub(super) fn release(&mut self, id: RoomId, key: &ObjectKey) {
         let Some(resident) = self.resize(id, |room| room.release(key)) else { return };
         self.volumes.release(key, &resident);
         let job = ObjectKey::new(&key.namespace, &resident.job);

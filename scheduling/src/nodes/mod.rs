@@ -3,6 +3,7 @@
 mod capacity;
 mod demand;
 mod fit;
+mod hold;
 mod obstacle;
 mod partition;
 mod picker;
@@ -13,6 +14,7 @@ mod want;
 
 pub use capacity::{Capacity, Changes};
 pub(crate) use demand::Demand;
+pub(crate) use hold::Hold;
 pub(crate) use obstacle::{Obstacle, Tally};
 pub(crate) use picker::Picker;
 pub(crate) use preempt::make_room;

@@ -96,3 +96,44 @@ fn an_exclusive_instance_that_falls_silent_while_it_stops_is_awaited_until_its_n
     bench.change(0, |one| one.status.given_up_at = Some(Time::default()));
     assert_eq!(bench.settle(), "0@n1");
 }
+
+#[test]
+fn the_room_that_an_update_frees_is_not_taken_by_work_that_waits() {
+    for (size, ports) in [(1, Vec::new()), (8, vec![port("http", Some(80))])] {
+        let mut bench = Bench::new(&[size], 1).with(|group| group.ports = ports.clone()).running();
+        // The bench plans it ahead of `j`.
+        let mut waiting = job("a", 1);
+        waiting.spec.groups[0].ports = ports;
+        bench.apply(waiting);
+        bench.release("v2");
+        bench.run();
+        assert_eq!((&*bench.commands(), &*bench.ready("a").reason), ("v2", "Blocked"));
+    }
+}
+
+#[test]
+fn a_drain_stops_no_more_exclusive_instances_than_have_somewhere_to_go() {
+    let exclusive = |group: &mut Group| (group.exclusive, group.drain.max_parallel) = (Some(true), 2);
+    let mut bench = Bench::new(&[3], 2).with(exclusive);
+    let mut other = job("k", 1);
+    exclusive(&mut other.spec.groups[0]);
+    bench.apply(other);
+    bench.run();
+    bench.edit_node(1, |node| node.status.capacity = cores(1));
+    bench.edit_node(0, |node| node.spec.drain = Some(Drain::default()));
+    (0..3).for_each(|position| bench.change(position, |one| one.spec.eviction = Some(Eviction::Drain)));
+    assert_eq!(bench.settle(), "stop#0");
+    assert_eq!(bench.report(0, Phase::Stopped, None), "0@n1");
+    assert_eq!(bench.turns(3, Health::Healthy), "");
+}
+
+#[test]
+fn a_deleted_job_keeps_no_room() {
+    let mut bench = Bench::new(&[1], 1).running();
+    bench.apply(job("a", 1));
+    bench.release("v2");
+    assert_eq!(bench.settle(), "stop#0");
+    let deleted = bench.jobs.remove("j").unwrap();
+    bench.capacity.set_job(&deleted.metadata.key(), None);
+    assert_eq!(bench.report(0, Phase::Stopped, None), "0@n0");
+}
