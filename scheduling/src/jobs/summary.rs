@@ -226,6 +226,7 @@ pub(super) fn awaiting_dependency(job: &Job, view: &JobView, now: Time) -> Optio
         let holds = |r#type| other.is_observed() && other.status.conditions.is_true(r#type);
         let state = match other.spec.r#type.is_batch() {
             _ if other.spec.stopped => "is stopped",
+            _ if other.spec.periodic.is_some() => return Some((name, "is periodic, and so never completes", true)),
             true if holds(ConditionType::Failed) => "has failed",
             true if !holds(ConditionType::Complete) => "is not complete",
             false if !holds(ConditionType::Ready) => "is not ready",
