@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{ConditionType, Job, Kind, Liveness, Node, NodeName, Object};
+use orch_api::{Allocation, ConditionType, Job, Kind, Liveness, Node, NodeName, Object};
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject, World};
@@ -17,7 +17,8 @@ const QUIET: Duration = Duration::from_secs(1);
 /// snapshot does not want.
 const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Stands in front of the scheduler, and leaves out each decision that would place something too early.
+/// Stands in front of the scheduler, and leaves out each decision that would place something too early, or stop
+/// something to make way for it.
 #[derive(Default)]
 pub(super) struct Homecoming<C> {
     scheduler: C,
@@ -48,8 +49,7 @@ impl<C: Controller> Controller for Homecoming<C> {
 
     fn decide(&mut self, subject: &Subject, pass: &mut Pass) -> Decision {
         let decision = self.scheduler.decide(subject, pass);
-        let places = |write: &Write| (write.action, write.resource) == (Action::Create, Kind::Allocation);
-        if !self.nodes.are_awaited || !decision.transactions.iter().flatten().any(places) {
+        if !self.nodes.are_awaited || !decision.transactions.iter().flatten().any(is_part_of_placing) {
             return decision;
         }
         self.held.insert(subject.clone());
@@ -63,6 +63,13 @@ impl<C: Controller> Controller for Homecoming<C> {
         }
         decision
     }
+}
+
+/// The nodes that are still away may have room for all, and an instance that gives way would wait for its successor.
+fn is_part_of_placing(write: &Write) -> bool {
+    let gives_way = |one: Allocation| matches!(&*one.spec.stop_reason, "Preempted" | "Updated" | "Evicted");
+    let written = || serde_json::from_str(write.body.as_ref()?.get()).ok();
+    write.resource == Kind::Allocation && (write.action == Action::Create || written().is_some_and(gives_way))
 }
 
 #[derive(Default)]
@@ -104,9 +111,10 @@ impl Nodes {
 
 #[cfg(test)]
 mod tests {
-    use orch_api::Time;
+    use orch_api::{Bytes, ControllerName, Cpu, JobVersion, Resources, Task, Time, Uid};
 
     use super::*;
+    use crate::decide::testing::{self, Bench};
 
     #[test]
     fn the_wait_ends_soon_after_the_last_node_is_accounted_for() {
@@ -123,5 +131,41 @@ mod tests {
                 assert_eq!(nodes.are_awaited, second < ends_at, "{case} at {second}");
             }
         }
+    }
+
+    #[test]
+    fn nothing_is_preempted_on_the_first_node_to_return() {
+        let open = |name, id| {
+            let mut node = testing::node(name, Liveness::Heard);
+            node.metadata.uid = Uid::from_random_bits(id);
+            node.status.capacity = Resources { cpu: Cpu(1000), memory: Bytes(8 << 30) };
+            node.status.drivers = vec!["process".into()];
+            node.status.conditions.set(ConditionType::Ready, true, "", "", Time::default());
+            node
+        };
+        let submit = |bench: &mut Bench, name: &str, priority, second| {
+            let mut task = Task { command: vec!["sleep".into()], ..Task::default() };
+            task.resources.cpu = Cpu(1000);
+            let mut job = testing::job(|group| (group.count, group.tasks) = (1, vec![task]));
+            (job.metadata.name, job.spec.priority) = (name.into(), priority);
+            bench.put(JobVersion::of(&job));
+            bench.put(job);
+            bench.run_at(second);
+        };
+        let wanted = |bench: &Bench| -> Vec<String> {
+            let all = bench.world.within(Kind::Allocation, "default").filter_map(|object| object.try_into().ok());
+            let wanted = all.filter(|one: &&Allocation| one.is_wanted());
+            wanted.map(|one| format!("{}@{}", one.spec.job, one.spec.node_name)).collect()
+        };
+        let (mut bench, mut away) = (Bench::new(ControllerName::Scheduler), open("late", 2));
+        bench.put(open("early", 1));
+        submit(&mut bench, "low", 10, 0);
+        away.set_unconfirmed("", Time::default());
+        bench.put(away);
+        submit(&mut bench, "high", 90, 1);
+        assert_eq!(wanted(&bench), ["low@early"]);
+        bench.put(open("late", 2));
+        (2..4).for_each(|second| bench.run_at(second));
+        assert_eq!(wanted(&bench), ["high@late", "low@early"]);
     }
 }

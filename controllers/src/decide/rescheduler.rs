@@ -46,6 +46,8 @@ impl Controller for Rescheduler {
             _ if !allocation.is_wanted() => return decision,
             // Not the allocation's fault, so it neither waits nor uses up an attempt.
             Phase::Unknown | Phase::Lost => verdict(ReplacementState::Due).filter(|_| is_given_up),
+            // It obeyed an order that a restore has undone.
+            Phase::Stopped => verdict(ReplacementState::Due),
             Phase::Succeeded if job.spec.r#type.is_batch() => return decision,
             _ => Some(after_failure(allocation, group, job.spec.r#type, now)),
         };
@@ -55,7 +57,7 @@ impl Controller for Rescheduler {
             let mut judged = allocation.clone();
             judged.status.replacement = replacement;
             let mut writes = vec![Write::update_status(&judged)];
-            if phase.is_finished() && allocation.status.replacement.is_none() {
+            if phase.is_finished() && phase != Phase::Stopped && allocation.status.replacement.is_none() {
                 let (name, spec, status) = (&allocation.metadata.name, &allocation.spec, &allocation.status);
                 let message = format!("{name} on {} ended: {}", spec.node_name, status.message);
                 writes.push(pass.warning(ControllerName::Rescheduler, job, "AllocationFailed", message));
@@ -130,5 +132,16 @@ mod tests {
             bench.run_at(0);
             assert_eq!(bench.allocation().replacement_state(), state, "{liveness:?} {replace}");
         }
+    }
+
+    #[test]
+    fn work_that_was_stopped_after_a_snapshot_has_not_failed() {
+        let mut bench = Bench::new(ControllerName::Rescheduler);
+        bench.put(job(|group| group.reschedule.attempts = Some(0)));
+        bench.put(allocation(Phase::Stopped));
+        bench.run_at(0);
+        let due = Replacement { state: ReplacementState::Due, due_at: None, attempt: 0 };
+        assert_eq!(bench.allocation().status.replacement, Some(due));
+        assert_eq!(bench.world.within(Kind::Event, "default").count(), 0);
     }
 }

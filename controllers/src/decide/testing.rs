@@ -52,9 +52,14 @@ impl Bench {
                 self.queue.add(subject, self.now + delay);
             }
             for write in decision.transactions.into_iter().flatten() {
-                match write.action {
-                    Action::Delete => drop(self.world.replace(write.resource, &write.key, None)),
-                    _ => self.put(write.resource.decode(write.body.unwrap().get().as_bytes()).unwrap()),
+                let written = || write.resource.decode(write.body.as_ref().unwrap().get().as_bytes()).unwrap();
+                match (write.action, self.world.object(write.resource, &write.key).cloned()) {
+                    (Action::Delete, _) => drop(self.world.replace(write.resource, &write.key, None)),
+                    (Action::UpdateStatus, Some(mut stored)) => {
+                        stored.copy_status_from(&written());
+                        self.put(stored);
+                    }
+                    _ => self.put(written()),
                 }
             }
         }

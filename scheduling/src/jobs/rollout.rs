@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orch_api::{Group, Health, Job, JobVersion, Rollout, RolloutState};
+use orch_api::{Group, Health, Job, JobVersion, Phase, Rollout, RolloutState};
 
 use super::Round;
 use super::seats::Seat;
@@ -108,7 +108,9 @@ impl<'a> Course<'a> {
         let has_healthy = |seat: &&Seat| seat.slot.wanted().any(|one| is_healthy(&one));
         let healthy = seats().filter(has_healthy).count() as u32;
         let is_broken = |one: &Instance| {
-            one.phase().is_finished() || (one.is_live() && one.allocation.status.health == Health::Unhealthy)
+            // One that is wanted and yet has stopped obeyed an order that a restore has undone.
+            let has_died = one.phase().is_finished() && one.phase() != Phase::Stopped;
+            has_died || (one.is_live() && one.allocation.status.health == Health::Unhealthy)
         };
         let broken = || wanted().filter(|one| one.is_current).filter(is_broken);
         // Instances that have no room do not make a version bad.

@@ -27,6 +27,16 @@ fn the_successor_is_healthy_before_the_old_instance_stops() {
 }
 
 #[test]
+fn a_successor_that_was_stopped_after_a_snapshot_does_not_fail_the_restored_rollout() {
+    let mut bench = Bench::new(&[8], 2).running();
+    bench.release("v2");
+    assert_eq!(bench.settle(), "0@n0");
+    bench.report(2, Phase::Stopped, DUE);
+    bench.run();
+    assert_eq!((&*bench.commands(), bench.state()), ("v2 v2", RolloutState::Complete));
+}
+
+#[test]
 fn without_room_the_old_instance_stops_first_but_only_if_its_successor_will_fit() {
     let mut bench = Bench::new(&[2], 1).running();
     bench.edit(|group| group.tasks[0].resources.cpu = Cpu(3000));
