@@ -59,11 +59,39 @@ impl Keys {
                 tracing::warn!(file = %self.path.display(), "the root key file is gone or wrong; a restart would fail");
             }
             is_amiss = root_key.is_none();
-            let (Some(root_key), known) = (root_key, self.wrapping_key_ids()) else { continue };
-            for key in root_key.wrapping_keys.into_iter().rev().filter(|key| !known.contains(&key.id())) {
-                tracing::info!(id = key.id(), "the root key file has a new wrapping key");
-                Arc::make_mut(&mut self.vault.write()).wrapping_keys.insert(0, key);
+            let Some(root_key) = root_key else { continue };
+            let keys = in_file_order(root_key.wrapping_keys, &self.vault().wrapping_keys);
+            if keys.iter().map(Key::id).ne(self.wrapping_key_ids()) {
+                tracing::info!(newest = keys.first().map(Key::id), "the root key file's wrapping keys have changed");
+                Arc::make_mut(&mut self.vault.write()).wrapping_keys = keys;
             }
+        }
+    }
+}
+
+/// The cluster moves to the first. That must be one which a restart would find, and not an old one that is back only to
+/// open a snapshot.
+fn in_file_order(mut in_file: Vec<Key>, known: &[Key]) -> Vec<Key> {
+    let ids: Vec<_> = in_file.iter().map(Key::id).collect();
+    in_file.extend(known.iter().filter(|key| !ids.contains(&key.id())).cloned());
+    in_file
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_key_of_the_file_is_the_newest_and_none_is_forgotten() {
+        let keys = |bytes: &[u8]| Vec::from_iter(bytes.iter().map(|byte| Key::from_bytes(&[*byte; 32]).unwrap()));
+        for (case, known, in_file, expected) in [
+            ("rotated", &[1][..], &[2, 1][..], [2, 1]),
+            ("pruned", &[2, 1], &[2], [2, 1]),
+            ("the old key is back for a restore", &[2], &[2, 1], [2, 1]),
+            ("overwritten with the old file", &[2, 1], &[1], [1, 2]),
+        ] {
+            let merged = in_file_order(keys(in_file), &keys(known));
+            assert_eq!(Vec::from_iter(merged.iter().map(|key| key.expose()[0])), expected, "{case}");
         }
     }
 }
