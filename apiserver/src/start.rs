@@ -107,9 +107,9 @@ pub async fn start(
         audit,
         metrics: Metrics::new(metrics),
     });
-    patiently(|| async { Ok(snapshots::recall(&server).await?) }).await?;
     let (mut tasks, shared) = (JoinSet::new(), server.clone());
     tasks.spawn(async move { snapshots::mend(&shared).await });
+    patiently(|| async { Ok(snapshots::recall(&server).await?) }).await?;
     patiently(|| check_fitness(&server, process)).await?;
     patiently(|| async { Ok(cache::load(&server.cache, &server.store, &server.keys).await?) }).await?;
 
@@ -198,6 +198,8 @@ async fn first_writes(server: &Server, member: &Member) -> Result<(), StartError
     // A full store must still be readable. Nothing can advance its version either.
     match presence::renew(server, member).await {
         Err(status) if status.reason == Reason::Outdated => return Err(StartError::Outdated(status)),
+        // An earlier attempt, whose answer was lost, has made it.
+        Err(status) if status.reason == Reason::AlreadyExists => {}
         Err(status) if status.reason != Reason::StoreFull => return Err(StartError::BuiltIns(status)),
         _ => {}
     }

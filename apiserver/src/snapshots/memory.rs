@@ -1,4 +1,4 @@
-//! The highest version that this server has seen, kept in its data folder for its next start.
+//! The highest version that this server has seen of each cluster, kept in its data folder for its next start.
 
 use std::fs::File;
 use std::io;
@@ -6,26 +6,38 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use orch_api::{Cluster, Resource, Uid};
 use orch_store::{StoreError, Version};
 
+use super::rewind::cluster_id;
 use crate::server::Server;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const FORMAT: u32 = 1;
+/// A server that was started on another store for a while must neither judge this one by it, nor forget this one.
+const MOST_CLUSTERS: usize = 4;
 
 fn path(server: &Server) -> PathBuf {
     server.snapshots.data_dir.join("highest-version")
 }
 
-/// The file is one line: the format, the region and the version.
-fn line_start(server: &Server) -> String {
-    format!("{FORMAT} {} ", server.snapshots.region)
+/// A line has the format, a cluster's id and a version. All are of one length, so none leaves a tail behind.
+fn line_start(cluster_id: Uid) -> String {
+    format!("{FORMAT} {cluster_id} ")
 }
 
-/// Must come before the first write, which might take the store past the mark. A file that makes no sense is no memory.
-pub(crate) async fn recall(server: &Server) -> Result<(), StoreError> {
+/// A file that makes no sense is no memory.
+async fn read_lines(server: &Server) -> Vec<String> {
     let text = tokio::fs::read_to_string(path(server)).await.unwrap_or_default();
-    let seen = text.lines().next().and_then(|line| line.strip_prefix(&line_start(server))?.parse().ok());
+    text.lines().map(|line| format!("{line}\n")).collect()
+}
+
+/// Must come before the first write, which might take the store past the mark.
+pub(crate) async fn recall(server: &Server) -> Result<(), StoreError> {
+    let page = server.store.scan(&format!("{}/", Cluster::INFO.plural)).await?.next_page().await?;
+    let stored = page.iter().flatten().find_map(|record| serde_json::from_slice::<Cluster>(&record.value).ok());
+    let Some(start) = stored.map(|cluster| line_start(cluster.metadata.uid)) else { return Ok(()) };
+    let seen = read_lines(server).await.iter().find_map(|line| line.strip_prefix(&start)?.trim_end().parse().ok());
     if let Some(seen) = seen
         && server.store.recall(Version(seen)).await?
     {
@@ -35,13 +47,22 @@ pub(crate) async fn recall(server: &Server) -> Result<(), StoreError> {
 }
 
 pub(super) async fn remember(server: &Server) {
-    let mut is_failing = false;
+    let (mut lines, mut is_failing) = (read_lines(server).await, false);
     loop {
-        let (path, line) = (path(server), format!("{}{}\n", line_start(server), server.cache.read().version));
+        let (id, version) = {
+            let state = server.cache.read();
+            (cluster_id(&state), state.version.0)
+        };
+        if let Some(start) = id.map(line_start) {
+            lines.retain(|line| !line.starts_with(&start));
+            lines.insert(0, format!("{start}{version:020}\n"));
+            lines.truncate(MOST_CLUSTERS);
+        }
+        let (path, text) = (path(server), lines.concat());
         // In place and never synced: a mark that is a little old is nearly as good, and this costs the disk nothing.
         let write = move || {
             let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
-            file.write_all_at(line.as_bytes(), 0)
+            file.write_all_at(text.as_bytes(), 0)
         };
         let outcome = tokio::task::spawn_blocking(write).await.unwrap_or_else(|error| Err(io::Error::other(error)));
         if let Some(error) = outcome.as_ref().err().filter(|_| !is_failing) {

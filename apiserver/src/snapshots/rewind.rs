@@ -68,7 +68,7 @@ fn signed_part(cluster_id: Uid, version: ResourceVersion) -> Vec<u8> {
     format!("{cluster_id} {version}").into()
 }
 
-fn cluster_id(state: &State) -> Option<Uid> {
+pub(super) fn cluster_id(state: &State) -> Option<Uid> {
     state.get(Kind::Cluster, &Cluster::key()).map(|cluster| cluster.uid)
 }
 
