@@ -48,6 +48,9 @@ struct Row {
 
 impl Top {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
+        if self.targets.words.is_empty() {
+            return Err(CliError::usage("say what: nodes or allocations"));
+        }
         let session = globals.connect()?;
         let selections = self.targets.resolve(&session)?;
         let is_all = |kind: &Kind| selections.iter().all(|selection| selection.kind == *kind);

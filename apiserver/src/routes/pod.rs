@@ -1,6 +1,6 @@
 //! An allocation in the shape of a Kubernetes Pod, which is all that `kubectl logs`, `exec` and k9s understand.
 
-use orch_api::{Allocation, Column, Phase, Task, TaskState, TaskStatus};
+use orch_api::{Allocation, Column, Lifecycle, Phase, Task, TaskState, TaskStatus};
 use serde_json::{Value, json};
 
 pub(super) const COLUMNS: &[Column] = &[
@@ -42,10 +42,12 @@ pub(super) struct Pod<'a> {
 impl Pod<'_> {
     pub(super) fn cells(&self) -> Vec<String> {
         let Allocation { spec, status, .. } = self.allocation;
-        let ready = status.tasks.iter().filter(|task| self.is_ready(task)).count();
+        // Tasks that are meant to end would make a sound pod look short of some.
+        let lasting = self.tasks.iter().filter(|task| matches!(task.lifecycle, None | Some(Lifecycle::Sidecar)));
+        let is_ready = |task: &&Task| status.tasks.iter().any(|one| one.name == task.name && self.is_ready(one));
         let is_stopping = !self.allocation.is_wanted() && matches!(status.phase, Phase::Pending | Phase::Running);
         vec![
-            format!("{ready}/{}", self.tasks.len()),
+            format!("{}/{}", lasting.clone().filter(is_ready).count(), lasting.count()),
             if is_stopping { "Terminating".into() } else { format!("{:?}", status.phase) },
             status.tasks.iter().map(|task| u64::from(task.restarts)).sum::<u64>().to_string(),
             spec.node_name.to_string(),
@@ -103,6 +105,22 @@ mod tests {
     use orch_api::{FieldSelector, Kind};
 
     use super::*;
+
+    #[test]
+    fn tasks_that_are_meant_to_end_do_not_count_as_unready() {
+        let mut allocation = Allocation::default();
+        (allocation.status.phase, allocation.status.ready) = (Phase::Running, true);
+        let tasks = [
+            ("migrate", Some(Lifecycle::Prestart), TaskState::Ended),
+            ("proxy", Some(Lifecycle::Sidecar), TaskState::Running),
+            ("server", None, TaskState::Running),
+        ];
+        let tasks = tasks.map(|(name, lifecycle, state)| {
+            allocation.status.tasks.push(TaskStatus { name: name.into(), state, ..TaskStatus::default() });
+            Task { name: name.into(), lifecycle, ..Task::default() }
+        });
+        assert_eq!(Pod { allocation: &allocation, tasks: &tasks }.cells()[0], "2/2");
+    }
 
     #[test]
     fn a_selector_matches_the_phase_that_the_pod_shows() {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use futures::future::join_all;
 use http::Method;
-use orch_api::{Kind, ObjectKey, Reason, Span};
+use orch_api::{Kind, Namespace, ObjectKey, Reason, Span};
 use orch_client::{ClientError, Request};
 use orch_manifest::{Manifest, Problem, Problems};
 use serde_json::Value;
@@ -19,6 +19,7 @@ use self::patch::Wish;
 pub(crate) use self::patch::remove_record;
 pub(crate) use self::plan::Plan;
 use crate::api::{AT_ONCE, Api, Attempts};
+use crate::create::DryRun;
 use crate::session::Globals;
 use crate::text::Progress;
 use crate::{CliError, Manifests, Out, jobs, kinds};
@@ -43,13 +44,32 @@ pub(crate) struct Apply {
     /// How long to wait [default: 15m]
     #[arg(long, requires = "wait", value_name = "DURATION")]
     timeout: Option<Span>,
+    /// Store nothing, and only check the files. With `server`, the cluster checks them too
+    #[arg(long, conflicts_with = "wait", value_name = "WHERE")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    dry_run: Option<DryRun>,
 }
 
 impl Apply {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let manifests = Manifests::read(&self.filename)?;
+        if self.dry_run == Some(DryRun::Client) {
+            let namespace = globals.namespace.as_deref();
+            for Manifest { object, .. } in
+                manifests.placed(namespace.unwrap_or(Namespace::DEFAULT), namespace.is_some())?
+            {
+                writeln!(out, "{} is valid (dry run)", kinds::reference(object.kind(), &object.metadata().name))?;
+            }
+            return Ok(());
+        }
         let session = globals.connect()?;
         let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
+        if self.dry_run.is_some() {
+            for step in rehearse_all(&session.api, &manifests).await?.iter().flatten() {
+                writeln!(out, "{} {} (dry run)", step.reference(), step.foreseen())?;
+            }
+            return Ok(());
+        }
         match all(&session.api, &manifests, out).await {
             // A closed pipe must not pass for a rollout that succeeded.
             Ok(()) | Err(CliError::Output(_)) if self.wait => {}
@@ -139,6 +159,15 @@ impl<'a> Step<'a> {
     async fn rehearse(&mut self, api: &Api) -> Result<(), ClientError> {
         self.live = api.find(self.kind, &self.key).await?;
         self.write(api, true).await.map(drop)
+    }
+
+    /// What the write would do, going by its rehearsal.
+    fn foreseen(&self) -> &'static str {
+        match (&self.live, &self.result) {
+            (None, _) => "created",
+            (Some(live), Some(after)) if patch::differs(live, after) => "configured",
+            _ => "unchanged",
+        }
     }
 
     /// Safe to repeat: a second create is refused, and a second merge patch changes nothing.

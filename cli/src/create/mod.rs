@@ -75,7 +75,7 @@ struct Registry {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum DryRun {
+pub(crate) enum DryRun {
     Client,
     Server,
 }

@@ -65,16 +65,19 @@ fn account(job: &Job) -> Vec<String> {
     let mut lines = vec![format!("{} {state}.", job.metadata.name)];
     for group in &job.status.groups {
         lines.push(format!("Group {}: {}", group.name, standing::progress(job, group)));
-        lines.extend(group.waits.iter().map(|wait| format!("  - {}", wait.message)));
+        // After a failure the old instances are meant to stay.
+        let has_failed = group.waits.iter().any(|wait| wait.reason == WaitReason::RolloutFailed);
+        let waits = group.waits.iter().filter(|wait| !has_failed || wait.reason != WaitReason::Updating);
+        lines.extend(waits.map(|wait| format!("  - {}", wait.message)));
     }
     let has = |reason| job.status.groups.iter().flat_map(|group| &group.waits).any(|wait| wait.reason == reason);
     if job.status.controls.paused && !has(WaitReason::Paused) {
         lines.push(format!("Updates are paused until {}.", command("rollout resume", job)));
     }
-    if has(WaitReason::RolloutFailed) {
+    if has(WaitReason::RolloutFailed) && job.metadata.generation > 1 {
         let [undo, again] = ["rollout undo", "rollout restart"].map(|verb| command(verb, job));
         lines.push(format!("Apply a new version, go back with {undo}, or try again with {again}."));
-    } else if has(WaitReason::Failed) {
+    } else if has(WaitReason::RolloutFailed) || has(WaitReason::Failed) {
         let verb = if job.spec.r#type.is_batch() { "run" } else { "rollout restart" };
         lines.push(format!("Apply a new version, or try again with {}.", command(verb, job)));
     }
@@ -110,4 +113,30 @@ async fn launches(named: &Named, periodic: &Periodic, lines: &mut Vec<String>) -
         lines.push(format!("The periodic controller is behind, so most likely none is leading. {CHECK_LEADERS}"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_failed_rollout_gets_only_advice_that_can_be_followed() {
+        let account_at = |generation: u64| {
+            let waits = json!([
+                {"reason": "RolloutFailed", "message": "it crashed"},
+                {"reason": "Updating", "message": "old has yet to be replaced"},
+            ]);
+            let job = json!({
+                "apiVersion": "orch.dev/v1", "kind": "Job",
+                "metadata": {"name": "web", "namespace": "default", "generation": generation},
+                "status": {"observedGeneration": generation, "groups": [{"name": "main", "waits": waits}]},
+            });
+            account(&serde_json::from_value(job).unwrap()).join("\n")
+        };
+        let (first, second) = (account_at(1), account_at(2));
+        assert!(first.contains("rollout restart web") && !first.contains("undo"), "{first}");
+        assert!(second.contains("rollout undo web") && !second.contains("yet to be replaced"), "{second}");
+    }
 }

@@ -39,7 +39,7 @@ pub(super) async fn all(
     };
     let mut allocations = Watch::start(api, &subject.allocations, Form::Objects).await?;
     let present: Vec<Allocation> = allocations.items.values().map(typed).collect::<Result<_, _>>()?;
-    let first = source::current(&present, options);
+    let first = source::current(&present, subject.is_per_node, options);
     if first.len() > MOST_STREAMS {
         let limit = format!("-f follows at most {MOST_STREAMS} tasks, and there are {}", first.len());
         return Err(CliError::Usage(format!("{limit}; name one allocation, or use --task")));

@@ -51,6 +51,8 @@ pub(crate) struct Logs {
 struct Subject {
     job: Option<ObjectKey>,
     allocations: Selection,
+    /// Its instances differ by node, and all have the same index.
+    is_per_node: bool,
     /// The name of a task for each log that there will be, as far as the spec is known.
     expected: Vec<(String, u32)>,
 }
@@ -85,7 +87,8 @@ impl Logs {
                 let (key, groups) = (job.metadata.key(), &job.spec.groups);
                 let tasks =
                     groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
-                Ok(Subject { allocations: work::allocations_of(&key), job: Some(key), expected: tasks.collect() })
+                let (allocations, is_per_node) = (work::allocations_of(&key), job.spec.r#type.is_per_node());
+                Ok(Subject { allocations, is_per_node, job: Some(key), expected: tasks.collect() })
             }
             Work::Allocation(allocation) => {
                 let mut names: Vec<_> = allocation.status.tasks.iter().map(|task| task.name.to_string()).collect();
@@ -96,7 +99,8 @@ impl Logs {
                     names.extend(group.tasks.iter().map(|task| task.name.to_string()));
                 }
                 let allocations = Selection::new(Kind::Allocation, allocation.metadata.key());
-                Ok(Subject { job: None, allocations, expected: names.into_iter().map(|name| (name, 1)).collect() })
+                let expected = names.into_iter().map(|name| (name, 1)).collect();
+                Ok(Subject { job: None, allocations, is_per_node: false, expected })
             }
         }
     }
@@ -104,7 +108,7 @@ impl Logs {
     async fn once(&self, api: &Api, subject: &Subject, has_several: bool, out: Out<'_>) -> Result<(), CliError> {
         let allocations = subject.allocations.objects(api).await?;
         let allocations: Vec<Allocation> = allocations.iter().map(typed).collect::<Result<_, _>>()?;
-        let sources = source::current(&allocations, self);
+        let sources = source::current(&allocations, subject.is_per_node, self);
         if sources.is_empty() {
             let (kind, key) = subject.job.as_ref().map_or(("allocation", &subject.allocations.key), |job| ("job", job));
             let what = if self.previous { "restarted" } else { "started" };

@@ -63,10 +63,14 @@ pub(super) fn of(allocation: &Allocation, options: &Logs) -> Vec<Source> {
 
 /// For each instance, the latest allocation that has a log, so a crash stays readable until its replacement starts.
 /// Instances that were scaled away count only if no other is left.
-pub(super) fn current(allocations: &[Allocation], options: &Logs) -> Vec<Source> {
+pub(super) fn current(allocations: &[Allocation], is_per_node: bool, options: &Logs) -> Vec<Source> {
     let mut instances: BTreeMap<_, Vec<&Allocation>> = BTreeMap::new();
     for allocation in allocations {
-        instances.entry((&allocation.spec.group, allocation.spec.index)).or_default().push(allocation);
+        let spec = &allocation.spec;
+        instances
+            .entry((&spec.group, spec.index, is_per_node.then_some(&spec.node_name)))
+            .or_default()
+            .push(allocation);
     }
     if allocations.iter().any(Allocation::is_wanted) {
         instances.retain(|_, history| history.iter().any(|allocation| allocation.is_wanted()));
@@ -93,10 +97,25 @@ mod tests {
         allocation
     }
 
-    #[test]
-    fn a_job_shows_the_latest_output_of_each_instance() {
+    fn names(allocations: &[Allocation], is_per_node: bool) -> Vec<String> {
         let (target, task, tail, since) = (String::new(), None, None, None);
         let options = Logs { target, task, tail, since, follow: false, timestamps: false, previous: false };
+        current(allocations, is_per_node, &options).iter().map(Source::to_string).collect()
+    }
+
+    #[test]
+    fn a_system_job_shows_the_output_of_each_node() {
+        let allocations = [("a", 0), ("b", 1)].map(|(node, sequence)| {
+            let mut allocation = allocation(node, 0, sequence, Desired::Run, true);
+            allocation.spec.node_name = node.into();
+            allocation
+        });
+        assert_eq!(names(&allocations, true), ["a/t", "b/t"]);
+        assert_eq!(names(&allocations, false), ["b/t"]);
+    }
+
+    #[test]
+    fn a_job_shows_the_latest_output_of_each_instance() {
         let allocations = [
             allocation("replaced", 0, 0, Desired::Stop, true),
             allocation("running", 0, 1, Desired::Run, true),
@@ -104,8 +123,7 @@ mod tests {
             allocation("pending", 1, 1, Desired::Run, false),
             allocation("scaled-away", 2, 0, Desired::Stop, true),
         ];
-        let names = |allocations| current(allocations, &options).iter().map(Source::to_string).collect::<Vec<_>>();
-        assert_eq!(names(&allocations), ["running/t", "crashed/t"]);
-        assert_eq!(names(&allocations[4..]), ["scaled-away/t"]);
+        assert_eq!(names(&allocations, false), ["running/t", "crashed/t"]);
+        assert_eq!(names(&allocations[4..], false), ["scaled-away/t"]);
     }
 }

@@ -50,6 +50,9 @@ async fn creating(cluster: &Cluster) {
 }
 
 async fn comparing_and_scaling(cluster: &Cluster) {
+    assert_eq!(feed(cluster, "apply -f - --dry-run", SHOP).await.out, "job.orch.dev/shop is valid (dry run)\n");
+    assert_eq!(feed(cluster, "apply -f - --dry-run=server", SHOP).await.out, "job.orch.dev/shop created (dry run)\n");
+    assert_has(&feed(cluster, "apply -f - --dry-run=server -n absent", SHOP).await.errors, &["metadata.namespace"]);
     let new = feed(cluster, "diff -f -", SHOP).await;
     assert_eq!(new.code, 1, "{}", new.errors);
     assert_has(&new.out, &["+++ applied/jobs/default/shop", "+kind: Job"]);
@@ -62,6 +65,7 @@ async fn comparing_and_scaling(cluster: &Cluster) {
     assert_has(&complaint(cluster, "scale shop 3").await, &["--group: web, worker"]);
     assert_eq!(say(cluster, "scale shop 3 --group worker").await, "job.orch.dev/shop scaled\n");
     assert_eq!(say(cluster, "scale job/shop 3 --group worker").await, "job.orch.dev/shop unchanged\n");
+    assert_has(&feed(cluster, "apply -f - --dry-run=server", SHOP).await.out, &["configured (dry run)"]);
     let drifted = feed(cluster, "diff -f -", SHOP).await.out;
     let changes: Vec<_> = drifted.lines().skip(2).filter(|line| line.starts_with(['+', '-'])).collect();
     assert!(matches!(changes[..], [old, new] if old.ends_with("count: 3") && new.ends_with("count: 1")), "{drifted}");
