@@ -1,0 +1,71 @@
+//! A group, with what its tasks add to it.
+
+use std::collections::BTreeMap;
+
+use super::names::Names;
+use super::network::Network;
+use super::scope::Scope;
+use super::services::Services;
+use super::volumes::Volumes;
+use super::{Job, placement, policies, span, task};
+use crate::block::Block;
+use crate::report::Fault;
+use crate::yaml::{Yaml, map};
+
+pub(super) struct Group<'r> {
+    pub scope: Scope<'r>,
+    /// From `meta`.
+    pub variables: BTreeMap<String, String>,
+    pub shutdown_delay: Option<orch_api::Span>,
+    pub network: Network,
+    pub volumes: Volumes,
+    pub services: Services,
+}
+
+pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
+    let (report, line, mut tasks) = (block.report, block.node.line, block.blocks("task"));
+    if !(1..=orch_api::Group::MAX_TASKS).contains(&tasks.len()) {
+        report.fail(Fault::at(line, format!("a group must have 1 to {} tasks", orch_api::Group::MAX_TASKS)));
+        return Yaml::Absent;
+    }
+    let mut scope = Scope { report, known: BTreeMap::new() };
+    scope.learn(&["NOMAD_JOB_NAME", "NOMAD_JOB_ID", "JOB"], &job.name);
+    scope.learn(&["NOMAD_GROUP_NAME", "TASKGROUP"], &block.node.label);
+    scope.learn(&["BASE"], &format!("{}-{}", job.name, block.node.label));
+    let mut variables = scope.learn_meta(block.pairs("meta"));
+    // With this one, the agent adds Nomad's other variables.
+    variables.insert("NOMAD_JOB_NAME".into(), job.name.clone());
+    variables.extend((name != block.node.label).then(|| ("NOMAD_GROUP_NAME".into(), block.node.label.clone())));
+    let size: usize = scope.known.iter().map(|(name, value)| 64 + name.len() + value.len()).sum();
+    if !report.affords(line, 2 * size * tasks.len()) {
+        return Yaml::Absent;
+    }
+    block.hand_down(&["vault"], &mut tasks);
+    block.block("ephemeral_disk").node.values.retain(|(_, _, value)| *value != false);
+    let count = block.number("count").filter(|count| *count != 1);
+    if job.is_per_node && count.is_some() {
+        block.differs("count is left out: the group runs once on every eligible node");
+    }
+    let head = map! {"name": name, "count": count.filter(|_| !job.is_per_node)};
+    let placement = placement::of_group(&mut block, &mut tasks, job);
+    let restart = policies::restart(&mut block, &mut tasks);
+    let mut group = Group {
+        network: Network::read(&mut block, &mut tasks, &scope),
+        volumes: Volumes::read(&mut block, &scope),
+        shutdown_delay: span(&mut block, "shutdown_delay", 0),
+        services: Services::default(),
+        scope,
+        variables,
+    };
+    let mut names = Names::default();
+    let names: Vec<_> = tasks.iter().map(|task| names.of(task, "task")).collect();
+    group.services.names = tasks.iter().map(|task| task.node.label.clone()).zip(names.clone()).collect();
+    let mut translated = Vec::new();
+    for (name, task) in names.iter().zip(&mut tasks) {
+        translated.push(task::translate(name, task, &mut group));
+    }
+    group.services.read(&mut block, None, &group.scope, &mut group.network);
+    let policies = policies::translate(&mut block, job, group.volumes.writes_to_host, restart);
+    let parts = [placement, policies, group.network.write(report), group.services.write(), group.volumes.write()];
+    parts.into_iter().fold(head, Yaml::and).and(map! {"tasks": translated})
+}

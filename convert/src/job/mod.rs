@@ -1,0 +1,110 @@
+//! Nomad's blocks to orch's fields.
+
+mod actions;
+mod artifacts;
+mod docker;
+mod group;
+mod names;
+mod network;
+mod placement;
+mod policies;
+mod scope;
+mod services;
+mod task;
+mod templates;
+mod volumes;
+
+use orch_api::{Group, JobSpec, Span};
+
+use self::names::Names;
+use crate::block::Block;
+use crate::report::Fault;
+use crate::yaml::{Yaml, map};
+
+/// What a group needs to know of its job.
+struct Job {
+    /// As Nomad had it.
+    name: String,
+    is_batch: bool,
+    is_per_node: bool,
+    /// From its datacenters and its pool.
+    constraints: Vec<Yaml>,
+}
+
+pub(crate) fn translate(mut block: Block) -> Yaml {
+    let (report, line) = (block.report, block.node.line);
+    let id = block.text("id").unwrap_or_else(|| block.node.label.clone());
+    let r#type = block.text("type").filter(|r#type| r#type != "service");
+    let job = Job {
+        name: block.text("name").unwrap_or_else(|| id.clone()),
+        is_batch: matches!(r#type.as_deref(), Some("batch" | "sysbatch")),
+        is_per_node: matches!(r#type.as_deref(), Some("system" | "sysbatch")),
+        constraints: placement::of_job(&mut block),
+    };
+    let namespace_line = block.line_of("namespace");
+    let namespace = block.text("namespace").filter(|name| name != "default").map(|name| names::plain(&name, "-"));
+    if let Some(namespace) = &namespace {
+        report.needs(namespace_line, format!("the namespace: orchctl create namespace {namespace}"));
+    }
+    if block.text("region").is_some_and(|region| region != "global") {
+        report.note(line, "the region is left out: a cluster is one region; choose it with --context");
+    }
+    let mut groups = block.blocks("group");
+    // A task outside any group has one to itself.
+    for mut task in block.blocks("task") {
+        let mut group = Block::new("group", Default::default(), report);
+        (group.node.label, group.node.line) = (task.node.label.clone(), task.node.line);
+        group.node.nest("task", std::mem::take(&mut task.node));
+        groups.push(group);
+    }
+    let size = groups.len() * (job.name.len() + job.constraints.len());
+    if !(1..=JobSpec::MAX_GROUPS).contains(&groups.len()) || !report.affords(line, size) {
+        let limits = format!("1 to {} groups, each of 1 to {} tasks", JobSpec::MAX_GROUPS, Group::MAX_TASKS);
+        report.fail(Fault::at(line, format!("a job must have {limits}")));
+        return Yaml::Absent;
+    }
+    let inherited = ["constraint", "affinity", "spread", "update", "migrate", "reschedule", "meta", "vault"];
+    block.hand_down(&inherited, &mut groups);
+    let mut names = Names::default();
+    let groups: Vec<_> = groups.into_iter().map(|it| group::translate(names.of(&it, "group"), it, &job)).collect();
+    let (periodic, is_paused) = periodic(&mut block);
+    map! {
+        "apiVersion": "orch.dev/v1",
+        "kind": "Job",
+        "metadata": map! {"name": names::mapped(&id, "-.", "job", line, report), "namespace": namespace},
+        "spec": map! {
+            "type": r#type,
+            "priority": block.number("priority").filter(|priority| *priority != 50),
+            "stopped": block.is("stop") || is_paused,
+            "periodic": periodic,
+            "groups": groups,
+        },
+    }
+}
+
+/// Also says whether it is switched off.
+fn periodic(job: &mut Block) -> (Yaml, bool) {
+    if !job.has("periodic") {
+        return (Yaml::Absent, false);
+    }
+    let mut block = job.block("periodic");
+    let schedules = [block.texts("cron"), block.texts("crons")].concat().into_iter().map(|schedule| {
+        // To Nomad a sixth field is the year, and to orch the second.
+        match schedule.split_whitespace().collect::<Vec<_>>()[..] {
+            [ref fields @ .., "*"] if matches!(fields.len(), 5 | 6) => fields.join(" "),
+            [_, _, _, _, _, _] => format!("0 {schedule}"),
+            _ => schedule,
+        }
+    });
+    let periodic = map! {
+        "schedules": schedules.collect::<Vec<_>>(),
+        "timeZone": block.text("time_zone").filter(|zone| zone != "UTC"),
+        "overlap": (!block.is("prohibit_overlap")).then_some("allow"),
+    };
+    (periodic, block.flag("enabled") == Some(false))
+}
+
+/// A duration, unless it is orch's default of so many seconds.
+fn span(block: &mut Block, name: &str, default: u64) -> Option<Span> {
+    block.duration(name).filter(|span| *span != Span::seconds(default))
+}

@@ -1,0 +1,132 @@
+//! Nomad's `${...}`, as orch's.
+
+use std::collections::BTreeMap;
+
+use crate::report::Report;
+
+const VARIABLES: &[(&str, &str)] = &[
+    ("NOMAD_ALLOC_DIR", "${ORCH_ALLOC_DIR}"),
+    ("NOMAD_TASK_DIR", "${ORCH_LOCAL_DIR}"),
+    ("NOMAD_SECRETS_DIR", "${ORCH_SECRETS_DIR}"),
+    ("NOMAD_ALLOC_ID", "${ORCH_ALLOCATION}"),
+    ("NOMAD_SHORT_ALLOC_ID", "${ORCH_ALLOCATION}"),
+    ("NOMAD_ALLOC_NAME", "${ORCH_JOB}.${ORCH_GROUP}[${ORCH_INDEX}]"),
+    ("NOMAD_ALLOC_INDEX", "${ORCH_INDEX}"),
+    ("NOMAD_NAMESPACE", "${ORCH_NAMESPACE}"),
+    ("NOMAD_REGION", "global"),
+    // The agent gives this one Nomad's spelling, such as amd64.
+    ("attr.cpu.arch", "${NOMAD_CPU_ARCH}"),
+];
+
+/// `@` stands for the port's name.
+const PORT_VARIABLES: &[(&str, &str)] = &[
+    ("NOMAD_PORT_", "${ORCH_PORT_@}"),
+    ("NOMAD_ALLOC_PORT_", "${ORCH_PORT_@}"),
+    ("NOMAD_HOST_PORT_", "${ORCH_HOST_PORT_@}"),
+    ("NOMAD_IP_", "${ORCH_HOST_IP_@}"),
+    ("NOMAD_HOST_IP_", "${ORCH_HOST_IP_@}"),
+    ("NOMAD_ADDR_", "${ORCH_HOST_IP_@}:${ORCH_HOST_PORT_@}"),
+    ("NOMAD_HOST_ADDR_", "${ORCH_HOST_IP_@}:${ORCH_HOST_PORT_@}"),
+];
+
+#[derive(Clone)]
+pub(super) struct Scope<'r> {
+    pub report: &'r Report,
+    /// What is the same on every node: names, `meta` and `env`.
+    pub known: BTreeMap<String, String>,
+}
+
+impl Scope<'_> {
+    pub(super) fn learn(&mut self, names: &[&str], value: &str) {
+        self.known.extend(names.iter().map(|name| ((*name).into(), value.into())));
+    }
+
+    /// Returns the variables that a task gets for it.
+    pub(super) fn learn_meta(&mut self, meta: Vec<(String, usize, String)>) -> BTreeMap<String, String> {
+        let mut variables = BTreeMap::new();
+        for (key, line, value) in meta {
+            let (name, value) = (format!("NOMAD_META_{}", key.replace('-', "_")), self.fill(&value, line));
+            self.learn(&[&name, &name.to_uppercase(), &format!("NOMAD_META_{key}")], &value);
+            variables.insert(name, value);
+        }
+        variables
+    }
+
+    pub(super) fn fill(&self, text: &str, line: usize) -> String {
+        self.fill_for(text, line, false)
+    }
+
+    pub(super) fn fill_all(&self, texts: Vec<String>, line: usize) -> Vec<String> {
+        // A shell fills in what orch leaves.
+        let is_script = texts.iter().any(|word| matches!(word.as_str(), "-c" | "-ec" | "-xc" | "-lc"));
+        texts.iter().map(|text| self.fill_for(text, line, is_script)).collect()
+    }
+
+    fn fill_for(&self, text: &str, line: usize, is_script: bool) -> String {
+        let mut pieces = text.split("${");
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let name = piece.split_once('}');
+            match name.and_then(|(name, rest)| Some((self.value_of(name, line)?, rest))) {
+                Some((value, rest)) if self.report.affords(line, value.len()) => filled.extend([&value, rest]),
+                Some(_) => break,
+                None => {
+                    let is_variable = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+                    if let Some((name, _)) = name.filter(|(name, _)| !is_script && is_variable(name)) {
+                        let advice = "if a template or the node sets it, read it through a shell";
+                        self.report.differs(line, format!("${{{name}}} stays as it is written; {advice}"));
+                    }
+                    filled.extend(["${", piece]);
+                }
+            }
+        }
+        filled
+    }
+
+    pub(super) fn value_of(&self, name: &str, line: usize) -> Option<String> {
+        let name = name.strip_prefix("env.").unwrap_or(name);
+        let fixed = || VARIABLES.iter().find(|(old, _)| *old == name).map(|(_, new)| (*new).into());
+        let port = |(old, new): &(&str, &str)| Some(new.replace('@', &port_name(name.strip_prefix(old)?).replace('-', "_")));
+        let own = matches!(name, "NOMAD_CPU_LIMIT" | "NOMAD_MEMORY_LIMIT").then(|| format!("${{{name}}}"));
+        let of_node = || {
+            let attribute = attribute(name, line, self.report)?;
+            Some(format!("${{node.{}}}", attribute.strip_prefix("node.").unwrap_or(&attribute)))
+        };
+        self.known.get(name).cloned().or_else(fixed).or_else(|| PORT_VARIABLES.iter().find_map(port)).or(own).or_else(of_node)
+    }
+
+    /// A path within the task's folder, however it is written.
+    pub(super) fn own_path(&self, path: &str, line: usize) -> String {
+        let mut path = self.fill(path, line);
+        for (old, new) in FOLDERS.iter().chain(&[("../alloc", "alloc")]) {
+            path = path.replace(old, new);
+        }
+        let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        parts.join("/")
+    }
+}
+
+pub(super) const FOLDERS: [(&str, &str); 3] =
+    [("${ORCH_LOCAL_DIR}", "local"), ("${ORCH_SECRETS_DIR}", "secrets"), ("${ORCH_ALLOC_DIR}", "alloc")];
+
+pub(super) fn port_name(label: &str) -> String {
+    label.chars().take(63).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+/// The attribute of a node that stands for Nomad's. What orch does not find out by itself is a label.
+pub(super) fn attribute(name: &str, line: usize, report: &Report) -> Option<String> {
+    let label = match name {
+        "node.unique.name" | "node.unique.id" | "attr.unique.hostname" => return Some("node.name".into()),
+        "attr.unique.network.ip-address" => return Some("node.address".into()),
+        "attr.cpu.arch" | "attr.kernel.arch" => return Some("cpu.arch".into()),
+        "attr.cpu.numcores" => return Some("cpu.cores".into()),
+        "attr.cpu.reservablecores" => return Some("cpu.reservableCores".into()),
+        "attr.memory.totalbytes" => return Some("memory.bytes".into()),
+        "attr.kernel.name" => return Some("os.name".into()),
+        "node.datacenter" | "NOMAD_DC" => "datacenter",
+        _ => ["meta.", "node.meta.", "attr.", "node."].iter().find_map(|prefix| name.strip_prefix(prefix))?,
+    };
+    let label = label.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
+    report.needs(line, format!("a label on nodes for ${{{name}}}: orchctl label node NODE {label}=VALUE"));
+    Some(format!("labels.{label}"))
+}

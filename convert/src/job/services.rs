@@ -1,0 +1,130 @@
+//! Services and their checks, whether Consul or Nomad kept them.
+
+use std::collections::BTreeMap;
+
+use super::names::{self, Names};
+use super::network::Network;
+use super::scope::{Scope, port_name};
+use super::span;
+use crate::block::Block;
+use crate::yaml::{Yaml, map};
+
+#[derive(Default)]
+pub(super) struct Services {
+    /// Of the group's tasks: Nomad's, and orch's.
+    pub names: BTreeMap<String, String>,
+    services: Vec<Yaml>,
+    checks: Vec<Yaml>,
+    check_names: Names,
+}
+
+/// What a check takes from its service.
+struct Owner<'a> {
+    service: Option<String>,
+    port: Option<String>,
+    task: Option<&'a str>,
+}
+
+impl Services {
+    pub(super) fn read(&mut self, parent: &mut Block, task: Option<&str>, scope: &Scope, network: &mut Network) {
+        for mut block in parent.blocks("service") {
+            let (report, line) = (block.report, block.node.line);
+            let name = scope.fill(&block.text("name").unwrap_or("${BASE}".into()), line);
+            let name = if name.contains("${") { name } else { names::mapped(&name, "-", "service", line, report) };
+            let port = block.text("port").and_then(|label| network.find(&label)).map(|port| port.label.clone());
+            let tags_line = block.line_of("tags");
+            let tags = scope.fill_all(block.texts("tags"), tags_line);
+            let meta = block.pairs("meta").into_iter().map(|(key, line, value)| (key, scope.fill(&value, line)));
+            let meta = Yaml::of(meta);
+            match &port {
+                Some(port) => self.services.push(map! {"name": &*name, "port": port_name(port), "tags": tags, "meta": meta}),
+                None => block.differs(format!("the service {name} is left out: give it one of the group's ports")),
+            }
+            // orch is the one provider.
+            block.discard("provider");
+            let own_task = block.text("task").and_then(|task| self.names.get(&task).cloned());
+            let owner = Owner { service: port.is_some().then_some(name), port, task: own_task.as_deref().or(task) };
+            let mut checks = block.blocks("check");
+            block.hand_down(&["check_restart"], &mut checks);
+            drop_default_address_mode(&mut block);
+            for check in checks {
+                let check = self.check(check, &owner, scope, network);
+                self.checks.extend(check);
+            }
+        }
+    }
+
+    fn check(&mut self, mut block: Block, owner: &Owner, scope: &Scope, network: &mut Network) -> Option<Yaml> {
+        let (line, r#type) = (block.node.line, block.text("type").unwrap_or_default().to_lowercase());
+        let port = block.text("port").or(owner.port.clone()).and_then(|label| network.find(&label));
+        let probe = match (r#type.as_str(), port) {
+            ("script", _) => {
+                map! {"command": scope.fill_all([block.texts("command"), block.texts("args")].concat(), line)}
+            }
+            ("http", Some(port)) => {
+                port.speaks_http = true;
+                map! {"port": port_name(&port.label), "http": http(&mut block, scope)}
+            }
+            ("tcp" | "grpc", Some(port)) => {
+                if r#type == "grpc" {
+                    block.differs("a grpc check becomes a tcp check; for more, use a command");
+                }
+                // Nomad ignores these too.
+                for unused in ["path", "protocol", "method"] {
+                    block.discard(unused);
+                }
+                map! {"port": port_name(&port.label), "tcp": Yaml::Bare("{}".into())}
+            }
+            _ => {
+                block.differs("this check is left out: it must be a script, or http or tcp on a port of the group");
+                block.abandon();
+                return None;
+            }
+        };
+        drop_default_address_mode(&mut block);
+        let task = block.text("task").and_then(|task| self.names.get(&task).cloned());
+        let name = block.text("name").map(|name| scope.fill(&name, line)).or(owner.service.clone()).unwrap_or(r#type);
+        let mut restart = block.block("check_restart");
+        let (failures, grace) = (restart.number("limit").filter(|limit| *limit > 0), restart.duration("grace"));
+        let grace = grace.unwrap_or(orch_api::Span::seconds(1));
+        let head = map! {
+            "name": self.check_names.fresh(&name),
+            "service": owner.service.clone(),
+            "task": task.as_deref().or(owner.task).filter(|_| self.names.len() > 1),
+        };
+        Some(head.and(probe).and(map! {
+            "interval": span(&mut block, "interval", 5),
+            "timeout": span(&mut block, "timeout", 2),
+            "restart": failures.map(|failures| map! {"failures": failures, "grace": grace}),
+        }))
+    }
+
+    pub(super) fn write(self) -> Yaml {
+        map! {"services": self.services, "checks": self.checks}
+    }
+}
+
+fn drop_default_address_mode(block: &mut Block) {
+    block.node.values.retain(|(name, _, value)| name != "address_mode" || (*value != "host" && *value != "auto"));
+}
+
+fn http(block: &mut Block, scope: &Scope) -> Yaml {
+    let line = block.node.line;
+    let path = scope.fill(&block.text("path").unwrap_or_default(), line).replace(' ', "%20");
+    let mut header = block.block("header");
+    let headers = std::mem::take(&mut header.node.values).into_iter().map(|value| {
+        let name = value.0.clone();
+        header.node.values = vec![value];
+        let text = scope.fill(&header.texts(&name).join(", "), line);
+        (name, text)
+    });
+    let headers = Yaml::of(headers);
+    // orch never verifies a check's certificate.
+    block.discard("tls_skip_verify");
+    map! {
+        "path": if path.starts_with('/') { path } else { format!("/{path}") },
+        "scheme": block.text("protocol").map(|scheme| scheme.to_lowercase()).filter(|scheme| scheme != "http"),
+        "method": block.text("method").filter(|method| method != "GET"),
+        "headers": headers,
+    }
+}

@@ -1,0 +1,100 @@
+//! What a conversion has to tell, and the budget that bounds it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// Bytes of values that one file may make. Time is bounded with it, since every step makes some.
+const BUDGET: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// The job would behave differently than on Nomad.
+    Differs,
+    /// The user has something to create or set up.
+    Needs,
+    Note,
+}
+
+/// Something that did not carry over as it was.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Note {
+    pub line: usize,
+    pub severity: Severity,
+    /// One line.
+    pub message: String,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let severity = match self.severity {
+            Severity::Differs => "differs",
+            Severity::Needs => "needs",
+            Severity::Note => "note",
+        };
+        write!(formatter, "{}: {severity}: {}", self.line, self.message)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Fault {
+    /// If it is not the job's.
+    pub file: Option<String>,
+    pub line: usize,
+    pub message: String,
+}
+
+impl Fault {
+    pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
+        Self { file: None, line, message: message.into() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub notes: RefCell<BTreeSet<Note>>,
+    /// The first one. Translation goes on after it, and its result is thrown away.
+    pub fault: RefCell<Option<Fault>>,
+    spent: Cell<usize>,
+}
+
+impl Report {
+    pub(crate) fn spend(&self, line: usize, bytes: usize) -> Result<(), Fault> {
+        self.spent.set(self.spent.get().saturating_add(bytes));
+        if self.spent.get() > BUDGET {
+            return Err(Fault::at(line, format!("the file makes more than {} MiB of values, or too deep ones", BUDGET >> 20)));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn affords(&self, line: usize, bytes: usize) -> bool {
+        self.spend(line, bytes).map_err(|fault| self.fail(fault)).is_ok()
+    }
+
+    pub(crate) fn fail(&self, fault: Fault) {
+        self.fault.borrow_mut().get_or_insert(fault);
+    }
+
+    pub(crate) fn add(&self, line: usize, severity: Severity, message: impl AsRef<str>) {
+        if self.affords(line, 128 + message.as_ref().len()) {
+            self.notes.borrow_mut().insert(Note { line, severity, message: one_line(message.as_ref()) });
+        }
+    }
+
+    pub(crate) fn note(&self, line: usize, message: impl AsRef<str>) {
+        self.add(line, Severity::Note, message);
+    }
+
+    pub(crate) fn needs(&self, line: usize, message: impl AsRef<str>) {
+        self.add(line, Severity::Needs, message);
+    }
+
+    pub(crate) fn differs(&self, line: usize, message: impl AsRef<str>) {
+        self.add(line, Severity::Differs, message);
+    }
+}
+
+/// Safe in a comment and on a terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    text.chars().take(400).map(|c| if crate::yaml::is_printable(c) { c } else { ' ' }).collect()
+}
