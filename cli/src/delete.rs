@@ -32,6 +32,8 @@ pub(crate) struct Delete {
     #[arg(short, long, num_args = 1.., value_name = "FILE")]
     #[arg(conflicts_with_all = ["words", "selector", "field_selector", "all_namespaces", "all"])]
     filename: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: crate::manifests::NomadVariables,
     /// Every object of the kind
     #[arg(long)]
     all: bool,
@@ -100,8 +102,8 @@ impl Delete {
     /// One selection for each object, and whether the user named them.
     async fn objects(&self, session: &Session) -> Result<(Vec<Selection>, bool), CliError> {
         if !self.filename.is_empty() {
-            let manifests =
-                Manifests::read(&self.filename)?.placed(&session.namespace, session.namespace_is_explicit)?;
+            let manifests = Manifests::read_with(&self.filename, &self.variables, true)?
+                .placed(&session.namespace, session.namespace_is_explicit)?;
             let objects = manifests.iter().map(|manifest| &manifest.object);
             return Ok((objects.map(|object| Selection::new(object.kind(), object.metadata().key())).collect(), true));
         }

@@ -1,5 +1,7 @@
 //! Manifests from files, folders and standard input.
 
+mod nomad;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use orch_api::Namespace;
 use orch_client::Client;
 use orch_manifest::{Manifest, Problems, limits};
 
+pub(crate) use self::nomad::{Convert, NomadVariables};
 use crate::api::Api;
 use crate::{CliError, apply, text};
 
@@ -20,19 +23,27 @@ impl Manifests {
     /// Reads files, folders and `-`, which is standard input. No sources make no objects; sources that hold none are
     /// an error.
     pub fn read(sources: &[PathBuf]) -> Result<Manifests, CliError> {
+        Self::read_with(sources, &NomadVariables::default(), false)
+    }
+
+    /// `may_differ` lets a Nomad job through that would behave differently than on Nomad.
+    pub(crate) fn read_with(
+        sources: &[PathBuf],
+        variables: &NomadVariables,
+        may_differ: bool,
+    ) -> Result<Manifests, CliError> {
         let (mut manifests, mut problems) = (Vec::new(), Vec::new());
         for source in sources {
             for file in files_of(source).map_err(|cause| CliError::Read { path: source.clone(), cause })? {
-                let is_standard_input = file.as_os_str() == STANDARD_INPUT;
-                let bytes = if is_standard_input {
-                    read_bounded(io::stdin())
-                } else {
-                    File::open(&file).and_then(read_bounded)
+                let (name, bytes) = read_source(&file)?;
+                let found = match nomad::is_job(&bytes) {
+                    true => variables.read(&file, &name, &bytes, may_differ),
+                    false => orch_manifest::read(&name, &bytes).map_err(CliError::from),
                 };
-                let name = if is_standard_input { "<stdin>".into() } else { file.display().to_string() };
-                match orch_manifest::read(&name, &bytes.map_err(|cause| CliError::Read { path: file, cause })?) {
+                match found {
                     Ok(found) => manifests.extend(found),
-                    Err(found) => problems.extend(found.0),
+                    Err(CliError::Manifests(found)) => problems.extend(found.0),
+                    Err(other) => return Err(other),
                 }
             }
         }
@@ -67,6 +78,15 @@ impl Manifests {
     }
 }
 
+/// The name to show for a file or for `-`, and its content.
+fn read_source(file: &Path) -> Result<(String, Vec<u8>), CliError> {
+    let (name, bytes) = match file.as_os_str() == STANDARD_INPUT {
+        true => ("<stdin>".into(), read_bounded(io::stdin())),
+        false => (file.display().to_string(), File::open(file).and_then(read_bounded)),
+    };
+    Ok((name, bytes.map_err(|cause| CliError::Read { path: file.into(), cause })?))
+}
+
 /// The source itself, or the manifests directly within a folder, by name.
 fn files_of(source: &Path) -> io::Result<Vec<PathBuf>> {
     if source.as_os_str() == STANDARD_INPUT || !source.is_dir() {
@@ -81,7 +101,9 @@ fn files_of(source: &Path) -> io::Result<Vec<PathBuf>> {
             continue;
         } else if path.is_dir() {
             text::note(format_args!("note: skipped the folder {}; name it with its own -f", path.display()));
-        } else if [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) {
+        } else if [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
+            || nomad::ENDINGS.iter().any(|ending| name.ends_with(ending)) && nomad::holds_job(&path)?
+        {
             files.push(path);
         }
     }

@@ -87,7 +87,8 @@ impl<'r> Block<'r> {
     }
 
     pub(crate) fn texts(&mut self, name: &str) -> Vec<String> {
-        let items = |value: &Value| value::list(value).unwrap_or(std::slice::from_ref(value)).iter().map(value::text).collect();
+        let items =
+            |value: &Value| value::list(value).unwrap_or(std::slice::from_ref(value)).iter().map(value::text).collect();
         self.take(name, items).unwrap_or_default()
     }
 

@@ -62,7 +62,10 @@ impl Report {
     pub(crate) fn spend(&self, line: usize, bytes: usize) -> Result<(), Fault> {
         self.spent.set(self.spent.get().saturating_add(bytes));
         if self.spent.get() > BUDGET {
-            return Err(Fault::at(line, format!("the file makes more than {} MiB of values, or too deep ones", BUDGET >> 20)));
+            return Err(Fault::at(
+                line,
+                format!("the file makes more than {} MiB of values, or too deep ones", BUDGET >> 20),
+            ));
         }
         Ok(())
     }

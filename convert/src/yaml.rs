@@ -93,10 +93,14 @@ impl Yaml {
             Self::List(_) | Self::Map(_) if depth > 2 => return None,
             Self::List(items) if items.len() > 1 && matches!(items[0], Self::Map(_)) => return None,
             Self::List(items) => {
-                format!("[{}]", items.iter().map(|it| it.on_one_line(depth + 1)).collect::<Option<Vec<_>>>()?.join(", "))
+                format!(
+                    "[{}]",
+                    items.iter().map(|it| it.on_one_line(depth + 1)).collect::<Option<Vec<_>>>()?.join(", ")
+                )
             }
             Self::Map(entries) => {
-                let entry = |(key, it): &(String, Self)| Some(format!("{}: {}", scalar(key, true), it.on_one_line(depth + 1)?));
+                let entry =
+                    |(key, it): &(String, Self)| Some(format!("{}: {}", scalar(key, true), it.on_one_line(depth + 1)?));
                 format!("{{{}}}", entries.iter().map(entry).collect::<Option<Vec<_>>>()?.join(", "))
             }
         })
@@ -148,12 +152,21 @@ fn fits_block(text: &str) -> bool {
 }
 
 fn scalar(text: &str, is_in_flow: bool) -> String {
-    let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_./=@+".contains(c) || !is_in_flow && " :${}()`,*|&?".contains(c);
-    let is_quantity = ["m", "Mi"].iter().any(|unit| text.strip_suffix(unit).is_some_and(|it| it.parse::<u64>().is_ok()));
+    let is_safe =
+        |c: char| c.is_ascii_alphanumeric() || "-_./=@+".contains(c) || !is_in_flow && " :${}()`,*|&?".contains(c);
+    let is_quantity =
+        ["m", "Mi"].iter().any(|unit| text.strip_suffix(unit).is_some_and(|it| it.parse::<u64>().is_ok()));
     let starts_well = text.starts_with(|c: char| c.is_ascii_alphabetic() || "/$_".contains(c))
         || text.trim_start_matches('-').starts_with(char::is_alphabetic) && !text.starts_with("---");
-    let is_keyword = ["true", "false", "yes", "no", "on", "off", "y", "n", "null"].iter().any(|it| text.eq_ignore_ascii_case(it));
-    if is_quantity || starts_well && !is_keyword && text.chars().all(is_safe) && !text.contains(": ") && !text.ends_with([' ', ':']) {
+    let is_keyword =
+        ["true", "false", "yes", "no", "on", "off", "y", "n", "null"].iter().any(|it| text.eq_ignore_ascii_case(it));
+    if is_quantity
+        || starts_well
+            && !is_keyword
+            && text.chars().all(is_safe)
+            && !text.contains(": ")
+            && !text.ends_with([' ', ':'])
+    {
         return text.into();
     } else if text.contains(['"', '\\']) && !text.contains('\'') && text.chars().all(is_printable) {
         return format!("'{text}'");

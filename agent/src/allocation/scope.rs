@@ -13,7 +13,7 @@ pub(super) struct Scope {
     node: Arc<Node>,
     /// Where the group's ports are reached, by name. It lacks any that has no number or no network here.
     addresses: BTreeMap<String, SocketAddr>,
-    /// All begin with `ORCH_`.
+    /// All begin with `ORCH_`, or for a job from Nomad with `NOMAD_`.
     pub variables: BTreeMap<String, String>,
 }
 
@@ -62,6 +62,44 @@ impl Scope {
                 self.set(&format!("PORT_{name}"), number);
             }
         }
+        if task.env.contains_key("NOMAD_JOB_NAME") {
+            self.add_nomad_variables(task);
+        }
+    }
+
+    /// For programs that were written for Nomad.
+    fn add_nomad_variables(&mut self, task: &Task) {
+        let mut added = Vec::new();
+        for (theirs, ours) in [
+            ("NAMESPACE", "${ORCH_NAMESPACE}"),
+            ("JOB_ID", "${ORCH_JOB}"),
+            ("GROUP_NAME", "${ORCH_GROUP}"),
+            ("TASK_NAME", "${ORCH_TASK}"),
+            ("ALLOC_ID", "${ORCH_ALLOCATION}"),
+            ("SHORT_ALLOC_ID", "${ORCH_ALLOCATION}"),
+            ("ALLOC_NAME", "${ORCH_JOB}.${ORCH_GROUP}[${ORCH_INDEX}]"),
+            ("ALLOC_INDEX", "${ORCH_INDEX}"),
+            ("TASK_DIR", "${ORCH_LOCAL_DIR}"),
+            ("SECRETS_DIR", "${ORCH_SECRETS_DIR}"),
+            ("ALLOC_DIR", "${ORCH_ALLOC_DIR}"),
+            ("REGION", "global"),
+            ("DC", self.node.attribute("labels.datacenter").unwrap_or("dc1")),
+            ("CPU_ARCH", &std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64")),
+            // In MHz, of which a converted job has 2000 to the core.
+            ("CPU_LIMIT", &(task.resources.cpu.0 * 2).to_string()),
+            ("MEMORY_LIMIT", &(task.resources.memory.0 >> 20).to_string()),
+        ] {
+            added.push((theirs.to_owned(), self.fill(ours)));
+        }
+        for (port, address) in &self.addresses {
+            let inner = self.fill(&format!("${{ORCH_PORT_{port}}}"));
+            added.extend(["PORT", "ALLOC_PORT"].map(|name| (format!("{name}_{port}"), inner.clone())));
+            added.extend(["IP", "HOST_IP"].map(|name| (format!("{name}_{port}"), address.ip().to_string())));
+            added.extend(["ADDR", "HOST_ADDR"].map(|name| (format!("{name}_{port}"), address.to_string())));
+            added.push((format!("HOST_PORT_{port}"), address.port().to_string()));
+        }
+        self.variables
+            .extend(added.into_iter().map(|(name, value)| (format!("NOMAD_{name}").replace('-', "_"), value)));
     }
 
     fn set(&mut self, name: &str, value: impl ToString) {

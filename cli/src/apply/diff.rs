@@ -19,9 +19,11 @@ use crate::{CliError, Manifests, Out, text};
   orchctl diff -f job.yaml
   orchctl diff -f manifests/ -n staging")]
 pub(crate) struct Diff {
-    /// A YAML or JSON file, a folder of them, or - for standard input
+    /// A YAML, JSON or Nomad job file, a folder of them, or - for standard input
     #[arg(short, long, required = true, num_args = 1.., value_name = "FILE")]
     filename: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: crate::manifests::NomadVariables,
 }
 
 impl Diff {
@@ -35,7 +37,7 @@ impl Diff {
 
     /// Returns whether anything differs.
     async fn print(self, globals: &Globals, out: Out<'_>) -> Result<bool, CliError> {
-        let manifests = Manifests::read(&self.filename)?;
+        let manifests = Manifests::read_with(&self.filename, &self.variables, true)?;
         let session = globals.connect()?;
         let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
         let steps = rehearse_all(&session.api, &manifests).await?;

@@ -25,9 +25,11 @@ const MOST_VICTIMS_NAMED: usize = 10;
   orchctl plan -f job.yaml
   orchctl plan -f manifests/ -n staging")]
 pub(crate) struct Plan {
-    /// A YAML or JSON file, a folder of them, or - for standard input
+    /// A YAML, JSON or Nomad job file, a folder of them, or - for standard input
     #[arg(short, long, required = true, num_args = 1.., value_name = "FILE")]
     filename: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: crate::manifests::NomadVariables,
 }
 
 impl Plan {
@@ -41,7 +43,7 @@ impl Plan {
 
     /// Returns whether all would fit.
     async fn print(self, globals: &Globals, out: Out<'_>) -> Result<bool, CliError> {
-        let manifests = Manifests::read(&self.filename)?;
+        let manifests = Manifests::read_with(&self.filename, &self.variables, true)?;
         let session = globals.connect()?;
         let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
         let (mut progress, mut fits) = (Progress::new(out), true);

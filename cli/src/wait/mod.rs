@@ -38,6 +38,8 @@ pub(crate) struct Wait {
     #[arg(short, long, num_args = 1.., value_name = "FILE")]
     #[arg(conflicts_with_all = ["words", "selector", "field_selector", "all_namespaces", "all"])]
     filename: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: crate::manifests::NomadVariables,
     /// Every object of the kind
     #[arg(long)]
     all: bool,
@@ -55,8 +57,8 @@ impl Wait {
         let selections = if self.filename.is_empty() {
             self.targets.resolve_narrowly(&session, self.all)?
         } else {
-            let manifests =
-                Manifests::read(&self.filename)?.placed(&session.namespace, session.namespace_is_explicit)?;
+            let manifests = Manifests::read_with(&self.filename, &self.variables, true)?
+                .placed(&session.namespace, session.namespace_is_explicit)?;
             manifests.iter().map(|one| Selection::new(one.object.kind(), one.object.metadata().key())).collect()
         };
         selections.iter().try_for_each(|selection| self.goal.check_possible(selection.kind))?;

@@ -58,7 +58,9 @@ impl Evaluator<'_> {
                 _ => self.evaluate(start).and_then(|value| self.follow(value, steps, line)),
             },
             Form::List(values) => values.iter().map(|value| self.evaluate(value)).collect(),
-            Form::Object(entries) => entries.iter().map(|(key, it)| Ok((self.text(key)?, self.evaluate(it)?))).collect(),
+            Form::Object(entries) => {
+                entries.iter().map(|(key, it)| Ok((self.text(key)?, self.evaluate(it)?))).collect()
+            }
             Form::Call { name, arguments, spreads_last } => self.call(name, arguments, *spreads_last, line),
             Form::Binary(operator, operands) => {
                 let (left, right) = (self.evaluate(&operands[0])?, self.evaluate(&operands[1])?);

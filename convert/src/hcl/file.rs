@@ -23,8 +23,12 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
     for item in &items {
         match item {
             Item::Block { name, labels, line, items } => match (name.as_str(), &labels[..]) {
-                ("variable", [name]) => declared.push((name, *line, attribute(items, "default"), attribute(items, "type"))),
-                ("variables", []) => declared.extend(attributes(items).map(|(name, it)| (name, it.line, Some(it), None))),
+                ("variable", [name]) => {
+                    declared.push((name, *line, attribute(items, "default"), attribute(items, "type")))
+                }
+                ("variables", []) => {
+                    declared.extend(attributes(items).map(|(name, it)| (name, it.line, Some(it), None)))
+                }
                 ("locals", []) => evaluator.locals.extend(attributes(items).map(|(name, it)| (name.as_str(), it))),
                 ("job", [label]) => jobs.push((label, *line, items)),
                 _ => return Err(Fault::at(*line, format!("expected job \"NAME\", variable or locals, not {name}"))),
@@ -45,7 +49,8 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
                 false => Ok(text.as_str().into()),
             })
         };
-        let value = given(options.variables).or_else(|| from_files.remove(name).map(Ok)).or_else(|| given(options.environment));
+        let value =
+            given(options.variables).or_else(|| from_files.remove(name).map(Ok)).or_else(|| given(options.environment));
         let value = value.transpose().map_err(|it| Fault::at(line, format!("the value for {name}: {}", it.message)))?;
         evaluator.variables.extend(value.or(default).map(|value| (name.as_str(), typed(value, r#type))));
     }

@@ -33,7 +33,8 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
         "title" => {
             let whole = word(0)?;
             let words = whole.split_inclusive(|c: char| !c.is_alphanumeric());
-            let letters = words.flat_map(|it| it.chars().take(1).flat_map(char::to_uppercase).chain(it.chars().skip(1)));
+            let letters =
+                words.flat_map(|it| it.chars().take(1).flat_map(char::to_uppercase).chain(it.chars().skip(1)));
             letters.collect::<String>().into()
         }
         "trimspace" => word(0)?.trim().into(),
@@ -119,7 +120,9 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
             let maps = arguments.iter().filter(|one| !one.is_null()).map(map).collect::<Result<Vec<_>, _>>()?;
             maps.into_iter().flat_map(Map::clone).collect()
         }
-        "zipmap" => items(0)?.iter().zip(items(1)?).map(|(key, it)| Ok((text(key)?, it.clone()))).collect::<Outcome>()?,
+        "zipmap" => {
+            items(0)?.iter().zip(items(1)?).map(|(key, it)| Ok((text(key)?, it.clone()))).collect::<Outcome>()?
+        }
 
         "abs" => numeric(number(at(0)?)?.abs())?,
         "ceil" => numeric(number(at(0)?)?.ceil())?,

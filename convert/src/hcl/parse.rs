@@ -8,7 +8,8 @@ use crate::report::Fault;
 const DEEPEST: usize = 64;
 
 /// From the loosest to the tightest.
-const OPERATORS: [&[&str]; 6] = [&["||"], &["&&"], &["==", "!="], &["<=", ">=", "<", ">"], &["+", "-"], &["*", "/", "%"]];
+const OPERATORS: [&[&str]; 6] =
+    [&["||"], &["&&"], &["==", "!="], &["<=", ">=", "<", ">"], &["+", "-"], &["*", "/", "%"]];
 
 pub(super) struct Parser<'a> {
     pub rest: &'a str,
@@ -104,7 +105,11 @@ impl<'a> Parser<'a> {
 
     fn descend(&mut self) -> Result<(), Fault> {
         self.depth += 1;
-        if self.depth > DEEPEST { Err(Fault::at(self.line, format!("nested deeper than {DEEPEST} levels"))) } else { Ok(()) }
+        if self.depth > DEEPEST {
+            Err(Fault::at(self.line, format!("nested deeper than {DEEPEST} levels")))
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn nested<T>(
@@ -230,7 +235,11 @@ impl<'a> Parser<'a> {
             })
         } else if self.eat("{") {
             self.skip(true);
-            if self.eat("for") { self.nested(true, |it| it.comprehension("}")) } else { self.nested(false, Self::object) }
+            if self.eat("for") {
+                self.nested(true, |it| it.comprehension("}"))
+            } else {
+                self.nested(false, Self::object)
+            }
         } else if self.rest.starts_with(|c: char| c.is_ascii_digit()) {
             let digits = self.take_while(|c| c.is_ascii_alphanumeric() || c == '.');
             let number = digits.parse::<i64>().map(Value::from).or(digits.parse::<f64>().map(Value::from));

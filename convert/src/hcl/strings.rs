@@ -177,7 +177,9 @@ fn opens_value(text: &str) -> bool {
     let after = inside.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
     let name = &inside[..inside.len() - after.len()];
     let is_capitals = name.contains(char::is_uppercase) && !name.contains(char::is_lowercase);
-    !(after.starts_with([':', '#', '@', '^', ',']) || after.starts_with("[@") || is_capitals && after.starts_with(['%', '/']))
+    !(after.starts_with([':', '#', '@', '^', ','])
+        || after.starts_with("[@")
+        || is_capitals && after.starts_with(['%', '/']))
 }
 
 /// HCL1 had no directives, so a log format's `%{Referer}` is text.

@@ -75,7 +75,8 @@ impl<'a> Rewriter<'a> {
         let (report, line) = (self.scope.report, self.line);
         let call = match (function, texts) {
             ("key" | "keyOrDefault" | "keyExists", [path, ..]) => {
-                let (folder, key) = path.trim_matches('/').rsplit_once('/').unwrap_or(("consul", path.trim_matches('/')));
+                let (folder, key) =
+                    path.trim_matches('/').rsplit_once('/').unwrap_or(("consul", path.trim_matches('/')));
                 let key = key.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
                 let name = self.object("ConfigMap", folder, "Consul's");
                 self.key("ConfigMap", &name, &key);
@@ -88,7 +89,10 @@ impl<'a> Rewriter<'a> {
             ("secret" | "nomadVar", [path, ..]) => {
                 let is_vault = function == "secret";
                 if is_vault && (texts.len() > 1 || ["/creds/", "/issue/", "/sts/"].iter().any(|it| path.contains(it))) {
-                    report.differs(line, format!("Vault issues {path} on lease, and orch renews nothing; store a lasting one"));
+                    report.differs(
+                        line,
+                        format!("Vault issues {path} on lease, and orch renews nothing; store a lasting one"),
+                    );
                 }
                 self.secret = self.object("Secret", path, if is_vault { "Vault's" } else { "Nomad's variable" });
                 (self.reads_secrets, self.reads_variables) = (self.reads_secrets || is_vault, !is_vault);
@@ -104,7 +108,9 @@ impl<'a> Rewriter<'a> {
                 return (format!("service {:?}{tag}", names::plain(name, "-")), texts.len());
             }
             ("env" | "mustEnv", [name, ..]) => format!("env {:?}", self.variable(name)),
-            ("envOrDefault", [name, default, ..]) => return (format!("(or (env {:?}) {default:?})", self.variable(name)), 2),
+            ("envOrDefault", [name, default, ..]) => {
+                return (format!("(or (env {:?}) {default:?})", self.variable(name)), 2);
+            }
             ("key" | "keyOrDefault" | "secret" | "nomadVar" | "nomadService", _) => {
                 return (self.refuse(function, "needs its name in quotes, and nothing before it"), 0);
             }
@@ -119,7 +125,9 @@ impl<'a> Rewriter<'a> {
     }
 
     fn refuse(&self, function: &str, why: &str) -> String {
-        self.scope.report.differs(self.line, format!("{function} {why}; the task fails until you rewrite this template"));
+        self.scope
+            .report
+            .differs(self.line, format!("{function} {why}; the task fails until you rewrite this template"));
         format!("fail \"rewrite {function}\"")
     }
 
@@ -162,14 +170,20 @@ impl<'a> Rewriter<'a> {
         } else if self.reads_variables && parts.get(1).is_some_and(|field| !of_service.contains(field)) {
             parts.pop_if(|last| *last == "Value");
         } else {
-            if let Some(field) = parts.get(1).filter(|it| ["ID", "Datacenter", "Status", "NodeMeta", "NodeID"].contains(it)) {
-                self.scope.report.differs(self.line, format!("an instance of a service has no .{field}; use .Node or .Meta"));
+            if let Some(field) =
+                parts.get(1).filter(|it| ["ID", "Datacenter", "Status", "NodeMeta", "NodeID"].contains(it))
+            {
+                self.scope
+                    .report
+                    .differs(self.line, format!("an instance of a service has no .{field}; use .Node or .Meta"));
             }
             return word.replace(".NodeAddress", ".Address").replace(".ServiceMeta", ".Meta");
         }
         match parts[1..] {
             [field @ ("Tuples" | "Keys" | "Values" | "Metadata" | "Parent"), ..] => {
-                self.scope.report.differs(self.line, format!("a Secret has no .{field}; use `range $key, $value := .`"));
+                self.scope
+                    .report
+                    .differs(self.line, format!("a Secret has no .{field}; use `range $key, $value := .`"));
             }
             [key, ..] if !key.is_empty() => self.key("Secret", &self.secret.clone(), key),
             _ => {}
@@ -191,11 +205,13 @@ fn words<'t>(mut rest: &'t str, right: &str) -> (Vec<&'t str>, &'t str) {
         let (is_end, mut is_escaped) = (rest.starts_with(right), true);
         let length = match first {
             _ if is_end => Some(right.len()),
-            '"' | '`' | '\'' => rest.find(|c| {
-                let was_escaped = std::mem::replace(&mut is_escaped, false);
-                is_escaped = !was_escaped && c == '\\' && first != '`';
-                !was_escaped && c == first
-            }).map(|end| end + 1),
+            '"' | '`' | '\'' => rest
+                .find(|c| {
+                    let was_escaped = std::mem::replace(&mut is_escaped, false);
+                    is_escaped = !was_escaped && c == '\\' && first != '`';
+                    !was_escaped && c == first
+                })
+                .map(|end| end + 1),
             '/' if rest.starts_with("/*") => rest.find("*/").map(|end| end + 2),
             _ if is_word(first) => rest.find(|c| !is_word(c)),
             _ if first.is_whitespace() => rest.find(|c: char| !c.is_whitespace()),

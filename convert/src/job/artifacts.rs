@@ -9,7 +9,8 @@ pub(super) fn translate(mut block: Block, scope: &Scope, is_process: bool) -> Ya
     let source = scope.fill(&block.text("source").unwrap_or_default(), line);
     let (address, query) = source.split_once('?').unwrap_or((&source, ""));
     if !(address.starts_with("http://") || address.starts_with("https://")) || address.ends_with(".git") {
-        block.differs("this artifact is left out: orch fetches only over HTTP; name an archive, or use a prestart task");
+        block
+            .differs("this artifact is left out: orch fetches only over HTTP; name an archive, or use a prestart task");
         block.abandon();
         return Yaml::Absent;
     }

@@ -12,7 +12,10 @@ pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &m
     let image = scope.fill(&config.text("image").unwrap_or_default(), line);
     let image = image.trim_start_matches("docker://").trim_start_matches("https://").trim_start_matches("http://");
     if image.contains("${") {
-        report.differs(line, "orch fills nothing into an image's name; use an image for several platforms, or a group for each");
+        report.differs(
+            line,
+            "orch fills nothing into an image's name; use an image for several platforms, or a group for each",
+        );
     }
     // Nomad's `command` is only the first argument for the image's entrypoint.
     let line = config.line_of("args");
@@ -63,7 +66,8 @@ fn network(config: &mut Block, scope: &Scope, Group { network, .. }: &mut Group)
         None | Some("bridge" | "default") => network.bridged_containers += 1,
         Some(mode) => {
             network.bridged_containers += 1;
-            report.differs(line, format!("network_mode {mode} is left out: the containers of a group share one network"));
+            report
+                .differs(line, format!("network_mode {mode} is left out: the containers of a group share one network"));
         }
     }
     let line = config.line_of("ports");
@@ -90,7 +94,8 @@ fn network(config: &mut Block, scope: &Scope, Group { network, .. }: &mut Group)
 }
 
 fn mounts(config: &mut Block, scope: &Scope, Group { volumes, .. }: &mut Group) -> Vec<Yaml> {
-    let (line, has_driver, mut mounts) = (config.line_of("volumes"), config.text("volume_driver").is_some(), Vec::new());
+    let (line, has_driver, mut mounts) =
+        (config.line_of("volumes"), config.text("volume_driver").is_some(), Vec::new());
     for volume in config.texts("volumes") {
         let mut parts = volume.splitn(3, ':');
         let (Some(source), Some(target), options) = (parts.next(), parts.next(), parts.next().unwrap_or("rw")) else {

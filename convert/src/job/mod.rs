@@ -46,9 +46,7 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
     if let Some(namespace) = &namespace {
         report.needs(namespace_line, format!("the namespace: orchctl create namespace {namespace}"));
     }
-    if block.text("region").is_some_and(|region| region != "global") {
-        report.note(line, "the region is left out: a cluster is one region; choose it with --context");
-    }
+    block.node.values.retain(|(name, _, value)| name != "region" || *value != "global");
     let mut groups = block.blocks("group");
     // A task outside any group has one to itself.
     for mut task in block.blocks("task") {

@@ -66,7 +66,8 @@ impl Network {
         if self.ports.len() >= MOST_PORTS {
             return block.report.fail(Fault::at(line, format!("a group may have at most {MOST_PORTS} ports")));
         } else if self.ports.iter().any(|port| port.label == label) {
-            block.differs(format!("a second port {label} is left out: the tasks of a group share its ports; rename it"));
+            block
+                .differs(format!("a second port {label} is left out: the tasks of a group share its ports; rename it"));
             return block.abandon();
         } else if port_name(&label) != label {
             block.report.note(line, format!("the port {label:?} is named {}", port_name(&label)));
@@ -82,7 +83,8 @@ impl Network {
     /// By its label, or by its number.
     pub(super) fn find(&mut self, label: &str) -> Option<&mut Port> {
         let number = label.parse().ok();
-        let by_number = || self.ports.iter().position(|it| number.is_some() && (it.inner == number || it.number == number));
+        let by_number =
+            || self.ports.iter().position(|it| number.is_some() && (it.inner == number || it.number == number));
         let index = self.ports.iter().position(|port| port.label == label).or_else(by_number)?;
         self.ports.get_mut(index)
     }
@@ -90,7 +92,10 @@ impl Network {
     pub(super) fn write(self, report: &Report) -> Yaml {
         let is_bridged = self.bridged_containers > 0 && self.host_containers == 0;
         if self.bridged_containers > 0 && self.host_containers > 0 {
-            report.differs(self.line, "all the group's containers use the node's network, as one does; or split the group");
+            report.differs(
+                self.line,
+                "all the group's containers use the node's network, as one does; or split the group",
+            );
         }
         if self.is_shared && self.processes > 0 {
             report.differs(self.line, "a task without an image uses the node's network, not the group's bridge");
@@ -98,10 +103,16 @@ impl Network {
         let (mut inner_numbers, mut ports) = (BTreeSet::new(), Vec::new());
         for Port { label, line, number, inner, host_network, is_published, speaks_http } in self.ports {
             if !is_bridged && inner.is_some() && inner != number {
-                report.differs(line, format!("`to` of {label} is left out: on the node's network, listen on its own number"));
+                report.differs(
+                    line,
+                    format!("`to` of {label} is left out: on the node's network, listen on its own number"),
+                );
             } else if is_bridged && !self.is_shared {
                 if !is_published && self.processes == 0 {
-                    report.differs(line, format!("{label} is published, though no container lists it; remove it if unused"));
+                    report.differs(
+                        line,
+                        format!("{label} is published, though no container lists it; remove it if unused"),
+                    );
                 }
                 if self.bridged_containers > 1 && inner.is_some_and(|inner| !inner_numbers.insert(inner)) {
                     report.differs(line, "a group's containers share one network, so two cannot listen on one number");
@@ -116,7 +127,8 @@ impl Network {
                 "hostNetwork": host_network,
             });
         }
-        let mut settings = map! {"hostname": self.hostname, "dns": map! {"servers": self.servers, "searches": self.searches}};
+        let mut settings =
+            map! {"hostname": self.hostname, "dns": map! {"servers": self.servers, "searches": self.searches}};
         if self.bridged_containers + self.host_containers == 0 && std::mem::take(&mut settings) != Yaml::Absent {
             report.differs(self.line, "hostname and dns are left out: a task without an image has the node's");
         }

@@ -32,7 +32,8 @@ pub(super) fn of_job(job: &mut Block) -> Vec<Yaml> {
 /// Tasks run together, so what one asks of its node holds for the group.
 pub(super) fn of_group<'r>(group: &mut Block<'r>, tasks: &mut [Block<'r>], job: &Job) -> Yaml {
     let mut all = |kind| tasks.iter_mut().chain([&mut *group]).flat_map(|it| it.blocks(kind)).collect::<Vec<_>>();
-    let (mut constraints, mut affinities, mut spread, mut is_distinct) = (job.constraints.clone(), vec![], vec![], false);
+    let (mut constraints, mut affinities, mut spread, mut is_distinct) =
+        (job.constraints.clone(), vec![], vec![], false);
     for mut block in all("constraint") {
         match operation(&mut block) {
             (operator, value) if operator == "distinct_hosts" => is_distinct = value != "false",
@@ -88,8 +89,14 @@ fn conditions(block: &mut Block, operator: &str, mut value: String) -> Vec<Yaml>
     if matches!(operator, "=" | "==" | "!=") && !written.contains("${") && value.contains("${") {
         std::mem::swap(&mut written, &mut value);
     }
-    if ["${attr.driver.", "${attr.vault.", "${attr.consul.version", "${attr.nomad."].iter().any(|it| written.starts_with(it)) {
-        block.report.note(block.node.line, format!("the condition on {written} is left out: orch finds a node that can run the tasks"));
+    if ["${attr.driver.", "${attr.vault.", "${attr.consul.version", "${attr.nomad."]
+        .iter()
+        .any(|it| written.starts_with(it))
+    {
+        block.report.note(
+            block.node.line,
+            format!("the condition on {written} is left out: orch finds a node that can run the tasks"),
+        );
         return Vec::new();
     }
     let Some(attribute) = subject(&written, block) else { return Vec::new() };
@@ -118,7 +125,9 @@ fn conditions(block: &mut Block, operator: &str, mut value: String) -> Vec<Yaml>
         }
         _ => {}
     }
-    block.differs(format!("the condition {written} {operator} {value:?} is left out: orch cannot test that; use a label"));
+    block.differs(format!(
+        "the condition {written} {operator} {value:?} is left out: orch cannot test that; use a label"
+    ));
     Vec::new()
 }
 

@@ -9,14 +9,18 @@ use crate::yaml::{Yaml, map};
 pub(super) fn translate(group: &mut Block, job: &Job, writes_to_host: bool, restart: Yaml) -> Yaml {
     let pace = if job.is_batch {
         for line in ["update", "migrate"].map(|name| group.discard(name)).into_iter().flatten() {
-            group.report.note(line, "this is left out: batch work is replaced at once, and may finish on a draining node");
+            group
+                .report
+                .note(line, "this is left out: batch work is replaced at once, and may finish on a draining node");
         }
         Yaml::Absent
     } else {
         let most = group.block("migrate").number("max_parallel").filter(|most| *most > 1 && !job.is_per_node);
         update(group.block("update"), job, writes_to_host).and(map! {"drain": map! {"maxParallel": most}})
     };
-    pace.and(map! {"restart": restart, "reschedule": reschedule(group.block("reschedule")), "disconnect": disconnect(group)})
+    pace.and(
+        map! {"restart": restart, "reschedule": reschedule(group.block("reschedule")), "disconnect": disconnect(group)},
+    )
 }
 
 fn update(mut block: Block, job: &Job, writes_to_host: bool) -> Yaml {

@@ -86,13 +86,20 @@ impl Scope<'_> {
     pub(super) fn value_of(&self, name: &str, line: usize) -> Option<String> {
         let name = name.strip_prefix("env.").unwrap_or(name);
         let fixed = || VARIABLES.iter().find(|(old, _)| *old == name).map(|(_, new)| (*new).into());
-        let port = |(old, new): &(&str, &str)| Some(new.replace('@', &port_name(name.strip_prefix(old)?).replace('-', "_")));
+        let port =
+            |(old, new): &(&str, &str)| Some(new.replace('@', &port_name(name.strip_prefix(old)?).replace('-', "_")));
         let own = matches!(name, "NOMAD_CPU_LIMIT" | "NOMAD_MEMORY_LIMIT").then(|| format!("${{{name}}}"));
         let of_node = || {
             let attribute = attribute(name, line, self.report)?;
             Some(format!("${{node.{}}}", attribute.strip_prefix("node.").unwrap_or(&attribute)))
         };
-        self.known.get(name).cloned().or_else(fixed).or_else(|| PORT_VARIABLES.iter().find_map(port)).or(own).or_else(of_node)
+        self.known
+            .get(name)
+            .cloned()
+            .or_else(fixed)
+            .or_else(|| PORT_VARIABLES.iter().find_map(port))
+            .or(own)
+            .or_else(of_node)
     }
 
     /// A path within the task's folder, however it is written.

@@ -37,7 +37,9 @@ impl Services {
             let meta = block.pairs("meta").into_iter().map(|(key, line, value)| (key, scope.fill(&value, line)));
             let meta = Yaml::of(meta);
             match &port {
-                Some(port) => self.services.push(map! {"name": &*name, "port": port_name(port), "tags": tags, "meta": meta}),
+                Some(port) => {
+                    self.services.push(map! {"name": &*name, "port": port_name(port), "tags": tags, "meta": meta})
+                }
                 None => block.differs(format!("the service {name} is left out: give it one of the group's ports")),
             }
             // orch is the one provider.
@@ -85,6 +87,8 @@ impl Services {
         let task = block.text("task").and_then(|task| self.names.get(&task).cloned());
         let name = block.text("name").map(|name| scope.fill(&name, line)).or(owner.service.clone()).unwrap_or(r#type);
         let mut restart = block.block("check_restart");
+        // No check of orch gives a warning.
+        restart.discard("ignore_warnings");
         let (failures, grace) = (restart.number("limit").filter(|limit| *limit > 0), restart.duration("grace"));
         let grace = grace.unwrap_or(orch_api::Span::seconds(1));
         let head = map! {

@@ -27,7 +27,8 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
     scope.learn(&["BASE"], &format!("{}-{}", group.scope.known["BASE"], block.node.label));
     env.extend((name != block.node.label).then(|| ("NOMAD_TASK_NAME".into(), block.node.label.clone())));
     env.extend(scope.learn_meta(block.pairs("meta")));
-    let own: BTreeMap<_, _> = block.pairs("env").into_iter().map(|(key, line, it)| (key, scope.fill(&it, line))).collect();
+    let own: BTreeMap<_, _> =
+        block.pairs("env").into_iter().map(|(key, line, it)| (key, scope.fill(&it, line))).collect();
     scope.known.extend(own.clone());
     env.extend(own);
 
@@ -48,14 +49,19 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
     if is_process && user.is_some() {
         report.needs(line, "an agent with --allow-privileged, to run a process as a chosen user");
     }
-    let artifacts: Vec<_> = block.blocks("artifact").into_iter().map(|it| artifacts::translate(it, &scope, is_process)).collect();
+    let artifacts: Vec<_> =
+        block.blocks("artifact").into_iter().map(|it| artifacts::translate(it, &scope, is_process)).collect();
     if program.command.first().is_some_and(|first| is_process && !artifacts.is_empty() && !first.contains('/')) {
         report.differs(line, "the command is looked for only in PATH; if an artifact brings it, write local/NAME");
     }
     let (templates, reads_secrets) = templates::translate(block, &scope, &mut env, program.command.first());
     match block.discard("vault") {
-        Some(line) if reads_secrets => report.note(line, "vault is left out: templates read Secrets, and there is no VAULT_TOKEN"),
-        Some(line) => report.differs(line, "vault is left out: the task gets no VAULT_TOKEN; if it needs one, use a Secret"),
+        Some(line) if reads_secrets => {
+            report.note(line, "vault is left out: templates read Secrets, and there is no VAULT_TOKEN")
+        }
+        Some(line) => {
+            report.differs(line, "vault is left out: the task gets no VAULT_TOKEN; if it needs one, use a Secret")
+        }
         None => {}
     }
     group.services.read(block, Some(name), &scope, &mut group.network);
@@ -106,7 +112,8 @@ fn process(config: &mut Block, driver: &str, line: usize, scope: &Scope) -> Prog
             [words, config.texts("class")].concat()
         }
         _ => {
-            report.differs(line, format!("orch has no driver {driver:?}; replace /bin/false with a command or an image"));
+            report
+                .differs(line, format!("orch has no driver {driver:?}; replace /bin/false with a command or an image"));
             config.abandon();
             vec!["/bin/false".into()]
         }

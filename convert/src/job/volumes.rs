@@ -27,7 +27,11 @@ impl Volumes {
             let (is_csi, is_read_only) = (block.text("type").as_deref() == Some("csi"), block.is("read_only"));
             let origin = if is_csi {
                 let (source, is_each) = (names::plain(&source, "-."), block.is("per_alloc"));
-                let what = if is_each { format!("the Volumes {source}-0, {source}-1 and so on") } else { format!("the Volume {source}") };
+                let what = if is_each {
+                    format!("the Volumes {source}-0, {source}-1 and so on")
+                } else {
+                    format!("the Volume {source}")
+                };
                 let mode = block.text("access_mode").map(|mode| format!(", for {mode}")).unwrap_or_default();
                 block.node.values.retain(|(name, _, value)| name != "attachment_mode" || *value != "file-system");
                 report.needs(line, format!("{what}{mode}; `externalId` adopts one that exists"));
@@ -56,18 +60,31 @@ impl Volumes {
     }
 
     /// Docker's bind mount of a path on the node or in the task's folder, or else its named volume.
-    pub(super) fn bind(&mut self, [source, target]: [&str; 2], is_named: bool, is_read_only: bool, line: usize, scope: &Scope) -> Yaml {
+    pub(super) fn bind(
+        &mut self,
+        [source, target]: [&str; 2],
+        is_named: bool,
+        is_read_only: bool,
+        line: usize,
+        scope: &Scope,
+    ) -> Yaml {
         let (report, filled) = (scope.report, scope.fill(source, line));
         let place = map! {"path": scope.fill(target, line), "readOnly": is_read_only};
         let is_own = FOLDERS.iter().any(|(folder, _)| filled.starts_with(folder)) || !filled.starts_with(['/', '$']);
         let (field, origin) = if is_named {
             let name = names::plain(&filled, "-");
-            report.differs(line, format!("Docker's volume {filled} becomes a host volume: use --host-volume {name}=FOLDER"));
+            report.differs(
+                line,
+                format!("Docker's volume {filled} becomes a host volume: use --host-volume {name}=FOLDER"),
+            );
             ("hostVolume", name)
         } else if is_own {
             let file = scope.own_path(source, line);
             if file.is_empty() || file.split('/').any(|part| part == "..") {
-                report.differs(line, format!("the mount of {source:?} is left out: name a path within the task's folder"));
+                report.differs(
+                    line,
+                    format!("the mount of {source:?} is left out: name a path within the task's folder"),
+                );
                 return Yaml::Absent;
             }
             return map! {"file": file}.and(place);

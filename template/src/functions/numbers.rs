@@ -18,6 +18,10 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "min" => |arguments| fold(arguments, i64::min),
         "div" => |arguments| divide(arguments, i64::wrapping_div),
         "mod" => |arguments| divide(arguments, i64::wrapping_rem),
+        // Nomad's take the left operand last.
+        "subtract" => |arguments| fold(&swapped(arguments)?, i64::wrapping_sub),
+        "divide" => |arguments| divide(&swapped(arguments)?, i64::wrapping_div),
+        "modulo" => |arguments| divide(&swapped(arguments)?, i64::wrapping_rem),
         "floor" => |arguments| Ok(Value::Float(float(one(arguments)?).floor())),
         "ceil" => |arguments| Ok(Value::Float(float(one(arguments)?).ceil())),
         "until" => |arguments| {
@@ -55,4 +59,8 @@ fn fold(arguments: &[Value], operation: fn(i64, i64) -> i64) -> Outcome {
 fn divide(arguments: &[Value], operation: fn(i64, i64) -> i64) -> Outcome {
     let [_, divisor] = exactly(arguments)?;
     if integer(divisor) == 0 { Err("division by zero".into()) } else { fold(arguments, operation) }
+}
+
+fn swapped(arguments: &[Value]) -> Result<[Value; 2], String> {
+    exactly(arguments).map(|[right, left]| [left.clone(), right.clone()])
 }

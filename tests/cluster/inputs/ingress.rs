@@ -44,6 +44,26 @@ fn every_option() -> Vec<String> {
     tags
 }
 
+/// Also gives the address that it serves on.
+pub(super) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::SocketAddr) {
+    let (server, entry) = (&cluster.servers[0], Site::Loopback.listen_address(80));
+    let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
+    let settings = json!({
+        "global": {"checkNewVersion": false, "sendAnonymousUsage": false},
+        "entryPoints": {"web": {"address": entry}},
+        "providers": {"providersThrottleDuration": "100ms", "http": {
+            "endpoint": format!("{}/services/traefik", server.url()),
+            "pollInterval": "200ms",
+            "headers": {"Authorization": format!("Bearer {}", token.trim())},
+            "tls": {"ca": authority_pem(server)},
+        }},
+    });
+    let (mut command, file) = (cluster.sandbox.command("traefik"), cluster.sandbox.path("traefik.yaml"));
+    std::fs::write(&file, settings.to_string()).unwrap();
+    command.arg(format!("--configFile={file}"));
+    (Process::spawn(&cluster.sandbox, Site::Loopback, "traefik", command), entry)
+}
+
 #[tokio::test]
 #[ignore = "needs traefik"]
 async fn traefik_routes_to_healthy_services_by_their_tags() {
@@ -63,22 +83,7 @@ async fn traefik_routes_to_healthy_services_by_their_tags() {
     let problems: Vec<_> = listed["items"].as_array().unwrap().iter().map(|one| &one["traefikProblem"]).collect();
     assert!(problems[0].is_null() && problems[1].is_null() && problems[2].is_string(), "{problems:?}");
 
-    let (server, entry) = (&cluster.servers[0], Site::Loopback.listen_address(80));
-    let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
-    let settings = json!({
-        "global": {"checkNewVersion": false, "sendAnonymousUsage": false},
-        "entryPoints": {"web": {"address": entry}},
-        "providers": {"providersThrottleDuration": "100ms", "http": {
-            "endpoint": format!("{}/services/traefik", server.url()),
-            "pollInterval": "200ms",
-            "headers": {"Authorization": format!("Bearer {}", token.trim())},
-            "tls": {"ca": authority_pem(server)},
-        }},
-    });
-    let (mut command, file) = (cluster.sandbox.command("traefik"), cluster.sandbox.path("traefik.yaml"));
-    std::fs::write(&file, settings.to_string()).unwrap();
-    command.arg(format!("--configFile={file}"));
-    let _traefik = Process::spawn(&cluster.sandbox, Site::Loopback, "traefik", command);
+    let (_traefik, entry) = start_traefik(&cluster).await;
     let fetch = async || Some(http_get(TcpStream::connect(entry).await.ok()?, "/shop/cart").await);
     until("it routes", async || fetch().await.is_some_and(|(_, answer)| answer.contains("GET /cart "))).await;
 

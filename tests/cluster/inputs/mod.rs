@@ -5,6 +5,7 @@ mod containers;
 mod discovery;
 mod dns;
 mod ingress;
+mod nomad;
 mod templates;
 
 use orch_api::{Allocation, Kind, Resource};

@@ -1,0 +1,158 @@
+//! Nomad's job files: `orchctl convert`, and the commands that take them as they are.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use orch_convert::{Conversion, Options, Severity};
+use orch_manifest::{Manifest, Problem, Problems};
+
+use super::{STANDARD_INPUT, read_bounded, read_source};
+use crate::{CliError, Out, text};
+
+/// Of the files in a folder, those with these endings are looked at.
+pub(super) const ENDINGS: [&str; 3] = [".nomad", ".hcl", ".job"];
+
+/// Turn Nomad job files into orch's YAML
+///
+/// What did not carry over is told on standard error, and as comments in the YAML.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  orchctl convert shop.nomad.hcl > shop.yaml
+  orchctl convert jobs/ --var-file production.hcl --var version=1.4")]
+pub(crate) struct Convert {
+    /// A job in HCL or JSON, a folder with such jobs at any depth, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    sources: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: NomadVariables,
+}
+
+#[derive(clap::Args, Default)]
+pub(crate) struct NomadVariables {
+    /// The value of a variable in a Nomad job file
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    var: Vec<(String, String)>,
+    /// A file with values for the variables of Nomad job files
+    #[arg(long, value_name = "FILE")]
+    var_file: Vec<PathBuf>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+}
+
+impl Convert {
+    /// One bad file does not keep the others from being printed.
+    pub(crate) fn run(self, out: Out<'_>) -> Result<(), CliError> {
+        let (mut files, mut problems, mut separator) = (Vec::new(), Vec::new(), "");
+        for source in &self.sources {
+            match source.as_os_str() != STANDARD_INPUT && source.is_dir() {
+                true => {
+                    find_jobs(source, &mut files).map_err(|cause| CliError::Read { path: source.clone(), cause })?
+                }
+                false => files.push(source.clone()),
+            }
+        }
+        if files.is_empty() {
+            return Err(CliError::Usage("found no Nomad job in a .nomad, .hcl, .job or .json file".into()));
+        }
+        for file in files {
+            let (name, bytes) = read_source(&file)?;
+            match self.variables.convert(&file, &name, &bytes) {
+                Ok(Conversion { yaml, is_valid, .. }) => {
+                    write!(out, "{}{yaml}", std::mem::replace(&mut separator, "---\n"))?;
+                    problems.extend((!is_valid).then(|| format!("{name}: orch would refuse the result; see above")));
+                }
+                Err(CliError::Manifests(found)) => problems.push(found.to_string()),
+                Err(other) => return Err(other),
+            }
+        }
+        if problems.is_empty() { Ok(()) } else { Err(CliError::Unmet(problems.join("\n"))) }
+    }
+}
+
+/// Follows no link to a folder, so it ends.
+fn find_jobs(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    let mut entries = folder.read_dir()?.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    for entry in entries {
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        if name.starts_with('.') {
+            continue;
+        } else if entry.file_type()?.is_dir() {
+            find_jobs(&path, found)?;
+        } else if ENDINGS.iter().chain(&[".json"]).any(|ending| name.ends_with(ending)) && holds_job(&path)? {
+            found.push(path);
+        }
+    }
+    Ok(())
+}
+
+/// Variables, volumes and agents' settings have the same endings as jobs.
+pub(super) fn holds_job(path: &Path) -> io::Result<bool> {
+    Ok(path.is_file() && is_job(&File::open(path).and_then(read_bounded)?))
+}
+
+pub(super) fn is_job(bytes: &[u8]) -> bool {
+    bytes.len() <= orch_convert::FILE_BYTES
+        && str::from_utf8(bytes).is_ok_and(|text| orch_convert::is_job(unmarked(text)))
+}
+
+fn unmarked(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let bytes = File::open(path).and_then(read_bounded)?;
+    if bytes.len() > orch_convert::FILE_BYTES {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    String::from_utf8(bytes).map_err(io::Error::other)
+}
+
+fn refusal(name: &str, message: &str) -> Problems {
+    Problems(vec![Problem { file: name.into(), line: 0, field: String::new(), message: message.into() }])
+}
+
+impl NomadVariables {
+    /// Also prints the notes.
+    fn convert(&self, path: &Path, name: &str, bytes: &[u8]) -> Result<Conversion, CliError> {
+        let named = |path: &PathBuf| match read_text(path) {
+            Ok(text) => Ok((path.display().to_string(), text)),
+            Err(cause) => Err(CliError::Read { path: path.clone(), cause }),
+        };
+        let variable = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.to_str()?.strip_prefix("NOMAD_VAR_")?.into(), value.into_string().ok()?))
+        };
+        let options = Options {
+            variables: &self.var,
+            variable_files: &self.var_file.iter().map(named).collect::<Result<Vec<_>, _>>()?,
+            environment: &std::env::vars_os().filter_map(variable).collect::<Vec<_>>(),
+            // Nomad looks only where it is run, but a whole folder of jobs is converted from elsewhere.
+            read_file: &|wanted| {
+                let places = [wanted.into(), path.with_file_name(wanted)];
+                read_text(&places.into_iter().find(|place| place.is_file()).ok_or(io::ErrorKind::NotFound)?)
+            },
+        };
+        let text = str::from_utf8(bytes).map_err(|_| refusal(name, "is not UTF-8 text"))?;
+        let conversion = orch_convert::convert(name, unmarked(text), &options).map_err(|it| Problems(vec![it]))?;
+        conversion.notes.iter().for_each(|note| text::note(format_args!("{name}:{note}")));
+        Ok(conversion)
+    }
+
+    pub(super) fn read(
+        &self,
+        path: &Path,
+        name: &str,
+        bytes: &[u8],
+        may_differ: bool,
+    ) -> Result<Vec<Manifest>, CliError> {
+        let Conversion { yaml, notes, .. } = self.convert(path, name, bytes)?;
+        if !may_differ && notes.iter().any(|note| note.severity == Severity::Differs) {
+            let advice = "go on with `orchctl apply --allow-differences`, or edit what `orchctl convert` prints";
+            return Err(refusal(name, &format!("this would behave differently than on Nomad; {advice}")).into());
+        }
+        Ok(orch_manifest::read(&format!("{name} (converted)"), yaml.as_bytes())?)
+    }
+}
