@@ -83,7 +83,7 @@ impl Scope {
             ("SECRETS_DIR", "${ORCH_SECRETS_DIR}"),
             ("ALLOC_DIR", "${ORCH_ALLOC_DIR}"),
             ("REGION", "global"),
-            ("DC", self.node.attribute("labels.datacenter").unwrap_or("dc1")),
+            ("DC", self.node.attribute("labels.datacenter").as_deref().unwrap_or("dc1")),
             ("CPU_ARCH", &std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64")),
             // In MHz, of which a converted job has 2000 to the core.
             ("CPU_LIMIT", &(task.resources.cpu.0 * 2).to_string()),
