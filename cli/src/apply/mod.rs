@@ -35,9 +35,14 @@ use crate::{CliError, Manifests, Out, jobs, kinds};
   orchctl apply -f job.yaml --wait --timeout 5m
   orchctl apply -f -")]
 pub(crate) struct Apply {
-    /// A YAML or JSON file, a folder of them, or - for standard input
+    /// A YAML, JSON or Nomad job file, a folder of them, or - for standard input
     #[arg(short, long, required = true, num_args = 1.., value_name = "FILE")]
     filename: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: crate::manifests::NomadVariables,
+    /// Apply a Nomad job file even where it would behave differently than on Nomad
+    #[arg(long)]
+    allow_differences: bool,
     /// Show progress until each job is ready or complete, and fail if one fails
     #[arg(long)]
     wait: bool,
@@ -52,7 +57,7 @@ pub(crate) struct Apply {
 
 impl Apply {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        let manifests = Manifests::read(&self.filename)?;
+        let manifests = Manifests::read_with(&self.filename, &self.variables, self.allow_differences)?;
         if self.dry_run == Some(DryRun::Client) {
             let namespace = globals.namespace.as_deref();
             for Manifest { object, .. } in
