@@ -76,8 +76,18 @@ impl Volumes {
     pub(crate) async fn await_published(&self, volume: &ObjectKey, allocation: Uid, show: impl Fn(String)) {
         self.needed.cancel();
         let (mut changes, mut listed) = (self.changes(), self.listed.subscribe());
-        let mounted =
-            async { while self.published(volume, allocation).is_none() && changes.changed().await.is_ok() {} };
+        let mut claims = listed.clone();
+        let mounted = async {
+            // A mount that an earlier agent left may have been taken away meanwhile, so the cluster must have listed it.
+            let is_claimed =
+                |one: &Arc<Volume>| one.metadata.key() == *volume && one.status.claim(allocation).is_some();
+            while self.published(volume, allocation).is_none() || !claims.borrow_and_update().values().any(is_claimed) {
+                tokio::select! {
+                    _ = changes.changed() => {}
+                    _ = claims.changed() => {}
+                }
+            }
+        };
         let explaining = async {
             loop {
                 tokio::time::sleep(BRIEF_WAIT).await;
@@ -85,7 +95,7 @@ impl Volumes {
                     let listed = listed.borrow_and_update();
                     listed.values().find(|one| one.metadata.key() == *volume).map(|one| one.status.message.clone())
                 };
-                let why = message.unwrap_or_else(|| "it is gone or being deleted, or csi-attach is not running".into());
+                let why = message.unwrap_or_else(|| "the node has not heard of a claim on it".into());
                 show(format!("waiting for the volume {}: {why}", volume.name).trim_end_matches([':', ' ']).into());
                 let _ = listed.changed().await;
             }

@@ -4,6 +4,8 @@
 mod advance;
 mod callers;
 mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -1,0 +1,102 @@
+//! What the drills cannot stage: long waits, reboots and several controller plugins.
+
+use orch_api::*;
+
+use crate::decide::testing::*;
+
+fn volume(bench: &Bench) -> Volume {
+    bench.world.get::<Volume>(&ObjectKey::new("default", "data")).unwrap().clone()
+}
+
+fn call(bench: &Bench) -> Option<(Operation, String)> {
+    volume(bench).status.call.map(|call| (call.step.operation, call.caller.name.to_string()))
+}
+
+/// Plays the agent that is to make the call.
+fn answer(bench: &mut Bench, error: &str) {
+    let mut volume = volume(bench);
+    let call = volume.status.call.as_mut().unwrap();
+    let outcome = CallOutcome { error: error.into(), boot: "first".into(), ..CallOutcome::default() };
+    (call.begun, call.outcome) = (true, Some(outcome));
+    bench.put(volume);
+    bench.run_at(bench.now.as_secs());
+}
+
+fn edit_node(bench: &mut Bench, name: &str, edit: impl FnOnce(&mut NodeStorage)) {
+    let mut node = bench.world.node(name).unwrap().clone();
+    edit(&mut node.status.storage);
+    bench.put(node);
+    bench.run_at(bench.now.as_secs());
+}
+
+/// The nodes `m` and `n` each have a plugin, and an allocation on `n` wants the volume.
+fn claimed() -> Bench {
+    let mut bench = Bench::new(ControllerName::CsiAttach);
+    for (bits, name) in [(1, "m"), (2, "n")] {
+        let (mut node, mut host) = (node(name, Liveness::Heard), allocation(Phase::Running));
+        (node.metadata.uid, node.status.storage.boot) = (Uid::from_random_bits(bits), "first".into());
+        node.status.storage.plugins.push(PluginStatus {
+            id: "disks".into(),
+            namespace: "default".into(),
+            allocation: name.into(),
+            healthy_since: Some(Time::default()),
+            controller: Some(ControllerService { attaches: true, ..ControllerService::default() }),
+            node: Some(NodeService { node_id: name.into(), has_controller: true, ..NodeService::default() }),
+            ..PluginStatus::default()
+        });
+        (host.metadata.name, host.spec.node_uid) = (name.into(), node.metadata.uid);
+        host.spec.csi_plugins.push(CsiPlugin { id: "disks".into(), ..CsiPlugin::default() });
+        bench.put(host);
+        bench.put(node);
+    }
+    let mut user = allocation(Phase::Pending);
+    (user.metadata.uid, user.spec.node_uid) = (Uid::from_random_bits(3), Uid::from_random_bits(2));
+    user.spec.volumes.push(VolumeUse { name: "data".into(), ..VolumeUse::default() });
+    bench.put(user);
+    let spec = VolumeSpec { plugin: "disks".into(), external_id: "disk-1".into(), ..VolumeSpec::default() };
+    bench.put(Volume { metadata: ObjectMeta::named(ObjectKey::new("default", "data")), spec, ..Volume::default() });
+    bench.run_at(0);
+    bench
+}
+
+#[test]
+fn retries_take_turns_among_plugins_and_wait_20_seconds_at_most_or_until_a_plugin_returns() {
+    let mut bench = claimed();
+    for (attempt, caller) in (1..=40).zip(["m", "n"].into_iter().cycle()) {
+        assert_eq!(call(&bench), Some((Operation::ControllerPublishVolume, caller.into())));
+        answer(&mut bench, "unavailable");
+        bench.run_at(attempt * 20 - if attempt > 7 { 11 } else { 20 });
+        assert_eq!(call(&bench), None, "attempt {attempt}");
+        bench.run_at(attempt * 20);
+    }
+    answer(&mut bench, "unavailable");
+    edit_node(&mut bench, "m", |storage| storage.plugins[0].healthy_since = Some(Time::default() + Span::seconds(1).0));
+    assert!(call(&bench).is_some());
+}
+
+#[test]
+fn a_begun_call_is_given_up_only_after_its_deadline() {
+    let mut bench = claimed();
+    let mut begun = volume(&bench);
+    begun.status.call.as_mut().unwrap().begun = true;
+    bench.put(begun.clone());
+    edit_node(&mut bench, "m", |storage| storage.plugins.clear());
+    bench.run_at(64);
+    assert_eq!(volume(&bench).status.call, begun.status.call);
+    bench.run_at(65);
+    bench.run_at(66);
+    assert_eq!(call(&bench), Some((Operation::ControllerPublishVolume, "n".into())));
+}
+
+#[test]
+fn a_reboot_has_the_mounts_made_again() {
+    let mut bench = claimed();
+    for operation in [Operation::ControllerPublishVolume, Operation::NodeStageVolume, Operation::NodePublishVolume] {
+        assert_eq!(call(&bench).unwrap().0, operation);
+        answer(&mut bench, "");
+    }
+    assert_eq!((call(&bench), volume(&bench).status.claims[0].state), (None, ClaimState::Published));
+    edit_node(&mut bench, "n", |storage| storage.boot = "second".into());
+    assert_eq!(call(&bench), Some((Operation::NodeStageVolume, "n".into())));
+    assert_eq!(volume(&bench).status.claims[0].state, ClaimState::Publishing);
+}
