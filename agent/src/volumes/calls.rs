@@ -70,7 +70,9 @@ impl Caller<'_> {
         let mut outcome = CallOutcome { boot: volumes.boot.clone(), ..CallOutcome::default() };
         match step.operation {
             Operation::CreateVolume => return self.create(&plugin, volume, secrets).await,
-            Operation::DeleteVolume => drop(self.send(&plugin, csi::DeleteVolumeRequest { volume_id, secrets }).await?),
+            Operation::DeleteVolume => {
+                self.send(&plugin, csi::DeleteVolumeRequest { volume_id, secrets }).await?;
+            }
             Operation::ControllerPublishVolume => {
                 let readonly = is_read_only && controller.attaches_read_only;
                 let request = csi::ControllerPublishVolumeRequest {
