@@ -115,6 +115,8 @@ impl Restoration {
     fn cluster(&self, cluster: &mut Cluster) {
         if let Some(live) = &self.live {
             self.is_same_cluster.store(live.metadata.uid == cluster.metadata.uid, Ordering::Relaxed);
+            // Whoever restores in the middle of an upgrade still wants to be able to go back.
+            cluster.spec.hold |= live.spec.hold;
             // The live join token stays good, and those that it replaced stay refused.
             let rotated_at = &mut cluster.status.join_token_rotated_at;
             *rotated_at = (*rotated_at).min(Some(live.join_token_date())).max(live.status.join_token_rotated_at);
@@ -131,6 +133,11 @@ impl Restoration {
     }
 
     fn node(&self, node: &mut Node) {
+        // A drain gets the time that it had left, or all that is on the node would be stopped at once.
+        let deadline = node.spec.drain.as_mut().and_then(|drain| drain.deadline.as_mut());
+        if let Some((deadline, taken_at)) = deadline.zip(self.restore.snapshot_taken_at) {
+            *deadline = self.restore.at + deadline.since(taken_at);
+        }
         (node.status.strays, node.status.strays_to_stop, node.spec.fenced_silence) = Default::default();
         if matches!(node.liveness(), Liveness::Heard | Liveness::Held) {
             let message = "not heard since the restore";
@@ -223,6 +230,16 @@ mod tests {
         }
         let job: Job = rewritten(&restoration, "jobs/a/b", json!({"status": {"running": 2}}));
         assert_eq!(job.status.running, 0);
+    }
+
+    #[test]
+    fn a_live_hold_and_the_rest_of_a_drain_outlast_the_restore() {
+        let mut restoration = restoration(&[("clusters/cluster", json!({"spec": {"hold": true}}))]);
+        assert!(rewritten::<Cluster>(&restoration, "clusters/cluster", json!({})).spec.hold);
+        let minute = |count: u64| Time::default() + Duration::from_secs(60 * count);
+        (restoration.restore.snapshot_taken_at, restoration.restore.at) = (Some(minute(1)), minute(100));
+        let node: Node = rewritten(&restoration, "nodes/n", json!({"spec": {"drain": {"deadline": minute(11)}}}));
+        assert_eq!(node.spec.drain.unwrap().deadline, Some(minute(110)));
     }
 
     #[test]

@@ -104,11 +104,17 @@ impl<'a, 'b> Planner<'a, 'b> {
             Verdict::Vacating(old) if !seat.is_frozen && Turns::is_down(seat, verdict) => {
                 self.hold(self.course.fallback(Some(&old)), seat, old, old.was_stopped_as(EVICTED))
             }
+            // It may never turn healthy, and would keep its turn from the version that mends it.
+            Verdict::Filled { successor: Some(successor), .. } if successor.is_live() && successor.is_overtaken() => {
+                self.draft.stop(successor.allocation, UPDATED)
+            }
             Verdict::Filled { keeper, successor: Some(successor) } if successor.is_live() => {
                 self.tend(successor);
                 self.tend_quietly(keeper);
             }
-            Verdict::Filled { keeper, successor: Some(failed) } if !failed.is_due() => self.tend(keeper),
+            Verdict::Filled { keeper, successor: Some(failed) } if !failed.is_due() && !failed.is_overtaken() => {
+                self.tend(keeper)
+            }
             Verdict::Filled { keeper, successor } => {
                 let is_replaced = self.replace(seat, keeper, successor);
                 if !is_replaced {

@@ -56,6 +56,11 @@ impl Instance<'_> {
         self.phase() == Phase::Unknown && self.allocation.status.given_up_at.is_none()
     }
 
+    /// It runs a version that never proved itself, and that a later one has replaced.
+    pub(super) fn is_overtaken(&self) -> bool {
+        self.flaw == Flaw::Outdated && !self.is_good && !self.is_current
+    }
+
     pub(super) fn is_due(&self) -> bool {
         self.allocation.replacement_state() == Some(ReplacementState::Due)
     }

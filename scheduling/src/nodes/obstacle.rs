@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Resources, Text};
+use orch_api::{AgentInfo, Resources, Text};
 
 use super::demand::Offer;
 use super::{Capacity, Demand, Room};
@@ -147,6 +147,10 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
         Obstacle::AwaitingReport => (have, "yet to report".into()),
         Obstacle::Offer(index) => match &demand.offers[index] {
             Offer::Driver(name) => (lack, format!("the {name} driver")),
+            Offer::Feature(name) if *name == AgentInfo::PRIVILEGED => (lack, "an agent with --allow-privileged".into()),
+            Offer::Feature(name) if *name == AgentInfo::PROCESS_MOUNTS => {
+                (lack, "a root agent, for a process's mounts".into())
+            }
             Offer::Feature(name) => (lack, format!("the agent feature {name}")),
             Offer::HostPath(path) => (["does not allow", "do not allow"], format!("the host path {path}")),
             Offer::HostVolume(name) => (lack, format!("the host volume {name}")),

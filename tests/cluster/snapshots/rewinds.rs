@@ -48,6 +48,34 @@ async fn a_server_that_was_stopped_remembers() {
 }
 
 #[tokio::test]
+async fn a_spell_on_another_store_neither_raises_an_alarm_nor_hides_a_restore() {
+    let mut cluster = Cluster::with_agents(0).await;
+    let [store, memory, early, late] =
+        ["store.redb", "highest-version", "early", "late"].map(|name| cluster.servers[0].file(name));
+    let remembered = || std::fs::read_to_string(&memory).unwrap_or_default();
+    let stop = async |cluster: &mut Cluster| {
+        let before = remembered();
+        until("the server notes a later version", async || ![before.as_str(), ""].contains(&&*remembered())).await;
+        cluster.servers[0].process.terminate().await;
+    };
+    stop(&mut cluster).await;
+    std::fs::copy(&store, &early).unwrap();
+    cluster.start_servers().await;
+    stop(&mut cluster).await;
+    std::fs::rename(&store, &late).unwrap();
+    for (backup, is_restore) in [(late, false), (early, true)] {
+        cluster.servers[0].process.start();
+        cluster.servers[0].ready().await;
+        stop(&mut cluster).await;
+        std::fs::rename(backup, &store).unwrap();
+        cluster.start_servers().await;
+        assert_eq!(cluster.last_restore().await.is_some(), is_restore);
+        stop(&mut cluster).await;
+        std::fs::remove_file(&store).unwrap();
+    }
+}
+
+#[tokio::test]
 async fn an_agent_that_was_stopped_remembers() {
     let (mut cluster, kept) = rewound_cluster().await;
     cluster.agents[0].kill();
