@@ -62,7 +62,8 @@ impl Volumes {
     }
 
     pub(crate) async fn remove_sockets(&self, allocation: Uid) {
-        let _ = tokio::fs::remove_dir_all(self.sockets(allocation)).await;
+        let sockets = self.sockets(allocation);
+        drop(tokio::task::spawn_blocking(move || crate::folders::remove_tree(&sockets)).await);
     }
 
     pub(super) fn find_plugin(&self, id: &str, suits: impl Fn(&PluginStatus) -> bool) -> Option<Served> {

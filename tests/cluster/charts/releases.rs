@@ -111,7 +111,7 @@ async fn an_interrupted_command_can_be_run_again_and_an_overtaken_one_undoes_not
 }
 
 #[tokio::test]
-#[ignore = "needs busybox"]
+#[ignore = "needs busybox-static"]
 async fn the_example_chart_serves_its_pages_behind_a_login() {
     let cluster = Cluster::with_agents(1).await;
     let shell = Shell::new(&cluster);

@@ -5,7 +5,7 @@ use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
 use super::*;
 
 #[tokio::test]
-#[ignore = "needs root, Docker, busybox-static and privileged containers"]
+#[ignore = "needs root, Docker and busybox-static"]
 async fn what_a_plugin_mounts_in_its_container_reaches_the_node_and_other_containers() {
     let mut cluster = Cluster::with_agents(0).await;
     let (data, storage) = (cluster.sandbox.path("node-0"), cluster.sandbox.path("storage"));
@@ -24,8 +24,7 @@ async fn what_a_plugin_mounts_in_its_container_reaches_the_node_and_other_contai
     };
     let (volumes, mounts): (Vec<_>, Vec<_>) = paths.enumerate().map(pair).unzip();
     let plugin = cluster.container_job("plugin", 1, "orch csi-plugin --storage /storage --node-id $ORCH_NODE");
-    let task =
-        json!({"mounts": mounts, "docker": {"privileged": true}, "csiPlugin": {"id": PLUGIN, "mountDir": "/run/csi"}});
+    let task = json!({"mounts": mounts, "docker": {"capAdd": ["SYS_ADMIN"]}, "csiPlugin": {"id": PLUGIN, "mountDir": "/run/csi"}});
     cluster.admin.create(&amend(plugin, json!({"volumes": volumes}), task)).await.unwrap();
 
     cluster.create_volume("data", json!({})).await;
