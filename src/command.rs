@@ -86,8 +86,8 @@ pub(crate) struct ServerOptions {
 
 #[derive(Args)]
 pub(crate) struct ControllerOptions {
-    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, drain, csi-attach, csi-detach,
-    /// keyring, garbage-collector
+    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, drain, periodic, csi-attach,
+    /// csi-detach, keyring, garbage-collector
     #[arg(value_name = "NAME", required = true, value_delimiter = ',')]
     pub(crate) names: Vec<String>,
     /// From a server's folder `controllers`: NAME.kubeconfig for one controller, all.kubeconfig for several

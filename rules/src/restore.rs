@@ -234,7 +234,8 @@ mod tests {
 
     #[test]
     fn a_live_hold_and_the_rest_of_a_drain_outlast_the_restore() {
-        let mut restoration = restoration(&[("clusters/cluster", json!({"spec": {"hold": true}}))]);
+        let mut restoration =
+            restoration(&[("clusters/cluster", json!({"metadata": {"name": "cluster"}, "spec": {"hold": true}}))]);
         assert!(rewritten::<Cluster>(&restoration, "clusters/cluster", json!({})).spec.hold);
         let minute = |count: u64| Time::default() + Duration::from_secs(60 * count);
         (restoration.restore.snapshot_taken_at, restoration.restore.at) = (Some(minute(1)), minute(100));

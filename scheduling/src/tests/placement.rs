@@ -64,7 +64,7 @@ fn a_job_that_uses_a_feature_is_placed_only_on_agents_that_have_it() {
     let cases: [Case; 7] = [
         (|group| group.tasks[0].image = "app".into(), "lacks the docker driver"),
         (|group| group.tasks[0].user = "root".into(), "lacks an agent with --allow-privileged"),
-        (|group| group.tasks[0].mounts = vec![Mount::default()], "lacks a root agent"),
+        (|group| group.tasks[0].mounts = vec![Mount::default()], "lacks a root agent, for a process's mounts"),
         (
             |group| group.volumes = vec![GroupVolume { host_volume: "v".into(), ..Default::default() }],
             "lacks the host volume v",

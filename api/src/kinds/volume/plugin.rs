@@ -74,6 +74,7 @@ impl CsiPlugin {
         problems.name(format_args!("{path}.csiPlugin.id"), &self.id, 63, "-.");
         let (folder, is_process) = (&self.mount_dir, !task.is_container());
         let is_plain = folder.is_empty() || (folder.starts_with('/') && folder.len() > 1 && !climbs(folder));
+        let may_mount = task.docker.privileged || task.docker.cap_add.iter().any(|name| name.ends_with("SYS_ADMIN"));
         for (is_wrong, field, rule) in [
             (!is_plain, "csiPlugin.mountDir", "must be a path such as /csi"),
             (is_process && !folder.is_empty(), "csiPlugin.mountDir", "needs an image"),
@@ -89,9 +90,9 @@ impl CsiPlugin {
                 "would hide from the node what this CSI plugin mounts",
             ),
             (
-                !is_process && self.serves_node() && !task.docker.privileged,
+                !is_process && self.serves_node() && !may_mount,
                 "docker.privileged",
-                "must be true for a CSI plugin that mounts volumes",
+                "must be true for a CSI plugin that mounts volumes, unless capAdd has SYS_ADMIN",
             ),
         ] {
             problems.require(!is_wrong, format_args!("{path}.{field}"), rule);
