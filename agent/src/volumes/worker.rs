@@ -77,7 +77,10 @@ impl Worker {
         let status = volume.map(|volume| &volume.status);
         // The attachment does not yet show what the last call did.
         let call = status.and_then(|status| status.call.as_ref()).filter(|call| call.step.operation.is_local());
-        let is_staging = call.zip(self.last.as_ref()).is_some_and(|(call, (last, _))| call.id == *last);
+        // The stored call counts too, as an agent that has restarted no longer remembers making it.
+        let is_ours = |call: &VolumeCall| call.begun && call.caller.uid == session.node_uid;
+        let is_last = |call: &VolumeCall| self.last.as_ref().is_some_and(|(last, _)| call.id == *last);
+        let is_staging = call.is_some_and(|call| is_ours(call) || is_last(call));
         let attachment = status.and_then(|status| status.attachment(session.node_uid));
         let is_kept = is_staging || attachment.is_some_and(|attachment| attachment.state.may_be_staged());
         for allocation in holding.targets.clone().into_keys() {

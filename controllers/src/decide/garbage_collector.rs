@@ -125,7 +125,10 @@ fn dead_node_goes_in(node: &Node, pass: &Pass) -> Option<Duration> {
     let is_dead = node.status.phase == NodePhase::Down && node.metadata.deletion_timestamp.is_none();
     let since = node.status.conditions.get(ConditionType::Ready).filter(|_| is_dead)?.last_transition_time;
     let left = (since + NODE_GONE_AFTER).since(pass.clock.wall);
-    let is_remembered = || pass.world.unfinished_on(&node.metadata.name).any(|one| !is_over(one, pass.world));
+    // Deleting a node says that it is off, which would detach its volumes. Only an operator may say that.
+    let has_volume = || pass.world.all::<Volume>().any(|volume| volume.nodes().contains(&node.name()));
+    let is_remembered =
+        || has_volume() || pass.world.unfinished_on(&node.metadata.name).any(|one| !is_over(one, pass.world));
     Some(if left.is_zero() && is_remembered() { RETENTION } else { left.min(RETENTION) })
 }
 
@@ -172,9 +175,11 @@ fn namespace(namespace: &Object, pass: &Pass, decision: &mut Decision) {
     let contents = |kind| pass.world.within(kind, &namespace.metadata().name);
     // Tasks may need their secrets until they have stopped. Versions go with their jobs.
     let has_stopped = contents(Kind::Allocation).next().is_none();
+    // Detaching and deleting a volume may need them too.
+    let is_needed = |kind: &Kind| *kind == Kind::Secret && contents(Kind::Volume).next().is_some();
     let is_due = |kind: &Kind| {
         matches!(kind, Kind::Job | Kind::Allocation)
-            || (has_stopped && kind.takes_part_in_ownership() && *kind != Kind::JobVersion)
+            || (has_stopped && kind.takes_part_in_ownership() && *kind != Kind::JobVersion && !is_needed(kind))
     };
     for object in Kind::ALL.iter().copied().filter(is_due).flat_map(contents) {
         let is_lost = matches!(object, Object::Allocation(allocation) if allocation.status.phase == Phase::Lost);
@@ -238,6 +243,29 @@ mod tests {
             assert_eq!(BTreeSet::from_iter(kept), expected.iter().copied().chain(7..=16).collect());
             job.status.groups.clear();
         }
+    }
+
+    #[test]
+    fn a_volume_keeps_its_dead_node_and_its_namespaces_secrets() {
+        let mut bench = Bench::new(ControllerName::GarbageCollector);
+        let mut node = testing::node("n", Liveness::Expired);
+        node.status.phase = NodePhase::Down;
+        node.status.conditions.set(ConditionType::Ready, false, "", "", Time::default());
+        bench.put(node);
+        let deleted = |key| orch_api::ObjectMeta {
+            deletion_timestamp: Some(Time::default()),
+            ..orch_api::ObjectMeta::named(key)
+        };
+        let mut volume = Volume { metadata: deleted(ObjectKey::new("team", "v")), ..Volume::default() };
+        volume.status.attachments.push(Default::default());
+        volume.status.attachments[0].node.name = "n".into();
+        bench.put(volume);
+        let secret = ObjectKey::new("team", "s");
+        bench.put(orch_api::Secret { metadata: orch_api::ObjectMeta::named(secret.clone()), ..Default::default() });
+        bench.put(orch_api::Namespace { metadata: deleted(ObjectKey::global("team")), ..Default::default() });
+        bench.run_at(1);
+        bench.run_at(NODE_GONE_AFTER.as_secs());
+        assert!(bench.world.node("n").is_some() && bench.world.object(Kind::Secret, &secret).is_some());
     }
 
     #[test]
