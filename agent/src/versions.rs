@@ -19,15 +19,13 @@ use crate::cluster::{REQUEST_TIMEOUT, Session};
 pub(crate) struct VersionKey {
     pub cluster_id: Uid,
     /// Of the full list after which the name was heard. A restore frees names for reuse, and forces a new list.
-    #[serde(default)]
     pub listed_at: ResourceVersion,
     pub object: ObjectKey,
 }
 
 impl fmt::Display for VersionKey {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}/{}", self.cluster_id, self.object)?;
-        if self.listed_at.is_unset() { Ok(()) } else { write!(formatter, "@{}", self.listed_at) }
+        write!(formatter, "{}/{}@{}", self.cluster_id, self.object, self.listed_at)
     }
 }
 

@@ -48,7 +48,6 @@ pub struct TaskSpec {
     pub logs: LogSpec,
     /// How the supervisor stops the task when it has to do so unasked.
     pub stop: StopPolicy,
-    #[serde(default)]
     pub confinement: Confinement,
 }
 
@@ -103,7 +102,6 @@ pub struct Exit {
     /// Output that could not be stored, as on a full disk.
     pub dropped_log_bytes: u64,
     /// It failed, and the kernel had killed one of its processes for lack of memory.
-    #[serde(default)]
     pub out_of_memory: bool,
 }
 

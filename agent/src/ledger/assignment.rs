@@ -16,7 +16,6 @@ pub(crate) struct Assignment {
     pub resource_version: ResourceVersion,
     pub spec: AllocationSpec,
     /// See [`VersionKey::listed_at`].
-    #[serde(default)]
     pub listed_at: ResourceVersion,
     /// The order to stop, with its reason. It is never taken back.
     pub stop: Option<String>,

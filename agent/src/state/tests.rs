@@ -46,9 +46,10 @@ fn a_record_of_format_1_is_readable() {
         "assignment": {
             "key": {"namespace": "default", "name": "web-1"}, "resourceVersion": "7", "stop": "scaled down",
             "uid": "00000000-0000-4000-8000-000000000001", "clusterId": "00000000-0000-4000-8000-000000000002",
-            "spec": {"job": "web", "jobVersion": "web-v1", "group": "web", "nodeName": "a", "desired": "Stop"}
+            "spec": {"job": "web", "jobVersion": "web-v1", "group": "web", "nodeName": "a", "desired": "Stop"},
+            "listedAt": "5"
         },
-        "version": {"clusterId": "00000000-0000-4000-8000-000000000002", "object": {"name": "web-v1"}},
+        "version": {"clusterId": "00000000-0000-4000-8000-000000000002", "listedAt": "5", "object": {"name": "web-v1"}},
         "tasks": [{
             "status": {"name": "web", "state": "Running", "pid": 12, "restarts": 1}, "attempt": 1, "due": null,
             "window": {"began": "2030-01-01T00:00:00Z", "restarts": 1}, "exhausted": false, "succeeded": false

@@ -38,7 +38,6 @@ pub(super) struct Record {
     pub start_ticks: u64,
     /// The inodes of the task's stdout and stderr.
     pub pipes: [u64; 2],
-    #[serde(default)]
     pub has_cgroup: bool,
 }
 
