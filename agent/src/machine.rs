@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use orch_api::{Bytes, Cpu, Node, NodeName, Object, ObjectKey, Resources, Taint};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
@@ -21,7 +22,7 @@ pub(crate) struct Machine {
 }
 
 /// The labels and taints that flags put on the node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Marks {
     pub labels: BTreeMap<String, String>,
     pub taints: BTreeSet<String>,

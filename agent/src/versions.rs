@@ -8,13 +8,14 @@ use std::time::Duration;
 use orch_api::{JobSpec, JobVersion, Kind, ObjectKey, ResourceVersion, Uid};
 use orch_client::{Backoff, ClientError, Request};
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::agent::Agent;
 use crate::cluster::{REQUEST_TIMEOUT, Session};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct VersionKey {
     pub cluster_id: Uid,
@@ -29,7 +30,7 @@ impl fmt::Display for VersionKey {
     }
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Version {
     pub key: VersionKey,
     pub spec: JobSpec,

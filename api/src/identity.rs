@@ -5,12 +5,13 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Kind, NodeName, Text, Uid};
 
 /// The caller of a request, as its token proves.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Identity {
     /// May do anything.
@@ -29,6 +30,7 @@ pub enum Identity {
     },
     /// Holds a Token, and has what roles give its name. The credential dies with that object.
     User {
+        #[schemars(with = "String")]
         name: Text,
         uid: Uid,
     },
@@ -49,7 +51,7 @@ impl fmt::Display for Identity {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ControllerName {
     Scheduler,
@@ -142,7 +144,7 @@ pub struct JoinToken {
 }
 
 /// The answer to a GET of `clusters/cluster/join-token`, and to a POST there, which rotates it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct JoinTokenReply {
     pub token: String,
 }

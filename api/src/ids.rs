@@ -172,11 +172,13 @@ impl fmt::Display for ResourceVersion {
 }
 
 /// Names one object of a kind. The namespace is empty for a kind that has none.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ObjectKey {
     #[serde(default, skip_serializing_if = "Text::is_empty")]
+    #[schemars(with = "String")]
     pub namespace: Text,
+    #[schemars(with = "String")]
     pub name: Text,
 }
 

@@ -163,4 +163,15 @@ mod tests {
             assert_eq!(kind.info().has_status, kind.schema()["properties"].get("status").is_some(), "{kind:?}");
         }
     }
+
+    #[test]
+    fn the_kinds_are_compatible_with_every_release() {
+        let mut format = orch_schemas::Format::default();
+        for kind in Kind::ALL {
+            let name = kind.info().name;
+            format.add_schema(name, &kind.schema(), None);
+            format.add(format!("{name} is served at {}", kind.path(&crate::ObjectKey::new("NAMESPACE", ""))), None);
+        }
+        format.assert_compatible("kinds");
+    }
 }

@@ -1,11 +1,12 @@
 //! The error that the API answers with.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Kind;
 
 /// Why a request failed. Programs branch on this, never on the message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Reason {
     BadRequest,
     Unauthorized,
@@ -62,7 +63,7 @@ impl Reason {
 }
 
 /// A failure in the shape of a Kubernetes `Status`.
-#[derive(Clone, Debug, PartialEq, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 pub struct Status {
     pub reason: Reason,
@@ -71,7 +72,7 @@ pub struct Status {
     pub details: Option<Box<StatusDetails>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct StatusDetails {
     pub name: String,
@@ -81,7 +82,7 @@ pub struct StatusDetails {
 }
 
 /// What is wrong with one field.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
     /// A path such as `spec.groups[0].count`.
     pub field: String,

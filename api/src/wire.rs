@@ -4,6 +4,7 @@ mod calls;
 pub mod exec;
 mod steering;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -19,7 +20,7 @@ pub const FEED_PATH: &str = "/apis/orch.dev/v1/feed";
 pub const SERVERS_HEADER: &str = "orch-servers";
 
 /// Many writes in one request.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,15 +36,17 @@ impl Batch {
 }
 
 /// Proves leadership. The store refuses the writes once the lease has moved on to another term.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Fence {
+    #[schemars(with = "String")]
     pub lease: Text,
+    #[schemars(with = "String")]
     pub holder: Text,
     pub term: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BatchReply {
     /// A feed that has reached this version shows every write, and whatever made one fail.
@@ -53,20 +56,22 @@ pub struct BatchReply {
 }
 
 /// One change to one object.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Write {
     pub action: Action,
+    #[schemars(with = "String")]
     pub resource: Kind,
     pub key: ObjectKey,
     /// The object or the merge patch; absent for a delete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Value>")]
     pub body: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub preconditions: Preconditions,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Action {
     Create,
@@ -77,7 +82,7 @@ pub enum Action {
     Delete,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Preconditions {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,14 +128,14 @@ impl Write {
 }
 
 /// An agent's request for a credential, POSTed to `nodes/NAME/enrol` with the join token or its present credential.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Enrolment {
     /// At least 32 random characters that the agent stored before it first asked. Whoever knows them is this node.
     pub secret: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeCredential {
     pub token: String,
@@ -144,10 +149,32 @@ pub struct NodeCredential {
 }
 
 /// The answer to a POST to `nodes/NAME/heartbeat`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HeartbeatReply {
     pub ttl: Span,
     /// How long to wait before the next heartbeat.
     pub interval: Span,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default()
+            .with::<Batch>("batch")
+            .with::<BatchReply>("batchReply")
+            .with::<Enrolment>("enrolment")
+            .with::<NodeCredential>("nodeCredential")
+            .with::<crate::WithReceipt<HeartbeatReply>>("heartbeat")
+            .with::<Call>("call")
+            .with::<Usage>("usage")
+            .with::<exec::TerminalSize>("terminalSize")
+            .with::<Orders>("orders")
+            .with::<JobPlan>("plan")
+            .with::<crate::JoinTokenReply>("joinToken")
+            .assert_compatible("messages");
+    }
 }

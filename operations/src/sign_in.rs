@@ -1,13 +1,14 @@
 //! How the holder of a token gets a link that signs a browser in to the console.
 
 use orch_api::Time;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// POST here for a [`SignInLink`].
 pub const LINKS_PATH: &str = "/apis/orch.dev/v1/sign-in-links";
 
 /// It works once, on any server of the cluster, and gives the rights of whoever asked for it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SignInLink {
     /// With its query.
@@ -23,5 +24,15 @@ impl SignInLink {
     pub fn url(&self, server: &str) -> String {
         let origin = if self.plain_http { server.replacen("https:", "http:", 1) } else { server.into() };
         origin + &self.path
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<SignInLink>("link").assert_compatible("sign-in-link");
     }
 }

@@ -53,6 +53,17 @@ mod tests {
     use crate::StoredChange;
 
     #[test]
+    fn the_roles_are_compatible_with_every_release() {
+        let mut format = orch_schemas::Format::default();
+        for (name, rules) in roles() {
+            for (verb, resource) in rules.iter().flat_map(Rule::permissions) {
+                format.add(format!("{name} may {verb} {resource}"), None);
+            }
+        }
+        format.assert_compatible("roles");
+    }
+
+    #[test]
     fn a_role_follows_the_release_until_it_is_edited() {
         let only = |resource: &str| vec![Rule { resources: vec![resource.into()], verbs: vec![Verb::Get] }];
         for (case, release, written, present, is_updated) in [

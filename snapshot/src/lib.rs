@@ -16,6 +16,7 @@ mod encoder;
 mod tests;
 
 use orch_api::{Release, ResourceVersion, Time, Uid};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use decoder::{Decoder, Record, SnapshotError, Summary};
@@ -38,7 +39,7 @@ const MAX_FRAME_BYTES: usize = 2 << 20;
 
 pub type Checksum = [u8; 32];
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
     pub taken_at: Time,

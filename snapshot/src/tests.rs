@@ -57,3 +57,8 @@ fn other_files_are_refused_with_the_cause() {
     assert_eq!(read(&file(&[RECORDS[0], RECORDS[0]]), 64), damaged("a record has a bad key"));
     assert_eq!(read(&[file(&RECORDS), vec![0]].concat(), 64), damaged("something follows its end"));
 }
+
+#[test]
+fn the_format_is_compatible_with_every_release() {
+    orch_schemas::Format::default().with::<Header>("header").assert_compatible("snapshot");
+}

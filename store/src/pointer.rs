@@ -3,6 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{StoreError, Version};
@@ -15,7 +16,7 @@ const CLOCK_SHIFT: u32 = 20;
 /// Leaves room for 2^48 commits below 2^63. The clock gets here in the year 2213.
 const MAX_EPOCH_BASE: u64 = (1 << 63) - (1 << 60);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Pointer {
     pub(crate) format: u32,
@@ -79,5 +80,15 @@ impl Pointer {
             return Err(StoreError::WrongRootKey { pinned, offered });
         }
         Ok(pointer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Pointer>("pointer").assert_compatible("store-pointer");
     }
 }

@@ -13,12 +13,13 @@ use std::process::Command;
 
 use rustix::process::{Gid, Uid};
 use rustix::thread::LinkNameSpaceType;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::{self, Cgroup};
 use crate::{Hierarchy, Limits, TaskId, View};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Confinement {
     /// They hold only where the supervisor has a [`Hierarchy`].
@@ -28,7 +29,7 @@ pub struct Confinement {
     pub view: View,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     pub uid: u32,
     pub gid: u32,
@@ -38,7 +39,7 @@ pub struct Identity {
 }
 
 /// All that is needed to run a command as if a running task had started it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Context {
     pub(crate) id: TaskId,
     pub(crate) pid: u32,

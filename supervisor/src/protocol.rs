@@ -22,6 +22,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Context, Exit, Hierarchy, Signal, StartError, StopPolicy, Task, TaskId, TaskSpec};
@@ -32,7 +33,7 @@ pub(crate) const VERSION: u32 = 1;
 pub(crate) const MAX_CALL_BYTES: usize = 8 << 20;
 
 /// When the supervisor ends. The first agent to connect decides it. SIGTERM stops all tasks and ends it either way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Lifetime {
     /// Tasks outlive the agent. The supervisor exits once it has no agent, no tasks and no unforgotten exits.
@@ -47,20 +48,20 @@ pub(crate) struct Versioned {
     pub version: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Hello {
     pub version: u32,
     pub lifetime: Lifetime,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Greeting {
     pub version: u32,
     #[serde(flatten)]
     pub verdict: Verdict,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Verdict {
     Welcome {
@@ -75,13 +76,13 @@ pub(crate) enum Verdict {
     Incompatible,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Call<R> {
     pub call: u64,
     pub request: R,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[allow(clippy::large_enum_variant)] // Only one exists at a time.
 pub(crate) enum Request {
@@ -110,14 +111,14 @@ pub(crate) enum Request {
 
 pub(crate) type Reply = Result<Option<Answer>, Refusal>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum Answer {
     Started(Task),
     Described(Context),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Message {
     Reply {
@@ -132,7 +133,7 @@ pub(crate) enum Message {
     Unknown,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Refusal {
     Start(StartError),
@@ -151,4 +152,19 @@ pub(crate) fn encode(message: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     Ok(line)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default()
+            .with::<Hello>("hello")
+            .with::<Greeting>("greeting")
+            .with::<Call<Request>>("call")
+            .with::<Message>("message")
+            .assert_compatible("supervisor-protocol");
+    }
 }

@@ -7,13 +7,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Confinement, Signal};
 
 /// Names one run of a task, in 1 to 255 bytes without control characters. Give each attempt an id of its own, such
 /// as `ALLOCATION/TASK/ATTEMPT`, so that a repeated start cannot be confused with a restart.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct TaskId(String);
 
@@ -34,7 +35,7 @@ impl fmt::Display for TaskId {
 }
 
 /// How to run a task. It gets a session of its own, `/dev/null` as stdin and default signal handling.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TaskSpec {
     pub id: TaskId,
     /// Stored with each log line. It must differ from that of the previous run in the same log folder.
@@ -58,7 +59,7 @@ impl fmt::Debug for TaskSpec {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LogSpec {
     /// Shared by the successive attempts of one task, and by nothing else. Created if missing; never removed.
     pub directory: PathBuf,
@@ -69,7 +70,7 @@ pub struct LogSpec {
 }
 
 /// Send `signal` to the task's process group, then SIGKILL after `timeout`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StopPolicy {
     pub signal: Signal,
     pub timeout: Duration,
@@ -82,20 +83,22 @@ impl Default for StopPolicy {
 }
 
 /// A task that was started and is not yet forgotten.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub id: TaskId,
     pub attempt: u32,
     pub pid: u32,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
     /// `None` while it runs.
     pub exit: Option<Exit>,
 }
 
 /// By the time this is reported, the task's session and cgroup are gone and its output is in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Exit {
     pub outcome: Outcome,
+    #[schemars(with = "String")]
     pub finished_at: Timestamp,
     /// `None` if the task ended without being told to stop.
     pub stopped_by: Option<StoppedBy>,
@@ -105,7 +108,7 @@ pub struct Exit {
     pub out_of_memory: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Exited(i32),
@@ -114,7 +117,7 @@ pub enum Outcome {
     Lost,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StoppedBy {
     /// Through [`crate::Supervisor::stop`].
@@ -126,14 +129,14 @@ pub enum StoppedBy {
 }
 
 /// Why a task did not start. Nothing ran, and the id is still free.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 pub struct StartError {
     pub kind: StartErrorKind,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StartErrorKind {
     /// The spec can never run: an empty command, a NUL byte, arguments that are too long.

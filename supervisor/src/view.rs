@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::thread::UnshareFlags;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The default is the machine's view, and costs no mount namespace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct View {
     pub passage: Option<Passage>,
@@ -21,14 +22,14 @@ pub struct View {
 }
 
 /// Lets the task reach `destination` through a folder above it that is closed to it, and shows it nothing else there.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Passage {
     pub closed: PathBuf,
     pub destination: PathBuf,
 }
 
 /// Both paths must exist. One with a symlink in it is refused, so that what was checked is what is mounted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Bind {
     pub source: PathBuf,
     pub target: PathBuf,

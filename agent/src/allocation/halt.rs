@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use orch_api::Time;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How long a task waits to see that it has left discovery. An API that is away routes nobody to it anew.
 const LONGEST_LEAVE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Halt {
     pub purpose: Purpose,
@@ -17,7 +18,7 @@ pub(crate) struct Halt {
 }
 
 /// What follows the task's exit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Purpose {
     End,
@@ -27,7 +28,7 @@ pub(crate) enum Purpose {
     Failure(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Stage {
     Leaving,

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use orch_api::{Check, Group, Health, HealthCheck, Time, UpdatePolicy};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct HealthRecord {
     pub verdict: Health,

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use orch_api::Lifecycle::{Poststart, Poststop, Prestart, Sidecar};
 use orch_api::{Phase, TaskState, TaskStatus, Time};
 use orch_supervisor::{Exit, Outcome, StoppedBy, Task, TaskId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::halt::{Halt, Purpose};
@@ -15,7 +16,7 @@ use crate::error::shorten;
 use crate::ledger::Assignment;
 use crate::versions::VersionKey;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Record {
     pub assignment: Assignment,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use orch_api::{JobType, OnExhausted, RestartPolicy, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Keeps a task with `delay: 0s` from spinning.
@@ -12,7 +13,7 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The restarts that count against `attempts`. An interval begins with the first failure after the last one is over.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Window {
     pub began: Time,
     pub restarts: u32,

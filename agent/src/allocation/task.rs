@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use orch_api::{JobType, Lifecycle, RestartPolicy, Span, TaskState, TaskStatus, Time};
 use orch_supervisor::{Exit, Outcome};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::halt::Halt;
 use super::restart::{self, Verdict, Window};
 
 /// A start is not stored, only the attempt before it: the driver knows whether that attempt has a process.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct TaskRecord {
     pub status: TaskStatus,

@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use orch_api::wire::{Enrolment, NodeCredential};
 use orch_api::{JoinToken, Kind, MalformedJoinToken, NodeName, Reason, Receipt, Time, Uid};
 use orch_client::{Backoff, Client, ClientError, Config, Request, ServerUrl};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -37,7 +38,7 @@ pub(crate) struct Membership {
     backoff: Backoff,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Credential {
     name: NodeName,
@@ -210,5 +211,15 @@ async fn store_receipts(agent: &Agent, session: &Session) {
         }
         let _ = changes.changed().await;
         receipts.mark_unchanged();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Credential>("credential").assert_compatible("agent-credential");
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use orch_api::{NodeName, Object, ObjectKey, ServiceInstance, Text};
 use orch_client::{Change, Update};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Instance {
     pub node: NodeName,
     pub service: ServiceInstance,

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use orch_api::{Kind, ObjectKey};
 use parking_lot::RwLock;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::Notify;
@@ -42,7 +43,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 /// What a restarted agent answers from, until it has heard from the API.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Saved {
     format: u32,
     endpoints: Vec<(ObjectKey, Vec<Instance>)>,
@@ -115,5 +116,15 @@ async fn save(file: &Path, resolver: &Resolver, changed: &Notify) {
             changed.notify_one();
         }
         tokio::time::sleep(SAVING_INTERVAL).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Saved>("endpoints").assert_compatible("agent-endpoints");
     }
 }

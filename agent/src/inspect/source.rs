@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{JobName, ObjectKey, Uid};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -26,7 +27,7 @@ use crate::state::State;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The agent may be of another release than the command, so a new field needs a default.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Listing {
     pub key: ObjectKey,
@@ -99,4 +100,14 @@ async fn ask(folders: &Folders) -> io::Result<Vec<Listing>> {
     let (folder, mut json) = (File::open(folders.inspection())?, Vec::new());
     UnixStream::connect(socket_in(&folder)).await?.read_to_end(&mut json).await?;
     Ok(serde_json::from_slice(&json)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Listing>("listing").assert_compatible("agent-listing");
+    }
 }

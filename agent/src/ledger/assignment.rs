@@ -1,11 +1,12 @@
 //! What the cluster has asked of this node for one allocation, and which of its words count.
 
 use orch_api::{Allocation, AllocationSpec, ObjectKey, ResourceVersion, Uid};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::versions::VersionKey;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Assignment {
     pub key: ObjectKey,

@@ -1,12 +1,13 @@
 //! The part of an allocation's status that its node writes.
 
 use orch_api::{AllocationStatus, Health, Phase, Prefetch, ServiceInstance, TaskStatus};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Assignment, Book};
 
 /// No field is left out, so that as a merge patch it replaces them all.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Report {
     pub phase: Phase,

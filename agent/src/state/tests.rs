@@ -39,23 +39,8 @@ async fn a_newer_format_is_refused() {
     assert!(matches!(State::open(&path), Err(StateError::NewerFormat(_))));
 }
 
-/// Every later release must keep reading this, or an upgrade would strand running tasks.
 #[test]
-fn a_record_of_format_1_is_readable() {
-    let json = r#"{
-        "assignment": {
-            "key": {"namespace": "default", "name": "web-1"}, "resourceVersion": "7", "stop": "scaled down",
-            "uid": "00000000-0000-4000-8000-000000000001", "clusterId": "00000000-0000-4000-8000-000000000002",
-            "spec": {"job": "web", "jobVersion": "web-v1", "group": "web", "nodeName": "a", "desired": "Stop"},
-            "listedAt": "5"
-        },
-        "version": {"clusterId": "00000000-0000-4000-8000-000000000002", "listedAt": "5", "object": {"name": "web-v1"}},
-        "tasks": [{
-            "status": {"name": "web", "state": "Running", "pid": 12, "restarts": 1}, "attempt": 1, "due": null,
-            "window": {"began": "2030-01-01T00:00:00Z", "restarts": 1}, "exhausted": false, "succeeded": false
-        }],
-        "boot": "b", "awaitingWord": false, "ending": ["Stopped", "scaled down"], "finished": false
-    }"#;
-    let record: Record = decode("record", json.as_bytes()).unwrap();
-    assert_eq!(record.tasks[0].status.pid, Some(12));
+fn the_format_is_compatible_with_every_release() {
+    let format = orch_schemas::Format::default().with::<Record>("allocation").with::<Version>("version");
+    format.with::<crate::machine::Marks>("marks").assert_compatible("agent-state");
 }

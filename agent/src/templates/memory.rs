@@ -8,6 +8,7 @@ use std::path::Path;
 
 use orch_api::Binary;
 use rustix::fs::OFlags;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::confined::Confined;
@@ -17,7 +18,7 @@ const AMONG_SECRETS: &str = "secrets/.orch-inputs";
 const ON_DISK: &str = "inputs";
 const LARGEST: u64 = 32 << 20;
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Memory {
     format: u32,
@@ -51,5 +52,15 @@ impl Memory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             outcome => outcome,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Memory>("inputs").assert_compatible("agent-inputs");
     }
 }

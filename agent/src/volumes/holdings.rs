@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use orch_api::{ObjectKey, Uid};
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 const FORMAT: u32 = 1;
 
 /// All that is needed to unmount a volume, even one that the cluster has forgotten.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Holding {
     pub key: ObjectKey,
@@ -25,7 +26,7 @@ pub(super) struct Holding {
     pub targets: BTreeMap<Uid, bool>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Stored {
     format: u32,
     boot: String,
@@ -154,5 +155,10 @@ mod tests {
         fs::remove_file(data).unwrap();
         rebooted.forget(&holding).await.unwrap();
         assert!(open("second").uids().is_empty());
+    }
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Stored>("volume").assert_compatible("agent-volume");
     }
 }

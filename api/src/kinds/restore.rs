@@ -15,7 +15,7 @@ fields! {
 }
 
 /// A server's word that the store had come this far. Shown to a store that is behind it, it proves a restore.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
     pub cluster_id: Uid,
@@ -24,7 +24,7 @@ pub struct Receipt {
 }
 
 /// A heartbeat, which may show the agent's last receipt, or its answer, which gives a new one.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct WithReceipt<T = ()> {
     #[serde(flatten)]
     pub message: T,

@@ -1,5 +1,6 @@
 //! What an API server asks of an agent.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Resources, Signal, Uid};
@@ -10,7 +11,7 @@ use crate::{Resources, Signal, Uid};
 /// [`Status`](crate::Status) instead. The response begins once the caller has taken the answer, carries the caller's
 /// input, and ends when the caller has gone. An agent changes nothing before it begins, so a call that found no answer
 /// can be made again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Call {
     pub id: Uid,
     pub request: CallRequest,
@@ -18,7 +19,7 @@ pub struct Call {
 
 /// The answer to `Logs` is text, and to `Exec` it is [`exec`](super::exec) frames. To the others it is one JSON
 /// `Result`, whose error is a `Status`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum CallRequest {
     Logs {
@@ -50,7 +51,7 @@ pub enum CallRequest {
 }
 
 /// The query of `GET allocations/NAME/log`, with `task` always set by the time an agent sees it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LogOptions {
     pub task: String,
@@ -63,7 +64,7 @@ pub struct LogOptions {
 }
 
 /// The query of `allocations/NAME/exec`, with `task` always set by the time an agent sees it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ExecOptions {
     pub task: String,
@@ -75,7 +76,7 @@ pub struct ExecOptions {
 }
 
 /// The answer to `GET nodes/NAME/usage` and `allocations/NAME/usage`: what is really in use just now.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
     pub total: Resources,
@@ -83,7 +84,7 @@ pub struct Usage {
     pub tasks: Vec<TaskUsage>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TaskUsage {
     pub name: String,

@@ -2,6 +2,7 @@
 //!
 //! Over a WebSocket each is one binary message. In an HTTP body each is a frame, which puts its length first.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -25,7 +26,7 @@ pub const ACKNOWLEDGE: u8 = 254;
 /// Holds the number of the channel that has ended.
 pub const CLOSE: u8 = 255;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "PascalCase")]
 pub struct TerminalSize {
     pub width: u16,

@@ -1,11 +1,12 @@
 //! The bodies of a job's `controls` and `plan` subresources.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Text, Uid};
 
 /// A change to a job's `status.controls`. `promoted` and `run` never fall, so it is safe to send twice.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Orders {
     /// The job must be this one, and not a later one of the same name.
@@ -16,20 +17,22 @@ pub struct Orders {
 }
 
 /// What applying a job would come to. For a periodic job, it describes one launch.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct JobPlan {
     pub groups: Vec<GroupPlan>,
     /// The allocations in the job's namespace that would be stopped to make room.
+    #[schemars(with = "Vec<String>")]
     pub preempt: Vec<Text>,
     /// How many in other namespaces would.
     pub preempt_elsewhere: usize,
 }
 
 /// Counts of instances.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GroupPlan {
+    #[schemars(with = "String")]
     pub name: Text,
     pub start: u32,
     pub stop: u32,

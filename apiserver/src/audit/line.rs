@@ -5,17 +5,19 @@ use std::net::IpAddr;
 use orch_api::wire::Write;
 use orch_api::{Kind, ObjectKey, Text, Time, Verb};
 use orch_rules::Access;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// No real name is longer, and a request that is refused may hold anything.
 const LONGEST_TEXT: usize = 253;
 
 /// One request.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Line {
     pub(crate) format: u32,
     pub(crate) time: Time,
+    #[schemars(with = "String")]
     pub(crate) user: Text,
     pub(crate) address: IpAddr,
     #[serde(flatten)]
@@ -24,6 +26,7 @@ pub(crate) struct Line {
     pub(crate) dry_run: bool,
     /// What an exec starts. Its arguments are left out, as they may hold secrets.
     #[serde(skip_serializing_if = "Text::is_empty")]
+    #[schemars(with = "String")]
     pub(crate) program: Text,
     /// Those of a batch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -38,13 +41,16 @@ impl Line {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Deed {
     verb: Verb,
+    #[schemars(with = "String")]
     resource: Text,
     #[serde(skip_serializing_if = "Text::is_empty")]
+    #[schemars(with = "String")]
     namespace: Text,
     #[serde(skip_serializing_if = "Text::is_empty")]
+    #[schemars(with = "String")]
     pub(crate) name: Text,
     /// None if the caller left before the answer.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,5 +74,15 @@ impl Deed {
     pub(crate) fn of(write: &Write) -> Self {
         let access = Access::of(write);
         Self::new(access.verb, &access.resource(), access.key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Line>("line").assert_compatible("audit");
     }
 }

@@ -11,6 +11,7 @@ use orch_rules::Key;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +42,7 @@ pub enum RootKeyError {
     Tls(#[from] rustls::Error),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Stored {
     format: u32,
@@ -193,5 +194,10 @@ mod tests {
         assert!(matches!(RootKey::read(&path), Err(RootKeyError::NewerFormat { found: 2, .. })));
         std::fs::write(&path, r#"{"format": 1, "#).unwrap();
         assert!(matches!(RootKey::read(&path), Err(RootKeyError::Malformed { .. })));
+    }
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Stored>("file").assert_compatible("root-key");
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use orch_api::{Identity, ObjectKey, Reason, Status, Time, Token, Uid};
 use orch_rules::{State, check_standing};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Purpose, Tokens};
 
 const PREFIX: &str = "1.";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Ticket {
     pub(crate) id: Uid,
@@ -75,5 +76,10 @@ mod tests {
 
         assert!(ticket.has_form_token(&tokens, &ticket.form_token(&tokens)));
         assert!(!ticket.has_form_token(&tokens, &other.form_token(&tokens)) && !ticket.has_form_token(&tokens, ""));
+    }
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Ticket>("ticket").assert_compatible("ticket");
     }
 }

@@ -5,11 +5,12 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use orch_api::{Identity, Reason, Status, Time};
 pub(super) use orch_client::hash_of as digest;
 use ring::hmac;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const PREFIX: &str = "orch1.";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Claims {
     pub(crate) identity: Identity,
@@ -110,5 +111,10 @@ mod tests {
         for bad in [&foreign, &spliced, "", "orch1.."] {
             assert!(tokens.verify(bad, now).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Claims>("claims").assert_compatible("token");
     }
 }

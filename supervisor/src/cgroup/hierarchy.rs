@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::Access;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Cgroup, Controller, Usage, make_folder, write};
@@ -16,7 +17,7 @@ const LEAF: &str = "orch-agent";
 const DELEGATED: &str = "+cpu +memory +pids";
 
 /// The parents of the tasks' cgroups.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Hierarchy {
     /// For the controllers `cpu`, `cpuacct`, `memory` and `pids`.

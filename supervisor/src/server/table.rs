@@ -11,6 +11,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -23,14 +24,14 @@ const SLOTS_PER_GROWTH: usize = 32;
 
 pub(super) type Slot = usize;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Header {
     version: u32,
     boot_id: String,
     cgroups: Option<Hierarchy>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Record {
     pub task: Task,
     pub stop: StopPolicy,
@@ -107,4 +108,17 @@ impl Table {
 
 fn parse<T: DeserializeOwned>(slot: &[u8]) -> Option<T> {
     serde_json::from_slice(slot.split(|byte| *byte == 0).next()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default()
+            .with::<Header>("header")
+            .with::<Record>("record")
+            .assert_compatible("supervisor-table");
+    }
 }

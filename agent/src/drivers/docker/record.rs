@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use orch_api::Uid;
 use orch_supervisor::{LogSpec, Signal, StopPolicy, StoppedBy, Task, TaskId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
 
 /// It is written before the container is made.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
     pub allocation: Uid,
@@ -28,16 +29,17 @@ pub(super) struct Record {
     pub stopping: Option<Stopping>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Stopping {
     pub by: StoppedBy,
     /// None once it has been sent.
     pub signal: Option<Signal>,
+    #[schemars(with = "String")]
     pub kill_at: Timestamp,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Envelope<R> {
     format: u32,
     boot: String,
@@ -83,5 +85,15 @@ impl Records {
     pub(super) fn remove(&self, id: &TaskId) {
         // At worst the next run finds it, and forgets it again.
         let _ = fs::remove_file(self.folder.join(name_of(id)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Envelope<Record>>("container").assert_compatible("agent-container");
     }
 }
