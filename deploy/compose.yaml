@@ -13,7 +13,7 @@ x-etcd: &etcd
     - --initial-cluster=etcd-1=http://etcd-1:2380,etcd-2=http://etcd-2:2380,etcd-3=http://etcd-3:2380
 
 x-orch: &orch
-  image: ${ORCH_IMAGE:-orch:0.1.0}
+  image: ${ORCH_IMAGE:-orch:0.2.0}
   restart: unless-stopped
 
 x-server: &server

@@ -37,6 +37,13 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
+pub(crate) fn log_if_unreadable(change: &Change) {
+    if let Change::Unreadable(object, unknown) = change {
+        let (plural, key) = (object.kind().info().plural, object.metadata().key());
+        tracing::warn!("this agent cannot read {plural}/{key}, and leaves it as it is: {unknown}");
+    }
+}
+
 impl Watch {
     /// `key` names an object, a namespace or everything.
     pub(crate) fn new(agent: &Agent, kind: Kind, key: &ObjectKey) -> Self {
@@ -114,9 +121,9 @@ impl Watch {
             if r#type == "ERROR" {
                 return Err(serde_json::from_str::<Status>(object.get()).map_err(malformed)?.into());
             }
-            let object = self.kind.decode_stored(object.get().as_bytes()).map_err(malformed)?;
-            let (version, reset) = (object.metadata().resource_version, self.version.is_unset());
-            let change = if r#type == "DELETED" { Change::Deleted(object) } else { Change::Put(object) };
+            let change = Change::read(r#type, self.kind, object.get()).map_err(malformed)?;
+            let (version, reset) = (change.object().metadata().resource_version, self.version.is_unset());
+            log_if_unreadable(&change);
             let changes = match (r#type == "BOOKMARK", reset) {
                 (true, true) => std::mem::take(&mut self.initial),
                 (false, false) => vec![change],
@@ -130,7 +137,7 @@ impl Watch {
                 }
             };
             self.version = version;
-            return Ok(Some(Update { reset, changes, version }));
+            return Ok(Some(Update { reset, changes, version, ..Update::default() }));
         }
         Ok(None)
     }

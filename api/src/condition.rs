@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{Text, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ConditionType {
     /// A node takes work; a job runs all that it should; a member does its job.
     Ready,
@@ -19,10 +19,10 @@ pub enum ConditionType {
     Heard,
     /// Nothing is left on a node that has `spec.drain`. Until then, the message says what is.
     Drained,
-    /// One that a later release added, which must not blind an older agent.
-    #[serde(other)]
+    /// One that a later release added. It takes nothing from the meaning of the others, and is kept as it is.
+    #[serde(untagged)]
     #[schemars(skip)]
-    Unrecognized,
+    Other(Text),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -69,10 +69,10 @@ impl Conditions {
     /// Keeps the transition time unless the status changes, so that saying the same again changes nothing.
     pub fn set(&mut self, r#type: ConditionType, holds: bool, reason: &str, message: impl Into<String>, now: Time) {
         let status = if holds { ConditionStatus::True } else { ConditionStatus::False };
-        let unchanged = self.get(r#type).filter(|old| old.status == status);
+        let unchanged = self.get(r#type.clone()).filter(|old| old.status == status);
         let last_transition_time = unchanged.map_or(now.whole_seconds(), |old| old.last_transition_time);
         let new = Condition { r#type, status, reason: reason.into(), message: message.into(), last_transition_time };
-        match self.0.iter_mut().find(|condition| condition.r#type == r#type) {
+        match self.0.iter_mut().find(|condition| condition.r#type == new.r#type) {
             Some(old) => *old = new,
             None => self.0.push(new),
         }

@@ -1,5 +1,7 @@
 //! Strict reading of JSON, with errors that name the field.
 
+use serde::de::Error;
+
 use crate::{Object, Resource};
 
 /// JSON that is not an object of the expected kind.
@@ -11,18 +13,29 @@ pub struct DecodeError {
     pub message: String,
 }
 
-pub(crate) fn decode<R: Resource>(json: &[u8]) -> Result<Object, DecodeError> {
-    let json =
-        str::from_utf8(json).map_err(|error| DecodeError { field: String::new(), message: error.to_string() })?;
+/// Skips unknown fields, and names the first.
+pub(crate) fn decode_leniently<R: Resource>(json: &[u8]) -> serde_json::Result<(Object, Option<String>)> {
     let mut unknown = None;
-    let mut deserializer = serde_json::Deserializer::from_str(json);
-    let decoded = serde_ignored::deserialize::<_, _, R>(&mut deserializer, |path| {
+    Ok((noting_unknown::<R>(json, &mut unknown)?, unknown))
+}
+
+fn noting_unknown<R: Resource>(json: &[u8], unknown: &mut Option<String>) -> serde_json::Result<Object> {
+    // Checking it all at once is faster than serde_json's check of each string.
+    let mut deserializer = serde_json::Deserializer::from_str(str::from_utf8(json).map_err(Error::custom)?);
+    let object = serde_ignored::deserialize::<_, _, R>(&mut deserializer, |path| {
         unknown.get_or_insert_with(|| field_path(&path));
-    });
+    })?;
+    deserializer.end().map(|()| object.into())
+}
+
+pub(crate) fn decode<R: Resource>(json: &[u8]) -> Result<Object, DecodeError> {
+    let mut unknown = None;
+    let decoded = noting_unknown::<R>(json, &mut unknown);
     if let Some(field) = unknown {
         return Err(DecodeError { field, message: "unknown field".into() });
     }
-    decoded.and_then(|object| deserializer.end().map(|()| object.into())).map_err(|error| {
+    decoded.map_err(|error| {
+        let json = str::from_utf8(json).unwrap_or_default();
         // Tracking the path is slow, so only a failure pays for it.
         let located = serde_path_to_error::deserialize::<_, R>(&mut serde_json::Deserializer::from_str(json));
         let field = located.err().map(|located| located.path().to_string()).filter(|path| path != ".");
@@ -53,6 +66,5 @@ mod tests {
         assert_eq!(error.field, "spec.groups[0].count");
         let from_a_later_release = br#"{"spec": {"groups": [{"colour": 1}]}}"#;
         assert_eq!(Kind::Job.decode(from_a_later_release).unwrap_err().field, "spec.groups[0].colour");
-        assert!(Kind::Job.decode_stored(from_a_later_release).is_ok());
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::{ScalarText, string_schema};
 
 /// Declares a struct whose fields are all optional on the wire. A field with `= DEFAULT` is always written out; one
-/// without is left out while it is empty, so that an absent list or map equals an empty one.
+/// without is left out while it is empty, so that an absent list or map equals an empty one. `where` holds a `cfg`.
 macro_rules! fields {
     ($($(#[$attribute:meta])* pub struct $type:ident { $($body:tt)* })+) => {
         $(fields!(@next [$(#[$attribute])* pub struct $type] [] [] $($body)*);)+
@@ -20,11 +20,16 @@ macro_rules! fields {
     ) => {
         fields!(@next $head [$($done)* $(#[$attribute])* pub $name: $type,] [$($defaults)* $name: $default,] $($rest)*);
     };
-    (@next $head:tt [$($done:tt)*] [$($defaults:tt)*] $(#[$attribute:meta])* pub $name:ident: $type:ty, $($rest:tt)*) => {
+    (@next $head:tt [$($done:tt)*] [$($defaults:tt)*]
+        $(#[$attribute:meta])* pub $name:ident: $type:ty $(where $condition:meta)?, $($rest:tt)*
+    ) => {
         fields!(
             @next $head
-            [$($done)* $(#[$attribute])* #[serde(skip_serializing_if = "crate::is_default")] pub $name: $type,]
-            [$($defaults)* $name: Default::default(),]
+            [
+                $($done)* $(#[cfg($condition)])? $(#[$attribute])*
+                #[serde(skip_serializing_if = "crate::is_default")] pub $name: $type,
+            ]
+            [$($defaults)* $(#[cfg($condition)])? $name: Default::default(),]
             $($rest)*
         );
     };

@@ -11,6 +11,7 @@ mod ownership;
 mod path;
 mod quantity;
 mod registry;
+mod releases;
 mod resource;
 mod selector;
 mod status;
@@ -18,7 +19,6 @@ mod table;
 mod thin_list;
 mod time;
 mod validation;
-mod version;
 pub mod wire;
 
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
@@ -31,6 +31,7 @@ pub use meta::{Labels, ObjectMeta};
 pub use ownership::{FieldOperation, FieldTree, ManagedFields, OwnerReference, Propagation};
 pub use quantity::{Bytes, Cpu, Resources};
 pub use registry::{Kind, Object};
+pub use releases::{Addition, Reading, Release, Unknown, V0_1, V0_2};
 pub use resource::{KindInfo, Resource};
 pub use selector::{FieldSelector, LabelSelector, SelectorError};
 pub use status::{Cause, Reason, Status, StatusDetails};
@@ -38,7 +39,6 @@ pub use table::{Column, age};
 pub use thin_list::ThinList;
 pub use time::{Span, Time};
 pub use validation::Problems;
-pub use version::{Feature, Release};
 
 /// The version of this build.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

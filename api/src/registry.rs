@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::decode::decode;
+use crate::decode::{decode, decode_leniently};
 use crate::kinds::*;
 use crate::{Cause, DecodeError, KindInfo, ObjectMeta, Problems, Resource, Text, Time};
 
@@ -44,11 +44,9 @@ macro_rules! kinds {
                 match self { $(Self::$type => decode::<$type>(json)),* }
             }
 
-            /// Reads an object that the server has accepted. Fields that a later release added are skipped.
-            pub fn decode_stored(self, json: &[u8]) -> serde_json::Result<Object> {
-                // Checking it all at once is faster than serde_json's check of each string.
-                let json = str::from_utf8(json).map_err(serde::de::Error::custom)?;
-                match self { $(Self::$type => serde_json::from_str::<$type>(json).map(Into::into)),* }
+            /// Skips unknown fields, and names the first.
+            pub(crate) fn decode_leniently(self, json: &[u8]) -> serde_json::Result<(Object, Option<String>)> {
+                match self { $(Self::$type => decode_leniently::<$type>(json)),* }
             }
 
             /// The JSON Schema of the kind, with nothing behind a `$ref`.
@@ -123,11 +121,19 @@ macro_rules! kinds {
     };
 }
 
-kinds! {
-    with_status: Job, Allocation, Node, Namespace, Cluster, Keyring, Volume;
-    without: JobVersion, Event, Lease, Member, HeartbeatSummary, Role, RoleBinding, ClusterRoleBinding, Secret, ConfigMap,
-        Endpoint, Token;
+macro_rules! kinds_and {
+    ($($more:ident)?) => {
+        kinds! {
+            with_status: Job, Allocation, Node, Namespace, Cluster, Keyring, Volume;
+            without: JobVersion, Event, Lease, Member, HeartbeatSummary, Role, RoleBinding, ClusterRoleBinding, Secret,
+                ConfigMap, Endpoint, Token $(, $more)?;
+        }
+    };
 }
+#[cfg(not(feature = "specimens"))]
+kinds_and!();
+#[cfg(feature = "specimens")]
+kinds_and!(Specimen);
 
 impl Kind {
     pub fn from_plural(plural: &str) -> Option<Kind> {
@@ -168,9 +174,12 @@ mod tests {
     fn the_kinds_are_compatible_with_every_release() {
         let mut format = orch_schemas::Format::default();
         for kind in Kind::ALL {
-            let name = kind.info().name;
-            format.add_schema(name, &kind.schema(), None);
-            format.add(format!("{name} is served at {}", kind.path(&crate::ObjectKey::new("NAMESPACE", ""))), None);
+            let (name, since) = (kind.info().name, kind.info().since.to_string().parse().unwrap());
+            format.add_schema(name, &kind.schema(), Some(&since));
+            format.add(
+                format!("{name} is served at {}", kind.path(&crate::ObjectKey::new("NAMESPACE", ""))),
+                Some(&since),
+            );
         }
         format.assert_compatible("kinds");
     }

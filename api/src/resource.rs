@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Kind, Object, ObjectMeta, Problems, Text, Time};
+use crate::{Column, Kind, Object, ObjectMeta, Problems, Release, Text, Time, V0_1};
 
 /// The fixed facts about a kind.
 #[derive(Debug)]
@@ -14,6 +14,8 @@ pub struct KindInfo {
     pub short_names: &'static [&'static str],
     /// `orch.dev/v1`, or `v1` for the kinds that Kubernetes tools expect in the core group.
     pub api_version: &'static str,
+    /// The release that brought it.
+    pub since: &'static Release,
     pub namespaced: bool,
     /// Whether `status` is written only through the status subresource.
     pub has_status: bool,
@@ -31,6 +33,7 @@ impl KindInfo {
             plural,
             short_names: &[],
             api_version: "orch.dev/v1",
+            since: &V0_1,
             namespaced: false,
             has_status: false,
             fields: &[],
@@ -61,6 +64,16 @@ pub trait Resource:
 
     /// Checks what may not change from `old`.
     fn validate_change(&self, _old: &Self, _problems: &mut Problems) {}
+
+    /// Without the fields and values that came after `release`.
+    fn within(self, release: &Release) -> Self {
+        if *release >= Release::current() {
+            return self;
+        }
+        let mut json = serde_json::json!(self);
+        Self::KIND.withhold(&mut json, release);
+        serde_json::from_value(json).unwrap_or(self)
+    }
 }
 
 /// Declares the struct of a kind: `apiVersion`, `kind` and `metadata`, then the given fields.

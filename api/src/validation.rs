@@ -94,8 +94,11 @@ impl Problems {
         }
     }
 
-    pub(crate) fn conditions(&mut self, conditions: &Conditions) {
-        self.require(conditions.get(ConditionType::Unrecognized).is_none(), "status.conditions", "has an unknown type");
+    pub(crate) fn conditions(&mut self, conditions: &Conditions, old: &Conditions) {
+        let is_invented =
+            |r#type: &ConditionType| matches!(r#type, ConditionType::Other(_)) && old.get(r#type.clone()).is_none();
+        let has_invented = conditions.0.iter().any(|condition| is_invented(&condition.r#type));
+        self.require(!has_invented, "status.conditions", "has an unknown type");
     }
 
     pub(crate) fn metadata(&mut self, metadata: &ObjectMeta, kind: &KindInfo) {

@@ -10,14 +10,34 @@ use serde_json::value::RawValue;
 
 pub use self::calls::{Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
 pub use self::steering::{GroupPlan, JobPlan, Orders};
-use crate::{Kind, ObjectKey, Resource, ResourceVersion, Span, Status, Text, Time, Uid};
+use crate::{Kind, ObjectKey, Release, Resource, ResourceVersion, Span, Status, Text, Time, Uid, V0_2};
 
 /// POST a [`Batch`] here.
 pub const BATCH_PATH: &str = "/apis/orch.dev/v1/batch";
-/// GET one watch over several kinds here, with `?resources=jobs,nodes`.
+/// GET one watch over several kinds here, with `?resources=jobs,nodes`. Kinds named in `later` join it once the
+/// cluster's version has them.
 pub const FEED_PATH: &str = "/apis/orch.dev/v1/feed";
 /// On each answer to a known caller: the URLs of the cluster's API servers, separated by commas.
 pub const SERVERS_HEADER: &str = "orch-servers";
+/// On each request of orch's own programs, from 0.2.0 on: their version.
+pub const VERSION_HEADER: &str = "orch-version";
+
+/// Ends the commits that a feed has sent so far.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Bookmark {
+    pub metadata: BookmarkMetadata,
+    /// Servers of the first release do not say, and no cluster that has one is past that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub cluster_version: Option<Release>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BookmarkMetadata {
+    pub resource_version: ResourceVersion,
+}
 
 /// Many writes in one request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -166,6 +186,7 @@ mod tests {
         orch_schemas::Format::default()
             .with::<Batch>("batch")
             .with::<BatchReply>("batchReply")
+            .with::<Bookmark>("bookmark")
             .with::<Enrolment>("enrolment")
             .with::<NodeCredential>("nodeCredential")
             .with::<crate::WithReceipt<HeartbeatReply>>("heartbeat")

@@ -31,6 +31,7 @@ pub(crate) struct Metrics {
     dropped_watches: Counter,
     lost_audit_lines: Counter,
     objects: By<Gauge>,
+    unknown_records: Gauge,
     nodes: By<Gauge>,
     registry: Registry,
 }
@@ -72,6 +73,7 @@ impl Metrics {
             dropped_watches: metric!("api_dropped_watches", "Watches ended for falling behind"),
             lost_audit_lines: metric!("audit_lost_lines", "Lines that could not be written to the audit log"),
             objects: metric!("store_objects", "Stored objects"),
+            unknown_records: metric!("store_unknown_records", "Records with something that this release does not know"),
             nodes: metric!("nodes", "Nodes in each phase"),
             registry,
         }
@@ -113,6 +115,7 @@ impl Metrics {
         for &kind in Kind::ALL {
             set(&self.objects, "resource", kind.info().plural, state.count(kind));
         }
+        self.unknown_records.set(state.unknown().0 as i64);
         for phase in ["Pending", "Ready", "Disconnected", "Down"] {
             set(
                 &self.nodes,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use orch_api::wire::Write;
-use orch_api::{Member, MemberSpec, Reason, Span, Status, Time};
+use orch_api::{Member, MemberSpec, Reason, Resource, Span, Status, Time};
 use orch_store::Version;
 use tokio::time::{sleep, timeout};
 
@@ -54,6 +54,7 @@ pub(crate) async fn renew(server: &Server, member: &Member) -> Result<(), Status
             url: server.url.to_string(),
             heartbeat_ttl: Some(Span(server.hearing.lock().ttl(&state))),
             wrapping_keys: server.keys.wrapping_key_ids(),
+            unknown: state.unknown().1,
             renewed_at: Some(Time::now()),
             renewals: stored.as_ref().map_or(0, |stored| stored.spec.renewals.wrapping_add(1)),
             ..member.spec.clone()
@@ -61,8 +62,8 @@ pub(crate) async fn renew(server: &Server, member: &Member) -> Result<(), Status
         let urls: BTreeSet<_> = server.other_servers(&state).chain([spec.url.clone()]).collect();
         *server.peers.lock() = Vec::from_iter(urls).join(",").try_into().ok();
         match stored {
-            Some(stored) => Write::update(&Member { spec, ..stored }),
-            None => Write::create(&Member { spec, ..member.clone() }),
+            Some(stored) => Write::update(&Member { spec, ..stored }.within(state.cluster_version())),
+            None => Write::create(&Member { spec, ..member.clone() }.within(state.cluster_version())),
         }
     };
     Writer::internal(server).one(write).await?;
@@ -82,7 +83,7 @@ impl Server {
 /// Returns only if the cluster has moved on while this server was away.
 pub(crate) async fn announce(server: &Server, member: &Member) -> Status {
     let mut renewed = server.started.elapsed();
-    let mut failing = false;
+    let (mut failing, mut logged) = (false, Vec::new());
     loop {
         let now = server.started.elapsed();
         let mut outcome = server.readiness.check();
@@ -92,6 +93,7 @@ pub(crate) async fn announce(server: &Server, member: &Member) -> Status {
         if outcome.is_ok() && now >= renewed + RENEWAL_INTERVAL {
             outcome = renew(server, member).await;
             renewed = now;
+            log_unknown(server, &mut logged);
             failing &= outcome.is_err();
         }
         if let Err(status @ Status { reason: Reason::Outdated, .. }) = outcome {
@@ -112,6 +114,14 @@ pub(crate) async fn announce(server: &Server, member: &Member) -> Status {
         sleep(SUMMARY_INTERVAL / 8).await;
         drop(timeout(SUMMARY_INTERVAL, server.summary_due.notified()).await);
     }
+}
+
+fn log_unknown(server: &Server, logged: &mut Vec<String>) {
+    let (count, first) = server.cache.read().unknown();
+    for record in first.iter().filter(|record| !logged.contains(record)) {
+        tracing::warn!(record, count, "the store holds something that this release does not know; it is left as it is");
+    }
+    *logged = first;
 }
 
 async fn summarize(server: &Server, now: Duration) -> Result<(), Status> {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use http::HeaderValue;
-use orch_api::{Reason, ResourceVersion, Status};
+use orch_api::{Reason, Release, ResourceVersion, Status};
 use orch_client::ServerUrl;
 use orch_console::Census;
 use orch_rules::Hearing;
@@ -26,6 +26,8 @@ pub(crate) struct Server {
     pub(crate) store: Store,
     pub(crate) cache: Cache,
     pub(crate) keys: Keys,
+    /// The release that it acts as.
+    pub(crate) version: Release,
     pub(crate) readiness: Readiness,
     pub(crate) tokens: Tokens,
     pub(crate) authority_der: Vec<u8>,

@@ -92,7 +92,8 @@ pub async fn start(
     let server = Arc::new(Server {
         store,
         cache: Default::default(),
-        keys: Keys::new(&root_key, process.version.clone()),
+        keys: Keys::new(&root_key),
+        version: process.version.clone(),
         readiness: Default::default(),
         tokens: root_key.tokens.clone(),
         authority_der: root_key.authority_der.clone(),

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 use orch_api::wire::{Fence, Write};
 use orch_api::{Identity, Reason, ResourceVersion, Status, Time, Uid};
-use orch_rules::{Admitted, Context, Outcome, WriteOptions, admit_with, keyring_obstacle};
+use orch_rules::{Admitted, Context, Outcome, WriteOptions, admit_with, is_passing};
 use orch_store::{Condition, Operation, StoreError, Transaction, Version};
 
 use crate::server::Server;
@@ -16,7 +16,7 @@ use crate::server::Server;
 const ATTEMPTS: u64 = 40;
 /// A batch goes to the store in parts of this many transactions, each about one commit of etcd.
 const PART: usize = 96;
-const KEY_PAUSE: Duration = Duration::from_millis(100);
+const NEW_CLUSTER_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Writer<'a> {
@@ -63,7 +63,11 @@ impl<'a> Writer<'a> {
         self.all_with(transactions, &WriteOptions::default()).await
     }
 
-    async fn all_with(self, transactions: &[Vec<Write>], options: &WriteOptions) -> Vec<Result<Written, Status>> {
+    pub(crate) async fn all_with(
+        self,
+        transactions: &[Vec<Write>],
+        options: &WriteOptions,
+    ) -> Vec<Result<Written, Status>> {
         let mut results: Vec<Option<_>> = transactions.iter().map(|_| None).collect();
         let mut pause = Duration::ZERO;
         for attempt in 0..ATTEMPTS {
@@ -84,7 +88,9 @@ impl<'a> Writer<'a> {
                         waiting.push((result, std::mem::take(&mut admitted.outcomes)));
                         for_store.push(transaction(admitted));
                     }
-                    Err(refusal) if attempt + 1 < ATTEMPTS && self.expects_key(&refusal) => pause = KEY_PAUSE,
+                    Err(refusal) if attempt + 1 < ATTEMPTS && is_passing(&self.server.cache.read(), &refusal) => {
+                        pause = NEW_CLUSTER_PAUSE
+                    }
                     decided if is_current => {
                         *result =
                             Some(decided.map(|admitted| Written { outcomes: admitted.outcomes, versions: Vec::new() }));
@@ -129,11 +135,6 @@ impl<'a> Writer<'a> {
         let mut admitted = admit_with(&state, &mut context, writes, options)?;
         self.server.keys.vault().seal(&state, &mut admitted, context.now)?;
         Ok(admitted)
-    }
-
-    /// A new cluster gets its first key within moments, so a Secret that comes first waits for it.
-    fn expects_key(&self, refusal: &Status) -> bool {
-        refusal.reason == Reason::NoKey && keyring_obstacle(&self.server.cache.read()).is_none()
     }
 
     async fn commit(&self, transactions: Vec<Transaction>) -> Vec<Result<Vec<Version>, StoreError>> {

@@ -2,5 +2,5 @@ apiVersion: v2
 name: orch
 description: The control plane of orch, run by orch itself
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.2.0
+appVersion: "0.2.0"

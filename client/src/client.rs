@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method};
-use orch_api::wire::{BATCH_PATH, Batch, BatchReply, SERVERS_HEADER};
-use orch_api::{ObjectKey, Reason, Resource, Status};
+use orch_api::wire::{BATCH_PATH, Batch, BatchReply, SERVERS_HEADER, VERSION_HEADER};
+use orch_api::{ObjectKey, Reason, Resource, Status, VERSION};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
@@ -134,7 +134,8 @@ impl Client {
         for (name, value) in &request.headers {
             builder = builder.header(*name, &**value);
         }
-        let built = builder.header("authorization", &self.authorization).body(request.body());
+        let built =
+            builder.header(VERSION_HEADER, VERSION).header("authorization", &self.authorization).body(request.body());
         let built =
             built.map_err(|error| ClientError::Configuration(format!("cannot request {:?}: {error}", request.path)))?;
         let interrupted = |cause| ClientError::Interrupted { server: server.to_string(), cause };

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use orch_api::wire::FEED_PATH;
-use orch_api::{Kind, Object, Reason, ResourceVersion, Status};
+use orch_api::wire::{Bookmark, FEED_PATH};
+use orch_api::{Kind, Object, Reading, Reason, Release, ResourceVersion, Status, Unknown, V0_1};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -18,6 +18,25 @@ pub enum Change {
     Put(Object),
     /// Holds the object's last state.
     Deleted(Object),
+    /// It exists, but has a value that this build does not know. Defaults fill the gaps, so act neither on it nor
+    /// on its word.
+    Unreadable(Object, Unknown),
+}
+
+impl Change {
+    /// From the `type` and the `object` of a line of a watch.
+    pub fn read(r#type: &str, kind: Kind, json: &str) -> serde_json::Result<Self> {
+        Ok(match kind.read(json.as_bytes())? {
+            Reading { object, .. } if r#type == "DELETED" => Self::Deleted(object),
+            Reading { object, unknown: Some(unknown @ Unknown::Value { .. }) } => Self::Unreadable(object, unknown),
+            Reading { object, .. } => Self::Put(object),
+        })
+    }
+
+    pub fn object(&self) -> &Object {
+        let (Self::Put(object) | Self::Deleted(object) | Self::Unreadable(object, _)) = self;
+        object
+    }
 }
 
 /// Takes a copy of the cluster from one state that really existed to a later one.
@@ -27,11 +46,14 @@ pub struct Update {
     pub reset: bool,
     pub changes: Vec<Change>,
     pub version: ResourceVersion,
+    /// Nothing may be written that came after this. Only a feed tells.
+    pub cluster_version: Release,
 }
 
 pub struct Feed {
     client: Client,
     resources: String,
+    later: String,
     stream: Option<Response>,
     version: ResourceVersion,
     partial: Update,
@@ -48,23 +70,16 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
-#[derive(Deserialize)]
-struct Bookmark {
-    metadata: BookmarkMetadata,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct BookmarkMetadata {
-    resource_version: ResourceVersion,
-}
-
 impl Feed {
     /// Follows every object of these kinds. A node's credential sees only its own Node and its own allocations.
     pub fn new(client: Client, kinds: &[Kind]) -> Self {
+        // A server refuses a kind in `resources` that it does not know, or that no role names yet.
+        let (resources, later): (Vec<_>, _) = kinds.iter().partition(|kind| kind.is_known_to(&V0_1));
+        let plurals = |kinds: Vec<&Kind>| Vec::from_iter(kinds.iter().map(|kind| kind.info().plural)).join(",");
         Self {
             client,
-            resources: kinds.iter().map(|kind| kind.info().plural).collect::<Vec<_>>().join(","),
+            resources: plurals(resources),
+            later: plurals(later),
             stream: None,
             version: ResourceVersion::default(),
             partial: Update::default(),
@@ -98,7 +113,7 @@ impl Feed {
             Some(stream) => stream,
             None => {
                 sleep_until(self.next_deadline).await;
-                let request = Request::get(FEED_PATH).query("resources", &self.resources);
+                let request = Request::get(FEED_PATH).query("resources", &self.resources).query("later", &self.later);
                 let request = request.query("resourceVersion", self.version).timeout(Duration::from_secs(10));
                 let stream = self.client.send(request).await?;
                 self.partial = Update { reset: self.version.is_unset(), ..Update::default() };
@@ -116,15 +131,15 @@ impl Feed {
                 ("BOOKMARK", _) => {
                     let bookmark: Bookmark = serde_json::from_str(json).map_err(|error| malformed(&error))?;
                     self.version = bookmark.metadata.resource_version;
-                    return Ok(Some(Update { version: self.version, ..std::mem::take(&mut self.partial) }));
+                    let cluster_version = bookmark.cluster_version.unwrap_or_else(|| V0_1.clone());
+                    return Ok(Some(Update {
+                        version: self.version,
+                        cluster_version,
+                        ..std::mem::take(&mut self.partial)
+                    }));
                 }
                 (r#type, Some(kind)) => {
-                    let object = kind.decode_stored(json.as_bytes()).map_err(|error| malformed(&error))?;
-                    self.partial.changes.push(if r#type == "DELETED" {
-                        Change::Deleted(object)
-                    } else {
-                        Change::Put(object)
-                    });
+                    self.partial.changes.push(Change::read(r#type, kind, json).map_err(|error| malformed(&error))?);
                 }
                 (_, None) => {
                     return Err(serde_json::from_str::<Status>(json).map_err(|error| malformed(&error))?.into());

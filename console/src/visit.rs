@@ -62,7 +62,7 @@ impl Visit {
     pub(crate) fn get<T: DeserializeOwned>(&self, kind: Kind, key: &ObjectKey) -> Result<T, Status> {
         self.check(Verb::Get, kind, "", key)?;
         let entry = self.host.state().get(kind, key).cloned();
-        decode(&entry.ok_or_else(|| Status::not_found(kind, &key.name))?.json)
+        decode(entry.ok_or_else(|| Status::not_found(kind, &key.name))?.known())
     }
 
     /// The matches that the visitor may list. It is refused only if it may list that kind nowhere.
@@ -73,7 +73,7 @@ impl Visit {
 
     /// Decodes every match, so the filter must leave few.
     pub(crate) fn list<R: Resource>(&self, filter: &Filter) -> Result<Vec<R>, Status> {
-        self.select(filter)?.iter().map(|entry| decode(&entry.json)).collect()
+        self.select(filter)?.iter().map(|entry| decode(entry.known())).collect()
     }
 
     /// The briefs of all that the visitor may list of a kind, in the order of their keys.

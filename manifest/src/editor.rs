@@ -61,10 +61,29 @@ fn translate(schema: &Value, path: &str) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
+    /// A test build may have them, and the product does not.
+    fn remove_specimens(schema: &mut Value) {
+        match schema {
+            Value::Object(fields) => {
+                fields.retain(|name, _| !name.starts_with("specimen"));
+                fields.values_mut().for_each(remove_specimens);
+            }
+            Value::Array(entries) => {
+                entries.retain(|entry| entry != "specimen");
+                entries.iter_mut().for_each(remove_specimens);
+            }
+            _ => {}
+        }
+    }
+
     #[test]
     fn the_published_schema_is_current() {
         let published: serde_json::Value =
             serde_json::from_str(include_str!("../../docs/manifest.schema.json")).unwrap();
-        assert!(published == super::editor_schema(), "run: cargo run --bin orchctl schema > docs/manifest.schema.json");
+        let mut current = super::editor_schema();
+        remove_specimens(&mut current);
+        assert!(published == current, "run: cargo run --bin orchctl schema > docs/manifest.schema.json");
     }
 }

@@ -106,7 +106,7 @@ mod tests {
         ] {
             let mut job = Job::default();
             (job.spec.r#type, job.status.controls.run) = (r#type, run);
-            conditions.iter().for_each(|one| job.status.conditions.set(*one, true, "", "", Time::default()));
+            conditions.iter().for_each(|one| job.status.conditions.set(one.clone(), true, "", "", Time::default()));
             assert_eq!(Standing::of(&job), expected, "{type:?} {conditions:?} {run}");
         }
     }

@@ -14,7 +14,7 @@ use crate::effects::{self, Fate};
 use crate::entry::with_version;
 use crate::state::{fence_key, store_key};
 use crate::submission::Submission;
-use crate::{Access, Entry, PatchFormat, State, WriteOptions, authorize, holds, repeats};
+use crate::{Access, Entry, PatchFormat, State, WriteOptions, authorize, gate, holds, repeats, unknown};
 
 /// What a node may grow an object to, status included. It is well short of what the store takes, so that controllers
 /// can still mark the object, stop it and delete it.
@@ -156,7 +156,11 @@ impl Admitted {
             (Some(_), Action::Create) => return Err(refusal(Reason::AlreadyExists, write, "already exists")),
             (Some(entry), _) => {
                 check_preconditions(write, write.preconditions, entry)?;
+                unknown::check(entry)?;
                 let old = entry.object()?;
+                if let (Action::Update | Action::UpdateStatus, Some(version)) = (action, &options.writer_version) {
+                    gate::check_writer(state, version, &old)?;
+                }
                 let new = if action == Action::Delete {
                     old.clone()
                 } else {
@@ -185,13 +189,13 @@ impl Admitted {
         }
         if fate == Fate::Stays {
             new.validate(old.as_ref()).map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
-            self.gate(state, old.as_ref(), &new)?;
+            self.gate(state, context, old.as_ref(), &new)?;
             if let Object::Job(job) = &new {
                 self.refuse_cycle(state, old.as_ref().and_then(|old| old.try_into().ok()), job)?;
             }
         }
         new.metadata_mut().resource_version = ResourceVersion::default();
-        let json = encode(&new)?;
+        let json = unknown::encode_over(&new, entry.map(|entry| &**entry))?;
         if matches!(context.caller, Identity::Node { .. })
             && json.len() > LARGEST_REPORTED_BYTES.max(entry.map_or(0, |entry| entry.json.len()))
         {
@@ -205,7 +209,7 @@ impl Admitted {
             warnings,
         });
         self.operations.push((key, (fate == Fate::Stays).then_some(json)));
-        self.operations.extend(effects::companion(context, old.as_ref(), &new, fate)?);
+        self.operations.extend(effects::companion(context, old.as_ref(), &new, entry.map(|entry| &**entry), fate)?);
         Ok(())
     }
 

@@ -2,7 +2,8 @@
 
 use orch_api::wire::Write;
 use orch_api::{
-    Cluster, ClusterRoleBinding, ControllerName, Identity, Kind, Namespace, ObjectKey, ObjectMeta, Resource, Rule, Verb,
+    Cluster, ClusterRoleBinding, ControllerName, Identity, Kind, Namespace, ObjectKey, ObjectMeta, Release, Resource,
+    Rule, Verb,
 };
 
 use crate::State;
@@ -18,7 +19,8 @@ pub fn missing_built_ins(state: &State) -> Vec<Write> {
         Write::create(&Cluster { metadata: named(Cluster::NAME), ..Cluster::default() }),
         Write::create(&Namespace { metadata: named(Namespace::DEFAULT), ..Namespace::default() }),
     ];
-    writes.extend(roles().into_iter().map(|(name, rules)| Write::create(&built_in_role(name, rules))));
+    let version = state.cluster_version();
+    writes.extend(roles(version).into_iter().map(|(name, rules)| Write::create(&built_in_role(name, rules, version))));
     let controllers = ControllerName::ALL.iter().map(|name| (name.as_str(), Identity::Controller(*name)));
     for (role, user) in controllers.chain([(CACHE_ROLE, Identity::ControllerCache)]) {
         let (metadata, role, users) = (named(role), role.into(), vec![user.to_string()]);
@@ -28,10 +30,19 @@ pub fn missing_built_ins(state: &State) -> Vec<Write> {
     writes
 }
 
-pub(crate) fn roles() -> Vec<(&'static str, Vec<Rule>)> {
+/// As they are in a cluster of that version, whichever release writes them.
+pub(crate) fn roles(version: &Release) -> Vec<(&'static str, Vec<Rule>)> {
     let of_controller = |name: &ControllerName| (name.as_str(), [vec![watching(&[*name])], writing(*name)].concat());
     let of_cache = (CACHE_ROLE, vec![watching(ControllerName::ALL)]);
-    ControllerName::ALL.iter().map(of_controller).chain([of_cache]).chain(user_roles()).collect()
+    let mut roles: Vec<_> =
+        ControllerName::ALL.iter().map(of_controller).chain([of_cache]).chain(user_roles(version)).collect();
+    for (_, rules) in &mut roles {
+        for rule in rules.iter_mut() {
+            rule.resources.retain(|resource| Rule::kind_of(resource).is_none_or(|kind| kind.is_known_to(version)));
+        }
+        rules.retain(|rule| !rule.resources.is_empty());
+    }
+    roles
 }
 
 fn watching(controllers: &[ControllerName]) -> Rule {

@@ -11,10 +11,10 @@ use orch_api::{
     ObjectKey, Reason, Status,
 };
 
-use crate::admission::{encode, stamp};
+use crate::admission::stamp;
 use crate::built_in::is_permanent;
 use crate::state::{fence_key, store_key};
-use crate::{Context, Filter, State};
+use crate::{Context, Entry, Filter, State, unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
@@ -156,7 +156,8 @@ fn namespace(state: &State, old: &Namespace, new: &mut Namespace) -> Fate {
     let holds = |kind: &Kind| {
         state.select(&Filter::all(*kind).with(FieldSelector::NAMESPACE, &new.metadata.name)).next().is_some()
     };
-    let is_empty = !Kind::ALL.iter().filter(|kind| kind.info().namespaced).any(holds);
+    let is_empty =
+        !Kind::ALL.iter().filter(|kind| kind.info().namespaced).any(holds) && !state.has_unknown_in(&new.metadata.name);
     if old.metadata.deletion_timestamp.is_some() && is_empty { Fate::Goes } else { Fate::Stays }
 }
 
@@ -165,6 +166,7 @@ pub(crate) fn companion(
     context: &mut Context,
     old: Option<&Object>,
     new: &Object,
+    stored: Option<&Entry>,
     fate: Fate,
 ) -> Result<Option<(String, Option<Bytes>)>, Status> {
     Ok(match (old, new, fate) {
@@ -173,7 +175,8 @@ pub(crate) fn companion(
         {
             let mut version = JobVersion::of(job);
             stamp(&mut version.metadata, context);
-            Some((store_key(Kind::JobVersion, &version.metadata.key()), Some(encode(&version.into())?)))
+            let key = store_key(Kind::JobVersion, &version.metadata.key());
+            Some((key, Some(unknown::encode_version(version, new, stored)?)))
         }
         (Some(Object::Allocation(old)), Object::Allocation(new), _) => endpoints::companion(old, new, fate)?,
         (Some(Object::Lease(old)), Object::Lease(new), Fate::Stays)

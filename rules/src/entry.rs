@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use orch_api::{
-    FieldSelector, Kind, LabelSelector, Labels, Object, ObjectKey, Reason, ResourceVersion, Status, Text, Uid, Volume,
+    FieldSelector, Kind, LabelSelector, Labels, Object, ObjectKey, Reading, Reason, Resource, ResourceVersion, Status,
+    Text, Uid, Unknown, Volume,
 };
 
 #[derive(Clone, Debug)]
@@ -16,6 +17,8 @@ pub struct Entry {
     pub(crate) deleting: bool,
     labels: Labels,
     fields: Box<[Text]>,
+    /// If it holds something that this build does not know: that, and the JSON of the rest.
+    partial: Option<Box<(Unknown, Bytes)>>,
 }
 
 /// The store gives a record its version, so the stored JSON has none. This puts it first in the metadata.
@@ -29,8 +32,21 @@ pub(crate) fn with_version(stored: &[u8], version: ResourceVersion) -> Bytes {
     [head, format!(r#""resourceVersion":"{version}","#).as_bytes(), tail].concat().into()
 }
 
+pub(crate) fn without_version(json: &[u8]) -> Option<serde_json::Value> {
+    let mut json: serde_json::Value = serde_json::from_slice(json).ok()?;
+    json.get_mut("metadata")?.as_object_mut()?.remove("resourceVersion");
+    Some(json)
+}
+
 impl Entry {
-    pub(crate) fn new(mut object: Object, stored: &[u8], version: ResourceVersion) -> Self {
+    pub(crate) fn new(Reading { mut object, unknown }: Reading, stored: &[u8], version: ResourceVersion) -> Self {
+        // Another build may lay its JSON out otherwise.
+        let rewritten = unknown.as_ref().and_then(|_| without_version(stored)).map(|json| json.to_string());
+        let stored = rewritten.as_ref().map_or(stored, String::as_bytes);
+        let partial = unknown.map(|unknown| {
+            object.metadata_mut().resource_version = version;
+            Box::new((unknown, serde_json::to_vec(&object).unwrap_or_default().into()))
+        });
         let (kind, fields) = (object.kind(), object.field_values().into());
         let metadata = object.metadata_mut();
         Self {
@@ -42,6 +58,7 @@ impl Entry {
             deleting: metadata.deletion_timestamp.is_some(),
             labels: std::mem::take(&mut metadata.labels),
             fields,
+            partial,
         }
     }
 
@@ -50,8 +67,27 @@ impl Entry {
         Self { version, json: with_version(&self.json, version), ..self.clone() }
     }
 
+    pub(crate) fn with_json(&self, json: Bytes) -> Self {
+        Self { json, partial: None, ..self.clone() }
+    }
+
+    pub fn unknown(&self) -> Option<&Unknown> {
+        self.partial.as_ref().map(|partial| &partial.0)
+    }
+
+    /// The JSON of as much as this build knows.
+    pub fn known(&self) -> &[u8] {
+        self.partial.as_ref().map_or(&self.json, |partial| &partial.1)
+    }
+
     pub fn object(&self) -> Result<Object, Status> {
-        self.kind.decode_stored(&self.json).map_err(|error| Status::new(Reason::InternalError, error.to_string()))
+        let reading = self.kind.read(self.known());
+        reading.map(|reading| reading.object).map_err(|error| Status::new(Reason::InternalError, error.to_string()))
+    }
+
+    /// `R` must be its kind.
+    pub fn decoded<R: Resource>(&self) -> Option<R> {
+        serde_json::from_slice(self.known()).ok()
     }
 
     /// The value that a field selector compares.

@@ -1,16 +1,26 @@
-//! Keeps every member at or above the cluster's version, whatever the order in which they join and it advances.
+//! Keeps every member at or above the cluster's version, and all that is stored at or below it, whatever the order in
+//! which members join and the version advances.
 
-use orch_api::{Cluster, Feature, Keyring, Kind, Member, Object, Reason, Release, Status};
+use orch_api::{Cause, Cluster, Keyring, Kind, Member, Object, Reason, Release, Status};
 
 use crate::state::{fence_key, store_key};
-use crate::{Admitted, State};
+use crate::{Admitted, Context, State};
 
 /// A fence that changes whenever a member joins. No lease can have this name.
 pub(crate) const ROSTER: &str = "_members";
+const NO_CONTROLLER: &str = "is the keyring controller running?";
+const MOST_MEMBERS_NAMED: usize = 12;
 
 impl Admitted {
     /// Adds the conditions under which `new` is safe to store, or refuses it.
-    pub(crate) fn gate(&mut self, state: &State, old: Option<&Object>, new: &Object) -> Result<(), Status> {
+    pub(crate) fn gate(
+        &mut self,
+        state: &State,
+        context: &mut Context,
+        old: Option<&Object>,
+        new: &Object,
+    ) -> Result<(), Status> {
+        check_additions(state, old, new)?;
         match (old, new) {
             (None, Object::Member(member)) => {
                 let cluster = self.depend_on::<Cluster>(state, Cluster::NAME);
@@ -21,12 +31,12 @@ impl Admitted {
             }
             (Some(Object::Cluster(old)), Object::Cluster(new)) if old.status.version != new.status.version => {
                 self.depend_on_fence(state, ROSTER);
-                let older = older_members(state, &new.status.version.clone().unwrap_or_default());
-                if !older.is_empty() {
+                let version = new.status.version.clone().unwrap_or_default();
+                if let Some(older) = older_members(state, &version) {
                     return Err(Status::new(Reason::Conflict, format!("these members are older: {older}")));
                 }
+                self.advance_roles(state, context, &version)?;
             }
-            (None, Object::Keyring(_)) if !cluster_has(state, Feature::Keyring) => return Err(no_key(state)),
             (Some(Object::Keyring(old)), Object::Keyring(new))
                 if old.status.wrapping_key != new.status.wrapping_key =>
             {
@@ -57,8 +67,34 @@ impl Admitted {
     }
 }
 
-fn cluster_has(state: &State, feature: Feature) -> bool {
-    state.object::<Cluster>(&Cluster::key()).is_some_and(|cluster| cluster.has(feature))
+/// It needs no condition: the version only rises, but for a restore, which fails every write that is under way.
+fn check_additions(state: &State, old: Option<&Object>, new: &Object) -> Result<(), Status> {
+    let mut additions = new.additions_after(state.cluster_version());
+    if let Some(old) = old.filter(|_| !additions.is_empty()) {
+        // Refusing what is stored already would only keep the object from being stopped or mended.
+        let stored = old.additions_after(state.cluster_version());
+        additions.retain(|addition| !stored.contains(addition));
+    }
+    let Some(newest) = additions.into_iter().rev().max_by(|one, other| one.since.cmp(&other.since)) else {
+        return Ok(());
+    };
+    let subject = newest.value.as_ref().map(|value| format!("{value} ")).unwrap_or_default();
+    let Some(obstacle) = obstacle(state, &newest.since) else {
+        let message = format!("{newest} needs version {}, and the cluster has none yet; {NO_CONTROLLER}", newest.since);
+        return Err(Status::new(Reason::ServiceUnavailable, message));
+    };
+    // Of the reasons that the first release's orchctl knows, this is the one that it neither retries nor doubts.
+    let cause = Cause { field: newest.field, message: format!("{subject}needs {obstacle}") };
+    Err(Status::invalid(new.kind(), &new.metadata().name, vec![cause]))
+}
+
+/// A controller that was away while the version advanced runs on for a moment before it learns that it must end.
+pub(crate) fn check_writer(state: &State, writer: &Release, old: &Object) -> Result<(), Status> {
+    let erased = (writer < state.cluster_version()).then(|| old.additions_after(writer).pop()).flatten();
+    erased.map_or(Ok(()), |erased| {
+        let predicate = format!("has {erased}, which a write by orch {writer} would erase");
+        Err(Status::about(Reason::Outdated, old.kind(), &old.metadata().name, &predicate))
+    })
 }
 
 /// Refuses a member that could not read what the cluster may have stored.
@@ -83,27 +119,44 @@ pub(crate) fn check_wrapping_key(member: &Member, keyring: &Keyring) -> Result<(
     Err(Status::about(Reason::Outdated, Kind::Member, &member.metadata.name, &predicate))
 }
 
-fn older_members(state: &State, version: &Release) -> String {
+fn older_members(state: &State, version: &Release) -> Option<String> {
     let older = state.objects::<Member>().into_iter().filter(|member| member.spec.version < *version);
-    older.map(|member| format!("{} ({})", member.metadata.name, member.spec.version)).collect::<Vec<_>>().join(", ")
+    let mut names: Vec<_> = older.map(|member| format!("{} ({})", member.metadata.name, member.spec.version)).collect();
+    if let Some(more @ 1..) = names.len().checked_sub(MOST_MEMBERS_NAMED) {
+        names.splice(MOST_MEMBERS_NAMED.., [format!("and {more} more")]);
+    }
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
-/// Why the first key will not come in a moment, if it will not.
-pub fn keyring_obstacle(state: &State) -> Option<String> {
-    let (needed, cluster) = (Feature::Keyring.since(), state.object::<Cluster>(&Cluster::key())?);
-    let older = older_members(state, &needed);
-    match &cluster.status.version {
-        _ if !older.is_empty() => Some(format!("they need version {needed}, and these members are older: {older}")),
-        Some(version) if *version < needed && cluster.spec.hold => Some(format!(
-            "they need version {needed}, and the cluster is held at {version}; see orchctl cluster status"
-        )),
-        Some(version) if *version < needed => Some(format!("the cluster's version is yet to advance from {version}")),
-        _ => None,
-    }
+/// What keeps the cluster from `needed`, to follow the word "needs". None if it is there, or is new and about to be.
+fn obstacle(state: &State, needed: &Release) -> Option<String> {
+    let Cluster { spec, status, .. } = state.object(&Cluster::key())?;
+    let (older, version) = (older_members(state, needed), status.version.filter(|version| version < needed));
+    let standing = match (&version, &older) {
+        (None, None) => return None,
+        (None, Some(_)) => "the cluster has none yet".into(),
+        (Some(version), _) if spec.hold => format!("the cluster is held at {version} until `orchctl cluster release`"),
+        (Some(version), Some(_)) => format!("the cluster is at {version}"),
+        (Some(version), None) => {
+            format!("the cluster is about to advance from {version}; see `orchctl cluster status`")
+        }
+    };
+    let older = older.map(|older| format!("; these members are older: {older}")).unwrap_or_default();
+    Some(format!("version {needed}, and {standing}{older}"))
 }
 
 pub(crate) fn no_key(state: &State) -> Status {
-    let cause =
-        keyring_obstacle(state).unwrap_or_else(|| "the keyring controller has made no key; is it running?".into());
+    let cause = obstacle(state, Kind::Keyring.info().since).map_or_else(
+        || format!("there is no key; {NO_CONTROLLER}"),
+        |obstacle| format!("the keyring needs {obstacle}"),
+    );
     Status::new(Reason::NoKey, format!("secrets cannot be stored yet: {cause}"))
+}
+
+/// Whether a write was refused only for the first version or the first key, which a new cluster gets within moments.
+pub fn is_passing(state: &State, refusal: &Status) -> bool {
+    match refusal.reason {
+        Reason::NoKey => obstacle(state, Kind::Keyring.info().since).is_none(),
+        reason => reason == Reason::ServiceUnavailable,
+    }
 }

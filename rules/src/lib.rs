@@ -2,6 +2,7 @@
 //! There is no I/O here, so the simulator runs the same rules as a real server.
 
 mod admission;
+mod audience;
 mod authorization;
 mod built_in;
 mod effects;
@@ -17,15 +18,17 @@ mod role_upkeep;
 mod services;
 mod state;
 mod submission;
+mod unknown;
 mod user_roles;
 mod vault;
 
 pub use admission::{Admitted, Context, Outcome, admit, admit_with};
+pub use audience::Audience;
 pub use authorization::{Access, KINDS_THAT_GRANT, authorize, check_standing, rules_of};
 pub use built_in::missing_built_ins;
 pub use enrolment::{EnrolmentStep, enrolment_step};
 pub use entry::{Entry, Filter};
-pub use gate::{check_version, keyring_obstacle};
+pub use gate::{check_version, is_passing};
 pub use hearing::Hearing;
 pub use restore::Restoration;
 pub use role_upkeep::outdated_roles;

@@ -3,19 +3,20 @@
 //! A snapshot says what was wanted, and that is kept. What it says of the world is old news, and is dropped or put in
 //! doubt until someone confirms it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use orch_api::{
     Allocation, CallOutcome, Cluster, ConditionType, Job, Kind, Liveness, Member, Node, NodePhase, Object, Phase,
-    Reason, Release, ResourceVersion, Restore, Status, Time, Token, Uid, Volume, VolumePhase,
+    Reason, Release, Resource, ResourceVersion, Restore, Status, Time, Uid, V0_1, Volume, VolumePhase,
 };
 
-use crate::State;
 use crate::admission::encode;
 use crate::gate::check_wrapping_key;
 use crate::state::{FENCES, store_key};
+use crate::{Entry, Filter, State, unknown};
 
 /// A member that was this far behind the others with its renewals is long gone.
 const MEMBER_LIFETIME: Duration = Duration::from_secs(60);
@@ -27,7 +28,7 @@ pub struct Restoration {
     members: Vec<Member>,
     live: Option<Cluster>,
     /// Whoever could use the live cluster still can afterwards.
-    tokens: Vec<Token>,
+    tokens: Vec<Arc<Entry>>,
     /// Whether the records are of the live cluster. They come in the order of their keys, so this is known in time.
     is_same_cluster: AtomicBool,
 }
@@ -47,7 +48,7 @@ impl Restoration {
             restore: Restore { id, at: now, snapshot_taken_at, replaced_clusters },
             members,
             live: live.object(&Cluster::key()),
-            tokens: live.objects(),
+            tokens: live.select(&Filter::all(Kind::Token)).cloned().collect(),
             is_same_cluster: false.into(),
         }
     }
@@ -79,14 +80,19 @@ impl Restoration {
             }
             // A token that the cluster has since revoked must not come back.
             Some(Kind::Token) => {
-                let is_live = |token: &Token| store_key(Kind::Token, &token.metadata.key()) == key;
+                let is_live = |token: &Arc<Entry>| store_key(Kind::Token, &token.key) == key;
                 let is_outdated = self.is_same_cluster.load(Ordering::Relaxed) || self.tokens.iter().any(is_live);
                 return Ok((!is_outdated).then_some(value));
             }
             Some(kind @ (Kind::Cluster | Kind::Node | Kind::Allocation | Kind::Job | Kind::Volume)) => kind,
             _ => return Ok(Some(value)),
         };
-        let mut object = kind.decode_stored(&value).map_err(unreadable)?;
+        let reading = kind.read(&value).map_err(unreadable)?;
+        let stored = reading.unknown.is_some().then(|| Entry::new(reading.clone(), &value, ResourceVersion::default()));
+        if stored.as_ref().is_some_and(|stored| unknown::check(stored).is_err()) {
+            return Ok(Some(value));
+        }
+        let mut object = reading.object;
         match &mut object {
             Object::Cluster(cluster) => self.cluster(cluster),
             Object::Node(node) => self.node(node),
@@ -95,17 +101,19 @@ impl Restoration {
             Object::Volume(volume) => Self::volume(volume),
             _ => {}
         }
-        encode(&object).map(Some)
+        unknown::encode_over(&object, stored.as_ref()).map(Some)
     }
 
     /// The records of the live cluster that outlast the restore. Its members still hold back the cluster's version.
     pub fn carried_over(&self) -> Result<Vec<(String, Bytes)>, Status> {
-        let record = |mut object: Object| {
-            object.metadata_mut().resource_version = ResourceVersion::default();
-            Ok((store_key(object.kind(), &object.metadata().key()), encode(&object)?))
+        // The snapshot's version may be an earlier one, and each member soon writes the rest again.
+        let member = |member: &Member| {
+            let mut member = member.clone().within(&V0_1);
+            member.metadata.resource_version = ResourceVersion::default();
+            Ok((store_key(Kind::Member, &member.metadata.key()), encode(&member.into())?))
         };
-        let tokens = self.tokens.iter().cloned().map(Object::from);
-        self.members.iter().cloned().map(Object::from).chain(tokens).map(record).collect()
+        let tokens = self.tokens.iter().map(|token| Ok((store_key(Kind::Token, &token.key), token.json.clone())));
+        self.members.iter().map(member).chain(tokens).collect()
     }
 
     fn running_members(&self) -> impl Iterator<Item = &Member> {
@@ -121,6 +129,9 @@ impl Restoration {
             let rotated_at = &mut cluster.status.join_token_rotated_at;
             *rotated_at = (*rotated_at).min(Some(live.join_token_date())).max(live.status.join_token_rotated_at);
         }
+        let tokens = self.tokens.iter().filter_map(|token| token.object().ok());
+        let needed = tokens.flat_map(|token| token.additions_after(&V0_1)).map(|addition| addition.since).max();
+        cluster.status.version = cluster.status.version.take().max(needed);
         let earlier = cluster.status.restore.take().unwrap_or_default().replaced_clusters;
         let mut replaced_clusters = Vec::new();
         for id in self.restore.replaced_clusters.iter().chain(&earlier) {

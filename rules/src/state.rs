@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use orch_api::{FieldSelector, Kind, ObjectKey, Resource, ResourceVersion, Text};
+use orch_api::{Cluster, FieldSelector, Kind, Member, ObjectKey, Release, Resource, ResourceVersion, Text, V0_1};
 
 use crate::authorization::Grants;
 use crate::vault::{Seal, Seals};
@@ -38,6 +38,7 @@ enum Content {
     Put(Arc<Entry>),
     Deleted(Kind, ObjectKey),
     Fence { lease: Text, exists: bool },
+    OfUnknownKind { key: String, exists: bool },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,19 +61,18 @@ impl StoredChange {
 
     /// For a record that is not sealed; [`crate::RecordReader`] takes any. `value` is None for a deletion.
     pub fn decode(key: &str, value: Option<&[u8]>, version: ResourceVersion) -> Result<Self, UnreadableRecord> {
-        let unreadable = |cause: String| UnreadableRecord::new(key, cause);
         let (folder, rest) = key.split_once('/').unwrap_or((key, ""));
         let content = match (Kind::from_plural(folder), value) {
             (Some(kind), Some(value)) => {
-                let object = kind.decode_stored(value).map_err(|error| unreadable(error.to_string()))?;
-                Content::Put(Arc::new(Entry::new(object, value, version)))
+                let reading = kind.read(value).map_err(|error| UnreadableRecord::new(key, error.to_string()))?;
+                Content::Put(Arc::new(Entry::new(reading, value, version)))
             }
             (Some(kind), None) => {
                 let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
                 Content::Deleted(kind, ObjectKey::new(namespace, name))
             }
             (None, _) if folder == FENCES => Content::Fence { lease: rest.into(), exists: value.is_some() },
-            (None, _) => return Err(unreadable("this release does not know its kind".into())),
+            (None, _) => Content::OfUnknownKind { key: key.into(), exists: value.is_some() },
         };
         Ok(Self { version, content, seal: None })
     }
@@ -122,6 +122,9 @@ pub struct State {
     pub version: ResourceVersion,
     tables: Vec<Table>,
     fences: BTreeMap<Text, ResourceVersion>,
+    cluster_version: Option<Release>,
+    /// By their keys in the store, the records that hold something which this build does not know.
+    unknown: BTreeMap<String, String>,
     pub(crate) seals: Seals,
     pub(crate) grants: Grants,
 }
@@ -133,6 +136,8 @@ impl Default for State {
             version: ResourceVersion::default(),
             tables,
             fences: BTreeMap::new(),
+            cluster_version: None,
+            unknown: BTreeMap::new(),
             seals: Seals::default(),
             grants: Grants::default(),
         }
@@ -158,10 +163,44 @@ impl State {
                 };
                 return None;
             }
+            Content::OfUnknownKind { key, exists } => {
+                self.note_unknown(key, exists.then(|| "its kind is unknown".into()));
+                return None;
+            }
         };
+        let Transition { before, after, deleted } = &transition;
+        if before.iter().chain([after]).any(|entry| entry.unknown().is_some()) {
+            let unknown = after.unknown().filter(|_| !deleted).map(ToString::to_string);
+            self.note_unknown(store_key(after.kind, &after.key), unknown);
+        }
+        if after.kind == Kind::Cluster {
+            self.cluster_version = self.object::<Cluster>(&Cluster::key()).and_then(|cluster| cluster.status.version);
+        }
         self.seals.note(transition.after.kind, &transition.after.key, seal);
         self.grants.apply(&transition);
         Some(transition)
+    }
+
+    fn note_unknown(&mut self, key: String, what: Option<String>) {
+        match what {
+            Some(what) => self.unknown.insert(key, what),
+            None => self.unknown.remove(&key),
+        };
+    }
+
+    /// Nothing may be stored that came after this.
+    pub fn cluster_version(&self) -> &Release {
+        self.cluster_version.as_ref().map_or(&V0_1, |version| version.max(&V0_1))
+    }
+
+    /// How many records hold something that this build does not know, and what the first few are.
+    pub fn unknown(&self) -> (usize, Vec<String>) {
+        let first = self.unknown.iter().take(Member::MOST_UNKNOWN);
+        (self.unknown.len(), first.map(|(key, what)| format!("{key:.600}: {what}")).collect())
+    }
+
+    pub(crate) fn has_unknown_in(&self, namespace: &str) -> bool {
+        self.unknown.keys().any(|key| matches!(Vec::from_iter(key.splitn(3, '/'))[..], [_, its, _] if its == namespace))
     }
 
     pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Arc<Entry>> {
@@ -169,13 +208,13 @@ impl State {
     }
 
     pub fn object<R: Resource>(&self, key: &ObjectKey) -> Option<R> {
-        serde_json::from_slice(&self.get(R::KIND, key)?.json).ok()
+        self.get(R::KIND, key)?.decoded()
     }
 
     /// Decodes every object of a kind, so it suits only kinds that have few.
     pub fn objects<R: Resource>(&self) -> Vec<R> {
         let entries = self.tables[R::KIND as usize].entries.values();
-        entries.filter_map(|entry| serde_json::from_slice(&entry.json).ok()).collect()
+        entries.filter_map(|entry| entry.decoded()).collect()
     }
 
     pub fn count(&self, kind: Kind) -> usize {

@@ -4,13 +4,13 @@ use std::fmt::Display;
 
 use orch_api::wire::{Action, Write};
 use orch_api::{
-    Binary, Cause, DecodeError, FieldOperation, Kind, ManagedFields, Object, Propagation, Reason, Scalar, Status,
-    StatusDetails, Time,
+    Binary, Cause, DecodeError, FieldOperation, Kind, ManagedFields, Object, Propagation, Reason, Release, Scalar,
+    Status, StatusDetails, Time,
 };
 use serde_json::{Value, json};
 
-use crate::Entry;
 use crate::fields::{Managers, Shape, json_patch, strategic_merge};
+use crate::{Entry, unknown};
 
 const MOST_WARNINGS: usize = 20;
 
@@ -24,6 +24,8 @@ pub struct WriteOptions {
     pub patch: PatchFormat,
     pub unknown_fields: UnknownFields,
     pub propagation: Propagation,
+    /// That of a controller, which writes objects back whole and so would erase what came later.
+    pub writer_version: Option<Release>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +64,8 @@ impl Submission<'_> {
         if format != Some(PatchFormat::Json) && !body.starts_with('{') {
             return Err(self.unreadable("the body is not a JSON object"));
         }
+        let pruned = stored.and_then(|(entry, _)| unknown::without_repeats(body, entry));
+        let body = pruned.as_deref().unwrap_or(body);
         let recorded = stored.map_or(&[][..], |(_, old)| &old.metadata().managed_fields);
         let is_recorded = if stored.is_some() { !recorded.is_empty() } else { options.record_from_creation };
         let is_status = matches!(action, Action::UpdateStatus | Action::PatchStatus);
@@ -76,7 +80,7 @@ impl Submission<'_> {
 
         let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).map_err(|error| self.unreadable(error));
         let body = parse(body.as_bytes())?;
-        let mut live = stored.map(|(entry, _)| parse(&entry.json)).transpose()?.unwrap_or_default();
+        let mut live = stored.map(|(entry, _)| parse(entry.known())).transpose()?.unwrap_or_default();
         let mut given = match format {
             None => body,
             Some(PatchFormat::Apply { force }) => return self.apply(&live, recorded, body, force),

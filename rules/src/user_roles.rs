@@ -3,7 +3,7 @@
 //! A kind that lives in a namespace can be read by a viewer and written by a developer, unless a line here says
 //! otherwise. Any other kind, and any subresource but a status, is the admin's until a line here opens it.
 
-use orch_api::{Kind, Rule, Verb};
+use orch_api::{Kind, Release, Rule, V0_1, Verb};
 
 /// The least role that may read a kind, and the least that may write it.
 fn least_roles(kind: Kind) -> (Level, Level) {
@@ -16,20 +16,21 @@ fn least_roles(kind: Kind) -> (Level, Level) {
     }
 }
 
-const EXTRAS: &[(Level, &[Verb], &str)] = &[
-    (Viewer, &[Verb::Get], "allocations/log"),
-    (Viewer, &[Verb::Get], "allocations/usage"),
-    (Viewer, &[Verb::Get], "nodes/usage"),
-    (Viewer, &[Verb::Get], "clusters/metrics"),
-    (Viewer, &[Verb::Get], "jobs/scale"),
-    (Developer, &[Verb::Update, Verb::Patch], "jobs/scale"),
-    (Developer, &[Verb::Create], "jobs/plan"),
-    (Developer, &[Verb::Create], "jobs/controls"),
-    (Developer, &[Verb::Create], "allocations/evict"),
-    (Developer, &[Verb::Delete], "allocations"),
-    (Developer, &[Verb::Get, Verb::Create], "allocations/exec"),
-    (Developer, &[Verb::Create], "allocations/restart"),
-    (Developer, &[Verb::Create], "allocations/signal"),
+/// Each with the release that brought it.
+const EXTRAS: &[(Level, &[Verb], &str, &Release)] = &[
+    (Viewer, &[Verb::Get], "allocations/log", &V0_1),
+    (Viewer, &[Verb::Get], "allocations/usage", &V0_1),
+    (Viewer, &[Verb::Get], "nodes/usage", &V0_1),
+    (Viewer, &[Verb::Get], "clusters/metrics", &V0_1),
+    (Viewer, &[Verb::Get], "jobs/scale", &V0_1),
+    (Developer, &[Verb::Update, Verb::Patch], "jobs/scale", &V0_1),
+    (Developer, &[Verb::Create], "jobs/plan", &V0_1),
+    (Developer, &[Verb::Create], "jobs/controls", &V0_1),
+    (Developer, &[Verb::Create], "allocations/evict", &V0_1),
+    (Developer, &[Verb::Delete], "allocations", &V0_1),
+    (Developer, &[Verb::Get, Verb::Create], "allocations/exec", &V0_1),
+    (Developer, &[Verb::Create], "allocations/restart", &V0_1),
+    (Developer, &[Verb::Create], "allocations/signal", &V0_1),
 ];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -40,18 +41,18 @@ enum Level {
 }
 use Level::{Admin, Developer, Viewer};
 
-pub(crate) fn user_roles() -> [(&'static str, Vec<Rule>); 5] {
+pub(crate) fn user_roles(version: &Release) -> [(&'static str, Vec<Rule>); 5] {
     let only = |verb, resource: &str| vec![Rule { resources: vec![resource.into()], verbs: vec![verb] }];
     [
-        ("viewer", rules(Viewer)),
-        ("developer", rules(Developer)),
+        ("viewer", rules(Viewer, version)),
+        ("developer", rules(Developer, version)),
         ("admin", only(Verb::Any, "*")),
         ("metrics", only(Verb::Get, "clusters/metrics")),
         ("discovery", only(Verb::List, "endpoints")),
     ]
 }
 
-fn rules(level: Level) -> Vec<Rule> {
+fn rules(level: Level, version: &Release) -> Vec<Rule> {
     let mut rules: Vec<Rule> = Vec::new();
     let mut allow = |least: Level, verbs: &[Verb], resource: String| {
         if least <= level {
@@ -69,7 +70,7 @@ fn rules(level: Level) -> Vec<Rule> {
             allow(reader, &[Verb::Get], format!("{plural}/status"));
         }
     }
-    for (least, verbs, resource) in EXTRAS {
+    for (least, verbs, resource, _) in EXTRAS.iter().filter(|(.., since)| *since <= version) {
         allow(*least, verbs, resource.to_string());
     }
     rules

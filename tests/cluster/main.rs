@@ -29,5 +29,6 @@ mod security;
 mod separate_processes;
 mod snapshots;
 mod task_life;
+mod upgrades;
 mod volumes;
 mod watches;

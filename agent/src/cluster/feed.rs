@@ -9,6 +9,7 @@ use super::Session;
 use crate::agent::Agent;
 use crate::allocation::Runner;
 use crate::error::Complaint;
+use crate::watching::log_if_unreadable;
 
 pub(super) async fn follow(agent: Arc<Agent>, session: Session) {
     agent.ledger.book().inherit(&session.replaced_clusters, session.cluster_id);
@@ -28,6 +29,7 @@ pub(super) async fn follow(agent: Arc<Agent>, session: Session) {
         };
         complaint.withdraw();
         for change in &update.changes {
+            log_if_unreadable(change);
             if let Change::Put(Object::Node(node)) = change {
                 remember(&agent, node);
             }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{AgentInfo, HostNetwork, NodeStatus, Reason, Stray};
+use orch_api::{AgentInfo, HostNetwork, Kind, NodeStatus, Reason, Stray};
 use orch_client::{Backoff, ClientError};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
@@ -89,8 +89,10 @@ impl Reporter {
         if node.status.storage != storage {
             changes.insert("storage".into(), replacement(json!(node.status.storage), json!(storage)));
         }
-        let is_needed = !changes.is_empty();
-        let write = (json!({"status": changes}), node.metadata.resource_version);
+        let mut patch = json!({"status": changes});
+        Kind::Node.withhold(&mut patch, &agent.ledger.book().cluster_version);
+        let is_needed = patch["status"] != json!({});
+        let write = (patch, node.metadata.resource_version);
         if is_needed && self.written.as_ref() != Some(&write) {
             session.patch_node("/status", &write.0, REQUEST_TIMEOUT).await?;
         }

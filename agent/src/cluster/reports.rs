@@ -35,10 +35,11 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session) {
             }
             continue;
         }
+        let version = agent.ledger.book().cluster_version.clone();
         let transactions = reports.iter().map(|(uid, key, report)| {
-            vec![
-                Write::new(Action::PatchStatus, Kind::Allocation, key.clone(), &json!({"status": report})).if_uid(*uid),
-            ]
+            let mut patch = json!({"status": report});
+            Kind::Allocation.withhold(&mut patch, &version);
+            vec![Write::new(Action::PatchStatus, Kind::Allocation, key.clone(), &patch).if_uid(*uid)]
         });
         let batch = Batch { fence: None, transactions: transactions.collect() };
         let request = Request::post(BATCH_PATH).json(&batch).repeatable().timeout(REQUEST_TIMEOUT);

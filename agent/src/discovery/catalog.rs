@@ -27,13 +27,14 @@ impl Catalog {
         }
         for change in update.changes {
             match change {
-                Change::Put(Object::Endpoint(endpoint)) => {
+                // A name that stops resolving would do more harm than a detail that is missing.
+                Change::Put(Object::Endpoint(endpoint)) | Change::Unreadable(Object::Endpoint(endpoint), _) => {
                     let (key, node) = (endpoint.metadata.key(), endpoint.node_name);
                     let instances =
                         endpoint.services.into_iter().map(|service| Instance { node: node.clone(), service });
                     self.set(key, instances.collect());
                 }
-                Change::Put(other) | Change::Deleted(other) => self.set(other.metadata().key(), Vec::new()),
+                other => self.set(other.object().metadata().key(), Vec::new()),
             }
         }
     }

@@ -9,7 +9,9 @@ mod tests;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use orch_api::{Allocation, EventType, Node, Object, ObjectKey, Phase, ResourceVersion, Stray, Time, Uid};
+use orch_api::{
+    Allocation, EventType, Node, Object, ObjectKey, Phase, Release, ResourceVersion, Stray, Time, Uid, Unknown,
+};
 use orch_client::{Change, Update};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
@@ -38,6 +40,8 @@ pub(crate) struct Book {
     /// The version of that list.
     listed_at: ResourceVersion,
     node: Option<Node>,
+    /// Nothing may be reported that came after this.
+    pub cluster_version: Release,
     /// Those whose status may differ from the cluster's.
     touched: HashSet<Uid>,
     unlisted: BTreeSet<Uid>,
@@ -52,6 +56,8 @@ struct Entry {
     /// Its status in the cluster, if it is there.
     listed: Option<Arc<Report>>,
     truth: Option<Arc<Report>>,
+    /// The cluster's last word on it is no order, and is not corrected.
+    is_unreadable: bool,
     mailbox: Arc<Mailbox>,
     finished: CancellationToken,
     budget: Budget,
@@ -84,8 +90,11 @@ impl Book {
     /// Adds an allocation, and returns its runner's mailbox.
     pub(crate) fn admit(&mut self, assignment: Assignment) -> Arc<Mailbox> {
         let (uid, mailbox) = (assignment.uid, Arc::<Mailbox>::default());
-        let (listed, truth, finished, budget) = Default::default();
-        self.entries.insert(uid, Entry { assignment, listed, truth, mailbox: mailbox.clone(), finished, budget });
+        let (listed, truth, is_unreadable, finished, budget) = Default::default();
+        self.entries.insert(
+            uid,
+            Entry { assignment, listed, truth, is_unreadable, mailbox: mailbox.clone(), finished, budget },
+        );
         self.index(uid);
         mailbox
     }
@@ -123,14 +132,22 @@ impl Book {
             self.entries.values_mut().for_each(|entry| entry.listed = None);
             changed.extend(self.entries.keys());
         }
+        if std::mem::replace(&mut self.cluster_version, update.cluster_version) != self.cluster_version {
+            self.touched.extend(self.entries.keys());
+        }
         let mut arrivals = Vec::new();
         for change in update.changes {
             match change {
-                Change::Put(Object::Node(node)) => self.node = Some(*node),
+                // What the agent reads of its Node is text and numbers.
+                Change::Put(Object::Node(node)) | Change::Unreadable(Object::Node(node), _) => self.node = Some(*node),
                 Change::Deleted(Object::Node(_)) => self.node = None,
                 Change::Put(Object::Allocation(object)) => {
                     changed.push(object.metadata.uid);
                     arrivals.extend(self.list(*object, cluster_id));
+                }
+                Change::Unreadable(Object::Allocation(object), unknown) => {
+                    changed.push(object.metadata.uid);
+                    self.list_unreadable(&object, &unknown);
                 }
                 Change::Deleted(Object::Allocation(object)) => {
                     changed.push(object.metadata.uid);
@@ -163,10 +180,24 @@ impl Book {
             Arrival { mailbox: self.admit(assignment.clone()), assignment, in_doubt: phase.is_in_doubt() }
         });
         let entry = self.entries.get_mut(&uid)?;
+        entry.is_unreadable = false;
         entry.assignment.hear(&object, cluster_id, self.listed_at);
         let listed = Report::from(object.status);
         entry.listed = entry.truth.clone().filter(|truth| **truth == listed).or_else(|| Some(Arc::new(listed)));
         arrival
+    }
+
+    /// What runs goes on, and is no stray. What does not is not started.
+    fn list_unreadable(&mut self, Allocation { metadata, .. }: &Allocation, unknown: &Unknown) {
+        if let Some(entry) = self.entries.get_mut(&metadata.uid) {
+            entry.listed.get_or_insert_default();
+            if std::mem::replace(&mut entry.is_unreadable, true) {
+                return;
+            }
+        }
+        let message = shorten(&format!("the node's agent, {}, leaves it as it is: {unknown}", orch_api::VERSION));
+        let (key, uid, r#type) = (metadata.key(), metadata.uid, EventType::Warning);
+        self.outbox.add(Happening { key, uid, r#type, reason: "Unreadable", message, at: Time::now() });
     }
 
     fn index(&mut self, uid: Uid) {
@@ -201,10 +232,10 @@ impl Book {
     }
 
     pub(crate) fn word(&self, uid: Uid) -> Option<Word> {
-        let Entry { assignment, listed, .. } = self.entries.get(&uid)?;
+        let Entry { assignment, listed, is_unreadable, .. } = self.entries.get(&uid)?;
         Some(Word {
             assignment: assignment.clone(),
-            shown: listed.clone().filter(|_| self.cluster_id == Some(assignment.cluster_id)),
+            shown: listed.clone().filter(|_| self.cluster_id == Some(assignment.cluster_id) && !is_unreadable),
             absent: self.cluster_id.is_some() && listed.is_none(),
             disowned: self.cluster_id.is_some_and(|id| id != assignment.cluster_id) && listed.is_none(),
         })
@@ -248,7 +279,7 @@ impl Book {
             return Vec::new();
         }
         let due = self.touched.extract_if(|_| true).filter_map(|uid| {
-            let entry = self.entries.get(&uid)?;
+            let entry = self.entries.get(&uid).filter(|entry| !entry.is_unreadable)?;
             let (listed, truth) = (entry.listed.as_ref()?, entry.truth.as_ref()?);
             (listed != truth && !listed.phase.is_finished()).then(|| (uid, entry.assignment.key.clone(), truth.clone()))
         });
@@ -262,7 +293,7 @@ impl Book {
     /// Whether the cluster shows the true phase of every allocation that it lists.
     pub(crate) fn is_reported(&self) -> bool {
         self.entries.values().all(|entry| match (&entry.listed, &entry.truth) {
-            (Some(listed), _) if listed.phase.is_finished() => true,
+            (Some(listed), _) if listed.phase.is_finished() || entry.is_unreadable => true,
             (Some(listed), Some(truth)) => listed.phase == truth.phase,
             (Some(listed), None) => listed.phase == Phase::Pending,
             (None, _) => true,

@@ -178,3 +178,20 @@ fn an_allocation_waits_for_a_copy_that_its_cluster_has_forgotten() {
         assert!(book.predecessor(&arrival.assignment).is_none());
     }
 }
+
+#[test]
+fn an_unreadable_allocation_is_no_order_and_no_stray() {
+    let unreadable = |number| {
+        let unknown = Unknown::Value { field: "status.phase".into(), value: "Paused".into() };
+        Change::Unreadable(allocation(number, 11, Desired::Stop, Phase::Pending).into(), unknown)
+    };
+    let mut book = book();
+    let arrivals =
+        book.hear(Update { reset: true, changes: vec![unreadable(1), unreadable(2)], ..Update::default() }, ours());
+    let word = book.word(uid(1)).unwrap();
+    assert!(arrivals.is_empty() && word.assignment.stop.is_none() && !word.absent);
+    assert!(book.strays().is_empty() && book.take_reports(9).is_empty() && book.is_reported());
+    assert_eq!(book.outbox.take(9, "n").len(), 2);
+    book.hear(put(allocation(1, 12, Desired::Run, Phase::Pending)), ours());
+    assert_eq!(book.take_reports(9).len(), 1);
+}

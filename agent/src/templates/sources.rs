@@ -141,6 +141,7 @@ fn content(mut update: Update) -> Option<Content> {
             let text = map.data.into_iter().map(|(key, value)| (key, value.0.into_bytes()));
             text.chain(map.binary_data.into_iter().map(|(key, value)| (key, value.0))).collect()
         }
+        Some(Change::Unreadable(..)) => return None,
         Some(_) => return Some(Content::Absent),
         None => return update.reset.then_some(Content::Absent),
     };

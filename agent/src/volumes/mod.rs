@@ -132,6 +132,8 @@ pub(crate) async fn follow(agent: Arc<Agent>) {
                         changed.push(volume.metadata.uid);
                         listed.insert(volume.metadata.uid, Arc::from(volume));
                     }
+                    // Its worker is told nothing, and so unmounts nothing.
+                    Change::Unreadable(object, _) => changed.retain(|uid| *uid != object.metadata().uid),
                     Change::Put(other) | Change::Deleted(other) => {
                         changed.push(other.metadata().uid);
                         listed.remove(&other.metadata().uid);

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::{Feature, Release, Restore};
+use crate::{Release, Restore};
 
 object! {
     /// The cluster itself. There is one, and its uid is the cluster's id.
@@ -34,10 +34,6 @@ impl Cluster {
     /// The date that the present join token bears.
     pub fn join_token_date(&self) -> Time {
         self.status.join_token_rotated_at.max(self.metadata.creation_timestamp).unwrap_or_default()
-    }
-
-    pub fn has(&self, feature: Feature) -> bool {
-        self.status.version.as_ref().is_some_and(|version| version.has(feature))
     }
 }
 

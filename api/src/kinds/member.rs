@@ -38,6 +38,10 @@ pub struct MemberSpec {
     /// Why it cannot do its job; empty when it can.
     #[serde(skip_serializing_if = "is_default")]
     pub failure: String,
+    /// The first few stored records that hold something which it does not know. It leaves that as it is.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub unknown: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renewed_at: Option<Time>,
     /// Counts renewals, so that each is a change whatever the member's clock does.
@@ -59,6 +63,9 @@ impl Member {
     pub const API_SERVER: &str = "apiserver";
     /// Every member renews its record well within this.
     pub const SILENT_AFTER: Duration = Duration::from_secs(15);
+
+    /// How many entries `spec.unknown` gets.
+    pub const MOST_UNKNOWN: usize = 10;
 
     /// The record of `component` in one run of a process, named `COMPONENT.HOST-RUN`.
     pub fn new(component: &str, process: &Process) -> Self {
@@ -119,7 +126,7 @@ impl Resource for Member {
             status,
             &spec.version.to_string(),
             &spec.host,
-            &spec.failure,
+            spec.unknown.first().filter(|_| spec.failure.is_empty()).unwrap_or(&spec.failure),
             &spec.pid.to_string(),
             &spec.url,
         ]

@@ -16,6 +16,8 @@ mod node;
 mod restore;
 mod role;
 mod secret;
+#[cfg(feature = "specimens")]
+mod specimen;
 mod token;
 mod volume;
 
@@ -35,6 +37,8 @@ pub use node::*;
 pub use restore::*;
 pub use role::*;
 pub use secret::*;
+#[cfg(feature = "specimens")]
+pub use specimen::*;
 pub use token::*;
 pub use volume::*;
 
@@ -47,6 +51,6 @@ mod prelude {
     pub(super) use crate::resource::object;
     pub(super) use crate::table::{column, wide};
     pub(super) use crate::{
-        Conditions, Kind, KindInfo, ObjectKey, ObjectMeta, Problems, Resource, Span, Text, Time, Uid, is_default,
+        Conditions, Kind, KindInfo, ObjectKey, ObjectMeta, Problems, Resource, Span, Text, Time, Uid, V0_2, is_default,
     };
 }

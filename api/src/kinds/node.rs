@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use super::prelude::*;
-use crate::{ConditionStatus, ConditionType, NodeName, NodeStorage, Resources};
+use crate::{ConditionStatus, ConditionType, NodeName, NodeStorage, Release, Resources};
 
 object! {
     /// A machine that runs allocations.
@@ -197,6 +197,11 @@ impl Node {
         NodeName(self.metadata.name.clone())
     }
 
+    /// Whether its agent has what `release` brought. One who stands in for an agent is taken to.
+    pub fn knows(&self, release: &Release) -> bool {
+        self.status.agent.as_ref().is_none_or(|agent| Release::claimed(&agent.version) >= *release)
+    }
+
     /// What allocations may use.
     pub fn allocatable(&self) -> Resources {
         self.status.capacity - self.status.reserved
@@ -276,10 +281,13 @@ impl Resource for Node {
     }
 
     fn validate(&self, problems: &mut Problems) {
-        problems.conditions(&self.status.conditions);
         for (index, Taint { key }) in self.spec.taints.iter().enumerate() {
             let rule = format_args!("{key:?} must have the form of a label key");
             problems.require(crate::validation::is_label_key(key), format_args!("spec.taints[{index}].key"), rule);
         }
+    }
+
+    fn validate_change(&self, old: &Self, problems: &mut Problems) {
+        problems.conditions(&self.status.conditions, &old.status.conditions);
     }
 }

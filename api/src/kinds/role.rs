@@ -69,6 +69,11 @@ impl Rule {
         self.verbs.iter().any(|own| *own == verb || *own == Verb::Any) && self.resources.iter().any(matches)
     }
 
+    /// The kind that one of `resources` is about, unless it is about all.
+    pub fn kind_of(resource: &str) -> Option<Kind> {
+        Kind::from_plural(resource.split('/').next()?)
+    }
+
     /// Each verb with each resource.
     pub fn permissions(&self) -> impl Iterator<Item = (Verb, &str)> {
         self.verbs.iter().flat_map(|verb| self.resources.iter().map(|resource| (*verb, resource.as_str())))

@@ -16,7 +16,7 @@ pub(crate) async fn load(cache: &Cache, store: &Store, keys: &Keys) -> Result<()
     state.version = ResourceVersion(scan.version().0);
     while let Some(page) = scan.next_page().await? {
         for record in page {
-            // Acting on part of the state could stop work that is wanted, so this server does not start.
+            // Acting on part of the state could stop work that is wanted, so damage keeps this server from starting.
             let change = reader.decode(&vault, &record.key, Some(&record.value), ResourceVersion(record.version.0));
             state.apply(change.map_err(|error| StoreError::Corrupt(error.to_string()))?);
         }

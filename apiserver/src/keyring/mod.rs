@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Release, ResourceVersion};
+use orch_api::ResourceVersion;
 use orch_rules::{Key, RecordReader, UnreadableRecord, Vault};
 use parking_lot::RwLock;
 use ring::rand::{SecureRandom, SystemRandom};
@@ -27,8 +27,8 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    pub(crate) fn new(root_key: &RootKey, version: Release) -> Self {
-        let vault = Vault { wrapping_keys: root_key.wrapping_keys.clone(), version, random: system_random };
+    pub(crate) fn new(root_key: &RootKey) -> Self {
+        let vault = Vault { wrapping_keys: root_key.wrapping_keys.clone(), random: system_random };
         Self { path: root_key.path.clone(), fingerprint: root_key.fingerprint(), vault: Arc::new(vault).into() }
     }
 

@@ -12,8 +12,9 @@ use futures::{Stream, StreamExt};
 use http::StatusCode;
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use orch_api::{FieldSelector, Identity, Reason, SelectorError, Status};
-use orch_rules::{Access, Filter};
+use orch_api::wire::VERSION_HEADER;
+use orch_api::{FieldSelector, Identity, Reason, Release, SelectorError, Status};
+use orch_rules::{Access, Audience, Filter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -67,6 +68,15 @@ impl Exchange {
     /// Empty if absent.
     pub(super) fn header(&self, name: &str) -> &str {
         self.head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    /// Meaningful only for an agent or a controller.
+    pub(super) fn caller_version(&self) -> Release {
+        Release::claimed(self.header(VERSION_HEADER))
+    }
+
+    pub(super) fn audience(&self) -> Audience {
+        Audience::new(&self.caller, self.caller_version())
     }
 
     /// Refuses only on the word of a current cache: the node or the grant may be moments old.

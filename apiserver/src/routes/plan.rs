@@ -123,7 +123,7 @@ impl Picture {
 }
 
 fn decoded<R: Resource>(entries: &[Arc<Entry>]) -> impl Iterator<Item = R> {
-    entries.iter().filter_map(|entry| serde_json::from_slice(&entry.json).ok())
+    entries.iter().filter_map(|entry| entry.decoded())
 }
 
 fn answer(Preview { groups, preempt }: Preview) -> JobPlan {

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::exchange::{Exchange, encoded, streamed};
 use super::query::Query;
 use super::target::Target;
-use super::view::{View, shown_to};
+use super::view::View;
 use crate::cache::{Page, Position};
 
 /// A list is sent in pieces, so that its size costs pointers and not a copy.
@@ -24,7 +24,7 @@ pub(super) async fn get(exchange: Exchange, target: Target) -> Result<Response, 
         state.get(target.kind, &target.key).cloned().ok_or_else(|| Status::not_found(target.kind, &target.key.name))?
     };
     let mut body = Vec::new();
-    View::wanted(&exchange, &target)?.one(&shown_to(&exchange.caller, &entry), &mut body);
+    View::wanted(&exchange, &target)?.one(&exchange.audience().shown(&entry), &mut body);
     Ok(encoded(StatusCode::OK, body))
 }
 
@@ -38,7 +38,7 @@ pub(super) async fn list(exchange: Exchange, target: Target) -> Result<Response,
         let token = format!("1/{version}/{}/{}", last.key.namespace, last.key.name);
         metadata["continue"] = BASE64_URL_SAFE_NO_PAD.encode(token).into();
     }
-    let (mut chunk, caller) = (view.opening(&metadata), exchange.caller.clone());
+    let (mut chunk, audience) = (view.opening(&metadata), exchange.audience());
     let mut remaining = Some(entries.into_iter().enumerate());
     Ok(streamed(stream::iter(std::iter::from_fn(move || {
         let entries = remaining.as_mut()?;
@@ -46,7 +46,7 @@ pub(super) async fn list(exchange: Exchange, target: Target) -> Result<Response,
             && let Some((index, entry)) = entries.next()
         {
             chunk.extend((index > 0).then_some(b','));
-            view.item(&shown_to(&caller, &entry), &mut chunk);
+            view.item(&audience.shown(&entry), &mut chunk);
         }
         if entries.len() == 0 {
             chunk.extend(b"]}");

@@ -1,9 +1,8 @@
 //! The form in which a reader gets objects: whole, as metadata only or as rows, and perhaps as pods.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use orch_api::{Column, Identity, JobVersion, Kind, Object, ObjectMeta, Status, Time};
+use orch_api::{Column, JobVersion, Kind, Object, Status, Time};
 use orch_rules::Entry;
 use serde_json::{Value, json};
 
@@ -117,17 +116,4 @@ impl View {
         let group = self.job_version.spec.template.group(&allocation.spec.group);
         Some(Pod { allocation, tasks: group.map_or(&[], |group| &group.tasks) })
     }
-}
-
-/// Controllers watch secrets in order to collect them, which needs no values. Annotations may repeat the values.
-pub(super) fn shown_to<'a>(caller: &Identity, entry: &'a Entry) -> Cow<'a, Entry> {
-    if !(entry.kind.is_opaque_to_controllers() && matches!(caller, Identity::Controller(_) | Identity::ControllerCache))
-    {
-        return Cow::Borrowed(entry);
-    }
-    let metadata = entry.object().map(|mut object| std::mem::take(object.metadata_mut())).unwrap_or_default();
-    let metadata = ObjectMeta { annotations: Default::default(), managed_fields: Default::default(), ..metadata };
-    let (info, mut shown) = (entry.kind.info(), entry.clone());
-    shown.json = to_json(&json!({"apiVersion": info.api_version, "kind": info.name, "metadata": metadata})).into();
-    Cow::Owned(shown)
 }

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use axum::response::Response;
 use futures::stream;
-use orch_api::{FieldSelector, Identity, Kind, ObjectKey, ResourceVersion, Status, Verb};
-use orch_rules::{Access, Filter};
+use orch_api::wire::{Bookmark, BookmarkMetadata};
+use orch_api::{FieldSelector, Identity, Kind, ObjectKey, Release, ResourceVersion, Status, Verb};
+use orch_rules::{Access, Audience, Filter};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::exchange::{Exchange, streamed};
 use super::query::Query;
 use super::target::Target;
-use super::view::{View, shown_to};
+use super::view::View;
 use crate::cache::{Bookmarks, EventType, Item, Start, Watcher};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(20);
@@ -21,7 +22,10 @@ const LONGEST_TIMEOUT_SECONDS: u64 = 365 * 86_400;
 
 struct Stream {
     exchange: Exchange,
+    audience: Audience,
     kinds: Vec<Kind>,
+    /// Kinds that a feed will have once the cluster's version does.
+    later: Vec<Kind>,
     /// What the path or the field selector names; empty for a feed.
     key: ObjectKey,
     /// None for a feed.
@@ -48,15 +52,28 @@ pub(super) async fn watch(exchange: Exchange, target: Target) -> Result<Response
         Bookmarks::Never
     };
     let (filters, ends_at) = (vec![exchange.filter(&target)?], deadline(query)?);
+    exchange.server.catch_up().await?;
     let pinned = |field| filters[0].fields.pinned(field).unwrap_or_default();
     let key = ObjectKey::new(pinned(FieldSelector::NAMESPACE), pinned(FieldSelector::NAME));
-    let stream = Stream { exchange, kinds: vec![target.kind], key, view, announce_initial_end, ends_at };
+    let stream = Stream {
+        audience: exchange.audience(),
+        exchange,
+        kinds: vec![target.kind],
+        later: Vec::new(),
+        key,
+        view,
+        announce_initial_end,
+        ends_at,
+    };
     stream.open(filters, start, bookmarks).await
 }
 
 pub(super) async fn feed(exchange: Exchange) -> Result<Response, Status> {
     let known = |plural| Kind::from_plural(plural).ok_or_else(|| Query::bad("resources", plural));
     let mut kinds = exchange.query.text("resources").split(',').map(known).collect::<Result<Vec<_>, _>>()?;
+    exchange.server.catch_up().await?;
+    let mut later: Vec<_> = exchange.query.text("later").split(',').filter_map(Kind::from_plural).collect();
+    kinds.extend(later.extract_if(.., |kind| kind.is_known_to(exchange.server.cache.read().cluster_version())));
     kinds.sort();
     kinds.dedup();
     let filters = kinds.iter().map(|kind| Filter::all(*kind).visible_to(&exchange.caller)).collect();
@@ -64,8 +81,16 @@ pub(super) async fn feed(exchange: Exchange) -> Result<Response, Status> {
     let is_node = matches!(exchange.caller, Identity::Node { .. });
     let bookmarks = if is_node { Bookmarks::AfterOwnCommits } else { Bookmarks::AfterAllCommits };
     let ends_at = deadline(&exchange.query)?;
-    let stream =
-        Stream { exchange, kinds, key: ObjectKey::default(), view: None, announce_initial_end: false, ends_at };
+    let stream = Stream {
+        audience: exchange.audience(),
+        exchange,
+        kinds,
+        later,
+        key: ObjectKey::default(),
+        view: None,
+        announce_initial_end: false,
+        ends_at,
+    };
     stream.open(filters, start, bookmarks).await
 }
 
@@ -82,7 +107,6 @@ fn deadline(query: &Query) -> Result<Instant, Status> {
 impl Stream {
     async fn open(self, filters: Vec<Filter>, start: Start, bookmarks: Bookmarks) -> Result<Response, Status> {
         let server = &self.exchange.server;
-        server.catch_up().await?;
         self.authorize()?;
         let watcher = match server.cache.watch(filters, start, bookmarks) {
             Ok(watcher) => watcher,
@@ -111,8 +135,13 @@ impl Stream {
                 Ok(items) => {
                     // A permission that is taken away ends the watches that rest on it.
                     self.authorize().ok()?;
+                    let version = self.exchange.server.cache.read().cluster_version().clone();
+                    // The client resumes from before the version advanced, and so misses nothing of those kinds.
+                    if self.later.iter().any(|kind| kind.is_known_to(&version)) {
+                        return None;
+                    }
                     let mut chunk = Vec::new();
-                    items?.iter().try_for_each(|item| self.encode(item, &mut chunk)).ok()?;
+                    items?.iter().try_for_each(|item| self.encode(item, &version, &mut chunk)).ok()?;
                     return Some(chunk);
                 }
                 Err(_) => self.exchange.server.cache.bookmark(watcher),
@@ -121,7 +150,7 @@ impl Stream {
         None
     }
 
-    fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> std::io::Result<()> {
+    fn encode(&mut self, item: &Item, cluster_version: &Release, out: &mut Vec<u8>) -> std::io::Result<()> {
         match item {
             Item::Event(r#type, entry) => {
                 let r#type = match r#type {
@@ -134,7 +163,7 @@ impl Stream {
                     write!(out, r#""resource":"{}","#, entry.kind.info().plural)?;
                 }
                 out.extend(br#""object":"#);
-                let entry = shown_to(&self.exchange.caller, entry);
+                let entry = self.audience.shown(entry);
                 match &mut self.view {
                     Some(view) => view.one(&entry, out),
                     None => out.extend_from_slice(&entry.json),
@@ -142,7 +171,9 @@ impl Stream {
                 writeln!(out, "}}")
             }
             Item::Bookmark(version) => {
-                let mut object = json!({"metadata": {"resourceVersion": version}});
+                let cluster_version = self.view.is_none().then(|| cluster_version.clone());
+                let mut object =
+                    json!(Bookmark { metadata: BookmarkMetadata { resource_version: *version }, cluster_version });
                 if let Some((api_version, kind)) = self.view.as_ref().map(View::type_names) {
                     (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
                 }

@@ -4,7 +4,7 @@ use axum::response::Response;
 use http::{HeaderValue, StatusCode};
 use orch_api::wire::{Action, Batch, BatchReply, Preconditions, Write};
 use orch_api::{Identity, Propagation, Reason, Status, Text, Uid};
-use orch_rules::PatchFormat;
+use orch_rules::{PatchFormat, WriteOptions};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -126,13 +126,15 @@ pub(super) async fn batch(exchange: Exchange) -> Result<Response, Status> {
     let Exchange { server, caller, query, .. } = &exchange;
     let writer = Writer { server, caller, fence: batch.fence.as_ref(), dry_run: is_dry_run(query.text("dryRun"))? };
     exchange.note_batch(&batch.transactions, writer.dry_run);
+    let writer_version = matches!(caller, Identity::Controller(_)).then(|| exchange.caller_version());
+    let options = WriteOptions { writer_version, ..WriteOptions::default() };
     let (mut results, mut rest) = (Vec::new(), batch.transactions.as_slice());
     while !rest.is_empty() {
         let length = {
             let state = server.cache.read();
             round_length(rest, |write| state.get(write.resource, &write.key).map_or(0, |entry| entry.json.len()))
         };
-        let outcomes = writer.all(&rest[..length]).await;
+        let outcomes = writer.all_with(&rest[..length], &options).await;
         results.extend(outcomes.into_iter().map(|outcome| outcome.map(|written| written.versions)));
         rest = &rest[length..];
     }

@@ -43,11 +43,11 @@ async fn replace(server: &Server) -> Result<(), Status> {
     let restoration = Restoration::new(&server.cache.read(), Uid::random(), Time::now(), None);
     while let Some(page) = scan.next_page().await.map_err(status_of)? {
         for record in page {
-            // An older release would drop the fields that it does not know from what it rewrites.
+            // An older release would not know all that a restore must put in doubt.
             if record.key.split('/').next() == Some(Cluster::INFO.plural)
                 && let Ok(cluster) = serde_json::from_slice(&record.value)
             {
-                orch_rules::check_version(&server.keys.vault().version, &cluster)?;
+                orch_rules::check_version(&server.version, &cluster)?;
             }
             restore::stage(&mut staging, &restoration, &record.key, record.value).await?;
         }

@@ -85,7 +85,7 @@ impl<'a> Work<'a> {
                     }
                 }
                 Change::Deleted(object) => drop(self.instances.remove(&object.metadata().uid)),
-                Change::Put(_) => {}
+                Change::Put(_) | Change::Unreadable(..) => {}
             }
         }
         if reset {

@@ -225,7 +225,8 @@ pub(super) fn events(page: &mut Page, mut events: Vec<Event>) {
 
 fn conditions(page: &mut Page, conditions: &Conditions) {
     let rows = conditions.0.iter().map(|condition| {
-        let (name, status) = (format!("{:?}", condition.r#type), format!("{:?}", condition.status));
+        let (name, status) =
+            (crate::text::of_value(&serde_json::json!(condition.r#type)), format!("{:?}", condition.status));
         let age = page.age(Some(condition.last_transition_time));
         [name, status, condition.reason.clone(), age, condition.message.clone()]
     });

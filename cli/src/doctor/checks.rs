@@ -59,7 +59,7 @@ fn versions(survey: &Survey, report: &mut Report) {
         return report.add(Problem, "versions", "the cluster has no version, so it cannot store secrets", advice);
     };
     let running = survey.members.iter().filter(|member| !member.spec.stopped);
-    let releases: BTreeSet<_> = running.map(|member| &member.spec.version).collect();
+    let releases: BTreeSet<_> = running.clone().map(|member| &member.spec.version).collect();
     if releases.len() > 1 {
         let text = format!("members run {}", listed(&releases).unwrap_or_default());
         report.add(Warning, "versions", text, "Finish the upgrade; `orchctl cluster status` shows who runs what.");
@@ -79,6 +79,11 @@ fn versions(survey: &Survey, report: &mut Report) {
     };
     if let Some(names) = listed(survey.nodes.iter().filter(is_newer).map(|node| &node.metadata.name)) {
         report.add(Warning, "versions", format!("agents newer than a server: {names}"), "Upgrade the servers first.");
+    }
+    let unknown: BTreeSet<_> = running.flat_map(|member| &member.spec.unknown).collect();
+    if let Some(records) = listed(unknown) {
+        let advice = "A later build wrote that, and it is left as it is. Run that build, or a later release.";
+        report.add(Problem, "versions", format!("members do not know all that is stored: {records}"), advice);
     }
     report.pass("versions", format!("the cluster is at {version}, and its members and orchctl run {own}"));
 }

@@ -75,7 +75,7 @@ impl<B: Brief> Shelf<B> {
         for entry in &entries {
             if let Some(brief) = known.get(&id(entry)) {
                 briefs.push(brief.clone());
-            } else if let Ok(object) = serde_json::from_slice(&entry.json) {
+            } else if let Some(object) = entry.decoded() {
                 let brief = Arc::new(B::of(object));
                 known.insert(id(entry), brief.clone());
                 briefs.push(brief);

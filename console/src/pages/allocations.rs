@@ -10,7 +10,6 @@ use crate::parts::listing::Listing;
 use crate::parts::state::State;
 use crate::parts::text::{ago, number, prose};
 use crate::parts::widgets::{card, note, table};
-use crate::visit::decode;
 use crate::{Visit, paths};
 
 const PAGE_SIZE: usize = 20;
@@ -30,7 +29,7 @@ pub(super) fn section(visit: &Visit, owner: Owner, mut entries: Vec<Arc<Entry>>)
         _ => 2,
     });
     let (total, listing) = (entries.len(), Listing::paged(visit, entries, PAGE_SIZE));
-    let shown = listing.shown.iter().filter_map(|entry| decode::<Allocation>(&entry.json).ok());
+    let shown = listing.shown.iter().filter_map(|entry| entry.decoded::<Allocation>());
     let rows = html! { @for allocation in shown { (row(visit, owner, &allocation)) } };
     let other = if owner == Owner::Job { "Node" } else { "Job" };
     let content = match total {

@@ -18,7 +18,6 @@ use crate::parts::icons::Icon;
 use crate::parts::state::{State, Tone};
 use crate::parts::text::{ago, cores, prose, until};
 use crate::parts::widgets::{Share, card, metadata, percent};
-use crate::visit::decode;
 use crate::{Visit, paths};
 
 pub(crate) fn page(visit: &Visit, name: &str) -> Result<Page, Status> {
@@ -55,7 +54,7 @@ pub(crate) fn page(visit: &Visit, name: &str) -> Result<Page, Status> {
 }
 
 fn held(node: &Node, entries: &[Arc<Entry>]) -> Resources {
-    let allocations = entries.iter().filter_map(|entry| decode::<Allocation>(&entry.json).ok());
+    let allocations = entries.iter().filter_map(|entry| entry.decoded::<Allocation>());
     let holding = allocations.filter(|it| it.spec.node_uid == node.metadata.uid && !it.status.phase.is_finished());
     holding.map(|allocation| allocation.spec.resources).sum()
 }

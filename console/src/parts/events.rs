@@ -9,7 +9,6 @@ use orch_rules::{Entry, Filter};
 use super::text::{ago, prose};
 use super::widgets::{card, note};
 use crate::Visit;
-use crate::visit::decode;
 
 const MOST_SHOWN: usize = 12;
 
@@ -18,7 +17,7 @@ pub(crate) fn events(visit: &Visit, filter: &Filter, subject: &str, concerns: im
     let Ok(mut entries) = visit.select(filter) else { return html! {} };
     entries.retain(|entry| concerns(entry));
     entries.sort_by_key(|entry| Reverse(entry.version));
-    let latest = entries.iter().take(MOST_SHOWN).filter_map(|entry| decode::<Event>(&entry.json).ok());
+    let latest = entries.iter().take(MOST_SHOWN).filter_map(|entry| entry.decoded::<Event>());
     let content = html! {
         @if entries.is_empty() { (note("Nothing has happened in the last hour.")) } @else {
             ol.events { @for event in latest {

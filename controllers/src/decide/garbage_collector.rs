@@ -228,6 +228,19 @@ mod tests {
     }
 
     #[test]
+    fn an_owner_of_an_unknown_kind_is_not_taken_for_gone() {
+        for (kind, kept) in [("Job", 0), ("Widget", 1)] {
+            let (mut bench, mut job) = (Bench::new(ControllerName::GarbageCollector), testing::job(|_| {}));
+            let owner =
+                orch_api::OwnerReference { api_version: "orch.dev/v1".into(), kind: kind.into(), ..Default::default() };
+            job.metadata.owner_references.push(owner);
+            bench.put(job);
+            bench.run_at(1);
+            assert_eq!(bench.world.all::<Job>().count(), kept, "{kind}");
+        }
+    }
+
+    #[test]
     fn old_versions_go_unless_a_rollout_or_an_allocation_needs_them() {
         let (mut bench, mut job) = (Bench::new(ControllerName::GarbageCollector), testing::job(|_| {}));
         let mut allocation = allocation(Phase::Running);

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Cluster, Feature, Keyring, Kind, Member, Object, ObjectMeta};
+use orch_api::{Cluster, Keyring, Kind, Member, Object, ObjectMeta};
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject, World};
@@ -28,7 +28,7 @@ impl Controller for KeyringController {
         let mut decision = Decision::default();
         let Some(cluster) = pass.world.get::<Cluster>(&Cluster::key()) else { return decision };
         advance(cluster, pass, &mut decision);
-        if cluster.has(Feature::Keyring) {
+        if cluster.status.version.as_ref() >= Some(Kind::Keyring.info().since) {
             next_keyring(pass.world).into_iter().for_each(|write| decision.write(write));
         }
         decision

@@ -162,7 +162,7 @@ fn launches_of<'a>(job: &'a Job, world: &'a World) -> Vec<&'a Job> {
 
 fn is_active(launch: &Job) -> bool {
     let has_ended =
-        [ConditionType::Complete, ConditionType::Failed].iter().any(|one| launch.status.conditions.is_true(*one));
+        [ConditionType::Complete, ConditionType::Failed].into_iter().any(|one| launch.status.conditions.is_true(one));
     !(launch.spec.stopped || (has_ended && launch.is_observed()))
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::{Batch, Write};
-use orch_api::{Allocation, ControllerName, Desired, Job, JobStatus, Kind, Object, ObjectKey, ObjectMeta};
+use orch_api::{Allocation, ControllerName, Desired, Job, JobStatus, Kind, Object, ObjectKey, ObjectMeta, Resource};
 use orch_scheduling::{Capacity, JobView, Opening, Round, Step, Want, plan};
 
 use super::{Controller, Decision, Notice, Pass};
@@ -114,9 +114,8 @@ impl Controller for Scheduler {
             // Its own allocations have not changed, so nothing else would wake it.
             decision.again_within(Duration::ZERO);
         }
-        if let Some((job, status)) =
-            job.zip(plan.status).filter(|(job, status)| job.status != *status || pass.must_write)
-        {
+        let status = plan.status.map(|status| Job { status, ..Job::default() }.within(&world.cluster_version).status);
+        if let Some((job, status)) = job.zip(status).filter(|(job, status)| job.status != *status || pass.must_write) {
             decision.transactions.push(report(job, status, pass));
         }
         if plan.wants.is_empty() || !decision.transactions.is_empty() {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Batch, BatchReply, Write};
-use orch_api::{ControllerName, Kind, Member, Process, Time};
+use orch_api::{ControllerName, Kind, Member, Process, Release, Time};
 use orch_client::{Change, ClientError, Update};
 
 use self::election::Election;
@@ -119,22 +119,26 @@ impl Engine {
     /// Takes what the feed gave.
     pub fn observed(&mut self, update: Result<Update, ClientError>, now: Duration) {
         self.feed_trouble.set(update.as_ref().err().cloned(), now);
-        let Ok(Update { reset, changes, version }) = update else { return };
+        let Ok(Update { reset, changes, version, cluster_version }) = update else { return };
         if reset {
             self.world = World::default();
             self.seats.values_mut().for_each(Seat::end_term);
         }
         for change in changes {
-            let (kind, key, new) = match change {
-                Change::Put(object) => (object.kind(), object.metadata().key(), Some(object)),
-                Change::Deleted(object) => (object.kind(), object.metadata().key(), None),
+            let (kind, key) = (change.object().kind(), change.object().metadata().key());
+            let (object, exists, unknown) = match change {
+                Change::Put(object) => (object, true, None),
+                Change::Deleted(object) => (object, false, None),
+                Change::Unreadable(object, unknown) => (object, true, Some(unknown)),
             };
+            self.world.set_unreadable(&object, unknown);
+            let new = exists.then_some(object);
             let old = self.world.replace(kind, &key, new);
             let Some(object) = self.world.object(kind, &key).or(old.as_ref()) else { continue };
             let notice = Notice { world: &self.world, object, old: old.as_ref(), is_news: true, now };
             self.seats.values_mut().filter_map(|seat| seat.worker.as_mut()).for_each(|worker| worker.notice(&notice));
         }
-        self.world.version = version;
+        (self.world.version, self.world.cluster_version) = (version, cluster_version);
         for (name, seat) in &mut self.seats {
             seat.election.observe(self.world.get(seat.election.key()), now);
             let fence = seat.election.fence();
@@ -159,6 +163,10 @@ impl Engine {
             (Lane::Lease, _) => Next::Send(Batch { fence: None, transactions: vec![vec![seat.election.write(clock)]] }),
             (Lane::Work, _) if seat.resumes_at > clock.monotonic => Next::Wait(Some(seat.resumes_at)),
             (Lane::Work, Some(worker)) if worker.awaited <= self.world.version => {
+                // What waited for the new version starts now, and no controller need watch for that.
+                if worker.cluster_version != self.world.cluster_version {
+                    *worker = Worker::new(name, worker.fence.clone(), &self.world, clock.monotonic);
+                }
                 seat.sent_in = worker.fence.term;
                 let election = &seat.election;
                 let batch =
@@ -208,6 +216,16 @@ impl Engine {
 
     pub fn is_leader(&self, name: ControllerName) -> bool {
         self.seats.get(&name).is_some_and(|seat| seat.worker.is_some())
+    }
+
+    pub(crate) fn cluster_version(&self) -> &Release {
+        &self.world.cluster_version
+    }
+
+    /// The first few objects that the controllers leave alone.
+    pub(crate) fn unknown(&self) -> Vec<String> {
+        let first = self.world.unreadable.iter().take(Member::MOST_UNKNOWN);
+        first.map(|((kind, key), unknown)| format!("{}/{key}: {unknown}", kind.info().plural)).collect()
     }
 
     /// What a controller has yet to do before it can be relied on.

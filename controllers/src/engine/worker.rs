@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::{Batch, BatchReply, Fence};
-use orch_api::{ControllerName, Job, Reason, ResourceVersion};
+use orch_api::{ControllerName, Job, Reason, Release, ResourceVersion};
 use orch_client::ClientError;
 
 use super::queue::{Queue, Subject};
@@ -26,6 +26,8 @@ struct Retry {
 
 pub(crate) struct Worker {
     pub(crate) fence: Fence,
+    /// When it began.
+    pub(crate) cluster_version: Release,
     controller: Box<dyn Controller>,
     queue: Queue,
     /// The subject of each transaction that awaits its answer.
@@ -44,6 +46,7 @@ impl Worker {
     pub(crate) fn new(name: ControllerName, fence: Fence, world: &World, now: Duration) -> Self {
         let mut worker = Self {
             fence,
+            cluster_version: world.cluster_version.clone(),
             controller: decide::controller(name),
             queue: Queue::default(),
             in_flight: Vec::new(),
@@ -98,6 +101,11 @@ impl Worker {
                 later.push((subject, retry.not_before));
                 continue;
             }
+            if world.is_beyond_us(subject.0, &subject.1) {
+                self.retries.remove(&subject);
+                later.push((subject, now + LONGEST_RETRY));
+                continue;
+            }
             let must_write = is_on_trial && !self.has_written && transactions.is_empty();
             let decision =
                 self.controller.decide(&subject, &mut Pass { world, clock, listening, random, room, must_write });
@@ -107,6 +115,10 @@ impl Worker {
             self.listen_until = decision.listen_until;
             let mut again_in = decision.again_in;
             for writes in decision.transactions {
+                if writes.iter().any(|write| world.is_beyond_us(write.resource, &write.key)) {
+                    again_in = again_in.filter(|delay| !delay.is_zero()).or(Some(LONGEST_RETRY));
+                    continue;
+                }
                 if room == 0 || bytes >= BYTES_PER_BATCH {
                     again_in = Some(Duration::ZERO);
                     break;

@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{Allocation, JobVersion, Kind, Node, NodeName, Object, ObjectKey, Resource, ResourceVersion};
+use orch_api::{
+    Allocation, JobVersion, Kind, Node, NodeName, Object, ObjectKey, Release, Resource, ResourceVersion, Unknown, V0_1,
+};
+
+use super::Subject;
 
 struct Index<K>(BTreeMap<K, BTreeSet<ObjectKey>>);
 
@@ -41,7 +45,12 @@ fn belonging(object: &Object) -> (Option<ObjectKey>, Option<NodeName>) {
 
 pub(crate) struct World {
     pub(crate) version: ResourceVersion,
+    /// Nothing may be written that came after this.
+    pub(crate) cluster_version: Release,
+    /// The objects that are here only so that nothing takes them for gone.
+    pub(crate) unreadable: BTreeMap<Subject, Unknown>,
     objects: Vec<BTreeMap<ObjectKey, Object>>,
+    unreadable_by_job: Index<ObjectKey>,
     allocations_by_job: Index<ObjectKey>,
     versions_by_job: Index<ObjectKey>,
     /// This covers unfinished allocations only.
@@ -52,7 +61,10 @@ impl Default for World {
     fn default() -> Self {
         Self {
             version: ResourceVersion::default(),
+            cluster_version: V0_1.clone(),
+            unreadable: BTreeMap::new(),
             objects: vec![BTreeMap::new(); Kind::ALL.len()],
+            unreadable_by_job: Index(BTreeMap::new()),
             allocations_by_job: Index(BTreeMap::new()),
             versions_by_job: Index(BTreeMap::new()),
             allocations_by_node: Index(BTreeMap::new()),
@@ -73,6 +85,39 @@ impl World {
         by_job.shift(key, old_job, job);
         self.allocations_by_node.shift(key, old_node, node);
         old
+    }
+
+    /// Whether nothing may be decided about it: it is unreadable, or of a job of which some part is.
+    pub(crate) fn is_beyond_us(&self, kind: Kind, key: &ObjectKey) -> bool {
+        if self.unreadable.is_empty() {
+            return false;
+        }
+        let is_unreadable = |kind, key: &ObjectKey| self.unreadable.contains_key(&(kind, key.clone()));
+        let has_unreadable_part =
+            |job: ObjectKey| is_unreadable(Kind::Job, &job) || self.unreadable_by_job.get(&job).next().is_some();
+        let job =
+            if kind == Kind::Job { Some(key.clone()) } else { self.object(kind, key).and_then(|it| belonging(it).0) };
+        is_unreadable(kind, key) || job.is_some_and(has_unreadable_part)
+    }
+
+    /// `object` is as it now is, or as it last was.
+    pub(crate) fn set_unreadable(&mut self, object: &Object, unknown: Option<Unknown>) {
+        if unknown.is_none() && self.unreadable.is_empty() {
+            return;
+        }
+        let (kind, key, job) = (object.kind(), object.metadata().key(), belonging(object).0);
+        // An allocation and a version could share a name.
+        let part = ObjectKey::new(kind.info().plural, &key.name);
+        match unknown {
+            Some(unknown) => {
+                self.unreadable_by_job.shift(&part, None, job);
+                self.unreadable.insert((kind, key), unknown)
+            }
+            None => {
+                self.unreadable_by_job.shift(&part, job, None);
+                self.unreadable.remove(&(kind, key))
+            }
+        };
     }
 
     pub(crate) fn object(&self, kind: Kind, key: &ObjectKey) -> Option<&Object> {

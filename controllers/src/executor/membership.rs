@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Batch, Write};
-use orch_api::{ControllerName, Event, Kind, Member, Reason, Time, Uid};
+use orch_api::{ControllerName, Event, Kind, Member, Reason, Release, Resource, Time, Uid};
 use orch_client::{Client, ClientError};
 use serde_json::json;
 use tokio::sync::{SetOnce, watch};
@@ -21,6 +21,7 @@ const EVENT_INTERVAL: Duration = Duration::from_secs(60);
 struct Standing {
     is_leader: bool,
     failure: String,
+    unknown: Vec<String>,
 }
 
 /// Sets `joined` once the cluster has accepted the member. Returns only if that is refused for its version.
@@ -50,7 +51,8 @@ async fn track(
         let (now, unreadiness) = {
             let engine = shared.engine.lock();
             let failure = engine.failure(controller, shared.started.elapsed()).map(ToString::to_string);
-            let now = Standing { is_leader: engine.is_leader(controller), failure: failure.unwrap_or_default() };
+            let (is_leader, unknown) = (engine.is_leader(controller), engine.unknown());
+            let now = Standing { is_leader, failure: failure.unwrap_or_default(), unknown };
             (now, if joined.initialized() { engine.unreadiness(controller) } else { Some("it has yet to join") })
         };
         let before = standing.borrow().clone();
@@ -65,6 +67,9 @@ async fn track(
             }
             if now.is_leader != before.is_leader {
                 tracing::info!(%controller, "{}", if now.is_leader { "leading" } else { "no longer leading" });
+            }
+            for object in now.unknown.iter().filter(|object| now.is_leader && !before.unknown.contains(object)) {
+                tracing::warn!(%controller, object, "this release cannot read an object, and leaves it as it is");
             }
             standing.send_replace(now);
         }
@@ -82,10 +87,11 @@ async fn publish(
     let mut member = Member::new(name.as_str(), &shared.process);
     let mut next_event = Instant::now();
     loop {
-        let Standing { is_leader, failure } = standing.borrow_and_update().clone();
-        (member.spec.leader, member.spec.failure) = (is_leader, failure);
+        let Standing { is_leader, failure, unknown } = standing.borrow_and_update().clone();
+        (member.spec.leader, member.spec.failure, member.spec.unknown) = (is_leader, failure, unknown);
+        let version = shared.engine.lock().cluster_version().clone();
         (member.spec.renewed_at, member.spec.renewals) = (Some(Time::now()), member.spec.renewals + 1);
-        let stored = match store(client, &member).await {
+        let stored = match store(client, &member, &version).await {
             Ok(stored) => stored,
             Err(refusal) if refusal.reason() == Some(Reason::Outdated) => return refusal,
             Err(_) => {
@@ -107,11 +113,15 @@ async fn publish(
 }
 
 /// Does not rely on the feed, which may be the very thing that is refused.
-async fn store(client: &Client, member: &Member) -> Result<Member, ClientError> {
+async fn store(client: &Client, member: &Member, version: &Release) -> Result<Member, ClientError> {
     let spec = &member.spec;
-    let patch = json!({"spec": {"leader": spec.leader, "failure": spec.failure, "renewedAt": spec.renewed_at, "renewals": spec.renewals}});
+    let mut patch = json!({"spec": {
+        "leader": spec.leader, "failure": spec.failure, "unknown": spec.unknown,
+        "renewedAt": spec.renewed_at, "renewals": spec.renewals,
+    }});
+    Kind::Member.withhold(&mut patch, version);
     match client.patch(&member.metadata.key(), &patch).await {
-        Err(error) if error.reason() == Some(Reason::NotFound) => client.create(member).await,
+        Err(error) if error.reason() == Some(Reason::NotFound) => client.create(&member.clone().within(version)).await,
         outcome => outcome,
     }
 }

@@ -62,7 +62,7 @@ impl NodeRights<'_> {
     ) -> impl Iterator<Item = (Text, Text)> {
         self.state.select(own).flat_map(move |entry| {
             let may_match = is_wanted(entry.field("spec.jobVersion")) || mentions(entry, "\"nextVersion\"");
-            let allocation = may_match.then(|| serde_json::from_slice::<Allocation>(&entry.json).ok()).flatten();
+            let allocation = may_match.then(|| entry.decoded::<Allocation>()).flatten();
             let spec = allocation.filter(|allocation| !allocation.status.phase.is_finished()).map(|it| it.spec);
             let versions =
                 spec.iter().flat_map(|spec| [&spec.job_version, &spec.next_version].map(|it| (it, &spec.group)));
@@ -102,8 +102,7 @@ impl NodeRights<'_> {
     fn needs_volume_secret(&self, key: &ObjectKey) -> bool {
         let near = Filter::all(Kind::Volume).with(FieldSelector::NAMESPACE, &key.namespace);
         let own = near.with(Volume::NODES_FIELD, self.name);
-        let mut volumes =
-            self.state.select(&own).filter_map(|entry| serde_json::from_slice::<Volume>(&entry.json).ok());
+        let mut volumes = self.state.select(&own).filter_map(|entry| entry.decoded::<Volume>());
         !key.name.is_empty() && volumes.any(|volume| volume.spec.secret == key.name && self.calls_for(&volume))
     }
 

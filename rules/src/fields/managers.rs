@@ -151,7 +151,7 @@ impl<'a> Managers<'a> {
         let read = || {
             let text = self.live["metadata"]["annotations"][LAST_APPLIED].as_str()?;
             let (mut manifest, mut object) =
-                (serde_json::from_str(text).ok()?, self.kind.decode_stored(text.as_bytes()).ok()?);
+                (serde_json::from_str(text).ok()?, self.kind.read(text.as_bytes()).ok()?.object);
             crate::submission::normalize_json(self.kind, &mut manifest);
             crate::submission::normalize(&mut object);
             let (mut given, mut object) = (Fields::of(&manifest, self.shape), json!(object));

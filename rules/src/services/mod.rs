@@ -26,7 +26,7 @@ struct Instance<'a> {
 impl Services {
     /// Decodes the Endpoints, so no lock should be held.
     pub fn new(endpoints: &[Arc<Entry>]) -> Self {
-        Self(endpoints.iter().filter_map(|entry| serde_json::from_slice(&entry.json).ok()).collect())
+        Self(endpoints.iter().filter_map(|entry| entry.decoded()).collect())
     }
 
     fn instances(&self) -> impl Iterator<Item = Instance<'_>> {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use orch_api::{Feature, Keyring, Kind, ObjectKey, Reason, Release, ResourceVersion, Status, Time};
+use orch_api::{Keyring, Kind, ObjectKey, Reason, ResourceVersion, Status, Time};
 
 pub use self::cipher::{Key, Random};
 use crate::state::kind_of;
@@ -26,8 +26,6 @@ const ACTIVE_KEY: &str = "_active-key";
 pub struct Vault {
     /// From the root key file, newest first.
     pub wrapping_keys: Vec<Key>,
-    /// The release that the server acts as.
-    pub version: Release,
     pub random: Random,
 }
 
@@ -129,9 +127,6 @@ impl RecordReader {
     ) -> Result<StoredChange, UnreadableRecord> {
         let unreadable = |cause: String| UnreadableRecord::new(name, cause);
         match (kind_of(name), value) {
-            (Some(Kind::Keyring | Kind::Secret), _) if !vault.version.has(Feature::Keyring) => {
-                Err(unreadable(format!("orch {} does not know its kind", vault.version)))
-            }
             (Some(Kind::Keyring), Some(json)) => {
                 let keyring = serde_json::from_slice(json).map_err(|error| unreadable(error.to_string()))?;
                 self.0 = vault.unwrap(&keyring).map_err(unreadable)?;

@@ -7,9 +7,8 @@ use bytes::Bytes;
 use orch_api::{Binary, DataKey, Keyring, Kind, Status, Time};
 
 use super::{ACTIVE_KEY, Key, Vault, failure, wrapped_name};
-use crate::admission::encode;
 use crate::state::store_key;
-use crate::{Admitted, State};
+use crate::{Admitted, State, unknown};
 
 /// With one more Secret of the largest size, a pass stays within the store's limits.
 const SECRETS_PER_PASS: usize = 24;
@@ -53,7 +52,7 @@ pub(super) fn complete(
             remaining: remaining.get(&id).copied().unwrap_or_default(),
         });
     }
-    encode(&keyring.into())
+    unknown::encode_over(&keyring.into(), state.get(Kind::Keyring, &Keyring::key()).map(|entry| &**entry))
 }
 
 /// A Secret that is edited meanwhile fails the condition on it, and the pass is decided again without it.

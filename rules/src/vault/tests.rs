@@ -20,7 +20,7 @@ fn random(bytes: &mut [u8]) -> bool {
 
 impl Bench {
     fn new() -> Self {
-        let vault = Vault { wrapping_keys: vec![Key::generate(random).unwrap()], version: Release::current(), random };
+        let vault = Vault { wrapping_keys: vec![Key::generate(random).unwrap()], random };
         let mut bench = Self { vault, state: State::default(), records: BTreeMap::new() };
         missing_built_ins(&bench.state).into_iter().for_each(|write| bench.send(write));
         bench
@@ -107,10 +107,10 @@ fn member(version: &str) -> Write {
 fn a_member_that_joins_as_the_version_advances_blocks_it_or_is_refused() {
     for joins_first in [true, false] {
         let mut bench = Bench::new();
-        let (join, advance) = (bench.decide(member("0.0.9")).unwrap(), bench.decide(bench.advance("0.1.0")).unwrap());
+        let (join, advance) = (bench.decide(member("0.1.0")).unwrap(), bench.decide(bench.advance("0.2.0")).unwrap());
         let (first, second) = if joins_first { (join, advance) } else { (advance, join) };
         assert!(bench.commit(first) && !bench.commit(second));
-        let again = if joins_first { bench.advance("0.1.0") } else { member("0.0.9") };
+        let again = if joins_first { bench.advance("0.2.0") } else { member("0.1.0") };
         assert_eq!(
             bench.decide(again).unwrap_err().reason,
             if joins_first { Reason::Conflict } else { Reason::Outdated }
@@ -122,11 +122,8 @@ fn a_member_that_joins_as_the_version_advances_blocks_it_or_is_refused() {
 fn before_the_gate_opens_a_secret_is_refused_with_the_lagging_members() {
     let mut bench = Bench::new();
     bench.send(member("0.0.9"));
-    let keyring = Keyring { metadata: ObjectMeta::named(Keyring::key()), ..Keyring::default() };
-    for write in [Write::create(&secret("a", "x")), Write::create(&keyring)] {
-        let refusal = bench.decide(write).unwrap_err();
-        assert!(refusal.message.contains("scheduler.host-") && refusal.message.contains("(0.0.9)"), "{refusal}");
-    }
+    let refusal = bench.decide(Write::create(&secret("a", "x"))).unwrap_err();
+    assert!(refusal.message.contains("scheduler.host-") && refusal.message.contains("(0.0.9)"), "{refusal}");
 }
 
 #[test]
@@ -140,7 +137,6 @@ fn a_secret_opens_only_whole_under_its_name_and_with_its_root_key() {
 
     let refusal = |bench: &Bench, vault: &Vault| bench.reload(vault).err().unwrap();
     assert!(refusal(&bench, &Bench::new().vault).contains("lacks the wrapping key"));
-    assert!(refusal(&bench, &Vault { version: "0.0.9".parse().unwrap(), ..bench.vault.clone() }).contains("its kind"));
     for position in 0..stored.0.len() {
         let mut altered = stored.0.to_vec();
         altered[position] ^= 1;

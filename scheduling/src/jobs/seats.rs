@@ -124,6 +124,8 @@ pub(super) fn by_node<'a>(
         if matches!(obstacle, Some(Obstacle::Constraint(_))) {
             continue;
         }
+        // A node that lacks only a newer agent is waited for, or nothing would say why it is left out.
+        let obstacle = obstacle.filter(|obstacle| *obstacle != Obstacle::OlderAgent);
         let (slot, is_frozen) = (slots.remove(name).unwrap_or_default(), obstacle.or(demand.closure(room)).is_some());
         if !is_frozen || slot.wanted().next().is_some() {
             seats.push(Seat { room: Some(id), is_frozen, ..Seat::new(0, slot) });

@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use orch_api::{AgentInfo, CsiPlugin, Group, Job, JobName, Matcher, Node, ObjectKey, Port, Resources, Text, VolumeUse};
+use orch_api::{
+    Addition, AgentInfo, CsiPlugin, Group, Job, JobName, Matcher, Node, ObjectKey, Port, Resources, Text, VolumeUse,
+};
 
 use super::partition::Facet;
 use super::room::Resident;
@@ -20,6 +22,8 @@ pub(crate) struct Demand {
     pub(super) affinities: Vec<(Matcher, i32)>,
     pub(super) spread: Vec<String>,
     pub(super) offers: Vec<Offer>,
+    /// The newest thing that the agent must know.
+    pub(crate) agent_need: Option<Addition>,
     pub(super) ports: Vec<Port>,
     pub(super) volumes: Vec<VolumeNeed>,
     job: ObjectKey,
@@ -95,7 +99,13 @@ impl Demand {
     /// Only their volumes set the slots apart. What it knows of those holds until the next placement.
     pub(crate) fn of_slot(job: &Job, group: &Group, index: u32, capacity: &Capacity) -> Self {
         let affinities = group.affinities.iter().map(|one| Some((Matcher::new(&one.condition()).ok()?, one.weight)));
+        let volumes = capacity.volumes.needs(job, group, index);
         Self {
+            agent_need: group
+                .agent_need(job.spec.r#type)
+                .into_iter()
+                .chain(volumes.iter().filter_map(VolumeNeed::agent_need))
+                .max(),
             need: group.resources(),
             priority: job.spec.priority,
             // Validation has refused any that would fail here.
@@ -104,7 +114,7 @@ impl Demand {
             spread: group.spread.iter().map(|spread| spread.attribute.clone()).collect(),
             offers: Offer::needed_by(&job.metadata.namespace, group),
             ports: group.ports.clone(),
-            volumes: capacity.volumes.needs(job, group, index),
+            volumes,
             job: job.metadata.key(),
             group: group.name.clone(),
             tolerations: group.tolerations.iter().map(|toleration| toleration.key.clone()).collect(),
@@ -158,6 +168,7 @@ impl Demand {
         self.failed_constraint(node, false)
             .or_else(|| self.untolerated(node).map(|_| Obstacle::Taint))
             .or_else(|| self.offers.iter().position(|offer| !offer.is_made_by(node)).map(Obstacle::Offer))
+            .or_else(|| self.agent_need.as_ref().filter(|need| !node.knows(&need.since)).map(|_| Obstacle::OlderAgent))
     }
 
     /// Why this node will not do, however empty and ready it is.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{AgentInfo, Resources, Text};
+use orch_api::{Addition, AgentInfo, Resources, Text};
 
 use super::demand::Offer;
 use super::{Capacity, Demand, Room};
@@ -27,6 +27,7 @@ pub(crate) enum Obstacle {
     Cordoned,
     AgentStopped,
     AwaitingReport,
+    OlderAgent,
     Offer(usize),
     Taint,
     Constraint(usize),
@@ -83,9 +84,10 @@ impl Tally {
         tally
     }
 
-    /// Counts an open node of a suitable class.
+    /// Counts an open node.
     pub(crate) fn add_room(&mut self, demand: &Demand, room: &Room) {
-        let short = demand.shortage(room.free()).map(|obstacle| (obstacle, None));
+        let short =
+            demand.unsuited(&room.node).or_else(|| demand.shortage(room.free())).map(|obstacle| (obstacle, None));
         if let Some((obstacle, holder)) = short.or_else(|| demand.conflict(room, |_, _| true)) {
             let count = self.add(obstacle, 1, room.free());
             count.example = count.example.take().or_else(|| match obstacle {
@@ -113,6 +115,10 @@ impl Tally {
         let phrases: Vec<_> = self.0.iter().filter(|(_, count)| count.nodes > 0).enumerate().map(phrase).collect();
         if phrases.is_empty() { "there are no nodes".into() } else { phrases.join(", ") }
     }
+}
+
+pub(crate) fn older_agent(need: &Addition) -> String {
+    format!("an agent older than {}, which `{need}` needs", need.since)
 }
 
 fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static str; 2], String) {
@@ -145,6 +151,7 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
         Obstacle::Cordoned => (are, "cordoned".into()),
         Obstacle::AgentStopped => (have, "no running agent".into()),
         Obstacle::AwaitingReport => (have, "yet to report".into()),
+        Obstacle::OlderAgent => (have, demand.agent_need.as_ref().map(older_agent).unwrap_or_default()),
         Obstacle::Offer(index) => match &demand.offers[index] {
             Offer::Driver("docker") => {
                 (lack, "the docker driver (start Docker, and let the agent use its socket)".into())

@@ -12,7 +12,7 @@ use super::{Obstacle, Room, RoomId};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Facet {
     Attribute(String),
-    /// Taints, drivers and features, which concern every group.
+    /// Taints, drivers, features and the agent's version, which concern every group.
     Abilities,
     /// Host paths, volumes and networks.
     Offers,
@@ -24,7 +24,8 @@ impl Facet {
         match self {
             Self::Attribute(name) => node.attribute(name).map(Text::from),
             Self::Abilities => {
-                let abilities = (&node.spec.taints, &node.status.drivers, agent.map(|agent| &agent.features));
+                let abilities =
+                    (&node.spec.taints, &node.status.drivers, agent.map(|agent| (&agent.features, &agent.version)));
                 Some(format!("{abilities:?}").into())
             }
             Self::Offers => agent.map(|agent| {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{AccessMode, Allocation, Group, Job, ObjectKey, Uid, Volume, VolumePhase, VolumeUse};
+use orch_api::{AccessMode, Addition, Allocation, Group, Job, ObjectKey, Uid, Volume, VolumePhase, VolumeUse};
 
 use super::room::Resident;
 use super::{Capacity, Obstacle, Room};
@@ -15,6 +15,7 @@ struct Facts {
     topology: Vec<BTreeMap<String, String>>,
     /// Why no node can have it.
     hindrance: Option<String>,
+    agent_need: Option<Addition>,
 }
 
 /// An unfinished allocation that uses a volume.
@@ -74,8 +75,13 @@ impl Volumes {
             _ if status.message.is_empty() => Some("is not created yet".into()),
             _ => Some(format!("is not created yet ({})", status.message)),
         };
-        let facts =
-            Facts { plugin: spec.plugin.clone(), mode: spec.access_mode, topology: status.topology.clone(), hindrance };
+        let facts = Facts {
+            plugin: spec.plugin.clone(),
+            mode: spec.access_mode,
+            topology: status.topology.clone(),
+            hindrance,
+            agent_need: spec.agent_need(),
+        };
         self.facts.insert(key.clone(), facts.clone()) != Some(facts)
     }
 
@@ -145,6 +151,11 @@ impl VolumeNeed {
             let count = attached.map(|(namespace, usage)| (namespace, &usage.name)).collect::<BTreeSet<_>>().len();
             (count > limit).then_some((Obstacle::VolumeLimit(index), None))
         })
+    }
+
+    pub(super) fn agent_need(&self) -> Option<Addition> {
+        let need = self.facts.as_ref()?.agent_need.clone()?;
+        Some(Addition { field: format!("the volume {}'s {}", self.usage.name, need.field), ..need })
     }
 
     pub(super) fn hindrance(&self) -> &str {

@@ -1,5 +1,6 @@
 mod bench;
 mod job_types;
+mod older_agents;
 mod placement;
 mod properties;
 mod rollouts;

@@ -76,11 +76,11 @@ impl Installation {
     pub(super) async fn add_binary(&self, version: &str, launcher: &str) {
         for machine in &self.machines {
             machine.give("orch", &format!("#!/bin/sh\nexec {launcher} {PROGRAM} \"$@\" --emulate-version {version}"));
-            machine.run(&self.cluster.sandbox, &step("Add the new binary").replace("0.2.0", version)).await;
+            machine.run(&self.cluster.sandbox, &step("Add the new binary").replace("0.3.0", version)).await;
         }
     }
 
-    /// How many processes the kernel has of each part, version and user, such as `drain 0.1.0 orch`.
+    /// How many processes the kernel has of each part, version and user, such as `drain 0.2.0 orch`.
     pub(super) fn census(&self) -> BTreeMap<String, usize> {
         let mut census = BTreeMap::new();
         for pid in self.cluster.sandbox.processes() {
@@ -89,7 +89,7 @@ impl Installation {
             let ([PROGRAM, "controller", part, ..] | [PROGRAM, part @ ("apiserver" | "server"), ..]) = words[..] else {
                 continue;
             };
-            let version = if let [.., "--emulate-version", version] = words[..] { version } else { "0.1.0" };
+            let version = if let [.., "--emulate-version", version] = words[..] { version } else { "0.2.0" };
             let owner = |path| std::fs::metadata(path).map(|file| file.uid()).ok();
             let is_named = owner(format!("/proc/{pid}")) == owner(format!("/proc/{pid}/root/var/lib/orch"));
             let user = if is_named { "orch" } else { "another" };

@@ -24,30 +24,30 @@ async fn the_chart_installs_upgrades_and_survives_the_loss_of_every_process() {
     site.install().await;
     temporary.terminate().await;
     site.take("Stop the temporary server").await;
-    is_unharmed_on("0.1.0").await;
+    is_unharmed_on("0.2.0").await;
 
-    site.add_binary("0.2.0", "").await;
-    for (heading, version) in [("Upgrade the chart", "0.2.0"), ("Roll back", "0.1.0"), ("Upgrade the chart", "0.2.0")] {
+    site.add_binary("0.3.0", "").await;
+    for (heading, version) in [("Upgrade the chart", "0.3.0"), ("Roll back", "0.2.0"), ("Upgrade the chart", "0.3.0")] {
         site.take(heading).await;
         is_unharmed_on(version).await;
         let status = site.run("orchctl cluster status").await;
-        assert!(status.contains("is 0.1.0") && status.contains("held"), "{status}");
+        assert!(status.contains("is 0.2.0") && status.contains("held"), "{status}");
     }
     site.take("Let the version advance").await;
 
     // It lasts long enough to pass its checks, and to take the lead from the scheduler that must undo this.
-    site.add_binary("0.3.0", "timeout --foreground -s KILL 3").await;
-    let upgrade = step("Upgrade the chart").lines().last().unwrap().replace("0.2.0", "0.3.0");
+    site.add_binary("0.4.0", "timeout --foreground -s KILL 3").await;
+    let upgrade = step("Upgrade the chart").lines().last().unwrap().replace("0.3.0", "0.4.0");
     let unaided = upgrade.replace("--atomic", "--wait --set update.healthyDeadline=10s");
     let began = Instant::now();
     let refusal = site.machines[0].attempt(&site.cluster.sandbox, &unaided).await.unwrap_err();
     assert!(refusal.contains("did not become healthy"), "{refusal}");
-    is_unharmed_on("0.2.0").await;
+    is_unharmed_on("0.3.0").await;
     report("a broken upgrade is reverted", began.elapsed(), seconds(45));
     site.take("Roll back").await;
     let version = async || site.cluster.all::<orch_api::Cluster>("").await.remove(0).status.version;
-    until("the version advances", async || version().await == "0.2.0".parse().ok()).await;
-    is_unharmed_on("0.2.0").await;
+    until("the version advances", async || version().await == "0.3.0".parse().ok()).await;
+    is_unharmed_on("0.3.0").await;
     report("longest pause in writes", writer.finish(&site.cluster.admin).await, seconds(5));
 
     let leaders = site.leaders().await;
@@ -55,7 +55,7 @@ async fn the_chart_installs_upgrades_and_survives_the_loss_of_every_process() {
     let began = Instant::now();
     // The harder order: the control plane must start with no store, and so with no API.
     site.start_services("agent");
-    until("the API servers run", async || site.census().get("apiserver 0.2.0 orch") == Some(&3)).await;
+    until("the API servers run", async || site.census().get("apiserver 0.3.0 orch") == Some(&3)).await;
     site.start_services("etcd");
     until("every controller has a new leader", async || {
         site.leaders().await.iter().all(|leader| !leaders.contains(leader))
@@ -63,7 +63,7 @@ async fn the_chart_installs_upgrades_and_survives_the_loss_of_every_process() {
     .await;
     site.cluster.launch(&site.cluster.sleeper("late", 1)).await;
     site.cluster.running(STEADY, STEADY_COUNT).await;
-    site.runs("0.2.0").await;
+    site.runs("0.3.0").await;
     report("the control plane and the jobs are back", began.elapsed(), seconds(30));
     site.run("orchctl wait jobs --all -n orch-system --for=condition=Ready").await;
     assert_eq!(site.cluster.starts(STEADY), 2 * STEADY_COUNT as usize);
@@ -85,7 +85,7 @@ mod full {
         let mistyped = chart("upgrade", "--set nodes.value=contorl-plane --atomic --timeout 5s");
         let refusal = site.machines[0].attempt(&site.cluster.sandbox, &mistyped).await.unwrap_err();
         assert!(refusal.contains("no node is eligible"), "{refusal}");
-        site.runs("0.1.0").await;
+        site.runs("0.2.0").await;
 
         // The answer may be lost with the server that gave it.
         site.run("orchctl delete job orch-apiserver -n orch-system --wait=false || true").await;
@@ -95,18 +95,18 @@ mod full {
         let rescue = chart("upgrade", "--wait --kubeconfig /var/lib/orch-temporary/admin.kubeconfig");
         site.run(&rescue).await;
         temporary.terminate().await;
-        site.runs("0.1.0").await;
+        site.runs("0.2.0").await;
 
         site.run("orchctl chart uninstall orch -n orch-system").await;
         site.run(&chart("install", "--set controllers.combined=true --wait")).await;
-        site.runs_only([("apiserver", 3), ("all", 2)], "0.1.0").await;
+        site.runs_only([("apiserver", 3), ("all", 2)], "0.2.0").await;
         assert_eq!(site.cluster.processes(STEADY), tasks);
 
-        site.add_binary("0.2.0", "").await;
+        site.add_binary("0.3.0", "").await;
         site.hosts[2].cut_power().await;
         site.cluster.node_turns("10.0.0.3", orch_api::NodePhase::Down).await;
-        site.run(&chart("upgrade", "--set controllers.combined=true,version=0.2.0 --wait")).await;
-        site.runs_only([("apiserver", 2), ("all", 2)], "0.2.0").await;
+        site.run(&chart("upgrade", "--set controllers.combined=true,version=0.3.0 --wait")).await;
+        site.runs_only([("apiserver", 2), ("all", 2)], "0.3.0").await;
         site.cluster.running(STEADY, STEADY_COUNT).await;
     }
 }

@@ -6,7 +6,7 @@ use orch_api::{ControllerName, Lease, Member, Node, NodePhase, ObjectKey, Resour
 use orch_client::Client;
 
 use super::etcd::Etcd;
-use super::{ORCH, ORCHCTL, Process, Sandbox, Server, Site, eventually, run, until};
+use super::{Process, Sandbox, Server, Site, eventually, run, until};
 
 /// What to start, and where.
 pub(crate) struct Plan {
@@ -40,7 +40,10 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Starts the control plane. The first server leads every controller that it runs.
     pub(crate) async fn start(plan: Plan) -> Self {
-        let sandbox = Sandbox::new();
+        Self::start_in(Sandbox::new(), plan).await
+    }
+
+    pub(crate) async fn start_in(sandbox: Sandbox, plan: Plan) -> Self {
         let etcd = Etcd::start(&sandbox, &plan.etcd).await;
         let (endpoints, root_key) = (etcd.urls.join(","), sandbox.path("root.key"));
         let mut arguments = plan.command.to_vec();
@@ -91,7 +94,7 @@ impl Cluster {
     async fn start_agent(&mut self, site: Site, cpu: &str, flags: &[&str]) {
         let name = format!("node-{}", self.agents.len());
         let urls: Vec<_> = self.servers.iter().map(|server| server.url().to_string()).collect();
-        let mut command = site.command(&self.sandbox, ORCH);
+        let mut command = site.command(&self.sandbox, &self.sandbox.orch);
         command.args(["agent", "--server", &urls.join(","), "--token-file", &self.servers[0].file("join-token")]);
         command.args(["--name", &name, "--data-dir", &self.sandbox.path(&name), "--cpu", cpu, "--memory", "8Gi"]);
         command.args(flags);
@@ -102,7 +105,7 @@ impl Cluster {
     /// One controller in a process of its own, with its own credentials.
     pub(crate) fn spawn_controller(&self, controller: ControllerName, name: &str, flags: &[&str]) -> Process {
         let kubeconfig = self.servers[0].file(&format!("controllers/{controller}.kubeconfig"));
-        let mut command = self.sandbox.command(ORCH);
+        let mut command = self.sandbox.command(&self.sandbox.orch);
         command.args(["controller", controller.as_str(), "--kubeconfig", &kubeconfig]).args(flags);
         Process::spawn(&self.sandbox, Site::Loopback, name, command)
     }
@@ -127,7 +130,7 @@ impl Cluster {
     }
 
     pub(crate) fn orchctl_command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.sandbox.command(ORCHCTL);
+        let mut command = self.sandbox.command(&self.sandbox.orchctl);
         command.env("ORCH_KUBECONFIG", self.servers[0].file("admin.kubeconfig")).args(arguments);
         command
     }

@@ -6,7 +6,7 @@ use super::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, Process, Sandbox, Site, eventually
 
 pub(crate) struct Etcd {
     pub(crate) members: Vec<Process>,
-    pub(super) urls: Vec<String>,
+    pub(crate) urls: Vec<String>,
 }
 
 impl Etcd {

@@ -30,6 +30,7 @@ pub(crate) use server::Server;
 pub(crate) use site::{API_PORT, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Site};
 pub(crate) use wait::{PATIENCE, eventually, report, seconds, throughout, until};
 pub(crate) use watch::{Seen, Watch};
+pub(crate) use workload::Snapshot;
 pub(crate) use writer::Writer;
 
 pub(crate) const ORCH: &str = env!("CARGO_BIN_EXE_orch");

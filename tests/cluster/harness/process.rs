@@ -65,6 +65,14 @@ impl Process {
         self.child = self.command.spawn().unwrap();
     }
 
+    /// Stops it cleanly, and runs another program with the same arguments. Only for a process on loopback.
+    pub(crate) async fn restart_on(&mut self, sandbox: &Sandbox, program: &str) {
+        self.terminate().await;
+        let mut command = sandbox.command(program);
+        command.args(self.command.get_args());
+        *self = Self::spawn(sandbox, self.site, &self.name, command);
+    }
+
     /// All that it has printed, over all its runs.
     pub(crate) fn output(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()

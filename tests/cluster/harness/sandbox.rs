@@ -8,10 +8,13 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Signal, leftovers, process_table};
+use super::{ORCH, ORCHCTL, Signal, leftovers, process_table};
 
 pub(crate) struct Sandbox {
     folder: TempDir,
+    /// The programs that a cluster in here is started from.
+    pub(crate) orch: String,
+    pub(crate) orchctl: String,
 }
 
 impl Sandbox {
@@ -24,7 +27,17 @@ impl Sandbox {
         let folder = tempfile::Builder::new().prefix("orch-test-").disable_cleanup(keep).tempdir().unwrap();
         // Under a root agent tasks have users of their own, and they leave their traces here.
         std::fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
-        Self { folder }
+        Self { folder, orch: ORCH.into(), orchctl: ORCHCTL.into() }
+    }
+
+    /// With the programs of the last release, which take minutes to build if `tests/run` has not done so.
+    pub(crate) fn of_last_release() -> Self {
+        let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/build-release"));
+        let built = build.stderr(Stdio::inherit()).output().unwrap();
+        assert!(built.status.success(), "cannot build the last release");
+        let (folder, mut sandbox) = (String::from_utf8(built.stdout).unwrap(), Self::new());
+        [sandbox.orch, sandbox.orchctl] = ["orch", "orchctl"].map(|name| format!("{}/bin/{name}", folder.trim_end()));
+        sandbox
     }
 
     pub(crate) fn path(&self, name: &str) -> String {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use orch_client::{Client, Config, Kubeconfig, Request, ServerUrl};
 
-use super::{API_PORT, ORCH, Process, Sandbox, Site, seconds, until};
+use super::{API_PORT, Process, Sandbox, Site, seconds, until};
 
 pub(crate) struct Server {
     pub(crate) process: Process,
@@ -19,7 +19,7 @@ impl Server {
 
     pub(super) fn spawn_at(sandbox: &Sandbox, site: Site, address: SocketAddr, name: &str, arguments: &[&str]) -> Self {
         let data_dir = sandbox.path(name);
-        let mut command = site.command(sandbox, ORCH);
+        let mut command = site.command(sandbox, &sandbox.orch);
         command.args(arguments).args(["--data-dir", &data_dir, "--listen", &address.to_string()]);
         Self { process: Process::spawn(sandbox, site, name, command), address, data_dir }
     }

@@ -89,7 +89,7 @@ impl Cluster {
 
     pub(crate) async fn job_turns(&self, job: &str, condition: ConditionType) -> Job {
         eventually(&format!("{job} is {condition:?}"), async || {
-            self.admin.get::<Job>(&key(job)).await.ok().filter(|job| job.status.conditions.is_true(condition))
+            self.admin.get::<Job>(&key(job)).await.ok().filter(|job| job.status.conditions.is_true(condition.clone()))
         })
         .await
     }

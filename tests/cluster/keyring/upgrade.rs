@@ -1,6 +1,6 @@
 //! A half-upgraded cluster, in which a new leader must not write what the old servers cannot read.
 
-use orch_api::{ControllerName, Member, Reason};
+use orch_api::{ControllerName, Reason};
 
 use super::{keyring, secret};
 use crate::harness::{Cluster, Plan, Server, Signal, eventually, seconds, throughout, until};
@@ -47,33 +47,6 @@ async fn the_first_key_waits_for_the_last_old_server_of_its_own_region() {
     let late_server = cluster.spawn_server("late-server", OLD).process;
     for mut late in [late_server, cluster.spawn_controller(ControllerName::Scheduler, "late-scheduler", OLD)] {
         assert!(!late.exit().await.success());
-        assert!(late.output().contains("this is orch 0.0.9, but the cluster's version is 0.1.0"), "{}", late.output());
+        assert!(late.output().contains("this is orch 0.0.9, but the cluster's version is 0.2.0"), "{}", late.output());
     }
-}
-
-#[tokio::test]
-#[ignore = "needs etcd"]
-async fn a_held_cluster_goes_back_to_the_old_version_intact() {
-    let mut cluster = Cluster::start(Plan::on_etcd(&["server", "--emulate-version", "0.0.9"], 2)).await;
-    cluster.add_agent().await;
-    cluster.admin.create(&cluster.sleeper("web", 2)).await.unwrap();
-    until("the job runs", async || cluster.processes("web").len() == 2).await;
-    let processes = cluster.processes("web");
-    until("it has a version", async || cluster.orchctl(&["cluster", "status"]).await.contains("is 0.0.9")).await;
-    assert!(cluster.orchctl(&["cluster", "hold"]).await.contains("held"));
-
-    for index in 0..2 {
-        cluster.restart_server(index, &[]).await;
-    }
-    let is_old = |member: &Member| member.spec.version.to_string() == "0.0.9";
-    until("the old members are gone", async || !cluster.all::<Member>("").await.iter().any(is_old)).await;
-    throughout(seconds(3), async || assert!(!has_stored_a_key(&cluster).await)).await;
-    assert!(cluster.admin.create(&secret("a", "x")).await.unwrap_err().to_string().contains("held at 0.0.9"));
-
-    for index in 0..2 {
-        cluster.restart_server(index, OLD).await;
-    }
-    cluster.orchctl(&["cluster", "release"]).await;
-    cluster.orchctl(&["wait", "job/web", "--for=condition=Ready"]).await;
-    assert_eq!((cluster.processes("web"), cluster.starts("web")), (processes, 2));
 }

@@ -97,8 +97,8 @@ async fn a_snapshot_that_a_live_member_could_not_read_is_refused() {
     .await;
     let file = cluster.save_snapshot("backup").await;
     cluster.lose_servers();
-    cluster.restart_first_server(&["--emulate-version", "0.0.9"]).await;
+    cluster.restart_first_server(&["--emulate-version", "0.1.0"]).await;
     let printed = run(cluster.orchctl_command(&["snapshot", "restore", &file, "--yes"])).await.unwrap_err();
-    assert!(printed.contains("first upgrade") && printed.contains("(0.0.9)"), "{printed}");
+    assert!(printed.contains("first upgrade") && printed.contains("(0.1.0)"), "{printed}");
     assert_eq!(cluster.last_restore().await, None);
 }

@@ -37,7 +37,8 @@ impl Cluster {
     pub(crate) fn plugin_job(&self, r#type: &str, flags: &str, group: Value) -> Job {
         let (storage, faults) = (self.sandbox.path("storage"), self.sandbox.path("faults"));
         std::fs::create_dir_all(&faults).unwrap();
-        let job = self.job(r#type, 1, &format!("exec {ORCH} csi-plugin --storage {storage} --faults {faults} {flags}"));
+        let orch = &self.sandbox.orch;
+        let job = self.job(r#type, 1, &format!("exec {orch} csi-plugin --storage {storage} --faults {faults} {flags}"));
         let job =
             amend(job, json!({"restart": {"attempts": 100}}), json!({"csiPlugin": {"id": PLUGIN, "type": r#type}}));
         amend(job, group, json!({}))

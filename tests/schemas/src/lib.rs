@@ -22,6 +22,24 @@ const RECIPE: &str = "See \"Changing what is stored or sent\" in CONTRIBUTING.md
 #[derive(Default)]
 pub struct Format(BTreeMap<String, Option<Version>>);
 
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn current() -> Version {
+    env!("CARGO_PKG_VERSION").parse().expect("cargo checks the version")
+}
+
+fn released() -> impl Iterator<Item = Version> {
+    let folders = fs::read_dir(root()).expect("the crate's folder is readable").flatten();
+    folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok())
+}
+
+/// Those that are released, and the present one.
+pub fn versions() -> BTreeSet<Version> {
+    released().chain([current()]).collect()
+}
+
 impl Format {
     /// Adds a type, under a name that must stay the same when the type's does not.
     pub fn with<T: schemars::JsonSchema>(mut self, name: &str) -> Self {
@@ -44,28 +62,23 @@ impl Format {
     /// Panics, and says what to do, if the format has strayed from a release. With `WRITE_SCHEMAS=1`, this first
     /// records it as that of the present version.
     pub fn assert_compatible(&self, name: &str) {
-        let (root, file) = (Path::new(env!("CARGO_MANIFEST_DIR")), format!("{name}.txt"));
-        let current: Version = env!("CARGO_PKG_VERSION").parse().expect("cargo checks the version");
+        let file = |release: &Version| root().join(format!("{release}/{name}.txt"));
         if std::env::var_os("WRITE_SCHEMAS").is_some() {
-            self.record(&root.join(current.to_string()), &file).expect("a release is recorded once, and never changed");
+            self.record(&file(&current())).expect("a release is recorded once, and never changed");
         }
-        let folders = fs::read_dir(root).expect("the crate's folder is readable").flatten();
-        let record = |folder: fs::DirEntry| {
-            let release = folder.file_name().to_str()?.parse().ok()?;
-            match fs::read_to_string(folder.path().join(&file)) {
-                Ok(text) => Some((release, text.lines().map(String::from).collect())),
-                // The format came later.
-                Err(error) if error.kind() == ErrorKind::NotFound => Some((release, BTreeSet::new())),
-                Err(error) => panic!("cannot read {file} of {release}: {error}"),
-            }
+        let record = |release: Version| match fs::read_to_string(file(&release)) {
+            Ok(text) => (release, text.lines().map(String::from).collect()),
+            // The format came later.
+            Err(error) if error.kind() == ErrorKind::NotFound => (release, BTreeSet::new()),
+            Err(error) => panic!("cannot read {}: {error}", file(&release).display()),
         };
-        let complaints = self.complaints(&folders.filter_map(record).collect(), &current);
+        let complaints = self.complaints(&released().map(record).collect(), &current());
         assert!(complaints.is_empty(), "the format `{name}` is not safe to upgrade to:\n{complaints}{RECIPE}");
     }
 
-    fn record(&self, folder: &Path, file: &str) -> std::io::Result<()> {
-        fs::create_dir_all(folder)?;
-        let mut file = File::create_new(folder.join(file))?;
+    fn record(&self, path: &Path) -> std::io::Result<()> {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let mut file = File::create_new(path)?;
         self.0.keys().try_for_each(|fact| writeln!(file, "{fact}"))
     }
 

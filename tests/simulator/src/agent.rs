@@ -16,6 +16,7 @@ use crate::server::{Link, Server, TTL};
 use crate::simulation::Environment;
 use crate::storage::Storage;
 use crate::task::Task;
+use crate::upgrade::version_until;
 
 pub(crate) const CAPACITY: Resources = Resources { cpu: Cpu(4000), memory: Bytes::mebibytes(4096) };
 
@@ -50,6 +51,8 @@ pub(crate) struct Agent {
     pub(crate) silence: Silence,
     /// Only in the seeds that have volumes.
     pub(crate) storage: Option<Storage>,
+    /// Until then it runs the last release.
+    pub(crate) upgrade_at: Option<Duration>,
     link: Link,
     node: Option<Node>,
     listed: BTreeMap<Uid, Allocation>,
@@ -69,6 +72,7 @@ impl Agent {
             stops: 0,
             silence: Silence::default(),
             storage: has_storage.then(Storage::default),
+            upgrade_at: None,
             link,
             node: None,
             listed: BTreeMap::new(),
@@ -175,9 +179,12 @@ impl Agent {
             }
         }
         let status = &node.status;
-        if status.capacity != CAPACITY || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
+        let version = version_until(self.upgrade_at).to_string();
+        let is_described = status.capacity == CAPACITY && status.agent.as_ref().is_some_and(|it| it.version == version);
+        if !is_described || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
             let mut patch =
                 json!({"status": {"capacity": CAPACITY, "drivers": ["process", "docker"], "strays": strays}});
+            patch["status"]["agent"] = json!({"version": version});
             if writes.is_empty() {
                 patch["status"]["awaitingReport"] = false.into();
             }

@@ -10,7 +10,7 @@ use orch_rules::Filter;
 use crate::network::{Network, Ticket};
 use crate::server::{Link, Server};
 use crate::simulation::Environment;
-use crate::store::{Store, object_of};
+use crate::store::Store;
 
 /// Each lasts until the given time.
 #[derive(Default)]
@@ -98,7 +98,7 @@ impl ControllerProcess {
             Some(cursor) if cursor >= server.cursor => return,
             Some(cursor) => {
                 let changes = store.log[cursor..server.cursor].iter().flat_map(|commit| &commit.changes);
-                changes.filter(|change| self.kinds.contains(&object_of(change).kind())).cloned().collect()
+                changes.filter(|change| self.kinds.contains(&change.object().kind())).cloned().collect()
             }
             // A real list waits until the server has caught up.
             None if server.cursor < store.log.len() => return,
@@ -108,7 +108,8 @@ impl ControllerProcess {
                 entries.filter_map(|entry| entry.object().ok()).map(Change::Put).collect()
             }
         };
-        self.engine.observed(Ok(Update { reset: self.cursor.is_none(), changes, version: server.state.version }), now);
+        let (version, cluster_version) = (server.state.version, server.state.cluster_version().clone());
+        self.engine.observed(Ok(Update { reset: self.cursor.is_none(), changes, version, cluster_version }), now);
         self.cursor = Some(server.cursor);
     }
 }

@@ -1,19 +1,16 @@
-//! An upgrade, secrets and rotations amid the faults, and what must hold of them.
+//! Secrets and rotations amid the faults, and what must hold of them.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{
-    Binary, Cluster, Feature, Identity, Keyring, Kind, Member, Object, ObjectKey, ObjectMeta, Release, Secret, Text,
-};
+use orch_api::{Binary, Identity, Keyring, Kind, Object, ObjectKey, ObjectMeta, Secret, Text};
 use orch_rules::{Key, RecordReader, State, Vault};
 
 use crate::invariants::{Violation, require};
 use crate::network::separately;
 use crate::simulation::Simulation;
-use crate::store::{Commit, Store, object_of};
+use crate::store::{Commit, Store};
 
 /// Without real randomness, so that a seed replays. A record still opens only if the key that it names is there.
 pub(crate) static VAULT: LazyLock<Vault> = LazyLock::new(|| {
@@ -21,7 +18,7 @@ pub(crate) static VAULT: LazyLock<Vault> = LazyLock::new(|| {
         bytes.fill(7);
         true
     };
-    Vault { wrapping_keys: Key::generate(random).into_iter().collect(), version: Release::current(), random }
+    Vault { wrapping_keys: Key::generate(random).into_iter().collect(), random }
 });
 
 /// Each secret holds a count of its edits.
@@ -30,19 +27,6 @@ fn edits(secret: &Secret) -> usize {
 }
 
 impl Simulation {
-    /// An old server is upgraded when its time comes, or when the cluster has left it behind and it would exit.
-    pub(crate) fn upgrade_servers(&mut self) {
-        let now = self.environment.now;
-        for server in &mut self.servers {
-            let Some(due_at) = server.upgrade_at else { continue };
-            if now >= due_at || has_keyring_feature(&self.store.state) {
-                self.environment.trace(format_args!("{} is upgraded", server.member.metadata.name));
-                server.upgrade_at = None;
-                server.crash(server.faults.down.max(now + Duration::from_millis(500)), &mut self.environment);
-            }
-        }
-    }
-
     /// Goes through a server, whose view of the keys may be behind.
     pub(crate) fn use_secrets(&mut self) {
         let (state, random) = (&self.store.state, &mut self.environment.random);
@@ -65,10 +49,6 @@ impl Simulation {
     }
 }
 
-fn has_keyring_feature(state: &State) -> bool {
-    state.object::<Cluster>(&Cluster::key()).is_some_and(|cluster| cluster.has(Feature::Keyring))
-}
-
 #[derive(Default)]
 pub(crate) struct KeyringChecks {
     edits: BTreeMap<Text, usize>,
@@ -80,11 +60,9 @@ impl KeyringChecks {
         if std::mem::replace(&mut self.epoch_start, store.epoch_start) != store.epoch_start {
             self.edits.clear();
         }
-        for object in commit.changes.iter().map(object_of) {
+        for object in commit.changes.iter().map(orch_client::Change::object) {
             match object {
-                Object::Member(member) if member.spec.renewals <= 1 => check_gate(&store.state)?,
-                Object::Cluster(_) => check_gate(&store.state)?,
-                Object::Keyring(_) => check_gate(&store.state).and_then(|()| check_readable(store))?,
+                Object::Keyring(_) => check_readable(store)?,
                 Object::Secret(secret) if store.state.get(Kind::Secret, &secret.metadata.key()).is_some() => {
                     let before = self.edits.insert(secret.metadata.name.clone(), edits(secret));
                     require(before <= Some(edits(secret)), || format!("an edit of {} was lost", secret.metadata.name))?;
@@ -94,14 +72,6 @@ impl KeyringChecks {
         }
         Ok(())
     }
-}
-
-fn check_gate(state: &State) -> Result<(), Violation> {
-    let version = state.object::<Cluster>(&Cluster::key()).unwrap_or_default().status.version.unwrap_or_default();
-    for member in state.objects::<Member>() {
-        require(member.spec.version >= version, || format!("{} is older than the cluster", member.metadata.name))?;
-    }
-    require(state.count(Kind::Keyring) == 0 || version.has(Feature::Keyring), || "a key came before its version".into())
 }
 
 /// A server that started now could open every secret.

@@ -16,6 +16,7 @@ mod simulation;
 mod storage;
 mod store;
 mod task;
+mod upgrade;
 mod user;
 mod volumes;
 

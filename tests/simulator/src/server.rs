@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Kind, Member, Release, ResourceVersion, Span};
+use orch_api::{Kind, Member, ResourceVersion, Span};
 use orch_rules::{Hearing, Key, State};
 
 use crate::keyring::VAULT;
 use crate::simulation::Environment;
-use crate::store::{Store, object_of};
+use crate::store::Store;
+use crate::upgrade::version_until;
 
 pub(crate) const TTL: Duration = Duration::from_secs(8);
 /// How long a server goes without proof that it is current before it turns unready.
@@ -36,7 +37,7 @@ pub(crate) struct Server {
     pub(crate) hearing: Hearing,
     pub(crate) member: Member,
     pub(crate) skew: Duration,
-    /// Until then it runs a release from before the keyring.
+    /// Until then it runs the last release.
     pub(crate) upgrade_at: Option<Duration>,
     /// When it last knew itself to be current.
     proved_at: Duration,
@@ -54,7 +55,7 @@ impl Server {
             hearing: Hearing::new(&member.metadata.name, TTL),
             member,
             skew: Duration::ZERO,
-            upgrade_at: (environment.random.u8(..6) == 0).then(|| environment.within(Duration::from_secs(60))),
+            upgrade_at: None,
             proved_at: Duration::ZERO,
             renewed_at: Duration::ZERO,
         }
@@ -90,7 +91,7 @@ impl Server {
             if commit
                 .changes
                 .iter()
-                .any(|change| matches!(object_of(change).kind(), Kind::Node | Kind::Allocation | Kind::Volume))
+                .any(|change| matches!(change.object().kind(), Kind::Node | Kind::Allocation | Kind::Volume))
             {
                 self.work_version = commit.version;
             }
@@ -109,7 +110,7 @@ impl Server {
         let stored = self.state.object::<Member>(&self.member.metadata.key());
         let mut member = stored.clone().unwrap_or_else(|| self.member.clone());
         member.spec.renewals += 1;
-        member.spec.version = self.upgrade_at.map_or_else(Release::current, |_| Release::default());
+        member.spec.version = version_until(self.upgrade_at);
         member.spec.wrapping_keys = VAULT.wrapping_keys.iter().map(Key::id).collect();
         member.spec.heartbeat_ttl = Some(Span(TTL));
         vec![if stored.is_some() { Write::update(&member) } else { Write::create(&member) }]

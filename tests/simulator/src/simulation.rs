@@ -19,8 +19,8 @@ use crate::periodic::{self, Launched};
 use crate::server::{Link, Server};
 use crate::settled::check_settled;
 use crate::storage::Cloud;
-use crate::store::{Commit, Records, Store, object_of};
-use crate::user;
+use crate::store::{Commit, Records, Store};
+use crate::{upgrade, user};
 
 const STEP: Duration = Duration::from_millis(50);
 const STORM: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(120));
@@ -78,7 +78,7 @@ impl Environment {
     pub(crate) fn trace_commit(&self, caller: &Identity, commit: &Commit) {
         for change in commit.changes.iter().filter(|_| self.tracing) {
             let verb = if matches!(change, Change::Put(_)) { "puts" } else { "deletes" };
-            let (object, name) = (object_of(change), &object_of(change).metadata().name);
+            let (object, name) = (change.object(), &change.object().metadata().name);
             let details = match object {
                 Object::HeartbeatSummary(summary) => format!("{:?}", summary.spec.nodes),
                 Object::Node(node) => {
@@ -158,6 +158,7 @@ impl Simulation {
 
     /// Returns a digest of everything that was written.
     pub(crate) fn run(mut self) -> Result<u64, Violation> {
+        self.plan_upgrade(STORM.1);
         self.administer();
         self.built_in_roles = self.store.state.objects();
         let mean_steps_between_faults = self.environment.random.u32(40..300);
@@ -167,16 +168,19 @@ impl Simulation {
             if self.has_volumes && now.subsec_nanos() == 0 {
                 self.tend_volumes();
             }
+            self.upgrade(STORM.1);
             if now < STORM.1 {
                 self.disturb(mean_steps_between_faults);
             } else if now == STORM.1 {
                 self.planned.extend(self.release_rollouts().into_iter().map(|write| (now, write)));
-                self.planned.push((now, periodic::postpone()));
+                // A restore may have brought a hold back.
+                self.planned.extend([(now, periodic::postpone()), (now, upgrade::hold(false))]);
             }
             self.step().map_err(|violation| format!("at {now:.2?}, {violation}"))?;
             if now > STORM.1 + QUIET && now.subsec_nanos() == 0 {
                 let settled = check_settled(&self.store.state, &self.agents, now)
                     .and_then(|()| keyring::check_settled(&self.store.state))
+                    .and_then(|()| upgrade::check_settled(&self.store.state))
                     .and_then(|()| self.check_volumes_settled())
                     .and_then(|()| periodic::check_settled(&self.store.state));
                 match settled {
@@ -191,7 +195,10 @@ impl Simulation {
 
     fn disturb(&mut self, mean_steps_between_faults: u32) {
         let now = self.environment.now;
-        self.upgrade_servers();
+        if self.environment.random.u32(..250) == 0 && !self.has_volumes {
+            let write = self.use_something_new();
+            self.planned.extend(write.map(|write| (now, write)));
+        }
         // Old launches are deleted, which stops their allocations.
         if now == STORM.0 && self.scenario != Scenario::Undisturbed {
             self.planned.push((now, periodic::create(&mut self.environment.random)));
@@ -277,11 +284,12 @@ impl Simulation {
         }
         for commit in &store.log[std::mem::replace(&mut self.checked_commits, store.log.len())..] {
             invariants::check_commit(&store.state, commit, self.scenario)?;
+            upgrade::check_commit(&store.state, commit, &self.agents)?;
             self.keyring_checks.check(store, commit)?;
             self.launched.check(store, commit)?;
             invariants::check_silence(commit, &mut self.agents)?;
             // A renewal changes one key; a new term changes the lease's fence as well.
-            let is_renewal = |change| matches!(object_of(change).kind(), Kind::Lease | Kind::Member);
+            let is_renewal = |change: &Change| matches!(change.object().kind(), Kind::Lease | Kind::Member);
             if commit.stored.len() > 1 || !commit.changes.iter().all(is_renewal) {
                 self.last_real_write = now;
             }

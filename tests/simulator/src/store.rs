@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash};
 use std::time::Duration;
 
-use orch_api::{Object, ResourceVersion};
+use orch_api::ResourceVersion;
 use orch_client::Change;
 use orch_rules::{Admitted, RecordReader, State, StoredChange};
 
@@ -32,11 +32,6 @@ pub(crate) struct Store {
     /// A restore has gone back in time.
     pub(crate) has_lost_writes: bool,
     versions: BTreeMap<String, ResourceVersion>,
-}
-
-pub(crate) fn object_of(change: &Change) -> &Object {
-    let (Change::Put(object) | Change::Deleted(object)) = change;
-    object
 }
 
 impl Store {

@@ -37,6 +37,12 @@ fields! {
         pub checks: Vec<Check>,
         pub volumes: Vec<GroupVolume>,
         pub tasks: Vec<Task> = Vec::new(),
+        /// Stands for a field that a release adds, and that agents act on.
+        #[schemars(extend("x-since" = V0_2))]
+        pub specimen: String where feature = "specimens",
+        /// Stands for one that only the control plane reads.
+        #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
+        pub specimen_note: String where feature = "specimens",
     }
 }
 

@@ -174,10 +174,10 @@ impl Resource for Job {
         let is_other = |reference: &JobReference| reference.job.0 != self.metadata.name;
         problems.require(self.spec.depends_on.iter().all(is_other), "spec.dependsOn", "cannot name the job itself");
         problems.require(references.all(is_other), "spec.groups", "cannot avoid their own job; use distinctNodes");
-        problems.conditions(&self.status.conditions);
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
         problems.require(self.spec.r#type == old.spec.r#type, "spec.type", "cannot change; delete the job first");
+        problems.conditions(&self.status.conditions, &old.status.conditions);
     }
 }

@@ -39,6 +39,10 @@ pub enum HealthCheck {
     #[default]
     Checks,
     Running,
+    /// Stands for a value that a release adds. It acts as `checks`.
+    #[cfg(feature = "specimens")]
+    #[schemars(extend("x-since" = V0_2))]
+    Specimen,
 }
 
 pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {

@@ -76,6 +76,8 @@ impl Cascade {
                 Some(owner) if is_deleted(owner, Propagation::Orphan) => orphaned_by.push(reference),
                 Some(owner) if is_deleted(owner, Propagation::Foreground) => is_awaited = true,
                 Some(_) => staying.push(reference),
+                // An owner of a kind that this release does not know may well be there.
+                None if reference.locate(&metadata.namespace).is_none() => staying.push(reference),
                 None => {}
             }
         }

@@ -1,12 +1,24 @@
-//! Releases, and which of them each stored feature needs.
+//! Releases, and what each of them brought.
+//!
+//! A field or an enum value that came after the first says so, with `#[schemars(extend("x-since" = V0_2))]`, and a
+//! kind with `since` in its [`KindInfo`](crate::KindInfo). Admission, the scheduler and older agents all go by that.
+
+mod additions;
+mod outline;
+mod reading;
+#[cfg(all(test, feature = "specimens"))]
+mod tests;
 
 use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+pub use self::additions::Addition;
+pub use self::reading::{Reading, Unknown};
 use crate::ids::{serde_as_text, string_schema};
 
 /// A semantic version. Build metadata is dropped, as it has no order.
@@ -15,6 +27,10 @@ pub struct Release(semver::Version);
 string_schema!(Release, {"type": "string"});
 serde_as_text!(Release);
 
+/// The first release. What names no other came with it.
+pub static V0_1: Release = Release::new(0, 1, 0);
+pub static V0_2: Release = Release::new(0, 2, 0);
+
 impl Release {
     const fn new(major: u64, minor: u64, patch: u64) -> Self {
         Self(semver::Version::new(major, minor, patch))
@@ -22,11 +38,13 @@ impl Release {
 
     /// That of this build.
     pub fn current() -> Self {
-        crate::VERSION.parse().unwrap_or_default()
+        static CURRENT: LazyLock<Release> = LazyLock::new(|| crate::VERSION.parse().unwrap_or_default());
+        CURRENT.clone()
     }
 
-    pub fn has(&self, feature: Feature) -> bool {
-        *self >= feature.since()
+    /// That of a process which says that it is `text`. The first release said nothing in most places.
+    pub fn claimed(text: &str) -> Self {
+        text.parse().unwrap_or_else(|_| V0_1.clone())
     }
 }
 
@@ -48,35 +66,5 @@ impl FromStr for Release {
 impl fmt::Display for Release {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.0.fmt(formatter)
-    }
-}
-
-/// Something in the store that an older release could not read. None is written until the cluster's version has it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feature {
-    /// The Keyring, and the Secrets that it seals.
-    Keyring,
-}
-
-impl Feature {
-    pub const ALL: &[Self] = &[Self::Keyring];
-
-    pub fn since(self) -> Release {
-        match self {
-            Self::Keyring => Release::new(0, 1, 0),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_feature_needs_its_release_and_this_build_has_them_all() {
-        for (version, has) in [("0.0.9", false), ("0.1.0-rc.1", false), ("0.1.0+7", true), ("0.10.0", true)] {
-            assert_eq!(version.parse::<Release>().unwrap().has(Feature::Keyring), has, "{version}");
-        }
-        assert!(Feature::ALL.iter().all(|feature| Release::current().has(*feature)));
     }
 }

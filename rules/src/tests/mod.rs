@@ -1,3 +1,5 @@
+mod upgrades;
+
 use std::time::Duration;
 
 use orch_api::wire::{Action, Fence, Write};

@@ -1,0 +1,25 @@
+//! The feature `specimens` adds this kind, two fields of a group and a `healthCheck`, so that tests have something of
+//! each sort that the last release lacks. They can go once real ones stand in the upgrade drill and the simulator.
+
+use super::prelude::*;
+
+object! {
+    /// Stands for a kind that a release adds.
+    pub struct Specimen {
+        #[serde(skip_serializing_if = "is_default")]
+        pub note: String,
+    }
+}
+
+impl Resource for Specimen {
+    const KIND: Kind = Kind::Specimen;
+    const INFO: KindInfo = KindInfo { since: &V0_2, namespaced: true, ..KindInfo::new("Specimen", "specimens") };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, _: Time) -> Vec<String> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,69 @@
+//! Reads an object that a later build may have written.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::outline::{Finding, Outline};
+use crate::{ConditionType, Kind, Object};
+
+#[derive(Clone)]
+pub struct Reading {
+    /// Without what is unknown.
+    pub object: Object,
+    pub unknown: Option<Unknown>,
+}
+
+/// The first thing in an object that this build does not know.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unknown {
+    /// A field or a condition. The rest means what it says.
+    Extra { field: String },
+    /// A default stands in for the value, so the object says only that it exists. Nothing may be done to it, or on its word.
+    Value { field: String, value: String },
+}
+
+impl fmt::Display for Unknown {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Extra { field } => write!(formatter, "{field:.200} is unknown"),
+            Self::Value { field, value } => write!(formatter, "{field:.200} has the unknown value \"{value:.60}\""),
+        }
+    }
+}
+
+impl Kind {
+    /// Reads an object that a server has accepted. It fails only on damage.
+    pub fn read(self, json: &[u8]) -> serde_json::Result<Reading> {
+        let error = match self.decode_leniently(json) {
+            Ok((object, field)) => {
+                let unknown = field.or_else(|| unknown_condition(&object)).map(|field| Unknown::Extra { field });
+                return Ok(Reading { object, unknown });
+            }
+            Err(error) => error,
+        };
+        let (mut known, mut unknown): (Value, _) = (serde_json::from_slice(json)?, None);
+        Outline::of(self).sift(&mut known, &mut |Finding { path, value, mark }| {
+            if let (Some(value), None, None) = (value, mark, &unknown) {
+                unknown = Some(Unknown::Value { field: path.into(), value: value.into() });
+            }
+            mark.is_some()
+        });
+        if unknown.is_none() {
+            return Err(error);
+        }
+        Ok(Reading { object: self.decode_leniently(known.to_string().as_bytes())?.0, unknown })
+    }
+}
+
+fn unknown_condition(object: &Object) -> Option<String> {
+    let conditions = match object {
+        Object::Job(job) => &job.status.conditions,
+        Object::Node(node) => &node.status.conditions,
+        _ => return None,
+    };
+    conditions.0.iter().find_map(|condition| match &condition.r#type {
+        ConditionType::Other(name) => Some(format!("the condition {name}")),
+        _ => None,
+    })
+}
