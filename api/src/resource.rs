@@ -67,7 +67,7 @@ pub trait Resource:
 
     /// Without the fields and values that came after `release`.
     fn within(self, release: &Release) -> Self {
-        if *release >= Release::current() {
+        if !Self::KIND.has_grown_since(release) {
             return self;
         }
         let mut json = serde_json::json!(self);

@@ -39,7 +39,7 @@ impl Api {
     pub(crate) async fn attempt<T: DeserializeOwned>(&self, request: impl Fn() -> Request) -> Attempts<T> {
         let (mut backoff, mut in_doubt, mut failing_since) = (backoff(), false, None);
         loop {
-            let outcome = async { self.client.send(request()).await?.json().await }.await;
+            let outcome = async { typed(&self.client.send(request()).await?.json().await?) }.await;
             if !matches!(outcome, Err(ClientError::Unreachable(_))) {
                 self.has_answered.store(true, Ordering::Relaxed);
             }
@@ -83,7 +83,18 @@ pub(crate) fn take_array(holder: &mut Value, field: &str) -> Vec<Value> {
     holder.get_mut(field).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
 }
 
+/// A value from a later release is left out, so the result is for showing and not for writing back.
 pub(crate) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, ClientError> {
     let malformed = |error| ClientError::Malformed(format!("{error}; this orchctl may be older than the server"));
-    T::deserialize(object).map_err(malformed)
+    T::deserialize(object).or_else(|_| T::deserialize(without_unknown(object.clone()))).map_err(malformed)
+}
+
+/// Of an object, or a list of them.
+fn without_unknown(mut json: Value) -> Value {
+    if let Some(kind) = Kind::ALL.iter().find(|kind| json["kind"] == kind.info().name) {
+        kind.remove_unknown(&mut json);
+    } else if let Some(Value::Array(items)) = json.get_mut("items") {
+        items.iter_mut().for_each(|item| *item = without_unknown(item.take()));
+    }
+    json
 }

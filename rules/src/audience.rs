@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use orch_api::{Identity, JobSpec, Kind, Object, ObjectMeta, Release};
 use serde_json::{Value, json};
 
-use crate::Entry;
+use crate::{Entry, unknown};
 
 #[derive(Clone)]
 pub enum Audience {
@@ -29,7 +29,9 @@ impl Audience {
     pub fn shown<'a>(&self, entry: &'a Entry) -> Cow<'a, Entry> {
         let json = match self {
             Self::Controller if entry.kind.is_opaque_to_controllers() => Some(only_metadata(entry)),
-            Self::OlderAgent(version) => within(entry, version),
+            Self::OlderAgent(version) if entry.kind.has_grown_since(version) || entry.unknown().is_some() => {
+                within(entry, version)
+            }
             _ => None,
         };
         json.map_or(Cow::Borrowed(entry), |json| Cow::Owned(entry.with_json(json.to_string().into())))
@@ -49,7 +51,8 @@ fn within(entry: &Entry, version: &Release) -> Option<Value> {
         Kind::JobVersion => {
             let Ok(Object::JobVersion(mut object)) = entry.object() else { return None };
             let JobSpec { r#type, groups, .. } = &mut object.spec.template;
-            groups.retain(|group| group.agent_need(*r#type).is_none_or(|need| need.since <= *version));
+            let is_readable = unknown::check(entry).is_ok();
+            groups.retain(|group| is_readable && group.agent_need(*r#type).is_none_or(|need| need.since <= *version));
             json!(object)
         }
         _ => serde_json::from_slice(entry.known()).ok()?,

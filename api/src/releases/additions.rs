@@ -37,8 +37,8 @@ fn additions(kind: Kind, mut json: Value, counts: impl Fn(&Mark) -> bool) -> Vec
 }
 
 /// Of several that are equally new, the first.
-fn agent_need(kind: Kind, json: Value) -> Option<Addition> {
-    let needs = additions(kind, json, |mark| !mark.is_of_control_plane);
+fn agent_need(kind: Kind, json: impl FnOnce() -> Value) -> Option<Addition> {
+    let needs = additions(kind, kind.has_grown_since(&V0_1).then(json)?, |mark| !mark.is_of_control_plane);
     needs.into_iter().rev().max_by(|one, other| one.since.cmp(&other.since))
 }
 
@@ -47,9 +47,14 @@ impl Kind {
         self.info().since <= release.max(&V0_1)
     }
 
+    /// Whether it has any field or value that came after `release`. It costs nothing for the present one.
+    pub fn has_grown_since(self, release: &Release) -> bool {
+        *release < Release::current() && Outline::of(self).newest > *release
+    }
+
     /// Takes what came after `release` out of an object of this kind, or a merge patch for one.
     pub fn withhold(self, json: &mut Value, release: &Release) {
-        if *release < Release::current() {
+        if self.has_grown_since(release) {
             Outline::of(self).sift(json, &mut |found| found.mark.is_none_or(|mark| mark.since <= *release));
         }
     }
@@ -71,7 +76,8 @@ impl Object {
             value: Some(kind.info().name.into()),
         });
         let is_later = |mark: &Mark| mark.since > *release;
-        later.chain(additions(self.kind(), json!(self), is_later)).collect()
+        let within = self.kind().has_grown_since(release).then(|| additions(self.kind(), json!(self), is_later));
+        later.chain(within.into_iter().flatten()).collect()
     }
 }
 
@@ -86,7 +92,7 @@ fn kinds_named_by(role: &Role) -> impl Iterator<Item = (String, Kind)> {
 impl Group {
     /// The newest thing that an agent must know in order to run this. None if any agent can.
     pub fn agent_need(&self, job_type: JobType) -> Option<Addition> {
-        let need = agent_need(Kind::Job, json!({"spec": {"type": job_type, "groups": [self]}}))?;
+        let need = agent_need(Kind::Job, || json!({"spec": {"type": job_type, "groups": [self]}}))?;
         Some(Addition { field: need.field.trim_start_matches("spec.groups[0].").into(), ..need })
     }
 }
@@ -94,6 +100,6 @@ impl Group {
 impl VolumeSpec {
     /// The newest thing that an agent must know in order to mount this. None if any agent can.
     pub fn agent_need(&self) -> Option<Addition> {
-        agent_need(Kind::Volume, json!({"spec": self}))
+        agent_need(Kind::Volume, || json!({"spec": self}))
     }
 }

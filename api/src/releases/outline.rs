@@ -20,6 +20,8 @@ pub(super) struct Outline {
     /// The object around it cannot be read without it.
     is_required: bool,
     form: Form,
+    /// The latest release that any mark in it names.
+    pub(super) newest: Release,
 }
 
 enum Form {
@@ -71,7 +73,15 @@ impl Outline {
     }
 
     fn new(schema: &Value) -> Self {
-        Self { mark: Mark::of(schema), is_required: false, form: Self::form(schema) }
+        let (mark, form) = (Mark::of(schema), Self::form(schema));
+        let inner = match &form {
+            Form::Leaf => None,
+            Form::Fields(fields) => fields.values().map(|field| &field.newest).max(),
+            Form::Values(values) => values.values().flatten().map(|mark| &mark.since).max(),
+            Form::List(inner) | Form::Map(inner) => Some(&inner.newest),
+        };
+        let newest = inner.max(mark.as_ref().map(|mark| &mark.since)).cloned().unwrap_or_default();
+        Self { mark, is_required: false, form, newest }
     }
 
     fn form(schema: &Value) -> Form {

@@ -19,7 +19,7 @@ pub struct Reading {
 pub enum Unknown {
     /// A field or a condition. The rest means what it says.
     Extra { field: String },
-    /// A default stands in for the value, so the object says only that it exists. Nothing may be done to it, or on its word.
+    /// A default stands in for it, so nothing may be done to the object, or on its word.
     Value { field: String, value: String },
 }
 
@@ -42,17 +42,21 @@ impl Kind {
             }
             Err(error) => error,
         };
-        let (mut known, mut unknown): (Value, _) = (serde_json::from_slice(json)?, None);
-        Outline::of(self).sift(&mut known, &mut |Finding { path, value, mark }| {
-            if let (Some(value), None, None) = (value, mark, &unknown) {
-                unknown = Some(Unknown::Value { field: path.into(), value: value.into() });
+        let mut known = serde_json::from_slice(json)?;
+        let unknown = Some(self.remove_unknown(&mut known).ok_or(error)?);
+        Ok(Reading { object: self.decode_leniently(known.to_string().as_bytes())?.0, unknown })
+    }
+
+    /// Takes out the fields and values that this build does not know, and returns the first of those values.
+    pub fn remove_unknown(self, json: &mut Value) -> Option<Unknown> {
+        let mut first = None;
+        Outline::of(self).sift(json, &mut |Finding { path, value, mark }| {
+            if let (Some(value), None, None) = (value, mark, &first) {
+                first = Some(Unknown::Value { field: path.into(), value: value.into() });
             }
             mark.is_some()
         });
-        if unknown.is_none() {
-            return Err(error);
-        }
-        Ok(Reading { object: self.decode_leniently(known.to_string().as_bytes())?.0, unknown })
+        first
     }
 }
 

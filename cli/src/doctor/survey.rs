@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-use orch_api::{Cluster, ControllerName, Lease, Member, Node, Reason, Text, Time};
-use orch_client::{Client, ClientError, Request, ServerUrl};
+use orch_api::{Cluster, ControllerName, Kind, Lease, Member, Node, Reason, Text, Time};
+use orch_client::{Client, ClientError, List, Request, ServerUrl};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -13,6 +13,7 @@ use super::Level::{Problem, Skipped};
 use super::Report;
 use super::checks::MEND_STORE;
 use crate::CliError;
+use crate::api::typed;
 use crate::session::Globals;
 
 const SELF_REVIEW_PATH: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
@@ -93,7 +94,8 @@ async fn look(client: &Client, reached: &ServerUrl) -> Result<Survey, ClientErro
         }
         sleep(POLL_INTERVAL).await;
     }
-    survey.nodes = client.list("", "", "").await?;
+    let nodes = client.send(Request::get(Kind::Node.path(&Default::default()))).await?.json().await?;
+    survey.nodes = typed::<List<Node>>(&nodes)?.items;
     let urls = survey.servers().filter_map(|member| member.spec.url.parse::<ServerUrl>().ok());
     // Another host's loopback address means nothing here.
     let probes = urls.filter(|url| !url.is_loopback() || reached.is_loopback()).map(async |url| {

@@ -90,7 +90,10 @@ async fn members_stay_ready_and_leave_what_they_do_not_know_as_it_is() {
 
     let deletion = cluster.admin.delete::<Job>(&key("value")).await.unwrap_err();
     assert!(deletion.reason() == Some(Reason::Conflict) && deletion.to_string().contains("\"later\""), "{deletion}");
-    assert!(cluster.tell("get jobs").await.contains("value"));
+    for line in ["get jobs", "why value", "describe job value"] {
+        assert!(cluster.tell(line).await.contains("value"), "{line}");
+    }
+    assert!(cluster.tell("logs instance").await.contains("started"));
     let reporter = async |component: &str, wanted: &str| {
         let members = cluster.all::<Member>(&format!("spec.component={component}")).await;
         members.iter().flat_map(|member| &member.spec.unknown).any(|record| record.contains(wanted))
