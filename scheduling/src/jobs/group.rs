@@ -101,6 +101,8 @@ impl<'a, 'b> Planner<'a, 'b> {
         }
         match verdict {
             Verdict::Vacant(previous) if !seat.is_frozen => self.fill(seat, previous),
+            // Its node is given up, so the wait may be long, and room that is kept for it would be lost to all.
+            Verdict::Vacating(old) if old.phase().is_in_doubt() && !old.is_held() => {}
             Verdict::Vacating(old) if !seat.is_frozen && Turns::is_down(seat, verdict) => {
                 self.hold(self.course.fallback(Some(&old)), seat, old, old.was_stopped_as(EVICTED))
             }

@@ -88,6 +88,19 @@ fn a_job_on_every_node_leaves_its_nodes_only_once_enough_run_elsewhere() {
 }
 
 #[test]
+fn no_room_is_kept_for_the_successor_of_an_instance_whose_node_is_given_up() {
+    let mut bench = Bench::new(&[1, 1], 1).with(|group| group.disconnect.replace = false).running();
+    bench.change(0, |one| one.spec.eviction = Some(Eviction::Requested));
+    assert_eq!(bench.settle(), "stop#0");
+    bench.apply(job("other", 1));
+    assert_eq!(bench.settle(), "");
+    bench.edit_node(0, |node| node.spec.unschedulable = true);
+    bench.change(0, |one| one.status.given_up_at = Some(Time::default()));
+    assert_eq!(bench.report(0, Phase::Unknown, Some(ReplacementState::Forbidden)), "0@n1");
+    assert_eq!(&*bench.allocations[1].spec.job, "other");
+}
+
+#[test]
 fn an_instance_that_cannot_be_spared_waits_for_room_beside_it() {
     let mut bench = Bench::new(&[8, 8], 2).with(|group| (group.distinct_nodes, group.update.min_available) = (true, 2));
     bench.run();
