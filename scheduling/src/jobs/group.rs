@@ -8,7 +8,7 @@ use super::placing::Placing;
 use super::plan::{Draft, stopped};
 use super::rollout::{Course, Target};
 use super::seats::{self, Seat};
-use super::slot::{EVICTED, Flaw, Instance, Rules, UPDATED, Verdict};
+use super::slot::{EVICTED, Flaw, Instance, Rules, SUPERSEDED, UPDATED, Verdict};
 use super::summary::Summary;
 use super::turns::Turns;
 use crate::nodes::{Demand, Hold, RoomId};
@@ -96,7 +96,7 @@ impl<'a, 'b> Planner<'a, 'b> {
         for one in seat.slot.surplus(verdict) {
             let reasons = [(Flaw::Outdated, UPDATED), (Flaw::Misplaced, EVICTED)];
             let reason =
-                reasons.into_iter().find(|(flaw, _)| *flaw == one.flaw).map_or("Superseded", |(_, reason)| reason);
+                reasons.into_iter().find(|(flaw, _)| *flaw == one.flaw).map_or(SUPERSEDED, |(_, reason)| reason);
             self.draft.stop(one.allocation, reason);
         }
         match verdict {

@@ -7,6 +7,7 @@ use orch_api::{Allocation, Group, Phase, ReplacementState};
 /// Stop reasons that later passes read back.
 pub(super) const UPDATED: &str = "Updated";
 pub(super) const EVICTED: &str = "Evicted";
+pub(super) const SUPERSEDED: &str = "Superseded";
 
 /// Why an instance should give way to another. One with a lesser flaw may succeed it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -176,7 +177,9 @@ impl<'a> Slot<'a> {
 
     /// Whether its last instance was stopped ahead of a successor that has yet to be placed.
     pub(super) fn was_vacated_as(&self, reason: &str) -> bool {
-        self.0.last().is_some_and(|last| last.was_stopped_as(reason)) && self.wanted().next().is_none()
+        // A successor that was called off is later than the instance that went on serving.
+        let last = self.0.iter().rfind(|one| !one.was_stopped_as(SUPERSEDED));
+        last.is_some_and(|last| last.was_stopped_as(reason)) && self.wanted().next().is_none()
     }
 
     pub(super) fn next_sequence(&self) -> u32 {

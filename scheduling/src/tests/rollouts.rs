@@ -101,6 +101,21 @@ fn no_room_is_kept_for_the_successor_of_an_instance_whose_node_is_given_up() {
 }
 
 #[test]
+fn a_slot_whose_move_was_called_off_still_counts_as_down_in_an_update() {
+    let mut bench = Bench::new(&[2, 1], 2);
+    bench.edit_node(1, |node| node.spec.unschedulable = true);
+    bench.run();
+    bench.edit_node(1, |node| node.spec.unschedulable = false);
+    bench.change(0, |one| one.spec.eviction = Some(Eviction::Drain));
+    assert_eq!(bench.settle(), "0@n1");
+    bench.change(0, |one| one.spec.eviction = None);
+    assert_eq!(bench.settle(), "stop#2");
+    bench.edit_node(1, |node| node.spec.unschedulable = true);
+    bench.release("v2");
+    assert_eq!(bench.settle(), "stop#0");
+}
+
+#[test]
 fn an_instance_that_cannot_be_spared_waits_for_room_beside_it() {
     let mut bench = Bench::new(&[8, 8], 2).with(|group| (group.distinct_nodes, group.update.min_available) = (true, 2));
     bench.run();
