@@ -1,7 +1,7 @@
 //! Which steps a volume needs, given its claims. The order of calls and "never two writers" are both here.
 
 use orch_api::{
-    Attachment, AttachmentState, Claim, ClaimState, Liveness, Node, NodeReference, Operation, Reclaim, Uid,
+    Allocation, Attachment, AttachmentState, Claim, ClaimState, Liveness, Node, NodeReference, Operation, Reclaim, Uid,
     VolumePhase, VolumeStep,
 };
 
@@ -51,6 +51,7 @@ impl Advance<'_, '_, '_> {
                 state if state.may_be_staged() => {
                     steps.push(step(Operation::NodeUnstageVolume, &attachment.node, Uid::default()))
                 }
+                _ if self.may_be_in_use(attachment) => {}
                 _ => steps.push(step(Operation::ControllerUnpublishVolume, &attachment.node, Uid::default())),
             }
         }
@@ -72,6 +73,18 @@ impl Advance<'_, '_, '_> {
             _ => {}
         }
         (steps, reasons)
+    }
+
+    /// A snapshot that was taken halfway up shows an attachment that nothing needs yet, though a task may use it by now.
+    fn may_be_in_use(&self, attachment: &Attachment) -> bool {
+        let may_have_it = |node: &Node| {
+            node.liveness() != Liveness::Heard
+                || node.status.awaiting_report
+                || node.status.storage.volumes.contains(&self.volume.metadata.uid)
+        };
+        self.status.unconfirmed
+            && attachment.state != AttachmentState::Detaching
+            && self.node(&attachment.node).is_some_and(may_have_it)
     }
 
     /// The claims that may be mounted, and those that are free to be.
@@ -112,6 +125,10 @@ impl Advance<'_, '_, '_> {
         let holders = self.pass.world.all::<Node>().filter(|node| holds(node));
         let suspects = self.hosts.iter().copied().chain(listed).chain(holders).filter(|_| !is_shared);
         let suspects: Vec<_> = suspects.map(|node| (node, holds(node))).collect();
+        // A node whose task has the right to it need not let go, and could not. Its calls are merely repeated.
+        let claims = self.holders(&mut Vec::new());
+        let rightful = claims.into_iter().filter(|claim| self.claimant(claim).is_some_and(Allocation::is_wanted));
+        let rightful: Vec<_> = rightful.map(|claim| claim.node).collect();
         let mut is_held = is_shared;
         for (node, has_it) in suspects {
             let reference = node.reference();
@@ -121,7 +138,10 @@ impl Advance<'_, '_, '_> {
                 let why =
                     self.silence_of(&reference).unwrap_or_else(|| format!("{} has yet to report", reference.name));
                 return Err(format!("it may have moved since the restored snapshot was taken, and {why}"));
-            } else if has_it && self.status.attachment(reference.uid).is_none_or(|one| !one.state.may_be_staged()) {
+            } else if has_it
+                && !rightful.contains(&reference)
+                && self.status.attachment(reference.uid).is_none_or(|one| !one.state.may_be_staged())
+            {
                 return Err(format!(
                     "{} got it after the restored snapshot was taken, and must let go",
                     reference.name

@@ -148,3 +148,23 @@ fn after_a_restore_a_volume_is_not_taken_from_a_node_whose_plugin_restarts() {
         assert_eq!(call(&bench).map(|(operation, _)| operation), expected);
     }
 }
+
+#[test]
+fn after_a_restore_a_volume_stays_with_the_task_that_got_it_since() {
+    for (controller, liveness, expected) in [
+        (ControllerName::CsiDetach, Liveness::Held, None),
+        (ControllerName::CsiAttach, Liveness::Heard, Some(Operation::ControllerPublishVolume)),
+    ] {
+        let mut bench = claimed_under(controller);
+        let (mut restored, mut node) = (volume(&bench), bench.world.node("n").unwrap().clone());
+        let attachments = vec![Attachment { node: node.reference(), node_id: "n".into(), ..Attachment::default() }];
+        restored.status =
+            VolumeStatus { phase: VolumePhase::Ready, unconfirmed: true, attachments, ..Default::default() };
+        node.status.storage.volumes.push(restored.metadata.uid);
+        node.set_liveness(liveness, "", Time::default());
+        bench.put(node);
+        bench.put(restored);
+        bench.run_at(0);
+        assert_eq!(call(&bench).map(|(operation, _)| operation), expected, "{liveness:?}");
+    }
+}
