@@ -6,7 +6,8 @@
 mod additions;
 mod outline;
 mod reading;
-#[cfg(all(test, feature = "specimens"))]
+#[cfg(test)]
+#[cfg(feature = "specimens")]
 mod tests;
 
 use std::borrow::Cow;

@@ -29,7 +29,7 @@ pub(crate) fn collect(format: &mut Format, path: &str, schema: &Value, outer: Op
     for value in list(&schema["enum"]).iter().chain(schema.get("const")) {
         format.add(format!("{path} can be {value}"), since);
     }
-    if list(&schema["type"]).is_empty() && schema.as_object().is_none_or(|it| it.keys().all(is_annotation)) {
+    if list(&schema["type"]).is_empty() && schema.as_object().is_none_or(|it| it.keys().all(|key| is_annotation(key))) {
         format.add(format!("{path} is anything"), since);
     }
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
@@ -56,8 +56,8 @@ pub(crate) fn collect(format: &mut Format, path: &str, schema: &Value, outer: Op
     }
 }
 
-fn is_annotation(keyword: &String) -> bool {
-    matches!(keyword.as_str(), "description" | "default" | "x-since")
+fn is_annotation(keyword: &str) -> bool {
+    matches!(keyword, "description" | "default" | "x-since")
 }
 
 /// A keyword that may hold one value or several.

@@ -73,7 +73,7 @@ impl Format {
             Err(error) => panic!("cannot read {}: {error}", file(&release).display()),
         };
         let complaints = self.complaints(&released().map(record).collect(), &current());
-        assert!(complaints.is_empty(), "the format `{name}` is not safe to upgrade to:\n{complaints}{RECIPE}");
+        assert!(complaints.is_empty(), "the format `{name}` is not safe to upgrade to:\n{complaints}\n{RECIPE}");
     }
 
     fn record(&self, path: &Path) -> std::io::Result<()> {
@@ -100,7 +100,7 @@ impl Format {
             complain(fact, format!("This names a release after {current}, the version in Cargo.toml"));
         }
         let paragraph = |(advice, facts): (String, BTreeSet<&str>)| {
-            format!("\n{advice}:\n    {}\n\n", Vec::from_iter(facts).join("\n    "))
+            format!("\n{advice}:\n    {}\n", Vec::from_iter(facts).join("\n    "))
         };
         by_advice.into_iter().map(paragraph).collect()
     }
