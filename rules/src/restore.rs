@@ -53,8 +53,14 @@ impl Restoration {
         }
     }
 
-    /// Refuses contents that a process which is running now could not read.
+    /// Refuses contents that a process which is running now could not read, or that would break a hold.
     pub fn check_version(&self, version: &Release) -> Result<(), Status> {
+        let held_at = self.live.iter().filter(|live| live.spec.hold).find_map(|live| live.status.version.as_ref());
+        if let Some(held_at) = held_at.filter(|held_at| *held_at < version) {
+            let advice = "run `orchctl cluster release` to give up the way back";
+            let message = format!("its cluster had version {version}, and this one is held at {held_at}; {advice}");
+            return Err(Status::new(Reason::BadRequest, message));
+        }
         let lagging = self.running_members().filter(|member| member.spec.version < *version);
         let names: Vec<_> =
             lagging.map(|member| format!("{} ({})", member.metadata.name, member.spec.version)).collect();
@@ -265,6 +271,16 @@ mod tests {
         assert_eq!(Vec::from_iter(restoration.carried_over().unwrap().into_iter().map(|(key, _)| key)), ["members/a"]);
         assert_eq!(restoration.check_version(&"0.2.0".parse().unwrap()), Ok(()));
         assert!(restoration.check_version(&"0.3.0".parse().unwrap()).unwrap_err().message.contains("a (0.2.0)"));
+    }
+
+    #[test]
+    fn a_snapshot_cannot_take_a_held_cluster_past_its_version() {
+        for (hold, snapshot, is_allowed) in [(true, "0.1.0", true), (true, "0.2.0", false), (false, "0.2.0", true)] {
+            let cluster =
+                json!({"metadata": {"name": "cluster"}, "spec": {"hold": hold}, "status": {"version": "0.1.0"}});
+            let outcome = restoration(&[("clusters/cluster", cluster)]).check_version(&snapshot.parse().unwrap());
+            assert_eq!(outcome.is_ok(), is_allowed, "{hold} {snapshot}");
+        }
     }
 
     #[test]
