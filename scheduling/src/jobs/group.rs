@@ -1,7 +1,7 @@
 //! The steps for one group: filling its slots, and replacing instances no faster than its policies allow.
 
 use orch_api::wire::Batch;
-use orch_api::{Addition, Allocation, Group, Job, ReplacementState};
+use orch_api::{Allocation, Group, Job, ReplacementState};
 
 use super::Step;
 use super::placing::Placing;
@@ -11,8 +11,8 @@ use super::seats::{self, Seat};
 use super::slot::{EVICTED, Flaw, Instance, Rules, SUPERSEDED, UPDATED, Verdict};
 use super::summary::Summary;
 use super::turns::Turns;
+use crate::Capacity;
 use crate::nodes::{Demand, Hold, RoomId};
-use crate::{Capacity, Want};
 
 struct Planner<'a, 'b> {
     job: &'a Job,
@@ -147,8 +147,16 @@ impl<'a, 'b> Planner<'a, 'b> {
         if (seat.is_canary && self.course.is_paused) || !self.turns.take_place() {
             return;
         }
-        let target =
+        let mut target =
             if seat.is_canary { Target::New } else { update.unwrap_or(self.course.fallback(previous.as_ref())) };
+        // The wait for a later agent may be long, and the good version needs none.
+        if troubled.is_some_and(|one| !one.is_current && one.is_due())
+            && (target == Target::New && self.course.good.is_some() && !seat.is_canary)
+            && self.placing(target).0.demand.agent_need.is_some()
+            && self.find(target, seat, None).is_none()
+        {
+            target = Target::Good;
+        }
         let home = previous.and_then(|previous| self.draft.capacity.home_of(previous.allocation));
         // After an update, the old node has the images, and whatever the instance left in its host folders.
         let familiar = home.filter(|_| previous.is_some_and(|previous| previous.was_stopped_as(UPDATED)));
@@ -282,8 +290,7 @@ impl<'a, 'b> Planner<'a, 'b> {
 
     fn amend(&mut self, one: Instance, restart_grant: u32) {
         let spec = &one.allocation.spec;
-        let moves =
-            one.is_current && !one.same_policies && one.flaw == Flaw::None && self.is_understood_by_node_of(one);
+        let moves = one.is_current && !one.same_policies && one.flaw == Flaw::None && !one.is_behind;
         let drops_images = one.flaw == Flaw::None && !spec.next_version.is_empty();
         if moves || drops_images || restart_grant != spec.restart_grant {
             let mut amended = one.allocation.clone();
@@ -296,19 +303,6 @@ impl<'a, 'b> Planner<'a, 'b> {
             }
             self.draft.update(amended);
         }
-    }
-
-    /// An older agent would take the new version without a word, and without what it does not know.
-    fn is_understood_by_node_of(&mut self, one: Instance) -> bool {
-        let (placing, draft) = self.placing(Target::New);
-        let demand = placing.demand.clone();
-        let home = draft.capacity.home_of(one.allocation).filter(|_| one.is_live());
-        let is_older = |need: &&Addition| home.is_some_and(|home| !draft.capacity.room(home).node.knows(&need.since));
-        let Some(need) = demand.agent_need.as_ref().filter(is_older) else { return true };
-        if self.summary.awaiting_agent(one.allocation, need) {
-            self.draft.plan.wants.push(Want { demand, yielding: Default::default(), is_expecting: false });
-        }
-        false
     }
 
     /// `troubled` failed or fell silent, and hands on its count of attempts.

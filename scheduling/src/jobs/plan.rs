@@ -133,7 +133,7 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
 
 fn plan_job(job: &Job, view: &JobView, draft: &mut Draft) -> JobStatus {
     let (mut unwanted, round) = (Vec::new(), draft.round);
-    let mut instances = seats::instances(job, &view.versions, &view.allocations, &mut unwanted);
+    let mut instances = seats::instances(job, &view.versions, &view.allocations, draft.capacity, &mut unwanted);
     let has_started = job.status.started || round.is_unpaced || instances.values().flatten().any(|one| one.is_live());
     if let Some(status) = (!has_started).then(|| summary::awaiting_dependency(job, view, round.now)).flatten() {
         unwanted.into_iter().for_each(|(allocation, reason)| draft.stop(allocation, reason));

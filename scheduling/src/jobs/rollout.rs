@@ -27,7 +27,7 @@ pub(super) enum Target {
 pub(super) struct Course<'a> {
     pub(super) rollout: Option<Rollout>,
     pub(super) good_version: Option<u64>,
-    /// The last good version, if its tasks differ from the present ones.
+    /// The last good version, if an instance cannot move from it to the present one as it runs.
     pub(super) good: Option<Edition<'a>>,
     /// What every instance should come to run. With None, each stays as it is.
     pub(super) goal: Option<Target>,
@@ -53,10 +53,13 @@ impl<'a> Course<'a> {
     pub(super) fn of(job: &Job, versions: &[&'a JobVersion], group: &Group, seats: &[Seat], round: Round) -> Self {
         let stored = job.status.group(&group.name);
         let good = stored.and_then(|stored| edition(job, versions, group, stored.good_version?));
+        // Where an agent is too old for a new setting, even that takes a new instance, and so a rollout.
+        let is_any_behind = seats.iter().flat_map(|seat| seat.slot.wanted()).any(|one| one.is_behind);
+        let is_alike = if is_any_behind { is_same_but_for_count } else { Group::runs_like };
         let mut course = Self {
             rollout: None,
             good_version: good.map(|good| good.version.spec.version),
-            good: good.filter(|good| !good.group.runs_like(group)),
+            good: good.filter(|good| !is_alike(good.group, group)),
             goal: Some(Target::New),
             canaries: 0,
             is_paused: job.status.controls.paused && !round.is_unpaced,
@@ -71,10 +74,11 @@ impl<'a> Course<'a> {
         let (generation, run) = (job.metadata.generation, job.status.controls.run);
         let canaries =
             course.good.filter(|good| !good.group.is_exclusive() && group.disconnect.replace && !round.is_unpaced);
-        let canaries = canaries.map_or(0, |_| group.update.canaries.min(group.count));
+        let canaries =
+            canaries.filter(|good| !good.group.runs_like(group)).map_or(0, |_| group.update.canaries.min(group.count));
         let goes_on = |rollout: &Rollout| {
             // What made it fail may be a check, a deadline or a constraint, so mending one of those tries again.
-            let is_same = if has_failed(rollout) { is_same_but_for_count } else { Group::runs_like };
+            let is_same = if has_failed(rollout) { is_same_but_for_count } else { is_alike };
             rollout.run >= run
                 && edition(job, versions, group, rollout.version).is_some_and(|old| is_same(old.group, group))
         };
@@ -147,7 +151,9 @@ impl<'a> Course<'a> {
         };
         // A first start that waits for room, and a job with no eligible node, may wait for as long as it takes.
         let is_idle = seats().next().is_none() || (self.good.is_none() && !wanted().any(|one| one.is_live()));
-        if rollout.state != RolloutState::Progressing || is_idle {
+        // Nor is the version at fault while all that is left waits for agents to be upgraded.
+        let awaits_agents = wanted().any(|one| one.is_behind) && wanted().all(|one| one.is_behind || is_healthy(&one));
+        if rollout.state != RolloutState::Progressing || is_idle || awaits_agents {
             rollout.progress_at = None;
             return;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Allocation, Group, Job, JobVersion, NodeName};
+use orch_api::{Addition, Allocation, Group, Job, JobVersion, NodeName, Phase};
 
 use super::rollout::{edition, is_same_but_for_count};
 use super::slot::{Flaw, Instance, Slot};
@@ -35,9 +35,11 @@ pub(super) fn instances<'a>(
     job: &'a Job,
     versions: &[&'a JobVersion],
     allocations: &[&'a Allocation],
+    capacity: &Capacity,
     unwanted: &mut Unwanted<'a>,
 ) -> BTreeMap<&'a str, Vec<Instance<'a>>> {
     let (mut instances, mut compared) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+    let mut needs = BTreeMap::new();
     for &allocation in allocations {
         let spec = &allocation.spec;
         let Some(group) = job.spec.group(&spec.group) else {
@@ -57,6 +59,7 @@ pub(super) fn instances<'a>(
                 allocation,
                 group: old,
                 is_current: old.is_some_and(|old| old.runs_like(group)),
+                is_behind: false,
                 same_policies: old.is_some_and(|old| is_same_but_for_count(old, group)),
                 is_good: old.zip(good).is_some_and(|(old, good)| old.runs_like(good.group)),
                 version: own.map_or(0, |version| version.spec.version),
@@ -67,8 +70,14 @@ pub(super) fn instances<'a>(
         if like.group.is_none() && allocation.is_wanted() {
             unwanted.push((allocation, "JobDeleted"));
         }
-        let is_current = like.is_current && spec.run >= job.status.controls.run;
-        let instance = Instance { allocation, is_current, ..like };
+        let need = needs.entry(&group.name).or_insert_with(|| capacity.agent_need(job, group));
+        let is_too_old =
+            |need: &Addition| capacity.home_of(allocation).is_some_and(|id| !capacity.room(id).node.knows(&need.since));
+        let is_behind = like.is_current && need.as_ref().is_some_and(is_too_old);
+        // Batch work that has begun is not done again for a setting.
+        let is_spared = job.spec.r#type.is_batch() && allocation.status.phase != Phase::Pending;
+        let is_current = like.is_current && spec.run >= job.status.controls.run && (!is_behind || is_spared);
+        let instance = Instance { allocation, is_current, is_behind, ..like };
         instances.entry(group.name.as_str()).or_default().push(instance);
     }
     instances.values_mut().for_each(|list| list.sort_by_key(|one| one.allocation.spec.sequence));

@@ -25,8 +25,10 @@ pub(super) struct Instance<'a> {
     pub(super) allocation: &'a Allocation,
     /// As its version has it. None if it belongs to an earlier job of this name, or to a group that was removed.
     pub(super) group: Option<&'a Group>,
-    /// It runs the present tasks, and is of the present run.
+    /// It is of the present run, and has the present version or can take it as it runs.
     pub(super) is_current: bool,
+    /// It runs the present tasks, but its agent is too old for the present version.
+    pub(super) is_behind: bool,
     pub(super) same_policies: bool,
     /// It runs the tasks of the last good version.
     pub(super) is_good: bool,
@@ -38,8 +40,8 @@ pub(super) struct Instance<'a> {
 impl<'a> Instance<'a> {
     /// One that is not the group's own, but may be in its way.
     pub(super) fn foreign(allocation: &'a Allocation) -> Self {
-        let (is_current, same_policies, is_good) = Default::default();
-        Self { allocation, group: None, is_current, same_policies, is_good, version: 0, flaw: Flaw::None }
+        let (is_current, is_behind, same_policies, is_good) = Default::default();
+        Self { allocation, group: None, is_current, is_behind, same_policies, is_good, version: 0, flaw: Flaw::None }
     }
 
     pub(super) fn phase(&self) -> Phase {

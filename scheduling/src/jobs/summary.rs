@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use orch_api::{
-    Addition, Allocation, ConditionType, Group, GroupStatus, Health, Job, JobStatus, Phase, ReplacementState,
-    RolloutState, Time, Wait, WaitReason,
+    Allocation, ConditionType, Group, GroupStatus, Health, Job, JobStatus, Phase, ReplacementState, RolloutState, Time,
+    Wait, WaitReason,
 };
 
 use super::JobView;
 use super::rollout::{Course, has_failed};
 use super::seats::Seat;
 use super::slot::{Flaw, Instance, Verdict};
-use crate::nodes::older_agent;
 
 /// Of one group.
 pub(super) struct Summary {
@@ -164,14 +163,6 @@ impl Summary {
 
     pub(super) fn awaiting_restart(&mut self, allocation: &Allocation) {
         self.about(WaitReason::Updating, allocation, "waits for its turn to restart with changed inputs");
-    }
-
-    /// Returns false if the group is blocked already.
-    pub(super) fn awaiting_agent(&mut self, allocation: &Allocation, need: &Addition) -> bool {
-        let is_first = !self.waits.contains_key(&WaitReason::Blocked);
-        let what = format!("keeps its old settings, as its node has {}; upgrade that, or evict it", older_agent(need));
-        self.about(WaitReason::Blocked, allocation, &what);
-        is_first
     }
 
     pub(super) fn blocked(&mut self, reason: WaitReason, vacant: usize, successors: usize, why: &str) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{Allocation, Job, JobName, Node, NodeName, ObjectKey, Text, Uid, Volume};
+use orch_api::{Addition, Allocation, Group, Job, JobName, Node, NodeName, ObjectKey, Release, Text, Uid, Volume};
 
 use super::partition::{Facet, Partition};
 use super::room::count_down;
@@ -35,6 +35,7 @@ pub struct Capacity {
     unused: Vec<RoomId>,
     by_uid: BTreeMap<Uid, RoomId>,
     by_name: BTreeMap<NodeName, RoomId>,
+    with_older_agents: BTreeSet<NodeName>,
     pub(super) partitions: Vec<Partition>,
     pub(super) volumes: Volumes,
     tenants: BTreeMap<ObjectKey, Tenant>,
@@ -77,6 +78,8 @@ impl Capacity {
             return;
         }
         self.is_reshaped = true;
+        self.with_older_agents.remove(name);
+        self.with_older_agents.extend(node.filter(|node| !node.knows(&Release::current())).map(Node::name));
         if let Some(id) = self.by_name.remove(name) {
             self.partitions.iter_mut().for_each(|partition| partition.remove(id, &self.rooms[id.0]));
             self.rooms[id.0].is_present = false;
@@ -89,6 +92,11 @@ impl Capacity {
             self.by_name.insert(name.clone(), id);
             self.opened.insert(id);
         }
+    }
+
+    /// Finding it takes a walk over the group, which a cluster without older agents is spared.
+    pub(crate) fn agent_need(&self, job: &Job, group: &Group) -> Option<Addition> {
+        self.with_older_agents.first().and_then(|_| group.agent_need(job.spec.r#type))
     }
 
     /// None once it is deleted.

@@ -101,8 +101,8 @@ impl Demand {
         let affinities = group.affinities.iter().map(|one| Some((Matcher::new(&one.condition()).ok()?, one.weight)));
         let volumes = capacity.volumes.needs(job, group, index);
         Self {
-            agent_need: group
-                .agent_need(job.spec.r#type)
+            agent_need: capacity
+                .agent_need(job, group)
                 .into_iter()
                 .chain(volumes.iter().filter_map(VolumeNeed::agent_need))
                 .max(),

@@ -15,7 +15,7 @@ mod want;
 pub use capacity::{Capacity, Changes};
 pub(crate) use demand::Demand;
 pub(crate) use hold::Hold;
-pub(crate) use obstacle::{Obstacle, Tally, older_agent};
+pub(crate) use obstacle::{Obstacle, Tally};
 pub(crate) use picker::Picker;
 pub(crate) use preempt::make_room;
 pub(crate) use room::{Room, RoomId};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Addition, AgentInfo, Resources, Text};
+use orch_api::{AgentInfo, Resources, Text};
 
 use super::demand::Offer;
 use super::{Capacity, Demand, Room};
@@ -117,10 +117,6 @@ impl Tally {
     }
 }
 
-pub(crate) fn older_agent(need: &Addition) -> String {
-    format!("an agent older than {}, which `{need}` needs", need.since)
-}
-
 fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static str; 2], String) {
     let (lack, are, have) = (["lacks", "lack"], ["is", "are"], ["has", "have"]);
     let (need, free) = (demand.need, count.most_free);
@@ -151,7 +147,10 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
         Obstacle::Cordoned => (are, "cordoned".into()),
         Obstacle::AgentStopped => (have, "no running agent".into()),
         Obstacle::AwaitingReport => (have, "yet to report".into()),
-        Obstacle::OlderAgent => (have, demand.agent_need.as_ref().map(older_agent).unwrap_or_default()),
+        Obstacle::OlderAgent => {
+            let need = demand.agent_need.as_ref().map(|need| format!("{}, which `{need}` needs", need.since));
+            (have, format!("an agent older than {}", need.unwrap_or_default()))
+        }
         Obstacle::Offer(index) => match &demand.offers[index] {
             Offer::Driver("docker") => {
                 (lack, "the docker driver (start Docker, and let the agent use its socket)".into())

@@ -34,7 +34,6 @@ fn only_what_agents_act_on_keeps_work_from_older_ones() {
 fn a_change_waits_for_the_agent_and_stops_nothing() {
     for (r#type, has_new_tasks, steps) in [
         (JobType::Service, false, "amend#0"),
-        (JobType::Batch, false, "amend#0"),
         (JobType::System, false, "amend#0"),
         (JobType::Service, true, "0@n0"),
         (JobType::System, true, "stop#0"),
@@ -48,6 +47,8 @@ fn a_change_waits_for_the_agent_and_stops_nothing() {
         assert_eq!(bench.settle(), "", "{case}");
         let why = &bench.ready("j").message;
         assert!(why.contains("an agent older than 0.2.0") && !bench.wants["j"].is_empty(), "{case}: {why}");
+        let status = &bench.jobs["j"].status.groups[0];
+        assert!(status.updated == 0 && status.good_version < Some(bench.jobs["j"].metadata.generation), "{case}");
         bench.set_agents(&["0.2.0"]);
         assert_eq!(bench.settle(), steps, "{case}");
     }
@@ -61,4 +62,43 @@ fn a_job_for_every_node_says_which_are_too_old() {
     assert_eq!(bench.commands(), "v1");
     let why = "1 of 2 not placed: 1 node has an agent older than 0.2.0, which `specimen` needs";
     assert_eq!(bench.ready("j").message, why);
+}
+
+#[test]
+fn a_setting_moves_only_the_instances_whose_agents_are_too_old_and_can_wait_for_ever() {
+    let mut bench = Bench::of_agents(&["0.1.0", "0.2.0"], 2).with(|group| group.distinct_nodes = true).running();
+    bench.edit(|group| (group.specimen, group.update.canaries, group.update.auto_revert) = ("x".into(), 1, true));
+    assert_eq!(bench.settle(), "amend#1");
+    bench.now = bench.now + Span::seconds(86_400).0;
+    assert_eq!((bench.settle().as_str(), bench.state()), ("", RolloutState::Progressing));
+    bench.set_agents(&["0.1.0", "0.2.0", "0.2.0"]);
+    assert_eq!(bench.settle(), "0@n2");
+    assert_eq!((bench.run(), bench.state()), (2, RolloutState::Complete));
+}
+
+#[test]
+fn an_instance_that_fails_meanwhile_comes_back_on_the_good_version() {
+    for has_new_tasks in [false, true] {
+        let mut bench = Bench::of_agents(&["0.1.0"], 1).running().with(|group| group.specimen = "x".into());
+        if has_new_tasks {
+            bench.release("v2");
+        }
+        assert_eq!(bench.report(0, Phase::Failed, WAITING), "");
+        assert_eq!(bench.report(0, Phase::Failed, DUE), "stop#0 0@n0");
+        assert_eq!(bench.allocations[1].spec.job_version, bench.allocations[0].spec.job_version);
+    }
+}
+
+#[test]
+fn work_leaves_an_agent_that_goes_back_but_batch_work_that_has_begun_ends_there() {
+    for (r#type, steps) in [(JobType::Service, "0@n1"), (JobType::Batch, "")] {
+        let bench = Bench::of_agents(&["0.2.0"], 1).of_type(r#type);
+        let mut bench = bench.with(|group| group.specimen = "x".into()).running();
+        bench.set_agents(&["0.1.0"]);
+        bench.edit(|group| group.restart.attempts += 1);
+        assert_eq!(bench.settle(), "");
+        assert_eq!(bench.holds(ConditionType::Ready), r#type.is_batch());
+        bench.set_agents(&["0.1.0", "0.2.0"]);
+        assert_eq!(bench.settle(), steps);
+    }
 }
