@@ -92,8 +92,9 @@ pub(crate) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, ClientErro
 /// Of an object, or a list of them.
 fn without_unknown(mut json: Value) -> Value {
     if let Some(kind) = Kind::ALL.iter().find(|kind| json["kind"] == kind.info().name) {
-        kind.remove_unknown(&mut json);
-    } else if let Some(Value::Array(items)) = json.get_mut("items") {
+        return kind.read(json.to_string().as_bytes()).map_or(json, |reading| serde_json::json!(reading.object));
+    }
+    if let Some(Value::Array(items)) = json.get_mut("items") {
         items.iter_mut().for_each(|item| *item = without_unknown(item.take()));
     }
     json

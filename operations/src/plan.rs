@@ -9,7 +9,10 @@ const MOST_VICTIMS_NAMED: usize = 10;
 /// The server's refusal of an object, at the lines of its file. `reference` names the object.
 pub fn objections(manifest: &Manifest, reference: &str, refusal: &Status) -> Vec<Problem> {
     let causes = refusal.details.as_ref().map_or(&[][..], |details| &details.causes);
-    if refusal.reason == Reason::NotFound && !manifest.object.metadata().namespace.is_empty() {
+    let info = manifest.object.kind().info();
+    if refusal.reason == Reason::NotFound && refusal.details.is_none() {
+        vec![manifest.problem("kind", format!("{refusal}; a {} needs servers of {} or later", info.name, info.since))]
+    } else if refusal.reason == Reason::NotFound && !manifest.object.metadata().namespace.is_empty() {
         vec![
             manifest
                 .problem("metadata.namespace", format!("{refusal}; create it by applying a Namespace of that name")),

@@ -41,7 +41,7 @@ pub(crate) fn settle(
     crate::authorization::check_write(state, context.caller, old, new)?;
     match (old, new) {
         (Some(Object::Allocation(old)), Object::Allocation(new)) => allocation(state, context, deleting, old, new),
-        (Some(Object::Namespace(old)), Object::Namespace(new)) if deleting => Ok(namespace(state, old, new)),
+        (Some(Object::Namespace(old)), Object::Namespace(new)) if deleting => namespace(state, old, new),
         (Some(Object::Node(old)), Object::Node(new)) if !deleting => node(context, old, new).map(|()| Fate::Stays),
         (None, Object::Node(new)) => {
             new.status.awaiting_report = !new.spec.enrolment.is_empty();
@@ -151,14 +151,17 @@ fn beyond_report(kind: Kind, name: &str) -> Status {
 }
 
 /// The first delete closes it. The garbage collector empties it, and deletes it again.
-fn namespace(state: &State, old: &Namespace, new: &mut Namespace) -> Fate {
+fn namespace(state: &State, old: &Namespace, new: &mut Namespace) -> Result<Fate, Status> {
     new.status.phase = NamespacePhase::Terminating;
     let holds = |kind: &Kind| {
         state.select(&Filter::all(*kind).with(FieldSelector::NAMESPACE, &new.metadata.name)).next().is_some()
     };
-    let is_empty =
-        !Kind::ALL.iter().filter(|kind| kind.info().namespaced).any(holds) && !state.has_unknown_in(&new.metadata.name);
-    if old.metadata.deletion_timestamp.is_some() && is_empty { Fate::Goes } else { Fate::Stays }
+    if let Some(record) = state.unknown_kind_in(&new.metadata.name) {
+        let predicate = format!("holds {record}, of a kind that this release does not know and so cannot delete");
+        return Err(Status::about(Reason::Conflict, Kind::Namespace, &new.metadata.name, &predicate));
+    }
+    let is_empty = !Kind::ALL.iter().filter(|kind| kind.info().namespaced).any(holds);
+    Ok(if old.metadata.deletion_timestamp.is_some() && is_empty { Fate::Goes } else { Fate::Stays })
 }
 
 /// A second key that must change in the same transaction.

@@ -1,6 +1,8 @@
 //! Keeps every member at or above the cluster's version, and all that is stored at or below it, whatever the order in
 //! which members join and the version advances.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use orch_api::{Cause, Cluster, Keyring, Kind, Member, Object, Reason, Release, Status};
 
 use crate::state::{fence_key, store_key};
@@ -9,7 +11,8 @@ use crate::{Admitted, Context, State};
 /// A fence that changes whenever a member joins. No lease can have this name.
 pub(crate) const ROSTER: &str = "_members";
 const NO_CONTROLLER: &str = "is the keyring controller running?";
-const MOST_MEMBERS_NAMED: usize = 12;
+/// orchctl shortens a long message, and `orchctl cluster status` has them all.
+const MOST_PROCESSES_NAMED: usize = 5;
 
 impl Admitted {
     /// Adds the conditions under which `new` is safe to store, or refuses it.
@@ -119,13 +122,27 @@ pub(crate) fn check_wrapping_key(member: &Member, keyring: &Keyring) -> Result<(
     Err(Status::about(Reason::Outdated, Kind::Member, &member.metadata.name, &predicate))
 }
 
+/// One for each process, those that run first.
 fn older_members(state: &State, version: &Release) -> Option<String> {
-    let older = state.objects::<Member>().into_iter().filter(|member| member.spec.version < *version);
-    let mut names: Vec<_> = older.map(|member| format!("{} ({})", member.metadata.name, member.spec.version)).collect();
-    if let Some(more @ 1..) = names.len().checked_sub(MOST_MEMBERS_NAMED) {
-        names.splice(MOST_MEMBERS_NAMED.., [format!("and {more} more")]);
+    let older: Vec<_> = state.objects::<Member>().into_iter().filter(|member| member.spec.version < *version).collect();
+    let mut processes = BTreeMap::<_, Vec<_>>::new();
+    for member @ Member { metadata, .. } in &older {
+        let process = metadata.name.split_once('.').map_or(&*metadata.name, |(_, process)| process);
+        processes.entry(process).or_default().push(member);
     }
-    (!names.is_empty()).then(|| names.join(", "))
+    let describe = |members: &Vec<&Member>| {
+        let Member { metadata, spec, .. } = members.first()?;
+        let others =
+            if members.len() > 1 { format!(" with {} more in its process", members.len() - 1) } else { String::new() };
+        let stopped = if spec.stopped { ", which has just stopped" } else { "" };
+        Some((spec.stopped, format!("{} ({}){others}{stopped}", metadata.name, spec.version)))
+    };
+    let described: BTreeSet<_> = processes.values().filter_map(describe).collect();
+    let mut names: Vec<_> = described.into_iter().map(|(_, name)| name).collect();
+    if let Some(more @ 1..) = names.len().checked_sub(MOST_PROCESSES_NAMED) {
+        names.splice(MOST_PROCESSES_NAMED.., [format!("and {more} more")]);
+    }
+    (!names.is_empty()).then(|| names.join("; "))
 }
 
 /// What keeps the cluster from `needed`, to follow the word "needs". None if it is there, or is new and about to be.

@@ -199,8 +199,10 @@ impl State {
         (self.unknown.len(), first.map(|(key, what)| format!("{key:.600}: {what}")).collect())
     }
 
-    pub(crate) fn has_unknown_in(&self, namespace: &str) -> bool {
-        self.unknown.keys().any(|key| matches!(Vec::from_iter(key.splitn(3, '/'))[..], [_, its, _] if its == namespace))
+    /// The key of such a record, if the namespace has one.
+    pub(crate) fn unknown_kind_in(&self, namespace: &str) -> Option<&String> {
+        let is_in_it = |key: &str| matches!(Vec::from_iter(key.splitn(3, '/'))[..], [_, its, _] if its == namespace);
+        self.unknown.keys().find(|key| kind_of(key).is_none() && is_in_it(key))
     }
 
     pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Arc<Entry>> {

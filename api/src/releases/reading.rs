@@ -5,11 +5,13 @@ use std::fmt;
 use serde_json::Value;
 
 use super::outline::{Finding, Outline};
-use crate::{ConditionType, Kind, Object};
+use crate::{ConditionType, Job, Kind, Object, Time, VERSION};
+
+const UNREADABLE: &str = "Unreadable";
 
 #[derive(Clone)]
 pub struct Reading {
-    /// Without what is unknown.
+    /// Without what is unknown. If that is a value, a job or a node says so in its `Ready` condition.
     pub object: Object,
     pub unknown: Option<Unknown>,
 }
@@ -43,12 +45,22 @@ impl Kind {
             Err(error) => error,
         };
         let mut known = serde_json::from_slice(json)?;
-        let unknown = Some(self.remove_unknown(&mut known).ok_or(error)?);
-        Ok(Reading { object: self.decode_leniently(known.to_string().as_bytes())?.0, unknown })
+        let unknown = self.remove_unknown(&mut known).ok_or(error)?;
+        let (mut object, _) = self.decode_leniently(known.to_string().as_bytes())?;
+        // Nothing keeps its status true any more, so nobody may be told that it is ready.
+        let since = object.metadata().creation_timestamp.unwrap_or_default();
+        match &mut object {
+            Object::Job(job) => job.set_aside(&unknown.to_string(), since),
+            Object::Node(node) => {
+                node.status.conditions.set(ConditionType::Ready, false, UNREADABLE, unknown.to_string(), since)
+            }
+            _ => {}
+        }
+        Ok(Reading { object, unknown: Some(unknown) })
     }
 
     /// Takes out the fields and values that this build does not know, and returns the first of those values.
-    pub fn remove_unknown(self, json: &mut Value) -> Option<Unknown> {
+    fn remove_unknown(self, json: &mut Value) -> Option<Unknown> {
         let mut first = None;
         Outline::of(self).sift(json, &mut |Finding { path, value, mark }| {
             if let (Some(value), None, None) = (value, mark, &first) {
@@ -57,6 +69,18 @@ impl Kind {
             mark.is_some()
         });
         first
+    }
+}
+
+impl Job {
+    /// Has its status say that nothing is done about it, since some part of it has an unknown value.
+    pub fn set_aside(&mut self, cause: &str, now: Time) {
+        let (status, message) =
+            (&mut self.status, format!("orch {VERSION} leaves it alone, and its counts may be stale: {cause}"));
+        status.conditions.set(ConditionType::Ready, false, UNREADABLE, &message, now);
+        status.conditions.set(ConditionType::Stalled, true, UNREADABLE, message, now);
+        status.groups.iter_mut().for_each(|group| group.waits.clear());
+        (status.observed_generation, status.observed_controls) = (self.metadata.generation, status.controls.clone());
     }
 }
 

@@ -80,6 +80,12 @@ fn versions(survey: &Survey, report: &mut Report) {
     if let Some(names) = listed(survey.nodes.iter().filter(is_newer).map(|node| &node.metadata.name)) {
         report.add(Warning, "versions", format!("agents newer than a server: {names}"), "Upgrade the servers first.");
     }
+    if let Some(names) =
+        listed(survey.nodes.iter().filter(|node| !node.knows(version.min(&own))).map(|node| &node.metadata.name))
+    {
+        let advice = "Upgrade them. Until then they get no work that uses anything newer.";
+        report.add(Warning, "versions", format!("agents older than the cluster: {names}"), advice);
+    }
     let unknown: BTreeSet<_> = running.flat_map(|member| &member.spec.unknown).collect();
     if let Some(records) = listed(unknown) {
         let advice = "A later build wrote that, and it is left as it is. Run that build, or a later release.";
@@ -160,7 +166,7 @@ mod tests {
     #[test]
     fn each_fault_is_one_finding_with_advice() {
         type Harm = fn(&mut Survey);
-        let cases: [(Harm, &str); 13] = [
+        let cases: [(Harm, &str); 15] = [
             (|_| {}, ""),
             (|it| it.renewed.clear(), "problem store it can be read"),
             (|it| it.renewed.retain(|name, _| name != "b"), "problem servers silent: b"),
@@ -176,6 +182,8 @@ mod tests {
                 |it| it.nodes[0].status.agent = Some(AgentInfo { version: "99.0.0".into(), ..AgentInfo::default() }),
                 "warning versions agents newer",
             ),
+            (|it| it.nodes[0].status.agent = Some(AgentInfo::default()), "warning versions agents older"),
+            (|it| it.members[0].spec.unknown = vec!["widgets/a".into()], "problem versions members do not know"),
             (|it| it.nodes[0].status.phase = NodePhase::Down, "warning nodes not ready"),
         ];
         for (harm, expected) in cases {

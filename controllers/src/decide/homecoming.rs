@@ -47,6 +47,10 @@ impl<C: Controller> Controller for Homecoming<C> {
         self.scheduler.priority(subject, world)
     }
 
+    fn set_aside(&mut self, subject: &Subject, pass: &Pass) -> Option<Write> {
+        self.scheduler.set_aside(subject, pass)
+    }
+
     fn decide(&mut self, subject: &Subject, pass: &mut Pass) -> Decision {
         let decision = self.scheduler.decide(subject, pass);
         if !self.nodes.are_awaited || !decision.transactions.iter().flatten().any(is_part_of_placing) {

@@ -50,6 +50,11 @@ pub(crate) trait Controller: Send {
 
     /// Any of the transactions may fail or be left out; the subject is then decided again.
     fn decide(&mut self, subject: &Subject, pass: &mut Pass) -> Decision;
+
+    /// Called in place of `decide` while the subject, or a part of its job, is unreadable. It may say so.
+    fn set_aside(&mut self, _subject: &Subject, _pass: &Pass) -> Option<Write> {
+        None
+    }
 }
 
 pub(crate) struct Notice<'a> {

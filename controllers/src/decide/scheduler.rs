@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::{Batch, Write};
-use orch_api::{Allocation, ControllerName, Desired, Job, JobStatus, Kind, Object, ObjectKey, ObjectMeta, Resource};
+use orch_api::{
+    Allocation, ControllerName, Desired, Job, JobStatus, Kind, Node, Object, ObjectKey, ObjectMeta, Resource,
+};
 use orch_scheduling::{Capacity, JobView, Opening, Round, Step, Want, plan};
 
 use super::{Controller, Decision, Notice, Pass};
@@ -42,7 +44,17 @@ impl Controller for Scheduler {
     fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
         let (key, world) = (notice.object.metadata().key(), notice.world);
         let concerned = match notice.object {
-            Object::Node(node) => return self.capacity.set_node(&node.name(), world.get(&key)),
+            Object::Node(node) => {
+                let version = |node: &Node| node.status.agent.as_ref().map(|agent| agent.version.clone());
+                // What runs there may now be too new for its agent, or no longer be.
+                if matches!(notice.old, Some(Object::Node(old)) if version(old) != version(node)) {
+                    for job in world.unfinished_on(&key.name).map(Allocation::job_key) {
+                        self.blocked.remove(&job);
+                        queue.add((Kind::Job, job), notice.now);
+                    }
+                }
+                return self.capacity.set_node(&node.name(), world.get(&key));
+            }
             Object::Volume(_) => return self.capacity.set_volume(&key, world.get(&key)),
             Object::Allocation(allocation) => {
                 self.capacity.set_allocation(notice.old.and_then(|old| old.try_into().ok()), world.get(&key));
@@ -86,6 +98,14 @@ impl Controller for Scheduler {
     fn priority(&self, (_, key): &Subject, world: &World) -> u8 {
         // A deleted job only frees room.
         world.get::<Job>(key).map_or(u8::MAX, |job| job.spec.priority)
+    }
+
+    fn set_aside(&mut self, (_, key): &Subject, pass: &Pass) -> Option<Write> {
+        self.blocked.remove(key);
+        let (job, part) = (pass.world.get::<Job>(key)?, pass.world.unreadable_part_of(key)?);
+        let mut told = job.clone();
+        told.set_aside(&format!("{part} has an unknown value"), pass.clock.wall);
+        (told != *job).then(|| Write::update_status(&told))
     }
 
     fn decide(&mut self, (_, key): &Subject, pass: &mut Pass) -> Decision {

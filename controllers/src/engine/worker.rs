@@ -9,7 +9,7 @@ use orch_client::ClientError;
 
 use super::queue::{Queue, Subject};
 use super::{Clock, Listening, World};
-use crate::decide::{self, Controller, Notice, Pass};
+use crate::decide::{self, Controller, Decision, Notice, Pass};
 
 /// Enough to fill the store's commits, and little enough that nothing else waits long behind one batch.
 const WRITES_PER_BATCH: usize = 2000;
@@ -101,21 +101,21 @@ impl Worker {
                 later.push((subject, retry.not_before));
                 continue;
             }
-            if world.is_beyond_us(subject.0, &subject.1) {
-                self.retries.remove(&subject);
-                later.push((subject, now + LONGEST_RETRY));
-                continue;
-            }
             let must_write = is_on_trial && !self.has_written && transactions.is_empty();
-            let decision =
-                self.controller.decide(&subject, &mut Pass { world, clock, listening, random, room, must_write });
+            let mut pass = Pass { world, clock, listening, random, room, must_write };
+            let decision = if world.is_set_aside(&subject) {
+                let transactions = Vec::from_iter(self.controller.set_aside(&subject, &pass).map(|write| vec![write]));
+                Decision { transactions, again_in: Some(LONGEST_RETRY), ..Decision::default() }
+            } else {
+                self.controller.decide(&subject, &mut pass)
+            };
             if decision.transactions.is_empty() {
                 self.retries.remove(&subject);
             }
             self.listen_until = decision.listen_until;
             let mut again_in = decision.again_in;
             for writes in decision.transactions {
-                if writes.iter().any(|write| world.is_beyond_us(write.resource, &write.key)) {
+                if writes.iter().any(|write| world.is_unreadable(write.resource, &write.key)) {
                     again_in = again_in.filter(|delay| !delay.is_zero()).or(Some(LONGEST_RETRY));
                     continue;
                 }

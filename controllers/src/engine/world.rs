@@ -87,17 +87,24 @@ impl World {
         old
     }
 
+    pub(crate) fn is_unreadable(&self, kind: Kind, key: &ObjectKey) -> bool {
+        !self.unreadable.is_empty() && self.unreadable.contains_key(&(kind, key.clone()))
+    }
+
     /// Whether nothing may be decided about it: it is unreadable, or of a job of which some part is.
-    pub(crate) fn is_beyond_us(&self, kind: Kind, key: &ObjectKey) -> bool {
+    pub(crate) fn is_set_aside(&self, (kind, key): &Subject) -> bool {
         if self.unreadable.is_empty() {
             return false;
         }
-        let is_unreadable = |kind, key: &ObjectKey| self.unreadable.contains_key(&(kind, key.clone()));
-        let has_unreadable_part =
-            |job: ObjectKey| is_unreadable(Kind::Job, &job) || self.unreadable_by_job.get(&job).next().is_some();
         let job =
-            if kind == Kind::Job { Some(key.clone()) } else { self.object(kind, key).and_then(|it| belonging(it).0) };
-        is_unreadable(kind, key) || job.is_some_and(has_unreadable_part)
+            if *kind == Kind::Job { Some(key.clone()) } else { self.object(*kind, key).and_then(|it| belonging(it).0) };
+        self.is_unreadable(*kind, key)
+            || job.is_some_and(|job| self.is_unreadable(Kind::Job, &job) || self.unreadable_part_of(&job).is_some())
+    }
+
+    /// One of the job's versions or allocations, as `PLURAL/NAME`.
+    pub(crate) fn unreadable_part_of(&self, job: &ObjectKey) -> Option<&ObjectKey> {
+        self.unreadable_by_job.get(job).next()
     }
 
     /// `object` is as it now is, or as it last was.

@@ -43,7 +43,7 @@ impl Server {
 fn a_refusal_names_the_version_and_what_holds_it_back() {
     for (version, is_held, older, reason, words) in [
         (Some("0.1.0"), false, 1, Reason::Invalid, "the cluster is at 0.1.0; these members are older: m00 (0.1.0)"),
-        (Some("0.1.0"), false, 14, Reason::Invalid, "m11 (0.1.0), and 2 more"),
+        (Some("0.1.0"), false, 14, Reason::Invalid, "m04 (0.1.0); and 9 more"),
         (Some("0.1.0"), true, 0, Reason::Invalid, "the cluster is held at 0.1.0"),
         (Some("0.1.0"), false, 0, Reason::Invalid, "about to advance"),
         (None, false, 1, Reason::Invalid, "m00 (0.1.0)"),

@@ -57,7 +57,12 @@ impl Drill {
         let mut reader = json!(cluster.sleeper("reader", 2));
         reader["spec"]["groups"][0]["tasks"][0]["envFrom"] = json!([{"secret": "login"}, {"configMap": "settings"}]);
         let db = cluster.volume_user("db", 1, "data", json!({"constraints": crate::volumes::only_on("node-0")}));
-        for job in [with(cluster.sleeper("web", 2), offered), reader, json!(db), json!(cluster.sleeper("tuned", 2))] {
+        for job in [
+            with(cluster.sleeper("web", 2), offered),
+            reader,
+            json!(db),
+            with(cluster.sleeper("tuned", 2), json!({"distinctNodes": true})),
+        ] {
             cluster.tell(&format!("apply --wait -f {}", cluster.manifest(&job))).await;
         }
         cluster.tell("wait jobs --all --for=condition=Ready").await;
@@ -198,6 +203,7 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
 
     use_additions_beside_old_agents(&mut drill).await;
 
+    // Each instance of `tuned` then takes its new setting as it runs, since it can move nowhere.
     for index in 0..2 {
         drill.cluster.move_agent(index, ORCH, VERSION).await;
     }
@@ -215,7 +221,8 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
 
 async fn use_additions_beside_old_agents(drill: &mut Drill) {
     let cluster = &drill.cluster;
-    let tuned = with(cluster.sleeper("tuned", 2), json!({"update": {"healthCheck": "specimen"}}));
+    let tuned =
+        with(cluster.sleeper("tuned", 2), json!({"distinctNodes": true, "update": {"healthCheck": "specimen"}}));
     for object in additions(cluster).into_iter().map(|(object, _)| object).chain([tuned]) {
         cluster.ask(&format!("apply -f {}", cluster.manifest(&object))).await.unwrap();
     }
@@ -225,8 +232,10 @@ async fn use_additions_beside_old_agents(drill: &mut Drill) {
 
     // The released orchctl cannot read a job with a value that it does not know, and so explains the others.
     drill.says_why("field", "2 nodes have an agent older than 0.2.0, which `specimen` needs").await;
-    for (job, wanted) in [("value", "which `update.healthCheck: specimen` needs"), ("tuned", "keeps its old settings")]
-    {
+    for (job, wanted) in [
+        ("value", "which `update.healthCheck: specimen` needs"),
+        ("tuned", "2 of 2 cannot be replaced yet: 2 nodes have an agent older"),
+    ] {
         until(wanted, async || cluster.ask(&format!("why {job}")).await.unwrap().contains(wanted)).await;
     }
     assert_eq!(cluster.starts("field") + cluster.starts("value"), 0);

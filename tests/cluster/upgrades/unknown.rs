@@ -90,8 +90,14 @@ async fn members_stay_ready_and_leave_what_they_do_not_know_as_it_is() {
 
     let deletion = cluster.admin.delete::<Job>(&key("value")).await.unwrap_err();
     assert!(deletion.reason() == Some(Reason::Conflict) && deletion.to_string().contains("\"later\""), "{deletion}");
-    for line in ["get jobs", "why value", "describe job value"] {
-        assert!(cluster.tell(line).await.contains("value"), "{line}");
+    for (line, wanted) in [
+        ("get job value", "Unreadable"),
+        ("why value", "value is stuck: orch 0.2.0 leaves it alone"),
+        ("describe job value", "spec.type has the unknown value"),
+        ("why instance", "has an unknown value"),
+    ] {
+        let printed = cluster.tell(line).await;
+        assert!(printed.contains(wanted), "{line}: {printed}");
     }
     assert!(cluster.tell("logs instance").await.contains("started"));
     let reporter = async |component: &str, wanted: &str| {
@@ -112,5 +118,7 @@ async fn members_stay_ready_and_leave_what_they_do_not_know_as_it_is() {
         (job["spec"]["type"], job["spec"]["stopped"]) = ("service".into(), true.into());
     })
     .await;
+    edit(&store, &allocation, |allocation| allocation["spec"]["desired"] = "Run".into()).await;
+    cluster.job_turns("instance", ConditionType::Ready).await;
     until("the job stops", async || cluster.processes("value").is_empty()).await;
 }
