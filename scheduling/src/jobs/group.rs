@@ -196,16 +196,15 @@ impl<'a, 'b> Planner<'a, 'b> {
         let target = update.unwrap_or(self.course.fallback(Some(&old)));
         let home = self.draft.capacity.home_of(old.allocation);
         let elsewhere = self.find(target, seat, home.filter(|_| is_misplaced));
-        if let Some(room) =
-            elsewhere.filter(|_| self.rules.may_overlap(&old) && !self.placing(target).0.group.is_exclusive())
-        {
+        let may_overlap = self.rules.may_overlap(&old) && !self.placing(target).0.group.is_exclusive();
+        if let Some(room) = elsewhere.filter(|_| may_overlap) {
             self.turns.overlaps(&old);
             self.create(target, seat, room, Some(old), failed, Vec::new());
             return true;
         }
         // An instance is stopped first only if its successor will then have somewhere to go.
-        let fits_here = home.is_some_and(|home| self.fits(target, home, Some(old.allocation)));
-        if elsewhere.is_none() && !fits_here {
+        let has_room = elsewhere.is_some() || home.is_some_and(|home| self.fits(target, home, Some(old.allocation)));
+        if may_overlap && !has_room {
             self.placing(target).0.lacks_room(seat, Some(old.allocation));
             return false;
         }
@@ -213,18 +212,23 @@ impl<'a, 'b> Planner<'a, 'b> {
             return false;
         }
         // Only an update is held back, but an instance that moves is missed as well.
-        if old.is_available() && !self.turns.take_spare() && !is_misplaced {
+        if old.is_available() && !self.turns.has_spare() && !is_misplaced {
             self.summary.indispensable(old.allocation, self.group.update.min_available);
-            if self.rules.may_overlap(&old) && elsewhere.is_none() {
+            if may_overlap {
                 self.placing(target).0.lacks_room(seat, Some(old.allocation));
             }
             return false;
         }
-        self.turns.goes_down();
         if is_misplaced || self.has_images(target, old) {
+            // Room is asked for last. What is preempted for one that must still wait comes back, and is preempted again.
+            if !has_room {
+                self.placing(target).0.lacks_room(seat, Some(old.allocation));
+                return false;
+            }
             self.draft.stop(old.allocation, reason);
             self.hold(target, seat, old, is_misplaced);
         }
+        self.turns.interrupts(&old);
         true
     }
 

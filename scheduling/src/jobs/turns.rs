@@ -109,10 +109,14 @@ impl Turns {
     }
 
     /// Whether the group can do without one more available instance.
-    pub(super) fn take_spare(&mut self) -> bool {
-        let has_one = self.spare > 0;
-        self.spare = self.spare.saturating_sub(1);
-        has_one
+    pub(super) fn has_spare(&self) -> bool {
+        self.spare > 0
+    }
+
+    /// It stops ahead of its successor.
+    pub(super) fn interrupts(&mut self, keeper: &Instance) {
+        self.spare = self.spare.saturating_sub(usize::from(keeper.is_available()));
+        self.goes_down();
     }
 
     /// Whether another batch instance may start.

@@ -190,6 +190,54 @@ fn preemption_stops_the_least_it_can_and_only_once() {
 }
 
 #[test]
+fn nothing_is_preempted_for_an_instance_that_may_not_stop_yet() {
+    type Change = fn(&mut Bench);
+    let cases: [(&str, Change, Change); 3] = [
+        (
+            "its sibling is down",
+            |bench| {
+                bench.set_health(1, Health::Unhealthy);
+                bench.edit_node(0, |node| node.spec.unschedulable = true);
+                bench.change(0, |one| one.spec.eviction = Some(Eviction::Drain));
+            },
+            |bench| bench.set_health(1, Health::Healthy),
+        ),
+        (
+            "it cannot be spared",
+            |bench| bench.edit(|group| (group.tasks[0].resources.cpu, group.update.min_available) = (cores(2).cpu, 2)),
+            |bench| bench.edit(|group| group.update.min_available = 0),
+        ),
+        (
+            "its image is not there",
+            |bench| {
+                bench.edit(|group| (group.tasks[0].resources.cpu, group.tasks[0].image) = (cores(2).cpu, "a".into()))
+            },
+            |bench| {
+                let version = bench.allocations[0].spec.next_version.to_string();
+                bench.change(0, |one| one.status.prefetch = Some(Box::new(Prefetch { version, failure: "".into() })));
+            },
+        ),
+    ];
+    for (case, hinder, allow) in cases {
+        let mut bench = Bench::new(&[1, 1], 2).with(|group| group.exclusive = Some(true)).running();
+        bench.edit_node(2, |node| {
+            (node.status.capacity, node.status.drivers) = (cores(2), vec!["process".into(), "docker".into()])
+        });
+        let mut low = job("low", 2);
+        low.spec.priority = 10;
+        bench.apply(low);
+        bench.run();
+        hinder(&mut bench);
+        assert!(!bench.settle().contains("preempt"), "{case}");
+        allow(&mut bench);
+        assert!(bench.settle().contains("preempt"), "{case}");
+        bench.run();
+        let is_successor = |one: &Allocation| &*one.spec.job == "j" && &*one.spec.node_name == "n2";
+        assert!(bench.allocations.iter().any(is_successor), "{case}");
+    }
+}
+
+#[test]
 fn victims_do_not_refill_the_room_that_is_being_made() {
     let mut bench = Bench::new(&[2], 2).running();
     let mut high = job("high", 1);
