@@ -294,7 +294,9 @@ impl<'a, 'b> Planner<'a, 'b> {
 
     fn amend(&mut self, one: Instance, restart_grant: u32) {
         let spec = &one.allocation.spec;
-        let moves = one.is_current && !one.same_policies && one.flaw == Flaw::None && !one.is_behind;
+        // The agent of a deleted node may still run, and nothing says any more what it understands.
+        let is_understood = || !one.is_behind && self.draft.capacity.home_of(one.allocation).is_some();
+        let moves = one.is_current && !one.same_policies && one.flaw == Flaw::None && is_understood();
         let drops_images = one.flaw == Flaw::None && !spec.next_version.is_empty();
         if moves || drops_images || restart_grant != spec.restart_grant {
             let mut amended = one.allocation.clone();

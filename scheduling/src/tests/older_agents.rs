@@ -102,3 +102,11 @@ fn work_leaves_an_agent_that_goes_back_but_batch_work_that_has_begun_ends_there(
         assert_eq!(bench.settle(), steps);
     }
 }
+
+#[test]
+fn an_agent_whose_node_was_deleted_is_given_no_new_setting() {
+    let mut bench = Bench::of_agents(&["0.1.0"], 1).running();
+    bench.capacity.set_node(&"n0".into(), None);
+    bench.edit(|group| group.specimen = "x".into());
+    assert_eq!(bench.settle(), "");
+}
