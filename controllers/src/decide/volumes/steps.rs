@@ -15,6 +15,15 @@ fn whole(operation: Operation) -> VolumeStep {
     VolumeStep { operation, ..VolumeStep::default() }
 }
 
+/// What the nodes say of a restored volume.
+enum Found {
+    /// No node has it, though it may be attached to any.
+    Nowhere,
+    /// `unrecorded` are the nodes that rightly have it, though the status does not say so yet. Their calls are repeated,
+    /// and it stays in doubt meanwhile: should their tasks be told to stop, nothing else would wait for them to let go.
+    Held { unrecorded: Vec<NodeReference> },
+}
+
 impl Advance<'_, '_, '_> {
     /// Any one of the steps may be taken next. Also returns why anything else waits.
     pub(super) fn steps(&mut self) -> (Vec<VolumeStep>, Vec<String>) {
@@ -29,12 +38,14 @@ impl Advance<'_, '_, '_> {
             }
             _ => return Default::default(),
         }
-        let (mut steps, mut reasons) = (Vec::new(), Vec::new());
+        let (mut steps, mut reasons, mut ahead) = (Vec::new(), Vec::new(), Vec::new());
         if self.status.unconfirmed && (is_doomed || !is_deleted) {
             match self.confirm() {
-                Ok(true) => {}
-                Ok(false) if self.refuses_to_detach_from_all() => self.detach_from_each_host(),
-                Ok(false) => return (vec![whole(Operation::ControllerUnpublishVolume)], reasons),
+                Ok(Found::Held { unrecorded }) => {
+                    (self.status.unconfirmed, ahead) = (!unrecorded.is_empty(), unrecorded)
+                }
+                Ok(Found::Nowhere) if self.refuses_to_detach_from_all() => self.detach_from_each_host(),
+                Ok(Found::Nowhere) => return (vec![whole(Operation::ControllerUnpublishVolume)], reasons),
                 Err(reason) => reasons.push(reason),
             }
         }
@@ -55,7 +66,7 @@ impl Advance<'_, '_, '_> {
                 _ => steps.push(step(Operation::ControllerUnpublishVolume, &attachment.node, Uid::default())),
             }
         }
-        for claim in holders.iter().filter(is_live).filter(|_| may_build) {
+        for claim in holders.iter().filter(is_live).filter(|claim| may_build || ahead.contains(&claim.node)) {
             let (operation, allocation) = match self.status.attachment(claim.node.uid).map(|one| one.state) {
                 None | Some(AttachmentState::Attaching) => (Operation::ControllerPublishVolume, Uid::default()),
                 Some(AttachmentState::Detaching) => continue,
@@ -116,8 +127,8 @@ impl Advance<'_, '_, '_> {
         holders
     }
 
-    /// After a restore, asks the nodes where the volume is. False if no node has it, though it may be attached to any.
-    fn confirm(&mut self) -> Result<bool, String> {
+    /// After a restore, asks the nodes where the volume is.
+    fn confirm(&mut self) -> Result<Found, String> {
         let is_shared = self.volume.spec.access_mode.allows_pair(false, true);
         let listed = self.status.attachments.iter().filter_map(|one| self.node(&one.node));
         let holds = |node: &Node| node.status.storage.volumes.contains(&self.volume.metadata.uid);
@@ -125,11 +136,11 @@ impl Advance<'_, '_, '_> {
         let holders = self.pass.world.all::<Node>().filter(|node| holds(node));
         let suspects = self.hosts.iter().copied().chain(listed).chain(holders).filter(|_| !is_shared);
         let suspects: Vec<_> = suspects.map(|node| (node, holds(node))).collect();
-        // A node whose task has the right to it need not let go, and could not. Its calls are merely repeated.
+        // A node whose task has the right to it need not let go, and could not.
         let claims = self.holders(&mut Vec::new());
         let rightful = claims.into_iter().filter(|claim| self.claimant(claim).is_some_and(Allocation::is_wanted));
         let rightful: Vec<_> = rightful.map(|claim| claim.node).collect();
-        let mut is_held = is_shared;
+        let (mut is_held, mut unrecorded) = (is_shared, Vec::new());
         for (node, has_it) in suspects {
             let reference = node.reference();
             if self.is_off(&reference) {
@@ -138,19 +149,16 @@ impl Advance<'_, '_, '_> {
                 let why =
                     self.silence_of(&reference).unwrap_or_else(|| format!("{} has yet to report", reference.name));
                 return Err(format!("it may have moved since the restored snapshot was taken, and {why}"));
-            } else if has_it
-                && !rightful.contains(&reference)
-                && self.status.attachment(reference.uid).is_none_or(|one| !one.state.may_be_staged())
-            {
-                return Err(format!(
-                    "{} got it after the restored snapshot was taken, and must let go",
-                    reference.name
-                ));
+            } else if has_it && self.status.attachment(reference.uid).is_none_or(|one| !one.state.may_be_staged()) {
+                if !rightful.contains(&reference) {
+                    let name = reference.name;
+                    return Err(format!("{name} got it after the restored snapshot was taken, and must let go"));
+                }
+                unrecorded.push(reference);
             }
             is_held |= has_it;
         }
-        self.status.unconfirmed = !is_held;
-        Ok(is_held)
+        Ok(if is_held { Found::Held { unrecorded } } else { Found::Nowhere })
     }
 
     /// The specification allows a call without a node id, but some plugins do not.

@@ -168,3 +168,18 @@ fn after_a_restore_a_volume_stays_with_the_task_that_got_it_since() {
         assert_eq!(call(&bench).map(|(operation, _)| operation), expected, "{liveness:?}");
     }
 }
+
+#[test]
+fn after_a_restore_a_volume_is_in_doubt_until_its_status_shows_the_mount() {
+    for calls_repeated in 0..=2 {
+        let mut bench = claimed();
+        let uid = volume(&bench).metadata.uid;
+        edit_node(&mut bench, "n", |storage| storage.volumes.push(uid));
+        restore(&mut bench);
+        (0..calls_repeated).for_each(|_| answer(&mut bench, ""));
+        let operations = [Operation::ControllerPublishVolume, Operation::NodeStageVolume, Operation::NodePublishVolume];
+        assert_eq!(call(&bench).unwrap().0, operations[calls_repeated]);
+        // Were its task told to stop any sooner, nothing would say that the node must let go.
+        assert_eq!(volume(&bench).status.unconfirmed, calls_repeated < 2);
+    }
+}
