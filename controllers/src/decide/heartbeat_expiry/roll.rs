@@ -10,6 +10,8 @@ use crate::engine::World;
 
 /// A server writes at least once a second.
 const OVERDUE_AFTER: Duration = Duration::from_millis(1750);
+/// One that has lost the store takes heartbeats until it finds out, which is up to this long after its last write.
+const HEARS_ON_FOR: Duration = Duration::from_secs(3);
 
 pub(super) struct Roll {
     /// The longest that any server gives out.
@@ -88,7 +90,7 @@ impl Roll {
         self.servers.retain(|_, wrote_at| listened_until <= *wrote_at + window);
         let stale: Vec<_> =
             self.counted.keys().filter(|(server, _)| !self.servers.contains_key(server)).cloned().collect();
-        stale.into_iter().for_each(|summary| self.count(summary, BTreeSet::new(), world, now));
+        stale.into_iter().for_each(|summary| self.count(summary, BTreeSet::new(), world, now + HEARS_ON_FOR));
     }
 
     fn count(&mut self, summary: (Text, Text), nodes: BTreeSet<NodeName>, world: &World, now: Duration) {

@@ -86,8 +86,8 @@ fn agents_that_were_stopped_cleanly_get_a_longer_grace() {
     assert_eq!(history("cde", vouched), "136:c:Expired 136:d:Expired 136:e:Expired");
 }
 
-#[test]
-fn a_server_that_is_late_with_its_summaries_delays_a_verdict() {
+/// When `b` is given up, if the server that lists these nodes writes for the last time at second 5.
+fn expiry_beside_a_late_server(listed: &[&str]) -> Option<u64> {
     let mut bench = Bench::new(ControllerName::HeartbeatExpiry);
     ["a", "b"].into_iter().for_each(|name| bench.put(node(name, Liveness::Heard)));
     let summary = |server: &str, nodes: &[&str]| HeartbeatSummary {
@@ -98,14 +98,23 @@ fn a_server_that_is_late_with_its_summaries_delays_a_verdict() {
         },
         ..Default::default()
     };
-    let expired_at = (0..30).find(|second| {
+    (0..30).find(|second| {
         bench.now = Duration::from_secs(*second);
         bench.put(summary("steady", &["a"]));
         if *second <= 5 {
-            bench.put(summary("late", &[]));
+            bench.put(summary("late", listed));
         }
         bench.run_at(*second);
         bench.world.node("b").unwrap().liveness() == Liveness::Expired
-    });
-    assert_eq!(expired_at, Some(13));
+    })
+}
+
+#[test]
+fn a_server_that_is_late_with_its_summaries_delays_a_verdict() {
+    assert_eq!(expiry_beside_a_late_server(&[]), Some(13));
+}
+
+#[test]
+fn a_node_has_a_whole_ttl_from_the_last_heartbeat_that_a_failing_server_could_take() {
+    assert_eq!(expiry_beside_a_late_server(&["b"]), Some(17));
 }
