@@ -1,0 +1,1 @@
+//! Data stays where it is, until someone moves it or gives it up.

@@ -1,0 +1,1 @@
+//! A server knows its store, and one agent speaks for a node.

@@ -1,0 +1,1 @@
+//! A node shares nothing between tasks, or with its network, unasked.

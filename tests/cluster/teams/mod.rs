@@ -1,0 +1,1 @@
+//! One namespace cannot harm another without a right.
