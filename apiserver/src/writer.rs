@@ -29,9 +29,14 @@ pub(crate) struct Writer<'a> {
 pub(crate) struct Written {
     outcomes: Vec<Outcome>,
     pub(crate) versions: Vec<ResourceVersion>,
+    unfinished: Vec<Write>,
 }
 
 impl Written {
+    fn of(Admitted { outcomes, unfinished, .. }: &mut Admitted) -> Self {
+        Self { outcomes: std::mem::take(outcomes), versions: Vec::new(), unfinished: std::mem::take(unfinished) }
+    }
+
     /// That of the first write.
     pub(crate) fn outcome(&self) -> Option<&Outcome> {
         self.outcomes.first()
@@ -68,6 +73,17 @@ impl<'a> Writer<'a> {
         transactions: &[Vec<Write>],
         options: &WriteOptions,
     ) -> Vec<Result<Written, Status>> {
+        let mut results = self.each(transactions, options).await;
+        let mut unfinished: Vec<_> = results.iter_mut().flatten().flat_map(|one| one.unfinished.drain(..)).collect();
+        // The deletion has taken effect. Should the rest fail, its object stays in sight until it is deleted again.
+        while let Some(write) = unfinished.pop() {
+            let rounds = Self::internal(self.server).each(&[vec![write]], &WriteOptions::default()).await;
+            unfinished.extend(rounds.into_iter().flatten().flat_map(|round| round.unfinished));
+        }
+        results
+    }
+
+    async fn each(self, transactions: &[Vec<Write>], options: &WriteOptions) -> Vec<Result<Written, Status>> {
         let mut results: Vec<Option<_>> = transactions.iter().map(|_| None).collect();
         let mut pause = Duration::ZERO;
         for attempt in 0..ATTEMPTS {
@@ -85,15 +101,17 @@ impl<'a> Writer<'a> {
             for (result, writes) in results.iter_mut().zip(transactions).filter(|(result, _)| result.is_none()) {
                 match self.admit(writes, options) {
                     Ok(mut admitted) if !admitted.operations.is_empty() && !self.dry_run => {
-                        waiting.push((result, std::mem::take(&mut admitted.outcomes)));
+                        waiting.push((result, Written::of(&mut admitted)));
                         for_store.push(transaction(admitted));
                     }
                     Err(refusal) if attempt + 1 < ATTEMPTS && is_passing(&self.server.cache.read(), &refusal) => {
                         pause = NEW_CLUSTER_PAUSE
                     }
                     decided if is_current => {
-                        *result =
-                            Some(decided.map(|admitted| Written { outcomes: admitted.outcomes, versions: Vec::new() }));
+                        *result = Some(decided.map(|mut admitted| {
+                            admitted.unfinished.retain(|_| !self.dry_run);
+                            Written::of(&mut admitted)
+                        }));
                     }
                     _ => {}
                 }
@@ -111,11 +129,11 @@ impl<'a> Writer<'a> {
             }
             commits.push_back(self.commit(for_store));
             answers.extend(commits.concat().await);
-            for ((result, outcomes), committed) in waiting.into_iter().zip(answers) {
+            for ((result, written), committed) in waiting.into_iter().zip(answers) {
                 *result = match committed {
                     Ok(versions) => Some(Ok(Written {
-                        outcomes,
                         versions: versions.iter().map(|one| ResourceVersion(one.0)).collect(),
+                        ..written
                     })),
                     Err(StoreError::Conflict | StoreError::Replaced) => None,
                     Err(error) => Some(Err(status_of(&error))),

@@ -8,7 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::session::Globals;
 use crate::{
     CliError, Out, apply, cluster, completion, context, create, delete, describe, edit, events, exec, explain, fence,
-    get, init, jobs, keyring, logs, nodes, orders, raw, snapshot, text, top, wait,
+    get, init, jobs, keyring, logs, nodes, orders, raw, snapshot, top, wait,
 };
 
 /// Runs and inspects work on an orch cluster.
@@ -94,8 +94,7 @@ pub fn main() -> ExitCode {
         // The reader has all it wants, as `head` does.
         Err(CliError::Output(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
-            error.to_string().lines().for_each(|line| text::note(format_args!("error: {line}")));
-            error.advice().into_iter().for_each(text::note);
+            error.print();
             if let CliError::Exit { code, .. } = error { code.into() } else { ExitCode::FAILURE }
         }
     }

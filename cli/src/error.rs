@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use orch_api::Reason;
 use orch_client::{ClientError, KubeconfigError};
+use orch_operations::refusal;
+
+use crate::text;
 
 /// May take several lines, one for each thing that is wrong.
 #[derive(Debug, thiserror::Error)]
@@ -68,6 +71,13 @@ impl CliError {
     /// An error, unless there are none.
     pub(crate) fn check(mut errors: Vec<CliError>) -> Result<(), CliError> {
         if errors.len() > 1 { Err(Self::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }
+    }
+
+    /// A manifest that would mend it comes last, and bare, so that it can be applied as it is.
+    pub(crate) fn print(&self) {
+        let (words, manifests) = refusal::split(&self.to_string());
+        words.lines().for_each(|line| text::note(format_args!("error: {line}")));
+        self.advice().into_iter().chain(manifests.lines()).for_each(text::note);
     }
 
     pub(crate) fn advice(&self) -> Option<&'static str> {

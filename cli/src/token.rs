@@ -7,6 +7,7 @@ use orch_api::{Cluster, JoinTokenReply, Kind, ObjectKey, ObjectMeta, Reason, Spa
 use orch_client::{ClientError, Request, new_bearer, write_private};
 use serde_json::Value;
 
+use crate::api::{key_of, take_array};
 use crate::get::print_table;
 use crate::session::{Globals, Session};
 use crate::{CliError, Out, text};
@@ -29,7 +30,7 @@ enum Action {
     Create(Create),
     /// List the tokens
     List,
-    /// Revoke tokens, which also ends their open watches, logs and commands
+    /// Revoke tokens, which also takes them out of their bindings and ends their open watches, logs and commands
     Revoke {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
@@ -133,6 +134,7 @@ impl Create {
         }
         delivered?;
         text::note(format_args!("token {:?} created; it expires at {}", self.name, token.expires_at));
+        note_bindings(session, &self.name).await;
         Ok(())
     }
 
@@ -147,6 +149,19 @@ impl Create {
             }
         }
         Ok(())
+    }
+}
+
+/// A binding may be made ahead of its token, so whoever makes the token is told what comes with it.
+async fn note_bindings(session: &Session, user: &str) {
+    for kind in [Kind::ClusterRoleBinding, Kind::RoleBinding] {
+        let mut list = session.api.json(|| Request::get(kind.path(&ObjectKey::default()))).await.unwrap_or_default();
+        for binding in take_array(&mut list, "items") {
+            if binding["users"].as_array().is_some_and(|users| users.iter().any(|name| name == user)) {
+                let (role, kind, key) = (&binding["role"], kind.info().name, key_of(&binding));
+                text::note(format_args!("it also has the role {role}, through the {kind} {key}"));
+            }
+        }
     }
 }
 

@@ -31,7 +31,9 @@ impl fmt::Display for Problem {
         if !self.field.is_empty() {
             write!(formatter, ": {}", shortened(&self.field))?;
         }
-        write!(formatter, ": {}", shortened(&self.message))
+        // A refusal may end with a manifest that would allow it, which is of use only whole.
+        let (words, manifest) = self.message.split_at(self.message.find("\n---\n").unwrap_or(self.message.len()));
+        write!(formatter, ": {}{manifest}", shortened(words))
     }
 }
 

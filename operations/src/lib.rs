@@ -1,10 +1,12 @@
 //! What orchctl and the console both tell an operator, and the writes that both make. No I/O.
 
+pub mod conflicts;
 pub mod diff;
 pub mod history;
 pub mod orders;
 pub mod patch;
 pub mod plan;
+pub mod refusal;
 mod secret;
 pub mod sign_in;
 pub mod standing;

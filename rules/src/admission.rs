@@ -6,15 +6,16 @@ use bytes::Bytes;
 use orch_api::wire::{Action, Batch, Fence, Preconditions, Write};
 use orch_api::{
     Cause, ControllerName, Identity, Kind, Lease, MAX_OBJECT_BYTES, Object, ObjectKey, ObjectMeta, Reason,
-    ResourceVersion, Status, Time, Uid, Verb,
+    ResourceVersion, Status, Text, Time, Uid, Verb,
 };
 
-use crate::authorization::is_own_record;
+use crate::authorization::{check_powers, is_own_record};
 use crate::effects::{self, Fate};
 use crate::entry::with_version;
+use crate::names::Name;
 use crate::state::{fence_key, store_key};
 use crate::submission::Submission;
-use crate::{Access, Entry, PatchFormat, State, WriteOptions, authorize, gate, holds, repeats, unknown};
+use crate::{Access, Entry, PatchFormat, State, WriteOptions, authorize, gate, holds, names, repeats, unknown};
 
 /// What a node may grow an object to, status included. It is well short of what the store takes, so that controllers
 /// can still mark the object, stop it and delete it.
@@ -37,6 +38,10 @@ pub struct Admitted {
     pub operations: Vec<(String, Option<Bytes>)>,
     /// One for each write.
     pub outcomes: Vec<Outcome>,
+    /// Deletions that have more to clear away than this transaction holds. The server repeats them.
+    pub unfinished: Vec<Write>,
+    /// The names that its writes take, with their namespaces.
+    pub(crate) taken: Vec<(Text, Name)>,
 }
 
 #[derive(Debug)]
@@ -82,7 +87,7 @@ pub fn admit_with(
         if writes[..index].iter().any(|earlier| (earlier.resource, &earlier.key) == (write.resource, &write.key)) {
             return Err(refusal(Reason::BadRequest, write, "is written twice in one transaction"));
         }
-        admitted.write(state, context, write, options)?;
+        admitted.write(state, context, write, options, writes.len() == 1)?;
     }
     Ok(admitted)
 }
@@ -135,6 +140,7 @@ impl Admitted {
         context: &mut Context,
         write: &Write,
         options: &WriteOptions,
+        is_alone: bool,
     ) -> Result<(), Status> {
         let (kind, mut entry, mut warnings) = (write.resource, state.get(write.resource, &write.key), Vec::new());
         let mut submission = Submission { write, options, now: context.now, warnings: &mut warnings };
@@ -175,6 +181,8 @@ impl Admitted {
         }
         let fate = effects::settle(state, context, action, old.as_ref(), &mut new)?;
         let fate = holds::settle(fate, old.as_ref(), &mut new);
+        let fate = self.end_grants(state, old.is_none(), &new, fate, is_alone)?;
+        names::keep_record(old.as_ref(), &mut new);
         if let (None, Object::Event(event)) = (&old, &new)
             && let Some((earlier, raised)) = repeats::repeated(state, context, event)
             && !self.conditions.contains_key(&store_key(kind, &earlier.key))
@@ -189,9 +197,13 @@ impl Admitted {
         }
         if fate == Fate::Stays {
             new.validate(old.as_ref()).map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
+            check_powers(state, context.caller, old.as_ref(), &mut new)?;
             self.gate(state, context, old.as_ref(), &new)?;
-            if let Object::Job(job) = &new {
-                self.refuse_cycle(state, old.as_ref().and_then(|old| old.try_into().ok()), job)?;
+            self.note_grant(&new);
+            if let Object::Job(job) = &mut new {
+                let old = old.as_ref().and_then(|old| old.try_into().ok());
+                self.refuse_cycle(state, old, job)?;
+                self.take_names(state, context.caller, old, job)?;
             }
         }
         new.metadata_mut().resource_version = ResourceVersion::default();

@@ -46,15 +46,12 @@ pub(crate) fn roles(version: &Release) -> Vec<(&'static str, Vec<Rule>)> {
 }
 
 fn watching(controllers: &[ControllerName]) -> Rule {
-    let plurals = ControllerName::kinds_watched_by(controllers).into_iter().map(|kind| kind.info().plural.into());
-    Rule { resources: plurals.collect(), verbs: vec![Verb::Watch] }
+    let plurals = ControllerName::kinds_watched_by(controllers).into_iter().map(|kind| kind.info().plural);
+    Rule::new(&[Verb::Watch], &Vec::from_iter(plurals))
 }
 
 fn writing(controller: ControllerName) -> Vec<Rule> {
-    let rule = |verbs: &[Verb], resources: &[&str]| Rule {
-        resources: resources.iter().map(ToString::to_string).collect(),
-        verbs: verbs.to_vec(),
-    };
+    let rule = Rule::new;
     match controller {
         ControllerName::Scheduler => {
             vec![rule(&[Verb::Create, Verb::Update], &["allocations"]), rule(&[Verb::Update], &["jobs/status"])]

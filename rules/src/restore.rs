@@ -14,6 +14,7 @@ use orch_api::{
 };
 
 use crate::admission::encode;
+use crate::authorization::Snapshotted;
 use crate::gate::check_wrapping_key;
 use crate::state::{FENCES, store_key};
 use crate::{Entry, Filter, State, unknown};
@@ -22,7 +23,7 @@ use crate::{Entry, Filter, State, unknown};
 const MEMBER_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_REPLACED_CLUSTERS: usize = 8;
 
-/// One restore. Pass every record through [`Self::rewrite`], and add [`Self::carried_over`].
+/// One restore. Pass every record through [`Self::rewrite`], and then add [`Self::carried_over`].
 pub struct Restoration {
     restore: Restore,
     members: Vec<Member>,
@@ -31,6 +32,7 @@ pub struct Restoration {
     tokens: Vec<Arc<Entry>>,
     /// Whether the records are of the live cluster. They come in the order of their keys, so this is known in time.
     is_same_cluster: AtomicBool,
+    grants: Snapshotted,
 }
 
 impl Restoration {
@@ -50,7 +52,13 @@ impl Restoration {
             live: live.object(&Cluster::key()),
             tokens: live.select(&Filter::all(Kind::Token)).cloned().collect(),
             is_same_cluster: false.into(),
+            grants: Snapshotted::over(live),
         }
+    }
+
+    /// For one that saw the live cluster more lately than `earlier`, which the records were passed through.
+    pub fn continuing(self, earlier: Self) -> Self {
+        Self { is_same_cluster: earlier.is_same_cluster, grants: earlier.grants, ..self }
     }
 
     /// Refuses contents that a process which is running now could not read, or that would break a hold.
@@ -88,7 +96,13 @@ impl Restoration {
             Some(Kind::Token) => {
                 let is_live = |token: &Arc<Entry>| store_key(Kind::Token, &token.key) == key;
                 let is_outdated = self.is_same_cluster.load(Ordering::Relaxed) || self.tokens.iter().any(is_live);
+                if is_outdated {
+                    self.grants.drop_token(&value);
+                }
                 return Ok((!is_outdated).then_some(value));
+            }
+            Some(kind @ (Kind::RoleBinding | Kind::ClusterRoleBinding | Kind::Namespace)) => {
+                return Ok(self.grants.note(kind, value));
             }
             Some(kind @ (Kind::Cluster | Kind::Node | Kind::Allocation | Kind::Job | Kind::Volume)) => kind,
             _ => return Ok(Some(value)),
@@ -118,8 +132,8 @@ impl Restoration {
             member.metadata.resource_version = ResourceVersion::default();
             Ok((store_key(Kind::Member, &member.metadata.key()), encode(&member.into())?))
         };
-        let tokens = self.tokens.iter().map(|token| Ok((store_key(Kind::Token, &token.key), token.json.clone())));
-        self.members.iter().map(member).chain(tokens).collect()
+        let grants = self.grants.settle(&self.tokens, self.is_same_cluster.load(Ordering::Relaxed));
+        self.members.iter().map(member).chain(grants).collect()
     }
 
     fn running_members(&self) -> impl Iterator<Item = &Member> {

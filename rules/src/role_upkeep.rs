@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_role_follows_the_version_until_it_is_edited() {
-        let only = |resource: &str| vec![Rule { resources: vec![resource.into()], verbs: vec![Verb::Get] }];
+        let only = |resource: &str| vec![Rule::new(&[Verb::Get], &[resource])];
         for (case, written, present, is_updated) in [
             ("current", "clusters/metrics", "clusters/metrics", false),
             ("another version gave less", "jobs", "jobs", true),

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use orch_api::{Cluster, FieldSelector, Kind, Member, ObjectKey, Release, Resource, ResourceVersion, Text, V0_1};
 
 use crate::authorization::Grants;
+use crate::names::Register;
 use crate::vault::{Seal, Seals};
-use crate::{Entry, Filter};
+use crate::{Entry, Filter, Holdings};
 
 /// Beside each lease lies a key that changes only with its term, so renewals do not disturb fenced writes.
 pub(crate) const FENCES: &str = "fences";
@@ -37,7 +38,7 @@ pub struct StoredChange {
 enum Content {
     Put(Arc<Entry>),
     Deleted(Kind, ObjectKey),
-    Fence { lease: Text, exists: bool },
+    Fence { lease: Text, note: Option<Text> },
     OfUnknownKind { key: String, exists: bool },
 }
 
@@ -71,7 +72,9 @@ impl StoredChange {
                 let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
                 Content::Deleted(kind, ObjectKey::new(namespace, name))
             }
-            (None, _) if folder == FENCES => Content::Fence { lease: rest.into(), exists: value.is_some() },
+            (None, _) if folder == FENCES => {
+                Content::Fence { lease: rest.into(), note: value.map(|note| String::from_utf8_lossy(note).into()) }
+            }
             (None, _) => Content::OfUnknownKind { key: key.into(), exists: value.is_some() },
         };
         Ok(Self { version, content, seal: None })
@@ -121,12 +124,13 @@ pub struct State {
     /// Every commit up to this is included.
     pub version: ResourceVersion,
     tables: Vec<Table>,
-    fences: BTreeMap<Text, ResourceVersion>,
+    fences: BTreeMap<Text, (ResourceVersion, Text)>,
     cluster_version: Option<Release>,
     /// By their keys in the store, the records that hold something which this build does not know.
     unknown: BTreeMap<String, String>,
     pub(crate) seals: Seals,
     pub(crate) grants: Grants,
+    pub(crate) names: Register,
 }
 
 impl Default for State {
@@ -140,6 +144,7 @@ impl Default for State {
             unknown: BTreeMap::new(),
             seals: Seals::default(),
             grants: Grants::default(),
+            names: Register::default(),
         }
     }
 }
@@ -155,11 +160,10 @@ impl State {
                 let before = self.tables[kind as usize].replace(&key, None)?;
                 Transition { after: Arc::new(before.deleted_at(version)), before: Some(before), deleted: true }
             }
-            Content::Fence { lease, exists } => {
-                if exists {
-                    self.fences.insert(lease, version)
-                } else {
-                    self.fences.remove(&lease)
+            Content::Fence { lease, note } => {
+                match note {
+                    Some(note) => self.fences.insert(lease, (version, note)),
+                    None => self.fences.remove(&lease),
                 };
                 return None;
             }
@@ -178,6 +182,7 @@ impl State {
         }
         self.seals.note(transition.after.kind, &transition.after.key, seal);
         self.grants.apply(&transition);
+        self.names.apply(&transition, |kind, key| self.tables[kind as usize].entries.get(key));
         Some(transition)
     }
 
@@ -191,6 +196,16 @@ impl State {
     /// Nothing may be stored that came after this.
     pub fn cluster_version(&self) -> &Release {
         self.cluster_version.as_ref().map_or(&V0_1, |version| version.max(&V0_1))
+    }
+
+    /// Whether the cluster is known to be at a release before this one. One that is new has no version yet.
+    pub(crate) fn predates(&self, release: &Release) -> bool {
+        self.cluster_version.as_ref().is_some_and(|version| version < release)
+    }
+
+    /// Which namespace holds which of the names that all of them share.
+    pub fn holdings(&self) -> Arc<Holdings> {
+        self.names.holdings.clone()
     }
 
     /// How many records hold something that this build does not know, and what the first few are.
@@ -255,6 +270,11 @@ impl State {
     }
 
     pub(crate) fn fence_version(&self, lease: &str) -> Option<ResourceVersion> {
-        self.fences.get(lease).copied()
+        self.fences.get(lease).map(|(version, _)| *version)
+    }
+
+    /// What was stored when the fence last moved.
+    pub(crate) fn fence_note(&self, name: &str) -> Option<&str> {
+        self.fences.get(name).map(|(_, note)| note.as_str())
     }
 }

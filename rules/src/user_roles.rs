@@ -42,7 +42,7 @@ enum Level {
 use Level::{Admin, Developer, Viewer};
 
 pub(crate) fn user_roles(version: &Release) -> [(&'static str, Vec<Rule>); 5] {
-    let only = |verb, resource: &str| vec![Rule { resources: vec![resource.into()], verbs: vec![verb] }];
+    let only = |verb, resource: &str| vec![Rule::new(&[verb], &[resource])];
     [
         ("viewer", rules(Viewer, version)),
         ("developer", rules(Developer, version)),
@@ -58,7 +58,7 @@ fn rules(level: Level, version: &Release) -> Vec<Rule> {
         if least <= level {
             match rules.iter_mut().find(|rule| rule.verbs == verbs) {
                 Some(rule) => rule.resources.push(resource),
-                None => rules.push(Rule { resources: vec![resource], verbs: verbs.into() }),
+                None => rules.push(Rule::new(verbs, &[&resource])),
             }
         }
     };

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::Path;
 
 use super::prelude::*;
 
@@ -14,9 +15,15 @@ object! {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct Rule {
-    /// Plurals such as `jobs`, subresources such as `nodes/status` or `allocations/*`, or `*` for all.
+    /// Plurals such as `jobs`, subresources such as `nodes/status` or `allocations/*`, or `*` for all. The verb `use`
+    /// takes powers in their place: `privileged`, `hostusers`, `csiplugins`, `hostvolumes`, `hostpaths`, `hostnetwork`,
+    /// `hostports`, `taints`, `priorities` and `disks`.
     pub resources: Vec<String>,
     pub verbs: Vec<Verb>,
+    /// Narrows `use` to these, such as the names of host volumes. A priority also allows those below it. Default: all.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub resource_names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +38,65 @@ pub enum Verb {
     Delete,
     #[serde(rename = "*")]
     Any,
+    /// Have a power.
+    #[schemars(extend("x-since" = V0_2))]
+    Use,
+}
+
+/// Something by which work can reach beyond its namespace. It takes the verb `use`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Power {
+    Privileged,
+    HostUser,
+    CsiPlugin,
+    HostVolume,
+    HostPath,
+    HostNetwork,
+    HostPort,
+    Taint,
+    Priority,
+    Disk,
+}
+
+impl Power {
+    /// On a job that was admitted because an agent's `--allow-user` names its users. Only such agents run it.
+    pub const ALLOWED_USERS_LABEL: &str = "orch.dev/allowed-users-only";
+
+    /// As a rule names it.
+    pub fn resource(self) -> &'static str {
+        match self {
+            Self::Privileged => "privileged",
+            Self::HostUser => "hostusers",
+            Self::CsiPlugin => "csiplugins",
+            Self::HostVolume => "hostvolumes",
+            Self::HostPath => "hostpaths",
+            Self::HostNetwork => "hostnetwork",
+            Self::HostPort => "hostports",
+            Self::Taint => "taints",
+            Self::Priority => "priorities",
+            Self::Disk => "disks",
+        }
+    }
+
+    pub fn from_resource(resource: &str) -> Option<Self> {
+        use Power::*;
+        let all = [Privileged, HostUser, CsiPlugin, HostVolume, HostPath, HostNetwork, HostPort, Taint, Priority, Disk];
+        all.into_iter().find(|power| power.resource() == resource)
+    }
+
+    /// Whether a rule's `resourceNames` can narrow it.
+    pub fn has_names(self) -> bool {
+        !matches!(self, Self::Privileged | Self::HostNetwork)
+    }
+
+    /// Whether the name `given` in a rule allows the one `wanted`.
+    fn includes(self, given: &str, wanted: &str) -> bool {
+        match (self, given.parse::<u16>(), wanted.parse::<u16>()) {
+            (Self::Priority, Ok(given), Ok(wanted)) => wanted <= given,
+            (Self::HostPath, ..) => Path::new(given) == Path::new(wanted),
+            _ => given == wanted,
+        }
+    }
 }
 
 object! {
@@ -38,7 +104,7 @@ object! {
     pub struct RoleBinding {
         /// The name of a Role.
         pub role: String,
-        /// The names of Tokens.
+        /// The names of Tokens. Revoking one takes its name out.
         pub users: Vec<String>,
     }
 }
@@ -48,7 +114,7 @@ object! {
     pub struct ClusterRoleBinding {
         /// The name of a Role.
         pub role: String,
-        /// The names of Tokens, or users such as `controller:scheduler`.
+        /// The names of Tokens, or users such as `controller:scheduler`. Revoking a token takes its name out.
         pub users: Vec<String>,
     }
 }
@@ -63,10 +129,22 @@ impl fmt::Display for Verb {
 }
 
 impl Rule {
+    pub fn new(verbs: &[Verb], resources: &[&str]) -> Self {
+        Self { resources: resources.iter().map(ToString::to_string).collect(), verbs: verbs.into(), ..Self::default() }
+    }
+
     /// Whether it allows all that the two stand for. They may be patterns themselves.
     pub fn covers(&self, verb: Verb, resource: &str) -> bool {
+        self.covers_named(verb, resource, "")
+    }
+
+    /// Likewise for one name of a power. An empty one stands for all.
+    pub fn covers_named(&self, verb: Verb, resource: &str, name: &str) -> bool {
         let matches = |own: &String| own.strip_suffix('*').map_or(own == resource, |stem| resource.starts_with(stem));
-        self.verbs.iter().any(|own| *own == verb || *own == Verb::Any) && self.resources.iter().any(matches)
+        let is_named = |power: Power| self.resource_names.iter().any(|given| power.includes(given, name));
+        self.verbs.iter().any(|own| *own == verb || *own == Verb::Any)
+            && self.resources.iter().any(matches)
+            && (self.resource_names.is_empty() || Power::from_resource(resource).is_some_and(is_named))
     }
 
     /// The kind that one of `resources` is about, unless it is about all.
@@ -77,6 +155,28 @@ impl Rule {
     /// Each verb with each resource.
     pub fn permissions(&self) -> impl Iterator<Item = (Verb, &str)> {
         self.verbs.iter().flat_map(|verb| self.resources.iter().map(|resource| (*verb, resource.as_str())))
+    }
+
+    fn validate(&self, path: &str, problems: &mut Problems) {
+        let (field, names) = (format_args!("{path}.resources"), format_args!("{path}.resourceNames"));
+        for resource in &self.resources {
+            let power = Power::from_resource(resource);
+            if power.is_some() {
+                let rule = format_args!("{resource:?} is a power, and takes only the verb use");
+                problems.require(self.verbs == [Verb::Use], field, rule);
+            } else if self.verbs.contains(&Verb::Use) {
+                problems.require(resource == "*", field, format_args!("{resource:?} is not a power"));
+            } else {
+                problems.require(is_resource(resource), field, format_args!("{resource:?} is unknown"));
+            }
+            let fits = self.resource_names.is_empty() || power.is_some_and(Power::has_names);
+            problems.require(fits, names, format_args!("cannot narrow {resource:?}"));
+            let is_numbered = matches!(power, Some(Power::HostPort | Power::Priority));
+            let are_numbers = self.resource_names.iter().all(|name| name.parse::<u16>().is_ok());
+            problems.require(are_numbers || !is_numbered, names, format_args!("must be numbers for {resource}"));
+        }
+        let is_name = |name: &String| !matches!(name.as_str(), "" | "*");
+        problems.require(self.resource_names.iter().all(is_name), names, "must be names; leave the list out for all");
     }
 }
 
@@ -102,12 +202,11 @@ impl Resource for Role {
 
     fn validate(&self, problems: &mut Problems) {
         // Each request of the role's users is compared with all of them.
-        let count: usize = self.rules.iter().map(|rule| rule.verbs.len().max(1) * rule.resources.len().max(1)).sum();
+        let pairs = |rule: &Rule| rule.verbs.len().max(1) * rule.resources.len().max(1);
+        let count: usize = self.rules.iter().map(|rule| pairs(rule) * rule.resource_names.len().max(1)).sum();
         problems.require(count <= 1000, "rules", "may have at most 1000 pairs of a verb and a resource");
         for (index, rule) in self.rules.iter().enumerate() {
-            for resource in rule.resources.iter().filter(|resource| !is_resource(resource)) {
-                problems.add(format_args!("rules[{index}].resources"), format_args!("{resource:?} is unknown"));
-            }
+            rule.validate(&format!("rules[{index}]"), problems);
         }
     }
 }

@@ -10,7 +10,7 @@ object! {
         /// A Role that comes with the token, besides what bindings give its user.
         #[serde(skip_serializing_if = "is_default")]
         pub role: String,
-        /// Where that role holds: names of namespaces, or `*` for the whole cluster.
+        /// Where that role holds: names of namespaces, or `*` for the whole cluster. A deleted one is taken out.
         #[serde(skip_serializing_if = "is_default")]
         pub namespaces: Vec<String>,
     }
@@ -45,7 +45,11 @@ impl Resource for Token {
     }
 
     fn cells(&self, now: Time) -> Vec<String> {
-        let expires = if self.expires_at <= now { "Expired".into() } else { self.expires_at.to_string() };
+        let expires = match self.metadata.deletion_timestamp {
+            Some(_) => "Revoked".into(),
+            None if self.expires_at <= now => "Expired".into(),
+            None => self.expires_at.to_string(),
+        };
         vec![self.role.clone(), self.namespaces.join(","), expires]
     }
 

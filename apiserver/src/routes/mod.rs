@@ -87,6 +87,7 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
         Route::GetScale => scale::get(exchange, target()?).await,
         Route::UpdateScale | Route::PatchScale => scale::set(exchange, target()?).await,
         Route::Plan => plan::job(exchange, target()?).await,
+        Route::Conflicts => services::conflicts(exchange, target()?).await,
         Route::Control => steering::controls(exchange, target()?).await,
         Route::Evict => steering::evict(exchange, target()?).await,
         Route::Log => calls::log(exchange, target()?).await,

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use http::StatusCode;
-use orch_api::{Cluster, Identity, Kind, ObjectKey, Status, Verb};
+use orch_api::{Cluster, Identity, Kind, ObjectKey, Power, Rule, Status, Verb};
 use orch_rules::{Access, authorize, rules_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -67,6 +67,12 @@ fn judge(exchange: &Exchange, asked: &Attributes) -> Result<(), String> {
         serde_json::from_value(json!(asked.verb)).map_err(|_| format!("there is no verb {:?}", asked.verb))?;
     let state = exchange.server.cache.read();
     let (plural, part) = asked.resource.split_once('/').unwrap_or((&asked.resource, &asked.subresource));
+    if Power::from_resource(plural).is_some() {
+        let rules = rules_of(&state, &exchange.caller, &asked.namespace);
+        let holds = rules.iter().any(|rule| rule.covers_named(verb, plural, &asked.name));
+        let deed = format!("{verb} {plural} {}", asked.name);
+        return holds.then_some(()).ok_or_else(|| format!("{} may not {}", exchange.caller, deed.trim_end()));
+    }
     let kind = match plural {
         "*" => {
             let holds = rules_of(&state, &exchange.caller, &asked.namespace).iter().any(|rule| rule.covers(verb, "*"));
@@ -98,7 +104,9 @@ fn judge_path(exchange: &Exchange, Attributes { verb, path, .. }: &Attributes) -
 pub(super) async fn rules(exchange: Exchange) -> Result<Response, Status> {
     let Question { namespace, .. } = question(&exchange).await?;
     let rules = rules_of(&exchange.server.cache.read(), &exchange.caller, &namespace);
-    let rules = rules.iter().map(|rule| json!({"apiGroups": [""], "resources": rule.resources, "verbs": rule.verbs}));
+    let rules = rules.iter().map(|Rule { resources, verbs, resource_names }| {
+        json!({"apiGroups": [""], "resources": resources, "verbs": verbs, "resourceNames": resource_names})
+    });
     // What these two may do is not written in roles.
     let incomplete = matches!(exchange.caller, Identity::Node { .. } | Identity::Joiner);
     let status = json!({"resourceRules": Vec::from_iter(rules), "nonResourceRules": [], "incomplete": incomplete});

@@ -47,6 +47,7 @@ routes! {
     UpdateScale: PUT Part(Kind::Job, "scale"),
     PatchScale: PATCH Part(Kind::Job, "scale"),
     Plan: POST Part(Kind::Job, "plan"),
+    Conflicts: GET Part(Kind::Job, "conflicts"),
     Control: POST Part(Kind::Job, "controls"),
     Evict: POST Part(Kind::Allocation, "evict"),
     Log: GET Part(Kind::Allocation, "log"),

@@ -68,10 +68,9 @@ pub(super) async fn set(exchange: Exchange, target: Target) -> Result<Response, 
 async fn read(exchange: &Exchange, target: &Target, verb: Verb, verb_on_job: Verb) -> Result<(Job, bool), Status> {
     exchange.server.catch_up().await?;
     let (state, key) = (exchange.server.cache.read(), &target.key);
-    let may_scale = exchange.pass.grant(&state, target.access(verb)).is_ok();
-    if !may_scale {
-        exchange.pass.grant(&state, Access { verb: verb_on_job, kind: Kind::Job, subresource: "", key })?;
-    }
+    let scaling = exchange.pass.grant(&state, target.access(verb));
+    let (may_scale, whole) = (scaling.is_ok(), Access { verb: verb_on_job, kind: Kind::Job, subresource: "", key });
+    scaling.or_else(|refusal| exchange.pass.grant(&state, whole).map_err(|_| refusal))?;
     Ok((state.object(key).ok_or_else(|| Status::not_found(Kind::Job, &key.name))?, may_scale))
 }
 

@@ -1,10 +1,11 @@
 //! Services, which are Endpoints grouped by name. Whoever may list a namespace's Endpoints may read them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use axum::response::Response;
 use orch_api::{Kind, ObjectKey, Reason, Status, Time, Verb, age};
-use orch_rules::Services;
+use orch_rules::{Access, Holdings, Services};
 use serde_json::{Value, json};
 
 use super::exchange::{Exchange, json};
@@ -35,26 +36,50 @@ pub(super) fn resource() -> Value {
 async fn view<T: Send + 'static>(
     exchange: &Exchange,
     namespace: &str,
-    shape: impl FnOnce(Services) -> T + Send + 'static,
+    shape: impl FnOnce(Services, Arc<Holdings>) -> T + Send + 'static,
 ) -> Result<T, Status> {
     let target = Target::parse(&Kind::Endpoint.path(&ObjectKey::new(namespace, "")));
     let target = target.ok_or_else(|| Status::not_found(Kind::Namespace, namespace))?;
     exchange.authorize(target.access(Verb::List)).await?;
     let filter = exchange.filter(&target)?;
     exchange.server.catch_up().await?;
-    let endpoints: Vec<_> = exchange.server.cache.read().select(&filter).cloned().collect();
-    let shaping = tokio::task::spawn_blocking(move || shape(Services::new(&endpoints)));
-    shaping.await.map_err(|error| Status::new(Reason::InternalError, error.to_string()))
+    let (endpoints, holdings) = {
+        let state = exchange.server.cache.read();
+        (Vec::from_iter(state.select(&filter).cloned()), state.holdings())
+    };
+    aside(move || shape(Services::new(&endpoints), holdings)).await
+}
+
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Status::new(Reason::InternalError, error.to_string()))
+}
+
+/// `jobs/NAME/conflicts`, for whoever may read the job.
+pub(super) async fn conflicts(exchange: Exchange, target: Target) -> Result<Response, Status> {
+    exchange.authorize_afresh(Access { subresource: "", ..target.access(Verb::Get) }).await?;
+    let find = {
+        let state = exchange.server.cache.read();
+        state.get(Kind::Job, &target.key).ok_or_else(|| Status::not_found(Kind::Job, &target.key.name))?;
+        state.conflicts(&target.key)
+    };
+    Ok(json(&json!({"conflicts": aside(find).await?})))
 }
 
 pub(super) async fn prometheus(exchange: Exchange) -> Result<Response, Status> {
     let [namespace, service, tag] = ["namespace", "service", "tag"].map(|name| exchange.query.text(name));
     let (key, tag) = (ObjectKey::new(namespace, service), tag.to_owned());
-    view(&exchange, namespace, move |services| json(&services.prometheus_targets(&key, &tag))).await
+    view(&exchange, namespace, move |services, _| json(&services.prometheus_targets(&key, &tag))).await
 }
 
 pub(super) async fn traefik(exchange: Exchange) -> Result<Response, Status> {
-    view(&exchange, exchange.query.text("namespace"), |services| json(&services.traefik_configuration())).await
+    let namespace = exchange.query.text("namespace");
+    // A Traefik that serves one namespace shares no name with another.
+    let is_shared = namespace.is_empty();
+    view(&exchange, namespace, move |services, holdings| {
+        let holdings = if is_shared { holdings } else { Arc::default() };
+        json(&services.traefik_configuration(&holdings))
+    })
+    .await
 }
 
 pub(super) async fn read(exchange: Exchange) -> Result<Response, Status> {
@@ -63,7 +88,7 @@ pub(super) async fn read(exchange: Exchange) -> Result<Response, Status> {
     }
     let key = key_in(exchange.head.uri.path()).unwrap_or_default();
     let wanted = key.clone();
-    let items = view(&exchange, &key.namespace, move |services| services.objects(&wanted)).await?;
+    let items = view(&exchange, &key.namespace, move |services, holdings| services.objects(&wanted, &holdings)).await?;
     let is_table = exchange.header("accept").contains("as=Table");
     Ok(json(&match (&items[..], key.name.as_str()) {
         ([], name) if !name.is_empty() => {

@@ -105,7 +105,12 @@ async fn replace(server: &Server, file: &mut File, summary: &Summary) -> Result<
         }
     }
     // Asked again, as members may have come meanwhile.
-    publish(staging, &restoration(server, summary).await?, Version(summary.header.resource_version.0)).await
+    publish(
+        staging,
+        &restoration(server, summary).await?.continuing(rewriting),
+        Version(summary.header.resource_version.0),
+    )
+    .await
 }
 
 pub(super) async fn stage(

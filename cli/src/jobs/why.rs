@@ -1,10 +1,12 @@
 //! `orchctl why`.
 
-use orch_api::{Job, Kind, ObjectKey};
-use orch_operations::why;
+use orch_api::{Job, Kind, ObjectKey, Reason};
+use orch_client::Request;
+use orch_operations::{conflicts, why};
+use serde_json::Value;
 
 use super::Named;
-use crate::api::typed;
+use crate::api::{take_array, typed};
 use crate::session::Globals;
 use crate::{CliError, Out, text};
 
@@ -26,6 +28,13 @@ impl Why {
             let found = named.api.find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).await?;
             related.extend(found.as_ref().map(typed::<Job>).transpose()?);
         }
-        Ok(why::explain(job, &related).iter().try_for_each(|line| writeln!(out, "{}", text::printable(line)))?)
+        let path = Kind::Job.path(&job.metadata.key()) + "/conflicts";
+        let found = match named.api.json::<Value>(|| Request::get(&path)).await {
+            // A server of 0.1.0 has no such route.
+            Err(error) if error.reason() == Some(Reason::NotFound) => Vec::new(),
+            answer => take_array(&mut answer?, "conflicts").iter().map(text::of_value).collect(),
+        };
+        let lines = conflicts::added_to(why::explain(job, &related), job, found);
+        Ok(lines.iter().try_for_each(|line| writeln!(out, "{}", text::printable(line)))?)
     }
 }

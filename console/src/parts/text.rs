@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use orch_api::{Cpu, Time};
+use orch_operations::refusal;
 
 /// Such as `10,000`.
 pub(crate) fn number(count: impl ToString) -> String {
@@ -39,12 +40,14 @@ pub(crate) fn until(then: Time) -> Markup {
     }
 }
 
-/// The API's messages put commands in backticks.
+/// The API's messages put commands in backticks, and a refusal may end with a manifest.
 pub(crate) fn prose(message: &str) -> Markup {
+    let (words, manifests) = refusal::split(message);
     html! {
-        @for (index, part) in message.split('`').enumerate() {
+        @for (index, part) in words.split('`').enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
+        @if !manifests.is_empty() { br; code.command { (manifests) } }
     }
 }
 
@@ -57,5 +60,6 @@ mod tests {
         assert_eq!([0, 999, 1000, 100_000, 1_234_567].map(number), ["0", "999", "1,000", "100,000", "1,234,567"]);
         assert_eq!([250, 2000, 320_000_000].map(|count| cores(Cpu(count))), ["0.25", "2", "320,000"]);
         assert_eq!(prose("<b> `<i>`").into_string(), "&lt;b&gt; <code>&lt;i&gt;</code>");
+        assert_eq!(prose("no\n---\n`<\n...").into_string(), "no<br><code class=\"command\">---\n`&lt;\n</code>");
     }
 }

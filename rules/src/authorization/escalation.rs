@@ -16,15 +16,22 @@ pub(super) fn check(state: &State, caller: &Identity, old: Option<&Object>, new:
     }
     let require = |rules: &[Rule], namespace: Option<&str>| {
         let user = caller.to_string();
-        let mut wanted = rules.iter().flat_map(Rule::permissions);
-        let lacking = wanted.find(|(verb, resource)| !state.grants.allow(&user, namespace, *verb, resource));
-        let Some((verb, resource)) = lacking else { return Ok(()) };
+        let mut wanted = rules.iter().flat_map(|rule| {
+            let names = rule.resource_names.iter().map(String::as_str);
+            let names = names.chain(rule.resource_names.is_empty().then_some(""));
+            names.flat_map(|name| rule.permissions().map(move |(verb, resource)| (verb, resource, name)))
+        });
+        let lacking = wanted.find(|(verb, resource, name)| {
+            !state.grants.rules(&user, namespace).any(|held| held.covers_named(*verb, resource, name))
+        });
+        let Some((verb, resource, name)) = lacking else { return Ok(()) };
+        let right = format!("{verb} {resource} {name}");
         let place = namespace.map_or("the whole cluster".into(), |name| format!("the namespace {name}"));
-        let predicate = format!("would grant \"{verb} {resource}\" in {place}, which {caller} does not hold");
+        let predicate = format!("would grant {:?} in {place}, which {caller} does not hold", right.trim_end());
         Err(Status::about(Reason::Forbidden, new.kind(), &new.metadata().name, &predicate))
     };
     // A role that does not exist yet could turn out to be anything.
-    let anything = [Rule { resources: vec!["*".into()], verbs: vec![Verb::Any] }];
+    let anything = [Rule::new(&[Verb::Any], &["*"])];
     let require_grant =
         |Grant { role, namespace }: &Grant| require(state.grants.role(role).unwrap_or(&anything), namespace.as_deref());
     match new {

@@ -87,6 +87,11 @@ impl Grants {
         self.by_user.get(user).into_iter().flat_map(BTreeMap::values).flatten()
     }
 
+    /// The bindings that name a user.
+    pub(super) fn bindings_of(&self, user: &str) -> impl Iterator<Item = &(Kind, ObjectKey)> {
+        self.by_user.get(user).into_iter().flat_map(BTreeMap::keys).filter(|(kind, _)| *kind != Kind::Token)
+    }
+
     /// The rules that hold for a user in a namespace or, with None, in the whole cluster.
     pub(super) fn rules<'a>(
         &'a self,

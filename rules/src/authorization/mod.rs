@@ -3,6 +3,8 @@
 mod escalation;
 mod grants;
 mod nodes;
+mod powers;
+mod succession;
 
 use orch_api::wire::{Action, Write};
 use orch_api::{ControllerName, Identity, Kind, Object, ObjectKey, Reason, Rule, Status, Verb};
@@ -10,6 +12,8 @@ use orch_api::{ControllerName, Identity, Kind, Object, ObjectKey, Reason, Rule, 
 pub(crate) use self::grants::Grants;
 pub use self::grants::KINDS_THAT_GRANT;
 use self::nodes::NodeRights;
+pub(crate) use self::powers::check_powers;
+pub(crate) use self::succession::Snapshotted;
 use crate::State;
 
 /// What a caller wants to do.
@@ -80,7 +84,7 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
         Identity::ControllerCache | Identity::User { .. } => by_role(),
     };
     if allowed {
-        return Ok(());
+        return powers::check_access(state, caller, access);
     }
     let Access { verb, kind, key, .. } = access;
     let place = match key.namespace.as_str() {
@@ -95,7 +99,7 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
 /// What the caller's roles give it in a namespace or, if that is empty, in the whole cluster.
 pub fn rules_of(state: &State, caller: &Identity, namespace: &str) -> Vec<Rule> {
     match caller {
-        Identity::Admin | Identity::ApiServer => vec![Rule { resources: vec!["*".into()], verbs: vec![Verb::Any] }],
+        Identity::Admin | Identity::ApiServer => vec![Rule::new(&[Verb::Any], &["*"])],
         Identity::Joiner | Identity::Node { .. } => Vec::new(),
         _ => state.grants.rules(&caller.to_string(), Some(namespace)).cloned().collect(),
     }

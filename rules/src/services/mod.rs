@@ -2,16 +2,21 @@
 
 mod prometheus;
 mod traefik;
+mod traefik_names;
+mod traefik_rules;
 mod traefik_tags;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use orch_api::{Endpoint, ObjectKey, ServiceInstance};
+use orch_api::{Endpoint, FieldSelector, Kind, ObjectKey, ServiceInstance};
 use serde_json::{Value, json};
 
-use crate::Entry;
+pub(crate) use self::traefik_names::names_in_tags;
+pub(crate) use self::traefik_rules::pattern_matches;
+pub(crate) use self::traefik_tags::Place;
+use crate::{Entry, Filter, Holdings, State};
 
 /// The healthy services of some allocations.
 pub struct Services(Vec<Endpoint>);
@@ -38,12 +43,12 @@ impl Services {
     }
 
     /// One object for each service, in order. An empty namespace or name stands for any.
-    pub fn objects(&self, wanted: &ObjectKey) -> Vec<Value> {
+    pub fn objects(&self, wanted: &ObjectKey, holdings: &Holdings) -> Vec<Value> {
         let mut by_service = BTreeMap::<_, Vec<_>>::new();
         for instance in self.instances().filter(|instance| instance.is_within(wanted)) {
             by_service.entry(instance.key()).or_default().push(instance);
         }
-        let mut problems = traefik::merge(self).problems;
+        let mut problems = traefik::merge(self, holdings).problems;
         let describe = |(key, instances): (ObjectKey, Vec<Instance>)| {
             let since = instances.iter().filter_map(|instance| instance.endpoint.metadata.creation_timestamp).min();
             let mut object = json!({
@@ -57,6 +62,29 @@ impl Services {
             object
         };
         by_service.into_iter().map(describe).collect()
+    }
+}
+
+impl State {
+    /// Finds what a job asks for and does not get, in words. The search is left for when no lock is held.
+    pub fn conflicts(&self, job: &ObjectKey) -> impl FnOnce() -> Vec<String> + Send + use<> {
+        let (job, holdings, names) = (job.clone(), self.holdings(), Vec::from_iter(self.names.of(job).cloned()));
+        let nearby = Filter::all(Kind::Endpoint).with(FieldSelector::NAMESPACE, &job.namespace);
+        let is_routed = |entry: &&Arc<Entry>| memchr::memmem::find(&entry.json, b"traefik.").is_some();
+        let endpoints = match names.is_empty() {
+            true => Vec::new(),
+            false => self.select(&nearby).filter(is_routed).cloned().collect(),
+        };
+        move || {
+            let (mut found, services) = (holdings.conflicts(&job.namespace, names.iter()), Services::new(&endpoints));
+            for (service, problem) in traefik::merge(&services, &holdings).problems {
+                if services.instances().any(|it| it.endpoint.job.0 == job.name && it.key() == service) {
+                    found.retain(|conflict| *conflict != problem);
+                    found.push(format!("Traefik does not get the service {}: {problem}", service.name));
+                }
+            }
+            found
+        }
     }
 }
 

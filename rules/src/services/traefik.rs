@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Namespace, ObjectKey};
+use orch_api::{Endpoint, Namespace, ObjectKey};
 use serde_json::{Value, json};
 
+use super::traefik_names::{confine, names_in};
 use super::traefik_tags::{self, Elements, Place};
 use super::{Instance, Services};
+use crate::Holdings;
 
 #[derive(Default)]
 pub(super) struct Merged<'a> {
@@ -22,9 +24,9 @@ struct Element<'a> {
 }
 
 impl Services {
-    pub fn traefik_configuration(&self) -> Value {
+    pub fn traefik_configuration(&self, holdings: &Holdings) -> Value {
         let mut configuration = json!({});
-        for ([protocol, section, name], Element { mut options, servers, .. }) in merge(self).elements {
+        for ([protocol, section, name], Element { mut options, servers, .. }) in merge(self, holdings).elements {
             if !servers.is_empty() {
                 options["loadbalancer"]["servers"] = servers.into();
             }
@@ -34,13 +36,24 @@ impl Services {
     }
 }
 
-/// Traefik has one set of names, so the oldest allocation that uses a name decides what it means.
-pub(super) fn merge(services: &Services) -> Merged<'_> {
+/// Within a namespace, the oldest allocation that uses a name decides what it means.
+pub(super) fn merge<'a>(services: &'a Services, holdings: &Holdings) -> Merged<'a> {
     let mut instances: Vec<_> = services.instances().collect();
     instances.sort_by_key(|instance| instance.endpoint.metadata.creation_timestamp);
-    let mut merged = Merged::default();
-    for instance in instances {
-        if let Err(problem) = merged.add(instance) {
+    let read = |instance: Instance<'a>| {
+        let elements = traefik_tags::read(&instance.service.tags).transpose()?;
+        Some((instance, elements.and_then(|mut elements| complete(&mut elements, &instance.key()).map(|()| elements))))
+    };
+    let routed: Vec<_> = instances.into_iter().filter_map(read).collect();
+    let (mut merged, mut holdings) = (Merged::default(), holdings.clone());
+    for (Instance { endpoint: Endpoint { metadata, .. }, .. }, elements) in &routed {
+        for name in elements.iter().flat_map(|elements| names_in(elements).into_keys()) {
+            holdings.note_use(&metadata.namespace, name, metadata.creation_timestamp.unwrap_or_default());
+        }
+    }
+    for (instance, elements) in routed {
+        let elements = elements.and_then(|elements| confine(elements, &instance.key().namespace, &holdings));
+        if let Err(problem) = elements.and_then(|elements| merged.add(instance, elements)) {
             merged.problems.entry(instance.key()).or_insert(problem);
         }
     }
@@ -49,18 +62,14 @@ pub(super) fn merge(services: &Services) -> Merged<'_> {
 
 impl<'a> Merged<'a> {
     /// An instance is added whole or not at all: without its middleware, a route might be open to anyone.
-    fn add(&mut self, instance: Instance<'a>) -> Result<(), String> {
-        let Some(mut elements) = traefik_tags::read(&instance.service.tags)? else { return Ok(()) };
-        complete(&mut elements, &instance.key())?;
+    fn add(&mut self, instance: Instance<'a>, elements: Elements) -> Result<(), String> {
         let mut additions = Vec::new();
         for (place, mut options) in elements {
             let server =
                 (place[1] == "services").then(|| take_server(&place[0], &mut options, instance)).transpose()?;
             // Instances of one service differ during a rollout.
-            let is_shared = |Element { first, options: theirs, .. }: &Element| {
-                first.key() == instance.key()
-                    || (first.key().namespace == instance.key().namespace && *theirs == options)
-            };
+            let is_shared =
+                |Element { first, options: theirs, .. }: &Element| first.key() == instance.key() || *theirs == options;
             if !self.elements.get(&place).is_none_or(is_shared) {
                 return Err(format!("another service has defined traefik.{}", place.join(".")));
             }
@@ -75,12 +84,17 @@ impl<'a> Merged<'a> {
     }
 }
 
+/// That of the router, the service and the host of a service whose tags name none.
+pub(super) fn assumed_name(namespace: &str, service: &str) -> String {
+    match namespace {
+        Namespace::DEFAULT => service.into(),
+        namespace => format!("{service}-{}", namespace.replace('.', "-")),
+    }
+}
+
 /// Adds the services, routers and rules that Traefik's own providers assume.
-fn complete(elements: &mut Elements, key: &ObjectKey) -> Result<(), String> {
-    let own_name = match key.namespace.as_str() {
-        Namespace::DEFAULT => key.name.to_string(),
-        namespace => format!("{}-{}", key.name, namespace.replace('.', "-")),
-    };
+pub(super) fn complete(elements: &mut Elements, key: &ObjectKey) -> Result<(), String> {
+    let own_name = assumed_name(&key.namespace, &key.name);
     let is_plain = elements.keys().all(|[protocol, section, _]| protocol == "http" || section == "middlewares");
     for protocol in ["http", "tcp", "udp"] {
         let place = |section: &str, name: &str| [protocol, section, name].map(String::from);
@@ -130,7 +144,7 @@ fn take_server(protocol: &str, options: &mut Value, instance: Instance) -> Resul
 
 #[cfg(test)]
 mod tests {
-    use orch_api::{Endpoint, ObjectMeta, ServiceInstance};
+    use orch_api::{ObjectMeta, ServiceInstance};
 
     use super::*;
 
@@ -184,7 +198,7 @@ mod tests {
                 "services": {"sql": {"loadbalancer": {"servers": [{"address": "10.0.0.1:5432"}]}}},
             },
         });
-        assert_eq!(services.traefik_configuration(), expected);
+        assert_eq!(services.traefik_configuration(&Holdings::default()), expected);
     }
 
     #[test]
@@ -196,11 +210,11 @@ mod tests {
             ("http.routers.a.priority=high", "whole number"),
             ("http.middlewares.a.retry.initialinterval=soon", "a time"),
             ("http.services.a.loadbalancer.server.port=70000", "not a port"),
-            ("http.services.shop.loadbalancer.server.port=1", "another service has defined"),
+            ("http.services.shop.loadbalancer.passhostheader=false", "another service has defined"),
         ] {
-            let both = services(&[good, ("team", "bad", &[tag])]);
-            assert_eq!(both.traefik_configuration(), services(&[good]).traefik_configuration(), "{tag}");
-            let said = both.objects(&ObjectKey::new("team", "bad"))[0]["traefikProblem"].to_string();
+            let (both, none) = (services(&[good, ("default", "bad", &[tag])]), Holdings::default());
+            assert_eq!(both.traefik_configuration(&none), services(&[good]).traefik_configuration(&none), "{tag}");
+            let said = both.objects(&ObjectKey::new("default", "bad"), &none)[0]["traefikProblem"].to_string();
             assert!(said.contains(problem), "{tag}: {said}");
         }
     }

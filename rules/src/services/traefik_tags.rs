@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 /// Such as `["http", "routers", "shop"]`.
-pub(super) type Place = [String; 3];
+pub(crate) type Place = [String; 3];
 pub(super) type Elements = BTreeMap<Place, Value>;
 
 const MOST_DOMAINS: usize = 64;

@@ -1,3 +1,6 @@
+mod names;
+mod powers;
+mod succession;
 mod upgrades;
 
 use std::time::Duration;
@@ -27,17 +30,33 @@ impl Server {
 
     /// Returns how many keys changed.
     fn send(&mut self, caller: &Identity, fence: Option<&Fence>, write: Write) -> Result<usize, Reason> {
+        let admitted = self.decide(caller, fence, &[write]).map_err(|status| status.reason)?;
+        Ok(self.commit(&admitted))
+    }
+
+    fn decide(&mut self, caller: &Identity, fence: Option<&Fence>, writes: &[Write]) -> Result<Admitted, Status> {
         let mut new_uid = || {
             self.uids += 1 << 96;
             Uid::from_random_bits(self.uids)
         };
         let mut context = Context { caller, fence, now: Time::default(), new_uid: &mut new_uid };
-        let admitted = admit(&self.state, &mut context, &[write]).map_err(|status| status.reason)?;
+        admit(&self.state, &mut context, writes)
+    }
+
+    fn commit(&mut self, admitted: &Admitted) -> usize {
         for (key, value) in &admitted.operations {
             self.state.version.0 += 1;
             self.state.apply(StoredChange::decode(key, value.as_deref(), self.state.version).unwrap());
         }
-        Ok(admitted.operations.len())
+        admitted.operations.len()
+    }
+
+    /// Makes a token with a role in `default`.
+    fn user(&mut self, name: &str, role: &str) -> Identity {
+        let (hash, expiry) = (format!("sha256:{}", "0".repeat(64)), "2100-01-01T00:00:00Z");
+        let token = json!({"hash": hash, "expiresAt": expiry, "role": role, "namespaces": ["default"]});
+        self.admin(Action::Create, Kind::Token, name, token).unwrap();
+        Identity::User { name: name.into(), uid: self.state.get(Kind::Token, &ObjectKey::global(name)).unwrap().uid }
     }
 
     fn admin(&mut self, action: Action, kind: Kind, name: &str, body: Value) -> Result<usize, Reason> {

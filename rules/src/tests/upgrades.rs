@@ -11,13 +11,13 @@ fn job(group: Value) -> Value {
 }
 
 impl Server {
-    fn at(version: &str) -> Self {
+    pub(super) fn at(version: &str) -> Self {
         let mut server = Self::new();
         server.advance(version);
         server
     }
 
-    fn advance(&mut self, version: &str) -> usize {
+    pub(super) fn advance(&mut self, version: &str) -> usize {
         self.admin(Action::PatchStatus, Kind::Cluster, Cluster::NAME, json!({"status": {"version": version}})).unwrap()
     }
 
@@ -27,12 +27,12 @@ impl Server {
         admit_with(&self.state, &mut context, &[write], options).unwrap_err()
     }
 
-    fn stored(&self, kind: Kind, name: &str) -> Value {
+    pub(super) fn stored(&self, kind: Kind, name: &str) -> Value {
         serde_json::from_slice(&self.state.get(kind, &key(kind, name)).unwrap().json).unwrap()
     }
 
     /// Past admission.
-    fn plant(&mut self, key: &str, json: Option<&Value>) {
+    pub(super) fn plant(&mut self, key: &str, json: Option<&Value>) {
         self.state.version.0 += 1;
         let json = json.map(|json| serde_json::to_vec_pretty(json).unwrap());
         self.state.apply(StoredChange::decode(key, json.as_deref(), self.state.version).unwrap());

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use orch_api::{
-    Addition, AgentInfo, CsiPlugin, Group, Job, JobName, Matcher, Node, ObjectKey, Port, Resources, Text, VolumeUse,
+    Addition, AgentInfo, CsiPlugin, Group, Job, JobName, Matcher, Node, ObjectKey, Port, Power, Resources, Text,
+    VolumeUse,
 };
 
 use super::partition::Facet;
@@ -42,18 +43,22 @@ pub(super) enum Offer {
     Feature(&'static str),
     /// As `NAMESPACE/USER`.
     User(String),
+    /// Likewise, for a job whose author has no right to that user on a node that allows any.
+    AllowedUser(String),
     HostPath(String),
     HostVolume(String),
     HostNetwork(String),
 }
 
 impl Offer {
-    fn needed_by(namespace: &str, group: &Group) -> Vec<Self> {
+    fn needed_by(Job { metadata, .. }: &Job, group: &Group) -> Vec<Self> {
+        let is_confined = metadata.labels.get(Power::ALLOWED_USERS_LABEL).is_some();
+        let as_user = if is_confined { Self::AllowedUser } else { Self::User };
         let mut offers = BTreeSet::new();
         for task in &group.tasks {
             offers.insert(Self::Driver(if task.is_container() { "docker" } else { "process" }));
             offers.extend(task.needs_privilege().then_some(Self::Feature(AgentInfo::PRIVILEGED)));
-            offers.extend(task.host_user().map(|user| Self::User(format!("{namespace}/{user}"))));
+            offers.extend(task.host_user().map(|user| as_user(format!("{}/{user}", metadata.namespace))));
             let mounts = !task.is_container() && !task.mounts.is_empty();
             offers.extend(mounts.then_some(Self::Feature(AgentInfo::PROCESS_MOUNTS)));
         }
@@ -71,8 +76,9 @@ impl Offer {
             (Self::Driver(name), _) => node.status.drivers.iter().any(|driver| driver == name),
             (_, None) => false,
             (Self::Feature(name), Some(agent)) => agent.features.iter().any(|feature| feature == name),
-            (Self::User(user), Some(agent)) => agent.features.iter().any(|feature| {
-                feature == AgentInfo::PRIVILEGED || feature.strip_prefix(AgentInfo::USER_PREFIX) == Some(user.as_str())
+            (Self::User(user) | Self::AllowedUser(user), Some(agent)) => agent.features.iter().any(|feature| {
+                feature.strip_prefix(AgentInfo::USER_PREFIX) == Some(user.as_str())
+                    || (feature == AgentInfo::PRIVILEGED && matches!(self, Self::User(_)))
             }),
             (Self::HostPath(path), Some(agent)) => agent.host_paths.iter().any(|allowed| {
                 // The agent has the last word on a path with a variable, once it knows the value.
@@ -112,7 +118,7 @@ impl Demand {
             constraints: group.constraints.iter().flat_map(Matcher::new).collect(),
             affinities: affinities.flatten().collect(),
             spread: group.spread.iter().map(|spread| spread.attribute.clone()).collect(),
-            offers: Offer::needed_by(&job.metadata.namespace, group),
+            offers: Offer::needed_by(job, group),
             ports: group.ports.clone(),
             volumes,
             job: job.metadata.key(),

@@ -162,6 +162,7 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
             }
             Offer::Feature(name) => (lack, format!("the agent feature {name}")),
             Offer::User(user) => (lack, format!("an agent with --allow-user {user} or --allow-privileged")),
+            Offer::AllowedUser(user) => (lack, format!("an agent with --allow-user {user}")),
             Offer::HostPath(path) => (["does not allow", "do not allow"], format!("the host path {path}")),
             Offer::HostVolume(name) => (lack, format!("the host volume {name}")),
             Offer::HostNetwork(name) => (lack, format!("the host network {name}")),

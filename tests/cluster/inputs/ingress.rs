@@ -45,7 +45,7 @@ fn every_option() -> Vec<String> {
 }
 
 /// Also gives the address that it serves on.
-pub(super) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::SocketAddr) {
+pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::SocketAddr) {
     let (server, entry) = (&cluster.servers[0], Site::Loopback.listen_address(80));
     let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
     let settings = json!({

@@ -4,7 +4,7 @@ mod artifacts;
 mod containers;
 mod discovery;
 mod dns;
-mod ingress;
+pub(crate) mod ingress;
 mod nomad;
 mod templates;
 

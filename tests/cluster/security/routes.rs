@@ -49,6 +49,7 @@ const TABLE: &[(Route, &str)] = &[
     (Route::UpdateScale, WRITERS),
     (Route::PatchScale, WRITERS),
     (Route::Plan, WRITERS),
+    (Route::Conflicts, READERS),
     (Route::Control, WRITERS),
     (Route::Evict, WRITERS),
     (Route::Log, READERS),

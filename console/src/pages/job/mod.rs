@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use maud::{Markup, html};
 use orch_api::{FieldSelector, Job, Kind, ObjectKey, Status};
-use orch_operations::why;
+use orch_operations::{conflicts, why};
 use orch_rules::{Entry, Filter};
 
 use super::allocations::{self, Owner};
@@ -69,6 +69,10 @@ pub(crate) fn page(visit: &Visit, key: &ObjectKey) -> Result<Page, Status> {
 fn explanation(visit: &Visit, job: &Job, tone: Tone) -> Markup {
     let find = |name| visit.get(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).ok();
     let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
+    let search = visit.host.state().conflicts(&job.metadata.key());
+    let found = search();
+    let tone = if found.is_empty() || matches!(tone, Tone::Bad) { tone } else { Tone::Warn };
+    let lines = conflicts::added_to(lines, job, found);
     let icon = match tone {
         Tone::Bad | Tone::Warn => Icon::ALERT,
         Tone::Busy => Icon::CLOCK,
