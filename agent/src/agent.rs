@@ -1,6 +1,6 @@
 //! Start-up, shutdown, and what the parts of a running agent share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ use crate::ledger::Ledger;
 use crate::machine::{Machine, Marks};
 use crate::state::{State, StateError, Stored};
 use crate::templates::{Sources, unmount_all_secrets};
+use crate::tenancy::Tenancy;
 use crate::versions::Versions;
 use crate::volumes::Volumes;
 use crate::{AgentError, Options, inspect, sweep, volumes};
@@ -38,6 +39,7 @@ pub(crate) struct Agent {
     pub versions: Versions,
     pub sources: Sources,
     pub volumes: Volumes,
+    pub tenancy: Tenancy,
     /// None until the node has a credential.
     pub session: watch::Sender<Option<Session>>,
     /// The Node's attributes as last seen, perhaps by an earlier run.
@@ -89,6 +91,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     let (state, writer, stored) = opened.map_err(unusable)?;
     let node = stored.setting(Agent::NODE_SETTING).map_err(unusable)?.unwrap_or_default();
     let marks = stored.setting(Agent::MARKS_SETTING).map_err(unusable)?.unwrap_or_default();
+    let mut served: BTreeSet<_> = stored.setting(Tenancy::SETTING).map_err(unusable)?.unwrap_or_default();
     let membership = Membership::new(options, &stored).map_err(unusable)?;
 
     // Under another name its allocations would be strays, and be stopped.
@@ -106,6 +109,15 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     let connecting = Drivers::connect(&machine, &folders, lifetime);
     let Some(connected) = shutdown.run_until_cancelled(connecting).await else { return Ok(()) };
     let (drivers, found, exits) = connected?;
+    let have_run = || stored.records.iter().filter(|record| record.first_start.is_some());
+    served.extend(have_run().map(|record| record.assignment.key.namespace.to_string()));
+    let tenancy = Tenancy::new(&machine.host, drivers.keep_tasks_apart(), served);
+    tenancy.store(&state);
+    drivers.inherit_images(have_run().flat_map(|record| {
+        let version = stored.versions.iter().find(|version| Some(&version.key) == record.version.as_ref());
+        let group = version.and_then(|version| version.spec.group(&record.assignment.spec.group));
+        group.into_iter().flat_map(|group| &group.tasks).map(|task| (&*record.assignment.key.namespace, task))
+    }));
 
     let agent = Arc::new(Agent {
         span: tracing::warn_span!("agent", node = %machine.name),
@@ -117,6 +129,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         versions: Versions::default(),
         sources: Sources::default(),
         volumes,
+        tenancy,
         session: watch::Sender::default(),
         node: Mutex::new(node),
         marks: Mutex::new(marks),

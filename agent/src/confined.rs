@@ -19,6 +19,8 @@ const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::C
 /// Without `NONBLOCK`, a planted pipe would hold the thread for ever.
 const FILE: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 const DEEPEST: usize = 64;
+/// With 16 hexadecimal digits, the name of a file that is being written.
+const DRAFT: &str = ".orch-";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Confined {
@@ -38,15 +40,20 @@ impl Confined {
         self.own.with_extension(extension)
     }
 
-    /// Opens a folder, and makes whatever is missing on the way.
-    pub(crate) fn folder(&self, path: &Path) -> io::Result<OwnedFd> {
-        let names = names(path)?;
-        let (root, names) = match names.split_first() {
+    /// Where a walk along these names begins, and those that are left from there.
+    fn root<'a>(&self, names: &'a [&'a OsStr]) -> (PathBuf, &'a [&'a OsStr]) {
+        match names.split_first() {
             Some((first, rest)) if *first == "alloc" => (self.shared.clone(), rest),
             // Never made here: a write that was under way when it was erased would bring it back, on disk.
             Some((first, rest)) if *first == "secrets" => (self.own.join(first), rest),
-            _ => (self.own.clone(), &names[..]),
-        };
+            _ => (self.own.clone(), names),
+        }
+    }
+
+    /// Opens a folder, and makes whatever is missing on the way.
+    pub(crate) fn folder(&self, path: &Path) -> io::Result<OwnedFd> {
+        let names = names(path)?;
+        let (root, names) = self.root(&names);
         names.iter().try_fold(fs::open(root, FOLDER, Mode::empty())?, |parent, name| {
             let is_new = match fs::mkdirat(&parent, *name, Mode::RWXU) {
                 Err(Errno::EXIST) => false,
@@ -78,7 +85,7 @@ impl Confined {
     /// Has `make` put something under a spare name, and then moves it into place.
     fn replace(&self, path: &Path, make: impl FnOnce(&OwnedFd, &str) -> io::Result<()>) -> io::Result<()> {
         let (parent, name) = self.parent(path)?;
-        let draft = format!(".orch-{:016x}", fastrand::u64(..));
+        let draft = format!("{DRAFT}{:016x}", fastrand::u64(..));
         let outcome = make(&parent, &draft).and_then(|()| Ok(fs::renameat(&parent, &draft, &parent, name)?));
         let _ = fs::unlinkat(&parent, &draft, AtFlags::empty());
         outcome
@@ -92,6 +99,29 @@ impl Confined {
             io::copy(&mut contents, &mut file)?;
             self.hand_over(&file.into(), mode)
         })
+    }
+
+    /// Removes a file if it is there, and the drafts that a killed agent left beside it.
+    pub(crate) fn erase(&self, path: &Path) -> io::Result<()> {
+        let Ok(names) = names(path) else { return Ok(()) };
+        let (root, [folders @ .., name]) = self.root(&names) else { return Ok(()) };
+        let enter = |parent: OwnedFd, name: &&OsStr| fs::openat(parent, *name, FOLDER, Mode::empty());
+        let parent = match fs::open(root, FOLDER, Mode::empty()).and_then(|root| folders.iter().try_fold(root, enter)) {
+            Err(Errno::NOENT | Errno::LOOP | Errno::NOTDIR) => return Ok(()),
+            opened => opened?,
+        };
+        // A task that runs as the agent's own user can have made it read-only.
+        if !rustix::process::geteuid().is_root() {
+            let _ = fs::fchmod(&parent, Mode::from_raw_mode(fs::fstat(&parent)?.st_mode) | Mode::WUSR);
+        }
+        let is_draft = |name: &[u8]| name.len() == DRAFT.len() + 16 && name.starts_with(DRAFT.as_bytes());
+        for entry in fs::Dir::read_from(&parent)?.flatten().filter(|entry| is_draft(entry.file_name().to_bytes())) {
+            let _ = fs::unlinkat(&parent, entry.file_name(), AtFlags::empty());
+        }
+        match fs::unlinkat(&parent, *name, AtFlags::empty()) {
+            Err(Errno::NOENT | Errno::ISDIR) => Ok(()),
+            outcome => Ok(outcome?),
+        }
     }
 
     /// Keeps the inode if it can: a container that mounts this one file would not see a new one.
@@ -228,7 +258,7 @@ pub(crate) mod tests {
         let (path, secrets) = (Path::new("secrets/db/password"), folder.own.join("secrets"));
         create_dir(&secrets).unwrap();
         folder.write(path, 0o400, &b"x"[..]).unwrap();
-        crate::templates::erase_secrets(&secrets).unwrap();
+        crate::folders::remove_tree(&secrets).unwrap();
         assert!(folder.write(path, 0o400, &b"x"[..]).is_err() && !secrets.exists());
     }
 

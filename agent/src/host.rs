@@ -1,6 +1,6 @@
 //! What of the machine the agent's flags open to tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -34,7 +34,25 @@ pub struct HostOptions {
     /// The Docker engine's socket, or `off` [default: DOCKER_HOST, or /var/run/docker.sock]
     #[arg(long, value_name = "SOCKET")]
     pub docker: Option<String>,
-    /// Process tasks run as the agent's user even if that is root, as in `orch dev`.
+    /// Publish containers' ports on this address; 0.0.0.0 for all of the machine's [default: the advertised one]
+    #[arg(long, value_name = "IP")]
+    pub publish_on: Option<IpAddr>,
+    /// Let every namespace run an image that another pulled with its login
+    #[arg(long)]
+    pub share_images: bool,
+    /// Let process tasks use the machine's /tmp, /var/tmp and /dev/shm, and not their own
+    #[arg(long)]
+    pub share_tmp: bool,
+    /// Leave secrets that were rendered outside secrets/ in an allocation's folder when it ends
+    #[arg(long)]
+    pub keep_rendered_secrets: bool,
+    /// Run only this namespace's work; may be repeated [default: any as root, and otherwise the first to come]
+    #[arg(long, value_name = "NAME")]
+    pub serve_namespace: Vec<String>,
+    /// Run the work of every namespace, even if its tasks can then read each other's secrets
+    #[arg(long, conflicts_with = "serve_namespace")]
+    pub mix_namespaces: bool,
+    /// Process tasks run as the agent's user even if that is root, and share what that user does, as in `orch dev`.
     #[arg(skip)]
     pub share_user: bool,
 }
@@ -60,6 +78,13 @@ pub(crate) struct Host {
     pub ports: PortRange,
     pub max_task_pids: u32,
     pub docker: Option<PathBuf>,
+    pub publish_on: Option<IpAddr>,
+    pub share_images: bool,
+    pub share_tmp: bool,
+    pub keep_rendered_secrets: bool,
+    /// Empty if none is named.
+    pub namespaces: BTreeSet<String>,
+    pub mix_namespaces: bool,
     pub share_user: bool,
 }
 
@@ -71,6 +96,12 @@ impl Host {
             ports: options.port_range.clone().unwrap_or_default(),
             max_task_pids: options.max_task_pids.unwrap_or(4096),
             docker: docker_socket(options.docker.as_deref())?,
+            publish_on: options.publish_on,
+            share_images: options.share_images,
+            share_tmp: options.share_tmp || options.share_user,
+            keep_rendered_secrets: options.keep_rendered_secrets,
+            namespaces: options.serve_namespace.iter().cloned().collect(),
+            mix_namespaces: options.mix_namespaces || options.share_user,
             share_user: options.share_user,
             ..Self::default()
         };
@@ -156,7 +187,7 @@ fn own_addresses() -> Vec<IpAddr> {
 }
 
 impl Subnet {
-    fn contains(self, address: IpAddr) -> bool {
+    pub(crate) fn contains(self, address: IpAddr) -> bool {
         match (self.address, address) {
             (IpAddr::V4(ours), IpAddr::V4(other)) => (ours.to_bits() ^ other.to_bits()).leading_zeros() >= self.prefix,
             (IpAddr::V6(ours), IpAddr::V6(other)) => (ours.to_bits() ^ other.to_bits()).leading_zeros() >= self.prefix,

@@ -8,6 +8,7 @@
 //! - `volumes` hosts CSI plugins, and makes the calls that mount and unmount volumes.
 //! - `sweep` clears away what finished allocations leave, and `inspect` shows the node to someone on it.
 
+mod addresses;
 mod agent;
 mod allocation;
 mod artifacts;
@@ -25,6 +26,7 @@ mod options;
 mod state;
 mod sweep;
 mod templates;
+mod tenancy;
 mod versions;
 mod volumes;
 mod watching;

@@ -37,9 +37,15 @@ pub struct Bind {
 }
 
 impl View {
-    /// Whether this process could give a task a view.
+    /// Whether this process could make a view's mounts.
     pub fn is_possible() -> bool {
         rustix::process::geteuid().is_root() && copy_mounts(Path::new("/proc"), true).is_ok()
+    }
+
+    /// Tries it on a thread of its own: a chroot or a security module can forbid what [`Self::is_possible`] allows.
+    pub fn can_be_entered() -> bool {
+        let trial = || std::thread::Builder::new().spawn(leave_the_machines_mounts).ok()?.join().ok()?.ok();
+        Self::is_possible() && trial().is_some()
     }
 
     /// Moves the caller into a mount namespace with this view.
@@ -47,10 +53,7 @@ impl View {
         if *self == Self::default() {
             return Ok(());
         }
-        // SAFETY: only the sharing of descriptors is dangerous to end.
-        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
-        // The machine's mounts and unmounts still reach the task, and none of the task's reach the machine.
-        rustix::mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+        leave_the_machines_mounts()?;
         // All sources first, as a mount may hide the next one.
         let sources = self.binds.iter().map(|bind| copy_mounts(&bind.source, bind.read_only));
         let sources = sources.collect::<io::Result<Vec<_>>>()?;
@@ -72,6 +75,13 @@ impl Bind {
     pub fn mount(&self) -> io::Result<()> {
         attach(&copy_mounts(&self.source, self.read_only)?, &self.target)
     }
+}
+
+fn leave_the_machines_mounts() -> io::Result<()> {
+    // SAFETY: only the sharing of descriptors is dangerous to end.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
+    // The machine's mounts and unmounts still reach the task, and none of the task's reach the machine.
+    Ok(rustix::mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
 }
 
 fn open_exactly(path: &Path) -> io::Result<OwnedFd> {

@@ -22,7 +22,7 @@ pub(super) async fn pull(
     if has_run || docker.pull != PullPolicy::Always {
         let mut unpulled = task.clone();
         unpulled.docker.pull = PullPolicy::Never;
-        match agent.drivers.pull(&unpulled, None, progress).await {
+        match agent.drivers.pull(&assignment.key.namespace, &unpulled, None, progress).await {
             Err(error) if !error.is_transient() && docker.pull != PullPolicy::Never => {}
             outcome => return outcome,
         }
@@ -34,5 +34,5 @@ pub(super) async fn pull(
         let RegistryCredentials { username, password } = found.map_err(|error| DriverError::Failed(chain(&error)))?;
         credentials = Some(Credentials { username, password });
     }
-    agent.drivers.pull(task, credentials.as_ref(), progress).await
+    agent.drivers.pull(&assignment.key.namespace, task, credentials.as_ref(), progress).await
 }

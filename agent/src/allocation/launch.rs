@@ -9,7 +9,7 @@ use super::context::Context;
 use super::scope::Scope;
 use crate::drivers::{Launch, Mount, MountSource, PortMap};
 
-pub(super) fn describe(
+pub(super) async fn describe(
     context: &Context,
     index: usize,
     attempt: u32,
@@ -27,6 +27,14 @@ pub(super) fn describe(
         environment.insert("CSI_ENDPOINT".into(), endpoint);
         mounts.extend(needed);
     }
+    let mut ports = Vec::new();
+    for port in &group.ports {
+        let mut map = port_map(&scope, port)?;
+        if task.is_container() && port.host_network.is_empty() {
+            map.host_ip = agent.drivers.address_for_ports(map.host_ip).await;
+        }
+        ports.push(map);
+    }
     Ok(Launch {
         allocation: assignment.uid,
         key: &assignment.key,
@@ -39,7 +47,7 @@ pub(super) fn describe(
         environment,
         working_dir: scope.fill(&task.working_dir),
         network: Network { mode: *mode, hostname: scope.fill(hostname), dns },
-        ports: group.ports.iter().map(|port| port_map(&scope, port)).collect::<Result<_, _>>()?,
+        ports,
         mounts,
         folders: agent.folders.task(assignment.uid, &task.name),
         logs: LogSpec {
@@ -63,7 +71,7 @@ fn port_map(scope: &Scope, port: &Port) -> Result<PortMap, String> {
         network => format!("the port {} needs the agent's --host-network {network}", port.name),
     })?;
     Ok(PortMap {
-        host_ip: (!port.host_network.is_empty()).then(|| address.ip()),
+        host_ip: address.ip(),
         host_port: address.port(),
         container_port: port.container_port.unwrap_or(address.port()),
         protocols: port.protocols().into(),

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::mailbox::Notice;
 use super::{image, launch};
+use crate::agent::Agent;
 use crate::artifacts::fetch_artifacts;
 use crate::confined::Confined;
 use crate::drivers::DriverError;
@@ -51,6 +52,10 @@ pub(super) async fn adopt_inputs(context: &Context, index: usize) -> TaskInputs 
 impl Preparation<'_> {
     async fn run(&self, has_run: bool) -> Result<Prepared, String> {
         let (context, task) = (self.context, self.context.task(self.index));
+        let Agent { tenancy, state, .. } = &*context.agent;
+        if tenancy.admit(&context.assignment.key.namespace)? {
+            state.stored(tenancy.store(state).unwrap_or_default()).await;
+        }
         let created = context.agent.folders.create(context.uid(), &task.name).await;
         created.map_err(|error| format!("cannot create its folders: {error}"))?;
         let folder = self.patiently(|| open_folder(context, self.index)).await?;

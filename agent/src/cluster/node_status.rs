@@ -1,7 +1,7 @@
 //! Keeps the agent's part of the Node's status true.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{REQUEST_TIMEOUT, Session, marks};
+use crate::addresses::source_toward;
 use crate::agent::Agent;
 use crate::drivers::Fingerprint;
 use crate::error::Complaint;
 use crate::host::Host;
-use crate::machine::Machine;
 
 /// Keeps the Node well below the largest object. The rest are listed as these go.
 const MOST_STRAYS: usize = 1000;
@@ -83,8 +83,7 @@ impl Reporter {
             let book = agent.ledger.book();
             (book.strays(), node.status.awaiting_report && book.is_reported())
         };
-        let fingerprint = agent.drivers.fingerprint();
-        let mut changes = corrections(&node.status, &agent.machine, &fingerprint, self.address, strays, is_reported);
+        let mut changes = corrections(&node.status, agent, self.address, strays, is_reported);
         let storage = agent.volumes.storage();
         if node.status.storage != storage {
             changes.insert("storage".into(), replacement(json!(node.status.storage), json!(storage)));
@@ -104,15 +103,16 @@ impl Reporter {
 /// The fields that `shown` has wrong, with their true values.
 fn corrections(
     shown: &NodeStatus,
-    machine: &Machine,
-    fingerprint: &Fingerprint,
+    Agent { machine, drivers, tenancy, .. }: &Agent,
     address: Option<IpAddr>,
     mut strays: Vec<Stray>,
     is_reported: bool,
 ) -> Map<String, Value> {
     strays.truncate(MOST_STRAYS);
     let known_address = || shown.agent.as_ref().map(|agent| agent.address.clone()).unwrap_or_default();
-    let agent = describe(&machine.host, fingerprint, address.map_or_else(known_address, |address| address.to_string()));
+    let (fingerprint, address) = (drivers.fingerprint(), address.map_or_else(known_address, |one| one.to_string()));
+    let mut agent = describe(&machine.host, &fingerprint, address);
+    agent.features.extend(tenancy.features());
     // An agent that starts while Docker is briefly away keeps what it last said.
     let has_docker = fingerprint.docker.unwrap_or_else(|| shown.drivers.iter().any(|driver| driver == "docker"));
     let drivers: &[&str] = if has_docker { &["process", "docker"] } else { &["process"] };
@@ -161,13 +161,8 @@ fn replacement(old: Value, new: Value) -> Value {
     patch.into()
 }
 
-/// The address from which this machine reaches the API. Connecting a UDP socket picks the route and sends nothing.
+/// The address from which this machine reaches the API.
 async fn own_address(session: &Session) -> Option<IpAddr> {
     let server = session.client.server().await.ok()?;
-    tokio::net::lookup_host((server.host(), 443)).await.ok()?.find_map(|remote| {
-        let any: IpAddr = if remote.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-        let socket = UdpSocket::bind((any, 0)).ok()?;
-        socket.connect(remote).ok()?;
-        Some(socket.local_addr().ok()?.ip())
-    })
+    tokio::net::lookup_host((server.host(), 443)).await.ok()?.find_map(|remote| source_toward(remote.ip()))
 }

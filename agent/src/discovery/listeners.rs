@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Catalog;
 use super::answers::{Reply, Transport, reply};
+use crate::addresses::source_toward;
 
 /// For each listener: the most connections, and the most queries being forwarded.
 const MOST_AT_ONCE: usize = 128;
@@ -26,22 +27,36 @@ pub(super) struct Resolver {
     /// None until something is known.
     pub catalog: RwLock<Option<Catalog>>,
     pub forward: Option<SocketAddr>,
+    /// Who may use the forwarder, besides the machine's own processes.
+    pub is_welcome: Box<dyn Fn(IpAddr) -> bool + Send + Sync>,
+}
+
+/// A process of this machine speaks from the address that the kernel chooses for reaching the listener.
+fn is_local(client: IpAddr, listener: IpAddr) -> bool {
+    let asked = if listener.is_unspecified() { client } else { listener };
+    client.is_loopback() || client == listener || source_toward(asked) == Some(client)
 }
 
 impl Resolver {
-    fn reply(&self, query: &[u8], transport: Transport) -> Option<Reply> {
-        reply(query, self.catalog.read().as_ref(), transport, self.forward)
+    fn reply(&self, query: &[u8], transport: Transport, client: SocketAddr, listener: SocketAddr) -> Option<Reply> {
+        let answer = |forward| reply(query, self.catalog.read().as_ref(), transport, forward);
+        let (client, listener) = (client.ip().to_canonical(), listener.ip().to_canonical());
+        match answer(self.forward)? {
+            Reply::Forward { .. } if !(self.is_welcome)(client) && !is_local(client, listener) => answer(None),
+            reply => Some(reply),
+        }
     }
 
     pub(super) async fn serve_datagrams(self: Arc<Self>, socket: UdpSocket) {
         let (socket, mut buffer, mut forwards) = (Arc::new(socket), vec![0; LARGEST_DATAGRAM], JoinSet::new());
         loop {
-            let Ok((length, client)) = socket.recv_from(&mut buffer).await else {
+            let (Ok((length, client)), Ok(listener)) = (socket.recv_from(&mut buffer).await, socket.local_addr())
+            else {
                 sleep(PAUSE).await;
                 continue;
             };
             while forwards.try_join_next().is_some() {}
-            match self.reply(&buffer[..length], Transport::Datagram) {
+            match self.reply(&buffer[..length], Transport::Datagram, client, listener) {
                 Some(Reply::Forward { to, failure }) if forwards.len() < MOST_AT_ONCE => {
                     let (socket, query) = (socket.clone(), buffer[..length].to_vec());
                     forwards.spawn(async move {
@@ -75,7 +90,8 @@ impl Resolver {
 
     async fn exchange(&self, stream: &mut TcpStream) -> io::Result<()> {
         let query = receive(stream).await?;
-        let answer = match self.reply(&query, Transport::Stream).ok_or(io::ErrorKind::InvalidData)? {
+        let reply = self.reply(&query, Transport::Stream, stream.peer_addr()?, stream.local_addr()?);
+        let answer = match reply.ok_or(io::ErrorKind::InvalidData)? {
             Reply::Answer(bytes) => bytes,
             Reply::Forward { to, failure } => {
                 within(FORWARD_TIMEOUT, ask_by_stream(to, &query)).await.unwrap_or(failure)

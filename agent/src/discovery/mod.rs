@@ -21,6 +21,7 @@ use self::listeners::Resolver;
 use crate::AgentError;
 use crate::agent::Agent;
 use crate::error::Complaint;
+use crate::host::Subnet;
 use crate::watching::Watch;
 
 const FORMAT: u32 = 1;
@@ -35,6 +36,9 @@ pub struct DnsOptions {
     /// The resolver that is asked for all other names [default: they are refused]
     #[arg(long, value_name = "IP[:PORT]", value_parser = parse_address, requires = "dns_listen")]
     pub dns_forward: Option<SocketAddr>,
+    /// A network that may use the forwarder besides the node's own tasks; may be repeated
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', requires = "dns_forward")]
+    pub dns_allow: Vec<Subnet>,
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -52,6 +56,7 @@ struct Saved {
 pub(crate) struct Dns {
     sockets: Vec<(UdpSocket, TcpListener)>,
     forward: Option<SocketAddr>,
+    allowed: Vec<Subnet>,
     file: PathBuf,
 }
 
@@ -63,7 +68,8 @@ impl Dns {
             let refusal = |error| AgentError::Options(format!("cannot use --dns-listen {address}: {error}"));
             sockets.push(bound.map_err(refusal)?);
         }
-        Ok(Self { sockets, forward: options.dns_forward, file: data_folder.join("endpoints.json") })
+        let (forward, allowed) = (options.dns_forward, options.dns_allow.clone());
+        Ok(Self { sockets, forward, allowed, file: data_folder.join("endpoints.json") })
     }
 
     /// Ends at once if nothing listens.
@@ -71,7 +77,12 @@ impl Dns {
         if self.sockets.is_empty() {
             return;
         }
-        let resolver = Arc::new(Resolver { catalog: RwLock::new(load(&self.file).await), forward: self.forward });
+        let (allowed, node) = (self.allowed, agent.clone());
+        let is_welcome = Box::new(move |client| {
+            allowed.iter().any(|subnet| subnet.contains(client)) || node.drivers.is_container_address(client)
+        });
+        let catalog = RwLock::new(load(&self.file).await);
+        let resolver = Arc::new(Resolver { catalog, forward: self.forward, is_welcome });
         for (datagrams, streams) in self.sockets {
             agent.spawn(resolver.clone().serve_datagrams(datagrams));
             agent.spawn(resolver.clone().serve_streams(streams));

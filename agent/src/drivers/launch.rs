@@ -36,8 +36,8 @@ pub(crate) struct Launch<'a> {
 }
 
 pub(crate) struct PortMap {
-    /// None for all the node's addresses.
-    pub host_ip: Option<IpAddr>,
+    /// Unspecified for all the node's addresses.
+    pub host_ip: IpAddr,
     pub host_port: u16,
     pub container_port: u16,
     pub protocols: Vec<Protocol>,

@@ -12,6 +12,7 @@ mod node_usage;
 mod process;
 mod users;
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -181,15 +182,44 @@ impl Drivers {
         Ok(owner)
     }
 
-    /// Gets the task's image as its pull policy says, with a few retries; for a process it does nothing. `progress`
-    /// gets a line for people, at most every few seconds, and none if there is nothing to pull. Safe to cancel.
+    /// Gets the task's image as its pull policy says, with a few retries; for a process it does nothing. A copy that is
+    /// private to other namespaces counts as none. `progress` gets a line for people, at most every few seconds, and
+    /// none if there is nothing to pull. Safe to cancel.
     pub(crate) async fn pull(
         &self,
+        namespace: &str,
         task: &orch_api::Task,
         credentials: Option<&Credentials>,
         progress: &(dyn Fn(String) + Send + Sync),
     ) -> Result<(), DriverError> {
-        if task.is_container() { Box::pin(self.docker()?.pull(task, credentials, progress)).await } else { Ok(()) }
+        if !task.is_container() {
+            return Ok(());
+        }
+        Box::pin(self.docker()?.pull(namespace, task, credentials, progress)).await
+    }
+
+    /// Takes the tasks that have run here, each with its namespace, to tell whose their images are after an upgrade.
+    pub(crate) fn inherit_images<'a>(&self, tasks: impl Iterator<Item = (&'a str, &'a orch_api::Task)>) {
+        if let Some(docker) = &self.docker {
+            docker.inherit_images(tasks);
+        }
+    }
+
+    /// Where to publish a container's port that names no network.
+    pub(crate) async fn address_for_ports(&self, advertised: IpAddr) -> IpAddr {
+        match (self.host.publish_on, &self.docker) {
+            (None, Some(docker)) => docker.address_behind(advertised).await,
+            (chosen, _) => chosen.unwrap_or(advertised),
+        }
+    }
+
+    pub(crate) fn is_container_address(&self, address: IpAddr) -> bool {
+        self.docker.as_ref().is_some_and(|docker| docker.is_on_bridge(address))
+    }
+
+    /// Whether one allocation's processes cannot read another's.
+    pub(crate) fn keep_tasks_apart(&self) -> bool {
+        self.process.users.is_some()
     }
 
     /// Starting the same attempt again starts nothing, so a call whose outcome is unknown can be repeated.
@@ -249,12 +279,13 @@ impl Drivers {
         }
     }
 
-    /// Frees the allocation's network, ports and user. Call it when its last task has ended, before its finish is
+    /// Frees the allocation's network, ports, shared memory and user. Call it when its last task has ended, before its finish is
     /// reported, and again before its folder is removed. It copes with a setup that never ran.
     pub(crate) async fn release(&self, allocation: Uid) -> Result<(), DriverError> {
         if let Some(docker) = &self.docker {
             Box::pin(docker.release(allocation)).await?;
         }
+        self.process.release(allocation).await;
         let folder = self.allocations.join(allocation.to_string());
         let released = self.process.users.as_ref().map_or(Ok(()), |users| users.release(&folder));
         released.map_err(DriverError::system("free the allocation's user"))

@@ -116,6 +116,11 @@ fn find(path: &Path, roots: &[&Path], missing: Missing) -> Result<PathBuf, Drive
     Ok(real)
 }
 
+/// Makes `base/rest` a place to mount `source` on.
+pub(super) fn make_mount_point(base: &Path, rest: &Path, source: &Path) -> io::Result<()> {
+    make(base, rest, if source.is_dir() { Missing::Folder } else { Missing::File })
+}
+
 /// Follows no symlink, not even one that appears meanwhile. A new folder takes its parent's owner and mode.
 fn make(base: &Path, rest: &Path, missing: Missing) -> io::Result<()> {
     let flags = OFlags::NOFOLLOW | OFlags::CLOEXEC;

@@ -2,6 +2,7 @@
 
 mod removal;
 
+use std::collections::HashMap;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -12,7 +13,7 @@ use tokio::sync::Semaphore;
 
 pub(crate) use self::removal::remove_tree;
 use crate::AgentError;
-use crate::templates::erase_secrets;
+use crate::templates::erase_all;
 
 /// Keeps a burst of allocations from taking a thread each.
 const CONCURRENT_CHANGES: usize = 2;
@@ -106,12 +107,24 @@ impl Folders {
         .await?
     }
 
-    /// Tries every task, and returns the first failure.
-    pub(crate) async fn erase_secrets(&self, allocation: Uid, tasks: &[&str]) -> io::Result<()> {
-        let paths: Vec<_> = tasks.iter().map(|task| self.task(allocation, task).secrets).collect();
+    /// Tries every task that has a folder, and returns the first failure. With `elsewhere` it also erases what was
+    /// rendered outside `secrets/`, and takes any such files that the caller knows of, by task.
+    pub(crate) async fn erase_secrets(
+        &self,
+        allocation: Uid,
+        elsewhere: Option<HashMap<String, Vec<String>>>,
+    ) -> io::Result<()> {
+        let folders = Self::at(self.root.clone());
         // It is little work, and a finish waits for it, so it does not queue behind the removals.
         let _permit = self.creations.acquire().await;
-        let erase = move || paths.iter().map(|path| erase_secrets(path)).collect::<Vec<_>>();
+        let erase = move || {
+            let tasks = subfolders(&folders.allocation(allocation).join("tasks"));
+            let erase_one = |task: &String| {
+                let known = elsewhere.as_ref().map(|all| all.get(task).map_or(&[][..], Vec::as_slice));
+                erase_all(&folders.task(allocation, task), known)
+            };
+            tasks.iter().map(erase_one).collect::<Vec<_>>()
+        };
         tokio::task::spawn_blocking(erase).await?.into_iter().collect()
     }
 
@@ -128,6 +141,12 @@ impl Drop for Lock {
         // Closing is not enough while a child that another thread just forked shares the descriptor.
         let _ = self.0.unlock();
     }
+}
+
+fn subfolders(path: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
 fn create_private(path: &Path) -> io::Result<()> {

@@ -1,9 +1,10 @@
 //! What one task reads from the cluster: `envFrom`, templates and its registry's credentials.
 //!
 //! A runner makes a [`TaskInputs`] for each task that needs one. It calls `prepare` before every start, and `changed`
-//! for as long as the task runs, also after adopting it. When the allocation has ended, it calls [`erase_secrets`].
+//! for as long as the task runs, also after adopting it. When the allocation has ended, it calls [`erase_all`].
 
 mod environment;
+mod erasure;
 mod functions;
 mod memory;
 mod registry;
@@ -20,9 +21,10 @@ use orch_api::{OnChange, Task, Text, Uid};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
+pub(crate) use self::erasure::{erase_all, may_read_secrets};
 pub(crate) use self::registry::{RegistryCredentials, registry_credentials};
 use self::rendering::{Obstacle, Rendering};
-pub(crate) use self::secrets_folder::{erase_secrets, unmount_all_secrets};
+pub(crate) use self::secrets_folder::unmount_all_secrets;
 pub(crate) use self::sources::Sources;
 use crate::agent::Agent;
 use crate::confined::Confined;

@@ -1,19 +1,20 @@
 //! Brings one task's files up to date, and works out what has changed. All but `news` blocks.
 
 use std::collections::{BTreeSet, HashMap};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
 use orch_api::{Binary, Template, file_mode};
 use tokio::sync::watch;
 
+use super::erasure::list_destinations;
 use super::functions::Pass;
 use super::memory::Memory;
-use super::secrets_folder::{SECRETS, move_to_memory};
+use super::secrets_folder::{SECRETS, is_among_secrets, move_to_memory};
 use super::sources::{Reading, Source};
 use super::{Change, InputError, Notice, Subject, Variables, environment};
 use crate::agent::Agent;
-use crate::confined::names;
 use crate::error::chain;
 
 const ENV_FROM: &str = "envFrom";
@@ -76,16 +77,13 @@ impl Rendering {
         }
         new.pending.clear();
         let Subject { task, folder, .. } = &self.subject;
-        let is_secret = |template: &Template| {
-            names(template.destination.as_ref()).is_ok_and(|names| names.first().is_some_and(|first| *first == SECRETS))
-        };
-        if new.holds_secrets || task.templates.iter().any(is_secret) {
+        if new.holds_secrets || task.templates.iter().any(|template| is_among_secrets(&template.destination)) {
             let failed = |source| InputError::Write { path: SECRETS.into(), source };
             move_to_memory(folder, task.is_container()).map_err(failed)?;
         }
         let mut variables = Variables { inherited: new.inherited.clone(), ..Variables::default() };
         for (template, result) in task.templates.iter().zip(&new.results) {
-            self.write(template, result)?;
+            self.write(template, result, new.holds_secrets)?;
             if template.env {
                 variables.rendered.extend(environment::parse(&result.0).map_err(InputError::Unusable)?);
             }
@@ -120,7 +118,7 @@ impl Rendering {
         for (index, (template, result)) in self.subject.task.templates.iter().zip(&new.results).enumerate() {
             let old = self.memory.as_ref().and_then(|old| old.results.get(index));
             if old != Some(result) {
-                self.write(template, result)?;
+                self.write(template, result, new.holds_secrets)?;
                 changed.extend(old.map(|_| template.destination.clone()));
             }
         }
@@ -184,15 +182,23 @@ impl Rendering {
         (new, obstacles)
     }
 
-    fn write(&self, Template { destination, mode, .. }: &Template, result: &Binary) -> Result<(), InputError> {
-        let Subject { task, folder, .. } = &self.subject;
+    fn write(&self, template: &Template, result: &Binary, may_be_secret: bool) -> Result<(), InputError> {
+        let (Subject { task, folder, .. }, Template { destination, mode, .. }) = (&self.subject, template);
         let (path, mode) = (Path::new(destination), file_mode(mode).unwrap_or(0o600));
+        let failed = |source| InputError::Write { path: destination.clone(), source };
+        if may_be_secret {
+            list_destinations(folder, task).map_err(failed)?;
+        }
         let outcome = if task.mounts.iter().any(|mount| Path::new(&mount.file) == path) {
             folder.overwrite(path, mode, &result.0)
         } else {
             folder.write(path, mode, &result.0[..])
         };
-        outcome.map_err(|source| InputError::Write { path: destination.clone(), source })
+        // The allocation has ended meanwhile, and its secrets were erased.
+        if may_be_secret && folder.folder(SECRETS.as_ref()).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            folder.erase(path).map_err(failed)?;
+        }
+        outcome.map_err(failed)
     }
 
     fn recall(&mut self) {

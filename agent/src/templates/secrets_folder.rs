@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{fstat, fstatfs};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
-use crate::confined::Confined;
+use crate::confined::{Confined, names};
 use crate::folders::remove_tree;
 
 pub(super) const SECRETS: &str = "secrets";
@@ -17,6 +17,10 @@ const MOUNT_NAME: &str = "orch-secrets";
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 /// A limit: only what is stored takes memory.
 const SIZE: &str = "16m";
+
+pub(super) fn is_among_secrets(destination: &str) -> bool {
+    names(destination.as_ref()).is_ok_and(|names| names.first().is_some_and(|first| *first == SECRETS))
+}
 
 /// Does nothing if the folder is in memory already. Where no mount is possible, it stays on disk.
 pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Result<()> {
@@ -61,7 +65,7 @@ fn unmount_if_mounted(secrets: &Path) {
 }
 
 /// Unmounts and removes a task's `secrets/`. It may be repeated, and must come before the task's folder is removed.
-pub(crate) fn erase_secrets(secrets: &Path) -> io::Result<()> {
+pub(super) fn erase_secrets(secrets: &Path) -> io::Result<()> {
     unmount_if_mounted(secrets);
     remove_tree(secrets).map(drop)
 }

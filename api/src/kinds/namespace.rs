@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::{AgentInfo, Node};
 
 object! {
     /// A group of jobs. Deleting it deletes them.
@@ -52,5 +53,29 @@ impl Resource for Namespace {
 
     fn cells(&self, _: Time) -> Vec<String> {
         vec![format!("{:?}", self.status.phase)]
+    }
+}
+
+// An agent says among its features which namespaces it serves.
+impl AgentInfo {
+    /// The feature of an agent that will serve only the first namespace that it gets work from.
+    pub const ONE_NAMESPACE: &str = "oneNamespace";
+    /// With a name after it, the feature of an agent that serves only the namespaces so named.
+    pub const NAMESPACE_PREFIX: &str = "namespace:";
+}
+
+impl Node {
+    fn features(&self) -> impl Iterator<Item = &str> {
+        self.status.agent.iter().flat_map(|agent| &agent.features).map(String::as_str)
+    }
+
+    pub fn serves(&self, namespace: &str) -> bool {
+        let mut named = self.features().filter_map(|one| one.strip_prefix(AgentInfo::NAMESPACE_PREFIX)).peekable();
+        named.peek().is_none() || named.any(|name| name == namespace)
+    }
+
+    /// Whether it serves one namespace, and has not said which yet.
+    pub fn awaits_its_namespace(&self) -> bool {
+        self.features().any(|feature| feature == AgentInfo::ONE_NAMESPACE)
     }
 }

@@ -173,6 +173,7 @@ impl Demand {
     pub(super) fn unsuited(&self, node: &Node) -> Option<Obstacle> {
         self.failed_constraint(node, false)
             .or_else(|| self.untolerated(node).map(|_| Obstacle::Taint))
+            .or_else(|| (!node.serves(&self.job.namespace)).then_some(Obstacle::OtherNamespace))
             .or_else(|| self.offers.iter().position(|offer| !offer.is_made_by(node)).map(Obstacle::Offer))
             .or_else(|| self.agent_need.as_ref().filter(|need| !node.knows(&need.since)).map(|_| Obstacle::OlderAgent))
     }
@@ -191,6 +192,10 @@ impl Demand {
     ) -> Option<(Obstacle, Option<&'a ObjectKey>)> {
         if let Some(obstacle) = self.failed_constraint(&room.node, true) {
             return Some((obstacle, None));
+        }
+        // Even one that is leaving has made the node its namespace's, though the agent has yet to say so.
+        if room.node.awaits_its_namespace() && room.residents.keys().any(|key| key.namespace != self.job.namespace) {
+            return Some((Obstacle::OtherNamespace, None));
         }
         if self.is_distinct || !self.avoided.is_empty() || !self.avoiders.is_empty() {
             let neighbours =

@@ -29,6 +29,7 @@ pub(crate) enum Obstacle {
     AwaitingReport,
     OlderAgent,
     Offer(usize),
+    OtherNamespace,
     Taint,
     Constraint(usize),
 }
@@ -167,6 +168,10 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
             Offer::HostVolume(name) => (lack, format!("the host volume {name}")),
             Offer::HostNetwork(name) => (lack, format!("the host network {name}")),
         },
+        Obstacle::OtherNamespace => (
+            ["serves", "serve"],
+            "only another namespace (see the agent's --serve-namespace and --mix-namespaces)".into(),
+        ),
         Obstacle::Taint => (have, format!("a taint that is not tolerated ({such_as}{example})")),
         Obstacle::Constraint(index) => (["fails", "fail"], demand.constraints[index].to_string()),
     }

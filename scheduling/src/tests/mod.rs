@@ -5,4 +5,5 @@ mod placement;
 mod properties;
 mod rollouts;
 mod slots;
+mod tenancy;
 mod validation;

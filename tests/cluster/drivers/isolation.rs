@@ -121,6 +121,6 @@ async fn an_agent_without_rights_runs_tasks_as_itself_and_says_that_they_have_no
     let _agent = Process::spawn(&cluster.sandbox, Site::Loopback, "plain", command);
     cluster.node_turns("plain", NodePhase::Ready).await;
     let agent = cluster.all::<Node>("").await.remove(0).status.agent.unwrap();
-    assert_eq!((agent.isolation.as_str(), agent.features.len()), ("processGroup", 0));
+    assert_eq!((agent.isolation.as_str(), agent.features), ("processGroup", vec![AgentInfo::ONE_NAMESPACE.into()]));
     assert_eq!(output_of(&cluster, cluster.job("who", 1, "id -u")).await, "54321\n");
 }

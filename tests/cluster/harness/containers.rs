@@ -52,9 +52,12 @@ impl Sandbox {
         let containers = self.containers();
         let removal = ["rm", "--force", "--volumes"].into_iter().chain(containers.iter().map(String::as_str));
         let _ = self.docker(&removal.collect::<Vec<_>>());
-        let images = self.docker(&["images", "--format", "{{.Repository}}:{{.Tag}}"]).unwrap_or_default();
-        for image in images.lines().filter(|image| image.ends_with(&self.image_tag())) {
-            let _ = self.docker(&["rmi", "--force", image]);
+        // By id, since a private image also has the agent's tags.
+        let images = self.docker(&["images", "--format", "{{.ID}} {{.Tag}}"]).unwrap_or_default();
+        for (id, _) in
+            images.lines().filter_map(|line| line.split_once(' ')).filter(|(_, tag)| *tag == self.image_tag())
+        {
+            let _ = self.docker(&["rmi", "--force", id]);
         }
     }
 }

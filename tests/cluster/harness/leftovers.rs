@@ -30,6 +30,10 @@ pub(super) fn remove(sandbox: &Sandbox, cgroups: &BTreeSet<PathBuf>) {
         }
         let _ = cgroup.parent().map(fs::remove_dir);
     }
+    let data_folders = fs::read_dir(sandbox.path("")).into_iter().flatten().flatten();
+    for allocation in data_folders.flat_map(|data| fs::read_dir(data.path().join("allocations"))).flatten().flatten() {
+        let _ = fs::remove_dir_all(format!("/dev/shm/orch-{}", allocation.file_name().display()));
+    }
     for mount in sandbox.mounts() {
         let _ = rustix::mount::unmount(mount, rustix::mount::UnmountFlags::DETACH);
     }

@@ -22,10 +22,15 @@ impl Sandbox {
     pub(super) const MARKER: &str = "TEST_SANDBOX";
     const LOG_LINES_SHOWN: usize = 60;
 
+    /// Tasks leave their traces in it, and under a root agent they do not see the machine's `/tmp`.
     pub(crate) fn new() -> Self {
+        Self::within(if rustix::process::geteuid().is_root() { "/var/lib".into() } else { std::env::temp_dir() })
+    }
+
+    pub(crate) fn within(parent: PathBuf) -> Self {
         let keep = std::env::var_os("KEEP_TEST_FOLDERS").is_some();
-        let folder = tempfile::Builder::new().prefix("orch-test-").disable_cleanup(keep).tempdir().unwrap();
-        // Under a root agent tasks have users of their own, and they leave their traces here.
+        let folder = tempfile::Builder::new().prefix("orch-test-").disable_cleanup(keep).tempdir_in(parent).unwrap();
+        // Under a root agent tasks have users of their own.
         std::fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
         Self { folder, orch: ORCH.into(), orchctl: ORCHCTL.into() }
     }

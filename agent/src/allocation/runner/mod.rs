@@ -107,6 +107,10 @@ impl Runner {
         let uid = self.record.assignment.uid;
         let mut durability = self.agent.state.durability();
         let mut was_preceded = false;
+        // An earlier release left them, and a power cut can bring them back.
+        if self.record.finished {
+            Box::pin(self.erase_secrets()).await;
+        }
         // The larger futures are boxed, so that an allocation at rest holds little memory.
         loop {
             for notice in self.mailbox.take() {

@@ -117,7 +117,7 @@ impl Runner {
         index: usize,
         environment: BTreeMap<String, String>,
     ) -> Result<Task, String> {
-        let launch = launch::describe(context, index, self.record.tasks[index].attempt, environment)?;
+        let launch = launch::describe(context, index, self.record.tasks[index].attempt, environment).await?;
         loop {
             match self.agent.drivers.start(&launch).await {
                 Err(error) if error.is_transient() => {

@@ -10,6 +10,7 @@ use crate::allocation::mailbox::Notice;
 use crate::allocation::{Record, launch};
 use crate::drivers::DriverError;
 use crate::error::chain;
+use crate::templates::may_read_secrets;
 
 impl Runner {
     pub(super) fn halt(&mut self, index: usize, purpose: Purpose, now: Time) {
@@ -76,15 +77,28 @@ impl Runner {
     /// Gives back all but the folder. It can be repeated, and copes with a setup that never ran.
     async fn release(&self) -> Result<(), DriverError> {
         let uid = self.record.assignment.uid;
-        let tasks: Vec<_> = self.record.tasks.iter().map(|task| &*task.status.name).collect();
-        // A task can leave what cannot be removed, and must not keep its allocation from finishing by that.
-        if let Err(error) = self.agent.folders.erase_secrets(uid, &tasks).await {
-            self.tell(Warning, "ReleaseFailed", &format!("cannot erase its secrets: {error}"));
-        }
+        self.erase_secrets().await;
         if !self.record.assignment.spec.csi_plugins.is_empty() {
             self.agent.volumes.remove_sockets(uid).await;
         }
         self.agent.drivers.release(uid).await
+    }
+
+    /// A task can leave what cannot be removed, and must not keep its allocation from finishing by that.
+    pub(super) async fn erase_secrets(&self) {
+        let rendered = self.context.iter().flat_map(|context| {
+            context.group().tasks.iter().filter(|task| may_read_secrets(task)).map(|task| {
+                let scope = context.scope(Some(task));
+                (
+                    task.name.to_string(),
+                    task.templates.iter().map(|one| scope.fill_own_path(&one.destination)).collect(),
+                )
+            })
+        });
+        let elsewhere = (!self.agent.machine.host.keep_rendered_secrets).then_some(rendered.collect());
+        if let Err(error) = self.agent.folders.erase_secrets(self.record.assignment.uid, elsewhere).await {
+            self.tell(Warning, "ReleaseFailed", &format!("cannot erase its secrets: {error}"));
+        }
     }
 
     /// The record goes after the folder, so that a crash leaves no folder that nothing knows of.

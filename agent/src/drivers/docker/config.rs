@@ -93,7 +93,8 @@ pub(super) fn network(launch: &Launch) -> ContainerCreateBody {
     for port in launch.ports.iter().filter(|_| is_bridged) {
         for protocol in &port.protocols {
             let key = format!("{}/{}", port.container_port, if *protocol == Protocol::Udp { "udp" } else { "tcp" });
-            let (host_ip, host_port) = (port.host_ip.map(|ip| ip.to_string()), Some(port.host_port.to_string()));
+            let host_ip = (!port.host_ip.is_unspecified()).then(|| port.host_ip.to_string());
+            let host_port = Some(port.host_port.to_string());
             bindings.entry(key).or_default().get_or_insert_default().push(PortBinding { host_ip, host_port });
         }
     }

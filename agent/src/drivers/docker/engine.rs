@@ -77,10 +77,17 @@ impl Engine {
 
     /// Whether a mount that the agent makes is one that the engine sees.
     pub(super) async fn shares_our_mounts(&self) -> bool {
+        self.pid().await.is_some_and(|pid| shares_namespace(pid, "mnt") == Some(true))
+    }
+
+    /// Whether its addresses are the agent's. Only root may look, but an agent in a container sees no engine at all.
+    pub(super) async fn shares_our_network(&self) -> bool {
+        self.pid().await.is_some_and(|pid| shares_namespace(pid, "net") != Some(false))
+    }
+
+    async fn pid(&self) -> Option<i32> {
         let connecting = tokio::time::timeout(PROBE_DEADLINE, tokio::net::UnixStream::connect(&self.socket));
-        let peer = connecting.await.ok().and_then(|stream| stream.ok()?.peer_cred().ok()?.pid());
-        let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
-        peer.and_then(|pid| namespace(&pid.to_string())).is_some_and(|theirs| Some(theirs) == namespace("self"))
+        connecting.await.ok()?.ok()?.peer_cred().ok()?.pid().filter(|pid| *pid > 0)
     }
 
     pub(super) async fn condition_of(&self, container: &str) -> Result<Condition, DriverError> {
@@ -108,6 +115,11 @@ impl Engine {
             outcome => Ok(outcome?),
         }
     }
+}
+
+fn shares_namespace(pid: i32, kind: &str) -> Option<bool> {
+    let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/{kind}")).ok();
+    Some(namespace(&pid.to_string())? == namespace("self")?)
 }
 
 pub(super) fn status(error: &Error) -> Option<u16> {

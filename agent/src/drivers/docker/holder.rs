@@ -133,7 +133,7 @@ impl DockerDriver {
 
     async fn import_holder(&self) -> Result<(), DriverError> {
         let _alone = self.importing.lock().await;
-        if self.has_image(IMAGE).await? {
+        if self.image(IMAGE).await?.is_some() {
             return Ok(());
         }
         let unknown = "on this architecture, a group with several containers needs the host's network";

@@ -4,6 +4,8 @@ mod config;
 mod engine;
 mod exec;
 mod holder;
+mod network;
+mod privacy;
 mod pull;
 mod record;
 mod start;
@@ -28,11 +30,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::engine::Engine;
+use self::privacy::Claims;
 use self::record::{Record, Records, Stopping, name_of};
 use self::start::Pins;
 use super::launch::allocation_of;
 use super::{Call, Driver, DriverError, Exec, ExecOptions, Launch, Usage};
-use crate::host::Host;
+use crate::addresses::subnets_of;
+use crate::host::{Host, Subnet};
 use crate::machine::Machine;
 
 /// How long the agent's start waits to learn whether there is an engine.
@@ -50,6 +54,9 @@ pub(super) struct DockerDriver {
     /// Of each container that ends, the allocation. Bounded by the number of containers.
     ended: mpsc::UnboundedSender<Uid>,
     importing: tokio::sync::Mutex<()>,
+    claims: Claims,
+    /// Where containers have their addresses.
+    bridge: Mutex<Vec<Subnet>>,
     needs_sweep: AtomicBool,
     closed: CancellationToken,
 }
@@ -111,6 +118,8 @@ impl DockerDriver {
             table: Mutex::new(table),
             ended,
             importing: tokio::sync::Mutex::default(),
+            claims: Claims::open(data_dir.join("images.json"))?,
+            bridge: Mutex::new(subnets_of(network::USUAL_BRIDGE)),
             needs_sweep: AtomicBool::new(true),
             closed,
         });
@@ -131,6 +140,11 @@ impl DockerDriver {
     /// Whether the node has Docker. None while that is not known.
     pub(super) fn presence(&self) -> tokio::sync::watch::Receiver<Option<bool>> {
         self.engine.presence.subscribe()
+    }
+
+    pub(super) fn inherit_images<'a>(&self, tasks: impl Iterator<Item = (&'a str, &'a orch_api::Task)>) {
+        self.claims.inherit(tasks);
+        self.needs_sweep.store(true, Ordering::Relaxed);
     }
 
     fn containers_of(&self, allocation: Uid) -> Vec<Arc<Container>> {

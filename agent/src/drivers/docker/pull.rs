@@ -1,6 +1,7 @@
 //! Gets images.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bollard::auth::DockerCredentials;
@@ -10,12 +11,13 @@ use orch_api::{Bytes, PullPolicy, Task};
 use tokio::time::Instant;
 
 use super::DockerDriver;
-use super::engine::{NOT_FOUND, status};
 use crate::drivers::{Credentials, DriverError};
 
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 /// A pull may take any time, so long as it gets on.
 const LONGEST_STALL: Duration = Duration::from_secs(300);
+/// For the registry to say whether an image that is already here needs a login.
+const ANONYMOUS_PATIENCE: Duration = Duration::from_secs(10);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 type Progress<'a> = &'a (dyn Fn(String) + Send + Sync);
@@ -23,35 +25,67 @@ type Progress<'a> = &'a (dyn Fn(String) + Send + Sync);
 impl DockerDriver {
     pub(in crate::drivers) async fn pull(
         &self,
+        namespace: &str,
         task: &Task,
         credentials: Option<&Credentials>,
         progress: Progress<'_>,
     ) -> Result<(), DriverError> {
         let image = &task.image;
         let reference = with_tag(image).ok_or(DriverError::Failed(format!("{image:?} cannot name an image")))?;
-        if task.docker.pull != PullPolicy::Always && self.has_image(image).await? {
-            return Ok(());
-        }
-        if task.docker.pull == PullPolicy::Never {
-            return Err(DriverError::Failed(format!("this node lacks the image {image}, and docker.pull is never")));
+        let cached = self.image(image).await?;
+        let is_usable = cached.as_ref().is_some_and(|cached| self.may_run(namespace, image, cached));
+        let is_anothers = cached.is_some() && !is_usable;
+        let failed = |cause| Err(DriverError::Failed(cause));
+        match task.docker.pull {
+            PullPolicy::Always => {}
+            _ if is_usable => return Ok(()),
+            PullPolicy::Never if is_anothers => return failed(format!("{}, and docker.pull is never", private(image))),
+            PullPolicy::Never => return failed(format!("this node lacks the image {image}, and docker.pull is never")),
+            _ => {}
         }
         progress(format!("pulling {image}"));
-        let mut pauses = RETRY_PAUSES.into_iter();
-        loop {
-            match (self.pull_once(&reference, credentials, progress).await, pauses.next()) {
-                (Err(DriverError::Failed(_)), Some(pause)) => tokio::time::sleep(pause).await,
-                (Err(DriverError::Failed(cause)), None) => {
-                    return Err(DriverError::Failed(format!("cannot pull {image}: {cause}")));
-                }
-                (outcome, _) => return outcome,
+        let claim = credentials.map(|_| self.claims.add(&reference, cached.and_then(|cached| cached.id)));
+        let claim = claim.transpose().map_err(DriverError::system("record the pull"))?;
+        match self.pull_patiently(&reference, credentials, progress).await {
+            Ok(()) => self.classify(namespace, &reference, credentials.is_some()).await?,
+            Err(DriverError::Failed(cause)) => {
+                // It is settled later, in case the image has come all the same.
+                self.needs_sweep.fetch_or(claim.is_some(), Ordering::Relaxed);
+                let hint = if is_anothers { format!("; {}", private(image)) } else { String::new() };
+                return failed(format!("cannot pull {image}: {cause}{hint}"));
             }
+            Err(error) => return Err(error),
+        }
+        claim.inspect(|claim| self.claims.remove(claim));
+        Ok(())
+    }
+
+    /// Notes whom an image that was just pulled is for. A login is often given only to raise a registry's limits.
+    async fn classify(&self, namespace: &str, reference: &str, had_login: bool) -> Result<(), DriverError> {
+        let Some(image) = self.image(reference).await? else { return Ok(()) };
+        let is_public = !had_login || {
+            let anonymous = tokio::time::timeout(ANONYMOUS_PATIENCE, self.pull_once(reference, None, &drop)).await;
+            matches!(anonymous, Ok(Ok(()))) && self.image(reference).await?.is_some_and(|now| now.id == image.id)
+        };
+        if is_public {
+            self.mark_public(reference, &image).await
+        } else {
+            self.mark_private(namespace, reference, &image).await
         }
     }
 
-    pub(super) async fn has_image(&self, image: &str) -> Result<bool, DriverError> {
-        match self.engine.client()?.inspect_image(image).await {
-            Err(error) if status(&error) == Some(NOT_FOUND) => Ok(false),
-            outcome => Ok(outcome.map(|_| true)?),
+    async fn pull_patiently(
+        &self,
+        reference: &str,
+        credentials: Option<&Credentials>,
+        progress: Progress<'_>,
+    ) -> Result<(), DriverError> {
+        let mut pauses = RETRY_PAUSES.into_iter();
+        loop {
+            match (self.pull_once(reference, credentials, progress).await, pauses.next()) {
+                (Err(DriverError::Failed(_)), Some(pause)) => tokio::time::sleep(pause).await,
+                (outcome, _) => return outcome,
+            }
         }
     }
 
@@ -83,6 +117,10 @@ impl DockerDriver {
         }
         Ok(())
     }
+}
+
+pub(super) fn private(image: &str) -> String {
+    format!("the node's copy of {image} is private, and takes a docker.pullSecret of this namespace")
 }
 
 /// Without a tag Docker would pull every one. None for text that would mean something else within a URL.

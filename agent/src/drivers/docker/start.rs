@@ -15,7 +15,7 @@ use rustix::mount::UnmountFlags;
 
 use super::engine::{CONFLICT, NOT_FOUND, status};
 use super::record::{Record, name_of};
-use super::{Container, DockerDriver, config};
+use super::{Container, DockerDriver, config, pull};
 use crate::drivers::{DriverError, Launch, limits, mounts};
 
 /// Holds a folder for each container that is starting. Not in the data folder, where a careless removal after a crash
@@ -88,6 +88,12 @@ impl DockerDriver {
         };
         // Starting one that has already run would run it again.
         if !has_started(&found) {
+            // Its name may have passed to another namespace's image since the pull.
+            let written = &launch.task.image;
+            let image = self.image(found.image.as_deref().unwrap_or(written)).await?;
+            if image.is_some_and(|image| !self.may_run(&launch.key.namespace, written, &image)) {
+                return Err(DriverError::Forbidden(pull::private(written)));
+            }
             client.start_container(name, None).await?;
             found = client.inspect_container(name, None).await?;
         }
@@ -209,6 +215,8 @@ mod tests {
             table: Mutex::new(table),
             ended: tokio::sync::mpsc::unbounded_channel().0,
             importing: Default::default(),
+            claims: Default::default(),
+            bridge: Default::default(),
             needs_sweep: false.into(),
             closed: Default::default(),
         };

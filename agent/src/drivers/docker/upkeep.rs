@@ -27,8 +27,9 @@ impl DockerDriver {
         loop {
             if answers && (self.needs_sweep.swap(false, Ordering::Relaxed) || swept_at.elapsed() > SWEEP_INTERVAL) {
                 swept_at = Instant::now();
-                if let Err(error) = self.sweep().await {
-                    complaint.raise("remove stray containers", &error);
+                self.look_at_bridge().await;
+                if let Err(error) = self.sweep().await.and(self.settle_claims().await) {
+                    complaint.raise("tidy Docker's containers and images", &error);
                     self.needs_sweep.store(true, Ordering::Relaxed);
                 }
             }

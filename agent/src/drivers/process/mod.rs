@@ -3,12 +3,13 @@
 mod accounts;
 mod exec;
 mod link;
+mod scratch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use orch_api::Bytes;
+use orch_api::{Bytes, Uid};
 use orch_supervisor::{
     Confinement, Exit, Exits, Identity, Launcher, Lifetime, Signal, StopPolicy, Task, TaskId, TaskSpec, View,
 };
@@ -41,7 +42,7 @@ impl ProcessDriver {
         let program = std::env::current_exe().map_err(AgentError::OwnProgram)?;
         let launcher = Launcher { program, arguments: vec!["supervisor".into()] };
         let (processes, found, exits) = Processes::connect(folder, launcher, lifetime).await?;
-        Ok((Self { processes, host, users, can_mount: View::is_possible() }, found, exits))
+        Ok((Self { processes, host, users, can_mount: View::can_be_entered() }, found, exits))
     }
 
     pub(super) async fn follow(&self, exits: Exits, ledger: &Ledger) {
@@ -88,6 +89,14 @@ impl ProcessDriver {
         claimed.transpose().map_err(DriverError::system("give the allocation a user"))
     }
 
+    pub(super) async fn release(&self, allocation: Uid) {
+        if self.can_mount
+            && let Ok(Err(error)) = tokio::task::spawn_blocking(move || scratch::free_memory(allocation)).await
+        {
+            tracing::warn!("cannot free the shared memory of the allocation {allocation}: {error}");
+        }
+    }
+
     async fn view(&self, launch: &Launch<'_>, identity: Option<&Identity>) -> Result<View, DriverError> {
         let passage = identity.and_then(|identity| users::passage(allocation_folder(&launch.folders), identity));
         if !self.can_mount && !launch.mounts.is_empty() {
@@ -98,6 +107,13 @@ impl ProcessDriver {
             return Err(DriverError::Forbidden(format!("its user may not enter {closed}, where the agent's data is")));
         }
         let mut binds = mounts::resolve(launch, &self.host, mounts::bind).await?;
+        // What a plugin mounts must reach the node, so it gets no mount namespace that it has not asked for.
+        if self.can_mount && !self.host.share_tmp && launch.task.csi_plugin.is_none() {
+            let (uid, folder, asked) =
+                (launch.allocation, allocation_folder(&launch.folders).to_owned(), binds.clone());
+            let made = tokio::task::spawn_blocking(move || scratch::binds(uid, &folder, &asked)).await;
+            binds.extend(made.unwrap_or_else(|error| Err(error.into())).map_err(DriverError::system("make its /tmp"))?);
+        }
         // A mount within another comes after it.
         binds.sort_by(|first, second| first.target.cmp(&second.target));
         Ok(View { passage, binds })
