@@ -1,31 +1,31 @@
 //! Start-up, shutdown, and what the parts of a running agent share.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::Node;
-use orch_supervisor::{Lifetime, Task};
+use orch_supervisor::Lifetime;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use crate::allocation::Runner;
 use crate::cluster::{self, Membership, Session};
 use crate::discovery::Dns;
-use crate::drivers::Drivers;
+use crate::drivers::{Drivers, Earlier};
 use crate::error::chain;
 use crate::folders::Folders;
 use crate::ledger::Ledger;
 use crate::machine::{Machine, Marks};
-use crate::state::{State, StateError, Stored};
+use crate::roll::Roll;
+use crate::state::{State, StateError};
 use crate::templates::{Sources, unmount_all_secrets};
 use crate::tenancy::Tenancy;
 use crate::versions::Versions;
 use crate::volumes::Volumes;
-use crate::{AgentError, Options, inspect, sweep, volumes};
+use crate::{AgentError, Options, inspect, resumption, sweep, volumes};
 
 /// How long each task has to end when it must end with the agent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -40,6 +40,7 @@ pub(crate) struct Agent {
     pub sources: Sources,
     pub volumes: Volumes,
     pub tenancy: Tenancy,
+    pub roll: Roll,
     /// None until the node has a credential.
     pub session: watch::Sender<Option<Session>>,
     /// The Node's attributes as last seen, perhaps by an earlier run.
@@ -88,7 +89,8 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         move || State::open(&path)
     });
     let opened = opening.await.unwrap_or_else(|error| Err(StateError::Database(std::io::Error::from(error).into())));
-    let (state, writer, stored) = opened.map_err(unusable)?;
+    let (state, writer, mut stored) = opened.map_err(unusable)?;
+    resumption::disown_if_copied(&state, &mut stored, folders.root()).map_err(unusable)?;
     let node = stored.setting(Agent::NODE_SETTING).map_err(unusable)?.unwrap_or_default();
     let marks = stored.setting(Agent::MARKS_SETTING).map_err(unusable)?.unwrap_or_default();
     let mut served: BTreeSet<_> = stored.setting(Tenancy::SETTING).map_err(unusable)?.unwrap_or_default();
@@ -106,11 +108,14 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     let csi = folders.root().join("csi");
     let volumes =
         Volumes::open(csi.clone(), &machine.boot).map_err(|source| AgentError::Folder { path: csi, source })?;
-    let connecting = Drivers::connect(&machine, &folders, lifetime);
+    let (roll, rolled) = Roll::open(&machine, folders.root());
+    let earlier = Earlier { has_records: !stored.records.is_empty(), roll: &rolled };
+    let connecting = Drivers::connect(&machine, &folders, lifetime, earlier);
     let Some(connected) = shutdown.run_until_cancelled(connecting).await else { return Ok(()) };
     let (drivers, found, exits) = connected?;
     let have_run = || stored.records.iter().filter(|record| record.first_start.is_some());
     served.extend(have_run().map(|record| record.assignment.key.namespace.to_string()));
+    served.extend(rolled.iter().map(|entry| entry.assignment.key.namespace.to_string()));
     let tenancy = Tenancy::new(&machine.host, drivers.keep_tasks_apart(), served);
     tenancy.store(&state);
     drivers.inherit_images(have_run().flat_map(|record| {
@@ -130,6 +135,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         sources: Sources::default(),
         volumes,
         tenancy,
+        roll,
         session: watch::Sender::default(),
         node: Mutex::new(node),
         marks: Mutex::new(marks),
@@ -139,7 +145,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     let closing = CancellationToken::new();
     let _even_if_dropped = (agent.stopping.clone().drop_guard(), closing.clone().drop_guard());
     let writing = tokio::spawn(writer.run(agent.state.clone(), closing.clone()));
-    restore(&agent, stored, found);
+    resumption::resume(&agent, stored, found, rolled).await;
     agent.spawn({
         let agent = agent.clone();
         async move { agent.drivers.follow(exits, &agent.ledger).await }
@@ -166,27 +172,4 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         }
     }
     Ok(())
-}
-
-/// Takes up the stored allocations, and the processes that the supervisor kept for them.
-fn restore(agent: &Arc<Agent>, stored: Stored, found: Vec<Task>) {
-    let versions: HashMap<_, _> =
-        stored.versions.into_iter().map(|version| (version.key.clone(), Arc::new(version))).collect();
-    let mut found = found.into_iter().map(|task| (task.id.clone(), task)).collect();
-    let runners = stored.records.into_iter().map(|record| {
-        let version = record.version.as_ref().and_then(|key| versions.get(key)).cloned();
-        Runner::restore(agent.clone(), record, version, &mut found)
-    });
-    // All are in the ledger before any runs, so that each finds the one that it must wait for.
-    for runner in runners.collect::<Vec<_>>() {
-        agent.spawn(runner.run());
-    }
-    for Task { id, pid, exit, .. } in found.into_values() {
-        if exit.is_none() {
-            tracing::warn!("the process {pid} ({id}) belongs to no stored allocation, and is left running");
-        } else {
-            let forgetting = agent.clone();
-            agent.spawn(async move { forgetting.drivers.forget(&id).await });
-        }
-    }
 }

@@ -4,6 +4,7 @@
 //! - `allocation` runs each allocation as a task of its own, and never waits for the API to keep one going.
 //! - `ledger` is where those two meet: what the cluster has said, and what is true here.
 //! - `state` is what survives a restart, and `drivers` runs processes and containers.
+//! - `resumption` takes up what an earlier run left, and through the `roll` also what it has no record of.
 //! - `templates` and `artifacts` put a task's inputs into its folder, through `confined`. `discovery` serves DNS.
 //! - `volumes` hosts CSI plugins, and makes the calls that mount and unmount volumes.
 //! - `sweep` clears away what finished allocations leave, and `inspect` shows the node to someone on it.
@@ -23,6 +24,8 @@ mod inspect;
 mod ledger;
 mod machine;
 mod options;
+mod resumption;
+mod roll;
 mod state;
 mod sweep;
 mod templates;

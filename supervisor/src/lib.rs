@@ -6,6 +6,7 @@
 //! - [`serve`] is the supervisor process. `server/table.rs` describes what it stores, and `server/orphans.rs` what
 //!   happens when it dies itself.
 //! - [`Supervisor`] is the agent's client. `protocol.rs` describes the wire format.
+//! - [`Abandoned`] is a task that no supervisor can be asked about, as after the loss of the folder.
 //! - [`Confinement`] is what holds a task in: a cgroup, a user and mounts of its own.
 //! - [`read_logs`] reads a task's output, with or without a supervisor. `logs/record.rs` describes the files.
 
@@ -25,7 +26,7 @@ pub use client::{CallError, ConnectError, Connection, Exits, Launcher, Superviso
 pub use confinement::{Confinement, Context, Identity};
 pub use logs::{LogError, LogOptions, LogRelay, read_logs};
 pub use protocol::Lifetime;
-pub use server::{ServeError, serve, session_usage};
+pub use server::{Abandoned, ServeError, Trace, dismiss_predecessors, serve, session_usage, set_aside};
 pub use signal::{Signal, UnknownSignal};
 pub use task::{Exit, LogSpec, Outcome, StartError, StartErrorKind, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};
 pub use view::{Bind, Passage, View};

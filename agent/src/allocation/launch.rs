@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{DnsSettings, Network, ObjectKey, Port, Task};
-use orch_supervisor::{LogSpec, Signal, StopPolicy};
+use orch_api::{DnsSettings, Network, ObjectKey, Port, Task, Time};
+use orch_supervisor::{LogSpec, Signal, StopPolicy, Trace};
 
+use super::Record;
 use super::context::Context;
 use super::scope::Scope;
-use crate::drivers::{Launch, Mount, MountSource, PortMap};
+use super::task::TaskRecord;
+use crate::drivers::{Launch, Mount, MountSource, PortMap, shares_network};
+use crate::roll::{Attempt, ContainerFacts};
 
 pub(super) async fn describe(
     context: &Context,
@@ -37,6 +40,7 @@ pub(super) async fn describe(
     }
     Ok(Launch {
         allocation: assignment.uid,
+        cluster_id: assignment.cluster_id,
         key: &assignment.key,
         job: &assignment.spec.job,
         group,
@@ -50,13 +54,35 @@ pub(super) async fn describe(
         ports,
         mounts,
         folders: agent.folders.task(assignment.uid, &task.name),
-        logs: LogSpec {
-            directory: agent.folders.logs(assignment.uid, &task.name),
-            max_files: task.logs.max_files,
-            max_file_bytes: task.logs.max_file_size.0,
-        },
+        logs: logs(context, task),
         stop: stop_policy(&task.stop),
     })
+}
+
+fn logs(context: &Context, task: &Task) -> LogSpec {
+    let directory = context.agent.folders.logs(context.uid(), &task.name);
+    LogSpec { directory, max_files: task.logs.max_files, max_file_bytes: task.logs.max_file_size.0 }
+}
+
+/// What the machine's roll says of a task that runs.
+pub(super) fn attempt(context: &Context, record: &Record, index: usize) -> Attempt {
+    let (task, TaskRecord { status, attempt, .. }) = (context.task(index), &record.tasks[index]);
+    let (id, pid) = (record.process_id(index), status.pid.unwrap_or(0));
+    let started_at =
+        jiff::Timestamp::UNIX_EPOCH.saturating_add(status.started_at.unwrap_or_default().since(Time::default()));
+    let facts = || ContainerFacts { logs: logs(context, task), shares_network: shares_network(context.group()) };
+    Attempt {
+        task: orch_supervisor::Task {
+            id,
+            attempt: *attempt,
+            pid,
+            started_at: started_at.unwrap_or_default(),
+            exit: None,
+        },
+        stop: stop_policy(&task.stop),
+        trace: Trace::of(pid),
+        container: task.is_container().then(facts),
+    }
 }
 
 /// orch's variables, and then the task's `env`.

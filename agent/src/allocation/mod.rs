@@ -1,12 +1,13 @@
 //! One allocation's life on this node.
 //!
-//! - `record` is what is stored. `task`, `restart`, `halt`, `health` and `step` decide on it, without I/O.
+//! - `record` is what is stored. `task`, `restart`, `halt`, `health`, `found` and `step` decide on it, without I/O.
 //! - `runner` does what `step` decides.
 //! - Slow work (`prepare`, `checks`, `changes`, `prefetch`) runs beside the runner as chores, which report to its `mailbox`.
 
 mod changes;
 mod checks;
 mod context;
+mod found;
 mod halt;
 mod health;
 mod image;
@@ -29,4 +30,4 @@ mod tests;
 pub(crate) use mailbox::Mailbox;
 pub(crate) use orders::{Order, OrderError, give_order, running_task};
 pub(crate) use record::Record;
-pub(crate) use runner::Runner;
+pub(crate) use runner::{Recovery, Runner};

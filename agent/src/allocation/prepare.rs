@@ -52,7 +52,11 @@ pub(super) async fn adopt_inputs(context: &Context, index: usize) -> TaskInputs 
 impl Preparation<'_> {
     async fn run(&self, has_run: bool) -> Result<Prepared, String> {
         let (context, task) = (self.context, self.context.task(self.index));
-        let Agent { tenancy, state, .. } = &*context.agent;
+        let Agent { roll, tenancy, state, .. } = &*context.agent;
+        while let Some(folder) = roll.other_agent(context.uid()) {
+            self.show("Waiting", format!("the allocation still runs on this machine, from the data folder {folder}"));
+            tokio::time::sleep(DRIVER_RETRY).await;
+        }
         if tenancy.admit(&context.assignment.key.namespace)? {
             state.stored(tenancy.store(state).unwrap_or_default()).await;
         }

@@ -56,6 +56,13 @@ impl Record {
             if self.tasks[index].is(TaskState::Ended) {
                 continue;
             }
+            // The record is older than its tasks if it has come from a backup.
+            let task = &mut self.tasks[index];
+            let later = found.values().filter(|one| one.exit.is_none() && one.attempt > task.attempt);
+            let later = later.filter(|one| one.id == task_id(self.assignment.uid, &task.status.name, one.attempt));
+            if let Some(attempt) = later.map(|one| one.attempt).max() {
+                (task.attempt, task.status.state, task.halt) = (attempt, TaskState::Waiting, None);
+            }
             match (found.remove(&self.process_id(index)), self.tasks[index].is(TaskState::Waiting)) {
                 (Some(process), true) => self.started(index, process.pid, time_of(process.started_at)),
                 (None, true) => {

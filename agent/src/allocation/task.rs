@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orch_api::{JobType, Lifecycle, RestartPolicy, Span, TaskState, TaskStatus, Time};
+use orch_api::{JobType, Lifecycle, RestartPolicy, Span, TaskState, TaskStatus, Time, V0_2};
 use orch_supervisor::{Exit, Outcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,10 @@ pub(crate) struct TaskRecord {
     pub deadline: Option<Time>,
     /// It runs on inputs that have changed, and restarts on the cluster's grant.
     pub stale: bool,
+    /// The address that the node advertised when this container's ports were published for it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub published_for: String,
 }
 
 /// The part of the job that says what follows an exit.

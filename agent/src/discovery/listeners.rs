@@ -132,3 +132,24 @@ async fn receive(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     stream.read_exact(&mut message).await?;
     Ok(message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_nodes_own_tasks_and_those_who_are_welcome_use_the_forwarder() {
+        let is_welcome = Box::new(|client| client == IpAddr::from([198, 51, 100, 2]));
+        let resolver = Resolver { catalog: RwLock::default(), forward: Some(([127, 0, 0, 1], 53).into()), is_welcome };
+        let query = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x06absent\x07example\0\0\x01\0\x01";
+        for (client, is_forwarded) in
+            [("127.0.0.5", true), ("198.51.100.2", true), ("::ffff:198.51.100.2", true), ("198.51.100.3", false)]
+        {
+            let (from, listener) = (SocketAddr::new(client.parse().unwrap(), 4000), ([127, 0, 0, 1], 53).into());
+            match resolver.reply(query, Transport::Datagram, from, listener).unwrap() {
+                Reply::Forward { .. } => assert!(is_forwarded, "{client}"),
+                Reply::Answer(bytes) => assert!(!is_forwarded && bytes[3] & 15 == 5, "{client} is not refused"),
+            }
+        }
+    }
+}

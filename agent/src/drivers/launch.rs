@@ -12,6 +12,8 @@ use crate::folders::TaskFolders;
 /// Every `${...}` in it has been replaced. Drivers take the image, user, resources and `docker` from `task`.
 pub(crate) struct Launch<'a> {
     pub allocation: Uid,
+    /// The cluster that placed it.
+    pub cluster_id: Uid,
     /// The allocation's namespace and name.
     pub key: &'a ObjectKey,
     pub job: &'a str,
@@ -85,6 +87,10 @@ pub(crate) fn task_id(allocation: Uid, task: &str, attempt: u32) -> TaskId {
     TaskId::new(format!("{allocation}/{task}/{attempt}"))
 }
 
-pub(super) fn allocation_of(id: &TaskId) -> Option<Uid> {
+pub(crate) fn task_of(id: &TaskId) -> &str {
+    id.as_str().split('/').nth(1).unwrap_or_default()
+}
+
+pub(crate) fn allocation_of(id: &TaskId) -> Option<Uid> {
     serde_json::from_value(id.as_str().split('/').next()?.into()).ok()
 }

@@ -24,16 +24,18 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::docker::DockerDriver;
+pub(crate) use self::docker::shares_network;
 pub(crate) use self::error::DriverError;
 pub(crate) use self::exec::{Exec, ExecOptions, Output, Terminal};
-pub(crate) use self::launch::{Credentials, Launch, Mount, MountSource, PortMap, task_id};
+pub(crate) use self::launch::{Credentials, Launch, Mount, MountSource, PortMap, allocation_of, task_id, task_of};
 use self::process::ProcessDriver;
 use self::users::Users;
 use crate::AgentError;
 use crate::folders::{Folders, TaskFolders};
 use crate::host::Host;
-use crate::ledger::Ledger;
+use crate::ledger::{Assignment, Ledger};
 use crate::machine::Machine;
+use crate::roll;
 
 type Call<'a, T> = BoxFuture<'a, Result<T, DriverError>>;
 
@@ -72,6 +74,14 @@ pub(crate) struct Fingerprint {
     pub docker: Option<bool>,
 }
 
+/// What is left of the agent's earlier runs, besides what the drivers keep themselves.
+#[derive(Clone, Copy)]
+pub(crate) struct Earlier<'a> {
+    /// Whether any allocation is stored.
+    pub has_records: bool,
+    pub roll: &'a [roll::Entry],
+}
+
 pub(crate) struct Drivers {
     process: ProcessDriver,
     docker: Option<Arc<DockerDriver>>,
@@ -86,6 +96,11 @@ fn limits(task: &orch_api::Task, host: &Host) -> Limits {
     Limits { cpu_millis: task.resources.cpu.0, memory_bytes: memory.0, pids: host.max_task_pids }
 }
 
+fn short_hash(text: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn allocation_folder(folders: &TaskFolders) -> &Path {
     folders.shared.parent().unwrap_or(&folders.shared)
 }
@@ -96,13 +111,14 @@ impl Drivers {
         machine: &Machine,
         folders: &Folders,
         lifetime: Lifetime,
+        earlier: Earlier<'_>,
     ) -> Result<(Self, Vec<Task>, Exits), AgentError> {
         let (host, root, allocations) = (&machine.host, folders.root(), folders.allocations());
         let unusable = |source| AgentError::Folder { path: root.into(), source };
         let has_users = rustix::process::geteuid().is_root() && !host.share_user;
         let users = has_users.then(|| Users::open(&allocations)).transpose().map_err(AgentError::Users)?;
         let (process, mut found, exits) =
-            ProcessDriver::connect(folders.supervisor(), host.clone(), users, lifetime).await?;
+            ProcessDriver::connect(folders.supervisor(), host.clone(), users, lifetime, earlier).await?;
         let ((ended, ended_containers), closed) = (mpsc::unbounded_channel(), CancellationToken::new());
         let mut drivers = Self {
             process,
@@ -114,11 +130,44 @@ impl Drivers {
         };
         if let Some(socket) = &host.docker {
             let (docker, containers) =
-                DockerDriver::open(socket, machine, root, ended, closed).await.map_err(unusable)?;
+                DockerDriver::open(socket, machine, root, earlier, ended, closed).await.map_err(unusable)?;
             drivers.docker = Some(docker);
             found.extend(containers);
         }
         Ok((drivers, found, exits))
+    }
+
+    /// Every container, once Docker has answered. That may be some that [`Self::connect`] did not know of.
+    pub(crate) async fn surveyed_containers(&self) -> Vec<Task> {
+        let Some(docker) = &self.docker else { return Vec::new() };
+        docker.surveyed().await;
+        docker.tasks()
+    }
+
+    /// What an attempt itself shows of its allocation: a container in its labels, and a process in its variables.
+    pub(crate) fn guess_assignment(&self, allocation: Uid, attempt: &Task) -> Assignment {
+        self.docker.as_ref().and_then(|docker| docker.labelled(allocation)).unwrap_or_else(|| {
+            let environment = std::fs::read(format!("/proc/{}/environ", attempt.pid)).unwrap_or_default();
+            let environment = String::from_utf8_lossy(if attempt.exit.is_none() { &environment } else { &[] });
+            Assignment::guessed(allocation, Uid::default(), |what| {
+                let prefix = format!("ORCH_{}=", what.to_uppercase());
+                environment.split('\0').find_map(|variable| variable.strip_prefix(&prefix)).unwrap_or_default().into()
+            })
+        })
+    }
+
+    /// An attempt that was found, as it is now, and how it was to be stopped if its driver knows that.
+    pub(crate) fn review(&self, attempt: &Task) -> (Task, Option<StopPolicy>) {
+        match self.docker.as_ref().and_then(|docker| docker.task(&attempt.id)) {
+            Some((task, stop)) => (task, Some(stop)),
+            None => (Task { exit: self.exit_of(&attempt.id), ..attempt.clone() }, self.process.abandoned(&attempt.id)),
+        }
+    }
+
+    /// Whether it is a process that the supervisor does not have. It can be stopped, but its output and exit code are
+    /// lost, and no command can be run beside it.
+    pub(crate) fn is_abandoned(&self, id: &TaskId) -> bool {
+        self.process.abandoned(id).is_some()
     }
 
     /// Wakes each allocation whose task ends. Never returns.
@@ -285,8 +334,8 @@ impl Drivers {
         if let Some(docker) = &self.docker {
             Box::pin(docker.release(allocation)).await?;
         }
-        self.process.release(allocation).await;
         let folder = self.allocations.join(allocation.to_string());
+        self.process.release(allocation, folder.clone()).await;
         let released = self.process.users.as_ref().map_or(Ok(()), |users| users.release(&folder));
         released.map_err(DriverError::system("free the allocation's user"))
     }

@@ -93,6 +93,12 @@ impl Folders {
         TaskFolders { local: own.join("local"), secrets: own.join("secrets"), shared: root.join("alloc"), own }
     }
 
+    /// Whether a task still has the folders that it was started with. A deletion spares only what is mounted.
+    pub(crate) fn is_whole(&self, allocation: Uid, task: &str) -> bool {
+        let folders = self.task(allocation, task);
+        folders.own.join("alloc").exists() && folders.local.exists()
+    }
+
     pub(crate) async fn create(&self, allocation: Uid, task: &str) -> io::Result<()> {
         let TaskFolders { own, local, secrets, shared } = self.task(allocation, task);
         let _permit = self.creations.acquire().await;
@@ -126,6 +132,14 @@ impl Folders {
             tasks.iter().map(erase_one).collect::<Vec<_>>()
         };
         tokio::task::spawn_blocking(erase).await?.into_iter().collect()
+    }
+
+    /// The allocations that have a folder. Blocks.
+    pub(crate) fn list(&self) -> Vec<Uid> {
+        subfolders(&self.allocations())
+            .into_iter()
+            .filter_map(|name| serde_json::from_value(name.into()).ok())
+            .collect()
     }
 
     /// Removes all that an allocation left. Returns whether there was anything.

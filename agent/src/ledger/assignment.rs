@@ -1,6 +1,6 @@
 //! What the cluster has asked of this node for one allocation, and which of its words count.
 
-use orch_api::{Allocation, AllocationSpec, ObjectKey, ResourceVersion, Uid};
+use orch_api::{Allocation, AllocationSpec, ObjectKey, ResourceVersion, Text, Uid};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::versions::VersionKey;
 pub(crate) struct Assignment {
     pub key: ObjectKey,
     pub uid: Uid,
-    /// The only cluster whose orders count.
+    /// The only cluster whose orders count. Unset for tasks that were found with nothing to say which that is.
     pub cluster_id: Uid,
     /// Of the newest object seen.
     pub resource_version: ResourceVersion,
@@ -35,8 +35,22 @@ impl Assignment {
         }
     }
 
+    /// For tasks that were found with no record. `named` gives their namespace, allocation, job or group, or nothing.
+    pub(crate) fn guessed(uid: Uid, cluster_id: Uid, named: impl Fn(&str) -> Text) -> Self {
+        // It goes into the Node's status, and a task can have put anything in its variables.
+        let named = |what| Some(named(what)).filter(|name| name.len() <= 253).unwrap_or_default();
+        let key = ObjectKey::new(&named("namespace"), &named("allocation"));
+        let spec = AllocationSpec { job: named("job").as_str().into(), group: named("group"), ..Default::default() };
+        Self { key, uid, cluster_id, spec, ..Self::default() }
+    }
+
+    /// Whether `cluster_id` placed it, for all that is known.
+    pub(crate) fn may_be_from(&self, cluster_id: Uid) -> bool {
+        self.cluster_id == cluster_id || self.cluster_id.is_unset()
+    }
+
     pub(crate) fn hear(&mut self, object: &Allocation, cluster_id: Uid, listed_at: ResourceVersion) {
-        let counts = if cluster_id == self.cluster_id {
+        let counts = if self.may_be_from(cluster_id) {
             object.metadata.resource_version > self.resource_version
         } else {
             // Only a cluster restored from ours can list this uid as wanted, and by that it adopts the allocation.
@@ -72,8 +86,10 @@ impl Assignment {
 
     pub(crate) fn shares_slot_with(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.spec, &other.spec);
+        let is_guessed = theirs.job_version.is_empty();
         self.key.namespace == other.key.namespace
-            && (&ours.job, &ours.group, ours.index) == (&theirs.job, &theirs.group, theirs.index)
+            && (&ours.job, &ours.group) == (&theirs.job, &theirs.group)
+            && (ours.index == theirs.index || is_guessed)
     }
 }
 

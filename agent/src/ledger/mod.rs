@@ -99,6 +99,12 @@ impl Book {
         mailbox
     }
 
+    /// Likewise, for one that the cluster may have to hear of as a stray.
+    pub(crate) fn admit_found(&mut self, assignment: Assignment) -> Arc<Mailbox> {
+        self.changes.send_replace(());
+        self.admit(assignment)
+    }
+
     /// Drops an allocation, unless the cluster lists it again.
     pub(crate) fn retire(&mut self, uid: Uid) -> bool {
         let absent = self.unlisted.remove(&uid);
@@ -158,7 +164,7 @@ impl Book {
         }
         for uid in self.node.iter().flat_map(|node| &node.status.strays_to_stop) {
             if let Some(Entry { assignment, listed: None, .. }) = self.entries.get_mut(uid)
-                && assignment.cluster_id == cluster_id
+                && assignment.may_be_from(cluster_id)
                 && assignment.stop.is_none()
             {
                 assignment.stop = Some("the cluster no longer has it".into());
@@ -250,7 +256,7 @@ impl Book {
             self.unlisted.iter().filter(|_| self.cluster_id == Some(of.cluster_id) && !self.unlisted.contains(&of.uid));
         let forgotten =
             unlisted.filter_map(|uid| self.entries.get(uid)).filter(|Entry { assignment, finished, .. }| {
-                assignment.cluster_id == of.cluster_id && of.shares_slot_with(assignment) && !finished.is_cancelled()
+                assignment.may_be_from(of.cluster_id) && of.shares_slot_with(assignment) && !finished.is_cancelled()
             });
         let entry = earlier.chain(forgotten).min_by_key(|entry| entry.assignment.spec.sequence)?;
         Some((entry.assignment.key.clone(), entry.finished.clone()))

@@ -195,3 +195,18 @@ fn an_unreadable_allocation_is_no_order_and_no_stray() {
     book.hear(put(allocation(1, 12, Desired::Run, Phase::Pending)), ours());
     assert_eq!(book.take_reports(9).len(), 1);
 }
+
+#[test]
+fn tasks_found_with_no_record_hold_up_their_group_until_the_cluster_names_them() {
+    let (newcomer, mut book) = (allocation(2, 11, Desired::Run, Phase::Pending), Book::default());
+    book.admit_found(Assignment::guessed(uid(1), Uid::default(), |what| match what {
+        "namespace" => newcomer.metadata.namespace.clone(),
+        "job" => newcomer.spec.job.0.clone(),
+        "group" => newcomer.spec.group.clone(),
+        _ => "".into(),
+    }));
+    let arrival = book.hear(list(newcomer), ours()).remove(0);
+    assert!(book.strays()[0].cluster_id.is_unset() && book.predecessor(&arrival.assignment).is_some());
+    assert!(book.hear(put(allocation(1, 5, Desired::Stop, Phase::Lost)), ours()).is_empty());
+    assert!(book.strays().is_empty() && book.word(uid(1)).unwrap().assignment.stop.is_some());
+}

@@ -106,9 +106,17 @@ impl<'a> Cgroup<'a> {
         self.folders().map(|folder| File::options().write(true).open(folder.join(name))).collect()
     }
 
+    fn members(&self) -> String {
+        fs::read_to_string(self.file(Controller::Pids, "cgroup.procs")).unwrap_or_default()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.members().is_empty()
+    }
+
     /// Returns whether it was empty already. Otherwise call it again.
     pub(crate) fn kill(&self) -> bool {
-        let members = fs::read_to_string(self.file(Controller::Pids, "cgroup.procs")).unwrap_or_default();
+        let members = self.members();
         let is_empty = members.is_empty();
         if !is_empty && self.set(Controller::Pids, "cgroup.kill", 1).is_err() {
             // Without forks, the rounds of killing come to an end.

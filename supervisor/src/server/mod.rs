@@ -1,5 +1,6 @@
 //! The supervisor process.
 
+mod abandoned;
 mod event_loop;
 mod orphans;
 mod output;
@@ -14,6 +15,7 @@ use std::io;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
+pub use self::abandoned::{Abandoned, Trace, dismiss_predecessors, set_aside};
 use self::event_loop::EventLoop;
 pub use self::processes::session_usage;
 use self::table::Table;

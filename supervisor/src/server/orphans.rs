@@ -28,6 +28,12 @@ pub(super) fn main_process_runs(record: &Record) -> bool {
     Process::find(record.task.pid).is_some_and(|leader| leader.alive && leader.start_ticks == record.start_ticks)
 }
 
+/// Whether its parent still reads its output, as only a supervisor does. The table is then a copy of that one's.
+pub(super) fn is_supervised(record: &Record) -> bool {
+    let leader = Process::find(record.task.pid).filter(|leader| leader.start_ticks == record.start_ticks);
+    leader.and_then(|leader| Process::find(leader.parent)).is_some_and(|parent| holds_pipe(&parent, record.pipes))
+}
+
 fn holds_pipe(process: &Process, inodes: [u64; 2]) -> bool {
     let descriptors = std::fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten().flatten();
     descriptors

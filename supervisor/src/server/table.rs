@@ -5,19 +5,21 @@
 //! overwritten in place, so exits and restarts are recorded on a full disk too.
 //!
 //! Nothing is synced. The page cache outlives any process, and after a reboot no task is left to know about: a table
-//! from another boot is wiped, exits included.
+//! from another boot is wiped, exits included. So is a copy of a table, whose tasks are another supervisor's.
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::orphans;
 use crate::folder::Folder;
 use crate::{Hierarchy, StopPolicy, Task};
 
+pub(super) const FILE: &str = "tasks";
 const VERSION: u32 = 1;
 const SLOT_BYTES: usize = 1 << 10;
 const SLOTS_PER_GROWTH: usize = 32;
@@ -29,6 +31,32 @@ struct Header {
     version: u32,
     boot_id: String,
     cgroups: Option<Hierarchy>,
+    /// The device and the inode of the file that this was written to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    file: Option<[u64; 2]>,
+}
+
+impl Header {
+    fn of(file: &File) -> io::Result<Self> {
+        let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned();
+        let found = file.metadata()?;
+        Ok(Self { version: VERSION, boot_id, cgroups: None, file: Some([found.dev(), found.ino()]) })
+    }
+
+    /// The one in `content`, if that was written to the same file since the machine started.
+    fn earlier(&self, content: &[u8]) -> Option<Self> {
+        parse::<Self>(content)
+            .filter(|old| old.boot_id == self.boot_id && (old.file.is_none() || old.file == self.file))
+    }
+}
+
+/// The records of a table, for a reader that is not its supervisor.
+pub(super) fn peek(path: &std::path::Path) -> io::Result<Vec<Record>> {
+    let (mut file, mut content) = (File::open(path)?, Vec::new());
+    file.read_to_end(&mut content)?;
+    let is_readable = Header::of(&file)?.earlier(&content).is_some_and(|header| header.version == VERSION);
+    Ok(content.chunks_exact(SLOT_BYTES).skip(1).filter(|_| is_readable).filter_map(parse).collect())
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -52,12 +80,11 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn open(folder: &Folder) -> io::Result<(Self, Vec<(Slot, Record)>)> {
-        let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned();
-        let mut file = folder.file("tasks")?;
-        let mut content = Vec::new();
+        let mut file = folder.file(FILE)?;
+        let (header, mut content) = (Header::of(&file)?, Vec::new());
         file.read_to_end(&mut content)?;
         let mut table = Self { cgroups: None, file, slots: (content.len() / SLOT_BYTES).max(1), free: Vec::new() };
-        match parse::<Header>(&content).filter(|header| header.boot_id == boot_id) {
+        match header.earlier(&content) {
             Some(Header { version: VERSION, cgroups, .. }) => table.cgroups = cgroups,
             Some(Header { version, .. }) => {
                 let message = format!("its task table has format {version}, and this release reads only {VERSION}");
@@ -71,6 +98,8 @@ impl Table {
         let mut records = Vec::new();
         for (slot, bytes) in content.chunks_exact(SLOT_BYTES).enumerate().skip(1) {
             match parse::<Record>(bytes) {
+                // In a copy of a table whose header does not name its file.
+                Some(record) if orphans::is_supervised(&record) => table.release(slot),
                 Some(record) => records.push((slot, record)),
                 None => table.free.push(slot),
             }
@@ -78,7 +107,7 @@ impl Table {
         if !records.iter().any(|(_, record)| record.has_cgroup && record.task.exit.is_none()) {
             table.cgroups = Hierarchy::claim();
         }
-        table.write(0, &Header { version: VERSION, boot_id, cgroups: table.cgroups.clone() })?;
+        table.write(0, &Header { cgroups: table.cgroups.clone(), ..header })?;
         Ok((table, records))
     }
 

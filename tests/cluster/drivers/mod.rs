@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::harness::*;
 
 /// Sets these fields of the job's group, and of its first task.
-fn amend(job: Job, group: Value, task: Value) -> Job {
+pub(crate) fn amend(job: Job, group: Value, task: Value) -> Job {
     let mut job = serde_json::to_value(job).unwrap();
     for (place, fields) in [("/spec/groups/0/tasks/0", task), ("/spec/groups/0", group)] {
         let Value::Object(fields) = fields else { panic!("expected fields") };
@@ -35,21 +35,21 @@ async fn run_once(cluster: &Cluster, mut job: Job) -> Allocation {
     .await
 }
 
-async fn output_of(cluster: &Cluster, job: Job) -> String {
+pub(crate) async fn output_of(cluster: &Cluster, job: Job) -> String {
     let allocation = run_once(cluster, job).await;
-    let log = cluster.orchctl(&["logs", &allocation.metadata.name]).await;
+    let log = cluster.orchctl(&["logs", "-n", &allocation.metadata.namespace, &allocation.metadata.name]).await;
     assert_eq!(allocation.status.phase, Phase::Succeeded, "{}: {log}", allocation.status.message);
     log
 }
 
-async fn failure_of(cluster: &Cluster, job: Job) -> String {
+pub(crate) async fn failure_of(cluster: &Cluster, job: Job) -> String {
     let allocation = run_once(cluster, job).await;
     assert_eq!(allocation.status.phase, Phase::Failed);
     allocation.status.message
 }
 
 /// Creates a service, and returns its first allocation once that runs.
-async fn start(cluster: &Cluster, job: &Job) -> Allocation {
+pub(crate) async fn start(cluster: &Cluster, job: &Job) -> Allocation {
     cluster.admin.create(job).await.unwrap();
     eventually(&format!("{} runs", job.metadata.name), async || {
         let first = cluster.allocations(&job.metadata.name).await.into_iter().next();

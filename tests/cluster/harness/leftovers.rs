@@ -32,7 +32,11 @@ pub(super) fn remove(sandbox: &Sandbox, cgroups: &BTreeSet<PathBuf>) {
     }
     let data_folders = fs::read_dir(sandbox.path("")).into_iter().flatten().flatten();
     for allocation in data_folders.flat_map(|data| fs::read_dir(data.path().join("allocations"))).flatten().flatten() {
-        let _ = fs::remove_dir_all(format!("/dev/shm/orch-{}", allocation.file_name().display()));
+        let prefix = format!("/dev/shm/orch-{}", allocation.file_name().display());
+        let shared = fs::read_dir("/dev/shm").into_iter().flatten().flatten().map(|entry| entry.path());
+        shared
+            .filter(|path| path.to_string_lossy().starts_with(&prefix))
+            .for_each(|path| drop(fs::remove_dir_all(path)));
     }
     for mount in sandbox.mounts() {
         let _ = rustix::mount::unmount(mount, rustix::mount::UnmountFlags::DETACH);

@@ -73,6 +73,13 @@ impl Process {
         *self = Self::spawn(sandbox, self.site, &self.name, command);
     }
 
+    /// Kills it, and runs it again with further flags.
+    pub(crate) fn restart_with(&mut self, flags: &[&str]) {
+        self.kill();
+        self.command.args(flags);
+        self.start();
+    }
+
     /// All that it has printed, over all its runs.
     pub(crate) fn output(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()

@@ -1,6 +1,7 @@
 //! Carries out one allocation's steps. Each pass starts from the record, so a restart needs no path of its own.
 
 mod hearing;
+mod recovering;
 mod requests;
 mod showing;
 mod starting;
@@ -11,11 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use orch_api::{EventType, Phase, Span, Time};
+use orch_api::{EventType, Phase, Span, Time, Uid};
 use orch_supervisor::{Task, TaskId};
 use tokio::sync::watch;
 
 use self::hearing::Prefetching;
+pub(crate) use self::recovering::Recovery;
 use self::starting::Slot;
 use super::checks::Checks;
 use super::context::{Chore, Context};
@@ -50,6 +52,8 @@ pub(crate) struct Runner {
     /// The probes of the CSI plugins that run, each with its task and attempt.
     probes: Vec<(usize, u32, Chore)>,
     prefetching: Option<Box<Prefetching>>,
+    /// What the machine's roll has: the cluster, and each task that runs with its attempt.
+    rolled: Option<(Uid, Vec<(usize, u32)>)>,
 }
 
 impl Runner {
@@ -96,6 +100,7 @@ impl Runner {
             checks: Checks::default(),
             probes: Vec::new(),
             prefetching: None,
+            rolled: None,
             agent,
             record,
             mailbox,
@@ -120,6 +125,11 @@ impl Runner {
             self.take_orders(word.assignment);
             let fetch_failure = self.take_version();
             self.collect_exits();
+            self.align_roll();
+            if word.shown.is_some() {
+                self.restart_the_abandoned();
+                self.follow_address();
+            }
             let (storage, storage_failure) = self.storage(&durability.borrow_and_update());
 
             let now = Time::now();

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{EventType, Phase, TaskState, Time};
+use orch_api::{EventType, NetworkMode, Phase, TaskState, Time};
 use orch_supervisor::Task;
 
 use super::{DRIVER_RETRY, Runner};
 use crate::allocation::changes::follow;
 use crate::allocation::context::{Chore, Context};
+use crate::allocation::halt::Purpose;
 use crate::allocation::launch;
 use crate::allocation::prepare::{Prepared, prepare};
 use crate::allocation::task::time_of;
@@ -75,6 +76,7 @@ impl Runner {
         let outcome = match std::mem::take(&mut self.slots[index]) {
             Slot::Prepared(Ok(prepared)) => {
                 let Prepared { environment, inputs } = *prepared;
+                self.record.tasks[index].published_for = self.address_for(&context, index).unwrap_or_default();
                 let answer = tokio::select! {
                     outcome = self.launch(&context, index, environment) => Some(outcome),
                     // Docker may never answer, and the other tasks must still be stopped.
@@ -98,6 +100,9 @@ impl Runner {
             Ok((process, inputs)) => {
                 self.record.started(index, process.pid, time_of(process.started_at));
                 self.note_container(index);
+                if !self.record.tasks[index].published_for.is_empty() {
+                    self.jot();
+                }
                 if inputs.is_some() {
                     self.follow(&context, index, inputs);
                 }
@@ -146,6 +151,31 @@ impl Runner {
         };
         let _ = tokio::time::timeout(deadline.map_or(Duration::MAX, |at| at.since(Time::now())), told).await;
         tokio::time::sleep(LAST_PATIENCE).await;
+    }
+
+    /// The advertised address, if the task has ports that go by it.
+    fn address_for(&self, context: &Context, index: usize) -> Option<String> {
+        let group = context.group();
+        let is_published = context.task(index).is_container()
+            && group.network.mode == NetworkMode::Bridge
+            && group.ports.iter().any(|port| port.host_network.is_empty())
+            && self.agent.machine.host.publish_on.is_none();
+        is_published.then(|| self.agent.node.lock().attribute("node.address").map(String::from))?
+    }
+
+    /// Restarts the containers whose ports are on an address that the node's services no longer name.
+    pub(super) fn follow_address(&mut self) {
+        let Some(context) = self.context.clone().filter(|_| self.record.ending.is_none()) else { return };
+        for index in 0..self.record.tasks.len() {
+            let task = &self.record.tasks[index];
+            let is_bound = task.is_up() && !task.published_for.is_empty();
+            if is_bound
+                && self.address_for(&context, index).is_some_and(|now| !now.is_empty() && now != task.published_for)
+            {
+                self.tell_of(index, EventType::Normal, "Restarting", "is being restarted on the node's new address");
+                self.change(|record| record.halt(index, Purpose::Restart, Time::now()));
+            }
+        }
     }
 
     /// Follows the inputs of the tasks that were started by an earlier agent, or for another cluster.

@@ -7,20 +7,21 @@ use bollard::models::{
     ContainerCreateBody, DeviceMapping, HostConfig, HostConfigLogConfig, Mount, MountBindOptions,
     MountBindOptionsPropagationEnum, MountType, PortBinding, PortMap,
 };
-use orch_api::{NetworkMode, Protocol};
+use orch_api::{Group, NetworkMode, Protocol};
 use orch_supervisor::Limits;
 
 use crate::drivers::{Launch, MountSource};
 
 pub(super) const ALLOCATION_UID_LABEL: &str = "orch.dev/allocation-uid";
+pub(super) const CLUSTER_LABEL: &str = "orch.dev/cluster";
 
 const SMALLEST_LOG_FILE_BYTES: u64 = 10 << 20;
 
 pub(super) type Labels = HashMap<String, String>;
 
-pub(super) fn shares_network(launch: &Launch) -> bool {
-    let containers = launch.group.tasks.iter().filter(|task| task.is_container());
-    launch.network.mode == NetworkMode::Bridge && containers.count() > 1
+pub(crate) fn shares_network(group: &Group) -> bool {
+    let containers = group.tasks.iter().filter(|task| task.is_container());
+    group.network.mode == NetworkMode::Bridge && containers.count() > 1
 }
 
 /// `owner` marks the agent, and `sources` has one path for each of the task's mounts.
@@ -78,6 +79,7 @@ pub(super) fn task(
 pub(super) fn labels(launch: &Launch, owner: &Labels) -> Labels {
     let names = [
         (ALLOCATION_UID_LABEL, launch.allocation.to_string()),
+        (CLUSTER_LABEL, launch.cluster_id.to_string()),
         ("orch.dev/allocation", launch.key.name.to_string()),
         ("orch.dev/namespace", launch.key.namespace.to_string()),
         ("orch.dev/job", launch.job.to_string()),

@@ -3,6 +3,7 @@
 //! Its image is made here, from a program of a few instructions, as a node may have no registry to pull one from.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use bollard::body_full;
@@ -47,6 +48,9 @@ impl DockerDriver {
         let (name, client) = (name_of(launch.allocation), self.engine.client()?);
         let turn = self.table.lock().holders.entry(launch.allocation).or_default().clone();
         let _turn = turn.lock().await;
+        if self.is_on_another_address(&name, launch).await? {
+            self.engine.remove(&name).await?;
+        }
         match self.engine.condition_of(&name).await? {
             Condition::Running { .. } => return Ok(name),
             Condition::Stopped => {}
@@ -65,6 +69,17 @@ impl DockerDriver {
             }
             outcome => Ok(outcome.map(|()| name)?),
         }
+    }
+
+    /// One that publishes on every address is on the right one too.
+    async fn is_on_another_address(&self, holder: &str, launch: &Launch<'_>) -> Result<bool, DriverError> {
+        let found = match self.engine.client()?.inspect_container(holder, None).await {
+            Err(error) if status(&error) == Some(NOT_FOUND) => return Ok(false),
+            found => found?.host_config.and_then(|host| host.port_bindings).unwrap_or_default(),
+        };
+        let mut addresses =
+            found.into_values().flatten().flatten().filter_map(|bound| bound.host_ip?.parse::<IpAddr>().ok());
+        Ok(addresses.any(|address| launch.ports.iter().all(|port| port.host_ip != address)))
     }
 
     /// A container runs on when its holder is killed or restarted, but nothing reaches it any more.

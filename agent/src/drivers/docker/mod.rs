@@ -9,12 +9,13 @@ mod privacy;
 mod pull;
 mod record;
 mod start;
+mod survey;
 mod upkeep;
 mod watch;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -29,18 +30,22 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+pub(crate) use self::config::shares_network;
 use self::engine::Engine;
 use self::privacy::Claims;
 use self::record::{Record, Records, Stopping, name_of};
 use self::start::Pins;
+use self::survey::Survey;
 use super::launch::allocation_of;
-use super::{Call, Driver, DriverError, Exec, ExecOptions, Launch, Usage};
+use super::{Call, Driver, DriverError, Earlier, Exec, ExecOptions, Launch, Usage};
 use crate::addresses::subnets_of;
 use crate::host::{Host, Subnet};
 use crate::machine::Machine;
 
 /// How long the agent's start waits to learn whether there is an engine.
 const FIRST_PROBE_PATIENCE: Duration = Duration::from_secs(1);
+/// And then, if there is one, to learn which containers it has.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(10);
 /// Beyond their grace, for containers to be gone when they end with the agent.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
 const USAGE_DEADLINE: Duration = Duration::from_secs(10);
@@ -50,7 +55,11 @@ pub(super) struct DockerDriver {
     host: Host,
     /// The labels that tell this agent's containers from all others.
     owner: config::Labels,
+    data_dir: PathBuf,
     table: Mutex<Table>,
+    /// Whether the agent started with any stored allocation.
+    has_records: bool,
+    survey: tokio::sync::watch::Sender<Option<Survey>>,
     /// Of each container that ends, the allocation. Bounded by the number of containers.
     ended: mpsc::UnboundedSender<Uid>,
     importing: tokio::sync::Mutex<()>,
@@ -102,12 +111,14 @@ impl DockerDriver {
         socket: &Path,
         machine: &Machine,
         data_dir: &Path,
+        earlier: Earlier<'_>,
         ended: mpsc::UnboundedSender<Uid>,
         closed: CancellationToken,
     ) -> io::Result<(Arc<Self>, Vec<Task>)> {
-        let (records, found) = Records::open(&data_dir.join("containers"), &machine.boot)?;
+        let (records, mut found) = Records::open(&data_dir.join(record::FOLDER), &machine.boot)?;
+        let recorded: HashSet<_> = found.iter().map(|record| record.task.id.clone()).collect();
+        found.extend(survey::on_the_roll(earlier.roll).filter(|record| !recorded.contains(&record.task.id)));
         let mut table = Table { records, containers: HashMap::new(), holders: HashMap::new() };
-        let tasks = found.iter().map(|record| record.task.clone()).collect();
         let adopted: Vec<_> = found.into_iter().map(|record| table.insert(record)).collect();
         let owner =
             [("orch.dev/node", machine.name.to_string()), ("orch.dev/data-dir", data_dir.display().to_string())];
@@ -115,7 +126,10 @@ impl DockerDriver {
             engine: Engine::new(socket.into()),
             host: machine.host.clone(),
             owner: owner.map(|(key, value)| (key.into(), value)).into(),
+            data_dir: data_dir.into(),
             table: Mutex::new(table),
+            has_records: earlier.has_records,
+            survey: Default::default(),
             ended,
             importing: tokio::sync::Mutex::default(),
             claims: Claims::open(data_dir.join("images.json"))?,
@@ -126,6 +140,10 @@ impl DockerDriver {
         let (first_probe, probed) = oneshot::channel();
         driver.spawn(driver.clone().keep_up(first_probe));
         let _ = tokio::time::timeout(FIRST_PROBE_PATIENCE, probed).await;
+        if *driver.presence().borrow() == Some(true) {
+            let _ = tokio::time::timeout(SURVEY_PATIENCE, driver.surveyed()).await;
+        }
+        let tasks = driver.tasks();
         for container in adopted.into_iter().filter(|container| !container.has_ended()) {
             drop(Pins::of(&container.name));
             driver.watch(container);
@@ -145,6 +163,14 @@ impl DockerDriver {
     pub(super) fn inherit_images<'a>(&self, tasks: impl Iterator<Item = (&'a str, &'a orch_api::Task)>) {
         self.claims.inherit(tasks);
         self.needs_sweep.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn tasks(&self) -> Vec<Task> {
+        self.table.lock().containers.values().flatten().map(|container| container.record().task).collect()
+    }
+
+    pub(super) fn task(&self, id: &TaskId) -> Option<(Task, StopPolicy)> {
+        self.find(id).map(|container| container.record()).map(|record| (record.task, record.stop))
     }
 
     fn containers_of(&self, allocation: Uid) -> Vec<Arc<Container>> {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::DockerDriver;
 use super::engine::{NOT_FOUND, status};
-use crate::drivers::DriverError;
+use crate::drivers::{DriverError, short_hash};
 
 const FORMAT: u32 = 1;
 const MARKS: &str = "orch.invalid/private/";
@@ -191,11 +191,6 @@ fn came_from(image: &ImageInspect, name: &str) -> bool {
 
 fn source_of(name: &str) -> String {
     short_hash(&split(name).0)
-}
-
-fn short_hash(text: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn full_name(name: &str) -> String {

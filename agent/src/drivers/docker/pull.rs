@@ -16,8 +16,8 @@ use crate::drivers::{Credentials, DriverError};
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 /// A pull may take any time, so long as it gets on.
 const LONGEST_STALL: Duration = Duration::from_secs(300);
-/// For the registry to say whether an image that is already here needs a login.
-const ANONYMOUS_PATIENCE: Duration = Duration::from_secs(10);
+/// For the registry to say who may have an image that is already here.
+const REGISTRY_PATIENCE: Duration = Duration::from_secs(10);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 type Progress<'a> = &'a (dyn Fn(String) + Send + Sync);
@@ -36,8 +36,10 @@ impl DockerDriver {
         let is_usable = cached.as_ref().is_some_and(|cached| self.may_run(namespace, image, cached));
         let is_anothers = cached.is_some() && !is_usable;
         let failed = |cause| Err(DriverError::Failed(cause));
+        // Docker answers a pull of a digest that it has from its own store, whatever the login.
+        let is_settled = cached.is_some() && reference.contains('@');
         match task.docker.pull {
-            PullPolicy::Always => {}
+            PullPolicy::Always if !is_settled => {}
             _ if is_usable => return Ok(()),
             PullPolicy::Never if is_anothers => return failed(format!("{}, and docker.pull is never", private(image))),
             PullPolicy::Never => return failed(format!("this node lacks the image {image}, and docker.pull is never")),
@@ -46,7 +48,11 @@ impl DockerDriver {
         progress(format!("pulling {image}"));
         let claim = credentials.map(|_| self.claims.add(&reference, cached.and_then(|cached| cached.id)));
         let claim = claim.transpose().map_err(DriverError::system("record the pull"))?;
-        match self.pull_patiently(&reference, credentials, progress).await {
+        let pulled = match is_settled {
+            true => self.ask_registry(&reference, credentials).await.map(drop),
+            false => self.pull_patiently(&reference, credentials, progress).await,
+        };
+        match pulled {
             Ok(()) => self.classify(namespace, &reference, credentials.is_some()).await?,
             Err(DriverError::Failed(cause)) => {
                 // It is settled later, in case the image has come all the same.
@@ -63,15 +69,21 @@ impl DockerDriver {
     /// Notes whom an image that was just pulled is for. A login is often given only to raise a registry's limits.
     async fn classify(&self, namespace: &str, reference: &str, had_login: bool) -> Result<(), DriverError> {
         let Some(image) = self.image(reference).await? else { return Ok(()) };
-        let is_public = !had_login || {
-            let anonymous = tokio::time::timeout(ANONYMOUS_PATIENCE, self.pull_once(reference, None, &drop)).await;
-            matches!(anonymous, Ok(Ok(()))) && self.image(reference).await?.is_some_and(|now| now.id == image.id)
-        };
-        if is_public {
+        let is_this_one = |digest: String| image.repo_digests.iter().flatten().any(|name| name.ends_with(&digest));
+        if !had_login || self.ask_registry(reference, None).await.is_ok_and(is_this_one) {
             self.mark_public(reference, &image).await
         } else {
             self.mark_private(namespace, reference, &image).await
         }
+    }
+
+    /// The image's digest, if the registry shows it to these credentials.
+    async fn ask_registry(&self, reference: &str, credentials: Option<&Credentials>) -> Result<String, DriverError> {
+        let client = self.engine.client()?;
+        let asking = client.inspect_registry_image(reference, credentials.map(for_docker));
+        let silent = |_| DriverError::Failed("the registry does not answer".into());
+        let found = tokio::time::timeout(REGISTRY_PATIENCE, asking).await.map_err(silent)??;
+        found.descriptor.digest.ok_or(DriverError::Failed("the registry names no digest".into()))
     }
 
     async fn pull_patiently(
@@ -95,11 +107,7 @@ impl DockerDriver {
         credentials: Option<&Credentials>,
         progress: Progress<'_>,
     ) -> Result<(), DriverError> {
-        let credentials = credentials.cloned().map(|Credentials { username, password }| DockerCredentials {
-            username: Some(username),
-            password: Some(password),
-            ..DockerCredentials::default()
-        });
+        let credentials = credentials.map(for_docker);
         let options = CreateImageOptions { from_image: Some(reference.into()), ..CreateImageOptions::default() };
         let mut news =
             self.engine.client()?.with_timeout(LONGEST_STALL * 2).create_image(Some(options), None, credentials);
@@ -117,6 +125,10 @@ impl DockerDriver {
         }
         Ok(())
     }
+}
+
+fn for_docker(Credentials { username, password }: &Credentials) -> DockerCredentials {
+    DockerCredentials { username: Some(username.clone()), password: Some(password.clone()), ..Default::default() }
 }
 
 pub(super) fn private(image: &str) -> String {

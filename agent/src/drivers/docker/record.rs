@@ -13,6 +13,7 @@ use orch_supervisor::{LogSpec, Signal, StopPolicy, StoppedBy, Task, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(super) const FOLDER: &str = "containers";
 const FORMAT: u32 = 1;
 
 /// It is written before the container is made.
@@ -56,6 +57,13 @@ pub(super) fn name_of(id: &TaskId) -> String {
     format!("orch-{}", id.as_str().replace('/', "."))
 }
 
+/// Whether the data folder that the container was started from is another, which is still there.
+fn is_copy(record: &Record, file: &Path) -> bool {
+    // The logs are in `allocations/UID/logs/TASK`.
+    let (home, here) = (record.logs.directory.ancestors().nth(4), file.ancestors().nth(2));
+    home.is_some_and(|home| Some(home) != here && home.join(FOLDER).exists())
+}
+
 impl Records {
     pub(super) fn open(folder: &Path, boot: &str) -> io::Result<(Self, Vec<Record>)> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -64,7 +72,10 @@ impl Records {
             let path = entry?.path();
             let envelope = serde_json::from_slice::<Envelope<serde_json::Value>>(&fs::read(&path)?).ok();
             match envelope.filter(|envelope| envelope.boot == boot && !path.ends_with("draft")) {
-                Some(Envelope { format: FORMAT, record, .. }) => records.push(serde_json::from_value(record)?),
+                Some(Envelope { format: FORMAT, record, .. }) => match serde_json::from_value(record)? {
+                    record if is_copy(&record, &path) => fs::remove_file(path)?,
+                    record => records.push(record),
+                },
                 Some(Envelope { format, .. }) => {
                     let message = format!("{} has format {format}, and this release reads {FORMAT}", path.display());
                     return Err(io::Error::new(io::ErrorKind::InvalidData, message));

@@ -16,7 +16,7 @@ use rustix::mount::UnmountFlags;
 use super::engine::{CONFLICT, NOT_FOUND, status};
 use super::record::{Record, name_of};
 use super::{Container, DockerDriver, config, pull};
-use crate::drivers::{DriverError, Launch, limits, mounts};
+use crate::drivers::{DriverError, Launch, limits, mounts, task_of};
 
 /// Holds a folder for each container that is starting. Not in the data folder, where a careless removal after a crash
 /// would reach into the volumes.
@@ -28,6 +28,9 @@ pub(super) struct Pins(PathBuf);
 
 impl DockerDriver {
     pub(super) async fn start_container(self: &Arc<Self>, launch: &Launch<'_>) -> Result<Task, DriverError> {
+        if self.survey.borrow().is_none() {
+            return Err(DriverError::Unavailable("Docker has yet to say which containers it has".into()));
+        }
         self.remove_other_attempts(launch.allocation, &launch.id()).await?;
         let container = self.admit(launch)?;
         if container.record().container.is_none() {
@@ -46,7 +49,6 @@ impl DockerDriver {
 
     /// A start that was given up when Docker went away may have succeeded, and the task must not run twice.
     async fn remove_other_attempts(&self, allocation: Uid, id: &TaskId) -> Result<(), DriverError> {
-        let task_of = |id: &TaskId| id.as_str().rsplit_once('/').map(|(task, _)| task.to_owned());
         for container in self.containers_of(allocation) {
             let other = container.record().task;
             if other.exit.is_none() && other.id != *id && task_of(&other.id) == task_of(id) {
@@ -64,7 +66,7 @@ impl DockerDriver {
             allocation: launch.allocation,
             task: Task { id: launch.id(), attempt: launch.attempt, pid: 0, started_at: Timestamp::now(), exit: None },
             container: None,
-            shares_network: config::shares_network(launch),
+            shares_network: config::shares_network(launch.group),
             logs: launch.logs.clone(),
             stop: launch.stop,
             stopping: None,
@@ -76,7 +78,7 @@ impl DockerDriver {
 
     async fn launch(&self, container: &Container, launch: &Launch<'_>) -> Result<(), DriverError> {
         let (client, name) = (self.engine.client()?, &container.name);
-        let holder = if config::shares_network(launch) { Some(self.hold_network(launch).await?) } else { None };
+        let holder = if config::shares_network(launch.group) { Some(self.hold_network(launch).await?) } else { None };
         let (sources, _pins) = self.sources(launch).await?;
         let limits = limits(launch.task, &self.host);
         self.create(name, config::task(launch, &self.owner, limits, &sources, holder.as_deref())).await?;
@@ -217,6 +219,9 @@ mod tests {
             importing: Default::default(),
             claims: Default::default(),
             bridge: Default::default(),
+            survey: Default::default(),
+            has_records: true,
+            data_dir: folder.path().into(),
             needs_sweep: false.into(),
             closed: Default::default(),
         };

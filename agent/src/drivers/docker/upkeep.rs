@@ -1,14 +1,16 @@
-//! Probes the engine, and removes this agent's containers that no task has.
+//! Probes the engine, and removes this agent's containers that no task has and none can take back.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use bollard::models::ContainerSummary;
 use bollard::query_parameters::ListContainersOptions;
 use tokio::time::Instant;
 
 use super::config::ALLOCATION_UID_LABEL;
 use super::start::Pins;
+use super::survey::Listed;
 use super::{DockerDriver, holder};
 use crate::drivers::DriverError;
 use crate::error::Complaint;
@@ -40,27 +42,36 @@ impl DockerDriver {
     }
 
     /// A container is in the table before it is made, so one that is listed and then not found there is a stray.
-    async fn sweep(&self) -> Result<(), DriverError> {
-        let labels = self.owner.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let filters = Some([("label".into(), labels)].into());
-        let options = ListContainersOptions { all: true, filters, ..ListContainersOptions::default() };
-        let mut outcome = Ok(());
-        for found in self.engine.client()?.list_containers(Some(options)).await? {
-            let uid = found.labels.unwrap_or_default().remove(ALLOCATION_UID_LABEL).unwrap_or_default();
-            // An image that was made from one of our containers passes its labels on to someone else's.
-            let Ok(allocation) = serde_json::from_value(uid.into()) else { continue };
-            let prefix = format!("/orch-{allocation}");
-            let Some(name) = found.names.iter().flatten().find(|name| name.starts_with(&prefix)) else { continue };
-            let (name, known) = (&name[1..], self.containers_of(allocation));
+    async fn sweep(self: &Arc<Self>) -> Result<(), DriverError> {
+        let (all, mut outcome) = (self.list().await?, Ok(()));
+        if self.survey.borrow().is_none() {
+            self.take_stock(&all);
+        }
+        for Listed { allocation, name, .. } in all {
             if name == holder::name_of(allocation) {
                 if !self.table.lock().holders.contains_key(&allocation) {
                     outcome = outcome.and(self.drop_network(allocation).await);
                 }
-            } else if known.iter().all(|container| container.name != name) {
-                drop(Pins::of(name));
-                outcome = outcome.and(self.engine.remove(name).await);
+            } else if self.containers_of(allocation).iter().all(|container| container.name != name) {
+                drop(Pins::of(&name));
+                outcome = outcome.and(self.engine.remove(&name).await);
             }
         }
         outcome
+    }
+
+    async fn list(&self) -> Result<Vec<Listed>, DriverError> {
+        let labels = self.owner.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let filters = Some([("label".into(), labels)].into());
+        let options = ListContainersOptions { all: true, filters, ..ListContainersOptions::default() };
+        let ours = |summary: ContainerSummary| {
+            let uid = summary.labels.as_ref()?.get(ALLOCATION_UID_LABEL)?;
+            let allocation = serde_json::from_value(uid.as_str().into()).ok()?;
+            // An image that was made from one of our containers passes its labels on to someone else's.
+            let prefix = format!("/orch-{allocation}");
+            let name = summary.names.iter().flatten().find(|name| name.starts_with(&prefix))?[1..].to_owned();
+            Some(Listed { allocation, name, summary })
+        };
+        Ok(self.engine.client()?.list_containers(Some(options)).await?.into_iter().filter_map(ours).collect())
     }
 }

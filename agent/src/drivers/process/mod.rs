@@ -1,22 +1,26 @@
 //! Runs a task as a process of the node, through the supervisor.
 
+mod abandoned;
 mod accounts;
 mod exec;
 mod link;
 mod scratch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{Bytes, Uid};
 use orch_supervisor::{
-    Confinement, Exit, Exits, Identity, Launcher, Lifetime, Signal, StopPolicy, Task, TaskId, TaskSpec, View,
+    Abandoned, Confinement, Exit, Exits, Identity, Launcher, Lifetime, Signal, StopPolicy, Task, TaskId, TaskSpec, View,
 };
 
+use self::abandoned::{AbandonedTasks, LOOK_INTERVAL};
 use self::link::Processes;
+use super::launch::allocation_of;
 use super::users::{self, Users};
-use super::{Call, Driver, DriverError, Exec, ExecOptions, Launch, Usage, allocation_folder, limits, mounts};
+use super::{Call, Driver, DriverError, Earlier, Exec, ExecOptions, Launch, Usage, allocation_folder, limits, mounts};
 use crate::AgentError;
 use crate::folders::TaskFolders;
 use crate::host::Host;
@@ -26,6 +30,9 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 pub(super) struct ProcessDriver {
     processes: Processes,
+    abandoned: Arc<AbandonedTasks>,
+    /// The supervisor's.
+    folder: PathBuf,
     host: Host,
     /// None if tasks run as the agent does.
     pub users: Option<Users>,
@@ -38,15 +45,48 @@ impl ProcessDriver {
         host: Host,
         users: Option<Users>,
         lifetime: Lifetime,
+        earlier: Earlier<'_>,
     ) -> Result<(Self, Vec<Task>, Exits), AgentError> {
         let program = std::env::current_exe().map_err(AgentError::OwnProgram)?;
         let launcher = Launcher { program, arguments: vec!["supervisor".into()] };
-        let (processes, found, exits) = Processes::connect(folder, launcher, lifetime).await?;
-        Ok((Self { processes, host, users, can_mount: View::can_be_entered() }, found, exits))
+        // Orphans are ended in order to be started again, which takes their records.
+        if !earlier.has_records {
+            orch_supervisor::set_aside(&folder)
+                .map_err(|source| AgentError::Folder { path: folder.clone(), source })?;
+        }
+        let (processes, mut found, exits) = Processes::connect(folder.clone(), launcher, lifetime).await?;
+        let supervisor = processes.supervisor();
+        let attempts = earlier.roll.iter().flat_map(|entry| &entry.attempts).filter(|one| one.container.is_none());
+        let rolled = attempts.filter_map(|one| Some(Abandoned::new(one.task.clone(), one.stop, one.trace?)));
+        let supervised: HashSet<_> = found.iter().map(|task| &task.id).collect();
+        // A table comes first, as it may know how a task has ended.
+        let all = Abandoned::find(&folder, supervisor.pid()).into_iter().chain(rolled);
+        let abandoned = AbandonedTasks::new(all.filter(|one| !supervised.contains(&one.task.id)), supervisor.cgroups());
+        match abandoned.list() {
+            tasks if tasks.is_empty() => orch_supervisor::dismiss_predecessors(&folder, supervisor.pid()),
+            tasks => found.extend(tasks),
+        }
+        let (abandoned, can_mount) = (Arc::new(abandoned), View::can_be_entered());
+        Ok((Self { processes, abandoned, folder, host, users, can_mount }, found, exits))
     }
 
     pub(super) async fn follow(&self, exits: Exits, ledger: &Ledger) {
-        self.processes.follow(exits, ledger).await;
+        let look = || {
+            let (abandoned, supervisor) = (self.abandoned.clone(), self.processes.supervisor());
+            tokio::task::spawn_blocking(move || abandoned.look(supervisor.cgroups()))
+        };
+        let looking = async {
+            while let Ok(Some(ended)) = look().await {
+                ended.iter().filter_map(allocation_of).for_each(|allocation| ledger.book().wake(allocation));
+                tokio::time::sleep(LOOK_INTERVAL).await;
+            }
+        };
+        tokio::join!(self.processes.follow(exits, ledger), looking);
+    }
+
+    /// How the attempt was to be stopped, if it is one that the supervisor does not have.
+    pub(super) fn abandoned(&self, id: &TaskId) -> Option<StopPolicy> {
+        self.abandoned.get(id).map(|process| process.stop)
     }
 
     /// As the Node shows it.
@@ -89,9 +129,9 @@ impl ProcessDriver {
         claimed.transpose().map_err(DriverError::system("give the allocation a user"))
     }
 
-    pub(super) async fn release(&self, allocation: Uid) {
+    pub(super) async fn release(&self, allocation: Uid, folder: PathBuf) {
         if self.can_mount
-            && let Ok(Err(error)) = tokio::task::spawn_blocking(move || scratch::free_memory(allocation)).await
+            && let Ok(Err(error)) = tokio::task::spawn_blocking(move || scratch::free_memory(allocation, &folder)).await
         {
             tracing::warn!("cannot free the shared memory of the allocation {allocation}: {error}");
         }
@@ -144,19 +184,32 @@ impl Driver for ProcessDriver {
     }
 
     fn exit_of(&self, id: &TaskId) -> Option<Exit> {
-        self.processes.exit_of(id)
+        self.abandoned.get(id).map_or_else(|| self.processes.exit_of(id), |process| process.task.exit)
     }
 
     fn stop<'a>(&'a self, id: &'a TaskId, policy: StopPolicy) -> Call<'a, ()> {
-        Box::pin(async move { Ok(self.processes.supervisor().stop(id, policy).await?) })
+        Box::pin(async move {
+            match self.abandoned.stop(id, policy) {
+                Some(()) => Ok(()),
+                None => Ok(self.processes.supervisor().stop(id, policy).await?),
+            }
+        })
     }
 
     fn signal<'a>(&'a self, id: &'a TaskId, signal: Signal) -> Call<'a, ()> {
-        Box::pin(async move { Ok(self.processes.supervisor().signal(id, signal).await?) })
+        Box::pin(async move {
+            match self.abandoned.signal(id, signal) {
+                Some(outcome) => outcome,
+                None => Ok(self.processes.supervisor().signal(id, signal).await?),
+            }
+        })
     }
 
     fn exec<'a>(&'a self, id: &'a TaskId, options: ExecOptions) -> Call<'a, Exec> {
         Box::pin(async move {
+            if self.abandoned(id).is_some() {
+                return Err(DriverError::Unavailable("the task has lost its supervisor, and is yet to restart".into()));
+            }
             let supervisor = self.processes.supervisor();
             let context = supervisor.describe(id).await?;
             let action = format!("run {:?}", options.command.first().map_or("", String::as_str));
@@ -184,7 +237,19 @@ impl Driver for ProcessDriver {
     }
 
     fn forget<'a>(&'a self, id: &'a TaskId) -> Call<'a, ()> {
-        Box::pin(async { Ok(self.processes.forget(id).await?) })
+        Box::pin(async {
+            match self.abandoned.forget(id) {
+                None => self.processes.forget(id).await?,
+                Some(false) => {}
+                Some(true) => {
+                    let (folder, present) = (self.folder.clone(), self.processes.supervisor().pid());
+                    let _ =
+                        tokio::task::spawn_blocking(move || orch_supervisor::dismiss_predecessors(&folder, present))
+                            .await;
+                }
+            }
+            Ok(())
+        })
     }
 
     fn shut_down(&self, grace: Duration) -> Call<'_, ()> {

@@ -11,13 +11,15 @@ use orch_api::Uid;
 use orch_supervisor::Bind;
 
 use crate::drivers::mounts::make_mount_point;
+use crate::drivers::short_hash;
 use crate::folders::remove_tree;
 
 const MEMORY: &str = "/dev/shm";
 
 /// Within the machine's own, so that it is memory, and closed to everyone else.
-fn memory_of(allocation: Uid) -> PathBuf {
-    Path::new(MEMORY).join(format!("orch-{allocation}"))
+fn memory_of(allocation: Uid, folder: &Path) -> PathBuf {
+    // An agent that was started from a copy of the data folder must not free it.
+    Path::new(MEMORY).join(format!("orch-{allocation}-{}", short_hash(&folder.to_string_lossy())))
 }
 
 /// What to mount besides `asked`, which stay in view even where they lie within these, as the allocation's `folder` does.
@@ -29,7 +31,7 @@ pub(super) fn binds(allocation: Uid, folder: &Path, asked: &[Bind]) -> io::Resul
         if binds.iter().chain(asked).any(|other| target.starts_with(&other.target)) {
             continue;
         }
-        let parent = match (place == MEMORY).then(|| make_closed(&memory_of(allocation))) {
+        let parent = match (place == MEMORY).then(|| make_closed(&memory_of(allocation, folder))) {
             Some(Err(error)) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => continue,
             made => made.unwrap_or_else(|| Ok(folder.into()))?,
         };
@@ -62,6 +64,6 @@ fn make_closed(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// The others go with the allocation's folder.
-pub(super) fn free_memory(allocation: Uid) -> io::Result<()> {
-    remove_tree(&memory_of(allocation)).map(drop)
+pub(super) fn free_memory(allocation: Uid, folder: &Path) -> io::Result<()> {
+    remove_tree(&memory_of(allocation, folder)).map(drop)
 }
