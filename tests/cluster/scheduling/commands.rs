@@ -65,6 +65,7 @@ async fn a_developer_steers_a_rollout_and_hears_why_it_fails() {
     .await;
 
     assert_has(&order("stop web").await, &["/web stopped"]);
+    order("rollout status web").await;
     cluster.running("web", 0).await;
     assert_has(&order("why web").await, &["`orchctl start web`"]);
     assert_has(&ask("rollout restart web").await.unwrap_err(), &["is stopped"]);
@@ -109,7 +110,7 @@ async fn a_plan_changes_nothing_and_names_nothing_in_other_namespaces() {
         (changed, 0, &["would be configured", "2 would restart"]),
         (sized("web", 5, 10), 1, &["1 would start", "2 would not fit", "2 of 5 not placed: 1 node lacks CPU"]),
         (with_port(sized("clash", 1, 10)), 1, &["would be created", "port 18080 taken", "another namespace"]),
-        (sized("urgent", 4, 90), 0, &["4 would start", "preempt allocations: web-", "1 in other namespaces"]),
+        (sized("urgent", 4, 50), 0, &["4 would start", "preempt allocations: web-", "1 in other namespaces"]),
         (sized("vast", 20_001, 10), 2, &["at most 20000 instances"]),
     ] {
         let (found, text) = plan(job).await;
