@@ -24,7 +24,7 @@ impl Sandbox {
 
     /// Tasks leave their traces in it, and under a root agent they do not see the machine's `/tmp`.
     pub(crate) fn new() -> Self {
-        Self::within(if rustix::process::geteuid().is_root() { "/var/lib".into() } else { std::env::temp_dir() })
+        Self::within(if rustix::process::geteuid().is_root() { "/srv".into() } else { std::env::temp_dir() })
     }
 
     pub(crate) fn within(parent: PathBuf) -> Self {
