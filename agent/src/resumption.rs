@@ -11,7 +11,7 @@ use crate::agent::Agent;
 use crate::allocation::{Recovery, Runner};
 use crate::drivers::allocation_of;
 use crate::error::chain;
-use crate::folders::Folders;
+use crate::folders::{Folders, is_another};
 use crate::roll;
 use crate::state::{State, StateError, Stored};
 
@@ -20,8 +20,8 @@ const HOME_SETTING: &str = "home";
 /// Drops the allocations of a data folder that is a copy of another on this machine. They are that one's to run.
 pub(crate) fn disown_if_copied(state: &State, stored: &mut Stored, data_dir: &Path) -> Result<(), StateError> {
     let (home, here) = (stored.setting::<String>(HOME_SETTING)?, data_dir.display().to_string());
-    let original = home.as_ref().filter(|home| Path::new(home).canonicalize().is_ok_and(|real| real != data_dir));
-    if let Some(original) = original.filter(|home| Folders::at(home.into()).state().exists()) {
+    let state_in = |folder: &String| Folders::at(folder.into()).state();
+    if let Some(original) = home.as_ref().filter(|home| is_another(&state_in(home), &state_in(&here))) {
         tracing::warn!("the data folder is a copy of {original}, so this agent leaves that one's tasks alone");
         stored.records.drain(..).for_each(|record| _ = state.remove(record.assignment.uid));
     }

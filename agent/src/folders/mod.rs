@@ -5,7 +5,7 @@ mod removal;
 use std::collections::HashMap;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use orch_api::Uid;
@@ -155,6 +155,12 @@ impl Drop for Lock {
         // Closing is not enough while a child that another thread just forked shares the descriptor.
         let _ = self.0.unlock();
     }
+}
+
+/// Whether `other` exists, and is not `own` under a second name, as through a link or a mount.
+pub(crate) fn is_another(other: &Path, own: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    identity(other).is_some_and(|found| Some(found) != identity(own))
 }
 
 fn subfolders(path: &Path) -> Vec<String> {

@@ -41,7 +41,8 @@ async fn strike_off(cluster: &Cluster, job: &str) {
 async fn return_without_the_api(cluster: &mut Cluster, pids: &BTreeSet<u32>) {
     cluster.servers[0].process.kill();
     cluster.agents[0].start();
-    cluster.agents[0].prints("without a record").await;
+    let socket = cluster.sandbox.path("node-0/inspection/socket");
+    until("it has taken stock", async || std::os::unix::net::UnixStream::connect(&socket).is_ok()).await;
     throughout(seconds(1), async || assert!(pids.iter().all(|pid| is_alive(*pid)))).await;
     cluster.start_servers().await;
 }
@@ -131,6 +132,18 @@ async fn so_is_one_that_has_lost_its_supervisor_and_its_record() {
         kill_supervisor(cluster).await;
         strike_off(cluster, "kept").await;
         fs::remove_file(cluster.sandbox.path("node-0/agent.redb")).unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn so_is_one_whose_folder_was_replaced_by_a_copy() {
+    is_ended_before_it_starts_again(async |cluster| {
+        let mut replace = cluster.sandbox.command("sh");
+        replace
+            .args(["-c", "cp -a node-0 copy && rm -r node-0 && mv copy node-0"])
+            .current_dir(cluster.sandbox.path(""));
+        run(replace).await.unwrap();
     })
     .await;
 }

@@ -13,6 +13,8 @@ use orch_supervisor::{LogSpec, Signal, StopPolicy, StoppedBy, Task, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::folders::is_another;
+
 pub(super) const FOLDER: &str = "containers";
 const FORMAT: u32 = 1;
 
@@ -58,10 +60,9 @@ pub(super) fn name_of(id: &TaskId) -> String {
 }
 
 /// Whether the data folder that the container was started from is another, which is still there.
-fn is_copy(record: &Record, file: &Path) -> bool {
+fn is_copy(record: &Record, folder: &Path) -> bool {
     // The logs are in `allocations/UID/logs/TASK`.
-    let (home, here) = (record.logs.directory.ancestors().nth(4), file.ancestors().nth(2));
-    home.is_some_and(|home| Some(home) != here && home.join(FOLDER).exists())
+    record.logs.directory.ancestors().nth(4).is_some_and(|home| is_another(&home.join(FOLDER), folder))
 }
 
 impl Records {
@@ -73,7 +74,7 @@ impl Records {
             let envelope = serde_json::from_slice::<Envelope<serde_json::Value>>(&fs::read(&path)?).ok();
             match envelope.filter(|envelope| envelope.boot == boot && !path.ends_with("draft")) {
                 Some(Envelope { format: FORMAT, record, .. }) => match serde_json::from_value(record)? {
-                    record if is_copy(&record, &path) => fs::remove_file(path)?,
+                    record if is_copy(&record, folder) => fs::remove_file(path)?,
                     record => records.push(record),
                 },
                 Some(Envelope { format, .. }) => {
