@@ -38,7 +38,7 @@ pub struct Options {
     pub(crate) audit_log_size: Bytes,
     /// Keep state in etcd, not in the embedded store
     #[arg(long, value_name = "URL", value_delimiter = ',')]
-    etcd: Vec<String>,
+    pub(crate) etcd: Vec<String>,
     /// The CA that signed etcd's certificates
     #[arg(long, value_name = "FILE", requires = "etcd")]
     etcd_ca_file: Option<PathBuf>,
@@ -48,6 +48,9 @@ pub struct Options {
     /// The key of that certificate
     #[arg(long, value_name = "FILE", requires = "etcd_cert_file")]
     etcd_key_file: Option<PathBuf>,
+    /// Serve this store even though the data folder last served another; give it for one start only
+    #[arg(long)]
+    pub(crate) switch_store: bool,
     /// The cluster's identity; made if the store is empty [default: DIR/root.key]
     #[arg(long, value_name = "FILE")]
     pub(crate) root_key_file: Option<PathBuf>,

@@ -24,7 +24,7 @@ use crate::handshakes::Handshakes;
 use crate::keyring::Keys;
 use crate::metrics::Metrics;
 use crate::server::Server;
-use crate::snapshots::{self, Snapshots};
+use crate::snapshots::{self, Served, Snapshots, WrongStore};
 use crate::trust::{
     CertificateFileError, RootKey, RootKeyError, Serving, follow_join_token, write_credentials, write_join_token,
 };
@@ -41,6 +41,8 @@ pub enum StartError {
     Listen { address: SocketAddr, cause: io::Error },
     #[error("the store holds a cluster, but there is no root key at {}; copy it from another server or a backup", .0.display())]
     MissingRootKey(PathBuf),
+    #[error(transparent)]
+    WrongStore(#[from] WrongStore),
     #[error(transparent)]
     RootKey(#[from] RootKeyError),
     #[error(transparent)]
@@ -85,7 +87,8 @@ pub async fn start(
     let brought = options.certificate_files().map(|files| files.read()).transpose()?;
     let audit = Audit::open(data_dir, options.audit_log_size.0).map_err(unusable)?;
 
-    let (store, root_key) = patiently(|| open_store(options, data_dir)).await?;
+    let served = Served::read(options, data_dir).await?;
+    let (store, root_key) = patiently(|| open_store(options, data_dir, &served)).await?;
     let serving = Serving::new(root_key.issuer()?, addresses.names, brought)?;
     let tls = Arc::new(Handshakes::new(serving.clone().config()?));
     let member = Member::new(Member::API_SERVER, process);
@@ -104,7 +107,7 @@ pub async fn start(
         summary_due: Default::default(),
         started: Instant::now(),
         calls: Default::default(),
-        snapshots: Snapshots::new(options, data_dir, root_key.fingerprint()),
+        snapshots: Snapshots::new(options, data_dir, root_key.fingerprint(), served),
         capacity: Capacity::new(options.max_watches as usize),
         audit,
         metrics: Metrics::new(metrics),
@@ -121,6 +124,7 @@ pub async fn start(
     tasks.spawn(async move { cache::follow(&shared.cache, &shared.store, &shared.keys).await });
     let has_built_ins = patiently(|| try_built_ins(&server)).await?;
     patiently(|| first_renewal(&server, &member)).await?;
+    snapshots::keep_record(&server).await;
     write_join_token(&server, data_dir).await.map_err(unusable)?;
     write_credentials(data_dir, &root_key, &server.url).map_err(unusable)?;
 
@@ -176,9 +180,10 @@ async fn patiently<T, F: Future<Output = Result<T, StartError>>>(step: impl Fn()
     }
 }
 
-async fn open_store(options: &Options, data_dir: &Path) -> Result<(Store, RootKey), StartError> {
+async fn open_store(options: &Options, data_dir: &Path, served: &Served) -> Result<(Store, RootKey), StartError> {
     let path = options.root_key_file.clone().unwrap_or_else(|| data_dir.join("root.key"));
     let connection = Connection::open(options.store_location(data_dir), &options.region).await?;
+    served.check(&connection).await?;
     let is_empty = connection.pinned_fingerprint().await?.is_none();
     let root_key = match RootKey::read(&path)? {
         Some(root_key) => root_key,
@@ -255,6 +260,7 @@ impl Running {
         // If this fails, the record merely counts for longer.
         drop(tokio::time::timeout(Duration::from_secs(1), Writer::internal(&self.server).one(farewell)).await);
         self.tasks.shutdown().await;
+        snapshots::keep_record(&self.server).await;
         self.server.turn_unready("it is shutting down".into());
         // An exec over a WebSocket has left its connection's care, and this lets its last words reach the client.
         tokio::time::sleep(Duration::from_millis(50)).await;

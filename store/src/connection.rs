@@ -1,5 +1,8 @@
 use std::{path::PathBuf, sync::Arc};
 
+use bytes::Bytes;
+use futures::StreamExt;
+
 use crate::backend::Backend;
 use crate::embedded::Embedded;
 use crate::epoch::Epoch;
@@ -7,7 +10,7 @@ use crate::etcd::Etcd;
 use crate::layout::Layout;
 use crate::pointer::Pointer;
 use crate::tracker::{Tracker, swap_pointer};
-use crate::{Store, StoreError};
+use crate::{Store, StoreError, Version, envelope};
 
 /// Every commit carries the pointer, and has only so much room for it.
 const MAX_FINGERPRINT_BYTES: usize = 256;
@@ -28,6 +31,14 @@ pub struct EtcdOptions {
     /// A PEM client certificate, which goes with `key_file`.
     pub certificate_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+}
+
+/// A value, and how far the store had come when it was read.
+pub struct Peek {
+    pub value: Bytes,
+    /// See [`Store::epoch_base`].
+    pub epoch_base: Version,
+    pub latest: Version,
 }
 
 /// A store that has been reached, and not yet claimed.
@@ -51,6 +62,20 @@ impl Connection {
     pub async fn pinned_fingerprint(&self) -> Result<Option<String>, StoreError> {
         let stored = self.backend.state().await?.pointer;
         stored.map(|stored| Ok(Pointer::decode(&stored)?.root_key_fingerprint)).transpose()
+    }
+
+    /// The first value whose key starts with `prefix`, even in a store that is rewound. Changes nothing.
+    pub async fn peek(&self, prefix: &str) -> Result<Option<Peek>, StoreError> {
+        let Some(stored) = self.backend.state().await?.pointer else { return Ok(None) };
+        let pointer = Pointer::decode(&stored)?;
+        let (state, mut pages) = self.backend.snapshot(self.layout.data(pointer.generation) + prefix).await?;
+        if state.pointer.as_ref() != Some(&stored) {
+            return Err(StoreError::Replaced);
+        }
+        let Some(entry) = pages.next().await.transpose()?.into_iter().flatten().next() else { return Ok(None) };
+        let (_, value) = envelope::open(&entry.key, &entry.value)?;
+        let epoch = Epoch::new(&self.layout, pointer, stored, state.head);
+        Ok(Some(Peek { value, epoch_base: Version(epoch.pointer.epoch_base), latest: epoch.end_of(state.head) }))
     }
 
     /// Pins `fingerprint` in an empty store, or checks it against the pin. Of servers that race, one sets the pin.

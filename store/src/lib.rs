@@ -24,7 +24,7 @@ mod transaction;
 mod version;
 mod watch;
 
-pub use connection::{Connection, EtcdOptions, Location};
+pub use connection::{Connection, EtcdOptions, Location, Peek};
 pub use error::StoreError;
 pub use scan::{Record, Scan};
 pub use staging::Staging;

@@ -33,6 +33,11 @@ impl Store {
         Ok(epoch.end_of(head))
     }
 
+    /// Where the versions of the present contents begin, as last seen. Each restore raises it.
+    pub fn epoch_base(&self) -> Version {
+        Version(self.tracker.epoch().pointer.epoch_base)
+    }
+
     /// One consistent snapshot of the keys that start with `prefix`, with every commit that finished before the call.
     pub async fn scan(&self, prefix: &str) -> Result<Scan, StoreError> {
         Scan::begin(&self.tracker, prefix).await

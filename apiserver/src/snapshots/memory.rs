@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use orch_api::{Cluster, Resource, Uid};
@@ -17,8 +17,8 @@ const FORMAT: u32 = 1;
 /// A server that was started on another store for a while must neither judge this one by it, nor forget this one.
 const MOST_CLUSTERS: usize = 4;
 
-fn path(server: &Server) -> PathBuf {
-    server.snapshots.data_dir.join("highest-version")
+fn path(data_dir: &Path) -> PathBuf {
+    data_dir.join("highest-version")
 }
 
 /// A line has the format, a cluster's id and a version. All are of one length, so none leaves a tail behind.
@@ -27,9 +27,16 @@ fn line_start(cluster_id: Uid) -> String {
 }
 
 /// A file that makes no sense is no memory.
-async fn read_lines(server: &Server) -> Vec<String> {
-    let text = tokio::fs::read_to_string(path(server)).await.unwrap_or_default();
+async fn read_lines(data_dir: &Path) -> Vec<String> {
+    let text = tokio::fs::read_to_string(path(data_dir)).await.unwrap_or_default();
     text.lines().map(|line| format!("{line}\n")).collect()
+}
+
+/// The cluster that the folder served last, and how far that had come.
+pub(super) async fn last_served(data_dir: &Path) -> Option<(Uid, Version)> {
+    let line = read_lines(data_dir).await.into_iter().next()?;
+    let (id, version) = line.strip_prefix(&format!("{FORMAT} "))?.trim_end().split_once(' ')?;
+    Some((serde_json::from_value(id.into()).ok()?, Version(version.parse().ok()?)))
 }
 
 /// Must come before the first write, which might take the store past the mark.
@@ -37,7 +44,8 @@ pub(crate) async fn recall(server: &Server) -> Result<(), StoreError> {
     let page = server.store.scan(&format!("{}/", Cluster::INFO.plural)).await?.next_page().await?;
     let stored = page.iter().flatten().find_map(|record| serde_json::from_slice::<Cluster>(&record.value).ok());
     let Some(start) = stored.map(|cluster| line_start(cluster.metadata.uid)) else { return Ok(()) };
-    let seen = read_lines(server).await.iter().find_map(|line| line.strip_prefix(&start)?.trim_end().parse().ok());
+    let lines = read_lines(&server.snapshots.data_dir).await;
+    let seen = lines.iter().find_map(|line| line.strip_prefix(&start)?.trim_end().parse().ok());
     if let Some(seen) = seen
         && server.store.recall(Version(seen)).await?
     {
@@ -47,7 +55,7 @@ pub(crate) async fn recall(server: &Server) -> Result<(), StoreError> {
 }
 
 pub(super) async fn remember(server: &Server) {
-    let (mut lines, mut is_failing) = (read_lines(server).await, false);
+    let (mut lines, mut is_failing) = (read_lines(&server.snapshots.data_dir).await, false);
     loop {
         let (id, version) = {
             let state = server.cache.read();
@@ -58,7 +66,7 @@ pub(super) async fn remember(server: &Server) {
             lines.insert(0, format!("{start}{version:020}\n"));
             lines.truncate(MOST_CLUSTERS);
         }
-        let (path, text) = (path(server), lines.concat());
+        let (path, text) = (path(&server.snapshots.data_dir), lines.concat());
         // In place and never synced: a mark that is a little old is nearly as good, and this costs the disk nothing.
         let write = move || {
             let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;

@@ -1,4 +1,4 @@
-//! Taking snapshots, restoring them, and noticing that the store was restored by other means.
+//! Taking snapshots, restoring them, and noticing that the store was restored by other means or is the wrong one.
 
 mod memory;
 mod options;
@@ -6,6 +6,7 @@ mod restore;
 mod rewind;
 mod save;
 mod schedule;
+mod served;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ pub(crate) use self::options::SnapshotOptions;
 pub(crate) use self::restore::restore;
 pub(crate) use self::rewind::{check_receipt, mend, receipt, reconcile};
 pub(crate) use self::save::save;
+pub(crate) use self::served::{Served, WrongStore, keep_record};
 use crate::server::Server;
 
 /// Each holds a page of the store in memory, and on the embedded store keeps old pages from being reused.
@@ -31,10 +33,11 @@ pub(crate) struct Snapshots {
     saves: Semaphore,
     restores: Semaphore,
     sweep_due: Notify,
+    pub(crate) served: Served,
 }
 
 impl Snapshots {
-    pub(crate) fn new(options: &crate::Options, data_dir: &Path, fingerprint: String) -> Self {
+    pub(crate) fn new(options: &crate::Options, data_dir: &Path, fingerprint: String, served: Served) -> Self {
         Self {
             options: options.snapshots.clone(),
             data_dir: data_dir.into(),
@@ -43,13 +46,14 @@ impl Snapshots {
             saves: Semaphore::new(SAVES_AT_ONCE),
             restores: Semaphore::new(1),
             sweep_due: Notify::new(),
+            served,
         }
     }
 }
 
 /// The background work of a server that is ready. Never returns.
 pub(crate) async fn tend(server: &Server) {
-    tokio::join!(memory::remember(server), restore::sweep(server), schedule::run(server));
+    tokio::join!(memory::remember(server), served::follow(server), restore::sweep(server), schedule::run(server));
 }
 
 fn status_of(error: StoreError) -> Status {

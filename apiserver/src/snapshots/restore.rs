@@ -140,6 +140,7 @@ pub(super) async fn resume(server: &Server) {
     if timeout(RELOAD_PATIENCE, resumed).await.is_err() {
         tracing::warn!("this server is slow to take up the restored contents");
     }
+    super::keep_record(server).await;
 }
 
 pub(super) async fn sweep(server: &Server) {

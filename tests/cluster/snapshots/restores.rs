@@ -87,7 +87,7 @@ async fn from_etcd_into_an_embedded_cluster_with_work_of_its_own() {
     cluster.add_agent().await;
     let theirs = cluster.launch(&cluster.sleeper("theirs", 1)).await;
     let file = cluster.save_snapshot("backup").await;
-    cluster.restart_first_server(&["--root-key-file", &cluster.sandbox.path("root.key")]).await;
+    cluster.restart_first_server(&["--switch-store", "--root-key-file", &cluster.sandbox.path("root.key")]).await;
     cluster.start_servers().await;
     cluster.launch(&cluster.sleeper("own", 1)).await;
     cluster.restore_snapshot(&file).await;
