@@ -94,7 +94,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     let node = stored.setting(Agent::NODE_SETTING).map_err(unusable)?.unwrap_or_default();
     let marks = stored.setting(Agent::MARKS_SETTING).map_err(unusable)?.unwrap_or_default();
     let mut served: BTreeSet<_> = stored.setting(Tenancy::SETTING).map_err(unusable)?.unwrap_or_default();
-    let membership = Membership::new(options, &stored).map_err(unusable)?;
+    let membership = Membership::new(options, &machine, lifetime, &stored).map_err(unusable)?;
 
     // Under another name its allocations would be strays, and be stopped.
     match membership.name().filter(|name| **name != machine.name) {

@@ -41,11 +41,21 @@ pub(crate) struct Complaint(Option<String>);
 
 impl Complaint {
     pub(crate) fn raise(&mut self, action: &str, error: &dyn std::error::Error) {
-        let cause = chain(error);
-        if self.0.as_ref() != Some(&cause) {
+        if let Some(cause) = self.news(error) {
             tracing::warn!("cannot {action}, and will keep trying: {cause}");
-            self.0 = Some(cause);
         }
+    }
+
+    /// For a failure that may last until an operator acts.
+    pub(crate) fn raise_loudly(&mut self, action: &str, error: &dyn std::error::Error) {
+        if let Some(cause) = self.news(error) {
+            tracing::error!("cannot {action}, and will keep trying: {cause}");
+        }
+    }
+
+    fn news(&mut self, error: &dyn std::error::Error) -> Option<&str> {
+        let cause = chain(error);
+        (self.0.as_ref() != Some(&cause)).then(|| self.0.insert(cause).as_str())
     }
 
     /// Returns whether there was one.

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 pub use self::calls::{Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
 pub use self::steering::{GroupPlan, JobPlan, Orders};
-use crate::{Kind, ObjectKey, Release, Resource, ResourceVersion, Span, Status, Text, Time, Uid, V0_2};
+use crate::{Kind, ObjectKey, Release, Resource, ResourceVersion, Seat, Span, Status, Text, Time, Uid, V0_2};
 
 /// POST a [`Batch`] here.
 pub const BATCH_PATH: &str = "/apis/orch.dev/v1/batch";
@@ -21,6 +21,8 @@ pub const FEED_PATH: &str = "/apis/orch.dev/v1/feed";
 pub const SERVERS_HEADER: &str = "orch-servers";
 /// On each request of orch's own programs, from 0.2.0 on: their version.
 pub const VERSION_HEADER: &str = "orch-version";
+/// On each request of an agent, from 0.2.0 on: the id of its [`Seat`].
+pub const SEAT_HEADER: &str = "orch-seat";
 
 /// Ends the commits that a feed has sent so far.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -148,11 +150,50 @@ impl Write {
 }
 
 /// An agent's request for a credential, POSTed to `nodes/NAME/enrol` with the join token or its present credential.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+///
+/// `Deposed` answers that the name is another agent's, and that the caller's work from this cluster must end.
+/// `Conflict` answers only that the name cannot be had now. Servers of the first release read only the secret.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Enrolment {
     /// At least 32 random characters that the agent stored before it first asked. Whoever knows them is this node.
     pub secret: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub seat: Option<Seat>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub footing: Footing,
+    /// What the data folder last enrolled as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub former: Option<Former>,
+    /// Asks any cluster but the former one and its heirs to answer `NotFound`, and to change nothing.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub stay: bool,
+}
+
+/// What an enrolling agent knows of its own right to the name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Footing {
+    /// Its data folder is new, or does not say where it has been.
+    #[default]
+    Unproven,
+    /// Its data folder is the very one that enrolled before.
+    Returning,
+    /// It takes part in the cluster just now, so it may itself be the agent that answers for the node.
+    Speaking,
+    /// It is known not to be the node's first agent, however alike their machines look.
+    Second,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Former {
+    pub cluster_id: Uid,
+    pub node_uid: Uid,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -175,6 +216,10 @@ pub struct HeartbeatReply {
     pub ttl: Span,
     /// How long to wait before the next heartbeat.
     pub interval: Span,
+    /// The Node has no seat yet, so the agent should enrol again to record its own.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub seat_is_vacant: bool,
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method};
-use orch_api::wire::{BATCH_PATH, Batch, BatchReply, SERVERS_HEADER, VERSION_HEADER};
+use orch_api::wire::{BATCH_PATH, Batch, BatchReply, SEAT_HEADER, SERVERS_HEADER, VERSION_HEADER};
 use orch_api::{ObjectKey, Reason, Resource, Status, VERSION};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
@@ -42,11 +42,12 @@ pub struct List<R> {
 pub struct Client {
     connector: Arc<Connector>,
     authorization: HeaderValue,
+    seat: Option<Arc<str>>,
 }
 
 impl Client {
     pub fn new(config: Config, token: &str) -> Result<Self, ClientError> {
-        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: bearer(token)? })
+        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: bearer(token)?, seat: None })
     }
 
     pub fn config(&self) -> &Config {
@@ -55,7 +56,27 @@ impl Client {
 
     /// Another identity on the same connection.
     pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
-        Ok(Self { connector: self.connector.clone(), authorization: bearer(token)? })
+        Ok(Self { authorization: bearer(token)?, ..self.clone() })
+    }
+
+    /// For an agent: names its seat in each request.
+    pub fn seated(self, seat: &str) -> Self {
+        Self { seat: Some(seat.into()), ..self }
+    }
+
+    /// Those that are configured and those that were learned, the most promising first.
+    pub fn known_servers(&self) -> Vec<ServerUrl> {
+        self.connector.servers()
+    }
+
+    /// The known servers that are not in use, and that the cluster does not name as its own.
+    pub fn unlisted_servers(&self) -> Vec<ServerUrl> {
+        self.connector.unlisted_servers()
+    }
+
+    /// Moves the shared connection to this server, for as long as that works.
+    pub fn prefer(&self, server: &ServerUrl) {
+        self.connector.prefer(server);
     }
 
     /// The server of the present connection, which is made if there is none.
@@ -67,7 +88,7 @@ impl Client {
     pub fn only_to(&self, server: ServerUrl) -> Result<Self, ClientError> {
         let config =
             Config { learn_servers: false, ..Config::new(vec![server], self.connector.config.authority_der.clone()) };
-        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: self.authorization.clone() })
+        Ok(Self { connector: Arc::new(Connector::new(config)?), ..self.clone() })
     }
 
     /// Never repeats a write that may have been applied, unless it is repeatable. When a server is too busy, this waits
@@ -134,6 +155,9 @@ impl Client {
         for (name, value) in &request.headers {
             builder = builder.header(*name, &**value);
         }
+        if let Some(seat) = &self.seat {
+            builder = builder.header(SEAT_HEADER, &**seat);
+        }
         let built =
             builder.header(VERSION_HEADER, VERSION).header("authorization", &self.authorization).body(request.body());
         let built =
@@ -150,7 +174,10 @@ impl Client {
             }
             Err(_) => return Err(interrupted("timed out".into())),
         };
-        if let Some(list) = head.headers.get(SERVERS_HEADER).and_then(|list| list.to_str().ok()) {
+        // A server that does not know the caller may be of another cluster, and its list would push out ours.
+        if head.status != http::StatusCode::UNAUTHORIZED
+            && let Some(list) = head.headers.get(SERVERS_HEADER).and_then(|list| list.to_str().ok())
+        {
             self.connector.learn(list, connection);
         }
         let response = Response { body, connection: connection.clone(), deadline, unread: Default::default() };

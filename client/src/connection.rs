@@ -94,6 +94,11 @@ impl Connector {
         self.servers.lock().in_order().to_vec()
     }
 
+    pub(crate) fn unlisted_servers(&self) -> Vec<ServerUrl> {
+        let in_use = self.live().map(|connection| connection.server);
+        self.servers.lock().unlisted().filter(|server| Some(*server) != in_use.as_ref()).cloned().collect()
+    }
+
     fn live(&self) -> Option<Connection> {
         let connection = self.current.lock().clone()?;
         if connection.sender.is_closed() {
@@ -130,6 +135,13 @@ impl Connector {
     pub(crate) fn abandon(&self, connection: &Connection) {
         if self.retire(connection) {
             self.servers.lock().demote(&connection.server);
+        }
+    }
+
+    pub(crate) fn prefer(&self, server: &ServerUrl) {
+        self.servers.lock().promote(server);
+        if let Some(connection) = self.live().filter(|connection| connection.server != *server) {
+            self.abandon(&connection);
         }
     }
 

@@ -87,9 +87,19 @@ impl Servers {
         &self.order
     }
 
+    pub(crate) fn unlisted(&self) -> impl Iterator<Item = &ServerUrl> {
+        self.order.iter().filter(|server| parse_list(&self.learned).all(|listed| listed != **server))
+    }
+
     /// Puts a server last.
     pub(crate) fn demote(&mut self, server: &ServerUrl) {
         self.order.sort_by_key(|other| other == server);
+    }
+
+    /// Puts a server first.
+    pub(crate) fn promote(&mut self, server: &ServerUrl) {
+        self.order.retain(|other| other != server);
+        self.order.insert(0, server.clone());
     }
 
     /// Takes the list of servers that `source` sent.
@@ -167,5 +177,7 @@ mod tests {
         assert_eq!(servers.in_order(), [url("a"), url("b")]);
         servers.demote(&url("a"));
         assert_eq!(servers.in_order(), [url("b"), url("a")]);
+        servers.promote(&url("a"));
+        assert_eq!(servers.in_order(), [url("a"), url("b")]);
     }
 }

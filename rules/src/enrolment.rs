@@ -1,11 +1,14 @@
-//! Which Node an enrolling agent becomes.
+//! Which Node an enrolling agent becomes, and which one agent speaks for a Node.
 
 use std::time::Duration;
 
-use orch_api::wire::Write;
-use orch_api::{Kind, Liveness, Node, NodeSpec, ObjectKey, ObjectMeta, Reason, Status, Time, Uid};
+use orch_api::wire::{Enrolment, Footing, Write};
+use orch_api::{
+    Allocation, Cluster, Job, JobSpec, JobVersion, Kind, Liveness, Node, NodeSpec, ObjectKey, ObjectMeta, Reason, Seat,
+    Status, Time, Uid, V0_2, Volume,
+};
 
-use crate::{Hearing, State};
+use crate::{Filter, Hearing, State};
 
 /// How long a node that has enrolled keeps its name before its first heartbeat.
 const FIRST_HEARTBEAT_GRACE: Duration = Duration::from_secs(30);
@@ -14,44 +17,216 @@ pub enum EnrolmentStep {
     Enrolled(Uid),
     /// Make this write, then ask again.
     Write(Write),
+    /// Find out whether an agent answers for this Node, then ask again with that.
+    Call(RollCall),
+}
+
+/// A call to whoever held a Node from this seat.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RollCall {
+    pub node_uid: Uid,
+    seat: Option<Box<Seat>>,
+    pub is_answered: bool,
+}
+
+/// An agent that asks for a name.
+pub struct Applicant<'a> {
+    pub name: &'a str,
+    /// With hashes in place of the secret, and of the seat's machine and boot.
+    pub enrolment: &'a Enrolment,
+    pub roll_call: Option<&'a RollCall>,
 }
 
 pub fn enrolment_step(
     state: &State,
     hearing: &mut Hearing,
-    name: &str,
-    secret_hash: &str,
+    applicant: &Applicant,
     now: Time,
     monotonic: Duration,
 ) -> Result<EnrolmentStep, Status> {
+    let Applicant { name, enrolment, .. } = *applicant;
+    if enrolment.stay && !applicant.is_at_home(state) {
+        return Err(Status::new(Reason::NotFound, "this server is of another cluster"));
+    }
     let key = ObjectKey::global(name);
     let Some(mut node) = state.object::<Node>(&key) else {
-        let spec = NodeSpec { enrolment: secret_hash.into(), ..NodeSpec::default() };
-        return Ok(EnrolmentStep::Write(Write::create(&Node {
-            metadata: ObjectMeta::named(key),
-            spec,
-            ..Node::default()
-        })));
+        // The agent of a Node that was deleted alive gets the first turn, as it still runs the work.
+        if enrolment.footing == Footing::Second
+            && unfinished_on(state, name).next().is_some()
+            && !hearing.claim(name.into(), state, monotonic)
+        {
+            return Err(applicant.refusal(Reason::Conflict, "was deleted, and its agent may be about to enrol again"));
+        }
+        let spec = NodeSpec { enrolment: enrolment.secret.clone(), ..NodeSpec::default() };
+        let node = Node { metadata: ObjectMeta::named(key), spec, ..Node::default() };
+        return Ok(EnrolmentStep::Write(Write::create(&node)));
     };
-    if node.spec.enrolment == secret_hash {
-        return Ok(EnrolmentStep::Enrolled(node.metadata.uid));
+    if applicant.may_be_same_machine(state, &node) {
+        return applicant.take_seat(state, node);
     }
-    let taken = Status::about(Reason::Conflict, Kind::Node, name, "is in use by another agent that is alive");
+    let age = now.since(node.metadata.creation_timestamp.unwrap_or_default());
     match node.liveness() {
         // An administrator prepared it, perhaps with labels.
         Liveness::NeverHeard if node.spec.enrolment.is_empty() => {
-            node.spec.enrolment = secret_hash.into();
-            Ok(EnrolmentStep::Write(Write::update(&node)))
+            node.spec.enrolment.clone_from(&enrolment.secret);
+            return Ok(EnrolmentStep::Write(Write::update(&node)));
         }
-        Liveness::NeverHeard
-            if now.since(node.metadata.creation_timestamp.unwrap_or_default()) < FIRST_HEARTBEAT_GRACE =>
-        {
-            Err(taken)
+        Liveness::NeverHeard if age < FIRST_HEARTBEAT_GRACE => {}
+        Liveness::Heard => {}
+        _ if node.is_fenced() => return Ok(EnrolmentStep::Write(Write::delete(&node))),
+        liveness => {
+            // Deleting a silent Node says that the machine is off, and only an operator can know that.
+            if let Some(what) = irreplaceable_on(state, &node) {
+                let predicate = format!(
+                    "belongs to {}, which is silent and may still {what}; if that machine is off for good, run \
+                     `orchctl node fence {name}`",
+                    holder(&node)
+                );
+                return Err(applicant.turned_away(state, &node, false, &predicate));
+            }
+            // Its silence may be the control plane's, and the newcomer merely the first to get through again.
+            if liveness != Liveness::Held || hearing.claim(name.into(), state, monotonic) {
+                // The newcomer gets a new uid, and so inherits nothing.
+                return Ok(EnrolmentStep::Write(Write::delete(&node)));
+            }
         }
-        Liveness::Heard => Err(taken),
-        // Its silence may be the control plane's, and the newcomer merely the first to get through again.
-        Liveness::Held if !hearing.claim(name.into(), state, monotonic) => Err(taken),
-        // The newcomer gets a new uid, and so inherits nothing.
-        _ => Ok(EnrolmentStep::Write(Write::delete(&node))),
+    }
+    let is_alive = node.liveness() == Liveness::Heard && !node.status.agent_stopped;
+    Err(applicant.turned_away(state, &node, is_alive, &in_use(&node)))
+}
+
+impl Applicant<'_> {
+    /// Whether this cluster answers for the work that the applicant has.
+    fn is_at_home(&self, state: &State) -> bool {
+        let Cluster { metadata, status, .. } = state.object(&Cluster::key()).unwrap_or_default();
+        let replaced = status.restore.unwrap_or_default().replaced_clusters;
+        self.enrolment
+            .former
+            .is_none_or(|former| former.cluster_id == metadata.uid || replaced.contains(&former.cluster_id))
+    }
+
+    /// Whether it was a Node of this cluster that has since made way for `node`.
+    fn has_lost_name(&self, state: &State, node: &Node) -> bool {
+        let cluster_id = state.get(Kind::Cluster, &Cluster::key()).map(|cluster| cluster.uid);
+        self.enrolment.former.is_some_and(|it| Some(it.cluster_id) == cluster_id && it.node_uid != node.metadata.uid)
+    }
+
+    /// Whether it looks like the node's own agent after a restart, a reboot or the loss of its data folder.
+    fn may_be_same_machine(&self, state: &State, node: &Node) -> bool {
+        let Enrolment { secret, seat, footing, .. } = self.enrolment;
+        let seats = node.status.seat.as_deref().zip(seat.as_ref());
+        let is_same_place = seats.is_some_and(|(held, own)| {
+            let is_same_machine = held.boot == own.boot || (!own.machine.is_empty() && held.machine == own.machine);
+            is_same_machine && (&held.host, &held.data_dir) == (&own.host, &own.data_dir)
+        });
+        if node.spec.enrolment == *secret {
+            // A folder of the first release cannot tell that it is a copy, so its place must.
+            seats.is_none() || is_same_place || *footing != Footing::Unproven
+        } else {
+            is_same_place && *footing != Footing::Second && !self.has_lost_name(state, node)
+        }
+    }
+
+    /// The Node keeps its uid, and so its allocations, unless the agent that had it is still there.
+    fn take_seat(&self, state: &State, mut node: Node) -> Result<EnrolmentStep, Status> {
+        let Enrolment { secret, seat, footing, .. } = self.enrolment;
+        let held = node.status.seat.clone();
+        if let Some(seat) = seat.as_ref().filter(|seat| held.as_deref() != Some(seat)) {
+            let is_own = held.as_ref().map_or(*footing == Footing::Speaking, |held| held.id == seat.id);
+            let may_answer = match node.liveness() {
+                Liveness::Heard => !node.status.agent_stopped,
+                Liveness::NeverHeard => held.is_some(),
+                Liveness::Held | Liveness::Expired => node.is_unconfirmed(),
+            };
+            if !is_own && may_answer {
+                let call = RollCall { node_uid: node.metadata.uid, seat: held, is_answered: false };
+                match self.roll_call.filter(|made| (made.node_uid, &made.seat) == (call.node_uid, &call.seat)) {
+                    Some(RollCall { is_answered: false, .. }) => {}
+                    // One that is speaking would answer the call itself.
+                    None if *footing != Footing::Speaking => return Ok(EnrolmentStep::Call(call)),
+                    _ => return Err(self.turned_away(state, &node, true, &in_use(&node))),
+                }
+            }
+            if *state.cluster_version() >= V0_2 {
+                node.status.seat = Some(Box::new(seat.clone()));
+                return Ok(EnrolmentStep::Write(Write::update_status(&node)));
+            }
+        }
+        if node.spec.enrolment != *secret {
+            node.spec.enrolment.clone_from(secret);
+            return Ok(EnrolmentStep::Write(Write::update(&node)));
+        }
+        Ok(EnrolmentStep::Enrolled(node.metadata.uid))
+    }
+
+    /// `Deposed` ends the applicant's tasks, so it takes certainty that they are not the node's own.
+    fn turned_away(&self, state: &State, node: &Node, is_alive: bool, predicate: &str) -> Status {
+        let Enrolment { seat, footing, .. } = self.enrolment;
+        let shares_its_tasks = |own: &Seat| {
+            node.status.seat.as_ref().is_some_and(|held| (&held.boot, &held.data_dir) == (&own.boot, &own.data_dir))
+        };
+        let is_deposed = seat.as_ref().is_some_and(|own| !shares_its_tasks(own))
+            && *footing != Footing::Speaking
+            && self.is_at_home(state)
+            && (is_alive || self.has_lost_name(state, node));
+        self.refusal(if is_deposed { Reason::Deposed } else { Reason::Conflict }, predicate)
+    }
+
+    fn refusal(&self, reason: Reason, predicate: &str) -> Status {
+        Status::about(reason, Kind::Node, self.name, predicate)
     }
 }
+
+fn holder(node: &Node) -> String {
+    match &node.status.seat {
+        Some(seat) => format!("another agent, in {} on {}", seat.data_dir, seat.host),
+        None => "another agent".into(),
+    }
+}
+
+fn in_use(node: &Node) -> String {
+    format!("is in use by {}; choose another --name, or stop that agent", holder(node))
+}
+
+fn unfinished_on(state: &State, name: &str) -> impl Iterator<Item = Allocation> + use<> {
+    let own = Filter::all(Kind::Allocation).with(Allocation::NODE_FIELD, name);
+    let all: Vec<_> = state.select(&own).cloned().collect();
+    all.into_iter().filter_map(|entry| entry.decoded::<Allocation>()).filter(|one| !one.status.phase.is_finished())
+}
+
+/// What a silent node may be doing that no other machine may do beside it.
+fn irreplaceable_on(state: &State, node: &Node) -> Option<String> {
+    let must_run_once = |allocation: &Allocation| {
+        let says_so = |spec: JobSpec| {
+            spec.group(&allocation.spec.group).map(|group| group.is_exclusive() || !group.disconnect.replace)
+        };
+        // The job as it is now comes first, so that changing it helps.
+        let now = state.object::<Job>(&allocation.job_key()).and_then(|job| says_so(job.spec));
+        let then = || says_so(state.object::<JobVersion>(&allocation.version_key())?.spec.template);
+        !allocation.spec.volumes.is_empty() || now.or_else(then).unwrap_or_default()
+    };
+    let name = &node.metadata.name;
+    let work = unfinished_on(state, name).find(must_run_once).map(|one| format!("run {}", one.metadata.key()));
+    let volumes = Filter::all(Kind::Volume).with(Volume::NODES_FIELD, name);
+    work.or_else(|| state.select(&volumes).next().map(|volume| format!("hold the volume {}", volume.key)))
+}
+
+impl State {
+    /// Refuses an agent in another seat than the Node's. Returns whether the Node has none, and could.
+    pub fn check_seat(&self, node: &ObjectKey, seat_id: &str) -> Result<bool, Status> {
+        let Some(entry) = self.get(Kind::Node, node).filter(|_| !seat_id.is_empty()) else { return Ok(false) };
+        // This is asked with each heartbeat, so the Node is not decoded if all is well.
+        if *self.cluster_version() < V0_2 || memchr::memmem::find(&entry.json, seat_id.as_bytes()).is_some() {
+            return Ok(false);
+        }
+        match entry.decoded::<Node>() {
+            Some(held) if held.status.seat.is_some() => {
+                Err(Status::about(Reason::Deposed, Kind::Node, &node.name, &format!("has passed to {}", holder(&held))))
+            }
+            readable => Ok(readable.is_some()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -17,6 +17,8 @@ const SHARDS: usize = 16;
 const SLOWEST_PACE_TTL: Duration = Duration::from_secs(8);
 /// An agent that is refused a name asks again well within this.
 const LONGEST_CLAIM_GAP: Duration = Duration::from_secs(5);
+/// An agent that keeps asking for a name that is taken makes an event this often.
+const RIVAL_EVENT_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 struct Shard {
@@ -32,6 +34,8 @@ pub struct Hearing {
     shards: [Shard; SHARDS],
     /// Names of held nodes that another agent keeps asking for: since when, and when last.
     claims: BTreeMap<NodeName, (Duration, Duration)>,
+    /// When a refusal of each name was last made known.
+    rivals: BTreeMap<NodeName, Duration>,
     /// The last restore that this server knows of.
     restore: Option<Uid>,
 }
@@ -39,7 +43,8 @@ pub struct Hearing {
 impl Hearing {
     /// `server` is the name of this server's Member.
     pub fn new(server: &str, base_ttl: Duration) -> Self {
-        Self { server: server.into(), base_ttl, shards: Default::default(), claims: BTreeMap::new(), restore: None }
+        let (shards, claims, rivals) = Default::default();
+        Self { server: server.into(), base_ttl, shards, claims, rivals, restore: None }
     }
 
     /// The base up to 1,000 nodes, then rising evenly to two and a half times that at 10,000.
@@ -52,6 +57,7 @@ impl Hearing {
         HeartbeatReply {
             ttl: Span(self.ttl(state)),
             interval: Span(grown(self.base_ttl.min(SLOWEST_PACE_TTL) / 4, state)),
+            seat_is_vacant: false,
         }
     }
 
@@ -62,6 +68,14 @@ impl Hearing {
         let (first, last) = self.claims.entry(node).or_insert((now, now));
         *last = now;
         now >= *first + ttl
+    }
+
+    /// Notes that an agent was refused this name. Returns whether that is worth an event.
+    pub fn note_rival(&mut self, node: NodeName, now: Duration) -> bool {
+        self.rivals.retain(|_, told| now < *told + RIVAL_EVENT_INTERVAL);
+        let is_news = !self.rivals.contains_key(&node);
+        self.rivals.entry(node).or_insert(now);
+        is_news
     }
 
     /// Returns whether the node is new to this server, so that a summary is due.

@@ -27,7 +27,7 @@ pub use admission::{Admitted, Context, Outcome, admit, admit_with};
 pub use audience::Audience;
 pub use authorization::{Access, KINDS_THAT_GRANT, authorize, check_standing, rules_of};
 pub use built_in::missing_built_ins;
-pub use enrolment::{EnrolmentStep, enrolment_step};
+pub use enrolment::{Applicant, EnrolmentStep, RollCall, enrolment_step};
 pub use entry::{Entry, Filter};
 pub use gate::{check_version, is_passing};
 pub use hearing::Hearing;

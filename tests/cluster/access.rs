@@ -35,7 +35,8 @@ fn as_joiner(cluster: &Cluster) -> Client {
 }
 
 fn enrolment(node: &str) -> Request {
-    Request::post(Kind::Node.path(&ObjectKey::global(node)) + "/enrol").json(&Enrolment { secret: "s".repeat(32) })
+    Request::post(Kind::Node.path(&ObjectKey::global(node)) + "/enrol")
+        .json(&Enrolment { secret: "s".repeat(32), ..Enrolment::default() })
 }
 
 fn heartbeat(node: &str) -> Request {

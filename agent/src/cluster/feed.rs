@@ -31,6 +31,10 @@ pub(super) async fn follow(agent: Arc<Agent>, session: Session) {
         for change in &update.changes {
             log_if_unreadable(change);
             if let Change::Put(Object::Node(node)) = change {
+                // Work that is placed from now on is for whoever has the seat.
+                if node.status.seat.as_ref().zip(session.seat_id.as_ref()).is_some_and(|(held, own)| held.id != *own) {
+                    return session.displaced.cancel();
+                }
                 remember(&agent, node);
             }
         }

@@ -32,7 +32,7 @@ pub(super) async fn beat(session: Session, introduced: CancellationToken) {
                 if complaint.withdraw() {
                     tracing::info!("heartbeats reach the cluster again");
                 }
-                session.set_standing(Standing::Good);
+                session.set_standing(if reply.seat_is_vacant { Standing::Unseated } else { Standing::Good });
                 backoff.reset();
                 interval = reply.interval.0.max(SHORTEST_INTERVAL);
                 sleep_until(sent_at + interval).await;

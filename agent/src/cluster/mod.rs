@@ -46,7 +46,14 @@ pub(crate) async fn take_part(agent: Arc<Agent>, mut membership: Membership) {
         if introduced.is_cancelled() {
             marked = Some(session.node_uid);
         }
-        session = next;
+        session = match next {
+            Some(next) => next,
+            None => {
+                agent.session.send_replace(None);
+                agent.ledger.book().await_list();
+                membership.new_session(&agent).await
+            }
+        };
     }
 }
 

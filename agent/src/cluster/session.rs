@@ -6,6 +6,7 @@ use orch_api::{Reason, Receipt, Uid};
 use orch_client::{Client, ClientError, Request};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -17,7 +18,10 @@ pub(crate) struct Session {
     pub node_uid: Uid,
     /// The URL path of the Node.
     pub node_path: String,
+    pub seat_id: Option<String>,
     pub standing: watch::Sender<Standing>,
+    /// Cancelled once the Node is known to have another seat than this agent's.
+    pub displaced: CancellationToken,
     /// Of the last heartbeat, in this session or an earlier one.
     pub receipt: watch::Sender<Option<Receipt>>,
 }
@@ -29,6 +33,8 @@ pub(crate) enum Standing {
     /// No server answers, or none that the CA vouches for.
     Unreachable,
     Rejected,
+    /// It works, but the Node does not record this agent's seat.
+    Unseated,
 }
 
 impl Session {
@@ -51,6 +57,8 @@ impl Session {
     pub(super) fn note(&self, error: &ClientError) {
         if error.reason() == Some(Reason::Unauthorized) {
             self.set_standing(Standing::Rejected);
+        } else if error.reason() == Some(Reason::Deposed) {
+            self.displaced.cancel();
         } else if matches!(error, ClientError::Unreachable(_)) {
             self.set_standing(Standing::Unreachable);
         }

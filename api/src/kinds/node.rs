@@ -58,6 +58,10 @@ pub struct NodeStatus {
     pub drivers: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentInfo>,
+    /// Where the one agent that speaks for the node runs. Enrolment sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub seat: Option<Box<Seat>>,
     #[serde(skip_serializing_if = "is_default")]
     pub storage: NodeStorage,
     /// The agent was stopped cleanly, and its tasks run on. The node gets a longer grace, and no new work.
@@ -112,6 +116,18 @@ fields! {
         pub host_volumes: Vec<String>,
         pub host_networks: Vec<HostNetwork>,
         pub dynamic_ports: PortRange,
+    }
+
+    /// One data folder, on one machine, during one boot. The folder's lock lets only one agent at a time sit there.
+    pub struct Seat {
+        /// Differs between any two seats.
+        pub id: String,
+        pub host: String,
+        pub data_dir: String,
+        /// Stands for the machine, if that has an id. A Node holds only a hash of what its agent sent.
+        pub machine: String,
+        /// Stands for the boot and the process table, likewise.
+        pub boot: String,
     }
 
     pub struct HostNetwork {

@@ -1,62 +1,24 @@
 //! What agents call besides plain objects: enrolment, heartbeats and calls.
 
+mod enrolment;
+
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::Response;
 use futures::stream;
-use orch_api::wire::{Enrolment, NodeCredential};
-use orch_api::{Cluster, Identity, Kind, NodeName, Reason, Status, Time, Uid, Verb, WithReceipt};
-use orch_rules::{EnrolmentStep, enrolment_step};
+use orch_api::wire::{HeartbeatReply, SEAT_HEADER};
+use orch_api::{Kind, NodeName, Reason, Status, Uid, Verb, WithReceipt};
 
+pub(super) use self::enrolment::enrol;
 use super::exchange::{Exchange, json, parse, streamed, to_json};
 use super::query::Query;
 use super::target::Target;
 use crate::calls::Line;
 use crate::snapshots;
-use crate::trust::Tokens;
-use crate::writer::Writer;
 
-const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 const SMALL_BODY_BYTES: usize = 16 << 10;
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
-
-pub(super) async fn enrol(exchange: Exchange, target: Target) -> Result<Response, Status> {
-    exchange.authorize(target.access(Verb::Create)).await?;
-    let Enrolment { secret } = parse(&exchange.bytes(SMALL_BODY_BYTES).await?)?;
-    if secret.len() < 32 {
-        return Err(Status::new(Reason::BadRequest, "the secret must have at least 32 characters"));
-    }
-    let (server, name, hash) = (&exchange.server, &target.key.name, Tokens::hash_of(&secret));
-    // At most: delete the silent holder of the name, create the node, and find it.
-    for _ in 0..3 {
-        server.catch_up().await?;
-        let step = enrolment_step(
-            &server.cache.read(),
-            &mut server.hearing.lock(),
-            name,
-            &hash,
-            Time::now(),
-            server.started.elapsed(),
-        )?;
-        let node_uid = match step {
-            EnrolmentStep::Enrolled(uid) => uid,
-            EnrolmentStep::Write(write) => {
-                Writer::internal(server).one(write).await?;
-                continue;
-            }
-        };
-        let cluster = server.cache.read().object::<Cluster>(&Cluster::key());
-        let cluster = cluster.ok_or_else(|| Status::not_found(Kind::Cluster, Cluster::NAME))?;
-        let (cluster_id, replaced_clusters) =
-            (cluster.metadata.uid, cluster.status.restore.unwrap_or_default().replaced_clusters);
-        let expires_at = Time::now() + CREDENTIAL_LIFETIME;
-        let token =
-            server.tokens.issue(Identity::Node { name: NodeName(name.clone()), uid: node_uid }, Some(expires_at));
-        return Ok(json(&NodeCredential { token, expires_at, node_uid, cluster_id, replaced_clusters }));
-    }
-    Err(Status::about(Reason::Conflict, Kind::Node, name, "is being claimed by another agent"))
-}
 
 /// Touches only memory.
 pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Response, Status> {
@@ -66,6 +28,7 @@ pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Resp
     }
     exchange.authorize(target.access(Verb::Create)).await?;
     node_uid(&exchange, &target).await?;
+    let seat_is_vacant = check_seat(&exchange, &target).await?;
     let server = &exchange.server;
     let state = server.cache.read();
     let mut hearing = server.hearing.lock();
@@ -76,7 +39,18 @@ pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Resp
     if server.renewed_at.lock().elapsed() > (hearing.ttl(&state) * 3 / 8).max(Duration::from_secs(2)) {
         return Err(Status::new(Reason::ServiceUnavailable, "this API server cannot store which nodes it hears"));
     }
-    Ok(json(&WithReceipt { message: hearing.reply(&state), receipt: snapshots::receipt(server, &state) }))
+    let message = HeartbeatReply { seat_is_vacant, ..hearing.reply(&state) };
+    Ok(json(&WithReceipt { message, receipt: snapshots::receipt(server, &state) }))
+}
+
+/// Refuses only on the word of a current cache: the seat may be moments old. Returns whether it is vacant.
+async fn check_seat(exchange: &Exchange, target: &Target) -> Result<bool, Status> {
+    let check = || exchange.server.cache.read().check_seat(&target.key, exchange.header(SEAT_HEADER));
+    if check() == Ok(false) {
+        return Ok(false);
+    }
+    exchange.server.catch_up().await?;
+    check()
 }
 
 async fn node_uid(exchange: &Exchange, target: &Target) -> Result<Uid, Status> {
@@ -90,6 +64,7 @@ async fn node_uid(exchange: &Exchange, target: &Target) -> Result<Uid, Status> {
 pub(super) async fn listen(exchange: Exchange, target: Target) -> Result<Response, Status> {
     exchange.authorize(target.access(Verb::Get)).await?;
     let uid = node_uid(&exchange, &target).await?;
+    check_seat(&exchange, &target).await?;
     let calls = exchange.server.calls.listen(uid);
     Ok(streamed(stream::unfold((calls, exchange, target), |(mut calls, exchange, target)| async move {
         let mut line = match tokio::time::timeout(KEEP_ALIVE, calls.recv()).await {

@@ -88,7 +88,7 @@ impl Agent {
 
     /// Never returns. `turn` is given back once the Node describes the machine.
     pub(crate) async fn run(mut self, turn: OwnedSemaphorePermit) {
-        let enrolment = Enrolment { secret: format!("{}{}", Uid::random(), Uid::random()) };
+        let enrolment = Enrolment { secret: format!("{}{}", Uid::random(), Uid::random()), ..Enrolment::default() };
         self.client = self.insist(|| self.enrol(&enrolment)).await;
         let (sender, updates) = mpsc::channel(MOST_UNREAD_UPDATES);
         let duties = async {

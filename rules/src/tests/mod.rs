@@ -64,12 +64,15 @@ impl Server {
     }
 
     fn enrol(&mut self, name: &str, secret: &str) -> Result<Identity, Reason> {
+        let enrolment = orch_api::wire::Enrolment { secret: secret.into(), ..Default::default() };
+        let applicant = Applicant { name, enrolment: &enrolment, roll_call: None };
         loop {
-            match enrolment_step(&self.state, &mut self.hearing, name, secret, Time::default(), self.now)
+            match enrolment_step(&self.state, &mut self.hearing, &applicant, Time::default(), self.now)
                 .map_err(|status| status.reason)?
             {
                 EnrolmentStep::Enrolled(uid) => return Ok(Identity::Node { name: name.into(), uid }),
                 EnrolmentStep::Write(write) => self.send(&Identity::ApiServer, None, write)?,
+                EnrolmentStep::Call(_) => panic!("an agent without a seat has nobody called"),
             };
         }
     }

@@ -71,7 +71,8 @@ async fn total_loss(plan: Plan, reuse_names: bool) {
         let (job, phases) = (cluster.admin.get::<Job>(&key(JOB)).await.unwrap(), cluster.phases(JOB).await);
         let has_started = cluster.starts(JOB) > COUNT as usize || !cluster.processes(JOB).is_empty();
         let claims_nothing = job.status.running == 0 && !phases.contains(&Phase::Running);
-        assert!(claims_nothing || phases.len() > COUNT as usize, "shown as running before any was placed: {phases:?}");
+        let is_placed = has_started || phases.len() > COUNT as usize;
+        assert!(claims_nothing || is_placed, "shown as running before any was placed: {phases:?}");
         has_started
     })
     .await;

@@ -1,1 +1,4 @@
 //! A server knows its store, and one agent speaks for a node.
+
+mod agents;
+mod stores;

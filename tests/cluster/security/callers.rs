@@ -52,7 +52,7 @@ pub(super) fn joiner(cluster: &Cluster, token: &str) -> Client {
 
 pub(super) async fn enrol(joiner: &Client, name: &str) -> Result<NodeCredential, ClientError> {
     let request = Request::post(Kind::Node.path(&ObjectKey::global(name)) + "/enrol");
-    joiner.send(request.json(&Enrolment { secret: name.repeat(32) })).await?.json().await
+    joiner.send(request.json(&Enrolment { secret: name.repeat(32), ..Enrolment::default() })).await?.json().await
 }
 
 /// A node that has no agent.

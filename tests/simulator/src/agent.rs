@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_api::wire::{Action, Write};
+use orch_api::wire::{Action, Enrolment, Write};
 use orch_api::{
     Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, ObjectKey, Phase, ResourceVersion, Resources,
     Stray, Uid,
 };
-use orch_rules::{EnrolmentStep, Filter, State, enrolment_step};
+use orch_rules::{Applicant, EnrolmentStep, Filter, State, enrolment_step};
 use serde_json::json;
 
 use crate::network::{Network, Ticket, separately};
@@ -122,8 +122,11 @@ impl Agent {
             _ => match enrolment_step(
                 &server.state,
                 &mut server.hearing,
-                &self.name,
-                &self.name,
+                &Applicant {
+                    name: &self.name,
+                    enrolment: &Enrolment { secret: self.name.to_string(), ..Enrolment::default() },
+                    roll_call: None,
+                },
                 environment.wall(server.skew),
                 now,
             ) {
