@@ -25,7 +25,7 @@ use crate::templates::{Sources, unmount_all_secrets};
 use crate::tenancy::Tenancy;
 use crate::versions::Versions;
 use crate::volumes::Volumes;
-use crate::{AgentError, Options, inspect, resumption, sweep, volumes};
+use crate::{AgentError, Options, inspect, local, resumption, sweep, volumes};
 
 /// How long each task has to end when it must end with the agent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -41,6 +41,7 @@ pub(crate) struct Agent {
     pub volumes: Volumes,
     pub tenancy: Tenancy,
     pub roll: Roll,
+    pub local: Arc<local::Store>,
     /// None until the node has a credential.
     pub session: watch::Sender<Option<Session>>,
     /// The Node's attributes as last seen, perhaps by an earlier run.
@@ -108,6 +109,12 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     let csi = folders.root().join("csi");
     let volumes =
         Volumes::open(csi.clone(), &machine.boot).map_err(|source| AgentError::Folder { path: csi, source })?;
+    let path = folders.root().join("volumes");
+    let local = local::Store::open(path.clone(), volumes.changes.clone());
+    let local = Arc::new(local.map_err(|source| AgentError::Folder { path, source })?);
+    if !local.is_empty() {
+        volumes.watch();
+    }
     let (roll, rolled) = Roll::open(&machine, folders.root());
     let earlier = Earlier { has_records: !stored.records.is_empty(), roll: &rolled };
     let connecting = Drivers::connect(&machine, &folders, lifetime, earlier);
@@ -136,6 +143,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         volumes,
         tenancy,
         roll,
+        local,
         session: watch::Sender::default(),
         node: Mutex::new(node),
         marks: Mutex::new(marks),
@@ -153,6 +161,7 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     agent.spawn(dns.serve(agent.clone()));
     agent.spawn(inspect::serve(agent.clone()));
     agent.spawn(sweep::sweep(agent.clone()));
+    agent.spawn(local::follow(agent.clone()));
     agent.spawn(volumes::follow(agent.clone()));
     agent.spawn(cluster::take_part(agent.clone(), membership));
 

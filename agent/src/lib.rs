@@ -6,7 +6,7 @@
 //! - `state` is what survives a restart, and `drivers` runs processes and containers.
 //! - `resumption` takes up what an earlier run left, and through the `roll` also what it has no record of.
 //! - `templates` and `artifacts` put a task's inputs into its folder, through `confined`. `discovery` serves DNS.
-//! - `volumes` hosts CSI plugins, and makes the calls that mount and unmount volumes.
+//! - `volumes` hosts CSI plugins, and makes the calls that mount and unmount volumes. `local` keeps local volumes.
 //! - `sweep` clears away what finished allocations leave, and `inspect` shows the node to someone on it.
 
 mod addresses;
@@ -22,6 +22,7 @@ mod folders;
 mod host;
 mod inspect;
 mod ledger;
+mod local;
 mod machine;
 mod options;
 mod resumption;

@@ -85,6 +85,14 @@ impl Labels {
         Some(&self.0[position].1)
     }
 
+    pub fn insert(&mut self, key: &str, value: &str) {
+        *self = self.iter().chain([(key, value)]).collect();
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.0.retain(|(other, _)| other != key);
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }

@@ -126,7 +126,7 @@ macro_rules! kinds_and {
         kinds! {
             with_status: Job, Allocation, Node, Namespace, Cluster, Keyring, Volume;
             without: JobVersion, Event, Lease, Member, HeartbeatSummary, Role, RoleBinding, ClusterRoleBinding, Secret,
-                ConfigMap, Endpoint, Token $(, $more)?;
+                ConfigMap, Endpoint, Token, RetainedDisk $(, $more)?;
         }
     };
 }

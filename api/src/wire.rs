@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::calls::{Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
+pub use self::calls::{ArchivePart, Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
 pub use self::steering::{GroupPlan, JobPlan, Orders};
 use crate::{Kind, ObjectKey, Release, Resource, ResourceVersion, Seat, Span, Status, Text, Time, Uid, V0_2};
 

@@ -18,7 +18,7 @@ pub(crate) struct NodeCommand {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Say that a silent node is switched off, so that its volumes are detached without it
+    /// Say that a silent node is switched off, so that its exclusive work and its volumes go elsewhere
     ///
     /// Make sure of it first: a node that is only cut off may still write, and two writers destroy a volume.
     /// The fence ends when the node is heard again.

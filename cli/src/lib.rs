@@ -36,6 +36,7 @@ mod text;
 mod token;
 mod top;
 mod ui;
+mod volume;
 mod wait;
 mod watch;
 mod work;

@@ -110,6 +110,10 @@ async fn until_drained(api: &Api, selection: &Selection, time: Option<Span>, out
         // The condition may be left over from an earlier drain.
         if conditions.is_true(ConditionType::Drained) && work_on(api, &node).await?.is_empty() {
             progress.line(format_args!("{reference} drained"));
+            let data =
+                conditions.get(ConditionType::Drained).map(|drained| &drained.message).filter(|it| !it.is_empty());
+            data.into_iter()
+                .for_each(|data| text::note(format_args!("Before it is retired: {}.", text::printable(data))));
             return Ok(progress.finish()?);
         }
         let left = conditions.get(ConditionType::Drained).map(|drained| text::printable(&drained.message));
@@ -150,8 +154,10 @@ pub(crate) async fn note_deletion(api: &Api, key: &ObjectKey) {
              Deleting a node stops no task; `orchctl drain` moves work without a gap."
         ));
     }
-    if !node.status.storage.volumes.is_empty() {
-        text::note(format_args!("The volumes on {name} will be detached without it, which is safe only if it is off."));
+    if node.status.phase != NodePhase::Pending {
+        text::note(format_args!(
+            "Unless its agent is heard within 10 s, {name} counts as off, and its exclusive work and volumes go elsewhere."
+        ));
     }
     if node.status.phase == NodePhase::Ready && !node.spec.enrolment.is_empty() {
         text::note(format_args!(

@@ -198,6 +198,7 @@ impl Admitted {
         if fate == Fate::Stays {
             new.validate(old.as_ref()).map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
             check_powers(state, context.caller, old.as_ref(), &mut new)?;
+            effects::check_adoption(state, old.as_ref(), &new)?;
             self.gate(state, context, old.as_ref(), &new)?;
             self.note_grant(&new);
             if let Object::Job(job) = &mut new {
@@ -221,7 +222,14 @@ impl Admitted {
             warnings,
         });
         self.operations.push((key, (fate == Fate::Stays).then_some(json)));
-        self.operations.extend(effects::companion(context, old.as_ref(), &new, entry.map(|entry| &**entry), fate)?);
+        self.operations.extend(effects::companion(
+            state,
+            context,
+            old.as_ref(),
+            &new,
+            entry.map(|entry| &**entry),
+            fate,
+        )?);
         Ok(())
     }
 

@@ -1,16 +1,19 @@
 //! What is particular to a kind when it is written.
 
 mod dependencies;
+mod disks;
 mod endpoints;
+mod folders;
 mod templates;
 
 use bytes::Bytes;
 use orch_api::wire::Action;
 use orch_api::{
     Allocation, Desired, FieldSelector, Identity, JobVersion, Kind, Liveness, Namespace, NamespacePhase, Node, Object,
-    ObjectKey, Reason, Status,
+    ObjectKey, Reason, Status, Volume,
 };
 
+pub(crate) use self::disks::check_adoption;
 use crate::admission::stamp;
 use crate::built_in::is_permanent;
 use crate::state::{fence_key, store_key};
@@ -50,11 +53,13 @@ pub(crate) fn settle(
         (_, Object::Job(job)) if old.is_none_or(|old| old.metadata().generation != job.metadata.generation) => {
             templates::check(job).map(|()| Fate::Stays)
         }
-        (_, Object::Volume(volume)) => Ok(if volume.metadata.deletion_timestamp.is_some() && volume.is_released() {
-            Fate::Goes
-        } else {
-            Fate::Stays
-        }),
+        (_, Object::Volume(new)) => {
+            let old = old.and_then(|old| <&Volume>::try_from(old).ok());
+            match old.unwrap_or(new).spec.folder.is_some() || new.spec.folder.is_some() {
+                true => folders::settle(state, context.caller, old, new),
+                false => disks::settle(state, old, new),
+            }
+        }
         (_, Object::Endpoint(_)) => {
             Err(Status::about(Reason::Forbidden, kind, &key.name, "is kept by the server, and follows its allocation"))
         }
@@ -130,6 +135,9 @@ fn node(context: &Context, old: &Node, new: &mut Node) -> Result<(), Status> {
         new.spec.enrolment.clone_from(&old.spec.enrolment);
     }
     new.status.awaiting_report |= new.spec.enrolment != old.spec.enrolment;
+    if !new.status.awaiting_report {
+        new.metadata.annotations.remove(Node::RESTORED_ANNOTATION);
+    }
     Ok(())
 }
 
@@ -152,6 +160,9 @@ fn beyond_report(kind: Kind, name: &str) -> Status {
 
 /// The first delete closes it. The garbage collector empties it, and deletes it again.
 fn namespace(state: &State, old: &Namespace, new: &mut Namespace) -> Result<Fate, Status> {
+    if old.metadata.deletion_timestamp.is_none() {
+        folders::check_none_in(state, &new.metadata.name)?;
+    }
     new.status.phase = NamespacePhase::Terminating;
     let holds = |kind: &Kind| {
         state.select(&Filter::all(*kind).with(FieldSelector::NAMESPACE, &new.metadata.name)).next().is_some()
@@ -166,6 +177,7 @@ fn namespace(state: &State, old: &Namespace, new: &mut Namespace) -> Result<Fate
 
 /// A second key that must change in the same transaction.
 pub(crate) fn companion(
+    state: &State,
     context: &mut Context,
     old: Option<&Object>,
     new: &Object,
@@ -182,6 +194,9 @@ pub(crate) fn companion(
             Some((key, Some(unknown::encode_version(version, new, stored)?)))
         }
         (Some(Object::Allocation(old)), Object::Allocation(new), _) => endpoints::companion(old, new, fate)?,
+        (_, Object::Volume(new), _) if new.spec.folder.is_none() => {
+            disks::companion(state, context, old.and_then(|old| old.try_into().ok()), new, fate)?
+        }
         (Some(Object::Lease(old)), Object::Lease(new), Fate::Stays)
             if (&old.spec.holder, old.spec.term) == (&new.spec.holder, new.spec.term) =>
         {

@@ -19,6 +19,7 @@ mod role_upkeep;
 mod services;
 mod state;
 mod submission;
+mod survivors;
 mod unknown;
 mod user_roles;
 mod vault;
@@ -37,6 +38,7 @@ pub use role_upkeep::outdated_roles;
 pub use services::Services;
 pub use state::{State, StoredChange, Transition, UnreadableRecord};
 pub use submission::{PatchFormat, UnknownFields, WriteOptions};
+pub use survivors::survivors;
 pub use vault::{Key, Random, RecordReader, Vault};
 
 #[cfg(test)]

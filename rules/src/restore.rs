@@ -178,6 +178,9 @@ impl Restoration {
             status.conditions.set(ConditionType::Ready, false, "Disconnected", message, self.restore.at);
             status.awaiting_report = !node.spec.enrolment.is_empty();
         }
+        if node.status.awaiting_report {
+            node.metadata.annotations.insert(Node::RESTORED_ANNOTATION, &self.restore.at.to_string());
+        }
     }
 
     fn allocation(allocation: &mut Allocation) {
@@ -189,6 +192,10 @@ impl Restoration {
     }
 
     fn volume(Volume { status, .. }: &mut Volume) {
+        // The nodes say which folders they have, and the scheduler follows them.
+        if status.folder.is_some() {
+            return;
+        }
         status.conclude_call(CallOutcome { error: "unknown".into(), ..CallOutcome::default() });
         for node in status.attachments.iter().map(|attachment| attachment.node.uid).collect::<Vec<_>>() {
             status.doubt_mounts(node);

@@ -22,7 +22,8 @@ pub(super) async fn describe(
     let mut scope = context.scope(Some(task));
     let Network { mode, hostname, dns } = &group.network;
     let dns = DnsSettings { servers: scope.fill_all(&dns.servers), searches: scope.fill_all(&dns.searches) };
-    let mut mounts: Vec<_> = task.mounts.iter().map(|one| mount(context, &scope, one)).collect::<Result<_, _>>()?;
+    let mounts = task.mounts.iter().filter(|one| !is_linked(context, task, one));
+    let mut mounts: Vec<_> = mounts.map(|one| mount(context, &scope, one)).collect::<Result<_, _>>()?;
     if let Some(plugin) = &task.csi_plugin {
         let hosted = agent.volumes.host_plugin(assignment.uid, index, task, plugin);
         let (endpoint, needed) = hosted.map_err(|error| format!("cannot create the plugin's folders: {error}"))?;
@@ -104,6 +105,11 @@ fn port_map(scope: &Scope, port: &Port) -> Result<PortMap, String> {
     })
 }
 
+/// Whether the task gets a link in place of the mount.
+pub(super) fn is_linked(context: &Context, task: &Task, mount: &orch_api::Mount) -> bool {
+    !task.is_container() && context.group().can_link(mount) && !context.agent.drivers.fingerprint().process_mounts
+}
+
 fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mount, String> {
     let Context { agent, assignment, .. } = context;
     let volume = context.group().volumes.iter().find(|volume| volume.name == mount.volume);
@@ -117,6 +123,11 @@ fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mo
             );
             let path = agent.volumes.published(&key, assignment.uid);
             MountSource::Provided(path.ok_or_else(|| format!("the volume {} is not mounted", key.name))?)
+        }
+        Some(volume) if volume.local.is_some() => {
+            let usage = assignment.spec.folders.iter().find(|usage| usage.volume == volume.name);
+            let usage = usage.ok_or_else(|| format!("the allocation has no folder for the volume {}", volume.name))?;
+            MountSource::Provided(agent.local.data(usage.id))
         }
         Some(volume) if volume.host_path.is_empty() => MountSource::HostVolume(volume.host_volume.clone()),
         Some(volume) => MountSource::HostPath(scope.fill(&volume.host_path).into()),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Artifact, EventType, ObjectKey};
+use orch_api::{Artifact, EventType, FolderUse, Mount, ObjectKey};
 use parking_lot::Mutex;
 
 use super::context::Context;
@@ -15,6 +15,7 @@ use crate::artifacts::fetch_artifacts;
 use crate::confined::Confined;
 use crate::drivers::DriverError;
 use crate::error::{Complaint, chain};
+use crate::local;
 use crate::templates::{Subject, TaskInputs, Variables};
 
 const DRIVER_RETRY: Duration = Duration::from_secs(1);
@@ -71,6 +72,9 @@ impl Preparation<'_> {
             let volume = ObjectKey::new(&context.assignment.key.namespace, &usage.name);
             context.agent.volumes.await_published(&volume, context.uid(), |line| self.show("Waiting", line)).await;
         }
+        for usage in context.assignment.spec.folders.iter().filter(|usage| !usage.volume.is_empty()) {
+            self.take_local_volume(usage, &folder).await?;
+        }
         let mut inputs = TaskInputs::is_needed(task).then(|| inputs(context, self.index, folder));
         let Variables { inherited: mut environment, rendered } = match &mut inputs {
             Some(inputs) => inputs.prepare(|line| self.show("Waiting", line)).await.map_err(|error| chain(&error))?,
@@ -79,6 +83,28 @@ impl Preparation<'_> {
         environment.extend(launch::environment(&context.scope(Some(task)), task));
         environment.extend(rendered);
         Ok(Prepared { environment, inputs })
+    }
+
+    /// Its files go to the first main task that mounts it, whichever task is the first to start.
+    async fn take_local_volume(&self, usage: &FolderUse, own: &Confined) -> Result<(), String> {
+        let (context, agent) = (self.context, &self.context.agent);
+        let is_it = |mount: &&Mount| mount.volume == usage.volume;
+        let users = context.group().tasks.iter().filter(|task| task.mounts.iter().any(|mount| is_it(&mount)));
+        let Some(user) = users.min_by_key(|task| task.lifecycle.is_some()) else { return Ok(()) };
+        let failed = |error| format!("cannot use the volume {}: {error}", usage.name);
+        agent.folders.create(context.uid(), &user.name).await.map_err(failed)?;
+        let (namespace, folders) = (&context.assignment.key.namespace, agent.folders.task(context.uid(), &user.name));
+        let owner = self.patiently(|| agent.drivers.prepare(namespace, user, &folders)).await?;
+        let owner = owner.map(|owner| (owner.uid, owner.gid));
+        local::await_folder(agent, usage, context.uid(), owner, |line| self.show("Waiting", line))
+            .await
+            .map_err(failed)?;
+        let task = context.task(self.index);
+        for mount in task.mounts.iter().filter(is_it).filter(|mount| launch::is_linked(context, task, mount)) {
+            let path = context.scope(Some(task)).fill(&mount.path);
+            local::link(agent, usage.id, own, path.as_ref(), owner).map_err(failed)?;
+        }
+        Ok(())
     }
 
     async fn download(&self, folder: &Confined, has_run: bool) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{AgentInfo, HostNetwork, Kind, NodeStatus, Reason, Stray};
+use orch_api::{AgentInfo, HostNetwork, Kind, NodeStatus, NodeStorage, Reason, Stray};
 use orch_client::{Backoff, ClientError};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
@@ -16,6 +16,7 @@ use crate::agent::Agent;
 use crate::drivers::Fingerprint;
 use crate::error::Complaint;
 use crate::host::Host;
+use crate::local;
 
 /// Keeps the Node well below the largest object. The rest are listed as these go.
 const MOST_STRAYS: usize = 1000;
@@ -26,7 +27,7 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session, needs_marks: boo
     let mut changes = agent.ledger.book().changes();
     let mut fingerprints = agent.drivers.fingerprint_changes();
     let mut storage = agent.volumes.changes();
-    let mut reporter = Reporter { agent, session, needs_marks, address: None, written: None };
+    let mut reporter = Reporter { agent, session, needs_marks, was_awaited: false, address: None, written: None };
     let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
     let mut complaint = Complaint::default();
     loop {
@@ -58,6 +59,7 @@ struct Reporter {
     agent: Arc<Agent>,
     session: Session,
     needs_marks: bool,
+    was_awaited: bool,
     address: Option<IpAddr>,
     /// The last patch and the version of the Node that prompted it, so that it is not repeated while the feed lags.
     written: Option<(Value, orch_api::ResourceVersion)>,
@@ -84,7 +86,12 @@ impl Reporter {
             (book.strays(), node.status.awaiting_report && book.is_reported())
         };
         let mut changes = corrections(&node.status, agent, self.address, strays, is_reported);
-        let storage = agent.volumes.storage();
+        // The first report after a silence must not miss a local volume that a restore has forgotten.
+        if node.status.awaiting_report && !std::mem::replace(&mut self.was_awaited, true) {
+            agent.volumes.list_again();
+        }
+        self.was_awaited = node.status.awaiting_report;
+        let storage = NodeStorage { unlisted_folders: local::unlisted(agent), ..agent.volumes.storage() };
         if node.status.storage != storage {
             changes.insert("storage".into(), replacement(json!(node.status.storage), json!(storage)));
         }

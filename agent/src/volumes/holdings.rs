@@ -1,6 +1,6 @@
 //! What may be mounted on this node. It is stored before a mount is asked for, and forgotten after the unmount.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -37,6 +37,8 @@ pub(super) struct Holdings {
     root: PathBuf,
     boot: String,
     held: Mutex<BTreeMap<Uid, Holding>>,
+    /// Those that the cluster has forgotten, that no task uses, and that their plugin will not unmount.
+    stuck: Mutex<BTreeSet<Uid>>,
     changes: watch::Sender<()>,
 }
 
@@ -68,11 +70,23 @@ impl Holdings {
             holding.targets.values_mut().for_each(|is_mounted| *is_mounted &= written_in == boot);
             held.insert(holding.uid, holding);
         }
-        Ok(Self { root: root.into(), boot: boot.into(), held: Mutex::new(held), changes })
+        Ok(Self { root: root.into(), boot: boot.into(), held: Mutex::new(held), stuck: Mutex::default(), changes })
     }
 
     pub(super) fn uids(&self) -> Vec<Uid> {
         self.held.lock().keys().copied().collect()
+    }
+
+    /// Those that the node must be waited for.
+    pub(super) fn shown(&self) -> Vec<Uid> {
+        self.uids().into_iter().filter(|uid| !self.stuck.lock().contains(uid)).collect()
+    }
+
+    pub(super) fn set_stuck(&self, volume: Uid, is_stuck: bool) {
+        let is_news = if is_stuck { self.stuck.lock().insert(volume) } else { self.stuck.lock().remove(&volume) };
+        if is_news {
+            self.changes.send_replace(());
+        }
     }
 
     pub(super) fn get(&self, volume: Uid) -> Option<Holding> {

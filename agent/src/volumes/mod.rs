@@ -37,10 +37,12 @@ pub(crate) struct Volumes {
     /// By allocation and task.
     plugins: watch::Sender<BTreeMap<(Uid, usize), Served>>,
     /// The volumes that concern this node, as the cluster last showed them.
-    listed: watch::Sender<HashMap<Uid, Arc<Volume>>>,
+    pub listed: watch::Sender<HashMap<Uid, Arc<Volume>>>,
     workers: Mutex<HashMap<Uid, watch::Sender<Option<Arc<Volume>>>>>,
+    /// Whether `listed` is all that the cluster has now.
+    is_listed: watch::Sender<bool>,
     /// Signals that [`Self::storage`] may have changed.
-    changes: watch::Sender<()>,
+    pub changes: watch::Sender<()>,
     /// A node that has no use for volumes does not watch them.
     needed: CancellationToken,
 }
@@ -52,19 +54,33 @@ impl Volumes {
         if root.exists() {
             needed.cancel();
         }
-        let (plugins, listed, workers) = Default::default();
-        Ok(Self { root, boot: boot.into(), holdings, plugins, listed, workers, changes, needed })
+        let (plugins, listed, is_listed, workers) = Default::default();
+        Ok(Self { root, boot: boot.into(), holdings, plugins, listed, is_listed, workers, changes, needed })
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
+    /// Has the node watch its Volumes from now on.
+    pub(crate) fn watch(&self) {
+        self.needed.cancel();
+    }
+
+    pub(crate) fn is_listed(&self) -> bool {
+        *self.is_listed.borrow()
+    }
+
+    /// Reads the Volumes anew, as the cluster may be another one, or restored.
+    pub(crate) fn list_again(&self) {
+        self.is_listed.send_replace(false);
+    }
+
     /// For the Node's status.
     pub(crate) fn storage(&self) -> NodeStorage {
         let plugins = self.plugins.borrow().values().map(|served| served.status.clone()).collect();
         let boot = if self.needed.is_cancelled() { self.boot.clone() } else { String::new() };
-        NodeStorage { boot, plugins, volumes: self.holdings.uids() }
+        NodeStorage { boot, plugins, volumes: self.holdings.shown(), unlisted_folders: Vec::new() }
     }
 
     /// Where the volume is mounted for the allocation. It needs no word from the cluster.
@@ -112,8 +128,19 @@ pub(crate) async fn follow(agent: Arc<Agent>) {
     let volumes = &agent.volumes;
     volumes.needed.cancelled().await;
     let (mut watch, mut complaint) = (Watch::new(&agent, Kind::Volume, &ObjectKey::default()), Complaint::default());
+    let mut doubts = volumes.is_listed.subscribe();
     loop {
-        let update = match watch.next().await {
+        let next = tokio::select! {
+            biased;
+            Ok(()) = doubts.changed() => {
+                if !*doubts.borrow_and_update() {
+                    watch = Watch::new(&agent, Kind::Volume, &ObjectKey::default());
+                }
+                continue;
+            }
+            next = watch.next() => next,
+        };
+        let update = match next {
             Ok(update) => update,
             Err(error) if error.is_transient() => continue,
             Err(error) => {
@@ -125,6 +152,7 @@ pub(crate) async fn follow(agent: Arc<Agent>) {
         volumes.listed.send_modify(|listed| {
             if update.reset {
                 changed.extend(std::mem::take(listed).into_keys());
+                volumes.is_listed.send_replace(true);
             }
             for change in update.changes {
                 match change {
@@ -141,6 +169,7 @@ pub(crate) async fn follow(agent: Arc<Agent>) {
                 }
             }
         });
+        volumes.changes.send_replace(());
         for uid in changed {
             let volume = volumes.listed.borrow().get(&uid).cloned();
             let mut workers = volumes.workers.lock();

@@ -14,18 +14,23 @@ use crate::agent::Agent;
 use crate::cluster::{REQUEST_TIMEOUT, Session};
 use crate::error::{Complaint, shorten};
 
+/// How long a volume that the cluster has forgotten may hold up a drain.
+const STUCK_AFTER: Duration = Duration::from_secs(10);
+
 struct Worker {
     agent: Arc<Agent>,
     uid: Uid,
     /// The last call that was taken up, and how it ended.
     last: Option<(Uid, CallOutcome)>,
     complaint: Complaint,
+    /// Since when it has been unlisted and unused, and could not be cleared.
+    failing_since: Option<Instant>,
 }
 
 /// `listing` holds None while the cluster does not list the volume for this node.
 pub(super) async fn run(agent: Arc<Agent>, uid: Uid, mut listing: watch::Receiver<Option<Arc<Volume>>>) {
     let mut plugins = agent.volumes.plugins.subscribe();
-    let mut worker = Worker { agent, uid, last: None, complaint: Complaint::default() };
+    let mut worker = Worker { agent, uid, last: None, complaint: Complaint::default(), failing_since: None };
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
     loop {
         let volume = listing.borrow_and_update().clone();
@@ -60,6 +65,12 @@ impl Worker {
                 self.complaint.raise(&format!("clear the stale mounts of the volume {}", self.uid), failure)
             }
         }
+        let holdings = &self.agent.volumes.holdings;
+        let runs = |user: &Uid| self.agent.ledger.book().finished(*user).is_some_and(|ended| !ended.is_cancelled());
+        let is_unused = || holdings.get(self.uid).is_some_and(|holding| !holding.targets.keys().any(runs));
+        let is_failing = cleared.is_err() && volume.is_none() && is_unused();
+        self.failing_since = is_failing.then(|| self.failing_since.unwrap_or_else(Instant::now));
+        holdings.set_stuck(self.uid, self.failing_since.is_some_and(|since| since.elapsed() >= STUCK_AFTER));
         let call = volume.and_then(|volume| Some((volume, volume.status.call.as_ref()?)));
         let is_open = |call: &VolumeCall| call.caller.uid == session.node_uid && call.outcome.is_none();
         let Some((volume, call)) = call.filter(|(_, call)| is_open(call)) else { return cleared.is_ok() };

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::{CsiPlugin, JobName, NodeName, Protocol, Resources, ServiceInstance, VolumeUse};
+use crate::{CsiPlugin, FolderUse, JobName, NodeName, Protocol, Resources, ServiceInstance, VolumeUse};
 
 object! {
     /// One instance of a job's group, bound to a node.
@@ -33,6 +33,10 @@ pub struct AllocationSpec {
     /// The Volumes that it claims likewise.
     #[serde(skip_serializing_if = "is_default")]
     pub volumes: Vec<VolumeUse>,
+    /// The local volumes and host folders that keep it on this node.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub folders: Vec<FolderUse>,
     /// The CSI plugins among its tasks.
     #[serde(skip_serializing_if = "is_default")]
     pub csi_plugins: Vec<CsiPlugin>,
@@ -239,6 +243,9 @@ impl Allocation {
     pub const GROUP_LABEL: &str = "orch.dev/group";
     pub const NODE_FIELD: &str = "spec.nodeName";
     pub const NODE_UID_FIELD: &str = "spec.nodeUid";
+    /// The stop reasons of one that counts as ended without its node's word.
+    pub const FENCED: &str = "Fenced";
+    pub const VOLUME_DETACHED: &str = "VolumeDetached";
 
     pub fn job_key(&self) -> ObjectKey {
         ObjectKey::new(&self.metadata.namespace, &self.spec.job)
@@ -254,6 +261,17 @@ impl Allocation {
 
     pub fn is_wanted(&self) -> bool {
         self.spec.desired == Desired::Run
+    }
+
+    /// Whether an operator has said that it cannot be running: by a fence, by deleting its silent node, or with a
+    /// volume's `detachAfter`.
+    pub fn is_written_off(&self) -> bool {
+        !self.is_wanted() && [Self::FENCED, Self::VOLUME_DETACHED].contains(&&*self.spec.stop_reason)
+    }
+
+    /// Whether its agent was still heard after its Node was deleted, so that it most likely runs on.
+    pub fn has_outlived_its_node(&self) -> bool {
+        self.status.phase == Phase::Lost && self.status.given_up_at.is_none() && !self.is_written_off()
     }
 
     /// Whether it has proved healthy and is ready now, with no restart under way.

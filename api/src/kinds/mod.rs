@@ -14,6 +14,7 @@ mod member;
 mod namespace;
 mod node;
 mod restore;
+mod retained_disk;
 mod role;
 mod secret;
 #[cfg(feature = "specimens")]
@@ -35,6 +36,7 @@ pub use member::*;
 pub use namespace::*;
 pub use node::*;
 pub use restore::*;
+pub use retained_disk::*;
 pub use role::*;
 pub use secret::*;
 #[cfg(feature = "specimens")]

@@ -180,6 +180,8 @@ pub enum Liveness {
 const UNCONFIRMED: &str = "Unconfirmed";
 
 impl Node {
+    /// A restore sets it to its time, and the agent's next full report removes it.
+    pub const RESTORED_ANNOTATION: &str = "orch.dev/restored-at";
     /// What constraints and `${node.ATTRIBUTE}` can read, besides `labels.KEY`.
     pub const ATTRIBUTES: &[&str] = &[
         "node.name",
@@ -235,6 +237,11 @@ impl Node {
     /// Whether it is `Held` because only a restored snapshot says that it is alive.
     pub fn is_unconfirmed(&self) -> bool {
         self.status.conditions.get(ConditionType::Heard).is_some_and(|heard| heard.reason == UNCONFIRMED)
+    }
+
+    /// Whether it has yet to say what it runs, since a snapshot was restored.
+    pub fn is_unaccounted_for(&self) -> bool {
+        self.status.awaiting_report && self.metadata.annotations.get(Self::RESTORED_ANNOTATION).is_some()
     }
 
     /// It lasts until the next verdict.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Resources, Signal, Uid};
+use crate::{Resources, Signal, Uid, V0_2};
 
 /// One line of `GET nodes/NAME/calls`. Empty lines keep the stream alive.
 ///
@@ -48,6 +48,26 @@ pub enum CallRequest {
     },
     /// Gives the [`Usage`] of the whole machine.
     NodeUsage {},
+    /// Gives a local volume that is moving, if its Volume still has this generation.
+    #[schemars(extend("x-since" = V0_2))]
+    Archive {
+        folder: Uid,
+        generation: u64,
+        part: ArchivePart,
+    },
+    /// A local volume is to come here, so the agent must watch its Volumes.
+    #[schemars(extend("x-since" = V0_2))]
+    Invitation {},
+}
+
+/// What `GET volumes/NAME/archive` gives. The query has `generation`, and `skip` for the entries.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ArchivePart {
+    /// A tar file, without its first entries.
+    Entries { skip: u64 },
+    /// A JSON `Result` with a digest of all the files. Spaces come first, for as long as that takes.
+    Digest {},
 }
 
 /// The query of `GET allocations/NAME/log`, with `task` always set by the time an agent sees it.

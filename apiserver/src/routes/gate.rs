@@ -60,8 +60,8 @@ pub(super) async fn serve(State(server): State<Arc<Server>>, request: Request) -
 
 /// Whether the request may stay open for as long as its caller likes.
 fn is_stream(route: Route) -> bool {
-    use Route::{AnswerCall, Exec, ExecOverFrames, Feed, ListenForCalls, Log, Watch};
-    matches!(route, Watch | Feed | Log | Exec | ExecOverFrames | ListenForCalls | AnswerCall)
+    use Route::{AnswerCall, Archive, Exec, ExecOverFrames, Feed, ListenForCalls, Log, Watch};
+    matches!(route, Watch | Feed | Log | Archive | Exec | ExecOverFrames | ListenForCalls | AnswerCall)
 }
 
 async fn admit(

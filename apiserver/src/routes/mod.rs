@@ -90,6 +90,8 @@ async fn dispatch(mut exchange: Exchange, route: Route, target: Option<Target>) 
         Route::Conflicts => services::conflicts(exchange, target()?).await,
         Route::Control => steering::controls(exchange, target()?).await,
         Route::Evict => steering::evict(exchange, target()?).await,
+        Route::Archive => calls::archive(exchange, target()?).await,
+        Route::Invite => calls::invite(exchange, target()?).await,
         Route::Log => calls::log(exchange, target()?).await,
         Route::Exec => calls::exec_over_websocket(exchange, target()?).await,
         Route::ExecOverFrames => calls::exec_over_frames(exchange, target()?).await,

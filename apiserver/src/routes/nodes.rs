@@ -26,7 +26,13 @@ pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Resp
     if let Ok(WithReceipt::<()> { receipt: Some(receipt), .. }) = parse(&exchange.bytes(SMALL_BODY_BYTES).await?) {
         snapshots::check_receipt(&exchange.server, &receipt).await?;
     }
-    exchange.authorize(target.access(Verb::Create)).await?;
+    if let Err(refusal) = exchange.authorize(target.access(Verb::Create)).await {
+        let writes = orch_rules::survivors(&exchange.server.cache.read(), &exchange.caller);
+        // What fails is written again at the next heartbeat.
+        let writes = Vec::from_iter(writes.into_iter().map(|write| vec![write]));
+        Writer::internal(&exchange.server).all_with(&writes, &Default::default()).await;
+        return Err(refusal);
+    }
     node_uid(&exchange, &target).await?;
     let seat_is_vacant = check_seat(&exchange, &target).await?;
     let server = &exchange.server;

@@ -115,7 +115,7 @@ impl Picture {
         let mut capacity = Capacity::default();
         decoded::<Node>(&self.nodes).for_each(|node| capacity.set_node(&node.name(), Some(&node)));
         decoded::<Job>(&self.jobs).for_each(|other| capacity.set_job(&disguised(other.metadata.key()), Some(&other)));
-        decoded::<Volume>(&self.volumes).for_each(|one| capacity.set_volume(&one.metadata.key(), Some(&one)));
+        decoded::<Volume>(&self.volumes).for_each(|one| drop(capacity.set_volume(&one.metadata.key(), Some(&one))));
         allocations.iter().for_each(|one| capacity.set_allocation(None, Some(one)));
         let versions: Vec<JobVersion> = decoded(&self.versions).collect();
         answer(preview(&job, &Vec::from_iter(&versions), &Vec::from_iter(&allocations), capacity, Time::now()))

@@ -57,6 +57,8 @@ routes! {
     Signal: POST Part(Kind::Allocation, "signal"),
     AllocationUsage: GET Part(Kind::Allocation, "usage"),
     NodeUsage: GET Part(Kind::Node, "usage"),
+    Archive: GET Part(Kind::Volume, "archive"),
+    Invite: POST Part(Kind::Volume, "archive"),
     Enrol: POST Part(Kind::Node, "enrol"),
     Heartbeat: POST Part(Kind::Node, "heartbeat"),
     ListenForCalls: GET Part(Kind::Node, "calls"),

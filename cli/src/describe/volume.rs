@@ -4,9 +4,22 @@ use orch_api::Volume;
 
 use super::page::Page;
 
-pub(super) fn describe(page: &mut Page, Volume { spec, status, .. }: &Volume) {
-    page.field("Status", format_args!("{:?}", status.phase));
+pub(super) fn describe(page: &mut Page, volume: &Volume) {
+    let Volume { spec, status, .. } = volume;
+    page.field("Status", volume.standing());
     page.field("Message", &status.message);
+    if let Some((folder, is)) = volume.folder() {
+        page.field("Kind", folder.describe());
+        page.field(
+            "Instance",
+            format_args!("{} of the group {} of the job {}", folder.index, folder.group, folder.job),
+        );
+        page.field("Node", &is.node);
+        page.fields("Moving to", volume.destination().map(ToString::to_string));
+        page.fields("Old copies on", is.left_on.iter().map(ToString::to_string));
+        page.fields("Size", is.size.map(|size| size.approximate()));
+        return page.field("Id", folder.id);
+    }
     page.field("Plugin", &spec.plugin);
     page.field("Id", &status.external_id);
     page.fields("Capacity", status.capacity.or(spec.capacity).map(|size| size.approximate()));

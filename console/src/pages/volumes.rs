@@ -27,7 +27,7 @@ pub(crate) fn page(visit: &Visit) -> Result<Page, Status> {
         @if total == 0 {
             section.card { (empty(Icon::VOLUMES, "No volumes yet", &html! {
                 p {
-                    (prose("A volume comes from a CSI plugin, and follows its job from node to node. \
+                    (prose("A group gets one with `local: {}`, or from a CSI plugin. \
                         `orchctl explain volume` lists its fields."))
                 }
             })) }
@@ -41,13 +41,20 @@ fn rows(VolumeBrief { key, volume, state, .. }: &VolumeBrief) -> Markup {
     let mut claims = Vec::from_iter(&status.claims);
     claims.sort_by_key(|claim| State::of_claim(claim.state));
     let is_unclaimed = |step: &VolumeStep| !status.claims.iter().any(|claim| serves(step, claim));
-    let attached = Vec::from_iter(status.attachments.iter().take(3).map(|one| one.node.name.0.as_str()));
+    let nodes = status.attachments.iter().map(|one| &one.node.name).chain(status.folder.iter().map(|is| &is.node));
+    let attached = Vec::from_iter(nodes.take(3).map(|node| node.0.as_str()));
     html! {
         tr.volume id={ "volume-" (key) } {
             td {
                 strong.row tabindex="-1" { (key) }
                 p.detail {
-                    (spec.plugin) " · " (format!("{:?}", spec.access_mode))
+                    @match volume.folder() {
+                        Some((folder, is)) => {
+                            (folder.describe())
+                            @if let Some(size) = is.size { " · " (size.approximate()) " used" }
+                        },
+                        None => { (spec.plugin) " · " (format!("{:?}", spec.access_mode)) },
+                    }
                     @if let Some(size) = status.capacity.or(spec.capacity) { " · " (size.approximate()) }
                 }
             }

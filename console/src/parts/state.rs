@@ -110,8 +110,10 @@ impl State {
         }
     }
 
-    pub(crate) fn of_volume(Volume { metadata, status, .. }: &Volume) -> Self {
+    pub(crate) fn of_volume(volume: &Volume) -> Self {
+        let Volume { metadata, spec, status, .. } = volume;
         match status.phase {
+            _ if volume.is_moving() && metadata.deletion_timestamp.is_none() => Busy.says("Moving"),
             _ if status.failures.iter().any(|failure| failure.next_try.is_none()) => Bad.says("Failed"),
             _ if !status.failures.is_empty() => Warn.says("Retrying"),
             _ if status.call.is_some() => Busy.says("Working"),
@@ -119,6 +121,8 @@ impl State {
             _ if metadata.deletion_timestamp.is_some() => Busy.says("Deleting"),
             VolumePhase::Pending | VolumePhase::Creating => Busy.says("Pending"),
             VolumePhase::Deleted => Idle.says("Deleted"),
+            VolumePhase::Ready if spec.released => Idle.says("Released"),
+            VolumePhase::Ready if spec.folder.is_some() => Good.says("Kept"),
             VolumePhase::Ready if status.claims.is_empty() => Idle.says("Unclaimed"),
             VolumePhase::Ready => Good.says("In use"),
         }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use orch_api::wire::Write;
 use orch_api::{
-    Allocation, ConditionType, CsiPlugin, Desired, Eviction, Job, JobType, Kind, Liveness, Node, Object, ObjectKey,
-    Phase, Volume,
+    Allocation, ConditionType, CsiPlugin, Desired, Eviction, FolderUse, Job, JobType, Kind, Liveness, Node, Object,
+    ObjectKey, Phase, Volume,
 };
 
 use super::{Controller, Decision, Notice, Pass};
@@ -92,8 +92,10 @@ impl Controller for Drainer {
         let conditions = &mut reported.status.conditions;
         match node.spec.drain {
             None => conditions.remove(ConditionType::Drained),
-            Some(_) if left.is_empty() => conditions.set(ConditionType::Drained, true, "Drained", "", now),
-            Some(_) => conditions.set(ConditionType::Drained, false, "Draining", progress(&left), now),
+            Some(_) if left.is_empty() => {
+                conditions.set(ConditionType::Drained, true, "Drained", data_on(node, pass), now)
+            }
+            Some(_) => conditions.set(ConditionType::Drained, false, "Draining", progress(&left, pass), now),
         }
         if !decision.transactions.is_empty() {
             // A write to the node would trip the guards, so it comes next time.
@@ -114,11 +116,42 @@ fn exit(allocation: &Allocation, pass: &Pass) -> Exit {
     }
 }
 
-fn progress(left: &[(Exit, &Allocation)]) -> String {
+/// Nothing runs there any more, but the machine cannot be retired yet.
+fn data_on(node: &Node, pass: &Pass) -> String {
+    let is_here = |one: &&Volume| !one.spec.released && one.folder().is_some_and(|(_, is)| is.node == node.name());
+    let names = Vec::from_iter(pass.world.all::<Volume>().filter(is_here).map(|one| one.metadata.key().to_string()));
+    let (named, more) =
+        (names[..names.len().min(NAMED)].join(", "), if names.len() > NAMED { ", and more" } else { "" });
+    if names.is_empty() { named } else { format!("it still has the data of the volumes {named}{more}") }
+}
+
+/// What an operator can do about an instance that its data keeps here.
+fn anchor(allocation: &Allocation, pass: &Pass) -> Option<String> {
+    let (_, group) = pass.group_of(allocation)?;
+    let is_pinned = group.pinned_host_folders().next().is_some();
+    let namespace = &allocation.metadata.namespace;
+    let is_kept = |usage: &&FolderUse| {
+        let volume = pass.world.get::<Volume>(&ObjectKey::new(namespace, &usage.name));
+        volume.is_some_and(|volume| !volume.spec.released) && (is_pinned || !usage.volume.is_empty())
+    };
+    Some(match allocation.spec.folders.iter().find(is_kept) {
+        Some(FolderUse { name, volume, .. }) if volume.is_empty() => {
+            format!("stays with its data (`orchctl volume release {name} -n {namespace}` leaves that behind)")
+        }
+        Some(FolderUse { name, .. }) => {
+            format!("stays with its data (`orchctl volume move {name} --to NODE -n {namespace}` moves both)")
+        }
+        None if is_pinned && allocation.spec.folders.is_empty() => "stays with its data".into(),
+        None => return None,
+    })
+}
+
+fn progress(left: &[(Exit, &Allocation)], pass: &Pass) -> String {
     let describe = |(exit, allocation): &(Exit, &Allocation)| {
+        let anchor = anchor(allocation, pass);
         let what = match exit {
             _ if !allocation.is_wanted() => "is stopping",
-            Exit::Moves => "waits for its replacement",
+            Exit::Moves => anchor.as_deref().unwrap_or("waits for its replacement"),
             Exit::Finishes => "may finish",
             Exit::GoesLast => "goes last",
             Exit::ServesVolumes => "stays until the volumes are detached",

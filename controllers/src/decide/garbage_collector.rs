@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{
-    Allocation, ConditionType, Job, JobVersion, Kind, Member, Node, NodePhase, Object, ObjectKey, Phase, Text, Time,
-    Volume,
+    Allocation, ConditionType, Group, Job, JobVersion, Kind, Member, Node, NodePhase, Object, ObjectKey, Phase, Text,
+    Time, V0_2, Volume,
 };
 
 use self::cascade::Cascade;
@@ -122,9 +122,10 @@ fn is_over(allocation: &Allocation, world: &World) -> bool {
     let may_forget = || {
         let original = world.get::<JobVersion>(&allocation.version_key()).map(|version| &version.spec.template);
         let specs = original.into_iter().chain(world.get::<Job>(&allocation.job_key()).map(|job| &job.spec));
-        specs.filter_map(|spec| spec.group(&allocation.spec.group)).all(|group| group.disconnect.replace)
+        specs.filter_map(|spec| spec.group(&allocation.spec.group)).all(|group| !group.never_runs_twice())
     };
-    allocation.status.phase.is_finished() || (allocation.status.phase == Phase::Lost && may_forget())
+    allocation.status.phase.is_finished()
+        || (allocation.status.phase == Phase::Lost && (allocation.is_written_off() || may_forget()))
 }
 
 /// Zero if it can go now, and otherwise when to look again. None for a node that is not dead.
@@ -157,7 +158,14 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
         let ended_at =
             ends.chain([allocation.status.given_up_at, allocation.metadata.creation_timestamp]).max().flatten();
         let is_history = job.is_some() && *rank <= RETIRED_PER_SLOT && allocation.metadata.deletion_timestamp.is_none();
+        // Until a Volume can record it, only the last allocation knows which node has a slot's host folders.
+        let is_pinned = |group: &Group| group.pinned_host_folders().next().is_some();
+        let marks_home = is_history
+            && *rank == 1
+            && world.cluster_version < V0_2
+            && pass.group_of(allocation).is_some_and(|(_, group)| is_pinned(group));
         match time_left(ended_at, pass.clock.wall) {
+            _ if marks_home => {}
             left if is_history && !left.is_zero() => decision.again_within(left.max(LEISURE)),
             _ if holds_claim(allocation) => decision.again_within(LEISURE),
             _ => decision.write(Write::delete(allocation)),
@@ -224,6 +232,18 @@ mod tests {
             bench.put(allocation);
             bench.run_at(second);
             assert_eq!(bench.world.within(Kind::Allocation, "default").count(), usize::from(kept), "{case}");
+        }
+    }
+
+    #[test]
+    fn a_lost_exclusive_allocation_is_remembered_until_it_is_written_off() {
+        for (reason, kept) in [("JobStopped", 1), (Allocation::FENCED, 0)] {
+            let (mut bench, mut allocation) = (Bench::new(ControllerName::GarbageCollector), allocation(Phase::Lost));
+            (allocation.spec.desired, allocation.spec.stop_reason) = (Desired::Stop, reason.into());
+            bench.put(testing::job(|group| group.exclusive = Some(true)));
+            bench.put(allocation);
+            bench.run_at(9999);
+            assert_eq!(bench.world.all::<Allocation>().count(), kept, "{reason}");
         }
     }
 

@@ -24,7 +24,7 @@ pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
     match name {
         ControllerName::Scheduler => Box::<homecoming::Homecoming<scheduler::Scheduler>>::default(),
         ControllerName::HeartbeatExpiry => Box::<heartbeat_expiry::HeartbeatExpiry>::default(),
-        ControllerName::NodeLifecycle => Box::new(node_lifecycle::NodeLifecycle),
+        ControllerName::NodeLifecycle => Box::<node_lifecycle::NodeLifecycle>::default(),
         ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),
         ControllerName::Drain => Box::new(drain::Drainer),
         ControllerName::Periodic => Box::new(periodic::PeriodicController),

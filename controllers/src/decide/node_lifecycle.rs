@@ -1,15 +1,40 @@
 //! Draws the consequences of a node's silence or return: its phase, its allocations' phases, and its strays.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use orch_api::wire::Write;
 use orch_api::{
-    Allocation, Cluster, ConditionType, ControllerName, Kind, Liveness, Node, NodePhase, Object, ObjectKey, Phase,
-    Stray,
+    Allocation, Cluster, ConditionType, ControllerName, Desired, Kind, Liveness, Node, NodePhase, Object, ObjectKey,
+    Phase, Stray, Text, Uid,
 };
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject};
 
-pub(super) struct NodeLifecycle;
+/// How long the agent of a deleted Node has to show that its machine is not off. It covers two heartbeats of the
+/// largest cluster.
+const DELETION_GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct NodeLifecycle {
+    /// For a name that has allocations of an earlier Node: the Node that has it now, and since when.
+    deletions: BTreeMap<Text, (Option<Uid>, Duration)>,
+}
+
+impl NodeLifecycle {
+    /// What is left of the grace. Only time in which a heartbeat would have been heard counts.
+    fn grace_left(&mut self, name: &Text, node: Option<&Node>, pass: &Pass) -> Duration {
+        let (uid, now) = (node.map(|node| node.metadata.uid), pass.clock.monotonic);
+        let known = self.deletions.remove(name).filter(|(known, _)| *known == uid);
+        let is_orphan = |one: &Allocation| Some(one.spec.node_uid) != uid && one.status.phase != Phase::Lost;
+        if !pass.world.unfinished_on(name).any(is_orphan) {
+            return Duration::ZERO;
+        }
+        let (_, since) = *self.deletions.entry(name.clone()).or_insert(known.unwrap_or((uid, now)));
+        (since.max(pass.listening.since) + DELETION_GRACE).saturating_sub(pass.listening.until)
+    }
+}
 
 impl Controller for NodeLifecycle {
     fn notice(&mut self, notice: &Notice, queue: &mut Queue) {
@@ -45,8 +70,17 @@ impl Controller for NodeLifecycle {
                 return decision;
             }
         }
+        let grace_left = self.grace_left(&key.name, node, pass);
         for allocation in pass.world.unfinished_on(&key.name) {
-            reconcile(allocation, node, pass, &mut decision);
+            if may_write_off(allocation, node, pass) {
+                let mut ended = allocation.clone();
+                (ended.spec.desired, ended.spec.stop_reason) = (Desired::Stop, Allocation::FENCED.into());
+                // Writing the node as it is changes nothing, but fails if it has been heard meanwhile.
+                let guard = node.map(Write::update_status);
+                decision.transactions.push([Write::update(&ended)].into_iter().chain(guard).collect());
+            } else {
+                reconcile(allocation, node, grace_left, pass, &mut decision);
+            }
         }
         decision
     }
@@ -89,7 +123,33 @@ fn must_stop(stray: &Stray, node: &Node, pass: &Pass) -> bool {
     cluster.is_some_and(|cluster| cluster.metadata.uid == stray.cluster_id) && !known.is_some_and(can_adopt)
 }
 
-fn reconcile(allocation: &Allocation, node: Option<&Node>, pass: &Pass, decision: &mut Decision) {
+/// Whether its successor waits until it is known to have ended. Without its group, that cannot be ruled out.
+fn is_waited_for(allocation: &Allocation, pass: &Pass) -> bool {
+    pass.group_of(allocation).is_none_or(|(_, group)| group.never_runs_twice())
+}
+
+/// Whether it cannot be running, though its own node has not said so. `node` is the one that has its node's name.
+fn may_write_off(allocation: &Allocation, node: Option<&Node>, pass: &Pass) -> bool {
+    let has_outlived = allocation.has_outlived_its_node();
+    let is_off = match node {
+        Some(node) if node.is_fenced() => true,
+        Some(node) if node.metadata.uid == allocation.spec.node_uid => false,
+        Some(node) if node.status.strays.iter().any(|stray| stray.uid == allocation.metadata.uid) => false,
+        // Its agent has enrolled again, and has not brought it back.
+        Some(node) if node.liveness() == Liveness::Heard && !node.status.awaiting_report => true,
+        // To delete a node is to say that it is off, but `replace: false` takes only a fence for that.
+        _ => {
+            allocation.status.given_up_at.is_some()
+                && pass.group_of(allocation).is_none_or(|(_, group)| group.disconnect.replace)
+        }
+    };
+    is_off
+        && allocation.status.phase.is_in_doubt()
+        && !allocation.is_written_off()
+        && (has_outlived || is_waited_for(allocation, pass))
+}
+
+fn reconcile(allocation: &Allocation, node: Option<&Node>, grace_left: Duration, pass: &Pass, decision: &mut Decision) {
     let now = pass.clock.wall;
     let given_up_at = allocation.status.given_up_at.unwrap_or(now);
     let (phase, message) = match node {
@@ -116,13 +176,23 @@ fn reconcile(allocation: &Allocation, node: Option<&Node>, pass: &Pass, decision
             adopted.spec.node_uid = node.metadata.uid;
             return decision.write(Write::update(&adopted));
         }
+        _ if !grace_left.is_zero()
+            && allocation.status.given_up_at.is_none()
+            && (is_waited_for(allocation, pass) || !allocation.spec.volumes.is_empty()) =>
+        {
+            decision.again_within(grace_left.max(Duration::from_millis(250)));
+            (Phase::Unknown, "its node was deleted")
+        }
         _ => (Phase::Lost, "its node was deleted"),
     };
     // A hold may be the control plane's own fault, so it does not count towards `lostAfter`.
-    let is_held = node.is_some_and(|node| node.liveness() == Liveness::Held) && phase == Phase::Unknown;
-    let given_up_at = Some(given_up_at).filter(|_| !is_held);
+    let is_held = pass.world.node_of(allocation).is_none_or(|node| node.liveness() == Liveness::Held);
+    let given_up_at = Some(given_up_at).filter(|_| !is_held || phase == Phase::Lost);
     let status = &allocation.status;
-    if status.phase != Phase::Lost && (status.phase, status.given_up_at) != (phase, given_up_at) {
+    // One that outlived its node, and was adopted, is given up along with the new one.
+    let is_settled =
+        status.phase == Phase::Lost && (status.given_up_at.is_some() || pass.world.node_of(allocation).is_none());
+    if !is_settled && (status.phase, status.given_up_at) != (phase, given_up_at) {
         let mut marked = allocation.clone();
         (marked.status.phase, marked.status.message, marked.status.given_up_at) = (phase, message.into(), given_up_at);
         // Writing the node as it is changes nothing, but fails if it has been heard meanwhile.
@@ -134,7 +204,7 @@ fn reconcile(allocation: &Allocation, node: Option<&Node>, pass: &Pass, decision
 
 #[cfg(test)]
 mod tests {
-    use orch_api::{Span, Uid};
+    use orch_api::Span;
 
     use super::*;
     use crate::decide::testing::*;
@@ -156,6 +226,31 @@ mod tests {
                 bench.run_at(second);
                 assert_eq!(bench.allocation().status.phase, phase, "{liveness:?} {lost_after} at {second}");
             }
+        }
+    }
+
+    #[test]
+    fn exclusive_work_is_written_off_by_a_fence_or_by_a_deletion_that_its_agent_does_not_contradict() {
+        let exclusive = |replace| job(|group| (group.exclusive, group.disconnect.replace) = (Some(true), replace));
+        let silent = node("n", Liveness::Expired);
+        let mut fenced = silent.clone();
+        fenced.spec.fenced_silence = silent.silent_since();
+        for (case, node, phase, replace, written_off_at) in [
+            ("silent", Some(silent), Phase::Running, true, None),
+            ("fenced", Some(fenced), Phase::Running, false, Some(0)),
+            ("deleted", None, Phase::Running, true, Some(10)),
+            ("deleted, and heard since", None, Phase::Lost, true, None),
+            ("deleted, with replace: false", None, Phase::Running, false, None),
+        ] {
+            let mut bench = Bench::new(ControllerName::NodeLifecycle);
+            bench.put(exclusive(replace));
+            node.into_iter().for_each(|node| bench.put(node));
+            bench.put(allocation(phase));
+            let first = [0, 9, 10, 9999].into_iter().find(|second| {
+                bench.run_at(*second);
+                bench.allocation().is_written_off()
+            });
+            assert_eq!(first, written_off_at, "{case}");
         }
     }
 

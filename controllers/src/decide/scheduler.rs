@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use orch_api::wire::{Batch, Write};
 use orch_api::{
-    Allocation, ControllerName, Desired, Job, JobStatus, Kind, Node, Object, ObjectKey, ObjectMeta, Resource,
+    Allocation, ControllerName, Desired, Job, JobStatus, Kind, Node, Object, ObjectKey, ObjectMeta, Resource, V0_2,
 };
 use orch_scheduling::{Capacity, JobView, Opening, Round, Step, Want, plan};
 
@@ -53,9 +53,17 @@ impl Controller for Scheduler {
                         queue.add((Kind::Job, job), notice.now);
                     }
                 }
+                let known = notice.old.and_then(|old| <&Node>::try_from(old).ok()).map(|old| &old.status.storage);
+                let unlisted = &node.status.storage.unlisted_folders;
+                for held in unlisted.iter().filter(|_| known.is_none_or(|known| known.unlisted_folders != *unlisted)) {
+                    self.wake_users(ObjectKey::new(&held.namespace, &held.folder.job), notice, queue);
+                }
                 return self.capacity.set_node(&node.name(), world.get(&key));
             }
-            Object::Volume(_) => return self.capacity.set_volume(&key, world.get(&key)),
+            Object::Volume(_) => {
+                let owner = self.capacity.set_volume(&key, world.get(&key));
+                return owner.into_iter().for_each(|owner| self.wake_users(owner, notice, queue));
+            }
             Object::Allocation(allocation) => {
                 self.capacity.set_allocation(notice.old.and_then(|old| old.try_into().ok()), world.get(&key));
                 allocation.job_key()
@@ -120,12 +128,14 @@ impl Controller for Scheduler {
         }
         let job = world.get::<Job>(key);
         let view = JobView {
+            key: key.clone(),
             job,
             versions: world.versions_of(key).collect(),
             allocations: world.allocations_of(key).collect(),
             dependencies: job.into_iter().flat_map(dependencies).filter_map(|key| world.get(&key)).collect(),
         };
-        let round = Round::new(pass.clock.wall, now.saturating_sub(pass.listening.since), pass.room);
+        let mut round = Round::new(pass.clock.wall, now.saturating_sub(pass.listening.since), pass.room);
+        round.may_record = world.cluster_version >= V0_2;
         let plan = plan(&view, &mut self.capacity, round, &mut || pass.new_uid());
         let mut decision =
             Decision { again_in: plan.again_in, transactions: writes(plan.steps), ..Decision::default() };
@@ -149,6 +159,16 @@ impl Controller for Scheduler {
 }
 
 impl Scheduler {
+    /// A periodic job's data is used by its launches.
+    fn wake_users(&mut self, owner: ObjectKey, notice: &Notice, queue: &mut Queue) {
+        let alike = notice.world.named_like(Kind::Job, owner.clone()).flat_map(<&Job>::try_from);
+        let launches = alike.filter(|job| job.data_owner() == owner).map(|job| job.metadata.key());
+        for job in launches.chain([owner.clone()]) {
+            self.blocked.remove(&job);
+            queue.add((Kind::Job, job), notice.now);
+        }
+    }
+
     fn index_job(&mut self, key: &ObjectKey, old: Option<&Job>, new: Option<&Job>) {
         self.capacity.set_job(key, new);
         match new {
@@ -170,10 +190,11 @@ fn dependencies(job: &Job) -> impl Iterator<Item = ObjectKey> {
 fn writes(steps: Vec<Step>) -> Vec<Vec<Write>> {
     // Plain placements share transactions, which the store commits much faster.
     let (mut transactions, mut placements) = (Vec::new(), Vec::new());
-    for Step { create, update, unchanged } in steps {
+    for Step { create, update, unchanged, make, amend } in steps {
         let create = create.as_ref().map(Write::create);
         // Writing an allocation as it is changes nothing, but fails if it has changed meanwhile.
-        let conditional: Vec<_> = update.iter().chain(&unchanged).map(Write::update).collect();
+        let mut conditional: Vec<_> = update.iter().chain(&unchanged).map(Write::update).collect();
+        conditional.extend(make.iter().map(Write::create).chain(amend.iter().map(Write::update)));
         if conditional.is_empty() {
             placements.extend(create);
         } else {

@@ -12,7 +12,7 @@ use orch_api::{ControllerName, Identity, Kind, Object, ObjectKey, Reason, Rule, 
 pub(crate) use self::grants::Grants;
 pub use self::grants::KINDS_THAT_GRANT;
 use self::nodes::NodeRights;
-pub(crate) use self::powers::check_powers;
+pub(crate) use self::powers::{check_data_order, check_powers};
 pub(crate) use self::succession::Snapshotted;
 use crate::State;
 

@@ -35,8 +35,13 @@ impl NodeRights<'_> {
                 self.state.get(kind, key).is_none_or(|allocation| self.owns(allocation))
             }
             (Kind::Volume, "status", Verb::Patch) => {
-                self.state.object(key).is_none_or(|volume| self.calls_for(&volume))
+                self.state.object(key).is_none_or(|volume| self.calls_for(&volume) || self.holds(&volume))
             }
+            (Kind::Volume, "archive", Verb::Create) => self.state.object(key).is_some_and(|volume| self.holds(&volume)),
+            (Kind::Volume, "archive", Verb::Get) => self
+                .state
+                .object::<Volume>(key)
+                .is_some_and(|one| one.destination().is_some_and(|to| to.0 == self.name)),
             (Kind::Secret, "", Verb::Get) if self.needs_volume_secret(key) => true,
             (Kind::JobVersion, "", Verb::Get) => self.needs_version(key),
             (Kind::Secret | Kind::ConfigMap, "", Verb::Get | Verb::Watch) => self.needs_input(kind, key),
@@ -99,6 +104,12 @@ impl NodeRights<'_> {
         volume.status.call.as_ref().is_some_and(|call| call.caller.uid == self.uid)
     }
 
+    /// Whether it has a local volume, had it, or is to get it.
+    fn holds(&self, volume: &Volume) -> bool {
+        volume.folder().is_some_and(|(folder, _)| folder.is_local())
+            && volume.nodes().iter().any(|node| node.0 == self.name)
+    }
+
     fn needs_volume_secret(&self, key: &ObjectKey) -> bool {
         let near = Filter::all(Kind::Volume).with(FieldSelector::NAMESPACE, &key.namespace);
         let own = near.with(Volume::NODES_FIELD, self.name);
@@ -122,7 +133,7 @@ impl NodeRights<'_> {
             (_, Object::Event(event)) if !self.is_subject_of(event) => {
                 Some("is about neither this node nor one of its allocations".into())
             }
-            (Some(Object::Volume(old)), Object::Volume(new)) if !is_report(old, new) => {
+            (Some(Object::Volume(old)), Object::Volume(new)) if old.folder().is_none() && !is_report(old, new) => {
                 Some("has fields that a node may not set".into())
             }
             (Some(Object::Node(old)), Object::Node(new)) => change_marks(old, new).err(),

@@ -69,6 +69,16 @@ pub(crate) fn check_powers(
     }
 }
 
+/// To move or give up an instance's data is to steer its job.
+pub(crate) fn check_data_order(state: &State, caller: &Identity, volume: &Volume) -> Result<(), Status> {
+    let key = volume.metadata.key();
+    let (Some(asker), Some(folder)) = (Asker::limited(state, caller, Kind::Volume, &key), &volume.spec.folder) else {
+        return Ok(());
+    };
+    let Some(job) = state.object::<Job>(&asker.nearby(&folder.job)) else { return Ok(()) };
+    asker.require_for(&job, asker.needs_of_job(&job), &format!("has the data of the job {}, which uses", folder.job))
+}
+
 /// For the subresources that act in the server's name, or on a node. The caller's roles allow `access` itself.
 pub(super) fn check_access(state: &State, caller: &Identity, access: Access) -> Result<(), Status> {
     let Access { verb, kind, subresource, key } = access;

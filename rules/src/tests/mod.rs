@@ -2,6 +2,7 @@ mod names;
 mod powers;
 mod succession;
 mod upgrades;
+mod volumes;
 
 use std::time::Duration;
 

@@ -91,6 +91,8 @@ fn each_power_takes_its_own_right_by_name() {
         ] {
             let caller = server.user(user, role);
             assert_eq!(server.allows(&caller, Action::Create, kind, user, body.clone()), is_allowed, "{user}: {body}");
+            // A disk has only one Volume.
+            let _ = server.admin(Action::Delete, Kind::Volume, user, json!({}));
         }
     }
     let mut server = Server::at("0.2.0");

@@ -1,9 +1,12 @@
 //! The steps for one group: filling its slots, and replacing instances no faster than its policies allow.
 
+use std::time::Duration;
+
 use orch_api::wire::Batch;
 use orch_api::{Allocation, Group, Job, ReplacementState};
 
 use super::Step;
+use super::homes::Homes;
 use super::placing::Placing;
 use super::plan::{Draft, stopped};
 use super::rollout::{Course, Target};
@@ -14,10 +17,14 @@ use super::turns::Turns;
 use crate::Capacity;
 use crate::nodes::{Demand, Hold, RoomId};
 
+/// How soon work that waits for a possible second copy looks again.
+const RIVAL_INTERVAL: Duration = Duration::from_secs(1);
+
 struct Planner<'a, 'b> {
     job: &'a Job,
     group: &'a Group,
     course: &'a Course<'a>,
+    homes: &'a Homes,
     rules: Rules,
     judged: &'a [(Seat<'a>, Verdict<'a>)],
     draft: &'a mut Draft<'b>,
@@ -36,16 +43,19 @@ pub(super) fn plan_group(
     group: &Group,
     course: &Course,
     mut seats: Vec<Seat>,
+    homes: &Homes,
     draft: &mut Draft,
 ) -> Summary {
+    let has_exclusive_volume = draft.capacity.has_exclusive_volume(job, group);
     let rules = Rules {
         is_batch: job.spec.r#type.is_batch(),
         is_exclusive: group.is_exclusive()
             || job.spec.r#type.is_per_node()
-            || (group.exclusive.is_none() && draft.capacity.has_exclusive_volume(job, group)),
-        never_runs_twice: !group.disconnect.replace,
+            || (group.exclusive.is_none() && has_exclusive_volume),
+        // Such a volume keeps the successor from starting, and knows of `detachAfter`.
+        never_runs_twice: group.never_runs_twice() && !(has_exclusive_volume && group.disconnect.replace),
     };
-    find_flaws(job, group, course, &mut seats, draft.capacity);
+    find_flaws(job, group, course, &mut seats, homes, draft.capacity);
     seats::add_canaries(&mut seats, course.canaries);
     let judged: Vec<_> =
         seats.into_iter().map(|seat| (seat.slot.judge(rules), seat)).map(|(verdict, seat)| (seat, verdict)).collect();
@@ -53,7 +63,7 @@ pub(super) fn plan_group(
         (Turns::new(group, &judged, draft.round.is_unpaced), Summary::new(job, group, course, &judged));
     let (placings, index, placed) = Default::default();
     let mut planner =
-        Planner { job, group, course, rules, judged: &judged, draft, turns, placings, index, placed, summary };
+        Planner { job, group, course, homes, rules, judged: &judged, draft, turns, placings, index, placed, summary };
     // Slots that are out of service get the first turns, since they have nothing to lose.
     let serves = |verdict: &Verdict| matches!(verdict, Verdict::Filled { keeper, .. } if keeper.is_available());
     for in_service in [false, true] {
@@ -68,7 +78,7 @@ pub(super) fn plan_group(
     summary
 }
 
-fn find_flaws(job: &Job, group: &Group, course: &Course, seats: &mut [Seat], capacity: &Capacity) {
+fn find_flaws(job: &Job, group: &Group, course: &Course, seats: &mut [Seat], homes: &Homes, capacity: &Capacity) {
     fn placement(group: &Group) -> impl PartialEq {
         (&group.constraints, &group.tolerations, group.distinct_nodes, &group.avoid)
     }
@@ -82,6 +92,7 @@ fn find_flaws(job: &Job, group: &Group, course: &Course, seats: &mut [Seat], cap
                 let demand = demand.get_or_insert_with(|| Demand::new(job, group, capacity));
                 !demand.may_keep(capacity.room(home), &one.allocation.metadata.key())
             });
+        let is_forbidden = is_forbidden || homes.is_left_behind(job, group, one.allocation);
         one.flaw = match course.is_outdated(one) {
             _ if one.is_live() && (is_forbidden || one.allocation.spec.eviction.is_some()) => Flaw::Misplaced,
             true => Flaw::Outdated,
@@ -105,6 +116,13 @@ impl<'a, 'b> Planner<'a, 'b> {
             Verdict::Vacating(old) if old.phase().is_in_doubt() && !old.is_held() => {}
             Verdict::Vacating(old) if !seat.is_frozen && Turns::is_down(seat, verdict) => {
                 self.hold(self.course.fallback(Some(&old)), seat, old, old.was_stopped_as(EVICTED))
+            }
+            Verdict::Waiting(failed) if failed.allocation.replacement_state() == Some(ReplacementState::Waiting) => {
+                // It has nowhere else to go, so its room must still be there when its delay is over.
+                let target = self.course.fallback(Some(&failed));
+                if !failed.allocation.spec.folders.is_empty() && !seat.is_frozen {
+                    self.hold(target, seat, failed, false)
+                }
             }
             // It may never turn healthy, and would keep its turn from the version that mends it.
             Verdict::Filled { successor: Some(successor), .. } if successor.is_live() && successor.is_overtaken() => {
@@ -157,8 +175,13 @@ impl<'a, 'b> Planner<'a, 'b> {
         {
             target = Target::Good;
         }
+        if let Some(rival) = self.rival(target) {
+            let plan = &mut self.draft.plan;
+            plan.again_in = Some(plan.again_in.map_or(RIVAL_INTERVAL, |sooner| sooner.min(RIVAL_INTERVAL)));
+            return self.summary.rivalled(&rival);
+        }
         let home = previous.and_then(|previous| self.draft.capacity.home_of(previous.allocation));
-        // After an update, the old node has the images, and whatever the instance left in its host folders.
+        // After an update, the old node has the images.
         let familiar = home.filter(|_| previous.is_some_and(|previous| previous.was_stopped_as(UPDATED)));
         let shunned = home.filter(|_| previous.is_some_and(|one| one.is_wanted() || one.was_stopped_as(EVICTED)));
         let familiar = familiar.filter(|home| self.fits(target, *home, None));
@@ -173,8 +196,19 @@ impl<'a, 'b> Planner<'a, 'b> {
         }
         // The in-doubt may be running, and the replacement may never start, so they stay wanted.
         let in_doubt = seat.slot.wanted().filter(|one| one.phase().is_in_doubt()).map(|one| one.allocation);
-        let unchanged = in_doubt.take(Batch::MAX_WRITES_PER_TRANSACTION - 2).cloned().collect();
+        let unchanged =
+            in_doubt.take(Batch::MAX_WRITES_PER_TRANSACTION - Group::MAX_LOCAL_VOLUMES - 3).cloned().collect();
         self.create(target, seat, room, previous, troubled, unchanged);
+    }
+
+    /// Why a new instance might be a second one, in a group that must not run twice.
+    fn rival(&mut self, target: Target) -> Option<String> {
+        let job = self.job;
+        if !self.rules.never_runs_twice || job.spec.r#type.is_per_node() {
+            return None;
+        }
+        let (placing, draft) = self.placing(target);
+        draft.capacity.rival_of(job, placing.leash.home().is_none().then_some(&placing.demand))
     }
 
     /// Moves a flawed instance on, if it is its turn. `failed` is an earlier successor. Returns whether it did.
@@ -321,15 +355,17 @@ impl<'a, 'b> Planner<'a, 'b> {
         troubled: Option<Instance>,
         unchanged: Vec<Allocation>,
     ) {
+        let (job, homes) = (self.job, self.homes);
         let (placing, draft) = self.placing(target);
         let mut new = placing.allocation(seat, room, previous, draft);
+        let make = homes.furnish(job, placing.group, &mut new, draft);
         // Another version, or another run, starts with all its attempts.
         let is_retry = |one: &Instance| one.is_current == (target == Target::New);
         let replacement = troubled.filter(is_retry).and_then(|one| one.allocation.status.replacement.as_ref());
         let due = replacement.filter(|replacement| replacement.state == ReplacementState::Due);
         new.spec.attempt = due.map_or(0, |replacement| replacement.attempt);
         let update = troubled.filter(|one| one.phase().is_finished()).map(|one| stopped(one.allocation, "Replaced"));
-        self.draft.plan.steps.push(Step { create: Some(new), update, unchanged });
+        self.draft.plan.steps.push(Step { create: Some(new), update, unchanged, make, amend: None });
         self.count_on(room);
     }
 
@@ -340,7 +376,7 @@ impl<'a, 'b> Planner<'a, 'b> {
 
     fn fits(&mut self, target: Target, room: RoomId, without: Option<&Allocation>) -> bool {
         let (placing, draft) = self.placing(target);
-        placing.demand.fits(draft.capacity.room(room), without.map(|one| one.metadata.key()).as_ref())
+        placing.fits(draft.capacity, room, without)
     }
 
     fn find(&mut self, target: Target, seat: &Seat, shunned: Option<RoomId>) -> Option<RoomId> {
@@ -362,7 +398,7 @@ impl<'a, 'b> Planner<'a, 'b> {
             let name = good.map_or_else(|| self.job.version_name(), |good| good.version.metadata.name.clone());
             Placing::new(self.job, good.map_or(self.group, |good| good.group), name, self.draft.capacity)
         });
-        placing.aim(self.index, self.draft.capacity);
+        placing.aim(self.index, self.homes, self.draft.capacity);
         (placing, self.draft)
     }
 }

@@ -1,9 +1,11 @@
 //! Which instances a job should have.
 
 mod group;
+mod homes;
 mod placing;
 mod plan;
 mod preview;
+mod records;
 mod rollout;
 mod seats;
 mod slot;

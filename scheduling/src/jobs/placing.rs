@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use orch_api::{Allocation, AllocationSpec, Group, Job, JobName, ObjectKey, ObjectMeta, Text, WaitReason};
 
+use super::homes::{Home, Homes, Leash};
 use super::plan::Draft;
 use super::seats::Seat;
 use super::slot::Instance;
@@ -17,6 +18,10 @@ pub(super) struct Placing<'a> {
     pub(super) group: &'a Group,
     pub(super) version_name: Text,
     pub(super) demand: Arc<Demand>,
+    /// Of the slot that it is aimed at.
+    pub(super) leash: Leash,
+    /// Slots that wait for the node that has their data, each with the instance that it has meanwhile.
+    homebound: Vec<(Leash, Option<ObjectKey>)>,
     /// That of the first slot that had no room.
     unmet: Option<Arc<Demand>>,
     picker: Option<Picker>,
@@ -36,6 +41,8 @@ impl<'a> Placing<'a> {
             group,
             version_name,
             demand,
+            leash: Leash::Free,
+            homebound: Vec::new(),
             unmet: None,
             picker: None,
             vacant: 0,
@@ -45,7 +52,8 @@ impl<'a> Placing<'a> {
     }
 
     /// Turns to a slot, whose volumes may differ from the last one's, or have been taken by it.
-    pub(super) fn aim(&mut self, index: u32, capacity: &Capacity) {
+    pub(super) fn aim(&mut self, index: u32, homes: &Homes, capacity: &Capacity) {
+        self.leash = homes.leash(self.job, self.group, index);
         if self.demand.has_volumes() {
             (self.demand, self.picker) = (Arc::new(Demand::of_slot(self.job, self.group, index, capacity)), None);
         }
@@ -59,14 +67,28 @@ impl<'a> Placing<'a> {
         shunned: Option<RoomId>,
         staying: impl FnOnce(&Capacity) -> Vec<RoomId>,
     ) -> Option<RoomId> {
+        if let Some(home) = self.leash.home() {
+            return capacity.named(&home.node).filter(|id| self.fits(capacity, *id, None));
+        }
         if let Some(id) = seat.room {
-            return self.demand.fits(capacity.room(id), None).then_some(id);
+            return self.fits(capacity, id, None).then_some(id);
         }
         let picker = self.picker.get_or_insert_with(|| {
             let staying = staying(capacity);
             Picker::new(&self.demand, capacity, &staying)
         });
         picker.best(&self.demand, capacity, shunned)
+    }
+
+    /// As if the allocation `without` had ended.
+    pub(super) fn fits(&self, capacity: &Capacity, id: RoomId, without: Option<&Allocation>) -> bool {
+        let room = capacity.room(id);
+        let is_allowed = match &self.leash {
+            Leash::Free => true,
+            Leash::To(home) => home.node.0 == room.node.metadata.name,
+            Leash::Nowhere(_) => false,
+        };
+        is_allowed && self.demand.fits(room, without.map(|one| one.metadata.key()).as_ref())
     }
 
     pub(super) fn count_on(&mut self, id: RoomId, capacity: &Capacity) {
@@ -113,15 +135,48 @@ impl<'a> Placing<'a> {
 
     /// `keeper` is the instance that the seat has meanwhile.
     pub(super) fn lacks_room(&mut self, seat: &Seat, keeper: Option<&Allocation>) {
+        self.unmet.get_or_insert_with(|| self.demand.clone());
+        if self.leash.home().is_some() {
+            return self.homebound.push((self.leash.clone(), keeper.map(|keeper| keeper.metadata.key())));
+        }
         self.vacant += usize::from(keeper.is_none());
         self.yielding.extend(keeper.map(|keeper| keeper.metadata.key()));
         self.rooms.extend(seat.room);
-        self.unmet.get_or_insert_with(|| self.demand.clone());
+    }
+
+    /// Like [`Self::finish`], for the slots that have one node to go to. Room is made for one of them at a time.
+    fn finish_homebound(&mut self, turns: usize, draft: &mut Draft, summary: &mut Summary) {
+        let room_of = |leash: &Leash, draft: &Draft| match leash {
+            Leash::To(Home { node, .. }) => draft.capacity.named(node),
+            _ => None,
+        };
+        let Some((leash, _)) = self.homebound.iter().min_by_key(|(_, keeper)| keeper.is_some()) else { return };
+        let may_start = self.homebound.iter().filter(|(_, keeper)| keeper.is_none() || turns > 0);
+        let rooms = Vec::from_iter(may_start.filter_map(|(leash, _)| room_of(leash, draft)));
+        let made = make_room(&self.demand, draft.capacity, rooms.len().min(1), Some(&rooms));
+        draft.plan.preempt = made.victims;
+        draft.capacity.promise(self.job, &made.rooms);
+        draft.promised.extend(made.rooms);
+        let yielding: BTreeSet<_> = self.homebound.iter().filter_map(|(_, keeper)| keeper.clone()).collect();
+        let (reason, why) = match (leash, room_of(leash, draft)) {
+            _ if made.instances > 0 => (WaitReason::Preempting, "waiting for other allocations to stop".into()),
+            (Leash::Free, _) => return,
+            (Leash::Nowhere(home), _) => (WaitReason::Blocked, home.explain(&self.job.metadata.namespace, None)),
+            (Leash::To(home), room) => {
+                let why = room.map_or("is gone".into(), |id| Tally::explain_one(&self.demand, draft.capacity.room(id)));
+                (WaitReason::Blocked, home.explain(&self.job.metadata.namespace, Some(why)))
+            }
+        };
+        summary.blocked(reason, self.homebound.len() - yielding.len(), yielding.len(), &why);
+        draft.plan.wants.push(Want { demand: self.demand.clone(), yielding, is_expecting: made.instances > 0 });
     }
 
     /// Preempts for what had no room, and explains the rest. At most `turns` successors could start now.
     pub(super) fn finish(mut self, turns: usize, draft: &mut Draft, summary: &mut Summary) {
         self.demand = self.unmet.take().unwrap_or(self.demand);
+        if draft.plan.steps.is_empty() && draft.plan.preempt.is_empty() {
+            self.finish_homebound(turns, draft, summary);
+        }
         let (missing, demand) = (self.vacant + self.yielding.len(), &*self.demand);
         // While steps are pending, the picture is about to change, and the job will be planned again.
         if missing == 0 || !draft.plan.steps.is_empty() || !draft.plan.preempt.is_empty() {

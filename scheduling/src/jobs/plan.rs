@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use orch_api::{Allocation, Desired, GroupStatus, Job, JobStatus, JobVersion, ObjectKey, Phase, Time, Uid};
+use orch_api::{Allocation, Desired, GroupStatus, Job, JobStatus, JobVersion, ObjectKey, Phase, Time, Uid, Volume};
 
 use super::group::plan_group;
+use super::homes::Homes;
 use super::rollout::{Course, edition, has_failed};
-use super::{seats, summary};
+use super::{records, seats, summary};
 use crate::nodes::{Demand, Hold, RoomId};
 use crate::{Capacity, Want};
 
 /// Everything stored under one job's name, as of one moment.
 #[derive(Clone, Default)]
 pub struct JobView<'a> {
+    pub key: ObjectKey,
     /// None once it is deleted.
     pub job: Option<&'a Job>,
     pub versions: Vec<&'a JobVersion>,
@@ -29,13 +31,15 @@ pub struct Round {
     pub attentive_for: Duration,
     /// The plan ends after about this many.
     pub most_steps: usize,
+    /// Whether the cluster's version lets a Volume record a folder.
+    pub may_record: bool,
     /// Go straight to where the job would end up, past every limit, canary, pause and dependency.
     pub(super) is_unpaced: bool,
 }
 
 impl Round {
     pub fn new(now: Time, attentive_for: Duration, most_steps: usize) -> Self {
-        Self { now, attentive_for, most_steps, is_unpaced: false }
+        Self { now, attentive_for, most_steps, may_record: true, is_unpaced: false }
     }
 }
 
@@ -47,6 +51,10 @@ pub struct Step {
     pub update: Option<Allocation>,
     /// The step must not happen if one of these has changed.
     pub unchanged: Vec<Allocation>,
+    /// New records of where data is.
+    pub make: Vec<Volume>,
+    /// One that exists, with the resourceVersion that was read.
+    pub amend: Option<Volume>,
 }
 
 #[derive(Default)]
@@ -106,11 +114,15 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
     let (plan, promised, holds_in_place) = Default::default();
     let mut draft = Draft { plan, capacity, new_uid, round, promised, holds_in_place };
     let wanted = || view.allocations.iter().filter(|allocation| allocation.is_wanted());
+    if round.may_record {
+        records::keep_up(view, &mut draft);
+    }
     let status = match view.job {
         None => {
             wanted().for_each(|allocation| draft.stop(allocation, "JobDeleted"));
             None
         }
+        Some(_) if !draft.plan.steps.is_empty() => None,
         Some(job) if job.spec.stopped || job.spec.periodic.is_some() => {
             // What has succeeded is remembered, so that starting the job again does not repeat it.
             let is_done = |one: &Allocation| {
@@ -169,6 +181,9 @@ fn plan_job(job: &Job, view: &JobView, draft: &mut Draft) -> JobStatus {
     }
     unwanted.into_iter().for_each(|(allocation, reason)| draft.stop(allocation, reason));
     draft.plan.again_in = groups.iter().filter_map(|(_, course, _)| course.deadline_in).min();
-    let summaries = groups.into_iter().map(|(group, course, seats)| plan_group(job, group, &course, seats, draft));
+    let summaries = groups.into_iter().map(|(group, course, seats)| {
+        let homes = Homes::of(job, group, view, draft.capacity);
+        plan_group(job, group, &course, seats, &homes, draft)
+    });
     summary::at_work(job, summaries.collect(), &view.allocations, round.now)
 }

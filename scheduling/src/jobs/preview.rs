@@ -59,13 +59,22 @@ pub fn preview(
             capacity.set_allocation(Some(&old), Some(allocation));
         }
         let versions = versions.iter().copied().chain([&version]).collect();
-        let view = JobView { job: Some(&job), versions, allocations: own.values().collect(), dependencies: Vec::new() };
+        let view = JobView {
+            key: key.clone(),
+            job: Some(&job),
+            versions,
+            allocations: own.values().collect(),
+            dependencies: Vec::new(),
+        };
         let plan = plan(&view, &mut capacity, round, &mut new_uid);
         let victims = BTreeSet::from_iter(&plan.preempt);
         for victim in allocations.iter().filter(|one| !victims.is_empty() && victims.contains(&one.metadata.key())) {
             capacity.set_allocation(Some(victim), None);
         }
         preview.preempt.extend(plan.preempt);
+        for volume in plan.steps.iter().flat_map(|step| step.make.iter().chain(&step.amend)) {
+            capacity.set_volume(&volume.metadata.key(), Some(volume));
+        }
         let written = plan.steps.into_iter().flat_map(|step| step.create.into_iter().chain(step.update));
         own.extend(written.map(|allocation| (allocation.metadata.name.clone(), allocation)));
         match plan.status {

@@ -143,7 +143,7 @@ impl<'a> Slot<'a> {
             return Verdict::Filled { keeper, successor };
         }
         let is_in_the_way = |one: &&Instance| match one.phase() {
-            phase if phase.is_finished() => false,
+            phase if phase.is_finished() || (phase.is_in_doubt() && one.allocation.is_written_off()) => false,
             // A hold may be the control plane's own fault, and says nothing about whether it has stopped.
             _ if one.is_held() && !one.is_wanted() => !rules.may_overlap(one),
             phase if phase.is_in_doubt() => rules.never_runs_twice,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use orch_api::{
-    Allocation, ConditionType, Group, GroupStatus, Health, Job, JobStatus, Phase, ReplacementState, RolloutState, Time,
-    Wait, WaitReason,
+    Allocation, ConditionType, Group, GroupStatus, Health, Job, JobStatus, ObjectMeta, Phase, ReplacementState,
+    RolloutState, Time, Wait, WaitReason,
 };
 
 use super::JobView;
@@ -62,6 +62,7 @@ impl Summary {
         match verdict {
             Verdict::Done => self.succeeded += 1,
             Verdict::Vacant(_) => {}
+            Verdict::Vacating(one) if one.phase().is_in_doubt() && !one.is_held() => self.in_doubt(one.allocation),
             Verdict::Waiting(one) | Verdict::Vacating(one) => self.waiting(one.allocation),
             Verdict::Filled { keeper, successor } => {
                 self.count_health(keeper, is_batch);
@@ -134,11 +135,7 @@ impl Summary {
                 self.failed += 1;
                 (WaitReason::Failed, "failed, and has no reschedule attempts left".into())
             }
-            Some(ReplacementState::Forbidden) => {
-                let (name, namespace) = (&allocation.metadata.name, &allocation.metadata.namespace);
-                let advice = format!("if its node is off, run `orchctl delete allocation {name} -n {namespace}`");
-                (WaitReason::Disconnected, format!("may still run and must not run twice ({advice})"))
-            }
+            Some(ReplacementState::Forbidden) => return self.in_doubt(allocation),
             _ if phase.is_in_doubt() => (WaitReason::Disconnected, "may still run and is not replaced yet".into()),
             _ if phase.is_finished() => {
                 let when = due_at.map(|due_at| format!(" at {}", due_at.whole_seconds())).unwrap_or_default();
@@ -147,6 +144,19 @@ impl Summary {
             _ => (WaitReason::Starting, "must stop before its successor starts".into()),
         };
         self.about(reason, allocation, &what);
+    }
+
+    fn in_doubt(&mut self, allocation: &Allocation) {
+        let Allocation { metadata: ObjectMeta { name, namespace, .. }, spec, .. } = allocation;
+        let commands =
+            format!("`orchctl node fence {}` or `orchctl delete allocation {name} -n {namespace}`", spec.node_name);
+        let what = format!("may still run and must not run twice (if its node is off, run {commands})");
+        self.about(WaitReason::Disconnected, allocation, &what);
+    }
+
+    pub(super) fn rivalled(&mut self, rival: &str) {
+        let (reason, message) = (WaitReason::Disconnected, format!("an instance must not run twice, and {rival}"));
+        self.waits.entry(reason).or_insert(Wait { reason, message, ..Wait::default() });
     }
 
     pub(super) fn pulling(&mut self, allocation: &Allocation, failure: Option<&str>) {

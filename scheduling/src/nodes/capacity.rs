@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orch_api::{Addition, Allocation, Group, Job, JobName, Node, NodeName, ObjectKey, Release, Text, Uid, Volume};
 
+use super::folders::Folders;
 use super::partition::{Facet, Partition};
+use super::rivals::Rivals;
 use super::room::count_down;
 use super::volumes::Volumes;
 use super::{Opening, Room, RoomId};
@@ -38,6 +40,8 @@ pub struct Capacity {
     with_older_agents: BTreeSet<NodeName>,
     pub(super) partitions: Vec<Partition>,
     pub(super) volumes: Volumes,
+    pub(crate) folders: Folders,
+    pub(super) rivals: Rivals,
     tenants: BTreeMap<ObjectKey, Tenant>,
     by_priority: BTreeSet<(u8, ObjectKey)>,
     /// For a job, the jobs and groups that avoid it.
@@ -71,6 +75,8 @@ impl Capacity {
 
     /// None once it is deleted.
     pub fn set_node(&mut self, name: &NodeName, node: Option<&Node>) {
+        self.folders.set_node(name, node);
+        self.rivals.set_node(name, node);
         let known = self.by_name.get(name).copied();
         let is_same =
             |(id, node): (RoomId, &Node)| self.room_on(node.metadata.uid) == Some(id) && self.room(id).is_like(node);
@@ -134,9 +140,15 @@ impl Capacity {
         }
     }
 
-    /// None once it is deleted.
-    pub fn set_volume(&mut self, key: &ObjectKey, volume: Option<&Volume>) {
-        self.is_reshaped |= self.volumes.set(key, volume);
+    /// None once it is deleted. Returns the job whose data has a new home, or none any more.
+    pub fn set_volume(&mut self, key: &ObjectKey, volume: Option<&Volume>) -> Option<ObjectKey> {
+        self.is_reshaped |= self.volumes.set(key, volume.filter(|volume| volume.spec.folder.is_none()));
+        self.folders.set(key, volume)
+    }
+
+    /// Whether the namespace has a Volume of this name.
+    pub(crate) fn has_volume(&self, key: &ObjectKey) -> bool {
+        self.volumes.contains(key) || self.folders.contains(key)
     }
 
     /// `old` is as it was last given, and `new` is None once it is deleted.
@@ -272,6 +284,10 @@ impl Capacity {
     /// None if its node is gone, even when another has that name.
     pub(crate) fn home_of(&self, allocation: &Allocation) -> Option<RoomId> {
         self.room_on(allocation.spec.node_uid).filter(|id| self.room(*id).is_present)
+    }
+
+    pub(crate) fn named(&self, node: &NodeName) -> Option<RoomId> {
+        self.by_name.get(node).copied()
     }
 
     pub(crate) fn nodes(&self) -> impl ExactSizeIterator<Item = (&NodeName, RoomId)> {

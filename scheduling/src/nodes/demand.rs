@@ -59,7 +59,7 @@ impl Offer {
             offers.insert(Self::Driver(if task.is_container() { "docker" } else { "process" }));
             offers.extend(task.needs_privilege().then_some(Self::Feature(AgentInfo::PRIVILEGED)));
             offers.extend(task.host_user().map(|user| as_user(format!("{}/{user}", metadata.namespace))));
-            let mounts = !task.is_container() && !task.mounts.is_empty();
+            let mounts = !task.is_container() && !task.mounts.iter().all(|mount| group.can_link(mount));
             offers.extend(mounts.then_some(Self::Feature(AgentInfo::PROCESS_MOUNTS)));
         }
         let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());

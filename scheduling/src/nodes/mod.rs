@@ -3,11 +3,13 @@
 mod capacity;
 mod demand;
 mod fit;
+mod folders;
 mod hold;
 mod obstacle;
 mod partition;
 mod picker;
 mod preempt;
+mod rivals;
 mod room;
 mod volumes;
 mod want;

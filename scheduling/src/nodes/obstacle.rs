@@ -85,6 +85,17 @@ impl Tally {
         tally
     }
 
+    /// Why the one node that an instance can run on does not take it, such as `is draining`.
+    pub(crate) fn explain_one(demand: &Demand, room: &Room) -> String {
+        let mut tally = Self::default();
+        match demand.closure(room) {
+            Some(obstacle) => _ = tally.add(obstacle, 1, Resources::default()),
+            None => tally.add_room(demand, room),
+        }
+        let described = tally.0.first_key_value().map(|(obstacle, count)| describe(*obstacle, count, demand));
+        described.map_or("has no room".into(), |([verb, _], what)| format!("{verb} {what}"))
+    }
+
     /// Counts an open node.
     pub(crate) fn add_room(&mut self, demand: &Demand, room: &Room) {
         let short =

@@ -66,6 +66,10 @@ impl Volumes {
         }
     }
 
+    pub(super) fn contains(&self, key: &ObjectKey) -> bool {
+        self.facts.contains_key(key)
+    }
+
     /// Returns whether that changes anything.
     pub(super) fn set(&mut self, key: &ObjectKey, volume: Option<&Volume>) -> bool {
         let Some(Volume { metadata, spec, status, .. }) = volume else { return self.facts.remove(key).is_some() };

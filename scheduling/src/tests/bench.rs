@@ -13,13 +13,16 @@ pub(super) struct Bench {
     /// In the order of their creation. Steps name them by their position.
     pub(super) allocations: Vec<Allocation>,
     pub(super) nodes: Vec<Node>,
+    pub(super) volumes: BTreeMap<Text, Volume>,
+    /// Whether the cluster's version has records of folders.
+    pub(super) may_record: bool,
     pub(super) capacity: Capacity,
     pub(super) wants: BTreeMap<Text, Vec<Want>>,
     pub(super) now: Time,
     pub(super) attentive_for: Duration,
     /// Makes a new scheduler after every single write.
     pub(super) keeps_crashing: bool,
-    random: fastrand::Rng,
+    pub(super) random: fastrand::Rng,
 }
 
 pub(super) fn cores(count: u64) -> Resources {
@@ -66,6 +69,8 @@ impl Bench {
             allocations: Vec::new(),
             capacity: Capacity::of(&nodes, [], []),
             nodes,
+            volumes: BTreeMap::new(),
+            may_record: true,
             wants: BTreeMap::new(),
             now: Time::default(),
             attentive_for: Duration::MAX,
@@ -131,6 +136,11 @@ impl Bench {
         self.capacity.set_allocation(Some(&old), Some(&self.allocations[position]));
     }
 
+    pub(super) fn put_volume(&mut self, volume: Volume) {
+        self.capacity.set_volume(&volume.metadata.key(), Some(&volume));
+        self.volumes.insert(volume.metadata.name.clone(), volume);
+    }
+
     fn position(&self, name: &str) -> usize {
         self.allocations.iter().position(|one| one.metadata.name == name).unwrap()
     }
@@ -144,14 +154,17 @@ impl Bench {
     pub(super) fn pass(&mut self, name: &str) -> Option<Vec<String>> {
         if self.keeps_crashing {
             self.capacity = Capacity::of(&self.nodes, self.jobs.values(), &self.allocations);
+            self.volumes.clone().into_values().for_each(|volume| self.put_volume(volume));
         }
         let view = JobView {
+            key: ObjectKey::new("default", name),
             job: self.jobs.get(name),
             versions: self.versions.iter().filter(|version| *version.spec.job == *name).collect(),
             allocations: self.allocations.iter().filter(|one| *one.spec.job == *name).collect(),
             dependencies: self.jobs.values().collect(),
         };
-        let round = Round::new(self.now, self.attentive_for, 7);
+        let mut round = Round::new(self.now, self.attentive_for, 7);
+        round.may_record = self.may_record;
         let mut plan = plan(&view, &mut self.capacity, round, &mut || Uid::from_random_bits(self.random.u128(..)));
         self.wants.insert(name.into(), plan.wants);
         if let Some(status) = plan.status {
@@ -163,7 +176,13 @@ impl Bench {
             plan.preempt.truncate(1 - plan.steps.len());
         }
         let mut words = Vec::new();
-        for Step { create, update, unchanged } in plan.steps {
+        for Step { create, update, unchanged, make, amend } in plan.steps {
+            for mut volume in make.into_iter().chain(amend) {
+                let node = volume.spec.folder.as_ref().unwrap().node.clone();
+                words.push(format!("{}={node}", volume.metadata.name));
+                volume.status.folder.get_or_insert_default().node = node;
+                self.put_volume(volume);
+            }
             words.extend(unchanged.iter().map(|one| format!("if-still-{:?}", one.status.phase)));
             if let Some(new) = update {
                 let position = self.position(&new.metadata.name);

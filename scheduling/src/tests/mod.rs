@@ -1,4 +1,6 @@
 mod bench;
+mod exclusive;
+mod homes;
 mod job_types;
 mod older_agents;
 mod placement;

@@ -87,8 +87,10 @@ fn an_evicted_instance_serves_on_while_its_failing_successor_backs_off() {
 }
 
 #[test]
-fn an_exclusive_instance_that_falls_silent_while_it_stops_is_awaited_until_its_node_is_given_up() {
-    let mut bench = Bench::new(&[2, 8], 1).with(|group| group.exclusive = Some(true)).running();
+fn an_exclusive_instance_that_falls_silent_while_it_stops_is_awaited_at_least_until_its_node_is_given_up() {
+    let mut bench = Bench::new(&[2, 8], 1)
+        .with(|group| (group.exclusive, group.disconnect.replace_exclusive) = (Some(true), true))
+        .running();
     bench.release("v2");
     assert_eq!(bench.settle(), "stop#0");
     bench.edit_node(0, |node| node.set_liveness(Liveness::Held, "", Time::default()));

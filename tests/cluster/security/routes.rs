@@ -58,6 +58,8 @@ const TABLE: &[(Route, &str)] = &[
     (Route::Restart, WRITERS),
     (Route::Signal, WRITERS),
     (Route::AllocationUsage, READERS),
+    (Route::Archive, "admin operator"),
+    (Route::Invite, "admin operator"),
     (Route::NodeUsage, "admin operator viewer"),
     (Route::Enrol, "admin operator joiner node"),
     (Route::Heartbeat, OWN_NODE),

@@ -2,6 +2,7 @@
 
 mod claims;
 mod containers;
+mod disks;
 mod kills;
 mod lost_node;
 
@@ -13,7 +14,7 @@ use crate::harness::*;
 const PLUGIN: &str = "folders";
 
 /// Sets these fields of the job's group, and of its first task.
-fn amend(job: Job, group: Value, task: Value) -> Job {
+pub(crate) fn amend(job: Job, group: Value, task: Value) -> Job {
     let mut job = serde_json::to_value(job).unwrap();
     for (place, fields) in [("/spec/groups/0/tasks/0", task), ("/spec/groups/0", group)] {
         let Value::Object(fields) = fields else { panic!("expected fields") };
@@ -117,7 +118,7 @@ impl Cluster {
         std::fs::read_to_string(self.sandbox.path("faults/journal")).unwrap_or_default().matches(text).count()
     }
 
-    async fn job_waits_for(&self, job: &str, text: &str) {
+    pub(crate) async fn job_waits_for(&self, job: &str, text: &str) {
         until(&format!("{job} says {text:?}"), async || {
             let job = self.admin.get::<Job>(&key(job)).await.unwrap();
             job.status.conditions.get(ConditionType::Ready).is_some_and(|ready| ready.message.contains(text))
@@ -125,7 +126,7 @@ impl Cluster {
         .await;
     }
 
-    async fn volume_goes(&self, name: &str) {
+    pub(crate) async fn volume_goes(&self, name: &str) {
         until(&format!("the volume {name} is gone"), async || {
             self.admin.get::<Volume>(&key(name)).await.is_err_and(|error| error.reason() == Some(Reason::NotFound))
         })
@@ -133,7 +134,7 @@ impl Cluster {
     }
 
     /// Kills the tasks of the running allocations that match the field selector.
-    async fn kill_tasks(&self, fields: &str) {
+    pub(crate) async fn kill_tasks(&self, fields: &str) {
         let running = self.all::<Allocation>(fields).await.into_iter().filter(|one| one.status.phase == Phase::Running);
         running
             .flat_map(|one| one.status.tasks)

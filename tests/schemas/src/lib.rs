@@ -42,9 +42,14 @@ pub fn versions() -> BTreeSet<Version> {
 
 impl Format {
     /// Adds a type, under a name that must stay the same when the type's does not.
-    pub fn with<T: schemars::JsonSchema>(mut self, name: &str) -> Self {
+    pub fn with<T: schemars::JsonSchema>(self, name: &str) -> Self {
+        self.with_since::<T>(name, "")
+    }
+
+    /// Likewise, for a type that came with a later release than the first.
+    pub fn with_since<T: schemars::JsonSchema>(mut self, name: &str, release: &str) -> Self {
         let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-        self.add_schema(name, generator.into_root_schema_for::<T>().as_value(), None);
+        self.add_schema(name, generator.into_root_schema_for::<T>().as_value(), release.parse().ok().as_ref());
         self
     }
 

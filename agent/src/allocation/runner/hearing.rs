@@ -83,6 +83,15 @@ impl Runner {
         None
     }
 
+    /// One that is in doubt, and of which the node has no trace, may come from a snapshot, and have a later copy on
+    /// another node. Only the scheduler can rule that out, so the slot goes back to it.
+    pub(super) fn decline_if_overtaken(&mut self) {
+        let never_runs_twice = |context: &Arc<Context>| context.group().never_runs_twice();
+        if self.record.awaiting_word && self.record.is_new() && self.context.as_ref().is_some_and(never_runs_twice) {
+            self.change(|record| record.end(Phase::Stopped, "its node has no record of it".into()));
+        }
+    }
+
     fn adopt(&mut self, context: Arc<Context>) {
         self.record.version = Some(context.version.key.clone());
         self.context = Some(context);

@@ -125,6 +125,7 @@ impl Runner {
             self.take_orders(word.assignment);
             let fetch_failure = self.take_version();
             self.collect_exits();
+            self.decline_if_overtaken();
             self.align_roll();
             if word.shown.is_some() {
                 self.restart_the_abandoned();

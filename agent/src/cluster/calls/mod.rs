@@ -1,5 +1,6 @@
 //! Answers the API's calls, which arrive on a stream that the agent opened.
 
+mod archive;
 mod exec;
 mod line;
 mod logs;
@@ -21,6 +22,7 @@ use super::Session;
 use crate::agent::Agent;
 use crate::allocation::{Order, OrderError, give_order, running_task};
 use crate::error::{Complaint, chain};
+use crate::local::Sending;
 
 /// Each call may hold a connection, and a log file or a process.
 const MOST_CALLS: usize = 256;
@@ -102,6 +104,14 @@ async fn serve(agent: Arc<Agent>, caller: Caller, request: CallRequest) -> Resul
         }
         CallRequest::AllocationUsage { allocation, tasks } => {
             caller.tell(usage::of_allocation(&agent, allocation, tasks)).await
+        }
+        CallRequest::Archive { folder, generation, part } => match Sending::begin(&agent, folder, generation).await {
+            Ok(sending) => archive::send(sending, part, caller.open_line().await?).await,
+            Err(status) => caller.refuse(&status).await,
+        },
+        CallRequest::Invitation {} => {
+            agent.volumes.watch();
+            caller.tell(async { Ok(()) }).await
         }
         CallRequest::NodeUsage {} => caller.tell(usage::of_node(&agent)).await,
     }

@@ -23,8 +23,8 @@ fields! {
         pub distinct_nodes: bool,
         /// Never shares a node with these jobs.
         pub avoid: Vec<JobReference>,
-        /// Stops an instance before its successor starts. Default: true if a host folder is mounted for writing,
-        /// or a Volume allows no second user on another node.
+        /// Stops an instance before its successor starts. Default: true with a local volume, if a host folder is
+        /// mounted for writing, or if a Volume allows no second user on another node.
         pub exclusive: Option<bool>,
         pub update: UpdatePolicy,
         pub drain: DrainPolicy,
@@ -118,18 +118,25 @@ impl ReschedulePolicy {
 pub struct DisconnectPolicy {
     /// How long it stays Unknown before it is Lost. Default 0s.
     pub lost_after: Span,
-    /// Whether a replacement may start while the original might still run. Default true.
+    /// Whether a replacement may start while the original might still run. Default true, but an exclusive group also
+    /// needs `replaceExclusive`.
     pub replace: bool,
+    /// Replaces an instance of an exclusive group too, though it may then run twice.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
+    pub replace_exclusive: bool,
 }
 
 impl Default for DisconnectPolicy {
     fn default() -> Self {
-        Self { lost_after: Span::default(), replace: true }
+        Self { lost_after: Span::default(), replace: true, replace_exclusive: false }
     }
 }
 
 impl Group {
     pub const MAX_TASKS: usize = 64;
+    /// They are made in one transaction with their first allocation.
+    pub const MAX_LOCAL_VOLUMES: usize = 8;
 
     /// What one instance needs. Tasks that run before or after the others can use their share.
     pub fn resources(&self) -> Resources {
@@ -154,19 +161,22 @@ impl Group {
 
     /// The scheduler also looks at the access modes of its Volumes.
     pub fn is_exclusive(&self) -> bool {
-        let writes = |volume: &GroupVolume| {
-            let mut mounts = self.tasks.iter().flat_map(|task| &task.mounts);
-            volume.source.is_empty()
-                && !volume.read_only
-                && mounts.any(|mount| mount.volume == volume.name && !mount.read_only)
-        };
-        self.exclusive.unwrap_or_else(|| self.volumes.iter().any(writes))
+        let has_data = || self.local_volumes().next().is_some() || self.written_host_folders().next().is_some();
+        self.exclusive.unwrap_or_else(has_data)
+    }
+
+    /// Whether an instance on a silent node must be known to have ended before another starts.
+    pub fn never_runs_twice(&self) -> bool {
+        let has_data =
+            || self.local_volumes().next().is_some() || self.written_host_folders().any(|volume| !volume.disposable);
+        !self.disconnect.replace || (!self.disconnect.replace_exclusive && self.exclusive.unwrap_or_else(has_data))
     }
 
     /// Whether a running instance can move from this to `other` without a restart.
     pub fn runs_like(&self, other: &Self) -> bool {
-        (&self.tasks, &self.network, &self.ports, &self.volumes)
-            == (&other.tasks, &other.network, &other.ports, &other.volumes)
+        let as_mounted = |volume: &GroupVolume| GroupVolume { shared: false, disposable: false, ..volume.clone() };
+        (&self.tasks, &self.network, &self.ports) == (&other.tasks, &other.network, &other.ports)
+            && self.volumes.iter().map(as_mounted).eq(other.volumes.iter().map(as_mounted))
     }
 
     pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {
@@ -182,7 +192,12 @@ impl Group {
         for part in [placement::validate, update::validate, network::validate, check::validate, mount::validate] {
             part(self, path, problems);
         }
-        let Self { restart, reschedule, .. } = self;
+        let Self { restart, reschedule, disconnect, .. } = self;
+        problems.require(
+            disconnect.replace || !disconnect.replace_exclusive,
+            format_args!("{path}.disconnect.replaceExclusive"),
+            "cannot be set with `replace: false`",
+        );
         problems.require(
             restart.interval >= Span::seconds(1),
             format_args!("{path}.restart.interval"),

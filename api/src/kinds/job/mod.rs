@@ -132,6 +132,12 @@ impl Job {
         }
     }
 
+    /// The job whose local volumes and host folders it uses: for a launch the periodic job, and otherwise itself.
+    pub fn data_owner(&self) -> ObjectKey {
+        let launcher = self.metadata.labels.get(Periodic::LAUNCH_LABEL);
+        ObjectKey::new(&self.metadata.namespace, launcher.unwrap_or(&self.metadata.name))
+    }
+
     /// The name of the JobVersion that holds the present spec.
     pub fn version_name(&self) -> Text {
         let ObjectMeta { name, uid, generation, .. } = &self.metadata;

@@ -17,8 +17,20 @@ fields! {
         pub host_path: String,
         /// A folder that the agent names with `--host-volume`.
         pub host_volume: String,
+        /// `{}` gives each instance a folder that the agent makes, and keeps until someone deletes it.
+        #[schemars(extend("x-since" = V0_2))]
+        pub local: Option<LocalVolume>,
         pub read_only: bool,
+        /// The host folder has the same data on every node, so an instance that writes to it may move.
+        #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
+        pub shared: bool,
+        /// What is written to the host folder may be lost, so an instance may move and start without it.
+        #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
+        pub disposable: bool,
     }
+
+    /// It has no settings.
+    pub struct LocalVolume {}
 
     /// Puts a volume, or a file of the task's own folder, at a path.
     pub struct Mount {
@@ -42,8 +54,44 @@ impl GroupVolume {
     }
 }
 
+impl Group {
+    /// The host folders that a task mounts for writing.
+    pub(super) fn written_host_folders(&self) -> impl Iterator<Item = &GroupVolume> {
+        self.volumes.iter().filter(|volume| {
+            let mut mounts = self.tasks.iter().flat_map(|task| &task.mounts);
+            (!volume.host_path.is_empty() || !volume.host_volume.is_empty())
+                && !volume.read_only
+                && mounts.any(|mount| mount.volume == volume.name && !mount.read_only)
+        })
+    }
+
+    /// The host paths and host volumes that keep an instance on its node.
+    pub fn pinned_host_folders(&self) -> impl Iterator<Item = &String> {
+        let pinned = self.written_host_folders().filter(|volume| !volume.shared && !volume.disposable);
+        pinned.map(|volume| if volume.host_path.is_empty() { &volume.host_volume } else { &volume.host_path })
+    }
+
+    pub fn local_volumes(&self) -> impl Iterator<Item = &String> {
+        self.volumes.iter().filter(|volume| volume.local.is_some()).map(|volume| &volume.name)
+    }
+
+    /// Whether a process can have this mount from an agent that cannot mount, as a link in the task's folder.
+    pub fn can_link(&self, mount: &Mount) -> bool {
+        let is_local = |one: &GroupVolume| one.name == mount.volume && one.local.is_some() && !one.read_only;
+        !mount.read_only
+            && mount.sub_path.is_empty()
+            && !mount.path.starts_with(['/', '$'])
+            && self.volumes.iter().any(is_local)
+    }
+}
+
 pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
     problems.names(&format!("{path}.volumes"), group.volumes.iter().map(|volume| volume.name.as_str()));
+    let has_local = group.local_volumes().next().is_some();
+    let rule = "cannot be false with a local volume, which has one writer at a time";
+    problems.require(!has_local || group.exclusive != Some(false), format_args!("{path}.exclusive"), rule);
+    let rule = format_args!("may have at most {} local volumes", Group::MAX_LOCAL_VOLUMES);
+    problems.require(group.local_volumes().count() <= Group::MAX_LOCAL_VOLUMES, format_args!("{path}.volumes"), rule);
     let mut sources = std::collections::BTreeSet::new();
     for (path, volume) in problems.each(path, "volumes", &group.volumes) {
         let GroupVolume { source, per_allocation, host_path, host_volume, .. } = volume;
@@ -53,11 +101,13 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
             problems.name(format_args!("{path}.source"), source, 240, "-.");
             problems.require(sources.insert(source), format_args!("{path}.source"), "is already used by the group");
         }
-        problems.one_of(
-            &path,
-            &[source, host_path, host_volume].map(|one| !one.is_empty()),
-            "source, hostPath and hostVolume",
-        );
+        let given = [!source.is_empty(), !host_path.is_empty(), !host_volume.is_empty(), volume.local.is_some()];
+        problems.one_of(&path, &given, "source, hostPath, hostVolume and local");
+        for (field, is_set) in [("shared", volume.shared), ("disposable", volume.disposable)] {
+            let is_host = !host_path.is_empty() || !host_volume.is_empty();
+            problems.require(!is_set || is_host, format_args!("{path}.{field}"), "needs a hostPath or a hostVolume");
+        }
+        problems.require(!(volume.shared && volume.disposable), &path, "cannot be both shared and disposable");
         let is_plain = host_path.is_empty() || (host_path.starts_with('/') && !climbs(host_path));
         problems.require(is_plain, format_args!("{path}.hostPath"), "must start with / and hold no ..");
     }

@@ -1,17 +1,20 @@
-//! Storage that a CSI plugin provides.
+//! Storage that a CSI plugin provides, or that lies on one node.
 
+mod folder;
 mod plugin;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::folder::*;
 pub use self::plugin::*;
 pub use self::status::*;
 use super::prelude::*;
 use crate::{Bytes, NodeName, Scalar};
 
 object! {
-    /// Storage from a CSI plugin, which follows the allocations that claim it from node to node.
+    /// Storage from a CSI plugin, which follows the allocations that claim it from node to node; or a folder
+    /// of one node, which its instance stays with.
     pub struct Volume {
         pub spec: VolumeSpec,
         pub status: VolumeStatus,
@@ -42,6 +45,13 @@ fields! {
         pub detach_after: Option<Span>,
         /// The longest wait before a failed call is repeated. Default 20s.
         pub max_retry_delay: Span = Span::seconds(20),
+        /// In place of a plugin: the local volume or the host folders that this stands for.
+        #[schemars(extend("x-since" = V0_2))]
+        pub folder: Option<Box<Folder>>,
+        /// It is given up: an instance leaves its folder behind, and a deletion waits for no plugin and no silent
+        /// node. `orchctl volume release` sets it, for good.
+        #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
+        pub released: bool,
     }
 
     /// An allocation's use of a Volume of its namespace.
@@ -90,8 +100,15 @@ impl Volume {
     /// The names of the nodes that the volume concerns, joined by commas. A selector matches any one of them.
     pub const NODES_FIELD: &str = "status.nodes";
 
-    /// Whether nothing would be left behind if the object went.
-    pub fn is_released(&self) -> bool {
+    pub const DISK_FIELD: &str = "status.externalId";
+
+    /// The plugin's id for it. Empty until it is created.
+    pub fn disk(&self) -> &str {
+        if self.status.external_id.is_empty() { &self.spec.external_id } else { &self.status.external_id }
+    }
+
+    /// Of a CSI volume: whether its plugin has nothing left to do before the object goes.
+    pub fn is_torn_down(&self) -> bool {
         let VolumeStatus { phase, claims, attachments, call, .. } = &self.status;
         let may_exist = match phase {
             VolumePhase::Pending => !self.spec.external_id.is_empty(),
@@ -101,14 +118,26 @@ impl Volume {
         claims.is_empty()
             && attachments.is_empty()
             && call.is_none()
-            && !(may_exist && self.spec.reclaim == Reclaim::Delete)
+            && !(may_exist && self.spec.reclaim == Reclaim::Delete && !self.spec.released)
     }
 
     /// The nodes that have it, want it, or are to make its next call.
     pub fn nodes(&self) -> BTreeSet<&NodeName> {
         let VolumeStatus { claims, attachments, call, .. } = &self.status;
         let users = claims.iter().map(|claim| &claim.node).chain(attachments.iter().map(|one| &one.node));
-        users.chain(call.iter().map(|call| &call.caller)).map(|node| &node.name).collect()
+        let homes =
+            self.folder().into_iter().flat_map(|(wanted, is)| is.left_on.iter().chain([&wanted.node, &is.node]));
+        users.chain(call.iter().map(|call| &call.caller)).map(|node| &node.name).chain(homes).collect()
+    }
+
+    /// As `get` shows it.
+    pub fn standing(&self) -> String {
+        match self.status.phase {
+            _ if self.metadata.deletion_timestamp.is_some() => "Terminating".into(),
+            _ if self.is_moving() => "Moving".into(),
+            _ if self.spec.released => "Released".into(),
+            phase => format!("{phase:?}"),
+        }
     }
 }
 
@@ -122,7 +151,7 @@ impl Resource for Volume {
         short_names: &["vol"],
         namespaced: true,
         has_status: true,
-        fields: &["spec.plugin", Self::NODES_FIELD],
+        fields: &["spec.plugin", Self::NODES_FIELD, Self::DISK_FIELD],
         columns: &[
             column("Status"),
             column("Capacity"),
@@ -141,9 +170,15 @@ impl Resource for Volume {
     }
 
     fn cells(&self, _: Time) -> Vec<String> {
-        let Self { metadata, spec, status, .. } = self;
+        let Self { spec, status, .. } = self;
+        if let Some((folder, is)) = self.folder() {
+            let size = is.size.map(|size| format!("{} used", size.approximate())).unwrap_or_default();
+            let (node, id) = (is.node.to_string(), folder.id.to_string());
+            let (message, none) = (status.message.clone(), String::new);
+            return vec![self.standing(), size, node, none(), message, folder.describe(), none(), id];
+        }
         vec![
-            metadata.deletion_timestamp.map_or_else(|| format!("{:?}", status.phase), |_| "Terminating".into()),
+            self.standing(),
             status.capacity.map(Bytes::approximate).unwrap_or_default(),
             joined(status.attachments.iter().map(|one| one.node.name.0.as_str())),
             status.claims.len().to_string(),
@@ -155,11 +190,17 @@ impl Resource for Volume {
     }
 
     fn field_values(&self) -> Vec<Text> {
-        vec![self.spec.plugin.as_str().into(), joined(self.nodes().into_iter().map(|name| name.0.as_str())).into()]
+        let nodes = joined(self.nodes().into_iter().map(|name| name.0.as_str()));
+        vec![self.spec.plugin.as_str().into(), nodes.into(), self.disk().into()]
     }
 
     fn validate(&self, problems: &mut Problems) {
         let spec = &self.spec;
+        if let Some(folder) = &spec.folder {
+            let bare = VolumeSpec { folder: spec.folder.clone(), released: spec.released, ..VolumeSpec::default() };
+            problems.require(*spec == bare, "spec", "of a folder can have nothing else but `released`");
+            return problems.name("spec.folder.node", &folder.node, 253, "-.");
+        }
         problems.name("spec.plugin", &spec.plugin, 63, "-.");
         problems.one_of("spec", &[spec.capacity.is_some(), !spec.external_id.is_empty()], "capacity and externalId");
         let is_sized = spec.capacity.is_none_or(|size| (1 << 20..=1 << 62).contains(&size.0));
@@ -172,6 +213,7 @@ impl Resource for Volume {
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
         let (is, was) = (&self.spec, &old.spec);
+        problems.require(is.released || !was.released, "spec.released", "cannot be taken back");
         // Until then a mistake in the request can be mended.
         let is_made = old.status.phase != VolumePhase::Pending || old.status.call.is_some();
         let is_used = !old.status.attachments.is_empty() || old.status.call.is_some();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::kinds::prelude::*;
 use crate::validation::climbs;
-use crate::{ConditionStatus, ConditionType, Node, NodeReference, Task};
+use crate::{ConditionStatus, ConditionType, HeldFolder, Node, NodeReference, Task};
 
 fields! {
     /// The task serves CSI on the socket in `$CSI_ENDPOINT`. It needs an agent with `--allow-privileged`.
@@ -24,6 +24,9 @@ fields! {
         pub plugins: Vec<PluginStatus>,
         /// The Volumes that may be mounted here, by uid.
         pub volumes: Vec<Uid>,
+        /// The local volumes that it has, and that the cluster has not listed for it.
+        #[schemars(extend("x-since" = V0_2))]
+        pub unlisted_folders: Vec<HeldFolder>,
     }
 
     pub struct PluginStatus {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::kinds::prelude::*;
-use crate::{Bytes, NodeName};
+use crate::{Bytes, FolderStatus, NodeName};
 
 fields! {
     pub struct VolumeStatus {
@@ -28,6 +28,8 @@ fields! {
         pub failures: Vec<StepFailure>,
         /// It was restored from a snapshot, and may since have moved to a node that is not listed here.
         pub unconfirmed: bool,
+        #[schemars(extend("x-since" = V0_2))]
+        pub folder: Option<Box<FolderStatus>>,
     }
 
     /// A node, and not a later one of the same name.
@@ -111,7 +113,7 @@ fields! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum VolumePhase {
     Pending,
-    /// The plugin may or may not have created it.
+    /// The plugin may or may not have created it. For a folder: its new node has yet to take the copy into use.
     Creating,
     Ready,
     Deleted,

@@ -1,5 +1,6 @@
 //! What callers ask of agents, through whichever server the agent is connected to.
 
+mod archive;
 mod exec;
 mod logs;
 mod orders;
@@ -8,6 +9,7 @@ mod websocket;
 
 use orch_api::{Allocation, JobVersion, Reason, Status, Task, Verb};
 
+pub(super) use self::archive::{get as archive, invite};
 pub(super) use self::exec::{over_frames as exec_over_frames, over_websocket as exec_over_websocket};
 pub(super) use self::logs::get as log;
 pub(super) use self::orders::{allocation_usage, node_usage, restart, signal};

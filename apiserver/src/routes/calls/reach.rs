@@ -68,7 +68,13 @@ async fn ask_other_servers(exchange: &Exchange, target: &Target, request: &CallR
 }
 
 fn has_effect(request: &CallRequest) -> bool {
-    matches!(request, CallRequest::Exec { .. } | CallRequest::Restart { .. } | CallRequest::Signal { .. })
+    matches!(
+        request,
+        CallRequest::Exec { .. }
+            | CallRequest::Restart { .. }
+            | CallRequest::Signal { .. }
+            | CallRequest::Invitation {}
+    )
 }
 
 /// With the caller's own token, so that forwarding grants nothing.

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use orch_api::{
-    Allocation, AttachmentState, CallOutcome, Claim, ClaimState, Liveness, Node, NodeReference, ObjectKey, Scalar,
-    StepFailure, Volume, VolumeCall, VolumePhase, VolumeStatus, VolumeStep,
+    Allocation, AttachmentState, CallOutcome, Claim, ClaimState, Liveness, Node, NodeReference, ObjectKey, Phase,
+    Scalar, StepFailure, Volume, VolumeCall, VolumePhase, VolumeStatus, VolumeStep,
 };
 
 use super::callers::Route;
+use super::twins::Twin;
 use crate::decide::Pass;
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -16,6 +17,7 @@ pub(super) struct Advance<'a, 'b, 'c> {
     pub(super) volume: &'a Volume,
     /// The nodes that report the volume's plugin.
     pub(super) hosts: &'c [&'a Node],
+    pub(super) twins: Vec<Twin<'a>>,
     pub(super) pass: &'b mut Pass<'a>,
     pub(super) status: VolumeStatus,
     /// Why steps or claims wait.
@@ -26,15 +28,19 @@ pub(super) struct Advance<'a, 'b, 'c> {
 }
 
 impl<'a, 'b, 'c> Advance<'a, 'b, 'c> {
-    pub(super) fn new(volume: &'a Volume, hosts: &'c [&'a Node], pass: &'b mut Pass<'a>) -> Self {
+    pub(super) fn new(volume: &'a Volume, hosts: &'c [&'a Node], twins: Vec<Twin<'a>>, pass: &'b mut Pass<'a>) -> Self {
         let status = volume.status.clone();
-        Self { volume, hosts, pass, status, waits: Vec::new(), again_in: None, evicted: Vec::new() }
+        Self { volume, hosts, twins, pass, status, waits: Vec::new(), again_in: None, evicted: Vec::new() }
     }
 
     /// `patience` is how much longer a begun call may be under way.
     pub(super) fn run(mut self, users: &[&Allocation], patience: Duration) -> Self {
         self.adopt();
         self.add_claims(users);
+        self.follow_enrolments();
+        if self.volume.spec.released && self.volume.metadata.deletion_timestamp.is_some() {
+            return self.give_up();
+        }
         match self.status.call.clone() {
             Some(VolumeCall { outcome: Some(outcome), .. }) => self.conclude(outcome),
             Some(call) if call.begun && (patience.is_zero() || self.is_off(&call.caller)) => {
@@ -90,6 +96,56 @@ impl<'a, 'b, 'c> Advance<'a, 'b, 'c> {
         }
     }
 
+    /// An agent whose Node was deleted comes back as another, with its tasks and their mounts.
+    fn follow_enrolments(&mut self) {
+        for index in 0..self.status.claims.len() {
+            let Some(Allocation { spec, .. }) = self.claimant(&self.status.claims[index]) else { continue };
+            let old = std::mem::replace(&mut self.status.claims[index].node.uid, spec.node_uid);
+            if old == spec.node_uid {
+                continue;
+            }
+            if self.status.attachment(spec.node_uid).is_some() {
+                self.status.attachments.retain(|one| one.node.uid != old);
+            }
+            self.status
+                .attachments
+                .iter_mut()
+                .filter(|one| one.node.uid == old)
+                .for_each(|one| one.node.uid = spec.node_uid);
+        }
+    }
+
+    /// Makes no further call, and waits only for the tasks that have it.
+    fn give_up(mut self) -> Self {
+        let mut claims = std::mem::take(&mut self.status.claims);
+        claims.retain(|claim| {
+            let may_write =
+                |one: &Allocation| one.status.phase != Phase::Pending || claim.state == ClaimState::Published;
+            claim.state != ClaimState::Waiting
+                && self.claimant(claim).is_some_and(may_write)
+                && !self.is_off(&claim.node)
+        });
+        let status = &mut self.status;
+        status.attachments.retain(|one| claims.iter().any(|claim| claim.node == one.node));
+        status.message = claims
+            .first()
+            .map(|claim| format!("it is deleted once {} has ended", claim.allocation))
+            .unwrap_or_default();
+        (status.claims, status.call, status.failures) = (claims, None, Vec::new());
+        self
+    }
+
+    /// An allocation that has the volume on a deleted node, and has not been given up.
+    pub(super) fn survivor_on(&self, node: &NodeReference) -> Option<&'a Allocation> {
+        let runs_on = |one: &&Allocation| {
+            one.spec.node_uid == node.uid
+                && one.status.given_up_at.is_none()
+                && !one.is_written_off()
+                && one.volume_keys().any(|key| key == self.volume.metadata.key())
+        };
+        self.node(node).is_none().then(|| self.pass.world.unfinished_on(&node.name).find(runs_on)).flatten()
+    }
+
     /// None once it has finished or gone.
     pub(super) fn claimant(&self, claim: &Claim) -> Option<&'a Allocation> {
         let found =
@@ -103,7 +159,9 @@ impl<'a, 'b, 'c> Advance<'a, 'b, 'c> {
 
     /// Whether the volume may be taken from the node without its help.
     pub(super) fn is_off(&mut self, node: &NodeReference) -> bool {
-        let Some(node) = self.node(node).filter(|node| !node.is_fenced()) else { return true };
+        let Some(node) = self.node(node).filter(|node| !node.is_fenced()) else {
+            return self.survivor_on(node).is_none();
+        };
         // A silence that may be the control plane's own fault does not count.
         let since = node.silent_since().filter(|_| node.liveness() == Liveness::Expired);
         let Some((since, limit)) = since.zip(self.volume.spec.detach_after) else { return false };
@@ -120,7 +178,7 @@ impl<'a, 'b, 'c> Advance<'a, 'b, 'c> {
             let (claimant, is_waiting) = (self.claimant(&claim), claim.state == ClaimState::Waiting);
             let is_refused = self.volume.metadata.deletion_timestamp.is_some();
             if self.is_off(&claim.node) {
-                self.evicted.extend(claimant.filter(|one| one.is_wanted() && !is_waiting));
+                self.evicted.extend(claimant.filter(|one| !one.is_written_off() && !is_waiting));
             } else if !is_waiting || (claimant.is_some_and(Allocation::is_wanted) && !is_refused) {
                 self.status.claims.push(claim);
             }

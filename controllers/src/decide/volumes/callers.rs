@@ -94,6 +94,11 @@ impl<'a> Advance<'a, '_, '_> {
 
     /// What to tell an operator if the node is silent.
     pub(super) fn silence_of(&self, node: &NodeReference) -> Option<String> {
+        if let Some(Allocation { metadata, .. }) = self.survivor_on(node) {
+            let advice =
+                format!("if it is off, run `orchctl delete allocation {} -n {}`", metadata.name, metadata.namespace);
+            return Some(format!("{} was deleted, and may still run; {advice}", node.name));
+        }
         let (name, since) = (&node.name, self.node(node)?.silent_since()?);
         let limit = self.volume.spec.detach_after.map(|limit| format!(", or wait until {}", since + limit.0));
         Some(format!("{name} is silent; if it is off, run `orchctl node fence {name}`{}", limit.unwrap_or_default()))

@@ -6,6 +6,7 @@ mod callers;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod twins;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,6 +15,7 @@ use orch_api::wire::Write;
 use orch_api::{Allocation, Desired, Kind, Node, NodeName, Object, ObjectKey, Uid, Volume, VolumeCall, VolumeStatus};
 
 use self::advance::Advance;
+use self::twins::Twin;
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject, World};
 
@@ -27,6 +29,8 @@ pub(super) struct Volumes {
     users: BTreeSet<(ObjectKey, ObjectKey)>,
     /// A plugin, and a node that reports it.
     hosts: BTreeSet<(String, NodeName)>,
+    /// A plugin, the id of a disk, and a Volume of it. Only the first release let a disk have several.
+    disks: BTreeSet<(String, String, ObjectKey)>,
     /// When each call that is under way was first seen.
     begun: BTreeMap<ObjectKey, (Uid, Duration)>,
 }
@@ -36,7 +40,13 @@ impl Controller for Volumes {
         let (key, world) = (notice.object.metadata().key(), notice.world);
         let mut wake = |volume: ObjectKey| queue.add((Kind::Volume, volume), notice.now);
         match notice.object {
-            Object::Volume(_) => wake(key),
+            Object::Volume(volume) => {
+                let entry = |one: &Volume| (one.spec.plugin.clone(), one.disk().to_owned(), key.clone());
+                let old = notice.old.and_then(|old| <&Volume>::try_from(old).ok());
+                old.into_iter().for_each(|old| _ = self.disks.remove(&entry(old)));
+                self.disks.extend(world.get::<Volume>(&key).filter(|one| !one.disk().is_empty()).map(entry));
+                self.twins_of(volume).cloned().chain([key]).for_each(wake);
+            }
             Object::Allocation(allocation) => {
                 let old = notice.old.and_then(|old| <&Allocation>::try_from(old).ok());
                 for volume in old.into_iter().chain([&**allocation]).flat_map(Allocation::volume_keys) {
@@ -71,16 +81,21 @@ impl Controller for Volumes {
         let (world, mut decision) = (pass.world, Decision::default());
         let volume = world.get::<Volume>(key);
         let patience = self.patience(key, volume.and_then(|one| one.status.call.as_ref()), pass.clock.monotonic);
-        let Some(volume) = volume else { return decision };
+        let Some(volume) = volume.filter(|volume| volume.spec.folder.is_none()) else { return decision };
         let hosts = self.hosts_of(&volume.spec.plugin, world);
-        let users = self.users.range((key.clone(), ObjectKey::default())..).take_while(|(one, _)| one == key);
-        let users: Vec<&Allocation> = users.filter_map(|(_, allocation)| world.get(allocation)).collect();
-        let Advance { status, again_in, evicted, .. } = Advance::new(volume, &hosts, pass).run(&users, patience);
+        let users = self.users_of(key, world);
+        let twin = |key: &ObjectKey| {
+            let is_wanted = self.users_of(key, world).iter().any(|user| user.is_wanted());
+            Some(Twin { volume: world.get(key)?, is_wanted })
+        };
+        let twins = self.twins_of(volume).filter_map(twin).collect();
+        let Advance { status, again_in, evicted, .. } = Advance::new(volume, &hosts, twins, pass).run(&users, patience);
         decision.again_in = again_in;
         if !evicted.is_empty() {
             // If their node returned, it would otherwise keep them running on a volume that has gone elsewhere.
             for mut allocation in evicted.into_iter().filter(|_| self.tears_down).cloned() {
-                (allocation.spec.desired, allocation.spec.stop_reason) = (Desired::Stop, "VolumeDetached".into());
+                (allocation.spec.desired, allocation.spec.stop_reason) =
+                    (Desired::Stop, Allocation::VOLUME_DETACHED.into());
                 decision.write(Write::update(&allocation));
             }
         } else if status != volume.status && is_teardown(&volume.status, &status) == self.tears_down {
@@ -106,6 +121,18 @@ impl Volumes {
             *seen = (call.id, now);
         }
         (seen.1 + VolumeCall::TIMEOUT + CALL_MARGIN).saturating_sub(now)
+    }
+
+    fn users_of<'a>(&self, key: &ObjectKey, world: &'a World) -> Vec<&'a Allocation> {
+        let users = self.users.range((key.clone(), ObjectKey::default())..).take_while(|(one, _)| one == key);
+        users.filter_map(|(_, allocation)| world.get(allocation)).collect()
+    }
+
+    fn twins_of<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = &'a ObjectKey> {
+        let from_here =
+            self.disks.range((volume.spec.plugin.clone(), volume.disk().to_owned(), ObjectKey::default())..);
+        let same = from_here.take_while(|(plugin, id, _)| *plugin == volume.spec.plugin && id == volume.disk());
+        same.map(|(.., key)| key).filter(|key| **key != volume.metadata.key())
     }
 
     fn hosts_of<'a>(&self, plugin: &str, world: &'a World) -> Vec<&'a Node> {

@@ -78,9 +78,10 @@ impl Advance<'_, '_, '_> {
         }
         match self.status.claims.first() {
             Some(claim) if is_deleted => reasons.push(format!("it is deleted once {} has ended", claim.allocation)),
-            None if is_doomed && may_build && self.status.attachments.is_empty() => {
-                steps.push(whole(Operation::DeleteVolume))
-            }
+            None if is_doomed && may_build && self.status.attachments.is_empty() => match self.is_kept_for_twin() {
+                true => self.status.phase = VolumePhase::Deleted,
+                false => steps.push(whole(Operation::DeleteVolume)),
+            },
             _ => {}
         }
         (steps, reasons)
@@ -120,6 +121,8 @@ impl Advance<'_, '_, '_> {
                 );
             } else if let Some(other) = elsewhere.find(|one| is_in_the_way(one.state)) {
                 reasons.push(format!("it is still attached to {}", other.node.name));
+            } else if let Some(twin) = self.twin_in_the_way() {
+                reasons.push(format!("the Volume {} has the same disk; delete one of the two", twin.metadata.key()));
             } else {
                 holders.push(claim);
             }

@@ -183,3 +183,35 @@ fn after_a_restore_a_volume_is_in_doubt_until_its_status_shows_the_mount() {
         assert_eq!(volume(&bench).status.unconfirmed, calls_repeated < 2);
     }
 }
+
+/// A second Volume of the same disk, as the first release allowed.
+fn twin(bench: &Bench) -> Volume {
+    let mut twin = Volume { spec: volume(bench).spec, ..Volume::default() };
+    (twin.metadata, twin.status.phase) = (ObjectMeta::named(ObjectKey::new("staging", "data")), VolumePhase::Ready);
+    twin
+}
+
+#[test]
+fn a_disk_that_another_volume_has_is_not_attached() {
+    let mut bench = claimed();
+    let mut twin = twin(&bench);
+    twin.status
+        .attachments
+        .push(Attachment { node: bench.world.node("m").unwrap().reference(), ..Attachment::default() });
+    bench.put(twin);
+    bench.run_at(0);
+    assert_eq!(call(&bench), None);
+    assert!(volume(&bench).status.message.contains("staging/data has the same disk"));
+}
+
+#[test]
+fn a_disk_that_another_volume_names_is_not_deleted() {
+    let mut bench = claimed();
+    let (twin, mut doomed) = (twin(&bench), volume(&bench));
+    (doomed.spec.reclaim, doomed.metadata.deletion_timestamp) = (Reclaim::Delete, Some(Time::default()));
+    (doomed.status.claims, doomed.status.call, doomed.status.phase) = (Vec::new(), None, VolumePhase::Ready);
+    bench.put(twin);
+    bench.put(doomed);
+    bench.run_at(0);
+    assert!(volume(&bench).is_torn_down());
+}

@@ -1,0 +1,211 @@
+//! The local volumes on disk: `ID/data`, with `ID/record.json` beside it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use orch_api::{HeldFolder, Uid};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{OwnedMutexGuard, watch};
+
+use crate::folders::remove_tree;
+
+const FORMAT: u32 = 1;
+pub(super) const DATA: &str = "data";
+const RECORD: &str = "record.json";
+/// A folder gets this ending in one step, so that a part of it is never taken for the whole.
+const ERASED: &str = "erased";
+
+/// A user and a group.
+pub(super) type Owner = (u32, u32);
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    pub held: HeldFolder,
+    /// Set until the cluster has made this node the volume's own.
+    pub copy: Option<Progress>,
+    /// The allocation that had it last.
+    pub user: Uid,
+    /// Whom its files were last given to. There are several while they change hands.
+    pub owners: Vec<Owner>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Progress {
+    /// Of the Volume. A move that was called off and ordered again has another, and may have other files.
+    pub generation: u64,
+    /// How many entries of the archive are durable here.
+    pub entries: u64,
+    pub is_proven: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Stored {
+    format: u32,
+    record: Record,
+}
+
+pub(crate) struct Store {
+    root: PathBuf,
+    records: Mutex<BTreeMap<Uid, Record>>,
+    locks: Mutex<HashMap<Uid, Weak<tokio::sync::Mutex<()>>>>,
+    changes: watch::Sender<()>,
+}
+
+/// The sole right to change one folder. Its methods block.
+pub(super) struct Locked {
+    store: Arc<Store>,
+    id: Uid,
+    _guard: OwnedMutexGuard<()>,
+}
+
+impl Store {
+    /// A folder whose record is damaged is left as it is, and counts as missing.
+    pub(crate) fn open(root: PathBuf, changes: watch::Sender<()>) -> io::Result<Self> {
+        let mut records = BTreeMap::new();
+        for entry in fs::read_dir(&root).into_iter().flatten() {
+            let path = entry?.path().join(RECORD);
+            if path.parent().is_some_and(|folder| folder.extension().is_some()) || !path.exists() {
+                continue;
+            }
+            match serde_json::from_slice(&fs::read(&path)?) {
+                Ok(Stored { format: ..=FORMAT, record }) => drop(records.insert(record.held.folder.id, record)),
+                Ok(Stored { format, .. }) => {
+                    return Err(io::Error::other(format!("{} has the newer format {format}", path.display())));
+                }
+                Err(error) => tracing::warn!("cannot read {}: {error}", path.display()),
+            }
+        }
+        Ok(Self { root, records: Mutex::new(records), locks: Mutex::default(), changes })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.records.lock().is_empty()
+    }
+
+    pub(crate) fn data(&self, id: Uid) -> PathBuf {
+        self.folder(id).join(DATA)
+    }
+
+    pub(super) fn folder(&self, id: Uid) -> PathBuf {
+        self.root.join(id.to_string())
+    }
+
+    pub(super) fn get(&self, id: Uid) -> Option<Record> {
+        self.records.lock().get(&id).cloned()
+    }
+
+    /// Its record, if the data is all here.
+    pub(super) fn get_whole(&self, id: Uid) -> Option<Record> {
+        self.get(id).filter(|record| record.copy.is_none() && self.data(id).is_dir())
+    }
+
+    pub(super) fn ids(&self) -> Vec<Uid> {
+        self.records.lock().keys().copied().collect()
+    }
+
+    pub(super) fn whole(&self) -> Vec<HeldFolder> {
+        self.records.lock().values().filter(|one| one.copy.is_none()).map(|one| one.held.clone()).collect()
+    }
+
+    /// Runs `work` on a thread of its own. The lock is held to its end, even if the caller stops waiting.
+    pub(super) async fn with<T: Send + 'static>(
+        self: &Arc<Self>,
+        id: Uid,
+        work: impl FnOnce(&Locked) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let lock = {
+            let mut locks = self.locks.lock();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(&id).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(id, Arc::downgrade(&lock));
+            lock
+        };
+        let locked = Locked { store: self.clone(), id, _guard: lock.lock_owned().await };
+        tokio::task::spawn_blocking(move || work(&locked)).await?
+    }
+
+    /// Finishes what an agent that was killed had begun.
+    pub(super) async fn clear_erased(&self) {
+        let root = self.root.clone();
+        let clear = move || {
+            let paths = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
+            for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == ERASED)) {
+                if let Err(error) = remove_tree(&path) {
+                    tracing::warn!("cannot erase {}: {error}", path.display());
+                }
+            }
+        };
+        let _ = tokio::task::spawn_blocking(clear).await;
+    }
+}
+
+fn sync(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+impl Locked {
+    pub(super) fn folder(&self) -> PathBuf {
+        self.store.folder(self.id)
+    }
+
+    pub(super) fn record(&self) -> Option<Record> {
+        self.store.get(self.id)
+    }
+
+    /// Makes its folders, unless they are there. Whoever gets to `data`, which only a mount does, may write to it.
+    pub(super) fn create(&self) -> io::Result<()> {
+        let (root, data) = (&self.store.root, self.store.data(self.id));
+        if !data.exists() {
+            DirBuilder::new().recursive(true).mode(0o700).create(&data)?;
+            fs::set_permissions(&data, Permissions::from_mode(0o777))?;
+            fs::set_permissions(root, Permissions::from_mode(0o711))?;
+        }
+        root.ancestors().take(2).try_for_each(sync)
+    }
+
+    pub(super) fn save(&self, record: Record) -> io::Result<()> {
+        let (folder, stored) = (self.folder(), Stored { format: FORMAT, record });
+        let draft = folder.join("record.draft");
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(&stored)?).and_then(|()| file.sync_all())?;
+        fs::rename(draft, folder.join(RECORD)).and_then(|()| sync(&folder))?;
+        self.store.records.lock().insert(self.id, stored.record);
+        self.store.changes.send_replace(());
+        Ok(())
+    }
+
+    pub(super) fn change(&self, change: impl FnOnce(&mut Record)) -> io::Result<()> {
+        let mut record = self.record().ok_or(io::ErrorKind::NotFound)?;
+        change(&mut record);
+        self.save(record)
+    }
+
+    pub(super) fn erase(&self) -> io::Result<()> {
+        let (folder, erased) = (self.folder(), self.folder().with_extension(ERASED));
+        if folder.exists() {
+            remove_tree(&erased)?;
+            fs::rename(folder, &erased).and_then(|()| sync(&self.store.root))?;
+        }
+        self.store.records.lock().remove(&self.id);
+        self.store.changes.send_replace(());
+        remove_tree(&erased).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with_since::<Stored>("volume", "0.2.0").assert_compatible("agent-local-volume");
+    }
+}

@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+use crate::Bytes;
+
+object! {
+    /// The disk of a deleted Volume. A new Volume with that namespace, name and plugin gets it back.
+    pub struct RetainedDisk {
+        pub spec: RetainedDiskSpec,
+    }
+}
+
+fields! {
+    pub struct RetainedDiskSpec {
+        /// As `NAMESPACE/NAME`.
+        pub volume: String,
+        pub plugin: String,
+        /// The plugin's id for it.
+        pub external_id: String,
+        pub capacity: Option<Bytes>,
+        /// The plugin's volume context.
+        pub context: BTreeMap<String, String>,
+        pub topology: Vec<BTreeMap<String, String>>,
+    }
+}
+
+impl RetainedDisk {
+    pub const VOLUME_FIELD: &str = "spec.volume";
+    pub const ID_FIELD: &str = "spec.externalId";
+}
+
+impl Resource for RetainedDisk {
+    const KIND: Kind = Kind::RetainedDisk;
+    const INFO: KindInfo = KindInfo {
+        since: &V0_2,
+        fields: &[Self::VOLUME_FIELD, Self::ID_FIELD],
+        columns: &[column("Volume"), column("Plugin"), column("Id"), column("Capacity")],
+        ..KindInfo::new("RetainedDisk", "retaineddisks")
+    };
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn cells(&self, _: Time) -> Vec<String> {
+        let RetainedDiskSpec { volume, plugin, external_id, capacity, .. } = self.spec.clone();
+        vec![volume, plugin, external_id, capacity.map(Bytes::approximate).unwrap_or_default()]
+    }
+
+    fn field_values(&self) -> Vec<Text> {
+        vec![self.spec.volume.as_str().into(), self.spec.external_id.as_str().into()]
+    }
+}
