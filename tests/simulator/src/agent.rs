@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, Enrolment, Write};
 use orch_api::{
-    Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, ObjectKey, Phase, ResourceVersion, Resources,
-    Stray, Uid,
+    AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, ObjectKey, Phase, ResourceVersion,
+    Resources, Stray, Uid,
 };
-use orch_rules::{Applicant, EnrolmentStep, Filter, State, enrolment_step};
+use orch_rules::{Applicant, EnrolmentStep, Filter, State, enrolment_step, survivors};
 use serde_json::json;
 
+use crate::homes::{Folders, HOST_VOLUME};
 use crate::network::{Network, Ticket, separately};
 use crate::server::{Link, Server, TTL};
 use crate::simulation::Environment;
@@ -51,6 +52,7 @@ pub(crate) struct Agent {
     pub(crate) silence: Silence,
     /// Only in the seeds that have volumes.
     pub(crate) storage: Option<Storage>,
+    pub(crate) folders: Folders,
     /// Until then it runs the last release.
     pub(crate) upgrade_at: Option<Duration>,
     link: Link,
@@ -72,6 +74,7 @@ impl Agent {
             stops: 0,
             silence: Silence::default(),
             storage: has_storage.then(Storage::default),
+            folders: Folders::default(),
             upgrade_at: None,
             link,
             node: None,
@@ -109,6 +112,11 @@ impl Agent {
             server.hearing.hear(self.name.clone(), now);
             self.silence.present = Duration::ZERO;
             self.next_heartbeat = now + TTL / 4;
+            let writes = self.identity().map(|caller| survivors(&server.state, &caller)).unwrap_or_default();
+            if !writes.is_empty() {
+                network.send(servers, index, Identity::ApiServer, separately(writes), now);
+                return;
+            }
         }
         if self.awaited.is_some() || now < self.next_report {
             return;
@@ -117,7 +125,8 @@ impl Agent {
         let (caller, writes) = match (&self.node, self.identity()) {
             (Some(node), Some(identity)) => {
                 let calls = self.storage.as_mut().map(|storage| storage.work(node, &self.tasks, environment));
-                (identity, self.report(node, calls.unwrap_or_default()))
+                let writes = [calls.unwrap_or_default(), self.folders.keep(&self.name, &self.tasks)];
+                (identity, self.report(node, writes.into_iter().flatten().collect()))
             }
             _ => match enrolment_step(
                 &server.state,
@@ -148,13 +157,18 @@ impl Agent {
             state.get(Kind::Cluster, &ObjectKey::global(Cluster::NAME)).map(|one| one.uid).unwrap_or_default();
         let filter = Filter::all(Kind::Allocation).visible_to(&identity);
         self.listed = state.select(&filter).filter_map(|entry| Some((entry.uid, state.object(&entry.key)?))).collect();
-        for (uid, allocation) in self.listed.iter().filter(|(_, one)| !one.status.phase.is_finished()) {
-            let new = || Task::new(allocation, state.object(&allocation.version_key()));
-            self.tasks.entry(*uid).or_insert_with(new).observe(allocation, environment);
-        }
+        let filter = Filter::all(Kind::Volume).visible_to(&identity);
+        self.folders.listed = state.select(&filter).filter_map(|entry| state.object(&entry.key)).collect();
         if let Some(storage) = &mut self.storage {
-            let filter = Filter::all(Kind::Volume).visible_to(&identity);
-            storage.listed = state.select(&filter).filter_map(|entry| state.object(&entry.key)).collect();
+            storage.listed.clone_from(&self.folders.listed);
+        }
+        for (uid, allocation) in self.listed.iter().filter(|(_, one)| !one.status.phase.is_finished()) {
+            let mut local = allocation.spec.folders.iter().filter(|usage| !usage.volume.is_empty());
+            let is_ready = local.all(|usage| self.folders.is_ready(usage.id, &self.name, &self.tasks));
+            let new = || Task::new(allocation, state.object(&allocation.version_key()));
+            let task = self.tasks.entry(*uid).or_insert_with(new);
+            task.has_folders |= is_ready;
+            task.observe(allocation, environment);
         }
         let strays_to_stop = self.node.iter().flat_map(|node| &node.status.strays_to_stop);
         let unwanted = self.listed.iter().filter(|(_, allocation)| !allocation.is_wanted()).map(|(uid, _)| uid);
@@ -184,10 +198,16 @@ impl Agent {
         let status = &node.status;
         let version = version_until(self.upgrade_at).to_string();
         let is_described = status.capacity == CAPACITY && status.agent.as_ref().is_some_and(|it| it.version == version);
+        let unlisted = self.folders.unlisted(&self.name);
+        let is_described = is_described && status.storage.unlisted_folders == unlisted;
         if !is_described || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
             let mut patch =
                 json!({"status": {"capacity": CAPACITY, "drivers": ["process", "docker"], "strays": strays}});
-            patch["status"]["agent"] = json!({"version": version});
+            patch["status"]["agent"] =
+                json!({"version": version, "features": [AgentInfo::PROCESS_MOUNTS], "hostVolumes": [HOST_VOLUME]});
+            if status.storage.unlisted_folders != unlisted {
+                patch["status"]["storage"] = json!({"unlistedFolders": unlisted});
+            }
             if writes.is_empty() {
                 patch["status"]["awaitingReport"] = false.into();
             }

@@ -11,7 +11,7 @@ use orch_rules::State;
 use crate::agent::{Agent, CAPACITY};
 use crate::server::TTL;
 use crate::simulation::Scenario;
-use crate::store::{Commit, Store};
+use crate::store::Commit;
 use crate::user::DAEMON;
 
 pub(crate) type Violation = String;
@@ -98,26 +98,28 @@ pub(crate) fn copies(agents: &[Agent], now: Duration) -> BTreeMap<Slot, Vec<&All
     copies
 }
 
-pub(crate) fn check_agents(
-    store: &Store,
-    agents: &[Agent],
-    now: Duration,
-    scenario: Scenario,
-) -> Result<(), Violation> {
+/// To delete a node is to say that it is off, and one that is not heard cannot contradict that. Nor can a snapshot know
+/// of a node that joined later.
+pub(crate) fn excuse(state: &State, agents: &mut [Agent], is_restored: bool) {
+    for agent in agents {
+        let node = state.get(Kind::Node, &ObjectKey::global(&agent.name)).map(|node| node.uid);
+        for task in agent.tasks.values_mut().filter(|task| Some(task.allocation.spec.node_uid) != node) {
+            let key = task.allocation.metadata.key();
+            let is_given_up = || state.object(&key).is_some_and(|one: Allocation| one.status.given_up_at.is_some());
+            let is_first_look = !std::mem::replace(&mut task.is_orphan, true);
+            task.may_run_twice |= is_restored || agent.silence.present > TTL / 2 || (is_first_look && is_given_up());
+        }
+    }
+}
+
+pub(crate) fn check_agents(agents: &[Agent], now: Duration, scenario: Scenario) -> Result<(), Violation> {
     require(scenario != Scenario::Undisturbed || agents.iter().all(|agent| agent.stops == 0), || {
         "control-plane faults alone stopped a task".into()
     })?;
-    // A snapshot may want a copy on one node while a later copy is still being stopped on another.
-    if store.has_lost_writes {
-        return Ok(());
-    }
-    let state = &store.state;
     for (slot, copies) in copies(agents, now).iter().filter(|(_, copies)| copies.len() > 1) {
         let never_twice = |allocation: &&&Allocation| {
-            state.object::<JobVersion>(&allocation.version_key()).is_some_and(|version| {
-                let group = &version.spec.template.groups[0];
-                !group.disconnect.replace || (group.is_exclusive() && scenario != Scenario::Chaos)
-            })
+            let mut tasks = agents.iter().filter_map(|agent| agent.tasks.get(&allocation.metadata.uid));
+            tasks.all(|task| task.never_runs_twice && !task.may_run_twice)
         };
         require(copies.iter().filter(never_twice).count() < 2, || format!("{slot:?} must not run twice, and does"))?;
     }

@@ -4,6 +4,7 @@
 mod agent;
 mod controller;
 mod faults;
+mod homes;
 mod invariants;
 mod keyring;
 mod network;

@@ -36,6 +36,7 @@ impl Simulation {
 
         if snapshot.is_some() {
             store.has_lost_writes = true;
+            crate::invariants::excuse(&store.state, &mut self.agents, true);
             // The snapshot may show a controller without its role, or a node that was silent then.
             let grants = ControllerName::ALL.iter().filter_map(|name| user::revocation(&self.built_in_roles, *name));
             self.planned.extend(grants.map(|(_, grant)| (calm_at, grant)));

@@ -81,9 +81,18 @@ fn check_job(
         true => state.objects::<Node>().iter().map(|node| node.name().to_string()).collect(),
         false => (0..group.count).map(|index| index.to_string()).collect(),
     };
+    let volumes = state.objects::<Volume>();
     let (mut running, mut outdated, mut moving, mut waiting, mut unready) = (0, 0, 0, 0, 0);
     for place in places {
-        let fits = if job.spec.r#type.is_per_node() {
+        let is_own = |one: &Folder| one.job == name && one.index.to_string() == place;
+        let home = volumes.iter().find(|volume| volume.spec.folder.as_deref().is_some_and(is_own));
+        let fits = if let Some((volume, (folder, is))) = home.and_then(|one| Some((one, one.folder()?))) {
+            let both_live = [&folder.node, &is.node].iter().all(|node| {
+                state.object(&ObjectKey::global(node)).is_some_and(|node: Node| node.liveness() == Liveness::Heard)
+            });
+            require(!volume.is_moving() || !both_live, || format!("the move of {} is stuck", volume.metadata.name))?;
+            !volume.is_moving() && rooms.get(&*folder.node).is_some_and(|room| need.fits_in(*room))
+        } else if job.spec.r#type.is_per_node() {
             rooms.get(&place).is_some_and(|room| need.fits_in(*room))
         } else {
             has_room
@@ -93,7 +102,8 @@ fn check_job(
         let slot: Vec<_> = allocations.iter().filter(|one| slot_of(one) == key).collect();
         let found = copies.remove(&key).unwrap_or_default();
         let succeeded = slot.iter().any(|one| one.is_wanted() && one.status.phase == Phase::Succeeded);
-        let may_still_run = !group.disconnect.replace && slot.iter().any(|one| one.status.phase.is_in_doubt());
+        let may_still_run =
+            group.never_runs_twice() && slot.iter().any(|one| one.status.phase.is_in_doubt() && !one.is_written_off());
         let unhealthy = found.iter().filter(|one| !one.is_available()).count();
         // A canary waits for the others to have room, and an evicted instance for a successor that is healthy.
         let has_spare = (rollout.canaries > 0 && !has_failed)

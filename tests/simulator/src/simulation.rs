@@ -12,6 +12,7 @@ use orch_rules::{Context, admit, missing_built_ins};
 
 use crate::agent::Agent;
 use crate::controller::ControllerProcess;
+use crate::homes::Data;
 use crate::invariants::{self, Violation};
 use crate::keyring::{self, KeyringChecks};
 use crate::network::{Network, Ticket, separately};
@@ -107,6 +108,7 @@ pub(crate) struct Simulation {
     pub(crate) snapshot: Option<Records>,
     pub(crate) scenario: Scenario,
     pub(crate) whole_services: BTreeSet<Text>,
+    pub(crate) data: Data,
     has_volumes: bool,
     presence: Vec<Option<Ticket>>,
     checked_commits: usize,
@@ -144,6 +146,7 @@ impl Simulation {
             snapshot: None,
             scenario: [Scenario::Undisturbed, Scenario::Chaos, Scenario::Operations][(seed % 3) as usize],
             whole_services: BTreeSet::new(),
+            data: Data::default(),
             has_volumes,
             presence: vec![None; server_count],
             network: Network::default(),
@@ -165,6 +168,10 @@ impl Simulation {
         loop {
             self.environment.now += STEP;
             let now = self.environment.now;
+            if self.scenario == Scenario::Chaos && now.subsec_nanos() == 0 {
+                self.fence_dead_nodes();
+                self.copy_folders();
+            }
             if self.has_volumes && now.subsec_nanos() == 0 {
                 self.tend_volumes();
             }
@@ -235,6 +242,10 @@ impl Simulation {
                 1 => self
                     .planned
                     .extend(user::meddle(&self.store.state, &mut self.environment.random).map(|write| (now, write))),
+                2 | 3 => {
+                    let write = self.move_a_volume();
+                    self.planned.extend(write.map(|write| (now, write)))
+                }
                 _ => {}
             }
         }
@@ -294,7 +305,9 @@ impl Simulation {
                 self.last_real_write = now;
             }
         }
-        invariants::check_agents(store, &self.agents, now, self.scenario)?;
+        invariants::excuse(&store.state, &mut self.agents, false);
+        invariants::check_agents(&self.agents, now, self.scenario)?;
+        self.check_data()?;
         self.check_writers()?;
         // Parsing every job is slow, and what is down stays so for longer than this.
         if self.scenario == Scenario::Operations && now.subsec_millis().is_multiple_of(250) {

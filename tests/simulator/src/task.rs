@@ -14,6 +14,13 @@ pub(crate) struct Task {
     /// What happens next by itself, and when.
     pub(crate) next: Option<(Duration, Phase)>,
     pub(crate) health: Health,
+    /// It has been given its local volumes.
+    pub(crate) has_folders: bool,
+    pub(crate) never_runs_twice: bool,
+    /// The Node that it was placed on is gone.
+    pub(crate) is_orphan: bool,
+    /// An operator has wrongly said that its node is off.
+    pub(crate) may_run_twice: bool,
     /// When the verdict on the latest start falls.
     judged_at: Option<Duration>,
     is_bad: bool,
@@ -30,6 +37,13 @@ impl Task {
             phase: Phase::Pending,
             next: None,
             health: Health::Starting,
+            has_folders: false,
+            never_runs_twice: template
+                .groups
+                .iter()
+                .any(|group| group.exclusive == Some(true) || !group.disconnect.replace),
+            is_orphan: false,
+            may_run_twice: false,
             judged_at: None,
             is_bad: template.groups.iter().any(|group| group.tasks[0].command == [BAD_COMMAND]),
             is_batch: template.r#type.is_batch(),
@@ -56,7 +70,9 @@ impl Task {
         }
         if self.next.is_none() && allocation.is_wanted() && allocation.status.phase == self.phase {
             self.next = match self.phase {
-                Phase::Pending => Some((environment.within(Duration::from_secs(1)), Phase::Running)),
+                Phase::Pending if self.has_folders => {
+                    Some((environment.within(Duration::from_secs(1)), Phase::Running))
+                }
                 Phase::Running if self.is_batch => {
                     Some((environment.within(Duration::from_secs(20)), Phase::Succeeded))
                 }

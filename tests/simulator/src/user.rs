@@ -5,6 +5,7 @@ use orch_api::{Allocation, ControllerName, Cpu, Job, Kind, ObjectKey, Role, Verb
 use orch_rules::State;
 use serde_json::json;
 
+use crate::homes::HOST_VOLUME;
 use crate::simulation::Scenario;
 
 /// The job that runs on every node.
@@ -31,6 +32,17 @@ pub(crate) fn grow(state: &State, scenario: Scenario, random: &mut fastrand::Rng
         "ports": [{"name": "http"}],
         "tasks": [{"name": "main", "image": image, "command": ["run"], "resources": {"cpu": Cpu(random.u64(1..5) * 250)}}],
     });
+    // A job that comes back under the same name has the same kind of data.
+    let volume = match key.name.as_str() {
+        "job3" => Some(json!({"name": "data", "hostVolume": HOST_VOLUME})),
+        "job4" => Some(json!({"name": "data", "local": {}})),
+        _ => None,
+    };
+    let exclusive = exclusive || volume.is_some();
+    if let Some(volume) = volume {
+        (group["volumes"], group["exclusive"]) = (json!([volume]), true.into());
+        group["tasks"][0]["mounts"] = json!([{"volume": "data", "path": "data"}]);
+    }
     if r#type != "system" {
         group["count"] = random.u8(1..6).into();
     }
@@ -61,7 +73,7 @@ pub(crate) fn meddle(state: &State, random: &mut fastrand::Rng) -> Option<Write>
             ));
         }
         // Deleting one that must not run twice is the operator's word that it is off, and this one cannot know.
-        2 if group.disconnect.replace => {
+        2 if !group.never_runs_twice() => {
             let version = job.version_name();
             let own =
                 state.objects::<Allocation>().into_iter().filter(|allocation| allocation.spec.job_version == version);

@@ -42,16 +42,21 @@ fn workload() -> Vec<Write> {
 }
 
 impl Simulation {
-    /// Creates what is missing, and fences the nodes that are really off.
+    /// Creates what is missing.
     pub(crate) fn tend_volumes(&mut self) {
         let state = &self.store.state;
         let missing = workload().into_iter().filter(|write| state.get(write.resource, &write.key).is_none());
+        self.planned.extend(missing.map(|write| (self.environment.now, write)));
+    }
+
+    pub(crate) fn fence_dead_nodes(&mut self) {
+        let state = &self.store.state;
         let fences = self.agents.iter().filter(|agent| is_dead(agent)).filter_map(|agent| {
             let node = state.object::<Node>(&ObjectKey::global(&agent.name)).filter(|node| !node.is_fenced())?;
             let patch = json!({"spec": {"fencedSilence": node.silent_since()?}});
             Some(Write::new(Action::Patch, Kind::Node, node.metadata.key(), &patch))
         });
-        self.planned.extend(missing.chain(fences).map(|write| (self.environment.now, write)));
+        self.planned.extend(fences.map(|write| (self.environment.now, write)));
     }
 
     /// Gives the volumes a reason to move, or an obstacle.
@@ -95,7 +100,9 @@ impl Simulation {
     /// Every released claim has ended detached, and every other is published.
     pub(crate) fn check_volumes_settled(&self) -> Result<(), Violation> {
         let alive = || self.agents.iter().filter(|agent| !is_dead(agent));
-        for Volume { metadata, status, .. } in self.store.state.objects::<Volume>() {
+        for Volume { metadata, status, .. } in
+            self.store.state.objects::<Volume>().into_iter().filter(|one| one.folder().is_none())
+        {
             let running = alive().flat_map(|agent| agent.running(self.environment.now));
             let users: Vec<_> = running.filter(|one| one.volume_keys().any(|key| key == metadata.key())).collect();
             let nodes: BTreeSet<_> = users.iter().map(|one| one.spec.node_name.to_string()).collect();
