@@ -1,5 +1,6 @@
 //! This build beside the last release, and beside what a later one might store.
 
+mod defaults;
 mod folders;
 mod rolling;
 mod unknown;

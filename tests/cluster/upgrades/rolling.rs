@@ -21,6 +21,10 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
     vec![
         (object("Specimen", json!({"note": "hello"})), "kind: Specimen needs"),
         (object("Role", role), "rules[0].resources: Specimen needs"),
+        (object("RetainedDisk", json!({})), "kind: RetainedDisk needs"),
+        (object("Role", json!({"rules": [{"resources": ["taints"], "verbs": ["use"]}]})), "verbs[0]: use needs"),
+        (job("kept", json!({"volumes": [{"name": "data", "local": {}}]})), "volumes[0].local: needs"),
+        (job("hasty", json!({"disconnect": {"replaceExclusive": true}})), "disconnect.replaceExclusive: needs"),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
         (job("value", json!({"update": {"healthCheck": "specimen"}})), "update.healthCheck: specimen needs"),
         (job("note", json!({"specimenNote": "x"})), "spec.groups[0].specimenNote: needs"),
@@ -128,7 +132,9 @@ impl Drill {
     async fn check_that_additions_are_refused(&self, server: usize, causes: &[&str]) {
         for (object, named) in additions(&self.cluster) {
             let kind = Kind::ALL.iter().find(|kind| object["kind"] == kind.info().name).unwrap();
-            let request = Request::post(kind.path(&key(""))).json(&object);
+            let request =
+                Request::post(kind.path(&if kind.info().namespaced { key("") } else { ObjectKey::default() }))
+                    .json(&object);
             let Err(refusal) = self.cluster.servers[server].client().send(request).await else {
                 panic!("{object} got in")
             };
@@ -233,6 +239,7 @@ async fn use_additions_beside_old_agents(drill: &mut Drill) {
     // The released orchctl cannot read a job with a value that it does not know, and so explains the others.
     drill.says_why("field", "2 nodes have an agent older than 0.2.0, which `specimen` needs").await;
     for (job, wanted) in [
+        ("kept", "which `volumes[0].local` needs"),
         ("value", "which `update.healthCheck: specimen` needs"),
         ("tuned", "2 of 2 cannot be replaced yet: 2 nodes have an agent older"),
     ] {
