@@ -86,7 +86,8 @@ fn release(live: &Value, to: Option<&str>) -> Result<Option<Value>, CliError> {
         let folder = spec.folder.filter(|folder| !folder.is_local());
         let folder =
             folder.ok_or_else(|| CliError::usage("--to is for host folders; `volume move` copies a local volume"))?;
-        return Ok((folder.node.0 != to).then(|| json!({"spec": {"folder": {"node": to}}})));
+        let is_news = folder.node.0 != to || !folder.machine.is_empty();
+        return Ok(is_news.then(|| json!({"spec": {"folder": {"node": to, "machine": null}}})));
     }
     if spec.folder.is_none() && metadata.deletion_timestamp.is_none() {
         return Err(CliError::Unmet(

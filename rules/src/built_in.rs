@@ -3,7 +3,7 @@
 use orch_api::wire::Write;
 use orch_api::{
     Cluster, ClusterRoleBinding, ControllerName, Identity, Kind, Namespace, ObjectKey, ObjectMeta, Release, Resource,
-    Rule, V0_2, Verb,
+    Rule, Verb,
 };
 
 use crate::State;
@@ -32,8 +32,7 @@ pub fn missing_built_ins(state: &State) -> Vec<Write> {
 
 /// As they are in a cluster of that version, whichever release writes them.
 pub(crate) fn roles(version: &Release) -> Vec<(&'static str, Vec<Rule>)> {
-    let of_controller =
-        |name: &ControllerName| (name.as_str(), [vec![watching(&[*name])], writing(*name, version)].concat());
+    let of_controller = |name: &ControllerName| (name.as_str(), [vec![watching(&[*name])], writing(*name)].concat());
     let of_cache = (CACHE_ROLE, vec![watching(ControllerName::ALL)]);
     let mut roles: Vec<_> =
         ControllerName::ALL.iter().map(of_controller).chain([of_cache]).chain(user_roles(version)).collect();
@@ -51,12 +50,11 @@ fn watching(controllers: &[ControllerName]) -> Rule {
     Rule::new(&[Verb::Watch], &Vec::from_iter(plurals))
 }
 
-fn writing(controller: ControllerName, version: &Release) -> Vec<Rule> {
+fn writing(controller: ControllerName) -> Vec<Rule> {
     let rule = Rule::new;
     match controller {
         ControllerName::Scheduler => {
-            let made: &[_] = if *version >= V0_2 { &["allocations", "volumes"] } else { &["allocations"] };
-            vec![rule(&[Verb::Create, Verb::Update], made), rule(&[Verb::Update], &["jobs/status"])]
+            vec![rule(&[Verb::Create, Verb::Update], &["allocations"]), rule(&[Verb::Update], &["jobs/status"])]
         }
         ControllerName::HeartbeatExpiry => vec![rule(&[Verb::Update], &["nodes/status"])],
         ControllerName::NodeLifecycle => {

@@ -9,8 +9,8 @@ mod templates;
 use bytes::Bytes;
 use orch_api::wire::Action;
 use orch_api::{
-    Allocation, Desired, FieldSelector, Identity, JobVersion, Kind, Liveness, Namespace, NamespacePhase, Node, Object,
-    ObjectKey, Reason, Status, Volume,
+    Allocation, ControllerName, Desired, FieldSelector, Identity, JobVersion, Kind, Liveness, Namespace,
+    NamespacePhase, Node, Object, ObjectKey, Reason, Status, Volume,
 };
 
 pub(crate) use self::disks::check_adoption;
@@ -55,7 +55,8 @@ pub(crate) fn settle(
         }
         (_, Object::Volume(new)) => {
             let old = old.and_then(|old| <&Volume>::try_from(old).ok());
-            match old.unwrap_or(new).spec.folder.is_some() || new.spec.folder.is_some() {
+            let is_scheduler = *context.caller == Identity::Controller(ControllerName::Scheduler);
+            match is_scheduler || old.unwrap_or(new).spec.folder.is_some() || new.spec.folder.is_some() {
                 true => folders::settle(state, context.caller, old, new),
                 false => disks::settle(state, old, new),
             }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Enrolment, Footing, Write};
 use orch_api::{
-    Allocation, Cluster, Job, JobSpec, JobVersion, Kind, Liveness, Node, NodeSpec, ObjectKey, ObjectMeta, Reason, Seat,
-    Status, Time, Uid, V0_2, Volume,
+    Allocation, Cluster, Group, Job, JobSpec, JobVersion, Kind, Liveness, Node, NodeSpec, ObjectKey, ObjectMeta,
+    Reason, Seat, Status, Time, Uid, V0_2, Volume,
 };
 
 use crate::{Filter, Hearing, State};
@@ -197,13 +197,11 @@ fn unfinished_on(state: &State, name: &str) -> impl Iterator<Item = Allocation> 
 /// What a silent node may be doing that no other machine may do beside it.
 fn irreplaceable_on(state: &State, node: &Node) -> Option<String> {
     let must_run_once = |allocation: &Allocation| {
-        let says_so = |spec: JobSpec| {
-            spec.group(&allocation.spec.group).map(|group| group.is_exclusive() || !group.disconnect.replace)
-        };
+        let says_so = |spec: JobSpec| spec.group(&allocation.spec.group).map(Group::never_runs_twice);
         // The job as it is now comes first, so that changing it helps.
         let now = state.object::<Job>(&allocation.job_key()).and_then(|job| says_so(job.spec));
         let then = || says_so(state.object::<JobVersion>(&allocation.version_key())?.spec.template);
-        !allocation.spec.volumes.is_empty() || now.or_else(then).unwrap_or_default()
+        !allocation.is_written_off() && (!allocation.spec.volumes.is_empty() || now.or_else(then).unwrap_or_default())
     };
     let name = &node.metadata.name;
     let work = unfinished_on(state, name).find(must_run_once).map(|one| format!("run {}", one.metadata.key()));

@@ -239,6 +239,11 @@ impl Node {
         self.status.conditions.get(ConditionType::Heard).is_some_and(|heard| heard.reason == UNCONFIRMED)
     }
 
+    /// Stands for the machine that its agent runs on. Empty if that is not known.
+    pub fn machine(&self) -> &str {
+        self.status.seat.as_ref().map_or("", |seat| &seat.machine)
+    }
+
     /// Whether it has yet to say what it runs, since a snapshot was restored.
     pub fn is_unaccounted_for(&self) -> bool {
         self.status.awaiting_report && self.metadata.annotations.get(Self::RESTORED_ANNOTATION).is_some()

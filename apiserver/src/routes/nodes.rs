@@ -16,6 +16,7 @@ use super::query::Query;
 use super::target::Target;
 use crate::calls::Line;
 use crate::snapshots;
+use crate::writer::Writer;
 
 const SMALL_BODY_BYTES: usize = 16 << 10;
 const KEEP_ALIVE: Duration = Duration::from_secs(20);

@@ -46,8 +46,9 @@ impl Controller for Scheduler {
         let concerned = match notice.object {
             Object::Node(node) => {
                 let version = |node: &Node| node.status.agent.as_ref().map(|agent| agent.version.clone());
-                // What runs there may now be too new for its agent, or no longer be.
-                if matches!(notice.old, Some(Object::Node(old)) if version(old) != version(node)) {
+                let is_other = |old: &Node| version(old) != version(node) || old.machine() != node.machine();
+                // What runs there may now be too new for its agent, or no longer be; or have a machine to note.
+                if matches!(notice.old, Some(Object::Node(old)) if is_other(old)) {
                     for job in world.unfinished_on(&key.name).map(Allocation::job_key) {
                         self.blocked.remove(&job);
                         queue.add((Kind::Job, job), notice.now);

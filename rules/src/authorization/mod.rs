@@ -75,6 +75,13 @@ pub fn check_standing(state: &State, caller: &Identity) -> Result<(), Status> {
 
 pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(), Status> {
     check_standing(state, caller)?;
+    // The record of a folder is part of a placement. An edited role must not keep an upgraded scheduler from its jobs.
+    let access = match (caller, access.kind, access.subresource, access.verb) {
+        (Identity::Controller(ControllerName::Scheduler), Kind::Volume, "", Verb::Create | Verb::Update) => {
+            Access { kind: Kind::Allocation, ..access }
+        }
+        _ => access,
+    };
     let by_role = || state.grants.allow(&caller.to_string(), access.scope(), access.verb, &access.resource());
     let allowed = match caller {
         Identity::Admin | Identity::ApiServer => true,

@@ -28,8 +28,10 @@ pub(super) fn settle(state: &State, caller: &Identity, old: Option<&Volume>, new
             new.status = reported(name, old, &new.status)
                 .ok_or_else(|| refuse(Reason::Forbidden, "has fields that a node may not set"))?;
         }
-        _ if is_scheduler => locate(state, old, new),
-        (_, Some(old)) if identity(old) == identity(new) => {
+        _ if is_scheduler && old.into_iter().chain([&*new]).all(|one| one.spec.folder.is_some()) => {
+            locate(state, old, new)
+        }
+        (_, Some(old)) if !is_scheduler && identity(old) == identity(new) => {
             if (&old.spec, old.metadata.deletion_timestamp) != (&new.spec, new.metadata.deletion_timestamp) {
                 check_data_order(state, caller, new)?;
             }
@@ -49,7 +51,7 @@ pub(super) fn settle(state: &State, caller: &Identity, old: Option<&Volume>, new
 }
 
 fn identity(volume: &Volume) -> Option<Folder> {
-    Some(Folder { node: NodeName::default(), ..(**volume.spec.folder.as_ref()?).clone() })
+    Some(Folder { node: NodeName::default(), machine: String::new(), ..(**volume.spec.folder.as_ref()?).clone() })
 }
 
 fn node(state: &State, name: &str) -> Option<Node> {

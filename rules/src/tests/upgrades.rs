@@ -79,7 +79,7 @@ fn the_gate_holds_for_the_servers_own_writes_and_opens_with_the_roles() {
     server.admin(Action::Patch, Kind::Role, "viewer", json!({"rules": []})).unwrap();
     server.admin(Action::Delete, Kind::Role, "developer", json!({})).unwrap();
 
-    assert_eq!(server.advance("0.2.0"), 4, "the cluster, and the roles of the scheduler, the collector and the cache");
+    assert_eq!(server.advance("0.2.0"), 3, "the cluster, and the roles of the collector and the cache");
     assert!(names_it(&server, "garbage-collector") && !names_it(&server, "viewer"));
     assert!(outdated_roles(&server.state).is_empty());
     server.send(&Identity::ApiServer, None, member()).unwrap();

@@ -26,6 +26,8 @@ pub(super) struct Home {
     usage: FolderUse,
     pub(super) node: NodeName,
     is_moving: bool,
+    /// Another machine has taken the name of its node.
+    is_replaced: bool,
 }
 
 /// Those of one group.
@@ -40,7 +42,7 @@ pub(super) struct Homes {
 pub(super) enum Leash {
     Free,
     To(Home),
-    /// Its volumes are moving, or have not all come to one node.
+    /// Its volumes are moving, have not all come to one node, or are on a machine that is gone.
     Nowhere(Home),
 }
 
@@ -59,6 +61,12 @@ impl Home {
         let Self { usage: FolderUse { name, volume, .. }, node, .. } = self;
         let command = |verb: &str, rest: &str| format!("`orchctl volume {verb} {name}{rest} -n {namespace}`");
         let (moves, leaves) = (command("move", " --to NODE"), command("release", ""));
+        if self.is_replaced {
+            let accepts = command("release", &format!(" --to {node}"));
+            return format!(
+                "its data is on the machine that was {node}, and another has that name now; {accepts} starts it there"
+            );
+        }
         let Some(why) = why else {
             return match self.is_moving {
                 true => {
@@ -85,6 +93,10 @@ pub(super) fn kept(volume: &Volume) -> Option<&Folder> {
 
 pub(super) fn usage_of(volume: &Volume, folder: &Folder) -> FolderUse {
     FolderUse { name: volume.metadata.name.to_string(), id: folder.id, volume: folder.volume.clone() }
+}
+
+pub(super) fn machine_of<'a>(node: &NodeName, capacity: &'a Capacity) -> &'a str {
+    capacity.named(node).map_or("", |id| capacity.room(id).node.machine())
 }
 
 /// A job that runs on every node never leaves one for another.
@@ -142,6 +154,7 @@ pub(super) fn record(
         volume: volume.into(),
         host_folders: group.pinned_host_folders().filter(|_| volume.is_empty()).cloned().collect(),
         node: node.clone(),
+        machine: if volume.is_empty() { machine_of(node, draft.capacity).into() } else { String::new() },
     };
     named(ObjectKey::new(&owner.namespace, &name), folder, draft.capacity)
 }
@@ -161,13 +174,23 @@ impl Homes {
         let mut homes = Self { is_per_node: job.spec.r#type.is_per_node(), ..Self::default() };
         for volume in capacity.folders.of(&job.data_owner()) {
             if let Some(folder) = kept(volume).filter(|folder| folder.group == group.name) {
-                let home =
-                    Home { usage: usage_of(volume, folder), node: folder.node.clone(), is_moving: volume.is_moving() };
+                let machine = machine_of(&folder.node, capacity);
+                let home = Home {
+                    usage: usage_of(volume, folder),
+                    node: folder.node.clone(),
+                    is_moving: volume.is_moving(),
+                    is_replaced: !folder.machine.is_empty() && !machine.is_empty() && folder.machine != machine,
+                };
                 homes.slots.entry(homes.key(folder.index, &folder.node)).or_default().push(home);
             }
         }
         for Allocation { spec, .. } in unrecorded(job, group, view) {
-            let home = Home { usage: FolderUse::default(), node: spec.node_name.clone(), is_moving: false };
+            let home = Home {
+                usage: FolderUse::default(),
+                node: spec.node_name.clone(),
+                is_moving: false,
+                is_replaced: false,
+            };
             homes.slots.entry(homes.key(spec.index, &spec.node_name)).or_default().push(home);
         }
         homes
@@ -193,8 +216,8 @@ impl Homes {
         let homes =
             Vec::from_iter(needs(job, group).filter_map(|volume| self.home(index, &NodeName::default(), volume)));
         let Some(first) = homes.first() else { return Leash::Free };
-        match homes.iter().find(|home| home.is_moving) {
-            Some(moving) => Leash::Nowhere((*moving).clone()),
+        match homes.iter().find(|home| home.is_moving || home.is_replaced) {
+            Some(absent) => Leash::Nowhere((*absent).clone()),
             None if homes.iter().any(|home| home.node != first.node) => Leash::Nowhere((*first).clone()),
             None => Leash::To((*first).clone()),
         }

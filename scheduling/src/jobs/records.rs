@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{Folder, Group, Job, ObjectKey, Volume};
+use orch_api::{Folder, Group, Job, ObjectKey, Phase, Volume};
 
 use super::homes::{self, Homes, is_pinned_by_host, kept, usage_of};
 use super::plan::Draft;
@@ -13,7 +13,7 @@ pub(super) fn keep_up(view: &JobView, draft: &mut Draft) {
     let owner = view.job.map_or_else(|| view.key.clone(), Job::data_owner);
     find_again(&owner, view, draft);
     let Some(job) = view.job else { return };
-    for stage in [follow_renaming, record_host_folders, stop_for_moves] {
+    for stage in [follow_renaming, record_host_folders, note_machines, stop_for_moves] {
         if draft.plan.steps.is_empty() {
             stage(job, view, draft);
         }
@@ -109,7 +109,7 @@ fn record_host_folders(job: &Job, view: &JobView, draft: &mut Draft) {
             let step = match known {
                 None => Step { make: vec![volume], ..Step::default() },
                 Some(_) if is_live && folder.node != spec.node_name => {
-                    amended(&volume, |folder| folder.node = spec.node_name.clone())
+                    amended(&volume, |folder| (folder.node, folder.machine) = (spec.node_name.clone(), String::new()))
                 }
                 Some(_) => Step::default(),
             };
@@ -126,6 +126,23 @@ fn record_host_folders(job: &Job, view: &JobView, draft: &mut Draft) {
             draft.update(unmarked);
         }
     }
+}
+
+/// Host folders are on the machine that their instance runs on, whatever id that had before.
+fn note_machines(job: &Job, view: &JobView, draft: &mut Draft) {
+    let (owner, capacity) = (job.data_owner(), &*draft.capacity);
+    let running = view.allocations.iter().filter(|one| one.is_wanted() && one.status.phase == Phase::Running);
+    let steps =
+        running.filter(|one| !one.spec.folders.is_empty() && capacity.home_of(one).is_some()).filter_map(|one| {
+            let usage = one.spec.folders.iter().find(|usage| usage.volume.is_empty())?;
+            let (volume, machine) =
+                (capacity.folders.get(&owner, &usage.name)?, homes::machine_of(&one.spec.node_name, capacity));
+            let is_news =
+                |folder: &Folder| folder.node == one.spec.node_name && !machine.is_empty() && folder.machine != machine;
+            kept(volume).is_some_and(is_news).then(|| amended(volume, |folder| folder.machine = machine.into()))
+        });
+    let steps = Vec::from_iter(steps.take(draft.round.most_steps.max(1)));
+    draft.plan.steps.extend(steps);
 }
 
 /// A local volume is copied only once its instance has ended.

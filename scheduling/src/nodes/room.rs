@@ -80,7 +80,7 @@ impl Room {
                 &metadata.labels,
                 &spec.taints,
                 &status.drivers,
-                &status.agent,
+                (&status.agent, node.machine()),
                 &status.storage.plugins,
                 status.capacity,
                 status.reserved,

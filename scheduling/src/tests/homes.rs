@@ -124,6 +124,19 @@ fn a_release_lets_it_go() {
 }
 
 #[test]
+fn another_machine_under_the_nodes_name_does_not_have_the_host_folder() {
+    let seat = |machine: &str| Some(Box::new(Seat { machine: machine.into(), ..Seat::default() }));
+    let mut bench = cluster(host).running();
+    bench.edit_node(0, |node| node.status.seat = seat("first"));
+    assert_eq!(bench.settle(), "j.g.0=n0");
+    bench.edit_node(0, |node| (node.metadata.uid, node.status.seat) = (Uid::from_random_bits(9), seat("second")));
+    assert_eq!(bench.report(0, Phase::Failed, DUE), "");
+    assert!(bench.ready("j").message.contains("release j.g.0 --to n0"), "{:?}", bench.ready("j"));
+    edit_volume(&mut bench, HOST, |volume| volume.spec.folder.as_mut().unwrap().machine.clear());
+    assert_eq!(bench.settle(), "stop#0 0@n0");
+}
+
+#[test]
 fn a_folder_that_is_only_read_or_shared_or_disposable_holds_nothing() {
     let changes: [fn(&mut GroupVolume); 3] =
         [|it| it.read_only = true, |it| it.shared = true, |it| it.disposable = true];

@@ -203,8 +203,7 @@ impl Agent {
         if !is_described || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
             let mut patch =
                 json!({"status": {"capacity": CAPACITY, "drivers": ["process", "docker"], "strays": strays}});
-            patch["status"]["agent"] =
-                json!({"version": version, "features": [AgentInfo::PROCESS_MOUNTS], "hostVolumes": [HOST_VOLUME]});
+            patch["status"]["agent"] = json!({"version": version, "features": [AgentInfo::PRIVILEGED, AgentInfo::PROCESS_MOUNTS], "hostVolumes": [HOST_VOLUME]});
             if status.storage.unlisted_folders != unlisted {
                 patch["status"]["storage"] = json!({"unlistedFolders": unlisted});
             }

@@ -110,7 +110,9 @@ impl Simulation {
     /// Moves a local volume, or calls its move off.
     pub(crate) fn move_a_volume(&mut self) -> Option<Write> {
         let (state, random) = (&self.store.state, &mut self.environment.random);
-        let (volume, node) = (random.choice(state.objects::<Volume>())?, random.choice(state.objects::<Node>())?);
+        let mut local = state.objects::<Volume>();
+        local.retain(|one| one.folder().is_some_and(|(folder, _)| folder.is_local()));
+        let (volume, node) = (random.choice(local)?, random.choice(state.objects::<Node>())?);
         let patch = json!({"spec": {"folder": {"node": node.name()}}});
         Some(Write::new(Action::Patch, Kind::Volume, volume.metadata.key(), &patch))
     }

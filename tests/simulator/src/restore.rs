@@ -21,11 +21,12 @@ impl Simulation {
         let (now, wall) = (environment.now, environment.wall(Default::default()));
         environment.trace(format_args!("FAULT a restore, from a snapshot: {}", snapshot.is_some()));
         let restoration = Restoration::new(&store.state, environment.new_uid(), wall, None);
-        let mut restored = restoration.carried_over().map_err(|status| status.message)?;
+        let mut restored = Vec::new();
         for (key, value) in snapshot.as_ref().unwrap_or(&store.records) {
             let rewritten = restoration.rewrite(key, value.clone().into()).map_err(|status| status.message)?;
             restored.extend(rewritten.map(|value| (key.clone(), value)));
         }
+        restored.extend(restoration.carried_over().map_err(|status| status.message)?);
         // One commit that rewrites every key stands for the flip: each old condition fails.
         let gone = store.records.keys().filter(|key| restored.iter().all(|(kept, _)| kept != *key));
         let mut flip = Admitted::default();

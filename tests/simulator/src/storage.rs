@@ -156,14 +156,11 @@ impl Storage {
         let (plugins, volumes): (Vec<_>, Vec<_>) =
             (serving.map(plugin).collect(), self.mounts.keys().copied().collect());
         let shown = &node.status.storage;
-        (node.status.agent.as_ref().is_none_or(|agent| agent.features.is_empty())
-            || (&shown.plugins, &shown.volumes) != (&plugins, &volumes))
-            .then(|| {
-                let agent = json!({"features": [AgentInfo::PRIVILEGED]});
-                let status = json!({"agent": agent, "storage": {"plugins": plugins, "volumes": volumes}});
-                let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": status});
-                Write::new(Action::PatchStatus, Kind::Node, node.metadata.key(), &patch)
-            })
+        ((&shown.plugins, &shown.volumes) != (&plugins, &volumes)).then(|| {
+            let status = json!({"storage": {"plugins": plugins, "volumes": volumes}});
+            let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": status});
+            Write::new(Action::PatchStatus, Kind::Node, node.metadata.key(), &patch)
+        })
     }
 }
 

@@ -18,6 +18,8 @@ fields! {
         pub host_folders: Vec<String>,
         /// Where the data is wanted. Changing it moves a local volume, which `orchctl volume move` does.
         pub node: NodeName,
+        /// For host folders: the machine that had the node's name, if it has an id.
+        pub machine: String,
     }
 
     pub struct FolderStatus {
