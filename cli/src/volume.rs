@@ -40,7 +40,7 @@ enum Action {
         #[arg(long, value_name = "DURATION")]
         timeout: Option<Span>,
     },
-    /// Leave a volume's data behind, for good
+    /// Leave a volume's data behind
     ///
     /// An instance is then free to start WITHOUT its local volume or host folders, on any node. Nothing is erased: a
     /// local volume stays listed until it is deleted. A CSI volume that is being deleted goes without its plugin.
@@ -49,6 +49,9 @@ enum Action {
         /// For host folders that you have copied: the instance goes to this node, and stays there
         #[arg(long, value_name = "NODE")]
         to: Option<String>,
+        /// Makes a released local volume its instance's own again
+        #[arg(long, conflicts_with = "to")]
+        undo: bool,
     },
 }
 
@@ -58,6 +61,11 @@ impl VolumeCommand {
         let (Action::Move { volume, .. } | Action::Release { volume, .. }) = &self.action;
         let (api, named) = (&session.api, work::named(&session, Kind::Volume, volume)?);
         match self.action {
+            Action::Release { undo: true, .. } => {
+                let patch =
+                    |live: &Value| Ok((live["spec"]["released"] == true).then(|| json!({"spec": {"released": null}})));
+                edit::each(api, &[named], "taken back", patch, out).await
+            }
             Action::Release { to, .. } => {
                 edit::each(api, &[named], "released", |live: &Value| release(live, to.as_deref()), out).await
             }

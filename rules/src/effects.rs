@@ -13,7 +13,7 @@ use orch_api::{
     NamespacePhase, Node, Object, ObjectKey, Reason, Status, Volume,
 };
 
-pub(crate) use self::disks::check_adoption;
+pub(crate) use self::disks::{check_adoption, inherits_disk};
 use crate::admission::stamp;
 use crate::built_in::is_permanent;
 use crate::state::{fence_key, store_key};

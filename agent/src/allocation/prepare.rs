@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Artifact, EventType, FolderUse, Mount, ObjectKey};
+use orch_api::{Artifact, EventType, FolderUse, Mount, ObjectKey, Task};
 use parking_lot::Mutex;
 
 use super::context::Context;
@@ -89,22 +89,31 @@ impl Preparation<'_> {
     async fn take_local_volume(&self, usage: &FolderUse, own: &Confined) -> Result<(), String> {
         let (context, agent) = (self.context, &self.context.agent);
         let is_it = |mount: &&Mount| mount.volume == usage.volume;
-        let users = context.group().tasks.iter().filter(|task| task.mounts.iter().any(|mount| is_it(&mount)));
-        let Some(user) = users.min_by_key(|task| task.lifecycle.is_some()) else { return Ok(()) };
+        let users =
+            Vec::from_iter(context.group().tasks.iter().filter(|task| task.mounts.iter().any(|mount| is_it(&mount))));
+        let Some(user) = users.iter().copied().min_by_key(|task| task.lifecycle.is_some()) else { return Ok(()) };
         let failed = |error| format!("cannot use the volume {}: {error}", usage.name);
-        agent.folders.create(context.uid(), &user.name).await.map_err(failed)?;
-        let (namespace, folders) = (&context.assignment.key.namespace, agent.folders.task(context.uid(), &user.name));
-        let owner = self.patiently(|| agent.drivers.prepare(namespace, user, &folders)).await?;
-        let owner = owner.map(|owner| (owner.uid, owner.gid));
-        local::await_folder(agent, usage, context.uid(), owner, |line| self.show("Waiting", line))
-            .await
-            .map_err(failed)?;
+        let (owner, mut helper) = (self.owner_of(user).await?, None);
+        if let Some(process) = users.into_iter().find(|task| !task.is_container() && task.user.is_empty()) {
+            helper = self.owner_of(process).await?.filter(|helper| Some(*helper) != owner);
+        }
+        let show = |line| self.show("Waiting", line);
+        local::await_folder(agent, usage, context.uid(), [owner, helper], show).await.map_err(failed)?;
         let task = context.task(self.index);
         for mount in task.mounts.iter().filter(is_it).filter(|mount| launch::is_linked(context, task, mount)) {
             let path = context.scope(Some(task)).fill(&mount.path);
             local::link(agent, usage.id, own, path.as_ref(), owner).map_err(failed)?;
         }
         Ok(())
+    }
+
+    /// Whom any task of the group runs as.
+    async fn owner_of(&self, task: &Task) -> Result<Option<(u32, u32)>, String> {
+        let (Context { agent, assignment, .. }, uid) = (self.context, self.context.uid());
+        agent.folders.create(uid, &task.name).await.map_err(|error| format!("cannot create its folders: {error}"))?;
+        let folders = agent.folders.task(uid, &task.name);
+        let owner = self.patiently(|| agent.drivers.prepare(&assignment.key.namespace, task, &folders)).await?;
+        Ok(owner.map(|owner| (owner.uid, owner.gid)))
     }
 
     async fn download(&self, folder: &Confined, has_run: bool) -> Result<(), String> {

@@ -29,6 +29,7 @@ pub(crate) use self::error::DriverError;
 pub(crate) use self::exec::{Exec, ExecOptions, Output, Terminal};
 pub(crate) use self::launch::{Credentials, Launch, Mount, MountSource, PortMap, allocation_of, task_id, task_of};
 use self::process::ProcessDriver;
+pub(crate) use self::users::NUMBERS as ALLOCATION_NUMBERS;
 use self::users::Users;
 use crate::AgentError;
 use crate::folders::{Folders, TaskFolders};

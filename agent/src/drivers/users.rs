@@ -18,7 +18,7 @@ use crate::folders::TaskFolders;
 /// A link for each number in use, to its allocation's folder. All agents of the machine share it.
 const CLAIMS: &str = "/run/orch/users";
 /// Above what systemd and `useradd` give to containers, and below where programs take a uid for negative.
-const NUMBERS: Range<u32> = 0x7000_0000..0x7ffd_0000;
+pub(crate) const NUMBERS: Range<u32> = 0x7000_0000..0x7ffd_0000;
 /// For a user namespace that has only the usual 65,536.
 const FEW_NUMBERS: Range<u32> = 40_000..60_000;
 const MOST_PROBES: u32 = 20_000;

@@ -73,7 +73,10 @@ pub(super) fn held(volume: &Volume, moves: u32) -> HeldFolder {
 impl Keeper {
     /// Returns when to look again, though nothing has changed.
     async fn pass(&mut self, volume: Option<&Volume>) -> Result<Option<Duration>, LocalError> {
-        let record = self.agent.local.get(self.id);
+        let record = match self.agent.local.get(self.id) {
+            None if volume.is_some() => self.agent.local.with(self.id, Locked::reload).await?,
+            known => known,
+        };
         let Some((volume, (folder, is))) = volume.and_then(|one| Some((one, one.folder()?))) else {
             // Its source keeps the data until this node has taken the copy into use.
             if record.is_some_and(|record| record.copy.is_some()) {
@@ -115,7 +118,7 @@ impl Keeper {
         if !is_here {
             let key = volume.metadata.key();
             return Err(LocalError::Unmet(format!(
-                "{} is missing or out of date; put it back, or start empty with `orchctl volume release {} -n {}`",
+                "{} is missing or out of date; move it back in one piece, or start empty with `orchctl volume release {} -n {}`",
                 local.folder(self.id).display(),
                 key.name,
                 key.namespace

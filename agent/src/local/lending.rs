@@ -15,17 +15,19 @@ use super::store::{Locked, Owner};
 use super::{is_in_use, listed, tree};
 use crate::agent::Agent;
 use crate::confined::Confined;
+use crate::drivers::ALLOCATION_NUMBERS;
 
 /// A wait of a moment is not worth an event.
 const BRIEF_WAIT: Duration = Duration::from_millis(500);
 
 /// Returns once the allocation has the folder, and meanwhile shows why it has not. One that has had it needs no word
-/// from the cluster. `owner` is None if the agent's own user is to have the files.
+/// from the cluster. `owner` is None if the agent's own user is to have the files. `helper` is the allocation's own
+/// user, if only its other processes run as that.
 pub(crate) async fn await_folder(
     agent: &Arc<Agent>,
     usage: &FolderUse,
     allocation: Uid,
-    owner: Option<Owner>,
+    [owner, helper]: [Option<Owner>; 2],
     show: impl Fn(String),
 ) -> io::Result<()> {
     agent.volumes.watch();
@@ -33,7 +35,7 @@ pub(crate) async fn await_folder(
     loop {
         let lender = agent.clone();
         let lend = move |locked: &Locked| match obstacle(&lender, id, allocation) {
-            None => lend(locked, allocation, owner).map(|()| None),
+            None => lend(locked, allocation, owner, helper).map(|()| None),
             obstacle => Ok(obstacle),
         };
         let Some(why) = agent.local.with(id, lend).await? else { return Ok(()) };
@@ -65,16 +67,21 @@ fn obstacle(agent: &Agent, id: Uid, allocation: Uid) -> Option<String> {
 }
 
 /// The record names both owners until every file has changed hands, so this can be killed at any point.
-fn lend(locked: &Locked, allocation: Uid, owner: Option<Owner>) -> io::Result<()> {
+fn lend(locked: &Locked, allocation: Uid, owner: Option<Owner>, helper: Option<Owner>) -> io::Result<()> {
     let (record, own) = (locked.record().unwrap_or_default(), (geteuid().as_raw(), getegid().as_raw()));
     let (mut former, new) = (record.owners, owner.unwrap_or(own));
     if former.is_empty() {
         former.push(own);
     }
+    if let Some(helper) = helper.filter(|_| record.user != allocation) {
+        let was_helper = |id| ALLOCATION_NUMBERS.contains(&id) && former.iter().all(|(user, _)| *user != id);
+        tree::hand_over(&locked.folder(), [&was_helper, &was_helper], helper)?;
+    }
     if former != [new] {
         former.retain(|owner| *owner != new);
         locked.change(|record| (record.user, record.owners) = (allocation, [&former[..], &[new]].concat()))?;
-        tree::hand_over(&locked.folder(), &former, new)?;
+        let (was_user, was_group) = (|id| former.iter().any(|it| it.0 == id), |id| former.iter().any(|it| it.1 == id));
+        tree::hand_over(&locked.folder(), [&was_user, &was_group], new)?;
         rustix::fs::syncfs(fs::File::open(locked.folder())?)?;
     } else if record.user == allocation {
         return Ok(());

@@ -16,6 +16,7 @@ use super::keeper::{Keeper, held};
 use super::sending::Proof;
 use super::store::{Locked, Progress, Record};
 use super::{LocalError, archive, tree};
+use crate::agent::Agent;
 use crate::cluster::REQUEST_TIMEOUT;
 
 /// How much work a killed agent loses, and how often people are told how far it is.
@@ -25,6 +26,11 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_PROOF_BYTES: usize = 1 << 20;
 
 pub(super) async fn receive(keeper: &Keeper, volume: &Volume) -> Result<(), LocalError> {
+    // Under an agent that cannot keep tasks apart, those of any other namespace could read the copy.
+    let Agent { tenancy, state, .. } = &*keeper.agent;
+    if tenancy.admit(&volume.metadata.namespace).map_err(LocalError::Unmet)? {
+        state.stored(tenancy.store(state).unwrap_or_default()).await;
+    }
     let (local, generation) = (&keeper.agent.local, volume.metadata.generation);
     let moves = volume.folder().map_or(0, |(_, is)| is.moves.saturating_add(1));
     let earlier = local.get(keeper.id).filter(|record| record.held.moves == moves).and_then(|record| record.copy);

@@ -72,15 +72,8 @@ impl Store {
         let mut records = BTreeMap::new();
         for entry in fs::read_dir(&root).into_iter().flatten() {
             let path = entry?.path().join(RECORD);
-            if path.parent().is_some_and(|folder| folder.extension().is_some()) || !path.exists() {
-                continue;
-            }
-            match serde_json::from_slice(&fs::read(&path)?) {
-                Ok(Stored { format: ..=FORMAT, record }) => drop(records.insert(record.held.folder.id, record)),
-                Ok(Stored { format, .. }) => {
-                    return Err(io::Error::other(format!("{} has the newer format {format}", path.display())));
-                }
-                Err(error) => tracing::warn!("cannot read {}: {error}", path.display()),
+            if path.parent().is_some_and(|folder| folder.extension().is_none()) {
+                records.extend(read(&path)?.map(|record| (record.held.folder.id, record)));
             }
         }
         Ok(Self { root, records: Mutex::new(records), locks: Mutex::default(), changes })
@@ -147,6 +140,20 @@ impl Store {
     }
 }
 
+fn read(path: &Path) -> io::Result<Option<Record>> {
+    if !path.exists() {
+        return Ok(None);
+    }
+    match serde_json::from_slice(&fs::read(path)?) {
+        Ok(Stored { format: ..=FORMAT, record }) => Ok(Some(record)),
+        Ok(Stored { format, .. }) => Err(io::Error::other(format!("{} has the newer format {format}", path.display()))),
+        Err(error) => {
+            tracing::warn!("cannot read {}: {error}", path.display());
+            Ok(None)
+        }
+    }
+}
+
 fn sync(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
@@ -169,6 +176,13 @@ impl Locked {
             fs::set_permissions(root, Permissions::from_mode(0o711))?;
         }
         root.ancestors().take(2).try_for_each(sync)
+    }
+
+    /// Finds a folder that someone has put back.
+    pub(super) fn reload(&self) -> io::Result<Option<Record>> {
+        let found = read(&self.folder().join(RECORD))?.filter(|record| record.held.folder.id == self.id);
+        self.store.records.lock().extend(found.clone().map(|record| (self.id, record)));
+        Ok(found)
     }
 
     pub(super) fn save(&self, record: Record) -> io::Result<()> {

@@ -102,13 +102,13 @@ pub(super) fn size(folder: &Path) -> u64 {
     all.filter(|one| one.is_dir() || one.nlink() == 1 || linked.insert(one.ino())).map(|one| one.blocks() * 512).sum()
 }
 
-/// Gives what belongs to any of the `former` owners to `new`. No task may be using the folder.
-pub(super) fn hand_over(folder: &Path, former: &[Owner], new: Owner) -> io::Result<()> {
+/// Gives what belongs to a former owner to `new`. No task may be using the folder.
+pub(super) fn hand_over(folder: &Path, [was_user, was_group]: [&dyn Fn(u32) -> bool; 2], new: Owner) -> io::Result<()> {
     for entry in WalkDir::new(folder.join(DATA)).follow_root_links(false).same_file_system(true) {
         let entry = entry?;
         let metadata = entry.metadata()?;
-        let user = former.iter().any(|(user, _)| *user == metadata.uid()).then_some(new.0);
-        let group = former.iter().any(|(_, group)| *group == metadata.gid()).then_some(new.1);
+        let user = was_user(metadata.uid()).then_some(new.0);
+        let group = was_group(metadata.gid()).then_some(new.1);
         if user.is_some_and(|user| user != metadata.uid()) || group.is_some_and(|group| group != metadata.gid()) {
             std::os::unix::fs::lchown(entry.path(), user, group).map_err(about(entry.path()))?;
         }

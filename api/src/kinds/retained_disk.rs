@@ -14,6 +14,8 @@ fields! {
     pub struct RetainedDiskSpec {
         /// As `NAMESPACE/NAME`.
         pub volume: String,
+        /// A later namespace of that name gets the disk only with the right to adopt it.
+        pub namespace_uid: Uid,
         pub plugin: String,
         /// The plugin's id for it.
         pub external_id: String,

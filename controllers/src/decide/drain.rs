@@ -134,9 +134,11 @@ fn anchor(allocation: &Allocation, pass: &Pass) -> Option<String> {
         let volume = pass.world.get::<Volume>(&ObjectKey::new(namespace, &usage.name));
         volume.is_some_and(|volume| !volume.spec.released) && (is_pinned || !usage.volume.is_empty())
     };
-    Some(match allocation.spec.folders.iter().find(is_kept) {
+    Some(match allocation.spec.folders.iter().filter(is_kept).min_by_key(|usage| &usage.volume) {
         Some(FolderUse { name, volume, .. }) if volume.is_empty() => {
-            format!("stays with its data (`orchctl volume release {name} -n {namespace}` leaves that behind)")
+            format!(
+                "stays with its data (`orchctl volume release {name} -n {namespace}` leaves that behind; add `--to NODE` to follow a copy of yours)"
+            )
         }
         Some(FolderUse { name, .. }) => {
             format!("stays with its data (`orchctl volume move {name} --to NODE -n {namespace}` moves both)")

@@ -9,6 +9,7 @@ use orch_api::{
 use serde_json::json;
 
 use super::Access;
+use crate::effects::inherits_disk;
 use crate::{Filter, State};
 
 /// Only root may listen below this, so clients trust what they find there.
@@ -149,11 +150,13 @@ impl<'a> Asker<'a> {
     }
 
     /// The parameters of an adopted disk are its context, which may say where it is.
-    fn write_volume(&self, old: Option<&Volume>, Volume { spec, status, .. }: &Volume) -> Result<(), Status> {
+    fn write_volume(&self, old: Option<&Volume>, new: &Volume) -> Result<(), Status> {
+        let Volume { spec, status, .. } = new;
         let is_same_disk = old.is_some_and(|Volume { spec: was, .. }| {
             (&was.plugin, &was.external_id, &was.parameters) == (&spec.plugin, &spec.external_id, &spec.parameters)
         });
-        let is_reported = old.is_some_and(|old| old.status.external_id != status.external_id);
+        let is_reported =
+            old.map_or_else(|| inherits_disk(self.state, new), |old| old.status.external_id != status.external_id);
         let ids = [(!is_same_disk, &spec.external_id), (is_reported, &status.external_id)].into_iter();
         let adopted = ids.filter(|(is_new, id)| *is_new && !id.is_empty());
         self.require(adopted.map(|(_, id)| (Power::Disk, format!("{}/{id}", spec.plugin))).collect(), "adopts")

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use orch_api::{
-    Cause, Kind, Object, ObjectKey, ObjectMeta, Reclaim, RetainedDisk, RetainedDiskSpec, Status, Volume, VolumePhase,
+    Cause, Kind, Object, ObjectKey, ObjectMeta, Reclaim, RetainedDisk, RetainedDiskSpec, Status, Uid, Volume,
+    VolumePhase,
 };
 
 use super::Fate;
@@ -62,7 +63,18 @@ fn retained_for(state: &State, old: Option<&Volume>, new: &Volume) -> Option<Ret
     };
     let records = state.select(&filter).filter_map(|entry| Some((entry.version, entry.decoded::<RetainedDisk>()?)));
     let records = records.filter(|(_, record)| record.spec.plugin == new.spec.plugin);
+    // A disk that was adopted, perhaps by a mistyped id, is no answer to a Volume that asks for one to be created.
+    let records = records.filter(|(_, record)| !new.spec.external_id.is_empty() || record.spec.capacity.is_some());
     records.max_by_key(|(version, _)| *version).map(|(_, record)| record)
+}
+
+fn namespace_uid(state: &State, volume: &Volume) -> Uid {
+    state.get(Kind::Namespace, &ObjectKey::global(&volume.metadata.namespace)).map(|it| it.uid).unwrap_or_default()
+}
+
+/// Whether a new Volume gets the disk of an earlier namespace of the same name, which is to adopt it.
+pub(crate) fn inherits_disk(state: &State, new: &Volume) -> bool {
+    retained_for(state, None, new).is_some_and(|record| record.spec.namespace_uid != namespace_uid(state, new))
 }
 
 /// The record comes and goes in one transaction with the Volume.
@@ -87,6 +99,7 @@ pub(super) fn companion(
     let mut record = RetainedDisk { metadata: ObjectMeta::named(ObjectKey::global(&name)), ..RetainedDisk::default() };
     record.spec = RetainedDiskSpec {
         volume: metadata.key().to_string(),
+        namespace_uid: namespace_uid(state, new),
         plugin: spec.plugin.clone(),
         external_id: status.external_id.clone(),
         capacity: status.capacity.max(spec.capacity),

@@ -11,8 +11,8 @@
 //! | Its node | `Deleted` | The folder is erased |
 
 use orch_api::{
-    Allocation, ControllerName, FieldSelector, Folder, FolderStatus, Identity, Job, Kind, Liveness, Node, NodeName,
-    ObjectKey, Reason, Status, V0_2, Volume, VolumePhase, VolumeStatus,
+    Allocation, ControllerName, FieldSelector, Folder, FolderStatus, Group, Identity, Job, Kind, Liveness, Matcher,
+    Node, NodeName, ObjectKey, Reason, Status, V0_2, Volume, VolumePhase, VolumeStatus,
 };
 
 use super::Fate;
@@ -108,11 +108,19 @@ fn order(state: &State, old: &Volume, new: &mut Volume) -> Result<(), String> {
     let (Some((was, is)), Some(folder)) = (old.folder(), &new.spec.folder) else { return Ok(()) };
     let (key, is_deleted) = (new.metadata.key(), new.metadata.deletion_timestamp.is_some());
     let release = format!("`orchctl volume release {} -n {}`", key.name, key.namespace);
-    if is_deleted && old.metadata.deletion_timestamp.is_none() && folder.is_local() {
-        if let Some(user) = user_of(state, old, &is.node).filter(|_| !old.spec.released) {
+    let job = state.object::<Job>(&ObjectKey::new(&key.namespace, &folder.job));
+    if is_deleted && old.metadata.deletion_timestamp.is_none() {
+        let is_stopped = job.as_ref().is_some_and(|job| job.spec.stopped);
+        if let Some(user) = user_of(state, old, &is.node).filter(|_| !old.spec.released && !is_stopped) {
             return Err(format!("is in use by {user}; stop its job first, or leave the data behind with {release}"));
         }
         new.status.message = format!("waits for {} to erase it; if that node is gone for good, run {release}", is.node);
+    }
+    if old.spec.released
+        && !new.spec.released
+        && let Some(other) = successor_of(state, new, job.as_ref().is_some_and(|job| job.spec.r#type.is_per_node()))
+    {
+        return Err(format!("has been succeeded by {other}; stop the job, and release that one first"));
     }
     if folder.node == was.node {
         return Ok(());
@@ -124,21 +132,60 @@ fn order(state: &State, old: &Volume, new: &mut Volume) -> Result<(), String> {
         new.status.folder = Some(Box::new(FolderStatus { node: to.clone(), ..FolderStatus::default() }));
         return Ok(());
     }
-    let job = state.object::<Job>(&ObjectKey::new(&key.namespace, &folder.job));
-    let destination = node(state, to);
-    let obstacle = match &destination {
+    let is_heard = |name: &str| node(state, name).is_some_and(|node| node.liveness() == Liveness::Heard);
+    let is_troubled = old.status.phase != VolumePhase::Ready || (!old.is_moving() && !old.status.message.is_empty());
+    let obstacle = match node(state, to) {
         _ if *to == is.node => None,
         _ if is_deleted => Some("it is being deleted".into()),
-        _ if job.is_some_and(|job| job.spec.r#type.is_per_node()) => Some("its job has one on every node".into()),
-        _ if old.status.phase != VolumePhase::Ready => Some(format!("{} has yet to say that it has it", is.node)),
+        _ if job.as_ref().is_some_and(|job| job.spec.r#type.is_per_node()) => {
+            Some("its job has one on every node".into())
+        }
+        _ if !is_heard(&is.node) => Some(format!("{}, which has the data, is silent or gone", is.node)),
+        _ if is_troubled => Some(format!("{} has yet to say that it has the data", is.node)),
         None => Some("there is no such node".into()),
-        Some(node) if node.liveness() != Liveness::Heard => Some("that node is silent".into()),
-        Some(node) if node.spec.drain.is_some() || node.spec.unschedulable => Some("that node takes no work".into()),
-        Some(node) if !node.knows(&V0_2) => Some(format!("that node's agent is older than {V0_2}")),
-        Some(_) => None,
+        Some(node) => unfitness(&node, &key.namespace, job.as_ref().and_then(|job| job.spec.group(&folder.group))),
     };
-    new.status.message = if *to == is.node { String::new() } else { format!("waits for {to} to begin the copy") };
+    let waiting = format!("waits for {to} to begin the copy; if that node is down, move it back to {}", is.node);
+    new.status.message = if *to == is.node { String::new() } else { waiting };
     obstacle.map_or(Ok(()), |why| Err(format!("cannot move to {to}: {why}")))
+}
+
+/// Why a node is no place for a group's data. It would be stranded there, or open to another namespace.
+fn unfitness(node: &Node, namespace: &str, group: Option<&Group>) -> Option<String> {
+    let tolerates = |key: &String| group.is_some_and(|group| group.tolerations.iter().any(|one| one.key == *key));
+    let mut constraints = group.iter().flat_map(|group| &group.constraints).flat_map(Matcher::new);
+    let why = match () {
+        () if node.liveness() != Liveness::Heard => "is silent".into(),
+        () if node.spec.drain.is_some() || node.spec.unschedulable => "takes no work".into(),
+        () if !node.knows(&V0_2) => format!("has an agent older than {V0_2}"),
+        () if !node.serves(namespace) => "serves only another namespace".into(),
+        () => match node.spec.taints.iter().find(|taint| !tolerates(&taint.key)) {
+            Some(taint) => format!("has the taint {}, which the job does not tolerate", taint.key),
+            None => {
+                let unmet = constraints.find(|one| !one.matches(node.attribute(one.attribute()).as_deref()))?;
+                format!("fails the job's constraint {unmet}; change that first")
+            }
+        },
+    };
+    Some(format!("that node {why}"))
+}
+
+/// The Volume that has taken the place of a released one.
+fn successor_of(state: &State, volume: &Volume, is_per_node: bool) -> Option<String> {
+    let slot = |one: &Volume| {
+        let folder = one.spec.folder.as_deref()?;
+        Some((
+            folder.job.clone(),
+            folder.group.clone(),
+            folder.index,
+            folder.volume.clone(),
+            is_per_node.then(|| folder.node.clone()),
+        ))
+    };
+    let nearby = Filter::all(Kind::Volume).with(FieldSelector::NAMESPACE, &volume.metadata.namespace);
+    let others = state.select(&nearby).filter(|other| !other.deleting && other.uid != volume.metadata.uid);
+    let mut others = others.filter_map(|entry| entry.decoded::<Volume>());
+    others.find(|other| !other.spec.released && slot(other) == slot(volume)).map(|other| other.metadata.name.into())
 }
 
 fn user_of(state: &State, volume: &Volume, node: &str) -> Option<String> {

@@ -113,3 +113,38 @@ fn the_data_of_a_job_with_powers_is_given_up_only_by_someone_who_has_them() {
     server.admin(Action::Delete, Kind::Job, "j", json!({})).unwrap();
     server.send(&developer, None, release()).unwrap();
 }
+
+#[test]
+fn the_disk_of_an_earlier_namespace_or_an_adopted_one_is_not_handed_on() {
+    let (mut server, _) = with_local_volume();
+    let (developer, here) = (
+        server.user("dev", "developer"),
+        server.state.get(Kind::Namespace, &key(Kind::Namespace, "default")).unwrap().uid,
+    );
+    for (name, namespace, capacity, outcome) in [
+        ("own", here, Some("1Gi"), Ok("x")),
+        ("earlier", Uid::default(), Some("1Gi"), Err(Reason::Forbidden)),
+        ("adopted", here, None, Ok("")),
+    ] {
+        let disk = json!({
+            "volume": format!("default/{name}"), "namespaceUid": namespace, "plugin": name, "externalId": "x", "capacity": capacity,
+        });
+        server.admin(Action::Create, Kind::RetainedDisk, name, json!({"spec": disk})).unwrap();
+        let create = write(Action::Create, Kind::Volume, name, json!({"spec": {"plugin": name, "capacity": "1Gi"}}));
+        let made = server
+            .send(&developer, None, create)
+            .map(|_| server.state.object::<Volume>(&key(Kind::Volume, name)).unwrap());
+        assert_eq!(made.map(|volume| volume.status.external_id), outcome.map(String::from), "{name}");
+    }
+}
+
+#[test]
+fn data_moves_to_no_node_that_its_job_could_not_use() {
+    let (mut server, _) = with_local_volume();
+    server.admin(Action::Patch, Kind::Node, "b", json!({"spec": {"taints": [{"key": "gpu"}]}})).unwrap();
+    let features = json!({"status": {"agent": {"version": VERSION, "features": ["namespace:other"]}}});
+    server.admin(Action::PatchStatus, Kind::Node, "c", features).unwrap();
+    for node in ["b", "c"] {
+        assert_eq!(order(&mut server, json!({"folder": {"node": node}})), Err(Reason::Conflict), "{node}");
+    }
+}

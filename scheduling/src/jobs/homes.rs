@@ -11,6 +11,7 @@ use orch_api::{
 
 use super::JobView;
 use super::plan::Draft;
+use super::renaming::heirs;
 use crate::Capacity;
 
 /// Leaves room for an ending that makes it unique.
@@ -25,15 +26,26 @@ pub(super) struct Home {
     /// Its name is empty while the cluster's version allows no record.
     usage: FolderUse,
     pub(super) node: NodeName,
-    is_moving: bool,
+    absence: Option<Absence>,
+}
+
+/// Why data cannot be used, whatever the state of its node.
+#[derive(Clone, Copy)]
+enum Absence {
+    Moving,
     /// Another machine has taken the name of its node.
-    is_replaced: bool,
+    Replaced,
+    /// It is of a group that is gone, and that this one may or may not be under a new name.
+    Unassigned,
 }
 
 /// Those of one group.
 #[derive(Default)]
 pub(super) struct Homes {
     slots: BTreeMap<SlotKey, Vec<Home>>,
+    /// By index, the host folders of groups that are gone, which this one writes to as well.
+    inherited: BTreeMap<u32, Home>,
+    unassigned: Option<Home>,
     is_per_node: bool,
 }
 
@@ -42,7 +54,7 @@ pub(super) struct Homes {
 pub(super) enum Leash {
     Free,
     To(Home),
-    /// Its volumes are moving, have not all come to one node, or are on a machine that is gone.
+    /// Some of its data is absent, or it is not all on one node.
     Nowhere(Home),
 }
 
@@ -61,28 +73,33 @@ impl Home {
         let Self { usage: FolderUse { name, volume, .. }, node, .. } = self;
         let command = |verb: &str, rest: &str| format!("`orchctl volume {verb} {name}{rest} -n {namespace}`");
         let (moves, leaves) = (command("move", " --to NODE"), command("release", ""));
-        if self.is_replaced {
-            let accepts = command("release", &format!(" --to {node}"));
-            return format!(
-                "its data is on the machine that was {node}, and another has that name now; {accepts} starts it there"
-            );
-        }
-        let Some(why) = why else {
-            return match self.is_moving {
-                true => {
-                    format!("the volume {name} is moving to {node}; `orchctl get volumes -n {namespace}` shows how far")
-                }
-                false => format!("its local volumes are on different nodes; {moves} brings them together"),
-            };
-        };
-        let advice = match () {
-            () if name.is_empty() => {
-                "once the cluster's version is 0.2.0, `orchctl volume release` leaves it behind".into()
+        let copied = command("release", " --to NODE");
+        match (self.absence, why) {
+            (Some(Absence::Moving), _) => {
+                format!("the volume {name} is moving to {node}; `orchctl get volumes -n {namespace}` shows how far")
             }
-            () if volume.is_empty() => format!("{leaves} leaves it behind"),
-            () => format!("{moves} moves it, and {leaves} leaves it behind"),
-        };
-        format!("its data is on {node}, which {why}; {advice}")
+            (Some(Absence::Replaced), _) => {
+                let accepts = command("release", &format!(" --to {node}"));
+                format!(
+                    "its data is on the machine that was {node}, and another has that name now; {accepts} starts it there"
+                )
+            }
+            (Some(Absence::Unassigned), _) => format!(
+                "it may be the group of the volume {name} under a new name; if so, go back, and rename one group at a \
+                 time with no other change; if not, {leaves} lets it start empty"
+            ),
+            (None, None) => format!("its data is not all on {node}; `orchctl get volumes -n {namespace}` shows where"),
+            (None, Some(why)) => {
+                let advice = match () {
+                    () if name.is_empty() => "once the cluster's version is 0.2.0, it can be left behind".into(),
+                    () if volume.is_empty() => {
+                        format!("{leaves} leaves it behind, and {copied} follows a copy of yours")
+                    }
+                    () => format!("{moves} moves it while {node} is up, and {leaves} leaves it behind"),
+                };
+                format!("its data is on {node}, which {why}; {advice}")
+            }
+        }
     }
 }
 
@@ -172,25 +189,27 @@ pub(super) fn named(mut key: ObjectKey, folder: Folder, capacity: &Capacity) -> 
 impl Homes {
     pub(super) fn of(job: &Job, group: &Group, view: &JobView, capacity: &Capacity) -> Self {
         let mut homes = Self { is_per_node: job.spec.r#type.is_per_node(), ..Self::default() };
-        for volume in capacity.folders.of(&job.data_owner()) {
-            if let Some(folder) = kept(volume).filter(|folder| folder.group == group.name) {
-                let machine = machine_of(&folder.node, capacity);
-                let home = Home {
-                    usage: usage_of(volume, folder),
-                    node: folder.node.clone(),
-                    is_moving: volume.is_moving(),
-                    is_replaced: !folder.machine.is_empty() && !machine.is_empty() && folder.machine != machine,
-                };
-                homes.slots.entry(homes.key(folder.index, &folder.node)).or_default().push(home);
+        let (mut unclear, mut has_local) = (None, false);
+        for (volume, folder) in capacity.folders.of(&job.data_owner()).filter_map(|one| Some((one, kept(one)?))) {
+            let machine = machine_of(&folder.node, capacity);
+            let is_replaced = !folder.machine.is_empty() && !machine.is_empty() && folder.machine != machine;
+            let absence = volume.is_moving().then_some(Absence::Moving).or(is_replaced.then_some(Absence::Replaced));
+            let home = || Home { usage: usage_of(volume, folder), node: folder.node.clone(), absence };
+            if folder.group == group.name {
+                has_local |= folder.is_local();
+                homes.slots.entry(homes.key(folder.index, &folder.node)).or_default().push(home());
+            } else if job.spec.group(&folder.group).is_some() {
+                continue;
+            } else if group.pinned_host_folders().any(|name| folder.host_folders.contains(name)) {
+                homes.inherited.insert(folder.index, home());
+            } else if unclear.is_none() && group.local_volumes().any(|name| *name == folder.volume) {
+                let is_heir = heirs(job, &view.versions, &folder.group).names.contains(&&group.name);
+                unclear = is_heir.then(|| Home { absence: Some(Absence::Unassigned), ..home() });
             }
         }
+        homes.unassigned = unclear.filter(|_| !has_local);
         for Allocation { spec, .. } in unrecorded(job, group, view) {
-            let home = Home {
-                usage: FolderUse::default(),
-                node: spec.node_name.clone(),
-                is_moving: false,
-                is_replaced: false,
-            };
+            let home = Home { usage: FolderUse::default(), node: spec.node_name.clone(), absence: None };
             homes.slots.entry(homes.key(spec.index, &spec.node_name)).or_default().push(home);
         }
         homes
@@ -210,16 +229,22 @@ impl Homes {
 
     /// `group` is the version that is to be placed.
     pub(super) fn leash(&self, job: &Job, group: &Group, index: u32) -> Leash {
-        if self.is_per_node || self.slots.is_empty() {
+        if let Some(unassigned) = &self.unassigned {
+            return Leash::Nowhere(unassigned.clone());
+        }
+        if self.is_per_node || (self.slots.is_empty() && self.inherited.is_empty()) {
             return Leash::Free;
         }
-        let homes =
-            Vec::from_iter(needs(job, group).filter_map(|volume| self.home(index, &NodeName::default(), volume)));
-        let Some(first) = homes.first() else { return Leash::Free };
-        match homes.iter().find(|home| home.is_moving || home.is_replaced) {
+        let home = |volume: &str| {
+            self.home(index, &NodeName::default(), volume).or(self.inherited.get(&index).filter(|_| volume.is_empty()))
+        };
+        let homes = Vec::from_iter(needs(job, group).filter_map(home));
+        // That is its host folders if it has any, which must be dealt with before a local volume can move.
+        let Some(last) = homes.last() else { return Leash::Free };
+        match homes.iter().find(|home| home.absence.is_some()) {
             Some(absent) => Leash::Nowhere((*absent).clone()),
-            None if homes.iter().any(|home| home.node != first.node) => Leash::Nowhere((*first).clone()),
-            None => Leash::To((*first).clone()),
+            None if homes.iter().any(|home| home.node != last.node) => Leash::Nowhere((*last).clone()),
+            None => Leash::To((*last).clone()),
         }
     }
 

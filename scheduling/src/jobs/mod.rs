@@ -6,6 +6,7 @@ mod placing;
 mod plan;
 mod preview;
 mod records;
+mod renaming;
 mod rollout;
 mod seats;
 mod slot;

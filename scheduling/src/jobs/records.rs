@@ -1,11 +1,10 @@
 //! Brings the records of a job's data in line with where that data is. Nothing is placed until they are.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use orch_api::{Folder, Group, Job, ObjectKey, Phase, Volume};
+use orch_api::{Folder, Job, ObjectKey, Phase, Volume};
 
 use super::homes::{self, Homes, is_pinned_by_host, kept, usage_of};
 use super::plan::Draft;
+use super::renaming::heirs;
 use super::{JobView, Step};
 
 /// Makes the steps of the first stage that has any, since each stage reads what the one before it writes.
@@ -56,38 +55,20 @@ fn amended(volume: &Volume, change: impl FnOnce(&mut Folder)) -> Step {
     Step { amend: Some(volume), ..Step::default() }
 }
 
-/// A group that has made no records takes those of a group that is gone, if it uses the same folders.
-fn follow_renaming(job: &Job, _: &JobView, draft: &mut Draft) {
-    let (owner, mut orphans, mut settled) = (job.data_owner(), BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
-    for (volume, folder) in draft.capacity.folders.of(&owner).filter_map(|one| Some((one, kept(one)?))) {
-        if job.spec.group(&folder.group).is_none() {
-            orphans.entry(&folder.group).or_default().push((volume, folder));
-        } else if volume.metadata.name.starts_with(&format!("{}.{}.", owner.name, folder.group)) {
-            settled.insert(folder.group.as_str());
-        }
-    }
-    // A launch that began before the group was renamed must not take the records back.
-    let is_over = job.spec.r#type.is_batch() && job.status.started && job.metadata.name != owner.name;
-    let Some((heir, records)) = orphans.values().filter(|_| !is_over).find_map(|records| {
-        let has_slot = |group: &Group, folder: &Folder| {
-            let mut own = draft.capacity.folders.of(&owner).filter_map(kept);
-            own.any(|own| (&*own.group, own.index, &own.volume) == (&*group.name, folder.index, &folder.volume))
-                && !job.spec.r#type.is_per_node()
-        };
-        let uses = |group: &Group, folder: &Folder| {
-            group.local_volumes().any(|name| *name == folder.volume)
-                || group.pinned_host_folders().any(|name| folder.host_folders.contains(name))
-        };
-        let is_heir = |group: &&Group| {
-            !settled.contains(&*group.name)
-                && records.iter().any(|(_, folder)| uses(group, folder))
-                && !has_slot(group, records[0].1)
-        };
-        Some((job.spec.groups.iter().find(is_heir)?, records))
-    }) else {
-        return;
-    };
-    let steps = records.iter().map(|(volume, _)| amended(volume, |folder| folder.group = heir.name.to_string()));
+/// A group's local volumes go with it to its new name.
+fn follow_renaming(job: &Job, view: &JobView, draft: &mut Draft) {
+    let records = || draft.capacity.folders.of(&job.data_owner()).filter_map(|one| Some((one, kept(one)?)));
+    let orphans = records().filter(|(_, folder)| folder.is_local() && job.spec.group(&folder.group).is_none());
+    let steps = orphans.filter_map(|(volume, folder)| {
+        let heir = heirs(job, &view.versions, &folder.group).certain.filter(|heir| job.spec.group(heir).is_some())?;
+        // One that comes back has volumes of its own.
+        let is_taken = records().any(|(_, own)| {
+            own.group == *heir
+                && (own.index, &own.volume) == (folder.index, &folder.volume)
+                && (!job.spec.r#type.is_per_node() || own.node == folder.node)
+        });
+        (!is_taken).then(|| amended(volume, |folder| folder.group = heir.to_string()))
+    });
     let steps = Vec::from_iter(steps.take(draft.round.most_steps.max(1)));
     draft.plan.steps.extend(steps);
 }

@@ -103,6 +103,7 @@ impl Tally {
         if let Some((obstacle, holder)) = short.or_else(|| demand.conflict(room, |_, _| true)) {
             let count = self.add(obstacle, 1, room.free());
             count.example = count.example.take().or_else(|| match obstacle {
+                Obstacle::Taint => demand.untolerated(&room.node).cloned(),
                 Obstacle::VolumeTaken(_) => holder.map(ToString::to_string),
                 _ => Some(format!("{} on {}", holder?, room.node.name())),
             });

@@ -217,3 +217,37 @@ fn its_room_is_kept_while_it_waits_to_be_tried_again() {
     assert_eq!(bench.settle(), "0@n1");
     assert_eq!(bench.report(0, Phase::Failed, DUE), "stop#0 0@n0");
 }
+
+#[test]
+fn no_group_gets_the_local_volume_of_another_by_a_guess() {
+    let named = |bench: &Bench, names: &[(&str, &str)]| {
+        let group = |(name, command): &(&str, &str)| {
+            let mut group = Group { name: (*name).into(), ..bench.jobs["j"].spec.groups[0].clone() };
+            group.tasks[0].command = vec![(*command).into()];
+            group
+        };
+        names.iter().map(group).collect::<Vec<_>>()
+    };
+    // Each is a history of the job's groups, and the volumes that are in use at its end.
+    type Groups<'a> = &'a [(&'a str, &'a str)];
+    let histories: [(&[Groups], &[&str]); 5] = [
+        (&[&[("a", "x"), ("b", "y")], &[("d", "y"), ("c", "x")]], &["c:j.a.data-0", "d:j.b.data-0"]),
+        (&[&[("a", "x"), ("b", "x")], &[("d", "x"), ("c", "x")]], &[]),
+        (&[&[("a", "x")], &[("c", "y")]], &[]),
+        (&[&[("a", "x"), ("b", "x")], &[("a", "x")], &[("a", "x"), ("c", "x")]], &["a:j.a.data-0", "c:j.c.data-0"]),
+        (&[&[("a", "x")], &[("c", "x")], &[("a", "x")]], &["a:j.a.data-0"]),
+    ];
+    for (history, used) in histories {
+        let mut bench = cluster(local);
+        for names in history {
+            let groups = named(&bench, names);
+            bench.edit_job(|job| job.spec.groups = groups);
+            bench.run();
+        }
+        let live = bench.allocations.iter().filter(|one| is_live(one));
+        let mut found = Vec::from_iter(live.map(|one| format!("{}:{}", one.spec.group, one.spec.folders[0].name)));
+        found.sort();
+        assert_eq!(found, used, "{history:?}");
+        assert!(!used.is_empty() || bench.ready("j").message.contains("under a new name"), "{history:?}");
+    }
+}

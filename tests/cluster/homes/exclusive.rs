@@ -12,6 +12,7 @@ async fn it_waits_for_its_silent_node_or_a_fence_unless_it_asks_not_to() {
     let mut cluster = Cluster::with_agents(2).await;
     cluster.launch(&singleton(&cluster, "careful", json!({}))).await;
     cluster.launch(&singleton(&cluster, "hasty", json!({"disconnect": {"replaceExclusive": true}}))).await;
+    cluster.says("wait jobs --all --for=condition=Ready").await;
     cluster.agents[0].kill();
     until("the hasty one is replaced", async || cluster.starts("hasty") == 2).await;
     cluster.job_waits_for("careful", "must not run twice (if its node is off, run `orchctl node fence node-0`").await;
@@ -27,6 +28,7 @@ async fn it_waits_for_its_silent_node_or_a_fence_unless_it_asks_not_to() {
 async fn deleting_its_live_node_starts_no_second_copy_even_if_the_agent_cannot_enrol_again() {
     let mut cluster = Cluster::with_agents(2).await;
     let before = cluster.launch(&singleton(&cluster, "db", json!({}))).await;
+    cluster.job_turns("db", ConditionType::Ready).await;
     let (file, token) =
         (cluster.servers[0].file("join-token"), std::fs::read(cluster.servers[0].file("join-token")).unwrap());
     std::fs::remove_file(&file).unwrap();
@@ -51,6 +53,7 @@ async fn a_restore_starts_it_only_once_the_later_copy_has_ended() {
     );
     let job = amend(cluster.job("db", 1, &script), json!({"exclusive": true}), json!({"stop": {"timeout": "30s"}}));
     cluster.launch(&amend(job, liking_first_node(), json!({}))).await;
+    cluster.job_turns("db", ConditionType::Ready).await;
     let (snapshot, first) = (cluster.save_snapshot("before").await, cluster.allocations("db").await.remove(0));
     cluster.says("drain node-0").await;
     cluster.running("db", 1).await;

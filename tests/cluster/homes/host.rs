@@ -16,6 +16,9 @@ async fn it_stays_with_its_folder_until_someone_leaves_that_behind() {
     }
     let script = "echo $ORCH_NODE >> data/log; cat data/log; exec sleep 900";
     cluster.launch(&with_data(cluster.job("db", 1, script), json!({"hostVolume": "db"}))).await;
+    // A failure before this would fail the rollout, and that is all that the job would then say.
+    cluster.job_turns("db", ConditionType::Ready).await;
+    cluster.refuses("delete volume db.main.0", "is in use by db-").await;
     cluster.kill_tasks("spec.job=db").await;
     cluster.diary_reads(&["node-0"; 2]).await;
 

@@ -40,7 +40,7 @@ impl Cluster {
             let Some(last) = self.allocations("db").await.into_iter().rfind(|one| one.is_wanted()) else {
                 return false;
             };
-            let log = run(self.orchctl_command(&["logs", &last.metadata.name])).await;
+            let log = run(self.orchctl_command(&["logs", &last.metadata.name, "--task", "main"])).await;
             log.is_ok_and(|log| log.lines().eq(nodes.iter().copied()))
         })
         .await;

@@ -134,6 +134,7 @@ async fn every_committed_row_outlasts_crashes_updates_and_moves() {
     let writing = tokio::spawn(client.write(db.confirmed.clone()));
 
     db.survives("its first start", async |db| drop(db.cluster.admin.create(&db.job("nobody")).await.unwrap())).await;
+    db.cluster.job_turns("db", ConditionType::Ready).await;
     for _ in 0..3 {
         db.survives("a crash", async |db| {
             let runs = async || db.cluster.phases("db").await.last() == Some(&orch_api::Phase::Running);

@@ -49,7 +49,7 @@ fields! {
         #[schemars(extend("x-since" = V0_2))]
         pub folder: Option<Box<Folder>>,
         /// It is given up: an instance leaves its folder behind, and a deletion waits for no plugin and no silent
-        /// node. `orchctl volume release` sets it, for good.
+        /// node. `orchctl volume release` sets it.
         #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
         pub released: bool,
     }
@@ -135,6 +135,7 @@ impl Volume {
         match self.status.phase {
             _ if self.metadata.deletion_timestamp.is_some() => "Terminating".into(),
             _ if self.is_moving() => "Moving".into(),
+            _ if self.spec.folder.is_some() && !self.status.message.is_empty() => "Unavailable".into(),
             _ if self.spec.released => "Released".into(),
             phase => format!("{phase:?}"),
         }
@@ -213,7 +214,7 @@ impl Resource for Volume {
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
         let (is, was) = (&self.spec, &old.spec);
-        problems.require(is.released || !was.released, "spec.released", "cannot be taken back");
+        problems.require(is.released || !was.released || is.folder.is_some(), "spec.released", "cannot be taken back");
         // Until then a mistake in the request can be mended.
         let is_made = old.status.phase != VolumePhase::Pending || old.status.call.is_some();
         let is_used = !old.status.attachments.is_empty() || old.status.call.is_some();
