@@ -86,11 +86,15 @@ impl Keeper {
         };
         let (here, is_deleted) = (&self.agent.machine.name, volume.metadata.deletion_timestamp.is_some());
         let is_outdated = record.as_ref().is_none_or(|record| record.copy.is_some() || record.held.moves < is.moves);
+        let is_newer = record.as_ref().is_some_and(|record| record.held.moves > is.moves);
         if is.node == *here && is_deleted {
             self.erase().await?;
             self.report(volume, json!({"phase": VolumePhase::Deleted})).await?;
         } else if is.node == *here {
             return self.keep(volume, record).await.map(Some);
+        } else if !is_outdated && folder.node == *here && !is_deleted && is_newer {
+            // The store was restored to the middle of a move that has ended since.
+            self.report(volume, json!({"phase": VolumePhase::Creating})).await?;
         } else if !is_outdated {
             return Err(LocalError::Unmet("it has a copy that is no older than the one in use".into()));
         } else if folder.node == *here && !is_deleted {

@@ -65,15 +65,20 @@ async fn a_restore_finds_a_volume_that_was_made_or_moved_since_the_snapshot() {
     let (job, empty) = (cluster.diarist(json!({"local": {}})), cluster.save_snapshot("empty").await);
     cluster.launch(&job).await;
     let (unmoved, source) = (cluster.save_snapshot("unmoved").await, cluster.folder_on("node-0").await);
-    cluster.says(&format!("volume move {VOLUME} --to node-1")).await;
+    cluster.agents[1].signal(Signal::STOP);
+    cluster.admin.patch::<Volume>(&key(VOLUME), &json!({"spec": {"folder": {"node": "node-1"}}})).await.unwrap();
+    let moving = cluster.save_snapshot("moving").await;
+    cluster.agents[1].signal(Signal::CONT);
     cluster.diary_reads(&["node-0", "node-1"]).await;
     until("the source is erased", async || !source.exists()).await;
 
     cluster.restore_snapshot(&unmoved).await;
     cluster.diary_reads(&["node-0", "node-1", "node-1"]).await;
+    cluster.restore_snapshot(&moving).await;
+    cluster.diary_reads(&["node-0", "node-1", "node-1", "node-1"]).await;
     cluster.restore_snapshot(&empty).await;
     cluster.admin.create(&job).await.unwrap();
-    cluster.diary_reads(&["node-0", "node-1", "node-1", "node-1"]).await;
+    cluster.diary_reads(&["node-0", "node-1", "node-1", "node-1", "node-1"]).await;
 }
 
 #[tokio::test]

@@ -21,6 +21,13 @@ struct Folder {
     copied_for: Option<u64>,
 }
 
+impl Folder {
+    /// It was copied for this move, or taken into use before a restore brought the move back.
+    fn has_arrived(&self, generation: u64, moves: u32) -> bool {
+        self.copied_for.map_or(self.held.moves > moves, |copied_for| copied_for == generation)
+    }
+}
+
 /// The local volumes of one node.
 #[derive(Default)]
 pub(crate) struct Folders {
@@ -86,7 +93,7 @@ impl Folders {
                     let is_news = phase != VolumePhase::Ready || folder.held.moves != is.moves;
                     is_news.then(|| json!({"phase": "Ready", "folder": {"moves": folder.held.moves}}))
                 }
-                Some(folder) if wanted.node == *here && folder.copied_for == Some(volume.metadata.generation) => {
+                Some(folder) if wanted.node == *here && folder.has_arrived(volume.metadata.generation, is.moves) => {
                     Some(json!({"phase": "Creating"}))
                 }
                 folder if wanted.node != *here && is.left_on.contains(here) && phase == VolumePhase::Ready => {
