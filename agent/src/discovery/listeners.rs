@@ -31,10 +31,9 @@ pub(super) struct Resolver {
     pub is_welcome: Box<dyn Fn(IpAddr) -> bool + Send + Sync>,
 }
 
-/// A process of this machine speaks from the address that the kernel chooses for reaching the listener.
+/// A process of this machine may speak from any of its addresses: Docker masquerades what is sent to its bridge's.
 fn is_local(client: IpAddr, listener: IpAddr) -> bool {
-    let asked = if listener.is_unspecified() { client } else { listener };
-    client.is_loopback() || client == listener || source_toward(asked) == Some(client)
+    client.is_loopback() || client == listener || source_toward(client) == Some(client)
 }
 
 impl Resolver {

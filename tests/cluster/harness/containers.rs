@@ -37,6 +37,14 @@ impl Sandbox {
         name
     }
 
+    /// Where to listen so that containers on Docker's bridge can connect.
+    pub(crate) fn bridge_address(&self, usual_port: u16) -> std::net::SocketAddr {
+        let subnet = self.docker(&["network", "inspect", "bridge", "-f", "{{(index .IPAM.Config 0).Subnet}}"]);
+        let subnet: std::net::Ipv4Addr = subnet.unwrap().split('/').next().unwrap().parse().unwrap();
+        (std::net::Ipv4Addr::from_bits(subnet.to_bits() + 1), super::Site::Loopback.listen_address(usual_port).port())
+            .into()
+    }
+
     /// The ids of the containers of the agents in here, whether they run or not.
     pub(crate) fn containers(&self) -> BTreeSet<String> {
         let format = r#"{{.ID}} {{.Label "orch.dev/data-dir"}}"#;

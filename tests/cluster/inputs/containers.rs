@@ -1,7 +1,5 @@
 //! Inputs and discovery as containers see them.
 
-use std::net::SocketAddr;
-
 use orch_api::{ConfigMap, Secret};
 use tokio::net::TcpStream;
 
@@ -43,10 +41,7 @@ async fn the_example_finds_its_back_end_and_serves_a_changed_secret() {
 #[ignore = "needs root, Docker and busybox-static"]
 async fn a_container_on_a_bridge_asks_dns_and_sees_a_mounted_file_change() {
     let mut cluster = Cluster::start(Plan::embedded(&["server"])).await;
-    let gateway = cluster.sandbox.docker(&["network", "inspect", "bridge", "-f", "{{(index .IPAM.Config 0).Subnet}}"]);
-    let subnet: std::net::Ipv4Addr = gateway.unwrap().split('/').next().unwrap().parse().unwrap();
-    let gateway = std::net::Ipv4Addr::from_bits(subnet.to_bits() + 1);
-    let server = SocketAddr::from((gateway, Site::Loopback.listen_address(53).port()));
+    let server = cluster.sandbox.bridge_address(53);
     cluster.add_agent_with(&["--dns-listen", &server.to_string(), "--advertise", "127.0.0.1"]).await;
     store::<ConfigMap>(&cluster, "page", json!({"text": "the first page"})).await;
 

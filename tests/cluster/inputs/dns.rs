@@ -46,15 +46,17 @@ async fn by_tcp(server: SocketAddr, name: &str, kind: u8) -> String {
     summary(&reply)
 }
 
-/// A resolver that answers one query over UDP, with "no such name".
-async fn upstream() -> SocketAddr {
+/// A resolver that answers every query over UDP, with "no such name".
+pub(crate) async fn upstream() -> SocketAddr {
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     let address = socket.local_addr().unwrap();
     tokio::spawn(async move {
-        let mut bytes = Vec::with_capacity(512);
-        let (_, client) = socket.recv_buf_from(&mut bytes).await.unwrap();
-        (bytes[2], bytes[3]) = (0x81, 0x83);
-        socket.send_to(&bytes, client).await.unwrap();
+        loop {
+            let mut bytes = Vec::with_capacity(512);
+            let (_, client) = socket.recv_buf_from(&mut bytes).await.unwrap();
+            (bytes[2], bytes[3]) = (0x81, 0x83);
+            socket.send_to(&bytes, client).await.unwrap();
+        }
     });
     address
 }

@@ -3,7 +3,7 @@
 mod artifacts;
 mod containers;
 mod discovery;
-mod dns;
+pub(crate) mod dns;
 pub(crate) mod ingress;
 mod nomad;
 mod templates;

@@ -7,6 +7,7 @@ use orch_api::{Node, VERSION, Volume};
 use tokio::net::TcpStream;
 
 use super::*;
+use crate::inputs::dns::upstream;
 use crate::volumes::{amend, only_on};
 
 /// Each runs throughout.
@@ -179,4 +180,33 @@ async fn an_agent_without_rights_goes_on_serving_the_namespaces_that_it_has() {
         cluster.ask("exec keeper -- cat data/rows").await.is_ok_and(|it| it == "row\nrow\n")
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, Docker, busybox-static and the last release"]
+async fn running_tasks_keep_the_dns_forwarder() {
+    let mut cluster = Cluster::start_in(Sandbox::of_last_release(), Plan::embedded(&["server"])).await;
+    let (listener, upstream) = (cluster.sandbox.bridge_address(53).to_string(), upstream().await.to_string());
+    cluster.add_agent_with(&["--dns-listen", &listener, "--dns-forward", &upstream]).await;
+    cluster.deploy("", cluster.sleeper("plain", 1)).await;
+    cluster.deploy("", cluster.container_job("boxed", 1, "sleep 900")).await;
+    // Only the other resolver says so of a name outside the cluster.
+    let lookup = format!("/bin/busybox nslookup -type=a absent.example. {listener} 2>&1; true");
+    let both_reach_it = async |cluster: &Cluster| {
+        for job in ["plain", "boxed"] {
+            until(&format!("the query of {job} is forwarded"), async || {
+                let said = run(cluster.orchctl_command(&["exec", job, "--", "sh", "-c", &lookup])).await;
+                said.is_ok_and(|said| said.contains("NXDOMAIN"))
+            })
+            .await;
+        }
+    };
+    both_reach_it(&cluster).await;
+
+    let containers = cluster.sandbox.containers();
+    cluster.move_server(0, ORCH).await;
+    cluster.version_turns(VERSION).await;
+    cluster.move_agent(0, ORCH, VERSION).await;
+    both_reach_it(&cluster).await;
+    assert_eq!((cluster.starts("plain"), cluster.sandbox.containers()), (1, containers));
 }
