@@ -5,7 +5,7 @@ use orch_api::wire::JobPlan;
 use orch_api::{Job, Kind, Namespace, ObjectKey, Reason, Status};
 use orch_manifest::{Manifest, Problem};
 use orch_operations::patch::Wish;
-use orch_operations::{diff, plan};
+use orch_operations::{diff, plan, sequence};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ pub(crate) struct Step {
     live: Option<Value>,
 }
 
-/// Namespaces come first. `namespace` is for objects that name none.
+/// In the order of writing. `namespace` is for objects that name none.
 pub(crate) async fn rehearse(visit: &Visit, yaml: &str, namespace: &str) -> Result<Vec<Step>, Vec<Problem>> {
     let text = yaml.to_owned();
     let reading = visit.host.census().compute(move || orch_manifest::read("", text.as_bytes())).await;
@@ -45,9 +45,9 @@ pub(crate) async fn rehearse(visit: &Visit, yaml: &str, namespace: &str) -> Resu
         }
     }
     orch_manifest::check_distinct(&manifests).map_err(|problems| problems.0)?;
-    manifests.sort_by_key(|manifest| manifest.object.kind() != Kind::Namespace);
+    let waves = sequence::waves(manifests, |one| (one.object.kind(), one.object.metadata().key(), &one.written));
     let (mut steps, mut problems) = (Vec::new(), Vec::new());
-    for manifest in &manifests {
+    for manifest in waves.iter().flatten() {
         match Step::rehearse(visit, manifest, &steps).await {
             Ok(step) => steps.push(step),
             Err(refusal) => problems.extend(plan::objections(manifest, &manifest.object.metadata().name, &refusal)),

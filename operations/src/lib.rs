@@ -8,6 +8,7 @@ pub mod patch;
 pub mod plan;
 pub mod refusal;
 mod secret;
+pub mod sequence;
 pub mod sign_in;
 pub mod standing;
 pub mod why;

@@ -12,6 +12,7 @@ use orch_client::{ClientError, Request};
 use orch_manifest::{Manifest, Problem, Problems};
 use orch_operations::patch::{self, Wish};
 use orch_operations::plan::objections;
+use orch_operations::sequence::waves;
 use serde_json::Value;
 
 pub(crate) use self::diff::Diff;
@@ -107,9 +108,10 @@ async fn rehearse_all<'a>(api: &Api, manifests: &'a [Manifest]) -> Result<[Vec<S
 }
 
 pub(crate) async fn all(api: &Api, manifests: &[Manifest], out: Out<'_>) -> Result<(), CliError> {
-    let [mut namespaces, mut others] = rehearse_all(api, manifests).await?;
+    let steps = rehearse_all(api, manifests).await?.into_iter().flatten().collect();
+    let mut waves = waves(steps, |step: &Step| (step.kind, step.key.clone(), step.wish.object()));
     let (mut progress, mut applied) = (Progress::new(out), 0);
-    for steps in namespaces.chunks_mut(AT_ONCE).chain(others.chunks_mut(AT_ONCE)) {
+    for steps in waves.iter_mut().flat_map(|wave| wave.chunks_mut(AT_ONCE)) {
         let outcomes = join_all(steps.iter_mut().map(|step| step.write(api, false))).await;
         let mut failures = Vec::new();
         for (step, outcome) in steps.iter().zip(outcomes) {
