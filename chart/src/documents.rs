@@ -18,6 +18,14 @@ pub struct Document {
     pub object: Json,
 }
 
+impl Document {
+    /// Helm sorts by kind, and then by template.
+    pub(crate) fn place(&self) -> (usize, String, String) {
+        let kind = self.object["kind"].as_str().unwrap_or_default();
+        (ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind.into(), self.source.clone())
+    }
+}
+
 /// The objects of a release's manifest, in order.
 pub fn documents(manifest: &str) -> Result<Vec<Document>, ChartError> {
     let mut documents =
@@ -58,13 +66,6 @@ fn parse<'a>(source: &str, parts: impl Iterator<Item = &'a str>) -> Result<Vec<D
         documents.push(Document { source: source.into(), text, object });
     }
     Ok(documents)
-}
-
-pub(crate) fn sort(documents: &mut [Document]) {
-    documents.sort_by_cached_key(|document| {
-        let kind = document.object["kind"].as_str().unwrap_or_default();
-        (ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind.to_owned())
-    });
 }
 
 pub(crate) fn join(documents: &[Document]) -> String {

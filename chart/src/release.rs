@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::files::Files;
-use crate::{Chart, ChartError, Document, Json, Rendered, Table, Target, Values};
+use crate::{Chart, ChartError, Hook, Json, Rendered, Table, Target, Values};
 
 const LARGEST_RECORD: u64 = 64 << 20;
 const SERVER_SIDE: &str = "ssa";
@@ -23,7 +23,9 @@ pub struct Release {
     pub info: Info,
     #[serde(default)]
     pub manifest: String,
-    /// `chart`, `config`, `hooks`, `apply_method`, and whatever a later Helm adds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
+    /// `chart`, `config`, `apply_method`, and whatever a later Helm adds.
     #[serde(flatten)]
     rest: Table,
 }
@@ -77,9 +79,7 @@ impl Release {
             "metadata": chart.metadata, "values": chart.values.0, "schema": chart.schema.as_ref().map(|schema| STANDARD.encode(schema)),
             "templates": files(&chart.templates), "files": files(&chart.files),
         });
-        let hooks = rendered.tests.iter().map(test_hook).collect();
-        let rest =
-            [("chart", chart), ("config", json!(given.0)), ("hooks", hooks), ("apply_method", SERVER_SIDE.into())];
+        let rest = [("chart", chart), ("config", json!(given.0)), ("apply_method", SERVER_SIDE.into())];
         let (status, description) = match target.is_install {
             true => (Status::PendingInstall, "Initial install underway".into()),
             false => (Status::PendingUpgrade, "Preparing upgrade".into()),
@@ -97,6 +97,7 @@ impl Release {
                 rest: Table::new(),
             },
             manifest: rendered.manifest,
+            hooks: rendered.hooks,
             rest: rest.into_iter().map(|(key, value)| (key.into(), value)).collect(),
         }
     }
@@ -144,21 +145,4 @@ impl Release {
     pub fn mark_applied_server_side(&mut self) {
         self.rest.insert("apply_method".into(), SERVER_SIDE.into());
     }
-
-    /// The template of a hook that Helm would run before or after `action`, such as `delete`.
-    pub fn hook_for(&self, action: &str) -> Option<&str> {
-        let is_for = |event: &Json| event.as_str().is_some_and(|event| event.ends_with(action));
-        let runs = |hook: &&Json| hook["events"].as_array().is_some_and(|events| events.iter().any(is_for));
-        self.field("hooks").as_array()?.iter().find(runs)?["path"].as_str()
-    }
-}
-
-fn test_hook(Document { source, text, object }: &Document) -> Json {
-    let annotation = |name: &str| object["metadata"]["annotations"][name].as_str();
-    let policies =
-        annotation("helm.sh/hook-delete-policy").map(|list| list.split(',').map(str::trim).collect::<Vec<_>>());
-    json!({
-        "name": object["metadata"]["name"], "kind": object["kind"], "path": source, "manifest": text, "events": ["test"],
-        "weight": annotation("helm.sh/hook-weight").and_then(|weight| weight.parse::<i32>().ok()), "delete_policies": policies,
-    })
 }

@@ -5,12 +5,11 @@ use std::cmp::Reverse;
 use orch_template::{Templates, Value};
 use serde_json::json;
 
-use crate::documents::{self, Document};
+use crate::documents;
 use crate::functions::{self, Functions, objects, versions};
 use crate::values::to_template;
-use crate::{Chart, ChartError, Json, Values, schema};
+use crate::{Chart, ChartError, Hook, Json, Values, schema};
 
-pub(crate) const HOOK: &str = "helm.sh/hook";
 /// The version of Helm whose behaviour this follows.
 const HELM_VERSION: &str = "v4.2.0";
 const LONGEST_NAME: usize = 53;
@@ -31,8 +30,8 @@ pub struct Rendered {
     /// What is installed, as YAML.
     pub manifest: String,
     pub notes: String,
-    /// Hooks for `helm test`, which are recorded and not installed.
-    pub(crate) tests: Vec<Document>,
+    /// In the order of their kinds.
+    pub hooks: Vec<Hook>,
 }
 
 impl Target {
@@ -49,8 +48,8 @@ impl Target {
 
 impl Rendered {
     /// As `helm template` prints it.
-    pub fn with_tests(&self) -> String {
-        format!("{}\n{}", self.manifest.trim_end(), documents::join(&self.tests))
+    pub fn print(&self) -> String {
+        format!("{}\n{}", self.manifest.trim_end(), Hook::print(&self.hooks))
     }
 }
 
@@ -85,18 +84,19 @@ impl Chart {
                 notes = output;
             } else if !name.ends_with("NOTES.txt") {
                 for document in documents::split(&path, &output)? {
-                    all.push((is_test(&document, &self.templates[name])?, document));
+                    all.push((Hook::of(&document, &self.templates[name])?, document));
                 }
             }
         }
-        all.sort_by(|(_, left), (_, right)| left.source.cmp(&right.source));
-        let (mut tests, mut objects) = (Vec::new(), Vec::new());
-        for (is_test, document) in all {
-            if is_test { &mut tests } else { &mut objects }.push(document);
+        all.sort_by_cached_key(|(_, document)| document.place());
+        let (mut hooks, mut objects) = (Vec::new(), Vec::new());
+        for (hook, document) in all {
+            match hook {
+                Some(hook) => hooks.push(hook),
+                None => objects.push(document),
+            }
         }
-        documents::sort(&mut objects);
-        documents::sort(&mut tests);
-        Ok(Rendered { manifest: documents::join(&objects), notes, tests })
+        Ok(Rendered { manifest: documents::join(&objects), notes, hooks })
     }
 
     fn root(&self, values: &Json, target: &Target) -> Result<Vec<(&'static str, Value)>, ChartError> {
@@ -123,16 +123,6 @@ impl Chart {
             ("Files", objects::files(self.files.iter().map(|(name, data)| (name.clone(), Value::bytes(data))))),
             ("Subcharts", to_template(&json!({}))),
         ])
-    }
-}
-
-fn is_test(document: &Document, template: &[u8]) -> Result<bool, ChartError> {
-    let Some(events) = document.object["metadata"]["annotations"][HOOK].as_str() else { return Ok(false) };
-    match events.split(',').map(str::trim).find(|event| !matches!(*event, "test" | "test-success")) {
-        Some(event) => {
-            Err(ChartError::at(&document.source, template, HOOK, format!("the hook {event} is not supported")))
-        }
-        None => Ok(true),
     }
 }
 

@@ -18,6 +18,7 @@ fn chart(files: &[(&str, &str)]) -> Result<Chart, ChartError> {
 
 #[test]
 fn a_fault_is_told_with_its_place() {
+    const HOOK: &str = "metadata:\n  annotations:\n    helm.sh/hook: pre-install\n    helm.sh/hook";
     let nested = "{{ $a := list }}{{ range until 100000 }}{{ $a = list $a }}{{ end }}{{ toYaml $a }}";
     for (file, text, wanted) in [
         (
@@ -28,9 +29,11 @@ fn a_fault_is_told_with_its_place() {
         ("templates/a.yaml", "\n\n{{ required \"give x\" .Values.x }}", "a.yaml:3: give x"),
         (
             "templates/a.yaml",
-            "metadata:\n  annotations:\n    helm.sh/hook: test, pre-install",
-            "a.yaml:3: the hook pre-install",
+            "metadata:\n  annotations:\n    helm.sh/hook: test, pre-instal",
+            "a.yaml:3: helm.sh/hook: \"pre-instal\" is none of",
         ),
+        ("templates/a.yaml", &format!("{HOOK}-weight: first"), "a.yaml:4: helm.sh/hook-weight: must be a whole"),
+        ("templates/a.yaml", &format!("{HOOK}-delete-policy: hook-failed,never"), "\"never\" is none of"),
         ("templates/a.yaml", "a: 1\nb: c: d", "is: b: c: d"),
         ("templates/a.yaml", "words", "is not an object"),
         ("templates/a.yaml", nested, "a.yaml:1: toYaml: a value is nested"),
@@ -99,6 +102,15 @@ fn a_folder_that_holds_itself_is_read_only_so_far() {
     assert!(Chart::read(folder.path()).is_ok());
     std::os::unix::fs::symlink(".", folder.path().join("again")).unwrap();
     assert!(matches!(Chart::read(folder.path()), Err(ChartError::Read { .. })));
+}
+
+#[test]
+fn the_hooks_that_earlier_tools_recorded_are_read() {
+    let of_orch_0_1 = json!({"name": null, "events": ["test"], "weight": null, "delete_policies": null});
+    let of_helm_3 = json!({"events": ["test"], "last_run": {"started_at": "", "completed_at": "", "phase": ""}});
+    for record in [of_orch_0_1, of_helm_3] {
+        assert!(serde_json::from_value::<Hook>(record).unwrap().is_for_tests());
+    }
 }
 
 #[test]

@@ -3,27 +3,31 @@
 //! The revision is recorded before any object is written, and history is trimmed only after what it names has been
 //! removed. So wherever a command stops, the next one knows of all that may exist.
 
-use orch_api::{Kind, ObjectKey, Reason, Span};
-use orch_chart::{Release, Status};
+use http::Method;
+use orch_api::{Kind, ObjectKey, Reason};
+use orch_chart::{Hook, Release, Status};
 use orch_client::Request;
 use serde_json::{Value, json};
 
 use super::history::History;
+use super::hooks::{Hooks, Pace};
 use super::objects::{self, Object};
+use crate::api::Api;
 use crate::text::{self, Progress};
 use crate::{CliError, Out, jobs};
+
+const UNDO_ANNOTATION: &str = "orch.dev/undo";
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Manner {
     /// Have the server check every object, print them, and change nothing
-    #[arg(long, conflicts_with = "waiting")]
+    #[arg(long, conflicts_with_all = ["waiting", "timeout"])]
     dry_run: bool,
     /// Show progress until each job is ready or complete, and fail if one fails
     #[arg(long, group = "waiting")]
     wait: bool,
-    /// How long to wait [default: 15m]
-    #[arg(long, requires = "waiting", value_name = "DURATION")]
-    pub(super) timeout: Option<Span>,
+    #[command(flatten)]
+    pub(super) pace: Pace,
     /// Take over fields that something else has changed, such as a count that was scaled
     #[arg(long)]
     force_conflicts: bool,
@@ -33,14 +37,20 @@ impl Manner {
     pub(super) fn waiting(self, must_wait: bool) -> Self {
         Self { wait: self.wait || must_wait, ..self }
     }
+
+    pub(super) fn check_timeout(self, release: &Release) -> Result<(), CliError> {
+        self.pace.check_timeout(self.wait, release)
+    }
 }
 
 /// A revision in which the server has found no fault.
 pub(super) struct Deployment {
     release: Release,
     objects: Vec<Object>,
+    hooks: Hooks,
     manner: Manner,
     lacks_namespace: bool,
+    follows_unfinished_rollback: bool,
 }
 
 impl Deployment {
@@ -66,12 +76,21 @@ impl Deployment {
             )));
         }
         let objects = Object::all_of(&release)?;
-        let mut coming: Vec<_> =
-            objects.iter().filter(|one| one.kind == Kind::Namespace).map(|one| &*one.key.name).collect();
+        let hooks = match release.info.status {
+            _ if manner.pace.no_hooks => Hooks::default(),
+            Status::PendingRollback => Hooks::of(&release, &["rollback"])?,
+            // A bad hook must not first show when the release is to be rolled back or uninstalled.
+            _ => Hooks::of(&release, &["install", "upgrade", "rollback", "delete"])?,
+        };
+        let namespaces = objects.iter().chain(hooks.objects()).filter(|one| one.kind == Kind::Namespace);
+        let mut coming: Vec<_> = namespaces.map(|one| &*one.key.name).collect();
         coming.extend(lacks_namespace.then_some(&*history.namespace));
-        let mut faults = Vec::new();
+        let mut faults = hooks.faults(api, &coming).await?;
         for object in &objects {
             let fault = match api.find(object.kind, &object.key).await? {
+                _ if hooks.objects().any(|hook| hook.identity() == object.identity()) => {
+                    CliError::usage("the chart has it as a hook too")
+                }
                 Some(live) if !object.owns(&live) => {
                     CliError::Unmet(format!("exists, and is not part of the release {name:?}"))
                 }
@@ -90,17 +109,22 @@ impl Deployment {
                     },
                 },
             };
-            faults.push(CliError::about(format!("{}: {}", object.source, object.reference()), fault));
+            faults.push(object.fault(fault));
         }
         CliError::check(faults)?;
-        Ok(Self { release, objects, manner, lacks_namespace })
+        let follows_unfinished_rollback = history.latest().is_ok_and(|it| it.info.status == Status::PendingRollback);
+        Ok(Self { release, objects, hooks, manner, lacks_namespace, follows_unfinished_rollback })
     }
 
     /// The outer error says that the record could not be kept, so nothing more may be done to the release.
     /// The inner one says why the revision is now recorded as failed.
     pub(super) async fn run(&self, history: &mut History<'_>, out: Out<'_>) -> Result<Result<(), CliError>, CliError> {
-        let Release { name, info, manifest, .. } = &self.release;
+        let Release { name, info, manifest, hooks, .. } = &self.release;
         if self.manner.dry_run {
+            if !hooks.is_empty() && !self.manner.pace.no_hooks {
+                // helm's headings, as comments, so that the whole is still YAML.
+                write!(out, "# HOOKS:\n{}# MANIFEST:\n", Hook::print(hooks))?;
+            }
             out.write_all(manifest.as_bytes())?;
             text::note(format_args!("this would be revision {} of {name}; nothing was changed", history.next_number()));
             return Ok(Ok(()));
@@ -157,12 +181,23 @@ impl Deployment {
         Ok(())
     }
 
-    async fn carry_out(&self, history: &History<'_>, out: Out<'_>) -> Result<(), CliError> {
+    async fn carry_out(&self, history: &mut History<'_>, out: Out<'_>) -> Result<(), CliError> {
+        let action = match self.release.info.status {
+            Status::PendingInstall => "install",
+            Status::PendingRollback => "rollback",
+            _ => "upgrade",
+        };
+        self.hooks.run(&format!("pre-{action}"), history, self.manner.pace.patience(), out).await?;
+        self.write_objects(history, out).await?;
+        self.hooks.run(&format!("post-{action}"), history, self.manner.pace.patience(), out).await
+    }
+
+    async fn write_objects(&self, history: &History<'_>, out: Out<'_>) -> Result<(), CliError> {
         // A closed pipe must neither stop the work nor fail the release, so errors of the output are dropped.
         let mut progress = Progress::new(out);
         for object in &self.objects {
             history.check_lead().await?;
-            let outcome = object.apply(history.api, self.manner.force_conflicts, false).await;
+            let outcome = self.write(history.api, object).await;
             outcome.map_err(|error| CliError::about(object.reference(), error))?;
             progress.line(format_args!("{} applied", object.reference()));
         }
@@ -176,9 +211,25 @@ impl Deployment {
             return Ok(());
         }
         let keys: Vec<_> = self.objects.iter().filter(|one| one.kind == Kind::Job).map(|job| job.key.clone()).collect();
-        match jobs::until_settled(history.api, &keys, self.manner.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT), out).await {
+        match jobs::until_settled(history.api, &keys, self.manner.pace.patience(), out).await {
             Err(CliError::Output(_)) => Ok(()),
             outcome => outcome,
         }
+    }
+
+    /// A job that a rollback changes is marked, so that going back does not wait for its `dependsOn`.
+    async fn write(&self, api: &Api, object: &Object) -> Result<(), CliError> {
+        let is_undo = object.kind == Kind::Job && self.release.info.status == Status::PendingRollback;
+        let before = if is_undo { api.find(Kind::Job, &object.key).await? } else { None };
+        let after = object.apply(api, self.manner.force_conflicts, false).await?;
+        let generation = &after["metadata"]["generation"];
+        // The earlier command may have died between changing the job and marking it.
+        if before
+            .is_some_and(|before| before["metadata"]["generation"] != *generation || self.follows_unfinished_rollback)
+        {
+            let patch = json!({"metadata": {"annotations": {UNDO_ANNOTATION: generation.to_string()}}});
+            api.json::<Value>(|| Request::new(Method::PATCH, Kind::Job.path(&object.key)).merge_patch(&patch)).await?;
+        }
+        Ok(())
     }
 }

@@ -99,10 +99,25 @@ impl<'a> History<'a> {
         status: Status,
         description: Option<String>,
     ) -> Result<(), CliError> {
+        self.change(index, |release| {
+            release.info.status = status;
+            if let Some(description) = description {
+                release.info.description = description;
+            }
+        })
+        .await
+    }
+
+    /// Changes the latest revision, and fails likewise.
+    pub(super) async fn amend(&mut self, change: impl FnOnce(&mut Release)) -> Result<(), CliError> {
+        self.latest()?;
+        self.change(self.revisions.len() - 1, change).await
+    }
+
+    async fn change(&mut self, index: usize, change: impl FnOnce(&mut Release)) -> Result<(), CliError> {
         let (mut release, mut metadata) =
             (self.revisions[index].release.clone(), self.revisions[index].metadata.clone());
-        release.info.status = status;
-        release.info.description = description.unwrap_or(release.info.description);
+        change(&mut release);
         metadata["labels"]["modifiedAt"] = Timestamp::now().as_second().to_string().into();
         let metadata = self.write(&release, metadata).await?;
         self.revisions[index] = Revision { release, metadata };

@@ -9,7 +9,7 @@ use super::history::History;
 use super::source::Source;
 use super::uninstall;
 use crate::session::Session;
-use crate::{CliError, Out, jobs, text};
+use crate::{CliError, Out, text};
 
 const ROLLBACK: &str = "Rollback to ";
 
@@ -83,6 +83,7 @@ impl Install {
         let target = Target { revision: history.next_number(), is_install, ..self.source.target(&history.namespace) };
         let release = Release::new(chart, values, &target, chart.render(values, &target)?, Timestamp::now());
         let manner = self.manner.waiting(self.atomic);
+        manner.check_timeout(&release)?;
         let deployment = Deployment::check(&history, release, manner, self.create_namespace).await?;
         let cause = match deployment.run(&mut history, out).await? {
             Err(cause) if self.atomic => cause,
@@ -91,8 +92,7 @@ impl Install {
         let undone = match history.deployed().map(|release| release.revision) {
             _ if is_install => {
                 text::note("the install failed; uninstalling");
-                let patience = manner.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT);
-                uninstall::remove(&mut history, Some(patience), out)
+                uninstall::remove(&mut history, manner.pace, true, out)
                     .await
                     .map(|()| "the release was uninstalled".into())
             }
@@ -151,6 +151,9 @@ impl Rollback {
         let number = number.ok_or_else(|| {
             CliError::usage("no earlier revision was deployed; name one from `orchctl chart history`")
         })?;
+        if let Some(release) = history.releases().find(|release| release.revision == number) {
+            self.manner.check_timeout(release)?;
+        }
         roll_back(&mut history, number, self.manner, out).await
     }
 }
@@ -161,7 +164,6 @@ async fn roll_back(history: &mut History<'_>, number: u32, manner: Manner, out: 
         what: format!("revision {number}"),
         list_command: format!("orchctl chart history {} -n {}", history.name, history.namespace),
     })?;
-    uninstall::refuse_hooks(&release, "rollback")?;
     release.mark_applied_server_side();
     release.info.status = Status::PendingRollback;
     release.info.description = format!("{ROLLBACK}{number}");

@@ -2,6 +2,7 @@
 
 mod deploy;
 mod history;
+mod hooks;
 mod install;
 mod objects;
 mod show;

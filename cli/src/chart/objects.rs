@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use http::Method;
 use orch_api::{Kind, ObjectKey};
-use orch_chart::{Document, Release};
+use orch_chart::{Document, Hook, Release};
 use orch_client::{ClientError, Request};
+use orch_operations::sequence::waves;
 use serde_json::{Value, json};
 
 use crate::api::{Api, key_of};
@@ -20,8 +21,8 @@ pub(super) struct Object {
     pub(super) kind: Kind,
     pub(super) key: ObjectKey,
     /// The template that made it.
-    pub(super) source: String,
-    body: Value,
+    source: String,
+    pub(super) body: Value,
 }
 
 impl Object {
@@ -36,7 +37,12 @@ impl Object {
             }
             objects.push(object);
         }
-        Ok(objects)
+        Ok(waves(objects, |one| (one.kind, one.key.clone(), &one.body)).into_iter().flatten().collect())
+    }
+
+    pub(super) fn of_hook(hook: &Hook, release: &Release) -> Result<Self, CliError> {
+        Self::new(&hook.path, hook.object()?, release)
+            .map_err(|fault| CliError::about(&hook.path, CliError::Usage(fault)))
     }
 
     fn new(source: &str, mut body: Value, release: &Release) -> Result<Self, String> {
@@ -67,6 +73,20 @@ impl Object {
         kinds::reference(self.kind, &self.key.name)
     }
 
+    pub(super) fn fault(&self, fault: CliError) -> CliError {
+        CliError::about(format!("{}: {}", self.source, self.reference()), fault)
+    }
+
+    /// Whether it is valid as a new object, as far as that can be told without a server.
+    pub(super) fn is_valid_alone(&self) -> bool {
+        self.kind.decode(self.body.to_string().as_bytes()).is_ok_and(|object| object.validate(None).is_ok())
+    }
+
+    /// Whether a hook may take the place of `live`. The hooks that helm makes bear no marks of their release.
+    pub(super) fn may_replace(&self, live: &Value) -> bool {
+        self.owns(live) || (is_hook(live) && live["metadata"]["annotations"][RELEASE_NAME].is_null())
+    }
+
     /// Whether `live` bears the marks of this object's release.
     pub(super) fn owns(&self, live: &Value) -> bool {
         let marks = [("labels", MANAGED_BY), ("annotations", RELEASE_NAME), ("annotations", RELEASE_NAMESPACE)];
@@ -85,13 +105,18 @@ impl Object {
         api.json(request).await
     }
 
-    /// Its uid, if it was there, still the release's, and not to be kept.
+    /// Its uid, if it was there, still the release's, and neither to be kept nor by now a hook.
     pub(super) async fn remove(&self, api: &Api, propagation: &str) -> Result<Option<Value>, CliError> {
-        let is_due = |live: &Value| self.owns(live) && live["metadata"]["annotations"][POLICY] != "keep";
+        let is_due =
+            |live: &Value| self.owns(live) && !is_hook(live) && live["metadata"]["annotations"][POLICY] != "keep";
         let Some(live) = api.find(self.kind, &self.key).await?.filter(is_due) else { return Ok(None) };
         delete(api, self.kind, &self.key, &live["metadata"]["uid"], propagation).await?;
         Ok(Some(live["metadata"]["uid"].clone()))
     }
+}
+
+fn is_hook(live: &Value) -> bool {
+    live["metadata"]["annotations"][Hook::ANNOTATION].is_string()
 }
 
 /// What any of the revisions may have left, without `wanted`, in the order of removal.

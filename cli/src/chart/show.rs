@@ -9,7 +9,7 @@ use crate::session::{Globals, Session};
 use crate::text::{self, Columns};
 use crate::{CliError, Out};
 
-/// Print a chart's objects, without a cluster
+/// Print a chart's objects and hooks, without a cluster
 #[derive(clap::Args)]
 pub(super) struct Template {
     #[command(flatten)]
@@ -20,6 +20,9 @@ pub(super) struct Template {
     /// More for .Capabilities.APIVersions than orch's own, such as policy/v1
     #[arg(short, long, value_delimiter = ',', value_name = "NAME")]
     api_versions: Vec<String>,
+    /// Leave out the hooks
+    #[arg(long)]
+    no_hooks: bool,
 }
 
 /// List the revisions of a release
@@ -44,7 +47,9 @@ impl Template {
         let mut target = self.source.target(globals.namespace.as_deref().unwrap_or(Namespace::DEFAULT));
         target.kube_version = self.kube_version;
         target.api_versions.extend(self.api_versions);
-        Ok(out.write_all(chart.render(&values, &target)?.with_tests().as_bytes())?)
+        let mut rendered = chart.render(&values, &target)?;
+        rendered.hooks.retain(|_| !self.no_hooks);
+        Ok(out.write_all(rendered.print().as_bytes())?)
     }
 }
 

@@ -1,15 +1,19 @@
 //! `orchctl chart uninstall`.
 
 use orch_api::{Kind, Span};
-use orch_chart::{Release, Status, Target};
+use orch_chart::{Status, Target};
 use tokio::time::Instant;
 
 use super::history::History;
+use super::hooks::{Hooks, Pace};
 use super::objects;
 use crate::selection::Selection;
 use crate::session::Session;
 use crate::text::Progress;
-use crate::{CliError, Out, jobs, wait};
+use crate::{CliError, Out, wait};
+
+/// Recorded once the pre-delete hooks are done. helm records other words, and before them.
+const UNDERWAY: &str = "Deletion in progress";
 
 /// Delete a release's objects, and then its history
 ///
@@ -22,23 +26,46 @@ pub(super) struct Uninstall {
     /// Wait until the objects are gone and the jobs' tasks have stopped
     #[arg(long)]
     wait: bool,
-    /// How long to wait [default: 15m]
-    #[arg(long, requires = "wait", value_name = "DURATION")]
-    timeout: Option<Span>,
+    #[command(flatten)]
+    pace: Pace,
 }
 
 impl Uninstall {
     pub(super) async fn run(self, session: &Session, out: Out<'_>) -> Result<(), CliError> {
         let mut history = History::read(session, &self.name).await?;
-        remove(&mut history, self.wait.then(|| self.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT)), out).await
+        self.pace.check_timeout(self.wait, history.latest()?)?;
+        remove(&mut history, self.pace, self.wait, out).await
     }
 }
 
 /// The history goes last, so that this can be run again.
-pub(super) async fn remove(history: &mut History<'_>, patience: Option<Span>, out: Out<'_>) -> Result<(), CliError> {
-    refuse_hooks(history.latest()?, "delete")?;
+pub(super) async fn remove(history: &mut History<'_>, pace: Pace, waits: bool, out: Out<'_>) -> Result<(), CliError> {
+    let latest = history.latest()?;
+    let has_begun = latest.info.status == Status::Uninstalling && latest.info.description == UNDERWAY;
+    let skips_hooks = pace.no_hooks || latest.info.status == Status::Uninstalled;
+    let hooks = if skips_hooks { Hooks::default() } else { Hooks::of(latest, &["delete"])? };
+    CliError::check(hooks.faults(history.api, &[]).await?)?;
+    // Once it has begun, what these hooks need may be gone.
+    if !has_begun {
+        hooks.run("pre-delete", history, pace.patience(), out).await.map_err(stays)?;
+    }
     let count = history.revisions.len();
-    history.mark(count - 1, Status::Uninstalling, Some("Deletion in progress".into())).await?;
+    history.mark(count - 1, Status::Uninstalling, Some(UNDERWAY.into())).await?;
+    remove_objects(history, (waits || hooks.has("post-delete")).then(|| pace.patience()), out).await?;
+    hooks.run("post-delete", history, pace.patience(), out).await.map_err(stays)?;
+    history.forget(count).await?;
+    Ok(writeln!(out, "release {} is uninstalled", history.name)?)
+}
+
+fn stays(cause: CliError) -> CliError {
+    let advice = "the release is not uninstalled yet; run `orchctl chart uninstall` again, if need be with --no-hooks";
+    match cause {
+        CliError::Overtaken(_) => cause,
+        _ => CliError::Several(vec![cause, CliError::Unmet(advice.into())]),
+    }
+}
+
+async fn remove_objects(history: &History<'_>, patience: Option<Span>, out: Out<'_>) -> Result<(), CliError> {
     let (mut progress, mut going) = (Progress::new(out), Vec::new());
     for object in objects::leftovers(history.releases(), &[])? {
         history.check_lead().await?;
@@ -53,14 +80,5 @@ pub(super) async fn remove(history: &mut History<'_>, patience: Option<Span>, ou
             wait::until_gone(history.api, &object, &uid, deadline).await?;
         }
     }
-    history.forget(count).await?;
-    progress.line(format_args!("release {} is uninstalled", history.name));
-    Ok(progress.finish()?)
-}
-
-/// A release that helm installed may have them.
-pub(super) fn refuse_hooks(release: &Release, action: &str) -> Result<(), CliError> {
-    let refusal =
-        |template| CliError::Unmet(format!("{template}: {action} hooks are not supported; use helm for this"));
-    release.hook_for(action).map(refusal).map_or(Ok(()), Err)
+    Ok(())
 }

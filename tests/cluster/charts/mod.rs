@@ -1,5 +1,6 @@
 //! `orchctl chart`, alone and beside helm.
 
+mod hooks;
 mod releases;
 mod rendering;
 mod takeover;
@@ -27,6 +28,7 @@ impl<'a> Shell<'a> {
         let (program, line) = line.strip_prefix("helm ").map_or((ORCHCTL, line), |rest| ("helm", rest));
         let mut command = self.sandbox.command(program);
         command.env("KUBECONFIG", &self.kubeconfig).env("ORCH_KUBECONFIG", &self.kubeconfig);
+        command.env("HELM_QPS", "1000");
         command.env("KUBECACHEDIR", self.sandbox.path("kube-cache")).current_dir(self.sandbox.path(""));
         command.args(
             line.split_whitespace().map(|word| word.replace("EXAMPLE", "ROOT/charts/example").replace("ROOT", ROOT)),

@@ -111,6 +111,32 @@ async fn an_interrupted_command_can_be_run_again_and_an_overtaken_one_undoes_not
 }
 
 #[tokio::test]
+async fn a_job_is_written_after_its_dependencies_and_marked_by_a_rollback() {
+    let cluster = Cluster::with_agents(0).await;
+    let shell = with_chart(&cluster);
+    let job = |name: &str, on: &str| JOB.replace("web", name).replace("spec:", &format!("spec:\n  dependsOn: [{on}]"));
+    let steady = job("db", "").replace(".Values.count", "1");
+    shell.write("shop/templates/job.yaml", &[job("web", "{job: api}"), job("api", "{job: db}"), steady].join("---\n"));
+    let written = |output: String| {
+        Vec::from_iter(output.lines().take(4).map(|line| line.split(['/', ' ']).nth(1).unwrap().to_owned()))
+    };
+    shell.write("all.yaml", &shell.run("chart template web shop --set maps={a}").await);
+    assert_eq!(written(shell.run("chart install web shop --set maps={a}").await), ["a", "db", "api", "web"]);
+
+    let mark = async |name: &str| {
+        let job = cluster.admin.get::<Job>(&key(name)).await.unwrap();
+        job.metadata.annotations.get("orch.dev/undo").map(ToString::to_string)
+    };
+    shell.run("chart upgrade web shop --set count=2").await;
+    assert_eq!(mark("web").await, None);
+    shell.run("chart rollback web").await;
+    assert_eq!((mark("web").await, mark("db").await), (Some("3".into()), None));
+
+    shell.run("chart uninstall web").await;
+    assert_eq!(written(shell.run("apply -f all.yaml").await), ["a", "db", "api", "web"]);
+}
+
+#[tokio::test]
 #[ignore = "needs busybox-static"]
 async fn the_example_chart_serves_its_pages_behind_a_login() {
     let cluster = Cluster::with_agents(1).await;

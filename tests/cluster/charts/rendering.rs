@@ -51,6 +51,7 @@ async fn functions_values_and_archives_work_as_in_helm() {
     let shell = Shell { sandbox: &Sandbox::new(), kubeconfig: String::new() };
     for flags in [
         "",
+        "--no-hooks",
         &format!("-f {FIXTURE}/ci/override-values.yaml --set nested.inner.b=3,list[2]=x"),
         r"--set a.b=1,c=007,d=TRUE,e=null,f=1.5,g=,h=-3,i=a\,b,j\.k=x=y --set-string l=1,m={true,2}",
         "--set list={1,b,null},rows[1].name=x,rows[1].port=80,grid[0][1]=z,nested.keep=null --set empty={}",
