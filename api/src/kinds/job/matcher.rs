@@ -45,10 +45,10 @@ impl Matcher {
         &self.constraint.attribute
     }
 
-    /// The one text that matches, if there is just one. A number has many spellings.
+    /// The one text that matches, if there is just one.
     pub fn only_match(&self) -> Option<&str> {
         let Constraint { operator, value, .. } = &self.constraint;
-        (*operator == Operator::Equal && number(value).is_none()).then_some(value)
+        (*operator == Operator::Equal).then_some(value)
     }
 
     /// A node that lacks the attribute meets only `absent`, `!=` and `notIn`.
@@ -57,12 +57,12 @@ impl Matcher {
         let Some(actual) = actual else {
             return matches!(operator, Operator::Absent | Operator::NotEqual | Operator::NotIn);
         };
-        let is_listed = |actual: &str| values.iter().any(|value| compare(actual, value).is_eq());
+        let is_listed = |actual: &str| values.iter().any(|value| actual == &**value);
         match (&self.parsed, operator) {
             (Parsed::Pattern(pattern), _) => pattern.is_match(actual),
             (Parsed::Versions(range), _) => version(actual).is_some_and(|version| range.matches(&version)),
-            (_, Operator::Equal) => compare(actual, value).is_eq(),
-            (_, Operator::NotEqual) => compare(actual, value).is_ne(),
+            (_, Operator::Equal) => actual == &**value,
+            (_, Operator::NotEqual) => actual != &**value,
             (_, Operator::Less) => compare(actual, value).is_lt(),
             (_, Operator::AtMost) => compare(actual, value).is_le(),
             (_, Operator::Greater) => compare(actual, value).is_gt(),
@@ -121,14 +121,18 @@ mod tests {
     }
 
     #[test]
-    fn two_numbers_are_compared_as_numbers_and_all_else_as_text() {
+    fn two_numbers_are_ordered_as_numbers_and_all_else_is_text() {
         use Operator::*;
         for (actual, operator, value, matches) in [
             (Some("10"), Greater, "9", true),
             (Some("10a"), Greater, "9", false),
             (Some("2.5"), AtMost, "2.50", true),
-            (Some("9007199254740993"), Equal, "9007199254740992", false),
-            (Some("1e3"), Equal, "1000", false),
+            (Some("9007199254740993"), AtMost, "9007199254740992", false),
+            (Some("1.1"), Equal, "1.10", false),
+            (Some("1.1"), NotEqual, "1.10", true),
+            (Some("7"), In, "07 7.0", false),
+            (Some("7"), NotIn, "07 7.0", true),
+            (Some("1e3"), AtMost, "1000", false),
             (Some("b"), In, "a b", true),
             (Some("b"), NotIn, "a b", false),
             (Some("gpu_ssd"), ContainsAny, "nvme ssd", true),

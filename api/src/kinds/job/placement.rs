@@ -9,7 +9,7 @@ fields! {
     pub struct Constraint {
         /// Such as `node.name`, `labels.zone`, `cpu.cores`, `cpu.arch`, `os.name` or `agent.version`.
         pub attribute: String,
-        /// Default `=`. Two numbers are compared as numbers.
+        /// Default `=`. Only `<`, `<=`, `>` and `>=` read numbers as numbers.
         pub operator: Operator = Operator::Equal,
         pub value: Scalar,
         /// For `in`, `notIn` and `containsAny`.
