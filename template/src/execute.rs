@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use crate::missing::{Missing, is_tolerant};
 use crate::syntax::{Branch, Callee, Command, Node, Operand, Pipeline, Term};
 use crate::value::{OVERHEAD, spend};
 use crate::{Error, ErrorKind, Host, LONGEST_TEXT, Templates, Value, functions, print};
@@ -19,6 +20,7 @@ struct Execution<'a> {
     host: &'a mut dyn Host,
     output: Vec<u8>,
     variables: Vec<(Rc<str>, Value)>,
+    missing: Missing,
     source: Rc<str>,
     line: usize,
     budget: usize,
@@ -34,8 +36,9 @@ enum Flow {
 
 pub(crate) fn render(templates: &Templates, name: &str, data: &Value, host: &mut dyn Host) -> Result<Vec<u8>, Error> {
     let (templates, source) = (Cow::Borrowed(templates), name.into());
-    let (output, variables) = Default::default();
-    let mut execution = Execution { templates, host, output, variables, source, line: 1, budget: BUDGET, depth: 0 };
+    let (output, variables, missing) = Default::default();
+    let mut execution =
+        Execution { templates, host, output, variables, missing, source, line: 1, budget: BUDGET, depth: 0 };
     execution.template(name, data)?;
     Ok(execution.output)
 }
@@ -74,7 +77,9 @@ impl Execution<'_> {
         })?;
         let variables = std::mem::replace(&mut self.variables, vec![("$".into(), data.clone())]);
         let caller = (std::mem::replace(&mut self.source, tree.source.clone()), self.line, variables);
+        let missing = std::mem::take(&mut self.missing);
         self.block(&tree.nodes, data)?;
+        self.missing = missing;
         (self.source, self.line, self.variables) = caller;
         Ok(())
     }
@@ -110,6 +115,7 @@ impl Execution<'_> {
     fn action(&mut self, pipeline: &Pipeline, dot: &Value) -> Result<(), Error> {
         match self.pipeline(pipeline, dot)? {
             _ if !pipeline.variables.is_empty() => Ok(()),
+            Value::Nil if self.templates.is_strict => Err(self.error(self.missing.complaint())),
             Value::Nil => self.emit(b"<no value>"),
             Value::Bytes(bytes) => self.emit(&bytes),
             Value::Map(map) if map.1.contains(&"String") => {
@@ -174,6 +180,11 @@ impl Execution<'_> {
         }
         let value = piped.unwrap_or_default();
         for name in &pipeline.variables {
+            if self.templates.is_strict {
+                self.missing
+                    .variables
+                    .insert(name.clone(), self.missing.latest.clone().filter(|_| value == Value::Nil));
+            }
             if pipeline.assigns {
                 *self.variable(name)? = value.clone();
             } else {
@@ -198,9 +209,12 @@ impl Execution<'_> {
                 return self.call(name, *callee, arguments, piped, dot);
             }
             Term::Function(name, callee) => self.call(name, *callee, &[], None, dot)?,
-            Term::Dot => dot.clone(),
-            Term::Constant(value) => value.clone(),
-            Term::Variable(name) => self.variable(name)?.clone(),
+            Term::Dot => self.traced(dot.clone(), |_| None),
+            Term::Constant(value) => self.traced(value.clone(), |_| None),
+            Term::Variable(name) => {
+                let value = self.variable(name)?.clone();
+                self.traced(value, |missing| missing.variables.get(name)?.clone())
+            }
             Term::Group(pipeline) => self.pipeline(pipeline, dot)?,
         };
         // `(.a).b` is how Go's templates pass over an `.a` that is missing.
@@ -213,11 +227,12 @@ impl Execution<'_> {
             };
             value = match map.field(field) {
                 Value::Method(name) if index + 1 == fields.len() => {
-                    let arguments = [vec![value], self.arguments(arguments, piped, dot)?].concat();
+                    let arguments = [vec![value], self.arguments(name, arguments, piped, dot)?].concat();
                     return self.apply(name, Callee::Host, &arguments);
                 }
                 Value::Method(name) => self.apply(name, Callee::Host, &[value])?,
-                found => found,
+                found => self
+                    .traced(found, |_| (!map.entries().contains_key(field)).then(|| format!(".{field:.100}").into())),
             };
         }
         if arguments.is_empty() && piped.is_none() {
@@ -227,8 +242,30 @@ impl Execution<'_> {
         }
     }
 
-    fn arguments(&mut self, operands: &[Operand], piped: Option<Value>, dot: &Value) -> Result<Vec<Value>, Error> {
-        operands.iter().map(|operand| self.operand(operand, &[], None, dot)).chain(piped.map(Ok)).collect()
+    /// Notes what a nil stands for.
+    fn traced(&mut self, value: Value, origin: impl FnOnce(&Missing) -> Option<Rc<str>>) -> Value {
+        if self.templates.is_strict && value == Value::Nil {
+            self.missing.latest = origin(&self.missing);
+        }
+        value
+    }
+
+    fn arguments(
+        &mut self,
+        function: &str,
+        operands: &[Operand],
+        piped: Option<Value>,
+        dot: &Value,
+    ) -> Result<Vec<Value>, Error> {
+        let pass = |this: &Self, value: Value| match value {
+            Value::Nil if this.templates.is_strict && this.missing.latest.is_some() && !is_tolerant(function) => {
+                Err(this.error(this.missing.complaint()))
+            }
+            _ => Ok(value),
+        };
+        let piped = piped.map(|value| pass(self, value)).transpose()?;
+        let evaluate = |operand| self.operand(operand, &[], None, dot).and_then(|value| pass(self, value));
+        operands.iter().map(evaluate).chain(piped.map(Ok)).collect()
     }
 
     fn call(
@@ -240,8 +277,13 @@ impl Execution<'_> {
         dot: &Value,
     ) -> Result<Value, Error> {
         if !matches!(callee, Callee::And | Callee::Or) {
-            let arguments = self.arguments(operands, piped, dot)?;
-            return self.apply(name, callee, &arguments);
+            let key = operands.last().filter(|_| piped.is_none());
+            let arguments = self.arguments(name, operands, piped, dot)?;
+            let mut value = self.apply(name, callee, &arguments)?;
+            if self.templates.is_strict {
+                self.missing.note(name, key, &arguments, &mut value);
+            }
+            return Ok(value);
         }
         let mut last = None;
         for operand in operands {

@@ -12,6 +12,7 @@ mod execute;
 mod functions;
 mod hosting;
 mod lexer;
+mod missing;
 mod parser;
 mod print;
 mod syntax;
@@ -41,17 +42,20 @@ pub trait Host {
 pub struct Templates {
     host_functions: &'static [&'static str],
     named: HashMap<String, Rc<syntax::Tree>>,
+    /// Whether a missing value may only be tested or replaced.
+    is_strict: bool,
 }
 
 impl Templates {
     /// A host's function hides a built-in one of the same name.
     pub fn new(host_functions: &'static [&'static str]) -> Self {
-        Self { host_functions, named: HashMap::new() }
+        Self { host_functions, named: HashMap::new(), is_strict: false }
     }
 
-    /// Parses one template of a task. `delimiters` is a pair, or empty.
+    /// Parses one template of a task. `delimiters` is a pair, or empty. Unlike a chart's, it fails where it would
+    /// print a missing value or compute with one.
     pub fn for_task(name: &str, text: &str, delimiters: &[String]) -> Result<Self, Error> {
-        let mut templates = Self::new(TASK_FUNCTIONS);
+        let mut templates = Self { is_strict: true, ..Self::new(TASK_FUNCTIONS) };
         match delimiters {
             [left, right] if !left.is_empty() && !right.is_empty() => templates.parse(name, text, (left, right))?,
             _ => templates.add(name, text)?,

@@ -63,6 +63,40 @@ fn an_error_names_its_line_and_no_value() {
 }
 
 #[test]
+fn a_tasks_template_may_test_a_missing_value_but_not_use_it() {
+    struct Secrets;
+    impl Host for Secrets {
+        fn call(&mut self, function: &str, _: &[Value]) -> Result<Value, String> {
+            Ok(if function == "env" { "".into() } else { (&json!({"password": "hunter2", "null": null})).into() })
+        }
+    }
+    for (text, expected) in [
+        ("{{ .typo }}", Err(".typo")),
+        ("{{ .typo | quote }}", Err(".typo")),
+        ("{{ .typo | toJSON }}", Err(".typo")),
+        ("{{ printf `%s:%s` .typo .password }}", Err(".typo")),
+        ("{{ list .password .typo | join `,` }}", Err(".typo")),
+        ("{{ $a := .typo }}{{ if .other }}{{ end }}{{ $a | quote }}", Err(".typo")),
+        ("{{ .other | default .typo }}", Err(".typo")),
+        ("{{ index . `ty-po` }}", Err("the key \"ty-po\"")),
+        ("{{ index . .password }}", Err("a computed key")),
+        ("{{ coalesce .typo (tpl (printf `{{ if .%s }}{{ end }}` .password) .) }}", Err(".typo")),
+        ("{{ (first list).Address }}", Err("the first of an empty list")),
+        ("{{ env `ORCH_PORT_htpp` }}", Err("the variable ORCH_PORT_htpp")),
+        ("{{ .null }}", Err("this")),
+        ("{{ .absent | default `a` }}{{ or .absent `b` }}{{ coalesce .absent `c` | quote }}", Ok("ab\"c\"")),
+        ("{{ if .absent }}a{{ else if hasKey . `absent` }}b{{ end }}{{ range .absent }}c{{ end }}", Ok("")),
+        ("{{ empty .absent }} {{ eq .absent `a` }} {{ .null | toJSON }}", Ok("true false null")),
+        ("{{ env `OTHER` }}{{ env `ORCH_OTHER` | default `a` }}{{ get . `absent` }}", Ok("a")),
+    ] {
+        let templates = Templates::for_task("t", &format!("{{{{ with secret `s` }}}}{text}{{{{ end }}}}"), &[]);
+        let outcome = templates.unwrap().render("t", &Value::Nil, &mut Secrets);
+        let outcome = outcome.as_ref().map(|output| str::from_utf8(output).unwrap());
+        assert_eq!(outcome.map_err(|error| error.message.split(" has no value").next().unwrap()), expected, "{text}");
+    }
+}
+
+#[test]
 fn runaway_templates_are_stopped() {
     for (text, message) in [
         ("{{ range 9000000000 }}{{ end }}", "too much work"),
