@@ -1,6 +1,6 @@
 //! The three-way merge of a file, what was last applied, and the live object. It shares its record with kubectl.
 
-use orch_api::{Kind, MAX_OBJECT_BYTES};
+use orch_api::{Job, Kind, MAX_OBJECT_BYTES};
 use orch_manifest::Manifest;
 use serde_json::{Map, Value, json};
 
@@ -28,6 +28,13 @@ impl Wish {
         let namespace = (!namespace.is_empty()).then_some(namespace);
         json_patch::merge(&mut fields, &json!({"metadata": {"namespace": namespace}}));
         remove_record(&mut fields);
+        // A count that is left out stays out, so that the server keeps the present one.
+        let groups = fields.pointer_mut("/spec/groups").and_then(Value::as_array_mut).into_iter().flatten();
+        for (index, group) in groups.filter_map(Value::as_object_mut).enumerate() {
+            if manifest.written["spec"]["groups"][index]["count"].is_null() {
+                group.remove("count");
+            }
+        }
 
         let mut record = fields.clone();
         if kind == Kind::Secret {
@@ -68,6 +75,7 @@ impl Wish {
         let mut patch = Value::Object(three_way(&last_applied, &self.fields, live));
         let mut patched = live.clone();
         json_patch::merge(&mut patched, &patch);
+        Job::keep_counts(&mut patched, live);
         // kubectl's record of a Secret holds the values, so it is always replaced.
         let is_recorded = record_of(live) == record_of(&self.object)
             || (!is_secret && self.means_the_same(&last_applied, &self.fields));
@@ -220,9 +228,20 @@ mod tests {
         let file = wish("", "", "");
         for record in [record_of(file.object()).clone(), json!("not JSON"), json!("[1]"), Value::Null] {
             let mut live = patched(&created(&file), &record_patch(&record));
-            live["spec"]["groups"][0]["count"] = 5.into();
+            live["spec"]["groups"][0]["distinctNodes"] = true.into();
             assert_eq!(patched(&live, &file.patch(&live).unwrap()), created(&file));
         }
+    }
+
+    #[test]
+    fn a_file_without_a_count_says_nothing_of_it() {
+        let file = wish("", "", "");
+        let mut live = created(&file);
+        live["spec"]["groups"][0]["count"] = 5.into();
+        assert_eq!(file.patch(&live), None);
+        assert_eq!(wish("", "", "args: [a]").patch(&live).unwrap()["spec"]["groups"][0].get("count"), None);
+        let counted = wish_of(&orch_manifest::to_yaml(&created(&file)));
+        assert_eq!(counted.patch(&live).unwrap()["spec"]["groups"][0]["count"], 1);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use orch_api::{
 };
 use serde_json::{Value, json};
 
-use crate::fields::{Managers, Shape, json_patch, strategic_merge};
+use crate::fields::{Managers, Shape, json_patch, settle_omissions, strategic_merge};
 use crate::{Entry, unknown};
 
 const MOST_WARNINGS: usize = 20;
@@ -84,7 +84,11 @@ impl Submission<'_> {
         let mut given = match format {
             None => body,
             Some(PatchFormat::Apply { force }) => return self.apply(&live, recorded, body, force),
-            Some(format) => self.patched(if manager.is_some() { live.clone() } else { live.take() }, body, format)?,
+            Some(format) => {
+                // Most patches are reports, which are spared the copy.
+                let target = if is_status { live.take() } else { live.clone() };
+                self.patched(&live, target, body, format)?
+            }
         };
         if options.unknown_fields != UnknownFields::Refuse {
             self.remove_unknown(&mut given)?;
@@ -101,15 +105,16 @@ impl Submission<'_> {
         Ok(new)
     }
 
-    fn patched(&self, mut target: Value, patch: Value, format: PatchFormat) -> Result<Value, Status> {
+    fn patched(&self, live: &Value, mut target: Value, patch: Value, format: PatchFormat) -> Result<Value, Status> {
         let Write { resource: kind, key, .. } = self.write;
         let outcome = match format {
             PatchFormat::Json => json_patch(&mut target, patch),
-            PatchFormat::Strategic => {
-                strategic_merge(&mut target, &patch, Shape::of(*kind)).map_err(|cause| (Reason::BadRequest, cause))
-            }
+            PatchFormat::Strategic => strategic_merge(&mut target, &patch, Shape::of(*kind))
+                .map(|()| settle_omissions(*kind, live, &patch, &mut target))
+                .map_err(|cause| (Reason::BadRequest, cause)),
             PatchFormat::Merge | PatchFormat::Apply { .. } => {
                 json_patch::merge(&mut target, &patch);
+                settle_omissions(*kind, live, &patch, &mut target);
                 Ok(())
             }
         };
@@ -132,7 +137,10 @@ impl Submission<'_> {
         let mut given = manifest.clone();
         normalize_json(kind, &mut given);
         let mut managers = Managers::new(kind, live, recorded, self.now);
-        let mut new = self.decode(&managers.merge(name, &given).to_string())?;
+        let mut merged = managers.merge(name, &given);
+        // In a manifest null says nothing, so it counts as an empty patch.
+        settle_omissions(kind, live, &Value::Null, &mut merged);
+        let mut new = self.decode(&merged.to_string())?;
         let spelled = json!(new);
         let causes = if force { Vec::new() } else { managers.conflicts(name, &given, &spelled) };
         if !causes.is_empty() {

@@ -8,7 +8,7 @@ use super::set::{Fields, display};
 use super::shape::Shape;
 
 /// Where client-side apply keeps the last manifest.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The manager that carries on from client-side apply without conflicts.
 const KUBECTL: &str = "kubectl";
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";

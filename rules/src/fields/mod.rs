@@ -2,6 +2,7 @@
 
 mod managers;
 mod merge;
+mod omissions;
 mod operations;
 mod set;
 mod shape;
@@ -10,5 +11,6 @@ mod tests;
 
 pub(crate) use managers::Managers;
 pub(crate) use merge::strategic_merge;
+pub(crate) use omissions::settle_omissions;
 pub(crate) use operations::json_patch;
 pub(crate) use shape::Shape;

@@ -65,8 +65,10 @@ async fn comparing_and_scaling(cluster: &Cluster) {
     assert_has(&complaint(cluster, "scale shop 3").await, &["--group: web, worker"]);
     assert_eq!(say(cluster, "scale shop 3 --group worker").await, "job.orch.dev/shop scaled\n");
     assert_eq!(say(cluster, "scale job/shop 3 --group worker").await, "job.orch.dev/shop unchanged\n");
-    assert_has(&feed(cluster, "apply -f - --dry-run=server", SHOP).await.out, &["configured (dry run)"]);
-    let drifted = feed(cluster, "diff -f -", SHOP).await.out;
+    assert_eq!(feed(cluster, "diff -f -", SHOP).await.code, 0);
+    let counted = SHOP.replace("- name: worker\n", "- count: 1\n    name: worker\n");
+    assert_has(&feed(cluster, "apply -f - --dry-run=server", &counted).await.out, &["configured (dry run)"]);
+    let drifted = feed(cluster, "diff -f -", &counted).await.out;
     let changes: Vec<_> = drifted.lines().skip(2).filter(|line| line.starts_with(['+', '-'])).collect();
     assert!(matches!(changes[..], [old, new] if old.ends_with("count: 3") && new.ends_with("count: 1")), "{drifted}");
     let job: Job = cluster.admin.get(&key("shop")).await.unwrap();

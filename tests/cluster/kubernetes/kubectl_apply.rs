@@ -67,3 +67,35 @@ async fn orchctl_and_both_modes_of_kubectl_take_turns() {
         assert_eq!((&group["count"], &group["tasks"][0]["env"]), (&json!(turn), &env), "turn {turn}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs kubectl"]
+async fn every_way_to_apply_keeps_a_count_and_drops_a_key_that_the_file_leaves_out() {
+    let cluster = Cluster::start(Plan::embedded(&["server"])).await;
+    let (kubectl, file) = (Tool::new(&cluster, "kubectl"), cluster.sandbox.path("all.json"));
+    until("secrets can be stored", async || {
+        let secret = json!({"metadata": named("first")});
+        cluster.admin.create::<orch_api::Secret>(&serde_json::from_value(secret).unwrap()).await.is_ok()
+    })
+    .await;
+    for mode in ["", "apply", "apply --server-side"] {
+        for (count, plain, data, keys) in [
+            (Some(3), json!({"kept": "1", "moved": "1", "dropped": "1"}), json!({"other": "MQ=="}), 4),
+            (None, json!({"kept": "1"}), json!({"other": "MQ==", "moved": "MQ=="}), 3),
+            (None, Value::Null, json!({"other": "MQ==", "moved": "MQ=="}), 2),
+        ] {
+            let mut job = manifest(count.unwrap_or(0), json!({"env": {"KEYS": keys.to_string()}}));
+            job["spec"]["groups"][0].as_object_mut().unwrap().retain(|name, _| name != "count" || count.is_some());
+            let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": data});
+            secret.as_object_mut().unwrap().extend(plain.is_object().then(|| ("stringData".into(), plain)));
+            kubectl.write("all.json", json!({"apiVersion": "v1", "kind": "List", "items": [job, secret]}));
+            match mode {
+                "" => cluster.orchctl(&["apply", "-f", &file]).await,
+                _ => kubectl.run_with(mode, &["-f", &file]).await,
+            };
+            let (group, secret) = (group(&kubectl).await, kubectl.json("get secret db").await);
+            assert_eq!((&group["count"], secret["data"].as_object().unwrap().len()), (&json!(3), keys), "{mode}");
+        }
+        cluster.orchctl(&["delete", "-f", &file]).await;
+    }
+}

@@ -1,5 +1,6 @@
 mod check;
 mod container;
+mod counts;
 mod group;
 mod inputs;
 mod matcher;

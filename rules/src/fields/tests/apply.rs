@@ -16,7 +16,7 @@ fn a_dropped_field_goes_unless_another_manager_gives_it() {
     server.apply("two", Kind::Job, job(json!({}), json!({"command": null, "env": {"B": "2"}}))).unwrap();
     server.apply("one", Kind::Job, plain_job()).unwrap();
     let group = &server.get(Kind::Job)["spec"]["groups"][0];
-    assert_eq!((&group["count"], &group["tasks"][0]["env"]), (&json!(1), &json!({"B": "2"})));
+    assert_eq!((&group["count"], &group["tasks"][0]["env"]), (&json!(3), &json!({"B": "2"})));
     assert_eq!(group["tasks"][0].get("stop"), None);
 }
 

@@ -135,11 +135,12 @@ fn applying_or_merging_twice_changes_nothing() {
 }
 
 #[test]
-fn a_lone_manager_gets_exactly_its_last_manifest() {
+fn a_lone_manager_gets_exactly_its_last_manifest_and_the_counts_that_it_left_out() {
     let (random, mut server) = (&mut Rng::with_seed(1), Server::new());
     for step in 0..100 {
-        let body = manifest(random);
+        let (mut body, before) = (manifest(random), server.get(Kind::Job));
         server.apply("one", Kind::Job, body.clone()).unwrap();
+        orch_api::Job::keep_counts(&mut body, &before);
         let (stored, fresh) = (server.get(Kind::Job), json!(Kind::Job.decode(body.to_string().as_bytes()).unwrap()));
         for pointer in ["/spec", "/metadata/labels", "/metadata/finalizers"] {
             assert_eq!(stored.pointer(pointer), fresh.pointer(pointer), "step {step}");

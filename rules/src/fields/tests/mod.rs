@@ -3,6 +3,7 @@
 mod apply;
 mod arbitrary;
 mod lifecycle;
+mod omissions;
 mod patches;
 
 use orch_api::wire::{Action, Write};
