@@ -32,7 +32,7 @@ const ADVICE: &[(&str, Severity, &str)] = &[
     ),
     ("reschedule.interval reschedule.delay_function", Note, "failures in a row are counted, and the delay doubles"),
     ("render_templates template.wait", Note, "a template is rendered whenever what it reads changes"),
-    ("error_on_missing_key", Note, "a missing field prints as <no value>"),
+    ("error_on_missing_key", Note, "a missing field always fails the start; use `default` for one that may be absent"),
     ("template.uid template.gid artifact.chown", Note, "files belong to the task's user"),
     (
         "on_update initial_status success_before_passing failures_before_critical failures_before_warning",

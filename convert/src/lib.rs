@@ -13,7 +13,8 @@ mod tests;
 mod value;
 mod yaml;
 
-use orch_manifest::Problem;
+use orch_api::Object;
+use orch_manifest::{Manifest, Problem};
 
 use crate::block::Block;
 use crate::report::{Fault, Report, one_line};
@@ -94,7 +95,7 @@ fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Fa
         let (line, mut body) = (job.line, String::new());
         job::translate(Block::new("job", job, &report)).write_entries(0, &mut body);
         report.spend(line, body.len() + 4096)?;
-        for problem in orch_manifest::read(file, body.as_bytes()).err().into_iter().flat_map(|problems| problems.0) {
+        for problem in refusals(file, &body) {
             is_valid = false;
             report.differs(line, format!("orch refuses {}: {}; edit the YAML", problem.field, problem.message));
         }
@@ -106,4 +107,14 @@ fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Fa
         notes.extend(own);
     }
     Ok(Conversion { yaml: documents.join("---\n"), notes, is_valid })
+}
+
+fn refusals(file: &str, yaml: &str) -> Vec<Problem> {
+    let mistakes = |manifest: &Manifest| {
+        let Object::Job(job) = &manifest.object else { return Vec::new() };
+        let causes = job.spec.mistakes(&job.metadata.key()).into_iter().map(|mistake| mistake.cause(job));
+        causes.map(|cause| manifest.problem(&cause.field, cause.message)).collect()
+    };
+    orch_manifest::read(file, yaml.as_bytes())
+        .map_or_else(|problems| problems.0, |all| all.iter().flat_map(mistakes).collect())
 }

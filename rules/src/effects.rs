@@ -4,6 +4,7 @@ mod dependencies;
 mod disks;
 mod endpoints;
 mod folders;
+mod mistakes;
 mod templates;
 
 use bytes::Bytes;
@@ -51,7 +52,8 @@ pub(crate) fn settle(
             Ok(Fate::Stays)
         }
         (_, Object::Job(job)) if old.is_none_or(|old| old.metadata().generation != job.metadata.generation) => {
-            templates::check(job).map(|()| Fate::Stays)
+            templates::check(job)?;
+            mistakes::check(state, context.caller, job).map(|()| Fate::Stays)
         }
         (_, Object::Volume(new)) => {
             let old = old.and_then(|old| <&Volume>::try_from(old).ok());

@@ -19,6 +19,11 @@ pub(super) async fn describe(
     mut environment: BTreeMap<String, String>,
 ) -> Result<Launch<'_>, String> {
     let (Context { agent, assignment, .. }, group, task) = (context, context.group(), context.task(index));
+    if let Some(name) = group.unset_variable(task, |name| environment.contains_key(name)) {
+        return Err(format!(
+            "${{{name}}} is not a variable that orch sets, and the task's inputs do not set it either"
+        ));
+    }
     let mut scope = context.scope(Some(task));
     let Network { mode, hostname, dns } = &group.network;
     let dns = DnsSettings { servers: scope.fill_all(&dns.servers), searches: scope.fill_all(&dns.searches) };

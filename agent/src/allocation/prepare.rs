@@ -61,6 +61,7 @@ impl Preparation<'_> {
         if tenancy.admit(&context.assignment.key.namespace)? {
             state.stored(tenancy.store(state).unwrap_or_default()).await;
         }
+        context.scope(None).check(&context.assignment, context.group())?;
         let created = context.agent.folders.create(context.uid(), &task.name).await;
         created.map_err(|error| format!("cannot create its folders: {error}"))?;
         let folder = self.patiently(|| open_folder(context, self.index)).await?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use orch_api::{Group, NetworkMode, Node, Service, ServiceInstance, Task};
+use orch_api::{Group, NetworkMode, Node, ObjectKey, Service, ServiceInstance, Task, substitute};
 
 use crate::folders::TaskFolders;
 use crate::ledger::Assignment;
@@ -117,9 +117,14 @@ impl Scope {
         self.addresses.get(port).copied()
     }
 
+    /// Fails if a text of the group cannot be filled in on this node.
+    pub(super) fn check(&self, Assignment { key, spec, .. }: &Assignment, group: &Group) -> Result<(), String> {
+        group.check_on(&self.node, &ObjectKey::new(&key.namespace, &spec.job), |text| self.fill(text))
+    }
+
     pub(super) fn fill(&self, text: &str) -> String {
-        substitute(text, |name| match name.strip_prefix("node.") {
-            Some(attribute) => self.node.attribute(attribute).or_else(|| self.node.attribute(name)).map(Into::into),
+        substitute(text, |name| match Node::attribute_named(name) {
+            Some(attribute) => self.node.attribute(attribute).map(Into::into),
             None => self.variables.get(&name.replace('-', "_")).cloned(),
         })
     }
@@ -149,41 +154,9 @@ impl Scope {
     }
 }
 
-/// Replaces each `${NAME}` that `value_of` knows. The others stay, as they are often meant for a shell.
-fn substitute(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
-    let mut pieces = text.split("${");
-    let mut filled = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.split_once('}').and_then(|(name, rest)| Some((value_of(name)?, rest))) {
-            Some((value, rest)) => filled.extend([value.as_str(), rest]),
-            None => filled.extend(["${", piece]),
-        }
-    }
-    filled
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_known_names_are_replaced_and_only_once() {
-        let value_of = |name: &str| match name {
-            "ORCH_JOB" => Some("web".into()),
-            "node.labels.odd" => Some("${ORCH_JOB}".into()),
-            _ => None,
-        };
-        for (written, filled) in [
-            ("${ORCH_JOB}-${ORCH_JOB}!", "web-web!"),
-            ("$ORCH_JOB ${HOME} ${ORCH_OTHER}", "$ORCH_JOB ${HOME} ${ORCH_OTHER}"),
-            ("${NAME:-${ORCH_JOB}}", "${NAME:-web}"),
-            ("${node.labels.odd}", "${ORCH_JOB}"),
-            ("${ORCH_JOB", "${ORCH_JOB"),
-            ("é${}${", "é${}${"),
-        ] {
-            assert_eq!(substitute(written, value_of), filled);
-        }
-    }
 
     #[test]
     fn a_container_and_a_process_each_see_their_own_ports_and_folders() {
@@ -207,13 +180,18 @@ mod tests {
             ("${ORCH_HOST_IP_web_ui}:${ORCH_HOST_PORT_web_ui}", ["10.0.0.5:20001"; 2]),
             ("${ORCH_HOST_IP_dns}:${ORCH_PORT_dns}", ["192.168.0.5:53"; 2]),
             ("${ORCH_TASK} ${ORCH_LOCAL_DIR}", ["boxed /local", "bare /t/local"]),
-            ("${node.name} ${node.labels.zone} ${node.labels.rack}", ["n1 b ${node.labels.rack}"; 2]),
+            ("${node.name} ${node.labels.zone} ${node.labels.rack:-none}", ["n1 b none"; 2]),
         ] {
             for (task, filled) in group.tasks.iter().zip(filled) {
                 let mut scope = Scope::new(node.clone(), &networks, &assignment, &group);
                 scope.enter(&group, task, &folders);
                 assert_eq!(scope.fill(written), filled);
                 assert_eq!(scope.fill_own_path("${ORCH_LOCAL_DIR}/${ORCH_INDEX}"), "local/0");
+                // Admission keeps its own list of these names.
+                let args = scope.variables.keys().map(|name| format!("${{{name}}}")).collect();
+                let tasks = vec![Task { args, ..Task::default() }];
+                let spec = orch_api::JobSpec { groups: vec![Group { tasks, ..group.clone() }], ..Default::default() };
+                assert!(spec.mistakes(&assignment.key).is_empty());
             }
         }
     }

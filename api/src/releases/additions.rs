@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::outline::{Finding, Mark, Outline};
-use crate::{Group, JobType, Kind, Object, Release, Role, Rule, V0_1, VolumeSpec};
+use crate::{Group, JobType, Kind, Object, Periodic, Release, Role, Rule, V0_1, V0_2, VolumeSpec};
 
 /// A use of a kind, a field or a value that came after the first release.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,7 +77,16 @@ impl Object {
         });
         let is_later = |mark: &Mark| mark.since > *release;
         let within = self.kind().has_grown_since(release).then(|| additions(self.kind(), json!(self), is_later));
-        later.chain(within.into_iter().flatten()).collect()
+        let groups = match self {
+            // A launch is a copy of a stored job, whose text may have had such a form by chance.
+            Self::Job(job) if job.metadata.labels.get(Periodic::LAUNCH_LABEL).is_none() => &job.spec.groups[..],
+            _ => &[],
+        };
+        let in_texts = groups.iter().enumerate().filter_map(|(index, group)| {
+            let addition = group.addition_in_texts().filter(|addition| addition.since > *release)?;
+            Some(Addition { field: format!("spec.groups[{index}].{}", addition.field), ..addition })
+        });
+        later.chain(within.into_iter().flatten()).chain(in_texts).collect()
     }
 }
 
@@ -92,8 +101,17 @@ fn kinds_named_by(role: &Role) -> impl Iterator<Item = (String, Kind)> {
 impl Group {
     /// The newest thing that an agent must know in order to run this. None if any agent can.
     pub fn agent_need(&self, job_type: JobType) -> Option<Addition> {
-        let need = agent_need(Kind::Job, || json!({"spec": {"type": job_type, "groups": [self]}}))?;
-        Some(Addition { field: need.field.trim_start_matches("spec.groups[0].").into(), ..need })
+        let need = agent_need(Kind::Job, || json!({"spec": {"type": job_type, "groups": [self]}}));
+        let need = need.map(|need| Addition { field: need.field.trim_start_matches("spec.groups[0].").into(), ..need });
+        need.or_else(|| self.addition_in_texts())
+    }
+
+    fn addition_in_texts(&self) -> Option<Addition> {
+        self.field_with_newer_variable().map(|(field, form)| Addition {
+            since: V0_2.clone(),
+            field,
+            value: Some(form.into()),
+        })
     }
 }
 

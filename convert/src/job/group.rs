@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::names::{self, Names};
 use super::network::Network;
-use super::scope::Scope;
+use super::scope::{Scope, port_name};
 use super::services::Services;
 use super::volumes::Volumes;
 use super::{Job, placement, policies, span, task};
@@ -39,14 +39,15 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
     variables.extend((names::plain(&job.id, "-.") != job.id).then(|| ("NOMAD_JOB_ID".into(), job.id.clone())));
     variables.extend((name != block.node.label).then(|| ("NOMAD_GROUP_NAME".into(), block.node.label.clone())));
     let network = Network::read(&mut block, &mut tasks, &mut scope);
+    scope.ports = Some(network.ports.iter().map(|port| port_name(&port.label).replace('-', "_")).collect());
     let size: usize = scope.known.iter().map(|(name, value)| 64 + name.len() + value.len()).sum();
     if !report.affords(line, 2 * size * tasks.len()) {
         return Yaml::Absent;
     }
     block.hand_down(&["vault"], &mut tasks);
     block.block("ephemeral_disk").node.values.retain(|(_, _, value)| *value != false);
-    let count = block.number("count").filter(|count| *count != 1);
-    if job.is_per_node && count.is_some() {
+    let count = block.number("count");
+    if job.is_per_node && count.is_some_and(|count| count != 1) {
         block.differs("count is left out: the group runs once on every eligible node");
     }
     let head = map! {"name": name, "count": count.filter(|_| !job.is_per_node)};
@@ -63,6 +64,8 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
     let mut names = Names::default();
     let names: Vec<_> = tasks.iter().map(|task| names.of(task, "task")).collect();
     group.services.names = tasks.iter().map(|task| task.node.label.clone()).zip(names.clone()).collect();
+    let hooks = names.iter().zip(&tasks).filter(|(_, task)| task::is_hook(&task.node));
+    group.services.hooks = hooks.map(|(name, _)| name.clone()).collect();
     let mut translated = Vec::new();
     for (name, task) in names.iter().zip(&mut tasks) {
         translated.push(task::translate(name, task, &mut group));

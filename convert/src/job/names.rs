@@ -23,6 +23,24 @@ pub(super) fn mapped(name: &str, punctuation: &str, what: &str, line: usize, rep
     new
 }
 
+/// Like [`mapped`], but the variables that a node fills in stay.
+pub(super) fn of_service(name: &str, line: usize, report: &Report) -> String {
+    if !name.contains("${") {
+        return mapped(name, "-", "service", line, report);
+    }
+    let mut new = String::new();
+    for part in name.split_inclusive('}') {
+        let start = part.find("${").filter(|start| orch_api::is_orch_variable(&part[start + 2..]));
+        let (fixed, variable) = part.split_at(start.unwrap_or(part.len()));
+        new.extend([&fixed.replace(|c: char| !c.is_ascii_alphanumeric(), "-").to_ascii_lowercase(), variable]);
+    }
+    let new = new.trim_matches('-');
+    if new != name {
+        report.note(line, format!("the service {name:?} is named {new}"));
+    }
+    new.into()
+}
+
 /// Hands out each name once.
 #[derive(Default)]
 pub(super) struct Names(BTreeMap<String, usize>);

@@ -40,11 +40,13 @@ pub(super) struct Scope<'r> {
     pub overridden: BTreeSet<String>,
     /// Nomad reads a driver's `config` once more on the node, and only there is `$${` an escape.
     pub is_config: bool,
+    /// As variables spell them, once they have been read.
+    pub ports: Option<BTreeSet<String>>,
 }
 
 impl<'r> Scope<'r> {
     pub(super) fn new(report: &'r Report) -> Self {
-        Self { report, known: BTreeMap::new(), overridden: BTreeSet::new(), is_config: false }
+        Self { report, known: BTreeMap::new(), overridden: BTreeSet::new(), is_config: false, ports: None }
     }
 
     pub(super) fn learn(&mut self, names: &[&str], value: &str) {
@@ -98,14 +100,15 @@ impl<'r> Scope<'r> {
             let (name, rest) = piece.split_once('}').unwrap_or_default();
             if is_escaped {
                 filled.pop();
-                if !is_for_shell && ["NOMAD_", "ORCH_", "node."].iter().any(|prefix| name.starts_with(prefix)) {
-                    self.report.differs(line, format!("orch has no escape, and may fill in $${{{name}}}; rename it"));
+                if !is_for_shell && name.starts_with("NOMAD_") {
+                    self.report
+                        .differs(line, format!("orch has no escape for this, and may fill in $${{{name}}}; rename it"));
                 }
             }
             match (!is_escaped && !name.is_empty()).then(|| self.replacement(name, line, is_for_shell)).flatten() {
                 Some(value) if self.report.affords(line, value.len()) => filled.extend([&value, rest]),
                 Some(_) => break,
-                None => filled.extend(["${", piece]),
+                None => filled.extend([if orch_api::is_orch_variable(piece) { "$${" } else { "${" }, piece]),
             }
         }
         filled
@@ -137,12 +140,21 @@ impl<'r> Scope<'r> {
             self.report.note(line, "${node.unique.id} gives the node's name, which is unique too");
         }
         let fixed = || VARIABLES.iter().find(|(old, _)| *old == name).map(|(_, new)| (*new).into());
-        let port =
-            |(old, new): &(&str, &str)| Some(new.replace('@', &port_name(name.strip_prefix(old)?).replace('-', "_")));
+        let port = |(old, new): &(&str, &str)| {
+            let port = port_name(name.strip_prefix(old)?).replace('-', "_");
+            self.ports.as_ref().is_none_or(|ports| ports.contains(&port)).then(|| new.replace('@', &port))
+        };
         let own = matches!(name, "NOMAD_CPU_LIMIT" | "NOMAD_MEMORY_LIMIT").then(|| format!("${{{name}}}"));
         let of_node = || {
             let attribute = attribute(name, line, self.report)?;
-            Some(format!("${{node.{}}}", attribute.strip_prefix("node.").unwrap_or(&attribute)))
+            // Nomad's nodes always have these.
+            let default = match name {
+                "node.datacenter" | "NOMAD_DC" => ":-dc1",
+                "node.pool" => ":-default",
+                "node.class" => ":-",
+                _ => "",
+            };
+            Some(format!("${{node.{}{default}}}", attribute.strip_prefix("node.").unwrap_or(&attribute)))
         };
         self.known
             .get(name)

@@ -13,6 +13,8 @@ use crate::yaml::{Yaml, map};
 pub(super) struct Services {
     /// Of the group's tasks: Nomad's, and orch's.
     pub names: BTreeMap<String, String>,
+    /// The tasks that no check can be about.
+    pub hooks: Vec<String>,
     services: Vec<Yaml>,
     checks: Vec<Yaml>,
     check_names: Names,
@@ -30,7 +32,7 @@ impl Services {
         for mut block in parent.blocks("service") {
             let (report, line) = (block.report, block.node.line);
             let name = scope.fill(&block.text("name").unwrap_or("${BASE}".into()), line);
-            let name = if name.contains("${") { name } else { names::mapped(&name, "-", "service", line, report) };
+            let name = names::of_service(&name, line, report);
             let port = block.text("port").and_then(|label| network.find(&label)).map(|port| port.label.clone());
             let tags_line = block.line_of("tags");
             let tags = scope.fill_all(block.texts("tags"), tags_line);
@@ -58,6 +60,12 @@ impl Services {
 
     fn check(&mut self, mut block: Block, owner: &Owner, scope: &Scope, network: &mut Network) -> Option<Yaml> {
         let (line, r#type) = (block.node.line, block.text("type").unwrap_or_default().to_lowercase());
+        let task = block.text("task").and_then(|task| self.names.get(&task).cloned()).or(owner.task.map(Into::into));
+        if task.as_ref().is_some_and(|task| self.hooks.contains(task)) {
+            block.differs("this check is left out: its task ends, so it could not go on passing");
+            block.abandon();
+            return None;
+        }
         let port = block.text("port").or(owner.port.clone()).and_then(|label| network.find(&label));
         let probe = match (r#type.as_str(), port) {
             ("script", _) => {
@@ -84,7 +92,6 @@ impl Services {
             }
         };
         drop_default_address_mode(&mut block);
-        let task = block.text("task").and_then(|task| self.names.get(&task).cloned());
         let name = block.text("name").map(|name| scope.fill(&name, line)).or(owner.service.clone()).unwrap_or(r#type);
         let mut restart = block.block("check_restart");
         // No check of orch gives a warning.
@@ -94,7 +101,7 @@ impl Services {
         let head = map! {
             "name": self.check_names.fresh(&name),
             "service": owner.service.clone(),
-            "task": task.as_deref().or(owner.task).filter(|_| self.names.len() > 1),
+            "task": task.filter(|_| self.names.len() > 1),
         };
         Some(head.and(probe).and(map! {
             "interval": span(&mut block, "interval", 5),
@@ -115,6 +122,7 @@ fn drop_default_address_mode(block: &mut Block) {
 fn http(block: &mut Block, scope: &Scope) -> Yaml {
     let line = block.node.line;
     let path = scope.fill(&block.text("path").unwrap_or_default(), line).replace(' ', "%20");
+    let path = path.replace('<', "%3C").replace('>', "%3E");
     let mut header = block.block("header");
     let headers = std::mem::take(&mut header.node.values).into_iter().map(|value| {
         let name = value.0.clone();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::group::Group;
 use super::scope::{FOLDERS, Scope};
 use super::{artifacts, docker, names, span, templates};
-use crate::block::Block;
+use crate::block::{Block, Node};
 use crate::yaml::{Yaml, map};
 
 /// Nomad counts a core of 2 GHz as 2000. Most are faster, so a job gets no less than it had.
@@ -157,6 +157,14 @@ fn plugin(mut block: Block, is_process: bool) -> Yaml {
     }
     let id = block.text("id").map(|id| names::mapped(&id, "-.", "plugin", line, block.report));
     map! {"id": id, "type": block.text("type"), "mountDir": folder}
+}
+
+/// Whether it runs before or after the others, and not beside them.
+pub(super) fn is_hook(task: &Node) -> bool {
+    task.peek_all("lifecycle").any(|lifecycle| {
+        let is_sidecar = lifecycle.peek("sidecar").is_some_and(|sidecar| sidecar == "true");
+        lifecycle.peek("hook").is_some_and(|hook| hook == "poststop" || !is_sidecar)
+    })
 }
 
 fn lifecycle(mut block: Block) -> Option<String> {

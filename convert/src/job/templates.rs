@@ -39,12 +39,13 @@ pub(super) fn translate(
         }
         let is_program = program.is_some_and(|program| as_destination(program) == destination);
         let mode = block.text("perms").map(|mode| format!("{mode:0>4}")).filter(|mode| mode != "0644");
+        let is_env = block.is("env");
         templates.push(map! {
             "destination": destination,
-            "env": block.is("env"),
+            "env": is_env,
             "mode": mode.or(is_program.then(|| "0755".into())),
             "delimiters": (delimiters != ["{{", "}}"]).then(|| delimiters.to_vec()),
-            "onChange": on_change(&mut block, scope),
+            "onChange": on_change(&mut block, scope, is_env),
             "data": data,
         });
     }
@@ -77,12 +78,16 @@ fn as_destination(program: &str) -> String {
     path.trim_start_matches("./").into()
 }
 
-fn on_change(block: &mut Block, scope: &Scope) -> Yaml {
+fn on_change(block: &mut Block, scope: &Scope, is_env: bool) -> Yaml {
     let (signal, mut script) = (task::signal(block, "change_signal"), block.block("change_script"));
     let command = scope.fill_command([script.texts("command"), script.texts("args")].concat(), script.node.line);
     let splay = span(block, "splay", 0);
     match block.text("change_mode").as_deref() {
         Some("noop") => map! {"action": "none"},
+        Some("signal" | "script") if is_env => {
+            block.differs("a change restarts the task, as nothing else gives it new variables");
+            map! {"splay": splay}
+        }
         Some("signal") if signal.is_some() => map! {"action": "signal", "signal": signal, "splay": splay},
         Some("script") => map! {"action": "command", "command": command, "splay": splay},
         _ => map! {"splay": splay},

@@ -1,6 +1,6 @@
 //! Settings that look alike in Nomad and orch, and are not.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{group, run, task};
 use crate::{Options, convert, is_job};
@@ -25,6 +25,31 @@ fn only_a_shell_fills_in_what_is_left() {
             group(&task(&format!("config = {{ command = {program}, args = [{args}] }}\nenv {{ MODE = 1 }}")));
         assert_eq!(group["tasks"][0]["command"].as_array().unwrap().last().unwrap(), last);
         assert_eq!(lines, vec![2; differs.into()], "{words}");
+    }
+}
+
+#[test]
+fn nothing_is_written_that_orch_refuses() {
+    let job = |settings: &str| {
+        let main = "task \"main\" {\ndriver = \"raw_exec\"\nconfig { command = \"x\" }\n}";
+        let task = format!("task \"t\" {{\ndriver = \"raw_exec\"\nconfig {{ command = \"x\" }}\n{settings}\n}}");
+        format!("job \"j\" {{\ngroup \"g\" {{\ncount = 1\nnetwork {{ port \"p\" {{}} }}\n{task}\n{main}\n}}\n}}")
+    };
+    let reloading = r#"template = { data = "A=1", destination = "a", env = true, change_mode = "signal", change_signal = "SIGHUP" }"#;
+    let hook = "lifecycle { hook = \"prestart\" }\nservice {\nport = \"p\"\ncheck { type = \"tcp\" }\n}";
+    let service = r#"service = { name = "My_Db-${NOMAD_ALLOC_INDEX}", port = "p" }"#;
+    for (settings, pointer, expected, differs) in [
+        (reloading, "/tasks/0/templates/0/onChange", Value::Null, true),
+        (hook, "/checks", Value::Null, true),
+        (service, "/services/0/name", json!("my-db-${ORCH_INDEX}"), false),
+        (r#"env { A = "${NOMAD_PORT_q}" }"#, "/tasks/0/env/A", json!("${NOMAD_PORT_q}"), true),
+        (r#"env { A = "${ORCH_X}" }"#, "/tasks/0/env/A", json!("$${ORCH_X}"), true),
+        (r#"env { A = "${NOMAD_DC}" }"#, "/tasks/0/env/A", json!("${node.labels.datacenter:-dc1}"), false),
+        ("", "/count", json!(1), false),
+    ] {
+        let (group, lines) = group(&job(settings));
+        let found = group.pointer(pointer).cloned().unwrap_or_default();
+        assert_eq!((found, !lines.is_empty()), (expected, differs), "{settings}");
     }
 }
 

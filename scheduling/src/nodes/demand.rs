@@ -23,6 +23,8 @@ pub(crate) struct Demand {
     pub(super) affinities: Vec<(Matcher, i32)>,
     pub(super) spread: Vec<String>,
     pub(super) offers: Vec<Offer>,
+    /// Those that its variables read.
+    pub(super) labels: Vec<String>,
     /// The newest thing that the agent must know.
     pub(crate) agent_need: Option<Addition>,
     pub(super) ports: Vec<Port>,
@@ -119,6 +121,7 @@ impl Demand {
             affinities: affinities.flatten().collect(),
             spread: group.spread.iter().map(|spread| spread.attribute.clone()).collect(),
             offers: Offer::needed_by(job, group),
+            labels: group.labels_read().into_iter().map(String::from).collect(),
             ports: group.ports.clone(),
             volumes,
             job: job.metadata.key(),
@@ -156,7 +159,10 @@ impl Demand {
         let attributes = self.pins().into_iter().map(|(_, matcher)| matcher.attribute()).chain(others);
         let asks_host = self.offers.iter().any(|offer| !matches!(offer, Offer::Driver(_) | Offer::Feature(_)));
         let facets = attributes.map(|name| Facet::Attribute(name.into())).chain([Facet::Abilities]);
-        facets.chain(asks_host.then_some(Facet::Offers)).collect()
+        facets
+            .chain(asks_host.then_some(Facet::Offers))
+            .chain(self.labels.iter().cloned().map(Facet::HasLabel))
+            .collect()
     }
 
     fn failed_constraint(&self, node: &Node, personal: bool) -> Option<Obstacle> {
@@ -175,6 +181,7 @@ impl Demand {
             .or_else(|| self.untolerated(node).map(|_| Obstacle::Taint))
             .or_else(|| (!node.serves(&self.job.namespace)).then_some(Obstacle::OtherNamespace))
             .or_else(|| self.offers.iter().position(|offer| !offer.is_made_by(node)).map(Obstacle::Offer))
+            .or_else(|| self.labels.iter().position(|key| node.metadata.labels.get(key).is_none()).map(Obstacle::Label))
             .or_else(|| self.agent_need.as_ref().filter(|need| !node.knows(&need.since)).map(|_| Obstacle::OlderAgent))
     }
 
@@ -265,6 +272,9 @@ impl Demand {
         let counts =
             |key: &ObjectKey, one: &Resident| !one.is_stopping && (one.job.0 != self.job.name || key < allocation);
         let obstacle = self.ineligible(&room.node).or_else(|| Some(self.conflict(room, counts)?.0));
-        !matches!(obstacle, Some(Obstacle::Constraint(_) | Obstacle::Taint | Obstacle::Distinct | Obstacle::Avoid))
+        !matches!(
+            obstacle,
+            Some(Obstacle::Constraint(_) | Obstacle::Label(_) | Obstacle::Taint | Obstacle::Distinct | Obstacle::Avoid)
+        )
     }
 }

@@ -28,6 +28,7 @@ pub(crate) enum Obstacle {
     AgentStopped,
     AwaitingReport,
     OlderAgent,
+    Label(usize),
     Offer(usize),
     OtherNamespace,
     Taint,
@@ -163,6 +164,9 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
         Obstacle::OlderAgent => {
             let need = demand.agent_need.as_ref().map(|need| format!("{}, which `{need}` needs", need.since));
             (have, format!("an agent older than {}", need.unwrap_or_default()))
+        }
+        Obstacle::Label(index) => {
+            (lack, format!("the label {0}, which ${{node.labels.{0}}} reads", demand.labels[index]))
         }
         Obstacle::Offer(index) => match &demand.offers[index] {
             Offer::Driver("docker") => {

@@ -12,6 +12,7 @@ use super::{Obstacle, Room, RoomId};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Facet {
     Attribute(String),
+    HasLabel(String),
     /// Taints, drivers, features and the agent's version, which concern every group.
     Abilities,
     /// Host paths, volumes and networks.
@@ -23,6 +24,7 @@ impl Facet {
         let agent = node.status.agent.as_ref();
         match self {
             Self::Attribute(name) => node.attribute(name).map(Text::from),
+            Self::HasLabel(key) => node.metadata.labels.get(key).map(|_| Text::default()),
             Self::Abilities => {
                 let abilities =
                     (&node.spec.taints, &node.status.drivers, agent.map(|agent| (&agent.features, &agent.version)));

@@ -144,6 +144,16 @@ fn the_explanation_accounts_for_every_node() {
 }
 
 #[test]
+fn work_stays_off_a_node_that_lacks_a_label_that_it_reads() {
+    let mut bench = Bench::new(&[4, 8], 1);
+    bench.edit(|group| group.tasks[0].args = vec!["${node.labels.rack} ${node.labels.row:-1}".into()]);
+    bench.settle();
+    assert!(bench.ready("j").message.ends_with("2 nodes lack the label rack, which ${node.labels.rack} reads"));
+    bench.edit_node(1, |node| node.metadata.labels = [("rack", "a")].into_iter().collect());
+    assert_eq!(bench.settle(), "0@n1");
+}
+
+#[test]
 fn avoid_holds_in_both_directions() {
     for avoider in ["j", "k"] {
         let mut bench = Bench::new(&[4, 8], 1);

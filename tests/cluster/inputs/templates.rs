@@ -173,6 +173,8 @@ async fn a_bad_template_or_artifact_fails_only_its_own_task() {
         ("altered", json!({"artifacts": [{"url": url, "checksum": checksum}]}), "its checksum is sha256:2cf24d"),
         ("endless", template("{{ repeat 9000000000 `a` }}"), "local/a:1: repeat: the result is longer than 4Mi"),
         ("telling", template("{{ fail (secret `db` `password`) }}"), "might hold a secret"),
+        ("mistyped", template("{{ (secret `db`).pasword | quote }}"), "local/a:1: .pasword has no value"),
+        ("unset", json!({"args": ["${ORCH_X}"], "envFrom": [{"secret": "db"}]}), "${ORCH_X} is not a variable"),
     ] {
         let mut job = job(&cluster, name, fields);
         (job.spec.groups[0].restart.attempts, job.spec.groups[0].reschedule.attempts) = (0, Some(0));
@@ -180,6 +182,12 @@ async fn a_bad_template_or_artifact_fails_only_its_own_task() {
         until(&format!("{name} fails"), async || cluster.phases(name).await == [Phase::Failed]).await;
         says(&cluster, words).await;
     }
+    let mut unnamed = job(&cluster, "unnamed", json!({}));
+    unnamed.spec.groups[0].ports = from_value(json!([{"name": "sql"}])).unwrap();
+    unnamed.spec.groups[0].services =
+        from_value(json!([{"name": "db-${node.labels.zone:-EU}", "port": "sql"}])).unwrap();
+    cluster.admin.create(&unnamed).await.unwrap();
+    says(&cluster, "is db-EU on this node, which DNS cannot serve").await;
     holds(&folder, "local/note", "hello").await;
     holds(&folder, "local/trace", "start \n").await;
     assert!(!(told(&cluster).await + &cluster.agents[0].output()).contains("hunter"));

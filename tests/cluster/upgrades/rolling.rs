@@ -25,6 +25,10 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
         (object("Role", json!({"rules": [{"resources": ["taints"], "verbs": ["use"]}]})), "verbs[0]: use needs"),
         (job("kept", json!({"volumes": [{"name": "data", "local": {}}]})), "volumes[0].local: needs"),
         (job("hasty", json!({"disconnect": {"replaceExclusive": true}})), "disconnect.replaceExclusive: needs"),
+        (
+            job("escaped", json!({"checks": [{"name": "a", "command": ["true", "$${ORCH_X}"]}]})),
+            "command: $${...} needs",
+        ),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
         (job("value", json!({"update": {"healthCheck": "specimen"}})), "update.healthCheck: specimen needs"),
         (job("note", json!({"specimenNote": "x"})), "spec.groups[0].specimenNote: needs"),

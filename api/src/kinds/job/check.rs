@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::kinds::prelude::*;
-use crate::{Group, Scalar};
+use crate::{Group, Lifecycle, Protocol, Scalar, Task};
 
 fields! {
     /// A probe that the agent repeats. It has one of `http`, `tcp` and `command`.
@@ -56,6 +56,36 @@ pub enum Scheme {
     #[default]
     Http,
     Https,
+}
+
+impl Group {
+    pub(super) fn tasks_checked_by<'a>(&'a self, check: &'a Check) -> impl Iterator<Item = &'a Task> {
+        self.tasks
+            .iter()
+            .filter(|task| if check.task.is_empty() { task.lifecycle.is_none() } else { task.name == check.task })
+    }
+}
+
+impl Check {
+    /// The field that keeps it from ever passing, and why.
+    pub(super) fn futility(&self, group: &Group) -> Option<(&'static str, &'static str)> {
+        let ends = |task: &Task| task.lifecycle.is_some_and(|stage| stage != Lifecycle::Sidecar);
+        let lacks_tcp =
+            group.ports.iter().any(|port| port.name == self.port && !port.protocols().contains(&Protocol::Tcp));
+        if group.tasks_checked_by(self).any(ends) {
+            Some(("task", "only main tasks and sidecars run for as long as the instance serves"))
+        } else if lacks_tcp {
+            Some(("port", "it connects by TCP, and the port has only UDP; use a command"))
+        } else if self.http.as_ref().is_some_and(|http| http.path.contains(['<', '>'])) {
+            Some(("http.path", "a request cannot hold < or >; write %3C and %3E"))
+        } else if self.command.first().is_some_and(String::is_empty)
+            || self.command.iter().any(|word| word.contains('\0'))
+        {
+            Some(("command", "it has no program, or a NUL character"))
+        } else {
+            None
+        }
+    }
 }
 
 pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {

@@ -3,6 +3,7 @@
 mod apply;
 mod arbitrary;
 mod lifecycle;
+mod mistakes;
 mod omissions;
 mod patches;
 
