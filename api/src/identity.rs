@@ -102,6 +102,13 @@ impl ControllerName {
         Kind::ALL.iter().copied().filter(|kind| controllers.iter().any(|one| watches(one, kind))).collect()
     }
 
+    /// What they watch besides, where the servers are new enough to allow it. No role names these.
+    pub fn kinds_also_watched_by(controllers: &[Self]) -> Vec<Kind> {
+        let watched = Self::kinds_watched_by(controllers);
+        let is_needed = |kind: &Kind| controllers.contains(&Self::Scheduler) && !watched.contains(kind);
+        [Kind::Secret, Kind::ConfigMap].into_iter().filter(is_needed).collect()
+    }
+
     /// Also the name of its Lease, Role, RoleBinding and kubeconfig.
     pub fn as_str(self) -> &'static str {
         match self {

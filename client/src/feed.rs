@@ -54,6 +54,9 @@ pub struct Feed {
     client: Client,
     resources: String,
     later: String,
+    /// Some of `later` are kinds that an older server has, and leaves out.
+    may_lack_objects: bool,
+    cluster_version: Release,
     stream: Option<Response>,
     version: ResourceVersion,
     partial: Update,
@@ -80,12 +83,20 @@ impl Feed {
             client,
             resources: plurals(resources),
             later: plurals(later),
+            may_lack_objects: false,
+            cluster_version: V0_1.clone(),
             stream: None,
             version: ResourceVersion::default(),
             partial: Update::default(),
             backoff: Backoff::new(Duration::from_millis(20), Duration::from_secs(1)),
             next_deadline: Instant::now(),
         }
+    }
+
+    /// Also follows these kinds, which are whole once the cluster's version is past the first release.
+    pub fn also(mut self, kinds: &[Kind]) -> Self {
+        kinds.iter().for_each(|kind| self.later += &format!(",{}", kind.info().plural));
+        Self { may_lack_objects: !kinds.is_empty(), ..self }
     }
 
     /// The first update is a reset. After an error, call again: the feed backs off, resumes where it was, and
@@ -132,6 +143,11 @@ impl Feed {
                     let bookmark: Bookmark = serde_json::from_str(json).map_err(|error| malformed(&error))?;
                     self.version = bookmark.metadata.resource_version;
                     let cluster_version = bookmark.cluster_version.unwrap_or_else(|| V0_1.clone());
+                    let was = std::mem::replace(&mut self.cluster_version, cluster_version.clone());
+                    if self.may_lack_objects && was != cluster_version && !self.partial.reset {
+                        self.version = ResourceVersion::default();
+                        return Ok(None);
+                    }
                     return Ok(Some(Update {
                         version: self.version,
                         cluster_version,

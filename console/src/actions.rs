@@ -24,7 +24,10 @@ pub(crate) async fn on_job(visit: &Visit, key: &ObjectKey, action: &str) -> Resu
         }
         "stop" | "start" => (Method::PATCH, path.clone(), json!({"spec": {"stopped": action == "stop"}})),
         "pause" | "resume" => order(Orders { paused: Some(action == "pause"), ..Orders::default() }),
-        "promote" => order(Orders { promoted: Some(fields.required("version")?), ..Orders::default() }),
+        "promote" => {
+            let promoted_inputs = (!fields.text("inputs").is_empty()).then(|| fields.required("inputs")).transpose()?;
+            order(Orders { promoted: Some(fields.required("version")?), promoted_inputs, ..Orders::default() })
+        }
         "undo" => return undo(visit, &job).await,
         _ => return Err(nothing_here(visit)),
     };
@@ -43,7 +46,7 @@ async fn undo(visit: &Visit, job: &Job) -> Result<(), Status> {
             let predicate = "was changed just now; look at its versions again";
             return Err(Status::about(Reason::Conflict, Kind::Job, &key.name, predicate));
         }
-        patch["metadata"] = json!({"resourceVersion": live["metadata"]["resourceVersion"]});
+        patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
         match visit.send::<Value>(Method::PATCH, &Kind::Job.path(&key), &patch).await {
             Err(status) if status.reason == Reason::Conflict && round < ROUNDS => round += 1,
             outcome => return outcome.map(drop),

@@ -44,6 +44,8 @@ fn group_change(old: &Group, new: &Group) -> Vec<String> {
     if parts.is_empty() && !old.runs_like(new) {
         parts.push("tasks changed".into());
     }
+    parts.extend((old.checks != new.checks).then(|| "checks changed".into()));
+    parts.extend((old.services != new.services).then(|| "services changed".into()));
     parts.extend((old.count != new.count).then(|| format!("count {} to {}", old.count, new.count)));
     parts
 }
@@ -53,13 +55,15 @@ pub fn going_back(live: &Value, template: &Value) -> Option<Value> {
     // Going back neither starts nor stops a job.
     let mut template = template.clone();
     json_patch::merge(&mut template, &json!({"stopped": live["spec"]["stopped"]}));
-    (live["spec"] != template).then(|| json!({"spec": replacing(&live["spec"], &template)}))
+    let generation = live["metadata"]["generation"].as_u64().unwrap_or_default() + 1;
+    let metadata = json!({"annotations": {Job::UNDO_ANNOTATION: generation.to_string()}});
+    (live["spec"] != template).then(|| json!({"metadata": metadata, "spec": replacing(&live["spec"], &template)}))
 }
 
 /// Versions that only scaled, stopped or started the job are passed over.
 pub fn way_back(job: &Job, versions: Vec<&JobVersion>) -> Option<u64> {
     let runs_alike = |old: &JobSpec| {
-        let is_kept = |group: &Group| old.group(&group.name).is_some_and(|old| old.runs_like(group));
+        let is_kept = |group: &Group| old.group(&group.name).is_some_and(|old| old.serves_like(group));
         old.groups.len() == job.spec.groups.len() && job.spec.groups.iter().all(is_kept)
     };
     let others = versions.into_iter().filter(|version| !runs_alike(&version.spec.template));

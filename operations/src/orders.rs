@@ -1,6 +1,6 @@
 //! What an operator's orders come to.
 
-use orch_api::{Job, RolloutState, Span, Time};
+use orch_api::{InputRollout, Job, RolloutState, Span, Time};
 use serde_json::{Value, json};
 
 /// The version whose canaries the job's status shows.
@@ -9,6 +9,13 @@ pub fn promotable(job: &Job) -> Option<u64> {
     let waiting =
         rollouts.filter(|one| one.canaries > 0 && !matches!(one.state, RolloutState::Failed | RolloutState::Reverted));
     waiting.map(|one| one.version).max()
+}
+
+/// Likewise, the change of inputs.
+pub fn promotable_inputs(job: &Job) -> Option<u32> {
+    let inputs = job.status.groups.iter().filter_map(|group| group.inputs.as_deref());
+    let is_waiting = |one: &&InputRollout| one.canaries > 0 && one.state != RolloutState::Failed;
+    inputs.filter(is_waiting).map(|one| one.change).max()
 }
 
 /// A merge patch of a node's spec.

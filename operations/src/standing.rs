@@ -30,8 +30,9 @@ impl Standing {
 }
 
 /// The scheduler stores a rollout's failure first, and says what has come of it in its next write.
-fn is_unexplained(GroupStatus { rollout, waits, .. }: &GroupStatus) -> bool {
-    rollout.as_ref().is_some_and(|rollout| matches!(rollout.state, RolloutState::Failed | RolloutState::Reverted))
+fn is_unexplained(GroupStatus { rollout, inputs, waits, .. }: &GroupStatus) -> bool {
+    let mut states = rollout.iter().map(|one| one.state).chain(inputs.iter().map(|one| one.state));
+    states.any(|state| matches!(state, RolloutState::Failed | RolloutState::Reverted))
         && waits.iter().all(|wait| wait.reason != WaitReason::RolloutFailed)
 }
 
@@ -66,7 +67,12 @@ pub fn progress(job: &Job, group: &GroupStatus) -> String {
         RolloutState::Failed => format!("version {version} failed"),
         RolloutState::Reverted => format!("version {version} is reverted"),
     };
-    format!("{healthy} of {desired} healthy, {updated} updated; {stage}")
+    let inputs = match group.inputs.as_ref().map(|inputs| inputs.state) {
+        None | Some(RolloutState::Complete) => "",
+        Some(RolloutState::Failed) => "; changed inputs are halted",
+        Some(_) => "; rolling out changed inputs",
+    };
+    format!("{healthy} of {desired} healthy, {updated} updated; {stage}{inputs}")
 }
 
 /// When a periodic job launches next, if it does.

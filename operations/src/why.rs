@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orch_api::{Job, Overlap, Periodic, Time, WaitReason};
+use orch_api::{GroupStatus, Job, Overlap, Periodic, RolloutState, Time, WaitReason};
 
 use crate::command;
 use crate::standing::{self, Standing};
@@ -61,7 +61,7 @@ fn account(job: &Job) -> Vec<String> {
         _ => standing::headline(job),
     };
     let mut lines = vec![format!("{} {state}.", job.metadata.name)];
-    for group in &job.status.groups {
+    for group in job.status.groups.iter().filter(|_| !job.spec.stopped) {
         lines.push(format!("Group {}: {}", group.name, standing::progress(job, group)));
         // After a failure the old instances are meant to stay.
         let has_failed = group.waits.iter().any(|wait| wait.reason == WaitReason::RolloutFailed);
@@ -72,7 +72,13 @@ fn account(job: &Job) -> Vec<String> {
     if job.status.controls.paused && !has(WaitReason::Paused) {
         lines.push(format!("Updates are paused until {}.", command("rollout resume", job)));
     }
-    if has(WaitReason::RolloutFailed) && job.metadata.generation > 1 {
+    let is_halted = |group: &GroupStatus| {
+        group.inputs.as_ref().is_some_and(|inputs| inputs.state == RolloutState::Failed)
+            && group.rollout.as_ref().is_none_or(|rollout| rollout.state == RolloutState::Complete)
+    };
+    if job.status.groups.iter().any(is_halted) {
+        lines.push(format!("Mend the secret or config map, or try again with {}.", command("rollout restart", job)));
+    } else if has(WaitReason::RolloutFailed) && job.metadata.generation > 1 {
         let [undo, again] = ["rollout undo", "rollout restart"].map(|verb| command(verb, job));
         lines.push(format!("Apply a new version, go back with {undo}, or try again with {again}."));
     } else if has(WaitReason::RolloutFailed) || has(WaitReason::Failed) {

@@ -222,6 +222,9 @@ impl Admitted {
             warnings,
         });
         self.operations.push((key, (fate == Fate::Stays).then_some(json)));
+        if let (Some(Object::Allocation(old)), Object::Allocation(last), Fate::Goes) = (&old, &new, fate) {
+            self.note_finished(state, old, last)?;
+        }
         self.operations.extend(effects::companion(
             state,
             context,

@@ -3,6 +3,7 @@
 mod dependencies;
 mod disks;
 mod endpoints;
+mod finished;
 mod folders;
 mod mistakes;
 mod templates;
@@ -131,6 +132,10 @@ fn node(context: &Context, old: &Node, new: &mut Node) -> Result<(), Status> {
         }
         if was.awaiting_report && !is.awaiting_report {
             require_heard(old)?;
+        }
+        // At any other time, it would be a way to keep any job from running.
+        if !old.is_unaccounted_for() {
+            new.status.forgotten_work.retain(|work| old.status.forgotten_work.contains(work));
         }
     }
     // An administrator who replaces the spec to change a taint does not mean to disown the agent.

@@ -170,6 +170,7 @@ impl Restoration {
             *deadline = self.restore.at + deadline.since(taken_at);
         }
         (node.status.strays, node.status.strays_to_stop, node.spec.fenced_silence) = Default::default();
+        node.status.forgotten_work.clear();
         if matches!(node.liveness(), Liveness::Heard | Liveness::Held) {
             let message = "not heard since the restore";
             node.set_unconfirmed(message, self.restore.at);

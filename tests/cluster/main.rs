@@ -6,6 +6,7 @@
 mod access;
 mod api;
 mod benchmarks;
+mod changes;
 mod charts;
 mod commands;
 mod console;

@@ -1,10 +1,11 @@
 //! Repeats an allocation's checks while their tasks run.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Check, NetworkMode, Time};
+use orch_api::{Check, NetworkMode, Task, Time};
 use orch_supervisor::TaskId;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -16,6 +17,7 @@ use crate::error::chain;
 
 /// Until a check first passes, its pauses double from this up to its interval, so that a quick start is seen quickly.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const PORT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The checks that are being repeated, by name.
 #[derive(Default)]
@@ -25,6 +27,8 @@ pub(super) struct Watched {
     _chore: Chore,
     /// Why it fails, once that is worth saying.
     pub failure: Option<String>,
+    /// Until then, a pass is only what is remembered or assumed.
+    pub has_result: bool,
 }
 
 /// Whether the check is about this task.
@@ -50,7 +54,7 @@ impl Checks {
                 let started_at = tasks().filter_map(|(_, task)| task.status.started_at).max().unwrap_or_default();
                 let tally = Tally::new(record.health.passing.contains(&check.name), started_at);
                 let chore = context.spawn(repeat(context.clone(), index, task, record.process_id(task), tally));
-                self.0.insert(check.name.clone(), Watched { _chore: chore, failure: None });
+                self.0.insert(check.name.clone(), Watched { _chore: chore, failure: None, has_result: false });
             }
         }
     }
@@ -59,19 +63,23 @@ impl Checks {
         self.0.get_mut(name)
     }
 
+    pub(super) fn have_results(&self) -> bool {
+        self.0.values().all(|watched| watched.has_result)
+    }
+
     pub(super) fn complaint(&self) -> Option<String> {
         self.0.iter().find_map(|(name, watched)| Some(format!("check {name} fails: {}", watched.failure.as_ref()?)))
     }
 }
 
 async fn repeat(context: Arc<Context>, index: usize, task: usize, id: TaskId, mut tally: Tally) {
-    let check = &context.group().checks[index];
+    let (check, mut is_first) = (&context.group().checks[index], true);
     loop {
         let began = Instant::now();
         // Boxed, so that a check at rest holds little memory.
         let result = Box::pin(attempt(&context, check, task, &id)).await;
         let outcome = tally.count(check, result.is_ok(), Time::now());
-        if outcome.is_news {
+        if (std::mem::take(&mut is_first) && result.is_ok()) || outcome.is_news {
             context.mailbox.post(Notice::Checked(check.name.clone(), result.clone()));
         }
         if let (true, Err(cause)) = (outcome.restarts, result) {
@@ -89,9 +97,7 @@ async fn attempt(context: &Context, check: &Check, task: usize, id: &TaskId) -> 
     let address = scope.address(&check.port).ok_or_else(|| format!("the port {} has no address", check.port))?;
     let probing = async {
         let Some(mut http) = check.http.clone() else {
-            // Only on loopback does Docker's proxy, and not the kernel, carry the connection.
-            let is_bridged = context.task(task).is_container() && context.group().network.mode == NetworkMode::Bridge;
-            return probe::tcp(address, is_bridged && address.ip().is_loopback()).await;
+            return probe::tcp(address, is_proxied(context, context.task(task), address)).await;
         };
         http.path = scope.fill(&http.path);
         http.headers.values_mut().for_each(|value| value.0 = scope.fill(&value.0));
@@ -99,6 +105,26 @@ async fn attempt(context: &Context, check: &Check, task: usize, id: &TaskId) -> 
     };
     let result = timeout(check.timeout.0, probing).await.map_err(|_| format!("no answer within {}", check.timeout))?;
     result.map_err(|error| chain(&error))
+}
+
+/// Only on loopback does Docker's proxy, and not the kernel, carry the connection.
+fn is_proxied(context: &Context, task: &Task, address: SocketAddr) -> bool {
+    task.is_container() && context.group().network.mode == NetworkMode::Bridge && address.ip().is_loopback()
+}
+
+/// Tells when a service may be found at its new port: once that takes connections, or if the old one takes none either.
+pub(super) async fn try_new_port(context: Arc<Context>, service: String, old: String) {
+    let answers = async |port: &str| {
+        let Some(address) = context.scope(None).address(port) else { return false };
+        let is_proxied = context.group().tasks.iter().any(|task| is_proxied(&context, task, address));
+        timeout(PORT_PATIENCE, probe::tcp(address, is_proxied)).await.is_ok_and(|result| result.is_ok())
+    };
+    for new in context.group().services.iter().filter(|one| one.name == service) {
+        while !answers(&new.port).await && answers(&old).await {
+            tokio::time::sleep(PORT_PATIENCE).await;
+        }
+    }
+    context.mailbox.post(Notice::PortProven(service));
 }
 
 /// What one check's results add up to.

@@ -1,38 +1,122 @@
-//! Gets a task's image onto the node.
+//! Gets a task's image onto the node: the one that its version's tag stands for, or else the one that it now does.
 
-use orch_api::{ObjectKey, PullPolicy, Task};
+use std::time::Duration;
+
+use orch_api::{EventType, ObjectKey, PullPolicy, Task};
+use tokio::time::timeout;
 
 use super::context::Context;
-use crate::drivers::{Credentials, DriverError};
+use crate::drivers::{Credentials, DriverError, Listing};
 use crate::error::chain;
 use crate::templates::{RegistryCredentials, registry_credentials};
 
-/// `progress` hears of the pull, and of any wait for its secret. A task that `has_run` restarts with the image that it
-/// had, whatever the state of the registry and the API.
-pub(super) async fn pull(
+/// For a registry and its login, when the node has a copy that would do.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+struct Fetching<'a> {
+    context: &'a Context,
+    task: &'a Task,
+    progress: &'a (dyn Fn(String) + Send + Sync),
+}
+
+/// Returns the image with its digest, or nothing if it is to run as the job writes it. `known` are the tags that have
+/// been resolved, each with its digest. `progress` hears of the pull, and of any wait for its secret. A task that
+/// `has_run` restarts with the image that it had, whatever the state of the registry and the API.
+pub(super) async fn fetch(
     context: &Context,
     task: &Task,
+    known: &[String],
     has_run: bool,
     progress: &(dyn Fn(String) + Send + Sync),
-) -> Result<(), DriverError> {
-    let (Context { agent, assignment, .. }, docker) = (context, &task.docker);
+) -> Result<String, DriverError> {
+    let (fetching, tag, policy) = (Fetching { context, task, progress }, &*task.image, task.docker.pull);
     if !task.is_container() {
-        return Ok(());
+        return Ok(String::new());
     }
-    if has_run || docker.pull != PullPolicy::Always {
-        let mut unpulled = task.clone();
-        unpulled.docker.pull = PullPolicy::Never;
-        match agent.drivers.pull(&assignment.key.namespace, &unpulled, None, progress).await {
-            Err(error) if !error.is_transient() && docker.pull != PullPolicy::Never => {}
-            outcome => return outcome,
+    if policy == PullPolicy::Never || tag.contains('@') {
+        return fetching.ensure(tag).await.map(|()| String::new());
+    }
+    let digests = context.agent.drivers.digests_of(&context.assignment.key.namespace, tag).await?;
+    let is_its = |reference: &&String| reference.rsplit_once('@').is_some_and(|(name, _)| name == tag);
+    let digest = match (known.iter().find(is_its), digests) {
+        (Some(reference), copy) => return fetching.resolved(reference, copy).await,
+        (None, Some(_)) if has_run => None,
+        (None, Some(digests)) if policy != PullPolicy::Always => fetching.refresh(digests).await?,
+        (None, _) => fetching.pull_tag().await?.into_iter().min(),
+    };
+    Ok(digest.map(|digest| format!("{tag}@{digest}")).unwrap_or_default())
+}
+
+impl Fetching<'_> {
+    /// `copy` has the digests of the node's image of that tag, if it has one.
+    async fn resolved(&self, reference: &str, copy: Option<Vec<String>>) -> Result<String, DriverError> {
+        let cause = match self.ensure(reference).await {
+            Err(cause @ DriverError::Failed(_)) => cause,
+            outcome => return outcome.map(|()| reference.into()),
+        };
+        // A copy that was built or loaded here has no digest to go by.
+        match copy {
+            Some(digests) if digests.is_empty() || self.ask(reference).await == Listing::Absent => {
+                let message = format!("task {} runs the node's own {}: {cause}", self.task.name, self.task.image);
+                self.context.tell(EventType::Warning, "PullFailed", &message);
+                Ok(String::new())
+            }
+            _ => Err(cause),
         }
     }
-    let mut credentials = None;
-    if !docker.pull_secret.is_empty() {
-        let secret = ObjectKey::new(&assignment.key.namespace, &docker.pull_secret);
-        let found = registry_credentials(agent, assignment.cluster_id, secret, &task.image, progress).await;
-        let RegistryCredentials { username, password } = found.map_err(|error| DriverError::Failed(chain(&error)))?;
-        credentials = Some(Credentials { username, password });
+
+    /// The digest to run, given those of the node's copy. That copy will do if the registry does not help.
+    async fn refresh(&self, digests: Vec<String>) -> Result<Option<String>, DriverError> {
+        let Some(own) = digests.iter().min().cloned() else { return Ok(None) };
+        Ok(match self.ask(&self.task.image).await {
+            Listing::Digest(digest) if digests.contains(&digest) => Some(digest),
+            Listing::Digest(digest) => {
+                let pulled = self.pull_tag().await?;
+                pulled.iter().min_by_key(|one| (**one != digest, *one)).cloned()
+            }
+            Listing::Absent => None,
+            Listing::NoAnswer => Some(own),
+        })
     }
-    agent.drivers.pull(&assignment.key.namespace, task, credentials.as_ref(), progress).await
+
+    async fn ask(&self, reference: &str) -> Listing {
+        let asking = async {
+            let credentials = self.credentials().await.ok()?;
+            Some(self.context.agent.drivers.ask_registry(reference, credentials.as_ref()).await)
+        };
+        timeout(PATIENCE, asking).await.ok().flatten().unwrap_or(Listing::NoAnswer)
+    }
+
+    async fn pull_tag(&self) -> Result<Vec<String>, DriverError> {
+        let (Context { agent, assignment, .. }, tag) = (self.context, &self.task.image);
+        self.pull(tag, PullPolicy::Always, self.credentials().await?).await?;
+        Ok(agent.drivers.digests_of(&assignment.key.namespace, tag).await?.unwrap_or_default())
+    }
+
+    /// It needs neither the registry nor the API if the node has the image.
+    async fn ensure(&self, image: &str) -> Result<(), DriverError> {
+        match self.pull(image, PullPolicy::Never, None).await {
+            Err(error) if !error.is_transient() && self.task.docker.pull != PullPolicy::Never => {
+                self.pull(image, PullPolicy::IfMissing, self.credentials().await?).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn pull(&self, image: &str, policy: PullPolicy, credentials: Option<Credentials>) -> Result<(), DriverError> {
+        let (Context { agent, assignment, .. }, mut task) = (self.context, self.task.clone());
+        (task.image, task.docker.pull) = (image.into(), policy);
+        agent.drivers.pull(&assignment.key.namespace, &task, credentials.as_ref(), self.progress).await
+    }
+
+    async fn credentials(&self) -> Result<Option<Credentials>, DriverError> {
+        let (Context { agent, assignment, .. }, Task { image, docker, .. }) = (self.context, self.task);
+        if docker.pull_secret.is_empty() {
+            return Ok(None);
+        }
+        let secret = ObjectKey::new(&assignment.key.namespace, &docker.pull_secret);
+        let found = registry_credentials(agent, assignment.cluster_id, secret, image, self.progress).await;
+        let RegistryCredentials { username, password } = found.map_err(|error| DriverError::Failed(chain(&error)))?;
+        Ok(Some(Credentials { username, password }))
+    }
 }

@@ -6,6 +6,7 @@ use tokio::sync::{Notify, oneshot};
 use super::orders::Request;
 use super::prepare::Prepared;
 use crate::state::Ticket;
+use crate::templates::Standing;
 
 #[derive(Default)]
 pub(crate) struct Mailbox {
@@ -18,14 +19,20 @@ pub(super) enum Notice {
     /// What a task's preparation is doing or waiting for.
     Progress(usize, String),
     Prepared(usize, Result<Box<Prepared>, String>),
-    /// The task must restart for its changed inputs. The reply tells when that is stored.
-    Outdated(usize, oneshot::Sender<Ticket>),
+    /// How a running task stands to its inputs.
+    Inputs(usize, Standing),
+    /// The task must restart for files that it has been given. The reply tells when that is stored.
+    Stale(usize, oneshot::Sender<Ticket>),
+    /// All that was to be done for the task in its turn is, or this is why it failed.
+    TurnTaken(usize, Option<String>),
     /// The task's stop command has ended.
     Drained(usize),
     /// A check, by name, has a new result.
     Checked(String, Result<(), String>),
     /// A check, by name, has failed often enough for a restart.
     Unwell(String, String),
+    /// A service, by name, may be found at its new port.
+    PortProven(String),
     Prefetched(orch_api::Prefetch),
     Request(Request),
 }
@@ -33,7 +40,9 @@ pub(super) enum Notice {
 impl Notice {
     fn is_outdated_by(&self, newer: &Self) -> bool {
         match (self, newer) {
-            (Self::Progress(task, _), Self::Progress(other, _)) => task == other,
+            (Self::Progress(task, _), Self::Progress(other, _)) | (Self::Inputs(task, _), Self::Inputs(other, _)) => {
+                task == other
+            }
             (Self::Checked(check, _), Self::Checked(other, _)) | (Self::Unwell(check, _), Self::Unwell(other, _)) => {
                 check == other
             }

@@ -1,12 +1,14 @@
 //! One allocation's life on this node.
 //!
-//! - `record` is what is stored. `task`, `restart`, `halt`, `health`, `found` and `step` decide on it, without I/O.
+//! - `record` is what is stored. `task`, `restart`, `crashes`, `halt`, `health`, `turn`, `found` and `step` decide on
+//!   it, without I/O.
 //! - `runner` does what `step` decides.
 //! - Slow work (`prepare`, `checks`, `changes`, `prefetch`) runs beside the runner as chores, which report to its `mailbox`.
 
 mod changes;
 mod checks;
 mod context;
+mod crashes;
 mod found;
 mod halt;
 mod health;
@@ -26,6 +28,7 @@ mod step;
 mod task;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 pub(crate) use mailbox::Mailbox;
 pub(crate) use orders::{Order, OrderError, give_order, running_task};

@@ -13,7 +13,7 @@ use crate::error::chain;
 use crate::versions::{Fetch, Version, VersionKey, Versions};
 
 /// Tries until it succeeds.
-pub(super) async fn prefetch(context: Arc<Context>, key: VersionKey) {
+pub(super) async fn prefetch(context: Arc<Context>, key: VersionKey, images: Vec<String>) {
     let name = &key.object.name;
     let post = |failure| context.mailbox.post(Notice::Prefetched(Prefetch { version: name.to_string(), failure }));
     let mut fetch = Versions::hold(&context.agent, &key, None);
@@ -28,7 +28,7 @@ pub(super) async fn prefetch(context: Arc<Context>, key: VersionKey) {
         }
     };
     let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
-    while let Err(cause) = pull_all(&context, &version).await {
+    while let Err(cause) = pull_all(&context, &version, &images).await {
         context.tell(EventType::Warning, "PullFailed", &format!("for {name}: {cause}"));
         post(cause);
         backoff.wait().await;
@@ -36,11 +36,11 @@ pub(super) async fn prefetch(context: Arc<Context>, key: VersionKey) {
     post(String::new());
 }
 
-async fn pull_all(context: &Context, version: &Version) -> Result<(), String> {
+async fn pull_all(context: &Context, version: &Version, images: &[String]) -> Result<(), String> {
     let progress =
         |line| context.tell(EventType::Normal, "Pulling", &format!("for {}: {line}", version.key.object.name));
     for task in version.spec.group(&context.assignment.spec.group).iter().flat_map(|group| &group.tasks) {
-        image::pull(context, task, false, &progress).await.map_err(|error| chain(&error))?;
+        image::fetch(context, task, images, false, &progress).await.map_err(|error| chain(&error))?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Artifact, EventType, FolderUse, Mount, ObjectKey, Task};
+use orch_api::{Artifact, EventType, FolderUse, Input, Mount, ObjectKey, Task};
 use parking_lot::Mutex;
 
 use super::context::Context;
@@ -25,6 +25,18 @@ pub(super) struct Prepared {
     pub environment: BTreeMap<String, String>,
     /// To be followed while the task runs.
     pub inputs: Option<TaskInputs>,
+    /// As in [`Variables`].
+    pub seen: Option<Vec<Input>>,
+    /// With its digest, or empty.
+    pub image: String,
+}
+
+pub(super) struct Start {
+    pub has_run: bool,
+    /// It was healthy with the inputs that it had, so changed ones wait for its turn.
+    pub keeps_inputs: bool,
+    /// What tags are known to stand for.
+    pub images: Vec<String>,
 }
 
 struct Preparation<'a> {
@@ -33,8 +45,8 @@ struct Preparation<'a> {
     shown: Mutex<String>,
 }
 
-pub(super) async fn prepare(context: Arc<Context>, index: usize, has_run: bool) {
-    let outcome = Preparation { context: &context, index, shown: Mutex::default() }.run(has_run).await;
+pub(super) async fn prepare(context: Arc<Context>, index: usize, start: Start) {
+    let outcome = Preparation { context: &context, index, shown: Mutex::default() }.run(start).await;
     context.mailbox.post(Notice::Prepared(index, outcome.map(Box::new)));
 }
 
@@ -51,7 +63,7 @@ pub(super) async fn adopt_inputs(context: &Context, index: usize) -> TaskInputs 
 }
 
 impl Preparation<'_> {
-    async fn run(&self, has_run: bool) -> Result<Prepared, String> {
+    async fn run(&self, Start { has_run, keeps_inputs, images }: Start) -> Result<Prepared, String> {
         let (context, task) = (self.context, self.context.task(self.index));
         let Agent { roll, tenancy, state, .. } = &*context.agent;
         while let Some(folder) = roll.other_agent(context.uid()) {
@@ -66,7 +78,7 @@ impl Preparation<'_> {
         created.map_err(|error| format!("cannot create its folders: {error}"))?;
         let folder = self.patiently(|| open_folder(context, self.index)).await?;
         let progress = |line| self.show("Pulling", line);
-        self.patiently(|| image::pull(context, task, has_run, &progress)).await?;
+        let image = self.patiently(|| image::fetch(context, task, &images, has_run, &progress)).await?;
         self.download(&folder, has_run).await?;
 
         for usage in &context.assignment.spec.volumes {
@@ -77,13 +89,15 @@ impl Preparation<'_> {
             self.take_local_volume(usage, &folder).await?;
         }
         let mut inputs = TaskInputs::is_needed(task).then(|| inputs(context, self.index, folder));
-        let Variables { inherited: mut environment, rendered } = match &mut inputs {
-            Some(inputs) => inputs.prepare(|line| self.show("Waiting", line)).await.map_err(|error| chain(&error))?,
+        let Variables { inherited: mut environment, rendered, seen } = match &mut inputs {
+            Some(inputs) => {
+                inputs.prepare(keeps_inputs, |line| self.show("Waiting", line)).await.map_err(|error| chain(&error))?
+            }
             None => Variables::default(),
         };
         environment.extend(launch::environment(&context.scope(Some(task)), task));
         environment.extend(rendered);
-        Ok(Prepared { environment, inputs })
+        Ok(Prepared { environment, inputs, seen, image })
     }
 
     /// Its files go to the first main task that mounts it, whichever task is the first to start.
@@ -174,6 +188,8 @@ fn inputs(context: &Context, index: usize, folder: Confined) -> TaskInputs {
     task.templates.iter_mut().for_each(|template| template.destination = scope.fill_own_path(&template.destination));
     task.mounts.iter_mut().for_each(|mount| mount.file = scope.fill_own_path(&mount.file));
     let (cluster_id, namespace) = (context.assignment.cluster_id, context.assignment.key.namespace.clone());
-    let subject = Subject { cluster_id, namespace, environment: launch::environment(&scope, &task), task, folder };
+    let is_batch = context.rules().job_type.is_batch();
+    let subject =
+        Subject { cluster_id, namespace, is_batch, environment: launch::environment(&scope, &task), task, folder };
     TaskInputs::new(context.agent.clone(), subject)
 }

@@ -1,6 +1,7 @@
 //! What is stored about an allocation, and how the starts and ends of its tasks change it. No I/O.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use orch_api::Lifecycle::{Poststart, Poststop, Prestart, Sidecar};
 use orch_api::{Phase, TaskState, TaskStatus, Time};
@@ -110,6 +111,15 @@ impl Record {
         self.ending.is_none() && !self.tasks.is_empty() && lasting.all(|task| task.is_up() || task.succeeded)
     }
 
+    /// Whether nothing is left to do or to see before its readiness can count towards health.
+    pub(super) fn is_settled(&self) -> bool {
+        let is_busy = |task: &TaskRecord| match task.lifecycle {
+            Some(Poststart) => !task.succeeded,
+            _ => task.is_up() && task.inputs.is_taking,
+        };
+        !self.tasks.iter().any(is_busy) && self.health.moved.is_empty()
+    }
+
     /// The first cause to end it stands.
     pub(super) fn end(&mut self, phase: Phase, message: String) {
         self.ending.get_or_insert((phase, message));
@@ -138,23 +148,6 @@ impl Record {
         }
     }
 
-    /// Asks the cluster for a turn to restart the task. One request covers all changes until it is granted.
-    pub(super) fn request_restart(&mut self, task: usize) {
-        self.tasks[task].stale = true;
-        self.restart_request = self.restart_request.max(self.restart_done.saturating_add(1));
-    }
-
-    /// Acts on the cluster's grant.
-    pub(super) fn refresh(&mut self, now: Time) {
-        self.restart_done = self.assignment.spec.restart_grant;
-        self.health.begin(now);
-        for index in 0..self.tasks.len() {
-            if std::mem::take(&mut self.tasks[index].stale) {
-                self.halt(index, Purpose::Restart, now);
-            }
-        }
-    }
-
     pub(super) fn started(&mut self, task: usize, pid: u32, at: Time) {
         self.first_start.get_or_insert(at);
         let task = &mut self.tasks[task];
@@ -167,7 +160,7 @@ impl Record {
         let task = &mut self.tasks[index];
         task.leave_waiting();
         (task.status.exit_code, task.status.finished_at) = (None, Some(now));
-        self.failed(index, format!("failed to start: {}", shorten(cause)), rules, now);
+        self.failed(index, format!("failed to start: {}", shorten(cause)), Duration::ZERO, rules, now);
     }
 
     pub(super) fn exited(&mut self, index: usize, exit: &Exit, rules: Rules) {
@@ -175,11 +168,12 @@ impl Record {
         let task = &mut self.tasks[index];
         (task.status.pid, task.status.finished_at, task.status.exit_code) = (None, Some(at), exit_code);
         task.status.container.clear();
+        let uptime = at.since(task.status.started_at.unwrap_or(at));
         let purpose = task.halt.take().map(|halt| halt.purpose);
         match (purpose, exit.stopped_by) {
             (Some(Purpose::End), _) => task.conclude(false, cause),
             (Some(Purpose::Restart), _) => task.wait(Some(at), format!("{cause}; restarting as it was told to")),
-            (Some(Purpose::Failure(reason)), _) => self.failed(index, reason, rules, at),
+            (Some(Purpose::Failure(reason)), _) => self.failed(index, reason, uptime, rules, at),
             (None, Some(StoppedBy::Agent)) => {
                 task.conclude(false, cause);
                 // Already so, unless the order could not be stored.
@@ -190,16 +184,20 @@ impl Record {
             (None, Some(StoppedBy::Supervisor)) => task.wait(None, "ended with its supervisor".into()),
             (None, Some(StoppedBy::LostNetwork)) => task.wait(None, "lost the network of its group".into()),
             (None, None) if exit_code == Some(0) && task.is_meant_to_end(rules.job_type) => task.conclude(true, cause),
-            (None, None) => self.failed(index, cause, rules, at),
+            (None, None) => self.failed(index, cause, uptime, rules, at),
         }
         let was_interrupted = exit.outcome == Outcome::Lost || exit.stopped_by == Some(StoppedBy::Supervisor);
         self.awaiting_word |= was_interrupted && !rules.replaceable;
     }
 
-    fn failed(&mut self, index: usize, cause: String, rules: Rules, now: Time) {
+    fn failed(&mut self, index: usize, cause: String, uptime: Duration, rules: Rules, now: Time) {
         if self.ending.is_some() {
-            self.tasks[index].conclude(false, cause);
-        } else if !self.tasks[index].retry(&cause, rules, now) {
+            return self.tasks[index].conclude(false, cause);
+        }
+        if !rules.job_type.is_batch() {
+            self.tasks[index].count_crash(&cause, uptime);
+        }
+        if !self.tasks[index].retry(&cause, rules, now) {
             self.fail_for(index);
         }
     }

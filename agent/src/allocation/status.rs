@@ -1,5 +1,7 @@
 //! The phase and the message that a record shows. No I/O.
 
+use std::collections::BTreeSet;
+
 use orch_api::{Lifecycle, Phase, TaskState};
 
 use super::Record;
@@ -17,7 +19,13 @@ impl Record {
             (_, Some(obstacle)) => (phase, obstacle.into()),
             _ => (phase, self.explain_wait().unwrap_or_default()),
         };
+        let (inputs, input_failure) = self.inputs();
+        let images = BTreeSet::from_iter(self.tasks.iter().map(|task| &task.image).filter(|image| !image.is_empty()));
         Report {
+            crashes: self.crashes().cloned().map(Box::new),
+            images: images.into_iter().cloned().collect(),
+            inputs,
+            input_failure,
             phase,
             message,
             tasks: self.tasks.iter().map(|task| task.status.clone()).collect(),
@@ -39,11 +47,22 @@ impl Record {
             None if self.awaiting_word => Some("waiting for the cluster to confirm that it is still wanted".into()),
             None => match waiting().find(|task| !task.status.message.is_empty()) {
                 Some(TaskRecord { status, .. }) => Some(format!("task {} {}", status.name, status.message)),
-                None if self.restart_request > self.restart_done => {
-                    Some("its inputs have changed; waiting for its turn to restart".into())
-                }
-                None => Some(format!("waiting for the prestart task {}", running(Lifecycle::Prestart)?.status.name)),
+                None => self.crash_loop().map(|crashes| format!("it keeps crashing: {crashes}")).or_else(|| {
+                    let prestart = running(Lifecycle::Prestart).map(|task| &task.status.name);
+                    prestart.map(|name| format!("waiting for the prestart task {name}")).or(self.reload_failure())
+                }),
             },
         }
+    }
+
+    /// What it waits for that is no trouble, and so gives way to any that there is.
+    pub(super) fn remark(&self) -> Option<String> {
+        let mut tasks = self.tasks.iter().filter(|task| task.is_up() && self.ending.is_none());
+        let of_task = tasks.find_map(|TaskRecord { status, lifecycle, inputs, .. }| match lifecycle {
+            Some(Lifecycle::Poststart) => Some(format!("waiting for the poststart task {}", status.name)),
+            _ => inputs.is_taking.then(|| format!("task {} is taking its changed inputs", status.name)),
+        });
+        let asks = self.restart_request > self.restart_done && self.ending.is_none();
+        of_task.or_else(|| asks.then(|| "its inputs have changed; waiting for its turn to take them".into()))
     }
 }

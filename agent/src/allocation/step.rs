@@ -21,6 +21,8 @@ pub(super) struct Facts {
     pub disowned: bool,
     /// An allocation that this one replaces is still ending.
     pub preceded: bool,
+    /// The version that the cluster names is in force.
+    pub has_version: bool,
     /// A bit for each task whose image, artifacts or templates are on their way.
     pub preparing: u64,
     /// That of a batch group.
@@ -49,8 +51,8 @@ pub(super) enum Step {
     Admit(usize),
     /// The cluster has confirmed that it wants the allocation.
     Proceed,
-    /// The cluster allows the restart that changed inputs call for.
-    Refresh,
+    /// The cluster says that it is its turn to take what has changed.
+    TakeTurn,
     /// The cluster knows that this task has no restarts left.
     Fail(usize),
     TimeOut,
@@ -104,7 +106,8 @@ fn turn(record: &Record, facts: Facts) -> Option<Step> {
         Some(Step::Proceed)
     } else {
         let is_granted = record.assignment.spec.restart_grant > record.restart_done;
-        (is_granted && !record.tasks.is_empty()).then_some(Step::Refresh)
+        // Health that is earned with the old checks says nothing of the new ones.
+        (is_granted && facts.has_version && !record.tasks.is_empty()).then_some(Step::TakeTurn)
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use orch_api::{JobType, Lifecycle, RestartPolicy, Span, TaskState, TaskStatus, Time, V0_2};
+use orch_api::{Crashes, JobType, Lifecycle, RestartPolicy, Span, TaskState, TaskStatus, Time, V0_2};
 use orch_supervisor::{Exit, Outcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::halt::Halt;
 use super::restart::{self, Verdict, Window};
+use super::turn::InputsRecord;
 
 /// A start is not stored, only the attempt before it: the driver knows whether that attempt has a process.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,12 +29,26 @@ pub(crate) struct TaskRecord {
     pub halt: Option<Halt>,
     /// When a poststop task must be done.
     pub deadline: Option<Time>,
-    /// It runs on inputs that have changed, and restarts on the cluster's grant.
+    /// Its files have changed under it, and it restarts in its next turn.
     pub stale: bool,
     /// The address that the node advertised when this container's ports were published for it.
     #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(extend("x-since" = V0_2))]
     pub published_for: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub crashes: Option<Box<Crashes>>,
+    #[serde(skip_serializing_if = "is_unused")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub inputs: InputsRecord,
+    /// Its image with the digest that the tag stands for. Empty if it runs the image as the job writes it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub image: String,
+}
+
+fn is_unused(inputs: &InputsRecord) -> bool {
+    *inputs == InputsRecord::default()
 }
 
 /// The part of the job that says what follows an exit.
@@ -90,13 +105,15 @@ impl TaskRecord {
 
     pub(super) fn leave_waiting(&mut self) {
         self.status.restarts = self.status.restarts.saturating_add(self.due.take().is_some().into());
-        (self.exhausted, self.stale) = (false, false);
+        (self.exhausted, self.stale, self.inputs.is_taking) = (false, false, false);
+        self.inputs.reload_failure.clear();
     }
 
     /// Waits for its next attempt.
     pub(super) fn wait(&mut self, due: Option<Time>, message: String) {
         (self.status.state, self.status.message, self.due) = (TaskState::Waiting, message, due);
         self.attempt = self.attempt.wrapping_add(1);
+        self.inputs.standing.is_outdated &= !std::mem::take(&mut self.inputs.is_taking);
     }
 
     pub(super) fn conclude(&mut self, succeeded: bool, message: String) {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{AgentInfo, HostNetwork, Kind, NodeStatus, NodeStorage, Reason, Stray};
+use orch_api::{AgentInfo, HostNetwork, Kind, NodeStatus, NodeStorage, Reason, Stray, Time};
 use orch_client::{Backoff, ClientError};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
@@ -81,11 +81,14 @@ impl Reporter {
                 advertised => advertised,
             };
         }
-        let (strays, is_reported) = {
-            let book = agent.ledger.book();
-            (book.strays(), node.status.awaiting_report && book.is_reported())
+        let (strays, forgotten_work, is_reported) = {
+            let mut book = agent.ledger.book();
+            (book.strays(), book.forgotten_work(Time::now()), node.status.awaiting_report && book.is_reported())
         };
         let mut changes = corrections(&node.status, agent, self.address, strays, is_reported);
+        if node.status.forgotten_work != forgotten_work {
+            changes.insert("forgottenWork".into(), json!(forgotten_work));
+        }
         // The first report after a silence must not miss a local volume that a restore has forgotten.
         if node.status.awaiting_report && !std::mem::replace(&mut self.was_awaited, true) {
             agent.volumes.list_again();

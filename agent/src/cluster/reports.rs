@@ -7,7 +7,6 @@ use std::time::Duration;
 use orch_api::wire::{Action, BATCH_PATH, Batch, BatchReply, Write};
 use orch_api::{Kind, Reason};
 use orch_client::{Backoff, Request};
-use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use super::{REQUEST_TIMEOUT, Session};
@@ -37,9 +36,7 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session) {
         }
         let version = agent.ledger.book().cluster_version.clone();
         let transactions = reports.iter().map(|(uid, key, report)| {
-            let mut patch = json!({"status": report});
-            Kind::Allocation.withhold(&mut patch, &version);
-            vec![Write::new(Action::PatchStatus, Kind::Allocation, key.clone(), &patch).if_uid(*uid)]
+            vec![Write::new(Action::PatchStatus, Kind::Allocation, key.clone(), &report.patch(&version)).if_uid(*uid)]
         });
         let batch = Batch { fence: None, transactions: transactions.collect() };
         let request = Request::post(BATCH_PATH).json(&batch).repeatable().timeout(REQUEST_TIMEOUT);

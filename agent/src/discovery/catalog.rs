@@ -56,9 +56,18 @@ impl Catalog {
 
     /// In the order of their allocations' names.
     pub(crate) fn instances<'a>(&'a self, service: &'a ObjectKey) -> impl Iterator<Item = &'a Instance> {
-        let names = self.by_service.get(service).into_iter().flatten();
-        let all = names.filter_map(|name| self.by_allocation.get(&ObjectKey::new(&service.namespace, name)));
-        all.flatten().filter(|instance| instance.service.name == service.name)
+        self.offers(service).flat_map(|(_, instances)| instances)
+    }
+
+    /// The same, with the name of each allocation.
+    pub(crate) fn offers<'a>(
+        &'a self,
+        service: &'a ObjectKey,
+    ) -> impl Iterator<Item = (&'a Text, impl Iterator<Item = &'a Instance>)> {
+        self.by_service.get(service).into_iter().flatten().map(|name| {
+            let all = self.by_allocation.get(&ObjectKey::new(&service.namespace, name)).into_iter().flatten();
+            (name, all.filter(|instance| instance.service.name == service.name))
+        })
     }
 
     pub(super) fn entries(&self) -> Vec<(ObjectKey, Vec<Instance>)> {

@@ -69,6 +69,15 @@ pub(crate) enum MountSource {
     TaskFile(PathBuf),
 }
 
+/// What a registry says of an image.
+#[derive(PartialEq)]
+pub(crate) enum Listing {
+    Digest(String),
+    /// It has none of that name, or none that it would show.
+    Absent,
+    NoAnswer,
+}
+
 /// For an image's registry.
 #[derive(Clone)]
 pub(crate) struct Credentials {

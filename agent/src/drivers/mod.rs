@@ -27,7 +27,9 @@ use self::docker::DockerDriver;
 pub(crate) use self::docker::shares_network;
 pub(crate) use self::error::DriverError;
 pub(crate) use self::exec::{Exec, ExecOptions, Output, Terminal};
-pub(crate) use self::launch::{Credentials, Launch, Mount, MountSource, PortMap, allocation_of, task_id, task_of};
+pub(crate) use self::launch::{
+    Credentials, Launch, Listing, Mount, MountSource, PortMap, allocation_of, task_id, task_of,
+};
 use self::process::ProcessDriver;
 pub(crate) use self::users::NUMBERS as ALLOCATION_NUMBERS;
 use self::users::Users;
@@ -246,6 +248,18 @@ impl Drivers {
             return Ok(());
         }
         Box::pin(self.docker()?.pull(namespace, task, credentials, progress)).await
+    }
+
+    /// The digests under which the node's copy of an image came from that repository. None if the namespace has no copy.
+    pub(crate) async fn digests_of(&self, namespace: &str, image: &str) -> Result<Option<Vec<String>>, DriverError> {
+        self.docker()?.digests_of(namespace, image).await
+    }
+
+    pub(crate) async fn ask_registry(&self, image: &str, credentials: Option<&Credentials>) -> Listing {
+        match self.docker() {
+            Ok(docker) => Box::pin(docker.listing(image, credentials)).await,
+            Err(_) => Listing::NoAnswer,
+        }
     }
 
     /// Takes the tasks that have run here, each with its namespace, to tell whose their images are after an upgrade.

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod events;
+mod forgotten;
 mod report;
 #[cfg(test)]
 mod tests;
@@ -61,6 +62,8 @@ struct Entry {
     mailbox: Arc<Mailbox>,
     finished: CancellationToken,
     budget: Budget,
+    /// Set for work that the cluster has forgotten.
+    kept_until: Option<Time>,
 }
 
 /// All that an allocation's runner needs from the cluster.
@@ -90,10 +93,10 @@ impl Book {
     /// Adds an allocation, and returns its runner's mailbox.
     pub(crate) fn admit(&mut self, assignment: Assignment) -> Arc<Mailbox> {
         let (uid, mailbox) = (assignment.uid, Arc::<Mailbox>::default());
-        let (listed, truth, is_unreadable, finished, budget) = Default::default();
+        let (listed, truth, is_unreadable, finished, budget, kept_until) = Default::default();
         self.entries.insert(
             uid,
-            Entry { assignment, listed, truth, is_unreadable, mailbox: mailbox.clone(), finished, budget },
+            Entry { assignment, listed, truth, is_unreadable, mailbox: mailbox.clone(), finished, budget, kept_until },
         );
         self.index(uid);
         mailbox
@@ -287,7 +290,8 @@ impl Book {
         let due = self.touched.extract_if(|_| true).filter_map(|uid| {
             let entry = self.entries.get(&uid).filter(|entry| !entry.is_unreadable)?;
             let (listed, truth) = (entry.listed.as_ref()?, entry.truth.as_ref()?);
-            (listed != truth && !listed.phase.is_finished()).then(|| (uid, entry.assignment.key.clone(), truth.clone()))
+            let is_due = !truth.is_shown_by(listed, &self.cluster_version) && !listed.phase.is_finished();
+            is_due.then(|| (uid, entry.assignment.key.clone(), truth.clone()))
         });
         due.take(limit).collect()
     }

@@ -1,12 +1,14 @@
 //! The part of an allocation's status that its node writes.
 
-use orch_api::{AllocationStatus, Health, Phase, Prefetch, ServiceInstance, TaskStatus};
+use orch_api::{
+    AllocationStatus, Crashes, Health, Input, Kind, Phase, Prefetch, Release, ServiceInstance, TaskStatus, V0_2,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::{Assignment, Book};
 
-/// No field is left out, so that as a merge patch it replaces them all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Report {
@@ -20,10 +22,41 @@ pub(crate) struct Report {
     pub prefetch: Option<Box<Prefetch>>,
     pub restart_request: u32,
     pub restart_done: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub crashes: Option<Box<Crashes>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub images: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub inputs: Vec<Input>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub input_failure: String,
+}
+
+impl Report {
+    /// A merge patch that replaces every field that a cluster of that version has.
+    pub(crate) fn patch(&self, version: &Release) -> Value {
+        let mut patch = json!({"status": self});
+        for left_out in ["crashes", "images", "inputs", "inputFailure"] {
+            patch["status"][left_out] = patch["status"][left_out].take();
+        }
+        Kind::Allocation.withhold(&mut patch, version);
+        patch
+    }
+
+    /// Whether a cluster of that version has all of it that it can store.
+    pub(crate) fn is_shown_by(&self, listed: &Self, version: &Release) -> bool {
+        let (crashes, images, inputs, input_failure) = Default::default();
+        self == listed
+            || (*version < V0_2 && *listed == Self { crashes, images, inputs, input_failure, ..self.clone() })
+    }
 }
 
 fn in_full<S: Serializer>(prefetch: &Option<Box<Prefetch>>, serializer: S) -> Result<S::Ok, S::Error> {
-    let whole = prefetch.as_ref().map(|one| serde_json::json!({"version": one.version, "failure": one.failure}));
+    let whole = prefetch.as_ref().map(|one| json!({"version": one.version, "failure": one.failure}));
     whole.serialize(serializer)
 }
 
@@ -39,6 +72,10 @@ impl From<AllocationStatus> for Report {
             prefetch: status.prefetch,
             restart_request: status.restart_request,
             restart_done: status.restart_done,
+            crashes: status.crashes,
+            images: status.images,
+            inputs: status.inputs,
+            input_failure: status.input_failure,
         }
     }
 }

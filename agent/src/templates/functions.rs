@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use orch_api::{ObjectKey, Template};
+use orch_api::{Binary, ChangeAction, Input, Kind, ObjectKey, Template};
 use orch_template::{ErrorKind, Host, Templates, Value};
 use tokio::sync::watch;
 
+use super::memory::Values;
 use super::rendering::Obstacle;
 use super::sources::{Content, Data, Reading, Source, SourceKind, Sources};
 use super::{Subject, environment};
@@ -31,6 +32,10 @@ struct Functions<'a, 'b> {
     pass: &'a mut Pass<'b>,
     text: &'a str,
     inherited: &'a BTreeMap<String, String>,
+    /// These stand in for what the cluster now has.
+    kept: &'a Values,
+    values: Values,
+    is_steady: bool,
     obstacle: Option<Obstacle>,
 }
 
@@ -56,9 +61,11 @@ impl Pass<'_> {
         &mut self,
         template: &Template,
         inherited: &BTreeMap<String, String>,
-    ) -> Result<Vec<u8>, Obstacle> {
-        let name = &template.destination;
-        let mut functions = Functions { pass: self, text: &template.data, inherited, obstacle: None };
+        kept: &Values,
+    ) -> Result<(Binary, Values), Obstacle> {
+        let (name, text, values) = (&template.destination, &template.data, Values::new());
+        let is_steady = template.on_change.action() == ChangeAction::Restart;
+        let mut functions = Functions { pass: self, text, inherited, kept, values, is_steady, obstacle: None };
         let outcome = Templates::for_task(name, &template.data, &template.delimiters)
             .and_then(|parsed| parsed.render(name, &Value::Nil, &mut functions));
         let result = outcome.map_err(|mut error| {
@@ -70,7 +77,20 @@ impl Pass<'_> {
         if template.env {
             environment::parse(&result).map_err(|cause| Obstacle::Broken(format!("the template {name}: {cause}")))?;
         }
-        Ok(result)
+        Ok((Binary(result), functions.values))
+    }
+
+    /// The secrets and config maps that it has read.
+    pub(super) fn seen(&self) -> Vec<Input> {
+        let seen = self.read.iter().filter_map(|(source, reading)| match (source.kind, reading) {
+            (_, Reading::Known(Content::Data(_, input))) => Some(input.clone()),
+            (SourceKind::Service, _) => None,
+            (SourceKind::Secret, _) => Some(Input::absent(Kind::Secret, &source.key.name)),
+            (SourceKind::ConfigMap, _) => Some(Input::absent(Kind::ConfigMap, &source.key.name)),
+        });
+        let mut seen = Vec::from_iter(seen);
+        seen.sort_by(|one, other| one.name.cmp(&other.name));
+        seen
     }
 
     /// Stops watching what this pass did not read.
@@ -100,7 +120,7 @@ impl Pass<'_> {
     fn object(&mut self, kind: SourceKind, name: &str, has_default: bool) -> Result<Option<Arc<Data>>, Obstacle> {
         let title = format!("{} {name:?}", kind.noun());
         match self.content(kind, name, &format!("{name:?}"))? {
-            Content::Data(data) => {
+            Content::Data(data, _) => {
                 self.holds_secrets |= kind == SourceKind::Secret;
                 self.found.insert(title);
                 Ok(Some(data))
@@ -134,9 +154,7 @@ impl Host for Functions<'_, '_> {
             ("env" | "service", _) => return Err(usage.into()),
             // The API shows a node no others, and a computed name might itself be secret.
             (_, [name, ..]) if !self.is_written(name) => return Err("needs a name that is written in quotes".into()),
-            (_, [name]) if !has_default => self.pass.object(kind, name, false).map(|data| {
-                Value::map(data.iter().flat_map(|data| data.iter()).map(|(key, value)| (key, Value::bytes(value))))
-            }),
+            (_, [name]) if !has_default => self.all(kind, name),
             (_, [name, key]) => self.value(kind, name, key, default),
             _ => return Err(usage.into()),
         };
@@ -160,11 +178,32 @@ impl Functions<'_, '_> {
         }
     }
 
+    fn all(&mut self, kind: SourceKind, name: &str) -> Result<Value, Obstacle> {
+        let prefix = format!("{}/{name}/", kind.noun());
+        let data: Vec<_> = if self.kept.contains_key(&prefix) {
+            let own = self.kept.iter().filter_map(|(path, value)| path.strip_prefix(&prefix).zip(value.as_ref()));
+            own.map(|(key, value)| (key.to_owned(), value.0.clone())).collect()
+        } else {
+            self.pass.object(kind, name, false)?.iter().flat_map(|data| Data::clone(data)).collect()
+        };
+        let all = Value::map(data.iter().map(|(key, value)| (key, Value::bytes(value))));
+        self.values.extend(data.into_iter().map(|(key, value)| (format!("{prefix}{key}"), Some(Binary(value)))));
+        self.values.insert(prefix, None);
+        Ok(all)
+    }
+
     fn value(&mut self, kind: SourceKind, name: &str, key: &str, default: Option<&Value>) -> Result<Value, Obstacle> {
-        let data = self.pass.object(kind, name, default.is_some())?;
-        let value = data.and_then(|data| data.get(key).map(|value| Value::bytes(value))).or(default.cloned());
+        let path = format!("{}/{name}/{key}", kind.noun());
+        let found = match self.kept.get(&path) {
+            Some(kept) => kept.clone(),
+            None => {
+                self.pass.object(kind, name, default.is_some())?.and_then(|data| data.get(key).cloned().map(Binary))
+            }
+        };
+        let value = found.as_ref().map(|value| Value::bytes(&value.0)).or(default.cloned());
+        self.values.extend((!key.is_empty()).then_some((path, found)));
         let missing = || format!("waiting for the {} {name:?} to have the key {}", kind.noun(), self.shown(key));
-        value.ok_or_else(|| Obstacle::Missing(missing()))
+        value.ok_or_else(|| Obstacle::MissingKey(missing()))
     }
 
     fn service(&mut self, name: &str, tags: &[&str]) -> Result<Value, Obstacle> {
@@ -172,9 +211,10 @@ impl Functions<'_, '_> {
         if !orch_api::Endpoint::is_service_name(name) {
             return Err(Obstacle::Broken(format!("no service can have the name {shown}")));
         }
-        let Content::Instances(instances) = self.pass.content(SourceKind::Service, name, &shown)? else {
+        let Content::Instances { healthy, steady } = self.pass.content(SourceKind::Service, name, &shown)? else {
             return Ok(Value::Nil);
         };
+        let instances = if self.is_steady { steady } else { healthy };
         let is_tagged = |one: &&Instance| tags.iter().all(|tag| one.service.tags.iter().any(|own| own == tag));
         Ok(Value::list(instances.iter().filter(is_tagged).map(describe)))
     }

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use orch_api::Binary;
+use orch_api::{Binary, V0_2};
 use rustix::fs::OFlags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,9 @@ const AMONG_SECRETS: &str = "secrets/.orch-inputs";
 const ON_DISK: &str = "inputs";
 const LARGEST: u64 = 32 << 20;
 
+/// What a template read, by `KIND/NAME/KEY`, with None for a key that was absent. An empty `KEY` says that it read all.
+pub(super) type Values = BTreeMap<String, Option<Binary>>;
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Memory {
@@ -26,6 +29,11 @@ pub(super) struct Memory {
     pub inherited: BTreeMap<String, String>,
     /// One for each template.
     pub results: Vec<Binary>,
+    /// By their place, for the templates that also read services. Those follow the services with these values until the
+    /// task's turn comes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub values: BTreeMap<usize, Values>,
     /// The secrets and config maps that went into this, so that no default replaces one that vanishes.
     pub found: BTreeSet<String>,
     /// The `Change::what` of those whose action is still to come.
@@ -40,6 +48,12 @@ impl Memory {
             folder.open(Path::new(AMONG_SECRETS), OFlags::RDONLY).or_else(|_| File::open(folder.beside(ON_DISK)));
         let memory: Self = serde_json::from_reader(BufReader::new(file.ok()?.take(LARGEST))).ok()?;
         (memory.format == FORMAT && memory.results.len() == templates).then_some(memory)
+    }
+
+    pub(super) fn copy_result(&mut self, index: usize, from: &Self) {
+        self.results[index].clone_from(&from.results[index]);
+        self.values.remove(&index);
+        self.values.extend(from.values.get(&index).map(|values| (index, values.clone())));
     }
 
     pub(super) fn store(&self, folder: &Confined) -> io::Result<()> {

@@ -2,6 +2,8 @@
 //!
 //! A runner makes a [`TaskInputs`] for each task that needs one. It calls `prepare` before every start, and `changed`
 //! for as long as the task runs, also after adopting it. When the allocation has ended, it calls [`erase_all`].
+//!
+//! A running task keeps the secrets and config maps that it has until `take` is called, in its allocation's turn.
 
 mod environment;
 mod erasure;
@@ -9,6 +11,7 @@ mod functions;
 mod memory;
 mod registry;
 mod rendering;
+mod roster;
 mod secrets_folder;
 mod sources;
 
@@ -17,7 +20,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{OnChange, Task, Text, Uid};
+use orch_api::{Input, OnChange, Task, Text, Uid};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -40,6 +45,7 @@ pub(crate) struct Subject {
     /// The cluster that placed it. No other is asked.
     pub cluster_id: Uid,
     pub namespace: Text,
+    pub is_batch: bool,
     pub task: Task,
     pub folder: Confined,
     /// What `env "NAME"` reads: the `ORCH_` variables and the task's `env`, with `${...}` replaced.
@@ -53,6 +59,8 @@ pub(crate) struct Variables {
     pub inherited: BTreeMap<String, String>,
     /// From templates with `env: true`. These override the task's `env`.
     pub rendered: BTreeMap<String, String>,
+    /// The secrets and config maps that all of it comes from, if those are the latest.
+    pub seen: Option<Vec<Input>>,
 }
 
 pub(crate) enum Notice {
@@ -60,6 +68,20 @@ pub(crate) enum Notice {
     Changed(Vec<Change>),
     /// Why something is not brought up to date. The task keeps what it has; this is for an event.
     Stale(String),
+    /// With the longest wait that may come before it asks for a turn.
+    Standing(Standing, Duration),
+}
+
+/// How what a task has compares with what it would be given now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Standing {
+    /// The secrets and config maps that this goes by.
+    pub seen: Vec<Input>,
+    /// They differ, so it needs a turn.
+    pub is_outdated: bool,
+    /// Why some of it cannot be made from them.
+    pub failure: String,
 }
 
 pub(crate) struct Change {
@@ -95,12 +117,17 @@ impl TaskInputs {
     }
 
     /// Writes the task's files, and returns its variables. While an input is missing it waits, and tells `waiting`
-    /// why; a task that has run before gets what it last had instead. Cancel-safe.
-    pub(crate) async fn prepare(&mut self, mut waiting: impl FnMut(String)) -> Result<Variables, InputError> {
+    /// why; a task that has run before gets what it last had instead. With `keeps`, it gets the secrets and config maps
+    /// that it had in any case. Cancel-safe.
+    pub(crate) async fn prepare(
+        &mut self,
+        keeps: bool,
+        mut waiting: impl FnMut(String),
+    ) -> Result<Variables, InputError> {
         let patient_until = Instant::now() + PATIENCE;
         loop {
             let is_patient = Instant::now() < patient_until;
-            let obstacle = match self.work(move |rendering| rendering.start(is_patient)).await?? {
+            let obstacle = match self.work(move |rendering| rendering.start(is_patient, keeps)).await?? {
                 Ok(variables) => return Ok(variables),
                 Err(obstacle) => obstacle,
             };
@@ -108,7 +135,7 @@ impl TaskInputs {
             match obstacle {
                 Obstacle::Broken(cause) => return Err(InputError::Unusable(cause)),
                 Obstacle::Loading(_) if is_patient => drop(timeout_at(patient_until, rendering.news()).await),
-                Obstacle::Loading(reason) | Obstacle::Missing(reason) => {
+                Obstacle::Loading(reason) | Obstacle::Missing(reason) | Obstacle::MissingKey(reason) => {
                     waiting(reason);
                     rendering.news().await;
                 }
@@ -138,6 +165,17 @@ impl TaskInputs {
                 return Notice::Stale(error.to_string());
             }
         }
+    }
+
+    /// Has `changed` give the task all that is new, as soon as the API has answered.
+    pub(crate) async fn take(&mut self) {
+        let mut rendering = self.rendering.lock().await;
+        (rendering.is_taking, rendering.is_due) = (true, true);
+    }
+
+    /// Whether `changed` has told all that there is to tell, and nothing is still to be taken.
+    pub(crate) async fn is_idle(&self) -> bool {
+        self.rendering.lock().await.is_idle()
     }
 
     /// Notes that the actions for all changes told so far are done, or stored.

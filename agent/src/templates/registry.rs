@@ -33,7 +33,7 @@ pub(crate) async fn registry_credentials(
     loop {
         let reading = readings.borrow_and_update().clone();
         match reading {
-            Reading::Known(Content::Data(data)) => {
+            Reading::Known(Content::Data(data, _)) => {
                 let unusable = |cause| InputError::Unusable(format!("the pull secret {name:?} {cause}"));
                 return read(&data, registry_of(image)).map_err(unusable);
             }

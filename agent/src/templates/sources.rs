@@ -3,18 +3,24 @@
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
-use orch_api::{Endpoint, Kind, Object, ObjectKey, Uid};
+use futures::future::OptionFuture;
+use orch_api::{Endpoint, Input, Kind, Object, ObjectKey, Uid};
 use orch_client::{Change, Update};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::roster::Roster;
 use crate::agent::Agent;
 use crate::discovery::{Catalog, Instance};
 use crate::watching::Watch;
 
 /// A server allows a node 1,024 streams. Even with those of a dead connection counted, its feed and calls must fit.
 const MOST_WATCHES: usize = 480;
+/// So that what its roster has learnt outlasts the restart of its only reader.
+const SERVICE_KEPT_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum SourceKind {
@@ -35,8 +41,12 @@ pub(super) type Data = BTreeMap<String, Vec<u8>>;
 #[derive(Clone, PartialEq)]
 pub(super) enum Content {
     Absent,
-    Data(Arc<Data>),
-    Instances(Arc<[Instance]>),
+    Data(Arc<Data>, Input),
+    /// `steady` are those of the [`Roster`].
+    Instances {
+        healthy: Arc<[Instance]>,
+        steady: Arc<[Instance]>,
+    },
 }
 
 #[derive(Clone, PartialEq)]
@@ -86,9 +96,13 @@ impl Sources {
 async fn keep(agent: Arc<Agent>, source: Source, sender: watch::Sender<Reading>) {
     let mut following = std::pin::pin!(follow(&agent, &source, &sender));
     loop {
+        let unused = async {
+            sender.closed().await;
+            OptionFuture::from((source.kind == SourceKind::Service).then(|| sleep(SERVICE_KEPT_FOR))).await
+        };
         tokio::select! {
             never = &mut following => match never {},
-            () = sender.closed() => {}
+            _ = unused => {}
         }
         let mut held = agent.sources.held.lock();
         if sender.is_closed() {
@@ -114,12 +128,25 @@ async fn follow(
         SourceKind::Service => Watch::new(agent, Kind::Endpoint, &ObjectKey::new(&key.namespace, ""))
             .labelled(Endpoint::service_label(&key.name)),
     };
-    let (mut watch, mut catalog) = (watch.only_in(*cluster_id), Catalog::default());
+    let (mut watch, mut catalog, mut roster) = (watch.only_in(*cluster_id), Catalog::default(), Roster::default());
+    let mut changes_at = None;
     loop {
-        let reading = match watch.next().await {
+        let news = tokio::select! {
+            news = watch.next() => news,
+            Some(()) = OptionFuture::from(changes_at.map(sleep_until)) => Ok(Update::default()),
+        };
+        let reading = match news {
             Ok(update) if *kind == SourceKind::Service => {
                 catalog.apply(update);
-                Some(Reading::Known(Content::Instances(catalog.instances(key).cloned().collect())))
+                let (now, offers) = (Instant::now(), catalog.offers(key));
+                roster.update(
+                    offers.map(|(name, instances)| (name.clone(), instances.cloned().collect())).collect(),
+                    now,
+                );
+                changes_at = roster.changes_at(now);
+                let (healthy, steady) =
+                    (catalog.instances(key).cloned().collect(), roster.instances(now).cloned().collect());
+                Some(Reading::Known(Content::Instances { healthy, steady }))
             }
             Ok(update) => content(update).map(Reading::Known),
             Err(_) if matches!(*sender.borrow(), Reading::Known(_)) => None,
@@ -133,6 +160,7 @@ async fn follow(
 
 /// None if the update says nothing.
 fn content(mut update: Update) -> Option<Content> {
+    let input = update.changes.last().map(Change::object).map(|object| Input::of(object.kind(), object.metadata()));
     let data = match update.changes.pop() {
         Some(Change::Put(Object::Secret(secret))) => {
             secret.data.into_iter().map(|(key, value)| (key, value.0)).collect()
@@ -145,5 +173,5 @@ fn content(mut update: Update) -> Option<Content> {
         Some(_) => return Some(Content::Absent),
         None => return update.reset.then_some(Content::Absent),
     };
-    Some(Content::Data(Arc::new(data)))
+    Some(Content::Data(Arc::new(data), input?))
 }

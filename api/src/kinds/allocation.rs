@@ -1,5 +1,7 @@
+use std::fmt;
+
 use super::prelude::*;
-use crate::{CsiPlugin, FolderUse, JobName, NodeName, Protocol, Resources, ServiceInstance, VolumeUse};
+use crate::{CsiPlugin, FolderUse, Input, JobName, NodeName, Protocol, Resources, ServiceInstance, VolumeUse};
 
 object! {
     /// One instance of a job's group, bound to a node.
@@ -60,9 +62,25 @@ pub struct AllocationSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
     pub next_version: Text,
-    /// The `status.restartRequest` that the node may act on. The scheduler paces these as it does a rollout.
+    /// The images to run, as in the job's `status.groups[].images`. The node resolves a tag that is not here.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub images: Vec<String>,
+    /// Likewise for `nextVersion`.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub next_images: Vec<String>,
+    /// Rises when it is the instance's turn: it takes its version and its changed inputs, and must turn healthy anew.
     #[serde(skip_serializing_if = "is_default")]
     pub restart_grant: u32,
+    /// The job's `status.groups[].inputs.change` when it was placed, or last had a turn.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub input_change: u32,
+    /// Those of the allocation that it replaces, so that a crash loop stays one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub crashes: Option<Box<Crashes>>,
     /// The job's `status.controls.run` when it was placed.
     #[serde(skip_serializing_if = "is_default")]
     pub run: u32,
@@ -95,16 +113,42 @@ fields! {
         /// Why they fail; the node keeps trying. Empty once the images are there.
         pub failure: String,
     }
+
+    /// The failures of one task since it last stayed up.
+    pub struct Crashes {
+        #[schemars(with = "String")]
+        pub task: Text = Text::default(),
+        pub count: u32 = 0,
+        /// How it last failed, in words that follow its name.
+        pub cause: String = String::new(),
+        /// How long it had run by then.
+        pub uptime: Span = Span::default(),
+    }
 }
 
-/// The node's verdict on a start, which `update` describes. It stands until the tasks restart on a grant.
+impl Crashes {
+    /// What a crash loop is called in tables and conditions.
+    pub const LOOP: &str = "CrashLoop";
+
+    pub fn is_loop(&self) -> bool {
+        self.count > 1
+    }
+}
+
+impl fmt::Display for Crashes {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "task {} {} ({} failures in a row)", self.task, self.cause, self.count)
+    }
+}
+
+/// The node's verdict on a start, which `update` describes. It stands until the next turn, or a relapse.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Health {
     #[default]
     Starting,
     /// It was ready for `minHealthyTime` without a break.
     Healthy,
-    /// It was not within `healthyDeadline`. It may still turn healthy.
+    /// It was not within `healthyDeadline`, keeps crashing or failing its checks, or failed to reload. It may still turn healthy.
     Unhealthy,
 }
 
@@ -136,7 +180,23 @@ pub struct AllocationStatus {
     pub services: Vec<ServiceInstance>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prefetch: Option<Box<Prefetch>>,
-    /// Rises when a changed secret or template calls for a restart, which waits for `spec.restartGrant`.
+    /// Of the task that has the most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub crashes: Option<Box<Crashes>>,
+    /// The images that its tasks run, written as in `spec.images`. One that no registry holds is left out.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub images: Vec<String>,
+    /// The secrets and config maps as the node last saw them. The tasks have them, unless it asks for a turn.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub inputs: Vec<Input>,
+    /// Why the tasks cannot be given those, and keep what they have.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub input_failure: String,
+    /// Above `restartDone` while changed inputs wait for `spec.restartGrant`.
     #[serde(skip_serializing_if = "is_default")]
     pub restart_request: u32,
     /// The last grant that the node acted on. `health` is `Starting` again in the same report.
@@ -282,6 +342,10 @@ impl Allocation {
         status.phase == Phase::Running
             && (is_bare
                 || (status.ready && status.health == Health::Healthy && spec.restart_grant <= status.restart_done))
+    }
+
+    pub fn crash_loop(&self) -> Option<&Crashes> {
+        self.status.crashes.as_deref().filter(|crashes| crashes.is_loop())
     }
 
     pub fn replacement_state(&self) -> Option<ReplacementState> {

@@ -74,6 +74,10 @@ pub struct NodeStatus {
     /// Unfinished allocations that the agent has, and that the cluster did not list for it.
     #[serde(skip_serializing_if = "is_default")]
     pub strays: Vec<Stray>,
+    /// Batch work that has succeeded here, and that a restore has made the cluster forget. It is listed for ten minutes.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub forgotten_work: Vec<crate::Work>,
     /// The order of `node-lifecycle` to stop these strays, by uid.
     #[serde(skip_serializing_if = "is_default")]
     pub strays_to_stop: Vec<Uid>,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Text, Uid};
 
-/// A change to a job's `status.controls`. `promoted` and `run` never fall, so it is safe to send twice.
+/// A change to a job's `status.controls`. Its numbers never fall, so it is safe to send twice.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Orders {
@@ -13,6 +13,9 @@ pub struct Orders {
     pub uid: Option<Uid>,
     pub paused: Option<bool>,
     pub promoted: Option<u64>,
+    #[serde(rename = "promotedInputs", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = crate::V0_2))]
+    pub promoted_inputs: Option<u32>,
     pub run: Option<u32>,
 }
 

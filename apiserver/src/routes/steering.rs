@@ -23,9 +23,14 @@ pub(super) async fn controls(exchange: Exchange, target: Target) -> Result<Respo
             return refusal(Reason::Conflict, "was deleted and made again");
         } else if orders.promoted.is_some_and(|version| version > job.metadata.generation) {
             return refusal(Reason::BadRequest, "has no such version to promote");
+        } else if orders.promoted_inputs.is_some_and(|change| {
+            job.status.groups.iter().flat_map(|group| &group.inputs).all(|inputs| inputs.change < change)
+        }) {
+            return refusal(Reason::BadRequest, "has no such change of inputs to promote");
         }
         let was = &job.status.controls;
         Ok(json!({"status": {"controls": {
+            "promotedInputs": was.promoted_inputs.max(orders.promoted_inputs.unwrap_or_default()),
             "paused": orders.paused.unwrap_or(was.paused),
             "promoted": was.promoted.max(orders.promoted.unwrap_or_default()),
             "run": was.run.max(orders.run.unwrap_or_default()),

@@ -80,7 +80,8 @@ impl Apply {
             outcome => return outcome,
         }
         let objects = manifests.iter().map(|manifest| &manifest.object);
-        let keys: Vec<_> = objects.filter(|one| one.kind() == Kind::Job).map(|job| job.metadata().key()).collect();
+        let keys =
+            jobs::concerned(&session.api, objects.map(|one| (one.kind(), one.metadata().key())).collect()).await?;
         jobs::until_settled(&session.api, &keys, self.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT), out).await
     }
 }

@@ -16,8 +16,6 @@ use crate::api::Api;
 use crate::text::{self, Progress};
 use crate::{CliError, Out, jobs};
 
-const UNDO_ANNOTATION: &str = "orch.dev/undo";
-
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Manner {
     /// Have the server check every object, print them, and change nothing
@@ -210,7 +208,8 @@ impl Deployment {
         if !self.manner.wait {
             return Ok(());
         }
-        let keys: Vec<_> = self.objects.iter().filter(|one| one.kind == Kind::Job).map(|job| job.key.clone()).collect();
+        let keys =
+            jobs::concerned(history.api, self.objects.iter().map(|one| (one.kind, one.key.clone())).collect()).await?;
         match jobs::until_settled(history.api, &keys, self.manner.pace.patience(), out).await {
             Err(CliError::Output(_)) => Ok(()),
             outcome => outcome,
@@ -227,7 +226,7 @@ impl Deployment {
         if before
             .is_some_and(|before| before["metadata"]["generation"] != *generation || self.follows_unfinished_rollback)
         {
-            let patch = json!({"metadata": {"annotations": {UNDO_ANNOTATION: generation.to_string()}}});
+            let patch = json!({"metadata": {"annotations": {orch_api::Job::UNDO_ANNOTATION: generation.to_string()}}});
             api.json::<Value>(|| Request::new(Method::PATCH, Kind::Job.path(&object.key)).merge_patch(&patch)).await?;
         }
         Ok(())

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_api::{Allocation, Job, Kind, ObjectKey, Span, TaskStatus, Uid};
+use orch_api::{Allocation, Job, Kind, ObjectKey, Span, TaskState, TaskStatus, Uid, WaitReason};
 use orch_client::{ClientError, Request};
 use orch_operations::standing::{self, Standing};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::command;
+use super::{command, inputs};
 use crate::api::{Api, typed};
 use crate::selection::{Form, Selection};
 use crate::text::{self, Progress};
@@ -65,6 +65,8 @@ async fn follow(
             followed.lines = lines;
             match Standing::of(&job) {
                 Standing::Unobserved | Standing::UnderWay => {}
+                _ if !inputs::are_observed(api, &job).await? => {}
+                Standing::Stuck if is_verdict_outdated(api, &job).await? => {}
                 Standing::Stuck => return Err(failure(api, &job, "").await),
                 Standing::Settled(how) => {
                     progress.line(format_args!("{reference} {how}"));
@@ -82,6 +84,22 @@ async fn follow(
             }
         }
     }
+}
+
+/// Whether all that stalls it is a failed dependency, which has been changed or run again since.
+async fn is_verdict_outdated(api: &Api, job: &Job) -> Result<bool, CliError> {
+    let waits = job.status.groups.iter().flat_map(|group| &group.waits);
+    if waits.map(|wait| wait.reason).min() != Some(WaitReason::Dependency) {
+        return Ok(false);
+    }
+    for reference in &job.spec.depends_on {
+        let found = api.find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, &reference.job)).await?;
+        let other = found.as_ref().map(typed::<Job>).transpose()?;
+        if other.is_some_and(|other| other.spec.periodic.is_some() || Standing::of(&other) == Standing::Stuck) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn lines(job: &Job) -> Vec<String> {
@@ -102,13 +120,17 @@ async fn failure(api: &Api, job: &Job, prefix: &str) -> CliError {
     {
         note_tasks(api, &allocation).await;
     }
-    let (reference, headline) = (kinds::reference(Kind::Job, &job.metadata.name), standing::headline(job));
+    let (reference, mut headline) = (kinds::reference(Kind::Job, &job.metadata.name), standing::headline(job));
+    if matches!(Standing::of(job), Standing::Settled(_)) {
+        headline = "waits for the scheduler to act on its changed inputs".into();
+    }
     CliError::Unmet(format!("{prefix}{reference} {}; see {}", text::printable(&headline), command("why", job)))
 }
 
 /// Shows the tasks that failed or, if none did, those that run without becoming healthy.
 async fn note_tasks(api: &Api, allocation: &Allocation) {
-    let mut tasks: Vec<_> = allocation.status.tasks.iter().collect();
+    let has_done_its_work = |task: &&TaskStatus| task.state == TaskState::Ended && task.exit_code == Some(0);
+    let mut tasks: Vec<_> = allocation.status.tasks.iter().filter(|task| !has_done_its_work(task)).collect();
     // A task that was stopped because another failed ends by a signal, and later.
     tasks.sort_by_key(|task| (task.exit_code.is_none_or(|code| code == 0), task.finished_at));
     for task in tasks.into_iter().take(MOST_TASKS_SHOWN) {

@@ -38,7 +38,9 @@ pub(super) async fn undo(named: &Named, wanted: Option<u64>, out: Out<'_>) -> Re
     let (job, versions) = (&named.job, versions(named).await?);
     let number = wanted.or_else(|| history::way_back(job, versions.iter().map(|(version, _)| version).collect()));
     let Some((version, sent)) = versions.iter().find(|(version, _)| Some(version.spec.version) == number) else {
-        let what = wanted.map_or("earlier version with other tasks".into(), |number| format!("version {number}"));
+        let what = wanted.map_or("earlier version with other tasks, checks or services".into(), |number| {
+            format!("version {number}")
+        });
         return Err(named.refusal(&format!("has no {what}; see {}", command("rollout history", job))));
     };
     let change = |live: &Value| match history::going_back(live, &sent["spec"]["template"]) {

@@ -2,6 +2,7 @@
 
 mod follow;
 mod history;
+mod inputs;
 mod rollout;
 mod run;
 mod why;
@@ -14,6 +15,7 @@ use orch_client::Request;
 use orch_operations::command;
 
 pub(crate) use self::follow::{DEFAULT_TIMEOUT, until_settled};
+pub(crate) use self::inputs::concerned;
 pub(crate) use self::rollout::RolloutCommand;
 pub(crate) use self::run::{Evict, Run, Start, Stop};
 pub(crate) use self::why::Why;

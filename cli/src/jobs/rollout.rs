@@ -43,11 +43,11 @@ enum Action {
     /// Apply an earlier version again
     Undo {
         job: String,
-        /// [default: the last good version, or else the last one with other tasks]
+        /// [default: the last good version, or else the last one with other tasks, checks or services]
         #[arg(long, alias = "to-revision", value_name = "VERSION")]
         to_version: Option<u64>,
     },
-    /// Replace every instance as an update would, or try a failed rollout again
+    /// Replace every instance as an update would, with its tags resolved anew, or try a failed rollout again
     Restart { job: String },
 }
 
@@ -83,8 +83,11 @@ impl RolloutCommand {
 
 /// Names the version whose canaries the status shows, so that one which is applied meanwhile is not promoted unseen.
 async fn promote(named: &mut Named) -> Result<&'static str, CliError> {
-    let version = orders::promotable(&named.job).ok_or_else(|| named.refusal("has no canaries to promote"))?;
-    named.order(Orders { promoted: Some(version), ..Orders::default() }).await.map(|()| "promoted")
+    let (promoted, promoted_inputs) = (orders::promotable(&named.job), orders::promotable_inputs(&named.job));
+    if promoted.is_none() && promoted_inputs.is_none() {
+        return Err(named.refusal("has no canaries to promote"));
+    }
+    named.order(Orders { promoted, promoted_inputs, ..Orders::default() }).await.map(|()| "promoted")
 }
 
 async fn set_paused(named: &mut Named, paused: bool) -> Result<&'static str, CliError> {

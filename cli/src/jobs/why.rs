@@ -5,7 +5,7 @@ use orch_client::Request;
 use orch_operations::{conflicts, why};
 use serde_json::Value;
 
-use super::Named;
+use super::{Named, inputs};
 use crate::api::{take_array, typed};
 use crate::session::Globals;
 use crate::{CliError, Out, text};
@@ -34,7 +34,13 @@ impl Why {
             Err(error) if error.reason() == Some(Reason::NotFound) => Vec::new(),
             answer => take_array(&mut answer?, "conflicts").iter().map(text::of_value).collect(),
         };
-        let lines = conflicts::added_to(why::explain(job, &related), job, found);
+        let mut lines = conflicts::added_to(why::explain(job, &related), job, found);
+        if job.is_observed() && !inputs::are_observed(&named.api, job).await? {
+            lines.push(
+                "A secret or config map that it reads has changed since, and no scheduler has acted on that yet."
+                    .into(),
+            );
+        }
         Ok(lines.iter().try_for_each(|line| writeln!(out, "{}", text::printable(line)))?)
     }
 }

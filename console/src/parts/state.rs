@@ -53,6 +53,7 @@ impl State {
         let wait = job.status.groups.iter().flat_map(|group| &group.waits).map(|wait| wait.reason).min();
         match Standing::of(job) {
             Standing::Unobserved => Busy.says("Pending"),
+            _ if job.status.is_crashing() => Bad.says("Crash loop"),
             Standing::Stuck if holds(ConditionType::Failed) => Bad.says("Failed"),
             Standing::Stuck => Bad.says("Stalled"),
             Standing::Settled(_) if holds(ConditionType::Complete) => Idle.says("Complete"),
@@ -89,6 +90,7 @@ impl State {
             Phase::Lost => Bad.says("Lost"),
             Phase::Unknown => Warn.says("Unknown"),
             _ if !allocation.is_wanted() => Busy.says("Stopping"),
+            _ if allocation.crash_loop().is_some() => Bad.says("Crash loop"),
             Phase::Pending => Busy.says("Pending"),
             Phase::Running if allocation.is_available() => Good.says("Healthy"),
             Phase::Running if allocation.status.health == Health::Starting => Busy.says("Starting"),

@@ -1,14 +1,18 @@
 //! Keeps each job's allocations in line with its spec. The choices themselves are in `orch_scheduling`.
 
+mod readers;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::{Batch, Write};
 use orch_api::{
     Allocation, ControllerName, Desired, Job, JobStatus, Kind, Node, Object, ObjectKey, ObjectMeta, Resource, V0_2,
+    WaitReason,
 };
 use orch_scheduling::{Capacity, JobView, Opening, Round, Step, Want, plan};
 
+use self::readers::Readers;
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject, World};
 
@@ -22,8 +26,9 @@ pub(super) struct Scheduler {
     blocked: BTreeMap<ObjectKey, Blocked>,
     /// The jobs that run on every node.
     per_node: BTreeSet<ObjectKey>,
-    /// A job, and one that has not started and depends on it.
+    /// A job, and one that waits for its dependencies and has it among them.
     dependents: BTreeSet<(ObjectKey, ObjectKey)>,
+    readers: Readers,
 }
 
 struct Blocked {
@@ -59,17 +64,32 @@ impl Controller for Scheduler {
                 for held in unlisted.iter().filter(|_| known.is_none_or(|known| known.unlisted_folders != *unlisted)) {
                     self.wake_users(ObjectKey::new(&held.namespace, &held.folder.job), notice, queue);
                 }
+                for work in &node.status.forgotten_work {
+                    let job = ObjectKey::new(&work.namespace, &work.job);
+                    self.blocked.remove(&job);
+                    queue.add((Kind::Job, job), notice.now);
+                }
                 return self.capacity.set_node(&node.name(), world.get(&key));
             }
             Object::Volume(_) => {
                 let owner = self.capacity.set_volume(&key, world.get(&key));
                 return owner.into_iter().for_each(|owner| self.wake_users(owner, notice, queue));
             }
+            Object::Secret(_) | Object::ConfigMap(_) if notice.is_new_spec() => {
+                for job in self.readers.of(notice.subject()) {
+                    self.blocked.remove(job);
+                    queue.add((Kind::Job, job.clone()), notice.now);
+                }
+                return;
+            }
             Object::Allocation(allocation) => {
                 self.capacity.set_allocation(notice.old.and_then(|old| old.try_into().ok()), world.get(&key));
                 allocation.job_key()
             }
             Object::Job(_) => {
+                if notice.is_new_spec() {
+                    self.readers.set(&key, world.get(&key));
+                }
                 self.index_job(&key, notice.old.and_then(|old| old.try_into().ok()), world.get(&key));
                 let dependents = self.dependents.range((key.clone(), ObjectKey::default())..);
                 for (_, dependent) in dependents.take_while(|(job, _)| *job == key) {
@@ -134,6 +154,7 @@ impl Controller for Scheduler {
             versions: world.versions_of(key).collect(),
             allocations: world.allocations_of(key).collect(),
             dependencies: job.into_iter().flat_map(dependencies).filter_map(|key| world.get(&key)).collect(),
+            inputs: self.readers.inputs(key, world),
         };
         let mut round = Round::new(pass.clock.wall, now.saturating_sub(pass.listening.since), pass.room);
         round.may_record = world.cluster_version >= V0_2;
@@ -179,7 +200,10 @@ impl Scheduler {
         for dependency in old.into_iter().flat_map(dependencies) {
             self.dependents.remove(&(dependency, key.clone()));
         }
-        let waiting = new.filter(|job| !job.status.started);
+        let waiting = new.filter(|job| {
+            let mut waits = job.status.groups.iter().flat_map(|group| &group.waits);
+            !job.status.started || !job.is_observed() || waits.any(|wait| wait.reason == WaitReason::Dependency)
+        });
         self.dependents.extend(waiting.into_iter().flat_map(dependencies).map(|dependency| (dependency, key.clone())));
     }
 }
@@ -222,7 +246,9 @@ fn preempt(victim: &Allocation, by: &ObjectKey, pass: &mut Pass) -> Vec<Write> {
 
 fn report(job: &Job, status: JobStatus, pass: &mut Pass) -> Vec<Write> {
     let failure = |status: &JobStatus, name: &str| {
-        Some(status.group(name)?.rollout.as_ref()?.message.clone()).filter(|message| !message.is_empty())
+        let group = status.group(name)?;
+        let messages = [group.rollout.as_ref().map(|one| &one.message), group.inputs.as_ref().map(|one| &one.message)];
+        messages.into_iter().flatten().find(|message| !message.is_empty()).cloned()
     };
     let news = status.groups.iter().find_map(|group| {
         let message =

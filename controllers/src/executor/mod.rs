@@ -55,7 +55,8 @@ pub async fn run(
     }
     let shared = Arc::new(Shared { engine, changed: watch::Sender::new(()), started: Instant::now(), process, health });
     let mut tasks = JoinSet::new();
-    tasks.spawn(follow(shared.clone(), Feed::new(credentials.cache, &ControllerName::kinds_watched_by(&names))));
+    let feed = Feed::new(credentials.cache, &ControllerName::kinds_watched_by(&names));
+    tasks.spawn(follow(shared.clone(), feed.also(&ControllerName::kinds_also_watched_by(&names))));
     for (name, client) in &credentials.controllers {
         tasks.spawn(serve(shared.clone(), *name, client.clone()));
     }

@@ -80,6 +80,10 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
         (Identity::Controller(ControllerName::Scheduler), Kind::Volume, "", Verb::Create | Verb::Update) => {
             Access { kind: Kind::Allocation, ..access }
         }
+        // A changed input is a change to the jobs that read it. A controller is shown no values.
+        (Identity::Controller(ControllerName::Scheduler), Kind::Secret | Kind::ConfigMap, "", Verb::Watch) => {
+            Access { kind: Kind::Job, ..access }
+        }
         _ => access,
     };
     let by_role = || state.grants.allow(&caller.to_string(), access.scope(), access.verb, &access.resource());

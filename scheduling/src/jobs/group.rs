@@ -1,9 +1,11 @@
 //! The steps for one group: filling its slots, and replacing instances no faster than its policies allow.
 
+mod in_place;
+
 use std::time::Duration;
 
 use orch_api::wire::Batch;
-use orch_api::{Allocation, Group, Job, ReplacementState};
+use orch_api::{Allocation, Group, Job, Phase, ReplacementState};
 
 use super::Step;
 use super::homes::Homes;
@@ -58,7 +60,7 @@ pub(super) fn plan_group(
     find_flaws(job, group, course, &mut seats, homes, draft.capacity);
     seats::add_canaries(&mut seats, course.canaries);
     let judged: Vec<_> =
-        seats.into_iter().map(|seat| (seat.slot.judge(rules), seat)).map(|(verdict, seat)| (seat, verdict)).collect();
+        seats.into_iter().map(|seat| (seat.judge(rules), seat)).map(|(verdict, seat)| (seat, verdict)).collect();
     let (turns, summary) =
         (Turns::new(group, &judged, draft.round.is_unpaced), Summary::new(job, group, course, &judged));
     let (placings, index, placed) = Default::default();
@@ -80,7 +82,7 @@ pub(super) fn plan_group(
 
 fn find_flaws(job: &Job, group: &Group, course: &Course, seats: &mut [Seat], homes: &Homes, capacity: &Capacity) {
     fn placement(group: &Group) -> impl PartialEq {
-        (&group.constraints, &group.tolerations, group.distinct_nodes, &group.avoid)
+        (&group.constraints, &group.tolerations, group.distinct_nodes, &group.avoid, group.labels_read())
     }
     let mut demand = None;
     for one in seats.iter_mut().flat_map(|seat| &mut seat.slot.0).filter(|one| one.is_wanted()) {
@@ -152,7 +154,8 @@ impl<'a, 'b> Planner<'a, 'b> {
         let is_urgent =
             !old.is_available() && (self.course.good_version.is_none() || self.course.goal == Some(Target::Good));
         let may_start = self.rules.is_batch || is_urgent || self.turns.may_update();
-        self.course.goal.filter(|_| may_start && !self.course.is_paused && self.course.is_outdated(old))
+        let is_open = !self.course.is_held_up() && self.course.canaries_in_place.is_none_or(|first| self.index < first);
+        self.course.goal.filter(|_| may_start && is_open && self.course.is_outdated(old))
     }
 
     fn fill(&mut self, seat: &Seat, previous: Option<Instance>) {
@@ -162,7 +165,12 @@ impl<'a, 'b> Planner<'a, 'b> {
             self.turns.goes_down();
             return self.summary.waiting(troubled.allocation);
         }
-        if (seat.is_canary && self.course.is_paused) || !self.turns.take_place() {
+        // With no good version, all that could start is the one that has to wait.
+        let is_early = self.course.dependency.is_some()
+            && self.course.good_version.is_none()
+            && !previous.is_some_and(|previous| previous.is_current);
+        let is_early = is_early || self.course.is_settling;
+        if (seat.is_canary && self.course.is_held_up()) || is_early || !self.turns.take_place() {
             return;
         }
         let mut target =
@@ -222,6 +230,9 @@ impl<'a, 'b> Planner<'a, 'b> {
         if self.rules.is_batch || seat.is_canary || (is_misplaced && seat.is_frozen) {
             self.draft.stop(old.allocation, reason);
             return true;
+        }
+        if let Some(target) = update.filter(|target| !is_misplaced && self.can_take_as_it_runs(*target, &old)) {
+            return self.update_in_place(target, old);
         }
         let is_free = is_misplaced && !old.is_available();
         if update.is_none() && !is_free && !(is_misplaced && self.turns.may_move()) {
@@ -291,58 +302,20 @@ impl<'a, 'b> Planner<'a, 'b> {
         let may_pull = old.is_available() && !status.tasks.is_empty() && !self.draft.round.is_unpaced;
         let (placing, draft) = self.placing(target);
         let version = &placing.version_name;
-        let pulled = status.prefetch.as_ref().filter(|prefetch| prefetch.version == *version);
+        let pulled = status.prefetch.as_ref().filter(|it| it.version == *version && spec.next_images == placing.images);
         if !may_pull
             || !placing.group.tasks.iter().any(|task| task.is_container())
             || pulled.is_some_and(|one| one.failure.is_empty())
         {
             return true;
         }
-        if spec.next_version != *version {
+        if (&spec.next_version, &*spec.next_images) != (version, placing.images) {
             let mut asked = old.allocation.clone();
-            asked.spec.next_version = version.clone();
+            (asked.spec.next_version, asked.spec.next_images) = (version.clone(), placing.images.into());
             draft.update(asked);
         }
         self.summary.pulling(old.allocation, pulled.map(|pulled| &*pulled.failure));
         false
-    }
-
-    /// What changes on an allocation that stays: its policies, and leave to restart.
-    fn tend(&mut self, one: Instance) {
-        let Allocation { spec, status, .. } = one.allocation;
-        let asks = status.restart_request > spec.restart_grant;
-        let may_restart = self.rules.is_batch || !one.is_available() || self.turns.may_restart();
-        let grants = asks && may_restart && !self.course.is_paused;
-        if grants && one.is_available() {
-            self.turns.goes_down();
-        } else if asks && !grants {
-            self.summary.awaiting_restart(one.allocation);
-        }
-        self.amend(one, if grants { status.restart_request } else { spec.restart_grant });
-    }
-
-    /// An instance that is about to be succeeded is not worth a restart.
-    fn tend_quietly(&mut self, one: Instance) {
-        self.amend(one, one.allocation.spec.restart_grant);
-    }
-
-    fn amend(&mut self, one: Instance, restart_grant: u32) {
-        let spec = &one.allocation.spec;
-        // The agent of a deleted node may still run, and nothing says any more what it understands.
-        let is_understood = || !one.is_behind && self.draft.capacity.home_of(one.allocation).is_some();
-        let moves = one.is_current && !one.same_policies && one.flaw == Flaw::None && is_understood();
-        let drops_images = one.flaw == Flaw::None && !spec.next_version.is_empty();
-        if moves || drops_images || restart_grant != spec.restart_grant {
-            let mut amended = one.allocation.clone();
-            amended.spec.restart_grant = restart_grant;
-            if moves {
-                amended.spec.job_version = self.job.version_name();
-            }
-            if drops_images {
-                amended.spec.next_version.clear();
-            }
-            self.draft.update(amended);
-        }
     }
 
     /// `troubled` failed or fell silent, and hands on its count of attempts.
@@ -359,9 +332,13 @@ impl<'a, 'b> Planner<'a, 'b> {
         let (placing, draft) = self.placing(target);
         let mut new = placing.allocation(seat, room, previous, draft);
         let make = homes.furnish(job, placing.group, &mut new, draft);
-        // Another version, or another run, starts with all its attempts.
+        // Another version, another run or other inputs start with all their attempts.
         let is_retry = |one: &Instance| one.is_current == (target == Target::New);
-        let replacement = troubled.filter(is_retry).and_then(|one| one.allocation.status.replacement.as_ref());
+        let retried = troubled.filter(|one| is_retry(one) && !one.has_old_inputs).map(|one| &one.allocation.status);
+        let replacement = retried.and_then(|status| status.replacement.as_ref());
+        new.spec.crashes =
+            retried.filter(|status| status.phase == Phase::Failed).and_then(|status| status.crashes.clone());
+        new.spec.input_change = self.course.inputs.change();
         let due = replacement.filter(|replacement| replacement.state == ReplacementState::Due);
         new.spec.attempt = due.map_or(0, |replacement| replacement.attempt);
         let update = troubled.filter(|one| one.phase().is_finished()).map(|one| stopped(one.allocation, "Replaced"));
@@ -396,7 +373,8 @@ impl<'a, 'b> Planner<'a, 'b> {
         let placing = self.placings[target as usize].get_or_insert_with(|| {
             let good = self.course.good.filter(|_| target == Target::Good);
             let name = good.map_or_else(|| self.job.version_name(), |good| good.version.metadata.name.clone());
-            Placing::new(self.job, good.map_or(self.group, |good| good.group), name, self.draft.capacity)
+            let group = good.map_or(self.group, |good| good.group);
+            Placing::new(self.job, group, name, self.course.images(target), self.draft.capacity)
         });
         placing.aim(self.index, self.homes, self.draft.capacity);
         (placing, self.draft)

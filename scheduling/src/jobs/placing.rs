@@ -17,6 +17,7 @@ pub(super) struct Placing<'a> {
     job: &'a Job,
     pub(super) group: &'a Group,
     pub(super) version_name: Text,
+    pub(super) images: &'a [String],
     pub(super) demand: Arc<Demand>,
     /// Of the slot that it is aimed at.
     pub(super) leash: Leash,
@@ -34,12 +35,19 @@ pub(super) struct Placing<'a> {
 }
 
 impl<'a> Placing<'a> {
-    pub(super) fn new(job: &'a Job, group: &'a Group, version_name: Text, capacity: &Capacity) -> Self {
+    pub(super) fn new(
+        job: &'a Job,
+        group: &'a Group,
+        version_name: Text,
+        images: &'a [String],
+        capacity: &Capacity,
+    ) -> Self {
         let demand = Arc::new(Demand::new(job, group, capacity));
         Self {
             job,
             group,
             version_name,
+            images,
             demand,
             leash: Leash::Free,
             homebound: Vec::new(),
@@ -123,6 +131,7 @@ impl<'a> Placing<'a> {
                 volumes: self.demand.volume_uses(),
                 csi_plugins: group.tasks.iter().filter_map(|task| task.csi_plugin.clone()).collect(),
                 replaces: previous.map(|previous| previous.allocation.metadata.name.clone()).unwrap_or_default(),
+                images: self.images.into(),
                 sequence: seat.next_sequence,
                 run: job.status.controls.run,
                 ..AllocationSpec::default()

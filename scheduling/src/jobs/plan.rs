@@ -3,12 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use orch_api::{Allocation, Desired, GroupStatus, Job, JobStatus, JobVersion, ObjectKey, Phase, Time, Uid, Volume};
+use orch_api::{
+    Allocation, ConditionType, Desired, Group, GroupStatus, Input, Job, JobStatus, JobVersion, ObjectKey, Periodic,
+    Phase, Time, Uid, Volume,
+};
 
 use super::group::plan_group;
 use super::homes::Homes;
-use super::rollout::{Course, edition, has_failed};
-use super::{records, seats, summary};
+use super::images::Images;
+use super::inputs::Inputs;
+use super::rollout::{Course, Setting, edition, has_failed};
+use super::{dependencies, finished, records, seats, status};
 use crate::nodes::{Demand, Hold, RoomId};
 use crate::{Capacity, Want};
 
@@ -22,6 +27,8 @@ pub struct JobView<'a> {
     pub allocations: Vec<&'a Allocation>,
     /// Those of the jobs in `dependsOn` that exist.
     pub dependencies: Vec<&'a Job>,
+    /// The secrets and config maps that exist, of those that the present and the good versions may read.
+    pub inputs: Vec<Input>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +38,7 @@ pub struct Round {
     pub attentive_for: Duration,
     /// The plan ends after about this many.
     pub most_steps: usize,
-    /// Whether the cluster's version lets a Volume record a folder.
+    /// Whether the cluster's version has the records of folders, inputs and images.
     pub may_record: bool,
     /// Go straight to where the job would end up, past every limit, canary, pause and dependency.
     pub(super) is_unpaced: bool,
@@ -128,11 +135,15 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
             let is_done = |one: &Allocation| {
                 job.spec.stopped && job.spec.r#type.is_batch() && one.status.phase == Phase::Succeeded
             };
-            wanted().filter(|one| !is_done(one)).for_each(|allocation| draft.stop(allocation, "JobStopped"));
-            Some(summary::at_rest(job, &view.allocations, round.now))
+            wanted().filter(|one| !is_done(one)).for_each(|allocation| draft.stop(allocation, Allocation::JOB_STOPPED));
+            Some(status::at_rest(job, &view.allocations, round.now))
         }
+        Some(job) if is_launch_over(job) => Some(job.status.clone()),
         Some(job) => Some(plan_job(job, view, &mut draft)),
     };
+    let status = status
+        .zip(view.job)
+        .map(|(status, job)| JobStatus { finished: finished::records(job, &view.versions, draft.capacity), ..status });
     let Draft { mut plan, capacity, promised, holds_in_place, .. } = draft;
     holds_in_place.into_iter().for_each(|hold| capacity.hold(hold));
     plan.status = status.filter(|_| plan.steps.is_empty() && plan.preempt.is_empty());
@@ -143,17 +154,47 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
     plan
 }
 
+/// A launch on every node belongs to its instant, and so is not for the nodes that come after it has ended.
+fn is_launch_over(job: &Job) -> bool {
+    let holds = |condition| job.status.conditions.is_true(condition);
+    (job.spec.r#type.is_per_node() && job.metadata.labels.get(Periodic::LAUNCH_LABEL).is_some())
+        && (job.is_observed() && (holds(ConditionType::Complete) || holds(ConditionType::Failed)))
+}
+
+/// Whether the job as it now is has been healthy before.
+fn has_good_version(job: &Job, view: &JobView) -> bool {
+    job.spec.groups.iter().all(|group| {
+        let good = job.status.group(&group.name).and_then(|stored| stored.good_version);
+        good.and_then(|good| edition(job, &view.versions, group, good))
+            .is_some_and(|good| good.group.serves_like(group))
+    })
+}
+
 fn plan_job(job: &Job, view: &JobView, draft: &mut Draft) -> JobStatus {
     let (mut unwanted, round) = (Vec::new(), draft.round);
     let mut instances = seats::instances(job, &view.versions, &view.allocations, draft.capacity, &mut unwanted);
-    let has_started = job.status.started || round.is_unpaced || instances.values().flatten().any(|one| one.is_live());
-    if let Some(status) = (!has_started).then(|| summary::awaiting_dependency(job, view, round.now)).flatten() {
+    let finished = finished::records(job, &view.versions, draft.capacity);
+    let dependency = dependencies::awaited(job, view, round.now).filter(|_| !round.is_unpaced);
+    let is_stuck = dependency.as_ref().is_some_and(|dependency| dependency.is_stuck);
+    let mut all = instances.values().flatten();
+    // Each version and each run of batch work starts anew.
+    let has_started = match job.spec.r#type.is_batch() {
+        true if job.is_undo(job.metadata.generation) || !finished.is_empty() => true,
+        true => (job.status.started && job.is_observed()) || all.any(|one| one.is_current && one.is_wanted()),
+        false if job.is_undo(job.metadata.generation) => true,
+        false => job.status.started || all.any(|one| one.is_live()) || (is_stuck && has_good_version(job, view)),
+    };
+    if let Some(dependency) = dependency.as_ref().filter(|_| !has_started) {
         unwanted.into_iter().for_each(|(allocation, reason)| draft.stop(allocation, reason));
-        return status;
+        draft.plan.again_in = dependency.ends_in;
+        return status::awaiting_start(job, &view.allocations, dependency, round.now);
     }
     let mut groups = Vec::new();
     for group in &job.spec.groups {
-        let instances = instances.remove(group.name.as_str()).unwrap_or_default();
+        let mut instances = instances.remove(group.name.as_str()).unwrap_or_default();
+        let images = Images::of(job, &view.versions, group, &mut instances);
+        let inputs = Inputs::of(job, view, group, &mut instances, round);
+        let finished = Vec::from_iter(finished.iter().filter(|record| record.group == group.name));
         let seats = if job.spec.r#type.is_per_node() {
             // A version that failed has no say in which nodes the last good one runs on.
             let failed = job.status.group(&group.name).filter(|stored| {
@@ -164,26 +205,30 @@ fn plan_job(job: &Job, view: &JobView, draft: &mut Draft) -> JobStatus {
             let good = failed.and_then(|stored| edition(job, &view.versions, group, stored.good_version?));
             let demand = Demand::new(job, good.map_or(group, |good| good.group), draft.capacity);
             let min_available = if round.is_unpaced { 0 } else { group.update.min_available };
-            seats::by_node(&demand, draft.capacity, instances, min_available, &mut unwanted)
+            seats::by_node(&demand, draft.capacity, instances, min_available, &finished, &mut unwanted)
         } else {
-            seats::by_index(group.count, instances, &mut unwanted)
+            seats::by_index(job, group, instances, &finished, &mut unwanted)
         };
-        groups.push((group, Course::of(job, &view.versions, group, &seats, round), seats));
+        let (versions, dependency) = (&*view.versions, dependency.as_ref());
+        let course = Course::of(Setting { job, versions, group, seats: &seats, dependency, round }, images, inputs);
+        groups.push((group, course, seats));
     }
     if groups.iter().any(|(_, course, _)| course.must_be_stored) {
-        let record = |(group, course, _): &(&orch_api::Group, Course, _)| GroupStatus {
-            name: group.name.clone(),
-            rollout: course.rollout.clone(),
-            good_version: course.good_version,
-            ..job.status.group(&group.name).cloned().unwrap_or_default()
+        let record = |(group, course, _): &(&Group, Course, _)| {
+            course.record(GroupStatus {
+                name: group.name.clone(),
+                ..job.status.group(&group.name).cloned().unwrap_or_default()
+            })
         };
-        return summary::with_rollouts(job, groups.iter().map(record).collect(), round.now);
+        return status::with_rollouts(job, groups.iter().map(record).collect(), round.now);
     }
     unwanted.into_iter().for_each(|(allocation, reason)| draft.stop(allocation, reason));
-    draft.plan.again_in = groups.iter().filter_map(|(_, course, _)| course.deadline_in).min();
+    let timers =
+        groups.iter().flat_map(|(_, course, _)| [course.deadline_in, course.dependency.and_then(|it| it.ends_in)]);
+    draft.plan.again_in = timers.flatten().min();
     let summaries = groups.into_iter().map(|(group, course, seats)| {
         let homes = Homes::of(job, group, view, draft.capacity);
         plan_group(job, group, &course, seats, &homes, draft)
     });
-    summary::at_work(job, summaries.collect(), &view.allocations, round.now)
+    status::at_work(job, summaries.collect(), &view.allocations, round.now)
 }

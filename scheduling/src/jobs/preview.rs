@@ -64,7 +64,7 @@ pub fn preview(
             job: Some(&job),
             versions,
             allocations: own.values().collect(),
-            dependencies: Vec::new(),
+            ..JobView::default()
         };
         let plan = plan(&view, &mut capacity, round, &mut new_uid);
         let victims = BTreeSet::from_iter(&plan.preempt);

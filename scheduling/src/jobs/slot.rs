@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use orch_api::{Allocation, Group, Phase, ReplacementState};
+use orch_api::{Allocation, Group, Health, Outcome, Phase, ReplacementState};
 
 /// Stop reasons that later passes read back.
 pub(super) const UPDATED: &str = "Updated";
@@ -25,13 +25,17 @@ pub(super) struct Instance<'a> {
     pub(super) allocation: &'a Allocation,
     /// As its version has it. None if it belongs to an earlier job of this name, or to a group that was removed.
     pub(super) group: Option<&'a Group>,
-    /// It is of the present run, and has the present version or can take it as it runs.
+    /// It is of the present run, and has the present version or one that differs in nothing that could break it.
     pub(super) is_current: bool,
     /// It runs the present tasks, but its agent is too old for the present version.
     pub(super) is_behind: bool,
     pub(super) same_policies: bool,
     /// It runs the tasks of the last good version.
     pub(super) is_good: bool,
+    /// A secret or config map has changed since it was placed, or last had a turn.
+    pub(super) has_old_inputs: bool,
+    /// Of batch work that is not to be done again.
+    pub(super) outcome: Option<Outcome>,
     /// The generation of its version.
     pub(super) version: u64,
     pub(super) flaw: Flaw,
@@ -40,8 +44,21 @@ pub(super) struct Instance<'a> {
 impl<'a> Instance<'a> {
     /// One that is not the group's own, but may be in its way.
     pub(super) fn foreign(allocation: &'a Allocation) -> Self {
-        let (is_current, is_behind, same_policies, is_good) = Default::default();
-        Self { allocation, group: None, is_current, is_behind, same_policies, is_good, version: 0, flaw: Flaw::None }
+        let (group, is_current, is_behind, same_policies, is_good, has_old_inputs, outcome, version) =
+            Default::default();
+        let flaw = Flaw::None;
+        Self {
+            allocation,
+            group,
+            is_current,
+            is_behind,
+            same_policies,
+            is_good,
+            has_old_inputs,
+            outcome,
+            version,
+            flaw,
+        }
     }
 
     pub(super) fn phase(&self) -> Phase {
@@ -71,7 +88,31 @@ impl<'a> Instance<'a> {
     }
 
     pub(super) fn is_due(&self) -> bool {
-        self.allocation.replacement_state() == Some(ReplacementState::Due)
+        self.allocation.replacement_state() == Some(ReplacementState::Due) || (self.has_died() && self.has_old_inputs)
+    }
+
+    /// One that is wanted and yet has stopped obeyed an order that a restore has undone.
+    fn has_died(&self) -> bool {
+        self.phase().is_finished() && self.phase() != Phase::Stopped
+    }
+
+    /// It has had its chance with what it was last given, and is not healthy.
+    pub(super) fn is_broken(&self) -> bool {
+        let Allocation { spec, status, .. } = self.allocation;
+        let is_judged = self.is_live() && spec.restart_grant <= status.restart_done;
+        !self.has_old_inputs && (self.has_died() || (is_judged && status.health == Health::Unhealthy))
+    }
+
+    /// It waits for a turn, or has one that its node has yet to take.
+    pub(super) fn asks(&self) -> bool {
+        self.allocation.status.restart_request > self.allocation.status.restart_done
+    }
+
+    /// It is sick, and what made it so may have been mended since. It may not be running to notice that.
+    pub(super) fn may_be_revived(&self) -> bool {
+        let status = &self.allocation.status;
+        let is_sick = status.health == Health::Unhealthy || (status.crashes.is_some() && !self.is_available());
+        self.has_old_inputs && is_sick
     }
 
     pub(super) fn was_stopped_as(&self, reason: &str) -> bool {
@@ -107,8 +148,8 @@ impl Rules {
 
 #[derive(Clone, Copy)]
 pub(super) enum Verdict<'a> {
-    /// A batch instance has succeeded.
-    Done,
+    /// Batch work has ended for good.
+    Done(Outcome),
     /// The allocation that serves, and the one that is to take over once it is healthy. That one may have failed.
     Filled { keeper: Instance<'a>, successor: Option<Instance<'a>> },
     /// It needs an allocation, in place of this one if there was one.
@@ -124,14 +165,11 @@ pub(super) enum Verdict<'a> {
 pub(super) struct Slot<'a>(pub(super) Vec<Instance<'a>>);
 
 impl<'a> Slot<'a> {
-    pub(super) fn wanted(&self) -> impl DoubleEndedIterator<Item = Instance<'a>> {
+    pub(super) fn wanted(&self) -> impl DoubleEndedIterator<Item = Instance<'a>> + Clone {
         self.0.iter().copied().filter(Instance::is_wanted)
     }
 
     pub(super) fn judge(&self, rules: Rules) -> Verdict<'a> {
-        if rules.is_batch && self.wanted().any(|one| one.is_current && one.phase() == Phase::Succeeded) {
-            return Verdict::Done;
-        }
         let live = || self.wanted().filter(Instance::is_live);
         if let Some(keeper) = live().max_by_key(Instance::merit) {
             let is_better = |one: &Instance| one.flaw < keeper.flaw && rules.may_overlap(&keeper);
@@ -147,7 +185,8 @@ impl<'a> Slot<'a> {
             // A hold may be the control plane's own fault, and says nothing about whether it has stopped.
             _ if one.is_held() && !one.is_wanted() => !rules.may_overlap(one),
             phase if phase.is_in_doubt() => rules.never_runs_twice,
-            _ => !rules.may_overlap(one),
+            // Batch work that is told to stop may yet turn out to have succeeded.
+            _ => !rules.may_overlap(one) || (rules.is_batch && one.is_current),
         };
         // One that ended on an outdated version is left for the rollout, which need not wait for it to be due.
         let may_go = |one: &Instance| one.is_due() || (one.phase().is_finished() && one.flaw == Flaw::Outdated);
@@ -162,7 +201,7 @@ impl<'a> Slot<'a> {
     /// The wanted allocations that the verdict leaves no use for.
     pub(super) fn surplus(&self, verdict: Verdict) -> impl Iterator<Item = Instance<'a>> {
         let is_surplus = move |one: &Instance| match verdict {
-            Verdict::Done => !(one.is_current && one.phase() == Phase::Succeeded),
+            Verdict::Done(_) => one.outcome.is_none(),
             Verdict::Filled { keeper, successor } => match one.phase() {
                 _ if successor.iter().chain([&keeper]).any(|kept| std::ptr::eq(kept.allocation, one.allocation)) => {
                     false

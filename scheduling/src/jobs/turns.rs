@@ -62,7 +62,7 @@ impl Turns {
             Verdict::Vacant(_) | Verdict::Vacating(_) => {
                 [UPDATED, EVICTED].iter().any(|why| seat.slot.was_vacated_as(why))
             }
-            Verdict::Done => false,
+            Verdict::Done(_) => false,
         }
     }
 
@@ -70,8 +70,9 @@ impl Turns {
         self.updating + self.down < self.most_updating
     }
 
-    pub(super) fn may_restart(&self) -> bool {
-        self.down < self.most_updating
+    /// For a change that an instance takes as it runs. No successor can stand in meanwhile, so one always may.
+    pub(super) fn may_change_in_place(&self) -> bool {
+        self.down == 0 || (self.down < self.most_updating && self.has_spare())
     }
 
     pub(super) fn may_move(&self) -> bool {

@@ -14,6 +14,7 @@ pub(super) struct Bench {
     pub(super) allocations: Vec<Allocation>,
     pub(super) nodes: Vec<Node>,
     pub(super) volumes: BTreeMap<Text, Volume>,
+    pub(super) inputs: Vec<Input>,
     /// Whether the cluster's version has records of folders.
     pub(super) may_record: bool,
     pub(super) capacity: Capacity,
@@ -70,6 +71,7 @@ impl Bench {
             capacity: Capacity::of(&nodes, [], []),
             nodes,
             volumes: BTreeMap::new(),
+            inputs: Vec::new(),
             may_record: true,
             wants: BTreeMap::new(),
             now: Time::default(),
@@ -162,6 +164,7 @@ impl Bench {
             versions: self.versions.iter().filter(|version| *version.spec.job == *name).collect(),
             allocations: self.allocations.iter().filter(|one| *one.spec.job == *name).collect(),
             dependencies: self.jobs.values().collect(),
+            inputs: self.inputs.clone(),
         };
         let mut round = Round::new(self.now, self.attentive_for, 7);
         round.may_record = self.may_record;
@@ -225,7 +228,8 @@ impl Bench {
     }
 
     pub(super) fn set_health(&mut self, position: usize, health: Health) {
-        self.change(position, |Allocation { status, .. }| {
+        self.change(position, |Allocation { spec, status, .. }| {
+            status.restart_done = spec.restart_grant;
             (status.phase, status.health, status.ready) = (Phase::Running, health, health == Health::Healthy);
             status.tasks = vec![TaskStatus::default()];
         });
@@ -236,14 +240,20 @@ impl Bench {
         self.settle()
     }
 
-    /// The oldest allocation that has something to report does. One that runs `bad` turns unhealthy.
+    /// The oldest allocation that has something to report does. One whose check, or else command, is `bad` turns unhealthy.
     pub(super) fn one_agent_reports(&mut self) -> bool {
         let is_due = |one: &Allocation| {
-            if one.is_wanted() { one.status.phase == Phase::Pending } else { !one.status.phase.is_finished() }
+            let has_turn = is_live(one) && one.spec.restart_grant > one.status.restart_done;
+            if one.is_wanted() {
+                one.status.phase == Phase::Pending || has_turn
+            } else {
+                !one.status.phase.is_finished()
+            }
         };
         let Some(position) = self.allocations.iter().position(is_due) else { return false };
         let allocation = &self.allocations[position];
-        match self.group_of(allocation).tasks[0].command[0].as_str() {
+        let group = self.group_of(allocation);
+        match group.checks.first().map_or(&group.tasks[0].command[0], |check| &check.name).as_str() {
             _ if !allocation.is_wanted() => self.change(position, |one| one.status.phase = Phase::Stopped),
             "bad" => self.set_health(position, Health::Unhealthy),
             _ => self.set_health(position, Health::Healthy),

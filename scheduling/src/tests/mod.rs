@@ -1,5 +1,7 @@
 mod bench;
+mod changes;
 mod exclusive;
+mod finished;
 mod homes;
 mod job_types;
 mod older_agents;

@@ -119,7 +119,7 @@ async fn a_restarted_agent_acts_only_on_real_changes_and_needs_no_api() {
     holds(&folder, "local/level", "high").await;
     holds(&folder, "local/trace", "start one\nhup\n").await;
     let asked = async || cluster.allocations("shop").await[0].status.restart_request;
-    throughout(seconds(1), async || assert!(is_alive(pid) && asked().await == 0)).await;
+    throughout(seconds(1), async || assert!(is_alive(pid) && asked().await == 1)).await;
 
     cluster.servers[0].process.kill();
     cluster.agents[0].kill();

@@ -70,8 +70,11 @@ async fn checks_decide_readiness_health_and_discovery_also_across_a_restart_of_t
     group["services"][1]["name"] = json!("staff");
     group["checks"][1]["name"] = json!("renamed");
     cluster.admin.patch::<Job>(&key("web"), &json!({"spec": job("web", "service", group).spec})).await.unwrap();
-    let changed = turns(&cluster, "web", "on its new version", |it| services(it) == ["shop", "staff"]).await;
+    let is_on_trial = |it: &Allocation| services(it) == ["shop", "staff"] && it.status.health != Health::Healthy;
+    let changed = turns(&cluster, "web", "on its new version, whose check has no result", is_on_trial).await;
     assert_eq!(changed.status.tasks, healthy.status.tasks);
+    status.send_replace(200);
+    turns(&cluster, "web", "healthy again", |it| it.is_available()).await;
 
     status.send_replace(500);
     let unready = turns(&cluster, "web", "unready", |it| !it.status.ready).await;

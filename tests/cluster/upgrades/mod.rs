@@ -41,6 +41,14 @@ async fn lasting_objects(client: &Client) -> Objects {
     objects.retain(|path, _| {
         !is_of(path, &[Kind::Cluster, Kind::Lease, Kind::Member, Kind::HeartbeatSummary, Kind::Event])
     });
+    // Once the version has advanced, controllers and agents say more of what they see.
+    for (path, object) in &mut objects {
+        for kind in [Kind::Job, Kind::Allocation].into_iter().filter(|kind| is_of(path, &[*kind])) {
+            let mut status = json!({"status": object["status"].take()});
+            kind.withhold(&mut status, &V0_1);
+            object["status"] = status["status"].take();
+        }
+    }
     objects
 }
 

@@ -29,6 +29,7 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
             job("escaped", json!({"checks": [{"name": "a", "command": ["true", "$${ORCH_X}"]}]})),
             "command: $${...} needs",
         ),
+        (job("patient", json!({"update": {"probation": "5m"}})), "update.probation: needs"),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
         (job("value", json!({"update": {"healthCheck": "specimen"}})), "update.healthCheck: specimen needs"),
         (job("note", json!({"specimenNote": "x"})), "spec.groups[0].specimenNote: needs"),
@@ -212,6 +213,7 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     assert!(!late.exit().await.success() && late.output().contains("never goes back"), "{}", late.output());
 
     use_additions_beside_old_agents(&mut drill).await;
+    change_in_turns(&mut drill, "beside-old-agents").await;
 
     // Each instance of `tuned` then takes its new setting as it runs, since it can move nowhere.
     for index in 0..2 {
@@ -224,9 +226,30 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     // Each has its agent's version, and the time since which that agent has seen its plugin.
     drill.objects.retain(|path, _| !is_of(path, &[Kind::Node]));
     drill.check("with new agents").await;
+    change_in_turns(&mut drill, "with-new-agents").await;
     assert_eq!(drill.cluster.node_states().await, nodes);
     drill.cluster.ask("doctor").await.unwrap();
     println!("longest pause in writes: {:.2?}", drill.writer.finish(&drill.cluster.admin).await);
+}
+
+/// A job that the last release started takes a check and a changed config map. A bad check is reverted.
+async fn change_in_turns(drill: &mut Drill, word: &str) {
+    let (cluster, starts) = (&drill.cluster, drill.cluster.starts("reader"));
+    let check = async |command: &str, deadline: &str| {
+        let mut job = json!(cluster.admin.get::<Job>(&key("reader")).await.unwrap());
+        let group = &mut job["spec"]["groups"][0];
+        group["checks"] = json!([{"name": word, "command": [command], "interval": "100ms", "timeout": "1m"}]);
+        group["update"] = json!({"autoRevert": true, "healthyDeadline": deadline});
+        cluster.ask(&format!("apply --wait -f {}", cluster.manifest(&job))).await
+    };
+    assert!(check("false", "2s").await.unwrap_err().contains("is reverted"));
+    check("true", "5m").await.unwrap();
+    assert_eq!(cluster.starts("reader"), starts);
+    cluster.admin.patch::<orch_api::ConfigMap>(&key("settings"), &json!({"data": {"COLOUR": word}})).await.unwrap();
+    until("both have restarted", async || cluster.starts("reader") == starts + 2).await;
+    cluster.ask("rollout status reader").await.unwrap();
+    drill.tasks[1] = cluster.snapshot("reader").await;
+    drill.objects.retain(|path, _| !path.contains("reader") && !path.contains("settings"));
 }
 
 async fn use_additions_beside_old_agents(drill: &mut Drill) {

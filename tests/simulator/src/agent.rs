@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, Enrolment, Write};
 use orch_api::{
-    AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, ObjectKey, Phase, ResourceVersion,
-    Resources, Stray, Uid,
+    AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, ObjectKey, Phase, Release,
+    ResourceVersion, Resources, Stray, Uid,
 };
 use orch_rules::{Applicant, EnrolmentStep, Filter, State, enrolment_step, survivors};
 use serde_json::json;
@@ -59,6 +59,7 @@ pub(crate) struct Agent {
     node: Option<Node>,
     listed: BTreeMap<Uid, Allocation>,
     cluster_id: Uid,
+    cluster_version: Release,
     seen: ResourceVersion,
     awaited: Option<Ticket>,
     next_heartbeat: Duration,
@@ -80,6 +81,7 @@ impl Agent {
             node: None,
             listed: BTreeMap::new(),
             cluster_id: Uid::default(),
+            cluster_version: Release::default(),
             seen: ResourceVersion::default(),
             awaited: None,
             next_heartbeat: Duration::ZERO,
@@ -151,7 +153,8 @@ impl Agent {
     }
 
     fn observe(&mut self, state: &State, environment: &mut Environment) {
-        self.node = state.object(&ObjectKey::global(&self.name));
+        (self.node, self.cluster_version) =
+            (state.object(&ObjectKey::global(&self.name)), state.cluster_version().clone());
         let Some(identity) = self.identity() else { return };
         self.cluster_id =
             state.get(Kind::Cluster, &ObjectKey::global(Cluster::NAME)).map(|one| one.uid).unwrap_or_default();
@@ -168,7 +171,7 @@ impl Agent {
             let new = || Task::new(allocation, state.object(&allocation.version_key()));
             let task = self.tasks.entry(*uid).or_insert_with(new);
             task.has_folders |= is_ready;
-            task.observe(allocation, environment);
+            task.observe(allocation, state, environment);
         }
         let strays_to_stop = self.node.iter().flat_map(|node| &node.status.strays_to_stop);
         let unwanted = self.listed.iter().filter(|(_, allocation)| !allocation.is_wanted()).map(|(uid, _)| uid);
@@ -181,10 +184,10 @@ impl Agent {
     }
 
     fn report(&self, node: &Node, mut writes: Vec<Write>) -> Vec<Write> {
-        let mut strays = Vec::new();
+        let (mut strays, known) = (Vec::new(), version_until(self.upgrade_at).min(self.cluster_version.clone()));
         for (uid, task @ Task { allocation, phase, .. }) in &self.tasks {
             match self.listed.get(uid) {
-                Some(listed) => writes.extend(task.report(&listed.status).map(|patch| {
+                Some(listed) => writes.extend(task.report(&listed.status, &known).map(|patch| {
                     Write::new(Action::PatchStatus, Kind::Allocation, listed.metadata.key(), &patch).if_uid(*uid)
                 })),
                 None if !phase.is_finished() => {

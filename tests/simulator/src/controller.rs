@@ -42,7 +42,7 @@ impl ControllerProcess {
             skew: Duration::ZERO,
             names: names.into(),
             cursor: None,
-            kinds: ControllerName::kinds_watched_by(names),
+            kinds: [ControllerName::kinds_watched_by(names), ControllerName::kinds_also_watched_by(names)].concat(),
             link,
             engine: Engine::new(names, &environment.new_process(), environment.random.u64(..)),
             lanes: names.iter().flat_map(|name| [(*name, Lane::Lease, None), (*name, Lane::Work, None)]).collect(),

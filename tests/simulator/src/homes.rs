@@ -60,6 +60,10 @@ impl Folders {
             && !is_in_use(tasks, id)
     }
 
+    pub(crate) fn holds(&self, id: Uid) -> bool {
+        self.held.contains_key(&id)
+    }
+
     pub(crate) fn unlisted(&self, here: &NodeName) -> Vec<HeldFolder> {
         let is_unlisted = |held: &HeldFolder| {
             let listed = self.listing(held.folder.id).and_then(Volume::folder);

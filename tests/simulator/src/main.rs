@@ -4,6 +4,7 @@
 mod agent;
 mod controller;
 mod faults;
+mod finished;
 mod homes;
 mod invariants;
 mod keyring;

@@ -4,15 +4,23 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{Allocation, Cpu, Job, JobType, Kind, Node};
+use orch_api::{Allocation, Check, Cpu, Job, JobType, Kind, Node, TcpCheck};
 use serde_json::{Value, json};
 
 use crate::invariants::{Violation, require};
 use crate::simulation::{Scenario, Simulation};
-use crate::user::{BAD_COMMAND, HIGHEST_PRIORITY};
+use crate::user::{BAD, CRASHING, HIGHEST_PRIORITY, SETTING};
 
 fn control(job: &Job, controls: Value) -> Write {
     Write::new(Action::PatchStatus, Kind::Job, job.metadata.key(), &json!({"status": {"controls": controls}}))
+}
+
+fn promotion(job: &Job) -> Write {
+    let mut controls = json!({"promoted": job.metadata.generation});
+    if let Some(inputs) = job.status.groups.first().and_then(|group| group.inputs.as_ref()) {
+        controls["promotedInputs"] = inputs.change.into();
+    }
+    control(job, controls)
 }
 
 impl Simulation {
@@ -21,11 +29,11 @@ impl Simulation {
         let random = &mut self.environment.random;
         let mut job = random.choice(state.objects::<Job>())?;
         let task = &mut job.spec.groups[0].tasks[0];
-        match random.u8(..14) {
-            0 if !job.spec.r#type.is_batch() => task.command = vec![BAD_COMMAND.into()],
+        match random.u8(..18) {
+            0 if !job.spec.r#type.is_batch() => task.command = vec![BAD.into()],
             1 => task.resources.cpu = Cpu(random.u64(1..5) * 250),
             2 => return Some(control(&job, json!({"paused": random.u8(..3) == 0}))),
-            3 | 4 => return Some(control(&job, json!({"promoted": job.metadata.generation}))),
+            3 | 4 => return Some(promotion(&job)),
             5 => return Some(control(&job, json!({"run": job.status.controls.run + 1}))),
             6 => {
                 let key = random.choice(state.objects::<Allocation>())?.metadata.key();
@@ -49,12 +57,20 @@ impl Simulation {
                     &json!({"spec": {"drain": drain}}),
                 ));
             }
-            10 => {
-                let tasks = self.agents.iter_mut().flat_map(|agent| agent.tasks.values_mut());
-                tasks
-                    .filter(|task| task.allocation.spec.job.0 == job.metadata.name)
-                    .for_each(|task| task.sees_changed_secret());
-                return None;
+            10..=12 => {
+                let (key, value) = (job.metadata.key(), [BAD, "one", "two", "three"][random.usize(..4)]);
+                let action = if state.get(Kind::ConfigMap, &key).is_some() { Action::Patch } else { Action::Create };
+                let body = json!({"metadata": key, "data": {SETTING: value}});
+                return Some(Write::new(action, Kind::ConfigMap, key, &body));
+            }
+            // No pace keeps that from taking a service down.
+            13 if self.scenario == Scenario::Chaos && !job.spec.r#type.is_batch() => {
+                task.command = vec![CRASHING.into()]
+            }
+            14 if !job.spec.r#type.is_batch() && job.metadata.name.starts_with("job") => {
+                let name = [BAD, "one", "two"][random.usize(..3)].into();
+                job.spec.groups[0].checks =
+                    vec![Check { name, port: "http".into(), tcp: Some(TcpCheck {}), ..Check::default() }];
             }
             _ => task.command = vec![format!("release-{}", job.metadata.generation)],
         }
@@ -63,8 +79,8 @@ impl Simulation {
 
     /// Leaves no rollout waiting for a person.
     pub(crate) fn release_rollouts(&self) -> Vec<Write> {
-        let release = |job: &Job| control(job, json!({"paused": false, "promoted": job.metadata.generation}));
-        self.store.state.objects::<Job>().iter().map(release).collect()
+        let release = |job: &Job| [control(job, json!({"paused": false})), promotion(job)];
+        self.store.state.objects::<Job>().iter().flat_map(release).collect()
     }
 
     /// Once a service that nothing can preempt has been whole, no more of it is down than its policies allow.

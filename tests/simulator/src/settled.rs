@@ -33,7 +33,12 @@ pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> R
             let is_truthful = if runs {
                 allocation.status.phase == Phase::Running && allocation.is_wanted()
             } else {
-                allocation.status.phase.is_in_doubt()
+                // A restore has forgotten that its data went to a node which has since died.
+                let is_stranded = allocation.spec.folders.iter().any(|usage| {
+                    let holds = |other: &Agent| other.folders.holds(usage.id);
+                    !holds(agent) && agents.iter().any(|other| now < other.faults.off && holds(other))
+                });
+                allocation.status.phase.is_in_doubt() || (allocation.status.phase == Phase::Pending && is_stranded)
             };
             require(is_truthful, || format!("{} is stuck as {:?}", allocation.metadata.name, allocation.status.phase))?;
         }
@@ -66,6 +71,7 @@ fn check_job(
     let status = job.status.groups.first().cloned().unwrap_or_default();
     let rollout = status.rollout.unwrap_or_default();
     let has_failed = matches!(rollout.state, RolloutState::Failed | RolloutState::Reverted);
+    let is_halted = status.inputs.as_ref().is_some_and(|inputs| inputs.state == RolloutState::Failed);
     let versions = state.objects::<JobVersion>();
     let own = || versions.iter().filter(|version| version.spec.job_uid == job.metadata.uid);
     let good = own().find(|version| Some(version.spec.version) == status.good_version);
@@ -75,14 +81,15 @@ fn check_job(
     let has_room = rooms.values().any(|room| need.fits_in(*room));
     let is_current = |one: &Allocation| {
         let version = own().find(|version| version.metadata.name == one.spec.job_version);
-        one.spec.run == job.status.controls.run && version.is_some_and(|it| it.spec.template.groups[0].runs_like(group))
+        one.spec.run == job.status.controls.run
+            && version.is_some_and(|it| it.spec.template.groups[0].serves_like(group))
     };
     let places: Vec<_> = match job.spec.r#type.is_per_node() {
         true => state.objects::<Node>().iter().map(|node| node.name().to_string()).collect(),
         false => (0..group.count).map(|index| index.to_string()).collect(),
     };
-    let volumes = state.objects::<Volume>();
-    let (mut running, mut outdated, mut moving, mut waiting, mut unready) = (0, 0, 0, 0, 0);
+    let (volumes, job_is_batch) = (state.objects::<Volume>(), job.spec.r#type.is_batch());
+    let (mut running, mut outdated, mut moving, mut waiting, mut unready, mut asking) = (0, 0, 0, 0, 0, 0);
     for place in places {
         let is_own = |one: &Folder| one.job == name && one.index.to_string() == place;
         let home = volumes.iter().find(|volume| volume.spec.folder.as_deref().is_some_and(is_own));
@@ -100,16 +107,26 @@ fn check_job(
         let is_expected = !job.spec.r#type.is_per_node() || rooms.contains_key(&place);
         let key = (name.clone(), place);
         let slot: Vec<_> = allocations.iter().filter(|one| slot_of(one) == key).collect();
-        let found = copies.remove(&key).unwrap_or_default();
-        let succeeded = slot.iter().any(|one| one.is_wanted() && one.status.phase == Phase::Succeeded);
+        let mut found = copies.remove(&key).unwrap_or_default();
+        let index = key.1.parse().unwrap_or(u32::MAX);
+        // One that was kept when the group was scaled down stands in for this slot's own.
+        let stands_in = |(job, _): &Slot, one: &Allocation| {
+            let is_needed = found.is_empty() || found.iter().any(|own| own.spec.replaces == one.metadata.name);
+            *job == name && one.spec.index >= group.count && !job_is_batch && is_needed
+        };
+        let stand_in = copies.iter().find(|(slot, all)| stands_in(slot, all[0])).map(|(slot, _)| slot.clone());
+        found.extend(stand_in.and_then(|slot| copies.remove(&slot)).into_iter().flatten());
+        let succeeded = slot.iter().any(|one| one.status.phase == Phase::Succeeded && is_current(one))
+            || job.status.finished.iter().any(|finished| finished.has_index(index));
         let may_still_run =
             group.never_runs_twice() && slot.iter().any(|one| one.status.phase.is_in_doubt() && !one.is_written_off());
+        let awaits_data = slot.iter().any(|one| one.is_wanted() && one.status.phase == Phase::Pending);
         let unhealthy = found.iter().filter(|one| !one.is_available()).count();
-        // A canary waits for the others to have room, and an evicted instance for a successor that is healthy.
+        // A canary waits for the others to have room, and an outgoing instance for a successor that is healthy.
         let has_spare = (rollout.canaries > 0 && !has_failed)
-            || (unhealthy > 0 && found.iter().any(|one| one.spec.eviction.is_some()));
+            || (unhealthy > 0 && (is_halted || found.iter().any(|one| one.spec.eviction.is_some())));
         require(found.len() <= 1 + usize::from(has_spare), || format!("{key:?} has {} copies", found.len()))?;
-        require(!found.is_empty() || succeeded || may_still_run || !fits, || {
+        require(!found.is_empty() || succeeded || may_still_run || awaits_data || !fits, || {
             format!("{key:?} is empty, though it fits")
         })?;
         running += found.len() as u32;
@@ -117,14 +134,20 @@ fn check_job(
         moving += found.iter().filter(|one| fits && one.spec.eviction.is_some()).count();
         waiting += usize::from(found.is_empty() && !succeeded && is_expected);
         unready += unhealthy;
+        asking += found.iter().filter(|one| one.status.restart_request > one.status.restart_done).count();
     }
     let is_held_up = waiting > 0 || status.unplaced > 0;
-    require(outdated == 0 || is_held_up || has_failed, || format!("the update of {name} is stuck: {:?}", job.status))?;
+    require(outdated == 0 || is_held_up || has_failed || is_halted, || {
+        format!("the update of {name} is stuck: {:?}", job.status)
+    })?;
+    require(asking == 0 || is_held_up || is_halted || unready > 0, || {
+        format!("the changed inputs of {name} are stuck: {:?}", job.status)
+    })?;
     require(moving == 0 || is_held_up || unready > 0, || {
         format!("an eviction from {name} is stuck: {:?}", job.status)
     })?;
     let is_truthful = job.is_observed()
         && job.status.running == running
-        && (waiting + outdated == 0 || !job.status.conditions.is_true(ConditionType::Ready));
+        && (waiting + outdated + asking + unready == 0 || !job.status.conditions.is_true(ConditionType::Ready));
     require(is_truthful, || format!("{name} runs {running}, but says {:?}", job.status))
 }

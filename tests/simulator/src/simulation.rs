@@ -12,6 +12,7 @@ use orch_rules::{Context, admit, missing_built_ins};
 
 use crate::agent::Agent;
 use crate::controller::ControllerProcess;
+use crate::finished::Succeeded;
 use crate::homes::Data;
 use crate::invariants::{self, Violation};
 use crate::keyring::{self, KeyringChecks};
@@ -114,6 +115,7 @@ pub(crate) struct Simulation {
     checked_commits: usize,
     keyring_checks: KeyringChecks,
     launched: Launched,
+    succeeded: Succeeded,
     last_real_write: Duration,
 }
 
@@ -153,6 +155,7 @@ impl Simulation {
             checked_commits: 0,
             keyring_checks: KeyringChecks::default(),
             launched: Launched::default(),
+            succeeded: Succeeded::default(),
             last_real_write: Duration::ZERO,
             store,
             environment,
@@ -183,6 +186,10 @@ impl Simulation {
                 // A restore may have brought a hold back.
                 self.planned.extend([(now, periodic::postpone()), (now, upgrade::hold(false))]);
             }
+            // The scheduler may notice a changed input only now.
+            if now > STORM.1 && now.subsec_nanos() == 0 && now.as_secs().is_multiple_of(5) {
+                self.planned.extend(self.release_rollouts().into_iter().map(|write| (now, write)));
+            }
             self.step().map_err(|violation| format!("at {now:.2?}, {violation}"))?;
             if now > STORM.1 + QUIET && now.subsec_nanos() == 0 {
                 let settled = check_settled(&self.store.state, &self.agents, now)
@@ -192,7 +199,8 @@ impl Simulation {
                     .and_then(|()| periodic::check_settled(&self.store.state));
                 match settled {
                     Ok(()) if now >= self.last_real_write + QUIET => return Ok(self.store.digest.finish()),
-                    _ if now < GIVE_UP_AT => {}
+                    // A backlog of launches on few nodes takes as long as it takes.
+                    _ if now < GIVE_UP_AT.max(self.succeeded.latest() + QUIET * 4) => {}
                     Ok(()) => return Err("the cluster never stopped writing".into()),
                     Err(violation) => return Err(format!("the cluster never settled: {violation}")),
                 }
@@ -298,6 +306,7 @@ impl Simulation {
             upgrade::check_commit(&store.state, commit, &self.agents)?;
             self.keyring_checks.check(store, commit)?;
             self.launched.check(store, commit)?;
+            self.succeeded.check(store, commit, now)?;
             invariants::check_silence(commit, &mut self.agents)?;
             // A renewal changes one key; a new term changes the lease's fence as well.
             let is_renewal = |change: &Change| matches!(change.object().kind(), Kind::Lease | Kind::Member);

@@ -1,12 +1,16 @@
-//! One allocation on a model agent: its phase, its health, and its restarts for changed inputs.
+//! One allocation on a model agent: its phase, its health, and the turns in which it takes changes.
 
 use std::time::Duration;
 
-use orch_api::{Allocation, AllocationStatus, Health, JobVersion, Phase, Prefetch, TaskStatus};
+use orch_api::{
+    Allocation, AllocationStatus, ConfigMap, Crashes, Health, Input, JobVersion, Kind, ObjectKey, Phase, Prefetch,
+    Release, Resource, TaskStatus,
+};
+use orch_rules::State;
 use serde_json::{Value, json};
 
 use crate::simulation::Environment;
-use crate::user::BAD_COMMAND;
+use crate::user::{BAD, CRASHING, SETTING};
 
 pub(crate) struct Task {
     pub(crate) allocation: Allocation,
@@ -23,10 +27,22 @@ pub(crate) struct Task {
     pub(crate) may_run_twice: bool,
     /// When the verdict on the latest start falls.
     judged_at: Option<Duration>,
+    /// Of its version, as of its last turn.
     is_bad: bool,
+    /// It turns healthy, and then keeps crashing.
+    crashes_late: bool,
+    is_crashing: bool,
+    /// The value of its job's config map that it runs with, and the latest that the node has seen.
+    pub(crate) setting: Option<String>,
+    seen: Option<(Input, String)>,
     is_batch: bool,
-    restart_request: u32,
     restart_done: u32,
+}
+
+fn is_bad(spec: &orch_api::JobSpec) -> bool {
+    spec.groups
+        .iter()
+        .any(|group| group.tasks[0].command == [BAD] || group.checks.iter().any(|check| check.name == BAD))
 }
 
 impl Task {
@@ -45,9 +61,12 @@ impl Task {
             is_orphan: false,
             may_run_twice: false,
             judged_at: None,
-            is_bad: template.groups.iter().any(|group| group.tasks[0].command == [BAD_COMMAND]),
+            is_bad: is_bad(&template),
+            crashes_late: template.groups.iter().any(|group| group.tasks[0].command == [CRASHING]),
+            is_crashing: false,
+            setting: None,
+            seen: None,
             is_batch: template.r#type.is_batch(),
-            restart_request: 0,
             restart_done: 0,
         }
     }
@@ -59,14 +78,29 @@ impl Task {
             && self.health == Health::Starting
             && *self.judged_at.get_or_insert_with(|| environment.within(Duration::from_secs(3))) <= now
         {
-            self.health = if self.is_bad { Health::Unhealthy } else { Health::Healthy };
+            let is_bad = self.is_bad || self.setting.as_deref() == Some(BAD);
+            self.health = if is_bad { Health::Unhealthy } else { Health::Healthy };
+        }
+        let has_crashed = self.judged_at.is_some_and(|at| at + Duration::from_secs(8) <= now);
+        if self.crashes_late && self.health == Health::Healthy && has_crashed {
+            (self.health, self.is_crashing) = (Health::Unhealthy, true);
         }
     }
 
-    pub(crate) fn observe(&mut self, allocation: &Allocation, environment: &mut Environment) {
+    pub(crate) fn observe(&mut self, allocation: &Allocation, state: &State, environment: &mut Environment) {
         self.allocation = allocation.clone();
+        let map =
+            state.object::<ConfigMap>(&ObjectKey::new("default", &allocation.spec.job)).filter(|_| !self.is_batch);
+        if let Some(map) = map.filter(|_| !self.phase.is_finished()) {
+            let value = map.data[SETTING].to_string();
+            self.setting.get_or_insert_with(|| value.clone());
+            self.seen = Some((Input::of(ConfigMap::KIND, &map.metadata), value));
+        }
         if allocation.spec.restart_grant > self.restart_done {
             (self.restart_done, self.health, self.judged_at) = (allocation.spec.restart_grant, Health::Starting, None);
+            (self.setting, self.is_crashing) = (self.seen.clone().map(|(_, value)| value), false);
+            let version = state.object::<JobVersion>(&allocation.version_key());
+            self.is_bad = version.map_or(self.is_bad, |version| is_bad(&version.spec.template));
         }
         if self.next.is_none() && allocation.is_wanted() && allocation.status.phase == self.phase {
             self.next = match self.phase {
@@ -81,10 +115,6 @@ impl Task {
         }
     }
 
-    pub(crate) fn sees_changed_secret(&mut self) {
-        self.restart_request = self.restart_done + 1;
-    }
-
     pub(crate) fn is_stopping(&self) -> bool {
         self.phase.is_finished() || self.next.is_some_and(|(_, next)| next == Phase::Stopped)
     }
@@ -93,21 +123,28 @@ impl Task {
         self.phase == Phase::Running && self.health == Health::Healthy && !self.is_stopping()
     }
 
-    /// The patch that makes `stored` true, unless it is.
-    pub(crate) fn report(&self, stored: &AllocationStatus) -> Option<Value> {
-        let Self { phase, health, restart_request, restart_done, .. } = *self;
+    /// The patch that makes `stored` true, so far as `version` has the fields, unless it is.
+    pub(crate) fn report(&self, stored: &AllocationStatus, version: &Release) -> Option<Value> {
+        let Self { phase, health, restart_done, .. } = *self;
         let ready = phase == Phase::Running && health == Health::Healthy;
-        let version = self.allocation.spec.next_version.to_string();
-        let prefetch = (!version.is_empty()).then(|| Box::new(Prefetch { version, ..Prefetch::default() }));
+        let next = self.allocation.spec.next_version.to_string();
+        let prefetch = (!next.is_empty()).then(|| Box::new(Prefetch { version: next, ..Prefetch::default() }));
+        let restart_request =
+            restart_done + u32::from(self.seen.as_ref().is_some_and(|(_, value)| Some(value) != self.setting.as_ref()));
+        let crashes = self.is_crashing.then(|| Box::new(Crashes { count: 2, ..Crashes::default() }));
+        let inputs = Vec::from_iter(self.seen.iter().map(|(input, _)| input.clone()));
         let said =
             (stored.phase, stored.health, stored.ready, stored.restart_request, stored.restart_done, &stored.prefetch);
-        let is_news =
-            !stored.phase.is_finished() && said != (phase, health, ready, restart_request, restart_done, &prefetch);
-        is_news.then(|| {
-            json!({"status": {
+        let is_news = said != (phase, health, ready, restart_request, restart_done, &prefetch)
+            || (*version == Release::current() && (&stored.crashes, &stored.inputs) != (&crashes, &inputs));
+        (is_news && !stored.phase.is_finished()).then(|| {
+            let mut patch = json!({"status": {
                 "phase": phase, "message": "", "tasks": [TaskStatus::default()], "health": health, "ready": ready,
                 "restartRequest": restart_request, "restartDone": restart_done, "prefetch": prefetch,
-            }})
+                "crashes": crashes, "inputs": inputs,
+            }});
+            Kind::Allocation.withhold(&mut patch, version);
+            patch
         })
     }
 }

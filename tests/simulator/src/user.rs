@@ -10,8 +10,12 @@ use crate::simulation::Scenario;
 
 /// The job that runs on every node.
 pub(crate) const DAEMON: &str = "daemon";
-/// A task with this command never turns healthy.
-pub(crate) const BAD_COMMAND: &str = "bad";
+/// An instance with this as its command, the name of a check or its setting never turns healthy.
+pub(crate) const BAD: &str = "bad";
+/// A task with this command turns healthy, and then keeps crashing.
+pub(crate) const CRASHING: &str = "crashing";
+/// The one key of the config map that has its job's name.
+pub(crate) const SETTING: &str = "MODE";
 pub(crate) const HIGHEST_PRIORITY: u8 = 80;
 
 /// Creates a job, or makes one larger. Only a higher priority gives a reason to stop a task.
@@ -43,6 +47,7 @@ pub(crate) fn grow(state: &State, scenario: Scenario, random: &mut fastrand::Rng
         (group["volumes"], group["exclusive"]) = (json!([volume]), true.into());
         group["tasks"][0]["mounts"] = json!([{"volume": "data", "path": "data"}]);
     }
+    group["tasks"][0]["envFrom"] = json!([{"configMap": key.name}]);
     if r#type != "system" {
         group["count"] = random.u8(1..6).into();
     }

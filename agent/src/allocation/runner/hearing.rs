@@ -7,7 +7,7 @@ use orch_api::{Phase, Prefetch, TaskState, Time};
 
 use super::Runner;
 use super::starting::Slot;
-use crate::allocation::checks::{Checks, concerns};
+use crate::allocation::checks::concerns;
 use crate::allocation::context::{Chore, Context};
 use crate::allocation::halt::{Purpose, Stage};
 use crate::allocation::mailbox::Notice;
@@ -19,6 +19,7 @@ use crate::versions::{Fetch, VersionKey, Versions};
 
 pub(super) struct Prefetching {
     key: VersionKey,
+    images: Vec<String>,
     _chore: Chore,
     pub outcome: Option<Prefetch>,
 }
@@ -55,7 +56,10 @@ impl Runner {
             (Some(new), Some(old)) if new.group().runs_like(old.group()) => {
                 let is_up = self.record.is_up();
                 self.record.health.carry_over(old.group(), new.group(), is_up);
-                self.checks = Checks::default();
+                (self.checks, self.port_trials) = Default::default();
+                if !new.group().serves_like(old.group()) {
+                    self.misfit = new.scope(None).check(&new.assignment, new.group()).err();
+                }
                 // Inputs come only from the cluster that has the allocation.
                 if new.assignment.cluster_id != old.assignment.cluster_id {
                     let readers = self.slots.iter_mut().filter(|slot| !matches!(slot, Slot::Draining { .. }));
@@ -69,6 +73,10 @@ impl Runner {
                 let tasks = &new.group().tasks;
                 if self.record.tasks.len() != tasks.len() {
                     self.record.tasks = tasks.iter().map(|task| TaskRecord::new(&task.name, task.lifecycle)).collect();
+                    for task in &mut self.record.tasks {
+                        task.crashes =
+                            self.record.assignment.spec.crashes.clone().filter(|it| it.task == task.status.name);
+                    }
                     self.slots = tasks.iter().map(|_| Slot::default()).collect();
                     self.record.health.begin(Time::now());
                 }
@@ -103,9 +111,11 @@ impl Runner {
             self.prefetching = None;
             return;
         };
-        if self.prefetching.as_ref().is_none_or(|under_way| under_way.key != key) {
-            let chore = context.spawn(prefetch(context.clone(), key.clone()));
-            self.prefetching = Some(Box::new(Prefetching { key, _chore: chore, outcome: None }));
+        let images = &self.record.assignment.spec.next_images;
+        if self.prefetching.as_ref().is_none_or(|under_way| (&under_way.key, &under_way.images) != (&key, images)) {
+            let (chore, images) =
+                (context.spawn(prefetch(context.clone(), key.clone(), images.clone())), images.clone());
+            self.prefetching = Some(Box::new(Prefetching { key, images, _chore: chore, outcome: None }));
         }
     }
 
@@ -142,11 +152,16 @@ impl Runner {
         match notice {
             Notice::Progress(task, line) => self.slots[task].progress(shorten(&line)),
             Notice::Prepared(task, outcome) => self.slots[task].prepared(outcome),
-            Notice::Outdated(task, reply) => {
-                if self.record.tasks[task].is_up() {
-                    self.change(|record| record.request_restart(task));
-                }
+            Notice::Inputs(task, standing) => self.note_inputs(task, standing),
+            Notice::Stale(task, reply) => {
+                self.restart_for_inputs(task);
                 let _ = reply.send(self.ticket);
+            }
+            Notice::TurnTaken(task, failure) => self.end_turn(task, failure),
+            Notice::PortProven(service) => {
+                if self.port_trials.remove(&service).is_some() {
+                    self.change(|record| drop(record.health.moved.remove(&service)));
+                }
             }
             Notice::Drained(task) => {
                 let halt = self.record.tasks[task].halt.as_mut().filter(|halt| halt.stage == Stage::Commanding);
@@ -167,6 +182,7 @@ impl Runner {
 
     fn checked(&mut self, check: String, result: Result<(), String>) {
         let Some(watched) = self.checks.get_mut(&check) else { return };
+        watched.has_result = true;
         let had_failed = std::mem::replace(&mut watched.failure, result.as_ref().err().map(|cause| shorten(cause)));
         if let Err(cause) = result {
             self.tell(Warning, "CheckFailed", &format!("check {check} fails: {cause}"));

@@ -1,5 +1,6 @@
 //! Carries out one allocation's steps. Each pass starts from the record, so a restart needs no path of its own.
 
+mod following;
 mod hearing;
 mod recovering;
 mod requests;
@@ -7,7 +8,7 @@ mod showing;
 mod starting;
 mod stopping;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,6 +50,12 @@ pub(crate) struct Runner {
     /// What is under way for each task.
     slots: Vec<Slot>,
     checks: Checks,
+    /// The checks have been begun anew, for its verdict.
+    is_confirming: bool,
+    /// Why the checks or services that it has taken as it runs cannot work on this node.
+    misfit: Option<String>,
+    /// One for each service that has been given another port, by its name.
+    port_trials: BTreeMap<String, Chore>,
     /// The probes of the CSI plugins that run, each with its task and attempt.
     probes: Vec<(usize, u32, Chore)>,
     prefetching: Option<Box<Prefetching>>,
@@ -98,6 +105,9 @@ impl Runner {
             ticket: Ticket::default(),
             spent: Vec::new(),
             checks: Checks::default(),
+            is_confirming: false,
+            misfit: None,
+            port_trials: BTreeMap::new(),
             probes: Vec::new(),
             prefetching: None,
             rolled: None,
@@ -147,10 +157,18 @@ impl Runner {
             let facts = Facts {
                 now,
                 storage,
-                echoed: word.shown.as_deref() == Some(&report),
+                echoed: word
+                    .shown
+                    .as_ref()
+                    .is_some_and(|shown| report.is_shown_by(shown, &self.agent.ledger.book().cluster_version)),
                 withdrawn: word.shown.is_none_or(|shown| shown.services.is_empty()),
                 disowned: word.disowned,
                 preceded: predecessor.is_some(),
+                has_version: self
+                    .record
+                    .version
+                    .as_ref()
+                    .is_some_and(|own| *own == self.record.assignment.version_key()),
                 preparing: self.preparing(),
                 timeout: self.timeout(),
             };
@@ -175,10 +193,11 @@ impl Runner {
                 }
             }
             if word.absent && (self.record.finished || is_blank) {
-                if Box::pin(self.remove()).await {
+                let kept_until = self.agent.ledger.book().keeps(uid, now);
+                if kept_until.is_none() && Box::pin(self.remove()).await {
                     return;
                 }
-                until = Some(now + REMOVAL_RETRY);
+                until = kept_until.or(Some(now + REMOVAL_RETRY));
             }
             let predecessor = predecessor.map(|(_, finished)| Box::pin(finished.cancelled_owned()));
             let timer = until.map(|until| Box::pin(tokio::time::sleep(until.since(Time::now()))));
@@ -204,9 +223,9 @@ impl Runner {
             }
             Step::Admit(task) => self.change(|record| record.tasks[task].deadline = Some(now + LONGEST_POSTSTOP)),
             Step::Proceed => self.change(|record| record.awaiting_word = false),
-            Step::Refresh => {
-                self.tell(EventType::Normal, "Restarting", "its turn has come to restart with its changed inputs");
-                self.change(|record| record.refresh(now));
+            Step::TakeTurn => {
+                self.tell(EventType::Normal, "Updating", "its turn has come to take what has changed");
+                self.change(|record| record.take_turn(now));
             }
             Step::Fail(task) => self.change(|record| record.fail_for(task)),
             Step::TimeOut => {

@@ -1,21 +1,21 @@
 //! Prepares a task, and starts it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{EventType, NetworkMode, Phase, TaskState, Time};
+use orch_api::{EventType, Health, NetworkMode, Phase, TaskState, Time};
 use orch_supervisor::Task;
+use tokio::sync::watch;
 
 use super::{DRIVER_RETRY, Runner};
-use crate::allocation::changes::follow;
+use crate::allocation::changes::Cues;
 use crate::allocation::context::{Chore, Context};
 use crate::allocation::halt::Purpose;
 use crate::allocation::launch;
-use crate::allocation::prepare::{Prepared, prepare};
+use crate::allocation::prepare::{Prepared, Start, prepare};
 use crate::allocation::task::time_of;
 use crate::error::chain;
-use crate::templates::TaskInputs;
+use crate::templates::Standing;
 
 /// For the answer to a start that is no longer wanted. With it, the container gets its stop sequence, and not a kill.
 const LAST_PATIENCE: Duration = Duration::from_secs(10);
@@ -33,6 +33,7 @@ pub(super) enum Slot {
     /// It runs, and its inputs are followed.
     Following {
         _chore: Chore,
+        cues: watch::Sender<Cues>,
     },
     /// Its stop command runs.
     Draining {
@@ -75,7 +76,12 @@ impl Runner {
         };
         let outcome = match std::mem::take(&mut self.slots[index]) {
             Slot::Prepared(Ok(prepared)) => {
-                let Prepared { environment, inputs } = *prepared;
+                let Prepared { environment, inputs, seen, image } = *prepared;
+                // A task that runs and says nothing of an input would pass for having its next change.
+                if let Some(seen) = seen {
+                    self.record.tasks[index].inputs.standing = Standing { seen, ..Standing::default() };
+                }
+                self.record.tasks[index].image = image;
                 self.record.tasks[index].published_for = self.address_for(&context, index).unwrap_or_default();
                 let answer = tokio::select! {
                     outcome = self.launch(&context, index, environment) => Some(outcome),
@@ -91,7 +97,13 @@ impl Runner {
             Slot::Prepared(Err(cause)) => Err(cause),
             _ => {
                 let has_run = self.record.tasks[index].status.started_at.is_some();
-                let chore = context.spawn(prepare(context.clone(), index, has_run));
+                let own = Some(self.record.tasks[index].image.clone()).filter(|image| !image.is_empty());
+                let start = Start {
+                    has_run,
+                    keeps_inputs: self.record.health.verdict == Health::Healthy && !context.rules().job_type.is_batch(),
+                    images: own.map_or_else(|| self.record.assignment.spec.images.clone(), |own| vec![own]),
+                };
+                let chore = context.spawn(prepare(context.clone(), index, start));
                 self.slots[index] = Slot::Preparing { _chore: chore, progress: None };
                 return;
             }
@@ -100,7 +112,7 @@ impl Runner {
             Ok((process, inputs)) => {
                 self.record.started(index, process.pid, time_of(process.started_at));
                 self.note_container(index);
-                if !self.record.tasks[index].published_for.is_empty() {
+                if context.task(index).is_container() || inputs.is_some() {
                     self.jot();
                 }
                 if inputs.is_some() {
@@ -122,7 +134,10 @@ impl Runner {
         index: usize,
         environment: BTreeMap<String, String>,
     ) -> Result<Task, String> {
-        let launch = launch::describe(context, index, self.record.tasks[index].attempt, environment).await?;
+        let mut launch = launch::describe(context, index, self.record.tasks[index].attempt, environment).await?;
+        let pinned = Some(&self.record.tasks[index].image).filter(|image| !image.is_empty());
+        let pinned = pinned.map(|image| orch_api::Task { image: image.clone(), ..launch.task.clone() });
+        launch.task = pinned.as_ref().unwrap_or(launch.task);
         loop {
             match self.agent.drivers.start(&launch).await {
                 Err(error) if error.is_transient() => {
@@ -176,21 +191,6 @@ impl Runner {
                 self.change(|record| record.halt(index, Purpose::Restart, Time::now()));
             }
         }
-    }
-
-    /// Follows the inputs of the tasks that were started by an earlier agent, or for another cluster.
-    pub(super) fn align_inputs(&mut self, context: &Arc<Context>) {
-        for index in 0..self.slots.len() {
-            let is_unwatched = self.record.tasks[index].is_up() && matches!(self.slots[index], Slot::Idle);
-            if is_unwatched && TaskInputs::is_needed(context.task(index)) {
-                self.follow(context, index, None);
-            }
-        }
-    }
-
-    fn follow(&mut self, context: &Arc<Context>, index: usize, inputs: Option<TaskInputs>) {
-        let chore = context.spawn(follow(context.clone(), index, self.record.process_id(index), inputs));
-        self.slots[index] = Slot::Following { _chore: chore };
     }
 
     pub(super) fn note_container(&mut self, index: usize) {

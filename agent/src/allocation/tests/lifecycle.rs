@@ -34,7 +34,7 @@ fn settle(record: &mut Record, now: u64) -> String {
             Step::Abandon(task) => record.tasks[task].abandon(),
             Step::Admit(task) => record.tasks[task].deadline = Some(at(now + 600)),
             Step::Complete => record.end(Phase::Succeeded, String::new()),
-            Step::Refresh => record.refresh(at(now)),
+            Step::TakeTurn => record.take_turn(at(now)),
             Step::Finish => record.finish(),
             Step::Wait(_) => return taken,
             step => panic!("{step:?}"),
@@ -154,16 +154,20 @@ fn only_a_restart_for_a_failed_check_counts_against_the_policy() {
 #[test]
 fn changed_inputs_restart_their_task_only_on_a_grant() {
     let mut record = with(running(), |record| record.health.verdict = Health::Healthy);
-    record.request_restart(1);
-    record.request_restart(1);
+    record.require_restart(1, at(4));
+    record.settle_request();
     assert_eq!((settle(&mut record, 5), record.restart_request), (String::new(), 1));
     record.assignment.spec.restart_grant = 1;
+    assert_eq!(decide(&record, Facts { has_version: false, ..facts(5) }), Step::Wait(None));
     assert_eq!(settle(&mut record, 5), "-1");
     let report = record.report(true, None);
     assert_eq!((report.restart_done, report.health, record.is_up()), (1, Health::Starting, false));
     go_on(&mut record, SERVICE, &[(1, 0, "+1")]);
-    record.request_restart(0);
-    assert_eq!(record.restart_request, 2);
+    for (is_outdated, request) in [(true, 2), (false, 1)] {
+        record.tasks[0].inputs.standing.is_outdated = is_outdated;
+        record.settle_request();
+        assert_eq!(record.restart_request, request, "it asks while its inputs differ, and only so long");
+    }
 }
 
 #[test]

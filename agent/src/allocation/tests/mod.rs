@@ -29,7 +29,17 @@ fn at(seconds: u64) -> Time {
 
 fn facts(now: u64) -> Facts {
     let (echoed, disowned, preceded, preparing, timeout) = Default::default();
-    Facts { now: at(now), storage: Storage::Stored, withdrawn: true, echoed, disowned, preceded, preparing, timeout }
+    Facts {
+        now: at(now),
+        storage: Storage::Stored,
+        withdrawn: true,
+        has_version: true,
+        echoed,
+        disowned,
+        preceded,
+        preparing,
+        timeout,
+    }
 }
 
 fn echoed(now: u64) -> Facts {

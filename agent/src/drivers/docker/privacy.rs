@@ -185,8 +185,14 @@ fn marks(image: &ImageInspect) -> impl Iterator<Item = (&str, &str, &str)> {
 
 /// Whether the image was pulled from the repository in `name`, and not merely built or tagged so.
 fn came_from(image: &ImageInspect, name: &str) -> bool {
-    let repository = split(name).0;
-    !repository.starts_with(MARKS) && image.repo_digests.iter().flatten().any(|digest| split(digest).0 == repository)
+    digests(image, name).next().is_some()
+}
+
+/// Those that the image has in the repository in `name`.
+pub(super) fn digests<'a>(image: &'a ImageInspect, name: &str) -> impl Iterator<Item = &'a str> {
+    let repository = Some(split(name).0).filter(|repository| !repository.starts_with(MARKS));
+    let own = image.repo_digests.iter().flatten().filter(move |one| Some(split(one).0) == repository);
+    own.filter_map(|one| Some(one.rsplit_once('@')?.1))
 }
 
 fn source_of(name: &str) -> String {

@@ -11,7 +11,9 @@ use orch_api::{Bytes, PullPolicy, Task};
 use tokio::time::Instant;
 
 use super::DockerDriver;
-use crate::drivers::{Credentials, DriverError};
+use super::engine::status;
+use super::privacy::digests;
+use crate::drivers::{Credentials, DriverError, Listing};
 
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 /// A pull may take any time, so long as it gets on.
@@ -64,6 +66,27 @@ impl DockerDriver {
         }
         claim.inspect(|claim| self.claims.remove(claim));
         Ok(())
+    }
+
+    pub(in crate::drivers) async fn digests_of(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Vec<String>>, DriverError> {
+        with_tag(name).ok_or(DriverError::Failed(format!("{name:?} cannot name an image")))?;
+        let usable = self.image(name).await?.filter(|image| self.may_run(namespace, name, image));
+        Ok(usable.map(|image| digests(&image, name).map(Into::into).collect()))
+    }
+
+    pub(in crate::drivers) async fn listing(&self, image: &str, credentials: Option<&Credentials>) -> Listing {
+        let Some((client, reference)) = self.engine.client().ok().zip(with_tag(image)) else {
+            return Listing::NoAnswer;
+        };
+        match client.inspect_registry_image(&reference, credentials.map(for_docker)).await {
+            Ok(found) => found.descriptor.digest.map_or(Listing::NoAnswer, Listing::Digest),
+            Err(error) if matches!(status(&error), Some(401 | 403 | 404)) => Listing::Absent,
+            Err(_) => Listing::NoAnswer,
+        }
     }
 
     /// Notes whom an image that was just pulled is for. A login is often given only to raise a registry's limits.

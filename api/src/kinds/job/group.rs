@@ -175,8 +175,23 @@ impl Group {
     /// Whether a running instance can move from this to `other` without a restart.
     pub fn runs_like(&self, other: &Self) -> bool {
         let as_mounted = |volume: &GroupVolume| GroupVolume { shared: false, disposable: false, ..volume.clone() };
-        (&self.tasks, &self.network, &self.ports) == (&other.tasks, &other.network, &other.ports)
+        let as_started = |task: &Task| {
+            let mut task = task.clone();
+            task.templates
+                .iter_mut()
+                .for_each(|template| template.on_change.action = Some(template.on_change.action()));
+            task
+        };
+        (&self.network, &self.ports) == (&other.network, &other.ports)
             && self.volumes.iter().map(as_mounted).eq(other.volumes.iter().map(as_mounted))
+            && (self.tasks == other.tasks || self.tasks.iter().map(as_started).eq(other.tasks.iter().map(as_started)))
+    }
+
+    /// Whether that move cannot break a service either, and so takes no rollout.
+    pub fn serves_like(&self, other: &Self) -> bool {
+        (&self.checks, &self.services, self.update.health_check)
+            == (&other.checks, &other.services, other.update.health_check)
+            && self.runs_like(other)
     }
 
     pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {

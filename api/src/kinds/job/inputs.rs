@@ -42,13 +42,24 @@ fields! {
 
     /// What happens to a running task when a template's result changes.
     pub struct OnChange {
-        /// `restart` (default), `signal`, `command` or `none`.
-        pub action: ChangeAction,
+        /// `restart`, `signal`, `command` or `none`. Without it a service restarts, and a batch task keeps what it has.
+        #[schemars(with = "ChangeAction")]
+        pub action: Option<ChangeAction>,
         pub signal: Option<Signal>,
         /// Runs in the task.
         pub command: Vec<String>,
         /// The longest random wait before the action. Default 0s.
         pub splay: Span,
+        /// Takes a changed secret or config map without waiting for the instance's turn. Not with `restart`.
+        #[schemars(extend("x-since" = V0_2))]
+        pub at_once: bool,
+    }
+}
+
+impl OnChange {
+    /// As a service takes it.
+    pub fn action(&self) -> ChangeAction {
+        self.action.unwrap_or_default()
     }
 }
 
@@ -94,13 +105,15 @@ pub(super) fn validate(task: &Task, path: &str, problems: &mut Problems) {
         validate_mode(&template.mode, &path, problems);
         let is_pair = matches!(template.delimiters.len(), 0 | 2) && !template.delimiters.iter().any(String::is_empty);
         problems.require(is_pair, format_args!("{path}.delimiters"), "must be two strings");
-        let OnChange { action, signal, command, .. } = &template.on_change;
+        let (OnChange { signal, command, at_once, .. }, action) = (&template.on_change, template.on_change.action());
+        let is_paced = !at_once || action != ChangeAction::Restart;
+        problems.require(is_paced, format_args!("{path}.onChange.atOnce"), "has no meaning with the action restart");
         for (name, owner, is_given) in [
             ("signal", ChangeAction::Signal, signal.is_some()),
             ("command", ChangeAction::Command, !command.is_empty()),
         ] {
             let rule = format_args!("is required with the action {name}, and has no meaning with another");
-            problems.require(is_given == (*action == owner), format_args!("{path}.onChange.{name}"), rule);
+            problems.require(is_given == (action == owner), format_args!("{path}.onChange.{name}"), rule);
         }
     }
 }

@@ -1,6 +1,7 @@
 mod check;
 mod container;
 mod counts;
+mod finished;
 mod group;
 mod inputs;
 mod matcher;
@@ -17,6 +18,7 @@ mod variables;
 
 pub use check::*;
 pub use container::*;
+pub use finished::*;
 pub use group::*;
 pub use inputs::*;
 pub use matcher::*;
@@ -25,13 +27,14 @@ pub use mount::*;
 pub use network::*;
 pub use periodic::*;
 pub use placement::*;
+pub use references::*;
 pub use status::*;
 pub use task::*;
 pub use update::*;
 pub use variables::*;
 
 use super::prelude::*;
-use crate::ConditionType;
+use crate::{ConditionType, Crashes};
 
 object! {
     /// Work that a user wants run.
@@ -51,7 +54,7 @@ fields! {
         pub priority: u8 = 50,
         /// Keeps the job, and runs nothing of it.
         pub stopped: bool,
-        /// Starts once these are Ready or, if they are batch jobs, Complete.
+        /// It starts, and moves to a new version, once these are Ready or, if they are batch jobs, Complete.
         pub depends_on: Vec<JobReference>,
         /// Launches a `batch` or `sysbatch` job on a schedule.
         pub periodic: Option<Periodic>,
@@ -122,6 +125,13 @@ impl JobSpec {
 }
 
 impl Job {
+    /// Holds the generation that went back to an earlier one, which `dependsOn` does not hold up.
+    pub const UNDO_ANNOTATION: &str = "orch.dev/undo";
+
+    pub fn is_undo(&self, generation: u64) -> bool {
+        self.metadata.annotations.get(Self::UNDO_ANNOTATION).is_some_and(|text| text.parse() == Ok(generation))
+    }
+
     /// Whether the status describes the present spec and controls.
     pub fn is_observed(&self) -> bool {
         let JobStatus { observed_generation, controls, observed_controls, .. } = &self.status;
@@ -170,7 +180,8 @@ impl Resource for Job {
         vec![
             format!("{:?}", self.spec.r#type).to_lowercase(),
             format!("{}/{}", self.status.running, self.desired()),
-            ready.map_or("Pending", |ready| &ready.reason).into(),
+            if self.status.is_crashing() { Crashes::LOOP } else { ready.map_or("Pending", |ready| &ready.reason) }
+                .into(),
             self.status.placed.to_string(),
             match self.status.launches.as_ref().and_then(|launches| launches.next) {
                 Some(next) => format!("launches next at {next}"),

@@ -1,7 +1,7 @@
 //! How a job is doing, and the orders that steer it without changing its spec.
 
-use crate::Launches;
 use crate::kinds::prelude::*;
+use crate::{Finished, Input, Launches};
 
 fields! {
     /// What the scheduler last saw. The condition `Ready` gives the most pressing reason for a wait, and `Stalled`
@@ -17,7 +17,7 @@ fields! {
         pub succeeded: u32,
         /// Instances that failed and will not be tried again.
         pub failed: u32,
-        /// The job has got past `dependsOn`, which holds it up no more until it is stopped.
+        /// The job has got past `dependsOn`, which from then on holds up only new versions, until it is stopped.
         pub started: bool,
         pub controls: Controls,
         /// The `controls` that this status describes.
@@ -25,6 +25,9 @@ fields! {
         /// Of a periodic job.
         pub launches: Option<Box<Launches>>,
         pub groups: Vec<GroupStatus>,
+        /// Batch work that has ended, and whose allocations are gone.
+        #[schemars(extend("x-since" = V0_2))]
+        pub finished: Vec<Finished>,
         pub conditions: Conditions,
     }
 
@@ -40,6 +43,9 @@ fields! {
         /// `rollout promote` sets this to the job's generation. It promotes the canaries of that version or an earlier
         /// one, once all are healthy, and never those of a later one.
         pub promoted: u64,
+        /// Likewise for changed secrets and config maps: the `groups[].inputs.change` that is promoted.
+        #[schemars(extend("x-since" = V0_2))]
+        pub promoted_inputs: u32,
         /// `rollout restart` and `run` add one. Instances from an earlier run are replaced: those of a service as in
         /// an update, those of a batch job at once, finished or not. It also tries a failed rollout again.
         pub run: u32,
@@ -58,15 +64,69 @@ fields! {
         pub updated: u32,
         /// Instances for which there is no room.
         pub unplaced: u32,
+        /// Instances that keep crashing, whether or not they are up just now.
+        #[schemars(extend("x-since" = V0_2))]
+        pub crashing: u32,
         /// The generation that last became healthy throughout. Its JobVersion is kept.
         pub good_version: Option<u64>,
+        /// While it lasts, an instance that turns unhealthy takes that back.
+        #[schemars(extend("x-since" = V0_2))]
+        pub probation: Option<Probation>,
         /// The latest rollout. A batch job has none.
         pub rollout: Option<Rollout>,
+        /// That of the secrets and config maps, if the tasks of a service read any.
+        #[schemars(extend("x-since" = V0_2))]
+        pub inputs: Option<Box<InputRollout>>,
+        /// What the tags of recent versions were resolved to, the latest last.
+        #[schemars(extend("x-since" = V0_2))]
+        pub images: Vec<ResolvedImages>,
         /// Each kind of thing that the group waits for, the most pressing first.
         pub waits: Vec<Wait>,
     }
 
-    /// The move of one group to new tasks. The first start of a group counts as one.
+    /// The time after a rollout in which its version can still fail.
+    pub struct Probation {
+        /// What `update.probation` counts from.
+        pub since: Time = Time::default(),
+        /// The good version before it. Its JobVersion is kept.
+        pub earlier_version: Option<u64>,
+    }
+
+    pub struct ResolvedImages {
+        /// A generation with these tasks. Its JobVersion is kept.
+        pub version: u64 = 0,
+        /// The `controls.run` in which they were resolved.
+        pub run: u32,
+        /// Each is an image as the job writes it, `@`, and its digest.
+        pub references: Vec<String>,
+        /// They have been healthy throughout.
+        pub good: bool,
+    }
+
+    /// The move of one group to changed secrets and config maps, which its instances take in turns as they run.
+    pub struct InputRollout {
+        /// Rises with each change, and each new try.
+        pub change: u32,
+        /// Those that this status describes.
+        pub revisions: Vec<Input>,
+        /// The names of those that have changed since the group was last healthy throughout.
+        pub unproven: Vec<String>,
+        /// Never `Reverted`, as earlier values are not kept.
+        pub state: RolloutState = RolloutState::Complete,
+        /// How many instances take the change ahead of its promotion.
+        pub canaries: u32,
+        /// What `update.probation` counts from.
+        pub completed_at: Option<Time>,
+        /// The generation and the `controls.run` in which it failed. That JobVersion is kept.
+        pub failed_version: u64,
+        pub failed_run: u32,
+        /// Why it failed.
+        pub message: String,
+        /// The allocation that made it fail, whose logs may say more.
+        pub failed_allocation: String,
+    }
+
+    /// The move of one group to new tasks, checks or services. The first start of a group counts as one.
     pub struct Rollout {
         /// The generation that it moves to. Its JobVersion is kept.
         pub version: u64 = 0,
@@ -79,6 +139,9 @@ fields! {
         pub healthy: u32,
         /// What `progressDeadline` counts from. Absent while the rollout waits for a person.
         pub progress_at: Option<Time>,
+        /// When a changed input gave it another try, after it had failed.
+        #[schemars(extend("x-since" = V0_2))]
+        pub retried_at: Option<Time>,
         /// Why it failed.
         pub message: String,
         /// The allocation that made it fail, whose logs may say more.
@@ -135,11 +198,21 @@ impl JobStatus {
         self.groups.iter().find(|group| group.name == name)
     }
 
+    pub fn is_crashing(&self) -> bool {
+        self.groups.iter().any(|group| group.crashing > 0)
+    }
+
     /// Whether the scheduler needs the JobVersion of this generation.
     pub fn needs_version(&self, generation: u64) -> bool {
-        self.groups.iter().any(|group| {
-            group.good_version == Some(generation)
-                || group.rollout.as_ref().is_some_and(|rollout| rollout.version == generation)
-        })
+        let of_group = |group: &GroupStatus| {
+            let needed = [
+                group.good_version,
+                group.rollout.as_ref().map(|rollout| rollout.version),
+                group.probation.as_ref().and_then(|probation| probation.earlier_version),
+                group.inputs.as_ref().map(|inputs| inputs.failed_version),
+            ];
+            needed.contains(&Some(generation)) || group.images.iter().any(|images| images.version == generation)
+        };
+        self.groups.iter().any(of_group) || self.finished.iter().any(|finished| finished.version == generation)
     }
 }

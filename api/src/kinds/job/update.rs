@@ -6,11 +6,12 @@ use crate::kinds::prelude::*;
 fields! {
     /// How running instances move to a new version.
     pub struct UpdatePolicy {
-        /// How many instances are replaced at once. Default 1.
+        /// How many instances take a change at once. Default 1.
         pub max_parallel: u32 = 1,
         /// No instance stops ahead of its successor if that would leave fewer healthy ones than this.
         pub min_available: u32,
-        /// Extra instances of the new version that must be healthy, and promoted, before any old one stops.
+        /// Instances that must be healthy with a change, and promoted, before any other takes it. For new tasks they
+        /// are extra ones.
         pub canaries: u32,
         /// Promotes the canaries once all are healthy.
         pub auto_promote: bool,
@@ -24,12 +25,21 @@ fields! {
         pub healthy_deadline: Span = Span::seconds(300),
         /// The rollout fails if no instance becomes healthy for this long. Default 10m.
         pub progress_deadline: Span = Span::seconds(600),
+        /// A crash loop, or checks that keep failing, this soon after a rollout still fail it. Default 1m.
+        #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
+        pub probation: Option<Span>,
     }
 
     /// How instances leave draining nodes.
     pub struct DrainPolicy {
         /// How many instances move at once. Default 1.
         pub max_parallel: u32 = 1,
+    }
+}
+
+impl UpdatePolicy {
+    pub fn probation(&self) -> std::time::Duration {
+        self.probation.unwrap_or(Span::seconds(60)).0
     }
 }
 

@@ -13,6 +13,8 @@ pub(super) fn buttons(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Mark
     let may_steer = forms.visit.may(Verb::Create, Kind::Job, "controls", &key);
     let mut rollouts = job.status.groups.iter().filter_map(|group| group.rollout.as_ref());
     let is_rolling = rollouts.any(|rollout| rollout.state == RolloutState::Progressing);
+    let version = orders::promotable(job).filter(|it| *it > job.status.controls.promoted).unwrap_or_default();
+    let inputs = orders::promotable_inputs(job).filter(|it| *it > job.status.controls.promoted_inputs);
     let stop = Question {
         id: "stop",
         action: "stop",
@@ -23,10 +25,13 @@ pub(super) fn buttons(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Mark
     html! {
         div.actions {
             @if may_steer {
-                @if let Some(version) = orders::promotable(job).filter(|it| *it > job.status.controls.promoted) {
-                    (forms.form(&format!("promote-{version}"), "promote", &html! {
+                @if version > 0 || inputs.is_some() {
+                    (forms.form(&format!("promote-{version}{}", inputs.map(|it| format!("-{it}")).unwrap_or_default()), "promote", &html! {
                         (hidden("version", version))
-                        button.button.primary { "Promote version " (version) }
+                        @if let Some(change) = inputs { (hidden("inputs", change)) }
+                        button.button.primary {
+                            @if version > 0 { "Promote version " (version) } @else { "Promote the changed inputs" }
+                        }
                     }))
                 }
                 @if job.status.controls.paused { (forms.button("resume", "Resume")) }
