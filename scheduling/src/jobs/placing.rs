@@ -130,7 +130,7 @@ impl<'a> Placing<'a> {
                 ports: room.assign_ports(&group.ports, u32::from_str_radix(&chance, 16).unwrap_or_default()),
                 volumes: self.demand.volume_uses(),
                 csi_plugins: group.tasks.iter().filter_map(|task| task.csi_plugin.clone()).collect(),
-                replaces: previous.map(|previous| previous.allocation.metadata.name.clone()).unwrap_or_default(),
+                replaces: seat.beside.or(previous).map(|old| old.allocation.metadata.name.clone()).unwrap_or_default(),
                 images: self.images.into(),
                 sequence: seat.next_sequence,
                 run: job.status.controls.run,

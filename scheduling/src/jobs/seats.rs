@@ -20,6 +20,8 @@ pub(super) struct Seat<'a> {
     pub(super) is_frozen: bool,
     /// It stands beside the ordinary seat of its index until the rollout is promoted.
     pub(super) is_canary: bool,
+    /// The stand-in that a canary is beside. Its index differs, so only the canary's `replaces` keeps the two together.
+    pub(super) beside: Option<Instance<'a>>,
     pub(super) next_sequence: u32,
     pub(super) slot: Slot<'a>,
     /// Of batch work, by the job's records or any of the slot's allocations.
@@ -29,7 +31,7 @@ pub(super) struct Seat<'a> {
 impl<'a> Seat<'a> {
     fn new(index: u32, slot: Slot<'a>) -> Self {
         let (next_sequence, outcome) = (slot.next_sequence(), slot.0.iter().filter_map(|one| one.outcome).max());
-        Self { index, room: None, is_frozen: false, is_canary: false, next_sequence, slot, outcome }
+        Self { index, room: None, is_frozen: false, is_canary: false, beside: None, next_sequence, slot, outcome }
     }
 
     fn or_recorded(self, recorded: Option<Outcome>) -> Self {
@@ -147,10 +149,11 @@ pub(super) fn by_index<'a>(
 pub(super) fn add_canaries(seats: &mut Vec<Seat>, canaries: u32) {
     for position in 0..seats.len().min(canaries as usize) {
         let Seat { index, next_sequence, slot, .. } = &mut seats[position];
-        let slot = Slot(slot.0.extract_if(.., |one| one.is_current).collect());
+        let own = Slot(slot.0.extract_if(.., |one| one.is_current).collect());
+        let beside = slot.wanted().find(|one| one.allocation.spec.index != *index);
         // One plan may fill both seats.
-        let canary =
-            Seat { is_canary: true, next_sequence: next_sequence.saturating_add(1), ..Seat::new(*index, slot) };
+        let next_sequence = next_sequence.saturating_add(1);
+        let canary = Seat { is_canary: true, beside, next_sequence, ..Seat::new(*index, own) };
         seats.push(canary);
     }
 }

@@ -224,6 +224,26 @@ fn scaling_down_stops_the_sick_and_the_next_update_closes_the_gap() {
 }
 
 #[test]
+fn canaries_run_beside_the_instances_that_stand_in_for_the_sick() {
+    for (sick, canaries) in [(&[0][..], 1), (&[0], 2), (&[1], 1), (&[1], 2), (&[0, 1], 1), (&[0, 1], 2)] {
+        let mut bench = Bench::new(&[8], 4).with(|group| group.update.canaries = canaries).running();
+        bench.now = bench.now + Duration::from_secs(3600);
+        for position in sick {
+            bench.turns(*position, Health::Unhealthy);
+        }
+        bench.edit(|group| group.count = 2);
+        bench.run();
+        for (version, state) in [("bad", RolloutState::Failed), ("v2", RolloutState::AwaitingPromotion)] {
+            bench.release(version);
+            assert_eq!((bench.run(), bench.state()), (2, state), "{sick:?} {canaries}");
+        }
+        bench.controls().promoted = bench.jobs["j"].metadata.generation;
+        assert_eq!((bench.run(), &*bench.commands()), (2, "v2 v2"), "{sick:?} {canaries}");
+        assert_eq!(bench.allocations.len(), 6 + canaries as usize, "{sick:?} {canaries}");
+    }
+}
+
+#[test]
 fn a_dependency_holds_up_a_new_version_but_no_replacement_and_no_way_back() {
     let mut bench = Bench::new(&[8], 2);
     let mut schema = job("schema", 1);
