@@ -7,8 +7,8 @@ use orch_api::{Check, Group, Health, HealthCheck, Protocol, Time, UpdatePolicy, 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How long checks may fail soon after it has turned healthy. It outlasts one failure at the default interval.
-const LAPSE: Duration = Duration::from_secs(8);
+/// How long checks may fail soon after it has turned healthy, at least.
+const SHORTEST_LAPSE: Duration = Duration::from_secs(8);
 const LONGEST_RELOAD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,7 +80,8 @@ impl HealthRecord {
     }
 
     /// Returns when the verdict may change if the signs do not.
-    pub(super) fn observe(&mut self, signs: Signs, policy: &UpdatePolicy, now: Time) -> Option<Time> {
+    pub(super) fn observe(&mut self, signs: Signs, group: &Group, now: Time) -> Option<Time> {
+        let policy = &group.update;
         // A clock that was set back must not prolong any wait.
         self.began = self.began.min(now);
         self.ready_since = signs.is_well.then(|| self.ready_since.map_or(now, |since| since.min(now)));
@@ -88,8 +89,11 @@ impl HealthRecord {
             (self.verdict, self.healthy_since) = (Health::Healthy, Some(now));
         }
         let is_on_probation = self.healthy_since.is_some_and(|since| now.since(since) < policy.probation());
+        // One failed probe is no verdict, so the next must have had its time.
+        let next_results = self.failing(group).map(|check| check.interval.0 + check.timeout.0 + Duration::from_secs(1));
+        let lapse = next_results.fold(SHORTEST_LAPSE, Duration::max);
         let patience =
-            policy.healthy_deadline.0.min(if signs.is_up && is_on_probation { LAPSE } else { Duration::MAX });
+            policy.healthy_deadline.0.min(if signs.is_up && is_on_probation { lapse } else { Duration::MAX });
         let is_lapsed = self.verdict == Health::Healthy && !signs.is_well;
         self.relapses_at =
             is_lapsed.then(|| self.relapses_at.unwrap_or(now + patience).min(now + policy.healthy_deadline.0));
@@ -165,7 +169,7 @@ mod tests {
         for (now, is_confirmed, verdict) in
             [(0, true, Starting), (2, true, Starting), (3, false, Starting), (3, true, Healthy)]
         {
-            health.observe(Signs { is_confirmed, ..signs(true) }, &group.update, at(now));
+            health.observe(Signs { is_confirmed, ..signs(true) }, &group, at(now));
             assert_eq!(health.verdict, verdict, "{now}");
         }
     }
@@ -177,7 +181,8 @@ mod tests {
     #[test]
     fn a_start_at_100_must_be_ready_for_10_within_60() {
         let (min_healthy_time, healthy_deadline) = (Span::seconds(10), Span::seconds(60));
-        let policy = UpdatePolicy { min_healthy_time, healthy_deadline, ..UpdatePolicy::default() };
+        let update = UpdatePolicy { min_healthy_time, healthy_deadline, ..UpdatePolicy::default() };
+        let group = Group { update, ..Group::default() };
         #[rustfmt::skip]
         let cases: [(_, &[(u64, bool)], _, _); 12] = [
             ("not ready yet",          &[(101, false)],                           Starting,  Some(160)),
@@ -197,8 +202,23 @@ mod tests {
             let mut health = HealthRecord::default();
             health.begin(at(100));
             let nexts: Vec<_> =
-                observations.iter().map(|(now, is)| health.observe(signs(*is), &policy, at(*now))).collect();
+                observations.iter().map(|(now, is)| health.observe(signs(*is), &group, at(*now))).collect();
             assert_eq!((health.verdict, nexts[nexts.len() - 1]), (verdict, next.map(at)), "{case}");
+        }
+    }
+
+    #[test]
+    fn one_failed_probe_is_no_relapse_however_slow_the_check() {
+        let (mut health, group) = (HealthRecord::default(), group(json!([{"interval": "20s", "timeout": "5s"}])));
+        for (now, is_well, verdict) in [
+            (0, true, None),
+            (10, true, Some(Healthy)),
+            (20, false, None),
+            (45, false, Some(Healthy)),
+            (46, false, Some(Unhealthy)),
+        ] {
+            health.observe(signs(is_well), &group, at(now));
+            assert!(verdict.is_none_or(|verdict| verdict == health.verdict), "{now}");
         }
     }
 
@@ -208,7 +228,7 @@ mod tests {
             let stored = serde_json::to_value(HealthRecord { verdict, ..passing(&["page"]) }).unwrap();
             let mut health: HealthRecord = serde_json::from_value(stored).unwrap();
             health.resume(at(9999));
-            health.observe(signs(true), &UpdatePolicy::default(), at(9999));
+            health.observe(signs(true), &Group::default(), at(9999));
             assert_eq!((health.verdict, health.passing.len()), (verdict, 1));
         }
     }

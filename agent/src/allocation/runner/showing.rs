@@ -35,7 +35,7 @@ impl Runner {
         let is_well = self.is_ready() && self.record.is_settled() && trouble.is_none();
         let is_confirmed = policy.health_check == HealthCheck::Running || self.confirm(&context, is_well, now);
         let signs = Signs { is_up: self.record.is_up(), is_well, is_confirmed };
-        let judged_at = self.record.health.observe(signs, policy, now);
+        let judged_at = self.record.health.observe(signs, context.group(), now);
         if self.record.health.verdict != before || has_recovered {
             self.jot();
         }
