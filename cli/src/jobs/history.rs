@@ -49,6 +49,10 @@ pub(super) async fn undo(named: &Named, wanted: Option<u64>, out: Out<'_>) -> Re
         }
         patch => Ok(patch),
     };
-    let verb = format!("rolled back to version {}", version.spec.version);
+    let counts = job.spec.groups.iter().filter_map(|now| {
+        let then = version.spec.template.group(&now.name).filter(|then| then.count != now.count)?;
+        Some(format!(", and scaled {} from {} to {}", now.name, now.count, then.count))
+    });
+    let verb = format!("rolled back to version {}{}", version.spec.version, String::from_iter(counts));
     edit::each(&named.api, std::slice::from_ref(&named.selection), &verb, change, out).await
 }

@@ -71,6 +71,8 @@ async fn a_developer_steers_a_rollout_and_hears_why_it_fails() {
     assert_has(&ask("rollout restart web").await.unwrap_err(), &["is stopped"]);
     order("start web").await;
     settled().await;
+    order("scale web 1").await;
+    assert_has(&order("rollout undo web --to-version 1").await, &["version 1, and scaled main from 1 to 2"]);
     assert_has(&ask("cordon node-0").await.unwrap_err(), &["developer may not"]);
 }
 
