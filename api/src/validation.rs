@@ -120,6 +120,14 @@ const KEY_RULE: &str =
     "must be up to 63 letters, digits, '-', '_' or '.', after an optional prefix such as example.com/";
 const VALUE_RULE: &str = "must be up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
 
+impl KindInfo {
+    pub fn allows_name(&self, name: &str) -> bool {
+        let mut problems = Problems::default();
+        problems.name("", name, self.longest_name, "-.");
+        problems.0.is_empty()
+    }
+}
+
 pub(crate) fn climbs(path: &str) -> bool {
     path.contains('\0') || path.split('/').any(|part| part == "..")
 }

@@ -24,6 +24,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 pub use error::{Error, ErrorKind};
+pub use syntax::HostCall;
 pub use value::{List, Map, Value};
 
 /// The longest output, and the longest text that a function makes.
@@ -75,6 +76,13 @@ impl Templates {
             }
         }
         Ok(())
+    }
+
+    /// Whether or not a rendering would reach them.
+    pub fn host_calls(&self) -> Vec<HostCall<'_>> {
+        let mut found = Vec::new();
+        self.named.values().flat_map(|tree| &tree.nodes).for_each(|node| node.host_calls(&mut found));
+        found
     }
 
     /// The result is UTF-8 unless a value was not.

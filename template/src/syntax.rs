@@ -80,3 +80,48 @@ impl Tree {
         self.nodes.iter().all(|node| matches!(node, Node::Text(text) if text.trim().is_empty()))
     }
 }
+
+/// A call of a host's function whose first argument is written as text.
+pub struct HostCall<'a> {
+    pub line: usize,
+    pub function: &'a str,
+    pub argument: &'a str,
+}
+
+impl Node {
+    pub(crate) fn host_calls<'a>(&'a self, found: &mut Vec<HostCall<'a>>) {
+        let mut visit = |pipeline: Option<&'a Pipeline>, nodes: &'a [Node]| {
+            pipeline.into_iter().for_each(|pipeline| pipeline.host_calls(found));
+            nodes.iter().for_each(|node| node.host_calls(found));
+        };
+        match self {
+            Self::Action(pipeline) | Self::Template { data: pipeline, .. } => visit(Some(pipeline), &[]),
+            Self::Choice { branches, otherwise } => {
+                branches.iter().for_each(|branch| visit(Some(&branch.condition), &branch.body));
+                visit(None, otherwise);
+            }
+            Self::Range { over, body, otherwise } => {
+                visit(Some(over), body);
+                visit(None, otherwise);
+            }
+            Self::Text(_) | Self::Break | Self::Continue => {}
+        }
+    }
+}
+
+impl Pipeline {
+    fn host_calls<'a>(&'a self, found: &mut Vec<HostCall<'a>>) {
+        for Command { head, arguments } in &self.commands {
+            if let (Term::Function(function, Callee::Host), Some(Term::Constant(Value::Text(argument)))) =
+                (&head.term, arguments.first().map(|first| &first.term))
+            {
+                found.push(HostCall { line: self.line, function, argument });
+            }
+            for operand in arguments.iter().chain([head]) {
+                if let Term::Group(inner) = &operand.term {
+                    inner.host_calls(found);
+                }
+            }
+        }
+    }
+}

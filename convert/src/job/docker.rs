@@ -47,7 +47,14 @@ pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &m
         name
     });
     let is_latest = image.rsplit('/').next().is_some_and(|last| last.ends_with(":latest") || !last.contains(':'));
-    let labels = config.pairs("labels").into_iter().map(|(key, line, value)| (key, scope.fill(&value, line)));
+    let labels = config.pairs("labels").into_iter().filter_map(|(key, line, value)| {
+        let value = scope.fill(&value, line);
+        if value.split("${").skip(1).any(orch_api::is_orch_variable) {
+            report.differs(line, format!("the label {key} is left out: orch fills nothing into a container's labels"));
+            return None;
+        }
+        Some((key, value))
+    });
     let docker = map! {
         "pull": (config.is("force_pull") || is_latest).then_some("always"),
         "pullSecret": pull_secret,

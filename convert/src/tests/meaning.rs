@@ -54,6 +54,14 @@ fn nothing_is_written_that_orch_refuses() {
 }
 
 #[test]
+fn a_label_that_differs_by_instance_is_left_out() {
+    let labels = r#"labels = { job = "${NOMAD_JOB_NAME}", index = "${NOMAD_ALLOC_INDEX}" }"#;
+    let task = format!("task \"t\" {{\ndriver = \"docker\"\nconfig {{\nimage = \"a:1\"\n{labels}\n}}\n}}");
+    let (group, lines) = group(&format!("job \"j\" {{\n{task}\n}}"));
+    assert_eq!((&group["tasks"][0]["docker"]["labels"], lines), (&json!({"job": "j"}), vec![6]));
+}
+
+#[test]
 fn a_template_may_override_env() {
     for (data, program, word, differs) in [
         ("OTHER={{ 1 }}", "x", "plain", false),

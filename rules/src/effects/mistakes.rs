@@ -1,6 +1,8 @@
 //! Refuses a job that could not work, unless an earlier release has stored it so.
 
-use orch_api::{ControllerName, FieldSelector, Identity, Job, JobVersion, Kind, Status};
+use std::collections::BTreeSet;
+
+use orch_api::{ControllerName, FieldSelector, Identity, Job, JobSpec, JobVersion, Kind, Mistake, ObjectKey, Status};
 
 use crate::{Filter, State};
 
@@ -13,7 +15,7 @@ pub(super) fn check(state: &State, caller: &Identity, job: &Job) -> Result<(), S
         return Ok(());
     }
     let key = job.metadata.key();
-    let mut mistakes = job.spec.mistakes(&key);
+    let mut mistakes = of(&job.spec, &key);
     if mistakes.is_empty() {
         return Ok(());
     }
@@ -23,10 +25,14 @@ pub(super) fn check(state: &State, caller: &Identity, job: &Job) -> Result<(), S
     let earlier =
         versions.filter(|version| version.spec.job_uid == job.metadata.uid).map(|version| version.spec.template);
     for spec in state.object::<Job>(&key).map(|stored| stored.spec).into_iter().chain(earlier) {
-        mistakes = &mistakes - &spec.mistakes(&key);
+        mistakes = &mistakes - &of(&spec, &key);
         if mistakes.is_empty() {
             return Ok(());
         }
     }
     Err(Status::invalid(Kind::Job, &key.name, mistakes.iter().take(MOST_SHOWN).map(|one| one.cause(job)).collect()))
+}
+
+fn of(spec: &JobSpec, job: &ObjectKey) -> BTreeSet<Mistake> {
+    spec.mistakes(job).into_iter().chain(spec.groups.iter().flat_map(super::templates::misnamed)).collect()
 }

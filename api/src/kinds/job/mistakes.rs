@@ -23,6 +23,10 @@ pub struct Mistake {
 }
 
 impl Mistake {
+    pub fn new(group: &Group, field: String, message: String) -> Self {
+        Self { group: group.name.clone(), field, message }
+    }
+
     pub fn cause(&self, job: &Job) -> Cause {
         let index = job.spec.groups.iter().position(|group| group.name == self.group).unwrap_or_default();
         Cause { field: format!("spec.groups[{index}].{}", self.field), message: self.message.clone() }
@@ -41,11 +45,7 @@ impl JobSpec {
         {
             let mut add = |field: std::fmt::Arguments, message: String| {
                 if found.len() < MOST {
-                    found.insert(Mistake {
-                        group: group.name.clone(),
-                        field: format!("{:.300}", field.to_string()),
-                        message,
-                    });
+                    found.insert(Mistake::new(group, format!("{:.300}", field.to_string()), message));
                 }
             };
             let ports = port_names(group);
@@ -54,6 +54,11 @@ impl JobSpec {
                     if let Verdict::Wrong(why) = judge(written, text, usage, &ports) {
                         add(field, format!("${{{written:.80} {why}; to keep it as text, write $${{{written:.80}"));
                     }
+                }
+            });
+            group.each_literal(&mut |field, text| {
+                if let Some(written) = references(text).next() {
+                    add(field, format!("${{{written:.80} is not replaced in this field"));
                 }
             });
             for (index, service) in group.services.iter().enumerate() {
@@ -252,6 +257,17 @@ mod tests {
             json!({"templates": [{"onChange": {"command": [typo]}}]}),
         ] {
             expect(group(json!({}), task), typo);
+        }
+    }
+
+    #[test]
+    fn a_variable_is_refused_where_none_is_filled_in() {
+        let text = "${node.labels.zone}";
+        for task in [json!({"image": text}), json!({"user": text}), json!({"docker": {"labels": {"a": text}}})] {
+            expect(group(json!({}), task), "is not replaced");
+        }
+        for own in [json!({"constraints": [{"value": text}]}), json!({"affinities": [{"values": [text]}]})] {
+            expect(group(own, json!({})), "is not replaced");
         }
     }
 

@@ -95,6 +95,21 @@ impl Group {
         found
     }
 
+    /// Visits the texts in which one might expect variables to be replaced, though none is.
+    pub(super) fn each_literal(&self, visit: &mut dyn FnMut(fmt::Arguments, &str)) {
+        for (index, one) in self.constraints.iter().enumerate() {
+            one.values.iter().chain([&one.value]).for_each(|text| visit(format_args!("constraints[{index}]"), text));
+        }
+        for (index, one) in self.affinities.iter().enumerate() {
+            one.values.iter().chain([&one.value]).for_each(|text| visit(format_args!("affinities[{index}]"), text));
+        }
+        for (index, task) in self.tasks.iter().enumerate() {
+            visit(format_args!("tasks[{index}].image"), &task.image);
+            visit(format_args!("tasks[{index}].user"), &task.user);
+            task.docker.labels.values().for_each(|text| visit(format_args!("tasks[{index}].docker.labels"), text));
+        }
+    }
+
     /// Visits every text in which the agent replaces variables, with its field.
     pub(super) fn each_text<'a>(&'a self, visit: &mut dyn FnMut(fmt::Arguments, &'a str, Usage<'a>)) {
         let mut visit = |field: fmt::Arguments, texts: &mut dyn Iterator<Item = &'a String>, usage| {

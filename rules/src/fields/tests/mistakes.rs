@@ -29,3 +29,17 @@ fn a_mistake_is_refused_unless_a_version_of_the_job_has_it() {
         assert_eq!(server.patch(PatchFormat::Merge, Kind::Job, patch), outcome, "{case}");
     }
 }
+
+#[test]
+fn a_template_may_read_only_what_could_exist() {
+    for (data, words) in [
+        (r#"{{ range service "My_DB" }}{{ end }}"#, Some("line 1: no service can have the name \"My_DB\"")),
+        ("{{ if true }}{{ else }}\n{{ upper (secret `A` `b`) }}{{ end }}", Some("line 2: no secret can")),
+        (r#"{{ define "x" }}{{ configMapOrDefault "a/b" "k" 1 }}{{ end }}"#, Some("no config map can")),
+        (r#"{{ secret "db.eu" "A_Key" }}{{ service "db" "A Tag" }}{{ env "A_B" }}"#, None),
+    ] {
+        let task = json!({"templates": [{"destination": "local/a", "data": data}]});
+        let refusal = Server::new().apply("one", Kind::Job, job(json!({}), task)).err();
+        assert_eq!(refusal.as_ref().map(|it| it.message.contains(words.unwrap())), words.map(|_| true), "{refusal:?}");
+    }
+}
