@@ -140,7 +140,7 @@ impl<'a, 'b> Planner<'a, 'b> {
             Verdict::Filled { keeper, successor } => {
                 let is_replaced = self.replace(seat, keeper, successor);
                 if !is_replaced {
-                    self.turns.leaves_as_is(&keeper);
+                    self.turns.leaves_as_is(seat, &keeper);
                     self.tend(keeper);
                 }
             }

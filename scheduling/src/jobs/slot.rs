@@ -103,6 +103,13 @@ impl<'a> Instance<'a> {
         !self.has_old_inputs && (self.has_died() || (is_judged && status.health == Health::Unhealthy))
     }
 
+    /// It runs, and has yet to prove healthy or sick with what it was last given.
+    pub(super) fn awaits_verdict(&self) -> bool {
+        let Allocation { spec, status, .. } = self.allocation;
+        let is_open = spec.restart_grant > status.restart_done || status.health == Health::Starting;
+        self.phase() == Phase::Running && is_open && !self.is_available()
+    }
+
     /// It waits for a turn, or has one that its node has yet to take.
     pub(super) fn asks(&self) -> bool {
         self.allocation.status.restart_request > self.allocation.status.restart_done

@@ -56,6 +56,8 @@ impl Turns {
             one.phase().is_finished() && one.allocation.replacement_state() != Some(ReplacementState::Exhausted)
         };
         match verdict {
+            // Nothing replaces it there, so it holds up the others only until it has been judged.
+            Verdict::Filled { keeper, .. } if seat.is_frozen => keeper.awaits_verdict(),
             _ if seat.is_frozen => false,
             Verdict::Filled { keeper, .. } => keeper.flaw == Flaw::None && !keeper.is_available(),
             Verdict::Waiting(one) => will_return(one) || one.is_held(),
@@ -105,8 +107,8 @@ impl Turns {
         self.down += 1;
     }
 
-    pub(super) fn leaves_as_is(&mut self, keeper: &Instance) {
-        self.down += usize::from(keeper.flaw != Flaw::None && !keeper.is_available());
+    pub(super) fn leaves_as_is(&mut self, seat: &Seat, keeper: &Instance) {
+        self.down += usize::from(!seat.is_frozen && keeper.flaw != Flaw::None && !keeper.is_available());
     }
 
     /// Whether the group can do without one more available instance.

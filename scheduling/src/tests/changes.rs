@@ -10,8 +10,12 @@ fn checked(group: &mut Group, name: &str) {
 
 impl Bench {
     fn reading() -> Self {
+        Bench::new(&[8], 3).with_secret()
+    }
+
+    fn with_secret(self) -> Self {
         let source = EnvSource { secret: "db".into(), ..EnvSource::default() };
-        let mut bench = Bench::new(&[8], 3).with(|group| group.tasks[0].env_from = vec![source]);
+        let mut bench = self.with(|group| group.tasks[0].env_from = vec![source]);
         bench.inputs = vec![Input { name: "secret/db".into(), revision: "1".into() }];
         bench.running()
     }
@@ -75,6 +79,26 @@ fn a_bad_input_halts_though_its_instance_is_given_up_and_mending_it_revives_that
     assert_eq!(bench.change_secret("3", false), "stop#0 0@n0");
     assert_eq!(bench.allocations[3].spec.attempt, 0);
     assert_eq!((bench.run(), bench.holds(ConditionType::Ready)), (2, true));
+}
+
+#[test]
+fn a_bad_input_reaches_one_instance_of_a_system_job_on_cordoned_nodes() {
+    let mut bench = Bench::new(&[8, 8, 8], 1).of_type(JobType::System).with_secret();
+    (0..3).for_each(|index| bench.edit_node(index, |node| node.spec.unschedulable = true));
+    assert_eq!(bench.change_secret("2", true), "amend#0");
+    assert_eq!(bench.turns(0, Health::Starting), "");
+    assert_eq!((&*bench.turns(0, Health::Unhealthy), bench.holds(ConditionType::Stalled)), ("", true));
+}
+
+#[test]
+fn a_sick_instance_on_a_cordoned_node_does_not_keep_the_mended_version_from_the_others() {
+    let mut bench = Bench::new(&[8, 8], 1).of_type(JobType::System).running();
+    bench.release("bad");
+    assert_eq!((bench.run(), bench.state(), &*bench.commands()), (1, RolloutState::Failed, "v1 bad"));
+    bench.edit_node(0, |node| node.spec.unschedulable = true);
+    bench.release("v3");
+    bench.run();
+    assert_eq!((bench.state(), &*bench.commands()), (RolloutState::Complete, "bad v3"));
 }
 
 #[test]
