@@ -41,7 +41,7 @@ async fn the_chart_installs_upgrades_and_survives_the_loss_of_every_process() {
     let unaided = upgrade.replace("--atomic", "--wait --set update.healthyDeadline=10s");
     let began = Instant::now();
     let refusal = site.machines[0].attempt(&site.cluster.sandbox, &unaided).await.unwrap_err();
-    assert!(refusal.contains("did not become healthy"), "{refusal}");
+    assert!(refusal.contains("is reverted") && refusal.contains("exited with code 137"), "{refusal}");
     is_unharmed_on("0.3.0").await;
     report("a broken upgrade is reverted", began.elapsed(), seconds(45));
     site.take("Roll back").await;
