@@ -126,8 +126,7 @@ impl<'a, 'b> Planner<'a, 'b> {
                     self.hold(target, seat, failed, false)
                 }
             }
-            // It may never turn healthy, and would keep its turn from the version that mends it.
-            Verdict::Filled { successor: Some(successor), .. } if successor.is_live() && successor.is_overtaken() => {
+            Verdict::Filled { successor: Some(successor), .. } if self.is_in_vain(&successor) => {
                 self.draft.stop(successor.allocation, UPDATED)
             }
             Verdict::Filled { keeper, successor: Some(successor) } if successor.is_live() => {
@@ -148,14 +147,24 @@ impl<'a, 'b> Planner<'a, 'b> {
         }
     }
 
+    /// Whether a successor may never turn healthy, and would keep its turn from the version that mends it.
+    fn is_in_vain(&self, successor: &Instance) -> bool {
+        let has_had_its_chance = successor.flaw == Flaw::Outdated && successor.is_broken() && self.is_open();
+        successor.is_live() && (successor.is_overtaken() || has_had_its_chance)
+    }
+
+    /// Whether the rollout has come as far as this slot, and may go on.
+    fn is_open(&self) -> bool {
+        !self.course.is_held_up() && self.course.canaries_in_place.is_none_or(|first| self.index < first)
+    }
+
     /// The version to update to, if it is the slot's turn.
     fn turn_to_update(&self, old: &Instance) -> Option<Target> {
         // Without a good version to protect, or on the way back to it, a broken instance need not wait.
         let is_urgent =
             !old.is_available() && (self.course.good_version.is_none() || self.course.goal == Some(Target::Good));
         let may_start = self.rules.is_batch || is_urgent || self.turns.may_update();
-        let is_open = !self.course.is_held_up() && self.course.canaries_in_place.is_none_or(|first| self.index < first);
-        self.course.goal.filter(|_| may_start && is_open && self.course.is_outdated(old))
+        self.course.goal.filter(|_| may_start && self.is_open() && self.course.is_outdated(old))
     }
 
     fn fill(&mut self, seat: &Seat, previous: Option<Instance>) {

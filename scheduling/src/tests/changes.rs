@@ -102,6 +102,19 @@ fn a_sick_instance_on_a_cordoned_node_does_not_keep_the_mended_version_from_the_
 }
 
 #[test]
+fn the_sick_successor_of_a_moving_instance_gives_way_to_a_new_version_once_that_may_start() {
+    let mut bench = Bench::new(&[8, 8], 1).running();
+    bench.now = bench.now + Duration::from_secs(3600);
+    bench.change(0, |one| one.spec.eviction = Some(Eviction::Drain));
+    assert_eq!((&*bench.settle(), &*bench.turns(1, Health::Unhealthy)), ("0@n1", ""));
+    bench.controls().paused = true;
+    bench.release("v2");
+    assert_eq!(bench.settle(), "");
+    bench.controls().paused = false;
+    assert_eq!((bench.run(), bench.state(), &*bench.commands()), (1, RolloutState::Complete, "v2"));
+}
+
+#[test]
 fn a_job_is_not_ready_and_gives_no_turn_until_the_node_has_seen_the_latest_input() {
     let mut bench = Bench::reading();
     bench.controls().paused = true;
