@@ -322,6 +322,7 @@ impl Book {
             uid: assignment.uid,
             cluster_id: assignment.cluster_id,
             resources: assignment.spec.resources,
+            ports: assignment.spec.ports.clone(),
         };
         unlisted.filter(|entry| !entry.finished.is_cancelled()).map(stray).collect()
     }

@@ -169,6 +169,9 @@ pub struct Stray {
     /// The cluster that placed it. No other may stop it.
     pub cluster_id: Uid,
     pub resources: Resources,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub ports: Vec<crate::AssignedPort>,
 }
 
 /// The verdict of `heartbeat-expiry`, which it keeps in the condition `Heard`.

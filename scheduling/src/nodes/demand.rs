@@ -217,7 +217,8 @@ impl Demand {
             }
         }
         for (index, port) in self.ports.iter().enumerate() {
-            if let Some((holder, _)) = room.holders(port).find(|(key, resident)| stays(key, resident)) {
+            let resident = room.holders(port).find(|(key, resident)| stays(key, resident));
+            if let Some(holder) = resident.map(|(key, _)| key).or_else(|| room.stray_on(port)) {
                 return Some((Obstacle::Port(index), Some(holder)));
             }
         }

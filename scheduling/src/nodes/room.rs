@@ -40,6 +40,7 @@ pub(crate) struct Room {
     used: Resources,
     /// How often each number is held.
     ports: BTreeMap<u16, u32>,
+    stray_ports: Vec<(ObjectKey, AssignedPort)>,
 }
 
 fn closure(node: &Node) -> Option<Obstacle> {
@@ -84,6 +85,7 @@ impl Room {
                 &status.storage.plugins,
                 status.capacity,
                 status.reserved,
+                &status.strays,
             )
         }
         self.is_present
@@ -94,6 +96,9 @@ impl Room {
     pub(super) fn set_node(&mut self, node: &Node) {
         (self.is_present, self.closed, self.total) = (true, closure(node), total(node));
         (self.needs_plugins, self.node) = (needs_plugins(node), node.clone());
+        let held = node.status.strays.iter().flat_map(|stray| stray.ports.iter().map(move |port| (stray, port)));
+        self.stray_ports =
+            held.map(|(stray, port)| (ObjectKey::new(&stray.namespace, &stray.name), port.clone())).collect();
     }
 
     pub(super) fn free(&self) -> Resources {
@@ -128,17 +133,24 @@ impl Room {
         Some(resident)
     }
 
-    /// The residents that hold what a static port asks for.
-    pub(super) fn holders<'a>(&'a self, port: &'a Port) -> impl Iterator<Item = (&'a ObjectKey, &'a Resident)> {
+    fn clashes(&self, held: &AssignedPort, port: &Port) -> bool {
         let address = |name: &str| {
             let networks = &self.node.status.agent.as_ref()?.host_networks;
             networks.iter().find(|network| network.name == name).map(|network| &network.address)
         };
-        let clashes = move |held: &AssignedPort| {
-            Some(held.port) == port.r#static
-                && held.protocols.iter().any(|protocol| port.protocols().contains(protocol))
-                && address(&held.host_network).zip(address(&port.host_network)).is_none_or(|(one, other)| one == other)
-        };
+        Some(held.port) == port.r#static
+            && held.protocols.iter().any(|protocol| port.protocols().contains(protocol))
+            && address(&held.host_network).zip(address(&port.host_network)).is_none_or(|(one, other)| one == other)
+    }
+
+    /// The stray that holds what a static port asks for.
+    pub(super) fn stray_on(&self, port: &Port) -> Option<&ObjectKey> {
+        self.stray_ports.iter().find(|(_, held)| self.clashes(held, port)).map(|(stray, _)| stray)
+    }
+
+    /// The residents that hold what a static port asks for.
+    pub(super) fn holders<'a>(&'a self, port: &'a Port) -> impl Iterator<Item = (&'a ObjectKey, &'a Resident)> {
+        let clashes = move |held| self.clashes(held, port);
         let suspects = port.r#static.filter(|number| self.ports.contains_key(number)).map(|_| &self.residents);
         suspects.into_iter().flatten().filter(move |(_, resident)| resident.ports.iter().any(clashes))
     }
@@ -150,7 +162,9 @@ impl Room {
         let PortRange { first, last } = range.unwrap_or_default();
         let start = first + (chance % (u32::from(last.saturating_sub(first)) + 1)) as u16;
         (start..=last).chain(first..start).filter(move |number| {
-            !self.ports.contains_key(number) && !ports.iter().any(|port| port.r#static == Some(*number))
+            !self.ports.contains_key(number)
+                && !ports.iter().any(|port| port.r#static == Some(*number))
+                && !self.stray_ports.iter().any(|(_, held)| held.port == *number)
         })
     }
 

@@ -31,6 +31,23 @@ fn an_allocation_holds_its_room_and_its_ports_until_its_node_reports_the_end() {
 }
 
 #[test]
+fn a_stray_holds_its_ports() {
+    let held = AssignedPort { port: 20000, protocols: vec![Protocol::Tcp], ..AssignedPort::default() };
+    let stray = Stray { namespace: "default".into(), name: "old".into(), ports: vec![held], ..Stray::default() };
+    for (number, why) in [(Some(20000), "port 20000 taken (by default/old on n0)"), (None, "no dynamic port left")] {
+        let mut bench = Bench::new(&[8], 1).with(|group| group.ports = vec![port("http", number)]);
+        bench.edit_node(0, |node| {
+            node.status.agent.get_or_insert_default().dynamic_ports = PortRange { first: 20000, last: 20000 };
+            node.status.strays = vec![stray.clone()];
+        });
+        assert_eq!(bench.settle(), "");
+        assert!(bench.ready("j").message.contains(why), "{:?}", bench.ready("j"));
+        bench.edit_node(0, |node| node.status.strays[0].ports.clear());
+        assert_eq!(bench.settle(), "0@n0");
+    }
+}
+
+#[test]
 fn a_port_conflict_blocks_only_the_claimant_and_names_the_holder() {
     let mut bench = Bench::new(&[8], 1).with(|group| group.ports = vec![port("dns", Some(53))]).running();
     for (name, protocol) in [("tcp", Protocol::Tcp), ("udp", Protocol::Udp)] {

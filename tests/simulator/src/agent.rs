@@ -193,7 +193,8 @@ impl Agent {
                 None if !phase.is_finished() => {
                     let (ObjectKey { namespace, name }, resources) =
                         (allocation.metadata.key(), allocation.spec.resources);
-                    strays.push(Stray { namespace, name, uid: *uid, cluster_id: self.cluster_id, resources });
+                    let ports = if known == Release::current() { allocation.spec.ports.clone() } else { Vec::new() };
+                    strays.push(Stray { namespace, name, uid: *uid, cluster_id: self.cluster_id, resources, ports });
                 }
                 _ => {}
             }
