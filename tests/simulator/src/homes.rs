@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{HeldFolder, Kind, Node, NodeName, Phase, Uid, V0_2, Volume, VolumePhase};
+use orch_api::{HeldFolder, Kind, Node, NodeName, ObjectKey, Phase, Uid, V0_2, Volume, VolumePhase};
 use serde_json::json;
 
 use crate::invariants::{Slot, Violation, require, slot_of};
 use crate::simulation::Simulation;
 use crate::task::Task;
+use crate::volumes::is_dead;
 
 pub(crate) const HOST_VOLUME: &str = "disk";
 
@@ -160,14 +161,30 @@ impl Simulation {
         }
     }
 
+    /// Data is gone for good once a restore has unlisted it and the only node that has it is dead.
+    fn write_off_forgotten_data(&mut self) {
+        let (dead, living): (Vec<_>, Vec<_>) = self.agents.iter_mut().partition(|agent| is_dead(agent));
+        for folders in dead.into_iter().map(|agent| &mut agent.folders.held) {
+            folders.retain(|id, Folder { held, .. }| {
+                let volume = self.store.state.object::<Volume>(&ObjectKey::new(&held.namespace, &held.name));
+                let is_known = volume.is_some() || living.iter().any(|agent| agent.folders.holds(*id));
+                if !is_known {
+                    self.data.rows.remove(&(held.folder.job.clone(), held.folder.index.to_string()));
+                }
+                is_known
+            });
+        }
+    }
+
     /// Each task that runs writes, and must first find all that its slot has ever written.
     pub(crate) fn check_data(&mut self) -> Result<(), Violation> {
+        if self.store.has_lost_writes {
+            // A snapshot cannot know where an instance first ran after it was taken, and a host folder does not say.
+            self.data.hosts.clear();
+            self.write_off_forgotten_data();
+        }
         let (now, data, is_recorded) =
             (self.environment.now, &mut self.data, *self.store.state.cluster_version() >= V0_2);
-        // A snapshot cannot know where an instance first ran after it was taken, and a host folder does not say.
-        if self.store.has_lost_writes {
-            data.hosts.clear();
-        }
         for agent in self.agents.iter_mut().filter(|agent| now >= agent.faults.off) {
             let running = agent.tasks.values().filter(|task| task.phase == Phase::Running);
             for (task, usage) in

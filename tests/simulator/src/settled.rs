@@ -90,6 +90,8 @@ fn check_job(
     };
     let (volumes, job_is_batch) = (state.objects::<Volume>(), job.spec.r#type.is_batch());
     let (mut running, mut outdated, mut moving, mut waiting, mut unready, mut asking) = (0, 0, 0, 0, 0, 0);
+    // Slots in which nothing serves. A sick successor beside an instance that does is no reason not to be ready.
+    let mut unserved = 0;
     for place in places {
         let is_own = |one: &Folder| one.job == name && one.index.to_string() == place;
         let home = volumes.iter().find(|volume| volume.spec.folder.as_deref().is_some_and(is_own));
@@ -134,6 +136,7 @@ fn check_job(
         moving += found.iter().filter(|one| fits && one.spec.eviction.is_some()).count();
         waiting += usize::from(found.is_empty() && !succeeded && is_expected);
         unready += unhealthy;
+        unserved += usize::from(unhealthy > 0 && unhealthy == found.len());
         asking += found.iter().filter(|one| one.status.restart_request > one.status.restart_done).count();
     }
     let is_held_up = waiting > 0 || status.unplaced > 0;
@@ -148,6 +151,6 @@ fn check_job(
     })?;
     let is_truthful = job.is_observed()
         && job.status.running == running
-        && (waiting + outdated + asking + unready == 0 || !job.status.conditions.is_true(ConditionType::Ready));
+        && (waiting + outdated + asking + unserved == 0 || !job.status.conditions.is_true(ConditionType::Ready));
     require(is_truthful, || format!("{name} runs {running}, but says {:?}", job.status))
 }

@@ -16,7 +16,7 @@ use crate::user::DAEMON;
 const DATABASE: &str = "db";
 const INSTANCES: u32 = 3;
 
-fn is_dead(agent: &Agent) -> bool {
+pub(crate) fn is_dead(agent: &Agent) -> bool {
     agent.faults.off == Duration::MAX
 }
 
