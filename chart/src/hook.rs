@@ -158,6 +158,12 @@ impl Hook {
         }
     }
 
+    /// Whether its job's output is to be printed.
+    pub fn shows_output(&self, has_succeeded: bool) -> bool {
+        let outcome = if has_succeeded { Deletion::Succeeded } else { Deletion::Failed };
+        self.output_log_policies.iter().any(|policy| policy == outcome.name())
+    }
+
     pub fn note_start(&mut self, now: Timestamp) {
         if self.delete_policies.is_empty() {
             self.delete_policies.push(Deletion::BeforeCreation.name().into());

@@ -16,7 +16,7 @@ use crate::api::{Api, typed};
 use crate::selection::{Form, Selection};
 use crate::text::{self, Progress};
 use crate::watch::Watch;
-use crate::{CliError, Out, jobs, wait};
+use crate::{CliError, Out, jobs, logs, wait};
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Pace {
@@ -121,6 +121,9 @@ impl Hooks {
             let is_made = made.is_ok();
             let outcome = if is_made { step.complete(history.api, patience, out).await } else { made };
             history.amend(|release| release.hooks[step.index].note_end(outcome.is_ok(), Timestamp::now())).await?;
+            if is_made {
+                step.show_output(outcome.is_ok(), history.api, out).await;
+            }
             if let Err(cause) = outcome {
                 let mut errors = vec![CliError::about(format!("the {event} hook {} failed", step.hook.name), cause)];
                 // Like helm, this deletes nothing if the hook could not even be made.
@@ -197,6 +200,16 @@ impl Step {
         match api.find(Kind::Job, &object.key).await?.as_ref().map(typed::<Job>).transpose()? {
             Some(job) if job.status.conditions.is_true(ConditionType::Complete) => Ok(()),
             _ => Err(CliError::Unmet(format!("{} was stopped before it was complete", object.reference()))),
+        }
+    }
+
+    /// If its policy says so. Output that cannot be read does not change how the hook has ended.
+    async fn show_output(&self, has_succeeded: bool, api: &Api, out: Out<'_>) {
+        if self.object.kind == Kind::Job
+            && self.hook.shows_output(has_succeeded)
+            && let Err(error) = logs::print_job(api, &self.object.key, out).await
+        {
+            text::note(format_args!("warning: cannot show the output of {}: {error}", self.object.reference()));
         }
     }
 

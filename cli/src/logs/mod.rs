@@ -17,7 +17,7 @@ use crate::{CliError, Out};
 ///
 /// For a job, this reads the latest allocation of each instance. For a periodic job, it reads the last launch. With
 /// several allocations or tasks, each line starts with [ALLOCATION/TASK].
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args, Clone, Default)]
 #[command(after_help = "Examples:
   orchctl logs hello
   orchctl logs hello -f --tail 10
@@ -57,6 +57,21 @@ struct Subject {
     expected: Vec<(String, u32)>,
 }
 
+impl Subject {
+    fn of(job: &Job) -> Self {
+        let (key, groups) = (job.metadata.key(), &job.spec.groups);
+        let tasks = groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
+        let (allocations, is_per_node) = (work::allocations_of(&key), job.spec.r#type.is_per_node());
+        Self { allocations, is_per_node, job: Some(key), expected: tasks.collect() }
+    }
+}
+
+/// Prints all that a job's tasks have written, each line with its source.
+pub(crate) async fn print_job(api: &Api, key: &ObjectKey, out: Out<'_>) -> Result<(), CliError> {
+    let job = api.find(Kind::Job, key).await?.ok_or_else(|| Selection::new(Kind::Job, key.clone()).not_found())?;
+    Logs::default().once(api, &Subject::of(&typed(&job)?), true, out).await
+}
+
 impl Logs {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let session = globals.connect()?;
@@ -82,14 +97,7 @@ impl Logs {
 
     async fn subject(&self, session: &Session) -> Result<Subject, CliError> {
         match Work::find(session, &self.target).await? {
-            Work::Job(job) => {
-                let job = last_launch(&session.api, &job).await?.unwrap_or(*job);
-                let (key, groups) = (job.metadata.key(), &job.spec.groups);
-                let tasks =
-                    groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
-                let (allocations, is_per_node) = (work::allocations_of(&key), job.spec.r#type.is_per_node());
-                Ok(Subject { allocations, is_per_node, job: Some(key), expected: tasks.collect() })
-            }
+            Work::Job(job) => Ok(Subject::of(&last_launch(&session.api, &job).await?.unwrap_or(*job))),
             Work::Allocation(allocation) => {
                 let mut names: Vec<_> = allocation.status.tasks.iter().map(|task| task.name.to_string()).collect();
                 if names.is_empty()

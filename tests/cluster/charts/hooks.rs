@@ -9,9 +9,9 @@ use super::*;
 const EVERY_EVENT: &str =
     "pre-install,post-install,pre-upgrade,post-upgrade,pre-rollback,post-rollback,pre-delete,post-delete";
 
-/// `hook` is the events, and then maybe a weight and policies. If it is empty, the object is no hook.
+/// `hook` is the events, and then maybe a weight and both kinds of policy. If it is empty, the object is no hook.
 fn object(kind: &str, name: &str, hook: &str, rest: Value) -> String {
-    let keys = ["helm.sh/hook", "helm.sh/hook-weight", "helm.sh/hook-delete-policy"];
+    let keys = ["helm.sh/hook", "helm.sh/hook-weight", "helm.sh/hook-delete-policy", "helm.sh/hook-output-log-policy"];
     let annotations = Value::from_iter(keys.into_iter().zip(hook.split_whitespace()));
     let version = if kind == "Job" { "orch.dev/v1" } else { "v1" };
     let mut object =
@@ -112,6 +112,28 @@ async fn a_failed_hook_fails_the_command_and_says_why() {
     shell.refuses("chart uninstall web", &["pre-delete hook migrate failed", "--no-hooks"]).await;
     assert_eq!((settings(&cluster).await, shell.statuses().await.pop()), (Some("6".into()), Some("deployed".into())));
     shell.run("chart uninstall web --no-hooks").await;
+}
+
+#[tokio::test]
+async fn a_hooks_output_is_shown_when_its_policy_asks() {
+    let cluster = Cluster::with_agents(1).await;
+    let shell = Shell::new(&cluster);
+    let hook = |name, policy, code| {
+        let hook = format!("pre-install 0 hook-succeeded,hook-failed {policy}");
+        job(&shell, name, &hook, &format!("echo output of {name}; seq 100; exit {code}"))
+    };
+    let hooks =
+        [hook("a", "hook-succeeded", 0), hook("b", "hook-failed", 0), hook("c", "", 0), hook("d", "hook-failed", 3)];
+    write_chart(&shell, &hooks);
+    let mut command = shell.spawn("install", "chart install web shop");
+    assert!(!command.exit().await.success());
+    let output = command.output();
+    assert_eq!(
+        ["a", "b", "c", "d"].map(|name| output.contains(&format!("output of {name}"))),
+        [true, false, false, true],
+        "{output}"
+    );
+    assert!(job_names(&cluster).await.is_empty());
 }
 
 #[tokio::test]
