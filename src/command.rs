@@ -56,6 +56,12 @@ pub(crate) enum Command {
     /// Make a root key, or rotate the key in it that wraps the keys of secrets
     #[command(subcommand, after_help = "Example:\n  orch root-key rotate /var/lib/orch/root.key")]
     RootKey(crate::root_key::RootKeyCommand),
+    /// Start the supervisors of agents, so that their tasks have a systemd unit of their own
+    #[command(after_help = "Example:\n  orch launcher /run/orch-tasks/launcher")]
+    Launcher {
+        /// Where to listen; give the agent the same path as --launcher
+        socket: PathBuf,
+    },
     /// `orch agent ps` and `orch agent logs`, which need none of the agent's flags.
     #[command(skip)]
     Inspect(orch_agent::Inspection),

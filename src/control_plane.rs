@@ -43,7 +43,7 @@ impl ControlPlane {
         Ok(Self { api, controllers, stop_controllers })
     }
 
-    /// Resolves if a part has panicked. The process should then exit, so that it is restarted or a standby takes over.
+    /// Resolves if the API has panicked, or the controllers are too old. The process should then exit, so that it is restarted or a standby takes over.
     pub(crate) async fn broken(&mut self) -> anyhow::Error {
         tokio::select! {
             () = self.api.broken() => anyhow!("the API server stopped unexpectedly"),

@@ -26,7 +26,7 @@ pub(crate) async fn show(
     manifests: Option<&Manifests>,
     command: &str,
 ) -> anyhow::Result<()> {
-    let is_ready = |node: &Node| node.status.conditions.is_true(ConditionType::Ready) && !node.status.awaiting_report;
+    let is_ready = |node: &Node| node.status.phase == orch_api::NodePhase::Ready && !node.status.awaiting_report;
     wait_until(async || {
         let listed: Vec<Node> = client.list("", "", "").await?;
         Ok(nodes.iter().all(|name| listed.iter().any(|node| node.metadata.name == name && is_ready(node))))

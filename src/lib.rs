@@ -4,10 +4,11 @@ mod command;
 mod control_plane;
 mod dev;
 mod dev_output;
+mod logging;
 mod root_key;
 mod settings;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -16,10 +17,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use self::command::{Command, LogFormat, Orch};
+use self::command::{Command, Orch};
 
 pub fn main() -> ExitCode {
     match settings::parse().and_then(run) {
@@ -36,14 +35,16 @@ fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> 
     let mut runtime = match &command {
         // It forks, and must stay small: no runtime, and no threads.
         Command::Supervisor { directory } => return Ok(orch_supervisor::serve(directory)?),
+        Command::Launcher { socket } => return Ok(orch_supervisor::serve_launches(socket)?),
         Command::Agent(_) | Command::Inspect(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
-    start_logging(
+    let limiter = logging::start(
         log_level.unwrap_or(if matches!(command, Command::Dev(_)) { Level::WARN } else { Level::INFO }),
         log_format,
     );
     let runtime = runtime.enable_all().build().context("cannot start the runtime")?;
+    runtime.spawn(limiter.tell_of_omissions());
     let outcome = runtime.block_on(async {
         let shutdown = on_signal().context("cannot handle signals")?;
         match command {
@@ -59,23 +60,12 @@ fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> 
             Command::Inspect(inspection) => {
                 Ok(shutdown.run_until_cancelled(orch_agent::inspect(inspection)).await.unwrap_or(Ok(()))?)
             }
-            Command::Supervisor { .. } => Ok(()),
+            Command::Supervisor { .. } | Command::Launcher { .. } => Ok(()),
         }
     });
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     outcome
-}
-
-fn start_logging(level: Level, log_format: LogFormat) {
-    let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("orch", level);
-    let format =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let format = match log_format {
-        LogFormat::Text => format.with_ansi(std::io::stderr().is_terminal()).boxed(),
-        LogFormat::Json => format.json().flatten_event(true).boxed(),
-    };
-    tracing_subscriber::registry().with(format).with(filter).init();
 }
 
 fn on_signal() -> std::io::Result<CancellationToken> {

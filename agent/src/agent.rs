@@ -1,10 +1,13 @@
 //! Start-up, shutdown, and what the parts of a running agent share.
 
 use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use orch_api::Node;
+use orch_client::Backoff;
 use orch_supervisor::Lifetime;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -24,8 +27,9 @@ use crate::state::{State, StateError};
 use crate::templates::{Sources, unmount_all_secrets};
 use crate::tenancy::Tenancy;
 use crate::versions::Versions;
+use crate::vitals::Vitals;
 use crate::volumes::Volumes;
-use crate::{AgentError, Options, inspect, local, resumption, sweep, volumes};
+use crate::{AgentError, Options, inspect, local, resumption, shutdown, sweep, vitals, volumes};
 
 /// How long each task has to end when it must end with the agent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -48,7 +52,9 @@ pub(crate) struct Agent {
     pub node: Mutex<Arc<Node>>,
     /// All that flags may have put on the Node, in this run or earlier ones.
     pub marks: Mutex<Marks>,
+    pub vitals: watch::Sender<Vitals>,
     tasks: TaskTracker,
+    /// Cancelled by a panic, too.
     stopping: CancellationToken,
     /// Tells apart the log lines of several agents in one process.
     span: tracing::Span,
@@ -63,10 +69,11 @@ impl Agent {
         tokio::spawn(self.bind(work));
     }
 
-    /// Makes `work` end when the agent stops, and the agent wait for that.
+    /// Makes `work` end when the agent stops, and the agent wait for that. If it panics, the agent starts anew.
     pub(crate) fn bind<F: Future>(&self, work: F) -> impl Future<Output = Option<F::Output>> + use<F> {
         // Boxed, or each wrapper would hold a copy of the future.
-        let work = self.stopping.clone().run_until_cancelled_owned(Box::pin(work));
+        let (work, stopping) = (AssertUnwindSafe(Box::pin(work)).catch_unwind(), self.stopping.clone());
+        let work = async move { stopping.run_until_cancelled(work).await?.map_err(|_panic| stopping.cancel()).ok() };
         self.tasks.track_future(work.instrument(self.span.clone()))
     }
 }
@@ -76,6 +83,19 @@ impl Agent {
 /// With [`Lifetime::Independent`] the tasks run on afterwards. With [`Lifetime::TiedToAgent`] they have ended when this
 /// returns, and the next run starts them again.
 pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationToken) -> Result<(), AgentError> {
+    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+    loop {
+        Box::pin(run_once(options.clone(), lifetime, &shutdown)).await?;
+        if shutdown.is_cancelled() {
+            return Ok(());
+        }
+        tracing::error!("the agent starts anew after a panic, and adopts its tasks");
+        shutdown.run_until_cancelled(backoff.wait()).await;
+    }
+}
+
+/// Until `shutdown`, or a panic in a part that all allocations share.
+async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationToken) -> Result<(), AgentError> {
     if options.server.is_empty() {
         return Err(AgentError::Options("--server must name at least one API server".into()));
     }
@@ -147,12 +167,14 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
         session: watch::Sender::default(),
         node: Mutex::new(node),
         marks: Mutex::new(marks),
+        vitals: watch::Sender::default(),
         tasks: TaskTracker::new(),
-        stopping: shutdown.child_token(),
+        stopping: CancellationToken::new(),
     });
     let closing = CancellationToken::new();
     let _even_if_dropped = (agent.stopping.clone().drop_guard(), closing.clone().drop_guard());
-    let writing = tokio::spawn(writer.run(agent.state.clone(), closing.clone()));
+    let (writing, if_it_ends) = (writer.run(agent.state.clone(), closing.clone()), agent.stopping.clone().drop_guard());
+    let writing = tokio::spawn(async move { (writing.await, if_it_ends).0 });
     resumption::resume(&agent, stored, found, rolled).await;
     agent.spawn({
         let agent = agent.clone();
@@ -161,17 +183,31 @@ pub async fn run(options: Options, lifetime: Lifetime, shutdown: CancellationTok
     agent.spawn(dns.serve(agent.clone()));
     agent.spawn(inspect::serve(agent.clone()));
     agent.spawn(sweep::sweep(agent.clone()));
+    agent.spawn(sweep::sweep_images(agent.clone()));
+    agent.spawn(vitals::watch(agent.clone()));
+    agent.spawn(vitals::guard_disks(agent.clone()));
     agent.spawn(local::follow(agent.clone()));
     agent.spawn(volumes::follow(agent.clone()));
     agent.spawn(cluster::take_part(agent.clone(), membership));
 
-    shutdown.cancelled().await;
+    tokio::select! {
+        () = shutdown.cancelled() => {}
+        () = agent.stopping.cancelled() => {}
+        () = agent.drivers.closed.cancelled() => {}
+    }
+    let is_last = shutdown.is_cancelled() && lifetime == Lifetime::Independent && shutdown::is_under_way().await;
+    if is_last {
+        agent.stopping.run_until_cancelled(shutdown::stop_tasks(&agent)).await;
+    }
+    agent.stopping.cancel();
     // Nothing may be watching when tied tasks end, or their ends would be reported and they would be restarted.
     agent.tasks.close();
     agent.tasks.wait().await;
     closing.cancel();
     let _ = writing.await;
     match lifetime {
+        // The grace of a stopped agent is for tasks that run on.
+        Lifetime::Independent if is_last || !shutdown.is_cancelled() => {}
         Lifetime::Independent => cluster::take_leave(&agent).await,
         Lifetime::TiedToAgent => {
             if let Err(error) = agent.drivers.shut_down(SHUTDOWN_GRACE).await {

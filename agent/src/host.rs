@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use orch_api::{PortRange, Task};
+use orch_api::{PortRange, Span, Task};
 
 /// The flags of `orch agent` that say what tasks may use.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -34,6 +34,15 @@ pub struct HostOptions {
     /// The Docker engine's socket, or `off` [default: DOCKER_HOST, or /var/run/docker.sock]
     #[arg(long, value_name = "SOCKET")]
     pub docker: Option<String>,
+    /// A Docker config.json with the node's own logins or credential helpers, for tasks without a docker.pullSecret
+    #[arg(long, value_name = "FILE")]
+    pub docker_config: Option<PathBuf>,
+    /// How long an image that the agent pulled stays once nothing uses it [default: 72h]
+    #[arg(long, value_name = "DURATION")]
+    pub keep_images: Option<Span>,
+    /// The socket of an `orch launcher`, which then starts the tasks' supervisor in its own systemd unit
+    #[arg(long, value_name = "SOCKET")]
+    pub launcher: Option<PathBuf>,
     /// Publish containers' ports on this address; 0.0.0.0 for all of the machine's [default: the advertised one]
     #[arg(long, value_name = "IP")]
     pub publish_on: Option<IpAddr>,
@@ -78,6 +87,9 @@ pub(crate) struct Host {
     pub ports: PortRange,
     pub max_task_pids: u32,
     pub docker: Option<PathBuf>,
+    pub docker_config: Option<PathBuf>,
+    pub keep_images: Span,
+    pub launcher: Option<PathBuf>,
     pub publish_on: Option<IpAddr>,
     pub share_images: bool,
     pub share_tmp: bool,
@@ -96,6 +108,9 @@ impl Host {
             ports: options.port_range.clone().unwrap_or_default(),
             max_task_pids: options.max_task_pids.unwrap_or(4096),
             docker: docker_socket(options.docker.as_deref())?,
+            docker_config: options.docker_config.clone(),
+            keep_images: options.keep_images.unwrap_or(Span::seconds(72 * 3600)),
+            launcher: options.launcher.clone(),
             publish_on: options.publish_on,
             share_images: options.share_images,
             share_tmp: options.share_tmp || options.share_user,
@@ -105,6 +120,9 @@ impl Host {
             share_user: options.share_user,
             ..Self::default()
         };
+        if let Some(path) = &host.docker_config {
+            crate::logins::read_config(path)?;
+        }
         for path in &options.allow_host_path {
             let real = real_folder("--allow-host-path", path)?;
             host.paths.push((if path.is_absolute() { path.components().collect() } else { real.clone() }, real));

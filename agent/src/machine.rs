@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::time::Duration;
 
-use orch_api::{Bytes, Cpu, Node, NodeName, Object, ObjectKey, Resources, Taint};
+use orch_api::{Bytes, Cpu, Node, NodeName, Object, ObjectKey, Resources, Taint, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,9 +17,13 @@ pub(crate) struct Machine {
     pub advertise: Option<IpAddr>,
     pub capacity: Resources,
     pub reserved: Resources,
+    /// None for the default, which depends on the disk.
+    pub disk_reserve: Option<Bytes>,
     pub host: Host,
     /// Changes with each reboot.
     pub boot: String,
+    /// Changes with that too, and when the container that the agent runs in is started again.
+    pub process_table: String,
 }
 
 /// The labels and taints that flags put on the node.
@@ -31,6 +36,8 @@ pub(crate) struct Marks {
 impl Machine {
     pub(crate) fn describe(options: &Options) -> Result<Self, AgentError> {
         let host_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase();
+        let (reserve, memory) = (options.reserve.unwrap_or_default(), options.memory.unwrap_or_else(memory));
+        let tenth = Bytes::mebibytes(((memory.0 / 10) >> 20).min(1024));
         let machine = Self {
             name: options.name.clone().unwrap_or_else(host_name).as_str().into(),
             marks: Marks {
@@ -38,11 +45,10 @@ impl Machine {
                 taints: options.taint.iter().cloned().collect(),
             },
             advertise: options.advertise,
-            capacity: Resources {
-                cpu: options.cpu.unwrap_or_else(cores),
-                memory: options.memory.unwrap_or_else(memory),
-            },
-            reserved: options.reserve.unwrap_or_default(),
+            capacity: Resources { cpu: options.cpu.unwrap_or_else(cores), memory },
+            reserved: Resources { cpu: reserve.cpu, memory: reserve.memory.unwrap_or(tenth) },
+            disk_reserve: reserve.disk,
+            process_table: first_process_started_at().unwrap_or_default(),
             host: Host::describe(&options.host).map_err(AgentError::Options)?,
             boot: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into(),
         };
@@ -76,6 +82,21 @@ impl Machine {
             explained.collect::<Vec<_>>().join("; ")
         })
     }
+}
+
+/// What the wall clock makes of the moment of the boot. It changes only when that clock is set.
+pub(crate) fn booted_at() -> Time {
+    Time::now() - Duration::from_secs(rustix::system::sysinfo().uptime.unsigned_abs())
+}
+
+/// Whether two results of [`booted_at`] differ by more than the rounding of the uptime.
+pub(crate) fn is_step(one: Time, other: Time) -> bool {
+    one.since(other).max(other.since(one)) >= Duration::from_secs(2)
+}
+
+fn first_process_started_at() -> Option<String> {
+    let stat = std::fs::read("/proc/1/stat").ok()?;
+    Some(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(19)?.into())
 }
 
 fn cores() -> Cpu {

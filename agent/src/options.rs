@@ -1,7 +1,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use orch_api::{Bytes, Cpu, Resources};
+use orch_api::{Bytes, Cpu};
 use orch_client::ServerUrl;
 
 use crate::{DnsOptions, HostOptions};
@@ -36,13 +36,21 @@ pub struct Options {
     /// The node's memory, such as 128Gi [default: detected]
     #[arg(long, value_name = "SIZE")]
     pub memory: Option<Bytes>,
-    /// What allocations may not use, such as cpu=1,memory=1Gi
+    /// What allocations may not use, such as cpu=1,memory=1Gi,disk=5Gi [default: 10% of memory and 5% of the disk, up to 1Gi each]
     #[arg(long, value_name = "RESOURCES", value_parser = parse_reserve)]
-    pub reserve: Option<Resources>,
+    pub reserve: Option<Reserve>,
     #[command(flatten)]
     pub host: HostOptions,
     #[command(flatten)]
     pub dns: DnsOptions,
+}
+
+/// What is not named has its default.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reserve {
+    pub cpu: Cpu,
+    pub memory: Option<Bytes>,
+    pub disk: Option<Bytes>,
 }
 
 fn parse_label(text: &str) -> Result<(String, String), String> {
@@ -50,13 +58,14 @@ fn parse_label(text: &str) -> Result<(String, String), String> {
     Ok((key.into(), value.into()))
 }
 
-fn parse_reserve(text: &str) -> Result<Resources, String> {
-    let mut reserve = Resources::default();
+fn parse_reserve(text: &str) -> Result<Reserve, String> {
+    let mut reserve = Reserve::default();
     for part in text.split(',') {
         match part.trim().split_once('=') {
             Some(("cpu", amount)) => reserve.cpu = amount.parse()?,
-            Some(("memory", amount)) => reserve.memory = amount.parse()?,
-            _ => return Err(format!("{part:?} is not cpu=CORES or memory=SIZE")),
+            Some(("memory", amount)) => reserve.memory = Some(amount.parse()?),
+            Some(("disk", amount)) => reserve.disk = Some(amount.parse()?),
+            _ => return Err(format!("{part:?} is not cpu=CORES, memory=SIZE or disk=SIZE")),
         }
     }
     Ok(reserve)
@@ -67,10 +76,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_reserve_names_either_resource_or_both() {
-        assert_eq!(parse_reserve("cpu=1, memory=1Gi"), Ok(Resources { cpu: Cpu(1000), memory: Bytes(1 << 30) }));
-        assert_eq!(parse_reserve("cpu=500m"), Ok(Resources { cpu: Cpu(500), memory: Bytes(0) }));
-        for written in ["", "1", "disk=1Gi", "cpu=many"] {
+    fn a_reserve_names_any_of_the_resources() {
+        let all = Reserve { cpu: Cpu(1000), memory: Some(Bytes(1 << 30)), disk: Some(Bytes(0)) };
+        assert_eq!(parse_reserve("cpu=1, memory=1Gi,disk=0"), Ok(all));
+        assert_eq!(parse_reserve("cpu=500m"), Ok(Reserve { cpu: Cpu(500), ..Reserve::default() }));
+        for written in ["", "1", "gpu=1", "cpu=many"] {
             assert!(parse_reserve(written).is_err(), "{written}");
         }
     }

@@ -1,6 +1,7 @@
-//! Removes the folders of finished allocations that the cluster still has, when they are old or the disk is full.
+//! Removes the folders of finished allocations that the cluster still has, and unused images, when they are old or the
+//! disk is short of space.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,40 +10,46 @@ use orch_api::{EventType, Time, Uid};
 use crate::agent::Agent;
 use crate::error::Complaint;
 use crate::ledger::{Assignment, Report};
+use crate::machine::{booted_at, is_step};
+use crate::vitals::Disk;
 
 const INTERVAL: Duration = Duration::from_secs(30);
 const LONGEST_KEPT: Duration = Duration::from_secs(72 * 3600);
 /// Even on a full disk, there is time to read why an allocation failed.
 const SHORTEST_KEPT: Duration = Duration::from_secs(300);
-/// A large disk is not short of space merely because it is mostly full.
-const PLENTY_BYTES: u64 = 10 << 30;
-
-/// Of the file system that holds the allocations.
-#[derive(Clone, Copy, Default)]
-struct Disk {
-    free_bytes: u64,
-    bytes: u64,
-    free_inodes: u64,
-    /// 0 where there is no limit.
-    inodes: u64,
-}
 
 /// Why a folder goes now, if it does.
 fn reason_to_remove(age: Duration, disk: Disk) -> Option<&'static str> {
-    let is_short = disk.free_bytes < PLENTY_BYTES.min(disk.bytes / 10) || disk.free_inodes < disk.inodes / 20;
     if age >= LONGEST_KEPT {
         Some("nothing of it has run for three days")
     } else {
-        (is_short && age >= SHORTEST_KEPT).then_some("the node is short of disk space")
+        (disk.is_short() && age >= SHORTEST_KEPT).then_some("the node is short of disk space")
     }
 }
 
 /// Never returns.
 pub(crate) async fn sweep(agent: Arc<Agent>) {
     let (mut swept, mut complaint) = (HashSet::new(), Complaint::default());
+    let mut boot = booted_at();
     loop {
-        sweep_once(&agent, &mut swept, &mut complaint).await;
+        // Just after the clock was set, the allocations may have yet to date their ends anew.
+        if !is_step(std::mem::replace(&mut boot, booted_at()), boot) {
+            sweep_once(&agent, &mut swept, &mut complaint).await;
+        }
         tokio::time::sleep(INTERVAL).await;
+    }
+}
+
+/// Never returns.
+pub(crate) async fn sweep_images(agent: Arc<Agent>) {
+    let (kept, mut complaint) = (agent.machine.host.keep_images.0, Complaint::default());
+    loop {
+        tokio::time::sleep(INTERVAL.min(kept).max(Duration::from_secs(1))).await;
+        let kept = if agent.disks().await[1].is_short() { kept.min(INTERVAL) } else { kept };
+        match agent.drivers.remove_unused_images(&wanted_images(&agent), kept).await {
+            Err(error) if !error.is_transient() => complaint.raise("remove unused images", &error),
+            _ => {}
+        }
     }
 }
 
@@ -57,7 +64,7 @@ async fn sweep_once(agent: &Agent, swept: &mut HashSet<Uid>, complaint: &mut Com
     finished.retain(|(_, uid)| !swept.contains(uid));
     finished.sort_unstable();
     for (ended_at, uid) in finished {
-        let Some(reason) = reason_to_remove(Time::now().since(ended_at), measure(agent).await) else { return };
+        let Some(reason) = reason_to_remove(Time::now().since(ended_at), agent.disks().await[0]) else { return };
         match agent.folders.remove(uid).await {
             Ok(was_there) => {
                 swept.insert(uid);
@@ -75,16 +82,20 @@ async fn sweep_once(agent: &Agent, swept: &mut HashSet<Uid>, complaint: &mut Com
     }
 }
 
-/// A disk that cannot be measured counts as having room.
-async fn measure(agent: &Agent) -> Disk {
-    let path = agent.folders.allocations();
-    let Ok(Ok(found)) = tokio::task::spawn_blocking(|| rustix::fs::statvfs(path)).await else { return Disk::default() };
-    Disk {
-        free_bytes: found.f_bavail.saturating_mul(found.f_frsize),
-        bytes: found.f_blocks.saturating_mul(found.f_frsize),
-        free_inodes: found.f_favail,
-        inodes: found.f_files,
+/// Those of the allocations that have not finished, and of the versions that are about to replace them.
+fn wanted_images(agent: &Agent) -> Vec<String> {
+    let (book, mut images) = (agent.ledger.book(), BTreeSet::new());
+    for (assignment, truth) in book.all().filter(|(_, truth)| truth.is_none_or(|truth| !truth.phase.is_finished())) {
+        let Assignment { spec, .. } = assignment;
+        images
+            .extend(spec.images.iter().chain(&spec.next_images).chain(truth.iter().flat_map(|it| &it.images)).cloned());
+        for key in [assignment.version_key()].into_iter().chain(assignment.next_version_key()) {
+            let Some(version) = agent.versions.get(&key) else { continue };
+            let tasks = version.spec.group(&spec.group).into_iter().flat_map(|group| &group.tasks);
+            images.extend(tasks.filter(|task| task.is_container()).map(|task| task.image.clone()));
+        }
     }
+    images.into_iter().collect()
 }
 
 #[cfg(test)]
@@ -93,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_folder_goes_by_age_or_under_pressure() {
-        let disk = |free: u64, all: u64| Disk { free_bytes: free << 30, bytes: all << 30, ..Disk::default() };
+        let disk = |free: u64, all: u64| Disk::new([free << 30, all << 30], [0, 0], None);
         #[rustfmt::skip]
         let cases = [
             ("nearly three days old", 72 * 60 - 1, disk(25, 50),    false),
@@ -103,7 +114,7 @@ mod tests {
             ("but it has just ended", 4,           disk(0, 50),     false),
             ("a large disk",          5,           disk(10, 9000),  false),
             ("not measured",          5,           Disk::default(), false),
-            ("few inodes",            5, Disk { free_inodes: 4, inodes: 100, ..disk(25, 50) }, true),
+            ("few inodes",            5, Disk::new([25, 50], [4, 100], None), true),
         ];
         for (case, minutes, disk, goes) in cases {
             assert_eq!(reason_to_remove(Duration::from_secs(minutes * 60), disk).is_some(), goes, "{case}");

@@ -48,6 +48,11 @@ pub(crate) enum Fetch {
 pub(crate) struct Versions(Mutex<HashMap<VersionKey, watch::Sender<Fetch>>>);
 
 impl Versions {
+    /// None unless it is held, and has been fetched.
+    pub(crate) fn get(&self, key: &VersionKey) -> Option<Arc<Version>> {
+        if let Fetch::Done(version) = &*self.0.lock().get(key)?.borrow() { Some(version.clone()) } else { None }
+    }
+
     /// The version stays in memory until the last receiver is dropped. With `known`, nothing is fetched.
     pub(crate) fn hold(agent: &Arc<Agent>, key: &VersionKey, known: Option<Arc<Version>>) -> watch::Receiver<Fetch> {
         let mut held = agent.versions.0.lock();

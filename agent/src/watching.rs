@@ -18,6 +18,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(75);
 pub(crate) struct Watch {
     sessions: watch::Receiver<Option<Session>>,
     cluster_id: Option<Uid>,
+    /// The cluster that the updates are from, and those that a restore has put it in the place of.
+    pub source: (Uid, Vec<Uid>),
     kind: Kind,
     path: String,
     labels: String,
@@ -50,6 +52,7 @@ impl Watch {
         Self {
             sessions: agent.session.subscribe(),
             cluster_id: None,
+            source: Default::default(),
             kind,
             path: kind.path(key),
             labels: String::new(),
@@ -95,6 +98,10 @@ impl Watch {
         let fits = |session: &Session| wanted.is_none_or(|id| id == session.cluster_id);
         let found = self.sessions.wait_for(|session| session.as_ref().is_some_and(fits)).await.map(|one| one.clone());
         let Ok(Some(session)) = found else { return Ok(None) };
+        if std::mem::replace(&mut self.source, (session.cluster_id, session.replaced_clusters)).0 != session.cluster_id
+        {
+            self.version = ResourceVersion::default();
+        }
         let request = Request::get(&self.path).query("watch", true).query("allowWatchBookmarks", true);
         let request = request.query("labelSelector", &self.labels).timeout(REQUEST_TIMEOUT);
         let request = if self.version.is_unset() {

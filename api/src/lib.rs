@@ -18,6 +18,7 @@ mod status;
 mod table;
 mod thin_list;
 mod time;
+mod timeline;
 mod validation;
 pub mod wire;
 
@@ -38,6 +39,11 @@ pub use status::{Cause, Reason, Status, StatusDetails};
 pub use table::{Column, age};
 pub use thin_list::ThinList;
 pub use time::{Span, Time};
+pub use timeline::Timeline;
+
+/// Does nothing, but in a test build: there it panics the first three times that `name` is `panic-in-PART`.
+#[cfg(not(feature = "specimens"))]
+pub fn trip(_part: &str, _name: &str) {}
 pub use validation::Problems;
 
 /// The version of this build.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
@@ -52,6 +52,15 @@ impl Add<Duration> for Time {
     fn add(self, duration: Duration) -> Time {
         let milliseconds = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
         Self { unix_milliseconds: self.unix_milliseconds.saturating_add(milliseconds) }
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Time;
+
+    fn sub(self, duration: Duration) -> Time {
+        let milliseconds = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
+        Self { unix_milliseconds: self.unix_milliseconds.saturating_sub(milliseconds) }
     }
 }
 

@@ -220,6 +220,10 @@ pub struct HeartbeatReply {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("x-since" = V0_2))]
     pub seat_is_vacant: bool,
+    /// No scheduler or no rescheduler leads, so an allocation that failed would not be replaced.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub controllers_are_away: bool,
 }
 
 #[cfg(test)]

@@ -68,7 +68,10 @@ impl Drain {
         if !self.wait && self.timeout.is_some() {
             return Err(CliError::usage("--timeout does nothing with --wait=false"));
         }
-        let drain = orders::drain(self.deadline, Time::now());
+        // The deadline is read by the cluster's clock, and this machine's may differ. The date is cut to the second.
+        let date = globals.connect()?.api.client.send(orch_client::Request::get("/healthz")).await?.date;
+        let differs = |date: &Time| !(*date..*date + std::time::Duration::from_secs(2)).contains(&Time::now());
+        let drain = orders::drain(self.deadline, date.filter(differs).unwrap_or_else(Time::now));
         let (api, node) = set(globals, &self.node, drain, "draining", out).await?;
         if self.wait { until_drained(&api, &node, self.timeout, out).await } else { Ok(()) }
     }

@@ -180,7 +180,9 @@ impl Client {
         {
             self.connector.learn(list, connection);
         }
-        let response = Response { body, connection: connection.clone(), deadline, unread: Default::default() };
+        let date = head.headers.get(http::header::DATE).and_then(|date| date.to_str().ok());
+        let date = date.and_then(|date| httpdate::parse_http_date(date).ok()).map(Into::into);
+        let response = Response { body, connection: connection.clone(), deadline, unread: Default::default(), date };
         if head.status.is_success() {
             return Ok(response);
         }

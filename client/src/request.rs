@@ -123,6 +123,8 @@ pub struct Response {
     pub(crate) connection: Connection,
     pub(crate) deadline: Instant,
     pub(crate) unread: BytesMut,
+    /// What the server's clock showed, to the second.
+    pub date: Option<orch_api::Time>,
 }
 
 impl Response {

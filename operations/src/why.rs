@@ -109,6 +109,10 @@ fn launches(job: &Job, periodic: &Periodic, related: &[Job], lines: &mut Vec<Str
             let is_active = last.is_some_and(|last| Standing::of(last) == Standing::UnderWay);
             if is_active && periodic.overlap == Overlap::Forbid {
                 lines.push("Launches are skipped until that one ends, since `overlap` is `forbid`.".into());
+                let is_idle = last.is_some_and(|last| last.status.idle_since.is_some());
+                lines.extend(
+                    is_idle.then(|| "It gives way if nothing of it runs for 10m, or if the job is changed.".into()),
+                );
             }
         }
     }

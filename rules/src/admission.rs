@@ -146,6 +146,10 @@ impl Admitted {
         let mut submission = Submission { write, options, now: context.now, warnings: &mut warnings };
         let is_apply = write.action == Action::Patch && matches!(options.patch, PatchFormat::Apply { .. });
         let action = if is_apply && entry.is_none() { Action::Create } else { write.action };
+        // The server can put a new object in the place of one that it names, with no moment between the two.
+        let replaces = *context.caller == Identity::ApiServer && write.preconditions.resource_version.is_some();
+        let replaced = entry.take_if(|_| action == Action::Create && replaces);
+        replaced.map_or(Ok(()), |replaced| check_preconditions(write, write.preconditions, replaced))?;
         let (mut old, mut new) = match (entry, action) {
             (None, Action::Create) => {
                 if is_apply {
@@ -190,7 +194,7 @@ impl Admitted {
             (entry, old, new) = (Some(earlier), Some(earlier.object()?), raised);
         }
         let key = store_key(kind, entry.map_or(&write.key, |entry| &entry.key));
-        self.conditions.insert(key.clone(), entry.map(|entry| entry.version));
+        self.conditions.insert(key.clone(), entry.or(replaced).map(|entry| entry.version));
         if let Some(entry) = entry.filter(|_| fate == Fate::Stays && old.as_ref() == Some(&new)) {
             self.outcomes.push(Outcome { json: entry.json.clone(), operation: None, is_new: false, warnings });
             return Ok(());

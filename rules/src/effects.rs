@@ -126,6 +126,7 @@ fn node(context: &Context, old: &Node, new: &mut Node) -> Result<(), Status> {
     if let Identity::Node { .. } = context.caller {
         let (was, is) = (&old.status, &new.status);
         if (was.phase, &was.conditions, &was.strays_to_stop) != (is.phase, &is.conditions, &is.strays_to_stop)
+            || was.failing_starts != is.failing_starts
             || (&old.spec.enrolment, &old.metadata.annotations) != (&new.spec.enrolment, &new.metadata.annotations)
         {
             return Err(beyond_report(Kind::Node, &new.metadata.name));

@@ -73,7 +73,7 @@ pub fn enrolment_step(
         }
         Liveness::NeverHeard if age < FIRST_HEARTBEAT_GRACE => {}
         Liveness::Heard => {}
-        _ if node.is_fenced() => return Ok(EnrolmentStep::Write(Write::delete(&node))),
+        _ if node.is_fenced() => return Ok(applicant.replace(&node)),
         liveness => {
             // Deleting a silent Node says that the machine is off, and only an operator can know that.
             if let Some(what) = irreplaceable_on(state, &node) {
@@ -86,8 +86,7 @@ pub fn enrolment_step(
             }
             // Its silence may be the control plane's, and the newcomer merely the first to get through again.
             if liveness != Liveness::Held || hearing.claim(name.into(), state, monotonic) {
-                // The newcomer gets a new uid, and so inherits nothing.
-                return Ok(EnrolmentStep::Write(Write::delete(&node)));
+                return Ok(applicant.replace(&node));
             }
         }
     }
@@ -96,6 +95,18 @@ pub fn enrolment_step(
 }
 
 impl Applicant<'_> {
+    /// The newcomer gets a new uid, and so inherits no work. What an administrator has forbidden the name stays
+    /// forbidden, which takes a single write.
+    fn replace(&self, old: &Node) -> EnrolmentStep {
+        let deletion = Write::delete(old);
+        if !old.is_restricted() || !old.metadata.finalizers.is_empty() {
+            return EnrolmentStep::Write(deletion);
+        }
+        let spec = NodeSpec { enrolment: self.enrolment.secret.clone(), ..old.restrictions() };
+        let new = Node { metadata: ObjectMeta::named(old.metadata.key()), spec, ..Node::default() };
+        EnrolmentStep::Write(Write { preconditions: deletion.preconditions, ..Write::create(&new) })
+    }
+
     /// Whether this cluster answers for the work that the applicant has.
     fn is_at_home(&self, state: &State) -> bool {
         let Cluster { metadata, status, .. } = state.object(&Cluster::key()).unwrap_or_default();

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use orch_api::wire::{HeartbeatReply, Write};
 use orch_api::{
-    Cluster, HeartbeatSummary, HeartbeatSummarySpec, Kind, NodeName, ObjectKey, ObjectMeta, ResourceVersion, Span,
-    Text, Uid,
+    Cluster, ControllerName, HeartbeatSummary, HeartbeatSummarySpec, Kind, NodeName, ObjectKey, ObjectMeta,
+    ResourceVersion, Span, Text, Uid,
 };
 
 use crate::State;
@@ -19,6 +19,11 @@ const SLOWEST_PACE_TTL: Duration = Duration::from_secs(8);
 const LONGEST_CLAIM_GAP: Duration = Duration::from_secs(5);
 /// An agent that keeps asking for a name that is taken makes an event this often.
 const RIVAL_EVENT_INTERVAL: Duration = Duration::from_secs(600);
+
+/// Longer than a standby takes to get a lease.
+const LONGEST_VACANCY: Duration = Duration::from_secs(4);
+/// It takes both to replace an allocation that has failed.
+const REPLACERS: [ControllerName; 2] = [ControllerName::Scheduler, ControllerName::Rescheduler];
 
 #[derive(Default)]
 struct Shard {
@@ -38,13 +43,15 @@ pub struct Hearing {
     rivals: BTreeMap<NodeName, Duration>,
     /// The last restore that this server knows of.
     restore: Option<Uid>,
+    /// For the lease of each of the `REPLACERS`, its last version and when that was first seen.
+    renewals: [Option<(ResourceVersion, Duration)>; 2],
 }
 
 impl Hearing {
     /// `server` is the name of this server's Member.
     pub fn new(server: &str, base_ttl: Duration) -> Self {
         let (shards, claims, rivals) = Default::default();
-        Self { server: server.into(), base_ttl, shards, claims, rivals, restore: None }
+        Self { server: server.into(), base_ttl, shards, claims, rivals, restore: None, renewals: [None; 2] }
     }
 
     /// The base up to 1,000 nodes, then rising evenly to two and a half times that at 10,000.
@@ -58,7 +65,19 @@ impl Hearing {
             ttl: Span(self.ttl(state)),
             interval: Span(grown(self.base_ttl.min(SLOWEST_PACE_TTL) / 4, state)),
             seat_is_vacant: false,
+            controllers_are_away: false,
         }
+    }
+
+    /// Whether a lease has gone unrenewed that it takes to replace an allocation.
+    pub fn are_controllers_away(&mut self, state: &State, now: Duration) -> bool {
+        for (name, renewal) in REPLACERS.iter().zip(&mut self.renewals) {
+            let version = state.get(Kind::Lease, &ObjectKey::global(name.as_str())).map(|lease| lease.version);
+            if version != renewal.map(|(version, _)| version) {
+                *renewal = version.map(|version| (version, now));
+            }
+        }
+        self.renewals.iter().any(|renewal| renewal.is_none_or(|(_, seen_at)| now > seen_at + LONGEST_VACANCY))
     }
 
     /// Returns whether a newcomer has been getting through for a whole TTL, in which the name's holder has not.
@@ -96,6 +115,8 @@ impl Hearing {
         if std::mem::replace(&mut self.restore, restore) != restore {
             self.shards = Default::default();
         }
+        // So that a renewal is dated closely, however rare heartbeats are.
+        self.are_controllers_away(state, now);
         let window = self.ttl(state) / 2;
         let mut writes = Vec::new();
         for (index, shard) in self.shards.iter_mut().enumerate() {

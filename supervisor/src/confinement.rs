@@ -11,6 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::process::{Gid, Uid};
 use rustix::thread::LinkNameSpaceType;
 use schemars::JsonSchema;
@@ -18,6 +19,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::{self, Cgroup};
 use crate::{Hierarchy, Limits, TaskId, View};
+
+/// For a pipe, which has no name: only those who may look into a process that holds it can reach it.
+pub(crate) const OPEN_TO_ALL: Mode = Mode::from_raw_mode(0o666);
+
+/// A task must be killed before its agent is, when memory runs out. It allocates nothing, so a forked child may call it.
+pub(crate) fn drop_oom_protection() {
+    let file = rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+    // It fails only if that would lower the score, and we lack the right.
+    let _ = file.and_then(|file| rustix::io::write(file, b"0"));
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -84,15 +95,31 @@ impl Context {
     pub fn apply(&self, command: &mut Command, hierarchy: Option<&Hierarchy>, has_terminal: bool) -> io::Result<()> {
         let cgroup = hierarchy.filter(|_| self.has_cgroup).map(|hierarchy| Cgroup::of(hierarchy, &self.id));
         let doors = cgroup.map(|cgroup| cgroup.doors()).transpose()?.unwrap_or_default();
+        let owner = self.identity.as_ref().map(|identity| Uid::from_raw_unchecked(identity.uid));
         let mounts = self.has_view.then(|| File::open(format!("/proc/{}/ns/mnt", self.pid))).transpose()?;
         let directory = CString::new(self.working_directory.as_os_str().as_bytes())?;
         let assume = self.identity.as_ref().map(Identity::assumer);
         let enter = move || {
             rustix::process::setsid()?;
+            // So that `/dev/stdout` and its kin can be opened.
             if has_terminal {
                 rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+                rustix::fs::fchown(rustix::stdio::stdin(), owner, None)?;
             }
-            cgroup::join(&doors)?;
+            for stream in [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] {
+                if FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode) == FileType::Fifo {
+                    rustix::fs::fchmod(stream, OPEN_TO_ALL)?;
+                }
+            }
+            drop_oom_protection();
+            // What it leaves behind stays its descendant, for `kill_family` to find.
+            rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+            match cgroup::join(&doors) {
+                // Only root may move a process from one service's cgroup to another's.
+                Err(error)
+                    if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {}
+                outcome => outcome?,
+            }
             if let Some(mounts) = &mounts {
                 rustix::thread::move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))?;
             }

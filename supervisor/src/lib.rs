@@ -5,6 +5,7 @@
 //!
 //! - [`serve`] is the supervisor process. `server/table.rs` describes what it stores, and `server/orphans.rs` what
 //!   happens when it dies itself.
+//! - [`serve_launches`] starts supervisors in a service of their own.
 //! - [`Supervisor`] is the agent's client. `protocol.rs` describes the wire format.
 //! - [`Abandoned`] is a task that no supervisor can be asked about, as after the loss of the folder.
 //! - [`Confinement`] is what holds a task in: a cgroup, a user and mounts of its own.
@@ -26,7 +27,9 @@ pub use client::{CallError, ConnectError, Connection, Exits, Launcher, Superviso
 pub use confinement::{Confinement, Context, Identity};
 pub use logs::{LogError, LogOptions, LogRelay, read_logs};
 pub use protocol::Lifetime;
-pub use server::{Abandoned, ServeError, Trace, dismiss_predecessors, serve, session_usage, set_aside};
+pub use server::{
+    Abandoned, ServeError, Trace, dismiss_predecessors, kill_family, serve, serve_launches, session_usage, set_aside,
+};
 pub use signal::{Signal, UnknownSignal};
 pub use task::{Exit, LogSpec, Outcome, StartError, StartErrorKind, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};
 pub use view::{Bind, Passage, View};

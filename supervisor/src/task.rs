@@ -50,6 +50,10 @@ pub struct TaskSpec {
     /// How the supervisor stops the task when it has to do so unasked.
     pub stop: StopPolicy,
     pub confinement: Confinement,
+    /// Its work would be done again if it were restarted, so the successor of a dead supervisor lets it finish.
+    #[serde(default)]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub runs_to_completion: bool,
 }
 
 // Written out because the command and the environment may hold secrets.
@@ -106,6 +110,18 @@ pub struct Exit {
     pub dropped_log_bytes: u64,
     /// It failed, and the kernel had killed one of its processes for lack of memory.
     pub out_of_memory: bool,
+    /// It ended while nothing watched it, so it may have done its work, whatever `outcome` says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub is_unseen: bool,
+}
+
+impl Exit {
+    /// Of a task that ended by itself just now, with nothing else to tell.
+    pub fn new(outcome: Outcome) -> Self {
+        let (stopped_by, dropped_log_bytes, out_of_memory, is_unseen) = Default::default();
+        Self { outcome, finished_at: Timestamp::now(), stopped_by, dropped_log_bytes, out_of_memory, is_unseen }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -122,7 +138,7 @@ pub enum Outcome {
 pub enum StoppedBy {
     /// Through [`crate::Supervisor::stop`].
     Agent,
-    /// The supervisor shut down, or ended an orphan of its predecessor. The task is not at fault.
+    /// The supervisor shut down or ended an orphan, or Docker was told to stop it. The task is not at fault.
     Supervisor,
     /// It is a container, and the network that it shared was gone. The task is not at fault.
     LostNetwork,

@@ -32,6 +32,7 @@ mod security;
 mod separate_processes;
 mod sharing;
 mod snapshots;
+mod stuck;
 mod task_life;
 mod teams;
 mod upgrades;

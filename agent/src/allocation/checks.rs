@@ -74,11 +74,13 @@ impl Checks {
 
 async fn repeat(context: Arc<Context>, index: usize, task: usize, id: TaskId, mut tally: Tally) {
     let (check, mut is_first) = (&context.group().checks[index], true);
+    // The wall clock may be set while the grace lasts.
+    let (first_at, first) = (Time::now(), Instant::now());
     loop {
         let began = Instant::now();
         // Boxed, so that a check at rest holds little memory.
         let result = Box::pin(attempt(&context, check, task, &id)).await;
-        let outcome = tally.count(check, result.is_ok(), Time::now());
+        let outcome = tally.count(check, result.is_ok(), first_at + first.elapsed());
         if (std::mem::take(&mut is_first) && result.is_ok()) || outcome.is_news {
             context.mailbox.post(Notice::Checked(check.name.clone(), result.clone()));
         }

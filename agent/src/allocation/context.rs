@@ -1,8 +1,10 @@
 //! What an allocation's runner shares with its chores.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use orch_api::{EventType, Group, Span, Task, Uid};
 use orch_supervisor::TaskId;
 use tokio::time::error::Elapsed;
@@ -10,6 +12,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Mailbox;
+use super::mailbox::Notice;
 use super::scope::Scope;
 use super::task::Rules;
 use crate::agent::Agent;
@@ -81,6 +84,8 @@ impl Context {
     }
 
     pub(super) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> Chore {
+        let (mailbox, work) = (self.mailbox.clone(), AssertUnwindSafe(work).catch_unwind());
+        let work = work.map(move |outcome| outcome.unwrap_or_else(|_panic| mailbox.post(Notice::Panicked)));
         Chore::new(tokio::spawn(self.agent.bind(work)))
     }
 
@@ -96,7 +101,8 @@ impl Context {
         command: &[String],
         limit: Duration,
     ) -> Result<(), String> {
-        let running = async { once_answered(|| self.begin(task, id, command)).await?.finish(SHOWN_OUTPUT_BYTES).await };
+        let running =
+            async { once_answered(|| self.begin(task, id, command, false)).await?.finish(SHOWN_OUTPUT_BYTES).await };
         judge(timeout(limit, running).await, limit)
     }
 
@@ -110,7 +116,7 @@ impl Context {
         limit: Duration,
     ) -> Result<(), String> {
         let attempt = || async move {
-            let exec = self.begin(task, id, command).await?;
+            let exec = self.begin(task, id, command, true).await?;
             match timeout(limit, exec.finish(SHOWN_OUTPUT_BYTES)).await {
                 Ok(Err(error)) => Err(error),
                 outcome => Ok(outcome),
@@ -119,9 +125,15 @@ impl Context {
         judge(once_answered(attempt).await.unwrap_or_else(|error| Ok(Err(error))), limit)
     }
 
-    async fn begin(&self, task: usize, id: &TaskId, command: &[String]) -> Result<Exec, DriverError> {
+    async fn begin(
+        &self,
+        task: usize,
+        id: &TaskId,
+        command: &[String],
+        leaves_nothing: bool,
+    ) -> Result<Exec, DriverError> {
         let command = self.scope(Some(self.task(task))).fill_all(command);
-        let beginning = self.agent.drivers.exec(id, ExecOptions { command, ..ExecOptions::default() });
+        let beginning = self.agent.drivers.exec(id, ExecOptions { command, leaves_nothing, ..ExecOptions::default() });
         let silent = |_| DriverError::Unavailable("its driver does not answer".into());
         timeout(DRIVER_PATIENCE, beginning).await.map_err(silent)?
     }

@@ -104,7 +104,7 @@ mod tests {
         };
         let ended = |code, stopped_by| {
             let outcome = Outcome::Exited(code);
-            let exit = Exit { outcome, finished_at: at, stopped_by, dropped_log_bytes: 0, out_of_memory: false };
+            let exit = Exit { finished_at: at, stopped_by, ..Exit::new(outcome) };
             Task { exit: Some(exit), ..runs("main", 3) }
         };
         #[rustfmt::skip]

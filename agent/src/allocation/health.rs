@@ -63,6 +63,13 @@ impl HealthRecord {
         self.began = now;
     }
 
+    pub(super) fn times(&mut self) -> impl Iterator<Item = &mut Time> {
+        [&mut self.ready_since, &mut self.healthy_since, &mut self.relapses_at]
+            .into_iter()
+            .flatten()
+            .chain([&mut self.began])
+    }
+
     /// A verdict that was earned is lost. One that is still to come just does not come.
     pub(super) fn relapse(&mut self) {
         if self.verdict == Health::Healthy {

@@ -6,9 +6,11 @@ use orch_api::{EventType, ObjectKey, PullPolicy, Task};
 use tokio::time::timeout;
 
 use super::context::Context;
+use super::prepare::longest_wait;
 use crate::drivers::{Credentials, DriverError, Listing};
 use crate::error::chain;
-use crate::templates::{RegistryCredentials, registry_credentials};
+use crate::logins::node_login;
+use crate::templates::registry_credentials;
 
 /// For a registry and its login, when the node has a copy that would do.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -112,11 +114,13 @@ impl Fetching<'_> {
     async fn credentials(&self) -> Result<Option<Credentials>, DriverError> {
         let (Context { agent, assignment, .. }, Task { image, docker, .. }) = (self.context, self.task);
         if docker.pull_secret.is_empty() {
-            return Ok(None);
+            let Some(config) = &agent.machine.host.docker_config else { return Ok(None) };
+            return node_login(config, image).await.map_err(DriverError::Failed);
         }
         let secret = ObjectKey::new(&assignment.key.namespace, &docker.pull_secret);
-        let found = registry_credentials(agent, assignment.cluster_id, secret, image, self.progress).await;
-        let RegistryCredentials { username, password } = found.map_err(|error| DriverError::Failed(chain(&error)))?;
-        Ok(Some(Credentials { username, password }))
+        let finding = registry_credentials(agent, assignment.cluster_id, secret, image, self.progress);
+        let gave_up = |_| DriverError::Failed(format!("gave up waiting for the pull secret {:?}", docker.pull_secret));
+        let found = timeout(longest_wait(self.task).unwrap_or(Duration::MAX), finding).await.map_err(gave_up)?;
+        found.map(Some).map_err(|error| DriverError::Failed(chain(&error)))
     }
 }

@@ -61,7 +61,8 @@ pub(super) async fn describe(
         mounts,
         folders: agent.folders.task(assignment.uid, &task.name),
         logs: logs(context, task),
-        stop: stop_policy(&task.stop),
+        stop: stop_policy(&task.stop, None),
+        runs_to_completion: TaskRecord::new(&task.name, task.lifecycle).is_meant_to_end(context.rules().job_type),
     })
 }
 
@@ -77,6 +78,7 @@ pub(super) fn attempt(context: &Context, record: &Record, index: usize) -> Attem
     let started_at =
         jiff::Timestamp::UNIX_EPOCH.saturating_add(status.started_at.unwrap_or_default().since(Time::default()));
     let facts = || ContainerFacts { logs: logs(context, task), shares_network: shares_network(context.group()) };
+    let stop = stop_policy(&task.stop, context.agent.drivers.stop_signal_of(&id));
     Attempt {
         task: orch_supervisor::Task {
             id,
@@ -85,7 +87,7 @@ pub(super) fn attempt(context: &Context, record: &Record, index: usize) -> Attem
             started_at: started_at.unwrap_or_default(),
             exit: None,
         },
-        stop: stop_policy(&task.stop),
+        stop,
         trace: Trace::of(pid),
         container: task.is_container().then(facts),
     }
@@ -145,8 +147,9 @@ fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mo
     })
 }
 
-pub(super) fn stop_policy(policy: &orch_api::StopPolicy) -> StopPolicy {
-    StopPolicy { signal: signal(policy.signal), timeout: policy.timeout.0 }
+/// `own` is the signal of the task's container, once it has one.
+pub(super) fn stop_policy(policy: &orch_api::StopPolicy, own: Option<Signal>) -> StopPolicy {
+    StopPolicy { signal: policy.signal.map(signal).or(own).unwrap_or(Signal::TERM), timeout: policy.timeout.0 }
 }
 
 pub(super) fn signal(signal: orch_api::Signal) -> Signal {
@@ -162,7 +165,7 @@ mod tests {
     fn every_stop_signal_reaches_the_supervisor_as_itself() {
         for name in ["SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGUSR1", "SIGUSR2", "SIGTERM", "SIGWINCH"] {
             let policy = serde_json::from_value(serde_json::json!({"signal": name})).unwrap();
-            assert_eq!(stop_policy(&policy).signal.to_string(), name);
+            assert_eq!(stop_policy(&policy, Some(Signal::KILL)).signal.to_string(), name);
         }
     }
 }

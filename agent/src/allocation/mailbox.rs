@@ -1,5 +1,6 @@
 //! How news reaches an allocation's runner.
 
+use orch_supervisor::Task;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
@@ -19,6 +20,12 @@ pub(super) enum Notice {
     /// What a task's preparation is doing or waiting for.
     Progress(usize, String),
     Prepared(usize, Result<Box<Prepared>, String>),
+    /// The driver's answer to a start. None if it was called off, and nothing of it runs.
+    Launched(usize, Option<Result<Task, String>>),
+    /// Its files fill the node's disk, as this says.
+    Overgrown(String),
+    /// A chore has panicked.
+    Panicked,
     /// How a running task stands to its inputs.
     Inputs(usize, Standing),
     /// The task must restart for files that it has been given. The reply tells when that is stored.
@@ -46,7 +53,7 @@ impl Notice {
             (Self::Checked(check, _), Self::Checked(other, _)) | (Self::Unwell(check, _), Self::Unwell(other, _)) => {
                 check == other
             }
-            (Self::Prefetched(_), Self::Prefetched(_)) => true,
+            (Self::Prefetched(_), Self::Prefetched(_)) | (Self::Overgrown(_), Self::Overgrown(_)) => true,
             (Self::Request(request), _) => request.is_abandoned(),
             _ => false,
         }
@@ -57,6 +64,11 @@ impl Mailbox {
     /// Makes the runner look at everything again.
     pub(crate) fn wake(&self) {
         self.wake.notify_one();
+    }
+
+    /// Has the allocation fail, and its files removed.
+    pub(crate) fn evict(&self, cause: String) {
+        self.post(Notice::Overgrown(cause));
     }
 
     pub(super) async fn woken(&self) {

@@ -7,6 +7,7 @@
 
 mod changes;
 mod checks;
+mod clock;
 mod context;
 mod crashes;
 mod found;

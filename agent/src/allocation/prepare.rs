@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Artifact, EventType, FolderUse, Input, Mount, ObjectKey, Task};
+use orch_api::{Artifact, EventType, FolderUse, Input, Lifecycle, Mount, ObjectKey, Task};
 use parking_lot::Mutex;
 
 use super::context::Context;
@@ -19,6 +19,11 @@ use crate::local;
 use crate::templates::{Subject, TaskInputs, Variables};
 
 const DRIVER_RETRY: Duration = Duration::from_secs(1);
+
+/// For a secret or a config map that does not exist. A poststop task holds its allocation's ports meanwhile.
+pub(super) fn longest_wait(task: &Task) -> Option<Duration> {
+    (task.lifecycle == Some(Lifecycle::Poststop)).then_some(Duration::from_secs(5))
+}
 
 pub(super) struct Prepared {
     /// The whole of it, which may hold secrets.
@@ -65,6 +70,7 @@ pub(super) async fn adopt_inputs(context: &Context, index: usize) -> TaskInputs 
 impl Preparation<'_> {
     async fn run(&self, Start { has_run, keeps_inputs, images }: Start) -> Result<Prepared, String> {
         let (context, task) = (self.context, self.context.task(self.index));
+        orch_api::trip("chore", &context.assignment.spec.job);
         let Agent { roll, tenancy, state, .. } = &*context.agent;
         while let Some(folder) = roll.other_agent(context.uid()) {
             self.show("Waiting", format!("the allocation still runs on this machine, from the data folder {folder}"));
@@ -91,12 +97,15 @@ impl Preparation<'_> {
         let mut inputs = TaskInputs::is_needed(task).then(|| inputs(context, self.index, folder));
         let Variables { inherited: mut environment, rendered, seen } = match &mut inputs {
             Some(inputs) => {
-                inputs.prepare(keeps_inputs, |line| self.show("Waiting", line)).await.map_err(|error| chain(&error))?
+                let preparing = inputs.prepare(keeps_inputs, longest_wait(task), |line| self.show("Waiting", line));
+                preparing.await.map_err(|error| chain(&error))?
             }
             None => Variables::default(),
         };
         environment.extend(launch::environment(&context.scope(Some(task)), task));
         environment.extend(rendered);
+        // A start that has been sent cannot be called off until it is answered.
+        self.patiently(|| context.agent.drivers.await_supervisor(task)).await?;
         Ok(Prepared { environment, inputs, seen, image })
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use orch_api::Lifecycle::{Poststart, Poststop, Prestart, Sidecar};
-use orch_api::{Phase, TaskState, TaskStatus, Time};
+use orch_api::{Group, Phase, TaskState, TaskStatus, Time, V0_2};
 use orch_supervisor::{Exit, Outcome, StoppedBy, Task, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,18 @@ pub(crate) struct Record {
     pub tasks: Vec<TaskRecord>,
     /// The boot of the machine in which this was last true.
     pub boot: String,
+    /// As in [`Machine`](crate::machine::Machine).
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub process_table: String,
+    /// By the clock that its other times go by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub booted_at: Option<Time>,
+    /// As in the allocation's status.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub outcome_unknown: bool,
     /// Nothing may start until the cluster shows that it still wants the allocation.
     pub awaiting_word: bool,
     /// Of any of its tasks.
@@ -81,6 +93,18 @@ impl Record {
         self.awaiting_word |= interrupted && !replaceable;
     }
 
+    /// After a reboot, which has undone whatever the prestart tasks left in memory.
+    pub(super) fn prepare_again(&mut self, group: &Group) {
+        if self.ending.is_some() || self.tasks.iter().all(|task| task.lifecycle.is_some() || task.succeeded) {
+            return;
+        }
+        for (task, spec) in self.tasks.iter_mut().zip(&group.tasks) {
+            if task.lifecycle == Some(Prestart) && !spec.once && std::mem::take(&mut task.succeeded) {
+                task.wait(None, String::new());
+            }
+        }
+    }
+
     /// Another task that this one cannot start before.
     pub(super) fn awaited_by(&self, task: &TaskRecord) -> Option<&TaskRecord> {
         // A task that crashed later on holds up no other.
@@ -89,7 +113,8 @@ impl Record {
         };
         self.tasks.iter().find(|other| match (task.lifecycle, other.lifecycle) {
             (None, Some(Prestart)) => !other.succeeded,
-            (None, Some(Sidecar)) | (Some(Poststart), None) => is_to_come(other),
+            (None, Some(Sidecar)) => is_to_come(other) || other.is_told_to_restart(),
+            (Some(Poststart), None) => is_to_come(other),
             _ => false,
         })
     }
@@ -179,9 +204,15 @@ impl Record {
                 // Already so, unless the order could not be stored.
                 self.end(Phase::Stopped, String::new());
             }
+            (None, None) if exit.is_unseen && task.lifecycle.is_none() && rules.job_type.is_batch() => {
+                task.conclude(false, "ended while its supervisor or Docker was away, and may have succeeded".into());
+                task.status.exit_code = None;
+                self.outcome_unknown = true;
+                self.fail_for(index);
+            }
             // The task is not at fault in these three, so it starts again at once and nothing is counted.
-            (None, _) if exit.outcome == Outcome::Lost => task.wait(None, cause),
-            (None, Some(StoppedBy::Supervisor)) => task.wait(None, "ended with its supervisor".into()),
+            (None, _) if exit.outcome == Outcome::Lost || exit.is_unseen => task.wait(None, cause),
+            (None, Some(StoppedBy::Supervisor)) => task.wait(None, "was stopped by its supervisor or by Docker".into()),
             (None, Some(StoppedBy::LostNetwork)) => task.wait(None, "lost the network of its group".into()),
             (None, None) if exit_code == Some(0) && task.is_meant_to_end(rules.job_type) => task.conclude(true, cause),
             (None, None) => self.failed(index, cause, uptime, rules, at),

@@ -26,6 +26,7 @@ impl Record {
             images: images.into_iter().cloned().collect(),
             inputs,
             input_failure,
+            outcome_unknown: self.outcome_unknown,
             phase,
             message,
             tasks: self.tasks.iter().map(|task| task.status.clone()).collect(),

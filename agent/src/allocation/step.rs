@@ -15,6 +15,10 @@ pub(super) struct Facts {
     pub storage: Storage,
     /// The cluster shows the very status that is true now. So it is reachable, can store, and has had its say.
     pub echoed: bool,
+    /// No controller is there to replace it, if it failed.
+    pub is_unattended: bool,
+    /// The machine is shutting down.
+    pub is_closing: bool,
     /// The cluster shows none of its services.
     pub withdrawn: bool,
     /// The node now belongs to a cluster that did not place the allocation, and does not have it.
@@ -25,6 +29,8 @@ pub(super) struct Facts {
     pub has_version: bool,
     /// A bit for each task whose image, artifacts or templates are on their way.
     pub preparing: u64,
+    /// Likewise, for each task whose start its driver has yet to answer.
+    pub launching: u64,
     /// That of a batch group.
     pub timeout: Option<Duration>,
 }
@@ -56,6 +62,8 @@ pub(super) enum Step {
     /// The cluster knows that this task has no restarts left.
     Fail(usize),
     TimeOut,
+    /// Stop every task, to start again after the next boot.
+    Pause,
     /// The work of a batch allocation is done.
     Complete,
     /// The cluster whose word it waits for is gone.
@@ -93,11 +101,14 @@ pub(super) fn decide(record: &Record, facts: Facts) -> Step {
 /// A step that concerns the whole allocation.
 fn turn(record: &Record, facts: Facts) -> Option<Step> {
     let all = |holds: fn(&TaskRecord) -> bool| record.tasks.iter().all(holds);
-    let exhausted = record.tasks.iter().position(|task| task.exhausted).filter(|_| facts.echoed);
+    let exhausted =
+        record.tasks.iter().position(|task| task.exhausted).filter(|_| facts.echoed && !facts.is_unattended);
     if record.ending.is_some() {
         all(|task| task.is(TaskState::Ended)).then_some(Step::Finish)
     } else if record.is_complete() {
         Some(Step::Complete)
+    } else if facts.is_closing {
+        record.tasks.iter().any(TaskRecord::is_up).then_some(Step::Pause)
     } else if record.awaiting_word && facts.disowned && all(|task| !task.is(TaskState::Running)) {
         Some(Step::GiveUp)
     } else if let Some(index) = exhausted {
@@ -117,7 +128,7 @@ fn while_wanted(record: &Record, index: usize, facts: Facts) -> Option<(Time, St
     if task.is(TaskState::Running) {
         return advance(record, index, facts);
     }
-    let is_held = record.awaiting_word || facts.preceded || task.lifecycle == Some(Poststop);
+    let is_held = record.awaiting_word || facts.preceded || facts.is_closing || task.lifecycle == Some(Poststop);
     if task.is(TaskState::Ended) || is_held || !may_start(index, facts) || record.awaited_by(task).is_some() {
         return None;
     }
@@ -135,6 +146,8 @@ fn while_ending(record: &Record, index: usize, facts: Facts) -> Option<(Time, St
     let now = |step| Some((facts.now, step));
     match (task.status.state, task.lifecycle) {
         (TaskState::Ended, _) => None,
+        // It may be running.
+        (TaskState::Waiting, _) if facts.launching & (1 << index) != 0 => None,
         (TaskState::Running, _) if task.halt.is_some() => advance(record, index, facts),
         (TaskState::Running, Some(Poststop)) => Some((task.deadline.unwrap_or(facts.now), Step::Halt(index))),
         (TaskState::Running, Some(Sidecar)) if !(work_has_ended && have_ended(&[Some(Poststop)])) => None,
@@ -155,11 +168,19 @@ fn while_ending(record: &Record, index: usize, facts: Facts) -> Option<(Time, St
 }
 
 fn may_start(index: usize, facts: Facts) -> bool {
-    facts.storage == Storage::Stored && facts.preparing & (1 << index) == 0
+    facts.storage == Storage::Stored && (facts.preparing | facts.launching) & (1 << index) == 0
 }
 
 fn advance(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> {
     let halt = record.tasks[index].halt.as_ref()?;
+    // A sidecar serves the others for as long as they take to stop.
+    let is_stopping = |other: &TaskRecord| other.lifecycle != Some(Sidecar) && other.halt.is_some();
+    if record.tasks[index].lifecycle == Some(Sidecar)
+        && halt.stage == Stage::Leaving
+        && record.tasks.iter().any(is_stopping)
+    {
+        return None;
+    }
     // The task is touched only once the reason is stored, unless stopping may be what frees a full disk.
     let may_touch = facts.storage == Storage::Stored || (facts.storage == Storage::Failing && record.ending.is_some());
     let due = halt.due(facts.withdrawn, facts.now).filter(|_| may_touch || halt.stage == Stage::Leaving)?;

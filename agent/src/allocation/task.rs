@@ -7,7 +7,7 @@ use orch_supervisor::{Exit, Outcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::halt::Halt;
+use super::halt::{Halt, Purpose};
 use super::restart::{self, Verdict, Window};
 use super::turn::InputsRecord;
 
@@ -92,6 +92,12 @@ impl TaskRecord {
     /// It runs, and is not being stopped.
     pub(super) fn is_up(&self) -> bool {
         self.is(TaskState::Running) && self.halt.is_none()
+    }
+
+    /// It is being stopped for a restart that was asked for, or has been and starts again at once.
+    pub(super) fn is_told_to_restart(&self) -> bool {
+        let is_between = self.is(TaskState::Waiting) && self.due.is_some() && self.due == self.status.finished_at;
+        is_between || self.halt.as_ref().is_some_and(|halt| halt.purpose == Purpose::Restart)
     }
 
     /// A main task or a sidecar.

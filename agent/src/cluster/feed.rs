@@ -40,6 +40,7 @@ pub(super) async fn follow(agent: Arc<Agent>, session: Session) {
         }
         let arrivals = agent.ledger.book().hear(update, session.cluster_id);
         for arrival in arrivals {
+            orch_api::trip("agent", &arrival.assignment.spec.job);
             agent.spawn(Runner::admit(agent.clone(), arrival).run());
         }
     }

@@ -1,14 +1,16 @@
-//! Heartbeats. They share no lock and no queue with the agent's other work.
+//! Heartbeats. They share no queue with the agent's other work.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::WithReceipt;
 use orch_api::wire::HeartbeatReply;
-use orch_client::{Backoff, Request};
+use orch_api::{Time, WithReceipt};
+use orch_client::{Backoff, ClientError, Request};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::session::{Session, Standing};
+use crate::agent::Agent;
 use crate::error::Complaint;
 
 /// How long the first heartbeat waits for the first status report, which should precede the node's turning ready.
@@ -16,7 +18,7 @@ const INTRODUCTION: Duration = Duration::from_secs(1);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(2);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) async fn beat(session: Session, introduced: CancellationToken) {
+pub(super) async fn beat(agent: Arc<Agent>, session: Session, introduced: CancellationToken) {
     let _ = timeout(INTRODUCTION, introduced.cancelled()).await;
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
     let (mut interval, mut complaint) = (DEFAULT_INTERVAL, Complaint::default());
@@ -26,8 +28,20 @@ pub(super) async fn beat(session: Session, introduced: CancellationToken) {
         let deadline = (interval * 9 / 10).max(Duration::from_millis(250));
         let heartbeat = WithReceipt { message: (), receipt: session.receipt.borrow().clone() };
         let request = Request::post(format!("{}/heartbeat", session.node_path)).json(&heartbeat);
-        match session.ask::<WithReceipt<HeartbeatReply>>(request.repeatable().timeout(deadline)).await {
-            Ok(WithReceipt { message: reply, receipt }) => {
+        let asking = async {
+            let sent = session.client.send(request.repeatable().timeout(deadline)).await;
+            let response = sent.inspect_err(|error| session.note(error))?;
+            Ok::<_, ClientError>((response.date, response.json::<WithReceipt<HeartbeatReply>>().await?))
+        };
+        match asking.await {
+            Ok((date, WithReceipt { message: reply, receipt })) => {
+                agent.change_vitals(|vitals| {
+                    vitals.controllers_are_away = reply.controllers_are_away;
+                    // A slow answer would look like a clock that is ahead.
+                    if let Some(date) = date.filter(|_| sent_at.elapsed() < Duration::from_secs(1)) {
+                        vitals.compare_clock(date, Time::now());
+                    }
+                });
                 session.receipt.send_replace(receipt);
                 if complaint.withdraw() {
                     tracing::info!("heartbeats reach the cluster again");

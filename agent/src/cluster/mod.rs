@@ -37,7 +37,7 @@ pub(crate) async fn take_part(agent: Arc<Agent>, mut membership: Membership) {
         let mut duties = JoinSet::new();
         duties.spawn(agent.bind(feed::follow(agent.clone(), session.clone())));
         duties.spawn(agent.bind(node_status::report(agent.clone(), session.clone(), needs_marks, introduced.clone())));
-        duties.spawn(agent.bind(heartbeat::beat(session.clone(), introduced.clone())));
+        duties.spawn(agent.bind(heartbeat::beat(agent.clone(), session.clone(), introduced.clone())));
         duties.spawn(agent.bind(reports::report(agent.clone(), session.clone())));
         duties.spawn(agent.bind(events::send(agent.clone(), session.clone())));
         duties.spawn(agent.bind(calls::answer(agent.clone(), session.clone())));

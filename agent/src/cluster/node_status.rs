@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{AgentInfo, HostNetwork, Kind, NodeStatus, NodeStorage, Reason, Stray, Time};
+use orch_api::{AgentInfo, HostNetwork, Kind, NodeProblem, NodeStatus, NodeStorage, Reason, Stray, Time};
 use orch_client::{Backoff, ClientError};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,7 @@ use crate::drivers::Fingerprint;
 use crate::error::Complaint;
 use crate::host::Host;
 use crate::local;
+use crate::vitals::Vitals;
 
 /// Keeps the Node well below the largest object. The rest are listed as these go.
 const MOST_STRAYS: usize = 1000;
@@ -26,7 +27,7 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) async fn report(agent: Arc<Agent>, session: Session, needs_marks: bool, introduced: CancellationToken) {
     let mut changes = agent.ledger.book().changes();
     let mut fingerprints = agent.drivers.fingerprint_changes();
-    let mut storage = agent.volumes.changes();
+    let (mut storage, mut vitals) = (agent.volumes.changes(), agent.vitals.subscribe());
     let mut reporter = Reporter { agent, session, needs_marks, was_awaited: false, address: None, written: None };
     let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
     let mut complaint = Complaint::default();
@@ -43,6 +44,7 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session, needs_marks: boo
                     _ = changes.changed() => {}
                     Ok(()) = fingerprints.changed() => {}
                     Ok(()) = storage.changed() => {}
+                    Ok(()) = vitals.changed() => {}
                 }
             }
             Err(error) => {
@@ -113,7 +115,7 @@ impl Reporter {
 /// The fields that `shown` has wrong, with their true values.
 fn corrections(
     shown: &NodeStatus,
-    Agent { machine, drivers, tenancy, .. }: &Agent,
+    Agent { machine, drivers, tenancy, vitals, .. }: &Agent,
     address: Option<IpAddr>,
     mut strays: Vec<Stray>,
     is_reported: bool,
@@ -126,7 +128,12 @@ fn corrections(
     // An agent that starts while Docker is briefly away keeps what it last said.
     let has_docker = fingerprint.docker.unwrap_or_else(|| shown.drivers.iter().any(|driver| driver == "docker"));
     let drivers: &[&str] = if has_docker { &["process", "docker"] } else { &["process"] };
+    let Vitals { problems, clock_ahead_seconds, is_shutting_down, .. } = vitals.borrow().clone();
+    let last = is_shutting_down.then(|| NodeProblem::new(NodeProblem::SHUTTING_DOWN, "it is shutting down"));
+    let problems = Vec::from_iter(problems.iter().cloned().chain(last));
     let fields = [
+        (shown.problems != problems).then(|| ("problems", json!(problems))),
+        (shown.clock_ahead_seconds != clock_ahead_seconds).then(|| ("clockAheadSeconds", json!(clock_ahead_seconds))),
         (shown.capacity != machine.capacity).then(|| ("capacity", json!(machine.capacity))),
         (shown.reserved != machine.reserved).then(|| ("reserved", json!(machine.reserved))),
         (shown.drivers != drivers).then(|| ("drivers", json!(drivers))),

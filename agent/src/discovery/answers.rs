@@ -8,7 +8,7 @@ use hickory_proto::rr::rdata::{A, AAAA, SOA, SRV};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use orch_api::ObjectKey;
 
-use super::Catalog;
+use super::Directory;
 
 const ZONE: &str = "orch.internal";
 const TTL_SECONDS: u32 = 5;
@@ -35,7 +35,7 @@ pub(super) enum Reply {
 /// None for what is no query.
 pub(super) fn reply(
     bytes: &[u8],
-    catalog: Option<&Catalog>,
+    directory: Option<&Directory>,
     transport: Transport,
     forward: Option<SocketAddr>,
 ) -> Option<Reply> {
@@ -56,8 +56,8 @@ pub(super) fn reply(
     response.add_query(query.clone());
     let name = query.name.to_ascii().to_ascii_lowercase();
     let inside = name.trim_end_matches('.').strip_suffix(ZONE).filter(|rest| rest.is_empty() || rest.ends_with('.'));
-    response.metadata.response_code = match (inside, catalog, forward) {
-        (Some(name), Some(catalog), _) => resolve(name.trim_end_matches('.'), query, catalog, &mut response),
+    response.metadata.response_code = match (inside, directory, forward) {
+        (Some(name), Some(directory), _) => resolve(name.trim_end_matches('.'), query, directory, &mut response),
         (Some(_), None, _) => ResponseCode::ServFail,
         (None, _, None) => ResponseCode::Refused,
         (None, _, Some(to)) => {
@@ -80,14 +80,14 @@ pub(super) fn reply(
 }
 
 /// `name` is what comes before the zone.
-fn resolve(name: &str, query: &Query, catalog: &Catalog, response: &mut Message) -> ResponseCode {
+fn resolve(name: &str, query: &Query, directory: &Directory, response: &mut Message) -> ResponseCode {
     let (service, namespace) = name.split_once('.').unwrap_or((name, ""));
     let (service, namespace) = match (service.strip_prefix('_'), namespace.split_once('.')) {
         (Some(service), Some(("_tcp" | "_udp", namespace))) => (service, namespace),
         _ => (service, namespace),
     };
     let key = ObjectKey::new(namespace, service);
-    let instances = catalog.instances(&key).map(|instance| &instance.service);
+    let instances = directory.catalog_with(&key).instances(&key).map(|instance| &instance.service);
     let mut places: Vec<(IpAddr, u16)> = instances.filter_map(|it| Some((it.address.parse().ok()?, it.port))).collect();
     fastrand::shuffle(&mut places);
     places.truncate(MOST_RECORDS);
@@ -147,9 +147,9 @@ mod tests {
     use orch_api::ServiceInstance;
 
     use super::*;
-    use crate::discovery::Instance;
+    use crate::discovery::{Catalog, Instance};
 
-    fn catalog() -> Catalog {
+    fn catalog() -> Directory {
         let many = (0..200).map(|number| ("many", format!("10.1.0.{number}")));
         let few = [("db", "10.0.0.1"), ("db", "10.0.0.1"), ("six", "fd00::1")].map(|(name, at)| (name, at.into()));
         let mut catalog = Catalog::default();
@@ -157,10 +157,10 @@ mod tests {
             let service = ServiceInstance { name: name.into(), address, port, ..ServiceInstance::default() };
             catalog.set(ObjectKey::new("team", &format!("a{port}")), vec![Instance { node: "n".into(), service }]);
         }
-        catalog
+        Directory { present: catalog, ..Directory::default() }
     }
 
-    fn ask(catalog: Option<&Catalog>, name: &str, kind: RecordType, transport: Transport) -> Message {
+    fn ask(catalog: Option<&Directory>, name: &str, kind: RecordType, transport: Transport) -> Message {
         let mut request = Message::query();
         request.add_query(Query::query(Name::from_ascii(name).unwrap(), kind));
         let Some(Reply::Answer(bytes)) = reply(&request.to_vec().unwrap(), catalog, transport, None) else { panic!() };

@@ -70,6 +70,32 @@ impl Catalog {
         })
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_allocation.is_empty()
+    }
+
+    pub(super) fn has(&self, service: &ObjectKey) -> bool {
+        self.by_service.contains_key(service)
+    }
+
+    /// Forgets the services that `other` has too.
+    pub(super) fn yield_to(&mut self, other: &Self) {
+        let shared = self.by_service.iter().filter(|(service, _)| other.has(service));
+        let offers =
+            shared.flat_map(|(service, names)| names.iter().map(|name| ObjectKey::new(&service.namespace, name)));
+        for allocation in offers.collect::<Vec<_>>() {
+            let mut instances = self.by_allocation.get(&allocation).cloned().unwrap_or_default();
+            instances.retain(|instance| !other.has(&ObjectKey::new(&allocation.namespace, &instance.service.name)));
+            self.set(allocation, instances);
+        }
+    }
+
+    pub(super) fn of(entries: Vec<(ObjectKey, Vec<Instance>)>) -> Self {
+        let mut catalog = Self::default();
+        entries.into_iter().for_each(|(allocation, instances)| catalog.set(allocation, instances));
+        catalog
+    }
+
     pub(super) fn entries(&self) -> Vec<(ObjectKey, Vec<Instance>)> {
         self.by_allocation.clone().into_iter().collect()
     }

@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Catalog;
+use super::Directory;
 use super::answers::{Reply, Transport, reply};
 use crate::addresses::source_toward;
 
@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Resolver {
     /// None until something is known.
-    pub catalog: RwLock<Option<Catalog>>,
+    pub directory: RwLock<Option<Directory>>,
     pub forward: Option<SocketAddr>,
     /// Who may use the forwarder, besides the machine's own processes.
     pub is_welcome: Box<dyn Fn(IpAddr) -> bool + Send + Sync>,
@@ -38,7 +38,7 @@ fn is_local(client: IpAddr, listener: IpAddr) -> bool {
 
 impl Resolver {
     fn reply(&self, query: &[u8], transport: Transport, client: SocketAddr, listener: SocketAddr) -> Option<Reply> {
-        let answer = |forward| reply(query, self.catalog.read().as_ref(), transport, forward);
+        let answer = |forward| reply(query, self.directory.read().as_ref(), transport, forward);
         let (client, listener) = (client.ip().to_canonical(), listener.ip().to_canonical());
         match answer(self.forward)? {
             Reply::Forward { .. } if !(self.is_welcome)(client) && !is_local(client, listener) => answer(None),
@@ -139,7 +139,8 @@ mod tests {
     #[test]
     fn only_the_nodes_own_tasks_and_those_who_are_welcome_use_the_forwarder() {
         let is_welcome = Box::new(|client| client == IpAddr::from([198, 51, 100, 2]));
-        let resolver = Resolver { catalog: RwLock::default(), forward: Some(([127, 0, 0, 1], 53).into()), is_welcome };
+        let resolver =
+            Resolver { directory: RwLock::default(), forward: Some(([127, 0, 0, 1], 53).into()), is_welcome };
         let query = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x06absent\x07example\0\0\x01\0\x01";
         for (client, is_forwarded) in
             [("127.0.0.5", true), ("198.51.100.2", true), ("::ffff:198.51.100.2", true), ("198.51.100.3", false)]

@@ -2,6 +2,7 @@
 
 mod answers;
 mod catalog;
+mod directory;
 mod listeners;
 
 use std::net::{IpAddr, SocketAddr};
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Kind, ObjectKey};
+use orch_api::{Kind, ObjectKey, Uid, V0_2};
 use parking_lot::RwLock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::Notify;
 
 pub(crate) use self::catalog::{Catalog, Instance};
+use self::directory::Directory;
 use self::listeners::Resolver;
 use crate::AgentError;
 use crate::agent::Agent;
@@ -51,6 +53,18 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 struct Saved {
     format: u32,
     endpoints: Vec<(ObjectKey, Vec<Instance>)>,
+    #[serde(default)]
+    #[schemars(extend("x-since" = V0_2))]
+    cluster_id: Option<Uid>,
+    #[serde(default)]
+    #[schemars(extend("x-since" = V0_2))]
+    former: Option<Former>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Former {
+    cluster_id: Uid,
+    endpoints: Vec<(ObjectKey, Vec<Instance>)>,
 }
 
 pub(crate) struct Dns {
@@ -81,8 +95,8 @@ impl Dns {
         let is_welcome = Box::new(move |client| {
             allowed.iter().any(|subnet| subnet.contains(client)) || node.drivers.is_container_address(client)
         });
-        let catalog = RwLock::new(load(&self.file).await);
-        let resolver = Arc::new(Resolver { catalog, forward: self.forward, is_welcome });
+        let directory = RwLock::new(load(&self.file).await);
+        let resolver = Arc::new(Resolver { directory, forward: self.forward, is_welcome });
         for (datagrams, streams) in self.sockets {
             agent.spawn(resolver.clone().serve_datagrams(datagrams));
             agent.spawn(resolver.clone().serve_streams(streams));
@@ -98,7 +112,10 @@ async fn follow(agent: &Agent, resolver: &Resolver, changed: &Notify) {
         match watch.next().await {
             Ok(update) => {
                 complaint.withdraw();
-                resolver.catalog.write().get_or_insert_default().apply(update);
+                let runs_work_of =
+                    |cluster_id| agent.ledger.book().strays().iter().any(|it| it.cluster_id == cluster_id);
+                let (cluster_id, replaced) = &watch.source;
+                resolver.directory.write().get_or_insert_default().apply(update, *cluster_id, replaced, runs_work_of);
                 changed.notify_one();
             }
             // The heartbeat already speaks of an API that is away.
@@ -108,19 +125,32 @@ async fn follow(agent: &Agent, resolver: &Resolver, changed: &Notify) {
     }
 }
 
-async fn load(file: &Path) -> Option<Catalog> {
-    let Saved { format, endpoints } = serde_json::from_slice(&tokio::fs::read(file).await.ok()?).ok()?;
-    let mut catalog = Catalog::default();
-    endpoints.into_iter().for_each(|(allocation, instances)| catalog.set(allocation, instances));
-    (format == FORMAT).then_some(catalog)
+impl Saved {
+    fn of(Directory { cluster_id, present, former }: &Directory) -> Self {
+        let former = former
+            .as_ref()
+            .map(|(cluster_id, catalog)| Former { cluster_id: *cluster_id, endpoints: catalog.entries() });
+        Self { format: FORMAT, endpoints: present.entries(), cluster_id: Some(*cluster_id), former }
+    }
+}
+
+async fn load(file: &Path) -> Option<Directory> {
+    let Saved { format, endpoints, cluster_id, former } =
+        serde_json::from_slice(&tokio::fs::read(file).await.ok()?).ok()?;
+    let former = former.map(|former| (former.cluster_id, Catalog::of(former.endpoints)));
+    (format == FORMAT).then(|| Directory {
+        cluster_id: cluster_id.unwrap_or_default(),
+        present: Catalog::of(endpoints),
+        former,
+    })
 }
 
 async fn save(file: &Path, resolver: &Resolver, changed: &Notify) {
     let mut complaint = Complaint::default();
     loop {
         changed.notified().await;
-        let endpoints = resolver.catalog.read().as_ref().map(Catalog::entries).unwrap_or_default();
-        let (file, saved) = (file.to_owned(), Saved { format: FORMAT, endpoints });
+        let Some(saved) = resolver.directory.read().as_ref().map(Saved::of) else { continue };
+        let file = file.to_owned();
         let write = move || orch_client::write_private(&file, &serde_json::to_vec(&saved)?);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
             complaint.raise("store the services", &error);

@@ -18,6 +18,8 @@ pub(crate) struct ExecOptions {
     pub stdin: bool,
     /// With a terminal, all output is [`Output::Stdout`].
     pub tty: bool,
+    /// What it leaves running in its process group is killed when it ends. A check would otherwise pile those up.
+    pub leaves_nothing: bool,
 }
 
 pub(crate) enum Output {

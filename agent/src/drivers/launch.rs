@@ -35,6 +35,8 @@ pub(crate) struct Launch<'a> {
     pub logs: LogSpec,
     /// For when the task must be stopped with no agent there to ask.
     pub stop: StopPolicy,
+    /// It is batch work, or a prestart, poststart or poststop task.
+    pub runs_to_completion: bool,
 }
 
 pub(crate) struct PortMap {
@@ -80,9 +82,13 @@ pub(crate) enum Listing {
 
 /// For an image's registry.
 #[derive(Clone)]
-pub(crate) struct Credentials {
-    pub username: String,
-    pub password: String,
+pub(crate) enum Credentials {
+    Password {
+        username: String,
+        password: String,
+    },
+    /// What `docker login` stores for a registry that signs in with OAuth.
+    IdentityToken(String),
 }
 
 impl Launch<'_> {

@@ -10,6 +10,7 @@ mod launch;
 mod mounts;
 mod node_usage;
 mod process;
+mod silence;
 mod users;
 
 use std::net::IpAddr;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use orch_api::{Bytes, Uid};
+use orch_api::{Bytes, NodeProblem, Uid};
 use orch_supervisor::{Exit, Exits, Lifetime, Limits, Signal, StopPolicy, Task, TaskId};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -91,6 +92,8 @@ pub(crate) struct Drivers {
     ended_containers: tokio::sync::Mutex<mpsc::UnboundedReceiver<Uid>>,
     host: Host,
     allocations: PathBuf,
+    /// Cancelled by a panic in the drivers' own work, too.
+    pub closed: CancellationToken,
     _closing: DropGuard,
 }
 
@@ -129,6 +132,7 @@ impl Drivers {
             ended_containers: ended_containers.into(),
             host: host.clone(),
             allocations,
+            closed: closed.clone(),
             _closing: closed.clone().drop_guard(),
         };
         if let Some(socket) = &host.docker {
@@ -187,6 +191,48 @@ impl Drivers {
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         let docker = *self.fingerprint_changes().borrow();
         Fingerprint { isolation: self.process.isolation(), process_mounts: self.process.can_mount, docker }
+    }
+
+    /// One for each driver that does not answer.
+    pub(crate) fn problems(&self) -> impl Iterator<Item = NodeProblem> + use<> {
+        let is_docker_silent = self.docker.as_ref().is_some_and(|docker| docker.is_silent());
+        let all = [
+            (self.process.is_silent(), NodeProblem::SUPERVISOR_SILENT, "its supervisor does not answer", "process"),
+            (is_docker_silent, NodeProblem::DOCKER_SILENT, "its Docker engine does not answer", "docker"),
+        ];
+        let silent = all.into_iter().filter(|(is_silent, ..)| *is_silent);
+        silent.map(|(_, reason, message, driver)| NodeProblem::new(reason, message).of_driver(driver))
+    }
+
+    /// Returns at once for a container.
+    pub(crate) async fn await_supervisor(&self, task: &orch_api::Task) -> Result<(), DriverError> {
+        if task.is_container() { Ok(()) } else { self.process.ping().await }
+    }
+
+    /// Where Docker keeps its images and containers, if it has said.
+    pub(crate) fn docker_folder(&self) -> Option<PathBuf> {
+        self.docker.as_ref()?.folder()
+    }
+
+    /// How much each allocation's containers have written outside their mounts.
+    pub(crate) async fn container_bytes(&self) -> Vec<(Uid, u64)> {
+        let Some(docker) = &self.docker else { return Vec::new() };
+        docker.written_bytes().await.unwrap_or_default()
+    }
+
+    /// Removes the images that this agent pulled, and that no container has used for `unused_for`, but for `wanted`.
+    pub(crate) async fn remove_unused_images(
+        &self,
+        wanted: &[String],
+        unused_for: Duration,
+    ) -> Result<(), DriverError> {
+        let Some(docker) = &self.docker else { return Ok(()) };
+        Box::pin(docker.remove_unused_images(wanted, unused_for)).await
+    }
+
+    /// The signal that a container's image asks to be stopped with, or that its job did when it started.
+    pub(crate) fn stop_signal_of(&self, id: &TaskId) -> Option<Signal> {
+        Some(self.docker.as_ref()?.task(id)?.1.signal)
     }
 
     /// Only Docker comes and goes.
@@ -334,6 +380,11 @@ impl Drivers {
     /// What the whole machine uses.
     pub(crate) fn node_usage(&self) -> Result<Usage, DriverError> {
         node_usage::read().map_err(DriverError::system("measure the machine"))
+    }
+
+    /// All that the machine has, and what is available of it.
+    pub(crate) fn node_memory(&self) -> std::io::Result<(Bytes, Bytes)> {
+        node_usage::memory()
     }
 
     /// Call this only once the exit is stored. If it fails, what is left is cleared away later.

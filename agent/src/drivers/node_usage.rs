@@ -15,17 +15,31 @@ pub(super) fn read() -> io::Result<Usage> {
         .ok_or(io::ErrorKind::InvalidData.into())
 }
 
+/// All that the machine has, and what is available of it.
+pub(super) fn memory() -> io::Result<(Bytes, Bytes)> {
+    parse_memory(&fs::read_to_string("/proc/meminfo")?).ok_or(io::ErrorKind::InvalidData.into())
+}
+
+fn numbers(text: &str, key: &str) -> Option<Vec<u64>> {
+    let line = text.lines().find_map(|line| line.strip_prefix(key))?;
+    Some(line.split_whitespace().map_while(|word| word.parse().ok()).collect())
+}
+
+fn parse_memory(text: &str) -> Option<(Bytes, Bytes)> {
+    let amount = |key| Some(Bytes(numbers(text, key)?.first()? << 10));
+    amount("MemTotal:").zip(amount("MemAvailable:"))
+}
+
 fn parse(stat: &str, memory: &str) -> Option<Usage> {
-    let numbers = |text: &str, key| {
-        let line = text.lines().find_map(|line| line.strip_prefix(key))?;
-        Some(line.split_whitespace().map_while(|word| word.parse().ok()).collect::<Vec<u64>>())
-    };
     let [user, nice, system, _idle, _waiting, interrupts, soft_interrupts, ..] = numbers(stat, "cpu ")?[..] else {
         return None;
     };
     let ticks = user + nice + system + interrupts + soft_interrupts;
-    let kibibytes = numbers(memory, "MemTotal:")?.first()?.saturating_sub(*numbers(memory, "MemAvailable:")?.first()?);
-    Some(Usage { cpu_time: Duration::from_millis(ticks * TICK.as_millis() as u64), memory: Bytes(kibibytes << 10) })
+    let (total, available) = parse_memory(memory)?;
+    Some(Usage {
+        cpu_time: Duration::from_millis(ticks * TICK.as_millis() as u64),
+        memory: Bytes(total.0.saturating_sub(available.0)),
+    })
 }
 
 #[cfg(test)]

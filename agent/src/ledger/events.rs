@@ -37,7 +37,9 @@ pub(super) struct Budget(Time);
 
 impl Budget {
     pub(super) fn spend(&mut self, now: Time) -> bool {
-        let paid_at = self.0.max(now) + EARNING_TIME;
+        // The clock may have been set back.
+        let paid_at = self.0.clamp(now, now + EARNING_TIME * BURST) + EARNING_TIME;
+        self.0 = paid_at - EARNING_TIME;
         let is_allowed = paid_at <= now + EARNING_TIME * BURST;
         if is_allowed {
             self.0 = paid_at;

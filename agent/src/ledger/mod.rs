@@ -148,7 +148,12 @@ impl Book {
         for change in update.changes {
             match change {
                 // What the agent reads of its Node is text and numbers.
-                Change::Put(Object::Node(node)) | Change::Unreadable(Object::Node(node), _) => self.node = Some(*node),
+                Change::Put(Object::Node(node)) | Change::Unreadable(Object::Node(node), _) => {
+                    if self.node.as_ref().is_some_and(|old| old.status.problems != node.status.problems) {
+                        self.wake_all();
+                    }
+                    self.node = Some(*node)
+                }
                 Change::Deleted(Object::Node(_)) => self.node = None,
                 Change::Put(Object::Allocation(object)) => {
                     changed.push(object.metadata.uid);

@@ -34,13 +34,19 @@ pub(crate) struct Report {
     #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(extend("x-since" = V0_2))]
     pub input_failure: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub stranded: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub outcome_unknown: bool,
 }
 
 impl Report {
     /// A merge patch that replaces every field that a cluster of that version has.
     pub(crate) fn patch(&self, version: &Release) -> Value {
         let mut patch = json!({"status": self});
-        for left_out in ["crashes", "images", "inputs", "inputFailure"] {
+        for left_out in ["crashes", "images", "inputs", "inputFailure", "stranded", "outcomeUnknown"] {
             patch["status"][left_out] = patch["status"][left_out].take();
         }
         Kind::Allocation.withhold(&mut patch, version);
@@ -49,9 +55,11 @@ impl Report {
 
     /// Whether a cluster of that version has all of it that it can store.
     pub(crate) fn is_shown_by(&self, listed: &Self, version: &Release) -> bool {
-        let (crashes, images, inputs, input_failure) = Default::default();
+        let (crashes, images, inputs, input_failure, stranded, outcome_unknown) = Default::default();
         self == listed
-            || (*version < V0_2 && *listed == Self { crashes, images, inputs, input_failure, ..self.clone() })
+            || (*version < V0_2
+                && *listed
+                    == Self { crashes, images, inputs, input_failure, stranded, outcome_unknown, ..self.clone() })
     }
 }
 
@@ -76,11 +84,17 @@ impl From<AllocationStatus> for Report {
             images: status.images,
             inputs: status.inputs,
             input_failure: status.input_failure,
+            stranded: status.stranded,
+            outcome_unknown: status.outcome_unknown,
         }
     }
 }
 
 impl Book {
+    pub(crate) fn is_stranded(&self, uid: orch_api::Uid) -> bool {
+        self.entries.get(&uid).and_then(|entry| entry.truth.as_ref()).is_some_and(|truth| truth.stranded)
+    }
+
     /// Every allocation on the node, with its status once it has one.
     pub(crate) fn all(&self) -> impl Iterator<Item = (&Assignment, Option<&Report>)> {
         self.entries.values().map(|entry| (&entry.assignment, entry.truth.as_deref()))

@@ -27,7 +27,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub(crate) use self::erasure::{erase_all, may_read_secrets};
-pub(crate) use self::registry::{RegistryCredentials, registry_credentials};
+pub(crate) use self::registry::registry_credentials;
 use self::rendering::{Obstacle, Rendering};
 pub(crate) use self::secrets_folder::unmount_all_secrets;
 pub(crate) use self::sources::Sources;
@@ -118,13 +118,14 @@ impl TaskInputs {
 
     /// Writes the task's files, and returns its variables. While an input is missing it waits, and tells `waiting`
     /// why; a task that has run before gets what it last had instead. With `keeps`, it gets the secrets and config maps
-    /// that it had in any case. Cancel-safe.
+    /// that it had in any case. With `limit`, what the cluster says is missing is waited for only so long. Cancel-safe.
     pub(crate) async fn prepare(
         &mut self,
         keeps: bool,
+        limit: Option<Duration>,
         mut waiting: impl FnMut(String),
     ) -> Result<Variables, InputError> {
-        let patient_until = Instant::now() + PATIENCE;
+        let (patient_until, deadline) = (Instant::now() + PATIENCE, limit.map(|limit| Instant::now() + limit));
         loop {
             let is_patient = Instant::now() < patient_until;
             let obstacle = match self.work(move |rendering| rendering.start(is_patient, keeps)).await?? {
@@ -135,6 +136,11 @@ impl TaskInputs {
             match obstacle {
                 Obstacle::Broken(cause) => return Err(InputError::Unusable(cause)),
                 Obstacle::Loading(_) if is_patient => drop(timeout_at(patient_until, rendering.news()).await),
+                Obstacle::Missing(reason) | Obstacle::MissingKey(reason) if let Some(deadline) = deadline => {
+                    waiting(reason.clone());
+                    let gave_up = |_| InputError::Unusable(format!("gave up {reason}"));
+                    timeout_at(deadline, rendering.news()).await.map_err(gave_up)?;
+                }
                 Obstacle::Loading(reason) | Obstacle::Missing(reason) | Obstacle::MissingKey(reason) => {
                     waiting(reason);
                     rendering.news().await;

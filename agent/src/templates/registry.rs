@@ -2,22 +2,13 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use orch_api::{ObjectKey, Uid};
-use serde_json::Value;
 
 use super::InputError;
 use super::sources::{Content, Data, Reading, Source, SourceKind, Sources};
 use crate::agent::Agent;
-
-const DOCKER_HUB: &str = "docker.io";
-
-#[derive(Clone)]
-pub(crate) struct RegistryCredentials {
-    pub username: String,
-    pub password: String,
-}
+use crate::drivers::Credentials;
+use crate::logins::{helper_for, parse_config, registry_of, written_login};
 
 /// Waits for as long as the Secret cannot be read, and tells `waiting` why. So that a task can restart while the API is
 /// away, call this only when the image has to be pulled. Cancel-safe.
@@ -27,7 +18,7 @@ pub(crate) async fn registry_credentials(
     secret: ObjectKey,
     image: &str,
     mut waiting: impl FnMut(String),
-) -> Result<RegistryCredentials, InputError> {
+) -> Result<Credentials, InputError> {
     let name = secret.name.clone();
     let mut readings = Sources::hold(agent, &Source { cluster_id, kind: SourceKind::Secret, key: secret });
     loop {
@@ -45,40 +36,20 @@ pub(crate) async fn registry_credentials(
     }
 }
 
-fn read(data: &Data, registry: &str) -> Result<RegistryCredentials, String> {
+fn read(data: &Data, registry: &str) -> Result<Credentials, String> {
     let text = |key: &str| data.get(key).and_then(|bytes| str::from_utf8(bytes).ok());
     if let Some((username, password)) = text("username").zip(text("password")) {
-        return Ok(RegistryCredentials { username: username.into(), password: password.into() });
+        return Ok(Credentials::Password { username: username.into(), password: password.into() });
     }
     let config = text(".dockerconfigjson").ok_or("has neither username and password, nor .dockerconfigjson")?;
-    let config: Value = serde_json::from_str(config).map_err(|_| "has a .dockerconfigjson that is not JSON")?;
-    let mut entries = config["auths"].as_object().into_iter().flatten();
-    let entry = entries.find(|(server, _)| host_of(server) == registry).map(|(_, entry)| entry);
-    entry.and_then(login).ok_or_else(|| format!("has no login for {registry}"))
-}
-
-fn login(entry: &Value) -> Option<RegistryCredentials> {
-    if let Some((username, password)) = entry["username"].as_str().zip(entry["password"].as_str()) {
-        return Some(RegistryCredentials { username: username.into(), password: password.into() });
-    }
-    let pair = String::from_utf8(STANDARD.decode(entry["auth"].as_str()?).ok()?).ok()?;
-    let (username, password) = pair.split_once(':')?;
-    Some(RegistryCredentials { username: username.into(), password: password.into() })
-}
-
-fn registry_of(image: &str) -> &str {
-    match image.split_once('/') {
-        Some((first, _)) if first.contains(['.', ':']) || first == "localhost" => host_of(first),
-        _ => DOCKER_HUB,
-    }
-}
-
-fn host_of(server: &str) -> &str {
-    let address = server.split_once("://").map_or(server, |(_, rest)| rest);
-    match address.split_once('/').map_or(address, |(host, _)| host) {
-        "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB,
-        host => host,
-    }
+    let config = parse_config(config).map_err(|_| "has a .dockerconfigjson that is not JSON")?;
+    // A helper runs on the node and with its rights, so only the node's own file can name one.
+    written_login(&config, registry).ok_or_else(|| match helper_for(&config, registry) {
+        Some(helper) => {
+            format!("leaves its login for {registry} to {helper:.80}, which takes the agent's --docker-config")
+        }
+        None => format!("has no login for {registry}"),
+    })
 }
 
 #[cfg(test)]
@@ -88,15 +59,21 @@ mod tests {
     #[test]
     fn an_image_gets_only_the_login_of_its_own_registry() {
         let config = r#"{"auths": {"https://index.docker.io/v1/": {"auth": "aHViOmE6Yg=="},
-            "registry.example:5000": {"username": "own", "password": "c"}}}"#;
+            "registry.example:5000": {"username": "own", "password": "c"},
+            "oauth.example": {"auth": "MDAwOg==", "identitytoken": "t"}, "kept.example": {}}, "credsStore": "pass"}"#;
         let data = Data::from([(".dockerconfigjson".into(), config.into())]);
         for (image, expected) in [
             ("busybox:1", Some("hub a:b")),
             ("team/shop", Some("hub a:b")),
             ("registry.example:5000/shop", Some("own c")),
             ("registry.example/shop", None),
+            ("oauth.example/shop", Some("t")),
+            ("kept.example/shop", None),
         ] {
-            let found = read(&data, registry_of(image)).ok().map(|one| format!("{} {}", one.username, one.password));
+            let found = read(&data, registry_of(image)).ok().map(|one| match one {
+                Credentials::Password { username, password } => format!("{username} {password}"),
+                Credentials::IdentityToken(token) => token,
+            });
             assert_eq!(found.as_deref(), expected, "{image}");
         }
     }

@@ -58,6 +58,10 @@ pub struct AllocationSpec {
     /// How many times in a row the slot was rescheduled after a failure.
     #[serde(skip_serializing_if = "is_default")]
     pub attempt: u32,
+    /// The nodes of those failures, the latest last. It is placed on one of them only if no other has room.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub failed_on: Vec<NodeName>,
     /// The JobVersion that is about to replace it. The node pulls that version's images, and says so in `prefetch`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
@@ -196,6 +200,14 @@ pub struct AllocationStatus {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("x-since" = V0_2))]
     pub input_failure: String,
+    /// A fault of its node keeps a task from starting, so it moves if it can.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub stranded: bool,
+    /// Its batch work ended with nothing watching, and may have succeeded. It is not tried again unasked.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub outcome_unknown: bool,
     /// Above `restartDone` while changed inputs wait for `spec.restartGrant`.
     #[serde(skip_serializing_if = "is_default")]
     pub restart_request: u32,
@@ -342,6 +354,19 @@ impl Allocation {
         status.phase == Phase::Running
             && (is_bare
                 || (status.ready && status.health == Health::Healthy && spec.restart_grant <= status.restart_done))
+    }
+
+    /// Whether it ended because a task could not be started, as opposed to one that ran and failed.
+    pub fn failed_to_start(&self) -> bool {
+        let never_ran = |task: &TaskStatus| task.finished_at.is_some() && task.exit_code.is_none();
+        self.status.phase == Phase::Failed && !self.status.outcome_unknown && self.status.tasks.iter().any(never_ran)
+    }
+
+    /// Whether its node has started it, whatever came of that.
+    pub fn has_started(&self) -> bool {
+        let is_unbroken =
+            || self.status.tasks.iter().all(|task| task.started_at.is_some() || task.finished_at.is_none());
+        matches!(self.status.phase, Phase::Running | Phase::Succeeded) && is_unbroken()
     }
 
     pub fn crash_loop(&self) -> Option<&Crashes> {

@@ -23,3 +23,15 @@ impl Resource for Specimen {
         Vec::new()
     }
 }
+
+/// Stands for a bug: panics the first three times that `name` is `panic-in-PART`.
+pub fn trip(part: &str, name: &str) {
+    static TRIPPED: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    if name.strip_prefix("panic-in-") == Some(part) {
+        let mut tripped = TRIPPED.lock().expect("it is not held in a panic");
+        tripped.push(part.into());
+        let count = tripped.iter().filter(|earlier| *earlier == part).count();
+        drop(tripped);
+        assert!(count > 3, "a planted bug in the {part}");
+    }
+}

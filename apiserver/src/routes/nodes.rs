@@ -46,7 +46,8 @@ pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Resp
     if server.renewed_at.lock().elapsed() > (hearing.ttl(&state) * 3 / 8).max(Duration::from_secs(2)) {
         return Err(Status::new(Reason::ServiceUnavailable, "this API server cannot store which nodes it hears"));
     }
-    let message = HeartbeatReply { seat_is_vacant, ..hearing.reply(&state) };
+    let controllers_are_away = hearing.are_controllers_away(&state, server.started.elapsed());
+    let message = HeartbeatReply { seat_is_vacant, controllers_are_away, ..hearing.reply(&state) };
     Ok(json(&WithReceipt { message, receipt: snapshots::receipt(server, &state) }))
 }
 

@@ -133,6 +133,7 @@ pub(super) fn node(page: &mut Page, node: &Node, allocations: &[Allocation]) {
         page.fields("Host networks", agent.host_networks.iter().map(|one| format!("{}={}", one.name, one.address)));
         page.field("Dynamic ports", format_args!("{}-{}", agent.dynamic_ports.first, agent.dynamic_ports.last));
     }
+    page.fields("Problems", node.problems().map(|problem| format!("{}: {}", problem.reason, problem.message)));
     page.field("Cordoned", if node.spec.unschedulable { "yes" } else { "" });
     if let Some(drain) = &node.spec.drain {
         page.field("Draining", drain.deadline.map_or("yes".into(), |time| format!("until {}", time.whole_seconds())));

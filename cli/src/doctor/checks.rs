@@ -121,18 +121,35 @@ fn clocks(survey: &Survey, report: &mut Report) {
         format!("{host} is {:.0} s {}", ahead.abs(), if *ahead > 0.0 { "ahead" } else { "behind" })
     });
     if let Some(skews) = listed(skewed) {
-        let advice = "Run NTP there and here. Tokens, deadlines and periodic jobs go by these clocks.";
+        let advice = "Run NTP there and here. Tokens and periodic jobs go by these clocks.";
         report.add(Problem, "clocks", format!("against this machine, {skews}"), advice);
     }
-    report.pass("clocks", format!("those of servers and leaders are within {MOST_SKEW_SECONDS} s of this machine's"));
+    let skewed = survey.nodes.iter().filter(|node| node.status.clock_ahead_seconds != 0 && !is_away(node));
+    let skewed = skewed.map(|Node { metadata, status, .. }| {
+        let ahead = status.clock_ahead_seconds;
+        format!("{} is {} s {}", metadata.name, ahead.unsigned_abs(), if ahead > 0 { "ahead" } else { "behind" })
+    });
+    if let Some(skews) = listed(skewed) {
+        let advice = "Run NTP there. Certificates, and the times of logs and events, go by a node's clock.";
+        report.add(Problem, "clocks", format!("against the servers, the node {skews}"), advice);
+    }
+    report.pass("clocks", format!("those of servers, leaders and nodes agree within {MOST_SKEW_SECONDS} s"));
+}
+
+fn is_away(node: &Node) -> bool {
+    node.status.phase != NodePhase::Ready || node.status.agent_stopped
 }
 
 fn nodes(Survey { nodes, .. }: &Survey, report: &mut Report) {
     if nodes.is_empty() {
         report.add(Warning, "nodes", "there are none", "Run `orch agent` on a machine, with a server's join-token.");
     }
-    let is_away = |node: &&Node| node.status.phase != NodePhase::Ready || node.status.agent_stopped;
-    if let Some(names) = listed(nodes.iter().filter(is_away).map(|node| &node.metadata.name)) {
+    let sick = nodes.iter().filter_map(|node| Some(format!("{} ({})", node.metadata.name, node.sickness()?.message)));
+    if let Some(names) = listed(sick) {
+        let advice = "It takes work again by itself once that is mended. `orchctl describe node NAME` says more.";
+        report.add(Problem, "nodes", format!("sick: {names}"), advice);
+    }
+    if let Some(names) = listed(nodes.iter().filter(|node| is_away(node)).map(|node| &node.metadata.name)) {
         let advice = "Check the machine and its agent's log. If it is gone for good, `orchctl delete node NAME`.";
         report.add(Warning, "nodes", format!("not ready: {names}"), advice);
     }
@@ -166,7 +183,7 @@ mod tests {
     #[test]
     fn each_fault_is_one_finding_with_advice() {
         type Harm = fn(&mut Survey);
-        let cases: [(Harm, &str); 15] = [
+        let cases: [(Harm, &str); 17] = [
             (|_| {}, ""),
             (|it| it.renewed.clear(), "problem store it can be read"),
             (|it| it.renewed.retain(|name, _| name != "b"), "problem servers silent: b"),
@@ -185,6 +202,8 @@ mod tests {
             (|it| it.nodes[0].status.agent = Some(AgentInfo::default()), "warning versions agents older"),
             (|it| it.members[0].spec.unknown = vec!["widgets/a".into()], "problem versions members do not know"),
             (|it| it.nodes[0].status.phase = NodePhase::Down, "warning nodes not ready"),
+            (|it| it.nodes[0].status.problems = vec![Default::default()], "problem nodes sick"),
+            (|it| it.nodes[0].status.clock_ahead_seconds = -90, "problem clocks against the servers"),
         ];
         for (harm, expected) in cases {
             let (mut survey, mut report) = (healthy(), Report::default());

@@ -51,6 +51,10 @@ pub(super) fn section(visit: &Visit, jobs: &[Arc<JobBrief>], nodes: &[Arc<NodeBr
 }
 
 fn of_node(node: &NodeBrief) -> Option<Concern> {
+    if let Some(problem) = &node.problem {
+        let (subject, link) = (node.key.name.to_string(), paths::node(&node.key.name));
+        return Some(Concern { state: node.state.tone.says("Sick node"), subject, link, detail: html! { (problem) } });
+    }
     let outcome = match node.phase {
         NodePhase::Down => "Its work was given up.",
         NodePhase::Disconnected => "The fault may be the control plane's, so its work is not replaced yet.",

@@ -57,7 +57,7 @@ fn tally(title: &str, list: &str, states: impl Iterator<Item = State>) -> Markup
 }
 
 fn capacity(nodes: &[Arc<NodeBrief>], loads: &Loads) -> Markup {
-    let ready = || nodes.iter().filter(|node| node.phase == NodePhase::Ready);
+    let ready = || nodes.iter().filter(|node| node.phase == NodePhase::Ready && node.problem.is_none());
     let (held, all) = (ready().map(|node| loads.on(node.uid).held).sum(), ready().map(|node| node.allocatable).sum());
     html! {
         @for share in Share::both(held, all) {

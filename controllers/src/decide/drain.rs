@@ -1,11 +1,12 @@
 //! Empties the nodes that have `spec.drain`. It says what must leave; the scheduler moves services at a safe pace.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::Write;
 use orch_api::{
     Allocation, ConditionType, CsiPlugin, Desired, Eviction, FolderUse, Job, JobType, Kind, Liveness, Node, Object,
-    ObjectKey, Phase, Volume,
+    ObjectKey, Phase, Text, Time, Volume,
 };
 
 use super::{Controller, Decision, Notice, Pass};
@@ -14,7 +15,26 @@ use crate::engine::{Queue, Subject};
 /// How many allocations the progress message names.
 const NAMED: usize = 5;
 
-pub(super) struct Drainer;
+#[derive(Default)]
+pub(super) struct Drainer {
+    /// When each deadline was first seen that came in this term. None until its node is decided on.
+    ordered_at: BTreeMap<Text, Option<Time>>,
+}
+
+impl Drainer {
+    /// A deadline says how long a drain may take from when it was ordered, whatever the clock shows later.
+    fn time_left(&mut self, node: &Node, pass: &Pass) -> Option<Duration> {
+        let (deadline, now) = (deadline_of(node)?, pass.clock.wall);
+        let began = node.status.conditions.get(ConditionType::Drained).map(|it| it.last_transition_time);
+        let ordered_at = self.ordered_at.get_mut(&node.metadata.name).map(|at| *at.get_or_insert(now));
+        let ordered_at = ordered_at.or(began).unwrap_or(now);
+        Some(pass.left(ordered_at, deadline.since(ordered_at)))
+    }
+}
+
+fn deadline_of(node: &Node) -> Option<Time> {
+    node.spec.drain.as_ref()?.deadline
+}
 
 /// How an allocation leaves, in the order in which they do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +52,12 @@ impl Controller for Drainer {
         let is_draining = |node: &Node| node.spec.drain.is_some();
         match notice.object {
             Object::Node(node) => {
+                let deadline = notice.world.node(&node.metadata.name).and_then(deadline_of);
+                if deadline.is_none() {
+                    self.ordered_at.remove(&node.metadata.name);
+                } else if matches!(notice.old, Some(Object::Node(old)) if deadline_of(old) != deadline) {
+                    self.ordered_at.insert(node.metadata.name.clone(), None);
+                }
                 let was_draining = matches!(notice.old, Some(Object::Node(old)) if is_draining(old));
                 if was_draining || is_draining(node) || node.status.conditions.get(ConditionType::Drained).is_some() {
                     queue.add(notice.subject(), notice.now);
@@ -62,7 +88,7 @@ impl Controller for Drainer {
         here.sort_by_key(|(exit, _)| *exit);
         // A lost allocation will not report that it has ended.
         let left: Vec<_> = here.iter().copied().filter(|(_, one)| one.status.phase != Phase::Lost).collect();
-        let time_left = node.spec.drain.as_ref().and_then(|drain| drain.deadline).map(|deadline| deadline.since(now));
+        let time_left = self.time_left(node, pass);
         let is_late = time_left.is_some_and(|left| left.is_zero());
         decision.again_in = time_left.filter(|_| !is_late && !here.is_empty());
         let only_last_are_left = left.iter().all(|(exit, _)| *exit >= Exit::GoesLast);
@@ -194,6 +220,20 @@ mod tests {
 
     fn drained(bench: &Bench) -> Option<&orch_api::Condition> {
         bench.world.node("n").unwrap().status.conditions.get(ConditionType::Drained)
+    }
+
+    #[test]
+    fn a_deadline_is_as_far_off_after_the_clock_is_set() {
+        for offset in [3600, 30] {
+            let mut bench = draining();
+            bench.run_at(39);
+            bench.clock_offset = offset;
+            for (second, is_wanted) in [(40, true), (59, true), (60, false)] {
+                bench.put(get(&bench, "batch"));
+                bench.run_at(second);
+                assert_eq!(get(&bench, "batch").is_wanted(), is_wanted, "{offset} s, at {second}");
+            }
+        }
     }
 
     #[test]

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{
-    Allocation, ConditionType, Group, Job, JobVersion, Kind, Member, Node, NodePhase, Object, ObjectKey, Phase, Text,
-    Time, V0_2, Volume,
+    Allocation, Group, Job, JobVersion, Kind, Member, Node, NodePhase, Object, ObjectKey, Phase, Text, Time, V0_2,
+    Volume,
 };
 
 use self::cascade::Cascade;
@@ -22,7 +22,7 @@ const RETENTION: Duration = Duration::from_secs(3600);
 const RETIRED_PER_SLOT: usize = 3;
 const VERSIONS_PER_JOB: u64 = 10;
 const MEMBER_GONE_AFTER: Duration = Duration::from_secs(60);
-/// Outlasts a weekend, since a node that comes back later has lost what administrators set on it.
+/// Outlasts a weekend, since a node that comes back later has lost the labels that administrators gave it.
 const NODE_GONE_AFTER: Duration = Duration::from_secs(72 * 3600);
 /// Nothing waits for collection, so changes are left to pile up for a while.
 const LEISURE: Duration = Duration::from_secs(1);
@@ -75,7 +75,7 @@ impl Controller for GarbageCollector {
             (_, Some(object @ Object::Event(event))) => {
                 // A time far ahead is not believed, or the event would stay for ever.
                 let repeated_at = event.last_timestamp.filter(|last| *last <= pass.clock.wall + RETENTION);
-                delete_in(object, time_left(event.metadata.creation_timestamp.max(repeated_at), pass.clock.wall))
+                delete_in(object, time_left(event.metadata.creation_timestamp.max(repeated_at), pass))
             }
             (_, Some(object @ Object::Member(member))) => {
                 let since = self.renewed_at.get(&key.name).copied().unwrap_or_default().max(pass.listening.since);
@@ -113,8 +113,8 @@ fn delete(object: &Object) -> Write {
     Write { action: Action::Delete, resource: object.kind(), key: object.metadata().key(), body: None, preconditions }
 }
 
-fn time_left(since: Option<Time>, now: Time) -> Duration {
-    (since.unwrap_or_default() + RETENTION).since(now)
+fn time_left(since: Option<Time>, pass: &Pass) -> Duration {
+    pass.timeline.left(since.unwrap_or_default(), RETENTION)
 }
 
 /// A lost allocation is all that remembers that work which must not run twice may still be running.
@@ -131,8 +131,9 @@ fn is_over(allocation: &Allocation, world: &World) -> bool {
 /// Zero if it can go now, and otherwise when to look again. None for a node that is not dead.
 fn dead_node_goes_in(node: &Node, pass: &Pass) -> Option<Duration> {
     let is_dead = node.status.phase == NodePhase::Down && node.metadata.deletion_timestamp.is_none();
-    let since = node.status.conditions.get(ConditionType::Ready).filter(|_| is_dead)?.last_transition_time;
-    let left = (since + NODE_GONE_AFTER).since(pass.clock.wall);
+    // It must not come back open.
+    let since = node.silent_since().filter(|_| is_dead && !node.is_restricted())?;
+    let left = pass.timeline.left(since, NODE_GONE_AFTER);
     // Deleting a node says that it is off, which would detach its volumes. Only an operator may say that.
     let has_volume = || pass.world.all::<Volume>().any(|volume| volume.nodes().contains(&node.name()));
     let is_remembered =
@@ -164,7 +165,7 @@ fn job(key: &ObjectKey, pass: &Pass, decision: &mut Decision) {
             && *rank == 1
             && world.cluster_version < V0_2
             && pass.group_of(allocation).is_some_and(|(_, group)| is_pinned(group));
-        match time_left(ended_at, pass.clock.wall) {
+        match time_left(ended_at, pass) {
             _ if marks_home => {}
             left if is_history && !left.is_zero() => decision.again_within(left.max(LEISURE)),
             _ if holds_claim(allocation) => decision.again_within(LEISURE),
@@ -286,11 +287,26 @@ mod tests {
     }
 
     #[test]
+    fn a_dead_node_stays_if_it_is_cordoned_or_the_clock_has_merely_been_set() {
+        for (is_cordoned, offset, second, stays) in
+            [(false, 0, 300_000, false), (true, 0, 300_000, true), (false, 300_000, 4000, true)]
+        {
+            let (mut bench, mut node) =
+                (Bench::new(ControllerName::GarbageCollector), testing::node("n", Liveness::Expired));
+            (node.status.phase, node.spec.unschedulable) = (NodePhase::Down, is_cordoned);
+            bench.put(node);
+            bench.run_at(10);
+            bench.clock_offset = offset;
+            bench.run_at(second);
+            assert_eq!(bench.world.node("n").is_some(), stays, "{is_cordoned} {offset}");
+        }
+    }
+
+    #[test]
     fn a_volume_keeps_its_dead_node_and_its_namespaces_secrets() {
         let mut bench = Bench::new(ControllerName::GarbageCollector);
         let mut node = testing::node("n", Liveness::Expired);
         node.status.phase = NodePhase::Down;
-        node.status.conditions.set(ConditionType::Ready, false, "", "", Time::default());
         bench.put(node);
         let deleted = |key| orch_api::ObjectMeta {
             deletion_timestamp: Some(Time::default()),
@@ -322,7 +338,6 @@ mod tests {
             let mut bench = Bench::new(ControllerName::GarbageCollector);
             let mut node = testing::node("n", Liveness::Expired);
             node.status.phase = node_phase;
-            node.status.conditions.set(ConditionType::Ready, false, "", "", Time::default());
             bench.put(node);
             bench.put(testing::job(|group| group.disconnect.replace = replace));
             bench.put(allocation(phase));

@@ -16,7 +16,7 @@ mod volumes;
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Allocation, ControllerName, Event, Group, Job, Object, Resource, Uid};
+use orch_api::{Allocation, ControllerName, Event, Group, Job, Object, Resource, Time, Timeline, Uid};
 
 use crate::engine::{Clock, Listening, Queue, Subject, World};
 
@@ -26,7 +26,7 @@ pub(crate) fn controller(name: ControllerName) -> Box<dyn Controller> {
         ControllerName::HeartbeatExpiry => Box::<heartbeat_expiry::HeartbeatExpiry>::default(),
         ControllerName::NodeLifecycle => Box::<node_lifecycle::NodeLifecycle>::default(),
         ControllerName::Rescheduler => Box::new(rescheduler::Rescheduler),
-        ControllerName::Drain => Box::new(drain::Drainer),
+        ControllerName::Drain => Box::<drain::Drainer>::default(),
         ControllerName::Periodic => Box::new(periodic::PeriodicController),
         ControllerName::CsiAttach => Box::<volumes::Volumes>::default(),
         ControllerName::CsiDetach => Box::new(volumes::Volumes::detaching()),
@@ -83,6 +83,8 @@ impl Notice<'_> {
 pub(crate) struct Pass<'a> {
     pub(crate) world: &'a World,
     pub(crate) clock: Clock,
+    /// Every wait that counts from a stored time goes by this, and not by the wall clock.
+    pub(crate) timeline: Timeline,
     pub(crate) listening: Listening,
     pub(crate) random: &'a mut fastrand::Rng,
     /// About how many more writes this batch takes.
@@ -94,6 +96,13 @@ pub(crate) struct Pass<'a> {
 impl<'a> Pass<'a> {
     fn new_uid(&mut self) -> Uid {
         Uid::from_random_bits(self.random.u128(..))
+    }
+
+    /// What is left of a wait from a time that this controller has stored. One that lies ahead is from before this term.
+    fn left(&self, stamp: Time, wait: Duration) -> Duration {
+        wait.saturating_sub(
+            self.timeline.age(stamp).unwrap_or(self.clock.monotonic.saturating_sub(self.listening.since)),
+        )
     }
 
     fn warning(&mut self, source: ControllerName, about: &impl Resource, reason: &str, message: String) -> Write {

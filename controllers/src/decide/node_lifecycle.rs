@@ -1,14 +1,17 @@
 //! Draws the consequences of a node's silence or return: its phase, its allocations' phases, and its strays.
 
+mod starts;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::Write;
 use orch_api::{
-    Allocation, Cluster, ConditionType, ControllerName, Desired, Kind, Liveness, Node, NodePhase, Object, ObjectKey,
-    Phase, Stray, Text, Uid,
+    Allocation, Cluster, ConditionType, ControllerName, Desired, Kind, Liveness, Node, NodePhase, NodeProblem, Object,
+    ObjectKey, Phase, Stray, Text, Uid,
 };
 
+use self::starts::Starts;
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject};
 
@@ -20,6 +23,7 @@ const DELETION_GRACE: Duration = Duration::from_secs(10);
 pub(super) struct NodeLifecycle {
     /// For a name that has allocations of an earlier Node: the Node that has it now, and since when.
     deletions: BTreeMap<Text, (Option<Uid>, Duration)>,
+    starts: Starts,
 }
 
 impl NodeLifecycle {
@@ -45,7 +49,10 @@ impl Controller for NodeLifecycle {
             }
         };
         match notice.object {
-            Object::Allocation(allocation) => consider(allocation),
+            Object::Allocation(allocation) => {
+                consider(allocation);
+                self.starts.notice(allocation, notice, queue);
+            }
             Object::Job(job) if notice.is_news && notice.is_new_spec() => {
                 notice.world.allocations_of(&job.metadata.key()).for_each(consider)
             }
@@ -58,13 +65,18 @@ impl Controller for NodeLifecycle {
         let mut decision = Decision::default();
         let node = pass.world.node(&key.name);
         if let Some(node) = node {
-            let wanted = wanted_status(node, pass);
+            let failing_starts = self.starts.judge(node, pass, &mut decision);
+            let wanted = wanted_status(node, failing_starts, pass);
             // First the node, so that it is closed to new work before its allocations are touched.
             if wanted != *node {
                 let mut writes = vec![Write::update_status(&wanted)];
                 if wanted.status.phase == NodePhase::Down && node.status.phase != NodePhase::Down {
                     let message = "the node is silent, and its work is given up".into();
                     writes.push(pass.warning(ControllerName::NodeLifecycle, node, "NodeDown", message));
+                }
+                let shown = node.status.conditions.get(ConditionType::Ready).map(|ready| &ready.reason);
+                if let Some(problem) = wanted.sickness().filter(|problem| Some(&problem.reason) != shown) {
+                    writes.push(pass.warning(ControllerName::NodeLifecycle, node, "NodeSick", problem.message.clone()));
                 }
                 decision.transactions.push(writes);
                 return decision;
@@ -86,7 +98,7 @@ impl Controller for NodeLifecycle {
     }
 }
 
-fn wanted_status(node: &Node, pass: &Pass) -> Node {
+fn wanted_status(node: &Node, failing_starts: Vec<NodeProblem>, pass: &Pass) -> Node {
     let (phase, message) = match node.liveness() {
         Liveness::NeverHeard => (NodePhase::Pending, "waiting for its first heartbeat"),
         Liveness::Heard => (NodePhase::Ready, ""),
@@ -96,15 +108,15 @@ fn wanted_status(node: &Node, pass: &Pass) -> Node {
         Liveness::Expired => (NodePhase::Down, "silent; its work is given up"),
     };
     let mut wanted = node.clone();
+    (wanted.status.phase, wanted.status.failing_starts) = (phase, failing_starts);
+    let (is_ready, reason, message) = match wanted.sickness() {
+        Some(first) => {
+            (false, first.reason.clone(), Vec::from_iter(wanted.problems().map(|it| &*it.message)).join("; "))
+        }
+        None => (phase == NodePhase::Ready, format!("{phase:?}"), message.into()),
+    };
     let status = &mut wanted.status;
-    status.phase = phase;
-    status.conditions.set(
-        ConditionType::Ready,
-        phase == NodePhase::Ready,
-        &format!("{phase:?}"),
-        message,
-        pass.clock.wall,
-    );
+    status.conditions.set(ConditionType::Ready, is_ready, &reason, message, pass.clock.wall);
     // A stand-in has no agent that could report.
     status.awaiting_report |=
         matches!(phase, NodePhase::Disconnected | NodePhase::Down) && !node.spec.enrolment.is_empty();
@@ -159,7 +171,7 @@ fn reconcile(allocation: &Allocation, node: Option<&Node>, grace_left: Duration,
             Liveness::Expired => {
                 let lost_after =
                     pass.group_of(allocation).map(|(_, group)| group.disconnect.lost_after.0).unwrap_or_default();
-                let left = (given_up_at + lost_after).since(now).min(lost_after);
+                let left = pass.left(given_up_at, lost_after);
                 if !left.is_zero() {
                     decision.again_within(left);
                 }

@@ -18,7 +18,9 @@ use crate::engine::{Queue, Subject, World};
 /// A launch that is later than this, which outlasts a failover, counts as missed.
 const GRACE: Duration = Duration::from_secs(60);
 /// The wall clock can be set, so no wait relies on it for longer.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// A launch in which nothing has run for this long gives way to the next.
+const LONGEST_IDLE: Duration = Duration::from_secs(600);
 const SUCCEEDED_KEPT: usize = 3;
 const FAILED_KEPT: usize = 3;
 /// Bounds `overlap: allow` when launches never end.
@@ -41,7 +43,7 @@ impl Controller for PeriodicController {
         let Some(job) = pass.world.get::<Job>(key).filter(|job| job.metadata.deletion_timestamp.is_none()) else {
             return decision;
         };
-        let launches = launches_of(job, pass.world);
+        let launches = launches_of(job, pass.world, pass.clock.wall);
         let (mut next, mut writes) = (job.clone(), Vec::new());
         next.status.launches = job.spec.periodic.as_ref().map(|periodic| {
             let (record, occasion) = advance(job, periodic, pass.clock.wall);
@@ -75,6 +77,8 @@ fn advance(job: &Job, periodic: &Periodic, now: Time) -> (Launches, Option<Occas
     let timetable = Timetable::of(periodic).ok().filter(|_| !job.spec.stopped);
     let mut record = job.status.launches.as_deref().cloned().unwrap_or_default();
     let is_new = record.generation != job.metadata.generation;
+    // The clock has come back by more than two leaders differ. An instant whose launch is still kept is not repeated.
+    let is_set_back = record.through.take_if(|through| *through > now + GRACE).is_some();
     // An edit that leaves the awaited instant in the schedule must not lose it.
     let awaited = record.next.filter(|at| !is_new || timetable.as_ref().is_some_and(|timetable| timetable.has(*at)));
     let mut occasion = None;
@@ -87,9 +91,11 @@ fn advance(job: &Job, periodic: &Periodic, now: Time) -> (Launches, Option<Occas
             occasion = Some(if is_missed { Occasion::Missed(instant) } else { Occasion::Due(instant) });
             (record.through, record.next) = (Some(instant), timetable.first_after(instant));
         }
-        // A clock that is behind must not bring back an instant that another leader has dealt with.
-        (Some(timetable), None) if is_new => {
-            record.next = timetable.first_after(now.max(record.through.unwrap_or(now)))
+        // A clock that is a little behind must not bring back an instant that another leader has dealt with.
+        (Some(timetable), None) => {
+            let next = timetable.first_after(now.max(record.through.unwrap_or(now)));
+            let is_too_far = next.zip(awaited).is_some_and(|(next, awaited)| next + GRACE < awaited);
+            record.next = if is_new || is_set_back || is_too_far { next } else { awaited };
         }
         _ => {}
     }
@@ -101,7 +107,12 @@ fn advance(job: &Job, periodic: &Periodic, now: Time) -> (Launches, Option<Occas
 }
 
 fn act(job: &Job, periodic: &Periodic, occasion: Occasion, launches: &[&Job], pass: &mut Pass) -> Vec<Write> {
-    let active: Vec<_> = launches.iter().filter(|launch| is_active(launch)).collect();
+    let is_stuck = |launch: &&Job| {
+        let is_outdated = launch.spec != JobSpec { periodic: None, ..job.spec.clone() };
+        let is_over = |since| is_outdated || pass.timeline.left(since, LONGEST_IDLE).is_zero();
+        launch.is_observed() && launch.status.idle_since.is_some_and(is_over)
+    };
+    let (stuck, active): (Vec<_>, Vec<_>) = launches.iter().copied().filter(|it| is_active(it)).partition(is_stuck);
     let (suffix, which) = match occasion {
         Occasion::Due(at) | Occasion::Missed(at) => {
             (at.since(Time::default()).as_secs().to_string(), format!("for {at}"))
@@ -120,8 +131,13 @@ fn act(job: &Job, periodic: &Periodic, occasion: Occasion, launches: &[&Job], pa
         let message = format!("skipped the launch {which}, as {obstacle}");
         return vec![pass.warning(ControllerName::Periodic, job, "LaunchSkipped", message)];
     }
-    let replaced = active.iter().filter(|_| periodic.overlap == Overlap::Replace).take(20);
-    replaced.map(|earlier| stop(earlier)).chain([Write::create(&new)]).collect()
+    let replaced = active.iter().filter(|_| periodic.overlap == Overlap::Replace).chain(&stuck).take(20);
+    let event = stuck.first().map(|earlier| {
+        let message =
+            format!("{} could not start its work, and gives way to the launch {which}", earlier.metadata.name);
+        pass.warning(ControllerName::Periodic, job, "LaunchGivenUp", message)
+    });
+    replaced.map(|earlier| stop(earlier)).chain(event).chain([Write::create(&new)]).collect()
 }
 
 /// What the names of a job's launches start with. The rest must fit into the 63 characters of a job's name.
@@ -148,14 +164,13 @@ fn launch(job: &Job, suffix: &str) -> Job {
     Job { metadata, spec: JobSpec { periodic: None, ..job.spec.clone() }, ..Job::default() }
 }
 
-/// Newest first.
-fn launches_of<'a>(job: &'a Job, world: &'a World) -> Vec<&'a Job> {
+/// Newest first. Those that a clock dated far ahead come last, or they would outlast every later one.
+fn launches_of<'a>(job: &'a Job, world: &'a World, now: Time) -> Vec<&'a Job> {
     let named = world.named_like(Kind::Job, ObjectKey::new(&job.metadata.namespace, &stem(job)));
     let is_own = |other: &&Job| other.metadata.owner_references.iter().any(|owner| owner.uid == job.metadata.uid);
     let mut launches: Vec<&Job> = named.filter_map(|object| object.try_into().ok()).filter(is_own).collect();
-    launches.sort_by(|one, other| {
-        (other.metadata.creation_timestamp, &other.metadata.name)
-            .cmp(&(one.metadata.creation_timestamp, &one.metadata.name))
+    launches.sort_by_key(|Job { metadata, .. }| {
+        std::cmp::Reverse((metadata.creation_timestamp.filter(|at| *at <= now + GRACE), &metadata.name))
     });
     launches
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use orch_api::wire::Write;
 use orch_api::{
-    Allocation, ControllerName, Group, JobType, Kind, Liveness, Object, Phase, Replacement, ReplacementState, Time,
+    Allocation, ControllerName, Group, JobType, Kind, Liveness, Object, Phase, Replacement, ReplacementState, Timeline,
 };
 
 use super::{Controller, Decision, Notice, Pass};
@@ -36,7 +36,7 @@ impl Controller for Rescheduler {
         let mut decision = Decision::default();
         let Some(allocation) = pass.world.get::<Allocation>(key) else { return decision };
         let Some((job, group)) = pass.group_of(allocation) else { return decision };
-        let (phase, now) = (allocation.status.phase, pass.clock.wall);
+        let phase = allocation.status.phase;
         let verdict = |state| Some(Replacement { state, due_at: None, attempt: allocation.spec.attempt });
         let is_given_up = phase == Phase::Lost
             || pass.world.node_of(allocation).is_none_or(|node| node.liveness() == Liveness::Expired);
@@ -49,10 +49,13 @@ impl Controller for Rescheduler {
             // It obeyed an order that a restore has undone.
             Phase::Stopped => verdict(ReplacementState::Due),
             Phase::Succeeded if job.spec.r#type.is_batch() => return decision,
-            _ => Some(after_failure(allocation, group, job.spec.r#type, now)),
+            _ if allocation.status.outcome_unknown => verdict(ReplacementState::Exhausted),
+            _ => {
+                let (replacement, left) = after_failure(allocation, group, job.spec.r#type, &pass.timeline);
+                decision.again_in = replacement.due_at.map(|_| left);
+                Some(replacement)
+            }
         };
-        decision.again_in =
-            replacement.as_ref().and_then(|replacement| replacement.due_at).map(|due_at| due_at.since(now));
         if replacement != allocation.status.replacement {
             let mut judged = allocation.clone();
             judged.status.replacement = replacement;
@@ -68,22 +71,27 @@ impl Controller for Rescheduler {
     }
 }
 
-fn after_failure(allocation: &Allocation, group: &Group, job_type: JobType, now: Time) -> Replacement {
-    let earlier = allocation.status.replacement.as_ref();
-    let age = now.since(allocation.metadata.creation_timestamp.unwrap_or(now));
+/// With the time for which it has yet to wait.
+fn after_failure(
+    allocation: &Allocation,
+    group: &Group,
+    job_type: JobType,
+    timeline: &Timeline,
+) -> (Replacement, Duration) {
+    let (earlier, now) = (allocation.status.replacement.as_ref(), timeline.now());
+    let age = allocation.metadata.creation_timestamp.and_then(|at| timeline.age(at)).unwrap_or_default();
     let in_a_row = if !job_type.is_batch() && age >= STABLE_AFTER { 0 } else { allocation.spec.attempt };
     let attempt = earlier.map_or(in_a_row.saturating_add(1), |earlier| earlier.attempt);
     let Some(delay) = group.reschedule.delay_after(attempt.saturating_sub(1), job_type) else {
-        return Replacement { state: ReplacementState::Exhausted, due_at: None, attempt };
+        return (Replacement { state: ReplacementState::Exhausted, due_at: None, attempt }, Duration::ZERO);
     };
-    let due_at = match earlier {
-        Some(Replacement { state: ReplacementState::Due, .. }) => now,
-        // The policy may have been shortened, or the last leader's clock may have been ahead.
-        Some(Replacement { due_at: Some(due_at), .. }) => (*due_at).min(now + delay),
-        _ => now + delay,
-    };
-    let state = if due_at <= now { ReplacementState::Due } else { ReplacementState::Waiting };
-    Replacement { state, due_at: (due_at > now).then_some(due_at), attempt }
+    // A wait that seems to begin in the future begins now: the policy was shortened, or the last leader's clock was ahead.
+    let running = earlier.and_then(|earlier| earlier.due_at).filter(|due_at| timeline.age(*due_at - delay).is_some());
+    let due_at = running.unwrap_or(now + delay);
+    let is_due = earlier.is_some_and(|earlier| earlier.state == ReplacementState::Due);
+    let left = if is_due { Duration::ZERO } else { timeline.left(due_at - delay, delay) };
+    let state = if left.is_zero() { ReplacementState::Due } else { ReplacementState::Waiting };
+    (Replacement { state, due_at: (!left.is_zero()).then_some(due_at), attempt }, left)
 }
 
 #[cfg(test)]

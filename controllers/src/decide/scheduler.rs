@@ -147,6 +147,7 @@ impl Controller for Scheduler {
         {
             return Decision { again_in: blocked.due_at.map(|due_at| due_at - now), ..Decision::default() };
         }
+        orch_api::trip("scheduler", &key.name);
         let job = world.get::<Job>(key);
         let view = JobView {
             key: key.clone(),
@@ -157,6 +158,7 @@ impl Controller for Scheduler {
             inputs: self.readers.inputs(key, world),
         };
         let mut round = Round::new(pass.clock.wall, now.saturating_sub(pass.listening.since), pass.room);
+        round.timeline = pass.timeline;
         round.may_record = world.cluster_version >= V0_2;
         let plan = plan(&view, &mut self.capacity, round, &mut || pass.new_uid());
         let mut decision =

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use orch_api::Timeline;
 use orch_api::wire::Action;
 use orch_api::*;
 
@@ -12,6 +13,9 @@ pub(super) struct Bench {
     pub(super) world: World,
     pub(super) now: Duration,
     pub(super) listening_since: Duration,
+    /// By how many seconds the wall clock has been set forward.
+    pub(super) clock_offset: i64,
+    timeline: Timeline,
     controller: Box<dyn Controller>,
     queue: Queue,
 }
@@ -23,6 +27,8 @@ impl Bench {
             world: World::default(),
             now: Duration::ZERO,
             listening_since: Duration::ZERO,
+            clock_offset: 0,
+            timeline: Timeline::default(),
             controller,
             queue: Queue::default(),
         }
@@ -44,7 +50,10 @@ impl Bench {
     /// Decides until nothing is due.
     pub(super) fn run_at(&mut self, second: u64) {
         self.now = Duration::from_secs(second);
-        let clock = Clock { wall: Time::default() + self.now, monotonic: self.now };
+        let wall = Time::default() + Duration::from_secs(second.saturating_add_signed(self.clock_offset));
+        let clock = Clock { wall, monotonic: self.now };
+        self.timeline.observe(wall, self.now);
+        let timeline = self.timeline;
         let listening = Listening { since: self.listening_since, until: self.now };
         let mut random = fastrand::Rng::with_seed(second);
         for _ in 0..100 + self.world.everything().count() {
@@ -53,7 +62,15 @@ impl Bench {
             let Some(subject) = self.queue.pop(self.now, priority) else { return };
             let decision = self.controller.decide(
                 &subject,
-                &mut Pass { world: &self.world, clock, listening, random: &mut random, room: 100, must_write: false },
+                &mut Pass {
+                    world: &self.world,
+                    clock,
+                    timeline,
+                    listening,
+                    random: &mut random,
+                    room: 100,
+                    must_write: false,
+                },
             );
             if let Some(delay) = decision.again_in {
                 self.queue.add(subject, self.now + delay);

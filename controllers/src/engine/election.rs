@@ -62,6 +62,8 @@ pub(crate) struct Election {
     spent_term: u64,
     challenge: Option<Challenge>,
     pub(crate) listening: Listening,
+    /// What another leader's clock showed, and when that was seen, until this process takes over.
+    pub(crate) last_leaders_clock: Option<Clock>,
 }
 
 impl Election {
@@ -76,6 +78,7 @@ impl Election {
             spent_term: 0,
             challenge: None,
             listening: Listening::default(),
+            last_leaders_clock: None,
         }
     }
 
@@ -112,6 +115,10 @@ impl Election {
             return;
         }
         let before = self.fence();
+        let is_next = |new: &&Lease| self.lease.as_ref().is_some_and(|old| old.spec.renewals < new.spec.renewals);
+        if let Some(Lease { spec, .. }) = lease.filter(is_next).filter(|lease| lease.spec.holder != self.member) {
+            self.last_leaders_clock = spec.renewed_at.map(|wall| Clock { wall, monotonic: now });
+        }
         (self.lease, self.changed_at) = (lease.cloned(), now);
         let fence = self.fence();
         if let Some(before) = before.as_ref().filter(|before| Some(*before) != fence.as_ref()) {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Batch, BatchReply, Write};
-use orch_api::{ControllerName, Kind, Member, Process, Release, Time};
+use orch_api::{ControllerName, Kind, Member, Process, Release, Time, Timeline};
 use orch_client::{Change, ClientError, Update};
 
 use self::election::Election;
@@ -72,6 +72,7 @@ struct Seat {
     resumes_at: Duration,
     lease_trouble: Trouble,
     work_trouble: Trouble,
+    timeline: Timeline,
 }
 
 /// Some controllers, and the one copy of the cluster that they share.
@@ -96,6 +97,7 @@ impl Engine {
                     resumes_at: Duration::ZERO,
                     lease_trouble: Trouble::default(),
                     work_trouble: Trouble::default(),
+                    timeline: Timeline::default(),
                 },
             )
         };
@@ -155,6 +157,14 @@ impl Engine {
         let Some(seat) = self.seats.get_mut(&name).filter(|_| !self.world.version.is_unset()) else {
             return Next::Wait(None);
         };
+        if seat.worker.is_some() {
+            // To the times that the last leader stored, a change of leader is a step of the clock.
+            if let Some(Clock { wall, monotonic }) = seat.election.last_leaders_clock.take() {
+                seat.timeline = Timeline::default();
+                seat.timeline.observe(wall, monotonic);
+            }
+            seat.timeline.observe(clock.wall, clock.monotonic);
+        }
         if let Some(time) = seat.worker.as_ref().and_then(|worker| worker.listen_until) {
             seat.election.renew_by(time);
         }
@@ -168,9 +178,7 @@ impl Engine {
                     *worker = Worker::new(name, worker.fence.clone(), &self.world, clock.monotonic);
                 }
                 seat.sent_in = worker.fence.term;
-                let election = &seat.election;
-                let batch =
-                    worker.decide(&self.world, clock, election.listening, election.is_on_trial(), &mut self.random);
+                let batch = worker.decide(&self.world, clock, seat.timeline, &seat.election, &mut self.random);
                 if batch.is_none() {
                     seat.work_trouble.set(worker.error().cloned(), clock.monotonic);
                 }
@@ -212,6 +220,11 @@ impl Engine {
             }
             (Lane::Work, None) => {}
         }
+    }
+
+    /// Whether a controller has panicked, and is yet to get past that.
+    pub fn has_panicked(&self) -> bool {
+        self.seats.values().flat_map(|seat| &seat.worker).any(Worker::has_panicked)
     }
 
     pub fn is_leader(&self, name: ControllerName) -> bool {

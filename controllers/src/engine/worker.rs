@@ -1,14 +1,17 @@
 //! One controller for one term: picks due subjects, sends what it decides, and retries what fails.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use orch_api::wire::{Batch, BatchReply, Fence};
-use orch_api::{ControllerName, Job, Reason, Release, ResourceVersion};
+use orch_api::{ControllerName, Job, Reason, Release, ResourceVersion, Status, Timeline};
 use orch_client::ClientError;
 
+use super::election::Election;
 use super::queue::{Queue, Subject};
-use super::{Clock, Listening, World};
+use super::{Clock, World};
 use crate::decide::{self, Controller, Decision, Notice, Pass};
 
 /// Enough to fill the store's commits, and little enough that nothing else waits long behind one batch.
@@ -16,6 +19,8 @@ const WRITES_PER_BATCH: usize = 2000;
 const BYTES_PER_BATCH: usize = 4 << 20;
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
+/// After a panic the controller starts anew from the whole state, which takes too long to do more often.
+const PANIC_PAUSE: Duration = Duration::from_secs(5);
 
 struct Retry {
     failures: u32,
@@ -28,7 +33,10 @@ pub(crate) struct Worker {
     pub(crate) fence: Fence,
     /// When it began.
     pub(crate) cluster_version: Release,
+    name: ControllerName,
     controller: Box<dyn Controller>,
+    /// The controller has panicked, so what it remembers cannot be trusted. It is made anew at this time.
+    broken: Option<(ClientError, Duration)>,
     queue: Queue,
     /// The subject of each transaction that awaits its answer.
     in_flight: Vec<Subject>,
@@ -47,7 +55,9 @@ impl Worker {
         let mut worker = Self {
             fence,
             cluster_version: world.cluster_version.clone(),
+            name,
             controller: decide::controller(name),
+            broken: None,
             queue: Queue::default(),
             in_flight: Vec::new(),
             awaited: ResourceVersion::default(),
@@ -56,22 +66,45 @@ impl Worker {
             has_caught_up: false,
             has_written: false,
         };
-        for object in world.everything() {
-            worker.notice(&Notice { world, object, old: None, is_news: false, now });
-        }
+        worker.read(world, now);
         worker
     }
 
+    fn read(&mut self, world: &World, now: Duration) {
+        for object in world.everything() {
+            self.notice(&Notice { world, object, old: None, is_news: false, now });
+        }
+    }
+
+    /// A panic ends here, and breaks only this controller, until `mended_at`.
+    fn contain<T>(&mut self, about: impl Display, mended_at: Duration, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if self.broken.is_some() {
+            return None;
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self))).ok();
+        if outcome.is_none() {
+            let status = Status::new(Reason::InternalError, format!("it panicked over {about}; its log has the cause"));
+            self.broken = Some((status.into(), mended_at));
+        }
+        outcome
+    }
+
+    pub(crate) fn has_panicked(&self) -> bool {
+        self.broken.is_some()
+    }
+
     pub(crate) fn notice(&mut self, notice: &Notice) {
-        self.controller.notice(notice, &mut self.queue);
+        let name = &notice.object.metadata().name;
+        self.contain(name, notice.now + PANIC_PAUSE, |this| this.controller.notice(notice, &mut this.queue));
     }
 
     pub(crate) fn due_at(&self) -> Option<Duration> {
-        self.queue.next_due()
+        self.broken.as_ref().map(|(_, mended_at)| *mended_at).or(self.queue.next_due())
     }
 
     pub(crate) fn error(&self) -> Option<&ClientError> {
-        self.retries.values().find_map(|retry| retry.error.as_ref())
+        let of_subject = || self.retries.values().find_map(|retry| retry.error.as_ref());
+        self.broken.as_ref().map(|(error, _)| error).or_else(of_subject)
     }
 
     /// Whether it has decided on all that there is, and the API takes its writes. With no job, there is none to make.
@@ -84,15 +117,19 @@ impl Worker {
         &mut self,
         world: &World,
         clock: Clock,
-        listening: Listening,
-        is_on_trial: bool,
+        timeline: Timeline,
+        election: &Election,
         random: &mut fastrand::Rng,
     ) -> Option<Batch> {
-        let now = clock.monotonic;
+        let (now, listening) = (clock.monotonic, election.listening);
+        if self.broken.take_if(|(_, mended_at)| *mended_at <= now).is_some() {
+            self.controller = decide::controller(self.name);
+            self.read(world, now);
+        }
         let (mut transactions, mut later) = (Vec::new(), Vec::new());
         let (mut room, mut bytes) = (WRITES_PER_BATCH, 0);
         self.in_flight.clear();
-        self.controller.begin(world, &mut self.queue, now);
+        self.contain("a new round", now + PANIC_PAUSE, |this| this.controller.begin(world, &mut this.queue, now))?;
         while room > 0
             && bytes < BYTES_PER_BATCH
             && let Some(subject) = self.queue.pop(now, |subject| self.controller.priority(subject, world))
@@ -101,13 +138,21 @@ impl Worker {
                 later.push((subject, retry.not_before));
                 continue;
             }
-            let must_write = is_on_trial && !self.has_written && transactions.is_empty();
-            let mut pass = Pass { world, clock, listening, random, room, must_write };
+            let must_write = election.is_on_trial() && !self.has_written && transactions.is_empty();
+            let mut pass = Pass { world, clock, timeline, listening, random, room, must_write };
             let decision = if world.is_set_aside(&subject) {
                 let transactions = Vec::from_iter(self.controller.set_aside(&subject, &pass).map(|write| vec![write]));
                 Decision { transactions, again_in: Some(LONGEST_RETRY), ..Decision::default() }
             } else {
-                self.controller.decide(&subject, &mut pass)
+                let decision = self.contain(&subject.1, now, |this| this.controller.decide(&subject, &mut pass));
+                // The subject is set aside, so that the others are not held up.
+                let Some(decision) = decision else {
+                    let (not_before, error) = (now + PANIC_PAUSE, self.error().cloned());
+                    self.retries.insert(subject.clone(), Retry { failures: 0, not_before, error });
+                    later.push((subject, not_before));
+                    break;
+                };
+                decision
             };
             if decision.transactions.is_empty() {
                 self.retries.remove(&subject);
@@ -130,7 +175,7 @@ impl Worker {
             }
             later.extend(again_in.map(|delay| (subject, now + delay)));
         }
-        self.has_caught_up |= room > 0 && bytes < BYTES_PER_BATCH;
+        self.has_caught_up |= self.broken.is_none() && room > 0 && bytes < BYTES_PER_BATCH;
         later.into_iter().for_each(|(subject, due_at)| self.queue.add(subject, due_at));
         (!transactions.is_empty()).then(|| Batch { fence: Some(self.fence.clone()), transactions })
     }

@@ -21,6 +21,7 @@ use crate::{Clock, Engine, Lane, Next};
 
 const LEASE_TIMEOUT: Duration = Duration::from_secs(3);
 const WORK_TIMEOUT: Duration = Duration::from_secs(20);
+const PANIC_PAUSE: Duration = Duration::from_secs(1);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Credentials {
@@ -39,33 +40,41 @@ struct Shared {
     health: Health,
 }
 
-/// Runs until `shutdown`, then hands its leases over. A panic in a controller is passed on.
-/// It gives up only if it is older than the cluster's version.
+/// Runs until `shutdown`, then hands its leases over. It gives up only if it is older than the cluster's version.
 pub async fn run(
     credentials: Credentials,
-    process: Process,
+    mut process: Process,
     health: Health,
     is_scheduler_on_trial: bool,
     shutdown: CancellationToken,
 ) -> Result<(), ClientError> {
     let names: Vec<_> = credentials.controllers.iter().map(|(name, _)| *name).collect();
-    let engine = Mutex::new(Engine::new(&names, &process, fastrand::u64(..)));
-    if is_scheduler_on_trial {
-        engine.lock().put_scheduler_on_trial();
-    }
-    let shared = Arc::new(Shared { engine, changed: watch::Sender::new(()), started: Instant::now(), process, health });
-    let mut tasks = JoinSet::new();
-    let feed = Feed::new(credentials.cache, &ControllerName::kinds_watched_by(&names));
-    tasks.spawn(follow(shared.clone(), feed.also(&ControllerName::kinds_also_watched_by(&names))));
-    for (name, client) in &credentials.controllers {
-        tasks.spawn(serve(shared.clone(), *name, client.clone()));
-    }
-    match shutdown.run_until_cancelled(tasks.join_next()).await.flatten() {
-        Some(Ok(refusal)) => return Err(refusal),
-        Some(Err(failed)) if failed.is_panic() => std::panic::resume_unwind(failed.into_panic()),
-        _ => {}
-    }
-    tasks.shutdown().await;
+    let shared = loop {
+        let engine = Mutex::new(Engine::new(&names, &process, fastrand::u64(..)));
+        if is_scheduler_on_trial {
+            engine.lock().put_scheduler_on_trial();
+        }
+        let (changed, health) = (watch::Sender::new(()), health.clone());
+        let shared = Arc::new(Shared { engine, changed, started: Instant::now(), process: process.clone(), health });
+        let mut tasks = JoinSet::new();
+        let feed = Feed::new(credentials.cache.clone(), &ControllerName::kinds_watched_by(&names));
+        tasks.spawn(follow(shared.clone(), feed.also(&ControllerName::kinds_also_watched_by(&names))));
+        for (name, client) in &credentials.controllers {
+            tasks.spawn(serve(shared.clone(), *name, client.clone()));
+        }
+        let ended = shutdown.run_until_cancelled(tasks.join_next()).await.flatten();
+        tasks.shutdown().await;
+        match ended {
+            Some(Ok(refusal)) => return Err(refusal),
+            // The engine contains the panics of a controller, so this is one of the loop that they share.
+            Some(Err(_)) => names.iter().for_each(|name| shared.health.set(*name, false, "it panicked", None)),
+            None => break shared,
+        }
+        tracing::error!("the controllers start anew after a panic");
+        // As another run, or it would go on with a term in which writes may still be on their way.
+        process.run = orch_api::Uid::random();
+        shutdown.run_until_cancelled(tokio::time::sleep(PANIC_PAUSE)).await;
+    };
     let mut tasks = JoinSet::new();
     for (name, client) in credentials.controllers {
         let farewells = [shared.engine.lock().resignation(name), Some(membership::farewell(&shared, name))];

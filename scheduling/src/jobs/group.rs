@@ -95,6 +95,8 @@ fn find_flaws(job: &Job, group: &Group, course: &Course, seats: &mut [Seat], hom
                 !demand.may_keep(capacity.room(home), &one.allocation.metadata.key())
             });
         let is_forbidden = is_forbidden || homes.is_left_behind(job, group, one.allocation);
+        // A job on every node has nowhere else to be.
+        let is_forbidden = is_forbidden || (one.allocation.status.stranded && !job.spec.r#type.is_per_node());
         one.flaw = match course.is_outdated(one) {
             _ if one.is_live() && (is_forbidden || one.allocation.spec.eviction.is_some()) => Flaw::Misplaced,
             true => Flaw::Outdated,
@@ -188,7 +190,7 @@ impl<'a, 'b> Planner<'a, 'b> {
         if troubled.is_some_and(|one| !one.is_current && one.is_due())
             && (target == Target::New && self.course.good.is_some() && !seat.is_canary)
             && self.placing(target).0.demand.agent_need.is_some()
-            && self.find(target, seat, None).is_none()
+            && self.find(target, seat, &[]).is_none()
         {
             target = Target::Good;
         }
@@ -201,8 +203,9 @@ impl<'a, 'b> Planner<'a, 'b> {
         // After an update, the old node has the images.
         let familiar = home.filter(|_| previous.is_some_and(|previous| previous.was_stopped_as(UPDATED)));
         let shunned = home.filter(|_| previous.is_some_and(|one| one.is_wanted() || one.was_stopped_as(EVICTED)));
+        let shunned = self.shunned(troubled, shunned);
         let familiar = familiar.filter(|home| self.fits(target, *home, None));
-        let Some(room) = familiar.or_else(|| self.find(target, seat, shunned)) else {
+        let Some(room) = familiar.or_else(|| self.find(target, seat, &shunned)) else {
             if let Some(old) = previous.filter(|old| old.was_stopped_as(UPDATED) && !old.phase().is_finished()) {
                 self.hold(target, seat, old, false);
             }
@@ -216,6 +219,13 @@ impl<'a, 'b> Planner<'a, 'b> {
         let unchanged =
             in_doubt.take(Batch::MAX_WRITES_PER_TRANSACTION - Group::MAX_LOCAL_VOLUMES - 3).cloned().collect();
         self.create(target, seat, room, previous, troubled, unchanged);
+    }
+
+    /// The nodes on which the slot has failed, and last of all the one that it is leaving.
+    fn shunned(&self, troubled: Option<Instance>, left: Option<RoomId>) -> Vec<RoomId> {
+        let failed_on =
+            troubled.iter().flat_map(Instance::failed_on).filter_map(|node| self.draft.capacity.named(&node));
+        failed_on.filter(|id| Some(*id) != left).chain(left).collect()
     }
 
     /// Why a new instance might be a second one, in a group that must not run twice.
@@ -249,7 +259,7 @@ impl<'a, 'b> Planner<'a, 'b> {
         }
         let target = update.unwrap_or(self.course.fallback(Some(&old)));
         let home = self.draft.capacity.home_of(old.allocation);
-        let elsewhere = self.find(target, seat, home.filter(|_| is_misplaced));
+        let elsewhere = self.find(target, seat, &self.shunned(failed, home.filter(|_| is_misplaced)));
         let may_overlap = self.rules.may_overlap(&old) && !self.placing(target).0.group.is_exclusive();
         if let Some(room) = elsewhere.filter(|_| may_overlap) {
             self.turns.overlaps(&old);
@@ -291,7 +301,9 @@ impl<'a, 'b> Planner<'a, 'b> {
         let home = self.draft.capacity.home_of(old.allocation);
         let here = home.filter(|home| self.fits(target, *home, Some(old.allocation)));
         let shunned = home.filter(|_| is_misplaced);
-        let Some(room) = here.filter(|_| !is_misplaced).or_else(|| self.find(target, seat, shunned)).or(here) else {
+        let Some(room) =
+            here.filter(|_| !is_misplaced).or_else(|| self.find(target, seat, shunned.as_slice())).or(here)
+        else {
             return;
         };
         let (placing, draft) = self.placing(target);
@@ -350,6 +362,9 @@ impl<'a, 'b> Planner<'a, 'b> {
         new.spec.input_change = self.course.inputs.change();
         let due = replacement.filter(|replacement| replacement.state == ReplacementState::Due);
         new.spec.attempt = due.map_or(0, |replacement| replacement.attempt);
+        if new.spec.attempt > 0 && self.draft.round.may_record {
+            new.spec.failed_on = troubled.iter().flat_map(Instance::failed_on).collect();
+        }
         let update = troubled.filter(|one| one.phase().is_finished()).map(|one| stopped(one.allocation, "Replaced"));
         self.draft.plan.steps.push(Step { create: Some(new), update, unchanged, make, amend: None });
         self.count_on(room);
@@ -365,7 +380,7 @@ impl<'a, 'b> Planner<'a, 'b> {
         placing.fits(draft.capacity, room, without)
     }
 
-    fn find(&mut self, target: Target, seat: &Seat, shunned: Option<RoomId>) -> Option<RoomId> {
+    fn find(&mut self, target: Target, seat: &Seat, shunned: &[RoomId]) -> Option<RoomId> {
         let (judged, placed) = (self.judged, std::mem::take(&mut self.placed));
         let staying = |capacity: &Capacity| {
             let instances = judged.iter().flat_map(|(seat, _)| seat.slot.wanted());

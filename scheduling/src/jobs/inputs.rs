@@ -80,7 +80,7 @@ impl Inputs {
         let failure = match rollout.state {
             RolloutState::Failed => None,
             RolloutState::Complete => {
-                let is_recent = rollout.completed_at.is_some_and(|at| is_within(at, group, round.now));
+                let is_recent = rollout.completed_at.is_some_and(|at| is_within(at, group, round));
                 wanted()
                     .find(|one| is_recent && is_witness(one) && has_gone_bad(one))
                     .map(|one| (one, account_of_failure(one.allocation)))

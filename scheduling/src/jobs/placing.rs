@@ -72,7 +72,7 @@ impl<'a> Placing<'a> {
         &mut self,
         seat: &Seat,
         capacity: &mut Capacity,
-        shunned: Option<RoomId>,
+        shunned: &[RoomId],
         staying: impl FnOnce(&Capacity) -> Vec<RoomId>,
     ) -> Option<RoomId> {
         if let Some(home) = self.leash.home() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use orch_api::{
     Allocation, ConditionType, Desired, Group, GroupStatus, Input, Job, JobStatus, JobVersion, ObjectKey, Periodic,
-    Phase, Time, Uid, Volume,
+    Phase, Time, Timeline, Uid, Volume,
 };
 
 use super::group::plan_group;
@@ -34,6 +34,8 @@ pub struct JobView<'a> {
 #[derive(Clone, Copy)]
 pub struct Round {
     pub now: Time,
+    /// Gives the age of what earlier rounds have stored.
+    pub timeline: Timeline,
     /// How long this scheduler has been able to act. A rollout's deadline counts no other time.
     pub attentive_for: Duration,
     /// The plan ends after about this many.
@@ -46,7 +48,12 @@ pub struct Round {
 
 impl Round {
     pub fn new(now: Time, attentive_for: Duration, most_steps: usize) -> Self {
-        Self { now, attentive_for, most_steps, may_record: true, is_unpaced: false }
+        Self { now, timeline: Timeline::at(now), attentive_for, most_steps, may_record: true, is_unpaced: false }
+    }
+
+    /// Of a time that a scheduler has stored. One that lies ahead is from an earlier leader.
+    pub(super) fn age(&self, stamp: Time) -> Duration {
+        self.timeline.age(stamp).unwrap_or(self.attentive_for)
     }
 }
 
@@ -141,9 +148,11 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
         Some(job) if is_launch_over(job) => Some(job.status.clone()),
         Some(job) => Some(plan_job(job, view, &mut draft)),
     };
-    let status = status
-        .zip(view.job)
-        .map(|(status, job)| JobStatus { finished: finished::records(job, &view.versions, draft.capacity), ..status });
+    let status = status.zip(view.job).map(|(status, job)| JobStatus {
+        finished: finished::records(job, &view.versions, draft.capacity),
+        idle_since: status::idle_since(job, &status, &view.allocations, round),
+        ..status
+    });
     let Draft { mut plan, capacity, promised, holds_in_place, .. } = draft;
     holds_in_place.into_iter().for_each(|hold| capacity.hold(hold));
     plan.status = status.filter(|_| plan.steps.is_empty() && plan.preempt.is_empty());

@@ -2,6 +2,7 @@
 
 use orch_api::{Group, Health, Phase, Probation, Time};
 
+use super::plan::Round;
 use super::rollout::Edition;
 use super::slot::Instance;
 
@@ -14,8 +15,8 @@ pub(super) enum Finding<'a> {
     Failed(Instance<'a>, Option<u64>),
 }
 
-pub(super) fn is_within(since: Time, group: &Group, now: Time) -> bool {
-    now.since(since) < group.update.probation()
+pub(super) fn is_within(since: Time, group: &Group, round: Round) -> bool {
+    round.age(since) < group.update.probation()
 }
 
 /// One crash may be chance. An agent of the first release does not count them, but gives up after several.
@@ -31,9 +32,9 @@ pub(super) fn judge<'a>(
     good: Edition,
     instances: impl Iterator<Item = Instance<'a>> + Clone,
     is_overtaken: bool,
-    now: Time,
+    round: Round,
 ) -> Finding<'a> {
-    if !is_within(probation.since, good.group, now) {
+    if !is_within(probation.since, good.group, round) {
         return if is_overtaken { Finding::Passed } else { Finding::Stands(probation) };
     }
     let shaken = instances.clone().find(|one| {
@@ -48,8 +49,8 @@ pub(super) fn judge<'a>(
         None if is_overtaken => Finding::Passed,
         None => {
             // What comes of it must still find it on probation.
-            if shaken.is_some() && now.since(probation.since) > good.group.update.probation() / 2 {
-                probation.since = now;
+            if shaken.is_some() && round.age(probation.since) > good.group.update.probation() / 2 {
+                probation.since = round.now;
             }
             Finding::Stands(probation)
         }

@@ -202,7 +202,7 @@ impl<'a> Course<'a> {
             _ => {}
         }
         self.dependency = self.dependency.filter(|_| is_under_way(&rollout));
-        let settles_in = rollout.retried_at.filter(|at| *at <= round.now).map(|at| (at + SETTLING).since(round.now));
+        let settles_in = rollout.retried_at.map(|at| SETTLING.saturating_sub(round.age(at)));
         let settles_in = settles_in.filter(|left| !left.is_zero() && is_under_way(&rollout));
         (self.is_settling, self.deadline_in) = (settles_in.is_some(), settles_in.or(self.deadline_in));
         self.rollout = Some(rollout);
@@ -219,7 +219,7 @@ impl<'a> Course<'a> {
             one.group.is_some_and(|own| std::ptr::eq(own, good.group) || own.serves_like(good.group))
                 && images::runs(one.allocation, references)
         };
-        match probation::judge(probation, good, wanted.filter(is_of_it), is_overtaken, round.now) {
+        match probation::judge(probation, good, wanted.filter(is_of_it), is_overtaken, round) {
             Finding::Stands(probation) => self.probation = Some(probation),
             Finding::Passed => {}
             Finding::Failed(culprit, earlier) => {
@@ -281,7 +281,7 @@ impl<'a> Course<'a> {
         }
         let (deadline, progress_at) = (group.update.progress_deadline, *rollout.progress_at.get_or_insert(round.now));
         // Time in which no scheduler was at work is not the version's fault.
-        let left = deadline.0.saturating_sub(round.now.since(progress_at).min(round.attentive_for));
+        let left = deadline.0.saturating_sub(round.age(progress_at).min(round.attentive_for));
         if left.is_zero() {
             return self.fail(rollout, job, group, format!("no new instance became healthy for {deadline}"));
         }

@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
-use orch_api::{Allocation, Group, Health, Outcome, Phase, ReplacementState};
+use orch_api::{Allocation, Group, Health, NodeName, Outcome, Phase, ReplacementState};
 
 /// Stop reasons that later passes read back.
 pub(super) const UPDATED: &str = "Updated";
 pub(super) const EVICTED: &str = "Evicted";
 pub(super) const SUPERSEDED: &str = "Superseded";
+/// Keeps an allocation small, however large the cluster in which it fails everywhere.
+const MOST_FAILED_NODES: usize = 64;
 
 /// Why an instance should give way to another. One with a lesser flaw may succeed it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +17,7 @@ pub(super) enum Flaw {
     None,
     /// It does not run the version that the group is moving to.
     Outdated,
-    /// It is evicted, or new rules forbid its node.
+    /// It is evicted, new rules forbid its node, or that cannot start it.
     Misplaced,
 }
 
@@ -120,6 +122,18 @@ impl<'a> Instance<'a> {
         let status = &self.allocation.status;
         let is_sick = status.health == Health::Unhealthy || (status.crashes.is_some() && !self.is_available());
         self.has_old_inputs && is_sick
+    }
+
+    /// The nodes on which its slot has failed in a row, itself included, the latest last.
+    pub(super) fn failed_on(&self) -> Vec<NodeName> {
+        let Allocation { spec, status, .. } = self.allocation;
+        let is_first = status.replacement.as_ref().is_some_and(|replacement| replacement.attempt <= 1);
+        let mut nodes = if self.has_died() && is_first { Vec::new() } else { spec.failed_on.clone() };
+        if self.has_died() {
+            nodes.retain(|node| *node != spec.node_name);
+            nodes.push(spec.node_name.clone());
+        }
+        nodes.split_off(nodes.len().saturating_sub(MOST_FAILED_NODES))
     }
 
     pub(super) fn was_stopped_as(&self, reason: &str) -> bool {

@@ -1,12 +1,13 @@
 //! A job's status: its counts, and the conditions that its groups' waits come to.
 
 use orch_api::{
-    Allocation, ConditionType, Crashes, Group, GroupStatus, InputRollout, Job, JobStatus, Phase, RolloutState, Time,
-    Wait, WaitReason,
+    Allocation, ConditionType, Crashes, Group, GroupStatus, InputRollout, Job, JobStatus, Periodic, Phase,
+    RolloutState, TaskState, Time, Wait, WaitReason,
 };
 
 use super::accounts::{halt_of, named, own_account};
 use super::dependencies::Awaited;
+use super::plan::Round;
 use super::rollout::has_failed;
 use super::summary::Summary;
 
@@ -30,6 +31,18 @@ fn counted(job: &Job, allocations: &[&Allocation]) -> JobStatus {
     status.running = count(&[Phase::Running]) as u32;
     (status.succeeded, status.failed, status.started, status.groups) = (0, 0, false, Vec::new());
     status
+}
+
+/// Tells the periodic controller of a launch that cannot start, or cannot go on.
+pub(super) fn idle_since(job: &Job, status: &JobStatus, allocations: &[&Allocation], round: Round) -> Option<Time> {
+    let may_run = |one: &&Allocation| match one.status.phase {
+        Phase::Pending | Phase::Running => one.status.tasks.iter().any(|task| task.state == TaskState::Running),
+        phase => phase == Phase::Unknown,
+    };
+    let has_ended = [ConditionType::Complete, ConditionType::Failed].map(|it| status.conditions.is_true(it));
+    let is_launch = job.metadata.labels.get(Periodic::LAUNCH_LABEL).is_some();
+    let is_idle = is_launch && !job.spec.stopped && has_ended == [false; 2] && !allocations.iter().any(may_run);
+    is_idle.then(|| job.status.idle_since.filter(|since| round.timeline.age(*since).is_some()).unwrap_or(round.now))
 }
 
 /// `holding` lists which of Stalled, Complete and Failed hold.

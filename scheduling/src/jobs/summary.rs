@@ -173,7 +173,11 @@ impl Summary {
         let (reason, what) = match allocation.replacement_state() {
             Some(ReplacementState::Exhausted) => {
                 self.failed += 1;
-                (WaitReason::Failed, "failed, and has no reschedule attempts left".into())
+                let what = match allocation.status.outcome_unknown {
+                    true => "may have done its work, and is not tried again",
+                    false => "failed, and has no reschedule attempts left",
+                };
+                (WaitReason::Failed, what.into())
             }
             Some(ReplacementState::Forbidden) => return self.in_doubt(allocation),
             _ if phase.is_in_doubt() => (WaitReason::Disconnected, "may still run and is not replaced yet".into()),

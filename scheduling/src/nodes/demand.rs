@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use orch_api::{
-    Addition, AgentInfo, CsiPlugin, Group, Job, JobName, Matcher, Node, ObjectKey, Port, Power, Resources, Text,
-    VolumeUse,
+    Addition, AgentInfo, CsiPlugin, Group, Job, JobName, Matcher, Node, NodeProblem, ObjectKey, Port, Power, Resources,
+    Text, VolumeUse,
 };
 
 use super::partition::Facet;
@@ -183,6 +183,24 @@ impl Demand {
             .or_else(|| self.offers.iter().position(|offer| !offer.is_made_by(node)).map(Obstacle::Offer))
             .or_else(|| self.labels.iter().position(|key| node.metadata.labels.get(key).is_none()).map(Obstacle::Label))
             .or_else(|| self.agent_need.as_ref().filter(|need| !node.knows(&need.since)).map(|_| Obstacle::OlderAgent))
+            .or_else(|| self.problem_of(node).map(|_| Obstacle::Sick))
+    }
+
+    /// The first that concerns this work. A node plugin is spared, as volumes cannot leave a sick node without it.
+    pub(super) fn problem_of<'a>(&self, node: &'a Node) -> Option<&'a NodeProblem> {
+        let uses = |driver: &str| self.offers.iter().any(|offer| matches!(offer, Offer::Driver(own) if *own == driver));
+        node.problems().filter(|_| !self.is_node_plugin).find(|NodeProblem { driver, namespace, .. }| {
+            (driver.is_empty() || uses(driver)) && (namespace.is_empty() || *namespace == self.job.namespace)
+        })
+    }
+
+    /// What a message names for an obstacle that the node itself is.
+    pub(super) fn example(&self, obstacle: Obstacle, node: &Node) -> Option<String> {
+        match obstacle {
+            Obstacle::Taint => self.untolerated(node).cloned(),
+            Obstacle::Sick => self.problem_of(node).map(|problem| format!("{}: {}", node.name(), problem.message)),
+            _ => None,
+        }
     }
 
     /// Why this node will not do, however empty and ready it is.

@@ -22,6 +22,7 @@ pub(crate) enum Obstacle {
     VolumeLimit(usize),
     VolumeTopology(usize),
     VolumePlugin(usize),
+    Sick,
     NotReady,
     Draining,
     Cordoned,
@@ -60,9 +61,7 @@ impl Tally {
             unseen -= class.members.len();
             if let Some(obstacle) = demand.unsuited(node) {
                 let count = tally.add(obstacle, class.members.len(), Resources::default());
-                if obstacle == Obstacle::Taint {
-                    count.example = demand.untolerated(node).map(Into::into);
-                }
+                count.example = demand.example(obstacle, node);
                 continue;
             }
             for (obstacle, nodes) in &class.closed {
@@ -104,7 +103,7 @@ impl Tally {
         if let Some((obstacle, holder)) = short.or_else(|| demand.conflict(room, |_, _| true)) {
             let count = self.add(obstacle, 1, room.free());
             count.example = count.example.take().or_else(|| match obstacle {
-                Obstacle::Taint => demand.untolerated(&room.node).cloned(),
+                Obstacle::Taint | Obstacle::Sick => demand.example(obstacle, &room.node),
                 Obstacle::VolumeTaken(_) => holder.map(ToString::to_string),
                 _ => Some(format!("{} on {}", holder?, room.node.name())),
             });
@@ -156,6 +155,7 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> ([&'static st
         Obstacle::VolumeLimit(index) => (cannot, format!("attach more volumes of the plugin {}", volume(index).plugin)),
         Obstacle::VolumeTopology(index) => (are, format!("outside the topology of the volume {}", volume(index).name)),
         Obstacle::VolumePlugin(index) => (lack, format!("a healthy node plugin {}", volume(index).plugin)),
+        Obstacle::Sick => (are, format!("sick ({such_as}{example})")),
         Obstacle::NotReady => (are, "not ready".into()),
         Obstacle::Draining => (are, "draining".into()),
         Obstacle::Cordoned => (are, "cordoned".into()),

@@ -13,7 +13,7 @@ use super::{Obstacle, Room, RoomId};
 pub(super) enum Facet {
     Attribute(String),
     HasLabel(String),
-    /// Taints, drivers, features and the agent's version, which concern every group.
+    /// Taints, drivers, features, problems and the agent's version, which concern every group.
     Abilities,
     /// Host paths, volumes and networks.
     Offers,
@@ -28,7 +28,8 @@ impl Facet {
             Self::Abilities => {
                 let abilities =
                     (&node.spec.taints, &node.status.drivers, agent.map(|agent| (&agent.features, &agent.version)));
-                Some(format!("{abilities:?}").into())
+                let problems = Vec::from_iter(node.problems().map(|it| (&it.reason, &it.driver, &it.namespace)));
+                Some(format!("{abilities:?}{problems:?}").into())
             }
             Self::Offers => agent.map(|agent| {
                 let networks: Vec<_> = agent.host_networks.iter().map(|network| &network.name).collect();

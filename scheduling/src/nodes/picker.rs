@@ -136,17 +136,21 @@ impl Picker {
         }
     }
 
-    /// The best node that has room. `shunned` is chosen only if no other has.
-    pub(crate) fn best(&mut self, demand: &Demand, capacity: &Capacity, shunned: Option<RoomId>) -> Option<RoomId> {
-        let (first, walk) = self.top(demand, capacity)?;
-        if Some(first.position.1) != shunned {
-            return Some(first.position.1);
+    /// The best node that has room. One of the `shunned` is chosen only if no other has, and then the first of them.
+    pub(crate) fn best(&mut self, demand: &Demand, capacity: &Capacity, shunned: &[RoomId]) -> Option<RoomId> {
+        let mut set_aside = Vec::new();
+        let other = loop {
+            let Some((score, walk)) = self.top(demand, capacity) else { break None };
+            if !shunned.contains(&score.position.1) {
+                break Some(score.position.1);
+            }
+            self.walks[walk].passed.remove(&(score.replicas, score.position));
+            set_aside.push((score, walk));
+        };
+        for (score, walk) in &set_aside {
+            self.walks[*walk].passed.insert((score.replicas, score.position));
+            self.best_first.push(Reverse((*score, *walk)));
         }
-        let entry = (first.replicas, first.position);
-        self.walks[walk].passed.remove(&entry);
-        let second = self.top(demand, capacity).map(|(score, _)| score.position.1);
-        self.walks[walk].passed.insert(entry);
-        self.best_first.push(Reverse((first, walk)));
-        second.or(shunned)
+        other.or_else(|| shunned.iter().copied().find(|id| set_aside.iter().any(|(score, _)| score.position.1 == *id)))
     }
 }

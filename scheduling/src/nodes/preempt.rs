@@ -66,7 +66,9 @@ pub(crate) fn make_room(demand: &Demand, capacity: &Capacity, instances: usize, 
 }
 
 pub(super) fn lower_priority(demand: &Demand, capacity: &Capacity, key: &ObjectKey, resident: &Resident) -> Option<u8> {
-    capacity.priority_of(&key.namespace, &resident.job).filter(|priority| *priority < demand.priority)
+    capacity
+        .priority_of(&key.namespace, &resident.job)
+        .filter(|priority| *priority < demand.priority && !resident.is_plugin)
 }
 
 /// What must stop for one more instance to fit. None of them could be spared.

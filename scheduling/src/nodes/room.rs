@@ -20,6 +20,8 @@ pub(super) struct Resident {
     pub(super) ports: Box<[AssignedPort]>,
     pub(super) volumes: Box<[VolumeUse]>,
     pub(super) is_stopping: bool,
+    /// Volumes depend on it, whatever their users' priority.
+    pub(super) is_plugin: bool,
     /// It was planned, and may never be stored.
     pub(super) is_reserved: bool,
 }
@@ -45,8 +47,10 @@ pub(crate) struct Room {
 
 fn closure(node: &Node) -> Option<Obstacle> {
     let Node { spec, status, .. } = node;
+    // A problem may concern only some work, so each group judges that for itself.
+    let is_ready = status.conditions.is_true(ConditionType::Ready) || node.sickness().is_some();
     let obstacles = [
-        (!status.conditions.is_true(ConditionType::Ready) || node.liveness() != Liveness::Heard, Obstacle::NotReady),
+        (!is_ready || node.liveness() != Liveness::Heard, Obstacle::NotReady),
         (spec.drain.is_some(), Obstacle::Draining),
         (spec.unschedulable, Obstacle::Cordoned),
         (status.agent_stopped, Obstacle::AgentStopped),
@@ -86,6 +90,7 @@ impl Room {
                 status.capacity,
                 status.reserved,
                 &status.strays,
+                (&status.problems, &status.failing_starts),
             )
         }
         self.is_present
@@ -121,6 +126,7 @@ impl Room {
             ports: spec.ports.as_slice().into(),
             volumes: spec.volumes.as_slice().into(),
             is_stopping: !allocation.is_wanted(),
+            is_plugin: !spec.csi_plugins.is_empty(),
             is_reserved,
         };
         self.residents.insert(allocation.metadata.key(), resident);

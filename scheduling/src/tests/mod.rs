@@ -8,6 +8,8 @@ mod older_agents;
 mod placement;
 mod properties;
 mod rollouts;
+mod sick_nodes;
 mod slots;
 mod tenancy;
 mod validation;
+mod waits;

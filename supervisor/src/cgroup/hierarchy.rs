@@ -14,6 +14,8 @@ use crate::TaskId;
 const TASKS: &str = "orch-tasks";
 /// In version 2 a cgroup has either processes or children with limits, so ours may have to move here.
 const LEAF: &str = "orch-agent";
+/// Likewise, in the service that the tasks have to themselves.
+const LAUNCHER_LEAF: &str = "orch-supervisor";
 const DELEGATED: &str = "+cpu +memory +pids";
 
 /// The parents of the tasks' cgroups.
@@ -35,19 +37,24 @@ struct Place {
 impl Hierarchy {
     /// None if this process has no right to limit CPU, memory and pids.
     pub(crate) fn claim() -> Option<Self> {
-        let read =
-            |name| fs::read(format!("/proc/self/{name}")).map(|text| String::from_utf8_lossy(&text).into_owned());
-        let (mounts, memberships) = (read("mountinfo").ok()?, read("cgroup").ok()?);
-        let place = |controller| Place::find(&mounts, &memberships, controller);
-        let hierarchy = match ["cpu", "cpuacct", "memory", "pids"].map(place) {
+        let hierarchy = match ["cpu", "cpuacct", "memory", "pids"].map(Place::own) {
             [Some(cpu), Some(accounting), Some(memory), Some(pids)] => {
                 Self::V1([cpu, accounting, memory, pids].map(|place| place.own.join(TASKS)))
             }
-            _ => Self::V2(place("")?.delegate().ok()?.join(TASKS)),
+            _ => Self::V2(Place::own("")?.delegate().ok()?.join(TASKS)),
         };
         let may_write = |parent: &Path| parent.parent().is_some_and(|above| is_writable(above).is_ok());
         let is_ours = hierarchy.parents().all(may_write);
         is_ours.then_some(hierarchy)
+    }
+
+    /// Moves this process into a child of its service's cgroup, beside which its own children then put their tasks.
+    pub(crate) fn divide_own_service() {
+        if let Some(Place { own, .. }) = Place::own("").filter(|place| is_service(&place.own)) {
+            let leaf = own.join(LAUNCHER_LEAF);
+            // If that was not delegated, the supervisors find out in their turn.
+            let _ = make_folder(&leaf).and_then(|()| write(&leaf.join("cgroup.procs"), "0"));
+        }
     }
 
     pub fn is_unified(&self) -> bool {
@@ -94,6 +101,12 @@ impl Hierarchy {
 }
 
 impl Place {
+    fn own(controller: &str) -> Option<Self> {
+        let read =
+            |name| fs::read(format!("/proc/self/{name}")).map(|text| String::from_utf8_lossy(&text).into_owned());
+        Self::find(&read("mountinfo").ok()?, &read("cgroup").ok()?, controller)
+    }
+
     /// `controller` is empty for version 2.
     fn find(mounts: &str, memberships: &str, controller: &str) -> Option<Self> {
         let lists = |list: &str| list.split(',').any(|name| name == controller);
@@ -116,14 +129,16 @@ impl Place {
 
     /// Returns a cgroup of version 2 whose children can have limits.
     ///
-    /// Root takes the top, as a service manager cannot restart a service whose cgroup has such children. Another
-    /// user needs a cgroup that was delegated to this program alone.
+    /// systemd cannot restart a service whose cgroup has such children, so the agent's own service will not do. Without
+    /// a launcher, root takes the top, and another user needs a scope or a container to itself.
     fn delegate(self) -> io::Result<PathBuf> {
         let is_root = rustix::process::geteuid().is_root();
-        let mut base = if is_root { self.top } else { self.own };
-        if base.ends_with(LEAF) {
-            base.pop();
-        }
+        let base = match self.own.parent() {
+            Some(parent) if self.own.ends_with(LEAF) || self.own.ends_with(LAUNCHER_LEAF) => parent.into(),
+            _ if is_root => self.top,
+            _ if is_service(&self.own) => return Err(io::ErrorKind::ResourceBusy.into()),
+            _ => self.own,
+        };
         is_writable(&base)?;
         let offered = fs::read_to_string(base.join("cgroup.controllers"))?;
         if !DELEGATED.split(' ').all(|wanted| offered.split_whitespace().any(|name| name == &wanted[1..])) {
@@ -139,8 +154,10 @@ impl Place {
                 if !is_root && members.lines().any(|pid| program(pid) != program("self")) {
                     return Err(io::ErrorKind::ResourceBusy.into());
                 }
-                make_folder(&base.join(LEAF))?;
-                members.lines().for_each(|pid| drop(write(&base.join(LEAF).join("cgroup.procs"), pid)));
+                for pid in members.lines() {
+                    make_folder(&base.join(LEAF))?;
+                    let _ = write(&base.join(LEAF).join("cgroup.procs"), pid);
+                }
             }
             attempts += 1;
             match write(&base.join("cgroup.subtree_control"), DELEGATED) {
@@ -150,6 +167,10 @@ impl Place {
             }
         }
     }
+}
+
+fn is_service(cgroup: &Path) -> bool {
+    cgroup.extension().is_some_and(|kind| kind == "service")
 }
 
 fn is_writable(folder: &Path) -> io::Result<()> {

@@ -26,6 +26,8 @@ const MAX_LAUNCHES: u32 = 3;
 pub struct Launcher {
     pub program: PathBuf,
     pub arguments: Vec<OsString>,
+    /// The socket of [`crate::serve_launches`]. The command is run there, unless nothing listens.
+    pub socket: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +88,18 @@ pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime
 
 /// Returns what the supervisor wrote to stderr before closing it, which it does once it listens, or by exiting.
 async fn launch(launcher: &Launcher, folder: &Path) -> io::Result<String> {
+    let mut output = Vec::new();
+    if let Some(socket) = &launcher.socket
+        && let Ok(mut stream) = UnixStream::connect(socket).await
+    {
+        let arguments = launcher.arguments.iter().map(OsString::as_os_str);
+        for word in [launcher.program.as_os_str()].into_iter().chain(arguments).chain([folder.as_os_str()]) {
+            stream.write_all(&[word.as_encoded_bytes(), b"\0"].concat()).await?;
+        }
+        stream.shutdown().await?;
+        stream.take(16 << 10).read_to_end(&mut output).await?;
+        return Ok(String::from_utf8_lossy(&output).trim().to_owned());
+    }
     let mut child = tokio::process::Command::new(&launcher.program)
         .args(&launcher.arguments)
         .arg(folder)
@@ -95,7 +109,6 @@ async fn launch(launcher: &Launcher, folder: &Path) -> io::Result<String> {
         .spawn()?;
     let stderr = child.stderr.take();
     tokio::spawn(async move { child.wait().await });
-    let mut output = Vec::new();
     if let Some(stderr) = stderr {
         stderr.take(16 << 10).read_to_end(&mut output).await?;
     }

@@ -100,6 +100,14 @@ impl Supervisor {
         }
     }
 
+    /// Returns once the supervisor has answered a call that changes nothing.
+    pub async fn ping(&self) -> Result<(), CallError> {
+        match self.describe(&TaskId::new("")).await {
+            Ok(_) | Err(CallError::UnknownTask) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The surroundings of a running task.
     pub async fn describe(&self, id: &TaskId) -> Result<crate::Context, CallError> {
         match self.link.call(Request::Describe { id: id.clone() }, CALL_DEADLINE).await? {

@@ -32,7 +32,7 @@ impl Writer {
     }
 
     /// Goes on with an attempt that has begun.
-    pub(super) fn reopen(mut spec: LogSpec, attempt: u32) -> Self {
+    pub(crate) fn reopen(mut spec: LogSpec, attempt: u32) -> Self {
         spec.max_file_bytes = spec.max_file_bytes.max(MIN_FILE_BYTES);
         let mut writer = Self { spec, attempt, file: None, size: 0, unreported: None, dropped_bytes: 0 };
         let _ = writer.resume();

@@ -2,6 +2,7 @@
 
 mod abandoned;
 mod event_loop;
+mod launcher;
 mod orphans;
 mod output;
 mod peer;
@@ -17,7 +18,8 @@ use std::path::{Path, PathBuf};
 
 pub use self::abandoned::{Abandoned, Trace, dismiss_predecessors, set_aside};
 use self::event_loop::EventLoop;
-pub use self::processes::session_usage;
+pub use self::launcher::serve_launches;
+pub use self::processes::{kill_family, session_usage};
 use self::table::Table;
 use self::tasks::Tasks;
 use crate::folder::Folder;

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::pipe::PipeFlags;
 
 use super::table::Slot;
+use crate::confinement::OPEN_TO_ALL;
 use crate::logs::{Kind, Writer};
 
 /// A whole pipe at once, so that we split no line that the task wrote in one piece.
@@ -38,17 +39,28 @@ impl Output {
     }
 
     /// Returns the task's end and the inode, of stdout and of stderr. Call [`Self::close`] later, even after an error.
-    pub(super) fn open(&mut self, slot: Slot) -> io::Result<[(OwnedFd, u64); 2]> {
-        let capture = self.captures.entry(slot).or_insert(Capture { pipes: [None, None], log: None });
+    pub(super) fn open(&mut self, slot: Slot, must_outlive_us: bool) -> io::Result<[(OwnedFd, u64); 2]> {
         let mut open = |stream: usize| {
-            let (ours, theirs) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-            rustix::fs::fcntl_setfl(&ours, OFlags::NONBLOCK)?;
+            let (ours, mut theirs) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+            // The task opens it again when it writes to `/dev/stdout`, as whichever user it has become.
+            rustix::fs::fchmod(&ours, OPEN_TO_ALL)?;
+            if must_outlive_us {
+                // As a reader of its own pipe it gets no SIGPIPE, and waits for our successor instead.
+                let path = format!("/proc/self/fd/{}", theirs.as_raw_fd());
+                theirs = rustix::fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
+            }
             let inode = rustix::fs::fstat(&ours)?.st_ino;
-            epoll::add(&self.epoll, &ours, EventData::new_u64((slot * 2 + stream) as u64), EventFlags::IN)?;
-            capture.pipes[stream] = Some(ours);
-            io::Result::Ok((theirs, inode))
+            self.read_from(slot, stream, ours).map(|()| (theirs, inode))
         };
         Ok([open(0)?, open(1)?])
+    }
+
+    /// `stream` is 0 for stdout, and 1 for stderr.
+    pub(super) fn read_from(&mut self, slot: Slot, stream: usize, pipe: OwnedFd) -> io::Result<()> {
+        rustix::fs::fcntl_setfl(&pipe, OFlags::NONBLOCK)?;
+        epoll::add(&self.epoll, &pipe, EventData::new_u64((slot * 2 + stream) as u64), EventFlags::IN)?;
+        self.captures.entry(slot).or_insert(Capture { pipes: [None, None], log: None }).pipes[stream] = Some(pipe);
+        Ok(())
     }
 
     pub(super) fn log_to(&mut self, slot: Slot, log: Writer) {

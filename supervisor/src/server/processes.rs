@@ -96,17 +96,65 @@ fn kill(id: u32, sign: i32, signal: i32) -> io::Result<()> {
     if unsafe { libc::kill(sign * id, signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// A child that has ended. Its pid, and so its group's id, cannot be reused until it is passed to [`reap`].
+/// A child or a traced process that has ended. Its pid, and so its group's id, cannot be reused until it is passed to
+/// [`reap`].
 #[allow(unsafe_code)]
 pub(super) fn ended_child() -> Option<(u32, Outcome)> {
-    // SAFETY: all zeros is a valid `siginfo_t`, in which `waitid` sets the fields of a child's signal or nothing.
-    let (pid, code, status) = unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
-        (info.si_pid(), info.si_code, info.si_status())
-    };
-    let outcome = if code == libc::CLD_EXITED { Outcome::Exited(status) } else { Outcome::Signaled(Signal(status)) };
-    (pid > 0).then_some((pid.cast_unsigned(), outcome))
+    loop {
+        // SAFETY: all zeros is a valid `siginfo_t`, in which `waitid` sets the fields of a child's signal or nothing.
+        let (pid, code, status) = unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+            (info.si_pid(), info.si_code, info.si_status())
+        };
+        let outcome = match code {
+            _ if pid <= 0 => return None,
+            libc::CLD_TRAPPED if let_go_on(pid, status) => continue,
+            // It is being killed, and we are told again when it has been.
+            libc::CLD_TRAPPED => return None,
+            libc::CLD_EXITED => Outcome::Exited(status),
+            _ => Outcome::Signaled(Signal(status)),
+        };
+        return Some((pid.cast_unsigned(), outcome));
+    }
+}
+
+/// Has [`ended_child`] tell of a process that is not our child. False if the system does not allow that.
+pub(super) fn trace(pid: u32) -> bool {
+    ptrace(libc::PTRACE_SEIZE.into(), pid.cast_signed(), 0)
+}
+
+/// A traced process halts at each signal. This has it act on the signal as it otherwise would.
+fn let_go_on(pid: i32, status: i32) -> bool {
+    match (status >> 8, status & 0xff) {
+        (0, signal) => ptrace(libc::PTRACE_CONT.into(), pid, signal),
+        (_, libc::SIGTRAP) => ptrace(libc::PTRACE_CONT.into(), pid, 0),
+        // It was told to stop, and stays so until it is told to continue.
+        _ => ptrace(libc::PTRACE_LISTEN.into(), pid, 0),
+    }
+}
+
+#[allow(unsafe_code)]
+fn ptrace(request: i64, pid: i32, data: i32) -> bool {
+    // SAFETY: none of these requests takes a pointer.
+    unsafe { libc::syscall(libc::SYS_ptrace, request, i64::from(pid), 0_i64, i64::from(data)) == 0 }
+}
+
+/// Kills a process, its session and its descendants, wherever those have gone. Blocks.
+pub fn kill_family(leader: u32) {
+    let mut family = std::collections::HashSet::from([leader]);
+    let _ = kill(leader, 1, libc::SIGSTOP);
+    // Each is halted first, so that none can start another unseen, or be orphaned before it is found.
+    loop {
+        let is_new =
+            |one: &Process| !family.contains(&one.pid) && (family.contains(&one.parent) || one.session == leader);
+        let found: Vec<_> = Process::all().unwrap_or_default().into_iter().filter(is_new).collect();
+        let halted = found.iter().filter(|one| kill(one.pid, 1, libc::SIGSTOP).is_ok()).count();
+        family.extend(found.iter().map(|one| one.pid));
+        if halted == 0 {
+            return family.into_iter().for_each(|pid| drop(signal(pid, Signal::KILL)));
+        }
+    }
 }
 
 pub(super) fn reap(pid: u32) {

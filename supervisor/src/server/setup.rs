@@ -72,7 +72,7 @@ pub(super) fn catch_signals() -> io::Result<BorrowedFd<'static>> {
         let failed = unsafe {
             let mut action: libc::sigaction = mem::zeroed();
             action.sa_sigaction = handler;
-            action.sa_flags = libc::SA_RESTART | libc::SA_NOCLDSTOP;
+            action.sa_flags = libc::SA_RESTART;
             libc::sigaction(signal, &action, ptr::null_mut()) != 0
         };
         if failed {

@@ -103,6 +103,7 @@ impl Child<'_> {
         rustix::stdio::dup2_stdout(&surroundings.stdout).map_err(failed(Step::Prepare))?;
         rustix::stdio::dup2_stderr(&surroundings.stderr).map_err(failed(Step::Prepare))?;
         (surroundings.register)().map_err(|error| (Step::Register, error))?;
+        crate::confinement::drop_oom_protection();
         self.confinement.view.enter().map_err(|error| (Step::Mount, error))?;
         cgroup::join(&surroundings.cgroup_doors).map_err(|error| (Step::Limit, error))?;
         if let Some(identity) = &self.confinement.identity {

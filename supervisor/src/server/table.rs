@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::orphans;
 use crate::folder::Folder;
-use crate::{Hierarchy, StopPolicy, Task};
+use crate::{Hierarchy, LogSpec, StopPolicy, Task};
 
 pub(super) const FILE: &str = "tasks";
 const VERSION: u32 = 1;
@@ -68,6 +68,17 @@ pub(super) struct Record {
     /// The inodes of the task's stdout and stderr.
     pub pipes: [u64; 2],
     pub has_cgroup: bool,
+    /// Only of a task that a successor is to let finish.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub logs: Option<LogSpec>,
+}
+
+impl Record {
+    /// Whether a slot has room for it, and for an exit besides.
+    pub(super) fn fits(&self) -> bool {
+        serde_json::to_vec(self).is_ok_and(|json| json.len() + 320 < SLOT_BYTES)
+    }
 }
 
 pub(super) struct Table {

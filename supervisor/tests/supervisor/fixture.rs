@@ -23,7 +23,7 @@ pub(crate) fn launcher() -> Launcher {
 
 fn part(name: &str) -> Launcher {
     let arguments = ["--exact", "--nocapture", "play_a_part", name].map(Into::into).into();
-    Launcher { program: std::env::current_exe().unwrap(), arguments }
+    Launcher { program: std::env::current_exe().unwrap(), arguments, socket: None }
 }
 
 /// Too deep for a socket address.
@@ -33,6 +33,7 @@ pub(crate) fn folder(root: &Path) -> PathBuf {
 
 pub(crate) fn shell_task(root: &Path, id: &str, script: &str) -> TaskSpec {
     TaskSpec {
+        runs_to_completion: false,
         id: TaskId::new(id),
         attempt: 1,
         command: ["sh", "-c", script].map(String::from).into(),
@@ -70,7 +71,7 @@ impl Node {
     }
 
     pub(crate) fn command(&self, name: &str) -> Command {
-        let Launcher { program, arguments } = part(name);
+        let Launcher { program, arguments, .. } = part(name);
         let mut command = Command::new(program);
         command.args(arguments).stdout(Stdio::null());
         command

@@ -146,3 +146,39 @@ async fn a_folder_has_one_supervisor_and_one_agent() {
     assert_eq!(second.supervisor.pid(), first.supervisor.pid());
     assert!(next_exit(&mut first).await.is_none());
 }
+
+#[tokio::test]
+async fn a_successor_lets_work_finish_that_runs_to_completion() {
+    let node = Node::new();
+    let connection = node.connect().await;
+    let script = format!(
+        "trap 'echo $$ > hup' HUP; echo $$ > ready; {}; echo unread; echo $$ > wrote; {}; echo read; exit 3",
+        await_file("killed"),
+        await_file("go")
+    );
+    let work = |id, script| orch_supervisor::TaskSpec { runs_to_completion: true, ..node.task(id, script) };
+    let task = connection.supervisor.start(work("work", &script)).await.unwrap();
+    let unseen = connection.supervisor.start(work("unseen", &await_file("killed"))).await.unwrap();
+    node.pid_in("ready").await;
+    kill_supervisor(connection).await;
+    node.touch("killed");
+    node.pid_in("wrote").await;
+    until("the other to end", || !is_alive(unseen.pid)).await;
+
+    let mut connection = node.connect().await;
+    connection.supervisor.signal(&task.id, "HUP".parse().unwrap()).await.unwrap();
+    node.pid_in("hup").await;
+    node.touch("go");
+    let mut exits = Vec::from_iter(connection.tasks.iter().filter_map(|task| Some((task.id.clone(), task.exit?))));
+    while exits.len() < 2 {
+        exits.extend(next_exit(&mut connection).await);
+    }
+    exits.sort_by_key(|(id, _)| id.clone());
+    let ends = Vec::from_iter(exits.iter().map(|(_, exit)| (exit.outcome, exit.stopped_by, exit.is_unseen)));
+    // Yama lets only root trace what is not its own child.
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let may_trace = scope.trim() <= if rustix::process::geteuid().is_root() { "2" } else { "0" };
+    let last = if may_trace { (Outcome::Exited(3), None, false) } else { (Outcome::Lost, None, true) };
+    assert_eq!(ends, [(Outcome::Lost, None, true), last]);
+    assert_eq!(node.text("work").await, "unread\nread\n");
+}

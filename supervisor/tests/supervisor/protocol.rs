@@ -50,7 +50,8 @@ async fn a_supervisor_of_another_version_is_a_clear_error() {
 #[tokio::test]
 async fn a_supervisor_that_cannot_start_says_why() {
     let node = Node::new();
-    let failing = Launcher { program: "/bin/sh".into(), arguments: vec!["-c".into(), "echo no luck >&2".into()] };
+    let failing =
+        Launcher { program: "/bin/sh".into(), arguments: vec!["-c".into(), "echo no luck >&2".into()], socket: None };
     let outcome = Supervisor::connect(&node.folder(), &failing, Lifetime::Independent).await;
     assert!(matches!(outcome, Err(ConnectError::Exited { output }) if output == "no luck"));
 }

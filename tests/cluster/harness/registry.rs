@@ -8,11 +8,11 @@ use super::{Process, Sandbox, Site};
 
 pub(crate) struct Registry {
     pub(crate) process: Process,
-    address: String,
+    pub(crate) address: String,
 }
 
 impl Registry {
-    /// A private one takes the user `shop` with the password `sesame`.
+    /// A private one takes the user `shop` with the password `sesame`, and `odd` with `Tr0ub4dor~~~3`.
     pub(crate) async fn start(sandbox: &Sandbox, name: &str, is_private: bool) -> Self {
         let (address, file) = (Site::Loopback.listen_address(5000).to_string(), sandbox.path(&format!("{name}.yaml")));
         let mut settings = json!({
@@ -21,7 +21,8 @@ impl Registry {
             "http": {"addr": address},
         });
         if is_private {
-            let line = "shop:$2y$04$wThQLXKM7LHGvjQJeXlFOuiK/FYZ7eN4hpp6a3Js5O4g7d7p.ap1i";
+            let line = "shop:$2y$04$wThQLXKM7LHGvjQJeXlFOuiK/FYZ7eN4hpp6a3Js5O4g7d7p.ap1i
+odd:$2y$04$wThQLXKM7LHGvjQJeXlFOuTPpbstW/Rby2hoq7VbxnSurNbY.as7O";
             fs::write(sandbox.path("passwords"), line).unwrap();
             settings["auth"] = json!({"htpasswd": {"realm": "test", "path": sandbox.path("passwords")}});
         }

@@ -58,6 +58,20 @@ impl Sandbox {
         command
     }
 
+    /// Writes a shell script, and returns its path.
+    pub(crate) fn script(&self, name: &str, body: &str) -> String {
+        // By another process: a descriptor of ours could leak into a fork, and keep the file from being run.
+        let line = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#;
+        assert!(self.command("sh").args(["-c", line, &self.path(name), body]).status().unwrap().success());
+        self.path(name)
+    }
+
+    /// Has orch start in a mount namespace of its own from now on, after a shell has run `setup` there. It needs root.
+    pub(crate) fn wrap_orch(&mut self, name: &str, setup: &str) {
+        let inner = self.script(&format!("{name}-within"), &format!("set -e\n{setup}\nexec '{ORCH}' \"$@\""));
+        self.orch = self.script(name, &format!("exec unshare --mount '{inner}' \"$@\""));
+    }
+
     /// Every process that the test caused. Supervisors leave the process tree by design, but inherit the marker.
     pub(crate) fn processes(&self) -> BTreeSet<u32> {
         process_table::with_descendants(process_table::with_variable(Self::MARKER, &self.path("")))

@@ -3,6 +3,7 @@
 mod archive;
 mod balancer;
 mod compose;
+mod guest;
 mod image;
 mod kubelet;
 mod kubernetes;

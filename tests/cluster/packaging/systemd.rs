@@ -1,4 +1,4 @@
-//! The units and their settings. No systemd runs them here.
+//! The units and their settings. `guest.rs` has systemd run them.
 
 use std::fs;
 
@@ -21,7 +21,7 @@ fn localized(sandbox: &Sandbox, name: &str, addresses: &[(&str, &str)]) -> Strin
 #[ignore = "needs systemd-analyze"]
 async fn systemd_finds_no_fault_in_the_units() {
     let sandbox = Sandbox::new();
-    for unit in ["orch-server.service", "orch-agent.service"] {
+    for unit in ["orch-server.service", "orch-tasks.service", "orch-agent.service"] {
         localized(&sandbox, unit, &[]);
         let output = sandbox.command("systemd-analyze").args(["verify", &sandbox.path(unit)]).output().unwrap();
         // A misspelt setting is only a warning.

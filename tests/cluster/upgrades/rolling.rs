@@ -30,6 +30,13 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
             "command: $${...} needs",
         ),
         (job("patient", json!({"update": {"probation": "5m"}})), "update.probation: needs"),
+        (
+            job(
+                "once",
+                json!({"tasks": [{"name": "a", "command": ["true"], "lifecycle": "prestart", "once": true}, {"name": "b", "command": ["sleep", "900"]}]}),
+            ),
+            "tasks[0].once: needs",
+        ),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
         (job("value", json!({"update": {"healthCheck": "specimen"}})), "update.healthCheck: specimen needs"),
         (job("note", json!({"specimenNote": "x"})), "spec.groups[0].specimenNote: needs"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, Enrolment, Write};
 use orch_api::{
-    AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, ObjectKey, Phase, Release,
+    AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, NodeProblem, ObjectKey, Phase, Release,
     ResourceVersion, Resources, Stray, Uid,
 };
 use orch_rules::{Applicant, EnrolmentStep, Filter, State, enrolment_step, survivors};
@@ -32,6 +32,8 @@ pub(crate) struct AgentFaults {
     pub(crate) deaf: Duration,
     /// Only its heartbeats are lost.
     pub(crate) no_heartbeats: Duration,
+    /// It is heard, and can start nothing.
+    pub(crate) full: Duration,
 }
 
 /// Time without a heartbeat, counting only that in which some server could have taken one.
@@ -55,6 +57,7 @@ pub(crate) struct Agent {
     pub(crate) folders: Folders,
     /// Until then it runs the last release.
     pub(crate) upgrade_at: Option<Duration>,
+    is_full: bool,
     link: Link,
     node: Option<Node>,
     listed: BTreeMap<Uid, Allocation>,
@@ -77,6 +80,7 @@ impl Agent {
             storage: has_storage.then(Storage::default),
             folders: Folders::default(),
             upgrade_at: None,
+            is_full: false,
             link,
             node: None,
             listed: BTreeMap::new(),
@@ -99,7 +103,15 @@ impl Agent {
         if now < self.faults.off {
             return;
         }
-        self.tasks.values_mut().for_each(|task| task.step(environment));
+        self.is_full = now < self.faults.full;
+        let is_closed = self.node.as_ref().is_some_and(|node| !node.status.problems.is_empty());
+        for task in self.tasks.values_mut() {
+            let is_held = self.is_full && task.phase == Phase::Pending && !task.is_stopping();
+            task.is_stranded = is_held && is_closed;
+            if !is_held {
+                task.step(environment);
+            }
+        }
         let Some(index) = self.link.connect(servers, environment) else { return };
         let server = &mut servers[index];
         if now >= self.faults.deaf && server.work_version > self.seen {
@@ -203,13 +215,19 @@ impl Agent {
         let version = version_until(self.upgrade_at).to_string();
         let is_described = status.capacity == CAPACITY && status.agent.as_ref().is_some_and(|it| it.version == version);
         let unlisted = self.folders.unlisted(&self.name);
-        let is_described = is_described && status.storage.unlisted_folders == unlisted;
+        let is_sick = self.is_full && known == Release::current();
+        let problems =
+            Vec::from_iter(is_sick.then(|| NodeProblem::new(NodeProblem::DISK_PRESSURE, "its disk is full")));
+        let is_described = is_described && status.storage.unlisted_folders == unlisted && status.problems == problems;
         if !is_described || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
             let mut patch =
                 json!({"status": {"capacity": CAPACITY, "drivers": ["process", "docker"], "strays": strays}});
             patch["status"]["agent"] = json!({"version": version, "features": [AgentInfo::PRIVILEGED, AgentInfo::PROCESS_MOUNTS], "hostVolumes": [HOST_VOLUME]});
             if status.storage.unlisted_folders != unlisted {
                 patch["status"]["storage"] = json!({"unlistedFolders": unlisted});
+            }
+            if status.problems != problems {
+                patch["status"]["problems"] = json!(problems);
             }
             if writes.is_empty() {
                 patch["status"]["awaitingReport"] = false.into();

@@ -49,6 +49,11 @@ impl ControllerProcess {
         }
     }
 
+    /// The engine contains a panic, and the simulator must not.
+    pub(crate) fn has_panicked(&self) -> bool {
+        self.engine.has_panicked()
+    }
+
     pub(crate) fn crash(&mut self, until: Duration, environment: &mut Environment) {
         self.engine = Engine::new(&self.names, &environment.new_process(), environment.random.u64(..));
         self.lanes.iter_mut().for_each(|(.., awaited)| *awaited = None);

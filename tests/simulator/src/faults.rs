@@ -82,13 +82,14 @@ impl Simulation {
         let index = environment.random.usize(..agents.len());
         let Some(agent) = agents.get_mut(index).filter(|agent| agent.faults.off != Duration::MAX) else { return };
         let faults = &mut agent.faults;
-        let (fault, until, what) = match environment.random.u8(..9) {
+        let (fault, until, what) = match environment.random.u8(..11) {
             // One node always survives, or no silence could be believed.
             0 if index > 0 => (&mut faults.off, Duration::MAX, "dies"),
             0 | 1 => (&mut faults.off, until, "is off"),
             2 => (&mut faults.mute, until, "is mute"),
             3 => (&mut faults.deaf, until, "is deaf"),
             4 => (&mut faults.no_heartbeats, until, "loses its heartbeats"),
+            9 | 10 => (&mut faults.full, until, "has a full disk"),
             5 | 6 => {
                 faults.mute = until;
                 (&mut faults.deaf, until, "is cut off")

@@ -19,8 +19,10 @@ pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> R
     for agent in agents {
         let (name, is_alive) = (&agent.name, now >= agent.faults.off);
         let node = state.object::<Node>(&ObjectKey::global(name)).unwrap_or_default();
-        let is_open =
-            node.status.phase == NodePhase::Ready && !node.status.awaiting_report && node.status.strays.is_empty();
+        let is_open = node.status.phase == NodePhase::Ready
+            && !node.status.awaiting_report
+            && node.status.strays.is_empty()
+            && node.status.conditions.is_true(ConditionType::Ready);
         let is_given_up = matches!(node.status.phase, NodePhase::Down | NodePhase::Pending);
         require(if is_alive { is_open } else { is_given_up }, || format!("{name} is stuck as {:?}", node.status))?;
         if is_alive && node.spec.drain.is_none() {

@@ -293,6 +293,9 @@ impl Simulation {
             }
         }
         self.processes.iter_mut().for_each(|process| process.step(servers, store, network, environment));
+        invariants::require(!self.processes.iter().any(ControllerProcess::has_panicked), || {
+            "a controller panicked".into()
+        })?;
         self.agents.iter_mut().for_each(|agent| agent.step(servers, network, environment));
 
         if servers.iter().any(|server| server.is_running(now) && server.is_ready(now)) {

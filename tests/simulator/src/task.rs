@@ -21,6 +21,7 @@ pub(crate) struct Task {
     /// It has been given its local volumes.
     pub(crate) has_folders: bool,
     pub(crate) never_runs_twice: bool,
+    pub(crate) is_stranded: bool,
     /// The Node that it was placed on is gone.
     pub(crate) is_orphan: bool,
     /// An operator has wrongly said that its node is off.
@@ -59,6 +60,7 @@ impl Task {
                 .iter()
                 .any(|group| group.exclusive == Some(true) || !group.disconnect.replace),
             is_orphan: false,
+            is_stranded: false,
             may_run_twice: false,
             judged_at: None,
             is_bad: is_bad(&template),
@@ -136,12 +138,13 @@ impl Task {
         let said =
             (stored.phase, stored.health, stored.ready, stored.restart_request, stored.restart_done, &stored.prefetch);
         let is_news = said != (phase, health, ready, restart_request, restart_done, &prefetch)
-            || (*version == Release::current() && (&stored.crashes, &stored.inputs) != (&crashes, &inputs));
+            || (*version == Release::current()
+                && (&stored.crashes, &stored.inputs, stored.stranded) != (&crashes, &inputs, self.is_stranded));
         (is_news && !stored.phase.is_finished()).then(|| {
             let mut patch = json!({"status": {
                 "phase": phase, "message": "", "tasks": [TaskStatus::default()], "health": health, "ready": ready,
                 "restartRequest": restart_request, "restartDone": restart_done, "prefetch": prefetch,
-                "crashes": crashes, "inputs": inputs,
+                "crashes": crashes, "inputs": inputs, "stranded": self.is_stranded,
             }});
             Kind::Allocation.withhold(&mut patch, version);
             patch

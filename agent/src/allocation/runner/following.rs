@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orch_api::{EventType, HealthCheck, Time};
+use orch_api::{EventType, HealthCheck, Lifecycle, Time};
 use tokio::sync::watch;
 
 use super::Runner;
@@ -10,6 +10,7 @@ use super::starting::Slot;
 use crate::allocation::changes::{Cues, follow};
 use crate::allocation::checks::concerns;
 use crate::allocation::context::Context;
+use crate::allocation::task::TaskRecord;
 use crate::error::shorten;
 use crate::templates::{Standing, TaskInputs};
 
@@ -25,7 +26,12 @@ impl Runner {
             }
             let Slot::Following { cues, .. } = &self.slots[index] else { continue };
             let fit_at = Some(self.fit_at(context, index, now)).filter(|at| *at > now && !cues.borrow().may_reload);
-            let turn = self.record.tasks[index].inputs.is_taking.then_some(self.record.restart_done);
+            // A sidecar's turn comes when the others have had theirs, or it could be gone while they still drain.
+            let is_sidecar = |task: &TaskRecord| task.lifecycle == Some(Lifecycle::Sidecar);
+            let goes_first = |other: &TaskRecord| !is_sidecar(other) && other.is_up() && other.inputs.is_taking;
+            let task = &self.record.tasks[index];
+            let is_next = !is_sidecar(task) || !self.record.tasks.iter().any(goes_first);
+            let turn = (task.inputs.is_taking && is_next).then_some(self.record.restart_done);
             let new = Cues { may_reload: fit_at.is_none(), turn };
             cues.send_if_modified(|old| std::mem::replace(old, new) != new);
             soonest = soonest.into_iter().chain(fit_at).min();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use orch_api::EventType::{Normal, Warning};
 use orch_api::{Phase, Prefetch, TaskState, Time};
+use orch_supervisor::Exit;
 
 use super::Runner;
 use super::starting::Slot;
@@ -62,7 +63,10 @@ impl Runner {
                 }
                 // Inputs come only from the cluster that has the allocation.
                 if new.assignment.cluster_id != old.assignment.cluster_id {
-                    let readers = self.slots.iter_mut().filter(|slot| !matches!(slot, Slot::Draining { .. }));
+                    let readers = self
+                        .slots
+                        .iter_mut()
+                        .filter(|slot| !matches!(slot, Slot::Draining { .. } | Slot::Launching { .. }));
                     readers.for_each(|slot| *slot = Slot::Idle);
                 }
                 self.adopt(new);
@@ -127,6 +131,8 @@ impl Runner {
             }
             let id = self.record.process_id(index);
             let Some(exit) = self.agent.drivers.exit_of(&id) else { continue };
+            // Whatever ran was cut short.
+            let exit = Exit { is_unseen: exit.is_unseen && !self.has_rebooted, ..exit };
             let was_asked = self.record.tasks[index].halt.is_some();
             self.record.exited(index, &exit, context.rules());
             self.slots[index] = Slot::default();
@@ -152,6 +158,12 @@ impl Runner {
         match notice {
             Notice::Progress(task, line) => self.slots[task].progress(shorten(&line)),
             Notice::Prepared(task, outcome) => self.slots[task].prepared(outcome),
+            Notice::Launched(task, answer) => self.launched(task, answer),
+            Notice::Overgrown(cause) => {
+                self.is_overgrown = true;
+                self.change(|record| record.end(Phase::Failed, cause));
+            }
+            Notice::Panicked => self.start_over().await,
             Notice::Inputs(task, standing) => self.note_inputs(task, standing),
             Notice::Stale(task, reply) => {
                 self.restart_for_inputs(task);

@@ -2,6 +2,7 @@
 
 mod following;
 mod hearing;
+mod launching;
 mod recovering;
 mod requests;
 mod showing;
@@ -9,9 +10,11 @@ mod starting;
 mod stopping;
 
 use std::collections::{BTreeMap, HashMap};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
 use orch_api::{EventType, Phase, Span, Time, Uid};
 use orch_supervisor::{Task, TaskId};
@@ -22,15 +25,18 @@ pub(crate) use self::recovering::Recovery;
 use self::starting::Slot;
 use super::checks::Checks;
 use super::context::{Chore, Context};
-use super::halt::Purpose;
+use super::halt::{Halt, Purpose};
 use super::step::{Facts, Step, Storage, decide, may_report_finish};
+use super::task::TaskRecord;
 use super::{Mailbox, Record};
 use crate::agent::Agent;
 use crate::ledger::Arrival;
+use crate::machine::booted_at;
 use crate::state::{Durability, Ticket};
 use crate::versions::{Fetch, Version, VersionKey, Versions};
 
 const DRIVER_RETRY: Duration = Duration::from_millis(250);
+const PANIC_PAUSE: Duration = Duration::from_secs(1);
 const REMOVAL_RETRY: Duration = Duration::from_secs(60);
 /// For a poststop task, so that no allocation is kept from finishing.
 const LONGEST_POSTSTOP: Duration = Duration::from_secs(600);
@@ -59,6 +65,10 @@ pub(crate) struct Runner {
     /// The probes of the CSI plugins that run, each with its task and attempt.
     probes: Vec<(usize, u32, Chore)>,
     prefetching: Option<Box<Prefetching>>,
+    /// The machine has been started again, and none of its tasks has been since.
+    has_rebooted: bool,
+    /// Its files fill the disk, and go when it ends.
+    is_overgrown: bool,
     /// What the machine's roll has: the cluster, and each task that runs with its attempt.
     rolled: Option<(Uid, Vec<(usize, u32)>)>,
 }
@@ -80,18 +90,35 @@ impl Runner {
     ) -> Self {
         let mailbox = agent.ledger.book().admit(record.assignment.clone());
         let mut runner = Self::new(agent, record, version, mailbox);
+        let (before, machine) = (runner.record.clone(), &runner.agent.machine);
+        // Containers outlast a restart of the container that the agent runs in.
+        let has_survived = |(index, task): (_, &TaskRecord)| {
+            !task.status.container.is_empty() && found.contains_key(&before.process_id(index))
+        };
+        let is_other_table = !before.process_table.is_empty() && before.process_table != machine.process_table;
+        runner.has_rebooted =
+            before.boot != machine.boot || (is_other_table && !before.tasks.iter().enumerate().any(has_survived));
+        runner.record.booted_at.take_if(|_| before.boot != machine.boot);
+        runner.record.follow_clock(booted_at());
         runner.record.health.resume(Time::now());
-        let before = runner.record.clone();
         let replaceable = runner.context.as_ref().is_none_or(|context| context.rules().replaceable);
         runner.record.resume(found, &runner.agent.machine.boot, replaceable);
+        runner.record.process_table.clone_from(&runner.agent.machine.process_table);
+        if let Some(context) = runner.context.as_ref().filter(|_| runner.has_rebooted) {
+            runner.record.prepare_again(context.group());
+        }
         (0..runner.record.tasks.len()).for_each(|index| runner.note_container(index));
-        if runner.record != before {
+        // The times of its health are not stored, so they are no reason to save.
+        if (Record { health: before.health.clone(), ..runner.record.clone() }) != before && !before.finished {
             runner.save();
         }
         runner
     }
 
-    fn new(agent: Arc<Agent>, record: Record, version: Option<Arc<Version>>, mailbox: Arc<Mailbox>) -> Self {
+    fn new(agent: Arc<Agent>, mut record: Record, version: Option<Arc<Version>>, mailbox: Arc<Mailbox>) -> Self {
+        if record.process_table.is_empty() {
+            record.process_table.clone_from(&agent.machine.process_table);
+        }
         let key = version.as_ref().map_or_else(|| record.assignment.version_key(), |version| version.key.clone());
         let fetch = if version.is_none() && record.assignment.stop.is_some() {
             watch::channel(Fetch::UnderWay).1
@@ -110,6 +137,8 @@ impl Runner {
             port_trials: BTreeMap::new(),
             probes: Vec::new(),
             prefetching: None,
+            has_rebooted: false,
+            is_overgrown: false,
             rolled: None,
             agent,
             record,
@@ -119,6 +148,23 @@ impl Runner {
 
     /// Returns when nothing of the allocation is left on this node.
     pub(crate) async fn run(mut self) {
+        while AssertUnwindSafe(self.work()).catch_unwind().await.is_err() {
+            Box::pin(self.start_over()).await;
+        }
+    }
+
+    /// After a panic, goes on from the record as a restarted agent would. Its tasks and the other allocations run on.
+    async fn start_over(&mut self) {
+        self.tell(EventType::Warning, "Panicked", "the agent hit a bug over this allocation; its log has the cause");
+        tokio::time::sleep(PANIC_PAUSE).await;
+        let idle =
+            self.slots.iter_mut().filter(|slot| !matches!(slot, Slot::Launching { chore, .. } if !chore.is_finished()));
+        idle.for_each(|slot| *slot = Slot::default());
+        (self.checks, self.port_trials, self.probes, self.prefetching) = Default::default();
+        self.record.tasks.iter_mut().flat_map(|task| &mut task.halt).for_each(Halt::resume);
+    }
+
+    async fn work(&mut self) {
         let uid = self.record.assignment.uid;
         let mut durability = self.agent.state.durability();
         let mut was_preceded = false;
@@ -128,6 +174,9 @@ impl Runner {
         }
         // The larger futures are boxed, so that an allocation at rest holds little memory.
         loop {
+            if self.record.follow_clock(booted_at()) {
+                self.jot();
+            }
             for notice in self.mailbox.take() {
                 Box::pin(self.take_notice(notice)).await;
             }
@@ -136,6 +185,7 @@ impl Runner {
             let fetch_failure = self.take_version();
             self.collect_exits();
             self.decline_if_overtaken();
+            self.align_launches();
             self.align_roll();
             if word.shown.is_some() {
                 self.restart_the_abandoned();
@@ -154,7 +204,11 @@ impl Runner {
             let awaited = predecessor.as_ref().map(|(key, _)| format!("waiting for {} to end", key.name));
             let obstacle = storage_failure.or(fetch_failure.filter(|_| is_blank)).or(awaited).or(self.progress());
             let mut report = self.report(may_report_finish(&self.record, storage), obstacle.as_deref());
+            report.stranded = self.is_stranded(storage);
+            let vitals = self.agent.vitals.borrow().clone();
             let facts = Facts {
+                is_unattended: vitals.controllers_are_away,
+                is_closing: vitals.is_shutting_down,
                 now,
                 storage,
                 echoed: word
@@ -169,7 +223,8 @@ impl Runner {
                     .version
                     .as_ref()
                     .is_some_and(|own| *own == self.record.assignment.version_key()),
-                preparing: self.preparing(),
+                preparing: self.slots_that(|slot| matches!(slot, Slot::Preparing { .. })),
+                launching: self.slots_that(|slot| matches!(slot, Slot::Launching { .. })),
                 timeout: self.timeout(),
             };
             let mut until = match decide(&self.record, facts) {
@@ -184,12 +239,16 @@ impl Runner {
             };
 
             // A wait of a moment is not worth a write.
-            if obstacle.is_some() || !(is_blank || storage == Storage::UnderWay || (is_new && facts.preparing != 0)) {
+            let is_brief =
+                is_blank || storage == Storage::UnderWay || (is_new && facts.preparing | facts.launching != 0);
+            let was_stranded = self.agent.ledger.book().is_stranded(uid);
+            if obstacle.is_some() || report.stranded || was_stranded || !is_brief {
                 self.agent.ledger.book().publish(uid, report);
             }
             if storage == Storage::Stored {
                 for id in std::mem::take(&mut self.spent) {
-                    Box::pin(self.agent.drivers.forget(&id)).await;
+                    let agent = self.agent.clone();
+                    self.agent.spawn(async move { agent.drivers.forget(&id).await });
                 }
             }
             if word.absent && (self.record.finished || is_blank) {
@@ -214,7 +273,7 @@ impl Runner {
     /// An error says why the step must be tried again.
     async fn take(&mut self, step: Step, now: Time) -> Result<(), String> {
         match step {
-            Step::Start(task) => self.start(task).await,
+            Step::Start(task) => self.start(task),
             Step::Halt(task) => self.halt(task, Purpose::End, now),
             Step::Advance(task) => self.advance(task, now).await?,
             Step::Abandon(task) => {
@@ -231,6 +290,10 @@ impl Runner {
             Step::TimeOut => {
                 let cause = format!("it ran longer than its timeout of {}", Span(self.timeout().unwrap_or_default()));
                 self.change(|record| record.end(Phase::Failed, cause));
+            }
+            Step::Pause => {
+                self.tell(EventType::Normal, "Stopping", "its node is shutting down");
+                self.change(|record| (0..record.tasks.len()).for_each(|task| record.halt(task, Purpose::Restart, now)));
             }
             Step::Complete => self.change(|record| record.end(Phase::Succeeded, String::new())),
             Step::GiveUp => self.change(|record| record.end(Phase::Stopped, String::new())),

@@ -106,7 +106,7 @@ impl Recovery {
         let (drivers, id) = (&self.agent.drivers, &attempt.id);
         let task = finding.and_then(|finding| finding.group.tasks.iter().find(|task| task.name == task_of(id)));
         let earlier = || self.stops.get(id).copied().or(drivers.review(attempt).1).unwrap_or_default();
-        let policy = task.map_or_else(earlier, |task| launch::stop_policy(&task.stop));
+        let policy = task.map_or_else(earlier, |task| launch::stop_policy(&task.stop, drivers.stop_signal_of(id)));
         while drivers.exit_of(id).is_none() {
             // Stopping again does no harm, and makes up for a driver that was away.
             let _ = drivers.stop(id, policy).await;

@@ -1,24 +1,25 @@
 //! Prepares a task, and starts it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_api::{EventType, Health, NetworkMode, Phase, TaskState, Time};
+use orch_api::{EventType, Health, Lifecycle, NetworkMode, NodeProblem, Phase, TaskState, Time};
 use orch_supervisor::Task;
 use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::{DRIVER_RETRY, Runner};
+use super::Runner;
+use super::launching::Launching;
 use crate::allocation::changes::Cues;
 use crate::allocation::context::{Chore, Context};
 use crate::allocation::halt::Purpose;
-use crate::allocation::launch;
 use crate::allocation::prepare::{Prepared, Start, prepare};
-use crate::allocation::task::time_of;
-use crate::error::chain;
-use crate::templates::Standing;
+use crate::allocation::step::Storage;
+use crate::allocation::task::{TaskRecord, time_of};
+use crate::templates::{Standing, TaskInputs};
 
-/// For the answer to a start that is no longer wanted. With it, the container gets its stop sequence, and not a kill.
-const LAST_PATIENCE: Duration = Duration::from_secs(10);
+/// A start that its driver leaves unanswered for this long is better tried on another node.
+const LONGEST_LAUNCH: Duration = Duration::from_secs(120);
 
 /// What is under way for one task. Replacing it ends that.
 #[derive(Default)]
@@ -30,6 +31,14 @@ pub(super) enum Slot {
         progress: Option<String>,
     },
     Prepared(Result<Box<Prepared>, String>),
+    /// Its driver has been asked, so it must not be dropped before the answer.
+    Launching {
+        chore: Chore,
+        progress: Option<String>,
+        called_off: CancellationToken,
+        began: Instant,
+        inputs: Option<TaskInputs>,
+    },
     /// It runs, and its inputs are followed.
     Following {
         _chore: Chore,
@@ -43,7 +52,7 @@ pub(super) enum Slot {
 
 impl Slot {
     pub(super) fn progress(&mut self, line: String) {
-        if let Self::Preparing { progress, .. } = self {
+        if let Self::Preparing { progress, .. } | Self::Launching { progress, .. } = self {
             *progress = Some(line);
         }
     }
@@ -56,45 +65,87 @@ impl Slot {
 }
 
 impl Runner {
-    pub(super) fn preparing(&self) -> u64 {
-        let slots = self.slots.iter().enumerate();
-        slots.filter(|(_, slot)| matches!(slot, Slot::Preparing { .. })).map(|(index, _)| 1 << index).sum()
+    /// A bit for each task whose slot is such.
+    pub(super) fn slots_that(&self, is_such: fn(&Slot) -> bool) -> u64 {
+        self.slots.iter().enumerate().filter(|(_, slot)| is_such(slot)).map(|(index, _)| 1 << index).sum()
+    }
+
+    /// Calls off the starts that are no longer wanted.
+    pub(super) fn align_launches(&self) {
+        for (slot, task) in self.slots.iter().zip(&self.record.tasks).filter(|_| self.record.ending.is_some()) {
+            if let Slot::Launching { called_off, .. } = slot
+                && task.lifecycle != Some(Lifecycle::Poststop)
+            {
+                called_off.cancel();
+            }
+        }
+    }
+
+    /// Whether a fault of the node keeps a task from starting. It goes by the problems that the cluster shows, as only
+    /// then is the successor sure to go elsewhere.
+    pub(super) fn is_stranded(&self, storage: Storage) -> bool {
+        let Some(context) = self.context.as_ref().filter(|_| self.record.ending.is_none()) else { return false };
+        let has_worked = |task: &TaskRecord| task.lifecycle.is_none() && (task.succeeded || task.is_up());
+        if context.rules().job_type.is_batch() && self.record.tasks.iter().any(has_worked) {
+            return false;
+        }
+        let book = self.agent.ledger.book();
+        let problems = book.node().map_or(&[][..], |node| &node.status.problems);
+        self.record.tasks.iter().zip(&self.slots).enumerate().any(|(index, (task, slot))| {
+            let driver = if context.task(index).is_container() { "docker" } else { "process" };
+            let is_in_the_way = |problem: &NodeProblem| match &*problem.reason {
+                NodeProblem::DISK_PRESSURE => storage == Storage::Failing && problem.driver.is_empty(),
+                _ => problem.driver == driver,
+            };
+            let is_overdue = matches!(slot, Slot::Launching { began, .. } if began.elapsed() >= LONGEST_LAUNCH);
+            let is_to_start =
+                task.lifecycle != Some(Lifecycle::Poststop) && !task.is(TaskState::Ended) && !task.is_up();
+            is_to_start && (is_overdue || problems.iter().any(is_in_the_way))
+        })
     }
 
     /// What a preparation is doing, or waiting for.
     pub(super) fn progress(&self) -> Option<String> {
         self.slots.iter().zip(&self.record.tasks).find_map(|(slot, task)| match slot {
-            Slot::Preparing { progress: Some(line), .. } => Some(format!("task {}: {line}", task.status.name)),
+            Slot::Preparing { progress: Some(line), .. } | Slot::Launching { progress: Some(line), .. } => {
+                Some(format!("task {}: {line}", task.status.name))
+            }
             _ => None,
         })
     }
 
-    pub(super) async fn start(&mut self, index: usize) {
+    pub(super) fn start(&mut self, index: usize) {
         let Some(context) = self.context.clone() else {
             self.record.tasks[index].abandon();
             return self.change(|record| record.end(Phase::Failed, "the node has lost its job version".into()));
         };
-        let outcome = match std::mem::take(&mut self.slots[index]) {
+        orch_api::trip("runner", &context.assignment.spec.job);
+        self.has_rebooted = false;
+        match std::mem::take(&mut self.slots[index]) {
             Slot::Prepared(Ok(prepared)) => {
                 let Prepared { environment, inputs, seen, image } = *prepared;
                 // A task that runs and says nothing of an input would pass for having its next change.
                 if let Some(seen) = seen {
                     self.record.tasks[index].inputs.standing = Standing { seen, ..Standing::default() };
                 }
-                self.record.tasks[index].image = image;
+                self.record.tasks[index].image = image.clone();
                 self.record.tasks[index].published_for = self.address_for(&context, index).unwrap_or_default();
-                let answer = tokio::select! {
-                    outcome = self.launch(&context, index, environment) => Some(outcome),
-                    // Docker may never answer, and the other tasks must still be stopped.
-                    () = self.called_off(index), if context.task(index).is_container() => None,
+                let (TaskRecord { attempt, deadline, .. }, called_off) =
+                    (&self.record.tasks[index], CancellationToken::new());
+                let limit = deadline.map_or(Duration::MAX, |deadline| deadline.since(Time::now()));
+                let launching = Launching {
+                    context: context.clone(),
+                    index,
+                    attempt: *attempt,
+                    image,
+                    called_off: called_off.clone(),
+                    limit,
                 };
-                let Some(outcome) = answer else {
-                    let id = self.record.process_id(index);
-                    return drop(tokio::time::timeout(LAST_PATIENCE, self.agent.drivers.undo_start(&id)).await);
-                };
-                outcome.map(|process| (process, inputs))
+                let chore = context.spawn(launching.run(environment));
+                self.slots[index] =
+                    Slot::Launching { chore, progress: None, called_off, began: Instant::now(), inputs };
             }
-            Slot::Prepared(Err(cause)) => Err(cause),
+            Slot::Prepared(Err(cause)) => self.failed_to_start(&context, index, &cause),
             _ => {
                 let has_run = self.record.tasks[index].status.started_at.is_some();
                 let own = Some(self.record.tasks[index].image.clone()).filter(|image| !image.is_empty());
@@ -105,11 +156,18 @@ impl Runner {
                 };
                 let chore = context.spawn(prepare(context.clone(), index, start));
                 self.slots[index] = Slot::Preparing { _chore: chore, progress: None };
-                return;
             }
+        }
+    }
+
+    pub(super) fn launched(&mut self, index: usize, answer: Option<Result<Task, String>>) {
+        let (Slot::Launching { inputs, .. }, Some(context)) =
+            (std::mem::take(&mut self.slots[index]), self.context.clone())
+        else {
+            return;
         };
-        match outcome {
-            Ok((process, inputs)) => {
+        match answer {
+            Some(Ok(process)) => {
                 self.record.started(index, process.pid, time_of(process.started_at));
                 self.note_container(index);
                 if context.task(index).is_container() || inputs.is_some() {
@@ -120,52 +178,14 @@ impl Runner {
                 }
                 self.tell_of(index, EventType::Normal, "Started", &format!("started with pid {}", process.pid));
             }
-            Err(cause) => {
-                self.change(|record| record.failed_to_start(index, &cause, context.rules(), Time::now()));
-                self.tell_failure(index, "FailedToStart");
-            }
+            Some(Err(cause)) => self.failed_to_start(&context, index, &cause),
+            None => {}
         }
     }
 
-    /// Returns only when it is certain whether the task started.
-    async fn launch(
-        &self,
-        context: &Context,
-        index: usize,
-        environment: BTreeMap<String, String>,
-    ) -> Result<Task, String> {
-        let mut launch = launch::describe(context, index, self.record.tasks[index].attempt, environment).await?;
-        let pinned = Some(&self.record.tasks[index].image).filter(|image| !image.is_empty());
-        let pinned = pinned.map(|image| orch_api::Task { image: image.clone(), ..launch.task.clone() });
-        launch.task = pinned.as_ref().unwrap_or(launch.task);
-        loop {
-            match self.agent.drivers.start(&launch).await {
-                Err(error) if error.is_transient() => {
-                    let report = self.report(false, Some(&error.to_string()));
-                    self.agent.ledger.book().publish(context.uid(), report);
-                    tokio::time::sleep(DRIVER_RETRY).await;
-                }
-                outcome => return outcome.map_err(|error| chain(&error)),
-            }
-        }
-    }
-
-    /// Returns some time after the task's start has ceased to be wanted.
-    async fn called_off(&self, index: usize) {
-        let record = &self.record;
-        let timeout = record.first_start.zip(self.timeout()).filter(|_| record.ending.is_none());
-        let deadline = record.tasks[index].deadline.or(timeout.map(|(start, timeout)| start + timeout));
-        let is_told_to_stop = || {
-            let word = self.agent.ledger.book().word(record.assignment.uid);
-            record.ending.is_none() && word.is_none_or(|word| word.assignment.stop.is_some())
-        };
-        let told = async {
-            while !is_told_to_stop() {
-                self.mailbox.woken().await;
-            }
-        };
-        let _ = tokio::time::timeout(deadline.map_or(Duration::MAX, |at| at.since(Time::now())), told).await;
-        tokio::time::sleep(LAST_PATIENCE).await;
+    fn failed_to_start(&mut self, context: &Context, index: usize, cause: &str) {
+        self.change(|record| record.failed_to_start(index, cause, context.rules(), Time::now()));
+        self.tell_failure(index, "FailedToStart");
     }
 
     /// The advertised address, if the task has ports that go by it.

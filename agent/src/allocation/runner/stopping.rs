@@ -47,7 +47,12 @@ impl Runner {
                 self.slots[index] = Slot::Draining { _chore: chore };
                 Stage::Commanding
             }
-            _ => match self.agent.drivers.stop(&id, launch::stop_policy(&policy)).await {
+            _ => match self
+                .agent
+                .drivers
+                .stop(&id, launch::stop_policy(&policy, self.agent.drivers.stop_signal_of(&id)))
+                .await
+            {
                 Ok(()) | Err(DriverError::NotRunning) => Stage::Signalled,
                 Err(error) => return Err(format!("cannot stop a task: {}", chain(&error))),
             },
@@ -66,6 +71,12 @@ impl Runner {
             // It is tried again before the folder is removed.
             Err(error) => self.tell(Warning, "ReleaseFailed", &chain(&error)),
             Ok(()) => {}
+        }
+        // Before the finish, as that can be stored only once there is room.
+        if self.is_overgrown
+            && let Err(error) = self.agent.folders.remove(self.record.assignment.uid).await
+        {
+            self.tell(Warning, "ReleaseFailed", &format!("cannot remove its files: {error}"));
         }
         self.change(Record::finish);
         if let Some((Phase::Failed, cause)) = &self.record.ending {

@@ -28,7 +28,7 @@ fn at(seconds: u64) -> Time {
 }
 
 fn facts(now: u64) -> Facts {
-    let (echoed, disowned, preceded, preparing, timeout) = Default::default();
+    let (echoed, disowned, preceded, preparing, launching, timeout, is_unattended, is_closing) = Default::default();
     Facts {
         now: at(now),
         storage: Storage::Stored,
@@ -38,7 +38,10 @@ fn facts(now: u64) -> Facts {
         disowned,
         preceded,
         preparing,
+        launching,
         timeout,
+        is_unattended,
+        is_closing,
     }
 }
 
@@ -48,7 +51,7 @@ fn echoed(now: u64) -> Facts {
 
 fn exit(code: i32, second: i64) -> Exit {
     let finished_at = jiff::Timestamp::from_second(second).unwrap();
-    Exit { outcome: Outcome::Exited(code), finished_at, stopped_by: None, dropped_log_bytes: 0, out_of_memory: false }
+    Exit { finished_at, ..Exit::new(Outcome::Exited(code)) }
 }
 
 fn fresh() -> Record {

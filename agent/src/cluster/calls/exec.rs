@@ -21,7 +21,11 @@ type Stdin = Option<Pin<Box<dyn AsyncWrite + Send>>>;
 
 pub(super) async fn run(agent: &Agent, task: &TaskId, options: ExecOptions, mut line: Line) -> Result<(), ClientError> {
     let ExecOptions { ref command, stdin, tty, .. } = options;
-    let ending = match agent.drivers.exec(task, drivers::ExecOptions { command: command.clone(), stdin, tty }).await {
+    let ending = match agent
+        .drivers
+        .exec(task, drivers::ExecOptions { command: command.clone(), stdin, tty, leaves_nothing: false })
+        .await
+    {
         Err(error) => Ending::Failed(chain(&error)),
         Ok(Exec { mut stdin, output, terminal, exit }) => {
             let (queue, queued) = mpsc::channel(exec::INPUT_WINDOW);

@@ -31,6 +31,7 @@ pub(super) fn task(
     limits: Limits,
     sources: &[PathBuf],
     holder: Option<&str>,
+    has_local_log: bool,
 ) -> ContainerCreateBody {
     let (task, options) = (launch.task, &launch.task.docker);
     let network = match holder {
@@ -45,8 +46,9 @@ pub(super) fn task(
     labels.insert("orch.dev/task".into(), task.name.to_string());
     // Docker skips files when its follower is more than one behind, so one of them holds all that the task's log can.
     let kept = launch.logs.max_file_bytes.saturating_mul(launch.logs.max_files.into()).max(SMALLEST_LOG_FILE_BYTES);
-    let log_settings = [("max-size", kept.to_string()), ("max-file", "2".into()), ("compress", "false".into())];
-    let log_settings = log_settings.map(|(key, value)| (key.into(), value)).into();
+    let mut log_settings = HashMap::from([("max-size".into(), kept.to_string()), ("max-file".into(), "2".into())]);
+    log_settings.extend(has_local_log.then(|| ("compress".into(), "false".into())));
+    let log_driver = if has_local_log { "local" } else { "json-file" };
     let host = HostConfig {
         cpu_shares: Some(limits.cpu_shares().cast_signed()),
         memory: Some(limits.memory_bytes.cast_signed()),
@@ -60,7 +62,7 @@ pub(super) fn task(
         devices: Some(options.devices.iter().map(|written| device(written)).collect()),
         runtime: some(&options.runtime),
         shm_size: options.shm_size.map(|size| size.0.cast_signed()),
-        log_config: Some(HostConfigLogConfig { typ: Some("local".into()), config: Some(log_settings) }),
+        log_config: Some(HostConfigLogConfig { typ: Some(log_driver.into()), config: Some(log_settings) }),
         ..network.host_config.unwrap_or_default()
     };
     ContainerCreateBody {
@@ -70,6 +72,9 @@ pub(super) fn task(
         env: Some(launch.environment.iter().map(|(name, value)| format!("{name}={value}")).collect()),
         user: some(&task.user.0),
         working_dir: some(&launch.working_dir).map(|path| text(&Path::new("/").join(path))),
+        // For when the engine stops it, as it does when it shuts down.
+        stop_signal: task.stop.signal.map(|_| launch.stop.signal.to_string()),
+        stop_timeout: launch.stop.timeout.as_millis().div_ceil(1000).try_into().ok(),
         labels: Some(labels),
         host_config: Some(host),
         ..network

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use bollard::errors::Error;
 use bollard::query_parameters::{KillContainerOptions, RemoveContainerOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
@@ -12,6 +14,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::drivers::DriverError;
+use crate::drivers::silence::Silence;
 use crate::error::chain;
 
 /// Until the answer to a call begins. Making a container from a large image can take most of it.
@@ -30,18 +33,42 @@ pub(super) enum Condition {
     Running { pid: Option<i64> },
 }
 
+/// What an engine says of itself. The default is for one that does not say.
+#[derive(Clone, Default)]
+pub(super) struct Traits {
+    pub folder: Option<PathBuf>,
+    /// As Podman does.
+    pub lacks_local_log: bool,
+    /// Its containers run on while it is restarted.
+    pub has_live_restore: bool,
+}
+
 pub(super) struct Engine {
     socket: PathBuf,
     client: Mutex<Option<Docker>>,
     /// Or when the agent started.
     heard_at: Mutex<Instant>,
+    pub silence: Silence,
+    pub traits: Mutex<Traits>,
     /// None until it has answered, or been silent for longer than a blip.
     pub presence: watch::Sender<Option<bool>>,
 }
 
 impl Engine {
     pub(super) fn new(socket: PathBuf) -> Self {
-        Self { socket, client: Mutex::new(None), heard_at: Mutex::new(Instant::now()), presence: Default::default() }
+        let (client, silence, traits, presence) = Default::default();
+        Self { socket, client, heard_at: Mutex::new(Instant::now()), silence, traits, presence }
+    }
+
+    pub(super) async fn learn_traits(&self) {
+        let Ok(client) = self.client() else { return };
+        let Ok(Ok(info)) = tokio::time::timeout(PROBE_DEADLINE, client.info()).await else { return };
+        let logs = info.plugins.and_then(|plugins| plugins.log);
+        *self.traits.lock() = Traits {
+            folder: info.docker_root_dir.map(PathBuf::from),
+            lacks_local_log: logs.is_some_and(|all| all.iter().all(|name| name != "local")),
+            has_live_restore: info.live_restore_enabled == Some(true),
+        };
     }
 
     pub(super) fn client(&self) -> Result<Docker, DriverError> {
@@ -59,13 +86,15 @@ impl Engine {
         let greeting = async {
             Docker::connect_with_unix(&socket, CALL_DEADLINE.as_secs(), API_DEFAULT_VERSION)?.negotiate_version().await
         };
+        self.silence.asked();
         let outcome = tokio::time::timeout(PROBE_DEADLINE, greeting).await.unwrap_or(Err(Error::RequestTimeoutError));
         if outcome.is_ok() {
             *self.heard_at.lock() = Instant::now();
+            self.silence.answered();
         }
         let is_present = outcome.is_ok();
         if let Ok(client) = &outcome {
-            *self.client.lock() = Some(client.clone());
+            *self.client.lock() = Some(client.clone().with_request_modifier(with_url_safe_login));
         }
         let is_certain = is_present || self.heard_at.lock().elapsed() > LONGEST_BLIP;
         let is_news = is_certain && self.presence.send_if_modified(|was| was.replace(is_present) != Some(is_present));
@@ -115,6 +144,17 @@ impl Engine {
             outcome => Ok(outcome?),
         }
     }
+}
+
+/// Docker reads a login in the URL-safe alphabet of base64, and drops one that it cannot read. bollard writes the other.
+fn with_url_safe_login<B>(mut request: http::Request<B>) -> http::Request<B> {
+    if let Some(login) = request.headers_mut().get_mut("x-registry-auth")
+        && let Ok(json) = STANDARD.decode(login.as_bytes())
+        && let Ok(mended) = URL_SAFE.encode(json).try_into()
+    {
+        *login = mended;
+    }
+    request
 }
 
 fn shares_namespace(pid: i32, kind: &str) -> Option<bool> {

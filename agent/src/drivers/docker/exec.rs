@@ -11,7 +11,6 @@ use bollard::models::ExecConfig;
 use bollard::query_parameters::ResizeExecOptions;
 use futures::{FutureExt, StreamExt};
 use orch_client::Backoff;
-use rustix::process::{Pid, Signal};
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{CONFLICT, NOT_FOUND, status};
@@ -27,7 +26,7 @@ struct Command {
 struct Guard(Option<Command>);
 
 pub(super) async fn start(client: Docker, container: &str, options: ExecOptions) -> Result<Exec, DriverError> {
-    let ExecOptions { command, stdin, tty } = options;
+    let ExecOptions { command, stdin, tty, .. } = options;
     let config = ExecConfig {
         cmd: Some(command),
         attach_stdin: Some(stdin),
@@ -86,12 +85,11 @@ impl Command {
     async fn kill(self) -> Option<()> {
         for _ in 0..100 {
             let found = self.client.inspect_exec(&self.id).await.ok().filter(|found| found.exit_code.is_none())?;
-            if let Some(pid) = found.pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?)) {
+            if let Some(pid) = found.pid.and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0) {
                 // The pid is the engine's, and may name another process here.
-                let cgroups = std::fs::read_to_string(format!("/proc/{}/cgroup", pid.as_raw_pid())).ok()?;
+                let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
                 cgroups.find(&found.container_id?)?;
-                let killed = rustix::process::kill_process_group(pid, Signal::KILL);
-                return killed.or_else(|_| rustix::process::kill_process(pid, Signal::KILL)).ok();
+                return tokio::task::spawn_blocking(move || orch_supervisor::kill_family(pid)).await.ok();
             }
             // It is still starting.
             tokio::time::sleep(Duration::from_millis(100)).await;

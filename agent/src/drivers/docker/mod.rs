@@ -4,9 +4,11 @@ mod config;
 mod engine;
 mod exec;
 mod holder;
+mod interruption;
 mod network;
 mod privacy;
 mod pull;
+mod pulled;
 mod record;
 mod start;
 mod survey;
@@ -15,13 +17,14 @@ mod watch;
 
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bollard::query_parameters::StatsOptions;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use orch_api::{Bytes, Uid};
 use orch_supervisor::{Exit, Signal, StopPolicy, StoppedBy, Task, TaskId};
@@ -33,6 +36,7 @@ use tracing::Instrument;
 pub(crate) use self::config::shares_network;
 use self::engine::Engine;
 use self::privacy::Claims;
+use self::pulled::Pulled;
 use self::record::{Record, Records, Stopping, name_of};
 use self::start::Pins;
 use self::survey::Survey;
@@ -64,6 +68,7 @@ pub(super) struct DockerDriver {
     ended: mpsc::UnboundedSender<Uid>,
     importing: tokio::sync::Mutex<()>,
     claims: Claims,
+    pulled: Pulled,
     /// Where containers have their addresses.
     bridge: Mutex<Vec<Subnet>>,
     needs_sweep: AtomicBool,
@@ -80,6 +85,10 @@ struct Table {
 struct Container {
     name: String,
     record: tokio::sync::watch::Sender<Record>,
+    /// It has been sent its stop signal on request, so an end that follows is its own.
+    was_signalled: AtomicBool,
+    /// Nothing has followed it all the way, as it was started by an earlier agent or the engine was away.
+    has_gap: AtomicBool,
 }
 
 impl Container {
@@ -98,8 +107,10 @@ impl Table {
             self.holders.entry(record.allocation).or_default();
         }
         let siblings = self.containers.entry(record.allocation).or_default();
+        let (name, was_signalled, has_gap) =
+            (name_of(&record.task.id), false.into(), record.container.is_some().into());
         let container =
-            Arc::new(Container { name: name_of(&record.task.id), record: tokio::sync::watch::Sender::new(record) });
+            Arc::new(Container { name, record: tokio::sync::watch::Sender::new(record), was_signalled, has_gap });
         siblings.push(container.clone());
         container
     }
@@ -133,6 +144,7 @@ impl DockerDriver {
             ended,
             importing: tokio::sync::Mutex::default(),
             claims: Claims::open(data_dir.join("images.json"))?,
+            pulled: Pulled::open(data_dir.join("pulled.json")),
             bridge: Mutex::new(subnets_of(network::USUAL_BRIDGE)),
             needs_sweep: AtomicBool::new(true),
             closed,
@@ -152,7 +164,18 @@ impl DockerDriver {
     }
 
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(Box::pin(work)).in_current_span());
+        let (closed, work) = (self.closed.clone(), AssertUnwindSafe(Box::pin(work)).catch_unwind());
+        let work = work.map(move |outcome| outcome.unwrap_or_else(|_panic| closed.cancel()));
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(work).in_current_span());
+    }
+
+    /// Whether an engine that the node relies on does not answer. One that was never there is no fault.
+    pub(super) fn is_silent(&self) -> bool {
+        self.engine.silence.is_too_long() && (self.engine.client().is_ok() || !self.table.lock().containers.is_empty())
+    }
+
+    pub(super) fn folder(&self) -> Option<PathBuf> {
+        self.engine.traits.lock().folder.clone()
     }
 
     /// Whether the node has Docker. None while that is not known.
@@ -307,7 +330,11 @@ impl Driver for Arc<DockerDriver> {
     }
 
     fn signal<'a>(&'a self, id: &'a TaskId, signal: Signal) -> Call<'a, ()> {
-        Box::pin(async move { self.engine.signal(&self.running(id)?.name, signal).await })
+        Box::pin(async move {
+            let container = self.running(id)?;
+            container.was_signalled.fetch_or(signal == container.record().stop.signal, Ordering::Relaxed);
+            self.engine.signal(&container.name, signal).await
+        })
     }
 
     fn exec<'a>(&'a self, id: &'a TaskId, options: ExecOptions) -> Call<'a, Exec> {

@@ -20,7 +20,7 @@ use super::engine::{NOT_FOUND, status};
 use crate::drivers::{DriverError, short_hash};
 
 const FORMAT: u32 = 1;
-const MARKS: &str = "orch.invalid/private/";
+pub(super) const MARKS: &str = "orch.invalid/private/";
 /// No namespace has a dot in its name.
 const NOBODY: &str = "no.one";
 

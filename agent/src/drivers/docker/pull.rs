@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bollard::auth::DockerCredentials;
+use bollard::models::ImageInspect;
 use bollard::query_parameters::CreateImageOptions;
 use futures::StreamExt;
 use orch_api::{Bytes, PullPolicy, Task};
@@ -35,6 +36,7 @@ impl DockerDriver {
         let image = &task.image;
         let reference = with_tag(image).ok_or(DriverError::Failed(format!("{image:?} cannot name an image")))?;
         let cached = self.image(image).await?;
+        cached.iter().flat_map(|cached| &cached.id).for_each(|id| self.pulled.touch(id));
         let is_usable = cached.as_ref().is_some_and(|cached| self.may_run(namespace, image, cached));
         let is_anothers = cached.is_some() && !is_usable;
         let failed = |cause| Err(DriverError::Failed(cause));
@@ -48,14 +50,22 @@ impl DockerDriver {
             _ => {}
         }
         progress(format!("pulling {image}"));
-        let claim = credentials.map(|_| self.claims.add(&reference, cached.and_then(|cached| cached.id)));
+        // The node's own login is there for every namespace.
+        let (earlier, is_private) = (cached.and_then(|cached| cached.id), !task.docker.pull_secret.is_empty());
+        let claim = credentials.filter(|_| is_private).map(|_| self.claims.add(&reference, earlier.clone()));
         let claim = claim.transpose().map_err(DriverError::system("record the pull"))?;
         let pulled = match is_settled {
             true => self.ask_registry(&reference, credentials).await.map(drop),
             false => self.pull_patiently(&reference, credentials, progress).await,
         };
         match pulled {
-            Ok(()) => self.classify(namespace, &reference, credentials.is_some()).await?,
+            Ok(()) => {
+                let Some(image) = self.image(&reference).await? else { return Ok(()) };
+                if image.id != earlier {
+                    self.pulled.add(&image);
+                }
+                self.classify(namespace, &reference, &image, claim.is_some()).await?
+            }
             Err(DriverError::Failed(cause)) => {
                 // It is settled later, in case the image has come all the same.
                 self.needs_sweep.fetch_or(claim.is_some(), Ordering::Relaxed);
@@ -90,13 +100,18 @@ impl DockerDriver {
     }
 
     /// Notes whom an image that was just pulled is for. A login is often given only to raise a registry's limits.
-    async fn classify(&self, namespace: &str, reference: &str, had_login: bool) -> Result<(), DriverError> {
-        let Some(image) = self.image(reference).await? else { return Ok(()) };
+    async fn classify(
+        &self,
+        namespace: &str,
+        reference: &str,
+        image: &ImageInspect,
+        had_login: bool,
+    ) -> Result<(), DriverError> {
         let is_this_one = |digest: String| image.repo_digests.iter().flatten().any(|name| name.ends_with(&digest));
         if !had_login || self.ask_registry(reference, None).await.is_ok_and(is_this_one) {
-            self.mark_public(reference, &image).await
+            self.mark_public(reference, image).await
         } else {
-            self.mark_private(namespace, reference, &image).await
+            self.mark_private(namespace, reference, image).await
         }
     }
 
@@ -150,8 +165,13 @@ impl DockerDriver {
     }
 }
 
-fn for_docker(Credentials { username, password }: &Credentials) -> DockerCredentials {
-    DockerCredentials { username: Some(username.clone()), password: Some(password.clone()), ..Default::default() }
+fn for_docker(credentials: &Credentials) -> DockerCredentials {
+    match credentials.clone() {
+        Credentials::Password { username, password } => {
+            DockerCredentials { username: Some(username), password: Some(password), ..Default::default() }
+        }
+        Credentials::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..Default::default() },
+    }
 }
 
 pub(super) fn private(image: &str) -> String {
@@ -159,7 +179,7 @@ pub(super) fn private(image: &str) -> String {
 }
 
 /// Without a tag Docker would pull every one. None for text that would mean something else within a URL.
-fn with_tag(image: &str) -> Option<String> {
+pub(super) fn with_tag(image: &str) -> Option<String> {
     let is_plain = image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
     let is_name = is_plain && image.split('/').all(|part| !part.is_empty() && !part.starts_with('.'));
     let has_tag = image.rsplit('/').next()?.contains(':');

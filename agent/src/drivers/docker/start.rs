@@ -81,7 +81,9 @@ impl DockerDriver {
         let holder = if config::shares_network(launch.group) { Some(self.hold_network(launch).await?) } else { None };
         let (sources, _pins) = self.sources(launch).await?;
         let limits = limits(launch.task, &self.host);
-        self.create(name, config::task(launch, &self.owner, limits, &sources, holder.as_deref())).await?;
+        let has_local_log = !self.engine.traits.lock().lacks_local_log;
+        self.create(name, config::task(launch, &self.owner, limits, &sources, holder.as_deref(), has_local_log))
+            .await?;
         let mut found = match client.inspect_container(name, None).await {
             Err(error) if status(&error) == Some(NOT_FOUND) => {
                 return Err(DriverError::Unavailable("Docker is still making the container".into()));
@@ -114,7 +116,10 @@ impl DockerDriver {
 
     pub(super) fn note_start(&self, container: &Container, found: ContainerInspectResponse) {
         let state = found.state.unwrap_or_default();
+        // The engine has settled between the job's and the image's.
+        let signal = found.config.and_then(|config| config.stop_signal?.parse().ok());
         self.change(container, |record| {
+            record.stop.signal = signal.unwrap_or(record.stop.signal);
             record.container = found.id;
             record.task.pid = state.pid.and_then(|pid| pid.try_into().ok()).unwrap_or(0);
             record.task.started_at = state.started_at.and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
@@ -218,6 +223,7 @@ mod tests {
             ended: tokio::sync::mpsc::unbounded_channel().0,
             importing: Default::default(),
             claims: Default::default(),
+            pulled: Default::default(),
             bridge: Default::default(),
             survey: Default::default(),
             has_records: true,

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use bollard::container::LogOutput;
 use bollard::models::ContainerState;
@@ -35,38 +36,50 @@ impl DockerDriver {
         let driver = self.clone();
         self.spawn(async move {
             let relay = Relay::default();
-            let state = tokio::select! {
-                state = driver.await_end(&container, &relay) => state,
+            let exit = tokio::select! {
+                exit = driver.await_end(&container, &relay) => exit,
                 never = driver.enforce_stop(&container) => match never {},
                 never = driver.mind_network(&container) => match never {},
             };
             let mut relay = relay.lock_owned().await;
             let finishing = tokio::task::spawn_blocking(move || relay.take().map_or(0, LogRelay::finish));
-            let exit = exit(state, finishing.await.unwrap_or(0));
+            let dropped_log_bytes = finishing.await.unwrap_or(0);
             driver.change(&container, |record| {
-                record.task.exit = Some(Exit { stopped_by: record.stopping.map(|stopping| stopping.by), ..exit });
+                let stopped_by = record.stopping.map(|stopping| stopping.by).or(exit.stopped_by);
+                record.task.exit = Some(Exit { stopped_by, dropped_log_bytes, ..exit });
             });
             let _ = driver.ended.send(container.record().allocation);
         });
     }
 
-    /// None if the container is gone, or never started.
-    async fn await_end(&self, container: &Container, relay: &Relay) -> Option<ContainerState> {
+    async fn await_end(&self, container: &Container, relay: &Relay) -> Exit {
+        let mut was_running = false;
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
         loop {
-            match self.follow(container, relay).await {
-                Ok(state) => return state,
+            let ending = async {
+                let state = self.follow(container, relay, &mut was_running).await?;
+                Box::pin(self.explain(container, exit(state), was_running)).await
+            };
+            match ending.await {
+                Ok(exit) => return exit,
                 Err(error) => tracing::debug!(container = container.name, %error, "cannot follow a container"),
             }
+            container.has_gap.store(true, Ordering::Relaxed);
             // Without this, a node that has lost Docker for good would show its containers as running for ever.
             if self.engine.is_gone() && !Path::new(&format!("/proc/{}", container.record().task.pid)).exists() {
-                return None;
+                return exit(None);
             }
             backoff.wait().await;
         }
     }
 
-    async fn follow(&self, container: &Container, relay: &Relay) -> Result<Option<ContainerState>, DriverError> {
+    /// None if the container is gone, or never started.
+    async fn follow(
+        &self,
+        container: &Container,
+        relay: &Relay,
+        was_running: &mut bool,
+    ) -> Result<Option<ContainerState>, DriverError> {
         let (client, name) = (self.engine.client()?, &container.name);
         let inspect = async || match client.inspect_container(name, None).await {
             Err(error) if status(&error) == Some(NOT_FOUND) => Ok(None),
@@ -81,6 +94,7 @@ impl DockerDriver {
             self.note_start(container, found);
         }
         if state.running == Some(true) {
+            *was_running = true;
             let mut ending = std::pin::pin!(client.wait_container(name, None));
             tokio::select! {
                 _ = ending.next() => {}
@@ -122,12 +136,17 @@ impl DockerDriver {
     }
 
     async fn enforce_stop(&self, container: &Container) -> std::convert::Infallible {
-        let mut changes = container.record.subscribe();
+        let (mut changes, mut timer) = (container.record.subscribe(), None);
         loop {
             let stopping = changes.borrow_and_update().stopping;
             let mut pause = Duration::MAX;
             if let Some(stopping) = stopping {
-                let left = stopping.kill_at.duration_since(Timestamp::now()).try_into().ok();
+                // The wall clock is read once for each order, as it may be set meanwhile.
+                timer.take_if(|(kill_at, _)| *kill_at != stopping.kill_at);
+                let by_the_wall =
+                    stopping.kill_at.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO);
+                let (_, due) = timer.get_or_insert((stopping.kill_at, Instant::now() + by_the_wall));
+                let left = due.checked_duration_since(Instant::now());
                 pause = left.filter(|_| stopping.signal.is_none()).unwrap_or(SIGNAL_RETRY);
                 if let Some(signal) = stopping.signal.or(left.is_none().then_some(Signal::KILL)) {
                     let outcome = self.engine.signal(&container.name, signal).await;
@@ -153,15 +172,13 @@ fn append(relay: &mut LogRelay, line: &LogOutput) {
     }
 }
 
-fn exit(state: Option<ContainerState>, dropped_log_bytes: u64) -> Exit {
+fn exit(state: Option<ContainerState>) -> Exit {
     let ContainerState { exit_code, oom_killed, finished_at, .. } = state.unwrap_or_default();
     let code = exit_code.and_then(|code| code.try_into().ok());
     let finished_at = finished_at.and_then(|time| time.parse().ok()).filter(|time| *time > Timestamp::UNIX_EPOCH);
     Exit {
-        outcome: code.map_or(Outcome::Lost, Outcome::Exited),
         finished_at: finished_at.unwrap_or_else(Timestamp::now),
-        stopped_by: None,
-        dropped_log_bytes,
         out_of_memory: oom_killed == Some(true) && code != Some(0),
+        ..Exit::new(code.map_or(Outcome::Lost, Outcome::Exited))
     }
 }

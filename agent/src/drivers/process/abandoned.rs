@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use orch_supervisor::{Abandoned, Exit, Hierarchy, Outcome, Signal, StopPolicy, StoppedBy, Task, TaskId};
 use parking_lot::Mutex;
 
@@ -78,13 +77,8 @@ impl AbandonedTasks {
                 && process.kill(cgroups)
                 && let Some(watched) = self.0.lock().get_mut(&process.task.id)
             {
-                watched.process.task.exit = Some(Exit {
-                    outcome: Outcome::Lost,
-                    finished_at: Timestamp::now(),
-                    stopped_by: watched.stopping.map(|_| StoppedBy::Agent),
-                    dropped_log_bytes: 0,
-                    out_of_memory: false,
-                });
+                let stopped_by = watched.stopping.map(|_| StoppedBy::Agent);
+                watched.process.task.exit = Some(Exit { stopped_by, ..Exit::new(Outcome::Lost) });
                 ended.push(process.task.id.clone());
             }
         }

@@ -25,14 +25,13 @@ use crate::drivers::{DriverError, Exec, ExecOptions, Output, Terminal};
 /// How long output may pause once the command has ended. What it left running may hold the pipe for ever.
 const LINGER: Duration = Duration::from_millis(200);
 
-/// Kills the command's process group unless it has been waited for.
-struct Group(Child);
+/// Kills the command and all that it has started, unless it has been waited for.
+struct Family(Child);
 
-impl Drop for Group {
+impl Drop for Family {
     fn drop(&mut self) {
-        if let Some(leader) = self.0.id().and_then(|pid| Pid::from_raw(pid.cast_signed())) {
-            let _ = rustix::process::kill_process_group(leader, Signal::KILL);
-        }
+        // Here and now: once the child is dropped, its pid may come to name another process.
+        self.0.id().into_iter().for_each(orch_supervisor::kill_family);
     }
 }
 
@@ -49,13 +48,15 @@ pub(super) fn spawn(context: &Context, cgroups: Option<&Hierarchy>, options: &Ex
         command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         None
     };
-    let mut group = Group(command.spawn()?);
+    let mut group = Family(command.spawn()?);
     let (stdin, stdout, stderr) = (group.0.stdin.take(), group.0.stdout.take(), group.0.stderr.take());
     let ended = CancellationToken::new();
     let on_end = ended.clone().drop_guard();
+    let leftovers = group.0.id().and_then(|pid| Pid::from_raw(pid.cast_signed())).filter(|_| options.leaves_nothing);
     let exit = async move {
         let (mut group, _on_end) = (group, on_end);
         let status = group.0.wait().await.map_err(DriverError::system("wait for the command"))?;
+        let _ = leftovers.map(|leader| rustix::process::kill_process_group(leader, Signal::KILL));
         Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
     }
     .boxed();

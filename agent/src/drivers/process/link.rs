@@ -13,17 +13,20 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::drivers::launch::allocation_of;
+use crate::drivers::silence::Silence;
 use crate::error::Complaint;
 use crate::ledger::Ledger;
 
 /// A link that lasted this long did not break from a cause that will break the next one too.
 const STEADY: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Processes {
     folder: PathBuf,
     launcher: Launcher,
     lifetime: Lifetime,
     link: Mutex<Arc<Link>>,
+    pub silence: Silence,
 }
 
 struct Link {
@@ -48,7 +51,7 @@ impl Processes {
     ) -> Result<(Self, Vec<Task>, Exits), ConnectError> {
         let Connection { supervisor, tasks, exits } = Supervisor::connect(&folder, &launcher, lifetime).await?;
         let link = Mutex::new(Link::new(supervisor, &tasks));
-        Ok((Self { folder, launcher, lifetime, link }, tasks, exits))
+        Ok((Self { folder, launcher, lifetime, link, silence: Silence::default() }, tasks, exits))
     }
 
     fn link(&self) -> Arc<Link> {
@@ -94,14 +97,18 @@ impl Processes {
 
     /// How a process that was started has ended, if it has.
     pub(super) fn exit_of(&self, id: &TaskId) -> Option<Exit> {
-        let lost = || Exit {
-            outcome: Outcome::Lost,
-            finished_at: jiff::Timestamp::now(),
-            stopped_by: None,
-            dropped_log_bytes: 0,
-            out_of_memory: false,
-        };
-        self.link().known.lock().get(id).copied().unwrap_or_else(|| Some(lost()))
+        self.link().known.lock().get(id).copied().unwrap_or_else(|| Some(Exit::new(Outcome::Lost)))
+    }
+
+    /// Never returns.
+    pub(super) async fn keep_asking(&self) {
+        loop {
+            self.silence.asked();
+            if self.supervisor().ping().await.is_ok() {
+                self.silence.answered();
+            }
+            tokio::time::sleep(PING_INTERVAL).await;
+        }
     }
 
     pub(super) fn supervisor(&self) -> Supervisor {

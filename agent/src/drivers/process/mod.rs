@@ -48,7 +48,10 @@ impl ProcessDriver {
         earlier: Earlier<'_>,
     ) -> Result<(Self, Vec<Task>, Exits), AgentError> {
         let program = std::env::current_exe().map_err(AgentError::OwnProgram)?;
-        let launcher = Launcher { program, arguments: vec!["supervisor".into()] };
+        let launcher = Launcher { program, arguments: vec!["supervisor".into()], socket: host.launcher.clone() };
+        if let Some(socket) = host.launcher.as_ref().filter(|socket| !socket.exists()) {
+            tracing::warn!("no launcher listens at {}, so a new supervisor is the agent's own child", socket.display());
+        }
         // Orphans are ended in order to be started again, which takes their records.
         if !earlier.has_records {
             orch_supervisor::set_aside(&folder)
@@ -81,7 +84,15 @@ impl ProcessDriver {
                 tokio::time::sleep(LOOK_INTERVAL).await;
             }
         };
-        tokio::join!(self.processes.follow(exits, ledger), looking);
+        tokio::join!(self.processes.follow(exits, ledger), self.processes.keep_asking(), looking);
+    }
+
+    pub(super) fn is_silent(&self) -> bool {
+        self.processes.silence.is_too_long()
+    }
+
+    pub(super) async fn ping(&self) -> Result<(), DriverError> {
+        Ok(self.processes.supervisor().ping().await?)
     }
 
     /// How the attempt was to be stopped, if it is one that the supervisor does not have.
@@ -173,6 +184,7 @@ impl ProcessDriver {
             working_directory: launch.folders.own.join(&launch.working_dir),
             logs: launch.logs.clone(),
             stop: launch.stop,
+            runs_to_completion: launch.runs_to_completion,
             confinement: Confinement { limits: Some(limits(launch.task, &self.host)), identity, view },
         })
     }

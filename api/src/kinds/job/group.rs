@@ -176,7 +176,9 @@ impl Group {
     pub fn runs_like(&self, other: &Self) -> bool {
         let as_mounted = |volume: &GroupVolume| GroupVolume { shared: false, disposable: false, ..volume.clone() };
         let as_started = |task: &Task| {
-            let mut task = task.clone();
+            let mut task = Task { once: false, ..task.clone() };
+            // The first release stored this signal where a job named none.
+            task.stop.signal.get_or_insert(Signal::Sigterm);
             task.templates
                 .iter_mut()
                 .for_each(|template| template.on_change.action = Some(template.on_change.action()));

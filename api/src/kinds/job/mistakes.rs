@@ -74,6 +74,11 @@ impl JobSpec {
                 }
             }
             for (index, task) in group.tasks.iter().enumerate() {
+                let limit = task.resources.memory_max.unwrap_or(task.resources.memory);
+                if task.is_container() && limit < crate::Bytes::mebibytes(6) {
+                    let rule = "must be at least 6Mi for a container, as Docker starts none with a lower limit";
+                    add(format_args!("tasks[{index}].resources.memory"), rule.into());
+                }
                 for (position, Template { env, on_change, .. }) in task.templates.iter().enumerate() {
                     if *env && (on_change.signal.is_some() || !on_change.command.is_empty()) {
                         let rule =

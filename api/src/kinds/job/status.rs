@@ -24,6 +24,9 @@ fields! {
         pub observed_controls: Controls,
         /// Of a periodic job.
         pub launches: Option<Box<Launches>>,
+        /// Of a launch that has not ended: since when none of its tasks has been running.
+        #[schemars(extend("x-since" = V0_2))]
+        pub idle_since: Option<Time>,
         pub groups: Vec<GroupStatus>,
         /// Batch work that has ended, and whose allocations are gone.
         #[schemars(extend("x-since" = V0_2))]

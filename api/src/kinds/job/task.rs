@@ -11,6 +11,9 @@ fields! {
         pub name: Text = Text::default(),
         /// When it runs; absent for a main task.
         pub lifecycle: Option<Lifecycle>,
+        /// A prestart task that has succeeded is not run again after a reboot.
+        #[schemars(extend("x-since" = V0_2))]
+        pub once: bool,
         /// With an image, the task is a Docker container. Without, it is a process that sees the node's files.
         pub image: String,
         /// The program and its first arguments. No shell reads them. It replaces an image's ENTRYPOINT.
@@ -50,8 +53,8 @@ fields! {
         pub delay: Span,
         /// Runs in the task.
         pub command: Vec<String>,
-        /// Default SIGTERM.
-        pub signal: Signal = Signal::Sigterm,
+        /// Default: the image's STOPSIGNAL, or SIGTERM.
+        pub signal: Option<Signal>,
         /// How long it has before it is killed. Default 10s.
         pub timeout: Span = Span::seconds(10),
     }
@@ -136,6 +139,8 @@ impl Task {
         }
         let is_image = !self.image.contains(|c: char| c.is_whitespace() || c.is_control());
         problems.require(is_image, format_args!("{path}.image"), "cannot hold spaces");
+        let is_prestart = self.lifecycle == Some(Lifecycle::Prestart);
+        problems.require(is_prestart || !self.once, format_args!("{path}.once"), "needs `lifecycle: prestart`");
         let is_used = self.is_container() || self.docker == DockerOptions::default();
         problems.require(is_used, format_args!("{path}.docker"), "needs an image");
         self.docker.validate(&format!("{path}.docker"), problems);

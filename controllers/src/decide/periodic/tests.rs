@@ -72,3 +72,33 @@ fn only_the_last_few_launches_are_kept() {
     bench.run_at(8 * HOUR + 1);
     assert_eq!(launched(&bench), "j-21600 j-25200 j-28800");
 }
+
+#[test]
+fn a_launch_that_cannot_start_gives_way_once_it_is_outdated_or_has_waited_long() {
+    for (case, idle_since, is_edited, expected) in [
+        ("it runs", None, true, "j-3600"),
+        ("it has just begun to wait", Some(2 * HOUR - 599), false, "j-3600"),
+        ("it has waited long", Some(2 * HOUR - 600), false, "j-3600! j-7200"),
+        ("the job is mended", Some(2 * HOUR - 1), true, "j-3600! j-7200"),
+    ] {
+        let mut bench = hourly(Overlap::Forbid, Missed::RunOnce);
+        bench.run_at(HOUR);
+        let idle_since = idle_since.map(|second| Time::default() + Duration::from_secs(second));
+        edit(&mut bench, "j-3600", |launch| launch.status.idle_since = idle_since);
+        edit(&mut bench, "j", |job| job.spec.groups[0].count += u32::from(is_edited));
+        bench.run_at(2 * HOUR);
+        assert_eq!(launched(&bench), expected, "{case}");
+    }
+}
+
+#[test]
+fn launches_go_on_after_the_clock_has_come_back_and_none_is_repeated() {
+    let mut bench = hourly(Overlap::Allow, Missed::RunOnce);
+    for (second, offset) in [(HOUR, 0), (HOUR + 20, 48 * HOUR as i64), (HOUR + 40, -600), (HOUR + 700, -600)] {
+        bench.clock_offset = offset;
+        bench.run_at(second);
+    }
+    assert_eq!(launched(&bench), "j-176400 j-3600");
+    bench.run_at(2 * HOUR + 600);
+    assert_eq!(launched(&bench), "j-176400 j-3600 j-7200");
+}

@@ -165,7 +165,7 @@ impl<'a, 'b, 'c> Advance<'a, 'b, 'c> {
         // A silence that may be the control plane's own fault does not count.
         let since = node.silent_since().filter(|_| node.liveness() == Liveness::Expired);
         let Some((since, limit)) = since.zip(self.volume.spec.detach_after) else { return false };
-        let left = (since + limit.0).since(self.pass.clock.wall);
+        let left = self.pass.timeline.left(since, limit.0);
         if !left.is_zero() {
             self.again_within(left);
         }

@@ -65,11 +65,14 @@ impl Tasks {
     fn scan(&mut self) {
         let mut ending = HashMap::new();
         for slot in self.watched.clone() {
-            if self
-                .entries
-                .get(&slot)
-                .is_some_and(|entry| matches!(entry.phase, Phase::Orphaned) && !entry.main_process_runs())
+            if let Some(entry) = self.entries.get(&slot)
+                && matches!(entry.phase, Phase::Orphaned)
+                && !entry.main_process_runs()
+                && let pid = entry.record.task.pid
+                // One that is traced stays a zombie until its exit has been taken.
+                && !(self.children.get(&pid) == Some(&slot) && Process::find(pid).is_some_and(|found| !found.alive))
             {
+                self.children.retain(|_, traced| *traced != slot);
                 self.begin_ending(slot, Outcome::Lost);
             }
             let Some(entry @ &Entry { phase: Phase::Ending(outcome, time), .. }) = self.entries.get(&slot) else {
@@ -108,6 +111,10 @@ impl Tasks {
     pub(super) fn begin_stop(&mut self, slot: Slot, policy: StopPolicy, by: StoppedBy) {
         let Some(entry) = self.entries.get_mut(&slot).filter(|entry| entry.main_process_runs()) else { return };
         let wanted = Instant::now() + policy.timeout.min(LONGEST_STOP_TIMEOUT);
+        // Should we die now, a successor must end it too.
+        if entry.record.logs.take().is_some() {
+            let _ = self.table.write(slot, &entry.record);
+        }
         if entry.stopping.is_none() {
             let _ = processes::signal_group(entry.record.task.pid, policy.signal);
             // A suspended process would not act on the signal.
@@ -142,6 +149,7 @@ impl Tasks {
             stopped_by,
             dropped_log_bytes: self.output.close(slot),
             out_of_memory: entry.out_of_memory,
+            is_unseen: outcome == Outcome::Lost && entry.record.logs.is_some(),
         };
         entry.phase = Phase::Ended;
         entry.record.task.exit = Some(exit);

@@ -85,9 +85,12 @@ impl Tasks {
             if record.task.exit.is_some() {
                 tasks.insert(slot, record, Phase::Ended);
             } else if orphans::anything_remains(&record, &processes) {
+                let may_finish = tasks.adopt(slot, &record, &processes);
                 tasks.insert(slot, record, Phase::Orphaned);
                 tasks.watch(slot);
-                tasks.begin_stop(slot, policy, StoppedBy::Supervisor);
+                if !may_finish {
+                    tasks.begin_stop(slot, policy, StoppedBy::Supervisor);
+                }
             } else if record.has_cgroup {
                 tasks.insert(slot, record, Phase::Ending(Outcome::Lost, Timestamp::now()));
                 tasks.watch(slot);
@@ -97,6 +100,20 @@ impl Tasks {
             }
         }
         Ok(tasks)
+    }
+
+    /// Takes over the output and the exit of an orphan that runs to completion. False for any other.
+    fn adopt(&mut self, slot: Slot, record: &Record, processes: &[Process]) -> bool {
+        let Some(logs) = record.logs.clone() else { return false };
+        if orphans::main_process_runs(record) && processes::trace(record.task.pid) {
+            self.children.insert(record.task.pid, slot);
+        }
+        for (stream, inode) in record.pipes.into_iter().enumerate() {
+            let _ =
+                orphans::reopen_pipe(record, inode, processes).map(|pipe| self.output.read_from(slot, stream, pipe));
+        }
+        self.output.log_to(slot, Writer::reopen(logs, record.task.attempt));
+        true
     }
 
     pub(super) fn list(&self) -> Vec<Task> {
@@ -147,10 +164,17 @@ impl Tasks {
     }
 
     fn spawn(&mut self, slot: Slot, spec: &TaskSpec, dies_with_supervisor: bool) -> Result<Record, StartError> {
-        let [(stdout, stdout_inode), (stderr, stderr_inode)] =
-            self.output.open(slot).map_err(|error| spawn::describe(spec, Step::Prepare, &error))?;
         let task =
             Task { id: spec.id.clone(), attempt: spec.attempt, pid: 0, started_at: Timestamp::now(), exit: None };
+        let logs = (spec.runs_to_completion && !dies_with_supervisor).then(|| spec.logs.clone());
+        let mut record = Record { task, stop: spec.stop, start_ticks: 0, pipes: [0; 2], has_cgroup: false, logs };
+        if record.logs.is_some() && !record.fits() {
+            record.logs = None;
+        }
+        let [(stdout, stdout_inode), (stderr, stderr_inode)] = self
+            .output
+            .open(slot, record.logs.is_some())
+            .map_err(|error| spawn::describe(spec, Step::Prepare, &error))?;
         let cgroup_doors = match self.cgroups().zip(spec.confinement.limits) {
             None => Vec::new(),
             Some((hierarchy, limits)) => {
@@ -159,8 +183,7 @@ impl Tasks {
                 doors.map_err(|error| spawn::describe(spec, Step::Limit, &error))?
             }
         };
-        let (pipes, has_cgroup) = ([stdout_inode, stderr_inode], !cgroup_doors.is_empty());
-        let mut record = Record { task, stop: spec.stop, start_ticks: 0, pipes, has_cgroup };
+        (record.pipes, record.has_cgroup) = ([stdout_inode, stderr_inode], !cgroup_doors.is_empty());
         let register = &mut || {
             (record.task.pid, record.start_ticks) = (std::process::id(), Process::current()?.start_ticks);
             self.table.write(slot, &record)

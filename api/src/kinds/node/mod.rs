@@ -1,5 +1,8 @@
+mod problem;
+
 use std::borrow::Cow;
 
+pub use self::problem::NodeProblem;
 use super::prelude::*;
 use crate::{ConditionStatus, ConditionType, NodeName, NodeStorage, Release, Resources};
 
@@ -71,6 +74,18 @@ pub struct NodeStatus {
     /// Nothing is placed on the node meanwhile.
     #[serde(skip_serializing_if = "is_default")]
     pub awaiting_report: bool,
+    /// What the agent finds wrong with its machine.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub problems: Vec<NodeProblem>,
+    /// Set by `node-lifecycle`, for each namespace whose work fails to start here and starts elsewhere.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub failing_starts: Vec<NodeProblem>,
+    /// By how many seconds its clock is ahead of its API server's. Absent if the two agree.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub clock_ahead_seconds: i64,
     /// Unfinished allocations that the agent has, and that the cluster did not list for it.
     #[serde(skip_serializing_if = "is_default")]
     pub strays: Vec<Stray>,
@@ -246,6 +261,17 @@ impl Node {
         self.status.conditions.get(ConditionType::Heard).is_some_and(|heard| heard.reason == UNCONFIRMED)
     }
 
+    /// The cordon, the drain and the taints that an administrator has given it.
+    pub fn restrictions(&self) -> NodeSpec {
+        let NodeSpec { unschedulable, drain, mut taints, agent_taints, .. } = self.spec.clone();
+        taints.retain(|taint| !agent_taints.contains(&taint.key));
+        NodeSpec { unschedulable, drain, taints, ..NodeSpec::default() }
+    }
+
+    pub fn is_restricted(&self) -> bool {
+        self.restrictions() != NodeSpec::default()
+    }
+
     /// Stands for the machine that its agent runs on. Empty if that is not known.
     pub fn machine(&self) -> &str {
         self.status.seat.as_ref().map_or("", |seat| &seat.machine)
@@ -300,8 +326,9 @@ impl Resource for Node {
             None if self.spec.unschedulable => ",Cordoned",
             None => "",
         };
+        let phase = self.sickness().map_or_else(|| format!("{:?}", status.phase), |problem| problem.reason.clone());
         vec![
-            format!("{:?}{stopped}{fenced}{closed}", status.phase),
+            format!("{phase}{stopped}{fenced}{closed}"),
             status.capacity.cpu.to_string(),
             status.capacity.memory.approximate(),
             agent.version,

@@ -1,0 +1,123 @@
+//! Remembers which images this agent brought to the engine, and removes those that nothing uses any more.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bollard::models::ImageInspect;
+use bollard::query_parameters::{ListContainersOptions, RemoveImageOptions};
+use orch_api::V0_2;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::DockerDriver;
+use super::privacy::MARKS;
+use crate::drivers::DriverError;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-since" = V0_2))]
+struct Saved {
+    format: u32,
+    /// By id, the tags that each came with.
+    images: BTreeMap<String, Vec<String>>,
+}
+
+/// Losing this only leaves images in place, so no failure to read or write it is an error.
+#[derive(Default)]
+pub(super) struct Pulled {
+    file: PathBuf,
+    /// Each also with when it was last seen in use, or else when the agent started.
+    images: Mutex<BTreeMap<String, (Vec<String>, Instant)>>,
+}
+
+impl Pulled {
+    pub(super) fn open(file: PathBuf) -> Self {
+        let saved = std::fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Saved>(&json).ok());
+        let images = saved.into_iter().filter(|saved| saved.format == FORMAT).flat_map(|saved| saved.images);
+        Self { file, images: Mutex::new(images.map(|(id, tags)| (id, (tags, Instant::now()))).collect()) }
+    }
+
+    /// An image that has a second tag was here before, and is not ours to remove.
+    pub(super) fn add(&self, image: &ImageInspect) {
+        let (Some(id), tags) = (image.id.clone(), own_tags(image)) else { return };
+        let mut images = self.images.lock();
+        if tags.len() <= 1 || images.contains_key(&id) {
+            images.insert(id, (tags, Instant::now()));
+            self.save(&images);
+        }
+    }
+
+    pub(super) fn touch(&self, id: &str) {
+        self.images.lock().entry(id.into()).and_modify(|(_, used_at)| *used_at = Instant::now());
+    }
+
+    fn forget(&self, id: &str) {
+        let mut images = self.images.lock();
+        images.remove(id);
+        self.save(&images);
+    }
+
+    fn save(&self, images: &BTreeMap<String, (Vec<String>, Instant)>) {
+        let saved =
+            Saved { format: FORMAT, images: images.iter().map(|(id, (tags, _))| (id.clone(), tags.clone())).collect() };
+        let _ = serde_json::to_vec(&saved).map(|json| orch_client::write_private(&self.file, &json));
+    }
+}
+
+fn own_tags(image: &ImageInspect) -> Vec<String> {
+    image.repo_tags.iter().flatten().filter(|tag| !tag.starts_with(MARKS)).cloned().collect()
+}
+
+impl DockerDriver {
+    pub(in crate::drivers) async fn remove_unused_images(
+        &self,
+        wanted: &[String],
+        unused_for: Duration,
+    ) -> Result<(), DriverError> {
+        if self.pulled.images.lock().is_empty() {
+            return Ok(());
+        }
+        // Those of other agents, and of people, count too.
+        let options = ListContainersOptions { all: true, ..Default::default() };
+        let containers = self.engine.client()?.list_containers(Some(options)).await?;
+        let mut in_use: HashSet<_> = containers.into_iter().filter_map(|container| container.image_id).collect();
+        for name in wanted.iter().filter_map(|name| super::pull::with_tag(name)) {
+            match self.image(&name).await {
+                Err(error) if !error.is_transient() => {}
+                found => in_use.extend(found?.and_then(|image| image.id)),
+            }
+        }
+        in_use.iter().for_each(|id| self.pulled.touch(id));
+        let (ids, mut outcome) = (Vec::from_iter(self.pulled.images.lock().keys().cloned()), Ok(()));
+        for id in ids.iter().filter(|id| !in_use.contains(*id)) {
+            let image = self.image(id).await?;
+            let is_idle = |(_, used_at): &(_, Instant)| used_at.elapsed() >= unused_for;
+            let Some((tags, _)) = self.pulled.images.lock().get(id).cloned().filter(is_idle) else { continue };
+            // Whoever has given it another tag means to keep it.
+            if image.is_some_and(|image| own_tags(&image).iter().all(|tag| tags.contains(tag))) {
+                let options = RemoveImageOptions { force: true, ..Default::default() };
+                if let Err(error) = self.engine.client()?.remove_image(id, Some(options), None).await {
+                    outcome = Err(error.into());
+                    continue;
+                }
+                tracing::info!(id, ?tags, "removed an image that nothing uses");
+            }
+            self.pulled.forget(id);
+        }
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with_since::<Saved>("pulled", "0.2.0").assert_compatible("agent-pulled");
+    }
+}

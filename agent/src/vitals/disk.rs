@@ -1,0 +1,84 @@
+//! How full a file system is.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use orch_api::Bytes;
+
+/// A large disk is not short of space merely because it is mostly full.
+const PLENTY_BYTES: u64 = 10 << 30;
+
+/// One that was not measured has room.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Disk {
+    pub device: u64,
+    pub bytes: Supply,
+    pub inodes: Supply,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Supply {
+    pub free: u64,
+    /// Below this, what nothing needs is cleared away.
+    pub plenty: u64,
+    /// Below this, the node is sick.
+    pub reserve: u64,
+}
+
+impl Disk {
+    /// Blocks.
+    pub(super) fn of(path: &Path, reserve: Option<Bytes>) -> Option<Self> {
+        let found = rustix::fs::statvfs(path).ok()?;
+        let bytes = [found.f_bavail, found.f_blocks].map(|blocks| blocks.saturating_mul(found.f_frsize));
+        Some(Self { device: path.metadata().ok()?.dev(), ..Self::new(bytes, [found.f_favail, found.f_files], reserve) })
+    }
+
+    /// Each pair is what is free, and all that there is. A file system without a limit on inodes has 0 of them.
+    pub(crate) fn new([free, bytes]: [u64; 2], [free_inodes, inodes]: [u64; 2], reserve: Option<Bytes>) -> Self {
+        let reserve = reserve.map_or((bytes / 20).min(1 << 30), |reserve| reserve.0);
+        let reserved_inodes = if reserve == 0 { 0 } else { (inodes / 100).min(10_000) };
+        Self {
+            device: 0,
+            bytes: Supply { free, plenty: PLENTY_BYTES.min(bytes / 10).max(reserve.saturating_mul(2)), reserve },
+            inodes: Supply { free: free_inodes, plenty: inodes / 20, reserve: reserved_inodes },
+        }
+    }
+
+    pub(crate) fn is_short(&self) -> bool {
+        [self.bytes, self.inodes].iter().any(|supply| supply.free < supply.plenty)
+    }
+
+    /// It takes a quarter more to end than to begin, so that a node does not open and close with each file.
+    pub(super) fn pressure(&self, name: &str, had_it: bool) -> Option<String> {
+        let lacks =
+            |Supply { free, reserve, .. }| free < if had_it { reserve.saturating_add(reserve / 4) } else { reserve };
+        if lacks(self.bytes) {
+            Some(format!("{name} has less than its reserve of {} free", Bytes(self.bytes.reserve).approximate()))
+        } else {
+            lacks(self.inodes).then(|| format!("{name} is running out of inodes"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pressure_begins_below_the_reserve_and_ends_above_it() {
+        #[rustfmt::skip]
+        let cases = [
+            ("a twentieth is free",  [50, 1000],      [0, 0],     None,    false, false),
+            ("less",                 [49, 1000],      [0, 0],     None,    false, true),
+            ("not yet enough again", [62, 1000],      [0, 0],     None,    true,  true),
+            ("enough again",         [63, 1000],      [0, 0],     None,    true,  false),
+            ("a large disk",         [1024, 900_000], [0, 0],     None,    false, false),
+            ("few inodes",           [900, 1000],     [9, 1000],  None,    false, true),
+            ("no reserve",           [0, 1000],       [0, 1000],  Some(0), false, false),
+        ];
+        for (case, mebibytes, inodes, reserve, had_it, has_it) in cases {
+            let disk = Disk::new(mebibytes.map(|amount| amount << 20), inodes, reserve.map(Bytes));
+            assert_eq!(disk.pressure("it", had_it).is_some(), has_it, "{case}");
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! Every wait that a job's status can name comes to an end. The matches have no wildcard, so a new kind of wait or of
+//! obstacle does not compile until it has a case.
+
+use super::bench::*;
+use crate::nodes::Obstacle;
+
+type Change = fn(&mut Bench);
+
+fn waits(bench: &Bench) -> Vec<Wait> {
+    bench.jobs["j"].status.groups.iter().flat_map(|group| group.waits.clone()).collect()
+}
+
+fn assert_it_ends(mut bench: Bench, cure: Change, case: &str) {
+    cure(&mut bench);
+    bench.run();
+    assert_eq!(waits(&bench), [], "{case}");
+    assert!(bench.holds(ConditionType::Ready) && !bench.commands().is_empty(), "{case}");
+}
+
+/// Runs the job `other` ahead of `j`, on the same node.
+fn neighbour(bench: &mut Bench, change: impl FnOnce(&mut Job)) {
+    let mut other = job("other", 1);
+    other.spec.priority = 90;
+    change(&mut other);
+    bench.apply(other);
+}
+
+fn end_neighbour(bench: &mut Bench) {
+    let mut other = bench.jobs["other"].clone();
+    other.spec.stopped = true;
+    bench.apply(other);
+}
+
+#[test]
+fn each_kind_of_wait_ends() {
+    use WaitReason::*;
+    let by_itself: Change = |_| {};
+    let case = |reason| -> (Change, Change) {
+        match reason {
+            Failed => {
+                (|it| drop(it.report(0, Phase::Failed, Some(ReplacementState::Exhausted))), |it| it.controls().run += 1)
+            }
+            RolloutFailed => (
+                |it| {
+                    it.release("bad");
+                    it.run();
+                },
+                |it| it.release("v3"),
+            ),
+            Dependency => (
+                |it| {
+                    it.edit_job(|job| {
+                        job.spec.depends_on = vec![JobReference { job: "other".into() }];
+                        job.spec.groups[0].tasks[0].command = vec!["v2".into()];
+                    })
+                },
+                |it| neighbour(it, |_| {}),
+            ),
+            Blocked => (|it| it.edit(|group| group.count = 5), |it| it.edit_node(1, |_| {})),
+            Preempting => (
+                |it| {
+                    neighbour(it, |other| (other.spec.priority, other.spec.groups[0].count) = (10, 3));
+                    it.run();
+                    it.edit(|group| group.count = 2);
+                },
+                by_itself,
+            ),
+            Disconnected => (|it| drop(it.report(0, Phase::Unknown, None)), |it| drop(it.report(0, Phase::Lost, DUE))),
+            Rescheduling => {
+                (|it| drop(it.report(0, Phase::Failed, WAITING)), |it| drop(it.report(0, Phase::Failed, DUE)))
+            }
+            AwaitingPromotion => (
+                |it| {
+                    it.edit(|group| (group.update.canaries, group.tasks[0].command) = (1, vec!["v2".into()]));
+                    it.run();
+                },
+                |it| it.controls().promoted = it.jobs["j"].metadata.generation,
+            ),
+            Paused => (
+                |it| {
+                    it.controls().paused = true;
+                    it.release("v2");
+                },
+                |it| it.controls().paused = false,
+            ),
+            Restarting => (|it| it.change(0, |one| one.status.ready = false), |it| it.set_health(0, Health::Healthy)),
+            Starting => (|it| it.edit(|group| group.count = 2), by_itself),
+            Updating => (|it| it.release("v2"), by_itself),
+            Moving => (|it| it.change(0, |one| one.spec.eviction = Some(Eviction::Requested)), by_itself),
+        }
+    };
+    let schema = schemars::schema_for!(WaitReason).to_value();
+    let names = schema["oneOf"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|one| one["enum"].as_array().cloned().unwrap_or(vec![one["const"].clone()]));
+    let reasons = Vec::from_iter(names.map(|name| serde_json::from_value::<WaitReason>(name).unwrap()));
+    assert!(reasons.contains(&Failed) && reasons.contains(&Moving) && reasons.contains(&Starting));
+    for reason in reasons {
+        let (mut bench, (cause, cure)) = (Bench::new(&[4], 1).running(), case(reason));
+        cause(&mut bench);
+        bench.settle();
+        assert!(waits(&bench).iter().any(|wait| wait.reason == reason), "{reason:?}: {:?}", waits(&bench));
+        assert_it_ends(bench, cure, &format!("{reason:?}"));
+    }
+}
+
+fn agent(bench: &mut Bench, change: impl FnOnce(&mut AgentInfo)) {
+    let new = || AgentInfo { version: VERSION.into(), ..AgentInfo::default() };
+    bench.edit_node(0, |node| change(node.status.agent.get_or_insert_with(new)));
+}
+
+fn mount(group: &mut Group, source: &str) {
+    group.volumes.push(GroupVolume { name: source.into(), source: source.into(), ..GroupVolume::default() });
+}
+
+/// Gives `j` the volume `data`, and the node a plugin for it.
+fn storage(bench: &mut Bench, change: impl FnOnce(&mut Volume, &mut Option<NodeService>)) {
+    let mut volume = Volume { metadata: ObjectMeta::named(ObjectKey::new("default", "data")), ..Volume::default() };
+    (volume.spec.plugin, volume.status.phase) = ("disks".into(), VolumePhase::Ready);
+    let mut service = Some(NodeService::default());
+    change(&mut volume, &mut service);
+    bench.put_volume(volume);
+    let plugin = PluginStatus {
+        id: "disks".into(),
+        healthy_since: Some(Time::default()),
+        node: service,
+        ..PluginStatus::default()
+    };
+    bench.edit_node(0, |node| node.status.storage.plugins = vec![plugin]);
+    if bench.jobs["j"].spec.groups[0].volumes.is_empty() {
+        bench.edit(|group| mount(group, "data"));
+    }
+}
+
+#[test]
+fn each_obstacle_to_a_placement_ends() {
+    use Obstacle::*;
+    let (add_node, renew_node): (Change, Change) =
+        (|it| it.edit_node(1, |_| {}), |it| it.edit_node(0, |old| *old = node(0, 4)));
+    let mend_storage: Change = |it| storage(it, |_, _| {});
+    // The words that name it, its cause, its cure, and the next in this list.
+    let case = |obstacle| -> (&str, Change, Change, Option<Obstacle>) {
+        match obstacle {
+            Memory => (
+                "lacks memory",
+                |it| it.edit_node(0, |node| node.status.reserved.memory = Bytes(4 << 30)),
+                renew_node,
+                Some(Cpu),
+            ),
+            Cpu => (
+                "lacks CPU",
+                |it| it.edit_node(0, |node| node.status.reserved.cpu = orch_api::Cpu(4000)),
+                add_node,
+                Some(Port(0)),
+            ),
+            Port(_) => (
+                "port 80 taken",
+                |it| {
+                    neighbour(it, |other| other.spec.groups[0].ports = vec![port("web", Some(80))]);
+                    it.edit(|group| group.ports = vec![port("web", Some(80))]);
+                },
+                end_neighbour,
+                Some(NoFreePort),
+            ),
+            NoFreePort => (
+                "no dynamic port",
+                |it| {
+                    agent(it, |agent| agent.dynamic_ports.last = agent.dynamic_ports.first);
+                    neighbour(it, |other| other.spec.groups[0].ports = vec![port("web", None)]);
+                    it.edit(|group| group.ports = vec![port("web", None)]);
+                },
+                end_neighbour,
+                Some(Promised),
+            ),
+            Promised => (
+                "being cleared",
+                |it| {
+                    let mut low = job("low", 3);
+                    low.spec.priority = 60;
+                    it.edit(|group| group.count = 0);
+                    it.apply(low);
+                    it.run();
+                    neighbour(it, |other| other.spec.groups[0].tasks[0].resources.cpu = orch_api::Cpu(2500));
+                    it.edit(|group| (group.count, group.tasks[0].resources.cpu) = (1, orch_api::Cpu(500)));
+                },
+                |_| {},
+                Some(Distinct),
+            ),
+            Distinct => (
+                "distinctNodes",
+                |it| it.edit(|group| (group.count, group.distinct_nodes) = (2, true)),
+                add_node,
+                Some(Avoid),
+            ),
+            Avoid => (
+                "`avoid`",
+                |it| neighbour(it, |other| other.spec.groups[0].avoid = vec![JobReference { job: "j".into() }]),
+                end_neighbour,
+                Some(VolumeUnready(0)),
+            ),
+            VolumeUnready(_) => (
+                "not created yet",
+                |it| storage(it, |volume, _| volume.status.phase = VolumePhase::Pending),
+                mend_storage,
+                Some(VolumeTaken(0)),
+            ),
+            VolumeTaken(_) => (
+                "share the volume",
+                |it| {
+                    storage(it, |_, _| {});
+                    neighbour(it, |other| mount(&mut other.spec.groups[0], "data"));
+                },
+                end_neighbour,
+                Some(VolumeLimit(0)),
+            ),
+            VolumeLimit(_) => (
+                "attach more",
+                |it| storage(it, |_, service| service.as_mut().unwrap().attach_limit = Some(0)),
+                mend_storage,
+                Some(VolumeTopology(0)),
+            ),
+            VolumeTopology(_) => (
+                "outside the topology",
+                |it| storage(it, |volume, _| volume.status.topology = vec![[("zone".into(), "b".into())].into()]),
+                mend_storage,
+                Some(VolumePlugin(0)),
+            ),
+            VolumePlugin(_) => {
+                ("healthy node plugin", |it| storage(it, |_, service| *service = None), mend_storage, Some(Sick))
+            }
+            Sick => (
+                "is sick (n0: full)",
+                |it| it.edit_node(0, |node| node.status.problems = vec![NodeProblem::new("DiskPressure", "full")]),
+                renew_node,
+                Some(NotReady),
+            ),
+            NotReady => (
+                "not ready",
+                |it| it.edit_node(0, |node| node.set_liveness(Liveness::Held, "", Time::default())),
+                renew_node,
+                Some(Draining),
+            ),
+            Draining => (
+                "draining",
+                |it| it.edit_node(0, |node| node.spec.drain = Some(Drain::default())),
+                renew_node,
+                Some(Cordoned),
+            ),
+            Cordoned => (
+                "cordoned",
+                |it| it.edit_node(0, |node| node.spec.unschedulable = true),
+                renew_node,
+                Some(AgentStopped),
+            ),
+            AgentStopped => (
+                "no running agent",
+                |it| it.edit_node(0, |node| node.status.agent_stopped = true),
+                renew_node,
+                Some(AwaitingReport),
+            ),
+            AwaitingReport => (
+                "yet to report",
+                |it| it.edit_node(0, |node| node.status.awaiting_report = true),
+                renew_node,
+                Some(OlderAgent),
+            ),
+            OlderAgent => (
+                "an agent older than",
+                |it| {
+                    agent(it, |agent| agent.version = "0.1.0".into());
+                    it.edit(|group| group.specimen = "new".into());
+                },
+                |it| agent(it, |agent| agent.version = VERSION.into()),
+                Some(Label(0)),
+            ),
+            Label(_) => (
+                "the label rack",
+                |it| it.edit(|group| group.tasks[0].args = vec!["${node.labels.rack}".into()]),
+                |it| it.label("rack", &["a"]),
+                Some(Offer(0)),
+            ),
+            Offer(_) => (
+                "the process driver",
+                |it| it.edit_node(0, |node| node.status.drivers.clear()),
+                renew_node,
+                Some(OtherNamespace),
+            ),
+            OtherNamespace => (
+                "another namespace",
+                |it| agent(it, |agent| agent.features = vec![format!("{}other", AgentInfo::NAMESPACE_PREFIX)]),
+                add_node,
+                Some(Taint),
+            ),
+            Taint => (
+                "a taint",
+                |it| it.edit_node(0, |node| node.spec.taints = vec![orch_api::Taint { key: "kept".into() }]),
+                |it| it.edit(|group| group.tolerations = vec![Toleration { key: "kept".into() }]),
+                Some(Constraint(0)),
+            ),
+            Constraint(_) => (
+                "fails labels.rack",
+                |it| it.edit(|group| group.constraints = vec![constraint("labels.rack", Operator::default(), "a")]),
+                |it| it.label("rack", &["a"]),
+                None,
+            ),
+        }
+    };
+    for obstacle in std::iter::successors(Some(Memory), |obstacle| case(*obstacle).3) {
+        let (mut bench, (words, cause, cure, _)) = (Bench::new(&[4], 1), case(obstacle));
+        cause(&mut bench);
+        bench.settle();
+        assert!(waits(&bench).iter().any(|wait| wait.message.contains(words)), "{obstacle:?}: {:?}", waits(&bench));
+        assert_it_ends(bench, cure, words);
+    }
+}
