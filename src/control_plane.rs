@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use orch_api::{ControllerName, Identity};
 use orch_apiserver::Running;
-use orch_client::{Client, ClientError, Config, Kubeconfig};
+use orch_client::{Client, ClientError, Kubeconfig};
 use orch_controllers::{Credentials, Health};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
@@ -36,8 +36,11 @@ impl ControlPlane {
         let api = orch_apiserver::start(&options.api, data_dir, &process, registry).await?;
         let (mut controllers, stop_controllers) = (JoinSet::new(), CancellationToken::new());
         if with_controllers {
-            let kubeconfig = Kubeconfig::load(&data_dir.join("controllers/all.kubeconfig"))?;
-            let credentials = credentials(&kubeconfig, api.local_config(), ControllerName::ALL)?;
+            let cache = Client::new(api.local_config(), &api.token_of(Identity::ControllerCache))?;
+            let own =
+                |name: &ControllerName| Ok((*name, cache.with_token(&api.token_of(Identity::Controller(*name)))?));
+            let all = ControllerName::ALL.iter().map(own).collect::<Result<_, ClientError>>()?;
+            let credentials = Credentials { controllers: all, cache };
             controllers.spawn(orch_controllers::run(credentials, process, health, false, stop_controllers.clone()));
         }
         Ok(Self { api, controllers, stop_controllers })
@@ -90,8 +93,8 @@ pub(crate) async fn server(
     broken.map_or(Ok(()), Err)
 }
 
-fn credentials(kubeconfig: &Kubeconfig, config: Config, names: &[ControllerName]) -> anyhow::Result<Credentials> {
-    let cache = Client::new(config, kubeconfig.token()?)?;
+fn credentials(kubeconfig: &Kubeconfig, names: &[ControllerName]) -> anyhow::Result<Credentials> {
+    let cache = Client::new(kubeconfig.config()?, kubeconfig.token()?)?;
     let own = |name: &ControllerName| {
         let token = kubeconfig.token_of(&Identity::Controller(*name).to_string());
         let token = token
@@ -115,7 +118,7 @@ pub(crate) async fn controllers(options: ControllerOptions, shutdown: Cancellati
         bail!("--trial is for the scheduler, which this process would not run");
     }
     let kubeconfig = Kubeconfig::load(&options.kubeconfig)?;
-    let credentials = credentials(&kubeconfig, kubeconfig.config()?, &names)?;
+    let credentials = credentials(&kubeconfig, &names)?;
     let mut registry = Registry::default();
     let health = Health::new(&mut registry);
     if let Some(address) = options.listen {

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orch_api::wire::{Action, Write};
-use orch_api::{Cluster, Keyring, Kind, Member, Process, Reason, Resource, Status};
+use orch_api::{Cluster, Identity, Keyring, Kind, Member, Process, Reason, Resource, Status};
 use orch_client::{Backoff, Config, ServerUrl};
 use orch_rules::Hearing;
-use orch_store::{Connection, Store, StoreError};
+use orch_store::{Connection, Store, StoreError, is_out_of_space};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -26,7 +26,7 @@ use crate::metrics::Metrics;
 use crate::server::Server;
 use crate::snapshots::{self, Served, Snapshots, WrongStore};
 use crate::trust::{
-    CertificateFileError, RootKey, RootKeyError, Serving, follow_join_token, write_credentials, write_join_token,
+    CertificateFileError, CredentialFiles, RootKey, RootKeyError, Serving, follow_join_token, write_join_token,
 };
 use crate::writer::Writer;
 use crate::{Options, cache, listener, presence, readiness};
@@ -57,7 +57,7 @@ pub enum StartError {
     Keys(#[from] orch_rules::UnreadableRecord),
 }
 
-/// A server that is ready, and whose credentials are in its data folder.
+/// A server that is ready. Its credentials are in its data folder, unless that is full.
 pub struct Running {
     server: Arc<Server>,
     member: Member,
@@ -125,8 +125,14 @@ pub async fn start(
     let has_built_ins = patiently(|| try_built_ins(&server)).await?;
     patiently(|| first_renewal(&server, &member)).await?;
     snapshots::keep_record(&server).await;
-    write_join_token(&server, data_dir).await.map_err(unusable)?;
-    write_credentials(data_dir, &root_key, &server.url).map_err(unusable)?;
+    let credentials = CredentialFiles::new(data_dir, &root_key, &server.url);
+    let owes_credentials = match write_join_token(&server, data_dir).await.and(credentials.write().await) {
+        Err(error) if is_out_of_space(&error) => {
+            tracing::warn!(%error, "some credentials will be written to the data folder only once it has room");
+            true
+        }
+        written => written.map(|()| false).map_err(unusable)?,
+    };
 
     let (shared, announced, closing) = (server.clone(), member.clone(), watch::Sender::new(()));
     tasks.spawn(async move {
@@ -148,7 +154,12 @@ pub async fn start(
     });
     let (shared, folder) = (server.clone(), data_dir.to_owned());
     tasks.spawn(async move {
-        tokio::join!(shared.audit.keep_writing(), follow_join_token(&shared, &folder));
+        let owed = async {
+            if owes_credentials {
+                credentials.write_once_there_is_room().await;
+            }
+        };
+        tokio::join!(shared.audit.keep_writing(), follow_join_token(&shared, &folder), owed);
     });
     if let Some(files) = options.certificate_files() {
         tasks.spawn(async move { serving.reload(files).await });
@@ -160,7 +171,8 @@ pub async fn start(
 
 fn lock_folder(data_dir: &Path) -> Result<File, TryLockError> {
     DirBuilder::new().recursive(true).mode(0o700).create(data_dir).map_err(TryLockError::Error)?;
-    let lock = File::create(data_dir.join("server.lock")).map_err(TryLockError::Error)?;
+    let lock = File::options().append(true).create(true).open(data_dir.join("server.lock"));
+    let lock = lock.map_err(TryLockError::Error)?;
     lock.try_lock().map(|()| lock)
 }
 
@@ -244,6 +256,11 @@ impl Running {
     /// How the rest of this process reaches the cluster.
     pub fn local_config(&self) -> Config {
         Config::new(vec![self.local_url.clone()], self.server.authority_der.clone())
+    }
+
+    /// The same token as in the data folder, which may not have had room for it.
+    pub fn token_of(&self, identity: Identity) -> String {
+        self.server.tokens.issue(identity, None)
     }
 
     /// Resolves only if a task that must run for ever has panicked, or the cluster has left this server behind.

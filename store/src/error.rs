@@ -1,4 +1,4 @@
-use std::{error::Error, path::PathBuf};
+use std::{error::Error, io, path::PathBuf};
 
 /// Why a call failed. A transaction that fails was not applied, unless the error is `OutcomeUnknown`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,6 +35,11 @@ pub enum StoreError {
     /// The options or the transaction make no sense, and trying again will not help.
     #[error("{0}")]
     Invalid(String),
+}
+
+/// Whether a write failed for want of room, on the disk or within a limit on its use.
+pub fn is_out_of_space(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge)
 }
 
 /// An error and its causes on one line. `StoreError` is shared between callers, so it keeps causes as text.

@@ -25,7 +25,7 @@ mod version;
 mod watch;
 
 pub use connection::{Connection, EtcdOptions, Location, Peek};
-pub use error::StoreError;
+pub use error::{StoreError, is_out_of_space};
 pub use scan::{Record, Scan};
 pub use staging::Staging;
 pub use store::Store;

@@ -15,6 +15,7 @@ mod disconnects;
 mod drills;
 mod drivers;
 mod failover;
+mod full_disk;
 mod full_store;
 mod harness;
 mod homes;

@@ -37,7 +37,11 @@ struct Shared {
 
 impl LogFile {
     pub(super) fn open(path: PathBuf, bytes: u64) -> io::Result<Self> {
-        open(&path)?;
+        match open(&path) {
+            // The lines that this loses are counted, and owned up to once there is room.
+            Err(error) if orch_store::is_out_of_space(&error) => {}
+            opened => drop(opened?),
+        }
         let shared =
             Shared { path, file_bytes: bytes / FILES, pending: Mutex::default(), lost: 0.into(), admitted: 0.into() };
         Ok(Self { shared: Arc::new(shared), has_lines: Notify::new() })

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use orch_api::{Cluster, Identity, JoinToken, Kind};
-use orch_client::write_private;
 use orch_rules::Filter;
 
 use super::Claims;
+use super::files::write_if_changed;
 use crate::cache::{Bookmarks, Start};
 use crate::server::Server;
 
@@ -25,11 +25,7 @@ impl Server {
 pub(crate) async fn write_join_token(server: &Server, data_dir: &Path) -> io::Result<()> {
     let Some(cluster) = server.cache.read().object::<Cluster>(&Cluster::key()) else { return Ok(()) };
     let (path, text) = (data_dir.join("join-token"), format!("{}\n", server.join_token(&cluster).encode()));
-    let write = move || match std::fs::read_to_string(&path) {
-        Ok(present) if present == text => Ok(()),
-        _ => write_private(&path, text.as_bytes()),
-    };
-    tokio::task::spawn_blocking(write).await?
+    tokio::task::spawn_blocking(move || write_if_changed(&path, &text)).await?
 }
 
 /// Keeps the file current, whichever server the token is rotated through. Runs for ever.

@@ -8,7 +8,7 @@ mod serving;
 mod tickets;
 mod tokens;
 
-pub(crate) use files::write_credentials;
+pub(crate) use files::CredentialFiles;
 pub(crate) use join::{follow_join_token, write_join_token};
 pub(crate) use root_key::{RootKey, RootKeyError};
 pub(crate) use serving::{CertificateFileError, CertificateFiles, Serving};

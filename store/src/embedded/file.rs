@@ -1,16 +1,17 @@
 //! The redb file: one table from key to revision and value. Everything here blocks.
 
-use std::{fs, io, ops::Bound, os::unix::fs::OpenOptionsExt, path::Path};
+use std::{collections::VecDeque, fs, io, ops::Bound, os::unix::fs::OpenOptionsExt, path::Path};
 
 use bytes::Bytes;
 use redb::{
     Database, ReadOnlyTable, ReadableDatabase, ReadableTable, Table, TableDefinition, TableError, WriteTransaction,
 };
 
-use crate::StoreError;
+use super::overlay::Overlay;
 use crate::backend::{Committed, Entry, Event, Part, State};
 use crate::layout::Layout;
 use crate::version::Revision;
+use crate::{StoreError, is_out_of_space};
 
 const ENTRIES: TableDefinition<&str, &[u8]> = TableDefinition::new("entries");
 
@@ -18,7 +19,11 @@ const ENTRIES: TableDefinition<&str, &[u8]> = TableDefinition::new("entries");
 const CACHE_BYTES: usize = 4 * 1024 * 1024;
 const PAGE_BYTES: usize = 1024 * 1024;
 
-pub(super) struct File(Database);
+pub(super) struct File {
+    database: Database,
+    /// False if the disk had no room even to open it. It then takes no commit.
+    pub(super) is_writable: bool,
+}
 
 impl File {
     pub(super) fn open(path: &Path, layout: &Layout) -> Result<(Self, State), StoreError> {
@@ -26,6 +31,7 @@ impl File {
             let text = format!("cannot open {}: {error}", path.display());
             match error {
                 redb::Error::DatabaseAlreadyOpen => StoreError::Locked { path: path.to_owned() },
+                redb::Error::Io(error) if is_out_of_space(&error) => StoreError::Full,
                 redb::Error::Io(error) if error.kind() != io::ErrorKind::InvalidData => StoreError::Unavailable(text),
                 _ => StoreError::Corrupt(text),
             }
@@ -33,13 +39,18 @@ impl File {
     }
 
     fn try_open(path: &Path, layout: &Layout) -> Result<(Self, State), redb::Error> {
-        // redb would create the file readable by all, and would not make its name durable.
-        match fs::File::options().write(true).create_new(true).mode(0o600).open(path) {
-            Ok(_) => fs::File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()?,
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(error.into()),
-        }
-        let file = Self(Database::builder().set_cache_size(CACHE_BYTES).create(path)?);
+        let is_new = create(path)?;
+        let mut builder = Database::builder();
+        builder.set_cache_size(CACHE_BYTES);
+        let file = match builder.create(path).map_err(redb::Error::from) {
+            // Half made, it would pass for a damaged one.
+            Err(redb::Error::Io(error)) if is_new => return Err(fs::remove_file(path).err().unwrap_or(error).into()),
+            Err(redb::Error::Io(error)) if is_out_of_space(&error) => {
+                let overlay = Overlay::new(fs::File::options().read(true).write(true).open(path)?)?;
+                Self { database: builder.create_with_backend(overlay)?, is_writable: false }
+            }
+            opened => Self { database: opened?, is_writable: true },
+        };
         let Some(table) = file.read_table()? else { return Ok((file, State::default())) };
         let pointer = match table.get(layout.pointer.as_str())? {
             Some(stored) => Some(Bytes::copy_from_slice(split(stored.value())?.1)),
@@ -56,7 +67,10 @@ impl File {
         head: Revision,
         parts: Vec<Part>,
     ) -> Result<(Committed, Vec<Event>), StoreError> {
-        let transaction = self.0.begin_write().map_err(classify)?;
+        if !self.is_writable {
+            return Err(StoreError::Full);
+        }
+        let transaction = self.database.begin_write().map_err(classify)?;
         let (committed, events) = Writer::apply_all(&transaction, layout, head, parts).map_err(classify)?;
         if !events.is_empty() {
             transaction.commit().map_err(classify)?;
@@ -65,16 +79,26 @@ impl File {
     }
 
     pub(super) fn snapshot(&self, prefix: String) -> Result<Snapshot, StoreError> {
-        Ok(Snapshot { table: self.read_table().map_err(classify)?, from: Bound::Included(prefix.clone()), prefix })
+        let (table, from) = (self.read_table().map_err(classify)?, Bound::Included(prefix.clone()));
+        Ok(Snapshot { table, from, prefix, ahead: VecDeque::new() })
     }
 
     /// `None` until the first commit has created the table.
     fn read_table(&self) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>, redb::Error> {
-        match self.0.begin_read()?.open_table(ENTRIES) {
+        match self.database.begin_read()?.open_table(ENTRIES) {
             Ok(table) => Ok(Some(table)),
             Err(TableError::TableDoesNotExist(_)) => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+}
+
+/// Returns whether the file is new. redb would make it readable by all, and would not make its name durable.
+fn create(path: &Path) -> io::Result<bool> {
+    match fs::File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Ok(_) => fs::File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all().map(|()| true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(error),
     }
 }
 
@@ -133,11 +157,23 @@ pub(super) struct Snapshot {
     table: Option<ReadOnlyTable<&'static str, &'static [u8]>>,
     prefix: String,
     from: Bound<String>,
+    ahead: VecDeque<Vec<Entry>>,
 }
 
 impl Snapshot {
+    /// Takes all of it into memory, so that it needs the file no more.
+    pub(super) fn read_ahead(&mut self) -> Result<(), StoreError> {
+        let pages = std::iter::repeat_with(|| self.next_page());
+        let ahead = pages.take_while(|page| !page.as_ref().is_ok_and(Vec::is_empty)).collect::<Result<_, _>>()?;
+        (self.table, self.ahead) = (None, ahead);
+        Ok(())
+    }
+
     /// An empty page is the end.
     pub(super) fn next_page(&mut self) -> Result<Vec<Entry>, StoreError> {
+        if let Some(page) = self.ahead.pop_front() {
+            return Ok(page);
+        }
         let page = self.read_page().map_err(classify)?;
         if let Some(last) = page.last() {
             self.from = Bound::Excluded(last.key.clone());
@@ -172,11 +208,8 @@ fn split(stored: &[u8]) -> Result<(Revision, &[u8]), redb::Error> {
 }
 
 fn classify(error: impl Into<redb::Error>) -> StoreError {
-    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     match error.into() {
-        redb::Error::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
-            StoreError::Full
-        }
+        redb::Error::Io(error) if is_out_of_space(&error) => StoreError::Full,
         redb::Error::Corrupted(reason) => StoreError::Corrupt(reason),
         error => StoreError::Unavailable(error.to_string()),
     }

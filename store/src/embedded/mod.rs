@@ -2,6 +2,7 @@
 
 mod file;
 mod history;
+mod overlay;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -9,7 +10,7 @@ use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use self::{file::File, history::History};
 use crate::StoreError;
@@ -20,6 +21,10 @@ use crate::version::Revision;
 /// A server that has just been stopped may take a moment to let go of the file.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
+/// Each failed commit costs a recovery of the whole file, so the next waits as long as that took, and at least this.
+const FAILURE_PAUSE: Duration = Duration::from_millis(250);
+/// For this long after a commit has failed, the next is expected to.
+const FAILURE_MEMORY: Duration = Duration::from_secs(60);
 
 pub(crate) struct Embedded(Arc<Inner>);
 
@@ -30,11 +35,14 @@ struct Inner {
     file: Mutex<Option<File>>,
     /// Gains a commit only once it is durable, and while `file` is still locked, so the two agree.
     history: watch::Sender<History>,
+    /// The end of the pause after the last commit that failed.
+    paused_until: Mutex<Option<Instant>>,
 }
 
 impl Embedded {
     pub(crate) async fn open(path: PathBuf, layout: Layout) -> Result<Self, StoreError> {
-        let this = Self(Arc::new(Inner { path, layout, file: Mutex::default(), history: watch::Sender::default() }));
+        let (file, history, paused_until) = Default::default();
+        let this = Self(Arc::new(Inner { path, layout, file, history, paused_until }));
         let deadline = Instant::now() + LOCK_PATIENCE;
         loop {
             match this.blocking(StoreError::Corrupt, |inner| inner.opened(&mut inner.file.lock()).map(drop)).await {
@@ -67,9 +75,23 @@ impl Inner {
         }
     }
 
+    fn is_failing(&self) -> bool {
+        self.paused_until.lock().is_some_and(|end| end.elapsed() < FAILURE_MEMORY)
+    }
+
+    fn note_failure(&self, error: &StoreError, began: Instant) {
+        if !self.is_failing() {
+            tracing::error!(%error, path = %self.path.display(), "cannot write the store; reads go on");
+        }
+        *self.paused_until.lock() = Some(Instant::now() + began.elapsed().max(FAILURE_PAUSE));
+    }
+
     fn commit(&self, commit: Commit) -> Result<Committed, StoreError> {
         let mut slot = self.file.lock();
-        let file = self.opened(&mut slot)?;
+        // There may be room by now.
+        slot.take_if(|file| !file.is_writable);
+        let began = Instant::now();
+        let file = self.opened(&mut slot).inspect_err(|error| self.note_failure(error, began))?;
         let state = self.history.borrow().state();
         if state.pointer != commit.expected_pointer || state.head < commit.lowest_head {
             return Err(StoreError::Replaced);
@@ -82,9 +104,9 @@ impl Inner {
                 Ok(committed)
             }
             Err(error) => {
-                tracing::error!(%error, path = %self.path.display(), "a commit failed; opening the file again");
-                *slot = None;
+                slot.take_if(|file| file.is_writable);
                 let not_applied = self.opened(&mut slot).is_ok() && self.history.borrow().head() == state.head;
+                self.note_failure(&error, began);
                 Err(if not_applied { error } else { StoreError::OutcomeUnknown(error.to_string()) })
             }
         }
@@ -105,13 +127,25 @@ impl Backend for Embedded {
     }
 
     fn commit(&self, commit: Commit) -> Reply<'_, Committed> {
-        self.blocking(StoreError::OutcomeUnknown, |inner| inner.commit(commit)).boxed()
+        async {
+            let paused_until = *self.0.paused_until.lock();
+            if let Some(end) = paused_until.filter(|end| *end > Instant::now()) {
+                sleep_until(end).await;
+            }
+            self.blocking(StoreError::OutcomeUnknown, |inner| inner.commit(commit)).await
+        }
+        .boxed()
     }
 
     fn snapshot(&self, prefix: String) -> Reply<'_, (State, Pages)> {
         let begin = |inner: &Inner| {
             let mut slot = inner.file.lock();
-            let snapshot = inner.opened(&mut slot)?.snapshot(prefix)?;
+            let file = inner.opened(&mut slot)?;
+            let mut snapshot = file.snapshot(prefix)?;
+            // A commit that fails closes the file under its readers.
+            if !file.is_writable || inner.is_failing() {
+                snapshot.read_ahead()?;
+            }
             Ok((inner.history.borrow().state(), snapshot))
         };
         async move {

@@ -52,18 +52,26 @@ async fn history_is_bounded() {
     assert_eq!(in_time(catch_up(&store, &mut store.watch(versions[7]))).await.len(), 10);
 }
 
-/// A limit on file size stands in for a full disk. It binds a whole process, so the test runs itself in another.
+/// A limit on file size stands in for a full disk. It binds a whole process, so such a test runs itself in another.
+/// Returns whether this is that process.
+fn is_in_own_process(test: &str) -> bool {
+    const IN_CHILD: &str = "ORCH_STORE_TEST_CHILD";
+    if std::env::var_os(IN_CHILD).is_some() {
+        return true;
+    }
+    let mut child = Command::new("sh");
+    child.args(["-c", r#"trap '' XFSZ; exec "$0" "$1""#]).arg(std::env::current_exe().unwrap()).arg(test);
+    let output = child.env(IN_CHILD, "1").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains("ok. 1 passed"), "{report}");
+    false
+}
+
 #[tokio::test]
 async fn a_full_disk_is_reported_and_outlived() {
-    const IN_CHILD: &str = "ORCH_STORE_TEST_CHILD";
-    if std::env::var_os(IN_CHILD).is_none() {
-        let mut child = Command::new("sh");
-        child.args(["-c", r#"trap '' XFSZ; exec "$0" a_full_disk_is_reported_and_outlived"#]);
-        let output = child.arg(std::env::current_exe().unwrap()).env(IN_CHILD, "1").output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        return assert!(report.contains("ok. 1 passed"), "{report}");
+    if !is_in_own_process("a_full_disk_is_reported_and_outlived") {
+        return;
     }
-
     let site = Site::embedded();
     let store = site.store().await;
     let mut watch = store.watch(store.latest().await.unwrap());
@@ -77,9 +85,42 @@ async fn a_full_disk_is_reported_and_outlived() {
         }
     };
     assert_eq!(error, StoreError::Full);
-    assert_eq!(records(&store, "").await.len(), written);
+    let mut scan = store.scan("").await.unwrap();
+    let mut read = 0;
+    while let Some(page) = scan.next_page().await.unwrap() {
+        if read == 0 {
+            assert_eq!(commit(&store, always([put("late", vec![0; 1 << 20])])).await, Err(StoreError::Full));
+        }
+        read += page.len();
+    }
+    assert_eq!(read, written, "a scan outlasts a commit that fails");
 
     setrlimit(Resource::Fsize, unlimited).unwrap();
     set(&store, "again", vec![0; 200_000]).await;
     assert_eq!(in_time(catch_up(&store, &mut watch)).await.len(), written + 1);
+}
+
+/// As on a full file system that copies on write, not even the file's header can be rewritten.
+#[tokio::test]
+async fn a_file_that_takes_no_write_opens_after_a_crash() {
+    if !is_in_own_process("a_file_that_takes_no_write_opens_after_a_crash") {
+        return;
+    }
+    let (site, crashed, new) = (Site::embedded(), Site::embedded(), Site::embedded());
+    let store = site.store().await;
+    set(&store, "a", "1").await;
+    fs::copy(file(&site), file(&crashed)).unwrap();
+    let unlimited = getrlimit(Resource::Fsize);
+    setrlimit(Resource::Fsize, Rlimit { current: Some(0), ..unlimited }).unwrap();
+
+    let store = crashed.store().await;
+    assert_eq!(commit(&store, always([put("b", "refused")])).await, Err(StoreError::Full));
+    assert_eq!(contents(&store).await, "a=1");
+    assert!(matches!(Connection::open(crashed.location(), "test").await, Err(StoreError::Locked { .. })));
+    assert_eq!(Connection::open(new.location(), "test").await.err(), Some(StoreError::Full));
+
+    setrlimit(Resource::Fsize, unlimited).unwrap();
+    set(&store, "c", "2").await;
+    assert_eq!(contents(&store).await, "a=1 c=2");
+    assert_eq!(contents(&new.store().await).await, "");
 }
