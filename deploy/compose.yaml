@@ -1,6 +1,6 @@
 # A cluster to try failures on: three members of etcd, three servers and two agents. See docs/packaging.md.
 x-etcd: &etcd
-  image: ${ETCD_IMAGE:-quay.io/coreos/etcd:v3.5.21}
+  image: ${ETCD_IMAGE:-quay.io/coreos/etcd:v3.5.33}
   user: "0"
   restart: unless-stopped
   networks: [store]

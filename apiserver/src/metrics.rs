@@ -32,6 +32,7 @@ pub(crate) struct Metrics {
     lost_audit_lines: Counter,
     objects: By<Gauge>,
     unknown_records: Gauge,
+    uncompacted: Gauge,
     nodes: By<Gauge>,
     registry: Registry,
 }
@@ -74,6 +75,7 @@ impl Metrics {
             lost_audit_lines: metric!("audit_lost_lines", "Lines that could not be written to the audit log"),
             objects: metric!("store_objects", "Stored objects"),
             unknown_records: metric!("store_unknown_records", "Records with something that this release does not know"),
+            uncompacted: metric!("store_compaction_failing", "Whether nobody is seen to compact etcd"),
             nodes: metric!("nodes", "Nodes in each phase"),
             registry,
         }
@@ -103,6 +105,7 @@ impl Metrics {
             family.get_or_create(&[(label, value.into())]).set(count as i64);
         };
         self.ready.set(server.readiness.check().is_ok().into());
+        self.uncompacted.set(server.compaction_failure.lock().is_some().into());
         self.connections.set(server.capacity.connections.used() as i64);
         self.dropped_watches.inner().store(server.cache.dropped_watches(), Ordering::Relaxed);
         self.lost_audit_lines.inner().store(server.audit.lost_lines(), Ordering::Relaxed);

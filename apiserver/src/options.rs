@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use orch_api::{Bytes, Span};
 use orch_client::ServerUrl;
-use orch_store::{EtcdOptions, Location};
+use orch_store::{Compaction, EtcdOptions, Location};
 
 use crate::trust::CertificateFiles;
 
@@ -48,6 +48,9 @@ pub struct Options {
     /// The key of that certificate
     #[arg(long, value_name = "FILE", requires = "etcd_cert_file")]
     etcd_key_file: Option<PathBuf>,
+    /// Whether to trim etcd's history: always, never, or auto, which spares a shared etcd [default: auto]
+    #[arg(long, value_name = "WHEN", requires = "etcd")]
+    pub(crate) etcd_compaction: Option<Compaction>,
     /// Serve this store even though the data folder last served another; give it for one start only
     #[arg(long)]
     pub(crate) switch_store: bool,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use orch_api::wire::Write;
 use orch_api::{Member, MemberSpec, Reason, Resource, Span, Status, Time};
-use orch_store::Version;
+use orch_store::{Compaction, Compactor};
 use tokio::time::{sleep, timeout};
 
 use crate::server::Server;
@@ -55,6 +55,7 @@ pub(crate) async fn renew(server: &Server, member: &Member) -> Result<(), Status
             heartbeat_ttl: Some(Span(server.hearing.lock().ttl(&state))),
             wrapping_keys: server.keys.wrapping_key_ids(),
             unknown: state.unknown().1,
+            failure: server.compaction_failure.lock().clone().unwrap_or_default(),
             renewed_at: Some(Time::now()),
             renewals: stored.as_ref().map_or(0, |stored| stored.spec.renewals.wrapping_add(1)),
             ..member.spec.clone()
@@ -139,12 +140,18 @@ async fn summarize(server: &Server, now: Duration) -> Result<(), Status> {
     server.catch_up().await
 }
 
-pub(crate) async fn compact(server: &Server) {
+pub(crate) async fn compact(server: &Server, policy: Compaction) {
+    let mut compactor = Compactor::new(server.store.clone(), policy);
     loop {
-        let version = Version(server.cache.read().version.0);
-        sleep(COMPACTION_INTERVAL).await;
-        if let Err(error) = server.store.compact(version).await {
-            tracing::warn!(%error, "cannot compact the store");
+        match compactor.round().await {
+            Ok(failure) => {
+                let before = std::mem::replace(&mut *server.compaction_failure.lock(), failure.clone());
+                if let Some(failure) = failure.filter(|failure| before.as_ref() != Some(failure)) {
+                    tracing::error!("{failure}");
+                }
+            }
+            Err(error) => tracing::warn!(%error, "cannot compact the store"),
         }
+        sleep(COMPACTION_INTERVAL).await;
     }
 }

@@ -38,6 +38,8 @@ pub(crate) struct Server {
     /// When this server last renewed its Member, or found that no server could.
     pub(crate) renewed_at: Mutex<Instant>,
     pub(crate) summary_due: Notify,
+    /// Why the store's history grows without bound.
+    pub(crate) compaction_failure: Mutex<Option<String>>,
     pub(crate) started: Instant,
     pub(crate) calls: Calls,
     pub(crate) snapshots: Snapshots,

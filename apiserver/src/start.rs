@@ -105,6 +105,7 @@ pub async fn start(
         hearing: Hearing::new(&member.metadata.name, options.heartbeat_ttl.0).into(),
         renewed_at: Instant::now().into(),
         summary_due: Default::default(),
+        compaction_failure: Default::default(),
         started: Instant::now(),
         calls: Default::default(),
         snapshots: Snapshots::new(options, data_dir, root_key.fingerprint(), served),
@@ -135,8 +136,9 @@ pub async fn start(
     };
 
     let (shared, announced, closing) = (server.clone(), member.clone(), watch::Sender::new(()));
+    let policy = options.etcd_compaction.unwrap_or_default();
     tasks.spawn(async move {
-        tokio::join!(readiness::probe(&shared), presence::compact(&shared), shared.keys.follow_file());
+        tokio::join!(readiness::probe(&shared), presence::compact(&shared, policy), shared.keys.follow_file());
     });
     let shared = server.clone();
     tasks.spawn(async move {

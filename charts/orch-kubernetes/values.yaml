@@ -43,7 +43,8 @@ disruptionBudgets: true
 
 # An etcd for this release alone, without TLS. It is left out if externalEtcd has endpoints.
 etcd:
-  image: quay.io/coreos/etcd:v3.5.21
+  # Before 3.5.28, a member that was paused can answer reads from an old state.
+  image: quay.io/coreos/etcd:v3.5.33
   # An upgrade cannot change the members, or their storage.
   members: 3
   storage: 8Gi

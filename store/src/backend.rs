@@ -36,7 +36,31 @@ pub(crate) trait Backend: Send + Sync {
     fn follow(&self, after: Revision) -> Events;
 
     /// Lets go of the history that following from `through` does not need.
+    /// Fails with `Invalid` if that is not allowed.
     fn compact(&self, through: Revision) -> Reply<'_, ()>;
+
+    /// Whom a compaction would concern, and whether one has passed `mark`.
+    fn tenancy(&self, _mark: Revision) -> Reply<'_, Tenancy> {
+        Box::pin(async { Ok(Tenancy::default()) })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tenancy {
+    pub(crate) neighbours: Neighbours,
+    /// Whether data and history take half of the quota.
+    pub(crate) is_crowded: bool,
+    pub(crate) has_passed_mark: bool,
+}
+
+/// The keys of programs other than orch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Neighbours {
+    #[default]
+    Absent,
+    Present,
+    /// orch may not look.
+    Hidden,
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +82,15 @@ pub(crate) struct Commit {
     pub(crate) expected_pointer: Option<Bytes>,
     /// Keeps a commit out of a store that has run backwards, where it would be given a version that was used before.
     pub(crate) lowest_head: Revision,
+    /// Keeps a commit out of a store that has not run backwards, though a stale read made it seem so.
+    pub(crate) highest_head: Option<Revision>,
     pub(crate) parts: Vec<Part>,
+}
+
+impl Commit {
+    pub(crate) fn allows_head(&self, head: Revision) -> bool {
+        (self.lowest_head..=self.highest_head.unwrap_or(Revision::MAX)).contains(&head)
+    }
 }
 
 /// One transaction of a commit. It names no key that an earlier part writes.

@@ -86,7 +86,7 @@ impl Connection {
         }
         let mut state = self.backend.state().await?;
         if state.pointer.is_none() {
-            swap_pointer(&*self.backend, &self.layout, None, &Pointer::first(fingerprint)).await?;
+            swap_pointer(&*self.backend, &self.layout, None, None, &Pointer::first(fingerprint)).await?;
             state = self.backend.state().await?;
         }
         let stored = state.pointer.ok_or(StoreError::Erased)?;

@@ -73,7 +73,8 @@ impl Group {
             return None;
         }
         let expected_pointer = Some(epoch.stored_pointer.clone());
-        Some((Commit { expected_pointer, lowest_head: epoch.highest_head(), parts }, Callers { epoch, callers }))
+        let commit = Commit { expected_pointer, lowest_head: epoch.highest_head(), highest_head: None, parts };
+        Some((commit, Callers { epoch, callers }))
     }
 
     fn has_room_for(&self, transaction: &Transaction) -> bool {

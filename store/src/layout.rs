@@ -4,6 +4,9 @@ use crate::StoreError;
 
 const MAX_REGION_BYTES: usize = 63;
 
+/// The prefix of the keys of all regions.
+pub(crate) const PREFIX: &str = "/orch/";
+
 #[derive(Clone)]
 pub(crate) struct Layout {
     /// The prefix of every key of the region.
@@ -23,7 +26,7 @@ impl Layout {
                 "the region {region:?} must be 1 to {MAX_REGION_BYTES} letters, digits, '-', '_' or '.'"
             )));
         }
-        let root = format!("/orch/{region}/");
+        let root = format!("{PREFIX}{region}/");
         Ok(Self {
             pointer: format!("{root}pointer"),
             head: format!("{root}head"),

@@ -5,6 +5,7 @@
 
 mod backend;
 mod committer;
+mod compaction;
 mod connection;
 mod embedded;
 mod envelope;
@@ -24,6 +25,7 @@ mod transaction;
 mod version;
 mod watch;
 
+pub use compaction::{Compaction, Compactor};
 pub use connection::{Connection, EtcdOptions, Location, Peek};
 pub use error::{StoreError, is_out_of_space};
 pub use scan::{Record, Scan};

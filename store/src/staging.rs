@@ -186,8 +186,8 @@ async fn send(
     let part = |writes| Part { comparisons: vec![(tracker.layout.claim.clone(), claim)], writes };
     let parts = writes.chunks(MAX_OPERATIONS).map(<[_]>::to_vec).chain([last]).map(part).collect();
     let expected_pointer = Some(epoch.stored_pointer.clone());
-    let committed =
-        tracker.backend.commit(Commit { expected_pointer, lowest_head: epoch.highest_head(), parts }).await?;
+    let commit = Commit { expected_pointer, lowest_head: epoch.highest_head(), highest_head: None, parts };
+    let committed = tracker.backend.commit(commit).await?;
     epoch.observe_head(committed.revision);
     if committed.parts.contains(&None) { Err(StoreError::Busy) } else { Ok(committed.revision) }
 }

@@ -1,6 +1,7 @@
 use crate::committer::Committer;
 use crate::epoch::Epoch;
 use crate::tracker::{Tracker, swap_pointer};
+use crate::version::Revision;
 use crate::{Scan, Staging, StoreError, Transaction, Version, Watch, staging};
 
 /// A claimed store. Clones share everything; it closes when they, and their scans and watches, are dropped.
@@ -63,25 +64,23 @@ impl Store {
     /// returns true.
     pub async fn recall(&self, seen: Version) -> Result<bool, StoreError> {
         let (epoch, head) = self.tracker.read().await?;
-        let is_behind = epoch.end_of(head) < seen;
-        if is_behind {
-            self.mark(&epoch, seen).await?;
-        }
-        Ok(is_behind)
+        let Some(reached) = epoch.revision_of(seen).filter(|reached| head < *reached) else { return Ok(false) };
+        self.mark(&epoch, seen, Some(reached - 1)).await
     }
 
     /// Begins an epoch in which the store is `Unavailable`, until a generation is published.
     pub async fn mark_rewound(&self) -> Result<(), StoreError> {
         let (epoch, head) = self.tracker.read().await?;
-        self.mark(&epoch, epoch.end_of(head)).await
+        self.mark(&epoch, epoch.end_of(head), None).await.map(drop)
     }
 
-    /// Does nothing if another server has ended `epoch` first.
-    async fn mark(&self, epoch: &Epoch, seen: Version) -> Result<(), StoreError> {
+    /// Does nothing if another server has ended `epoch` first, or the head is above `highest_head` after all.
+    /// Returns whether the store was found rewound, by this server or that one.
+    async fn mark(&self, epoch: &Epoch, seen: Version, highest_head: Option<Revision>) -> Result<bool, StoreError> {
         let Tracker { backend, layout, .. } = &self.tracker;
-        let marked = epoch.pointer.rewound_from(seen);
-        swap_pointer(&**backend, layout, Some(epoch.stored_pointer.clone()), &marked).await?;
-        self.tracker.read().await.map(drop)
+        let (expected, marked) = (Some(epoch.stored_pointer.clone()), epoch.pointer.rewound_from(seen));
+        let is_marked = swap_pointer(&**backend, layout, expected, highest_head, &marked).await?;
+        Ok(self.tracker.read().await?.0.pointer.rewound || is_marked)
     }
 
     /// Resolves once this process knows the store to be rewound.

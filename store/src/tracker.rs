@@ -102,28 +102,36 @@ impl Reader {
                 return Ok((found, state.head));
             }
 
-            tracing::warn!(%seen, "the store has run backwards, as after a restore of etcd; beginning a new epoch");
+            // An older pointer proves itself in the swap. So must an older head, as the read may have been stale.
+            let highest_head = known.is_named_by(&Some(found.stored_pointer.clone())).then(|| head_before - 1);
             let raised = found.pointer.rewound_from(seen.max(found.end_of(state.head)));
-            match swap_pointer(&*self.backend, &self.layout, Some(found.stored_pointer.clone()), &raised).await {
+            let expected = Some(found.stored_pointer.clone());
+            match swap_pointer(&*self.backend, &self.layout, expected, highest_head, &raised).await {
+                Ok(true) => {
+                    tracing::warn!(%seen, "the store has run backwards, as after a restore of etcd");
+                }
                 // The next read tells what became of it.
-                Ok(()) | Err(StoreError::OutcomeUnknown(_)) => {}
+                Ok(false) | Err(StoreError::OutcomeUnknown(_)) => {}
                 Err(error) => return Err(error),
             }
         }
-        Err(StoreError::Unavailable("it has run backwards, and no new epoch has begun yet".to_owned()))
+        Err(StoreError::Unavailable("it seems to have run backwards, and no new epoch has begun yet".to_owned()))
     }
 }
 
-/// Writes `new` unless another server has changed the pointer first. The caller reads to learn who won.
+/// Writes `new` unless another server has changed the pointer first, or the head is above `highest_head`. Returns
+/// whether it did. Unlike a read, which etcd can answer from an old state, a write is decided in the order of its log.
 pub(crate) async fn swap_pointer(
     backend: &dyn Backend,
     layout: &Layout,
     expected_pointer: Option<Bytes>,
+    highest_head: Option<Revision>,
     new: &Pointer,
-) -> Result<(), StoreError> {
+) -> Result<bool, StoreError> {
     let part = Part { comparisons: Vec::new(), writes: vec![(layout.pointer.clone(), Some(new.encode()))] };
-    match backend.commit(Commit { expected_pointer, lowest_head: 0, parts: vec![part] }).await {
-        Ok(_) | Err(StoreError::Replaced) => Ok(()),
+    match backend.commit(Commit { expected_pointer, lowest_head: 0, highest_head, parts: vec![part] }).await {
+        Ok(_) => Ok(true),
+        Err(StoreError::Replaced) => Ok(false),
         Err(error) => Err(error),
     }
 }

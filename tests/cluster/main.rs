@@ -31,6 +31,7 @@ mod restarts;
 mod scheduling;
 mod security;
 mod separate_processes;
+mod shared_etcd;
 mod sharing;
 mod snapshots;
 mod task_life;

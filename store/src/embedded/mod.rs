@@ -93,7 +93,7 @@ impl Inner {
         let began = Instant::now();
         let file = self.opened(&mut slot).inspect_err(|error| self.note_failure(error, began))?;
         let state = self.history.borrow().state();
-        if state.pointer != commit.expected_pointer || state.head < commit.lowest_head {
+        if state.pointer != commit.expected_pointer || !commit.allows_head(state.head) {
             return Err(StoreError::Replaced);
         }
         match file.commit(&self.layout, state.head, commit.parts) {

@@ -48,11 +48,13 @@ fn encode(layout: &Layout, commit: &Commit) -> Txn {
         Some(expected) => Compare::value(layout.pointer.as_str(), CompareOp::Equal, &expected[..]),
         None => Compare::mod_revision(layout.pointer.as_str(), CompareOp::Equal, 0),
     };
-    let head = Compare::mod_revision(layout.head.as_str(), CompareOp::Greater, commit.lowest_head as i64 - 1);
+    let head = |is, bound| Compare::mod_revision(layout.head.as_str(), is, bound);
+    let mut conditions = vec![pointer, head(CompareOp::Greater, commit.lowest_head as i64 - 1)];
+    conditions.extend(commit.highest_head.map(|highest| head(CompareOp::Less, highest as i64 + 1)));
     // etcd's quota overlooks nested puts. It is this one that makes a full etcd refuse the commit.
     let move_head = TxnOp::put(layout.head.as_str(), "", None);
     let operations: Vec<_> = commit.parts.iter().map(encode_part).chain([move_head]).collect();
-    Txn::new().when([pointer, head]).and_then(operations)
+    Txn::new().when(conditions).and_then(operations)
 }
 
 fn encode_part(part: &Part) -> TxnOp {

@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use bytes::Bytes;
-use etcd_client::{Channel, Client, ConnectOptions, GetOptions, KvClient, WatchClient};
+use etcd_client::{Channel, Client, ConnectOptions, GetOptions, KvClient, MaintenanceClient, WatchClient};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
 use super::failure::Failure;
@@ -27,6 +27,7 @@ const CONNECTION_WINDOW_BYTES: u32 = 64 * 1024 * 1024;
 pub(super) struct Member {
     pub(super) address: String,
     pub(super) calls: KvClient,
+    pub(super) maintenance: MaintenanceClient,
     /// On a connection of its own, so that a backlog of events delays no call.
     pub(super) watches: WatchClient,
 }
@@ -63,11 +64,12 @@ pub(super) async fn members(options: &EtcdOptions) -> Result<Vec<Member>, StoreE
     for address in &options.endpoints {
         let invalid = |reason| StoreError::Invalid(format!("cannot use the etcd endpoint {address:?}: {reason}"));
         let endpoint = endpoint(address, tls.clone()).map_err(invalid)?;
-        let calls = client(&endpoint).await.map_err(invalid)?.kv_client();
+        let calls = client(&endpoint).await.map_err(invalid)?;
         let watches = client(&endpoint).await.map_err(invalid)?.watch_client();
         members.push(Member {
             address: address.clone(),
-            calls: calls.max_decoding_message_size(MAX_REPLY_BYTES),
+            maintenance: calls.maintenance_client(),
+            calls: calls.kv_client().max_decoding_message_size(MAX_REPLY_BYTES),
             watches: watches.max_decoding_message_size(MAX_WATCH_MESSAGE_BYTES),
         });
     }

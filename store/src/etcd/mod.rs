@@ -6,6 +6,7 @@ mod failure;
 mod follow;
 mod member;
 mod pages;
+mod tenancy;
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use futures::FutureExt;
 
 use self::cluster::{Cluster, Repeat};
 use self::failure::Failure;
-use crate::backend::{Backend, Commit, Committed, Events, Limits, Pages, Reply, State};
+use crate::backend::{Backend, Commit, Committed, Events, Limits, Pages, Reply, State, Tenancy};
 use crate::layout::Layout;
 use crate::version::Revision;
 use crate::{EtcdOptions, StoreError};
@@ -59,9 +60,14 @@ impl Backend for Etcd {
             let request = |mut client: etcd_client::KvClient| async move { client.compact(through as i64, None).await };
             match self.0.call(Repeat::Freely, request).await {
                 Ok(_) | Err(Failure::Compacted) => Ok(()),
+                Err(Failure::Refused(reason)) => Err(StoreError::Invalid(reason)),
                 Err(failure) => Err(failure.of_read()),
             }
         }
         .boxed()
+    }
+
+    fn tenancy(&self, mark: Revision) -> Reply<'_, Tenancy> {
+        async move { tenancy::survey(&self.0, mark).await.map_err(Failure::of_read) }.boxed()
     }
 }

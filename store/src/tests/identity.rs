@@ -30,7 +30,8 @@ async fn a_newer_format_is_refused_and_left_alone(site: &Site) {
     let connection = site.connect().await;
     let writes = vec![(connection.layout.pointer.clone(), Some(r#"{"format":2,"all":"different"}"#.into()))];
     let parts = vec![Part { comparisons: Vec::new(), writes }];
-    let written = connection.backend.commit(Commit { expected_pointer: None, lowest_head: 0, parts }).await.unwrap();
+    let commit = Commit { expected_pointer: None, lowest_head: 0, highest_head: None, parts };
+    let written = connection.backend.commit(commit).await.unwrap();
 
     let refusal = StoreError::NewerFormat { found: 2, supported: 1 };
     assert_eq!(connection.pinned_fingerprint().await, Err(refusal.clone()));
@@ -61,7 +62,9 @@ async fn a_new_pointer_fails_writes_and_watches_once(site: &Site) {
     let flip = async |generation| {
         let (epoch, head) = store.tracker.read().await.unwrap();
         let next = Pointer { generation, ..epoch.pointer.clone() }.raised_above(epoch.end_of(head));
-        swap_pointer(&*connection.backend, &connection.layout, Some(epoch.stored_pointer.clone()), &next).await.unwrap()
+        swap_pointer(&*connection.backend, &connection.layout, Some(epoch.stored_pointer.clone()), None, &next)
+            .await
+            .unwrap()
     };
     flip(1).await;
     assert_eq!(watch.next().await, Err(StoreError::Replaced));

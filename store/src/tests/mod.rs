@@ -1,5 +1,6 @@
 //! One contract for both back ends, and the faults that only one of them can have.
 
+mod compaction;
 mod embedded;
 mod etcd_faults;
 mod etcd_process;
@@ -8,6 +9,7 @@ mod generations;
 mod identity;
 mod reads;
 mod speed;
+mod stale_reads;
 mod support;
 mod writes;
 
