@@ -34,14 +34,18 @@ pub struct ControllerFacts {
     pub attaches_read_only: bool,
     /// Whether `CreateVolume` may be given a topology.
     pub has_topology: bool,
+    /// Whether it knows the modes `SingleNodeSingleWriter` and `SingleNodeMultiWriter`.
+    pub counts_writers: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeFacts {
     pub node_id: String,
     pub stages: bool,
-    /// Whether the plugin has a controller, which may have to attach a volume first.
-    pub has_controller: bool,
+    /// Whether a controller has to attach a volume first. None if the plugin has one, and does not say here.
+    pub needs_attaching: Option<bool>,
+    /// Whether it knows the modes `SingleNodeSingleWriter` and `SingleNodeMultiWriter`.
+    pub counts_writers: bool,
     pub attach_limit: Option<u32>,
     pub topology: BTreeMap<String, String>,
 }
@@ -88,12 +92,17 @@ impl Plugin {
         if !services.has(Capabilities::CONTROLLER_SERVICE) {
             return Ok(None);
         }
-        let calls = self.call(ControllerGetCapabilitiesRequest {}, QUESTION_TIMEOUT).await?;
+        // Each instance names the services of the plugin as a whole, also those that it does not serve.
+        let calls = match self.call(ControllerGetCapabilitiesRequest {}, QUESTION_TIMEOUT).await {
+            Err(error) if error.code == Code::Unimplemented => return Ok(None),
+            outcome => outcome?,
+        };
         Ok(Some(ControllerFacts {
             creates: calls.has(Capabilities::CREATE_DELETE_VOLUME),
             attaches: calls.has(Capabilities::PUBLISH_UNPUBLISH_VOLUME),
             attaches_read_only: calls.has(Capabilities::PUBLISH_READONLY),
             has_topology: services.has(Capabilities::VOLUME_ACCESSIBILITY_CONSTRAINTS),
+            counts_writers: calls.has(Capabilities::CONTROLLER_SINGLE_NODE_MULTI_WRITER),
         }))
     }
 
@@ -105,10 +114,19 @@ impl Plugin {
             Err(error) if error.code == Code::Unimplemented => NodeGetInfoResponse::default(),
             outcome => outcome?,
         };
+        let needs_attaching = if services.has(Capabilities::CONTROLLER_SERVICE) {
+            // An instance that is no controller may also say so with an error, or with an empty list.
+            let answer = self.call(ControllerGetCapabilitiesRequest {}, QUESTION_TIMEOUT).await.ok();
+            let listed = answer.filter(|listed| !listed.capabilities.is_empty());
+            listed.map(|listed| listed.has(Capabilities::PUBLISH_UNPUBLISH_VOLUME))
+        } else {
+            Some(false)
+        };
         Ok(NodeFacts {
             node_id: info.node_id,
             stages: calls.has(Capabilities::STAGE_UNSTAGE_VOLUME),
-            has_controller: services.has(Capabilities::CONTROLLER_SERVICE),
+            needs_attaching,
+            counts_writers: calls.has(Capabilities::NODE_SINGLE_NODE_MULTI_WRITER),
             attach_limit: u32::try_from(info.max_volumes_per_node).ok().filter(|limit| *limit > 0),
             topology: info.accessible_topology.unwrap_or_default().segments,
         })

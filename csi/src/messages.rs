@@ -57,7 +57,9 @@ impl Capabilities {
     pub(crate) const CREATE_DELETE_VOLUME: i32 = 1;
     pub(crate) const PUBLISH_UNPUBLISH_VOLUME: i32 = 2;
     pub(crate) const PUBLISH_READONLY: i32 = 8;
+    pub(crate) const CONTROLLER_SINGLE_NODE_MULTI_WRITER: i32 = 13;
     pub(crate) const STAGE_UNSTAGE_VOLUME: i32 = 1;
+    pub(crate) const NODE_SINGLE_NODE_MULTI_WRITER: i32 = 5;
 
     pub(crate) fn of(numbers: &[i32]) -> Self {
         let capability = |number: &i32| Capability { rpc: Some(CapabilityType { number: *number }) };

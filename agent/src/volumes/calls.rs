@@ -54,7 +54,9 @@ impl Caller<'_> {
         let (volume_id, volume_context, node_id) =
             (status.external_id.clone(), status.context.clone(), call.node_id.clone());
         let publish_context = status.attachment(step.node.uid).map(|one| one.context.clone()).unwrap_or_default();
-        let (volume_capability, holdings) = (Some(capability(spec)), &volumes.holdings);
+        let counts_writers =
+            if step.operation.is_local() { plugin.node_counts_writers } else { plugin.controller_counts_writers };
+        let (volume_capability, holdings) = (Some(capability(spec, counts_writers)), &volumes.holdings);
         let is_read_only =
             matches!(spec.access_mode, AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly);
         let mut holding = holdings.get(metadata.uid).unwrap_or_else(|| Holding {
@@ -103,6 +105,11 @@ impl Caller<'_> {
                 }
             }
             Operation::NodePublishVolume => {
+                let is_second = !holding.targets.contains_key(&step.allocation_uid) && !holding.targets.is_empty();
+                if is_second && spec.access_mode == AccessMode::SingleNodeMultiWriter && !counts_writers {
+                    let cause = format!("the plugin {} does not offer SingleNodeMultiWriter", spec.plugin);
+                    return Err(Failure::passing(format!("another allocation has it, and {cause}")));
+                }
                 holding.targets.entry(step.allocation_uid).or_insert(false);
                 holdings.save(&holding).await?;
                 let request = csi::NodePublishVolumeRequest {
@@ -139,7 +146,7 @@ impl Caller<'_> {
             // The same for each attempt, and for no other volume.
             name: format!("orch-{}", metadata.uid),
             capacity_range: spec.capacity.map(|size| csi::CapacityRange { required_bytes: size.0.cast_signed() }),
-            volume_capabilities: vec![capability(spec)],
+            volume_capabilities: vec![capability(spec, plugin.controller_counts_writers)],
             parameters: plain(&spec.parameters),
             secrets,
             accessibility_requirements: wanted
@@ -230,8 +237,12 @@ fn plain(map: &BTreeMap<String, Scalar>) -> BTreeMap<String, String> {
     map.iter().map(|(key, value)| (key.clone(), value.0.clone())).collect()
 }
 
-fn capability(spec: &VolumeSpec) -> csi::VolumeCapability {
+/// The two modes that count writers came late to CSI. A plugin that does not advertise them gets the one they refine.
+fn capability(spec: &VolumeSpec, counts_writers: bool) -> csi::VolumeCapability {
     let mode = match spec.access_mode {
+        AccessMode::SingleNodeSingleWriter | AccessMode::SingleNodeMultiWriter if !counts_writers => {
+            csi::Mode::SingleNodeWriter
+        }
         AccessMode::SingleNodeWriter => csi::Mode::SingleNodeWriter,
         AccessMode::SingleNodeSingleWriter => csi::Mode::SingleNodeSingleWriter,
         AccessMode::SingleNodeReaderOnly => csi::Mode::SingleNodeReaderOnly,

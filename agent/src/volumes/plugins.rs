@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use crate::agent::Agent;
 use crate::drivers::{Mount, MountSource};
 
 const SOCKET: &str = "csi.sock";
+const DEVICES: &str = "/dev";
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 /// A plugin that is only just starting is not worth a warning.
 const STARTUP_GRACE: Duration = Duration::from_secs(10);
@@ -27,6 +28,9 @@ const STARTUP_GRACE: Duration = Duration::from_secs(10);
 pub(super) struct Served {
     pub client: Plugin,
     pub status: PluginStatus,
+    /// Whether its controller service, and its node service, know the access modes that count writers.
+    pub controller_counts_writers: bool,
+    pub node_counts_writers: bool,
     /// Tells this run of the task from the next.
     run: Uid,
 }
@@ -58,7 +62,11 @@ impl Volumes {
         let mount = |source, path| Mount { source, sub_path: PathBuf::new(), path, read_only: false };
         // At the same path, so that the paths in a call mean the same to the plugin and to the node.
         let shared = plugin.serves_node().then(|| mount(MountSource::Propagating(volumes.clone()), volumes));
-        Ok((endpoint, [mount(MountSource::Provided(socket), inside)].into_iter().chain(shared).collect()))
+        let devices = needs_devices(task, plugin).then(|| mount(MountSource::Provided(DEVICES.into()), DEVICES.into()));
+        Ok((
+            endpoint,
+            [mount(MountSource::Provided(socket), inside)].into_iter().chain(shared).chain(devices).collect(),
+        ))
     }
 
     pub(crate) async fn remove_sockets(&self, allocation: Uid) {
@@ -70,6 +78,13 @@ impl Volumes {
         let is_healthy = |status: &PluginStatus| status.id == id && status.healthy_since.is_some();
         self.plugins.borrow().values().find(|one| is_healthy(&one.status) && suits(&one.status)).cloned()
     }
+}
+
+/// A container's own `/dev` is a copy from its start, in which a disk that is attached later never appears.
+/// A task keeps what it has chosen for itself: a mount there, or the only devices that it could open.
+fn needs_devices(task: &Task, plugin: &CsiPlugin) -> bool {
+    let has_mount = task.mounts.iter().any(|mount| Path::new("/").join(&mount.path) == Path::new(DEVICES));
+    plugin.serves_node() && !has_mount && (task.docker.privileged || task.docker.devices.is_empty())
 }
 
 /// Takes the plugin off the node's list when it is dropped.
@@ -95,7 +110,8 @@ pub(crate) async fn probe(agent: Arc<Agent>, key: ObjectKey, allocation: Uid, in
         ..PluginStatus::default()
     };
     let client = Plugin::at(volumes.sockets(allocation).join(index.to_string()).join(SOCKET));
-    let mut served = Served { client, status, run: Uid::random() };
+    let mut served =
+        Served { client, status, controller_counts_writers: false, node_counts_writers: false, run: Uid::random() };
     let _listing = Listing(volumes, (allocation, index), served.run);
     let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
     loop {
@@ -122,7 +138,8 @@ pub(crate) async fn probe(agent: Arc<Agent>, key: ObjectKey, allocation: Uid, in
 }
 
 /// A plugin that turns healthy is asked afresh what it can do.
-async fn examine(Served { client, status, .. }: &mut Served, r#type: PluginType) -> Result<(), String> {
+async fn examine(served: &mut Served, r#type: PluginType) -> Result<(), String> {
+    let Served { client, status, .. } = served;
     client.probe().await.map_err(|error| error.to_string())?;
     if status.healthy_since.is_some() {
         return Ok(());
@@ -132,15 +149,40 @@ async fn examine(Served { client, status, .. }: &mut Served, r#type: PluginType)
         if facts.is_none() && r#type == PluginType::Controller {
             return Err("it has no controller service".into());
         }
-        status.controller = facts.map(|ControllerFacts { creates, attaches, attaches_read_only, has_topology }| {
-            ControllerService { creates, attaches, attaches_read_only, has_topology }
-        });
+        served.controller_counts_writers = facts.is_some_and(|facts| facts.counts_writers);
+        status.controller =
+            facts.map(|ControllerFacts { creates, attaches, attaches_read_only, has_topology, .. }| {
+                ControllerService { creates, attaches, attaches_read_only, has_topology }
+            });
     }
     if r#type != PluginType::Controller {
-        let NodeFacts { node_id, stages, has_controller, attach_limit, topology } =
+        let NodeFacts { node_id, stages, needs_attaching, counts_writers, attach_limit, topology } =
             client.node_facts().await.map_err(|error| error.to_string())?;
-        status.node = Some(NodeService { node_id, stages, has_controller, attach_limit, topology });
+        let (has_controller, hides_controller) = (needs_attaching != Some(false), needs_attaching.is_none());
+        served.node_counts_writers = counts_writers;
+        status.node = Some(NodeService { node_id, stages, has_controller, hides_controller, attach_limit, topology });
     }
     status.healthy_since = Some(Time::now());
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_plugin_gets_the_devices_of_the_node_unless_it_has_chosen_its_own() {
+        for (r#type, task, needed) in [
+            (PluginType::Node, json!({}), true),
+            (PluginType::Monolith, json!({"docker": {"privileged": true, "devices": ["/dev/fuse"]}}), true),
+            (PluginType::Controller, json!({}), false),
+            (PluginType::Node, json!({"mounts": [{"volume": "own", "path": "/dev/"}]}), false),
+            (PluginType::Node, json!({"docker": {"devices": ["/dev/sdb:/dev/disk"]}}), false),
+        ] {
+            let plugin = CsiPlugin { r#type, ..CsiPlugin::default() };
+            assert_eq!(needs_devices(&serde_json::from_value(task.clone()).unwrap(), &plugin), needed, "{task}");
+        }
+    }
 }

@@ -6,6 +6,8 @@
 //! | `hang`, `hang after` | waits until the file changes or goes, before or after it does its work |
 //! | `exit`, `exit after` | removes the file and ends the plugin, likewise |
 //!
+//! While there is a file `old-modes`, the plugin neither advertises nor takes the access modes that count writers.
+//!
 //! The file `journal` gets a line `CALL began` and a line `CALL OUTCOME` for each call about a volume.
 
 use std::io::Write;
@@ -42,6 +44,10 @@ pub(super) fn around<T>(options: &Options, call: &str, work: impl FnOnce() -> Re
     }
     interrupt(&file, &order, " after");
     outcome
+}
+
+pub(super) fn counts_writers(options: &Options) -> bool {
+    options.faults.as_ref().is_none_or(|folder| !folder.join("old-modes").exists())
 }
 
 fn read(file: &Path) -> String {

@@ -63,12 +63,16 @@ fn services(_: &Plugin, _: GetPluginCapabilitiesRequest) -> Result<Capabilities,
     Ok(Capabilities::of(&[Capabilities::CONTROLLER_SERVICE, Capabilities::VOLUME_ACCESSIBILITY_CONSTRAINTS]))
 }
 
-fn controller_calls(_: &Plugin, _: ControllerGetCapabilitiesRequest) -> Result<Capabilities, Status> {
-    Ok(Capabilities::of(&[Capabilities::CREATE_DELETE_VOLUME, Capabilities::PUBLISH_UNPUBLISH_VOLUME]))
+fn controller_calls(plugin: &Plugin, _: ControllerGetCapabilitiesRequest) -> Result<Capabilities, Status> {
+    let mut calls = vec![Capabilities::CREATE_DELETE_VOLUME, Capabilities::PUBLISH_UNPUBLISH_VOLUME];
+    calls.extend(faults::counts_writers(&plugin.options).then_some(Capabilities::CONTROLLER_SINGLE_NODE_MULTI_WRITER));
+    Ok(Capabilities::of(&calls))
 }
 
 fn node_calls(plugin: &Plugin, _: NodeGetCapabilitiesRequest) -> Result<Capabilities, Status> {
-    plugin.node().map(|_| Capabilities::of(&[Capabilities::STAGE_UNSTAGE_VOLUME]))
+    let mut calls = vec![Capabilities::STAGE_UNSTAGE_VOLUME];
+    calls.extend(faults::counts_writers(&plugin.options).then_some(Capabilities::NODE_SINGLE_NODE_MULTI_WRITER));
+    plugin.node().map(|_| Capabilities::of(&calls))
 }
 
 fn node_info(plugin: &Plugin, _: NodeGetInfoRequest) -> Result<NodeGetInfoResponse, Status> {

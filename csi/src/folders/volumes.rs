@@ -7,8 +7,8 @@ use std::path::Path;
 use rustix::mount::{MountFlags, UnmountFlags, mount_bind, mount_remount, unmount};
 use tonic::Status;
 
-use super::Plugin;
 use super::storage::{Attachment, State, allowing_absence};
+use super::{Plugin, faults};
 use crate::messages::*;
 
 type Answer<C> = Result<<C as Call>::Response, Status>;
@@ -21,8 +21,22 @@ impl Plugin {
             .ok_or_else(|| Status::unimplemented("this plugin was started without --node-id"))
     }
 
+    fn mode_of(&self, capability: Option<&VolumeCapability>) -> Result<Mode, Status> {
+        let is_plain = capability.is_some_and(|capability| capability.mount == Some(MountVolume::default()));
+        require(is_plain, Status::invalid_argument("a folder has no fsType, mount flags or block device"))?;
+        match capability.and_then(|capability| capability.access_mode.as_ref()).map(AccessMode::mode) {
+            None | Some(Mode::Unknown) => Err(Status::invalid_argument("there is no access mode")),
+            Some(Mode::SingleNodeSingleWriter | Mode::SingleNodeMultiWriter)
+                if !faults::counts_writers(&self.options) =>
+            {
+                Err(Status::invalid_argument("SINGLE_NODE_MULTI_WRITER is not advertised"))
+            }
+            Some(mode) => Ok(mode),
+        }
+    }
+
     pub(super) fn create(&self, request: CreateVolumeRequest) -> Answer<CreateVolumeRequest> {
-        mode_of(request.volume_capabilities.first())?;
+        self.mode_of(request.volume_capabilities.first())?;
         require(request.parameters.is_empty(), Status::invalid_argument("this plugin takes no parameters"))?;
         let (_turn, id) = (self.storage.lock()?, request.name);
         if self.storage.find(&id)?.is_none() {
@@ -50,7 +64,7 @@ impl Plugin {
     }
 
     pub(super) fn attach(&self, request: ControllerPublishVolumeRequest) -> Answer<ControllerPublishVolumeRequest> {
-        let (mode, id, node) = (mode_of(request.volume_capability.as_ref())?, &request.volume_id, request.node_id);
+        let (mode, id, node) = (self.mode_of(request.volume_capability.as_ref())?, &request.volume_id, request.node_id);
         require(!request.readonly, Status::invalid_argument("PUBLISH_READONLY is not advertised"))?;
         let (_turn, mut state) = (self.storage.lock()?, self.storage.get(id)?);
         if !state.attachments.contains_key(&node) {
@@ -79,7 +93,7 @@ impl Plugin {
 
     pub(super) fn stage(&self, request: NodeStageVolumeRequest) -> Answer<NodeStageVolumeRequest> {
         let (node, id, path) = (self.node()?, &request.volume_id, &request.staging_target_path);
-        mode_of(request.volume_capability.as_ref())?;
+        self.mode_of(request.volume_capability.as_ref())?;
         let has_context = request.publish_context.get("attachedTo").is_some_and(|attached_to| attached_to == node);
         require(has_context, Status::invalid_argument("the publish context is not that of this node"))?;
         let (_turn, mut state) = (self.storage.lock()?, self.storage.get(id)?);
@@ -100,7 +114,7 @@ impl Plugin {
 
     pub(super) fn publish(&self, request: NodePublishVolumeRequest) -> Answer<NodePublishVolumeRequest> {
         let (node, id, target) = (self.node()?, &request.volume_id, Path::new(&request.target_path));
-        let (mode, staging) = (mode_of(request.volume_capability.as_ref())?, &request.staging_target_path);
+        let (mode, staging) = (self.mode_of(request.volume_capability.as_ref())?, &request.staging_target_path);
         let (_turn, mut state) = (self.storage.lock()?, self.storage.get(id)?);
         let is_staged = is_same_folder(&self.storage.data(id)?, staging.as_ref());
         let attachment =
@@ -154,13 +168,6 @@ fn require(holds: bool, otherwise: Status) -> Result<(), Status> {
 
 fn out_of_order(id: &str, predicate: &str) -> Status {
     Status::failed_precondition(format!("the volume {id} {predicate}"))
-}
-
-fn mode_of(capability: Option<&VolumeCapability>) -> Result<Mode, Status> {
-    let is_plain = capability.is_some_and(|capability| capability.mount == Some(MountVolume::default()));
-    require(is_plain, Status::invalid_argument("a folder has no fsType, mount flags or block device"))?;
-    let mode = capability.and_then(|capability| capability.access_mode.as_ref()).map(AccessMode::mode);
-    mode.filter(|mode| *mode != Mode::Unknown).ok_or_else(|| Status::invalid_argument("there is no access mode"))
 }
 
 fn is_same_folder(one: &Path, other: &Path) -> bool {

@@ -1,5 +1,7 @@
 //! A plugin in one container mounts a volume for another.
 
+use std::os::unix::fs::MetadataExt;
+
 use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
 
 use super::*;
@@ -34,6 +36,10 @@ async fn what_a_plugin_mounts_in_its_container_reaches_the_node_and_other_contai
     let (volumes, mounts) = (json!([{"name": "data", "source": "data"}]), json!([{"volume": "data", "path": "/data"}]));
     cluster.admin.create(&amend(user, json!({"volumes": volumes}), json!({"mounts": mounts}))).await.unwrap();
     cluster.volume_has_visited("data", &["node-0"]).await;
+
+    // The very file system, and so also the devices that are yet to come.
+    let seen = cluster.orchctl(&["exec", "job/plugin", "--", "stat", "-c", "%d", "/dev"]).await;
+    assert_eq!(seen.trim(), std::fs::metadata("/dev").unwrap().dev().to_string());
 
     cluster.orchctl(&["delete", "job/db", "volume/data"]).await;
     cluster.volume_goes("data").await;

@@ -1,5 +1,6 @@
 //! CSI volumes, on the plugin that ships with orch.
 
+mod capabilities;
 mod claims;
 mod containers;
 mod disks;

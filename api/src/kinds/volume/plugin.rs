@@ -54,7 +54,11 @@ fields! {
     pub struct NodeService {
         pub node_id: String,
         pub stages: bool,
+        /// Whether a controller may have to attach a volume first.
         pub has_controller: bool,
+        /// It names a controller service that it does not serve, so only a controller could say whether it attaches.
+        #[schemars(extend("x-since" = V0_2))]
+        pub hides_controller: bool,
         pub attach_limit: Option<u32>,
         pub topology: BTreeMap<String, String>,
     }

@@ -17,6 +17,8 @@ pub(super) struct Advance<'a, 'b, 'c> {
     pub(super) volume: &'a Volume,
     /// The nodes that report the volume's plugin.
     pub(super) hosts: &'c [&'a Node],
+    /// Whether a controller of that plugin has been placed, healthy or not.
+    pub(super) has_controller: bool,
     pub(super) twins: Vec<Twin<'a>>,
     pub(super) pass: &'b mut Pass<'a>,
     pub(super) status: VolumeStatus,
@@ -28,9 +30,25 @@ pub(super) struct Advance<'a, 'b, 'c> {
 }
 
 impl<'a, 'b, 'c> Advance<'a, 'b, 'c> {
-    pub(super) fn new(volume: &'a Volume, hosts: &'c [&'a Node], twins: Vec<Twin<'a>>, pass: &'b mut Pass<'a>) -> Self {
+    pub(super) fn new(
+        volume: &'a Volume,
+        hosts: &'c [&'a Node],
+        has_controller: bool,
+        twins: Vec<Twin<'a>>,
+        pass: &'b mut Pass<'a>,
+    ) -> Self {
         let status = volume.status.clone();
-        Self { volume, hosts, twins, pass, status, waits: Vec::new(), again_in: None, evicted: Vec::new() }
+        Self {
+            volume,
+            hosts,
+            has_controller,
+            twins,
+            pass,
+            status,
+            waits: Vec::new(),
+            again_in: None,
+            evicted: Vec::new(),
+        }
     }
 
     /// `patience` is how much longer a begun call may be under way.
@@ -55,6 +73,7 @@ impl<'a, 'b, 'c> Advance<'a, 'b, 'c> {
             _ => {}
         }
         let due = self.status.call.take();
+        self.attach_after_all();
         // A step that the plugin does not advertise is done as soon as it is chosen.
         while {
             self.waits.clear();

@@ -3,7 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use orch_api::{
-    Allocation, Kind, Liveness, Node, NodeReference, ObjectKey, Operation, PluginStatus, VolumeCall, VolumeStep,
+    Allocation, AttachmentState, ClaimState, Kind, Liveness, Node, NodeReference, NodeService, ObjectKey, Operation,
+    PluginStatus, VolumeCall, VolumeStep,
 };
 
 use super::advance::Advance;
@@ -30,12 +31,16 @@ impl<'a> Advance<'a, '_, '_> {
             return Route::Wait(self.silence_of(&step.node).unwrap_or_else(lack));
         }
         let needs_no_controller = match step.operation {
-            ControllerPublishVolume => service.is_some_and(|service| !service.has_controller),
+            // An attempt that a controller has made must be seen through, or undone, by a controller.
+            ControllerPublishVolume => {
+                service.is_some_and(|service| self.stands_alone(service))
+                    && attached_as.as_ref().is_none_or(String::is_empty)
+            }
             // To a plugin, an empty id would mean every node.
             ControllerUnpublishVolume if !step.node.uid.is_unset() => attached_as.as_ref().is_none_or(String::is_empty),
             ControllerUnpublishVolume => {
                 let mut plugins = self.hosts.iter().flat_map(|node| self.plugins(node));
-                plugins.any(|(_, plugin)| plugin.node.as_ref().is_some_and(|service| !service.has_controller))
+                plugins.any(|(_, plugin)| plugin.node.as_ref().is_some_and(|service| self.stands_alone(service)))
             }
             _ => false,
         };
@@ -43,13 +48,14 @@ impl<'a> Advance<'a, '_, '_> {
             return Route::Skip;
         }
         let node_id = attached_as.or(service.map(|service| service.node_id.clone())).unwrap_or_default();
-        let candidates = if step.operation.is_local() {
-            local
-        } else {
-            self.hosts.iter().flat_map(|node| self.plugins(node)).filter(|(_, one)| one.controller.is_some()).collect()
-        };
+        let candidates = if step.operation.is_local() { local } else { self.controllers().collect() };
         let Some((caller, plugin)) = candidates.get(attempts as usize % candidates.len().max(1)) else {
-            return Route::Wait(format!("no controller plugin {id} is healthy"));
+            let advice = match step.operation {
+                CreateVolume if !self.has_controller => "; without one, a Volume can only adopt a disk by `externalId`",
+                DeleteVolume if !self.has_controller => "; without one, only `reclaim: retain` lets the Volume go",
+                _ => "",
+            };
+            return Route::Wait(format!("no controller plugin {id} is healthy{advice}"));
         };
         match (step.operation, &plugin.controller) {
             (ControllerPublishVolume | ControllerUnpublishVolume, Some(service)) if !service.attaches => Route::Skip,
@@ -67,6 +73,46 @@ impl<'a> Advance<'a, '_, '_> {
                 cause: self.cause(&candidates),
                 ..VolumeCall::default()
             })),
+        }
+    }
+
+    fn controllers(&self) -> impl Iterator<Item = (&'a Node, &'a PluginStatus)> {
+        self.hosts.iter().flat_map(|node| self.plugins(node)).filter(|(_, one)| one.controller.is_some())
+    }
+
+    /// Whether a node plugin is given the volume without a controller having attached it. One that does not say is
+    /// tried, if nothing suggests that a controller will come: a plugin for a network file system is often run so.
+    fn stands_alone(&self, service: &NodeService) -> bool {
+        let is_adopted = !self.volume.spec.external_id.is_empty();
+        let is_unaided = || is_adopted && !self.has_controller && self.controllers().next().is_none();
+        if service.has_controller { service.hides_controller && is_unaided() } else { !self.is_known_to_attach() }
+    }
+
+    /// A controller's own word counts for more than what a node plugin says of it.
+    fn is_known_to_attach(&self) -> bool {
+        self.controllers().any(|(_, plugin)| plugin.controller.as_ref().is_some_and(|service| service.attaches))
+    }
+
+    /// Goes back a step where such a try has failed, and a controller that attaches has come since.
+    pub(super) fn attach_after_all(&mut self) {
+        for index in 0..self.status.attachments.len() {
+            let (status, attachment) = (&self.status, &self.status.attachments[index]);
+            if attachment.state == AttachmentState::Detaching {
+                continue;
+            }
+            let mut steps = status.failures.iter().map(|failure| &failure.step);
+            let has_failed = steps.any(|step| step.node == attachment.node && !step.operation.is_teardown());
+            let mut claims = status.claims.iter().filter(|claim| claim.node == attachment.node);
+            if !attachment.node_id.is_empty() || !has_failed || claims.any(|claim| claim.state == ClaimState::Published)
+            {
+                continue;
+            }
+            let plugins = self.node(&attachment.node).into_iter().flat_map(|node| self.plugins(node));
+            let service = plugins.filter_map(|(_, plugin)| plugin.node.as_ref()).find(|one| !one.node_id.is_empty());
+            if let Some(service) = service.filter(|_| self.is_known_to_attach()) {
+                let attachment = &mut self.status.attachments[index];
+                (attachment.state, attachment.node_id) = (AttachmentState::Attaching, service.node_id.clone());
+            }
         }
     }
 

@@ -12,7 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Allocation, Desired, Kind, Node, NodeName, Object, ObjectKey, Uid, Volume, VolumeCall, VolumeStatus};
+use orch_api::{
+    Allocation, Desired, Kind, Node, NodeName, Object, ObjectKey, PluginType, Uid, Volume, VolumeCall, VolumeStatus,
+};
 
 use self::advance::Advance;
 use self::twins::Twin;
@@ -29,6 +31,8 @@ pub(super) struct Volumes {
     users: BTreeSet<(ObjectKey, ObjectKey)>,
     /// A plugin, and a node that reports it.
     hosts: BTreeSet<(String, NodeName)>,
+    /// A plugin, and an allocation of its controller, in any phase.
+    controllers: BTreeSet<(String, ObjectKey)>,
     /// A plugin, the id of a disk, and a Volume of it. Only the first release let a disk have several.
     disks: BTreeSet<(String, String, ObjectKey)>,
     /// When each call that is under way was first seen.
@@ -55,6 +59,15 @@ impl Controller for Volumes {
                 }
                 let live = world.get::<Allocation>(&key).filter(|one| !one.status.phase.is_finished());
                 self.users.extend(live.into_iter().flat_map(Allocation::volume_keys).map(|one| (one, key.clone())));
+                for plugin in allocation.spec.csi_plugins.iter().filter(|one| one.r#type == PluginType::Controller) {
+                    let entry = (plugin.id.clone(), key.clone());
+                    if world.get::<Allocation>(&key).is_some() {
+                        self.controllers.insert(entry);
+                    } else if self.controllers.remove(&entry) {
+                        let waits = |one: &&Volume| one.spec.plugin == plugin.id && !one.status.message.is_empty();
+                        world.all::<Volume>().filter(waits).for_each(|volume| wake(volume.metadata.key()));
+                    }
+                }
             }
             Object::Node(node) => {
                 let (old, new) = (notice.old.and_then(|old| <&Node>::try_from(old).ok()), world.node(&key.name));
@@ -89,7 +102,8 @@ impl Controller for Volumes {
             Some(Twin { volume: world.get(key)?, is_wanted })
         };
         let twins = self.twins_of(volume).filter_map(twin).collect();
-        let Advance { status, again_in, evicted, .. } = Advance::new(volume, &hosts, twins, pass).run(&users, patience);
+        let advance = Advance::new(volume, &hosts, self.has_controller(&volume.spec.plugin), twins, pass);
+        let Advance { status, again_in, evicted, .. } = advance.run(&users, patience);
         decision.again_in = again_in;
         if !evicted.is_empty() {
             // If their node returned, it would otherwise keep them running on a volume that has gone elsewhere.
@@ -133,6 +147,10 @@ impl Volumes {
             self.disks.range((volume.spec.plugin.clone(), volume.disk().to_owned(), ObjectKey::default())..);
         let same = from_here.take_while(|(plugin, id, _)| *plugin == volume.spec.plugin && id == volume.disk());
         same.map(|(.., key)| key).filter(|key| **key != volume.metadata.key())
+    }
+
+    fn has_controller(&self, plugin: &str) -> bool {
+        self.controllers.range((plugin.to_owned(), ObjectKey::default())..).next().is_some_and(|(id, _)| id == plugin)
     }
 
     fn hosts_of<'a>(&self, plugin: &str, world: &'a World) -> Vec<&'a Node> {

@@ -117,6 +117,29 @@ fn a_plugin_that_does_not_attach_gets_no_call_to() {
     assert_eq!(call(&bench), Some((Operation::NodeStageVolume, "n".into())));
 }
 
+#[test]
+fn a_node_plugin_waits_only_for_a_controller_that_it_needs_or_that_is_placed() {
+    let stage = Some((Operation::NodeStageVolume, "n".to_owned()));
+    for (case, has_controller, hides_controller, is_placed, expected) in [
+        ("it attaches", true, false, false, None),
+        ("it does not attach", false, false, true, stage.clone()),
+        ("it does not say, and its controller is down", true, true, true, None),
+        ("it does not say, and has none", true, true, false, stage),
+    ] {
+        let mut bench = claimed();
+        let mut controller = allocation(Phase::Failed);
+        let r#type = if is_placed { PluginType::Controller } else { PluginType::Node };
+        controller.metadata.name = "controller".into();
+        controller.spec.csi_plugins.push(CsiPlugin { id: "disks".into(), r#type, ..CsiPlugin::default() });
+        bench.put(controller);
+        for name in ["m", "n"] {
+            let service = NodeService { node_id: name.into(), has_controller, hides_controller, ..Default::default() };
+            edit_node(&mut bench, name, |it| (it.plugins[0].controller, it.plugins[0].node) = (None, Some(service)));
+        }
+        assert_eq!(call(&bench), expected, "{case}");
+    }
+}
+
 /// The volume comes from a snapshot, in which it was attached nowhere.
 fn restore(bench: &mut Bench) {
     let mut restored = volume(bench);
