@@ -1,4 +1,4 @@
-//! One HTTP or HTTPS download, with redirects and a checksum.
+//! One HTTP or HTTPS download, with its redirects.
 
 use std::fs::File;
 use std::io;
@@ -6,20 +6,22 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::header::{AUTHORIZATION, HOST, LOCATION, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, HOST, LOCATION, USER_AGENT};
 use http::{Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use orch_api::Bytes;
-use ring::digest::{Context, SHA256, SHA512};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
+use url::Url;
 
+use super::checksum::Checksum;
+use super::encoding::{Download, Encoding};
 use super::{BROKE_OFF, Failure, Limits};
 
 const MOST_REDIRECTS: usize = 10;
@@ -31,14 +33,18 @@ pub(super) fn parse(url: &str) -> Result<Uri, Failure> {
     url.parse().ok().filter(is_http).ok_or(MALFORMED)
 }
 
-pub(super) async fn download(mut url: Uri, checksum: &str, file: File, limits: Limits) -> Result<File, Failure> {
+pub(super) async fn download(mut url: Uri, checksum: &str, file: File, limits: Limits) -> Result<Download, Failure> {
     for _ in 0..=MOST_REDIRECTS {
         let mut connection = JoinSet::new();
         let response = timeout(limits.silence, get(&url, &mut connection)).await.map_err(|_| SILENT)??;
-        let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
+        let location = response.headers().get(LOCATION).map(|location| String::from_utf8_lossy(location.as_bytes()));
         match (response.status(), location) {
-            (StatusCode::OK, _) => return receive(response.into_body(), checksum, file, limits).await,
-            (status, Some(location)) if status.is_redirection() => url = redirect(&url, location)?,
+            (StatusCode::OK, _) => {
+                let (encoding, mut checksum) = (Encoding::of(response.headers()), Checksum::new(checksum));
+                let file = receive(response.into_body(), &mut checksum, file, limits).await?;
+                return Ok(Download { file, checksum, encoding });
+            }
+            (status, Some(location)) if status.is_redirection() => url = redirect(&url, &location)?,
             (status, _) => return Err(Failure::Answer(status)),
         }
     }
@@ -46,17 +52,10 @@ pub(super) async fn download(mut url: Uri, checksum: &str, file: File, limits: L
 }
 
 pub(super) fn redirect(from: &Uri, location: &str) -> Result<Uri, Failure> {
-    let (scheme, authority) = from.scheme_str().zip(from.authority()).ok_or(MALFORMED)?;
-    let has_scheme = location.split(['/', '?']).next().is_some_and(|first| first.ends_with(':'));
-    let folder = from.path().rsplit_once('/').map_or("", |(folder, _)| folder);
-    let to = parse(&match location {
-        _ if has_scheme => location.into(),
-        _ if location.starts_with("//") => format!("{scheme}:{location}"),
-        _ if location.starts_with('/') => format!("{scheme}://{authority}{location}"),
-        _ if location.starts_with('?') => format!("{scheme}://{authority}{}{location}", from.path()),
-        _ => format!("{scheme}://{authority}{folder}/{location}"),
-    })?;
-    if scheme == "https" && to.scheme_str() != Some("https") {
+    let to =
+        Url::parse(&from.to_string()).and_then(|from| from.join(location)).ok().and_then(|to| parse(to.as_str()).ok());
+    let to = to.ok_or(Failure::Refused("it is redirected to an address that is not a valid HTTP or HTTPS URL"))?;
+    if from.scheme_str() == Some("https") && to.scheme_str() != Some("https") {
         return Err(Failure::Refused("it is redirected from HTTPS to HTTP"));
     }
     Ok(to)
@@ -68,6 +67,8 @@ async fn get(url: &Uri, connection: &mut JoinSet<hyper::Result<()>>) -> Result<R
     let (login, address) = authority.as_str().rsplit_once('@').unwrap_or(("", authority.as_str()));
     let mut request = Request::get(url.path_and_query().map_or("/", |path| path.as_str()))
         .header(HOST, address)
+        // To say nothing would be to accept every encoding.
+        .header(ACCEPT_ENCODING, "identity")
         .header(USER_AGENT, format!("orch/{}", orch_api::VERSION));
     if !login.is_empty() {
         request = request.header(AUTHORIZATION, format!("Basic {}", STANDARD.encode(unescape(login))));
@@ -114,9 +115,7 @@ async fn send(
     Ok(sender.send_request(request).await?)
 }
 
-async fn receive(mut body: Incoming, checksum: &str, file: File, limits: Limits) -> Result<File, Failure> {
-    let (algorithm, _) = checksum.split_once(':').unwrap_or_default();
-    let mut hash = Context::new(if algorithm == "sha512" { &SHA512 } else { &SHA256 });
+async fn receive(mut body: Incoming, checksum: &mut Checksum, file: File, limits: Limits) -> Result<File, Failure> {
     let (mut file, mut size) = (tokio::fs::File::from_std(file), 0_u64);
     loop {
         if size.saturating_add(body.size_hint().lower()) > limits.size {
@@ -125,14 +124,9 @@ async fn receive(mut body: Incoming, checksum: &str, file: File, limits: Limits)
         let Some(frame) = timeout(limits.silence, body.frame()).await.map_err(|_| SILENT)? else { break };
         let chunk = frame?.into_data().unwrap_or_default();
         size += chunk.len() as u64;
-        hash.update(&chunk);
+        checksum.update(&chunk);
         file.write_all(&chunk).await?;
     }
     file.flush().await?;
-    let digits: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-    let found = format!("{algorithm}:{digits}");
-    if !checksum.is_empty() && !found.eq_ignore_ascii_case(checksum) {
-        return Err(Failure::Checksum { found, expected: checksum.into() });
-    }
     Ok(file.into_std().await)
 }

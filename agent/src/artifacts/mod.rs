@@ -1,6 +1,8 @@
 //! Downloads a task's artifacts into its folder.
 
+mod checksum;
 mod download;
+mod encoding;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -17,6 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use self::encoding::Purpose;
 use crate::confined::Confined;
 
 /// For each artifact.
@@ -55,6 +58,10 @@ enum Failure {
     TooLarge(Bytes),
     #[error("its checksum is {found}, not {expected}")]
     Checksum { found: String, expected: String },
+    #[error("it came in a Content-Encoding that the agent cannot decode: {0}")]
+    Encoding(&'static str),
+    #[error("it is not in the Content-Encoding that the server named")]
+    Decoding(#[source] io::Error),
     #[error("cannot unpack {name:?}")]
     Entry { name: PathBuf, source: io::Error },
     #[error(transparent)]
@@ -90,9 +97,13 @@ async fn fetch(artifact: Artifact, folder: Confined, mark: PathBuf, limits: Limi
         let url = download::parse(&artifact.url)?;
         let destination = destination(&artifact, &url)?;
         let scratch = mark.parent().unwrap_or(&mark).to_owned();
-        let file = spawn_blocking(|| tempfile::tempfile_in(scratch)).await.map_err(|_| BROKE_OFF)??;
-        let mut file = download::download(url, &artifact.checksum, file, limits).await?;
+        let place = scratch.clone();
+        let file = spawn_blocking(|| tempfile::tempfile_in(place)).await.map_err(|_| BROKE_OFF)??;
+        let download = download::download(url.clone(), &artifact.checksum, file, limits).await?;
         let install = move || {
+            let (names, unpack) = ([Path::new(url.path()), &destination], artifact.unpack);
+            let mut file =
+                download.settle(&Purpose { names, unpack, scratch: &scratch, limits, abandoned: &abandoned })?;
             file.rewind()?;
             // Both sync, since after a power cut the mark must not stand for files that were lost.
             if artifact.unpack {

@@ -1,5 +1,5 @@
 use std::fs::read_to_string;
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 
 use tar::EntryType;
@@ -13,7 +13,8 @@ use crate::error::chain;
 const SMALL: Limits = Limits { size: 8 << 10, unpacked_size: 16 << 10, entries: 4, ..LIMITS };
 const HELLO_SHA256: &str = "sha256:2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824";
 
-/// Serves `body`, with no length, at /file. /moved leads there, /loop to itself, and /silent never answers.
+/// Serves `body`, with no length, at /file. /moved and /a/b/up lead there, /loop to itself, and /silent never answers.
+/// At /encoded/ENCODING/NAME it comes with that header.
 async fn serve(body: Vec<u8>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -26,8 +27,12 @@ async fn serve(body: Vec<u8>) -> String {
             let head = match str::from_utf8(&request).unwrap().split([' ', '?']).nth(1).unwrap() {
                 "/file" => "200 OK",
                 "/moved" => "302 Found\r\nlocation: file",
+                "/a/b/up" => "302 Found\r\nlocation: ../.././file#part",
                 "/loop" => "302 Found\r\nlocation: /loop",
                 "/silent" => std::future::pending().await,
+                path if path.starts_with("/encoded/") => {
+                    &format!("200 OK\r\ncontent-encoding: {}", path.split('/').nth(2).unwrap())
+                }
                 _ => "404 Not Found",
             };
             let _ = stream.write_all(&[format!("HTTP/1.1 {head}\r\n\r\n").as_bytes(), &body].concat()).await;
@@ -98,6 +103,93 @@ fn neither_an_error_nor_a_redirect_gives_away_a_password() {
     let follow = |location| download::redirect(&url.parse().unwrap(), location).ok().map(|url| url.to_string());
     assert_eq!(follow("//other.example/c").unwrap(), "https://other.example/c");
     assert_eq!(follow("http://files.example/c"), None);
+}
+
+#[test]
+fn a_redirect_is_resolved_against_the_address_that_gave_it() {
+    for (location, wanted) in [
+        ("../x", "http://me:pw@host/a/x"),
+        ("../../../x?y=../z", "http://me:pw@host/x?y=../z"),
+        ("./x/./y#part", "http://me:pw@host/a/b/x/y"),
+        ("?r", "http://me:pw@host/a/b/c?r"),
+        ("/é x", "http://me:pw@host/%C3%A9%20x"),
+        ("HTTPS://other/a/../x?s=%2B%3D", "https://other/x?s=%2B%3D"),
+    ] {
+        let to = download::redirect(&"http://me:pw@host/a/b/c?q".parse().unwrap(), location).unwrap();
+        assert_eq!(to.to_string(), wanted);
+    }
+    assert!(download::redirect(&"http://host/".parse().unwrap(), "file:///etc/passwd").is_err());
+}
+
+fn compressed(mut encoder: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encoder.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    compressed(flate2::read::GzEncoder::new(bytes, flate2::Compression::default()))
+}
+
+/// What the task finds in `local/out`, which an archive must hold. `summed` is what the checksum is of.
+async fn fetched(path: &str, sent: &[u8], summed: Option<&[u8]>, unpack: bool) -> Result<Vec<u8>, String> {
+    let digits = |bytes| ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().to_vec().into_iter();
+    let checksum = summed.map(|bytes| digits(bytes).fold("sha256:".into(), |text, byte| format!("{text}{byte:02x}")));
+    let (url, destination) = (serve(sent.into()).await + path, if unpack { "local" } else { "local/out" }.into());
+    let artifact = Artifact { url, checksum: checksum.unwrap_or_default(), destination, unpack, ..Artifact::default() };
+    let (root, folder) = sandbox();
+    fetch(artifact, folder, root.path().join("mark"), SMALL).await.map_err(|error| chain(&error))?;
+    Ok(std::fs::read(root.path().join("task/local/out")).unwrap())
+}
+
+#[tokio::test]
+async fn only_a_compression_that_was_added_for_the_way_is_undone() {
+    let (plain, level) = (&b"hello"[..], flate2::Compression::default());
+    let (once, twice) = (&gzip(plain)[..], &gzip(&gzip(plain))[..]);
+    let zlib = &compressed(flate2::read::ZlibEncoder::new(plain, level))[..];
+    let bare = &compressed(flate2::read::DeflateEncoder::new(plain, level))[..];
+    for (path, sent, summed, wanted) in [
+        ("/a/b/up", plain, None, plain),
+        ("/encoded/gzip/a.txt", once, None, plain),
+        ("/encoded/gzip/a.txt", once, Some(plain), plain),
+        ("/encoded/gzip/a.txt", once, Some(once), once),
+        ("/encoded/X-GZIP,aws-chunked/a.txt", once, None, plain),
+        ("/encoded/gzip/a.tar.gz", once, None, once),
+        ("/encoded/gzip/a.tar.gz", once, Some(once), once),
+        ("/encoded/gzip/a.tar.gz", twice, None, once),
+        ("/encoded/gzip/a.tar.gz", twice, Some(once), once),
+        ("/encoded/deflate/a.txt", zlib, None, plain),
+        ("/encoded/deflate/a.txt", bare, None, plain),
+        ("/encoded/gzip/a.txt", plain, None, plain),
+        ("/encoded/utf-8/a.txt", plain, None, plain),
+        ("/encoded/zstd/a.tar.zst", plain, None, plain),
+    ] {
+        assert_eq!(fetched(path, sent, summed, false).await.as_deref(), Ok(wanted), "{path} {sent:?} {summed:?}");
+    }
+    let archive = &tar_gz(&[("out", EntryType::Regular, "hello")])[..];
+    let wrapped = &gzip(archive)[..];
+    for (sent, summed) in
+        [(archive, None), (archive, Some(archive)), (wrapped, Some(archive)), (wrapped, Some(wrapped))]
+    {
+        assert_eq!(fetched("/encoded/gzip/latest", sent, summed, true).await.as_deref(), Ok(plain));
+    }
+}
+
+#[tokio::test]
+async fn an_encoded_download_keeps_to_its_checksum_and_its_limit() {
+    let whole = gzip(b"hello");
+    for (path, sent, summed, cause) in [
+        ("/encoded/gzip/a", &gzip(&[0; 9000])[..], None, "larger than the limit of 8Ki"),
+        ("/encoded/gzip/a", &whole, Some(&b"other"[..]), HELLO_SHA256),
+        ("/encoded/gzip/a.gz", &whole, Some(b"other"), "its checksum is"),
+        ("/encoded/gzip/a", b"hello", Some(b"other"), HELLO_SHA256),
+        ("/encoded/gzip/a", &whole[..whole.len() - 4], None, "not in the Content-Encoding"),
+        ("/encoded/br/a", b"hello", None, "cannot decode: br"),
+        ("/encoded/gzip,gzip/a", &whole, None, "several layers"),
+    ] {
+        let error = fetched(path, sent, summed, false).await.unwrap_err();
+        assert!(error.contains(cause), "{path}: {error}");
+    }
 }
 
 #[tokio::test]
