@@ -25,6 +25,7 @@ mod jobs;
 mod keyring;
 mod kubernetes;
 mod logs;
+mod oversized;
 mod packaging;
 mod readme;
 mod restarts;

@@ -13,6 +13,7 @@ use orch_api::{Identity, Status};
 
 use super::delivery::{Delivery, Nature};
 use super::exchange::{Exchange, failure};
+use super::leftovers::Leftovers;
 use super::target::Target;
 use super::trail::Trail;
 use super::{Route, console, dispatch};
@@ -21,11 +22,22 @@ use crate::server::Server;
 /// What a body of unknown length counts as: the largest batch.
 const UNKNOWN_BODY_BYTES: u64 = 16 << 20;
 
+pub(super) async fn serve(State(server): State<Arc<Server>>, mut request: Request) -> Response {
+    let parsed = Route::parse(request.method(), request.uri());
+    // The sender of a stream learns from its reset that nobody listens.
+    let is_stream = parsed.as_ref().is_ok_and(|(route, _)| is_stream(*route));
+    let leftovers = if is_stream { None } else { Leftovers::catch(&mut request) };
+    let mut response = answer(server, request, parsed).await;
+    if let Some(leftovers) = leftovers {
+        leftovers.clear(&mut response);
+    }
+    response
+}
+
 /// Everything is authenticated here, so no route can be added without that: all but the two probes, and the console,
 /// which takes a session in place of a token.
-pub(super) async fn serve(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let (began, parsed) = (Instant::now(), Route::parse(request.method(), request.uri()));
-    let route = parsed.as_ref().ok().map(|(route, _)| *route);
+async fn answer(server: Arc<Server>, request: Request, parsed: Result<(Route, Option<Target>), Status>) -> Response {
+    let (began, route) = (Instant::now(), parsed.as_ref().ok().map(|(route, _)| *route));
     if let Some(probe @ (Route::Health | Route::Readiness)) = route {
         let ready = || server.capacity.check_open().and_then(|()| server.readiness.check());
         let outcome = if probe == Route::Readiness { ready() } else { Ok(()) };

@@ -8,6 +8,7 @@ mod discovery;
 mod exchange;
 mod gate;
 mod join_token;
+mod leftovers;
 mod nodes;
 mod pass;
 mod plan;

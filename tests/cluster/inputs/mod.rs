@@ -41,7 +41,7 @@ async fn set_status(cluster: &Cluster, allocation: &str, status: Value) {
     cluster.admin.patch_status::<Allocation>(&key(allocation), &json!({"status": status})).await.unwrap();
 }
 
-fn authority_pem(server: &Server) -> String {
+pub(crate) fn authority_pem(server: &Server) -> String {
     let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(server.file("admin.kubeconfig")).unwrap()).unwrap();
     let pem: orch_api::Binary =
         from_value(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"].clone()).unwrap();
