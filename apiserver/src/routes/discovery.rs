@@ -2,6 +2,8 @@
 
 mod openapi;
 
+use std::env::consts::{ARCH, OS};
+
 use axum::response::{IntoResponse, Response};
 use orch_api::{Kind, Status, VERSION};
 use serde_json::{Value, json};
@@ -10,6 +12,7 @@ const GROUPS: [&str; 3] = ["orch.dev", "authentication.k8s.io", "authorization.k
 /// What is served besides the stored kinds: the API version, the path, the kind and the verbs.
 const OTHERS: &[(&str, &str, &str, &[&str])] = &[
     ("v1", "pods", "Pod", &["get", "list", "watch"]),
+    ("v1", "pods/status", "Pod", &["get"]),
     ("v1", "pods/log", "Pod", &["get"]),
     ("v1", "pods/exec", "PodExecOptions", &["create", "get"]),
     ("orch.dev/v1", "allocations/log", "Allocation", &["get"]),
@@ -23,9 +26,8 @@ const OTHERS: &[(&str, &str, &str, &[&str])] = &[
 pub(super) fn document(path: &str) -> Result<Response, Status> {
     let segments: Vec<_> = path.split('/').skip(1).collect();
     Ok(super::exchange::json(&match segments[..] {
-        // Clients compare this with their own version, so it names the Kubernetes release whose conventions are followed.
-        ["version"] => json!({"major": "1", "minor": "34", "gitVersion": format!("v1.34.0+orch.{VERSION}")}),
-        ["api"] => json!({"kind": "APIVersions", "versions": ["v1"]}),
+        ["version"] => version(),
+        ["api"] => json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}),
         ["api", "v1"] => resources("v1"),
         ["apis"] => json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": GROUPS.map(group)}),
         ["apis", name] if GROUPS.contains(&name) => group(name),
@@ -37,6 +39,21 @@ pub(super) fn document(path: &str) -> Result<Response, Status> {
         ["openapi", "v3", "apis", "orch.dev", "v1"] => return Ok(openapi::answer("orch.dev/v1")),
         _ => return Err(super::route::no_route(path)),
     }))
+}
+
+/// Clients compare this with their own version, so it names the Kubernetes release whose conventions are followed.
+/// Generated clients refuse it if a field is missing.
+fn version() -> Value {
+    let processor = match ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    json!({
+        "major": "1", "minor": "34", "gitVersion": format!("v1.34.0+orch.{VERSION}"),
+        "gitCommit": "", "gitTreeState": "", "buildDate": "", "goVersion": "",
+        "compiler": "rustc", "platform": format!("{OS}/{processor}"),
+    })
 }
 
 fn group(name: &str) -> Value {

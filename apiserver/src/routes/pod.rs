@@ -96,7 +96,10 @@ impl Pod<'_> {
                 }})
             }
         };
-        json!({"name": name, "image": image, "ready": self.is_ready(task), "restartCount": task.restarts, "state": state})
+        json!({
+            "name": name, "image": image, "imageID": "",
+            "ready": self.is_ready(task), "restartCount": task.restarts, "state": state,
+        })
     }
 }
 

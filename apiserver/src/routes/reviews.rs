@@ -41,25 +41,30 @@ struct Attributes {
     path: String,
 }
 
-async fn question(exchange: &Exchange) -> Result<Question, Status> {
-    let review: Review = parse(&exchange.json_body(BODY_BYTES).await?)?;
+/// Also as it was sent, since an answer must repeat it.
+async fn question(exchange: &Exchange) -> Result<(Question, Value), Status> {
+    let body = exchange.json_body(BODY_BYTES).await?;
+    let (review, sent): (Review, Value) = (parse(&body)?, parse(&body)?);
     exchange.server.catch_up().await?;
-    Ok(review.spec)
+    Ok((review.spec, sent.get("spec").cloned().unwrap_or_else(|| json!({}))))
 }
 
-fn answer(api_version: &str, kind: &str, status: Value) -> Response {
-    let review = json!({"apiVersion": api_version, "kind": kind, "metadata": {}, "status": status});
+fn answer(api_version: &str, kind: &str, spec: Option<Value>, status: Value) -> Response {
+    let mut review = json!({"apiVersion": api_version, "kind": kind, "metadata": {}, "status": status});
+    if let Some(spec) = spec {
+        review["spec"] = spec;
+    }
     encoded(StatusCode::CREATED, to_json(&review))
 }
 
 pub(super) async fn access(exchange: Exchange) -> Result<Response, Status> {
-    let Question { resource_attributes, non_resource_attributes, .. } = question(&exchange).await?;
+    let (Question { resource_attributes, non_resource_attributes, .. }, spec) = question(&exchange).await?;
     let verdict = match resource_attributes {
         Some(attributes) => judge(&exchange, &attributes),
         None => judge_path(&exchange, &non_resource_attributes),
     };
     let status = verdict.map_or_else(|why| json!({"allowed": false, "reason": why}), |()| json!({"allowed": true}));
-    Ok(answer(AUTHORIZATION, "SelfSubjectAccessReview", status))
+    Ok(answer(AUTHORIZATION, "SelfSubjectAccessReview", Some(spec), status))
 }
 
 fn judge(exchange: &Exchange, asked: &Attributes) -> Result<(), String> {
@@ -102,7 +107,7 @@ fn judge_path(exchange: &Exchange, Attributes { verb, path, .. }: &Attributes) -
 }
 
 pub(super) async fn rules(exchange: Exchange) -> Result<Response, Status> {
-    let Question { namespace, .. } = question(&exchange).await?;
+    let (Question { namespace, .. }, spec) = question(&exchange).await?;
     let rules = rules_of(&exchange.server.cache.read(), &exchange.caller, &namespace);
     let rules = rules.iter().map(|Rule { resources, verbs, resource_names }| {
         json!({"apiGroups": [""], "resources": resources, "verbs": verbs, "resourceNames": resource_names})
@@ -110,11 +115,11 @@ pub(super) async fn rules(exchange: Exchange) -> Result<Response, Status> {
     // What these two may do is not written in roles.
     let incomplete = matches!(exchange.caller, Identity::Node { .. } | Identity::Joiner);
     let status = json!({"resourceRules": Vec::from_iter(rules), "nonResourceRules": [], "incomplete": incomplete});
-    Ok(answer(AUTHORIZATION, "SelfSubjectRulesReview", status))
+    Ok(answer(AUTHORIZATION, "SelfSubjectRulesReview", Some(spec), status))
 }
 
 pub(super) async fn who(exchange: Exchange) -> Result<Response, Status> {
     question(&exchange).await?;
     let status = json!({"userInfo": {"username": exchange.caller.to_string()}});
-    Ok(answer("authentication.k8s.io/v1", "SelfSubjectReview", status))
+    Ok(answer("authentication.k8s.io/v1", "SelfSubjectReview", None, status))
 }

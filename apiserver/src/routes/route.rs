@@ -124,8 +124,9 @@ impl Route {
             (Documents, Some(_)) | (_, None) => false,
             (place, Some(Target { kind, key, subresource, as_pod })) => match place {
                 Part(of, name) => (of, name) == (*kind, subresource),
-                StatusPart => subresource == "status" && kind.info().has_status && !as_pod,
-                _ if !subresource.is_empty() || (*as_pod && route.method() != Method::GET) => false,
+                _ if *as_pod && route.method() != Method::GET => false,
+                StatusPart => subresource == "status" && kind.info().has_status,
+                _ if !subresource.is_empty() => false,
                 Watched => is_watch,
                 _ => (place == Collection) == key.name.is_empty(),
             },
@@ -179,6 +180,7 @@ mod tests {
         assert_eq!(parse(Method::GET, pod), Ok(Route::Get));
         assert_eq!(parse(Method::GET, &format!("{pod}/log")), Ok(Route::Log));
         assert_eq!(parse(Method::DELETE, pod), Err(Reason::MethodNotAllowed));
-        assert_eq!(parse(Method::PATCH, &format!("{pod}/status")), Err(Reason::NotFound));
+        assert_eq!(parse(Method::GET, &format!("{pod}/status")), Ok(Route::GetStatus));
+        assert_eq!(parse(Method::PATCH, &format!("{pod}/status")), Err(Reason::MethodNotAllowed));
     }
 }

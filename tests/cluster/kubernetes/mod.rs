@@ -1,4 +1,4 @@
-//! Unmodified kubectl, helm and k9s against a cluster, and the parts of the protocol that they rest on.
+//! Unmodified kubectl, helm, k9s and the Python client against a cluster, and the protocol that they rest on.
 
 mod deletion;
 mod helm;
@@ -7,6 +7,7 @@ mod kubectl;
 mod kubectl_apply;
 mod kubectl_tasks;
 mod protocol;
+mod python;
 
 use std::process::Command;
 
