@@ -68,6 +68,11 @@ impl CliError {
         Self::About { object: object.to_string(), cause: Box::new(cause.into()) }
     }
 
+    pub(crate) fn is_absence(&self) -> bool {
+        matches!(self, Self::NotFound { .. })
+            || matches!(self, Self::Api(error) if error.reason() == Some(Reason::NotFound))
+    }
+
     /// An error, unless there are none.
     pub(crate) fn check(mut errors: Vec<CliError>) -> Result<(), CliError> {
         if errors.len() > 1 { Err(Self::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }

@@ -7,8 +7,34 @@ use crate::CliError;
 /// What `all` stands for: the work, without the cluster's own records.
 const ALL: [Kind; 2] = [Kind::Job, Kind::Allocation];
 
+/// What can be read: a kind, or the services, which are the server's view of Endpoints.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Readable {
+    Kind(Kind),
+    Services,
+}
+
+impl Readable {
+    pub(crate) fn parse(typed: &str) -> Result<Self, CliError> {
+        if names_services(typed) { Ok(Self::Services) } else { parse(typed).map(Self::Kind) }
+    }
+}
+
+fn names_services(typed: &str) -> bool {
+    let lower = typed.to_lowercase();
+    let (word, suffix) = lower.split_once('.').unwrap_or((&lower, ""));
+    matches!(word, "services" | "service" | "svc") && matches!(suffix, "" | "orch.dev" | "v1.orch.dev")
+}
+
+pub(crate) fn only_for_reading() -> CliError {
+    CliError::usage("services are only for get and describe; a job declares them, in spec.groups[].services")
+}
+
 /// One kind, by plural, singular or short name, in any case, with or without its group.
 pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
+    if names_services(typed) {
+        return Err(only_for_reading());
+    }
     let lower = typed.to_lowercase();
     let (word, suffix) = lower.split_once('.').unwrap_or((&lower, ""));
     let is_named = |kind: &Kind| {
@@ -17,7 +43,7 @@ pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
             && (suffix.is_empty() || group(*kind) == Some(suffix))
     };
     Kind::ALL.iter().copied().find(is_named).ok_or_else(|| {
-        let plurals: Vec<_> = Kind::ALL.iter().map(|kind| kind.info().plural).collect();
+        let plurals: Vec<_> = Kind::ALL.iter().map(|kind| kind.info().plural).chain(["services"]).collect();
         let meant = match word {
             "pod" | "pods" | "po" => Some("allocations"),
             "deployment" | "deployments" | "deploy" => Some("jobs"),
@@ -32,10 +58,14 @@ pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
 }
 
 /// Such as `jobs,nodes` or `all`.
-pub(crate) fn parse_list(typed: &str) -> Result<Vec<Kind>, CliError> {
+pub(crate) fn parse_list(typed: &str) -> Result<Vec<Readable>, CliError> {
     let mut kinds = Vec::new();
     for word in typed.split(',') {
-        for kind in if word.eq_ignore_ascii_case("all") { ALL.to_vec() } else { vec![parse(word)?] } {
+        for kind in if word.eq_ignore_ascii_case("all") {
+            ALL.map(Readable::Kind).to_vec()
+        } else {
+            vec![Readable::parse(word)?]
+        } {
             if !kinds.contains(&kind) {
                 kinds.push(kind);
             }
@@ -68,7 +98,7 @@ mod tests {
         for typed in ["job", "Jobs", "JOB", "job.orch.dev", "jobs.v1.orch.dev"] {
             assert_eq!(parse(typed).unwrap(), Kind::Job, "{typed}");
         }
-        assert_eq!(parse_list("no,all,alloc").unwrap(), [Kind::Node, Kind::Job, Kind::Allocation]);
+        assert_eq!(parse_list("no,all,alloc").unwrap(), [Kind::Node, Kind::Job, Kind::Allocation].map(Readable::Kind));
         assert!(Kind::ALL.iter().all(|kind| parse(&qualified(*kind)).unwrap() == *kind));
         for (typed, said) in [("jbo", "\"jobs\"?"), ("pods", "\"allocations\"?"), ("hello", "one of"), ("", "one of")] {
             assert!(parse(typed).unwrap_err().to_string().contains(said), "{typed}");

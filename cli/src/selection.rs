@@ -5,6 +5,7 @@ use orch_client::Request;
 use serde_json::Value;
 
 use crate::api::{Api, take_array};
+use crate::kinds::Readable;
 use crate::session::Session;
 use crate::{CliError, kinds};
 
@@ -28,6 +29,8 @@ pub(crate) struct Targets {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Selection {
     pub(crate) kind: Kind,
+    /// It is about the services that the server makes of the Endpoints.
+    pub(crate) is_of_services: bool,
     /// An empty name selects any, and so does an empty namespace.
     pub(crate) key: ObjectKey,
     pub(crate) labels: String,
@@ -42,6 +45,11 @@ pub(crate) enum Form {
 
 impl Targets {
     pub(crate) fn resolve(&self, session: &Session) -> Result<Vec<Selection>, CliError> {
+        let selections = self.resolve_with_services(session)?;
+        if selections.iter().any(|one| one.is_of_services) { Err(kinds::only_for_reading()) } else { Ok(selections) }
+    }
+
+    pub(crate) fn resolve_with_services(&self, session: &Session) -> Result<Vec<Selection>, CliError> {
         self.resolve_in(&session.namespace, session.namespace_is_explicit)
     }
 
@@ -56,9 +64,14 @@ impl Targets {
     }
 
     fn resolve_in(&self, namespace: &str, is_explicit: bool) -> Result<Vec<Selection>, CliError> {
-        let named = self.kinds_and_names()?;
-        let has_names = named.iter().any(|(_, name)| !name.is_empty());
-        let namespaced = named.iter().any(|(kind, _)| kind.info().namespaced);
+        let key = |name| ObjectKey::new(if self.all_namespaces { "" } else { namespace }, name);
+        let select = |(readable, name)| match readable {
+            Readable::Kind(kind) => Selection::new(kind, key(name)),
+            Readable::Services => Selection { is_of_services: true, ..Selection::new(Kind::Endpoint, key(name)) },
+        };
+        let named: Vec<_> = self.kinds_and_names()?.into_iter().map(select).collect();
+        let has_names = named.iter().any(Selection::is_named);
+        let namespaced = named.iter().any(|one| one.kind.info().namespaced);
         if has_names && (self.selector.is_some() || self.field_selector.is_some()) {
             return Err(CliError::usage("give names or a selector, not both"));
         } else if self.all_namespaces && is_explicit {
@@ -67,22 +80,21 @@ impl Targets {
             return Err(CliError::usage(
                 "a name needs one namespace: use -n, or -A --field-selector metadata.name=NAME",
             ));
-        } else if let Some((kind, _)) = named.first().filter(|_| is_explicit && !namespaced) {
+        } else if let Some(Selection { kind, .. }) = named.first().filter(|_| is_explicit && !namespaced) {
             return Err(CliError::Usage(format!("{} belong to no namespace; leave out -n", kind.info().plural)));
         }
         let labels = self.selector.as_deref().unwrap_or_default().trim();
         let fields = self.field_selector.as_deref().unwrap_or_default().trim().trim_matches(',');
         let refused = |error: orch_api::SelectorError| CliError::Usage(error.to_string());
         labels.parse::<LabelSelector>().map_err(refused)?;
-        let selections = named.into_iter().map(|(kind, name)| {
-            FieldSelector::parse(fields, kind).map_err(refused)?;
-            let key = ObjectKey::new(if self.all_namespaces { "" } else { namespace }, name);
-            Ok(Selection { labels: labels.into(), fields: fields.into(), ..Selection::new(kind, key) })
+        let selections = named.into_iter().map(|selection| {
+            FieldSelector::parse(fields, selection.kind).map_err(refused)?;
+            Ok(Selection { labels: labels.into(), fields: fields.into(), ..selection })
         });
         selections.collect()
     }
 
-    fn kinds_and_names(&self) -> Result<Vec<(Kind, &str)>, CliError> {
+    fn kinds_and_names(&self) -> Result<Vec<(Readable, &str)>, CliError> {
         let Some((first, names)) = self.words.split_first() else {
             return Err(CliError::usage("say what: a kind such as jobs, allocations or nodes, or KIND/NAME"));
         };
@@ -93,7 +105,7 @@ impl Targets {
         if self.words.iter().any(|word| word.contains('/')) {
             let mixed = || CliError::usage("write every object as KIND/NAME, or one KIND and then bare names");
             let pairs = self.words.iter().map(|word| word.split_once('/').ok_or_else(mixed));
-            return pairs.map(|pair| pair.and_then(|(kind, name)| Ok((kinds::parse(kind)?, name)))).collect();
+            return pairs.map(|pair| pair.and_then(|(kind, name)| Ok((Readable::parse(kind)?, name)))).collect();
         }
         let names = if names.is_empty() { vec![""] } else { names.iter().map(String::as_str).collect() };
         Ok(kinds::parse_list(first)?.into_iter().flat_map(|kind| names.iter().map(move |name| (kind, *name))).collect())
@@ -105,7 +117,22 @@ impl Selection {
         if !kind.info().namespaced {
             key.namespace.clear();
         }
-        Self { kind, key, labels: String::new(), fields: String::new() }
+        Self { kind, is_of_services: false, key, labels: String::new(), fields: String::new() }
+    }
+
+    /// Such as `job.orch.dev/hello`, for one of the objects that it finds.
+    pub(crate) fn reference(&self, name: &str) -> String {
+        if self.is_of_services { format!("service.orch.dev/{name}") } else { kinds::reference(self.kind, name) }
+    }
+
+    /// That of the collection, if `name` is empty.
+    fn path(&self, name: &str) -> String {
+        let path = |name| self.kind.path(&ObjectKey::new(&self.key.namespace, name));
+        let (whole, collection) = (path(name), path(""));
+        match collection.strip_suffix(self.kind.info().plural).zip(whole.strip_prefix(&collection)) {
+            Some((folder, name)) if self.is_of_services => format!("{folder}services{name}"),
+            _ => whole,
+        }
     }
 
     pub(crate) fn is_named(&self) -> bool {
@@ -123,7 +150,7 @@ impl Selection {
     /// Lists even a named object, so that a watch can go on from the list's version.
     pub(crate) fn list_request(&self, form: Form) -> Request {
         let fields = if self.is_named() { &format!("{}={}", FieldSelector::NAME, self.key.name) } else { &self.fields };
-        let request = Request::get(self.kind.path(&ObjectKey::new(&self.key.namespace, "")));
+        let request = Request::get(self.path(""));
         form.ask(request.query("labelSelector", &self.labels).query("fieldSelector", fields))
     }
 
@@ -132,8 +159,9 @@ impl Selection {
         if !self.is_named() {
             return Ok(api.json(|| self.list_request(form)).await?);
         }
-        match api.json(|| form.ask(Request::get(self.kind.path(&self.key)))).await {
-            Err(error) if error.reason() == Some(Reason::NotFound) => Err(self.not_found()),
+        match api.json(|| form.ask(Request::get(self.path(&self.key.name)))).await {
+            // The server says it better: a service may be declared, and still have no healthy instance.
+            Err(error) if error.reason() == Some(Reason::NotFound) && !self.is_of_services => Err(self.not_found()),
             outcome => Ok(outcome?),
         }
     }

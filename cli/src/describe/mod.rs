@@ -29,7 +29,7 @@ pub(crate) struct Describe {
 impl Describe {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let session = globals.connect()?;
-        let selections = self.targets.resolve(&session)?;
+        let selections = self.targets.resolve_with_services(&session)?;
         let (mut missing, mut has_printed) = (Vec::new(), false);
         for selection in &selections {
             match selection.objects(&session.api).await {
@@ -38,10 +38,13 @@ impl Describe {
                         if std::mem::replace(&mut has_printed, true) {
                             writeln!(out, "\n")?;
                         }
-                        describe(&session.api, selection.kind, &object).await?.write(out)?;
+                        match selection.is_of_services {
+                            true => network::service(&object).write(out)?,
+                            false => describe(&session.api, selection.kind, &object).await?.write(out)?,
+                        }
                     }
                 }
-                Err(error @ CliError::NotFound { .. }) => missing.push(error),
+                Err(error) if error.is_absence() => missing.push(error),
                 Err(error) => return Err(error),
             }
         }
@@ -54,7 +57,7 @@ impl Describe {
 
 async fn describe(api: &Api, kind: Kind, object: &Value) -> Result<Page, CliError> {
     let (key, mut page) = (key_of(object), Page::new(Time::now()));
-    views::metadata(&mut page, kind, object);
+    views::metadata(&mut page, kind.info().name, object);
     // An object from a newer server may not decode. It still gets the general view.
     if let (Kind::Job, Ok(job)) = (kind, typed::<Job>(object)) {
         views::job(&mut page, &job, &related(api, &key.namespace, format!("spec.job={}", key.name)).await?);

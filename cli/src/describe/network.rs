@@ -1,8 +1,13 @@
 //! How jobs and allocations are reached.
 
-use orch_api::{Allocation, Group, Protocol};
+use std::collections::BTreeSet;
+
+use orch_api::{Allocation, Group, Protocol, Time};
+use serde_json::Value;
 
 use super::page::Page;
+use super::views;
+use crate::text::of_value;
 
 pub(super) fn of_job(page: &mut Page, groups: &[Group]) {
     let mut rows = Vec::new();
@@ -34,6 +39,20 @@ pub(super) fn of_allocation(page: &mut Page, allocation: &Allocation, group: Opt
     page.fields("Ports", ports);
     let services = allocation.status.services.iter();
     page.fields("Services", services.map(|one| format!("{} at {}:{}", one.name, one.address, one.port)));
+}
+
+pub(super) fn service(service: &Value) -> Page {
+    let mut page = Page::new(Time::now());
+    views::metadata(&mut page, "Service", service);
+    page.field("Left out of Traefik", service["traefikProblem"].as_str().unwrap_or_default());
+    let instances = service["instances"].as_array().map_or(&[][..], Vec::as_slice);
+    let row = |instance: &Value| ["allocation", "job", "node", "address", "port"].map(|name| of_value(&instance[name]));
+    page.table("Instances", ["ALLOCATION", "JOB", "NODE", "ADDRESS", "PORT"], instances.iter().map(row).collect());
+    let tags = instances.iter().filter_map(|instance| instance["tags"].as_array()).flatten();
+    page.fields("Tags", BTreeSet::from_iter(tags.map(of_value)));
+    let meta = instances.iter().filter_map(|instance| instance["meta"].as_object()).flatten();
+    page.fields("Meta", BTreeSet::from_iter(meta.map(|(key, value)| format!("{key}={}", of_value(value)))));
+    page
 }
 
 fn protocols(protocols: &[Protocol]) -> String {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use orch_api::{Allocation, Conditions, Event, Group, Job, Kind, Node, Phase, Resources, Task, TaskStatus};
+use orch_api::{Allocation, Conditions, Event, Group, Job, Node, Phase, Resources, Task, TaskStatus};
 use orch_operations::{patch, standing};
 use serde_json::Value;
 
@@ -14,13 +14,13 @@ use crate::text;
 /// A job may have a hundred thousand. Those in trouble come first, and `get` lists the rest.
 const MOST_ALLOCATIONS: usize = 50;
 
-pub(super) fn metadata(page: &mut Page, kind: Kind, object: &Value) {
+pub(super) fn metadata(page: &mut Page, kind: &str, object: &Value) {
     let mut object = serde_json::json!({"metadata": object["metadata"]});
     patch::remove_record(&mut object);
     let (key, metadata) = (key_of(&object), &object["metadata"]);
     page.field("Name", key.name);
     page.field("Namespace", key.namespace);
-    page.field("Kind", kind.info().name);
+    page.field("Kind", kind);
     for (label, field) in [("Labels", "labels"), ("Annotations", "annotations")] {
         let entries = metadata[field].as_object().into_iter().flatten();
         page.fields(label, entries.map(|(key, value)| format!("{key}={}", text::of_value(value))));

@@ -1,6 +1,5 @@
 //! `orchctl get`.
 
-mod services;
 mod table;
 
 use orch_api::{Kind, Namespace, ObjectKey};
@@ -12,7 +11,7 @@ use crate::api::{Api, key_of, take_array};
 use crate::selection::{Form, Selection, Targets, note_none_found};
 use crate::session::Globals;
 use crate::watch::Watch;
-use crate::{CliError, Out, kinds};
+use crate::{CliError, Out};
 
 /// List objects, or print them in full
 #[derive(clap::Args)]
@@ -51,15 +50,16 @@ pub async fn print_table(client: &Client, kind: Kind, out: &mut (dyn std::io::Wr
 }
 
 impl Get {
-    pub(crate) async fn run(mut self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
+    pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         if self.no_headers && self.form() != Form::Table {
             return Err(CliError::usage("--no-headers is only for tables; leave it out, or use -o wide"));
         }
         let session = globals.connect()?;
-        let wants_services = services::redirect(&mut self.targets.words);
-        let selections = self.targets.resolve(&session)?;
+        let selections = self.targets.resolve_with_services(&session)?;
         match (selections.as_slice(), self.form()) {
-            _ if wants_services => self.services(&session, &selections, out).await,
+            ([selection], _) if self.watch && selection.is_of_services => {
+                Err(CliError::usage("services are listed only once; to follow them, get endpoints -w"))
+            }
             ([selection], _) if self.watch => self.follow(&session.api, selection, out).await,
             _ if self.watch => Err(CliError::usage("-w follows one kind, with at most one name")),
             (_, Form::Table) => self.tables(&session.api, &selections, out).await,
@@ -77,7 +77,9 @@ impl Get {
 
     async fn tables(&self, api: &Api, selections: &[Selection], out: Out<'_>) -> Result<(), CliError> {
         let (mut missing, mut has_printed) = (Vec::new(), false);
-        let groups: Vec<_> = selections.chunk_by(|one, other| one.kind == other.kind).collect();
+        let groups: Vec<_> = selections
+            .chunk_by(|one, other| (one.kind, one.is_of_services) == (other.kind, other.is_of_services))
+            .collect();
         for group in &groups {
             let (mut columns, mut rows) = (Vec::new(), Vec::new());
             for selection in *group {
@@ -86,7 +88,7 @@ impl Get {
                         columns = take_array(&mut table, "columnDefinitions");
                         rows.extend(take_array(&mut table, "rows"));
                     }
-                    Err(error @ CliError::NotFound { .. }) => missing.push(error),
+                    Err(error) if error.is_absence() => missing.push(error),
                     Err(error) => return Err(error),
                 }
             }
@@ -106,14 +108,14 @@ impl Get {
         let (mut missing, mut items) = (Vec::new(), Vec::new());
         for selection in selections {
             match selection.objects(api).await {
-                Ok(found) => items.extend(found.into_iter().map(|object| (selection.kind, object))),
-                Err(error @ CliError::NotFound { .. }) => missing.push(error),
+                Ok(found) => items.extend(found.into_iter().map(|object| (selection, object))),
+                Err(error) if error.is_absence() => missing.push(error),
                 Err(error) => return Err(error),
             }
         }
         items.iter_mut().for_each(|(_, object)| hide_ownership(object));
         if self.output == Some(Format::Name) || matches!(selections, [only] if only.is_named()) {
-            items.iter().try_for_each(|(kind, object)| self.write_object(out, *kind, object))?;
+            items.iter().try_for_each(|(selection, object)| self.write_object(out, selection, object))?;
         } else {
             let mut list = json!({"apiVersion": "v1", "kind": "List"});
             list["items"] = items.into_iter().map(|(_, object)| object).collect();
@@ -133,16 +135,16 @@ impl Get {
             items.iter_mut().for_each(hide_ownership);
             match self.form() {
                 Form::Table => table.write(out, &items)?,
-                Form::Objects => items.iter().try_for_each(|object| self.write_object(out, selection.kind, object))?,
+                Form::Objects => items.iter().try_for_each(|object| self.write_object(out, selection, object))?,
             }
             out.flush()?;
             items = vec![watch.next().await?.item];
         }
     }
 
-    fn write_object(&self, out: Out, kind: Kind, object: &Value) -> std::io::Result<()> {
+    fn write_object(&self, out: Out, selection: &Selection, object: &Value) -> std::io::Result<()> {
         match self.output {
-            Some(Format::Name) => return writeln!(out, "{}", kinds::reference(kind, &key_of(object).name)),
+            Some(Format::Name) => return writeln!(out, "{}", selection.reference(&key_of(object).name)),
             Some(Format::Yaml) if self.watch => writeln!(out, "---")?,
             _ => {}
         }

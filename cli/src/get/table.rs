@@ -3,13 +3,13 @@
 use orch_api::Kind;
 use serde_json::Value;
 
+use crate::Out;
 use crate::api::key_of;
 use crate::selection::Selection;
 use crate::text::{self, Columns};
-use crate::{Out, kinds};
 
 pub(super) struct Table {
-    kind: Kind,
+    selection: Selection,
     /// The positions of the cells to print.
     shown: Vec<usize>,
     /// Until it has been printed, with the first rows.
@@ -27,7 +27,7 @@ impl Table {
         let names = shown.iter().map(|position| text::of_value(&definitions[*position]["name"]).to_uppercase());
         let header = has_header.then(|| has_namespace.then(|| "NAMESPACE".into()).into_iter().chain(names).collect());
         Self {
-            kind: selection.kind,
+            selection: selection.clone(),
             shown,
             header,
             has_namespace,
@@ -44,7 +44,7 @@ impl Table {
     pub(super) fn write(&mut self, out: Out, rows: &[Value]) -> std::io::Result<()> {
         let mut rows: Vec<_> = rows.iter().collect();
         // The names of events say nothing of their order.
-        if self.kind == Kind::Event {
+        if self.selection.kind == Kind::Event {
             rows.sort_by_key(|row| row["object"]["metadata"]["creationTimestamp"].as_str());
         }
         let header = self.header.take_if(|_| !rows.is_empty());
@@ -55,7 +55,7 @@ impl Table {
     fn cells(&self, row: &Value) -> Vec<String> {
         let key = key_of(&row["object"]);
         let cells = self.shown.iter().map(|position| match &row["cells"][position] {
-            _ if *position == 0 && self.has_kind_in_names => kinds::reference(self.kind, &key.name),
+            _ if *position == 0 && self.has_kind_in_names => self.selection.reference(&key.name),
             // A blank would shift the fields that `awk` sees.
             cell if cell.is_null() || cell == "" => "<none>".into(),
             cell => text::of_value(cell),

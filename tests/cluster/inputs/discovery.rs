@@ -71,6 +71,25 @@ async fn services_are_shown_to_orchctl_and_to_prometheus() {
 }
 
 #[tokio::test]
+async fn orchctl_reads_services_wherever_it_reads_kinds() {
+    let cluster = two_shops().await;
+    for (line, wanted) in [
+        ("get all,services", ["allocation.orch.dev/one", "service.orch.dev/shop"]),
+        ("get svc,endpoints -A -o name", ["service.orch.dev/admin", "endpoint.orch.dev/two"]),
+        ("get allocation/one service.orch.dev/shop -o yaml", ["kind: Allocation", "kind: Service"]),
+        ("describe service shop", ["10.0.0.2", "a-b=c"]),
+        ("describe services", ["fd00::2", "metrics"]),
+    ] {
+        let output = cluster.orchctl(&Vec::from_iter(line.split(' '))).await;
+        assert!(wanted.iter().all(|text| output.contains(text)), "{line}:\n{output}");
+    }
+    for line in ["delete service shop", "label svc/shop a=b", "explain service", "events --for service/shop"] {
+        let refusal = run(cluster.orchctl_command(&Vec::from_iter(line.split(' ')))).await.unwrap_err();
+        assert!(refusal.contains("only for get and describe"), "{line}: {refusal}");
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs kubectl"]
 async fn kubectl_lists_services() {
     let cluster = two_shops().await;
