@@ -48,19 +48,16 @@ fn every_option() -> Vec<String> {
 pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::SocketAddr) {
     let (server, entry) = (&cluster.servers[0], Site::Loopback.listen_address(80));
     let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
-    let settings = json!({
-        "global": {"checkNewVersion": false, "sendAnonymousUsage": false},
-        "entryPoints": {"web": {"address": entry}},
-        "providers": {"providersThrottleDuration": "100ms", "http": {
-            "endpoint": format!("{}/services/traefik", server.url()),
-            "pollInterval": "200ms",
-            "headers": {"Authorization": format!("Bearer {}", token.trim())},
-            "tls": {"ca": authority_pem(server)},
-        }},
-    });
+    let settings = documented(cluster, "Traefik", "yaml").replace("TOKEN", token.trim());
+    let mut settings: Value = serde_yaml::from_str(&settings).unwrap();
+    settings["global"] = json!({"checkNewVersion": false, "sendAnonymousUsage": false});
+    settings["entryPoints"] = json!({"web": {"address": entry}});
+    settings["providers"]["providersThrottleDuration"] = "100ms".into();
+    settings["providers"]["http"]["pollInterval"] = "200ms".into();
+    std::fs::write(cluster.sandbox.path("ca.pem"), authority_pem(server)).unwrap();
     let (mut command, file) = (cluster.sandbox.command("traefik"), cluster.sandbox.path("traefik.yaml"));
     std::fs::write(&file, settings.to_string()).unwrap();
-    command.arg(format!("--configFile={file}"));
+    command.arg(format!("--configFile={file}")).current_dir(cluster.sandbox.path(""));
     (Process::spawn(&cluster.sandbox, Site::Loopback, "traefik", command), entry)
 }
 

@@ -6,6 +6,7 @@ mod discovery;
 pub(crate) mod dns;
 pub(crate) mod ingress;
 mod nomad;
+mod prometheus;
 mod templates;
 
 use orch_api::{Allocation, Kind, Resource};
@@ -21,6 +22,14 @@ async fn store<R: Resource>(cluster: &Cluster, name: &str, values: Value) {
     if cluster.admin.patch::<R>(&key(name), &object).await.is_err() {
         cluster.admin.create::<R>(&from_value(object).unwrap()).await.unwrap();
     }
+}
+
+/// The first block of that language in a section of docs/discovery.md, for this cluster.
+fn documented(cluster: &Cluster, heading: &str, language: &str) -> String {
+    let page = include_str!("../../../docs/discovery.md");
+    let (_, section) = page.split_once(&format!("\n## {heading}\n")).unwrap();
+    let block = section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
+    block.replace("orch.example:7443", &cluster.servers[0].address.to_string())
 }
 
 async fn get(cluster: &Cluster, path: &str) -> Value {
