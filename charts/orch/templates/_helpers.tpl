@@ -2,18 +2,20 @@
 {{ .Values.binary | default (printf "/opt/orch/%s/orch" (.Values.version | default .Chart.AppVersion)) }}
 {{- end }}
 
-{{/* Takes `root` and `component`. */}}
+{{/* Takes `root`, `component`, and maybe `predecessors`: the components that it takes over from. */}}
 {{- define "orch.metadata" -}}
 name: {{ printf "%s-%s" .root.Release.Name .component | quote }}
 labels:
   app.kubernetes.io/name: {{ .root.Chart.Name }}
   app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
   app.kubernetes.io/component: {{ .component }}
-{{- if has .component (list "apiserver" "scheduler") }}
 annotations:
-  # With these two left, an uninstall can be undone.
+  # No part goes unless another has taken over from it, and so an uninstall can be undone.
   helm.sh/resource-policy: keep
-{{- end }}
+  {{- with .predecessors }}
+  {{- $prefix := printf "%s-" $.root.Release.Name }}
+  orch.dev/takes-over-from: {{ printf "%s%s" $prefix (join (printf ",%s" $prefix) .) | quote }}
+  {{- end }}
 {{- end }}
 
 {{/* What all groups share. */}}

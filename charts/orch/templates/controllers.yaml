@@ -1,17 +1,16 @@
 {{- $values := .Values.controllers }}
-{{- /* The scheduler's job is there in both layouts, so a change between them is a rollout like any other. */}}
-{{- $names := list "scheduler" }}
-{{- if not $values.combined }}
-{{- $names = concat $names (list "heartbeat-expiry" "node-lifecycle" "rescheduler" "drain" "periodic") }}
-{{- $names = concat $names (list "csi-attach" "csi-detach" "keyring" "garbage-collector") }}
-{{- end }}
-{{- range $name := $names }}
-{{- $runs := ternary "all" $name (not (empty $values.combined)) }}
+{{- /* The scheduler's job is there in both layouts, and takes over from the others or hands over to them. */}}
+{{- $others := list "heartbeat-expiry" "node-lifecycle" "rescheduler" "drain" "periodic" }}
+{{- $others = concat $others (list "csi-attach" "csi-detach" "keyring" "garbage-collector") }}
+{{- $combined := not (empty $values.combined) }}
+{{- range $name := concat (list "scheduler") (ternary (list) $others $combined) }}
+{{- $runs := ternary "all" $name $combined }}
+{{- $predecessors := ternary $others (ternary (list) (list "scheduler") (eq $name "scheduler")) $combined }}
 ---
 apiVersion: orch.dev/v1
 kind: Job
 metadata:
-  {{- include "orch.metadata" (dict "root" $ "component" $name) | nindent 2 }}
+  {{- include "orch.metadata" (dict "root" $ "component" $name "predecessors" $predecessors) | nindent 2 }}
 spec:
   priority: 100
   dependsOn:

@@ -9,6 +9,7 @@ use orch_chart::{Hook, Release, Status};
 use orch_client::Request;
 use serde_json::{Value, json};
 
+use super::handover::Handover;
 use super::history::History;
 use super::hooks::{Hooks, Pace};
 use super::objects::{self, Object};
@@ -191,17 +192,21 @@ impl Deployment {
     }
 
     async fn write_objects(&self, history: &History<'_>, out: Out<'_>) -> Result<(), CliError> {
-        // A closed pipe must neither stop the work nor fail the release, so errors of the output are dropped.
+        let handover = Handover::find(history.api, &self.objects).await?;
+        self.write_each(history, |object| !handover.holds(object), out).await?;
+        self.until_settled(history.api, &handover.successors, out).await?;
+        self.write_each(history, |object| handover.holds(object), out).await?;
         let mut progress = Progress::new(out);
-        for object in &self.objects {
+        let retired = handover.retired.into_iter().map(|object| (object, true));
+        let others = objects::leftovers(history.releases(), &self.objects)?.into_iter().map(|object| (object, false));
+        for (object, is_retired) in retired.chain(others) {
             history.check_lead().await?;
-            let outcome = self.write(history.api, object).await;
-            outcome.map_err(|error| CliError::about(object.reference(), error))?;
-            progress.line(format_args!("{} applied", object.reference()));
-        }
-        for object in objects::leftovers(history.releases(), &self.objects)? {
-            history.check_lead().await?;
-            if object.remove(history.api, "Background").await?.is_some() {
+            let gone = if is_retired {
+                object.retire(history.api).await
+            } else {
+                object.remove(history.api, "Background").await
+            };
+            if gone?.is_some() {
                 progress.line(format_args!("{} deleted", object.reference()));
             }
         }
@@ -210,7 +215,30 @@ impl Deployment {
         }
         let keys =
             jobs::concerned(history.api, self.objects.iter().map(|one| (one.kind, one.key.clone())).collect()).await?;
-        match jobs::until_settled(history.api, &keys, self.manner.pace.patience(), out).await {
+        self.until_settled(history.api, &keys, out).await
+    }
+
+    async fn write_each(
+        &self,
+        history: &History<'_>,
+        is_due: impl Fn(&Object) -> bool,
+        out: Out<'_>,
+    ) -> Result<(), CliError> {
+        // A closed pipe must neither stop the work nor fail the release, so errors of the output are dropped.
+        let mut progress = Progress::new(out);
+        for object in &self.objects {
+            if is_due(object) {
+                history.check_lead().await?;
+                let outcome = self.write(history.api, object).await;
+                outcome.map_err(|error| CliError::about(object.reference(), error))?;
+                progress.line(format_args!("{} applied", object.reference()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn until_settled(&self, api: &Api, jobs: &[ObjectKey], out: Out<'_>) -> Result<(), CliError> {
+        match jobs::until_settled(api, jobs, self.manner.pace.patience(), out).await {
             Err(CliError::Output(_)) => Ok(()),
             outcome => outcome,
         }

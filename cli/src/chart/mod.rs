@@ -1,6 +1,7 @@
 //! `orchctl chart`: releases of charts, kept so that helm can take them over at any time.
 
 mod deploy;
+mod handover;
 mod history;
 mod hooks;
 mod install;

@@ -65,6 +65,12 @@ impl Object {
         Ok(Self { kind, key, source: source.into(), body })
     }
 
+    /// Stands for another object of the same kind, namespace and release.
+    pub(super) fn beside(&self, name: &str) -> Self {
+        let (key, body) = (ObjectKey::new(&self.key.namespace, name), json!({"metadata": self.body["metadata"]}));
+        Self { kind: self.kind, key, source: self.source.clone(), body }
+    }
+
     pub(super) fn identity(&self) -> (&'static str, ObjectKey) {
         (self.kind.info().name, self.key.clone())
     }
@@ -107,8 +113,21 @@ impl Object {
 
     /// Its uid, if it was there, still the release's, and neither to be kept nor by now a hook.
     pub(super) async fn remove(&self, api: &Api, propagation: &str) -> Result<Option<Value>, CliError> {
-        let is_due =
-            |live: &Value| self.owns(live) && !is_hook(live) && live["metadata"]["annotations"][POLICY] != "keep";
+        self.remove_if(api, propagation, |live| live["metadata"]["annotations"][POLICY] != "keep").await
+    }
+
+    /// Another has taken over its work, which is what it was kept for.
+    pub(super) async fn retire(&self, api: &Api) -> Result<Option<Value>, CliError> {
+        self.remove_if(api, "Background", |_| true).await
+    }
+
+    async fn remove_if(
+        &self,
+        api: &Api,
+        propagation: &str,
+        may_go: fn(&Value) -> bool,
+    ) -> Result<Option<Value>, CliError> {
+        let is_due = |live: &Value| self.owns(live) && !is_hook(live) && may_go(live);
         let Some(live) = api.find(self.kind, &self.key).await?.filter(is_due) else { return Ok(None) };
         delete(api, self.kind, &self.key, &live["metadata"]["uid"], propagation).await?;
         Ok(Some(live["metadata"]["uid"].clone()))

@@ -1,5 +1,6 @@
 //! `orchctl chart`, alone and beside helm.
 
+mod handover;
 mod hooks;
 mod releases;
 mod rendering;

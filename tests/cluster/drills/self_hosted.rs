@@ -70,7 +70,42 @@ async fn the_chart_installs_upgrades_and_survives_the_loss_of_every_process() {
 }
 
 mod full {
+    use orch_api::ControllerName;
+
     use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs root, etcd, nftables and the machine to itself"]
+    async fn no_controller_is_ever_without_a_process_as_they_are_combined_and_parted() {
+        let (site, mut temporary) = Installation::begin().await;
+        site.install().await;
+        temporary.terminate().await;
+        let upgrade = "orchctl chart upgrade orch charts/orch -n orch-system -f values.yaml --wait";
+        let combine = format!("{upgrade} --set controllers.combined=true");
+        let is_combined = async || site.runs_only([("apiserver", 3), ("all", 2)], "0.2.0").await;
+        let changes = async {
+            let too_large = format!("{combine},controllers.schedulerResources.cpu=9999 --timeout 10s");
+            site.machines[0].attempt(&site.cluster.sandbox, &too_large).await.unwrap_err();
+            site.run(&combine).await;
+            is_combined().await;
+            site.run(upgrade).await;
+            site.runs("0.2.0").await;
+            site.run("orchctl chart rollback orch -n orch-system --wait").await;
+            is_combined().await;
+        };
+        let count = async {
+            loop {
+                let census = site.census();
+                let runs = |part: &str| census.contains_key(&format!("{part} 0.2.0 orch"));
+                assert!(runs("all") || ControllerName::ALL.iter().all(|name| runs(name.as_str())), "{census:#?}");
+                tokio::time::sleep(seconds(1) / 5).await;
+            }
+        };
+        tokio::select! {
+            () = changes => {}
+            () = count => {}
+        }
+    }
 
     #[tokio::test]
     #[ignore = "needs root, etcd, nftables and the machine to itself"]
