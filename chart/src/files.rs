@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use regex_lite::Regex;
+use orch_template::Budget;
 
 use crate::ChartError;
+use crate::pattern::{Pattern, PatternError};
 
 const LARGEST_CHART: u64 = 16 << 20;
 const MOST_ENTRIES: usize = 10_000;
@@ -21,11 +22,12 @@ struct Reader {
     ignored: Vec<Rule>,
     bytes: u64,
     entries: usize,
+    budget: Budget,
 }
 
 /// A line of `.helmignore`.
 struct Rule {
-    pattern: Regex,
+    pattern: Pattern,
     matches_whole_path: bool,
     only_folders: bool,
 }
@@ -37,7 +39,8 @@ pub(crate) fn read(path: &Path) -> Result<Files, ChartError> {
         let (manifest, ignore) = (path.join("Chart.yaml"), path.join(".helmignore"));
         fs::metadata(&manifest).map_err(|cause| unreadable(&manifest, cause))?;
         let lines = if ignore.is_file() { fs::read_to_string(&ignore) } else { Ok(String::new()) };
-        reader.ignored = rules(&(lines.map_err(|cause| unreadable(&ignore, cause))? + "\ntemplates/.?*"))?;
+        reader.ignored =
+            rules(&(lines.map_err(|cause| unreadable(&ignore, cause))? + "\ntemplates/.?*"), &mut reader.budget)?;
         reader.folder(path, "")
     } else {
         reader.archive(path)
@@ -53,11 +56,10 @@ impl Reader {
             let (path, base) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
             let (name, is_folder) = (format!("{prefix}{base}"), path.is_dir());
             let about = |error: io::Error| io::Error::other(format!("{name}: {error}"));
-            let ignores = |rule: &Rule| {
-                (is_folder || !rule.only_folders)
-                    && rule.pattern.is_match(if rule.matches_whole_path { &name } else { &base })
-            };
-            if self.ignored.iter().any(ignores) {
+            if self
+                .ignores(&name, &base, is_folder)
+                .map_err(|fault| io::Error::other(format!(".helmignore: {fault}")))?
+            {
                 continue;
             }
             self.count()?;
@@ -70,6 +72,15 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    fn ignores(&mut self, name: &str, base: &str, is_folder: bool) -> Result<bool, String> {
+        for rule in self.ignored.iter().filter(|rule| is_folder || !rule.only_folders) {
+            if rule.pattern.is_match(if rule.matches_whole_path { name } else { base }, &mut self.budget)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn archive(&mut self, path: &Path) -> io::Result<()> {
@@ -105,7 +116,7 @@ impl Reader {
     }
 }
 
-fn rules(text: &str) -> Result<Vec<Rule>, ChartError> {
+fn rules(text: &str, budget: &mut Budget) -> Result<Vec<Rule>, ChartError> {
     let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let rules = lines.map(|(line, rule)| {
         let refuse = |message| ChartError::Line { file: ".helmignore".into(), line, message };
@@ -114,7 +125,7 @@ fn rules(text: &str) -> Result<Vec<Rule>, ChartError> {
         }
         let pattern = rule.trim_end_matches('/');
         Ok(Rule {
-            pattern: glob(pattern.trim_start_matches('/')).map_err(refuse)?,
+            pattern: glob(pattern.trim_start_matches('/'), budget).map_err(refuse)?,
             matches_whole_path: pattern.contains('/'),
             only_folders: rule.ends_with('/'),
         })
@@ -123,7 +134,7 @@ fn rules(text: &str) -> Result<Vec<Rule>, ChartError> {
 }
 
 /// Knows `*`, `**`, `?`, `[a-z]` and `{a,b}`.
-pub(crate) fn glob(pattern: &str) -> Result<Regex, String> {
+pub(crate) fn glob(pattern: &str, budget: &mut Budget) -> Result<Pattern, String> {
     let (mut regex, mut rest, mut open) = (String::new(), pattern.chars().peekable(), 0);
     while let Some(character) = rest.next() {
         match character {
@@ -134,12 +145,15 @@ pub(crate) fn glob(pattern: &str) -> Result<Regex, String> {
                 regex += if rest.next_if_eq(&'!').is_some() { "[^" } else { "[" };
                 regex.extend(rest.by_ref().take_while(|next| *next != ']').chain([']']));
             }
-            '{' => (regex, open) = (regex + "(", open + 1),
+            '{' => (regex, open) = (regex + "(?:", open + 1),
             '}' if open > 0 => (regex, open) = (regex + ")", open - 1),
             ',' if open > 0 => regex += "|",
             '\\' => regex += &regex_lite::escape(&rest.next().unwrap_or('\\').to_string()),
             other => regex += &regex_lite::escape(&other.to_string()),
         }
     }
-    Regex::new(&format!("^{regex}$")).map_err(|_| format!("the pattern {pattern:?} is malformed"))
+    Pattern::new(&format!("(?s)^{regex}$"), budget).map_err(|error| match error {
+        PatternError::Malformed(_) => format!("the pattern {pattern:?} is malformed, or not supported"),
+        PatternError::TooLarge(message) => message,
+    })
 }

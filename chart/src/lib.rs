@@ -8,6 +8,7 @@ mod error;
 mod files;
 mod functions;
 mod hook;
+mod pattern;
 mod release;
 mod render;
 mod schema;

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use orch_template::{Templates, Value};
+use orch_template::{Templates, Type, Value};
 use serde_json::json;
 
 use crate::documents;
-use crate::functions::{self, Functions, objects, versions};
+use crate::functions::{self, Functions, objects, signatures, versions};
 use crate::values::to_template;
 use crate::{Chart, ChartError, Hook, Json, Values, schema};
 
@@ -63,7 +63,7 @@ impl Chart {
         // Of two definitions of one name the later wins, and a template sees what earlier ones did to the values.
         let mut names: Vec<_> = self.templates.keys().collect();
         names.sort_by_key(|name| Reverse((name.matches('/').count(), *name)));
-        let mut templates = Templates::new(functions::names());
+        let mut templates = Templates::for_chart(functions::names(), signatures::find);
         for name in &names {
             let text = str::from_utf8(&self.templates[*name]).map_err(|_| ChartError::file(name, "is not UTF-8"))?;
             templates.add(&format!("{chart}/{name}"), text)?;
@@ -72,8 +72,9 @@ impl Chart {
         for name in names.into_iter().filter(|name| name.rsplit('/').next().is_some_and(|base| !base.starts_with('_')))
         {
             let path = format!("{chart}/{name}");
-            let template = to_template(&json!({"Name": path, "BasePath": format!("{chart}/templates")}));
-            let data = Value::map(root.iter().cloned().chain([("Template", template)]));
+            let template =
+                to_template(&json!({"Name": path, "BasePath": format!("{chart}/templates")})).typed(&Type::VALUES);
+            let data = Value::map(root.iter().cloned().chain([("Template", template)])).typed(&Type::VALUES);
             let output = templates.render(&path, &data, &mut Functions)?;
             let output = String::from_utf8(output).map_err(|_| ChartError::file(&path, "the result is not UTF-8"))?;
             let output = output.replace("<no value>", "");
@@ -99,28 +100,31 @@ impl Chart {
         Ok(Rendered { manifest: documents::join(&objects), notes, hooks })
     }
 
-    fn root(&self, values: &Json, target: &Target) -> Result<Vec<(&'static str, Value)>, ChartError> {
+    pub(crate) fn root(&self, values: &Json, target: &Target) -> Result<Vec<(&'static str, Value)>, ChartError> {
         let Target { name, namespace, revision, is_install, kube_version, api_versions } = target;
         let version = versions::parse(kube_version).map_err(|message| ChartError::file("--kube-version", message))?;
         let (wanted, refuse) = (&self.metadata.kube_version, |message| ChartError::file("Chart.yaml", message));
         if !wanted.is_empty() && !versions::satisfies(&version, wanted).map_err(refuse)? {
             return Err(refuse(format!("kubeVersion is {wanted}, which {version} is not")));
         }
-        let release = json!({
-            "Name": name, "Namespace": namespace, "Revision": revision, "Service": "Helm",
-            "IsInstall": is_install, "IsUpgrade": !is_install,
-        });
-        let capabilities = [
-            ("KubeVersion", objects::kube_version(&version)),
-            ("APIVersions", objects::api_versions(api_versions)),
-            ("HelmVersion", Value::map([("Version", HELM_VERSION.into())])),
+        let release = [
+            ("Name", name.as_str().into()),
+            ("Namespace", namespace.as_str().into()),
+            ("Revision", Value::Integer((*revision).into())),
+            ("Service", "Helm".into()),
+            ("IsInstall", (*is_install).into()),
+            ("IsUpgrade", (!is_install).into()),
         ];
+        let mut chart = json!(self.metadata);
+        // Helm has these for subcharts.
+        (chart["condition"], chart["tags"]) = (json!(""), json!(""));
+        (chart["dependencies"], chart["isRoot"]) = (json!([]), json!(true));
         Ok(vec![
-            ("Values", to_template(values)),
-            ("Release", to_template(&release)),
-            ("Chart", with_go_names(&json!(self.metadata))),
-            ("Capabilities", Value::map(capabilities)),
-            ("Files", objects::files(self.files.iter().map(|(name, data)| (name.clone(), Value::bytes(data))))),
+            ("Values", to_template(values).typed(&Type::VALUES)),
+            ("Release", Value::map(release)),
+            ("Chart", with_go_names(&chart)),
+            ("Capabilities", objects::capabilities(&version, api_versions, HELM_VERSION)),
+            ("Files", objects::files(&self.files)),
             ("Subcharts", to_template(&json!({}))),
         ])
     }
@@ -131,7 +135,7 @@ fn with_go_names(json: &Json) -> Value {
     let field = |(key, value): (&String, &Json)| match &**key {
         "apiVersion" => ("APIVersion".into(), value.into()),
         "url" => ("URL".into(), value.into()),
-        "annotations" => ("Annotations".into(), value.into()),
+        "annotations" => ("Annotations".into(), Value::from(value).typed(&Type::STRING_MAP)),
         _ => (key[..1].to_uppercase() + &key[1..], with_go_names(value)),
     };
     match json {

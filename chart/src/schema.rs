@@ -2,9 +2,12 @@
 //!
 //! The jsonschema crate would bring a second regex engine and an HTTP client for these few keywords.
 
-use regex_lite::Regex;
+use std::collections::HashMap;
+
+use orch_template::Budget;
 
 use crate::chart::SCHEMA;
+use crate::pattern::Pattern;
 use crate::{ChartError, Json, Table};
 
 const DEEPEST: usize = 100;
@@ -25,11 +28,14 @@ struct Checker<'a> {
     text: &'a [u8],
     root: &'a Json,
     steps: usize,
+    patterns: HashMap<String, Pattern>,
+    budget: Budget,
 }
 
 pub(crate) fn check(text: &[u8], values: &Json) -> Result<(), ChartError> {
     let root = serde_json::from_slice(text).map_err(|error| ChartError::file(SCHEMA, error))?;
-    let faults = Checker { text, root: &root, steps: 0 }.faults(&root, values, "", 0)?;
+    let (steps, patterns, budget) = Default::default();
+    let faults = Checker { text, root: &root, steps, patterns, budget }.faults(&root, values, "", 0)?;
     if faults.is_empty() { Ok(()) } else { Err(ChartError::Schema(faults)) }
 }
 
@@ -38,8 +44,15 @@ impl Checker<'_> {
         ChartError::at(SCHEMA, self.text, &format!("\"{keyword}\""), format!("{keyword} {message}"))
     }
 
-    fn regex(&self, pattern: &str) -> Result<Regex, ChartError> {
-        Regex::new(pattern).map_err(|error| self.refuse(pattern, &format!("is not a supported pattern: {error}")))
+    fn is_match(&mut self, pattern: &str, text: &str) -> Result<bool, ChartError> {
+        let mut search = || {
+            self.budget.spend(pattern.len())?;
+            if !self.patterns.contains_key(pattern) {
+                self.patterns.insert(pattern.into(), Pattern::new(pattern, &mut self.budget)?);
+            }
+            self.patterns[pattern].is_match(text, &mut self.budget)
+        };
+        search().map_err(|error| self.refuse(pattern, &format!("is not a supported pattern: {error}")))
     }
 
     /// No fault quotes a value, which may be a secret.
@@ -104,15 +117,14 @@ impl Checker<'_> {
             }
             "patternProperties" | "additionalProperties" => {
                 let patterns = sibling("patternProperties").as_object().into_iter().flatten();
-                let patterns =
-                    patterns
-                        .map(|(pattern, schema)| Ok((self.regex(pattern)?, schema)))
-                        .collect::<Result<Vec<_>, ChartError>>()?;
                 for (key, part) in entries {
-                    let mut matching = patterns.iter().filter(|(pattern, _)| pattern.is_match(key));
+                    let mut matching = Vec::new();
+                    for (pattern, schema) in patterns.clone() {
+                        matching.extend(self.is_match(pattern, key)?.then_some(schema));
+                    }
                     if keyword == "patternProperties" {
-                        parts.extend(matching.map(|(_, schema)| ((*schema).clone(), part, format!(".{key}"))));
-                    } else if matching.next().is_none() && sibling("properties").get(key).is_none() {
+                        parts.extend(matching.into_iter().map(|schema| (schema.clone(), part, format!(".{key}"))));
+                    } else if matching.is_empty() && sibling("properties").get(key).is_none() {
                         parts.push((rule.clone(), part, format!(".{key}")));
                     }
                 }
@@ -147,7 +159,7 @@ impl Checker<'_> {
             ("enum", _) => (list(rule).iter().any(|choice| equal(choice, value)), format!("be one of {rule}")),
             ("const", _) => (equal(rule, value), format!("be {rule}")),
             ("pattern", Json::String(text)) => {
-                (self.regex(rule.as_str().unwrap_or_default())?.is_match(text), format!("match {rule}"))
+                (self.is_match(rule.as_str().unwrap_or_default(), text)?, format!("match {rule}"))
             }
             ("required", Json::Object(entries)) => {
                 let missing: Vec<_> =

@@ -70,25 +70,11 @@ fn make_floats(value: &mut Json) {
     }
 }
 
-/// Keeps integers apart from floats.
+/// Keeps integers, which `--set` makes as `int64`, apart from floats.
 pub(crate) fn to_template(json: &Json) -> Value {
     match json {
         Json::Array(items) => Value::list(items.iter().map(to_template)),
         Json::Object(entries) => Value::map(entries.iter().map(|(key, value)| (key, to_template(value)))),
-        other => other.as_i64().map_or_else(|| other.into(), Value::Integer),
-    }
-}
-
-/// A whole float loses its point, as in Go's JSON.
-pub(crate) fn from_template(value: &Value) -> Json {
-    match value {
-        Value::Nil | Value::Method(_) => Json::Null,
-        Value::Bool(truth) => (*truth).into(),
-        Value::Integer(number) => (*number).into(),
-        Value::Float(number) if number.fract() == 0.0 && number.abs() < 9e18 => (*number as i64).into(),
-        Value::Float(number) => (*number).into(),
-        Value::Text(_) | Value::Bytes(_) => value.to_text().into(),
-        Value::List(list) => list.iter().map(from_template).collect(),
-        Value::Map(map) => map.entries().iter().map(|(key, value)| (key.clone(), from_template(value))).collect(),
+        other => other.as_i64().map_or_else(|| other.into(), Value::Int64),
     }
 }

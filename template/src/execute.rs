@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use crate::missing::{Missing, is_tolerant};
+use crate::signature::Origin;
 use crate::syntax::{Branch, Callee, Command, Node, Operand, Pipeline, Term};
-use crate::value::{OVERHEAD, spend};
-use crate::{Error, ErrorKind, Host, LONGEST_TEXT, Templates, Value, functions, print};
+use crate::value::OVERHEAD;
+use crate::{Budget, Error, ErrorKind, Host, LONGEST_TEXT, Map, Signature, Templates, Value, functions, print};
 
-/// Counted in bytes that are made or read, so it bounds both time and memory.
-const BUDGET: usize = 128 << 20;
+/// What nil prints as.
+const NO_VALUE: &[u8] = b"<no value>";
 /// What any step costs.
 const STEP: usize = 32;
 /// Blocks, parentheses and calls within one another. It fits a thread's default stack.
@@ -19,11 +20,12 @@ struct Execution<'a> {
     templates: Cow<'a, Templates>,
     host: &'a mut dyn Host,
     output: Vec<u8>,
-    variables: Vec<(Rc<str>, Value)>,
+    variables: Vec<(Rc<str>, (Value, Origin))>,
+    dot_origin: Origin,
     missing: Missing,
     source: Rc<str>,
     line: usize,
-    budget: usize,
+    budget: Budget,
     depth: usize,
 }
 
@@ -36,9 +38,19 @@ enum Flow {
 
 pub(crate) fn render(templates: &Templates, name: &str, data: &Value, host: &mut dyn Host) -> Result<Vec<u8>, Error> {
     let (templates, source) = (Cow::Borrowed(templates), name.into());
-    let (output, variables, missing) = Default::default();
-    let mut execution =
-        Execution { templates, host, output, variables, missing, source, line: 1, budget: BUDGET, depth: 0 };
+    let (output, variables, missing, budget) = Default::default();
+    let mut execution = Execution {
+        templates,
+        host,
+        output,
+        variables,
+        dot_origin: Origin::Computed,
+        missing,
+        source,
+        line: 1,
+        budget,
+        depth: 0,
+    };
     execution.template(name, data)?;
     Ok(execution.output)
 }
@@ -49,11 +61,11 @@ impl Execution<'_> {
     }
 
     fn spend(&mut self, cost: usize) -> Result<(), Error> {
-        spend(&mut self.budget, cost).map_err(|message| self.error(message))
+        self.budget.spend(cost).map_err(|message| self.error(message))
     }
 
     fn weigh(&mut self, value: &Value) -> Result<(), Error> {
-        value.weigh(&mut self.budget, 0).map_err(|message| self.error(message))
+        value.weigh(&mut self.budget).map_err(|message| self.error(message))
     }
 
     fn descend(&mut self) -> Result<(), Error> {
@@ -75,11 +87,12 @@ impl Execution<'_> {
             kind: ErrorKind::Raised,
             ..self.error(format!("there is no template {name:?}"))
         })?;
-        let variables = std::mem::replace(&mut self.variables, vec![("$".into(), data.clone())]);
+        let variables = std::mem::replace(&mut self.variables, vec![("$".into(), (data.clone(), Origin::Computed))]);
         let caller = (std::mem::replace(&mut self.source, tree.source.clone()), self.line, variables);
+        let dot_origin = std::mem::replace(&mut self.dot_origin, Origin::Computed);
         let missing = std::mem::take(&mut self.missing);
         self.block(&tree.nodes, data)?;
-        self.missing = missing;
+        (self.missing, self.dot_origin) = (missing, dot_origin);
         (self.source, self.line, self.variables) = caller;
         Ok(())
     }
@@ -116,14 +129,16 @@ impl Execution<'_> {
         match self.pipeline(pipeline, dot)? {
             _ if !pipeline.variables.is_empty() => Ok(()),
             Value::Nil if self.templates.is_strict => Err(self.error(self.missing.complaint())),
-            Value::Nil => self.emit(b"<no value>"),
+            Value::Nil => self.emit(NO_VALUE),
             Value::Bytes(bytes) => self.emit(&bytes),
-            Value::Map(map) if map.1.contains(&"String") => {
-                let text = self.apply("String", Callee::Host, &[Value::Map(map)])?;
-                self.emit(print::plain(&text).as_bytes())
-            }
-            value => self.weigh(&value).and_then(|()| self.emit(print::plain(&value).as_bytes())),
+            Value::Map(map) if map.go_type().methods.contains(&"String") => self.print(&map.get(Map::TEXT)),
+            value => self.print(&value),
         }
+    }
+
+    fn print(&mut self, value: &Value) -> Result<(), Error> {
+        self.weigh(value)?;
+        self.emit(&print::plain(value).map_err(|message| self.error(message))?)
     }
 
     fn choice(&mut self, branches: &[Branch], otherwise: &[Node], dot: &Value) -> Result<Flow, Error> {
@@ -140,30 +155,41 @@ impl Execution<'_> {
         let collection = self.pipeline(over, dot)?;
         let entries: Box<dyn Iterator<Item = (Value, Value)>> = match &collection {
             Value::List(list) => Box::new((0..).map(Value::Integer).zip(list.iter().cloned())),
-            Value::Map(map) => {
+            Value::Blob(bytes) => Box::new((0..).map(Value::Integer).zip(bytes.iter().copied().map(Value::Byte))),
+            Value::Map(map) if collection.kind() == "map" => {
                 self.spend(map.entries().keys().map(|key| key.len() + OVERHEAD).sum())?;
                 Box::new(map.entries().clone().into_iter().map(|(key, value)| (key.into(), value)))
             }
             Value::Integer(count) if over.variables.len() < 2 => {
                 Box::new((0..*count).map(|number| (Value::Nil, Value::Integer(number))))
             }
+            Value::Int64(count) if over.variables.len() < 2 => {
+                Box::new((0..*count).map(|number| (Value::Nil, Value::Int64(number))))
+            }
+            Value::Uint64(count) if over.variables.len() < 2 => {
+                Box::new((0..*count).map(|number| (Value::Nil, Value::Uint64(number))))
+            }
+            Value::Byte(count) if over.variables.len() < 2 => {
+                Box::new((0..*count).map(|number| (Value::Nil, Value::Byte(number))))
+            }
             Value::Nil => Box::new(std::iter::empty()),
             other => return Err(self.error(format!("cannot range over {}", other.kind()))),
         };
-        let mut is_empty = true;
+        let (mut is_empty, outer) = (true, std::mem::replace(&mut self.dot_origin, Origin::Element));
         for (key, value) in entries {
             is_empty = false;
             for (name, value) in over.variables.iter().rev().zip([&value, &key]) {
-                *self.variable(name)? = value.clone();
+                *self.variable(name)? = (value.clone(), Origin::Element);
             }
             if self.block(body, &value)? == Flow::Break {
                 break;
             }
         }
+        self.dot_origin = outer;
         if is_empty { self.block(otherwise, dot) } else { Ok(Flow::Onward) }
     }
 
-    fn variable(&mut self, name: &str) -> Result<&mut Value, Error> {
+    fn variable(&mut self, name: &str) -> Result<&mut (Value, Origin), Error> {
         self.spend(self.variables.len())?;
         match self.variables.iter().rposition(|(known, _)| **known == *name) {
             Some(index) => Ok(&mut self.variables[index].1),
@@ -176,7 +202,10 @@ impl Execution<'_> {
         self.descend()?;
         let mut piped = None;
         for Command { head, arguments } in &pipeline.commands {
-            piped = Some(self.operand(head, arguments, piped, dot)?);
+            if self.templates.signatures.is_some() && matches!(head.term, Term::Constant(Value::Nil)) {
+                return Err(self.error("nil can only be an argument"));
+            }
+            piped = Some(self.operand(head, arguments, piped, dot)?.0);
         }
         let value = piped.unwrap_or_default();
         for name in &pipeline.variables {
@@ -186,9 +215,9 @@ impl Execution<'_> {
                     .insert(name.clone(), self.missing.latest.clone().filter(|_| value == Value::Nil));
             }
             if pipeline.assigns {
-                *self.variable(name)? = value.clone();
+                *self.variable(name)? = (value.clone(), Origin::Computed);
             } else {
-                self.variables.push((name.clone(), value.clone()));
+                self.variables.push((name.clone(), (value.clone(), Origin::Computed)));
             }
         }
         self.depth -= 1;
@@ -202,41 +231,40 @@ impl Execution<'_> {
         arguments: &[Operand],
         piped: Option<Value>,
         dot: &Value,
-    ) -> Result<Value, Error> {
+    ) -> Result<(Value, Origin), Error> {
         self.spend(STEP * (1 + fields.len()))?;
-        let mut value = match term {
+        let (mut value, mut origin) = match term {
             Term::Function(name, callee) if fields.is_empty() => {
-                return self.call(name, *callee, arguments, piped, dot);
+                return Ok((self.call(name, *callee, arguments, piped, dot)?, Origin::Computed));
             }
-            Term::Function(name, callee) => self.call(name, *callee, &[], None, dot)?,
-            Term::Dot => self.traced(dot.clone(), |_| None),
-            Term::Constant(value) => self.traced(value.clone(), |_| None),
+            Term::Function(name, callee) => (self.call(name, *callee, &[], None, dot)?, Origin::Computed),
+            Term::Dot => (self.traced(dot.clone(), |_| None), self.dot_origin),
+            Term::Constant(value) => (self.traced(value.clone(), |_| None), Origin::Constant),
             Term::Variable(name) => {
-                let value = self.variable(name)?.clone();
-                self.traced(value, |missing| missing.variables.get(name)?.clone())
+                let (value, origin) = self.variable(name)?.clone();
+                (self.traced(value, |missing| missing.variables.get(name)?.clone()), origin)
             }
-            Term::Group(pipeline) => self.pipeline(pipeline, dot)?,
+            Term::Group(pipeline) => (self.pipeline(pipeline, dot)?, Origin::Computed),
         };
-        // `(.a).b` is how Go's templates pass over an `.a` that is missing.
-        if matches!((term, &value), (Term::Group(_), Value::Nil)) && !fields.is_empty() {
-            return Ok(Value::Nil);
+        // `(.a).b` is how Go's templates pass over an `.a` that is missing. In a chart, a variable does so too.
+        let is_chart = self.templates.signatures.is_some();
+        let passes_over = matches!(term, Term::Group(_)) || (is_chart && origin == Origin::Computed);
+        if passes_over && value == Value::Nil && !fields.is_empty() {
+            return Ok((Value::Nil, Origin::Computed));
         }
         for (index, field) in fields.iter().enumerate() {
-            let Value::Map(map) = &value else {
-                return Err(self.error(format!("cannot take the field {field} of {}", value.kind())));
-            };
-            value = match map.field(field) {
-                Value::Method(name) if index + 1 == fields.len() => {
+            (value, origin) = match value.field(field).map_err(|message| self.error(message))? {
+                Some(Value::Method(name)) if index + 1 == fields.len() => {
                     let arguments = [vec![value], self.arguments(name, arguments, piped, dot)?].concat();
-                    return self.apply(name, Callee::Host, &arguments);
+                    return Ok((self.apply(name, Callee::Host, &arguments)?, Origin::Computed));
                 }
-                Value::Method(name) => self.apply(name, Callee::Host, &[value])?,
-                found => self
-                    .traced(found, |_| (!map.entries().contains_key(field)).then(|| format!(".{field:.100}").into())),
+                Some(Value::Method(name)) => (self.apply(name, Callee::Host, &[value])?, Origin::Computed),
+                Some(found) => (self.traced(found, |_| None), Origin::Element),
+                None => (self.traced(Value::Nil, |_| Some(format!(".{field:.100}").into())), Origin::Element),
             };
         }
         if arguments.is_empty() && piped.is_none() {
-            Ok(value)
+            Ok((value, origin))
         } else {
             Err(self.error("only a function takes arguments"))
         }
@@ -257,15 +285,23 @@ impl Execution<'_> {
         piped: Option<Value>,
         dot: &Value,
     ) -> Result<Vec<Value>, Error> {
-        let pass = |this: &Self, value: Value| match value {
+        let pass = |this: &Self, argument: (Value, Origin)| match argument.0 {
             Value::Nil if this.templates.is_strict && this.missing.latest.is_some() && !is_tolerant(function) => {
                 Err(this.error(this.missing.complaint()))
             }
-            _ => Ok(value),
+            _ => Ok(argument),
         };
-        let piped = piped.map(|value| pass(self, value)).transpose()?;
-        let evaluate = |operand| self.operand(operand, &[], None, dot).and_then(|value| pass(self, value));
-        operands.iter().map(evaluate).chain(piped.map(Ok)).collect()
+        let piped = piped.map(|value| pass(self, (value, Origin::Computed))).transpose()?;
+        let evaluate = |operand| self.operand(operand, &[], None, dot).and_then(|argument| pass(self, argument));
+        let arguments = operands.iter().map(evaluate).chain(piped.map(Ok)).collect::<Result<Vec<_>, _>>()?;
+        match self.signature(function) {
+            Some(signature) => signature.admit(arguments).map_err(|fault| self.error(format!("{function}: {fault}"))),
+            None => Ok(arguments.into_iter().map(|(value, _)| value).collect()),
+        }
+    }
+
+    fn signature(&self, function: &str) -> Option<Signature> {
+        self.templates.signatures?(function)
     }
 
     fn call(
@@ -287,7 +323,7 @@ impl Execution<'_> {
         }
         let mut last = None;
         for operand in operands {
-            let value = self.operand(operand, &[], None, dot)?;
+            let (value, _) = self.operand(operand, &[], None, dot)?;
             if value.is_true() == matches!(callee, Callee::Or) {
                 return Ok(value);
             }
@@ -304,17 +340,17 @@ impl Execution<'_> {
                 functions::read_by(name, arguments).iter().try_for_each(|value| self.weigh(value))?;
                 function(arguments)
             }
-            (Callee::Host, _) => self.host.call(name, arguments),
+            (Callee::Host, _) => self.host.call_within(name, arguments, &mut self.budget),
             _ => Err("takes a string and a value".into()),
         };
         let value = outcome.map_err(|message| match name {
             "fail" | "required" => Error { kind: ErrorKind::Raised, ..self.error(message) },
             _ => self.error(format!("{name}: {message}")),
         })?;
-        if matches!(callee, Callee::Host) || !functions::is_shallow(name) {
+        if !functions::is_shallow(name) {
             self.weigh(&value)?;
         }
-        Ok(value)
+        Ok(self.signature(name).map_or(std::convert::identity as fn(_) -> _, |signature| signature.result)(value))
     }
 
     fn include(&mut self, name: &str, data: &Value) -> Result<Value, Error> {
@@ -337,6 +373,19 @@ impl Execution<'_> {
         let outer = std::mem::replace(&mut self.templates, Cow::Owned(extended));
         let value = self.include(NAME, data).map_err(raised)?;
         self.templates = outer;
-        Ok(value)
+        // A task's template has failed by now if it printed a missing value.
+        if self.templates.is_strict { Ok(value) } else { Ok(without_missing(value.raw().unwrap_or_default())) }
     }
+}
+
+/// Helm erases the marks of missing values from what `tpl` gives, though not from what `include` does.
+fn without_missing(mut rest: &[u8]) -> Value {
+    let mut kept = Vec::with_capacity(rest.len());
+    while let Some((first, others)) = rest.split_first() {
+        rest = rest.strip_prefix(NO_VALUE).unwrap_or_else(|| {
+            kept.push(*first);
+            others
+        });
+    }
+    Value::bytes(&kept)
 }

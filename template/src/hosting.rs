@@ -1,28 +1,28 @@
-//! What a [`Host`](crate::Host) needs to write functions on any value.
+//! What a [`Host`](crate::Host) needs to write functions on any value. Weigh a value before any of these.
 
-use crate::{LONGEST_TEXT, Map, Value, print};
+use crate::{Map, Value, json, print};
 
 impl Value {
-    /// A host's arguments may be of any size and depth. Once this has passed, recursion over one is safe.
-    pub fn check_size(&self) -> Result<(), String> {
-        self.weigh(&mut (8 * LONGEST_TEXT), 0)
+    /// As `toString` gives it.
+    pub fn to_text(&self) -> Result<Value, String> {
+        match self {
+            Self::Text(_) | Self::Bytes(_) => Ok(self.clone()),
+            Self::Blob(bytes) => Ok(Self::bytes(bytes)),
+            _ => Ok(Self::bytes(&print::plain(self)?)),
+        }
     }
 
-    /// As `toString` gives it. Check the size first.
-    pub fn to_text(&self) -> String {
-        print::plain(self)
+    /// None if it holds a number that is not finite.
+    pub fn to_json(&self) -> Result<Option<String>, String> {
+        json::write(self, json::Style::Raw)
     }
 }
 
 impl Map {
-    /// As given to [`Value::object`].
-    pub fn methods(&self) -> &'static [&'static str] {
-        self.1
-    }
-
-    /// Check the value's size first.
     pub fn insert(&self, key: &str, value: Value) -> Result<(), String> {
-        if value.holds(self) {
+        if self.go_type().is_nil {
+            return Err("cannot add to a map that is nil".into());
+        } else if value.holds(self) {
             return Err("a map cannot hold itself".into());
         }
         let _replaced = self.0.borrow_mut().insert(key.into(), value);

@@ -1,5 +1,6 @@
 //! Splits a text into tokens, and applies its trim markers.
 
+use crate::cast::{parse_float, parse_integer};
 use crate::{Error, ErrorKind, Value};
 
 const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
@@ -153,11 +154,11 @@ impl<'a> Lexer<'a> {
         let mut previous = 'e';
         let end = self.rest.find(|c: char| {
             let before = std::mem::replace(&mut previous, c);
-            !(c.is_ascii_alphanumeric() || matches!((before, c), (_, '.' | '_') | ('e' | 'E', '+' | '-')))
+            !(c.is_ascii_alphanumeric() || matches!((before, c), (_, '.' | '_') | ('e' | 'E' | 'p' | 'P', '+' | '-')))
         });
         let written = self.take(end.unwrap_or(self.rest.len()));
-        let is_float = written.contains(['.', 'e', 'E']);
-        let float = || written.replace('_', "").parse().ok().filter(|number: &f64| is_float && number.is_finite());
+        let is_float = written.contains(['.', 'e', 'E', 'p', 'P']);
+        let float = || parse_float(written).filter(|number| is_float && number.is_finite());
         let value = parse_integer(written).map(Value::Integer).or_else(|| float().map(Value::Float));
         value.map(Token::Constant).ok_or_else(|| format!("{written} is not a number"))
     }
@@ -200,17 +201,4 @@ impl<'a> Lexer<'a> {
         }
         Some(())
     }
-}
-
-/// As Go writes them: with `0x`, `0o`, `0b` or a leading zero for another base.
-pub(crate) fn parse_integer(written: &str) -> Option<i64> {
-    let plain = written.replace('_', "").to_ascii_lowercase();
-    let (sign, digits) = plain.split_at(usize::from(plain.starts_with(['+', '-'])));
-    let (radix, digits) = match digits.split_at_checked(2) {
-        Some(("0x", rest)) => (16, rest),
-        Some(("0o", rest)) => (8, rest),
-        Some(("0b", rest)) => (2, rest),
-        _ => (if digits.starts_with('0') { 8 } else { 10 }, digits),
-    };
-    i64::from_str_radix(&format!("{sign}{digits}"), radix).ok()
 }

@@ -97,6 +97,18 @@ fn a_tasks_template_may_test_a_missing_value_but_not_use_it() {
 }
 
 #[test]
+fn a_tasks_template_is_not_held_to_helms_types() {
+    for (text, expected) in [
+        ("{{ repeat (add 1 2) `a` }} {{ until (int64 `2`) }} {{ kindOf (mul 2 3) }}", "aaa [0 1] int"),
+        ("{{ has 3 (list (add 1 2)) }} {{ hasKey (split `,` `a`) `_0` }}", "true true"),
+        ("{{ slice `abc` 1 2 }} {{ rest list | toJSON }} {{ toUpper `a` }} {{ int `1.0` }}", "b [] A 1"),
+    ] {
+        let rendered = Templates::for_task("t", text, &[]).unwrap().render("t", &Value::Nil, &mut Counter(0));
+        assert_eq!(rendered.as_deref(), Ok(expected.as_bytes()), "{text}");
+    }
+}
+
+#[test]
 fn runaway_templates_are_stopped() {
     for (text, message) in [
         ("{{ range 9000000000 }}{{ end }}", "too much work"),

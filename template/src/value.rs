@@ -5,17 +5,25 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::rc::Rc;
 
+use crate::{Budget, Type};
+
 /// Cloning one is cheap.
 #[derive(Clone, Default, PartialEq)]
 pub enum Value {
     #[default]
     Nil,
     Bool(bool),
+    /// Go's `int`, which stands for `int64` too in a task's template.
     Integer(i64),
+    Int64(i64),
+    Uint64(u64),
+    Byte(u8),
     Float(f64),
     Text(Rc<str>),
     /// A string that is not UTF-8, which Go allows.
     Bytes(Rc<[u8]>),
+    /// Go's `[]byte`, which is no string.
+    Blob(Rc<[u8]>),
     List(Rc<List>),
     Map(Rc<Map>),
     /// As a field of a map, it calls the host's function of this name with that map and any arguments.
@@ -23,11 +31,11 @@ pub enum Value {
 }
 
 #[derive(PartialEq)]
-pub struct List(Vec<Value>);
+pub struct List(Vec<Value>, &'static Type);
 
-/// As in Go, all who hold a map see a change to it. Beside its entries lie the names of its methods.
+/// As in Go, all who hold a map see a change to it.
 #[derive(PartialEq)]
-pub struct Map(pub(crate) RefCell<BTreeMap<String, Value>>, pub(crate) &'static [&'static str]);
+pub struct Map(pub(crate) Rc<RefCell<BTreeMap<String, Value>>>, &'static Type);
 
 /// What a value costs besides its text, in bytes.
 pub(crate) const OVERHEAD: usize = 32;
@@ -35,20 +43,21 @@ const DEEPEST: usize = 64;
 
 impl Value {
     pub fn list(items: impl IntoIterator<Item = Value>) -> Self {
-        Self::List(Rc::new(List(items.into_iter().collect())))
+        Self::List(Rc::new(List(items.into_iter().collect(), &Type::LIST)))
     }
 
     pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Value)>) -> Self {
-        Self::object(entries, &[])
+        let entries = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        Self::Map(Rc::new(Map(Rc::new(RefCell::new(entries)), &Type::MAP)))
     }
 
-    /// A map with fields that act as [`Value::Method`], but that `range`, `len` and the like do not see.
-    pub fn object<K: Into<String>>(
-        entries: impl IntoIterator<Item = (K, Value)>,
-        methods: &'static [&'static str],
-    ) -> Self {
-        let entries = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
-        Self::Map(Rc::new(Map(RefCell::new(entries), methods)))
+    /// The same list or map, seen as another type.
+    pub fn typed(self, go_type: &'static Type) -> Self {
+        match self {
+            Self::List(list) => Self::List(Rc::new(List(list.to_vec(), go_type))),
+            Self::Map(map) => Self::Map(Rc::new(Map(map.0.clone(), go_type))),
+            other => other,
+        }
     }
 
     /// Text, if it is UTF-8.
@@ -61,7 +70,11 @@ impl Value {
     }
 
     pub fn text(&self) -> Result<&str, String> {
-        if let Self::Text(text) = self { Ok(text) } else { Err(self.is_not("a string")) }
+        match self {
+            Self::Text(text) => Ok(text),
+            Self::Bytes(_) => Err("a string that is not UTF-8 is not supported here".into()),
+            _ => Err(self.is_not("a string")),
+        }
     }
 
     pub fn raw(&self) -> Result<&[u8], String> {
@@ -69,15 +82,68 @@ impl Value {
     }
 
     pub fn integer(&self) -> Result<i64, String> {
-        if let Self::Integer(number) = self { Ok(*number) } else { Err(self.is_not("an integer")) }
+        self.whole().map(|number| number as i64).ok_or_else(|| self.is_not("an integer"))
+    }
+
+    /// Of an integer of any type.
+    pub(crate) fn whole(&self) -> Option<i128> {
+        match *self {
+            Self::Integer(number) | Self::Int64(number) => Some(number.into()),
+            Self::Uint64(number) => Some(number.into()),
+            Self::Byte(number) => Some(number.into()),
+            _ => None,
+        }
     }
 
     pub fn items(&self) -> Result<&[Value], String> {
-        if let Self::List(list) = self { Ok(list) } else { Err(self.is_not("a list")) }
+        match self {
+            Self::List(list) => Ok(list),
+            Self::Blob(_) => Err("a file's bytes are not supported as a list here".into()),
+            _ => Err(self.is_not("a list")),
+        }
     }
 
     pub fn as_map(&self) -> Result<&Map, String> {
-        if let Self::Map(map) = self { Ok(map) } else { Err(self.is_not("a map")) }
+        match self {
+            Self::Map(map) if map.1.kind == "map" => Ok(map),
+            _ => Err(self.is_not("a map")),
+        }
+    }
+
+    /// Of a list or map.
+    pub fn go_type(&self) -> Option<&'static Type> {
+        match self {
+            Self::List(list) => Some(list.1),
+            Self::Map(map) => Some(map.1),
+            _ => None,
+        }
+    }
+
+    /// As `%T` prints it.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Nil => "<nil>",
+            Self::Blob(_) => "[]uint8",
+            _ => self.go_type().map_or(self.kind(), |go_type| go_type.name),
+        }
+    }
+
+    /// Also of a list or map that was never made.
+    pub fn is_nil(&self) -> bool {
+        matches!(self, Self::Nil) || self.go_type().is_some_and(|go_type| go_type.is_nil)
+    }
+
+    /// A method, or else an entry. None if it is absent and stands for nil.
+    pub(crate) fn field(&self, name: &str) -> Result<Option<Value>, String> {
+        let method = self.go_type().and_then(|go_type| go_type.methods.iter().find(|method| **method == name));
+        match (method, self) {
+            (Some(method), _) => Ok(Some(Self::Method(method))),
+            (_, Self::Map(map)) if *map.1 == Type::STRING_MAP || map.entries().contains_key(name) => {
+                Ok(Some(map.get(name)))
+            }
+            _ if self.kind() == "map" => Ok(None),
+            _ => Err(format!("cannot take the field {name} of {}", self.kind())),
+        }
     }
 
     pub(crate) fn is_not(&self, expected: &str) -> String {
@@ -90,10 +156,13 @@ impl Value {
             Self::Nil => "nil",
             Self::Bool(_) => "bool",
             Self::Integer(_) => "int",
+            Self::Int64(_) => "int64",
+            Self::Uint64(_) => "uint64",
+            Self::Byte(_) => "uint8",
             Self::Float(_) => "float64",
             Self::Text(_) | Self::Bytes(_) => "string",
-            Self::List(_) => "slice",
-            Self::Map(_) => "map",
+            Self::Blob(_) | Self::List(_) => "slice",
+            Self::Map(map) => map.1.kind,
             Self::Method(_) => "func",
         }
     }
@@ -101,7 +170,8 @@ impl Value {
     pub(crate) fn length(&self) -> Option<usize> {
         match self {
             Self::List(list) => Some(list.len()),
-            Self::Map(map) => Some(map.entries().len()),
+            Self::Map(_) => self.as_map().ok().map(|map| map.entries().len()),
+            Self::Blob(bytes) => Some(bytes.len()),
             _ => self.raw().ok().map(<[u8]>::len),
         }
     }
@@ -110,54 +180,61 @@ impl Value {
         match self {
             Self::Nil => false,
             Self::Bool(truth) => *truth,
-            Self::Integer(number) => *number != 0,
             Self::Float(number) => *number != 0.0,
-            _ => self.length() != Some(0),
+            _ => self.whole() != Some(0) && self.length() != Some(0),
         }
     }
 
     /// Takes the size of all that the value holds from `budget`. Once this has passed, recursion over it is safe.
-    pub(crate) fn weigh(&self, budget: &mut usize, depth: usize) -> Result<(), String> {
+    pub fn weigh(&self, budget: &mut Budget) -> Result<(), String> {
+        self.weigh_at(budget, 0)
+    }
+
+    fn weigh_at(&self, budget: &mut Budget, depth: usize) -> Result<(), String> {
         if depth > DEEPEST {
             return Err(format!("a value is nested more than {DEEPEST} deep"));
         }
         match self {
-            Self::List(list) => list.iter().try_for_each(|item| item.weigh(budget, depth + 1))?,
+            Self::List(list) => list.iter().try_for_each(|item| item.weigh_at(budget, depth + 1))?,
             Self::Map(map) => map.entries().iter().try_for_each(|(key, value)| {
-                spend(budget, key.len())?;
-                value.weigh(budget, depth + 1)
+                budget.spend(key.len())?;
+                value.weigh_at(budget, depth + 1)
             })?,
-            _ => spend(budget, self.length().unwrap_or(0))?,
+            _ => budget.spend(self.length().unwrap_or(0))?,
         }
-        spend(budget, OVERHEAD)
+        budget.spend(OVERHEAD)
     }
 
     pub(crate) fn holds(&self, wanted: &Map) -> bool {
         match self {
             Self::List(list) => list.iter().any(|item| item.holds(wanted)),
-            Self::Map(map) => std::ptr::eq(&**map, wanted) || map.entries().values().any(|value| value.holds(wanted)),
+            Self::Map(map) => Rc::ptr_eq(&map.0, &wanted.0) || map.entries().values().any(|value| value.holds(wanted)),
             _ => false,
         }
     }
 }
 
-pub(crate) fn spend(budget: &mut usize, cost: usize) -> Result<(), String> {
-    *budget = budget.checked_sub(cost).ok_or("the template does too much work")?;
-    Ok(())
-}
-
 impl Map {
-    pub(crate) fn field(&self, name: &str) -> Value {
-        self.1.iter().find(|method| **method == name).map_or_else(|| self.get(name), |method| Value::Method(method))
+    /// The field in which a `struct` or `ptr` keeps what its method `String` gives. No template can name it.
+    pub const TEXT: &str = "";
+
+    pub fn go_type(&self) -> &'static Type {
+        self.1
     }
 
     pub fn entries(&self) -> Ref<'_, BTreeMap<String, Value>> {
         self.0.borrow()
     }
 
-    /// Nil if it is absent.
+    /// For an absent key, the empty value of the entries' type.
     pub fn get(&self, key: &str) -> Value {
-        self.entries().get(key).cloned().unwrap_or_default()
+        let empty = || if *self.1 == Type::STRING_MAP { "".into() } else { Value::Nil };
+        self.entries().get(key).cloned().unwrap_or_else(empty)
+    }
+
+    /// Nothing, while another view shares the entries.
+    fn take(&mut self) -> Vec<Value> {
+        Rc::get_mut(&mut self.0).map(|entries| entries.take().into_values().collect()).unwrap_or_default()
     }
 }
 
@@ -174,9 +251,7 @@ fn dismantle(mut values: Vec<Value>) {
     while let Some(value) = values.pop() {
         match value {
             Value::List(list) => values.extend(Rc::into_inner(list).into_iter().flat_map(|mut list| list.take())),
-            Value::Map(map) => {
-                values.extend(Rc::into_inner(map).into_iter().flat_map(|map| map.0.take().into_values()))
-            }
+            Value::Map(map) => values.extend(Rc::into_inner(map).into_iter().flat_map(|mut map| map.take())),
             _ => {}
         }
     }
@@ -196,7 +271,7 @@ impl Drop for List {
 
 impl Drop for Map {
     fn drop(&mut self) {
-        dismantle(self.0.take().into_values().collect());
+        dismantle(self.take());
     }
 }
 

@@ -1,23 +1,45 @@
 //! The functions that charts have besides those of task templates.
 
-mod collections;
+mod cases;
+mod decimal;
 mod encoding;
+mod lists;
+mod logic;
+mod maps;
 mod numbers;
 pub(crate) mod objects;
+mod patterns;
+pub(crate) mod signatures;
 mod text;
 pub(crate) mod versions;
 
 use std::sync::LazyLock;
 
-use orch_template::{Host, Value};
+use orch_template::{Budget, Host, Value};
 
 type Outcome = Result<Value, String>;
-type Table = &'static [(&'static str, fn(&[Value]) -> Outcome)];
+type Table = &'static [(&'static str, fn(&[Value], &mut Budget) -> Outcome)];
 
-const FUNCTIONS: [Table; 5] =
-    [collections::FUNCTIONS, encoding::FUNCTIONS, numbers::FUNCTIONS, text::FUNCTIONS, versions::FUNCTIONS];
+const FUNCTIONS: [Table; 9] = [
+    cases::FUNCTIONS,
+    encoding::FUNCTIONS,
+    lists::FUNCTIONS,
+    logic::FUNCTIONS,
+    maps::FUNCTIONS,
+    numbers::FUNCTIONS,
+    patterns::FUNCTIONS,
+    text::FUNCTIONS,
+    versions::FUNCTIONS,
+];
 /// The most items or bytes that a function makes out of a number.
 const LARGEST_COUNT: usize = 1 << 20;
+/// What an item of a list costs.
+const ITEM: usize = 32;
+/// These only look into lists and maps, or pay for what they read. Charts call them often, on all of their values.
+const SHALLOW: [&str; 15] = [
+    "all", "any", "typeOf", "typeIs", "dig", "pick", "pluck", "keys", "AsMap", "Get", "GetBytes", "Lines", "Glob",
+    "Has", "tuple",
+];
 
 pub(crate) struct Functions;
 
@@ -29,9 +51,14 @@ pub(crate) fn names() -> &'static [&'static str] {
 
 impl Host for Functions {
     fn call(&mut self, function: &str, arguments: &[Value]) -> Outcome {
-        arguments.iter().try_for_each(Value::check_size)?;
-        let found = FUNCTIONS.into_iter().chain([objects::METHODS]).flatten().find(|(name, _)| *name == function);
-        found.ok_or("there is no such function")?.1(arguments)
+        self.call_within(function, arguments, &mut Budget::default())
+    }
+
+    fn call_within(&mut self, function: &str, arguments: &[Value], budget: &mut Budget) -> Outcome {
+        let is_read = |value: &&Value| value.go_type().is_none() || !SHALLOW.contains(&function);
+        arguments.iter().filter(is_read).try_for_each(|value| value.weigh(budget))?;
+        let mut all = FUNCTIONS.into_iter().chain([objects::METHODS, versions::METHODS]).flatten();
+        all.find(|(name, _)| *name == function).ok_or("this method is not supported")?.1(arguments, budget)
     }
 }
 
@@ -55,9 +82,8 @@ fn texts<const COUNT: usize>(arguments: &[Value]) -> Result<[&str; COUNT], Strin
     Ok(texts)
 }
 
+/// A negative one is 0.
 fn count(value: &Value) -> Result<usize, String> {
-    usize::try_from(value.integer()?)
-        .ok()
-        .filter(|count| *count <= LARGEST_COUNT)
-        .ok_or(format!("a count must be 0 to {LARGEST_COUNT}"))
+    let count = usize::try_from(value.integer()?).unwrap_or(0);
+    if count > LARGEST_COUNT { Err(format!("a count over {LARGEST_COUNT} is not supported")) } else { Ok(count) }
 }

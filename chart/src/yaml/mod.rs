@@ -1,9 +1,10 @@
 //! YAML as Helm reads and writes it, which is version 1.1: a bare `yes` is true, and `0644` is octal.
 
+mod order;
 mod read;
 mod write;
 
-pub(crate) use read::read;
+pub(crate) use read::{read, read_first};
 pub(crate) use write::write;
 
 use crate::{ChartError, Json, Table};
@@ -24,7 +25,7 @@ pub(crate) fn read_table(file: &str, bytes: &[u8]) -> Result<Table, ChartError> 
 pub(crate) fn scalar_text(scalar: &Json) -> String {
     match (scalar, scalar.as_f64()) {
         (Json::String(text), _) => text.clone(),
-        (_, Some(number)) if scalar.is_f64() => orch_template::Value::Float(number).to_text(),
+        (_, Some(number)) if scalar.is_f64() => orch_template::float_text(number),
         _ => scalar.to_string(),
     }
 }
@@ -35,6 +36,7 @@ fn resolve(word: &str) -> Option<Json> {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true.into()),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Some(false.into()),
         "" | "~" | "null" | "Null" | "NULL" => Some(Json::Null),
+        _ if word.starts_with("._") => None,
         _ if word.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => {
             number(&word.replace('_', ""))
         }
@@ -46,8 +48,11 @@ fn number(word: &str) -> Option<Json> {
     let size = word.strip_prefix(['+', '-']).unwrap_or(word).to_ascii_lowercase();
     let bases = [("0x", 16), ("0b", 2), ("0o", 8), ("0", 8), ("", 10)];
     let (digits, base) = bases.iter().find_map(|(prefix, base)| Some((size.strip_prefix(prefix)?, *base)))?;
-    match i64::from_str_radix(if size == "0" { "0" } else { digits }, base) {
-        Ok(size) if !digits.starts_with(['+', '-']) => Some(if word.starts_with('-') { -size } else { size }.into()),
-        _ => word.parse().ok().and_then(serde_json::Number::from_f64).map(Json::Number),
-    }
+    let size =
+        u64::from_str_radix(if size == "0" { "0" } else { digits }, base).ok().filter(|_| !digits.starts_with('+'));
+    let whole = match word.starts_with('-') {
+        true => size.and_then(|size| 0_i64.checked_sub_unsigned(size)).map(Json::from),
+        false => size.map(Json::from),
+    };
+    whole.or_else(|| word.parse().ok().and_then(serde_json::Number::from_f64).map(Json::Number))
 }

@@ -1,19 +1,31 @@
 //! `toYaml`. Its text often ends up in a config map or a checksum, so order, quotes and line breaks are Helm's.
 
-use std::cmp::Ordering;
 use std::sync::LazyLock;
 
+use orch_template::Value;
 use regex_lite::Regex;
 
+use super::order;
 use crate::Json;
 
 /// A string is folded at the first space beyond this column.
 const WIDTH: usize = 80;
+/// A longer key is marked with `?`, as is one with a line break.
+const LONGEST_KEY: usize = 128;
 
-pub(crate) fn write(value: &Json) -> String {
+/// None if a number is not finite. As in Helm, the value goes through JSON, where a whole float loses its point.
+pub(crate) fn write(value: &Value) -> Result<Option<String>, String> {
+    let Some(json) = value.to_json()? else { return Ok(None) };
+    // Helm reads that JSON as YAML, and so drops the whole text for some of these, and breaks lines at the others.
+    let is_odd = |character| matches!(character, '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    if json.contains(is_odd)
+        || json.replace("\\\\", "").split("\\u202").skip(1).any(|rest| rest.starts_with(['8', '9']))
+    {
+        return Err("U+007F to U+009F, U+2028, U+2029, U+FFFE and U+FFFF are not supported in YAML".into());
+    }
     let mut out = String::new();
-    node(&mut out, value, 0);
-    out.strip_suffix('\n').unwrap_or(&out).into()
+    node(&mut out, &serde_json::from_str(&json).map_err(|error| error.to_string())?, 0);
+    Ok(Some(out.strip_suffix('\n').unwrap_or(&out).into()))
 }
 
 fn node(out: &mut String, value: &Json, indent: usize) {
@@ -31,10 +43,16 @@ fn node(out: &mut String, value: &Json, indent: usize) {
             }
         }
         Json::Object(entries) if !entries.is_empty() => {
-            let mut entries: Vec<_> = entries.iter().collect();
-            entries.sort_by(|(left, _), (right, _)| natural_order(left, right));
-            for (key, value) in entries {
+            for (key, value) in order::sorted(entries.iter().collect()) {
                 start(out);
+                if key.len() > LONGEST_KEY || key.contains(['\n', '\r']) {
+                    *out += "? ";
+                    node(out, &key.as_str().into(), indent + 2);
+                    start(out);
+                    *out += ": ";
+                    node(out, value, indent + 2);
+                    continue;
+                }
                 string(out, key, None);
                 let is_list = value.as_array().is_some_and(|items| !items.is_empty());
                 let is_map = value.as_object().is_some_and(|entries| !entries.is_empty());
@@ -43,25 +61,12 @@ fn node(out: &mut String, value: &Json, indent: usize) {
             }
         }
         Json::String(text) => string(out, text, Some(indent.max(2))),
+        Json::Number(number) if number.as_f64() == Some(0.0) => out.push('0'),
         other => *out += &super::scalar_text(other),
     }
     if !out.ends_with('\n') {
         out.push('\n');
     }
-}
-
-/// Signs come before numbers, which go by size, and letters come last.
-fn natural_order(left: &str, right: &str) -> Ordering {
-    fn parts(key: &str) -> Vec<(u8, u128, usize)> {
-        let characters: Vec<_> = key.chars().collect();
-        let runs = characters.chunk_by(|one, next| one.is_ascii_digit() && next.is_ascii_digit());
-        let part = |run: &[char]| match run.iter().collect::<String>().parse() {
-            Ok(number) => (1, number, run.len()),
-            Err(_) => (if run[0].is_alphabetic() { 2 } else { 0 }, u32::from(run[0]).into(), run.len()),
-        };
-        runs.map(part).collect()
-    }
-    parts(left).cmp(&parts(right))
 }
 
 /// A key has no `indent`, as it stays on one line.
@@ -71,7 +76,9 @@ fn string(out: &mut String, text: &str, indent: Option<usize>) {
     if let Some(indent) = indent.filter(|_| is_block) {
         block(out, text, indent);
     } else if is_special || text.contains('\n') || looks_typed(text) {
-        fold(out, &text.chars().map(escape).collect::<String>(), "\"", indent);
+        // After a byte order mark at the start, Helm escapes everything.
+        let escapes_all = text.starts_with('\u{feff}');
+        fold(out, &text.chars().map(|character| escape(character, escapes_all)).collect::<String>(), "\"", indent);
     } else if looks_like_syntax(text) {
         fold(out, &text.replace('\'', "''"), "'", indent);
     } else {
@@ -110,13 +117,14 @@ fn fold(out: &mut String, text: &str, quote: &str, indent: Option<usize>) {
 }
 
 fn needs_escape(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}'..)
+    character.is_control() || matches!(character, '\u{feff}' | '\u{fffe}'..)
 }
 
-fn escape(character: char) -> String {
+fn escape(character: char, is_forced: bool) -> String {
     match ("\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\".find(character), u32::from(character)) {
         (Some(index), _) => format!("\\{}", char::from(b"0abtnvfre\"\\"[index])),
-        _ if !needs_escape(character) => character.into(),
+        _ if !is_forced && !needs_escape(character) => character.into(),
+        (_, 0xa0) => "\\_".into(),
         (_, code @ ..0x100) => format!("\\x{code:02X}"),
         (_, code @ ..0x10000) => format!("\\u{code:04X}"),
         (_, code) => format!("\\U{code:08X}"),
@@ -124,10 +132,21 @@ fn escape(character: char) -> String {
 }
 
 fn looks_typed(text: &str) -> bool {
-    const DATE: &str = r"\d{4}-\d\d?-\d\d?( \d\d?:\d\d?:\d\d?(\.\d+)?|[Tt]\d\d?:\d\d?:\d\d?(\.\d+)?(Z|[-+]\d\d:\d\d))?";
-    const OTHERS: &str = r"[-+]?\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)";
-    static TYPED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("^({DATE}|{OTHERS})$")).ok());
-    super::resolve(text).is_some() || TYPED.as_ref().is_some_and(|typed| typed.is_match(text))
+    const OTHERS: &str = r"^([-+]?\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$";
+    static TYPED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(OTHERS).ok());
+    super::resolve(text).is_some() || is_time(text) || TYPED.as_ref().is_some_and(|typed| typed.is_match(text))
+}
+
+fn is_time(text: &str) -> bool {
+    const CLOCK: &str = r"([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d([.,]\d+)?";
+    static TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(&format!(r"^(\d{{4}})-(\d\d?)-(\d\d?)( +{CLOCK}|[Tt]{CLOCK}(Z|[-+]\d\d:\d\d))?$")).ok()
+    });
+    let date = || {
+        let found = TIME.as_ref()?.captures(text)?;
+        jiff::civil::Date::new(found[1].parse().ok()?, found[2].parse().ok()?, found[3].parse().ok()?).ok()
+    };
+    date().is_some()
 }
 
 fn looks_like_syntax(text: &str) -> bool {

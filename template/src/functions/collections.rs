@@ -2,7 +2,6 @@
 
 use super::{Function, Outcome, exactly, first_and_rest, one};
 use crate::Value;
-use crate::print::plain;
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -10,9 +9,10 @@ pub(super) fn find(name: &str) -> Option<Function> {
             let value = one(arguments)?;
             value.length().map(Value::count).ok_or_else(|| value.is_not("a string, list or map"))
         },
-        "index" => {
-            |arguments| first_and_rest(arguments).and_then(|(all, keys)| keys.iter().try_fold(all.clone(), index))
-        }
+        "index" => |arguments| match first_and_rest(arguments)? {
+            (Value::Nil, _) => Err(Value::Nil.is_not("a list or map")),
+            (all, keys) => keys.iter().try_fold(all.clone(), index),
+        },
         "slice" => slice,
         "list" => |arguments| Ok(Value::list(arguments.to_vec())),
         "first" => |arguments| Ok(one(arguments)?.items()?.first().cloned().unwrap_or_default()),
@@ -30,13 +30,15 @@ pub(super) fn find(name: &str) -> Option<Function> {
             [item, list] => Ok(list.items()?.contains(item).into()),
         },
         "sortAlpha" => |arguments| {
-            let mut texts: Vec<_> = one(arguments)?.items()?.iter().map(plain).collect();
-            texts.sort();
-            Ok(Value::list(texts.into_iter().map(Value::from)))
+            let mut texts = one(arguments)?.items()?.iter().map(Value::to_text).collect::<Result<Vec<_>, _>>()?;
+            texts.sort_by(|left, right| left.raw().cmp(&right.raw()));
+            Ok(Value::list(texts))
         },
         "dict" => |arguments| {
-            let entry = |pair: &[Value]| (plain(&pair[0]), pair.get(1).cloned().unwrap_or_else(|| "".into()));
-            Ok(Value::map(arguments.chunks(2).map(entry)))
+            let entry = |pair: &[Value]| {
+                Ok((pair[0].to_text()?.text()?.to_owned(), pair.get(1).cloned().unwrap_or_else(|| "".into())))
+            };
+            Ok(Value::map(arguments.chunks(2).map(entry).collect::<Result<Vec<_>, String>>()?))
         },
         "get" => |arguments| Ok(lookup(arguments)?.unwrap_or_else(|| "".into())),
         "hasKey" => |arguments| Ok(lookup(arguments)?.is_some().into()),
@@ -60,9 +62,10 @@ fn position(value: &Value, below: usize) -> Result<usize, String> {
 
 fn index(collection: Value, key: &Value) -> Outcome {
     match (&collection, collection.raw()) {
-        (Value::Map(map), _) => Ok(map.get(key.text()?)),
+        (Value::Map(_), _) => Ok(collection.as_map()?.get(key.text()?)),
+        (Value::Blob(bytes), _) => Ok(Value::Byte(bytes[position(key, bytes.len())?])),
         (Value::List(list), _) => Ok(list[position(key, list.len())?].clone()),
-        (_, Ok(bytes)) => Ok(Value::Integer(bytes[position(key, bytes.len())?].into())),
+        (_, Ok(bytes)) => Ok(Value::Byte(bytes[position(key, bytes.len())?])),
         _ => Err(collection.is_not("a list or map")),
     }
 }
@@ -87,9 +90,6 @@ fn lookup(arguments: &[Value]) -> Result<Option<Value>, String> {
 
 fn set(arguments: &[Value]) -> Outcome {
     let [map, key, value] = exactly(arguments)?;
-    if value.holds(map.as_map()?) {
-        return Err("a map cannot hold itself".into());
-    }
-    let _replaced = map.as_map()?.0.borrow_mut().insert(key.text()?.into(), value.clone());
+    map.as_map()?.insert(key.text()?, value.clone())?;
     Ok(map.clone())
 }

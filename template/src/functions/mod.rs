@@ -38,6 +38,7 @@ pub(crate) fn is_shallow(name: &str) -> bool {
             | "last"
             | "set"
             | "unset"
+            | "AsMap"
     )
 }
 

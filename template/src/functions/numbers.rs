@@ -1,17 +1,18 @@
 //! Integer arithmetic. As in Sprig, it wraps around, and what is no number counts as 0.
 
-use super::{Function, Outcome, exactly, first_and_rest, one, texts, within_limit};
+use std::num::IntErrorKind;
+
+use super::{Function, Outcome, exactly, first_and_rest, one, within_limit};
 use crate::Value;
-use crate::lexer::parse_integer;
 use crate::value::OVERHEAD;
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
-        "int" | "int64" => |arguments| Ok(Value::Integer(integer(one(arguments)?))),
-        "atoi" => |arguments| Ok(Value::Integer(texts::<1>(arguments)?[0].parse().unwrap_or(0))),
-        "float64" => |arguments| Ok(Value::Float(float(one(arguments)?))),
-        "add1" => |arguments| Ok(Value::Integer(integer(one(arguments)?).wrapping_add(1))),
-        "add" => |arguments| fold(arguments, i64::wrapping_add),
+        "int" | "int64" => |arguments| Ok(Value::Integer(one(arguments)?.to_integer())),
+        "atoi" => |arguments| Ok(Value::Integer(decimal(one(arguments)?.raw()?))),
+        "float64" => |arguments| Ok(Value::Float(one(arguments)?.to_float())),
+        "add1" => |arguments| Ok(Value::Integer(one(arguments)?.to_integer().wrapping_add(1))),
+        "add" => |arguments| Ok(Value::Integer(arguments.iter().map(Value::to_integer).fold(0, i64::wrapping_add))),
         "sub" => |arguments| fold(exactly::<2>(arguments)?, i64::wrapping_sub),
         "mul" => |arguments| fold(arguments, i64::wrapping_mul),
         "max" => |arguments| fold(arguments, i64::max),
@@ -22,8 +23,8 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "subtract" => |arguments| fold(&swapped(arguments)?, i64::wrapping_sub),
         "divide" => |arguments| divide(&swapped(arguments)?, i64::wrapping_div),
         "modulo" => |arguments| divide(&swapped(arguments)?, i64::wrapping_rem),
-        "floor" => |arguments| Ok(Value::Float(float(one(arguments)?).floor())),
-        "ceil" => |arguments| Ok(Value::Float(float(one(arguments)?).ceil())),
+        "floor" => |arguments| Ok(Value::Float(one(arguments)?.to_float().floor())),
+        "ceil" => |arguments| Ok(Value::Float(one(arguments)?.to_float().ceil())),
         "until" => |arguments| {
             let end = one(arguments)?.integer()?;
             within_limit(usize::try_from(end.unsigned_abs()).unwrap_or(usize::MAX).saturating_mul(OVERHEAD))?;
@@ -33,32 +34,23 @@ pub(super) fn find(name: &str) -> Option<Function> {
     })
 }
 
-fn integer(value: &Value) -> i64 {
-    match value {
-        Value::Integer(number) => *number,
-        Value::Float(number) => *number as i64,
-        Value::Bool(truth) => i64::from(*truth),
-        Value::Text(text) => parse_integer(text).unwrap_or(0),
+/// Unlike `int`, `atoi` gives the nearest integer for one that is too large.
+fn decimal(text: &[u8]) -> i64 {
+    String::from_utf8_lossy(text).parse::<i64>().unwrap_or_else(|error| match error.kind() {
+        IntErrorKind::PosOverflow => i64::MAX,
+        IntErrorKind::NegOverflow => i64::MIN,
         _ => 0,
-    }
-}
-
-fn float(value: &Value) -> f64 {
-    match value {
-        Value::Float(number) => *number,
-        Value::Text(text) => text.parse().unwrap_or(0.0),
-        other => integer(other) as f64,
-    }
+    })
 }
 
 fn fold(arguments: &[Value], operation: fn(i64, i64) -> i64) -> Outcome {
     let (first, rest) = first_and_rest(arguments)?;
-    Ok(Value::Integer(rest.iter().map(integer).fold(integer(first), operation)))
+    Ok(Value::Integer(rest.iter().map(Value::to_integer).fold(first.to_integer(), operation)))
 }
 
 fn divide(arguments: &[Value], operation: fn(i64, i64) -> i64) -> Outcome {
     let [_, divisor] = exactly(arguments)?;
-    if integer(divisor) == 0 { Err("division by zero".into()) } else { fold(arguments, operation) }
+    if divisor.to_integer() == 0 { Err("division by zero".into()) } else { fold(arguments, operation) }
 }
 
 fn swapped(arguments: &[Value]) -> Result<[Value; 2], String> {

@@ -1,40 +1,49 @@
 //! Printing, and functions on strings.
 
 use super::{Function, Outcome, exactly, first_and_rest, one, texts, within_limit};
-use crate::Value;
 use crate::print::{plain, printf, quote};
 use crate::value::OVERHEAD;
+use crate::{Value, letters};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
         "print" => print,
-        "println" => |arguments| Ok((arguments.iter().map(plain).collect::<Vec<_>>().join(" ") + "\n").into()),
+        "println" => |arguments| {
+            let parts = arguments.iter().map(plain).collect::<Result<Vec<_>, _>>()?;
+            Ok(Value::bytes(&[parts.join(&b' '), vec![b'\n']].concat()))
+        },
         "printf" => |arguments| {
             let (format, rest) = first_and_rest(arguments)?;
-            printf(format.text()?, rest).map(Value::from)
+            Ok(Value::bytes(&printf(format.text()?, rest)?))
         },
-        "toString" => |arguments| Ok(plain(one(arguments)?).into()),
-        "cat" => |arguments| join(arguments, " ", |text| text),
-        "quote" => |arguments| join(arguments, " ", |text| quote(&text)),
-        "squote" => |arguments| join(arguments, " ", |text| format!("'{text}'")),
+        "toString" => |arguments| one(arguments)?.to_text(),
+        "cat" => |arguments| join(arguments, b" ", plain),
+        "quote" => |arguments| join(arguments, b" ", |value| Ok(quote(value.to_text()?.raw()?).into())),
+        "squote" => |arguments| join(arguments, b" ", |value| Ok([b"'", &plain(value)?[..], b"'"].concat())),
         "join" => |arguments| {
             let [separator, list] = exactly(arguments)?;
-            join(list.items().unwrap_or(std::slice::from_ref(list)), separator.text()?, |text| text)
+            let items = if list.kind() == "slice" { list.items()? } else { std::slice::from_ref(list) };
+            join(items, separator.raw()?, |value| Ok(value.to_text()?.raw()?.into()))
         },
-        "upper" | "toUpper" => |arguments| texts(arguments).map(|[text]| text.to_uppercase().into()),
-        "lower" | "toLower" => |arguments| texts(arguments).map(|[text]| text.to_lowercase().into()),
-        "title" => |arguments| texts(arguments).map(|[text]| title(text).into()),
+        "upper" | "toUpper" => |arguments| texts(arguments).map(|[text]| mapped(text, letters::upper)),
+        "lower" | "toLower" => |arguments| texts(arguments).map(|[text]| mapped(text, letters::lower)),
+        "title" => |arguments| texts(arguments).map(|[text]| title(text)),
         "trim" | "trimSpace" => |arguments| texts(arguments).map(|[text]| text.trim().into()),
         "trimAll" => |arguments| {
             let [unwanted, text] = texts(arguments)?;
             let unwanted: std::collections::BTreeSet<_> = unwanted.chars().collect();
             Ok(text.trim_matches(|c| unwanted.contains(&c)).into())
         },
-        "trimPrefix" => |arguments| texts(arguments).map(|[part, text]| text.strip_prefix(part).unwrap_or(text).into()),
-        "trimSuffix" => |arguments| texts(arguments).map(|[part, text]| text.strip_suffix(part).unwrap_or(text).into()),
+        // These take any bytes, as they often follow a `trunc` that has cut a character in two.
+        "trimPrefix" => {
+            |arguments| pair(arguments).map(|[part, all]| Value::bytes(all.strip_prefix(part).unwrap_or(all)))
+        }
+        "trimSuffix" => {
+            |arguments| pair(arguments).map(|[part, all]| Value::bytes(all.strip_suffix(part).unwrap_or(all)))
+        }
+        "hasPrefix" => |arguments| pair(arguments).map(|[part, all]| all.starts_with(part).into()),
+        "hasSuffix" => |arguments| pair(arguments).map(|[part, all]| all.ends_with(part).into()),
         "contains" => |arguments| texts(arguments).map(|[part, text]| text.contains(part).into()),
-        "hasPrefix" => |arguments| texts(arguments).map(|[part, text]| text.starts_with(part).into()),
-        "hasSuffix" => |arguments| texts(arguments).map(|[part, text]| text.ends_with(part).into()),
         "replace" | "replaceAll" => |arguments| texts(arguments).and_then(|[old, new, text]| replace(text, old, new)),
         "indent" => |arguments| indent(arguments, ""),
         "nindent" => |arguments| indent(arguments, "\n"),
@@ -52,27 +61,39 @@ pub(super) fn find(name: &str) -> Option<Function> {
 }
 
 /// A space goes between two values of which neither is a string.
-fn print(arguments: &[Value]) -> Outcome {
-    let (mut output, mut follows_string) = (String::new(), true);
+pub(super) fn print(arguments: &[Value]) -> Outcome {
+    let (mut output, mut follows_string) = (Vec::new(), true);
     for value in arguments {
         let is_string = value.raw().is_ok();
-        output.extend((!is_string && !follows_string).then_some(' '));
-        output += &plain(value);
+        output.extend((!is_string && !follows_string).then_some(b' '));
+        output.extend(plain(value)?);
         follows_string = is_string;
     }
-    Ok(output.into())
+    Ok(Value::bytes(&output))
 }
 
 /// Leaves out nil.
-fn join(values: &[Value], separator: &str, dress: fn(String) -> String) -> Outcome {
+fn join(values: &[Value], separator: &[u8], show: fn(&Value) -> Result<Vec<u8>, String>) -> Outcome {
     within_limit(values.len().saturating_mul(separator.len()))?;
-    let parts: Vec<_> = values.iter().filter(|value| **value != Value::Nil).map(plain).map(dress).collect();
-    Ok(parts.join(separator).into())
+    let parts = values.iter().filter(|value| **value != Value::Nil).map(show).collect::<Result<Vec<_>, _>>()?;
+    Ok(Value::bytes(&parts.join(separator)))
 }
 
-fn title(text: &str) -> String {
-    let words = text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
-    words.flat_map(|word| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1))).collect()
+fn pair(arguments: &[Value]) -> Result<[&[u8]; 2], String> {
+    exactly(arguments).and_then(|[one, other]| Ok([one.raw()?, other.raw()?]))
+}
+
+fn mapped(text: &str, change: impl FnMut(char) -> char) -> Value {
+    text.chars().map(change).collect::<String>().into()
+}
+
+/// Beyond ASCII, only a space ends a word.
+fn title(text: &str) -> Value {
+    let mut starts_word = true;
+    mapped(text, |c| {
+        let ends_word = if c.is_ascii() { !c.is_ascii_alphanumeric() && c != '_' } else { c.is_whitespace() };
+        if std::mem::replace(&mut starts_word, ends_word) { letters::title(c) } else { c }
+    })
 }
 
 fn replace(text: &str, old: &str, new: &str) -> Outcome {

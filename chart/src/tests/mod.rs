@@ -1,5 +1,7 @@
 //! What is refused. That the rest comes out as in Helm is tested against helm itself, in tests/cluster/charts.
 
+mod functions;
+
 use serde_json::json;
 
 use super::*;

@@ -1,0 +1,21 @@
+//! Bounds the time and memory of one rendering.
+
+/// What is left to spend, counted in bytes that are made or read.
+pub struct Budget(usize);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(128 << 20)
+    }
+}
+
+impl Budget {
+    pub fn spend(&mut self, cost: usize) -> Result<(), String> {
+        self.0 = self.0.checked_sub(cost).ok_or("it takes too much work")?;
+        Ok(())
+    }
+
+    pub fn left(&self) -> usize {
+        self.0
+    }
+}
