@@ -1,5 +1,7 @@
-//! What is refused. That the rest comes out as in Helm is tested against helm itself, in tests/cluster/charts.
+//! What is refused. That the rest comes out as in Helm is tested against helm itself: functions in `against_helm`,
+//! and whole charts in tests/cluster/charts.
 
+mod against_helm;
 mod functions;
 
 use serde_json::json;
