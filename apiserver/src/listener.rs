@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use futures::TryFutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::{Service, service_fn};
@@ -111,7 +112,7 @@ async fn serve_http(
     let (stream, router) = (TokioIo::new(stream), TowerToHyperService::new(router));
     let service = service_fn(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(link.clone());
-        router.call(request)
+        router.call(request).map_ok(with_date)
     });
     if !is_http2 {
         let mut builder = http1::Builder::new();
@@ -126,6 +127,13 @@ async fn serve_http(
     builder.max_concurrent_streams(MOST_STREAMS).max_send_buf_size(BUFFER_BYTES);
     let connection = builder.serve_connection(stream, service);
     Ok(until_closed(connection, closing, |connection| connection.graceful_shutdown()).await?)
+}
+
+/// Clients compare their clocks with it. The one that hyper would add stands still once the clock has been set back.
+fn with_date<B>(mut response: http::Response<B>) -> http::Response<B> {
+    let date = httpdate::fmt_http_date(std::time::SystemTime::now()).try_into().ok();
+    response.headers_mut().extend(date.map(|date| (http::header::DATE, date)));
+    response
 }
 
 /// Were the connection just dropped, a client that had sent a write at that moment could not tell if it was applied.

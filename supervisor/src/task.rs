@@ -51,7 +51,7 @@ pub struct TaskSpec {
     pub stop: StopPolicy,
     pub confinement: Confinement,
     /// Its work would be done again if it were restarted, so the successor of a dead supervisor lets it finish.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schemars(extend("x-since" = "0.2.0"))]
     pub runs_to_completion: bool,
 }

@@ -53,10 +53,10 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 struct Saved {
     format: u32,
     endpoints: Vec<(ObjectKey, Vec<Instance>)>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = V0_2))]
     cluster_id: Option<Uid>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = V0_2))]
     former: Option<Former>,
 }

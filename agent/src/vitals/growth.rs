@@ -68,7 +68,8 @@ fn culprit(baseline: &Baseline, disk: Disk, sizes: &Sizes) -> Option<(Uid, Strin
 async fn evict(agent: &Agent, uid: Uid, growth: String) {
     let cause = format!("it filled its node's disk with {growth}, so its files and logs are removed");
     tracing::warn!(allocation = %uid, "{cause}");
-    let (mailbox, finished) = (agent.ledger.book().mailbox(uid), agent.ledger.book().finished(uid));
+    let mailbox = agent.ledger.book().mailbox(uid);
+    let finished = agent.ledger.book().finished(uid);
     if finished.is_some_and(|finished| finished.is_cancelled()) {
         agent.ledger.book().tell(uid, EventType::Warning, "Cleaned", &cause);
         // If this fails, the sweep tries again and says why.

@@ -55,9 +55,18 @@ pub(crate) const SIGNATURES: &[(&str, Signature)] = &[
     ("Compare Equal LessThan GreaterThan", takes(&[Any])),
 ];
 
+/// As Nomad spells them. Helm has none of these.
+const FROM_NOMAD: &[(&str, Signature)] = &[
+    ("toJSON", takes(&[Any])),
+    ("parseJSON base64Encode base64Decode toUpper toLower trimSpace", takes(&[Text])),
+    ("replaceAll", takes(&[Text, Text, Text])),
+    ("subtract divide modulo", takes(&[Any, Any])),
+];
+
 pub(crate) fn find(name: &str) -> Option<Signature> {
     static BY_NAME: LazyLock<HashMap<&str, Signature>> = LazyLock::new(|| {
-        SIGNATURES.iter().flat_map(|(names, signature)| names.split(' ').map(|name| (name, *signature))).collect()
+        let all = SIGNATURES.iter().chain(FROM_NOMAD);
+        all.flat_map(|(names, signature)| names.split(' ').map(|name| (name, *signature))).collect()
     });
     BY_NAME.get(name).copied()
 }

@@ -45,11 +45,18 @@ fn calls_fail_that_do_in_helm() {
         ("hasKey .Values.absent `a`", "hasKey: expected a map"),
         ("dig `m` 0 .Values", "write .Values.AsMap"),
         ("regexFind `a**` ``", "regexFind: the pattern has a repetition of nothing"),
-        ("toJSON 1", "there is no function \"toJSON\""),
+        ("toXML 1", "there is no function \"toXML\""),
     ] {
         let error = render(&format!("{{{{ {pipeline} }}}}")).unwrap_err();
         assert!(error.contains(complaint), "{pipeline}: {error}");
     }
+}
+
+#[test]
+fn nomads_spellings_work_too() {
+    let calls = r#"{{ toUpper "a" | toLower | base64Encode | base64Decode | toJSON | parseJSON | trimSpace | replaceAll "a" "b" }}"#;
+    assert_eq!(render(calls).as_deref(), Ok("b"));
+    assert_eq!(render("{{ subtract 1 9 | divide 2 | modulo 3 }}").as_deref(), Ok("1"));
 }
 
 #[test]

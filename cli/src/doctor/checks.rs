@@ -100,8 +100,12 @@ fn leaders(survey: &Survey, report: &mut Report) {
         report.add(Problem, "leaders", format!("no leader for {names}"), advice);
     }
     for member in survey.members.iter().filter(|member| !member.spec.stopped && !member.spec.failure.is_empty()) {
-        let advice = "Read its log. If it is refused, mend its role; `orchctl get roles` lists them.";
-        report.add(Problem, "leaders", format!("{} fails: {}", member.metadata.name, member.spec.failure), advice);
+        let (check, advice) = if member.is_api_server() {
+            ("store", "Read its log, and see `--etcd-compaction` in `orch server --help`.")
+        } else {
+            ("leaders", "Read its log. If it is refused, mend its role; `orchctl get roles` lists them.")
+        };
+        report.add(Problem, check, format!("{} fails: {}", member.metadata.name, member.spec.failure), advice);
     }
     report.pass("leaders", format!("each of the {} controllers has one", ControllerName::ALL.len()));
 }
@@ -183,13 +187,17 @@ mod tests {
     #[test]
     fn each_fault_is_one_finding_with_advice() {
         type Harm = fn(&mut Survey);
-        let cases: [(Harm, &str); 17] = [
+        let cases: [(Harm, &str); 18] = [
             (|_| {}, ""),
             (|it| it.renewed.clear(), "problem store it can be read"),
             (|it| it.renewed.retain(|name, _| name != "b"), "problem servers silent: b"),
             (|it| (it.members[1].spec.url, _) = ("a".into(), it.renewed.remove("b")), ""),
             (|it| it.renewed.retain(|name, _| name != "drain"), "problem leaders no leader for drain"),
-            (|it| it.members[0].spec.failure = "refused".into(), "problem leaders a fails: refused"),
+            (|it| it.members[0].spec.failure = "refused".into(), "problem store a fails: refused"),
+            (
+                |it| (it.members[0].spec.failure, it.members[0].spec.component) = ("refused".into(), "drain".into()),
+                "problem leaders a fails: refused",
+            ),
             (|it| it.renewed.extend([("b".into(), -5.0)]), ""),
             (|it| it.renewed.extend([("b".into(), -6.0)]), "problem clocks against this machine, b is 6 s behind"),
             (|it| it.cluster.spec.hold = true, "warning versions the cluster is held"),

@@ -28,8 +28,7 @@ fn what_runs_on_a_sick_node_stays_and_what_is_stranded_there_moves() {
     bench.change(1, |one| (one.status.ready, one.status.stranded) = (false, true));
     assert_eq!(bench.settle(), "", "it has nowhere to go, and may yet start where it is");
     bench.edit_node(1, |_| {});
-    assert_eq!(bench.settle(), "1@n1");
-    assert_eq!(bench.turns(2, Health::Healthy), "stop#1");
+    assert_eq!(bench.settle(), "1@n1 stop#1", "it serves nobody, so there is no reason to wait for its successor");
 }
 
 #[test]
@@ -44,7 +43,15 @@ fn a_replacement_tries_every_other_node_and_then_the_one_that_failed_longest_ago
 #[test]
 fn a_plugin_is_not_preempted() {
     for (plugin, steps) in [(None, "preempt#0"), (Some(CsiPlugin::default()), "")] {
-        let mut bench = Bench::new(&[1], 1).with(|group| group.tasks[0].csi_plugin = plugin).running();
+        let mut bench = Bench::new(&[1], 1).with(|group| group.tasks[0].csi_plugin = plugin);
+        let agent = AgentInfo {
+            version: orch_api::VERSION.into(),
+            features: vec!["privileged".into()],
+            ..AgentInfo::default()
+        };
+        bench.edit_node(0, |node| node.status.agent = Some(agent));
+        bench.run();
+        assert_eq!(bench.commands(), "v1");
         let mut urgent = job("urgent", 1);
         urgent.spec.priority = 90;
         bench.apply(urgent);

@@ -59,9 +59,10 @@ fn engine_that_hangs(sandbox: &Sandbox) -> (String, Arc<Mutex<Option<String>>>) 
 async fn a_container_is_stopped_as_its_job_or_else_its_image_says_also_by_docker() {
     let cluster = Cluster::with_agents(1).await;
     let (sandbox, image) = (&cluster.sandbox, format!("busybox.invalid/quits:{}", cluster.sandbox.image_tag()));
-    let container = sandbox.docker(&["create", &sandbox.busybox()]).unwrap();
-    let committed = sandbox.docker(&["commit", "--change", "STOPSIGNAL SIGQUIT", &container, &image]);
-    sandbox.docker(&["rm", &container]).and(committed).unwrap();
+    let folder = sandbox.path("quits");
+    fs::create_dir(&folder).unwrap();
+    fs::write(format!("{folder}/Dockerfile"), format!("FROM {}\nSTOPSIGNAL SIGQUIT\n", sandbox.busybox())).unwrap();
+    sandbox.docker(&["build", "--tag", &image, &folder]).unwrap();
     for (name, stop, signal) in [
         ("silent", json!({"timeout": "77s"}), "QUIT"),
         ("named", json!({"signal": "SIGTERM", "timeout": "77s"}), "TERM"),

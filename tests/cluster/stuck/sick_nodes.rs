@@ -118,7 +118,7 @@ async fn a_node_on_which_starts_keep_failing_stops_drawing_work_in() {
 
 #[tokio::test]
 async fn a_machine_that_takes_over_a_name_gets_its_cordon_and_taints_but_not_the_old_agents() {
-    let mut cluster = Cluster::start(Plan::embedded(&["server", "--heartbeat-ttl", "2s"])).await;
+    let mut cluster = Cluster::start(Plan::embedded(&["server", "--heartbeat-ttl", "4s"])).await;
     cluster.add_agent_with(&["--taint", "by-flag"]).await;
     cluster.add_agent_with(&["--taint", "other"]).await;
     cluster.orchctl(&["taint", "node-0", "payments"]).await;

@@ -179,6 +179,8 @@ impl From<Error> for DriverError {
             | Error::IOError { .. }
             | Error::HyperResponseError { .. }
             | Error::HyperLegacyError { .. } => Self::Unavailable(format!("Docker does not answer: {}", chain(&error))),
+            // That says nothing against the task. Podman passes through states that Docker has no word for.
+            Error::JsonDataError { .. } => Self::Unavailable(format!("Docker's answer cannot be read: {error}")),
             error => Self::Failed(chain(&error)),
         }
     }

@@ -13,7 +13,7 @@ use orch_api::Uid;
 use orch_supervisor::{Bind, Task, TaskId, View};
 use rustix::mount::UnmountFlags;
 
-use super::engine::{CONFLICT, NOT_FOUND, status};
+use super::engine::{CONFLICT, Condition, NOT_FOUND, status};
 use super::record::{Record, name_of};
 use super::{Container, DockerDriver, config, pull};
 use crate::drivers::{DriverError, Launch, limits, mounts, task_of};
@@ -109,7 +109,11 @@ impl DockerDriver {
     pub(super) async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<(), DriverError> {
         let options = CreateContainerOptions { name: Some(name.into()), ..CreateContainerOptions::default() };
         match self.engine.client()?.create_container(Some(options), body).await {
-            Err(error) if status(&error) != Some(CONFLICT) => Err(error.into()),
+            Err(error) if status(&error) == Some(CONFLICT) => Ok(()),
+            // Podman has no code of its own for a name that is taken.
+            Err(error) if status(&error).is_none() || self.engine.condition_of(name).await? == Condition::Absent => {
+                Err(error.into())
+            }
             _ => Ok(()),
         }
     }

@@ -54,6 +54,8 @@ fields! {
         /// Runs in the task.
         pub command: Vec<String>,
         /// Default: the image's STOPSIGNAL, or SIGTERM.
+        // Never null, and SIGTERM to a reader that does not know the image.
+        #[schemars(with = "Signal", extend("default" = "SIGTERM"))]
         pub signal: Option<Signal>,
         /// How long it has before it is killed. Default 10s.
         pub timeout: Span = Span::seconds(10),

@@ -144,7 +144,6 @@ const OTHERS: &[&str] = &[
     "{{ nil }}",
     "{{ 0x1p-2 }} {{ 1_0.5 }} {{ 0b11 }} {{ 0O17 }} {{ +1 }} {{ 1e3 | typeOf }}",
     "{{ 1__0 }}",
-    "{{ toJSON 1 }}",
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
