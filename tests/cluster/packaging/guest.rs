@@ -1,4 +1,4 @@
-//! The units under a real systemd and cgroup v2, in a Debian guest. QEMU emulates it where there is no KVM.
+//! The units under a real systemd and cgroup v2, in a Debian guest. It is emulated, as KVM is often broken in CI's machines.
 
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ impl Guest {
         );
         assert!(sandbox.command("sh").args(["-c", &packing]).current_dir(sandbox.path("")).status().unwrap().success());
         let line = format!(
-            "-accel kvm -accel tcg -cpu max -smp 2 -m 2G -nodefaults -display none -kernel {guest}/kernel -initrd {guest}/initrd
+            "-accel tcg -smp 2 -m 2G -nodefaults -display none -kernel {guest}/kernel -initrd {guest}/initrd
             -drive file={guest}/disk,format=raw,if=virtio,snapshot=on -drive file=files.ext4,format=raw,if=virtio
             -serial file:console.log -serial unix:shell,server=on"
         );
@@ -75,6 +75,7 @@ impl Guest {
         let line = format!(
             "(set -e; {script}\n) </dev/null; code=$?; [ $code = 0 ] || journalctl -b -n 60 -u 'orch*'; echo; echo ENDED $code\n"
         );
+        println!("{} {script:.150}", orch_api::Time::now());
         self.shell.write_all(line.as_bytes()).await.unwrap();
         let (text, code) = self.read_until("ENDED").await;
         assert_eq!(code, "0", "{script}\n{text}");

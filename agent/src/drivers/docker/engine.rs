@@ -64,10 +64,12 @@ impl Engine {
         let Ok(client) = self.client() else { return };
         let Ok(Ok(info)) = tokio::time::timeout(PROBE_DEADLINE, client.info()).await else { return };
         let logs = info.plugins.and_then(|plugins| plugins.log);
+        // Only Podman lacks it, and its containers are no children of its service.
+        let lacks_local_log = logs.is_some_and(|all| all.iter().all(|name| name != "local"));
         *self.traits.lock() = Traits {
             folder: info.docker_root_dir.map(PathBuf::from),
-            lacks_local_log: logs.is_some_and(|all| all.iter().all(|name| name != "local")),
-            has_live_restore: info.live_restore_enabled == Some(true),
+            lacks_local_log,
+            has_live_restore: lacks_local_log || info.live_restore_enabled == Some(true),
         };
     }
 
