@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{EventType, Time, Uid};
+use orch_api::{EventType, Phase, Time, Uid};
 
 use crate::agent::Agent;
 use crate::error::Complaint;
@@ -13,6 +13,8 @@ use crate::ledger::{Assignment, Report};
 use crate::machine::{booted_at, is_step};
 use crate::vitals::Disk;
 
+/// The rollout that stopped an instance may be undone, and the registry may be away by then.
+const REVERTIBLE_FOR: Duration = Duration::from_secs(3600);
 const INTERVAL: Duration = Duration::from_secs(30);
 const LONGEST_KEPT: Duration = Duration::from_secs(72 * 3600);
 /// Even on a full disk, there is time to read why an allocation failed.
@@ -45,8 +47,10 @@ pub(crate) async fn sweep_images(agent: Arc<Agent>) {
     let (kept, mut complaint) = (agent.machine.host.keep_images.0, Complaint::default());
     loop {
         tokio::time::sleep(INTERVAL.min(kept).max(Duration::from_secs(1))).await;
-        let kept = if agent.disks().await[1].is_short() { kept.min(INTERVAL) } else { kept };
-        match agent.drivers.remove_unused_images(&wanted_images(&agent), kept).await {
+        let [_, disk] = agent.disks().await;
+        let kept = if disk.is_short() { kept.min(INTERVAL) } else { kept };
+        let revertible_for = if disk.is_pressed() { Duration::ZERO } else { REVERTIBLE_FOR };
+        match agent.drivers.remove_unused_images(&wanted_images(&agent, revertible_for), kept).await {
             Err(error) if !error.is_transient() => complaint.raise("remove unused images", &error),
             _ => {}
         }
@@ -83,9 +87,15 @@ async fn sweep_once(agent: &Agent, swept: &mut HashSet<Uid>, complaint: &mut Com
 }
 
 /// Those of the allocations that have not finished, and of the versions that are about to replace them.
-fn wanted_images(agent: &Agent) -> Vec<String> {
+fn wanted_images(agent: &Agent, revertible_for: Duration) -> Vec<String> {
+    let may_run = |truth: &Report| match truth.phase {
+        Phase::Stopped => {
+            truth.tasks.iter().filter_map(|task| task.finished_at).any(|at| Time::now().since(at) < revertible_for)
+        }
+        phase => !phase.is_finished(),
+    };
     let (book, mut images) = (agent.ledger.book(), BTreeSet::new());
-    for (assignment, truth) in book.all().filter(|(_, truth)| truth.is_none_or(|truth| !truth.phase.is_finished())) {
+    for (assignment, truth) in book.all().filter(|(_, truth)| truth.is_none_or(may_run)) {
         let Assignment { spec, .. } = assignment;
         images
             .extend(spec.images.iter().chain(&spec.next_images).chain(truth.iter().flat_map(|it| &it.images)).cloned());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orch_api::{GroupStatus, Job, Overlap, Periodic, RolloutState, Time, WaitReason};
+use orch_api::{Allocation, GroupStatus, Job, Overlap, Periodic, RolloutState, Time, WaitReason};
 
 use crate::command;
 use crate::standing::{self, Standing};
@@ -11,6 +11,8 @@ use crate::standing::{self, Standing};
 pub const PATIENCE: Duration = Duration::from_secs(3);
 /// Starts a line that belongs to the one before.
 pub const DETAIL: &str = "  - ";
+pub const OUT_OF_DATE: &str =
+    "What follows is out of date: an instance has ended since, and no scheduler has acted on that.";
 const MOST_DEPENDENCIES_SHOWN: usize = 20;
 const CHECK_LEADERS: &str = "An administrator can check with `orchctl get leases,members`.";
 
@@ -91,6 +93,12 @@ fn account(job: &Job) -> Vec<String> {
     lines
 }
 
+/// Whether its status has more instances than are alive.
+pub fn counts_the_dead(job: &Job, allocations: &[Allocation]) -> bool {
+    let alive = allocations.iter().filter(|one| !one.status.phase.is_finished()).count();
+    job.status.groups.iter().map(|group| group.placed as usize).sum::<usize>() > alive
+}
+
 pub fn is_launcher_behind(job: &Job) -> bool {
     job.spec.periodic.is_some()
         && job.status.launches.as_ref().is_none_or(|launches| {
@@ -111,7 +119,7 @@ fn launches(job: &Job, periodic: &Periodic, related: &[Job], lines: &mut Vec<Str
                 lines.push("Launches are skipped until that one ends, since `overlap` is `forbid`.".into());
                 let is_idle = last.is_some_and(|last| last.status.idle_since.is_some());
                 lines.extend(
-                    is_idle.then(|| "It gives way if nothing of it runs for 10m, or if the job is changed.".into()),
+                    is_idle.then(|| "It gives way if none of its work runs for 10m, or if the job is changed.".into()),
                 );
             }
         }

@@ -28,7 +28,8 @@ pub use confinement::{Confinement, Context, Identity};
 pub use logs::{LogError, LogOptions, LogRelay, read_logs};
 pub use protocol::Lifetime;
 pub use server::{
-    Abandoned, ServeError, Trace, dismiss_predecessors, kill_family, serve, serve_launches, session_usage, set_aside,
+    Abandoned, ServeError, Trace, dismiss_predecessors, kill_family, serve, serve_launches, session_of, session_usage,
+    set_aside,
 };
 pub use signal::{Signal, UnknownSignal};
 pub use task::{Exit, LogSpec, Outcome, StartError, StartErrorKind, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};

@@ -48,6 +48,10 @@ impl Disk {
         [self.bytes, self.inodes].iter().any(|supply| supply.free < supply.plenty)
     }
 
+    pub(crate) fn is_pressed(&self) -> bool {
+        self.pressure("", false).is_some()
+    }
+
     /// It takes a quarter more to end than to begin, so that a node does not open and close with each file.
     pub(super) fn pressure(&self, name: &str, had_it: bool) -> Option<String> {
         let lacks =

@@ -1,16 +1,19 @@
 //! Ends an allocation that has filled the disk. Being large is not enough: it must have taken the room that is missing.
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use orch_api::{Bytes, EventType, Uid};
 use tokio::time::{Instant, sleep};
+use walkdir::WalkDir;
 
 use super::Disk;
 use crate::agent::Agent;
+use crate::ledger::Report;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// Between two walks over every allocation's files.
@@ -34,15 +37,15 @@ pub(crate) async fn guard_disks(agent: Arc<Agent>) {
     loop {
         let (at, disks) = (SystemTime::now(), agent.disks().await);
         for disk in disks {
-            let (is_pressed, known) = (disk.pressure("", false).is_some(), baselines.remove(&disk.device));
+            let (is_pressed, known) = (disk.is_pressed(), baselines.remove(&disk.device));
             let parts = disks.map(|other| other.device == disk.device);
             let mut baseline = match known {
                 _ if !disk.is_short() => Baseline { at, disk, sizes: None, judged_at: None },
                 Some(known) if is_pressed || known.sizes.is_some() => known,
-                _ => Baseline { at, disk, sizes: Some(measure(&agent, parts, None).await), judged_at: None },
+                _ => Baseline { at, disk, sizes: Some(measure(&agent, disk, parts, None).await), judged_at: None },
             };
             if is_pressed && baseline.judged_at.is_none_or(|at| at.elapsed() >= MEASURING_INTERVAL) {
-                let sizes = measure(&agent, parts, baseline.sizes.is_none().then_some(baseline.at)).await;
+                let sizes = measure(&agent, disk, parts, baseline.sizes.is_none().then_some(baseline.at)).await;
                 if let Some((uid, growth)) = culprit(&baseline, disk, &sizes) {
                     evict(&agent, uid, growth).await;
                 }
@@ -80,10 +83,27 @@ async fn evict(agent: &Agent, uid: Uid, growth: String) {
 }
 
 /// `parts` says whether the disk holds the allocations' folders, and whether their containers.
-async fn measure(agent: &Agent, [has_folders, has_containers]: [bool; 2], since: Option<SystemTime>) -> Sizes {
+async fn measure(
+    agent: &Agent,
+    disk: Disk,
+    [has_folders, has_containers]: [bool; 2],
+    since: Option<SystemTime>,
+) -> Sizes {
     let root = agent.folders.allocations();
-    let all = Vec::from_iter(agent.ledger.book().all().map(|(assignment, _)| assignment.uid).filter(|_| has_folders));
-    let walk = move || all.into_iter().map(|uid| (uid, size_of(&root.join(uid.to_string()), since))).collect();
+    let sessions =
+        |truth: Option<&Report>| Vec::from_iter(truth.iter().flat_map(|it| &it.tasks).filter_map(|task| task.pid));
+    let all = Vec::from_iter(agent.ledger.book().all().map(|(assignment, truth)| (assignment.uid, sessions(truth))));
+    let walk = move || {
+        let unlinked = unlinked_files(disk.device);
+        let size = |(uid, sessions): (Uid, Vec<u32>)| {
+            let entries = WalkDir::new(root.join(uid.to_string())).same_file_system(true).into_iter().flatten();
+            let named = entries.take_while(|_| has_folders).filter_map(|entry| entry.metadata().ok());
+            let held =
+                unlinked.values().filter(|(session, _)| sessions.contains(session)).map(|(_, file)| file.clone());
+            (uid, size_of(named.chain(held), since))
+        };
+        all.into_iter().map(size).collect()
+    };
     let mut sizes: Sizes = tokio::task::spawn_blocking(walk).await.unwrap_or_default();
     if has_containers {
         for (uid, bytes) in agent.drivers.container_bytes().await {
@@ -93,11 +113,26 @@ async fn measure(agent: &Agent, [has_folders, has_containers]: [bool; 2], since:
     sizes
 }
 
-fn size_of(folder: &Path, since: Option<SystemTime>) -> [u64; 2] {
+/// By inode, the deleted files that are still open, each with the session of a process that holds it.
+fn unlinked_files(device: u64) -> HashMap<u64, (u32, Metadata)> {
+    let list = |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut found = HashMap::new();
+    for process in list("/proc".as_ref()) {
+        let pid = process.file_name().to_str().and_then(|name| name.parse().ok());
+        let Some(session) = pid.and_then(orch_supervisor::session_of) else { continue };
+        // The link is read first, since a look at a file on a dead mount would hang.
+        let is_deleted = |link: &PathBuf| link.read_link().is_ok_and(|to| to.to_string_lossy().ends_with(" (deleted)"));
+        let links = list(&process.path().join("fd")).map(|link| link.path()).filter(is_deleted);
+        let files =
+            links.filter_map(|link| link.metadata().ok()).filter(|file| (file.dev(), file.nlink()) == (device, 0));
+        found.extend(files.map(|file| (file.ino(), (session, file))));
+    }
+    found
+}
+
+fn size_of(files: impl Iterator<Item = Metadata>, since: Option<SystemTime>) -> [u64; 2] {
     // By the time of the last change, which a task cannot choose. It is a moment behind the clock.
     let since = since.and_then(|since| since.duration_since(SystemTime::UNIX_EPOCH).ok()).unwrap_or_default();
-    let entries = walkdir::WalkDir::new(folder).same_file_system(true).into_iter().flatten();
-    let files = entries.filter_map(|entry| entry.metadata().ok());
     let new = files.filter(|file| file.ctime().unsigned_abs() + 1 >= since.as_secs());
     new.fold([0; 2], |[bytes, inodes], file| [bytes + file.blocks() * 512 / file.nlink().max(1), inodes + 1])
 }

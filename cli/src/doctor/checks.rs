@@ -17,7 +17,7 @@ const MOST_NAMED: usize = 10;
 
 pub(super) fn judge(survey: &Survey, report: &mut Report) {
     if survey.servers().next().is_none() {
-        let advice = "It may be full. Read the server's log, and check its disk and `etcdctl alarm list`.";
+        let advice = "It may be full. Read the server's log, and check its disk or, on etcd, `etcdctl alarm list`.";
         // Every leader would seem dead, too.
         return report.add(Problem, "store", "it can be read, but no server has written to it", advice);
     }

@@ -1,6 +1,6 @@
 //! `orchctl why`.
 
-use orch_api::{Job, Kind, ObjectKey, Reason};
+use orch_api::{Allocation, Job, Kind, ObjectKey, Reason};
 use orch_client::Request;
 use orch_operations::{conflicts, why};
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Named, inputs};
 use crate::api::{take_array, typed};
 use crate::session::Globals;
-use crate::{CliError, Out, text};
+use crate::{CliError, Out, text, work};
 
 /// Say what a job is waiting for
 #[derive(clap::Args)]
@@ -23,6 +23,12 @@ impl Why {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let mut named = Named::find(globals, &self.job).await?;
         named.await_briefly(why::PATIENCE, |job| job.is_observed() && !why::is_launcher_behind(job)).await?;
+        // Nothing but its count shows that a status is out of date.
+        let allocations = work::allocations_of(&named.job.metadata.key()).objects(&named.api).await?;
+        let allocations = allocations.iter().map(typed::<Allocation>).collect::<Result<Vec<_>, _>>()?;
+        let version = named.job.metadata.resource_version;
+        let is_stale = |job: &Job| job.metadata.resource_version == version && why::counts_the_dead(job, &allocations);
+        named.await_briefly(why::PATIENCE, |job| !is_stale(job)).await?;
         let (job, mut related) = (&named.job, Vec::<Job>::new());
         for name in why::related(job) {
             let found = named.api.find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).await?;
@@ -35,6 +41,9 @@ impl Why {
             answer => take_array(&mut answer?, "conflicts").iter().map(text::of_value).collect(),
         };
         let mut lines = conflicts::added_to(why::explain(job, &related), job, found);
+        if job.is_observed() && is_stale(job) {
+            lines.insert(0, why::OUT_OF_DATE.into());
+        }
         if job.is_observed() && !inputs::are_observed(&named.api, job).await? {
             lines.push(
                 "A secret or config map that it reads has changed since, and no scheduler has acted on that yet."

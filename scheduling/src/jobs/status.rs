@@ -1,8 +1,8 @@
 //! A job's status: its counts, and the conditions that its groups' waits come to.
 
 use orch_api::{
-    Allocation, ConditionType, Crashes, Group, GroupStatus, InputRollout, Job, JobStatus, Periodic, Phase,
-    RolloutState, TaskState, Time, Wait, WaitReason,
+    Allocation, ConditionType, Crashes, Group, GroupStatus, InputRollout, Job, JobStatus, Lifecycle, Periodic, Phase,
+    RolloutState, TaskState, TaskStatus, Time, Wait, WaitReason,
 };
 
 use super::accounts::{halt_of, named, own_account};
@@ -35,8 +35,13 @@ fn counted(job: &Job, allocations: &[&Allocation]) -> JobStatus {
 
 /// Tells the periodic controller of a launch that cannot start, or cannot go on.
 pub(super) fn idle_since(job: &Job, status: &JobStatus, allocations: &[&Allocation], round: Round) -> Option<Time> {
+    let is_at_work = |one: &Allocation, status: &TaskStatus| {
+        let mut tasks = job.spec.group(&one.spec.group).into_iter().flat_map(|group| &group.tasks);
+        status.state == TaskState::Running
+            && !tasks.any(|task| task.name == status.name && task.lifecycle == Some(Lifecycle::Sidecar))
+    };
     let may_run = |one: &&Allocation| match one.status.phase {
-        Phase::Pending | Phase::Running => one.status.tasks.iter().any(|task| task.state == TaskState::Running),
+        Phase::Pending | Phase::Running => one.status.tasks.iter().any(|task| is_at_work(one, task)),
         phase => phase == Phase::Unknown,
     };
     let has_ended = [ConditionType::Complete, ConditionType::Failed].map(|it| status.conditions.is_true(it));

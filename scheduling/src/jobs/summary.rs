@@ -50,7 +50,7 @@ impl Summary {
         // Nodes that take no work hold nothing up, but the new version must run somewhere.
         let is_shut_out = summary.status.updated == 0 && judged.iter().all(|(seat, _)| seat.is_frozen);
         if is_shut_out && summary.status.placed > 0 && summary.status.desired > 0 {
-            let why = "every node is closed, has a taint, or lacks what the new version uses";
+            let why = "every node is closed or sick, has a taint, or lacks what the new version uses";
             summary.blocked(WaitReason::Blocked, 0, summary.status.desired as usize, why);
         }
         summary.count_rollout(job, course);

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 pub use self::abandoned::{Abandoned, Trace, dismiss_predecessors, set_aside};
 use self::event_loop::EventLoop;
 pub use self::launcher::serve_launches;
-pub use self::processes::{kill_family, session_usage};
+pub use self::processes::{kill_family, session_of, session_usage};
 use self::table::Table;
 use self::tasks::Tasks;
 use crate::folder::Folder;

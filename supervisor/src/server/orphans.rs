@@ -1,12 +1,10 @@
 //! Recognises the tasks of a supervisor that died.
 //!
-//! The successor ends them, each by its stop policy, and does not adopt them. An orphan's stdout and stderr lead
-//! nowhere, so it logs nothing and dies of SIGPIPE at some later write, and only a parent can learn its exit code. One
-//! orderly restart is better than a task that runs blind until it fails. Until it is gone an orphan is listed as
-//! running and holds its id, so no second copy starts beside it. Then it ends as [`crate::Outcome::Lost`].
+//! The successor opens their pipes again through `/proc`. Only a parent or a tracer learns an exit code, and a service
+//! cannot be traced for good, so it is ended by its stop signal and timeout. Until it is gone it is listed as running
+//! and holds its id, so no second copy starts beside it. Then it ends as [`crate::Outcome::Lost`].
 //!
-//! A task that runs to completion would do its work twice that way, so it is let finish. Its pipes are opened again
-//! through `/proc`, and the successor traces it, as a tracer is told of an exit just as a parent is.
+//! A task that runs to completion would do its work twice that way, so it is traced and let finish.
 //!
 //! No task is missing from the table: a child writes its own record before it executes the program, and until then it
 //! shares the folder's lock, which keeps a successor out.
@@ -22,6 +20,7 @@ use rustix::fs::{FileType, Mode, OFlags, Stat};
 
 use super::processes::Process;
 use super::table::Record;
+use crate::{Context, Identity};
 
 pub(super) fn anything_remains(record: &Record, processes: &[Process]) -> bool {
     let pid = record.task.pid;
@@ -33,6 +32,36 @@ pub(super) fn anything_remains(record: &Record, processes: &[Process]) -> bool {
 
 pub(super) fn main_process_runs(record: &Record) -> bool {
     Process::find(record.task.pid).is_some_and(|leader| leader.alive && leader.start_ticks == record.start_ticks)
+}
+
+/// Read from its main process, since the table holds no secrets. A command gets no right that this does not have.
+pub(super) fn context_of(record: &Record) -> Option<Context> {
+    let (id, pid) = (record.task.id.clone(), record.task.pid);
+    let folder = PathBuf::from(format!("/proc/{pid}"));
+    let read = |name| Some(String::from_utf8_lossy(&std::fs::read(folder.join(name)).ok()?).into_owned());
+    let (status, variables) = (read("status")?, read("environ")?);
+    let numbers = |name| -> Option<Vec<u32>> {
+        let line = status.lines().find_map(|line| line.strip_prefix(name))?;
+        line.split_whitespace().map(|number| number.parse().ok()).collect()
+    };
+    let identity = Identity {
+        uid: *numbers("Uid:")?.first()?,
+        gid: *numbers("Gid:")?.first()?,
+        groups: numbers("Groups:")?,
+        may_gain_privileges: numbers("NoNewPrivs:")? == [0],
+    };
+    let pairs = variables.split('\0').filter_map(|pair| pair.split_once('='));
+    let context = Context {
+        id,
+        pid,
+        environment: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
+        working_directory: folder.join("cwd").read_link().ok()?,
+        identity: rustix::process::geteuid().is_root().then_some(identity),
+        has_cgroup: record.has_cgroup,
+        has_view: folder.join("ns/mnt").read_link().ok()? != std::fs::read_link("/proc/self/ns/mnt").ok()?,
+    };
+    // Last, so that all of it was read from the right process.
+    main_process_runs(record).then_some(context)
 }
 
 /// Whether its parent still reads its output, as only a supervisor does. The table is then a copy of that one's.

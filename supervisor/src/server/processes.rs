@@ -62,6 +62,10 @@ impl Process {
     }
 }
 
+pub fn session_of(pid: u32) -> Option<u32> {
+    Process::find(pid).map(|process| process.session)
+}
+
 /// What the processes in the session of a task without a cgroup use. It reads the whole process table.
 #[allow(unsafe_code)]
 pub fn session_usage(leader: u32) -> io::Result<Usage> {

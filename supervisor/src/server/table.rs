@@ -68,10 +68,14 @@ pub(super) struct Record {
     /// The inodes of the task's stdout and stderr.
     pub pipes: [u64; 2],
     pub has_cgroup: bool,
-    /// Only of a task that a successor is to let finish.
+    /// Where a successor sends its output. None if that would not fit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = "0.2.0"))]
     pub logs: Option<LogSpec>,
+    /// A successor is to let it finish.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub may_finish: bool,
 }
 
 impl Record {

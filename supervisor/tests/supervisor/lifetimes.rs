@@ -79,7 +79,7 @@ async fn a_successor_ends_orphans_before_their_ids_are_free() {
     let node = Node::new();
     let mut connection = node.connect().await;
     let finished = run(&mut connection, node.task("finished", "exit 4")).await;
-    let script = format!("exec 2>&-; trap 'echo $$ > term' TERM; echo $$ > ready; {}", await_file("go"));
+    let script = format!("exec 2>&-; trap 'echo leaving; echo $$ > term' TERM; echo $$ > ready; {}", await_file("go"));
     let mut spec = node.task("orphan", &script);
     spec.stop.timeout = Duration::from_secs(60);
     let orphan = connection.supervisor.start(spec.clone()).await.unwrap();
@@ -95,6 +95,7 @@ async fn a_successor_ends_orphans_before_their_ids_are_free() {
     let (id, exit) = next_exit(&mut connection).await.unwrap();
     assert_eq!((id, exit.outcome, exit.stopped_by), (orphan.id, Outcome::Lost, Some(StoppedBy::Supervisor)));
     assert!(!is_alive(orphan.pid));
+    assert_eq!(node.text("orphan").await, "leaving\n");
 }
 
 #[tokio::test]

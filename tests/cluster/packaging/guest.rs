@@ -51,9 +51,11 @@ impl Guest {
     async fn await_boot(&mut self) {
         self.read_until("BOOTED").await;
         self.shell
-            .write_all(b"export ORCH_KUBECONFIG=/var/lib/orch/admin.kubeconfig; mount /dev/vdb /mnt\n")
+            .write_all(b"PS1= PS2=; export ORCH_KUBECONFIG=/var/lib/orch/admin.kubeconfig; mount /dev/vdb /mnt\n")
             .await
             .unwrap();
+        // Past the first prompt.
+        self.run("true").await;
     }
 
     /// What comes before the line that begins with `marker`, and the rest of that line.
@@ -121,7 +123,7 @@ impl Guest {
     async fn reboot(&mut self) -> Vec<String> {
         self.tasks().await;
         self.run(": > /srv/steps; : > /srv/boxed").await;
-        self.shell.write_all(b"systemctl reboot\n").await.unwrap();
+        self.shell.write_all(b"exec systemctl reboot\n").await.unwrap();
         self.await_boot().await;
         self.tasks().await;
         self.run("cat /srv/steps /srv/boxed").await.lines().map(String::from).collect()

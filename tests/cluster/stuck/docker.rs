@@ -174,9 +174,11 @@ async fn images_come_with_any_password_or_a_helper_and_go_once_nothing_uses_them
             "ran\n"
         );
     }
+    cluster.orchctl(&["stop", "helped"]).await;
+    until("it has stopped", async || cluster.phases("helped").await == [Phase::Stopped]).await;
     let has = |image: &str| cluster.sandbox.docker(&["image", "inspect", image]).is_ok();
     until("the image that it pulled and does not use is gone", async || !has(&odd)).await;
-    assert!(has(&helped) && has(&cluster.sandbox.busybox()));
+    throughout(seconds(5), async || assert!(has(&helped) && has(&cluster.sandbox.busybox()))).await;
 }
 
 mod full {

@@ -111,3 +111,23 @@ async fn a_check_leaves_no_descendant() {
         eventually("they have run twice", async || Some(lines_of(&cluster, "pids")).filter(|it| it.len() >= 6)).await;
     until("nothing of those is left", async || first.iter().all(|pid| !is_alive(pid.parse().unwrap()))).await;
 }
+
+#[tokio::test]
+async fn batch_work_that_outlives_its_supervisor_can_still_be_entered() {
+    let cluster = Cluster::with_agents(1).await;
+    let processes = cluster.launch(&batch(cluster.sleeper("work", 1))).await;
+    let line = ["exec", "work", "--", "sh", "-c", "echo $ORCH_INDEX; id; pwd; readlink /proc/self/ns/mnt"];
+    let parent = |pid| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim().parse().unwrap()
+    };
+    let (before, pid) =
+        (cluster.orchctl(&line).await, cluster.allocations("work").await[0].status.tasks[0].pid.unwrap());
+    let supervisor = parent(pid);
+    send_signal(supervisor, Signal::KILL);
+    until("it is an orphan", async || parent(pid) != supervisor).await;
+    let enter = || cluster.orchctl_command(&line).output().unwrap().stdout;
+    until("a command sees what it did before", async || enter() == before.as_bytes()).await;
+    assert!(before.starts_with("0\n"));
+    assert_eq!(cluster.processes("work"), processes);
+}

@@ -51,11 +51,14 @@ async fn a_task_that_fills_the_disk_is_ended_and_its_neighbour_is_not() {
     let mut cluster = Cluster::with_agents(0).await;
     add_small_agent(&mut cluster).await;
     let steady = cluster.launch(&cluster.job("steady", 1, "head -c 3000000 /dev/zero > own; exec sleep 900")).await;
-    let hog = cluster.job("hog", 1, "while :; do cat /dev/zero >> /tmp/junk; sleep 0.1; done 2>/dev/null");
-    cluster.admin.create(&amend(hog, json!({"reschedule": {"attempts": 0}}), json!({}))).await.unwrap();
-    cluster.job_turns("hog", ConditionType::Stalled).await;
-    assert!(cluster.orchctl(&["why", "hog"]).await.contains("it filled its node's disk"));
-    node_is(&cluster, "node-0", "Ready").await;
+    for (name, first) in [("hog", ":"), ("hider", "rm /tmp/junk")] {
+        let script = format!("exec 3>/tmp/junk 2>/dev/null; {first}; while :; do cat /dev/zero >&3; sleep 0.1; done");
+        let hog = amend(cluster.job(name, 1, &script), json!({"reschedule": {"attempts": 0}}), json!({}));
+        cluster.admin.create(&hog).await.unwrap();
+        cluster.job_turns(name, ConditionType::Stalled).await;
+        assert!(cluster.orchctl(&["why", name]).await.contains("it filled its node's disk"));
+        node_is(&cluster, "node-0", "Ready").await;
+    }
     cluster.launch(&cluster.sleeper("later", 1)).await;
     assert_eq!(cluster.processes("steady"), steady);
 }

@@ -15,7 +15,12 @@ async fn a_periodic_job_runs_once_it_is_mended() {
     create_login(&cluster).await;
     let mut tick = batch(amend(cluster.job("tick", 1, "true"), json!({}), json!({"envFrom": [{"secret": "lgoin"}]})));
     tick.spec.periodic = serde_json::from_value(json!({"schedules": ["* * * * * *"]})).unwrap();
+    let sidecar = json!({"name": "proxy", "lifecycle": "sidecar", "command": ["sleep", "900"]});
+    tick.spec.groups[0].tasks.push(serde_json::from_value(sidecar).unwrap());
     cluster.admin.create(&tick).await.unwrap();
+    let is_up = |one: &Allocation| one.status.tasks.iter().any(|task| task.pid.is_some());
+    until("the sidecar runs", async || cluster.admin.list::<Allocation>("", "", "").await.unwrap().iter().any(is_up))
+        .await;
     until("why names the way out", async || cluster.orchctl(&["why", "tick"]).await.contains("if the job is changed"))
         .await;
     let mend = r#"[{"op": "replace", "path": "/spec/groups/0/tasks/0/envFrom/0/secret", "value": "login"}]"#;
@@ -80,4 +85,22 @@ async fn batch_work_runs_once_though_its_supervisor_is_killed() {
     assert_eq!((cluster.starts("seen"), cluster.starts("unseen")), (1, 1));
     // Others may be forbidden to trace it.
     assert!(!rustix::process::geteuid().is_root() || cluster.phases("seen").await == [Phase::Succeeded]);
+}
+
+#[tokio::test]
+async fn why_says_when_no_scheduler_has_seen_an_instance_end() {
+    let mut cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
+    let mut all = Vec::from_iter(
+        ControllerName::ALL.iter().map(|name| (*name, cluster.spawn_controller(*name, name.as_str(), &[]))),
+    );
+    cluster.add_agent().await;
+    cluster.launch(&batch(amend(cluster.sleeper("work", 1), json!({"restart": {"attempts": 0}}), json!({})))).await;
+    until("it is counted", async || cluster.orchctl(&["get", "jobs"]).await.contains("Running")).await;
+    assert!(!cluster.orchctl(&["why", "work"]).await.contains("out of date"));
+    all.retain(|(name, _)| *name != ControllerName::Scheduler);
+    until("why says so", async || {
+        cluster.processes("work").iter().for_each(|pid| send_signal(*pid, Signal::KILL));
+        cluster.orchctl(&["why", "work"]).await.contains("out of date")
+    })
+    .await;
 }

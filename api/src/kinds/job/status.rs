@@ -24,7 +24,7 @@ fields! {
         pub observed_controls: Controls,
         /// Of a periodic job.
         pub launches: Option<Box<Launches>>,
-        /// Of a launch that has not ended: since when none of its tasks has been running.
+        /// Of a launch that has not ended: since when no task of it but a sidecar has been running.
         #[schemars(extend("x-since" = V0_2))]
         pub idle_since: Option<Time>,
         pub groups: Vec<GroupStatus>,

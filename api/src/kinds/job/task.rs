@@ -12,7 +12,8 @@ fields! {
         /// When it runs; absent for a main task.
         pub lifecycle: Option<Lifecycle>,
         /// A prestart task that has succeeded is not run again after a reboot.
-        #[schemars(extend("x-since" = V0_2))]
+        // An older agent treats every prestart task so.
+        #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
         pub once: bool,
         /// With an image, the task is a Docker container. Without, it is a process that sees the node's files.
         pub image: String,

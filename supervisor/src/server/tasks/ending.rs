@@ -112,7 +112,7 @@ impl Tasks {
         let Some(entry) = self.entries.get_mut(&slot).filter(|entry| entry.main_process_runs()) else { return };
         let wanted = Instant::now() + policy.timeout.min(LONGEST_STOP_TIMEOUT);
         // Should we die now, a successor must end it too.
-        if entry.record.logs.take().is_some() {
+        if std::mem::take(&mut entry.record.may_finish) {
             let _ = self.table.write(slot, &entry.record);
         }
         if entry.stopping.is_none() {
@@ -149,7 +149,7 @@ impl Tasks {
             stopped_by,
             dropped_log_bytes: self.output.close(slot),
             out_of_memory: entry.out_of_memory,
-            is_unseen: outcome == Outcome::Lost && entry.record.logs.is_some(),
+            is_unseen: outcome == Outcome::Lost && entry.record.may_finish,
         };
         entry.phase = Phase::Ended;
         entry.record.task.exit = Some(exit);

@@ -85,7 +85,8 @@ impl Tasks {
             if record.task.exit.is_some() {
                 tasks.insert(slot, record, Phase::Ended);
             } else if orphans::anything_remains(&record, &processes) {
-                let may_finish = tasks.adopt(slot, &record, &processes);
+                tasks.adopt(slot, &record, &processes);
+                let may_finish = record.may_finish;
                 tasks.insert(slot, record, Phase::Orphaned);
                 tasks.watch(slot);
                 if !may_finish {
@@ -102,18 +103,18 @@ impl Tasks {
         Ok(tasks)
     }
 
-    /// Takes over the output and the exit of an orphan that runs to completion. False for any other.
-    fn adopt(&mut self, slot: Slot, record: &Record, processes: &[Process]) -> bool {
-        let Some(logs) = record.logs.clone() else { return false };
-        if orphans::main_process_runs(record) && processes::trace(record.task.pid) {
+    /// Takes over the output of an orphan, and the exit of one that may finish.
+    fn adopt(&mut self, slot: Slot, record: &Record, processes: &[Process]) {
+        if record.may_finish && orphans::main_process_runs(record) && processes::trace(record.task.pid) {
             self.children.insert(record.task.pid, slot);
         }
         for (stream, inode) in record.pipes.into_iter().enumerate() {
             let _ =
                 orphans::reopen_pipe(record, inode, processes).map(|pipe| self.output.read_from(slot, stream, pipe));
         }
-        self.output.log_to(slot, Writer::reopen(logs, record.task.attempt));
-        true
+        if let Some(logs) = record.logs.clone() {
+            self.output.log_to(slot, Writer::reopen(logs, record.task.attempt));
+        }
     }
 
     pub(super) fn list(&self) -> Vec<Task> {
@@ -166,14 +167,15 @@ impl Tasks {
     fn spawn(&mut self, slot: Slot, spec: &TaskSpec, dies_with_supervisor: bool) -> Result<Record, StartError> {
         let task =
             Task { id: spec.id.clone(), attempt: spec.attempt, pid: 0, started_at: Timestamp::now(), exit: None };
-        let logs = (spec.runs_to_completion && !dies_with_supervisor).then(|| spec.logs.clone());
-        let mut record = Record { task, stop: spec.stop, start_ticks: 0, pipes: [0; 2], has_cgroup: false, logs };
-        if record.logs.is_some() && !record.fits() {
+        let (logs, may_finish) = (Some(spec.logs.clone()), spec.runs_to_completion && !dies_with_supervisor);
+        let mut record =
+            Record { task, stop: spec.stop, start_ticks: 0, pipes: [0; 2], has_cgroup: false, logs, may_finish };
+        if !record.fits() {
             record.logs = None;
         }
         let [(stdout, stdout_inode), (stderr, stderr_inode)] = self
             .output
-            .open(slot, record.logs.is_some())
+            .open(slot, !dies_with_supervisor)
             .map_err(|error| spawn::describe(spec, Step::Prepare, &error))?;
         let cgroup_doors = match self.cgroups().zip(spec.confinement.limits) {
             None => Vec::new(),
@@ -197,7 +199,12 @@ impl Tasks {
     }
 
     pub(super) fn describe(&self, id: &TaskId) -> Result<Context, Refusal> {
-        serde_json::from_slice(&self.find(id)?.1.context).map_err(|_| Refusal::NotRunning)
+        let (_, entry) = self.find(id)?;
+        let context = match entry.phase {
+            Phase::Orphaned => orphans::context_of(&entry.record),
+            _ => serde_json::from_slice(&entry.context).ok(),
+        };
+        context.ok_or(Refusal::NotRunning)
     }
 
     pub(super) fn signal(&self, id: &TaskId, signal: Signal) -> Result<(), Refusal> {
