@@ -5,7 +5,7 @@ use std::fmt::Display;
 use orch_api::wire::{Action, Write};
 use orch_api::{
     Binary, Cause, DecodeError, FieldOperation, Kind, ManagedFields, Object, Propagation, Reason, Release, Scalar,
-    Signal, Status, StatusDetails, Time,
+    Status, StatusDetails, Time,
 };
 use serde_json::{Value, json};
 
@@ -218,16 +218,8 @@ fn discreet(kind: Kind, mut error: DecodeError) -> DecodeError {
 }
 
 pub(crate) fn normalize(object: &mut Object) {
-    match object {
-        Object::Secret(secret) => secret.normalize(),
-        // Only an image can name another.
-        Object::Job(job) => {
-            let tasks = job.spec.groups.iter_mut().flat_map(|group| &mut group.tasks);
-            for task in tasks.filter(|task| !task.is_container()) {
-                task.stop.signal.get_or_insert(Signal::Sigterm);
-            }
-        }
-        _ => {}
+    if let Object::Secret(secret) = object {
+        secret.normalize();
     }
 }
 
