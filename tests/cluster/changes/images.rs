@@ -20,7 +20,9 @@ async fn a_tag_is_resolved_once_and_again_on_a_restart_without_the_service_needi
         say(&cluster, "rollout status web").await;
         images().await
     };
-    let group = json!({"update": {"minHealthyTime": "100ms", "maxParallel": 3, "autoRevert": true}, "restart": {"attempts": 0}});
+    let group = json!({"update": {"minHealthyTime": "100ms", "maxParallel": 3, "autoRevert": true}, "restart": {"attempts": 0},
+        // Docker can take longer than `minHealthyTime` to tell of an exit.
+        "checks": [{"name": "whole", "command": ["sh", "-c", "[ ! -e /broken ]"], "interval": "500ms", "timeout": "30s"}]});
     let job = with(cluster.container_job("web", 1, "[ ! -e /broken ] && sleep 900"), group, json!({"image": tag}));
     apply(&cluster, "--wait", &[&job]).await.unwrap();
     let (_, first) = images().await;

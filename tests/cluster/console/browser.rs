@@ -69,8 +69,15 @@ impl Browser {
     }
 
     pub(super) async fn holds(&self, expression: &str) {
+        let shown = std::cell::RefCell::new(Value::Null);
         until(expression, async || {
-            self.evaluate(&format!("document.readyState === 'complete' && ({expression})")).await == true
+            let holds = self.evaluate(&format!("document.readyState === 'complete' && ({expression})")).await == true;
+            // For the report of a failure.
+            let text = if holds { Value::Null } else { self.evaluate("document.body.innerText").await };
+            if shown.replace(text.clone()) != text && !holds {
+                println!("the page shows {text}");
+            }
+            holds
         })
         .await;
     }

@@ -80,7 +80,10 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
     browser.click("#ask-drain").await;
     browser.holds("getComputedStyle(document.querySelector('#cordon button')).pointerEvents === 'none'").await;
     browser.press(ESCAPE).await;
+    // The old page is live too, and may show the new state just before it goes, and takes a click with it.
+    browser.evaluate("window.isOld = true").await;
     browser.click("#cordon button").await;
+    browser.holds("!window.isOld").await;
     browser.shows("#state", "Cordoned").await;
     browser.confirm("drain").await;
     browser.shows("#state", "Drained").await;
