@@ -6,7 +6,8 @@ use anyhow::{Context, anyhow};
 use orch_agent::{HostOptions, Lifetime};
 use orch_api::PortRange;
 use orch_cli::Manifests;
-use orch_client::{Client, Config, Kubeconfig, write_private};
+use orch_client::{Client, Config, Kubeconfig};
+use orch_files::write_private;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use orch_api::Node;
-use orch_client::Backoff;
+use orch_backoff::Backoff;
 use orch_supervisor::Lifetime;
 use parking_lot::Mutex;
 use tokio::sync::watch;

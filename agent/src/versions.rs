@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{JobSpec, JobVersion, Kind, ObjectKey, ResourceVersion, Uid};
-use orch_client::{Backoff, ClientError, Request};
+use orch_backoff::Backoff;
+use orch_client::{ClientError, Request};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

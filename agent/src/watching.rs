@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use orch_api::{Kind, ObjectKey, Reason, ResourceVersion, Status, Uid};
-use orch_client::{Backoff, Change, ClientError, Request, Response, Update};
+use orch_backoff::Backoff;
+use orch_client::{Change, ClientError, Request, Response, Update};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;

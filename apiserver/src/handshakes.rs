@@ -41,7 +41,7 @@ impl Handshakes {
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use orch_client::cryptography;
+    use orch_credentials::cryptography;
     use rustls::server::{ClientHello, ResolvesServerCert};
     use rustls::sign::CertifiedKey;
     use rustls::{ClientConfig, ClientConnection, RootCertStore};

@@ -5,9 +5,8 @@ use orch_api::{Bytes, Span};
 use orch_client::ServerUrl;
 use orch_store::{Compaction, EtcdOptions, Location};
 
-use crate::trust::CertificateFiles;
-
 use crate::snapshots::SnapshotOptions;
+use crate::trust::CertificateFiles;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "apiserver")]

@@ -17,7 +17,7 @@ const SUMMARY_INTERVAL: Duration = Duration::from_millis(125);
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) async fn create_built_ins(server: &Server) -> Result<(), Status> {
-    let outdated = orch_rules::outdated_roles(&server.cache.read());
+    let outdated = orch_admission::outdated_roles(&server.cache.read());
     for write in outdated {
         match Writer::internal(server).one(write).await {
             Err(status) if may_pass(&status) => return Err(status),
@@ -27,7 +27,7 @@ pub(crate) async fn create_built_ins(server: &Server) -> Result<(), Status> {
         }
     }
     let writes: Vec<_> =
-        orch_rules::missing_built_ins(&server.cache.read()).into_iter().map(|write| vec![write]).collect();
+        orch_admission::missing_built_ins(&server.cache.read()).into_iter().map(|write| vec![write]).collect();
     let mut failures = Writer::internal(server).all(&writes).await.into_iter().filter_map(Result::err);
     failures.find(|status| status.reason != Reason::AlreadyExists).map_or(Ok(()), Err)
 }
@@ -73,7 +73,7 @@ pub(crate) async fn renew(server: &Server, member: &Member) -> Result<(), Status
 }
 
 impl Server {
-    pub(crate) fn other_servers(&self, state: &orch_rules::State) -> impl Iterator<Item = String> + use<> {
+    pub(crate) fn other_servers(&self, state: &orch_admission::State) -> impl Iterator<Item = String> + use<> {
         let own = self.url.to_string();
         let members = state.objects::<Member>().into_iter().filter(Member::is_api_server);
         members.map(|member| member.spec.url).filter(move |url| *url != own)

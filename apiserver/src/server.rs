@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use http::HeaderValue;
+use orch_admission::Hearing;
 use orch_api::{Reason, Release, ResourceVersion, Status};
 use orch_client::ServerUrl;
 use orch_console::Census;
-use orch_rules::Hearing;
 use orch_store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::Notify;

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use orch_admission::Hearing;
 use orch_api::wire::{Action, Write};
 use orch_api::{Cluster, Identity, Keyring, Kind, Member, Process, Reason, Resource, Status};
-use orch_client::{Backoff, Config, ServerUrl};
-use orch_rules::Hearing;
+use orch_backoff::Backoff;
+use orch_client::{Config, ServerUrl};
 use orch_store::{Connection, Store, StoreError, is_out_of_space};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
@@ -54,7 +55,7 @@ pub enum StartError {
     #[error("{0}")]
     Outdated(Status),
     #[error("cannot open the cluster's secrets: {0}")]
-    Keys(#[from] orch_rules::UnreadableRecord),
+    Keys(#[from] orch_admission::UnreadableRecord),
 }
 
 /// A server that is ready. Its credentials are in its data folder, unless that is full.
@@ -216,7 +217,7 @@ async fn check_fitness(server: &Server, process: &Process) -> Result<(), StartEr
     if let Some(record) = only_record(Cluster::INFO.plural).await?
         && let Ok(cluster) = serde_json::from_slice(&record.value)
     {
-        orch_rules::check_version(&process.version, &cluster).map_err(StartError::Outdated)?;
+        orch_admission::check_version(&process.version, &cluster).map_err(StartError::Outdated)?;
     }
     if let Some(record) = only_record(Keyring::INFO.plural).await? {
         server.keys.checker()(&record.key, &record.value)?;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
+use orch_admission::{Admitted, Context, Outcome, WriteOptions, admit_with, is_passing};
 use orch_api::wire::{Fence, Write};
 use orch_api::{Identity, Reason, ResourceVersion, Status, Time, Uid};
-use orch_rules::{Admitted, Context, Outcome, WriteOptions, admit_with, is_passing};
 use orch_store::{Condition, Operation, StoreError, Transaction, Version};
 
 use crate::server::Server;

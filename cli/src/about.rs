@@ -43,6 +43,6 @@ pub(crate) struct Schema {}
 
 impl Schema {
     pub(crate) fn run(self, out: Out) -> Result<(), CliError> {
-        Ok(writeln!(out, "{:#}", orch_manifest::editor_schema())?)
+        Ok(writeln!(out, "{:#}", orch_manifest_parser::editor_schema())?)
     }
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use orch_api::{Kind, ObjectKey, Reason};
-use orch_client::{Backoff, Client, ClientError, Request};
+use orch_backoff::Backoff;
+use orch_client::{Client, ClientError, Request};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;

@@ -3,7 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use orch_client::{Kubeconfig, KubeconfigError, write_private};
+use orch_client::{Kubeconfig, KubeconfigError};
+use orch_files::write_private;
 use serde_json::{Value, json};
 
 use crate::session::Globals;
@@ -102,7 +103,8 @@ impl Book {
         // Replacing a link would part it from its file.
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let written = folder.and_then(|()| write_private(&path, orch_manifest::to_yaml(&self.document).as_bytes()));
+        let written =
+            folder.and_then(|()| write_private(&path, orch_manifest_parser::to_yaml(&self.document).as_bytes()));
         written.map_err(|cause| CliError::Usage(format!("cannot write {}: {cause}", path.display())))
     }
 

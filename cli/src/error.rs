@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use orch_api::Reason;
 use orch_client::{ClientError, KubeconfigError};
-use orch_operations::refusal;
+use orch_diagnosis::refusal;
 
 use crate::text;
 
@@ -26,14 +26,16 @@ pub enum CliError {
     #[error("cannot use {}: {cause}", path.display())]
     Snapshot { path: PathBuf, cause: orch_snapshot::SnapshotError },
     #[error(transparent)]
-    Chart(#[from] orch_chart::ChartError),
+    Chart(#[from] orch_chart_renderer::ChartError),
     #[error("another command has taken over the release {0:?}; see `orchctl chart history`")]
     Overtaken(String),
+    #[error(transparent)]
+    Randomness(#[from] orch_credentials::NoRandomness),
     #[error("no objects in {0}")]
     NoObjects(String),
     /// The input is bad, so nothing was changed.
     #[error(transparent)]
-    Manifests(#[from] orch_manifest::Problems),
+    Manifests(#[from] orch_manifest_parser::Problems),
     #[error(transparent)]
     Api(#[from] ClientError),
     #[error("{what} not found; list what there is with `{list_command}`")]

@@ -59,7 +59,7 @@ impl Explain {
 fn field<'a>(schema: &'a Value, wanted: &str) -> Result<&'a Value, String> {
     fields(schema).find_map(|(name, field)| (name == wanted).then_some(field)).ok_or_else(|| {
         let names: Vec<_> = fields(schema).map(|(name, _)| name.as_str()).collect();
-        match orch_manifest::closest(wanted, names.iter().copied()) {
+        match orch_manifest_parser::closest(wanted, names.iter().copied()) {
             Some(meant) => format!("did you mean {meant:?}?"),
             None if names.is_empty() => "it is a single value".into(),
             None => format!("it has {}", names.join(", ")),

@@ -21,8 +21,8 @@ impl Init {
 }
 
 fn starter(name: &str, namespace: Option<&str>) -> Result<String, CliError> {
-    let text = orch_operations::starter_job(name, namespace);
-    match orch_manifest::read("", text.as_bytes()).err().and_then(|problems| problems.0.into_iter().next()) {
+    let text = orch_apply::starter_job(name, namespace);
+    match orch_manifest_parser::read("", text.as_bytes()).err().and_then(|problems| problems.0.into_iter().next()) {
         Some(problem) => Err(CliError::Usage(format!("{}: {}", problem.field, problem.message))),
         None => Ok(text),
     }

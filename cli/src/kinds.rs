@@ -47,8 +47,8 @@ pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
         let meant = match word {
             "pod" | "pods" | "po" => Some("allocations"),
             "deployment" | "deployments" | "deploy" => Some("jobs"),
-            _ => orch_manifest::closest(word, plurals.iter().copied())
-                .or_else(|| orch_manifest::closest(&format!("{word}s"), plurals.iter().copied())),
+            _ => orch_manifest_parser::closest(word, plurals.iter().copied())
+                .or_else(|| orch_manifest_parser::closest(&format!("{word}s"), plurals.iter().copied())),
         };
         CliError::Usage(match meant {
             Some(meant) => format!("unknown kind {typed:?}; did you mean {meant:?}?"),

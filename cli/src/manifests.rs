@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use orch_api::Namespace;
 use orch_client::Client;
-use orch_manifest::{Manifest, Problems, limits};
+use orch_manifest_parser::{Manifest, Problems, limits};
 
 pub(crate) use self::nomad::{Convert, NomadVariables, with_nomad_flags};
 use crate::api::Api;
@@ -38,7 +38,7 @@ impl Manifests {
                 let (name, bytes) = read_source(&file)?;
                 let found = match nomad::is_job(&bytes) {
                     true => variables.read(&file, &name, &bytes, may_differ),
-                    false => orch_manifest::read(&name, &bytes).map_err(CliError::from),
+                    false => orch_manifest_parser::read(&name, &bytes).map_err(CliError::from),
                 };
                 match found {
                     Ok(found) => manifests.extend(found),
@@ -73,7 +73,7 @@ impl Manifests {
             }
         }
         Problems::check(problems)?;
-        orch_manifest::check_distinct(&manifests)?;
+        orch_manifest_parser::check_distinct(&manifests)?;
         Ok(manifests)
     }
 }
@@ -155,7 +155,7 @@ mod tests {
     #[test]
     fn a_job_in_a_folder_is_refused_if_it_cannot_be_read() {
         let utf16: Vec<_> = "\u{feff}job \"a\" {}".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let long = format!("job \"a\" {{}}{}", " ".repeat(orch_convert::FILE_BYTES));
+        let long = format!("job \"a\" {{}}{}", " ".repeat(orch_nomad_importer::FILE_BYTES));
         for (name, bytes, cause) in [
             ("a.nomad", &b"job \"a\" {\n# caf\xe9\n}"[..], "a.nomad:2: this is not UTF-8"),
             ("a.hcl", &utf16, "a.hcl:1: this is not UTF-8"),

@@ -1,7 +1,7 @@
 //! `orchctl cordon`, `uncordon` and `drain`, and what `delete node` has to say.
 
 use orch_api::{Allocation, ConditionType, Kind, Node, NodePhase, ObjectKey, Phase, Span, Time};
-use orch_operations::orders;
+use orch_diagnosis::orders;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use http::Method;
 use orch_api::{Cluster, JoinTokenReply, Kind, ObjectKey, ObjectMeta, Reason, Span, Time, Token};
-use orch_client::{ClientError, Request, new_bearer, write_private};
+use orch_client::{ClientError, Request};
+use orch_credentials::new_bearer;
+use orch_files::write_private;
 use serde_json::Value;
 
 use crate::api::{key_of, take_array};

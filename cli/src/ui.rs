@@ -2,8 +2,8 @@
 
 use std::process::{Command, Stdio};
 
+use orch_api::wire::sign_in::{LINKS_PATH, SignInLink};
 use orch_client::{Client, Request, ServerUrl};
-use orch_operations::sign_in::{LINKS_PATH, SignInLink};
 
 use crate::api::Api;
 use crate::session::Globals;

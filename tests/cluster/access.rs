@@ -17,7 +17,7 @@ use crate::harness::*;
 async fn get_anonymously(server: &Server, path: &str) -> u16 {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(server.kubeconfig("admin").config().unwrap().authority_der.into()).unwrap();
-    let builder = rustls::ClientConfig::builder_with_provider(orch_client::cryptography());
+    let builder = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
     let tls =
         builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
     let socket = TcpStream::connect(server.address).await.unwrap();

@@ -17,7 +17,7 @@ const MEBIBYTE: usize = 1 << 20;
 async fn begin(server: &Server, token: &str, length: usize) -> TlsStream<TcpStream> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(server.client().config().authority_der.clone().into()).unwrap();
-    let tls = rustls::ClientConfig::builder_with_provider(orch_client::cryptography());
+    let tls = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
     let (connector, socket) =
         (tokio_rustls::TlsConnector::from(Arc::new(tls)), TcpStream::connect(server.address).await);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{EventType, Prefetch};
-use orch_client::Backoff;
+use orch_backoff::Backoff;
 
 use super::context::Context;
 use super::image;

@@ -100,7 +100,7 @@ fn unescape(text: &str) -> Vec<u8> {
 fn connector() -> io::Result<TlsConnector> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let builder = rustls::ClientConfig::builder_with_provider(orch_client::cryptography());
+    let builder = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
     let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
     Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use orch_api::Reason;
 use orch_api::wire::{BATCH_PATH, Batch, BatchReply, Write};
-use orch_client::{Backoff, Request};
+use orch_backoff::Backoff;
+use orch_client::Request;
 
 use super::{REQUEST_TIMEOUT, Session};
 use crate::agent::Agent;

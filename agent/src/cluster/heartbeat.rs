@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use orch_api::wire::HeartbeatReply;
 use orch_api::{Time, WithReceipt};
-use orch_client::{Backoff, ClientError, Request};
+use orch_backoff::Backoff;
+use orch_client::{ClientError, Request};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 

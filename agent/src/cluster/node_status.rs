@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{AgentInfo, HostNetwork, Kind, NodeProblem, NodeStatus, NodeStorage, Reason, Stray, Time};
-use orch_client::{Backoff, ClientError};
+use orch_backoff::Backoff;
+use orch_client::ClientError;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, BATCH_PATH, Batch, BatchReply, Write};
 use orch_api::{Kind, Reason};
-use orch_client::{Backoff, Request};
+use orch_backoff::Backoff;
+use orch_client::Request;
 use tokio::time::{Instant, sleep_until};
 
 use super::{REQUEST_TIMEOUT, Session};

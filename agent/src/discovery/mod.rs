@@ -151,7 +151,7 @@ async fn save(file: &Path, resolver: &Resolver, changed: &Notify) {
         changed.notified().await;
         let Some(saved) = resolver.directory.read().as_ref().map(Saved::of) else { continue };
         let file = file.to_owned();
-        let write = move || orch_client::write_private(&file, &serde_json::to_vec(&saved)?);
+        let write = move || orch_files::write_private(&file, &serde_json::to_vec(&saved)?);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
             complaint.raise("store the services", &error);
             changed.notify_one();

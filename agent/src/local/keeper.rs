@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{Bytes, HeldFolder, Kind, Reason, Uid, Volume, VolumePhase};
-use orch_client::{Backoff, ClientError, Request};
+use orch_backoff::Backoff;
+use orch_client::{ClientError, Request};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};

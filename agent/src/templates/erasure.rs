@@ -28,7 +28,7 @@ pub(super) fn list_destinations(folder: &Confined, task: &Task) -> io::Result<()
         is_new |= all.insert(template.destination.clone());
     }
     let list: String = all.iter().flat_map(|path| [path, "\0"]).collect();
-    if is_new { orch_client::write_private(&folder.beside(LIST), list.as_bytes()) } else { Ok(()) }
+    if is_new { orch_files::write_private(&folder.beside(LIST), list.as_bytes()) } else { Ok(()) }
 }
 
 /// For the tasks of a release that kept no list. It errs on the side of yes.

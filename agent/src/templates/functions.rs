@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use orch_api::{Binary, ChangeAction, Input, Kind, ObjectKey, Template};
-use orch_template::{ErrorKind, Host, Templates, Value};
+use orch_go_template::{ErrorKind, Host, Templates, Value};
 use tokio::sync::watch;
 
 use super::memory::Values;

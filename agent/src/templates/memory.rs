@@ -59,7 +59,7 @@ impl Memory {
     pub(super) fn store(&self, folder: &Confined) -> io::Result<()> {
         let json = serde_json::to_vec(&Self { format: FORMAT, ..self.clone() })?;
         if !self.holds_secrets {
-            return orch_client::write_private(&folder.beside(ON_DISK), &json);
+            return orch_files::write_private(&folder.beside(ON_DISK), &json);
         }
         folder.write(Path::new(AMONG_SECRETS), 0o400, &json[..])?;
         match std::fs::remove_file(folder.beside(ON_DISK)) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use orch_api::{
     ControllerService, CsiPlugin, EventType, NodeService, ObjectKey, PluginStatus, PluginType, Task, Time, Uid,
 };
-use orch_client::Backoff;
+use orch_backoff::Backoff;
 use orch_csi::{ControllerFacts, NodeFacts, Plugin};
 
 use super::Volumes;

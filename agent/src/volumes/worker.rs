@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{CallOutcome, Kind, Uid, Volume, VolumeCall};
-use orch_client::{Backoff, ClientError, Request};
+use orch_backoff::Backoff;
+use orch_client::{ClientError, Request};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use orch_admission::{RecordReader, State};
 use orch_api::ResourceVersion;
-use orch_client::Backoff;
-use orch_rules::{RecordReader, State};
+use orch_backoff::Backoff;
 use orch_store::{Store, StoreError, Version};
 
 use super::Cache;

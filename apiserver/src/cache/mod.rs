@@ -8,14 +8,13 @@ mod watchers;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use orch_api::{Reason, ResourceVersion, Status};
-use orch_rules::{Filter, State, StoredChange, Transition};
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use tokio::sync::watch;
-
 pub(crate) use follower::{follow, load};
+use orch_admission::{Filter, State, StoredChange, Transition};
+use orch_api::{Reason, ResourceVersion, Status};
 pub(crate) use pages::{Page, Position};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub(crate) use queue::{EventType, Item};
+use tokio::sync::watch;
 use watchers::Watchers;
 pub(crate) use watchers::{Bookmarks, Watcher};
 

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use orch_admission::{Key, RecordReader, UnreadableRecord, Vault};
 use orch_api::ResourceVersion;
-use orch_rules::{Key, RecordReader, UnreadableRecord, Vault};
 use parking_lot::RwLock;
 use ring::rand::{SecureRandom, SystemRandom};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use orch_rules::Key;
+use orch_admission::Key;
 
 use super::system_random;
 use crate::trust::{RootKey, RootKeyError};

@@ -1,9 +1,9 @@
 //! The formats that a request's body may have.
 
 use bytes::Bytes;
+use orch_admission::PatchFormat;
 use orch_api::{Kind, Reason, Status};
-use orch_manifest::Problem;
-use orch_rules::PatchFormat;
+use orch_manifest_parser::Problem;
 use serde::de::IgnoredAny;
 
 use super::exchange::{Exchange, to_json};
@@ -48,7 +48,7 @@ impl Exchange {
         if serde_json::from_slice::<IgnoredAny>(&body).is_ok() {
             return Ok(body);
         }
-        orch_manifest::read_partial(kind, &body).map(|manifest| to_json(&manifest).into()).map_err(|problems| {
+        orch_manifest_parser::read_partial(kind, &body).map(|manifest| to_json(&manifest).into()).map_err(|problems| {
             let describe = |problem: Problem| match kind {
                 // The reader quotes what it cannot place.
                 Kind::Secret => format!("the body:{}: is not part of a well-formed Secret", problem.line),

@@ -12,9 +12,9 @@ use futures::{Stream, StreamExt};
 use http::StatusCode;
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use orch_admission::{Access, Audience, Filter};
 use orch_api::wire::VERSION_HEADER;
 use orch_api::{FieldSelector, Identity, Reason, Release, SelectorError, Status};
-use orch_rules::{Access, Audience, Filter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -34,9 +34,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::response::{IntoResponse, Response};
+use orch_admission::Access;
 use orch_api::wire::Action;
 use orch_api::{Cluster, Kind, Reason, Status, Verb};
-use orch_rules::Access;
 
 use self::exchange::Exchange;
 pub use self::route::{Place, Route};

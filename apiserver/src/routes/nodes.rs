@@ -28,7 +28,7 @@ pub(super) async fn heartbeat(exchange: Exchange, target: Target) -> Result<Resp
         snapshots::check_receipt(&exchange.server, &receipt).await?;
     }
     if let Err(refusal) = exchange.authorize(target.access(Verb::Create)).await {
-        let writes = orch_rules::survivors(&exchange.server.cache.read(), &exchange.caller);
+        let writes = orch_admission::survivors(&exchange.server.cache.read(), &exchange.caller);
         // What fails is written again at the next heartbeat.
         let writes = Vec::from_iter(writes.into_iter().map(|write| vec![write]));
         Writer::internal(&exchange.server).all_with(&writes, &Default::default()).await;

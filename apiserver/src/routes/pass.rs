@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use orch_admission::{Access, Filter, KINDS_THAT_GRANT, State, authorize, check_standing};
 use orch_api::{FieldSelector, Identity, Kind, ObjectKey, Reason, Status, Time, Verb};
-use orch_rules::{Access, Filter, KINDS_THAT_GRANT, State, authorize, check_standing};
 use parking_lot::Mutex;
 
 use crate::cache::{Bookmarks, Start};

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
+use orch_admission::{Entry, Filter, PatchFormat, State, WriteOptions};
 use orch_api::wire::{Action, GroupPlan, JobPlan, Write};
 use orch_api::{
     Allocation, Job, JobName, JobVersion, Kind, Node, ObjectKey, Reason, Resource, Status, Time, Verb, Volume,
 };
-use orch_rules::{Entry, Filter, PatchFormat, State, WriteOptions};
 use orch_scheduling::{Capacity, GroupPreview, Preview, preview};
 use serde_json::{Value, json};
 

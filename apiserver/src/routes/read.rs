@@ -20,7 +20,7 @@ pub(super) async fn get(exchange: Exchange, target: Target) -> Result<Response, 
     exchange.server.catch_up().await?;
     let entry = {
         let state = exchange.server.cache.read();
-        orch_rules::authorize(&state, &exchange.caller, target.access(Verb::Get))?;
+        orch_admission::authorize(&state, &exchange.caller, target.access(Verb::Get))?;
         state.get(target.kind, &target.key).cloned().ok_or_else(|| Status::not_found(target.kind, &target.key.name))?
     };
     let mut body = Vec::new();

@@ -2,8 +2,8 @@
 
 use axum::response::Response;
 use http::StatusCode;
+use orch_admission::{Access, authorize, rules_of};
 use orch_api::{Cluster, Identity, Kind, ObjectKey, Power, Rule, Status, Verb};
-use orch_rules::{Access, authorize, rules_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 //! Everything that can be asked of the server. To add a route, give it a line here and an arm in `dispatch`.
 
 use http::{Method, Uri};
+use orch_api::wire::sign_in::LINKS_PATH;
 use orch_api::wire::{BATCH_PATH, FEED_PATH};
 use orch_api::{Kind, Reason, Status};
-use orch_operations::sign_in::LINKS_PATH;
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use self::Place::{Collection, Console, Documents, Object, Part, Path, Services, StatusPart, Watched};

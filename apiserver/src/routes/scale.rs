@@ -2,9 +2,9 @@
 
 use axum::response::Response;
 use http::Method;
+use orch_admission::{Access, Filter, PatchFormat, WriteOptions};
 use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{Allocation, Group, Job, Kind, Reason, ResourceVersion, Status, Uid, Verb};
-use orch_rules::{Access, Filter, PatchFormat, WriteOptions};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::response::Response;
+use orch_admission::{Access, Holdings, Services};
 use orch_api::{Kind, ObjectKey, Reason, Status, Time, Verb, age};
-use orch_rules::{Access, Holdings, Services};
 use serde_json::{Value, json};
 
 use super::exchange::{Exchange, json};

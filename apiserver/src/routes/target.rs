@@ -1,7 +1,7 @@
 //! Which objects a path names.
 
+use orch_admission::Access;
 use orch_api::{Kind, ObjectKey, Verb};
-use orch_rules::Access;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Target {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use axum::response::Response;
 use futures::stream;
+use orch_admission::{Access, Audience, Filter};
 use orch_api::wire::{Bookmark, BookmarkMetadata};
 use orch_api::{FieldSelector, Identity, Kind, ObjectKey, Release, ResourceVersion, Status, Verb};
-use orch_rules::{Access, Audience, Filter};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 

@@ -2,9 +2,9 @@
 
 use axum::response::Response;
 use http::{HeaderValue, StatusCode};
+use orch_admission::{PatchFormat, WriteOptions};
 use orch_api::wire::{Action, Batch, BatchReply, Preconditions, Write};
 use orch_api::{Identity, Propagation, Reason, Status, Text, Uid};
-use orch_rules::{PatchFormat, WriteOptions};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

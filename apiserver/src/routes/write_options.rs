@@ -1,7 +1,7 @@
 //! What the query and the headers of a write ask for.
 
+use orch_admission::{UnknownFields, WriteOptions};
 use orch_api::{Identity, Status};
-use orch_rules::{UnknownFields, WriteOptions};
 
 use super::exchange::Exchange;
 use super::query::Query;

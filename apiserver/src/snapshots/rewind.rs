@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use orch_admission::{Restoration, State};
 use orch_api::{Cluster, Kind, Reason, Receipt, Resource, ResourceVersion, Status, Time, Uid};
-use orch_client::Backoff;
-use orch_rules::{Restoration, State};
+use orch_backoff::Backoff;
 use orch_store::Version;
 
 use super::{restore, status_of};
@@ -47,7 +47,7 @@ async fn replace(server: &Server) -> Result<(), Status> {
             if record.key.split('/').next() == Some(Cluster::INFO.plural)
                 && let Ok(cluster) = serde_json::from_slice(&record.value)
             {
-                orch_rules::check_version(&server.version, &cluster)?;
+                orch_admission::check_version(&server.version, &cluster)?;
             }
             restore::stage(&mut staging, &restoration, &record.key, record.value).await?;
         }

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
+use orch_admission::check_standing;
 use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
-use orch_rules::check_standing;
 
 use super::{Claims, Tokens};
 use crate::server::Server;

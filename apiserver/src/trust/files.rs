@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use orch_api::{ControllerName, Identity};
-use orch_client::{Kubeconfig, ServerUrl, write_private};
+use orch_client::{Kubeconfig, ServerUrl};
+use orch_files::write_private;
 
 use super::RootKey;
 

@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use orch_admission::Filter;
 use orch_api::{Cluster, Identity, JoinToken, Kind};
-use orch_rules::Filter;
 
 use super::Claims;
 use super::files::write_if_changed;

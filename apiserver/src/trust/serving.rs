@@ -47,7 +47,7 @@ impl CertificateFiles {
             return Err(bad(&self.chain, &"it holds no certificate in PEM"));
         }
         let key = PrivateKeyDer::from_pem_file(&self.key).map_err(|error| bad(&self.key, &error))?;
-        let pair = CertifiedKey::from_der(chain, key, &orch_client::cryptography());
+        let pair = CertifiedKey::from_der(chain, key, &orch_credentials::cryptography());
         pair.map(Arc::new).map_err(|error| bad(&self.key, &error))
     }
 }
@@ -71,7 +71,7 @@ impl Serving {
     }
 
     pub(crate) fn config(self: Arc<Self>) -> Result<Arc<rustls::ServerConfig>, RootKeyError> {
-        let mut cryptography = Arc::unwrap_or_clone(orch_client::cryptography());
+        let mut cryptography = Arc::unwrap_or_clone(orch_credentials::cryptography());
         // rustls would prefer it, but it makes a handshake several times dearer, and all agents may dial at once.
         cryptography.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
         let builder = rustls::ServerConfig::builder_with_provider(cryptography.into());
@@ -119,7 +119,7 @@ fn issue(issuer: &Issuer<KeyPair>, names: &[String], now: Time) -> Result<Arc<Ce
     let key = KeyPair::generate_for(KEY_ALGORITHM)?;
     let chain = vec![parameters.signed_by(&key, issuer)?.der().clone()];
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-    Ok(Arc::new(CertifiedKey::from_der(chain, key, &orch_client::cryptography())?))
+    Ok(Arc::new(CertifiedKey::from_der(chain, key, &orch_credentials::cryptography())?))
 }
 
 impl ResolvesServerCert for Serving {
@@ -154,7 +154,7 @@ mod tests {
         let root_key = RootKey::generate(&folder.path().join("root.key")).unwrap();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(root_key.authority_der.clone().into()).unwrap();
-        let client = rustls::ClientConfig::builder_with_provider(orch_client::cryptography());
+        let client = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
         let client = client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
         let client = tokio_rustls::TlsConnector::from(Arc::new(client.with_no_client_auth()));
         let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
@@ -172,7 +172,7 @@ mod tests {
         let root_key = RootKey::generate(&folder.path().join("root.key")).unwrap();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(root_key.authority_der.clone().into()).unwrap();
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), orch_client::cryptography());
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), orch_credentials::cryptography());
         let verifier = verifier.build().unwrap();
         let is_valid = |pair: &CertifiedKey, at: Time| {
             let at = UnixTime::since_unix_epoch(at.since(Time::default()));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use orch_admission::{State, check_standing};
 use orch_api::{Identity, ObjectKey, Reason, Status, Time, Token, Uid};
-use orch_rules::{State, check_standing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

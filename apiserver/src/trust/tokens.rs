@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use orch_api::{Identity, Reason, Status, Time};
-pub(super) use orch_client::hash_of as digest;
+pub(super) use orch_credentials::hash_of as digest;
 use ring::hmac;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Enrolment, HeartbeatReply, NodeCredential};
 use orch_api::{JobName, Kind, ObjectKey, Uid, WithReceipt};
-use orch_client::{Backoff, Client, ClientError, Config, Feed, Request, Update};
+use orch_backoff::Backoff;
+use orch_client::{Client, ClientError, Config, Feed, Request, Update};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, sleep, sleep_until};

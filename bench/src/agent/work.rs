@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use orch_api::wire::{Batch, Write};
 use orch_api::{JobVersion, Node, Object, ObjectKey, Reason, Time, Uid};
-use orch_client::{Backoff, Change, ClientError, Update};
+use orch_backoff::Backoff;
+use orch_client::{Change, ClientError, Update};
 use serde_json::json;
 use tokio::sync::mpsc::Receiver;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use orch_operations::diff;
+use orch_apply::diff;
 
 use super::{Step, rehearse_all};
 use crate::session::Globals;

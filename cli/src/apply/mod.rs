@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use futures::future::join_all;
 use http::Method;
 use orch_api::{Kind, Namespace, ObjectKey, Reason, Span};
+use orch_apply::patch::{self, Wish};
+use orch_apply::sequence::waves;
 use orch_client::{ClientError, Request};
-use orch_manifest::{Manifest, Problem, Problems};
-use orch_operations::patch::{self, Wish};
-use orch_operations::plan::objections;
-use orch_operations::sequence::waves;
+use orch_diagnosis::plan::objections;
+use orch_manifest_parser::{Manifest, Problem, Problems};
 use serde_json::Value;
 
 pub(crate) use self::diff::Diff;

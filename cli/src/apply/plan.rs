@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use orch_api::wire::JobPlan;
 use orch_api::{Job, Kind};
 use orch_client::Request;
-use orch_operations::plan::{describe, fits};
+use orch_diagnosis::plan::{describe, fits};
 use serde_json::json;
 
 use super::diff::difference;

@@ -5,7 +5,7 @@
 
 use http::Method;
 use orch_api::{Kind, ObjectKey, Reason};
-use orch_chart::{Hook, Release, Status};
+use orch_chart_renderer::{Hook, Release, Status};
 use orch_client::Request;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use http::Method;
 use jiff::Timestamp;
 use orch_api::{Kind, ObjectKey, Reason};
-use orch_chart::{Release, Status};
+use orch_chart_renderer::{Release, Status};
 use orch_client::Request;
 use serde_json::{Value, json};
 

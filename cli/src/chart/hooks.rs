@@ -5,8 +5,8 @@
 
 use jiff::Timestamp;
 use orch_api::{Allocation, ConditionType, Job, Kind, ObjectKey, Phase, Reason, Span};
-use orch_chart::{Deletion, Hook, Release};
-use orch_operations::standing::Standing;
+use orch_chart_renderer::{Deletion, Hook, Release};
+use orch_diagnosis::standing::Standing;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 

@@ -2,7 +2,7 @@
 
 use clap::ArgGroup;
 use jiff::Timestamp;
-use orch_chart::{Chart, Release, Status, Target, Values};
+use orch_chart_renderer::{Chart, Release, Status, Target, Values};
 
 use super::deploy::{Deployment, Manner};
 use super::history::History;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use http::Method;
 use orch_api::{Kind, ObjectKey};
-use orch_chart::{Document, Hook, Release};
+use orch_apply::sequence::waves;
+use orch_chart_renderer::{Document, Hook, Release};
 use orch_client::{ClientError, Request};
-use orch_operations::sequence::waves;
 use serde_json::{Value, json};
 
 use crate::api::{Api, key_of};
@@ -29,7 +29,7 @@ impl Object {
     /// In the order of installation.
     pub(super) fn all_of(release: &Release) -> Result<Vec<Self>, CliError> {
         let (mut objects, mut seen) = (Vec::new(), BTreeSet::new());
-        for Document { source, object, .. } in orch_chart::documents(&release.manifest)? {
+        for Document { source, object, .. } in orch_chart_renderer::documents(&release.manifest)? {
             let object = Self::new(&source, object, release)
                 .map_err(|fault| CliError::about(&source, CliError::Usage(fault)))?;
             if !seen.insert(object.identity()) {
@@ -146,7 +146,7 @@ pub(super) fn leftovers<'a>(
 ) -> Result<Vec<Object>, CliError> {
     let (mut seen, mut leftovers): (BTreeSet<_>, _) = (wanted.iter().map(Object::identity).collect(), Vec::new());
     for release in releases.rev() {
-        let documents = orch_chart::documents(&release.manifest)?.into_iter().rev();
+        let documents = orch_chart_renderer::documents(&release.manifest)?.into_iter().rev();
         // What is no object of orch's cannot be there.
         let objects = documents.filter_map(|document| Object::new(&document.source, document.object, release).ok());
         leftovers.extend(objects.filter(|object| seen.insert(object.identity())));

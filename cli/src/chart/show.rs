@@ -1,7 +1,7 @@
 //! `orchctl chart template`, `history` and `list`, which change nothing.
 
 use orch_api::Namespace;
-use orch_chart::{Release, Target};
+use orch_chart_renderer::{Release, Target};
 
 use super::history::{self, History};
 use super::source::{KUBE_VERSION, Source};

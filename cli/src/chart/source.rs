@@ -5,8 +5,8 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use orch_api::Kind;
-use orch_chart::{Chart, Target, Typing, Values};
-use orch_manifest::limits::FILE_BYTES;
+use orch_chart_renderer::{Chart, Target, Typing, Values};
+use orch_manifest_parser::limits::FILE_BYTES;
 
 use crate::CliError;
 use crate::manifests::read_bounded;

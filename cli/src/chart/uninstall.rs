@@ -1,7 +1,7 @@
 //! `orchctl chart uninstall`.
 
 use orch_api::{Kind, Span};
-use orch_chart::{Status, Target};
+use orch_chart_renderer::{Status, Target};
 use tokio::time::Instant;
 
 use super::history::History;

@@ -7,7 +7,7 @@ pub(super) fn parse(
     bytes: &[u8],
     environment: impl Fn(&str) -> Option<String>,
 ) -> Result<BTreeMap<String, String>, (usize, String)> {
-    let text = orch_manifest::decode_text(bytes).map_err(|problem| (problem.line, problem.message))?;
+    let text = orch_manifest_parser::decode_text(bytes).map_err(|problem| (problem.line, problem.message))?;
     let (mut variables, mut lines) = (BTreeMap::new(), (1..).zip(text.split('\n')));
     while let Some((number, line)) = lines.next() {
         let line = line.trim_start();

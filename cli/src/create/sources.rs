@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use orch_api::Binary;
-use orch_manifest::limits;
+use orch_manifest_parser::limits;
 
 use super::env_file;
 use crate::manifests::read_bounded;

@@ -1,7 +1,7 @@
 //! Takes out of an object all text that is not known to be harmless, so a new field is hidden until it is listed here.
 
 use orch_api::Kind;
-use orch_manifest::{Shape, shape};
+use orch_manifest_parser::{Shape, shape};
 use serde_json::Value;
 
 const REDACTED: &str = "(redacted)";

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use orch_api::{Allocation, Conditions, Event, Group, Job, Node, Phase, Resources, Task, TaskStatus};
-use orch_operations::{patch, standing};
+use orch_apply::patch;
+use orch_diagnosis::standing;
 use serde_json::Value;
 
 use super::network;
@@ -35,7 +36,7 @@ pub(super) fn general(page: &mut Page, object: &Value) {
         let mut title = name.clone();
         title.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
         if value.is_object() || value.is_array() {
-            page.section(&title, orch_manifest::to_yaml(value).lines().map(|line| vec![line.into()]).collect());
+            page.section(&title, orch_manifest_parser::to_yaml(value).lines().map(|line| vec![line.into()]).collect());
         } else {
             page.field(&title, text::of_value(value));
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use orch_api::{Allocation, Job, Kind, ObjectKey, Span, TaskState, TaskStatus, Uid, WaitReason};
 use orch_client::{ClientError, Request};
-use orch_operations::standing::{self, Standing};
+use orch_diagnosis::standing::{self, Standing};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{command, inputs};

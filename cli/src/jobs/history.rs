@@ -1,7 +1,7 @@
 //! `orchctl rollout history` and `undo`.
 
 use orch_api::{JobVersion, Kind, ObjectKey, Time};
-use orch_operations::history;
+use orch_apply::history;
 use serde_json::Value;
 
 use super::{Named, command};

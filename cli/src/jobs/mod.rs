@@ -12,7 +12,7 @@ use std::time::Duration;
 use orch_api::wire::Orders;
 use orch_api::{Job, Kind};
 use orch_client::Request;
-use orch_operations::command;
+use orch_diagnosis::command;
 
 pub(crate) use self::follow::{DEFAULT_TIMEOUT, until_settled};
 pub(crate) use self::inputs::concerned;

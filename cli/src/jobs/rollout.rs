@@ -2,7 +2,7 @@
 
 use orch_api::Span;
 use orch_api::wire::Orders;
-use orch_operations::orders;
+use orch_diagnosis::orders;
 
 use super::{DEFAULT_TIMEOUT, Named, command, history, until_settled};
 use crate::session::Globals;

@@ -2,7 +2,7 @@
 
 use orch_api::{Allocation, Job, Kind, ObjectKey, Reason};
 use orch_client::Request;
-use orch_operations::{conflicts, why};
+use orch_diagnosis::{conflicts, why};
 use serde_json::Value;
 
 use super::{Named, inputs};

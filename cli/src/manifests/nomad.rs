@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use orch_convert::{Conversion, Options, Severity};
-use orch_manifest::{Manifest, Problem, Problems};
+use orch_manifest_parser::{Manifest, Problem, Problems};
+use orch_nomad_importer::{Conversion, Options, Severity};
 
 use super::{STANDARD_INPUT, read_bounded, read_source};
 use crate::{CliError, Out, text};
@@ -112,13 +112,13 @@ pub(super) fn holds_job(path: &Path) -> io::Result<bool> {
 
 /// Even if it is too long or not UTF-8, so that it is refused and not passed over.
 pub(super) fn is_job(bytes: &[u8]) -> bool {
-    let start = bytes.iter().take(orch_convert::FILE_BYTES).filter(|byte| (1..0x80).contains(*byte));
-    orch_convert::is_job(&start.map(|byte| char::from(*byte)).collect::<String>())
+    let start = bytes.iter().take(orch_nomad_importer::FILE_BYTES).filter(|byte| (1..0x80).contains(*byte));
+    orch_nomad_importer::is_job(&start.map(|byte| char::from(*byte)).collect::<String>())
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
     let bytes = File::open(path).and_then(read_bounded)?;
-    if bytes.len() > orch_convert::FILE_BYTES {
+    if bytes.len() > orch_nomad_importer::FILE_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     String::from_utf8(bytes).map_err(io::Error::other)
@@ -152,7 +152,7 @@ impl NomadVariables {
             let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
             refusal(name, line, "this is not UTF-8; save the file in that encoding")
         })?;
-        let conversion = orch_convert::convert(name, text, &options).map_err(|it| Problems(vec![it]))?;
+        let conversion = orch_nomad_importer::convert(name, text, &options).map_err(|it| Problems(vec![it]))?;
         conversion.notes.iter().for_each(|note| text::note(format_args!("{name}:{note}")));
         Ok(conversion)
     }
@@ -169,6 +169,6 @@ impl NomadVariables {
             let advice = "go on with `orchctl apply --allow-differences`, or edit what `orchctl convert` prints";
             return Err(refusal(name, 0, &format!("this would behave differently than on Nomad; {advice}")).into());
         }
-        Ok(orch_manifest::read(&format!("{name} (converted)"), yaml.as_bytes())?)
+        Ok(orch_manifest_parser::read(&format!("{name} (converted)"), yaml.as_bytes())?)
     }
 }

@@ -43,7 +43,7 @@ async fn an_agent_says_what_to_do_next() {
     };
     advised(1).await;
     for (count, contents) in [(2, &b"nonsense"[..]), (3, &old)] {
-        orch_client::write_private(token.as_ref(), contents).unwrap();
+        orch_files::write_private(token.as_ref(), contents).unwrap();
         advised(count).await;
     }
     cluster.servers[0].process.kill();

@@ -32,7 +32,7 @@ impl Cluster {
             fs::remove_dir_all(server.file("")).unwrap();
             if let Ok(root_key) = root_key {
                 fs::create_dir(server.file("")).unwrap();
-                orch_client::write_private(server.file("root.key").as_ref(), &root_key).unwrap();
+                orch_files::write_private(server.file("root.key").as_ref(), &root_key).unwrap();
             }
         }
     }

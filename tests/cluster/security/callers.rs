@@ -81,7 +81,7 @@ pub(crate) fn authority(server: &Server) -> Vec<u8> {
 pub(crate) async fn dial(address: SocketAddr, authority: &[u8], name: &str) -> std::io::Result<TlsStream<TcpStream>> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(authority.to_vec().into()).unwrap();
-    let builder = rustls::ClientConfig::builder_with_provider(orch_client::cryptography());
+    let builder = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
     let tls = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
     let connector = tokio_rustls::TlsConnector::from(Arc::new(tls.with_no_client_auth()));
     connector.connect(name.to_owned().try_into().unwrap(), TcpStream::connect(address).await?).await

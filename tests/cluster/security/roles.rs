@@ -89,7 +89,7 @@ async fn nobody_grants_what_they_do_not_hold() {
     }
 
     let token = |name, mut fields: Value| -> Token {
-        fields["hash"] = orch_client::new_bearer(name).unwrap().1.into();
+        fields["hash"] = orch_credentials::new_bearer(name).unwrap().1.into();
         fields["expiresAt"] = json!(Time::now() + seconds(60));
         object(name, fields)
     };

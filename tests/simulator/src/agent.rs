@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use orch_admission::{Applicant, EnrolmentStep, Filter, State, enrolment_step, survivors};
 use orch_api::wire::{Action, Enrolment, Write};
 use orch_api::{
     AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, NodeProblem, ObjectKey, Phase, Release,
     ResourceVersion, Resources, Stray, Uid,
 };
-use orch_rules::{Applicant, EnrolmentStep, Filter, State, enrolment_step, survivors};
 use serde_json::json;
 
 use crate::homes::{Folders, HOST_VOLUME};

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use orch_admission::Filter;
 use orch_api::{ControllerName, Identity, Kind};
 use orch_client::{Change, ClientError, Update};
 use orch_controllers::{Clock, Engine, Lane, Next};
-use orch_rules::Filter;
 
 use crate::network::{Network, Ticket};
 use crate::server::{Link, Server};

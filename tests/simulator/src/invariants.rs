@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use orch_admission::State;
 use orch_api::wire::Fence;
 use orch_api::*;
 use orch_client::Change;
-use orch_rules::State;
 
 use crate::agent::{Agent, CAPACITY};
 use crate::server::TTL;

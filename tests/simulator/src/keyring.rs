@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use orch_admission::{Key, RecordReader, State, Vault};
 use orch_api::wire::Write;
 use orch_api::{Binary, Identity, Keyring, Kind, Object, ObjectKey, ObjectMeta, Secret, Text};
-use orch_rules::{Key, RecordReader, State, Vault};
 
 use crate::invariants::{Violation, require};
 use crate::network::separately;

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
+use orch_admission::{Admitted, Context, admit};
 use orch_api::wire::{Batch, BatchReply, Write};
 use orch_api::{Identity, Reason, ResourceVersion, Status, Text};
 use orch_client::ClientError;
-use orch_rules::{Admitted, Context, admit};
 
 use crate::invariants::{self, Violation};
 use crate::keyring::VAULT;

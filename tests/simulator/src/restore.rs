@@ -1,7 +1,7 @@
 //! Snapshots, and restores by the real rules.
 
+use orch_admission::{Admitted, Restoration};
 use orch_api::{Allocation, ControllerName, Liveness, Node, NodePhase, ObjectKey, Phase};
-use orch_rules::{Admitted, Restoration};
 
 use crate::invariants::Violation;
 use crate::server::TTL;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use orch_admission::{Hearing, Key, State};
 use orch_api::wire::Write;
 use orch_api::{Kind, Member, ResourceVersion, Span};
-use orch_rules::{Hearing, Key, State};
 
 use crate::keyring::VAULT;
 use crate::simulation::Environment;

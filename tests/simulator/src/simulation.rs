@@ -5,10 +5,10 @@ use std::fmt::Arguments;
 use std::hash::Hasher;
 use std::time::Duration;
 
+use orch_admission::{Context, admit, missing_built_ins};
 use orch_api::wire::Write;
 use orch_api::{ControllerName, Identity, Kind, Object, Process, Role, Text, Time, Uid};
 use orch_client::Change;
-use orch_rules::{Context, admit, missing_built_ins};
 
 use crate::agent::Agent;
 use crate::controller::ControllerProcess;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash};
 use std::time::Duration;
 
+use orch_admission::{Admitted, RecordReader, State, StoredChange};
 use orch_api::ResourceVersion;
 use orch_client::Change;
-use orch_rules::{Admitted, RecordReader, State, StoredChange};
 
 use crate::keyring::VAULT;
 

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Call, CallRequest};
 use orch_api::{Reason, Status, Uid};
-use orch_client::{Backoff, ClientError, Request};
+use orch_backoff::Backoff;
+use orch_client::{ClientError, Request};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;

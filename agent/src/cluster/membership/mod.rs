@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Footing, NodeCredential};
 use orch_api::{Kind, Node, NodeName, Receipt, Seat, Time, Uid};
-use orch_client::{Backoff, Change, Client, ServerUrl, Update};
+use orch_backoff::Backoff;
+use orch_client::{Change, Client, ServerUrl, Update};
 use orch_supervisor::Lifetime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

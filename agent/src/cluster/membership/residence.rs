@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use orch_api::wire::Footing;
 use orch_api::{Seat, V0_2};
-use orch_client::hash_of;
+use orch_credentials::hash_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -10,7 +10,7 @@ use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::ExecConfig;
 use bollard::query_parameters::ResizeExecOptions;
 use futures::{FutureExt, StreamExt};
-use orch_client::Backoff;
+use orch_backoff::Backoff;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{CONFLICT, NOT_FOUND, status};

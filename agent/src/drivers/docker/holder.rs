@@ -11,7 +11,7 @@ use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
 use bollard::query_parameters::CreateImageOptions;
 use futures::{StreamExt, TryStreamExt};
 use orch_api::Uid;
-use orch_client::Backoff;
+use orch_backoff::Backoff;
 use orch_supervisor::StoppedBy;
 
 use super::engine::{CONFLICT, Condition, NOT_FOUND, status};

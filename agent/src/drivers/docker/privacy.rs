@@ -97,7 +97,7 @@ impl Claims {
         let mut list = self.list.lock();
         change(&mut list);
         let saved = Saved { format: FORMAT, claims: list.iter().map(|claim| Claim::clone(claim)).collect() };
-        orch_client::write_private(&self.file, &serde_json::to_vec(&saved)?)
+        orch_files::write_private(&self.file, &serde_json::to_vec(&saved)?)
     }
 
     /// Whether the namespace may run the image, which it knows as `name`.

@@ -64,7 +64,7 @@ impl Pulled {
     fn save(&self, images: &BTreeMap<String, (Vec<String>, Instant)>) {
         let saved =
             Saved { format: FORMAT, images: images.iter().map(|(id, (tags, _))| (id.clone(), tags.clone())).collect() };
-        let _ = serde_json::to_vec(&saved).map(|json| orch_client::write_private(&self.file, &json));
+        let _ = serde_json::to_vec(&saved).map(|json| orch_files::write_private(&self.file, &json));
     }
 }
 

@@ -10,7 +10,7 @@ use bollard::models::ContainerState;
 use bollard::query_parameters::LogsOptions;
 use futures::StreamExt;
 use jiff::Timestamp;
-use orch_client::Backoff;
+use orch_backoff::Backoff;
 use orch_supervisor::{Exit, LogRelay, Outcome, Signal};
 use tokio::sync::Mutex;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_client::Backoff;
+use orch_backoff::Backoff;
 use orch_supervisor::{
     CallError, ConnectError, Connection, Exit, Exits, Launcher, Lifetime, Outcome, Supervisor, Task, TaskId, TaskSpec,
 };

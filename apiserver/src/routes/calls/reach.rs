@@ -8,7 +8,8 @@ use futures::stream::FuturesUnordered;
 use futures::{StreamExt, stream};
 use orch_api::wire::{CallRequest, exec};
 use orch_api::{Kind, Reason, Status, Uid};
-use orch_client::{Backoff, Client, ClientError, Config, Request, ServerUrl};
+use orch_backoff::Backoff;
+use orch_client::{Client, ClientError, Config, Request, ServerUrl};
 use tokio::time::Instant;
 
 use crate::calls::{Answer, Line};

@@ -56,7 +56,7 @@ impl Browser {
 
     /// Cookies ignore ports, so the name tells apart clusters that share a host.
     fn cookie_name(&self) -> String {
-        let hash = orch_client::hash_of(&self.server.authority_der);
+        let hash = orch_credentials::hash_of(&self.server.authority_der);
         format!("{}orch-{}", if self.is_plain() { "" } else { "__Host-" }, &hash[hash.len() - 8..])
     }
 

@@ -13,11 +13,11 @@ use futures::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Method, StatusCode};
 use hyper::body::Body as _;
+use orch_admission::check_standing;
 use orch_api::{Reason, Status};
 use orch_console::{
     Census, Fields, Host, ROOT, SIGN_IN, SIGN_OUT, Visit, asset, harden, sign_in_page, unavailable_page,
 };
-use orch_rules::check_standing;
 use parking_lot::RwLockReadGuard;
 
 use self::browser::Browser;
@@ -111,7 +111,7 @@ impl Visitor {
 }
 
 impl Host for Visitor {
-    fn state(&self) -> RwLockReadGuard<'_, orch_rules::State> {
+    fn state(&self) -> RwLockReadGuard<'_, orch_admission::State> {
         self.server.cache.read()
     }
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::Response;
 use http::{Method, StatusCode};
+use orch_admission::{Filter, check_standing};
 use orch_api::wire::Write;
+use orch_api::wire::sign_in::SignInLink;
 use orch_api::{Cluster, Event, EventType, Identity, Kind, Member, Reason, Status, Time};
 use orch_console::{ROOT, SIGN_IN, sign_in_page};
-use orch_operations::sign_in::SignInLink;
-use orch_rules::{Filter, check_standing};
 
 use super::browser::Browser;
 use crate::routes::exchange::{Exchange, json, parse};

@@ -6,12 +6,12 @@ use std::time::Duration;
 use axum::response::Response;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use orch_admission::{Applicant, EnrolmentStep, RollCall, enrolment_step};
 use orch_api::wire::{CallRequest, Enrolment, NodeCredential, Write};
 use orch_api::{
     Cluster, Event, Identity, Kind, Member, Node, NodeName, ObjectKey, Reason, Seat, Status, Time, Uid, Verb,
 };
 use orch_client::{Client, Config, Request, ServerUrl};
-use orch_rules::{Applicant, EnrolmentStep, RollCall, enrolment_step};
 
 use super::SMALL_BODY_BYTES;
 use crate::routes::exchange::{Exchange, json, parse};

@@ -132,7 +132,7 @@ pub(crate) async fn keep_record(server: &Server) {
         return;
     }
     let (path, text) = (path.clone(), format!("{:#}\n", serde_json::json!(record)));
-    let writing = tokio::task::spawn_blocking(move || orch_client::write_private(&path, text.as_bytes()));
+    let writing = tokio::task::spawn_blocking(move || orch_files::write_private(&path, text.as_bytes()));
     match writing.await.unwrap_or_else(|error| Err(io::Error::other(error))) {
         Ok(()) => *kept = Kept { record: Some(record), is_failing: false },
         Err(_) if std::mem::replace(&mut kept.is_failing, true) => {}

@@ -1,0 +1,123 @@
+//! What needs an operator's attention.
+
+use std::sync::Arc;
+
+use maud::{Markup, html};
+use orch_admission::Filter;
+use orch_api::{ControllerName, Kind, Lease, Member, NodePhase, Time, WaitReason};
+
+use super::control_plane::is_led;
+use crate::census::{JobBrief, NodeBrief, VolumeBrief};
+use crate::parts::icons::Icon;
+use crate::parts::state::{State, Tone};
+use crate::parts::text::{ago, counted, number, prose};
+use crate::parts::widgets::card;
+use crate::{Visit, paths};
+
+/// Of each kind, so that a thousand silent nodes do not hide one failing controller.
+const MOST_SHOWN: usize = 4;
+
+struct Concern {
+    state: State,
+    subject: String,
+    link: String,
+    detail: Markup,
+}
+
+pub(super) fn section(visit: &Visit, jobs: &[Arc<JobBrief>], nodes: &[Arc<NodeBrief>]) -> Markup {
+    let volumes = visit.briefs::<VolumeBrief>().unwrap_or_default();
+    let mut kinds = [
+        (controllers(visit), paths::CONTROL_PLANE, "member"),
+        (nodes.iter().filter_map(|node| of_node(node)).collect(), paths::NODES, "node"),
+        (jobs.iter().filter_map(|job| of_job(job)).collect(), paths::JOBS, "job"),
+        (volumes.iter().filter_map(|volume| of_volume(volume)).collect(), paths::VOLUMES, "volume"),
+    ];
+    kinds.iter_mut().for_each(|(concerns, ..)| concerns.sort_by_key(|concern| concern.state.tone));
+    let total: usize = kinds.iter().map(|(concerns, ..)| concerns.len()).sum();
+    if total == 0 {
+        return html! { p.callout.good #all-well { (Icon::CHECK) strong { "Nothing needs attention." } } };
+    }
+    let content = html! {
+        ul.concerns { @for (concerns, list, noun) in &kinds {
+            @for concern in concerns.iter().take(MOST_SHOWN) {
+                li { span { (concern.state) } a.row href=(concern.link) { (concern.subject) } p { (concern.detail) } }
+            }
+            @if concerns.len() > MOST_SHOWN {
+                li { span {} a href=(list) { (counted(concerns.len() - MOST_SHOWN, &format!("more {noun}"))) } }
+            }
+        } }
+    };
+    card("attention", "Needs attention", &html! { span.count { (number(total)) } }, &content)
+}
+
+fn of_node(node: &NodeBrief) -> Option<Concern> {
+    if let Some(problem) = &node.problem {
+        let (subject, link) = (node.key.name.to_string(), paths::node(&node.key.name));
+        return Some(Concern { state: node.state.tone.says("Sick node"), subject, link, detail: html! { (problem) } });
+    }
+    let outcome = match node.phase {
+        NodePhase::Down => "Its work was given up.",
+        NodePhase::Disconnected => "The fault may be the control plane's, so its work is not replaced yet.",
+        NodePhase::Pending | NodePhase::Ready => return None,
+    };
+    Some(Concern {
+        state: node.state.tone.says("Silent node"),
+        subject: node.key.name.to_string(),
+        link: paths::node(&node.key.name),
+        detail: html! { @if node.silent_since.is_some() { "It fell silent " (ago(node.silent_since)) ". " } (outcome) },
+    })
+}
+
+fn of_job(job: &JobBrief) -> Option<Concern> {
+    let wait = job.wait.as_ref()?;
+    let state = match wait.reason {
+        WaitReason::RolloutFailed => Tone::Bad.says("Stalled rollout"),
+        WaitReason::Failed => Tone::Bad.says("Failed job"),
+        WaitReason::Disconnected => Tone::Warn.says("Held replacement"),
+        _ if job.is_stalled => Tone::Bad.says("Stalled job"),
+        WaitReason::Blocked => Tone::Warn.says("No room"),
+        WaitReason::Rescheduling => Tone::Warn.says("Failing job"),
+        WaitReason::AwaitingPromotion => Tone::Warn.says("Awaits promotion"),
+        WaitReason::Paused => Tone::Warn.says("Paused rollout"),
+        _ => return None,
+    };
+    Some(Concern { state, subject: job.key.to_string(), link: paths::job(&job.key), detail: prose(&wait.message) })
+}
+
+fn of_volume(VolumeBrief { key, volume, state, .. }: &VolumeBrief) -> Option<Concern> {
+    (state.tone <= Tone::Warn).then(|| Concern {
+        state: state.tone.says("Waiting volume"),
+        subject: key.to_string(),
+        link: paths::filtered(paths::VOLUMES, &key.to_string()),
+        detail: prose(&volume.status.message),
+    })
+}
+
+fn controllers(visit: &Visit) -> Vec<Concern> {
+    let (now, mut concerns) = (Time::now(), Vec::new());
+    let mut add = |state, subject: String, detail| {
+        concerns.push(Concern { state, subject, link: paths::CONTROL_PLANE.into(), detail });
+    };
+    if let Ok(leases) = visit.list::<Lease>(&Filter::all(Kind::Lease)) {
+        let has_leader = |name: &&str| leases.iter().any(|lease| lease.metadata.name == *name && is_led(lease, now));
+        let idle: Vec<_> =
+            ControllerName::ALL.iter().map(|name| name.as_str()).filter(|name| !has_leader(name)).collect();
+        if !idle.is_empty() {
+            let detail = format!("Nothing leads {}. Run `orch server` or `orch controller`.", idle.join(", "));
+            add(Tone::Bad.says("No leader"), counted(idle.len(), "controller"), prose(&detail));
+        }
+    }
+    for member in visit.list::<Member>(&Filter::all(Kind::Member)).unwrap_or_default() {
+        let (spec, tone) = (&member.spec, State::of_member(&member, now).tone);
+        let subject = format!("{} on {}", spec.component, spec.host);
+        match (tone, member.is_api_server()) {
+            (Tone::Bad, true) => add(tone.says("Failing server"), subject, prose(&spec.failure)),
+            (Tone::Bad, false) => add(tone.says("Failing controller"), subject, prose(&spec.failure)),
+            (Tone::Warn, true) => {
+                add(tone.says("Silent server"), subject, html! { "Last heard " (ago(spec.renewed_at)) "." })
+            }
+            _ => {}
+        }
+    }
+    concerns
+}

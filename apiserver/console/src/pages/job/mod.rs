@@ -1,0 +1,91 @@
+//! One job.
+
+mod controls;
+pub(crate) mod log;
+mod rollout;
+mod versions;
+
+use std::collections::HashSet;
+
+use maud::{Markup, html};
+use orch_admission::{Entry, Filter};
+use orch_api::{FieldSelector, Job, Kind, ObjectKey, Status};
+use orch_diagnosis::{conflicts, why};
+
+use super::allocations::{self, Owner};
+use super::jobs::type_name;
+use crate::parts::events::events;
+use crate::parts::forms::Forms;
+use crate::parts::frame::Page;
+use crate::parts::icons::Icon;
+use crate::parts::state::{State, Tone};
+use crate::parts::text::{ago, prose};
+use crate::parts::widgets::metadata;
+use crate::{Visit, paths};
+
+pub(crate) fn page(visit: &Visit, key: &ObjectKey) -> Result<Page, Status> {
+    let job: Job = visit.get(Kind::Job, key)?;
+    let nearby = |kind| Filter::all(kind).with(FieldSelector::NAMESPACE, &key.namespace);
+    let own = |kind| nearby(kind).with("spec.job", &key.name);
+    let (allocations, versions) =
+        (visit.select(&own(Kind::Allocation)).ok(), versions::kept(visit, &own(Kind::JobVersion), &job));
+    let names: HashSet<_> = allocations.iter().flatten().map(|entry| entry.key.name.as_str()).collect();
+    let events =
+        events(visit, &nearby(Kind::Event), &key.name, |event: &Entry| match event.field("involvedObject.kind") {
+            "Job" => event.field("involvedObject.name") == key.name,
+            "Allocation" => names.contains(event.field("involvedObject.name")),
+            _ => false,
+        });
+    let (forms, state) = (Forms { visit, page: paths::job(key), uid: job.metadata.uid }, State::of_job(&job));
+    let content = html! {
+        div.split #job {
+            div.stack #details {
+                header.heading {
+                    div {
+                        p.crumbs { a href=(paths::JOBS) { "Jobs" } " / " (key.namespace) }
+                        h1 { (key.name) " " span #state { (state) } }
+                        p.muted {
+                            (type_name(job.spec.r#type)) " · version " (job.metadata.generation)
+                            " · priority " (job.spec.priority) " · created " (ago(job.metadata.creation_timestamp))
+                        }
+                    }
+                    (controls::buttons(&forms, &job, &versions))
+                }
+                (explanation(visit, &job, state.tone))
+                (rollout::section(&forms, &job))
+                @if let Some(entries) = allocations { (allocations::section(visit, Owner::Job, entries)) }
+                div.columns #history {
+                    (versions::section(&forms, &job, &versions))
+                    div.stack { (metadata(&job.metadata, |label| paths::filtered(paths::JOBS, label))) (events) }
+                }
+            }
+            (log::panel(visit, &job))
+        }
+    };
+    Ok(Page::live(key.name.as_str(), content))
+}
+
+/// What `orchctl why` says.
+fn explanation(visit: &Visit, job: &Job, tone: Tone) -> Markup {
+    let find = |name| visit.get(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).ok();
+    let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
+    let search = visit.host.state().conflicts(&job.metadata.key());
+    let found = search();
+    let tone = if found.is_empty() || matches!(tone, Tone::Bad) { tone } else { Tone::Warn };
+    let lines = conflicts::added_to(lines, job, found);
+    let icon = match tone {
+        Tone::Bad | Tone::Warn => Icon::ALERT,
+        Tone::Busy => Icon::CLOCK,
+        Tone::Good | Tone::Idle => Icon::CHECK,
+    };
+    html! {
+        section #why class={ "callout " (tone.class()) } aria-label="Why" {
+            (icon)
+            div { @for (index, line) in lines.iter().enumerate() {
+                @if index == 0 { strong { (prose(line)) } }
+                @else if let Some(detail) = line.strip_prefix(why::DETAIL) { p.cause { (prose(detail)) } }
+                @else { p { (prose(line)) } }
+            } }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The kubeconfig files that servers write and clients read.
+
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{Config, ServerUrl};
+
+#[derive(Debug, thiserror::Error)]
+pub enum KubeconfigError {
+    #[error("cannot read the kubeconfig {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("the kubeconfig {} is unusable: {cause}", path.display())]
+    Unusable { path: PathBuf, cause: String },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Kubeconfig {
+    #[serde(skip)]
+    path: PathBuf,
+    clusters: Vec<Named<Cluster>>,
+    users: Vec<Named<User>>,
+    contexts: Vec<Named<Context>>,
+    #[serde(default)]
+    current_context: String,
+}
+
+#[derive(Deserialize)]
+struct Named<T> {
+    name: String,
+    #[serde(alias = "cluster", alias = "user", alias = "context")]
+    value: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Cluster {
+    server: String,
+    certificate_authority_data: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Context {
+    cluster: String,
+    user: String,
+    namespace: Option<String>,
+}
+
+impl Kubeconfig {
+    /// The text of a kubeconfig with a context for each `(name, token)`. The first is the current one.
+    pub fn render(server: &ServerUrl, authority_pem: &str, users: &[(&str, &str)]) -> String {
+        let cluster =
+            json!({"server": server.to_string(), "certificate-authority-data": STANDARD.encode(authority_pem)});
+        let context = |(name, _): &(&str, &str)| json!({"name": name, "context": {"cluster": "orch", "user": name}});
+        let document = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "orch", "cluster": cluster}],
+            "users": users.iter().map(|(name, token)| json!({"name": name, "user": {"token": token}})).collect::<Vec<_>>(),
+            "contexts": users.iter().map(context).collect::<Vec<_>>(),
+            "current-context": users.first().map(|(name, _)| name),
+        });
+        // JSON is YAML too.
+        serde_yaml::to_string(&document).unwrap_or_else(|_| document.to_string())
+    }
+
+    pub fn load(path: &Path) -> Result<Self, KubeconfigError> {
+        let text =
+            std::fs::read_to_string(path).map_err(|cause| KubeconfigError::Unreadable { path: path.into(), cause })?;
+        let parsed = serde_yaml::from_str(text.trim_start_matches('\u{feff}'));
+        let parsed =
+            parsed.map_err(|error| KubeconfigError::Unusable { path: path.into(), cause: error.to_string() })?;
+        Ok(Self { path: path.into(), ..parsed })
+    }
+
+    /// Makes another context the current one, in memory.
+    pub fn with_context(self, name: &str) -> Self {
+        Self { current_context: name.into(), ..self }
+    }
+
+    /// Where the other servers of a kubeconfig's cluster are remembered.
+    pub fn memory_file(path: &Path, cluster: &str) -> PathBuf {
+        let escaped: String = form_urlencoded::byte_serialize(cluster.as_bytes()).collect();
+        path.with_added_extension(if cluster == "orch" { "servers".into() } else { format!("{escaped}.servers") })
+    }
+
+    /// The cluster of the current context. Its other servers are remembered in a file beside the kubeconfig.
+    pub fn config(&self) -> Result<Config, KubeconfigError> {
+        let name = &self.current()?.cluster;
+        let cluster = self.find("cluster", &self.clusters, name)?;
+        let server = cluster.server.parse().map_err(|cause| self.unusable(cause))?;
+        let pem = cluster.certificate_authority_data.as_ref().and_then(|data| STANDARD.decode(data).ok());
+        let authority = pem.and_then(|pem| CertificateDer::from_pem_slice(&pem).ok());
+        let authority =
+            authority.ok_or_else(|| self.unusable("certificate-authority-data holds no certificate".into()))?;
+        let memory_file = Some(Self::memory_file(&self.path, name));
+        Ok(Config { memory_file, ..Config::new(vec![server], authority.to_vec()) })
+    }
+
+    /// The token of the current context.
+    pub fn token(&self) -> Result<&str, KubeconfigError> {
+        self.token_of(&self.current_context)
+    }
+
+    pub fn token_of(&self, context: &str) -> Result<&str, KubeconfigError> {
+        let user = &self.find("context", &self.contexts, context)?.user;
+        let token = self.find("user", &self.users, user)?.token.as_deref();
+        token.ok_or_else(|| self.unusable(format!("user {user:?} has no token")))
+    }
+
+    /// The namespace of the current context, if it names one.
+    pub fn namespace(&self) -> Option<&str> {
+        self.current().ok()?.namespace.as_deref()
+    }
+
+    fn current(&self) -> Result<&Context, KubeconfigError> {
+        if self.current_context.is_empty() {
+            return Err(self.unusable("it has no current context; choose one with `orchctl context use`".into()));
+        }
+        self.find("context", &self.contexts, &self.current_context)
+    }
+
+    fn find<'a, T>(&self, what: &str, entries: &'a [Named<T>], name: &str) -> Result<&'a T, KubeconfigError> {
+        let entry = entries.iter().find(|entry| entry.name == name);
+        entry.map(|entry| &entry.value).ok_or_else(|| self.unusable(format!("it has no {what} {name:?}")))
+    }
+
+    fn unusable(&self, cause: String) -> KubeconfigError {
+        KubeconfigError::Unusable { path: self.path.clone(), cause }
+    }
+}
+
+impl Config {
+    /// The text of a kubeconfig for one user of this cluster.
+    pub fn kubeconfig(&self, user: &str, token: &str, namespace: &str) -> String {
+        // 48 bytes make a line of 64 characters.
+        let lines: Vec<_> = self.authority_der.chunks(48).map(|line| STANDARD.encode(line)).collect();
+        let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+        let server = self.servers.first().map(ToString::to_string);
+        // In JSON, which is YAML too, since kubectl would read a bare name such as `no` as a boolean.
+        let document = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "orch", "cluster": {"server": server, "certificate-authority-data": STANDARD.encode(pem)}}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": user, "context": {"cluster": "orch", "user": user, "namespace": namespace}}],
+            "current-context": user,
+        });
+        format!("{document:#}\n")
+    }
+}
