@@ -11,8 +11,8 @@ mod templates;
 use bytes::Bytes;
 use orch_api::wire::Action;
 use orch_api::{
-    Allocation, ControllerName, Desired, FieldSelector, Identity, JobVersion, Kind, Liveness, Namespace,
-    NamespacePhase, Node, Object, ObjectKey, Reason, Status, Volume,
+    Allocation, ControllerName, FieldSelector, Identity, JobVersion, Kind, Liveness, Namespace, NamespacePhase, Node,
+    Object, ObjectKey, Reason, Status, StopReason, Volume,
 };
 
 pub(crate) use self::disks::{check_adoption, inherits_disk};
@@ -111,7 +111,7 @@ fn allocation(
         return Ok(Fate::Stays);
     }
     if new.is_wanted() {
-        (new.spec.desired, new.spec.stop_reason) = (Desired::Stop, "Deleted".into());
+        new.stop(StopReason::Deleted);
     }
     // It holds its slot and resources until its node has stopped it. Only a delete that is made while the node is
     // known to be silent is someone's word that it no longer runs.

@@ -80,7 +80,8 @@ pub(super) fn job(page: &mut Page, job: &Job, allocations: &[Allocation]) {
     let rows = shown.into_iter().flat_map(|Allocation { metadata, spec, status, .. }| {
         let tasks = if status.tasks.is_empty() { &not_started[..] } else { &status.tasks };
         tasks.iter().map(|task| {
-            let mut messages = vec![task.message.as_str(), &status.message, &spec.stop_reason];
+            let stop_reason = spec.stop_reason.to_string();
+            let mut messages = vec![task.message.as_str(), &status.message, &stop_reason];
             messages.retain(|message| !message.is_empty());
             messages.dedup_by(|later, earlier| later.contains(*earlier));
             [

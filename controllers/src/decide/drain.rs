@@ -6,7 +6,7 @@ use std::time::Duration;
 use orch_api::wire::Write;
 use orch_api::{
     Allocation, ConditionType, CsiPlugin, Desired, Eviction, FolderUse, Job, JobType, Kind, Liveness, Node, Object,
-    ObjectKey, Phase, Text, Time, Volume,
+    ObjectKey, Phase, StopReason, Text, Time, Volume,
 };
 
 use super::{Controller, Decision, Notice, Pass};
@@ -106,7 +106,7 @@ impl Controller for Drainer {
                 Exit::ServesVolumes if !only_plugins_are_left => {}
                 Exit::Finishes if !is_late => {}
                 Exit::Moves if !is_late => drop(spec.eviction.get_or_insert(Eviction::Drain)),
-                _ => (spec.desired, spec.stop_reason) = (Desired::Stop, "Drained".into()),
+                _ => (spec.desired, spec.stop_reason) = (Desired::Stop, StopReason::Drained),
             }
             if changed != **allocation {
                 // Writing the node as it is changes nothing, but fails if the drain was called off meanwhile.

@@ -211,6 +211,7 @@ fn namespace(namespace: &Object, pass: &Pass, decision: &mut Decision) {
 
 #[cfg(test)]
 mod tests {
+    use orch_api::StopReason;
     use orch_api::{ControllerName, Desired, GroupStatus, Liveness, Rollout};
 
     use super::*;
@@ -238,9 +239,9 @@ mod tests {
 
     #[test]
     fn a_lost_exclusive_allocation_is_remembered_until_it_is_written_off() {
-        for (reason, kept) in [("JobStopped", 1), (Allocation::FENCED, 0)] {
+        for (reason, kept) in [(StopReason::JobStopped, 1), (StopReason::Fenced, 0)] {
             let (mut bench, mut allocation) = (Bench::new(ControllerName::GarbageCollector), allocation(Phase::Lost));
-            (allocation.spec.desired, allocation.spec.stop_reason) = (Desired::Stop, reason.into());
+            allocation.stop(reason.clone());
             bench.put(testing::job(|group| group.exclusive = Some(true)));
             bench.put(allocation);
             bench.run_at(9999);

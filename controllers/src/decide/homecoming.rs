@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{Allocation, ConditionType, Job, Kind, Liveness, Node, NodeName, Object};
+use orch_api::{Allocation, ConditionType, Job, Kind, Liveness, Node, NodeName, Object, StopReason};
 
 use super::{Controller, Decision, Notice, Pass};
 use crate::engine::{Queue, Subject, World};
@@ -71,7 +71,9 @@ impl<C: Controller> Controller for Homecoming<C> {
 
 /// The nodes that are still away may have room for all, and an instance that gives way would wait for its successor.
 fn is_part_of_placing(write: &Write) -> bool {
-    let gives_way = |one: Allocation| matches!(&*one.spec.stop_reason, "Preempted" | "Updated" | "Evicted");
+    let gives_way = |one: Allocation| {
+        matches!(one.spec.stop_reason, StopReason::Preempted | StopReason::Updated | StopReason::Evicted)
+    };
     let written = || serde_json::from_str(write.body.as_ref()?.get()).ok();
     write.resource == Kind::Allocation && (write.action == Action::Create || written().is_some_and(gives_way))
 }

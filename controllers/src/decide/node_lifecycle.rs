@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use orch_api::wire::Write;
 use orch_api::{
-    Allocation, Cluster, ConditionType, ControllerName, Desired, Kind, Liveness, Node, NodePhase, NodeProblem, Object,
-    ObjectKey, Phase, Stray, Text, Uid,
+    Allocation, Cluster, ConditionType, ControllerName, Kind, Liveness, Node, NodePhase, NodeProblem, Object,
+    ObjectKey, Phase, StopReason, Stray, Text, Uid,
 };
 
 use self::starts::Starts;
@@ -86,7 +86,7 @@ impl Controller for NodeLifecycle {
         for allocation in pass.world.unfinished_on(&key.name) {
             if may_write_off(allocation, node, pass) {
                 let mut ended = allocation.clone();
-                (ended.spec.desired, ended.spec.stop_reason) = (Desired::Stop, Allocation::FENCED.into());
+                ended.stop(StopReason::Fenced);
                 // Writing the node as it is changes nothing, but fails if it has been heard meanwhile.
                 let guard = node.map(Write::update_status);
                 decision.transactions.push([Write::update(&ended)].into_iter().chain(guard).collect());

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use orch_api::wire::{Batch, Write};
 use orch_api::{
-    Allocation, ControllerName, Desired, Job, JobStatus, Kind, Node, Object, ObjectKey, ObjectMeta, Resource, V0_2,
+    Allocation, ControllerName, Job, JobStatus, Kind, Node, Object, ObjectKey, ObjectMeta, Resource, StopReason, V0_2,
     WaitReason,
 };
 use orch_scheduling::{Capacity, JobView, Opening, Round, Step, Want, plan};
@@ -237,7 +237,7 @@ fn writes(steps: Vec<Step>) -> Vec<Vec<Write>> {
 
 fn preempt(victim: &Allocation, by: &ObjectKey, pass: &mut Pass) -> Vec<Write> {
     let mut stopped = victim.clone();
-    (stopped.spec.desired, stopped.spec.stop_reason) = (Desired::Stop, "Preempted".into());
+    stopped.stop(StopReason::Preempted);
     let message = format!("{} on {} makes room for the job {by}", victim.metadata.name, victim.spec.node_name);
     let event = pass
         .world

@@ -41,7 +41,7 @@ pub(super) fn section(visit: &Visit, owner: Owner, mut entries: Vec<Arc<Entry>>)
 
 fn row(visit: &Visit, owner: Owner, allocation: &Allocation) -> Markup {
     let Allocation { metadata, spec, status, .. } = allocation;
-    let message = if status.message.is_empty() { spec.stop_reason.as_str() } else { &status.message };
+    let message = if status.message.is_empty() { spec.stop_reason.to_string() } else { status.message.clone() };
     let log = match owner {
         Owner::Job => visit.fields.clone().with("log", &metadata.name).with("task", "").at(&visit.path),
         Owner::Node => paths::job_with_log(&allocation.job_key(), &metadata.name),
@@ -51,7 +51,7 @@ fn row(visit: &Visit, owner: Owner, allocation: &Allocation) -> Markup {
         tr.selected[is_open] id={ "allocation-" (metadata.key()) } {
             td.wide {
                 span.name { (metadata.name) } " " span.muted { (spec.group) }
-                @if !message.is_empty() { p.detail.brief title=(message) { (prose(message)) } }
+                @if !message.is_empty() { p.detail.brief title=(message) { (prose(&message)) } }
             }
             td { (State::of_allocation(allocation)) }
             td { @match owner {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use orch_api::wire::Write;
 use orch_api::{
-    Allocation, Desired, Kind, Node, NodeName, Object, ObjectKey, PluginType, Uid, Volume, VolumeCall, VolumeStatus,
+    Allocation, Kind, Node, NodeName, Object, ObjectKey, PluginType, StopReason, Uid, Volume, VolumeCall, VolumeStatus,
 };
 
 use self::advance::Advance;
@@ -108,8 +108,7 @@ impl Controller for Volumes {
         if !evicted.is_empty() {
             // If their node returned, it would otherwise keep them running on a volume that has gone elsewhere.
             for mut allocation in evicted.into_iter().filter(|_| self.tears_down).cloned() {
-                (allocation.spec.desired, allocation.spec.stop_reason) =
-                    (Desired::Stop, Allocation::VOLUME_DETACHED.into());
+                allocation.stop(StopReason::VolumeDetached);
                 decision.write(Write::update(&allocation));
             }
         } else if status != volume.status && is_teardown(&volume.status, &status) == self.tears_down {

@@ -1,7 +1,9 @@
 use std::fmt;
 
 use super::prelude::*;
-use crate::{CsiPlugin, FolderUse, Input, JobName, NodeName, Protocol, Resources, ServiceInstance, VolumeUse};
+use crate::{
+    CsiPlugin, FolderUse, Input, JobName, NodeName, Protocol, Resources, ServiceInstance, StopReason, VolumeUse,
+};
 
 object! {
     /// One instance of a job's group, bound to a node.
@@ -47,7 +49,7 @@ pub struct AllocationSpec {
     /// Why it was told to stop.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
-    pub stop_reason: Text,
+    pub stop_reason: StopReason,
     /// The allocation that filled the slot before. If that is ending on the same node, this one waits for it.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
@@ -315,9 +317,6 @@ impl Allocation {
     pub const GROUP_LABEL: &str = "orch.dev/group";
     pub const NODE_FIELD: &str = "spec.nodeName";
     pub const NODE_UID_FIELD: &str = "spec.nodeUid";
-    /// The stop reasons of one that counts as ended without its node's word.
-    pub const FENCED: &str = "Fenced";
-    pub const VOLUME_DETACHED: &str = "VolumeDetached";
 
     pub fn job_key(&self) -> ObjectKey {
         ObjectKey::new(&self.metadata.namespace, &self.spec.job)
@@ -335,10 +334,15 @@ impl Allocation {
         self.spec.desired == Desired::Run
     }
 
+    pub fn stop(&mut self, reason: StopReason) {
+        self.spec.desired = Desired::Stop;
+        self.spec.stop_reason = reason;
+    }
+
     /// Whether an operator has said that it cannot be running: by a fence, by deleting its silent node, or with a
     /// volume's `detachAfter`.
     pub fn is_written_off(&self) -> bool {
-        !self.is_wanted() && [Self::FENCED, Self::VOLUME_DETACHED].contains(&&*self.spec.stop_reason)
+        !self.is_wanted() && matches!(self.spec.stop_reason, StopReason::Fenced | StopReason::VolumeDetached)
     }
 
     /// Whether its agent was still heard after its Node was deleted, so that it most likely runs on.

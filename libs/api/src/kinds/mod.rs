@@ -19,6 +19,7 @@ mod role;
 mod secret;
 #[cfg(feature = "specimens")]
 mod specimen;
+mod stop_reason;
 mod token;
 mod volume;
 
@@ -41,6 +42,7 @@ pub use role::*;
 pub use secret::*;
 #[cfg(feature = "specimens")]
 pub use specimen::*;
+pub use stop_reason::*;
 pub use token::*;
 pub use volume::*;
 

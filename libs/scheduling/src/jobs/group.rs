@@ -5,7 +5,7 @@ mod in_place;
 use std::time::Duration;
 
 use orch_api::wire::Batch;
-use orch_api::{Allocation, Group, Job, Phase, ReplacementState};
+use orch_api::{Allocation, Group, Job, Phase, ReplacementState, StopReason};
 
 use super::Step;
 use super::homes::Homes;
@@ -13,7 +13,7 @@ use super::placing::Placing;
 use super::plan::{Draft, stopped};
 use super::rollout::{Course, Target};
 use super::seats::{self, Seat};
-use super::slot::{EVICTED, Flaw, Instance, Rules, SUPERSEDED, UPDATED, Verdict};
+use super::slot::{Flaw, Instance, Rules, Verdict};
 use super::summary::Summary;
 use super::turns::Turns;
 use crate::Capacity;
@@ -109,9 +109,11 @@ impl<'a, 'b> Planner<'a, 'b> {
     fn seat(&mut self, seat: &Seat, verdict: Verdict) {
         self.index = seat.index;
         for one in seat.slot.surplus(verdict) {
-            let reasons = [(Flaw::Outdated, UPDATED), (Flaw::Misplaced, EVICTED)];
-            let reason =
-                reasons.into_iter().find(|(flaw, _)| *flaw == one.flaw).map_or(SUPERSEDED, |(_, reason)| reason);
+            let reasons = [(Flaw::Outdated, StopReason::Updated), (Flaw::Misplaced, StopReason::Evicted)];
+            let reason = reasons
+                .into_iter()
+                .find(|(flaw, _)| *flaw == one.flaw)
+                .map_or(StopReason::Superseded, |(_, reason)| reason);
             self.draft.stop(one.allocation, reason);
         }
         match verdict {
@@ -119,7 +121,7 @@ impl<'a, 'b> Planner<'a, 'b> {
             // Its node is given up, so the wait may be long, and room that is kept for it would be lost to all.
             Verdict::Vacating(old) if old.phase().is_in_doubt() && !old.is_held() => {}
             Verdict::Vacating(old) if !seat.is_frozen && Turns::is_down(seat, verdict) => {
-                self.hold(self.course.fallback(Some(&old)), seat, old, old.was_stopped_as(EVICTED))
+                self.hold(self.course.fallback(Some(&old)), seat, old, old.was_stopped_as(StopReason::Evicted))
             }
             Verdict::Waiting(failed) if failed.allocation.replacement_state() == Some(ReplacementState::Waiting) => {
                 // It has nowhere else to go, so its room must still be there when its delay is over.
@@ -129,7 +131,7 @@ impl<'a, 'b> Planner<'a, 'b> {
                 }
             }
             Verdict::Filled { successor: Some(successor), .. } if self.is_in_vain(&successor) => {
-                self.draft.stop(successor.allocation, UPDATED)
+                self.draft.stop(successor.allocation, StopReason::Updated)
             }
             Verdict::Filled { keeper, successor: Some(successor) } if successor.is_live() => {
                 self.tend(successor);
@@ -201,12 +203,15 @@ impl<'a, 'b> Planner<'a, 'b> {
         }
         let home = previous.and_then(|previous| self.draft.capacity.home_of(previous.allocation));
         // After an update, the old node has the images.
-        let familiar = home.filter(|_| previous.is_some_and(|previous| previous.was_stopped_as(UPDATED)));
-        let shunned = home.filter(|_| previous.is_some_and(|one| one.is_wanted() || one.was_stopped_as(EVICTED)));
+        let familiar = home.filter(|_| previous.is_some_and(|previous| previous.was_stopped_as(StopReason::Updated)));
+        let shunned =
+            home.filter(|_| previous.is_some_and(|one| one.is_wanted() || one.was_stopped_as(StopReason::Evicted)));
         let shunned = self.shunned(troubled, shunned);
         let familiar = familiar.filter(|home| self.fits(target, *home, None));
         let Some(room) = familiar.or_else(|| self.find(target, seat, &shunned)) else {
-            if let Some(old) = previous.filter(|old| old.was_stopped_as(UPDATED) && !old.phase().is_finished()) {
+            if let Some(old) =
+                previous.filter(|old| old.was_stopped_as(StopReason::Updated) && !old.phase().is_finished())
+            {
                 self.hold(target, seat, old, false);
             }
             return self.placing(target).0.lacks_room(seat, None);
@@ -245,7 +250,7 @@ impl<'a, 'b> Planner<'a, 'b> {
             return false;
         }
         let update = self.turn_to_update(&old);
-        let reason = if is_misplaced { EVICTED } else { UPDATED };
+        let reason = if is_misplaced { StopReason::Evicted } else { StopReason::Updated };
         if self.rules.is_batch || seat.is_canary || (is_misplaced && seat.is_frozen) {
             self.draft.stop(old.allocation, reason);
             return true;
@@ -365,7 +370,8 @@ impl<'a, 'b> Planner<'a, 'b> {
         if new.spec.attempt > 0 && self.draft.round.may_record {
             new.spec.failed_on = troubled.iter().flat_map(Instance::failed_on).collect();
         }
-        let update = troubled.filter(|one| one.phase().is_finished()).map(|one| stopped(one.allocation, "Replaced"));
+        let update =
+            troubled.filter(|one| one.phase().is_finished()).map(|one| stopped(one.allocation, StopReason::Replaced));
         self.draft.plan.steps.push(Step { create: Some(new), update, unchanged, make, amend: None });
         self.count_on(room);
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use orch_api::{
-    Allocation, ConditionType, Desired, Group, GroupStatus, Input, Job, JobStatus, JobVersion, ObjectKey, Periodic,
-    Phase, Time, Timeline, Uid, Volume,
+    Allocation, ConditionType, Group, GroupStatus, Input, Job, JobStatus, JobVersion, ObjectKey, Periodic, Phase,
+    StopReason, Time, Timeline, Uid, Volume,
 };
 
 use super::group::plan_group;
@@ -107,16 +107,16 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn stop(&mut self, allocation: &Allocation, reason: &str) {
+    pub(super) fn stop(&mut self, allocation: &Allocation, reason: StopReason) {
         if !self.is_full() {
             self.update(stopped(allocation, reason));
         }
     }
 }
 
-pub(super) fn stopped(allocation: &Allocation, reason: &str) -> Allocation {
+pub(super) fn stopped(allocation: &Allocation, reason: StopReason) -> Allocation {
     let mut stopped = allocation.clone();
-    (stopped.spec.desired, stopped.spec.stop_reason) = (Desired::Stop, reason.into());
+    stopped.stop(reason);
     stopped
 }
 
@@ -133,7 +133,7 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
     }
     let status = match view.job {
         None => {
-            wanted().for_each(|allocation| draft.stop(allocation, "JobDeleted"));
+            wanted().for_each(|allocation| draft.stop(allocation, StopReason::JobDeleted));
             None
         }
         Some(_) if !draft.plan.steps.is_empty() => None,
@@ -142,7 +142,7 @@ pub fn plan(view: &JobView, capacity: &mut Capacity, round: Round, new_uid: &mut
             let is_done = |one: &Allocation| {
                 job.spec.stopped && job.spec.r#type.is_batch() && one.status.phase == Phase::Succeeded
             };
-            wanted().filter(|one| !is_done(one)).for_each(|allocation| draft.stop(allocation, Allocation::JOB_STOPPED));
+            wanted().filter(|one| !is_done(one)).for_each(|allocation| draft.stop(allocation, StopReason::JobStopped));
             Some(status::at_rest(job, &view.allocations, round.now))
         }
         Some(job) if is_launch_over(job) => Some(job.status.clone()),

@@ -1,6 +1,6 @@
 //! Brings the records of a job's data in line with where that data is. Nothing is placed until they are.
 
-use orch_api::{Folder, Job, ObjectKey, Phase, Volume};
+use orch_api::{Folder, Job, ObjectKey, Phase, StopReason, Volume};
 
 use super::homes::{self, Homes, is_pinned_by_host, kept, usage_of};
 use super::plan::Draft;
@@ -136,7 +136,7 @@ fn stop_for_moves(job: &Job, view: &JobView, draft: &mut Draft) {
             folder.is_some_and(|folder| folder.id == usage.id && folder.node != allocation.spec.node_name)
         });
         if is_leaving {
-            draft.stop(allocation, "VolumeMoved");
+            draft.stop(allocation, StopReason::VolumeMoved);
         }
     }
 }

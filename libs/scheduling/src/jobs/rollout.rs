@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orch_api::{Allocation, Group, GroupStatus, Job, JobVersion, Probation, Rollout, RolloutState};
+use orch_api::{Allocation, Group, GroupStatus, Job, JobVersion, Probation, Rollout, RolloutState, StopReason};
 
 use super::Round;
 use super::accounts::account_of_failure;
@@ -10,8 +10,8 @@ use super::dependencies::Awaited;
 use super::images::{self, Images};
 use super::inputs::Inputs;
 use super::probation::{self, Finding};
-use super::seats::{SCALED_DOWN, Seat};
-use super::slot::{Instance, UPDATED};
+use super::seats::Seat;
+use super::slot::Instance;
 
 /// A rollback restores the inputs first and then the job, and the version that failed must not start in between.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -244,7 +244,7 @@ impl<'a> Course<'a> {
         // Instances that have no room do not make a version bad.
         let is_through = rollout.canaries == 0
             && wanted().filter(|one| one.is_live() || one.is_held()).all(|one| is_healthy(&one))
-            && !seats().any(|seat| seat.slot.was_vacated_as(UPDATED));
+            && !seats().any(|seat| seat.slot.was_vacated_as(StopReason::Updated));
         if healthy > 0 && is_through && broken().next().is_none() {
             rollout.state = RolloutState::Complete;
             return;
@@ -316,9 +316,10 @@ impl<'a> Course<'a> {
     pub(super) fn fallback(&self, previous: Option<&Instance>) -> Target {
         let is_open = !self.is_held_up() && self.canaries_in_place.is_none();
         // One that went with a stop or a smaller count leaves a slot like any new one.
-        let previous =
-            previous.filter(|one| !one.was_stopped_as(Allocation::JOB_STOPPED) && !one.was_stopped_as(SCALED_DOWN));
-        let has_had_its_turn = previous.map_or(is_open, |one| one.is_current || one.was_stopped_as(UPDATED));
+        let previous = previous
+            .filter(|one| !one.was_stopped_as(StopReason::JobStopped) && !one.was_stopped_as(StopReason::ScaledDown));
+        let has_had_its_turn =
+            previous.map_or(is_open, |one| one.is_current || one.was_stopped_as(StopReason::Updated));
         if self.good.is_none() || (self.goal == Some(Target::New) && has_had_its_turn) {
             Target::New
         } else {

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Addition, Allocation, Finished, Group, Job, JobVersion, NodeName, Outcome, Phase};
+use orch_api::{Addition, Allocation, Finished, Group, Job, JobVersion, NodeName, Outcome, Phase, StopReason};
 
 use super::rollout::{edition, is_same_but_for_count};
 use super::slot::{Instance, Rules, Slot, Verdict};
 use super::{finished, stand_ins};
 use crate::Capacity;
 use crate::nodes::{Demand, Obstacle, RoomId};
-
-pub(super) const SCALED_DOWN: &str = "ScaledDown";
 
 pub(super) struct Seat<'a> {
     pub(super) index: u32,
@@ -50,7 +48,7 @@ impl<'a> Seat<'a> {
 }
 
 /// Wanted allocations that have no place, with the reason.
-pub(super) type Unwanted<'a> = Vec<(&'a Allocation, &'static str)>;
+pub(super) type Unwanted<'a> = Vec<(&'a Allocation, StopReason)>;
 
 /// The instances of each of the job's groups, oldest first.
 pub(super) fn instances<'a>(
@@ -67,7 +65,7 @@ pub(super) fn instances<'a>(
     for &allocation in allocations {
         let spec = &allocation.spec;
         let Some(group) = job.spec.group(&spec.group) else {
-            unwanted.extend(allocation.is_wanted().then_some((allocation, SCALED_DOWN)));
+            unwanted.extend(allocation.is_wanted().then_some((allocation, StopReason::ScaledDown)));
             for heir in heirs(job, versions, allocation) {
                 instances.entry(heir.name.as_str()).or_default().push(Instance::foreign(allocation));
             }
@@ -90,7 +88,7 @@ pub(super) fn instances<'a>(
         });
         // One of an earlier job of this name is stopped, but still keeps an exclusive group waiting.
         if like.group.is_none() && allocation.is_wanted() {
-            unwanted.push((allocation, "JobDeleted"));
+            unwanted.push((allocation, StopReason::JobDeleted));
         }
         let need = needs.entry(&group.name).or_insert_with(|| capacity.agent_need(job, group));
         let is_too_old =
@@ -141,7 +139,7 @@ pub(super) fn by_index<'a>(
     if !job.spec.r#type.is_batch() && stand_ins::are_interchangeable(group) {
         stand_ins::seat(&mut seats, &mut surplus, unwanted);
     }
-    unwanted.extend(surplus.iter().flat_map(Slot::wanted).map(|one| (one.allocation, SCALED_DOWN)));
+    unwanted.extend(surplus.iter().flat_map(Slot::wanted).map(|one| (one.allocation, StopReason::ScaledDown)));
     seats
 }
 
@@ -193,7 +191,7 @@ pub(super) fn by_node<'a>(
     // A mistyped label must not stop every instance at once.
     let available = seats.iter().filter(|seat| seat.slot.wanted().any(|one| one.is_available())).count();
     if available >= min_available as usize {
-        unwanted.extend(slots.values().flat_map(Slot::wanted).map(|one| (one.allocation, "NodeIneligible")));
+        unwanted.extend(slots.values().flat_map(Slot::wanted).map(|one| (one.allocation, StopReason::NodeIneligible)));
     }
     // What has succeeded counts though its node is gone, or no longer suits.
     let outcomes = slots.iter().flat_map(|(name, slot)| slot.0.iter().filter_map(|one| Some((*name, one.outcome?))));

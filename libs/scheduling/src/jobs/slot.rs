@@ -2,12 +2,8 @@
 
 use std::cmp::Reverse;
 
-use orch_api::{Allocation, Group, Health, NodeName, Outcome, Phase, ReplacementState};
+use orch_api::{Allocation, Group, Health, NodeName, Outcome, Phase, ReplacementState, StopReason};
 
-/// Stop reasons that later passes read back.
-pub(super) const UPDATED: &str = "Updated";
-pub(super) const EVICTED: &str = "Evicted";
-pub(super) const SUPERSEDED: &str = "Superseded";
 /// Keeps an allocation small, however large the cluster in which it fails everywhere.
 const MOST_FAILED_NODES: usize = 64;
 
@@ -136,7 +132,7 @@ impl<'a> Instance<'a> {
         nodes.split_off(nodes.len().saturating_sub(MOST_FAILED_NODES))
     }
 
-    pub(super) fn was_stopped_as(&self, reason: &str) -> bool {
+    pub(super) fn was_stopped_as(&self, reason: StopReason) -> bool {
         !self.allocation.is_wanted() && self.allocation.spec.stop_reason == reason
     }
 
@@ -238,9 +234,9 @@ impl<'a> Slot<'a> {
     }
 
     /// Whether its last instance was stopped ahead of a successor that has yet to be placed.
-    pub(super) fn was_vacated_as(&self, reason: &str) -> bool {
+    pub(super) fn was_vacated_as(&self, reason: StopReason) -> bool {
         // A successor that was called off is later than the instance that went on serving.
-        let last = self.0.iter().rfind(|one| !one.was_stopped_as(SUPERSEDED));
+        let last = self.0.iter().rfind(|one| !one.was_stopped_as(StopReason::Superseded));
         last.is_some_and(|last| last.was_stopped_as(reason)) && self.wanted().next().is_none()
     }
 

@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orch_api::Group;
+use orch_api::StopReason;
 
-use super::seats::{SCALED_DOWN, Seat, Unwanted};
-use super::slot::{EVICTED, Slot, UPDATED};
+use super::seats::{Seat, Unwanted};
+use super::slot::Slot;
 
 /// Whether nothing that orch knows of tells one index from another.
 pub(super) fn are_interchangeable(group: &Group) -> bool {
@@ -17,7 +18,8 @@ pub(super) fn are_interchangeable(group: &Group) -> bool {
 /// Moves into `seats` those of the `surplus` slots that are to stay. Each choice is made anew from what is stored.
 pub(super) fn seat<'a>(seats: &mut [Seat<'a>], surplus: &mut Vec<Slot<'a>>, unwanted: &mut Unwanted<'a>) {
     let serves = |slot: &Slot| slot.wanted().any(|one| one.is_available());
-    let is_leaving = |slot: &Slot| [UPDATED, EVICTED].iter().any(|why| slot.was_vacated_as(why));
+    let is_leaving =
+        |slot: &Slot| [StopReason::Updated, StopReason::Evicted].into_iter().any(|why| slot.was_vacated_as(why));
     if !surplus.iter().any(|slot| slot.wanted().next().is_some() || is_leaving(slot)) {
         return;
     }
@@ -50,7 +52,7 @@ pub(super) fn seat<'a>(seats: &mut [Seat<'a>], surplus: &mut Vec<Slot<'a>>, unwa
             return true;
         };
         let seat = &mut seats[position];
-        unwanted.extend(seat.slot.wanted().map(|one| (one.allocation, SCALED_DOWN)));
+        unwanted.extend(seat.slot.wanted().map(|one| (one.allocation, StopReason::ScaledDown)));
         (seat.next_sequence, seat.slot) = (seat.next_sequence.max(slot.next_sequence()), std::mem::take(slot));
         false
     });

@@ -1,9 +1,9 @@
 //! Counts what is under way in a group, and says whether its policies allow more.
 
-use orch_api::{Group, ReplacementState};
+use orch_api::{Group, ReplacementState, StopReason};
 
 use super::seats::Seat;
-use super::slot::{EVICTED, Flaw, Instance, UPDATED, Verdict};
+use super::slot::{Flaw, Instance, Verdict};
 
 pub(super) struct Turns {
     most_updating: usize,
@@ -62,7 +62,7 @@ impl Turns {
             Verdict::Filled { keeper, .. } => keeper.flaw == Flaw::None && !keeper.is_available(),
             Verdict::Waiting(one) => will_return(one) || one.is_held(),
             Verdict::Vacant(_) | Verdict::Vacating(_) => {
-                [UPDATED, EVICTED].iter().any(|why| seat.slot.was_vacated_as(why))
+                [StopReason::Updated, StopReason::Evicted].into_iter().any(|why| seat.slot.was_vacated_as(why))
             }
             Verdict::Done(_) => false,
         }

@@ -1,5 +1,7 @@
 //! Exclusive work waits until no other copy can be running.
 
+use orch_api::StopReason;
+
 use super::bench::*;
 
 fn exclusive() -> Bench {
@@ -26,7 +28,7 @@ fn on_a_silent_node_it_waits_for_a_fence_whatever_becomes_of_the_job() {
         bench.edit_job(change);
         assert!(!bench.settle().contains('@'));
         assert!(bench.ready("j").message.contains("orchctl node fence n0"), "{:?}", bench.ready("j"));
-        bench.change(0, |one| (one.spec.desired, one.spec.stop_reason) = (Desired::Stop, Allocation::FENCED.into()));
+        bench.change(0, |one| one.stop(StopReason::Fenced));
         assert!(bench.settle().starts_with("0@n1"));
     }
 }

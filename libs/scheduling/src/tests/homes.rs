@@ -1,5 +1,7 @@
 //! An instance stays with its data.
 
+use orch_api::StopReason;
+
 use super::bench::*;
 
 const HOST: &str = "j.g.0";
@@ -72,9 +74,7 @@ fn nothing_takes_an_instance_from_its_data() {
             "a fenced node",
             |bench| {
                 bench.edit_node(0, |node| node.set_liveness(Liveness::Expired, "", Time::default()));
-                bench.change(0, |one| {
-                    (one.spec.desired, one.spec.stop_reason) = (Desired::Stop, Allocation::FENCED.into())
-                });
+                bench.change(0, |one| one.stop(StopReason::Fenced));
                 bench.change(0, |one| one.status.phase = Phase::Lost);
             },
             &[],

@@ -2,7 +2,8 @@
 
 use crate::kinds::prelude::*;
 use crate::{
-    Allocation, AllocationSpec, Group, JobName, JobStatus, Lifecycle, NodeName, Phase, ReplacementState, TaskState,
+    Allocation, AllocationSpec, Group, JobName, JobStatus, Lifecycle, NodeName, Phase, ReplacementState, StopReason,
+    TaskState,
 };
 
 /// Of a job that runs once on every node, in a cluster whose nodes come and go.
@@ -91,8 +92,6 @@ impl Work {
 }
 
 impl Allocation {
-    pub const JOB_STOPPED: &str = "JobStopped";
-
     /// How an instance of this batch group has ended for good, if it has.
     pub fn outcome(&self, group: &Group) -> Option<Outcome> {
         let Self { spec, status, .. } = self;
@@ -109,7 +108,7 @@ impl Allocation {
         }
         // Starting a stopped job tries again what had failed.
         let is_exhausted = self.replacement_state() == Some(ReplacementState::Exhausted);
-        (is_exhausted && spec.stop_reason != Self::JOB_STOPPED).then_some(Outcome::Failed)
+        (is_exhausted && spec.stop_reason != StopReason::JobStopped).then_some(Outcome::Failed)
     }
 }
 

@@ -107,7 +107,27 @@ pub enum Signal {
     Sigwinch,
 }
 
+/// What runs a task. A node lists those that it has in `status.drivers`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum DriverName {
+    Process,
+    Docker,
+}
+
+impl DriverName {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Process => "process",
+            Self::Docker => "docker",
+        }
+    }
+}
+
 impl Task {
+    pub fn driver(&self) -> DriverName {
+        if self.image.is_empty() { DriverName::Process } else { DriverName::Docker }
+    }
+
     pub fn is_container(&self) -> bool {
         !self.image.is_empty()
     }
