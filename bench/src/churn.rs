@@ -8,12 +8,12 @@ use anyhow::{Context, ensure};
 use orch_api::{Job, Span};
 use serde_json::json;
 
-use crate::census::Census;
 use crate::cluster::{Cluster, Layout};
+use crate::options::{Options, positive};
+use crate::placements::Placements;
 use crate::report::{Figures, Report};
 use crate::shapes::{self, NODE_CPU, TASK_CPU, key};
 use crate::usage::{self, Metrics};
-use crate::{Options, positive};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Churn {
@@ -63,7 +63,7 @@ impl Churn {
             let sample_due = self.duration.0 * sample / self.samples;
             while began.elapsed() < sample_due {
                 let round_due = Duration::from_secs_f64(turnover.rounds as f64 / self.rate as f64);
-                cluster.hold(round_due.min(sample_due).saturating_sub(began.elapsed())).await?;
+                cluster.run_for(round_due.min(sample_due).saturating_sub(began.elapsed())).await?;
                 if round_due < sample_due {
                     turnover.round(cluster).await.context("a round of churn failed")?;
                 }
@@ -81,8 +81,10 @@ impl Churn {
         // The allocations of a deleted job are stopped a moment after it has gone.
         let deleted_at = Instant::now();
         loop {
-            match Census::take(&cluster.admin).await {
-                Err(_) if deleted_at.elapsed() < options.patience.0 => cluster.hold(Duration::from_millis(200)).await?,
+            match Placements::check(&cluster.admin).await {
+                Err(_) if deleted_at.elapsed() < options.patience.0 => {
+                    cluster.run_for(Duration::from_millis(200)).await?
+                }
                 outcome => return outcome.map(drop),
             }
         }

@@ -13,10 +13,11 @@ use serde_json::json;
 
 use crate::fleet::Fleet;
 use crate::observer::{Seen, observe};
+use crate::options::Options;
 use crate::plane::Plane;
 use crate::report::Report;
 use crate::shapes::Machine;
-use crate::{Options, progress, usage};
+use crate::{progress, usage};
 
 const REQUESTS_AT_ONCE: usize = 8;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
@@ -91,7 +92,7 @@ impl Cluster {
             let patience = self.patience;
             ensure!(rose_at.elapsed() < patience.0, "only {reached} of {goal} {what}, with no progress for {patience}");
             if told_at.elapsed() >= PROGRESS_INTERVAL {
-                let (failed, expired) = (self.fleet.board.lock().failed_heartbeats, self.expired());
+                let (failed, expired) = (self.fleet.tally.lock().failed_heartbeats, self.expired());
                 progress(format_args!(
                     "{reached} of {goal} {what}; {failed} heartbeats failed, {expired} nodes expired"
                 ));
@@ -102,7 +103,7 @@ impl Cluster {
     }
 
     /// Lets time pass, and notices a failure meanwhile.
-    pub(crate) async fn hold(&mut self, duration: Duration) -> anyhow::Result<()> {
+    pub(crate) async fn run_for(&mut self, duration: Duration) -> anyhow::Result<()> {
         let end = Instant::now() + duration;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             tokio::time::sleep(left.min(Duration::from_secs(1))).await;
@@ -113,7 +114,7 @@ impl Cluster {
 
     pub(crate) fn check(&mut self) -> anyhow::Result<()> {
         self.plane.check_alive()?;
-        match &self.fleet.board.lock().fault {
+        match &self.fleet.tally.lock().fault {
             Some(fault) => bail!("{fault}"),
             None => Ok(()),
         }

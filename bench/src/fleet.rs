@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 
-use crate::agent::{Agent, Board, Contact};
+use crate::agent::{Agent, Contact, Tally};
 use crate::shapes::Machine;
 
 /// All agents share one address and the join token, and the server limits what either may have under way.
@@ -23,13 +23,13 @@ pub(crate) struct Fleet {
     /// None only while it is dropped.
     runtime: Option<Runtime>,
     living: HashMap<String, (AbortHandle, Arc<Contact>)>,
-    pub(crate) board: Arc<Mutex<Board>>,
+    pub(crate) tally: Arc<Mutex<Tally>>,
 }
 
 impl Fleet {
     pub(crate) fn new() -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("agents").enable_all().build()?;
-        Ok(Self { runtime: Some(runtime), living: HashMap::new(), board: Arc::default() })
+        Ok(Self { runtime: Some(runtime), living: HashMap::new(), tally: Arc::default() })
     }
 
     pub(crate) fn launch(&mut self, machines: &[Machine], config: &Config, join_bearer: &str) -> anyhow::Result<()> {
@@ -37,7 +37,7 @@ impl Fleet {
         let turns = Arc::new(Semaphore::new(JOINING_AT_ONCE));
         for machine in machines {
             let (contact, turns) = (Arc::<Contact>::default(), turns.clone());
-            let agent = Agent::new(*machine, config.clone(), join_bearer, contact.clone(), self.board.clone())?;
+            let agent = Agent::new(*machine, config.clone(), join_bearer, contact.clone(), self.tally.clone())?;
             let living = async move {
                 if let Ok(turn) = turns.acquire_owned().await {
                     agent.run(turn).await;

@@ -7,7 +7,7 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match orch_bench::run(&orch_bench::Options::parse(), &mut std::io::stdout()) {
+    match orch_bench::run(&orch_bench::Command::parse(), &mut std::io::stdout()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             orch_bench::progress(format_args!("error: {error:#}"));

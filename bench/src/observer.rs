@@ -60,8 +60,10 @@ impl Seen {
 
     fn take_node(&mut self, node: &Node, now: Instant) {
         let state = self.nodes.entry(node.metadata.name.clone()).or_default();
-        let heard = node.status.conditions.get(ConditionType::Heard).filter(|_| node.liveness() == Liveness::Heard);
-        let heard_since = heard.map(|heard| heard.last_transition_time);
+        let heard_since = match node.status.conditions.get(ConditionType::Heard) {
+            Some(heard) if node.liveness() == Liveness::Heard => Some(heard.last_transition_time),
+            _ => None,
+        };
         // A later time gives away a silence that began and ended while the feed was down.
         if state.heard_since.is_some() && state.heard_since != heard_since {
             self.expired.entry(node.metadata.name.clone()).or_insert(now);

@@ -6,12 +6,12 @@ use std::time::Instant;
 use anyhow::ensure;
 use orch_api::{Job, Span};
 
-use crate::census::Census;
 use crate::cluster::{Cluster, Layout};
+use crate::options::{Options, positive};
+use crate::placements::Placements;
 use crate::report::Report;
 use crate::shapes::{self, NODE_CPU, TASK_CPU};
 use crate::usage::{self, Effort};
-use crate::{Options, positive};
 
 /// The millicores of the tasks that fill a cluster. They divide no node evenly, so the free room comes in many sizes.
 const BALLAST_CPU: [u64; 4] = [6100, 3300, 1700, 900];
@@ -68,7 +68,7 @@ impl Place {
             report.phase("healthy", &[figures, usage::sizes(&cluster.plane)?].concat())?;
         }
         ensure!(cluster.expired() == 0, "{} living nodes were expired", cluster.expired());
-        Census::take(&cluster.admin).await.map(drop)
+        Placements::check(&cluster.admin).await.map(drop)
     }
 
     /// Returns how many allocations that took.

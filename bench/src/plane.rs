@@ -10,7 +10,8 @@ use anyhow::{Context, bail, ensure};
 use orch_api::{JoinToken, Span};
 use orch_client::{Client, Config, Kubeconfig, Request};
 
-use crate::{Options, progress};
+use crate::options::Options;
+use crate::progress;
 
 pub(crate) struct Plane {
     server: Process,

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use orch_api::Span;
 
-use crate::census::Census;
 use crate::cluster::{Cluster, Layout};
+use crate::options::{Options, positive};
+use crate::placements::Placements;
 use crate::report::{Figures, Report};
 use crate::shapes::{self, TASK_CPU};
 use crate::usage::{self, Effort, Metrics};
-use crate::{Options, positive, probe, progress};
+use crate::{probe, progress};
 
 /// After a restart, the controllers wait 3 s for their leases before a TTL begins to count.
 const TAKEOVER: Duration = Duration::from_secs(5);
@@ -55,9 +56,9 @@ impl Soak {
         self.until_healthy(cluster).await?;
         let figures = vec![("allocations", self.allocations as f64), ("seconds", began.elapsed().as_secs_f64())];
         report.phase("healthy", &[figures, standing(cluster, 0)?].concat())?;
-        let census = Census::take(&cluster.admin).await?;
+        let placements = Placements::check(&cluster.admin).await?;
 
-        let probing = probe::run(cluster.plane.connect().await?, &census.names, self.duration.0).await;
+        let probing = probe::run(cluster.plane.connect().await?, &placements.names, self.duration.0).await;
         cluster.check()?;
         let (figures, failures) = probing?;
         report.phase("probe", &[figures, standing(cluster, 0)?].concat())?;
@@ -72,7 +73,7 @@ impl Soak {
         ensure!(cluster.expired() == killed, "{} living nodes were expired", cluster.expired() - killed);
         ensure!(failures == 0, "{failures} requests of the probe failed");
         self.until_healthy(cluster).await?;
-        Census::take(&cluster.admin).await.map(drop)
+        Placements::check(&cluster.admin).await.map(drop)
     }
 
     async fn until_healthy(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
@@ -83,7 +84,7 @@ impl Soak {
         progress(format_args!("idling for {}", self.idle));
         let before = Metrics::fetch(&cluster.admin).await?.writes()?;
         let (effort, began) = (Effort::so_far(&cluster.plane)?, Instant::now());
-        cluster.hold(self.idle.0).await?;
+        cluster.run_for(self.idle.0).await?;
         let (writes, elapsed) = (Metrics::fetch(&cluster.admin).await?.writes()? - before, began.elapsed());
         let figures = vec![("store writes per second", writes / elapsed.as_secs_f64())];
         Ok([figures, effort.cores(&cluster.plane, elapsed)?].concat())
@@ -91,7 +92,7 @@ impl Soak {
 
     async fn kill_nodes(&self, cluster: &mut Cluster, count: usize) -> anyhow::Result<Figures> {
         self.until_healthy(cluster).await?;
-        let mut victims = Census::take(&cluster.admin).await?.busiest();
+        let mut victims = Placements::check(&cluster.admin).await?.busiest();
         // An earlier, false expiry must not be taken for this one.
         victims.retain(|(name, _)| !cluster.seen.lock().expired.contains_key(name));
         ensure!(
@@ -104,10 +105,10 @@ impl Soak {
         progress(format_args!("killing {count} nodes with {orphans} allocations"));
         for (name, slots) in &victims {
             cluster.fleet.kill(name);
-            cluster.fleet.board.lock().awaited.extend(slots.iter().cloned());
+            cluster.fleet.tally.lock().awaited.extend(slots.iter().cloned());
         }
         let killed_at = Instant::now();
-        let replaced = |it: &Cluster| orphans - it.fleet.board.lock().awaited.len();
+        let replaced = |it: &Cluster| orphans - it.fleet.tally.lock().awaited.len();
         cluster.until("allocations are placed again", orphans, replaced).await?;
         let placed_at = Instant::now();
         let expiries = |it: &Cluster| {
@@ -120,7 +121,7 @@ impl Soak {
         let waits = victims.iter().flat_map(|(name, slots)| slots.iter().map(move |slot| (name, slot)));
         let waits = waits.filter_map(|(name, slot)| {
             let expired_at = *cluster.seen.lock().expired.get(name)?;
-            Some(cluster.fleet.board.lock().given_at.get(slot)?.duration_since(expired_at))
+            Some(cluster.fleet.tally.lock().given_at.get(slot)?.duration_since(expired_at))
         });
         let longest_wait = waits.max().unwrap_or_default();
         self.until_healthy(cluster).await?;
@@ -143,9 +144,9 @@ async fn restart(cluster: &mut Cluster) -> anyhow::Result<Figures> {
     cluster.admin = cluster.plane.connect().await?;
     let ready_after = began.elapsed();
     cluster.until("agents are back", cluster.fleet.size(), |it| it.fleet.in_contact()).await?;
-    let (back_after, ttl) = (began.elapsed(), cluster.fleet.board.lock().heartbeat_ttl);
+    let (back_after, ttl) = (began.elapsed(), cluster.fleet.tally.lock().heartbeat_ttl);
     progress(format_args!("every agent is back; watching for expiries for {} s", (ttl + TAKEOVER).as_secs()));
-    cluster.hold(ttl + TAKEOVER).await?;
+    cluster.run_for(ttl + TAKEOVER).await?;
     Ok(vec![
         ("server ready seconds", ready_after.as_secs_f64()),
         ("all agents back seconds", back_after.as_secs_f64()),
@@ -157,7 +158,7 @@ async fn restart(cluster: &mut Cluster) -> anyhow::Result<Figures> {
 fn standing(cluster: &Cluster, killed: usize) -> anyhow::Result<Figures> {
     let figures = vec![
         ("nodes falsely expired", (cluster.expired() - killed) as f64),
-        ("heartbeats failed", cluster.fleet.board.lock().failed_heartbeats as f64),
+        ("heartbeats failed", cluster.fleet.tally.lock().failed_heartbeats as f64),
     ];
     Ok([figures, usage::sizes(&cluster.plane)?].concat())
 }

@@ -10,7 +10,7 @@ use crate::harness::{ORCH, Sandbox, run};
 /// The figures of each phase, in order. `orch-bench` itself fails on a wrong result.
 fn bench(arguments: &str) -> anyhow::Result<Vec<Value>> {
     let common = ["orch-bench", "--orch", ORCH, "--json", "--patience", "40s"];
-    let options = orch_bench::Options::try_parse_from(common.into_iter().chain(arguments.split(' ')))?;
+    let options = orch_bench::Command::try_parse_from(common.into_iter().chain(arguments.split(' ')))?;
     let mut output = Vec::new();
     orch_bench::run(&options, &mut output)?;
     Ok(serde_json::Deserializer::from_slice(&output).into_iter().collect::<Result<_, _>>()?)

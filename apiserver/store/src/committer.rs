@@ -12,39 +12,39 @@ use crate::group::{Answer, Callers, Group, Pending};
 use crate::tracker::Tracker;
 use crate::{StoreError, Transaction};
 
-/// Calls up to this weight, such as a lease renewal, have a lane of their own and pass bulk loads.
+/// Calls up to this weight, such as a lease renewal, have a queue of their own and pass bulk loads.
 const SMALL_CALL_WEIGHT: usize = 8 * 1024;
 
 /// Holds the heaviest transaction, and enough light ones to fill the next commits. Further callers wait their turn.
-const LANE_WEIGHT: usize = 2 * 1024 * 1024;
+const QUEUE_WEIGHT: usize = 2 * 1024 * 1024;
 
-struct Lane {
-    room: Arc<Semaphore>,
-    queue: Mutex<VecDeque<Pending>>,
+struct Queue {
+    capacity: Arc<Semaphore>,
+    pending: Mutex<VecDeque<Pending>>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Committer {
     /// For small calls, and for all others.
-    lanes: Arc<[Lane; 2]>,
+    queues: Arc<[Queue; 2]>,
     wake: mpsc::Sender<()>,
 }
 
 impl Committer {
     pub(crate) fn start(tracker: Tracker) -> Self {
-        let lane = |()| Lane { room: Arc::new(Semaphore::new(LANE_WEIGHT)), queue: Mutex::default() };
-        let lanes = Arc::new([(); 2].map(lane));
+        let queue = |()| Queue { capacity: Arc::new(Semaphore::new(QUEUE_WEIGHT)), pending: Mutex::default() };
+        let queues = Arc::new([(); 2].map(queue));
         let (wake, woken) = mpsc::channel(1);
-        tokio::spawn(run(tracker, lanes.clone(), woken));
-        Self { lanes, wake }
+        tokio::spawn(run(tracker, queues.clone(), woken));
+        Self { queues, wake }
     }
 
     pub(crate) async fn commit(&self, epoch: Arc<Epoch>, transactions: Vec<Transaction>) -> Vec<Answer> {
         let weight: usize = transactions.iter().map(Transaction::weight).sum();
-        let lane = &self.lanes[usize::from(weight > SMALL_CALL_WEIGHT)];
+        let queue = &self.queues[usize::from(weight > SMALL_CALL_WEIGHT)];
         let mut receivers = Vec::with_capacity(transactions.len());
         for transaction in transactions {
-            receivers.push(self.enqueue(lane, &epoch, transaction).await);
+            receivers.push(self.enqueue(queue, &epoch, transaction).await);
         }
         // Only now, so that a call which fits in one commit costs one.
         let _ = self.wake.try_send(());
@@ -61,7 +61,7 @@ impl Committer {
 
     async fn enqueue(
         &self,
-        lane: &Lane,
+        queue: &Queue,
         epoch: &Arc<Epoch>,
         transaction: Transaction,
     ) -> Result<oneshot::Receiver<Answer>, StoreError> {
@@ -71,34 +71,34 @@ impl Committer {
             return Err(stopped());
         }
         let weight = transaction.weight() as u32;
-        let room = match lane.room.clone().try_acquire_many_owned(weight) {
-            Ok(room) => room,
+        let permit = match queue.capacity.clone().try_acquire_many_owned(weight) {
+            Ok(permit) => permit,
             Err(_) => {
                 let _ = self.wake.try_send(());
-                lane.room.clone().acquire_many_owned(weight).await.map_err(|_| stopped())?
+                queue.capacity.clone().acquire_many_owned(weight).await.map_err(|_| stopped())?
             }
         };
         let (answer, receiver) = oneshot::channel();
-        lane.queue.lock().push_back(Pending { transaction, epoch: epoch.clone(), answer, _room: room });
+        queue.pending.lock().push_back(Pending { transaction, epoch: epoch.clone(), answer, _permit: permit });
         Ok(receiver)
     }
 }
 
 const STOPPED: &str = "the store is shutting down";
 
-async fn run(tracker: Tracker, lanes: Arc<[Lane; 2]>, mut woken: mpsc::Receiver<()>) {
+async fn run(tracker: Tracker, queues: Arc<[Queue; 2]>, mut woken: mpsc::Receiver<()>) {
     let limits = tracker.backend.limits();
     let mut in_flight = JoinSet::new();
-    let mut order = [&lanes[0], &lanes[1]];
+    let mut order = [&queues[0], &queues[1]];
     loop {
         while in_flight.len() < limits.commits_in_flight {
             let mut group = Group::new(tracker.epoch(), limits);
-            for lane in order {
-                group.fill_from(&mut lane.queue.lock());
+            for queue in order {
+                group.fill_from(&mut queue.pending.lock());
             }
             let Some((commit, callers)) = group.seal() else { break };
             in_flight.spawn(send(tracker.clone(), commit, callers));
-            // The lanes take turns at going first, so that neither starves.
+            // The queues take turns at going first, so that neither starves.
             order.reverse();
         }
         tokio::select! {
@@ -106,7 +106,7 @@ async fn run(tracker: Tracker, lanes: Arc<[Lane; 2]>, mut woken: mpsc::Receiver<
             Some(finished) = in_flight.join_next() => {
                 // Otherwise each group in the queue would wait out the same outage in turn.
                 if let Ok(Err(error @ StoreError::Unavailable(_))) = finished {
-                    for pending in lanes.iter().flat_map(|lane| std::mem::take(&mut *lane.queue.lock())) {
+                    for pending in queues.iter().flat_map(|queue| std::mem::take(&mut *queue.pending.lock())) {
                         let _ = pending.answer.send(Err(error.clone()));
                     }
                 }

@@ -1,4 +1,4 @@
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::StreamExt;
@@ -10,28 +10,10 @@ use crate::etcd::Etcd;
 use crate::layout::Layout;
 use crate::pointer::Pointer;
 use crate::tracker::{Tracker, swap_pointer};
-use crate::{Store, StoreError, Version, envelope};
+use crate::{Location, Store, StoreError, Version, envelope};
 
 /// Every commit carries the pointer, and has only so much room for it.
 const MAX_FINGERPRINT_BYTES: usize = 256;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Location {
-    /// A file for one process. It is created if need be, in a folder that must exist.
-    Embedded(PathBuf),
-    Etcd(EtcdOptions),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct EtcdOptions {
-    /// Members of one cluster, as `http://HOST:PORT` or `https://HOST:PORT`.
-    pub endpoints: Vec<String>,
-    /// PEM certificates to verify the members against. `https` needs it.
-    pub ca_file: Option<PathBuf>,
-    /// A PEM client certificate, which goes with `key_file`.
-    pub certificate_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
 
 /// A value, and how far the store had come when it was read.
 pub struct Peek {

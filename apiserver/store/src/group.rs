@@ -20,7 +20,7 @@ pub(crate) struct Pending {
     /// The epoch in which the caller made its decision.
     pub(crate) epoch: Arc<Epoch>,
     pub(crate) answer: oneshot::Sender<Answer>,
-    pub(crate) _room: OwnedSemaphorePermit,
+    pub(crate) _permit: OwnedSemaphorePermit,
 }
 
 pub(crate) struct Group {
@@ -55,7 +55,7 @@ impl Group {
     pub(crate) fn fill_from(&mut self, queue: &mut VecDeque<Pending>) {
         let mut passed_over = 0;
         while let Some(next) = queue.get(passed_over) {
-            if passed_over == MAX_PASSED_OVER || !self.has_room_for(&next.transaction) {
+            if passed_over == MAX_PASSED_OVER || !self.can_take(&next.transaction) {
                 break;
             }
             // etcd evaluates every comparison before it applies any write, and refuses to write a key twice.
@@ -77,7 +77,7 @@ impl Group {
         Some((commit, Callers { epoch, callers }))
     }
 
-    fn has_room_for(&self, transaction: &Transaction) -> bool {
+    fn can_take(&self, transaction: &Transaction) -> bool {
         self.parts.is_empty()
             || (self.parts.len() < self.limits.parts
                 && self.weight + transaction.weight() <= self.limits.weight

@@ -14,6 +14,7 @@ mod error;
 mod etcd;
 mod group;
 mod layout;
+mod location;
 mod pointer;
 mod scan;
 mod staging;
@@ -26,8 +27,9 @@ mod version;
 mod watch;
 
 pub use compaction::{Compaction, Compactor};
-pub use connection::{Connection, EtcdOptions, Location, Peek};
+pub use connection::{Connection, Peek};
 pub use error::{StoreError, is_out_of_space};
+pub use location::{EtcdOptions, Location};
 pub use scan::{Record, Scan};
 pub use staging::Staging;
 pub use store::Store;

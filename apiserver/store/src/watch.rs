@@ -91,8 +91,10 @@ impl Cursor {
                 Err(_) => return Err(StoreError::Replaced),
             }
         };
-        let from_the_future = self.through > epoch.end_of(head);
-        let revision = epoch.completed_by(self.through).filter(|_| !from_the_future).ok_or(StoreError::Replaced)?;
+        if self.through > epoch.end_of(head) {
+            return Err(StoreError::Replaced);
+        }
+        let revision = epoch.completed_by(self.through).ok_or(StoreError::Replaced)?;
         Ok((epoch, self.tracker.backend.follow(revision)))
     }
 

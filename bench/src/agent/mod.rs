@@ -26,19 +26,19 @@ pub(crate) type Slot = (JobName, u32);
 
 /// What all the agents write to.
 #[derive(Default)]
-pub(crate) struct Board {
+pub(crate) struct Tally {
     /// The first refusal that no retry would cure.
     pub(crate) fault: Option<String>,
     pub(crate) heartbeat_ttl: Duration,
     pub(crate) failed_heartbeats: usize,
-    /// An agent that is given one of these crosses it off.
+    /// An agent that is given one of these removes it.
     pub(crate) awaited: HashSet<Slot>,
-    /// When each was crossed off.
+    /// When each was removed.
     pub(crate) given_at: HashMap<Slot, std::time::Instant>,
 }
 
-impl Board {
-    fn cross_off(&mut self, slot: Slot) {
+impl Tally {
+    fn note_placed(&mut self, slot: Slot) {
         if self.awaited.remove(&slot) {
             self.given_at.insert(slot, std::time::Instant::now());
         }
@@ -72,7 +72,7 @@ pub(crate) struct Agent {
     key: ObjectKey,
     client: Client,
     contact: Arc<Contact>,
-    board: Arc<Mutex<Board>>,
+    tally: Arc<Mutex<Tally>>,
 }
 
 impl Agent {
@@ -81,10 +81,10 @@ impl Agent {
         config: Config,
         join_bearer: &str,
         contact: Arc<Contact>,
-        board: Arc<Mutex<Board>>,
+        tally: Arc<Mutex<Tally>>,
     ) -> Result<Self, ClientError> {
         let (key, client) = (ObjectKey::global(&machine.name()), Client::new(config, join_bearer)?);
-        Ok(Self { machine, key, client, contact, board })
+        Ok(Self { machine, key, client, contact, tally })
     }
 
     /// Never returns. `turn` is given back once the Node describes the machine.
@@ -137,7 +137,7 @@ impl Agent {
     fn note(&self, error: &ClientError) {
         use orch_api::Reason::{AlreadyExists, Conflict, NotFound};
         if !error.is_transient() && !matches!(error.reason(), Some(AlreadyExists | Conflict | NotFound)) {
-            self.board.lock().fault.get_or_insert_with(|| format!("{} was refused: {error}", self.key.name));
+            self.tally.lock().fault.get_or_insert_with(|| format!("{} was refused: {error}", self.key.name));
         }
     }
 
@@ -150,14 +150,14 @@ impl Agent {
             match async { self.client.send(request).await?.json::<WithReceipt<HeartbeatReply>>().await }.await {
                 Ok(WithReceipt { message, receipt }) => {
                     (interval, heartbeat.receipt) = (message.interval.0, receipt);
-                    self.board.lock().heartbeat_ttl = message.ttl.0;
+                    self.tally.lock().heartbeat_ttl = message.ttl.0;
                     self.contact.made(Contact::HEARTBEAT);
                     backoff.reset();
                     sleep_until(sent_at + interval).await;
                 }
                 Err(error) => {
                     self.note(&error);
-                    self.board.lock().failed_heartbeats += 1;
+                    self.tally.lock().failed_heartbeats += 1;
                     sleep(backoff.next_delay().min(deadline)).await;
                 }
             }

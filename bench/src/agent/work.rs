@@ -81,7 +81,7 @@ impl<'a> Work<'a> {
                     if let Some(instance) = self.instances.get_mut(&uid) {
                         instance.shown = *allocation;
                     } else {
-                        self.agent.board.lock().cross_off((allocation.spec.job.clone(), allocation.spec.index));
+                        self.agent.tally.lock().note_placed((allocation.spec.job.clone(), allocation.spec.index));
                         self.instances.insert(uid, Instance::new(*allocation));
                     }
                 }

@@ -1,5 +1,12 @@
 //! Bounds the time and memory of one rendering.
 
+/// The longest output, and the longest text that a function makes.
+pub(crate) const LONGEST_TEXT: usize = 4 << 20;
+
+pub(crate) fn within_limit(length: usize) -> Result<(), String> {
+    if length > LONGEST_TEXT { Err(format!("the result is longer than {}Mi", LONGEST_TEXT >> 20)) } else { Ok(()) }
+}
+
 /// What is left to spend, counted in bytes that are made or read.
 pub struct Budget(usize);
 

@@ -1,33 +1,7 @@
-//! Numbers out of text and other values, as Go and Sprig read them. What is no number counts as 0.
-
-use crate::Value;
-
-impl Value {
-    /// As `int64` gives it.
-    pub fn to_integer(&self) -> i64 {
-        match self {
-            Self::Float(number) if number.abs() < i64::MAX as f64 => *number as i64,
-            // Go leaves this to the processor, and this is amd64's answer.
-            Self::Float(_) => i64::MIN,
-            Self::Bool(truth) => i64::from(*truth),
-            Self::Text(text) => parse_integer(without_zero_fraction(text)).unwrap_or(0),
-            other => other.whole().unwrap_or(0) as i64,
-        }
-    }
-
-    /// As `float64` gives it.
-    pub fn to_float(&self) -> f64 {
-        match self {
-            Self::Float(number) => *number,
-            Self::Bool(truth) => f64::from(*truth),
-            Self::Text(text) => parse_float(text).unwrap_or(0.0),
-            other => other.whole().unwrap_or(0) as f64,
-        }
-    }
-}
+//! Numbers out of text, as Go reads them.
 
 /// Of `1.00`, but also of `1.0.`.
-fn without_zero_fraction(text: &str) -> &str {
+pub(crate) fn without_zero_fraction(text: &str) -> &str {
     let rest = text.trim_end_matches('.');
     rest.strip_suffix('0').and_then(|rest| rest.trim_end_matches('0').strip_suffix('.')).unwrap_or(text)
 }
@@ -56,7 +30,10 @@ pub(crate) fn parse_integer(written: &str) -> Option<i64> {
         Some(("0b", rest)) => (2, rest),
         _ => (if plain.starts_with('0') { 8 } else { 10 }, &*plain),
     };
-    i64::from_str_radix(&format!("{sign}{digits}"), radix).ok().filter(|_| !digits.starts_with(['+', '-']))
+    if digits.starts_with(['+', '-']) {
+        return None;
+    }
+    i64::from_str_radix(&format!("{sign}{digits}"), radix).ok()
 }
 
 /// None also if it is too large.
@@ -75,7 +52,10 @@ pub(crate) fn parse_float(written: &str) -> Option<f64> {
 fn hexadecimal(written: &str) -> Option<f64> {
     let (mantissa, exponent) = written.split_once('p')?;
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = u128::from_str_radix(&[whole, fraction].concat(), 16).ok().filter(|_| !mantissa.contains('+'))?;
+    if mantissa.contains('+') {
+        return None;
+    }
+    let digits = u128::from_str_radix(&[whole, fraction].concat(), 16).ok()?;
     let exponent = exponent.parse::<i32>().ok()?.saturating_sub(i32::try_from(fraction.len() * 4).ok()?);
     // In two steps, as the power alone may be out of range.
     Some(digits as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2))

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use crate::budget::LONGEST_TEXT;
 use crate::missing::{Missing, is_tolerant};
 use crate::signature::Origin;
 use crate::syntax::{Branch, Callee, Command, Node, Operand, Pipeline, Term};
 use crate::value::OVERHEAD;
-use crate::{Budget, Error, ErrorKind, Host, LONGEST_TEXT, Map, Signature, Templates, Value, functions, print};
+use crate::{Budget, Error, ErrorKind, Host, Map, Signature, Templates, Value, functions, print};
 
 /// What nil prints as.
 const NO_VALUE: &[u8] = b"<no value>";
@@ -37,18 +38,16 @@ enum Flow {
 }
 
 pub(crate) fn render(templates: &Templates, name: &str, data: &Value, host: &mut dyn Host) -> Result<Vec<u8>, Error> {
-    let (templates, source) = (Cow::Borrowed(templates), name.into());
-    let (output, variables, missing, budget) = Default::default();
     let mut execution = Execution {
-        templates,
+        templates: Cow::Borrowed(templates),
         host,
-        output,
-        variables,
+        output: Vec::new(),
+        variables: Vec::new(),
         dot_origin: Origin::Computed,
-        missing,
-        source,
+        missing: Missing::default(),
+        source: name.into(),
         line: 1,
-        budget,
+        budget: Budget::default(),
         depth: 0,
     };
     execution.template(name, data)?;
@@ -210,9 +209,8 @@ impl Execution<'_> {
         let value = piped.unwrap_or_default();
         for name in &pipeline.variables {
             if self.templates.is_strict {
-                self.missing
-                    .variables
-                    .insert(name.clone(), self.missing.latest.clone().filter(|_| value == Value::Nil));
+                let missing = if value == Value::Nil { self.missing.latest.clone() } else { None };
+                self.missing.variables.insert(name.clone(), missing);
             }
             if pipeline.assigns {
                 *self.variable(name)? = (value.clone(), Origin::Computed);
@@ -313,7 +311,7 @@ impl Execution<'_> {
         dot: &Value,
     ) -> Result<Value, Error> {
         if !matches!(callee, Callee::And | Callee::Or) {
-            let key = operands.last().filter(|_| piped.is_none());
+            let key = if piped.is_none() { operands.last() } else { None };
             let arguments = self.arguments(name, operands, piped, dot)?;
             let mut value = self.apply(name, callee, &arguments)?;
             if self.templates.is_strict {

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::{Value, letters, shortest};
+use crate::{Convert, Value, letters, shortest};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Style {

@@ -121,8 +121,10 @@ impl<'a> Lexer<'a> {
             '\'' => {
                 let bytes = self.quoted('\'')?;
                 let mut characters = str::from_utf8(&bytes).unwrap_or_default().chars();
-                let only = characters.next().filter(|_| characters.next().is_none());
-                Token::Constant(Value::Integer(u32::from(only.ok_or("a character constant is malformed")?).into()))
+                let (Some(only), None) = (characters.next(), characters.next()) else {
+                    return Err("a character constant is malformed".into());
+                };
+                Token::Constant(Value::Integer(u32::from(only).into()))
             }
             '`' => {
                 self.take(1);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::lexer::{self, Located, Token};
 use crate::syntax::{Branch, Callee, Command, Node, Operand, Pipeline, Term, Tree};
-use crate::{Error, ErrorKind, Templates, Value, functions};
+use crate::{Error, ErrorKind, Signatures, Value, functions};
 
 const DEEPEST: usize = 50;
 /// They are searched one by one.
@@ -14,7 +14,8 @@ struct Parser<'a> {
     source: Rc<str>,
     tokens: Vec<Located<'a>>,
     position: usize,
-    templates: &'a Templates,
+    host_functions: &'a [&'a str],
+    signatures: Option<Signatures>,
     variables: Vec<&'a str>,
     depth: usize,
     is_in_loop: bool,
@@ -34,11 +35,20 @@ pub(crate) fn parse(
     name: &str,
     text: &str,
     delimiters: (&str, &str),
-    templates: &Templates,
+    host_functions: &[&str],
+    signatures: Option<Signatures>,
 ) -> Result<Vec<(String, Tree)>, Error> {
-    let (source, tokens) = (name.into(), lexer::tokens(name, text, delimiters)?);
-    let (variables, defined) = (vec!["$"], Vec::new());
-    let mut parser = Parser { source, tokens, position: 0, templates, variables, depth: 0, is_in_loop: false, defined };
+    let mut parser = Parser {
+        source: name.into(),
+        tokens: lexer::tokens(name, text, delimiters)?,
+        position: 0,
+        host_functions,
+        signatures,
+        variables: vec!["$"],
+        depth: 0,
+        is_in_loop: false,
+        defined: Vec::new(),
+    };
     let nodes = match parser.nodes() {
         Ok((nodes, Ending::Text)) => Ok(nodes),
         Ok(_) => Err("there is nothing for this end or else to close".into()),
@@ -277,8 +287,8 @@ impl<'a> Parser<'a> {
     fn callee(&self, name: &str) -> Result<Callee, String> {
         let unknown = || format!("there is no function {name:?}");
         Ok(match name {
-            _ if self.templates.signatures.is_some_and(|find| find(name).is_none()) => return Err(unknown()),
-            _ if self.templates.host_functions.contains(&name) => Callee::Host,
+            _ if self.signatures.is_some_and(|find| find(name).is_none()) => return Err(unknown()),
+            _ if self.host_functions.contains(&name) => Callee::Host,
             "and" => Callee::And,
             "or" => Callee::Or,
             "include" => Callee::Include,

@@ -2,6 +2,9 @@
 
 use crate::{Type, Value};
 
+/// Gives the signature of each function that may be called, and of each method without its first argument.
+pub type Signatures = fn(&str) -> Option<Signature>;
+
 /// A function's declaration in Go.
 #[derive(Clone, Copy)]
 pub struct Signature {

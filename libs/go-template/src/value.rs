@@ -35,7 +35,7 @@ pub struct List(Vec<Value>, &'static Type);
 
 /// As in Go, all who hold a map see a change to it.
 #[derive(PartialEq)]
-pub struct Map(pub(crate) Rc<RefCell<BTreeMap<String, Value>>>, &'static Type);
+pub struct Map(Rc<RefCell<BTreeMap<String, Value>>>, &'static Type);
 
 /// What a value costs besides its text, in bytes.
 pub(crate) const OVERHEAD: usize = 32;
@@ -205,10 +205,12 @@ impl Value {
         budget.spend(OVERHEAD)
     }
 
-    pub(crate) fn holds(&self, wanted: &Map) -> bool {
+    fn contains(&self, wanted: &Map) -> bool {
         match self {
-            Self::List(list) => list.iter().any(|item| item.holds(wanted)),
-            Self::Map(map) => Rc::ptr_eq(&map.0, &wanted.0) || map.entries().values().any(|value| value.holds(wanted)),
+            Self::List(list) => list.iter().any(|item| item.contains(wanted)),
+            Self::Map(map) => {
+                Rc::ptr_eq(&map.0, &wanted.0) || map.entries().values().any(|value| value.contains(wanted))
+            }
             _ => false,
         }
     }
@@ -230,6 +232,20 @@ impl Map {
     pub fn get(&self, key: &str) -> Value {
         let empty = || if *self.1 == Type::STRING_MAP { "".into() } else { Value::Nil };
         self.entries().get(key).cloned().unwrap_or_else(empty)
+    }
+
+    pub fn insert(&self, key: &str, value: Value) -> Result<(), String> {
+        if self.go_type().is_nil {
+            return Err("cannot add to a map that is nil".into());
+        } else if value.contains(self) {
+            return Err("a map cannot hold itself".into());
+        }
+        let _replaced = self.0.borrow_mut().insert(key.into(), value);
+        Ok(())
+    }
+
+    pub(crate) fn remove(&self, key: &str) {
+        let _removed = self.0.borrow_mut().remove(key);
     }
 
     /// Nothing, while another view shares the entries.

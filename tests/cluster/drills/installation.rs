@@ -81,8 +81,8 @@ impl Installation {
     }
 
     /// How many processes the kernel has of each part, version and user, such as `drain 0.2.0 orch`.
-    pub(super) fn census(&self) -> BTreeMap<String, usize> {
-        let mut census = BTreeMap::new();
+    pub(super) fn processes(&self) -> BTreeMap<String, usize> {
+        let mut processes = BTreeMap::new();
         for pid in self.cluster.sandbox.processes() {
             let line = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
             let words: Vec<_> = line.split_terminator('\0').collect();
@@ -93,9 +93,9 @@ impl Installation {
             let owner = |path| std::fs::metadata(path).map(|file| file.uid()).ok();
             let is_named = owner(format!("/proc/{pid}")) == owner(format!("/proc/{pid}/root/var/lib/orch"));
             let user = if is_named { "orch" } else { "another" };
-            *census.entry(format!("{part} {version} {user}")).or_default() += 1;
+            *processes.entry(format!("{part} {version} {user}")).or_default() += 1;
         }
-        census
+        processes
     }
 
     /// Waits for three API servers and two processes of each controller, one of which leads, and nothing else.
@@ -108,8 +108,8 @@ impl Installation {
         let parts = parts.into_iter();
         let wanted: BTreeMap<_, _> = parts.map(|(part, count)| (format!("{part} {version} orch"), count)).collect();
         let began = Instant::now();
-        while self.census() != wanted {
-            assert!(began.elapsed() < PATIENCE, "not all on {version}: {:#?}", self.census());
+        while self.processes() != wanted {
+            assert!(began.elapsed() < PATIENCE, "not all on {version}: {:#?}", self.processes());
             tokio::time::sleep(seconds(1) / 2).await;
         }
         for name in ControllerName::ALL {

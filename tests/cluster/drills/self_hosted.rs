@@ -55,7 +55,7 @@ async fn the_chart_installs_upgrades_and_survives_the_loss_of_every_process() {
     let began = Instant::now();
     // The harder order: the control plane must start with no store, and so with no API.
     site.start_services("agent");
-    until("the API servers run", async || site.census().get("apiserver 0.3.0 orch") == Some(&3)).await;
+    until("the API servers run", async || site.processes().get("apiserver 0.3.0 orch") == Some(&3)).await;
     site.start_services("etcd");
     until("every controller has a new leader", async || {
         site.leaders().await.iter().all(|leader| !leaders.contains(leader))
@@ -95,9 +95,9 @@ mod full {
         };
         let count = async {
             loop {
-                let census = site.census();
-                let runs = |part: &str| census.contains_key(&format!("{part} 0.2.0 orch"));
-                assert!(runs("all") || ControllerName::ALL.iter().all(|name| runs(name.as_str())), "{census:#?}");
+                let processes = site.processes();
+                let runs = |part: &str| processes.contains_key(&format!("{part} 0.2.0 orch"));
+                assert!(runs("all") || ControllerName::ALL.iter().all(|name| runs(name.as_str())), "{processes:#?}");
                 tokio::time::sleep(seconds(1) / 5).await;
             }
         };
@@ -124,7 +124,7 @@ mod full {
 
         // The answer may be lost with the server that gave it.
         site.run("orchctl delete job orch-apiserver -n orch-system --wait=false || true").await;
-        until("no API server is left", async || site.census().keys().all(|part| !part.starts_with("api"))).await;
+        until("no API server is left", async || site.processes().keys().all(|part| !part.starts_with("api"))).await;
         temporary.start();
         until("the temporary server is back", async || temporary.output().matches("token are ready").count() > 1).await;
         let rescue = chart("upgrade", "--wait --kubeconfig /var/lib/orch-temporary/admin.kubeconfig");

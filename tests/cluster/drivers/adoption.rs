@@ -116,7 +116,7 @@ fn relay(socket: &str, swallowed: Option<Arc<AtomicUsize>>) -> JoinHandle<()> {
                 let mut request = String::new();
                 agent.read_line(&mut request).await?;
                 engine.write_all(request.as_bytes()).await?;
-                let Some(count) = swallowed.filter(|_| request.contains("/start")) else {
+                let (Some(count), true) = (swallowed, request.contains("/start")) else {
                     return tokio::io::copy_bidirectional(&mut agent, &mut engine).await.map(drop);
                 };
                 count.fetch_add(1, Ordering::Relaxed);

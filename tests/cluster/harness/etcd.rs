@@ -35,7 +35,9 @@ impl Etcd {
     async fn make_first_the_leader(&self, sandbox: &Sandbox) {
         until("the first etcd member leads", async || {
             let leader = self.leader(sandbox).await;
-            if let Some((id, _)) = self.ids(sandbox, 0).await.filter(|_| leader != 0) {
+            if leader != 0
+                && let Some((id, _)) = self.ids(sandbox, 0).await
+            {
                 self.control(sandbox, leader, &["move-leader", &format!("{id:x}")]).await;
             }
             leader == 0

@@ -9,7 +9,7 @@ use orch_api::{
 use super::{Cluster, Sandbox, eventually, key, named, process_table};
 
 /// Holds the path of the file in which a job's tasks record their starts.
-const LEDGER_VARIABLE: &str = "TEST_LEDGER";
+const STARTS_VARIABLE: &str = "TEST_LEDGER";
 
 /// All that a fault in the control plane must leave as it is.
 #[derive(Debug, PartialEq)]
@@ -27,9 +27,9 @@ impl Cluster {
             command: vec![
                 "/bin/sh".into(),
                 "-c".into(),
-                format!("umask 0; echo $$ >> \"${LEDGER_VARIABLE}\"; {script}"),
+                format!("umask 0; echo $$ >> \"${STARTS_VARIABLE}\"; {script}"),
             ],
-            env: [(LEDGER_VARIABLE, self.ledger(name)), (Sandbox::MARKER, self.sandbox.path(""))]
+            env: [(STARTS_VARIABLE, self.starts_file(name)), (Sandbox::MARKER, self.sandbox.path(""))]
                 .map(|(name, value)| (name.into(), orch_api::Scalar(value)))
                 .into(),
             ..Task::default()
@@ -43,18 +43,18 @@ impl Cluster {
         self.job(name, count, "echo started; exec sleep 900")
     }
 
-    fn ledger(&self, job: &str) -> String {
+    fn starts_file(&self, job: &str) -> String {
         self.sandbox.path(&format!("{job}.starts"))
     }
 
     /// How often the job's tasks have started, on any node.
     pub(crate) fn starts(&self, job: &str) -> usize {
-        std::fs::read_to_string(self.ledger(job)).unwrap_or_default().lines().count()
+        std::fs::read_to_string(self.starts_file(job)).unwrap_or_default().lines().count()
     }
 
     /// The live processes of a sleeper.
     pub(crate) fn processes(&self, job: &str) -> BTreeSet<u32> {
-        let mut pids = process_table::with_variable(LEDGER_VARIABLE, &self.ledger(job));
+        let mut pids = process_table::with_variable(STARTS_VARIABLE, &self.starts_file(job));
         // The shell that came before it has the same pid, but is hard to see while it is being replaced.
         pids.retain(|pid| process_table::read(*pid, "comm") == "sleep\n");
         pids

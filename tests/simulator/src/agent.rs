@@ -11,13 +11,13 @@ use orch_api::{
 };
 use serde_json::json;
 
-use crate::homes::{Folders, HOST_VOLUME};
+use crate::environment::{Environment, version_until};
+use crate::folders::Folders;
 use crate::network::{Network, Ticket, separately};
 use crate::server::{Link, Server, TTL};
-use crate::simulation::Environment;
 use crate::storage::Storage;
 use crate::task::Task;
-use crate::upgrade::version_until;
+use crate::user::HOST_VOLUME;
 
 pub(crate) const CAPACITY: Resources = Resources { cpu: Cpu(4000), memory: Bytes::mebibytes(4096) };
 

@@ -7,9 +7,9 @@ use orch_api::{ControllerName, Identity, Kind};
 use orch_client::{Change, ClientError, Update};
 use orch_controllers::{Clock, Engine, Lane, Next};
 
+use crate::environment::Environment;
 use crate::network::{Network, Ticket};
 use crate::server::{Link, Server};
-use crate::simulation::Environment;
 use crate::store::Store;
 
 /// Each lasts until the given time.
@@ -73,8 +73,9 @@ impl ControllerProcess {
         }
         let server = self.link.connect(servers, environment);
         // An answer and the update that shows it may come in either order.
-        if let Some(server) =
-            server.filter(|_| now >= self.faults.deaf.max(self.faults.stale) && environment.random.u8(..4) > 0)
+        if let Some(server) = server
+            && now >= self.faults.deaf.max(self.faults.stale)
+            && environment.random.u8(..4) > 0
         {
             self.follow(&servers[server], store, now);
         }

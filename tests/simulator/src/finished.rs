@@ -6,8 +6,9 @@ use std::time::Duration;
 use orch_api::{Allocation, Object, Phase, Release, Text, Uid};
 use orch_client::Change;
 
-use crate::invariants::{Slot, Violation, require, slot_of};
+use crate::invariants::{Slot, slot_of};
 use crate::store::{Commit, Store};
+use crate::violation::{Violation, require};
 
 /// The successor of an allocation that was given up may be on its way when that reports after all.
 const UNDER_WAY: Duration = Duration::from_secs(20);

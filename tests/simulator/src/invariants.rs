@@ -4,28 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orch_admission::State;
-use orch_api::wire::Fence;
 use orch_api::*;
 use orch_client::Change;
 
 use crate::agent::{Agent, CAPACITY};
+use crate::environment::Scenario;
 use crate::server::TTL;
-use crate::simulation::Scenario;
 use crate::store::Commit;
 use crate::user::DAEMON;
-
-pub(crate) type Violation = String;
-
-pub(crate) fn require(holds: bool, violation: impl FnOnce() -> Violation) -> Result<(), Violation> {
-    if holds { Ok(()) } else { Err(violation()) }
-}
-
-/// Fails if a write that carries `fence` would now come from a deposed leader.
-pub(crate) fn check_fence(state: &State, fence: Option<&Fence>) -> Result<(), Violation> {
-    let Some(fence) = fence else { return Ok(()) };
-    let lease = state.object::<Lease>(&ObjectKey::global(&fence.lease)).unwrap_or_default().spec;
-    require((&lease.holder, lease.term) == (&fence.holder, fence.term), || format!("a deposed leader wrote: {fence:?}"))
-}
+use crate::violation::{Violation, require};
 
 pub(crate) fn used(allocations: &[Allocation], node: Uid) -> Resources {
     let holding = allocations.iter().filter(|one| one.spec.node_uid == node && !one.status.phase.is_finished());

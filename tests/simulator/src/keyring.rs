@@ -1,52 +1,39 @@
 //! Secrets and rotations amid the faults, and what must hold of them.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use orch_admission::{Key, RecordReader, State, Vault};
+use orch_admission::{RecordReader, State};
 use orch_api::wire::Write;
 use orch_api::{Binary, Identity, Keyring, Kind, Object, ObjectKey, ObjectMeta, Secret, Text};
 
-use crate::invariants::{Violation, require};
 use crate::network::separately;
-use crate::simulation::Simulation;
-use crate::store::{Commit, Store};
-
-/// Without real randomness, so that a seed replays. A record still opens only if the key that it names is there.
-pub(crate) static VAULT: LazyLock<Vault> = LazyLock::new(|| {
-    let random = |bytes: &mut [u8]| {
-        bytes.fill(7);
-        true
-    };
-    Vault { wrapping_keys: Key::generate(random).into_iter().collect(), random }
-});
+use crate::store::{Commit, Store, VAULT};
+use crate::violation::{Violation, require};
+use crate::world::World;
 
 /// Each secret holds a count of its edits.
 fn edits(secret: &Secret) -> usize {
     secret.data.get("edits").map_or(0, |value| value.0.len())
 }
 
-impl Simulation {
-    /// Goes through a server, whose view of the keys may be behind.
-    pub(crate) fn use_secrets(&mut self) {
-        let (state, random) = (&self.store.state, &mut self.environment.random);
-        let write = match state.object::<Keyring>(&Keyring::key()).filter(|_| random.u8(..6) == 0) {
-            Some(mut keyring) => {
-                keyring.spec.wanted_key = keyring.status.active_key + 1;
-                Write::update(&keyring)
-            }
-            None => {
-                let key = ObjectKey::new("default", &format!("secret{}", random.u8(..4)));
-                let stored = state.object::<Secret>(&key);
-                let mut secret =
-                    stored.clone().unwrap_or(Secret { metadata: ObjectMeta::named(key), ..Secret::default() });
-                secret.data.insert("edits".into(), Binary(vec![0; edits(&secret) + 1]));
-                if stored.is_some() { Write::update(&secret) } else { Write::create(&secret) }
-            }
-        };
-        let server = random.usize(..self.servers.len());
-        self.network.send(&self.servers, server, Identity::Admin, separately(vec![write]), self.environment.now);
-    }
+/// Goes through a server, whose view of the keys may be behind.
+pub(crate) fn use_secrets(world: &mut World) {
+    let (state, random) = (&world.store.state, &mut world.environment.random);
+    let write = match state.object::<Keyring>(&Keyring::key()) {
+        Some(mut keyring) if random.u8(..6) == 0 => {
+            keyring.spec.wanted_key = keyring.status.active_key + 1;
+            Write::update(&keyring)
+        }
+        _ => {
+            let key = ObjectKey::new("default", &format!("secret{}", random.u8(..4)));
+            let stored = state.object::<Secret>(&key);
+            let mut secret = stored.clone().unwrap_or(Secret { metadata: ObjectMeta::named(key), ..Secret::default() });
+            secret.data.insert("edits".into(), Binary(vec![0; edits(&secret) + 1]));
+            if stored.is_some() { Write::update(&secret) } else { Write::create(&secret) }
+        }
+    };
+    let server = random.usize(..world.servers.len());
+    world.network.send(&world.servers, server, Identity::Admin, separately(vec![write]), world.environment.now);
 }
 
 #[derive(Default)]

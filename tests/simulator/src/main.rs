@@ -3,8 +3,10 @@
 
 mod agent;
 mod controller;
+mod environment;
 mod faults;
 mod finished;
+mod folders;
 mod homes;
 mod invariants;
 mod keyring;
@@ -20,7 +22,9 @@ mod store;
 mod task;
 mod upgrade;
 mod user;
+mod violation;
 mod volumes;
+mod world;
 
 use std::process::ExitCode;
 use std::sync::Mutex;

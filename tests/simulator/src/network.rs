@@ -3,16 +3,15 @@
 
 use std::time::Duration;
 
-use orch_admission::{Admitted, Context, admit};
-use orch_api::wire::{Batch, BatchReply, Write};
-use orch_api::{Identity, Reason, ResourceVersion, Status, Text};
+use orch_admission::{Admitted, Context, State, admit};
+use orch_api::wire::{Batch, BatchReply, Fence, Write};
+use orch_api::{Identity, Lease, ObjectKey, Reason, ResourceVersion, Status, Text};
 use orch_client::ClientError;
 
-use crate::invariants::{self, Violation};
-use crate::keyring::VAULT;
+use crate::environment::Environment;
 use crate::server::Server;
-use crate::simulation::Environment;
-use crate::store::Store;
+use crate::store::{Store, VAULT};
+use crate::violation::{Violation, require};
 
 /// Shorter than the longest delay, so that some writes land after their sender has given up.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -170,7 +169,7 @@ impl Request {
                 // Of what a crashed server had admitted, some was sent and some was not.
                 Stage::Commit(_) if crashed && environment.random.bool() => Stage::Done(None),
                 Stage::Commit(admitted) if server.reaches(store, now) || (crashed && now >= store.stalled_until) => {
-                    let deposed = invariants::check_fence(&store.state, self.batch.fence.as_ref());
+                    let deposed = check_fence(&store.state, self.batch.fence.as_ref());
                     match store.commit(admitted, now) {
                         Some(commit) => {
                             self.written = commit.version;
@@ -185,4 +184,11 @@ impl Request {
         }
         Ok(())
     }
+}
+
+/// Fails if a write that carries `fence` would now come from a deposed leader.
+fn check_fence(state: &State, fence: Option<&Fence>) -> Result<(), Violation> {
+    let Some(fence) = fence else { return Ok(()) };
+    let lease = state.object::<Lease>(&ObjectKey::global(&fence.lease)).unwrap_or_default().spec;
+    require((&lease.holder, lease.term) == (&fence.holder, fence.term), || format!("a deposed leader wrote: {fence:?}"))
 }

@@ -8,8 +8,8 @@ use orch_api::{Job, Kind, Object, ObjectKey, Text, Uid};
 use orch_client::Change;
 use serde_json::json;
 
-use crate::invariants::{Violation, require};
 use crate::store::{Commit, Store};
+use crate::violation::{Violation, require};
 
 fn key() -> ObjectKey {
     ObjectKey::new("default", "periodic")

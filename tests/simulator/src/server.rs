@@ -6,10 +6,8 @@ use orch_admission::{Hearing, Key, State};
 use orch_api::wire::Write;
 use orch_api::{Kind, Member, ResourceVersion, Span};
 
-use crate::keyring::VAULT;
-use crate::simulation::Environment;
-use crate::store::Store;
-use crate::upgrade::version_until;
+use crate::environment::{Environment, version_until};
+use crate::store::{Store, VAULT};
 
 pub(crate) const TTL: Duration = Duration::from_secs(8);
 /// How long a server goes without proof that it is current before it turns unready.

@@ -7,15 +7,16 @@ use orch_admission::State;
 use orch_api::*;
 
 use crate::agent::{Agent, CAPACITY};
-use crate::invariants::{Slot, Violation, copies, require, slot_of, used};
+use crate::invariants::{Slot, copies, slot_of, used};
+use crate::violation::{Violation, require};
 
 /// The nodes that take work, and what is free on them.
-type Rooms = BTreeMap<String, Resources>;
+type FreeByNode = BTreeMap<String, Resources>;
 
 /// Whether nothing is left to do.
 pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> Result<(), Violation> {
     let allocations = state.objects::<Allocation>();
-    let mut rooms = Rooms::new();
+    let mut free_by_node = FreeByNode::new();
     for agent in agents {
         let (name, is_alive) = (&agent.name, now >= agent.faults.off);
         let node = state.object::<Node>(&ObjectKey::global(name)).unwrap_or_default();
@@ -26,7 +27,7 @@ pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> R
         let is_given_up = matches!(node.status.phase, NodePhase::Down | NodePhase::Pending);
         require(if is_alive { is_open } else { is_given_up }, || format!("{name} is stuck as {:?}", node.status))?;
         if is_alive && node.spec.drain.is_none() {
-            rooms.insert(name.to_string(), CAPACITY - used(&allocations, node.metadata.uid));
+            free_by_node.insert(name.to_string(), CAPACITY - used(&allocations, node.metadata.uid));
         }
         let here: Vec<_> =
             allocations.iter().filter(|one| one.spec.node_name == *name && !one.status.phase.is_finished()).collect();
@@ -44,7 +45,7 @@ pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> R
             };
             require(is_truthful, || format!("{} is stuck as {:?}", allocation.metadata.name, allocation.status.phase))?;
         }
-        if let Some(drain) = node.spec.drain.as_ref().filter(|_| is_alive) {
+        if is_alive && let Some(drain) = &node.spec.drain {
             let left: Vec<_> = here.iter().filter(|one| one.status.phase == Phase::Running).collect();
             let may_wait = drain.deadline.is_none() && left.iter().any(|one| one.spec.eviction.is_some());
             let is_drained = node.status.conditions.is_true(ConditionType::Drained);
@@ -56,7 +57,7 @@ pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> R
     let mut copies = copies(agents, now);
     // Nothing may run for the others.
     for job in state.objects::<Job>().into_iter().filter(|job| !job.spec.stopped && job.spec.periodic.is_none()) {
-        check_job(state, &job, &allocations, &rooms, &mut copies)?;
+        check_job(state, &job, &allocations, &free_by_node, &mut copies)?;
     }
     require(copies.is_empty(), || format!("these run, and nobody wants them: {:?}", copies.keys()))
 }
@@ -66,7 +67,7 @@ fn check_job(
     state: &State,
     job: &Job,
     allocations: &[Allocation],
-    rooms: &Rooms,
+    free_by_node: &FreeByNode,
     copies: &mut BTreeMap<Slot, Vec<&Allocation>>,
 ) -> Result<(), Violation> {
     let (name, group) = (JobName(job.metadata.name.clone()), &job.spec.groups[0]);
@@ -80,7 +81,7 @@ fn check_job(
     require(good.is_some() == status.good_version.is_some(), || format!("the good version of {name} is gone"))?;
     // A slot may be waiting for either version.
     let need = good.map_or(group.resources(), |good| good.spec.template.groups[0].resources().max(group.resources()));
-    let has_room = rooms.values().any(|room| need.fits_in(*room));
+    let fits_somewhere = free_by_node.values().any(|free| need.fits_in(*free));
     let is_current = |one: &Allocation| {
         let version = own().find(|version| version.metadata.name == one.spec.job_version);
         one.spec.run == job.status.controls.run
@@ -102,13 +103,13 @@ fn check_job(
                 state.object(&ObjectKey::global(node)).is_some_and(|node: Node| node.liveness() == Liveness::Heard)
             });
             require(!volume.is_moving() || !both_live, || format!("the move of {} is stuck", volume.metadata.name))?;
-            !volume.is_moving() && rooms.get(&*folder.node).is_some_and(|room| need.fits_in(*room))
+            !volume.is_moving() && free_by_node.get(&*folder.node).is_some_and(|free| need.fits_in(*free))
         } else if job.spec.r#type.is_per_node() {
-            rooms.get(&place).is_some_and(|room| need.fits_in(*room))
+            free_by_node.get(&place).is_some_and(|free| need.fits_in(*free))
         } else {
-            has_room
+            fits_somewhere
         };
-        let is_expected = !job.spec.r#type.is_per_node() || rooms.contains_key(&place);
+        let is_expected = !job.spec.r#type.is_per_node() || free_by_node.contains_key(&place);
         let key = (name.clone(), place);
         let slot: Vec<_> = allocations.iter().filter(|one| slot_of(one) == key).collect();
         let mut found = copies.remove(&key).unwrap_or_default();
@@ -126,7 +127,7 @@ fn check_job(
             group.never_runs_twice() && slot.iter().any(|one| one.status.phase.is_in_doubt() && !one.is_written_off());
         let awaits_data = slot.iter().any(|one| one.is_wanted() && one.status.phase == Phase::Pending);
         let unhealthy = found.iter().filter(|one| !one.is_available()).count();
-        // A canary waits for the others to have room, and an outgoing instance for a successor that is healthy.
+        // A canary waits for the others to have free, and an outgoing instance for a successor that is healthy.
         let has_spare = (rollout.canaries > 0 && !has_failed)
             || (unhealthy > 0 && (is_halted || found.iter().any(|one| one.spec.eviction.is_some())));
         require(found.len() <= 1 + usize::from(has_spare), || format!("{key:?} has {} copies", found.len()))?;

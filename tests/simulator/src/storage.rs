@@ -8,18 +8,10 @@ use orch_api::wire::{Action, Write};
 use orch_api::*;
 use serde_json::json;
 
-use crate::simulation::Environment;
+use crate::environment::Environment;
 use crate::task::Task;
 
 pub(crate) const PLUGIN: &str = "disks";
-
-#[derive(Default)]
-pub(crate) struct Cloud {
-    /// For each disk, the nodes that it is attached to.
-    pub(crate) disks: BTreeMap<String, BTreeSet<String>>,
-    /// Until then, calls may fail before or after they do their work.
-    pub(crate) flaky_until: Duration,
-}
 
 enum Progress {
     /// It has asked to begin, and may make the call until this time.

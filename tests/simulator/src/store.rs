@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use orch_admission::{Admitted, RecordReader, State, StoredChange};
+use orch_admission::{Admitted, Key, RecordReader, State, StoredChange, Vault};
 use orch_api::ResourceVersion;
 use orch_client::Change;
 
-use crate::keyring::VAULT;
+/// Without real randomness, so that a seed replays. A record still opens only if the key that it names is there.
+pub(crate) static VAULT: LazyLock<Vault> = LazyLock::new(|| {
+    let random = |bytes: &mut [u8]| {
+        bytes.fill(7);
+        true
+    };
+    Vault { wrapping_keys: Key::generate(random).into_iter().collect(), random }
+});
 
 pub(crate) type Records = BTreeMap<String, Vec<u8>>;
 

@@ -9,7 +9,7 @@ use orch_api::{
 };
 use serde_json::{Value, json};
 
-use crate::simulation::Environment;
+use crate::environment::Environment;
 use crate::user::{BAD, CRASHING, SETTING};
 
 pub(crate) struct Task {
@@ -91,9 +91,10 @@ impl Task {
 
     pub(crate) fn observe(&mut self, allocation: &Allocation, state: &State, environment: &mut Environment) {
         self.allocation = allocation.clone();
-        let map =
-            state.object::<ConfigMap>(&ObjectKey::new("default", &allocation.spec.job)).filter(|_| !self.is_batch);
-        if let Some(map) = map.filter(|_| !self.phase.is_finished()) {
+        if !self.is_batch
+            && !self.phase.is_finished()
+            && let Some(map) = state.object::<ConfigMap>(&ObjectKey::new("default", &allocation.spec.job))
+        {
             let value = map.data[SETTING].to_string();
             self.setting.get_or_insert_with(|| value.clone());
             self.seen = Some((Input::of(ConfigMap::KIND, &map.metadata), value));

@@ -9,93 +9,87 @@ use orch_client::Change;
 use serde_json::json;
 
 use crate::agent::Agent;
-use crate::invariants::{Violation, require};
-use crate::simulation::{Scenario, Simulation};
+use crate::environment::{Scenario, version_until};
 use crate::store::Commit;
+use crate::violation::{Violation, require};
+use crate::world::World;
 
 /// In the name of all that is new. The checks go by this, and not by the marks that the rules go by.
 const NEW: &str = "specimen";
-
-/// That of a process which is upgraded at this time, or has been.
-pub(crate) fn version_until(upgrade_at: Option<Duration>) -> Release {
-    upgrade_at.map_or_else(Release::current, |_| V0_1.clone())
-}
 
 pub(crate) fn hold(is_held: bool) -> Write {
     Write::new(Action::Patch, Kind::Cluster, Cluster::key(), &json!({"spec": {"hold": is_held}}))
 }
 
-impl Simulation {
-    /// For one seed in three. Every process is upgraded by `calm_at`.
-    pub(crate) fn plan_upgrade(&mut self, calm_at: Duration) {
-        let Self { environment, servers, agents, planned, .. } = self;
-        if environment.random.u8(..3) > 0 {
-            return;
-        }
-        agents.iter_mut().for_each(|agent| agent.upgrade_at = Some(environment.within(calm_at * 2).min(calm_at)));
-        // In half of them only the agents are left, as the version is slow to advance after crashes.
-        if environment.random.bool() {
-            return;
-        }
-        servers.iter_mut().for_each(|server| server.upgrade_at = Some(environment.within(calm_at / 4)));
-        if environment.random.bool() {
-            planned.extend([(Duration::ZERO, hold(true)), (environment.within(calm_at / 2), hold(false))]);
+/// For one seed in three. Every process is upgraded by `calm_at`.
+pub(crate) fn plan_upgrade(world: &mut World, calm_at: Duration) {
+    let World { environment, servers, agents, planned, .. } = world;
+    if environment.random.u8(..3) > 0 {
+        return;
+    }
+    agents.iter_mut().for_each(|agent| agent.upgrade_at = Some(environment.within(calm_at * 2).min(calm_at)));
+    // In half of them only the agents are left, as the version is slow to advance after crashes.
+    if environment.random.bool() {
+        return;
+    }
+    servers.iter_mut().for_each(|server| server.upgrade_at = Some(environment.within(calm_at / 4)));
+    if environment.random.bool() {
+        planned.extend([(Duration::ZERO, hold(true)), (environment.within(calm_at / 2), hold(false))]);
+    }
+}
+
+/// An old server is upgraded when its time comes, or when the cluster has left it behind and it would exit.
+pub(crate) fn upgrade(world: &mut World, calm_at: Duration) {
+    let World { environment, servers, agents, store, .. } = world;
+    let (now, may_go_back) = (environment.now, *store.state.cluster_version() == V0_1);
+    for server in servers {
+        server.upgrade_at = match server.upgrade_at {
+            Some(due_at) if now >= due_at || !may_go_back => None,
+            None if may_go_back && now < calm_at / 2 && environment.random.u32(..1000) == 0 => {
+                Some(environment.within(Duration::from_secs(20)))
+            }
+            _ => continue,
+        };
+        environment.trace(format_args!(
+            "{} moves to {}",
+            server.member.metadata.name,
+            version_until(server.upgrade_at)
+        ));
+        server.crash(server.faults.down.max(now + Duration::from_millis(500)), environment);
+    }
+    for agent in agents {
+        if agent.upgrade_at.take_if(|due_at| now >= *due_at).is_some() {
+            environment.trace(format_args!("{} is upgraded", agent.name));
         }
     }
+}
 
-    /// An old server is upgraded when its time comes, or when the cluster has left it behind and it would exit.
-    pub(crate) fn upgrade(&mut self, calm_at: Duration) {
-        let Self { environment, servers, agents, store, .. } = self;
-        let (now, may_go_back) = (environment.now, *store.state.cluster_version() == V0_1);
-        for server in servers {
-            server.upgrade_at = match server.upgrade_at {
-                Some(due_at) if now >= due_at || !may_go_back => None,
-                None if may_go_back && now < calm_at / 2 && environment.random.u32(..1000) == 0 => {
-                    Some(environment.within(Duration::from_secs(20)))
-                }
-                _ => continue,
-            };
-            environment.trace(format_args!(
-                "{} moves to {}",
-                server.member.metadata.name,
-                version_until(server.upgrade_at)
+/// Tries a new kind, field or value, whether or not the cluster is ready for it.
+pub(crate) fn use_something_new(world: &mut World) -> Option<Write> {
+    let random = &mut world.environment.random;
+    let job = random.choice(world.store.state.objects::<Job>())?;
+    let (key, mut body) = (job.metadata.key(), json!(job));
+    let group = &mut body["spec"]["groups"][0];
+    // What an agent must know may move an instance.
+    match random.u8(..if world.scenario == Scenario::Undisturbed { 2 } else { 6 }) {
+        0 => {
+            let key = ObjectKey::new("default", &format!("new{}", random.u8(..)));
+            return Some(Write::new(
+                Action::Create,
+                Kind::from_plural("specimens")?,
+                key.clone(),
+                &json!({"metadata": key}),
             ));
-            server.crash(server.faults.down.max(now + Duration::from_millis(500)), environment);
         }
-        for agent in agents {
-            if agent.upgrade_at.take_if(|due_at| now >= *due_at).is_some() {
-                environment.trace(format_args!("{} is upgraded", agent.name));
-            }
+        1 => group["specimenNote"] = "x".into(),
+        2 => group["update"]["healthCheck"] = NEW.into(),
+        3 => {
+            (group[NEW], group["tasks"][0]["command"]) =
+                ("x".into(), json!([format!("new-{}", job.metadata.generation)]))
         }
+        _ => group[NEW] = "x".into(),
     }
-
-    /// Tries a new kind, field or value, whether or not the cluster is ready for it.
-    pub(crate) fn use_something_new(&mut self) -> Option<Write> {
-        let random = &mut self.environment.random;
-        let job = random.choice(self.store.state.objects::<Job>())?;
-        let (key, mut body) = (job.metadata.key(), json!(job));
-        let group = &mut body["spec"]["groups"][0];
-        // What an agent must know may move an instance.
-        match random.u8(..if self.scenario == Scenario::Undisturbed { 2 } else { 6 }) {
-            0 => {
-                let key = ObjectKey::new("default", &format!("new{}", random.u8(..)));
-                return Some(Write::new(
-                    Action::Create,
-                    Kind::from_plural("specimens")?,
-                    key.clone(),
-                    &json!({"metadata": key}),
-                ));
-            }
-            1 => group["specimenNote"] = "x".into(),
-            2 => group["update"]["healthCheck"] = NEW.into(),
-            3 => {
-                (group[NEW], group["tasks"][0]["command"]) =
-                    ("x".into(), json!([format!("new-{}", job.metadata.generation)]))
-            }
-            _ => group[NEW] = "x".into(),
-        }
-        Some(Write::new(Action::Update, Kind::Job, key, &body))
-    }
+    Some(Write::new(Action::Update, Kind::Job, key, &body))
 }
 
 pub(crate) fn check_commit(state: &State, commit: &Commit, agents: &[Agent]) -> Result<(), Violation> {

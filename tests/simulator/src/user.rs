@@ -5,9 +5,9 @@ use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{Allocation, ControllerName, Cpu, Job, Kind, ObjectKey, Role, Verb};
 use serde_json::json;
 
-use crate::homes::HOST_VOLUME;
-use crate::simulation::Scenario;
+use crate::environment::Scenario;
 
+pub(crate) const HOST_VOLUME: &str = "disk";
 /// The job that runs on every node.
 pub(crate) const DAEMON: &str = "daemon";
 /// An instance with this as its command, the name of a check or its setting never turns healthy.

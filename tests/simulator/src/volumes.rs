@@ -8,10 +8,10 @@ use orch_api::*;
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
-use crate::invariants::{Violation, require};
-use crate::simulation::Simulation;
 use crate::storage::PLUGIN;
 use crate::user::DAEMON;
+use crate::violation::{Violation, require};
+use crate::world::World;
 
 const DATABASE: &str = "db";
 const INSTANCES: u32 = 3;
@@ -41,85 +41,81 @@ fn workload() -> Vec<Write> {
     (0..INSTANCES).map(volume).chain(jobs).collect()
 }
 
-impl Simulation {
-    /// Creates what is missing.
-    pub(crate) fn tend_volumes(&mut self) {
-        let state = &self.store.state;
-        let missing = workload().into_iter().filter(|write| state.get(write.resource, &write.key).is_none());
-        self.planned.extend(missing.map(|write| (self.environment.now, write)));
-    }
+/// Creates what is missing.
+pub(crate) fn tend_volumes(world: &mut World) {
+    let state = &world.store.state;
+    let missing = workload().into_iter().filter(|write| state.get(write.resource, &write.key).is_none());
+    world.planned.extend(missing.map(|write| (world.environment.now, write)));
+}
 
-    pub(crate) fn fence_dead_nodes(&mut self) {
-        let state = &self.store.state;
-        let fences = self.agents.iter().filter(|agent| is_dead(agent)).filter_map(|agent| {
-            let node = state.object::<Node>(&ObjectKey::global(&agent.name)).filter(|node| !node.is_fenced())?;
-            let patch = json!({"spec": {"fencedSilence": node.silent_since()?}});
-            Some(Write::new(Action::Patch, Kind::Node, node.metadata.key(), &patch))
-        });
-        self.planned.extend(fences.map(|write| (self.environment.now, write)));
-    }
+pub(crate) fn fence_dead_nodes(world: &mut World) {
+    let state = &world.store.state;
+    let fences = world.agents.iter().filter(|agent| is_dead(agent)).filter_map(|agent| {
+        let node = state.object::<Node>(&ObjectKey::global(&agent.name)).filter(|node| !node.is_fenced())?;
+        let patch = json!({"spec": {"fencedSilence": node.silent_since()?}});
+        Some(Write::new(Action::Patch, Kind::Node, node.metadata.key(), &patch))
+    });
+    world.planned.extend(fences.map(|write| (world.environment.now, write)));
+}
 
-    /// Gives the volumes a reason to move, or an obstacle.
-    pub(crate) fn stir_volumes(&mut self, calm_at: Duration) {
-        let Self { environment, store, agents, planned, .. } = self;
-        let write = match environment.random.u8(..6) {
-            0 => return environment.cloud.flaky_until = environment.within(Duration::from_secs(20)).min(calm_at),
-            1 => return agents.iter_mut().for_each(|agent| agent.storage.iter_mut().for_each(|it| it.forget_calls())),
-            2 => store.state.object::<Job>(&ObjectKey::new("default", DATABASE)).map(|mut job| {
-                job.spec.groups[0].count = environment.random.u32(1..=INSTANCES);
-                Write::update(&job)
-            }),
-            _ => {
-                let mut users = store.state.objects::<Allocation>();
-                users.retain(|one| one.is_wanted() && !one.spec.volumes.is_empty());
-                environment.random.choice(users).map(|mut allocation| {
-                    allocation.spec.eviction = Some(Eviction::Requested);
-                    Write::update(&allocation)
-                })
-            }
-        };
-        planned.extend(write.map(|write| (environment.now, write)));
-    }
-
-    /// Never two writers.
-    pub(crate) fn check_writers(&self) -> Result<(), Violation> {
-        for (disk, nodes) in &self.environment.cloud.disks {
-            require(nodes.len() <= 1, || format!("the disk {disk} is attached to {nodes:?}"))?;
+/// Gives the volumes a reason to move, or an obstacle.
+pub(crate) fn stir_volumes(world: &mut World, calm_at: Duration) {
+    let World { environment, store, agents, planned, .. } = world;
+    let write = match environment.random.u8(..6) {
+        0 => return environment.cloud.flaky_until = environment.within(Duration::from_secs(20)).min(calm_at),
+        1 => return agents.iter_mut().for_each(|agent| agent.storage.iter_mut().for_each(|it| it.forget_calls())),
+        2 => store.state.object::<Job>(&ObjectKey::new("default", DATABASE)).map(|mut job| {
+            job.spec.groups[0].count = environment.random.u32(1..=INSTANCES);
+            Write::update(&job)
+        }),
+        _ => {
+            let mut users = store.state.objects::<Allocation>();
+            users.retain(|one| one.is_wanted() && !one.spec.volumes.is_empty());
+            environment.random.choice(users).map(|mut allocation| {
+                allocation.spec.eviction = Some(Eviction::Requested);
+                Write::update(&allocation)
+            })
         }
-        let mut mounted = BTreeSet::new();
-        for agent in self.agents.iter().filter(|agent| !is_dead(agent)) {
-            for (volume, targets) in agent.storage.iter().flat_map(|storage| &storage.mounts) {
-                require(mounted.insert(volume) && targets.len() <= 1, || {
-                    format!("the volume {volume} has two writers")
-                })?;
-            }
-        }
-        Ok(())
-    }
+    };
+    planned.extend(write.map(|write| (environment.now, write)));
+}
 
-    /// Every released claim has ended detached, and every other is published.
-    pub(crate) fn check_volumes_settled(&self) -> Result<(), Violation> {
-        let alive = || self.agents.iter().filter(|agent| !is_dead(agent));
-        for Volume { metadata, status, .. } in
-            self.store.state.objects::<Volume>().into_iter().filter(|one| one.folder().is_none())
-        {
-            let running = alive().flat_map(|agent| agent.running(self.environment.now));
-            let users: Vec<_> = running.filter(|one| one.volume_keys().any(|key| key == metadata.key())).collect();
-            let nodes: BTreeSet<_> = users.iter().map(|one| one.spec.node_name.to_string()).collect();
-            let holds = |agent: &&Agent| agent.storage.iter().any(|storage| storage.mounts.contains_key(&metadata.uid));
-            let mounted: BTreeSet<_> = alive().filter(holds).map(|agent| agent.name.to_string()).collect();
-            let attached = self.environment.cloud.disks.get(&status.external_id);
-            let claims = status.claims.iter().map(|claim| (claim.allocation_uid, claim.state));
-            let is_settled = claims.eq(users.iter().map(|one| (one.metadata.uid, ClaimState::Published)))
-                && (&mounted, attached, status.attachments.len()) == (&nodes, Some(&nodes), nodes.len())
-                && status.call.is_none();
-            require(is_settled, || {
-                format!(
-                    "{} is used on {nodes:?}, mounted on {mounted:?}, attached to {attached:?}: {status:?}",
-                    metadata.name
-                )
-            })?;
-        }
-        Ok(())
+/// Never two writers.
+pub(crate) fn check_writers(world: &World) -> Result<(), Violation> {
+    for (disk, nodes) in &world.environment.cloud.disks {
+        require(nodes.len() <= 1, || format!("the disk {disk} is attached to {nodes:?}"))?;
     }
+    let mut mounted = BTreeSet::new();
+    for agent in world.agents.iter().filter(|agent| !is_dead(agent)) {
+        for (volume, targets) in agent.storage.iter().flat_map(|storage| &storage.mounts) {
+            require(mounted.insert(volume) && targets.len() <= 1, || format!("the volume {volume} has two writers"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Every released claim has ended detached, and every other is published.
+pub(crate) fn check_volumes_settled(world: &World) -> Result<(), Violation> {
+    let alive = || world.agents.iter().filter(|agent| !is_dead(agent));
+    for Volume { metadata, status, .. } in
+        world.store.state.objects::<Volume>().into_iter().filter(|one| one.folder().is_none())
+    {
+        let running = alive().flat_map(|agent| agent.running(world.environment.now));
+        let users: Vec<_> = running.filter(|one| one.volume_keys().any(|key| key == metadata.key())).collect();
+        let nodes: BTreeSet<_> = users.iter().map(|one| one.spec.node_name.to_string()).collect();
+        let holds = |agent: &&Agent| agent.storage.iter().any(|storage| storage.mounts.contains_key(&metadata.uid));
+        let mounted: BTreeSet<_> = alive().filter(holds).map(|agent| agent.name.to_string()).collect();
+        let attached = world.environment.cloud.disks.get(&status.external_id);
+        let claims = status.claims.iter().map(|claim| (claim.allocation_uid, claim.state));
+        let is_settled = claims.eq(users.iter().map(|one| (one.metadata.uid, ClaimState::Published)))
+            && (&mounted, attached, status.attachments.len()) == (&nodes, Some(&nodes), nodes.len())
+            && status.call.is_none();
+        require(is_settled, || {
+            format!(
+                "{} is used on {nodes:?}, mounted on {mounted:?}, attached to {attached:?}: {status:?}",
+                metadata.name
+            )
+        })?;
+    }
+    Ok(())
 }

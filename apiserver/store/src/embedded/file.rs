@@ -108,7 +108,7 @@ struct Writer<'transaction> {
     events: Vec<Event>,
     buffer: Vec<u8>,
     /// Those of the last part that applied. A batch repeats its fence in each, and no part compares what another wrote.
-    held: Vec<(String, Revision)>,
+    verified: Vec<(String, Revision)>,
 }
 
 impl Writer<'_> {
@@ -119,7 +119,8 @@ impl Writer<'_> {
         parts: Vec<Part>,
     ) -> Result<(Committed, Vec<Event>), redb::Error> {
         let table = transaction.open_table(ENTRIES)?;
-        let mut writer = Writer { table, revision: head + 1, events: Vec::new(), buffer: Vec::new(), held: Vec::new() };
+        let mut writer =
+            Writer { table, revision: head + 1, events: Vec::new(), buffer: Vec::new(), verified: Vec::new() };
         let parts = parts.into_iter().map(|part| writer.apply(part)).collect::<Result<_, _>>()?;
         if writer.events.is_empty() {
             return Ok((Committed { revision: head, parts }, Vec::new()));
@@ -129,12 +130,12 @@ impl Writer<'_> {
     }
 
     fn apply(&mut self, part: Part) -> Result<Option<Vec<bool>>, redb::Error> {
-        for (key, expected) in part.comparisons.iter().filter(|one| !self.held.contains(one)) {
+        for (key, expected) in part.comparisons.iter().filter(|one| !self.verified.contains(one)) {
             if revision_of(&self.table, key)? != *expected {
                 return Ok(None);
             }
         }
-        self.held = part.comparisons;
+        self.verified = part.comparisons;
         part.writes.into_iter().map(|(key, value)| self.write(key, value)).collect::<Result<_, _>>().map(Some)
     }
 

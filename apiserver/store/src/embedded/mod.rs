@@ -64,13 +64,13 @@ impl Embedded {
 }
 
 impl Inner {
-    fn opened<'a>(&self, slot: &'a mut Option<File>) -> Result<&'a mut File, StoreError> {
-        match slot {
+    fn opened<'a>(&self, open_file: &'a mut Option<File>) -> Result<&'a mut File, StoreError> {
+        match open_file {
             Some(file) => Ok(file),
             None => {
                 let (file, state) = File::open(&self.path, &self.layout)?;
                 self.history.send_modify(|history| history.resume_at(state));
-                Ok(slot.insert(file))
+                Ok(open_file.insert(file))
             }
         }
     }
@@ -87,11 +87,11 @@ impl Inner {
     }
 
     fn commit(&self, commit: Commit) -> Result<Committed, StoreError> {
-        let mut slot = self.file.lock();
+        let mut open_file = self.file.lock();
         // There may be room by now.
-        slot.take_if(|file| !file.is_writable);
+        open_file.take_if(|file| !file.is_writable);
         let began = Instant::now();
-        let file = self.opened(&mut slot).inspect_err(|error| self.note_failure(error, began))?;
+        let file = self.opened(&mut open_file).inspect_err(|error| self.note_failure(error, began))?;
         let state = self.history.borrow().state();
         if state.pointer != commit.expected_pointer || !commit.allows_head(state.head) {
             return Err(StoreError::Replaced);
@@ -104,8 +104,8 @@ impl Inner {
                 Ok(committed)
             }
             Err(error) => {
-                slot.take_if(|file| file.is_writable);
-                let not_applied = self.opened(&mut slot).is_ok() && self.history.borrow().head() == state.head;
+                open_file.take_if(|file| file.is_writable);
+                let not_applied = self.opened(&mut open_file).is_ok() && self.history.borrow().head() == state.head;
                 self.note_failure(&error, began);
                 Err(if not_applied { error } else { StoreError::OutcomeUnknown(error.to_string()) })
             }
@@ -139,8 +139,8 @@ impl Backend for Embedded {
 
     fn snapshot(&self, prefix: String) -> Reply<'_, (State, Pages)> {
         let begin = |inner: &Inner| {
-            let mut slot = inner.file.lock();
-            let file = inner.opened(&mut slot)?;
+            let mut open_file = inner.file.lock();
+            let file = inner.opened(&mut open_file)?;
             let mut snapshot = file.snapshot(prefix)?;
             // A commit that fails closes the file under its readers.
             if !file.is_writable || inner.is_failing() {

@@ -53,7 +53,9 @@ impl Reader {
             }
         };
         let entries = reply.take_kvs();
-        if let Some(last) = entries.last().filter(|_| reply.more()) {
+        if reply.more()
+            && let Some(last) = entries.last()
+        {
             let bytes: usize = entries.iter().map(|entry| entry.key().len() + entry.value().len()).sum();
             let fitting = PAGE_BYTES / (bytes / entries.len()).max(1);
             self.count = fitting.clamp(1, MAX_COUNT.min(self.count * MAX_GROWTH));

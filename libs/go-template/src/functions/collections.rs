@@ -1,7 +1,7 @@
 //! Lists and maps.
 
-use super::{Function, Outcome, exactly, first_and_rest, one};
-use crate::Value;
+use super::arguments::{Function, Outcome, exactly, first_and_rest, one};
+use crate::{Convert, Value};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
@@ -49,7 +49,7 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "set" => set,
         "unset" => |arguments| {
             let [map, key] = exactly(arguments)?;
-            let _removed = map.as_map()?.0.borrow_mut().remove(key.text()?);
+            map.as_map()?.remove(key.text()?);
             Ok(map.clone())
         },
         _ => return None,

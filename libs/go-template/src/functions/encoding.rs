@@ -4,10 +4,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
+use super::arguments::{Function, Outcome, one};
 use super::text::print;
-use super::{Function, Outcome, one, within_limit};
-use crate::Value;
+use crate::budget::within_limit;
 use crate::json::{self, Style};
+use crate::{Convert, Value};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {

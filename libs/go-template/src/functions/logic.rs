@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Function, Outcome, exactly, first_and_rest, one, texts};
+use super::arguments::{Function, Outcome, exactly, first_and_rest, one, texts};
 use crate::Value;
 
 pub(super) fn find(name: &str) -> Option<Function> {

@@ -2,16 +2,15 @@
 //!
 //! No message may quote a value. A function whose result can be far larger than its arguments checks the size first.
 
+mod arguments;
 mod collections;
 mod encoding;
 mod logic;
 mod numbers;
 mod text;
 
-use crate::{LONGEST_TEXT, Value};
-
-type Outcome = Result<Value, String>;
-pub(crate) type Function = fn(&[Value]) -> Outcome;
+pub(crate) use self::arguments::Function;
+use crate::Value;
 
 pub(crate) fn find(name: &str) -> Option<Function> {
     [logic::find, text::find, collections::find, numbers::find, encoding::find].iter().find_map(|find| find(name))
@@ -49,28 +48,4 @@ pub(crate) fn read_by<'a>(name: &str, arguments: &'a [Value]) -> &'a [Value] {
         _ if is_shallow(name) => &[],
         _ => arguments,
     }
-}
-
-pub(crate) fn within_limit(length: usize) -> Result<(), String> {
-    if length > LONGEST_TEXT { Err(format!("the result is longer than {}Mi", LONGEST_TEXT >> 20)) } else { Ok(()) }
-}
-
-fn exactly<const COUNT: usize>(arguments: &[Value]) -> Result<&[Value; COUNT], String> {
-    arguments.try_into().map_err(|_| format!("takes {COUNT} arguments, not {}", arguments.len()))
-}
-
-fn one(arguments: &[Value]) -> Result<&Value, String> {
-    exactly(arguments).map(|[only]| only)
-}
-
-fn first_and_rest(arguments: &[Value]) -> Result<(&Value, &[Value]), String> {
-    arguments.split_first().ok_or_else(|| "needs an argument".into())
-}
-
-fn texts<const COUNT: usize>(arguments: &[Value]) -> Result<[&str; COUNT], String> {
-    let mut texts = [""; COUNT];
-    for (text, argument) in texts.iter_mut().zip(exactly::<COUNT>(arguments)?) {
-        *text = argument.text()?;
-    }
-    Ok(texts)
 }

@@ -2,9 +2,10 @@
 
 use std::num::IntErrorKind;
 
-use super::{Function, Outcome, exactly, first_and_rest, one, within_limit};
-use crate::Value;
+use super::arguments::{Function, Outcome, exactly, first_and_rest, one};
+use crate::budget::within_limit;
 use crate::value::OVERHEAD;
+use crate::{Convert, Value};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {

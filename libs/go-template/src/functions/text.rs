@@ -1,9 +1,10 @@
 //! Printing, and functions on strings.
 
-use super::{Function, Outcome, exactly, first_and_rest, one, texts, within_limit};
+use super::arguments::{Function, Outcome, exactly, first_and_rest, one, texts};
+use crate::budget::within_limit;
 use crate::print::{plain, printf, quote};
 use crate::value::OVERHEAD;
-use crate::{Value, letters};
+use crate::{Convert, Value, letters};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {

@@ -2,7 +2,7 @@
 
 use super::{Printed, Verb, plain};
 use crate::Value;
-use crate::functions::within_limit;
+use crate::budget::within_limit;
 
 /// Widths and precisions beyond this are refused.
 const WIDEST: usize = 10_000;
@@ -29,7 +29,9 @@ pub(crate) fn printf(format: &str, arguments: &[Value]) -> Printed {
         within_limit(reader.output.len())?;
     }
     reader.output.extend(reader.rest.bytes());
-    if let Some(extra @ [_, ..]) = arguments.get(reader.next..).filter(|_| !reader.is_reordered) {
+    if !reader.is_reordered
+        && let Some(extra @ [_, ..]) = arguments.get(reader.next..)
+    {
         let typed = |value: &Value| match value {
             Value::Nil => plain(value),
             _ => Ok([value.type_name().as_bytes(), b"=", &plain(value)?].concat()),
@@ -116,11 +118,11 @@ impl Reader<'_> {
             return false;
         }
         self.is_reordered = true;
-        let closed = if self.may_close { self.rest.split_once(']').filter(|_| self.rest.len() > 1) } else { None };
+        let closed = if self.may_close && self.rest.len() > 1 { self.rest.split_once(']') } else { None };
         self.may_close = closed.is_some();
         let (digits, rest) = closed.unwrap_or(("", self.rest));
         self.rest = rest;
-        let number = digits.parse::<usize>().ok().filter(|_| !digits.starts_with('+'));
+        let number = if digits.starts_with('+') { None } else { digits.parse::<usize>().ok() };
         match number.filter(|number| (1..=self.arguments.len()).contains(number)) {
             Some(number) => self.next = number - 1,
             None => self.has_bad_index = true,

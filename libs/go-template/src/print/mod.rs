@@ -8,7 +8,7 @@ pub(crate) use format::printf;
 pub use numbers::{float_text, shortest};
 pub(crate) use strings::quote;
 
-use crate::functions::within_limit;
+use crate::budget::within_limit;
 use crate::{Map, Value};
 
 type Printed = Result<Vec<u8>, String>;

@@ -14,7 +14,7 @@ use crate::shapes::{POOL, RESERVED_POOL, ZONE};
 const PAGE_SIZE: usize = 20_000;
 
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct Placements {
     nodes: HashMap<Text, Tenancy>,
     jobs: HashMap<Text, Job>,
     slots: HashSet<Slot>,
@@ -31,15 +31,15 @@ struct Tenancy {
     slots: Vec<Slot>,
 }
 
-impl Census {
+impl Placements {
     /// Fails unless each instance of each job has exactly one allocation, on a ready node that suits it and has room.
-    pub(crate) async fn take(admin: &Client) -> anyhow::Result<Self> {
-        let mut census = Self::default();
-        visit(admin, |node| census.add_node(node)).await?;
-        visit(admin, |job| census.add_job(job)).await?;
-        visit(admin, |allocation| census.add(allocation).context("wrong result")).await?;
-        census.check_complete().context("wrong result")?;
-        Ok(census)
+    pub(crate) async fn check(admin: &Client) -> anyhow::Result<Self> {
+        let mut placements = Self::default();
+        visit(admin, |node| placements.add_node(node)).await?;
+        visit(admin, |job| placements.add_job(job)).await?;
+        visit(admin, |allocation| placements.add(allocation).context("wrong result")).await?;
+        placements.check_complete().context("wrong result")?;
+        Ok(placements)
     }
 
     fn add_node(&mut self, node: Node) -> anyhow::Result<()> {
@@ -145,21 +145,21 @@ mod tests {
     use crate::shapes::{Machine, TASK_CPU, service, shaped};
 
     /// Each placement is the index of an instance, that of its node, and its port. A node has room for two.
-    fn judge(placements: &[(u32, usize, u16)]) -> anyhow::Result<()> {
-        let mut census = Census::default();
+    fn judge(placed: &[(u32, usize, u16)]) -> anyhow::Result<()> {
+        let mut placements = Placements::default();
         for machine in (0..10).map(|index| Machine { index, cpu: 2 * TASK_CPU }) {
             let metadata = json!({"name": machine.name(), "labels": machine.labels()});
             let mut node: Node = serde_json::from_value(json!({"metadata": metadata, "status": machine.status()}))?;
             node.status.phase = if machine.index == 8 { NodePhase::Down } else { NodePhase::Ready };
-            census.add_node(node)?;
+            placements.add_node(node)?;
         }
-        census.add_job(shaped(service("web", 3, TASK_CPU)))?;
-        for (index, node, port) in placements {
+        placements.add_job(shaped(service("web", 3, TASK_CPU)))?;
+        for (index, node, port) in placed {
             let (node, ports) = (format!("node-{node}"), json!([{"port": port}]));
             let spec = json!({"job": "web", "group": "main", "index": index, "nodeName": node, "ports": ports});
-            census.add(serde_json::from_value(json!({"spec": spec}))?)?;
+            placements.add(serde_json::from_value(json!({"spec": spec}))?)?;
         }
-        census.check_complete()
+        placements.check_complete()
     }
 
     #[test]
