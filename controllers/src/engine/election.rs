@@ -6,29 +6,22 @@ use std::time::Duration;
 use orch_api::wire::{Fence, Write};
 use orch_api::{ControllerName, Lease, LeaseSpec, ObjectKey, ObjectMeta, ResourceVersion, Text};
 
-use super::Clock;
+use crate::clock::{Clock, HealthyWindow};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(750);
 /// A standby takes a lease that it has seen unchanged for this long. Being wrong is safe: writes are fenced.
 const LEASE_DURATION: Duration = Duration::from_secs(3);
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 /// A longer gap between renewals means that the control plane stalled, or this process did.
-const LONGEST_PULSE_GAP: Duration = Duration::from_secs(2);
+const LONGEST_RENEWAL_GAP: Duration = Duration::from_secs(2);
 
 /// The pause between a challenger's attempts doubles, so that of two, one comes to lead for long enough.
-const CHALLENGE_PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+const FIRST_CHALLENGE_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_CHALLENGE_PAUSE: Duration = Duration::from_secs(30);
 /// A challenger that has led for this long and still not passed its trial stops renewing for a while.
 const LONGEST_TRIAL: Duration = Duration::from_secs(15);
 /// Enough for a standby to take the lease, and to call off the rollout that brought the challenger.
 const TRIAL_REST: Duration = Duration::from_secs(8);
-
-/// The unbroken stretch in which the control plane provably worked, and this process's copy kept up with it.
-/// The proof is a steady pulse of lease renewals that went through the store and came back.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Listening {
-    pub(crate) since: Duration,
-    pub(crate) until: Duration,
-}
 
 /// When to take the lease, even from a holder that renews it.
 #[derive(Default)]
@@ -42,15 +35,17 @@ struct Challenge {
 impl Challenge {
     fn attempt(&mut self, is_held_by_another: bool, now: Duration) {
         if is_held_by_another {
-            (self.due_at, self.pause) = (now + self.pause, CHALLENGE_PAUSES.1.min(self.pause * 2));
+            self.due_at = now + self.pause;
+            self.pause = LONGEST_CHALLENGE_PAUSE.min(self.pause * 2);
             self.led_since = None;
         } else if now >= *self.led_since.get_or_insert(now) + LONGEST_TRIAL {
-            (self.led_since, self.rests_until) = (None, now + TRIAL_REST);
+            self.led_since = None;
+            self.rests_until = now + TRIAL_REST;
         }
     }
 }
 
-pub(crate) struct Election {
+pub(super) struct Election {
     key: ObjectKey,
     member: Text,
     lease: Option<Lease>,
@@ -59,15 +54,15 @@ pub(crate) struct Election {
     /// When recent writes were sent, by their `renewals`.
     sent: VecDeque<(u64, Duration)>,
     /// A term this low must not be used, even if the lease says it is ours.
-    spent_term: u64,
+    retired_term: u64,
     challenge: Option<Challenge>,
-    pub(crate) listening: Listening,
+    pub(super) healthy_window: HealthyWindow,
     /// What another leader's clock showed, and when that was seen, until this process takes over.
-    pub(crate) last_leaders_clock: Option<Clock>,
+    pub(super) last_leaders_clock: Option<Clock>,
 }
 
 impl Election {
-    pub(crate) fn new(controller: ControllerName, member: Text) -> Self {
+    pub(super) fn new(controller: ControllerName, member: Text) -> Self {
         Self {
             key: ObjectKey::global(controller.as_str()),
             member,
@@ -75,40 +70,40 @@ impl Election {
             changed_at: Duration::ZERO,
             next_write_at: Duration::ZERO,
             sent: VecDeque::new(),
-            spent_term: 0,
+            retired_term: 0,
             challenge: None,
-            listening: Listening::default(),
+            healthy_window: HealthyWindow::default(),
             last_leaders_clock: None,
         }
     }
 
-    pub(crate) fn key(&self) -> &ObjectKey {
+    pub(super) fn key(&self) -> &ObjectKey {
         &self.key
     }
 
     /// While on trial, a controller does not wait for the lease to run out.
-    pub(crate) fn set_on_trial(&mut self, is_on_trial: bool) {
-        self.challenge = is_on_trial.then(|| Challenge { pause: CHALLENGE_PAUSES.0, ..Challenge::default() });
+    pub(super) fn set_on_trial(&mut self, is_on_trial: bool) {
+        self.challenge = is_on_trial.then(|| Challenge { pause: FIRST_CHALLENGE_PAUSE, ..Challenge::default() });
     }
 
-    pub(crate) fn is_on_trial(&self) -> bool {
+    pub(super) fn is_on_trial(&self) -> bool {
         self.challenge.is_some()
     }
 
-    /// Since the lease comes through the same feed as all else, a leader's copy holds every write of earlier terms.
-    pub(crate) fn fence(&self) -> Option<Fence> {
+    /// Since the lease comes through the same feed as all else, a leader's cache has every write of earlier terms.
+    pub(super) fn fence(&self) -> Option<Fence> {
         let LeaseSpec { holder, term, .. } = &self.lease.as_ref()?.spec;
-        let is_ours = *holder == self.member && *term > self.spent_term;
+        let is_ours = *holder == self.member && *term > self.retired_term;
         is_ours.then(|| Fence { lease: self.key.name.clone(), holder: holder.clone(), term: *term })
     }
 
     /// Makes the next renewal start a new term, which fences off any write still on its way.
-    pub(crate) fn spend(&mut self, term: u64) {
-        self.spent_term = self.spent_term.max(term);
+    pub(super) fn retire_term(&mut self, term: u64) {
+        self.retired_term = self.retired_term.max(term);
         self.next_write_at = Duration::ZERO;
     }
 
-    pub(crate) fn observe(&mut self, lease: Option<&Lease>, now: Duration) {
+    pub(super) fn observe(&mut self, lease: Option<&Lease>, now: Duration) {
         let version =
             |lease: Option<&Lease>| lease.map_or(ResourceVersion::default(), |lease| lease.metadata.resource_version);
         if version(lease) == version(self.lease.as_ref()) {
@@ -119,33 +114,37 @@ impl Election {
         if let Some(Lease { spec, .. }) = lease.filter(is_next).filter(|lease| lease.spec.holder != self.member) {
             self.last_leaders_clock = spec.renewed_at.map(|wall| Clock { wall, monotonic: now });
         }
-        (self.lease, self.changed_at) = (lease.cloned(), now);
+        self.lease = lease.cloned();
+        self.changed_at = now;
         let fence = self.fence();
         if let Some(before) = before.as_ref().filter(|before| Some(*before) != fence.as_ref()) {
-            self.spent_term = self.spent_term.max(before.term);
+            self.retired_term = self.retired_term.max(before.term);
         }
-        let Some(lease) = lease.filter(|_| fence.is_some()) else { return };
-        if fence != before || now > self.listening.until + LONGEST_PULSE_GAP {
-            self.listening.since = now;
+        if fence.is_none() {
+            return;
+        }
+        let Some(lease) = lease else { return };
+        if fence != before || now > self.healthy_window.until + LONGEST_RENEWAL_GAP {
+            self.healthy_window.since = now;
         }
         if let Some((_, sent_at)) = self.sent.iter().find(|(renewals, _)| *renewals == lease.spec.renewals) {
-            self.listening.until = *sent_at;
+            self.healthy_window.until = *sent_at;
             self.next_write_at = *sent_at + RENEWAL_INTERVAL;
         }
     }
 
-    pub(crate) fn is_held_by_another(&self) -> bool {
+    pub(super) fn is_held_by_another(&self) -> bool {
         self.lease.as_ref().is_some_and(|lease| !lease.spec.holder.is_empty() && lease.spec.holder != self.member)
     }
 
-    pub(crate) fn due_at(&self) -> Duration {
+    pub(super) fn due_at(&self) -> Duration {
         let expires_at = if self.is_held_by_another() { self.changed_at + LEASE_DURATION } else { Duration::ZERO };
         let due_at = self.challenge.as_ref().map_or(expires_at, |one| one.due_at.min(expires_at).max(one.rests_until));
         self.next_write_at.max(due_at)
     }
 
     /// The compare-and-swap that takes or renews the lease.
-    pub(crate) fn write(&mut self, clock: Clock) -> Write {
+    pub(super) fn write(&mut self, clock: Clock) -> Write {
         let is_held_by_another = self.is_held_by_another();
         if let Some(challenge) = &mut self.challenge {
             challenge.attempt(is_held_by_another, clock.monotonic);
@@ -154,7 +153,7 @@ impl Election {
             .lease
             .clone()
             .unwrap_or_else(|| Lease { metadata: ObjectMeta::named(self.key.clone()), ..Lease::default() });
-        let term = self.fence().map_or(old.spec.term.max(self.spent_term).saturating_add(1), |fence| fence.term);
+        let term = self.fence().map_or(old.spec.term.max(self.retired_term).saturating_add(1), |fence| fence.term);
         let renewals = self.sent.back().map_or(0, |(renewals, _)| *renewals).max(old.spec.renewals).wrapping_add(1);
         self.sent.push_back((renewals, clock.monotonic));
         self.sent.drain(..self.sent.len().saturating_sub(16));
@@ -167,13 +166,13 @@ impl Election {
     }
 
     /// Brings the next renewal forward, unless one has been sent since then.
-    pub(crate) fn renew_by(&mut self, time: Duration) {
+    pub(super) fn renew_by(&mut self, time: Duration) {
         if self.sent.back().is_some_and(|(_, sent_at)| *sent_at < time) {
             self.next_write_at = self.next_write_at.min(time);
         }
     }
 
-    pub(crate) fn write_failed(&mut self, now: Duration) {
+    pub(super) fn write_failed(&mut self, now: Duration) {
         self.next_write_at = self.next_write_at.min(now + RETRY_INTERVAL);
     }
 }
@@ -188,7 +187,9 @@ mod tests {
     fn holders(seconds: u64, passes_at: u64) -> String {
         let [old, mut new] = ["old", "new"].map(|name| Election::new(ControllerName::Scheduler, name.into()));
         new.set_on_trial(true);
-        let (mut elections, mut holders, mut lease) = ([old, new], String::new(), Lease::default());
+        let mut elections = [old, new];
+        let mut holders = String::new();
+        let mut lease = Lease::default();
         for tick in 0..seconds * 4 {
             let now = Duration::from_millis(250 * tick);
             if tick == passes_at * 4 {
@@ -200,7 +201,9 @@ mod tests {
                     let version = ResourceVersion(lease.metadata.resource_version.0 + 1);
                     lease = serde_json::from_str(write.body.unwrap().get()).unwrap();
                     lease.metadata.resource_version = version;
-                    elections.iter_mut().for_each(|election| election.observe(Some(&lease), now));
+                    for election in elections.iter_mut() {
+                        election.observe(Some(&lease), now);
+                    }
                 }
             }
             holders.extend(lease.spec.holder.chars().take(usize::from(tick % 4 == 3)));

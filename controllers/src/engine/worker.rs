@@ -9,41 +9,48 @@ use orch_api::wire::{Batch, BatchReply, Fence};
 use orch_api::{ControllerName, Job, Reason, Release, ResourceVersion, Status, Timeline};
 use orch_client::ClientError;
 
+use super::batch::BatchBuilder;
 use super::election::Election;
-use super::queue::{Queue, Subject};
-use super::{Clock, World};
-use crate::decide::{self, Controller, Decision, Notice, Pass};
+use super::retry::{LONGEST_RETRY, Retries, is_lost_race};
+use crate::cache::Cache;
+use crate::clock::Clock;
+use crate::controller::{Change, Context, Controller, Decision};
+use crate::controllers::new_controller;
+use crate::queue::{Queue, Subject};
 
-/// Enough to fill the store's commits, and little enough that nothing else waits long behind one batch.
-const WRITES_PER_BATCH: usize = 2000;
-const BYTES_PER_BATCH: usize = 4 << 20;
-const FIRST_RETRY: Duration = Duration::from_millis(20);
-const LONGEST_RETRY: Duration = Duration::from_secs(2);
 /// After a panic the controller starts anew from the whole state, which takes too long to do more often.
 const PANIC_PAUSE: Duration = Duration::from_secs(5);
 
-struct Retry {
-    failures: u32,
-    not_before: Duration,
-    /// None if the write merely lost a race.
-    error: Option<ClientError>,
+/// The controller has panicked, so what it remembers cannot be trusted.
+struct Panic {
+    error: ClientError,
+    /// When it is made anew.
+    restart_at: Duration,
 }
 
-pub(crate) struct Worker {
-    pub(crate) fence: Fence,
+#[derive(Clone, Copy)]
+pub(super) enum Term {
+    GoesOn,
+    /// The leader was deposed, or a write might still land unseen.
+    Ends,
+}
+
+pub(super) struct Worker {
+    pub(super) fence: Fence,
     /// When it began.
-    pub(crate) cluster_version: Release,
+    pub(super) cluster_version: Release,
     name: ControllerName,
     controller: Box<dyn Controller>,
-    /// The controller has panicked, so what it remembers cannot be trusted. It is made anew at this time.
-    broken: Option<(ClientError, Duration)>,
+    panic: Option<Panic>,
     queue: Queue,
     /// The subject of each transaction that awaits its answer.
     in_flight: Vec<Subject>,
-    /// Nothing is decided until the copy shows the last batch, or the same thing would be done twice.
-    pub(crate) awaited: ResourceVersion,
-    retries: BTreeMap<Subject, Retry>,
-    pub(crate) listen_until: Option<Duration>,
+    /// The span of the reconcile that made each of those, until the sender takes them.
+    spans: Vec<tracing::Span>,
+    /// Nothing is reconciled until the cache shows the last batch, or the same thing would be done twice.
+    pub(super) awaited: ResourceVersion,
+    retries: Retries,
+    pub(super) renew_lease_at: Option<Duration>,
     /// A round has ended for lack of subjects, and not of room.
     has_caught_up: bool,
     has_written: bool,
@@ -51,142 +58,195 @@ pub(crate) struct Worker {
 
 impl Worker {
     /// Starts from the whole state, so that taking over needs no path of its own.
-    pub(crate) fn new(name: ControllerName, fence: Fence, world: &World, now: Duration) -> Self {
+    pub(super) fn new(name: ControllerName, fence: Fence, cache: &Cache, now: Duration) -> Self {
         let mut worker = Self {
             fence,
-            cluster_version: world.cluster_version.clone(),
+            cluster_version: cache.cluster_version.clone(),
             name,
-            controller: decide::controller(name),
-            broken: None,
+            controller: new_controller(name),
+            panic: None,
             queue: Queue::default(),
             in_flight: Vec::new(),
+            spans: Vec::new(),
             awaited: ResourceVersion::default(),
-            retries: BTreeMap::new(),
-            listen_until: None,
+            retries: Retries::default(),
+            renew_lease_at: None,
             has_caught_up: false,
             has_written: false,
         };
-        worker.read(world, now);
+        worker.replay(cache, now);
         worker
     }
 
-    fn read(&mut self, world: &World, now: Duration) {
-        for object in world.everything() {
-            self.notice(&Notice { world, object, old: None, is_news: false, now });
+    fn replay(&mut self, cache: &Cache, now: Duration) {
+        for object in cache.everything() {
+            self.on_change(&Change { cache, object, old: None, is_initial: true, now });
         }
     }
 
-    /// A panic ends here, and breaks only this controller, until `mended_at`.
-    fn contain<T>(&mut self, about: impl Display, mended_at: Duration, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        if self.broken.is_some() {
+    /// A panic ends here, and breaks only this controller, until `restart_at`.
+    fn contain<T>(
+        &mut self,
+        about: impl Display,
+        restart_at: Duration,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> Option<T> {
+        if self.panic.is_some() {
             return None;
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| work(self))).ok();
         if outcome.is_none() {
             let status = Status::new(Reason::InternalError, format!("it panicked over {about}; its log has the cause"));
-            self.broken = Some((status.into(), mended_at));
+            self.panic = Some(Panic { error: status.into(), restart_at });
         }
         outcome
     }
 
-    pub(crate) fn has_panicked(&self) -> bool {
-        self.broken.is_some()
+    pub(super) fn has_panicked(&self) -> bool {
+        self.panic.is_some()
     }
 
-    pub(crate) fn notice(&mut self, notice: &Notice) {
-        let name = &notice.object.metadata().name;
-        self.contain(name, notice.now + PANIC_PAUSE, |this| this.controller.notice(notice, &mut this.queue));
+    pub(super) fn on_change(&mut self, change: &Change) {
+        let name = &change.object.metadata().name;
+        self.contain(name, change.now + PANIC_PAUSE, |this| this.controller.on_change(change, &mut this.queue));
     }
 
-    pub(crate) fn due_at(&self) -> Option<Duration> {
-        self.broken.as_ref().map(|(_, mended_at)| *mended_at).or(self.queue.next_due())
+    pub(super) fn due_at(&self) -> Option<Duration> {
+        self.panic.as_ref().map(|panic| panic.restart_at).or(self.queue.next_due())
     }
 
-    pub(crate) fn error(&self) -> Option<&ClientError> {
-        let of_subject = || self.retries.values().find_map(|retry| retry.error.as_ref());
-        self.broken.as_ref().map(|(error, _)| error).or_else(of_subject)
+    pub(super) fn error(&self) -> Option<&ClientError> {
+        self.panic.as_ref().map(|panic| &panic.error).or_else(|| self.retries.error())
     }
 
-    /// Whether it has decided on all that there is, and the API takes its writes. With no job, there is none to make.
-    pub(crate) fn has_passed_trial(&self, world: &World) -> bool {
-        let has_written = self.has_written || world.all::<Job>().next().is_none();
+    /// Whether it has reconciled all that there is, and the API takes its writes. With no job, there is none to make.
+    pub(super) fn has_passed_trial(&self, cache: &Cache) -> bool {
+        let has_written = self.has_written || cache.all::<Job>().next().is_none();
         self.has_caught_up && has_written && self.in_flight.is_empty() && self.error().is_none()
     }
 
-    pub(crate) fn decide(
+    /// Reconciles the subjects that are due, until the batch is full.
+    pub(super) fn run_round(
         &mut self,
-        world: &World,
+        cache: &Cache,
         clock: Clock,
         timeline: Timeline,
         election: &Election,
         random: &mut fastrand::Rng,
     ) -> Option<Batch> {
-        let (now, listening) = (clock.monotonic, election.listening);
-        if self.broken.take_if(|(_, mended_at)| *mended_at <= now).is_some() {
-            self.controller = decide::controller(self.name);
-            self.read(world, now);
+        let now = clock.monotonic;
+        if self.panic.take_if(|panic| panic.restart_at <= now).is_some() {
+            self.controller = new_controller(self.name);
+            self.replay(cache, now);
         }
-        let (mut transactions, mut later) = (Vec::new(), Vec::new());
-        let (mut room, mut bytes) = (WRITES_PER_BATCH, 0);
         self.in_flight.clear();
-        self.contain("a new round", now + PANIC_PAUSE, |this| this.controller.begin(world, &mut this.queue, now))?;
-        while room > 0
-            && bytes < BYTES_PER_BATCH
-            && let Some(subject) = self.queue.pop(now, |subject| self.controller.priority(subject, world))
+        self.spans.clear();
+        self.contain("a new round", now + PANIC_PAUSE, |this| {
+            this.controller.begin_round(cache, &mut this.queue, now)
+        })?;
+
+        let mut batch = BatchBuilder::default();
+        // Queued only after the round, or one that is due at once would be reconciled twice in it.
+        let mut requeued = Vec::new();
+        while !batch.is_full()
+            && let Some(subject) = self.queue.pop(now, |subject| self.controller.priority(subject, cache))
         {
-            if let Some(retry) = self.retries.get(&subject).filter(|retry| retry.not_before > now) {
-                later.push((subject, retry.not_before));
+            if let Some(not_before) = self.retries.not_before(&subject)
+                && not_before > now
+            {
+                requeued.push((subject, not_before));
                 continue;
             }
-            let must_write = election.is_on_trial() && !self.has_written && transactions.is_empty();
-            let mut pass = Pass { world, clock, timeline, listening, random, room, must_write };
-            let decision = if world.is_set_aside(&subject) {
-                let transactions = Vec::from_iter(self.controller.set_aside(&subject, &pass).map(|write| vec![write]));
-                Decision { transactions, again_in: Some(LONGEST_RETRY), ..Decision::default() }
-            } else {
-                let decision = self.contain(&subject.1, now, |this| this.controller.decide(&subject, &mut pass));
-                // The subject is set aside, so that the others are not held up.
-                let Some(decision) = decision else {
-                    let (not_before, error) = (now + PANIC_PAUSE, self.error().cloned());
-                    self.retries.insert(subject.clone(), Retry { failures: 0, not_before, error });
-                    later.push((subject, not_before));
-                    break;
-                };
-                decision
+            let mut context = Context {
+                cache,
+                clock,
+                timeline,
+                healthy_window: election.healthy_window,
+                random,
+                writes_left: batch.writes_left(),
+                must_write: election.is_on_trial() && !self.has_written && batch.transactions.is_empty(),
             };
-            if decision.transactions.is_empty() {
-                self.retries.remove(&subject);
+            let span = self.span(&subject);
+            let Some(decision) = span.in_scope(|| self.reconcile(&subject, &mut context)) else {
+                // Only this subject waits, so that the others are not held up.
+                let not_before = now + PANIC_PAUSE;
+                let error = self.error().cloned();
+                self.retries.postpone(subject.clone(), not_before, error);
+                requeued.push((subject, not_before));
+                break;
+            };
+            if let Some(delay) = self.add_to_batch(&subject, &span, decision, cache, &mut batch) {
+                requeued.push((subject, now + delay));
             }
-            self.listen_until = decision.listen_until;
-            let mut again_in = decision.again_in;
-            for writes in decision.transactions {
-                if writes.iter().any(|write| world.is_unreadable(write.resource, &write.key)) {
-                    again_in = again_in.filter(|delay| !delay.is_zero()).or(Some(LONGEST_RETRY));
-                    continue;
-                }
-                if room == 0 || bytes >= BYTES_PER_BATCH {
-                    again_in = Some(Duration::ZERO);
-                    break;
-                }
-                room = room.saturating_sub(writes.len());
-                bytes += writes.iter().flat_map(|write| &write.body).map(|body| body.get().len()).sum::<usize>();
-                self.in_flight.push(subject.clone());
-                transactions.push(writes);
-            }
-            later.extend(again_in.map(|delay| (subject, now + delay)));
         }
-        self.has_caught_up |= self.broken.is_none() && room > 0 && bytes < BYTES_PER_BATCH;
-        later.into_iter().for_each(|(subject, due_at)| self.queue.add(subject, due_at));
-        (!transactions.is_empty()).then(|| Batch { fence: Some(self.fence.clone()), transactions })
+        self.has_caught_up |= self.panic.is_none() && !batch.is_full();
+        for (subject, due_at) in requeued {
+            self.queue.add(subject, due_at);
+        }
+        if batch.transactions.is_empty() {
+            return None;
+        }
+        Some(Batch { fence: Some(self.fence.clone()), transactions: batch.transactions })
     }
 
-    /// Returns false if the term must end: the leader was deposed, or a write might still land unseen.
-    pub(crate) fn answered(
+    /// At the debug level, as there are thousands a second: unless that is logged, nothing is formatted or allocated.
+    fn span(&self, (kind, key): &Subject) -> tracing::Span {
+        tracing::debug_span!("reconcile", controller = %self.name, subject = %format_args!("{}/{key}", kind.info().plural))
+    }
+
+    /// None if the controller panicked.
+    fn reconcile(&mut self, subject: &Subject, context: &mut Context) -> Option<Decision> {
+        if context.cache.is_set_aside(subject) {
+            let report = self.controller.report_unreadable(subject, context);
+            let transactions = Vec::from_iter(report.map(|write| vec![write]));
+            return Some(Decision { transactions, requeue_after: Some(LONGEST_RETRY), ..Decision::default() });
+        }
+        let (_, key) = subject;
+        self.contain(key, context.clock.monotonic, |this| this.controller.reconcile(subject, context))
+    }
+
+    /// Returns after how long the subject is due again.
+    fn add_to_batch(
+        &mut self,
+        subject: &Subject,
+        span: &tracing::Span,
+        decision: Decision,
+        cache: &Cache,
+        batch: &mut BatchBuilder,
+    ) -> Option<Duration> {
+        if decision.transactions.is_empty() {
+            self.retries.forget(subject);
+        }
+        self.renew_lease_at = decision.renew_lease_at;
+        let mut requeue_after = decision.requeue_after;
+        for writes in decision.transactions {
+            if writes.iter().any(|write| cache.is_unreadable(write.resource, &write.key)) {
+                requeue_after = requeue_after.filter(|delay| !delay.is_zero()).or(Some(LONGEST_RETRY));
+                continue;
+            }
+            if batch.is_full() {
+                return Some(Duration::ZERO);
+            }
+            self.in_flight.push(subject.clone());
+            if !span.is_disabled() {
+                self.spans.push(span.clone());
+            }
+            batch.push(writes);
+        }
+        requeue_after
+    }
+
+    /// Empty unless spans are logged.
+    pub(super) fn take_spans(&mut self) -> Vec<tracing::Span> {
+        std::mem::take(&mut self.spans)
+    }
+
+    pub(super) fn answered(
         &mut self,
         answer: Result<BatchReply, ClientError>,
         now: Duration,
         random: &mut fastrand::Rng,
-    ) -> bool {
+    ) -> Term {
         let errors: Vec<Option<ClientError>> = match answer {
             Ok(reply) => {
                 self.awaited = reply.resource_version;
@@ -205,25 +265,14 @@ impl Worker {
             }
         }
         for (subject, error) in by_subject {
-            let failures = self.retries.remove(&subject).map_or(0, |retry| retry.failures);
-            let Some(error) = error else { continue };
-            let error = Some(error).filter(|error| !is_lost_race(error));
-            // The next pass sees what won a race, so the first few need no pause.
-            let pauses = if error.is_some() { failures + 1 } else { failures.saturating_sub(2) };
-            let not_before = now + retry_delay(pauses, random);
-            self.retries.insert(subject.clone(), Retry { failures: (failures + 1).min(32), not_before, error });
-            self.queue.add(subject, not_before);
+            match error {
+                None => self.retries.forget(&subject),
+                Some(error) => {
+                    let not_before = self.retries.failed(&subject, error, now, random);
+                    self.queue.add(subject, not_before);
+                }
+            }
         }
-        !ends_term
+        if ends_term { Term::Ends } else { Term::GoesOn }
     }
-}
-
-/// Nothing after no failure, then doubling up to a limit, with jitter.
-pub(crate) fn retry_delay(failures: u32, random: &mut fastrand::Rng) -> Duration {
-    let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures) - 1).min(LONGEST_RETRY);
-    delay.mul_f64(0.5 + random.f64() / 2.0)
-}
-
-pub(crate) fn is_lost_race(error: &ClientError) -> bool {
-    matches!(error.reason(), Some(Reason::Conflict | Reason::AlreadyExists | Reason::NotFound | Reason::Deposed))
 }

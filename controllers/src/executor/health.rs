@@ -45,7 +45,7 @@ impl Health {
         let label = [("controller", name.as_str())];
         self.leader.get_or_create(&label).set(is_leader.into());
         self.failing.get_or_create(&label).set((!failure.is_empty()).into());
-        let obstacle = Some(failure).filter(|failure| !failure.is_empty()).or(unreadiness);
+        let obstacle = if failure.is_empty() { unreadiness } else { Some(failure) };
         self.obstacles.lock().insert(name, obstacle.map(Into::into));
     }
 }

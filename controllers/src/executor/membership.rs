@@ -7,10 +7,11 @@ use orch_api::wire::{Action, Batch, Write};
 use orch_api::{ControllerName, Event, Kind, Member, Reason, Release, Resource, Time, Uid};
 use orch_client::{Client, ClientError};
 use serde_json::json;
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::SetOnce;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Shared;
+use super::shared::Shared;
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -18,7 +19,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const EVENT_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default, PartialEq)]
-struct Standing {
+struct MemberState {
     is_leader: bool,
     failure: String,
     unknown: Vec<String>,
@@ -31,7 +32,7 @@ pub(super) async fn announce(
     client: &Client,
     joined: &SetOnce<()>,
 ) -> ClientError {
-    let (sender, receiver) = watch::channel(Standing::default());
+    let (sender, receiver) = watch::channel(MemberState::default());
     // Apart, since the probes must tell of a failure while the API cannot be told.
     tokio::select! {
         never = track(shared, name, sender, joined) => match never {},
@@ -42,7 +43,7 @@ pub(super) async fn announce(
 async fn track(
     shared: &Shared,
     controller: ControllerName,
-    standing: watch::Sender<Standing>,
+    state: watch::Sender<MemberState>,
     joined: &SetOnce<()>,
 ) -> Infallible {
     let mut changed = shared.changed.subscribe();
@@ -51,11 +52,12 @@ async fn track(
         let (now, unreadiness) = {
             let engine = shared.engine.lock();
             let failure = engine.failure(controller, shared.started.elapsed()).map(ToString::to_string);
-            let (is_leader, unknown) = (engine.is_leader(controller), engine.unknown());
-            let now = Standing { is_leader, failure: failure.unwrap_or_default(), unknown };
+            let is_leader = engine.is_leader(controller);
+            let unknown = engine.unknown();
+            let now = MemberState { is_leader, failure: failure.unwrap_or_default(), unknown };
             (now, if joined.initialized() { engine.unreadiness(controller) } else { Some("it has yet to join") })
         };
-        let before = standing.borrow().clone();
+        let before = state.borrow().clone();
         if shown.replace(unreadiness) != Some(unreadiness) || now != before {
             shared.health.set(controller, now.is_leader, &now.failure, unreadiness);
         }
@@ -71,7 +73,7 @@ async fn track(
             for object in now.unknown.iter().filter(|object| now.is_leader && !before.unknown.contains(object)) {
                 tracing::warn!(%controller, object, "this release cannot read an object, and leaves it as it is");
             }
-            standing.send_replace(now);
+            state.send_replace(now);
         }
         drop(timeout(Duration::from_secs(1), changed.changed()).await);
     }
@@ -81,16 +83,19 @@ async fn publish(
     shared: &Shared,
     name: ControllerName,
     client: &Client,
-    mut standing: watch::Receiver<Standing>,
+    mut state: watch::Receiver<MemberState>,
     joined: &SetOnce<()>,
 ) -> ClientError {
     let mut member = Member::new(name.as_str(), &shared.process);
     let mut next_event = Instant::now();
     loop {
-        let Standing { is_leader, failure, unknown } = standing.borrow_and_update().clone();
-        (member.spec.leader, member.spec.failure, member.spec.unknown) = (is_leader, failure, unknown);
+        let MemberState { is_leader, failure, unknown } = state.borrow_and_update().clone();
+        member.spec.leader = is_leader;
+        member.spec.failure = failure;
+        member.spec.unknown = unknown;
         let version = shared.engine.lock().cluster_version().clone();
-        (member.spec.renewed_at, member.spec.renewals) = (Some(Time::now()), member.spec.renewals + 1);
+        member.spec.renewed_at = Some(Time::now());
+        member.spec.renewals += 1;
         let stored = match store(client, &member, &version).await {
             Ok(stored) => stored,
             Err(refusal) if refusal.reason() == Some(Reason::Outdated) => return refusal,
@@ -108,7 +113,7 @@ async fn publish(
                 next_event = Instant::now() + EVENT_INTERVAL;
             }
         }
-        drop(timeout(RENEWAL_INTERVAL, standing.changed()).await);
+        drop(timeout(RENEWAL_INTERVAL, state.changed()).await);
     }
 }
 
@@ -126,7 +131,7 @@ async fn store(client: &Client, member: &Member, version: &Release) -> Result<Me
     }
 }
 
-pub(super) fn farewell(shared: &Shared, name: ControllerName) -> Batch {
+pub(super) fn mark_stopped(shared: &Shared, name: ControllerName) -> Batch {
     let key = Member::new(name.as_str(), &shared.process).metadata.key();
     let stopped = json!({"spec": {"stopped": true, "leader": false}});
     Batch { fence: None, transactions: vec![vec![Write::new(Action::Patch, Kind::Member, key, &stopped)]] }

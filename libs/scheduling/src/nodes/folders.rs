@@ -13,13 +13,13 @@ pub(crate) struct Folders {
 }
 
 /// All of such a Volume that placement reads.
-fn standing(volume: &Volume) -> impl PartialEq {
+fn placement_view(volume: &Volume) -> impl PartialEq {
     (&volume.spec, volume.metadata.deletion_timestamp, volume.is_moving())
 }
 
 impl Folders {
     /// Returns the job whose plan this may change.
-    pub(super) fn set(&mut self, key: &ObjectKey, volume: Option<&Volume>) -> Option<ObjectKey> {
+    pub(crate) fn set(&mut self, key: &ObjectKey, volume: Option<&Volume>) -> Option<ObjectKey> {
         let mut before = None;
         if let Some(owner) = self.owners.remove(key) {
             let records = self.records.entry(owner.clone()).or_default();
@@ -35,17 +35,17 @@ impl Folders {
         let owner = ObjectKey::new(&key.namespace, &folder.job);
         self.owners.insert(key.clone(), owner.clone());
         self.records.entry(owner.clone()).or_default().insert(key.name.clone(), volume.clone());
-        before.is_none_or(|(_, old)| standing(&old) != standing(volume)).then_some(owner)
+        before.is_none_or(|(_, old)| placement_view(&old) != placement_view(volume)).then_some(owner)
     }
 
-    pub(super) fn set_node(&mut self, name: &NodeName, node: Option<&Node>) {
-        match node.map(|node| &node.status.storage.unlisted_folders).filter(|held| !held.is_empty()) {
-            Some(held) => self.unlisted.insert(name.clone(), held.clone()),
+    pub(crate) fn set_node(&mut self, name: &NodeName, node: Option<&Node>) {
+        match node.map(|node| &node.status.storage.unlisted_folders).filter(|folders| !folders.is_empty()) {
+            Some(folders) => self.unlisted.insert(name.clone(), folders.clone()),
             None => self.unlisted.remove(name),
         };
     }
 
-    pub(super) fn contains(&self, key: &ObjectKey) -> bool {
+    pub(crate) fn contains(&self, key: &ObjectKey) -> bool {
         self.owners.contains_key(key)
     }
 
@@ -61,7 +61,7 @@ impl Folders {
         &'a self,
         job: &'a ObjectKey,
     ) -> impl Iterator<Item = (&'a NodeName, &'a HeldFolder)> {
-        let all = self.unlisted.iter().flat_map(|(node, held)| held.iter().map(move |one| (node, one)));
+        let all = self.unlisted.iter().flat_map(|(node, folders)| folders.iter().map(move |one| (node, one)));
         all.filter(|(_, one)| one.namespace == job.namespace && one.folder.job.0 == job.name)
     }
 }

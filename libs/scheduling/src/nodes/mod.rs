@@ -1,24 +1,12 @@
-//! Where an instance can go.
+//! The state of every node, kept current one change at a time.
 
-mod capacity;
-mod demand;
-mod fit;
-mod folders;
-mod hold;
-mod obstacle;
-mod partition;
-mod picker;
-mod preempt;
-mod rivals;
-mod room;
-mod volumes;
-mod want;
-
-pub use capacity::{Capacity, Changes};
-pub(crate) use demand::Demand;
-pub(crate) use hold::Hold;
-pub(crate) use obstacle::{Obstacle, Tally};
-pub(crate) use picker::Picker;
-pub(crate) use preempt::make_room;
-pub(crate) use room::{Room, RoomId};
-pub use want::{Opening, Want};
+pub(crate) mod capacity;
+pub(crate) mod fit;
+pub(crate) mod folders;
+pub(crate) mod job_index;
+pub(crate) mod obstacle;
+pub(crate) mod partition;
+pub(crate) mod state;
+pub(crate) mod table;
+pub(crate) mod untracked;
+pub(crate) mod volumes;

@@ -2,16 +2,16 @@
 
 use orch_api::StopReason;
 
-use super::bench::*;
+use super::harness::*;
 
-fn exclusive() -> Bench {
-    Bench::new(&[1, 4], 1).with(|group| group.exclusive = Some(true))
+fn exclusive() -> Harness {
+    Harness::new(&[1, 4], 1).with(|group| group.exclusive = Some(true))
 }
 
-fn lose_first_node(bench: &mut Bench) -> String {
-    bench.edit_node(0, |node| node.set_liveness(Liveness::Expired, "", Time::default()));
-    bench.change(0, |one| one.status.given_up_at = Some(Time::default()));
-    bench.report(0, Phase::Lost, DUE)
+fn lose_first_node(harness: &mut Harness) -> String {
+    harness.edit_node(0, |node| node.set_liveness(Liveness::Expired, "", Time::default()));
+    harness.change(0, |one| one.status.given_up_at = Some(Time::default()));
+    harness.report(0, Phase::Lost, DUE)
 }
 
 #[test]
@@ -23,45 +23,45 @@ fn on_a_silent_node_it_waits_for_a_fence_whatever_becomes_of_the_job() {
         |job| job.metadata.uid = Uid::from_random_bits(7 << 96),
     ];
     for change in changes {
-        let mut bench = exclusive().running();
-        assert_eq!(lose_first_node(&mut bench), "");
-        bench.edit_job(change);
-        assert!(!bench.settle().contains('@'));
-        assert!(bench.ready("j").message.contains("orchctl node fence n0"), "{:?}", bench.ready("j"));
-        bench.change(0, |one| one.stop(StopReason::Fenced));
-        assert!(bench.settle().starts_with("0@n1"));
+        let mut harness = exclusive().running();
+        assert_eq!(lose_first_node(&mut harness), "");
+        harness.edit_job(change);
+        assert!(!harness.settle().contains('@'));
+        assert!(harness.ready("j").message.contains("orchctl node fence n0"), "{:?}", harness.ready("j"));
+        harness.change(0, |one| one.stop(StopReason::Fenced));
+        assert!(harness.settle().starts_with("0@n1"));
     }
 }
 
 #[test]
 fn a_group_can_ask_to_be_replaced_all_the_same() {
-    let mut bench = exclusive().running();
-    lose_first_node(&mut bench);
-    bench.edit(|group| group.disconnect.replace_exclusive = true);
-    assert_eq!(bench.settle(), "if-still-Lost 0@n1");
+    let mut harness = exclusive().running();
+    lose_first_node(&mut harness);
+    harness.edit(|group| group.disconnect.replace_exclusive = true);
+    assert_eq!(harness.settle(), "if-still-Lost 0@n1");
 }
 
 #[test]
 fn it_waits_for_a_copy_that_only_a_node_knows() {
-    let mut bench = exclusive();
+    let mut harness = exclusive();
     let stray = |name: &str| vec![Stray { namespace: "default".into(), name: name.into(), ..Stray::default() }];
-    bench.edit_node(1, |node| node.status.strays = stray("j-0123abcd"));
-    assert_eq!(bench.settle(), "");
-    assert!(bench.ready("j").message.contains("n1 still has j-0123abcd"));
-    bench.edit_node(1, |node| node.status.strays = stray("j-other-0123abcd"));
-    assert_eq!(bench.settle(), "0@n0");
+    harness.edit_node(1, |node| node.status.strays = stray("j-0123abcd"));
+    assert_eq!(harness.settle(), "");
+    assert!(harness.ready("j").message.contains("n1 still has j-0123abcd"));
+    harness.edit_node(1, |node| node.status.strays = stray("j-other-0123abcd"));
+    assert_eq!(harness.settle(), "0@n0");
 }
 
 #[test]
 fn after_a_restore_it_waits_for_each_node_that_may_have_got_it() {
-    let mut bench = exclusive();
-    bench.edit_node(1, |node| {
+    let mut harness = exclusive();
+    harness.edit_node(1, |node| {
         node.metadata.annotations.insert(Node::RESTORED_ANNOTATION, "");
         node.status.awaiting_report = true;
         node.set_liveness(Liveness::Expired, "", Time::default());
     });
-    assert_eq!(bench.settle(), "");
-    assert!(bench.ready("j").message.contains("n1 has not reported since the restore"));
-    bench.edit_node(1, |node| node.spec.fenced_silence = node.silent_since());
-    assert_eq!(bench.settle(), "0@n0");
+    assert_eq!(harness.settle(), "");
+    assert!(harness.ready("j").message.contains("n1 has not reported since the restore"));
+    harness.edit_node(1, |node| node.spec.fenced_silence = node.silent_since());
+    assert_eq!(harness.settle(), "0@n0");
 }

@@ -1,87 +1,90 @@
 //! Which node is chosen, and what is said when none can be.
 
-use super::bench::*;
+use super::harness::*;
 
 #[test]
 fn replicas_go_apart_and_otherwise_to_the_fullest_node() {
-    assert_eq!(Bench::new(&[8, 2, 4], 5).settle(), "0@n1 1@n2 2@n0 3@n1 4@n2");
+    assert_eq!(Harness::new(&[8, 2, 4], 5).settle(), "0@n1 1@n2 2@n0 3@n1 4@n2");
 }
 
 #[test]
 fn spread_outweighs_affinity_which_outweighs_keeping_apart() {
     let likes_b = Affinity { attribute: "labels.zone".into(), value: "b".into(), ..Affinity::default() };
-    let mut bench = Bench::new(&[2, 4, 8, 1], 2).with(|group| group.affinities = vec![likes_b]);
-    bench.label("zone", &["a", "a", "b"]);
-    assert_eq!(bench.settle(), "0@n2 1@n2");
-    bench.edit(|group| (group.count, group.spread) = (6, vec![Spread { attribute: "labels.zone".into() }]));
-    assert_eq!(bench.settle(), "amend#0 amend#1 2@n0 3@n1 4@n2 5@n0");
+    let mut harness = Harness::new(&[2, 4, 8, 1], 2).with(|group| group.affinities = vec![likes_b]);
+    harness.label("zone", &["a", "a", "b"]);
+    assert_eq!(harness.settle(), "0@n2 1@n2");
+    harness.edit(|group| {
+        group.count = 6;
+        group.spread = vec![Spread { attribute: "labels.zone".into() }];
+    });
+    assert_eq!(harness.settle(), "amend#0 amend#1 2@n0 3@n1 4@n2 5@n0");
 }
 
 #[test]
-fn an_allocation_holds_its_room_and_its_ports_until_its_node_reports_the_end() {
+fn an_allocation_keeps_its_room_and_its_ports_until_its_node_reports_the_end() {
     for (size, why) in [(1, "lacks memory (need 1Gi, most free 0)"), (8, "has port 80 taken")] {
-        let mut bench = Bench::new(&[size], 1).with(|group| group.ports = vec![port("http", Some(80))]).running();
-        bench.edit(|group| group.count = 0);
-        assert_eq!(bench.settle(), "stop#0");
-        bench.edit(|group| group.count = 1);
-        assert_eq!(bench.settle(), "");
-        assert!(bench.ready("j").message.contains(why), "{:?}", bench.ready("j"));
-        assert_eq!(bench.report(0, Phase::Stopped, None), "0@n0");
+        let mut harness = Harness::new(&[size], 1).with(|group| group.ports = vec![port("http", Some(80))]).running();
+        harness.edit(|group| group.count = 0);
+        assert_eq!(harness.settle(), "stop#0");
+        harness.edit(|group| group.count = 1);
+        assert_eq!(harness.settle(), "");
+        assert!(harness.ready("j").message.contains(why), "{:?}", harness.ready("j"));
+        assert_eq!(harness.report(0, Phase::Stopped, None), "0@n0");
     }
 }
 
 #[test]
-fn a_stray_holds_its_ports() {
+fn a_stray_keeps_its_ports() {
     let held = AssignedPort { port: 20000, protocols: vec![Protocol::Tcp], ..AssignedPort::default() };
     let stray = Stray { namespace: "default".into(), name: "old".into(), ports: vec![held], ..Stray::default() };
     for (number, why) in [(Some(20000), "port 20000 taken (by default/old on n0)"), (None, "no dynamic port left")] {
-        let mut bench = Bench::new(&[8], 1).with(|group| group.ports = vec![port("http", number)]);
-        bench.edit_node(0, |node| {
+        let mut harness = Harness::new(&[8], 1).with(|group| group.ports = vec![port("http", number)]);
+        harness.edit_node(0, |node| {
             node.status.agent.get_or_insert_default().dynamic_ports = PortRange { first: 20000, last: 20000 };
             node.status.strays = vec![stray.clone()];
         });
-        assert_eq!(bench.settle(), "");
-        assert!(bench.ready("j").message.contains(why), "{:?}", bench.ready("j"));
-        bench.edit_node(0, |node| node.status.strays[0].ports.clear());
-        assert_eq!(bench.settle(), "0@n0");
+        assert_eq!(harness.settle(), "");
+        assert!(harness.ready("j").message.contains(why), "{:?}", harness.ready("j"));
+        harness.edit_node(0, |node| node.status.strays[0].ports.clear());
+        assert_eq!(harness.settle(), "0@n0");
     }
 }
 
 #[test]
-fn a_port_conflict_blocks_only_the_claimant_and_names_the_holder() {
-    let mut bench = Bench::new(&[8], 1).with(|group| group.ports = vec![port("dns", Some(53))]).running();
+fn a_port_conflict_blocks_only_the_claimant_and_names_its_user() {
+    let mut harness = Harness::new(&[8], 1).with(|group| group.ports = vec![port("dns", Some(53))]).running();
     for (name, protocol) in [("tcp", Protocol::Tcp), ("udp", Protocol::Udp)] {
         let mut other = job(name, 1);
         other.spec.priority = 100;
         other.spec.groups[0].ports = vec![Port { protocols: vec![protocol], ..port("dns", Some(53)) }];
-        bench.apply(other);
+        harness.apply(other);
     }
-    assert_eq!(bench.settle(), "0@n0");
-    let holder = &bench.allocations[0].metadata.name;
+    assert_eq!(harness.settle(), "0@n0");
+    let user = &harness.allocations[0].metadata.name;
     assert_eq!(
-        bench.ready("tcp").message,
-        format!("1 of 1 not placed: 1 node has port 53 taken (by default/{holder} on n0)")
+        harness.ready("tcp").message,
+        format!("1 of 1 not placed: 1 node has port 53 taken (by default/{user} on n0)")
     );
-    assert_eq!(bench.jobs["udp"].status.placed, 1);
+    assert_eq!(harness.jobs["udp"].status.placed, 1);
 }
 
 #[test]
 fn dynamic_ports_come_from_the_range_of_the_agent() {
-    let mut bench = Bench::new(&[8], 3).with(|group| group.ports = vec![port("a", None), port("b", None)]);
+    let mut harness = Harness::new(&[8], 3).with(|group| group.ports = vec![port("a", None), port("b", None)]);
     let agent = AgentInfo { dynamic_ports: PortRange { first: 100, last: 104 }, ..AgentInfo::default() };
-    bench.edit_node(0, |node| node.status.agent = Some(agent));
-    assert_eq!(bench.settle(), "0@n0 1@n0");
-    assert!(bench.allocations.iter().flat_map(|one| &one.spec.ports).all(|held| (100..=104).contains(&held.port)));
-    assert_eq!(bench.ready("j").message, "1 of 3 not placed: 1 node has no dynamic port left");
+    harness.edit_node(0, |node| node.status.agent = Some(agent));
+    assert_eq!(harness.settle(), "0@n0 1@n0");
+    assert!(harness.allocations.iter().flat_map(|one| &one.spec.ports).all(|held| (100..=104).contains(&held.port)));
+    assert_eq!(harness.ready("j").message, "1 of 3 not placed: 1 node has no dynamic port left");
 }
 
 #[test]
 fn a_user_is_allowed_to_one_namespace() {
     for (feature, placed) in [("user:default/db", "0@n0"), ("user:other/db", ""), ("user:default/root", "")] {
-        let mut bench = Bench::new(&[8], 1).with(|group| group.tasks[0].user = "db".into());
+        let mut harness = Harness::new(&[8], 1).with(|group| group.tasks[0].user = "db".into());
         let agent = AgentInfo { features: vec![feature.into()], ..AgentInfo::default() };
-        bench.edit_node(0, |node| node.status.agent = Some(agent));
-        assert_eq!(bench.settle(), placed, "{feature}");
+        harness.edit_node(0, |node| node.status.agent = Some(agent));
+        assert_eq!(harness.settle(), placed, "{feature}");
     }
 }
 
@@ -114,11 +117,12 @@ fn a_job_that_uses_a_feature_is_placed_only_on_agents_that_have_it() {
         (|group| group.constraints = vec![constraint("cpu.cores", Operator::Greater, "9")], "fails cpu.cores > 9"),
     ];
     for (change, why) in cases {
-        let mut bench = Bench::new(&[9], 1).with(change);
-        assert_eq!(bench.settle(), "");
-        assert_eq!(bench.ready("j").message, format!("1 of 1 not placed: 1 node {why}"));
-        bench.edit_node(1, |Node { status, .. }| {
-            (status.capacity, status.drivers) = (cores(10), vec!["process".into(), "docker".into()]);
+        let mut harness = Harness::new(&[9], 1).with(change);
+        assert_eq!(harness.settle(), "");
+        assert_eq!(harness.ready("j").message, format!("1 of 1 not placed: 1 node {why}"));
+        harness.edit_node(1, |Node { status, .. }| {
+            status.capacity = cores(10);
+            status.drivers = vec!["process".into(), "docker".into()];
             status.agent = Some(AgentInfo {
                 features: vec![AgentInfo::PRIVILEGED.into(), AgentInfo::PROCESS_MOUNTS.into()],
                 host_volumes: vec!["v".into()],
@@ -127,166 +131,72 @@ fn a_job_that_uses_a_feature_is_placed_only_on_agents_that_have_it() {
                 ..AgentInfo::default()
             });
         });
-        assert_eq!(bench.settle(), "0@n1", "{why}");
+        assert_eq!(harness.settle(), "0@n1", "{why}");
     }
 }
 
 #[test]
 fn a_node_that_loses_a_driver_or_gains_a_taint_keeps_its_work() {
     for r#type in [JobType::Service, JobType::System] {
-        let mut bench = Bench::new(&[8], 1).of_type(r#type).running();
-        bench.edit_node(0, |node| {
-            (node.status.drivers, node.spec.taints) = (Vec::new(), vec![Taint { key: "gpu".into() }])
+        let mut harness = Harness::new(&[8], 1).of_type(r#type).running();
+        harness.edit_node(0, |node| {
+            node.status.drivers = Vec::new();
+            node.spec.taints = vec![Taint { key: "gpu".into() }];
         });
-        assert_eq!(bench.settle(), "");
+        assert_eq!(harness.settle(), "");
     }
 }
 
 #[test]
 fn the_explanation_accounts_for_every_node() {
-    let mut bench = Bench::new(&[1, 1, 5, 8, 8], 3).with(|group| {
+    let mut harness = Harness::new(&[1, 1, 5, 8, 8], 3).with(|group| {
         group.tasks[0].resources.memory = Bytes::mebibytes(3584);
         group.constraints = vec![constraint("labels.zone", Operator::Equal, "b")];
     });
-    bench.label("zone", &["b", "b", "b", "a", "b"]);
-    bench.edit_node(4, |node| node.spec.taints = vec![Taint { key: "gpu".into() }]);
-    bench.settle();
+    harness.label("zone", &["b", "b", "b", "a", "b"]);
+    harness.edit_node(4, |node| node.spec.taints = vec![Taint { key: "gpu".into() }]);
+    harness.settle();
     assert_eq!(
-        bench.ready("j").message,
+        harness.ready("j").message,
         "2 of 3 not placed: 3 nodes lack memory (need 3.5Gi, most free 1.5Gi), \
          1 has a taint that is not tolerated (gpu), 1 fails labels.zone = b"
     );
-    bench.edit(|group| group.tolerations = vec![Toleration { key: "gpu".into() }]);
-    assert_eq!(bench.settle(), "amend#0 1@n4 2@n4");
+    harness.edit(|group| group.tolerations = vec![Toleration { key: "gpu".into() }]);
+    assert_eq!(harness.settle(), "amend#0 1@n4 2@n4");
 }
 
 #[test]
 fn work_stays_off_a_node_that_lacks_a_label_that_it_reads() {
-    let mut bench = Bench::new(&[4, 8], 1);
-    bench.edit(|group| group.tasks[0].args = vec!["${node.labels.rack} ${node.labels.row:-1}".into()]);
-    bench.settle();
-    assert!(bench.ready("j").message.ends_with("2 nodes lack the label rack, which ${node.labels.rack} reads"));
-    bench.edit_node(1, |node| node.metadata.labels = [("rack", "a")].into_iter().collect());
-    assert_eq!(bench.settle(), "0@n1");
+    let mut harness = Harness::new(&[4, 8], 1);
+    harness.edit(|group| group.tasks[0].args = vec!["${node.labels.rack} ${node.labels.row:-1}".into()]);
+    harness.settle();
+    assert!(harness.ready("j").message.ends_with("2 nodes lack the label rack, which ${node.labels.rack} reads"));
+    harness.edit_node(1, |node| node.metadata.labels = [("rack", "a")].into_iter().collect());
+    assert_eq!(harness.settle(), "0@n1");
 }
 
 #[test]
-fn avoid_holds_in_both_directions() {
+fn avoid_applies_in_both_directions() {
     for avoider in ["j", "k"] {
-        let mut bench = Bench::new(&[4, 8], 1);
+        let mut harness = Harness::new(&[4, 8], 1);
         let mut jobs = [job("j", 1), job("k", 1)];
         let (index, avoided) = if avoider == "j" { (0, "k") } else { (1, "j") };
         jobs[index].spec.groups[0].avoid = vec![JobReference { job: avoided.into() }];
-        bench.edit_job(|job| job.spec = jobs[0].spec.clone());
-        bench.apply(jobs[1].clone());
-        assert_eq!(bench.settle(), "0@n0 0@n1", "{avoider}");
+        harness.edit_job(|job| job.spec = jobs[0].spec.clone());
+        harness.apply(jobs[1].clone());
+        assert_eq!(harness.settle(), "0@n0 0@n1", "{avoider}");
     }
 }
 
 #[test]
 fn new_rules_move_only_the_instances_that_break_them() {
-    let mut bench = Bench::new(&[2], 2).running();
-    bench.edit_node(1, |_| {});
-    bench.edit(|group| group.distinct_nodes = true);
-    assert_eq!(bench.run(), 2);
+    let mut harness = Harness::new(&[2], 2).running();
+    harness.edit_node(1, |_| {});
+    harness.edit(|group| group.distinct_nodes = true);
+    assert_eq!(harness.run(), 2);
     assert_eq!(
-        bench.allocations.iter().filter(|one| is_live(one)).map(|one| &*one.spec.node_name).collect::<Vec<_>>(),
+        harness.allocations.iter().filter(|one| is_live(one)).map(|one| &*one.spec.node_name).collect::<Vec<_>>(),
         ["n0", "n1"]
     );
-    assert_eq!(bench.allocations.len(), 3);
-}
-
-#[test]
-fn preemption_stops_the_least_it_can_and_only_once() {
-    let mut bench = Bench::new(&[3, 4], 0);
-    for (name, priority, size, count, node) in [("a", 10, 1, 3, "n0"), ("b", 10, 2, 1, "n1"), ("c", 20, 2, 1, "n1")] {
-        let mut low = job(name, count);
-        low.spec.priority = priority;
-        low.spec.groups[0].tasks[0].resources.cpu = cores(size).cpu;
-        low.spec.groups[0].constraints = vec![constraint("node.name", Operator::Equal, node)];
-        bench.apply(low);
-    }
-    bench.run();
-    bench.edit_job(|job| (job.spec.priority, job.spec.groups[0].count) = (10, 1));
-    bench.edit(|group| group.tasks[0].resources.cpu = cores(2).cpu);
-    assert_eq!(bench.settle(), "", "equals do not preempt each other");
-    bench.edit_job(|job| job.spec.priority = 50);
-    assert_eq!(bench.settle(), "preempt#4");
-    assert_eq!((&*bench.allocations[4].spec.job, &*bench.ready("j").reason), ("b", "Preempting"));
-    assert_eq!(bench.report(4, Phase::Stopped, None), "0@n1");
-}
-
-#[test]
-fn nothing_is_preempted_for_an_instance_that_may_not_stop_yet() {
-    type Change = fn(&mut Bench);
-    let cases: [(&str, Change, Change); 3] = [
-        (
-            "its sibling is down",
-            |bench| {
-                bench.set_health(1, Health::Unhealthy);
-                bench.edit_node(0, |node| node.spec.unschedulable = true);
-                bench.change(0, |one| one.spec.eviction = Some(Eviction::Drain));
-            },
-            |bench| bench.set_health(1, Health::Healthy),
-        ),
-        (
-            "it cannot be spared",
-            |bench| bench.edit(|group| (group.tasks[0].resources.cpu, group.update.min_available) = (cores(2).cpu, 2)),
-            |bench| bench.edit(|group| group.update.min_available = 0),
-        ),
-        (
-            "its image is not there",
-            |bench| {
-                bench.edit(|group| (group.tasks[0].resources.cpu, group.tasks[0].image) = (cores(2).cpu, "a".into()))
-            },
-            |bench| {
-                let version = bench.allocations[0].spec.next_version.to_string();
-                bench.change(0, |one| one.status.prefetch = Some(Box::new(Prefetch { version, failure: "".into() })));
-            },
-        ),
-    ];
-    for (case, hinder, allow) in cases {
-        let mut bench = Bench::new(&[1, 1], 2).with(|group| group.exclusive = Some(true)).running();
-        bench.edit_node(2, |node| {
-            (node.status.capacity, node.status.drivers) = (cores(2), vec!["process".into(), "docker".into()])
-        });
-        let mut low = job("low", 2);
-        low.spec.priority = 10;
-        bench.apply(low);
-        bench.run();
-        hinder(&mut bench);
-        assert!(!bench.settle().contains("preempt"), "{case}");
-        allow(&mut bench);
-        assert!(bench.settle().contains("preempt"), "{case}");
-        bench.run();
-        let is_successor = |one: &Allocation| &*one.spec.job == "j" && &*one.spec.node_name == "n2";
-        assert!(bench.allocations.iter().any(is_successor), "{case}");
-    }
-}
-
-#[test]
-fn victims_do_not_refill_the_room_that_is_being_made() {
-    let mut bench = Bench::new(&[2], 2).running();
-    let mut high = job("high", 1);
-    (high.spec.priority, high.spec.groups[0].tasks[0].resources.cpu) = (90, cores(2).cpu);
-    bench.apply(high);
-    assert_eq!(bench.settle().matches("preempt").count(), 2);
-    assert_eq!(bench.report(0, Phase::Stopped, None), "");
-    assert_eq!(bench.report(1, Phase::Stopped, None), "0@n0");
-    assert_eq!(bench.jobs["high"].status.placed, 1);
-}
-
-#[test]
-fn blocked_work_is_woken_only_by_room_that_it_can_use() {
-    let mut bench =
-        Bench::new(&[0], 1).with(|group| group.constraints = vec![constraint("labels.a", Operator::Absent, "")]);
-    bench.settle();
-    for (size, labels, wakes) in [(0, None, false), (8, Some(("a", "b")), false), (8, None, true)] {
-        let index = bench.nodes.len();
-        bench.edit_node(index, |node| {
-            (node.status.capacity, node.metadata.labels) = (cores(size), labels.into_iter().collect())
-        });
-        let openings = bench.capacity.begin_round().openings;
-        assert_eq!(openings.iter().any(|one| bench.wants["j"][0].may_use(*one, &bench.capacity)), wakes);
-    }
+    assert_eq!(harness.allocations.len(), 3);
 }

@@ -1,6 +1,6 @@
 //! A field that the scheduler would ignore is refused.
 
-use super::bench::*;
+use super::harness::*;
 
 #[test]
 fn a_field_is_refused_where_it_would_do_nothing() {
@@ -15,7 +15,14 @@ fn a_field_is_refused_where_it_would_do_nothing() {
         ("drain", |group| group.drain.max_parallel = 2, &[Service]),
         ("update", |group| group.update.max_parallel = 2, &[Service, System]),
         ("update", |group| group.update.canaries = 1, &[Service]),
-        ("update.canaries", |group| (group.update.canaries, group.disconnect.replace) = (1, false), &[]),
+        (
+            "update.canaries",
+            |group| {
+                group.update.canaries = 1;
+                group.disconnect.replace = false;
+            },
+            &[],
+        ),
     ];
     for (field, change, allowed) in cases {
         for r#type in [Service, Batch, System, Sysbatch] {

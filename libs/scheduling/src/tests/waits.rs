@@ -1,34 +1,34 @@
 //! Every wait that a job's status can name comes to an end. The matches have no wildcard, so a new kind of wait or of
 //! obstacle does not compile until it has a case.
 
-use super::bench::*;
-use crate::nodes::Obstacle;
+use super::harness::*;
+use crate::nodes::obstacle::Obstacle;
 
-type Change = fn(&mut Bench);
+type Change = fn(&mut Harness);
 
-fn waits(bench: &Bench) -> Vec<Wait> {
-    bench.jobs["j"].status.groups.iter().flat_map(|group| group.waits.clone()).collect()
+fn waits(harness: &Harness) -> Vec<Wait> {
+    harness.jobs["j"].status.groups.iter().flat_map(|group| group.waits.clone()).collect()
 }
 
-fn assert_it_ends(mut bench: Bench, cure: Change, case: &str) {
-    cure(&mut bench);
-    bench.run();
-    assert_eq!(waits(&bench), [], "{case}");
-    assert!(bench.holds(ConditionType::Ready) && !bench.commands().is_empty(), "{case}");
+fn assert_it_ends(mut harness: Harness, cure: Change, case: &str) {
+    cure(&mut harness);
+    harness.run();
+    assert_eq!(waits(&harness), [], "{case}");
+    assert!(harness.has_condition(ConditionType::Ready) && !harness.commands().is_empty(), "{case}");
 }
 
 /// Runs the job `other` ahead of `j`, on the same node.
-fn neighbour(bench: &mut Bench, change: impl FnOnce(&mut Job)) {
+fn neighbour(harness: &mut Harness, change: impl FnOnce(&mut Job)) {
     let mut other = job("other", 1);
     other.spec.priority = 90;
     change(&mut other);
-    bench.apply(other);
+    harness.apply(other);
 }
 
-fn end_neighbour(bench: &mut Bench) {
-    let mut other = bench.jobs["other"].clone();
+fn end_neighbour(harness: &mut Harness) {
+    let mut other = harness.jobs["other"].clone();
     other.spec.stopped = true;
-    bench.apply(other);
+    harness.apply(other);
 }
 
 #[test]
@@ -59,7 +59,10 @@ fn each_kind_of_wait_ends() {
             Blocked => (|it| it.edit(|group| group.count = 5), |it| it.edit_node(1, |_| {})),
             Preempting => (
                 |it| {
-                    neighbour(it, |other| (other.spec.priority, other.spec.groups[0].count) = (10, 3));
+                    neighbour(it, |other| {
+                        other.spec.priority = 10;
+                        other.spec.groups[0].count = 3;
+                    });
                     it.run();
                     it.edit(|group| group.count = 2);
                 },
@@ -71,7 +74,10 @@ fn each_kind_of_wait_ends() {
             }
             AwaitingPromotion => (
                 |it| {
-                    it.edit(|group| (group.update.canaries, group.tasks[0].command) = (1, vec!["v2".into()]));
+                    it.edit(|group| {
+                        group.update.canaries = 1;
+                        group.tasks[0].command = vec!["v2".into()];
+                    });
                     it.run();
                 },
                 |it| it.controls().promoted = it.jobs["j"].metadata.generation,
@@ -98,17 +104,18 @@ fn each_kind_of_wait_ends() {
     let reasons = Vec::from_iter(names.map(|name| serde_json::from_value::<WaitReason>(name).unwrap()));
     assert!(reasons.contains(&Failed) && reasons.contains(&Moving) && reasons.contains(&Starting));
     for reason in reasons {
-        let (mut bench, (cause, cure)) = (Bench::new(&[4], 1).running(), case(reason));
-        cause(&mut bench);
-        bench.settle();
-        assert!(waits(&bench).iter().any(|wait| wait.reason == reason), "{reason:?}: {:?}", waits(&bench));
-        assert_it_ends(bench, cure, &format!("{reason:?}"));
+        let mut harness = Harness::new(&[4], 1).running();
+        let (cause, cure) = case(reason);
+        cause(&mut harness);
+        harness.settle();
+        assert!(waits(&harness).iter().any(|wait| wait.reason == reason), "{reason:?}: {:?}", waits(&harness));
+        assert_it_ends(harness, cure, &format!("{reason:?}"));
     }
 }
 
-fn agent(bench: &mut Bench, change: impl FnOnce(&mut AgentInfo)) {
+fn agent(harness: &mut Harness, change: impl FnOnce(&mut AgentInfo)) {
     let new = || AgentInfo { version: VERSION.into(), ..AgentInfo::default() };
-    bench.edit_node(0, |node| change(node.status.agent.get_or_insert_with(new)));
+    harness.edit_node(0, |node| change(node.status.agent.get_or_insert_with(new)));
 }
 
 fn mount(group: &mut Group, source: &str) {
@@ -116,29 +123,30 @@ fn mount(group: &mut Group, source: &str) {
 }
 
 /// Gives `j` the volume `data`, and the node a plugin for it.
-fn storage(bench: &mut Bench, change: impl FnOnce(&mut Volume, &mut Option<NodeService>)) {
+fn storage(harness: &mut Harness, change: impl FnOnce(&mut Volume, &mut Option<NodeService>)) {
     let mut volume = Volume { metadata: ObjectMeta::named(ObjectKey::new("default", "data")), ..Volume::default() };
-    (volume.spec.plugin, volume.status.phase) = ("disks".into(), VolumePhase::Ready);
+    volume.spec.plugin = "disks".into();
+    volume.status.phase = VolumePhase::Ready;
     let mut service = Some(NodeService::default());
     change(&mut volume, &mut service);
-    bench.put_volume(volume);
+    harness.put_volume(volume);
     let plugin = PluginStatus {
         id: "disks".into(),
         healthy_since: Some(Time::default()),
         node: service,
         ..PluginStatus::default()
     };
-    bench.edit_node(0, |node| node.status.storage.plugins = vec![plugin]);
-    if bench.jobs["j"].spec.groups[0].volumes.is_empty() {
-        bench.edit(|group| mount(group, "data"));
+    harness.edit_node(0, |node| node.status.storage.plugins = vec![plugin]);
+    if harness.jobs["j"].spec.groups[0].volumes.is_empty() {
+        harness.edit(|group| mount(group, "data"));
     }
 }
 
 #[test]
 fn each_obstacle_to_a_placement_ends() {
     use Obstacle::*;
-    let (add_node, renew_node): (Change, Change) =
-        (|it| it.edit_node(1, |_| {}), |it| it.edit_node(0, |old| *old = node(0, 4)));
+    let add_node: Change = |it| it.edit_node(1, |_| {});
+    let renew_node: Change = |it| it.edit_node(0, |old| *old = node(0, 4));
     let mend_storage: Change = |it| storage(it, |_, _| {});
     // The words that name it, its cause, its cure, and the next in this list.
     let case = |obstacle| -> (&str, Change, Change, Option<Obstacle>) {
@@ -172,9 +180,9 @@ fn each_obstacle_to_a_placement_ends() {
                     it.edit(|group| group.ports = vec![port("web", None)]);
                 },
                 end_neighbour,
-                Some(Promised),
+                Some(Nominated),
             ),
-            Promised => (
+            Nominated => (
                 "being cleared",
                 |it| {
                     let mut low = job("low", 3);
@@ -183,14 +191,22 @@ fn each_obstacle_to_a_placement_ends() {
                     it.apply(low);
                     it.run();
                     neighbour(it, |other| other.spec.groups[0].tasks[0].resources.cpu = orch_api::Cpu(2500));
-                    it.edit(|group| (group.count, group.tasks[0].resources.cpu) = (1, orch_api::Cpu(500)));
+                    it.edit(|group| {
+                        group.count = 1;
+                        group.tasks[0].resources.cpu = orch_api::Cpu(500);
+                    });
                 },
                 |_| {},
                 Some(Distinct),
             ),
             Distinct => (
                 "distinctNodes",
-                |it| it.edit(|group| (group.count, group.distinct_nodes) = (2, true)),
+                |it| {
+                    it.edit(|group| {
+                        group.count = 2;
+                        group.distinct_nodes = true;
+                    })
+                },
                 add_node,
                 Some(Avoid),
             ),
@@ -279,9 +295,9 @@ fn each_obstacle_to_a_placement_ends() {
                 "the label rack",
                 |it| it.edit(|group| group.tasks[0].args = vec!["${node.labels.rack}".into()]),
                 |it| it.label("rack", &["a"]),
-                Some(Offer(0)),
+                Some(Capability(0)),
             ),
-            Offer(_) => (
+            Capability(_) => (
                 "the process driver",
                 |it| it.edit_node(0, |node| node.status.drivers.clear()),
                 renew_node,
@@ -308,10 +324,11 @@ fn each_obstacle_to_a_placement_ends() {
         }
     };
     for obstacle in std::iter::successors(Some(Memory), |obstacle| case(*obstacle).3) {
-        let (mut bench, (words, cause, cure, _)) = (Bench::new(&[4], 1), case(obstacle));
-        cause(&mut bench);
-        bench.settle();
-        assert!(waits(&bench).iter().any(|wait| wait.message.contains(words)), "{obstacle:?}: {:?}", waits(&bench));
-        assert_it_ends(bench, cure, words);
+        let mut harness = Harness::new(&[4], 1);
+        let (words, cause, cure, _) = case(obstacle);
+        cause(&mut harness);
+        harness.settle();
+        assert!(waits(&harness).iter().any(|wait| wait.message.contains(words)), "{obstacle:?}: {:?}", waits(&harness));
+        assert_it_ends(harness, cure, words);
     }
 }
