@@ -1,4 +1,5 @@
-//! What a controller is: a function from the cached cluster to writes. Time and randomness are inputs, and it does no I/O.
+//! What a controller is: a function from the cached cluster to writes. Time and randomness are inputs, and it does no
+//! I/O.
 
 use std::time::Duration;
 
@@ -15,10 +16,10 @@ pub(crate) trait Controller: Send {
     fn on_change(&mut self, change: &Change, queue: &mut Queue);
 
     /// Called before each round of reconciles, when the cache shows all earlier writes.
-    fn begin_round(&mut self, _world: &Cache, _queue: &mut Queue, _now: Duration) {}
+    fn begin_round(&mut self, _cache: &Cache, _queue: &mut Queue, _now: Duration) {}
 
     /// Of the subjects that are due, those with a higher priority are reconciled first.
-    fn priority(&self, _subject: &Subject, _world: &Cache) -> u8 {
+    fn priority(&self, _subject: &Subject, _cache: &Cache) -> u8 {
         0
     }
 
@@ -26,7 +27,7 @@ pub(crate) trait Controller: Send {
     fn reconcile(&mut self, subject: &Subject, context: &mut Context) -> Decision;
 
     /// Called in place of `reconcile` while the subject, or a part of its job, is unreadable. It may say so.
-    fn report_unreadable(&mut self, _subject: &Subject, _pass: &Context) -> Option<Write> {
+    fn report_unreadable(&mut self, _subject: &Subject, _context: &Context) -> Option<Write> {
         None
     }
 }
@@ -82,7 +83,8 @@ impl<'a> Context<'a> {
         Uid::from_random_bits(self.random.u128(..))
     }
 
-    /// What is left of a wait from a time that this controller has stored. One that lies ahead is from before this term.
+    /// What is left of a wait from a time that this controller has stored. One that lies ahead is from before this
+    /// term.
     pub(crate) fn time_left(&self, stamp: Time, wait: Duration) -> Duration {
         wait.saturating_sub(
             self.timeline.age(stamp).unwrap_or(self.clock.monotonic.saturating_sub(self.healthy_window.since)),

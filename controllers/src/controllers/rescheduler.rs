@@ -95,7 +95,8 @@ fn after_failure(
     let Some(delay) = group.reschedule.delay_after(attempt.saturating_sub(1), job_type) else {
         return (Replacement { state: ReplacementState::Exhausted, due_at: None, attempt }, Duration::ZERO);
     };
-    // A wait that seems to begin in the future begins now: the policy was shortened, or the last leader's clock was ahead.
+    // A wait that seems to begin in the future begins now: the policy was shortened, or the last leader's clock was
+    // ahead.
     let running = earlier.and_then(|earlier| earlier.due_at).filter(|due_at| timeline.age(*due_at - delay).is_some());
     let due_at = running.unwrap_or(now + delay);
     let is_due = earlier.is_some_and(|earlier| earlier.state == ReplacementState::Due);

@@ -18,11 +18,13 @@ pub(super) fn log_writes(
     for (position, (writes, failure)) in batch.transactions.iter().zip(&reply.failures).enumerate() {
         let _entered = spans.get(position).map(tracing::Span::enter);
         for write in writes {
-            tracing::debug!(%controller, action = ?write.action, kind = ?write.resource, key = %write.key, ?failure, "wrote");
+            let Write { action, resource: kind, key, .. } = write;
+            tracing::debug!(%controller, ?action, ?kind, %key, ?failure, "wrote");
             if failure.is_none()
                 && let Some(event) = created_event(write)
             {
-                tracing::warn!(%controller, object = event.involved_object.name, reason = event.reason, "{}", event.message);
+                let Event { involved_object, reason, message, .. } = event;
+                tracing::warn!(%controller, object = involved_object.name, reason, "{message}");
             }
         }
     }
@@ -49,7 +51,8 @@ mod tests {
 
     const NAME: ControllerName = ControllerName::Keyring;
 
-    /// Has a controller take its lease and make one write. Returns what is logged at that level, and how many spans it kept.
+    /// Has a controller take its lease and make one write. Returns what is logged at that level, and how many spans it
+    /// kept.
     fn log_of_a_write(level: Level) -> (String, usize) {
         let process = Process { host: "host".into(), pid: 1, version: V0_2.clone(), run: Uid::default() };
         let mut engine = Engine::new(&[NAME], &process, 1);

@@ -9,13 +9,15 @@ use super::steps::volume_step;
 pub(super) enum Whereabouts {
     /// No node has it, though it may be attached to any.
     Nowhere,
-    /// `unrecorded` are the nodes that rightly have it, though the status does not say so yet. Their calls are repeated,
-    /// and it stays in doubt meanwhile: should their tasks be told to stop, nothing else would wait for them to let go.
+    /// `unrecorded` are the nodes that rightly have it, though the status does not say so yet. Their calls are
+    /// repeated, and it stays in doubt meanwhile: should their tasks be told to stop, nothing else would wait for them
+    /// to let go.
     Mounted { unrecorded: Vec<NodeReference> },
 }
 
 impl VolumeReconciler<'_, '_, '_> {
-    /// A snapshot that was taken halfway up shows an attachment that nothing needs yet, though a task may use it by now.
+    /// A snapshot that was taken halfway up shows an attachment that nothing needs yet, though a task may use it by
+    /// now.
     pub(super) fn may_be_in_use(&self, attachment: &Attachment) -> bool {
         let may_have_it = |node: &Node| {
             node.liveness() != Liveness::Heard
@@ -90,10 +92,10 @@ impl VolumeReconciler<'_, '_, '_> {
                 status.attachments.push(Attachment { node, node_id, ..Attachment::default() });
             }
         }
-        for attachment in status.attachments.iter_mut() {
+        for attachment in &mut status.attachments {
             attachment.state = AttachmentState::Detaching;
         }
-        for claim in status.claims.iter_mut() {
+        for claim in &mut status.claims {
             claim.state = ClaimState::Waiting;
         }
         status.unconfirmed = false;

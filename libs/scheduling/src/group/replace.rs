@@ -9,7 +9,8 @@ use crate::slots::instance::{Drift, Instance};
 use crate::slots::slot::Slot;
 
 impl Reconciler<'_, '_> {
-    /// Moves the instance on, if it has drifted and it is its turn. `failed` is an earlier successor. Returns whether it did.
+    /// Moves the instance on, if it has drifted and it is its turn. `failed` is an earlier successor. Returns whether
+    /// it did.
     pub(super) fn replace(&mut self, slot: &Slot, old: Instance, failed: Option<Instance>) -> bool {
         let is_misplaced = old.drift == Drift::Misplaced;
         if old.drift == Drift::None || (slot.is_frozen && !is_misplaced) {
@@ -64,7 +65,8 @@ impl Reconciler<'_, '_> {
             return false;
         }
         if is_misplaced || self.prefetch_images(target, slot, old) {
-            // Room is asked for last. What is preempted for one that must still wait comes back, and is preempted again.
+            // Room is asked for last. What is preempted for one that must still wait comes back, and is preempted
+            // again.
             if !has_room {
                 self.placer(target, slot).lacks_room(slot, Some(old.allocation));
                 return false;

@@ -56,7 +56,8 @@ fn advance_version<'a>(plan: &mut RolloutPlan<'a>, view: GroupView<'a, '_>) {
     let is_alike: IsAlike =
         if view.wanted().any(|one| one.is_behind) { is_same_but_for_count } else { Group::serves_like };
     let mut stored = stored_rollout(view, is_alike);
-    // A changed input tries a failed version again; but one that was in order must not bring back one that was reverted.
+    // A changed input tries a failed version again; but one that was in order must not bring back one that was
+    // reverted.
     let retried = stored.take_if(|rollout| match rollout.state {
         RolloutState::Failed => plan.inputs.is_new,
         RolloutState::Reverted => plan.inputs.may_be_mended,

@@ -169,7 +169,8 @@ impl Inputs {
         self.rollout.as_ref().is_some_and(|rollout| rollout.state == RolloutState::Failed)
     }
 
-    /// Whether an instance that serves may take them. One that is behind would take an earlier change, perhaps a bad one.
+    /// Whether an instance that serves may take them. One that is behind would take an earlier change, perhaps a bad
+    /// one.
     pub(crate) fn admits(&self, index: u32, one: &Instance) -> bool {
         self.is_seen_by(one) && self.rollout.as_ref().is_none_or(|it| it.canaries == 0 || index < it.canaries)
     }

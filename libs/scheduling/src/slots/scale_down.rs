@@ -1,5 +1,5 @@
-//! Scaling down stops the sick first. A healthy instance whose index is too high then fills the slot of a sick one, until
-//! it is next replaced. It is that slot's substitute.
+//! Scaling down stops the sick first. A healthy instance whose index is too high then fills the slot of a sick one,
+//! until it is next replaced. It is that slot's substitute.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,8 @@ pub(crate) fn are_interchangeable(group: &Group) -> bool {
     !(has_data || group.is_exclusive() || group.never_runs_twice() || group.volumes.iter().any(|it| it.per_allocation))
 }
 
-/// Moves into `slots` the instances of those `surplus` slots that are to stay. Each choice is made anew from what is stored.
+/// Moves into `slots` the instances of those `surplus` slots that are to stay. Each choice is made anew from what is
+/// stored.
 pub(crate) fn substitute<'a>(slots: &mut [Slot<'a>], surplus: &mut Vec<Slot<'a>>, unwanted: &mut Unwanted<'a>) {
     if !surplus.iter().any(is_in_use) {
         return;

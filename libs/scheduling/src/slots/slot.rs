@@ -52,7 +52,8 @@ pub(crate) struct Slot<'a> {
     pub(crate) is_frozen: bool,
     /// It stands beside the ordinary slot of its index until the rollout is promoted.
     pub(crate) is_canary: bool,
-    /// The substitute that a canary is beside. Its index differs, so only the canary's `replaces` keeps the two together.
+    /// The substitute that a canary is beside. Its index differs, so only the canary's `replaces` keeps the two
+    /// together.
     pub(crate) beside: Option<Instance<'a>>,
     pub(crate) next_sequence: u32,
     /// Oldest first.
@@ -115,7 +116,8 @@ impl<'a> Slot<'a> {
         }
         let is_in_the_way = |one: &&Instance| match one.phase() {
             phase if phase.is_finished() || (phase.is_in_doubt() && one.allocation.is_written_off()) => false,
-            // That its node is silent may be the control plane's own fault, and says nothing about whether it has stopped.
+            // That its node is silent may be the control plane's own fault, and says nothing about whether it has
+            // stopped.
             _ if one.is_held() && !one.is_wanted() => !rules.may_overlap(one),
             phase if phase.is_in_doubt() => rules.never_runs_twice,
             // Batch work that is told to stop may yet turn out to have succeeded.

@@ -214,7 +214,8 @@ impl Harness {
         self.settle()
     }
 
-    /// The oldest allocation that has something to report does. One whose check, or else command, is `bad` turns unhealthy.
+    /// The oldest allocation that has something to report does. One whose check, or else command, is `bad` turns
+    /// unhealthy.
     pub(super) fn one_agent_reports(&mut self) -> bool {
         let is_due = |one: &Allocation| {
             let has_turn = is_live(one) && one.spec.restart_grant > one.status.restart_done;

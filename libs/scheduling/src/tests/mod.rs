@@ -6,6 +6,7 @@ mod finished;
 mod fixtures;
 mod harness;
 mod job_types;
+mod obstacles;
 mod older_agents;
 mod placement;
 mod preemption;
