@@ -16,23 +16,23 @@ use tokio::sync::{mpsc, oneshot};
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 const WAITING_CALLS: usize = 256;
 
-pub(crate) type Answer = Result<Line, Status>;
+pub(crate) type Answer = Result<CallStream, Status>;
 
 /// An agent's answer as it comes, and a way to talk back.
-pub(crate) struct Line {
+pub(crate) struct CallStream {
     pub(crate) output: Body,
     /// Dropping this tells the agent that the caller has gone.
     pub(crate) input: mpsc::Sender<Bytes>,
 }
 
-impl Line {
-    /// A line's `input`, and the body that carries it.
+impl CallStream {
+    /// A stream's `input`, and the body that carries it.
     pub(crate) fn input() -> (mpsc::Sender<Bytes>, impl Stream<Item = io::Result<Bytes>> + Send + 'static) {
         let (input, mut queued) = mpsc::channel(1);
         (input, stream::poll_fn(move |context| queued.poll_recv(context)).map(Ok))
     }
 
-    /// For a call that takes no input. The line stays open for as long as the body does.
+    /// For a call that takes no input. The stream stays open for as long as the body does.
     pub(crate) fn into_body(self) -> Body {
         let Self { output, input } = self;
         Body::from_stream(output.into_data_stream().inspect(move |_| {
@@ -41,11 +41,17 @@ impl Line {
     }
 }
 
-/// Both maps go by the uid of a Node.
+#[derive(PartialEq, Eq, Hash)]
+struct CallKey {
+    node: Uid,
+    id: Uid,
+}
+
 #[derive(Default)]
 pub(crate) struct Calls {
+    /// By the uid of a Node.
     listeners: Mutex<HashMap<Uid, mpsc::Sender<Call>>>,
-    unanswered: Mutex<HashMap<(Uid, Uid), oneshot::Sender<Answer>>>,
+    unanswered: Mutex<HashMap<CallKey, oneshot::Sender<Answer>>>,
 }
 
 impl Calls {
@@ -67,11 +73,12 @@ impl Calls {
     /// None if the node's agent is not on this server.
     pub(crate) async fn call(&self, node: Uid, request: CallRequest) -> Option<Answer> {
         let listener = self.listeners.lock().get(&node)?.clone();
-        let (id, (sender, mut answer)) = (Uid::random(), oneshot::channel());
+        let id = Uid::random();
+        let (sender, mut answer) = oneshot::channel();
         {
             let mut unanswered = self.unanswered.lock();
             unanswered.retain(|_, caller| !caller.is_closed());
-            unanswered.insert((node, id), sender);
+            unanswered.insert(CallKey { node, id }, sender);
         }
         listener.try_send(Call { id, request }).ok()?;
         if let Ok(answer) = tokio::time::timeout(ANSWER_TIMEOUT, &mut answer).await {
@@ -84,7 +91,7 @@ impl Calls {
 
     /// Returns whether the caller was still waiting.
     pub(crate) fn answer(&self, node: Uid, id: Uid, answer: Answer) -> bool {
-        let caller = self.unanswered.lock().remove(&(node, id));
+        let caller = self.unanswered.lock().remove(&CallKey { node, id });
         caller.is_some_and(|caller| caller.send(answer).is_ok())
     }
 }

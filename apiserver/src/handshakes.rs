@@ -13,26 +13,26 @@ use tokio::sync::Semaphore;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
-const TURNS: usize = 8;
+const AT_ONCE: usize = 8;
 
 pub(crate) struct Handshakes {
     config: Arc<ServerConfig>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 impl Handshakes {
     pub(crate) fn new(config: Arc<ServerConfig>) -> Self {
-        Self { config, turns: Semaphore::new(TURNS) }
+        Self { config, permits: Semaphore::new(AT_ONCE) }
     }
 
-    /// A turn covers only the computing, so a slow client holds none.
+    /// A permit covers only the computing, so a slow client holds none.
     pub(crate) async fn accept<S: AsyncRead + AsyncWrite + Unpin>(&self, socket: S) -> io::Result<TlsStream<S>> {
         let hello = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
-        let turn = self.turns.acquire().await;
-        // Otherwise a turn would end in the poll that took it, and none would ever be waited for.
+        let permit = self.permits.acquire().await;
+        // Otherwise a permit would end in the poll that took it, and none would ever be waited for.
         tokio::task::yield_now().await;
         let rest = hello.into_stream(self.config.clone());
-        drop(turn);
+        drop(permit);
         rest.await
     }
 }
@@ -71,11 +71,13 @@ mod tests {
     #[tokio::test]
     async fn other_work_runs_between_the_handshakes_of_a_crowd_and_silent_clients_delay_none() {
         const CROWD: usize = 200;
-        let (begun, hello) = (Arc::new(Counter::default()), hello());
+        let begun = Arc::new(Counter::default());
+        let hello = hello();
         let builder =
             ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions().unwrap();
         let config = builder.with_no_client_auth().with_cert_resolver(begun.clone());
-        let (handshakes, mut clients) = (Arc::new(Handshakes::new(config.into())), Vec::new());
+        let handshakes = Arc::new(Handshakes::new(config.into()));
+        let mut clients = Vec::new();
         for sent in [&[][..], &hello].into_iter().flat_map(|sent| [sent; CROWD]) {
             let (mut client, socket) = tokio::io::duplex(4096);
             tokio::task::unconstrained(client.write_all(sent)).await.unwrap();
@@ -87,7 +89,7 @@ mod tests {
             let mut seen = 0;
             for _ in 0..CROWD {
                 let before = std::mem::replace(&mut seen, begun.0.load(Ordering::Relaxed));
-                assert!(seen - before <= 4 * TURNS, "it waited for {} handshakes", seen - before);
+                assert!(seen - before <= 4 * AT_ONCE, "it waited for {} handshakes", seen - before);
                 tokio::task::yield_now().await;
             }
             seen

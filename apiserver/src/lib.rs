@@ -1,24 +1,47 @@
 //! The API server: the only part of orch that touches the store.
+//!
+//! A request goes from the `listener` through the `router` and its route's `layers` to one of the `handlers`, which
+//! reads with the `reader` and writes with the `writer`. `routes` lists what is served, and `wiring` makes the parts.
 
 mod audit;
+mod built_ins;
 mod cache;
 mod calls;
-mod capacity;
+mod compaction;
+mod error;
+mod handlers;
 mod handshakes;
+mod heartbeats;
 mod keyring;
+mod layers;
+mod limits;
 mod listener;
+mod membership;
 mod metrics;
 mod options;
-mod presence;
+mod peers;
+mod place;
+mod plain_console;
+mod pod;
+mod probe;
+mod reader;
 mod readiness;
+mod request;
+mod response;
+mod router;
 mod routes;
-mod server;
+mod running;
+mod service;
 mod snapshots;
 mod start;
 mod trust;
+mod wiring;
 mod writer;
 
+pub use error::StartError;
 pub use keyring::{add_wrapping_key, create_root_key, prune_wrapping_keys};
 pub use options::Options;
-pub use routes::{Place, Route};
-pub use start::{Running, StartError, start};
+pub use place::Place;
+pub use routes::Route;
+pub use running::Running;
+pub use start::start;

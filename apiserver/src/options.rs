@@ -5,6 +5,7 @@ use orch_api::{Bytes, Span};
 use orch_client::ServerUrl;
 use orch_store::{Compaction, EtcdOptions, Location};
 
+use crate::plain_console::PlainConsole;
 use crate::snapshots::SnapshotOptions;
 use crate::trust::CertificateFiles;
 
@@ -93,6 +94,10 @@ fn audit_log_size(text: &str) -> Result<Bytes, String> {
 impl Options {
     pub(crate) fn certificate_files(&self) -> Option<CertificateFiles> {
         Some(CertificateFiles { chain: self.tls_cert_file.clone()?, key: self.tls_key_file.clone()? })
+    }
+
+    pub(crate) fn plain_console(&self) -> PlainConsole {
+        if self.plain_console { PlainConsole::OnLoopback } else { PlainConsole::Off }
     }
 
     pub(crate) fn listen(&self) -> SocketAddr {

@@ -1,73 +1,32 @@
-//! Brings a server up, and takes it down.
+//! Brings a server up, in the order that its checks need.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io;
-use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Duration;
 
-use orch_admission::Hearing;
-use orch_api::wire::{Action, Write};
-use orch_api::{Cluster, Identity, Keyring, Kind, Member, Process, Reason, Resource, Status};
+use orch_api::{Cluster, Keyring, Process, Reason, Resource, Status};
 use orch_backoff::Backoff;
-use orch_client::{Config, ServerUrl};
 use orch_store::{Connection, Store, StoreError, is_out_of_space};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::JoinSet;
 
-use crate::audit::Audit;
-use crate::capacity::Capacity;
+use crate::audit::AuditLog;
+use crate::error::StartError;
 use crate::handshakes::Handshakes;
 use crate::keyring::Keys;
-use crate::metrics::Metrics;
-use crate::server::Server;
-use crate::snapshots::{self, Served, Snapshots, WrongStore};
-use crate::trust::{
-    CertificateFileError, CredentialFiles, RootKey, RootKeyError, Serving, follow_join_token, write_join_token,
-};
+use crate::listener::Listener;
+use crate::membership::Membership;
+use crate::options::Options;
+use crate::reader::Reader;
+use crate::running::Running;
+use crate::snapshots::{Served, highest_version, rewind, schedule};
+use crate::trust::{CredentialFiles, RootKey, Serving};
+use crate::wiring::{Inputs, Wiring};
 use crate::writer::Writer;
-use crate::{Options, cache, listener, presence, readiness};
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("cannot use the data folder {}: {cause}", path.display())]
-    DataFolder { path: PathBuf, cause: io::Error },
-    #[error("the data folder {} is in use by another orch; stop that one, or choose another with --data-dir", .0.display())]
-    Locked(PathBuf),
-    #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
-    Listen { address: SocketAddr, cause: io::Error },
-    #[error("the store holds a cluster, but there is no root key at {}; copy it from another server or a backup", .0.display())]
-    MissingRootKey(PathBuf),
-    #[error(transparent)]
-    WrongStore(#[from] WrongStore),
-    #[error(transparent)]
-    RootKey(#[from] RootKeyError),
-    #[error(transparent)]
-    Certificate(#[from] CertificateFileError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("cannot write the cluster's first objects: {0}")]
-    BuiltIns(Status),
-    #[error("{0}")]
-    Outdated(Status),
-    #[error("cannot open the cluster's secrets: {0}")]
-    Keys(#[from] orch_admission::UnreadableRecord),
-}
-
-/// A server that is ready. Its credentials are in its data folder, unless that is full.
-pub struct Running {
-    server: Arc<Server>,
-    member: Member,
-    local_url: ServerUrl,
-    tasks: JoinSet<()>,
-    announcing: AbortHandle,
-    closing: watch::Sender<()>,
-    _lock: File,
-}
+use crate::{built_ins, cache, compaction, probe, router};
 
 /// Waits for as long as it takes for etcd to answer. `metrics` holds those of the rest of the process.
 pub async fn start(
@@ -85,91 +44,102 @@ pub async fn start(
     let socket = TcpListener::bind(options.listen()).await.map_err(cannot_listen)?;
     let addresses = options.addresses(socket.local_addr().map_err(cannot_listen)?, &process.host);
 
-    let brought = options.certificate_files().map(|files| files.read()).transpose()?;
-    let audit = Audit::open(data_dir, options.audit_log_size.0).map_err(unusable)?;
+    let custom = options.certificate_files().map(|files| files.read()).transpose()?;
+    let audit_log = AuditLog::open(data_dir, options.audit_log_size.0).map_err(unusable)?;
 
     let served = Served::read(options, data_dir).await?;
-    let (store, root_key) = patiently(|| open_store(options, data_dir, &served)).await?;
-    let serving = Serving::new(root_key.issuer()?, addresses.names, brought)?;
-    let tls = Arc::new(Handshakes::new(serving.clone().config()?));
-    let member = Member::new(Member::API_SERVER, process);
-    let server = Arc::new(Server {
-        store,
-        cache: Default::default(),
-        keys: Keys::new(&root_key),
-        version: process.version.clone(),
-        readiness: Default::default(),
-        tokens: root_key.tokens.clone(),
-        authority_der: root_key.authority_der.clone(),
-        url: addresses.advertised,
-        peers: Default::default(),
-        hearing: Hearing::new(&member.metadata.name, options.heartbeat_ttl.0).into(),
-        renewed_at: Instant::now().into(),
-        summary_due: Default::default(),
-        compaction_failure: Default::default(),
-        started: Instant::now(),
-        calls: Default::default(),
-        snapshots: Snapshots::new(options, data_dir, root_key.fingerprint(), served),
-        capacity: Capacity::new(options.max_watches as usize),
-        audit,
-        metrics: Metrics::new(metrics),
-        census: Default::default(),
-        plain_console: options.plain_console,
-    });
-    let (mut tasks, shared) = (JoinSet::new(), server.clone());
-    tasks.spawn(async move { snapshots::mend(&shared).await });
-    patiently(|| async { Ok(snapshots::recall(&server).await?) }).await?;
-    patiently(|| check_fitness(&server, process)).await?;
-    patiently(|| async { Ok(cache::load(&server.cache, &server.store, &server.keys).await?) }).await?;
+    let (store, root_key) = retry(|| open_store(options, data_dir, &served)).await?;
+    let serving = Serving::new(root_key.issuer()?, addresses.names, custom)?;
+    let handshakes = Handshakes::new(serving.clone().config()?);
+    let url = addresses.advertised;
+    let credentials = CredentialFiles::new(data_dir, &root_key, &url);
+    let parts = Wiring::new(Inputs { options, data_dir, process, url, store, root_key, served, audit_log, metrics });
 
-    let shared = server.clone();
-    tasks.spawn(async move { cache::follow(&shared.cache, &shared.store, &shared.keys).await });
-    let has_built_ins = patiently(|| try_built_ins(&server)).await?;
-    patiently(|| first_renewal(&server, &member)).await?;
-    snapshots::keep_record(&server).await;
-    let credentials = CredentialFiles::new(data_dir, &root_key, &server.url);
-    let owes_credentials = match write_join_token(&server, data_dir).await.and(credentials.write().await) {
-        Err(error) if is_out_of_space(&error) => {
-            tracing::warn!(%error, "some credentials will be written to the data folder only once it has room");
-            true
-        }
-        written => written.map(|()| false).map_err(unusable)?,
-    };
+    let mut tasks = JoinSet::new();
+    let release = process.version.clone();
+    tasks.spawn(task(&parts, |parts| async move { rewind::repair(&parts.restorer, &release).await }));
+    retry(|| async { Ok(highest_version::check(&parts.store, data_dir).await?) }).await?;
+    retry(|| check_compatibility(&parts.store, &parts.keys, process)).await?;
+    retry(|| async { Ok(cache::load(&parts.cache, &parts.store, &parts.keys).await?) }).await?;
+    tasks.spawn(task(&parts, |parts| async move { cache::follow(&parts.cache, &parts.store, &parts.keys).await }));
 
-    let (shared, announced, closing) = (server.clone(), member.clone(), watch::Sender::new(()));
-    let policy = options.etcd_compaction.unwrap_or_default();
-    tasks.spawn(async move {
-        tokio::join!(readiness::probe(&shared), presence::compact(&shared, policy), shared.keys.follow_file());
-    });
-    let shared = server.clone();
-    tasks.spawn(async move {
-        let owed = async {
-            if !has_built_ins {
-                presence::create_built_ins_once_there_is_room(&shared).await;
+    let has_built_ins = retry(|| try_built_ins(&parts.reader, &parts.writer)).await?;
+    retry(|| first_renewal(&parts.membership, &parts.reader)).await?;
+    parts.served.update(&parts.store, &parts.cache).await;
+    let has_credentials =
+        match parts.join_tokens.write_file(&parts.cache, data_dir).await.and(credentials.write().await) {
+            Err(error) if is_out_of_space(&error) => {
+                tracing::warn!(%error, "some credentials will be written to the data folder only once it has room");
+                false
             }
+            written => written.map(|()| true).map_err(unusable)?,
         };
-        tokio::join!(snapshots::tend(&shared), owed);
-    });
-    let shared = server.clone();
-    let announcing = tasks.spawn(async move {
-        let refusal = presence::announce(&shared, &announced).await;
+
+    spawn_upkeep(&mut tasks, &parts, options, data_dir);
+    // A task that ends means a broken server, so these stay once they are done.
+    if !has_built_ins {
+        tasks.spawn(task(&parts, |parts| async move {
+            built_ins::create_once_there_is_room(&parts.reader, &parts.writer).await;
+            std::future::pending().await
+        }));
+    }
+    if !has_credentials {
+        tasks.spawn(async move {
+            credentials.write_once_there_is_room().await;
+            std::future::pending().await
+        });
+    }
+    let renewing = tasks.spawn(task(&parts, |parts| async move {
+        let refusal = parts.membership.keep_renewing().await;
         tracing::error!("{refusal}");
-    });
-    let (shared, folder) = (server.clone(), data_dir.to_owned());
-    tasks.spawn(async move {
-        let owed = async {
-            if owes_credentials {
-                credentials.write_once_there_is_room().await;
-            }
-        };
-        tokio::join!(shared.audit.keep_writing(), follow_join_token(&shared, &folder), owed);
-    });
+    }));
     if let Some(files) = options.certificate_files() {
         tasks.spawn(async move { serving.reload(files).await });
     }
-    tasks.spawn(listener::serve(socket, tls, server.clone(), closing.subscribe()));
-    tracing::info!(url = %server.url, "the API server is ready");
-    Ok(Running { server, member, local_url: addresses.local, tasks, announcing, closing, _lock: lock })
+
+    let router::Services { with_tls, without_tls } = router::services(&parts);
+    let listener = Listener {
+        handshakes,
+        limits: parts.limits.clone(),
+        metrics: parts.metrics.listener.clone(),
+        service: with_tls,
+        plain_service: without_tls,
+        plain_console: options.plain_console(),
+    };
+    let closing = watch::Sender::new(());
+    tasks.spawn(listener.serve(socket, closing.subscribe()));
+    tracing::info!(url = %parts.peers.own_url, "the API server is ready");
+    Ok(Running { parts, local_url: addresses.local, tasks, renewing, closing, _lock: lock })
+}
+
+/// The background work of a server that is ready. None of it ends.
+fn spawn_upkeep(tasks: &mut JoinSet<()>, parts: &Wiring, options: &Options, data_dir: &Path) {
+    tasks.spawn(task(parts, |parts| async move { probe::run(&parts.reader, &parts.calls).await }));
+    tasks.spawn(task(parts, |parts| async move { parts.keys.follow_file().await }));
+    tasks.spawn(task(parts, |parts| async move { parts.audit_log.keep_writing().await }));
+    tasks.spawn(task(parts, |parts| async move { parts.restorer.sweep().await }));
+    tasks.spawn(task(parts, |parts| async move { parts.served.keep_updating(&parts.store, &parts.cache).await }));
+
+    let policy = options.etcd_compaction.unwrap_or_default();
+    tasks.spawn(task(
+        parts,
+        |parts| async move { compaction::run(parts.store.clone(), policy, &parts.compaction).await },
+    ));
+
+    let snapshots = options.snapshots.clone();
+    let data_dir = data_dir.to_owned();
+    tasks.spawn(task(parts, |parts| async move {
+        tokio::join!(
+            highest_version::keep_recording(&parts.cache, &data_dir),
+            schedule::run(&snapshots, &data_dir, &parts.saver, &parts.cache, &parts.writer),
+            parts.join_tokens.keep_file_current(&parts.cache, &data_dir),
+        );
+    }));
+}
+
+/// Gives `work` a handle of its own on the parts.
+fn task<F: Future<Output = ()>>(parts: &Wiring, work: impl FnOnce(Wiring) -> F) -> F {
+    work(parts.clone())
 }
 
 fn lock_folder(data_dir: &Path) -> Result<File, TryLockError> {
@@ -180,7 +150,7 @@ fn lock_folder(data_dir: &Path) -> Result<File, TryLockError> {
 }
 
 /// Repeats a step for as long as it fails only because the store is away or full.
-async fn patiently<T, F: Future<Output = Result<T, StartError>>>(step: impl Fn() -> F) -> Result<T, StartError> {
+async fn retry<T, F: Future<Output = Result<T, StartError>>>(step: impl Fn() -> F) -> Result<T, StartError> {
     use StoreError::{Compacted, Full, OutcomeUnknown, Replaced, Unavailable};
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
     loop {
@@ -209,9 +179,9 @@ async fn open_store(options: &Options, data_dir: &Path, served: &Served) -> Resu
 }
 
 /// Comes before the rest is read, which a server that fails this might not understand.
-async fn check_fitness(server: &Server, process: &Process) -> Result<(), StartError> {
+async fn check_compatibility(store: &Store, keys: &Keys, process: &Process) -> Result<(), StartError> {
     let only_record = async |plural: &str| {
-        let page = server.store.scan(&format!("{plural}/")).await?.next_page().await?;
+        let page = store.scan(&format!("{plural}/")).await?.next_page().await?;
         Ok::<_, StoreError>(page.into_iter().flatten().next())
     };
     if let Some(record) = only_record(Cluster::INFO.plural).await?
@@ -220,15 +190,15 @@ async fn check_fitness(server: &Server, process: &Process) -> Result<(), StartEr
         orch_admission::check_version(&process.version, &cluster).map_err(StartError::Outdated)?;
     }
     if let Some(record) = only_record(Keyring::INFO.plural).await? {
-        server.keys.checker()(&record.key, &record.value)?;
+        keys.checker()(&record.key, &record.value)?;
     }
     Ok(())
 }
 
 /// Returns false if they must wait: a cluster whose store is full must still be readable.
-async fn try_built_ins(server: &Server) -> Result<bool, StartError> {
-    let holds_a_cluster = server.cache.read().object::<Cluster>(&Cluster::key()).is_some();
-    match presence::create_built_ins(server).await {
+async fn try_built_ins(reader: &Reader, writer: &Writer) -> Result<bool, StartError> {
+    let holds_a_cluster = reader.state().object::<Cluster>(&Cluster::key()).is_some();
+    match built_ins::create(reader, writer).await {
         Ok(()) => Ok(true),
         Err(status) if status.reason == Reason::StoreFull && holds_a_cluster => {
             tracing::warn!(%status, "some built-in objects will be written only once the store has room");
@@ -238,54 +208,14 @@ async fn try_built_ins(server: &Server) -> Result<bool, StartError> {
     }
 }
 
-async fn first_renewal(server: &Server, member: &Member) -> Result<(), StartError> {
+async fn first_renewal(membership: &Membership, reader: &Reader) -> Result<(), StartError> {
     // A full store must still be readable. Nothing can advance its version either.
-    match presence::renew(server, member).await {
+    match membership.renew().await {
         Err(status) if status.reason == Reason::Outdated => return Err(StartError::Outdated(status)),
         // An earlier attempt, whose answer was lost, has made it.
         Err(status) if status.reason == Reason::AlreadyExists => {}
         Err(status) if status.reason != Reason::StoreFull => return Err(StartError::BuiltIns(status)),
         _ => {}
     }
-    Ok(server.catch_up_regardless().await?)
-}
-
-impl Running {
-    /// The address that this server gives others.
-    pub fn url(&self) -> &ServerUrl {
-        &self.server.url
-    }
-
-    /// How the rest of this process reaches the cluster.
-    pub fn local_config(&self) -> Config {
-        Config::new(vec![self.local_url.clone()], self.server.authority_der.clone())
-    }
-
-    /// The same token as in the data folder, which may not have had room for it.
-    pub fn token_of(&self, identity: Identity) -> String {
-        self.server.tokens.issue(identity, None)
-    }
-
-    /// Resolves only if a task that must run for ever has panicked, or the cluster has left this server behind.
-    pub async fn broken(&mut self) {
-        self.tasks.join_next().await;
-    }
-
-    pub async fn stop(mut self) {
-        self.server.capacity.drain().await;
-        // No renewal may follow the farewell.
-        self.announcing.abort();
-        let stopped = serde_json::json!({"spec": {"stopped": true}});
-        let farewell = Write::new(Action::Patch, Kind::Member, self.member.metadata.key(), &stopped);
-        // If this fails, the record merely counts for longer.
-        drop(tokio::time::timeout(Duration::from_secs(1), Writer::internal(&self.server).one(farewell)).await);
-        self.tasks.shutdown().await;
-        snapshots::keep_record(&self.server).await;
-        self.server.turn_unready("it is shutting down".into());
-        // An exec over a WebSocket has left its connection's care, and this lets its last words reach the client.
-        tokio::time::sleep(Duration::from_millis(50)).await;
-        self.closing.send_replace(());
-        self.closing.closed().await;
-        self.server.audit.flush().await;
-    }
+    Ok(reader.catch_up_even_if_unready().await?)
 }

@@ -1,5 +1,6 @@
 //! Carries writes to the store, deciding them again whenever the cache turns out to have been behind.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,9 +9,11 @@ use futures::stream::FuturesOrdered;
 use orch_admission::{Admitted, Context, Outcome, WriteOptions, admit_with, is_passing};
 use orch_api::wire::{Fence, Write};
 use orch_api::{Identity, Reason, ResourceVersion, Status, Time, Uid};
-use orch_store::{Condition, Operation, StoreError, Transaction, Version};
+use orch_store::{Condition, Operation, Store, StoreError, Transaction, Version};
 
-use crate::server::Server;
+use crate::keyring::Keys;
+use crate::metrics::CommitMetrics;
+use crate::reader::Reader;
 
 /// Only a write that many others keep overtaking uses these up.
 const ATTEMPTS: u64 = 40;
@@ -18,12 +21,20 @@ const ATTEMPTS: u64 = 40;
 const PART: usize = 96;
 const NEW_CLUSTER_PAUSE: Duration = Duration::from_millis(100);
 
+pub(crate) struct Writer {
+    pub(crate) store: Store,
+    pub(crate) reader: Arc<Reader>,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) metrics: CommitMetrics,
+}
+
+/// Writes in one caller's name, which admission then authorizes.
 #[derive(Clone, Copy)]
-pub(crate) struct Writer<'a> {
-    pub(crate) server: &'a Server,
-    pub(crate) caller: &'a Identity,
-    pub(crate) fence: Option<&'a Fence>,
-    pub(crate) dry_run: bool,
+pub(crate) struct ScopedWriter<'a> {
+    writer: &'a Writer,
+    caller: &'a Identity,
+    fence: Option<&'a Fence>,
+    dry_run: bool,
 }
 
 pub(crate) struct Written {
@@ -48,10 +59,40 @@ impl Written {
     }
 }
 
-impl<'a> Writer<'a> {
+impl Writer {
     /// For the server's own records.
-    pub(crate) fn internal(server: &'a Server) -> Self {
-        Self { server, caller: &Identity::ApiServer, fence: None, dry_run: false }
+    pub(crate) fn as_server(&self) -> ScopedWriter<'_> {
+        self.as_caller(&Identity::ApiServer)
+    }
+
+    pub(crate) fn as_caller<'a>(&'a self, caller: &'a Identity) -> ScopedWriter<'a> {
+        ScopedWriter { writer: self, caller, fence: None, dry_run: false }
+    }
+
+    async fn commit(&self, transactions: Vec<Transaction>) -> Vec<Result<Vec<Version>, StoreError>> {
+        let count = transactions.len();
+        let began = std::time::Instant::now();
+        let results = tokio::select! {
+            biased;
+            results = self.store.commit(transactions) => results,
+            unready = self.reader.readiness.lost() => vec![Err(StoreError::OutcomeUnknown(unready.message)); count],
+        };
+        if count > 0 {
+            let took = began.elapsed();
+            self.metrics.record(&results, took);
+            tracing::debug!(transactions = count, stored = results.iter().flatten().count(), ?took, "committed");
+        }
+        results
+    }
+}
+
+impl<'a> ScopedWriter<'a> {
+    pub(crate) fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    pub(crate) fn fenced(self, fence: Option<&'a Fence>) -> Self {
+        Self { fence, ..self }
     }
 
     /// Returns the object as written.
@@ -77,7 +118,7 @@ impl<'a> Writer<'a> {
         let mut unfinished: Vec<_> = results.iter_mut().flatten().flat_map(|one| one.unfinished.drain(..)).collect();
         // The deletion has taken effect. Should the rest fail, its object stays in sight until it is deleted again.
         while let Some(write) = unfinished.pop() {
-            let rounds = Self::internal(self.server).each(&[vec![write]], &WriteOptions::default()).await;
+            let rounds = self.writer.as_server().each(&[vec![write]], &WriteOptions::default()).await;
             unfinished.extend(rounds.into_iter().flatten().flat_map(|round| round.unfinished));
         }
         results
@@ -93,10 +134,12 @@ impl<'a> Writer<'a> {
             if attempt > 2 {
                 tokio::time::sleep(pause + Duration::from_millis(fastrand::u64(0..attempt))).await;
             }
-            if is_current && let Err(status) = self.server.catch_up().await {
+            if is_current && let Err(status) = self.writer.reader.catch_up().await {
                 return results.into_iter().map(|result| result.unwrap_or_else(|| Err(status.clone()))).collect();
             }
-            let (mut waiting, mut for_store, mut commits) = (Vec::new(), Vec::new(), FuturesOrdered::new());
+            let mut waiting = Vec::new();
+            let mut for_store = Vec::new();
+            let mut commits = FuturesOrdered::new();
             let mut answers = Vec::new();
             for (result, writes) in results.iter_mut().zip(transactions).filter(|(result, _)| result.is_none()) {
                 match self.admit(writes, options) {
@@ -104,19 +147,21 @@ impl<'a> Writer<'a> {
                         waiting.push((result, Written::of(&mut admitted)));
                         for_store.push(transaction(admitted));
                     }
-                    Err(refusal) if attempt + 1 < ATTEMPTS && is_passing(&self.server.cache.read(), &refusal) => {
+                    Err(refusal) if attempt + 1 < ATTEMPTS && is_passing(&self.writer.reader.state(), &refusal) => {
                         pause = NEW_CLUSTER_PAUSE
                     }
                     decided if is_current => {
                         *result = Some(decided.map(|mut admitted| {
-                            admitted.unfinished.retain(|_| !self.dry_run);
+                            if self.dry_run {
+                                admitted.unfinished.clear();
+                            }
                             Written::of(&mut admitted)
                         }));
                     }
                     _ => {}
                 }
                 if for_store.len() == PART {
-                    commits.push_back(self.commit(std::mem::take(&mut for_store)));
+                    commits.push_back(self.writer.commit(std::mem::take(&mut for_store)));
                     // Polling it hands it to the store, which then works while the next part is decided.
                     tokio::select! {
                         biased;
@@ -127,7 +172,7 @@ impl<'a> Writer<'a> {
                 // A large batch must not keep heartbeats waiting.
                 tokio::task::consume_budget().await;
             }
-            commits.push_back(self.commit(for_store));
+            commits.push_back(self.writer.commit(for_store));
             answers.extend(commits.concat().await);
             for ((result, written), committed) in waiting.into_iter().zip(answers) {
                 *result = match committed {
@@ -142,6 +187,7 @@ impl<'a> Writer<'a> {
             if results.iter().all(Option::is_some) {
                 break;
             }
+            tracing::debug!(attempt, "deciding a write again, on a cache that has caught up");
         }
         results.into_iter().map(|result| result.unwrap_or_else(|| Err(overtaken()))).collect()
     }
@@ -149,21 +195,10 @@ impl<'a> Writer<'a> {
     fn admit(&self, writes: &[Write], options: &WriteOptions) -> Result<Admitted, Status> {
         let mut context =
             Context { caller: self.caller, fence: self.fence, now: Time::now(), new_uid: &mut Uid::random };
-        let state = self.server.cache.read();
+        let state = self.writer.reader.state();
         let mut admitted = admit_with(&state, &mut context, writes, options)?;
-        self.server.keys.vault().seal(&state, &mut admitted, context.now)?;
+        self.writer.keys.vault().seal(&state, &mut admitted, context.now)?;
         Ok(admitted)
-    }
-
-    async fn commit(&self, transactions: Vec<Transaction>) -> Vec<Result<Vec<Version>, StoreError>> {
-        let (count, began) = (transactions.len(), std::time::Instant::now());
-        let results = tokio::select! {
-            biased;
-            results = self.server.store.commit(transactions) => results,
-            unready = self.server.readiness.lost() => vec![Err(StoreError::OutcomeUnknown(unready.message)); count],
-        };
-        self.server.metrics.committed(&results, began.elapsed());
-        results
     }
 }
 

@@ -29,7 +29,9 @@ impl Fields {
     /// An empty value removes the field.
     pub(crate) fn with(mut self, name: &str, value: &str) -> Self {
         self.0.retain(|(key, _)| key != name);
-        self.0.extend((!value.is_empty()).then(|| (name.into(), value.into())));
+        if !value.is_empty() {
+            self.0.push((name.into(), value.into()));
+        }
         self
     }
 

@@ -3,60 +3,56 @@
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Redirect, Response};
-use orch_api::{ObjectKey, Reason, Status};
+use orch_api::{ObjectKey, Status};
 
 use crate::parts::frame::{Page, failure};
-use crate::{ROOT, Visit, actions, pages, paths};
+use crate::{PageContext, ROOT, actions, pages, paths};
 
 /// The caller has checked that a form came from one of the console's own pages.
-pub async fn serve(visit: Visit, is_form: bool) -> Response {
-    let visit = Arc::new(visit);
-    let outcome = if is_form { post(&visit).await } else { get(&visit).await };
-    outcome.unwrap_or_else(|status| failure(&visit, &status, is_form))
+pub async fn serve(context: PageContext) -> Response {
+    let context = Arc::new(context);
+    let outcome = if context.is_form() { post(&context).await } else { get(&context).await };
+    outcome.unwrap_or_else(|status| failure(&context, &status))
 }
 
-fn segments(visit: &Visit) -> Vec<&str> {
-    visit.path.strip_prefix(ROOT).unwrap_or_default().split('/').filter(|segment| !segment.is_empty()).collect()
+fn segments(context: &PageContext) -> Vec<&str> {
+    context.path.strip_prefix(ROOT).unwrap_or_default().split('/').filter(|segment| !segment.is_empty()).collect()
 }
 
-async fn get(visit: &Arc<Visit>) -> Result<Response, Status> {
-    match segments(visit)[..] {
-        ["logs", namespace, name] => Ok(pages::job::log::stream(visit, &ObjectKey::new(namespace, name)).await),
-        ["nodes", name, "usage"] => pages::node::usage(visit, name).await,
+async fn get(context: &Arc<PageContext>) -> Result<Response, Status> {
+    match segments(context)[..] {
+        ["logs", namespace, name] => Ok(pages::job::log::stream(context, &ObjectKey::new(namespace, name)).await),
+        ["nodes", name, "usage"] => pages::node::usage(context, name).await,
         _ => {
-            let own = visit.clone();
-            visit.host.census().compute(move || page(&own).map(|page| page.framed(&own).into_response())).await?
+            let own = context.clone();
+            context.host.summaries().compute(move || page(&own).map(|page| page.framed(&own).into_response())).await?
         }
     }
 }
 
-fn page(visit: &Visit) -> Result<Page, Status> {
-    match segments(visit)[..] {
-        [] => Ok(pages::overview::page(visit)),
-        ["jobs"] => pages::jobs::page(visit),
-        ["jobs", namespace, name] => pages::job::page(visit, &ObjectKey::new(namespace, name)),
-        ["submit"] => pages::submit::page(visit),
-        ["nodes"] => pages::nodes::page(visit),
-        ["nodes", name] => pages::node::page(visit, name),
-        ["volumes"] => pages::volumes::page(visit),
-        ["control-plane"] => pages::control_plane::page(visit),
-        _ => Err(nothing_here(visit)),
+fn page(context: &PageContext) -> Result<Page, Status> {
+    match segments(context)[..] {
+        [] => Ok(pages::overview::page(context)),
+        ["jobs"] => pages::jobs::page(context),
+        ["jobs", namespace, name] => pages::job::page(context, &ObjectKey::new(namespace, name)),
+        ["submit"] => pages::submit::page(context),
+        ["nodes"] => pages::nodes::page(context),
+        ["nodes", name] => pages::node::page(context, name),
+        ["volumes"] => pages::volumes::page(context),
+        ["control-plane"] => pages::control_plane::page(context),
+        _ => Err(context.nothing_here()),
     }
 }
 
-async fn post(visit: &Visit) -> Result<Response, Status> {
-    let back = match segments(visit)[..] {
-        ["submit"] => return pages::submit::submitted(visit).await,
+async fn post(context: &PageContext) -> Result<Response, Status> {
+    let back = match segments(context)[..] {
+        ["submit"] => return pages::submit::submitted(context).await,
         ["jobs", namespace, name, action] => {
             let key = ObjectKey::new(namespace, name);
-            actions::on_job(visit, &key, action).await.map(|()| paths::job(&key))?
+            actions::on_job(context, &key, action).await.map(|()| paths::job(&key))?
         }
-        ["nodes", name, action] => actions::on_node(visit, name, action).await.map(|()| paths::node(name))?,
-        _ => return Err(nothing_here(visit)),
+        ["nodes", name, action] => actions::on_node(context, name, action).await.map(|()| paths::node(name))?,
+        _ => return Err(context.nothing_here()),
     };
     Ok(Redirect::to(&back).into_response())
-}
-
-pub(crate) fn nothing_here(visit: &Visit) -> Status {
-    Status::new(Reason::NotFound, format!("the console has nothing at {}", visit.path))
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::Line;
+use super::line::Line;
 
 /// NAME, and NAME.1 to NAME.3 with older lines.
 const FILES: u64 = 4;
@@ -31,19 +31,19 @@ struct Shared {
     file_bytes: u64,
     pending: Mutex<Vec<u8>>,
     lost: AtomicU64,
-    /// How many of the lost lines the log has owned up to. Held while writing.
-    admitted: Mutex<u64>,
+    /// How many of the lost lines the log has reported. Held while writing.
+    reported: Mutex<u64>,
 }
 
 impl LogFile {
     pub(super) fn open(path: PathBuf, bytes: u64) -> io::Result<Self> {
         match open(&path) {
-            // The lines that this loses are counted, and owned up to once there is room.
+            // The lines that this loses are counted, and reported once there is room.
             Err(error) if orch_store::is_out_of_space(&error) => {}
             opened => drop(opened?),
         }
         let shared =
-            Shared { path, file_bytes: bytes / FILES, pending: Mutex::default(), lost: 0.into(), admitted: 0.into() };
+            Shared { path, file_bytes: bytes / FILES, pending: Mutex::default(), lost: 0.into(), reported: 0.into() };
         Ok(Self { shared: Arc::new(shared), has_lines: Notify::new() })
     }
 
@@ -78,17 +78,18 @@ impl LogFile {
 
 impl Shared {
     fn flush(&self) {
-        let mut admitted = self.admitted.lock();
+        let mut reported = self.reported.lock();
         let mut text = std::mem::take(&mut *self.pending.lock());
-        let (length, lost) = (text.len(), self.lost.load(Ordering::Relaxed));
-        if lost > *admitted {
-            let note = json!({"format": Line::FORMAT, "time": Time::now(), "lostLines": lost - *admitted});
+        let length = text.len();
+        let lost = self.lost.load(Ordering::Relaxed);
+        if lost > *reported {
+            let note = json!({"format": Line::FORMAT, "time": Time::now(), "lostLines": lost - *reported});
             text.extend(format!("{note}\n").bytes());
         }
         match self.write(&text) {
-            Ok(()) => *admitted = lost,
+            Ok(()) => *reported = lost,
             Err(error) => {
-                if lost == *admitted {
+                if lost == *reported {
                     tracing::error!(%error, path = %self.path.display(), "cannot write the audit log");
                 }
                 let lines = text[..length].iter().filter(|byte| **byte == b'\n').count();
@@ -104,7 +105,7 @@ impl Shared {
             let (mut file, length) = open(&self.path)?;
             let room = text.len().min(self.file_bytes.saturating_sub(length) as usize);
             // A line that is longer than a whole file gets one to itself.
-            let first = || text.iter().position(is_end).filter(|_| length == 0);
+            let first = || if length == 0 { text.iter().position(is_end) } else { None };
             match text[..room].iter().rposition(is_end).or_else(first) {
                 Some(end) => {
                     file.write_all(&text[..=end])?;
@@ -128,7 +129,8 @@ impl Shared {
 /// Returns the length too. A line that a crash or a full disk cut short is ended, so that it spoils no other.
 fn open(path: &Path) -> io::Result<(File, u64)> {
     let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
-    let (mut length, mut last) = (file.metadata()?.len(), [0]);
+    let mut length = file.metadata()?.len();
+    let mut last = [0];
     if length > 0 && file.read_at(&mut last, length - 1)? == 1 && last != *b"\n" {
         file.write_all(b"\n")?;
         length += 1;
@@ -144,7 +146,9 @@ mod tests {
     fn the_newest_lines_are_kept_whole_within_the_limit() {
         let folder = tempfile::tempdir().unwrap();
         let log = LogFile::open(folder.path().join("log"), 400).unwrap();
-        (0..1000).for_each(|number| log.append(format!("{number:09}\n").as_bytes()));
+        for number in 0..1000 {
+            log.append(format!("{number:09}\n").as_bytes());
+        }
         log.shared.flush();
         let kept = ["log.3", "log.2", "log.1", "log"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
         assert_eq!(kept.concat(), (960..1000).map(|number| format!("{number:09}\n")).collect::<String>());
@@ -152,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn lines_that_could_not_be_written_are_owned_up_to() {
+    fn lines_that_could_not_be_written_are_reported() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         let log = LogFile::open(path.clone(), 4000).unwrap();

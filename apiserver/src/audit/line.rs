@@ -21,7 +21,7 @@ pub(crate) struct Line {
     pub(crate) user: Text,
     pub(crate) address: IpAddr,
     #[serde(flatten)]
-    pub(crate) deed: Deed,
+    pub(crate) operation: Operation,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) dry_run: bool,
     /// What an exec starts. Its arguments are left out, as they may hold secrets.
@@ -30,7 +30,7 @@ pub(crate) struct Line {
     pub(crate) program: Text,
     /// Those of a batch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) writes: Vec<Deed>,
+    pub(crate) writes: Vec<Operation>,
 }
 
 impl Line {
@@ -42,7 +42,7 @@ impl Line {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(crate) struct Deed {
+pub(crate) struct Operation {
     verb: Verb,
     #[schemars(with = "String")]
     resource: Text,
@@ -57,7 +57,7 @@ pub(crate) struct Deed {
     pub(crate) code: Option<u16>,
 }
 
-impl Deed {
+impl Operation {
     pub(crate) fn new(verb: Verb, resource: &str, key: &ObjectKey) -> Self {
         let [resource, namespace, name] = [resource, &key.namespace, &key.name].map(Line::clip);
         Self { verb, resource, namespace, name, code: None }

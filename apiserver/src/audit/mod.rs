@@ -7,15 +7,20 @@ use std::io;
 use std::path::Path;
 
 use self::file::LogFile;
-pub(crate) use self::line::{Deed, Line};
+pub(crate) use self::line::{Line, Operation};
 
-pub(crate) struct Audit {
-    main: LogFile,
+pub(crate) enum Destination {
+    Main,
     /// The writes of controllers and nodes. They are so many that they would soon push all else out.
+    Routine,
+}
+
+pub(crate) struct AuditLog {
+    main: LogFile,
     routine: LogFile,
 }
 
-impl Audit {
+impl AuditLog {
     /// Each of the two logs takes at most `bytes` on disk.
     pub(crate) fn open(folder: &Path, bytes: u64) -> io::Result<Self> {
         let open = |name| LogFile::open(folder.join(name), bytes);
@@ -23,10 +28,13 @@ impl Audit {
     }
 
     /// Never waits for the disk.
-    pub(crate) fn record(&self, line: &Line, is_routine: bool) {
+    pub(crate) fn record(&self, line: &Line, destination: Destination) {
         let mut text = serde_json::to_vec(line).unwrap_or_default();
         text.push(b'\n');
-        if is_routine { &self.routine } else { &self.main }.append(&text);
+        match destination {
+            Destination::Main => self.main.append(&text),
+            Destination::Routine => self.routine.append(&text),
+        }
     }
 
     /// Runs for ever.

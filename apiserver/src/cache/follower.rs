@@ -12,7 +12,9 @@ use crate::keyring::Keys;
 
 pub(crate) async fn load(cache: &Cache, store: &Store, keys: &Keys) -> Result<(), StoreError> {
     let mut scan = store.scan("").await?;
-    let (mut state, mut reader, vault) = (State::default(), RecordReader::default(), keys.vault());
+    let mut state = State::default();
+    let mut reader = RecordReader::default();
+    let vault = keys.vault();
     state.version = ResourceVersion(scan.version().0);
     while let Some(page) = scan.next_page().await? {
         for record in page {
@@ -43,7 +45,8 @@ async fn apply_changes(cache: &Cache, store: &Store, keys: &Keys) -> Result<std:
     let mut watch = store.watch(Version(cache.read().version.0));
     let mut reader = RecordReader::after(&cache.read());
     loop {
-        let (commits, vault) = (watch.next().await?, keys.vault());
+        let commits = watch.next().await?;
+        let vault = keys.vault();
         let decode = |change: &orch_store::Change| {
             reader.decode(&vault, &change.key, change.value.as_deref(), ResourceVersion(change.version.0))
         };

@@ -70,7 +70,9 @@ impl Cache {
     }
 
     fn apply(&self, changes: Vec<StoredChange>, through: ResourceVersion) {
-        let (mut state, mut history, mut watchers) = (self.state.write(), self.history.lock(), self.watchers.lock());
+        let mut state = self.state.write();
+        let mut history = self.history.lock();
+        let mut watchers = self.watchers.lock();
         for transition in changes.into_iter().filter_map(|change| state.apply(change)) {
             watchers.deliver(&transition);
             history.push(transition);

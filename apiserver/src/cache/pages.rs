@@ -33,7 +33,8 @@ impl Cache {
     ) -> Result<Page, Status> {
         let state = self.state.read();
         let version = version.unwrap_or(state.version);
-        let (mut as_they_were, mut undone_bytes) = (BTreeMap::new(), 0);
+        let mut as_they_were = BTreeMap::new();
+        let mut undone_bytes = 0;
         if version != state.version {
             let history = self.history.lock();
             if !(history.complete_after..=state.version).contains(&version) {

@@ -77,7 +77,8 @@ impl Queue {
     }
 
     pub(super) fn take(&mut self, about_bytes: usize) -> Vec<Item> {
-        let (mut taken, mut bytes) = (Vec::new(), 0);
+        let mut taken = Vec::new();
+        let mut bytes = 0;
         while bytes < about_bytes
             && let Some(item) = self.items.pop_front()
         {

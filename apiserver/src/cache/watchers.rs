@@ -138,7 +138,10 @@ impl Watcher {
         loop {
             let items = {
                 let mut queue = self.subscriber.queue.lock();
-                (!queue.ended).then(|| queue.take(Self::CHUNK_BYTES))?
+                if queue.ended {
+                    return None;
+                }
+                queue.take(Self::CHUNK_BYTES)
             };
             if !items.is_empty() {
                 return Some(items);

@@ -9,16 +9,11 @@ use std::time::Duration;
 use orch_admission::{Key, RecordReader, UnreadableRecord, Vault};
 use orch_api::ResourceVersion;
 use parking_lot::RwLock;
-use ring::rand::{SecureRandom, SystemRandom};
 
 pub use self::wrapping::{add_wrapping_key, create_root_key, prune_wrapping_keys};
-use crate::trust::RootKey;
+use crate::trust::{RootKey, system_random};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(2);
-
-pub(crate) fn system_random(bytes: &mut [u8]) -> bool {
-    SystemRandom::new().fill(bytes).is_ok()
-}
 
 pub(crate) struct Keys {
     path: PathBuf,
@@ -42,23 +37,24 @@ impl Keys {
 
     /// Proves that this server could load a record, keys and Secrets included. Give it records in key order.
     pub(crate) fn checker(&self) -> impl FnMut(&str, &[u8]) -> Result<(), UnreadableRecord> + Send + use<> {
-        let (vault, mut reader) = (self.vault(), RecordReader::default());
+        let vault = self.vault();
+        let mut reader = RecordReader::default();
         move |key, value| reader.decode(&vault, key, Some(value), ResourceVersion::default()).map(drop)
     }
 
     /// Takes up a wrapping key that the operator adds to the file. One that is removed is kept until the process
     /// ends, so that a mistaken copy costs nothing while it can still be mended.
     pub(crate) async fn follow_file(&self) {
-        let mut is_amiss = false;
+        let mut is_wrong = false;
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;
             let path = self.path.clone();
             let read = tokio::task::spawn_blocking(move || RootKey::read(&path).ok().flatten()).await;
             let root_key = read.ok().flatten().filter(|root_key| root_key.fingerprint() == self.fingerprint);
-            if root_key.is_none() && !is_amiss {
+            if root_key.is_none() && !is_wrong {
                 tracing::warn!(file = %self.path.display(), "the root key file is gone or wrong; a restart would fail");
             }
-            is_amiss = root_key.is_none();
+            is_wrong = root_key.is_none();
             let Some(root_key) = root_key else { continue };
             let keys = in_file_order(root_key.wrapping_keys, &self.vault().wrapping_keys);
             if keys.iter().map(Key::id).ne(self.wrapping_key_ids()) {

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use orch_admission::Key;
 
-use super::system_random;
-use crate::trust::{RootKey, RootKeyError};
+use crate::trust::{RootKey, RootKeyError, system_random};
 
 /// Makes the identity of a new cluster. Fails if the file exists.
 pub fn create_root_key(path: &Path) -> Result<(), RootKeyError> {

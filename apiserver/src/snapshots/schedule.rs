@@ -11,8 +11,9 @@ use orch_api::{Cluster, Event, Reason, Status, Time, Uid};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::save;
-use crate::server::Server;
+use super::options::SnapshotOptions;
+use super::save::Saver;
+use crate::cache::Cache;
 use crate::writer::Writer;
 
 const DEFAULT_KEEP: u16 = 24;
@@ -24,49 +25,51 @@ const DRAFT_LIFETIME: Duration = Duration::from_secs(600);
 
 /// The snapshots of one cluster in a folder. So a new, empty cluster never pushes out those of the one that was lost.
 #[derive(Clone)]
-struct Shelf {
+struct Series {
     folder: PathBuf,
     prefix: String,
 }
 
-pub(super) async fn run(server: &Server) {
-    let options = &server.snapshots.options;
+/// Never returns.
+pub(crate) async fn run(options: &SnapshotOptions, data_dir: &Path, saver: &Saver, cache: &Cache, writer: &Writer) {
     let Some(interval) = options.snapshot_interval else { return std::future::pending().await };
-    let folder = options.snapshot_dir.clone().unwrap_or_else(|| server.snapshots.data_dir.join("snapshots"));
+    let folder = options.snapshot_dir.clone().unwrap_or_else(|| data_dir.join("snapshots"));
     let keep = options.snapshot_keep.unwrap_or(DEFAULT_KEEP).into();
     loop {
-        let cluster: Cluster = server.cache.read().object(&Cluster::key()).unwrap_or_default();
-        let shelf = Shelf { folder: folder.clone(), prefix: format!("orch-{}-", cluster.metadata.uid.short()) };
-        let wait = save_if_due(server, shelf, interval.0, keep).await;
+        let cluster: Cluster = cache.read().object(&Cluster::key()).unwrap_or_default();
+        let series = Series { folder: folder.clone(), prefix: format!("orch-{}-", cluster.metadata.uid.short()) };
+        let wait = save_if_due(saver, series, interval.0, keep).await;
         if let Err(status) = &wait {
             let message = format!("cannot save a snapshot in {}: {}", folder.display(), status.message);
             tracing::error!("{message}");
             let event = Event::warning(&cluster, "SnapshotFailed", message, "apiserver", Time::now(), Uid::random());
-            drop(Writer::internal(server).one(orch_api::wire::Write::create(&event)).await);
+            drop(writer.as_server().one(orch_api::wire::Write::create(&event)).await);
         }
         sleep(wait.unwrap_or(RETRY_DELAY).min(interval.0)).await;
     }
 }
 
 /// Goes by the files, so that restarts neither skip a snapshot nor add one. Returns how long until the next.
-async fn save_if_due(server: &Server, shelf: Shelf, interval: Duration, keep: usize) -> Result<Duration, Status> {
-    let (now, listed) = (Time::now().whole_seconds(), shelf.clone());
+async fn save_if_due(saver: &Saver, series: Series, interval: Duration, keep: usize) -> Result<Duration, Status> {
+    let now = Time::now().whole_seconds();
+    let listed = series.clone();
     let newest = blocking(move || listed.list()).await?.into_iter().map(|(time, _)| time).rfind(|time| *time <= now);
     if let Some(due_at) = newest.map(|time| time + interval).filter(|due_at| *due_at > Time::now()) {
         return Ok(due_at.since(Time::now()));
     }
-    let folder = shelf.folder.clone();
+    let folder = series.folder.clone();
     let draft = Arc::new(blocking(move || tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)).await?);
-    save(server, |chunk| {
-        let draft = draft.clone();
-        blocking(move || draft.as_file().write_all(&chunk))
-    })
-    .await?;
+    saver
+        .save(|chunk| {
+            let draft = draft.clone();
+            blocking(move || draft.as_file().write_all(&chunk))
+        })
+        .await?;
     blocking(move || {
         draft.as_file().sync_all()?;
-        std::fs::rename(draft.path(), shelf.path(now))?;
-        std::fs::File::open(&shelf.folder)?.sync_all()?;
-        shelf.prune(now, keep)
+        std::fs::rename(draft.path(), series.path(now))?;
+        std::fs::File::open(&series.folder)?.sync_all()?;
+        series.prune(now, keep)
     })
     .await?;
     Ok(Duration::ZERO)
@@ -77,7 +80,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send
     outcome.map_err(|error| Status::new(Reason::InternalError, error.to_string()))
 }
 
-impl Shelf {
+impl Series {
     /// Without colons, which other systems and `scp` take amiss.
     fn path(&self, time: Time) -> PathBuf {
         self.folder.join(format!("{}{}{EXTENSION}", self.prefix, time.to_string().replace([':', '-'], "")))

@@ -1,18 +1,31 @@
 //! Finds out whose a bearer token is.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use orch_admission::check_standing;
 use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
 
-use super::{Claims, Tokens};
-use crate::server::Server;
+use super::tokens::{Claims, Tokens};
+use crate::limits::{Limit, Quota};
+use crate::reader::Reader;
 
 fn unauthorized(message: impl Into<String>) -> Status {
     Status::new(Reason::Unauthorized, message)
 }
 
-impl Server {
+pub(crate) struct Authenticator {
+    tokens: Arc<Tokens>,
+    reader: Arc<Reader>,
+    /// Requests that wait to learn whether their token exists, by address.
+    lookups: Quota,
+}
+
+impl Authenticator {
+    pub(crate) fn new(tokens: Arc<Tokens>, reader: Arc<Reader>) -> Self {
+        Self { tokens, reader, lookups: Quota::new(Limit { each: 64, all: 512 }) }
+    }
+
     pub(crate) async fn authenticate(&self, bearer: &str, from: IpAddr) -> Result<Claims, Status> {
         let Some(name) = Token::name_in(bearer) else { return self.authenticate_signed(bearer).await };
         // The token may be moments old, so only a current cache can refuse it.
@@ -20,13 +33,13 @@ impl Server {
             return Ok(claims);
         }
         let busy = || Status::new(Reason::TooManyRequests, "too many unknown tokens are being looked up");
-        let _counted = self.capacity.lookups.take(&from.to_string(), 1).ok_or_else(busy)?;
-        self.catch_up().await?;
+        let _counted = self.lookups.take(&from.to_string(), 1).ok_or_else(busy)?;
+        self.reader.catch_up().await?;
         self.look_up(name, bearer)
     }
 
     fn look_up(&self, name: &str, bearer: &str) -> Result<Claims, Status> {
-        let state = self.cache.read();
+        let state = self.reader.state();
         // Timing could reveal only the hash, from which the token cannot be found.
         let token = state.object::<Token>(&ObjectKey::global(name)).filter(|it| it.hash == Tokens::hash_of(bearer));
         let token = token.ok_or_else(|| unauthorized("the token was revoked, or was not issued by this cluster"))?;
@@ -41,8 +54,8 @@ impl Server {
     async fn authenticate_signed(&self, bearer: &str) -> Result<Claims, Status> {
         let claims = self.tokens.verify(bearer, Time::now())?;
         if claims.identity == Identity::Joiner {
-            self.catch_up().await?;
-            let cluster: Cluster = self.cache.read().object(&Cluster::key()).unwrap_or_default();
+            self.reader.catch_up().await?;
+            let cluster: Cluster = self.reader.state().object(&Cluster::key()).unwrap_or_default();
             if claims.dated < cluster.status.join_token_rotated_at {
                 return Err(unauthorized("the join token has been replaced; `orchctl token join` prints the new one"));
             }

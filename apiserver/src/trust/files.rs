@@ -10,7 +10,7 @@ use orch_api::{ControllerName, Identity};
 use orch_client::{Kubeconfig, ServerUrl};
 use orch_files::write_private;
 
-use super::RootKey;
+use super::root_key::RootKey;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -26,7 +26,8 @@ impl CredentialFiles {
             let users: Vec<_> = users.iter().map(|(name, token)| (name.as_str(), token.as_str())).collect();
             (data_dir.join(format!("{name}.kubeconfig")), Kubeconfig::render(server, &root_key.authority_pem, &users))
         };
-        let (mut files, mut all) = (Vec::new(), vec![Identity::ControllerCache]);
+        let mut files = Vec::new();
+        let mut all = vec![Identity::ControllerCache];
         for &name in ControllerName::ALL {
             files.push(file(&format!("controllers/{name}"), &[Identity::Controller(name)]));
             all.push(Identity::Controller(name));

@@ -3,42 +3,48 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use orch_admission::Filter;
 use orch_api::{Cluster, Identity, JoinToken, Kind};
 
-use super::Claims;
 use super::files::write_if_changed;
-use crate::cache::{Bookmarks, Start};
-use crate::server::Server;
+use super::tokens::{Claims, Tokens};
+use crate::cache::{Bookmarks, Cache, Start};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
-impl Server {
-    pub(crate) fn join_token(&self, cluster: &Cluster) -> JoinToken {
+pub(crate) struct JoinTokens {
+    pub(crate) tokens: Arc<Tokens>,
+    pub(crate) authority_der: Vec<u8>,
+}
+
+impl JoinTokens {
+    pub(crate) fn of(&self, cluster: &Cluster) -> JoinToken {
         let claims = Claims { identity: Identity::Joiner, expires_at: None, dated: Some(cluster.join_token_date()) };
         JoinToken { authority_der: self.authority_der.clone(), bearer: self.tokens.token(&claims) }
     }
-}
 
-pub(crate) async fn write_join_token(server: &Server, data_dir: &Path) -> io::Result<()> {
-    let Some(cluster) = server.cache.read().object::<Cluster>(&Cluster::key()) else { return Ok(()) };
-    let (path, text) = (data_dir.join("join-token"), format!("{}\n", server.join_token(&cluster).encode()));
-    tokio::task::spawn_blocking(move || write_if_changed(&path, &text)).await?
-}
+    pub(crate) async fn write_file(&self, cache: &Cache, data_dir: &Path) -> io::Result<()> {
+        let Some(cluster) = cache.read().object::<Cluster>(&Cluster::key()) else { return Ok(()) };
+        let path = data_dir.join("join-token");
+        let text = format!("{}\n", self.of(&cluster).encode());
+        tokio::task::spawn_blocking(move || write_if_changed(&path, &text)).await?
+    }
 
-/// Keeps the file current, whichever server the token is rotated through. Runs for ever.
-pub(crate) async fn follow_join_token(server: &Server, data_dir: &Path) {
-    loop {
-        if let Ok(changes) = server.cache.watch(vec![Filter::all(Kind::Cluster)], Start::Everything, Bookmarks::Never) {
-            while changes.next().await.is_some() {
-                while let Err(error) = write_join_token(server, data_dir).await {
-                    tracing::warn!(%error, "cannot write the file join-token");
-                    tokio::time::sleep(RETRY_INTERVAL).await;
+    /// The token may be rotated through any server. Runs for ever.
+    pub(crate) async fn keep_file_current(&self, cache: &Cache, data_dir: &Path) {
+        loop {
+            if let Ok(changes) = cache.watch(vec![Filter::all(Kind::Cluster)], Start::Everything, Bookmarks::Never) {
+                while changes.next().await.is_some() {
+                    while let Err(error) = self.write_file(cache, data_dir).await {
+                        tracing::warn!(%error, "cannot write the file join-token");
+                        tokio::time::sleep(RETRY_INTERVAL).await;
+                    }
                 }
             }
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

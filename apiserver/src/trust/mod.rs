@@ -8,12 +8,10 @@ mod serving;
 mod tickets;
 mod tokens;
 
+pub(crate) use authentication::Authenticator;
 pub(crate) use files::CredentialFiles;
-pub(crate) use join::{follow_join_token, write_join_token};
-pub(crate) use root_key::{RootKey, RootKeyError};
+pub(crate) use join::JoinTokens;
+pub(crate) use root_key::{RootKey, RootKeyError, system_random};
 pub(crate) use serving::{CertificateFileError, CertificateFiles, Serving};
 pub(crate) use tickets::Ticket;
 pub(crate) use tokens::{Claims, Purpose, Tokens};
-
-/// Browsers take it, unlike Ed25519, and it signs and verifies many times faster than P-384.
-const KEY_ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;

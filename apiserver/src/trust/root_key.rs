@@ -9,16 +9,18 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use orch_admission::Key;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use ring::rand::{SecureRandom, SystemRandom};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use schemars::JsonSchema;
-use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
 
-use super::Tokens;
-use crate::keyring::system_random;
+use super::tokens::Tokens;
 
 const FORMAT: u32 = 1;
+/// Browsers take it, unlike Ed25519, and it signs and verifies many times faster than P-384.
+pub(super) const KEY_ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RootKeyError {
@@ -67,6 +69,19 @@ pub(crate) struct RootKey {
     authority_key: KeyPair,
 }
 
+pub(crate) fn system_random(bytes: &mut [u8]) -> bool {
+    SystemRandom::new().fill(bytes).is_ok()
+}
+
+/// Both the bytes and the text are wiped when they are dropped.
+fn read_secret_text(path: &Path) -> io::Result<Zeroizing<String>> {
+    let bytes = Zeroizing::new(std::fs::read(path)?);
+    match orch_text::decode(&bytes) {
+        Ok(text) => Ok(Zeroizing::new(text.into_owned())),
+        Err(not_text) => Err(io::Error::new(io::ErrorKind::InvalidData, format!("it {not_text}"))),
+    }
+}
+
 fn authority_parameters() -> CertificateParams {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name.push(DnType::CommonName, "orch cluster authority");
@@ -78,18 +93,17 @@ fn authority_parameters() -> CertificateParams {
 impl RootKey {
     /// None if there is no such file.
     pub(crate) fn read(path: &Path) -> Result<Option<Self>, RootKeyError> {
-        let text = match std::fs::read_to_string(path) {
-            Ok(text) => SecretString::from(text),
+        let text = match read_secret_text(path) {
+            Ok(text) => text,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(cause) => return Err(RootKeyError::File { path: path.into(), cause }),
         };
-        let text = text.expose_secret().trim_start_matches('\u{feff}');
-        if let Ok(FormatOnly { format: found }) = serde_json::from_str(text)
+        if let Ok(FormatOnly { format: found }) = serde_json::from_str(&text)
             && found > FORMAT
         {
             return Err(RootKeyError::NewerFormat { path: path.into(), found });
         }
-        Self::parse(path, text).map(Some).ok_or_else(|| RootKeyError::Malformed { path: path.into() })
+        Self::parse(path, &text).map(Some).ok_or_else(|| RootKeyError::Malformed { path: path.into() })
     }
 
     fn parse(path: &Path, text: &str) -> Option<Self> {
@@ -108,7 +122,7 @@ impl RootKey {
 
     /// Never overwrites: of servers that race to make one file, all end up with the winner's key.
     pub(crate) fn generate(path: &Path) -> Result<Self, RootKeyError> {
-        let key = KeyPair::generate_for(super::KEY_ALGORITHM)?;
+        let key = KeyPair::generate_for(KEY_ALGORITHM)?;
         let new_key =
             || Key::generate(system_random).map(|key| STANDARD.encode(key.expose())).ok_or(RootKeyError::NoRandomness);
         let stored = Stored {
@@ -133,8 +147,8 @@ impl RootKey {
     ) -> Result<T, RootKeyError> {
         let unusable = |cause| RootKeyError::File { path: path.into(), cause };
         let real_path = path.canonicalize().map_err(unusable)?;
-        let text = SecretString::from(std::fs::read_to_string(path).map_err(unusable)?);
-        let stored = serde_json::from_str::<Stored>(text.expose_secret().trim_start_matches('\u{feff}')).ok();
+        let text = read_secret_text(path).map_err(unusable)?;
+        let stored = serde_json::from_str::<Stored>(&text).ok();
         let (mut root_key, mut stored) =
             Self::read(path)?.zip(stored).ok_or_else(|| RootKeyError::Malformed { path: path.into() })?;
         let outcome = edit(&mut root_key.wrapping_keys)?;
@@ -172,7 +186,8 @@ fn create_exclusively(path: &Path, stored: &Stored) -> io::Result<()> {
 }
 
 fn replace(path: &Path, stored: &Stored) -> io::Result<()> {
-    let (draft, old) = (draft(path, stored)?, std::fs::metadata(path)?);
+    let draft = draft(path, stored)?;
+    let old = std::fs::metadata(path)?;
     fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
     draft.as_file().set_permissions(old.permissions())?;
     draft.persist(path)?;
@@ -194,6 +209,19 @@ mod tests {
         assert!(matches!(RootKey::read(&path), Err(RootKeyError::NewerFormat { found: 2, .. })));
         std::fs::write(&path, r#"{"format": 1, "#).unwrap();
         assert!(matches!(RootKey::read(&path), Err(RootKeyError::Malformed { .. })));
+    }
+
+    #[test]
+    fn a_key_that_an_editor_has_saved_is_still_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("root.key");
+        let fingerprint = RootKey::generate(&path).unwrap().fingerprint();
+        let marked = format!("\u{feff}{}", std::fs::read_to_string(&path).unwrap());
+        for bytes in [marked.as_bytes().to_vec(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+            std::fs::write(&path, bytes).unwrap();
+            assert_eq!(RootKey::read(&path).unwrap().unwrap().fingerprint(), fingerprint);
+            RootKey::edit_wrapping_keys(&path, |_| Ok(())).unwrap();
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use super::{KEY_ALGORITHM, RootKeyError};
+use super::root_key::{KEY_ALGORITHM, RootKeyError};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const LIFETIME: Duration = DAY.saturating_mul(90);
@@ -52,22 +52,27 @@ impl CertificateFiles {
     }
 }
 
+/// Its key lives only in memory.
+struct OwnCertificate {
+    issued_at: Time,
+    pair: Arc<CertifiedKey>,
+}
+
 pub(crate) struct Serving {
     issuer: Issuer<'static, KeyPair>,
     names: Vec<String>,
-    /// With when it was made. Its key lives only in memory.
-    own: Mutex<(Time, Arc<CertifiedKey>)>,
-    brought: Mutex<Option<Arc<CertifiedKey>>>,
+    own: Mutex<OwnCertificate>,
+    custom: Mutex<Option<Arc<CertifiedKey>>>,
 }
 
 impl Serving {
     pub(crate) fn new(
         issuer: Issuer<'static, KeyPair>,
         names: Vec<String>,
-        brought: Option<Arc<CertifiedKey>>,
+        custom: Option<Arc<CertifiedKey>>,
     ) -> Result<Arc<Self>, RootKeyError> {
-        let own = (Time::now(), issue(&issuer, &names, Time::now())?);
-        Ok(Arc::new(Self { issuer, names, own: own.into(), brought: brought.into() }))
+        let own = OwnCertificate { issued_at: Time::now(), pair: issue(&issuer, &names, Time::now())? };
+        Ok(Arc::new(Self { issuer, names, own: own.into(), custom: custom.into() }))
     }
 
     pub(crate) fn config(self: Arc<Self>) -> Result<Arc<rustls::ServerConfig>, RootKeyError> {
@@ -83,13 +88,13 @@ impl Serving {
     /// Renewed at the handshake that finds it old, so neither a long sleep nor a step of the clock leaves it stale.
     fn own(&self, now: Time) -> Arc<CertifiedKey> {
         let mut own = self.own.lock();
-        if now.since(own.0) >= RENEWAL_AGE || own.0.since(now) >= DAY {
+        if now.since(own.issued_at) >= RENEWAL_AGE || own.issued_at.since(now) >= DAY {
             match issue(&self.issuer, &self.names, now) {
-                Ok(fresh) => *own = (now, fresh),
+                Ok(pair) => *own = OwnCertificate { issued_at: now, pair },
                 Err(error) => tracing::error!(%error, "cannot renew the serving certificate"),
             }
         }
-        own.1.clone()
+        own.pair.clone()
     }
 
     /// Takes up the operator's files whenever they hold a usable pair. Runs for ever.
@@ -100,7 +105,7 @@ impl Serving {
             let files = files.clone();
             let Ok(read) = tokio::task::spawn_blocking(move || files.read()).await else { continue };
             match &read {
-                Ok(pair) => *self.brought.lock() = Some(pair.clone()),
+                Ok(pair) => *self.custom.lock() = Some(pair.clone()),
                 Err(error) if !is_failing => tracing::warn!(%error, "keeping the last certificate"),
                 Err(_) => {}
             }
@@ -115,7 +120,8 @@ fn issue(issuer: &Issuer<KeyPair>, names: &[String], now: Time) -> Result<Arc<Ce
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     parameters.use_authority_key_identifier_extension = true;
     let now = rcgen::date_time_ymd(1970, 1, 1) + now.whole_seconds().since(Time::default());
-    (parameters.not_before, parameters.not_after) = (now - BACKDATING, now + LIFETIME);
+    parameters.not_before = now - BACKDATING;
+    parameters.not_after = now + LIFETIME;
     let key = KeyPair::generate_for(KEY_ALGORITHM)?;
     let chain = vec![parameters.signed_by(&key, issuer)?.der().clone()];
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
@@ -127,8 +133,8 @@ impl ResolvesServerCert for Serving {
     /// they know the server always get its own certificate.
     fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
         let is_own = hello.server_name().is_none_or(|asked| self.names.iter().any(|it| it.eq_ignore_ascii_case(asked)));
-        let brought = self.brought.lock().clone().filter(|_| !is_own);
-        Some(brought.unwrap_or_else(|| self.own(Time::now())))
+        let custom = if is_own { None } else { self.custom.lock().clone() };
+        Some(custom.unwrap_or_else(|| self.own(Time::now())))
     }
 }
 
@@ -158,7 +164,8 @@ mod tests {
         let client = client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
         let client = tokio_rustls::TlsConnector::from(Arc::new(client.with_no_client_auth()));
         let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
-        let (server, (near, far)) = (tokio_rustls::TlsAcceptor::from(serving.config().unwrap()), duplex(1 << 16));
+        let server = tokio_rustls::TlsAcceptor::from(serving.config().unwrap());
+        let (near, far) = duplex(1 << 16);
         let (stream, _far) =
             tokio::try_join!(client.connect("orch.test".try_into().unwrap(), near), server.accept(far)).unwrap();
         let session = stream.get_ref().1;
@@ -179,7 +186,8 @@ mod tests {
             verifier.verify_server_cert(&pair.cert[0], &[], &"orch.test".try_into().unwrap(), &[], at).is_ok()
         };
         let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
-        let (start, first) = (Time::now(), serving.own(Time::now()));
+        let start = Time::now();
+        let first = serving.own(Time::now());
         assert!(Arc::ptr_eq(&first, &serving.own(start + DAY)));
         assert!(!is_valid(&first, start + DAY * 91));
         for day in [0, 29, 31, 89, 91, 1000, 0] {

@@ -8,7 +8,7 @@ use orch_api::{Identity, ObjectKey, Reason, Status, Time, Token, Uid};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Purpose, Tokens};
+use super::tokens::{Purpose, Tokens};
 
 const PREFIX: &str = "1.";
 
@@ -42,7 +42,9 @@ impl Ticket {
     /// None unless this cluster sealed it for this purpose, and it has not expired.
     pub(crate) fn open(tokens: &Tokens, purpose: Purpose, sealed: &str, now: Time) -> Option<Self> {
         let (signed, signature) = sealed.rsplit_once('.')?;
-        tokens.has_signed(purpose, signed.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).then_some(())?;
+        if !tokens.has_signed(purpose, signed.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?) {
+            return None;
+        }
         let json = BASE64_URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()?;
         serde_json::from_slice(&json).ok().filter(|ticket: &Self| now < ticket.expires_at)
     }
@@ -66,7 +68,8 @@ mod tests {
     fn a_ticket_serves_one_purpose_in_one_cluster_until_it_expires() {
         let (tokens, now) = (Tokens::new(&[1; 32]), Time::now());
         let new = |identity| Ticket::new(&State::default(), identity, Duration::from_secs(60));
-        let (ticket, other) = (new(Identity::Admin).unwrap(), new(Identity::Admin).unwrap());
+        let ticket = new(Identity::Admin).unwrap();
+        let other = new(Identity::Admin).unwrap();
         let link = ticket.seal(&tokens, Purpose::SignInLink);
         assert_eq!(Ticket::open(&tokens, Purpose::SignInLink, &link, now).unwrap().id, ticket.id);
         assert!(Ticket::open(&tokens, Purpose::SignInLink, &link, ticket.expires_at).is_none());

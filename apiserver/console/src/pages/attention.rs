@@ -7,12 +7,12 @@ use orch_admission::Filter;
 use orch_api::{ControllerName, Kind, Lease, Member, NodePhase, Time, WaitReason};
 
 use super::control_plane::is_led;
-use crate::census::{JobBrief, NodeBrief, VolumeBrief};
 use crate::parts::icons::Icon;
 use crate::parts::state::{State, Tone};
 use crate::parts::text::{ago, counted, number, prose};
 use crate::parts::widgets::card;
-use crate::{Visit, paths};
+use crate::summaries::{JobSummary, NodeSummary, VolumeSummary};
+use crate::{PageContext, paths};
 
 /// Of each kind, so that a thousand silent nodes do not hide one failing controller.
 const MOST_SHOWN: usize = 4;
@@ -24,21 +24,35 @@ struct Concern {
     detail: Markup,
 }
 
-pub(super) fn section(visit: &Visit, jobs: &[Arc<JobBrief>], nodes: &[Arc<NodeBrief>]) -> Markup {
-    let volumes = visit.briefs::<VolumeBrief>().unwrap_or_default();
-    let mut kinds = [
-        (controllers(visit), paths::CONTROL_PLANE, "member"),
-        (nodes.iter().filter_map(|node| of_node(node)).collect(), paths::NODES, "node"),
-        (jobs.iter().filter_map(|job| of_job(job)).collect(), paths::JOBS, "job"),
-        (volumes.iter().filter_map(|volume| of_volume(volume)).collect(), paths::VOLUMES, "volume"),
+/// The concerns about one kind, the worst first.
+struct Group {
+    concerns: Vec<Concern>,
+    /// The page that lists them all.
+    list: &'static str,
+    noun: &'static str,
+}
+
+impl Group {
+    fn new(mut concerns: Vec<Concern>, list: &'static str, noun: &'static str) -> Self {
+        concerns.sort_by_key(|concern| concern.state.tone);
+        Self { concerns, list, noun }
+    }
+}
+
+pub(super) fn section(context: &PageContext, jobs: &[Arc<JobSummary>], nodes: &[Arc<NodeSummary>]) -> Markup {
+    let volumes = context.summaries::<VolumeSummary>().unwrap_or_default();
+    let groups = [
+        Group::new(controllers(context), paths::CONTROL_PLANE, "member"),
+        Group::new(nodes.iter().filter_map(|node| of_node(node)).collect(), paths::NODES, "node"),
+        Group::new(jobs.iter().filter_map(|job| of_job(job)).collect(), paths::JOBS, "job"),
+        Group::new(volumes.iter().filter_map(|volume| of_volume(volume)).collect(), paths::VOLUMES, "volume"),
     ];
-    kinds.iter_mut().for_each(|(concerns, ..)| concerns.sort_by_key(|concern| concern.state.tone));
-    let total: usize = kinds.iter().map(|(concerns, ..)| concerns.len()).sum();
+    let total: usize = groups.iter().map(|group| group.concerns.len()).sum();
     if total == 0 {
         return html! { p.callout.good #all-well { (Icon::CHECK) strong { "Nothing needs attention." } } };
     }
     let content = html! {
-        ul.concerns { @for (concerns, list, noun) in &kinds {
+        ul.concerns { @for Group { concerns, list, noun } in &groups {
             @for concern in concerns.iter().take(MOST_SHOWN) {
                 li { span { (concern.state) } a.row href=(concern.link) { (concern.subject) } p { (concern.detail) } }
             }
@@ -50,9 +64,10 @@ pub(super) fn section(visit: &Visit, jobs: &[Arc<JobBrief>], nodes: &[Arc<NodeBr
     card("attention", "Needs attention", &html! { span.count { (number(total)) } }, &content)
 }
 
-fn of_node(node: &NodeBrief) -> Option<Concern> {
+fn of_node(node: &NodeSummary) -> Option<Concern> {
     if let Some(problem) = &node.problem {
-        let (subject, link) = (node.key.name.to_string(), paths::node(&node.key.name));
+        let subject = node.key.name.to_string();
+        let link = paths::node(&node.key.name);
         return Some(Concern { state: node.state.tone.says("Sick node"), subject, link, detail: html! { (problem) } });
     }
     let outcome = match node.phase {
@@ -68,7 +83,7 @@ fn of_node(node: &NodeBrief) -> Option<Concern> {
     })
 }
 
-fn of_job(job: &JobBrief) -> Option<Concern> {
+fn of_job(job: &JobSummary) -> Option<Concern> {
     let wait = job.wait.as_ref()?;
     let state = match wait.reason {
         WaitReason::RolloutFailed => Tone::Bad.says("Stalled rollout"),
@@ -84,7 +99,7 @@ fn of_job(job: &JobBrief) -> Option<Concern> {
     Some(Concern { state, subject: job.key.to_string(), link: paths::job(&job.key), detail: prose(&wait.message) })
 }
 
-fn of_volume(VolumeBrief { key, volume, state, .. }: &VolumeBrief) -> Option<Concern> {
+fn of_volume(VolumeSummary { key, volume, state, .. }: &VolumeSummary) -> Option<Concern> {
     (state.tone <= Tone::Warn).then(|| Concern {
         state: state.tone.says("Waiting volume"),
         subject: key.to_string(),
@@ -93,12 +108,13 @@ fn of_volume(VolumeBrief { key, volume, state, .. }: &VolumeBrief) -> Option<Con
     })
 }
 
-fn controllers(visit: &Visit) -> Vec<Concern> {
-    let (now, mut concerns) = (Time::now(), Vec::new());
+fn controllers(context: &PageContext) -> Vec<Concern> {
+    let now = Time::now();
+    let mut concerns = Vec::new();
     let mut add = |state, subject: String, detail| {
         concerns.push(Concern { state, subject, link: paths::CONTROL_PLANE.into(), detail });
     };
-    if let Ok(leases) = visit.list::<Lease>(&Filter::all(Kind::Lease)) {
+    if let Ok(leases) = context.list::<Lease>(&Filter::all(Kind::Lease)) {
         let has_leader = |name: &&str| leases.iter().any(|lease| lease.metadata.name == *name && is_led(lease, now));
         let idle: Vec<_> =
             ControllerName::ALL.iter().map(|name| name.as_str()).filter(|name| !has_leader(name)).collect();
@@ -107,8 +123,9 @@ fn controllers(visit: &Visit) -> Vec<Concern> {
             add(Tone::Bad.says("No leader"), counted(idle.len(), "controller"), prose(&detail));
         }
     }
-    for member in visit.list::<Member>(&Filter::all(Kind::Member)).unwrap_or_default() {
-        let (spec, tone) = (&member.spec, State::of_member(&member, now).tone);
+    for member in context.list::<Member>(&Filter::all(Kind::Member)).unwrap_or_default() {
+        let spec = &member.spec;
+        let tone = State::of_member(&member, now).tone;
         let subject = format!("{} on {}", spec.component, spec.host);
         match (tone, member.is_api_server()) {
             (Tone::Bad, true) => add(tone.says("Failing server"), subject, prose(&spec.failure)),

@@ -6,21 +6,21 @@ use maud::{Markup, html};
 use orch_admission::Filter;
 use orch_api::{Cluster, ControllerName, Keyring, Kind, Lease, Member, Reason, Status, Time};
 
-use crate::Visit;
-use crate::census::NodeBrief;
+use crate::PageContext;
 use crate::parts::frame::Page;
 use crate::parts::state::{State, Tone};
 use crate::parts::text::{ago, counted, number, prose};
 use crate::parts::widgets::{card, note, table};
+use crate::summaries::NodeSummary;
 
-pub(crate) fn page(visit: &Visit) -> Result<Page, Status> {
-    let members = visit.list::<Member>(&Filter::all(Kind::Member))?;
+pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
+    let members = context.list::<Member>(&Filter::all(Kind::Member))?;
     let content = html! {
         header.heading { h1 { "Control plane" } }
         (processes(&members))
         div.columns {
-            @if let Ok(leases) = visit.list(&Filter::all(Kind::Lease)) { (leaders(&leases, &members)) }
-            div.stack { (versions(visit, &members)) (keyring(visit)) }
+            @if let Ok(leases) = context.list(&Filter::all(Kind::Lease)) { (leaders(&leases, &members)) }
+            div.stack { (versions(context, &members)) (keyring(context)) }
         }
     };
     Ok(Page::live("Control plane", content))
@@ -32,7 +32,8 @@ pub(super) fn is_led(Lease { spec, .. }: &Lease, now: Time) -> bool {
 
 /// One row for the members that share a process.
 fn processes(members: &[Member]) -> Markup {
-    let (now, mut by_process) = (Time::now(), BTreeMap::<_, Vec<_>>::new());
+    let now = Time::now();
+    let mut by_process = BTreeMap::<_, Vec<_>>::new();
     for member in members {
         let run = member.metadata.name.split_once('.').map_or("", |(_, run)| run);
         by_process.entry((&member.spec.host, run)).or_default().push(member);
@@ -93,11 +94,11 @@ fn leaders(leases: &[Lease], members: &[Member]) -> Markup {
     card("leaders", "Leaders", &html! {}, &table(&["Controller", "State", "Leader", ">Term", ">Standbys"], &rows))
 }
 
-fn versions(visit: &Visit, members: &[Member]) -> Markup {
+fn versions(context: &PageContext, members: &[Member]) -> Markup {
     let servers = members.iter().filter(|member| member.is_api_server()).map(|member| member.spec.version.to_string());
     let content = html! {
         dl.facts.padded {
-            @if let Ok(Cluster { metadata, spec, status, .. }) = visit.get(Kind::Cluster, &Cluster::key()) {
+            @if let Ok(Cluster { metadata, spec, status, .. }) = context.get(Kind::Cluster, &Cluster::key()) {
                 dt { "Cluster" }
                 dd {
                     (status.version.map_or("none yet".into(), |version| version.to_string()))
@@ -107,7 +108,7 @@ fn versions(visit: &Visit, members: &[Member]) -> Markup {
                 @if let Some(restore) = status.restore { dt { "Restored" } dd { (ago(Some(restore.at))) } }
             }
             dt { "API servers" } dd { (spread(servers)) }
-            @if let Ok(nodes) = visit.briefs::<NodeBrief>() {
+            @if let Ok(nodes) = context.summaries::<NodeSummary>() {
                 dt { "Agents" } dd { (spread(nodes.iter().map(|node| node.version.clone()))) }
             }
         }
@@ -118,15 +119,17 @@ fn versions(visit: &Visit, members: &[Member]) -> Markup {
 /// How many run each version.
 fn spread(versions: impl Iterator<Item = String>) -> Markup {
     let mut counts = BTreeMap::<_, usize>::new();
-    versions.filter(|version| !version.is_empty()).for_each(|version| *counts.entry(version).or_default() += 1);
+    for version in versions.filter(|version| !version.is_empty()) {
+        *counts.entry(version).or_default() += 1;
+    }
     html! {
         @if counts.is_empty() { span.muted { "none" } }
         div.chips { @for (version, count) in counts { span.chip { (version) " " span.muted { "×" (number(count)) } } } }
     }
 }
 
-fn keyring(visit: &Visit) -> Markup {
-    let content = match visit.get::<Keyring>(Kind::Keyring, &Keyring::key()) {
+fn keyring(context: &PageContext) -> Markup {
+    let content = match context.get::<Keyring>(Kind::Keyring, &Keyring::key()) {
         Ok(Keyring { status, .. }) if !status.keys.is_empty() => table(
             &["Key", "State", "Wrapped by", ">Created"],
             &html! {

@@ -3,38 +3,39 @@
 use maud::{Markup, html};
 use orch_api::{JobType, Kind, Status, Verb};
 
-use crate::census::JobBrief;
 use crate::parts::frame::Page;
 use crate::parts::icons::Icon;
 use crate::parts::listing::{Listing, filter_box};
 use crate::parts::state::Tone;
 use crate::parts::text::{ago, counted, number, prose};
 use crate::parts::widgets::{bar, card, empty, table};
-use crate::{Visit, paths};
+use crate::summaries::JobSummary;
+use crate::{PageContext, paths};
 
 const PAGE_SIZE: usize = 50;
 
-pub(crate) fn page(visit: &Visit) -> Result<Page, Status> {
-    let mut jobs = visit.briefs::<JobBrief>()?;
+pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
+    let mut jobs = context.summaries::<JobSummary>()?;
     // Those in trouble come first. The rest keep their places as they start and settle.
     jobs.sort_by_key(|job| job.state.tone.min(Tone::Busy));
-    let (total, listing) = (jobs.len(), Listing::filtered(visit, jobs, PAGE_SIZE, |job| &job.words));
+    let total = jobs.len();
+    let listing = Listing::filtered(context, jobs, PAGE_SIZE, |job| &job.words);
     let rows = html! { @for job in &listing.shown { (row(job)) } };
     let list = table(&["Job", "Namespace", "State", "Running", "Type", ">Version", ">Created"], &rows);
     let content = html! {
-        header.heading { h1 { "Jobs" } div.actions { (submit_button(visit)) } }
+        header.heading { h1 { "Jobs" } div.actions { (submit_button(context)) } }
         @if total == 0 {
             section.card { (empty(Icon::JOBS, "No jobs yet", &html! {
                 p { (prose("A job says what to run, and how many of it. Submit one here, or with `orchctl apply`.")) }
             })) }
-        } @else { (card("jobs", &counted(total, "job"), &filter_box(visit), &listing.around(&list))) }
+        } @else { (card("jobs", &counted(total, "job"), &filter_box(context), &listing.around(&list))) }
     };
     Ok(Page::live("Jobs", content))
 }
 
-pub(super) fn submit_button(visit: &Visit) -> Markup {
+pub(super) fn submit_button(context: &PageContext) -> Markup {
     html! {
-        @if !visit.namespaces(Verb::Create, Kind::Job).is_empty() {
+        @if !context.namespaces(Verb::Create, Kind::Job).is_empty() {
             a.button.primary #submit href=(paths::SUBMIT) { (Icon::PLUS) "Submit a job" }
         }
     }
@@ -44,7 +45,7 @@ pub(super) fn type_name(r#type: JobType) -> String {
     format!("{type:?}").to_lowercase()
 }
 
-fn row(job: &JobBrief) -> Markup {
+fn row(job: &JobSummary) -> Markup {
     html! {
         tr id={ "job-" (job.key) } {
             td.wide {

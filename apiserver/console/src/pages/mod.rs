@@ -1,4 +1,4 @@
-//! The pages. Each is a plain function of the visit.
+//! The pages. Each is a plain function of the context.
 
 mod allocations;
 mod attention;

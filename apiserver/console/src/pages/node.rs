@@ -18,14 +18,18 @@ use crate::parts::icons::Icon;
 use crate::parts::state::{State, Tone};
 use crate::parts::text::{ago, cores, prose, until};
 use crate::parts::widgets::{Share, card, metadata, percent};
-use crate::{Visit, paths};
+use crate::{PageContext, paths};
 
-pub(crate) fn page(visit: &Visit, name: &str) -> Result<Page, Status> {
-    let node: Node = visit.get(Kind::Node, &ObjectKey::global(name))?;
-    let (state, forms) = (State::of_node(&node), Forms { visit, page: paths::node(name), uid: node.metadata.uid });
-    let allocations = visit.select(&Filter::all(Kind::Allocation).with(Allocation::NODE_FIELD, name));
+pub(crate) fn page(context: &PageContext, name: &str) -> Result<Page, Status> {
+    let node: Node = context.get(Kind::Node, &ObjectKey::global(name))?;
+    let state = State::of_node(&node);
+    let forms = Forms { context, page: paths::node(name), uid: node.metadata.uid };
+    let allocations = context.select(&Filter::all(Kind::Allocation).with(Allocation::NODE_FIELD, name));
     // A sum of only some would mislead.
-    let held = allocations.as_ref().ok().filter(|_| visit.sees_all(Kind::Allocation)).map(|all| held(&node, all));
+    let reserved = match &allocations {
+        Ok(all) if context.sees_all(Kind::Allocation) => Some(reserved(&node, all)),
+        _ => None,
+    };
     let about = Filter::all(Kind::Event).with("involvedObject.name", name).with("involvedObject.kind", "Node");
     let content = html! {
         header.heading {
@@ -37,23 +41,23 @@ pub(crate) fn page(visit: &Visit, name: &str) -> Result<Page, Status> {
                     " · joined " (ago(node.metadata.creation_timestamp))
                 }
             }
-            @if visit.may(Verb::Patch, Kind::Node, "", &node.metadata.key()) { (buttons(&forms, &node)) }
+            @if context.may(Verb::Patch, Kind::Node, "", &node.metadata.key()) { (buttons(&forms, &node)) }
         }
         (notice(&node, state))
-        (charts(visit, &node, held))
-        @if let Ok(entries) = allocations { (allocations::section(visit, Owner::Node, entries)) }
+        (charts(context, &node, reserved))
+        @if let Ok(entries) = allocations { (allocations::section(context, Owner::Node, entries)) }
         div.columns #about {
             (machine(&node))
             div.stack {
                 (metadata(&node.metadata, |label| paths::filtered(paths::NODES, label)))
-                (events(visit, &about, name, |_| true))
+                (events(context, &about, name, |_| true))
             }
         }
     };
     Ok(Page::live(name, content))
 }
 
-fn held(node: &Node, entries: &[Arc<Entry>]) -> Resources {
+fn reserved(node: &Node, entries: &[Arc<Entry>]) -> Resources {
     let allocations = entries.iter().filter_map(|entry| entry.decoded::<Allocation>());
     let holding = allocations.filter(|it| it.spec.node_uid == node.metadata.uid && !it.status.phase.is_finished());
     holding.map(|allocation| allocation.spec.resources).sum()
@@ -98,11 +102,11 @@ fn notice(node: &Node, state: State) -> Markup {
 }
 
 /// `charts.js` draws the lines.
-fn charts(visit: &Visit, node: &Node, held: Option<Resources>) -> Markup {
+fn charts(context: &PageContext, node: &Node, reserved: Option<Resources>) -> Markup {
     let is_asked = node.status.phase == NodePhase::Ready
         && !node.status.agent_stopped
-        && visit.may(Verb::Get, Kind::Node, "usage", &node.metadata.key());
-    let shares = held.map(|held| Share::both(held, node.allocatable()));
+        && context.may(Verb::Get, Kind::Node, "usage", &node.metadata.key());
+    let shares = reserved.map(|reserved| Share::both(reserved, node.allocatable()));
     html! {
         div.columns #usage data-usage=[is_asked.then(|| paths::node(&node.metadata.name) + "/usage")] {
             @for (index, (id, title)) in [("cpu", "CPU"), ("memory", "Memory")].into_iter().enumerate() {
@@ -128,10 +132,10 @@ fn charts(visit: &Visit, node: &Node, held: Option<Resources>) -> Markup {
 }
 
 /// One sample for each chart.
-pub(crate) async fn usage(visit: &Visit, name: &str) -> Result<Response, Status> {
+pub(crate) async fn usage(context: &PageContext, name: &str) -> Result<Response, Status> {
     let key = ObjectKey::global(name);
-    let Usage { total, .. } = visit.send(Method::GET, &(Kind::Node.path(&key) + "/usage"), &()).await?;
-    let capacity = visit.get::<Node>(Kind::Node, &key)?.status.capacity;
+    let Usage { total, .. } = context.send(Method::GET, &(Kind::Node.path(&key) + "/usage"), &()).await?;
+    let capacity = context.get::<Node>(Kind::Node, &key)?.status.capacity;
     let [cpu, memory] = Share::both(total, capacity);
     let samples = json!({
         "cpu": {"percent": percent(total.cpu.0, capacity.cpu.0), "text": cpu.text},
@@ -141,7 +145,8 @@ pub(crate) async fn usage(visit: &Visit, name: &str) -> Result<Response, Status>
 }
 
 fn machine(node @ Node { spec, status, .. }: &Node) -> Markup {
-    let (agent, room) = (status.agent.clone().unwrap_or_default(), node.allocatable());
+    let agent = status.agent.clone().unwrap_or_default();
+    let room = node.allocatable();
     let plugins = status.storage.plugins.iter().map(|plugin| plugin.id.as_str());
     let facts = [
         ("Address", agent.address),

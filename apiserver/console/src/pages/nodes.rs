@@ -3,28 +3,30 @@
 use maud::{Markup, html};
 use orch_api::Status;
 
-use crate::census::{Loads, NodeBrief};
+use crate::load::Loads;
 use crate::parts::frame::Page;
 use crate::parts::icons::Icon;
 use crate::parts::listing::{Listing, filter_box};
 use crate::parts::state::Tone;
 use crate::parts::text::{cores, counted, number, prose};
 use crate::parts::widgets::{Share, card, empty, table};
-use crate::{Visit, paths};
+use crate::summaries::NodeSummary;
+use crate::{PageContext, paths};
 
 const PAGE_SIZE: usize = 50;
 
-pub(crate) fn page(visit: &Visit) -> Result<Page, Status> {
-    let (mut nodes, loads) = (visit.briefs::<NodeBrief>()?, Loads::of(visit));
+pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
+    let (mut nodes, loads) = (context.summaries::<NodeSummary>()?, Loads::of(context));
     nodes.sort_by_key(|node| node.state.tone.min(Tone::Busy));
-    let (total, listing) = (nodes.len(), Listing::filtered(visit, nodes, PAGE_SIZE, |node| &node.words));
+    let total = nodes.len();
+    let listing = Listing::filtered(context, nodes, PAGE_SIZE, |node| &node.words);
     let rows = html! { @for node in &listing.shown { (row(node, loads.as_ref())) } };
     let headings = ["Node", "State", "Size", "Address", "Agent", "Allocations", "CPU allocated", "Memory allocated"];
     let list = table(&headings[..if loads.is_some() { 8 } else { 5 }], &rows);
     let content = html! {
         header.heading { h1 { "Nodes" } }
         @if total == 0 { (none_yet()) }
-        @else { (card("nodes", &counted(total, "node"), &filter_box(visit), &listing.around(&list))) }
+        @else { (card("nodes", &counted(total, "node"), &filter_box(context), &listing.around(&list))) }
     };
     Ok(Page::live("Nodes", content))
 }
@@ -37,7 +39,7 @@ pub(super) fn none_yet() -> Markup {
     html! { section.card { (empty(Icon::NODES, "No nodes yet", &advice)) } }
 }
 
-fn row(node: &NodeBrief, loads: Option<&Loads>) -> Markup {
+fn row(node: &NodeSummary, loads: Option<&Loads>) -> Markup {
     html! {
         tr id={ "node-" (node.key.name) } {
             td { a.row href=(paths::node(&node.key.name)) { (node.key.name) } }
@@ -47,7 +49,7 @@ fn row(node: &NodeBrief, loads: Option<&Loads>) -> Markup {
             td.muted { (node.version) }
             @if let Some(load) = loads.map(|loads| loads.on(node.uid)) {
                 td { (number(load.allocations.len())) }
-                @for share in Share::both(load.held, node.allocatable) { td { (share.gauge()) } }
+                @for share in Share::both(load.reserved, node.allocatable) { td { (share.gauge()) } }
             }
         }
     }

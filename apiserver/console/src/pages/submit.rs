@@ -7,42 +7,43 @@ use orch_api::{Kind, Namespace, ObjectKey, Status, Verb};
 use orch_apply::{patch, starter_job};
 use orch_manifest_parser::Problem;
 
+use crate::dry_run::{Step, dry_run, whole};
 use crate::parts::forms::token;
 use crate::parts::frame::Page;
 use crate::parts::icons::Icon;
 use crate::parts::state::Tone;
 use crate::parts::text::{counted, prose};
 use crate::parts::widgets::{diff, empty};
-use crate::rehearsal::{Step, rehearse, whole};
-use crate::{Visit, paths};
+use crate::{PageContext, paths};
 
 const MOST_PROBLEMS: usize = 30;
 
-pub(crate) fn page(visit: &Visit) -> Result<Page, Status> {
-    let yaml = match visit.fields.text("job").split_once('/') {
+pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
+    let yaml = match context.fields.text("job").split_once('/') {
         Some((namespace, name)) => {
-            orch_manifest_parser::to_yaml(&patch::essence(&visit.get(Kind::Job, &ObjectKey::new(namespace, name))?))
+            orch_manifest_parser::to_yaml(&patch::essence(&context.get(Kind::Job, &ObjectKey::new(namespace, name))?))
         }
         // Its first line is about orchctl.
         None => starter_job("example", None).lines().skip(1).flat_map(|line| [line, "\n"]).collect(),
     };
     let advice =
         html! { p { "A plan shows what would change, start and stop, and what would not fit. It changes nothing." } };
-    Ok(editor(visit, &yaml, &html! { section.card { (empty(Icon::JOBS, "Plan it first", &advice)) } }))
+    Ok(editor(context, &yaml, &html! { section.card { (empty(Icon::JOBS, "Plan it first", &advice)) } }))
 }
 
-pub(crate) async fn submitted(visit: &Visit) -> Result<Response, Status> {
+pub(crate) async fn submitted(context: &PageContext) -> Result<Response, Status> {
     // A form sends every line break as CRLF.
-    let (yaml, agreed) = (visit.fields.text("yaml").replace("\r\n", "\n"), visit.fields.text("apply"));
-    let (code, outcome) = match rehearse(visit, &yaml, visit.fields.text("namespace")).await {
+    let yaml = context.fields.text("yaml").replace("\r\n", "\n");
+    let agreed = context.fields.text("apply");
+    let (code, outcome) = match dry_run(context, &yaml, context.fields.text("namespace")).await {
         Err(problems) => (StatusCode::UNPROCESSABLE_ENTITY, refusal("Nothing was changed.", &problems)),
-        Ok(steps) if agreed == fingerprint(&yaml, &steps) => match apply(visit, &steps).await {
+        Ok(steps) if agreed == fingerprint(&yaml, &steps) => match apply(context, &steps).await {
             Ok(next) => return Ok(Redirect::to(&next).into_response()),
             Err(failure) => (StatusCode::CONFLICT, failure),
         },
         Ok(steps) => (StatusCode::OK, plan(&yaml, &steps, !agreed.is_empty())),
     };
-    Ok((code, editor(visit, &yaml, &outcome).framed(visit)).into_response())
+    Ok((code, editor(context, &yaml, &outcome).framed(context)).into_response())
 }
 
 /// Differs if the text was edited, or someone else changed what it would overwrite.
@@ -51,9 +52,9 @@ fn fingerprint(yaml: &str, steps: &[Step]) -> String {
 }
 
 /// Returns the page to go to.
-async fn apply(visit: &Visit, steps: &[Step]) -> Result<String, Markup> {
+async fn apply(context: &PageContext, steps: &[Step]) -> Result<String, Markup> {
     for (done, step) in steps.iter().enumerate() {
-        if let Err(status) = step.apply(visit).await {
+        if let Err(status) = step.apply(context).await {
             let verdict =
                 format!("Stopped after {done} of {}. It is safe to apply it again.", counted(steps.len(), "object"));
             return Err(refusal(&verdict, &whole(format!("{}: {status}", step.key))));
@@ -66,14 +67,14 @@ async fn apply(visit: &Visit, steps: &[Step]) -> Result<String, Markup> {
     })
 }
 
-fn editor(visit: &Visit, yaml: &str, outcome: &Markup) -> Page {
-    let namespaces = visit.namespaces(Verb::Create, Kind::Job);
-    let chosen = Some(visit.fields.text("namespace")).filter(|name| !name.is_empty()).unwrap_or(Namespace::DEFAULT);
+fn editor(context: &PageContext, yaml: &str, outcome: &Markup) -> Page {
+    let namespaces = context.namespaces(Verb::Create, Kind::Job);
+    let chosen = Some(context.fields.text("namespace")).filter(|name| !name.is_empty()).unwrap_or(Namespace::DEFAULT);
     let content = html! {
         header.heading { div { p.crumbs { a href=(paths::JOBS) { "Jobs" } } h1 { "Submit a job" } } }
         div.columns {
             form.card.editor #editor method="post" action=(paths::SUBMIT) {
-                (token(visit))
+                (token(context))
                 // A browser drops the first line break of a text area.
                 textarea #yaml name="yaml" aria-label="Manifests, in YAML" spellcheck="false" wrap="off" required {
                     "\n" (yaml)

@@ -3,23 +3,24 @@
 use maud::{Markup, html};
 use orch_api::{Claim, Status, VolumeStatus, VolumeStep};
 
-use crate::Visit;
-use crate::census::VolumeBrief;
+use crate::PageContext;
 use crate::parts::frame::Page;
 use crate::parts::icons::Icon;
 use crate::parts::listing::{Listing, filter_box};
 use crate::parts::state::{State, Tone};
 use crate::parts::text::{counted, prose, until};
 use crate::parts::widgets::{card, empty, table};
+use crate::summaries::VolumeSummary;
 
 const PAGE_SIZE: usize = 20;
 /// A volume that many nodes read has a claim from each.
 const MOST_CLAIMS: usize = 20;
 
-pub(crate) fn page(visit: &Visit) -> Result<Page, Status> {
-    let mut volumes = visit.briefs::<VolumeBrief>()?;
+pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
+    let mut volumes = context.summaries::<VolumeSummary>()?;
     volumes.sort_by_key(|volume| volume.state.tone.min(Tone::Busy));
-    let (total, listing) = (volumes.len(), Listing::filtered(visit, volumes, PAGE_SIZE, |volume| &volume.words));
+    let total = volumes.len();
+    let listing = Listing::filtered(context, volumes, PAGE_SIZE, |volume| &volume.words);
     let rows = html! { @for volume in &listing.shown { (rows(volume)) } };
     let list = table(&["Volume and claims", "State", "Node", "Step", ">Next retry"], &rows);
     let content = html! {
@@ -31,13 +32,14 @@ pub(crate) fn page(visit: &Visit) -> Result<Page, Status> {
                         `orchctl explain volume` lists its fields."))
                 }
             })) }
-        } @else { (card("volumes", &counted(total, "volume"), &filter_box(visit), &listing.around(&list))) }
+        } @else { (card("volumes", &counted(total, "volume"), &filter_box(context), &listing.around(&list))) }
     };
     Ok(Page::live("Volumes", content))
 }
 
-fn rows(VolumeBrief { key, volume, state, .. }: &VolumeBrief) -> Markup {
-    let (spec, status) = (&volume.spec, &volume.status);
+fn rows(VolumeSummary { key, volume, state, .. }: &VolumeSummary) -> Markup {
+    let spec = &volume.spec;
+    let status = &volume.status;
     let mut claims = Vec::from_iter(&status.claims);
     claims.sort_by_key(|claim| State::of_claim(claim.state));
     let is_unclaimed = |step: &VolumeStep| !status.claims.iter().any(|claim| serves(step, claim));
@@ -105,10 +107,11 @@ fn step(status: &VolumeStatus, is_own: impl Fn(&VolumeStep) -> bool) -> Option<M
             }
         }
         td.numeric {
-            @match failure.filter(|_| call != Some(step)).map(|failure| failure.next_try) {
-                None => "under way",
-                Some(Some(next_try)) => (until(next_try)),
-                Some(None) => "after a change",
+            @match failure {
+                Some(failure) if call != Some(step) => {
+                    @if let Some(next_try) = failure.next_try { (until(next_try)) } @else { "after a change" }
+                },
+                _ => "under way",
             }
         }
     })

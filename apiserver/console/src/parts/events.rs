@@ -8,13 +8,18 @@ use orch_api::{Event, EventType};
 
 use super::text::{ago, prose};
 use super::widgets::{card, note};
-use crate::Visit;
+use crate::PageContext;
 
 const MOST_SHOWN: usize = 12;
 
 /// `subject` is the name of the page's own object, which goes without saying.
-pub(crate) fn events(visit: &Visit, filter: &Filter, subject: &str, concerns: impl Fn(&Entry) -> bool) -> Markup {
-    let Ok(mut entries) = visit.select(filter) else { return html! {} };
+pub(crate) fn events(
+    context: &PageContext,
+    filter: &Filter,
+    subject: &str,
+    concerns: impl Fn(&Entry) -> bool,
+) -> Markup {
+    let Ok(mut entries) = context.select(filter) else { return html! {} };
     entries.retain(|entry| concerns(entry));
     entries.sort_by_key(|entry| Reverse(entry.version));
     let latest = entries.iter().take(MOST_SHOWN).filter_map(|entry| entry.decoded::<Event>());

@@ -3,10 +3,10 @@
 use maud::{Markup, html};
 use orch_api::Uid;
 
-use crate::{Fields, Visit};
+use crate::{Fields, PageContext};
 
-pub(crate) fn token(visit: &Visit) -> Markup {
-    hidden(Fields::FORM_TOKEN, &visit.form_token)
+pub(crate) fn token(context: &PageContext) -> Markup {
+    hidden(Fields::FORM_TOKEN, &context.form_token)
 }
 
 pub(crate) fn hidden(name: &str, value: impl ToString) -> Markup {
@@ -15,7 +15,7 @@ pub(crate) fn hidden(name: &str, value: impl ToString) -> Markup {
 
 /// Makes the forms of one object's page.
 pub(crate) struct Forms<'a> {
-    pub(crate) visit: &'a Visit,
+    pub(crate) context: &'a PageContext,
     pub(crate) page: String,
     pub(crate) uid: Uid,
 }
@@ -35,7 +35,7 @@ impl Forms<'_> {
     pub(crate) fn form(&self, id: &str, action: &str, content: &Markup) -> Markup {
         html! {
             form id=(id) method="post" action={ (self.page) "/" (action) } {
-                (token(self.visit)) (hidden("uid", self.uid)) (content)
+                (token(self.context)) (hidden("uid", self.uid)) (content)
             }
         }
     }

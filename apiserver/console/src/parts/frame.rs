@@ -9,15 +9,30 @@ use super::forms::token;
 use super::icons::Icon;
 use super::text::prose;
 use super::widgets::empty;
-use crate::{ROOT, SIGN_OUT, Visit, paths};
+use crate::{PageContext, ROOT, SIGN_OUT, paths};
 
-/// The path, the name, the key that follows `g`, and a kind that the visitor must see all of.
-const SECTIONS: [(&str, &str, Icon, char, Option<Kind>); 5] = [
-    (ROOT, "Overview", Icon::OVERVIEW, 'o', None),
-    (paths::JOBS, "Jobs", Icon::JOBS, 'j', None),
-    (paths::NODES, "Nodes", Icon::NODES, 'n', Some(Kind::Node)),
-    (paths::VOLUMES, "Volumes", Icon::VOLUMES, 'v', None),
-    (paths::CONTROL_PLANE, "Control plane", Icon::CONTROL_PLANE, 'c', Some(Kind::Member)),
+struct Section {
+    path: &'static str,
+    name: &'static str,
+    icon: Icon,
+    /// The key that follows `g`.
+    key: char,
+    /// A kind that the user must see all of.
+    needs: Option<Kind>,
+}
+
+const SECTIONS: [Section; 5] = [
+    Section { path: ROOT, name: "Overview", icon: Icon::OVERVIEW, key: 'o', needs: None },
+    Section { path: paths::JOBS, name: "Jobs", icon: Icon::JOBS, key: 'j', needs: None },
+    Section { path: paths::NODES, name: "Nodes", icon: Icon::NODES, key: 'n', needs: Some(Kind::Node) },
+    Section { path: paths::VOLUMES, name: "Volumes", icon: Icon::VOLUMES, key: 'v', needs: None },
+    Section {
+        path: paths::CONTROL_PLANE,
+        name: "Control plane",
+        icon: Icon::CONTROL_PLANE,
+        key: 'c',
+        needs: Some(Kind::Member),
+    },
 ];
 
 pub(crate) struct Page {
@@ -32,16 +47,16 @@ impl Page {
         Self { title: title.into(), content, is_live: true }
     }
 
-    pub(crate) fn framed(self, visit: &Visit) -> Html<String> {
-        let path = if visit.path == paths::SUBMIT { paths::JOBS } else { &visit.path };
-        let current = SECTIONS.iter().map(|section| section.0).rfind(|section| path.starts_with(section));
-        let sections = SECTIONS.iter().filter(|section| section.4.is_none_or(|kind| visit.sees_all(kind)));
+    pub(crate) fn framed(self, context: &PageContext) -> Html<String> {
+        let path = if context.path == paths::SUBMIT { paths::JOBS } else { &context.path };
+        let current = SECTIONS.iter().map(|section| section.path).rfind(|section| path.starts_with(section));
+        let sections = SECTIONS.iter().filter(|section| section.needs.is_none_or(|kind| context.sees_all(kind)));
         let body = html! {
             a.skip href="#page" { "Skip to the page" }
             header.rail {
                 a.brand href=(ROOT) { (logo()) "orch" }
                 nav aria-label="Sections" {
-                    @for (path, name, icon, key, _) in sections.clone() {
+                    @for Section { path, name, icon, key, .. } in sections.clone() {
                         a href=(path) data-key=(key) aria-current=[(current == Some(path)).then_some("page")] {
                             (icon) span { (name) }
                         }
@@ -50,8 +65,8 @@ impl Page {
                 footer {
                     button.plain.keys-button popovertarget="keys" { "Keyboard" kbd { "?" } }
                     form.account method="post" action=(SIGN_OUT) {
-                        (token(visit))
-                        span #user title="Signed in as" { (visit.user) }
+                        (token(context))
+                        span #user title="Signed in as" { (context.user) }
                         button.plain { "Sign out" }
                     }
                 }
@@ -63,7 +78,7 @@ impl Page {
             div #keys .dialog popover role="dialog" aria-label="Keyboard" {
                 h2 { "Keyboard" }
                 dl.facts {
-                    @for (_, name, _, key, _) in sections { dt { kbd { "g" } " " kbd { (key) } } dd { (name) } }
+                    @for Section { name, key, .. } in sections { dt { kbd { "g" } " " kbd { (key) } } dd { (name) } }
                     dt { kbd { "/" } } dd { "Filter the list" }
                     dt { kbd { "j" } " " kbd { "k" } } dd { "Next and previous row" }
                     dt { kbd { "]" } " " kbd { "[" } } dd { "Next and previous page" }
@@ -103,14 +118,18 @@ pub(crate) fn code_of(status: &Status) -> StatusCode {
 }
 
 /// A page that failed stays live, so that it shows the object once that exists.
-pub(crate) fn failure(visit: &Visit, status: &Status, is_form: bool) -> Response {
+pub(crate) fn failure(context: &PageContext, status: &Status) -> Response {
+    let is_form = context.is_form();
     let title = match status.reason {
         Reason::Forbidden => "Not allowed",
         Reason::NotFound => "Not found",
         Reason::Timeout => "No answer",
         _ => "That did not work",
     };
-    let back = visit.path.rsplit_once('/').filter(|_| is_form).map_or(ROOT, |(page, _)| page);
+    let back = match context.path.rsplit_once('/') {
+        Some((page, _action)) if is_form => page,
+        _ => ROOT,
+    };
     let content = html! {
         section.card {
             (empty(Icon::ALERT, title, &html! {
@@ -119,5 +138,5 @@ pub(crate) fn failure(visit: &Visit, status: &Status, is_form: bool) -> Response
             }))
         }
     };
-    (code_of(status), Page { title: title.into(), content, is_live: !is_form }.framed(visit)).into_response()
+    (code_of(status), Page { title: title.into(), content, is_live: !is_form }.framed(context)).into_response()
 }

@@ -5,12 +5,12 @@ use maud::{Markup, html};
 use super::icons::Icon;
 use super::text::number;
 use super::widgets::empty;
-use crate::Visit;
+use crate::PageContext;
 
 const MOST_FILTER_WORDS: usize = 10;
 
 pub(crate) struct Listing<'a, T> {
-    visit: &'a Visit,
+    context: &'a PageContext,
     /// Those on this page.
     pub(crate) shown: Vec<T>,
     matches: usize,
@@ -21,19 +21,24 @@ pub(crate) struct Listing<'a, T> {
 
 impl<'a, T> Listing<'a, T> {
     /// Keeps those whose `words`, in lower case, hold every word of the filter.
-    pub(crate) fn filtered(visit: &'a Visit, mut all: Vec<T>, page_size: usize, words: impl Fn(&T) -> &str) -> Self {
-        let filter = visit.fields.text("filter").to_lowercase();
+    pub(crate) fn filtered(
+        context: &'a PageContext,
+        mut all: Vec<T>,
+        page_size: usize,
+        words: impl Fn(&T) -> &str,
+    ) -> Self {
+        let filter = context.fields.text("filter").to_lowercase();
         let wanted: Vec<_> = filter.split_whitespace().take(MOST_FILTER_WORDS).collect();
         all.retain(|one| wanted.iter().all(|word| words(one).contains(word)));
-        Self::paged(visit, all, page_size)
+        Self::paged(context, all, page_size)
     }
 
     /// A list may shrink under an open page, which then shows the last that there is.
-    pub(crate) fn paged(visit: &'a Visit, all: Vec<T>, page_size: usize) -> Self {
-        let page = visit.fields.text("page").parse().unwrap_or(1).clamp(1, all.len().div_ceil(page_size).max(1));
+    pub(crate) fn paged(context: &'a PageContext, all: Vec<T>, page_size: usize) -> Self {
+        let page = context.fields.text("page").parse().unwrap_or(1).clamp(1, all.len().div_ceil(page_size).max(1));
         let matches = all.len();
         Self {
-            visit,
+            context,
             shown: all.into_iter().skip((page - 1) * page_size).take(page_size).collect(),
             matches,
             page,
@@ -43,7 +48,7 @@ impl<'a, T> Listing<'a, T> {
 
     /// The page's `content`, and the way to the other pages.
     pub(crate) fn around(&self, content: &Markup) -> Markup {
-        let link = |page: usize| self.visit.fields.clone().with("page", &page.to_string()).at(&self.visit.path);
+        let link = |page: usize| self.context.fields.clone().with("page", &page.to_string()).at(&self.context.path);
         let before = (self.page - 1) * self.page_size;
         let through = before + self.shown.len();
         html! {
@@ -61,11 +66,11 @@ impl<'a, T> Listing<'a, T> {
     }
 }
 
-pub(crate) fn filter_box(visit: &Visit) -> Markup {
+pub(crate) fn filter_box(context: &PageContext) -> Markup {
     html! {
-        form.filter #filter-form role="search" action=(visit.path) {
+        form.filter #filter-form role="search" action=(context.path) {
             (Icon::SEARCH)
-            input #filter type="search" name="filter" value=(visit.fields.text("filter")) aria-label="Filter"
+            input #filter type="search" name="filter" value=(context.fields.text("filter")) aria-label="Filter"
                 placeholder="Filter by name, state or label" autocomplete="off" spellcheck="false";
             kbd aria-hidden="true" { "/" }
         }

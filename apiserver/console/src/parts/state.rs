@@ -49,14 +49,14 @@ impl Render for State {
 
 impl State {
     pub(crate) fn of_job(job: &Job) -> Self {
-        let holds = |condition| job.status.conditions.is_true(condition);
+        let is_true = |condition| job.status.conditions.is_true(condition);
         let wait = job.status.groups.iter().flat_map(|group| &group.waits).map(|wait| wait.reason).min();
         match Standing::of(job) {
             Standing::Unobserved => Busy.says("Pending"),
             _ if job.status.is_crashing() => Bad.says("Crash loop"),
-            Standing::Stuck if holds(ConditionType::Failed) => Bad.says("Failed"),
+            Standing::Stuck if is_true(ConditionType::Failed) => Bad.says("Failed"),
             Standing::Stuck => Bad.says("Stalled"),
-            Standing::Settled(_) if holds(ConditionType::Complete) => Idle.says("Complete"),
+            Standing::Settled(_) if is_true(ConditionType::Complete) => Idle.says("Complete"),
             Standing::Settled(_) if job.spec.stopped => Idle.says("Stopped"),
             Standing::Settled(_) if job.spec.periodic.is_some() => Good.says("Scheduled"),
             Standing::Settled(_) => Good.says("Healthy"),

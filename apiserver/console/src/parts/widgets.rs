@@ -60,26 +60,29 @@ pub(crate) struct Share {
     pub(crate) name: &'static str,
     /// Such as `1.5 of 4 cores`.
     pub(crate) text: String,
-    held: u64,
+    reserved: u64,
     of: u64,
 }
 
 impl Share {
-    pub(crate) fn both(held: Resources, of: Resources) -> [Self; 2] {
-        let cpu = format!("{} of {} cores", cores(held.cpu), cores(of.cpu));
-        let memory = format!("{} of {}", held.memory.approximate(), of.memory.approximate());
+    pub(crate) fn both(reserved: Resources, of: Resources) -> [Self; 2] {
+        let cpu = format!("{} of {} cores", cores(reserved.cpu), cores(of.cpu));
+        let memory = format!("{} of {}", reserved.memory.approximate(), of.memory.approximate());
         [
-            Self { name: "CPU", text: cpu, held: held.cpu.0, of: of.cpu.0 },
-            Self { name: "Memory", text: memory, held: held.memory.0, of: of.memory.0 },
+            Self { name: "CPU", text: cpu, reserved: reserved.cpu.0, of: of.cpu.0 },
+            Self { name: "Memory", text: memory, reserved: reserved.memory.0, of: of.memory.0 },
         ]
     }
 
     pub(crate) fn percent(&self) -> String {
-        format!("{:.0}%", percent(self.held, self.of))
+        format!("{:.0}%", percent(self.reserved, self.of))
     }
 
     pub(crate) fn bar(&self) -> Markup {
-        bar(&[(if percent(self.held, self.of) >= 90.0 { Tone::Warn.class() } else { "accent" }, self.held)], self.of)
+        bar(
+            &[(if percent(self.reserved, self.of) >= 90.0 { Tone::Warn.class() } else { "accent" }, self.reserved)],
+            self.of,
+        )
     }
 
     pub(crate) fn gauge(&self) -> Markup {

@@ -1,59 +1,32 @@
 //! Which store and cluster the data folder serves, kept in its file `served`, so that a start on another is refused.
 
-mod judgement;
+mod comparison;
+mod record;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use orch_api::{Cluster, Job, Kind, Resource, Uid, V0_2};
-use orch_store::Connection;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use orch_api::{Cluster, Job, Kind, Resource};
+use orch_store::{Connection, Store};
 use tokio::sync::Mutex;
 
-pub(crate) use self::judgement::WrongStore;
-use self::judgement::{Found, Memory};
-use super::memory;
-use super::rewind::cluster_id;
-use crate::server::Server;
-use crate::{Options, StartError};
+pub(crate) use self::comparison::WrongStore;
+use self::comparison::{Expected, Found};
+use self::record::{Address, Binding, FORMAT, Record};
+use super::highest_version;
+use crate::cache::Cache;
+use crate::error::StartError;
+use crate::options::Options;
+use crate::reader::cluster_id;
 
-const FORMAT: u32 = 1;
 const INTERVAL: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-since" = V0_2))]
-struct Record {
-    format: u32,
-    last: Service,
-    /// Kept until the last cluster has a job or is restored, so that a move can be called off and a typo put right.
-    left: Option<Service>,
-}
-
-/// One cluster in one store.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Service {
-    address: Address,
-    cluster_id: Uid,
-    epoch_base: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Address {
-    /// Empty for the embedded store.
-    etcd: Vec<String>,
-    region: String,
-}
 
 pub(crate) struct Served {
     path: PathBuf,
     address: Address,
     /// What the store is held to. None for a new folder, and with `--switch-store`.
-    memory: Option<Memory>,
+    expected: Option<Expected>,
     file: Mutex<Kept>,
 }
 
@@ -71,29 +44,31 @@ impl Served {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(cause) => return Err(StartError::DataFolder { path, cause }),
         };
-        let memory = match record.clone() {
+        let expected = match record.clone() {
             _ if options.switch_store => {
                 tracing::warn!("--switch-store lets this server take any store; leave it out from the next start on");
                 None
             }
-            Some(record) => Some(Memory::Recorded(record)),
-            None => memory::last_served(data_dir).await.map(|(cluster_id, seen)| Memory::Inferred { cluster_id, seen }),
+            Some(record) => Some(Expected::Recorded(record)),
+            None => highest_version::last_served(data_dir)
+                .await
+                .map(|(cluster_id, seen)| Expected::Inferred { cluster_id, seen }),
         };
         let address = Address { etcd: options.etcd.clone(), region: options.region.clone() };
-        if let Some(memory) = &memory
+        if let Some(expected) = &expected
             && address.is_embedded()
             && !data_dir.join("store.redb").exists()
         {
-            memory.judge(&address, None)?;
+            expected.check(&address, None)?;
         }
-        Ok(Self { path, address, memory, file: Mutex::new(Kept { record, is_failing: false }) })
+        Ok(Self { path, address, expected, file: Mutex::new(Kept { record, is_failing: false }) })
     }
 
     /// Comes before anything is written to the store.
     pub(crate) async fn check(&self, connection: &Connection) -> Result<(), StartError> {
-        let Some(memory) = &self.memory else { return Ok(()) };
+        let Some(expected) = &self.expected else { return Ok(()) };
         let first = async |plural: &str| connection.peek(&format!("{plural}/")).await;
-        let Some(peek) = first(Cluster::INFO.plural).await? else { return Ok(memory.judge(&self.address, None)?) };
+        let Some(peek) = first(Cluster::INFO.plural).await? else { return Ok(expected.check(&self.address, None)?) };
         // Loading the store says what is wrong with a record that cannot be read.
         let Ok(Cluster { metadata, status, .. }) = serde_json::from_slice(&peek.value) else { return Ok(()) };
         let found = Found {
@@ -103,80 +78,38 @@ impl Served {
             latest: peek.latest,
             has_jobs: first(Job::INFO.plural).await?.is_some(),
         };
-        Ok(memory.judge(&self.address, Some(&found))?)
+        Ok(expected.check(&self.address, Some(&found))?)
     }
-}
 
-impl Record {
-    fn after(earlier: Option<&Self>, last: Service, has_jobs: bool) -> Self {
-        let left = earlier.filter(|_| !has_jobs).and_then(|earlier| {
-            let is_other = |service: &&Service| service.cluster_id != last.cluster_id;
-            Some(earlier.left.as_ref().unwrap_or(&earlier.last)).filter(is_other).cloned()
-        });
-        Self { format: FORMAT, last, left }
-    }
-}
-
-/// Brings the file up to date. A full disk must not keep a server from serving, so a failure is only logged.
-pub(crate) async fn keep_record(server: &Server) {
-    let Served { path, address, file, .. } = &server.snapshots.served;
-    let mut kept = file.lock().await;
-    let (id, has_jobs) = {
-        let state = server.cache.read();
-        (cluster_id(&state), state.count(Kind::Job) > 0)
-    };
-    let Some(cluster_id) = id else { return };
-    let last = Service { address: address.clone(), cluster_id, epoch_base: server.store.epoch_base().0 };
-    let record = Record::after(kept.record.as_ref(), last, has_jobs);
-    if kept.record.as_ref() == Some(&record) {
-        return;
-    }
-    let (path, text) = (path.clone(), format!("{:#}\n", serde_json::json!(record)));
-    let writing = tokio::task::spawn_blocking(move || orch_files::write_private(&path, text.as_bytes()));
-    match writing.await.unwrap_or_else(|error| Err(io::Error::other(error))) {
-        Ok(()) => *kept = Kept { record: Some(record), is_failing: false },
-        Err(_) if std::mem::replace(&mut kept.is_failing, true) => {}
-        Err(error) => tracing::warn!(%error, "cannot note in the data folder which store it serves"),
-    }
-}
-
-/// A restore through any server may change the cluster's id. Never returns.
-pub(super) async fn follow(server: &Server) {
-    loop {
-        tokio::time::sleep(INTERVAL).await;
-        keep_record(server).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_cluster_that_was_left_is_kept_until_the_next_is_used() {
-        let service = |id| Service {
-            address: Address { etcd: Vec::new(), region: "default".into() },
-            cluster_id: Uid::from_random_bits(id),
-            epoch_base: 1,
+    /// Brings the file up to date. A full disk must not keep a server from serving, so a failure is only logged.
+    pub(crate) async fn update(&self, store: &Store, cache: &Cache) {
+        let Self { path, address, file, .. } = self;
+        let mut kept = file.lock().await;
+        let (id, has_jobs) = {
+            let state = cache.read();
+            (cluster_id(&state), state.count(Kind::Job) > 0)
         };
-        let mut record = None;
-        for (case, id, has_jobs, left) in [
-            ("the first", 1, true, None),
-            ("an empty one", 2, false, Some(1)),
-            ("another empty one", 3, false, Some(1)),
-            ("the first is restored", 1, false, None),
-            ("an empty one again", 4, false, Some(1)),
-            ("which gets a job", 4, true, None),
-            ("and loses it", 4, false, None),
-        ] {
-            let next = Record::after(record.as_ref(), service(id), has_jobs);
-            assert_eq!(next.left, left.map(service), "{case}");
-            record = Some(next);
+        let Some(cluster_id) = id else { return };
+        let last = Binding { address: address.clone(), cluster_id, epoch_base: store.epoch_base().0 };
+        let record = Record::after(kept.record.as_ref(), last, has_jobs);
+        if kept.record.as_ref() == Some(&record) {
+            return;
+        }
+        let path = path.clone();
+        let text = format!("{:#}\n", serde_json::json!(record));
+        let writing = tokio::task::spawn_blocking(move || orch_files::write_private(&path, text.as_bytes()));
+        match writing.await.unwrap_or_else(|error| Err(io::Error::other(error))) {
+            Ok(()) => *kept = Kept { record: Some(record), is_failing: false },
+            Err(_) if std::mem::replace(&mut kept.is_failing, true) => {}
+            Err(error) => tracing::warn!(%error, "cannot note in the data folder which store it serves"),
         }
     }
 
-    #[test]
-    fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Record>("record").assert_compatible("served");
+    /// A restore through any server may change the cluster's id. Never returns.
+    pub(crate) async fn keep_updating(&self, store: &Store, cache: &Cache) {
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            self.update(store, cache).await;
+        }
     }
 }

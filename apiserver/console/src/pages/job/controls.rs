@@ -1,4 +1,4 @@
-//! The buttons at the top of a job's page. Each is there only if it would do something, and the visitor may.
+//! The buttons at the top of a job's page. Each is there only if it would do something, and the user may.
 
 use maud::{Markup, html};
 use orch_api::{Job, JobVersion, Kind, RolloutState, Verb};
@@ -10,8 +10,8 @@ use crate::{Fields, paths};
 
 pub(super) fn buttons(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Markup {
     let key = job.metadata.key();
-    let may_change = forms.visit.may(Verb::Patch, Kind::Job, "", &key);
-    let may_steer = forms.visit.may(Verb::Create, Kind::Job, "controls", &key);
+    let may_change = forms.context.may(Verb::Patch, Kind::Job, "", &key);
+    let may_steer = forms.context.may(Verb::Create, Kind::Job, "controls", &key);
     let mut rollouts = job.status.groups.iter().filter_map(|group| group.rollout.as_ref());
     let is_rolling = rollouts.any(|rollout| rollout.state == RolloutState::Progressing);
     let version = orders::promotable(job).filter(|it| *it > job.status.controls.promoted).unwrap_or_default();

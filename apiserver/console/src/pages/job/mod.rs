@@ -21,22 +21,23 @@ use crate::parts::icons::Icon;
 use crate::parts::state::{State, Tone};
 use crate::parts::text::{ago, prose};
 use crate::parts::widgets::metadata;
-use crate::{Visit, paths};
+use crate::{PageContext, paths};
 
-pub(crate) fn page(visit: &Visit, key: &ObjectKey) -> Result<Page, Status> {
-    let job: Job = visit.get(Kind::Job, key)?;
+pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Status> {
+    let job: Job = context.get(Kind::Job, key)?;
     let nearby = |kind| Filter::all(kind).with(FieldSelector::NAMESPACE, &key.namespace);
     let own = |kind| nearby(kind).with("spec.job", &key.name);
-    let (allocations, versions) =
-        (visit.select(&own(Kind::Allocation)).ok(), versions::kept(visit, &own(Kind::JobVersion), &job));
+    let allocations = context.select(&own(Kind::Allocation)).ok();
+    let versions = versions::kept(context, &own(Kind::JobVersion), &job);
     let names: HashSet<_> = allocations.iter().flatten().map(|entry| entry.key.name.as_str()).collect();
     let events =
-        events(visit, &nearby(Kind::Event), &key.name, |event: &Entry| match event.field("involvedObject.kind") {
+        events(context, &nearby(Kind::Event), &key.name, |event: &Entry| match event.field("involvedObject.kind") {
             "Job" => event.field("involvedObject.name") == key.name,
             "Allocation" => names.contains(event.field("involvedObject.name")),
             _ => false,
         });
-    let (forms, state) = (Forms { visit, page: paths::job(key), uid: job.metadata.uid }, State::of_job(&job));
+    let forms = Forms { context, page: paths::job(key), uid: job.metadata.uid };
+    let state = State::of_job(&job);
     let content = html! {
         div.split #job {
             div.stack #details {
@@ -51,25 +52,25 @@ pub(crate) fn page(visit: &Visit, key: &ObjectKey) -> Result<Page, Status> {
                     }
                     (controls::buttons(&forms, &job, &versions))
                 }
-                (explanation(visit, &job, state.tone))
+                (explanation(context, &job, state.tone))
                 (rollout::section(&forms, &job))
-                @if let Some(entries) = allocations { (allocations::section(visit, Owner::Job, entries)) }
+                @if let Some(entries) = allocations { (allocations::section(context, Owner::Job, entries)) }
                 div.columns #history {
                     (versions::section(&forms, &job, &versions))
                     div.stack { (metadata(&job.metadata, |label| paths::filtered(paths::JOBS, label))) (events) }
                 }
             }
-            (log::panel(visit, &job))
+            (log::panel(context, &job))
         }
     };
     Ok(Page::live(key.name.as_str(), content))
 }
 
 /// What `orchctl why` says.
-fn explanation(visit: &Visit, job: &Job, tone: Tone) -> Markup {
-    let find = |name| visit.get(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).ok();
+fn explanation(context: &PageContext, job: &Job, tone: Tone) -> Markup {
+    let find = |name| context.get(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).ok();
     let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
-    let search = visit.host.state().conflicts(&job.metadata.key());
+    let search = context.host.state().conflicts(&job.metadata.key());
     let found = search();
     let tone = if found.is_empty() || matches!(tone, Tone::Bad) { tone } else { Tone::Warn };
     let lines = conflicts::added_to(lines, job, found);

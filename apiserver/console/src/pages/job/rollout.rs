@@ -9,7 +9,7 @@ use crate::parts::text::{cores, number};
 use crate::parts::widgets::{bar, card};
 
 pub(super) fn section(forms: &Forms, job: &Job) -> Markup {
-    let may = |part| forms.visit.may(Verb::Patch, Kind::Job, part, &job.metadata.key());
+    let may = |part| forms.context.may(Verb::Patch, Kind::Job, part, &job.metadata.key());
     let can_scale = !job.spec.r#type.is_per_node() && (may("scale") || may(""));
     let groups = html! {
         ul.groups { @for group in &job.spec.groups {
@@ -35,7 +35,8 @@ pub(super) fn section(forms: &Forms, job: &Job) -> Markup {
 
 fn tasks(group: &Group) -> String {
     let names = group.tasks.iter().map(|task| if task.is_container() { &task.image } else { task.name.as_str() });
-    let (names, each) = (Vec::from_iter(names).join(", "), group.resources());
+    let names = Vec::from_iter(names).join(", ");
+    let each = group.resources();
     format!("{names} · {} CPU · {}", cores(each.cpu), each.memory.approximate())
 }
 

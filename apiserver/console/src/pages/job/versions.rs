@@ -7,15 +7,15 @@ use orch_apply::{diff, history};
 use serde_json::json;
 
 use super::controls::undo;
-use crate::Visit;
+use crate::PageContext;
 use crate::parts::forms::Forms;
 use crate::parts::state::Tone;
 use crate::parts::text::ago;
 use crate::parts::widgets::{self, card, note};
 
 /// Oldest first.
-pub(super) fn kept(visit: &Visit, filter: &Filter, job: &Job) -> Vec<JobVersion> {
-    let mut versions = visit.list::<JobVersion>(filter).unwrap_or_default();
+pub(super) fn kept(context: &PageContext, filter: &Filter, job: &Job) -> Vec<JobVersion> {
+    let mut versions = context.list::<JobVersion>(filter).unwrap_or_default();
     versions.retain(|version| version.spec.job_uid == job.metadata.uid);
     versions.sort_by_key(|version| version.spec.version);
     versions
@@ -25,14 +25,15 @@ pub(super) fn section(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Mark
     if versions.is_empty() {
         return html! {};
     }
-    let visit = forms.visit;
-    let chosen = visit.fields.text("version").parse().unwrap_or(job.metadata.generation);
-    let may_change = visit.may(Verb::Patch, Kind::Job, "", &job.metadata.key());
+    let context = forms.context;
+    let chosen = context.fields.text("version").parse().unwrap_or(job.metadata.generation);
+    let may_change = context.may(Verb::Patch, Kind::Job, "", &job.metadata.key());
     let content = html! {
         ol.versions { @for (index, version) in versions.iter().enumerate().rev() {
-            @let (number, previous) = (version.spec.version, versions[..index].last());
+            @let number = version.spec.version;
+            @let previous = versions[..index].last();
             li id={ "version-" (number) } {
-                a data-soft href=(visit.fields.clone().with("version", &number.to_string()).at(&visit.path))
+                a data-soft href=(context.fields.clone().with("version", &number.to_string()).at(&context.path))
                     aria-current=[(number == chosen).then_some("true")] {
                     strong { "v" (number) }
                     span.summary { (history::summary(previous, version).unwrap_or_default()) }
