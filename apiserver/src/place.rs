@@ -49,7 +49,7 @@ struct Resource {
 }
 
 impl Place {
-    /// None for `Documents`, which are what a GET of any other path asks for.
+    /// Empty for `Documents`, which are what a GET of any other path asks for.
     pub(crate) fn patterns(self) -> Vec<Pattern> {
         let resources = Resource::all();
         let fixed = |path: String| Pattern { path, target: None, is_read_only: false };

@@ -13,7 +13,9 @@ use crate::{Fields, PageContext};
 const ROUNDS: usize = 10;
 
 pub(crate) async fn on_job(context: &PageContext, key: &ObjectKey, action: &str) -> Result<(), Status> {
-    let (job, path, fields) = (context.get::<Job>(Kind::Job, key)?, Kind::Job.path(key), &context.fields);
+    let job: Job = context.get(Kind::Job, key)?;
+    let path = Kind::Job.path(key);
+    let fields = &context.fields;
     check_identity(context, Kind::Job, &job.metadata)?;
     let order = async |orders| {
         let orders = Orders { uid: Some(job.metadata.uid), ..orders };
@@ -40,7 +42,9 @@ pub(crate) async fn on_job(context: &PageContext, key: &ObjectKey, action: &str)
 }
 
 async fn undo(context: &PageContext, job: &Job) -> Result<(), Status> {
-    let (key, seen, mut earlier) = (job.metadata.key(), context.fields.required::<u64>("generation")?, job.clone());
+    let key = job.metadata.key();
+    let seen: u64 = context.fields.required("generation")?;
+    let mut earlier = job.clone();
     earlier.metadata.generation = context.fields.required("version")?;
     let version: Value = context.get(Kind::JobVersion, &ObjectKey::new(&key.namespace, &earlier.version_name()))?;
     let mut round = 1;

@@ -26,7 +26,7 @@ pub(crate) struct Step {
     /// What would start and stop, for a job.
     pub(crate) plan: Vec<String>,
     pub(crate) fits: bool,
-    wish: Wish,
+    desired: Wish,
     live: Option<Value>,
 }
 
@@ -67,7 +67,7 @@ impl Step {
     async fn dry_run(context: &PageContext, manifest: &Manifest, earlier: &[Self]) -> Result<Self, Status> {
         let kind = manifest.object.kind();
         let key = manifest.object.metadata().key();
-        let wish = Wish::new(manifest);
+        let desired = Wish::new(manifest);
         // Through the API, so that reading a Secret is audited.
         let live = match context.send::<Value>(Method::GET, &kind.path(&key), &()).await {
             Err(status) if status.reason == Reason::NotFound => None,
@@ -75,9 +75,17 @@ impl Step {
         };
         let is_coming =
             earlier.iter().any(|it| it.kind == Kind::Namespace && it.is_new && it.key.name == key.namespace);
-        let mut step =
-            Self { kind, key, is_new: live.is_none(), diff: String::new(), plan: Vec::new(), fits: true, wish, live };
-        let after = if is_coming { step.wish.object().clone() } else { step.write(context, "?dryRun=All").await? };
+        let mut step = Self {
+            kind,
+            key,
+            is_new: live.is_none(),
+            diff: String::new(),
+            plan: Vec::new(),
+            fits: true,
+            desired,
+            live,
+        };
+        let after = if is_coming { step.desired.object().clone() } else { step.write(context, "?dryRun=All").await? };
         let key = step.key.clone();
         let live = step.live.clone();
         let wanted = after.clone();
@@ -107,9 +115,9 @@ impl Step {
     async fn write(&self, context: &PageContext, query: &str) -> Result<Value, Status> {
         let Some(live) = &self.live else {
             let collection = self.kind.path(&ObjectKey::new(&self.key.namespace, ""));
-            return context.send(Method::POST, &(collection + query), self.wish.object()).await;
+            return context.send(Method::POST, &(collection + query), self.desired.object()).await;
         };
-        match self.wish.patch(live) {
+        match self.desired.patch(live) {
             Some(patch) => context.send(Method::PATCH, &(self.kind.path(&self.key) + query), &patch).await,
             None => Ok(live.clone()),
         }

@@ -71,16 +71,16 @@ fn hashed(mut enrolment: Enrolment) -> Result<Enrolment, Status> {
 
 impl Enroller {
     async fn enrol(&self, key: &ObjectKey, enrolment: &Enrolment) -> Result<NodeCredential, Status> {
-        let mut roll_call = None;
+        let mut probe = None;
         for _ in 0..MOST_STEPS {
             self.reader.catch_up().await?;
-            let applicant = Applicant { name: &key.name, enrolment, roll_call: roll_call.as_ref() };
+            let applicant = Applicant { name: &key.name, enrolment, roll_call: probe.as_ref() };
             let step = self.heartbeats.enrolment_step(&self.reader.state(), &applicant);
             match step {
                 Ok(EnrolmentStep::Enrolled(node_uid)) => return self.credential(key, node_uid),
                 Ok(EnrolmentStep::Call(mut call)) => {
                     call.is_answered = self.is_answered(key, &call).await;
-                    roll_call = Some(call);
+                    probe = Some(call);
                 }
                 Ok(EnrolmentStep::Write(write)) => match self.writer.as_server().one(write).await {
                     Err(status)

@@ -132,7 +132,10 @@ impl Stream {
     fn authorize(&self) -> Result<(), Status> {
         let state = self.reader.state();
         let access = |kind| Access { verb: Verb::Watch, kind, subresource: "", key: &self.key };
-        self.kinds.iter().try_for_each(|kind| self.caller.authorize_in(&state, access(*kind)))
+        for kind in &self.kinds {
+            self.caller.authorize_in(&state, access(*kind))?;
+        }
+        Ok(())
     }
 
     async fn next_chunk(&mut self, watcher: &Watcher) -> Option<Vec<u8>> {

@@ -12,11 +12,10 @@ use orch_api::{Kind, Reason, Status};
 use orch_manifest_parser::Problem;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::context::RequestContext;
+use super::context::{JSON, RequestContext};
 use super::protobuf;
 use crate::response::to_json;
 
-pub(crate) const JSON: &str = "application/json";
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A body of at most `LIMIT` bytes. None of it is read until the handler asks, which it may do after authorizing.

@@ -14,6 +14,8 @@ use super::query::Query;
 use super::target::Target;
 use crate::response::ApiError;
 
+pub(crate) const JSON: &str = "application/json";
+
 /// It takes the headers, to spare a copy, so extractors that come after it find none.
 pub(crate) struct RequestContext {
     pub(crate) caller: Caller,
@@ -59,7 +61,7 @@ impl RequestContext {
     /// Which of `accepted` the body says that it is. One that does not say is JSON.
     pub(crate) fn media_type(&self, accepted: &[&'static str]) -> Result<&'static str, Status> {
         let given = self.header("content-type").split(';').next().unwrap_or_default().trim();
-        let meant = if given.is_empty() { "application/json" } else { given };
+        let meant = if given.is_empty() { JSON } else { given };
         accepted.iter().copied().find(|one| one.eq_ignore_ascii_case(meant)).ok_or_else(|| {
             let message = format!("the Content-Type must be {}, not {given:?}", accepted.join(" or "));
             Status::new(Reason::UnsupportedMediaType, message)

@@ -11,9 +11,9 @@ mod span;
 mod target;
 
 pub(crate) use self::audit_notes::AuditNotes;
-pub(crate) use self::body::{JSON, LimitedBody, parse};
+pub(crate) use self::body::{LimitedBody, parse};
 pub(crate) use self::caller::Caller;
-pub(crate) use self::context::{RequestContext, bearer_token};
+pub(crate) use self::context::{JSON, RequestContext, bearer_token};
 pub(crate) use self::extensions::{SharesPermits, required};
 pub(crate) use self::query::Query;
 pub(crate) use self::span::request_span;

@@ -66,7 +66,8 @@ mod tests {
 
     #[test]
     fn a_ticket_serves_one_purpose_in_one_cluster_until_it_expires() {
-        let (tokens, now) = (Tokens::new(&[1; 32]), Time::now());
+        let tokens = Tokens::new(&[1; 32]);
+        let now = Time::now();
         let new = |identity| Ticket::new(&State::default(), identity, Duration::from_secs(60));
         let ticket = new(Identity::Admin).unwrap();
         let other = new(Identity::Admin).unwrap();

@@ -100,7 +100,8 @@ mod tests {
 
     #[test]
     fn only_an_unaltered_unexpired_token_of_this_cluster_is_accepted() {
-        let (tokens, now) = (Tokens::new(&[1; 32]), Time::default());
+        let tokens = Tokens::new(&[1; 32]);
+        let now = Time::default();
         let expiry = now + Duration::from_secs(1);
         let token = tokens.issue(Identity::Joiner, Some(expiry));
         assert_eq!(tokens.verify(&token, now).unwrap().identity, Identity::Joiner);

@@ -16,7 +16,8 @@ use crate::{PageContext, paths};
 const PAGE_SIZE: usize = 50;
 
 pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
-    let (mut nodes, loads) = (context.summaries::<NodeSummary>()?, Loads::of(context));
+    let mut nodes = context.summaries::<NodeSummary>()?;
+    let loads = Loads::of(context);
     nodes.sort_by_key(|node| node.state.tone.min(Tone::Busy));
     let total = nodes.len();
     let listing = Listing::filtered(context, nodes, PAGE_SIZE, |node| &node.words);

@@ -21,7 +21,8 @@ const MOST_CELLS: usize = 36;
 
 /// Leaves out what the user may not see.
 pub(crate) fn page(context: &PageContext) -> Page {
-    let (jobs, nodes) = (context.summaries::<JobSummary>().ok(), context.summaries::<NodeSummary>().ok());
+    let jobs = context.summaries::<JobSummary>().ok();
+    let nodes = context.summaries::<NodeSummary>().ok();
     let loads = nodes.as_ref().and_then(|_| Loads::of(context));
     let content = html! {
         header.heading { h1 { "Overview" } div.actions { (jobs::submit_button(context)) } }
