@@ -1,4 +1,6 @@
-//! What each route does. One set of handlers serves every kind. A handler authorizes its caller, or has the writer do it.
+//! What each route does. One set of handlers serves every kind.
+//!
+//! A handler authorizes its caller, or has the writer do it.
 
 pub(crate) mod calls;
 pub(crate) mod console;

@@ -72,7 +72,7 @@ enum Nature {
     Finite,
     /// Such as a watch.
     Events,
-    /// Such as a task's log. Its reader may pause for as long as it likes, and it must not look complete when cut short.
+    /// Such as a log. Its reader may pause for as long as it likes, and it must not look complete when cut short.
     Output,
 }
 

@@ -32,7 +32,8 @@ impl Receipts {
         Some(Receipt { cluster_id, version, signature })
     }
 
-    /// Fails if the receipt shows that the store went back in time, or might. The agent then keeps it, and shows it again.
+    /// Fails if the receipt shows that the store went back in time, or might. The agent then keeps it, and
+    /// shows it again.
     pub(crate) async fn check(&self, receipt: &Receipt) -> Result<(), Status> {
         let is_ahead = {
             let state = self.cache.read();

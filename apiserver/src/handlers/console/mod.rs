@@ -1,4 +1,4 @@
-//! The server's side of the web console: it turns a cookie into a user, and gives the pages that user's way into the API.
+//! The server's side of the console: it turns a cookie into a user, and gives the pages that user's way into the API.
 
 mod browser;
 mod cookies;
