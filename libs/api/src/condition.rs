@@ -49,6 +49,11 @@ pub struct Condition {
     pub last_transition_time: Time,
 }
 
+impl Condition {
+    /// The reason where an object has a value that this build does not know.
+    pub(crate) const UNREADABLE: &str = "Unreadable";
+}
+
 /// At most one condition of each type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Conditions(pub Vec<Condition>);
@@ -67,8 +72,8 @@ impl Conditions {
     }
 
     /// Keeps the transition time unless the status changes, so that saying the same again changes nothing.
-    pub fn set(&mut self, r#type: ConditionType, holds: bool, reason: &str, message: impl Into<String>, now: Time) {
-        let status = if holds { ConditionStatus::True } else { ConditionStatus::False };
+    pub fn set(&mut self, r#type: ConditionType, is_true: bool, reason: &str, message: impl Into<String>, now: Time) {
+        let status = if is_true { ConditionStatus::True } else { ConditionStatus::False };
         let unchanged = self.get(r#type.clone()).filter(|old| old.status == status);
         let last_transition_time = unchanged.map_or(now.whole_seconds(), |old| old.last_transition_time);
         let new = Condition { r#type, status, reason: reason.into(), message: message.into(), last_transition_time };

@@ -1,20 +1,33 @@
 //! The vocabulary of orch: its kinds, their defaults and validation, and what travels on the wire. No I/O.
+//!
+//! Its layers, from the bottom:
+//!
+//! 1. Plain values: `ids`, `time`, `quantity`, `syntax`, `releases` and the like.
+//! 2. `kind`: the list of kinds, with their names and facts.
+//! 3. What all objects have: `meta`, `condition`, `status`, `validation`, `definition`.
+//! 4. `kinds`: the type of each. `controller` and `identity` lie between Role and Token.
+//! 5. `registry`: an object of any kind, its decoding, and what each release added to it.
+//! 6. `wire`: messages.
 
 mod condition;
-mod decode;
+mod controller;
+mod definition;
 mod fields;
 mod identity;
 mod ids;
+mod join_token;
+mod kind;
 mod kinds;
 mod meta;
 mod ownership;
-mod path;
+
 mod quantity;
 mod registry;
 mod releases;
-mod resource;
+
 mod selector;
 mod status;
+mod syntax;
 mod table;
 mod thin_list;
 mod time;
@@ -23,17 +36,18 @@ mod validation;
 pub mod wire;
 
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
-pub use decode::DecodeError;
+pub use controller::{ControllerInfo, ControllerName};
 pub use fields::Scalar;
-pub use identity::{ControllerName, Identity, JoinToken, JoinTokenReply, MalformedJoinToken};
+pub use identity::Identity;
 pub use ids::{JobName, NodeName, ObjectKey, ResourceVersion, Text, Uid};
+pub use join_token::{JoinToken, JoinTokenReply, MalformedJoinToken};
+pub use kind::{ApplyOrder, Kind, KindInfo, OnRestore, UserRole};
 pub use kinds::*;
 pub use meta::{Labels, ObjectMeta};
 pub use ownership::{FieldOperation, FieldTree, ManagedFields, OwnerReference, Propagation};
 pub use quantity::{Bytes, Cpu, Resources};
-pub use registry::{Kind, Object};
-pub use releases::{Addition, Reading, Release, Unknown, V0_1, V0_2};
-pub use resource::{KindInfo, Resource};
+pub use registry::{Codec, DecodeError, Object, Reading, Resource, Unknown};
+pub use releases::{Addition, Release, V0_1, V0_2};
 pub use selector::{FieldSelector, LabelSelector, SelectorError};
 pub use status::{Cause, Reason, Status, StatusDetails};
 pub use table::{Column, age};

@@ -14,7 +14,8 @@ use crate::{ManagedFields, ObjectKey, OwnerReference, ResourceVersion, Text, Thi
 #[serde(default, rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct ObjectMeta {
-    /// Unique among the objects of this kind in the namespace.
+    /// Unique among the objects of this kind in the namespace. Lower-case letters, digits, `-` and `.`: up to 63 for a
+    /// Job, a Namespace or a Token, and otherwise up to 253.
     #[schemars(with = "String")]
     pub name: Text,
     /// Empty for kinds that belong to the whole cluster.
@@ -36,7 +37,7 @@ pub struct ObjectMeta {
     /// Set by the server when the object is deleted but must wait for something to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_timestamp: Option<Time>,
-    /// Short values that selectors can match.
+    /// Values that selectors can match, of up to 63 letters, digits, `-`, `_` and `.`.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
     /// Free text for people and tools.

@@ -73,20 +73,10 @@ impl<'de> Deserialize<'de> for FieldTree {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum FieldOperation {
+    /// By server-side apply.
     Apply,
+    /// By any other write.
     Update,
-}
-
-impl Kind {
-    /// Whether its objects can own and be owned, and so whether the garbage collector watches it.
-    pub fn takes_part_in_ownership(self) -> bool {
-        (self.info().namespaced && self != Self::Endpoint) || matches!(self, Self::Namespace | Self::Node)
-    }
-
-    /// Whether controllers are shown only who owns and holds its objects, and never their contents.
-    pub fn is_opaque_to_controllers(self) -> bool {
-        matches!(self, Self::Secret | Self::ConfigMap)
-    }
 }
 
 impl OwnerReference {
@@ -111,7 +101,7 @@ pub enum Propagation {
 }
 
 impl Propagation {
-    /// The finalizer that holds the owner until the garbage collector has done this.
+    /// The finalizer that keeps the owner until the garbage collector has done this.
     pub fn finalizer(self) -> Option<&'static str> {
         match self {
             Self::Background => None,

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::validation::{is_label_key, is_label_value};
+use crate::syntax::{is_label_key, is_label_value};
 use crate::{Kind, Labels, Text};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -54,28 +54,48 @@ impl FromStr for LabelSelector {
 }
 
 fn label_requirement(term: &str) -> Option<LabelRequirement> {
-    let (key, values, negated) = if let Some((head, list)) = term.split_once('(') {
+    let requirement = if let Some((head, list)) = term.split_once('(') {
         let (key, operator) = head.trim_end().rsplit_once(' ')?;
-        let negated = ["in", "notin"].iter().position(|known| *known == operator)? == 1;
-        (key, Some(list.strip_suffix(')')?.split(',').map(|value| value.trim().into()).collect()), negated)
-    } else if let Some((key, value, negated)) = comparison(term) {
-        (key, Some(vec![Text::from(value)]), negated)
+        let negated = match operator {
+            "in" => false,
+            "notin" => true,
+            _ => return None,
+        };
+        let values = list.strip_suffix(')')?.split(',').map(|value| value.trim().into()).collect();
+        LabelRequirement { key: key.trim().into(), values: Some(values), negated }
+    } else if let Some(Comparison { key, value, negated }) = comparison(term) {
+        LabelRequirement { key: key.into(), values: Some(vec![value.into()]), negated }
     } else {
-        (term.strip_prefix('!').unwrap_or(term), None, term.starts_with('!'))
+        let key = term.strip_prefix('!').unwrap_or(term);
+        LabelRequirement { key: key.trim().into(), values: None, negated: term.starts_with('!') }
     };
-    let valid = is_label_key(key.trim()) && values.iter().flatten().all(|value: &Text| is_label_value(value));
-    valid.then(|| LabelRequirement { key: key.trim().into(), values, negated })
+    let is_valid =
+        is_label_key(&requirement.key) && requirement.values.iter().flatten().all(|value| is_label_value(value));
+    is_valid.then_some(requirement)
 }
 
-fn comparison(term: &str) -> Option<(&str, &str, bool)> {
+struct Comparison<'a> {
+    key: &'a str,
+    value: &'a str,
+    negated: bool,
+}
+
+fn comparison(term: &str) -> Option<Comparison<'_>> {
     let operator = ["!=", "==", "="].into_iter().find(|operator| term.contains(operator))?;
     let (left, right) = term.split_once(operator)?;
-    Some((left.trim(), right.trim(), operator == "!="))
+    Some(Comparison { key: left.trim(), value: right.trim(), negated: operator == "!=" })
 }
 
 /// Matches objects by name, namespace and the fields that their kind lists.
 #[derive(Clone, Debug, Default)]
-pub struct FieldSelector(Vec<(&'static str, Text, bool)>);
+pub struct FieldSelector(Vec<FieldRequirement>);
+
+#[derive(Clone, Debug)]
+struct FieldRequirement {
+    field: &'static str,
+    value: Text,
+    negated: bool,
+}
 
 impl FieldSelector {
     pub const NAME: &str = "metadata.name";
@@ -84,27 +104,29 @@ impl FieldSelector {
     pub fn parse(text: &str, kind: Kind) -> Result<Self, SelectorError> {
         let supported = [&[Self::NAME, Self::NAMESPACE], kind.info().fields].concat();
         let parse = |term: &str| {
-            let (field, value, negated) = comparison(term).ok_or_else(|| SelectorError::Field(term.into()))?;
+            let Comparison { key: field, value, negated } =
+                comparison(term).ok_or_else(|| SelectorError::Field(term.into()))?;
             let unsupported =
                 || SelectorError::UnsupportedField { field: field.into(), supported: supported.join(", ") };
-            Ok((*supported.iter().find(|known| **known == field).ok_or_else(unsupported)?, value.into(), negated))
+            let field = *supported.iter().find(|known| **known == field).ok_or_else(unsupported)?;
+            Ok(FieldRequirement { field, value: value.into(), negated })
         };
         text.split(',').filter(|term| !term.is_empty()).map(parse).collect::<Result<_, _>>().map(Self)
     }
 
     /// Adds the requirement that `field` equals `value`.
     pub fn and(mut self, field: &'static str, value: &str) -> Self {
-        self.0.push((field, value.into(), false));
+        self.0.push(FieldRequirement { field, value: value.into(), negated: false });
         self
     }
 
     /// The one value that `field` can have in a match, if there is one.
     pub fn pinned(&self, field: &str) -> Option<&str> {
-        self.0.iter().find(|(name, _, negated)| *name == field && !negated).map(|(_, value, _)| value.as_str())
+        self.0.iter().find(|one| one.field == field && !one.negated).map(|one| one.value.as_str())
     }
 
     pub fn matches<'a>(&self, value_of: impl Fn(&str) -> &'a str) -> bool {
-        self.0.iter().all(|(field, value, negated)| (value_of(field) == value) != *negated)
+        self.0.iter().all(|FieldRequirement { field, value, negated }| (value_of(field) == value) != *negated)
     }
 }
 

@@ -41,7 +41,9 @@ impl Timeline {
                 let began = earlier.map(|_| wall - SMALLEST_STEP);
                 self.eras.rotate_right(1);
                 self.eras[0] = Some(Era { origin, began });
-                self.eras[ERAS_KEPT - 1].iter_mut().for_each(|oldest| oldest.began = None);
+                if let Some(oldest) = &mut self.eras[ERAS_KEPT - 1] {
+                    oldest.began = None;
+                }
             }
         }
         self.monotonic = monotonic;
@@ -73,7 +75,8 @@ mod tests {
 
     #[test]
     fn an_age_is_the_time_that_has_passed() {
-        let (at, seconds) = (|second| Time::default() + Duration::from_secs(second), Duration::from_secs);
+        let at = |second| Time::default() + Duration::from_secs(second);
+        let seconds = Duration::from_secs;
         // Each reading is of the wall clock and the monotonic one. The clock first shows 10,000.
         #[rustfmt::skip]
         let cases = [
@@ -89,7 +92,9 @@ mod tests {
         ];
         for (case, readings, stamp, age) in cases {
             let mut timeline = Timeline::at(at(10_000));
-            readings.iter().for_each(|(wall, monotonic)| timeline.observe(at(*wall), seconds(*monotonic)));
+            for (wall, monotonic) in readings.iter() {
+                timeline.observe(at(*wall), seconds(*monotonic));
+            }
             assert_eq!(timeline.age(at(stamp)), age.map(seconds), "{case}");
         }
     }

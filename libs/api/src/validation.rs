@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use crate::syntax::{climbs, is_label_key, is_label_value, is_name};
 use crate::{Cause, ConditionType, Conditions, KindInfo, ObjectMeta};
 
 /// Collects what is wrong with an object.
@@ -19,23 +20,18 @@ impl Problems {
         }
     }
 
-    pub(crate) fn require(&mut self, holds: bool, field: impl Display, message: impl Display) {
-        if !holds {
+    pub(crate) fn require(&mut self, is_valid: bool, field: impl Display, message: impl Display) {
+        if !is_valid {
             self.add(field, message);
         }
     }
 
-    /// Names end up in paths, URLs and DNS, so their alphabet is small.
     pub(crate) fn name(&mut self, field: impl Display, name: &str, longest: usize, punctuation: &str) {
-        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         if name.is_empty() {
             self.add(field, "is required");
         } else if name.len() > longest {
             self.add(field, format_args!("must be at most {longest} characters"));
-        } else if !(name.starts_with(plain)
-            && name.ends_with(plain)
-            && name.chars().all(|c| plain(c) || punctuation.contains(c)))
-        {
+        } else if !is_name(name, longest, punctuation) {
             let rule = "must start and end with a lower-case letter or digit, and hold only those and";
             self.add(field, format_args!("{name:?} {rule} {punctuation:?}"));
         }
@@ -89,8 +85,12 @@ impl Problems {
     pub(crate) fn data_keys<'a>(&mut self, field: &str, keys: impl Iterator<Item = &'a String>) {
         for key in keys {
             let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'));
-            let holds = is_plain && (1..=253).contains(&key.len()) && !matches!(key.as_str(), "." | "..");
-            self.require(holds, field, format_args!("key {key:?} must be up to 253 letters, digits, '-', '_' or '.'"));
+            let is_valid = is_plain && (1..=253).contains(&key.len()) && !matches!(key.as_str(), "." | "..");
+            self.require(
+                is_valid,
+                field,
+                format_args!("key {key:?} must be up to 253 letters, digits, '-', '_' or '.'"),
+            );
         }
     }
 
@@ -119,34 +119,3 @@ impl Problems {
 const KEY_RULE: &str =
     "must be up to 63 letters, digits, '-', '_' or '.', after an optional prefix such as example.com/";
 const VALUE_RULE: &str = "must be up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
-
-impl KindInfo {
-    pub fn allows_name(&self, name: &str) -> bool {
-        let mut problems = Problems::default();
-        problems.name("", name, self.longest_name, "-.");
-        problems.0.is_empty()
-    }
-}
-
-pub(crate) fn climbs(path: &str) -> bool {
-    path.contains('\0') || path.split('/').any(|part| part == "..")
-}
-
-fn is_word(text: &str, longest: usize) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= longest
-        && text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.chars().all(|c| plain(c) || matches!(c, '-' | '_' | '.'))
-}
-
-pub(crate) fn is_label_key(key: &str) -> bool {
-    match key.split_once('/') {
-        Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
-        None => is_word(key, 63),
-    }
-}
-
-pub(crate) fn is_label_value(value: &str) -> bool {
-    value.is_empty() || is_word(value, 63)
-}

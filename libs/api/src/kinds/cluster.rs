@@ -1,4 +1,4 @@
-use super::prelude::*;
+use crate::kinds::prelude::*;
 use crate::{Release, Restore};
 
 object! {
@@ -37,18 +37,7 @@ impl Cluster {
     }
 }
 
-impl Resource for Cluster {
-    const KIND: Kind = Kind::Cluster;
-    const INFO: KindInfo = KindInfo {
-        has_status: true,
-        columns: &[column("ID"), column("Version"), column("Held")],
-        ..KindInfo::new("Cluster", "clusters")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Cluster {
     fn cells(&self, _: Time) -> Vec<String> {
         let version = self.status.version.as_ref().map(ToString::to_string).unwrap_or_default();
         vec![self.metadata.uid.to_string(), version, self.spec.hold.to_string()]
@@ -59,7 +48,8 @@ impl Resource for Cluster {
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
-        let (was, is) = (&old.status.version, &self.status.version);
+        let was = &old.status.version;
+        let is = &self.status.version;
         problems.require(is >= was, "status.version", "cannot go back");
         problems.require(is == was || was.is_none() || !old.spec.hold, "status.version", "is held");
     }

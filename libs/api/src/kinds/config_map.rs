@@ -1,37 +1,24 @@
 use std::collections::BTreeMap;
 
-use super::prelude::*;
+use crate::kinds::prelude::*;
 use crate::{Binary, Scalar};
 
 object! {
     /// Settings that tasks read through `envFrom` and templates.
     pub struct ConfigMap {
-        /// Values as text.
+        /// Values as text. A key has up to 253 letters, digits, `-`, `_` and `.`.
         #[serde(skip_serializing_if = "is_default")]
         pub data: BTreeMap<String, Scalar>,
-        /// Other values, in base64.
+        /// Other values, in base64. A key cannot also be in `data`.
         #[serde(skip_serializing_if = "is_default")]
         pub binary_data: BTreeMap<String, Binary>,
-        /// Forbids changes to the values.
+        /// Forbids changes to the values. It cannot be taken back. Default false.
         #[serde(skip_serializing_if = "is_default")]
         pub immutable: bool,
     }
 }
 
-impl Resource for ConfigMap {
-    const KIND: Kind = Kind::ConfigMap;
-    const INFO: KindInfo = KindInfo {
-        short_names: &["cm"],
-        api_version: "v1",
-        namespaced: true,
-        columns: &[column("Data")],
-        ..KindInfo::new("ConfigMap", "configmaps")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for ConfigMap {
     fn cells(&self, _: Time) -> Vec<String> {
         vec![(self.data.len() + self.binary_data.len()).to_string()]
     }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use super::prelude::*;
+use crate::kinds::prelude::*;
+use crate::syntax::is_name;
 use crate::{JobName, NodeName};
 
 object! {
@@ -31,26 +32,11 @@ impl Endpoint {
     }
 
     pub fn is_service_name(name: &str) -> bool {
-        let mut problems = Problems::default();
-        problems.name("", name, 63, "-");
-        problems.0.is_empty()
+        is_name(name, 63, "-")
     }
 }
 
-impl Resource for Endpoint {
-    const KIND: Kind = Kind::Endpoint;
-    const INFO: KindInfo = KindInfo {
-        short_names: &["ep"],
-        namespaced: true,
-        fields: &["job"],
-        columns: &[column("Job"), column("Node"), column("Services")],
-        ..KindInfo::new("Endpoint", "endpoints")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Endpoint {
     fn cells(&self, _: Time) -> Vec<String> {
         let describe = |one: &ServiceInstance| format!("{}={}:{}", one.name, one.address, one.port);
         let services: Vec<_> = self.services.iter().map(describe).collect();

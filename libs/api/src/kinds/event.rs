@@ -1,5 +1,6 @@
-use super::prelude::*;
 use crate::Namespace;
+use crate::definition::KindStruct;
+use crate::kinds::prelude::*;
 
 object! {
     /// Something that happened to an object. Events are removed after an hour.
@@ -49,15 +50,15 @@ pub struct EventSource {
 
 impl Event {
     /// A warning about `object`. `id` makes its name unique.
-    pub fn warning<R: Resource>(object: &R, reason: &str, message: String, source: &str, now: Time, id: Uid) -> Self {
-        let ObjectMeta { name, namespace, uid, .. } = object.metadata();
+    pub fn warning<R: KindStruct>(object: &R, reason: &str, message: String, source: &str, now: Time, id: Uid) -> Self {
+        let ObjectMeta { name, namespace, uid, .. } = object.object_meta();
         let home = if namespace.is_empty() { Namespace::DEFAULT } else { namespace };
         let stem = name.get(..200).unwrap_or(name);
         Self {
             metadata: ObjectMeta::named(ObjectKey::new(home, &format!("{stem}.{}", id.short()))),
             involved_object: ObjectReference {
-                api_version: R::INFO.api_version.into(),
-                kind: R::INFO.name.into(),
+                api_version: R::OF_KIND.info().api_version.into(),
+                kind: R::OF_KIND.info().name.into(),
                 namespace: namespace.to_string(),
                 name: name.to_string(),
                 uid: *uid,
@@ -74,29 +75,7 @@ impl Event {
     }
 }
 
-impl Resource for Event {
-    const KIND: Kind = Kind::Event;
-    const INFO: KindInfo = KindInfo {
-        short_names: &["ev"],
-        api_version: "v1",
-        namespaced: true,
-        fields: &[
-            "involvedObject.name",
-            "involvedObject.namespace",
-            "involvedObject.kind",
-            "involvedObject.apiVersion",
-            "involvedObject.uid",
-            "reason",
-            "type",
-        ],
-        columns: &[column("Type"), column("Reason"), column("Object"), column("Message"), wide("Source")],
-        ..KindInfo::new("Event", "events")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Event {
     fn cells(&self, _: Time) -> Vec<String> {
         let object = format!("{}/{}", self.involved_object.kind.to_lowercase(), self.involved_object.name);
         vec![
@@ -110,7 +89,8 @@ impl Resource for Event {
 
     fn field_values(&self) -> Vec<Text> {
         let ObjectReference { api_version, kind, namespace, name, uid } = &self.involved_object;
-        let (uid, r#type) = (uid.to_string(), format!("{:?}", self.r#type));
+        let uid = uid.to_string();
+        let r#type = format!("{:?}", self.r#type);
         [name, namespace, kind, api_version, &uid, &self.reason, &r#type].map(Text::from).into()
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use super::prelude::*;
 use crate::NodeName;
+use crate::kinds::prelude::*;
 
 object! {
     /// Some of the nodes that one API server hears. It is written when that set changes, not for each heartbeat.
@@ -21,18 +21,7 @@ pub struct HeartbeatSummarySpec {
     pub nodes: BTreeSet<NodeName>,
 }
 
-impl Resource for HeartbeatSummary {
-    const KIND: Kind = Kind::HeartbeatSummary;
-    const INFO: KindInfo = KindInfo {
-        fields: &["spec.server"],
-        columns: &[column("Server"), column("Nodes")],
-        ..KindInfo::new("HeartbeatSummary", "heartbeatsummaries")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for HeartbeatSummary {
     fn cells(&self, _: Time) -> Vec<String> {
         vec![self.spec.server.to_string(), self.spec.nodes.len().to_string()]
     }

@@ -1,4 +1,4 @@
-use super::prelude::*;
+use crate::kinds::prelude::*;
 use crate::{Allocation, Job, JobName, JobSpec};
 
 object! {
@@ -42,19 +42,7 @@ impl JobVersion {
     }
 }
 
-impl Resource for JobVersion {
-    const KIND: Kind = Kind::JobVersion;
-    const INFO: KindInfo = KindInfo {
-        namespaced: true,
-        fields: &["spec.job"],
-        columns: &[column("Job"), column("Version")],
-        ..KindInfo::new("JobVersion", "jobversions")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for JobVersion {
     fn cells(&self, _: Time) -> Vec<String> {
         vec![self.spec.job.to_string(), self.spec.version.to_string()]
     }

@@ -1,5 +1,5 @@
-use super::prelude::*;
 use crate::Binary;
+use crate::kinds::prelude::*;
 
 object! {
     /// The keys that seal Secrets in the store. There is one, once the cluster's version allows it.
@@ -50,18 +50,7 @@ impl Keyring {
     }
 }
 
-impl Resource for Keyring {
-    const KIND: Kind = Kind::Keyring;
-    const INFO: KindInfo = KindInfo {
-        has_status: true,
-        columns: &[column("Active"), column("Keys"), column("Wrapping")],
-        ..KindInfo::new("Keyring", "keyrings")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Keyring {
     fn cells(&self, _: Time) -> Vec<String> {
         let KeyringStatus { active_key, keys, wrapping_key, .. } = &self.status;
         vec![active_key.to_string(), keys.len().to_string(), wrapping_key.clone()]

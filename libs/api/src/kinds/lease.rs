@@ -1,4 +1,5 @@
-use super::prelude::*;
+use crate::kind::field;
+use crate::kinds::prelude::*;
 
 object! {
     /// Says which process leads a controller. It is taken and renewed by compare-and-swap.
@@ -24,22 +25,11 @@ pub struct LeaseSpec {
 }
 
 impl Lease {
-    pub const HOLDER_FIELD: &str = "spec.holder";
-    pub const TERM_FIELD: &str = "spec.term";
+    pub const HOLDER_FIELD: &str = field::LEASE_HOLDER;
+    pub const TERM_FIELD: &str = field::LEASE_TERM;
 }
 
-impl Resource for Lease {
-    const KIND: Kind = Kind::Lease;
-    const INFO: KindInfo = KindInfo {
-        fields: &[Self::HOLDER_FIELD, Self::TERM_FIELD],
-        columns: &[column("Holder"), column("Term"), column("Renewed")],
-        ..KindInfo::new("Lease", "leases")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Lease {
     fn cells(&self, now: Time) -> Vec<String> {
         vec![self.spec.holder.to_string(), self.spec.term.to_string(), crate::age(self.spec.renewed_at, now)]
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use super::prelude::*;
 use crate::Release;
+use crate::kinds::prelude::*;
 
 object! {
     /// A running API server or controller. It writes this record itself.
@@ -91,47 +91,29 @@ impl Member {
     }
 }
 
-impl Resource for Member {
-    const KIND: Kind = Kind::Member;
-    const INFO: KindInfo = KindInfo {
-        fields: &["spec.component"],
-        columns: &[
-            column("Component"),
-            column("Status"),
-            column("Version"),
-            column("Host"),
-            column("Message"),
-            wide("Pid"),
-            wide("URL"),
-        ],
-        ..KindInfo::new("Member", "members")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Member {
     fn cells(&self, now: Time) -> Vec<String> {
         let spec = &self.spec;
-        let status = match () {
-            () if spec.stopped => "Stopped",
-            () if now.since(spec.renewed_at.unwrap_or_default()) > Self::SILENT_AFTER => "Silent",
-            () if !spec.failure.is_empty() => "Failing",
-            () if self.is_api_server() => "Ready",
-            () if spec.leader => "Leader",
-            () => "Standby",
+        let status = if spec.stopped {
+            "Stopped"
+        } else if now.since(spec.renewed_at.unwrap_or_default()) > Self::SILENT_AFTER {
+            "Silent"
+        } else if !spec.failure.is_empty() {
+            "Failing"
+        } else if self.is_api_server() {
+            "Ready"
+        } else if spec.leader {
+            "Leader"
+        } else {
+            "Standby"
         };
-        [
-            &spec.component,
-            status,
-            &spec.version.to_string(),
-            &spec.host,
-            spec.unknown.first().filter(|_| spec.failure.is_empty()).unwrap_or(&spec.failure),
-            &spec.pid.to_string(),
-            &spec.url,
-        ]
-        .map(String::from)
-        .into()
+        let message = match spec.unknown.first() {
+            Some(unknown) if spec.failure.is_empty() => unknown,
+            _ => &spec.failure,
+        };
+        [&spec.component, status, &spec.version.to_string(), &spec.host, message, &spec.pid.to_string(), &spec.url]
+            .map(String::from)
+            .into()
     }
 
     fn field_values(&self) -> Vec<Text> {

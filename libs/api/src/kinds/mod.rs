@@ -13,13 +13,14 @@ mod lease;
 mod member;
 mod namespace;
 mod node;
+mod power;
 mod restore;
 mod retained_disk;
 mod role;
 mod secret;
 #[cfg(feature = "specimens")]
 mod specimen;
-mod stop_reason;
+
 mod token;
 mod volume;
 
@@ -36,25 +37,24 @@ pub use lease::*;
 pub use member::*;
 pub use namespace::*;
 pub use node::*;
+pub use power::*;
 pub use restore::*;
 pub use retained_disk::*;
 pub use role::*;
 pub use secret::*;
 #[cfg(feature = "specimens")]
 pub use specimen::*;
-pub use stop_reason::*;
 pub use token::*;
 pub use volume::*;
 
-/// What the module of every kind needs.
+/// What the module of every kind needs of the layers below.
 mod prelude {
     pub(super) use schemars::JsonSchema;
     pub(super) use serde::{Deserialize, Serialize};
 
+    pub(super) use crate::definition::{Definition, object};
     pub(super) use crate::fields::fields;
-    pub(super) use crate::resource::object;
-    pub(super) use crate::table::{column, wide};
     pub(super) use crate::{
-        Conditions, Kind, KindInfo, ObjectKey, ObjectMeta, Problems, Resource, Span, Text, Time, Uid, V0_2, is_default,
+        Conditions, Kind, ObjectKey, ObjectMeta, Problems, Span, Text, Time, Uid, V0_2, is_default,
     };
 }

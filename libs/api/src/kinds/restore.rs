@@ -1,5 +1,7 @@
-use super::prelude::*;
+//! The record of a restore, and what proves one.
+
 use crate::ResourceVersion;
+use crate::kinds::prelude::*;
 
 fields! {
     /// The last time that a cluster was put back to an earlier state.

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 
-use super::prelude::*;
 use crate::Bytes;
+use crate::kind::field;
+use crate::kinds::prelude::*;
 
 object! {
     /// The disk of a deleted Volume. A new Volume with that namespace, name and plugin gets it back.
@@ -27,23 +28,11 @@ fields! {
 }
 
 impl RetainedDisk {
-    pub const VOLUME_FIELD: &str = "spec.volume";
-    pub const ID_FIELD: &str = "spec.externalId";
+    pub const VOLUME_FIELD: &str = field::RETAINED_DISK_VOLUME;
+    pub const ID_FIELD: &str = field::RETAINED_DISK_ID;
 }
 
-impl Resource for RetainedDisk {
-    const KIND: Kind = Kind::RetainedDisk;
-    const INFO: KindInfo = KindInfo {
-        since: &V0_2,
-        fields: &[Self::VOLUME_FIELD, Self::ID_FIELD],
-        columns: &[column("Volume"), column("Plugin"), column("Id"), column("Capacity")],
-        ..KindInfo::new("RetainedDisk", "retaineddisks")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for RetainedDisk {
     fn cells(&self, _: Time) -> Vec<String> {
         let RetainedDiskSpec { volume, plugin, external_id, capacity, .. } = self.spec.clone();
         vec![volume, plugin, external_id, capacity.map(Bytes::approximate).unwrap_or_default()]

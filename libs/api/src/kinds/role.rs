@@ -1,11 +1,12 @@
 use std::fmt;
-use std::path::Path;
 
-use super::prelude::*;
+use crate::Power;
+use crate::kinds::prelude::*;
 
 object! {
     /// A set of permissions. A binding or a token gives it to a user, in a namespace or in the whole cluster.
     pub struct Role {
+        /// What it allows. At most 1000 pairs of a verb and a resource in all.
         pub rules: Vec<Rule>,
     }
 }
@@ -19,6 +20,7 @@ pub struct Rule {
     /// takes powers in their place: `privileged`, `hostusers`, `csiplugins`, `hostvolumes`, `hostpaths`, `hostnetwork`,
     /// `hostports`, `taints`, `priorities` and `disks`.
     pub resources: Vec<String>,
+    /// What may be done to them.
     pub verbs: Vec<Verb>,
     /// Narrows `use` to these, such as the names of host volumes. A priority also allows those below it. Default: all.
     #[serde(skip_serializing_if = "is_default")]
@@ -29,13 +31,21 @@ pub struct Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Verb {
+    /// Read one object.
     Get,
+    /// Read many.
     List,
+    /// Follow their changes.
     Watch,
+    /// Make an object, or use a subresource such as `allocations/exec`.
     Create,
+    /// Replace an object.
     Update,
+    /// Change a part of one.
     Patch,
+    /// Remove one.
     Delete,
+    /// Every verb.
     #[serde(rename = "*")]
     Any,
     /// Have a power.
@@ -43,68 +53,12 @@ pub enum Verb {
     Use,
 }
 
-/// Something by which work can reach beyond its namespace. It takes the verb `use`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Power {
-    Privileged,
-    HostUser,
-    CsiPlugin,
-    HostVolume,
-    HostPath,
-    HostNetwork,
-    HostPort,
-    Taint,
-    Priority,
-    Disk,
-}
-
-impl Power {
-    /// On a job that was admitted because an agent's `--allow-user` names its users. Only such agents run it.
-    pub const ALLOWED_USERS_LABEL: &str = "orch.dev/allowed-users-only";
-
-    /// As a rule names it.
-    pub fn resource(self) -> &'static str {
-        match self {
-            Self::Privileged => "privileged",
-            Self::HostUser => "hostusers",
-            Self::CsiPlugin => "csiplugins",
-            Self::HostVolume => "hostvolumes",
-            Self::HostPath => "hostpaths",
-            Self::HostNetwork => "hostnetwork",
-            Self::HostPort => "hostports",
-            Self::Taint => "taints",
-            Self::Priority => "priorities",
-            Self::Disk => "disks",
-        }
-    }
-
-    pub fn from_resource(resource: &str) -> Option<Self> {
-        use Power::*;
-        let all = [Privileged, HostUser, CsiPlugin, HostVolume, HostPath, HostNetwork, HostPort, Taint, Priority, Disk];
-        all.into_iter().find(|power| power.resource() == resource)
-    }
-
-    /// Whether a rule's `resourceNames` can narrow it.
-    pub fn has_names(self) -> bool {
-        !matches!(self, Self::Privileged | Self::HostNetwork)
-    }
-
-    /// Whether the name `given` in a rule allows the one `wanted`.
-    fn includes(self, given: &str, wanted: &str) -> bool {
-        match (self, given.parse::<u16>(), wanted.parse::<u16>()) {
-            (Self::Priority, Ok(given), Ok(wanted)) => wanted <= given,
-            (Self::HostPath, ..) => Path::new(given) == Path::new(wanted),
-            _ => given == wanted,
-        }
-    }
-}
-
 object! {
     /// Gives users a role in this namespace.
     pub struct RoleBinding {
-        /// The name of a Role.
+        /// Required. The name of a Role.
         pub role: String,
-        /// The names of Tokens. Revoking one takes its name out.
+        /// The names of Tokens. Revoking one takes its name out. At most 1000.
         pub users: Vec<String>,
     }
 }
@@ -112,9 +66,10 @@ object! {
 object! {
     /// Gives users a role in the whole cluster.
     pub struct ClusterRoleBinding {
-        /// The name of a Role.
+        /// Required. The name of a Role.
         pub role: String,
-        /// The names of Tokens, or users such as `controller:scheduler`. Revoking a token takes its name out.
+        /// The names of Tokens, or users such as `controller:scheduler`. Revoking a token takes its name out. At most
+        /// 1000.
         pub users: Vec<String>,
     }
 }
@@ -158,7 +113,8 @@ impl Rule {
     }
 
     fn validate(&self, path: &str, problems: &mut Problems) {
-        let (field, names) = (format_args!("{path}.resources"), format_args!("{path}.resourceNames"));
+        let field = format_args!("{path}.resources");
+        let names = format_args!("{path}.resourceNames");
         for resource in &self.resources {
             let power = Power::from_resource(resource);
             if power.is_some() {
@@ -175,8 +131,8 @@ impl Rule {
             let are_numbers = self.resource_names.iter().all(|name| name.parse::<u16>().is_ok());
             problems.require(are_numbers || !is_numbered, names, format_args!("must be numbers for {resource}"));
         }
-        let is_name = |name: &String| !matches!(name.as_str(), "" | "*");
-        problems.require(self.resource_names.iter().all(is_name), names, "must be names; leave the list out for all");
+        let is_given = |name: &String| !matches!(name.as_str(), "" | "*");
+        problems.require(self.resource_names.iter().all(is_given), names, "must be names; leave the list out for all");
     }
 }
 
@@ -188,14 +144,7 @@ fn is_resource(resource: &str) -> bool {
     }
 }
 
-impl Resource for Role {
-    const KIND: Kind = Kind::Role;
-    const INFO: KindInfo = KindInfo { columns: &[column("Rules")], ..KindInfo::new("Role", "roles") };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Role {
     fn cells(&self, _: Time) -> Vec<String> {
         vec![self.rules.len().to_string()]
     }
@@ -212,19 +161,8 @@ impl Resource for Role {
 }
 
 macro_rules! binding {
-    ($type:ident, $plural:literal, namespaced: $namespaced:literal) => {
-        impl Resource for $type {
-            const KIND: Kind = Kind::$type;
-            const INFO: KindInfo = KindInfo {
-                namespaced: $namespaced,
-                columns: &[column("Role"), column("Users")],
-                ..KindInfo::new(stringify!($type), $plural)
-            };
-
-            fn metadata(&self) -> &ObjectMeta {
-                &self.metadata
-            }
-
+    ($type:ident) => {
+        impl Definition for $type {
             fn cells(&self, _: Time) -> Vec<String> {
                 vec![self.role.clone(), self.users.join(",")]
             }
@@ -236,5 +174,5 @@ macro_rules! binding {
         }
     };
 }
-binding!(RoleBinding, "rolebindings", namespaced: true);
-binding!(ClusterRoleBinding, "clusterrolebindings", namespaced: false);
+binding!(RoleBinding);
+binding!(ClusterRoleBinding);

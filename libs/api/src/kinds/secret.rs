@@ -6,22 +6,22 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use schemars::{Schema, SchemaGenerator};
 
-use super::prelude::*;
 use crate::Scalar;
 use crate::ids::string_schema;
+use crate::kinds::prelude::*;
 
 object! {
     /// Values that are encrypted at rest, and reach only the tasks that name them.
     pub struct Secret {
-        /// Default `Opaque`. It cannot change.
+        /// What sort of values it holds. Default `Opaque`. It cannot change.
         pub r#type: String,
-        /// The values, in base64.
+        /// The values, in base64. A key has up to 253 letters, digits, `-`, `_` and `.`.
         #[serde(skip_serializing_if = "is_default")]
         pub data: BTreeMap<String, Binary>,
         /// Values as plain text. The server moves them into `data`.
         #[serde(skip_serializing_if = "is_default")]
         pub string_data: BTreeMap<String, Scalar>,
-        /// Forbids changes to the values.
+        /// Forbids changes to the values. It cannot be taken back. Default false.
         #[serde(skip_serializing_if = "is_default")]
         pub immutable: bool,
     }
@@ -84,20 +84,7 @@ fn without_values(applied: &str) -> String {
     if is_blank { applied.into() } else { format!("{secret}\n") }
 }
 
-impl Resource for Secret {
-    const KIND: Kind = Kind::Secret;
-    const INFO: KindInfo = KindInfo {
-        api_version: "v1",
-        namespaced: true,
-        fields: &["type"],
-        columns: &[column("Type"), column("Data")],
-        ..KindInfo::new("Secret", "secrets")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Secret {
     fn cells(&self, _: Time) -> Vec<String> {
         vec![self.r#type.clone(), self.data.len().to_string()]
     }

@@ -1,7 +1,7 @@
 //! The feature `specimens` adds this kind, two fields of a group and a `healthCheck`, so that tests have something of
 //! each sort that the last release lacks. They can go once real ones stand in the upgrade drill and the simulator.
 
-use super::prelude::*;
+use crate::kinds::prelude::*;
 
 object! {
     /// Stands for a kind that a release adds.
@@ -11,14 +11,7 @@ object! {
     }
 }
 
-impl Resource for Specimen {
-    const KIND: Kind = Kind::Specimen;
-    const INFO: KindInfo = KindInfo { since: &V0_2, namespaced: true, ..KindInfo::new("Specimen", "specimens") };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Specimen {
     fn cells(&self, _: Time) -> Vec<String> {
         Vec::new()
     }

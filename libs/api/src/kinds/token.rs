@@ -1,16 +1,18 @@
-use super::prelude::*;
 use crate::Identity;
+use crate::kinds::prelude::*;
 
 object! {
     /// A user's credential, whose name is the user's. Deleting it revokes it. `orchctl token create` makes one.
     pub struct Token {
         /// `sha256:` and the hash of the bearer token, in hexadecimal. The token itself is stored nowhere.
         pub hash: String,
+        /// Required. When it stops working.
         pub expires_at: Time,
         /// A Role that comes with the token, besides what bindings give its user.
         #[serde(skip_serializing_if = "is_default")]
         pub role: String,
         /// Where that role holds: names of namespaces, or `*` for the whole cluster. A deleted one is taken out.
+        /// Required with a role; at most 256.
         #[serde(skip_serializing_if = "is_default")]
         pub namespaces: Vec<String>,
     }
@@ -32,18 +34,7 @@ impl Token {
     }
 }
 
-impl Resource for Token {
-    const KIND: Kind = Kind::Token;
-    const INFO: KindInfo = KindInfo {
-        columns: &[column("Role"), column("Namespaces"), column("Expires")],
-        longest_name: 63,
-        ..KindInfo::new("Token", "tokens")
-    };
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
+impl Definition for Token {
     fn cells(&self, now: Time) -> Vec<String> {
         let expires = match self.metadata.deletion_timestamp {
             Some(_) => "Revoked".into(),

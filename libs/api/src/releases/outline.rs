@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::OnceLock;
 
+use schemars::JsonSchema;
 use serde_json::Value;
 
-use crate::{Kind, Release};
+use crate::Release;
 
 /// What a field or a value says of itself, if it came after the first release.
-pub(super) struct Mark {
-    pub(super) since: Release,
+pub(crate) struct Mark {
+    pub(crate) since: Release,
     /// No agent acts on it, so work that uses it can run on older ones.
-    pub(super) is_of_control_plane: bool,
+    pub(crate) is_of_control_plane: bool,
 }
 
-pub(super) struct Outline {
+pub(crate) struct Outline {
     mark: Option<Mark>,
     /// The object around it cannot be read without it.
     is_required: bool,
     form: Form,
     /// The latest release that any mark in it names.
-    pub(super) newest: Release,
+    pub(crate) newest: Release,
 }
 
 enum Form {
@@ -33,13 +33,13 @@ enum Form {
 }
 
 /// A field or a value that is marked, or that this build does not know.
-pub(super) struct Finding<'a> {
+pub(crate) struct Finding<'a> {
     /// Such as `spec.groups[0].count`.
-    pub(super) path: &'a str,
+    pub(crate) path: &'a str,
     /// None if it is the field itself that was found.
-    pub(super) value: Option<&'a str>,
+    pub(crate) value: Option<&'a str>,
     /// None if it is unknown.
-    pub(super) mark: Option<&'a Mark>,
+    pub(crate) mark: Option<&'a Mark>,
 }
 
 impl Mark {
@@ -47,6 +47,13 @@ impl Mark {
         let since = schema["x-since"].as_str()?.parse().ok()?;
         Some(Self { since, is_of_control_plane: schema["x-control-plane"] == true })
     }
+}
+
+/// With nothing behind a `$ref`.
+pub(crate) fn schema_of<T: JsonSchema>() -> Value {
+    let settings = schemars::generate::SchemaSettings::openapi3();
+    let generator = settings.with(|settings| settings.inline_subschemas = true).into_generator();
+    generator.into_root_schema_for::<T>().to_value()
 }
 
 fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
@@ -67,13 +74,13 @@ fn values(schema: &Value) -> BTreeMap<String, Option<Mark>> {
 }
 
 impl Outline {
-    pub(super) fn of(kind: Kind) -> &'static Self {
-        static OUTLINES: [OnceLock<Outline>; Kind::ALL.len()] = [const { OnceLock::new() }; Kind::ALL.len()];
-        OUTLINES[kind as usize].get_or_init(|| Self::new(&kind.schema()))
+    pub(crate) fn of<T: JsonSchema>() -> Self {
+        Self::new(&schema_of::<T>())
     }
 
-    fn new(schema: &Value) -> Self {
-        let (mark, form) = (Mark::of(schema), Self::form(schema));
+    pub(crate) fn new(schema: &Value) -> Self {
+        let mark = Mark::of(schema);
+        let form = Self::form(schema);
         let inner = match &form {
             Form::Leaf => None,
             Form::Fields(fields) => fields.values().map(|field| &field.newest).max(),
@@ -103,15 +110,18 @@ impl Outline {
 
     /// Takes out of `json` each finding that `keeps` turns down. A value takes its field with it, and a required field
     /// the object around it. Returns false if that leaves nothing.
-    pub(super) fn sift(&self, json: &mut Value, keeps: &mut dyn FnMut(Finding) -> bool) -> bool {
+    pub(crate) fn sift(&self, json: &mut Value, keeps: &mut dyn FnMut(Finding) -> bool) -> bool {
         self.sift_at(&mut String::new(), json, keeps)
     }
 
-    fn sift_at(&self, path: &mut String, json: &mut Value, keeps: &mut dyn FnMut(Finding) -> bool) -> bool {
+    /// For a part of an object, which lies at `path`.
+    pub(crate) fn sift_at(&self, path: &mut String, json: &mut Value, keeps: &mut dyn FnMut(Finding) -> bool) -> bool {
         if self.mark.is_some() && !keeps(Finding { path, value: None, mark: self.mark.as_ref() }) {
             return false;
         }
-        let (length, dot, mut is_whole) = (path.len(), if path.is_empty() { "" } else { "." }, true);
+        let length = path.len();
+        let dot = if path.is_empty() { "" } else { "." };
+        let mut is_whole = true;
         let mut inner = |step: std::fmt::Arguments, outline: Option<&Self>, json: &mut Value| {
             path.truncate(length);
             let _ = path.write_fmt(step);

@@ -118,7 +118,8 @@ mod tests {
         let sent = [Message::new(ACKNOWLEDGE, []), Message::new(STDOUT, vec![7; LONGEST_DATA + 1])];
         let body: Vec<u8> = sent.iter().flat_map(Message::frames).flatten().collect();
         for size in [1, 2, 5, 4096, body.len()] {
-            let (mut decoder, mut found) = (Decoder::default(), Vec::new());
+            let mut decoder = Decoder::default();
+            let mut found = Vec::new();
             for chunk in body.chunks(size) {
                 decoder.push(chunk);
                 found.extend(std::iter::from_fn(|| decoder.pop()).map(|one| (one.channel, one.data.len())));

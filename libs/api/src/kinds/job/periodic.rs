@@ -10,9 +10,9 @@ use crate::kinds::prelude::*;
 
 fields! {
     pub struct Periodic {
-        /// Cron expressions, such as `30 2 * * *` or `@daily`. A sixth field in front gives the seconds.
+        /// 1 to 32 cron expressions, such as `30 2 * * *` or `@daily`. A sixth field in front gives the seconds.
         pub schedules: Vec<String>,
-        /// Such as `Europe/Berlin`. Default UTC.
+        /// The zone of the schedules, such as `Europe/Berlin`. Default UTC.
         pub time_zone: String,
         /// If the last launch still runs: `forbid` (default) skips the new one, `allow` starts it, `replace` does
         /// so after stopping the last.
@@ -38,17 +38,22 @@ fields! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Overlap {
+    /// Skips a launch while an earlier one has not ended.
     #[default]
     Forbid,
+    /// Starts it beside the earlier one.
     Allow,
+    /// Stops the earlier one first.
     Replace,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Missed {
+    /// Launches the latest of those instants only.
     #[default]
     RunOnce,
+    /// Waits for the next instant.
     Skip,
 }
 
@@ -141,7 +146,8 @@ mod tests {
                 ["2026-10-25T00:30:00Z", "2026-10-25T01:30:00Z", "2026-10-25T02:30:00Z"],
             ),
         ] {
-            let (timetable, mut time) = (timetable(schedule, "Europe/Berlin").unwrap(), from.parse().unwrap());
+            let timetable = timetable(schedule, "Europe/Berlin").unwrap();
+            let mut time = from.parse().unwrap();
             for expected in instants {
                 let before = std::mem::replace(&mut time, expected.parse().unwrap());
                 assert_eq!(timetable.first_after(before), Some(time), "{schedule}");

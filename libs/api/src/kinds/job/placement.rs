@@ -1,44 +1,51 @@
 //! The parts of a group that say where it may run.
 
 use crate::kinds::prelude::*;
-use crate::validation::is_label_key;
-use crate::{Group, JobName, JobType, Matcher, Node, Scalar};
+use crate::{JobName, Scalar};
 
 fields! {
     /// A condition on a node.
     pub struct Constraint {
-        /// Such as `node.name`, `labels.zone`, `cpu.cores`, `cpu.arch`, `os.name` or `agent.version`.
+        /// Required. `labels.KEY`, `node.name`, `node.address`, `cpu.cores`, `cpu.reservableCores`, `cpu.arch`,
+        /// `memory.bytes`, `os.name`, `agent.version` or `agent.isolation`.
         pub attribute: String,
-        /// Default `=`. Only `<`, `<=`, `>` and `>=` read numbers as numbers.
+        /// How the attribute is compared. Default `=`. Only `<`, `<=`, `>` and `>=` read numbers as numbers.
         pub operator: Operator = Operator::Equal,
+        /// What it is compared with. Required, but with `in`, `notIn`, `containsAny`, `exists` and `absent`.
         pub value: Scalar,
-        /// For `in`, `notIn` and `containsAny`.
+        /// What it is compared with by `in`, `notIn` and `containsAny`.
         pub values: Vec<Scalar>,
     }
 
     /// A preference for the nodes that meet a condition, or with a negative weight against them.
     pub struct Affinity {
+        /// Required. An attribute of the node, as in a constraint.
         pub attribute: String,
-        /// Default `=`.
+        /// How the attribute is compared. Default `=`.
         pub operator: Operator = Operator::Equal,
+        /// What it is compared with. Required, but with `in`, `notIn`, `containsAny`, `exists` and `absent`.
         pub value: Scalar,
+        /// What it is compared with by `in`, `notIn` and `containsAny`.
         pub values: Vec<Scalar>,
-        /// -100 to 100, but not 0. Default 50.
+        /// How much it counts: -100 to 100, but not 0. Default 50.
         pub weight: i32 = 50,
     }
 
     /// Shares the instances evenly among the values of an attribute.
     pub struct Spread {
+        /// Required. An attribute of the node, as in a constraint.
         pub attribute: String,
     }
 
     /// Allows nodes that have this taint.
     pub struct Toleration {
+        /// Required. The key of the taint.
         pub key: String,
     }
 
     /// Names another job of the same namespace.
     pub struct JobReference {
+        /// Required. The name of the job.
         pub job: JobName,
     }
 }
@@ -46,25 +53,38 @@ fields! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Operator {
+    /// The same text as `value`.
     #[default]
     #[serde(rename = "=")]
     Equal,
+    /// Other text than `value`, or no such attribute.
     #[serde(rename = "!=")]
     NotEqual,
+    /// Less than `value`.
     #[serde(rename = "<")]
     Less,
+    /// At most `value`.
     #[serde(rename = "<=")]
     AtMost,
+    /// Greater than `value`.
     #[serde(rename = ">")]
     Greater,
+    /// At least `value`.
     #[serde(rename = ">=")]
     AtLeast,
+    /// Matches the regular expression in `value`.
     Regexp,
+    /// Its leading numbers are within the range in `value`, such as `>= 1.2, < 2`.
     Version,
+    /// The node has the attribute.
     Exists,
+    /// The node lacks the attribute.
     Absent,
+    /// One of `values`.
     In,
+    /// None of `values`, or no such attribute.
     NotIn,
+    /// A list, separated by `_` or `,`, that has one of `values`.
     ContainsAny,
 }
 
@@ -73,75 +93,4 @@ impl Affinity {
         let Self { attribute, operator, value, values, .. } = self.clone();
         Constraint { attribute, operator, value, values }
     }
-}
-
-impl Constraint {
-    fn validate(&self, path: &str, problems: &mut Problems) {
-        validate_attribute(&self.attribute, path, problems);
-        let takes_list = matches!(self.operator, Operator::In | Operator::NotIn | Operator::ContainsAny);
-        let takes_one = !takes_list && !matches!(self.operator, Operator::Exists | Operator::Absent);
-        for (field, is_taken, is_empty) in
-            [("value", takes_one, self.value.is_empty()), ("values", takes_list, self.values.is_empty())]
-        {
-            let rule = if is_taken { "is required with this operator" } else { "has no meaning with this operator" };
-            problems.require(is_taken != is_empty, format_args!("{path}.{field}"), rule);
-        }
-        if let Err(problem) = Matcher::new(self) {
-            problems.add(format_args!("{path}.value"), problem);
-        }
-    }
-}
-
-fn validate_attribute(attribute: &str, path: &str, problems: &mut Problems) {
-    let known = Node::ATTRIBUTES.contains(&attribute) || attribute.strip_prefix("labels.").is_some_and(is_label_key);
-    let rule = format_args!("{attribute:?} is not labels.KEY or one of: {}", Node::ATTRIBUTES.join(", "));
-    problems.require(known, format_args!("{path}.attribute"), rule);
-}
-
-pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
-    for (path, constraint) in problems.each(path, "constraints", &group.constraints) {
-        constraint.validate(&path, problems);
-    }
-    for (path, affinity) in problems.each(path, "affinities", &group.affinities) {
-        affinity.condition().validate(&path, problems);
-        let is_weighty = (1..=100).contains(&affinity.weight.unsigned_abs());
-        problems.require(is_weighty, format_args!("{path}.weight"), "must be -100 to 100, but not 0");
-    }
-    for (path, spread) in problems.each(path, "spread", &group.spread) {
-        validate_attribute(&spread.attribute, &path, problems);
-    }
-    for (path, toleration) in problems.each(path, "tolerations", &group.tolerations) {
-        problems.require(is_label_key(&toleration.key), format_args!("{path}.key"), "must be the key of a taint");
-    }
-    for (path, avoided) in problems.each(path, "avoid", &group.avoid) {
-        problems.name(format_args!("{path}.job"), &avoided.job, 63, "-.");
-    }
-}
-
-/// Refuses the fields that would do nothing in a job of this type.
-pub(super) fn validate_for_type(group: &Group, job_type: JobType, path: &str, problems: &mut Problems) {
-    let plain = Group::default();
-    let mut refuse = |applies: bool, rule: &str, fields: &[(&str, bool)]| {
-        for (field, is_given) in fields {
-            problems.require(!(applies && *is_given), format_args!("{path}.{field}"), rule);
-        }
-    };
-    let batch_only = [("parallelism", group.parallelism.is_some()), ("timeout", group.timeout.is_some())];
-    refuse(!job_type.is_batch(), "applies only to batch and sysbatch jobs", &batch_only);
-    let paced = [("update", group.update != plain.update), ("drain", group.drain != plain.drain)];
-    refuse(job_type.is_batch(), "does not apply to batch work, which is replaced at once and may finish", &paced);
-    refuse(
-        job_type.is_per_node(),
-        "does not apply to a job that runs once on every eligible node",
-        &[
-            ("count", group.count != 1),
-            ("update.canaries", group.update.canaries > 0),
-            ("affinities", !group.affinities.is_empty()),
-            ("spread", !group.spread.is_empty()),
-            ("distinctNodes", group.distinct_nodes),
-            ("drain", group.drain != plain.drain),
-        ],
-    );
-    refuse(true, "must be at least 1", &[("parallelism", group.parallelism == Some(0))]);
-    refuse(true, "must be longer than 0s", &[("timeout", group.timeout == Some(Span::default()))]);
 }

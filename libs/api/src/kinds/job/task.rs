@@ -1,66 +1,55 @@
-use std::collections::BTreeMap;
+//! A task, and all that goes through its fields one by one.
 
-use super::*;
-use crate::{Bytes, Cpu, CsiPlugin, Scalar};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use crate::kinds::prelude::*;
+use crate::{
+    Artifact, CsiPlugin, DockerOptions, DriverName, EnvSource, LogPolicy, Mount, Power, PowerUse, Scalar, Signal,
+    StopPolicy, TaskResources, Template,
+};
 
 fields! {
     /// One process or container.
     pub struct Task {
-        /// Unique within the group.
+        /// Required, and unique within the group. Up to 63 lower-case letters, digits and `-`.
         #[schemars(with = "String")]
         pub name: Text = Text::default(),
         /// When it runs; absent for a main task.
         pub lifecycle: Option<Lifecycle>,
-        /// A prestart task that has succeeded is not run again after a reboot.
+        /// A prestart task that has succeeded is not run again after a reboot. Default false.
         // An older agent treats every prestart task so.
         #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
         pub once: bool,
         /// With an image, the task is a Docker container. Without, it is a process that sees the node's files.
         pub image: String,
-        /// The program and its first arguments. No shell reads them. It replaces an image's ENTRYPOINT.
+        /// The program and its first arguments. No shell reads them. It replaces an image's ENTRYPOINT. Required
+        /// without an image.
         pub command: Vec<String>,
         /// Further arguments. They replace an image's CMD.
         pub args: Vec<String>,
-        /// `USER[:GROUP]`, by name or number: of the image, or for a process of the node.
+        /// `USER[:GROUP]`, by name or number: of the image, or for a process of the node. For a process it takes a
+        /// right, and the agent's `--allow-user` or `--allow-privileged`.
         pub user: Scalar,
         /// Where it starts. Default: the image's, or for a process the task's own folder.
         pub working_dir: String,
         /// Environment variables. Numbers and booleans count as text.
         pub env: BTreeMap<String, Scalar>,
+        /// Secrets and ConfigMaps whose keys become variables. A change restarts the task of a service.
         pub env_from: Vec<EnvSource>,
         pub resources: TaskResources = TaskResources::default(),
         pub docker: DockerOptions,
+        /// Where the task sees the group's volumes, and files of its own folder.
         pub mounts: Vec<Mount>,
+        /// Files to download before it starts.
         pub artifacts: Vec<Artifact>,
+        /// Files to render before it starts, and again when what they read changes.
         pub templates: Vec<Template>,
         pub logs: LogPolicy,
         pub stop: StopPolicy,
         pub csi_plugin: Option<CsiPlugin>,
     }
 
-    /// What the scheduler sets aside for the task.
-    pub struct TaskResources {
-        /// A share in cores, such as `2`, `0.5` or `500m`, and not a cap. Default 100m.
-        pub cpu: Cpu = Cpu(100),
-        /// Such as `256Mi` or `1G`. It is also the limit, unless `memoryMax` is set. Default 128Mi.
-        pub memory: Bytes = Bytes::mebibytes(128),
-        /// The limit, if it is higher than what is set aside.
-        pub memory_max: Option<Bytes>,
-    }
-
-    /// How the task is asked to end: it leaves discovery, `delay` passes, `command` runs, and it gets `signal`.
-    pub struct StopPolicy {
-        /// Default 0s.
-        pub delay: Span,
-        /// Runs in the task.
-        pub command: Vec<String>,
-        /// Default: the image's STOPSIGNAL, or SIGTERM.
-        // Never null, and SIGTERM to a reader that does not know the image.
-        #[schemars(with = "Signal", extend("default" = "SIGTERM"))]
-        pub signal: Option<Signal>,
-        /// How long it has before it is killed. Default 10s.
-        pub timeout: Span = Span::seconds(10),
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -76,122 +65,117 @@ pub enum Lifecycle {
     Poststop,
 }
 
-/// How much output the node keeps.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
-pub struct LogPolicy {
-    /// Default 5.
-    pub max_files: u32,
-    /// Default 10Mi.
-    pub max_file_size: Bytes,
-}
-
-impl Default for LogPolicy {
-    fn default() -> Self {
-        Self { max_files: 5, max_file_size: Bytes::mebibytes(10) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Signal {
-    Sighup,
-    Sigint,
-    Sigquit,
-    Sigkill,
-    Sigusr1,
-    Sigusr2,
-    #[default]
-    Sigterm,
-    Sigwinch,
-}
-
-/// What runs a task. A node lists those that it has in `status.drivers`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum DriverName {
-    Process,
-    Docker,
-}
-
-impl DriverName {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Process => "process",
-            Self::Docker => "docker",
-        }
-    }
-}
-
 impl Task {
     pub fn driver(&self) -> DriverName {
         if self.image.is_empty() { DriverName::Process } else { DriverName::Docker }
     }
 
+    // TEMPORARY
     pub fn is_container(&self) -> bool {
         !self.image.is_empty()
     }
 
     /// Whether only an agent with `--allow-privileged` runs it.
     pub fn needs_privilege(&self) -> bool {
-        let DockerOptions { privileged, cap_add, devices, .. } = &self.docker;
-        *privileged || self.csi_plugin.is_some() || !cap_add.is_empty() || !devices.is_empty()
+        self.docker.is_privileged() || self.csi_plugin.is_some()
     }
 
     /// The node's user that a process asks to run as. That takes `--allow-user` or `--allow-privileged`.
     pub fn host_user(&self) -> Option<&str> {
-        Some(&*self.user.0).filter(|user| !self.is_container() && !user.is_empty())
+        Some(&*self.user.0).filter(|user| self.driver().runs_as_node_user() && !user.is_empty())
     }
 
-    pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {
-        let has_program = self.command.first().is_some_and(|program| !program.is_empty());
-        problems.require(
-            has_program || (self.is_container() && self.command.is_empty()),
-            format_args!("{path}.command"),
-            "is required without an image, such as [/bin/sh, -c, \"echo hi\"]",
-        );
-        let mut no_nul = |field: &str, has_nul: bool| {
-            problems.require(!has_nul, format_args!("{path}.{field}"), "cannot hold a NUL character");
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = (Kind, &str)> {
+        let sources =
+            self.env_from.iter().flat_map(|one| [(Kind::Secret, &*one.secret), (Kind::ConfigMap, &*one.config_map)]);
+        let quoted = self.templates.iter().flat_map(|template| {
+            let functions = [(Kind::Secret, "secret"), (Kind::ConfigMap, "configMap")].into_iter();
+            functions.filter(|(_, function)| template.data.contains(function)).flat_map(|(kind, _)| {
+                let words = ['"', '`'].into_iter().flat_map(|quote| template.data.split(quote).skip(1));
+                words.map(move |word| (kind, word))
+            })
+        });
+        let is_name = |word: &str| word.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+        sources.chain(quoted).filter(move |(_, word)| (1..=253).contains(&word.len()) && is_name(word))
+    }
+
+    /// Whether a running task can become `other` without a restart. Any field counts that is not set aside here.
+    pub(crate) fn runs_like(&self, other: &Self) -> bool {
+        let as_started = |task: &Self| {
+            let mut task = Self { once: false, ..task.clone() };
+            // The first release stored this signal where a job named none.
+            task.stop.signal.get_or_insert(Signal::Sigterm);
+            for template in &mut task.templates {
+                template.on_change.action = Some(template.on_change.action());
+            }
+            task
         };
-        no_nul("command", self.command.iter().any(|word| word.contains('\0')));
-        no_nul("args", self.args.iter().any(|word| word.contains('\0')));
-        no_nul("workingDir", self.working_dir.contains('\0'));
-        no_nul("env", self.env.values().any(|value| value.contains('\0')));
-        for name in self.env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            problems.add(format_args!("{path}.env"), format_args!("{name:?} cannot be the name of a variable"));
+        self == other || as_started(self) == as_started(other)
+    }
+
+    /// Adds the ways in which it reaches beyond its namespace.
+    pub(crate) fn add_powers(&self, powers: &mut BTreeSet<PowerUse>) {
+        // No `..`: a new field must be judged here.
+        #[rustfmt::skip]
+        let Self {
+            docker, csi_plugin, user: _,
+            name: _, lifecycle: _, once: _, image: _, command: _, args: _, working_dir: _, env: _, env_from: _,
+            resources: _, mounts: _, artifacts: _, templates: _, logs: _, stop: _,
+        } = self;
+        if docker.is_privileged() {
+            powers.insert(Power::Privileged.named(""));
         }
-        let is_image = !self.image.contains(|c: char| c.is_whitespace() || c.is_control());
-        problems.require(is_image, format_args!("{path}.image"), "cannot hold spaces");
-        let is_prestart = self.lifecycle == Some(Lifecycle::Prestart);
-        problems.require(is_prestart || !self.once, format_args!("{path}.once"), "needs `lifecycle: prestart`");
-        let is_used = self.is_container() || self.docker == DockerOptions::default();
-        problems.require(is_used, format_args!("{path}.docker"), "needs an image");
-        self.docker.validate(&format!("{path}.docker"), problems);
-        inputs::validate(self, path, problems);
-        self.csi_plugin.iter().for_each(|plugin| plugin.validate(self, path, problems));
-        self.resources.validate(path, problems);
-        let LogPolicy { max_files, max_file_size } = self.logs;
-        problems.require((1..=100).contains(&max_files), format_args!("{path}.logs.maxFiles"), "must be 1 to 100");
-        problems.require(max_file_size.0 >= 64 << 10, format_args!("{path}.logs.maxFileSize"), "must be at least 64Ki");
+        powers.extend(self.host_user().map(|user| Power::HostUser.named(user)));
+        powers.extend(csi_plugin.iter().map(|plugin| Power::CsiPlugin.named(&plugin.id)));
+    }
+
+    pub(crate) fn each_text<'a>(&'a self, visit: TextVisitor<'_, 'a>) {
+        for (field, words) in [("command", &self.command), ("args", &self.args), ("stop.command", &self.stop.command)] {
+            for word in words {
+                visit(format_args!("{field}"), word, Usage::Command(self));
+            }
+        }
+        visit(format_args!("workingDir"), &self.working_dir, Usage::Setting);
+        for (name, value) in &self.env {
+            visit(format_args!("env.{name}"), value, Usage::Setting);
+        }
+        for (index, mount) in self.mounts.iter().enumerate() {
+            for text in [&mount.file, &mount.path, &mount.sub_path] {
+                visit(format_args!("mounts[{index}]"), text, Usage::Setting);
+            }
+        }
+        for (index, artifact) in self.artifacts.iter().enumerate() {
+            for text in [&artifact.url, &artifact.destination] {
+                visit(format_args!("artifacts[{index}]"), text, Usage::Setting);
+            }
+        }
+        for (index, template) in self.templates.iter().enumerate() {
+            visit(format_args!("templates[{index}].destination"), &template.destination, Usage::Setting);
+            for word in &template.on_change.command {
+                visit(format_args!("templates[{index}].onChange.command"), word, Usage::Command(self));
+            }
+        }
+    }
+
+    /// Visits the texts in which one might expect variables to be replaced, though none is.
+    pub(crate) fn each_literal(&self, visit: &mut dyn FnMut(&str, &str)) {
+        visit("image", &self.image);
+        visit("user", &self.user);
+        for text in self.docker.labels.values() {
+            visit("docker.labels", text);
+        }
     }
 }
 
-impl TaskResources {
-    /// Nomad counts in MHz and MB, so its users' bare numbers land outside these bounds.
-    fn validate(&self, path: &str, problems: &mut Problems) {
-        let Self { cpu, memory, memory_max } = self;
-        let field = format_args!("{path}.resources.cpu");
-        problems.require(cpu.0 > 0, field, "must be at least 1m");
-        let hint = format_args!(
-            "{cpu} means whole cores, and a task may have fewer than 100; for thousandths write {}m",
-            cpu.0 / 1000
-        );
-        problems.require(cpu.0 < 100_000, field, hint);
-        let field = format_args!("{path}.resources.memory");
-        let hint = format_args!("{0} means bytes, and a task needs at least 1Mi; for mebibytes write {0}Mi", memory.0);
-        problems.require(*memory >= Bytes::mebibytes(1), field, hint);
-        problems.require(memory.0 <= 1 << 46, field, "must be at most 64Ti");
-        let is_higher = memory_max.is_none_or(|limit| (*memory..=Bytes(1 << 46)).contains(&limit));
-        problems.require(is_higher, format_args!("{path}.resources.memoryMax"), "must be between memory and 64Ti");
-    }
+/// What a text is for, which decides the variables that it may use.
+#[derive(Clone, Copy)]
+pub(crate) enum Usage<'a> {
+    /// It belongs to no task.
+    Service,
+    Setting,
+    /// A shell may read it after orch, with the environment of this task.
+    Command(&'a Task),
 }
+
+/// Is given each text in which the agent replaces variables, with its field.
+pub(crate) type TextVisitor<'v, 'a> = &'v mut dyn FnMut(fmt::Arguments, &'a str, Usage<'a>);

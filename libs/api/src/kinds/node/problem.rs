@@ -1,7 +1,6 @@
 //! What is wrong with a node that is alive.
 
 use crate::kinds::prelude::*;
-use crate::{Node, NodePhase};
 
 fields! {
     /// While it lasts, the node takes no new work of the kind that it concerns.
@@ -17,31 +16,54 @@ fields! {
     }
 }
 
-impl NodeProblem {
-    pub const DISK_PRESSURE: &str = "DiskPressure";
-    pub const MEMORY_PRESSURE: &str = "MemoryPressure";
-    pub const SUPERVISOR_SILENT: &str = "SupervisorUnresponsive";
-    pub const DOCKER_SILENT: &str = "DockerUnresponsive";
-    pub const STARTS_FAILING: &str = "StartsFailing";
-    pub const SHUTTING_DOWN: &str = "ShuttingDown";
+/// The reasons that this release gives. They are stored as text, as a later agent may give others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProblemReason {
+    DiskPressure,
+    MemoryPressure,
+    SupervisorUnresponsive,
+    DockerUnresponsive,
+    StartsFailing,
+    ShuttingDown,
+}
 
-    pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into(), ..Self::default() }
+impl ProblemReason {
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::DiskPressure => "DiskPressure",
+            Self::MemoryPressure => "MemoryPressure",
+            Self::SupervisorUnresponsive => "SupervisorUnresponsive",
+            Self::DockerUnresponsive => "DockerUnresponsive",
+            Self::StartsFailing => "StartsFailing",
+            Self::ShuttingDown => "ShuttingDown",
+        }
+    }
+}
+
+impl AsRef<str> for ProblemReason {
+    // TEMPORARY
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl NodeProblem {
+    pub const DISK_PRESSURE: &str = ProblemReason::DiskPressure.as_str(); // TEMPORARY
+    pub const MEMORY_PRESSURE: &str = ProblemReason::MemoryPressure.as_str(); // TEMPORARY
+    pub const SUPERVISOR_SILENT: &str = ProblemReason::SupervisorUnresponsive.as_str(); // TEMPORARY
+    pub const DOCKER_SILENT: &str = ProblemReason::DockerUnresponsive.as_str(); // TEMPORARY
+    pub const STARTS_FAILING: &str = ProblemReason::StartsFailing.as_str(); // TEMPORARY
+    pub const SHUTTING_DOWN: &str = ProblemReason::ShuttingDown.as_str(); // TEMPORARY
+
+    pub fn new(reason: impl AsRef<str>, message: impl Into<String>) -> Self {
+        Self { reason: reason.as_ref().into(), message: message.into(), ..Self::default() }
+    }
+
+    pub fn is(&self, reason: ProblemReason) -> bool {
+        self.reason == reason.as_str()
     }
 
     pub fn of_driver(self, driver: &str) -> Self {
         Self { driver: driver.into(), ..self }
-    }
-}
-
-impl Node {
-    /// Those that its agent reports, and then those that the cluster has found.
-    pub fn problems(&self) -> impl Iterator<Item = &NodeProblem> {
-        self.status.problems.iter().chain(&self.status.failing_starts)
-    }
-
-    /// The first problem of a node that is heard. What a silent one last said may be long over.
-    pub fn sickness(&self) -> Option<&NodeProblem> {
-        self.problems().next().filter(|_| self.status.phase == NodePhase::Ready)
     }
 }

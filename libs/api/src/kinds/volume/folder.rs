@@ -1,16 +1,18 @@
 //! Data that lies on one node: a local volume, or the host folders that an instance writes to.
 
 use crate::kinds::prelude::*;
-use crate::{Bytes, JobName, NodeName, Volume, VolumePhase};
+use crate::{Bytes, JobName, NodeName};
 
 fields! {
     /// The home of one instance's data. The scheduler makes these.
     pub struct Folder {
         /// Names the data, on whichever node it is.
         pub id: Uid,
-        /// For a launch, the periodic job.
+        /// The job whose data it is. For a launch, the periodic job.
         pub job: JobName,
+        /// The group of that job.
         pub group: String,
+        /// Which instance of the group, from 0.
         pub index: u32,
         /// The name of the group's local volume. Empty for host folders.
         pub volume: String,
@@ -60,22 +62,5 @@ impl Folder {
     /// Such as `local`, or `host /srv/db`.
     pub fn describe(&self) -> String {
         if self.is_local() { "local".into() } else { format!("host {}", self.host_folders.join(",")) }
-    }
-}
-
-impl Volume {
-    /// None for a volume of a CSI plugin.
-    pub fn folder(&self) -> Option<(&Folder, &FolderStatus)> {
-        self.spec.folder.as_deref().zip(self.status.folder.as_deref())
-    }
-
-    /// The node that it is being copied to.
-    pub fn destination(&self) -> Option<&NodeName> {
-        self.folder().filter(|(wanted, is)| wanted.node != is.node).map(|(wanted, _)| &wanted.node)
-    }
-
-    /// Whether it is being copied, or its new node has yet to take the copy into use.
-    pub fn is_moving(&self) -> bool {
-        self.destination().is_some() || (self.folder().is_some() && self.status.phase == VolumePhase::Creating)
     }
 }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use crate::HeldFolder;
 use crate::kinds::prelude::*;
-use crate::validation::climbs;
-use crate::{ConditionStatus, ConditionType, HeldFolder, Node, NodeReference, Task};
 
 fields! {
     /// The task serves CSI on the socket in `$CSI_ENDPOINT`. It needs an agent with `--allow-privileged`.
     pub struct CsiPlugin {
-        /// What a Volume names as its `plugin`, from any namespace.
+        /// Required. What a Volume names as its `plugin`, from any namespace. Up to 63 lower-case letters, digits, `-`
+        /// and `.`.
         pub id: String,
-        /// `monolith` (default), `controller` or `node`.
+        /// Which services it offers: `monolith` (default), `controller` or `node`.
         pub r#type: PluginType = PluginType::Monolith,
         /// Where a container sees the folder of its socket. Default /csi.
         pub mount_dir: String,
@@ -67,62 +67,16 @@ fields! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum PluginType {
+    /// Both services. Run it as a system job.
     Monolith,
+    /// Creates and attaches volumes. Run it as a service.
     Controller,
+    /// Mounts volumes on its node. Run it as a system job.
     Node,
 }
 
 impl CsiPlugin {
     pub fn serves_node(&self) -> bool {
         self.r#type != PluginType::Controller
-    }
-
-    pub(crate) fn validate(&self, task: &Task, path: &str, problems: &mut Problems) {
-        problems.name(format_args!("{path}.csiPlugin.id"), &self.id, 63, "-.");
-        let (folder, is_process) = (&self.mount_dir, !task.is_container());
-        let is_plain = folder.is_empty() || (folder.starts_with('/') && folder.len() > 1 && !climbs(folder));
-        let may_mount = task.docker.privileged || task.docker.cap_add.iter().any(|name| name.ends_with("SYS_ADMIN"));
-        for (is_wrong, field, rule) in [
-            (!is_plain, "csiPlugin.mountDir", "must be a path such as /csi"),
-            (is_process && !folder.is_empty(), "csiPlugin.mountDir", "needs an image"),
-            (task.lifecycle.is_some(), "lifecycle", "cannot be set for a CSI plugin"),
-            (
-                is_process && !task.user.is_empty(),
-                "user",
-                "cannot be set for a CSI plugin, which runs as the agent does",
-            ),
-            (
-                is_process && self.serves_node() && !task.mounts.is_empty(),
-                "mounts",
-                "would hide from the node what this CSI plugin mounts",
-            ),
-            (
-                !is_process && self.serves_node() && !may_mount,
-                "docker.privileged",
-                "must be true for a CSI plugin that mounts volumes, unless capAdd has SYS_ADMIN",
-            ),
-        ] {
-            problems.require(!is_wrong, format_args!("{path}.{field}"), rule);
-        }
-    }
-}
-
-impl Node {
-    pub fn reference(&self) -> NodeReference {
-        NodeReference { name: self.name(), uid: self.metadata.uid }
-    }
-
-    pub fn healthy_plugins<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a PluginStatus> {
-        self.status.storage.plugins.iter().filter(move |plugin| plugin.id == id && plugin.healthy_since.is_some())
-    }
-
-    pub fn silent_since(&self) -> Option<Time> {
-        let heard = self.status.conditions.get(ConditionType::Heard)?;
-        (heard.status != ConditionStatus::True).then_some(heard.last_transition_time)
-    }
-
-    /// Whether an operator has said, during its present silence, that the machine is off.
-    pub fn is_fenced(&self) -> bool {
-        self.spec.fenced_silence.is_some() && self.spec.fenced_silence == self.silent_since()
     }
 }

@@ -38,7 +38,7 @@ fields! {
         pub uid: Uid,
     }
 
-    /// One allocation's hold on the volume.
+    /// One allocation's use of the volume.
     pub struct Claim {
         pub allocation: String,
         pub allocation_uid: Uid,
@@ -208,7 +208,8 @@ impl VolumeStatus {
     pub fn conclude_call(&mut self, outcome: CallOutcome) {
         use {AttachmentState::*, Operation::*};
         let Some(VolumeCall { step, node_id, .. }) = self.call.take() else { return };
-        let (is_done, node) = (outcome.error.is_empty(), step.node.uid);
+        let is_done = outcome.error.is_empty();
+        let node = step.node.uid;
         if step.operation == ControllerPublishVolume && self.attachment(node).is_none() {
             self.attachments.push(Attachment { node: step.node.clone(), node_id, ..Attachment::default() });
         }
@@ -216,14 +217,22 @@ impl VolumeStatus {
         let claim = self.claims.iter_mut().find(|one| one.allocation_uid == step.allocation_uid);
         match (step.operation, is_done, attachment, claim) {
             (CreateVolume, true, ..) => {
-                (self.phase, self.external_id, self.capacity) =
-                    (VolumePhase::Ready, outcome.external_id, outcome.capacity);
-                (self.context, self.topology) = (outcome.context, outcome.topology);
+                self.phase = VolumePhase::Ready;
+                self.external_id = outcome.external_id;
+                self.capacity = outcome.capacity;
+                self.context = outcome.context;
+                self.topology = outcome.topology;
             }
             (CreateVolume, false, ..) if !outcome.is_final => self.phase = VolumePhase::Creating,
             (DeleteVolume, true, ..) => self.phase = VolumePhase::Deleted,
-            (ControllerPublishVolume, true, Some(one), _) => (one.state, one.context) = (Attached, outcome.context),
-            (NodeStageVolume, true, Some(one), _) => (one.state, one.boot) = (Staged, outcome.boot),
+            (ControllerPublishVolume, true, Some(one), _) => {
+                one.state = Attached;
+                one.context = outcome.context;
+            }
+            (NodeStageVolume, true, Some(one), _) => {
+                one.state = Staged;
+                one.boot = outcome.boot;
+            }
             (NodeStageVolume, false, Some(one), _) => one.state = Staging,
             (NodePublishVolume, true, _, Some(claim)) => claim.state = ClaimState::Published,
             (NodePublishVolume, false, _, Some(claim)) => claim.state = ClaimState::Publishing,
@@ -232,8 +241,11 @@ impl VolumeStatus {
             (NodeUnstageVolume, true, Some(one), _) => one.state = Attached,
             (NodeUnstageVolume, false, Some(one), _) => one.state = Unstaging,
             (ControllerUnpublishVolume, true, ..) if node.is_unset() => {
-                (self.attachments, self.unconfirmed) = (Vec::new(), false);
-                self.claims.iter_mut().for_each(|claim| claim.state = ClaimState::Waiting);
+                self.attachments = Vec::new();
+                self.unconfirmed = false;
+                for claim in self.claims.iter_mut() {
+                    claim.state = ClaimState::Waiting;
+                }
             }
             (ControllerUnpublishVolume, true, ..) => self.attachments.retain(|one| one.node.uid != node),
             (ControllerUnpublishVolume, false, Some(one), _) => one.state = Detaching,

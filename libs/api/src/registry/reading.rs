@@ -4,10 +4,9 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::outline::{Finding, Outline};
-use crate::{ConditionType, Job, Kind, Object, Time, VERSION};
-
-const UNREADABLE: &str = "Unreadable";
+use super::decode::LenientlyDecoded;
+use crate::releases::Finding;
+use crate::{Codec, Condition, ConditionType, Object};
 
 #[derive(Clone)]
 pub struct Reading {
@@ -34,53 +33,46 @@ impl fmt::Display for Unknown {
     }
 }
 
-impl Kind {
+impl Codec {
     /// Reads an object that a server has accepted. It fails only on damage.
-    pub fn read(self, json: &[u8]) -> serde_json::Result<Reading> {
-        let error = match self.decode_leniently(json) {
-            Ok((object, field)) => {
-                let unknown = field.or_else(|| unknown_condition(&object)).map(|field| Unknown::Extra { field });
+    pub fn read(&self, json: &[u8]) -> serde_json::Result<Reading> {
+        let error = match (self.decode_leniently)(json) {
+            Ok(LenientlyDecoded { object, unknown_field }) => {
+                let unknown =
+                    unknown_field.or_else(|| unknown_condition(&object)).map(|field| Unknown::Extra { field });
                 return Ok(Reading { object, unknown });
             }
             Err(error) => error,
         };
         let mut known = serde_json::from_slice(json)?;
         let unknown = self.remove_unknown(&mut known).ok_or(error)?;
-        let (mut object, _) = self.decode_leniently(known.to_string().as_bytes())?;
+        let mut object = (self.decode_leniently)(known.to_string().as_bytes())?.object;
         // Nothing keeps its status true any more, so nobody may be told that it is ready.
         let since = object.metadata().creation_timestamp.unwrap_or_default();
         match &mut object {
             Object::Job(job) => job.set_aside(&unknown.to_string(), since),
-            Object::Node(node) => {
-                node.status.conditions.set(ConditionType::Ready, false, UNREADABLE, unknown.to_string(), since)
-            }
+            Object::Node(node) => node.status.conditions.set(
+                ConditionType::Ready,
+                false,
+                Condition::UNREADABLE,
+                unknown.to_string(),
+                since,
+            ),
             _ => {}
         }
         Ok(Reading { object, unknown: Some(unknown) })
     }
 
     /// Takes out the fields and values that this build does not know, and returns the first of those values.
-    fn remove_unknown(self, json: &mut Value) -> Option<Unknown> {
+    fn remove_unknown(&self, json: &mut Value) -> Option<Unknown> {
         let mut first = None;
-        Outline::of(self).sift(json, &mut |Finding { path, value, mark }| {
+        self.outline().sift(json, &mut |Finding { path, value, mark }| {
             if let (Some(value), None, None) = (value, mark, &first) {
                 first = Some(Unknown::Value { field: path.into(), value: value.into() });
             }
             mark.is_some()
         });
         first
-    }
-}
-
-impl Job {
-    /// Has its status say that nothing is done about it, since some part of it has an unknown value.
-    pub fn set_aside(&mut self, cause: &str, now: Time) {
-        let (status, message) =
-            (&mut self.status, format!("orch {VERSION} leaves it alone, and its counts may be stale: {cause}"));
-        status.conditions.set(ConditionType::Ready, false, UNREADABLE, &message, now);
-        status.conditions.set(ConditionType::Stalled, true, UNREADABLE, message, now);
-        status.groups.iter_mut().for_each(|group| group.waits.clear());
-        (status.observed_generation, status.observed_controls) = (self.metadata.generation, status.controls.clone());
     }
 }
 

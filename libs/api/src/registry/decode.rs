@@ -1,8 +1,8 @@
 //! Strict reading of JSON, with errors that name the field.
 
-use serde::de::Error;
+use serde::de::{DeserializeOwned, Error};
 
-use crate::{Object, Resource};
+use crate::Object;
 
 /// JSON that is not an object of the expected kind.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -13,13 +13,24 @@ pub struct DecodeError {
     pub message: String,
 }
 
-/// Skips unknown fields, and names the first.
-pub(crate) fn decode_leniently<R: Resource>(json: &[u8]) -> serde_json::Result<(Object, Option<String>)> {
-    let mut unknown = None;
-    Ok((noting_unknown::<R>(json, &mut unknown)?, unknown))
+pub(super) struct LenientlyDecoded {
+    pub(super) object: Object,
+    /// The first of the fields that were skipped.
+    pub(super) unknown_field: Option<String>,
 }
 
-fn noting_unknown<R: Resource>(json: &[u8], unknown: &mut Option<String>) -> serde_json::Result<Object> {
+pub(super) fn decode_leniently<R: DeserializeOwned + Into<Object>>(
+    json: &[u8],
+) -> serde_json::Result<LenientlyDecoded> {
+    let mut unknown_field = None;
+    let object = noting_unknown::<R>(json, &mut unknown_field)?;
+    Ok(LenientlyDecoded { object, unknown_field })
+}
+
+fn noting_unknown<R: DeserializeOwned + Into<Object>>(
+    json: &[u8],
+    unknown: &mut Option<String>,
+) -> serde_json::Result<Object> {
     // Checking it all at once is faster than serde_json's check of each string.
     let mut deserializer = serde_json::Deserializer::from_str(str::from_utf8(json).map_err(Error::custom)?);
     let object = serde_ignored::deserialize::<_, _, R>(&mut deserializer, |path| {
@@ -28,7 +39,7 @@ fn noting_unknown<R: Resource>(json: &[u8], unknown: &mut Option<String>) -> ser
     deserializer.end().map(|()| object.into())
 }
 
-pub(crate) fn decode<R: Resource>(json: &[u8]) -> Result<Object, DecodeError> {
+pub(super) fn decode<R: DeserializeOwned + Into<Object>>(json: &[u8]) -> Result<Object, DecodeError> {
     let mut unknown = None;
     let decoded = noting_unknown::<R>(json, &mut unknown);
     if let Some(field) = unknown {
@@ -39,8 +50,9 @@ pub(crate) fn decode<R: Resource>(json: &[u8]) -> Result<Object, DecodeError> {
         // Tracking the path is slow, so only a failure pays for it.
         let located = serde_path_to_error::deserialize::<_, R>(&mut serde_json::Deserializer::from_str(json));
         let field = located.err().map(|located| located.path().to_string()).filter(|path| path != ".");
-        let (message, position) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
-        let without_position = message.strip_suffix(&position).filter(|_| error.is_data());
+        let message = error.to_string();
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        let without_position = if error.is_data() { message.strip_suffix(&position) } else { None };
         DecodeError { field: field.unwrap_or_default(), message: without_position.unwrap_or(&message).into() }
     })
 }

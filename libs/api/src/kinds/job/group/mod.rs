@@ -1,0 +1,8 @@
+//! Tasks that run together on one node.
+
+mod fields;
+mod needs;
+mod storage;
+pub(super) mod variables;
+
+pub use self::fields::Group;

@@ -1,0 +1,69 @@
+//! Messages that orch's own processes exchange, beside plain objects.
+
+mod batch;
+mod calls;
+mod enrolment;
+pub mod exec;
+pub mod sign_in;
+mod steering;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::batch::{Action, Batch, BatchReply, Fence, Preconditions, Write};
+pub use self::calls::{ArchivePart, Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
+pub use self::enrolment::{Enrolment, Footing, Former, HeartbeatReply, NodeCredential};
+pub use self::steering::{GroupPlan, JobPlan, Orders};
+use crate::{Release, ResourceVersion, V0_2};
+
+/// POST a [`Batch`] here.
+pub const BATCH_PATH: &str = "/apis/orch.dev/v1/batch";
+/// GET one watch over several kinds here, with `?resources=jobs,nodes`. Kinds named in `later` join it once the
+/// cluster's version has them.
+pub const FEED_PATH: &str = "/apis/orch.dev/v1/feed";
+/// On each answer to a known caller: the URLs of the cluster's API servers, separated by commas.
+pub const SERVERS_HEADER: &str = "orch-servers";
+/// On each request of orch's own programs, from 0.2.0 on: their version.
+pub const VERSION_HEADER: &str = "orch-version";
+/// On each request of an agent, from 0.2.0 on: the id of its [`Seat`](crate::Seat).
+pub const SEAT_HEADER: &str = "orch-seat";
+
+/// Ends the commits that a feed has sent so far.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Bookmark {
+    pub metadata: BookmarkMetadata,
+    /// Servers of the first release do not say, and no cluster that has one is past that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub cluster_version: Option<Release>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BookmarkMetadata {
+    pub resource_version: ResourceVersion,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default()
+            .with::<Batch>("batch")
+            .with::<BatchReply>("batchReply")
+            .with::<Bookmark>("bookmark")
+            .with::<Enrolment>("enrolment")
+            .with::<NodeCredential>("nodeCredential")
+            .with::<crate::WithReceipt<HeartbeatReply>>("heartbeat")
+            .with::<Call>("call")
+            .with::<Usage>("usage")
+            .with::<exec::TerminalSize>("terminalSize")
+            .with::<Orders>("orders")
+            .with::<JobPlan>("plan")
+            .with::<crate::JoinTokenReply>("joinToken")
+            .assert_compatible("messages");
+    }
+}
