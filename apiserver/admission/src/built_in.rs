@@ -1,16 +1,11 @@
 //! The objects that every cluster has.
 
 use orch_api::wire::Write;
-use orch_api::{
-    Cluster, ClusterRoleBinding, ControllerName, Identity, Kind, Namespace, ObjectKey, ObjectMeta, Release, Resource,
-    Rule, Verb,
-};
+use orch_api::{Cluster, Kind, Namespace, ObjectKey, ObjectMeta, Release, ResourceVersion, Status, V0_1};
+use orch_authorization::{built_in_bindings, built_in_role, built_in_rules, updated_role};
+use orch_state::{Admitted, State, store_key, unknown};
 
-use crate::State;
-use crate::role_upkeep::built_in_role;
-use crate::user_roles::user_roles;
-
-const CACHE_ROLE: &str = "controller-cache";
+use crate::context::{Context, stamp};
 
 /// Creates those that are absent.
 pub fn missing_built_ins(state: &State) -> Vec<Write> {
@@ -20,65 +15,47 @@ pub fn missing_built_ins(state: &State) -> Vec<Write> {
         Write::create(&Namespace { metadata: named(Namespace::DEFAULT), ..Namespace::default() }),
     ];
     let version = state.cluster_version();
-    writes.extend(roles(version).into_iter().map(|(name, rules)| Write::create(&built_in_role(name, rules, version))));
-    let controllers = ControllerName::ALL.iter().map(|name| (name.as_str(), Identity::Controller(*name)));
-    for (role, user) in controllers.chain([(CACHE_ROLE, Identity::ControllerCache)]) {
-        let (metadata, role, users) = (named(role), role.into(), vec![user.to_string()]);
-        writes.push(Write::create(&ClusterRoleBinding { metadata, role, users, ..ClusterRoleBinding::default() }));
-    }
+    writes.extend(
+        built_in_rules(version).into_iter().map(|(name, rules)| Write::create(&built_in_role(name, rules, version))),
+    );
+    writes.extend(built_in_bindings(version).iter().map(Write::create));
     writes.retain(|write| state.get(write.resource, &write.key).is_none());
     writes
 }
 
-/// As they are in a cluster of that version, whichever release writes them.
-pub(crate) fn roles(version: &Release) -> Vec<(&'static str, Vec<Rule>)> {
-    let of_controller = |name: &ControllerName| (name.as_str(), [vec![watching(&[*name])], writing(*name)].concat());
-    let of_cache = (CACHE_ROLE, vec![watching(ControllerName::ALL)]);
-    let mut roles: Vec<_> =
-        ControllerName::ALL.iter().map(of_controller).chain([of_cache]).chain(user_roles(version)).collect();
-    for (_, rules) in &mut roles {
-        for rule in rules.iter_mut() {
-            rule.resources.retain(|resource| Rule::kind_of(resource).is_none_or(|kind| kind.is_known_to(version)));
-        }
-        rules.retain(|rule| !rule.resources.is_empty());
-    }
-    roles
-}
-
-fn watching(controllers: &[ControllerName]) -> Rule {
-    let plurals = ControllerName::kinds_watched_by(controllers).into_iter().map(|kind| kind.info().plural);
-    Rule::new(&[Verb::Watch], &Vec::from_iter(plurals))
-}
-
-fn writing(controller: ControllerName) -> Vec<Rule> {
-    let rule = Rule::new;
-    match controller {
-        ControllerName::Scheduler => {
-            vec![rule(&[Verb::Create, Verb::Update], &["allocations"]), rule(&[Verb::Update], &["jobs/status"])]
-        }
-        ControllerName::HeartbeatExpiry => vec![rule(&[Verb::Update], &["nodes/status"])],
-        ControllerName::NodeLifecycle => {
-            vec![rule(&[Verb::Update], &["nodes/status", "allocations", "allocations/status"])]
-        }
-        ControllerName::Rescheduler => vec![rule(&[Verb::Update], &["allocations/status"])],
-        ControllerName::Drain => vec![rule(&[Verb::Update], &["allocations", "nodes/status"])],
-        ControllerName::Periodic => {
-            vec![rule(&[Verb::Create, Verb::Update, Verb::Delete], &["jobs"]), rule(&[Verb::Update], &["jobs/status"])]
-        }
-        ControllerName::CsiAttach => vec![rule(&[Verb::Update], &["volumes/status"])],
-        ControllerName::CsiDetach => vec![rule(&[Verb::Update], &["volumes/status", "allocations"])],
-        ControllerName::Keyring => {
-            vec![rule(&[Verb::Create], &["keyrings"]), rule(&[Verb::Update], &["keyrings/status", "clusters/status"])]
-        }
-        ControllerName::GarbageCollector => {
-            let owned = Kind::ALL.iter().filter(|kind| kind.takes_part_in_ownership());
-            let owned: Vec<_> = owned.map(|kind| kind.info().plural).collect();
-            // Admission lets it patch only finalizers and owner references.
-            vec![rule(&[Verb::Delete], &["heartbeatsummaries", "members"]), rule(&[Verb::Delete, Verb::Patch], &owned)]
-        }
-    }
-}
-
 pub(crate) fn is_permanent(kind: Kind, key: &ObjectKey) -> bool {
-    matches!(kind, Kind::Cluster | Kind::Keyring) || (kind == Namespace::KIND && key.name == Namespace::DEFAULT)
+    kind.info().is_permanent || (kind == Kind::Namespace && key.name == Namespace::DEFAULT)
+}
+
+/// In the transaction that advances the version, so that no controller meets a new kind without the right to it.
+pub(crate) fn advance_roles(
+    admitted: &mut Admitted,
+    state: &State,
+    context: &mut Context,
+    version: &Release,
+) -> Result<(), Status> {
+    let version = version.max(&V0_1);
+    let before = built_in_rules(state.cluster_version());
+    for (name, rules) in built_in_rules(version) {
+        let key = ObjectKey::global(name);
+        let stored = state.get(Kind::Role, &key);
+        let key = store_key(Kind::Role, &key);
+        let role = if stored.is_none() && before.iter().all(|(other, _)| *other != name) {
+            let mut role = built_in_role(name, rules, version);
+            stamp(&mut role.metadata, context);
+            Some(role)
+        } else {
+            updated_role(state, name, rules, version).map(|mut role| {
+                role.metadata.resource_version = ResourceVersion::default();
+                role.metadata.generation += 1;
+                role
+            })
+        };
+        let is_writable = !admitted.conditions.contains_key(&key) && stored.is_none_or(|it| unknown::check(it).is_ok());
+        if is_writable && let Some(role) = role {
+            admitted.conditions.insert(key.clone(), stored.map(|entry| entry.version));
+            admitted.operations.push((key, Some(unknown::encode_over(&role.into(), stored.map(|entry| &**entry))?)));
+        }
+    }
+    Ok(())
 }

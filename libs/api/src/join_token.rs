@@ -37,10 +37,24 @@ impl FromStr for JoinToken {
 
     fn from_str(text: &str) -> Result<Self, MalformedJoinToken> {
         // Editors and terminals add byte-order marks and line breaks to a long token.
-        let text: String = text.chars().filter(|c| !c.is_whitespace() && *c != '\u{feff}').collect();
+        let text: String = text.split_whitespace().collect();
+        let text = orch_text::decode(text.as_bytes()).map_err(|_| MalformedJoinToken)?;
         let parts = text.strip_prefix(Self::PREFIX).and_then(|rest| rest.split_once(':'));
         let (authority, bearer) = parts.ok_or(MalformedJoinToken)?;
         let authority_der = URL_SAFE_NO_PAD.decode(authority).map_err(|_| MalformedJoinToken)?;
         Ok(Self { authority_der, bearer: bearer.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_outlasts_an_editor() {
+        let text = JoinToken { authority_der: vec![7; 90], bearer: "secret".into() }.encode();
+        let (head, tail) = text.split_at(80);
+        let token: JoinToken = format!("\u{feff}{head}\r\n{tail}\r\n").parse().unwrap();
+        assert_eq!(token.encode(), text);
     }
 }

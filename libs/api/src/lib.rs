@@ -43,7 +43,7 @@ pub use ids::{JobName, NodeName, ObjectKey, ResourceVersion, Text, Uid};
 pub use join_token::{JoinToken, JoinTokenReply, MalformedJoinToken};
 pub use kind::{ApplyOrder, Kind, KindInfo, OnRestore, UserRole};
 pub use kinds::*;
-pub use meta::{Labels, ObjectMeta};
+pub use meta::{LAST_APPLIED, Labels, ObjectMeta};
 pub use ownership::{FieldOperation, FieldTree, ManagedFields, OwnerReference, Propagation};
 pub use quantity::{Bytes, Cpu, Resources};
 pub use registry::{Codec, DecodeError, Object, Reading, Resource, Unknown};

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::ids::string_schema;
 use crate::{ManagedFields, ObjectKey, OwnerReference, ResourceVersion, Text, ThinList, Time, Uid, is_default};
 
+/// The annotation in which client-side apply keeps the last manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Identifies an object and tracks its changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

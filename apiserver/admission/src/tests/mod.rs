@@ -1,6 +1,6 @@
 mod names;
 mod powers;
-mod succession;
+mod revocation;
 mod upgrades;
 mod volumes;
 
@@ -8,21 +8,27 @@ use std::time::Duration;
 
 use orch_api::wire::{Action, Fence, Write};
 use orch_api::*;
+use orch_authorization::{Access, Audience, authorize, outdated_roles};
+use orch_field_management::WriteOptions;
+use orch_node_membership::{EnrolmentRequest, EnrolmentStep, HeartbeatTracker, enrolment_step};
+use orch_restore::Restoration;
+use orch_service_discovery::Services;
+use orch_state::{Admitted, Filter, State, StoredChange};
 use serde_json::{Value, json};
 
-use crate::*;
+use crate::{Context, admit, admit_with, is_transient, missing_built_ins};
 
 struct Server {
     state: State,
     uids: u128,
-    hearing: Hearing,
+    heartbeats: HeartbeatTracker,
     now: Duration,
 }
 
 impl Server {
     fn new() -> Self {
-        let hearing = Hearing::new("apiserver.a", Duration::from_secs(8));
-        let mut server = Self { state: State::default(), uids: 0, hearing, now: Duration::ZERO };
+        let heartbeats = HeartbeatTracker::new("apiserver.a", Duration::from_secs(8));
+        let mut server = Self { state: State::default(), uids: 0, heartbeats, now: Duration::ZERO };
         for write in missing_built_ins(&server.state) {
             server.send(&Identity::ApiServer, None, write).unwrap();
         }
@@ -54,7 +60,8 @@ impl Server {
 
     /// Makes a token with a role in `default`.
     fn user(&mut self, name: &str, role: &str) -> Identity {
-        let (hash, expiry) = (format!("sha256:{}", "0".repeat(64)), "2100-01-01T00:00:00Z");
+        let hash = format!("sha256:{}", "0".repeat(64));
+        let expiry = "2100-01-01T00:00:00Z";
         let token = json!({"hash": hash, "expiresAt": expiry, "role": role, "namespaces": ["default"]});
         self.admin(Action::Create, Kind::Token, name, token).unwrap();
         Identity::User { name: name.into(), uid: self.state.get(Kind::Token, &ObjectKey::global(name)).unwrap().uid }
@@ -66,9 +73,9 @@ impl Server {
 
     fn enrol(&mut self, name: &str, secret: &str) -> Result<Identity, Reason> {
         let enrolment = orch_api::wire::Enrolment { secret: secret.into(), ..Default::default() };
-        let applicant = Applicant { name, enrolment: &enrolment, roll_call: None };
+        let request = EnrolmentRequest { name, enrolment: &enrolment, roll_call: None };
         loop {
-            match enrolment_step(&self.state, &mut self.hearing, &applicant, Time::default(), self.now)
+            match enrolment_step(&self.state, &mut self.heartbeats, &request, Time::default(), self.now)
                 .map_err(|status| status.reason)?
             {
                 EnrolmentStep::Enrolled(uid) => return Ok(Identity::Node { name: name.into(), uid }),
@@ -161,7 +168,8 @@ fn a_controller_writes_only_in_the_present_term_of_its_own_lease() {
 #[test]
 fn a_node_reports_only_on_its_own_and_only_while_it_is_heard() {
     let mut server = Server::new();
-    let (node, other) = (server.enrol("a", "one").unwrap(), server.enrol("b", "two").unwrap());
+    let node = server.enrol("a", "one").unwrap();
+    let other = server.enrol("b", "two").unwrap();
     server.allocate("x", &node);
     assert_eq!(server.send(&other, None, report("x", "Running")), Err(Reason::Forbidden));
     assert_eq!(server.send(&node, None, report("x", "Lost")), Err(Reason::Forbidden));
@@ -223,7 +231,7 @@ fn a_held_node_keeps_its_name_until_a_newcomer_has_got_through_for_a_whole_ttl()
 
 #[test]
 fn a_long_ttl_does_not_slow_heartbeats() {
-    let reply = Hearing::new("apiserver.a", Duration::from_secs(3600)).reply(&State::default());
+    let reply = HeartbeatTracker::new("apiserver.a", Duration::from_secs(3600)).reply(&State::default());
     assert_eq!((reply.ttl, reply.interval), (Span::seconds(3600), Span::seconds(2)));
 }
 
@@ -246,14 +254,14 @@ fn a_name_passes_to_another_agent_only_once_it_is_silent() {
 #[test]
 fn steady_heartbeats_store_nothing() {
     let mut server = Server::new();
-    let mut hearing = Hearing::new("apiserver.a", Duration::from_secs(8));
+    let mut heartbeats = HeartbeatTracker::new("apiserver.a", Duration::from_secs(8));
     let mut written_at = Vec::new();
     for second in 0..30 {
         let now = Duration::from_secs(second);
         if second % 2 == 0 && second <= 20 {
-            hearing.hear("n".into(), now);
+            heartbeats.hear("n".into(), now);
         }
-        for write in hearing.summarize(&server.state, now) {
+        for write in heartbeats.summarize(&server.state, now) {
             server.send(&Identity::ApiServer, None, write).unwrap();
             written_at.push(second);
         }
@@ -263,11 +271,12 @@ fn steady_heartbeats_store_nothing() {
 
 #[test]
 fn the_ttl_grows_with_the_cluster() {
-    let (mut server, hearing) = (Server::new(), Hearing::new("apiserver.a", Duration::from_secs(8)));
+    let mut server = Server::new();
+    let heartbeats = HeartbeatTracker::new("apiserver.a", Duration::from_secs(8));
     for (nodes, seconds) in [(1000, 8), (5500, 14), (10_000, 20), (10_100, 20)] {
         for index in server.state.count(Kind::Node)..nodes {
             server.admin(Action::Create, Kind::Node, &format!("n{index}"), json!({})).unwrap();
         }
-        assert_eq!(hearing.ttl(&server.state), Duration::from_secs(seconds), "{nodes} nodes");
+        assert_eq!(heartbeats.ttl(&server.state), Duration::from_secs(seconds), "{nodes} nodes");
     }
 }

@@ -39,7 +39,8 @@ impl Server {
 
     /// As 0.1.0 does, which looks at no other namespace.
     fn deploy_blindly(&mut self, namespace: &str, spec: Value) {
-        let (names, write) = (std::mem::take(&mut self.state.names), self.deployment(namespace, spec));
+        let names = std::mem::take(&mut self.state.names);
+        let write = self.deployment(namespace, spec);
         let admitted = self.decide(&Identity::Admin, None, &[write]).unwrap();
         self.state.names = names;
         self.commit(&admitted);
@@ -48,7 +49,8 @@ impl Server {
     /// Gives the namespace's job a healthy instance, whose port tells the namespace.
     fn serve(&mut self, namespace: &str) {
         let job: Job = self.state.object(&shop(namespace)).unwrap();
-        let (port, tags) = (if namespace == "live" { 1 } else { 2 }, &job.spec.groups[0].services[0].tags);
+        let port = if namespace == "live" { 1 } else { 2 };
+        let tags = &job.spec.groups[0].services[0].tags;
         let endpoint = json!({
             "metadata": {"namespace": namespace, "name": "shop"}, "job": "shop",
             "services": [{"name": "shop", "address": "10.0.0.1", "port": port, "tags": tags}],
@@ -58,7 +60,7 @@ impl Server {
 
     fn traefik(&self) -> Value {
         let endpoints = Vec::from_iter(self.state.select(&Filter::all(Kind::Endpoint)).cloned());
-        Services::new(&endpoints).traefik_configuration(&self.state.holdings())
+        Services::new(&endpoints).traefik_configuration(&self.state.shared_names())
     }
 
     /// Each HTTP router's name and the port that it leads to.
@@ -74,7 +76,8 @@ impl Server {
 
 #[test]
 fn a_route_that_would_take_anothers_traffic_is_refused() {
-    let (db, udp) = ("tcp.routers.r.rule=HostSNI(`*`);tcp.routers.r.entrypoints=", "udp.routers.r.entrypoints=");
+    let db = "tcp.routers.r.rule=HostSNI(`*`);tcp.routers.r.entrypoints=";
+    let udp = "udp.routers.r.entrypoints=";
     let rule = |rule: &str| format!("http.routers.r.rule={rule}");
     for (held, wanted, is_refused) in [
         (SHOP.into(), SHOP.into(), true),
@@ -149,16 +152,16 @@ fn a_plugin_id_is_one_namespaces_until_its_job_is_deleted() {
 
 #[test]
 fn of_two_that_race_for_a_name_the_second_is_decided_again() {
-    for (turn, first, second) in [("", "live", "beta"), ("live", "live", "beta"), ("live", "beta", "live")] {
+    for (last_taker, first, second) in [("", "live", "beta"), ("live", "live", "beta"), ("live", "beta", "live")] {
         let mut server = Server::with_teams();
-        if !turn.is_empty() {
-            server.deploy(turn, spec("enable=true")).unwrap();
+        if !last_taker.is_empty() {
+            server.deploy(last_taker, spec("enable=true")).unwrap();
         }
         let [first, second] = [first, second].map(|namespace| {
             let write = server.deployment(namespace, spec(SHOP));
             server.decide(&Identity::Admin, None, &[write]).unwrap()
         });
-        assert!(first.operations.iter().any(|(key, _)| second.conditions.contains_key(key)), "{turn}");
+        assert!(first.operations.iter().any(|(key, _)| second.conditions.contains_key(key)), "{last_taker}");
     }
 }
 
@@ -187,7 +190,9 @@ fn a_router_leads_to_no_service_of_another_namespace() {
         let mut server = Server::with_teams();
         server.deploy("live", spec(SHOP)).unwrap();
         server.deploy("beta", spec(&format!("http.routers.r.service={service}"))).unwrap();
-        ["live", "beta"].into_iter().for_each(|namespace| server.serve(namespace));
+        for namespace in ["live", "beta"] {
+            server.serve(namespace);
+        }
         assert_eq!(server.routes(), routes);
     }
 }
@@ -208,7 +213,9 @@ fn a_catch_all_leaves_out_a_held_host_even_if_nothing_serves_it() {
 fn a_stored_conflict_stays_decided_whatever_either_job_goes_through() {
     for earlier in [None, Some(spec("enable=true")), Some(json!({"stopped": true, "groups": spec(SHOP)["groups"]}))] {
         let mut server = Server::with_teams();
-        earlier.into_iter().for_each(|spec| server.deploy_blindly("beta", spec));
+        if let Some(spec) = earlier {
+            server.deploy_blindly("beta", spec);
+        }
         for namespace in ["live", "beta"] {
             server.deploy_blindly(namespace, spec(SHOP));
             server.serve(namespace);

@@ -187,7 +187,8 @@ fn an_allocation_written_directly_takes_the_rights_of_its_version() {
 #[test]
 fn a_user_that_an_agent_names_needs_no_right_and_reaches_no_other_node() {
     let mut server = Server::at("0.2.0");
-    let (developer, body) = (server.user("dev", "developer"), in_task(json!({"user": "db"})));
+    let developer = server.user("dev", "developer");
+    let body = in_task(json!({"user": "db"}));
     server.add_node("open", "privileged");
     server.add_node("theirs", "user:other/db");
     assert!(!server.allows(&developer, Action::Create, Kind::Job, "j", body.clone()));

@@ -59,7 +59,7 @@ fn a_refusal_names_the_version_and_what_holds_it_back() {
         let refusal = server
             .refusal(write(Action::Create, Kind::Job, "j", job(json!({"specimen": "x"}))), &WriteOptions::default());
         assert_eq!(
-            (refusal.reason, is_passing(&server.state, &refusal)),
+            (refusal.reason, is_transient(&server.state, &refusal)),
             (reason, reason != Reason::Invalid),
             "{refusal}"
         );
@@ -150,7 +150,9 @@ fn a_namespace_waits_for_what_is_unknown_in_it() {
     server.plant("widgets/team/w", Some(&json!({})));
     assert_eq!(server.state.unknown(), (1, vec!["widgets/team/w: its kind is unknown".into()]));
     let is_left_after_deletions = |server: &mut Server| {
-        (0..2).for_each(|_| _ = server.admin(Action::Delete, Kind::Namespace, "team", json!({})));
+        for _ in 0..2 {
+            _ = server.admin(Action::Delete, Kind::Namespace, "team", json!({}));
+        }
         server.state.get(Kind::Namespace, &ObjectKey::global("team")).is_some()
     };
     assert!(is_left_after_deletions(&mut server));

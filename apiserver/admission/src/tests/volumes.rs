@@ -117,10 +117,8 @@ fn the_data_of_a_job_with_powers_is_given_up_only_by_someone_who_has_them() {
 #[test]
 fn the_disk_of_an_earlier_namespace_or_an_adopted_one_is_not_handed_on() {
     let (mut server, _) = with_local_volume();
-    let (developer, here) = (
-        server.user("dev", "developer"),
-        server.state.get(Kind::Namespace, &key(Kind::Namespace, "default")).unwrap().uid,
-    );
+    let developer = server.user("dev", "developer");
+    let here = server.state.get(Kind::Namespace, &key(Kind::Namespace, "default")).unwrap().uid;
     for (name, namespace, capacity, outcome) in [
         ("own", here, Some("1Gi"), Ok("x")),
         ("earlier", Uid::default(), Some("1Gi"), Err(Reason::Forbidden)),

@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use schemars::{Schema, SchemaGenerator};
 
-use crate::Scalar;
 use crate::ids::string_schema;
 use crate::kinds::prelude::*;
+use crate::{LAST_APPLIED, Scalar};
 
 object! {
     /// Values that are encrypted at rest, and reach only the tasks that name them.
@@ -67,8 +67,6 @@ impl Secret {
         }
     }
 }
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A later apply needs only the keys, to know which of them the user has dropped.
 fn without_values(applied: &str) -> String {

@@ -104,4 +104,34 @@ mod tests {
         }
         format.assert_compatible("kinds");
     }
+
+    /// Adds the path of each field and value within `schema` that has no description.
+    fn find_undescribed(schema: &Value, path: &str, found: &mut Vec<String>) {
+        let alternatives = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array());
+        for inner in alternatives.flatten().chain(schema.get("items")) {
+            find_undescribed(inner, path, found);
+        }
+        let values = Vec::from_iter(schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str));
+        if values.len() > 1 || (values.len() == 1 && schema["description"].is_null()) {
+            found.push(format!("{path}: {values:?}"));
+        }
+        for (name, field) in
+            schema["properties"].as_object().into_iter().flatten().filter(|(name, _)| *name != "status")
+        {
+            let path = format!("{path}.{name}");
+            find_undescribed(field, &path, found);
+            if field["description"].is_null() {
+                found.push(path);
+            }
+        }
+    }
+
+    #[test]
+    fn all_that_people_write_is_described() {
+        let mut found = Vec::new();
+        for kind in Kind::ALL.iter().filter(|kind| kind.info().in_manifests).chain([&Kind::Token]) {
+            find_undescribed(&kind.schema(), kind.info().name, &mut found);
+        }
+        assert!(found.is_empty(), "give these a doc comment, for the field reference: {found:#?}");
+    }
 }

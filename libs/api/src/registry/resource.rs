@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::definition::{Definition, KindStruct};
-use crate::{Kind, KindInfo, Object, ObjectMeta, Problems, Release};
+use crate::{Kind, KindInfo, Object, ObjectMeta, Problems, Release, Time};
 
 /// The type of a kind. Every kind in the list has it.
 pub trait Resource:
@@ -29,6 +29,9 @@ pub trait Resource:
         self.object_meta()
     }
 
+    /// One cell for each of `INFO.columns`.
+    fn cells(&self, now: Time) -> Vec<String>;
+
     /// Checks all but the metadata.
     fn validate(&self, problems: &mut Problems);
 
@@ -48,6 +51,10 @@ where
     R: KindStruct + Definition + Clone + PartialEq + Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static,
     R: Into<Object> + TryFrom<Object>,
 {
+    fn cells(&self, now: Time) -> Vec<String> {
+        Definition::cells(self, now)
+    }
+
     fn validate(&self, problems: &mut Problems) {
         Definition::validate(self, problems);
     }

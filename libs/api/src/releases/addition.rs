@@ -22,7 +22,10 @@ pub struct Addition {
 impl fmt::Display for Addition {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.field)?;
-        self.value.iter().try_for_each(|value| write!(formatter, ": {value}"))
+        match &self.value {
+            Some(value) => write!(formatter, ": {value}"),
+            None => Ok(()),
+        }
     }
 }
 

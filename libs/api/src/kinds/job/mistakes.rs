@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::group::variables::{DNS_RULE, Verdict, can_be_served, judge, port_names};
+use super::group::variables::{DNS_RULE, Reference, can_be_served, classify, port_names};
 use crate::kinds::job::variables::references;
 use crate::kinds::prelude::*;
 use crate::{Bytes, Cause, Check, DriverName, Group, Job, JobSpec, Lifecycle, Protocol, Task, Template};
@@ -47,7 +47,7 @@ impl JobSpec {
             let ports = port_names(group);
             group.each_text(&mut |field, text, usage| {
                 for written in references(text) {
-                    if let Verdict::Wrong(why) = judge(written, text, usage, &ports) {
+                    if let Reference::Wrong(why) = classify(written, text, usage, &ports) {
                         add(field, format!("${{{written:.80} {why}; to keep it as text, write $${{{written:.80}"));
                     }
                 }

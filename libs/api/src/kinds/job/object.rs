@@ -64,10 +64,12 @@ impl Job {
 
     /// The instances that should run.
     pub fn desired(&self) -> u64 {
-        match self.spec.r#type.is_per_node() {
-            _ if self.spec.stopped || self.spec.periodic.is_some() => 0,
-            true => self.status.groups.iter().map(|group| u64::from(group.desired)).sum(),
-            false => self.spec.count(),
+        if self.spec.stopped || self.spec.periodic.is_some() {
+            0
+        } else if self.spec.r#type.is_per_node() {
+            self.status.groups.iter().map(|group| u64::from(group.desired)).sum()
+        } else {
+            self.spec.count()
         }
     }
 

@@ -164,4 +164,12 @@ impl Node {
             |name: &&str| Self::ATTRIBUTES.contains(name) || name.strip_prefix("labels.").is_some_and(is_label_key);
         [variable.strip_prefix("node.")?, variable].into_iter().find(is_known)
     }
+
+    /// The agent that has the node, in words for another that asks for it.
+    pub fn describe_other_agent(&self) -> String {
+        match &self.status.seat {
+            Some(seat) => format!("another agent, in {} on {}", seat.data_dir, seat.host),
+            None => "another agent".into(),
+        }
+    }
 }

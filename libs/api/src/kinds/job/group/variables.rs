@@ -43,7 +43,8 @@ impl Group {
         let mut found = None;
         self.each_text(&mut |_, text, usage| {
             if matches!(usage, Usage::Command(owner) if owner.name == task.name) {
-                let inherited = references(text).filter(|one| judge(one, text, usage, &ports) == Verdict::Inherited);
+                let inherited =
+                    references(text).filter(|one| classify(one, text, usage, &ports) == Reference::Inherited);
                 found = found.or(inherited.map(|one| one.trim_end_matches('}')).find(|name| !is_set(name)));
             }
         });
@@ -72,15 +73,15 @@ pub(crate) fn can_be_served(name: &str, job: &ObjectKey, group: &Group) -> bool 
 }
 
 #[derive(PartialEq)]
-pub(crate) enum Verdict {
-    Sound,
+pub(crate) enum Reference {
+    Valid,
     /// Only the task's inputs can set it.
     Inherited,
     Wrong(&'static str),
 }
 
 /// `written` is one of the `references` of `text`.
-pub(crate) fn judge(written: &str, text: &str, usage: Usage, ports: &BTreeSet<String>) -> Verdict {
+pub(crate) fn classify(written: &str, text: &str, usage: Usage, ports: &BTreeSet<String>) -> Reference {
     let is_known = |name: &str| {
         let name = &*name.replace('-', "_");
         OF_GROUP.contains(&name)
@@ -95,22 +96,22 @@ pub(crate) fn judge(written: &str, text: &str, usage: Usage, ports: &BTreeSet<St
     let has_operator = rest.starts_with([':', '+', '=', '?', '#', '%', '/', '^', ',', '[', '@'])
         || (rest.starts_with('-') && (!is_port || is_known(variable)));
     match usage {
-        Usage::Command(_) if has_operator && variable != "node" => Verdict::Sound,
-        _ if !is_closed => Verdict::Wrong("has no closing brace"),
+        Usage::Command(_) if has_operator && variable != "node" => Reference::Valid,
+        _ if !is_closed => Reference::Wrong("has no closing brace"),
         _ if variable == "node" => match Node::attribute_named(name.split(":-").next().unwrap_or(name)) {
-            Some(_) => Verdict::Sound,
-            None => Verdict::Wrong("is no attribute of a node, such as node.name, node.cpu.arch or node.labels.KEY"),
+            Some(_) => Reference::Valid,
+            None => Reference::Wrong("is no attribute of a node, such as node.name, node.cpu.arch or node.labels.KEY"),
         },
-        _ if is_known(name) => Verdict::Sound,
-        Usage::Command(task) if task.env.contains_key(name) => Verdict::Sound,
-        _ if has_operator => Verdict::Wrong("is written for a shell, and none reads this field"),
-        _ if is_port => Verdict::Wrong("names no port of the group"),
+        _ if is_known(name) => Reference::Valid,
+        Usage::Command(task) if task.env.contains_key(name) => Reference::Valid,
+        _ if has_operator => Reference::Wrong("is written for a shell, and none reads this field"),
+        _ if is_port => Reference::Wrong("names no port of the group"),
         // The search is bounded, as it is made for each reference.
-        Usage::Command(_) if text.len() <= 16 << 10 && text.contains(&format!("{name}=")) => Verdict::Sound,
+        Usage::Command(_) if text.len() <= 16 << 10 && text.contains(&format!("{name}=")) => Reference::Valid,
         Usage::Command(task) if !task.env_from.is_empty() || task.templates.iter().any(|one| one.env) => {
-            Verdict::Inherited
+            Reference::Inherited
         }
-        _ if OF_TASK.contains(&name) => Verdict::Wrong("belongs to a task, and a service belongs to the group"),
-        _ => Verdict::Wrong("is not a variable that orch sets"),
+        _ if OF_TASK.contains(&name) => Reference::Wrong("belongs to a task, and a service belongs to the group"),
+        _ => Reference::Wrong("is not a variable that orch sets"),
     }
 }

@@ -1,0 +1,116 @@
+//! Which roles each user has, and where. It is kept in step with the store, one change at a time.
+
+use std::collections::BTreeMap;
+
+use orch_api::{Kind, Object, ObjectKey, Rule, Text, Token, Verb};
+
+use crate::change::Transition;
+use crate::entry::Entry;
+
+/// A role, given in one namespace or, with None, in the whole cluster.
+#[derive(Clone, PartialEq)]
+pub struct Grant {
+    pub role: String,
+    pub namespace: Option<Text>,
+}
+
+/// What a binding or a token gives, and to whom.
+#[derive(Default, PartialEq)]
+pub struct Given {
+    pub users: Vec<String>,
+    pub grants: Vec<Grant>,
+}
+
+pub fn given_by(object: &Object) -> Given {
+    let grant = |role: &str, namespace: Option<&str>| Grant { role: role.into(), namespace: namespace.map(Text::from) };
+    match object {
+        Object::RoleBinding(it) => {
+            Given { users: it.users.clone(), grants: vec![grant(&it.role, Some(&it.metadata.namespace))] }
+        }
+        Object::ClusterRoleBinding(it) => Given { users: it.users.clone(), grants: vec![grant(&it.role, None)] },
+        Object::Token(it) => {
+            let places = it.namespaces.iter().map(|name| (name != Token::EVERYWHERE).then_some(name.as_str()));
+            Given {
+                users: vec![it.metadata.name.to_string()],
+                grants: places.map(|namespace| grant(&it.role, namespace)).collect(),
+            }
+        }
+        _ => Given::default(),
+    }
+}
+
+type BySource = BTreeMap<(Kind, ObjectKey), Vec<Grant>>;
+
+#[derive(Clone, Default)]
+pub struct Grants {
+    roles: BTreeMap<Text, Vec<Rule>>,
+    by_user: BTreeMap<String, BySource>,
+}
+
+/// The kinds that decide what a user may do.
+pub const KINDS_THAT_GRANT: [Kind; 4] = [Kind::Role, Kind::RoleBinding, Kind::ClusterRoleBinding, Kind::Token];
+
+impl Grants {
+    pub(crate) fn apply(&mut self, Transition { before, after, deleted }: &Transition) {
+        if !KINDS_THAT_GRANT.contains(&after.kind) {
+            return;
+        }
+        if let Some(before) = before {
+            self.remove(before);
+        }
+        // A finalizer may keep the object, but not the rights.
+        if !deleted && !after.deleting {
+            self.add(after);
+        }
+    }
+
+    fn add(&mut self, entry: &Entry) {
+        match entry.object() {
+            Ok(Object::Role(role)) => drop(self.roles.insert(role.metadata.name, role.rules)),
+            Ok(object) => {
+                let Given { users, grants } = given_by(&object);
+                for user in users {
+                    self.by_user.entry(user).or_default().insert((entry.kind, entry.key.clone()), grants.clone());
+                }
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn remove(&mut self, entry: &Entry) {
+        if entry.kind == Kind::Role {
+            self.roles.remove(&entry.key.name);
+        }
+        for user in entry.object().map(|object| given_by(&object).users).unwrap_or_default() {
+            if let Some(sources) = self.by_user.get_mut(&user)
+                && sources.remove(&(entry.kind, entry.key.clone())).is_some()
+                && sources.is_empty()
+            {
+                self.by_user.remove(&user);
+            }
+        }
+    }
+
+    pub fn role(&self, name: &str) -> Option<&[Rule]> {
+        self.roles.get(name).map(Vec::as_slice)
+    }
+
+    pub fn of<'a>(&'a self, user: &str) -> impl Iterator<Item = &'a Grant> + use<'a> {
+        self.by_user.get(user).into_iter().flat_map(BTreeMap::values).flatten()
+    }
+
+    /// The bindings that name a user.
+    pub fn bindings_of(&self, user: &str) -> impl Iterator<Item = &(Kind, ObjectKey)> {
+        self.by_user.get(user).into_iter().flat_map(BTreeMap::keys).filter(|(kind, _)| *kind != Kind::Token)
+    }
+
+    /// The rules that hold for a user in a namespace or, with None, in the whole cluster.
+    pub fn rules<'a>(&'a self, user: &str, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Rule> + use<'a> {
+        let applies = move |grant: &&Grant| grant.namespace.is_none() || grant.namespace.as_deref() == namespace;
+        self.of(user).filter(applies).filter_map(|grant| self.role(&grant.role)).flatten()
+    }
+
+    pub fn allow(&self, user: &str, namespace: Option<&str>, verb: Verb, resource: &str) -> bool {
+        self.rules(user, namespace).any(|rule| rule.covers(verb, resource))
+    }
+}
