@@ -9,12 +9,16 @@ use serde::{Deserialize, Serialize};
 use crate::ids::string_schema;
 use crate::{ManagedFields, ObjectKey, OwnerReference, ResourceVersion, Text, ThinList, Time, Uid, is_default};
 
+/// The annotation in which client-side apply keeps the last manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Identifies an object and tracks its changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct ObjectMeta {
-    /// Unique among the objects of this kind in the namespace.
+    /// Unique among the objects of this kind in the namespace. Lower-case letters, digits, `-` and `.`: up to 63 for a
+    /// Job, a Namespace or a Token, and otherwise up to 253.
     #[schemars(with = "String")]
     pub name: Text,
     /// Empty for kinds that belong to the whole cluster.
@@ -36,7 +40,7 @@ pub struct ObjectMeta {
     /// Set by the server when the object is deleted but must wait for something to end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_timestamp: Option<Time>,
-    /// Short values that selectors can match.
+    /// Values that selectors can match, of up to 63 letters, digits, `-`, `_` and `.`.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
     /// Free text for people and tools.
