@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Subcommand};
 use orch_agent::Inspection;
-use serde_yaml::{Mapping, Value};
+use orch_yaml::{Content, Dialect, Entry, Node};
 
 use crate::command::{Command, LogFormat, Orch};
 
@@ -49,15 +49,16 @@ fn command() -> clap::Command {
 }
 
 fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> anyhow::Result<Vec<OsString>> {
-    let text = std::fs::read_to_string(path)?;
-    let settings: Option<Mapping> = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
+    let settings = orch_yaml::document(&orch_files::read_text(path)?, Dialect::Config)?;
+    if !settings.is_null() && !matches!(settings.content, Content::Map(_)) {
+        bail!("expected a map of settings, not {}", settings.describe());
+    }
     let longs: Vec<_> = command.get_arguments().filter_map(Arg::get_long).filter(|long| *long != "config").collect();
     let mut flags = Vec::new();
-    for (key, value) in settings.unwrap_or_default() {
-        let key = scalar(&key)?;
+    for Entry { key, value, .. } in settings.entries() {
         // data-dir, data_dir and dataDir are one setting.
         let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
-        let Some(long) = longs.iter().find(|long| letters(long) == letters(&key)) else {
+        let Some(long) = longs.iter().find(|long| letters(long) == letters(key)) else {
             bail!("`orch {}` has no setting {key:?}; it has: {}", command.get_name(), longs.join(", "));
         };
         let is_given = |argument: &Arg| {
@@ -65,7 +66,7 @@ fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> 
                 && given.value_source(argument.get_id().as_str()) > Some(ValueSource::DefaultValue)
         };
         if !command.get_arguments().any(is_given) {
-            let values = values(&value).with_context(|| key.clone())?;
+            let values = values(value).with_context(|| key.to_string())?;
             flags.extend(values.into_iter().map(|value| OsString::from(format!("--{long}={value}"))));
         }
     }
@@ -77,25 +78,23 @@ fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> 
 }
 
 /// A list repeats the flag, and a map repeats it with `KEY=VALUE`.
-fn values(value: &Value) -> anyhow::Result<Vec<String>> {
-    match value {
-        Value::Null => Ok(Vec::new()),
-        Value::Sequence(items) => items.iter().map(scalar).collect(),
-        Value::Mapping(entries) => {
-            entries.iter().map(|(key, value)| Ok(format!("{}={}", scalar(key)?, scalar(value)?))).collect()
+fn values(value: &Node) -> anyhow::Result<Vec<String>> {
+    match &value.content {
+        _ if value.is_null() => Ok(Vec::new()),
+        Content::List(items) => items.iter().map(scalar).collect(),
+        Content::Map(entries) => {
+            entries.iter().map(|entry| Ok(format!("{}={}", entry.key, scalar(&entry.value)?))).collect()
         }
-        _ => Ok(vec![scalar(value)?]),
+        Content::Scalar { .. } => Ok(vec![scalar(value)?]),
     }
 }
 
-fn scalar(value: &Value) -> anyhow::Result<String> {
-    match value {
-        Value::String(text) => Ok(text.clone()),
-        Value::Bool(flag) => Ok(flag.to_string()),
-        // The parser has forgotten whether 1.1 was written 1.10.
-        Value::Number(number) if number.is_f64() => bail!("put {number} in quotes, so that it is kept as written"),
-        Value::Number(number) => Ok(number.to_string()),
-        _ => bail!("expected text or a number"),
+fn scalar(node: &Node) -> anyhow::Result<String> {
+    match node.scalar().filter(|value| !value.is_null()) {
+        // To other tools that handle the file, 1.10 is the number 1.1.
+        Some(number) if number.is_f64() => bail!("put {number} in quotes, so that it is kept as written"),
+        Some(value) => Ok(value.as_str().map_or_else(|| value.to_string(), String::from)),
+        None => bail!("expected text or a number"),
     }
 }
 

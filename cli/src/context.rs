@@ -51,47 +51,47 @@ impl Context {
         } else if globals.namespace.is_some() && matches!(self.action, Action::List | Action::Remove { .. }) {
             return Err(CliError::usage("-n does nothing here"));
         }
-        let mut book = Book::open(globals.kubeconfig_path()?)?;
+        let mut kubeconfig = KubeconfigFile::open(globals.kubeconfig_path()?)?;
         let (name, verb) = match &self.action {
-            Action::List => return book.list(out),
+            Action::List => return kubeconfig.list(out),
             Action::Use { name } => {
-                book.entry("context", name)?;
-                book.document["current-context"] = name.as_str().into();
+                kubeconfig.entry("context", name)?;
+                kubeconfig.document["current-context"] = name.as_str().into();
                 (name, "is now the current one")
             }
             Action::Add { name, file, overwrite } => {
-                book.add(name, file, globals.context.as_deref(), *overwrite)?;
+                kubeconfig.add(name, file, globals.context.as_deref(), *overwrite)?;
                 (name, "added")
             }
             Action::Remove { name } => {
-                book.remove(name)?;
+                kubeconfig.remove(name)?;
                 (name, "removed")
             }
         };
         if let Some(namespace) = &globals.namespace {
-            let mut context = book.entry("context", name)?.clone();
+            let mut context = kubeconfig.entry("context", name)?.clone();
             json_patch::merge(&mut context, &json!({"namespace": namespace}));
-            book.set("context", name, Some(context));
+            kubeconfig.set("context", name, Some(context));
         }
-        book.save()?;
+        kubeconfig.save()?;
         Ok(writeln!(out, "context {name:?} {verb}")?)
     }
 }
 
 /// A kubeconfig as plain data, so that what other tools keep in it survives.
-struct Book {
+struct KubeconfigFile {
     path: PathBuf,
     document: Value,
 }
 
-impl Book {
+impl KubeconfigFile {
     fn open(path: PathBuf) -> Result<Self, KubeconfigError> {
-        let text = match std::fs::read_to_string(&path) {
+        let text = match orch_files::read_text(&path) {
             Ok(text) => text,
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             Err(cause) => return Err(KubeconfigError::Unreadable { path, cause }),
         };
-        match serde_yaml::from_str(text.trim_start_matches('\u{feff}')) {
+        match orch_yaml::from_str(&text) {
             Ok(Value::Null) => Ok(Self { path, document: json!({"apiVersion": "v1", "kind": "Config"}) }),
             Ok(document @ Value::Object(_)) => Ok(Self { path, document }),
             Ok(_) => Err(KubeconfigError::Unusable { path, cause: "it is not a map".into() }),
@@ -103,8 +103,7 @@ impl Book {
         // Replacing a link would part it from its file.
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let written =
-            folder.and_then(|()| write_private(&path, orch_manifest_parser::to_yaml(&self.document).as_bytes()));
+        let written = folder.and_then(|()| write_private(&path, orch_yaml::to_yaml(&self.document).as_bytes()));
         written.map_err(|cause| CliError::Usage(format!("cannot write {}: {cause}", path.display())))
     }
 

@@ -154,11 +154,11 @@ mod tests {
 
     #[test]
     fn a_job_in_a_folder_is_refused_if_it_cannot_be_read() {
-        let utf16: Vec<_> = "\u{feff}job \"a\" {}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<_> = "job \"a\" {}".encode_utf16().flat_map(u16::to_le_bytes).collect();
         let long = format!("job \"a\" {{}}{}", " ".repeat(orch_nomad_importer::FILE_BYTES));
         for (name, bytes, cause) in [
-            ("a.nomad", &b"job \"a\" {\n# caf\xe9\n}"[..], "a.nomad:2: this is not UTF-8"),
-            ("a.hcl", &utf16, "a.hcl:1: this is not UTF-8"),
+            ("a.nomad", &b"job \"a\" {\n# caf\xe9\n}"[..], "a.nomad:2: is neither UTF-8"),
+            ("a.hcl", &utf16, "a.hcl:1: is neither UTF-8, nor UTF-16 with a byte-order mark"),
             ("a.job", long.as_bytes(), "at most 1 MiB"),
         ] {
             let folder = tempfile::tempdir().unwrap();
@@ -166,6 +166,17 @@ mod tests {
             std::fs::write(folder.path().join("b.yaml"), job("name: b")).unwrap();
             let error = Manifests::read(&[folder.path().into()]).err().unwrap().to_string();
             assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_nomad_job_is_read_as_windows_saves_it() {
+        let text =
+            "\u{feff}job \"a\" {\r\ntask \"t\" {\r\ndriver = \"raw_exec\"\r\nconfig { command = \"x\" }\r\n}\r\n}";
+        for bytes in [text.into(), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))] {
+            let folder = tempfile::tempdir().unwrap();
+            std::fs::write(folder.path().join("a.hcl"), bytes).unwrap();
+            assert_eq!(Manifests::read(&[folder.path().into()]).unwrap().0.len(), 1);
         }
     }
 

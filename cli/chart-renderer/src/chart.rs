@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{self, Files};
 use crate::functions::versions;
-use crate::{ChartError, Json, Values, yaml};
+use crate::{ChartError, Json, Values, values, yaml};
 
 const METADATA: &str = "Chart.yaml";
-pub(crate) const SCHEMA: &str = "values.schema.json";
 
 pub struct Chart {
     pub(crate) metadata: Metadata,
@@ -69,7 +68,7 @@ impl Chart {
             }
         }
         let values = Values::parse("values.yaml", &files.remove("values.yaml").unwrap_or_default())?;
-        let schema = files.remove(SCHEMA);
+        let schema = files.remove(crate::schema::FILE);
         files.remove("Chart.lock");
         let (templates, files) = files.into_iter().partition(|(name, _)| name.starts_with("templates/"));
         Ok(Self { metadata, values, schema, templates, files })
@@ -82,27 +81,32 @@ impl Chart {
 
 impl Metadata {
     fn read(bytes: &[u8]) -> Result<Self, ChartError> {
-        let mut fields = yaml::read_table(METADATA, bytes)?;
+        let text = files::text(METADATA, bytes)?;
+        let mut fields = values::read_table(METADATA, &text)?;
         fields.retain(|_, value| !value.is_null());
-        for value in fields.values_mut().filter(|value| value.is_number()) {
-            *value = yaml::scalar_text(value).into();
+        for value in fields.values_mut() {
+            if let Json::Number(number) = value {
+                *value = yaml::number_text(number).into();
+            }
         }
         let mut metadata: Self =
             serde_json::from_value(fields.into()).map_err(|error| ChartError::file(METADATA, error))?;
         if metadata.api_version.is_empty() {
             metadata.api_version = "v1".into();
         }
-        let Self { name, version, api_version, r#type, dependencies, .. } = &metadata;
-        let faults = [
-            (!matches!(&**api_version, "v1" | "v2"), "apiVersion:", "apiVersion must be v1 or v2"),
-            (name.is_empty() || name.contains(['/', '\n']), "name:", "a name is required, without slashes"),
-            (versions::parse(version).is_err(), "version:", "a version such as 1.0.0 is required"),
-            (!matches!(&**r#type, "" | "application"), "type:", "only a chart of type application can be used"),
-            (!dependencies.is_empty(), "dependencies:", "subcharts are not supported"),
-        ];
-        match faults.into_iter().find(|(is_at_fault, ..)| *is_at_fault) {
-            Some((_, field, message)) => Err(ChartError::at(METADATA, bytes, field, message)),
-            None => Ok(metadata),
+        let refuse = |field, message| Err(ChartError::at(METADATA, &text, field, message));
+        if !matches!(&*metadata.api_version, "v1" | "v2") {
+            refuse("apiVersion:", "apiVersion must be v1 or v2")
+        } else if metadata.name.is_empty() || metadata.name.contains(['/', '\n']) {
+            refuse("name:", "a name is required, without slashes")
+        } else if versions::parse(&metadata.version).is_err() {
+            refuse("version:", "a version such as 1.0.0 is required")
+        } else if !matches!(&*metadata.r#type, "" | "application") {
+            refuse("type:", "only a chart of type application can be used")
+        } else if !metadata.dependencies.is_empty() {
+            refuse("dependencies:", "subcharts are not supported")
+        } else {
+            Ok(metadata)
         }
     }
 }

@@ -20,9 +20,9 @@ pub struct Document {
 
 impl Document {
     /// Helm sorts by kind, and then by template.
-    pub(crate) fn place(&self) -> (usize, String, String) {
+    pub(crate) fn install_order(&self) -> impl Ord + use<> {
         let kind = self.object["kind"].as_str().unwrap_or_default();
-        (ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind.into(), self.source.clone())
+        (ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind.to_owned(), self.source.clone())
     }
 }
 
@@ -51,7 +51,7 @@ fn parse<'a>(source: &str, parts: impl Iterator<Item = &'a str>) -> Result<Vec<D
     for part in parts.map(str::trim_start).filter(|part| !part.is_empty()) {
         let text = format!("{part}\n");
         let object = yaml::read(&text).map_err(|error| {
-            let line = error.location().and_then(|place| text.lines().nth(place.line().saturating_sub(1)));
+            let line = error.line.checked_sub(1).and_then(|index| text.lines().nth(index));
             let shown =
                 line.map(|line| format!("\nthat line of the rendered object is: {line:.200}")).unwrap_or_default();
             ChartError::file(source, format!("the result is not YAML: {error}{shown}"))

@@ -25,9 +25,9 @@ impl ChartError {
     }
 
     /// At the first line of `text` that holds `word`, comments aside.
-    pub(crate) fn at(file: &str, text: &[u8], word: &str, message: impl ToString) -> Self {
-        let holds = |line: &str| line.contains(word) && !line.trim_start().starts_with('#');
-        match String::from_utf8_lossy(text).lines().position(holds) {
+    pub(crate) fn at(file: &str, text: &str, word: &str, message: impl ToString) -> Self {
+        let has_word = |line: &str| line.contains(word) && !line.trim_start().starts_with('#');
+        match text.lines().position(has_word) {
             Some(index) => Self::Line { file: file.into(), line: index + 1, message: message.to_string() },
             None => Self::file(file, message),
         }

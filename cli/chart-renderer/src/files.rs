@@ -1,5 +1,6 @@
 //! A chart's files, from a folder or from the archive that `helm package` makes.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -38,7 +39,7 @@ pub(crate) fn read(path: &Path) -> Result<Files, ChartError> {
     if path.is_dir() {
         let (manifest, ignore) = (path.join("Chart.yaml"), path.join(".helmignore"));
         fs::metadata(&manifest).map_err(|cause| unreadable(&manifest, cause))?;
-        let lines = if ignore.is_file() { fs::read_to_string(&ignore) } else { Ok(String::new()) };
+        let lines = if ignore.is_file() { orch_files::read_text(&ignore) } else { Ok(String::new()) };
         reader.ignored =
             rules(&(lines.map_err(|cause| unreadable(&ignore, cause))? + "\ntemplates/.?*"), &mut reader.budget)?;
         reader.folder(path, "")
@@ -47,6 +48,15 @@ pub(crate) fn read(path: &Path) -> Result<Files, ChartError> {
     }
     .map_err(|cause| unreadable(path, cause))?;
     Ok(reader.files)
+}
+
+/// For the files that must be text.
+pub(crate) fn text<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, ChartError> {
+    orch_text::decode(bytes).map_err(|error| ChartError::Line {
+        file: file.into(),
+        line: error.line,
+        message: error.to_string(),
+    })
 }
 
 impl Reader {
@@ -89,7 +99,9 @@ impl Reader {
             let entry = entry.map_err(|error| io::Error::other(format!("it is no folder or .tgz archive: {error}")))?;
             self.count()?;
             let name = entry.path()?.to_string_lossy().into_owned();
-            if let Some((_, name)) = name.split_once('/').filter(|_| entry.header().entry_type().is_file()) {
+            if entry.header().entry_type().is_file()
+                && let Some((_, name)) = name.split_once('/')
+            {
                 self.add(name, entry)?;
             }
         }
@@ -111,7 +123,7 @@ impl Reader {
         if self.bytes > LARGEST_CHART {
             return Err(io::Error::other(format!("its files have more than {}Mi", LARGEST_CHART >> 20)));
         }
-        self.files.insert(name.into(), data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&data).to_vec());
+        self.files.insert(name.into(), orch_text::without_utf8_mark(&data).to_vec());
         Ok(())
     }
 }
@@ -145,8 +157,14 @@ pub(crate) fn glob(pattern: &str, budget: &mut Budget) -> Result<Pattern, String
                 regex += if rest.next_if_eq(&'!').is_some() { "[^" } else { "[" };
                 regex.extend(rest.by_ref().take_while(|next| *next != ']').chain([']']));
             }
-            '{' => (regex, open) = (regex + "(?:", open + 1),
-            '}' if open > 0 => (regex, open) = (regex + ")", open - 1),
+            '{' => {
+                regex += "(?:";
+                open += 1;
+            }
+            '}' if open > 0 => {
+                regex += ")";
+                open -= 1;
+            }
             ',' if open > 0 => regex += "|",
             '\\' => regex += &regex_lite::escape(&rest.next().unwrap_or('\\').to_string()),
             other => regex += &regex_lite::escape(&other.to_string()),

@@ -87,10 +87,7 @@ impl Hook {
     pub const ANNOTATION: &str = "helm.sh/hook";
 
     /// None if the document is no hook. Helm passes over a mistyped event, weight or policy; this refuses it.
-    pub(crate) fn of(
-        Document { source, text, object }: &Document,
-        template: &[u8],
-    ) -> Result<Option<Self>, ChartError> {
+    pub(crate) fn of(Document { source, text, object }: &Document, template: &str) -> Result<Option<Self>, ChartError> {
         let annotation = |name: &str| match &object["metadata"]["annotations"][name] {
             Json::Null => None,
             Json::String(text) => Some(text.clone()),

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::documents;
 use crate::functions::{self, Functions, objects, signatures, versions};
 use crate::values::to_template;
-use crate::{Chart, ChartError, Hook, Json, Values, schema};
+use crate::{Chart, ChartError, Hook, Json, Values, files, schema};
 
 /// The version of Helm whose behaviour this follows.
 const HELM_VERSION: &str = "v4.2.0";
@@ -57,20 +57,25 @@ impl Chart {
     pub fn render(&self, given: &Values, target: &Target) -> Result<Rendered, ChartError> {
         let values = Json::Object(given.over(&self.values).0);
         if let Some(schema) = &self.schema {
-            schema::check(schema, &values)?;
+            schema::check(&files::text(schema::FILE, schema)?, &values)?;
         }
         let (root, chart) = (self.root(&values, target)?, &self.metadata.name);
         // Of two definitions of one name the later wins, and a template sees what earlier ones did to the values.
         let mut names: Vec<_> = self.templates.keys().collect();
         names.sort_by_key(|name| Reverse((name.matches('/').count(), *name)));
         let mut templates = Templates::for_chart(functions::names(), signatures::find);
+        let mut sources = Vec::new();
         for name in &names {
-            let text = str::from_utf8(&self.templates[*name]).map_err(|_| ChartError::file(name, "is not UTF-8"))?;
-            templates.add(&format!("{chart}/{name}"), text)?;
+            let text = files::text(name, &self.templates[*name])?;
+            templates.add(&format!("{chart}/{name}"), &text)?;
+            sources.push((name.as_str(), text));
         }
         let (mut notes, mut all, mut length) = (String::new(), Vec::new(), 0);
-        for name in names.into_iter().filter(|name| name.rsplit('/').next().is_some_and(|base| !base.starts_with('_')))
-        {
+        for (name, source) in sources {
+            let is_helper = name.rsplit('/').next().is_some_and(|base| base.starts_with('_'));
+            if is_helper {
+                continue;
+            }
             let path = format!("{chart}/{name}");
             let template =
                 to_template(&json!({"Name": path, "BasePath": format!("{chart}/templates")})).typed(&Type::VALUES);
@@ -85,11 +90,11 @@ impl Chart {
                 notes = output;
             } else if !name.ends_with("NOTES.txt") {
                 for document in documents::split(&path, &output)? {
-                    all.push((Hook::of(&document, &self.templates[name])?, document));
+                    all.push((Hook::of(&document, &source)?, document));
                 }
             }
         }
-        all.sort_by_cached_key(|(_, document)| document.place());
+        all.sort_by_cached_key(|(_, document)| document.install_order());
         let (mut hooks, mut objects) = (Vec::new(), Vec::new());
         for (hook, document) in all {
             match hook {

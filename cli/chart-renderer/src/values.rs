@@ -2,7 +2,7 @@
 
 use orch_go_template::Value;
 
-use crate::{ChartError, Json, Table, Typing, set, yaml};
+use crate::{ChartError, Json, Table, Typing, files, set, yaml};
 
 /// As in Helm, a number from a file is a float, and only `--set` makes integers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,11 +10,13 @@ pub struct Values(pub(crate) Table);
 
 impl Values {
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, ChartError> {
-        yaml::read_table(file, bytes).map(Self::from_table)
+        read_table(file, &files::text(file, bytes)?).map(Self::from_table)
     }
 
     pub(crate) fn from_table(mut table: Table) -> Self {
-        table.values_mut().for_each(make_floats);
+        for value in table.values_mut() {
+            make_floats(value);
+        }
         Self(table)
     }
 
@@ -38,7 +40,20 @@ impl Values {
     }
 }
 
-pub(crate) fn merge(table: &mut Table, later: Table) {
+/// The documents of a file, merged.
+pub(crate) fn read_table(file: &str, text: &str) -> Result<Table, ChartError> {
+    let mut table = Table::new();
+    for document in yaml::read(text).map_err(|error| ChartError::file(file, error))? {
+        match document {
+            Json::Null => {}
+            Json::Object(more) => merge(&mut table, more),
+            _ => return Err(ChartError::file(file, "must be a map")),
+        }
+    }
+    Ok(table)
+}
+
+fn merge(table: &mut Table, later: Table) {
     for (key, value) in later {
         match (table.entry(key).or_insert(Json::Null), value) {
             (Json::Object(inner), Json::Object(later)) => merge(inner, later),
@@ -64,8 +79,16 @@ fn fill(mut given: Table, defaults: &Table) -> Table {
 fn make_floats(value: &mut Json) {
     match value {
         Json::Number(number) => *value = number.as_f64().into(),
-        Json::Array(items) => items.iter_mut().for_each(make_floats),
-        Json::Object(entries) => entries.values_mut().for_each(make_floats),
+        Json::Array(items) => {
+            for item in items {
+                make_floats(item);
+            }
+        }
+        Json::Object(entries) => {
+            for value in entries.values_mut() {
+                make_floats(value);
+            }
+        }
         _ => {}
     }
 }

@@ -1,9 +1,10 @@
 //! Turns Nomad job files into orch manifests, and says what did not carry over. No I/O; time and memory are bounded.
 //!
-//! `hcl` or `json` makes blocks of the text, `job` translates them, and `yaml` writes the result.
+//! `hcl` or `json` makes blocks of the text, and `job` translates them into the `fields` of a manifest.
 
 mod advice;
 mod block;
+mod fields;
 mod hcl;
 mod job;
 mod json;
@@ -11,7 +12,6 @@ mod report;
 #[cfg(test)]
 mod tests;
 mod value;
-mod yaml;
 
 use orch_api::Object;
 use orch_manifest_parser::{Manifest, Problem};
@@ -47,7 +47,6 @@ pub struct Conversion {
 
 /// Whether the text is meant as a Nomad job, rather than as a manifest or anything else.
 pub fn is_job(text: &str) -> bool {
-    let text = unmarked(text);
     if is_json(text) {
         let Ok(serde_json::Value::Object(top)) = serde_json::from_str(text) else {
             return text.contains("\"TaskGroups\"") && !text.contains("apiVersion");
@@ -61,18 +60,13 @@ pub fn is_job(text: &str) -> bool {
     text.lines().any(opens_job) && !text.lines().any(|line| line.starts_with("apiVersion:") && !text.contains("<<"))
 }
 
-/// Without the mark that Windows puts first.
-fn unmarked(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
-}
-
 fn is_json(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
 
 /// Converts HCL or JSON. `file` names it in comments and errors.
 pub fn convert(file: &str, text: &str, options: &Options) -> Result<Conversion, Problem> {
-    translate(file, unmarked(text), options).map_err(|fault| Problem {
+    translate(file, text, options).map_err(|fault| Problem {
         file: fault.file.unwrap_or_else(|| file.into()),
         line: fault.line,
         field: String::new(),
@@ -92,8 +86,8 @@ fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Fa
     let (mut documents, mut notes, mut is_valid) = (Vec::new(), Vec::new(), true);
     let shown = one_line(file.rsplit('/').next().unwrap_or(file));
     for job in jobs {
-        let (line, mut body) = (job.line, String::new());
-        job::translate(Block::new("job", job, &report)).write_entries(0, &mut body);
+        let line = job.line;
+        let body = job::translate(Block::new("job", job, &report)).write();
         report.spend(line, body.len() + 4096)?;
         for problem in refusals(file, &body) {
             is_valid = false;

@@ -113,5 +113,5 @@ impl Report {
 
 /// Safe in a comment and on a terminal.
 pub(crate) fn one_line(text: &str) -> String {
-    text.chars().take(400).map(|c| if crate::yaml::is_printable(c) { c } else { ' ' }).collect()
+    text.chars().take(400).map(|c| if orch_yaml::is_printable(c) { c } else { ' ' }).collect()
 }

@@ -109,8 +109,8 @@ impl Create {
         let printed = match self.output {
             None => format!("{reference} created{note}\n"),
             Some(Format::Name) => format!("{reference}\n"),
-            Some(Format::Yaml) => orch_manifest_parser::to_yaml(&object),
-            Some(Format::Json) => orch_manifest_parser::to_json(&object),
+            Some(Format::Yaml) => orch_yaml::to_yaml(&object),
+            Some(Format::Json) => orch_yaml::to_json(&object),
         };
         Ok(out.write_all(printed.as_bytes())?)
     }

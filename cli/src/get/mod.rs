@@ -153,8 +153,8 @@ impl Get {
 
     fn write_whole(&self, out: Out, value: &Value) -> std::io::Result<()> {
         match self.output {
-            Some(Format::Json) => out.write_all(orch_manifest_parser::to_json(value).as_bytes()),
-            _ => out.write_all(orch_manifest_parser::to_yaml(value).as_bytes()),
+            Some(Format::Json) => out.write_all(orch_yaml::to_json(value).as_bytes()),
+            _ => out.write_all(orch_yaml::to_yaml(value).as_bytes()),
         }
     }
 }

@@ -110,18 +110,27 @@ pub(super) fn holds_job(path: &Path) -> io::Result<bool> {
     Ok(path.is_file() && is_job(&File::open(path).and_then(read_bounded)?))
 }
 
-/// Even if it is too long or not UTF-8, so that it is refused and not passed over.
+/// Even if it is too long or cannot be decoded, so that it is refused and not passed over.
 pub(super) fn is_job(bytes: &[u8]) -> bool {
     let start = bytes.iter().take(orch_nomad_importer::FILE_BYTES).filter(|byte| (1..0x80).contains(*byte));
     orch_nomad_importer::is_job(&start.map(|byte| char::from(*byte)).collect::<String>())
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let bytes = File::open(path).and_then(read_bounded)?;
     if bytes.len() > orch_nomad_importer::FILE_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    String::from_utf8(bytes).map_err(io::Error::other)
+    Ok(bytes)
+}
+
+fn read_variables(path: &Path) -> io::Result<String> {
+    Ok(orch_text::decode(&read_bytes(path)?).map_err(io::Error::other)?.into_owned())
+}
+
+/// As in Nomad, `file()` gives a file's exact content, with any byte-order mark.
+fn read_verbatim(path: &Path) -> io::Result<String> {
+    String::from_utf8(read_bytes(path)?).map_err(io::Error::other)
 }
 
 fn refusal(name: &str, line: usize, message: &str) -> Problems {
@@ -131,7 +140,7 @@ fn refusal(name: &str, line: usize, message: &str) -> Problems {
 impl NomadVariables {
     /// Also prints the notes.
     fn convert(&self, path: &Path, name: &str, bytes: &[u8]) -> Result<Conversion, CliError> {
-        let named = |path: &PathBuf| match read_text(path) {
+        let named = |path: &PathBuf| match read_variables(path) {
             Ok(text) => Ok((path.display().to_string(), text)),
             Err(cause) => Err(CliError::Read { path: path.clone(), cause }),
         };
@@ -145,14 +154,11 @@ impl NomadVariables {
             // Nomad looks only where it is run, but a whole folder of jobs is converted from elsewhere.
             read_file: &|wanted| {
                 let places = [wanted.into(), path.with_file_name(wanted)];
-                read_text(&places.into_iter().find(|place| place.is_file()).ok_or(io::ErrorKind::NotFound)?)
+                read_verbatim(&places.into_iter().find(|place| place.is_file()).ok_or(io::ErrorKind::NotFound)?)
             },
         };
-        let text = str::from_utf8(bytes).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-            refusal(name, line, "this is not UTF-8; save the file in that encoding")
-        })?;
-        let conversion = orch_nomad_importer::convert(name, text, &options).map_err(|it| Problems(vec![it]))?;
+        let text = orch_text::decode(bytes).map_err(|error| refusal(name, error.line, &error.to_string()))?;
+        let conversion = orch_nomad_importer::convert(name, &text, &options).map_err(|it| Problems(vec![it]))?;
         conversion.notes.iter().for_each(|note| text::note(format_args!("{name}:{note}")));
         Ok(conversion)
     }

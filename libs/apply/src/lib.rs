@@ -12,6 +12,6 @@ pub fn starter_job(name: &str, namespace: Option<&str>) -> String {
     if let Some(namespace) = namespace {
         metadata["namespace"] = namespace.into();
     }
-    let metadata = orch_manifest_parser::to_yaml(&serde_json::json!({"metadata": metadata}));
+    let metadata = orch_yaml::to_yaml(&serde_json::json!({"metadata": metadata}));
     include_str!("starter.yaml").replace("metadata:\n", &metadata)
 }

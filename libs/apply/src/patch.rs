@@ -199,7 +199,7 @@ mod tests {
         ] {
             assert_eq!(wish(metadata, spec, task).patch(&live), None, "{task}");
         }
-        assert_eq!(wish_of(&orch_manifest_parser::to_yaml(&live)).patch(&live), None);
+        assert_eq!(wish_of(&orch_yaml::to_yaml(&live)).patch(&live), None);
     }
 
     #[test]
@@ -240,7 +240,7 @@ mod tests {
         live["spec"]["groups"][0]["count"] = 5.into();
         assert_eq!(file.patch(&live), None);
         assert_eq!(wish("", "", "args: [a]").patch(&live).unwrap()["spec"]["groups"][0].get("count"), None);
-        let counted = wish_of(&orch_manifest_parser::to_yaml(&created(&file)));
+        let counted = wish_of(&orch_yaml::to_yaml(&created(&file)));
         assert_eq!(counted.patch(&live).unwrap()["spec"]["groups"][0]["count"], 1);
     }
 

@@ -71,16 +71,15 @@ impl Kubeconfig {
             "contexts": users.iter().map(context).collect::<Vec<_>>(),
             "current-context": users.first().map(|(name, _)| name),
         });
-        // JSON is YAML too.
-        serde_yaml::to_string(&document).unwrap_or_else(|_| document.to_string())
+        // As kubectl would write it, which is what scripts that pick a token out of it expect.
+        orch_yaml::write(&(&document).into(), orch_yaml::Style::Helm)
     }
 
     pub fn load(path: &Path) -> Result<Self, KubeconfigError> {
         let text =
-            std::fs::read_to_string(path).map_err(|cause| KubeconfigError::Unreadable { path: path.into(), cause })?;
-        let parsed = serde_yaml::from_str(text.trim_start_matches('\u{feff}'));
-        let parsed =
-            parsed.map_err(|error| KubeconfigError::Unusable { path: path.into(), cause: error.to_string() })?;
+            orch_files::read_text(path).map_err(|cause| KubeconfigError::Unreadable { path: path.into(), cause })?;
+        let parsed = orch_yaml::from_str(&text)
+            .map_err(|error| KubeconfigError::Unusable { path: path.into(), cause: error.to_string() })?;
         Ok(Self { path: path.into(), ..parsed })
     }
 

@@ -1,10 +1,10 @@
 //! From a tree to JSON. The schema decides what a scalar is, so `1.10` and `no` stay text wherever text is wanted.
 
 use orch_api::Kind;
+use orch_yaml::{Content, Entry, Node};
 use serde_json::{Map, Value};
 
 use crate::schema::{self, Shape, join};
-use crate::tree::{Content, Entry, Node};
 use crate::{Problem, Problems, unknown};
 
 /// A manifest that was saved from `get` has these, and they are not the user's to set.
@@ -69,7 +69,7 @@ impl Converter {
     /// Leaves out what is null or an empty list, so that all ways of saying nothing are one.
     fn fields(&mut self, entries: &[Entry], fields: &Map<String, Value>, parent: &str) -> Value {
         let mut converted = Map::new();
-        for Entry { key, line, value } in entries {
+        for Entry { key, line, value, .. } in entries {
             let path = join(parent, key);
             match fields.get(&**key) {
                 _ if self.has_seen_enough() => break,

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use orch_api::{Kind, MAX_OBJECT_BYTES, Object};
+use orch_yaml::{Content, Dialect, Node};
 use serde_json::Value;
 
-use crate::tree::{Content, Node};
-use crate::{Problem, Problems, closest, convert, encoding, limits, parse, unknown};
+use crate::{Problem, Problems, closest, convert, decode_text, limits, unknown};
 
 /// One valid object, and where it came from.
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ impl Manifest {
 /// Reads all the objects in a YAML or JSON file, or none. `file` is its name in messages.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
     let (mut manifests, mut problems) = (Vec::new(), Vec::new());
-    match encoding::decode(bytes).and_then(|text| parse::documents(&text)).and_then(without_lists) {
+    match documents(bytes).and_then(without_lists) {
         Err(problem) => problems.push(problem),
         Ok(trees) => {
             for tree in trees {
@@ -49,7 +49,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
 
 /// Reads one document that gives some of the fields of an object, as the body of a server-side apply does.
 pub fn read_partial(kind: Kind, bytes: &[u8]) -> Result<Value, Vec<Problem>> {
-    let trees = encoding::decode(bytes).and_then(|text| parse::documents(&text)).map_err(|problem| vec![problem])?;
+    let trees = documents(bytes).map_err(|problem| vec![problem])?;
     let [tree] = trees.as_slice() else { return Err(vec![Problem::at(0, "must hold exactly one document")]) };
     let mut written = convert::to_json(kind, tree)?;
     // Here these two are conditions of the write, and not leftovers in a saved file.
@@ -74,6 +74,11 @@ pub fn check_distinct(manifests: &[Manifest]) -> Result<(), Problems> {
     Problems::check(repeats.collect())
 }
 
+fn documents(bytes: &[u8]) -> Result<Vec<Node>, Problem> {
+    orch_yaml::documents(&decode_text(bytes)?, Dialect::Manifest)
+        .map_err(|error| Problem::new(error.line, &error.field, error.message))
+}
+
 /// Replaces each `kind: List`, `kind: JobList` or bare list with its items.
 fn without_lists(mut documents: Vec<Node>) -> Result<Vec<Node>, Problem> {
     let mut objects = Vec::new();
@@ -92,10 +97,10 @@ fn without_lists(mut documents: Vec<Node>) -> Result<Vec<Node>, Problem> {
             }
         } else if let Content::List(items) = &document.content {
             documents.extend(items.iter().rev().cloned());
-        } else if objects.len() < limits::DOCUMENTS {
+        } else if objects.len() < limits::OBJECTS {
             objects.push(document);
         } else {
-            let message = format!("has more than the limit of {} objects; split it", limits::DOCUMENTS);
+            let message = format!("has more than the limit of {} objects; split it", limits::OBJECTS);
             return Err(Problem::at(document.line, message));
         }
     }

@@ -56,7 +56,7 @@ async fn the_control_plane_hands_its_controllers_over_in_both_directions() {
     let predecessors = async |is_combined: bool| {
         let values = format!("-f ROOT/charts/orch/ci/plain-values.yaml --set controllers.combined={is_combined}");
         let text = shell.run(&format!("chart template orch ROOT/charts/orch {values}")).await;
-        let jobs = text.split("---\n").filter_map(|document| serde_yaml::from_str::<Value>(document).ok());
+        let jobs = text.split("---\n").filter_map(|document| orch_yaml::from_str::<Value>(document).ok());
         let pair = |job: Value| {
             let named = job["metadata"]["annotations"]["orch.dev/takes-over-from"].as_str()?.to_owned();
             Some((job["metadata"]["name"].as_str()?.to_owned(), named))

@@ -26,7 +26,7 @@ odd:$2y$04$wThQLXKM7LHGvjQJeXlFOuTPpbstW/Rby2hoq7VbxnSurNbY.as7O";
             fs::write(sandbox.path("passwords"), line).unwrap();
             settings["auth"] = json!({"htpasswd": {"realm": "test", "path": sandbox.path("passwords")}});
         }
-        fs::write(&file, serde_yaml::to_string(&settings).unwrap()).unwrap();
+        fs::write(&file, orch_yaml::to_yaml(&settings)).unwrap();
         let mut command = sandbox.command("docker-registry");
         command.args(["serve", &file]);
         let process = Process::spawn(sandbox, Site::Loopback, name, command);

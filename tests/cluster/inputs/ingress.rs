@@ -49,7 +49,7 @@ pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::Sock
     let (server, entry) = (&cluster.servers[0], Site::Loopback.listen_address(80));
     let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
     let settings = documented(cluster, "Traefik", "yaml").replace("TOKEN", token.trim());
-    let mut settings: Value = serde_yaml::from_str(&settings).unwrap();
+    let mut settings: Value = orch_yaml::from_str(&settings).unwrap();
     settings["global"] = json!({"checkNewVersion": false, "sendAnonymousUsage": false});
     settings["entryPoints"] = json!({"web": {"address": entry}});
     settings["providers"]["providersThrottleDuration"] = "100ms".into();

@@ -51,7 +51,8 @@ async fn set_status(cluster: &Cluster, allocation: &str, status: Value) {
 }
 
 pub(crate) fn authority_pem(server: &Server) -> String {
-    let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(server.file("admin.kubeconfig")).unwrap()).unwrap();
+    let kubeconfig: Value =
+        orch_yaml::from_str(&std::fs::read_to_string(server.file("admin.kubeconfig")).unwrap()).unwrap();
     let pem: orch_api::Binary =
         from_value(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"].clone()).unwrap();
     String::from_utf8(pem.0).unwrap()

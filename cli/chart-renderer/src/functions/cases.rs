@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use orch_go_template::letters::{lower, upper};
 
-use super::{Outcome, Table, texts};
+use super::call::{Outcome, Table, texts};
 use crate::pattern::Class;
 
 pub(super) const FUNCTIONS: Table = &[

@@ -3,7 +3,7 @@
 use num_bigint::{BigInt, Sign};
 use orch_go_template::{Budget, Value, shortest};
 
-use super::Outcome;
+use super::call::Outcome;
 
 /// Of a quotient.
 const PLACES: i32 = 16;

@@ -9,7 +9,7 @@ use regex_lite::{Captures, Regex};
 use ring::digest::{self, Algorithm};
 use ring::rand::{SecureRandom, SystemRandom};
 
-use super::{ITEM, Outcome, Table, count, exactly, one, texts};
+use super::call::{ITEM, Outcome, Table, count, exactly, one, texts};
 use crate::{Json, yaml};
 
 pub(super) const FUNCTIONS: Table = &[
@@ -102,7 +102,7 @@ fn as_list(parsed: Result<Json, String>, for_null: &'static Type) -> Value {
 
 fn sum(arguments: &[Value], algorithm: &'static Algorithm) -> Outcome {
     let sum = digest::digest(algorithm, one(arguments)?.raw()?);
-    Ok(sum.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>().into())
+    Ok(hex::encode(sum).into())
 }
 
 /// Charts make passwords of these, so they come from the system's generator.

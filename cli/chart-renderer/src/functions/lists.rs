@@ -2,7 +2,7 @@
 
 use orch_go_template::{Budget, Type, Value};
 
-use super::{ITEM, Outcome, Table, exactly, first_and_rest, one};
+use super::call::{ITEM, Outcome, Table, exactly, first_and_rest, one};
 
 const CHUNKS: Type = Type::new("[][]interface {}", "slice");
 

@@ -2,7 +2,7 @@
 
 use orch_go_template::{Type, Value};
 
-use super::{Outcome, Table, exactly, one};
+use super::call::{Outcome, Table, exactly, one};
 
 pub(super) const FUNCTIONS: Table = &[
     ("all", |arguments, _| Ok(arguments.iter().all(Value::is_true).into())),

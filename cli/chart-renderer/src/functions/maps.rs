@@ -2,7 +2,7 @@
 
 use orch_go_template::{Map, Type, Value};
 
-use super::{Outcome, Table, first_and_rest};
+use super::call::{Outcome, Table, first_and_rest};
 
 pub(super) const FUNCTIONS: Table = &[
     ("merge", |maps, _| merge_all(maps, false)),

@@ -2,8 +2,8 @@
 
 use orch_go_template::Value;
 
+use super::call::{LARGEST_COUNT, Outcome, Table, exactly};
 use super::decimal::{Decimal, fold};
-use super::{LARGEST_COUNT, Outcome, Table, exactly};
 
 pub(super) const FUNCTIONS: Table = &[
     ("addf", |arguments, budget| fold(arguments, Decimal::add, budget)),

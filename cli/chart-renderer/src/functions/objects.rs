@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use orch_go_template::{Map, Type, Value};
 
-use super::{ITEM, Outcome, Table, exactly, one, text};
+use super::call::{ITEM, Outcome, Table, exactly, one};
+use super::text;
 use crate::yaml;
 
 const FILES: Type = Type {

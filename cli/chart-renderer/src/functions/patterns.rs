@@ -2,7 +2,7 @@
 
 use orch_go_template::{Budget, Type, Value};
 
-use super::{ITEM, Outcome, Table, exactly, one, texts};
+use super::call::{ITEM, Outcome, Table, exactly, one, texts};
 use crate::pattern::{Pattern, PatternError, Replacement};
 
 pub(super) const FUNCTIONS: Table = &[

@@ -2,7 +2,7 @@
 
 use orch_go_template::Value;
 
-use super::{ITEM, Table, exactly, one, texts};
+use super::call::{ITEM, Table, exactly, one, texts};
 
 pub(super) const FUNCTIONS: Table = &[
     ("substr", |arguments, _| {

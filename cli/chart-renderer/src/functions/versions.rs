@@ -7,7 +7,7 @@ use orch_go_template::{Map, Type, Value};
 use regex_lite::Regex;
 use semver::Version;
 
-use super::{ITEM, Table, exactly, texts};
+use super::call::{ITEM, Table, exactly, texts};
 
 const VERSION: Type =
     Type { methods: &["String", "Compare", "Equal", "LessThan", "GreaterThan"], ..Type::new("*semver.Version", "ptr") };

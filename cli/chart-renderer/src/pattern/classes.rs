@@ -96,6 +96,11 @@ impl Class {
         Ok(self)
     }
 
+    /// The first and the last character of each.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = (char, char)> {
+        self.0.iter().map(|range| (range.start(), range.end()))
+    }
+
     pub(crate) fn contains(&self, character: char) -> bool {
         let place = |range: &ClassUnicodeRange| match range.start().cmp(&character) {
             Ordering::Less if range.end() >= character => Ordering::Equal,

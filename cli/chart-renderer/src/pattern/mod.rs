@@ -7,6 +7,7 @@ mod classes;
 mod parse;
 mod program;
 mod replacement;
+mod respell;
 mod search;
 
 pub(crate) use classes::Class;
@@ -33,6 +34,13 @@ impl From<PatternError> for String {
     fn from(error: PatternError) -> Self {
         error.to_string()
     }
+}
+
+/// The same pattern, for a library that only asks whether it matches.
+pub(crate) fn for_regex_crate(text: &str, budget: &mut Budget) -> Result<String, String> {
+    let respelled = respell::respell(&parse::parse(text, budget)?.0);
+    budget.spend(respelled.len())?;
+    Ok(respelled)
 }
 
 impl Pattern {

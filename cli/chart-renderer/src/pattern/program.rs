@@ -10,7 +10,7 @@ use super::classes::Class;
 const STEP: usize = 32;
 
 pub(super) struct Tree {
-    node: Node,
+    pub node: Node,
     may_be_empty: bool,
     /// How often counted repetitions write out its innermost part.
     pub copies: usize,
@@ -41,7 +41,7 @@ pub(super) enum Place {
 pub(super) enum Step {
     Take(Rc<Class>, usize),
     Check(Place, usize),
-    /// Notes the position in a slot. Each group has one for its start, and one for its end.
+    /// Notes the position in a register. Each group has one for its start, and one for its end.
     Mark(usize, usize),
     /// The first way is preferred.
     Fork(usize, usize),

@@ -48,9 +48,15 @@ fn a_fault_is_told_with_its_place() {
         ("Chart.yaml", "name: shop\nversion: new", "Chart.yaml:2: a version"),
         ("charts/db/Chart.yaml", "", "subcharts are not supported"),
         ("crds/a.yaml", "", "definitions are not supported"),
-        ("values.yaml", "a: 1\nb: [", "line 3"),
+        ("values.yaml", "a: 1\nb: [", "values.yaml: line 2: "),
         ("values.yaml", "- a", "values.yaml: must be a map"),
-        ("values.schema.json", "{\n\"unevaluatedProperties\": false}", "values.schema.json:2: unevaluated"),
+        ("values.schema.json", "{\n\"pattern\": \"a**\"}", "values.schema.json:2: a** is not a supported pattern"),
+        (
+            "values.schema.json",
+            "{\"minimum\": \"one\"}",
+            "is not a valid schema:\n.minimum: must be of type \"number\"",
+        ),
+        ("values.schema.json", "{\n\"$ref\": \"#/$defs/a\"}", "values.schema.json:2: #/$defs/a must be a place"),
         ("values.schema.json", "{\n\"$ref\": \"other.json\"}", "values.schema.json:2: other.json"),
         ("values.schema.json", "{\"$ref\": \"#\"}", "leads too deep"),
     ] {
@@ -71,6 +77,24 @@ fn each_keyword_of_a_schema_tells_good_from_bad() {
         (json!({"multipleOf": 0.1}), json!(0.3), json!(0.35)),
         (json!({"maxLength": 1}), json!("é"), json!("ab")),
         (json!({"pattern": "^a"}), json!("ab"), json!("ba")),
+        (json!({"pattern": r"^[\w-.]+{a}\b"}), json!("a-b.c{a}d"), json!("é{a}d")),
+        (
+            json!({"properties": {"default": {"pattern": r"(?i)^\pL{2,}$"}}}),
+            json!({"default": "éA"}),
+            json!({"default": "a"}),
+        ),
+        (json!({"const": {"pattern": "a"}}), json!({"pattern": "a"}), json!({})),
+        (
+            json!({"$schema": "http://json-schema.org/draft-07/schema#", "format": "email", "minLength": 1}),
+            json!("a"),
+            json!(""),
+        ),
+        (json!({"properties": {"a": true}, "unevaluatedProperties": false}), json!({"a": 1}), json!({"b": 1})),
+        (
+            json!({"properties": {"a": {"$ref": "#"}}, "type": "object"}),
+            json!({"a": {"a": {}}}),
+            json!({"a": {"a": 1}}),
+        ),
         (json!({"required": ["a"]}), json!({"a": 1}), json!({})),
         (json!({"properties": {"a": true}, "additionalProperties": false}), json!({"a": 1}), json!({"b": 1})),
         (json!({"patternProperties": {"^a": {"const": 1}}}), json!({"b": 2}), json!({"ab": 2})),
@@ -86,8 +110,85 @@ fn each_keyword_of_a_schema_tells_good_from_bad() {
         (json!({"$ref": "#/$defs/a", "$defs": {"a": {"const": 1}}}), json!(1), json!(2)),
     ] {
         let text = schema.to_string();
-        assert!(schema::check(text.as_bytes(), &good).is_ok(), "{text}");
-        assert!(matches!(schema::check(text.as_bytes(), &bad), Err(ChartError::Schema(_))), "{text}");
+        assert!(schema::check(&text, &good).is_ok(), "{text}");
+        assert!(matches!(schema::check(&text, &bad), Err(ChartError::Schema(_))), "{text}");
+    }
+}
+
+#[test]
+fn a_violation_has_its_path_and_not_its_value() {
+    let schema = json!({
+        "additionalProperties": false,
+        "properties": {
+            "names": {"propertyNames": {"maxLength": 1}},
+            "users": {"items": {"properties": {"password": {"pattern": r"^\d+$"}, "pin": {"maximum": 9}}}},
+        },
+    });
+    let values = json!({"names": {"ab": 1}, "typo": "hidden", "users": [{"password": "hidden", "pin": 1234}]});
+    let Err(ChartError::Schema(violations)) = schema::check(&schema.to_string(), &values) else { panic!() };
+    let expected = [
+        "#/properties/names: the key \"ab\" must be at most 1 characters long",
+        r#".users[0].password: must match "^\\d+$""#,
+        ".users[0].pin: must be at most 9",
+        ".typo: is not allowed",
+    ];
+    assert_eq!(violations, expected);
+}
+
+#[test]
+fn a_schema_cannot_reach_a_file_or_a_server() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("other.json");
+    std::fs::write(&file, "{}").unwrap();
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    server.set_nonblocking(true).unwrap();
+    let file_url = format!("file://{}", file.display());
+    let server_url = format!("http://{}/other.json", server.local_addr().unwrap());
+    for schema in [
+        json!({"$ref": file}),
+        json!({"$ref": file_url}),
+        json!({"$schema": file_url}),
+        json!({"$id": format!("file://{}/own.json", folder.path().display()), "$ref": "other.json"}),
+        json!({"$ref": server_url}),
+        json!({"$schema": server_url}),
+    ] {
+        let complaint = schema::check(&schema.to_string(), &json!({})).unwrap_err().to_string();
+        assert!(complaint.contains("must be a place in this file"), "{schema}: {complaint}");
+    }
+    assert!(server.accept().is_err());
+}
+
+#[test]
+fn references_that_chain_or_multiply_are_refused() {
+    for (length, branches) in [(10_000, 1), (25, 2)] {
+        let link = |index: usize| json!({"allOf": vec![json!({"$ref": format!("#/$defs/{}", index + 1)}); branches]});
+        let mut links: Table = (0..length).map(|index| (index.to_string(), link(index))).collect();
+        links.insert(length.to_string(), true.into());
+        let schema = json!({"$ref": "#/$defs/0", "$defs": links});
+        assert!(schema::check(&schema.to_string(), &json!({})).unwrap_err().to_string().contains("leads too deep"));
+    }
+}
+
+#[test]
+fn a_charts_files_are_read_as_editors_save_them() {
+    let files = [
+        ("Chart.yaml", METADATA),
+        (".helmignore", "charts\n"),
+        ("charts", ""),
+        ("values.yaml", "a: |\n  é\n  b\n"),
+        ("values.schema.json", "{\"required\": [\"a\"]}\n"),
+        ("templates/NOTES.txt", "{{ .Values.a }}"),
+    ];
+    let savers: [fn(String) -> Vec<u8>; 2] =
+        [String::into_bytes, |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
+    for save in savers {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("templates")).unwrap();
+        for (name, text) in files {
+            std::fs::write(folder.path().join(name), save(format!("\u{feff}{}", text.replace('\n', "\r\n")))).unwrap();
+        }
+        let rendered = Chart::read(folder.path()).unwrap().render(&Values::default(), &target()).unwrap();
+        assert_eq!(rendered.notes, "é\nb\n");
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
     let mut evaluator = Evaluator { options, report, variables, locals, known_locals, bound: Vec::new(), depth: 0 };
     let mut from_files = BTreeMap::new();
     for (file, text) in options.variable_files {
-        let values = evaluator.variable_file(crate::unmarked(text));
+        let values = evaluator.variable_file(text);
         from_files.extend(values.map_err(|fault| Fault { file: Some(file.clone()), ..fault })?);
     }
     let (mut declared, mut jobs) = (Vec::new(), Vec::new());

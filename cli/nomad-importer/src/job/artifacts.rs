@@ -2,7 +2,7 @@
 
 use super::scope::Scope;
 use crate::block::Block;
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 /// Also gives the path of its file, unless it brings files that are not known.
 pub(super) fn translate(mut block: Block, scope: &Scope, is_process: bool) -> (Yaml, Option<String>) {

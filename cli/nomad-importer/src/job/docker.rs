@@ -1,11 +1,10 @@
 //! The `config` of a Docker task.
 
-use super::group::Group;
+use super::context::{Group, Program};
 use super::names;
 use super::scope::Scope;
-use super::task::Program;
 use crate::block::Block;
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &mut Group) -> Program {
     let (report, line) = (config.report, config.line_of("image"));

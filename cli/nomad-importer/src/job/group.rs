@@ -1,26 +1,16 @@
 //! A group, with what its tasks add to it.
 
-use std::collections::BTreeMap;
-
+use super::context::{Group, Job};
 use super::names::{self, Names};
 use super::network::Network;
 use super::scope::{Scope, port_name};
 use super::services::Services;
+use super::settings::span;
 use super::volumes::Volumes;
-use super::{Job, placement, policies, span, task};
+use super::{placement, policies, task};
 use crate::block::Block;
+use crate::fields::{Yaml, map};
 use crate::report::Fault;
-use crate::yaml::{Yaml, map};
-
-pub(super) struct Group<'r> {
-    pub scope: Scope<'r>,
-    /// From `meta`.
-    pub variables: BTreeMap<String, String>,
-    pub shutdown_delay: Option<orch_api::Span>,
-    pub network: Network,
-    pub volumes: Volumes,
-    pub services: Services,
-}
 
 pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
     let (report, line, mut tasks) = (block.report, block.node.line, block.blocks("task"));

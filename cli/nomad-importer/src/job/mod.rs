@@ -2,6 +2,7 @@
 
 mod actions;
 mod artifacts;
+mod context;
 mod docker;
 mod group;
 mod names;
@@ -10,29 +11,20 @@ mod placement;
 mod policies;
 mod scope;
 mod services;
+mod settings;
 mod shell;
 mod task;
 mod templates;
 mod texts;
 mod volumes;
 
-use orch_api::{Group, JobSpec, Span};
+use orch_api::{Group, JobSpec};
 
+use self::context::Job;
 use self::names::Names;
 use crate::block::Block;
+use crate::fields::{Yaml, map};
 use crate::report::Fault;
-use crate::yaml::{Yaml, map};
-
-/// What a group needs to know of its job.
-struct Job {
-    /// As Nomad had them.
-    id: String,
-    name: String,
-    is_batch: bool,
-    is_per_node: bool,
-    /// From its datacenters and its pool.
-    constraints: Vec<Yaml>,
-}
 
 pub(crate) fn translate(mut block: Block) -> Yaml {
     let (report, line) = (block.report, block.node.line);
@@ -109,9 +101,4 @@ fn periodic(job: &mut Block) -> (Yaml, bool) {
         "overlap": (!block.is("prohibit_overlap")).then_some("allow"),
     };
     (periodic, block.flag("enabled") == Some(false))
-}
-
-/// A duration, unless it is orch's default of so many seconds.
-fn span(block: &mut Block, name: &str, default: u64) -> Option<Span> {
-    block.duration(name).filter(|span| *span != Span::seconds(default))
 }

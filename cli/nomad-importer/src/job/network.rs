@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::scope::{Scope, port_name};
 use crate::block::Block;
+use crate::fields::{Yaml, map};
 use crate::report::{Fault, Report};
-use crate::yaml::{Yaml, map};
 
 const MOST_PORTS: usize = 1000;
 

@@ -1,9 +1,9 @@
 //! Datacenters, constraints, affinities and spread.
 
-use super::Job;
+use super::context::Job;
 use super::scope::attribute;
 use crate::block::{Block, Node};
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 /// As Nomad and orch spell them.
 const ARCHITECTURES: [(&str, &str); 7] = [

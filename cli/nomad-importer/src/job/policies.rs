@@ -2,9 +2,10 @@
 
 use orch_api::Span;
 
-use super::{Job, span};
+use super::context::Job;
+use super::settings::span;
 use crate::block::Block;
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 pub(super) fn translate(group: &mut Block, job: &Job, writes_to_host: bool, restart: Yaml) -> Yaml {
     let pace = if job.is_batch {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::names::{self, Names};
 use super::network::Network;
 use super::scope::{Scope, port_name};
-use super::span;
+use super::settings::span;
 use crate::block::Block;
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 #[derive(Default)]
 pub(super) struct Services {

@@ -2,24 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::group::Group;
+use super::context::{Group, Program};
 use super::scope::{FOLDERS, Scope};
-use super::{artifacts, docker, names, span, templates};
+use super::settings::{signal, span};
+use super::{artifacts, docker, names, templates};
 use crate::block::{Block, Node};
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 /// Nomad counts a core of 2 GHz as 2000. Most are faster, so a job gets no less than it had.
 const MEGAHERTZ_PER_CORE: i64 = 2000;
-
-/// What a driver's `config` gives.
-#[derive(Default)]
-pub(super) struct Program {
-    pub image: Option<String>,
-    pub command: Vec<String>,
-    pub args: Vec<String>,
-    pub docker: Yaml,
-    pub mounts: Vec<Yaml>,
-}
 
 pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yaml {
     let (report, mut scope, mut env) = (block.report, group.scope.clone(), group.variables.clone());
@@ -201,13 +192,4 @@ fn resources(mut block: Block, config: &mut Block) -> Yaml {
         "memory": (memory != 128).then(|| mebibytes(memory)),
         "memoryMax": most.filter(|most| *most > memory).map(mebibytes),
     }
-}
-
-pub(super) fn signal(block: &mut Block, name: &str) -> Option<String> {
-    let (line, signal) = (block.line_of(name), block.text(name)?.to_uppercase());
-    let is_known = serde_json::from_value::<orch_api::Signal>(signal.as_str().into()).is_ok();
-    if !is_known {
-        block.report.differs(line, format!("{name} is left out: orch does not send {signal}; use a command"));
-    }
-    is_known.then_some(signal)
 }

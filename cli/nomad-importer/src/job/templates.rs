@@ -6,9 +6,9 @@ use orch_go_template::Templates;
 
 use super::actions::{self, Rewriter};
 use super::scope::Scope;
-use super::{span, task};
+use super::settings::{signal, span};
 use crate::block::Block;
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 /// Adds to `env` what the templates read of the node. Also says whether any reads a secret.
 pub(super) fn translate(
@@ -79,7 +79,7 @@ fn as_destination(program: &str) -> String {
 }
 
 fn on_change(block: &mut Block, scope: &Scope, is_env: bool) -> Yaml {
-    let (signal, mut script) = (task::signal(block, "change_signal"), block.block("change_script"));
+    let (signal, mut script) = (signal(block, "change_signal"), block.block("change_script"));
     let command = scope.fill_command([script.texts("command"), script.texts("args")].concat(), script.node.line);
     let splay = span(block, "splay", 0);
     match block.text("change_mode").as_deref() {

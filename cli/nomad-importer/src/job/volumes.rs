@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::names::{self, Names};
 use super::scope::{FOLDERS, Scope};
 use crate::block::Block;
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
 #[derive(Default)]
 pub(super) struct Volumes {

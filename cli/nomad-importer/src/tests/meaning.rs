@@ -160,15 +160,16 @@ fn consuls_names_are_reported() {
 
 #[test]
 fn files_from_windows_are_read_as_nomad_reads_them() {
+    let decoded = |saved: &str| orch_text::decode(saved.as_bytes()).unwrap().into_owned();
     let text = task("config { command = \"x\" }\nenv {\nA = <<-EOF\n  a\n\n  b\n  EOF\n}").replace('\n', "\r\n");
-    assert_eq!(group(&format!("\u{feff}{text}")).0["tasks"][0]["env"]["A"], "a\r\n\r\nb\r\n");
+    assert_eq!(group(&decoded(&format!("\u{feff}{text}"))).0["tasks"][0]["env"]["A"], "a\r\n\r\nb\r\n");
     assert!(run(&text).unwrap().yaml.contains("a.hcl:4: note: A keeps its carriage returns"));
 
     assert!(run("# old\rjob \"a\" {}\r").unwrap_err().message.contains("carriage returns"));
 
     let text = format!("variable \"a\" {{}}\n{}", task("config { command = var.a }"));
     for file in ["\u{feff}a = \"given\"\r\n", "\u{feff}{\"a\": \"given\"}"] {
-        let (variable_files, read_file) = (&[("v".into(), file.into())], &|name: &str| Ok(name.into()));
+        let (variable_files, read_file) = (&[("v".into(), decoded(file))], &|name: &str| Ok(name.into()));
         let options = Options { variables: &[], variable_files, environment: &[], read_file };
         assert!(convert("a", &text, &options).unwrap().yaml.contains("[given]"));
     }

@@ -17,8 +17,6 @@ fn every_form_of_a_file_means_the_same() {
         ("CR alone", JOB.replace('\n', "\r").into()),
         ("UTF-16LE", utf16(&marked, u16::to_le_bytes)),
         ("UTF-16BE", utf16(&marked, u16::to_be_bytes)),
-        ("unmarked UTF-16LE", utf16(JOB, u16::to_le_bytes)),
-        ("unmarked UTF-16BE", utf16(JOB, u16::to_be_bytes)),
         ("empty documents", format!("---\n# “nothing”\n---\n\u{feff}{JOB}...\n---\n---\nnull").into()),
         ("directive", format!("%YAML 1.1\n---\n{JOB}").into()),
         ("JSON", object.to_string().into()),
@@ -26,7 +24,7 @@ fn every_form_of_a_file_means_the_same() {
         ("JSON with surrogates", object.to_string().replace('𝄞', "\\ud834\\udd1e").into()),
         ("JSON array", json!([object]).to_string().into()),
         ("List", json!({"apiVersion": "v1", "kind": "List", "items": [object]}).to_string().into()),
-        ("our own YAML", crate::to_yaml(&object).into()),
+        ("our own YAML", orch_yaml::to_yaml(&object).into()),
         ("nulls", edited("  name: web", "  name: web\n  labels:\n  annotations: ~\n  creationTimestamp: null").into()),
         ("empty list", edited("env:", "args: []\n          env:").into()),
         ("saved from get", edited("  name: web", "  name: web\n  resourceVersion: '7'\nstatus: {new: 1}").into()),
@@ -36,6 +34,7 @@ fn every_form_of_a_file_means_the_same() {
         assert_eq!(objects(bytes), objects(JOB), "{case}");
     }
     assert_eq!(objects(format!("{object:#}\n{object}\n")).len(), 2);
+    assert_eq!(objects(format!("{marked}---\r\n{marked}")).len(), 2);
     assert_eq!(objects("apiVersion: v1\nkind: List\nitems: null"), []);
 }
 
@@ -63,17 +62,8 @@ fn own_keys_win_over_merged_ones_and_earlier_maps_over_later() {
 fn the_schema_of_every_kind_is_understood() {
     for kind in Kind::ALL {
         let object = json!(kind.decode(br#"{"metadata": {"name": "x"}}"#).unwrap());
-        let tree = crate::parse::documents(&crate::to_yaml(&object)).unwrap().remove(0);
+        let tree = orch_yaml::documents(&orch_yaml::to_yaml(&object), orch_yaml::Dialect::Manifest).unwrap().remove(0);
         let converted = crate::convert::to_json(*kind, &tree).unwrap();
         assert_eq!(json!(kind.decode(converted.to_string().as_bytes()).unwrap()), object);
     }
-}
-
-#[test]
-fn what_yaml_1_1_would_misread_is_written_in_quotes() {
-    for text in ["no", "On", "y", "~", "null", "1.10", "010", "0x1f", "1e3", "1_0", "1:30", "2030-01-01", "<<", "=", ""]
-    {
-        assert_eq!(crate::to_yaml(&json!({text: text})), format!("\"{text}\": \"{text}\"\n"));
-    }
-    assert_eq!(crate::to_yaml(&json!({"a": ["-c", "128Mi", "b\nc\n"]})), "a:\n- -c\n- 128Mi\n- |\n  b\n  c\n");
 }

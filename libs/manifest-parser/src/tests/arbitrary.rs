@@ -42,10 +42,10 @@ fn what_is_written_reads_back_the_same_here_and_in_another_parser() {
         task["args"] = json!([random_text(&mut random), random_text(&mut random)]);
         let name = Some(random_text(&mut random)).filter(|name| !name.is_empty()).unwrap_or("A".into());
         task["env"] = json!({name: random_text(&mut random)});
-        let yaml = crate::to_yaml(&object);
+        let yaml = orch_yaml::to_yaml(&object);
         assert_eq!(json!(objects(&yaml)[0]), object, "seed {seed}");
         assert_eq!(json!(objects(object.to_string())[0]), object, "seed {seed}");
-        assert_eq!(json!(objects(crate::to_json(&object))[0]), object, "seed {seed}");
+        assert_eq!(json!(objects(orch_yaml::to_json(&object))[0]), object, "seed {seed}");
         assert_eq!(serde_yaml::from_str::<Value>(&yaml).unwrap(), object, "seed {seed}");
     }
 }

@@ -63,6 +63,10 @@ fn other_encodings_are_named() {
     assert!(refusal(b"kind: Job\nname: caf\xe9").starts_with("job.yaml:2: is neither UTF-8"));
     assert!(refusal(b"\xff\xfek\0i").contains("UTF-16"));
     assert!(refusal(b"k\0\0\0i\0\0\0").contains("UTF-32"));
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let said = refusal(JOB.encode_utf16().flat_map(unit).collect::<Vec<_>>());
+        assert!(said.starts_with("job.yaml:1: ") && said.contains("UTF-16 with no mark"), "{said}");
+    }
 }
 
 #[test]
@@ -86,8 +90,8 @@ fn a_file_past_a_limit_is_refused() {
         (format!("a0: &a0 x\n{chain}"), "limit of 64 levels"),
         (doubling("x"), "limit of 2000000 values"),
         (doubling(&"x".repeat(1000)), "limit of 32 MiB"),
-        ("---\n".repeat(limits::DOCUMENTS + 1), "limit of 20000 documents"),
-        (format!("[{}]", "{},".repeat(limits::DOCUMENTS + 1)), "limit of 20000 objects"),
+        ("---\n".repeat(limits::OBJECTS + 1), "limit of 20000 documents"),
+        (format!("[{}]", "{},".repeat(limits::OBJECTS + 1)), "limit of 20000 objects"),
         (edited("A: b", &format!("A: {}", "x".repeat(orch_api::MAX_OBJECT_BYTES))), "limit is 700 KiB"),
     ] {
         let said = refusal(text);

@@ -1,12 +1,12 @@
 //! Names the characters that look right on screen and are wrong in YAML. Word processors and web pages put them in.
 
-use crate::Problem;
+use super::error::Error;
 
 const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '‚'];
 
-pub(crate) const FOREIGN_COMMENT: &str = "a comment must start with #";
+pub(super) const FOREIGN_COMMENT: &str = "a comment must start with #";
 
-pub(crate) fn is_foreign_comment(text: &str) -> bool {
+pub(super) fn is_foreign_comment(text: &str) -> bool {
     ["//", "/*"].iter().any(|opening| text.trim_start().starts_with(opening))
 }
 
@@ -28,7 +28,7 @@ fn curly_quote(character: char) -> String {
 }
 
 /// Finds what would parse, but not as its author meant. Text within straight quotes may hold anything.
-pub(crate) fn in_plain_text(text: &str) -> Option<String> {
+pub(super) fn in_plain_text(text: &str) -> Option<String> {
     if text.is_ascii() {
         return None;
     }
@@ -49,7 +49,7 @@ pub(crate) fn in_plain_text(text: &str) -> Option<String> {
 
 /// The likely cause of a syntax error. The parser may place it one line early or late, and a stray first
 /// line later still.
-pub(crate) fn near_syntax_error(text: &str, line: usize) -> Option<Problem> {
+pub(super) fn near_syntax_error(text: &str, line: usize) -> Option<Error> {
     let is_json = text.trim_start().starts_with(['{', '[']);
     [line, line.saturating_sub(1), line + 1, 1].into_iter().find_map(|number| {
         let content = text.lines().nth(number.checked_sub(1)?)?;
@@ -67,6 +67,6 @@ pub(crate) fn near_syntax_error(text: &str, line: usize) -> Option<Problem> {
         } else {
             curly_quote(unquoted().find(|character| CURLY_QUOTES.contains(character))?)
         };
-        Some(Problem::at(number, cause))
+        Some(Error::at(number, cause))
     })
 }

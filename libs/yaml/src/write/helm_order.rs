@@ -1,7 +1,7 @@
 //! The order in which Helm writes a map's keys: signs, then numbers by their size, then letters.
 
 /// A merge sort, since the order has cycles (`a2`, `a12`, `a1b`), at which the library's sort may panic.
-pub(super) fn sorted<T>(mut entries: Vec<(&String, T)>) -> Vec<(&String, T)> {
+pub(super) fn sorted<T>(mut entries: Vec<(&str, T)>) -> Vec<(&str, T)> {
     if entries.len() < 2 {
         return entries;
     }
