@@ -45,8 +45,9 @@ impl Events {
         let (mut header, mut columns) = (Some(header), Columns::default());
         let mut print = |objects: Vec<Value>| -> Result<(), CliError> {
             let mut events: Vec<Event> = objects.iter().map(typed).collect::<Result<_, _>>()?;
-            events.sort_by_key(|event| (last_seen(event), event.metadata.resource_version));
-            let rows = header.take_if(|_| !events.is_empty()).into_iter().chain(events.into_iter().map(cells));
+            events.sort_by_key(in_time_order);
+            let header = if events.is_empty() { None } else { header.take() };
+            let rows = header.into_iter().chain(events.into_iter().map(cells));
             let rows: Vec<_> = rows.map(|row| row[usize::from(!self.all_namespaces)..].to_vec()).collect();
             columns.write(out, "", &rows)?;
             Ok(out.flush()?)
@@ -91,9 +92,24 @@ fn last_seen(event: &Event) -> Option<Time> {
     event.last_timestamp.or(event.metadata.creation_timestamp)
 }
 
-fn cells(event: Event) -> [String; 6] {
+/// A key to sort by. Times are whole seconds, so the order of writing breaks ties.
+pub(crate) fn in_time_order(event: &Event) -> impl Ord + use<> {
+    (last_seen(event), event.metadata.resource_version)
+}
+
+/// Such as `5m (x3)`.
+pub(crate) fn age(event: &Event, now: Time) -> String {
     let repeats = if event.count > 1 { format!(" (x{})", event.count) } else { String::new() };
-    let age = orch_api::age(last_seen(&event), Time::now()) + &repeats;
-    let object = format!("{}/{}", event.involved_object.kind.to_lowercase(), event.involved_object.name);
-    [event.metadata.namespace.to_string(), age, format!("{:?}", event.r#type), event.reason, object, event.message]
+    orch_api::age(last_seen(event), now) + &repeats
+}
+
+/// Such as `allocation/hello-main-x7k2p`.
+pub(crate) fn subject(event: &Event) -> String {
+    format!("{}/{}", event.involved_object.kind.to_lowercase(), event.involved_object.name)
+}
+
+fn cells(event: Event) -> [String; 6] {
+    let age = age(&event, Time::now());
+    let subject = subject(&event);
+    [event.metadata.namespace.to_string(), age, format!("{:?}", event.r#type), event.reason, subject, event.message]
 }

@@ -1,12 +1,20 @@
 //! `orchctl describe`.
 
+mod allocation;
+mod common;
 mod data;
+mod events;
+mod job;
 mod network;
+mod node;
 mod page;
-mod views;
 mod volume;
 
-use orch_api::{Allocation, Event, Job, JobVersion, Kind, Namespace, Node, ObjectKey, Reason, Resource, Time, Volume};
+use std::collections::HashMap;
+
+use orch_api::{
+    Allocation, Event, Job, JobVersion, Kind, Namespace, Node, ObjectKey, Reason, Resource, Text, Time, Volume,
+};
 use serde_json::Value;
 
 use self::page::Page;
@@ -31,6 +39,7 @@ impl Describe {
         let session = globals.connect()?;
         let selections = self.targets.resolve_with_services(&session)?;
         let (mut missing, mut has_printed) = (Vec::new(), false);
+        let mut describer = Describer { api: &session.api, allocation_events: HashMap::new() };
         for selection in &selections {
             match selection.objects(&session.api).await {
                 Ok(objects) => {
@@ -40,7 +49,7 @@ impl Describe {
                         }
                         match selection.is_of_services {
                             true => network::service(&object).write(out)?,
-                            false => describe(&session.api, selection.kind, &object).await?.write(out)?,
+                            false => describer.describe(selection.kind, &object).await?.write(out)?,
                         }
                     }
                 }
@@ -55,31 +64,59 @@ impl Describe {
     }
 }
 
-async fn describe(api: &Api, kind: Kind, object: &Value) -> Result<Page, CliError> {
-    let (key, mut page) = (key_of(object), Page::new(Time::now()));
-    views::metadata(&mut page, kind.info().name, object);
-    // An object from a newer server may not decode. It still gets the general view.
-    if let (Kind::Job, Ok(job)) = (kind, typed::<Job>(object)) {
-        views::job(&mut page, &job, &related(api, &key.namespace, format!("spec.job={}", key.name)).await?);
-    } else if let (Kind::Node, Ok(node)) = (kind, typed::<Node>(object)) {
-        views::node(&mut page, &node, &related(api, "", format!("{}={}", Allocation::NODE_FIELD, key.name)).await?);
-    } else if let (Kind::Allocation, Ok(allocation)) = (kind, typed::<Allocation>(object)) {
-        let version = api.find(Kind::JobVersion, &allocation.version_key()).await.ok().flatten();
-        let version = version.and_then(|version| typed::<JobVersion>(&version).ok());
-        let group = version.as_ref().and_then(|version| version.spec.template.group(&allocation.spec.group));
-        views::allocation(&mut page, &allocation, group);
-    } else if let (Kind::Volume, Ok(volume)) = (kind, typed::<Volume>(object)) {
-        volume::describe(&mut page, &volume);
-    } else if matches!(kind, Kind::Secret | Kind::ConfigMap) {
-        data::values(&mut page, kind, object);
-    } else {
-        views::general(&mut page, object);
+struct Describer<'a> {
+    api: &'a Api,
+    /// By namespace. No selector finds those of one job, so they are listed once for all the jobs there.
+    allocation_events: HashMap<Text, Vec<Event>>,
+}
+
+impl Describer<'_> {
+    async fn describe(&mut self, kind: Kind, object: &Value) -> Result<Page, CliError> {
+        let key = key_of(object);
+        let mut page = Page::new(Time::now());
+        common::metadata(&mut page, kind.info().name, object);
+        // An object from a newer server may not decode. It still gets the general view.
+        if let (Kind::Job, Ok(job)) = (kind, typed::<Job>(object)) {
+            let allocations = related(self.api, &key.namespace, format!("spec.job={}", key.name)).await?;
+            job::describe(&mut page, &job, &allocations);
+            let own = self.events_of(object).await?;
+            let nearby = if allocations.is_empty() { &[] } else { self.allocation_events(&key.namespace).await? };
+            events::describe_job(&mut page, &own, &allocations, nearby);
+            return Ok(page);
+        }
+        if let (Kind::Node, Ok(node)) = (kind, typed::<Node>(object)) {
+            let allocations = related(self.api, "", format!("{}={}", Allocation::NODE_FIELD, key.name)).await?;
+            node::describe(&mut page, &node, &allocations);
+        } else if let (Kind::Allocation, Ok(allocation)) = (kind, typed::<Allocation>(object)) {
+            let version = self.api.find(Kind::JobVersion, &allocation.version_key()).await.ok().flatten();
+            let version = version.and_then(|version| typed::<JobVersion>(&version).ok());
+            let group = version.as_ref().and_then(|version| version.spec.template.group(&allocation.spec.group));
+            allocation::describe(&mut page, &allocation, group);
+        } else if let (Kind::Volume, Ok(volume)) = (kind, typed::<Volume>(object)) {
+            volume::describe(&mut page, &volume);
+        } else if matches!(kind, Kind::Secret | Kind::ConfigMap) {
+            data::values(&mut page, kind, object);
+        } else {
+            common::general(&mut page, object);
+        }
+        events::describe(&mut page, self.events_of(object).await?);
+        Ok(page)
     }
-    let home = if key.namespace.is_empty() { Namespace::DEFAULT } else { &key.namespace };
-    let about =
-        format!("involvedObject.name={},involvedObject.uid={}", key.name, text::of_value(&object["metadata"]["uid"]));
-    views::events(&mut page, related::<Event>(api, home, about).await?);
-    Ok(page)
+
+    async fn events_of(&self, object: &Value) -> Result<Vec<Event>, CliError> {
+        let key = key_of(object);
+        let namespace = if key.namespace.is_empty() { Namespace::DEFAULT } else { &key.namespace };
+        let uid = text::of_value(&object["metadata"]["uid"]);
+        related(self.api, namespace, format!("involvedObject.name={},involvedObject.uid={uid}", key.name)).await
+    }
+
+    async fn allocation_events(&mut self, namespace: &Text) -> Result<&[Event], CliError> {
+        if !self.allocation_events.contains_key(namespace) {
+            let events = related(self.api, namespace, "involvedObject.kind=Allocation".into()).await?;
+            self.allocation_events.insert(namespace.clone(), events);
+        }
+        Ok(&self.allocation_events[namespace])
+    }
 }
 
 /// What the user may not read is left out with a warning, since the rest is still worth seeing.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use orch_api::{Allocation, Group, Protocol, Time};
 use serde_json::Value;
 
+use super::common;
 use super::page::Page;
-use super::views;
 use crate::text::of_value;
 
 pub(super) fn of_job(page: &mut Page, groups: &[Group]) {
@@ -43,7 +43,7 @@ pub(super) fn of_allocation(page: &mut Page, allocation: &Allocation, group: Opt
 
 pub(super) fn service(service: &Value) -> Page {
     let mut page = Page::new(Time::now());
-    views::metadata(&mut page, "Service", service);
+    common::metadata(&mut page, "Service", service);
     page.field("Left out of Traefik", service["traefikProblem"].as_str().unwrap_or_default());
     let instances = service["instances"].as_array().map_or(&[][..], Vec::as_slice);
     let row = |instance: &Value| ["allocation", "job", "node", "address", "port"].map(|name| of_value(&instance[name]));

@@ -8,7 +8,7 @@ use crate::Out;
 use crate::text::Columns;
 
 pub(super) struct Page {
-    now: Time,
+    pub(super) now: Time,
     fields: Vec<Vec<String>>,
     sections: Vec<(String, Vec<Vec<String>>)>,
 }

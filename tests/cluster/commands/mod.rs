@@ -1,6 +1,7 @@
 //! orchctl's commands, and the calls to agents behind some of them.
 
 mod contexts;
+mod describe;
 mod diagnosis;
 mod exec;
 mod mistakes;
