@@ -38,7 +38,9 @@ impl Api {
 
     /// Repeats the request after a transient failure, so it must be safe to do twice.
     pub(crate) async fn attempt<T: DeserializeOwned>(&self, request: impl Fn() -> Request) -> Attempts<T> {
-        let (mut backoff, mut in_doubt, mut failing_since) = (backoff(), false, None);
+        let mut backoff = backoff();
+        let mut in_doubt = false;
+        let mut failing_since = None;
         loop {
             let outcome = async { typed(&self.client.send(request()).await?.json().await?) }.await;
             if !matches!(outcome, Err(ClientError::Unreachable(_))) {
@@ -96,7 +98,9 @@ fn without_unknown(mut json: Value) -> Value {
         return kind.read(json.to_string().as_bytes()).map_or(json, |reading| serde_json::json!(reading.object));
     }
     if let Some(Value::Array(items)) = json.get_mut("items") {
-        items.iter_mut().for_each(|item| *item = without_unknown(item.take()));
+        for item in items.iter_mut() {
+            *item = without_unknown(item.take());
+        }
     }
     json
 }

@@ -32,7 +32,8 @@ enum Action {
 
 impl ClusterCommand {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        let (api, path) = (globals.connect()?.api, Kind::Cluster.path(&Cluster::key()));
+        let api = globals.connect()?.api;
+        let path = Kind::Cluster.path(&Cluster::key());
         let request = || match self.action {
             Action::Status => Request::get(&path),
             Action::Hold | Action::Release => {
@@ -40,7 +41,8 @@ impl ClusterCommand {
                 Request::new(http::Method::PATCH, &path).merge_patch(&json!({"spec": {"hold": hold}}))
             }
         };
-        let (cluster, members) = (api.json(request).await?, members(&api).await?);
+        let cluster = api.json(request).await?;
+        let members = members(&api).await?;
         writeln!(out, "{}", summary(&cluster, &members))?;
         if matches!(self.action, Action::Status) {
             let row = |member: &Member| {

@@ -137,7 +137,8 @@ impl KubeconfigFile {
     fn list(&self, out: Out) -> Result<(), CliError> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let row = |entry: &Value| {
-            let (name, context) = (text(&entry["name"]), &entry["context"]);
+            let name = text(&entry["name"]);
+            let context = &entry["context"];
             let server = self.entry("cluster", &text(&context["cluster"])).map(|cluster| text(&cluster["server"]));
             let mark = if name == self.current() { "*" } else { "" };
             vec![mark.into(), name, server.unwrap_or_default(), text(&context["namespace"])]
@@ -153,7 +154,8 @@ impl KubeconfigFile {
     }
 
     fn add(&mut self, name: &str, file: &Path, wanted: Option<&str>, overwrite: bool) -> Result<(), CliError> {
-        let (usable, source) = (Kubeconfig::load(file)?, Self::open(file.into())?);
+        let usable = Kubeconfig::load(file)?;
+        let source = Self::open(file.into())?;
         let wanted = wanted.unwrap_or(source.current());
         let usable = usable.with_context(wanted);
         usable.config().and(usable.token())?;

@@ -73,7 +73,9 @@ impl Delete {
         }
         // A namespace would take its contents with it, and they would then count as missing.
         let (namespaces, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|one| one.kind == Kind::Namespace);
-        let (mut progress, mut failures, mut going) = (Progress::new(out), Vec::new(), Vec::new());
+        let mut progress = Progress::new(out);
+        let mut failures = Vec::new();
+        let mut going = Vec::new();
         for objects in others.chunks(AT_ONCE).chain(namespaces.chunks(AT_ONCE)) {
             let outcomes = join_all(objects.iter().map(|object| delete(&session.api, object, self.dry_run))).await;
             let is_cut_off = outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(|error| error.is_transient()));
@@ -85,7 +87,8 @@ impl Delete {
                     Ok(Outcome::Absent) if self.ignore_not_found || !were_named => {}
                     Ok(Outcome::Absent) => failures.push(object.not_found()),
                     Ok(outcome) => {
-                        let (kind, note) = (kinds::qualified(object.kind), self.dry_run.map_or("", |_| " (dry run)"));
+                        let kind = kinds::qualified(object.kind);
+                        let note = if self.dry_run.is_some() { " (dry run)" } else { "" };
                         progress.line(format_args!("{kind} {:?} deleted{note}", object.key.name));
                         if let Outcome::Going(uid) = outcome {
                             going.push((object, uid));
@@ -98,8 +101,10 @@ impl Delete {
             }
         }
         let deadline = Instant::now() + self.timeout.map_or(Duration::from_secs(60), |timeout| timeout.0);
-        for (object, uid) in going.into_iter().filter(|_| self.wait && self.dry_run.is_none()) {
-            failures.extend(wait::until_gone(&session.api, object, &uid, deadline).await.err());
+        if self.wait && self.dry_run.is_none() {
+            for (object, uid) in going {
+                failures.extend(wait::until_gone(&session.api, object, &uid, deadline).await.err());
+            }
         }
         CliError::check(failures)?;
         Ok(progress.finish()?)

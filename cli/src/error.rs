@@ -83,8 +83,12 @@ impl CliError {
     /// A manifest that would mend it comes last, and bare, so that it can be applied as it is.
     pub(crate) fn print(&self) {
         let (words, manifests) = refusal::split(&self.to_string());
-        words.lines().for_each(|line| text::note(format_args!("error: {line}")));
-        self.advice().into_iter().chain(manifests.lines()).for_each(text::note);
+        for line in words.lines() {
+            text::note(format_args!("error: {line}"));
+        }
+        for line in self.advice().into_iter().chain(manifests.lines()) {
+            text::note(line);
+        }
     }
 
     pub(crate) fn advice(&self) -> Option<&'static str> {

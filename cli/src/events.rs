@@ -42,7 +42,8 @@ impl Events {
         let session = globals.connect()?;
         let selection = self.selection(&session)?;
         let header = ["NAMESPACE", "LAST SEEN", "TYPE", "REASON", "OBJECT", "MESSAGE"].map(String::from);
-        let (mut header, mut columns) = (Some(header), Columns::default());
+        let mut header = Some(header);
+        let mut columns = Columns::default();
         let mut print = |objects: Vec<Value>| -> Result<(), CliError> {
             let mut events: Vec<Event> = objects.iter().map(typed).collect::<Result<_, _>>()?;
             events.sort_by_key(in_time_order);

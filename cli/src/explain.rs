@@ -30,7 +30,8 @@ impl Explain {
         let mut steps = self.path.split('.').map(|step| step.split('[').next().unwrap_or_default());
         let kind = kinds::parse(steps.next().unwrap_or_default())?;
         let root = kind.schema();
-        let (mut schema, mut title) = (&root, kind.info().name.to_owned());
+        let mut schema = &root;
+        let mut title = kind.info().name.to_owned();
         for step in steps {
             schema = field(schema, step)
                 .map_err(|advice| CliError::Usage(format!("{title} has no field {step:?}; {advice}")))?;
@@ -47,9 +48,10 @@ impl Explain {
     fn write_fields(&self, out: Out, schema: &Value, indent: usize) -> io::Result<()> {
         for (name, field) in fields(schema) {
             writeln!(out, "{:indent$}{name} <{}>", "", type_name(field))?;
-            match self.recursive {
-                true => self.write_fields(out, field, indent + 2)?,
-                false => write_description(out, field, indent + 4)?,
+            if self.recursive {
+                self.write_fields(out, field, indent + 2)?
+            } else {
+                write_description(out, field, indent + 4)?
             }
         }
         Ok(())
@@ -104,7 +106,8 @@ fn type_name(schema: &Value) -> String {
 
 /// A field without a description of its own has that of its type.
 fn write_description(out: Out, schema: &Value, indent: usize) -> io::Result<()> {
-    let mut nested = std::iter::successors(Some(schema), |schema| inner(schema).filter(|_| words(schema).is_empty()));
+    let mut nested =
+        std::iter::successors(Some(schema), |schema| if words(schema).is_empty() { inner(schema) } else { None });
     let mut line = String::new();
     for word in nested.find_map(|schema| schema["description"].as_str()).unwrap_or_default().split_whitespace() {
         if !line.is_empty() && indent + line.len() + word.len() > WIDTH {

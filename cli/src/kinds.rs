@@ -38,7 +38,8 @@ pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
     let lower = typed.to_lowercase();
     let (word, suffix) = lower.split_once('.').unwrap_or((&lower, ""));
     let is_named = |kind: &Kind| {
-        let (info, suffix) = (kind.info(), suffix.strip_prefix("v1.").unwrap_or(suffix));
+        let info = kind.info();
+        let suffix = suffix.strip_prefix("v1.").unwrap_or(suffix);
         (info.name.eq_ignore_ascii_case(word) || info.plural == word || info.short_names.contains(&word))
             && (suffix.is_empty() || group(*kind) == Some(suffix))
     };

@@ -32,13 +32,15 @@ impl Manifests {
         variables: &NomadVariables,
         may_differ: bool,
     ) -> Result<Manifests, CliError> {
-        let (mut manifests, mut problems) = (Vec::new(), Vec::new());
+        let mut manifests = Vec::new();
+        let mut problems = Vec::new();
         for source in sources {
             for file in files_of(source).map_err(|cause| CliError::Read { path: source.clone(), cause })? {
                 let (name, bytes) = read_source(&file)?;
-                let found = match nomad::is_job(&bytes) {
-                    true => variables.read(&file, &name, &bytes, may_differ),
-                    false => orch_manifest_parser::read(&name, &bytes).map_err(CliError::from),
+                let found = if nomad::is_job(&bytes) {
+                    variables.read(&file, &name, &bytes, may_differ)
+                } else {
+                    orch_manifest_parser::read(&name, &bytes).map_err(CliError::from)
                 };
                 match found {
                     Ok(found) => manifests.extend(found),
@@ -62,7 +64,8 @@ impl Manifests {
 
     /// The manifests with their namespaces filled in. If the user gave `namespace`, none may name another.
     pub(crate) fn placed(&self, namespace: &str, is_explicit: bool) -> Result<Vec<Manifest>, CliError> {
-        let (mut manifests, mut problems) = (self.0.clone(), Vec::new());
+        let mut manifests = self.0.clone();
+        let mut problems = Vec::new();
         for manifest in manifests.iter_mut().filter(|manifest| manifest.object.kind().info().namespaced) {
             let own = &mut manifest.object.metadata_mut().namespace;
             if own.is_empty() {
@@ -80,9 +83,10 @@ impl Manifests {
 
 /// The name to show for a file or for `-`, and its content.
 fn read_source(file: &Path) -> Result<(String, Vec<u8>), CliError> {
-    let (name, bytes) = match file.as_os_str() == STANDARD_INPUT {
-        true => ("<stdin>".into(), read_bounded(io::stdin())),
-        false => (file.display().to_string(), File::open(file).and_then(read_bounded)),
+    let (name, bytes) = if file.as_os_str() == STANDARD_INPUT {
+        ("<stdin>".into(), read_bounded(io::stdin()))
+    } else {
+        (file.display().to_string(), File::open(file).and_then(read_bounded))
     };
     Ok((name, bytes.map_err(|cause| CliError::Read { path: file.into(), cause })?))
 }
@@ -95,7 +99,8 @@ fn files_of(source: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in source.read_dir()? {
         let entry = entry?;
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().to_lowercase();
         // Editors and macOS leave hidden files with the same endings.
         if name.starts_with('.') {
             continue;
@@ -129,13 +134,16 @@ mod tests {
 
     fn read(files: &[(&str, &str)]) -> Result<Manifests, CliError> {
         let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+        for (name, text) in files.iter() {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
         Manifests::read(&[folder.path().into()])
     }
 
     #[test]
     fn a_folder_gives_its_manifests_by_name() {
-        let (first, second) = (job("name: a"), job("name: b, namespace: own"));
+        let first = job("name: a");
+        let second = job("name: b, namespace: own");
         let manifests =
             read(&[("b.YML", &second), ("a.yaml", &first), ("._a.yaml", "\0"), ("README.md", "[")]).unwrap();
         let placed = manifests.placed("shop", false).unwrap();

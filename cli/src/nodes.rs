@@ -1,7 +1,7 @@
 //! `orchctl cordon`, `uncordon` and `drain`, and what `delete node` has to say.
 
 use orch_api::{Allocation, ConditionType, Kind, Node, NodePhase, ObjectKey, Phase, Span, Time};
-use orch_diagnosis::orders;
+use orch_diagnosis::controls;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
@@ -53,13 +53,13 @@ pub(crate) struct Drain {
 
 impl Cordon {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        set(globals, &self.node, orders::cordon(), "cordoned", out).await.map(drop)
+        set(globals, &self.node, controls::cordon(), "cordoned", out).await.map(drop)
     }
 }
 
 impl Uncordon {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        set(globals, &self.node, orders::uncordon(), "uncordoned", out).await.map(drop)
+        set(globals, &self.node, controls::uncordon(), "uncordoned", out).await.map(drop)
     }
 }
 
@@ -71,7 +71,7 @@ impl Drain {
         // The deadline is read by the cluster's clock, and this machine's may differ. The date is cut to the second.
         let date = globals.connect()?.api.client.send(orch_client::Request::get("/healthz")).await?.date;
         let differs = |date: &Time| !(*date..*date + std::time::Duration::from_secs(2)).contains(&Time::now());
-        let drain = orders::drain(self.deadline, date.filter(differs).unwrap_or_else(Time::now));
+        let drain = controls::drain(self.deadline, date.filter(differs).unwrap_or_else(Time::now));
         let (api, node) = set(globals, &self.node, drain, "draining", out).await?;
         if self.wait { until_drained(&api, &node, self.timeout, out).await } else { Ok(()) }
     }
@@ -100,9 +100,11 @@ async fn set(
 }
 
 async fn until_drained(api: &Api, selection: &Selection, time: Option<Span>, out: Out<'_>) -> Result<(), CliError> {
-    let (reference, mut progress) = (kinds::reference(Kind::Node, &selection.key.name), Progress::new(out));
+    let reference = kinds::reference(Kind::Node, &selection.key.name);
+    let mut progress = Progress::new(out);
     let unmet = |what: &str| CliError::Unmet(format!("{reference} {what}"));
-    let (deadline, mut shown) = (time.map(|time| Instant::now() + time.0), String::new());
+    let deadline = time.map(|time| Instant::now() + time.0);
+    let mut shown = String::new();
     let mut watch = Watch::start(api, selection, Form::Objects).await?;
     loop {
         let node: Node = typed(watch.items.values().next().ok_or_else(|| unmet("was deleted"))?)?;
@@ -115,8 +117,9 @@ async fn until_drained(api: &Api, selection: &Selection, time: Option<Span>, out
             progress.line(format_args!("{reference} drained"));
             let data =
                 conditions.get(ConditionType::Drained).map(|drained| &drained.message).filter(|it| !it.is_empty());
-            data.into_iter()
-                .for_each(|data| text::note(format_args!("Before it is retired: {}.", text::printable(data))));
+            if let Some(data) = data {
+                text::note(format_args!("Before it is retired: {}.", text::printable(data)));
+            }
             return Ok(progress.finish()?);
         }
         let left = conditions.get(ConditionType::Drained).map(|drained| text::printable(&drained.message));

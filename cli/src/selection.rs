@@ -80,7 +80,10 @@ impl Targets {
             return Err(CliError::usage(
                 "a name needs one namespace: use -n, or -A --field-selector metadata.name=NAME",
             ));
-        } else if let Some(Selection { kind, .. }) = named.first().filter(|_| is_explicit && !namespaced) {
+        } else if is_explicit
+            && !namespaced
+            && let Some(Selection { kind, .. }) = named.first()
+        {
             return Err(CliError::Usage(format!("{} belong to no namespace; leave out -n", kind.info().plural)));
         }
         let labels = self.selector.as_deref().unwrap_or_default().trim();
@@ -128,7 +131,8 @@ impl Selection {
     /// That of the collection, if `name` is empty.
     fn path(&self, name: &str) -> String {
         let path = |name| self.kind.path(&ObjectKey::new(&self.key.namespace, name));
-        let (whole, collection) = (path(name), path(""));
+        let whole = path(name);
+        let collection = path("");
         match collection.strip_suffix(self.kind.info().plural).zip(whole.strip_prefix(&collection)) {
             Some((folder, name)) if self.is_of_services => format!("{folder}services{name}"),
             _ => whole,
@@ -172,7 +176,8 @@ impl Selection {
     }
 
     pub(crate) fn not_found(&self) -> CliError {
-        let (info, ObjectKey { namespace, name }) = (self.kind.info(), &self.key);
+        let info = self.kind.info();
+        let ObjectKey { namespace, name } = &self.key;
         let what = match name.as_str() {
             "" => format!("matching {}", info.plural),
             name => format!("{} {name:?}", info.name.to_lowercase()),

@@ -160,7 +160,9 @@ async fn note_bindings(session: &Session, user: &str) {
         let mut list = session.api.json(|| Request::get(kind.path(&ObjectKey::default()))).await.unwrap_or_default();
         for binding in take_array(&mut list, "items") {
             if binding["users"].as_array().is_some_and(|users| users.iter().any(|name| name == user)) {
-                let (role, kind, key) = (&binding["role"], kind.info().name, key_of(&binding));
+                let role = &binding["role"];
+                let kind = kind.info().name;
+                let key = key_of(&binding);
                 text::note(format_args!("it also has the role {role}, through the {kind} {key}"));
             }
         }

@@ -62,7 +62,9 @@ impl Top {
         for selection in &selections {
             for object in selection.objects(&session.api).await? {
                 let (is_running, allowance) = state_of(kind, &object)?;
-                subjects.extend((is_running || selection.is_named()).then(|| (key_of(&object), allowance)));
+                if is_running || selection.is_named() {
+                    subjects.push((key_of(&object), allowance));
+                }
             }
         }
         if subjects.is_empty() {
@@ -76,7 +78,8 @@ impl Top {
             Ok(usage) => Ok(Row { key, allowance, usage }),
             Err(error) => Err(CliError::about(kinds::reference(kind, &key.name), error)),
         };
-        let (mut rows, mut failures) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut failures = Vec::new();
         for outcome in stream::iter(subjects).map(measure).buffered(AT_ONCE).collect::<Vec<_>>().await {
             outcome.map_or_else(|error| failures.push(error), |row| rows.push(row));
         }
@@ -101,7 +104,8 @@ impl Top {
             used.saturating_mul(100).checked_div(of).map_or("-".into(), |share| format!("{share}%"))
         };
         for Row { key, allowance, usage: Usage { total, tasks } } in rows {
-            let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
+            let namespace = key.namespace.to_string();
+            let name = key.name.to_string();
             if self.tasks {
                 for task in tasks {
                     let (cpu, memory) = amounts(task.used);

@@ -59,7 +59,8 @@ impl VolumeCommand {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let session = globals.connect()?;
         let (Action::Move { volume, .. } | Action::Release { volume, .. }) = &self.action;
-        let (api, named) = (&session.api, work::named(&session, Kind::Volume, volume)?);
+        let api = &session.api;
+        let named = work::named(&session, Kind::Volume, volume)?;
         match self.action {
             Action::Release { undo: true, .. } => {
                 let patch =
@@ -79,8 +80,10 @@ impl VolumeCommand {
                 };
                 edit::each(api, &volumes, "moving", patch, out).await?;
                 let deadline = timeout.map(|time| Instant::now() + time.0);
-                for volume in volumes.iter().filter(|_| wait) {
-                    until_arrived(api, volume, &to, deadline, out).await?;
+                if wait {
+                    for volume in &volumes {
+                        until_arrived(api, volume, &to, deadline, out).await?;
+                    }
                 }
                 Ok(())
             }
@@ -141,9 +144,11 @@ async fn until_arrived(
     deadline: Option<Instant>,
     out: Out<'_>,
 ) -> Result<(), CliError> {
-    let (reference, mut progress) = (kinds::reference(Kind::Volume, &selection.key.name), Progress::new(out));
+    let reference = kinds::reference(Kind::Volume, &selection.key.name);
+    let mut progress = Progress::new(out);
     let unmet = |what: &str| CliError::Unmet(format!("{reference} {what}"));
-    let (mut watch, mut shown) = (Watch::start(api, selection, Form::Objects).await?, String::new());
+    let mut watch = Watch::start(api, selection, Form::Objects).await?;
+    let mut shown = String::new();
     loop {
         let volume: Volume = typed(watch.items.values().next().ok_or_else(|| unmet("was deleted"))?)?;
         if volume.folder().is_none_or(|(folder, _)| folder.node.0 != to) {

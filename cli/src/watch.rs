@@ -65,14 +65,17 @@ impl Watch {
 
     /// The next change. Fails only for a reason that waiting will not cure. Cancel-safe.
     pub(crate) async fn next(&mut self) -> Result<Change, ClientError> {
-        let (mut backoff, mut failing_since, mut has_warned) = (backoff(), None, false);
+        let mut backoff = backoff();
+        let mut failing_since = None;
+        let mut has_warned = false;
         loop {
             if let Some(change) = self.queued.pop_front() {
                 return Ok(change);
             }
             match self.advance().await {
                 Ok(true) => {
-                    (failing_since, has_warned) = (None, false);
+                    failing_since = None;
+                    has_warned = false;
                     continue;
                 }
                 Ok(false) => {}
@@ -141,7 +144,9 @@ impl Watch {
                 self.record(item, false);
             }
         }
-        before.into_values().for_each(|item| self.record(item, true));
+        for item in before.into_values() {
+            self.record(item, true);
+        }
         Ok(())
     }
 

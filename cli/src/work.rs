@@ -19,7 +19,8 @@ impl Work {
         if name.is_empty() || !matches!(kind, None | Some(Kind::Job | Kind::Allocation)) {
             return Err(CliError::usage("give the name of a job or an allocation"));
         }
-        let (api, key) = (&session.api, ObjectKey::new(&session.namespace, name));
+        let api = &session.api;
+        let key = ObjectKey::new(&session.namespace, name);
         if kind != Some(Kind::Allocation)
             && let Some(job) = api.find(Kind::Job, &key).await?
         {

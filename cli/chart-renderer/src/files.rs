@@ -37,7 +37,8 @@ pub(crate) fn read(path: &Path) -> Result<Files, ChartError> {
     let unreadable = |path: &Path, cause| ChartError::Read { path: path.into(), cause };
     let mut reader = Reader::default();
     if path.is_dir() {
-        let (manifest, ignore) = (path.join("Chart.yaml"), path.join(".helmignore"));
+        let manifest = path.join("Chart.yaml");
+        let ignore = path.join(".helmignore");
         fs::metadata(&manifest).map_err(|cause| unreadable(&manifest, cause))?;
         let lines = if ignore.is_file() { orch_files::read_text(&ignore) } else { Ok(String::new()) };
         reader.ignored =
@@ -63,8 +64,10 @@ impl Reader {
     fn folder(&mut self, folder: &Path, prefix: &str) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
-            let (path, base) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            let (name, is_folder) = (format!("{prefix}{base}"), path.is_dir());
+            let path = entry.path();
+            let base = entry.file_name().to_string_lossy().into_owned();
+            let name = format!("{prefix}{base}");
+            let is_folder = path.is_dir();
             let about = |error: io::Error| io::Error::other(format!("{name}: {error}"));
             if self
                 .ignores(&name, &base, is_folder)
@@ -147,7 +150,9 @@ fn rules(text: &str, budget: &mut Budget) -> Result<Vec<Rule>, ChartError> {
 
 /// Knows `*`, `**`, `?`, `[a-z]` and `{a,b}`.
 pub(crate) fn glob(pattern: &str, budget: &mut Budget) -> Result<Pattern, String> {
-    let (mut regex, mut rest, mut open) = (String::new(), pattern.chars().peekable(), 0);
+    let mut regex = String::new();
+    let mut rest = pattern.chars().peekable();
+    let mut open = 0;
     while let Some(character) = rest.next() {
         match character {
             '*' if rest.next_if_eq(&'*').is_some() => regex += ".*",

@@ -80,9 +80,10 @@ impl Release {
             "templates": files(&chart.templates), "files": files(&chart.files),
         });
         let rest = [("chart", chart), ("config", json!(given.0)), ("apply_method", SERVER_SIDE.into())];
-        let (status, description) = match target.is_install {
-            true => (Status::PendingInstall, "Initial install underway".into()),
-            false => (Status::PendingUpgrade, "Preparing upgrade".into()),
+        let (status, description) = if target.is_install {
+            (Status::PendingInstall, "Initial install underway".into())
+        } else {
+            (Status::PendingUpgrade, "Preparing upgrade".into())
         };
         Self {
             name: target.name.clone(),
@@ -105,7 +106,8 @@ impl Release {
     /// From a Secret's `data.release`, as the API gives it.
     pub fn decode(data: &str) -> Result<Self, ChartError> {
         let decode = || -> Result<Self, Box<dyn std::error::Error>> {
-            let (packed, mut json) = (STANDARD.decode(STANDARD.decode(data)?)?, Vec::new());
+            let packed = STANDARD.decode(STANDARD.decode(data)?)?;
+            let mut json = Vec::new();
             flate2::read::GzDecoder::new(&packed[..]).take(LARGEST_RECORD).read_to_end(&mut json)?;
             Ok(serde_json::from_slice(&json)?)
         };

@@ -59,7 +59,8 @@ impl Chart {
         if let Some(schema) = &self.schema {
             schema::check(&files::text(schema::FILE, schema)?, &values)?;
         }
-        let (root, chart) = (self.root(&values, target)?, &self.metadata.name);
+        let root = self.root(&values, target)?;
+        let chart = &self.metadata.name;
         // Of two definitions of one name the later wins, and a template sees what earlier ones did to the values.
         let mut names: Vec<_> = self.templates.keys().collect();
         names.sort_by_key(|name| Reverse((name.matches('/').count(), *name)));
@@ -70,7 +71,9 @@ impl Chart {
             templates.add(&format!("{chart}/{name}"), &text)?;
             sources.push((name.as_str(), text));
         }
-        let (mut notes, mut all, mut length) = (String::new(), Vec::new(), 0);
+        let mut notes = String::new();
+        let mut all = Vec::new();
+        let mut length = 0;
         for (name, source) in sources {
             let is_helper = name.rsplit('/').next().is_some_and(|base| base.starts_with('_'));
             if is_helper {
@@ -95,7 +98,8 @@ impl Chart {
             }
         }
         all.sort_by_cached_key(|(_, document)| document.install_order());
-        let (mut hooks, mut objects) = (Vec::new(), Vec::new());
+        let mut hooks = Vec::new();
+        let mut objects = Vec::new();
         for (hook, document) in all {
             match hook {
                 Some(hook) => hooks.push(hook),
@@ -108,7 +112,8 @@ impl Chart {
     pub(crate) fn root(&self, values: &Json, target: &Target) -> Result<Vec<(&'static str, Value)>, ChartError> {
         let Target { name, namespace, revision, is_install, kube_version, api_versions } = target;
         let version = versions::parse(kube_version).map_err(|message| ChartError::file("--kube-version", message))?;
-        let (wanted, refuse) = (&self.metadata.kube_version, |message| ChartError::file("Chart.yaml", message));
+        let wanted = &self.metadata.kube_version;
+        let refuse = |message| ChartError::file("Chart.yaml", message);
         if !wanted.is_empty() && !versions::satisfies(&version, wanted).map_err(refuse)? {
             return Err(refuse(format!("kubeVersion is {wanted}, which {version} is not")));
         }
@@ -122,8 +127,10 @@ impl Chart {
         ];
         let mut chart = json!(self.metadata);
         // Helm has these for subcharts.
-        (chart["condition"], chart["tags"]) = (json!(""), json!(""));
-        (chart["dependencies"], chart["isRoot"]) = (json!([]), json!(true));
+        chart["condition"] = json!("");
+        chart["tags"] = json!("");
+        chart["dependencies"] = json!([]);
+        chart["isRoot"] = json!(true);
         Ok(vec![
             ("Values", to_template(values).typed(&Type::VALUES)),
             ("Release", Value::map(release)),

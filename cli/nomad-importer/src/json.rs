@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::block::Node;
+use crate::block::{Attribute, Node};
 use crate::hcl::{self, Expression, Form};
-use crate::report::Fault;
+use crate::report::ConvertError;
 
 /// Where the name in HCL is not just the one in JSON, in snake case.
 const RENAMED: &str = "task_groups:group tasks:task constraints:constraint affinities:affinity spreads:spread \
@@ -34,12 +34,12 @@ fn is_in(words: &str, word: &str) -> bool {
     words.split(' ').any(|one| one == word)
 }
 
-pub(crate) fn job(text: &str) -> Result<Node, Fault> {
+pub(crate) fn job(text: &str) -> Result<Node, ConvertError> {
     let whole = hcl::json(text)?;
     let wrapped = entries(&whole).find(|(key, _)| key.eq_ignore_ascii_case("job"));
     let mut job = node(wrapped.map_or(&whole, |(_, job)| job), "job", false)?;
-    let id = job.values.extract_if(.., |value| value.0 == "id").last();
-    if let Some((_, line, Value::String(id))) = id {
+    let id = job.values.extract_if(.., |attribute| attribute.name == "id").last();
+    if let Some(Attribute { line, value: Value::String(id), .. }) = id {
         let name = std::mem::replace(&mut job.label, id);
         job.add("name", line, name.into());
     }
@@ -54,7 +54,7 @@ fn entries(object: &Expression) -> impl Iterator<Item = (&str, &Expression)> {
     })
 }
 
-fn node(object: &Expression, kind: &str, is_free: bool) -> Result<Node, Fault> {
+fn node(object: &Expression, kind: &str, is_free: bool) -> Result<Node, ConvertError> {
     let mut made = Node { line: object.line, ..Node::default() };
     for (key, value) in entries(object) {
         let name = if is_free { key.into() } else { renamed(key, kind) };
@@ -90,7 +90,8 @@ fn node(object: &Expression, kind: &str, is_free: bool) -> Result<Node, Fault> {
 }
 
 fn renamed(key: &str, kind: &str) -> String {
-    let (letters, mut name): (Vec<_>, _) = (key.chars().collect(), String::new());
+    let letters: Vec<_> = key.chars().collect();
+    let mut name = String::new();
     for (index, letter) in letters.iter().enumerate() {
         let is_lower = |index: usize| letters.get(index).is_some_and(|c| c.is_lowercase());
         if index > 0 && letter.is_uppercase() && (is_lower(index - 1) || is_lower(index + 1)) {
@@ -105,11 +106,11 @@ fn renamed(key: &str, kind: &str) -> String {
     }
 }
 
-fn plain(expression: &Expression) -> Result<Value, Fault> {
+fn plain(expression: &Expression) -> Result<Value, ConvertError> {
     match &expression.form {
         Form::Literal(value) => Ok(value.clone()),
         Form::List(items) => items.iter().map(plain).collect(),
         Form::Binary("-", operands) => Ok(plain(&operands[1])?.as_i64().map(i64::wrapping_neg).into()),
-        _ => Err(Fault::at(expression.line, "expected a JSON value")),
+        _ => Err(ConvertError::at(expression.line, "expected a JSON value")),
     }
 }

@@ -17,7 +17,7 @@ use orch_api::Object;
 use orch_manifest_parser::{Manifest, Problem};
 
 use crate::block::Block;
-use crate::report::{Fault, Report, one_line};
+use crate::report::{ConvertError, Report, one_line};
 pub use crate::report::{Note, Severity};
 
 /// The longest job file, and the longest file that it may read.
@@ -66,24 +66,26 @@ fn is_json(text: &str) -> bool {
 
 /// Converts HCL or JSON. `file` names it in comments and errors.
 pub fn convert(file: &str, text: &str, options: &Options) -> Result<Conversion, Problem> {
-    translate(file, text, options).map_err(|fault| Problem {
-        file: fault.file.unwrap_or_else(|| file.into()),
-        line: fault.line,
+    translate(file, text, options).map_err(|error| Problem {
+        file: error.file.unwrap_or_else(|| file.into()),
+        line: error.line,
         field: String::new(),
-        message: one_line(&fault.message),
+        message: one_line(&error.message),
     })
 }
 
-fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Fault> {
+fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, ConvertError> {
     if text.len() > FILE_BYTES {
-        return Err(Fault::at(1, format!("a job file may have at most {} MiB", FILE_BYTES >> 20)));
+        return Err(ConvertError::at(1, format!("a job file may have at most {} MiB", FILE_BYTES >> 20)));
     }
     let report = Report::on(text);
     let jobs = if is_json(text) { vec![json::job(text)?] } else { hcl::jobs(text, options, &report)? };
     if jobs.is_empty() {
-        return Err(Fault::at(1, "there is no job in this file"));
+        return Err(ConvertError::at(1, "there is no job in this file"));
     }
-    let (mut documents, mut notes, mut is_valid) = (Vec::new(), Vec::new(), true);
+    let mut documents = Vec::new();
+    let mut notes = Vec::new();
+    let mut is_valid = true;
     let shown = one_line(file.rsplit('/').next().unwrap_or(file));
     for job in jobs {
         let line = job.line;
@@ -93,8 +95,8 @@ fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Fa
             is_valid = false;
             report.differs(line, format!("orch refuses {}: {}; edit the YAML", problem.field, problem.message));
         }
-        if let Some(fault) = report.fault.take() {
-            return Err(fault);
+        if let Some(error) = report.error.take() {
+            return Err(error);
         }
         let own = report.notes.take();
         documents.push(own.iter().map(|note| format!("# {shown}:{note}\n")).collect::<String>() + &body);

@@ -37,14 +37,14 @@ impl fmt::Display for Note {
 }
 
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct ConvertError {
     /// If it is not the job's.
     pub file: Option<String>,
     pub line: usize,
     pub message: String,
 }
 
-impl Fault {
+impl ConvertError {
     pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
         Self { file: None, line, message: message.into() }
     }
@@ -54,7 +54,7 @@ impl Fault {
 pub(crate) struct Report {
     pub notes: RefCell<BTreeSet<Note>>,
     /// The first one. Translation goes on after it, and its result is thrown away.
-    pub fault: RefCell<Option<Fault>>,
+    pub error: RefCell<Option<ConvertError>>,
     spent: Cell<usize>,
     /// The lines that open one.
     heredocs: BTreeSet<usize>,
@@ -73,10 +73,10 @@ impl Report {
         if self.heredocs.contains(&line) { line + 1 + offset } else { line }
     }
 
-    pub(crate) fn spend(&self, line: usize, bytes: usize) -> Result<(), Fault> {
+    pub(crate) fn spend(&self, line: usize, bytes: usize) -> Result<(), ConvertError> {
         self.spent.set(self.spent.get().saturating_add(bytes));
         if self.spent.get() > BUDGET {
-            return Err(Fault::at(
+            return Err(ConvertError::at(
                 line,
                 format!("the file makes more than {} MiB of values, or too deep ones", BUDGET >> 20),
             ));
@@ -85,11 +85,11 @@ impl Report {
     }
 
     pub(crate) fn affords(&self, line: usize, bytes: usize) -> bool {
-        self.spend(line, bytes).map_err(|fault| self.fail(fault)).is_ok()
+        self.spend(line, bytes).map_err(|error| self.fail(error)).is_ok()
     }
 
-    pub(crate) fn fail(&self, fault: Fault) {
-        self.fault.borrow_mut().get_or_insert(fault);
+    pub(crate) fn fail(&self, error: ConvertError) {
+        self.error.borrow_mut().get_or_insert(error);
     }
 
     pub(crate) fn add(&self, line: usize, severity: Severity, message: impl AsRef<str>) {

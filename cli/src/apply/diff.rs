@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use orch_apply::diff;
 
-use super::{Step, rehearse_all};
+use super::steps::{Step, dry_run_all};
 use crate::session::Globals;
 use crate::text::Progress;
 use crate::{CliError, Manifests, Out, text};
@@ -38,10 +38,12 @@ impl Diff {
         let manifests = Manifests::read_with(&self.filename, &self.variables, true)?;
         let session = globals.connect()?;
         let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
-        let steps = rehearse_all(&session.api, &manifests).await?;
+        let steps = dry_run_all(&session.api, &manifests).await?;
         let differences: String = steps.iter().flatten().map(difference).collect();
         let mut progress = Progress::new(out);
-        differences.lines().for_each(|line| progress.line(text::printable(line)));
+        for line in differences.lines() {
+            progress.line(text::printable(line));
+        }
         match progress.finish() {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(!differences.is_empty()),
@@ -50,7 +52,7 @@ impl Diff {
 }
 
 pub(super) fn difference(step: &Step) -> String {
-    // The server cannot rehearse an object whose namespace is still to come.
-    let after = step.result.as_ref().or(step.live.as_ref()).unwrap_or(step.wish.object());
+    // The server cannot do a dry run of an object whose namespace is still to come.
+    let after = step.result.as_ref().or(step.live.as_ref()).unwrap_or(step.config.object());
     diff::of_object(step.kind, &step.key, step.live.as_ref(), after)
 }

@@ -9,7 +9,7 @@ use orch_diagnosis::plan::{describe, fits};
 use serde_json::json;
 
 use super::diff::difference;
-use super::{Step, rehearse_all};
+use super::steps::{Step, dry_run_all};
 use crate::api::{Api, typed};
 use crate::session::Globals;
 use crate::text::{self, Progress};
@@ -45,8 +45,9 @@ impl Plan {
         let manifests = Manifests::read_with(&self.filename, &self.variables, true)?;
         let session = globals.connect()?;
         let manifests = manifests.placed(&session.namespace, session.namespace_is_explicit)?;
-        let (mut progress, mut fits) = (Progress::new(out), true);
-        for step in rehearse_all(&session.api, &manifests).await?.iter().flatten() {
+        let mut progress = Progress::new(out);
+        let mut fits = true;
+        for step in dry_run_all(&session.api, &manifests).await?.iter().flatten() {
             let mut lines: Vec<_> = difference(step).lines().map(String::from).collect();
             let verb = match step.live {
                 None => "would be created",
@@ -58,7 +59,9 @@ impl Plan {
                 let planning = plan(&session.api, step, &mut lines).await;
                 fits &= planning.map_err(|error| CliError::about(step.reference(), error))?;
             }
-            lines.iter().for_each(|line| progress.line(text::printable(line)));
+            for line in lines.iter() {
+                progress.line(text::printable(line));
+            }
         }
         match progress.finish() {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),

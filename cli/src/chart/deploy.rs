@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 
 use super::handover::Handover;
 use super::history::History;
-use super::hooks::{Hooks, Pace};
+use super::hooks::{HookOptions, Hooks};
 use super::objects::{self, Object};
 use crate::api::Api;
 use crate::text::{self, Progress};
 use crate::{CliError, Out, jobs};
 
 #[derive(Clone, Copy, clap::Args)]
-pub(super) struct Manner {
+pub(super) struct DeployOptions {
     /// Have the server check every object, print them, and change nothing
     #[arg(long, conflicts_with_all = ["waiting", "timeout"])]
     dry_run: bool,
@@ -26,19 +26,19 @@ pub(super) struct Manner {
     #[arg(long, group = "waiting")]
     wait: bool,
     #[command(flatten)]
-    pub(super) pace: Pace,
+    pub(super) hook_options: HookOptions,
     /// Take over fields that something else has changed, such as a count that was scaled
     #[arg(long)]
     force_conflicts: bool,
 }
 
-impl Manner {
+impl DeployOptions {
     pub(super) fn waiting(self, must_wait: bool) -> Self {
         Self { wait: self.wait || must_wait, ..self }
     }
 
     pub(super) fn check_timeout(self, release: &Release) -> Result<(), CliError> {
-        self.pace.check_timeout(self.wait, release)
+        self.hook_options.check_timeout(self.wait, release)
     }
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Deployment {
     release: Release,
     objects: Vec<Object>,
     hooks: Hooks,
-    manner: Manner,
+    options: DeployOptions,
     lacks_namespace: bool,
     follows_unfinished_rollback: bool,
 }
@@ -57,10 +57,11 @@ impl Deployment {
     pub(super) async fn check(
         history: &History<'_>,
         release: Release,
-        manner: Manner,
+        options: DeployOptions,
         creates_namespace: bool,
     ) -> Result<Self, CliError> {
-        let (api, name) = (history.api, &history.name);
+        let api = history.api;
+        let name = &history.name;
         if history.latest().is_ok_and(|latest| !latest.is_applied_server_side()) {
             let advice = "run `helm upgrade --server-side=true` once, so that the server learns which fields are its";
             return Err(CliError::Unmet(format!("helm applied the release {name:?} client-side; {advice}")));
@@ -76,17 +77,19 @@ impl Deployment {
         }
         let objects = Object::all_of(&release)?;
         let hooks = match release.info.status {
-            _ if manner.pace.no_hooks => Hooks::default(),
+            _ if options.hook_options.no_hooks => Hooks::default(),
             Status::PendingRollback => Hooks::of(&release, &["rollback"])?,
             // A bad hook must not first show when the release is to be rolled back or uninstalled.
             _ => Hooks::of(&release, &["install", "upgrade", "rollback", "delete"])?,
         };
         let namespaces = objects.iter().chain(hooks.objects()).filter(|one| one.kind == Kind::Namespace);
         let mut coming: Vec<_> = namespaces.map(|one| &*one.key.name).collect();
-        coming.extend(lacks_namespace.then_some(&*history.namespace));
-        let mut faults = hooks.faults(api, &coming).await?;
+        if lacks_namespace {
+            coming.push(&*history.namespace);
+        }
+        let mut errors = hooks.errors(api, &coming).await?;
         for object in &objects {
-            let fault = match api.find(object.kind, &object.key).await? {
+            let error = match api.find(object.kind, &object.key).await? {
                 _ if hooks.objects().any(|hook| hook.identity() == object.identity()) => {
                     CliError::usage("the chart has it as a hook too")
                 }
@@ -96,7 +99,7 @@ impl Deployment {
                 Some(live) if live["metadata"]["deletionTimestamp"].is_string() => {
                     CliError::Unmet("is still being deleted".into())
                 }
-                _ => match object.apply(api, manner.force_conflicts, true).await {
+                _ => match object.apply(api, options.force_conflicts, true).await {
                     Ok(_) => continue,
                     Err(error) if error.is_transient() => return Err(error.into()),
                     Err(error) => match error.reason() {
@@ -108,19 +111,19 @@ impl Deployment {
                     },
                 },
             };
-            faults.push(object.fault(fault));
+            errors.push(object.error(error));
         }
-        CliError::check(faults)?;
+        CliError::check(errors)?;
         let follows_unfinished_rollback = history.latest().is_ok_and(|it| it.info.status == Status::PendingRollback);
-        Ok(Self { release, objects, hooks, manner, lacks_namespace, follows_unfinished_rollback })
+        Ok(Self { release, objects, hooks, options, lacks_namespace, follows_unfinished_rollback })
     }
 
     /// The outer error says that the record could not be kept, so nothing more may be done to the release.
     /// The inner one says why the revision is now recorded as failed.
     pub(super) async fn run(&self, history: &mut History<'_>, out: Out<'_>) -> Result<Result<(), CliError>, CliError> {
         let Release { name, info, manifest, hooks, .. } = &self.release;
-        if self.manner.dry_run {
-            if !hooks.is_empty() && !self.manner.pace.no_hooks {
+        if self.options.dry_run {
+            if !hooks.is_empty() && !self.options.hook_options.no_hooks {
                 // helm's headings, as comments, so that the whole is still YAML.
                 write!(out, "# HOOKS:\n{}# MANIFEST:\n", Hook::print(hooks))?;
             }
@@ -129,7 +132,8 @@ impl Deployment {
             return Ok(Ok(()));
         }
         self.open(history).await?;
-        let (own, number) = (history.revisions.len() - 1, history.latest()?.revision);
+        let own = history.revisions.len() - 1;
+        let number = history.latest()?.revision;
         let (action, success) = match info.status {
             Status::PendingInstall => ("Install", "Install complete"),
             Status::PendingUpgrade => ("Upgrade", "Upgrade complete"),
@@ -154,7 +158,9 @@ impl Deployment {
         history.trim().await?;
         let mut progress = Progress::new(out);
         progress.line(format_args!("release {name} is deployed, as revision {number}"));
-        info.notes.trim_end().lines().for_each(|line| progress.line(text::printable(&line.replace('\t', "    "))));
+        for line in info.notes.trim_end().lines() {
+            progress.line(text::printable(&line.replace('\t', "    ")));
+        }
         Ok(progress.finish().map(Ok)?)
     }
 
@@ -186,21 +192,21 @@ impl Deployment {
             Status::PendingRollback => "rollback",
             _ => "upgrade",
         };
-        self.hooks.run(&format!("pre-{action}"), history, self.manner.pace.patience(), out).await?;
+        self.hooks.run(&format!("pre-{action}"), history, self.options.hook_options.timeout(), out).await?;
         self.write_objects(history, out).await?;
-        self.hooks.run(&format!("post-{action}"), history, self.manner.pace.patience(), out).await
+        self.hooks.run(&format!("post-{action}"), history, self.options.hook_options.timeout(), out).await
     }
 
     async fn write_objects(&self, history: &History<'_>, out: Out<'_>) -> Result<(), CliError> {
         let handover = Handover::find(history.api, &self.objects).await?;
-        self.write_each(history, |object| !handover.holds(object), out).await?;
+        self.write_each(history, |object| !handover.defers(object), out).await?;
         self.until_settled(history.api, &handover.successors, out).await?;
-        self.write_each(history, |object| handover.holds(object), out).await?;
+        self.write_each(history, |object| handover.defers(object), out).await?;
         let mut progress = Progress::new(out);
         let retired = handover.retired.into_iter().map(|object| (object, true));
         let others = objects::leftovers(history.releases(), &self.objects)?.into_iter().map(|object| (object, false));
         for (object, is_retired) in retired.chain(others) {
-            history.check_lead().await?;
+            history.check_not_overtaken().await?;
             let gone = if is_retired {
                 object.retire(history.api).await
             } else {
@@ -210,7 +216,7 @@ impl Deployment {
                 progress.line(format_args!("{} deleted", object.reference()));
             }
         }
-        if !self.manner.wait {
+        if !self.options.wait {
             return Ok(());
         }
         let keys =
@@ -228,7 +234,7 @@ impl Deployment {
         let mut progress = Progress::new(out);
         for object in &self.objects {
             if is_due(object) {
-                history.check_lead().await?;
+                history.check_not_overtaken().await?;
                 let outcome = self.write(history.api, object).await;
                 outcome.map_err(|error| CliError::about(object.reference(), error))?;
                 progress.line(format_args!("{} applied", object.reference()));
@@ -238,7 +244,7 @@ impl Deployment {
     }
 
     async fn until_settled(&self, api: &Api, jobs: &[ObjectKey], out: Out<'_>) -> Result<(), CliError> {
-        match jobs::until_settled(api, jobs, self.manner.pace.patience(), out).await {
+        match jobs::until_settled(api, jobs, self.options.hook_options.timeout(), out).await {
             Err(CliError::Output(_)) => Ok(()),
             outcome => outcome,
         }
@@ -248,7 +254,7 @@ impl Deployment {
     async fn write(&self, api: &Api, object: &Object) -> Result<(), CliError> {
         let is_undo = object.kind == Kind::Job && self.release.info.status == Status::PendingRollback;
         let before = if is_undo { api.find(Kind::Job, &object.key).await? } else { None };
-        let after = object.apply(api, self.manner.force_conflicts, false).await?;
+        let after = object.apply(api, self.options.force_conflicts, false).await?;
         let generation = &after["metadata"]["generation"];
         // The earlier command may have died between changing the job and marking it.
         if before

@@ -18,7 +18,7 @@ pub(super) struct Handover {
     /// The jobs to wait for.
     pub(super) successors: Vec<ObjectKey>,
     /// The chart's jobs to write only then.
-    held: BTreeSet<ObjectKey>,
+    deferred: BTreeSet<ObjectKey>,
     /// The release's jobs that the chart no longer has, to delete only then.
     pub(super) retired: Vec<Object>,
 }
@@ -26,7 +26,8 @@ pub(super) struct Handover {
 impl Handover {
     /// `objects` are in the order of installation. Changes nothing.
     pub(super) async fn find(api: &Api, objects: &[Object]) -> Result<Self, CliError> {
-        let (mut handover, jobs) = (Self::default(), objects.iter().filter(|one| one.kind == Kind::Job));
+        let mut handover = Self::default();
+        let jobs = objects.iter().filter(|one| one.kind == Kind::Job);
         for job in jobs.clone() {
             let names = job.body["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
             let mut is_awaited = false;
@@ -38,22 +39,24 @@ impl Handover {
                     handover.retired.push(other);
                     is_awaited = true;
                 } else if !has_been_ready(api, &job.key).await? {
-                    handover.held.insert(other.key);
+                    handover.deferred.insert(other.key);
                     is_awaited = true;
                 }
             }
-            handover.successors.extend(is_awaited.then(|| job.key.clone()));
+            if is_awaited {
+                handover.successors.push(job.key.clone());
+            }
         }
         // A job is still written after those that it depends on.
         for job in jobs {
             let dependencies = job.body["spec"]["dependsOn"].as_array().into_iter().flatten();
             let mut keys =
                 dependencies.filter_map(|one| Some(ObjectKey::new(&job.key.namespace, one["job"].as_str()?)));
-            if keys.any(|key| handover.held.contains(&key)) {
-                handover.held.insert(job.key.clone());
+            if keys.any(|key| handover.deferred.contains(&key)) {
+                handover.deferred.insert(job.key.clone());
             }
         }
-        match handover.successors.iter().find(|key| handover.held.contains(key)) {
+        match handover.successors.iter().find(|key| handover.deferred.contains(key)) {
             Some(key) => Err(CliError::usage(format!(
                 "the job {} takes over from another, and so cannot wait for one that hands over",
                 key.name
@@ -62,8 +65,8 @@ impl Handover {
         }
     }
 
-    pub(super) fn holds(&self, object: &Object) -> bool {
-        object.kind == Kind::Job && self.held.contains(&object.key)
+    pub(super) fn defers(&self, object: &Object) -> bool {
+        object.kind == Kind::Job && self.deferred.contains(&object.key)
     }
 }
 

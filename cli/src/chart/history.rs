@@ -115,8 +115,8 @@ impl<'a> History<'a> {
     }
 
     async fn change(&mut self, index: usize, change: impl FnOnce(&mut Release)) -> Result<(), CliError> {
-        let (mut release, mut metadata) =
-            (self.revisions[index].release.clone(), self.revisions[index].metadata.clone());
+        let mut release = self.revisions[index].release.clone();
+        let mut metadata = self.revisions[index].metadata.clone();
         change(&mut release);
         metadata["labels"]["modifiedAt"] = Timestamp::now().as_second().to_string().into();
         let metadata = self.write(&release, metadata).await?;
@@ -125,7 +125,7 @@ impl<'a> History<'a> {
     }
 
     /// Fails if another command has closed the latest revision.
-    pub(super) async fn check_lead(&self) -> Result<(), CliError> {
+    pub(super) async fn check_not_overtaken(&self) -> Result<(), CliError> {
         let live = self.api.find(Kind::Secret, &self.key(self.latest()?)).await?;
         let seen = self.revisions.last().map(|latest| &latest.metadata["resourceVersion"]);
         if live.as_ref().map(|live| &live["metadata"]["resourceVersion"]) == seen {
@@ -136,18 +136,23 @@ impl<'a> History<'a> {
     }
 
     async fn write(&self, release: &Release, mut metadata: Value) -> Result<Value, CliError> {
-        let (status, version) = (release.info.status.to_string(), release.revision.to_string());
+        let status = release.info.status.to_string();
+        let version = release.revision.to_string();
         for (label, value) in [("name", &*self.name), ("owner", "helm"), ("status", &status), ("version", &version)] {
             metadata["labels"][label] = value.into();
         }
-        let (key, is_new) = (self.key(release), metadata["resourceVersion"].is_null());
+        let key = self.key(release);
+        let is_new = metadata["resourceVersion"].is_null();
         let secret = json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": metadata,
             "type": "helm.sh/release.v1", "data": {"release": release.encode()?},
         });
-        let request = || match is_new {
-            true => Request::post(Kind::Secret.path(&ObjectKey::new(&key.namespace, ""))).json(&secret),
-            false => Request::new(Method::PUT, Kind::Secret.path(&key)).json(&secret),
+        let request = || {
+            if is_new {
+                Request::post(Kind::Secret.path(&ObjectKey::new(&key.namespace, ""))).json(&secret)
+            } else {
+                Request::new(Method::PUT, Kind::Secret.path(&key)).json(&secret)
+            }
         };
         let Attempts { outcome, in_doubt } = self.api.attempt::<Value>(request).await;
         let lost = if is_new { [Reason::AlreadyExists; 2] } else { [Reason::Conflict, Reason::NotFound] };

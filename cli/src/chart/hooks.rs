@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use orch_api::{Allocation, ConditionType, Job, Kind, ObjectKey, Phase, Reason, Span};
 use orch_chart_renderer::{Deletion, Hook, Release};
-use orch_diagnosis::standing::Standing;
+use orch_diagnosis::job_state::JobState;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
@@ -19,7 +19,7 @@ use crate::watch::Watch;
 use crate::{CliError, Out, jobs, logs, wait};
 
 #[derive(Clone, Copy, clap::Args)]
-pub(super) struct Pace {
+pub(super) struct HookOptions {
     /// How long to wait for each hook, and with --wait for the jobs [default: 15m]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
@@ -28,8 +28,8 @@ pub(super) struct Pace {
     pub(super) no_hooks: bool,
 }
 
-impl Pace {
-    pub(super) fn patience(self) -> Span {
+impl HookOptions {
+    pub(super) fn timeout(self) -> Span {
         self.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT)
     }
 
@@ -74,12 +74,12 @@ impl Hooks {
     }
 
     /// Changes nothing. `coming` are the namespaces that are yet to be made.
-    pub(super) async fn faults(&self, api: &Api, coming: &[&str]) -> Result<Vec<CliError>, CliError> {
-        let mut faults = Vec::new();
+    pub(super) async fn errors(&self, api: &Api, coming: &[&str]) -> Result<Vec<CliError>, CliError> {
+        let mut errors = Vec::new();
         for step @ Step { object, .. } in &self.0 {
             let live = api.find(object.kind, &object.key).await?;
             let is_replaced = live.is_some() && step.is_deleted(Deletion::BeforeCreation);
-            let fault = match step.obstacle(live.as_ref()) {
+            let error = match step.obstacle(live.as_ref()) {
                 Some(obstacle) => obstacle,
                 None => match object.apply(api, true, true).await {
                     Ok(_) => continue,
@@ -92,34 +92,34 @@ impl Hooks {
                     },
                 },
             };
-            faults.push(object.fault(fault));
+            errors.push(object.error(error));
         }
-        Ok(faults)
+        Ok(errors)
     }
 
-    /// Runs the hooks of one event, such as `pre-install`, for the latest revision. Each has `patience` of its own.
+    /// Runs the hooks of one event, such as `pre-install`, for the latest revision. Each has `timeout` of its own.
     pub(super) async fn run(
         &self,
         event: &str,
         history: &mut History<'_>,
-        patience: Span,
+        timeout: Span,
         out: Out<'_>,
     ) -> Result<(), CliError> {
         let steps: Vec<_> = self.0.iter().filter(|step| step.hook.runs_at(event)).collect();
         // What an interrupted command left running must not run beside the hooks that come before it.
         for step in steps.iter().filter(|step| step.object.kind == Kind::Job) {
             let live = history.api.find(Kind::Job, &step.object.key).await?;
-            let standing = live.as_ref().map(typed::<Job>).transpose()?.map(|job| Standing::of(&job));
-            if matches!(standing, Some(Standing::Unobserved | Standing::UnderWay)) {
-                step.delete(Deletion::BeforeCreation, history, patience, out).await?;
+            let state = live.as_ref().map(typed::<Job>).transpose()?.map(|job| JobState::of(&job));
+            if matches!(state, Some(JobState::Unobserved | JobState::UnderWay)) {
+                step.delete(Deletion::BeforeCreation, history, timeout, out).await?;
             }
         }
         for (done, step) in steps.iter().enumerate() {
             history.amend(|release| release.hooks[step.index].note_start(Timestamp::now())).await?;
             Progress::new(out).line(format_args!("{event} hook {}", step.object.reference()));
-            let made = step.make(history, patience, out).await;
+            let made = step.make(history, timeout, out).await;
             let is_made = made.is_ok();
-            let outcome = if is_made { step.complete(history.api, patience, out).await } else { made };
+            let outcome = if is_made { step.complete(history.api, timeout, out).await } else { made };
             history.amend(|release| release.hooks[step.index].note_end(outcome.is_ok(), Timestamp::now())).await?;
             if is_made {
                 step.show_output(outcome.is_ok(), history.api, out).await;
@@ -128,9 +128,9 @@ impl Hooks {
                 let mut errors = vec![CliError::about(format!("the {event} hook {} failed", step.hook.name), cause)];
                 // Like helm, this deletes nothing if the hook could not even be made.
                 if is_made {
-                    errors.extend(step.delete(Deletion::Failed, history, patience, out).await.err());
+                    errors.extend(step.delete(Deletion::Failed, history, timeout, out).await.err());
                     for earlier in &steps[..done] {
-                        errors.extend(earlier.delete(Deletion::Succeeded, history, patience, out).await.err());
+                        errors.extend(earlier.delete(Deletion::Succeeded, history, timeout, out).await.err());
                     }
                 }
                 return CliError::check(errors);
@@ -138,7 +138,7 @@ impl Hooks {
         }
         // Only now, so that a job can use the Secret that an earlier hook made.
         for step in steps.iter().rev() {
-            step.delete(Deletion::Succeeded, history, patience, out).await?;
+            step.delete(Deletion::Succeeded, history, timeout, out).await?;
         }
         Ok(())
     }
@@ -152,7 +152,8 @@ impl Step {
 
     /// Why it cannot run, if `live` is what bears its name.
     fn obstacle(&self, live: Option<&Value>) -> Option<CliError> {
-        let (is_job, spec) = (self.object.kind == Kind::Job, &self.object.body["spec"]);
+        let is_job = self.object.kind == Kind::Job;
+        let spec = &self.object.body["spec"];
         let obstacle = if is_job && spec["type"] != "batch" && spec["type"] != "sysbatch" {
             "a hook must complete, which a service or system job never does; give it `type: batch`"
         } else if is_job && !spec["periodic"].is_null() {
@@ -167,10 +168,12 @@ impl Step {
         Some(CliError::Unmet(obstacle.into()))
     }
 
-    async fn make(&self, history: &History<'_>, patience: Span, out: Out<'_>) -> Result<(), CliError> {
-        let (api, Self { object, .. }) = (history.api, self);
-        self.delete(Deletion::BeforeCreation, history, patience, out).await?;
-        let (live, deadline) = (api.find(object.kind, &object.key).await?, Instant::now() + patience.0);
+    async fn make(&self, history: &History<'_>, timeout: Span, out: Out<'_>) -> Result<(), CliError> {
+        let api = history.api;
+        let Self { object, .. } = self;
+        self.delete(Deletion::BeforeCreation, history, timeout, out).await?;
+        let live = api.find(object.kind, &object.key).await?;
+        let deadline = Instant::now() + timeout.0;
         self.obstacle(live.as_ref()).map_or(Ok(()), Err)?;
         match &live {
             Some(live) if live["metadata"]["deletionTimestamp"].is_string() => {
@@ -183,16 +186,16 @@ impl Step {
             None if object.kind == Kind::Job => until_stopped(api, &object.key, deadline).await?,
             _ => {}
         }
-        history.check_lead().await?;
+        history.check_not_overtaken().await?;
         Ok(object.apply(api, true, false).await.map(drop)?)
     }
 
-    async fn complete(&self, api: &Api, patience: Span, out: Out<'_>) -> Result<(), CliError> {
+    async fn complete(&self, api: &Api, timeout: Span, out: Out<'_>) -> Result<(), CliError> {
         let Self { object, .. } = self;
         if object.kind != Kind::Job {
             return Ok(());
         }
-        match jobs::until_settled(api, std::slice::from_ref(&object.key), patience, out).await {
+        match jobs::until_settled(api, std::slice::from_ref(&object.key), timeout, out).await {
             Ok(()) | Err(CliError::Output(_)) => {}
             Err(error) => return Err(error),
         }
@@ -218,19 +221,20 @@ impl Step {
         &self,
         deletion: Deletion,
         history: &History<'_>,
-        patience: Span,
+        timeout: Span,
         out: Out<'_>,
     ) -> Result<(), CliError> {
-        let (api, Self { object, .. }) = (history.api, self);
+        let api = history.api;
+        let Self { object, .. } = self;
         if !self.is_deleted(deletion) {
             return Ok(());
         }
         let live = api.find(object.kind, &object.key).await?.filter(|live| object.may_replace(live));
         let Some(live) = live else { return Ok(()) };
-        history.check_lead().await?;
+        history.check_not_overtaken().await?;
         let propagation = if object.kind == Kind::Job { "Foreground" } else { "Background" };
         objects::delete(api, object.kind, &object.key, &live["metadata"]["uid"], propagation).await?;
-        self.until_gone(api, &live, Instant::now() + patience.0).await?;
+        self.until_gone(api, &live, Instant::now() + timeout.0).await?;
         Progress::new(out).line(format_args!("{} deleted", object.reference()));
         Ok(())
     }
@@ -245,7 +249,8 @@ impl Step {
 async fn until_stopped(api: &Api, job: &ObjectKey, deadline: Instant) -> Result<(), CliError> {
     let labels = format!("{}={}", Allocation::JOB_LABEL, job.name);
     let selection = Selection { labels, ..Selection::new(Kind::Allocation, ObjectKey::new(&job.namespace, "")) };
-    let (mut watch, mut has_told) = (Watch::start(api, &selection, Form::Objects).await?, false);
+    let mut watch = Watch::start(api, &selection, Form::Objects).await?;
+    let mut has_told = false;
     // Like a deletion in the foreground, this does not wait for a lost node.
     let may_run = |one: &Allocation| !one.status.phase.is_finished() && one.status.phase != Phase::Lost;
     while let Some(running) = watch.items.values().filter_map(|one| typed(one).ok()).find(may_run) {

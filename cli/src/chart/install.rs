@@ -4,7 +4,7 @@ use clap::ArgGroup;
 use jiff::Timestamp;
 use orch_chart_renderer::{Chart, Release, Status, Target, Values};
 
-use super::deploy::{Deployment, Manner};
+use super::deploy::{DeployOptions, Deployment};
 use super::history::History;
 use super::source::Source;
 use super::uninstall;
@@ -22,7 +22,7 @@ pub(super) struct Install {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
-    manner: Manner,
+    options: DeployOptions,
     /// Wait, and undo the change if it fails
     #[arg(long, visible_alias = "rollback-on-failure", group = "waiting")]
     atomic: bool,
@@ -59,7 +59,7 @@ pub(super) struct Rollback {
     /// [default: the last one that was deployed before the latest]
     revision: Option<u32>,
     #[command(flatten)]
-    manner: Manner,
+    options: DeployOptions,
 }
 
 impl Install {
@@ -82,9 +82,9 @@ impl Install {
     ) -> Result<(), CliError> {
         let target = Target { revision: history.next_number(), is_install, ..self.source.target(&history.namespace) };
         let release = Release::new(chart, values, &target, chart.render(values, &target)?, Timestamp::now());
-        let manner = self.manner.waiting(self.atomic);
-        manner.check_timeout(&release)?;
-        let deployment = Deployment::check(&history, release, manner, self.create_namespace).await?;
+        let options = self.options.waiting(self.atomic);
+        options.check_timeout(&release)?;
+        let deployment = Deployment::check(&history, release, options, self.create_namespace).await?;
         let cause = match deployment.run(&mut history, out).await? {
             Err(cause) if self.atomic => cause,
             outcome => return outcome,
@@ -92,20 +92,20 @@ impl Install {
         let undone = match history.deployed().map(|release| release.revision) {
             _ if is_install => {
                 text::note("the install failed; uninstalling");
-                uninstall::remove(&mut history, manner.pace, true, out)
+                uninstall::remove(&mut history, options.hook_options, true, out)
                     .await
                     .map(|()| "the release was uninstalled".into())
             }
             Some(number) => {
                 text::note(format_args!("the upgrade failed; rolling back to revision {number}"));
-                roll_back(&mut history, number, manner, out)
+                roll_back(&mut history, number, options, out)
                     .await
                     .map(|()| format!("the release was rolled back to revision {number}"))
             }
             None => Ok("no revision was ever deployed, so there is none to go back to".into()),
         };
-        let sequel = undone.map_or_else(|error| CliError::about("undoing it failed too", error), CliError::Unmet);
-        Err(CliError::Several(vec![cause, sequel]))
+        let undo_outcome = undone.map_or_else(|error| CliError::about("undoing it failed too", error), CliError::Unmet);
+        Err(CliError::Several(vec![cause, undo_outcome]))
     }
 }
 
@@ -144,7 +144,8 @@ impl Rollback {
     pub(super) async fn run(self, session: &Session, out: Out<'_>) -> Result<(), CliError> {
         let mut history = History::read(session, &self.name).await?;
         let latest = &history.latest()?.info;
-        let unfinished = latest.description.strip_prefix(ROLLBACK).filter(|_| latest.status == Status::PendingRollback);
+        let unfinished =
+            if latest.status == Status::PendingRollback { latest.description.strip_prefix(ROLLBACK) } else { None };
         let was_deployed = |release: &&Release| matches!(release.info.status, Status::Deployed | Status::Superseded);
         let previous = history.releases().rev().skip(1).find(was_deployed).map(|release| release.revision);
         let number = self.revision.or(unfinished.and_then(|number| number.parse().ok())).or(previous);
@@ -152,13 +153,18 @@ impl Rollback {
             CliError::usage("no earlier revision was deployed; name one from `orchctl chart history`")
         })?;
         if let Some(release) = history.releases().find(|release| release.revision == number) {
-            self.manner.check_timeout(release)?;
+            self.options.check_timeout(release)?;
         }
-        roll_back(&mut history, number, self.manner, out).await
+        roll_back(&mut history, number, self.options, out).await
     }
 }
 
-async fn roll_back(history: &mut History<'_>, number: u32, manner: Manner, out: Out<'_>) -> Result<(), CliError> {
+async fn roll_back(
+    history: &mut History<'_>,
+    number: u32,
+    options: DeployOptions,
+    out: Out<'_>,
+) -> Result<(), CliError> {
     let found = history.releases().find(|release| release.revision == number).cloned();
     let mut release = found.ok_or_else(|| CliError::NotFound {
         what: format!("revision {number}"),
@@ -167,5 +173,5 @@ async fn roll_back(history: &mut History<'_>, number: u32, manner: Manner, out: 
     release.mark_applied_server_side();
     release.info.status = Status::PendingRollback;
     release.info.description = format!("{ROLLBACK}{number}");
-    Deployment::check(history, release, manner, false).await?.run(history, out).await?
+    Deployment::check(history, release, options, false).await?.run(history, out).await?
 }

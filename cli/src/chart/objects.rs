@@ -28,10 +28,11 @@ pub(super) struct Object {
 impl Object {
     /// In the order of installation.
     pub(super) fn all_of(release: &Release) -> Result<Vec<Self>, CliError> {
-        let (mut objects, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut objects = Vec::new();
+        let mut seen = BTreeSet::new();
         for Document { source, object, .. } in orch_chart_renderer::documents(&release.manifest)? {
             let object = Self::new(&source, object, release)
-                .map_err(|fault| CliError::about(&source, CliError::Usage(fault)))?;
+                .map_err(|error| CliError::about(&source, CliError::Usage(error)))?;
             if !seen.insert(object.identity()) {
                 return Err(CliError::usage(format!("{source}: the chart has {} twice", object.reference())));
             }
@@ -42,7 +43,7 @@ impl Object {
 
     pub(super) fn of_hook(hook: &Hook, release: &Release) -> Result<Self, CliError> {
         Self::new(&hook.path, hook.object()?, release)
-            .map_err(|fault| CliError::about(&hook.path, CliError::Usage(fault)))
+            .map_err(|error| CliError::about(&hook.path, CliError::Usage(error)))
     }
 
     fn new(source: &str, mut body: Value, release: &Release) -> Result<Self, String> {
@@ -67,7 +68,8 @@ impl Object {
 
     /// Stands for another object of the same kind, namespace and release.
     pub(super) fn beside(&self, name: &str) -> Self {
-        let (key, body) = (ObjectKey::new(&self.key.namespace, name), json!({"metadata": self.body["metadata"]}));
+        let key = ObjectKey::new(&self.key.namespace, name);
+        let body = json!({"metadata": self.body["metadata"]});
         Self { kind: self.kind, key, source: self.source.clone(), body }
     }
 
@@ -79,8 +81,8 @@ impl Object {
         kinds::reference(self.kind, &self.key.name)
     }
 
-    pub(super) fn fault(&self, fault: CliError) -> CliError {
-        CliError::about(format!("{}: {}", self.source, self.reference()), fault)
+    pub(super) fn error(&self, error: CliError) -> CliError {
+        CliError::about(format!("{}: {}", self.source, self.reference()), error)
     }
 
     /// Whether it is valid as a new object, as far as that can be told without a server.
@@ -144,7 +146,8 @@ pub(super) fn leftovers<'a>(
     releases: impl DoubleEndedIterator<Item = &'a Release>,
     wanted: &[Object],
 ) -> Result<Vec<Object>, CliError> {
-    let (mut seen, mut leftovers): (BTreeSet<_>, _) = (wanted.iter().map(Object::identity).collect(), Vec::new());
+    let mut seen: BTreeSet<_> = wanted.iter().map(Object::identity).collect();
+    let mut leftovers = Vec::new();
     for release in releases.rev() {
         let documents = orch_chart_renderer::documents(&release.manifest)?.into_iter().rev();
         // What is no object of orch's cannot be there.

@@ -34,7 +34,8 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn read(&self) -> Result<(Chart, Values), CliError> {
-        let (chart, mut values) = (Chart::read(&self.chart)?, Values::default());
+        let chart = Chart::read(&self.chart)?;
+        let mut values = Values::default();
         for path in &self.values {
             let is_input = path.as_os_str() == "-";
             let bytes = if is_input { read_bounded(std::io::stdin()) } else { File::open(path).and_then(read_bounded) };
@@ -44,8 +45,12 @@ impl Source {
             }
             values.merge(Values::parse(&path.to_string_lossy(), &bytes)?);
         }
-        self.set.iter().try_for_each(|assignments| values.set(assignments, Typing::Guessed))?;
-        self.set_string.iter().try_for_each(|assignments| values.set(assignments, Typing::Strings))?;
+        for assignments in self.set.iter() {
+            values.set(assignments, Typing::Guessed)?;
+        }
+        for assignments in self.set_string.iter() {
+            values.set(assignments, Typing::Strings)?;
+        }
         Ok((chart, values))
     }
 

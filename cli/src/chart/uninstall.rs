@@ -5,7 +5,7 @@ use orch_chart_renderer::{Status, Target};
 use tokio::time::Instant;
 
 use super::history::History;
-use super::hooks::{Hooks, Pace};
+use super::hooks::{HookOptions, Hooks};
 use super::objects;
 use crate::selection::Selection;
 use crate::session::Session;
@@ -27,32 +27,37 @@ pub(super) struct Uninstall {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    pace: Pace,
+    hook_options: HookOptions,
 }
 
 impl Uninstall {
     pub(super) async fn run(self, session: &Session, out: Out<'_>) -> Result<(), CliError> {
         let mut history = History::read(session, &self.name).await?;
-        self.pace.check_timeout(self.wait, history.latest()?)?;
-        remove(&mut history, self.pace, self.wait, out).await
+        self.hook_options.check_timeout(self.wait, history.latest()?)?;
+        remove(&mut history, self.hook_options, self.wait, out).await
     }
 }
 
 /// The history goes last, so that this can be run again.
-pub(super) async fn remove(history: &mut History<'_>, pace: Pace, waits: bool, out: Out<'_>) -> Result<(), CliError> {
+pub(super) async fn remove(
+    history: &mut History<'_>,
+    hook_options: HookOptions,
+    waits: bool,
+    out: Out<'_>,
+) -> Result<(), CliError> {
     let latest = history.latest()?;
     let has_begun = latest.info.status == Status::Uninstalling && latest.info.description == UNDERWAY;
-    let skips_hooks = pace.no_hooks || latest.info.status == Status::Uninstalled;
+    let skips_hooks = hook_options.no_hooks || latest.info.status == Status::Uninstalled;
     let hooks = if skips_hooks { Hooks::default() } else { Hooks::of(latest, &["delete"])? };
-    CliError::check(hooks.faults(history.api, &[]).await?)?;
+    CliError::check(hooks.errors(history.api, &[]).await?)?;
     // Once it has begun, what these hooks need may be gone.
     if !has_begun {
-        hooks.run("pre-delete", history, pace.patience(), out).await.map_err(stays)?;
+        hooks.run("pre-delete", history, hook_options.timeout(), out).await.map_err(stays)?;
     }
     let count = history.revisions.len();
     history.mark(count - 1, Status::Uninstalling, Some(UNDERWAY.into())).await?;
-    remove_objects(history, (waits || hooks.has("post-delete")).then(|| pace.patience()), out).await?;
-    hooks.run("post-delete", history, pace.patience(), out).await.map_err(stays)?;
+    remove_objects(history, (waits || hooks.has("post-delete")).then(|| hook_options.timeout()), out).await?;
+    hooks.run("post-delete", history, hook_options.timeout(), out).await.map_err(stays)?;
     history.forget(count).await?;
     Ok(writeln!(out, "release {} is uninstalled", history.name)?)
 }
@@ -65,17 +70,18 @@ fn stays(cause: CliError) -> CliError {
     }
 }
 
-async fn remove_objects(history: &History<'_>, patience: Option<Span>, out: Out<'_>) -> Result<(), CliError> {
-    let (mut progress, mut going) = (Progress::new(out), Vec::new());
+async fn remove_objects(history: &History<'_>, timeout: Option<Span>, out: Out<'_>) -> Result<(), CliError> {
+    let mut progress = Progress::new(out);
+    let mut going = Vec::new();
     for object in objects::leftovers(history.releases(), &[])? {
-        history.check_lead().await?;
-        let propagation = if patience.is_some() && object.kind == Kind::Job { "Foreground" } else { "Background" };
+        history.check_not_overtaken().await?;
+        let propagation = if timeout.is_some() && object.kind == Kind::Job { "Foreground" } else { "Background" };
         if let Some(uid) = object.remove(history.api, propagation).await? {
             progress.line(format_args!("{} deleted", object.reference()));
             going.push((Selection::new(object.kind, object.key), uid));
         }
     }
-    if let Some(deadline) = patience.map(|patience| Instant::now() + patience.0) {
+    if let Some(deadline) = timeout.map(|timeout| Instant::now() + timeout.0) {
         for (object, uid) in going {
             wait::until_gone(history.api, &object, &uid, deadline).await?;
         }

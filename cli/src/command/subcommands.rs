@@ -3,8 +3,8 @@
 use crate::session::Globals;
 use crate::{
     CliError, Out, about, apply, chart, cluster, completion, context, create, debug, delete, describe, doctor, edit,
-    events, exec, explain, fence, get, init, jobs, keyring, logs, manifests, nodes, orders, raw, snapshot, token, top,
-    ui, volume, wait,
+    events, exec, explain, fence, get, init, jobs, keyring, logs, manifests, nodes, raw, snapshot, task_control, token,
+    top, ui, volume, wait,
 };
 
 pub(super) struct Group {
@@ -52,8 +52,8 @@ commands! {
         Events(events::Events),
         Top(top::Top),
         Exec(exec::Exec),
-        Restart(orders::Restart),
-        Signal(orders::SendSignal),
+        Restart(task_control::Restart),
+        Signal(task_control::SendSignal),
         Evict(jobs::Evict),
         Ui(ui::Ui),
     }

@@ -8,7 +8,8 @@ pub(super) fn parse(
     environment: impl Fn(&str) -> Option<String>,
 ) -> Result<BTreeMap<String, String>, (usize, String)> {
     let text = orch_manifest_parser::decode_text(bytes).map_err(|problem| (problem.line, problem.message))?;
-    let (mut variables, mut lines) = (BTreeMap::new(), (1..).zip(text.split('\n')));
+    let mut variables = BTreeMap::new();
+    let mut lines = (1..).zip(text.split('\n'));
     while let Some((number, line)) = lines.next() {
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {

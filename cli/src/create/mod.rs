@@ -105,7 +105,8 @@ impl Create {
             let key = ObjectKey::new(if info.namespaced { &session.namespace } else { "" }, &name);
             object = send(&session.api, kind, &key, &object, self.dry_run.is_some()).await?;
         }
-        let (reference, note) = (kinds::reference(kind, &name), if self.dry_run.is_some() { " (dry run)" } else { "" });
+        let reference = kinds::reference(kind, &name);
+        let note = if self.dry_run.is_some() { " (dry run)" } else { "" };
         let printed = match self.output {
             None => format!("{reference} created{note}\n"),
             Some(Format::Name) => format!("{reference}\n"),
@@ -151,11 +152,12 @@ impl What {
 
 impl Registry {
     fn contents(self) -> Result<Value, CliError> {
-        let password = match self.docker_password_stdin {
-            true => String::from_utf8(read_file("-".as_ref())?)
+        let password = if self.docker_password_stdin {
+            String::from_utf8(read_file("-".as_ref())?)
                 .map(|text| Some(text.trim_end_matches(['\r', '\n']).to_owned()))
-                .map_err(|_| CliError::usage("the password is not UTF-8"))?,
-            false => self.docker_password,
+                .map_err(|_| CliError::usage("the password is not UTF-8"))?
+        } else {
+            self.docker_password
         };
         let given = [self.docker_server, self.docker_username, password].map(|one| one.filter(|one| !one.is_empty()));
         let [Some(server), Some(username), Some(password)] = given else {
@@ -171,7 +173,8 @@ impl Registry {
 fn check(kind: Kind, name: &str, object: &Value) -> Result<(), CliError> {
     let encoded = object.to_string();
     if encoded.len() > MAX_OBJECT_BYTES {
-        let (size, limit) = (encoded.len().div_ceil(1024), MAX_OBJECT_BYTES / 1024);
+        let size = encoded.len().div_ceil(1024);
+        let limit = MAX_OBJECT_BYTES / 1024;
         return Err(CliError::Usage(format!("the object takes {size} KiB as JSON, and the limit is {limit} KiB")));
     }
     let decoded = kind.decode(encoded.as_bytes()).map_err(|error| CliError::Usage(error.to_string()))?;

@@ -34,7 +34,8 @@ impl Sources {
             entries.push((key.into(), value.into()));
         }
         for source in &self.from_file {
-            match source.split_once('=').filter(|_| !Path::new(source).exists()) {
+            let keyed = if Path::new(source).exists() { None } else { source.split_once('=') };
+            match keyed {
                 Some((key, path)) => entries.push((key.into(), read_file(path.as_ref())?)),
                 None if source == "-" => return Err(CliError::usage("standard input needs a key: --from-file KEY=-")),
                 None => {

@@ -54,7 +54,8 @@ pub(crate) struct Debug {
 impl Debug {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         globals.refuse_namespace("debug")?;
-        let (api, now) = (globals.connect()?.api, Time::now().whole_seconds());
+        let api = globals.connect()?.api;
+        let now = Time::now().whole_seconds();
         let name = format!("orch-debug-{}", now.to_string().replace([':', '-'], ""));
         let path = self.output_file.unwrap_or_else(|| format!("{name}.tar.gz").into());
         let unwritable = |cause| CliError::Write { path: path.clone(), cause };
@@ -90,7 +91,9 @@ impl Debug {
         }
         if !missing.is_empty() {
             add("missing.txt", (missing.join("\n") + "\n").as_bytes())?;
-            missing.iter().for_each(|line| text::note(format_args!("warning: the bundle lacks {line}")));
+            for line in missing.iter() {
+                text::note(format_args!("warning: the bundle lacks {line}"));
+            }
         }
         let bytes = archive.into_inner().and_then(GzEncoder::finish).map_err(unwritable)?;
         let draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
@@ -104,7 +107,10 @@ impl Debug {
 
 async fn objects(api: &Api, kind: Kind, keeps_messages: bool) -> Result<Value, orch_client::ClientError> {
     let mut items = api.json::<List<Value>>(|| Request::get(kind.path(&Default::default()))).await?.items;
-    let (redactor, schema) = (Redactor { kind, keeps_messages }, kind.schema());
-    items.iter_mut().for_each(|object| redactor.clean(object, &schema, ""));
+    let redactor = Redactor { kind, keeps_messages };
+    let schema = kind.schema();
+    for object in items.iter_mut() {
+        redactor.clean(object, &schema, "");
+    }
     Ok(items.into())
 }

@@ -37,10 +37,14 @@ impl Redactor {
             }
             // The user chose these keys, so they say nothing about their values.
             (Shape::Map(values), Value::Object(entries)) => {
-                entries.values_mut().for_each(|value| self.clean(value, values, ""));
+                for value in entries.values_mut() {
+                    self.clean(value, values, "");
+                }
             }
             (Shape::List(schema), Value::Array(items)) => {
-                items.iter_mut().for_each(|item| self.clean(item, schema, field));
+                for item in items.iter_mut() {
+                    self.clean(item, schema, field);
+                }
             }
             (Shape::Integer { .. } | Shape::Boolean | Shape::OneOf(_), _) | (_, Value::Null) => {}
             (Shape::Text, Value::String(text)) if text.is_empty() || self.keeps(schema, field) => {}

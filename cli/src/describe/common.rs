@@ -16,7 +16,8 @@ const MOST_ALLOCATIONS: usize = 50;
 pub(super) fn metadata(page: &mut Page, kind: &str, object: &Value) {
     let mut object = serde_json::json!({"metadata": object["metadata"]});
     patch::remove_record(&mut object);
-    let (key, metadata) = (key_of(&object), &object["metadata"]);
+    let key = key_of(&object);
+    let metadata = &object["metadata"];
     page.field("Name", key.name);
     page.field("Namespace", key.namespace);
     page.field("Kind", kind);
@@ -45,8 +46,8 @@ pub(super) fn general(page: &mut Page, object: &Value) {
 
 pub(super) fn conditions(page: &mut Page, conditions: &Conditions) {
     let rows = conditions.0.iter().map(|condition| {
-        let (name, status) =
-            (crate::text::of_value(&serde_json::json!(condition.r#type)), format!("{:?}", condition.status));
+        let name = crate::text::of_value(&serde_json::json!(condition.r#type));
+        let status = format!("{:?}", condition.status);
         let age = page.age(Some(condition.last_transition_time));
         [name, status, condition.reason.clone(), age, condition.message.clone()]
     });

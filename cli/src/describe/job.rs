@@ -1,7 +1,7 @@
 //! The description of a job.
 
 use orch_api::{Allocation, Job, Phase, TaskStatus};
-use orch_diagnosis::standing;
+use orch_diagnosis::job_state;
 
 use super::common::{command, conditions, most_telling};
 use super::network;
@@ -16,7 +16,9 @@ pub(super) fn describe(page: &mut Page, job: &Job, allocations: &[Allocation]) {
     let ended =
         [(status.succeeded, "succeeded"), (status.failed, "failed")].into_iter().filter(|(count, _)| *count > 0);
     let ended: String = ended.map(|(count, how)| format!(", {count} {how}")).collect();
-    let (wanted, placed, running) = (job.desired(), status.placed, status.running);
+    let wanted = job.desired();
+    let placed = status.placed;
+    let running = status.running;
     page.field("Instances", format_args!("{wanted} wanted, {placed} placed, {running} running{ended}"));
     page.field("Stopped", if spec.stopped { "yes" } else { "" });
     page.field("Updates", if status.controls.paused { "paused" } else { "" });
@@ -24,7 +26,7 @@ pub(super) fn describe(page: &mut Page, job: &Job, allocations: &[Allocation]) {
     if let Some(periodic) = &spec.periodic {
         let zone = if periodic.time_zone.is_empty() { "UTC" } else { &periodic.time_zone };
         page.fields("Schedule", periodic.schedules.iter().map(|schedule| format!("{schedule} ({zone})")));
-        page.field("Next launch", standing::next_launch(job).unwrap_or_default());
+        page.field("Next launch", job_state::next_launch(job).unwrap_or_default());
         page.field("Last launch", status.launches.as_ref().map_or("", |launches| &launches.last));
     }
     conditions(page, &status.conditions);
@@ -32,7 +34,8 @@ pub(super) fn describe(page: &mut Page, job: &Job, allocations: &[Allocation]) {
 
     let tasks = spec.groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
     let tasks = tasks.map(|(group, task)| {
-        let (cpu, memory) = (task.resources.cpu.to_string(), task.resources.memory.to_string());
+        let cpu = task.resources.cpu.to_string();
+        let memory = task.resources.memory.to_string();
         let runs = [task.image.as_str(), &command(task, 60)].join(" ").trim().into();
         [group.name.to_string(), group.count.to_string(), task.name.to_string(), cpu, memory, runs]
     });
@@ -71,7 +74,7 @@ fn rollouts_and_waits(page: &mut Page, job: &Job) {
     if groups().any(|group| group.rollout.is_some()) {
         let rows = groups().map(|group| {
             let good = group.good_version.map_or("-".into(), |version| version.to_string());
-            [group.name.to_string(), good, standing::progress(job, group)]
+            [group.name.to_string(), good, job_state::progress(job, group)]
         });
         page.table("Rollouts", ["GROUP", "GOOD VERSION", "PROGRESS"], rows.collect());
     }

@@ -38,7 +38,8 @@ impl Describe {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let session = globals.connect()?;
         let selections = self.targets.resolve_with_services(&session)?;
-        let (mut missing, mut has_printed) = (Vec::new(), false);
+        let mut missing = Vec::new();
+        let mut has_printed = false;
         let mut describer = Describer { api: &session.api, allocation_events: HashMap::new() };
         for selection in &selections {
             match selection.objects(&session.api).await {
@@ -47,9 +48,10 @@ impl Describe {
                         if std::mem::replace(&mut has_printed, true) {
                             writeln!(out, "\n")?;
                         }
-                        match selection.is_of_services {
-                            true => network::service(&object).write(out)?,
-                            false => describer.describe(selection.kind, &object).await?.write(out)?,
+                        if selection.is_of_services {
+                            network::service(&object).write(out)?
+                        } else {
+                            describer.describe(selection.kind, &object).await?.write(out)?
                         }
                     }
                 }

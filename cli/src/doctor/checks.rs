@@ -7,7 +7,7 @@ use orch_api::{ControllerName, Node, NodePhase, Release};
 
 use super::Level::{Problem, Warning};
 use super::Report;
-use super::survey::Survey;
+use super::observe::Observed;
 
 pub(super) const MEND_STORE: &str =
     "Read the server's log. Check that its disk has room, and that etcd has a quorum: `etcdctl endpoint health`.";
@@ -15,15 +15,15 @@ pub(super) const MEND_STORE: &str =
 const MOST_SKEW_SECONDS: f64 = 5.0;
 const MOST_NAMED: usize = 10;
 
-pub(super) fn judge(survey: &Survey, report: &mut Report) {
-    if survey.servers().next().is_none() {
+pub(super) fn judge(observed: &Observed, report: &mut Report) {
+    if observed.servers().next().is_none() {
         let advice = "It may be full. Read the server's log, and check its disk or, on etcd, `etcdctl alarm list`.";
         // Every leader would seem dead, too.
         return report.add(Problem, "store", "it can be read, but no server has written to it", advice);
     }
     report.pass("store", "it is read and written");
     for check in [servers, versions, leaders, clocks, nodes] {
-        check(survey, report);
+        check(observed, report);
     }
 }
 
@@ -38,33 +38,33 @@ fn listed(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
     }
 }
 
-fn servers(survey: &Survey, report: &mut Report) {
+fn servers(observed: &Observed, report: &mut Report) {
     // One that was killed and has started again leaves its old record for a while.
-    let is_served = |url: &str| survey.servers().any(|live| live.spec.url == url);
-    let silent = survey.members.iter().filter(|member| member.is_api_server() && !is_served(&member.spec.url));
+    let is_served = |url: &str| observed.servers().any(|live| live.spec.url == url);
+    let silent = observed.members.iter().filter(|member| member.is_api_server() && !is_served(&member.spec.url));
     if let Some(names) = listed(silent.map(|member| &member.metadata.name)) {
         let advice = "Start it, or mend its way to etcd. If it is gone for good, its record goes within two minutes.";
         report.add(Problem, "servers", format!("silent: {names}"), advice);
     }
-    for (url, error) in &survey.unready {
+    for (url, error) in &observed.unready {
         let advice = "Check its --advertise, and any firewall. Clients here cannot fail over to it.";
         report.add(Warning, "servers", format!("{url} is alive, but does not serve this machine: {error}"), advice);
     }
-    report.pass("servers", format!("{} ready", survey.servers().count()));
+    report.pass("servers", format!("{} ready", observed.servers().count()));
 }
 
-fn versions(survey: &Survey, report: &mut Report) {
-    let Some(version) = &survey.cluster.status.version else {
+fn versions(observed: &Observed, report: &mut Report) {
+    let Some(version) = &observed.cluster.status.version else {
         let advice = "The keyring controller gives it one. Run `orch controller keyring`, or `orch server`.";
         return report.add(Problem, "versions", "the cluster has no version, so it cannot store secrets", advice);
     };
-    let running = survey.members.iter().filter(|member| !member.spec.stopped);
+    let running = observed.members.iter().filter(|member| !member.spec.stopped);
     let releases: BTreeSet<_> = running.clone().map(|member| &member.spec.version).collect();
     if releases.len() > 1 {
         let text = format!("members run {}", listed(&releases).unwrap_or_default());
         report.add(Warning, "versions", text, "Finish the upgrade; `orchctl cluster status` shows who runs what.");
     }
-    if survey.cluster.spec.hold {
+    if observed.cluster.spec.hold {
         let advice = "Once there is no need to roll back, run `orchctl cluster release`.";
         report.add(Warning, "versions", format!("the cluster is held at {version}"), advice);
     }
@@ -75,13 +75,13 @@ fn versions(survey: &Survey, report: &mut Report) {
     }
     let is_newer = |node: &&Node| {
         let release = node.status.agent.as_ref().and_then(|agent| agent.version.parse::<Release>().ok());
-        release.as_ref() > survey.servers().map(|server| &server.spec.version).min()
+        release.as_ref() > observed.servers().map(|server| &server.spec.version).min()
     };
-    if let Some(names) = listed(survey.nodes.iter().filter(is_newer).map(|node| &node.metadata.name)) {
+    if let Some(names) = listed(observed.nodes.iter().filter(is_newer).map(|node| &node.metadata.name)) {
         report.add(Warning, "versions", format!("agents newer than a server: {names}"), "Upgrade the servers first.");
     }
     if let Some(names) =
-        listed(survey.nodes.iter().filter(|node| !node.knows(version.min(&own))).map(|node| &node.metadata.name))
+        listed(observed.nodes.iter().filter(|node| !node.knows(version.min(&own))).map(|node| &node.metadata.name))
     {
         let advice = "Upgrade them. Until then they get no work that uses anything newer.";
         report.add(Warning, "versions", format!("agents older than the cluster: {names}"), advice);
@@ -94,12 +94,13 @@ fn versions(survey: &Survey, report: &mut Report) {
     report.pass("versions", format!("the cluster is at {version}, and its members and orchctl run {own}"));
 }
 
-fn leaders(survey: &Survey, report: &mut Report) {
-    if let Some(names) = listed(ControllerName::ALL.iter().filter(|name| !survey.renewed.contains_key(name.as_str()))) {
+fn leaders(observed: &Observed, report: &mut Report) {
+    if let Some(names) = listed(ControllerName::ALL.iter().filter(|name| !observed.renewed.contains_key(name.as_str())))
+    {
         let advice = "Run `orch server`, or `orch controller NAME`. If one runs, read its log.";
         report.add(Problem, "leaders", format!("no leader for {names}"), advice);
     }
-    for member in survey.members.iter().filter(|member| !member.spec.stopped && !member.spec.failure.is_empty()) {
+    for member in observed.members.iter().filter(|member| !member.spec.stopped && !member.spec.failure.is_empty()) {
         let (check, advice) = if member.is_api_server() {
             ("store", "Read its log, and see `--etcd-compaction` in `orch server --help`.")
         } else {
@@ -110,12 +111,12 @@ fn leaders(survey: &Survey, report: &mut Report) {
     report.pass("leaders", format!("each of the {} controllers has one", ControllerName::ALL.len()));
 }
 
-fn clocks(survey: &Survey, report: &mut Report) {
+fn clocks(observed: &Observed, report: &mut Report) {
     let mut hosts = BTreeMap::new();
-    for (name, &ahead) in &survey.renewed {
-        let lease = survey.leases.iter().find(|lease| lease.metadata.name == *name);
+    for (name, &ahead) in &observed.renewed {
+        let lease = observed.leases.iter().find(|lease| lease.metadata.name == *name);
         let writer = lease.map_or(name, |lease| &lease.spec.holder);
-        if let Some(member) = survey.members.iter().find(|member| member.metadata.name == *writer) {
+        if let Some(member) = observed.members.iter().find(|member| member.metadata.name == *writer) {
             // A slow write only ever makes a clock look earlier.
             let latest = hosts.entry(&member.spec.host).or_insert(ahead);
             *latest = ahead.max(*latest);
@@ -128,7 +129,7 @@ fn clocks(survey: &Survey, report: &mut Report) {
         let advice = "Run NTP there and here. Tokens and periodic jobs go by these clocks.";
         report.add(Problem, "clocks", format!("against this machine, {skews}"), advice);
     }
-    let skewed = survey.nodes.iter().filter(|node| node.status.clock_ahead_seconds != 0 && !is_away(node));
+    let skewed = observed.nodes.iter().filter(|node| node.status.clock_ahead_seconds != 0 && !is_away(node));
     let skewed = skewed.map(|Node { metadata, status, .. }| {
         let ahead = status.clock_ahead_seconds;
         format!("{} is {} s {}", metadata.name, ahead.unsigned_abs(), if ahead > 0 { "ahead" } else { "behind" })
@@ -144,7 +145,7 @@ fn is_away(node: &Node) -> bool {
     node.status.phase != NodePhase::Ready || node.status.agent_stopped
 }
 
-fn nodes(Survey { nodes, .. }: &Survey, report: &mut Report) {
+fn nodes(Observed { nodes, .. }: &Observed, report: &mut Report) {
     if nodes.is_empty() {
         report.add(Warning, "nodes", "there are none", "Run `orch agent` on a machine, with a server's join-token.");
     }
@@ -169,24 +170,27 @@ mod tests {
     use super::*;
 
     /// Two servers on the hosts `a` and `b`, and a node.
-    fn healthy() -> Survey {
-        let mut survey = Survey { nodes: vec![Node::default()], ..Survey::default() };
-        survey.cluster.status.version = Some(Release::current());
-        survey.nodes[0].status.phase = NodePhase::Ready;
+    fn healthy() -> Observed {
+        let mut observed = Observed { nodes: vec![Node::default()], ..Observed::default() };
+        observed.cluster.status.version = Some(Release::current());
+        observed.nodes[0].status.phase = NodePhase::Ready;
         for host in ["a", "b"] {
             let mut member = Member::default();
-            (member.metadata.name, member.spec.host, member.spec.url) = (host.into(), host.into(), host.into());
-            (member.spec.component, member.spec.version) = (Member::API_SERVER.into(), Release::current());
-            survey.members.push(member);
+            member.metadata.name = host.into();
+            member.spec.host = host.into();
+            member.spec.url = host.into();
+            member.spec.component = Member::API_SERVER.into();
+            member.spec.version = Release::current();
+            observed.members.push(member);
         }
         let names = ControllerName::ALL.iter().map(|name| name.as_str()).chain(["a", "b"]);
-        survey.renewed = names.map(|name| (name.into(), 0.0)).collect();
-        survey
+        observed.renewed = names.map(|name| (name.into(), 0.0)).collect();
+        observed
     }
 
     #[test]
     fn each_fault_is_one_finding_with_advice() {
-        type Harm = fn(&mut Survey);
+        type Harm = fn(&mut Observed);
         let cases: [(Harm, &str); 18] = [
             (|_| {}, ""),
             (|it| it.renewed.clear(), "problem store it can be read"),
@@ -214,9 +218,10 @@ mod tests {
             (|it| it.nodes[0].status.clock_ahead_seconds = -90, "problem clocks against the servers"),
         ];
         for (harm, expected) in cases {
-            let (mut survey, mut report) = (healthy(), Report::default());
-            harm(&mut survey);
-            judge(&survey, &mut report);
+            let mut observed = healthy();
+            let mut report = Report::default();
+            harm(&mut observed);
+            judge(&observed, &mut report);
             report.0.retain(|finding| finding.level != Level::Ok);
             let text = report.to_string();
             assert_eq!(text.lines().count(), if expected.is_empty() { 0 } else { 2 }, "{text}");

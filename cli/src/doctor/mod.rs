@@ -1,7 +1,7 @@
 //! `orchctl doctor`.
 
 mod checks;
-mod survey;
+mod observe;
 
 use std::fmt;
 
@@ -52,8 +52,8 @@ pub(crate) struct Report(Vec<Finding>);
 impl Report {
     pub(crate) async fn of(globals: &Globals) -> Self {
         let mut report = Self::default();
-        if let Some(survey) = survey::take(globals, &mut report).await {
-            checks::judge(&survey, &mut report);
+        if let Some(observed) = observe::cluster(globals, &mut report).await {
+            checks::judge(&observed, &mut report);
         }
         for check in ["connection", "credentials", "store", "servers", "versions", "leaders", "clocks", "nodes"] {
             if !report.has(check) {

@@ -35,7 +35,8 @@ pub(crate) async fn each(
     if objects.is_empty() {
         note_none_found(selections);
     }
-    let (mut progress, mut failures) = (Progress::new(out), Vec::new());
+    let mut progress = Progress::new(out);
+    let mut failures = Vec::new();
     for (kind, object) in objects {
         let selection = Selection::new(kind, key_of(&object));
         let reference = kinds::reference(kind, &selection.key.name);
@@ -63,7 +64,9 @@ async fn one(
     mut live: Value,
     change: impl Fn(&Value) -> Result<Option<Value>, CliError>,
 ) -> Result<bool, CliError> {
-    let (mut backoff, mut round, mut may_have_changed) = (backoff(), 1, false);
+    let mut backoff = backoff();
+    let mut round = 1;
+    let mut may_have_changed = false;
     while let Some(mut patch) = change(&live)? {
         json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}}));
         let request = || Request::new(Method::PATCH, selection.kind.path(&selection.key)).merge_patch(&patch);

@@ -94,7 +94,8 @@ impl Exec {
         });
         let first = allocations.iter().min_by_key(|one| (!one.is_wanted(), &one.spec.group, one.spec.index));
         first.map(|allocation| allocation.metadata.key()).ok_or_else(|| {
-            let (task, name) = (self.task.as_ref().map(|task| format!(" {task:?}")).unwrap_or_default(), &job.name);
+            let task = self.task.as_ref().map(|task| format!(" {task:?}")).unwrap_or_default();
+            let name = &job.name;
             CliError::Unmet(format!("job {name:?} has no running task{task}; see `orchctl describe job {name}`"))
         })
     }
@@ -114,7 +115,8 @@ impl Exec {
 }
 
 async fn send_input(input: &Input) -> io::Result<()> {
-    let (mut stdin, mut buffer) = (tokio::io::stdin(), vec![0; exec::LONGEST_DATA]);
+    let mut stdin = tokio::io::stdin();
+    let mut buffer = vec![0; exec::LONGEST_DATA];
     loop {
         let count = stdin.read(&mut buffer).await?;
         let message = match count {
@@ -138,7 +140,9 @@ async fn send_sizes(input: Input, mut changes: tokio::signal::unix::Signal) {
 
 /// Writes off the runtime's thread, so that the connection stays alive while a pager holds up the output.
 async fn print_output(mut response: Response) -> Result<Ending, CliError> {
-    let (mut decoder, mut stdout, mut stderr) = (Decoder::default(), tokio::io::stdout(), tokio::io::stderr());
+    let mut decoder = Decoder::default();
+    let mut stdout = tokio::io::stdout();
+    let mut stderr = tokio::io::stderr();
     while let Some(chunk) = response.chunk().await? {
         decoder.push(&chunk);
         while let Some(Message { channel, data }) = decoder.pop() {

@@ -76,12 +76,14 @@ impl Get {
     }
 
     async fn tables(&self, api: &Api, selections: &[Selection], out: Out<'_>) -> Result<(), CliError> {
-        let (mut missing, mut has_printed) = (Vec::new(), false);
+        let mut missing = Vec::new();
+        let mut has_printed = false;
         let groups: Vec<_> = selections
             .chunk_by(|one, other| (one.kind, one.is_of_services) == (other.kind, other.is_of_services))
             .collect();
         for group in &groups {
-            let (mut columns, mut rows) = (Vec::new(), Vec::new());
+            let mut columns = Vec::new();
+            let mut rows = Vec::new();
             for selection in *group {
                 match selection.fetch(api, Form::Table).await {
                     Ok(mut table) => {
@@ -92,11 +94,13 @@ impl Get {
                     Err(error) => return Err(error),
                 }
             }
-            let Some(selection) = group.first().filter(|_| !rows.is_empty()) else { continue };
+            if rows.is_empty() {
+                continue;
+            }
             if std::mem::replace(&mut has_printed, true) && !self.no_headers {
                 writeln!(out)?;
             }
-            self.table(selection, &columns).with_kind_in_names(groups.len() > 1).write(out, &rows)?;
+            self.table(&group[0], &columns).with_kind_in_names(groups.len() > 1).write(out, &rows)?;
         }
         if !has_printed && missing.is_empty() {
             note_none_found(selections);
@@ -105,7 +109,8 @@ impl Get {
     }
 
     async fn objects(&self, api: &Api, selections: &[Selection], out: Out<'_>) -> Result<(), CliError> {
-        let (mut missing, mut items) = (Vec::new(), Vec::new());
+        let mut missing = Vec::new();
+        let mut items = Vec::new();
         for selection in selections {
             match selection.objects(api).await {
                 Ok(found) => items.extend(found.into_iter().map(|object| (selection, object))),
@@ -113,9 +118,13 @@ impl Get {
                 Err(error) => return Err(error),
             }
         }
-        items.iter_mut().for_each(|(_, object)| hide_ownership(object));
+        for (_, object) in items.iter_mut() {
+            hide_ownership(object);
+        }
         if self.output == Some(Format::Name) || matches!(selections, [only] if only.is_named()) {
-            items.iter().try_for_each(|(selection, object)| self.write_object(out, selection, object))?;
+            for (selection, object) in items.iter() {
+                self.write_object(out, selection, object)?;
+            }
         } else {
             let mut list = json!({"apiVersion": "v1", "kind": "List"});
             list["items"] = items.into_iter().map(|(_, object)| object).collect();
@@ -132,10 +141,16 @@ impl Get {
         let mut table = self.table(selection, &watch.columns);
         let mut items: Vec<_> = watch.items.values().cloned().collect();
         loop {
-            items.iter_mut().for_each(hide_ownership);
+            for item in &mut items {
+                hide_ownership(item);
+            }
             match self.form() {
                 Form::Table => table.write(out, &items)?,
-                Form::Objects => items.iter().try_for_each(|object| self.write_object(out, selection, object))?,
+                Form::Objects => {
+                    for object in &items {
+                        self.write_object(out, selection, object)?;
+                    }
+                }
             }
             out.flush()?;
             items = vec![watch.next().await?.item];

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use orch_api::{Allocation, Job, Kind, ObjectKey, Span, TaskState, TaskStatus, Uid, WaitReason};
 use orch_client::{ClientError, Request};
-use orch_diagnosis::standing::{self, Standing};
+use orch_diagnosis::job_state::{self, JobState};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{command, inputs};
@@ -30,13 +30,14 @@ struct Followed {
 
 /// Fails as soon as one job of a namespace is stuck, since others there may be waiting for it.
 pub(crate) async fn until_settled(api: &Api, jobs: &[ObjectKey], time: Span, out: Out<'_>) -> Result<(), CliError> {
-    let (deadline, mut progress) = (Instant::now() + time.0, Progress::new(out));
+    let deadline = Instant::now() + time.0;
+    let mut progress = Progress::new(out);
     let mut namespaces = BTreeMap::<_, BTreeMap<_, _>>::new();
     for key in jobs {
         namespaces.entry(&key.namespace).or_default().insert(key.clone(), Followed::default());
     }
     for (namespace, pending) in namespaces {
-        let only = pending.keys().next().filter(|_| pending.len() == 1).cloned();
+        let only = if pending.len() == 1 { pending.keys().next().cloned() } else { None };
         let selection = Selection::new(Kind::Job, only.unwrap_or_else(|| ObjectKey::new(namespace, "")));
         let watch = Watch::start(api, &selection, Form::Objects).await?;
         follow(api, watch, pending, deadline, &mut progress).await?;
@@ -61,14 +62,16 @@ async fn follow(
             let job = job.ok_or_else(|| CliError::Unmet(format!("{reference} was deleted")))?;
             let lines = lines(&job);
             let news = lines.iter().filter(|line| !followed.lines.contains(line));
-            news.for_each(|line| progress.line(text::printable(line)));
+            for line in news {
+                progress.line(text::printable(line));
+            }
             followed.lines = lines;
-            match Standing::of(&job) {
-                Standing::Unobserved | Standing::UnderWay => {}
+            match JobState::of(&job) {
+                JobState::Unobserved | JobState::UnderWay => {}
                 _ if !inputs::are_observed(api, &job).await? => {}
-                Standing::Stuck if is_verdict_outdated(api, &job).await? => {}
-                Standing::Stuck => return Err(failure(api, &job, "").await),
-                Standing::Settled(how) => {
+                JobState::Stuck if is_verdict_outdated(api, &job).await? => {}
+                JobState::Stuck => return Err(failure(api, &job, "").await),
+                JobState::Settled(how) => {
                     progress.line(format_args!("{reference} {how}"));
                     pending.remove(&key);
                 }
@@ -95,7 +98,7 @@ async fn is_verdict_outdated(api: &Api, job: &Job) -> Result<bool, CliError> {
     for reference in &job.spec.depends_on {
         let found = api.find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, &reference.job)).await?;
         let other = found.as_ref().map(typed::<Job>).transpose()?;
-        if other.is_some_and(|other| other.spec.periodic.is_some() || Standing::of(&other) == Standing::Stuck) {
+        if other.is_some_and(|other| other.spec.periodic.is_some() || JobState::of(&other) == JobState::Stuck) {
             return Ok(false);
         }
     }
@@ -103,25 +106,29 @@ async fn is_verdict_outdated(api: &Api, job: &Job) -> Result<bool, CliError> {
 }
 
 fn lines(job: &Job) -> Vec<String> {
-    let groups = job.status.groups.iter().filter(|_| job.is_observed());
-    let lines = groups.map(|group| {
-        let wait = group.waits.first().filter(|_| Standing::of(job) == Standing::UnderWay);
+    if !job.is_observed() {
+        return Vec::new();
+    }
+    let lines = job.status.groups.iter().map(|group| {
+        let wait = if JobState::of(job) == JobState::UnderWay { group.waits.first() } else { None };
         let wait = wait.map(|wait| format!("; {}", wait.message)).unwrap_or_default();
-        format!("{}/{}: {}{wait}", job.metadata.name, group.name, standing::progress(job, group))
+        format!("{}/{}: {}{wait}", job.metadata.name, group.name, job_state::progress(job, group))
     });
     lines.collect()
 }
 
 async fn failure(api: &Api, job: &Job, prefix: &str) -> CliError {
-    if let Some(wait) = standing::culprit(job).filter(|_| job.is_observed())
+    if job.is_observed()
+        && let Some(wait) = job_state::blocking_wait(job)
         && let Ok(Some(found)) =
             api.find(Kind::Allocation, &ObjectKey::new(&job.metadata.namespace, &wait.allocation)).await
         && let Ok(allocation) = typed::<Allocation>(&found)
     {
         note_tasks(api, &allocation).await;
     }
-    let (reference, mut headline) = (kinds::reference(Kind::Job, &job.metadata.name), standing::headline(job));
-    if matches!(Standing::of(job), Standing::Settled(_)) {
+    let reference = kinds::reference(Kind::Job, &job.metadata.name);
+    let mut headline = job_state::headline(job);
+    if matches!(JobState::of(job), JobState::Settled(_)) {
         headline = "waits for the scheduler to act on its changed inputs".into();
     }
     CliError::Unmet(format!("{prefix}{reference} {}; see {}", text::printable(&headline), command("why", job)))
@@ -138,7 +145,11 @@ async fn note_tasks(api: &Api, allocation: &Allocation) {
         text::note(format_args!("task {} of {}: {state}", task.name, allocation.metadata.name));
         if task.started_at.is_some() || task.exit_code.is_some() {
             match timeout(LOG_PATIENCE, last_lines(api, allocation, task)).await {
-                Ok(Ok(log)) => log.lines().for_each(|line| text::note(format_args!("  | {line:.500}"))),
+                Ok(Ok(log)) => {
+                    for line in log.lines() {
+                        text::note(format_args!("  | {line:.500}"));
+                    }
+                }
                 Ok(Err(error)) => text::note(format_args!("  its log cannot be read: {error}")),
                 Err(_) => text::note("  its log did not arrive in time"),
             }

@@ -22,10 +22,12 @@ async fn versions(Named { api, job, .. }: &Named) -> Result<Vec<(JobVersion, Val
 }
 
 pub(super) async fn list(named: &Named, out: Out<'_>) -> Result<(), CliError> {
-    let (versions, now) = (versions(named).await?, Time::now());
+    let versions = versions(named).await?;
+    let now = Time::now();
     let mut rows = vec![["VERSION", "AGE", "STATE", "CHANGE"].map(String::from).to_vec()];
     for (index, (version, _)) in versions.iter().enumerate() {
-        let (number, age) = (version.spec.version, orch_api::age(version.metadata.creation_timestamp, now));
+        let number = version.spec.version;
+        let age = orch_api::age(version.metadata.creation_timestamp, now);
         let change = history::summary(versions[..index].last().map(|(previous, _)| previous), version);
         let marks = history::marks(&named.job, number);
         let state = if marks.is_empty() { "-".into() } else { marks.join(",") };
@@ -35,15 +37,16 @@ pub(super) async fn list(named: &Named, out: Out<'_>) -> Result<(), CliError> {
 }
 
 pub(super) async fn undo(named: &Named, wanted: Option<u64>, out: Out<'_>) -> Result<(), CliError> {
-    let (job, versions) = (&named.job, versions(named).await?);
-    let number = wanted.or_else(|| history::way_back(job, versions.iter().map(|(version, _)| version).collect()));
+    let job = &named.job;
+    let versions = versions(named).await?;
+    let number = wanted.or_else(|| history::undo_target(job, versions.iter().map(|(version, _)| version).collect()));
     let Some((version, sent)) = versions.iter().find(|(version, _)| Some(version.spec.version) == number) else {
         let what = wanted.map_or("earlier version with other tasks, checks or services".into(), |number| {
             format!("version {number}")
         });
         return Err(named.refusal(&format!("has no {what}; see {}", command("rollout history", job))));
     };
-    let change = |live: &Value| match history::going_back(live, &sent["spec"]["template"]) {
+    let change = |live: &Value| match history::undo_patch(live, &sent["spec"]["template"]) {
         Some(_) if live["metadata"]["generation"] != job.metadata.generation => {
             Err(CliError::usage("someone changed it just now; look at its history again"))
         }

@@ -20,7 +20,9 @@ pub(crate) async fn concerned(api: &Api, objects: Vec<(Kind, ObjectKey)>) -> Res
             let reads = names.any(|(kind, name)| inputs.contains(&(kind, ObjectKey::new(namespace, name))));
             let is_running =
                 !job.spec.r#type.is_batch() && !job.spec.stopped && job.metadata.deletion_timestamp.is_none();
-            jobs.extend((reads && is_running).then(|| job.metadata.key()));
+            if reads && is_running {
+                jobs.insert(job.metadata.key());
+            }
         }
     }
     Ok(jobs.into_iter().collect())
@@ -28,7 +30,10 @@ pub(crate) async fn concerned(api: &Api, objects: Vec<(Kind, ObjectKey)>) -> Res
 
 /// Whether the status describes the inputs as they now are, so far as the caller may read them.
 pub(super) async fn are_observed(api: &Api, job: &Job) -> Result<bool, CliError> {
-    for group in job.spec.groups.iter().filter(|_| job.status.started) {
+    if !job.status.started {
+        return Ok(true);
+    }
+    for group in &job.spec.groups {
         let Some(observed) = job.status.group(&group.name).and_then(|status| status.inputs.as_ref()) else { continue };
         for (kind, name) in group.inputs() {
             let found = match api.find(kind, &ObjectKey::new(&job.metadata.namespace, name)).await {

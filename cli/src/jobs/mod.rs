@@ -48,10 +48,10 @@ impl Named {
         CliError::Usage(format!("{} {predicate}", self.reference()))
     }
 
-    async fn order(&mut self, orders: Orders) -> Result<(), CliError> {
-        let orders = Orders { uid: Some(self.job.metadata.uid), ..orders };
+    async fn set_controls(&mut self, controls: Orders) -> Result<(), CliError> {
+        let controls = Orders { uid: Some(self.job.metadata.uid), ..controls };
         let path = Kind::Job.path(&self.selection.key) + "/controls";
-        self.job = self.api.json(|| Request::post(&path).json(&orders)).await?;
+        self.job = self.api.json(|| Request::post(&path).json(&controls)).await?;
         Ok(())
     }
 
@@ -61,19 +61,19 @@ impl Named {
             return Err(self.refusal(&format!("is stopped; start it with {}", command("start", &self.job))));
         }
         let run = self.job.status.controls.run.checked_add(1).ok_or_else(|| self.refusal("has used up its runs"))?;
-        self.order(Orders { run: Some(run), ..Orders::default() }).await.map(|()| run)
+        self.set_controls(Orders { run: Some(run), ..Orders::default() }).await.map(|()| run)
     }
 
     /// Keeps `job` up to date until it is as described, or the time is up.
-    async fn await_briefly(&mut self, time: Duration, holds: impl Fn(&Job) -> bool) -> Result<(), CliError> {
-        if holds(&self.job) {
+    async fn await_briefly(&mut self, time: Duration, is_met: impl Fn(&Job) -> bool) -> Result<(), CliError> {
+        if is_met(&self.job) {
             return Ok(());
         }
         let mut watch = Watch::start(&self.api, &self.selection, Form::Objects).await?;
         let deadline = tokio::time::Instant::now() + time;
         loop {
             self.job = typed(watch.items.values().next().ok_or_else(|| self.selection.not_found())?)?;
-            if holds(&self.job) || tokio::time::timeout_at(deadline, watch.next()).await.ok().transpose()?.is_none() {
+            if is_met(&self.job) || tokio::time::timeout_at(deadline, watch.next()).await.ok().transpose()?.is_none() {
                 return Ok(());
             }
         }

@@ -2,7 +2,7 @@
 
 use orch_api::Span;
 use orch_api::wire::Orders;
-use orch_diagnosis::orders;
+use orch_diagnosis::controls;
 
 use super::{DEFAULT_TIMEOUT, Named, command, history, until_settled};
 use crate::session::Globals;
@@ -75,25 +75,27 @@ impl RolloutCommand {
             Resume { .. } => set_paused(&mut named, false).await?,
             Restart { .. } => named.run_again().await.map(|_| "restarting")?,
         };
-        let is_held = named.job.status.controls.paused && !matches!(self.action, Pause { .. });
-        let held = if is_held { format!(", after {}", command("rollout resume", &named.job)) } else { String::new() };
-        Ok(writeln!(out, "{} {verb}{held}", named.reference())?)
+        let is_paused = named.job.status.controls.paused && !matches!(self.action, Pause { .. });
+        let delay =
+            if is_paused { format!(", after {}", command("rollout resume", &named.job)) } else { String::new() };
+        Ok(writeln!(out, "{} {verb}{delay}", named.reference())?)
     }
 }
 
 /// Names the version whose canaries the status shows, so that one which is applied meanwhile is not promoted unseen.
 async fn promote(named: &mut Named) -> Result<&'static str, CliError> {
-    let (promoted, promoted_inputs) = (orders::promotable(&named.job), orders::promotable_inputs(&named.job));
+    let promoted = controls::promotable(&named.job);
+    let promoted_inputs = controls::promotable_inputs(&named.job);
     if promoted.is_none() && promoted_inputs.is_none() {
         return Err(named.refusal("has no canaries to promote"));
     }
-    named.order(Orders { promoted, promoted_inputs, ..Orders::default() }).await.map(|()| "promoted")
+    named.set_controls(Orders { promoted, promoted_inputs, ..Orders::default() }).await.map(|()| "promoted")
 }
 
 async fn set_paused(named: &mut Named, paused: bool) -> Result<&'static str, CliError> {
     if named.job.status.controls.paused == paused {
         return Ok("unchanged");
     }
-    named.order(Orders { paused: Some(paused), ..Orders::default() }).await?;
+    named.set_controls(Orders { paused: Some(paused), ..Orders::default() }).await?;
     Ok(if paused { "paused" } else { "resumed" })
 }

@@ -89,7 +89,8 @@ impl Run {
         let ObjectKey { namespace, name } = &named.selection.key;
         let labels = format!("{}={name}", Periodic::LAUNCH_LABEL);
         let launches = Selection { labels, ..Selection::new(Kind::Job, ObjectKey::new(namespace, "")) };
-        let (launches, suffix) = (launches.objects(&named.api).await?, format!("-run{run}"));
+        let launches = launches.objects(&named.api).await?;
+        let suffix = format!("-run{run}");
         let failure = match launches.iter().map(key_of).find(|key| key.name.ends_with(&suffix)) {
             Some(key) => return Ok(writeln!(out, "{} launched", kinds::reference(Kind::Job, &key.name))?),
             None if is_answered(&named.job) => "skipped the launch",

@@ -27,9 +27,10 @@ impl Why {
         let allocations = work::allocations_of(&named.job.metadata.key()).objects(&named.api).await?;
         let allocations = allocations.iter().map(typed::<Allocation>).collect::<Result<Vec<_>, _>>()?;
         let version = named.job.metadata.resource_version;
-        let is_stale = |job: &Job| job.metadata.resource_version == version && why::counts_the_dead(job, &allocations);
+        let is_stale = |job: &Job| job.metadata.resource_version == version && why::is_count_stale(job, &allocations);
         named.await_briefly(why::PATIENCE, |job| !is_stale(job)).await?;
-        let (job, mut related) = (&named.job, Vec::<Job>::new());
+        let job = &named.job;
+        let mut related = Vec::<Job>::new();
         for name in why::related(job) {
             let found = named.api.find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).await?;
             related.extend(found.as_ref().map(typed::<Job>).transpose()?);
@@ -50,6 +51,9 @@ impl Why {
                     .into(),
             );
         }
-        Ok(lines.iter().try_for_each(|line| writeln!(out, "{}", text::printable(line)))?)
+        for line in &lines {
+            writeln!(out, "{}", text::printable(line))?;
+        }
+        Ok(())
     }
 }

@@ -49,7 +49,9 @@ pub(super) async fn all(
     let from_start = Logs { tail: None, since: None, ..options.clone() };
     let mut waiting: VecDeque<_> = first.into_iter().map(|source| (source, options)).collect();
     let (sender, mut receiver) = mpsc::channel::<Lines>(16);
-    let (mut readers, mut failures, mut started) = (JoinSet::new(), Vec::new(), 0);
+    let mut readers = JoinSet::new();
+    let mut failures = Vec::new();
+    let mut started = 0;
     let mut is_over = nothing_more_starts(job.as_ref(), &allocations)?;
     if waiting.is_empty() && !is_over {
         text::note("Waiting for a task to start.");
@@ -110,7 +112,9 @@ fn has_ended(allocation: &Allocation) -> bool {
 
 /// Reads one task's log to its end.
 async fn read(api: Api, source: Source, mut options: Logs, sender: mpsc::Sender<Lines>) -> Result<(), CliError> {
-    let (mut place, mut backoff, mut failures_in_a_row) = (Place::default(), backoff(), 0);
+    let mut place = Place::default();
+    let mut backoff = backoff();
+    let mut failures_in_a_row = 0;
     loop {
         let before = place.last_time;
         let outcome = stream(&api, &source, &options, &mut place, &sender).await;
@@ -148,7 +152,8 @@ async fn read(api: Api, source: Source, mut options: Logs, sender: mpsc::Sender<
         place.rewind(outcome.is_err());
         if let Some(last) = place.last_time {
             let age = Duration::try_from(Timestamp::now().duration_since(last)).unwrap_or_default();
-            (options.tail, options.since) = (None, Some(Span(age + CLOCK_SLACK)));
+            options.tail = None;
+            options.since = Some(Span(age + CLOCK_SLACK));
         }
     }
 }

@@ -81,7 +81,8 @@ mod tests {
         let log = [(1, "a"), (2, "b"), (2, "b"), (2, "c"), (3, "d")];
         let log = log.map(|(second, text)| format!("2030-01-01T00:00:0{second}.000000000Z {text}"));
         for cut in 0..=log.len() {
-            let (mut place, mut printed) = (Place::default(), String::new());
+            let mut place = Place::default();
+            let mut printed = String::new();
             for connection in [&log[..cut], &log[..cut / 2], &log[..]] {
                 place.rewind(true);
                 printed.extend(connection.iter().filter_map(|line| Some(&line[place.advance(line.as_bytes())?..])));

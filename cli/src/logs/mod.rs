@@ -59,9 +59,11 @@ struct Subject {
 
 impl Subject {
     fn of(job: &Job) -> Self {
-        let (key, groups) = (job.metadata.key(), &job.spec.groups);
+        let key = job.metadata.key();
+        let groups = &job.spec.groups;
         let tasks = groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
-        let (allocations, is_per_node) = (work::allocations_of(&key), job.spec.r#type.is_per_node());
+        let allocations = work::allocations_of(&key);
+        let is_per_node = job.spec.r#type.is_per_node();
         Self { allocations, is_per_node, job: Some(key), expected: tasks.collect() }
     }
 }
@@ -153,11 +155,16 @@ impl Source {
         let mut lines = lines::Splitter::default();
         while let Some(chunk) = source::next_chunk(&mut response).await? {
             if is_labelled {
-                lines.push(&chunk).iter().try_for_each(|line| self.write_labelled(out, line))?;
+                for line in lines.push(&chunk).iter() {
+                    self.write_labelled(out, line)?;
+                }
             } else {
                 out.write_all(&chunk)?;
             }
         }
-        Ok(lines.finish().iter().try_for_each(|line| self.write_labelled(out, line))?)
+        if let Some(line) = lines.finish() {
+            self.write_labelled(out, &line)?;
+        }
+        Ok(())
     }
 }

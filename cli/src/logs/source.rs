@@ -53,9 +53,8 @@ pub(super) async fn next_chunk(response: &mut Response) -> Result<Option<Vec<u8>
 
 /// The tasks of an allocation that have a log to read.
 pub(super) fn of(allocation: &Allocation, options: &Logs) -> Vec<Source> {
-    let has_log = |task: &&TaskStatus| match options.previous {
-        true => task.restarts > 0,
-        false => task.started_at.is_some() || task.exit_code.is_some(),
+    let has_log = |task: &&TaskStatus| {
+        if options.previous { task.restarts > 0 } else { task.started_at.is_some() || task.exit_code.is_some() }
     };
     let tasks = allocation.status.tasks.iter().filter(has_log).filter(|task| options.wants(&task.name));
     tasks.map(|task| Source { allocation: allocation.metadata.key(), task: task.name.to_string() }).collect()
@@ -91,14 +90,19 @@ mod tests {
     fn allocation(name: &str, index: u32, sequence: u32, desired: Desired, has_started: bool) -> Allocation {
         let mut allocation = Allocation::default();
         allocation.metadata.name = name.into();
-        (allocation.spec.index, allocation.spec.sequence, allocation.spec.desired) = (index, sequence, desired);
+        allocation.spec.index = index;
+        allocation.spec.sequence = sequence;
+        allocation.spec.desired = desired;
         let started_at = has_started.then(Time::default);
         allocation.status.tasks.push(TaskStatus { name: "t".into(), started_at, ..TaskStatus::default() });
         allocation
     }
 
     fn names(allocations: &[Allocation], is_per_node: bool) -> Vec<String> {
-        let (target, task, tail, since) = (String::new(), None, None, None);
+        let target = String::new();
+        let task = None;
+        let tail = None;
+        let since = None;
         let options = Logs { target, task, tail, since, follow: false, timestamps: false, previous: false };
         current(allocations, is_per_node, &options).iter().map(Source::to_string).collect()
     }

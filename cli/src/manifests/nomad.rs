@@ -59,13 +59,14 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 impl Convert {
     /// One bad file does not keep the others from being printed.
     pub(crate) fn run(self, out: Out<'_>) -> Result<(), CliError> {
-        let (mut files, mut problems, mut separator) = (Vec::new(), Vec::new(), "");
+        let mut files = Vec::new();
+        let mut problems = Vec::new();
+        let mut separator = "";
         for source in &self.sources {
-            match source.as_os_str() != STANDARD_INPUT && source.is_dir() {
-                true => {
-                    find_jobs(source, &mut files).map_err(|cause| CliError::Read { path: source.clone(), cause })?
-                }
-                false => files.push(source.clone()),
+            if source.as_os_str() != STANDARD_INPUT && source.is_dir() {
+                find_jobs(source, &mut files).map_err(|cause| CliError::Read { path: source.clone(), cause })?
+            } else {
+                files.push(source.clone())
             }
         }
         if files.is_empty() {
@@ -76,7 +77,9 @@ impl Convert {
             match self.variables.convert(&file, &name, &bytes) {
                 Ok(Conversion { yaml, is_valid, .. }) => {
                     write!(out, "{}{yaml}", std::mem::replace(&mut separator, "---\n"))?;
-                    problems.extend((!is_valid).then(|| format!("{name}: orch would refuse the result; see above")));
+                    if !is_valid {
+                        problems.push(format!("{name}: orch would refuse the result; see above"));
+                    }
                 }
                 Err(CliError::Manifests(found)) => problems.push(found.to_string()),
                 Err(other) => return Err(other),
@@ -91,7 +94,8 @@ fn find_jobs(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     let mut entries = folder.read_dir()?.collect::<Result<Vec<_>, _>>()?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
     for entry in entries {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().to_lowercase();
         if name.starts_with('.') {
             continue;
         } else if entry.file_type()?.is_dir() {
@@ -159,7 +163,9 @@ impl NomadVariables {
         };
         let text = orch_text::decode(bytes).map_err(|error| refusal(name, error.line, &error.to_string()))?;
         let conversion = orch_nomad_importer::convert(name, &text, &options).map_err(|it| Problems(vec![it]))?;
-        conversion.notes.iter().for_each(|note| text::note(format_args!("{name}:{note}")));
+        for note in conversion.notes.iter() {
+            text::note(format_args!("{name}:{note}"));
+        }
         Ok(conversion)
     }
 

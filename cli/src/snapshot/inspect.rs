@@ -17,7 +17,8 @@ pub(super) fn read(path: &Path) -> Result<Summary, CliError> {
     let unusable = |cause| CliError::Snapshot { path: path.into(), cause };
     let mut file = File::open(path).map_err(unreadable)?;
     let mut meter = Meter::new("checked", Some(file.metadata().map_err(unreadable)?.len()));
-    let (mut decoder, mut chunk) = (Decoder::default(), vec![0; CHUNK_BYTES]);
+    let mut decoder = Decoder::default();
+    let mut chunk = vec![0; CHUNK_BYTES];
     loop {
         match file.read(&mut chunk).map_err(unreadable)? {
             0 => return decoder.finish().map_err(unusable),
@@ -37,7 +38,7 @@ pub(super) fn objects(summary: &Summary) -> impl Iterator<Item = (&String, u64)>
 
 pub(super) fn print(summary: &Summary, out: Out) -> Result<(), CliError> {
     let header = &summary.header;
-    let checksum: String = summary.checksum.iter().map(|byte| format!("{byte:02x}")).collect();
+    let checksum = hex::encode(summary.checksum);
     let facts = [
         ("Taken:", format!("{} ({} ago)", header.taken_at, orch_api::age(Some(header.taken_at), Time::now()))),
         ("Cluster:", header.cluster_id.to_string()),

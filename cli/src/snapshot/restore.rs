@@ -31,9 +31,12 @@ pub(super) async fn run(globals: &Globals, path: &Path, yes: bool, out: Out<'_>)
     let file = File::open(path).await.map_err(|cause| CliError::Read { path: path.into(), cause })?;
     let request = Request::new(Method::PUT, SNAPSHOT_PATH).header("content-type", "application/octet-stream");
     let sent = api.client.send(request.stream(chunks(file, summary.bytes)).timeout(PATIENCE)).await;
-    sent.map_err(|error: ClientError| match error.is_outcome_unknown() {
-        true => CliError::Unmet(format!("{error}\n{IN_DOUBT}")),
-        false => CliError::Unmet(format!("{error}\nnothing was changed")),
+    sent.map_err(|error: ClientError| {
+        if error.is_outcome_unknown() {
+            CliError::Unmet(format!("{error}\n{IN_DOUBT}"))
+        } else {
+            CliError::Unmet(format!("{error}\nnothing was changed"))
+        }
     })?;
     writeln!(out, "restored the cluster to {}", summary.header.taken_at)?;
     Ok(writeln!(out, "Nodes now confirm what they run; follow that with `orchctl get jobs -A -w`.")?)

@@ -26,7 +26,8 @@ pub(super) async fn run(api: &Api, path: &Path, out: Out<'_>) -> Result<(), CliE
         let broken = |cause| ClientError::Malformed(format!("the snapshot did not arrive whole: {cause}"));
         let stalled = |_| ClientError::Malformed("the snapshot stopped arriving".into());
         let mut response = api.client.send(Request::get(SNAPSHOT_PATH)).await?;
-        let (mut decoder, mut meter) = (Decoder::default(), Meter::new("saved", None));
+        let mut decoder = Decoder::default();
+        let mut meter = Meter::new("saved", None);
         while let Some(chunk) = tokio::time::timeout(LONGEST_PAUSE, response.chunk()).await.map_err(stalled)?? {
             decoder.push(&chunk).map_err(broken)?;
             draft.write_all(&chunk).map_err(unwritable)?;

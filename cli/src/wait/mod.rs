@@ -61,9 +61,13 @@ impl Wait {
                 .placed(&session.namespace, session.namespace_is_explicit)?;
             manifests.iter().map(|one| Selection::new(one.object.kind(), one.object.metadata().key())).collect()
         };
-        selections.iter().try_for_each(|selection| self.goal.check_possible(selection.kind))?;
-        let (deadline, mut progress) = (Instant::now() + self.timeout.0, Progress::new(out));
-        let (mut failures, mut has_found) = (Vec::new(), false);
+        for selection in selections.iter() {
+            self.goal.check_possible(selection.kind)?;
+        }
+        let deadline = Instant::now() + self.timeout.0;
+        let mut progress = Progress::new(out);
+        let mut failures = Vec::new();
+        let mut has_found = false;
         for selection in &selections {
             let watch = start(&session.api, selection, deadline).await?;
             if watch.items.is_empty() && selection.is_named() && self.goal != Goal::Deleted {
@@ -76,7 +80,10 @@ impl Wait {
                 |name: &str| progress.line(format_args!("{} condition met", kinds::reference(selection.kind, name)));
             failures.extend(until(watch, selection, pending, &self.goal, deadline, met).await.err());
         }
-        if let Some(first) = selections.first().filter(|_| !has_found && self.goal != Goal::Deleted) {
+        if !has_found
+            && self.goal != Goal::Deleted
+            && let Some(first) = selections.first()
+        {
             return Err(first.not_found());
         }
         CliError::check(failures)?;

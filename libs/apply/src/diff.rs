@@ -13,7 +13,8 @@ const LONGEST_SEARCH: Duration = Duration::from_millis(500);
 
 /// What a write changes of what a user asked for; empty if nothing. A Secret's values are never shown.
 pub fn of_object(kind: Kind, key: &ObjectKey, live: Option<&Value>, after: &Value) -> String {
-    let (mut before, mut after) = (live.map(patch::essence).unwrap_or_default(), patch::essence(after));
+    let mut before = live.map(patch::user_fields).unwrap_or_default();
+    let mut after = patch::user_fields(after);
     if kind == Kind::Secret {
         secret::mask(&mut before, &mut after);
     }

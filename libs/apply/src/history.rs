@@ -20,7 +20,7 @@ pub fn marks(job: &Job, version: u64) -> Vec<&'static str> {
         (groups().any(|group| group.good_version == Some(version)), "good"),
         (rollouts.any(|one| matches!(one.state, RolloutState::Failed | RolloutState::Reverted)), "failed"),
     ];
-    marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect()
+    marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect()
 }
 
 fn change(old: &JobSpec, new: &JobSpec) -> String {
@@ -30,7 +30,9 @@ fn change(old: &JobSpec, new: &JobSpec) -> String {
     }
     for group in &new.groups {
         let what = old.group(&group.name).map_or(vec!["added".into()], |old| group_change(old, group));
-        parts.extend((!what.is_empty()).then(|| format!("{}: {}", group.name, what.join(", "))));
+        if !what.is_empty() {
+            parts.push(format!("{}: {}", group.name, what.join(", ")));
+        }
     }
     let removed = old.groups.iter().filter(|group| new.group(&group.name).is_none());
     parts.extend(removed.map(|group| format!("{}: removed", group.name)));
@@ -44,14 +46,20 @@ fn group_change(old: &Group, new: &Group) -> Vec<String> {
     if parts.is_empty() && !old.runs_like(new) {
         parts.push("tasks changed".into());
     }
-    parts.extend((old.checks != new.checks).then(|| "checks changed".into()));
-    parts.extend((old.services != new.services).then(|| "services changed".into()));
-    parts.extend((old.count != new.count).then(|| format!("count {} to {}", old.count, new.count)));
+    if old.checks != new.checks {
+        parts.push("checks changed".into());
+    }
+    if old.services != new.services {
+        parts.push("services changed".into());
+    }
+    if old.count != new.count {
+        parts.push(format!("count {} to {}", old.count, new.count));
+    }
     parts
 }
 
 /// The merge patch that gives the job `live` an earlier version's template. None if it has that already.
-pub fn going_back(live: &Value, template: &Value) -> Option<Value> {
+pub fn undo_patch(live: &Value, template: &Value) -> Option<Value> {
     // Going back neither starts nor stops a job.
     let mut template = template.clone();
     json_patch::merge(&mut template, &json!({"stopped": live["spec"]["stopped"]}));
@@ -61,7 +69,7 @@ pub fn going_back(live: &Value, template: &Value) -> Option<Value> {
 }
 
 /// Versions that only scaled, stopped or started the job are passed over.
-pub fn way_back(job: &Job, versions: Vec<&JobVersion>) -> Option<u64> {
+pub fn undo_target(job: &Job, versions: Vec<&JobVersion>) -> Option<u64> {
     let runs_alike = |old: &JobSpec| {
         let is_kept = |group: &Group| old.group(&group.name).is_some_and(|old| old.serves_like(group));
         old.groups.len() == job.spec.groups.len() && job.spec.groups.iter().all(is_kept)
@@ -78,6 +86,9 @@ fn replacing(live: &Value, wanted: &Value) -> Value {
     let fields = old.keys().chain(new.keys()).map(|name| (name.clone(), replacing(&live[name], &wanted[name])));
     Value::Object(Map::from_iter(fields))
 }
+
+pub use undo_patch as going_back; // TEMPORARY
+pub use undo_target as way_back; // TEMPORARY
 
 #[cfg(test)]
 mod tests {
@@ -96,9 +107,9 @@ mod tests {
         });
         for (good_version, expected) in [(Some(1), 1), (Some(4), 2), (None, 2)] {
             job.status.groups = vec![GroupStatus { good_version, ..GroupStatus::default() }];
-            assert_eq!(way_back(&job, versions.iter().collect()), Some(expected), "{good_version:?}");
+            assert_eq!(undo_target(&job, versions.iter().collect()), Some(expected), "{good_version:?}");
         }
-        assert_eq!(way_back(&job, versions[2..].iter().collect()), None);
+        assert_eq!(undo_target(&job, versions[2..].iter().collect()), None);
         assert_eq!(change(&versions[1].spec.template, &versions[3].spec.template), "web: image c, count 1 to 5");
     }
 

@@ -12,7 +12,7 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 const HEADROOM_BYTES: usize = 32 << 10;
 
 /// What a file asks for.
-pub struct Wish {
+pub struct AppliedConfig {
     kind: Kind,
     /// The fields that the file gives, spelled as the server spells them.
     fields: Value,
@@ -20,7 +20,7 @@ pub struct Wish {
     object: Value,
 }
 
-impl Wish {
+impl AppliedConfig {
     pub fn new(manifest: &Manifest) -> Self {
         let kind = manifest.object.kind();
         let mut fields = respelled(&manifest.written, &json!(manifest.object));
@@ -95,11 +95,11 @@ impl Wish {
 
 /// Whether a write changed anything that a user asked for.
 pub fn differs(before: &Value, after: &Value) -> bool {
-    essence(before) != essence(after)
+    user_fields(before) != user_fields(after)
 }
 
 /// An object without what the server and `apply` keep for themselves.
-pub fn essence(object: &Value) -> Value {
+pub fn user_fields(object: &Value) -> Value {
     let mut object = object.clone();
     let metadata = ["resourceVersion", "generation", "uid", "creationTimestamp", "managedFields"];
     let metadata: Value = metadata.into_iter().map(|field| (field, Value::Null)).collect();
@@ -150,7 +150,9 @@ fn outline(value: &Value) -> Value {
 fn three_way(last_applied: &Value, wanted: &Value, live: &Value) -> Map<String, Value> {
     let mut patch = Map::new();
     for key in [wanted, last_applied].into_iter().filter_map(Value::as_object).flat_map(Map::keys) {
-        let (before, wanted, live) = (&last_applied[key], &wanted[key], &live[key]);
+        let before = &last_applied[key];
+        let wanted = &wanted[key];
+        let live = &live[key];
         if live.is_object() && (wanted.is_object() || wanted.is_null()) {
             // Key by key, even when the whole map left the file: others may have put entries in it.
             let inner = three_way(before, wanted, live);
@@ -164,107 +166,8 @@ fn three_way(last_applied: &Value, wanted: &Value, live: &Value) -> Map<String, 
     patch
 }
 
+pub use AppliedConfig as Wish; // TEMPORARY
+pub use user_fields as essence; // TEMPORARY
+
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn wish_of(text: &str) -> Wish {
-        Wish::new(&orch_manifest_parser::read("test", text.as_bytes()).unwrap()[0])
-    }
-
-    fn wish(metadata: &str, spec: &str, task: &str) -> Wish {
-        let groups = format!("groups: [{{name: g, tasks: [{{name: t, command: [x], {task}}}]}}]");
-        let head = "apiVersion: orch.dev/v1\nkind: Job";
-        wish_of(&format!("{head}\nmetadata: {{name: a, namespace: default, {metadata}}}\nspec: {{{groups}, {spec}}}"))
-    }
-
-    /// What a server stores for a patch.
-    fn patched(live: &Value, patch: &Value) -> Value {
-        let mut merged = live.clone();
-        json_patch::merge(&mut merged, patch);
-        json!(Kind::Job.decode(merged.to_string().as_bytes()).unwrap())
-    }
-
-    fn created(wish: &Wish) -> Value {
-        patched(wish.object(), &json!({"metadata": {"resourceVersion": "7"}, "status": {"running": 1}}))
-    }
-
-    #[test]
-    fn the_same_job_written_differently_needs_no_write() {
-        let live = created(&wish("", "", "resources: {cpu: 0.5}"));
-        for (metadata, spec, task) in [
-            ("", "", "resources: {cpu: 500m}"),
-            ("labels: {}, annotations: null", "", "resources: {cpu: .50, memory: 128Mi}, args: [], env: ~"),
-            ("", "type: service", "resources: {cpu: 0.5}, stop: {timeout: 10000ms}"),
-        ] {
-            assert_eq!(wish(metadata, spec, task).patch(&live), None, "{task}");
-        }
-        assert_eq!(wish_of(&orch_yaml::to_yaml(&live)).patch(&live), None);
-    }
-
-    #[test]
-    fn what_left_the_file_goes_and_what_others_set_stays() {
-        let live = created(&wish("labels: {mine: a}, annotations: {note: b}", "", "env: {A: b}"));
-        let live = patched(&live, &json!({"metadata": {"labels": {"theirs": "c"}, "annotations": {"seen": "d"}}}));
-        let bare = wish("", "", "");
-        let after = patched(&live, &bare.patch(&live).unwrap());
-        assert_eq!(after["metadata"]["labels"], json!({"theirs": "c"}));
-        assert_eq!(after["metadata"]["annotations"], json!({"seen": "d", LAST_APPLIED: record_of(bare.object())}));
-        assert_eq!(after["spec"]["groups"][0]["tasks"][0]["env"], Value::Null);
-        assert!(differs(&live, &after));
-        assert_eq!(bare.patch(&after), None);
-    }
-
-    #[test]
-    fn taking_over_a_label_is_recorded_but_is_no_change() {
-        let live = patched(&created(&wish("", "", "")), &json!({"metadata": {"labels": {"team": "web"}}}));
-        let after = patched(&live, &wish("labels: {team: web}", "", "").patch(&live).unwrap());
-        assert!(!differs(&live, &after));
-        assert_eq!(wish("", "", "").patch(&after).unwrap()["metadata"]["labels"], json!({"team": null}));
-    }
-
-    #[test]
-    fn a_change_behind_the_files_back_is_undone_whatever_the_record_holds() {
-        let file = wish("", "", "");
-        for record in [record_of(file.object()).clone(), json!("not JSON"), json!("[1]"), Value::Null] {
-            let mut live = patched(&created(&file), &record_patch(&record));
-            live["spec"]["groups"][0]["distinctNodes"] = true.into();
-            assert_eq!(patched(&live, &file.patch(&live).unwrap()), created(&file));
-        }
-    }
-
-    #[test]
-    fn a_file_without_a_count_says_nothing_of_it() {
-        let file = wish("", "", "");
-        let mut live = created(&file);
-        live["spec"]["groups"][0]["count"] = 5.into();
-        assert_eq!(file.patch(&live), None);
-        assert_eq!(wish("", "", "args: [a]").patch(&live).unwrap()["spec"]["groups"][0].get("count"), None);
-        let counted = wish_of(&orch_yaml::to_yaml(&created(&file)));
-        assert_eq!(counted.patch(&live).unwrap()["spec"]["groups"][0]["count"], 1);
-    }
-
-    #[test]
-    fn a_secrets_values_are_compared_but_never_recorded() {
-        let secret = |body: &str| wish_of(&format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: s}}\n{body}"));
-        let file = secret("stringData: {a: hunter2}\ndata: {b: c3dvcmQ=}");
-        let mut live = file.object().clone();
-        assert_eq!(live["data"], json!({"a": "aHVudGVyMg==", "b": "c3dvcmQ="}));
-        let record: Value = serde_json::from_str(record_of(&live).as_str().unwrap()).unwrap();
-        assert_eq!((&record["stringData"], &record["data"]), (&json!({"a": ""}), &json!({"b": ""})));
-        assert_eq!(file.patch(&live), None);
-
-        live["data"]["theirs"] = "eA==".into();
-        assert_eq!(secret("stringData: {b: x}").patch(&live).unwrap()["data"], json!({"a": null, "b": "eA=="}));
-    }
-
-    #[test]
-    fn a_large_object_keeps_only_an_outline() {
-        let task = format!("env: {{A: {}}}", "x".repeat(MAX_OBJECT_BYTES * 3 / 4));
-        let large = wish("labels: {mine: a}", "", &task);
-        let live = created(&large);
-        assert!(live.to_string().len() < MAX_OBJECT_BYTES);
-        assert_eq!(large.patch(&live), None);
-        assert_eq!(wish("", "", &task).patch(&live).unwrap()["metadata"]["labels"], json!({"mine": null}));
-    }
-}
+mod tests;

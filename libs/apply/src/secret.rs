@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 pub(crate) fn blank_values(secret: &mut Value) {
     for field in ["data", "stringData"] {
         let values = secret.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten();
-        values.for_each(|(_, value)| *value = "".into());
+        for (_, value) in values {
+            *value = "".into();
+        }
     }
 }
 
@@ -24,7 +26,8 @@ pub(crate) fn encode_plain_values(secret: &mut Value) {
 
 /// Replaces each value with a mark that says only whether it changes.
 pub(crate) fn mask(before: &mut Value, after: &mut Value) {
-    let (old, new) = (before["data"].clone(), after["data"].clone());
+    let old = before["data"].clone();
+    let new = after["data"].clone();
     for (secret, other, mark) in [(before, new, "*** (before)"), (after, old, "*** (after)")] {
         for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
             *value = if other.get(key).is_some_and(|other| other != value) { mark } else { "***" }.into();

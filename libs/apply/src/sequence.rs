@@ -17,7 +17,8 @@ pub fn waves<T>(items: Vec<T>, object_of: impl Fn(&T) -> (Kind, ObjectKey, &Valu
     let objects: Vec<_> = items.iter().map(object_of).collect();
     let jobs = objects.iter().enumerate().filter(|(_, (kind, ..))| *kind == Kind::Job);
     let places: BTreeMap<_, _> = jobs.clone().map(|(index, (_, key, _))| (key, index)).collect();
-    let (mut awaited, mut dependents) = (vec![0_usize; items.len()], vec![Vec::new(); items.len()]);
+    let mut awaited = vec![0_usize; items.len()];
+    let mut dependents = vec![Vec::new(); items.len()];
     for (index, (_, key, job)) in jobs.clone() {
         let names = job["spec"]["dependsOn"].as_array().into_iter().flatten().filter_map(|one| one["job"].as_str());
         for dependency in names.filter_map(|name| places.get(&ObjectKey::new(&key.namespace, name))) {
@@ -38,13 +39,17 @@ pub fn waves<T>(items: Vec<T>, object_of: impl Fn(&T) -> (Kind, ObjectKey, &Valu
             ranks[index] = rank;
             for &dependent in &dependents[index] {
                 awaited[dependent] -= 1;
-                free.extend((awaited[dependent] == 0).then_some(dependent));
+                if awaited[dependent] == 0 {
+                    free.push(dependent);
+                }
             }
         }
         rank += 1;
     }
     let mut waves = BTreeMap::<_, Vec<_>>::new();
-    ranks.into_iter().zip(items).for_each(|(rank, item)| waves.entry(rank).or_default().push(item));
+    for (rank, item) in ranks.into_iter().zip(items) {
+        waves.entry(rank).or_default().push(item);
+    }
     waves.into_values().collect()
 }
 

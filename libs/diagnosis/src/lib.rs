@@ -1,10 +1,10 @@
 //! The state of a job, and the outcome of a write, in the words that orchctl and the console both use. No I/O.
 
 pub mod conflicts;
-pub mod orders;
+pub mod controls;
+pub mod job_state;
 pub mod plan;
 pub mod refusal;
-pub mod standing;
 pub mod why;
 
 use orch_api::{Job, Namespace};
@@ -16,3 +16,6 @@ pub fn command(verb: &str, job: &Job) -> String {
         namespace => format!("`orchctl {verb} {} -n {namespace}`", job.metadata.name),
     }
 }
+
+pub use controls as orders; // TEMPORARY
+pub use job_state as standing; // TEMPORARY

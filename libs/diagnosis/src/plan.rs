@@ -1,4 +1,4 @@
-//! What came of rehearsing a write, in words.
+//! What came of a dry run, in words.
 
 use orch_api::wire::{GroupPlan, JobPlan};
 use orch_api::{Job, Reason, Status};
@@ -7,7 +7,7 @@ use orch_manifest_parser::{Manifest, Problem};
 const MOST_VICTIMS_NAMED: usize = 10;
 
 /// The server's refusal of an object, at the lines of its file. `reference` names the object.
-pub fn objections(manifest: &Manifest, reference: &str, refusal: &Status) -> Vec<Problem> {
+pub fn problems_of(manifest: &Manifest, reference: &str, refusal: &Status) -> Vec<Problem> {
     let causes = refusal.details.as_ref().map_or(&[][..], |details| &details.causes);
     let info = manifest.object.kind().info();
     if refusal.reason == Reason::NotFound && refusal.details.is_none() {
@@ -36,7 +36,9 @@ pub fn describe(job: &Job, plan: &JobPlan) -> Vec<String> {
     }
     for group in &plan.groups {
         lines.push(format!("group {}: {}", group.name, counts(group)));
-        lines.extend((!group.why.is_empty()).then(|| format!("  {}", group.why)));
+        if !group.why.is_empty() {
+            lines.push(format!("  {}", group.why));
+        }
     }
     let mut victims: Vec<_> = plan.preempt.iter().take(MOST_VICTIMS_NAMED).map(ToString::to_string).collect();
     let unnamed = [(plan.preempt.len() - victims.len(), "more"), (plan.preempt_elsewhere, "in other namespaces")];
@@ -62,3 +64,5 @@ fn counts(group: &GroupPlan) -> String {
     let parts: Vec<_> = parts.collect();
     if parts.is_empty() { "nothing would start or stop".into() } else { parts.join(", ") }
 }
+
+pub use problems_of as objections; // TEMPORARY

@@ -2,7 +2,9 @@
 
 /// The words of a message, and its manifests as one YAML stream.
 pub fn split(message: &str) -> (String, String) {
-    let (mut words, mut manifests, mut rest) = (String::new(), Vec::new(), message);
+    let mut words = String::new();
+    let mut manifests = Vec::new();
+    let mut rest = message;
     while let Some((before, after)) = rest.split_once("\n---\n")
         && let Some((manifest, after)) = after.split_once("\n...")
     {

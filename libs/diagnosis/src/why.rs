@@ -5,7 +5,7 @@ use std::time::Duration;
 use orch_api::{Allocation, GroupStatus, Job, Overlap, Periodic, RolloutState, Time, WaitReason};
 
 use crate::command;
-use crate::standing::{self, Standing};
+use crate::job_state::{self, JobState};
 
 /// A controller that leads has answered long before this.
 pub const PATIENCE: Duration = Duration::from_secs(3);
@@ -23,9 +23,9 @@ pub fn related(job: &Job) -> Vec<&str> {
 
 /// The verdict, and then the details and advice. `related` are those of the [`related`] jobs that exist.
 pub fn explain(job: &Job, related: &[Job]) -> Vec<String> {
-    let mut lines = account(job);
+    let mut lines = summary(job);
     for name in awaited(job) {
-        let state = find(related, name).map_or("does not exist".into(), standing::headline);
+        let state = find(related, name).map_or("does not exist".into(), job_state::headline);
         lines.push(format!("It depends on {name}, which {state}"));
     }
     if let Some(periodic) = &job.spec.periodic {
@@ -48,23 +48,24 @@ fn find<'a>(jobs: &'a [Job], name: &str) -> Option<&'a Job> {
     jobs.iter().find(|job| job.metadata.name == name)
 }
 
-fn account(job: &Job) -> Vec<String> {
+fn summary(job: &Job) -> Vec<String> {
     let has_waits = job.status.groups.iter().any(|group| !group.waits.is_empty());
-    let state = match Standing::of(job) {
-        Standing::Unobserved => {
+    let state = match JobState::of(job) {
+        JobState::Unobserved => {
             return vec![
                 format!("{} waits for the scheduler, which has not acted on its latest change.", job.metadata.name),
                 format!("Most likely no scheduler is leading. {CHECK_LEADERS}"),
             ];
         }
-        Standing::Stuck if has_waits => "is stuck until someone acts".into(),
-        Standing::UnderWay if has_waits => "is waiting".into(),
-        Standing::Settled(how) if job.spec.stopped => format!("{how}; {} starts it", command("start", job)),
-        _ => standing::headline(job),
+        JobState::Stuck if has_waits => "is stuck until someone acts".into(),
+        JobState::UnderWay if has_waits => "is waiting".into(),
+        JobState::Settled(how) if job.spec.stopped => format!("{how}; {} starts it", command("start", job)),
+        _ => job_state::headline(job),
     };
     let mut lines = vec![format!("{} {state}.", job.metadata.name)];
-    for group in job.status.groups.iter().filter(|_| !job.spec.stopped) {
-        lines.push(format!("Group {}: {}", group.name, standing::progress(job, group)));
+    let groups = if job.spec.stopped { &[] } else { &job.status.groups[..] };
+    for group in groups {
+        lines.push(format!("Group {}: {}", group.name, job_state::progress(job, group)));
         // After a failure the old instances are meant to stay.
         let has_failed = group.waits.iter().any(|wait| wait.reason == WaitReason::RolloutFailed);
         let waits = group.waits.iter().filter(|wait| !has_failed || wait.reason != WaitReason::Updating);
@@ -87,14 +88,14 @@ fn account(job: &Job) -> Vec<String> {
         let verb = if job.spec.r#type.is_batch() { "run" } else { "rollout restart" };
         lines.push(format!("Apply a new version, or try again with {}.", command(verb, job)));
     }
-    if let Some(wait) = standing::culprit(job) {
+    if let Some(wait) = job_state::blocking_wait(job) {
         lines.push(format!("`orchctl logs {} -n {}` may say more.", wait.allocation, job.metadata.namespace));
     }
     lines
 }
 
 /// Whether its status has more instances than are alive.
-pub fn counts_the_dead(job: &Job, allocations: &[Allocation]) -> bool {
+pub fn is_count_stale(job: &Job, allocations: &[Allocation]) -> bool {
     let alive = allocations.iter().filter(|one| !one.status.phase.is_finished()).count();
     job.status.groups.iter().map(|group| group.placed as usize).sum::<usize>() > alive
 }
@@ -108,19 +109,19 @@ pub fn is_launcher_behind(job: &Job) -> bool {
 }
 
 fn launches(job: &Job, periodic: &Periodic, related: &[Job], lines: &mut Vec<String>) {
-    lines.extend(standing::next_launch(job).map(|next| format!("Next launch: {next}")));
+    lines.extend(job_state::next_launch(job).map(|next| format!("Next launch: {next}")));
     match last_launch(job) {
         None => lines.push("It has not launched yet.".into()),
         Some(name) => {
             let last = find(related, name);
-            lines.push(format!("Last launch: {name} {}", last.map_or("is gone".into(), standing::headline)));
-            let is_active = last.is_some_and(|last| Standing::of(last) == Standing::UnderWay);
+            lines.push(format!("Last launch: {name} {}", last.map_or("is gone".into(), job_state::headline)));
+            let is_active = last.is_some_and(|last| JobState::of(last) == JobState::UnderWay);
             if is_active && periodic.overlap == Overlap::Forbid {
                 lines.push("Launches are skipped until that one ends, since `overlap` is `forbid`.".into());
                 let is_idle = last.is_some_and(|last| last.status.idle_since.is_some());
-                lines.extend(
-                    is_idle.then(|| "It gives way if none of its work runs for 10m, or if the job is changed.".into()),
-                );
+                if is_idle {
+                    lines.push("It gives way if none of its work runs for 10m, or if the job is changed.".into());
+                }
             }
         }
     }
@@ -137,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_failed_rollout_gets_only_advice_that_can_be_followed() {
-        let account_at = |generation: u64| {
+        let summary_at = |generation: u64| {
             let waits = json!([
                 {"reason": "RolloutFailed", "message": "it crashed"},
                 {"reason": "Updating", "message": "old has yet to be replaced"},
@@ -147,9 +148,10 @@ mod tests {
                 "metadata": {"name": "web", "namespace": "default", "generation": generation},
                 "status": {"observedGeneration": generation, "groups": [{"name": "main", "waits": waits}]},
             });
-            account(&serde_json::from_value(job).unwrap()).join("\n")
+            summary(&serde_json::from_value(job).unwrap()).join("\n")
         };
-        let (first, second) = (account_at(1), account_at(2));
+        let first = summary_at(1);
+        let second = summary_at(2);
         assert!(first.contains("rollout restart web") && !first.contains("undo"), "{first}");
         assert!(second.contains("rollout undo web") && !second.contains("yet to be replaced"), "{second}");
     }

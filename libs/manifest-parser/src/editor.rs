@@ -68,11 +68,15 @@ mod tests {
         match schema {
             Value::Object(fields) => {
                 fields.retain(|name, _| !name.starts_with("specimen"));
-                fields.values_mut().for_each(remove_specimens);
+                for item in fields.values_mut() {
+                    remove_specimens(item);
+                }
             }
             Value::Array(entries) => {
                 entries.retain(|entry| entry != "specimen");
-                entries.iter_mut().for_each(remove_specimens);
+                for item in entries.iter_mut() {
+                    remove_specimens(item);
+                }
             }
             _ => {}
         }

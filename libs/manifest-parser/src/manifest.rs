@@ -28,7 +28,8 @@ impl Manifest {
 
 /// Reads all the objects in a YAML or JSON file, or none. `file` is its name in messages.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
-    let (mut manifests, mut problems) = (Vec::new(), Vec::new());
+    let mut manifests = Vec::new();
+    let mut problems = Vec::new();
     match documents(bytes).and_then(without_lists) {
         Err(problem) => problems.push(problem),
         Ok(trees) => {
@@ -66,7 +67,8 @@ pub fn read_partial(kind: Kind, bytes: &[u8]) -> Result<Value, Vec<Problem>> {
 pub fn check_distinct(manifests: &[Manifest]) -> Result<(), Problems> {
     let mut seen = HashMap::new();
     let repeats = manifests.iter().filter_map(|manifest| {
-        let (kind, key) = (manifest.object.kind(), manifest.object.metadata().key());
+        let kind = manifest.object.kind();
+        let key = manifest.object.metadata().key();
         let earlier: &Manifest = seen.insert((kind, key.clone()), manifest)?;
         let place = format!("{}:{}", earlier.file, earlier.tree.line_of("metadata.name"));
         Some(manifest.problem("metadata.name", format!("{} {key} is given twice, also at {place}", kind.info().name)))
@@ -117,7 +119,8 @@ fn decode(tree: &Node) -> Result<(Object, Value), Vec<Problem>> {
     let written = convert::to_json(kind, tree)?;
     let json = written.to_string();
     if json.len() > MAX_OBJECT_BYTES {
-        let (size, limit) = (json.len().div_ceil(1024), MAX_OBJECT_BYTES / 1024);
+        let size = json.len().div_ceil(1024);
+        let limit = MAX_OBJECT_BYTES / 1024;
         return Err(vec![at("", format!("the object takes {size} KiB as JSON, and the limit is {limit} KiB"))]);
     }
     let mut object = kind.decode(json.as_bytes()).map_err(|error| vec![at(&error.field, error.message)])?;

@@ -65,14 +65,14 @@ fn words(schema: &Value) -> Vec<&str> {
 }
 
 /// The paths of all the maps within `schema` that have this field, such as `spec.groups[]`.
-pub(crate) fn homes_of(field: &str, schema: &Value, path: &str) -> Vec<String> {
+pub(crate) fn parents_of(field: &str, schema: &Value, path: &str) -> Vec<String> {
     match shape(schema) {
         Shape::Fields(fields) => {
             let inner = fields.iter().filter(|(name, _)| !path.is_empty() || *name != "status");
-            let inner = inner.flat_map(|(name, schema)| homes_of(field, schema, &join(path, name)));
+            let inner = inner.flat_map(|(name, schema)| parents_of(field, schema, &join(path, name)));
             fields.contains_key(field).then(|| path.to_string()).into_iter().chain(inner).collect()
         }
-        Shape::List(items) => homes_of(field, items, &format!("{path}[]")),
+        Shape::List(items) => parents_of(field, items, &format!("{path}[]")),
         _ => Vec::new(),
     }
 }

@@ -31,11 +31,13 @@ pub(crate) fn kind(typed: &str) -> String {
 pub(crate) fn field(kind: Kind, typed: &str, known: &[&str]) -> String {
     let synonym = SYNONYMS.iter().find(|(theirs, ours)| *theirs == typed && known.contains(ours));
     let meant = synonym.map(|(_, ours)| *ours).or_else(|| closest(typed, known.iter().copied()));
-    let homes = schema::homes_of(typed, schema::of(kind), "");
-    match (meant, homes.as_slice()) {
+    let parents = schema::parents_of(typed, schema::of(kind), "");
+    match (meant, parents.as_slice()) {
         (Some(meant), _) => format!("unknown field; did you mean {meant:?}?"),
-        (None, [home]) if home.is_empty() => "unknown field here; it belongs at the top, without indentation".into(),
-        (None, [home]) => format!("unknown field here; it belongs in {home}"),
+        (None, [parent]) if parent.is_empty() => {
+            "unknown field here; it belongs at the top, without indentation".into()
+        }
+        (None, [parent]) => format!("unknown field here; it belongs in {parent}"),
         _ if typed.contains(':') => "unknown field; a key needs a space after its colon".into(),
         _ if known.is_empty() => "unknown field; there are none here".into(),
         _ => format!("unknown field; the fields here are {}", known.join(", ")),

@@ -6,7 +6,8 @@ use super::*;
 
 #[tokio::test]
 async fn contexts_choose_the_cluster_and_the_namespace() {
-    let (one, other) = (Cluster::with_agents(0).await, Cluster::with_agents(0).await);
+    let one = Cluster::with_agents(0).await;
+    let other = Cluster::with_agents(0).await;
     say(&other, "create namespace only-there").await;
     let orchctl = async |line: &str| {
         let mut command = one.sandbox.command(ORCHCTL);

@@ -21,12 +21,13 @@ async fn the_doctor_passes_a_healthy_cluster_and_finds_a_wrong_clock_token_or_ad
     let process = orch_api::Process { host, pid: 1, version: version.parse().unwrap(), run: Uid::random() };
     let mut member = Member::new(Member::API_SERVER, &process);
     let real = cluster.all::<Member>("spec.component=apiserver").await.remove(0).spec;
-    (member.spec.url, member.spec.wrapping_keys) = (real.url, real.wrapping_keys);
+    member.spec.url = real.url;
+    member.spec.wrapping_keys = real.wrapping_keys;
     member = cluster.admin.create(&member).await.unwrap();
     let ahead = async {
         loop {
-            (member.spec.renewals, member.spec.renewed_at) =
-                (member.spec.renewals + 1, Some(Time::now() + seconds(90)));
+            member.spec.renewals += 1;
+            member.spec.renewed_at = Some(Time::now() + seconds(90));
             member = cluster.admin.update(&member).await.unwrap();
             tokio::time::sleep(seconds(1) / 5).await;
         }
@@ -122,7 +123,8 @@ async fn a_support_bundle_holds_no_secret() {
     let server = &cluster.servers[0];
     let keyring: serde_json::Value = serde_json::from_str(&say(&cluster, "get keyrings -o json").await).unwrap();
     let wrapped = keyring["items"][0]["status"]["keys"][0]["wrapped"].as_str().unwrap();
-    let (admin, join) = (server.kubeconfig("admin"), std::fs::read_to_string(server.file("join-token")).unwrap());
+    let admin = server.kubeconfig("admin");
+    let join = std::fs::read_to_string(server.file("join-token")).unwrap();
     // The second is the first in base64.
     for secret in ["planted", "cGxhbnRlZA", admin.token().unwrap(), join.trim(), wrapped] {
         assert_eq!(files.lines().find(|line| line.contains(secret)), None);

@@ -152,7 +152,8 @@ async fn kubectl_and_orchctl_reach_a_task_through_any_server() {
     let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 2)).await;
     cluster.add_agent().await;
     let allocation = &launch(&cluster).await;
-    let (sent, received) = (cluster.sandbox.path("sent"), cluster.sandbox.path("received"));
+    let sent = cluster.sandbox.path("sent");
+    let received = cluster.sandbox.path("received");
     // Whichever server the agent chose, one of these has to pass the calls on.
     for (server, seed) in cluster.servers.iter().zip(1..) {
         let client = async |program: &str, line: &str| {

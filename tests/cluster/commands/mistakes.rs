@@ -32,7 +32,8 @@ async fn orchctl_says_what_to_do_next() {
 #[tokio::test]
 async fn an_agent_says_what_to_do_next() {
     let mut cluster = Cluster::with_agents(0).await;
-    let (token, old) = (cluster.sandbox.path("token"), std::fs::read(cluster.servers[0].file("join-token")).unwrap());
+    let token = cluster.sandbox.path("token");
+    let old = std::fs::read(cluster.servers[0].file("join-token")).unwrap();
     say(&cluster, "token join --rotate").await;
     let mut command = cluster.sandbox.command(ORCH);
     command.args(["agent", "--server", &cluster.servers[0].url().to_string(), "--token-file", &token]);

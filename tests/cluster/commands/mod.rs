@@ -6,8 +6,8 @@ mod diagnosis;
 mod exec;
 mod mistakes;
 mod objects;
-mod orders;
 mod secrets;
+mod task_control;
 mod terminal;
 
 use std::process::{Command, Stdio};

@@ -25,7 +25,8 @@ async fn values(cluster: &Cluster, name: &str) -> Vec<String> {
 #[tokio::test]
 async fn values_stay_out_of_diffs_errors_records_and_descriptions() {
     let cluster = Cluster::with_agents(0).await;
-    let (first, second) = (manifest("{a: hunter2, b: hunter2, c: hunter2}"), manifest("{a: swordfish, b: hunter2}"));
+    let first = manifest("{a: hunter2, b: hunter2, c: hunter2}");
+    let second = manifest("{a: swordfish, b: hunter2}");
     assert_hidden(&feed(&cluster, "diff -f -", &first).await.out);
     assert_eq!(feed(&cluster, "apply -f -", &first).await.out, "secret/vault created\n");
     let stored: Secret = cluster.admin.get(&key("vault")).await.unwrap();

@@ -41,7 +41,8 @@ fn kind(character: char) -> Kind {
 
 /// Each has the kind of its first character. `HTTPServer` has two.
 fn words(text: &str) -> Vec<(Kind, &str)> {
-    let (mut words, mut rest) = (Vec::new(), text);
+    let mut words = Vec::new();
+    let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let run = |from: usize, goes_on: &dyn Fn(char) -> bool| {
             rest[from..].find(|next| !goes_on(next)).map_or(rest.len(), |length| from + length)
@@ -65,8 +66,10 @@ fn joined(text: &str, joiner: char) -> Outcome {
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return Err("the character U+FFFD is not supported here".into());
     }
-    let (words, mut output) = (words(text), String::new());
-    let (mut previous, mut is_in_number) = (Kind::Gap, false);
+    let words = words(text);
+    let mut output = String::new();
+    let mut previous = Kind::Gap;
+    let mut is_in_number = false;
     for (index, &(kind, word)) in words.iter().enumerate() {
         let precedes_letters = words.get(index + 1).is_some_and(|(next, _)| *next == Kind::Letter);
         let is_apart = match (previous, kind) {
@@ -75,13 +78,16 @@ fn joined(text: &str, joiner: char) -> Outcome {
             (_, Kind::Number) => precedes_letters,
             _ => true,
         };
-        output.extend(is_apart.then_some(joiner));
+        if is_apart {
+            output.push(joiner);
+        }
         output.extend(word.chars().map(|character| match kind {
             Kind::Gap => joiner,
             Kind::Capital => lower(character),
             _ => character,
         }));
-        (previous, is_in_number) = (kind, kind == Kind::Number || (is_in_number && kind == Kind::Letter));
+        previous = kind;
+        is_in_number = kind == Kind::Number || (is_in_number && kind == Kind::Letter);
     }
     Ok(output.into())
 }
@@ -94,7 +100,9 @@ fn camel(text: &str) -> String {
     if body.is_empty() {
         output.extend(text.chars().next_back());
     }
-    let (mut starts_word, mut is_in_capitals, mut rest) = (true, false, body.chars().peekable());
+    let mut starts_word = true;
+    let mut is_in_capitals = false;
+    let mut rest = body.chars().peekable();
     while let Some(character) = rest.next() {
         is_in_capitals = (starts_word || is_in_capitals) && kind(character) == Kind::Capital;
         output.extend(match character {

@@ -107,7 +107,8 @@ fn sum(arguments: &[Value], algorithm: &'static Algorithm) -> Outcome {
 
 /// Charts make passwords of these, so they come from the system's generator.
 fn random(length: usize, is_wanted: fn(&u8) -> bool) -> Result<String, String> {
-    let (mut text, mut bytes) = (String::new(), [0; 256]);
+    let mut text = String::new();
+    let mut bytes = [0; 256];
     while text.len() < length {
         SystemRandom::new().fill(&mut bytes).map_err(|_| "the system gave no random bytes")?;
         text.extend(bytes.into_iter().filter(is_wanted).map(char::from).take(length - text.len()));

@@ -23,14 +23,18 @@ pub(super) const FUNCTIONS: Table = &[
         let (list, unwanted) = first_and_rest(arguments)?;
         let mut kept = Vec::new();
         for item in list.items()? {
-            kept.extend((!is_among(item, unwanted, budget)?).then(|| item.clone()));
+            if !is_among(item, unwanted, budget)? {
+                kept.push(item.clone());
+            }
         }
         Ok(Value::list(kept))
     }),
     ("uniq", |arguments, budget| {
         let mut kept = Vec::new();
         for item in one(arguments)?.items()? {
-            kept.extend((!is_among(item, &kept, budget)?).then(|| item.clone()));
+            if !is_among(item, &kept, budget)? {
+                kept.push(item.clone());
+            }
         }
         Ok(Value::list(kept))
     }),

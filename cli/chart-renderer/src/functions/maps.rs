@@ -16,7 +16,9 @@ pub(super) const FUNCTIONS: Table = &[
     ("omit", |arguments, _| {
         let (map, keys) = map_and_keys(arguments)?;
         let mut entries = map.entries().clone();
-        keys.into_iter().for_each(|key| drop(entries.remove(key)));
+        for key in keys {
+            entries.remove(key);
+        }
         Ok(Value::map(entries))
     }),
     ("keys", |arguments, _| {
@@ -44,7 +46,9 @@ fn merge_all(arguments: &[Value], overwrites: bool) -> Outcome {
     let (target, sources) = first_and_rest(arguments)?;
     let is_made = target.is_nil() && !sources.iter().all(Value::is_nil);
     let target = if is_made { Value::map::<&str>([]) } else { target.clone() };
-    maps(sources)?.into_iter().try_for_each(|source| merge(target.as_map()?, source, overwrites))?;
+    for source in maps(sources)? {
+        merge(target.as_map()?, source, overwrites)?;
+    }
     Ok(target)
 }
 

@@ -40,7 +40,8 @@ fn largest(numbers: impl Iterator<Item = f64>) -> f64 {
 fn round(arguments: &[Value]) -> Outcome {
     let [number, places, rest @ ..] = arguments else { return Err("takes a number and its places".into()) };
     let scale = 10_f64.powi(places.integer()?.clamp(-400, 400) as i32);
-    let (scaled, threshold) = (number.to_float() * scale, rest.first().map_or(0.5, Value::to_float));
+    let scaled = number.to_float() * scale;
+    let threshold = rest.first().map_or(0.5, Value::to_float);
     Ok(Value::Float(if scaled.fract() >= threshold { scaled.ceil() } else { scaled.floor() } / scale))
 }
 

@@ -27,9 +27,12 @@ pub(super) const METHODS: Table = &[
     }),
     ("Glob", |arguments, budget| {
         let [all, pattern] = exactly(arguments)?;
-        let (pattern, mut found) = (crate::files::glob(pattern.text()?, budget)?, Vec::new());
+        let pattern = crate::files::glob(pattern.text()?, budget)?;
+        let mut found = Vec::new();
         for (name, data) in all.as_map()?.entries().iter() {
-            found.extend(pattern.is_match(name, budget)?.then(|| (name.clone(), data.clone())));
+            if pattern.is_match(name, budget)? {
+                found.push((name.clone(), data.clone()));
+            }
         }
         Ok(Value::map(found).typed(&FILES))
     }),
@@ -52,7 +55,9 @@ pub(crate) fn files(files: &crate::files::Files) -> Value {
 }
 
 pub(crate) fn capabilities(kube: &semver::Version, api_versions: &[String], helm: &str) -> Value {
-    let (whole, major, minor) = (format!("v{kube}"), kube.major.to_string(), kube.minor.to_string());
+    let whole = format!("v{kube}");
+    let major = kube.major.to_string();
+    let minor = kube.minor.to_string();
     let kube = [(Map::TEXT, &whole), ("Version", &whole), ("GitVersion", &whole), ("Major", &major), ("Minor", &minor)];
     let fields = [
         ("KubeVersion", Value::map(kube.map(|(name, text)| (name, text.as_str().into()))).typed(&KUBE_VERSION)),

@@ -50,8 +50,11 @@ struct Found<'a> {
 /// A negative limit is none.
 fn find_all<'a>(arguments: &'a [Value], budget: &mut Budget) -> Result<Found<'a>, String> {
     let [pattern, text, most] = exactly(arguments)?;
-    let (pattern, text, most) = (pattern.text()?, text.text()?, most.integer()?.try_into().unwrap_or(usize::MAX));
-    let (compiled, mut places) = (Pattern::new(pattern, budget)?, Vec::new());
+    let pattern = pattern.text()?;
+    let text = text.text()?;
+    let most = most.integer()?.try_into().unwrap_or(usize::MAX);
+    let compiled = Pattern::new(pattern, budget)?;
+    let mut places = Vec::new();
     let mut matches = compiled.matches(text, false, budget)?;
     while places.len() < most
         && let Some(found) = matches.next(budget)?
@@ -68,15 +71,22 @@ fn split(arguments: &[Value], budget: &mut Budget) -> Outcome {
     if most == 0 {
         return Ok(Value::list([]).typed(&Type::NIL_STRINGS));
     }
-    let (mut parts, mut start, mut end) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
     for place in places {
         if parts.len() + 1 == most {
             break;
         }
-        parts.extend((place.end > 0).then(|| text[start..place.start].into()));
-        (start, end) = (place.end, place.start);
+        if place.end > 0 {
+            parts.push(text[start..place.start].into());
+        }
+        start = place.end;
+        end = place.start;
     }
-    parts.extend((end < text.len() || (text.is_empty() && !pattern.is_empty())).then(|| text[start..].into()));
+    if end < text.len() || (text.is_empty() && !pattern.is_empty()) {
+        parts.push(text[start..].into());
+    }
     Ok(Value::list(parts).typed(&Type::STRINGS))
 }
 

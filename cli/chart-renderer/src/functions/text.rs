@@ -7,16 +7,18 @@ use super::call::{ITEM, Table, exactly, one, texts};
 pub(super) const FUNCTIONS: Table = &[
     ("substr", |arguments, _| {
         let [start, end, text] = exactly(arguments)?;
-        let (bytes, start, end) =
-            (text.raw()?, start.integer()?, usize::try_from(end.integer()?).unwrap_or(usize::MAX));
+        let bytes = text.raw()?;
+        let start = start.integer()?;
+        let end = usize::try_from(end.integer()?).unwrap_or(usize::MAX);
         // Only after a start that is not negative may the end be out of range.
         let range = usize::try_from(start).map_or(0..end, |start| start..end.min(bytes.len()));
         bytes.get(range).map(Value::bytes).ok_or("the bounds are out of range".into())
     }),
     ("splitn", |arguments, budget| {
         let [separator, most, text] = exactly(arguments)?;
-        let (separator, most, text) =
-            (separator.text()?, most.integer()?.try_into().unwrap_or(usize::MAX), text.text()?);
+        let separator = separator.text()?;
+        let most = most.integer()?.try_into().unwrap_or(usize::MAX);
+        let text = text.text()?;
         budget.spend(text.splitn(most, separator).count() * 2 * ITEM)?;
         let parts: Vec<_> = if separator.is_empty() {
             let part = |(index, (at, first)): (usize, (usize, char))| {
@@ -52,7 +54,8 @@ pub(super) fn base(path: &str) -> &str {
 }
 
 fn clean(path: &str) -> String {
-    let (root, mut parts) = (if path.starts_with('/') { "/" } else { "" }, Vec::new());
+    let root = if path.starts_with('/') { "/" } else { "" };
+    let mut parts = Vec::new();
     for part in path.split('/') {
         match part {
             "" | "." => {}

@@ -57,25 +57,29 @@ fn order(arguments: &[Value]) -> Result<Ordering, String> {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Version, String> {
-    let whole = Bound::parse(text, false).filter(|_| text.len() <= LONGEST_VERSION);
+    let whole = if text.len() <= LONGEST_VERSION { Bound::parse(text, false) } else { None };
     whole.map(|bound| bound.version).ok_or_else(|| format!("{text:?} is not a version"))
 }
 
 pub(crate) fn satisfies(version: &Version, constraint: &str) -> Result<bool, String> {
     static SYNTAX: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
-        let (range, term) = (format!(r"\s*({BOUND})\s+-\s+({BOUND})\s*"), format!(r"({OPERATOR})\s*({BOUND})"));
+        let range = format!(r"\s*({BOUND})\s+-\s+({BOUND})\s*");
+        let term = format!(r"({OPERATOR})\s*({BOUND})");
         let choice = format!(r"^\s*{term}\s*(?:(?:\s+|,\s*){term}\s*)*$");
         Some([Regex::new(&range).ok()?, Regex::new(&choice).ok()?, Regex::new(&term).ok()?])
     });
     let malformed = || format!("{constraint:?} is not a constraint on versions");
-    let is_short = constraint.len() <= LONGEST_CONSTRAINT && constraint.split("||").count() <= MOST_CHOICES;
-    let [range, whole_choice, term] = SYNTAX.as_ref().filter(|_| is_short).ok_or_else(malformed)?;
+    if constraint.len() > LONGEST_CONSTRAINT || constraint.split("||").count() > MOST_CHOICES {
+        return Err(malformed());
+    }
+    let [range, whole_choice, term] = SYNTAX.as_ref().ok_or_else(malformed)?;
     let mut fits_any = false;
     for choice in range.replace_all(constraint, ">= $1, <= $2 ").split("||") {
         if !whole_choice.is_match(choice) {
             return Err(malformed());
         }
-        let (mut fits, mut takes_prereleases) = (true, false);
+        let mut fits = true;
+        let mut takes_prereleases = false;
         for (_, [operator, bound]) in term.captures_iter(choice).map(|found| found.extract()) {
             let bound = Bound::parse(bound, true).ok_or_else(malformed)?;
             fits &= bound.admits(operator, version);
@@ -105,10 +109,12 @@ impl Bound {
 
     /// A bound that is all wildcard mostly acts as 0.0.0, as it does in Helm.
     fn admits(&self, operator: &str, version: &Version) -> bool {
-        let (bound, given) = (&self.version, self.given);
+        let bound = &self.version;
+        let given = self.given;
         let numbers = |version: &Version| [version.major, version.minor, version.patch];
         let first = |count: usize| numbers(version)[..count].cmp(&numbers(bound)[..count]);
-        let (order, is_partial) = (version.cmp_precedence(bound), matches!(given, 1 | 2));
+        let order = version.cmp_precedence(bound);
+        let is_partial = matches!(given, 1 | 2);
         match operator {
             "" | "=" if given == 3 => order.is_eq(),
             "!=" if is_partial => first(given).is_ne() || (given == 2 && version.pre != bound.pre),

@@ -34,7 +34,8 @@ pub(crate) struct Class(ClassUnicode);
 impl Class {
     /// Surrogates, which a pattern may name, are in no text.
     pub(super) fn range(first: u32, last: u32) -> Self {
-        let (first, last) = (char::from_u32(first).unwrap_or('\u{e000}'), char::from_u32(last).unwrap_or('\u{d7ff}'));
+        let first = char::from_u32(first).unwrap_or('\u{e000}');
+        let last = char::from_u32(last).unwrap_or('\u{d7ff}');
         Self(ClassUnicode::new((first <= last).then(|| ClassUnicodeRange::new(first, last))))
     }
 
@@ -79,7 +80,7 @@ impl Class {
         };
         // Helm's Go finds no script whose name has several words.
         let may_be_script = name.len() == written.len() && (name.len() != 4 || SHORT_SCRIPTS.contains(&&*name));
-        find("gc").or_else(|| find("sc").filter(|_| may_be_script))
+        find("gc").or_else(|| if may_be_script { find("sc") } else { None })
     }
 
     /// Adds the other cases first, so that a negated class has none of them.

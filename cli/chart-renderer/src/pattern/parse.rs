@@ -77,14 +77,16 @@ impl<'a> Parser<'a> {
     }
 
     fn sequence(&mut self, depth: usize) -> Parsed<Tree> {
-        let (mut items, mut follows_repetition) = (Vec::new(), false);
+        let mut items = Vec::new();
+        let mut follows_repetition = false;
         while !self.rest.is_empty() && !self.rest.starts_with(['|', ')']) {
             let Some((least, most)) = self.counts() else {
                 self.item(&mut items, depth)?;
                 follows_repetition = false;
                 continue;
             };
-            let body = items.pop().filter(|_| !follows_repetition).ok_or(Malformed("a repetition of nothing"))?;
+            let body = if follows_repetition { None } else { items.pop() };
+            let body = body.ok_or(Malformed("a repetition of nothing"))?;
             let is_lazy = self.accept("?") != self.flags.is_lazy;
             let tree = Tree::new(Node::Repeat { least, most, is_lazy, body: body.into() });
             if tree.copies > MOST_COPIES || most.is_some_and(|most| most < least) {
@@ -153,7 +155,8 @@ impl<'a> Parser<'a> {
 
     /// None for the likes of `(?i)`, whose flags last until the group around them ends.
     fn group(&mut self, depth: usize) -> Parsed<Option<Tree>> {
-        let (outer, index) = (self.flags, self.names.len());
+        let outer = self.flags;
+        let index = self.names.len();
         if self.accept("?P<") || self.accept("?<") {
             let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             let name = self.until(">").filter(is_name).ok_or(Malformed("a group with a malformed name"))?;
@@ -163,7 +166,8 @@ impl<'a> Parser<'a> {
         } else if self.read_flags()? == ')' {
             return Ok(None);
         }
-        let (captures, body) = (self.names.len() > index, self.choice(depth + 1)?);
+        let captures = self.names.len() > index;
+        let body = self.choice(depth + 1)?;
         if !self.accept(")") {
             return Err(Malformed("a ( that is not closed"));
         }
@@ -200,7 +204,8 @@ impl<'a> Parser<'a> {
 
     /// They do not nest, and a `-` that cannot make a range stands for itself.
     fn brackets(&mut self) -> Parsed<Class> {
-        let (is_negated, mut parts) = (self.accept("^"), Vec::new());
+        let is_negated = self.accept("^");
+        let mut parts = Vec::new();
         while parts.is_empty() || !self.accept("]") {
             if let Some(class) = self.posix_class()?.map_or_else(|| self.named_class(), |class| Ok(Some(class)))? {
                 parts.push(class);

@@ -37,7 +37,8 @@ impl<'a> Replacement<'a> {
 
     pub(crate) fn apply(&self, pattern: &Pattern, text: &str, budget: &mut Budget) -> Result<String, String> {
         let mut matches = pattern.matches(text, self.0.len() > 1, budget)?;
-        let (mut output, mut copied) = (String::new(), 0);
+        let mut output = String::new();
+        let mut copied = 0;
         while let Some(found) = matches.next(budget)? {
             output += &text[copied..found.whole().start];
             copied = found.whole().end;

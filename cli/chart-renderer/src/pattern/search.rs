@@ -8,7 +8,7 @@ use orch_go_template::Budget;
 use super::program::{Place, Program, Step};
 
 /// What it costs to take one step at one position.
-const VISIT: usize = 4;
+const STEP_COST: usize = 4;
 const UNSET: usize = usize::MAX;
 
 /// The start and the end of each group.
@@ -46,7 +46,8 @@ impl<'a> Matches<'a> {
     /// With no `groups`, it stops as soon as anything matches.
     pub(super) fn new(program: &'a Program, text: &'a str, groups: usize, budget: &mut Budget) -> Result<Self, String> {
         budget.spend(program.steps.len())?;
-        let (blank, taken) = (Match(vec![UNSET; 2 * groups].into()), vec![0; program.steps.len()]);
+        let blank = Match(vec![UNSET; 2 * groups].into());
+        let taken = vec![0; program.steps.len()];
         Ok(Self { program, text, blank, position: 0, last_end: None, taken, round: 0 })
     }
 
@@ -64,16 +65,19 @@ impl<'a> Matches<'a> {
     }
 
     fn search(&mut self, budget: &mut Budget) -> Result<Option<Match>, String> {
-        let (mut at, mut best) = (self.position, None);
+        let mut at = self.position;
+        let mut best = None;
         let (mut open, mut onward): (Vec<Way>, Vec<Way>) = Default::default();
         loop {
             // A match that starts here is the last resort.
-            open.extend(best.is_none().then(|| (self.program.start, self.blank.clone())));
+            if best.is_none() {
+                open.push((self.program.start, self.blank.clone()));
+            }
             open.extend(onward.drain(..).rev());
             let character = self.text[at..].chars().next();
             self.round += 1;
             while let Some((index, mut matched)) = open.pop() {
-                budget.spend(VISIT)?;
+                budget.spend(STEP_COST)?;
                 if std::mem::replace(&mut self.taken[index], self.round) == self.round {
                     continue;
                 }
@@ -84,10 +88,10 @@ impl<'a> Matches<'a> {
                     Step::Check(place, next) if self.is_at(place, at) => open.push((next, matched)),
                     Step::Take(..) | Step::Check(..) => {}
                     Step::Fork(first, second) => open.extend([(second, matched.clone()), (first, matched)]),
-                    Step::Mark(slot, next) => {
-                        if slot < matched.0.len() {
+                    Step::Mark(register, next) => {
+                        if register < matched.0.len() {
                             budget.spend(size_of_val(&*matched.0) / 2)?;
-                            Rc::make_mut(&mut matched.0)[slot] = at;
+                            Rc::make_mut(&mut matched.0)[register] = at;
                         }
                         open.push((next, matched));
                     }
@@ -106,7 +110,8 @@ impl<'a> Matches<'a> {
     }
 
     fn is_at(&self, place: Place, at: usize) -> bool {
-        let (before, after) = (self.text.as_bytes()[..at].last(), self.text.as_bytes().get(at));
+        let before = self.text.as_bytes()[..at].last();
+        let after = self.text.as_bytes().get(at);
         let is_word = |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         match place {
             Place::Start => before.is_none(),

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::functions;
 use super::syntax::{Expression, For, Form, Iteration, Part, Step};
 use crate::Options;
-use crate::report::{Fault, Report};
+use crate::report::{ConvertError, Report};
 use crate::value::{flag, number, numeric, text, weight};
 
 const DEEPEST: usize = 100;
@@ -24,28 +24,28 @@ pub(super) struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    pub(super) fn evaluate(&mut self, expression: &Expression) -> Result<Value, Fault> {
+    pub(super) fn evaluate(&mut self, expression: &Expression) -> Result<Value, ConvertError> {
         let line = expression.line;
         if self.depth >= DEEPEST {
-            return Err(Fault::at(line, "this is nested too deeply, or refers to itself"));
+            return Err(ConvertError::at(line, "this is nested too deeply, or refers to itself"));
         }
         self.depth += 1;
         let value = self.form(&expression.form, line);
         self.depth -= 1;
         // A failure costs too, since `try` may ask again and again.
-        self.report.spend(line, value.as_ref().map_or_else(|fault| 256 + fault.message.len(), |it| weight(it, 0)))?;
+        self.report.spend(line, value.as_ref().map_or_else(|error| 256 + error.message.len(), |it| weight(it, 0)))?;
         value
     }
 
-    pub(super) fn text(&mut self, expression: &Expression) -> Result<String, Fault> {
-        text(&self.evaluate(expression)?).map_err(|message| Fault::at(expression.line, message))
+    pub(super) fn text(&mut self, expression: &Expression) -> Result<String, ConvertError> {
+        text(&self.evaluate(expression)?).map_err(|message| ConvertError::at(expression.line, message))
     }
 
-    fn holds(&mut self, expression: &Expression) -> Result<bool, Fault> {
-        flag(&self.evaluate(expression)?).map_err(|message| Fault::at(expression.line, message))
+    fn is_true(&mut self, expression: &Expression) -> Result<bool, ConvertError> {
+        flag(&self.evaluate(expression)?).map_err(|message| ConvertError::at(expression.line, message))
     }
 
-    fn form(&mut self, form: &Form, line: usize) -> Result<Value, Fault> {
+    fn form(&mut self, form: &Form, line: usize) -> Result<Value, ConvertError> {
         match form {
             Form::Literal(value) => Ok(value.clone()),
             Form::Text(parts) => match &parts[..] {
@@ -63,22 +63,24 @@ impl Evaluator<'_> {
             }
             Form::Call { name, arguments, spreads_last } => self.call(name, arguments, *spreads_last, line),
             Form::Binary(operator, operands) => {
-                let (left, right) = (self.evaluate(&operands[0])?, self.evaluate(&operands[1])?);
-                operate(operator, &left, &right).map_err(|message| Fault::at(line, message))
+                let left = self.evaluate(&operands[0])?;
+                let right = self.evaluate(&operands[1])?;
+                operate(operator, &left, &right).map_err(|message| ConvertError::at(line, message))
             }
             Form::Conditional(parts) => {
-                let chosen = if self.holds(&parts[0])? { 1 } else { 2 };
+                let chosen = if self.is_true(&parts[0])? { 1 } else { 2 };
                 self.evaluate(&parts[chosen])
             }
             Form::For(comprehension) => self.comprehend(comprehension),
         }
     }
 
-    fn named(&mut self, name: &str, steps: &[Step], line: usize) -> Result<Value, Fault> {
+    fn named(&mut self, name: &str, steps: &[Step], line: usize) -> Result<Value, ConvertError> {
         let (value, steps) = match (self.bound.iter().rfind(|(bound, _)| bound == name), name, steps) {
             (Some((_, value)), ..) => (value.clone(), steps),
             (_, "var", [Step::Field(field), rest @ ..]) => {
-                let missing = || Fault::at(line, format!("var.{field} has no value; give it with --var {field}=VALUE"));
+                let missing =
+                    || ConvertError::at(line, format!("var.{field} has no value; give it with --var {field}=VALUE"));
                 (self.variables.get(&**field).ok_or_else(missing)?.clone(), rest)
             }
             (_, "local", [Step::Field(field), rest @ ..]) => (self.local(field, line)?, rest),
@@ -99,11 +101,11 @@ impl Evaluator<'_> {
         self.follow(value, steps, line)
     }
 
-    fn local(&mut self, name: &str, line: usize) -> Result<Value, Fault> {
+    fn local(&mut self, name: &str, line: usize) -> Result<Value, ConvertError> {
         if let Some(value) = self.known_locals.get(name) {
             return Ok(value.clone());
         }
-        let missing = || Fault::at(line, format!("local.{name} is not defined"));
+        let missing = || ConvertError::at(line, format!("local.{name} is not defined"));
         let (&name, &expression) = self.locals.get_key_value(name).ok_or_else(missing)?;
         let bound = std::mem::take(&mut self.bound);
         let value = self.evaluate(expression);
@@ -111,7 +113,7 @@ impl Evaluator<'_> {
         Ok(self.known_locals.entry(name).or_insert(value?).clone())
     }
 
-    fn follow(&mut self, mut value: Value, steps: &[Step], line: usize) -> Result<Value, Fault> {
+    fn follow(&mut self, mut value: Value, steps: &[Step], line: usize) -> Result<Value, ConvertError> {
         for (index, step) in steps.iter().enumerate() {
             self.report.spend(line, 32)?;
             let key = match (step, &mut value) {
@@ -120,25 +122,25 @@ impl Evaluator<'_> {
                 (Step::Splat, Value::Array(items)) => {
                     return items.drain(..).map(|item| self.follow(item, &steps[index + 1..], line)).collect();
                 }
-                (Step::Splat, _) => return Err(Fault::at(line, "[*] needs a list")),
+                (Step::Splat, _) => return Err(ConvertError::at(line, "[*] needs a list")),
             };
             let found = match &mut value {
                 Value::Array(items) => key.parse().ok().and_then(|index: usize| items.get_mut(index)),
                 other => other.get_mut(&key),
             };
-            value = found.ok_or_else(|| Fault::at(line, format!("this value has no {key:?}")))?.take();
+            value = found.ok_or_else(|| ConvertError::at(line, format!("this value has no {key:?}")))?.take();
         }
         Ok(value)
     }
 
-    fn join(&mut self, parts: &[Part], line: usize) -> Result<String, Fault> {
+    fn join(&mut self, parts: &[Part], line: usize) -> Result<String, ConvertError> {
         let mut joined = String::new();
         for part in parts {
             match part {
                 Part::Literal(text) => joined += self.report.spend(line, text.len()).map(|()| text)?,
                 Part::Value(value) => joined += &self.text(value)?,
                 Part::If(condition, then, otherwise) => {
-                    let chosen = if self.holds(condition)? { then } else { otherwise };
+                    let chosen = if self.is_true(condition)? { then } else { otherwise };
                     joined += &self.deeper(|evaluator| evaluator.join(chosen, line))?;
                 }
                 Part::For(iteration, body) => self.iterate(iteration, &mut |evaluator| {
@@ -157,15 +159,19 @@ impl Evaluator<'_> {
     }
 
     /// The keys and values of a list or a map.
-    pub(super) fn entries(&mut self, collection: &Expression) -> Result<Vec<(Value, Value)>, Fault> {
+    pub(super) fn entries(&mut self, collection: &Expression) -> Result<Vec<(Value, Value)>, ConvertError> {
         match self.evaluate(collection)? {
             Value::Array(items) => Ok((0..).map(|index: u64| index.into()).zip(items).collect()),
             Value::Object(map) => Ok(map.into_iter().map(|(key, value)| (key.into(), value)).collect()),
-            _ => Err(Fault::at(collection.line, "a loop needs a list or a map")),
+            _ => Err(ConvertError::at(collection.line, "a loop needs a list or a map")),
         }
     }
 
-    fn iterate(&mut self, over: &Iteration, body: &mut dyn FnMut(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn iterate(
+        &mut self,
+        over: &Iteration,
+        body: &mut dyn FnMut(&mut Self) -> Result<(), ConvertError>,
+    ) -> Result<(), ConvertError> {
         for (key, value) in self.entries(&over.collection)? {
             self.report.spend(over.collection.line, over.key.len() + over.value.len())?;
             self.bound.extend([(over.key.clone(), key), (over.value.clone(), value)]);
@@ -176,10 +182,11 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn comprehend(&mut self, For { iteration, key, value, condition }: &For) -> Result<Value, Fault> {
-        let (mut list, mut map) = (Vec::new(), Map::new());
+    fn comprehend(&mut self, For { iteration, key, value, condition }: &For) -> Result<Value, ConvertError> {
+        let mut list = Vec::new();
+        let mut map = Map::new();
         self.iterate(iteration, &mut |evaluator| {
-            if condition.as_ref().map_or(Ok(true), |condition| evaluator.holds(condition))? {
+            if condition.as_ref().map_or(Ok(true), |condition| evaluator.is_true(condition))? {
                 match key {
                     Some(key) => drop(map.insert(evaluator.text(key)?, evaluator.evaluate(value)?)),
                     None => list.push(evaluator.evaluate(value)?),
@@ -190,10 +197,18 @@ impl Evaluator<'_> {
         Ok(if key.is_some() { map.into() } else { list.into() })
     }
 
-    fn call(&mut self, name: &str, arguments: &[Expression], spreads_last: bool, line: usize) -> Result<Value, Fault> {
+    fn call(
+        &mut self,
+        name: &str,
+        arguments: &[Expression],
+        spreads_last: bool,
+        line: usize,
+    ) -> Result<Value, ConvertError> {
         let mut values = arguments.iter().map(|argument| self.evaluate(argument));
         let mut values: Vec<_> = match name {
-            "try" => return values.find_map(Result::ok).ok_or_else(|| Fault::at(line, "try: every argument failed")),
+            "try" => {
+                return values.find_map(Result::ok).ok_or_else(|| ConvertError::at(line, "try: every argument failed"));
+            }
             "can" => return Ok(values.all(|value| value.is_ok()).into()),
             _ => values.collect::<Result<_, _>>()?,
         };
@@ -207,7 +222,8 @@ impl Evaluator<'_> {
         if name.starts_with("file") || name.starts_with("regex") {
             self.report.spend(line, 128 << 10)?;
         }
-        functions::call(name, &values, self.options).map_err(|message| Fault::at(line, format!("{name}: {message}")))
+        functions::call(name, &values, self.options)
+            .map_err(|message| ConvertError::at(line, format!("{name}: {message}")))
     }
 }
 

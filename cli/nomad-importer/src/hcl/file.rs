@@ -9,35 +9,69 @@ use super::parse;
 use super::syntax::{Expression, Form, Item};
 use crate::Options;
 use crate::block::Node;
-use crate::report::{Fault, Report};
+use crate::report::{ConvertError, Report};
 
-pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec<Node>, Fault> {
+struct Variable<'a> {
+    name: &'a String,
+    line: usize,
+    default: Option<&'a Expression>,
+    r#type: Option<&'a Expression>,
+}
+
+struct JobBlock<'a> {
+    label: &'a str,
+    line: usize,
+    items: &'a [Item],
+}
+
+pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec<Node>, ConvertError> {
     let items = parse::items(text)?;
-    let (variables, locals, known_locals) = Default::default();
-    let mut evaluator = Evaluator { options, report, variables, locals, known_locals, bound: Vec::new(), depth: 0 };
+    let mut evaluator = Evaluator {
+        options,
+        report,
+        variables: Default::default(),
+        locals: Default::default(),
+        known_locals: Default::default(),
+        bound: Vec::new(),
+        depth: 0,
+    };
     let mut from_files = BTreeMap::new();
     for (file, text) in options.variable_files {
         let values = evaluator.variable_file(text);
-        from_files.extend(values.map_err(|fault| Fault { file: Some(file.clone()), ..fault })?);
+        from_files.extend(values.map_err(|error| ConvertError { file: Some(file.clone()), ..error })?);
     }
-    let (mut declared, mut jobs) = (Vec::new(), Vec::new());
+    let mut declared = Vec::new();
+    let mut jobs = Vec::new();
     for item in &items {
         match item {
             Item::Block { name, labels, line, items } => match (name.as_str(), &labels[..]) {
-                ("variable", [name]) => {
-                    declared.push((name, *line, attribute(items, "default"), attribute(items, "type")))
-                }
-                ("variables", []) => {
-                    declared.extend(attributes(items).map(|(name, it)| (name, it.line, Some(it), None)))
-                }
+                ("variable", [name]) => declared.push(Variable {
+                    name,
+                    line: *line,
+                    default: attribute(items, "default"),
+                    r#type: attribute(items, "type"),
+                }),
+                ("variables", []) => declared.extend(attributes(items).map(|(name, it)| Variable {
+                    name,
+                    line: it.line,
+                    default: Some(it),
+                    r#type: None,
+                })),
                 ("locals", []) => evaluator.locals.extend(attributes(items).map(|(name, it)| (name.as_str(), it))),
-                ("job", [label]) => jobs.push((label, *line, items)),
-                _ => return Err(Fault::at(*line, format!("expected job \"NAME\", variable or locals, not {name}"))),
+                ("job", [label]) => jobs.push(JobBlock { label, line: *line, items }),
+                _ => {
+                    return Err(ConvertError::at(
+                        *line,
+                        format!("expected job \"NAME\", variable or locals, not {name}"),
+                    ));
+                }
             },
-            Item::Attribute { name, value } => return Err(Fault::at(value.line, format!("{name} is outside a job"))),
+            Item::Attribute { name, value } => {
+                return Err(ConvertError::at(value.line, format!("{name} is outside a job")));
+            }
         }
     }
-    for (name, line, default, r#type) in declared {
+    for Variable { name, line, default, r#type } in declared {
         let default = default.map(|default| evaluator.evaluate(default)).transpose()?;
         let is_structured = match r#type {
             Some(r#type) => !matches!(&r#type.form, Form::Name(name) if name == "string" || name == "any"),
@@ -45,20 +79,22 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
         };
         let mut given = |pairs: &[(String, String)]| {
             let (_, text) = pairs.iter().rfind(|(key, _)| key == name)?;
-            Some(match is_structured {
-                true => parse::expression(text).and_then(|value| evaluator.evaluate(&value)),
-                false => Ok(text.as_str().into()),
+            Some(if is_structured {
+                parse::expression(text).and_then(|value| evaluator.evaluate(&value))
+            } else {
+                Ok(text.as_str().into())
             })
         };
         let value =
             given(options.variables).or_else(|| from_files.remove(name).map(Ok)).or_else(|| given(options.environment));
-        let value = value.transpose().map_err(|it| Fault::at(line, format!("the value for {name}: {}", it.message)))?;
+        let value =
+            value.transpose().map_err(|it| ConvertError::at(line, format!("the value for {name}: {}", it.message)))?;
         evaluator.variables.extend(value.or(default).map(|value| (name.as_str(), typed(value, r#type))));
     }
     for (name, _) in options.variables.iter().filter(|(name, _)| !evaluator.variables.contains_key(name.as_str())) {
         report.note(1, format!("--var {name} is not a variable of this file"));
     }
-    jobs.into_iter().map(|(label, line, items)| evaluator.node(label.clone(), line, items)).collect()
+    jobs.into_iter().map(|job| evaluator.node(job.label.into(), job.line, job.items)).collect()
 }
 
 /// Matters to `==`, for which `"1"` is not `1`.
@@ -81,7 +117,7 @@ fn attribute<'a>(items: &'a [Item], wanted: &str) -> Option<&'a Expression> {
 }
 
 impl Evaluator<'_> {
-    fn variable_file(&mut self, text: &str) -> Result<Vec<(String, Value)>, Fault> {
+    fn variable_file(&mut self, text: &str) -> Result<Vec<(String, Value)>, ConvertError> {
         if text.trim_start().starts_with('{') {
             let entries = self.entries(&parse::json(text)?)?.into_iter();
             return Ok(entries.map(|(name, value)| (name.as_str().unwrap_or_default().into(), value)).collect());
@@ -89,7 +125,7 @@ impl Evaluator<'_> {
         attributes(&parse::items(text)?).map(|(name, value)| Ok((name.clone(), self.evaluate(value)?))).collect()
     }
 
-    fn node(&mut self, label: String, line: usize, items: &[Item]) -> Result<Node, Fault> {
+    fn node(&mut self, label: String, line: usize, items: &[Item]) -> Result<Node, ConvertError> {
         self.report.spend(line, 256 + label.len())?;
         let mut node = Node { label, line, ..Node::default() };
         for item in items {
@@ -106,13 +142,13 @@ impl Evaluator<'_> {
         Ok(node)
     }
 
-    fn expand(&mut self, name: &str, line: usize, items: &[Item], parent: &mut Node) -> Result<(), Fault> {
+    fn expand(&mut self, name: &str, line: usize, items: &[Item], parent: &mut Node) -> Result<(), ConvertError> {
         let content = items.iter().find_map(|item| match item {
             Item::Block { name, items, .. } if name == "content" => Some(items),
             _ => None,
         });
         let (Some(collection), Some(content)) = (attribute(items, "for_each"), content) else {
-            return Err(Fault::at(line, "a dynamic block needs for_each and content"));
+            return Err(ConvertError::at(line, "a dynamic block needs for_each and content"));
         };
         let iterator = match attribute(items, "iterator").map(|iterator| &iterator.form) {
             Some(Form::Name(iterator)) => iterator,

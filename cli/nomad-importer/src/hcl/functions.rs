@@ -47,7 +47,8 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
         "trimsuffix" => word(0)?.strip_suffix(&word(1)?).map_or(word(0)?, String::from).into(),
         "strlen" => word(0)?.chars().count().into(),
         "substr" => {
-            let (whole, offset) = (word(0)?, number(at(1)?)?);
+            let whole = word(0)?;
+            let offset = number(at(1)?)?;
             let start = if offset < 0.0 { whole.chars().count() as f64 + offset } else { offset };
             let length = if number(at(2)?)? < 0.0 { usize::MAX } else { count(2)? };
             whole.chars().skip(start as usize).take(length).collect::<String>().into()
@@ -56,13 +57,15 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
         "indent" => replace(&word(1)?, "\n", &format!("\n{}", " ".repeat(count(0)?.min(1000))))?,
         "regex_replace" => {
             let pattern = regex_lite::RegexBuilder::new(&word(1)?).size_limit(16 << 10).build();
-            let (whole, new) = (word(0)?, word(2)?);
+            let whole = word(0)?;
+            let new = word(2)?;
             // A search can take the square of the text's length.
             fits(whole.len() * 1024, new.len().div_ceil(256).max(1))?;
             pattern.map_err(|error| error.to_string())?.replace_all(&whole, new).into()
         }
         "split" => {
-            let (separator, whole) = (word(0)?, word(1)?);
+            let separator = word(0)?;
+            let whole = word(1)?;
             fits(whole.matches(&separator).count(), 8)?;
             whole.split(&separator).collect()
         }
@@ -183,7 +186,9 @@ fn flatten(value: &Value) -> Vec<Value> {
 }
 
 fn format(pattern: &str, arguments: &[Value]) -> Outcome {
-    let (mut result, mut rest, mut arguments) = (String::new(), pattern, arguments.iter());
+    let mut result = String::new();
+    let mut rest = pattern;
+    let mut arguments = arguments.iter();
     while let Some((before, after)) = rest.split_once('%') {
         let (shape, after) = after.split_at(after.find(|c| !matches!(c, '0'..='9' | '.' | '-')).unwrap_or(after.len()));
         let (width, precision) = shape.split_once('.').unwrap_or((shape, "6"));

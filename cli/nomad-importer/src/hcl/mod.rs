@@ -4,6 +4,7 @@
 //! habits of HCL1, such as quoted keys and a shell's `${NAME:-default}`.
 
 mod evaluate;
+mod expressions;
 mod file;
 mod functions;
 mod parse;

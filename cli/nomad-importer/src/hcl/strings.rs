@@ -2,7 +2,7 @@
 
 use super::parse::{Parser, is_name_character};
 use super::syntax::{Form, Part};
-use crate::report::Fault;
+use crate::report::ConvertError;
 
 /// What is known of the string being read.
 struct Reading<'a> {
@@ -16,14 +16,14 @@ struct Reading<'a> {
 
 impl<'a> Parser<'a> {
     /// A key or a label, in which `${` means nothing.
-    pub(super) fn plain_string(&mut self) -> Result<String, Fault> {
+    pub(super) fn plain_string(&mut self) -> Result<String, ConvertError> {
         let mut values = serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
         let text = values.next().and_then(Result::ok).ok_or_else(|| self.expected("a whole string"))?;
         self.advance(values.byte_offset());
         Ok(text)
     }
 
-    pub(super) fn quoted(&mut self) -> Result<Form, Fault> {
+    pub(super) fn quoted(&mut self) -> Result<Form, ConvertError> {
         if self.is_json {
             return Ok(Form::Literal(self.plain_string()?.into()));
         }
@@ -32,8 +32,9 @@ impl<'a> Parser<'a> {
         self.parts_until(&mut reading, &[""]).map(|(parts, _)| Form::Text(parts))
     }
 
-    pub(super) fn heredoc(&mut self) -> Result<Form, Fault> {
-        let (line, is_indented) = (self.line, self.eat("-"));
+    pub(super) fn heredoc(&mut self) -> Result<Form, ConvertError> {
+        let line = self.line;
+        let is_indented = self.eat("-");
         let marker = self.take_while(is_name_character);
         self.take_while(|c| c == ' ' || c == '\t' || c == '\r');
         if marker.is_empty() || !self.rest.starts_with('\n') {
@@ -48,7 +49,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads up to one of these directives, and says which. `""` is the end of the string.
-    fn parts_until(&mut self, reading: &mut Reading<'a>, ends: &[&str]) -> Result<(Vec<Part>, &'a str), Fault> {
+    fn parts_until(&mut self, reading: &mut Reading<'a>, ends: &[&str]) -> Result<(Vec<Part>, &'a str), ConvertError> {
         let mut parts = Vec::new();
         let mut trims_next = false;
         loop {
@@ -59,7 +60,9 @@ impl<'a> Parser<'a> {
             if !opener.is_empty() && self.eat_tilde() {
                 text.truncate(text.trim_end().len());
             }
-            parts.extend((!text.is_empty()).then_some(Part::Literal(text)));
+            if !text.is_empty() {
+                parts.push(Part::Literal(text));
+            }
             let directive = match opener {
                 "${" => {
                     parts.push(Part::Value(self.nested(true, Self::expression)?));
@@ -75,14 +78,14 @@ impl<'a> Parser<'a> {
             match directive {
                 "if" | "for" => parts.push(self.nested(true, |parser| parser.directive(directive, reading))?),
                 _ if ends.contains(&directive) => return Ok((parts, directive)),
-                "" => return Err(Fault::at(reading.line, format!("this string lacks an %{{{}}}", ends[0]))),
-                _ => return Err(Fault::at(self.line, format!("%{{{directive}}} is out of place"))),
+                "" => return Err(ConvertError::at(reading.line, format!("this string lacks an %{{{}}}", ends[0]))),
+                _ => return Err(ConvertError::at(self.line, format!("%{{{directive}}} is out of place"))),
             }
             self.close_directive(reading)?;
         }
     }
 
-    fn directive(&mut self, name: &str, reading: &mut Reading<'a>) -> Result<Part, Fault> {
+    fn directive(&mut self, name: &str, reading: &mut Reading<'a>) -> Result<Part, ConvertError> {
         if name == "for" {
             let iteration = self.iteration()?;
             self.close_directive(reading)?;
@@ -103,13 +106,13 @@ impl<'a> Parser<'a> {
     }
 
     /// Says whether the spaces that follow are to go.
-    fn close(&mut self) -> Result<bool, Fault> {
+    fn close(&mut self) -> Result<bool, ConvertError> {
         self.take_while(char::is_whitespace);
         let trims = self.eat_tilde();
         self.expect("}").map(|()| trims)
     }
 
-    fn close_directive(&mut self, reading: &mut Reading) -> Result<(), Fault> {
+    fn close_directive(&mut self, reading: &mut Reading) -> Result<(), ConvertError> {
         if self.close()? {
             self.take_while(|c| c == ' ' || c == '\t' || c == '\r');
             reading.is_at_line_start = self.rest.starts_with('\n');
@@ -119,7 +122,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads plain text, and what follows it: `${`, `%{`, or `""` for the end of the string.
-    fn literal(&mut self, reading: &mut Reading) -> Result<(String, &'a str), Fault> {
+    fn literal(&mut self, reading: &mut Reading) -> Result<(String, &'a str), ConvertError> {
         let mut text = String::new();
         loop {
             if let (Some(marker), true) = (reading.marker, std::mem::take(&mut reading.is_at_line_start)) {
@@ -139,8 +142,12 @@ impl<'a> Parser<'a> {
                 return Ok((text, self.advance(2)));
             }
             match (self.rest.chars().next(), reading.marker) {
-                (None, Some(marker)) => return Err(Fault::at(reading.line, format!("no line ends this <<{marker}"))),
-                (None | Some('\n'), None) => return Err(Fault::at(reading.line, "this string has no closing quote")),
+                (None, Some(marker)) => {
+                    return Err(ConvertError::at(reading.line, format!("no line ends this <<{marker}")));
+                }
+                (None | Some('\n'), None) => {
+                    return Err(ConvertError::at(reading.line, "this string has no closing quote"));
+                }
                 (Some('"'), None) => return Ok((text, &self.advance(1)[1..])),
                 (Some('\\'), None) => text.push(self.escape()?),
                 (Some(other), _) => {
@@ -151,7 +158,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn escape(&mut self) -> Result<char, Fault> {
+    fn escape(&mut self) -> Result<char, ConvertError> {
         let code = |length: usize| {
             let digits = self.rest.get(2..length)?;
             Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, length))

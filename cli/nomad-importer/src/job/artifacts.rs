@@ -16,7 +16,8 @@ pub(super) fn translate(mut block: Block, scope: &Scope, is_process: bool) -> (Y
         return (Yaml::Absent, None);
     }
     // Options may stand in the URL too.
-    let (mut options, mut kept) = (block.block("options"), Vec::new());
+    let mut options = block.block("options");
+    let mut kept = Vec::new();
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
         match parameter.split_once('=') {
             Some((name @ ("checksum" | "archive"), value)) => options.node.add(name, line, value.into()),

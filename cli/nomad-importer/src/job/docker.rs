@@ -3,11 +3,12 @@
 use super::context::{Group, Program};
 use super::names;
 use super::scope::Scope;
-use crate::block::Block;
+use crate::block::{Attribute, Block};
 use crate::fields::{Yaml, map};
 
 pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &mut Group) -> Program {
-    let (report, line) = (config.report, config.line_of("image"));
+    let report = config.report;
+    let line = config.line_of("image");
     let image = scope.fill(&config.text("image").unwrap_or_default(), line);
     let image = image.trim_start_matches("docker://").trim_start_matches("https://").trim_start_matches("http://");
     if image.contains("${") {
@@ -19,7 +20,8 @@ pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &m
     // Nomad's `command` is only the first argument for the image's entrypoint.
     let line = config.line_of("args");
     let entrypoint = config.texts("entrypoint");
-    let (length, first) = (entrypoint.len(), config.text("command").into_iter().collect());
+    let length = entrypoint.len();
+    let first = config.text("command").into_iter().collect();
     let mut command = scope.fill_command([entrypoint, first, config.texts("args")].concat(), line);
     let args = command.split_off(length);
     if command == [""] {
@@ -27,7 +29,8 @@ pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &m
         command.clear();
     }
     network(config, scope, group);
-    let (is_privileged, capabilities) = (config.is("privileged"), config.texts("cap_add"));
+    let is_privileged = config.is("privileged");
+    let capabilities = config.texts("cap_add");
     let capabilities: Vec<_> = capabilities.iter().map(|name| name.to_uppercase().replace("CAP_", "")).collect();
     let device = |mut device: Block| {
         let host = device.text("host_path").unwrap_or_default();
@@ -46,7 +49,7 @@ pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &m
         name
     });
     let is_latest = image.rsplit('/').next().is_some_and(|last| last.ends_with(":latest") || !last.contains(':'));
-    let labels = config.pairs("labels").into_iter().filter_map(|(key, line, value)| {
+    let labels = config.pairs("labels").into_iter().filter_map(|Attribute { name: key, line, value }| {
         let value = scope.fill(&value, line);
         if value.split("${").skip(1).any(orch_api::is_orch_variable) {
             report.differs(line, format!("the label {key} is left out: orch fills nothing into a container's labels"));
@@ -69,7 +72,8 @@ pub(super) fn translate(config: &mut Block, task: &str, scope: &Scope, group: &m
 
 /// Docker's driver takes bytes, and Podman's a unit too.
 fn shared_memory(config: &mut Block) -> Option<String> {
-    let (line, written) = (config.line_of("shm_size"), config.text("shm_size")?.to_lowercase());
+    let line = config.line_of("shm_size");
+    let written = config.text("shm_size")?.to_lowercase();
     let digits = written.trim_end_matches('b');
     let scaled =
         |(unit, shift): (&str, u8)| Some(digits.strip_suffix(unit)?.parse::<u64>().ok()?.saturating_mul(1 << shift));
@@ -81,7 +85,8 @@ fn shared_memory(config: &mut Block) -> Option<String> {
 }
 
 fn network(config: &mut Block, scope: &Scope, Group { network, .. }: &mut Group) {
-    let (report, line) = (config.report, config.line_of("network_mode"));
+    let report = config.report;
+    let line = config.line_of("network_mode");
     match config.text("network_mode").as_deref() {
         Some("host") => network.host_containers += 1,
         None | Some("bridge" | "default") => network.bridged_containers += 1,
@@ -92,10 +97,13 @@ fn network(config: &mut Block, scope: &Scope, Group { network, .. }: &mut Group)
         }
     }
     let line = config.line_of("ports");
-    let listed = config.texts("ports").into_iter().map(|label| (label, line, String::new()));
-    for (label, line, inner) in listed.chain(config.pairs("port_map")) {
+    let listed = config.texts("ports").into_iter().map(|name| Attribute { name, line, value: String::new() });
+    for Attribute { name: label, line, value: inner } in listed.chain(config.pairs("port_map")) {
         match network.find(&label) {
-            Some(port) => (port.is_published, port.inner) = (true, inner.parse().ok().or(port.inner)),
+            Some(port) => {
+                port.is_published = true;
+                port.inner = inner.parse().ok().or(port.inner);
+            }
             None => report.differs(line, format!("the port {label} is left out: the group's network does not have it")),
         }
     }
@@ -115,8 +123,9 @@ fn network(config: &mut Block, scope: &Scope, Group { network, .. }: &mut Group)
 }
 
 fn mounts(config: &mut Block, scope: &Scope, Group { volumes, .. }: &mut Group) -> Vec<Yaml> {
-    let (line, has_driver, mut mounts) =
-        (config.line_of("volumes"), config.text("volume_driver").is_some(), Vec::new());
+    let line = config.line_of("volumes");
+    let has_driver = config.text("volume_driver").is_some();
+    let mut mounts = Vec::new();
     for volume in config.texts("volumes") {
         let mut parts = volume.splitn(3, ':');
         let (Some(source), Some(target), options) = (parts.next(), parts.next(), parts.next().unwrap_or("rw")) else {
@@ -130,13 +139,18 @@ fn mounts(config: &mut Block, scope: &Scope, Group { volumes, .. }: &mut Group) 
         mounts.push(volumes.bind([source, target], has_driver && !source.contains('/'), is_read_only, line, scope));
     }
     for mut mount in config.blocks("mount").into_iter().chain(config.blocks("mounts")) {
-        let (r#type, line) = (mount.text("type").unwrap_or("volume".into()), mount.node.line);
+        let r#type = mount.text("type").unwrap_or("volume".into());
+        let line = mount.node.line;
         let (Some(source), Some(target)) = (mount.text("source"), mount.text("target")) else {
             mount.differs(format!("this {type} mount is left out: use a folder under /local, or a volume"));
             mount.abandon();
             continue;
         };
-        mount.block("bind_options").node.values.retain(|(_, _, value)| *value != "rprivate" && *value != "private");
+        mount
+            .block("bind_options")
+            .node
+            .values
+            .retain(|option| option.value != "rprivate" && option.value != "private");
         mounts.push(volumes.bind([&source, &target], r#type != "bind", mount.is("readonly"), line, scope));
     }
     mounts

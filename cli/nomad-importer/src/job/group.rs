@@ -10,12 +10,14 @@ use super::volumes::Volumes;
 use super::{placement, policies, task};
 use crate::block::Block;
 use crate::fields::{Yaml, map};
-use crate::report::Fault;
+use crate::report::ConvertError;
 
 pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
-    let (report, line, mut tasks) = (block.report, block.node.line, block.blocks("task"));
+    let report = block.report;
+    let line = block.node.line;
+    let mut tasks = block.blocks("task");
     if !(1..=orch_api::Group::MAX_TASKS).contains(&tasks.len()) {
-        report.fail(Fault::at(line, format!("a group must have 1 to {} tasks", orch_api::Group::MAX_TASKS)));
+        report.fail(ConvertError::at(line, format!("a group must have 1 to {} tasks", orch_api::Group::MAX_TASKS)));
         return Yaml::Absent;
     }
     let mut scope = Scope::new(report);
@@ -26,8 +28,12 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
     let mut variables = scope.learn_meta(block.pairs("meta"));
     // With this one, the agent adds Nomad's other variables.
     variables.insert("NOMAD_JOB_NAME".into(), job.name.clone());
-    variables.extend((names::plain(&job.id, "-.") != job.id).then(|| ("NOMAD_JOB_ID".into(), job.id.clone())));
-    variables.extend((name != block.node.label).then(|| ("NOMAD_GROUP_NAME".into(), block.node.label.clone())));
+    if names::plain(&job.id, "-.") != job.id {
+        variables.insert("NOMAD_JOB_ID".into(), job.id.clone());
+    }
+    if name != block.node.label {
+        variables.insert("NOMAD_GROUP_NAME".into(), block.node.label.clone());
+    }
     let network = Network::read(&mut block, &mut tasks, &mut scope);
     scope.ports = Some(network.ports.iter().map(|port| port_name(&port.label).replace('-', "_")).collect());
     let size: usize = scope.known.iter().map(|(name, value)| 64 + name.len() + value.len()).sum();
@@ -35,12 +41,12 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
         return Yaml::Absent;
     }
     block.hand_down(&["vault"], &mut tasks);
-    block.block("ephemeral_disk").node.values.retain(|(_, _, value)| *value != false);
+    block.block("ephemeral_disk").node.values.retain(|attribute| attribute.value != false);
     let count = block.number("count");
     if job.is_per_node && count.is_some_and(|count| count != 1) {
         block.differs("count is left out: the group runs once on every eligible node");
     }
-    let head = map! {"name": name, "count": count.filter(|_| !job.is_per_node)};
+    let head = map! {"name": name, "count": if job.is_per_node { None } else { count }};
     let placement = placement::of_group(&mut block, &mut tasks, job);
     let restart = policies::restart(&mut block, &mut tasks);
     let mut group = Group {

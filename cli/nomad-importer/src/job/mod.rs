@@ -24,10 +24,11 @@ use self::context::Job;
 use self::names::Names;
 use crate::block::Block;
 use crate::fields::{Yaml, map};
-use crate::report::Fault;
+use crate::report::ConvertError;
 
 pub(crate) fn translate(mut block: Block) -> Yaml {
-    let (report, line) = (block.report, block.node.line);
+    let report = block.report;
+    let line = block.node.line;
     texts::inspect(&block.node, report);
     let id = block.text("id").unwrap_or_else(|| block.node.label.clone());
     let r#type = block.text("type").filter(|r#type| r#type != "service");
@@ -43,19 +44,20 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
     if let Some(namespace) = &namespace {
         report.needs(namespace_line, format!("the namespace: orchctl create namespace {namespace}"));
     }
-    block.node.values.retain(|(name, _, value)| name != "region" || *value != "global");
+    block.discard_default("region", "global");
     let mut groups = block.blocks("group");
     // A task outside any group has one to itself.
     for mut task in block.blocks("task") {
         let mut group = Block::new("group", Default::default(), report);
-        (group.node.label, group.node.line) = (task.node.label.clone(), task.node.line);
+        group.node.label = task.node.label.clone();
+        group.node.line = task.node.line;
         group.node.nest("task", std::mem::take(&mut task.node));
         groups.push(group);
     }
     let size = groups.len() * (job.id.len() + job.name.len() + job.constraints.len());
     if !(1..=JobSpec::MAX_GROUPS).contains(&groups.len()) || !report.affords(line, size) {
         let limits = format!("1 to {} groups, each of 1 to {} tasks", JobSpec::MAX_GROUPS, Group::MAX_TASKS);
-        report.fail(Fault::at(line, format!("a job must have {limits}")));
+        report.fail(ConvertError::at(line, format!("a job must have {limits}")));
         return Yaml::Absent;
     }
     for constraint in block.node.peek_all("constraint").filter(|it| groups.len() > 1 && placement::separates(it)) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::scope::{Scope, port_name};
 use crate::block::Block;
 use crate::fields::{Yaml, map};
-use crate::report::{Fault, Report};
+use crate::report::{ConvertError, Report};
 
 const MOST_PORTS: usize = 1000;
 
@@ -59,15 +59,18 @@ impl Network {
             let mut dns = block.block("dns");
             network.servers.extend(scope.fill_all(dns.texts("servers"), line));
             network.searches.extend(scope.fill_all(dns.texts("searches"), line));
-            block.blocks("port").into_iter().for_each(|port| network.add(port));
+            for port in block.blocks("port") {
+                network.add(port);
+            }
         }
         network
     }
 
     fn add(&mut self, mut block: Block) {
-        let (label, line) = (block.node.label.clone(), block.node.line);
+        let label = block.node.label.clone();
+        let line = block.node.line;
         if self.ports.len() >= MOST_PORTS {
-            return block.report.fail(Fault::at(line, format!("a group may have at most {MOST_PORTS} ports")));
+            return block.report.fail(ConvertError::at(line, format!("a group may have at most {MOST_PORTS} ports")));
         } else if self.ports.iter().any(|port| port.label == label) {
             block
                 .differs(format!("a second port {label} is left out: the tasks of a group share its ports; rename it"));
@@ -103,7 +106,8 @@ impl Network {
         if self.is_shared && self.processes > 0 {
             report.differs(self.line, "a task without an image uses the node's network, not the group's bridge");
         }
-        let (mut inner_numbers, mut ports) = (BTreeSet::new(), Vec::new());
+        let mut inner_numbers = BTreeSet::new();
+        let mut ports = Vec::new();
         for Port { label, line, number, inner, host_network, is_published, speaks_http } in self.ports {
             if !is_bridged && inner.is_some() && inner != number {
                 report.differs(
@@ -124,7 +128,7 @@ impl Network {
             ports.push(map! {
                 "name": port_name(&label),
                 "static": number,
-                "containerPort": inner.filter(|_| is_bridged && inner != number),
+                "containerPort": if is_bridged && inner != number { inner } else { None },
                 // Nomad publishes both.
                 "protocols": (is_bridged && !speaks_http).then(|| vec!["tcp", "udp"]),
                 "hostNetwork": host_network,

@@ -24,7 +24,9 @@ pub(super) fn separates(constraint: &Node) -> bool {
 }
 
 pub(super) fn of_job(job: &mut Block) -> Vec<Yaml> {
-    let (report, line, mut constraints) = (job.report, job.line_of("datacenters"), Vec::new());
+    let report = job.report;
+    let line = job.line_of("datacenters");
+    let mut constraints = Vec::new();
     let datacenters = job.texts("datacenters");
     // A Nomad node is in dc1 unless it says otherwise, so that name alone tells nothing.
     if !datacenters.iter().any(|name| name == "*") && datacenters.iter().any(|name| name != "dc1") {
@@ -50,8 +52,10 @@ pub(super) fn of_job(job: &mut Block) -> Vec<Yaml> {
 /// Tasks run together, so what one asks of its node holds for the group.
 pub(super) fn of_group<'r>(group: &mut Block<'r>, tasks: &mut [Block<'r>], job: &Job) -> Yaml {
     let mut all = |kind| tasks.iter_mut().chain([&mut *group]).flat_map(|it| it.blocks(kind)).collect::<Vec<_>>();
-    let (mut constraints, mut affinities, mut spread, mut is_distinct) =
-        (job.constraints.clone(), vec![], vec![], false);
+    let mut constraints = job.constraints.clone();
+    let mut affinities = vec![];
+    let mut spread = vec![];
+    let mut is_distinct = false;
     for mut block in all("constraint") {
         match operation(&mut block) {
             (operator, value) if operator == "distinct_hosts" => {
@@ -68,7 +72,8 @@ pub(super) fn of_group<'r>(group: &mut Block<'r>, tasks: &mut [Block<'r>], job: 
         }
     }
     for mut block in all("affinity") {
-        let ((operator, value), weight) = (operation(&mut block), block.number("weight").filter(|it| *it != 50));
+        let (operator, value) = operation(&mut block);
+        let weight = block.number("weight").filter(|it| *it != 50);
         let found = conditions(&mut block, &operator, value).into_iter();
         affinities.extend(found.map(|condition| condition.and(map! {"weight": weight})));
     }

@@ -26,7 +26,7 @@ pub(super) fn translate(group: &mut Block, job: &Job, writes_to_host: bool, rest
 
 fn update(mut block: Block, job: &Job, writes_to_host: bool) -> Yaml {
     let mut canaries = block.number("canary").filter(|canaries| *canaries > 0);
-    if canaries.take_if(|_| job.is_per_node).is_some() {
+    if job.is_per_node && canaries.take().is_some() {
         block.differs("canary is left out: a job on every node is updated node by node, without promotion");
     }
     let health = block.text("health_check");
@@ -69,9 +69,10 @@ pub(super) fn restart(group: &mut Block, tasks: &mut [Block]) -> Yaml {
 }
 
 fn reschedule(mut block: Block) -> Yaml {
-    let (attempts, delay) = (block.number("attempts"), span(&mut block, "delay", 5));
+    let attempts = block.number("attempts");
+    let delay = span(&mut block, "delay", 5);
     let longest = block.duration("max_delay").filter(|longest| *longest >= delay.unwrap_or(Span::seconds(5)));
-    let attempts = attempts.filter(|_| !block.is("unlimited"));
+    let attempts = if attempts.is_some() && block.is("unlimited") { None } else { attempts };
     block.discard("unlimited");
     map! {"attempts": attempts, "delay": delay.filter(|delay| !delay.0.is_zero()), "maxDelay": longest}
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::shell::{self, Quotes};
+use crate::block::Attribute;
 use crate::block::Node;
 use crate::report::Report;
 
@@ -54,10 +55,11 @@ impl<'r> Scope<'r> {
     }
 
     /// Returns the variables that a task gets for it.
-    pub(super) fn learn_meta(&mut self, meta: Vec<(String, usize, String)>) -> BTreeMap<String, String> {
+    pub(super) fn learn_meta(&mut self, meta: Vec<Attribute<String>>) -> BTreeMap<String, String> {
         let mut variables = BTreeMap::new();
-        for (key, line, value) in meta {
-            let (name, value) = (format!("NOMAD_META_{}", key.replace('-', "_")), self.fill(&value, line));
+        for Attribute { name: key, line, value } in meta {
+            let name = format!("NOMAD_META_{}", key.replace('-', "_"));
+            let value = self.fill(&value, line);
             self.learn(&[&name, &name.to_uppercase(), &format!("NOMAD_META_{key}")], &value);
             variables.insert(name, value);
         }
@@ -90,12 +92,13 @@ impl<'r> Scope<'r> {
 
     fn fill_for(&self, text: &str, line: usize, is_script: bool) -> String {
         let text = if self.is_config { &text.replace("%%{", "%{") } else { text };
-        let (mut pieces, mut quotes) = (text.split("${"), Quotes::default());
+        let mut pieces = text.split("${");
+        let mut quotes = Quotes::default();
         let mut before = pieces.next().unwrap_or_default();
         let mut filled = before.to_owned();
         for piece in pieces {
-            let (is_for_shell, is_escaped) =
-                (is_script && quotes.pass(before), self.is_config && before.ends_with('$'));
+            let is_for_shell = is_script && quotes.pass(before);
+            let is_escaped = self.is_config && before.ends_with('$');
             before = piece;
             let (name, rest) = piece.split_once('}').unwrap_or_default();
             if is_escaped {
@@ -105,7 +108,9 @@ impl<'r> Scope<'r> {
                         .differs(line, format!("orch has no escape for this, and may fill in $${{{name}}}; rename it"));
                 }
             }
-            match (!is_escaped && !name.is_empty()).then(|| self.replacement(name, line, is_for_shell)).flatten() {
+            let replacement =
+                if is_escaped || name.is_empty() { None } else { self.replacement(name, line, is_for_shell) };
+            match replacement {
                 Some(value) if self.report.affords(line, value.len()) => filled.extend([&value, rest]),
                 Some(_) => break,
                 None => filled.extend([if orch_api::is_orch_variable(piece) { "$${" } else { "${" }, piece]),

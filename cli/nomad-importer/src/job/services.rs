@@ -30,13 +30,14 @@ struct Owner<'a> {
 impl Services {
     pub(super) fn read(&mut self, parent: &mut Block, task: Option<&str>, scope: &Scope, network: &mut Network) {
         for mut block in parent.blocks("service") {
-            let (report, line) = (block.report, block.node.line);
+            let report = block.report;
+            let line = block.node.line;
             let name = scope.fill(&block.text("name").unwrap_or("${BASE}".into()), line);
             let name = names::of_service(&name, line, report);
             let port = block.text("port").and_then(|label| network.find(&label)).map(|port| port.label.clone());
             let tags_line = block.line_of("tags");
             let tags = scope.fill_all(block.texts("tags"), tags_line);
-            let meta = block.pairs("meta").into_iter().map(|(key, line, value)| (key, scope.fill(&value, line)));
+            let meta = block.pairs("meta").into_iter().map(|entry| (entry.name, scope.fill(&entry.value, entry.line)));
             let meta = Yaml::of(meta);
             match &port {
                 Some(port) => {
@@ -59,7 +60,8 @@ impl Services {
     }
 
     fn check(&mut self, mut block: Block, owner: &Owner, scope: &Scope, network: &mut Network) -> Option<Yaml> {
-        let (line, r#type) = (block.node.line, block.text("type").unwrap_or_default().to_lowercase());
+        let line = block.node.line;
+        let r#type = block.text("type").unwrap_or_default().to_lowercase();
         let task = block.text("task").and_then(|task| self.names.get(&task).cloned()).or(owner.task.map(Into::into));
         if task.as_ref().is_some_and(|task| self.hooks.contains(task)) {
             block.differs("this check is left out: its task ends, so it could not go on passing");
@@ -96,12 +98,13 @@ impl Services {
         let mut restart = block.block("check_restart");
         // No check of orch gives a warning.
         restart.discard("ignore_warnings");
-        let (failures, grace) = (restart.number("limit").filter(|limit| *limit > 0), restart.duration("grace"));
+        let failures = restart.number("limit").filter(|limit| *limit > 0);
+        let grace = restart.duration("grace");
         let grace = grace.unwrap_or(orch_api::Span::seconds(1));
         let head = map! {
             "name": self.check_names.fresh(&name),
             "service": owner.service.clone(),
-            "task": task.filter(|_| self.names.len() > 1),
+            "task": if self.names.len() > 1 { task } else { None },
         };
         Some(head.and(probe).and(map! {
             "interval": span(&mut block, "interval", 5),
@@ -116,7 +119,8 @@ impl Services {
 }
 
 fn drop_default_address_mode(block: &mut Block) {
-    block.node.values.retain(|(name, _, value)| name != "address_mode" || (*value != "host" && *value != "auto"));
+    block.discard_default("address_mode", "host");
+    block.discard_default("address_mode", "auto");
 }
 
 fn http(block: &mut Block, scope: &Scope) -> Yaml {
@@ -125,7 +129,7 @@ fn http(block: &mut Block, scope: &Scope) -> Yaml {
     let path = path.replace('<', "%3C").replace('>', "%3E");
     let mut header = block.block("header");
     let headers = std::mem::take(&mut header.node.values).into_iter().map(|value| {
-        let name = value.0.clone();
+        let name = value.name.clone();
         header.node.values = vec![value];
         let text = scope.fill(&header.texts(&name).join(", "), line);
         (name, text)

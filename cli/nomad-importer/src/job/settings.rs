@@ -10,7 +10,8 @@ pub(super) fn span(block: &mut Block, name: &str, default: u64) -> Option<Span> 
 }
 
 pub(super) fn signal(block: &mut Block, name: &str) -> Option<String> {
-    let (line, signal) = (block.line_of(name), block.text(name)?.to_uppercase());
+    let line = block.line_of(name);
+    let signal = block.text(name)?.to_uppercase();
     let is_known = serde_json::from_value::<orch_api::Signal>(signal.as_str().into()).is_ok();
     if !is_known {
         block.report.differs(line, format!("{name} is left out: orch does not send {signal}; use a command"));

@@ -13,13 +13,17 @@ use crate::fields::{Yaml, map};
 const MEGAHERTZ_PER_CORE: i64 = 2000;
 
 pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yaml {
-    let (report, mut scope, mut env) = (block.report, group.scope.clone(), group.variables.clone());
+    let report = block.report;
+    let mut scope = group.scope.clone();
+    let mut env = group.variables.clone();
     scope.learn(&["NOMAD_TASK_NAME", "TASK"], &block.node.label);
     scope.learn(&["BASE"], &format!("{}-{}", group.scope.known["BASE"], block.node.label));
-    env.extend((name != block.node.label).then(|| ("NOMAD_TASK_NAME".into(), block.node.label.clone())));
+    if name != block.node.label {
+        env.insert("NOMAD_TASK_NAME".into(), block.node.label.clone());
+    }
     env.extend(scope.learn_meta(block.pairs("meta")));
     let own: BTreeMap<_, _> =
-        block.pairs("env").into_iter().map(|(key, line, it)| (key, scope.fill(&it, line))).collect();
+        block.pairs("env").into_iter().map(|entry| (entry.name, scope.fill(&entry.value, entry.line))).collect();
     scope.known.extend(own.clone());
     scope.overridden = templates::overridden(block, &own);
     if block.has("csi_plugin") && !own.contains_key("CSI_ENDPOINT") {
@@ -27,7 +31,8 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
     }
     env.extend(own);
 
-    let (line, driver) = (block.line_of("driver"), block.text("driver").unwrap_or_default());
+    let line = block.line_of("driver");
+    let driver = block.text("driver").unwrap_or_default();
     let mut config = block.block("config");
     scope.is_config = true;
     let mut program = if matches!(driver.as_str(), "docker" | "podman" | "containerd-driver") {
@@ -94,7 +99,8 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
 }
 
 fn process(config: &mut Block, driver: &str, line: usize, scope: &Scope) -> Program {
-    let (report, args_line) = (config.report, config.line_of("args"));
+    let report = config.report;
+    let args_line = config.line_of("args");
     let start = match driver {
         "raw_exec" => config.texts("command"),
         "exec" | "exec2" => {
@@ -119,7 +125,9 @@ fn process(config: &mut Block, driver: &str, line: usize, scope: &Scope) -> Prog
     let mut command = scope.fill_command([start, config.texts("args")].concat(), args_line);
     // In a chroot, the task's folders lay under `/`.
     for (word, (variable, folder)) in (0..command.len()).flat_map(|word| FOLDERS.map(|folder| (word, folder))) {
-        if let Some(rest) = command[word].strip_prefix(&format!("/{folder}/")).filter(|_| driver != "raw_exec") {
+        if driver != "raw_exec"
+            && let Some(rest) = command[word].strip_prefix(&format!("/{folder}/"))
+        {
             command[word] = format!("{variable}/{rest}");
         }
     }
@@ -142,8 +150,9 @@ fn find_program(program: &mut String, mut files: Vec<Option<String>>, task: &Blo
 }
 
 fn plugin(mut block: Block, is_process: bool) -> Yaml {
-    let (line, mut folder) = (block.node.line, block.text("mount_dir"));
-    if folder.take_if(|_| is_process).is_some() {
+    let line = block.node.line;
+    let mut folder = block.text("mount_dir");
+    if is_process && folder.take().is_some() {
         block.report.note(line, "mount_dir is left out: a process finds its socket in $CSI_ENDPOINT");
     }
     let id = block.text("id").map(|id| names::mapped(&id, "-.", "plugin", line, block.report));

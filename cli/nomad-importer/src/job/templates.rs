@@ -17,9 +17,11 @@ pub(super) fn translate(
     env: &mut BTreeMap<String, String>,
     program: Option<&String>,
 ) -> (Vec<Yaml>, bool) {
-    let (mut templates, mut reads_secrets) = (Vec::new(), false);
+    let mut templates = Vec::new();
+    let mut reads_secrets = false;
     for mut block in task.blocks("template") {
-        let (line, data_line) = (block.node.line, block.line_of("data"));
+        let line = block.node.line;
+        let data_line = block.line_of("data");
         let destination = scope.own_path(&block.text("destination").unwrap_or_default(), line);
         if block.text("source").is_some() {
             block.differs(format!("the template for {destination} is left out: put the text of its source in `data`"));
@@ -33,9 +35,10 @@ pub(super) fn translate(
         let mut data = rewriter.rewrite(&written, &delimiters);
         reads_secrets |= rewriter.reads_secrets;
         if let Err(error) = Templates::for_task("", &data, &delimiters) {
-            let fault = format!("line {} of this template: {}", error.line, error.message);
-            block.differs(format!("{fault}; the text is written out as it stands"));
-            (data, delimiters) = (written, ["<no-template<".into(), ">no-template>".into()]);
+            let error = format!("line {} of this template: {}", error.line, error.message);
+            block.differs(format!("{error}; the text is written out as it stands"));
+            data = written;
+            delimiters = ["<no-template<".into(), ">no-template>".into()];
         }
         let is_program = program.is_some_and(|program| as_destination(program) == destination);
         let mode = block.text("perms").map(|mode| format!("{mode:0>4}")).filter(|mode| mode != "0644");
@@ -79,7 +82,8 @@ fn as_destination(program: &str) -> String {
 }
 
 fn on_change(block: &mut Block, scope: &Scope, is_env: bool) -> Yaml {
-    let (signal, mut script) = (signal(block, "change_signal"), block.block("change_script"));
+    let signal = signal(block, "change_signal");
+    let mut script = block.block("change_script");
     let command = scope.fill_command([script.texts("command"), script.texts("args")].concat(), script.node.line);
     let splay = span(block, "splay", 0);
     match block.text("change_mode").as_deref() {

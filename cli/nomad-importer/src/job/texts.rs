@@ -6,12 +6,18 @@ use crate::block::Node;
 use crate::report::Report;
 
 pub(super) fn inspect(node: &Node, report: &Report) {
-    node.values.iter().for_each(|(name, line, value)| inspect_value(name, *line, value, report));
-    node.children.iter().for_each(|(_, child)| inspect(child, report));
+    for attribute in node.values.iter() {
+        inspect_value(&attribute.name, attribute.line, &attribute.value, report);
+    }
+    for child in node.children.iter() {
+        inspect(&child.node, report);
+    }
 }
 
 fn inspect_value(name: &str, line: usize, value: &Value, report: &Report) {
-    value.as_array().into_iter().flatten().for_each(|item| inspect_value(name, line, item, report));
+    for item in value.as_array().into_iter().flatten() {
+        inspect_value(name, line, item, report);
+    }
     let text = value.as_str().unwrap_or_default();
     if text.contains("\r\n") {
         report.note(line, format!("{name:.60} keeps its carriage returns, as on Nomad; a script fails on them"));

@@ -22,18 +22,22 @@ impl Volumes {
     pub(super) fn read(group: &mut Block, scope: &Scope) -> Self {
         let mut volumes = Self::default();
         for mut block in group.blocks("volume") {
-            let (report, line, name) = (block.report, block.node.line, volumes.names.of(&block, "volume"));
+            let report = block.report;
+            let line = block.node.line;
+            let name = volumes.names.of(&block, "volume");
             let source = scope.fill(&block.text("source").unwrap_or_default(), line);
-            let (is_csi, is_read_only) = (block.text("type").as_deref() == Some("csi"), block.is("read_only"));
+            let is_csi = block.text("type").as_deref() == Some("csi");
+            let is_read_only = block.is("read_only");
             let origin = if is_csi {
-                let (source, is_each) = (names::plain(&source, "-."), block.is("per_alloc"));
+                let source = names::plain(&source, "-.");
+                let is_each = block.is("per_alloc");
                 let what = if is_each {
                     format!("the Volumes {source}-0, {source}-1 and so on")
                 } else {
                     format!("the Volume {source}")
                 };
                 let mode = block.text("access_mode").map(|mode| format!(", for {mode}")).unwrap_or_default();
-                block.node.values.retain(|(name, _, value)| name != "attachment_mode" || *value != "file-system");
+                block.discard_default("attachment_mode", "file-system");
                 report.needs(line, format!("{what}{mode}; `externalId` adopts one that exists"));
                 map! {"source": source, "perAllocation": is_each}
             } else {
@@ -48,9 +52,10 @@ impl Volumes {
 
     /// A `volume_mount`.
     pub(super) fn mount(&mut self, mut block: Block, scope: &Scope) -> Yaml {
-        let (volume, is_read_only) = (block.text("volume").unwrap_or_default(), block.is("read_only"));
+        let volume = block.text("volume").unwrap_or_default();
+        let is_read_only = block.is("read_only");
         let path = scope.fill(&block.text("destination").unwrap_or_default(), block.node.line);
-        block.node.values.retain(|(name, _, value)| name != "propagation_mode" || *value != "private");
+        block.discard_default("propagation_mode", "private");
         let Some((name, is_writable)) = self.declared.get(&volume) else {
             block.differs(format!("this mount is left out: the group has no volume {volume:?}"));
             return Yaml::Absent;
@@ -68,7 +73,8 @@ impl Volumes {
         line: usize,
         scope: &Scope,
     ) -> Yaml {
-        let (report, filled) = (scope.report, scope.fill(source, line));
+        let report = scope.report;
+        let filled = scope.fill(source, line);
         let place = map! {"path": scope.fill(target, line), "readOnly": is_read_only};
         let is_own = FOLDERS.iter().any(|(folder, _)| filled.starts_with(folder)) || !filled.starts_with(['/', '$']);
         let (field, origin) = if is_named {

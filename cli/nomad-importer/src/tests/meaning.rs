@@ -169,7 +169,8 @@ fn files_from_windows_are_read_as_nomad_reads_them() {
 
     let text = format!("variable \"a\" {{}}\n{}", task("config { command = var.a }"));
     for file in ["\u{feff}a = \"given\"\r\n", "\u{feff}{\"a\": \"given\"}"] {
-        let (variable_files, read_file) = (&[("v".into(), decoded(file))], &|name: &str| Ok(name.into()));
+        let variable_files = &[("v".into(), decoded(file))];
+        let read_file = &|name: &str| Ok(name.into());
         let options = Options { variables: &[], variable_files, environment: &[], read_file };
         assert!(convert("a", &text, &options).unwrap().yaml.contains("[given]"));
     }

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::documents::{document, json, yaml};
 use super::inputs::*;
 
 /// Shows a result's type, also within it, and whether a list or map is nil.

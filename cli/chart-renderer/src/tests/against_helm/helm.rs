@@ -46,7 +46,9 @@ impl Helm {
         for batch in texts.chunks(BATCH) {
             // The last chart shows that a good one passes.
             let charts = Vec::from_iter((0..=batch.len()).map(|index| index.to_string()));
-            charts.iter().zip(batch.iter().chain([&""])).for_each(|(name, text)| self.write_chart(name, &[text]));
+            for (name, text) in charts.iter().zip(batch.iter().chain([&""])) {
+                self.write_chart(name, &[text]);
+            }
             let output = self.run(&Vec::from_iter(["lint"].into_iter().chain(charts.iter().map(String::as_str))));
             let printed = String::from_utf8_lossy(&output.stdout);
             let mut failed = Vec::from_iter(printed.split("==> Linting").skip(1).map(|part| part.contains("[ERROR]")));

@@ -1,6 +1,7 @@
 //! Calls every function with generated arguments, here and in helm. Both must give the same, or both fail.
 
 mod calls;
+mod documents;
 mod helm;
 mod inputs;
 
@@ -26,11 +27,14 @@ const HELPERS: &str = "{{ define `shown` }}{{ . }}{{ end }}{{ define `field` }}{
 const REFUSAL: &str = "not supported";
 
 fn compare(seed: u64, rounds: usize) {
-    let (chart, mut values) = (chart(FILES).unwrap(), Values::default());
+    let chart = chart(FILES).unwrap();
+    let mut values = Values::default();
     values.set(SET, Typing::Guessed).unwrap();
     let root = chart.root(&Json::Object(values.over(&chart.values).0), &target()).unwrap();
     let root = Value::map(root).typed(&Type::VALUES);
-    let (mut results, mut failures, mut refusals) = (Vec::new(), Vec::new(), 0);
+    let mut results = Vec::new();
+    let mut failures = Vec::new();
+    let mut refusals = 0;
     let mut untried: BTreeSet<_> = calls::names().filter(|name| *name != "fail").collect();
     for (name, text) in calls::generate(&mut fastrand::Rng::with_seed(seed), rounds) {
         let mut templates = Templates::for_chart(names(), signatures::find);
@@ -44,7 +48,8 @@ fn compare(seed: u64, rounds: usize) {
             Err(error) => failures.push((text, error.message)),
         }
     }
-    let (helm, mut differences) = (Helm::new(), Vec::new());
+    let helm = Helm::new();
+    let mut differences = Vec::new();
     for ((text, ours), theirs) in results.iter().zip(helm.render(&Vec::from_iter(results.iter().map(|it| &*it.0)))) {
         if theirs.as_ref() != Ok(ours) {
             let theirs = theirs.map_or_else(|error| error, |output| output.escape_ascii().to_string());
@@ -52,9 +57,12 @@ fn compare(seed: u64, rounds: usize) {
         }
     }
     for ((text, ours), fails) in failures.iter().zip(helm.fails(&Vec::from_iter(failures.iter().map(|it| &*it.0)))) {
-        differences.extend((!fails).then(|| format!("{text}\n  orch: {ours}\n  helm: succeeds")));
+        if !fails {
+            differences.push(format!("{text}\n  orch: {ours}\n  helm: succeeds"));
+        }
     }
-    let (functions, compared) = (calls::names().count(), results.len() + failures.len());
+    let functions = calls::names().count();
+    let compared = results.len() + failures.len();
     println!("{functions} functions, {compared} calls of which {} fail, and {refusals} refused", failures.len());
     assert!(differences.is_empty(), "{}\n{} differ, with seed {seed}", differences.join("\n"), differences.len());
     assert!(untried.is_empty(), "no call succeeded of {untried:?}");
@@ -77,6 +85,8 @@ mod full {
     #[test]
     #[ignore = "needs helm"]
     fn every_function_works_as_in_helm() {
-        (2..5).for_each(|seed| super::compare(seed, 100));
+        for seed in 2..5 {
+            super::compare(seed, 100);
+        }
     }
 }

@@ -41,9 +41,10 @@ impl Rewriter<'_> {
             terms.extend(piped.map(|piped| Term { text: format!("({})", piped.text), ..piped }));
             return self.rewritten(&first.text, &terms);
         }
-        let Term { text, shape } = match is_function(&first) {
-            true => self.renamed(&first.text, &terms.iter().chain(&piped).collect::<Vec<_>>()),
-            false => first,
+        let Term { text, shape } = if is_function(&first) {
+            self.renamed(&first.text, &terms.iter().chain(&piped).collect::<Vec<_>>())
+        } else {
+            first
         };
         Term { text: piped.map(|piped| piped.text + " | ").unwrap_or_default() + &joined(&text, &terms), shape }
     }
@@ -74,14 +75,17 @@ impl Rewriter<'_> {
             _ => None,
         };
         if shape.is_none() {
-            arguments.iter().for_each(|argument| self.hand_over(&argument.shape, name));
+            for argument in arguments.iter() {
+                self.hand_over(&argument.shape, name);
+            }
         }
         let otherwise = if LISTS.contains(&name) { Shape::List } else { Shape::Plain };
         Term { text: name.into(), shape: shape.unwrap_or(otherwise) }
     }
 
     fn rewritten(&mut self, function: &str, arguments: &[Term]) -> Term {
-        let (name, rest) = (arguments.first().and_then(Term::known), arguments.get(1..).unwrap_or_default());
+        let name = arguments.first().and_then(Term::known);
+        let rest = arguments.get(1..).unwrap_or_default();
         // The arguments stay, for whoever rewrites it.
         let refuse = |this: &Self, why| Term::plain(joined(&this.refuse(function, why).text, arguments));
         match (function, name, arguments) {
@@ -142,7 +146,8 @@ impl Rewriter<'_> {
         while let (Shape::Data(..) | Shape::Entries(_) | Shape::Variable(_), Some(key)) =
             (&term.shape, keys.first().and_then(Term::known).filter(|key| !key.is_empty()))
         {
-            (term, keys) = (self.lookup(term, key), &keys[1..]);
+            term = self.lookup(term, key);
+            keys = &keys[1..];
         }
         let shape = keys.iter().fold(term.shape, |shape, _| self.member(shape));
         let bare = term.text.strip_prefix("(index ").and_then(|rest| rest.strip_suffix(')'));
@@ -180,7 +185,8 @@ impl Rewriter<'_> {
 
     /// Templates read the node's attributes through the task's environment.
     fn variable(&mut self, name: &str) -> Term {
-        let (is_given, is_nomads) = (self.env.contains_key(name), name.starts_with("NOMAD_"));
+        let is_given = self.env.contains_key(name);
+        let is_nomads = name.starts_with("NOMAD_");
         let is_dotted = !is_given && name.contains('.');
         let clean = if is_dotted || is_nomads && !is_given { name.replace(['.', '-'], "_") } else { name.into() };
         // The agent sets the rest of Nomad's.
@@ -215,7 +221,7 @@ impl Rewriter<'_> {
 fn printed(function: &str, arguments: &[&Term]) -> Option<String> {
     let mut texts = arguments.iter().map(|argument| argument.known());
     if function == "print" {
-        return texts.take(100).collect::<Option<_>>().filter(|_| arguments.len() <= 100);
+        return if arguments.len() <= 100 { texts.collect() } else { None };
     }
     let mut pieces = texts.next()??.split('%');
     let start = pieces.next()?.to_owned();

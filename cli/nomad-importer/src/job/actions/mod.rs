@@ -11,7 +11,7 @@ use self::shapes::{Shape, Term};
 pub(super) use self::words::{PRINTED, outline};
 use self::words::{unquoted, words};
 use super::scope::Scope;
-use crate::report::Fault;
+use crate::report::ConvertError;
 
 const KEYWORDS: [&str; 9] = ["if", "else", "end", "range", "with", "define", "block", "break", "continue"];
 const DEEPEST: usize = 64;
@@ -45,7 +45,10 @@ impl<'a> Rewriter<'a> {
     }
 
     pub(super) fn rewrite(&mut self, text: &str, [left, right]: &[String; 2]) -> String {
-        let (mut result, mut rest, start, mut offset) = (String::new(), text, self.line, 0);
+        let mut result = String::new();
+        let mut rest = text;
+        let start = self.line;
+        let mut offset = 0;
         self.reads_keys = text.contains(".Key");
         while let Some((before, after)) = rest.split_once(left.as_str()) {
             offset += before.matches('\n').count();
@@ -102,7 +105,7 @@ impl<'a> Rewriter<'a> {
             // An assignment may be passed over, so its text is not certain.
             let shape = Some(std::mem::take(&mut shape)).filter(|it| is_new || !matches!(it, Shape::Text(_)));
             let old = self.variables.insert(name.clone(), shape.unwrap_or_default());
-            if let Some(frame) = self.frames.last_mut().filter(|_| is_new) {
+            if is_new && let Some(frame) = self.frames.last_mut() {
                 frame.hidden.push((name.clone(), old.unwrap_or_default()));
             }
         }
@@ -124,7 +127,9 @@ impl<'a> Rewriter<'a> {
         loop {
             let mut terms = Vec::new();
             while let Some(word) = words.next_if(|word| !matches!(*word, "|" | ")")) {
-                terms.extend((!word.trim().is_empty()).then(|| self.operand(word, words, depth)));
+                if !word.trim().is_empty() {
+                    terms.push(self.operand(word, words, depth));
+                }
             }
             let result = self.command(terms, piped);
             if !self.scope.report.affords(self.line, result.text.len()) {
@@ -139,7 +144,7 @@ impl<'a> Rewriter<'a> {
     fn operand(&mut self, word: &str, words: &mut Words, depth: usize) -> Term {
         let is_field = |word: &str| word.strip_prefix('.').is_some_and(|rest| !rest.starts_with(char::is_numeric));
         let (start, fields) = if word == "(" && depth >= DEEPEST {
-            self.scope.report.fail(Fault::at(self.line, format!("nested deeper than {DEEPEST} levels")));
+            self.scope.report.fail(ConvertError::at(self.line, format!("nested deeper than {DEEPEST} levels")));
             (Term::default(), "")
         } else if word == "(" {
             let Term { text, shape } = self.pipeline(words, depth + 1);

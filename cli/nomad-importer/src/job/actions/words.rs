@@ -28,7 +28,8 @@ pub(super) fn words<'t>(mut rest: &'t str, right: &str) -> (Vec<&'t str>, &'t st
     let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '$');
     let mut words = Vec::new();
     while let Some(first) = rest.chars().next() {
-        let (is_end, mut is_escaped) = (rest.starts_with(right), true);
+        let is_end = rest.starts_with(right);
+        let mut is_escaped = true;
         let length = match first {
             _ if is_end => Some(right.len()),
             '"' | '`' | '\'' => rest

@@ -4,7 +4,7 @@ use orch_api::{ConditionType, GroupStatus, Job, RolloutState, Wait, WaitReason};
 
 /// Whether the latest change to a job has taken effect.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum JobState {
     Unobserved,
     UnderWay,
     /// How it ended, such as `is complete`.
@@ -13,14 +13,14 @@ pub enum Standing {
     Stuck,
 }
 
-impl Standing {
+impl JobState {
     pub fn of(job: &Job) -> Self {
-        let holds = |condition| job.status.conditions.is_true(condition);
-        match holds(ConditionType::Ready) {
+        let is_true = |condition| job.status.conditions.is_true(condition);
+        match is_true(ConditionType::Ready) {
             _ if !job.is_observed() => Self::Unobserved,
             _ if job.status.groups.iter().any(is_unexplained) => Self::UnderWay,
-            _ if holds(ConditionType::Stalled) || holds(ConditionType::Failed) => Self::Stuck,
-            _ if holds(ConditionType::Complete) => Self::Settled("is complete"),
+            _ if is_true(ConditionType::Stalled) || is_true(ConditionType::Failed) => Self::Stuck,
+            _ if is_true(ConditionType::Complete) => Self::Settled("is complete"),
             true if job.spec.stopped => Self::Settled("is stopped"),
             true if job.spec.periodic.is_some() => Self::Settled("launches on its schedule"),
             true if !job.spec.r#type.is_batch() => Self::Settled("is ready"),
@@ -40,12 +40,12 @@ fn is_unexplained(GroupStatus { rollout, inputs, waits, .. }: &GroupStatus) -> b
 pub fn headline(job: &Job) -> String {
     let ready = job.status.conditions.get(ConditionType::Ready);
     let cause = ready.map(|ready| ready.message.as_str()).filter(|message| !message.is_empty());
-    match (Standing::of(job), cause) {
-        (Standing::Unobserved, _) => "waits for the scheduler".into(),
-        (Standing::Settled(how), _) => how.into(),
-        (Standing::Stuck, cause) => format!("is stuck: {}", cause.unwrap_or("it has failed")),
-        (Standing::UnderWay, Some(cause)) => format!("is waiting: {cause}"),
-        (Standing::UnderWay, None) => "is running".into(),
+    match (JobState::of(job), cause) {
+        (JobState::Unobserved, _) => "waits for the scheduler".into(),
+        (JobState::Settled(how), _) => how.into(),
+        (JobState::Stuck, cause) => format!("is stuck: {}", cause.unwrap_or("it has failed")),
+        (JobState::UnderWay, Some(cause)) => format!("is waiting: {cause}"),
+        (JobState::UnderWay, None) => "is running".into(),
     }
 }
 
@@ -79,18 +79,22 @@ pub fn progress(job: &Job, group: &GroupStatus) -> String {
 pub fn next_launch(job: &Job) -> Option<String> {
     let next = job.status.launches.as_ref()?.next?;
     let now = orch_api::Time::now();
-    Some(match next > now {
-        true => format!("{next} (in {})", orch_api::age(Some(now), next)),
-        false => format!("{next} (due for {})", orch_api::age(Some(next), now)),
+    Some(if next > now {
+        format!("{next} (in {})", orch_api::age(Some(now), next))
+    } else {
+        format!("{next} (due for {})", orch_api::age(Some(next), now))
     })
 }
 
 /// The most pressing wait that is about one allocation.
-pub fn culprit(job: &Job) -> Option<&Wait> {
+pub fn blocking_wait(job: &Job) -> Option<&Wait> {
     let waits = job.status.groups.iter().flat_map(|group| &group.waits);
     let telling = waits.filter(|wait| !matches!(wait.reason, WaitReason::Updating | WaitReason::Moving));
     telling.filter(|wait| !wait.allocation.is_empty()).min_by_key(|wait| wait.reason)
 }
+
+pub use JobState as Standing; // TEMPORARY
+pub use blocking_wait as culprit; // TEMPORARY
 
 #[cfg(test)]
 mod tests {
@@ -102,18 +106,21 @@ mod tests {
     fn a_job_has_settled_only_when_its_latest_change_has_taken_effect() {
         use ConditionType::{Complete, Ready, Stalled};
         for (r#type, conditions, run, expected) in [
-            (JobType::Service, &[Ready][..], 0, Standing::Settled("is ready")),
-            (JobType::Service, &[Ready], 1, Standing::Unobserved),
-            (JobType::Service, &[Stalled], 1, Standing::Unobserved),
-            (JobType::Service, &[Stalled], 0, Standing::Stuck),
-            (JobType::Service, &[], 0, Standing::UnderWay),
-            (JobType::Batch, &[Ready], 0, Standing::UnderWay),
-            (JobType::Batch, &[Ready, Complete], 0, Standing::Settled("is complete")),
+            (JobType::Service, &[Ready][..], 0, JobState::Settled("is ready")),
+            (JobType::Service, &[Ready], 1, JobState::Unobserved),
+            (JobType::Service, &[Stalled], 1, JobState::Unobserved),
+            (JobType::Service, &[Stalled], 0, JobState::Stuck),
+            (JobType::Service, &[], 0, JobState::UnderWay),
+            (JobType::Batch, &[Ready], 0, JobState::UnderWay),
+            (JobType::Batch, &[Ready, Complete], 0, JobState::Settled("is complete")),
         ] {
             let mut job = Job::default();
-            (job.spec.r#type, job.status.controls.run) = (r#type, run);
-            conditions.iter().for_each(|one| job.status.conditions.set(one.clone(), true, "", "", Time::default()));
-            assert_eq!(Standing::of(&job), expected, "{type:?} {conditions:?} {run}");
+            job.spec.r#type = r#type;
+            job.status.controls.run = run;
+            for one in conditions.iter() {
+                job.status.conditions.set(one.clone(), true, "", "", Time::default());
+            }
+            assert_eq!(JobState::of(&job), expected, "{type:?} {conditions:?} {run}");
         }
     }
 }

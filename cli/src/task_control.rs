@@ -39,21 +39,21 @@ struct Tasks {
 
 impl Restart {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        self.tasks.order("restart", "", "restarting", globals, out).await
+        self.tasks.send("restart", "", "restarting", globals, out).await
     }
 }
 
 impl SendSignal {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        self.tasks.order("signal", &self.signal, "signalled", globals, out).await
+        self.tasks.send("signal", &self.signal, "signalled", globals, out).await
     }
 }
 
 impl Tasks {
     /// Sent once only, since a repeat would act again.
-    async fn order(
+    async fn send(
         &self,
-        order: &str,
+        action: &str,
         signal: &str,
         verb: &str,
         globals: &Globals,
@@ -62,7 +62,7 @@ impl Tasks {
         let session = globals.connect()?;
         let allocation = work::named(&session, Kind::Allocation, &self.allocation)?;
         allocation.objects(&session.api).await?;
-        let request = Request::post(format!("{}/{order}", Kind::Allocation.path(&allocation.key)));
+        let request = Request::post(format!("{}/{action}", Kind::Allocation.path(&allocation.key)));
         let request = request.query("task", self.task.as_deref().unwrap_or_default()).query("signal", signal);
         session.api.client.send(request).await?.bytes().await?;
         Ok(writeln!(out, "{} {verb}", kinds::reference(Kind::Allocation, &allocation.key.name))?)

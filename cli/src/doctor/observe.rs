@@ -23,7 +23,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Observed {
     pub(super) cluster: Cluster,
     pub(super) members: Vec<Member>,
     pub(super) leases: Vec<Lease>,
@@ -35,8 +35,15 @@ pub(super) struct Survey {
     pub(super) unready: Vec<(ServerUrl, ClientError)>,
 }
 
+/// The latest of a Member or a Lease.
+struct Renewal<'a> {
+    name: &'a Text,
+    count: u64,
+    at: Option<Time>,
+}
+
 /// None if the cluster cannot be looked into. The report then says why.
-pub(super) async fn take(globals: &Globals, report: &mut Report) -> Option<Survey> {
+pub(super) async fn cluster(globals: &Globals, report: &mut Report) -> Option<Observed> {
     let mut check = "connection";
     let asking = async {
         let api = globals.connect()?.api;
@@ -52,7 +59,7 @@ pub(super) async fn take(globals: &Globals, report: &mut Report) -> Option<Surve
         Ok::<_, CliError>(look(&api.client, &server).await?)
     };
     let error = match asking.await {
-        Ok(survey) => return Some(survey),
+        Ok(observed) => return Some(observed),
         Err(error) => error,
     };
     let reason = if let CliError::Api(error) = &error { error.reason() } else { None };
@@ -66,28 +73,34 @@ pub(super) async fn take(globals: &Globals, report: &mut Report) -> Option<Surve
     None
 }
 
-async fn look(client: &Client, reached: &ServerUrl) -> Result<Survey, ClientError> {
-    let mut survey = Survey { cluster: client.get(&Cluster::key()).await?, ..Survey::default() };
-    let (deadline, mut before) = (Instant::now() + RENEWAL_PATIENCE, BTreeMap::new());
+async fn look(client: &Client, reached: &ServerUrl) -> Result<Observed, ClientError> {
+    let mut observed = Observed { cluster: client.get(&Cluster::key()).await?, ..Observed::default() };
+    let deadline = Instant::now() + RENEWAL_PATIENCE;
+    let mut before = BTreeMap::new();
     loop {
         let asked_at = Time::now();
-        (survey.members, survey.leases) = tokio::try_join!(client.list("", "", ""), client.list("", "", ""))?;
-        let servers = survey.members.iter().filter(|member| member.is_api_server());
-        let leases = survey.leases.iter().filter(|lease| !lease.spec.holder.is_empty());
-        let records: Vec<_> = (servers.clone().map(|it| (&it.metadata.name, it.spec.renewals, it.spec.renewed_at)))
-            .chain(leases.map(|it| (&it.metadata.name, it.spec.renewals, it.spec.renewed_at)))
-            .collect();
-        for &(name, renewals, stamp) in &records {
+        (observed.members, observed.leases) = tokio::try_join!(client.list("", "", ""), client.list("", "", ""))?;
+        let servers = observed.members.iter().filter(|member| member.is_api_server());
+        let leases = observed.leases.iter().filter(|lease| !lease.spec.holder.is_empty());
+        let of_servers = servers.clone().map(|it| Renewal {
+            name: &it.metadata.name,
+            count: it.spec.renewals,
+            at: it.spec.renewed_at,
+        });
+        let of_leases =
+            leases.map(|it| Renewal { name: &it.metadata.name, count: it.spec.renewals, at: it.spec.renewed_at });
+        let records: Vec<_> = of_servers.chain(of_leases).collect();
+        for &Renewal { name, count: renewals, at: stamp } in &records {
             if let (Some((earlier, since)), Some(stamp)) = (before.insert(name.clone(), (renewals, asked_at)), stamp)
                 && earlier != renewals
             {
                 // It was stored between the last look and now.
                 let ahead = stamp.since(Time::now()).as_secs_f64() - since.since(stamp).as_secs_f64();
-                survey.renewed.insert(name.clone(), ahead);
+                observed.renewed.insert(name.clone(), ahead);
             }
         }
         let is_whole = records.len() >= servers.count() + ControllerName::ALL.len();
-        if (is_whole && records.iter().all(|(name, ..)| survey.renewed.contains_key(*name)))
+        if (is_whole && records.iter().all(|record| observed.renewed.contains_key(record.name)))
             || Instant::now() > deadline
         {
             break;
@@ -95,18 +108,18 @@ async fn look(client: &Client, reached: &ServerUrl) -> Result<Survey, ClientErro
         sleep(POLL_INTERVAL).await;
     }
     let nodes = client.send(Request::get(Kind::Node.path(&Default::default()))).await?.json().await?;
-    survey.nodes = typed::<List<Node>>(&nodes)?.items;
-    let urls = survey.servers().filter_map(|member| member.spec.url.parse::<ServerUrl>().ok());
+    observed.nodes = typed::<List<Node>>(&nodes)?.items;
+    let urls = observed.servers().filter_map(|member| member.spec.url.parse::<ServerUrl>().ok());
     // Another host's loopback address means nothing here.
     let probes = urls.filter(|url| !url.is_loopback() || reached.is_loopback()).map(async |url| {
         let asking = async { client.only_to(url.clone())?.send(Request::get("/readyz").timeout(PROBE_TIMEOUT)).await };
         asking.await.err().map(|error| (url, error))
     });
-    survey.unready = join_all(probes).await.into_iter().flatten().collect();
-    Ok(survey)
+    observed.unready = join_all(probes).await.into_iter().flatten().collect();
+    Ok(observed)
 }
 
-impl Survey {
+impl Observed {
     /// Those that are alive.
     pub(super) fn servers(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| member.is_api_server() && self.renewed.contains_key(&member.metadata.name))

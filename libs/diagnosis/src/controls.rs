@@ -1,4 +1,4 @@
-//! What an operator's orders come to.
+//! What `promote`, `cordon`, `uncordon` and `drain` send.
 
 use orch_api::{InputRollout, Job, RolloutState, Span, Time};
 use serde_json::{Value, json};
