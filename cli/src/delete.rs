@@ -54,6 +54,13 @@ pub(crate) struct Delete {
     dry_run: Option<DryRun>,
 }
 
+struct Chosen {
+    /// One selection for each.
+    objects: Vec<Selection>,
+    /// By the user, so that one which is absent is an error.
+    were_named: bool,
+}
+
 enum Outcome {
     Absent,
     Gone,
@@ -67,7 +74,7 @@ impl Delete {
             return Err(CliError::usage("--timeout does nothing with --wait=false"));
         }
         let session = globals.connect()?;
-        let (objects, were_named) = self.objects(&session).await?;
+        let Chosen { objects, were_named } = self.objects(&session).await?;
         for node in objects.iter().filter(|object| object.kind == Kind::Node) {
             nodes::note_deletion(&session.api, &node.key).await;
         }
@@ -110,17 +117,17 @@ impl Delete {
         Ok(progress.finish()?)
     }
 
-    /// One selection for each object, and whether the user named them.
-    async fn objects(&self, session: &Session) -> Result<(Vec<Selection>, bool), CliError> {
+    async fn objects(&self, session: &Session) -> Result<Chosen, CliError> {
         if !self.filename.is_empty() {
             let manifests = Manifests::read_with(&self.filename, &self.variables, true)?
                 .placed(&session.namespace, session.namespace_is_explicit)?;
             let objects = manifests.iter().map(|manifest| &manifest.object);
-            return Ok((objects.map(|object| Selection::new(object.kind(), object.metadata().key())).collect(), true));
+            let objects = objects.map(|object| Selection::new(object.kind(), object.metadata().key())).collect();
+            return Ok(Chosen { objects, were_named: true });
         }
         let selections = self.targets.resolve_narrowly(session, self.all)?;
         if selections.iter().all(Selection::is_named) {
-            return Ok((selections, true));
+            return Ok(Chosen { objects: selections, were_named: true });
         }
         let mut objects = Vec::new();
         for selection in &selections {
@@ -130,7 +137,7 @@ impl Delete {
         if objects.is_empty() {
             note_none_found(&selections);
         }
-        Ok((objects, false))
+        Ok(Chosen { objects, were_named: false })
     }
 }
 

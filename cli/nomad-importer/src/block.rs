@@ -208,8 +208,8 @@ impl Drop for Block<'_> {
     fn drop(&mut self) {
         let values = self.node.values.iter().map(|attribute| (&attribute.name, attribute.line));
         for (name, line) in values.chain(self.node.children.iter().map(|child| (&child.kind, child.node.line))) {
-            let (severity, advice) = crate::advice::on(self.kind, name);
-            self.report.add(line, severity, format!("{}.{name} is left out: {advice}", self.kind));
+            let advice = crate::advice::on(self.kind, name);
+            self.report.add(line, advice.severity, format!("{}.{name} is left out: {}", self.kind, advice.text));
         }
     }
 }

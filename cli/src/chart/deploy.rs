@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::handover::Handover;
 use super::history::History;
 use super::hooks::{HookOptions, Hooks};
-use super::objects::{self, Object};
+use super::objects::{self, Conflicts, Object, Propagation};
 use crate::api::Api;
 use crate::text::{self, Progress};
 use crate::{CliError, Out, jobs};
@@ -35,6 +35,10 @@ pub(super) struct DeployOptions {
 impl DeployOptions {
     pub(super) fn waiting(self, must_wait: bool) -> Self {
         Self { wait: self.wait || must_wait, ..self }
+    }
+
+    fn conflicts(self) -> Conflicts {
+        if self.force_conflicts { Conflicts::Force } else { Conflicts::Refuse }
     }
 
     pub(super) fn check_timeout(self, release: &Release) -> Result<(), CliError> {
@@ -99,7 +103,7 @@ impl Deployment {
                 Some(live) if live["metadata"]["deletionTimestamp"].is_string() => {
                     CliError::Unmet("is still being deleted".into())
                 }
-                _ => match object.apply(api, options.force_conflicts, true).await {
+                _ => match object.dry_run(api, options.conflicts()).await {
                     Ok(_) => continue,
                     Err(error) if error.is_transient() => return Err(error.into()),
                     Err(error) => match error.reason() {
@@ -210,7 +214,7 @@ impl Deployment {
             let gone = if is_retired {
                 object.retire(history.api).await
             } else {
-                object.remove(history.api, "Background").await
+                object.remove(history.api, Propagation::Background).await
             };
             if gone?.is_some() {
                 progress.line(format_args!("{} deleted", object.reference()));
@@ -254,7 +258,7 @@ impl Deployment {
     async fn write(&self, api: &Api, object: &Object) -> Result<(), CliError> {
         let is_undo = object.kind == Kind::Job && self.release.info.status == Status::PendingRollback;
         let before = if is_undo { api.find(Kind::Job, &object.key).await? } else { None };
-        let after = object.apply(api, self.options.force_conflicts, false).await?;
+        let after = object.apply(api, self.options.conflicts()).await?;
         let generation = &after["metadata"]["generation"];
         // The earlier command may have died between changing the job and marking it.
         if before

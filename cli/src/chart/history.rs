@@ -7,6 +7,7 @@ use orch_chart_renderer::{Release, Status};
 use orch_client::Request;
 use serde_json::{Value, json};
 
+use super::objects::{self, Propagation};
 use crate::api::{Api, Attempts, key_of, take_array};
 use crate::session::Session;
 use crate::{CliError, kinds};
@@ -175,7 +176,8 @@ impl<'a> History<'a> {
     /// Deletes that many of the oldest revisions.
     pub(super) async fn forget(&mut self, count: usize) -> Result<(), CliError> {
         for Revision { release, metadata } in &self.revisions[..count] {
-            super::objects::delete(self.api, Kind::Secret, &self.key(release), &metadata["uid"], "Background").await?;
+            objects::delete(self.api, Kind::Secret, &self.key(release), &metadata["uid"], Propagation::Background)
+                .await?;
         }
         self.revisions.drain(..count);
         Ok(())

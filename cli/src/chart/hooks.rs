@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::history::History;
-use super::objects::{self, Object};
+use super::objects::{self, Conflicts, Object, Propagation};
 use crate::api::{Api, typed};
 use crate::selection::{Form, Selection};
 use crate::text::{self, Progress};
@@ -81,7 +81,7 @@ impl Hooks {
             let is_replaced = live.is_some() && step.is_deleted(Deletion::BeforeCreation);
             let error = match step.obstacle(live.as_ref()) {
                 Some(obstacle) => obstacle,
-                None => match object.apply(api, true, true).await {
+                None => match object.dry_run(api, Conflicts::Force).await {
                     Ok(_) => continue,
                     Err(error) if error.is_transient() => return Err(error.into()),
                     Err(error) => match error.reason() {
@@ -187,7 +187,7 @@ impl Step {
             _ => {}
         }
         history.check_not_overtaken().await?;
-        Ok(object.apply(api, true, false).await.map(drop)?)
+        Ok(object.apply(api, Conflicts::Force).await.map(drop)?)
     }
 
     async fn complete(&self, api: &Api, timeout: Span, out: Out<'_>) -> Result<(), CliError> {
@@ -232,7 +232,7 @@ impl Step {
         let live = api.find(object.kind, &object.key).await?.filter(|live| object.may_replace(live));
         let Some(live) = live else { return Ok(()) };
         history.check_not_overtaken().await?;
-        let propagation = if object.kind == Kind::Job { "Foreground" } else { "Background" };
+        let propagation = if object.kind == Kind::Job { Propagation::Foreground } else { Propagation::Background };
         objects::delete(api, object.kind, &object.key, &live["metadata"]["uid"], propagation).await?;
         self.until_gone(api, &live, Instant::now() + timeout.0).await?;
         Progress::new(out).line(format_args!("{} deleted", object.reference()));

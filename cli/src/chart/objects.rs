@@ -17,6 +17,20 @@ const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const POLICY: &str = "helm.sh/resource-policy";
 
+/// Whether a deletion waits for what the object owns.
+#[derive(Clone, Copy, serde::Serialize)]
+pub(super) enum Propagation {
+    Foreground,
+    Background,
+}
+
+/// What to do about fields that something else has set.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Conflicts {
+    Refuse,
+    Force,
+}
+
 pub(super) struct Object {
     pub(super) kind: Kind,
     pub(super) key: ObjectKey,
@@ -101,32 +115,36 @@ impl Object {
         marks.iter().all(|(field, name)| live["metadata"][field][name] == self.body["metadata"][field][name])
     }
 
-    pub(super) async fn apply(&self, api: &Api, is_forced: bool, is_dry_run: bool) -> Result<Value, ClientError> {
-        let request = || {
-            Request::new(Method::PATCH, self.kind.path(&self.key))
-                .query("fieldManager", "helm")
-                .query("force", is_forced)
-                .query("dryRun", if is_dry_run { "All" } else { "" })
-                .header("content-type", "application/apply-patch+yaml")
-                .bytes(self.body.to_string())
-        };
-        api.json(request).await
+    pub(super) async fn apply(&self, api: &Api, conflicts: Conflicts) -> Result<Value, ClientError> {
+        api.json(|| self.apply_request(conflicts)).await
+    }
+
+    pub(super) async fn dry_run(&self, api: &Api, conflicts: Conflicts) -> Result<Value, ClientError> {
+        api.json(|| self.apply_request(conflicts).query("dryRun", "All")).await
+    }
+
+    fn apply_request(&self, conflicts: Conflicts) -> Request {
+        Request::new(Method::PATCH, self.kind.path(&self.key))
+            .query("fieldManager", "helm")
+            .query("force", conflicts == Conflicts::Force)
+            .header("content-type", "application/apply-patch+yaml")
+            .bytes(self.body.to_string())
     }
 
     /// Its uid, if it was there, still the release's, and neither to be kept nor by now a hook.
-    pub(super) async fn remove(&self, api: &Api, propagation: &str) -> Result<Option<Value>, CliError> {
+    pub(super) async fn remove(&self, api: &Api, propagation: Propagation) -> Result<Option<Value>, CliError> {
         self.remove_if(api, propagation, |live| live["metadata"]["annotations"][POLICY] != "keep").await
     }
 
     /// Another has taken over its work, which is what it was kept for.
     pub(super) async fn retire(&self, api: &Api) -> Result<Option<Value>, CliError> {
-        self.remove_if(api, "Background", |_| true).await
+        self.remove_if(api, Propagation::Background, |_| true).await
     }
 
     async fn remove_if(
         &self,
         api: &Api,
-        propagation: &str,
+        propagation: Propagation,
         may_go: fn(&Value) -> bool,
     ) -> Result<Option<Value>, CliError> {
         let is_due = |live: &Value| self.owns(live) && !is_hook(live) && may_go(live);
@@ -164,7 +182,7 @@ pub(super) async fn delete(
     kind: Kind,
     key: &ObjectKey,
     uid: &Value,
-    propagation: &str,
+    propagation: Propagation,
 ) -> Result<(), CliError> {
     let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": propagation});
     match api.json::<Value>(|| Request::new(Method::DELETE, kind.path(key)).json(&options)).await {

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::history::History;
 use super::hooks::{HookOptions, Hooks};
-use super::objects;
+use super::objects::{self, Propagation};
 use crate::selection::Selection;
 use crate::session::Session;
 use crate::text::Progress;
@@ -75,7 +75,11 @@ async fn remove_objects(history: &History<'_>, timeout: Option<Span>, out: Out<'
     let mut going = Vec::new();
     for object in objects::leftovers(history.releases(), &[])? {
         history.check_not_overtaken().await?;
-        let propagation = if timeout.is_some() && object.kind == Kind::Job { "Foreground" } else { "Background" };
+        let propagation = if timeout.is_some() && object.kind == Kind::Job {
+            Propagation::Foreground
+        } else {
+            Propagation::Background
+        };
         if let Some(uid) = object.remove(history.api, propagation).await? {
             progress.line(format_args!("{} deleted", object.reference()));
             going.push((Selection::new(object.kind, object.key), uid));

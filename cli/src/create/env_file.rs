@@ -2,15 +2,24 @@
 
 use std::collections::BTreeMap;
 
-/// An error has its line, or 0 if it is about the whole file. A name that stands alone is looked up in `environment`.
+#[derive(Debug, PartialEq)]
+pub(super) struct Mistake {
+    /// 0 if it is about the whole file.
+    pub(super) line: usize,
+    pub(super) cause: String,
+}
+
+/// A name that stands alone is looked up in `environment`.
 pub(super) fn parse(
     bytes: &[u8],
     environment: impl Fn(&str) -> Option<String>,
-) -> Result<BTreeMap<String, String>, (usize, String)> {
-    let text = orch_manifest_parser::decode_text(bytes).map_err(|problem| (problem.line, problem.message))?;
+) -> Result<BTreeMap<String, String>, Mistake> {
+    let text = orch_manifest_parser::decode_text(bytes)
+        .map_err(|problem| Mistake { line: problem.line, cause: problem.message })?;
     let mut variables = BTreeMap::new();
     let mut lines = (1..).zip(text.split('\n'));
     while let Some((number, line)) = lines.next() {
+        let mistake = |cause: &str| Mistake { line: number, cause: cause.into() };
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
             continue;
@@ -19,7 +28,7 @@ pub(super) fn parse(
         let (name, written) = line.split_once('=').map_or((line, None), |(name, value)| (name, Some(value)));
         let name = name.trim();
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')) {
-            return Err((number, "expected NAME=VALUE, with a name of letters, digits, '-', '_' or '.'".into()));
+            return Err(mistake("expected NAME=VALUE, with a name of letters, digits, '-', '_' or '.'"));
         }
         let value = match written {
             Some(written) => value(written, &mut lines.by_ref().map(|(_, line)| line)),
@@ -27,8 +36,8 @@ pub(super) fn parse(
                 environment(name).ok_or("has no =, and names no variable that is set; quote a value of several lines")
             }
         };
-        if variables.insert(name.to_owned(), value.map_err(|cause| (number, cause.into()))?).is_some() {
-            return Err((number, "repeats the name of an earlier line".into()));
+        if variables.insert(name.to_owned(), value.map_err(mistake)?).is_some() {
+            return Err(mistake("repeats the name of an earlier line"));
         }
     }
     Ok(variables)
@@ -71,7 +80,7 @@ fn value<'a>(written: &'a str, following: &mut impl Iterator<Item = &'a str>) ->
 mod tests {
     use super::*;
 
-    fn read(bytes: &[u8]) -> Result<BTreeMap<String, String>, (usize, String)> {
+    fn read(bytes: &[u8]) -> Result<BTreeMap<String, String>, Mistake> {
         parse(bytes, |name| (name == "SET").then(|| "outside".into()))
     }
 
@@ -99,7 +108,7 @@ mod tests {
     fn a_mistake_names_its_line_and_shows_no_value() {
         for bad in ["hunter2", "B: hunter2", "B=\"hunter2", "B='x'hunter2", "A=hunter2", "=hunter2", "B=“hunter2”"]
         {
-            let (line, cause) = read(format!("A=b\n{bad}\n").as_bytes()).unwrap_err();
+            let Mistake { line, cause } = read(format!("A=b\n{bad}\n").as_bytes()).unwrap_err();
             assert!(line == 2 && !cause.contains("hunter2"), "{bad}: {line}: {cause}");
         }
     }

@@ -90,7 +90,7 @@ enum Format {
 
 impl Create {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        let (kind, name, mut object) = self.what.contents()?;
+        let Contents { kind, name, fields: mut object } = self.what.contents()?;
         let info = kind.info();
         json_patch::merge(&mut object, &json!({"apiVersion": info.api_version, "kind": info.name}));
         object["metadata"] = json!({"name": name});
@@ -117,11 +117,17 @@ impl Create {
     }
 }
 
+struct Contents {
+    kind: Kind,
+    name: String,
+    /// Besides the metadata.
+    fields: Value,
+}
+
 impl What {
-    /// The kind, the name, and the fields besides the metadata.
-    fn contents(self) -> Result<(Kind, String, Value), CliError> {
+    fn contents(self) -> Result<Contents, CliError> {
         match self {
-            Self::Namespace { name } => Ok((Kind::Namespace, name, json!({}))),
+            Self::Namespace { name } => Ok(Contents { kind: Kind::Namespace, name, fields: json!({}) }),
             Self::ConfigMap { name, sources } => {
                 let mut fields = json!({});
                 for (key, value) in sources.read()? {
@@ -130,7 +136,7 @@ impl What {
                         Err(other) => fields["binaryData"][key] = json!(Binary(other.into_bytes())),
                     }
                 }
-                Ok((Kind::ConfigMap, name, fields))
+                Ok(Contents { kind: Kind::ConfigMap, name, fields })
             }
             Self::Secret { words, r#type, sources, registry } => {
                 let words: Vec<_> = words.iter().map(String::as_str).collect();
@@ -144,7 +150,7 @@ impl What {
                     ["generic", _] | [_] => return Err(CliError::usage("--docker flags are for docker-registry")),
                     _ => return Err(CliError::usage("a secret is generic or docker-registry, and then has one name")),
                 };
-                Ok((Kind::Secret, name.into(), fields))
+                Ok(Contents { kind: Kind::Secret, name: name.into(), fields })
             }
         }
     }

@@ -50,7 +50,7 @@ impl Sources {
         }
         for path in &self.from_env_file {
             let parsed = env_file::parse(&read_file(path)?, |name| std::env::var(name).ok());
-            let variables = parsed.map_err(|(line, cause)| match line {
+            let variables = parsed.map_err(|env_file::Mistake { line, cause }| match line {
                 0 => CliError::Usage(format!("{}: {cause}", path.display())),
                 _ => CliError::Usage(format!("{}:{line}: {cause}", path.display())),
             })?;

@@ -195,7 +195,13 @@ mod tests {
             (|_| {}, ""),
             (|it| it.renewed.clear(), "problem store it can be read"),
             (|it| it.renewed.retain(|name, _| name != "b"), "problem servers silent: b"),
-            (|it| (it.members[1].spec.url, _) = ("a".into(), it.renewed.remove("b")), ""),
+            (
+                |it| {
+                    it.members[1].spec.url = "a".into();
+                    it.renewed.remove("b");
+                },
+                "",
+            ),
             (|it| it.renewed.retain(|name, _| name != "drain"), "problem leaders no leader for drain"),
             (|it| it.members[0].spec.failure = "refused".into(), "problem store a fails: refused"),
             (

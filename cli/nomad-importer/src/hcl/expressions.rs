@@ -10,6 +10,12 @@ use crate::report::ConvertError;
 const OPERATORS: [&[&str]; 6] =
     [&["||"], &["&&"], &["==", "!="], &["<=", ">=", "<", ">"], &["+", "-"], &["*", "/", "%"]];
 
+struct Sequence {
+    values: Vec<Expression>,
+    /// `...` follows the last.
+    spreads_last: bool,
+}
+
 impl Parser<'_> {
     pub(super) fn expression(&mut self) -> Result<Expression, ConvertError> {
         let condition = self.binary(0)?;
@@ -81,7 +87,7 @@ impl Parser<'_> {
             })
         } else if self.eat("[") {
             self.nested(true, |parser| {
-                if parser.eat("for") { parser.comprehension("]") } else { Ok(Form::List(parser.sequence("]")?.0)) }
+                if parser.eat("for") { parser.comprehension("]") } else { Ok(Form::List(parser.sequence("]")?.values)) }
             })
         } else if self.eat("{") {
             self.skip(true);
@@ -102,7 +108,8 @@ impl Parser<'_> {
                 "true" | "false" => Form::Literal((name == "true").into()),
                 "null" => Form::Literal(Value::Null),
                 _ if self.eat("(") => {
-                    let (arguments, spreads_last) = self.nested(true, |parser| parser.sequence(")"))?;
+                    let Sequence { values: arguments, spreads_last } =
+                        self.nested(true, |parser| parser.sequence(")"))?;
                     Form::Call { name, arguments, spreads_last }
                 }
                 _ => Form::Name(name),
@@ -110,8 +117,7 @@ impl Parser<'_> {
         }
     }
 
-    /// Also says whether `...` follows the last.
-    fn sequence(&mut self, end: &str) -> Result<(Vec<Expression>, bool), ConvertError> {
+    fn sequence(&mut self, end: &str) -> Result<Sequence, ConvertError> {
         let mut values = Vec::new();
         let mut spreads_last = false;
         while !self.eat(end) {
@@ -121,7 +127,7 @@ impl Parser<'_> {
                 return Err(self.expected(&format!("a comma or {end}")));
             }
         }
-        Ok((values, spreads_last))
+        Ok(Sequence { values, spreads_last })
     }
 
     fn object(&mut self) -> Result<Form, ConvertError> {

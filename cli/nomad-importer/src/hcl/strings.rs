@@ -125,7 +125,9 @@ impl<'a> Parser<'a> {
     fn literal(&mut self, reading: &mut Reading) -> Result<(String, &'a str), ConvertError> {
         let mut text = String::new();
         loop {
-            if let (Some(marker), true) = (reading.marker, std::mem::take(&mut reading.is_at_line_start)) {
+            if std::mem::take(&mut reading.is_at_line_start)
+                && let Some(marker) = reading.marker
+            {
                 let line = self.rest.lines().next().unwrap_or_default();
                 if line.trim() == marker {
                     self.advance(line.len());

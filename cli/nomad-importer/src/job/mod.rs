@@ -68,7 +68,7 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
     block.hand_down(&inherited, &mut groups);
     let mut names = Names::default();
     let groups: Vec<_> = groups.into_iter().map(|it| group::translate(names.of(&it, "group"), it, &job)).collect();
-    let (periodic, is_paused) = periodic(&mut block);
+    let periodic = periodic(&mut block);
     map! {
         "apiVersion": "orch.dev/v1",
         "kind": "Job",
@@ -76,17 +76,22 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
         "spec": map! {
             "type": r#type,
             "priority": block.number("priority").filter(|priority| *priority != 50),
-            "stopped": block.is("stop") || is_paused,
-            "periodic": periodic,
+            "stopped": block.is("stop") || periodic.is_disabled,
+            "periodic": periodic.fields,
             "groups": groups,
         },
     }
 }
 
-/// Also says whether it is switched off.
-fn periodic(job: &mut Block) -> (Yaml, bool) {
+#[derive(Default)]
+struct Periodic {
+    fields: Yaml,
+    is_disabled: bool,
+}
+
+fn periodic(job: &mut Block) -> Periodic {
     if !job.has("periodic") {
-        return (Yaml::Absent, false);
+        return Periodic::default();
     }
     let mut block = job.block("periodic");
     let schedules = [block.texts("cron"), block.texts("crons")].concat().into_iter().map(|schedule| {
@@ -97,10 +102,10 @@ fn periodic(job: &mut Block) -> (Yaml, bool) {
             _ => schedule,
         }
     });
-    let periodic = map! {
+    let fields = map! {
         "schedules": schedules.collect::<Vec<_>>(),
         "timeZone": block.text("time_zone").filter(|zone| zone != "UTC"),
         "overlap": (!block.is("prohibit_overlap")).then_some("allow"),
     };
-    (periodic, block.flag("enabled") == Some(false))
+    Periodic { fields, is_disabled: block.flag("enabled") == Some(false) }
 }

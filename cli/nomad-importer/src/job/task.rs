@@ -57,7 +57,8 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
     if let Some(first) = program.command.first_mut().filter(|it| is_process && driver != "java" && !it.contains('/')) {
         find_program(first, files, block, line, &scope);
     }
-    let (templates, reads_secrets) = templates::translate(block, &scope, &mut env, program.command.first());
+    let templates::Translated { templates, reads_secrets } =
+        templates::translate(block, &scope, &mut env, program.command.first());
     match block.discard("vault") {
         Some(line) if reads_secrets => {
             report.note(line, "vault is left out: templates read Secrets, and there is no VAULT_TOKEN")

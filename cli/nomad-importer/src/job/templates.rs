@@ -10,13 +10,18 @@ use super::settings::{signal, span};
 use crate::block::Block;
 use crate::fields::{Yaml, map};
 
-/// Adds to `env` what the templates read of the node. Also says whether any reads a secret.
+pub(super) struct Translated {
+    pub templates: Vec<Yaml>,
+    pub reads_secrets: bool,
+}
+
+/// Adds to `env` what the templates read of the node.
 pub(super) fn translate(
     task: &mut Block,
     scope: &Scope,
     env: &mut BTreeMap<String, String>,
     program: Option<&String>,
-) -> (Vec<Yaml>, bool) {
+) -> Translated {
     let mut templates = Vec::new();
     let mut reads_secrets = false;
     for mut block in task.blocks("template") {
@@ -35,8 +40,8 @@ pub(super) fn translate(
         let mut data = rewriter.rewrite(&written, &delimiters);
         reads_secrets |= rewriter.reads_secrets;
         if let Err(error) = Templates::for_task("", &data, &delimiters) {
-            let error = format!("line {} of this template: {}", error.line, error.message);
-            block.differs(format!("{error}; the text is written out as it stands"));
+            let cause = format!("line {} of this template: {}", error.line, error.message);
+            block.differs(format!("{cause}; the text is written out as it stands"));
             data = written;
             delimiters = ["<no-template<".into(), ">no-template>".into()];
         }
@@ -52,7 +57,7 @@ pub(super) fn translate(
             "data": data,
         });
     }
-    (templates, reads_secrets)
+    Translated { templates, reads_secrets }
 }
 
 /// Of these variables, those that a template may set.

@@ -12,10 +12,16 @@ pub(super) struct Volumes {
     names: Names,
     volumes: Vec<Yaml>,
     /// By Nomad's name: orch's, and whether it is a writable folder of the node.
-    declared: BTreeMap<String, (String, bool)>,
+    declared: BTreeMap<String, Declared>,
     /// Their names, by where they come from.
     by_source: BTreeMap<(&'static str, String), String>,
     pub writes_to_host: bool,
+}
+
+struct Declared {
+    /// As orch has it.
+    name: String,
+    writes_to_host: bool,
 }
 
 impl Volumes {
@@ -45,7 +51,9 @@ impl Volumes {
                 map! {"hostVolume": source}
             };
             volumes.volumes.push(map! {"name": &*name}.and(origin).and(map! {"readOnly": is_read_only}));
-            volumes.declared.insert(block.node.label.clone(), (name, !is_csi && !is_read_only));
+            volumes
+                .declared
+                .insert(block.node.label.clone(), Declared { name, writes_to_host: !is_csi && !is_read_only });
         }
         volumes
     }
@@ -56,11 +64,11 @@ impl Volumes {
         let is_read_only = block.is("read_only");
         let path = scope.fill(&block.text("destination").unwrap_or_default(), block.node.line);
         block.discard_default("propagation_mode", "private");
-        let Some((name, is_writable)) = self.declared.get(&volume) else {
+        let Some(Declared { name, writes_to_host }) = self.declared.get(&volume) else {
             block.differs(format!("this mount is left out: the group has no volume {volume:?}"));
             return Yaml::Absent;
         };
-        self.writes_to_host |= *is_writable && !is_read_only;
+        self.writes_to_host |= *writes_to_host && !is_read_only;
         map! {"volume": name.as_str(), "path": path, "readOnly": is_read_only}
     }
 

@@ -136,14 +136,17 @@ impl Rewriter<'_> {
                 }
                 let name = self.object("Secret", path, "Vault's");
                 self.reads_secrets = true;
-                Term { text: format!("secret {name:?}"), shape: Shape::Answer(name, path.contains("/data/")) }
+                Term {
+                    text: format!("secret {name:?}"),
+                    shape: Shape::Answer { secret: name, has_versions: path.contains("/data/") },
+                }
             }
             _ => refuse(self, "needs a name that is known before the task runs"),
         }
     }
 
     fn index(&mut self, mut term: Term, mut keys: &[Term]) -> Term {
-        while let (Shape::Data(..) | Shape::Entries(_) | Shape::Variable(_), Some(key)) =
+        while let (Shape::Data { .. } | Shape::Entries(_) | Shape::Variable(_), Some(key)) =
             (&term.shape, keys.first().and_then(Term::known).filter(|key| !key.is_empty()))
         {
             term = self.lookup(term, key);

@@ -15,9 +15,15 @@ pub(super) enum Shape {
     /// A number with a point, or JSON, whose numbers all have one.
     Fraction,
     List,
-    /// Vault's answer, and whether its data has versions.
-    Answer(String, bool),
-    Data(String, bool),
+    /// Vault's answer.
+    Answer {
+        secret: String,
+        has_versions: bool,
+    },
+    Data {
+        secret: String,
+        has_versions: bool,
+    },
     /// The keys and values within that data.
     Entries(String),
     Entry,
@@ -64,8 +70,8 @@ impl Term {
 impl Rewriter<'_> {
     pub(super) fn field(&mut self, term: Term, field: &str) -> Term {
         let lack = match (term.shape.clone(), field) {
-            (Shape::Answer(secret, has_versions), "Data") => {
-                return Term { shape: Shape::Data(secret, has_versions), ..term };
+            (Shape::Answer { secret, has_versions }, "Data") => {
+                return Term { shape: Shape::Data { secret, has_versions }, ..term };
             }
             (Shape::Variable(secret), "Tuples") => return Term { shape: Shape::Tuples(secret), ..term },
             (Shape::Variable(secret), "ItemsMap") => return Term { shape: Shape::Entries(secret), ..term },
@@ -84,7 +90,7 @@ impl Rewriter<'_> {
             }
             (Shape::Instance, "Port" | "Name" | "Meta") => return term.select(field, Shape::Plain),
             (Shape::Instance | Shape::Instances, _) => "an instance of a service has no",
-            (Shape::Answer(..) | Shape::Item(_) | Shape::Tuples(_), _)
+            (Shape::Answer { .. } | Shape::Item(_) | Shape::Tuples(_), _)
             | (Shape::Variable(_), "Metadata" | "Parent") => "a Secret has only keys and values, and no",
             _ => return self.lookup(term, field),
         };
@@ -95,12 +101,12 @@ impl Rewriter<'_> {
     /// By a field or by `index`.
     pub(super) fn lookup(&mut self, term: Term, key: &str) -> Term {
         match (term.shape.clone(), key) {
-            (Shape::Data(secret, _), "data") => Term { shape: Shape::Entries(secret), ..term },
-            (Shape::Data(..), "metadata") => {
+            (Shape::Data { secret, .. }, "data") => Term { shape: Shape::Entries(secret), ..term },
+            (Shape::Data { .. }, "metadata") => {
                 self.differs("a Secret has only keys and values, and no .metadata; rewrite this template");
                 term.select(key, Shape::Plain)
             }
-            (Shape::Data(secret, _) | Shape::Entries(secret), _) => {
+            (Shape::Data { secret, .. } | Shape::Entries(secret), _) => {
                 term.select(&self.key("Secret", &secret, key), Shape::Entry)
             }
             (Shape::Variable(secret), _) => {
@@ -116,7 +122,7 @@ impl Rewriter<'_> {
         match shape {
             Shape::Instances => Shape::Instance,
             Shape::Fraction => Shape::Fraction,
-            Shape::Data(..) | Shape::Entries(_) => Shape::Entry,
+            Shape::Data { .. } | Shape::Entries(_) => Shape::Entry,
             Shape::Variable(_) => Shape::Item(String::new()),
             Shape::Entry => {
                 self.differs("a Secret's value is text; store this one as JSON, and read it with parseJSON");
@@ -147,10 +153,10 @@ impl Rewriter<'_> {
         let what = match shape {
             Shape::Instances if function == "index" => return,
             Shape::Instances | Shape::Instance => "an instance of a service",
-            Shape::Answer(..) | Shape::Data(_, true) => "Vault's answer",
+            Shape::Answer { .. } | Shape::Data { has_versions: true, .. } => "Vault's answer",
             Shape::Tuples(_) => "a variable's .Tuples",
             Shape::Variable(_) | Shape::Item(_) if is_kept => "a variable",
-            Shape::Data(secret, _) | Shape::Entries(secret) | Shape::Variable(secret) => {
+            Shape::Data { secret, .. } | Shape::Entries(secret) | Shape::Variable(secret) => {
                 return drop(self.key("Secret", secret, ""));
             }
             _ => return,
