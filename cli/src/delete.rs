@@ -54,6 +54,13 @@ pub(crate) struct Delete {
     dry_run: Option<DryRun>,
 }
 
+struct Chosen {
+    /// One selection for each.
+    objects: Vec<Selection>,
+    /// By the user, so that one which is absent is an error.
+    were_named: bool,
+}
+
 enum Outcome {
     Absent,
     Gone,
@@ -67,13 +74,15 @@ impl Delete {
             return Err(CliError::usage("--timeout does nothing with --wait=false"));
         }
         let session = globals.connect()?;
-        let (objects, were_named) = self.objects(&session).await?;
+        let Chosen { objects, were_named } = self.objects(&session).await?;
         for node in objects.iter().filter(|object| object.kind == Kind::Node) {
             nodes::note_deletion(&session.api, &node.key).await;
         }
         // A namespace would take its contents with it, and they would then count as missing.
         let (namespaces, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|one| one.kind == Kind::Namespace);
-        let (mut progress, mut failures, mut going) = (Progress::new(out), Vec::new(), Vec::new());
+        let mut progress = Progress::new(out);
+        let mut failures = Vec::new();
+        let mut going = Vec::new();
         for objects in others.chunks(AT_ONCE).chain(namespaces.chunks(AT_ONCE)) {
             let outcomes = join_all(objects.iter().map(|object| delete(&session.api, object, self.dry_run))).await;
             let is_cut_off = outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(|error| error.is_transient()));
@@ -85,7 +94,8 @@ impl Delete {
                     Ok(Outcome::Absent) if self.ignore_not_found || !were_named => {}
                     Ok(Outcome::Absent) => failures.push(object.not_found()),
                     Ok(outcome) => {
-                        let (kind, note) = (kinds::qualified(object.kind), self.dry_run.map_or("", |_| " (dry run)"));
+                        let kind = kinds::qualified(object.kind);
+                        let note = if self.dry_run.is_some() { " (dry run)" } else { "" };
                         progress.line(format_args!("{kind} {:?} deleted{note}", object.key.name));
                         if let Outcome::Going(uid) = outcome {
                             going.push((object, uid));
@@ -98,24 +108,26 @@ impl Delete {
             }
         }
         let deadline = Instant::now() + self.timeout.map_or(Duration::from_secs(60), |timeout| timeout.0);
-        for (object, uid) in going.into_iter().filter(|_| self.wait && self.dry_run.is_none()) {
-            failures.extend(wait::until_gone(&session.api, object, &uid, deadline).await.err());
+        if self.wait && self.dry_run.is_none() {
+            for (object, uid) in going {
+                failures.extend(wait::until_gone(&session.api, object, &uid, deadline).await.err());
+            }
         }
         CliError::check(failures)?;
         Ok(progress.finish()?)
     }
 
-    /// One selection for each object, and whether the user named them.
-    async fn objects(&self, session: &Session) -> Result<(Vec<Selection>, bool), CliError> {
+    async fn objects(&self, session: &Session) -> Result<Chosen, CliError> {
         if !self.filename.is_empty() {
             let manifests = Manifests::read_with(&self.filename, &self.variables, true)?
                 .placed(&session.namespace, session.namespace_is_explicit)?;
             let objects = manifests.iter().map(|manifest| &manifest.object);
-            return Ok((objects.map(|object| Selection::new(object.kind(), object.metadata().key())).collect(), true));
+            let objects = objects.map(|object| Selection::new(object.kind(), object.metadata().key())).collect();
+            return Ok(Chosen { objects, were_named: true });
         }
         let selections = self.targets.resolve_narrowly(session, self.all)?;
         if selections.iter().all(Selection::is_named) {
-            return Ok((selections, true));
+            return Ok(Chosen { objects: selections, were_named: true });
         }
         let mut objects = Vec::new();
         for selection in &selections {
@@ -125,7 +137,7 @@ impl Delete {
         if objects.is_empty() {
             note_none_found(&selections);
         }
-        Ok((objects, false))
+        Ok(Chosen { objects, were_named: false })
     }
 }
 

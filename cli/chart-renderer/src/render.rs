@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::documents;
 use crate::functions::{self, Functions, objects, signatures, versions};
 use crate::values::to_template;
-use crate::{Chart, ChartError, Hook, Json, Values, schema};
+use crate::{Chart, ChartError, Hook, Json, Values, files, schema};
 
 /// The version of Helm whose behaviour this follows.
 const HELM_VERSION: &str = "v4.2.0";
@@ -57,20 +57,28 @@ impl Chart {
     pub fn render(&self, given: &Values, target: &Target) -> Result<Rendered, ChartError> {
         let values = Json::Object(given.over(&self.values).0);
         if let Some(schema) = &self.schema {
-            schema::check(schema, &values)?;
+            schema::check(&files::text(schema::FILE, schema)?, &values)?;
         }
-        let (root, chart) = (self.root(&values, target)?, &self.metadata.name);
+        let root = self.root(&values, target)?;
+        let chart = &self.metadata.name;
         // Of two definitions of one name the later wins, and a template sees what earlier ones did to the values.
         let mut names: Vec<_> = self.templates.keys().collect();
         names.sort_by_key(|name| Reverse((name.matches('/').count(), *name)));
         let mut templates = Templates::for_chart(functions::names(), signatures::find);
+        let mut sources = Vec::new();
         for name in &names {
-            let text = str::from_utf8(&self.templates[*name]).map_err(|_| ChartError::file(name, "is not UTF-8"))?;
-            templates.add(&format!("{chart}/{name}"), text)?;
+            let text = files::text(name, &self.templates[*name])?;
+            templates.add(&format!("{chart}/{name}"), &text)?;
+            sources.push((name.as_str(), text));
         }
-        let (mut notes, mut all, mut length) = (String::new(), Vec::new(), 0);
-        for name in names.into_iter().filter(|name| name.rsplit('/').next().is_some_and(|base| !base.starts_with('_')))
-        {
+        let mut notes = String::new();
+        let mut all = Vec::new();
+        let mut length = 0;
+        for (name, source) in sources {
+            let is_helper = name.rsplit('/').next().is_some_and(|base| base.starts_with('_'));
+            if is_helper {
+                continue;
+            }
             let path = format!("{chart}/{name}");
             let template =
                 to_template(&json!({"Name": path, "BasePath": format!("{chart}/templates")})).typed(&Type::VALUES);
@@ -85,12 +93,13 @@ impl Chart {
                 notes = output;
             } else if !name.ends_with("NOTES.txt") {
                 for document in documents::split(&path, &output)? {
-                    all.push((Hook::of(&document, &self.templates[name])?, document));
+                    all.push((Hook::of(&document, &source)?, document));
                 }
             }
         }
-        all.sort_by_cached_key(|(_, document)| document.place());
-        let (mut hooks, mut objects) = (Vec::new(), Vec::new());
+        all.sort_by_cached_key(|(_, document)| document.install_order());
+        let mut hooks = Vec::new();
+        let mut objects = Vec::new();
         for (hook, document) in all {
             match hook {
                 Some(hook) => hooks.push(hook),
@@ -103,7 +112,8 @@ impl Chart {
     pub(crate) fn root(&self, values: &Json, target: &Target) -> Result<Vec<(&'static str, Value)>, ChartError> {
         let Target { name, namespace, revision, is_install, kube_version, api_versions } = target;
         let version = versions::parse(kube_version).map_err(|message| ChartError::file("--kube-version", message))?;
-        let (wanted, refuse) = (&self.metadata.kube_version, |message| ChartError::file("Chart.yaml", message));
+        let wanted = &self.metadata.kube_version;
+        let refuse = |message| ChartError::file("Chart.yaml", message);
         if !wanted.is_empty() && !versions::satisfies(&version, wanted).map_err(refuse)? {
             return Err(refuse(format!("kubeVersion is {wanted}, which {version} is not")));
         }
@@ -117,8 +127,10 @@ impl Chart {
         ];
         let mut chart = json!(self.metadata);
         // Helm has these for subcharts.
-        (chart["condition"], chart["tags"]) = (json!(""), json!(""));
-        (chart["dependencies"], chart["isRoot"]) = (json!([]), json!(true));
+        chart["condition"] = json!("");
+        chart["tags"] = json!("");
+        chart["dependencies"] = json!([]);
+        chart["isRoot"] = json!(true);
         Ok(vec![
             ("Values", to_template(values).typed(&Type::VALUES)),
             ("Release", Value::map(release)),

@@ -1,9 +1,10 @@
 //! Turns Nomad job files into orch manifests, and says what did not carry over. No I/O; time and memory are bounded.
 //!
-//! `hcl` or `json` makes blocks of the text, `job` translates them, and `yaml` writes the result.
+//! `hcl` or `json` makes blocks of the text, and `job` translates them into the `fields` of a manifest.
 
 mod advice;
 mod block;
+mod fields;
 mod hcl;
 mod job;
 mod json;
@@ -11,13 +12,12 @@ mod report;
 #[cfg(test)]
 mod tests;
 mod value;
-mod yaml;
 
 use orch_api::Object;
 use orch_manifest_parser::{Manifest, Problem};
 
 use crate::block::Block;
-use crate::report::{Fault, Report, one_line};
+use crate::report::{ConvertError, Report, one_line};
 pub use crate::report::{Note, Severity};
 
 /// The longest job file, and the longest file that it may read.
@@ -47,7 +47,6 @@ pub struct Conversion {
 
 /// Whether the text is meant as a Nomad job, rather than as a manifest or anything else.
 pub fn is_job(text: &str) -> bool {
-    let text = unmarked(text);
     if is_json(text) {
         let Ok(serde_json::Value::Object(top)) = serde_json::from_str(text) else {
             return text.contains("\"TaskGroups\"") && !text.contains("apiVersion");
@@ -61,46 +60,43 @@ pub fn is_job(text: &str) -> bool {
     text.lines().any(opens_job) && !text.lines().any(|line| line.starts_with("apiVersion:") && !text.contains("<<"))
 }
 
-/// Without the mark that Windows puts first.
-fn unmarked(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
-}
-
 fn is_json(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
 
 /// Converts HCL or JSON. `file` names it in comments and errors.
 pub fn convert(file: &str, text: &str, options: &Options) -> Result<Conversion, Problem> {
-    translate(file, unmarked(text), options).map_err(|fault| Problem {
-        file: fault.file.unwrap_or_else(|| file.into()),
-        line: fault.line,
+    translate(file, text, options).map_err(|error| Problem {
+        file: error.file.unwrap_or_else(|| file.into()),
+        line: error.line,
         field: String::new(),
-        message: one_line(&fault.message),
+        message: one_line(&error.message),
     })
 }
 
-fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Fault> {
+fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, ConvertError> {
     if text.len() > FILE_BYTES {
-        return Err(Fault::at(1, format!("a job file may have at most {} MiB", FILE_BYTES >> 20)));
+        return Err(ConvertError::at(1, format!("a job file may have at most {} MiB", FILE_BYTES >> 20)));
     }
     let report = Report::on(text);
     let jobs = if is_json(text) { vec![json::job(text)?] } else { hcl::jobs(text, options, &report)? };
     if jobs.is_empty() {
-        return Err(Fault::at(1, "there is no job in this file"));
+        return Err(ConvertError::at(1, "there is no job in this file"));
     }
-    let (mut documents, mut notes, mut is_valid) = (Vec::new(), Vec::new(), true);
+    let mut documents = Vec::new();
+    let mut notes = Vec::new();
+    let mut is_valid = true;
     let shown = one_line(file.rsplit('/').next().unwrap_or(file));
     for job in jobs {
-        let (line, mut body) = (job.line, String::new());
-        job::translate(Block::new("job", job, &report)).write_entries(0, &mut body);
+        let line = job.line;
+        let body = job::translate(Block::new("job", job, &report)).write();
         report.spend(line, body.len() + 4096)?;
         for problem in refusals(file, &body) {
             is_valid = false;
             report.differs(line, format!("orch refuses {}: {}; edit the YAML", problem.field, problem.message));
         }
-        if let Some(fault) = report.fault.take() {
-            return Err(fault);
+        if let Some(error) = report.error.take() {
+            return Err(error);
         }
         let own = report.notes.take();
         documents.push(own.iter().map(|note| format!("# {shown}:{note}\n")).collect::<String>() + &body);

@@ -90,7 +90,7 @@ enum Format {
 
 impl Create {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        let (kind, name, mut object) = self.what.contents()?;
+        let Contents { kind, name, fields: mut object } = self.what.contents()?;
         let info = kind.info();
         json_patch::merge(&mut object, &json!({"apiVersion": info.api_version, "kind": info.name}));
         object["metadata"] = json!({"name": name});
@@ -105,22 +105,29 @@ impl Create {
             let key = ObjectKey::new(if info.namespaced { &session.namespace } else { "" }, &name);
             object = send(&session.api, kind, &key, &object, self.dry_run.is_some()).await?;
         }
-        let (reference, note) = (kinds::reference(kind, &name), if self.dry_run.is_some() { " (dry run)" } else { "" });
+        let reference = kinds::reference(kind, &name);
+        let note = if self.dry_run.is_some() { " (dry run)" } else { "" };
         let printed = match self.output {
             None => format!("{reference} created{note}\n"),
             Some(Format::Name) => format!("{reference}\n"),
-            Some(Format::Yaml) => orch_manifest_parser::to_yaml(&object),
-            Some(Format::Json) => orch_manifest_parser::to_json(&object),
+            Some(Format::Yaml) => orch_yaml::to_yaml(&object),
+            Some(Format::Json) => orch_yaml::to_json(&object),
         };
         Ok(out.write_all(printed.as_bytes())?)
     }
 }
 
+struct Contents {
+    kind: Kind,
+    name: String,
+    /// Besides the metadata.
+    fields: Value,
+}
+
 impl What {
-    /// The kind, the name, and the fields besides the metadata.
-    fn contents(self) -> Result<(Kind, String, Value), CliError> {
+    fn contents(self) -> Result<Contents, CliError> {
         match self {
-            Self::Namespace { name } => Ok((Kind::Namespace, name, json!({}))),
+            Self::Namespace { name } => Ok(Contents { kind: Kind::Namespace, name, fields: json!({}) }),
             Self::ConfigMap { name, sources } => {
                 let mut fields = json!({});
                 for (key, value) in sources.read()? {
@@ -129,7 +136,7 @@ impl What {
                         Err(other) => fields["binaryData"][key] = json!(Binary(other.into_bytes())),
                     }
                 }
-                Ok((Kind::ConfigMap, name, fields))
+                Ok(Contents { kind: Kind::ConfigMap, name, fields })
             }
             Self::Secret { words, r#type, sources, registry } => {
                 let words: Vec<_> = words.iter().map(String::as_str).collect();
@@ -143,7 +150,7 @@ impl What {
                     ["generic", _] | [_] => return Err(CliError::usage("--docker flags are for docker-registry")),
                     _ => return Err(CliError::usage("a secret is generic or docker-registry, and then has one name")),
                 };
-                Ok((Kind::Secret, name.into(), fields))
+                Ok(Contents { kind: Kind::Secret, name: name.into(), fields })
             }
         }
     }
@@ -151,11 +158,12 @@ impl What {
 
 impl Registry {
     fn contents(self) -> Result<Value, CliError> {
-        let password = match self.docker_password_stdin {
-            true => String::from_utf8(read_file("-".as_ref())?)
+        let password = if self.docker_password_stdin {
+            String::from_utf8(read_file("-".as_ref())?)
                 .map(|text| Some(text.trim_end_matches(['\r', '\n']).to_owned()))
-                .map_err(|_| CliError::usage("the password is not UTF-8"))?,
-            false => self.docker_password,
+                .map_err(|_| CliError::usage("the password is not UTF-8"))?
+        } else {
+            self.docker_password
         };
         let given = [self.docker_server, self.docker_username, password].map(|one| one.filter(|one| !one.is_empty()));
         let [Some(server), Some(username), Some(password)] = given else {
@@ -171,7 +179,8 @@ impl Registry {
 fn check(kind: Kind, name: &str, object: &Value) -> Result<(), CliError> {
     let encoded = object.to_string();
     if encoded.len() > MAX_OBJECT_BYTES {
-        let (size, limit) = (encoded.len().div_ceil(1024), MAX_OBJECT_BYTES / 1024);
+        let size = encoded.len().div_ceil(1024);
+        let limit = MAX_OBJECT_BYTES / 1024;
         return Err(CliError::Usage(format!("the object takes {size} KiB as JSON, and the limit is {limit} KiB")));
     }
     let decoded = kind.decode(encoded.as_bytes()).map_err(|error| CliError::Usage(error.to_string()))?;

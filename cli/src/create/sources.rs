@@ -34,7 +34,8 @@ impl Sources {
             entries.push((key.into(), value.into()));
         }
         for source in &self.from_file {
-            match source.split_once('=').filter(|_| !Path::new(source).exists()) {
+            let keyed = if Path::new(source).exists() { None } else { source.split_once('=') };
+            match keyed {
                 Some((key, path)) => entries.push((key.into(), read_file(path.as_ref())?)),
                 None if source == "-" => return Err(CliError::usage("standard input needs a key: --from-file KEY=-")),
                 None => {
@@ -49,7 +50,7 @@ impl Sources {
         }
         for path in &self.from_env_file {
             let parsed = env_file::parse(&read_file(path)?, |name| std::env::var(name).ok());
-            let variables = parsed.map_err(|(line, cause)| match line {
+            let variables = parsed.map_err(|env_file::Mistake { line, cause }| match line {
                 0 => CliError::Usage(format!("{}: {cause}", path.display())),
                 _ => CliError::Usage(format!("{}:{line}: {cause}", path.display())),
             })?;

@@ -59,13 +59,14 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 impl Convert {
     /// One bad file does not keep the others from being printed.
     pub(crate) fn run(self, out: Out<'_>) -> Result<(), CliError> {
-        let (mut files, mut problems, mut separator) = (Vec::new(), Vec::new(), "");
+        let mut files = Vec::new();
+        let mut problems = Vec::new();
+        let mut separator = "";
         for source in &self.sources {
-            match source.as_os_str() != STANDARD_INPUT && source.is_dir() {
-                true => {
-                    find_jobs(source, &mut files).map_err(|cause| CliError::Read { path: source.clone(), cause })?
-                }
-                false => files.push(source.clone()),
+            if source.as_os_str() != STANDARD_INPUT && source.is_dir() {
+                find_jobs(source, &mut files).map_err(|cause| CliError::Read { path: source.clone(), cause })?
+            } else {
+                files.push(source.clone())
             }
         }
         if files.is_empty() {
@@ -76,7 +77,9 @@ impl Convert {
             match self.variables.convert(&file, &name, &bytes) {
                 Ok(Conversion { yaml, is_valid, .. }) => {
                     write!(out, "{}{yaml}", std::mem::replace(&mut separator, "---\n"))?;
-                    problems.extend((!is_valid).then(|| format!("{name}: orch would refuse the result; see above")));
+                    if !is_valid {
+                        problems.push(format!("{name}: orch would refuse the result; see above"));
+                    }
                 }
                 Err(CliError::Manifests(found)) => problems.push(found.to_string()),
                 Err(other) => return Err(other),
@@ -91,7 +94,8 @@ fn find_jobs(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     let mut entries = folder.read_dir()?.collect::<Result<Vec<_>, _>>()?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
     for entry in entries {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().to_lowercase();
         if name.starts_with('.') {
             continue;
         } else if entry.file_type()?.is_dir() {
@@ -110,18 +114,27 @@ pub(super) fn holds_job(path: &Path) -> io::Result<bool> {
     Ok(path.is_file() && is_job(&File::open(path).and_then(read_bounded)?))
 }
 
-/// Even if it is too long or not UTF-8, so that it is refused and not passed over.
+/// Even if it is too long or cannot be decoded, so that it is refused and not passed over.
 pub(super) fn is_job(bytes: &[u8]) -> bool {
     let start = bytes.iter().take(orch_nomad_importer::FILE_BYTES).filter(|byte| (1..0x80).contains(*byte));
     orch_nomad_importer::is_job(&start.map(|byte| char::from(*byte)).collect::<String>())
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let bytes = File::open(path).and_then(read_bounded)?;
     if bytes.len() > orch_nomad_importer::FILE_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    String::from_utf8(bytes).map_err(io::Error::other)
+    Ok(bytes)
+}
+
+fn read_variables(path: &Path) -> io::Result<String> {
+    Ok(orch_text::decode(&read_bytes(path)?).map_err(io::Error::other)?.into_owned())
+}
+
+/// As in Nomad, `file()` gives a file's exact content, with any byte-order mark.
+fn read_verbatim(path: &Path) -> io::Result<String> {
+    String::from_utf8(read_bytes(path)?).map_err(io::Error::other)
 }
 
 fn refusal(name: &str, line: usize, message: &str) -> Problems {
@@ -131,7 +144,7 @@ fn refusal(name: &str, line: usize, message: &str) -> Problems {
 impl NomadVariables {
     /// Also prints the notes.
     fn convert(&self, path: &Path, name: &str, bytes: &[u8]) -> Result<Conversion, CliError> {
-        let named = |path: &PathBuf| match read_text(path) {
+        let named = |path: &PathBuf| match read_variables(path) {
             Ok(text) => Ok((path.display().to_string(), text)),
             Err(cause) => Err(CliError::Read { path: path.clone(), cause }),
         };
@@ -145,15 +158,14 @@ impl NomadVariables {
             // Nomad looks only where it is run, but a whole folder of jobs is converted from elsewhere.
             read_file: &|wanted| {
                 let places = [wanted.into(), path.with_file_name(wanted)];
-                read_text(&places.into_iter().find(|place| place.is_file()).ok_or(io::ErrorKind::NotFound)?)
+                read_verbatim(&places.into_iter().find(|place| place.is_file()).ok_or(io::ErrorKind::NotFound)?)
             },
         };
-        let text = str::from_utf8(bytes).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-            refusal(name, line, "this is not UTF-8; save the file in that encoding")
-        })?;
-        let conversion = orch_nomad_importer::convert(name, text, &options).map_err(|it| Problems(vec![it]))?;
-        conversion.notes.iter().for_each(|note| text::note(format_args!("{name}:{note}")));
+        let text = orch_text::decode(bytes).map_err(|error| refusal(name, error.line, &error.to_string()))?;
+        let conversion = orch_nomad_importer::convert(name, &text, &options).map_err(|it| Problems(vec![it]))?;
+        for note in conversion.notes.iter() {
+            text::note(format_args!("{name}:{note}"));
+        }
         Ok(conversion)
     }
 

@@ -13,7 +13,8 @@ const LONGEST_SEARCH: Duration = Duration::from_millis(500);
 
 /// What a write changes of what a user asked for; empty if nothing. A Secret's values are never shown.
 pub fn of_object(kind: Kind, key: &ObjectKey, live: Option<&Value>, after: &Value) -> String {
-    let (mut before, mut after) = (live.map(patch::essence).unwrap_or_default(), patch::essence(after));
+    let mut before = live.map(patch::user_fields).unwrap_or_default();
+    let mut after = patch::user_fields(after);
     if kind == Kind::Secret {
         secret::mask(&mut before, &mut after);
     }
@@ -26,8 +27,8 @@ pub fn unified(before: (&str, &Value), after: (&str, &Value)) -> String {
     if before.1 == after.1 {
         return String::new();
     }
-    let [old, new] = [before.1, after.1]
-        .map(|side| if side.is_null() { String::new() } else { orch_manifest_parser::to_yaml(side) });
+    let [old, new] =
+        [before.1, after.1].map(|side| if side.is_null() { String::new() } else { orch_yaml::to_yaml(side) });
     let lines = TextDiff::configure().timeout(LONGEST_SEARCH).diff_lines(old.as_str(), new.as_str());
     lines.unified_diff().header(before.0, after.0).to_string()
 }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use orch_api::{Kind, MAX_OBJECT_BYTES, Object};
+use orch_yaml::{Content, Dialect, Node};
 use serde_json::Value;
 
-use crate::tree::{Content, Node};
-use crate::{Problem, Problems, closest, convert, encoding, limits, parse, unknown};
+use crate::{Problem, Problems, closest, convert, decode_text, limits, unknown};
 
 /// One valid object, and where it came from.
 #[derive(Clone, Debug)]
@@ -28,8 +28,9 @@ impl Manifest {
 
 /// Reads all the objects in a YAML or JSON file, or none. `file` is its name in messages.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
-    let (mut manifests, mut problems) = (Vec::new(), Vec::new());
-    match encoding::decode(bytes).and_then(|text| parse::documents(&text)).and_then(without_lists) {
+    let mut manifests = Vec::new();
+    let mut problems = Vec::new();
+    match documents(bytes).and_then(without_lists) {
         Err(problem) => problems.push(problem),
         Ok(trees) => {
             for tree in trees {
@@ -49,7 +50,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
 
 /// Reads one document that gives some of the fields of an object, as the body of a server-side apply does.
 pub fn read_partial(kind: Kind, bytes: &[u8]) -> Result<Value, Vec<Problem>> {
-    let trees = encoding::decode(bytes).and_then(|text| parse::documents(&text)).map_err(|problem| vec![problem])?;
+    let trees = documents(bytes).map_err(|problem| vec![problem])?;
     let [tree] = trees.as_slice() else { return Err(vec![Problem::at(0, "must hold exactly one document")]) };
     let mut written = convert::to_json(kind, tree)?;
     // Here these two are conditions of the write, and not leftovers in a saved file.
@@ -66,12 +67,18 @@ pub fn read_partial(kind: Kind, bytes: &[u8]) -> Result<Value, Vec<Problem>> {
 pub fn check_distinct(manifests: &[Manifest]) -> Result<(), Problems> {
     let mut seen = HashMap::new();
     let repeats = manifests.iter().filter_map(|manifest| {
-        let (kind, key) = (manifest.object.kind(), manifest.object.metadata().key());
+        let kind = manifest.object.kind();
+        let key = manifest.object.metadata().key();
         let earlier: &Manifest = seen.insert((kind, key.clone()), manifest)?;
         let place = format!("{}:{}", earlier.file, earlier.tree.line_of("metadata.name"));
         Some(manifest.problem("metadata.name", format!("{} {key} is given twice, also at {place}", kind.info().name)))
     });
     Problems::check(repeats.collect())
+}
+
+fn documents(bytes: &[u8]) -> Result<Vec<Node>, Problem> {
+    orch_yaml::documents(&decode_text(bytes)?, Dialect::Manifest)
+        .map_err(|error| Problem::new(error.line, &error.field, error.message))
 }
 
 /// Replaces each `kind: List`, `kind: JobList` or bare list with its items.
@@ -92,10 +99,10 @@ fn without_lists(mut documents: Vec<Node>) -> Result<Vec<Node>, Problem> {
             }
         } else if let Content::List(items) = &document.content {
             documents.extend(items.iter().rev().cloned());
-        } else if objects.len() < limits::DOCUMENTS {
+        } else if objects.len() < limits::OBJECTS {
             objects.push(document);
         } else {
-            let message = format!("has more than the limit of {} objects; split it", limits::DOCUMENTS);
+            let message = format!("has more than the limit of {} objects; split it", limits::OBJECTS);
             return Err(Problem::at(document.line, message));
         }
     }
@@ -112,7 +119,8 @@ fn decode(tree: &Node) -> Result<(Object, Value), Vec<Problem>> {
     let written = convert::to_json(kind, tree)?;
     let json = written.to_string();
     if json.len() > MAX_OBJECT_BYTES {
-        let (size, limit) = (json.len().div_ceil(1024), MAX_OBJECT_BYTES / 1024);
+        let size = json.len().div_ceil(1024);
+        let limit = MAX_OBJECT_BYTES / 1024;
         return Err(vec![at("", format!("the object takes {size} KiB as JSON, and the limit is {limit} KiB"))]);
     }
     let mut object = kind.decode(json.as_bytes()).map_err(|error| vec![at(&error.field, error.message)])?;

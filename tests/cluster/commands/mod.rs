@@ -1,12 +1,13 @@
 //! orchctl's commands, and the calls to agents behind some of them.
 
 mod contexts;
+mod describe;
 mod diagnosis;
 mod exec;
 mod mistakes;
 mod objects;
-mod orders;
 mod secrets;
+mod task_control;
 mod terminal;
 
 use std::process::{Command, Stdio};

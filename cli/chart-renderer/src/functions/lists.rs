@@ -2,7 +2,7 @@
 
 use orch_go_template::{Budget, Type, Value};
 
-use super::{ITEM, Outcome, Table, exactly, first_and_rest, one};
+use super::call::{ITEM, Outcome, Table, exactly, first_and_rest, one};
 
 const CHUNKS: Type = Type::new("[][]interface {}", "slice");
 
@@ -23,14 +23,18 @@ pub(super) const FUNCTIONS: Table = &[
         let (list, unwanted) = first_and_rest(arguments)?;
         let mut kept = Vec::new();
         for item in list.items()? {
-            kept.extend((!is_among(item, unwanted, budget)?).then(|| item.clone()));
+            if !is_among(item, unwanted, budget)? {
+                kept.push(item.clone());
+            }
         }
         Ok(Value::list(kept))
     }),
     ("uniq", |arguments, budget| {
         let mut kept = Vec::new();
         for item in one(arguments)?.items()? {
-            kept.extend((!is_among(item, &kept, budget)?).then(|| item.clone()));
+            if !is_among(item, &kept, budget)? {
+                kept.push(item.clone());
+            }
         }
         Ok(Value::list(kept))
     }),

@@ -3,6 +3,7 @@
 
 mod against_helm;
 mod functions;
+mod schemas;
 
 use serde_json::json;
 
@@ -11,7 +12,9 @@ use super::*;
 const METADATA: &str = "apiVersion: v2\nname: shop\nversion: 1.0.0\n";
 
 fn target() -> Target {
-    let (name, namespace, kube_version) = ("web".into(), "default".into(), "v1.34.0".into());
+    let name = "web".into();
+    let namespace = "default".into();
+    let kube_version = "v1.34.0".into();
     Target { name, namespace, revision: 1, is_install: true, kube_version, api_versions: Vec::new() }
 }
 
@@ -48,9 +51,15 @@ fn a_fault_is_told_with_its_place() {
         ("Chart.yaml", "name: shop\nversion: new", "Chart.yaml:2: a version"),
         ("charts/db/Chart.yaml", "", "subcharts are not supported"),
         ("crds/a.yaml", "", "definitions are not supported"),
-        ("values.yaml", "a: 1\nb: [", "line 3"),
+        ("values.yaml", "a: 1\nb: [", "values.yaml: line 2: "),
         ("values.yaml", "- a", "values.yaml: must be a map"),
-        ("values.schema.json", "{\n\"unevaluatedProperties\": false}", "values.schema.json:2: unevaluated"),
+        ("values.schema.json", "{\n\"pattern\": \"a**\"}", "values.schema.json:2: a** is not a supported pattern"),
+        (
+            "values.schema.json",
+            "{\"minimum\": \"one\"}",
+            "is not a valid schema:\n.minimum: must be of type \"number\"",
+        ),
+        ("values.schema.json", "{\n\"$ref\": \"#/$defs/a\"}", "values.schema.json:2: #/$defs/a must be a place"),
         ("values.schema.json", "{\n\"$ref\": \"other.json\"}", "values.schema.json:2: other.json"),
         ("values.schema.json", "{\"$ref\": \"#\"}", "leads too deep"),
     ] {
@@ -61,33 +70,25 @@ fn a_fault_is_told_with_its_place() {
 }
 
 #[test]
-fn each_keyword_of_a_schema_tells_good_from_bad() {
-    for (schema, good, bad) in [
-        (json!({"type": ["integer", "null"]}), json!(1.0), json!(1.5)),
-        (json!({"enum": [1, "a"]}), json!(1.0), json!("b")),
-        (json!({"const": [1]}), json!([1.0]), json!([2])),
-        (json!({"minimum": 1}), json!(1), json!(0)),
-        (json!({"exclusiveMaximum": 1}), json!(0), json!(1)),
-        (json!({"multipleOf": 0.1}), json!(0.3), json!(0.35)),
-        (json!({"maxLength": 1}), json!("é"), json!("ab")),
-        (json!({"pattern": "^a"}), json!("ab"), json!("ba")),
-        (json!({"required": ["a"]}), json!({"a": 1}), json!({})),
-        (json!({"properties": {"a": true}, "additionalProperties": false}), json!({"a": 1}), json!({"b": 1})),
-        (json!({"patternProperties": {"^a": {"const": 1}}}), json!({"b": 2}), json!({"ab": 2})),
-        (json!({"propertyNames": {"maxLength": 1}}), json!({"a": 1}), json!({"ab": 1})),
-        (json!({"dependencies": {"a": ["b"]}}), json!({"b": 1}), json!({"a": 1})),
-        (json!({"prefixItems": [true], "items": {"const": 1}}), json!([2, 1]), json!([1, 2])),
-        (json!({"uniqueItems": true}), json!([1, 2]), json!([1, 1.0])),
-        (json!({"contains": {"const": 1}}), json!([2, 1]), json!([2])),
-        (json!({"anyOf": [{"const": 1}, {"const": 2}]}), json!(2), json!(3)),
-        (json!({"oneOf": [{"minimum": 1}, {"minimum": 2}]}), json!(1), json!(2)),
-        (json!({"allOf": [{"not": {"const": 1}}]}), json!(2), json!(1)),
-        (json!({"if": {"minimum": 1}, "then": {"const": 5}}), json!(0), json!(1)),
-        (json!({"$ref": "#/$defs/a", "$defs": {"a": {"const": 1}}}), json!(1), json!(2)),
-    ] {
-        let text = schema.to_string();
-        assert!(schema::check(text.as_bytes(), &good).is_ok(), "{text}");
-        assert!(matches!(schema::check(text.as_bytes(), &bad), Err(ChartError::Schema(_))), "{text}");
+fn a_charts_files_are_read_as_editors_save_them() {
+    let files = [
+        ("Chart.yaml", METADATA),
+        (".helmignore", "charts\n"),
+        ("charts", ""),
+        ("values.yaml", "a: |\n  é\n  b\n"),
+        ("values.schema.json", "{\"required\": [\"a\"]}\n"),
+        ("templates/NOTES.txt", "{{ .Values.a }}"),
+    ];
+    let savers: [fn(String) -> Vec<u8>; 2] =
+        [String::into_bytes, |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
+    for save in savers {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("templates")).unwrap();
+        for (name, text) in files {
+            std::fs::write(folder.path().join(name), save(format!("\u{feff}{}", text.replace('\n', "\r\n")))).unwrap();
+        }
+        let rendered = Chart::read(folder.path()).unwrap().render(&Values::default(), &target()).unwrap();
+        assert_eq!(rendered.notes, "é\nb\n");
     }
 }
 
@@ -119,7 +120,8 @@ fn the_hooks_that_earlier_tools_recorded_are_read() {
 
 #[test]
 fn a_record_keeps_its_values_and_a_damaged_one_is_refused() {
-    let (chart, given) = (chart(&[("values.yaml", "a: 1\nb: 1")]).unwrap(), Values::parse("", b"b: 2").unwrap());
+    let chart = chart(&[("values.yaml", "a: 1\nb: 1")]).unwrap();
+    let given = Values::parse("", b"b: 2").unwrap();
     let rendered = chart.render(&given, &target()).unwrap();
     let data = Release::new(&chart, &given, &target(), rendered, jiff::Timestamp::UNIX_EPOCH).encode().unwrap();
     let release = Release::decode(&data).unwrap();

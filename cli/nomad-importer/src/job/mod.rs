@@ -2,6 +2,7 @@
 
 mod actions;
 mod artifacts;
+mod context;
 mod docker;
 mod group;
 mod names;
@@ -10,32 +11,24 @@ mod placement;
 mod policies;
 mod scope;
 mod services;
+mod settings;
 mod shell;
 mod task;
 mod templates;
 mod texts;
 mod volumes;
 
-use orch_api::{Group, JobSpec, Span};
+use orch_api::{Group, JobSpec};
 
+use self::context::Job;
 use self::names::Names;
 use crate::block::Block;
-use crate::report::Fault;
-use crate::yaml::{Yaml, map};
-
-/// What a group needs to know of its job.
-struct Job {
-    /// As Nomad had them.
-    id: String,
-    name: String,
-    is_batch: bool,
-    is_per_node: bool,
-    /// From its datacenters and its pool.
-    constraints: Vec<Yaml>,
-}
+use crate::fields::{Yaml, map};
+use crate::report::ConvertError;
 
 pub(crate) fn translate(mut block: Block) -> Yaml {
-    let (report, line) = (block.report, block.node.line);
+    let report = block.report;
+    let line = block.node.line;
     texts::inspect(&block.node, report);
     let id = block.text("id").unwrap_or_else(|| block.node.label.clone());
     let r#type = block.text("type").filter(|r#type| r#type != "service");
@@ -51,19 +44,20 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
     if let Some(namespace) = &namespace {
         report.needs(namespace_line, format!("the namespace: orchctl create namespace {namespace}"));
     }
-    block.node.values.retain(|(name, _, value)| name != "region" || *value != "global");
+    block.discard_default("region", "global");
     let mut groups = block.blocks("group");
     // A task outside any group has one to itself.
     for mut task in block.blocks("task") {
         let mut group = Block::new("group", Default::default(), report);
-        (group.node.label, group.node.line) = (task.node.label.clone(), task.node.line);
+        group.node.label = task.node.label.clone();
+        group.node.line = task.node.line;
         group.node.nest("task", std::mem::take(&mut task.node));
         groups.push(group);
     }
     let size = groups.len() * (job.id.len() + job.name.len() + job.constraints.len());
     if !(1..=JobSpec::MAX_GROUPS).contains(&groups.len()) || !report.affords(line, size) {
         let limits = format!("1 to {} groups, each of 1 to {} tasks", JobSpec::MAX_GROUPS, Group::MAX_TASKS);
-        report.fail(Fault::at(line, format!("a job must have {limits}")));
+        report.fail(ConvertError::at(line, format!("a job must have {limits}")));
         return Yaml::Absent;
     }
     for constraint in block.node.peek_all("constraint").filter(|it| groups.len() > 1 && placement::separates(it)) {
@@ -74,7 +68,7 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
     block.hand_down(&inherited, &mut groups);
     let mut names = Names::default();
     let groups: Vec<_> = groups.into_iter().map(|it| group::translate(names.of(&it, "group"), it, &job)).collect();
-    let (periodic, is_paused) = periodic(&mut block);
+    let periodic = periodic(&mut block);
     map! {
         "apiVersion": "orch.dev/v1",
         "kind": "Job",
@@ -82,17 +76,22 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
         "spec": map! {
             "type": r#type,
             "priority": block.number("priority").filter(|priority| *priority != 50),
-            "stopped": block.is("stop") || is_paused,
-            "periodic": periodic,
+            "stopped": block.is("stop") || periodic.is_disabled,
+            "periodic": periodic.fields,
             "groups": groups,
         },
     }
 }
 
-/// Also says whether it is switched off.
-fn periodic(job: &mut Block) -> (Yaml, bool) {
+#[derive(Default)]
+struct Periodic {
+    fields: Yaml,
+    is_disabled: bool,
+}
+
+fn periodic(job: &mut Block) -> Periodic {
     if !job.has("periodic") {
-        return (Yaml::Absent, false);
+        return Periodic::default();
     }
     let mut block = job.block("periodic");
     let schedules = [block.texts("cron"), block.texts("crons")].concat().into_iter().map(|schedule| {
@@ -103,15 +102,10 @@ fn periodic(job: &mut Block) -> (Yaml, bool) {
             _ => schedule,
         }
     });
-    let periodic = map! {
+    let fields = map! {
         "schedules": schedules.collect::<Vec<_>>(),
         "timeZone": block.text("time_zone").filter(|zone| zone != "UTC"),
         "overlap": (!block.is("prohibit_overlap")).then_some("allow"),
     };
-    (periodic, block.flag("enabled") == Some(false))
-}
-
-/// A duration, unless it is orch's default of so many seconds.
-fn span(block: &mut Block, name: &str, default: u64) -> Option<Span> {
-    block.duration(name).filter(|span| *span != Span::seconds(default))
+    Periodic { fields, is_disabled: block.flag("enabled") == Some(false) }
 }

@@ -6,20 +6,27 @@ use orch_go_template::Templates;
 
 use super::actions::{self, Rewriter};
 use super::scope::Scope;
-use super::{span, task};
+use super::settings::{signal, span};
 use crate::block::Block;
-use crate::yaml::{Yaml, map};
+use crate::fields::{Yaml, map};
 
-/// Adds to `env` what the templates read of the node. Also says whether any reads a secret.
+pub(super) struct Translated {
+    pub templates: Vec<Yaml>,
+    pub reads_secrets: bool,
+}
+
+/// Adds to `env` what the templates read of the node.
 pub(super) fn translate(
     task: &mut Block,
     scope: &Scope,
     env: &mut BTreeMap<String, String>,
     program: Option<&String>,
-) -> (Vec<Yaml>, bool) {
-    let (mut templates, mut reads_secrets) = (Vec::new(), false);
+) -> Translated {
+    let mut templates = Vec::new();
+    let mut reads_secrets = false;
     for mut block in task.blocks("template") {
-        let (line, data_line) = (block.node.line, block.line_of("data"));
+        let line = block.node.line;
+        let data_line = block.line_of("data");
         let destination = scope.own_path(&block.text("destination").unwrap_or_default(), line);
         if block.text("source").is_some() {
             block.differs(format!("the template for {destination} is left out: put the text of its source in `data`"));
@@ -33,9 +40,10 @@ pub(super) fn translate(
         let mut data = rewriter.rewrite(&written, &delimiters);
         reads_secrets |= rewriter.reads_secrets;
         if let Err(error) = Templates::for_task("", &data, &delimiters) {
-            let fault = format!("line {} of this template: {}", error.line, error.message);
-            block.differs(format!("{fault}; the text is written out as it stands"));
-            (data, delimiters) = (written, ["<no-template<".into(), ">no-template>".into()]);
+            let cause = format!("line {} of this template: {}", error.line, error.message);
+            block.differs(format!("{cause}; the text is written out as it stands"));
+            data = written;
+            delimiters = ["<no-template<".into(), ">no-template>".into()];
         }
         let is_program = program.is_some_and(|program| as_destination(program) == destination);
         let mode = block.text("perms").map(|mode| format!("{mode:0>4}")).filter(|mode| mode != "0644");
@@ -49,7 +57,7 @@ pub(super) fn translate(
             "data": data,
         });
     }
-    (templates, reads_secrets)
+    Translated { templates, reads_secrets }
 }
 
 /// Of these variables, those that a template may set.
@@ -79,7 +87,8 @@ fn as_destination(program: &str) -> String {
 }
 
 fn on_change(block: &mut Block, scope: &Scope, is_env: bool) -> Yaml {
-    let (signal, mut script) = (task::signal(block, "change_signal"), block.block("change_script"));
+    let signal = signal(block, "change_signal");
+    let mut script = block.block("change_script");
     let command = scope.fill_command([script.texts("command"), script.texts("args")].concat(), script.node.line);
     let splay = span(block, "splay", 0);
     match block.text("change_mode").as_deref() {
