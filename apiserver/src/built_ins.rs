@@ -11,7 +11,7 @@ use crate::writer::Writer;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) async fn create(reader: &Reader, writer: &Writer) -> Result<(), Status> {
-    let outdated = orch_admission::outdated_roles(&reader.state());
+    let outdated = orch_authorization::outdated_roles(&reader.state());
     for write in outdated {
         match writer.as_server().one(write).await {
             Err(status) if is_transient(&status) => return Err(status),

@@ -33,5 +33,5 @@ pub enum StartError {
     #[error("{0}")]
     Outdated(Status),
     #[error("cannot open the cluster's secrets: {0}")]
-    Keys(#[from] orch_admission::UnreadableRecord),
+    Keys(#[from] orch_state::UnreadableRecord),
 }

@@ -2,15 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use orch_admission::{Applicant, EnrolmentStep, Hearing, State, enrolment_step};
 use orch_api::wire::{HeartbeatReply, Write};
 use orch_api::{NodeName, Reason, Status, Time};
+use orch_node_membership::{EnrolmentRequest, EnrolmentStep, HeartbeatTracker, enrolment_step};
+use orch_state::State;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub(crate) struct Heartbeats {
     /// Locked after the cache.
-    tracker: Mutex<Hearing>,
+    tracker: Mutex<HeartbeatTracker>,
     started: Instant,
     /// When this server last renewed its Member, or found that no server could.
     renewed_at: Mutex<Instant>,
@@ -20,7 +21,7 @@ pub(crate) struct Heartbeats {
 impl Heartbeats {
     pub(crate) fn new(member_name: &str, base_ttl: Duration) -> Self {
         Self {
-            tracker: Hearing::new(member_name, base_ttl).into(),
+            tracker: HeartbeatTracker::new(member_name, base_ttl).into(),
             started: Instant::now(),
             renewed_at: Instant::now().into(),
             summary_due: Notify::new(),
@@ -52,13 +53,13 @@ impl Heartbeats {
         self.record(&mut self.tracker.lock(), node);
     }
 
-    fn record(&self, tracker: &mut Hearing, node: NodeName) {
+    fn record(&self, tracker: &mut HeartbeatTracker, node: NodeName) {
         if tracker.hear(node, self.uptime()) {
             self.summary_due.notify_one();
         }
     }
 
-    pub(crate) fn enrolment_step(&self, state: &State, applicant: &Applicant) -> Result<EnrolmentStep, Status> {
+    pub(crate) fn enrolment_step(&self, state: &State, applicant: &EnrolmentRequest) -> Result<EnrolmentStep, Status> {
         enrolment_step(state, &mut self.tracker.lock(), applicant, Time::now(), self.uptime())
     }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use http::HeaderValue;
-use orch_admission::State;
 use orch_api::Member;
 use orch_client::{Client, ClientError, Config, ServerUrl};
+use orch_state::State;
 use parking_lot::Mutex;
 
 /// Marks a request from another API server, which gets the agent's answer as it is, and is not passed on again.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use orch_admission::State;
 use orch_api::{Cluster, Kind, Reason, ResourceVersion, Status, Uid};
+use orch_state::State;
 use orch_store::{Store, StoreError};
 use parking_lot::RwLockReadGuard;
 

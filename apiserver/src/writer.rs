@@ -6,9 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
-use orch_admission::{Admitted, Context, Outcome, WriteOptions, admit_with, is_passing};
+use orch_admission::{Context, admit_with, is_transient};
 use orch_api::wire::{Fence, Write};
 use orch_api::{Identity, Reason, ResourceVersion, Status, Time, Uid};
+use orch_field_management::WriteOptions;
+use orch_state::{Admitted, Outcome};
 use orch_store::{Condition, Operation, Store, StoreError, Transaction, Version};
 
 use crate::keyring::Keys;
@@ -147,7 +149,7 @@ impl<'a> ScopedWriter<'a> {
                         waiting.push((result, Written::of(&mut admitted)));
                         for_store.push(transaction(admitted));
                     }
-                    Err(refusal) if attempt + 1 < ATTEMPTS && is_passing(&self.writer.reader.state(), &refusal) => {
+                    Err(refusal) if attempt + 1 < ATTEMPTS && is_transient(&self.writer.reader.state(), &refusal) => {
                         pause = NEW_CLUSTER_PAUSE
                     }
                     decided if is_current => {

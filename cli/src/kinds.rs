@@ -4,9 +4,6 @@ use orch_api::Kind;
 
 use crate::CliError;
 
-/// What `all` stands for: the work, without the cluster's own records.
-const ALL: [Kind; 2] = [Kind::Job, Kind::Allocation];
-
 /// What can be read: a kind, or the services, which are the server's view of Endpoints.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Readable {
@@ -63,7 +60,7 @@ pub(crate) fn parse_list(typed: &str) -> Result<Vec<Readable>, CliError> {
     let mut kinds = Vec::new();
     for word in typed.split(',') {
         for kind in if word.eq_ignore_ascii_case("all") {
-            ALL.map(Readable::Kind).to_vec()
+            Kind::ALL.iter().copied().filter(|kind| kind.info().in_category_all).map(Readable::Kind).collect()
         } else {
             vec![Readable::parse(word)?]
         } {

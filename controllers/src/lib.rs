@@ -21,6 +21,5 @@ mod queue;
 mod testing;
 
 pub use clock::Clock;
-pub use engine::RequestKind as Lane; // TEMPORARY
 pub use engine::{Engine, Next, RequestKind};
 pub use executor::{Credentials, Health, run};

@@ -4,7 +4,7 @@ use http::Method;
 use orch_api::wire::Orders;
 use orch_api::{Job, Kind, Node, ObjectKey, ObjectMeta, Reason, Status, Time};
 use orch_apply::history;
-use orch_diagnosis::orders;
+use orch_diagnosis::controls;
 use serde_json::{Value, json};
 
 use crate::{Fields, PageContext};
@@ -50,7 +50,7 @@ async fn undo(context: &PageContext, job: &Job) -> Result<(), Status> {
     let mut round = 1;
     loop {
         let live: Value = context.get(Kind::Job, &key)?;
-        let Some(mut patch) = history::going_back(&live, &version["spec"]["template"]) else { return Ok(()) };
+        let Some(mut patch) = history::undo_patch(&live, &version["spec"]["template"]) else { return Ok(()) };
         if live["metadata"]["generation"] != seen {
             let predicate = "was changed just now; look at its versions again";
             return Err(Status::about(Reason::Conflict, Kind::Job, &key.name, predicate));
@@ -67,10 +67,10 @@ pub(crate) async fn on_node(context: &PageContext, name: &str, action: &str) -> 
     let key = ObjectKey::global(name);
     check_identity(context, Kind::Node, &context.get::<Node>(Kind::Node, &key)?.metadata)?;
     let spec = match action {
-        "cordon" => orders::cordon(),
-        "uncordon" => orders::uncordon(),
-        "drain" if context.fields.text("deadline").trim().is_empty() => orders::drain(None, Time::now()),
-        "drain" => orders::drain(Some(context.fields.required("deadline")?), Time::now()),
+        "cordon" => controls::cordon(),
+        "uncordon" => controls::uncordon(),
+        "drain" if context.fields.text("deadline").trim().is_empty() => controls::drain(None, Time::now()),
+        "drain" => controls::drain(Some(context.fields.required("deadline")?), Time::now()),
         _ => return Err(context.nothing_here()),
     };
     context.send::<Value>(Method::PATCH, &Kind::Node.path(&key), &json!({"spec": spec})).await.map(drop)

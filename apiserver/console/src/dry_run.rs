@@ -3,7 +3,7 @@
 use http::Method;
 use orch_api::wire::JobPlan;
 use orch_api::{Job, Kind, Namespace, ObjectKey, Reason, Status};
-use orch_apply::patch::Wish;
+use orch_apply::patch::AppliedConfig;
 use orch_apply::{diff, sequence};
 use orch_diagnosis::plan;
 use orch_manifest_parser::{Manifest, Problem};
@@ -26,7 +26,7 @@ pub(crate) struct Step {
     /// What would start and stop, for a job.
     pub(crate) plan: Vec<String>,
     pub(crate) fits: bool,
-    desired: Wish,
+    desired: AppliedConfig,
     live: Option<Value>,
 }
 
@@ -46,13 +46,17 @@ pub(crate) async fn dry_run(context: &PageContext, yaml: &str, namespace: &str) 
         }
     }
     orch_manifest_parser::check_distinct(&manifests).map_err(|problems| problems.0)?;
-    let waves = sequence::waves(manifests, |one| (one.object.kind(), one.object.metadata().key(), &one.written));
+    let waves = sequence::waves(manifests, |one| sequence::Planned {
+        kind: one.object.kind(),
+        key: one.object.metadata().key(),
+        json: &one.written,
+    });
     let mut steps = Vec::new();
     let mut problems = Vec::new();
     for manifest in waves.iter().flatten() {
         match Step::dry_run(context, manifest, &steps).await {
             Ok(step) => steps.push(step),
-            Err(refusal) => problems.extend(plan::objections(manifest, &manifest.object.metadata().name, &refusal)),
+            Err(refusal) => problems.extend(plan::problems_of(manifest, &manifest.object.metadata().name, &refusal)),
         }
     }
     if problems.is_empty() { Ok(steps) } else { Err(problems) }
@@ -67,7 +71,7 @@ impl Step {
     async fn dry_run(context: &PageContext, manifest: &Manifest, earlier: &[Self]) -> Result<Self, Status> {
         let kind = manifest.object.kind();
         let key = manifest.object.metadata().key();
-        let desired = Wish::new(manifest);
+        let desired = AppliedConfig::new(manifest);
         // Through the API, so that reading a Secret is audited.
         let live = match context.send::<Value>(Method::GET, &kind.path(&key), &()).await {
             Err(status) if status.reason == Reason::NotFound => None,

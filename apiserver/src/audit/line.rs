@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use orch_admission::Access;
 use orch_api::wire::Write;
 use orch_api::{Kind, ObjectKey, Text, Time, Verb};
+use orch_authorization::Access;
 use schemars::JsonSchema;
 use serde::Serialize;
 

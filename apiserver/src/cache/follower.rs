@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use orch_admission::{RecordReader, State};
 use orch_api::ResourceVersion;
 use orch_backoff::Backoff;
+use orch_encryption::RecordReader;
+use orch_state::State;
 use orch_store::{Store, StoreError, Version};
 
 use super::Cache;

@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(crate) use follower::{follow, load};
-use orch_admission::{Filter, State, StoredChange, Transition};
 use orch_api::{Reason, ResourceVersion, Status};
+use orch_state::{Filter, State, StoredChange, Transition};
 pub(crate) use pages::{Page, Position};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub(crate) use queue::{EventType, Item};

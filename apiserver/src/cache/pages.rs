@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use orch_admission::{Entry, Filter};
 use orch_api::{ObjectKey, Reason, ResourceVersion, Status};
+use orch_state::{Entry, Filter};
 
 use super::{Cache, HISTORY_BYTES};
 

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use orch_admission::{Entry, Filter, Transition};
 use orch_api::ResourceVersion;
+use orch_state::{Entry, Filter, Transition};
 
 /// How far a watcher may fall behind. Watchers share the objects, so this is not multiplied by their number.
 const LONGEST_LAG_BYTES: usize = 16 << 20;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use orch_admission::{Filter, Transition};
 use orch_api::{FieldSelector, Kind, ResourceVersion, Text};
+use orch_state::{Filter, Transition};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 

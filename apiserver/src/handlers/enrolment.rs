@@ -6,12 +6,12 @@ use std::time::Duration;
 use axum::extract::State;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use orch_admission::{Applicant, EnrolmentStep, RollCall};
 use orch_api::wire::{CallRequest, Enrolment, NodeCredential, Write};
 use orch_api::{
     Cluster, Event, Identity, Kind, Member, Node, NodeName, ObjectKey, Reason, Seat, Status, Time, Uid, Verb,
 };
 use orch_client::{Request, ServerUrl};
+use orch_node_membership::{AgentProbe, EnrolmentRequest, EnrolmentStep};
 
 use crate::calls::Calls;
 use crate::heartbeats::Heartbeats;
@@ -74,7 +74,7 @@ impl Enroller {
         let mut probe = None;
         for _ in 0..MOST_STEPS {
             self.reader.catch_up().await?;
-            let applicant = Applicant { name: &key.name, enrolment, roll_call: probe.as_ref() };
+            let applicant = EnrolmentRequest { name: &key.name, enrolment, roll_call: probe.as_ref() };
             let step = self.heartbeats.enrolment_step(&self.reader.state(), &applicant);
             match step {
                 Ok(EnrolmentStep::Enrolled(node_uid)) => return self.credential(key, node_uid),
@@ -113,7 +113,7 @@ impl Enroller {
     }
 
     /// Whether an agent takes a call for the Node, on any server. Where none is connected, the answer comes at once.
-    async fn is_answered(&self, node: &ObjectKey, call: &RollCall) -> bool {
+    async fn is_answered(&self, node: &ObjectKey, call: &AgentProbe) -> bool {
         // Whichever of the two it is, the node has an agent, and must not expire while this waits on a dead connection.
         self.heartbeats.keep_alive(NodeName(node.name.clone()));
         let token = self.tokens.issue(Identity::ApiServer, Some(Time::now() + Duration::from_secs(3600)));

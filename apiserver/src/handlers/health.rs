@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::IntoResponse;
-use orch_admission::Access;
 use orch_api::{Cluster, Kind, Reason, Status, Verb};
+use orch_authorization::Access;
 
 use crate::limits::Limits;
 use crate::metrics::Metrics;

@@ -36,7 +36,7 @@ pub(crate) async fn heartbeat(
         receipts.check(&receipt).await?;
     }
     if let Err(refusal) = context.caller.authorize(target.access(Verb::Create)).await {
-        let writes = orch_admission::survivors(&reader.state(), context.caller.identity());
+        let writes = orch_node_membership::keep_allocations_of_deleted_node(&reader.state(), context.caller.identity());
         // What fails is written again at the next heartbeat.
         let writes = Vec::from_iter(writes.into_iter().map(|write| vec![write]));
         writer.as_server().all(&writes).await;

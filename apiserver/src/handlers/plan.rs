@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use orch_admission::{Entry, Filter, PatchFormat, WriteOptions};
 use orch_api::wire::{Action, GroupPlan, JobPlan, Write};
 use orch_api::{
     Allocation, Job, JobName, JobVersion, Kind, Node, ObjectKey, Reason, Resource, Status, Time, Verb, Volume,
 };
+use orch_field_management::{PatchFormat, WriteOptions};
 use orch_scheduling::{Capacity, GroupPreview, Preview, preview};
+use orch_state::{Entry, Filter};
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -83,7 +84,7 @@ pub(crate) async fn job(
     Ok(json(&planning.await.map_err(|error| Status::new(Reason::InternalError, error.to_string()))?))
 }
 
-fn check_size(state: &orch_admission::State, job: &Job) -> Result<(), Status> {
+fn check_size(state: &orch_state::State, job: &Job) -> Result<(), Status> {
     let instances = match job.spec.r#type.is_per_node() {
         true => (state.count(Kind::Node) * job.spec.groups.len()) as u64,
         false => job.spec.count(),
@@ -108,7 +109,7 @@ struct ClusterCopy {
 }
 
 impl ClusterCopy {
-    fn of(state: &orch_admission::State, job: &Job) -> Self {
+    fn of(state: &orch_state::State, job: &Job) -> Self {
         let entries = |filter: Filter| state.select(&filter).cloned().collect::<Vec<_>>();
         let versions = Filter::all(Kind::JobVersion).with("spec.job", &job.metadata.name);
         Self {

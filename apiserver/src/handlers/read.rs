@@ -22,7 +22,7 @@ pub(crate) async fn get(State(reader): State<Arc<Reader>>, context: RequestConte
     reader.catch_up().await?;
     let entry = {
         let state = reader.state();
-        orch_admission::authorize(&state, context.caller.identity(), target.access(Verb::Get))?;
+        orch_authorization::authorize(&state, context.caller.identity(), target.access(Verb::Get))?;
         state.get(target.kind, &target.key).cloned().ok_or_else(|| Status::not_found(target.kind, &target.key.name))?
     };
     let mut body = Vec::new();

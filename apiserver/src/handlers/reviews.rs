@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::response::Response;
 use http::StatusCode;
-use orch_admission::{Access, authorize, rules_of};
 use orch_api::{Cluster, Identity, Kind, ObjectKey, Power, Rule, Status, Verb};
+use orch_authorization::{Access, authorize, rules_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

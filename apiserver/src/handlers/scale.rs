@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use http::Method;
-use orch_admission::{Access, Filter, PatchFormat, WriteOptions};
 use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{Allocation, Group, Job, Kind, Reason, ResourceVersion, Status, Uid, Verb};
+use orch_authorization::Access;
+use orch_field_management::{PatchFormat, WriteOptions};
+use orch_state::Filter;
 use serde::Deserialize;
 use serde_json::json;
 

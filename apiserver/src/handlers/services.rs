@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::State;
-use orch_admission::{Access, Holdings, Services};
 use orch_api::{Kind, ObjectKey, Reason, Status, Time, Verb, age};
+use orch_authorization::Access;
+use orch_service_discovery::{Services, SharedNames};
 use serde_json::{Value, json};
 
 use crate::reader::Reader;
@@ -27,7 +28,7 @@ async fn view<T: Send + 'static>(
     reader: &Reader,
     context: &RequestContext,
     namespace: &str,
-    shape: impl FnOnce(Services, Arc<Holdings>) -> T + Send + 'static,
+    shape: impl FnOnce(Services, Arc<SharedNames>) -> T + Send + 'static,
 ) -> Result<T, Status> {
     let target = Target { kind: Kind::Endpoint, key: ObjectKey::new(namespace, ""), subresource: "", as_pod: false };
     context.caller.authorize(target.access(Verb::List)).await?;
@@ -35,7 +36,7 @@ async fn view<T: Send + 'static>(
     reader.catch_up().await?;
     let (endpoints, holdings) = {
         let state = reader.state();
-        (Vec::from_iter(state.select(&filter).cloned()), state.holdings())
+        (Vec::from_iter(state.select(&filter).cloned()), state.shared_names())
     };
     blocking(move || shape(Services::new(&endpoints), holdings)).await
 }

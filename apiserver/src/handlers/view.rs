@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use orch_admission::Entry;
 use orch_api::{Column, JobVersion, Kind, Object, Status, Time};
+use orch_state::Entry;
 use serde_json::{Value, json};
 
 use super::table;

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use axum::extract::State;
 use futures::stream;
-use orch_admission::{Access, Audience, Filter};
 use orch_api::wire::{Bookmark, BookmarkMetadata};
 use orch_api::{FieldSelector, Identity, Kind, ObjectKey, Release, ResourceVersion, Status, Verb};
+use orch_authorization::{Access, Audience};
+use orch_state::Filter;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 

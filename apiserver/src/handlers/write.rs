@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use http::{HeaderValue, Method, StatusCode};
-use orch_admission::{PatchFormat, WriteOptions};
 use orch_api::wire::{Action, Batch, BatchReply, Preconditions, Write};
 use orch_api::{Identity, Propagation, Reason, Status, Text, Uid};
+use orch_field_management::{PatchFormat, WriteOptions};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

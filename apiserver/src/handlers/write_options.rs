@@ -1,8 +1,8 @@
 //! What the query and the headers of a write ask for.
 
-use orch_admission::{PatchFormat, UnknownFields, WriteOptions};
 use orch_api::wire::Action;
 use orch_api::{Identity, Reason, Status};
+use orch_field_management::{PatchFormat, UnknownFields, WriteOptions};
 
 use crate::request::{Query, RequestContext};
 

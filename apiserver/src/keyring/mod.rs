@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_admission::{Key, RecordReader, UnreadableRecord, Vault};
 use orch_api::ResourceVersion;
+use orch_encryption::{Encryptor, Key, RecordReader};
+use orch_state::UnreadableRecord;
 use parking_lot::RwLock;
 
 pub use self::wrapping::{add_wrapping_key, create_root_key, prune_wrapping_keys};
@@ -18,16 +19,16 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(2);
 pub(crate) struct Keys {
     path: PathBuf,
     fingerprint: String,
-    vault: RwLock<Arc<Vault>>,
+    vault: RwLock<Arc<Encryptor>>,
 }
 
 impl Keys {
     pub(crate) fn new(root_key: &RootKey) -> Self {
-        let vault = Vault { wrapping_keys: root_key.wrapping_keys.clone(), random: system_random };
+        let vault = Encryptor { wrapping_keys: root_key.wrapping_keys.clone(), random: system_random };
         Self { path: root_key.path.clone(), fingerprint: root_key.fingerprint(), vault: Arc::new(vault).into() }
     }
 
-    pub(crate) fn vault(&self) -> Arc<Vault> {
+    pub(crate) fn vault(&self) -> Arc<Encryptor> {
         self.vault.read().clone()
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use orch_admission::Key;
+use orch_encryption::Key;
 
 use crate::trust::{RootKey, RootKeyError, system_random};
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use http::request::Parts;
-use orch_admission::{Access, Filter, KINDS_THAT_GRANT, State, authorize, check_standing};
 use orch_api::{FieldSelector, Identity, Kind, ObjectKey, Reason, Status, Text, Time, Verb};
+use orch_authorization::{Access, authorize, check_credential};
+use orch_state::{Filter, KINDS_THAT_GRANT, State};
 use parking_lot::Mutex;
 
 use super::extensions::required;
@@ -130,7 +131,7 @@ impl Caller {
             return Err(Status::new(Reason::Unauthorized, format!("the token expired at {expiry}")));
         }
         let state = self.0.reader.state();
-        check_standing(&state, self.identity())?;
+        check_credential(&state, self.identity())?;
         for Grant { verb, kind, subresource, key } in self.0.granted.lock().iter() {
             authorize(&state, self.identity(), Access { verb: *verb, kind: *kind, subresource, key })?;
         }

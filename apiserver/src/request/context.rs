@@ -4,9 +4,10 @@ use axum::extract::FromRequestParts;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
-use orch_admission::{Audience, Filter};
 use orch_api::wire::VERSION_HEADER;
 use orch_api::{Reason, Release, Status};
+use orch_authorization::Audience;
+use orch_state::Filter;
 
 use super::audit_notes::AuditNotes;
 use super::caller::Caller;

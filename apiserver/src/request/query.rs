@@ -6,8 +6,8 @@ use std::str::FromStr;
 use axum::extract::FromRequestParts;
 use http::Uri;
 use http::request::Parts;
-use orch_admission::Filter;
 use orch_api::{FieldSelector, Identity, Reason, SelectorError, Status};
+use orch_state::Filter;
 
 use super::target::Target;
 use crate::pod;

@@ -2,8 +2,8 @@
 
 use axum::extract::FromRequestParts;
 use http::request::Parts;
-use orch_admission::Access;
 use orch_api::{Kind, ObjectKey, Verb};
+use orch_authorization::Access;
 
 use super::extensions::required;
 use crate::response::ApiError;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use orch_admission::State;
 use orch_api::{Reason, Receipt, ResourceVersion, Status, Uid};
+use orch_state::State;
 use orch_store::{Store, Version};
 
 use super::errors::status_of;

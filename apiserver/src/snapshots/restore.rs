@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use futures::StreamExt;
-use orch_admission::Restoration;
 use orch_api::{Reason, Status, Time, Uid};
+use orch_restore::Restoration;
 use orch_snapshot::{Decoder, MAX_FILE_BYTES, Record, Summary};
 use orch_store::{Staging, Store, Version};
 use tokio::fs::File;

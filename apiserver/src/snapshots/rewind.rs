@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use orch_admission::Restoration;
 use orch_api::{Cluster, Reason, Release, Resource, Status, Time, Uid};
 use orch_backoff::Backoff;
+use orch_restore::Restoration;
 
 use super::errors::status_of;
 use super::restore::{self, Restorer};

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use orch_admission::check_standing;
 use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
+use orch_authorization::check_credential;
 
 use super::tokens::{Claims, Tokens};
 use crate::limits::{Limit, Quota};
@@ -47,7 +47,7 @@ impl Authenticator {
             return Err(unauthorized(format!("the token expired at {}", token.expires_at)));
         }
         let identity = Identity::User { name: token.metadata.name, uid: token.metadata.uid };
-        check_standing(&state, &identity)?;
+        check_credential(&state, &identity)?;
         Ok(Claims { identity, expires_at: Some(token.expires_at), dated: None })
     }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_admission::Filter;
 use orch_api::{Cluster, Identity, JoinToken, Kind};
+use orch_state::Filter;
 
 use super::files::write_if_changed;
 use super::tokens::{Claims, Tokens};

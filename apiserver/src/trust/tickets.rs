@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use orch_admission::{State, check_standing};
 use orch_api::{Identity, ObjectKey, Reason, Status, Time, Token, Uid};
+use orch_authorization::check_credential;
+use orch_state::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,7 @@ pub(crate) struct Ticket {
 impl Ticket {
     /// Only people get one, and it never outlasts their token.
     pub(crate) fn new(state: &State, identity: Identity, lifetime: Duration) -> Result<Self, Status> {
-        check_standing(state, &identity)?;
+        check_credential(state, &identity)?;
         let token = match &identity {
             Identity::Admin => None,
             Identity::User { name, .. } => state.object::<Token>(&ObjectKey::global(name)),

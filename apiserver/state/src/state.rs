@@ -108,11 +108,6 @@ impl State {
         self.names.shared()
     }
 
-    // TEMPORARY
-    pub fn holdings(&self) -> Arc<SharedNames> {
-        self.shared_names()
-    }
-
     /// Finds what a job asks for and does not get, in words. The search is left for when no lock is held.
     pub fn conflicts(&self, job: &ObjectKey) -> impl FnOnce() -> Vec<String> + Send + use<> {
         let job = job.clone();

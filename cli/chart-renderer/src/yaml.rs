@@ -1,6 +1,6 @@
 //! What YAML means to Helm, which has version 1.1 and passes everything through JSON.
 
-use orch_go_template::{Budget, Value};
+use orch_go_template::{Budget, Convert, Value};
 use orch_yaml::{Cause, Content, Dialect, Entry, Error, Node, Style, Tag, scalar};
 use serde_json::Number;
 

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use http::Method;
 use orch_api::{Kind, ObjectKey, Reason};
 use orch_apply::patch::{self, AppliedConfig};
-use orch_apply::sequence::waves;
+use orch_apply::sequence::{Planned, waves};
 use orch_client::{ClientError, Request};
 use orch_diagnosis::plan::problems_of;
 use orch_manifest_parser::{Manifest, Problem, Problems};
@@ -38,7 +38,8 @@ pub(super) async fn dry_run_all<'a>(api: &Api, manifests: &'a [Manifest]) -> Res
 
 pub(crate) async fn all(api: &Api, manifests: &[Manifest], out: Out<'_>) -> Result<(), CliError> {
     let steps = dry_run_all(api, manifests).await?.into_iter().flatten().collect();
-    let mut waves = waves(steps, |step: &Step| (step.kind, step.key.clone(), step.config.object()));
+    let mut waves =
+        waves(steps, |step: &Step| Planned { kind: step.kind, key: step.key.clone(), json: step.config.object() });
     let mut progress = Progress::new(out);
     let mut applied = 0;
     for steps in waves.iter_mut().flat_map(|wave| wave.chunks_mut(AT_ONCE)) {

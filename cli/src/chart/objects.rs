@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use http::Method;
 use orch_api::{Kind, ObjectKey};
-use orch_apply::sequence::waves;
+use orch_apply::sequence::{Planned, waves};
 use orch_chart_renderer::{Document, Hook, Release};
 use orch_client::{ClientError, Request};
 use serde_json::{Value, json};
@@ -52,7 +52,10 @@ impl Object {
             }
             objects.push(object);
         }
-        Ok(waves(objects, |one| (one.kind, one.key.clone(), &one.body)).into_iter().flatten().collect())
+        Ok(waves(objects, |one| Planned { kind: one.kind, key: one.key.clone(), json: &one.body })
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     pub(super) fn of_hook(hook: &Hook, release: &Release) -> Result<Self, CliError> {

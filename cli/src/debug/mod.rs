@@ -18,22 +18,6 @@ use crate::doctor::Report;
 use crate::session::Globals;
 use crate::{CliError, Out, text};
 
-/// Secrets, config maps and tokens are not even read.
-const KINDS: [Kind; 12] = [
-    Kind::Cluster,
-    Kind::Member,
-    Kind::Lease,
-    Kind::Keyring,
-    Kind::Role,
-    Kind::Namespace,
-    Kind::Node,
-    Kind::Job,
-    Kind::JobVersion,
-    Kind::Allocation,
-    Kind::Volume,
-    Kind::Event,
-];
-
 /// Write a support bundle, with no secrets in it
 ///
 /// It holds what `doctor` finds, one server's metrics, and the cluster's objects. Of those it keeps names, addresses,
@@ -78,7 +62,8 @@ impl Debug {
             Ok(metrics) => add("metrics.txt", &metrics)?,
             Err(error) => missing.push(format!("metrics: {error}")),
         }
-        for kind in KINDS {
+        // Secrets, config maps and tokens are not even read.
+        for &kind in Kind::ALL.iter().filter(|kind| kind.info().in_support_bundle) {
             match objects(&api, kind, self.messages).await {
                 Ok(objects) => add(&format!("{}.json", kind.info().plural), format!("{objects:#}\n").as_bytes())?,
                 // Each further kind would take as long to fail.

@@ -87,9 +87,6 @@ fn replacing(live: &Value, wanted: &Value) -> Value {
     Value::Object(Map::from_iter(fields))
 }
 
-pub use undo_patch as going_back; // TEMPORARY
-pub use undo_target as way_back; // TEMPORARY
-
 #[cfg(test)]
 mod tests {
     use orch_api::{GroupStatus, Task};

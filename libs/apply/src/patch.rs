@@ -166,8 +166,5 @@ fn three_way(last_applied: &Value, wanted: &Value, live: &Value) -> Map<String, 
     patch
 }
 
-pub use AppliedConfig as Wish; // TEMPORARY
-pub use user_fields as essence; // TEMPORARY
-
 #[cfg(test)]
 mod tests;

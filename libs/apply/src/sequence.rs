@@ -5,31 +5,39 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Kind, ObjectKey};
+use orch_api::{ApplyOrder, Kind, ObjectKey};
 use serde_json::Value;
+
+/// What decides when an item is written.
+pub struct Planned<'a> {
+    pub kind: Kind,
+    /// With the namespace filled in.
+    pub key: ObjectKey,
+    pub json: &'a Value,
+}
 
 /// Namespaces, then all else but jobs, then each job after those of its `dependsOn` that are among the items.
 ///
 /// The items of one wave keep their order, and may be written at once. Jobs in or behind a cycle come last, for the
-/// server to refuse. `object_of` gives an item's kind, its key with the namespace filled in, and its JSON.
-pub fn waves<T>(items: Vec<T>, object_of: impl Fn(&T) -> (Kind, ObjectKey, &Value)) -> Vec<Vec<T>> {
+/// server to refuse.
+pub fn waves<T>(items: Vec<T>, object_of: impl Fn(&T) -> Planned) -> Vec<Vec<T>> {
     const FIRST_JOBS: usize = 2;
     let objects: Vec<_> = items.iter().map(object_of).collect();
-    let jobs = objects.iter().enumerate().filter(|(_, (kind, ..))| *kind == Kind::Job);
-    let places: BTreeMap<_, _> = jobs.clone().map(|(index, (_, key, _))| (key, index)).collect();
+    let jobs = objects.iter().enumerate().filter(|(_, object)| object.kind.info().apply_order == ApplyOrder::Last);
+    let places: BTreeMap<_, _> = jobs.clone().map(|(index, job)| (&job.key, index)).collect();
     let mut awaited = vec![0_usize; items.len()];
     let mut dependents = vec![Vec::new(); items.len()];
-    for (index, (_, key, job)) in jobs.clone() {
-        let names = job["spec"]["dependsOn"].as_array().into_iter().flatten().filter_map(|one| one["job"].as_str());
+    for (index, Planned { key, json, .. }) in jobs.clone() {
+        let names = json["spec"]["dependsOn"].as_array().into_iter().flatten().filter_map(|one| one["job"].as_str());
         for dependency in names.filter_map(|name| places.get(&ObjectKey::new(&key.namespace, name))) {
             awaited[index] += 1;
             dependents[*dependency].push(index);
         }
     }
-    let rank = |(kind, ..): &(Kind, _, _)| match kind {
-        Kind::Namespace => 0,
-        Kind::Job => usize::MAX,
-        _ => 1,
+    let rank = |object: &Planned| match object.kind.info().apply_order {
+        ApplyOrder::First => 0,
+        ApplyOrder::Middle => 1,
+        ApplyOrder::Last => usize::MAX,
     };
     let mut ranks: Vec<_> = objects.iter().map(rank).collect();
     let mut free: Vec<_> = jobs.map(|(index, _)| index).filter(|index| awaited[*index] == 0).collect();
@@ -77,7 +85,7 @@ mod tests {
                 }
                 None => (Kind::from_plural(word).unwrap(), ObjectKey::new("a", word), Value::Null),
             });
-            let waves = waves(items.collect(), |(kind, key, object)| (*kind, key.clone(), object));
+            let waves = waves(items.collect(), |(kind, key, json)| Planned { kind: *kind, key: key.clone(), json });
             let names = waves.iter().map(|wave| Vec::from_iter(wave.iter().map(|(_, key, _)| &*key.name)).join(" "));
             assert_eq!(Vec::from_iter(names).join(" | "), wanted, "{given}");
         }

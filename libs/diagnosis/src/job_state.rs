@@ -93,9 +93,6 @@ pub fn blocking_wait(job: &Job) -> Option<&Wait> {
     telling.filter(|wait| !wait.allocation.is_empty()).min_by_key(|wait| wait.reason)
 }
 
-pub use JobState as Standing; // TEMPORARY
-pub use blocking_wait as culprit; // TEMPORARY
-
 #[cfg(test)]
 mod tests {
     use orch_api::{JobType, Time};

@@ -16,6 +16,3 @@ pub fn command(verb: &str, job: &Job) -> String {
         namespace => format!("`orchctl {verb} {} -n {namespace}`", job.metadata.name),
     }
 }
-
-pub use controls as orders; // TEMPORARY
-pub use job_state as standing; // TEMPORARY

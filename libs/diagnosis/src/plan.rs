@@ -64,5 +64,3 @@ fn counts(group: &GroupPlan) -> String {
     let parts: Vec<_> = parts.collect();
     if parts.is_empty() { "nothing would start or stop".into() } else { parts.join(", ") }
 }
-
-pub use problems_of as objections; // TEMPORARY

@@ -5,21 +5,9 @@ use serde_json::{Map, Value, json};
 
 use crate::schema::{self, Shape};
 
-/// Those that people write. The rest are the cluster's own records.
-const KINDS: [Kind; 9] = [
-    Kind::Job,
-    Kind::Volume,
-    Kind::Secret,
-    Kind::ConfigMap,
-    Kind::Namespace,
-    Kind::Node,
-    Kind::Role,
-    Kind::RoleBinding,
-    Kind::ClusterRoleBinding,
-];
-
 /// For one document of a manifest. It knows fields and their types, but not the rules between them.
 pub fn editor_schema() -> Value {
+    let kinds = || Kind::ALL.iter().copied().filter(|kind| kind.info().in_manifests);
     let case = |kind: Kind| {
         let mut then = translate(schema::of(kind), "");
         then["properties"]["apiVersion"] = json!({"const": kind.info().api_version});
@@ -31,8 +19,8 @@ pub fn editor_schema() -> Value {
         "title": "An orch manifest",
         "type": "object",
         "required": ["apiVersion", "kind", "metadata"],
-        "properties": {"kind": {"enum": KINDS.map(|kind| kind.info().name)}},
-        "allOf": KINDS.map(case),
+        "properties": {"kind": {"enum": Vec::from_iter(kinds().map(|kind| kind.info().name))}},
+        "allOf": Vec::from_iter(kinds().map(case)),
         "definitions": {"metadata": translate(&schema::of(Kind::Job)["properties"]["metadata"], "metadata")},
     })
 }

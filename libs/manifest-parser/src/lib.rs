@@ -17,7 +17,6 @@ mod unknown;
 
 pub use editor::editor_schema;
 pub use manifest::{Manifest, check_distinct, read, read_partial};
-pub use orch_yaml::to_yaml; // TEMPORARY
 pub use problem::{Problem, Problems};
 pub use schema::{Shape, shape};
 pub use suggest::closest;

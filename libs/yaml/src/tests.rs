@@ -94,6 +94,9 @@ fn a_config_is_read_as_another_parser_reads_it() {
         "|\n  a",
         "[a,\r\n  b]\r\n",
         "{\n\"b\":\t1\n}",
+        "\n  b:\n  |\n    x\n  c:\n  >-\n   y\nd:\n- \n|2\n   z\n",
+        "\n  b: {\n\t\"c\": 1,\n\t\t\"d\": [x,\n \t'y']\n}\n",
+        &format!("[\n{}]", "\t1,\n".repeat(500)),
     ] {
         let text = format!("a: {value}");
         assert_eq!(from_str::<Json>(&text), Ok(serde_yaml::from_str(&text).unwrap()), "{text}");
@@ -113,6 +116,8 @@ fn a_type_decides_what_a_scalar_is_and_a_mismatch_has_its_line() {
     for (text, complaint) in [
         ("name: a\ngroups: 1", "line 2: invalid type"),
         ("\n\nname: a", "line 3: missing field `groups`"),
+        ("name:\n\ta: b", "line 2: "),
+        ("name: 'a'\n|\n  b", "line 2: "),
         ("name: a\nname: b", "line 2: duplicate key"),
         ("name: a\n---\nname: b", "line 3: a second document"),
     ] {

@@ -24,7 +24,7 @@ async fn echo_server() -> u16 {
 
 /// A tag for each option that orch passes on. Were Traefik not to know one, it would route nothing.
 fn every_option() -> Vec<String> {
-    let lines = include_str!("../../../apiserver/admission/src/services/traefik_options.txt").lines();
+    let lines = include_str!("../../../apiserver/service-discovery/src/traefik/options.txt").lines();
     let mut tags = Vec::new();
     for (place, options) in lines.filter(|line| !line.starts_with('#')).map(|line| line.split_once(' ').unwrap()) {
         let mut words: Vec<_> = place.split('.').collect();

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_admission::{Applicant, EnrolmentStep, Filter, State, enrolment_step, survivors};
 use orch_api::wire::{Action, Enrolment, Write};
 use orch_api::{
-    AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, NodeProblem, ObjectKey, Phase, Release,
-    ResourceVersion, Resources, Stray, Uid,
+    AgentInfo, Allocation, Bytes, Cluster, Cpu, Identity, Kind, Node, NodeName, NodeProblem, ObjectKey, Phase,
+    ProblemReason, Release, ResourceVersion, Resources, Stray, Uid,
 };
+use orch_node_membership::{EnrolmentRequest, EnrolmentStep, enrolment_step, keep_allocations_of_deleted_node};
+use orch_state::{Filter, State};
 use serde_json::json;
 
 use crate::environment::{Environment, version_until};
@@ -123,10 +124,13 @@ impl Agent {
             return;
         }
         if self.node.is_some() && now >= self.next_heartbeat.max(self.faults.no_heartbeats) {
-            server.hearing.hear(self.name.clone(), now);
+            server.heartbeats.hear(self.name.clone(), now);
             self.silence.present = Duration::ZERO;
             self.next_heartbeat = now + TTL / 4;
-            let writes = self.identity().map(|caller| survivors(&server.state, &caller)).unwrap_or_default();
+            let writes = self
+                .identity()
+                .map(|caller| keep_allocations_of_deleted_node(&server.state, &caller))
+                .unwrap_or_default();
             if !writes.is_empty() {
                 network.send(servers, index, Identity::ApiServer, separately(writes), now);
                 return;
@@ -144,8 +148,8 @@ impl Agent {
             }
             _ => match enrolment_step(
                 &server.state,
-                &mut server.hearing,
-                &Applicant {
+                &mut server.heartbeats,
+                &EnrolmentRequest {
                     name: &self.name,
                     enrolment: &Enrolment { secret: self.name.to_string(), ..Enrolment::default() },
                     roll_call: None,
@@ -217,7 +221,7 @@ impl Agent {
         let unlisted = self.folders.unlisted(&self.name);
         let is_sick = self.is_full && known == Release::current();
         let problems =
-            Vec::from_iter(is_sick.then(|| NodeProblem::new(NodeProblem::DISK_PRESSURE, "its disk is full")));
+            Vec::from_iter(is_sick.then(|| NodeProblem::new(ProblemReason::DiskPressure, "its disk is full")));
         let is_described = is_described && status.storage.unlisted_folders == unlisted && status.problems == problems;
         if !is_described || status.strays != strays || (status.awaiting_report && writes.is_empty()) {
             let mut patch =

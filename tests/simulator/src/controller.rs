@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use orch_admission::Filter;
 use orch_api::{ControllerName, Identity, Kind};
 use orch_client::{Change, ClientError, Update};
-use orch_controllers::{Clock, Engine, Lane, Next};
+use orch_controllers::{Clock, Engine, Next, RequestKind};
+use orch_state::Filter;
 
 use crate::environment::Environment;
 use crate::network::{Network, Ticket};
@@ -32,7 +32,7 @@ pub(crate) struct ControllerProcess {
     kinds: Vec<Kind>,
     link: Link,
     engine: Engine,
-    lanes: Vec<(ControllerName, Lane, Option<Ticket>)>,
+    requests: Vec<(ControllerName, RequestKind, Option<Ticket>)>,
 }
 
 impl ControllerProcess {
@@ -45,7 +45,10 @@ impl ControllerProcess {
             kinds: [ControllerName::kinds_watched_by(names), ControllerName::kinds_also_watched_by(names)].concat(),
             link,
             engine: Engine::new(names, &environment.new_process(), environment.random.u64(..)),
-            lanes: names.iter().flat_map(|name| [(*name, Lane::Lease, None), (*name, Lane::Work, None)]).collect(),
+            requests: names
+                .iter()
+                .flat_map(|name| [(*name, RequestKind::Lease, None), (*name, RequestKind::Work, None)])
+                .collect(),
         }
     }
 
@@ -56,7 +59,7 @@ impl ControllerProcess {
 
     pub(crate) fn crash(&mut self, until: Duration, environment: &mut Environment) {
         self.engine = Engine::new(&self.names, &environment.new_process(), environment.random.u64(..));
-        self.lanes.iter_mut().for_each(|(.., awaited)| *awaited = None);
+        self.requests.iter_mut().for_each(|(.., awaited)| *awaited = None);
         (self.cursor, self.faults.stopped) = (None, until);
     }
 
@@ -80,19 +83,19 @@ impl ControllerProcess {
             self.follow(&servers[server], store, now);
         }
         let clock = Clock { wall: environment.wall(self.skew), monotonic: now };
-        for (name, lane, awaited) in &mut self.lanes {
+        for (name, kind, awaited) in &mut self.requests {
             if let Some(answer) = network.answer(awaited, now) {
                 let lost = ClientError::Interrupted { server: "a server".into(), cause: "timed out".into() };
-                self.engine.answered(*name, *lane, if now < self.faults.deaf { Err(lost) } else { answer }, now);
+                self.engine.answered(*name, *kind, if now < self.faults.deaf { Err(lost) } else { answer }, now);
             }
             if awaited.is_none()
-                && let Next::Send(batch) = self.engine.next(*name, *lane, clock)
+                && let Next::Send(batch) = self.engine.next(*name, *kind, clock)
             {
                 match server {
                     Some(server) => {
                         *awaited = Some(network.send(servers, server, Identity::Controller(*name), batch, now))
                     }
-                    None => self.engine.answered(*name, *lane, Err(ClientError::Unreachable("no server".into())), now),
+                    None => self.engine.answered(*name, *kind, Err(ClientError::Unreachable("no server".into())), now),
                 }
             }
         }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orch_admission::State;
 use orch_api::*;
 use orch_client::Change;
+use orch_state::State;
 
 use crate::agent::{Agent, CAPACITY};
 use crate::environment::Scenario;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use orch_admission::{RecordReader, State};
 use orch_api::wire::Write;
 use orch_api::{Binary, Identity, Keyring, Kind, Object, ObjectKey, ObjectMeta, Secret, Text};
+use orch_encryption::RecordReader;
+use orch_state::State;
 
 use crate::network::separately;
-use crate::store::{Commit, Store, VAULT};
+use crate::store::{Commit, ENCRYPTOR, Store};
 use crate::violation::{Violation, require};
 use crate::world::World;
 
@@ -67,7 +68,7 @@ fn check_readable(store: &Store) -> Result<(), Violation> {
     let mut sealed =
         store.records.iter().filter(|(key, _)| key.starts_with("keyrings/") || key.starts_with("secrets/"));
     sealed
-        .try_for_each(|(key, value)| reader.decode(&VAULT, key, Some(value), store.state.version).map(drop))
+        .try_for_each(|(key, value)| reader.decode(&ENCRYPTOR, key, Some(value), store.state.version).map(drop))
         .map_err(|error| error.to_string())
 }
 

@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use orch_admission::{Admitted, Context, State, admit};
+use orch_admission::{Context, admit};
 use orch_api::wire::{Batch, BatchReply, Fence, Write};
 use orch_api::{Identity, Lease, ObjectKey, Reason, ResourceVersion, Status, Text};
 use orch_client::ClientError;
+use orch_state::{Admitted, State};
 
 use crate::environment::Environment;
 use crate::server::Server;
-use crate::store::{Store, VAULT};
+use crate::store::{ENCRYPTOR, Store};
 use crate::violation::{Violation, require};
 
 /// Shorter than the longest delay, so that some writes land after their sender has given up.
@@ -155,7 +156,7 @@ impl Request {
                         &mut Context { caller, fence, now: wall, new_uid: &mut || environment.new_uid() },
                         writes,
                     );
-                    let sealed = |mut admitted| VAULT.seal(&server.state, &mut admitted, wall).map(|()| admitted);
+                    let sealed = |mut admitted| ENCRYPTOR.seal(&server.state, &mut admitted, wall).map(|()| admitted);
                     match decided.and_then(sealed) {
                         Ok(admitted) if !admitted.operations.is_empty() => {
                             let is_held_up = is_slow && environment.random.u8(..6) == 0;

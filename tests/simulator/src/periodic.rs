@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use orch_admission::State;
 use orch_api::wire::{Action, Write};
 use orch_api::{Job, Kind, Object, ObjectKey, Text, Uid};
 use orch_client::Change;
+use orch_state::State;
 use serde_json::json;
 
 use crate::store::{Commit, Store};

@@ -1,7 +1,8 @@
 //! Snapshots, and restores by the real rules.
 
-use orch_admission::{Admitted, Restoration};
 use orch_api::{Allocation, ControllerName, Liveness, Node, NodePhase, ObjectKey, Phase};
+use orch_restore::Restoration;
+use orch_state::Admitted;
 
 use crate::server::TTL;
 use crate::user;

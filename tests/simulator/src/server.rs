@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use orch_admission::{Hearing, Key, State};
 use orch_api::wire::Write;
 use orch_api::{Kind, Member, ResourceVersion, Span};
+use orch_encryption::Key;
+use orch_node_membership::HeartbeatTracker;
+use orch_state::State;
 
 use crate::environment::{Environment, version_until};
-use crate::store::{Store, VAULT};
+use crate::store::{ENCRYPTOR, Store};
 
 pub(crate) const TTL: Duration = Duration::from_secs(8);
 /// How long a server goes without proof that it is current before it turns unready.
@@ -32,7 +34,7 @@ pub(crate) struct Server {
     pub(crate) cursor: usize,
     /// The last of those that could matter to an agent.
     pub(crate) work_version: ResourceVersion,
-    pub(crate) hearing: Hearing,
+    pub(crate) heartbeats: HeartbeatTracker,
     pub(crate) member: Member,
     pub(crate) skew: Duration,
     /// Until then it runs the last release.
@@ -50,7 +52,7 @@ impl Server {
             state: State::default(),
             cursor: 0,
             work_version: ResourceVersion::default(),
-            hearing: Hearing::new(&member.metadata.name, TTL),
+            heartbeats: HeartbeatTracker::new(&member.metadata.name, TTL),
             member,
             skew: Duration::ZERO,
             upgrade_at: None,
@@ -62,7 +64,7 @@ impl Server {
     /// Loses its memory, and comes back under a new name.
     pub(crate) fn crash(&mut self, until: Duration, environment: &mut Environment) {
         self.member = Member::new(Member::API_SERVER, &environment.new_process());
-        self.hearing = Hearing::new(&self.member.metadata.name, TTL);
+        self.heartbeats = HeartbeatTracker::new(&self.member.metadata.name, TTL);
         self.faults.down = until;
     }
 
@@ -100,7 +102,7 @@ impl Server {
 
     /// What it writes next by itself: summaries that are out of date, or else a renewal that is due.
     pub(crate) fn presence(&mut self, now: Duration) -> Vec<Write> {
-        let summaries = self.hearing.summarize(&self.state, now);
+        let summaries = self.heartbeats.summarize(&self.state, now);
         if !summaries.is_empty() || now < self.renewed_at + Duration::from_secs(1) {
             return summaries;
         }
@@ -109,7 +111,7 @@ impl Server {
         let mut member = stored.clone().unwrap_or_else(|| self.member.clone());
         member.spec.renewals += 1;
         member.spec.version = version_until(self.upgrade_at);
-        member.spec.wrapping_keys = VAULT.wrapping_keys.iter().map(Key::id).collect();
+        member.spec.wrapping_keys = ENCRYPTOR.wrapping_keys.iter().map(Key::id).collect();
         member.spec.heartbeat_ttl = Some(Span(TTL));
         vec![if stored.is_some() { Write::update(&member) } else { Write::create(&member) }]
     }

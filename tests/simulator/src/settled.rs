@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_admission::State;
 use orch_api::*;
+use orch_state::State;
 
 use crate::agent::{Agent, CAPACITY};
 use crate::invariants::{Slot, copies, slot_of, used};

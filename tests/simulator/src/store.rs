@@ -5,17 +5,18 @@ use std::hash::{DefaultHasher, Hash};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use orch_admission::{Admitted, Key, RecordReader, State, StoredChange, Vault};
 use orch_api::ResourceVersion;
 use orch_client::Change;
+use orch_encryption::{Encryptor, Key, RecordReader};
+use orch_state::{Admitted, State, StoredChange};
 
 /// Without real randomness, so that a seed replays. A record still opens only if the key that it names is there.
-pub(crate) static VAULT: LazyLock<Vault> = LazyLock::new(|| {
+pub(crate) static ENCRYPTOR: LazyLock<Encryptor> = LazyLock::new(|| {
     let random = |bytes: &mut [u8]| {
         bytes.fill(7);
         true
     };
-    Vault { wrapping_keys: Key::generate(random).into_iter().collect(), random }
+    Encryptor { wrapping_keys: Key::generate(random).into_iter().collect(), random }
 });
 
 pub(crate) type Records = BTreeMap<String, Vec<u8>>;
@@ -61,7 +62,7 @@ impl Store {
                 self.versions.remove(key)
             };
             let change = RecordReader::after(&self.state)
-                .decode(&VAULT, key, value.as_deref(), version)
+                .decode(&ENCRYPTOR, key, value.as_deref(), version)
                 .expect("the rules write what they can read");
             stored.push(change.clone());
             if let Some(transition) = self.state.apply(change) {

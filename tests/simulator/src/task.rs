@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use orch_admission::State;
 use orch_api::{
     Allocation, AllocationStatus, ConfigMap, Crashes, Health, Input, JobVersion, Kind, ObjectKey, Phase, Prefetch,
     Release, Resource, TaskStatus,
 };
+use orch_state::State;
 use serde_json::{Value, json};
 
 use crate::environment::Environment;

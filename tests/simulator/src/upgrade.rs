@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use orch_admission::State;
 use orch_api::wire::{Action, Write};
 use orch_api::{Cluster, Job, JobVersion, Kind, Member, Object, ObjectKey, Release, V0_1};
 use orch_client::Change;
+use orch_state::State;
 use serde_json::json;
 
 use crate::agent::Agent;

@@ -1,8 +1,8 @@
 //! What users and administrators do meanwhile.
 
-use orch_admission::State;
 use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{Allocation, ControllerName, Cpu, Job, Kind, ObjectKey, Role, Verb};
+use orch_state::State;
 use serde_json::json;
 
 use crate::environment::Scenario;

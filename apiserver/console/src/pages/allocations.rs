@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use orch_admission::Entry;
 use orch_api::{Allocation, Kind, Verb};
+use orch_state::Entry;
 
 use crate::parts::listing::Listing;
 use crate::parts::state::State;

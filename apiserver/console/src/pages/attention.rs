@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use orch_admission::Filter;
 use orch_api::{ControllerName, Kind, Lease, Member, NodePhase, Time, WaitReason};
+use orch_state::Filter;
 
 use super::control_plane::is_led;
 use crate::parts::icons::Icon;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use orch_admission::Filter;
 use orch_api::{Cluster, ControllerName, Keyring, Kind, Lease, Member, Reason, Status, Time};
+use orch_state::Filter;
 
 use crate::PageContext;
 use crate::parts::frame::Page;

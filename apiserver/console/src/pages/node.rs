@@ -5,9 +5,9 @@ use std::sync::Arc;
 use axum::response::{IntoResponse, Response};
 use http::Method;
 use maud::{Markup, html};
-use orch_admission::{Entry, Filter};
 use orch_api::wire::Usage;
 use orch_api::{Allocation, ConditionType, Kind, Node, NodePhase, ObjectKey, Resources, Status, Verb};
+use orch_state::{Entry, Filter};
 use serde_json::json;
 
 use super::allocations::{self, Owner};

@@ -21,7 +21,7 @@ const MOST_PROBLEMS: usize = 30;
 pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
     let yaml = match context.fields.text("job").split_once('/') {
         Some((namespace, name)) => {
-            orch_manifest_parser::to_yaml(&patch::essence(&context.get(Kind::Job, &ObjectKey::new(namespace, name))?))
+            orch_yaml::to_yaml(&patch::user_fields(&context.get(Kind::Job, &ObjectKey::new(namespace, name))?))
         }
         // Its first line is about orchctl.
         None => starter_job("example", None).lines().skip(1).flat_map(|line| [line, "\n"]).collect(),

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use maud::{Markup, html};
-use orch_admission::{Entry, Filter};
 use orch_api::{Event, EventType};
+use orch_state::{Entry, Filter};
 
 use super::text::{ago, prose};
 use super::widgets::{card, note};

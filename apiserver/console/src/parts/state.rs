@@ -5,7 +5,7 @@ use orch_api::{
     Allocation, ClaimState, ConditionType, Health, Job, Member, Node, NodePhase, Phase, Time, Volume, VolumePhase,
     WaitReason,
 };
-use orch_diagnosis::standing::Standing;
+use orch_diagnosis::job_state::JobState;
 
 use self::Tone::{Bad, Busy, Good, Idle, Warn};
 
@@ -51,17 +51,17 @@ impl State {
     pub(crate) fn of_job(job: &Job) -> Self {
         let is_true = |condition| job.status.conditions.is_true(condition);
         let wait = job.status.groups.iter().flat_map(|group| &group.waits).map(|wait| wait.reason).min();
-        match Standing::of(job) {
-            Standing::Unobserved => Busy.says("Pending"),
+        match JobState::of(job) {
+            JobState::Unobserved => Busy.says("Pending"),
             _ if job.status.is_crashing() => Bad.says("Crash loop"),
-            Standing::Stuck if is_true(ConditionType::Failed) => Bad.says("Failed"),
-            Standing::Stuck => Bad.says("Stalled"),
-            Standing::Settled(_) if is_true(ConditionType::Complete) => Idle.says("Complete"),
-            Standing::Settled(_) if job.spec.stopped => Idle.says("Stopped"),
-            Standing::Settled(_) if job.spec.periodic.is_some() => Good.says("Scheduled"),
-            Standing::Settled(_) => Good.says("Healthy"),
-            Standing::UnderWay if job.spec.stopped => Busy.says("Stopping"),
-            Standing::UnderWay => wait.map_or(Busy.says("Running"), Self::of_wait),
+            JobState::Stuck if is_true(ConditionType::Failed) => Bad.says("Failed"),
+            JobState::Stuck => Bad.says("Stalled"),
+            JobState::Settled(_) if is_true(ConditionType::Complete) => Idle.says("Complete"),
+            JobState::Settled(_) if job.spec.stopped => Idle.says("Stopped"),
+            JobState::Settled(_) if job.spec.periodic.is_some() => Good.says("Scheduled"),
+            JobState::Settled(_) => Good.says("Healthy"),
+            JobState::UnderWay if job.spec.stopped => Busy.says("Stopping"),
+            JobState::UnderWay => wait.map_or(Busy.says("Running"), Self::of_wait),
         }
     }
 

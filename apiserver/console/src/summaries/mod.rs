@@ -7,8 +7,8 @@ mod kinds;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use orch_admission::Entry;
 use orch_api::{ObjectKey, Resource, Status, Uid};
+use orch_state::Entry;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -92,8 +92,8 @@ impl<B: Summary> KindCache<B> {
 
 #[cfg(test)]
 mod tests {
-    use orch_admission::{Filter, State, StoredChange};
     use orch_api::{Kind, Node, ObjectMeta, ResourceVersion};
+    use orch_state::{Filter, State, StoredChange};
 
     use super::*;
 

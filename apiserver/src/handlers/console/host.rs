@@ -7,9 +7,9 @@ use axum::response::Response;
 use futures::future::BoxFuture;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
-use orch_admission::State;
 use orch_api::{Reason, Status};
 use orch_console::{Host, SummaryCache};
+use orch_state::State;
 use parking_lot::RwLockReadGuard;
 
 use super::browser::Browser;

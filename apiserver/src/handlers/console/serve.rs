@@ -7,8 +7,8 @@ use axum::extract::{Request, State};
 use axum::response::Response;
 use http::StatusCode;
 use hyper::body::Body as _;
-use orch_admission::check_standing;
 use orch_api::{Reason, Status};
+use orch_authorization::check_credential;
 use orch_console::{Fields, PageContext, ROOT, SIGN_IN, SIGN_OUT, asset, harden, sign_in_page, unavailable_page};
 use tracing::Instrument;
 
@@ -63,7 +63,7 @@ async fn answer_in_session(
     let _permits = limits.level_of(&session.identity).admit(&user, body_bytes).await?;
     // A page shows every write that came before it, and a revocation is one of them.
     reader.catch_up().await?;
-    if let Err(revoked) = check_standing(&reader.state(), &session.identity) {
+    if let Err(revoked) = check_credential(&reader.state(), &session.identity) {
         return Ok(ask_to_sign_in(browser, Some(&format!("You were signed out: {revoked}."))));
     }
     let fields = browser.fields::<FORM_BYTES>(body).await?;

@@ -8,11 +8,12 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use http::StatusCode;
-use orch_admission::{Filter, check_standing};
 use orch_api::wire::Write;
 use orch_api::wire::sign_in::SignInLink;
 use orch_api::{Cluster, Event, EventType, Identity, Kind, Member, Reason, Status, Time};
+use orch_authorization::check_credential;
 use orch_console::{ROOT, SIGN_IN, sign_in_page};
+use orch_state::Filter;
 
 use super::browser::Browser;
 use super::state::Console;
@@ -74,7 +75,7 @@ async fn redeem(console: &Console, browser: &Browser, sealed: &str) -> Result<Id
     let Ticket { id, identity, .. } = ticket.ok_or_else(|| refusal("has expired, or is not for this cluster"))?;
     // The token may have been made or revoked through another server just now.
     console.reader.catch_up().await?;
-    check_standing(&console.reader.state(), &identity)?;
+    check_credential(&console.reader.state(), &identity)?;
     let stem = format!("sign-in.{identity}.");
     let events = Filter::all(Kind::Event).with("involvedObject.name", Cluster::NAME);
     // Another user's name may begin with this one's.

@@ -100,7 +100,7 @@ fn resources(api_version: &str) -> Value {
         let verbs = ["create", "delete", "get", "list", "patch", "update", "watch"];
         let mut own = resource(info.plural, info.name, info.namespaced, &verbs);
         own["shortNames"] = info.short_names.into();
-        own["categories"] = Value::from_iter(matches!(kind, Kind::Job | Kind::Allocation).then_some("all"));
+        own["categories"] = Value::from_iter(info.in_category_all.then_some("all"));
         resources.push(own);
         if info.has_status {
             let name = format!("{}/status", info.plural);

@@ -1,7 +1,7 @@
 //! Helm computes with floats as exact decimals, in which 0.1 and 0.2 make 0.3.
 
 use num_bigint::{BigInt, Sign};
-use orch_go_template::{Budget, Value, shortest};
+use orch_go_template::{Budget, Convert, Value, shortest};
 
 use super::call::Outcome;
 

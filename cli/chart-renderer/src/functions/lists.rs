@@ -1,6 +1,6 @@
 //! Lists.
 
-use orch_go_template::{Budget, Type, Value};
+use orch_go_template::{Budget, Convert, Type, Value};
 
 use super::call::{ITEM, Outcome, Table, exactly, first_and_rest, one};
 

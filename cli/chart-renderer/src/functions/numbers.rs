@@ -1,6 +1,6 @@
 //! Floats, and runs of integers.
 
-use orch_go_template::Value;
+use orch_go_template::{Convert, Value};
 
 use super::call::{LARGEST_COUNT, Outcome, Table, exactly};
 use super::decimal::{Decimal, fold};

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use orch_go_template::{Map, Type, Value};
+use orch_go_template::{Convert, Map, Type, Value};
 
 use super::call::{ITEM, Outcome, Table, exactly, one};
 use super::text;

@@ -5,7 +5,7 @@ use std::convert::identity;
 use std::sync::LazyLock;
 
 use orch_go_template::Parameter::{self, Any, Bool, Float, Int, Map, Text};
-use orch_go_template::{Signature, Type, Value};
+use orch_go_template::{Convert, Signature, Type, Value};
 
 /// Names with spaces between them, and what they share.
 pub(crate) const SIGNATURES: &[(&str, Signature)] = &[

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orch_api::{Allocation, Kind, Node, NodeProblem, ObjectKey, Text, V0_2};
+use orch_api::{Allocation, Kind, Node, NodeProblem, ObjectKey, ProblemReason, Text, V0_2};
 
 use crate::controller::{Change, Context, Decision};
 use crate::queue::Queue;
@@ -93,7 +93,7 @@ impl StartFailures {
                 decision.requeue_within(left);
                 let message =
                     format!("starts keep failing here that succeed elsewhere, such as that of {}", last.metadata.key());
-                let problem = NodeProblem::new(NodeProblem::STARTS_FAILING, message);
+                let problem = NodeProblem::new(ProblemReason::StartsFailing, message);
                 problems.push(NodeProblem { namespace: namespace.to_string(), ..problem });
             }
         }

@@ -5,6 +5,7 @@ mod deserialize;
 mod dialect;
 mod error;
 mod hints;
+mod libyaml;
 mod parse;
 mod tree;
 

@@ -7,8 +7,8 @@ use granit_parser::{ErrorKind, Event, Parser, ScanError};
 use super::builder::Builder;
 use super::dialect::Dialect;
 use super::error::Error;
-use super::hints;
 use super::tree::Node;
+use super::{hints, libyaml};
 use crate::escape;
 
 /// Each costs another pass over the text.
@@ -71,22 +71,12 @@ fn like_libyaml(text: &str, dialect: Dialect, extent: Extent) -> Result<Vec<Node
         match build(&mut builder, &text, 0, extent) {
             Ok(()) => return Ok(builder.documents),
             Err(Failure::Content(error)) => return Err(error),
-            Err(Failure::Syntax(error)) => match repaired(&text, &error) {
+            Err(Failure::Syntax(error)) => match libyaml::to_standard(&text, &error) {
                 Some(standard) if repairs < MOST_REPAIRS => text = standard.into(),
                 _ => return Err(syntax_error(&error, &text, 0, dialect)),
             },
         }
         repairs += 1;
-    }
-}
-
-/// libyaml takes `[cat, -]` and `"a"# note`. The standard does not, and the parser has no option for them.
-fn repaired(text: &str, error: &ScanError) -> Option<String> {
-    let (before, after) = text.split_at_checked(error.marker().byte_offset()?)?;
-    match error.kind() {
-        ErrorKind::PlainScalarStartsWithDashFlowIndicator => Some(format!("{before}'-'{}", after.strip_prefix('-')?)),
-        ErrorKind::CommentNotSeparated => Some(format!("{before} #{}", after.strip_prefix('#')?)),
-        _ => None,
     }
 }
 

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use orch_api::{Job, JobVersion, Kind, RolloutState, Verb};
 use orch_apply::history;
-use orch_diagnosis::orders;
+use orch_diagnosis::controls;
 
 use crate::parts::forms::{Forms, Question, hidden};
 use crate::{Fields, paths};
@@ -14,8 +14,8 @@ pub(super) fn buttons(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Mark
     let may_steer = forms.context.may(Verb::Create, Kind::Job, "controls", &key);
     let mut rollouts = job.status.groups.iter().filter_map(|group| group.rollout.as_ref());
     let is_rolling = rollouts.any(|rollout| rollout.state == RolloutState::Progressing);
-    let version = orders::promotable(job).filter(|it| *it > job.status.controls.promoted).unwrap_or_default();
-    let inputs = orders::promotable_inputs(job).filter(|it| *it > job.status.controls.promoted_inputs);
+    let version = controls::promotable(job).filter(|it| *it > job.status.controls.promoted).unwrap_or_default();
+    let inputs = controls::promotable_inputs(job).filter(|it| *it > job.status.controls.promoted_inputs);
     let stop = Question {
         id: "stop",
         action: "stop",
@@ -39,7 +39,7 @@ pub(super) fn buttons(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Mark
                 @else if is_rolling && !job.spec.stopped { (forms.button("pause", "Pause")) }
             }
             @if may_change {
-                @if let Some(version) = history::way_back(job, versions.iter().collect()) {
+                @if let Some(version) = history::undo_target(job, versions.iter().collect()) {
                     (undo(forms, job, version, "Undo"))
                 }
                 a.button #edit href=(Fields::default().with("job", &key.to_string()).at(paths::SUBMIT)) { "Edit" }

@@ -8,9 +8,9 @@ mod versions;
 use std::collections::HashSet;
 
 use maud::{Markup, html};
-use orch_admission::{Entry, Filter};
 use orch_api::{FieldSelector, Job, Kind, ObjectKey, Status};
 use orch_diagnosis::{conflicts, why};
+use orch_state::{Entry, Filter};
 
 use super::allocations::{self, Owner};
 use super::jobs::type_name;

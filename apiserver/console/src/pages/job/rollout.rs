@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use orch_api::{Group, Job, JobSpec, Kind, Verb};
-use orch_diagnosis::standing;
+use orch_diagnosis::job_state;
 
 use crate::parts::forms::{Forms, hidden};
 use crate::parts::text::{cores, number};
@@ -34,7 +34,8 @@ pub(super) fn section(forms: &Forms, job: &Job) -> Markup {
 }
 
 fn tasks(group: &Group) -> String {
-    let names = group.tasks.iter().map(|task| if task.is_container() { &task.image } else { task.name.as_str() });
+    let names =
+        group.tasks.iter().map(|task| if task.driver().runs_images() { &task.image } else { task.name.as_str() });
     let names = Vec::from_iter(names).join(", ");
     let each = group.resources();
     format!("{names} · {} CPU · {}", cores(each.cpu), each.memory.approximate())
@@ -58,7 +59,7 @@ fn progress(job: &Job, group: &Group) -> Markup {
         [&parts[..], &[("idle", old, "on an earlier version"), ("warn", status.unplaced, "without room")]].concat();
     let whole = parts.iter().map(|part| part.1).sum::<u32>().max(status.desired);
     html! {
-        div role="img" aria-label=(standing::progress(job, status)) {
+        div role="img" aria-label=(job_state::progress(job, status)) {
             (bar(&Vec::from_iter(parts.iter().map(|part| (part.0, part.1.into()))), whole.into()))
         }
         p.legend {

@@ -1,9 +1,9 @@
 //! A job's versions, and what one of them changed.
 
 use maud::{Markup, html};
-use orch_admission::Filter;
 use orch_api::{Job, JobVersion, Kind, Verb};
 use orch_apply::{diff, history};
+use orch_state::Filter;
 use serde_json::json;
 
 use super::controls::undo;
