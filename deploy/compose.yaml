@@ -1,4 +1,4 @@
-# A cluster to try failures on: three members of etcd, three servers and two agents. See docs/packaging.md.
+# A cluster to try failures on: three members of etcd, three servers and two agents. See docs/operators/packaging.md.
 x-etcd: &etcd
   image: ${ETCD_IMAGE:-quay.io/coreos/etcd:v3.5.33}
   user: "0"

@@ -1,4 +1,4 @@
-# docs/production.md says how to prepare the hosts. Every path is one on them.
+# docs/operators/production.md says how to prepare the hosts. Every path is one on them.
 
 # The release to run. The default is the chart's appVersion.
 version: ""

@@ -1,4 +1,5 @@
-//! Tests that drive the real `orch` and `orchctl` binaries. docs/testing.md says how to run and add them.
+//! Tests that drive the real `orch` and `orchctl` binaries.
+//! docs/contributors/testing.md says how to run and add them.
 
 // The harness is test code too, though Clippy only knows that of functions marked as tests.
 #![allow(clippy::unwrap_used)]
@@ -25,6 +26,7 @@ mod jobs;
 mod keyring;
 mod kubernetes;
 mod logs;
+mod manual;
 mod oversized;
 mod packaging;
 mod readme;

@@ -27,12 +27,13 @@ async fn the_commands_in_the_readme_work() {
     let (mut running, mut printed) = (Vec::new(), String::new());
     for written in commands() {
         // This build stands in for cargo's, and the test's own folder and ports for the machine's.
-        let line = written.replace("cargo run --release --", "orch").replace("/var/lib/", "");
+        let line = written.replace("cargo run --", "orch").replace("/var/lib/", "");
         let line = line.replace("0.0.0.0:7443", &server).replace("10.0.0.1", &server);
         let addresses = line.split([' ', '/', ',', '=']).filter_map(|word| word.split(':').next()?.parse().ok());
         assert!(addresses.into_iter().all(|address: std::net::Ipv4Addr| address.is_loopback()), "{line}");
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["tests/run"] | ["cargo", "install", "--locked", "--path", "."] => {}
+            ["tests/run"] | ["cargo", "build"] | ["cargo", "install", "--locked", "--path", "."] => {}
+            ["export", r#"PATH="$PWD/target/debug:$PATH""#] => {}
             ["orch", role @ ("dev" | "server" | "agent"), ..] => {
                 let process = Process::spawn(&sandbox, Site::Loopback, role, shell(&line));
                 match role {

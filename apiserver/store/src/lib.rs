@@ -1,7 +1,7 @@
 //! Durable, ordered, watchable storage for the API server, on etcd or in a local file.
 //!
 //! A [`Connection`] reaches a store, and claiming it gives a [`Store`]. Keys, versions and the grouping of writes
-//! are the same on both back ends; `docs/store.md` describes them.
+//! are the same on both back ends; `docs/contributors/store.md` describes them.
 
 mod backend;
 mod committer;

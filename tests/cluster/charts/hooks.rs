@@ -262,7 +262,7 @@ async fn hooks_are_made_deleted_and_recorded_as_by_helm() {
     shell.run("chart rollback web 1").await;
 }
 
-/// docs/charts.md says so. If a later helm does wait, compare the two with jobs as well.
+/// docs/reference/helm.md says so. If a later helm does wait, compare the two with jobs as well.
 #[tokio::test]
 #[ignore = "needs helm"]
 async fn helm_does_not_wait_for_a_hook_that_is_a_job() {

@@ -1,4 +1,4 @@
-//! Three hosts that are set up as docs/production.md says.
+//! Three hosts that are set up as docs/operators/production.md says.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;

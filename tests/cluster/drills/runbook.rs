@@ -1,4 +1,4 @@
-//! Hosts on which the commands of docs/production.md are run as they stand.
+//! Hosts on which the commands of docs/operators/production.md are run as they stand.
 
 use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +10,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use super::network::Host;
 use crate::harness::*;
 
-const PAGE: &str = include_str!("../../../docs/production.md");
+const PAGE: &str = include_str!("../../../docs/operators/production.md");
 /// Where every user of a host finds the real `orch`.
 pub(super) const PROGRAM: &str = "/run/drill/orch";
 

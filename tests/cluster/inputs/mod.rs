@@ -24,9 +24,9 @@ async fn store<R: Resource>(cluster: &Cluster, name: &str, values: Value) {
     }
 }
 
-/// The first block of that language in a section of docs/discovery.md, for this cluster.
+/// The first block of that language in a section of docs/users/discovery.md, for this cluster.
 fn documented(cluster: &Cluster, heading: &str, language: &str) -> String {
-    let page = include_str!("../../../docs/discovery.md");
+    let page = include_str!("../../../docs/users/discovery.md");
     let (_, section) = page.split_once(&format!("\n## {heading}\n")).unwrap();
     let block = section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
     block.replace("orch.example:7443", &cluster.servers[0].address.to_string())

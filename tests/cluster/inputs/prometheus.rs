@@ -1,4 +1,4 @@
-//! A real Prometheus, set up as docs/discovery.md says.
+//! A real Prometheus, set up as docs/users/discovery.md says.
 
 use std::path::Path;
 

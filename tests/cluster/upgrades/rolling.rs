@@ -1,4 +1,4 @@
-//! A cluster of the last release follows docs/upgrades.md.
+//! A cluster of the last release follows docs/operators/upgrades.md.
 
 use http::Method;
 use orch_api::{ControllerName, Kind, Member, Reason, Role, Specimen, Text, VERSION};

@@ -1,4 +1,5 @@
-//! The figures in `docs/store.md`. They are printed and not asserted. Set `ORCH_STORE_PUTS` for a run of real size.
+//! The figures in `docs/contributors/store.md`. They are printed and not asserted.
+//! Set `ORCH_STORE_PUTS` for a run of real size.
 
 use std::time::{Duration, Instant};
 
