@@ -1,6 +1,11 @@
 use std::io;
 
+use futures::future::BoxFuture;
 use orch_supervisor::CallError;
+
+use crate::causes::chain;
+
+pub(super) type Call<'a, T> = BoxFuture<'a, Result<T, DriverError>>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DriverError {
@@ -37,7 +42,7 @@ impl From<CallError> for DriverError {
                 Self::Unavailable(error.to_string())
             }
             CallError::UnknownTask | CallError::NotRunning => Self::NotRunning,
-            error => Self::Failed(crate::error::chain(&error)),
+            error => Self::Failed(chain(&error)),
         }
     }
 }

@@ -5,9 +5,11 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use orch_api::{Group, Network, ObjectKey, Protocol, Task, Uid};
-use orch_supervisor::{LogSpec, StopPolicy, TaskId};
+use orch_supervisor::{Limits, LogSpec, StopPolicy, TaskId};
 
+use super::attempt::task_id;
 use crate::folders::TaskFolders;
+use crate::host::Host;
 
 /// Every `${...}` in it has been replaced. Drivers take the image, user, resources and `docker` from `task`.
 pub(crate) struct Launch<'a> {
@@ -71,41 +73,14 @@ pub(crate) enum MountSource {
     TaskFile(PathBuf),
 }
 
-/// What a registry says of an image.
-#[derive(PartialEq)]
-pub(crate) enum Listing {
-    Digest(String),
-    /// It has none of that name, or none that it would show.
-    Absent,
-    NoAnswer,
-}
-
-/// For an image's registry.
-#[derive(Clone)]
-pub(crate) enum Credentials {
-    Password {
-        username: String,
-        password: String,
-    },
-    /// What `docker login` stores for a registry that signs in with OAuth.
-    IdentityToken(String),
-}
-
 impl Launch<'_> {
     pub(crate) fn id(&self) -> TaskId {
         task_id(self.allocation, &self.task.name, self.attempt)
     }
-}
 
-/// Names one attempt of a task, to either driver.
-pub(crate) fn task_id(allocation: Uid, task: &str, attempt: u32) -> TaskId {
-    TaskId::new(format!("{allocation}/{task}/{attempt}"))
-}
-
-pub(crate) fn task_of(id: &TaskId) -> &str {
-    id.as_str().split('/').nth(1).unwrap_or_default()
-}
-
-pub(crate) fn allocation_of(id: &TaskId) -> Option<Uid> {
-    serde_json::from_value(id.as_str().split('/').next()?.into()).ok()
+    pub(super) fn limits(&self, host: &Host) -> Limits {
+        let resources = &self.task.resources;
+        let memory = resources.memory_max.unwrap_or(resources.memory);
+        Limits { cpu_millis: resources.cpu.0, memory_bytes: memory.0, pids: host.max_task_pids }
+    }
 }

@@ -28,7 +28,9 @@ pub(super) async fn resolve<T: Send + 'static>(
     if launch.mounts.is_empty() {
         return Ok(Vec::new());
     }
-    let (mounts, host, own) = (launch.mounts.clone(), host.clone(), launch.folders.own.clone());
+    let mounts = launch.mounts.clone();
+    let host = host.clone();
+    let own = launch.folders.own.clone();
     let resolving = tokio::task::spawn_blocking(move || mounts.iter().map(|mount| one(mount, &host, &own)).collect());
     resolving.await.map_err(DriverError::system("find its mounts"))?
 }
@@ -144,7 +146,9 @@ fn make(base: &Path, rest: &Path, missing: Missing) -> io::Result<()> {
             rustix::fs::fchmod(&folder, Mode::from_raw_mode(parent.st_mode))?;
         }
     }
-    file.map(|name| enter(&folder, name, OFlags::CREATE | OFlags::NONBLOCK)).transpose()?;
+    if let Some(name) = file {
+        enter(&folder, name, OFlags::CREATE | OFlags::NONBLOCK)?;
+    }
     Ok(())
 }
 
@@ -177,7 +181,8 @@ mod tests {
             ..Host::default()
         };
         let path = |path| MountSource::HostPath(at(path));
-        let (volume, file) = (MountSource::HostVolume, MountSource::TaskFile);
+        let volume = MountSource::HostVolume;
+        let file = MountSource::TaskFile;
         for (index, (from, sub_path, found)) in [
             (path("allowed"), "", Some("allowed")),
             (path("allowed/new"), "and/deep", Some("allowed/new/and/deep")),

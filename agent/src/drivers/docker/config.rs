@@ -7,7 +7,7 @@ use bollard::models::{
     ContainerCreateBody, DeviceMapping, HostConfig, HostConfigLogConfig, Mount, MountBindOptions,
     MountBindOptionsPropagationEnum, MountType, PortBinding, PortMap,
 };
-use orch_api::{Group, NetworkMode, Protocol};
+use orch_api::{DriverName, Group, NetworkMode, Protocol};
 use orch_supervisor::Limits;
 
 use crate::drivers::{Launch, MountSource};
@@ -19,35 +19,43 @@ const SMALLEST_LOG_FILE_BYTES: u64 = 10 << 20;
 
 pub(super) type Labels = HashMap<String, String>;
 
-pub(crate) fn shares_network(group: &Group) -> bool {
-    let containers = group.tasks.iter().filter(|task| task.is_container());
+pub(super) fn shares_network(group: &Group) -> bool {
+    let containers = group.tasks.iter().filter(|task| task.driver() == DriverName::Docker);
     group.network.mode == NetworkMode::Bridge && containers.count() > 1
 }
 
-/// `owner` marks the agent, and `sources` has one path for each of the task's mounts.
-pub(super) fn task(
-    launch: &Launch,
-    owner: &Labels,
-    limits: Limits,
-    sources: &[PathBuf],
-    holder: Option<&str>,
-    has_local_log: bool,
-) -> ContainerCreateBody {
-    let (task, options) = (launch.task, &launch.task.docker);
-    let network = match holder {
-        Some(holder) => {
-            let host = HostConfig { network_mode: Some(format!("container:{holder}")), ..HostConfig::default() };
+/// What the driver has settled on this node for one container.
+pub(super) struct Placement<'a> {
+    pub limits: Limits,
+    /// One path for each of the task's mounts.
+    pub sources: &'a [PathBuf],
+    /// The name of the container whose network it joins.
+    pub pause_container: Option<&'a str>,
+    /// Whether the engine has the log driver `local`.
+    pub has_local_log: bool,
+}
+
+pub(super) fn task(launch: &Launch, agent_labels: &Labels, placement: Placement) -> ContainerCreateBody {
+    let Placement { limits, sources, pause_container, has_local_log } = placement;
+    let task = launch.task;
+    let options = &launch.task.docker;
+    let network = match pause_container {
+        Some(pause_container) => {
+            let host =
+                HostConfig { network_mode: Some(format!("container:{pause_container}")), ..HostConfig::default() };
             ContainerCreateBody { host_config: Some(host), ..ContainerCreateBody::default() }
         }
         None => network(launch),
     };
     let mut labels: Labels = options.labels.iter().map(|(key, value)| (key.clone(), value.0.clone())).collect();
-    labels.extend(self::labels(launch, owner));
+    labels.extend(self::labels(launch, agent_labels));
     labels.insert("orch.dev/task".into(), task.name.to_string());
     // Docker skips files when its follower is more than one behind, so one of them holds all that the task's log can.
     let kept = launch.logs.max_file_bytes.saturating_mul(launch.logs.max_files.into()).max(SMALLEST_LOG_FILE_BYTES);
     let mut log_settings = HashMap::from([("max-size".into(), kept.to_string()), ("max-file".into(), "2".into())]);
-    log_settings.extend(has_local_log.then(|| ("compress".into(), "false".into())));
+    if has_local_log {
+        log_settings.insert("compress".into(), "false".into());
+    }
     let log_driver = if has_local_log { "local" } else { "json-file" };
     let host = HostConfig {
         cpu_shares: Some(limits.cpu_shares().cast_signed()),
@@ -81,7 +89,7 @@ pub(super) fn task(
     }
 }
 
-pub(super) fn labels(launch: &Launch, owner: &Labels) -> Labels {
+pub(super) fn labels(launch: &Launch, agent_labels: &Labels) -> Labels {
     let names = [
         (ALLOCATION_UID_LABEL, launch.allocation.to_string()),
         (CLUSTER_LABEL, launch.cluster_id.to_string()),
@@ -90,14 +98,15 @@ pub(super) fn labels(launch: &Launch, owner: &Labels) -> Labels {
         ("orch.dev/job", launch.job.to_string()),
         ("orch.dev/group", launch.group.name.to_string()),
     ];
-    names.into_iter().map(|(key, value)| (key.into(), value)).chain(owner.clone()).collect()
+    names.into_iter().map(|(key, value)| (key.into(), value)).chain(agent_labels.clone()).collect()
 }
 
 /// The settings of the container that has the group's network.
 pub(super) fn network(launch: &Launch) -> ContainerCreateBody {
     let is_bridged = launch.network.mode == NetworkMode::Bridge;
     let mut bindings = PortMap::new();
-    for port in launch.ports.iter().filter(|_| is_bridged) {
+    let published = if is_bridged { &launch.ports[..] } else { &[] };
+    for port in published {
         for protocol in &port.protocols {
             let key = format!("{}/{}", port.container_port, if *protocol == Protocol::Udp { "udp" } else { "tcp" });
             let host_ip = (!port.host_ip.is_unspecified()).then(|| port.host_ip.to_string());

@@ -1,21 +1,24 @@
 //! The connection to Docker, and whether the node counts as having it.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use bollard::errors::Error;
-use bollard::query_parameters::{KillContainerOptions, RemoveContainerOptions};
+use bollard::models::{ContainerCreateBody, ContainerInspectResponse, ContainerStateStatusEnum, ImageInspect};
+use bollard::query_parameters::{CreateContainerOptions, KillContainerOptions, RemoveContainerOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
 use orch_supervisor::Signal;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::causes::chain;
 use crate::drivers::DriverError;
+use crate::drivers::fingerprint::Presence;
 use crate::drivers::silence::Silence;
-use crate::error::chain;
 
 /// Until the answer to a call begins. Making a container from a large image can take most of it.
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
@@ -35,7 +38,7 @@ pub(super) enum Condition {
 
 /// What an engine says of itself. The default is for one that does not say.
 #[derive(Clone, Default)]
-pub(super) struct Traits {
+pub(super) struct EngineInfo {
     pub folder: Option<PathBuf>,
     /// As Podman does.
     pub lacks_local_log: bool,
@@ -47,26 +50,37 @@ pub(super) struct Engine {
     socket: PathBuf,
     client: Mutex<Option<Docker>>,
     /// Or when the agent started.
-    heard_at: Mutex<Instant>,
+    answered_at: Mutex<Instant>,
     pub silence: Silence,
-    pub traits: Mutex<Traits>,
-    /// None until it has answered, or been silent for longer than a blip.
-    pub presence: watch::Sender<Option<bool>>,
+    pub info: Mutex<EngineInfo>,
+    /// Unknown until it has answered, or been silent for longer than a blip.
+    presence: Mutex<Presence>,
+    presence_changes: watch::Sender<()>,
+    /// Something may be left in the engine that should not be.
+    needs_sweep: AtomicBool,
 }
 
 impl Engine {
-    pub(super) fn new(socket: PathBuf) -> Self {
-        let (client, silence, traits, presence) = Default::default();
-        Self { socket, client, heard_at: Mutex::new(Instant::now()), silence, traits, presence }
+    pub(super) fn new(socket: PathBuf, presence_changes: watch::Sender<()>) -> Self {
+        Self {
+            socket,
+            client: Mutex::default(),
+            answered_at: Mutex::new(Instant::now()),
+            silence: Silence::default(),
+            info: Mutex::default(),
+            presence: Mutex::default(),
+            presence_changes,
+            needs_sweep: AtomicBool::new(true),
+        }
     }
 
-    pub(super) async fn learn_traits(&self) {
+    pub(super) async fn refresh_info(&self) {
         let Ok(client) = self.client() else { return };
         let Ok(Ok(info)) = tokio::time::timeout(PROBE_DEADLINE, client.info()).await else { return };
         let logs = info.plugins.and_then(|plugins| plugins.log);
         // Only Podman lacks it, and its containers are no children of its service.
         let lacks_local_log = logs.is_some_and(|all| all.iter().all(|name| name != "local"));
-        *self.traits.lock() = Traits {
+        *self.info.lock() = EngineInfo {
             folder: info.docker_root_dir.map(PathBuf::from),
             lacks_local_log,
             has_live_restore: lacks_local_log || info.live_restore_enabled == Some(true),
@@ -79,7 +93,19 @@ impl Engine {
     }
 
     pub(super) fn is_gone(&self) -> bool {
-        *self.presence.borrow() == Some(false)
+        self.presence() == Presence::Absent
+    }
+
+    pub(super) fn presence(&self) -> Presence {
+        *self.presence.lock()
+    }
+
+    pub(super) fn request_sweep(&self) {
+        self.needs_sweep.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn take_sweep_request(&self) -> bool {
+        self.needs_sweep.swap(false, Ordering::Relaxed)
     }
 
     /// Returns whether it answers. Each time it agrees on a version anew, as the engine may have been replaced.
@@ -89,21 +115,31 @@ impl Engine {
             Docker::connect_with_unix(&socket, CALL_DEADLINE.as_secs(), API_DEFAULT_VERSION)?.negotiate_version().await
         };
         self.silence.asked();
-        let outcome = tokio::time::timeout(PROBE_DEADLINE, greeting).await.unwrap_or(Err(Error::RequestTimeoutError));
-        if outcome.is_ok() {
-            *self.heard_at.lock() = Instant::now();
-            self.silence.answered();
+        match tokio::time::timeout(PROBE_DEADLINE, greeting).await.unwrap_or(Err(Error::RequestTimeoutError)) {
+            Ok(client) => {
+                *self.answered_at.lock() = Instant::now();
+                self.silence.answered();
+                *self.client.lock() = Some(client.with_request_modifier(with_url_safe_login));
+                self.set_presence(Presence::Present);
+                true
+            }
+            Err(error) => {
+                let is_certain = self.answered_at.lock().elapsed() > LONGEST_BLIP;
+                if is_certain && self.set_presence(Presence::Absent) {
+                    tracing::info!("this node takes no containers until Docker answers at {socket}: {}", chain(&error));
+                }
+                false
+            }
         }
-        let is_present = outcome.is_ok();
-        if let Ok(client) = &outcome {
-            *self.client.lock() = Some(client.clone().with_request_modifier(with_url_safe_login));
+    }
+
+    /// Returns whether that is a change.
+    fn set_presence(&self, presence: Presence) -> bool {
+        let has_changed = std::mem::replace(&mut *self.presence.lock(), presence) != presence;
+        if has_changed {
+            self.presence_changes.send_replace(());
         }
-        let is_certain = is_present || self.heard_at.lock().elapsed() > LONGEST_BLIP;
-        let is_news = is_certain && self.presence.send_if_modified(|was| was.replace(is_present) != Some(is_present));
-        if let (Err(error), true) = (&outcome, is_news) {
-            tracing::info!("this node takes no containers until Docker answers at {socket}: {}", chain(error));
-        }
-        is_present
+        has_changed
     }
 
     /// Whether a mount that the agent makes is one that the engine sees.
@@ -121,11 +157,37 @@ impl Engine {
         connecting.await.ok()?.ok()?.peer_cred().ok()?.pid().filter(|pid| *pid > 0)
     }
 
+    pub(super) async fn image(&self, name: &str) -> Result<Option<ImageInspect>, DriverError> {
+        match self.client()?.inspect_image(name).await {
+            Err(error) if status(&error) == Some(NOT_FOUND) => Ok(None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
+    /// One that exists is no error.
+    pub(super) async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<(), DriverError> {
+        let options = CreateContainerOptions { name: Some(name.into()), ..CreateContainerOptions::default() };
+        match self.client()?.create_container(Some(options), body).await {
+            Err(error) if status(&error) == Some(CONFLICT) => Ok(()),
+            // Podman has no code of its own for a name that is taken.
+            Err(error) if status(&error).is_none() || self.condition_of(name).await? == Condition::Absent => {
+                Err(error.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// None if there is no such container.
+    pub(super) async fn inspect(&self, container: &str) -> Result<Option<ContainerInspectResponse>, DriverError> {
+        match self.client()?.inspect_container(container, None).await {
+            Err(error) if status(&error) == Some(NOT_FOUND) => Ok(None),
+            found => Ok(Some(found?)),
+        }
+    }
+
     pub(super) async fn condition_of(&self, container: &str) -> Result<Condition, DriverError> {
-        let state = match self.client()?.inspect_container(container, None).await {
-            Err(error) if status(&error) == Some(NOT_FOUND) => return Ok(Condition::Absent),
-            found => found?.state.unwrap_or_default(),
-        };
+        let Some(found) = self.inspect(container).await? else { return Ok(Condition::Absent) };
+        let state = found.state.unwrap_or_default();
         Ok(if state.running == Some(true) { Condition::Running { pid: state.pid } } else { Condition::Stopped })
     }
 
@@ -162,6 +224,10 @@ fn with_url_safe_login<B>(mut request: http::Request<B>) -> http::Request<B> {
 fn shares_namespace(pid: i32, kind: &str) -> Option<bool> {
     let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/{kind}")).ok();
     Some(namespace(&pid.to_string())? == namespace("self")?)
+}
+
+pub(super) fn has_started(found: &ContainerInspectResponse) -> bool {
+    found.state.as_ref().is_some_and(|state| state.status != Some(ContainerStateStatusEnum::CREATED))
 }
 
 pub(super) fn status(error: &Error) -> Option<u16> {

@@ -69,7 +69,9 @@ impl Command {
         loop {
             let _ = tokio::time::timeout(Duration::from_secs(5), silent.cancelled()).await;
             let found = self.client.inspect_exec(&self.id).await?;
-            if let Some(code) = found.exit_code.filter(|_| found.running != Some(true)) {
+            if let Some(code) = found.exit_code
+                && found.running != Some(true)
+            {
                 guard.0.take();
                 return Ok(code.try_into().unwrap_or(-1));
             }

@@ -13,6 +13,8 @@ use orch_supervisor::{LogSpec, Signal, StopPolicy, StoppedBy, Task, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::drivers::attempt::ContainerFacts;
+use crate::drivers::{TaskHandle, allocation_of};
 use crate::folders::is_another;
 
 pub(super) const FOLDER: &str = "containers";
@@ -63,6 +65,22 @@ pub(super) fn name_of(id: &TaskId) -> String {
 fn is_copy(record: &Record, folder: &Path) -> bool {
     // The logs are in `allocations/UID/logs/TASK`.
     record.logs.directory.ancestors().nth(4).is_some_and(|home| is_another(&home.join(FOLDER), folder))
+}
+
+impl Record {
+    /// By its handle a container is known even while Docker is away. Watching it fills in the rest.
+    pub(super) fn from_handle(handle: &TaskHandle) -> Option<Self> {
+        let ContainerFacts { logs, shares_network } = handle.container.clone()?;
+        Some(Self {
+            allocation: allocation_of(&handle.task.id)?,
+            task: handle.task.clone(),
+            container: None,
+            shares_network,
+            logs,
+            stop: handle.stop,
+            stopping: None,
+        })
+    }
 }
 
 impl Records {

@@ -9,14 +9,26 @@ use parking_lot::Mutex;
 use crate::drivers::DriverError;
 
 /// Only a parent is told when a process ends.
-pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) struct AbandonedTasks(Mutex<HashMap<TaskId, Watched>>);
 
 struct Watched {
     process: Abandoned,
-    /// When it was told to stop, and how long it then had.
-    stopping: Option<(Instant, Duration)>,
+    stopping: Option<Stopping>,
+}
+
+#[derive(Clone, Copy)]
+struct Stopping {
+    since: Instant,
+    timeout: Duration,
+}
+
+pub(super) enum Forgotten {
+    /// It is not one of these.
+    Unknown,
+    OthersRemain,
+    WasLast,
 }
 
 impl AbandonedTasks {
@@ -47,7 +59,7 @@ impl AbandonedTasks {
         let mut all = self.0.lock();
         let watched = all.get_mut(id)?;
         if watched.stopping.is_none() {
-            watched.stopping = Some((Instant::now(), policy.timeout));
+            watched.stopping = Some(Stopping { since: Instant::now(), timeout: policy.timeout });
             watched.process.tell_to_stop(policy.signal);
         }
         Some(())
@@ -57,14 +69,17 @@ impl AbandonedTasks {
         Some(self.get(id)?.signal(signal).map_err(DriverError::system("signal the task")))
     }
 
-    /// Returns whether it was the last, or None if it is not one of these.
-    pub(super) fn forget(&self, id: &TaskId) -> Option<bool> {
+    pub(super) fn forget(&self, id: &TaskId) -> Forgotten {
         let mut all = self.0.lock();
-        all.remove(id).map(|_| all.is_empty())
+        match all.remove(id) {
+            None => Forgotten::Unknown,
+            Some(_) if all.is_empty() => Forgotten::WasLast,
+            Some(_) => Forgotten::OthersRemain,
+        }
     }
 
     /// Kills what is due, and returns the tasks that have now ended. None if none was left to. Blocks.
-    pub(super) fn look(&self, cgroups: Option<&Hierarchy>) -> Option<Vec<TaskId>> {
+    pub(super) fn poll(&self, cgroups: Option<&Hierarchy>) -> Option<Vec<TaskId>> {
         let running: Vec<_> = {
             let all = self.0.lock();
             let running = all.values().filter(|watched| watched.process.task.exit.is_none());
@@ -72,7 +87,7 @@ impl AbandonedTasks {
         };
         let mut ended = Vec::new();
         for (process, stopping) in &running {
-            let is_overdue = stopping.is_some_and(|(since, timeout)| since.elapsed() >= timeout);
+            let is_overdue = stopping.is_some_and(|Stopping { since, timeout }| since.elapsed() >= timeout);
             if (is_overdue || !process.main_process_runs())
                 && process.kill(cgroups)
                 && let Some(watched) = self.0.lock().get_mut(&process.task.id)

@@ -26,12 +26,14 @@ use crate::drivers::{DriverError, Exec, ExecOptions, Output, Terminal};
 const LINGER: Duration = Duration::from_millis(200);
 
 /// Kills the command and all that it has started, unless it has been waited for.
-struct Family(Child);
+struct KillOnDrop(Child);
 
-impl Drop for Family {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         // Here and now: once the child is dropped, its pid may come to name another process.
-        self.0.id().into_iter().for_each(orch_supervisor::kill_family);
+        if let Some(pid) = self.0.id() {
+            orch_supervisor::kill_family(pid);
+        }
     }
 }
 
@@ -48,15 +50,21 @@ pub(super) fn spawn(context: &Context, cgroups: Option<&Hierarchy>, options: &Ex
         command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         None
     };
-    let mut group = Family(command.spawn()?);
-    let (stdin, stdout, stderr) = (group.0.stdin.take(), group.0.stdout.take(), group.0.stderr.take());
+    let mut group = KillOnDrop(command.spawn()?);
+    let stdin = group.0.stdin.take();
+    let stdout = group.0.stdout.take();
+    let stderr = group.0.stderr.take();
     let ended = CancellationToken::new();
     let on_end = ended.clone().drop_guard();
-    let leftovers = group.0.id().and_then(|pid| Pid::from_raw(pid.cast_signed())).filter(|_| options.leaves_nothing);
+    let leader = group.0.id().and_then(|pid| Pid::from_raw(pid.cast_signed()));
+    let leaves_nothing = options.leaves_nothing;
     let exit = async move {
-        let (mut group, _on_end) = (group, on_end);
+        let mut group = group;
+        let _on_end = on_end;
         let status = group.0.wait().await.map_err(DriverError::system("wait for the command"))?;
-        let _ = leftovers.map(|leader| rustix::process::kill_process_group(leader, Signal::KILL));
+        if leaves_nothing && let Some(leader) = leader {
+            let _ = rustix::process::kill_process_group(leader, Signal::KILL);
+        }
         Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
     }
     .boxed();

@@ -12,10 +12,10 @@ use orch_supervisor::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::drivers::launch::allocation_of;
+use crate::causes::Complaint;
+use crate::drivers::driver::Waker;
 use crate::drivers::silence::Silence;
-use crate::error::Complaint;
-use crate::ledger::Ledger;
+use crate::drivers::{Wake, allocation_of};
 
 /// A link that lasted this long did not break from a cause that will break the next one too.
 const STEADY: Duration = Duration::from_secs(10);
@@ -26,6 +26,8 @@ pub(super) struct Processes {
     launcher: Launcher,
     lifetime: Lifetime,
     link: Mutex<Arc<Link>>,
+    /// Of the first link, until they are followed.
+    first_exits: Mutex<Option<Exits>>,
     pub silence: Silence,
 }
 
@@ -43,15 +45,16 @@ impl Link {
 }
 
 impl Processes {
-    /// Also returns the processes that the supervisor has, and the exits to pass to [`Self::follow`].
+    /// Also returns the processes that the supervisor has.
     pub(super) async fn connect(
         folder: PathBuf,
         launcher: Launcher,
         lifetime: Lifetime,
-    ) -> Result<(Self, Vec<Task>, Exits), ConnectError> {
+    ) -> Result<(Self, Vec<Task>), ConnectError> {
         let Connection { supervisor, tasks, exits } = Supervisor::connect(&folder, &launcher, lifetime).await?;
         let link = Mutex::new(Link::new(supervisor, &tasks));
-        Ok((Self { folder, launcher, lifetime, link, silence: Silence::default() }, tasks, exits))
+        let first_exits = Mutex::new(Some(exits));
+        Ok((Self { folder, launcher, lifetime, link, first_exits, silence: Silence::default() }, tasks))
     }
 
     fn link(&self) -> Arc<Link> {
@@ -59,14 +62,18 @@ impl Processes {
     }
 
     /// Wakes each allocation whose process ends, and replaces a supervisor that dies. Never returns.
-    pub(super) async fn follow(&self, mut exits: Exits, ledger: &Ledger) {
+    pub(super) async fn follow(&self, wake: Waker<'_>) {
+        let Some(mut exits) = self.first_exits.lock().take() else { return };
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
         loop {
-            let (link, connected_at) = (self.link(), Instant::now());
+            let link = self.link();
+            let connected_at = Instant::now();
             while let Some((id, exit)) = exits.next().await {
                 let allocation = allocation_of(&id);
                 link.known.lock().insert(id, Some(exit));
-                allocation.inspect(|uid| ledger.book().wake(*uid));
+                if let Some(allocation) = allocation {
+                    wake(Wake::Allocation(allocation));
+                }
             }
             tracing::warn!("lost the supervisor with pid {}", link.supervisor.pid());
             if connected_at.elapsed() > STEADY {
@@ -82,7 +89,7 @@ impl Processes {
             };
             *self.link.lock() = Link::new(connection.supervisor, &connection.tasks);
             exits = connection.exits;
-            ledger.book().wake_all();
+            wake(Wake::All);
         }
     }
 
@@ -101,7 +108,7 @@ impl Processes {
     }
 
     /// Never returns.
-    pub(super) async fn keep_asking(&self) {
+    pub(super) async fn keep_pinging(&self) {
         loop {
             self.silence.asked();
             if self.supervisor().ping().await.is_ok() {

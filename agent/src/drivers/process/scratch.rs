@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use orch_api::Uid;
 use orch_supervisor::Bind;
 
+use crate::drivers::hash::short_hash;
 use crate::drivers::mounts::make_mount_point;
-use crate::drivers::short_hash;
 use crate::folders::remove_tree;
 
 const MEMORY: &str = "/dev/shm";
@@ -31,9 +31,13 @@ pub(super) fn binds(allocation: Uid, folder: &Path, asked: &[Bind]) -> io::Resul
         if binds.iter().chain(asked).any(|other| target.starts_with(&other.target)) {
             continue;
         }
-        let parent = match (place == MEMORY).then(|| make_closed(&memory_of(allocation, folder))) {
-            Some(Err(error)) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => continue,
-            made => made.unwrap_or_else(|| Ok(folder.into()))?,
+        let parent = if place == MEMORY {
+            match make_closed(&memory_of(allocation, folder)) {
+                Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => continue,
+                made => made?,
+            }
+        } else {
+            folder.into()
         };
         let source = parent.join(name);
         fs::create_dir_all(&source)?;

@@ -1,22 +1,46 @@
-//! What the whole machine uses, from `/proc`.
+//! What tasks use, and what the whole machine does according to `/proc`.
 
 use std::time::Duration;
 use std::{fs, io};
 
-use orch_api::Bytes;
+use orch_api::{Bytes, Uid};
 
-use super::Usage;
+use super::error::DriverError;
 
 /// The unit of `/proc/stat` on every architecture that orch runs on.
 const TICK: Duration = Duration::from_millis(10);
 
-pub(super) fn read() -> io::Result<Usage> {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    /// In all so far. Two readings give a rate.
+    pub cpu_time: Duration,
+    /// Without the page cache that the kernel can take back.
+    pub memory: Bytes,
+}
+
+/// What a task has written outside its mounts. An allocation may have several.
+#[derive(Clone, Copy)]
+pub(crate) struct WrittenBytes {
+    pub allocation: Uid,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct NodeMemory {
+    pub total: Bytes,
+    pub available: Bytes,
+}
+
+pub(crate) fn node_usage() -> Result<Usage, DriverError> {
+    read().map_err(DriverError::system("measure the machine"))
+}
+
+fn read() -> io::Result<Usage> {
     parse(&fs::read_to_string("/proc/stat")?, &fs::read_to_string("/proc/meminfo")?)
         .ok_or(io::ErrorKind::InvalidData.into())
 }
 
-/// All that the machine has, and what is available of it.
-pub(super) fn memory() -> io::Result<(Bytes, Bytes)> {
+pub(crate) fn node_memory() -> io::Result<NodeMemory> {
     parse_memory(&fs::read_to_string("/proc/meminfo")?).ok_or(io::ErrorKind::InvalidData.into())
 }
 
@@ -25,9 +49,9 @@ fn numbers(text: &str, key: &str) -> Option<Vec<u64>> {
     Some(line.split_whitespace().map_while(|word| word.parse().ok()).collect())
 }
 
-fn parse_memory(text: &str) -> Option<(Bytes, Bytes)> {
+fn parse_memory(text: &str) -> Option<NodeMemory> {
     let amount = |key| Some(Bytes(numbers(text, key)?.first()? << 10));
-    amount("MemTotal:").zip(amount("MemAvailable:"))
+    Some(NodeMemory { total: amount("MemTotal:")?, available: amount("MemAvailable:")? })
 }
 
 fn parse(stat: &str, memory: &str) -> Option<Usage> {
@@ -35,7 +59,7 @@ fn parse(stat: &str, memory: &str) -> Option<Usage> {
         return None;
     };
     let ticks = user + nice + system + interrupts + soft_interrupts;
-    let (total, available) = parse_memory(memory)?;
+    let NodeMemory { total, available } = parse_memory(memory)?;
     Some(Usage {
         cpu_time: Duration::from_millis(ticks * TICK.as_millis() as u64),
         memory: Bytes(total.0.saturating_sub(available.0)),
