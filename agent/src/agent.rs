@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use crate::cluster::{self, Membership, Session};
 use crate::discovery::Dns;
-use crate::drivers::{Drivers, Earlier};
+use crate::drivers::{Drivers, Setup, Wake};
 use crate::error::chain;
 use crate::folders::Folders;
 use crate::ledger::Ledger;
@@ -136,10 +136,19 @@ async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationT
         volumes.watch();
     }
     let (roll, rolled) = Roll::open(&machine, folders.root());
-    let earlier = Earlier { has_records: !stored.records.is_empty(), roll: &rolled };
-    let connecting = Drivers::connect(&machine, &folders, lifetime, earlier);
+    let handles: Vec<_> = rolled.iter().flat_map(|entry| &entry.attempts).cloned().collect();
+    let setup = Setup {
+        host: &machine.host,
+        node: &machine.name,
+        boot: &machine.boot,
+        folders: &folders,
+        lifetime,
+        has_records: !stored.records.is_empty(),
+        handles: &handles,
+    };
+    let connecting = Drivers::connect(&setup);
     let Some(connected) = shutdown.run_until_cancelled(connecting).await else { return Ok(()) };
-    let (drivers, found, exits) = connected?;
+    let (drivers, found) = connected?;
     let have_run = || stored.records.iter().filter(|record| record.first_start.is_some());
     served.extend(have_run().map(|record| record.assignment.key.namespace.to_string()));
     served.extend(rolled.iter().map(|entry| entry.assignment.key.namespace.to_string()));
@@ -178,7 +187,13 @@ async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationT
     resumption::resume(&agent, stored, found, rolled).await;
     agent.spawn({
         let agent = agent.clone();
-        async move { agent.drivers.follow(exits, &agent.ledger).await }
+        async move {
+            let wake = |wake| match wake {
+                Wake::Allocation(uid) => agent.ledger.book().wake(uid),
+                Wake::All => agent.ledger.book().wake_all(),
+            };
+            agent.drivers.follow(&wake).await
+        }
     });
     agent.spawn(dns.serve(agent.clone()));
     agent.spawn(inspect::serve(agent.clone()));

@@ -13,6 +13,7 @@ mod addresses;
 mod agent;
 mod allocation;
 mod artifacts;
+mod causes;
 mod cluster;
 mod confined;
 mod discovery;
@@ -40,6 +41,7 @@ mod watching;
 
 pub use agent::run;
 pub use discovery::DnsOptions;
+pub use drivers::OpenError;
 pub use error::AgentError;
 pub use host::{HostOptions, Subnet};
 pub use inspect::{InspectError, Inspection, inspect};

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use futures::StreamExt;
 use orch_api::Uid;
 use orch_supervisor::Task;
 
 use crate::agent::Agent;
 use crate::allocation::{Recovery, Runner};
-use crate::drivers::allocation_of;
+use crate::drivers::{AllocationLabels, allocation_of};
 use crate::error::chain;
 use crate::folders::{Folders, is_another};
+use crate::ledger::Assignment;
 use crate::roll;
 use crate::state::{State, StateError, Stored};
 
@@ -77,7 +79,7 @@ fn recover(agent: &Arc<Agent>, found: impl Iterator<Item = Task>, roll: &mut Has
             Some(entry) => (entry.assignment, entry.attempts.into_iter().map(|one| (one.task.id, one.stop)).collect()),
             None => {
                 let running = attempts.iter().find(|attempt| attempt.exit.is_none());
-                (agent.drivers.guess_assignment(uid, running.unwrap_or(&attempts[0])), HashMap::new())
+                (guess_assignment(uid, agent.drivers.labels(uid, running.unwrap_or(&attempts[0]))), HashMap::new())
             }
         };
         tracing::warn!(
@@ -90,15 +92,26 @@ fn recover(agent: &Arc<Agent>, found: impl Iterator<Item = Task>, roll: &mut Has
     spare
 }
 
+fn guess_assignment(uid: Uid, labels: AllocationLabels) -> Assignment {
+    Assignment::guessed(uid, labels.cluster_id, |name| match name {
+        "namespace" => labels.namespace.as_str().into(),
+        "allocation" => labels.allocation.as_str().into(),
+        "job" => labels.job.as_str().into(),
+        _ => labels.group.as_str().into(),
+    })
+}
+
 /// For an engine that answers only after the agent has started.
 async fn recover_containers(agent: Arc<Agent>) {
-    let containers = agent.drivers.surveyed_containers().await;
-    let spare = recover(&agent, containers.into_iter().filter(|task| task.exit.is_none()), &mut HashMap::new());
-    // An allocation that goes on meets them when it starts a task, or when it ends.
-    for uid in spare.iter().filter_map(|task| allocation_of(&task.id)) {
-        let has_finished = agent.ledger.book().finished(uid).is_some_and(|finished| finished.is_cancelled());
-        if has_finished && let Err(error) = agent.drivers.release(uid).await {
-            tracing::warn!("cannot remove a container of the finished allocation {uid}: {}", chain(&error));
+    let mut answers = agent.drivers.late_attempts();
+    while let Some(containers) = answers.next().await {
+        let spare = recover(&agent, containers.into_iter().filter(|task| task.exit.is_none()), &mut HashMap::new());
+        // An allocation that goes on meets them when it starts a task, or when it ends.
+        for uid in spare.iter().filter_map(|task| allocation_of(&task.id)) {
+            let has_finished = agent.ledger.book().finished(uid).is_some_and(|finished| finished.is_cancelled());
+            if has_finished && let Err(error) = agent.drivers.release(uid).await {
+                tracing::warn!("cannot remove a container of the finished allocation {uid}: {}", chain(&error));
+            }
         }
     }
 }

@@ -10,10 +10,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use orch_api::{NodeName, Uid, V0_2};
-use orch_supervisor::{LogSpec, StopPolicy, Task, Trace};
+use orch_supervisor::Trace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::drivers::TaskHandle;
 use crate::ledger::Assignment;
 use crate::machine::Machine;
 
@@ -26,7 +27,7 @@ pub(crate) struct Entry {
     format: u32,
     owner: Owner,
     pub assignment: Assignment,
-    pub attempts: Vec<Attempt>,
+    pub attempts: Vec<TaskHandle>,
 }
 
 /// One agent, during one boot of the machine.
@@ -36,24 +37,6 @@ struct Owner {
     boot: String,
     node: NodeName,
     data_dir: String,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Attempt {
-    pub task: Task,
-    pub stop: StopPolicy,
-    /// Of its main process, if the agent could see that.
-    pub trace: Option<Trace>,
-    /// None for a process.
-    pub container: Option<ContainerFacts>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct ContainerFacts {
-    pub logs: LogSpec,
-    pub shares_network: bool,
 }
 
 pub(crate) struct Roll {
@@ -97,7 +80,7 @@ impl Roll {
     }
 
     /// With no attempts, it takes the allocation off the roll.
-    pub(crate) fn enter(&self, assignment: &Assignment, attempts: Vec<Attempt>) -> io::Result<()> {
+    pub(crate) fn enter(&self, assignment: &Assignment, attempts: Vec<TaskHandle>) -> io::Result<()> {
         let Some(path) = self.file(assignment.uid) else { return Ok(()) };
         if attempts.is_empty() {
             let is_own = read(&path).is_some_and(|entry| entry.owner == self.owner);

@@ -102,7 +102,9 @@ fn wanted_images(agent: &Agent, revertible_for: Duration) -> Vec<String> {
         for key in [assignment.version_key()].into_iter().chain(assignment.next_version_key()) {
             let Some(version) = agent.versions.get(&key) else { continue };
             let tasks = version.spec.group(&spec.group).into_iter().flat_map(|group| &group.tasks);
-            images.extend(tasks.filter(|task| task.is_container()).map(|task| task.image.clone()));
+            images.extend(
+                tasks.filter(|task| crate::drivers::capabilities(task).has_images).map(|task| task.image.clone()),
+            );
         }
     }
     images.into_iter().collect()

@@ -111,7 +111,9 @@ async fn attempt(context: &Context, check: &Check, task: usize, id: &TaskId) -> 
 
 /// Only on loopback does Docker's proxy, and not the kernel, carry the connection.
 fn is_proxied(context: &Context, task: &Task, address: SocketAddr) -> bool {
-    task.is_container() && context.group().network.mode == NetworkMode::Bridge && address.ip().is_loopback()
+    crate::drivers::capabilities(task).has_own_network
+        && context.group().network.mode == NetworkMode::Bridge
+        && address.ip().is_loopback()
 }
 
 /// Tells when a service may be found at its new port: once that takes connections, or if the old one takes none either.

@@ -32,13 +32,13 @@ pub(super) async fn fetch(
     progress: &(dyn Fn(String) + Send + Sync),
 ) -> Result<String, DriverError> {
     let (fetching, tag, policy) = (Fetching { context, task, progress }, &*task.image, task.docker.pull);
-    if !task.is_container() {
+    if !crate::drivers::capabilities(task).has_images {
         return Ok(String::new());
     }
     if policy == PullPolicy::Never || tag.contains('@') {
         return fetching.ensure(tag).await.map(|()| String::new());
     }
-    let digests = context.agent.drivers.digests_of(&context.assignment.key.namespace, tag).await?;
+    let digests = context.agent.drivers.digests_of(&context.assignment.key.namespace, task).await?;
     let is_its = |reference: &&String| reference.rsplit_once('@').is_some_and(|(name, _)| name == tag);
     let digest = match (known.iter().find(is_its), digests) {
         (Some(reference), copy) => return fetching.resolved(reference, copy).await,
@@ -84,7 +84,7 @@ impl Fetching<'_> {
     async fn ask(&self, reference: &str) -> Listing {
         let asking = async {
             let credentials = self.credentials().await.ok()?;
-            Some(self.context.agent.drivers.ask_registry(reference, credentials.as_ref()).await)
+            Some(self.context.agent.drivers.ask_registry(self.task, reference, credentials.as_ref()).await)
         };
         timeout(PATIENCE, asking).await.ok().flatten().unwrap_or(Listing::NoAnswer)
     }
@@ -92,7 +92,7 @@ impl Fetching<'_> {
     async fn pull_tag(&self) -> Result<Vec<String>, DriverError> {
         let (Context { agent, assignment, .. }, tag) = (self.context, &self.task.image);
         self.pull(tag, PullPolicy::Always, self.credentials().await?).await?;
-        Ok(agent.drivers.digests_of(&assignment.key.namespace, tag).await?.unwrap_or_default())
+        Ok(agent.drivers.digests_of(&assignment.key.namespace, self.task).await?.unwrap_or_default())
     }
 
     /// It needs neither the registry nor the API if the node has the image.

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use orch_api::{DnsSettings, Network, ObjectKey, Port, Task, Time};
-use orch_supervisor::{LogSpec, Signal, StopPolicy, Trace};
+use orch_supervisor::{LogSpec, Signal, StopPolicy};
 
 use super::Record;
 use super::context::Context;
 use super::scope::Scope;
 use super::task::TaskRecord;
-use crate::drivers::{Launch, Mount, MountSource, PortMap, shares_network};
-use crate::roll::{Attempt, ContainerFacts};
+use crate::drivers::{Launch, Mount, MountSource, PortMap, TaskHandle, capabilities, task_handle};
 
 pub(super) async fn describe(
     context: &Context,
@@ -39,8 +38,8 @@ pub(super) async fn describe(
     let mut ports = Vec::new();
     for port in &group.ports {
         let mut map = port_map(&scope, port)?;
-        if task.is_container() && port.host_network.is_empty() {
-            map.host_ip = agent.drivers.address_for_ports(map.host_ip).await;
+        if capabilities(task).has_own_network && port.host_network.is_empty() {
+            map.host_ip = agent.drivers.address_for_ports(task, map.host_ip).await;
         }
         ports.push(map);
     }
@@ -72,25 +71,15 @@ fn logs(context: &Context, task: &Task) -> LogSpec {
 }
 
 /// What the machine's roll says of a task that runs.
-pub(super) fn attempt(context: &Context, record: &Record, index: usize) -> Attempt {
+pub(super) fn attempt(context: &Context, record: &Record, index: usize) -> TaskHandle {
     let (task, TaskRecord { status, attempt, .. }) = (context.task(index), &record.tasks[index]);
     let (id, pid) = (record.process_id(index), status.pid.unwrap_or(0));
     let started_at =
         jiff::Timestamp::UNIX_EPOCH.saturating_add(status.started_at.unwrap_or_default().since(Time::default()));
-    let facts = || ContainerFacts { logs: logs(context, task), shares_network: shares_network(context.group()) };
-    let stop = stop_policy(&task.stop, context.agent.drivers.stop_signal_of(&id));
-    Attempt {
-        task: orch_supervisor::Task {
-            id,
-            attempt: *attempt,
-            pid,
-            started_at: started_at.unwrap_or_default(),
-            exit: None,
-        },
-        stop,
-        trace: Trace::of(pid),
-        container: task.is_container().then(facts),
-    }
+    let stop = stop_policy(&task.stop, context.agent.drivers.inspect(&id).stop_signal);
+    let running =
+        orch_supervisor::Task { id, attempt: *attempt, pid, started_at: started_at.unwrap_or_default(), exit: None };
+    task_handle(task, context.group(), running, stop, logs(context, task))
 }
 
 /// orch's variables, and then the task's `env`.
@@ -114,7 +103,7 @@ fn port_map(scope: &Scope, port: &Port) -> Result<PortMap, String> {
 
 /// Whether the task gets a link in place of the mount.
 pub(super) fn is_linked(context: &Context, task: &Task, mount: &orch_api::Mount) -> bool {
-    !task.is_container() && context.group().can_link(mount) && !context.agent.drivers.fingerprint().process_mounts
+    context.group().can_link(mount) && !context.agent.drivers.can_mount(task)
 }
 
 fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mount, String> {

@@ -105,7 +105,7 @@ impl Preparation<'_> {
         environment.extend(launch::environment(&context.scope(Some(task)), task));
         environment.extend(rendered);
         // A start that has been sent cannot be called off until it is answered.
-        self.patiently(|| context.agent.drivers.await_supervisor(task)).await?;
+        self.patiently(|| context.agent.drivers.await_ready(task)).await?;
         Ok(Prepared { environment, inputs, seen, image })
     }
 
@@ -118,7 +118,10 @@ impl Preparation<'_> {
         let Some(user) = users.iter().copied().min_by_key(|task| task.lifecycle.is_some()) else { return Ok(()) };
         let failed = |error| format!("cannot use the volume {}: {error}", usage.name);
         let (owner, mut helper) = (self.owner_of(user).await?, None);
-        if let Some(process) = users.into_iter().find(|task| !task.is_container() && task.user.is_empty()) {
+        if let Some(process) = users
+            .into_iter()
+            .find(|task| !crate::drivers::capabilities(task).has_own_filesystem && task.user.is_empty())
+        {
             helper = self.owner_of(process).await?.filter(|helper| Some(*helper) != owner);
         }
         let show = |line| self.show("Waiting", line);

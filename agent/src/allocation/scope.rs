@@ -55,9 +55,16 @@ impl Scope {
         for (name, outside, inside) in
             [("LOCAL_DIR", local, "/local"), ("SECRETS_DIR", secrets, "/secrets"), ("ALLOC_DIR", shared, "/alloc")]
         {
-            self.set(name, if task.is_container() { inside.into() } else { outside.to_string_lossy() });
+            self.set(
+                name,
+                if crate::drivers::capabilities(task).has_own_filesystem {
+                    inside.into()
+                } else {
+                    outside.to_string_lossy()
+                },
+            );
         }
-        if task.is_container() && group.network.mode == NetworkMode::Bridge {
+        if crate::drivers::capabilities(task).has_own_network && group.network.mode == NetworkMode::Bridge {
             for (name, number) in group.ports.iter().filter_map(|port| Some((&port.name, port.container_port?))) {
                 self.set(&format!("PORT_{name}"), number);
             }

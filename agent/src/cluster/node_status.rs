@@ -123,12 +123,11 @@ fn corrections(
 ) -> Map<String, Value> {
     strays.truncate(MOST_STRAYS);
     let known_address = || shown.agent.as_ref().map(|agent| agent.address.clone()).unwrap_or_default();
-    let (fingerprint, address) = (drivers.fingerprint(), address.map_or_else(known_address, |one| one.to_string()));
+    let (fingerprint, address) =
+        (drivers.fingerprint(&shown.drivers), address.map_or_else(known_address, |one| one.to_string()));
     let mut agent = describe(&machine.host, &fingerprint, address);
     agent.features.extend(tenancy.features());
-    // An agent that starts while Docker is briefly away keeps what it last said.
-    let has_docker = fingerprint.docker.unwrap_or_else(|| shown.drivers.iter().any(|driver| driver == "docker"));
-    let drivers: &[&str] = if has_docker { &["process", "docker"] } else { &["process"] };
+    let drivers = fingerprint.drivers;
     let Vitals { problems, clock_ahead_seconds, is_shutting_down, .. } = vitals.borrow().clone();
     let last = is_shutting_down.then(|| NodeProblem::new(NodeProblem::SHUTTING_DOWN, "it is shutting down"));
     let problems = Vec::from_iter(problems.iter().cloned().chain(last));
@@ -147,9 +146,8 @@ fn corrections(
 }
 
 fn describe(host: &Host, fingerprint: &Fingerprint, address: String) -> AgentInfo {
-    let features =
-        [(AgentInfo::PRIVILEGED, host.allow_privileged), (AgentInfo::PROCESS_MOUNTS, fingerprint.process_mounts)];
-    let features = features.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.into());
+    let privileged = host.allow_privileged.then_some(AgentInfo::PRIVILEGED);
+    let features = privileged.into_iter().chain(fingerprint.features.iter().copied()).map(Into::into);
     let users = host.users.iter().map(|user| format!("{}{user}", AgentInfo::USER_PREFIX));
     let paths = host.paths.iter().flat_map(|(written, real)| [written, real]);
     let paths: BTreeSet<_> = paths.map(|path| path.display().to_string()).collect();

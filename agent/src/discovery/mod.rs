@@ -93,7 +93,7 @@ impl Dns {
         }
         let (allowed, node) = (self.allowed, agent.clone());
         let is_welcome = Box::new(move |client| {
-            allowed.iter().any(|subnet| subnet.contains(client)) || node.drivers.is_container_address(client)
+            allowed.iter().any(|subnet| subnet.contains(client)) || node.drivers.is_task_address(client)
         });
         let directory = RwLock::new(load(&self.file).await);
         let resolver = Arc::new(Resolver { directory, forward: self.forward, is_welcome });

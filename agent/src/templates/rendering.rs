@@ -98,7 +98,7 @@ impl Rendering {
         let Subject { task, folder, .. } = &self.subject;
         if new.holds_secrets || task.templates.iter().any(|template| is_among_secrets(&template.destination)) {
             let failed = |source| InputError::Write { path: SECRETS.into(), source };
-            move_to_memory(folder, task.is_container()).map_err(failed)?;
+            move_to_memory(folder, task).map_err(failed)?;
         }
         let seen = (!keeps && !self.subject.is_batch).then_some(seen);
         let mut variables = Variables { inherited: new.inherited.clone(), seen, ..Variables::default() };

@@ -23,9 +23,9 @@ pub(super) fn is_among_secrets(destination: &str) -> bool {
 }
 
 /// Does nothing if the folder is in memory already. Where no mount is possible, it stays on disk.
-pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Result<()> {
+pub(super) fn move_to_memory(folder: &Confined, task: &orch_api::Task) -> io::Result<()> {
     let secrets = folder.folder(SECRETS.as_ref())?;
-    if fstatfs(&secrets)?.f_type as u32 == TMPFS_MAGIC || (is_container && !docker_sees_our_mounts()) {
+    if fstatfs(&secrets)?.f_type as u32 == TMPFS_MAGIC || !crate::drivers::sees_agent_mounts(task) {
         return Ok(());
     }
     // By descriptor, since the task could swap the name for a link.
@@ -41,15 +41,6 @@ pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Resul
         tracing::debug!("secrets stay on disk, as a tmpfs cannot be mounted: {error}");
     }
     Ok(())
-}
-
-/// It does if we share its mounts, or those of the host, which reach it even where it has its own.
-fn docker_sees_our_mounts() -> bool {
-    let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
-    let is_shared_with = |process: &str| namespace(process).is_some_and(|theirs| Some(theirs) == namespace("self"));
-    let engine = fs::read_to_string("/run/docker.pid").unwrap_or_default();
-    let is_engine = fs::read(format!("/proc/{}/comm", engine.trim())).is_ok_and(|name| name == b"dockerd\n");
-    (is_engine && is_shared_with(engine.trim())) || (is_shared_with("1") && !Path::new("/.dockerenv").exists())
 }
 
 /// For an agent whose tasks have ended with it, and whose data folder may now be deleted.

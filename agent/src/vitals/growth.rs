@@ -106,8 +106,8 @@ async fn measure(
     };
     let mut sizes: Sizes = tokio::task::spawn_blocking(walk).await.unwrap_or_default();
     if has_containers {
-        for (uid, bytes) in agent.drivers.container_bytes().await {
-            sizes.entry(uid).or_default()[0] += bytes;
+        for written in agent.drivers.written_bytes().await {
+            sizes.entry(written.allocation).or_default()[0] += written.bytes;
         }
     }
     sizes

@@ -56,8 +56,10 @@ impl Agent {
 
     /// That of the data folder, and Docker's. They may be one. A disk that cannot be measured counts as having room.
     pub(crate) async fn disks(&self) -> [Disk; 2] {
-        let (paths, reserve) =
-            ([Some(self.folders.allocations()), self.drivers.docker_folder()], self.machine.disk_reserve);
+        let (paths, reserve) = (
+            [Some(self.folders.allocations()), self.drivers.storage().pop().map(|storage| storage.folder)],
+            self.machine.disk_reserve,
+        );
         let measure = move |path: Option<PathBuf>| path.and_then(|path| Disk::of(&path, reserve)).unwrap_or_default();
         tokio::task::spawn_blocking(move || paths.map(measure)).await.unwrap_or_default()
     }
@@ -73,15 +75,20 @@ pub(crate) async fn watch(agent: Arc<Agent>) {
         let failure =
             agent.state.durability().borrow().failure.as_ref().map(|_| "it cannot store its state".to_owned());
         let own_shortage = own.pressure("its disk", had(NodeProblem::DISK_PRESSURE, "")).or(failure);
-        let dockers_shortage = dockers.pressure("Docker's disk", had(NodeProblem::DISK_PRESSURE, "docker"));
-        let dockers_shortage = dockers_shortage.filter(|_| dockers.device != own.device);
-        let memory = agent.drivers.node_memory().ok();
+        let drivers_shortage = agent.drivers.storage().pop().and_then(|storage| {
+            let driver = storage.driver.as_str();
+            let message =
+                dockers.pressure(&format!("{}'s disk", storage.title), had(NodeProblem::DISK_PRESSURE, driver))?;
+            (dockers.device != own.device)
+                .then(|| NodeProblem::new(NodeProblem::DISK_PRESSURE, message).of_driver(driver))
+        });
+        let memory = crate::drivers::node_memory().ok().map(|memory| (memory.total, memory.available));
         let memory_shortage = memory.and_then(|memory| memory_pressure(memory, had(NodeProblem::MEMORY_PRESSURE, "")));
         short_of_memory_since = memory_shortage.as_ref().map(|_| short_of_memory_since.unwrap_or_else(Instant::now));
         let has_lasted = short_of_memory_since.is_some_and(|since| since.elapsed() >= MEMORY_PATIENCE);
         let found = [
             own_shortage.map(|message| NodeProblem::new(NodeProblem::DISK_PRESSURE, message)),
-            dockers_shortage.map(|message| NodeProblem::new(NodeProblem::DISK_PRESSURE, message).of_driver("docker")),
+            drivers_shortage,
             memory_shortage
                 .filter(|_| has_lasted)
                 .map(|message| NodeProblem::new(NodeProblem::MEMORY_PRESSURE, message)),

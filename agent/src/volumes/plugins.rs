@@ -52,7 +52,7 @@ impl Volumes {
         let (socket, volumes) =
             (self.sockets(allocation).join(index.to_string()), mounts_folder(&self.root, &plugin.id));
         create_private(&socket).and_then(|()| create_private(&volumes))?;
-        if !task.is_container() {
+        if !crate::drivers::capabilities(task).has_own_filesystem {
             return Ok((format!("unix://{}", socket.join(SOCKET).display()), Vec::new()));
         }
         // An image may have any user. The folder around this one keeps the node's users out.

@@ -39,7 +39,7 @@ impl Launching {
         let answer = tokio::select! {
             outcome = self.launch(environment) => Some(outcome),
             // Docker may never answer, and unlike a process, a container can be removed whatever has become of it.
-            () = given_up, if task.is_container() => None,
+            () = given_up, if crate::drivers::capabilities(task).can_undo_start => None,
         };
         if answer.is_none() {
             let id = task_id(context.uid(), &task.name, self.attempt);

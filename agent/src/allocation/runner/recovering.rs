@@ -38,9 +38,10 @@ impl Recovery {
         let (Word { assignment, shown, .. }, version) = self.await_word().await?;
         let Agent { drivers, folders, machine, ledger, .. } = &*self.agent;
         let (uid, shown) = (assignment.uid, shown.unwrap_or_default());
-        let attempts: Vec<_> = self.attempts.iter().map(|attempt| drivers.review(attempt).0).collect();
-        let is_whole =
-            attempts.iter().all(|one| !drivers.is_abandoned(&one.id) && folders.is_whole(uid, task_of(&one.id)));
+        let attempts: Vec<_> = self.attempts.iter().map(|attempt| drivers.refresh(attempt)).collect();
+        let is_whole = attempts
+            .iter()
+            .all(|one| !drivers.inspect(&one.id).is_abandoned && folders.is_whole(uid, task_of(&one.id)));
         let finding = version.as_ref().and_then(|version| {
             let (job_type, group) = (version.spec.r#type, version.spec.group(&assignment.spec.group)?);
             Some(Finding { job_type, group, attempts: &attempts, is_whole, shown: &shown })
@@ -105,8 +106,8 @@ impl Recovery {
     async fn end(&self, attempt: &Task, finding: Option<&Finding<'_>>) {
         let (drivers, id) = (&self.agent.drivers, &attempt.id);
         let task = finding.and_then(|finding| finding.group.tasks.iter().find(|task| task.name == task_of(id)));
-        let earlier = || self.stops.get(id).copied().or(drivers.review(attempt).1).unwrap_or_default();
-        let policy = task.map_or_else(earlier, |task| launch::stop_policy(&task.stop, drivers.stop_signal_of(id)));
+        let earlier = || self.stops.get(id).copied().or(drivers.inspect(id).stop).unwrap_or_default();
+        let policy = task.map_or_else(earlier, |task| launch::stop_policy(&task.stop, drivers.inspect(id).stop_signal));
         while drivers.exit_of(id).is_none() {
             // Stopping again does no harm, and makes up for a driver that was away.
             let _ = drivers.stop(id, policy).await;
@@ -138,7 +139,7 @@ impl Runner {
     pub(super) fn restart_the_abandoned(&mut self) {
         for index in 0..self.record.tasks.len() {
             let is_up = self.record.ending.is_none() && self.record.tasks[index].is_up();
-            if is_up && self.agent.drivers.is_abandoned(&self.record.process_id(index)) {
+            if is_up && self.agent.drivers.inspect(&self.record.process_id(index)).is_abandoned {
                 self.tell_of(
                     index,
                     EventType::Warning,

@@ -92,7 +92,7 @@ impl Runner {
         let book = self.agent.ledger.book();
         let problems = book.node().map_or(&[][..], |node| &node.status.problems);
         self.record.tasks.iter().zip(&self.slots).enumerate().any(|(index, (task, slot))| {
-            let driver = if context.task(index).is_container() { "docker" } else { "process" };
+            let driver = context.task(index).driver().as_str();
             let is_in_the_way = |problem: &NodeProblem| match &*problem.reason {
                 NodeProblem::DISK_PRESSURE => storage == Storage::Failing && problem.driver.is_empty(),
                 _ => problem.driver == driver,
@@ -170,7 +170,7 @@ impl Runner {
             Some(Ok(process)) => {
                 self.record.started(index, process.pid, time_of(process.started_at));
                 self.note_container(index);
-                if context.task(index).is_container() || inputs.is_some() {
+                if crate::drivers::capabilities(context.task(index)).has_runtime_ids || inputs.is_some() {
                     self.jot();
                 }
                 if inputs.is_some() {
@@ -191,7 +191,7 @@ impl Runner {
     /// The advertised address, if the task has ports that go by it.
     fn address_for(&self, context: &Context, index: usize) -> Option<String> {
         let group = context.group();
-        let is_published = context.task(index).is_container()
+        let is_published = crate::drivers::capabilities(context.task(index)).has_own_network
             && group.network.mode == NetworkMode::Bridge
             && group.ports.iter().any(|port| port.host_network.is_empty())
             && self.agent.machine.host.publish_on.is_none();
@@ -215,7 +215,7 @@ impl Runner {
 
     pub(super) fn note_container(&mut self, index: usize) {
         if self.record.tasks[index].is(TaskState::Running)
-            && let Some(container) = self.agent.drivers.container_of(&self.record.process_id(index))
+            && let Some(container) = self.agent.drivers.inspect(&self.record.process_id(index)).runtime_id
         {
             self.record.tasks[index].status.container = container;
         }

@@ -50,7 +50,7 @@ impl Runner {
             _ => match self
                 .agent
                 .drivers
-                .stop(&id, launch::stop_policy(&policy, self.agent.drivers.stop_signal_of(&id)))
+                .stop(&id, launch::stop_policy(&policy, self.agent.drivers.inspect(&id).stop_signal))
                 .await
             {
                 Ok(()) | Err(DriverError::NotRunning) => Stage::Signalled,

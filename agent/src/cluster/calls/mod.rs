@@ -114,7 +114,7 @@ async fn serve(agent: Arc<Agent>, caller: Caller, request: CallRequest) -> Resul
             agent.volumes.watch();
             caller.tell(async { Ok(()) }).await
         }
-        CallRequest::NodeUsage {} => caller.tell(usage::of_node(&agent)).await,
+        CallRequest::NodeUsage {} => caller.tell(usage::of_node()).await,
     }
 }
 

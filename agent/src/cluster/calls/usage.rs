@@ -15,8 +15,8 @@ use crate::drivers::{self, DriverError};
 /// Nothing is measured until someone asks, so the rate comes from two readings this far apart.
 const SAMPLE: Duration = Duration::from_millis(500);
 
-pub(super) async fn of_node(agent: &Agent) -> Result<Usage, Status> {
-    let total = measure(|| std::future::ready(agent.drivers.node_usage())).await;
+pub(super) async fn of_node() -> Result<Usage, Status> {
+    let total = measure(|| std::future::ready(drivers::node_usage())).await;
     Ok(Usage { total: total.map_err(|error| refusal(error.into()))?, tasks: Vec::new() })
 }
 
