@@ -1,8 +1,9 @@
+use std::fs::TryLockError;
 use std::io;
 use std::path::PathBuf;
 
-pub(crate) use crate::causes::{Complaint, chain};
 use crate::drivers::OpenError;
+use crate::folders::FolderError;
 use crate::state::StateError;
 
 /// Why the agent cannot start. Once it runs, it retries whatever fails.
@@ -22,7 +23,11 @@ pub enum AgentError {
     Drivers(#[from] OpenError),
 }
 
-/// For a status or an event, as a cause can quote a command or an answer of any length.
-pub(crate) fn shorten(cause: &str) -> String {
-    cause.chars().take(500).collect()
+impl From<FolderError> for AgentError {
+    fn from(FolderError { path, cause }: FolderError) -> Self {
+        match cause {
+            TryLockError::WouldBlock => Self::Locked(path),
+            TryLockError::Error(source) => Self::Folder { path, source },
+        }
+    }
 }

@@ -1,46 +1,39 @@
 //! What the agent knows about its machine, from flags and from the kernel.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use orch_api::{Bytes, Cpu, Node, NodeName, Object, ObjectKey, Resources, Taint, Time};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use orch_agent_core::MachineFacts;
+use orch_agent_core::node::LabelsAndTaints;
+use orch_api::{Bytes, Cpu, Node, NodeName, Object, Resources, Taint};
 
+use crate::drivers::capabilities;
 use crate::host::Host;
 use crate::{AgentError, Options};
 
 pub(crate) struct Machine {
     pub name: NodeName,
-    pub marks: Marks,
+    pub labels_and_taints: LabelsAndTaints,
     pub advertise: Option<IpAddr>,
     pub capacity: Resources,
     pub reserved: Resources,
     /// None for the default, which depends on the disk.
     pub disk_reserve: Option<Bytes>,
     pub host: Host,
-    /// Changes with each reboot.
+    /// As in [`MachineFacts`], and so is the next.
     pub boot: String,
-    /// Changes with that too, and when the container that the agent runs in is started again.
-    pub process_table: String,
-}
-
-/// The labels and taints that flags put on the node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Marks {
-    pub labels: BTreeMap<String, String>,
-    pub taints: BTreeSet<String>,
+    process_table: String,
 }
 
 impl Machine {
     pub(crate) fn describe(options: &Options) -> Result<Self, AgentError> {
         let host_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase();
-        let (reserve, memory) = (options.reserve.unwrap_or_default(), options.memory.unwrap_or_else(memory));
+        let reserve = options.reserve.unwrap_or_default();
+        let memory = options.memory.unwrap_or_else(memory);
         let tenth = Bytes::mebibytes(((memory.0 / 10) >> 20).min(1024));
         let machine = Self {
             name: options.name.clone().unwrap_or_else(host_name).as_str().into(),
-            marks: Marks {
+            labels_and_taints: LabelsAndTaints {
                 labels: options.label.iter().cloned().collect(),
                 taints: options.taint.iter().cloned().collect(),
             },
@@ -56,8 +49,17 @@ impl Machine {
         Ok(machine)
     }
 
-    pub(crate) fn key(&self) -> ObjectKey {
-        ObjectKey::global(&self.name)
+    /// `allocations` is the folder that has a folder for each allocation.
+    pub(crate) fn facts(&self, allocations: PathBuf) -> MachineFacts {
+        MachineFacts {
+            boot: self.boot.clone(),
+            process_table: self.process_table.clone(),
+            allocations,
+            networks: self.host.networks.clone(),
+            publish_on: self.host.publish_on,
+            keep_rendered_secrets: self.host.keep_rendered_secrets,
+            capabilities,
+        }
     }
 
     /// Refuses at once what the server would refuse for ever.
@@ -68,8 +70,8 @@ impl Machine {
         }
         let mut node = Node::default();
         node.metadata.name = self.name.0.clone();
-        node.metadata.labels = self.marks.labels.iter().collect();
-        node.spec.taints = self.marks.taints.iter().map(|key| Taint { key: key.clone() }).collect();
+        node.metadata.labels = self.labels_and_taints.labels.iter().collect();
+        node.spec.taints = self.labels_and_taints.taints.iter().map(|key| Taint { key: key.clone() }).collect();
         Object::from(node).validate(None).map_err(|causes| {
             let explained = causes.iter().map(|cause| {
                 let flag = match cause.field.as_str() {
@@ -82,16 +84,6 @@ impl Machine {
             explained.collect::<Vec<_>>().join("; ")
         })
     }
-}
-
-/// What the wall clock makes of the moment of the boot. It changes only when that clock is set.
-pub(crate) fn booted_at() -> Time {
-    Time::now() - Duration::from_secs(rustix::system::sysinfo().uptime.unsigned_abs())
-}
-
-/// Whether two results of [`booted_at`] differ by more than the rounding of the uptime.
-pub(crate) fn is_step(one: Time, other: Time) -> bool {
-    one.since(other).max(other.since(one)) >= Duration::from_secs(2)
 }
 
 fn first_process_started_at() -> Option<String> {

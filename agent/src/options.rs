@@ -1,3 +1,5 @@
+//! The flags of `orch agent`.
+
 use std::net::IpAddr;
 use std::path::PathBuf;
 

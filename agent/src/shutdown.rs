@@ -5,7 +5,8 @@ use std::time::Duration;
 use orch_api::TaskState;
 use tokio::time::{sleep, timeout};
 
-use crate::agent::Agent;
+use crate::health::SharedHealth;
+use crate::table::SharedTable;
 
 const SYSTEMD_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -20,13 +21,13 @@ pub(crate) async fn is_under_way() -> bool {
 }
 
 /// Their allocations go on, so they start again after the next boot unless they have been replaced by then.
-pub(crate) async fn stop_tasks(agent: &Agent) {
+pub(crate) async fn stop_tasks(health: &SharedHealth, table: &SharedTable) {
     tracing::info!("the machine is shutting down, so its tasks are stopped");
-    agent.change_vitals(|vitals| vitals.is_shutting_down = true);
+    health.change(|health| health.is_shutting_down = true);
     loop {
         sleep(LOOK_INTERVAL).await;
-        let book = agent.ledger.book();
-        if book.all().flat_map(|(_, truth)| truth).flat_map(|it| &it.tasks).all(|task| task.state != TaskState::Running)
+        let table = table.lock();
+        if table.rows().flat_map(|row| row.status).flat_map(|it| &it.tasks).all(|task| task.state != TaskState::Running)
         {
             return;
         }

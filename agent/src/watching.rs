@@ -7,20 +7,20 @@ use orch_backoff::Backoff;
 use orch_client::{Change, ClientError, Request, Response, Update};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::agent::Agent;
-use crate::cluster::{REQUEST_TIMEOUT, Session};
+use crate::session::{REQUEST_TIMEOUT, Session, Sessions};
 
 /// The server sends a bookmark at least every 30 s, so a longer silence is a dead stream.
 const LONGEST_SILENCE: Duration = Duration::from_secs(75);
 
 pub(crate) struct Watch {
-    sessions: watch::Receiver<Option<Session>>,
+    sessions: Sessions,
     cluster_id: Option<Uid>,
-    /// The cluster that the updates are from, and those that a restore has put it in the place of.
-    pub source: (Uid, Vec<Uid>),
+    /// The cluster that the updates are from.
+    pub source: Uid,
+    /// The clusters that a restore has put that one in the place of.
+    pub replaced_clusters: Vec<Uid>,
     kind: Kind,
     path: String,
     labels: String,
@@ -42,18 +42,20 @@ struct Line<'a> {
 
 pub(crate) fn log_if_unreadable(change: &Change) {
     if let Change::Unreadable(object, unknown) = change {
-        let (plural, key) = (object.kind().info().plural, object.metadata().key());
+        let plural = object.kind().info().plural;
+        let key = object.metadata().key();
         tracing::warn!("this agent cannot read {plural}/{key}, and leaves it as it is: {unknown}");
     }
 }
 
 impl Watch {
     /// `key` names an object, a namespace or everything.
-    pub(crate) fn new(agent: &Agent, kind: Kind, key: &ObjectKey) -> Self {
+    pub(crate) fn new(sessions: Sessions, kind: Kind, key: &ObjectKey) -> Self {
         Self {
-            sessions: agent.session.subscribe(),
+            sessions,
             cluster_id: None,
-            source: Default::default(),
+            source: Uid::default(),
+            replaced_clusters: Vec::new(),
             kind,
             path: kind.path(key),
             labels: String::new(),
@@ -99,8 +101,8 @@ impl Watch {
         let fits = |session: &Session| wanted.is_none_or(|id| id == session.cluster_id);
         let found = self.sessions.wait_for(|session| session.as_ref().is_some_and(fits)).await.map(|one| one.clone());
         let Ok(Some(session)) = found else { return Ok(None) };
-        if std::mem::replace(&mut self.source, (session.cluster_id, session.replaced_clusters)).0 != session.cluster_id
-        {
+        self.replaced_clusters = session.replaced_clusters;
+        if std::mem::replace(&mut self.source, session.cluster_id) != session.cluster_id {
             self.version = ResourceVersion::default();
         }
         let request = Request::get(&self.path).query("watch", true).query("allowWatchBookmarks", true);
@@ -130,7 +132,8 @@ impl Watch {
                 return Err(serde_json::from_str::<Status>(object.get()).map_err(malformed)?.into());
             }
             let change = Change::read(r#type, self.kind, object.get()).map_err(malformed)?;
-            let (version, reset) = (change.object().metadata().resource_version, self.version.is_unset());
+            let version = change.object().metadata().resource_version;
+            let reset = self.version.is_unset();
             log_if_unreadable(&change);
             let changes = match (r#type == "BOOKMARK", reset) {
                 (true, true) => std::mem::take(&mut self.initial),

@@ -5,10 +5,9 @@ use std::time::Duration;
 use orch_api::{EventType, ObjectKey, PullPolicy, Task};
 use tokio::time::timeout;
 
-use super::context::Context;
-use super::prepare::longest_wait;
+use super::context::{Context, longest_wait};
+use crate::causes::chain;
 use crate::drivers::{Credentials, DriverError, Listing};
-use crate::error::chain;
 use crate::logins::node_login;
 use crate::templates::registry_credentials;
 
@@ -31,14 +30,16 @@ pub(super) async fn fetch(
     has_run: bool,
     progress: &(dyn Fn(String) + Send + Sync),
 ) -> Result<String, DriverError> {
-    let (fetching, tag, policy) = (Fetching { context, task, progress }, &*task.image, task.docker.pull);
-    if !crate::drivers::capabilities(task).has_images {
+    let fetching = Fetching { context, task, progress };
+    let tag = &*task.image;
+    let policy = task.docker.pull;
+    if !context.capabilities(task).has_images {
         return Ok(String::new());
     }
     if policy == PullPolicy::Never || tag.contains('@') {
         return fetching.ensure(tag).await.map(|()| String::new());
     }
-    let digests = context.agent.drivers.digests_of(&context.assignment.key.namespace, task).await?;
+    let digests = context.services.drivers.digests_of(&context.assignment.key.namespace, task).await?;
     let is_its = |reference: &&String| reference.rsplit_once('@').is_some_and(|(name, _)| name == tag);
     let digest = match (known.iter().find(is_its), digests) {
         (Some(reference), copy) => return fetching.resolved(reference, copy).await,
@@ -60,7 +61,7 @@ impl Fetching<'_> {
         match copy {
             Some(digests) if digests.is_empty() || self.ask(reference).await == Listing::Absent => {
                 let message = format!("task {} runs the node's own {}: {cause}", self.task.name, self.task.image);
-                self.context.tell(EventType::Warning, "PullFailed", &message);
+                self.context.record_event(EventType::Warning, "PullFailed", &message);
                 Ok(String::new())
             }
             _ => Err(cause),
@@ -84,15 +85,20 @@ impl Fetching<'_> {
     async fn ask(&self, reference: &str) -> Listing {
         let asking = async {
             let credentials = self.credentials().await.ok()?;
-            Some(self.context.agent.drivers.ask_registry(self.task, reference, credentials.as_ref()).await)
+            Some(self.context.services.drivers.ask_registry(self.task, reference, credentials.as_ref()).await)
         };
         timeout(PATIENCE, asking).await.ok().flatten().unwrap_or(Listing::NoAnswer)
     }
 
     async fn pull_tag(&self) -> Result<Vec<String>, DriverError> {
-        let (Context { agent, assignment, .. }, tag) = (self.context, &self.task.image);
-        self.pull(tag, PullPolicy::Always, self.credentials().await?).await?;
-        Ok(agent.drivers.digests_of(&assignment.key.namespace, self.task).await?.unwrap_or_default())
+        self.pull(&self.task.image, PullPolicy::Always, self.credentials().await?).await?;
+        Ok(self
+            .context
+            .services
+            .drivers
+            .digests_of(&self.context.assignment.key.namespace, self.task)
+            .await?
+            .unwrap_or_default())
     }
 
     /// It needs neither the registry nor the API if the node has the image.
@@ -106,19 +112,26 @@ impl Fetching<'_> {
     }
 
     async fn pull(&self, image: &str, policy: PullPolicy, credentials: Option<Credentials>) -> Result<(), DriverError> {
-        let (Context { agent, assignment, .. }, mut task) = (self.context, self.task.clone());
-        (task.image, task.docker.pull) = (image.into(), policy);
-        agent.drivers.pull(&assignment.key.namespace, &task, credentials.as_ref(), self.progress).await
+        let mut task = self.task.clone();
+        task.image = image.into();
+        task.docker.pull = policy;
+        self.context
+            .services
+            .drivers
+            .pull(&self.context.assignment.key.namespace, &task, credentials.as_ref(), self.progress)
+            .await
     }
 
     async fn credentials(&self) -> Result<Option<Credentials>, DriverError> {
-        let (Context { agent, assignment, .. }, Task { image, docker, .. }) = (self.context, self.task);
+        let services = &self.context.services;
+        let assignment = &self.context.assignment;
+        let Task { image, docker, .. } = self.task;
         if docker.pull_secret.is_empty() {
-            let Some(config) = &agent.machine.host.docker_config else { return Ok(None) };
+            let Some(config) = &services.docker_config else { return Ok(None) };
             return node_login(config, image).await.map_err(DriverError::Failed);
         }
         let secret = ObjectKey::new(&assignment.key.namespace, &docker.pull_secret);
-        let finding = registry_credentials(agent, assignment.cluster_id, secret, image, self.progress);
+        let finding = registry_credentials(&services.sources, assignment.cluster_id, secret, image, self.progress);
         let gave_up = |_| DriverError::Failed(format!("gave up waiting for the pull secret {:?}", docker.pull_secret));
         let found = timeout(longest_wait(self.task).unwrap_or(Duration::MAX), finding).await.map_err(gave_up)?;
         found.map(Some).map_err(|error| DriverError::Failed(chain(&error)))

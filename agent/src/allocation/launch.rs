@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{DnsSettings, Network, ObjectKey, Port, Task, Time};
-use orch_supervisor::{LogSpec, Signal, StopPolicy};
+use orch_agent_core::{RunningTask, Scope, StopPolicy, TaskRecord};
+use orch_api::{DnsSettings, Network, ObjectKey, Port, Task, Uid};
+use orch_supervisor::LogSpec;
 
-use super::Record;
 use super::context::Context;
-use super::scope::Scope;
-use super::task::TaskRecord;
-use crate::drivers::{Launch, Mount, MountSource, PortMap, TaskHandle, capabilities, task_handle};
+use crate::drivers::{Launch, Mount, MountSource, PortMap, TaskHandle, task_handle};
+use crate::folders::Folders;
+use crate::volumes::HostedPlugin;
 
 pub(super) async fn describe(
     context: &Context,
@@ -17,7 +17,10 @@ pub(super) async fn describe(
     attempt: u32,
     mut environment: BTreeMap<String, String>,
 ) -> Result<Launch<'_>, String> {
-    let (Context { agent, assignment, .. }, group, task) = (context, context.group(), context.task(index));
+    let services = &context.services;
+    let assignment = &context.assignment;
+    let group = context.group();
+    let task = context.task(index);
     if let Some(name) = group.unset_variable(task, |name| environment.contains_key(name)) {
         return Err(format!(
             "${{{name}}} is not a variable that orch sets, and the task's inputs do not set it either"
@@ -29,8 +32,9 @@ pub(super) async fn describe(
     let mounts = task.mounts.iter().filter(|one| !is_linked(context, task, one));
     let mut mounts: Vec<_> = mounts.map(|one| mount(context, &scope, one)).collect::<Result<_, _>>()?;
     if let Some(plugin) = &task.csi_plugin {
-        let hosted = agent.volumes.host_plugin(assignment.uid, index, task, plugin);
-        let (endpoint, needed) = hosted.map_err(|error| format!("cannot create the plugin's folders: {error}"))?;
+        let hosted = services.volumes.plugins.host(assignment.uid, index, task, plugin);
+        let HostedPlugin { endpoint, mounts: needed } =
+            hosted.map_err(|error| format!("cannot create the plugin's folders: {error}"))?;
         scope.variables.insert("CSI_ENDPOINT".into(), endpoint.clone());
         environment.insert("CSI_ENDPOINT".into(), endpoint);
         mounts.extend(needed);
@@ -38,8 +42,8 @@ pub(super) async fn describe(
     let mut ports = Vec::new();
     for port in &group.ports {
         let mut map = port_map(&scope, port)?;
-        if capabilities(task).has_own_network && port.host_network.is_empty() {
-            map.host_ip = agent.drivers.address_for_ports(task, map.host_ip).await;
+        if context.capabilities(task).has_own_network && port.host_network.is_empty() {
+            map.host_ip = services.drivers.address_for_ports(task, map.host_ip).await;
         }
         ports.push(map);
     }
@@ -58,28 +62,22 @@ pub(super) async fn describe(
         network: Network { mode: *mode, hostname: scope.fill(hostname), dns },
         ports,
         mounts,
-        folders: agent.folders.task(assignment.uid, &task.name),
-        logs: logs(context, task),
-        stop: stop_policy(&task.stop, None),
-        runs_to_completion: TaskRecord::new(&task.name, task.lifecycle).is_meant_to_end(context.rules().job_type),
+        folders: services.folders.task(assignment.uid, &task.name),
+        logs: logs(&services.folders, assignment.uid, task),
+        stop: StopPolicy::of(&task.stop, None),
+        runs_to_completion: TaskRecord::new(&task.name, task.lifecycle).is_meant_to_end(context.job_type()),
     })
 }
 
-fn logs(context: &Context, task: &Task) -> LogSpec {
-    let directory = context.agent.folders.logs(context.uid(), &task.name);
+fn logs(folders: &Folders, allocation: Uid, task: &Task) -> LogSpec {
+    let directory = folders.logs(allocation, &task.name);
     LogSpec { directory, max_files: task.logs.max_files, max_file_bytes: task.logs.max_file_size.0 }
 }
 
-/// What the machine's roll says of a task that runs.
-pub(super) fn attempt(context: &Context, record: &Record, index: usize) -> TaskHandle {
-    let (task, TaskRecord { status, attempt, .. }) = (context.task(index), &record.tasks[index]);
-    let (id, pid) = (record.process_id(index), status.pid.unwrap_or(0));
-    let started_at =
-        jiff::Timestamp::UNIX_EPOCH.saturating_add(status.started_at.unwrap_or_default().since(Time::default()));
-    let stop = stop_policy(&task.stop, context.agent.drivers.inspect(&id).stop_signal);
-    let running =
-        orch_supervisor::Task { id, attempt: *attempt, pid, started_at: started_at.unwrap_or_default(), exit: None };
-    task_handle(task, context.group(), running, stop, logs(context, task))
+/// What the machine's inventory says of a task that runs.
+pub(super) fn handle(folders: &Folders, RunningTask { workload, task, attempt, stop }: RunningTask) -> TaskHandle {
+    let task = workload.task(task);
+    task_handle(task, workload.group(), attempt, stop, logs(folders, workload.uid(), task))
 }
 
 /// orch's variables, and then the task's `env`.
@@ -103,11 +101,12 @@ fn port_map(scope: &Scope, port: &Port) -> Result<PortMap, String> {
 
 /// Whether the task gets a link in place of the mount.
 pub(super) fn is_linked(context: &Context, task: &Task, mount: &orch_api::Mount) -> bool {
-    context.group().can_link(mount) && !context.agent.drivers.can_mount(task)
+    context.group().can_link(mount) && !context.services.drivers.can_mount(task)
 }
 
 fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mount, String> {
-    let Context { agent, assignment, .. } = context;
+    let services = &context.services;
+    let assignment = &context.assignment;
     let volume = context.group().volumes.iter().find(|volume| volume.name == mount.volume);
     let source = match volume {
         None if mount.file.is_empty() => return Err(format!("the group has no volume {}", mount.volume)),
@@ -117,13 +116,13 @@ fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mo
                 &assignment.key.namespace,
                 &volume.source_for(assignment.spec.index).unwrap_or_default(),
             );
-            let path = agent.volumes.published(&key, assignment.uid);
+            let path = services.volumes.published(&key, assignment.uid);
             MountSource::Provided(path.ok_or_else(|| format!("the volume {} is not mounted", key.name))?)
         }
         Some(volume) if volume.local.is_some() => {
             let usage = assignment.spec.folders.iter().find(|usage| usage.volume == volume.name);
             let usage = usage.ok_or_else(|| format!("the allocation has no folder for the volume {}", volume.name))?;
-            MountSource::Provided(agent.local.data(usage.id))
+            MountSource::Provided(services.local_volumes.store.data(usage.id))
         }
         Some(volume) if volume.host_path.is_empty() => MountSource::HostVolume(volume.host_volume.clone()),
         Some(volume) => MountSource::HostPath(scope.fill(&volume.host_path).into()),
@@ -134,27 +133,4 @@ fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mo
         path: scope.fill(&mount.path).into(),
         read_only: mount.read_only || volume.is_some_and(|volume| volume.read_only),
     })
-}
-
-/// `own` is the signal of the task's container, once it has one.
-pub(super) fn stop_policy(policy: &orch_api::StopPolicy, own: Option<Signal>) -> StopPolicy {
-    StopPolicy { signal: policy.signal.map(signal).or(own).unwrap_or(Signal::TERM), timeout: policy.timeout.0 }
-}
-
-pub(super) fn signal(signal: orch_api::Signal) -> Signal {
-    // The API's variants are the signals' names.
-    format!("{signal:?}").parse().unwrap_or(Signal::TERM)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_stop_signal_reaches_the_supervisor_as_itself() {
-        for name in ["SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGUSR1", "SIGUSR2", "SIGTERM", "SIGWINCH"] {
-            let policy = serde_json::from_value(serde_json::json!({"signal": name})).unwrap();
-            assert_eq!(stop_policy(&policy, Some(Signal::KILL)).signal.to_string(), name);
-        }
-    }
 }

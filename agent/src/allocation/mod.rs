@@ -1,37 +1,26 @@
-//! One allocation's life on this node.
+//! Runs each allocation as a task of its own. What happens to it is decided by its runner, in `orch-agent-core`.
 //!
-//! - `record` is what is stored. `task`, `restart`, `crashes`, `halt`, `health`, `turn`, `found` and `step` decide on
-//!   it, without I/O.
-//! - `runner` does what `step` decides.
-//! - Slow work (`prepare`, `checks`, `changes`, `prefetch`) runs beside the runner as chores, which report to its `mailbox`.
+//! - `executor` shows the runner the world and carries out its actions, of which `calls` are those that it waits for.
+//! - `operations` begins and cancels the slow work that runs beside it: `prepare`, `launching`, `changes`, `checks` and
+//!   `prefetch`. Each has a `context`.
+//! - `resumption` takes up what an earlier run left, with `recovery` for tasks that have no record.
 
+mod calls;
 mod changes;
 mod checks;
-mod clock;
 mod context;
-mod crashes;
-mod found;
-mod halt;
-mod health;
+mod executor;
 mod image;
 mod launch;
-mod mailbox;
-mod orders;
+mod launching;
+mod operations;
 mod prefetch;
 mod prepare;
 mod probe;
-mod record;
-mod restart;
-mod runner;
-mod scope;
-mod status;
-mod step;
-mod task;
-#[cfg(test)]
-mod tests;
-mod turn;
+mod recovery;
+mod resumption;
+mod services;
 
-pub(crate) use mailbox::Mailbox;
-pub(crate) use orders::{Order, OrderError, give_order, running_task};
-pub(crate) use record::Record;
-pub(crate) use runner::{Recovery, Runner};
+pub(crate) use self::executor::admit;
+pub(crate) use self::resumption::resume;
+pub(crate) use self::services::Services;

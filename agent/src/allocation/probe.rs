@@ -141,7 +141,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let serving = tokio::spawn(async move {
-            let (mut stream, mut request) = (listener.accept().await.unwrap().0, Vec::new());
+            let mut stream = listener.accept().await.unwrap().0;
+            let mut request = Vec::new();
             while !request.ends_with(b"\r\n\r\n") {
                 request.push(stream.read_u8().await.unwrap());
             }

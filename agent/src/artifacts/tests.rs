@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 
 use super::*;
 use crate::confined::tests::sandbox;
-use crate::error::chain;
+use crate::causes::chain;
 
 const SMALL: Limits = Limits { size: 8 << 10, unpacked_size: 16 << 10, entries: 4, ..LIMITS };
 const HELLO_SHA256: &str = "sha256:2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824";

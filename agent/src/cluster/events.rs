@@ -1,29 +1,27 @@
 //! Sends the allocations' events, many in one request.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::Reason;
 use orch_api::wire::{BATCH_PATH, Batch, BatchReply, Write};
+use orch_api::{NodeName, Reason};
 use orch_backoff::Backoff;
 use orch_client::Request;
 
-use super::{REQUEST_TIMEOUT, Session};
-use crate::agent::Agent;
-use crate::error::Complaint;
+use crate::causes::Complaint;
+use crate::session::{REQUEST_TIMEOUT, Session};
+use crate::table::SharedTable;
 
 const EVENTS_PER_REQUEST: usize = 256;
 /// Lets the status go first, and the events of one start or stop share a commit.
 const GATHERING: Duration = Duration::from_millis(250);
 
-pub(super) async fn send(agent: Arc<Agent>, session: Session) {
-    let added = agent.ledger.book().outbox.added.clone();
+pub(super) async fn send(table: SharedTable, node: NodeName, session: Session) {
     let mut complaint = Complaint::default();
     loop {
         tokio::time::sleep(GATHERING).await;
-        let events = agent.ledger.book().outbox.take(EVENTS_PER_REQUEST, &agent.machine.name);
+        let events = table.lock().take_events(EVENTS_PER_REQUEST, &node);
         if events.is_empty() {
-            added.notified().await;
+            table.event_queued().await;
             continue;
         }
         let batch =
@@ -40,8 +38,11 @@ pub(super) async fn send(agent: Arc<Agent>, session: Session) {
         match outcome {
             Ok(reply) => {
                 // Its allocation or its namespace may be gone by now.
-                let refusals = reply.failures.into_iter().flatten().filter(|one| one.reason != Reason::AlreadyExists);
-                refusals.take(1).for_each(|refusal| tracing::debug!(%refusal, "an event was refused"));
+                if let Some(refusal) =
+                    reply.failures.into_iter().flatten().find(|one| one.reason != Reason::AlreadyExists)
+                {
+                    tracing::debug!(%refusal, "an event was refused");
+                }
                 complaint.withdraw();
             }
             Err(error) => complaint.raise("send events", &error),

@@ -1,61 +1,79 @@
-//! Brings the cluster's word into the ledger.
+//! Brings what the cluster says into the allocation table.
 
 use std::sync::Arc;
 
-use orch_api::{Kind, Node, NodeStatus, Object};
-use orch_client::{Change, Feed};
+use orch_agent_core::{self as core, Arrival};
+use orch_api::{Kind, Object, Time};
+use orch_client::{Change, Feed, Update};
 
-use super::Session;
-use crate::agent::Agent;
-use crate::allocation::Runner;
-use crate::error::Complaint;
+use crate::attributes::NodeAttributes;
+use crate::causes::Complaint;
+use crate::session::Session;
+use crate::table::SharedTable;
 use crate::watching::log_if_unreadable;
 
-pub(super) async fn follow(agent: Arc<Agent>, session: Session) {
-    agent.ledger.book().inherit(&session.replaced_clusters, session.cluster_id);
-    let mut feed = Feed::new(session.client.clone(), &[Kind::Node, Kind::Allocation]);
-    let mut complaint = Complaint::default();
-    loop {
-        let update = match feed.next().await {
-            Ok(update) => update,
-            Err(error) => {
-                session.note(&error);
-                // The heartbeat already speaks of an API that is away.
-                if !error.is_transient() {
-                    complaint.raise("watch the node's allocations", &error);
+pub(crate) struct FeedReader {
+    pub table: SharedTable,
+    pub attributes: Arc<NodeAttributes>,
+    /// Begins to run an allocation that is new to the node.
+    pub admit: Box<dyn Fn(Arrival) + Send + Sync>,
+}
+
+impl FeedReader {
+    pub(super) async fn follow(self: Arc<Self>, session: Session) {
+        self.table.lock().inherit(&session.replaced_clusters, session.cluster_id);
+        let mut feed = Feed::new(session.client.clone(), &[Kind::Node, Kind::Allocation]);
+        let mut complaint = Complaint::default();
+        loop {
+            let update = match feed.next().await {
+                Ok(update) => update,
+                Err(error) => {
+                    session.note(&error);
+                    // The heartbeat already speaks of an API that is away.
+                    if !error.is_transient() {
+                        complaint.raise("watch the node's allocations", &error);
+                    }
+                    continue;
                 }
-                continue;
-            }
-        };
-        complaint.withdraw();
-        for change in &update.changes {
-            log_if_unreadable(change);
-            if let Change::Put(Object::Node(node)) = change {
-                // Work that is placed from now on is for whoever has the seat.
-                if node.status.seat.as_ref().zip(session.seat_id.as_ref()).is_some_and(|(held, own)| held.id != *own) {
-                    return session.displaced.cancel();
+            };
+            complaint.withdraw();
+            for change in &update.changes {
+                log_if_unreadable(change);
+                if let Change::Put(Object::Node(node)) = change {
+                    // Work that is placed from now on is for whichever agent the Node names.
+                    if node
+                        .status
+                        .seat
+                        .as_ref()
+                        .zip(session.instance_id.as_ref())
+                        .is_some_and(|(named, own)| named.id != *own)
+                    {
+                        return session.displaced.cancel();
+                    }
+                    self.attributes.update(node);
                 }
-                remember(&agent, node);
             }
-        }
-        let arrivals = agent.ledger.book().hear(update, session.cluster_id);
-        for arrival in arrivals {
-            orch_api::trip("agent", &arrival.assignment.spec.job);
-            agent.spawn(Runner::admit(agent.clone(), arrival).run());
+
+            let arrivals = self.table.lock().apply(for_table(update), session.cluster_id, Time::now());
+            for arrival in arrivals {
+                orch_api::trip("agent", &arrival.assignment.spec.job);
+                (self.admit)(arrival);
+            }
         }
     }
 }
 
-/// Keeps what `${node.ATTRIBUTE}` reads, for starts while the API is away.
-fn remember(agent: &Agent, Node { metadata, status, .. }: &Node) {
-    let NodeStatus { capacity, reserved, .. } = *status;
-    let status = NodeStatus { capacity, reserved, agent: status.agent.clone(), ..NodeStatus::default() };
-    let mut node = Node { status, ..Node::default() };
-    (node.metadata.name, node.metadata.labels) = (metadata.name.clone(), metadata.labels.clone());
-    if **agent.node.lock() != node {
-        agent.state.set(Agent::NODE_SETTING, &node);
-        *agent.node.lock() = Arc::new(node);
-        // Their services may have a new address.
-        agent.ledger.book().wake_all();
-    }
+fn for_table(Update { reset, changes, version, cluster_version }: Update) -> core::Update {
+    let changes = changes.into_iter().filter_map(|change| match change {
+        // What the agent reads of its Node is text and numbers.
+        Change::Put(Object::Node(node)) | Change::Unreadable(Object::Node(node), _) => Some(core::Change::Node(node)),
+        Change::Deleted(Object::Node(_)) => Some(core::Change::NodeDeleted),
+        Change::Put(Object::Allocation(object)) => Some(core::Change::Allocation(object)),
+        Change::Unreadable(Object::Allocation(object), unknown) => {
+            Some(core::Change::UnreadableAllocation(object, unknown))
+        }
+        Change::Deleted(Object::Allocation(object)) => Some(core::Change::AllocationDeleted(object.metadata.uid)),
+        _ => None,
+    });
+    core::Update { reset, changes: changes.collect(), version, cluster_version }
 }

@@ -1,6 +1,5 @@
 //! Heartbeats. They share no queue with the agent's other work.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::wire::HeartbeatReply;
@@ -10,19 +9,20 @@ use orch_client::{ClientError, Request};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::session::{Session, Standing};
-use crate::agent::Agent;
-use crate::error::Complaint;
+use crate::causes::Complaint;
+use crate::health::SharedHealth;
+use crate::session::{CredentialState, Session};
 
 /// How long the first heartbeat waits for the first status report, which should precede the node's turning ready.
 const INTRODUCTION: Duration = Duration::from_secs(1);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(2);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) async fn beat(agent: Arc<Agent>, session: Session, introduced: CancellationToken) {
+pub(super) async fn beat(health: SharedHealth, session: Session, introduced: CancellationToken) {
     let _ = timeout(INTRODUCTION, introduced.cancelled()).await;
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
-    let (mut interval, mut complaint) = (DEFAULT_INTERVAL, Complaint::default());
+    let mut interval = DEFAULT_INTERVAL;
+    let mut complaint = Complaint::default();
     loop {
         let sent_at = Instant::now();
         // Leaves room for three tries after the interval, which is at most a quarter of the TTL.
@@ -36,18 +36,24 @@ pub(super) async fn beat(agent: Arc<Agent>, session: Session, introduced: Cancel
         };
         match asking.await {
             Ok((date, WithReceipt { message: reply, receipt })) => {
-                agent.change_vitals(|vitals| {
-                    vitals.controllers_are_away = reply.controllers_are_away;
+                health.change(|health| {
+                    health.controllers_are_away = reply.controllers_are_away;
                     // A slow answer would look like a clock that is ahead.
-                    if let Some(date) = date.filter(|_| sent_at.elapsed() < Duration::from_secs(1)) {
-                        vitals.compare_clock(date, Time::now());
+                    if let Some(date) = date
+                        && sent_at.elapsed() < Duration::from_secs(1)
+                    {
+                        health.compare_clock(date, Time::now());
                     }
                 });
                 session.receipt.send_replace(receipt);
                 if complaint.withdraw() {
                     tracing::info!("heartbeats reach the cluster again");
                 }
-                session.set_standing(if reply.seat_is_vacant { Standing::Unseated } else { Standing::Good });
+                session.set_credential_state(if reply.seat_is_vacant {
+                    CredentialState::InstanceUnrecorded
+                } else {
+                    CredentialState::Good
+                });
                 backoff.reset();
                 interval = reply.interval.0.max(SHORTEST_INTERVAL);
                 sleep_until(sent_at + interval).await;

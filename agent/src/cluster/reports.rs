@@ -1,33 +1,34 @@
 //! Writes the status of each allocation that the cluster has wrong. Changes during one request share the next.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
+use orch_agent_core::DueReport;
 use orch_api::wire::{Action, BATCH_PATH, Batch, BatchReply, Write};
 use orch_api::{Kind, Reason};
 use orch_backoff::Backoff;
 use orch_client::Request;
 use tokio::time::{Instant, sleep_until};
 
-use super::{REQUEST_TIMEOUT, Session};
-use crate::agent::Agent;
-use crate::error::Complaint;
+use crate::causes::Complaint;
+use crate::session::{REQUEST_TIMEOUT, Session};
+use crate::table::SharedTable;
 
 const REPORTS_PER_REQUEST: usize = 256;
 
-pub(super) async fn report(agent: Arc<Agent>, session: Session) {
-    let mut changes = agent.ledger.book().changes();
+pub(super) async fn report(table: SharedTable, session: Session) {
+    let mut changes = table.changes();
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
     let mut complaint = Complaint::default();
-    // Set aside, so that a report that is always refused holds up no other.
-    let (mut refused, mut retry_at) = (HashSet::new(), Instant::now());
+    // Set aside, so that a report that is always refused delays no other.
+    let mut refused = HashSet::new();
+    let mut retry_at = Instant::now();
     loop {
         if Instant::now() >= retry_at {
-            agent.ledger.book().touch(refused.drain());
+            table.lock().touch(refused.drain());
         }
         changes.mark_unchanged();
-        let reports = agent.ledger.book().take_reports(REPORTS_PER_REQUEST);
+        let reports = table.lock().take_reports(REPORTS_PER_REQUEST);
         if reports.is_empty() {
             tokio::select! {
                 _ = changes.changed() => {}
@@ -35,13 +36,13 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session) {
             }
             continue;
         }
-        let version = agent.ledger.book().cluster_version.clone();
-        let transactions = reports.iter().map(|(uid, key, report)| {
+        let version = table.lock().cluster_version().clone();
+        let transactions = reports.iter().map(|DueReport { uid, key, report }| {
             vec![Write::new(Action::PatchStatus, Kind::Allocation, key.clone(), &report.patch(&version)).if_uid(*uid)]
         });
         let batch = Batch { fence: None, transactions: transactions.collect() };
         let request = Request::post(BATCH_PATH).json(&batch).repeatable().timeout(REQUEST_TIMEOUT);
-        let uids = reports.into_iter().map(|(uid, ..)| uid);
+        let uids = reports.into_iter().map(|due| due.uid);
         match session.ask::<BatchReply>(request).await {
             Ok(reply) => {
                 let had_refusals = !refused.is_empty();
@@ -64,7 +65,7 @@ pub(super) async fn report(agent: Arc<Agent>, session: Session) {
                 if !error.is_transient() {
                     complaint.raise("report allocations", &error);
                 }
-                agent.ledger.book().touch(uids);
+                table.lock().touch(uids);
                 backoff.wait().await;
             }
         }

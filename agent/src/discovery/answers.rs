@@ -8,7 +8,7 @@ use hickory_proto::rr::rdata::{A, AAAA, SOA, SRV};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use orch_api::ObjectKey;
 
-use super::Directory;
+use super::directory::Directory;
 
 const ZONE: &str = "orch.internal";
 const TTL_SECONDS: u32 = 5;

@@ -29,7 +29,8 @@ impl Catalog {
             match change {
                 // A name that stops resolving would do more harm than a detail that is missing.
                 Change::Put(Object::Endpoint(endpoint)) | Change::Unreadable(Object::Endpoint(endpoint), _) => {
-                    let (key, node) = (endpoint.metadata.key(), endpoint.node_name);
+                    let key = endpoint.metadata.key();
+                    let node = endpoint.node_name;
                     let instances =
                         endpoint.services.into_iter().map(|service| Instance { node: node.clone(), service });
                     self.set(key, instances.collect());
@@ -92,7 +93,9 @@ impl Catalog {
 
     pub(super) fn of(entries: Vec<(ObjectKey, Vec<Instance>)>) -> Self {
         let mut catalog = Self::default();
-        entries.into_iter().for_each(|(allocation, instances)| catalog.set(allocation, instances));
+        for (allocation, instances) in entries {
+            catalog.set(allocation, instances);
+        }
         catalog
     }
 

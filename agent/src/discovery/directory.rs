@@ -10,8 +10,14 @@ pub(super) struct Directory {
     /// Unset if the last release stored it.
     pub cluster_id: Uid,
     pub present: Catalog,
-    /// The cluster that the node was in before, with those of its services that the present one has never offered.
-    pub former: Option<(Uid, Catalog)>,
+    pub former: Option<FormerCluster>,
+}
+
+/// The cluster that the node was in before.
+pub(super) struct FormerCluster {
+    pub cluster_id: Uid,
+    /// Those of its services that the present one has never offered.
+    pub catalog: Catalog,
 }
 
 impl Directory {
@@ -26,16 +32,18 @@ impl Directory {
         let is_ours = |other: Uid| other == cluster_id || other.is_unset() || replaced.contains(&other);
         let earlier = std::mem::replace(&mut self.cluster_id, cluster_id);
         if !is_ours(earlier) && self.former.is_none() {
-            self.former = Some((earlier, std::mem::take(&mut self.present)));
+            self.former = Some(FormerCluster { cluster_id: earlier, catalog: std::mem::take(&mut self.present) });
         }
         self.present.apply(update);
         let has_moved_on = |former: Uid| !self.present.is_empty() && !runs_work_of(former);
-        self.former.take_if(|(former, _)| is_ours(*former) || has_moved_on(*former));
-        self.former.iter_mut().for_each(|(_, former)| former.yield_to(&self.present));
+        self.former.take_if(|former| is_ours(former.cluster_id) || has_moved_on(former.cluster_id));
+        if let Some(former) = &mut self.former {
+            former.catalog.yield_to(&self.present);
+        }
     }
 
     pub(super) fn catalog_with(&self, service: &ObjectKey) -> &Catalog {
-        self.former.as_ref().map(|(_, former)| former).filter(|former| former.has(service)).unwrap_or(&self.present)
+        self.former.as_ref().map(|former| &former.catalog).filter(|former| former.has(service)).unwrap_or(&self.present)
     }
 }
 
@@ -65,9 +73,12 @@ mod tests {
             ("another that had the name too", &[&["db"], &[]], new, &[], true, false),
             ("its heir", &[&[]], new, &[old], true, false),
         ] {
-            let (mut directory, db) = (Directory::default(), ObjectKey::new("default", "db"));
+            let mut directory = Directory::default();
+            let db = ObjectKey::new("default", "db");
             directory.apply(listing(&["db"]), old, &[], |_| true);
-            lists.iter().for_each(|names| directory.apply(listing(names), cluster_id, replaced, |_| runs_old_work));
+            for names in lists {
+                directory.apply(listing(names), cluster_id, replaced, |_| runs_old_work);
+            }
             assert_eq!(directory.catalog_with(&db).instances(&db).count(), usize::from(has_db), "{case}");
         }
     }

@@ -11,8 +11,8 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Directory;
 use super::answers::{Reply, Transport, reply};
+use super::directory::Directory;
 use crate::addresses::source_toward;
 
 /// For each listener: the most connections, and the most queries being forwarded.
@@ -39,7 +39,8 @@ fn is_local(client: IpAddr, listener: IpAddr) -> bool {
 impl Resolver {
     fn reply(&self, query: &[u8], transport: Transport, client: SocketAddr, listener: SocketAddr) -> Option<Reply> {
         let answer = |forward| reply(query, self.directory.read().as_ref(), transport, forward);
-        let (client, listener) = (client.ip().to_canonical(), listener.ip().to_canonical());
+        let client = client.ip().to_canonical();
+        let listener = listener.ip().to_canonical();
         match answer(self.forward)? {
             Reply::Forward { .. } if !(self.is_welcome)(client) && !is_local(client, listener) => answer(None),
             reply => Some(reply),
@@ -57,7 +58,8 @@ impl Resolver {
             while forwards.try_join_next().is_some() {}
             match self.reply(&buffer[..length], Transport::Datagram, client, listener) {
                 Some(Reply::Forward { to, failure }) if forwards.len() < MOST_AT_ONCE => {
-                    let (socket, query) = (socket.clone(), buffer[..length].to_vec());
+                    let socket = socket.clone();
+                    let query = buffer[..length].to_vec();
                     forwards.spawn(async move {
                         let answer = within(FORWARD_TIMEOUT, ask_by_datagram(to, &query)).await;
                         let _ = socket.send_to(&answer.unwrap_or(failure), client).await;
@@ -145,7 +147,8 @@ mod tests {
         for (client, is_forwarded) in
             [("127.0.0.5", true), ("198.51.100.2", true), ("::ffff:198.51.100.2", true), ("198.51.100.3", false)]
         {
-            let (from, listener) = (SocketAddr::new(client.parse().unwrap(), 4000), ([127, 0, 0, 1], 53).into());
+            let from = SocketAddr::new(client.parse().unwrap(), 4000);
+            let listener = ([127, 0, 0, 1], 53).into();
             match resolver.reply(query, Transport::Datagram, from, listener).unwrap() {
                 Reply::Forward { .. } => assert!(is_forwarded, "{client}"),
                 Reply::Answer(bytes) => assert!(!is_forwarded && bytes[3] & 15 == 5, "{client} is not refused"),

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use orch_agent_core::Capabilities;
 use orch_api::{DriverName, Group, NodeProblem, Uid};
 use orch_supervisor::{Exit, LogSpec, Signal, StopPolicy, Task, TaskId};
 
 use super::attempt::{AllocationLabels, AttemptInfo, TaskHandle, Wake};
-use super::capabilities::Capabilities;
 use super::error::Call;
 use super::exec::{Exec, ExecOptions};
 use super::fingerprint::{Fingerprint, Presence};

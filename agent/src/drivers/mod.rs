@@ -3,7 +3,6 @@
 //! Each implements `driver::Driver` in a module of its own. The rest of the agent calls [`Drivers`], which picks one.
 
 mod attempt;
-mod capabilities;
 mod docker;
 mod driver;
 mod error;

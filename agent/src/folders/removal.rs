@@ -39,7 +39,9 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<bool> {
 }
 
 fn descend(mut folder: OwnedFd, top: CString) -> io::Result<()> {
-    let (mut above, mut rest, mut failure) = (Vec::new(), vec![top], None);
+    let mut above = Vec::new();
+    let mut rest = vec![top];
+    let mut failure = None;
     let mut note = |error, name: &CStr| {
         failure.get_or_insert_with(|| explain(error, name));
     };
@@ -54,7 +56,8 @@ fn descend(mut folder: OwnedFd, top: CString) -> io::Result<()> {
                 Err(error) => note(error, &entered),
             }
         } else if let Some(level) = above.pop() {
-            (folder, rest) = (fs::openat(&folder, c"..", FOLDER, Mode::empty())?, level.rest);
+            folder = fs::openat(&folder, c"..", FOLDER, Mode::empty())?;
+            rest = level.rest;
             if identify(&folder)? != level.identity {
                 return Err(io::Error::other("a folder was moved while it was being removed"));
             }
@@ -123,7 +126,9 @@ mod tests {
     fn any_depth_is_removed_with_a_small_stack_and_no_link_is_followed() {
         let root = tempfile::tempdir().unwrap();
         let at = |path| root.path().join(path);
-        ["task/a/b", "task/c/d", "outside/kept"].into_iter().for_each(|path| create_dir_all(at(path)).unwrap());
+        for path in ["task/a/b", "task/c/d", "outside/kept"] {
+            create_dir_all(at(path)).unwrap();
+        }
         std::os::unix::fs::symlink(at("outside"), at("task/a/link")).unwrap();
         let mut folder = fs::open(at("task"), FOLDER, Mode::empty()).unwrap();
         for _ in 0..3000 {
@@ -143,7 +148,9 @@ mod tests {
     fn what_is_mounted_within_is_left_whole() {
         let root = tempfile::tempdir().unwrap();
         let at = |path| root.path().join(path);
-        ["task/local/data", "task/other/x", "volume"].into_iter().for_each(|path| create_dir_all(at(path)).unwrap());
+        for path in ["task/local/data", "task/other/x", "volume"] {
+            create_dir_all(at(path)).unwrap();
+        }
         write(at("volume/kept"), "").unwrap();
         mount_bind(at("volume"), at("task/local/data")).unwrap();
         let outcomes = ["task", "task/local/data"].map(|path| remove_tree(&at(path)));

@@ -8,9 +8,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
+use orch_agent_core::{Assignment, Report, Row, stored_report};
 use orch_api::{JobName, ObjectKey, Uid};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,10 +19,9 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
 
 use super::InspectError;
-use crate::agent::Agent;
 use crate::folders::Folders;
-use crate::ledger::{Assignment, Report};
 use crate::state::State;
+use crate::table::SharedTable;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -47,8 +46,8 @@ fn socket_in(folder: &File) -> PathBuf {
     format!("/proc/self/fd/{}/socket", folder.as_raw_fd()).into()
 }
 
-pub(crate) async fn serve(agent: Arc<Agent>) {
-    let listener = match listen(&agent.folders.inspection()) {
+pub(crate) async fn serve(folder: PathBuf, table: SharedTable) {
+    let listener = match listen(&folder) {
         Ok(listener) => listener,
         Err(error) => return tracing::warn!("`orch agent ps` will show only what is stored: cannot listen: {error}"),
     };
@@ -57,9 +56,8 @@ pub(crate) async fn serve(agent: Arc<Agent>) {
             sleep(PATIENCE).await;
             continue;
         };
-        let list =
-            |(assignment, truth): (_, Option<&Report>)| Listing::new(assignment, truth.cloned().unwrap_or_default());
-        let listings: Vec<_> = agent.ledger.book().all().map(list).collect();
+        let list = |row: Row| Listing::new(row.assignment, row.status.cloned().unwrap_or_default());
+        let listings: Vec<_> = table.lock().rows().map(list).collect();
         // These types always serialize, and a caller that has left needs no answer.
         let _ = timeout(PATIENCE, stream.write_all(&serde_json::to_vec(&listings).unwrap_or_default())).await;
     }
@@ -68,7 +66,7 @@ pub(crate) async fn serve(agent: Arc<Agent>) {
 fn listen(path: &Path) -> io::Result<UnixListener> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     let folder = File::open(path)?;
-    // The last agent's, since this one holds the lock.
+    // The last agent's, since this one has the lock.
     let _ = std::fs::remove_file(socket_in(&folder));
     UnixListener::bind(socket_in(&folder))
 }
@@ -88,7 +86,7 @@ pub(super) async fn list(data_dir: &Path) -> Result<Vec<Listing>, InspectError> 
                 io::stderr(),
                 "The agent does not answer. Tasks may have started or ended since it stored this."
             );
-            records.iter().map(|record| Listing::new(&record.assignment, record.report(true, None))).collect()
+            records.iter().map(|record| Listing::new(&record.assignment, stored_report(record))).collect()
         }
         Err(source) => return Err(InspectError::Agent { path: data_dir.into(), source }),
     };
@@ -97,7 +95,8 @@ pub(super) async fn list(data_dir: &Path) -> Result<Vec<Listing>, InspectError> 
 }
 
 async fn ask(folders: &Folders) -> io::Result<Vec<Listing>> {
-    let (folder, mut json) = (File::open(folders.inspection())?, Vec::new());
+    let folder = File::open(folders.inspection())?;
+    let mut json = Vec::new();
     UnixStream::connect(socket_in(&folder)).await?.read_to_end(&mut json).await?;
     Ok(serde_json::from_slice(&json)?)
 }

@@ -22,7 +22,8 @@ pub(super) fn write(folder: &Path, skip: u64, output: impl Write) -> io::Result<
     let written =
         items.try_for_each(|(_, item)| item.and_then(|item| append(&mut builder, &item).map_err(about(&item.name))));
     if let Err(error) = written {
-        let (mut header, message) = (Header::new_gnu(), format!("cannot read the source: {error}"));
+        let mut header = Header::new_gnu();
+        let message = format!("cannot read the source: {error}");
         header.set_size(message.len() as u64);
         builder.append_data(&mut header, FAILURE, message.as_bytes())?;
     }
@@ -62,7 +63,8 @@ fn append(builder: &mut Builder<impl Write>, Item { path, name, metadata, same_a
 
 /// Calls `written` after each entry. Owners are kept if this is root.
 pub(super) fn unpack(folder: &Path, input: impl Read, mut written: impl FnMut() -> io::Result<()>) -> io::Result<()> {
-    let (folder, mut archive) = (folder.canonicalize()?, Archive::new(input));
+    let folder = folder.canonicalize()?;
+    let mut archive = Archive::new(input);
     archive.set_preserve_permissions(true);
     archive.set_preserve_ownerships(rustix::process::geteuid().is_root());
     for entry in archive.entries()? {
@@ -78,7 +80,9 @@ pub(super) fn unpack(folder: &Path, input: impl Read, mut written: impl FnMut() 
 }
 
 fn place(folder: &Path, name: &Path, entry: &mut Entry<impl Read>) -> io::Result<()> {
-    let (path, data, header) = (folder.join(name), folder.join(DATA), entry.header().clone());
+    let path = folder.join(name);
+    let data = folder.join(DATA);
+    let header = entry.header().clone();
     let is_inside = match path.parent() {
         _ if !name.components().all(|part| matches!(part, Component::Normal(_))) => false,
         _ if path == data => header.entry_type().is_dir(),
@@ -154,10 +158,13 @@ mod tests {
 
     #[test]
     fn a_copy_that_is_cut_anywhere_goes_on_to_the_same_files() {
-        let (source, mut whole) = (varied(), Vec::new());
+        let source = varied();
+        let mut whole = Vec::new();
         write(source.path(), 0, &mut whole).unwrap();
         for cut in (0..whole.len().min(20_000)).step_by(1700) {
-            let (copy, mut done, mut rest) = (volume(), 0_u64, Vec::new());
+            let copy = volume();
+            let mut done = 0_u64;
+            let mut rest = Vec::new();
             let _ = unpack(copy.path(), &whole[..cut], || {
                 done += 1;
                 Ok(())
@@ -190,10 +197,12 @@ mod tests {
 
     #[test]
     fn no_entry_leads_outside_the_volume() {
-        let (copy, outside) = (volume(), tempfile::tempdir().unwrap());
+        let copy = volume();
+        let outside = tempfile::tempdir().unwrap();
         symlink(outside.path(), copy.path().join("data/out")).unwrap();
         for name in ["data/out/file", "record.json", "data"] {
-            let (mut builder, mut header) = (Builder::new(Vec::new()), Header::new_gnu());
+            let mut builder = Builder::new(Vec::new());
+            let mut header = Header::new_gnu();
             header.set_size(0);
             builder.append_data(&mut header, name, io::empty()).unwrap();
             let refusal = unpack(copy.path(), &*builder.into_inner().unwrap(), || Ok(())).unwrap_err();

@@ -12,12 +12,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
-use super::keeper::{Keeper, held};
+use super::error::LocalError;
+use super::folder::{Folder, held};
 use super::sending::Proof;
 use super::store::{Locked, Progress, Record};
-use super::{LocalError, archive, tree};
-use crate::agent::Agent;
-use crate::cluster::REQUEST_TIMEOUT;
+use super::{archive, tree};
+use crate::session::REQUEST_TIMEOUT;
 
 /// How much work a killed agent loses, and how often people are told how far it is.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,41 +25,41 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_PROOF_BYTES: usize = 1 << 20;
 
-pub(super) async fn receive(keeper: &Keeper, volume: &Volume) -> Result<(), LocalError> {
+pub(super) async fn receive(folder: &Folder, volume: &Volume) -> Result<(), LocalError> {
     // Under an agent that cannot keep tasks apart, those of any other namespace could read the copy.
-    let Agent { tenancy, state, .. } = &*keeper.agent;
-    if tenancy.admit(&volume.metadata.namespace).map_err(LocalError::Unmet)? {
-        state.stored(tenancy.store(state).unwrap_or_default()).await;
-    }
-    let (local, generation) = (&keeper.agent.local, volume.metadata.generation);
+    folder.volumes.namespaces.admit(&volume.metadata.namespace).await.map_err(LocalError::Unmet)?;
+    let local = &folder.volumes.store;
+    let generation = volume.metadata.generation;
     let moves = volume.folder().map_or(0, |(_, is)| is.moves.saturating_add(1));
-    let earlier = local.get(keeper.id).filter(|record| record.held.moves == moves).and_then(|record| record.copy);
+    let earlier = local.get(folder.id).filter(|record| record.held.moves == moves).and_then(|record| record.copy);
     let progress = match earlier.filter(|copy| copy.generation == generation) {
         Some(progress) => progress,
         None => {
-            keeper.erase().await?;
+            folder.erase().await?;
             let progress = Progress { generation, ..Progress::default() };
             let record = Record { held: held(volume, moves), copy: Some(progress), ..Record::default() };
-            local.with(keeper.id, |locked| locked.create().and_then(|()| locked.save(record))).await?;
+            local.with(folder.id, |locked| locked.create().and_then(|()| locked.save(record))).await?;
             progress
         }
     };
     if !progress.is_proven {
-        copy(keeper, volume, progress).await?;
-        keeper.tell("comparing the copy with its source").await;
-        prove(keeper, volume).await?;
+        copy(folder, volume, progress).await?;
+        folder.show("comparing the copy with its source").await;
+        prove(folder, volume).await?;
     }
     // Only its status has changed meanwhile, or this work would have been ended. The report is refused if more has.
-    let latest = keeper.listing.borrow().clone().filter(|now| now.metadata.generation == generation);
-    keeper.report(latest.as_deref().unwrap_or(volume), json!({"phase": VolumePhase::Creating, "message": null})).await
+    let latest = folder.listing.borrow().clone().filter(|now| now.metadata.generation == generation);
+    folder.report(latest.as_deref().unwrap_or(volume), json!({"phase": VolumePhase::Creating, "message": null})).await
 }
 
-/// On a connection of its own, so that it holds up no heartbeat.
-async fn ask(keeper: &Keeper, volume: &Volume, skip: Option<u64>) -> Result<Response, LocalError> {
+/// On a connection of its own, so that it delays no heartbeat.
+async fn ask(folder: &Folder, volume: &Volume, skip: Option<u64>) -> Result<Response, LocalError> {
     let request = Request::get(Kind::Volume.path(&volume.metadata.key()) + "/archive");
-    let request = request.query("generation", volume.metadata.generation).timeout(REQUEST_TIMEOUT);
-    let request = skip.into_iter().fold(request, |request, skip| request.query("skip", skip));
-    let shared = keeper.session()?.client;
+    let mut request = request.query("generation", volume.metadata.generation).timeout(REQUEST_TIMEOUT);
+    if let Some(skip) = skip {
+        request = request.query("skip", skip);
+    }
+    let shared = folder.session()?.client;
     shared.only_to(shared.server().await?)?.send(request).await.map_err(|error| match error {
         ClientError::Refused(status) => LocalError::Unmet(format!("cannot copy it yet: {}", status.message)),
         other => other.into(),
@@ -71,8 +71,9 @@ async fn next_chunk(response: &mut Response) -> Result<Option<bytes::Bytes>, Loc
     Ok(tokio::time::timeout(LONGEST_SILENCE, response.chunk()).await.map_err(silent)??)
 }
 
-async fn copy(keeper: &Keeper, volume: &Volume, progress: Progress) -> Result<(), LocalError> {
-    let (mut response, received) = (ask(keeper, volume, Some(progress.entries)).await?, AtomicU64::new(0));
+async fn copy(folder: &Folder, volume: &Volume, progress: Progress) -> Result<(), LocalError> {
+    let mut response = ask(folder, volume, Some(progress.entries)).await?;
+    let received = AtomicU64::new(0);
     let (reader, writer) = io::pipe()?;
     let feeding = async {
         let mut writer = pipe::Sender::from_owned_fd(writer.into())?;
@@ -85,8 +86,9 @@ async fn copy(keeper: &Keeper, volume: &Volume, progress: Progress) -> Result<()
         }
         Ok::<_, LocalError>(())
     };
-    let unpacking = keeper.agent.local.with(keeper.id, move |locked| {
-        let (mut progress, mut saved_at) = (progress, Instant::now());
+    let unpacking = folder.volumes.store.with(folder.id, move |locked| {
+        let mut progress = progress;
+        let mut saved_at = Instant::now();
         let unpacked = archive::unpack(&locked.folder(), BufReader::with_capacity(1 << 20, reader), || {
             progress.entries += 1;
             if saved_at.elapsed() >= CHECKPOINT_INTERVAL {
@@ -100,7 +102,7 @@ async fn copy(keeper: &Keeper, volume: &Volume, progress: Progress) -> Result<()
     let telling = async {
         let verb = if progress.entries > 0 { "copying the rest" } else { "copying" };
         loop {
-            keeper.tell(&format!("{verb}, {} so far", Bytes(received.load(Ordering::Relaxed)).approximate())).await;
+            folder.show(&format!("{verb}, {} so far", Bytes(received.load(Ordering::Relaxed)).approximate())).await;
             tokio::time::sleep(CHECKPOINT_INTERVAL).await;
         }
     };
@@ -117,29 +119,35 @@ fn checkpoint(locked: &Locked, progress: Progress) -> io::Result<()> {
 }
 
 /// Both nodes read all their files again. A copy that differs is begun anew.
-async fn prove(keeper: &Keeper, volume: &Volume) -> Result<(), LocalError> {
-    let (local, wanted) = (&keeper.agent.local, CancellationToken::new());
+async fn prove(folder: &Folder, volume: &Volume) -> Result<(), LocalError> {
+    let local = &folder.volumes.store;
+    let wanted = CancellationToken::new();
     let _ends_the_digest = wanted.clone().drop_guard();
     let theirs = async {
-        let (mut response, mut answer) = (ask(keeper, volume, None).await?, Vec::new());
-        while let Some(chunk) = next_chunk(&mut response).await?.filter(|_| answer.len() < LONGEST_PROOF_BYTES) {
+        let mut response = ask(folder, volume, None).await?;
+        let mut answer = Vec::new();
+        while let Some(chunk) = next_chunk(&mut response).await?
+            && answer.len() < LONGEST_PROOF_BYTES
+        {
             answer.extend_from_slice(if answer.is_empty() { chunk.trim_ascii_start() } else { &chunk });
         }
         let proof: Result<Proof, Status> = serde_json::from_slice(&answer).map_err(io::Error::from)?;
         proof.map_err(|status| LocalError::Unmet(status.message))
     };
     let ours = async {
-        Ok(local.with(keeper.id, move |locked| tree::digest(&locked.folder(), || !wanted.is_cancelled())).await?)
+        Ok(local.with(folder.id, move |locked| tree::digest(&locked.folder(), || !wanted.is_cancelled())).await?)
     };
     let (Proof { digest, owners }, ours) = tokio::try_join!(theirs, ours)?;
     let is_root = rustix::process::geteuid().is_root();
     if ours.contents != digest.contents || (is_root && ours.owners != digest.owners) {
-        keeper.erase().await?;
+        folder.erase().await?;
         return Err(LocalError::Unmet("the copy differs from its source, and is made again".into()));
     }
     let prove = move |record: &mut Record| {
         record.owners = if is_root { owners } else { Vec::new() };
-        record.copy.iter_mut().for_each(|copy| copy.is_proven = true);
+        if let Some(copy) = &mut record.copy {
+            copy.is_proven = true;
+        }
     };
-    Ok(local.with(keeper.id, |locked| locked.change(prove)).await?)
+    Ok(local.with(folder.id, |locked| locked.change(prove)).await?)
 }

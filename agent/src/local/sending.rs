@@ -13,10 +13,10 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
+use super::archive;
+use super::node::LocalVolumes;
 use super::store::Owner;
 use super::tree::{self, Digest};
-use super::{archive, is_in_use, listed};
-use crate::agent::Agent;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
@@ -35,15 +35,17 @@ pub(crate) struct Sending {
 
 impl Sending {
     /// A task gets the folder again only under a later generation, and a copy that is proven for this one is then refused.
-    pub(crate) async fn begin(agent: &Arc<Agent>, id: Uid, generation: u64) -> Result<Self, Status> {
-        let (local, name, agent) = (agent.local.clone(), agent.machine.name.clone(), agent.clone());
+    pub(crate) async fn begin(volumes: &Arc<LocalVolumes>, id: Uid, generation: u64) -> Result<Self, Status> {
+        let name = &volumes.node;
+        let store = &volumes.store;
+        let volumes = volumes.clone();
         // Under the lock, no allocation is just being given the folder.
-        let checking = local.with(id, move |locked| {
-            let is_asked = listed(&agent, id).is_some_and(|one| one.metadata.generation == generation);
-            Ok(match agent.local.get_whole(id) {
+        let checking = store.with(id, move |locked| {
+            let is_asked = volumes.listed(id).is_some_and(|one| one.metadata.generation == generation);
+            Ok(match volumes.store.get_whole(id) {
                 _ if !is_asked => Err("has yet to hear of the move".into()),
                 None => Err("does not have the data".into()),
-                Some(record) if is_in_use(&agent, record.user) => Err("is still stopping its allocation".into()),
+                Some(record) if volumes.is_in_use(record.user) => Err("is still stopping its allocation".into()),
                 Some(record) => Ok(Self { folder: locked.folder(), owners: record.owners }),
             })
         });
@@ -57,7 +59,8 @@ impl Sending {
         part: ArchivePart,
         send: impl Fn(Bytes) -> F,
     ) -> io::Result<()> {
-        let (Self { folder, owners }, wanted) = (self, CancellationToken::new());
+        let Self { folder, owners } = self;
+        let wanted = CancellationToken::new();
         let _ends_the_digest = wanted.clone().drop_guard();
         match part {
             ArchivePart::Entries { skip } => {

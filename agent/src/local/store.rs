@@ -169,7 +169,8 @@ impl Locked {
 
     /// Makes its folders, unless they are there. Whoever gets to `data`, which only a mount does, may write to it.
     pub(super) fn create(&self) -> io::Result<()> {
-        let (root, data) = (&self.store.root, self.store.data(self.id));
+        let root = &self.store.root;
+        let data = self.store.data(self.id);
         if !data.exists() {
             DirBuilder::new().recursive(true).mode(0o700).create(&data)?;
             fs::set_permissions(&data, Permissions::from_mode(0o777))?;
@@ -186,7 +187,8 @@ impl Locked {
     }
 
     pub(super) fn save(&self, record: Record) -> io::Result<()> {
-        let (folder, stored) = (self.folder(), Stored { format: FORMAT, record });
+        let folder = self.folder();
+        let stored = Stored { format: FORMAT, record };
         let draft = folder.join("record.draft");
         let mut file = File::create(&draft)?;
         file.write_all(&serde_json::to_vec(&stored)?).and_then(|()| file.sync_all())?;
@@ -203,7 +205,8 @@ impl Locked {
     }
 
     pub(super) fn erase(&self) -> io::Result<()> {
-        let (folder, erased) = (self.folder(), self.folder().with_extension(ERASED));
+        let folder = self.folder();
+        let erased = self.folder().with_extension(ERASED);
         if folder.exists() {
             remove_tree(&erased)?;
             fs::rename(folder, &erased).and_then(|()| sync(&self.store.root))?;

@@ -46,7 +46,8 @@ pub(super) fn items(folder: &Path) -> impl Iterator<Item = io::Result<Item>> {
     let walk = WalkDir::new(folder.join(DATA)).follow_root_links(false).same_file_system(true).sort_by_file_name();
     let item = move |entry: walkdir::Result<walkdir::DirEntry>| {
         let entry = entry?;
-        let (metadata, path) = (entry.metadata()?, entry.into_path());
+        let metadata = entry.metadata()?;
+        let path = entry.into_path();
         let name = path.strip_prefix(folder).unwrap_or(&path).to_owned();
         let first =
             (!metadata.is_dir() && metadata.nlink() > 1).then(|| linked.entry(metadata.ino()).or_insert(name.clone()));

@@ -53,7 +53,8 @@ impl StateFile {
 
 /// Reads a copy in memory, which locks out no agent and can be repaired after a crash without a write to the file.
 pub(super) fn peek(path: &Path) -> Result<Values, redb::Error> {
-    let (bytes, copy) = (std::fs::read(path)?, InMemoryBackend::new());
+    let bytes = std::fs::read(path)?;
+    let copy = InMemoryBackend::new();
     copy.set_len(bytes.len() as u64)?;
     copy.write(0, &bytes)?;
     read(&Database::builder().create_with_backend(copy)?)

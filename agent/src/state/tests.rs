@@ -1,3 +1,12 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use orch_agent_core::node::LabelsAndTaints;
+use orch_agent_core::{Record, Version, VersionKey};
+use orch_api::Uid;
+use tokio_util::sync::CancellationToken;
+
+use super::stored::{FORMAT, FORMAT_KEY};
 use super::*;
 
 /// Opens the state, makes changes, and closes it. Returns what it held before.
@@ -22,7 +31,12 @@ async fn a_version_is_stored_once_and_goes_with_its_last_allocation() {
         record.assignment.uid = Uid::from_random_bits(number);
         record
     });
-    edit(&path, |state| records.iter().for_each(|record| _ = state.save(record, Some(&version)))).await;
+    edit(&path, |state| {
+        for record in &records {
+            state.save(record, Some(&version));
+        }
+    })
+    .await;
     let both = edit(&path, |state| _ = state.remove(records[0].assignment.uid)).await;
     assert_eq!((&both.records[..], &both.versions[..]), (&records[..], &[version][..]));
     let one = edit(&path, |state| _ = state.remove(records[1].assignment.uid)).await;
@@ -42,5 +56,5 @@ async fn a_newer_format_is_refused() {
 #[test]
 fn the_format_is_compatible_with_every_release() {
     let format = orch_schemas::Format::default().with::<Record>("allocation").with::<Version>("version");
-    format.with::<crate::machine::Marks>("marks").assert_compatible("agent-state");
+    format.with::<LabelsAndTaints>("marks").assert_compatible("agent-state");
 }

@@ -19,7 +19,8 @@ pub(super) fn parse(rendered: &[u8]) -> Result<BTreeMap<String, String>, String>
 
 fn assignment(line: &str) -> Option<(&str, String)> {
     let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-    let (name, value) = (name.trim(), value.trim());
+    let name = name.trim();
+    let value = value.trim();
     let within = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
     let value = match (within('"'), within('\'')) {
         (Some(inner), _) => serde_json::from_str(value).unwrap_or_else(|_| inner.to_owned()),

@@ -1,4 +1,4 @@
-//! Erases what a task's templates made of secrets, wherever they put it. Everything here blocks.
+//! Erases what a task's templates made of secrets, wherever they put it.
 //!
 //! The files outside `secrets/` are listed beside the task's folder before they are written, so that erasing them takes
 //! neither the job nor the agent's state.
@@ -7,11 +7,12 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use orch_api::Task;
+use orch_agent_core::Erasure;
+use orch_api::{Task, Uid};
 
-use super::secrets_folder::{erase_secrets, is_among_secrets};
+use super::secrets_folder::{erase_folder, is_among_secrets};
 use crate::confined::Confined;
-use crate::folders::TaskFolders;
+use crate::folders::{Folders, TaskFolders};
 
 /// Each path in it ends with a NUL byte.
 const LIST: &str = "rendered";
@@ -23,7 +24,8 @@ fn listed(folder: &Confined) -> BTreeSet<String> {
 
 /// Lists all the task's templates, as one can pass a secret on through `env`.
 pub(super) fn list_destinations(folder: &Confined, task: &Task) -> io::Result<()> {
-    let (mut all, mut is_new) = (listed(folder), false);
+    let mut all = listed(folder);
+    let mut is_new = false;
     for template in task.templates.iter().filter(|template| !is_among_secrets(&template.destination)) {
         is_new |= all.insert(template.destination.clone());
     }
@@ -31,16 +33,19 @@ pub(super) fn list_destinations(folder: &Confined, task: &Task) -> io::Result<()
     if is_new { orch_files::write_private(&folder.beside(LIST), list.as_bytes()) } else { Ok(()) }
 }
 
-/// For the tasks of a release that kept no list. It errs on the side of yes.
-pub(crate) fn may_read_secrets(task: &Task) -> bool {
-    task.env_from.iter().any(|source| !source.secret.is_empty())
-        || task.templates.iter().any(|template| template.data.contains("secret"))
+/// Tries every task that has a folder, and returns the first failure.
+pub(crate) async fn erase_secrets(folders: &Folders, allocation: Uid, erasure: Erasure) -> io::Result<()> {
+    let erase = move |task: &str, folders: &TaskFolders| match &erasure {
+        Erasure::SecretsFolder => erase_all(folders, None),
+        Erasure::AllRendered(known) => erase_all(folders, Some(known.get(task).map_or(&[], Vec::as_slice))),
+    };
+    folders.for_each_task(allocation, erase).await
 }
 
 /// Erases `secrets/`, and with `elsewhere` both those files and the listed ones. Returns the first failure.
-pub(crate) fn erase_all(folders: &TaskFolders, elsewhere: Option<&[String]>) -> io::Result<()> {
+fn erase_all(folders: &TaskFolders, elsewhere: Option<&[String]>) -> io::Result<()> {
     // First, since its absence tells a rendering that is under way to take back what it writes.
-    let mut outcome = erase_secrets(&folders.secrets);
+    let mut outcome = erase_folder(&folders.secrets);
     if let Some(known) = elsewhere {
         let folder = Confined::new(folders, None);
         for path in listed(&folder).iter().chain(known) {
@@ -54,17 +59,18 @@ pub(crate) fn erase_all(folders: &TaskFolders, elsewhere: Option<&[String]>) -> 
 mod tests {
     use std::fs;
 
-    use orch_api::{Template, Uid};
+    use orch_api::Template;
 
     use super::*;
-    use crate::folders::Folders;
 
     #[tokio::test]
     async fn every_rendered_file_goes_and_nothing_else() {
-        let (root, uid) = (tempfile::tempdir().unwrap(), Uid::random());
+        let root = tempfile::tempdir().unwrap();
+        let uid = Uid::random();
         let all = Folders::at(root.path().into());
         all.create(uid, "web").await.unwrap();
-        let (folders, outside) = (all.task(uid, "web"), root.path().join("outside"));
+        let folders = all.task(uid, "web");
+        let outside = root.path().join("outside");
         let folder = Confined::new(&folders, None);
         let listed = ["local/deep/a", "alloc/b", "secrets/c", "local/linked/kept", "local/never/written"];
         let templates = listed.map(|path| Template { destination: path.into(), ..Template::default() }).into();

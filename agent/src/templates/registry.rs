@@ -4,23 +4,22 @@ use std::sync::Arc;
 
 use orch_api::{ObjectKey, Uid};
 
-use super::InputError;
 use super::sources::{Content, Data, Reading, Source, SourceKind, Sources};
-use crate::agent::Agent;
+use super::subject::InputError;
 use crate::drivers::Credentials;
 use crate::logins::{helper_for, parse_config, registry_of, written_login};
 
 /// Waits for as long as the Secret cannot be read, and tells `waiting` why. So that a task can restart while the API is
 /// away, call this only when the image has to be pulled. Cancel-safe.
 pub(crate) async fn registry_credentials(
-    agent: &Arc<Agent>,
+    sources: &Arc<Sources>,
     cluster_id: Uid,
     secret: ObjectKey,
     image: &str,
     mut waiting: impl FnMut(String),
 ) -> Result<Credentials, InputError> {
     let name = secret.name.clone();
-    let mut readings = Sources::hold(agent, &Source { cluster_id, kind: SourceKind::Secret, key: secret });
+    let mut readings = sources.subscribe(&Source { cluster_id, kind: SourceKind::Secret, key: secret });
     loop {
         let reading = readings.borrow_and_update().clone();
         match reading {

@@ -48,7 +48,9 @@ pub(crate) fn unmount_all_secrets(data_folder: &Path) {
     let (Ok(table), Ok(root)) = (fs::read_to_string("/proc/self/mounts"), data_folder.canonicalize()) else { return };
     let ours = table.lines().filter_map(|line| line.strip_prefix(MOUNT_NAME)?.split(' ').nth(1));
     let points = ours.map(|point| PathBuf::from(point.replace("\\040", " ")));
-    points.filter(|point| point.starts_with(&root)).for_each(|point| unmount_if_mounted(&point));
+    for point in points.filter(|point| point.starts_with(&root)) {
+        unmount_if_mounted(&point);
+    }
 }
 
 fn unmount_if_mounted(secrets: &Path) {
@@ -56,7 +58,7 @@ fn unmount_if_mounted(secrets: &Path) {
 }
 
 /// Unmounts and removes a task's `secrets/`. It may be repeated, and must come before the task's folder is removed.
-pub(super) fn erase_secrets(secrets: &Path) -> io::Result<()> {
+pub(super) fn erase_folder(secrets: &Path) -> io::Result<()> {
     unmount_if_mounted(secrets);
     remove_tree(secrets).map(drop)
 }

@@ -12,14 +12,15 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::roster::Roster;
-use crate::agent::Agent;
+use super::steady::SteadyInstances;
 use crate::discovery::{Catalog, Instance};
+use crate::session::Sessions;
+use crate::spawner::Spawner;
 use crate::watching::Watch;
 
 /// A server allows a node 1,024 streams. Even with those of a dead connection counted, its feed and calls must fit.
 const MOST_WATCHES: usize = 480;
-/// So that what its roster has learnt outlasts the restart of its only reader.
+/// So that what has been learnt of its instances outlasts the restart of its only reader.
 const SERVICE_KEPT_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,7 +43,7 @@ pub(super) type Data = BTreeMap<String, Vec<u8>>;
 pub(super) enum Content {
     Absent,
     Data(Arc<Data>, Input),
-    /// `steady` are those of the [`Roster`].
+    /// `steady` are those of the [`SteadyInstances`].
     Instances {
         healthy: Arc<[Instance]>,
         steady: Arc<[Instance]>,
@@ -54,19 +55,15 @@ pub(super) enum Reading {
     Loading,
     /// It has never been read, and is being tried again.
     Failed(String),
-    /// The API's last word, which stands while the API is away.
+    /// The API's last answer, which stands while the API is away.
     Known(Content),
 }
 
 pub(crate) struct Sources {
-    held: Mutex<HashMap<Source, watch::Sender<Reading>>>,
+    subscriptions: Mutex<HashMap<Source, watch::Sender<Reading>>>,
     watches: Semaphore,
-}
-
-impl Default for Sources {
-    fn default() -> Self {
-        Self { held: Mutex::default(), watches: Semaphore::new(MOST_WATCHES) }
-    }
+    sessions: Sessions,
+    spawner: Spawner,
 }
 
 impl SourceKind {
@@ -80,21 +77,25 @@ impl SourceKind {
 }
 
 impl Sources {
+    pub(crate) fn new(sessions: Sessions, spawner: Spawner) -> Self {
+        Self { subscriptions: Mutex::default(), watches: Semaphore::new(MOST_WATCHES), sessions, spawner }
+    }
+
     /// The source is watched until the last receiver is dropped.
-    pub(super) fn hold(agent: &Arc<Agent>, source: &Source) -> watch::Receiver<Reading> {
-        let mut held = agent.sources.held.lock();
-        if let Some(sender) = held.get(source) {
+    pub(super) fn subscribe(self: &Arc<Self>, source: &Source) -> watch::Receiver<Reading> {
+        let mut subscriptions = self.subscriptions.lock();
+        if let Some(sender) = subscriptions.get(source) {
             return sender.subscribe();
         }
         let (sender, receiver) = watch::channel(Reading::Loading);
-        held.insert(source.clone(), sender.clone());
-        agent.spawn(keep(agent.clone(), source.clone(), sender));
+        subscriptions.insert(source.clone(), sender.clone());
+        self.spawner.spawn(keep(self.clone(), source.clone(), sender));
         receiver
     }
 }
 
-async fn keep(agent: Arc<Agent>, source: Source, sender: watch::Sender<Reading>) {
-    let mut following = std::pin::pin!(follow(&agent, &source, &sender));
+async fn keep(sources: Arc<Sources>, source: Source, sender: watch::Sender<Reading>) {
+    let mut following = std::pin::pin!(follow(&sources, &source, &sender));
     loop {
         let unused = async {
             sender.closed().await;
@@ -104,31 +105,35 @@ async fn keep(agent: Arc<Agent>, source: Source, sender: watch::Sender<Reading>)
             never = &mut following => match never {},
             _ = unused => {}
         }
-        let mut held = agent.sources.held.lock();
+        let mut subscriptions = sources.subscriptions.lock();
         if sender.is_closed() {
-            held.remove(&source);
+            subscriptions.remove(&source);
             return;
         }
     }
 }
 
 async fn follow(
-    agent: &Agent,
+    sources: &Sources,
     Source { cluster_id, kind, key }: &Source,
     sender: &watch::Sender<Reading>,
 ) -> Infallible {
-    if agent.sources.watches.available_permits() == 0 {
+    if sources.watches.available_permits() == 0 {
         let cause = format!("this node already watches {MOST_WATCHES} secrets, config maps and services");
         sender.send_replace(Reading::Failed(cause));
     }
-    let _permit = agent.sources.watches.acquire().await;
+    let _permit = sources.watches.acquire().await;
     let watch = match kind {
-        SourceKind::Secret => Watch::new(agent, Kind::Secret, key),
-        SourceKind::ConfigMap => Watch::new(agent, Kind::ConfigMap, key),
-        SourceKind::Service => Watch::new(agent, Kind::Endpoint, &ObjectKey::new(&key.namespace, ""))
-            .labelled(Endpoint::service_label(&key.name)),
+        SourceKind::Secret => Watch::new(sources.sessions.clone(), Kind::Secret, key),
+        SourceKind::ConfigMap => Watch::new(sources.sessions.clone(), Kind::ConfigMap, key),
+        SourceKind::Service => {
+            Watch::new(sources.sessions.clone(), Kind::Endpoint, &ObjectKey::new(&key.namespace, ""))
+                .labelled(Endpoint::service_label(&key.name))
+        }
     };
-    let (mut watch, mut catalog, mut roster) = (watch.only_in(*cluster_id), Catalog::default(), Roster::default());
+    let mut watch = watch.only_in(*cluster_id);
+    let mut catalog = Catalog::default();
+    let mut steady_instances = SteadyInstances::default();
     let mut changes_at = None;
     loop {
         let news = tokio::select! {
@@ -138,14 +143,15 @@ async fn follow(
         let reading = match news {
             Ok(update) if *kind == SourceKind::Service => {
                 catalog.apply(update);
-                let (now, offers) = (Instant::now(), catalog.offers(key));
-                roster.update(
+                let now = Instant::now();
+                let offers = catalog.offers(key);
+                steady_instances.update(
                     offers.map(|(name, instances)| (name.clone(), instances.cloned().collect())).collect(),
                     now,
                 );
-                changes_at = roster.changes_at(now);
-                let (healthy, steady) =
-                    (catalog.instances(key).cloned().collect(), roster.instances(now).cloned().collect());
+                changes_at = steady_instances.changes_at(now);
+                let healthy = catalog.instances(key).cloned().collect();
+                let steady = steady_instances.instances(now).cloned().collect();
                 Some(Reading::Known(Content::Instances { healthy, steady }))
             }
             Ok(update) => content(update).map(Reading::Known),

@@ -11,10 +11,10 @@ use orch_client::Request;
 use orch_csi::messages::{self as csi, Call};
 use tokio::time::Instant;
 
-use super::holdings::Holding;
-use super::plugins::Served;
-use crate::agent::Agent;
-use crate::cluster::{REQUEST_TIMEOUT, Session};
+use super::mounts::VolumeMounts;
+use super::node::Volumes;
+use super::plugins::ServedPlugin;
+use crate::session::{REQUEST_TIMEOUT, Session};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -24,19 +24,19 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    fn passing(message: impl Into<String>) -> Self {
+    fn transient(message: impl Into<String>) -> Self {
         Self { message: message.into(), is_final: false }
     }
 }
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self::passing(format!("cannot keep the volume's folders on the node: {error}"))
+        Self::transient(format!("cannot keep the volume's folders on the node: {error}"))
     }
 }
 
 pub(super) struct Caller<'a> {
-    pub agent: &'a Agent,
+    pub volumes: &'a Volumes,
     pub session: &'a Session,
     /// After it, the controllers may take the call for over.
     pub deadline: Instant,
@@ -44,29 +44,33 @@ pub(super) struct Caller<'a> {
 
 impl Caller<'_> {
     pub(super) async fn make(&self, volume: &Volume, call: &VolumeCall) -> Result<CallOutcome, Failure> {
-        let (Volume { metadata, spec, status, .. }, step, volumes) = (volume, &call.step, &self.agent.volumes);
-        let plugin = volumes.find_plugin(&spec.plugin, |plugin| {
+        let Volume { metadata, spec, status, .. } = volume;
+        let step = &call.step;
+        let volumes = self.volumes;
+        let plugin = volumes.plugins.find(&spec.plugin, |plugin| {
             let serves = if step.operation.is_local() { plugin.node.is_some() } else { plugin.controller.is_some() };
             serves && plugin.allocation_uid == call.plugin_allocation_uid
         });
-        let plugin = plugin.ok_or_else(|| Failure::passing(format!("the plugin {} has gone", spec.plugin)))?;
+        let plugin = plugin.ok_or_else(|| Failure::transient(format!("the plugin {} has gone", spec.plugin)))?;
         let controller = plugin.status.controller.clone().unwrap_or_default();
-        let (volume_id, volume_context, node_id) =
-            (status.external_id.clone(), status.context.clone(), call.node_id.clone());
+        let volume_id = status.external_id.clone();
+        let volume_context = status.context.clone();
+        let node_id = call.node_id.clone();
         let publish_context = status.attachment(step.node.uid).map(|one| one.context.clone()).unwrap_or_default();
         let counts_writers =
             if step.operation.is_local() { plugin.node_counts_writers } else { plugin.controller_counts_writers };
-        let (volume_capability, holdings) = (Some(capability(spec, counts_writers)), &volumes.holdings);
+        let volume_capability = Some(capability(spec, counts_writers));
+        let mounts = &volumes.mounts;
         let is_read_only =
             matches!(spec.access_mode, AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly);
-        let mut holding = holdings.get(metadata.uid).unwrap_or_else(|| Holding {
+        let mut record = mounts.get(metadata.uid).unwrap_or_else(|| VolumeMounts {
             key: metadata.key(),
             uid: metadata.uid,
             plugin: spec.plugin.clone(),
             external_id: volume_id.clone(),
             targets: BTreeMap::new(),
         });
-        let staging_target_path = if stages(&plugin) { text(holdings.staging(&holding)) } else { String::new() };
+        let staging_target_path = if stages(&plugin) { text(mounts.staging(&record)) } else { String::new() };
         let needs_secrets = !matches!(step.operation, Operation::NodeUnpublishVolume | Operation::NodeUnstageVolume);
         let secrets = if needs_secrets { self.secrets(volume).await? } else { BTreeMap::new() };
         let mut outcome = CallOutcome { boot: volumes.boot.clone(), ..CallOutcome::default() };
@@ -91,7 +95,7 @@ impl Caller<'_> {
                 self.send(&plugin, csi::ControllerUnpublishVolumeRequest { volume_id, node_id, secrets }).await?;
             }
             Operation::NodeStageVolume => {
-                holdings.save(&holding).await?;
+                mounts.save(&record).await?;
                 if stages(&plugin) {
                     let request = csi::NodeStageVolumeRequest {
                         volume_id,
@@ -105,15 +109,15 @@ impl Caller<'_> {
                 }
             }
             Operation::NodePublishVolume => {
-                let is_second = !holding.targets.contains_key(&step.allocation_uid) && !holding.targets.is_empty();
+                let is_second = !record.targets.contains_key(&step.allocation_uid) && !record.targets.is_empty();
                 if is_second && spec.access_mode == AccessMode::SingleNodeMultiWriter && !counts_writers {
                     let cause = format!("the plugin {} does not offer SingleNodeMultiWriter", spec.plugin);
-                    return Err(Failure::passing(format!("another allocation has it, and {cause}")));
+                    return Err(Failure::transient(format!("another allocation has it, and {cause}")));
                 }
-                holding.targets.entry(step.allocation_uid).or_insert(false);
-                holdings.save(&holding).await?;
+                record.targets.entry(step.allocation_uid).or_insert(false);
+                mounts.save(&record).await?;
                 let request = csi::NodePublishVolumeRequest {
-                    target_path: text(holdings.target(&holding, step.allocation_uid)),
+                    target_path: text(mounts.target(&record, step.allocation_uid)),
                     readonly: is_read_only || status.claim(step.allocation_uid).is_some_and(|claim| claim.read_only),
                     volume_id,
                     publish_context,
@@ -123,18 +127,18 @@ impl Caller<'_> {
                     volume_context,
                 };
                 self.send(&plugin, request).await?;
-                holding.targets.insert(step.allocation_uid, true);
-                holdings.save(&holding).await?;
+                record.targets.insert(step.allocation_uid, true);
+                mounts.save(&record).await?;
             }
-            Operation::NodeUnpublishVolume => self.unpublish(&mut holding, step.allocation_uid).await?,
-            Operation::NodeUnstageVolume => self.unstage(&mut holding).await?,
+            Operation::NodeUnpublishVolume => self.unpublish(&mut record, step.allocation_uid).await?,
+            Operation::NodeUnstageVolume => self.unstage(&mut record).await?,
         }
         Ok(outcome)
     }
 
     async fn create(
         &self,
-        plugin: &Served,
+        plugin: &ServedPlugin,
         Volume { metadata, spec, .. }: &Volume,
         secrets: BTreeMap<String, String>,
     ) -> Result<CallOutcome, Failure> {
@@ -153,7 +157,7 @@ impl Caller<'_> {
                 .map(|requisite| csi::TopologyRequirement { preferred: requisite.clone(), requisite }),
         };
         let made = self.send(plugin, request).await?.volume.filter(|made| !made.volume_id.is_empty());
-        let made = made.ok_or_else(|| Failure::passing("CreateVolume answered with no volume id"))?;
+        let made = made.ok_or_else(|| Failure::transient("CreateVolume answered with no volume id"))?;
         Ok(CallOutcome {
             external_id: made.volume_id,
             capacity: u64::try_from(made.capacity_bytes).ok().filter(|bytes| *bytes > 0).map(Bytes),
@@ -164,41 +168,44 @@ impl Caller<'_> {
     }
 
     /// Whatever the cluster says, a volume is not taken from under tasks that run.
-    pub(super) async fn unpublish(&self, holding: &mut Holding, allocation: Uid) -> Result<(), Failure> {
-        let (holdings, finished) = (&self.agent.volumes.holdings, self.agent.ledger.book().finished(allocation));
-        let is_known = holding.targets.contains_key(&allocation);
-        if is_known && finished.is_some_and(|finished| !finished.is_cancelled()) {
-            return Err(Failure::passing("an allocation that has it mounted is still running"));
+    pub(super) async fn unpublish(&self, record: &mut VolumeMounts, allocation: Uid) -> Result<(), Failure> {
+        let mounts = &self.volumes.mounts;
+        let is_known = record.targets.contains_key(&allocation);
+        if is_known && self.volumes.table.lock().is_active(allocation) {
+            return Err(Failure::transient("an allocation that has it mounted is still running"));
         }
-        let (volume_id, target_path) = (holding.external_id.clone(), text(holdings.target(holding, allocation)));
-        self.send(&self.node_plugin(holding)?, csi::NodeUnpublishVolumeRequest { volume_id, target_path }).await?;
-        if holding.targets.remove(&allocation).is_some() {
-            holdings.save(holding).await?;
+        let volume_id = record.external_id.clone();
+        let target_path = text(mounts.target(record, allocation));
+        self.send(&self.node_plugin(record)?, csi::NodeUnpublishVolumeRequest { volume_id, target_path }).await?;
+        if record.targets.remove(&allocation).is_some() {
+            mounts.save(record).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn unstage(&self, holding: &mut Holding) -> Result<(), Failure> {
-        for allocation in holding.targets.clone().into_keys() {
-            self.unpublish(holding, allocation).await?;
+    pub(super) async fn unstage(&self, record: &mut VolumeMounts) -> Result<(), Failure> {
+        for allocation in record.targets.clone().into_keys() {
+            self.unpublish(record, allocation).await?;
         }
-        let (holdings, plugin) = (&self.agent.volumes.holdings, self.node_plugin(holding)?);
+        let mounts = &self.volumes.mounts;
+        let plugin = self.node_plugin(record)?;
         if stages(&plugin) {
-            let (volume_id, staging_target_path) = (holding.external_id.clone(), text(holdings.staging(holding)));
+            let volume_id = record.external_id.clone();
+            let staging_target_path = text(mounts.staging(record));
             self.send(&plugin, csi::NodeUnstageVolumeRequest { volume_id, staging_target_path }).await?;
         }
-        Ok(holdings.forget(holding).await?)
+        Ok(mounts.forget(record).await?)
     }
 
-    fn node_plugin(&self, holding: &Holding) -> Result<Served, Failure> {
-        let found = self.agent.volumes.find_plugin(&holding.plugin, |plugin| plugin.node.is_some());
-        found.ok_or_else(|| Failure::passing(format!("the node has no healthy plugin {}", holding.plugin)))
+    fn node_plugin(&self, record: &VolumeMounts) -> Result<ServedPlugin, Failure> {
+        let found = self.volumes.plugins.find(&record.plugin, |plugin| plugin.node.is_some());
+        found.ok_or_else(|| Failure::transient(format!("the node has no healthy plugin {}", record.plugin)))
     }
 
-    async fn send<C: Call>(&self, plugin: &Served, request: C) -> Result<C::Response, Failure> {
+    async fn send<C: Call>(&self, plugin: &ServedPlugin, request: C) -> Result<C::Response, Failure> {
         let left = self.deadline.saturating_duration_since(Instant::now());
         if left.is_zero() {
-            return Err(Failure::passing(format!("no time was left for {}", C::NAME)));
+            return Err(Failure::transient(format!("no time was left for {}", C::NAME)));
         }
         let outcome = plugin.client.call(request, left).await;
         outcome.map_err(|error| Failure {
@@ -225,7 +232,7 @@ impl Caller<'_> {
     }
 }
 
-fn stages(plugin: &Served) -> bool {
+fn stages(plugin: &ServedPlugin) -> bool {
     plugin.status.node.as_ref().is_some_and(|service| service.stages)
 }
 

@@ -1,5 +1,6 @@
 //! The tasks that are CSI plugins: where they serve, whether they answer, and what they advertise.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -7,16 +8,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{
-    ControllerService, CsiPlugin, EventType, NodeService, ObjectKey, PluginStatus, PluginType, Task, Time, Uid,
-};
+use orch_agent_core::Assignment;
+use orch_api::{ControllerService, CsiPlugin, EventType, NodeService, PluginStatus, PluginType, Task, Time, Uid};
 use orch_backoff::Backoff;
 use orch_csi::{ControllerFacts, NodeFacts, Plugin};
+use tokio::sync::watch;
 
-use super::Volumes;
-use super::holdings::{create_private, mounts_folder};
-use crate::agent::Agent;
-use crate::drivers::{Mount, MountSource};
+use super::listing::VolumeListing;
+use super::mounts::{create_private, mounts_folder};
+use crate::drivers::{Mount, MountSource, capabilities};
+use crate::table::SharedTable;
 
 const SOCKET: &str = "csi.sock";
 const DEVICES: &str = "/dev";
@@ -25,7 +26,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const STARTUP_GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(super) struct Served {
+pub(super) struct ServedPlugin {
     pub client: Plugin,
     pub status: PluginStatus,
     /// Whether its controller service, and its node service, know the access modes that count writers.
@@ -35,25 +36,52 @@ pub(super) struct Served {
     run: Uid,
 }
 
-impl Volumes {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PluginTask {
+    allocation: Uid,
+    index: usize,
+}
+
+pub(crate) struct HostedPlugin {
+    /// Its `$CSI_ENDPOINT`.
+    pub endpoint: String,
+    /// What a task with a file system of its own must have mounted.
+    pub mounts: Vec<Mount>,
+}
+
+pub(crate) struct Plugins {
+    root: PathBuf,
+    pub(super) served: watch::Sender<BTreeMap<PluginTask, ServedPlugin>>,
+    listing: Arc<VolumeListing>,
+    table: SharedTable,
+}
+
+impl Plugins {
+    pub(super) fn new(root: PathBuf, listing: Arc<VolumeListing>, table: SharedTable) -> Self {
+        Self { root, served: watch::Sender::default(), listing, table }
+    }
+
     /// Short, since the path of a socket has room for only 107 bytes.
     fn sockets(&self, allocation: Uid) -> PathBuf {
         self.root.join("sockets").join(allocation.short())
     }
 
-    /// Makes a plugin's folders. Returns its `$CSI_ENDPOINT`, and what a container must have mounted.
-    pub(crate) fn host_plugin(
+    /// Makes a plugin's folders.
+    pub(crate) fn host(
         &self,
         allocation: Uid,
         index: usize,
         task: &Task,
         plugin: &CsiPlugin,
-    ) -> io::Result<(String, Vec<Mount>)> {
-        let (socket, volumes) =
-            (self.sockets(allocation).join(index.to_string()), mounts_folder(&self.root, &plugin.id));
+    ) -> io::Result<HostedPlugin> {
+        let socket = self.sockets(allocation).join(index.to_string());
+        let volumes = mounts_folder(&self.root, &plugin.id);
         create_private(&socket).and_then(|()| create_private(&volumes))?;
-        if !crate::drivers::capabilities(task).has_own_filesystem {
-            return Ok((format!("unix://{}", socket.join(SOCKET).display()), Vec::new()));
+        if !capabilities(task).has_own_filesystem {
+            return Ok(HostedPlugin {
+                endpoint: format!("unix://{}", socket.join(SOCKET).display()),
+                mounts: Vec::new(),
+            });
         }
         // An image may have any user. The folder around this one keeps the node's users out.
         fs::set_permissions(&socket, Permissions::from_mode(0o777))?;
@@ -63,10 +91,8 @@ impl Volumes {
         // At the same path, so that the paths in a call mean the same to the plugin and to the node.
         let shared = plugin.serves_node().then(|| mount(MountSource::Propagating(volumes.clone()), volumes));
         let devices = needs_devices(task, plugin).then(|| mount(MountSource::Provided(DEVICES.into()), DEVICES.into()));
-        Ok((
-            endpoint,
-            [mount(MountSource::Provided(socket), inside)].into_iter().chain(shared).chain(devices).collect(),
-        ))
+        let mounts = [mount(MountSource::Provided(socket), inside)].into_iter().chain(shared).chain(devices).collect();
+        Ok(HostedPlugin { endpoint, mounts })
     }
 
     pub(crate) async fn remove_sockets(&self, allocation: Uid) {
@@ -74,9 +100,58 @@ impl Volumes {
         drop(tokio::task::spawn_blocking(move || crate::folders::remove_tree(&sockets)).await);
     }
 
-    pub(super) fn find_plugin(&self, id: &str, suits: impl Fn(&PluginStatus) -> bool) -> Option<Served> {
+    /// Keeps the node's report on one run of a task true, until it is dropped.
+    pub(crate) async fn probe(&self, assignment: &Assignment, index: usize, plugin: &CsiPlugin) {
+        let allocation = assignment.uid;
+        let task = PluginTask { allocation, index };
+        let began = Time::now();
+        self.listing.watch();
+        let status = PluginStatus {
+            id: plugin.id.clone(),
+            namespace: assignment.key.namespace.to_string(),
+            allocation: assignment.key.name.to_string(),
+            allocation_uid: allocation,
+            ..PluginStatus::default()
+        };
+        let client = Plugin::at(self.sockets(allocation).join(index.to_string()).join(SOCKET));
+        let mut served = ServedPlugin {
+            client,
+            status,
+            controller_counts_writers: false,
+            node_counts_writers: false,
+            run: Uid::random(),
+        };
+        let _registration = Registration { plugins: self, task, run: served.run };
+        let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
+        loop {
+            let before = served.status.clone();
+            match examine(&mut served, plugin.r#type).await {
+                Ok(()) => served.status.message.clear(),
+                Err(_) if served.status.healthy_since.is_none() && Time::now().since(began) < STARTUP_GRACE => {}
+                Err(cause) => {
+                    served.status.healthy_since = None;
+                    served.status.message = cause;
+                }
+            }
+            if served.status != before {
+                if !served.status.message.is_empty() {
+                    self.table.record_event(allocation, EventType::Warning, "PluginUnhealthy", &served.status.message);
+                }
+                self.served.send_modify(|all| drop(all.insert(task, served.clone())));
+                self.listing.changes.send_replace(());
+            }
+            if served.status.healthy_since.is_some() {
+                backoff.reset();
+                tokio::time::sleep(PROBE_INTERVAL).await;
+            } else {
+                backoff.wait().await;
+            }
+        }
+    }
+
+    pub(super) fn find(&self, id: &str, suits: impl Fn(&PluginStatus) -> bool) -> Option<ServedPlugin> {
         let is_healthy = |status: &PluginStatus| status.id == id && status.healthy_since.is_some();
-        self.plugins.borrow().values().find(|one| is_healthy(&one.status) && suits(&one.status)).cloned()
+        self.served.borrow().values().find(|one| is_healthy(&one.status) && suits(&one.status)).cloned()
     }
 }
 
@@ -87,59 +162,23 @@ fn needs_devices(task: &Task, plugin: &CsiPlugin) -> bool {
     plugin.serves_node() && !has_mount && (task.docker.privileged || task.docker.devices.is_empty())
 }
 
-/// Takes the plugin off the node's list when it is dropped.
-struct Listing<'a>(&'a Volumes, (Uid, usize), Uid);
-
-impl Drop for Listing<'_> {
-    fn drop(&mut self) {
-        let Self(volumes, place, run) = self;
-        volumes.plugins.send_modify(|plugins| plugins.retain(|other, served| other != place || served.run != *run));
-        volumes.changes.send_replace(());
-    }
+/// Takes one run of a plugin off the node's list when it is dropped.
+struct Registration<'a> {
+    plugins: &'a Plugins,
+    task: PluginTask,
+    run: Uid,
 }
 
-/// Keeps the node's report on one run of a task true, until it is dropped.
-pub(crate) async fn probe(agent: Arc<Agent>, key: ObjectKey, allocation: Uid, index: usize, plugin: CsiPlugin) {
-    let (volumes, began) = (&agent.volumes, Time::now());
-    volumes.needed.cancel();
-    let status = PluginStatus {
-        id: plugin.id.clone(),
-        namespace: key.namespace.into(),
-        allocation: key.name.into(),
-        allocation_uid: allocation,
-        ..PluginStatus::default()
-    };
-    let client = Plugin::at(volumes.sockets(allocation).join(index.to_string()).join(SOCKET));
-    let mut served =
-        Served { client, status, controller_counts_writers: false, node_counts_writers: false, run: Uid::random() };
-    let _listing = Listing(volumes, (allocation, index), served.run);
-    let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
-    loop {
-        let before = served.status.clone();
-        match examine(&mut served, plugin.r#type).await {
-            Ok(()) => served.status.message.clear(),
-            Err(_) if served.status.healthy_since.is_none() && Time::now().since(began) < STARTUP_GRACE => {}
-            Err(cause) => (served.status.healthy_since, served.status.message) = (None, cause),
-        }
-        if served.status != before {
-            if !served.status.message.is_empty() {
-                agent.ledger.book().tell(allocation, EventType::Warning, "PluginUnhealthy", &served.status.message);
-            }
-            volumes.plugins.send_modify(|plugins| drop(plugins.insert((allocation, index), served.clone())));
-            volumes.changes.send_replace(());
-        }
-        if served.status.healthy_since.is_some() {
-            backoff.reset();
-            tokio::time::sleep(PROBE_INTERVAL).await;
-        } else {
-            backoff.wait().await;
-        }
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        self.plugins.served.send_modify(|all| all.retain(|task, served| *task != self.task || served.run != self.run));
+        self.plugins.listing.changes.send_replace(());
     }
 }
 
 /// A plugin that turns healthy is asked afresh what it can do.
-async fn examine(served: &mut Served, r#type: PluginType) -> Result<(), String> {
-    let Served { client, status, .. } = served;
+async fn examine(served: &mut ServedPlugin, r#type: PluginType) -> Result<(), String> {
+    let ServedPlugin { client, status, .. } = served;
     client.probe().await.map_err(|error| error.to_string())?;
     if status.healthy_since.is_some() {
         return Ok(());
@@ -158,7 +197,8 @@ async fn examine(served: &mut Served, r#type: PluginType) -> Result<(), String> 
     if r#type != PluginType::Controller {
         let NodeFacts { node_id, stages, needs_attaching, counts_writers, attach_limit, topology } =
             client.node_facts().await.map_err(|error| error.to_string())?;
-        let (has_controller, hides_controller) = (needs_attaching != Some(false), needs_attaching.is_none());
+        let has_controller = needs_attaching != Some(false);
+        let hides_controller = needs_attaching.is_none();
         served.node_counts_writers = counts_writers;
         status.node = Some(NodeService { node_id, stages, has_controller, hides_controller, attach_limit, topology });
     }

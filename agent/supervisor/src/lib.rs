@@ -18,7 +18,6 @@ mod folder;
 mod logs;
 mod protocol;
 mod server;
-mod signal;
 mod task;
 mod view;
 
@@ -26,11 +25,12 @@ pub use cgroup::{Hierarchy, Limits, Usage};
 pub use client::{CallError, ConnectError, Connection, Exits, Launcher, Supervisor};
 pub use confinement::{Confinement, Context, Identity};
 pub use logs::{LogError, LogOptions, LogRelay, read_logs};
+// The supervisor knows nothing of restarts, so to it each attempt is a task.
+pub use orch_agent_core::{Attempt as Task, Exit, Outcome, Signal, StopPolicy, StoppedBy, TaskId, UnknownSignal};
 pub use protocol::Lifetime;
 pub use server::{
     Abandoned, ServeError, Trace, dismiss_predecessors, kill_family, serve, serve_launches, session_of, session_usage,
     set_aside,
 };
-pub use signal::{Signal, UnknownSignal};
-pub use task::{Exit, LogSpec, Outcome, StartError, StartErrorKind, StopPolicy, StoppedBy, Task, TaskId, TaskSpec};
+pub use task::{LogSpec, StartError, StartErrorKind, TaskSpec};
 pub use view::{Bind, Passage, View};

@@ -3,17 +3,17 @@
 use orch_api::wire::ArchivePart;
 use orch_client::ClientError;
 
-use super::line::{Line, hang_up};
+use super::reply::{ReplyStream, hang_up};
 use crate::local::Sending;
 
-pub(super) async fn send(sending: Sending, part: ArchivePart, mut line: Line) -> Result<(), ClientError> {
-    let output = &line.output;
+pub(super) async fn send(sending: Sending, part: ArchivePart, mut reply: ReplyStream) -> Result<(), ClientError> {
+    let output = &reply.output;
     let sent = tokio::select! {
         sent = sending.send(part, |chunk| output.send(chunk)) => sent,
-        outcome = hang_up(&mut line.input) => return outcome,
+        outcome = hang_up(&mut reply.input) => return outcome,
     };
     match sent {
-        Ok(()) => line.finish().await,
+        Ok(()) => reply.finish().await,
         Err(error) => {
             tracing::warn!("cannot send a local volume to its end: {error}");
             Ok(())

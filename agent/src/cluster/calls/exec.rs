@@ -5,31 +5,34 @@ use std::pin::Pin;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use orch_agent_core::TaskId;
 use orch_api::wire::ExecOptions;
 use orch_api::wire::exec::{self, Decoder, Ending, Message, TerminalSize};
 use orch_client::{ClientError, Response};
-use orch_supervisor::TaskId;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
-use super::line::{Line, Output};
-use crate::agent::Agent;
-use crate::drivers::{self, Exec, Terminal};
-use crate::error::chain;
+use super::reply::{Output, ReplyStream};
+use crate::causes::chain;
+use crate::drivers::{self, Drivers, Exec, Terminal};
 
 type Stdin = Option<Pin<Box<dyn AsyncWrite + Send>>>;
 
-pub(super) async fn run(agent: &Agent, task: &TaskId, options: ExecOptions, mut line: Line) -> Result<(), ClientError> {
+pub(super) async fn run(
+    drivers: &Drivers,
+    task: &TaskId,
+    options: ExecOptions,
+    mut reply: ReplyStream,
+) -> Result<(), ClientError> {
     let ExecOptions { ref command, stdin, tty, .. } = options;
-    let ending = match agent
-        .drivers
+    let ending = match drivers
         .exec(task, drivers::ExecOptions { command: command.clone(), stdin, tty, leaves_nothing: false })
         .await
     {
         Err(error) => Ending::Failed(chain(&error)),
         Ok(Exec { mut stdin, output, terminal, exit }) => {
             let (queue, queued) = mpsc::channel(exec::INPUT_WINDOW);
-            let finished = async { tokio::join!(exit, carry_output(output, &options, &line.output)) };
+            let finished = async { tokio::join!(exit, carry_output(output, &options, &reply.output)) };
             // `stdin` outlives this, so a command whose caller has gone is killed before it sees its input end.
             tokio::select! {
                 (code, carried) = finished => match (code, carried) {
@@ -37,13 +40,13 @@ pub(super) async fn run(agent: &Agent, task: &TaskId, options: ExecOptions, mut 
                     (Err(error), _) => Ending::Failed(chain(&error)),
                     (_, Err(error)) => Ending::Failed(format!("cannot read the command's output: {error}")),
                 },
-                outcome = receive(&mut line.input, queue) => return outcome,
-                ending = carry_input(queued, &mut stdin, &terminal, &line.output) => ending,
+                outcome = receive(&mut reply.input, queue) => return outcome,
+                ending = carry_input(queued, &mut stdin, &terminal, &reply.output) => ending,
             }
         }
     };
-    send(&line.output, ending.message()).await;
-    line.finish().await
+    send(&reply.output, ending.message()).await;
+    reply.finish().await
 }
 
 async fn send(output: &Output, message: Message) {
@@ -78,7 +81,9 @@ async fn carry_input(
             (exec::STDIN, Some(pipe)) => {
                 // A command may close its input and run on.
                 let is_closed = pipe.write_all(&data).await.is_err() || pipe.flush().await.is_err();
-                stdin.take_if(|_| is_closed);
+                if is_closed {
+                    *stdin = None;
+                }
             }
             (exec::CLOSE, Some(pipe)) if data == [exec::STDIN] => {
                 let _ = pipe.shutdown().await;

@@ -12,28 +12,29 @@ use orch_supervisor::LogError;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::line::{Line, hang_up};
-use crate::agent::Agent;
-use crate::error::chain;
+use super::reply::{ReplyStream, hang_up};
+use crate::causes::chain;
+use crate::folders::Folders;
+use crate::table::SharedTable;
 
 /// A call can overtake the news of the allocation that it is about.
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Log = BoxStream<'static, Result<Bytes, LogError>>;
 
-pub(super) async fn send(mut log: Log, mut line: Line) -> Result<(), ClientError> {
+pub(super) async fn send(mut log: Log, mut reply: ReplyStream) -> Result<(), ClientError> {
     let sending = async {
         while let Some(chunk) = log.next().await {
-            line.output.send(chunk?).await;
+            reply.output.send(chunk?).await;
         }
         Ok::<_, LogError>(())
     };
     let sent = tokio::select! {
         sent = sending => sent,
-        outcome = hang_up(&mut line.input) => return outcome,
+        outcome = hang_up(&mut reply.input) => return outcome,
     };
     match sent {
-        Ok(()) => line.finish().await,
+        Ok(()) => reply.finish().await,
         Err(error) => {
             tracing::warn!("cannot read a log to its end: {}", chain(&error));
             Ok(())
@@ -41,19 +42,24 @@ pub(super) async fn send(mut log: Log, mut line: Line) -> Result<(), ClientError
     }
 }
 
-pub(super) async fn open(agent: &Agent, allocation: Uid, options: LogOptions) -> Result<Log, Status> {
+pub(super) async fn open(
+    node: &str,
+    table: &SharedTable,
+    folders: &Folders,
+    allocation: Uid,
+    options: LogOptions,
+) -> Result<Log, Status> {
     let LogOptions { task, follow, tail_lines, since_seconds, timestamps, previous, limit_bytes } = options;
     // The name becomes part of a path.
     if task.is_empty() || !task.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
         return Err(Status::new(Reason::BadRequest, format!("{task:?} is not the name of a task")));
     }
-    let finished = timeout(ARRIVAL_TIMEOUT, arrival(agent, allocation)).await.map_err(|_| {
-        Status::new(Reason::NotFound, format!("the node {} has no logs of this allocation", agent.machine.name))
-    })?;
+    let finished = timeout(ARRIVAL_TIMEOUT, arrival(table, allocation))
+        .await
+        .map_err(|_| Status::new(Reason::NotFound, format!("the node {node} has no logs of this allocation")))?;
     let since = since_seconds.and_then(|seconds| jiff::Timestamp::now().checked_sub(Duration::from_secs(seconds)).ok());
     let options = orch_supervisor::LogOptions { follow, tail_lines, since, timestamps, previous, limit_bytes };
-    let mut log =
-        orch_supervisor::read_logs(agent.folders.logs(allocation, &task), options, finished.cancelled_owned());
+    let mut log = orch_supervisor::read_logs(folders.logs(allocation, &task), options, finished.cancelled_owned());
     if follow && !previous {
         return Ok(log);
     }
@@ -67,10 +73,10 @@ pub(super) async fn open(agent: &Agent, allocation: Uid, options: LogOptions) ->
 }
 
 /// Waits until the node has the allocation, and returns what tells that it has finished.
-async fn arrival(agent: &Agent, allocation: Uid) -> CancellationToken {
-    let mut changes = agent.ledger.book().changes();
+async fn arrival(table: &SharedTable, allocation: Uid) -> CancellationToken {
+    let mut changes = table.changes();
     loop {
-        if let Some(finished) = agent.ledger.book().finished(allocation) {
+        if let Some(finished) = table.finished(allocation) {
             return finished;
         }
         let _ = changes.changed().await;

@@ -64,7 +64,7 @@ impl Inventory {
             let cluster_id = serde_json::from_value(label(CLUSTER_LABEL).into()).unwrap_or_default();
             labels.insert(
                 *allocation,
-                AllocationLabels::read(cluster_id, |name| label(&format!("orch.dev/{name}")).into()),
+                crate::drivers::attempt::read_labels(cluster_id, |name| label(&format!("orch.dev/{name}")).into()),
             );
             // Without a cluster nobody could order it to stop, and an agent with records knows that it is not wanted.
             let is_kept = !cluster_id.is_unset() || !self.has_records;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
+use orch_agent_core::Capabilities;
 use orch_api::DriverName;
 use tokio::sync::{mpsc, oneshot};
 
@@ -22,7 +23,6 @@ use super::record::{self, Record, Records};
 use super::start::Starter;
 use super::watch::{self, Watcher};
 use crate::drivers::attempt::ContainerFacts;
-use crate::drivers::capabilities::Capabilities;
 use crate::drivers::driver::{Opened, Registration};
 use crate::drivers::fingerprint::Presence;
 use crate::drivers::setup::Shared;

@@ -93,7 +93,8 @@ impl AbandonedTasks {
                 && let Some(watched) = self.0.lock().get_mut(&process.task.id)
             {
                 let stopped_by = watched.stopping.map(|_| StoppedBy::Agent);
-                watched.process.task.exit = Some(Exit { stopped_by, ..Exit::new(Outcome::Lost) });
+                watched.process.task.exit =
+                    Some(Exit { stopped_by, ..Exit::new(Outcome::Lost, jiff::Timestamp::now()) });
                 ended.push(process.task.id.clone());
             }
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use orch_agent_core::Capabilities;
 use orch_api::{AgentInfo, Bytes, DriverName, NodeProblem, Uid};
 use orch_supervisor::{Abandoned, Exit, Launcher, Signal, StopPolicy, Task, TaskId, View};
 use tokio::task::spawn_blocking;
@@ -13,7 +14,6 @@ use super::link::Processes;
 use super::spec::{self, Confiner};
 use super::{exec, scratch};
 use crate::drivers::attempt::AttemptInfo;
-use crate::drivers::capabilities::Capabilities;
 use crate::drivers::driver::{Driver, Opened, Registration, Waker};
 use crate::drivers::error::Call;
 use crate::drivers::setup::Shared;
@@ -237,7 +237,7 @@ impl Driver for ProcessDriver {
         }
         let environment = std::fs::read(format!("/proc/{}/environ", attempt.pid)).ok()?;
         let environment = String::from_utf8_lossy(&environment);
-        Some(AllocationLabels::read(Uid::default(), |name| {
+        Some(crate::drivers::attempt::read_labels(Uid::default(), |name| {
             let prefix = format!("ORCH_{}=", name.to_uppercase());
             environment.split('\0').find_map(|variable| variable.strip_prefix(&prefix)).unwrap_or_default().into()
         }))

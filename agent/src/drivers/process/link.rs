@@ -104,7 +104,12 @@ impl Processes {
 
     /// How a process that was started has ended, if it has.
     pub(super) fn exit_of(&self, id: &TaskId) -> Option<Exit> {
-        self.link().known.lock().get(id).copied().unwrap_or_else(|| Some(Exit::new(Outcome::Lost)))
+        self.link()
+            .known
+            .lock()
+            .get(id)
+            .copied()
+            .unwrap_or_else(|| Some(Exit::new(Outcome::Lost, jiff::Timestamp::now())))
     }
 
     /// Never returns.

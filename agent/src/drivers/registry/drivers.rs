@@ -248,7 +248,7 @@ impl Drivers {
     pub(crate) fn exit_of(&self, id: &TaskId) -> Option<Exit> {
         match self.drivers.of_attempt(id) {
             Ok(driver) => driver.exit_of(id),
-            Err(_) => Some(Exit::new(Outcome::Lost)),
+            Err(_) => Some(Exit::new(Outcome::Lost, jiff::Timestamp::now())),
         }
     }
 

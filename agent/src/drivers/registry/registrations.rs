@@ -1,11 +1,11 @@
 //! What can be said of a task's driver whether or not this node has it.
 
+use orch_agent_core::Capabilities;
 use orch_api::{Group, Task};
 use orch_supervisor::{LogSpec, StopPolicy, Trace};
 
 use crate::drivers::REGISTERED;
 use crate::drivers::attempt::TaskHandle;
-use crate::drivers::capabilities::Capabilities;
 use crate::drivers::driver::Registration;
 
 fn registration(task: &Task) -> Option<&'static Registration> {

@@ -81,11 +81,11 @@ pub fn session_usage(leader: u32) -> io::Result<Usage> {
 }
 
 pub(super) fn signal(pid: u32, signal: Signal) -> io::Result<()> {
-    kill(pid, 1, signal.0)
+    kill(pid, 1, signal.number())
 }
 
 pub(super) fn signal_group(group: u32, signal: Signal) -> io::Result<()> {
-    kill(group, -1, signal.0)
+    kill(group, -1, signal.number())
 }
 
 pub(super) fn group_is_empty(group: u32) -> bool {
@@ -117,7 +117,7 @@ pub(super) fn ended_child() -> Option<(u32, Outcome)> {
             // It is being killed, and we are told again when it has been.
             libc::CLD_TRAPPED => return None,
             libc::CLD_EXITED => Outcome::Exited(status),
-            _ => Outcome::Signaled(Signal(status)),
+            _ => Outcome::Signaled(Signal::from_number(status)),
         };
         return Some((pid.cast_unsigned(), outcome));
     }

@@ -158,6 +158,6 @@ fn exit(state: Option<ContainerState>) -> Exit {
     Exit {
         finished_at: finished_at.unwrap_or_else(Timestamp::now),
         out_of_memory: oom_killed == Some(true) && code != Some(0),
-        ..Exit::new(code.map_or(Outcome::Lost, Outcome::Exited))
+        ..Exit::new(code.map_or(Outcome::Lost, Outcome::Exited), jiff::Timestamp::now())
     }
 }

@@ -1,0 +1,79 @@
+//! An allocation with one version of its group.
+
+use std::sync::Arc;
+
+use orch_api::{Group, JobType, NetworkMode, Node, Task, Uid};
+
+use crate::assignment::Assignment;
+use crate::driver::Capabilities;
+use crate::machine::{MachineFacts, TaskFolders};
+use crate::record::Rules;
+use crate::scope::Scope;
+use crate::version::Version;
+
+#[derive(Debug)]
+pub struct Workload {
+    /// As it was when this was made; only what cannot change may be read from it.
+    pub assignment: Assignment,
+    pub version: Arc<Version>,
+    group: usize,
+    machine: Arc<MachineFacts>,
+}
+
+impl Workload {
+    /// None if the version lacks the allocation's group.
+    pub(crate) fn new(
+        machine: &Arc<MachineFacts>,
+        assignment: &Assignment,
+        version: Arc<Version>,
+    ) -> Option<Arc<Self>> {
+        let group = version.spec.groups.iter().position(|group| group.name == assignment.spec.group)?;
+        Some(Arc::new(Self { assignment: assignment.clone(), version, group, machine: machine.clone() }))
+    }
+
+    pub fn uid(&self) -> Uid {
+        self.assignment.uid
+    }
+
+    pub fn job_type(&self) -> JobType {
+        self.version.spec.r#type
+    }
+
+    pub fn group(&self) -> &Group {
+        &self.version.spec.groups[self.group]
+    }
+
+    pub fn task(&self, index: usize) -> &Task {
+        &self.group().tasks[index]
+    }
+
+    pub fn capabilities(&self, task: &Task) -> Capabilities {
+        (self.machine.capabilities)(task)
+    }
+
+    /// Whether the task listens in a network of its own, to which the node's ports are mapped.
+    pub fn is_bridged(&self, task: &Task) -> bool {
+        self.capabilities(task).has_own_network && self.group().network.mode == NetworkMode::Bridge
+    }
+
+    pub(crate) fn rules(&self) -> Rules<'_> {
+        let group = self.group();
+        let replaceable = group.disconnect.replace && !group.is_exclusive();
+        Rules { job_type: self.job_type(), restart: &group.restart, replaceable }
+    }
+
+    /// The variables of the group, and of `task` if there is one.
+    pub fn scope(&self, node: Arc<Node>, task: Option<&Task>) -> Scope {
+        let mut scope = Scope::new(node, &self.machine.networks, &self.assignment, self.group());
+        if let Some(task) = task {
+            let folders = TaskFolders::new(&self.machine.allocations, self.uid(), &task.name);
+            scope.enter(self.group(), task, self.capabilities(task), &folders);
+        }
+        scope
+    }
+}
+
+/// Whether a task reads secrets, config maps or services.
+pub fn has_inputs(task: &Task) -> bool {
+    !task.templates.is_empty() || !task.env_from.is_empty()
+}

@@ -1,0 +1,62 @@
+//! Has a driver start a task.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use orch_agent_core::{Attempt, Event, Launch, LaunchOutcome, task_id};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::context::Context;
+use super::launch;
+use crate::causes::chain;
+
+const DRIVER_RETRY: Duration = Duration::from_millis(250);
+/// For the answer to a start that is no longer wanted. With it, the container gets its stop sequence, and not a kill.
+const LAST_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) async fn run(
+    context: Context,
+    order: Launch,
+    environment: BTreeMap<String, String>,
+    called_off: CancellationToken,
+) {
+    let drivers = &context.services.drivers;
+    let task = context.task(order.task);
+    let given_up = async {
+        let _ = timeout(order.limit, called_off.cancelled()).await;
+        sleep(LAST_PATIENCE).await;
+    };
+    let answer = tokio::select! {
+        outcome = start(&context, &order, environment) => Some(outcome),
+        // Docker may never answer, and unlike a process, a container can be removed whatever has become of it.
+        () = given_up, if context.capabilities(task).can_undo_start => None,
+    };
+    let outcome = match answer {
+        Some(Ok(attempt)) => LaunchOutcome::Started { runtime_id: drivers.inspect(&attempt.id).runtime_id, attempt },
+        Some(Err(cause)) => LaunchOutcome::Failed(cause),
+        None => {
+            let _ =
+                timeout(LAST_PATIENCE, drivers.undo_start(&task_id(context.uid(), &task.name, order.attempt))).await;
+            LaunchOutcome::GivenUp
+        }
+    };
+    context.send(Event::Launched { task: order.task, outcome });
+}
+
+/// Returns only when it is certain whether the task started.
+async fn start(context: &Context, order: &Launch, environment: BTreeMap<String, String>) -> Result<Attempt, String> {
+    let mut launch = launch::describe(context, order.task, order.attempt, environment).await?;
+    let pinned =
+        (!order.image.is_empty()).then(|| orch_api::Task { image: order.image.clone(), ..launch.task.clone() });
+    launch.task = pinned.as_ref().unwrap_or(launch.task);
+    loop {
+        match context.services.drivers.start(&launch).await {
+            Err(error) if error.is_transient() => {
+                context.send(Event::Progress { task: order.task, line: error.to_string() })
+            }
+            outcome => return outcome.map_err(|error| chain(&error)),
+        }
+        sleep(DRIVER_RETRY).await;
+    }
+}

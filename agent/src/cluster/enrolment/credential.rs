@@ -1,0 +1,35 @@
+//! The node's credential, as it is stored.
+
+use orch_api::wire::NodeCredential;
+use orch_api::{NodeName, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::state::{StateError, Stored};
+
+pub(super) const CREDENTIAL_SETTING: &str = "credential";
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Credential {
+    pub name: NodeName,
+    /// The CA certificate, as DER in base64.
+    pub authority: String,
+    pub renew_at: Time,
+    pub issued: NodeCredential,
+}
+
+/// The name that this data folder last enrolled under.
+pub(crate) fn enrolled_name(stored: &Stored) -> Result<Option<NodeName>, StateError> {
+    Ok(stored.setting::<Credential>(CREDENTIAL_SETTING)?.map(|credential| credential.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_is_compatible_with_every_release() {
+        orch_schemas::Format::default().with::<Credential>("credential").assert_compatible("agent-credential");
+    }
+}
