@@ -72,7 +72,8 @@ impl Identity {
             if uid == u32::MAX || gid == u32::MAX {
                 return Err(rustix::io::Errno::INVAL.into());
             }
-            let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+            let uid = Uid::from_raw(uid);
+            let gid = Gid::from_raw(gid);
             rustix::thread::set_thread_groups(&groups)?;
             rustix::thread::set_thread_res_gid(gid, gid, gid)?;
             rustix::thread::set_thread_res_uid(uid, uid, uid)?;
@@ -93,10 +94,12 @@ impl Context {
     /// Gives `command` the task's environment, folder, cgroup, mounts and user, and a session of its own. With
     /// `has_terminal`, its stdin becomes the session's terminal.
     pub fn apply(&self, command: &mut Command, hierarchy: Option<&Hierarchy>, has_terminal: bool) -> io::Result<()> {
-        let cgroup = hierarchy.filter(|_| self.has_cgroup).map(|hierarchy| Cgroup::of(hierarchy, &self.id));
-        let doors = cgroup.map(|cgroup| cgroup.doors()).transpose()?.unwrap_or_default();
+        let procs_files = match hierarchy {
+            Some(hierarchy) if self.has_cgroup => Cgroup::of(hierarchy, &self.id).procs_files()?,
+            _ => Vec::new(),
+        };
         let owner = self.identity.as_ref().map(|identity| Uid::from_raw_unchecked(identity.uid));
-        let mounts = self.has_view.then(|| File::open(format!("/proc/{}/ns/mnt", self.pid))).transpose()?;
+        let mounts = if self.has_view { Some(File::open(format!("/proc/{}/ns/mnt", self.pid))?) } else { None };
         let directory = CString::new(self.working_directory.as_os_str().as_bytes())?;
         let assume = self.identity.as_ref().map(Identity::assumer);
         let enter = move || {
@@ -114,7 +117,7 @@ impl Context {
             drop_oom_protection();
             // What it leaves behind stays its descendant, for `kill_family` to find.
             rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-            match cgroup::join(&doors) {
+            match cgroup::join(&procs_files) {
                 // Only root may move a process from one service's cgroup to another's.
                 Err(error)
                     if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {}
@@ -123,7 +126,9 @@ impl Context {
             if let Some(mounts) = &mounts {
                 rustix::thread::move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))?;
             }
-            assume.as_ref().map_or(Ok(()), |assume| assume())?;
+            if let Some(assume) = &assume {
+                assume()?;
+            }
             Ok(rustix::process::chdir(directory.as_c_str())?)
         };
         command.env_clear().envs(&self.environment);

@@ -97,7 +97,8 @@ fn copy_mounts(path: &Path, read_only: bool) -> io::Result<OwnedFd> {
     let tree = rustix::mount::open_tree(open_exactly(path)?, "", flags)?;
     // `struct mount_attr`: what to set, of which 1 is read-only; what to clear; the propagation; a user namespace.
     let attributes = [read_only.into(), 0, MountPropagationFlags::DOWNSTREAM.bits().into(), 0_u64];
-    let (reach, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&attributes));
+    let reach = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    let size = size_of_val(&attributes);
     // SAFETY: the kernel only reads the path and the attributes, whose size it is told. rustix lacks this call.
     let outcome = unsafe {
         libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), reach, attributes.as_ptr(), size)

@@ -20,7 +20,8 @@ use super::Options;
 
 pub(super) fn around<T>(options: &Options, call: &str, work: impl FnOnce() -> Result<T, Status>) -> Result<T, Status> {
     let Some(folder) = &options.faults else { return work() };
-    let (file, is_noted) = (folder.join(call), call.ends_with("Volume"));
+    let file = folder.join(call);
+    let is_noted = call.ends_with("Volume");
     let note = |event: &str| {
         let journal = std::fs::File::options().create(true).append(true).open(folder.join("journal"));
         // One write, so that the lines of several plugins do not mix.

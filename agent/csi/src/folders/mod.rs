@@ -74,7 +74,8 @@ pub async fn serve(options: Options) -> Result<(), ServeError> {
     let plugin = Arc::new(Plugin { options, storage });
     let mut connections = tokio::task::JoinSet::new();
     loop {
-        let (stream, plugin) = (listener.accept().await.map_err(cannot_listen)?.0, plugin.clone());
+        let stream = listener.accept().await.map_err(cannot_listen)?.0;
+        let plugin = plugin.clone();
         let service = hyper::service::service_fn(move |request| service::answer(plugin.clone(), request));
         connections.spawn(
             hyper::server::conn::http2::Builder::new(TokioExecutor::new())

@@ -16,7 +16,7 @@ pub(super) async fn answer(
     plugin: Arc<Plugin>,
     request: http::Request<Incoming>,
 ) -> Result<http::Response<Body>, Infallible> {
-    let call = Exchange { plugin, request };
+    let call = IncomingCall { plugin, request };
     Ok(match call.request.uri().path() {
         GetPluginInfoRequest::PATH => call.with(plugin_info).await,
         GetPluginCapabilitiesRequest::PATH => call.with(services).await,
@@ -36,12 +36,12 @@ pub(super) async fn answer(
     })
 }
 
-struct Exchange {
+struct IncomingCall {
     plugin: Arc<Plugin>,
     request: http::Request<Incoming>,
 }
 
-impl Exchange {
+impl IncomingCall {
     async fn with<C: Call>(self, handler: fn(&Plugin, C) -> Result<C::Response, Status>) -> http::Response<Body> {
         let service = tower::service_fn(|request: tonic::Request<C>| {
             let plugin = self.plugin.clone();

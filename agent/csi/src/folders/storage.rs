@@ -106,7 +106,8 @@ impl Storage {
     }
 
     pub(super) fn save(&self, id: &str, state: State) -> io::Result<()> {
-        let (folder, state) = (self.folder(id)?, State { format: FORMAT, ..state });
+        let folder = self.folder(id)?;
+        let state = State { format: FORMAT, ..state };
         let mut draft = File::create(folder.join("state.draft"))?;
         draft.write_all(&serde_json::to_vec(&state)?)?;
         draft.sync_all()?;

@@ -45,7 +45,8 @@ fn create(name: &str) -> CreateVolumeRequest {
 }
 
 fn attach(volume: &str, node: &str) -> ControllerPublishVolumeRequest {
-    let (volume_id, node_id) = (volume.into(), node.into());
+    let volume_id = volume.into();
+    let node_id = node.into();
     ControllerPublishVolumeRequest { volume_id, node_id, volume_capability: writer(), ..Default::default() }
 }
 
@@ -56,7 +57,8 @@ fn detach(volume: &str, node: &str) -> ControllerUnpublishVolumeRequest {
 #[tokio::test]
 async fn a_volume_is_attached_once_and_faults_come_on_request() {
     let folder = tempfile::tempdir().unwrap();
-    let ((one, _), (two, _)) = (start(folder.path(), "one").await, start(folder.path(), "two").await);
+    let (one, _) = start(folder.path(), "one").await;
+    let (two, _) = start(folder.path(), "two").await;
     let facts = two.node_facts().await.unwrap();
     assert_eq!(
         (&*facts.node_id, facts.attach_limit, facts.stages, &*facts.topology["zone"]),
@@ -96,9 +98,11 @@ async fn a_volume_is_attached_once_and_faults_come_on_request() {
 async fn mounts_go_up_and_down_only_in_order() {
     let folder = tempfile::tempdir().unwrap();
     let (plugin, _) = start(folder.path(), "one").await;
-    let (volume_id, path) = (|| "a".to_owned(), |name: &str| folder.path().join(name).display().to_string());
+    let volume_id = || "a".to_owned();
+    let path = |name: &str| folder.path().join(name).display().to_string();
     std::fs::create_dir(path("staging")).unwrap();
-    let (staging_target_path, target_path) = (|| path("staging"), || path("target"));
+    let staging_target_path = || path("staging");
+    let target_path = || path("target");
     let stage = NodeStageVolumeRequest {
         volume_id: volume_id(),
         staging_target_path: staging_target_path(),

@@ -38,7 +38,8 @@ impl Plugin {
     pub(super) fn create(&self, request: CreateVolumeRequest) -> Answer<CreateVolumeRequest> {
         self.mode_of(request.volume_capabilities.first())?;
         require(request.parameters.is_empty(), Status::invalid_argument("this plugin takes no parameters"))?;
-        let (_turn, id) = (self.storage.lock()?, request.name);
+        let _turn = self.storage.lock()?;
+        let id = request.name;
         if self.storage.find(&id)?.is_none() {
             let mut state = State::default();
             state.capacity_bytes = request.capacity_range.as_ref().map_or(0, |range| range.required_bytes);
@@ -56,7 +57,8 @@ impl Plugin {
     }
 
     pub(super) fn delete(&self, request: DeleteVolumeRequest) -> Answer<DeleteVolumeRequest> {
-        let (_turn, id) = (self.storage.lock()?, &request.volume_id);
+        let _turn = self.storage.lock()?;
+        let id = &request.volume_id;
         let is_free = self.storage.find(id)?.is_none_or(|state| state.attachments.is_empty());
         require(is_free, out_of_order(id, "is still attached"))?;
         self.storage.remove(id)?;
@@ -64,9 +66,12 @@ impl Plugin {
     }
 
     pub(super) fn attach(&self, request: ControllerPublishVolumeRequest) -> Answer<ControllerPublishVolumeRequest> {
-        let (mode, id, node) = (self.mode_of(request.volume_capability.as_ref())?, &request.volume_id, request.node_id);
+        let mode = self.mode_of(request.volume_capability.as_ref())?;
+        let id = &request.volume_id;
+        let node = request.node_id;
         require(!request.readonly, Status::invalid_argument("PUBLISH_READONLY is not advertised"))?;
-        let (_turn, mut state) = (self.storage.lock()?, self.storage.get(id)?);
+        let _turn = self.storage.lock()?;
+        let mut state = self.storage.get(id)?;
         if !state.attachments.contains_key(&node) {
             let is_shared =
                 matches!(mode, Mode::MultiNodeReaderOnly | Mode::MultiNodeSingleWriter | Mode::MultiNodeMultiWriter);
@@ -80,7 +85,8 @@ impl Plugin {
 
     /// As a cloud does, it takes a volume away from a node that is switched off.
     pub(super) fn detach(&self, request: ControllerUnpublishVolumeRequest) -> Answer<ControllerUnpublishVolumeRequest> {
-        let (_turn, id) = (self.storage.lock()?, &request.volume_id);
+        let _turn = self.storage.lock()?;
+        let id = &request.volume_id;
         let Some(mut state) = self.storage.find(id)? else { return Ok(Empty {}) };
         let is_meant = |node: &String| request.node_id.is_empty() || *node == request.node_id;
         for (node, attachment) in state.attachments.extract_if(.., |node, _| is_meant(node)) {
@@ -92,11 +98,14 @@ impl Plugin {
     }
 
     pub(super) fn stage(&self, request: NodeStageVolumeRequest) -> Answer<NodeStageVolumeRequest> {
-        let (node, id, path) = (self.node()?, &request.volume_id, &request.staging_target_path);
+        let node = self.node()?;
+        let id = &request.volume_id;
+        let path = &request.staging_target_path;
         self.mode_of(request.volume_capability.as_ref())?;
         let has_context = request.publish_context.get("attachedTo").is_some_and(|attached_to| attached_to == node);
         require(has_context, Status::invalid_argument("the publish context is not that of this node"))?;
-        let (_turn, mut state) = (self.storage.lock()?, self.storage.get(id)?);
+        let _turn = self.storage.lock()?;
+        let mut state = self.storage.get(id)?;
         let attachment = state.attachments.get_mut(node).ok_or_else(|| out_of_order(id, "is not attached here"))?;
         let is_same = attachment.staged_at.get_or_insert(path.clone()) == path;
         require(is_same, Status::already_exists(format!("{id} is staged at another path")))?;
@@ -113,9 +122,13 @@ impl Plugin {
     }
 
     pub(super) fn publish(&self, request: NodePublishVolumeRequest) -> Answer<NodePublishVolumeRequest> {
-        let (node, id, target) = (self.node()?, &request.volume_id, Path::new(&request.target_path));
-        let (mode, staging) = (self.mode_of(request.volume_capability.as_ref())?, &request.staging_target_path);
-        let (_turn, mut state) = (self.storage.lock()?, self.storage.get(id)?);
+        let node = self.node()?;
+        let id = &request.volume_id;
+        let target = Path::new(&request.target_path);
+        let mode = self.mode_of(request.volume_capability.as_ref())?;
+        let staging = &request.staging_target_path;
+        let _turn = self.storage.lock()?;
+        let mut state = self.storage.get(id)?;
         let is_staged = is_same_folder(&self.storage.data(id)?, staging.as_ref());
         let attachment =
             state.attachments.get_mut(node).filter(|one| is_staged && one.staged_at.as_ref() == Some(staging));
@@ -151,7 +164,9 @@ impl Plugin {
         path: &str,
         edit: impl FnOnce(&mut Attachment) -> Result<(), Status>,
     ) -> Result<Empty, Status> {
-        let (node, _turn, mut state) = (self.node()?, self.storage.lock()?, self.storage.find(id)?);
+        let node = self.node()?;
+        let _turn = self.storage.lock()?;
+        let mut state = self.storage.find(id)?;
         state.as_mut().and_then(|state| state.attachments.get_mut(node)).map_or(Ok(()), edit)?;
         match unmount(path, UnmountFlags::NOFOLLOW) {
             Ok(()) | Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOENT) => {}
@@ -162,8 +177,8 @@ impl Plugin {
     }
 }
 
-fn require(holds: bool, otherwise: Status) -> Result<(), Status> {
-    if holds { Ok(()) } else { Err(otherwise) }
+fn require(condition: bool, otherwise: Status) -> Result<(), Status> {
+    if condition { Ok(()) } else { Err(otherwise) }
 }
 
 fn out_of_order(id: &str, predicate: &str) -> Status {

@@ -96,7 +96,9 @@ impl Hierarchy {
 
     /// Leaves those that another supervisor's tasks are in.
     pub(crate) fn remove_parents(&self) {
-        self.parents().for_each(|parent| drop(fs::remove_dir(parent)));
+        for parent in self.parents() {
+            let _ = fs::remove_dir(parent);
+        }
     }
 }
 
@@ -121,8 +123,12 @@ impl Place {
                 ["cgroup", _, options] => lists(options),
                 _ => false,
             };
-            let mut fields = mount.split(' ').skip(3).filter(|_| is_wanted);
-            let (root, top) = (fields.next()?, Path::new(fields.next()?));
+            if !is_wanted {
+                return None;
+            }
+            let mut fields = mount.split(' ').skip(3);
+            let root = fields.next()?;
+            let top = Path::new(fields.next()?);
             Some(Self { top: top.into(), own: top.join(own.strip_prefix(root).ok()?) })
         })
     }

@@ -100,7 +100,7 @@ impl<'a> Cgroup<'a> {
     }
 
     /// The files through which a process with one thread can [`join`].
-    pub(crate) fn doors(&self) -> io::Result<Vec<File>> {
+    pub(crate) fn procs_files(&self) -> io::Result<Vec<File>> {
         // Moving a thread, where that is possible, avoids a lock that takes milliseconds.
         let name = if self.hierarchy.is_unified() { "cgroup.procs" } else { "tasks" };
         self.folders().map(|folder| File::options().write(true).open(folder.join(name))).collect()
@@ -163,8 +163,8 @@ impl<'a> Cgroup<'a> {
 }
 
 /// Moves the caller into a cgroup. It allocates nothing, so a forked child may call it.
-pub(crate) fn join(doors: &[File]) -> io::Result<()> {
-    doors.iter().try_for_each(|mut door| door.write_all(b"0"))
+pub(crate) fn join(procs_files: &[File]) -> io::Result<()> {
+    procs_files.iter().try_for_each(|mut file| file.write_all(b"0"))
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {

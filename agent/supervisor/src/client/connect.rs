@@ -64,7 +64,9 @@ pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime
     let path = std::path::absolute(path).map_err(unusable)?;
     let folder = Folder::open(&path).map_err(unusable)?;
     let attempts = async {
-        let (mut launches, mut output, mut pause) = (0, String::new(), Duration::from_millis(1));
+        let mut launches = 0;
+        let mut output = String::new();
+        let mut pause = Duration::from_millis(1);
         loop {
             if let Some(welcome) = greet(&folder, lifetime).await? {
                 return Ok(welcome);

@@ -73,7 +73,9 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.workers.iter().for_each(AbortHandle::abort);
+        for worker in &self.workers {
+            worker.abort();
+        }
     }
 }
 

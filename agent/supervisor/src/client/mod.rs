@@ -108,7 +108,7 @@ impl Supervisor {
         }
     }
 
-    /// The surroundings of a running task.
+    /// The child_setup of a running task.
     pub async fn describe(&self, id: &TaskId) -> Result<crate::Context, CallError> {
         match self.link.call(Request::Describe { id: id.clone() }, CALL_DEADLINE).await? {
             Some(Answer::Described(context)) => Ok(context),

@@ -35,7 +35,9 @@ struct Mark {
 
 impl LogRelay {
     pub fn open(spec: LogSpec, attempt: u32) -> Self {
-        let (mut marks, mut has_begun, mut newest) = ([Mark::default(); 2], false, None);
+        let mut marks = [Mark::default(); 2];
+        let mut has_begun = false;
+        let mut newest = None;
         let _ = seek::walk_backwards(&spec.directory, |record, _| {
             if record.attempt != attempt {
                 return ControlFlow::Break(());
@@ -57,7 +59,9 @@ impl LogRelay {
 
     /// Prepares for a replay, and returns the second since 1970 at which it must begin.
     pub fn rewind(&mut self) -> i64 {
-        self.marks.iter_mut().for_each(|mark| mark.to_skip = Some(mark.bytes));
+        for mark in &mut self.marks {
+            mark.to_skip = Some(mark.bytes);
+        }
         self.is_rewound = true;
         self.newest().map_or(0, |time| time.as_second() - OVERLAP.as_secs())
     }
@@ -72,12 +76,14 @@ impl LogRelay {
             Some(_) if Some(time) < mark.time => return,
             Some(to_skip) if Some(time) == mark.time => {
                 let known = output.len().min(*to_skip);
-                (*to_skip, output) = (*to_skip - known, &output[known..]);
+                *to_skip -= known;
+                output = &output[known..];
             }
             to_skip => *to_skip = None,
         }
         let earlier = if mark.time == Some(time) { mark.bytes } else { 0 };
-        (mark.time, mark.bytes) = (Some(time), earlier + output.len());
+        mark.time = Some(time);
+        mark.bytes = earlier + output.len();
         self.writer.append(if is_stderr { Kind::Stderr } else { Kind::Stdout }, time, output);
     }
 

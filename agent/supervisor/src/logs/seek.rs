@@ -21,8 +21,10 @@ pub(super) struct Span {
 }
 
 pub(super) fn locate(directory: &Path, options: &LogOptions) -> Result<Span, LogError> {
-    let (mut start, mut end) = (Position::default(), None);
-    let (mut latest_attempt, mut previous_attempt) = (None, None);
+    let mut start = Position::default();
+    let mut end = None;
+    let mut latest_attempt = None;
+    let mut previous_attempt = None;
     let mut lines = 0;
     walk_backwards(directory, |record, after| {
         if options.previous {

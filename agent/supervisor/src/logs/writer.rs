@@ -106,7 +106,9 @@ impl Writer {
             if !fits {
                 self.rotate()?;
             }
-            fields.iter().for_each(|field| batch.extend_from_slice(field));
+            for field in fields {
+                batch.extend_from_slice(field);
+            }
             taken += piece.len();
         }
         flush(self, &mut batch, taken)
@@ -149,7 +151,8 @@ impl Writer {
             || (record::read_block(&file, 0, HEADER.len())? == HEADER
                 && record::read_block(&file, size - 1, 1)? == b"\n")
         {
-            (self.file, self.size) = (Some(file), size);
+            self.file = Some(file);
+            self.size = size;
         }
         Ok(())
     }

@@ -59,8 +59,8 @@ impl Abandoned {
         let is_table = |path: &PathBuf| fs::read_link(path).is_ok_and(|file| file.as_os_str().as_bytes() == deleted);
         let descriptors =
             predecessors(directory, present).into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
-        let held = descriptors.flatten().flatten().map(|entry| entry.path()).filter(is_table);
-        let records = held.chain([directory.join(SET_ASIDE)]).flat_map(|path| table::peek(&path)).flatten();
+        let open_tables = descriptors.flatten().flatten().map(|entry| entry.path()).filter(is_table);
+        let records = open_tables.chain([directory.join(SET_ASIDE)]).flat_map(|path| table::peek(&path)).flatten();
         let describe = |Record { task, stop, start_ticks, .. }| {
             let trace = Trace { pid: task.pid, start_ticks };
             Self::new(task, stop, trace)
@@ -108,7 +108,8 @@ impl Abandoned {
 /// If the supervisor of `directory` has died and left tasks running, keeps its successor from ending them.
 pub fn set_aside(directory: &Path) -> io::Result<()> {
     let Some(_lock) = Folder::open(directory)?.try_lock()? else { return Ok(()) };
-    let (path, aside) = (directory.join(table::FILE), directory.join(SET_ASIDE));
+    let path = directory.join(table::FILE);
+    let aside = directory.join(SET_ASIDE);
     let has_orphans = |path| {
         let is_orphan = |record: &Record| orphans::main_process_runs(record) && !orphans::is_supervised(record);
         table::peek(path).is_ok_and(|records| records.iter().any(is_orphan))
@@ -120,7 +121,10 @@ pub fn set_aside(directory: &Path) -> io::Result<()> {
 pub fn dismiss_predecessors(directory: &Path, present: u32) {
     let _ = fs::remove_file(directory.join(SET_ASIDE));
     let others = predecessors(directory, present);
-    let Some(Ok(all)) = (!others.is_empty()).then(Process::all) else { return };
+    if others.is_empty() {
+        return;
+    }
+    let Ok(all) = Process::all() else { return };
     for pid in others.into_iter().filter(|pid| !all.iter().any(|child| child.alive && child.parent == *pid)) {
         // Given time, it would remove what it takes for its own socket.
         let _ = processes::signal(pid, Signal::KILL);

@@ -19,14 +19,14 @@ use crate::protocol::{Answer, Call, Greeting, Hello, Message, Refusal, Reply, Re
 const FIRST_AGENT_DEADLINE: Duration = Duration::from_secs(10);
 /// The most time that a task gets to stop once its tied agent is gone. A new agent waits for this.
 const TIED_GRACE: Duration = Duration::from_secs(5);
-const MAX_NEWCOMERS: usize = 8;
+const MAX_HANDSHAKES: usize = 8;
 
 pub(super) struct EventLoop {
     listener: UnixListener,
     wakeup: BorrowedFd<'static>,
     tasks: Tasks,
     /// Connections that have not said hello yet.
-    newcomers: Vec<Peer>,
+    handshakes: Vec<Peer>,
     agent: Option<Peer>,
     /// `None` until the first agent connects.
     lifetime: Option<Lifetime>,
@@ -36,9 +36,17 @@ pub(super) struct EventLoop {
 }
 
 /// The answers that wait until nothing is left.
-pub(super) struct Farewell {
+pub(super) struct LastReplies {
     agent: Option<Peer>,
     calls: Vec<u64>,
+}
+
+/// What there is to read.
+struct Ready {
+    signals: bool,
+    output: bool,
+    connection: bool,
+    calls: bool,
 }
 
 impl EventLoop {
@@ -48,7 +56,7 @@ impl EventLoop {
             listener,
             wakeup,
             tasks,
-            newcomers: Vec::new(),
+            handshakes: Vec::new(),
             agent: None,
             lifetime: None,
             first_agent_due: Some(Instant::now() + FIRST_AGENT_DEADLINE),
@@ -57,31 +65,31 @@ impl EventLoop {
         })
     }
 
-    pub(super) fn run(mut self) -> io::Result<Farewell> {
+    pub(super) fn run(mut self) -> io::Result<LastReplies> {
         while !self.is_done() {
-            let [signalled, has_output, has_newcomer, has_calls] = self.wait()?;
-            if signalled {
+            let ready = self.wait()?;
+            if ready.signals {
                 self.handle_signals();
             }
-            if has_output {
-                self.tasks.output.take_turn();
+            if ready.output {
+                self.tasks.output.copy_ready();
             }
             let now = Instant::now();
             self.tasks.run_timers(now);
             self.first_agent_due.take_if(|due| *due <= now);
             // Before any call or welcome, so that no exit is told twice or after its task was forgotten.
-            for (id, exit) in std::mem::take(&mut self.tasks.news) {
+            for (id, exit) in std::mem::take(&mut self.tasks.unsent_exits) {
                 self.send(&Message::Exited { id, exit });
             }
-            if has_calls {
+            if ready.calls {
                 self.serve_agent();
             }
-            if has_newcomer {
+            if ready.connection {
                 self.accept();
             }
-            self.greet_newcomers();
+            self.finish_handshakes();
         }
-        Ok(Farewell { agent: self.agent, calls: self.shutdown_calls })
+        Ok(LastReplies { agent: self.agent, calls: self.shutdown_calls })
     }
 
     fn is_done(&self) -> bool {
@@ -94,20 +102,21 @@ impl EventLoop {
     }
 
     /// These few descriptors are polled. The many pipes hide behind one of them, so they cannot crowd out the rest.
-    fn wait(&self) -> io::Result<[bool; 4]> {
+    fn wait(&self) -> io::Result<Ready> {
         let mut descriptors = vec![
             PollFd::new(&self.wakeup, PollFlags::IN),
             PollFd::new(&self.tasks.output, PollFlags::IN),
             PollFd::new(&self.listener, PollFlags::IN),
         ];
-        descriptors.extend(self.agent.iter().chain(&self.newcomers).map(Peer::interest));
+        descriptors.extend(self.agent.iter().chain(&self.handshakes).map(Peer::interest));
         let due = self.tasks.next_timer().into_iter().chain(self.first_agent_due).min();
         let timeout = due.and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
         match rustix::event::poll(&mut descriptors, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR | Errno::NOMEM) => {}
             Err(error) => return Err(error.into()),
         }
-        Ok(std::array::from_fn(|index| descriptors.get(index).is_some_and(|polled| !polled.revents().is_empty())))
+        let is_ready = |index: usize| descriptors.get(index).is_some_and(|polled| !polled.revents().is_empty());
+        Ok(Ready { signals: is_ready(0), output: is_ready(1), connection: is_ready(2), calls: is_ready(3) })
     }
 
     fn handle_signals(&mut self) {
@@ -132,7 +141,7 @@ impl EventLoop {
     }
 
     fn serve_agent(&mut self) {
-        let lines = self.agent.as_mut().map(Peer::exchange).unwrap_or_default();
+        let lines = self.agent.as_mut().map(Peer::read_lines).unwrap_or_default();
         self.serve_calls(lines);
     }
 
@@ -141,7 +150,7 @@ impl EventLoop {
             // A line without a call number cannot be answered.
             let Ok(Call::<&RawValue> { call, request }) = serde_json::from_slice(&line) else { continue };
             let result = match serde_json::from_str(request.get()) {
-                Ok(request) => self.carry_out(call, request),
+                Ok(request) => self.handle(call, request),
                 Err(_) => Some(Err(Refusal::Unsupported)),
             };
             if let Some(result) = result {
@@ -154,13 +163,15 @@ impl EventLoop {
     }
 
     /// `None` if the reply comes later.
-    fn carry_out(&mut self, call: u64, request: Request) -> Option<Reply> {
-        let tied = self.lifetime == Some(Lifetime::TiedToAgent);
+    fn handle(&mut self, call: u64, request: Request) -> Option<Reply> {
+        let lifetime = self.lifetime.unwrap_or(Lifetime::Independent);
         Some(match request {
             Request::Start { spec } => match self.tasks.get(&spec.id) {
                 Some(task) => Ok(Some(Answer::Started(task.clone()))),
                 None if self.shutting_down => Err(Refusal::ShuttingDown),
-                None => self.tasks.start(spec, tied).map(|task| Some(Answer::Started(task))).map_err(Refusal::Start),
+                None => {
+                    self.tasks.start(spec, lifetime).map(|task| Some(Answer::Started(task))).map_err(Refusal::Start)
+                }
             },
             Request::Stop { id, policy } => self.tasks.stop(&id, policy).map(|()| None),
             Request::Signal { id, signal } => self.tasks.signal(&id, signal).map(|()| None),
@@ -176,25 +187,30 @@ impl EventLoop {
 
     fn accept(&mut self) {
         let Ok(peer) = self.listener.accept().and_then(|(stream, _)| Peer::new(stream)) else { return };
-        if self.newcomers.len() == MAX_NEWCOMERS {
-            self.newcomers.remove(0);
+        if self.handshakes.len() == MAX_HANDSHAKES {
+            self.handshakes.remove(0);
         }
-        self.newcomers.push(peer);
+        self.handshakes.push(peer);
     }
 
-    fn greet_newcomers(&mut self) {
-        for mut peer in std::mem::take(&mut self.newcomers) {
-            let mut lines = peer.exchange().into_iter();
+    fn finish_handshakes(&mut self) {
+        for mut peer in std::mem::take(&mut self.handshakes) {
+            let mut lines = peer.read_lines().into_iter();
             let Some(hello) = lines.next() else {
-                self.newcomers.extend((!peer.closed).then_some(peer));
+                if !peer.closed {
+                    self.handshakes.push(peer);
+                }
                 continue;
             };
-            match self.judge(&hello) {
+            match self.admit(&hello) {
                 Ok(lifetime) => {
-                    let (tasks, cgroups) = (self.tasks.list(), self.tasks.cgroups().cloned());
+                    let tasks = self.tasks.list();
+                    let cgroups = self.tasks.cgroups().cloned();
                     let verdict = Verdict::Welcome { pid: std::process::id(), tasks, cgroups };
                     peer.send(&Greeting { version: VERSION, verdict });
-                    (self.agent, self.lifetime, self.first_agent_due) = (Some(peer), Some(lifetime), None);
+                    self.agent = Some(peer);
+                    self.lifetime = Some(lifetime);
+                    self.first_agent_due = None;
                     self.serve_calls(lines);
                 }
                 Err(verdict) => peer.send(&Greeting { version: VERSION, verdict }),
@@ -202,7 +218,7 @@ impl EventLoop {
         }
     }
 
-    fn judge(&self, hello: &[u8]) -> Result<Lifetime, Verdict> {
+    fn admit(&self, hello: &[u8]) -> Result<Lifetime, Verdict> {
         let Ok(Hello { version: VERSION, lifetime }) = serde_json::from_slice(hello) else {
             return Err(Verdict::Incompatible);
         };
@@ -215,12 +231,12 @@ impl EventLoop {
     }
 }
 
-impl Farewell {
+impl LastReplies {
     pub(super) fn send(self) {
         let Some(mut agent) = self.agent else { return };
         for call in self.calls {
             agent.send(&Message::Reply { call, result: Ok(None) });
         }
-        agent.part();
+        agent.finish();
     }
 }

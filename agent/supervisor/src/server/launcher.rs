@@ -51,8 +51,12 @@ pub fn serve_launches(socket: &Path) -> Result<(), ServeError> {
         }
     }
     drop(listener);
-    supervisors.iter().for_each(|supervisor| drop(processes::signal(supervisor.id(), Signal::TERM)));
-    supervisors.iter_mut().for_each(|supervisor| drop(supervisor.wait()));
+    for supervisor in &supervisors {
+        let _ = processes::signal(supervisor.id(), Signal::TERM);
+    }
+    for supervisor in &mut supervisors {
+        let _ = supervisor.wait();
+    }
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! The supervisor process.
 
 mod abandoned;
+mod error;
 mod event_loop;
 mod launcher;
 mod orphans;
@@ -12,27 +13,17 @@ mod spawn;
 mod table;
 mod tasks;
 
-use std::io;
 use std::os::unix::net::UnixListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use self::abandoned::{Abandoned, Trace, dismiss_predecessors, set_aside};
+pub use self::error::ServeError;
 use self::event_loop::EventLoop;
 pub use self::launcher::serve_launches;
 pub use self::processes::{kill_family, session_of, session_usage};
 use self::table::Table;
 use self::tasks::Tasks;
 use crate::folder::Folder;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ServeError {
-    #[error("another supervisor already serves {}", .0.display())]
-    AlreadyRunning(PathBuf),
-    #[error("cannot use the supervisor's folder {}", path.display())]
-    Folder { path: PathBuf, source: io::Error },
-    #[error("the supervisor cannot {action}")]
-    System { action: &'static str, source: io::Error },
-}
 
 /// Turns this process into the supervisor of `directory`, and returns when it should exit. Call it first thing in
 /// `main`: it takes over the process's signals, children, stdio and working directory.
@@ -54,11 +45,13 @@ pub fn serve(directory: &Path) -> Result<(), ServeError> {
     setup::detach().map_err(failed("detach from its parent"))?;
 
     // After an error the tasks are left alone, for a successor to end in good order.
-    let farewell = event_loop.run().map_err(failed("wait for events"))?;
+    let last_replies = event_loop.run().map_err(failed("wait for events"))?;
     processes::kill_descendants();
-    cgroups.inspect(crate::Hierarchy::remove_parents);
+    if let Some(cgroups) = cgroups {
+        cgroups.remove_parents();
+    }
     let _ = std::fs::remove_file(folder.socket());
     drop(lock);
-    farewell.send();
+    last_replies.send();
     Ok(())
 }

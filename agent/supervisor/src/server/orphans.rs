@@ -26,7 +26,7 @@ pub(super) fn anything_remains(record: &Record, processes: &[Process]) -> bool {
     let pid = record.task.pid;
     match processes.iter().find(|process| process.pid == pid) {
         Some(leader) => leader.start_ticks == record.start_ticks,
-        None => processes.iter().any(|process| process.session == pid && holds_pipe(process, record.pipes)),
+        None => processes.iter().any(|process| process.session == pid && has_pipe(process, record.pipes)),
     }
 }
 
@@ -36,10 +36,12 @@ pub(super) fn main_process_runs(record: &Record) -> bool {
 
 /// Read from its main process, since the table holds no secrets. A command gets no right that this does not have.
 pub(super) fn context_of(record: &Record) -> Option<Context> {
-    let (id, pid) = (record.task.id.clone(), record.task.pid);
+    let id = record.task.id.clone();
+    let pid = record.task.pid;
     let folder = PathBuf::from(format!("/proc/{pid}"));
     let read = |name| Some(String::from_utf8_lossy(&std::fs::read(folder.join(name)).ok()?).into_owned());
-    let (status, variables) = (read("status")?, read("environ")?);
+    let status = read("status")?;
+    let variables = read("environ")?;
     let numbers = |name| -> Option<Vec<u32>> {
         let line = status.lines().find_map(|line| line.strip_prefix(name))?;
         line.split_whitespace().map(|number| number.parse().ok()).collect()
@@ -67,7 +69,7 @@ pub(super) fn context_of(record: &Record) -> Option<Context> {
 /// Whether its parent still reads its output, as only a supervisor does. The table is then a copy of that one's.
 pub(super) fn is_supervised(record: &Record) -> bool {
     let leader = Process::find(record.task.pid).filter(|leader| leader.start_ticks == record.start_ticks);
-    leader.and_then(|leader| Process::find(leader.parent)).is_some_and(|parent| holds_pipe(&parent, record.pipes))
+    leader.and_then(|leader| Process::find(leader.parent)).is_some_and(|parent| has_pipe(&parent, record.pipes))
 }
 
 /// A new reader of the task's stdout or stderr, if anything in its session still holds that.
@@ -80,7 +82,7 @@ pub(super) fn reopen_pipe(record: &Record, inode: u64, processes: &[Process]) ->
     rustix::fs::fstat(&pipe).is_ok_and(is_same).then_some(pipe)
 }
 
-fn holds_pipe(process: &Process, inodes: [u64; 2]) -> bool {
+fn has_pipe(process: &Process, inodes: [u64; 2]) -> bool {
     pipe_in(process, &inodes).is_some()
 }
 

@@ -37,7 +37,7 @@ impl Peer {
     }
 
     /// Sends what it can, and returns the lines that one read completes.
-    pub(super) fn exchange(&mut self) -> Vec<Vec<u8>> {
+    pub(super) fn read_lines(&mut self) -> Vec<Vec<u8>> {
         self.flush();
         let mut lines = Vec::new();
         if self.unsent.len() > MAX_BACKLOG_BYTES {
@@ -81,7 +81,7 @@ impl Peer {
 
     /// Sends the rest, waiting a little if need be, and leaves the socket for the kernel to close. The agent then sees
     /// the connection end only when this process does.
-    pub(super) fn part(mut self) {
+    pub(super) fn finish(mut self) {
         if self.stream.set_write_timeout(Some(Duration::from_secs(1))).and(self.stream.set_nonblocking(false)).is_ok() {
             self.flush();
         }

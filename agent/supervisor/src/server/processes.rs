@@ -55,9 +55,11 @@ impl Process {
         let field = |number: usize| rest.split_ascii_whitespace().nth(number - 3);
         // A process whose first thread has exited looks like a zombie while its other threads run.
         let alive = !matches!(field(3)?, "Z" | "X") || field(20)?.parse::<u32>().ok()? > 1;
-        let (parent, session) = (field(4)?.parse().ok()?, field(6)?.parse().ok()?);
+        let parent = field(4)?.parse().ok()?;
+        let session = field(6)?.parse().ok()?;
         let number = |index| field(index)?.parse::<u64>().ok();
-        let (cpu_ticks, resident_pages) = ((14..=17).filter_map(number).sum(), number(24).unwrap_or(0));
+        let cpu_ticks = (14..=17).filter_map(number).sum();
+        let resident_pages = number(24).unwrap_or(0);
         Some(Self { pid, parent, session, start_ticks: number(22)?, cpu_ticks, resident_pages, alive })
     }
 }
@@ -156,8 +158,11 @@ pub fn kill_family(leader: u32) {
         let halted = found.iter().filter(|one| kill(one.pid, 1, libc::SIGSTOP).is_ok()).count();
         family.extend(found.iter().map(|one| one.pid));
         if halted == 0 {
-            return family.into_iter().for_each(|pid| drop(signal(pid, Signal::KILL)));
+            break;
         }
+    }
+    for pid in family {
+        let _ = signal(pid, Signal::KILL);
     }
 }
 

@@ -79,19 +79,25 @@ pub(super) fn catch_signals() -> io::Result<BorrowedFd<'static>> {
             return Err(io::Error::last_os_error());
         }
     }
-    block_signals(false);
+    unblock_signals();
     // SAFETY: the descriptor is never closed.
     Ok(unsafe { BorrowedFd::borrow_raw(wakeup) })
 }
 
-pub(super) fn block_signals(blocked: bool) {
-    // SAFETY: all zeros is a valid, empty signal set, and the pointers outlive the calls.
+pub(super) fn block_signals() {
+    // SAFETY: all zeros is a valid signal set, and the pointers outlive the calls.
     unsafe {
-        let mut set: libc::sigset_t = mem::zeroed();
-        if blocked {
-            libc::sigfillset(&mut set);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &set, ptr::null_mut());
+        let mut all: libc::sigset_t = mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, ptr::null_mut());
+    }
+}
+
+pub(super) fn unblock_signals() {
+    // SAFETY: all zeros is a valid, empty signal set, and the pointer outlives the call.
+    unsafe {
+        let none: libc::sigset_t = mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &none, ptr::null_mut());
     }
 }
 

@@ -20,10 +20,10 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Far more than the child uses. Pages that it does not touch cost nothing.
 const STACK_BYTES: usize = 256 << 10;
 
-pub(super) struct Surroundings<'a> {
+pub(super) struct ChildSetup<'a> {
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
-    pub cgroup_doors: Vec<File>,
+    pub cgroup_procs: Vec<File>,
     pub open_files: Rlimit,
     pub dies_with_supervisor: bool,
     /// Runs in the child, just before the program. It must not panic.
@@ -42,7 +42,7 @@ pub(super) enum Step {
 }
 
 struct Child<'a> {
-    surroundings: Surroundings<'a>,
+    child_setup: ChildSetup<'a>,
     confinement: &'a Confinement,
     directory: CString,
     candidates: Vec<CString>,
@@ -52,13 +52,13 @@ struct Child<'a> {
 }
 
 /// Returns the pid once the program is executing.
-pub(super) fn spawn<'a>(spec: &'a TaskSpec, surroundings: Surroundings<'a>) -> Result<u32, StartError> {
+pub(super) fn spawn<'a>(spec: &'a TaskSpec, child_setup: ChildSetup<'a>) -> Result<u32, StartError> {
     validate(spec)?;
     let arguments = c_strings(spec.command.iter().cloned())?;
     let environment = c_strings(spec.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
     let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
     let mut child = Child {
-        surroundings,
+        child_setup,
         confinement: &spec.confinement,
         directory: c_string(spec.working_directory.as_os_str().as_bytes())?,
         candidates: c_strings(candidates(spec))?,
@@ -71,13 +71,13 @@ pub(super) fn spawn<'a>(spec: &'a TaskSpec, surroundings: Surroundings<'a>) -> R
     let stack_top = stack.spare_capacity_mut().as_mut_ptr_range().end;
 
     // Our handlers must not run in the child, where they would act on our memory.
-    setup::block_signals(true);
+    setup::block_signals();
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: CLONE_VFORK suspends this thread until the child executes or exits, so the child has `child`, `stack`
     // and our thread-local storage to itself, and they outlive its use of them.
     let pid = unsafe { libc::clone(run_child, stack_top.cast(), flags, (&raw mut child).cast()) };
     let clone_error = io::Error::last_os_error();
-    setup::block_signals(false);
+    setup::unblock_signals();
 
     if pid <= 0 {
         return Err(describe(spec, Step::Prepare, &clone_error));
@@ -98,32 +98,32 @@ extern "C" fn run_child(child: *mut c_void) -> c_int {
 impl Child<'_> {
     fn prepare(&mut self) -> Result<(), (Step, io::Error)> {
         let failed = |step| move |errno: Errno| (step, errno.into());
-        let surroundings = &mut self.surroundings;
+        let child_setup = &mut self.child_setup;
         rustix::process::setsid().map_err(failed(Step::Prepare))?;
-        rustix::stdio::dup2_stdout(&surroundings.stdout).map_err(failed(Step::Prepare))?;
-        rustix::stdio::dup2_stderr(&surroundings.stderr).map_err(failed(Step::Prepare))?;
-        (surroundings.register)().map_err(|error| (Step::Register, error))?;
+        rustix::stdio::dup2_stdout(&child_setup.stdout).map_err(failed(Step::Prepare))?;
+        rustix::stdio::dup2_stderr(&child_setup.stderr).map_err(failed(Step::Prepare))?;
+        (child_setup.register)().map_err(|error| (Step::Register, error))?;
         crate::confinement::drop_oom_protection();
         self.confinement.view.enter().map_err(|error| (Step::Mount, error))?;
-        cgroup::join(&surroundings.cgroup_doors).map_err(|error| (Step::Limit, error))?;
+        cgroup::join(&child_setup.cgroup_procs).map_err(|error| (Step::Limit, error))?;
         if let Some(identity) = &self.confinement.identity {
             identity.assumer()().map_err(|error| (Step::ChangeUser, error))?;
         }
         // After the change of user, which clears the signal, and decides where the task may go.
-        if surroundings.dies_with_supervisor {
+        if child_setup.dies_with_supervisor {
             rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))
                 .map_err(failed(Step::Prepare))?;
         }
         rustix::process::chdir(self.directory.as_c_str()).map_err(failed(Step::EnterDirectory))?;
         // After the steps that open a file while all our descriptors are still open.
-        rustix::process::setrlimit(Resource::Nofile, surroundings.open_files).map_err(failed(Step::Prepare))?;
+        rustix::process::setrlimit(Resource::Nofile, child_setup.open_files).map_err(failed(Step::Prepare))?;
         let default_action = [0_u64; 4];
         for signal in 1..=Signal::HIGHEST {
             // SAFETY: all zeros is the kernel's `sigaction` for SIG_DFL. The C library's wrapper would refuse the
             // signals that it reserves, and its own `posix_spawn` leaves those ignored.
             unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &raw const default_action, 0_usize, 8_usize) };
         }
-        setup::block_signals(false);
+        setup::unblock_signals();
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! The file `tasks`, from which a new supervisor learns what its predecessor left.
 //!
-//! It is an array of 1 KiB slots, each either zeros or a JSON object padded with zeros. Slot 0 is the [`Header`], and
-//! the others hold a [`Record`] each. A slot lies within one page, so a killed writer cannot tear it, and is
+//! It is an array of 1 KiB rows, each either zeros or a JSON object padded with zeros. Row 0 is the [`Header`], and
+//! the others hold a [`Record`] each. A row lies within one page, so a killed writer cannot tear it, and is
 //! overwritten in place, so exits and restarts are recorded on a full disk too.
 //!
 //! Nothing is synced. The page cache outlives any process, and after a reboot no task is left to know about: a table
@@ -21,10 +21,10 @@ use crate::{Hierarchy, LogSpec, StopPolicy, Task};
 
 pub(super) const FILE: &str = "tasks";
 const VERSION: u32 = 1;
-const SLOT_BYTES: usize = 1 << 10;
-const SLOTS_PER_GROWTH: usize = 32;
+const ROW_BYTES: usize = 1 << 10;
+const ROWS_PER_GROWTH: usize = 32;
 
-pub(super) type Slot = usize;
+pub(super) type Row = usize;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Header {
@@ -53,10 +53,14 @@ impl Header {
 
 /// The records of a table, for a reader that is not its supervisor.
 pub(super) fn peek(path: &std::path::Path) -> io::Result<Vec<Record>> {
-    let (mut file, mut content) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut content = Vec::new();
     file.read_to_end(&mut content)?;
     let is_readable = Header::of(&file)?.earlier(&content).is_some_and(|header| header.version == VERSION);
-    Ok(content.chunks_exact(SLOT_BYTES).skip(1).filter(|_| is_readable).filter_map(parse).collect())
+    if !is_readable {
+        return Ok(Vec::new());
+    }
+    Ok(content.chunks_exact(ROW_BYTES).skip(1).filter_map(parse).collect())
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -79,9 +83,9 @@ pub(super) struct Record {
 }
 
 impl Record {
-    /// Whether a slot has room for it, and for an exit besides.
+    /// Whether a row has room for it, and for an exit besides.
     pub(super) fn fits(&self) -> bool {
-        serde_json::to_vec(self).is_ok_and(|json| json.len() + 320 < SLOT_BYTES)
+        serde_json::to_vec(self).is_ok_and(|json| json.len() + 320 < ROW_BYTES)
     }
 }
 
@@ -89,16 +93,17 @@ pub(super) struct Table {
     /// The predecessor's, if it left tasks there.
     pub cgroups: Option<Hierarchy>,
     file: File,
-    slots: usize,
-    free: Vec<Slot>,
+    rows: usize,
+    free: Vec<Row>,
 }
 
 impl Table {
-    pub(super) fn open(folder: &Folder) -> io::Result<(Self, Vec<(Slot, Record)>)> {
+    pub(super) fn open(folder: &Folder) -> io::Result<(Self, Vec<(Row, Record)>)> {
         let mut file = folder.file(FILE)?;
-        let (header, mut content) = (Header::of(&file)?, Vec::new());
+        let header = Header::of(&file)?;
+        let mut content = Vec::new();
         file.read_to_end(&mut content)?;
-        let mut table = Self { cgroups: None, file, slots: (content.len() / SLOT_BYTES).max(1), free: Vec::new() };
+        let mut table = Self { cgroups: None, file, rows: (content.len() / ROW_BYTES).max(1), free: Vec::new() };
         match header.earlier(&content) {
             Some(Header { version: VERSION, cgroups, .. }) => table.cgroups = cgroups,
             Some(Header { version, .. }) => {
@@ -111,12 +116,12 @@ impl Table {
             }
         }
         let mut records = Vec::new();
-        for (slot, bytes) in content.chunks_exact(SLOT_BYTES).enumerate().skip(1) {
+        for (row, bytes) in content.chunks_exact(ROW_BYTES).enumerate().skip(1) {
             match parse::<Record>(bytes) {
                 // In a copy of a table whose header does not name its file.
-                Some(record) if orphans::is_supervised(&record) => table.release(slot),
-                Some(record) => records.push((slot, record)),
-                None => table.free.push(slot),
+                Some(record) if orphans::is_supervised(&record) => table.release(row),
+                Some(record) => records.push((row, record)),
+                None => table.free.push(row),
             }
         }
         if !records.iter().any(|(_, record)| record.has_cgroup && record.task.exit.is_none()) {
@@ -126,32 +131,32 @@ impl Table {
         Ok((table, records))
     }
 
-    pub(super) fn allocate(&mut self) -> io::Result<Slot> {
-        if let Some(slot) = self.free.pop() {
-            return Ok(slot);
+    pub(super) fn allocate(&mut self) -> io::Result<Row> {
+        if let Some(row) = self.free.pop() {
+            return Ok(row);
         }
-        let first = self.slots;
-        self.file.write_all_at(&vec![0; SLOTS_PER_GROWTH * SLOT_BYTES], (first * SLOT_BYTES) as u64)?;
-        self.slots += SLOTS_PER_GROWTH;
-        self.free.extend((first + 1..self.slots).rev());
+        let first = self.rows;
+        self.file.write_all_at(&vec![0; ROWS_PER_GROWTH * ROW_BYTES], (first * ROW_BYTES) as u64)?;
+        self.rows += ROWS_PER_GROWTH;
+        self.free.extend((first + 1..self.rows).rev());
         Ok(first)
     }
 
-    pub(super) fn write(&self, slot: Slot, value: &impl Serialize) -> io::Result<()> {
-        let mut bytes = [0; SLOT_BYTES];
-        serde_json::to_writer(&mut bytes[..SLOT_BYTES - 1], value)?;
-        self.file.write_all_at(&bytes, (slot * SLOT_BYTES) as u64)
+    pub(super) fn write(&self, row: Row, value: &impl Serialize) -> io::Result<()> {
+        let mut bytes = [0; ROW_BYTES];
+        serde_json::to_writer(&mut bytes[..ROW_BYTES - 1], value)?;
+        self.file.write_all_at(&bytes, (row * ROW_BYTES) as u64)
     }
 
-    pub(super) fn release(&mut self, slot: Slot) {
+    pub(super) fn release(&mut self, row: Row) {
         // At worst a successor lists the ended task again, and the agent forgets it again.
-        let _ = self.file.write_all_at(&[0; SLOT_BYTES], (slot * SLOT_BYTES) as u64);
-        self.free.push(slot);
+        let _ = self.file.write_all_at(&[0; ROW_BYTES], (row * ROW_BYTES) as u64);
+        self.free.push(row);
     }
 }
 
-fn parse<T: DeserializeOwned>(slot: &[u8]) -> Option<T> {
-    serde_json::from_slice(slot.split(|byte| *byte == 0).next()?).ok()
+fn parse<T: DeserializeOwned>(row: &[u8]) -> Option<T> {
+    serde_json::from_slice(row.split(|byte| *byte == 0).next()?).ok()
 }
 
 #[cfg(test)]

@@ -110,7 +110,8 @@ async fn a_task_has_its_own_user_and_mounts_and_so_has_a_command_in_it() {
     assert!(!Path::exists(&node.path("deep/own/data/note")));
 
     std::os::unix::fs::symlink("volume", node.path("link")).unwrap();
-    (spec.id, spec.confinement.view.binds[0].source) = (limited(&node, "linked", "").id, node.path("link"));
+    spec.id = limited(&node, "linked", "").id;
+    spec.confinement.view.binds[0].source = node.path("link");
     let refusal = connection.supervisor.start(spec).await;
     assert!(matches!(&refusal, Err(CallError::Start(error)) if error.message.contains("mounts")), "{refusal:?}");
 }

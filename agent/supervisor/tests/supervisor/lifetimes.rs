@@ -23,7 +23,8 @@ async fn killing_the_agent_loses_no_task_line_or_exit_code() {
     let node = Node::new();
     let script = format!("echo $$ > task; echo before; {}; seq 50000; exit 9", await_file("go"));
     let agent = node.spawn_agent("as-independent-agent", &script);
-    let (supervisor, task) = (node.pid_in("supervisor").await, node.pid_in("task").await);
+    let supervisor = node.pid_in("supervisor").await;
+    let task = node.pid_in("task").await;
     kill_agent(agent);
 
     let connection = node.connect().await;

@@ -22,7 +22,8 @@ async fn many_tasks_cost_little_memory_and_leak_nothing() {
     println!("cold connect: {:?}", began.elapsed());
     let supervisor = connection.supervisor.clone();
     let descriptors = || fs::read_dir(format!("/proc/{}/fd", supervisor.pid())).unwrap().count();
-    let (idle_descriptors, idle_memory) = (descriptors(), private_kibibytes(supervisor.pid()));
+    let idle_descriptors = descriptors();
+    let idle_memory = private_kibibytes(supervisor.pid());
 
     let began = Instant::now();
     let sleeper =
@@ -48,7 +49,8 @@ async fn chatty_tasks_starve_neither_a_neighbour_nor_the_agent() {
     let mut connection = node.connect().await;
     for index in 0..8 {
         let mut spec = node.task(&format!("chatty-{index}"), "exec yes a line of a length that logs commonly have");
-        (spec.logs.max_files, spec.logs.max_file_bytes) = (2, 1 << 20);
+        spec.logs.max_files = 2;
+        spec.logs.max_file_bytes = 1 << 20;
         connection.supervisor.start(spec).await.unwrap();
     }
     let began = Instant::now();

@@ -27,7 +27,8 @@ async fn output_comes_back_byte_for_byte() {
     let content = [(0..=255).cycle().take(100_000).collect(), vec![b'\n'], last_lines.clone()].concat();
     fs::write(node.path("content"), &content).unwrap();
     let mut spec = node.task("cat", "cat content >&2");
-    (spec.logs.max_files, spec.logs.max_file_bytes) = (100, 100_000);
+    spec.logs.max_files = 100;
+    spec.logs.max_file_bytes = 100_000;
     run(&mut connection, spec).await;
     assert!(node.read("cat", LogOptions::default()).await.unwrap() == content);
     assert!(node.read("cat", tail(4)).await.unwrap() == last_lines);
@@ -70,7 +71,8 @@ async fn a_follower_crosses_rotations_and_ends_with_the_task() {
     let node = Node::new();
     let mut connection = node.connect().await;
     let mut spec = node.task("task", &format!("printf 'prompt '; {}; seq 20000", await_file("go")));
-    (spec.logs.max_files, spec.logs.max_file_bytes) = (1000, 10_000);
+    spec.logs.max_files = 1000;
+    spec.logs.max_file_bytes = 10_000;
     let supervisor = connection.supervisor.clone();
     let mut stream = read_logs(spec.logs.directory.clone(), follow(), async move {
         next_exit(&mut connection).await;
@@ -86,7 +88,8 @@ async fn rotation_keeps_its_limits_and_tells_a_slow_follower() {
     let node = Node::new();
     let mut connection = node.connect().await;
     let mut spec = node.task("task", &format!("echo first; {}; seq 20000", await_file("go")));
-    (spec.logs.max_files, spec.logs.max_file_bytes) = (3, 4096);
+    spec.logs.max_files = 3;
+    spec.logs.max_file_bytes = 4096;
     let directory = spec.logs.directory.clone();
     connection.supervisor.start(spec).await.unwrap();
     let mut stream = read_logs(directory.clone(), follow(), async move {

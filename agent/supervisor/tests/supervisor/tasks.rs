@@ -105,7 +105,8 @@ async fn a_stop_signals_and_then_kills_even_with_the_agent_gone() {
     let patient = StopPolicy { signal: Signal::TERM, timeout: Duration::MAX };
     connection.supervisor.stop(&task.id, patient).await.unwrap();
     node.pid_in("term").await;
-    let (asked, timeout) = (Instant::now(), Duration::from_millis(200));
+    let asked = Instant::now();
+    let timeout = Duration::from_millis(200);
     connection.supervisor.stop(&task.id, StopPolicy { timeout, ..patient }).await.unwrap();
     drop(connection);
     until("the kill", || !is_alive(task.pid)).await;
