@@ -1,8 +1,8 @@
-//! Holds bytes against an artifact's `checksum`.
+//! Checks bytes against an artifact's `checksum`.
 
 use ring::digest::{Context, SHA256, SHA512};
 
-use super::Failure;
+use super::error::Failure;
 
 pub(super) struct Checksum {
     /// Empty if anything will do.
@@ -25,8 +25,7 @@ impl Checksum {
     pub(super) fn verify(self) -> Result<(), Failure> {
         let Self { expected, hash } = self;
         let Some((algorithm, _)) = expected.split_once(':') else { return Ok(()) };
-        let digits: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        let found = format!("{algorithm}:{digits}");
+        let found = format!("{algorithm}:{}", hex::encode(hash.finish()));
         if found.eq_ignore_ascii_case(&expected) { Ok(()) } else { Err(Failure::Checksum { found, expected }) }
     }
 }

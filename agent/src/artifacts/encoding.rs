@@ -14,7 +14,8 @@ use orch_api::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::checksum::Checksum;
-use super::{Failure, Limits};
+use super::error::Failure;
+use super::limits::Limits;
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 const ZIP: [u8; 2] = *b"PK";
@@ -23,8 +24,11 @@ const ZIP: [u8; 2] = *b"PK";
 pub(super) enum Encoding {
     Gzip,
     Deflate,
-    /// With its name, and the extensions of files that are meant to be so.
-    Unsupported(&'static str, &'static [&'static str]),
+    Unsupported {
+        name: &'static str,
+        /// Of files that are meant to be so.
+        extensions: &'static [&'static str],
+    },
 }
 
 /// As it was sent.
@@ -52,20 +56,24 @@ impl Encoding {
             words.flat_map(|list| list.split(',')).filter_map(|word| match &*word.trim().to_lowercase() {
                 "gzip" | "x-gzip" => Some(Self::Gzip),
                 "deflate" => Some(Self::Deflate),
-                "br" => Some(Self::Unsupported("br", &["br"])),
-                "zstd" => Some(Self::Unsupported("zstd", &["zst", "tzst"])),
-                "compress" | "x-compress" => Some(Self::Unsupported("compress", &["z"])),
+                "br" => Some(Self::Unsupported { name: "br", extensions: &["br"] }),
+                "zstd" => Some(Self::Unsupported { name: "zstd", extensions: &["zst", "tzst"] }),
+                "compress" | "x-compress" => Some(Self::Unsupported { name: "compress", extensions: &["z"] }),
                 _ => None,
             });
         let first = encodings.next()?;
-        Some(if encodings.next().is_some() { Self::Unsupported("of several layers", &[]) } else { first })
+        Some(if encodings.next().is_some() {
+            Self::Unsupported { name: "of several layers", extensions: &[] }
+        } else {
+            first
+        })
     }
 
     fn is_named_in(self, names: &[&Path]) -> bool {
         let extensions = match self {
             Self::Gzip => &["gz", "tgz"][..],
             Self::Deflate => &[],
-            Self::Unsupported(_, extensions) => extensions,
+            Self::Unsupported { extensions, .. } => extensions,
         };
         let mut found = names.iter().filter_map(|name| name.extension());
         found.any(|extension| extensions.iter().any(|own| extension.eq_ignore_ascii_case(own)))
@@ -76,7 +84,7 @@ impl Encoding {
         file.rewind()?;
         let mut file = BufReader::new(file);
         Ok(match (self, file.fill_buf()?) {
-            (Self::Unsupported(name, _), _) => return Err(Failure::Encoding(name)),
+            (Self::Unsupported { name, .. }, _) => return Err(Failure::Encoding(name)),
             (Self::Gzip, start) if start.starts_with(&GZIP) => Some(Box::new(MultiGzDecoder::new(file))),
             (Self::Gzip, _) | (_, []) => None,
             // The standard asks for zlib's header, which some servers leave out.
@@ -98,8 +106,8 @@ impl Encoding {
         let mut inside = [0; 2];
         let is_read =
             self.decoder(file).ok().flatten().is_some_and(|mut decoder| decoder.read_exact(&mut inside).is_ok());
-        let holds_a_package = is_read && (inside == GZIP || (inside == ZIP && purpose.unpack));
-        (is_named || purpose.unpack) && !holds_a_package
+        let wraps_an_archive = is_read && (inside == GZIP || (inside == ZIP && purpose.unpack));
+        (is_named || purpose.unpack) && !wraps_an_archive
     }
 }
 
@@ -107,7 +115,8 @@ impl Download {
     /// The artifact itself, which has passed its checksum.
     pub(super) fn settle(self, purpose: &Purpose) -> Result<File, Failure> {
         let Self { file, checksum, encoding } = self;
-        let (expected, as_sent) = (checksum.expected.clone(), checksum.verify());
+        let expected = checksum.expected.clone();
+        let as_sent = checksum.verify();
         let Some(encoding) = encoding else { return as_sent.map(|()| file) };
         let is_own = encoding.is_part_of(&file, purpose);
         if as_sent.is_ok() && (is_own || (!expected.is_empty() && !purpose.unpack)) {
@@ -130,7 +139,9 @@ fn decode(
     purpose: &Purpose,
 ) -> Result<Option<File>, Failure> {
     let Some(mut decoder) = encoding.decoder(file)? else { return Ok(None) };
-    let (mut decoded, mut chunk, mut size) = (tempfile::tempfile_in(purpose.scratch)?, vec![0; 64 << 10], 0);
+    let mut decoded = tempfile::tempfile_in(purpose.scratch)?;
+    let mut chunk = vec![0; 64 << 10];
+    let mut size = 0;
     loop {
         let count = decoder.read(&mut chunk).map_err(Failure::Decoding)?;
         size += count as u64;

@@ -10,7 +10,8 @@ use orch_api::Bytes;
 use tar::EntryType;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, Limits};
+use super::error::Failure;
+use super::limits::Limits;
 use crate::confined::{Confined, names};
 
 /// Both libraries hold an archive's names in memory, so these bound what they may read of them.
@@ -38,7 +39,7 @@ struct Unpacker<'a> {
 struct Metered<'a, R> {
     inner: R,
     left: &'a Cell<u64>,
-    complaint: String,
+    excess_message: String,
     abandoned: &'a CancellationToken,
 }
 
@@ -63,12 +64,13 @@ pub(super) fn unpack(
 impl Unpacker<'_> {
     fn tar(&mut self, inner: impl Read) -> Result<(), Failure> {
         let left = Cell::new(LONGEST_TAR_HEADER);
-        let complaint = "an entry's header is longer than 1Mi".into();
-        let mut archive = tar::Archive::new(Metered { inner, left: &left, complaint, abandoned: self.abandoned });
+        let excess_message = "an entry's header is longer than 1Mi".into();
+        let mut archive = tar::Archive::new(Metered { inner, left: &left, excess_message, abandoned: self.abandoned });
         for entry in archive.entries()? {
             let mut entry = entry?;
             left.set(u64::MAX);
-            let (name, link) = (entry.path()?.into_owned(), entry.link_name()?.unwrap_or_default().into_owned());
+            let name = entry.path()?.into_owned();
+            let link = entry.link_name()?.unwrap_or_default().into_owned();
             let content = match entry.header().entry_type() {
                 EntryType::Directory => Some(Content::Folder),
                 EntryType::Symlink => Some(Content::Symlink(link)),
@@ -87,8 +89,8 @@ impl Unpacker<'_> {
 
     fn zip(&mut self, inner: impl Read + Seek) -> Result<(), Failure> {
         let left = Cell::new(LONGEST_ZIP_INDEX);
-        let complaint = "its index is longer than 32Mi".into();
-        let file = Metered { inner, left: &left, complaint, abandoned: self.abandoned };
+        let excess_message = "its index is longer than 32Mi".into();
+        let file = Metered { inner, left: &left, excess_message, abandoned: self.abandoned };
         let mut archive = zip::ZipArchive::new(file).map_err(io::Error::other)?;
         left.set(u64::MAX);
         for index in 0..archive.len() {
@@ -123,8 +125,8 @@ impl Unpacker<'_> {
             Content::Symlink(target) => self.folder.symlink(self.destination, name, &target),
             Content::HardLink(original) => self.folder.hard_link(&path, &inside(&original)?),
             Content::File { mode, bytes } => {
-                let complaint = format!("the archive unpacks to more than {}", Bytes(self.limits.unpacked_size));
-                let bytes = Metered { inner: bytes, left: &self.bytes_left, complaint, abandoned: self.abandoned };
+                let excess_message = format!("the archive unpacks to more than {}", Bytes(self.limits.unpacked_size));
+                let bytes = Metered { inner: bytes, left: &self.bytes_left, excess_message, abandoned: self.abandoned };
                 self.folder.write(&path, mode, bytes)
             }
         }
@@ -138,7 +140,7 @@ impl<R: Read> Read for Metered<'_, R> {
         }
         let count = self.inner.read(buffer)?;
         let left = self.left.get().checked_sub(count as u64);
-        self.left.set(left.ok_or_else(|| io::Error::other(self.complaint.clone()))?);
+        self.left.set(left.ok_or_else(|| io::Error::other(self.excess_message.clone()))?);
         Ok(count)
     }
 }

@@ -1,14 +1,20 @@
+mod proxy;
+
 use std::fs::read_to_string;
 use std::io::{Cursor, Read, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
+use orch_api::Artifact;
 use tar::EntryType;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use super::*;
+use super::fetch::{fetch, fetch_artifacts};
+use super::limits::{LIMITS, Limits};
+use super::urls::{redirect, shown};
+use crate::causes::chain;
 use crate::confined::tests::sandbox;
-use crate::error::chain;
 
 const SMALL: Limits = Limits { size: 8 << 10, unpacked_size: 16 << 10, entries: 4, ..LIMITS };
 const HELLO_SHA256: &str = "sha256:2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824";
@@ -100,7 +106,7 @@ async fn a_failed_download_says_why_and_leaves_nothing() {
 fn neither_an_error_nor_a_redirect_gives_away_a_password() {
     let url = "https://user:secret@files.example/a@1/b?token=secret";
     assert_eq!(shown(url), "https://files.example/a@1/b");
-    let follow = |location| download::redirect(&url.parse().unwrap(), location).ok().map(|url| url.to_string());
+    let follow = |location| redirect(&url.parse().unwrap(), location).ok().map(|url| url.to_string());
     assert_eq!(follow("//other.example/c").unwrap(), "https://other.example/c");
     assert_eq!(follow("http://files.example/c"), None);
 }
@@ -115,10 +121,10 @@ fn a_redirect_is_resolved_against_the_address_that_gave_it() {
         ("/é x", "http://me:pw@host/%C3%A9%20x"),
         ("HTTPS://other/a/../x?s=%2B%3D", "https://other/x?s=%2B%3D"),
     ] {
-        let to = download::redirect(&"http://me:pw@host/a/b/c?q".parse().unwrap(), location).unwrap();
+        let to = redirect(&"http://me:pw@host/a/b/c?q".parse().unwrap(), location).unwrap();
         assert_eq!(to.to_string(), wanted);
     }
-    assert!(download::redirect(&"http://host/".parse().unwrap(), "file:///etc/passwd").is_err());
+    assert!(redirect(&"http://host/".parse().unwrap(), "file:///etc/passwd").is_err());
 }
 
 fn compressed(mut encoder: impl Read) -> Vec<u8> {
@@ -133,9 +139,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// What the task finds in `local/out`, which an archive must hold. `summed` is what the checksum is of.
 async fn fetched(path: &str, sent: &[u8], summed: Option<&[u8]>, unpack: bool) -> Result<Vec<u8>, String> {
-    let digits = |bytes| ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().to_vec().into_iter();
-    let checksum = summed.map(|bytes| digits(bytes).fold("sha256:".into(), |text, byte| format!("{text}{byte:02x}")));
-    let (url, destination) = (serve(sent.into()).await + path, if unpack { "local" } else { "local/out" }.into());
+    let digest = |bytes| ring::digest::digest(&ring::digest::SHA256, bytes);
+    let checksum = summed.map(|bytes| format!("sha256:{}", hex::encode(digest(bytes))));
+    let url = serve(sent.into()).await + path;
+    let destination = if unpack { "local" } else { "local/out" }.into();
     let artifact = Artifact { url, checksum: checksum.unwrap_or_default(), destination, unpack, ..Artifact::default() };
     let (root, folder) = sandbox();
     fetch(artifact, folder, root.path().join("mark"), SMALL).await.map_err(|error| chain(&error))?;
@@ -144,8 +151,10 @@ async fn fetched(path: &str, sent: &[u8], summed: Option<&[u8]>, unpack: bool) -
 
 #[tokio::test]
 async fn only_a_compression_that_was_added_for_the_way_is_undone() {
-    let (plain, level) = (&b"hello"[..], flate2::Compression::default());
-    let (once, twice) = (&gzip(plain)[..], &gzip(&gzip(plain))[..]);
+    let plain = &b"hello"[..];
+    let level = flate2::Compression::default();
+    let once = &gzip(plain)[..];
+    let twice = &gzip(&gzip(plain))[..];
     let zlib = &compressed(flate2::read::ZlibEncoder::new(plain, level))[..];
     let bare = &compressed(flate2::read::DeflateEncoder::new(plain, level))[..];
     for (path, sent, summed, wanted) in [
