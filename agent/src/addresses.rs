@@ -22,8 +22,13 @@ pub(crate) fn subnets_of(interface: &str) -> Vec<Subnet> {
     let subnet = |line: &str| {
         let fields: Vec<_> = line.split_whitespace().collect();
         let number = |index: usize| u32::from_str_radix(fields.get(index)?, 16).ok();
-        let (destination, gateway, mask) = (Ipv4Addr::from(number(1)?.to_ne_bytes()), number(2)?, number(7)?);
-        (fields[0] == interface && gateway == 0).then(|| format!("{destination}/{}", mask.count_ones()).parse().ok())?
+        let destination = Ipv4Addr::from(number(1)?.to_ne_bytes());
+        let gateway = number(2)?;
+        let mask = number(7)?;
+        if fields[0] != interface || gateway != 0 {
+            return None;
+        }
+        format!("{destination}/{}", mask.count_ones()).parse().ok()
     };
     routes.lines().filter_map(subnet).collect()
 }

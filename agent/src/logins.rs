@@ -17,11 +17,11 @@ const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
 const HELPER_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) fn parse_config(json: &str) -> Result<Value, serde_json::Error> {
-    serde_json::from_str(json.trim_start_matches('\u{feff}'))
+    serde_json::from_str(&orch_text::decode(json.as_bytes()).map_err(serde::de::Error::custom)?)
 }
 
 pub(crate) fn read_config(path: &Path) -> Result<Value, String> {
-    let config = std::fs::read_to_string(path).and_then(|json| Ok(parse_config(&json)?));
+    let config = orch_files::read_text(path).and_then(|json| Ok(parse_config(&json)?));
     let config = config.and_then(|config| {
         if config.is_object() { Ok(config) } else { Err(std::io::Error::other("it is no JSON object")) }
     });
@@ -46,7 +46,7 @@ pub(crate) fn written_login(config: &Value, registry: &str) -> Option<Credential
     Some(Credentials::Password { username: username.into(), password: password.into() })
 }
 
-/// The program that holds the login, if one does.
+/// The program that has the login, if one does.
 pub(crate) fn helper_for(config: &Value, registry: &str) -> Option<String> {
     let name = entry_for(&config["credHelpers"], registry).unwrap_or(&config["credsStore"]).as_str()?;
     (!name.is_empty()).then(|| format!("docker-credential-{name}"))
@@ -54,7 +54,8 @@ pub(crate) fn helper_for(config: &Value, registry: &str) -> Option<String> {
 
 /// The file is read each time, as the logins in it may be renewed.
 pub(crate) async fn node_login(path: &Path, image: &str) -> Result<Option<Credentials>, String> {
-    let (config, registry) = (read_config(path)?, registry_of(image));
+    let config = read_config(path)?;
+    let registry = registry_of(image);
     let Some(program) = helper_for(&config, registry) else { return Ok(written_login(&config, registry)) };
     let asking = tokio::time::timeout(HELPER_PATIENCE, ask_helper(&program, registry));
     let answer = asking.await.unwrap_or_else(|elapsed| Err(elapsed.into()));

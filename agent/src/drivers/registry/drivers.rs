@@ -1,4 +1,4 @@
-//! The calls that the rest of the agent makes. Where one says nothing, [`Driver`] or [`ImageStore`] has its promises.
+//! The calls that the rest of the agent makes. Where one says nothing, [`Driver`] has its promises.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -17,7 +17,6 @@ use super::registrations::capabilities;
 use crate::drivers::attempt::{AllocationLabels, AttemptInfo};
 use crate::drivers::driver::{Driver, Waker};
 use crate::drivers::fingerprint::{Fingerprint, Presence, Storage};
-use crate::drivers::images::{Credentials, ImageStore, Listing, Progress};
 use crate::drivers::setup::{OpenError, Setup, Shared};
 use crate::drivers::usage::{Usage, WrittenBytes};
 use crate::drivers::users::{self, Access, Owner, Users};
@@ -26,7 +25,7 @@ use crate::folders::TaskFolders;
 use crate::host::Host;
 
 pub(crate) struct Drivers {
-    drivers: OpenDrivers,
+    pub(super) drivers: OpenDrivers,
     shared: Shared,
     host: Host,
     allocations: PathBuf,
@@ -114,65 +113,6 @@ impl Drivers {
 
     pub(crate) async fn shut_down(&self, grace: Duration) -> Result<(), DriverError> {
         join_all(self.drivers.all().map(|driver| driver.shut_down(grace))).await.into_iter().collect()
-    }
-}
-
-/// About images.
-impl Drivers {
-    fn images_for(&self, task: &orch_api::Task) -> Result<&dyn ImageStore, DriverError> {
-        let lacking = || DriverError::Forbidden(format!("the driver {} has no images", task.driver().as_str()));
-        self.drivers.usable_for(task)?.images().ok_or_else(lacking)
-    }
-
-    pub(crate) async fn pull(
-        &self,
-        namespace: &str,
-        task: &orch_api::Task,
-        credentials: Option<&Credentials>,
-        progress: Progress<'_>,
-    ) -> Result<(), DriverError> {
-        if !capabilities(task).has_images {
-            return Ok(());
-        }
-        self.images_for(task)?.pull(namespace, task, credentials, progress).await
-    }
-
-    pub(crate) async fn digests_of(
-        &self,
-        namespace: &str,
-        task: &orch_api::Task,
-    ) -> Result<Option<Vec<String>>, DriverError> {
-        self.images_for(task)?.digests_of(namespace, &task.image).await
-    }
-
-    pub(crate) async fn ask_registry(
-        &self,
-        task: &orch_api::Task,
-        image: &str,
-        credentials: Option<&Credentials>,
-    ) -> Listing {
-        let Ok(images) = self.images_for(task) else { return Listing::NoAnswer };
-        images.ask_registry(image, credentials).await
-    }
-
-    pub(crate) async fn remove_unused_images(
-        &self,
-        wanted: &[String],
-        unused_for: Duration,
-    ) -> Result<(), DriverError> {
-        let stores = self.drivers.all().filter_map(Driver::images);
-        join_all(stores.map(|images| images.remove_unused(wanted, unused_for))).await.into_iter().collect()
-    }
-
-    /// Takes the tasks that have run here, each after its namespace.
-    pub(crate) fn inherit_images<'a>(&self, tasks: impl Iterator<Item = (&'a str, &'a orch_api::Task)>) {
-        let tasks: Vec<_> = tasks.collect();
-        for (registration, driver) in self.drivers.registered() {
-            if let Some(images) = driver.images() {
-                let own = tasks.iter().filter(|(_, task)| task.driver() == registration.name);
-                images.inherit(&own.copied().collect::<Vec<_>>());
-            }
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Picks the driver for a task or an attempt, and gathers what all drivers say.
 
 mod drivers;
+mod images;
 mod opened;
 mod registrations;
 

@@ -1,77 +1,18 @@
 //! What of the machine the agent's flags open to tasks.
 
+mod interfaces;
+mod options;
+mod subnet;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use orch_api::{PortRange, Span, Task};
 
-/// The flags of `orch agent` that say what tasks may use.
-#[derive(clap::Args, Clone, Debug, Default)]
-pub struct HostOptions {
-    /// Run tasks that can take over the machine: as a named user, or in a container with privileges or devices
-    #[arg(long)]
-    pub allow_privileged: bool,
-    /// Let the process tasks of one namespace run as this user of the machine; may be repeated
-    #[arg(long, value_name = "NAMESPACE/USER", value_parser = parse_user)]
-    pub allow_user: Vec<String>,
-    /// A folder within which a volume's hostPath may lie; may be repeated
-    #[arg(long, value_name = "DIR")]
-    pub allow_host_path: Vec<PathBuf>,
-    /// A folder that jobs can mount by name; may be repeated
-    #[arg(long, value_name = "NAME=DIR", value_parser = parse_named::<PathBuf>)]
-    pub host_volume: Vec<(String, PathBuf)>,
-    /// A network on which the node has an address, for ports to name; may be repeated
-    #[arg(long, value_name = "NAME=CIDR", value_parser = parse_named::<Subnet>)]
-    pub host_network: Vec<(String, Subnet)>,
-    /// Where dynamic ports come from [default: 20000-32000]
-    #[arg(long, value_name = "FIRST-LAST", value_parser = parse_ports)]
-    pub port_range: Option<PortRange>,
-    /// How many processes and threads one task may have [default: 4096]
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(16..=4_000_000))]
-    pub max_task_pids: Option<u32>,
-    /// The Docker engine's socket, or `off` [default: DOCKER_HOST, or /var/run/docker.sock]
-    #[arg(long, value_name = "SOCKET")]
-    pub docker: Option<String>,
-    /// A Docker config.json with the node's own logins or credential helpers, for tasks without a docker.pullSecret
-    #[arg(long, value_name = "FILE")]
-    pub docker_config: Option<PathBuf>,
-    /// How long an image that the agent pulled stays once nothing uses it [default: 72h]
-    #[arg(long, value_name = "DURATION")]
-    pub keep_images: Option<Span>,
-    /// The socket of an `orch launcher`, which then starts the tasks' supervisor in its own systemd unit
-    #[arg(long, value_name = "SOCKET")]
-    pub launcher: Option<PathBuf>,
-    /// Publish containers' ports on this address; 0.0.0.0 for all of the machine's [default: the advertised one]
-    #[arg(long, value_name = "IP")]
-    pub publish_on: Option<IpAddr>,
-    /// Let every namespace run an image that another pulled with its login
-    #[arg(long)]
-    pub share_images: bool,
-    /// Let process tasks use the machine's /tmp, /var/tmp and /dev/shm, and not their own
-    #[arg(long)]
-    pub share_tmp: bool,
-    /// Leave secrets that were rendered outside secrets/ in an allocation's folder when it ends
-    #[arg(long)]
-    pub keep_rendered_secrets: bool,
-    /// Run only this namespace's work; may be repeated [default: any as root, and otherwise the first to come]
-    #[arg(long, value_name = "NAME")]
-    pub serve_namespace: Vec<String>,
-    /// Run the work of every namespace, even if its tasks can then read each other's secrets
-    #[arg(long, conflicts_with = "serve_namespace")]
-    pub mix_namespaces: bool,
-    /// Process tasks run as the agent's user even if that is root, and share what that user does, as in `orch dev`.
-    #[arg(skip)]
-    pub share_user: bool,
-}
-
-/// Such as `10.0.0.0/8`.
-#[derive(Clone, Copy, Debug)]
-pub struct Subnet {
-    address: IpAddr,
-    prefix: u32,
-}
+use self::interfaces::own_addresses;
+pub use self::options::HostOptions;
+pub use self::subnet::Subnet;
 
 /// The flags, checked against the machine. Its paths hold no symlinks.
 #[derive(Clone, Debug, Default)]
@@ -179,73 +120,9 @@ fn docker_socket(flag: Option<&str>) -> Result<Option<PathBuf>, String> {
     }
 }
 
-#[allow(unsafe_code)]
-fn own_addresses() -> Vec<IpAddr> {
-    let (mut addresses, mut list) = (Vec::new(), std::ptr::null_mut());
-    // SAFETY: the list is only read, each address as the type that its family names, and is freed once afterwards.
-    unsafe {
-        if libc::getifaddrs(&mut list) != 0 {
-            return addresses;
-        }
-        for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
-            let address = entry.ifa_addr;
-            match address.as_ref().map(|address| i32::from(address.sa_family)) {
-                Some(libc::AF_INET) => {
-                    addresses.push((*address.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_ne_bytes().into());
-                }
-                Some(libc::AF_INET6) => {
-                    addresses.push((*address.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr.into())
-                }
-                _ => {}
-            }
-        }
-        libc::freeifaddrs(list);
-    }
-    addresses
-}
-
-impl Subnet {
-    pub(crate) fn contains(self, address: IpAddr) -> bool {
-        match (self.address, address) {
-            (IpAddr::V4(ours), IpAddr::V4(other)) => (ours.to_bits() ^ other.to_bits()).leading_zeros() >= self.prefix,
-            (IpAddr::V6(ours), IpAddr::V6(other)) => (ours.to_bits() ^ other.to_bits()).leading_zeros() >= self.prefix,
-            _ => false,
-        }
-    }
-}
-
-impl FromStr for Subnet {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = text
-            .split_once('/')
-            .and_then(|(address, prefix)| Some(Self { address: address.parse().ok()?, prefix: prefix.parse().ok()? }));
-        let fits = |subnet: &Self| subnet.prefix <= if subnet.address.is_ipv4() { 32 } else { 128 };
-        parsed.filter(fits).ok_or("write a network as ADDRESS/BITS, such as 10.0.0.0/8")
-    }
-}
-
-fn parse_named<T: FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("begin with a name and =")?;
-    Ok((name.into(), value.parse().map_err(|error: T::Err| error.to_string())?))
-}
-
-fn parse_user(text: &str) -> Result<String, &'static str> {
-    let parts = text.split_once('/').filter(|(namespace, user)| !namespace.is_empty() && !user.is_empty());
-    parts.map(|_| text.into()).ok_or("write a namespace and a user, such as orch-system/orch")
-}
-
-fn parse_ports(text: &str) -> Result<PortRange, String> {
-    let range = text
-        .split_once('-')
-        .and_then(|(first, last)| Some(PortRange { first: first.parse().ok()?, last: last.parse().ok()? }));
-    let range = range.filter(|range| (1..=range.last).contains(&range.first));
-    range.ok_or("write two ports from 1 to 65535, the lower first, such as 20000-32000".into())
-}
-
 #[cfg(test)]
 mod tests {
+    use super::options::{parse_named, parse_ports, parse_user};
     use super::*;
 
     #[test]
