@@ -8,17 +8,17 @@ pub(crate) fn chain(error: &dyn std::error::Error) -> String {
 
 /// Logs a failure that is being retried when it begins or changes, and not at each attempt.
 #[derive(Default)]
-pub(crate) struct Complaint(Option<String>);
+pub(crate) struct RetryLog(Option<String>);
 
-impl Complaint {
-    pub(crate) fn raise(&mut self, action: &str, error: &dyn std::error::Error) {
+impl RetryLog {
+    pub(crate) fn failed(&mut self, action: &str, error: &dyn std::error::Error) {
         if let Some(cause) = self.news(error) {
             tracing::warn!("cannot {action}, and will keep trying: {cause}");
         }
     }
 
     /// For a failure that may last until an operator acts.
-    pub(crate) fn raise_loudly(&mut self, action: &str, error: &dyn std::error::Error) {
+    pub(crate) fn failed_loudly(&mut self, action: &str, error: &dyn std::error::Error) {
         if let Some(cause) = self.news(error) {
             tracing::error!("cannot {action}, and will keep trying: {cause}");
         }
@@ -29,8 +29,8 @@ impl Complaint {
         (self.0.as_ref() != Some(&cause)).then(|| self.0.insert(cause).as_str())
     }
 
-    /// Returns whether there was one.
-    pub(crate) fn withdraw(&mut self) -> bool {
+    /// Returns whether it had been failing.
+    pub(crate) fn succeeded(&mut self) -> bool {
         self.0.take().is_some()
     }
 }

@@ -21,9 +21,9 @@ pub(crate) struct Session {
     pub node_uid: Uid,
     /// The URL path of the Node.
     pub node_path: String,
-    pub instance_id: Option<String>,
+    pub location_id: Option<String>,
     pub credential_state: watch::Sender<CredentialState>,
-    /// Cancelled once the Node is known to have another agent instance than this one.
+    /// Cancelled once the Node is known to have another location than this agent's.
     pub displaced: CancellationToken,
     /// Of the last heartbeat, in this session or an earlier one.
     pub receipt: watch::Sender<Option<Receipt>>,
@@ -36,8 +36,8 @@ pub(crate) enum CredentialState {
     /// No server answers, or none that the CA vouches for.
     Unreachable,
     Rejected,
-    /// It works, but the Node does not record this agent instance.
-    InstanceUnrecorded,
+    /// It works, but the Node does not record this agent's location.
+    LocationUnrecorded,
 }
 
 impl Session {

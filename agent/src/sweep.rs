@@ -7,7 +7,7 @@ use orch_agent_core::MachineFacts;
 use orch_agent_core::node::{FolderSweep, ImageSweep, SWEEP_INTERVAL};
 use orch_api::{EventType, Time};
 
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::clock;
 use crate::folders::Folders;
 use crate::health::DiskReader;
@@ -17,7 +17,7 @@ use crate::versions::Versions;
 /// Never returns.
 pub(crate) async fn sweep_folders(table: SharedTable, folders: Arc<Folders>, disks: DiskReader) {
     let mut sweep = FolderSweep::default();
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         let candidates = sweep.candidates(&table.lock(), clock::now().booted_at);
         for finished in candidates {
@@ -30,7 +30,7 @@ pub(crate) async fn sweep_folders(table: SharedTable, folders: Arc<Folders>, dis
                         table.record_event(finished.allocation, EventType::Normal, "Cleaned", &message);
                     }
                 }
-                Err(error) => complaint.raise("remove the folder of a finished allocation", &error),
+                Err(error) => retry_log.failed("remove the folder of a finished allocation", &error),
             }
         }
         tokio::time::sleep(SWEEP_INTERVAL).await;
@@ -45,13 +45,13 @@ pub(crate) async fn sweep_images(
     disks: DiskReader,
     keep_for: Duration,
 ) {
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         tokio::time::sleep(SWEEP_INTERVAL.min(keep_for).max(Duration::from_secs(1))).await;
         let measured = disks.read().await;
         let plan = ImageSweep::plan(&table.lock(), &machine, |key| versions.get(key), &measured, keep_for, Time::now());
         match disks.drivers.remove_unused_images(&plan.wanted, plan.unused_for).await {
-            Err(error) if !error.is_transient() => complaint.raise("remove unused images", &error),
+            Err(error) if !error.is_transient() => retry_log.failed("remove unused images", &error),
             _ => {}
         }
     }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::context::{Context, longest_wait};
 use super::{image, launch};
 use crate::artifacts::fetch_artifacts;
-use crate::causes::{Complaint, chain};
+use crate::causes::{RetryLog, chain};
 use crate::confined::Confined;
 use crate::drivers::DriverError;
 use crate::local::{self, Claim};
@@ -45,11 +45,11 @@ pub(super) async fn prepare(context: Context, order: Prepare, for_launch: onesho
 
 /// The inputs of a task that already runs.
 pub(super) async fn adopt_inputs(context: &Context, index: usize) -> TaskInputs {
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         match open_folder(context, index).await {
             Ok(folder) => return inputs(context, index, folder),
-            Err(error) => complaint.raise("follow the inputs of a task", &error),
+            Err(error) => retry_log.failed("follow the inputs of a task", &error),
         }
         tokio::time::sleep(DRIVER_RETRY).await;
     }

@@ -7,7 +7,7 @@ use orch_api::{NodeName, Reason};
 use orch_backoff::Backoff;
 use orch_client::Request;
 
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::session::{REQUEST_TIMEOUT, Session};
 use crate::table::SharedTable;
 
@@ -16,7 +16,7 @@ const EVENTS_PER_REQUEST: usize = 256;
 const GATHERING: Duration = Duration::from_millis(250);
 
 pub(super) async fn send(table: SharedTable, node: NodeName, session: Session) {
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         tokio::time::sleep(GATHERING).await;
         let events = table.lock().take_events(EVENTS_PER_REQUEST, &node);
@@ -43,9 +43,9 @@ pub(super) async fn send(table: SharedTable, node: NodeName, session: Session) {
                 {
                     tracing::debug!(%refusal, "an event was refused");
                 }
-                complaint.withdraw();
+                retry_log.succeeded();
             }
-            Err(error) => complaint.raise("send events", &error),
+            Err(error) => retry_log.failed("send events", &error),
         }
     }
 }

@@ -7,7 +7,7 @@ use orch_api::{Kind, Object, Time};
 use orch_client::{Change, Feed, Update};
 
 use crate::attributes::NodeAttributes;
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::session::Session;
 use crate::table::SharedTable;
 use crate::watching::log_if_unreadable;
@@ -23,7 +23,7 @@ impl FeedReader {
     pub(super) async fn follow(self: Arc<Self>, session: Session) {
         self.table.lock().inherit(&session.replaced_clusters, session.cluster_id);
         let mut feed = Feed::new(session.client.clone(), &[Kind::Node, Kind::Allocation]);
-        let mut complaint = Complaint::default();
+        let mut retry_log = RetryLog::default();
         loop {
             let update = match feed.next().await {
                 Ok(update) => update,
@@ -31,12 +31,12 @@ impl FeedReader {
                     session.note(&error);
                     // The heartbeat already speaks of an API that is away.
                     if !error.is_transient() {
-                        complaint.raise("watch the node's allocations", &error);
+                        retry_log.failed("watch the node's allocations", &error);
                     }
                     continue;
                 }
             };
-            complaint.withdraw();
+            retry_log.succeeded();
             for change in &update.changes {
                 log_if_unreadable(change);
                 if let Change::Put(Object::Node(node)) = change {
@@ -45,7 +45,7 @@ impl FeedReader {
                         .status
                         .seat
                         .as_ref()
-                        .zip(session.instance_id.as_ref())
+                        .zip(session.location_id.as_ref())
                         .is_some_and(|(named, own)| named.id != *own)
                     {
                         return session.displaced.cancel();

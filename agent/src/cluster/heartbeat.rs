@@ -9,7 +9,7 @@ use orch_client::{ClientError, Request};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::health::SharedHealth;
 use crate::session::{CredentialState, Session};
 
@@ -22,7 +22,7 @@ pub(super) async fn beat(health: SharedHealth, session: Session, introduced: Can
     let _ = timeout(INTRODUCTION, introduced.cancelled()).await;
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
     let mut interval = DEFAULT_INTERVAL;
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         let sent_at = Instant::now();
         // Leaves room for three tries after the interval, which is at most a quarter of the TTL.
@@ -46,11 +46,11 @@ pub(super) async fn beat(health: SharedHealth, session: Session, introduced: Can
                     }
                 });
                 session.receipt.send_replace(receipt);
-                if complaint.withdraw() {
+                if retry_log.succeeded() {
                     tracing::info!("heartbeats reach the cluster again");
                 }
                 session.set_credential_state(if reply.seat_is_vacant {
-                    CredentialState::InstanceUnrecorded
+                    CredentialState::LocationUnrecorded
                 } else {
                     CredentialState::Good
                 });
@@ -59,7 +59,7 @@ pub(super) async fn beat(health: SharedHealth, session: Session, introduced: Can
                 sleep_until(sent_at + interval).await;
             }
             Err(error) => {
-                complaint.raise("send a heartbeat", &error);
+                retry_log.failed("send a heartbeat", &error);
                 tokio::time::sleep(backoff.next_delay().min(deadline)).await;
             }
         }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::labels::FlagLabels;
 use crate::addresses::source_toward;
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::drivers::{Drivers, Fingerprint};
 use crate::health::SharedHealth;
 use crate::host::Host;
@@ -63,7 +63,7 @@ impl NodeReporter {
         let mut health = self.health.changes();
         let mut progress = Progress { needs_labels, was_awaited: false, address: None, last_write: None };
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
-        let mut complaint = Complaint::default();
+        let mut retry_log = RetryLog::default();
         loop {
             changes.mark_unchanged();
             match self.reconcile(&session, &mut progress).await {
@@ -72,7 +72,7 @@ impl NodeReporter {
                         introduced.cancel();
                     }
                     backoff.reset();
-                    complaint.withdraw();
+                    retry_log.succeeded();
                     tokio::select! {
                         _ = changes.changed() => {}
                         Ok(()) = fingerprints.changed() => {}
@@ -82,7 +82,7 @@ impl NodeReporter {
                 }
                 Err(error) => {
                     if !error.is_transient() && error.reason() != Some(Reason::Conflict) {
-                        complaint.raise("update the node", &error);
+                        retry_log.failed("update the node", &error);
                     }
                     backoff.wait().await;
                 }

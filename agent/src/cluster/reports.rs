@@ -10,7 +10,7 @@ use orch_backoff::Backoff;
 use orch_client::Request;
 use tokio::time::{Instant, sleep_until};
 
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::session::{REQUEST_TIMEOUT, Session};
 use crate::table::SharedTable;
 
@@ -19,7 +19,7 @@ const REPORTS_PER_REQUEST: usize = 256;
 pub(super) async fn report(table: SharedTable, session: Session) {
     let mut changes = table.changes();
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     // Set aside, so that a report that is always refused delays no other.
     let mut refused = HashSet::new();
     let mut retry_at = Instant::now();
@@ -50,20 +50,20 @@ pub(super) async fn report(table: SharedTable, session: Session) {
                     let Some(status) = failure else { continue };
                     // These only mean that the feed has news on its way.
                     if !matches!(status.reason, Reason::NotFound | Reason::Conflict) {
-                        complaint.raise("report an allocation", &status);
+                        retry_log.failed("report an allocation", &status);
                     }
                     refused.insert(uid);
                 }
                 if refused.is_empty() {
                     backoff.reset();
-                    complaint.withdraw();
+                    retry_log.succeeded();
                 } else if !had_refusals {
                     retry_at = Instant::now() + backoff.next_delay();
                 }
             }
             Err(error) => {
                 if !error.is_transient() {
-                    complaint.raise("report allocations", &error);
+                    retry_log.failed("report allocations", &error);
                 }
                 table.lock().touch(uids);
                 backoff.wait().await;

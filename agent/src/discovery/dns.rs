@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::listeners::Resolver;
 use super::options::DnsOptions;
 use super::saved::{load, save};
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::drivers::Drivers;
 use crate::host::Subnet;
 use crate::session::Sessions;
@@ -65,11 +65,11 @@ impl Dns {
 
 async fn follow(sessions: Sessions, table: &SharedTable, resolver: &Resolver, changed: &Notify) {
     let mut watch = Watch::new(sessions, Kind::Endpoint, &ObjectKey::default());
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         match watch.next().await {
             Ok(update) => {
-                complaint.withdraw();
+                retry_log.succeeded();
                 let runs_work_of = |cluster_id| table.lock().strays().iter().any(|it| it.cluster_id == cluster_id);
 
                 resolver.directory.write().get_or_insert_default().apply(
@@ -82,7 +82,7 @@ async fn follow(sessions: Sessions, table: &SharedTable, resolver: &Resolver, ch
             }
             // The heartbeat already speaks of an API that is away.
             Err(error) if error.is_transient() => {}
-            Err(error) => complaint.raise("watch the services", &error),
+            Err(error) => retry_log.failed("watch the services", &error),
         }
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::catalog::{Catalog, Instance};
 use super::directory::{Directory, FormerCluster};
 use super::listeners::Resolver;
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 
 const FORMAT: u32 = 1;
 /// The whole catalog is written each time, so not after every change.
@@ -27,19 +27,20 @@ struct Saved {
     cluster_id: Option<Uid>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = V0_2))]
-    former: Option<Former>,
+    former: Option<SavedFormer>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct Former {
+struct SavedFormer {
     cluster_id: Uid,
     endpoints: Vec<(ObjectKey, Vec<Instance>)>,
 }
 
 impl Saved {
     fn of(Directory { cluster_id, present, former }: &Directory) -> Self {
-        let former =
-            former.as_ref().map(|former| Former { cluster_id: former.cluster_id, endpoints: former.catalog.entries() });
+        let former = former
+            .as_ref()
+            .map(|former| SavedFormer { cluster_id: former.cluster_id, endpoints: former.catalog.entries() });
         Self { format: FORMAT, endpoints: present.entries(), cluster_id: Some(*cluster_id), former }
     }
 }
@@ -57,14 +58,14 @@ pub(super) async fn load(file: &Path) -> Option<Directory> {
 }
 
 pub(super) async fn save(file: &Path, resolver: &Resolver, changed: &Notify) {
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         changed.notified().await;
         let Some(saved) = resolver.directory.read().as_ref().map(Saved::of) else { continue };
         let file = file.to_owned();
         let write = move || orch_files::write_private(&file, &serde_json::to_vec(&saved)?);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
-            complaint.raise("store the services", &error);
+            retry_log.failed("store the services", &error);
             changed.notify_one();
         }
         tokio::time::sleep(SAVING_INTERVAL).await;

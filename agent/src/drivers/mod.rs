@@ -19,7 +19,8 @@ mod silence;
 mod usage;
 mod users;
 
-pub(crate) use self::attempt::{AllocationLabels, TaskHandle, Wake, allocation_of, task_id, task_of};
+use self::attempt::{AllocationLabels, allocation_of, task_id, task_of};
+pub(crate) use self::attempt::{TaskHandle, Wake};
 pub(crate) use self::error::DriverError;
 pub(crate) use self::exec::{Exec, ExecOptions, Output, Terminal};
 pub(crate) use self::fingerprint::Fingerprint;

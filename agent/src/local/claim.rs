@@ -62,7 +62,7 @@ fn obstacle(volumes: &LocalVolumes, id: Uid, allocation: Uid) -> Option<String> 
     }
     let Some(volume) = volumes.listed(id) else { return Some("the cluster has not listed it for this node".into()) };
     let is_here = volume.folder().is_some_and(|(_, is)| {
-        is.node == volumes.node && record.as_ref().is_some_and(|record| record.held.moves >= is.moves)
+        is.node == volumes.node && record.as_ref().is_some_and(|record| record.identity.moves >= is.moves)
     });
     Some(match record {
         _ if volume.metadata.deletion_timestamp.is_some() => "it is being deleted".into(),

@@ -23,7 +23,7 @@ pub(super) struct Folder {
     pub listing: Listing,
 }
 
-pub(super) fn held(volume: &Volume, moves: u32) -> HeldFolder {
+pub(super) fn identity_of(volume: &Volume, moves: u32) -> HeldFolder {
     let metadata = &volume.metadata;
     let folder = volume.spec.folder.as_deref().cloned().unwrap_or_default();
     HeldFolder { namespace: metadata.namespace.to_string(), name: metadata.name.to_string(), folder, moves }

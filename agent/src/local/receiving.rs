@@ -13,7 +13,7 @@ use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
 use super::error::LocalError;
-use super::folder::{Folder, held};
+use super::folder::{Folder, identity_of};
 use super::sending::Proof;
 use super::store::{Locked, Progress, Record};
 use super::{archive, tree};
@@ -31,13 +31,13 @@ pub(super) async fn receive(folder: &Folder, volume: &Volume) -> Result<(), Loca
     let local = &folder.volumes.store;
     let generation = volume.metadata.generation;
     let moves = volume.folder().map_or(0, |(_, is)| is.moves.saturating_add(1));
-    let earlier = local.get(folder.id).filter(|record| record.held.moves == moves).and_then(|record| record.copy);
+    let earlier = local.get(folder.id).filter(|record| record.identity.moves == moves).and_then(|record| record.copy);
     let progress = match earlier.filter(|copy| copy.generation == generation) {
         Some(progress) => progress,
         None => {
             folder.erase().await?;
             let progress = Progress { generation, ..Progress::default() };
-            let record = Record { held: held(volume, moves), copy: Some(progress), ..Record::default() };
+            let record = Record { identity: identity_of(volume, moves), copy: Some(progress), ..Record::default() };
             local.with(folder.id, |locked| locked.create().and_then(|()| locked.save(record))).await?;
             progress
         }

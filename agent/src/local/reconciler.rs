@@ -11,11 +11,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::error::LocalError;
-use super::folder::{Folder, Listing, held};
+use super::folder::{Folder, Listing, identity_of};
 use super::node::LocalVolumes;
 use super::store::{Locked, Record};
 use super::{receiving, tree};
-use crate::causes::{Complaint, chain};
+use crate::causes::{RetryLog, chain};
 use crate::session::REQUEST_TIMEOUT;
 
 /// A large volume is measured less often, so that it takes at most a hundredth of the time.
@@ -42,7 +42,7 @@ fn orders(volume: &Option<Arc<Volume>>) -> impl PartialEq + use<> {
 pub(super) async fn run(volumes: Arc<LocalVolumes>, id: Uid, mut listing: Listing) {
     let mut reconciler = Reconciler { folder: Folder { volumes, id, listing: listing.clone() }, measured: None };
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     loop {
         let volume = listing.borrow_and_update().clone();
         let outcome = tokio::select! {
@@ -56,7 +56,7 @@ pub(super) async fn run(volumes: Arc<LocalVolumes>, id: Uid, mut listing: Listin
         match outcome {
             Ok(again_in) => {
                 backoff.reset();
-                complaint.withdraw();
+                retry_log.succeeded();
                 tokio::select! {
                     changed = listing.changed() => if changed.is_err() { return },
                     () = sleep(again_in.unwrap_or_default()), if again_in.is_some() => {}
@@ -64,7 +64,7 @@ pub(super) async fn run(volumes: Arc<LocalVolumes>, id: Uid, mut listing: Listin
             }
             Err(LocalError::Api(error)) if error.reason() == Some(Reason::Conflict) => backoff.wait().await,
             Err(error) => {
-                complaint.raise(&format!("look after the local volume {id}"), &error);
+                retry_log.failed(&format!("look after the local volume {id}"), &error);
                 reconciler.folder.show(&chain(&error)).await;
                 backoff.wait().await;
             }
@@ -88,8 +88,9 @@ impl Reconciler {
         };
         let here = &self.folder.volumes.node;
         let is_deleted = volume.metadata.deletion_timestamp.is_some();
-        let is_outdated = record.as_ref().is_none_or(|record| record.copy.is_some() || record.held.moves < is.moves);
-        let is_newer = record.as_ref().is_some_and(|record| record.held.moves > is.moves);
+        let is_outdated =
+            record.as_ref().is_none_or(|record| record.copy.is_some() || record.identity.moves < is.moves);
+        let is_newer = record.as_ref().is_some_and(|record| record.identity.moves > is.moves);
         if is.node == *here && is_deleted {
             self.folder.erase().await?;
             self.folder.report(volume, json!({"phase": VolumePhase::Deleted})).await?;
@@ -116,8 +117,8 @@ impl Reconciler {
     async fn keep(&mut self, volume: &Volume, record: Option<Record>) -> Result<Duration, LocalError> {
         let local = self.folder.volumes.store.clone();
         let is = volume.status.folder.as_deref().cloned().unwrap_or_default();
-        let moves = record.as_ref().map_or(is.moves, |record| record.held.moves);
-        let whole = Record { held: held(volume, moves), copy: None, ..record.clone().unwrap_or_default() };
+        let moves = record.as_ref().map_or(is.moves, |record| record.identity.moves);
+        let whole = Record { identity: identity_of(volume, moves), copy: None, ..record.clone().unwrap_or_default() };
         let is_here = match &record {
             None => volume.status.phase == VolumePhase::Pending,
             Some(Record { copy: Some(copy), .. }) => copy.is_proven && moves == is.moves,
@@ -135,7 +136,7 @@ impl Reconciler {
         if record.as_ref() != Some(&whole) {
             let save = move |locked: &Locked| match locked.record() {
                 Some(_) => locked.change(|record| {
-                    record.held = whole.held;
+                    record.identity = whole.identity;
                     record.copy = None;
                 }),
                 None => locked.create().and_then(|()| locked.save(whole)),

@@ -27,7 +27,8 @@ pub(super) type Owner = (u32, u32);
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
-    pub held: HeldFolder,
+    #[serde(rename = "held")]
+    pub identity: HeldFolder,
     /// Set until the cluster has made this node the volume's own.
     pub copy: Option<Progress>,
     /// The allocation that had it last.
@@ -73,7 +74,7 @@ impl Store {
         for entry in fs::read_dir(&root).into_iter().flatten() {
             let path = entry?.path().join(RECORD);
             if path.parent().is_some_and(|folder| folder.extension().is_none()) {
-                records.extend(read(&path)?.map(|record| (record.held.folder.id, record)));
+                records.extend(read(&path)?.map(|record| (record.identity.folder.id, record)));
             }
         }
         Ok(Self { root, records: Mutex::new(records), locks: Mutex::default(), changes })
@@ -105,7 +106,7 @@ impl Store {
     }
 
     pub(super) fn whole(&self) -> Vec<HeldFolder> {
-        self.records.lock().values().filter(|one| one.copy.is_none()).map(|one| one.held.clone()).collect()
+        self.records.lock().values().filter(|one| one.copy.is_none()).map(|one| one.identity.clone()).collect()
     }
 
     /// Runs `work` on a thread of its own. The lock is held to its end, even if the caller stops waiting.
@@ -181,7 +182,7 @@ impl Locked {
 
     /// Finds a folder that someone has put back.
     pub(super) fn reload(&self) -> io::Result<Option<Record>> {
-        let found = read(&self.folder().join(RECORD))?.filter(|record| record.held.folder.id == self.id);
+        let found = read(&self.folder().join(RECORD))?.filter(|record| record.identity.folder.id == self.id);
         self.store.records.lock().extend(found.clone().map(|record| (self.id, record)));
         Ok(found)
     }

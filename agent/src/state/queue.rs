@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::file::{self, StateFile, Writes};
 use super::stored::{ALLOCATIONS, FORMAT, FORMAT_KEY, StateError, Stored, VERSIONS};
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -140,7 +140,7 @@ impl Writer {
     /// Commits what is queued until `closing`, and then once more.
     pub(crate) async fn run(self, state: Arc<State>, closing: CancellationToken) {
         let mut file = self.0;
-        let mut complaint = Complaint::default();
+        let mut retry_log = RetryLog::default();
         loop {
             let last = closing.run_until_cancelled(state.queued.notified()).await.is_none();
             // Lets the other allocations of the same update join this commit.
@@ -157,7 +157,7 @@ impl Writer {
             file = returned;
             if let Err(failure) = outcome {
                 let (error, mut writes) = *failure;
-                complaint.raise("store the agent's state", &error);
+                retry_log.failed("store the agent's state", &error);
                 state.durability.send_modify(|durability| durability.failure = Some(error.to_string()));
                 state.enqueue(|queue| {
                     writes.append(&mut queue.writes);
@@ -165,7 +165,7 @@ impl Writer {
                 });
                 closing.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await;
             } else {
-                complaint.withdraw();
+                retry_log.succeeded();
                 state.durability.send_replace(Durability { reached, failure: None });
             }
             if last {

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::node::Volumes;
 use super::worker::{self, Workers};
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::session::Sessions;
 use crate::spawner::Spawner;
 use crate::watching::Watch;
@@ -19,7 +19,7 @@ pub(crate) async fn follow(volumes: Arc<Volumes>, sessions: Sessions, spawner: S
     let workers = Arc::new(Workers::default());
     listing.needed.cancelled().await;
     let mut watch = Watch::new(sessions.clone(), Kind::Volume, &ObjectKey::default());
-    let mut complaint = Complaint::default();
+    let mut retry_log = RetryLog::default();
     let mut doubts = listing.is_listed.subscribe();
     loop {
         let next = tokio::select! {
@@ -36,7 +36,7 @@ pub(crate) async fn follow(volumes: Arc<Volumes>, sessions: Sessions, spawner: S
             Ok(update) => update,
             Err(error) if error.is_transient() => continue,
             Err(error) => {
-                complaint.raise("watch the node's volumes", &error);
+                retry_log.failed("watch the node's volumes", &error);
                 continue;
             }
         };

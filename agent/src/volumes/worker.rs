@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::calls::{Caller, Failure};
 use super::node::Volumes;
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::session::{REQUEST_TIMEOUT, Session, Sessions};
 
 /// How long a volume that the cluster has forgotten may delay a drain.
@@ -30,7 +30,7 @@ struct Worker {
     uid: Uid,
     /// The last call that was taken up, and how it ended.
     last: Option<(Uid, CallOutcome)>,
-    complaint: Complaint,
+    retry_log: RetryLog,
     /// Since when it has been unlisted and unused, and could not be cleared.
     failing_since: Option<Instant>,
 }
@@ -44,8 +44,7 @@ pub(super) async fn run(
     mut listing: watch::Receiver<Option<Arc<Volume>>>,
 ) {
     let mut plugins = volumes.plugins.served.subscribe();
-    let mut worker =
-        Worker { volumes, sessions, uid, last: None, complaint: Complaint::default(), failing_since: None };
+    let mut worker = Worker { volumes, sessions, uid, last: None, retry_log: RetryLog::default(), failing_since: None };
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
     loop {
         let volume = listing.borrow_and_update().clone();
@@ -75,9 +74,9 @@ impl Worker {
         let Some(session) = self.sessions.borrow().clone() else { return false };
         let cleared = self.clear_stale(volume, &session).await;
         match &cleared {
-            Ok(()) => drop(self.complaint.withdraw()),
+            Ok(()) => drop(self.retry_log.succeeded()),
             Err(failure) => {
-                self.complaint.raise(&format!("clear the stale mounts of the volume {}", self.uid), failure)
+                self.retry_log.failed(&format!("clear the stale mounts of the volume {}", self.uid), failure)
             }
         }
         let mounts = &self.volumes.mounts;

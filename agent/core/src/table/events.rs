@@ -106,7 +106,8 @@ mod tests {
     fn after_a_burst_an_allocation_earns_its_events_slowly() {
         let mut budget = Budget::default();
         let start = Time::default() + Duration::from_secs(1_000_000);
-        let mut allowed = |after| (0..1000).map(|_| u32::from(budget.spend(start + Duration::from_secs(after)))).sum::<u32>();
+        let mut allowed =
+            |after| (0..1000).map(|_| u32::from(budget.spend(start + Duration::from_secs(after)))).sum::<u32>();
         assert_eq!([0, 9, 10, 40, 99_999].map(&mut allowed), [100, 0, 1, 3, 100]);
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::refusal::refusal;
 use super::reply::Caller;
 use super::{archive, exec, logs, usage};
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::drivers::Drivers;
 use crate::folders::Folders;
 use crate::local::{LocalVolumes, Sending};
@@ -49,13 +49,13 @@ impl CallServer {
     pub(crate) async fn answer(self: Arc<Self>, session: Session) {
         let places = Arc::new(Semaphore::new(MOST_CALLS));
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
-        let mut complaint = Complaint::default();
+        let mut retry_log = RetryLog::default();
         loop {
             let opened_at = Instant::now();
             if let Err(error) = self.listen(&session, &places).await {
                 session.note(&error);
                 if !error.is_transient() {
-                    complaint.raise("listen for the API's calls", &error);
+                    retry_log.failed("listen for the API's calls", &error);
                 }
             }
             if opened_at.elapsed() > STEADY {

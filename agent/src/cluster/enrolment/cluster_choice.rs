@@ -137,7 +137,7 @@ impl Enroller {
         let client = self.client(&former.authority, &former.issued.token).ok()?;
         let server = those(&ask_servers(&self.node, &client, servers).await, Answer::Accepts).pop()?;
         client.prefer(&server);
-        match request(&self.node, &client, &self.enrolment(Some(&former), self.identity.footing)).await {
+        match request(&self.node, &client, &self.enrolment(Some(&former), self.identity.provenance)).await {
             Ok(issued) => self.accept(&client, issued).ok(),
             Err(error) => {
                 tracing::warn!("cannot go back to the cluster {}: {error}", former.issued.cluster_id);

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::credential::{CREDENTIAL_SETTING, Credential};
 use super::identity::{self, FolderIdentity};
 use super::request::EnrolError;
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::folders::Folders;
 use crate::machine::Machine;
 use crate::options::Options;
@@ -46,7 +46,7 @@ pub(crate) struct Enroller {
     /// Empty while the data folder needs a new one.
     pub(super) secret: String,
     /// None under `orch dev`, where the server's own lock keeps a second agent out.
-    pub(super) instance: Option<Seat>,
+    pub(super) location: Option<Seat>,
     pub(super) identity: FolderIdentity,
     pub(super) credential: Option<Credential>,
     /// That of the cluster which this node left because it could not be found.
@@ -67,10 +67,10 @@ impl Enroller {
         state: Arc<State>,
         table: SharedTable,
     ) -> Result<Self, StateError> {
-        let (instance, mut identity) = identity::observe(&options.data_dir, &machine.boot);
-        let instance = matches!(lifetime, Lifetime::Independent).then_some(instance);
+        let (location, mut identity) = identity::observe(&options.data_dir, &machine.boot);
+        let location = matches!(lifetime, Lifetime::Independent).then_some(location);
         let earlier = stored.setting::<FolderIdentity>(IDENTITY_SETTING)?;
-        let is_copy = instance.is_some() && earlier.is_some_and(|earlier| identity.continue_from(&earlier));
+        let is_copy = location.is_some() && earlier.is_some_and(|earlier| identity.continue_from(&earlier));
         let mut secret = stored.setting::<String>(SECRET_SETTING)?.unwrap_or_default();
         if is_copy {
             tracing::warn!("the data folder is a copy, or is from another machine, so this agent enrols as a newcomer");
@@ -84,7 +84,7 @@ impl Enroller {
             servers: options.server,
             token_file: options.token_file,
             secret,
-            instance,
+            location,
             identity,
             credential: stored.setting(CREDENTIAL_SETTING)?,
             former: stored.setting(FORMER_SETTING)?.flatten(),
@@ -102,9 +102,9 @@ impl Enroller {
         self.credential.clone().filter(|credential| credential.name == self.node)
     }
 
-    /// Uses the stored credential if it was given to this instance, without asking whether it still works.
+    /// Uses the stored credential if it was given to this location, without asking whether it still works.
     pub(crate) async fn first_session(&mut self) -> Session {
-        if (self.identity.is_admitted || self.instance.is_none())
+        if (self.identity.is_admitted || self.location.is_none())
             && let Some(current) = self.current()
             && let Ok(client) = self.client(&current.authority, &current.issued.token)
         {
@@ -115,7 +115,7 @@ impl Enroller {
 
     /// For an agent that does not speak for its node. Asks until it may.
     pub(crate) async fn new_session(&mut self) -> Session {
-        let mut complaint = Complaint::default();
+        let mut retry_log = RetryLog::default();
         let current = self.current();
         let client = current.and_then(|current| self.client(&current.authority, &current.issued.token).ok());
         loop {
@@ -125,14 +125,14 @@ impl Enroller {
                 // Were an enrolment to outlive its secret, the name would be taken by a node that nobody can be.
                 self.state.stored(self.state.set(IDENTITY_SETTING, &self.identity)).await;
             }
-            match self.apply(client.as_ref(), self.identity.footing).await {
+            match self.apply(client.as_ref(), self.identity.provenance).await {
                 Ok(session) => return session,
                 Err(error @ EnrolError::Deposed(_)) => {
-                    complaint.raise_loudly("enrol", &error);
+                    retry_log.failed_loudly("enrol", &error);
                     self.give_way();
                 }
-                Err(error @ EnrolError::NameTaken(_)) => complaint.raise_loudly("enrol", &error),
-                Err(error) => complaint.raise("enrol", &error),
+                Err(error @ EnrolError::NameTaken(_)) => retry_log.failed_loudly("enrol", &error),
+                Err(error) => retry_log.failed("enrol", &error),
             }
             self.backoff.wait().await;
         }
@@ -145,8 +145,8 @@ impl Enroller {
             table.inherit(&current.issued.replaced_clusters, current.issued.cluster_id);
             table.stop_all(current.issued.cluster_id, Time::now());
         }
-        if self.identity.footing != Footing::Second {
-            self.identity.footing = Footing::Second;
+        if self.identity.provenance != Footing::Second {
+            self.identity.provenance = Footing::Second;
             self.identity.is_admitted = false;
             self.secret.clear();
         }
@@ -168,7 +168,7 @@ impl Enroller {
         let (authority, renew_at) =
             self.credential.clone().map(|current| (current.authority, current.renew_at)).unwrap_or_default();
         let began = Instant::now();
-        let mut complaint = Complaint::default();
+        let mut retry_log = RetryLog::default();
         let mut states = present.credential_state.subscribe();
         loop {
             let longest = if self.former.is_some() { REJOIN_INTERVAL } else { LONGEST_SLEEP };
@@ -177,7 +177,7 @@ impl Enroller {
             self.backoff.wait().await;
             let state = *states.borrow();
             let is_due = match state {
-                CredentialState::Rejected | CredentialState::InstanceUnrecorded => true,
+                CredentialState::Rejected | CredentialState::LocationUnrecorded => true,
                 CredentialState::Unreachable if self.has_token_for_other_than(&authority).await => true,
                 _ => Time::now() >= renew_at,
             };
@@ -197,8 +197,8 @@ impl Enroller {
                     return Some(session);
                 }
                 Err(EnrolError::NameTaken(_) | EnrolError::Deposed(_)) => return None,
-                Err(error) if state == CredentialState::Good => complaint.raise("renew the credential", &error),
-                Err(error) => complaint.raise("enrol again", &error),
+                Err(error) if state == CredentialState::Good => retry_log.failed("renew the credential", &error),
+                Err(error) => retry_log.failed("enrol again", &error),
             }
         }
     }
@@ -210,7 +210,7 @@ impl Enroller {
             replaced_clusters: credential.issued.replaced_clusters.clone(),
             node_uid: credential.issued.node_uid,
             node_path: Kind::Node.path(&ObjectKey::global(&self.node)),
-            instance_id: self.instance.as_ref().map(|instance| instance.id.clone()),
+            location_id: self.location.as_ref().map(|location| location.id.clone()),
             credential_state: watch::Sender::new(CredentialState::Good),
             displaced: CancellationToken::new(),
             receipt: self.receipt.clone(),

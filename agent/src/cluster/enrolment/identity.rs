@@ -1,4 +1,4 @@
-//! Which instance of the agent this is, and whether its data folder is the one that enrolled or only a copy of it.
+//! Where this agent runs, and whether its data folder is the one that enrolled or only a copy of it.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -24,12 +24,13 @@ pub(super) struct FolderIdentity {
     kernel: String,
     /// As in a [`Seat`].
     boot: String,
-    pub footing: Footing,
-    /// Whether the cluster accepted this very instance.
+    #[serde(rename = "footing")]
+    pub provenance: Footing,
+    /// Whether the cluster accepted this very location.
     pub is_admitted: bool,
 }
 
-/// The agent instance, and an identity that has not enrolled yet. The state must be open.
+/// The agent location, and an identity that has not enrolled yet. The state must be open.
 pub(super) fn observe(data_dir: &Path, kernel: &str) -> (Seat, FolderIdentity) {
     let ids = MACHINE_IDS.map(|path| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned()).concat();
     // Some file systems number their files anew with each mount, but keep the time of birth.
@@ -45,14 +46,14 @@ pub(super) fn observe(data_dir: &Path, kernel: &str) -> (Seat, FolderIdentity) {
         boot: digest("boot", &format!("{kernel} {}", processes.display())),
         ..FolderIdentity::default()
     };
-    let instance = Seat {
+    let location = Seat {
         id: digest("seat", &format!("{} {}", identity.boot, identity.folder)),
         host: rustix::system::uname().nodename().to_string_lossy().into(),
         data_dir: data_dir.canonicalize().as_deref().unwrap_or(data_dir).to_string_lossy().into(),
         machine: identity.machine.clone(),
         boot: identity.boot.clone(),
     };
-    (instance, identity)
+    (location, identity)
 }
 
 fn digest(purpose: &str, text: &str) -> String {
@@ -66,11 +67,11 @@ impl FolderIdentity {
         let is_copy =
             self.folder != earlier.folder || (self.machine != earlier.machine && self.kernel != earlier.kernel);
         self.is_admitted = earlier.is_admitted && is_same_boot && !is_copy;
-        self.footing = match earlier.footing {
+        self.provenance = match earlier.provenance {
             // A backup that was put back beside its running tasks is as good as a wiped folder.
             Footing::Returning | Footing::Unproven if is_copy && is_same_boot => Footing::Unproven,
             _ if is_copy => Footing::Second,
-            footing => footing,
+            unchanged => unchanged,
         };
         is_copy
     }
@@ -86,7 +87,7 @@ mod tests {
             let [folder, machine, kernel, boot] = [folder, machine, boot, boot].map(String::from);
             FolderIdentity { folder, machine, kernel, boot, ..FolderIdentity::default() }
         };
-        let earlier = FolderIdentity { footing: Footing::Returning, is_admitted: true, ..at(["f", "m", "b"]) };
+        let earlier = FolderIdentity { provenance: Footing::Returning, is_admitted: true, ..at(["f", "m", "b"]) };
         for (case, now, outcome) in [
             ("a restart", ["f", "m", "b"], (false, Footing::Returning, true)),
             ("as another user", ["f", "x", "b"], (false, Footing::Returning, true)),
@@ -96,12 +97,12 @@ mod tests {
             ("an image on another machine", ["f", "x", "x"], (true, Footing::Second, false)),
         ] {
             let mut now = at(now);
-            assert_eq!((now.continue_from(&earlier), now.footing, now.is_admitted), outcome, "{case}");
+            assert_eq!((now.continue_from(&earlier), now.provenance, now.is_admitted), outcome, "{case}");
         }
     }
 
     #[test]
-    fn a_folder_that_is_renamed_keeps_its_instance() {
+    fn a_folder_that_is_renamed_keeps_its_location() {
         let root = tempfile::tempdir().unwrap();
         let [old, new] = ["old", "new"].map(|name| root.path().join(name));
         std::fs::create_dir(&old).unwrap();

@@ -57,15 +57,15 @@ impl Enroller {
     pub(super) fn client(&self, authority: &str, token: &str) -> Result<Client, ClientError> {
         let config = Config::new(self.servers.clone(), STANDARD.decode(authority).unwrap_or_default());
         let client = Client::new(Config { memory_file: Some(self.servers_file.clone()), ..config }, token)?;
-        Ok(match &self.instance {
-            Some(instance) => client.seated(&instance.id),
+        Ok(match &self.location {
+            Some(location) => client.seated(&location.id),
             None => client,
         })
     }
 
     pub(super) fn enrolment(&self, former: Option<&Credential>, footing: Footing) -> Enrolment {
         let former = former.map(|it| Former { cluster_id: it.issued.cluster_id, node_uid: it.issued.node_uid });
-        Enrolment { secret: self.secret.clone(), seat: self.instance.clone(), footing, former, stay: false }
+        Enrolment { secret: self.secret.clone(), seat: self.location.clone(), footing, former, stay: false }
     }
 
     /// Stores what was issued, and begins a session on the connection of `client`.
@@ -77,7 +77,7 @@ impl Enroller {
         let authority = STANDARD.encode(&client.config().authority_der);
         let credential = Credential { name: self.node.clone(), authority, renew_at: now + half_life, issued };
         let session = self.session(client.with_token(&credential.issued.token)?, &credential);
-        self.identity.footing = Footing::Returning;
+        self.identity.provenance = Footing::Returning;
         self.identity.is_admitted = true;
         // Not awaited: if they are lost, the secret gets another.
         self.state.set(CREDENTIAL_SETTING, &credential);

@@ -12,7 +12,7 @@ use super::images::Images;
 use super::inventory::{Inventory, Listed};
 use super::network::{Bridge, SharedNetworks, pause_container_name};
 use super::pins::Pins;
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::drivers::DriverError;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ pub(super) struct Maintenance {
 impl Maintenance {
     /// Never returns.
     pub(super) async fn run(self, first_probe: oneshot::Sender<()>) {
-        let mut complaint = Complaint::default();
+        let mut retry_log = RetryLog::default();
         let mut swept_at = Instant::now();
         let mut answers = self.engine.probe().await;
         drop(first_probe);
@@ -42,7 +42,7 @@ impl Maintenance {
                 self.engine.refresh_info().await;
                 self.bridge.refresh(&self.engine).await;
                 if let Err(error) = self.sweep().await.and(self.images.settle_claims().await) {
-                    complaint.raise("tidy Docker's containers and images", &error);
+                    retry_log.failed("tidy Docker's containers and images", &error);
                     self.engine.request_sweep();
                 }
             }

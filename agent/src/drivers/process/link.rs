@@ -12,7 +12,7 @@ use orch_supervisor::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::causes::Complaint;
+use crate::causes::RetryLog;
 use crate::drivers::driver::Waker;
 use crate::drivers::silence::Silence;
 use crate::drivers::{Wake, allocation_of};
@@ -79,12 +79,12 @@ impl Processes {
             if connected_at.elapsed() > STEADY {
                 backoff.reset();
             }
-            let mut complaint = Complaint::default();
+            let mut retry_log = RetryLog::default();
             let connection = loop {
                 backoff.wait().await;
                 match Supervisor::connect(&self.folder, &self.launcher, self.lifetime).await {
                     Ok(connection) => break connection,
-                    Err(error) => complaint.raise("reach a supervisor", &error),
+                    Err(error) => retry_log.failed("reach a supervisor", &error),
                 }
             };
             *self.link.lock() = Link::new(connection.supervisor, &connection.tasks);

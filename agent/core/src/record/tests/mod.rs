@@ -99,8 +99,8 @@ fn the_next_step_follows_from_the_record() {
             for task in 0..2 {
                 record.begin_stop(task, StopPurpose::End, at(0));
                 record.tasks[task].stop.as_mut().unwrap().stage = StopStage::Signalling;
-}
-})
+            }
+        })
     };
     let storing = |storage| Facts { storage, ..facts(0) };
     let all_done = with(ended(0, BATCH), |record| record.exited(1, &exit(0, 10), BATCH));

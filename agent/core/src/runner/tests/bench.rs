@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::{Allocation, Desired, JobSpec, Time, Uid};
-use serde_json::{Value, from_value, json};
+use serde_json::{from_value, json};
 
 use super::happens::Happens;
 use crate::node::{Leftovers, NodeHealth, Resumption, Startup};
