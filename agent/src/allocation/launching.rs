@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use orch_agent_core::{Attempt, Event, Launch, LaunchOutcome, task_id};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -12,8 +13,7 @@ use super::launch;
 use crate::causes::chain;
 
 const DRIVER_RETRY: Duration = Duration::from_millis(250);
-/// For the answer to a start that is no longer wanted. With it, the container gets its stop sequence, and not a kill.
-const LAST_PATIENCE: Duration = Duration::from_secs(10);
+const UNDO_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(
     context: Context,
@@ -25,19 +25,17 @@ pub(super) async fn run(
     let task = context.task(order.task);
     let given_up = async {
         let _ = timeout(order.limit, called_off.cancelled()).await;
-        sleep(LAST_PATIENCE).await;
+        OptionFuture::from(order.patience.map(sleep)).await
     };
     let answer = tokio::select! {
         outcome = start(&context, &order, environment) => Some(outcome),
-        // Docker may never answer, and unlike a process, a container can be removed whatever has become of it.
-        () = given_up, if context.capabilities(task).can_undo_start => None,
+        Some(()) = given_up => None,
     };
     let outcome = match answer {
         Some(Ok(attempt)) => LaunchOutcome::Started { runtime_id: drivers.inspect(&attempt.id).runtime_id, attempt },
         Some(Err(cause)) => LaunchOutcome::Failed(cause),
         None => {
-            let _ =
-                timeout(LAST_PATIENCE, drivers.undo_start(&task_id(context.uid(), &task.name, order.attempt))).await;
+            let _ = timeout(UNDO_TIMEOUT, drivers.undo_start(&task_id(context.uid(), &task.name, order.attempt))).await;
             LaunchOutcome::GivenUp
         }
     };

@@ -23,7 +23,6 @@ pub(crate) fn report(record: &Record, finish_is_stored: bool, obstacle: Option<&
         (_, Some(obstacle)) => (phase, obstacle.into()),
         _ => (phase, explain_wait(record).unwrap_or_default()),
     };
-
     let images = BTreeSet::from_iter(record.tasks.iter().map(|task| &task.image).filter(|image| !image.is_empty()));
     Report {
         crashes: record.crashes().cloned().map(Box::new),

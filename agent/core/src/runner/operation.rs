@@ -61,4 +61,6 @@ pub struct Launch {
     pub image: String,
     /// It is called off after this long.
     pub limit: Duration,
+    /// How long the answer is waited for once it is called off, before the start is undone. None for however long.
+    pub patience: Option<Duration>,
 }

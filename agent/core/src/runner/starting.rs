@@ -21,6 +21,8 @@ use crate::workload::{Workload, has_inputs};
 
 /// A start that its driver leaves unanswered for this long is better tried on another node.
 const LONGEST_LAUNCH: Duration = Duration::from_secs(120);
+/// For the answer to a start that is no longer wanted. With it, the task gets its stop sequence, and not a kill.
+const LAST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Prepares the task or, once it is prepared, launches it.
 pub(super) fn start(state: &mut State, task: usize, observed: &Observed) {
@@ -59,7 +61,9 @@ fn launch(state: &mut State, workload: &Arc<Workload>, task: usize, prepared: Pr
     record.image.clone_from(&prepared.image);
     record.published_for = address.unwrap_or_default();
     let limit = record.deadline.map_or(Duration::MAX, |deadline| deadline.since(observed.now.wall));
-    let launch = Launch { task, attempt: record.attempt, image: prepared.image, limit };
+    // Docker may never answer, and unlike a process, a container can be removed whatever has become of it.
+    let patience = workload.capabilities(workload.task(task)).can_undo_start.then_some(LAST_PATIENCE);
+    let launch = Launch { task, attempt: record.attempt, image: prepared.image, limit, patience };
     state.begin(OperationId::Task(task), Operation::Launch(launch), workload);
     state.activities[task] =
         Activity::Launching { progress: None, began: observed.now.monotonic, is_called_off: false };
