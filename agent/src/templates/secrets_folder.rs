@@ -23,9 +23,9 @@ pub(super) fn is_among_secrets(destination: &str) -> bool {
 }
 
 /// Does nothing if the folder is in memory already. Where no mount is possible, it stays on disk.
-pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Result<()> {
+pub(super) fn move_to_memory(folder: &Confined, task: &orch_api::Task) -> io::Result<()> {
     let secrets = folder.folder(SECRETS.as_ref())?;
-    if fstatfs(&secrets)?.f_type as u32 == TMPFS_MAGIC || (is_container && !docker_sees_our_mounts()) {
+    if fstatfs(&secrets)?.f_type as u32 == TMPFS_MAGIC || !crate::drivers::sees_agent_mounts(task) {
         return Ok(());
     }
     // By descriptor, since the task could swap the name for a link.
@@ -43,21 +43,14 @@ pub(super) fn move_to_memory(folder: &Confined, is_container: bool) -> io::Resul
     Ok(())
 }
 
-/// It does if we share its mounts, or those of the host, which reach it even where it has its own.
-fn docker_sees_our_mounts() -> bool {
-    let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
-    let is_shared_with = |process: &str| namespace(process).is_some_and(|theirs| Some(theirs) == namespace("self"));
-    let engine = fs::read_to_string("/run/docker.pid").unwrap_or_default();
-    let is_engine = fs::read(format!("/proc/{}/comm", engine.trim())).is_ok_and(|name| name == b"dockerd\n");
-    (is_engine && is_shared_with(engine.trim())) || (is_shared_with("1") && !Path::new("/.dockerenv").exists())
-}
-
 /// For an agent whose tasks have ended with it, and whose data folder may now be deleted.
 pub(crate) fn unmount_all_secrets(data_folder: &Path) {
     let (Ok(table), Ok(root)) = (fs::read_to_string("/proc/self/mounts"), data_folder.canonicalize()) else { return };
     let ours = table.lines().filter_map(|line| line.strip_prefix(MOUNT_NAME)?.split(' ').nth(1));
     let points = ours.map(|point| PathBuf::from(point.replace("\\040", " ")));
-    points.filter(|point| point.starts_with(&root)).for_each(|point| unmount_if_mounted(&point));
+    for point in points.filter(|point| point.starts_with(&root)) {
+        unmount_if_mounted(&point);
+    }
 }
 
 fn unmount_if_mounted(secrets: &Path) {
@@ -65,7 +58,7 @@ fn unmount_if_mounted(secrets: &Path) {
 }
 
 /// Unmounts and removes a task's `secrets/`. It may be repeated, and must come before the task's folder is removed.
-pub(super) fn erase_secrets(secrets: &Path) -> io::Result<()> {
+pub(super) fn erase_folder(secrets: &Path) -> io::Result<()> {
     unmount_if_mounted(secrets);
     remove_tree(secrets).map(drop)
 }
