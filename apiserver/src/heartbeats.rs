@@ -65,7 +65,7 @@ impl Heartbeats {
 
     /// Returns whether it is time to tell the operator.
     pub(crate) fn note_second_agent(&self, node: NodeName) -> bool {
-        self.tracker.lock().note_rival(node, self.uptime())
+        self.tracker.lock().note_refusal(node, self.uptime())
     }
 
     /// The writes that bring the stored summaries up to date.

@@ -43,7 +43,7 @@ impl FeedReader {
                     // Work that is placed from now on is for whichever agent the Node names.
                     if node
                         .status
-                        .seat
+                        .agent_location
                         .as_ref()
                         .zip(session.location_id.as_ref())
                         .is_some_and(|(named, own)| named.id != *own)

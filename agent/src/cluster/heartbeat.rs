@@ -49,7 +49,7 @@ pub(super) async fn beat(health: SharedHealth, session: Session, introduced: Can
                 if retry_log.succeeded() {
                     tracing::info!("heartbeats reach the cluster again");
                 }
-                session.set_credential_state(if reply.seat_is_vacant {
+                session.set_credential_state(if reply.location_is_unrecorded {
                     CredentialState::LocationUnrecorded
                 } else {
                     CredentialState::Good

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use orch_api::{HeldFolder, NodeName, Uid, Volume};
+use orch_api::{NodeName, Uid, UnlistedFolder, Volume};
 
 use super::store::Store;
 use crate::session::Sessions;
@@ -39,7 +39,7 @@ impl LocalVolumes {
 
     /// The folders here that the cluster is not known to have a record of, or has on another node though this copy is
     /// as recent. Nothing erases these.
-    pub(crate) fn unlisted(&self) -> Vec<HeldFolder> {
+    pub(crate) fn unlisted(&self) -> Vec<UnlistedFolder> {
         let mut folders = self.store.whole();
         if self.listing.is_listed() {
             let listed = self.listing.listed.borrow();

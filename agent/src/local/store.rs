@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use orch_api::{HeldFolder, Uid};
+use orch_api::{Uid, UnlistedFolder};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ pub(super) type Owner = (u32, u32);
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
     #[serde(rename = "held")]
-    pub identity: HeldFolder,
+    pub identity: UnlistedFolder,
     /// Set until the cluster has made this node the volume's own.
     pub copy: Option<Progress>,
     /// The allocation that had it last.
@@ -105,7 +105,7 @@ impl Store {
         self.records.lock().keys().copied().collect()
     }
 
-    pub(super) fn whole(&self) -> Vec<HeldFolder> {
+    pub(super) fn whole(&self) -> Vec<UnlistedFolder> {
         self.records.lock().values().filter(|one| one.copy.is_none()).map(|one| one.identity.clone()).collect()
     }
 

@@ -48,7 +48,7 @@ fn finalizers_problem(kind: Kind, ObjectMeta { finalizers, .. }: &ObjectMeta) ->
         Some(format!("are not supported for {}", kind.info().plural))
     } else if finalizers.len() > MOST_OF_EACH || BTreeSet::from_iter(finalizers.iter()).len() < finalizers.len() {
         Some(format!("must be at most {MOST_OF_EACH} names, which all differ"))
-    } else if [Propagation::Foreground, Propagation::Orphan].iter().all(|one| one.holds(finalizers)) {
+    } else if [Propagation::Foreground, Propagation::Orphan].iter().all(|one| one.is_among(finalizers)) {
         Some("cannot have both orphan and foregroundDeletion".into())
     } else {
         let bad = finalizers.iter().find(|one| !(1..=253).contains(&one.len()) || !one.chars().all(is_plain))?;

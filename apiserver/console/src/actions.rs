@@ -1,7 +1,7 @@
 //! What the buttons do. Each is a request to the API, which decides whether the user may.
 
 use http::Method;
-use orch_api::wire::Orders;
+use orch_api::wire::ControlsPatch;
 use orch_api::{Job, Kind, Node, ObjectKey, ObjectMeta, Reason, Status, Time};
 use orch_apply::history;
 use orch_diagnosis::controls;
@@ -18,7 +18,7 @@ pub(crate) async fn on_job(context: &PageContext, key: &ObjectKey, action: &str)
     let fields = &context.fields;
     check_identity(context, Kind::Job, &job.metadata)?;
     let order = async |orders| {
-        let orders = Orders { uid: Some(job.metadata.uid), ..orders };
+        let orders = ControlsPatch { uid: Some(job.metadata.uid), ..orders };
         context.send::<Value>(Method::POST, &format!("{path}/controls"), &orders).await
     };
     let patch =
@@ -29,11 +29,18 @@ pub(crate) async fn on_job(context: &PageContext, key: &ObjectKey, action: &str)
             patch(&path, json!({"replicas": fields.required::<u32>("count")?})).await?
         }
         "stop" | "start" => patch(&path, json!({"stopped": action == "stop"})).await?,
-        "pause" | "resume" => order(Orders { paused: Some(action == "pause"), ..Orders::default() }).await?,
+        "pause" | "resume" => {
+            order(ControlsPatch { paused: Some(action == "pause"), ..ControlsPatch::default() }).await?
+        }
         "promote" => {
             let promoted_inputs =
                 if fields.text("inputs").is_empty() { None } else { Some(fields.required("inputs")?) };
-            order(Orders { promoted: Some(fields.required("version")?), promoted_inputs, ..Orders::default() }).await?
+            order(ControlsPatch {
+                promoted: Some(fields.required("version")?),
+                promoted_inputs,
+                ..ControlsPatch::default()
+            })
+            .await?
         }
         "undo" => return undo(context, &job).await,
         _ => return Err(context.nothing_here()),

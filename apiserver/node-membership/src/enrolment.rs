@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use orch_api::wire::{Enrolment, Footing, Write};
+use orch_api::wire::{Enrolment, Provenance, Write};
 use orch_api::{
-    Allocation, Cluster, Group, Job, JobSpec, JobVersion, Kind, Liveness, Node, NodeSpec, ObjectKey, ObjectMeta,
-    Reason, Seat, Status, Time, Uid, V0_2, Volume,
+    AgentLocation, Allocation, Cluster, Group, Job, JobSpec, JobVersion, Kind, Liveness, Node, NodeSpec, ObjectKey,
+    ObjectMeta, Reason, Status, Time, Uid, V0_2, Volume,
 };
 use orch_state::{Filter, State};
 
@@ -26,16 +26,16 @@ pub enum EnrolmentStep {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentProbe {
     pub node_uid: Uid,
-    seat: Option<Box<Seat>>,
+    agent_location: Option<Box<AgentLocation>>,
     pub is_answered: bool,
 }
 
 /// An agent that asks for a name.
 pub struct EnrolmentRequest<'a> {
     pub name: &'a str,
-    /// With hashes in place of the secret, and of the seat's machine and boot.
+    /// With hashes in place of the secret, and of the location's machine and boot.
     pub enrolment: &'a Enrolment,
-    pub roll_call: Option<&'a AgentProbe>,
+    pub probe: Option<&'a AgentProbe>,
 }
 
 pub fn enrolment_step(
@@ -52,7 +52,7 @@ pub fn enrolment_step(
     let key = ObjectKey::global(name);
     let Some(mut node) = state.object::<Node>(&key) else {
         // The agent of a Node that was deleted alive comes first, as it still runs the work.
-        if enrolment.footing == Footing::Second
+        if enrolment.provenance == Provenance::Second
             && unfinished_on(state, name).next().is_some()
             && !heartbeats.claim(name.into(), state, monotonic)
         {
@@ -125,42 +125,47 @@ impl EnrolmentRequest<'_> {
 
     /// Whether it looks like the node's own agent after a restart, a reboot or the loss of its data folder.
     fn may_be_same_machine(&self, state: &State, node: &Node) -> bool {
-        let Enrolment { secret, seat, footing, .. } = self.enrolment;
-        let locations = node.status.seat.as_deref().zip(seat.as_ref());
+        let Enrolment { secret, agent_location, provenance, .. } = self.enrolment;
+        let locations = node.status.agent_location.as_deref().zip(agent_location.as_ref());
         let is_same_place = locations.is_some_and(|(held, own)| {
             let is_same_machine = held.boot == own.boot || (!own.machine.is_empty() && held.machine == own.machine);
             is_same_machine && (&held.host, &held.data_dir) == (&own.host, &own.data_dir)
         });
         if node.spec.enrolment == *secret {
             // A folder of the first release cannot tell that it is a copy, so its place must.
-            locations.is_none() || is_same_place || *footing != Footing::Unproven
+            locations.is_none() || is_same_place || *provenance != Provenance::Unproven
         } else {
-            is_same_place && *footing != Footing::Second && !self.has_lost_name(state, node)
+            is_same_place && *provenance != Provenance::Second && !self.has_lost_name(state, node)
         }
     }
 
     /// The Node keeps its uid, and so its allocations, unless the agent that had it is still there.
     fn take_over(&self, state: &State, mut node: Node) -> Result<EnrolmentStep, Status> {
-        let Enrolment { secret, seat, footing, .. } = self.enrolment;
-        let held = node.status.seat.clone();
-        if let Some(seat) = seat.as_ref().filter(|seat| held.as_deref() != Some(seat)) {
-            let is_own = held.as_ref().map_or(*footing == Footing::Speaking, |held| held.id == seat.id);
+        let Enrolment { secret, agent_location, provenance, .. } = self.enrolment;
+        let held = node.status.agent_location.clone();
+        if let Some(agent_location) =
+            agent_location.as_ref().filter(|agent_location| held.as_deref() != Some(agent_location))
+        {
+            let is_own = held.as_ref().map_or(*provenance == Provenance::Speaking, |held| held.id == agent_location.id);
             let may_answer = match node.liveness() {
                 Liveness::Heard => !node.status.agent_stopped,
                 Liveness::NeverHeard => held.is_some(),
                 Liveness::Held | Liveness::Expired => node.is_unconfirmed(),
             };
             if !is_own && may_answer {
-                let call = AgentProbe { node_uid: node.metadata.uid, seat: held, is_answered: false };
-                match self.roll_call.filter(|made| (made.node_uid, &made.seat) == (call.node_uid, &call.seat)) {
+                let call = AgentProbe { node_uid: node.metadata.uid, agent_location: held, is_answered: false };
+                match self
+                    .probe
+                    .filter(|made| (made.node_uid, &made.agent_location) == (call.node_uid, &call.agent_location))
+                {
                     Some(AgentProbe { is_answered: false, .. }) => {}
                     // One that is speaking would answer the call itself.
-                    None if *footing != Footing::Speaking => return Ok(EnrolmentStep::Call(call)),
+                    None if *provenance != Provenance::Speaking => return Ok(EnrolmentStep::Call(call)),
                     _ => return Err(self.refuse(state, &node, true, &in_use(&node))),
                 }
             }
             if *state.cluster_version() >= V0_2 {
-                node.status.seat = Some(Box::new(seat.clone()));
+                node.status.agent_location = Some(Box::new(agent_location.clone()));
                 return Ok(EnrolmentStep::Write(Write::update_status(&node)));
             }
         }
@@ -173,12 +178,15 @@ impl EnrolmentRequest<'_> {
 
     /// `Deposed` ends the request's tasks, so it takes certainty that they are not the node's own.
     fn refuse(&self, state: &State, node: &Node, is_alive: bool, predicate: &str) -> Status {
-        let Enrolment { seat, footing, .. } = self.enrolment;
-        let shares_its_tasks = |own: &Seat| {
-            node.status.seat.as_ref().is_some_and(|held| (&held.boot, &held.data_dir) == (&own.boot, &own.data_dir))
+        let Enrolment { agent_location, provenance, .. } = self.enrolment;
+        let shares_its_tasks = |own: &AgentLocation| {
+            node.status
+                .agent_location
+                .as_ref()
+                .is_some_and(|held| (&held.boot, &held.data_dir) == (&own.boot, &own.data_dir))
         };
-        let is_deposed = seat.as_ref().is_some_and(|own| !shares_its_tasks(own))
-            && *footing != Footing::Speaking
+        let is_deposed = agent_location.as_ref().is_some_and(|own| !shares_its_tasks(own))
+            && *provenance != Provenance::Speaking
             && self.is_of_this_cluster(state)
             && (is_alive || self.has_lost_name(state, node));
         self.refusal(if is_deposed { Reason::Deposed } else { Reason::Conflict }, predicate)

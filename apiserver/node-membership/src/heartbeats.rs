@@ -81,7 +81,7 @@ impl HeartbeatTracker {
         HeartbeatReply {
             ttl: Span(self.ttl(state)),
             interval: Span(grown(self.base_ttl.min(SLOWEST_PACE_TTL) / 4, state)),
-            seat_is_vacant: false,
+            location_is_unrecorded: false,
             controllers_are_away: false,
         }
     }
@@ -107,7 +107,7 @@ impl HeartbeatTracker {
     }
 
     /// Notes that an agent was refused this name. Returns whether that is worth an event.
-    pub fn note_rival(&mut self, node: NodeName, now: Duration) -> bool {
+    pub fn note_refusal(&mut self, node: NodeName, now: Duration) -> bool {
         self.refusals.retain(|_, told| now < *told + REFUSAL_EVENT_INTERVAL);
         let is_news = !self.refusals.contains_key(&node);
         self.refusals.entry(node).or_insert(now);

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use orch_admission::{Context, admit};
-use orch_api::wire::{Action, Former};
-use orch_api::wire::{Enrolment, Footing, Write};
+use orch_api::wire::{Action, FormerEnrolment};
+use orch_api::wire::{Enrolment, Provenance, Write};
+use orch_api::{AgentLocation, Liveness, Node, ObjectKey, Reason, Time, Uid};
 use orch_api::{Identity, ResourceVersion};
-use orch_api::{Liveness, Node, ObjectKey, Reason, Seat, Time, Uid};
 use orch_node_membership::{EnrolmentRequest, EnrolmentStep, HeartbeatTracker, enrolment_step};
 use orch_state::{State, StoredChange};
 use serde_json::{Value, json};
@@ -35,29 +35,35 @@ struct Bench {
 
 fn first() -> Enrolment {
     let [id, host, data_dir, machine, boot] = ["seat-1", "host", "/data", "machine", "boot"].map(String::from);
-    let seat = Seat { id, host, data_dir, machine, boot };
-    let former = Former { cluster_id: uid(1), node_uid: uid(2) };
-    Enrolment { secret: "one".into(), seat: Some(seat), footing: Footing::Returning, former: Some(former), stay: false }
+    let agent_location = AgentLocation { id, host, data_dir, machine, boot };
+    let former = FormerEnrolment { cluster_id: uid(1), node_uid: uid(2) };
+    Enrolment {
+        secret: "one".into(),
+        agent_location: Some(agent_location),
+        provenance: Provenance::Returning,
+        former: Some(former),
+        stay: false,
+    }
 }
 
-fn moved(enrolment: Enrolment, change: impl FnOnce(&mut Seat)) -> Enrolment {
-    let mut seat = Seat { id: "seat-2".into(), ..enrolment.seat.clone().unwrap() };
-    change(&mut seat);
-    Enrolment { seat: Some(seat), ..enrolment }
+fn moved(enrolment: Enrolment, change: impl FnOnce(&mut AgentLocation)) -> Enrolment {
+    let mut agent_location = AgentLocation { id: "seat-2".into(), ..enrolment.agent_location.clone().unwrap() };
+    change(&mut agent_location);
+    Enrolment { agent_location: Some(agent_location), ..enrolment }
 }
 
 fn rebooted() -> Enrolment {
-    moved(first(), |seat| seat.boot = "later".into())
+    moved(first(), |agent_location| agent_location.boot = "later".into())
 }
 
 fn wiped() -> Enrolment {
-    Enrolment { secret: "two".into(), footing: Footing::Unproven, former: None, ..moved(first(), |_| {}) }
+    Enrolment { secret: "two".into(), provenance: Provenance::Unproven, former: None, ..moved(first(), |_| {}) }
 }
 
 fn twin() -> Enrolment {
-    moved(wiped(), |seat| {
-        seat.machine = "other".into();
-        seat.boot = "other".into();
+    moved(wiped(), |agent_location| {
+        agent_location.machine = "other".into();
+        agent_location.boot = "other".into();
     })
 }
 
@@ -68,7 +74,7 @@ impl Bench {
         bench.set_version("0.2.0");
         bench.put("nodes/a", json!({"metadata": {"name": "a", "uid": uid(2)}, "spec": {"enrolment": "one"}}));
         bench.edit(|node| {
-            node.status.seat = first().seat.map(Box::new);
+            node.status.agent_location = first().agent_location.map(Box::new);
             node.set_liveness(liveness, "", Time::default());
         });
         let metadata = json!({"name": "db", "namespace": "default"});
@@ -104,16 +110,16 @@ impl Bench {
     }
 
     fn enrol(&mut self, enrolment: &Enrolment) -> Outcome {
-        let mut roll_call = None;
+        let mut probe = None;
         let now = Duration::from_secs(self.second);
         for _ in 0..5 {
-            let request = EnrolmentRequest { name: "a", enrolment, roll_call: roll_call.as_ref() };
+            let request = EnrolmentRequest { name: "a", enrolment, probe: probe.as_ref() };
             match enrolment_step(&self.state, &mut self.heartbeats, &request, Time::default(), now) {
                 Err(status) => return Outcome::Refused(status.reason),
                 Ok(EnrolmentStep::Enrolled(node)) => return if node == uid(2) { SameNode } else { NewNode },
                 Ok(EnrolmentStep::Call(mut call)) => {
                     call.is_answered = self.holder_answers;
-                    roll_call = Some(call);
+                    probe = Some(call);
                 }
                 Ok(EnrolmentStep::Write(Write { action: Action::Delete, .. })) => self.store("nodes/a", None),
                 Ok(EnrolmentStep::Write(write)) => {
@@ -129,32 +135,34 @@ impl Bench {
         panic!("the enrolment does not end");
     }
 
-    fn check(&self, seat: &str) -> Result<bool, Reason> {
-        self.state.check_seat(&ObjectKey::global("a"), seat).map_err(|status| status.reason)
+    fn check(&self, agent_location: &str) -> Result<bool, Reason> {
+        self.state.check_agent_location(&ObjectKey::global("a"), agent_location).map_err(|status| status.reason)
     }
 }
 
 #[test]
 fn only_the_same_machine_gets_a_node_with_exclusive_work() {
-    let elsewhere = |seat: &mut Seat| seat.data_dir = "/copy".into();
-    let old_copy = Enrolment { footing: Footing::Unproven, ..moved(first(), elsewhere) };
-    let of_other_cluster = Enrolment { former: Some(Former { cluster_id: uid(9), node_uid: uid(8) }), ..twin() };
-    let predecessor = Enrolment { former: Some(Former { cluster_id: uid(1), node_uid: uid(8) }), ..rebooted() };
+    let elsewhere = |agent_location: &mut AgentLocation| agent_location.data_dir = "/copy".into();
+    let old_copy = Enrolment { provenance: Provenance::Unproven, ..moved(first(), elsewhere) };
+    let of_other_cluster =
+        Enrolment { former: Some(FormerEnrolment { cluster_id: uid(9), node_uid: uid(8) }), ..twin() };
+    let predecessor =
+        Enrolment { former: Some(FormerEnrolment { cluster_id: uid(1), node_uid: uid(8) }), ..rebooted() };
     #[rustfmt::skip]
     let cases = [
         // Against a holder that answers, one that has just died, and one that is down.
         ("a restart",                first(),                                               [SameNode; 3]),
-        ("the first release",        Enrolment { seat: None, ..first() },                   [SameNode; 3]),
+        ("the first release",        Enrolment { agent_location: None, ..first() },                   [SameNode; 3]),
         ("a reboot, or an image",    rebooted(),                                            [DEPOSED, SameNode, SameNode]),
-        ("one that would answer",    Enrolment { footing: Footing::Speaking, ..rebooted() }, [WAITS, WAITS, SameNode]),
+        ("one that would answer",    Enrolment { provenance: Provenance::Speaking, ..rebooted() }, [WAITS, WAITS, SameNode]),
         ("a wiped folder",           wiped(),                                               [WAITS, SameNode, SameNode]),
-        ("wiped and rebooted",       moved(wiped(), |seat| seat.boot = "later".into()),     [DEPOSED, SameNode, SameNode]),
+        ("wiped and rebooted",       moved(wiped(), |agent_location| agent_location.boot = "later".into()),     [DEPOSED, SameNode, SameNode]),
         ("another folder",           moved(wiped(), elsewhere),                             [DEPOSED, DEPOSED, WAITS]),
         ("a copy made under 0.1.0",  old_copy,                                              [DEPOSED, DEPOSED, WAITS]),
         ("another machine",          twin(),                                                [DEPOSED, DEPOSED, WAITS]),
-        ("one of the first release", Enrolment { seat: None, ..twin() },                    [WAITS; 3]),
+        ("one of the first release", Enrolment { agent_location: None, ..twin() },                    [WAITS; 3]),
         ("with work from elsewhere", of_other_cluster,                                      [WAITS; 3]),
-        ("a proven look-alike",      Enrolment { footing: Footing::Second, secret: "two".into(), ..rebooted() },
+        ("a proven look-alike",      Enrolment { provenance: Provenance::Second, secret: "two".into(), ..rebooted() },
                                                                                             [DEPOSED, DEPOSED, WAITS]),
         ("one that lost the name",   Enrolment { secret: "two".into(), ..predecessor },     [DEPOSED; 3]),
     ];
@@ -193,7 +201,7 @@ fn the_agent_of_a_deleted_node_comes_before_one_that_was_waiting() {
     bench.store("nodes/a", None);
     for (second, outcome) in [(0, WAITS), (4, WAITS), (8, NewNode)] {
         bench.second = second;
-        assert_eq!(bench.enrol(&Enrolment { footing: Footing::Second, ..twin() }), outcome, "at {second}");
+        assert_eq!(bench.enrol(&Enrolment { provenance: Provenance::Second, ..twin() }), outcome, "at {second}");
     }
     bench.store("nodes/a", None);
     assert_eq!(bench.enrol(&first()), NewNode);
@@ -204,16 +212,22 @@ fn only_the_recorded_agent_is_heard_and_its_restart_writes_nothing() {
     let mut bench = Bench::exclusive(Liveness::Heard);
     let version = bench.state.version;
     assert_eq!((bench.enrol(&first()), bench.state.version), (SameNode, version));
-    assert_eq!(["seat-1", "seat-2", ""].map(|seat| bench.check(seat)), [Ok(false), Err(Reason::Deposed), Ok(false)]);
+    assert_eq!(
+        ["seat-1", "seat-2", ""].map(|agent_location| bench.check(agent_location)),
+        [Ok(false), Err(Reason::Deposed), Ok(false)]
+    );
     bench.enrol(&rebooted());
-    assert_eq!(["seat-1", "seat-2"].map(|seat| bench.check(seat)), [Err(Reason::Deposed), Ok(false)]);
+    assert_eq!(
+        ["seat-1", "seat-2"].map(|agent_location| bench.check(agent_location)),
+        [Err(Reason::Deposed), Ok(false)]
+    );
 }
 
 #[test]
 fn an_agents_location_is_recorded_once_the_cluster_has_the_version() {
     let mut bench = Bench { holder_answers: true, ..Bench::exclusive(Liveness::Heard) };
-    let speaking = Enrolment { footing: Footing::Speaking, ..first() };
-    bench.edit(|node| node.status.seat = None);
+    let speaking = Enrolment { provenance: Provenance::Speaking, ..first() };
+    bench.edit(|node| node.status.agent_location = None);
     bench.set_version("0.1.0");
     assert_eq!((bench.enrol(&speaking), bench.enrol(&rebooted())), (SameNode, DEPOSED));
     assert_eq!(bench.check("seat-1"), Ok(false));
@@ -225,7 +239,7 @@ fn an_agents_location_is_recorded_once_the_cluster_has_the_version() {
 #[test]
 fn an_agent_that_would_stay_is_not_taken_by_another_cluster() {
     let mut bench = Bench::exclusive(Liveness::Heard);
-    let foreign = Some(Former { cluster_id: uid(9), node_uid: uid(8) });
+    let foreign = Some(FormerEnrolment { cluster_id: uid(9), node_uid: uid(8) });
     assert_eq!(bench.enrol(&Enrolment { stay: true, ..first() }), SameNode);
     assert_eq!(bench.enrol(&Enrolment { stay: true, former: foreign, ..first() }), Outcome::Refused(Reason::NotFound));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use http::StatusCode;
-use orch_api::wire::{Action, Orders, Preconditions, Write};
+use orch_api::wire::{Action, ControlsPatch, Preconditions, Write};
 use orch_api::{Allocation, Eviction, Job, Kind, Reason, Resource, Status, Verb};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub(crate) async fn set(
     body: LimitedBody<BODY_BYTES>,
 ) -> Reply {
     context.caller.authorize(target.access(Verb::Create)).await?;
-    let orders: Orders = parse(&body.bytes().await?)?;
+    let orders: ControlsPatch = parse(&body.bytes().await?)?;
     patch(&reader, &writer, &context, &target, Action::PatchStatus, |job: &Job| {
         let refusal = |reason, predicate| Err(Status::about(reason, Kind::Job, &job.metadata.name, predicate));
         if orders.uid.is_some_and(|uid| uid != job.metadata.uid) {

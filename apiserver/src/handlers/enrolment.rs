@@ -8,7 +8,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use orch_api::wire::{CallRequest, Enrolment, NodeCredential, Write};
 use orch_api::{
-    Cluster, Event, Identity, Kind, Member, Node, NodeName, ObjectKey, Reason, Seat, Status, Time, Uid, Verb,
+    AgentLocation, Cluster, Event, Identity, Kind, Member, Node, NodeName, ObjectKey, Reason, Status, Time, Uid, Verb,
 };
 use orch_client::{Request, ServerUrl};
 use orch_node_membership::{AgentProbe, EnrolmentRequest, EnrolmentStep};
@@ -55,7 +55,7 @@ fn hashed(mut enrolment: Enrolment) -> Result<Enrolment, Status> {
         return Err(Status::new(Reason::BadRequest, "the secret must have at least 32 characters"));
     }
     enrolment.secret = Tokens::hash_of(&enrolment.secret);
-    if let Some(Seat { id, machine, boot, .. }) = &mut enrolment.seat {
+    if let Some(AgentLocation { id, machine, boot, .. }) = &mut enrolment.agent_location {
         if id.len() < 32 || boot.len() < 32 || !id.chars().all(|c| c.is_ascii_alphanumeric()) {
             return Err(Status::new(
                 Reason::BadRequest,
@@ -74,7 +74,7 @@ impl Enroller {
         let mut probe = None;
         for _ in 0..MOST_STEPS {
             self.reader.catch_up().await?;
-            let applicant = EnrolmentRequest { name: &key.name, enrolment, roll_call: probe.as_ref() };
+            let applicant = EnrolmentRequest { name: &key.name, enrolment, probe: probe.as_ref() };
             let step = self.heartbeats.enrolment_step(&self.reader.state(), &applicant);
             match step {
                 Ok(EnrolmentStep::Enrolled(node_uid)) => return self.credential(key, node_uid),
@@ -92,7 +92,7 @@ impl Enroller {
                 },
                 Err(refusal) => {
                     if refusal.reason != Reason::NotFound {
-                        self.report_second_agent(key, enrolment.seat.as_ref(), &refusal).await;
+                        self.report_second_agent(key, enrolment.agent_location.as_ref(), &refusal).await;
                     }
                     return Err(refusal);
                 }
@@ -129,12 +129,14 @@ impl Enroller {
     }
 
     /// Tells the operator, who may never read the refused agent's log.
-    async fn report_second_agent(&self, key: &ObjectKey, seat: Option<&Seat>, refusal: &Status) {
+    async fn report_second_agent(&self, key: &ObjectKey, agent_location: Option<&AgentLocation>, refusal: &Status) {
         let Some(node) = self.reader.state().object::<Node>(key) else { return };
         if !self.heartbeats.note_second_agent(node.name()) {
             return;
         }
-        let place = seat.map(|seat| format!(", in {:.200} on {:.64},", seat.data_dir, seat.host)).unwrap_or_default();
+        let place = agent_location
+            .map(|agent_location| format!(", in {:.200} on {:.64},", agent_location.data_dir, agent_location.host))
+            .unwrap_or_default();
         let message = format!("a second agent{place} was refused: {refusal}");
         tracing::warn!(node = %key.name, "{}", message.escape_debug());
         let event = Event::warning(&node, "SecondAgent", message, Member::API_SERVER, Time::now(), Uid::random());

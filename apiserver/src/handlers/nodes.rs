@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use futures::stream;
-use orch_api::wire::{HeartbeatReply, SEAT_HEADER};
+use orch_api::wire::{AGENT_LOCATION_HEADER, HeartbeatReply};
 use orch_api::{Kind, NodeName, Reason, Status, Uid, Verb, WithReceipt};
 
 use crate::calls::{CallStream, Calls};
@@ -43,16 +43,16 @@ pub(crate) async fn heartbeat(
         return Err(refusal.into());
     }
     node_uid(&reader, &target).await?;
-    let seat_is_vacant = check_agent_instance(&reader, &context, &target).await?;
+    let location_is_unrecorded = check_agent_instance(&reader, &context, &target).await?;
     let state = reader.state();
-    let message = HeartbeatReply { seat_is_vacant, ..heartbeats.accept(&state, NodeName(target.key.name))? };
+    let message = HeartbeatReply { location_is_unrecorded, ..heartbeats.accept(&state, NodeName(target.key.name))? };
     Ok(json(&WithReceipt { message, receipt: receipts.issue(&state) }))
 }
 
 /// Refuses only on the word of a current cache: the agent may have enrolled moments ago. Returns whether the Node
 /// has no agent instance.
 async fn check_agent_instance(reader: &Reader, context: &RequestContext, target: &Target) -> Result<bool, Status> {
-    let check = || reader.state().check_seat(&target.key, context.header(SEAT_HEADER));
+    let check = || reader.state().check_agent_location(&target.key, context.header(AGENT_LOCATION_HEADER));
     if check() == Ok(false) {
         return Ok(false);
     }

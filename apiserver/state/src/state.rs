@@ -120,18 +120,18 @@ impl State {
         move || orch_service_discovery::conflicts(&job, &names, &Services::new(&endpoints), &shared)
     }
 
-    /// Refuses an agent in another seat than the Node's. Returns whether the Node has none, and could.
-    pub fn check_seat(&self, node: &ObjectKey, seat_id: &str) -> Result<bool, Status> {
-        if seat_id.is_empty() {
+    /// Refuses an agent in another location than the Node's. Returns whether the Node has none, and could.
+    pub fn check_agent_location(&self, node: &ObjectKey, location_id: &str) -> Result<bool, Status> {
+        if location_id.is_empty() {
             return Ok(false);
         }
         let Some(entry) = self.get(Kind::Node, node) else { return Ok(false) };
         // This is asked with each heartbeat, so the Node is not decoded if all is well.
-        if *self.cluster_version() < V0_2 || memchr::memmem::find(&entry.json, seat_id.as_bytes()).is_some() {
+        if *self.cluster_version() < V0_2 || memchr::memmem::find(&entry.json, location_id.as_bytes()).is_some() {
             return Ok(false);
         }
         match entry.decoded::<Node>() {
-            Some(held) if held.status.seat.is_some() => Err(Status::about(
+            Some(held) if held.status.agent_location.is_some() => Err(Status::about(
                 Reason::Deposed,
                 Kind::Node,
                 &node.name,

@@ -6,7 +6,7 @@ use super::page::Page;
 
 pub(super) fn describe(page: &mut Page, volume: &Volume) {
     let Volume { spec, status, .. } = volume;
-    page.field("Status", volume.standing());
+    page.field("Status", volume.display_status());
     page.field("Message", &status.message);
     if let Some((folder, is)) = volume.folder() {
         page.field("Kind", folder.describe());

@@ -149,7 +149,8 @@ fn nodes(Observed { nodes, .. }: &Observed, report: &mut Report) {
     if nodes.is_empty() {
         report.add(Warning, "nodes", "there are none", "Run `orch agent` on a machine, with a server's join-token.");
     }
-    let sick = nodes.iter().filter_map(|node| Some(format!("{} ({})", node.metadata.name, node.sickness()?.message)));
+    let sick =
+        nodes.iter().filter_map(|node| Some(format!("{} ({})", node.metadata.name, node.current_problem()?.message)));
     if let Some(names) = listed(sick) {
         let advice = "It takes work again by itself once that is mended. `orchctl describe node NAME` says more.";
         report.add(Problem, "nodes", format!("sick: {names}"), advice);

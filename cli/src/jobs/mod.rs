@@ -9,7 +9,7 @@ mod why;
 
 use std::time::Duration;
 
-use orch_api::wire::Orders;
+use orch_api::wire::ControlsPatch;
 use orch_api::{Job, Kind};
 use orch_client::Request;
 use orch_diagnosis::command;
@@ -48,8 +48,8 @@ impl Named {
         CliError::Usage(format!("{} {predicate}", self.reference()))
     }
 
-    async fn set_controls(&mut self, controls: Orders) -> Result<(), CliError> {
-        let controls = Orders { uid: Some(self.job.metadata.uid), ..controls };
+    async fn set_controls(&mut self, controls: ControlsPatch) -> Result<(), CliError> {
+        let controls = ControlsPatch { uid: Some(self.job.metadata.uid), ..controls };
         let path = Kind::Job.path(&self.selection.key) + "/controls";
         self.job = self.api.json(|| Request::post(&path).json(&controls)).await?;
         Ok(())
@@ -61,7 +61,7 @@ impl Named {
             return Err(self.refusal(&format!("is stopped; start it with {}", command("start", &self.job))));
         }
         let run = self.job.status.controls.run.checked_add(1).ok_or_else(|| self.refusal("has used up its runs"))?;
-        self.set_controls(Orders { run: Some(run), ..Orders::default() }).await.map(|()| run)
+        self.set_controls(ControlsPatch { run: Some(run), ..ControlsPatch::default() }).await.map(|()| run)
     }
 
     /// Keeps `job` up to date until it is as described, or the time is up.

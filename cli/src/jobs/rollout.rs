@@ -1,7 +1,7 @@
 //! `orchctl rollout`.
 
 use orch_api::Span;
-use orch_api::wire::Orders;
+use orch_api::wire::ControlsPatch;
 use orch_diagnosis::controls;
 
 use super::{DEFAULT_TIMEOUT, Named, command, history, until_settled};
@@ -89,13 +89,16 @@ async fn promote(named: &mut Named) -> Result<&'static str, CliError> {
     if promoted.is_none() && promoted_inputs.is_none() {
         return Err(named.refusal("has no canaries to promote"));
     }
-    named.set_controls(Orders { promoted, promoted_inputs, ..Orders::default() }).await.map(|()| "promoted")
+    named
+        .set_controls(ControlsPatch { promoted, promoted_inputs, ..ControlsPatch::default() })
+        .await
+        .map(|()| "promoted")
 }
 
 async fn set_paused(named: &mut Named, paused: bool) -> Result<&'static str, CliError> {
     if named.job.status.controls.paused == paused {
         return Ok("unchanged");
     }
-    named.set_controls(Orders { paused: Some(paused), ..Orders::default() }).await?;
+    named.set_controls(ControlsPatch { paused: Some(paused), ..ControlsPatch::default() }).await?;
     Ok(if paused { "paused" } else { "resumed" })
 }

@@ -111,7 +111,7 @@ impl Propagation {
     }
 
     /// Whether its finalizer is among these.
-    pub fn holds(self, finalizers: &[Text]) -> bool {
+    pub fn is_among(self, finalizers: &[Text]) -> bool {
         finalizers.iter().any(|one| Some(one.as_str()) == self.finalizer())
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method};
-use orch_api::wire::{BATCH_PATH, Batch, BatchReply, SEAT_HEADER, SERVERS_HEADER, VERSION_HEADER};
+use orch_api::wire::{AGENT_LOCATION_HEADER, BATCH_PATH, Batch, BatchReply, SERVERS_HEADER, VERSION_HEADER};
 use orch_api::{ObjectKey, Reason, Resource, Status, VERSION};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
@@ -42,12 +42,12 @@ pub struct List<R> {
 pub struct Client {
     connector: Arc<Connector>,
     authorization: HeaderValue,
-    seat: Option<Arc<str>>,
+    agent_location: Option<Arc<str>>,
 }
 
 impl Client {
     pub fn new(config: Config, token: &str) -> Result<Self, ClientError> {
-        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: bearer(token)?, seat: None })
+        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: bearer(token)?, agent_location: None })
     }
 
     pub fn config(&self) -> &Config {
@@ -59,9 +59,9 @@ impl Client {
         Ok(Self { authorization: bearer(token)?, ..self.clone() })
     }
 
-    /// For an agent: names its seat in each request.
-    pub fn seated(self, seat: &str) -> Self {
-        Self { seat: Some(seat.into()), ..self }
+    /// For an agent: names its location in each request.
+    pub fn with_agent_location(self, agent_location: &str) -> Self {
+        Self { agent_location: Some(agent_location.into()), ..self }
     }
 
     /// Those that are configured and those that were learned, the most promising first.
@@ -155,8 +155,8 @@ impl Client {
         for (name, value) in &request.headers {
             builder = builder.header(*name, &**value);
         }
-        if let Some(seat) = &self.seat {
-            builder = builder.header(SEAT_HEADER, &**seat);
+        if let Some(agent_location) = &self.agent_location {
+            builder = builder.header(AGENT_LOCATION_HEADER, &**agent_location);
         }
         let built =
             builder.header(VERSION_HEADER, VERSION).header("authorization", &self.authorization).body(request.body());

@@ -121,7 +121,7 @@ async fn only_what_was_planned_is_applied() {
 async fn large_forms_of_one_user_do_not_wait_for_each_other() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
     let admin = Visitor::named(&cluster, "ada --role admin -A").await;
-    // Each takes half of the user's seats.
+    // Each takes half of the user's locations.
     let padding = "x".repeat(1 << 20);
     let yaml = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\ndata: {a: b}";
     let form = [("yaml", yaml), ("padding", padding.as_str())];

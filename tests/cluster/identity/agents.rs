@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use orch_api::{Event, Job, Node, NodePhase, ObjectKey, Seat, Uid};
+use orch_api::{AgentLocation, Event, Job, Node, NodePhase, ObjectKey, Uid};
 
 use crate::harness::*;
 
@@ -27,10 +27,10 @@ fn spawn(cluster: &Cluster, log: &str, folder: &str, server: usize) -> Process {
     spawn_with(cluster, cluster.sandbox.command(ORCH), log, folder, server)
 }
 
-async fn holder(cluster: &Cluster) -> (Uid, Seat) {
-    eventually("the node has a seat", async || {
+async fn holder(cluster: &Cluster) -> (Uid, AgentLocation) {
+    eventually("the node has an agent", async || {
         let node: Node = cluster.admin.get(&ObjectKey::global(NAME)).await.ok()?;
-        Some((node.metadata.uid, *node.status.seat?))
+        Some((node.metadata.uid, *node.status.agent_location?))
     })
     .await
 }
@@ -87,14 +87,14 @@ async fn a_twin_gets_a_name_with_exclusive_work_only_after_a_fence_and_the_first
 async fn a_wiped_folder_gets_its_node_back_once_no_server_reaches_the_old_agent() {
     let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 2)).await;
     cluster.add_agent().await;
-    let (uid, seat) = holder(&cluster).await;
+    let (uid, agent_location) = holder(&cluster).await;
     std::fs::rename(cluster.sandbox.path(NAME), cluster.sandbox.path("gone")).unwrap();
     let fresh = spawn(&cluster, "fresh", NAME, 1);
     fresh.prints("is in use by another agent").await;
-    assert_eq!(holder(&cluster).await.1, seat);
+    assert_eq!(holder(&cluster).await.1, agent_location);
 
     cluster.agents[0].kill();
-    until("the new agent has the seat", async || holder(&cluster).await.1 != seat).await;
+    until("the new agent speaks for the node", async || holder(&cluster).await.1 != agent_location).await;
     cluster.launch(&exclusive(&cluster)).await;
     assert_eq!(holder(&cluster).await.0, uid);
 }
@@ -108,7 +108,7 @@ async fn a_reboot_is_neither_refused_nor_held_up() {
     own_host.args(["--pid", "--fork", "--mount-proc", "--kill-child", ORCH]);
     let mut agent = spawn_with(&cluster, own_host, NAME, NAME, 0);
     let task = *cluster.launch(&exclusive(&cluster)).await.first().unwrap();
-    let (uid, seat) = holder(&cluster).await;
+    let (uid, agent_location) = holder(&cluster).await;
     // The kernel would otherwise give the next namespace the same number.
     let _old_boot = std::fs::File::open(format!("/proc/{task}/ns/pid")).unwrap();
     let earlier = cluster.sandbox.processes().into_iter().filter(|pid| *pid != cluster.servers[0].process.pid());
@@ -118,8 +118,8 @@ async fn a_reboot_is_neither_refused_nor_held_up() {
 
     agent.start();
     until("the task is back", async || cluster.starts("db") == 2).await;
-    let (later_uid, later_seat) = holder(&cluster).await;
-    assert!(later_uid == uid && later_seat.id != seat.id);
+    let (later_uid, later_location) = holder(&cluster).await;
+    assert!(later_uid == uid && later_location.id != agent_location.id);
     assert!(!agent.output().contains("cannot enrol"), "{}", agent.output());
 }
 
@@ -127,11 +127,11 @@ async fn a_reboot_is_neither_refused_nor_held_up() {
 async fn the_agent_of_a_deleted_node_enrols_again_before_a_waiting_twin() {
     let cluster = Cluster::with_agents(1).await;
     let task = cluster.launch(&exclusive(&cluster)).await;
-    let (uid, seat) = holder(&cluster).await;
+    let (uid, agent_location) = holder(&cluster).await;
     let twin = spawn(&cluster, "twin", "twin", 0);
     twin.prints("is in use by another agent").await;
     cluster.admin.delete::<Node>(&ObjectKey::global(NAME)).await.unwrap();
     until("there is a new node", async || holder(&cluster).await.0 != uid).await;
-    assert_eq!(holder(&cluster).await.1, seat);
+    assert_eq!(holder(&cluster).await.1, agent_location);
     assert_eq!(cluster.running("db", 1).await, task);
 }

@@ -152,7 +152,7 @@ impl Agent {
                 &EnrolmentRequest {
                     name: &self.name,
                     enrolment: &Enrolment { secret: self.name.to_string(), ..Enrolment::default() },
-                    roll_call: None,
+                    probe: None,
                 },
                 environment.wall(server.skew),
                 now,

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{HeldFolder, Kind, NodeName, Uid, Volume, VolumePhase};
+use orch_api::{Kind, NodeName, Uid, UnlistedFolder, Volume, VolumePhase};
 use serde_json::json;
 
 use crate::task::Task;
 
 #[derive(Clone)]
 pub(crate) struct Folder {
-    pub(crate) held: HeldFolder,
+    pub(crate) held: UnlistedFolder,
     /// Stands for its contents, and rises with every write.
     pub(crate) rows: u64,
     /// The generation that it was copied for, until it is taken into use.
@@ -53,8 +53,8 @@ impl Folders {
         self.held.contains_key(&id)
     }
 
-    pub(crate) fn unlisted(&self, here: &NodeName) -> Vec<HeldFolder> {
-        let is_unlisted = |held: &HeldFolder| {
+    pub(crate) fn unlisted(&self, here: &NodeName) -> Vec<UnlistedFolder> {
+        let is_unlisted = |held: &UnlistedFolder| {
             let listed = self.listing(held.folder.id).and_then(Volume::folder);
             listed.is_none_or(|(_, is)| is.node != *here && is.moves <= held.moves)
         };
@@ -74,7 +74,7 @@ impl Folders {
             let (key, phase) = (volume.metadata.key(), volume.status.phase);
             if is.node == *here && phase == VolumePhase::Pending {
                 let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
-                let held = HeldFolder { namespace, name, folder: wanted.clone(), moves: is.moves };
+                let held = UnlistedFolder { namespace, name, folder: wanted.clone(), moves: is.moves };
                 self.held.entry(wanted.id).or_insert(Folder { held, rows: 0, copied_for: None });
             }
             let status = match self.held.get_mut(&wanted.id) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{HeldFolder, Kind, Node, NodeName, ObjectKey, Phase, V0_2, Volume};
+use orch_api::{Kind, Node, NodeName, ObjectKey, Phase, UnlistedFolder, V0_2, Volume};
 use serde_json::json;
 
 use crate::folders::{Folder, is_in_use};
@@ -41,7 +41,7 @@ pub(crate) fn copy_folders(world: &mut World) {
                 && is.node == source.name
                 && !is_in_use(&source.tasks, wanted.id)
             {
-                let held = HeldFolder { moves: is.moves + 1, ..folder.held.clone() };
+                let held = UnlistedFolder { moves: is.moves + 1, ..folder.held.clone() };
                 copies.push((
                     to.clone(),
                     Folder { held, rows: folder.rows, copied_for: Some(volume.metadata.generation) },

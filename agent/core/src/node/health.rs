@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Bytes, NodeProblem, Time};
+use orch_api::{Bytes, NodeProblem, ProblemReason, Time};
 
 use super::disk::{Amount, Disks};
 
@@ -54,26 +54,26 @@ impl HealthMonitor {
     /// Returns the node's problems. `now` is monotonic.
     pub fn assess(&mut self, readings: Readings, now: Duration) -> Arc<[NodeProblem]> {
         let earlier = self.problems.clone();
-        let had = |reason, driver| earlier.iter().any(|problem| problem.reason == reason && problem.driver == driver);
+        let had = |reason, driver| earlier.iter().any(|problem| problem.is(reason) && problem.driver == driver);
         let mut problems = Vec::new();
 
         let Disks { own, drivers } = &readings.disks;
-        if let Some(message) = own.pressure("its disk", had(NodeProblem::DISK_PRESSURE, "")) {
-            problems.push(NodeProblem::new(NodeProblem::DISK_PRESSURE, message));
+        if let Some(message) = own.pressure("its disk", had(ProblemReason::DiskPressure, "")) {
+            problems.push(NodeProblem::new(ProblemReason::DiskPressure, message));
         } else if readings.cannot_store_state {
-            problems.push(NodeProblem::new(NodeProblem::DISK_PRESSURE, "it cannot store its state"));
+            problems.push(NodeProblem::new(ProblemReason::DiskPressure, "it cannot store its state"));
         }
         for other in drivers.iter().filter(|other| other.disk.device != own.device) {
             let driver = other.driver.as_str();
             let name = format!("{}'s disk", other.title);
-            if let Some(message) = other.disk.pressure(&name, had(NodeProblem::DISK_PRESSURE, driver)) {
-                problems.push(NodeProblem::new(NodeProblem::DISK_PRESSURE, message).of_driver(driver));
+            if let Some(message) = other.disk.pressure(&name, had(ProblemReason::DiskPressure, driver)) {
+                problems.push(NodeProblem::new(ProblemReason::DiskPressure, message).of_driver(driver));
             }
         }
-        match readings.memory.and_then(|memory| memory_pressure(memory, had(NodeProblem::MEMORY_PRESSURE, ""))) {
+        match readings.memory.and_then(|memory| memory_pressure(memory, had(ProblemReason::MemoryPressure, ""))) {
             Some(message) => {
                 if now >= *self.short_of_memory_since.get_or_insert(now) + MEMORY_PATIENCE {
-                    problems.push(NodeProblem::new(NodeProblem::MEMORY_PRESSURE, message));
+                    problems.push(NodeProblem::new(ProblemReason::MemoryPressure, message));
                 }
             }
             None => self.short_of_memory_since = None,

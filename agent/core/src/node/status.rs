@@ -1,6 +1,6 @@
 //! What the agent must write to keep its part of the Node's status true.
 
-use orch_api::{AgentInfo, Kind, NodeProblem, NodeStatus, NodeStorage, Resources, Time};
+use orch_api::{AgentInfo, Kind, NodeProblem, NodeStatus, NodeStorage, ProblemReason, Resources, Time};
 use serde_json::{Map, Value, json};
 
 use super::health::NodeHealth;
@@ -27,7 +27,7 @@ pub fn status_patch(shown: &NodeStatus, facts: NodeFacts, table: &mut Allocation
     let forgotten_work = table.forgotten_work(now);
     let mut problems = health.problems.to_vec();
     if health.is_shutting_down {
-        problems.push(NodeProblem::new(NodeProblem::SHUTTING_DOWN, "it is shutting down"));
+        problems.push(NodeProblem::new(ProblemReason::ShuttingDown, "it is shutting down"));
     }
     let clock_ahead = health.clock_ahead_seconds;
     let fields = [

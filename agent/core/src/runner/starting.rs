@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{EventType, Health, Lifecycle, Node, NodeProblem, Phase, TaskState, Time};
+use orch_api::{EventType, Health, Lifecycle, Node, NodeProblem, Phase, ProblemReason, TaskState, Time};
 
 use super::action::{Action, RunningTask};
 use super::event::{LaunchOutcome, Preparation};
@@ -148,9 +148,12 @@ pub(super) fn is_stranded(state: &State, storage: Storage, observed: &Observed) 
         return false;
     }
     state.record.tasks.iter().enumerate().any(|(index, task)| {
-        let is_in_the_way = |problem: &NodeProblem| match &*problem.reason {
-            NodeProblem::DISK_PRESSURE => storage == Storage::Failing && problem.driver.is_empty(),
-            _ => problem.driver == workload.task(index).driver().as_str(),
+        let is_in_the_way = |problem: &NodeProblem| {
+            if problem.is(ProblemReason::DiskPressure) {
+                storage == Storage::Failing && problem.driver.is_empty()
+            } else {
+                problem.driver == workload.task(index).driver().as_str()
+            }
         };
         let is_overdue = match state.activities[index] {
             Activity::Launching { began, .. } => observed.now.monotonic >= began + LONGEST_LAUNCH,

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use orch_api::wire::{Enrolment, Footing, NodeCredential};
+use orch_api::wire::{Enrolment, NodeCredential, Provenance};
 use orch_api::{Kind, ObjectKey, Reason, Time, Uid};
 use orch_client::{Client, Request, ServerUrl};
 use tokio::time::Instant;
@@ -53,9 +53,9 @@ fn continues(issued: &NodeCredential, cluster_id: Uid) -> bool {
 
 impl Enroller {
     /// One attempt to get a credential. `own` is a client with the present one.
-    pub(super) async fn apply(&mut self, own: Option<&Client>, footing: Footing) -> Result<Session, EnrolError> {
+    pub(super) async fn apply(&mut self, own: Option<&Client>, provenance: Provenance) -> Result<Session, EnrolError> {
         let current = self.current();
-        let enrolment = self.enrolment(current.as_ref(), footing);
+        let enrolment = self.enrolment(current.as_ref(), provenance);
         if let Some((own, current)) = own.zip(current) {
             match request(&self.node, own, &enrolment).await {
                 Ok(issued) => return self.accept(own, issued),

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::wire::Footing;
-use orch_api::{Kind, NodeName, ObjectKey, Receipt, Seat, Time, Uid};
+use orch_api::wire::Provenance;
+use orch_api::{AgentLocation, Kind, NodeName, ObjectKey, Receipt, Time, Uid};
 use orch_backoff::Backoff;
 use orch_client::{Client, ServerUrl};
 use orch_supervisor::Lifetime;
@@ -46,7 +46,7 @@ pub(crate) struct Enroller {
     /// Empty while the data folder needs a new one.
     pub(super) secret: String,
     /// None under `orch dev`, where the server's own lock keeps a second agent out.
-    pub(super) location: Option<Seat>,
+    pub(super) location: Option<AgentLocation>,
     pub(super) identity: FolderIdentity,
     pub(super) credential: Option<Credential>,
     /// That of the cluster which this node left because it could not be found.
@@ -145,8 +145,8 @@ impl Enroller {
             table.inherit(&current.issued.replaced_clusters, current.issued.cluster_id);
             table.stop_all(current.issued.cluster_id, Time::now());
         }
-        if self.identity.provenance != Footing::Second {
-            self.identity.provenance = Footing::Second;
+        if self.identity.provenance != Provenance::Second {
+            self.identity.provenance = Provenance::Second;
             self.identity.is_admitted = false;
             self.secret.clear();
         }
@@ -182,7 +182,7 @@ impl Enroller {
                 _ => Time::now() >= renew_at,
             };
             let outcome = if is_due {
-                self.apply(Some(&present.client), Footing::Speaking).await
+                self.apply(Some(&present.client), Provenance::Speaking).await
             } else if let Some(session) = self.rejoin_former(present.client.unlisted_servers()).await {
                 Ok(session)
             } else {

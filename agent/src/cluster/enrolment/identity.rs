@@ -4,8 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use orch_api::wire::Footing;
-use orch_api::{Seat, V0_2};
+use orch_api::wire::Provenance;
+use orch_api::{AgentLocation, V0_2};
 use orch_credentials::hash_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,16 +22,16 @@ pub(super) struct FolderIdentity {
     folder: String,
     machine: String,
     kernel: String,
-    /// As in a [`Seat`].
+    /// As in a [`AgentLocation`].
     boot: String,
     #[serde(rename = "footing")]
-    pub provenance: Footing,
+    pub provenance: Provenance,
     /// Whether the cluster accepted this very location.
     pub is_admitted: bool,
 }
 
 /// The agent location, and an identity that has not enrolled yet. The state must be open.
-pub(super) fn observe(data_dir: &Path, kernel: &str) -> (Seat, FolderIdentity) {
+pub(super) fn observe(data_dir: &Path, kernel: &str) -> (AgentLocation, FolderIdentity) {
     let ids = MACHINE_IDS.map(|path| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned()).concat();
     // Some file systems number their files anew with each mount, but keep the time of birth.
     let folder = std::fs::metadata(data_dir.join("agent.redb")).map(|file| {
@@ -46,7 +46,7 @@ pub(super) fn observe(data_dir: &Path, kernel: &str) -> (Seat, FolderIdentity) {
         boot: digest("boot", &format!("{kernel} {}", processes.display())),
         ..FolderIdentity::default()
     };
-    let location = Seat {
+    let location = AgentLocation {
         id: digest("seat", &format!("{} {}", identity.boot, identity.folder)),
         host: rustix::system::uname().nodename().to_string_lossy().into(),
         data_dir: data_dir.canonicalize().as_deref().unwrap_or(data_dir).to_string_lossy().into(),
@@ -69,8 +69,8 @@ impl FolderIdentity {
         self.is_admitted = earlier.is_admitted && is_same_boot && !is_copy;
         self.provenance = match earlier.provenance {
             // A backup that was put back beside its running tasks is as good as a wiped folder.
-            Footing::Returning | Footing::Unproven if is_copy && is_same_boot => Footing::Unproven,
-            _ if is_copy => Footing::Second,
+            Provenance::Returning | Provenance::Unproven if is_copy && is_same_boot => Provenance::Unproven,
+            _ if is_copy => Provenance::Second,
             unchanged => unchanged,
         };
         is_copy
@@ -87,14 +87,14 @@ mod tests {
             let [folder, machine, kernel, boot] = [folder, machine, boot, boot].map(String::from);
             FolderIdentity { folder, machine, kernel, boot, ..FolderIdentity::default() }
         };
-        let earlier = FolderIdentity { provenance: Footing::Returning, is_admitted: true, ..at(["f", "m", "b"]) };
+        let earlier = FolderIdentity { provenance: Provenance::Returning, is_admitted: true, ..at(["f", "m", "b"]) };
         for (case, now, outcome) in [
-            ("a restart", ["f", "m", "b"], (false, Footing::Returning, true)),
-            ("as another user", ["f", "x", "b"], (false, Footing::Returning, true)),
-            ("a reboot", ["f", "m", "x"], (false, Footing::Returning, false)),
-            ("a backup is put back", ["x", "m", "b"], (true, Footing::Unproven, false)),
-            ("a copy on a look-alike", ["x", "m", "x"], (true, Footing::Second, false)),
-            ("an image on another machine", ["f", "x", "x"], (true, Footing::Second, false)),
+            ("a restart", ["f", "m", "b"], (false, Provenance::Returning, true)),
+            ("as another user", ["f", "x", "b"], (false, Provenance::Returning, true)),
+            ("a reboot", ["f", "m", "x"], (false, Provenance::Returning, false)),
+            ("a backup is put back", ["x", "m", "b"], (true, Provenance::Unproven, false)),
+            ("a copy on a look-alike", ["x", "m", "x"], (true, Provenance::Second, false)),
+            ("an image on another machine", ["f", "x", "x"], (true, Provenance::Second, false)),
         ] {
             let mut now = at(now);
             assert_eq!((now.continue_from(&earlier), now.provenance, now.is_admitted), outcome, "{case}");

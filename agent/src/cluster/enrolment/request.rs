@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use orch_api::wire::{Enrolment, Footing, Former, NodeCredential};
+use orch_api::wire::{Enrolment, FormerEnrolment, NodeCredential, Provenance};
 use orch_api::{JoinToken, Kind, MalformedJoinToken, ObjectKey, Reason, Time, Uid};
 use orch_client::{Client, ClientError, Config, Request, ServerUrl};
 
@@ -58,14 +58,21 @@ impl Enroller {
         let config = Config::new(self.servers.clone(), STANDARD.decode(authority).unwrap_or_default());
         let client = Client::new(Config { memory_file: Some(self.servers_file.clone()), ..config }, token)?;
         Ok(match &self.location {
-            Some(location) => client.seated(&location.id),
+            Some(location) => client.with_agent_location(&location.id),
             None => client,
         })
     }
 
-    pub(super) fn enrolment(&self, former: Option<&Credential>, footing: Footing) -> Enrolment {
-        let former = former.map(|it| Former { cluster_id: it.issued.cluster_id, node_uid: it.issued.node_uid });
-        Enrolment { secret: self.secret.clone(), seat: self.location.clone(), footing, former, stay: false }
+    pub(super) fn enrolment(&self, former: Option<&Credential>, provenance: Provenance) -> Enrolment {
+        let former =
+            former.map(|it| FormerEnrolment { cluster_id: it.issued.cluster_id, node_uid: it.issued.node_uid });
+        Enrolment {
+            secret: self.secret.clone(),
+            agent_location: self.location.clone(),
+            provenance,
+            former,
+            stay: false,
+        }
     }
 
     /// Stores what was issued, and begins a session on the connection of `client`.
@@ -77,7 +84,7 @@ impl Enroller {
         let authority = STANDARD.encode(&client.config().authority_der);
         let credential = Credential { name: self.node.clone(), authority, renew_at: now + half_life, issued };
         let session = self.session(client.with_token(&credential.issued.token)?, &credential);
-        self.identity.provenance = Footing::Returning;
+        self.identity.provenance = Provenance::Returning;
         self.identity.is_admitted = true;
         // Not awaited: if they are lost, the secret gets another.
         self.state.set(CREDENTIAL_SETTING, &credential);

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
-use orch_api::{NodeProblem, Uid};
+use orch_api::{NodeProblem, ProblemReason, Uid};
 use orch_supervisor::{Exit, Signal, StopPolicy, StoppedBy, Task, TaskId};
 use tokio::sync::{Mutex, mpsc};
 
@@ -163,7 +163,7 @@ impl Driver for DockerDriver {
         // An engine that was never there is no fault.
         let is_relied_on = self.engine.client().is_ok() || !self.containers.is_empty();
         let is_silent = is_relied_on && self.engine.silence.is_too_long();
-        is_silent.then(|| NodeProblem::new(NodeProblem::DOCKER_SILENT, "its Docker engine does not answer"))
+        is_silent.then(|| NodeProblem::new(ProblemReason::DockerUnresponsive, "its Docker engine does not answer"))
     }
 
     fn file_owner<'a>(&'a self, task: &'a orch_api::Task, _allocation_user: Option<u32>) -> Call<'a, Option<Owner>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use orch_agent_core::Capabilities;
-use orch_api::{AgentInfo, Bytes, DriverName, NodeProblem, Uid};
+use orch_api::{AgentInfo, Bytes, DriverName, NodeProblem, ProblemReason, Uid};
 use orch_supervisor::{Abandoned, Exit, Launcher, Signal, StopPolicy, Task, TaskId, View};
 use tokio::task::spawn_blocking;
 
@@ -206,7 +206,7 @@ impl Driver for ProcessDriver {
 
     fn problem(&self) -> Option<NodeProblem> {
         let is_silent = self.processes.silence.is_too_long();
-        is_silent.then(|| NodeProblem::new(NodeProblem::SUPERVISOR_SILENT, "its supervisor does not answer"))
+        is_silent.then(|| NodeProblem::new(ProblemReason::SupervisorUnresponsive, "its supervisor does not answer"))
     }
 
     fn can_mount(&self) -> bool {

@@ -73,14 +73,14 @@ impl Server {
 
     fn enrol(&mut self, name: &str, secret: &str) -> Result<Identity, Reason> {
         let enrolment = orch_api::wire::Enrolment { secret: secret.into(), ..Default::default() };
-        let request = EnrolmentRequest { name, enrolment: &enrolment, roll_call: None };
+        let request = EnrolmentRequest { name, enrolment: &enrolment, probe: None };
         loop {
             match enrolment_step(&self.state, &mut self.heartbeats, &request, Time::default(), self.now)
                 .map_err(|status| status.reason)?
             {
                 EnrolmentStep::Enrolled(uid) => return Ok(Identity::Node { name: name.into(), uid }),
                 EnrolmentStep::Write(write) => self.send(&Identity::ApiServer, None, write)?,
-                EnrolmentStep::Call(_) => panic!("an agent without a seat has nobody called"),
+                EnrolmentStep::Call(_) => panic!("an agent without a location has nobody called"),
             };
         }
     }

@@ -103,7 +103,7 @@ impl State {
         match node.status.phase {
             NodePhase::Down => Bad.says("Down"),
             NodePhase::Disconnected => Warn.says("Disconnected"),
-            _ if node.sickness().is_some() => Bad.says("Sick"),
+            _ if node.current_problem().is_some() => Bad.says("Sick"),
             _ if node.spec.drain.is_some() && is_drained => Idle.says("Drained"),
             _ if node.spec.drain.is_some() => Busy.says("Draining"),
             _ if node.spec.unschedulable => Idle.says("Cordoned"),

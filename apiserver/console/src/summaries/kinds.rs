@@ -95,7 +95,7 @@ impl Summary for NodeSummary {
             uid: node.metadata.uid,
             phase: node.status.phase,
             silent_since: node.silent_since(),
-            problem: node.sickness().map(|problem| problem.message.clone()),
+            problem: node.current_problem().map(|problem| problem.message.clone()),
             allocatable: node.allocatable(),
             words: words(&node.metadata, &[state.word, &agent.address, &agent.version]),
             address: agent.address,

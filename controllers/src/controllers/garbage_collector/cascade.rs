@@ -101,8 +101,8 @@ impl Cascade {
             return None;
         }
         // An owner that waits for this object waits for what depends on it too.
-        let has_propagation =
-            Propagation::Foreground.holds(&metadata.finalizers) || Propagation::Orphan.holds(&metadata.finalizers);
+        let has_propagation = Propagation::Foreground.is_among(&metadata.finalizers)
+            || Propagation::Orphan.is_among(&metadata.finalizers);
         if is_awaited
             && !has_propagation
             && (self.dependents.contains_key(&metadata.uid) || matches!(object, Object::Job(_)))
@@ -172,7 +172,7 @@ fn owner<'a>(reference: &OwnerReference, dependent: &Object, cache: &'a Cache) -
 }
 
 fn is_deleted(object: &Object, propagation: Propagation) -> bool {
-    object.metadata().deletion_timestamp.is_some() && propagation.holds(&object.metadata().finalizers)
+    object.metadata().deletion_timestamp.is_some() && propagation.is_among(&object.metadata().finalizers)
 }
 
 /// A job's allocations depend on it without saying so. A lost one may never report, so it is not waited for.

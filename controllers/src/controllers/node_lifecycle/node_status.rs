@@ -19,8 +19,8 @@ pub(super) fn wanted_status(node: &Node, failing_starts: Vec<NodeProblem>, conte
     let mut wanted = node.clone();
     wanted.status.phase = phase;
     wanted.status.failing_starts = failing_starts;
-    let is_ready = phase == NodePhase::Ready && wanted.sickness().is_none();
-    let (reason, message) = match wanted.sickness() {
+    let is_ready = phase == NodePhase::Ready && wanted.current_problem().is_none();
+    let (reason, message) = match wanted.current_problem() {
         Some(first) => (first.reason.clone(), Vec::from_iter(wanted.problems().map(|it| &*it.message)).join("; ")),
         None => (format!("{phase:?}"), message.into()),
     };
@@ -52,7 +52,7 @@ pub(super) fn status_writes(node: &Node, wanted: &Node, context: &mut Context) -
         writes.push(context.warning(ControllerName::NodeLifecycle, node, "NodeDown", message));
     }
     let shown = node.status.conditions.get(ConditionType::Ready).map(|ready| &ready.reason);
-    if let Some(problem) = wanted.sickness().filter(|problem| Some(&problem.reason) != shown) {
+    if let Some(problem) = wanted.current_problem().filter(|problem| Some(&problem.reason) != shown) {
         writes.push(context.warning(ControllerName::NodeLifecycle, node, "NodeSick", problem.message.clone()));
     }
     writes

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Seat, Span, Time, Uid, V0_2};
+use crate::{AgentLocation, Span, Time, Uid, V0_2};
 
 /// An agent's request for a credential, POSTed to `nodes/NAME/enrol` with the join token or its present credential.
 ///
@@ -16,14 +16,16 @@ pub struct Enrolment {
     pub secret: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = V0_2))]
-    pub seat: Option<Seat>,
+    #[serde(rename = "seat")]
+    pub agent_location: Option<AgentLocation>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("x-since" = V0_2))]
-    pub footing: Footing,
+    #[serde(rename = "footing")]
+    pub provenance: Provenance,
     /// What the data folder last enrolled as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = V0_2))]
-    pub former: Option<Former>,
+    pub former: Option<FormerEnrolment>,
     /// Asks any cluster but the former one and its heirs to answer `NotFound`, and to change nothing.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("x-since" = V0_2))]
@@ -33,7 +35,7 @@ pub struct Enrolment {
 /// What an enrolling agent knows of its own right to the name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub enum Footing {
+pub enum Provenance {
     /// Its data folder is new, or does not say where it has been.
     #[default]
     Unproven,
@@ -47,7 +49,7 @@ pub enum Footing {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Former {
+pub struct FormerEnrolment {
     pub cluster_id: Uid,
     pub node_uid: Uid,
 }
@@ -72,10 +74,11 @@ pub struct HeartbeatReply {
     pub ttl: Span,
     /// How long to wait before the next heartbeat.
     pub interval: Span,
-    /// The Node has no seat yet, so the agent should enrol again to record its own.
+    /// The Node has no location yet, so the agent should enrol again to record its own.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("x-since" = V0_2))]
-    pub seat_is_vacant: bool,
+    #[serde(rename = "seatIsVacant")]
+    pub location_is_unrecorded: bool,
     /// No scheduler or no rescheduler leads, so an allocation that failed would not be replaced.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("x-since" = V0_2))]

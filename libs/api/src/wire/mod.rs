@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::batch::{Action, Batch, BatchReply, Fence, Preconditions, Write};
 pub use self::calls::{ArchivePart, Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
-pub use self::enrolment::{Enrolment, Footing, Former, HeartbeatReply, NodeCredential};
-pub use self::steering::{GroupPlan, JobPlan, Orders};
+pub use self::enrolment::{Enrolment, FormerEnrolment, HeartbeatReply, NodeCredential, Provenance};
+pub use self::steering::{ControlsPatch, GroupPlan, JobPlan};
 use crate::{Release, ResourceVersion, V0_2};
 
 /// POST a [`Batch`] here.
@@ -25,8 +25,8 @@ pub const FEED_PATH: &str = "/apis/orch.dev/v1/feed";
 pub const SERVERS_HEADER: &str = "orch-servers";
 /// On each request of orch's own programs, from 0.2.0 on: their version.
 pub const VERSION_HEADER: &str = "orch-version";
-/// On each request of an agent, from 0.2.0 on: the id of its [`Seat`](crate::Seat).
-pub const SEAT_HEADER: &str = "orch-seat";
+/// On each request of an agent, from 0.2.0 on: the id of its [`AgentLocation`](crate::AgentLocation).
+pub const AGENT_LOCATION_HEADER: &str = "orch-seat";
 
 /// Ends the commits that a feed has sent so far.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -61,7 +61,7 @@ mod tests {
             .with::<Call>("call")
             .with::<Usage>("usage")
             .with::<exec::TerminalSize>("terminalSize")
-            .with::<Orders>("orders")
+            .with::<ControlsPatch>("orders")
             .with::<JobPlan>("plan")
             .with::<crate::JoinTokenReply>("joinToken")
             .assert_compatible("messages");

@@ -8,7 +8,7 @@ use crate::{Text, Uid};
 /// A change to a job's `status.controls`. Its numbers never fall, so it is safe to send twice.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Orders {
+pub struct ControlsPatch {
     /// The job must be this one, and not a later one of the same name.
     pub uid: Option<Uid>,
     pub paused: Option<bool>,

@@ -1,6 +1,6 @@
 //! Brings the records of a job's data in line with where that data is. Nothing is placed until they are.
 
-use orch_api::{Folder, HeldFolder, Job, NodeName, ObjectKey, Phase, StopReason, Volume};
+use orch_api::{Folder, Job, NodeName, ObjectKey, Phase, StopReason, UnlistedFolder, Volume};
 
 use super::locations::DataLocations;
 use super::records::{
@@ -38,7 +38,7 @@ fn record_found(
     owner: &ObjectKey,
     job: Option<&Job>,
     node: &NodeName,
-    found: &HeldFolder,
+    found: &UnlistedFolder,
     capacity: &Capacity,
 ) -> Option<Step> {
     let folder = Folder { node: node.clone(), ..found.folder.clone() };

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{HeldFolder, Node, NodeName, ObjectKey, Text, Volume};
+use orch_api::{Node, NodeName, ObjectKey, Text, UnlistedFolder, Volume};
 
 #[derive(Default)]
 pub(crate) struct Folders {
     /// By job, and then by name.
     records: BTreeMap<ObjectKey, BTreeMap<Text, Volume>>,
     owners: BTreeMap<ObjectKey, ObjectKey>,
-    unlisted: BTreeMap<NodeName, Vec<HeldFolder>>,
+    unlisted: BTreeMap<NodeName, Vec<UnlistedFolder>>,
 }
 
 /// All of such a Volume that placement reads.
@@ -60,7 +60,7 @@ impl Folders {
     pub(crate) fn unlisted_of<'a>(
         &'a self,
         job: &'a ObjectKey,
-    ) -> impl Iterator<Item = (&'a NodeName, &'a HeldFolder)> {
+    ) -> impl Iterator<Item = (&'a NodeName, &'a UnlistedFolder)> {
         let all = self.unlisted.iter().flat_map(|(node, folders)| folders.iter().map(move |one| (node, one)));
         all.filter(|(_, one)| one.namespace == job.namespace && one.folder.job.0 == job.name)
     }

@@ -56,7 +56,7 @@ pub(crate) struct NodeState {
 fn closed_reason(node: &Node) -> Option<Obstacle> {
     let Node { spec, status, .. } = node;
     // A problem may concern only some work, so each group judges that for itself.
-    let is_ready = status.conditions.is_true(ConditionType::Ready) || node.sickness().is_some();
+    let is_ready = status.conditions.is_true(ConditionType::Ready) || node.current_problem().is_some();
     if !is_ready || node.liveness() != Liveness::Heard {
         Some(Obstacle::NotReady)
     } else if spec.drain.is_some() {

@@ -131,13 +131,14 @@ fn a_release_lets_it_go() {
 
 #[test]
 fn another_machine_under_the_nodes_name_does_not_have_the_host_folder() {
-    let seat = |machine: &str| Some(Box::new(Seat { machine: machine.into(), ..Seat::default() }));
+    let agent_location =
+        |machine: &str| Some(Box::new(AgentLocation { machine: machine.into(), ..AgentLocation::default() }));
     let mut harness = cluster(host).running();
-    harness.edit_node(0, |node| node.status.seat = seat("first"));
+    harness.edit_node(0, |node| node.status.agent_location = agent_location("first"));
     assert_eq!(harness.settle(), "j.g.0=n0");
     harness.edit_node(0, |node| {
         node.metadata.uid = Uid::from_random_bits(9);
-        node.status.seat = seat("second");
+        node.status.agent_location = agent_location("second");
     });
     assert_eq!(harness.report(0, Phase::Failed, DUE), "");
     assert!(harness.ready("j").message.contains("release j.g.0 --to n0"), "{:?}", harness.ready("j"));
@@ -193,7 +194,7 @@ fn a_volume_that_a_restore_forgot_is_found_where_it_is_now() {
     let mut first = cluster(local).running();
     let folder = *first.volumes[LOCAL].spec.folder.clone().unwrap();
     let held =
-        |moves| vec![HeldFolder { namespace: "default".into(), name: LOCAL.into(), folder: folder.clone(), moves }];
+        |moves| vec![UnlistedFolder { namespace: "default".into(), name: LOCAL.into(), folder: folder.clone(), moves }];
     let mut empty = cluster(local);
     empty.edit_node(1, |node| node.status.storage.unlisted_folders = held(0));
     assert_eq!(empty.settle(), "j.g.data-0=n1 0@n1");

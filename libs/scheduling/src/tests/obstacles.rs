@@ -140,7 +140,11 @@ fn each_obstacle_to_a_placement_ends() {
             }
             Sick => (
                 "is sick (n0: full)",
-                |it| it.edit_node(0, |node| node.status.problems = vec![NodeProblem::new("DiskPressure", "full")]),
+                |it| {
+                    it.edit_node(0, |node| {
+                        node.status.problems = vec![NodeProblem::new(orch_api::ProblemReason::DiskPressure, "full")]
+                    })
+                },
                 renew_node,
                 Some(NotReady),
             ),

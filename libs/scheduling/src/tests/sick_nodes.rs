@@ -12,7 +12,10 @@ fn a_problem_keeps_off_only_the_work_that_it_concerns() {
         ("", "other", "0@n0"),
     ] {
         let mut harness = Harness::new(&[2, 8], 1);
-        let problem = NodeProblem { namespace: namespace.into(), ..NodeProblem::new("Sick", "").of_driver(driver) };
+        let problem = NodeProblem {
+            namespace: namespace.into(),
+            ..NodeProblem::new(orch_api::ProblemReason::StartsFailing, "").of_driver(driver)
+        };
         harness.edit_node(0, |node| {
             node.status.phase = NodePhase::Ready;
             node.status.problems = vec![problem];

@@ -33,7 +33,7 @@ fields! {
         pub container_port: Option<u16>,
         /// `tcp`, `udp` or both. Default `[tcp]`.
         pub protocols: Vec<Protocol>,
-        /// A network that the agent names with `--host-network`. Default: all the node's addresses.
+        /// A network that the agent names with `--host-network`. Default: the node's advertised address.
         pub host_network: String,
     }
 

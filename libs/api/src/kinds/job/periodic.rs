@@ -64,12 +64,12 @@ impl Periodic {
 }
 
 /// The instants of a periodic job. On the days that the clocks change, a fixed time of day still comes once.
-pub struct Timetable {
+pub struct CronSchedule {
     schedules: Vec<Cron>,
     zone: TimeZone,
 }
 
-impl Timetable {
+impl CronSchedule {
     pub fn of(periodic: &Periodic) -> Result<Self, Cause> {
         let cause = |field: &str, message| Cause { field: format!("spec.periodic.{field}"), message };
         let zone = match periodic.time_zone.as_str() {
@@ -123,8 +123,8 @@ impl Timetable {
 mod tests {
     use super::*;
 
-    fn timetable(schedule: &str, zone: &str) -> Result<Timetable, Cause> {
-        Timetable::of(&Periodic { schedules: vec![schedule.into()], time_zone: zone.into(), ..Periodic::default() })
+    fn cron_schedule(schedule: &str, zone: &str) -> Result<CronSchedule, Cause> {
+        CronSchedule::of(&Periodic { schedules: vec![schedule.into()], time_zone: zone.into(), ..Periodic::default() })
     }
 
     #[test]
@@ -146,13 +146,17 @@ mod tests {
                 ["2026-10-25T00:30:00Z", "2026-10-25T01:30:00Z", "2026-10-25T02:30:00Z"],
             ),
         ] {
-            let timetable = timetable(schedule, "Europe/Berlin").unwrap();
+            let cron_schedule = cron_schedule(schedule, "Europe/Berlin").unwrap();
             let mut time = from.parse().unwrap();
             for expected in instants {
                 let before = std::mem::replace(&mut time, expected.parse().unwrap());
-                assert_eq!(timetable.first_after(before), Some(time), "{schedule}");
-                assert_eq!(timetable.latest_by(time + std::time::Duration::from_secs(3599)), Some(time), "{schedule}");
-                assert!(timetable.has(time), "{expected}");
+                assert_eq!(cron_schedule.first_after(before), Some(time), "{schedule}");
+                assert_eq!(
+                    cron_schedule.latest_by(time + std::time::Duration::from_secs(3599)),
+                    Some(time),
+                    "{schedule}"
+                );
+                assert!(cron_schedule.has(time), "{expected}");
             }
         }
     }
@@ -165,7 +169,7 @@ mod tests {
             ("@daily", "Berlin", "time zone"),
             ("", "", "is not like"),
         ] {
-            assert!(timetable(schedule, zone).err().unwrap().message.contains(cause), "{schedule}");
+            assert!(cron_schedule(schedule, zone).err().unwrap().message.contains(cause), "{schedule}");
         }
     }
 }

@@ -70,11 +70,6 @@ impl Task {
         if self.image.is_empty() { DriverName::Process } else { DriverName::Docker }
     }
 
-    // TEMPORARY
-    pub fn is_container(&self) -> bool {
-        !self.image.is_empty()
-    }
-
     /// Whether only an agent with `--allow-privileged` runs it.
     pub fn needs_privilege(&self) -> bool {
         self.docker.is_privileged() || self.csi_plugin.is_some()

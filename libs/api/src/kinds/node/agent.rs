@@ -23,8 +23,8 @@ fields! {
     }
 
     /// One data folder, on one machine, during one boot. The folder's lock lets only one agent at a time run there.
-    pub struct Seat {
-        /// Differs between any two seats.
+    pub struct AgentLocation {
+        /// Differs between any two locations.
         pub id: String,
         pub host: String,
         pub data_dir: String,

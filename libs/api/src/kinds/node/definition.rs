@@ -16,7 +16,8 @@ impl Definition for Node {
             None if self.spec.unschedulable => ",Cordoned",
             None => "",
         };
-        let phase = self.sickness().map_or_else(|| format!("{:?}", status.phase), |problem| problem.reason.clone());
+        let phase =
+            self.current_problem().map_or_else(|| format!("{:?}", status.phase), |problem| problem.reason.clone());
         vec![
             format!("{phase}{stopped}{fenced}{closed}"),
             status.capacity.cpu.to_string(),

@@ -98,7 +98,7 @@ impl Node {
 
     /// Stands for the machine that its agent runs on. Empty if that is not known.
     pub fn machine(&self) -> &str {
-        self.status.seat.as_ref().map_or("", |seat| &seat.machine)
+        self.status.agent_location.as_ref().map_or("", |agent_location| &agent_location.machine)
     }
 
     /// Whether it has yet to say what it runs, since a snapshot was restored.
@@ -136,7 +136,7 @@ impl Node {
     }
 
     /// The first problem of a node that is heard. What a silent one last said may be long over.
-    pub fn sickness(&self) -> Option<&NodeProblem> {
+    pub fn current_problem(&self) -> Option<&NodeProblem> {
         if self.status.phase == NodePhase::Ready { self.problems().next() } else { None }
     }
 
@@ -167,8 +167,8 @@ impl Node {
 
     /// The agent that has the node, in words for another that asks for it.
     pub fn describe_other_agent(&self) -> String {
-        match &self.status.seat {
-            Some(seat) => format!("another agent, in {} on {}", seat.data_dir, seat.host),
+        match &self.status.agent_location {
+            Some(agent_location) => format!("another agent, in {} on {}", agent_location.data_dir, agent_location.host),
             None => "another agent".into(),
         }
     }

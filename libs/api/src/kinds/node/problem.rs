@@ -40,23 +40,9 @@ impl ProblemReason {
     }
 }
 
-impl AsRef<str> for ProblemReason {
-    // TEMPORARY
-    fn as_ref(&self) -> &str {
-        self.as_str()
-    }
-}
-
 impl NodeProblem {
-    pub const DISK_PRESSURE: &str = ProblemReason::DiskPressure.as_str(); // TEMPORARY
-    pub const MEMORY_PRESSURE: &str = ProblemReason::MemoryPressure.as_str(); // TEMPORARY
-    pub const SUPERVISOR_SILENT: &str = ProblemReason::SupervisorUnresponsive.as_str(); // TEMPORARY
-    pub const DOCKER_SILENT: &str = ProblemReason::DockerUnresponsive.as_str(); // TEMPORARY
-    pub const STARTS_FAILING: &str = ProblemReason::StartsFailing.as_str(); // TEMPORARY
-    pub const SHUTTING_DOWN: &str = ProblemReason::ShuttingDown.as_str(); // TEMPORARY
-
-    pub fn new(reason: impl AsRef<str>, message: impl Into<String>) -> Self {
-        Self { reason: reason.as_ref().into(), message: message.into(), ..Self::default() }
+    pub fn new(reason: ProblemReason, message: impl Into<String>) -> Self {
+        Self { reason: reason.as_str().into(), message: message.into(), ..Self::default() }
     }
 
     pub fn is(&self, reason: ProblemReason) -> bool {

@@ -1,7 +1,7 @@
 //! How a node is doing.
 
 use crate::kinds::prelude::*;
-use crate::{AgentInfo, AssignedPort, NodeProblem, NodeStorage, Resources, Seat, Work};
+use crate::{AgentInfo, AgentLocation, AssignedPort, NodeProblem, NodeStorage, Resources, Work};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,7 +21,8 @@ pub struct NodeStatus {
     /// Where the one agent that speaks for the node runs. Enrolment sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = V0_2))]
-    pub seat: Option<Box<Seat>>,
+    #[serde(rename = "seat")]
+    pub agent_location: Option<Box<AgentLocation>>,
     #[serde(skip_serializing_if = "is_default")]
     pub storage: NodeStorage,
     /// The agent was stopped cleanly, and its tasks run on. The node gets a longer grace, and no new work.

@@ -45,7 +45,7 @@ fields! {
     }
 
     /// A local volume, as the node that has it knows it.
-    pub struct HeldFolder {
+    pub struct UnlistedFolder {
         pub namespace: String,
         /// Of the Volume.
         pub name: String,

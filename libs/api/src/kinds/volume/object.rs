@@ -52,7 +52,7 @@ impl Volume {
     }
 
     /// As `get` shows it.
-    pub fn standing(&self) -> String {
+    pub fn display_status(&self) -> String {
         match self.status.phase {
             _ if self.metadata.deletion_timestamp.is_some() => "Terminating".into(),
             _ if self.is_moving() => "Moving".into(),
@@ -90,10 +90,19 @@ impl Definition for Volume {
             let node = is.node.to_string();
             let id = folder.id.to_string();
             let message = status.message.clone();
-            return vec![self.standing(), size, node, String::new(), message, folder.describe(), String::new(), id];
+            return vec![
+                self.display_status(),
+                size,
+                node,
+                String::new(),
+                message,
+                folder.describe(),
+                String::new(),
+                id,
+            ];
         }
         vec![
-            self.standing(),
+            self.display_status(),
             status.capacity.map(Bytes::approximate).unwrap_or_default(),
             joined(status.attachments.iter().map(|one| one.node.name.0.as_str())),
             status.claims.len().to_string(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::HeldFolder;
+use crate::UnlistedFolder;
 use crate::kinds::prelude::*;
 
 fields! {
@@ -26,7 +26,7 @@ fields! {
         pub volumes: Vec<Uid>,
         /// The local volumes that it has, and that the cluster has not listed for it.
         #[schemars(extend("x-since" = V0_2))]
-        pub unlisted_folders: Vec<HeldFolder>,
+        pub unlisted_folders: Vec<UnlistedFolder>,
     }
 
     pub struct PluginStatus {

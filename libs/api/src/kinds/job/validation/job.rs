@@ -2,7 +2,7 @@
 
 use super::placement;
 use crate::definition::Definition;
-use crate::{ConditionType, Crashes, Job, JobReference, JobSpec, Problems, Time, Timetable};
+use crate::{ConditionType, Crashes, CronSchedule, Job, JobReference, JobSpec, Problems, Time};
 
 impl Definition for Job {
     fn cells(&self, _: Time) -> Vec<String> {
@@ -50,7 +50,7 @@ fn validate_spec(spec: &JobSpec, problems: &mut Problems) {
     }
     let may_launch = spec.periodic.is_none() || spec.r#type.is_batch();
     problems.require(may_launch, "spec.periodic", "applies only to batch and sysbatch jobs");
-    if let Some(Err(cause)) = spec.periodic.as_ref().map(Timetable::of) {
+    if let Some(Err(cause)) = spec.periodic.as_ref().map(CronSchedule::of) {
         problems.add(cause.field, cause.message);
     }
     for (path, dependency) in problems.each("spec", "dependsOn", &spec.depends_on) {
