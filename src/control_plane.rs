@@ -31,10 +31,12 @@ impl ControlPlane {
         data_dir: &Path,
         with_controllers: bool,
     ) -> anyhow::Result<Self> {
-        let (process, mut registry) = (options.member.process(), Registry::default());
+        let process = options.member.process();
+        let mut registry = Registry::default();
         let health = Health::new(&mut registry);
         let api = orch_apiserver::start(&options.api, data_dir, &process, registry).await?;
-        let (mut controllers, stop_controllers) = (JoinSet::new(), CancellationToken::new());
+        let mut controllers = JoinSet::new();
+        let stop_controllers = CancellationToken::new();
         if with_controllers {
             let cache = Client::new(api.local_config(), &api.token_of(Identity::ControllerCache))?;
             let own =

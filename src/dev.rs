@@ -26,9 +26,11 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
         return Ok(());
     };
     let mut control_plane = started?;
-    let (config, url) = (control_plane.api.local_config(), control_plane.api.url().clone());
+    let config = control_plane.api.local_config();
+    let url = control_plane.api.url().clone();
     let names: Vec<_> = (1..=options.nodes).map(|number| format!("dev-{number}")).collect();
-    let (mut agents, stop_agents) = (JoinSet::new(), CancellationToken::new());
+    let mut agents = JoinSet::new();
+    let stop_agents = CancellationToken::new();
     for (index, name) in names.iter().enumerate() {
         agents.spawn(orch_agent::run(
             agent_options(name, host_options(index, names.len()), &data_dir, &config),

@@ -67,7 +67,8 @@ async fn wait_until(holds: impl AsyncFn() -> Result<bool, ClientError>) {
 
 async fn follow_tasks(client: &Client) {
     let mut feed = Feed::new(client.clone(), &[Kind::Allocation]);
-    let (mut followed, mut followers) = (HashSet::new(), JoinSet::new());
+    let mut followed = HashSet::new();
+    let mut followers = JoinSet::new();
     loop {
         for change in feed.next().await.map(|update| update.changes).unwrap_or_default() {
             while followers.try_join_next().is_some() {}

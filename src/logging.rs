@@ -44,7 +44,8 @@ pub(crate) fn start(level: Level, log_format: LogFormat) -> Limiter {
     let limit = (level < Level::DEBUG).then(|| limiter.clone());
     tracing_subscriber::registry().with(format).with(limit).with(filter).init();
     std::panic::set_hook(Box::new(|panic| {
-        let (place, cause) = (panic.location().map(ToString::to_string), panic.payload_as_str().unwrap_or_default());
+        let place = panic.location().map(ToString::to_string);
+        let cause = panic.payload_as_str().unwrap_or_default();
         tracing::error!(place, "a panic, which is a bug in orch: {cause}");
     }));
     limiter
@@ -64,7 +65,8 @@ impl Allowance {
 
 impl<S: Subscriber> tracing_subscriber::Layer<S> for Limiter {
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
-        let (mut all, now) = (self.0.lock(), Instant::now());
+        let mut all = self.0.lock();
+        let now = Instant::now();
         let new = || Allowance { full_at: now, omitted: 0, example: String::new() };
         let allowance = all.entry(event.metadata().callsite()).or_insert_with(new);
         let is_allowed = allowance.spend(now);
@@ -86,7 +88,9 @@ impl Limiter {
             tokio::time::sleep(SUMMARY_INTERVAL).await;
             let take = |one: &mut Allowance| (std::mem::take(&mut one.omitted), std::mem::take(&mut one.example));
             let omissions: Vec<_> = self.0.lock().values_mut().map(take).filter(|(count, _)| *count > 0).collect();
-            omissions.iter().for_each(|(count, example)| tracing::warn!("left out {count} lines like: {example}"));
+            for (count, example) in &omissions {
+                tracing::warn!("left out {count} lines like: {example}");
+            }
         }
     }
 }

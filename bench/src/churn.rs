@@ -48,7 +48,8 @@ struct Turnover {
 
 impl Churn {
     pub(crate) async fn run(&self, options: &Options, folder: &Path, report: &mut Report<'_>) -> anyhow::Result<()> {
-        let (total, room) = (self.jobs * self.count, self.nodes as u64 * NODE_CPU / TASK_CPU);
+        let total = self.jobs * self.count;
+        let room = self.nodes as u64 * NODE_CPU / TASK_CPU;
         ensure!((total as u64) < room, "{total} instances and their churn do not fit in room for {room}; add --nodes");
         let layout = Layout { nodes: self.nodes, node_cpu: NODE_CPU, is_paper: false, heartbeat_ttl: None };
         let cluster = &mut Cluster::start(options, folder, layout, report).await?;
@@ -58,7 +59,8 @@ impl Churn {
         cluster.submit(turnover.services.iter().map(|(name, _)| turnover.service(name, 1))).await?;
         cluster.until("allocations are healthy", total, |it| it.seen.lock().healthy()).await?;
 
-        let (began, mut samples) = (Instant::now(), Vec::new());
+        let began = Instant::now();
+        let mut samples = Vec::new();
         for sample in 1..=self.samples {
             let sample_due = self.duration.0 * sample / self.samples;
             while began.elapsed() < sample_due {
@@ -107,7 +109,8 @@ impl Turnover {
         let (name, generation) = &self.services[updated];
         cluster.admin.patch::<Job>(&key(name), &json!({"spec": self.service(name, *generation).spec})).await?;
 
-        let (service, batch) = (format!("service-{}", self.rounds), format!("batch-{}", self.rounds));
+        let service = format!("service-{}", self.rounds);
+        let batch = format!("batch-{}", self.rounds);
         cluster.submit([self.service(&service, 1), shapes::batch(&batch, self.count)]).await?;
         self.batches.insert(batch);
         let replaced = self.random.usize(..self.services.len());

@@ -47,7 +47,8 @@ impl Cluster {
         report: &mut Report<'_>,
     ) -> anyhow::Result<Self> {
         let mut plane = Plane::start(options, folder, layout.heartbeat_ttl)?;
-        let (admin, seen) = (plane.connect().await?, Arc::default());
+        let admin = plane.connect().await?;
+        let seen = Arc::default();
         tokio::spawn(observe(plane.connect().await?, Arc::clone(&seen)));
         let mut cluster = Self { fleet: Fleet::new()?, plane, admin, seen, patience: options.patience };
 
@@ -79,7 +80,9 @@ impl Cluster {
         goal: usize,
         count: impl Fn(&Self) -> usize,
     ) -> anyhow::Result<()> {
-        let (mut most, mut rose_at, mut told_at) = (0, Instant::now(), Instant::now());
+        let mut most = 0;
+        let mut rose_at = Instant::now();
+        let mut told_at = Instant::now();
         loop {
             self.check()?;
             let reached = count(self);
@@ -87,12 +90,14 @@ impl Cluster {
                 return Ok(());
             }
             if reached > most {
-                (most, rose_at) = (reached, Instant::now());
+                most = reached;
+                rose_at = Instant::now();
             }
             let patience = self.patience;
             ensure!(rose_at.elapsed() < patience.0, "only {reached} of {goal} {what}, with no progress for {patience}");
             if told_at.elapsed() >= PROGRESS_INTERVAL {
-                let (failed, expired) = (self.fleet.tally.lock().failed_heartbeats, self.expired());
+                let failed = self.fleet.tally.lock().failed_heartbeats;
+                let expired = self.expired();
                 progress(format_args!(
                     "{reached} of {goal} {what}; {failed} heartbeats failed, {expired} nodes expired"
                 ));

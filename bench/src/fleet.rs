@@ -36,7 +36,8 @@ impl Fleet {
         allow_connections(machines.len() as u64)?;
         let turns = Arc::new(Semaphore::new(JOINING_AT_ONCE));
         for machine in machines {
-            let (contact, turns) = (Arc::<Contact>::default(), turns.clone());
+            let contact = Arc::<Contact>::default();
+            let turns = turns.clone();
             let agent = Agent::new(*machine, config.clone(), join_bearer, contact.clone(), self.tally.clone())?;
             let living = async move {
                 if let Ok(turn) = turns.acquire_owned().await {
@@ -70,7 +71,8 @@ impl Fleet {
 }
 
 fn allow_connections(count: u64) -> anyhow::Result<()> {
-    let (limit, needed) = (getrlimit(Resource::Nofile), count + SPARE_DESCRIPTORS);
+    let limit = getrlimit(Resource::Nofile);
+    let needed = count + SPARE_DESCRIPTORS;
     let most = limit.maximum.unwrap_or(u64::MAX);
     ensure!(most >= needed, "{count} agents need {needed} open files, but `ulimit -Hn` is {most}");
     Ok(setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?)

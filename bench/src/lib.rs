@@ -47,7 +47,8 @@ enum Benchmark {
 pub fn run(Command { benchmark, options }: &Command, output: &mut dyn Write) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let folder = tempfile::Builder::new().prefix("orch-bench-").tempdir().context("cannot make a temporary folder")?;
-    let (path, report) = (folder.path(), &mut Report::new(output, options.json));
+    let path = folder.path();
+    let report = &mut Report::new(output, options.json);
     let outcome = runtime.block_on(async {
         let benchmark = async {
             match benchmark {
@@ -70,7 +71,8 @@ pub fn run(Command { benchmark, options }: &Command, output: &mut dyn Write) -> 
 /// Dying of the signal would leave the server running.
 async fn interrupted() -> anyhow::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),

@@ -40,7 +40,8 @@ pub(crate) struct Place {
 
 impl Place {
     pub(crate) async fn run(&self, options: &Options, folder: &Path, report: &mut Report<'_>) -> anyhow::Result<()> {
-        let (total, cluster_cpu) = (self.jobs * self.count, self.nodes as u64 * NODE_CPU);
+        let total = self.jobs * self.count;
+        let cluster_cpu = self.nodes as u64 * NODE_CPU;
         let room = cluster_cpu * (100 - self.fill) / 100 / TASK_CPU;
         ensure!(total as u64 <= room, "{total} instances do not fit, as there is room for {room}; add --nodes");
         let heartbeat_ttl = self.paper.then_some(Span::seconds(86_400));
@@ -50,7 +51,8 @@ impl Place {
 
         let jobs = shapes::services("job", total, self.count, TASK_CPU);
         let jobs: Vec<Job> = if self.shaped { jobs.map(shapes::shaped).collect() } else { jobs.collect() };
-        let (effort, began) = (Effort::so_far(&cluster.plane)?, Instant::now());
+        let effort = Effort::so_far(&cluster.plane)?;
+        let began = Instant::now();
         cluster.submit(jobs).await?;
         cluster.until("allocations are placed", ballast + total, |it| it.seen.lock().placed()).await?;
         let seconds = cluster.seen.lock().placed_at.unwrap_or(began).duration_since(began).as_secs_f64();
@@ -76,12 +78,14 @@ impl Place {
         if self.fill == 0 {
             return Ok(0);
         }
-        let (mut used, mut allocations) = (0, 0);
+        let mut used = 0;
+        let mut allocations = 0;
         for (tier, cpu) in (1..).zip(BALLAST_CPU) {
             let goal = cluster_cpu * self.fill / 100 * tier / BALLAST_CPU.len() as u64;
             let count = (goal - used) / cpu;
             cluster.submit(shapes::services(&format!("ballast-{cpu}"), count as usize, 100, cpu)).await?;
-            (used, allocations) = (used + count * cpu, allocations + count as usize);
+            used += count * cpu;
+            allocations += count as usize;
             cluster.until("allocations of ballast are placed", allocations, |it| it.seen.lock().placed()).await?;
         }
         if !self.paper {

@@ -57,7 +57,9 @@ impl Placements {
             return Ok(());
         }
         let Allocation { metadata, spec, .. } = allocation;
-        let (name, node, slot) = (metadata.name, &spec.node_name, (spec.job.clone(), spec.index));
+        let name = metadata.name;
+        let node = &spec.node_name;
+        let slot = (spec.job.clone(), spec.index);
         let group = self.jobs.get(&spec.job.0).and_then(|job| job.spec.group(&spec.group));
         let group = group.filter(|group| spec.index < group.count).with_context(|| format!("no job wants {name}"))?;
         ensure!(self.slots.insert(slot.clone()), "instance {} of {} is placed twice", spec.index, spec.job);
@@ -155,7 +157,8 @@ mod tests {
         }
         placements.add_job(shaped(service("web", 3, TASK_CPU)))?;
         for (index, node, port) in placed {
-            let (node, ports) = (format!("node-{node}"), json!([{"port": port}]));
+            let node = format!("node-{node}");
+            let ports = json!([{"port": port}]);
             let spec = json!({"job": "web", "group": "main", "index": index, "nodeName": node, "ports": ports});
             placements.add(serde_json::from_value(json!({"spec": spec}))?)?;
         }

@@ -28,14 +28,17 @@ impl Plane {
             None => std::env::current_exe()?.with_file_name("orch"),
         };
         ensure!(orch.is_file(), "there is no {}; build it, or name another with --orch", orch.display());
-        let (data, [api, clients, peers]) = (folder.join("server"), free_addresses()?);
+        let data = folder.join("server");
+        let [api, clients, peers] = free_addresses()?;
         let mut server = Command::new(std::path::absolute(orch)?);
         server.args(["server", "--listen", &api.to_string(), "--data-dir"]).arg(&data);
         server.args(heartbeat_ttl.map(|ttl| format!("--heartbeat-ttl={ttl}")));
-        let (mut etcd, mut store_file) = (None, data.join("store.redb"));
+        let mut etcd = None;
+        let mut store_file = data.join("store.redb");
         if options.etcd {
-            let (clients, peers, mut command) =
-                (format!("http://{clients}"), format!("http://{peers}"), Command::new("etcd"));
+            let clients = format!("http://{clients}");
+            let peers = format!("http://{peers}");
+            let mut command = Command::new("etcd");
             command.arg("--data-dir").arg(folder.join("etcd"));
             command.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
             command.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
@@ -92,7 +95,9 @@ impl Plane {
 fn free_addresses() -> anyhow::Result<[SocketAddr; 3]> {
     let host = Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(1..255));
     let bind = || TcpListener::bind((host, 0)).with_context(|| format!("cannot listen on {host}"));
-    let (first, second, third) = (bind()?, bind()?, bind()?);
+    let first = bind()?;
+    let second = bind()?;
+    let third = bind()?;
     Ok([first.local_addr()?, second.local_addr()?, third.local_addr()?])
 }
 

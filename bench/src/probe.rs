@@ -25,18 +25,23 @@ pub(crate) async fn run(admin: Client, allocations: &[Text], duration: Duration)
     for index in 0..TARGETS {
         admin.create(&ConfigMap { metadata: ObjectMeta::named(target(index)), ..ConfigMap::default() }).await?;
     }
-    let (mut reads, mut writes, mut random) = (JoinSet::new(), JoinSet::new(), fastrand::Rng::with_seed(0));
+    let mut reads = JoinSet::new();
+    let mut writes = JoinSet::new();
+    let mut random = fastrand::Rng::with_seed(0);
     let began = Instant::now();
     for round in (0..).take_while(|round| *round == 0 || INTERVAL * *round < duration) {
         sleep_until(began + INTERVAL * round).await;
-        let (client, wanted) = (admin.clone(), key(&allocations[random.usize(..allocations.len())]));
+        let client = admin.clone();
+        let wanted = key(&allocations[random.usize(..allocations.len())]);
         reads.spawn(timed(async move {
             let allocation: Allocation = client.get(&wanted).await?;
             ensure!(allocation.metadata.key() == wanted, "a read of {wanted} gave another object");
             Ok(())
         }));
         sleep_until(began + INTERVAL * round + INTERVAL / 2).await;
-        let (client, target, value) = (admin.clone(), target(round), round.to_string());
+        let client = admin.clone();
+        let target = target(round);
+        let value = round.to_string();
         writes.spawn(timed(async move {
             let written: ConfigMap = client.patch(&target, &json!({"data": {"round": value}})).await?;
             ensure!(written.data.get("round").is_some_and(|stored| **stored == *value), "a write to {target} was lost");
@@ -46,7 +51,8 @@ pub(crate) async fn run(admin: Client, allocations: &[Text], duration: Duration)
             progress(format_args!("probed for {} of {} s", began.elapsed().as_secs(), duration.as_secs()));
         }
     }
-    let (reads, writes) = (reads.join_all().await, writes.join_all().await);
+    let reads = reads.join_all().await;
+    let writes = writes.join_all().await;
     let failures: Vec<_> = reads.iter().chain(&writes).filter_map(|(_, outcome)| outcome.as_ref().err()).collect();
     failures.iter().take(3).for_each(|failure| progress(format_args!("a probe failed: {failure:#}")));
     let mut figures = vec![("requests", (reads.len() + writes.len()) as f64), ("failures", failures.len() as f64)];

@@ -58,7 +58,8 @@ pub(crate) fn key(name: &str) -> ObjectKey {
 pub(crate) fn service(name: &str, count: usize, cpu: u64) -> Job {
     let command = vec!["/bin/sleep".into(), "infinity".into()];
     let mut task = Task { name: "main".into(), command, ..Task::default() };
-    (task.resources.cpu, task.resources.memory) = (Cpu(cpu), Bytes::mebibytes(64));
+    task.resources.cpu = Cpu(cpu);
+    task.resources.memory = Bytes::mebibytes(64);
     let mut job = Job { metadata: ObjectMeta::named(key(name)), ..Job::default() };
     job.spec.groups = vec![Group { name: "main".into(), count: count as u32, tasks: vec![task], ..Group::default() }];
     job

@@ -83,9 +83,11 @@ impl Soak {
     async fn rest(&self, cluster: &mut Cluster) -> anyhow::Result<Figures> {
         progress(format_args!("idling for {}", self.idle));
         let before = Metrics::fetch(&cluster.admin).await?.writes()?;
-        let (effort, began) = (Effort::so_far(&cluster.plane)?, Instant::now());
+        let effort = Effort::so_far(&cluster.plane)?;
+        let began = Instant::now();
         cluster.run_for(self.idle.0).await?;
-        let (writes, elapsed) = (Metrics::fetch(&cluster.admin).await?.writes()? - before, began.elapsed());
+        let writes = Metrics::fetch(&cluster.admin).await?.writes()? - before;
+        let elapsed = began.elapsed();
         let figures = vec![("store writes per second", writes / elapsed.as_secs_f64())];
         Ok([figures, effort.cores(&cluster.plane, elapsed)?].concat())
     }
@@ -117,7 +119,8 @@ impl Soak {
         };
         cluster.until("dead nodes are expired", count, |it| expiries(it).len()).await?;
         let expiries = expiries(cluster);
-        let (first, last) = (expiries.iter().min().unwrap_or(&killed_at), expiries.iter().max().unwrap_or(&killed_at));
+        let first = expiries.iter().min().unwrap_or(&killed_at);
+        let last = expiries.iter().max().unwrap_or(&killed_at);
         let waits = victims.iter().flat_map(|(name, slots)| slots.iter().map(move |slot| (name, slot)));
         let waits = waits.filter_map(|(name, slot)| {
             let expired_at = *cluster.seen.lock().expired.get(name)?;
@@ -144,7 +147,8 @@ async fn restart(cluster: &mut Cluster) -> anyhow::Result<Figures> {
     cluster.admin = cluster.plane.connect().await?;
     let ready_after = began.elapsed();
     cluster.until("agents are back", cluster.fleet.size(), |it| it.fleet.in_contact()).await?;
-    let (back_after, ttl) = (began.elapsed(), cluster.fleet.tally.lock().heartbeat_ttl);
+    let back_after = began.elapsed();
+    let ttl = cluster.fleet.tally.lock().heartbeat_ttl;
     progress(format_args!("every agent is back; watching for expiries for {} s", (ttl + TAKEOVER).as_secs()));
     cluster.run_for(ttl + TAKEOVER).await?;
     Ok(vec![

@@ -61,7 +61,8 @@ impl Effort {
 
     /// How many cores were busy on average since this reading, which was taken `elapsed` ago.
     pub(crate) fn cores(&self, plane: &Plane, elapsed: Duration) -> anyhow::Result<Figures> {
-        let (now, seconds) = (Self::so_far(plane)?, elapsed.as_secs_f64());
+        let now = Self::so_far(plane)?;
+        let seconds = elapsed.as_secs_f64();
         Ok(vec![
             ("control plane cores", (now.plane - self.plane) / seconds),
             ("benchmark cores", (now.own - self.own) / seconds),

@@ -134,7 +134,7 @@ mod tests {
 
     fn read(files: &[(&str, &str)]) -> Result<Manifests, CliError> {
         let folder = tempfile::tempdir().unwrap();
-        for (name, text) in files.iter() {
+        for (name, text) in files {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         Manifests::read(&[folder.path().into()])

@@ -45,7 +45,8 @@ fn heartbeat(node: &str) -> Request {
 
 #[tokio::test]
 async fn only_health_checks_need_no_credentials() {
-    let (cluster, other) = (Cluster::with_agents(0).await, Cluster::with_agents(0).await);
+    let cluster = Cluster::with_agents(0).await;
+    let other = Cluster::with_agents(0).await;
     for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/metrics", 401), ("/apis/orch.dev/v1/jobs", 401)] {
         assert_eq!(get_anonymously(&cluster.servers[0], path).await, status, "{path}");
     }

@@ -80,7 +80,8 @@ async fn discovery_lists_every_kind_and_each_is_served_as_a_table() {
     assert_eq!(fetch(&cluster, Request::get("/apis")).await["groups"][0]["name"], "orch.dev");
     let as_table = |path| Request::get(path).header("accept", "application/json;as=Table;v=v1;g=meta.k8s.io");
     for kind in Kind::ALL {
-        let (info, path) = (kind.info(), kind.path(&ObjectKey::default()));
+        let info = kind.info();
+        let path = kind.path(&ObjectKey::default());
         let group = fetch(&cluster, Request::get(path.rsplit_once('/').unwrap().0)).await;
         let entry = group["resources"].as_array().unwrap().iter().find(|entry| entry["name"] == info.plural).unwrap();
         assert_eq!((&entry["kind"], &entry["namespaced"]), (&json!(info.name), &json!(info.namespaced)));
@@ -94,7 +95,8 @@ async fn discovery_lists_every_kind_and_each_is_served_as_a_table() {
 }
 
 async fn writes_are_read_at_once(writer: &Server, reader: &Server) {
-    let (writer, reader) = (writer.client(), reader.client());
+    let writer = writer.client();
+    let reader = reader.client();
     let mut written = writer.create(&note("counter", "")).await.unwrap();
     for count in 1..=100 {
         written = writer.update(&Event { count, ..written }).await.unwrap();
@@ -122,7 +124,8 @@ async fn a_client_reads_its_own_writes_through_another_server() {
 #[tokio::test]
 async fn an_administrator_can_stand_in_for_an_agent() {
     let cluster = Cluster::with_agents(0).await;
-    let (nodes, name) = (Kind::Node.path(&ObjectKey::default()), ObjectKey::global("stand-in"));
+    let nodes = Kind::Node.path(&ObjectKey::default());
+    let name = ObjectKey::global("stand-in");
     let node = json!({"apiVersion": "orch.dev/v1", "kind": "Node", "metadata": {"name": name.name}});
     fetch(&cluster, Request::post(nodes).json(&node)).await;
     let status = json!({"status": {"capacity": {"cpu": "4", "memory": "8Gi"}, "drivers": ["process"]}});

@@ -74,12 +74,14 @@ async fn killing_it_leaves_no_process() {
 
 #[tokio::test]
 async fn a_second_run_finds_the_same_state() {
-    let (sandbox, listen) = (Sandbox::new(), free_address());
+    let sandbox = Sandbox::new();
+    let listen = free_address();
     let mut identities = Vec::new();
     for name in ["first", "second"] {
         let (mut dev, first_line) = start_hello(&sandbox, name, &listen).await;
         dev.prints(&first_line).await;
-        let (job, node) = (the_only::<Job>(&sandbox).await.metadata, the_only::<Node>(&sandbox).await.metadata);
+        let job = the_only::<Job>(&sandbox).await.metadata;
+        let node = the_only::<Node>(&sandbox).await.metadata;
         identities.push((job.uid, job.generation, node.uid));
         press_control_c(&mut dev).await;
     }
@@ -88,7 +90,8 @@ async fn a_second_run_finds_the_same_state() {
 
 #[tokio::test]
 async fn a_busy_port_and_a_locked_folder_get_one_line() {
-    let (sandbox, busy) = (Sandbox::new(), free_address());
+    let sandbox = Sandbox::new();
+    let busy = free_address();
     let (mut dev, _) = start_hello(&sandbox, "dev", &busy).await;
     let locked = sandbox.path("data");
     for (data_dir, listen, culprit) in [(&sandbox.path("other"), &busy, &busy), (&locked, &free_address(), &locked)] {

@@ -69,7 +69,8 @@ async fn a_scheduler_on_trial_takes_the_lead_and_is_ready_only_once_it_has_writt
 async fn a_server_that_is_stopped_leaves_no_write_in_doubt() {
     let mut cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
     for round in 0..3 {
-        let (client, written) = (cluster.servers[0].client(), Notify::new());
+        let client = cluster.servers[0].client();
+        let written = Notify::new();
         // It goes on past the refusals of the last moments, so that some write meets the end of the connection.
         let write = async |writer| {
             for number in 0.. {

@@ -54,7 +54,8 @@ async fn on_the_embedded_store_it_starts_serves_reads_and_writes_once_there_is_r
         cluster.admin.create(&large(&format!("kept-{index}"))).await.unwrap();
     }
     restart_without_room(&mut cluster).await;
-    let (began, logged) = (Instant::now(), cluster.servers[0].process.output().lines().count());
+    let began = Instant::now();
+    let logged = cluster.servers[0].process.output().lines().count();
 
     // The file may have some room left within it.
     let mut attempt = 0;
@@ -66,7 +67,8 @@ async fn on_the_embedded_store_it_starts_serves_reads_and_writes_once_there_is_r
     throughout(seconds(2), async || {
         cluster.admin.get::<Job>(&key("web")).await.unwrap();
         let file = cluster.sandbox.path("saved.snapshot");
-        let (save, write) = (["snapshot", "save", &file], large("refused"));
+        let save = ["snapshot", "save", &file];
+        let write = large("refused");
         let (_, written) = tokio::join!(cluster.orchctl(&save), cluster.admin.create(&write));
         assert_eq!(refusal(written), Reason::StoreFull);
         assert!(std::fs::metadata(&file).unwrap().len() > 0);

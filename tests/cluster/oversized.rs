@@ -19,8 +19,8 @@ async fn begin(server: &Server, token: &str, length: usize) -> TlsStream<TcpStre
     roots.add(server.client().config().authority_der.clone().into()).unwrap();
     let tls = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
-    let (connector, socket) =
-        (tokio_rustls::TlsConnector::from(Arc::new(tls)), TcpStream::connect(server.address).await);
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(tls));
+    let socket = TcpStream::connect(server.address).await;
     let mut stream = connector.connect("localhost".try_into().unwrap(), socket.unwrap()).await.unwrap();
     let head =
         format!("POST {PATH} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\ncontent-length: {length}\r\n\r\n");
@@ -38,15 +38,18 @@ async fn status_line(stream: &mut TlsStream<TcpStream>) -> String {
 #[tokio::test]
 async fn a_client_that_sends_all_before_it_reads_gets_the_refusal_but_cannot_send_for_ever() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let (server, kubeconfig) = (&cluster.servers[0], cluster.servers[0].kubeconfig("admin"));
-    let (token, chunk) = (kubeconfig.token().unwrap(), vec![b' '; MEBIBYTE]);
+    let server = &cluster.servers[0];
+    let kubeconfig = cluster.servers[0].kubeconfig("admin");
+    let token = kubeconfig.token().unwrap();
+    let chunk = vec![b' '; MEBIBYTE];
     for (token, answer) in [(token, "HTTP/1.1 413"), ("wrong", "HTTP/1.1 401")] {
         let mut stream = begin(server, token, 24 * MEBIBYTE).await;
         stream.write_all(&chunk.repeat(24)).await.unwrap();
         assert_eq!(status_line(&mut stream).await, answer);
     }
 
-    let (mut endless, mut sent) = (begin(server, token, 1 << 40).await, 0);
+    let mut endless = begin(server, token, 1 << 40).await;
+    let mut sent = 0;
     assert_eq!(status_line(&mut endless).await, "HTTP/1.1 413");
     while tokio::time::timeout(PATIENCE, endless.write_all(&chunk)).await.unwrap().is_ok() {
         sent += 1;
@@ -61,7 +64,9 @@ async fn a_client_that_sends_all_before_it_reads_gets_the_refusal_but_cannot_sen
 #[ignore = "needs curl and kubectl"]
 async fn curl_kubectl_and_orchctl_show_the_refusal() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let (server, sandbox, file) = (&cluster.servers[0], &cluster.sandbox, cluster.sandbox.path("large.json"));
+    let server = &cluster.servers[0];
+    let sandbox = &cluster.sandbox;
+    let file = cluster.sandbox.path("large.json");
     let data = json!({"a": "x".repeat(12 * MEBIBYTE)});
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "large"}, "data": data});
     std::fs::write(&file, object.to_string()).unwrap();

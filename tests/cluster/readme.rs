@@ -24,7 +24,8 @@ async fn the_commands_in_the_readme_work() {
         command.env("DOCKER_HOST", format!("unix://{}", sandbox.path("no-docker.sock")));
         command
     };
-    let (mut running, mut printed) = (Vec::new(), String::new());
+    let mut running = Vec::new();
+    let mut printed = String::new();
     for written in commands() {
         // This build stands in for cargo's, and the test's own folder and ports for the machine's.
         let line = written.replace("cargo run --", "orch").replace("/var/lib/", "");

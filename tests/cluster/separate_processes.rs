@@ -43,8 +43,12 @@ async fn killing_each_and_then_all_changes_no_pid_and_loses_no_write() {
     let count = processes(&mut cluster, &mut controllers).len();
     for (round, victims) in (0..count).map(|index| index..index + 1).chain(Some(0..count)).enumerate() {
         let victims = &mut processes(&mut cluster, &mut controllers)[victims];
-        victims.iter_mut().for_each(|process| process.kill());
-        victims.iter_mut().for_each(|process| process.start());
+        for process in victims.iter_mut() {
+            process.kill();
+        }
+        for process in victims.iter_mut() {
+            process.start();
+        }
         recovers(&mut cluster, &controllers, round).await;
         writer.progresses().await;
         assert_eq!((cluster.snapshot("hello").await, cluster.snapshot("steady").await), before, "round {round}");

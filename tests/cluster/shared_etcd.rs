@@ -13,8 +13,8 @@ fn issue_certificates(sandbox: &Sandbox, users: [&str; 2]) {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     std::fs::write(sandbox.path("ca.pem"), authority.pem()).unwrap();
     for user in users {
-        let (mut parameters, key) =
-            (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
+        let mut parameters = CertificateParams::new(["127.0.0.1".into()]).unwrap();
+        let key = KeyPair::generate().unwrap();
         parameters.distinguished_name.push(DnType::CommonName, user);
         let certificate = parameters.signed_by(&key, &authority).unwrap();
         std::fs::write(sandbox.path(&format!("etcd-{user}.pem")), certificate.pem()).unwrap();
@@ -28,8 +28,8 @@ async fn a_server_that_may_not_compact_says_so_until_it_is_told_that_another_doe
     let sandbox = Sandbox::new();
     issue_certificates(&sandbox, ["root", "orch"]);
     let address = |port| Site::Loopback.listen_address(port);
-    let (url, peer_url) =
-        (format!("https://{}", address(ETCD_CLIENT_PORT)), format!("http://{}", address(ETCD_PEER_PORT)));
+    let url = format!("https://{}", address(ETCD_CLIENT_PORT));
+    let peer_url = format!("http://{}", address(ETCD_PEER_PORT));
     let command = |line: String| {
         let mut words = line.split_whitespace();
         let mut command = sandbox.command(words.next().unwrap());

@@ -48,7 +48,9 @@ impl Resolver {
     }
 
     pub(super) async fn serve_datagrams(self: Arc<Self>, socket: UdpSocket) {
-        let (socket, mut buffer, mut forwards) = (Arc::new(socket), vec![0; LARGEST_DATAGRAM], JoinSet::new());
+        let socket = Arc::new(socket);
+        let mut buffer = vec![0; LARGEST_DATAGRAM];
+        let mut forwards = JoinSet::new();
         loop {
             let (Ok((length, client)), Ok(listener)) = (socket.recv_from(&mut buffer).await, socket.local_addr())
             else {

@@ -75,7 +75,9 @@ pub(super) fn attributes(path: &Path) -> io::Result<Attributes> {
 
 /// `is_wanted` is asked often, and ends the work.
 pub(super) fn digest(folder: &Path, is_wanted: impl Fn() -> bool) -> io::Result<Digest> {
-    let (mut contents, mut owners, mut buffer) = (Context::new(&SHA256), Context::new(&SHA256), vec![0; 1 << 20]);
+    let mut contents = Context::new(&SHA256);
+    let mut owners = Context::new(&SHA256);
+    let mut buffer = vec![0; 1 << 20];
     for item in items(folder) {
         let Item { path, name, metadata, same_as } = item?;
         let target = if metadata.is_symlink() { Some(fs::read_link(&path)?) } else { same_as };

@@ -69,7 +69,7 @@ impl Fields {
 
     pub(crate) fn add(&mut self, other: &Self) {
         self.is_member |= other.is_member;
-        for (name, child) in other.children.iter() {
+        for (name, child) in &other.children {
             self.children.entry(name.clone()).or_default().add(child);
         }
     }

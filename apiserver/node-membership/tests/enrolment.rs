@@ -34,7 +34,7 @@ struct Bench {
 }
 
 fn first() -> Enrolment {
-    let [id, host, data_dir, machine, boot] = ["seat-1", "host", "/data", "machine", "boot"].map(String::from);
+    let [id, host, data_dir, machine, boot] = ["location-1", "host", "/data", "machine", "boot"].map(String::from);
     let agent_location = AgentLocation { id, host, data_dir, machine, boot };
     let former = FormerEnrolment { cluster_id: uid(1), node_uid: uid(2) };
     Enrolment {
@@ -47,7 +47,7 @@ fn first() -> Enrolment {
 }
 
 fn moved(enrolment: Enrolment, change: impl FnOnce(&mut AgentLocation)) -> Enrolment {
-    let mut agent_location = AgentLocation { id: "seat-2".into(), ..enrolment.agent_location.clone().unwrap() };
+    let mut agent_location = AgentLocation { id: "location-2".into(), ..enrolment.agent_location.clone().unwrap() };
     change(&mut agent_location);
     Enrolment { agent_location: Some(agent_location), ..enrolment }
 }
@@ -213,12 +213,12 @@ fn only_the_recorded_agent_is_heard_and_its_restart_writes_nothing() {
     let version = bench.state.version;
     assert_eq!((bench.enrol(&first()), bench.state.version), (SameNode, version));
     assert_eq!(
-        ["seat-1", "seat-2", ""].map(|agent_location| bench.check(agent_location)),
+        ["location-1", "location-2", ""].map(|agent_location| bench.check(agent_location)),
         [Ok(false), Err(Reason::Deposed), Ok(false)]
     );
     bench.enrol(&rebooted());
     assert_eq!(
-        ["seat-1", "seat-2"].map(|agent_location| bench.check(agent_location)),
+        ["location-1", "location-2"].map(|agent_location| bench.check(agent_location)),
         [Err(Reason::Deposed), Ok(false)]
     );
 }
@@ -230,10 +230,10 @@ fn an_agents_location_is_recorded_once_the_cluster_has_the_version() {
     bench.edit(|node| node.status.agent_location = None);
     bench.set_version("0.1.0");
     assert_eq!((bench.enrol(&speaking), bench.enrol(&rebooted())), (SameNode, DEPOSED));
-    assert_eq!(bench.check("seat-1"), Ok(false));
+    assert_eq!(bench.check("location-1"), Ok(false));
     bench.set_version("0.2.0");
-    assert_eq!(bench.check("seat-1"), Ok(true));
-    assert_eq!((bench.enrol(&speaking), bench.check("seat-1")), (SameNode, Ok(false)));
+    assert_eq!(bench.check("location-1"), Ok(true));
+    assert_eq!((bench.enrol(&speaking), bench.check("location-1")), (SameNode, Ok(false)));
 }
 
 #[test]

@@ -61,11 +61,10 @@ pub(crate) async fn job(
     reader.catch_up().await?;
     let exists = reader.state().get(Kind::Job, &key).is_some();
     // An update would need a resourceVersion, which the scheduler keeps changing.
-    let write = match exists {
-        true => {
-            Write::new(Action::Patch, Kind::Job, key, &json!([{"op": "add", "path": "/spec", "value": body["spec"]}]))
-        }
-        false => Write::new(Action::Create, Kind::Job, key, &body),
+    let write = if exists {
+        Write::new(Action::Patch, Kind::Job, key, &json!([{"op": "add", "path": "/spec", "value": body["spec"]}]))
+    } else {
+        Write::new(Action::Create, Kind::Job, key, &body)
     };
     let options = WriteOptions { patch: PatchFormat::Json, ..WriteOptions::default() };
     // The parameter changes nothing, but one that makes no sense is refused as on any write.
@@ -85,9 +84,10 @@ pub(crate) async fn job(
 }
 
 fn check_size(state: &orch_state::State, job: &Job) -> Result<(), Status> {
-    let instances = match job.spec.r#type.is_per_node() {
-        true => (state.count(Kind::Node) * job.spec.groups.len()) as u64,
-        false => job.spec.count(),
+    let instances = if job.spec.r#type.is_per_node() {
+        (state.count(Kind::Node) * job.spec.groups.len()) as u64
+    } else {
+        job.spec.count()
     };
     let limit = if instances > MOST_INSTANCES {
         format!("a job of at most {MOST_INSTANCES} instances")

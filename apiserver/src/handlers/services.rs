@@ -34,11 +34,11 @@ async fn view<T: Send + 'static>(
     context.caller.authorize(target.access(Verb::List)).await?;
     let filter = context.filter(&target)?;
     reader.catch_up().await?;
-    let (endpoints, holdings) = {
+    let (endpoints, shared_names) = {
         let state = reader.state();
         (Vec::from_iter(state.select(&filter).cloned()), state.shared_names())
     };
-    blocking(move || shape(Services::new(&endpoints), holdings)).await
+    blocking(move || shape(Services::new(&endpoints), shared_names)).await
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
@@ -67,9 +67,9 @@ pub(crate) async fn traefik(State(reader): State<Arc<Reader>>, context: RequestC
     let namespace = context.query.text("namespace");
     // A Traefik that serves one namespace shares no name with another.
     let is_shared = namespace.is_empty();
-    let configuration = move |services: Services, holdings| {
-        let holdings = if is_shared { holdings } else { Arc::default() };
-        json(&services.traefik_configuration(&holdings))
+    let configuration = move |services: Services, shared_names| {
+        let shared_names = if is_shared { shared_names } else { Arc::default() };
+        json(&services.traefik_configuration(&shared_names))
     };
     Ok(view(&reader, &context, namespace, configuration).await?)
 }
@@ -84,7 +84,8 @@ pub(crate) async fn read(
     }
     let wanted = key.clone();
     let items =
-        view(&reader, &context, &key.namespace, move |services, holdings| services.objects(&wanted, &holdings)).await?;
+        view(&reader, &context, &key.namespace, move |services, shared_names| services.objects(&wanted, &shared_names))
+            .await?;
     let is_table = context.header("accept").contains("as=Table");
     Ok(json(&match (&items[..], key.name.as_str()) {
         ([], name) if !name.is_empty() => {

@@ -69,9 +69,10 @@ impl View {
     /// All of a list before its first item; `]}` closes it.
     pub(super) fn opening(&self, metadata: &Value) -> Vec<u8> {
         let (api_version, kind) = self.type_names();
-        let (suffix, rest) = match self.is_table {
-            true => ("", format!(r#""columnDefinitions":{},"rows""#, table::definitions(self.columns()))),
-            false => ("List", r#""items""#.into()),
+        let (suffix, rest) = if self.is_table {
+            ("", format!(r#""columnDefinitions":{},"rows""#, table::definitions(self.columns())))
+        } else {
+            ("List", r#""items""#.into())
         };
         format!(r#"{{"apiVersion":"{api_version}","kind":"{kind}{suffix}","metadata":{metadata},{rest}:["#).into()
     }

@@ -116,7 +116,8 @@ impl Compactor {
         };
         // A compaction of our own says nothing of the next, which may be refused.
         if outcome == Outcome::Done {
-            (self.mark, self.tended_at) = (head, None);
+            self.mark = head;
+            self.tended_at = None;
         }
         Ok(outcome.failure(self.began.elapsed(), self.tended_at.map(|at| at.elapsed())))
     }
@@ -140,7 +141,8 @@ mod tests {
 
     #[test]
     fn an_etcd_that_nobody_compacts_is_a_failure() {
-        let (now, refused) = (Duration::ZERO, || Outcome::Refused("permission denied".into()));
+        let now = Duration::ZERO;
+        let refused = || Outcome::Refused("permission denied".into());
         for (outcome, running, tended, fails) in [
             (Outcome::Done, CREDIT, None, false),
             (refused(), now, None, true),

@@ -76,7 +76,8 @@ impl Pointer {
     pub(crate) fn decode_pinned_to(stored: &[u8], fingerprint: &str) -> Result<Self, StoreError> {
         let pointer = Self::decode(stored)?;
         if pointer.root_key_fingerprint != fingerprint {
-            let (pinned, offered) = (pointer.root_key_fingerprint, fingerprint.to_owned());
+            let pinned = pointer.root_key_fingerprint;
+            let offered = fingerprint.to_owned();
             return Err(StoreError::WrongRootKey { pinned, offered });
         }
         Ok(pointer)

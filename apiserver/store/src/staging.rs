@@ -145,7 +145,8 @@ async fn abandoned_claim(tracker: &Tracker) -> Result<Revision, StoreError> {
     let read = async || -> Result<Revision, StoreError> {
         Ok(entries(tracker, tracker.layout.claim.clone()).await?.first().map_or(0, |claim| claim.revision))
     };
-    let (first, deadline) = (read().await?, Instant::now() + CLAIM_PATIENCE);
+    let first = read().await?;
+    let deadline = Instant::now() + CLAIM_PATIENCE;
     while first != 0 && Instant::now() < deadline {
         sleep(CLAIM_POLL).await;
         match read().await? {

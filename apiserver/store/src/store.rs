@@ -78,7 +78,8 @@ impl Store {
     /// Returns whether the store was found rewound, by this server or that one.
     async fn mark(&self, epoch: &Epoch, seen: Version, highest_head: Option<Revision>) -> Result<bool, StoreError> {
         let Tracker { backend, layout, .. } = &self.tracker;
-        let (expected, marked) = (Some(epoch.stored_pointer.clone()), epoch.pointer.rewound_from(seen));
+        let expected = Some(epoch.stored_pointer.clone());
+        let marked = epoch.pointer.rewound_from(seen);
         let is_marked = swap_pointer(&**backend, layout, expected, highest_head, &marked).await?;
         Ok(self.tracker.read().await?.0.pointer.rewound || is_marked)
     }

@@ -128,11 +128,13 @@ impl Cursor {
 
     fn translate(&mut self, epoch: &Epoch, batch: Vec<Event>) -> Result<Changes, StoreError> {
         let mut changes = Vec::with_capacity(batch.len());
-        let (mut current, mut positions) = (0, Positions::default());
+        let mut current = 0;
+        let mut positions = Positions::default();
         let after = self.through;
         for Event { mut key, value, revision } in batch {
             if revision != current {
-                (current, positions) = (revision, Positions::default());
+                current = revision;
+                positions = Positions::default();
             }
             if key.starts_with(&epoch.data_prefix) {
                 let opened = value.map(|stored| envelope::open(&key, &stored)).transpose();

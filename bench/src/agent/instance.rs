@@ -42,7 +42,8 @@ impl Instance {
     }
 
     pub(super) fn start(&mut self, timing: Timing, now: Time, events: &mut Vec<Write>) {
-        (self.started, self.phase) = (Some((now, timing)), Phase::Running);
+        self.started = Some((now, timing));
+        self.phase = Phase::Running;
         events.push(self.event("Started", "task main started with pid 4242", now));
     }
 
@@ -55,7 +56,8 @@ impl Instance {
             self.phase = if self.shown.is_wanted() { Phase::Pending } else { Phase::Stopped };
             return None;
         };
-        let (healthy_at, ends_at) = (started_at + timing.healthy_after, timing.ends_after.map(|it| started_at + it));
+        let healthy_at = started_at + timing.healthy_after;
+        let ends_at = timing.ends_after.map(|it| started_at + it);
         if now >= healthy_at {
             self.health = Health::Healthy;
         }
@@ -77,7 +79,8 @@ impl Instance {
     }
 
     pub(super) fn mark_reported(&mut self) {
-        (self.shown.status.phase, self.shown.status.health) = (self.phase, self.health);
+        self.shown.status.phase = self.phase;
+        self.shown.status.health = self.health;
     }
 
     pub(super) fn report(&self) -> Write {

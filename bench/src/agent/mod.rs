@@ -83,7 +83,8 @@ impl Agent {
         contact: Arc<Contact>,
         tally: Arc<Mutex<Tally>>,
     ) -> Result<Self, ClientError> {
-        let (key, client) = (ObjectKey::global(&machine.name()), Client::new(config, join_bearer)?);
+        let key = ObjectKey::global(&machine.name());
+        let client = Client::new(config, join_bearer)?;
         Ok(Self { machine, key, client, contact, tally })
     }
 
@@ -143,13 +144,16 @@ impl Agent {
 
     async fn beat(&self) {
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(1));
-        let (mut interval, mut heartbeat) = (Duration::from_secs(2), WithReceipt::<()>::default());
+        let mut interval = Duration::from_secs(2);
+        let mut heartbeat = WithReceipt::<()>::default();
         loop {
-            let (sent_at, deadline) = (Instant::now(), interval * 9 / 10);
+            let sent_at = Instant::now();
+            let deadline = interval * 9 / 10;
             let request = Request::post(self.path("heartbeat")).json(&heartbeat).repeatable().timeout(deadline);
             match async { self.client.send(request).await?.json::<WithReceipt<HeartbeatReply>>().await }.await {
                 Ok(WithReceipt { message, receipt }) => {
-                    (interval, heartbeat.receipt) = (message.interval.0, receipt);
+                    interval = message.interval.0;
+                    heartbeat.receipt = receipt;
                     self.tally.lock().heartbeat_ttl = message.ttl.0;
                     self.contact.made(Contact::HEARTBEAT);
                     backoff.reset();

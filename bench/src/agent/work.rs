@@ -67,7 +67,9 @@ impl<'a> Work<'a> {
     async fn hear(&mut self) {
         let mut updates = Vec::new();
         self.updates.recv_many(&mut updates, usize::MAX).await;
-        updates.into_iter().for_each(|update| self.take(update));
+        for update in updates {
+            self.take(update);
+        }
     }
 
     fn take(&mut self, Update { reset, changes, .. }: Update) {

@@ -59,7 +59,7 @@ impl Plan {
                 let planning = plan(&session.api, step, &mut lines).await;
                 fits &= planning.map_err(|error| CliError::about(step.reference(), error))?;
             }
-            for line in lines.iter() {
+            for line in &lines {
                 progress.line(text::printable(line));
             }
         }

@@ -45,10 +45,10 @@ impl Source {
             }
             values.merge(Values::parse(&path.to_string_lossy(), &bytes)?);
         }
-        for assignments in self.set.iter() {
+        for assignments in &self.set {
             values.set(assignments, Typing::Guessed)?;
         }
-        for assignments in self.set_string.iter() {
+        for assignments in &self.set_string {
             values.set(assignments, Typing::Strings)?;
         }
         Ok((chart, values))

@@ -76,7 +76,7 @@ impl Debug {
         }
         if !missing.is_empty() {
             add("missing.txt", (missing.join("\n") + "\n").as_bytes())?;
-            for line in missing.iter() {
+            for line in &missing {
                 text::note(format_args!("warning: the bundle lacks {line}"));
             }
         }
@@ -94,7 +94,7 @@ async fn objects(api: &Api, kind: Kind, keeps_messages: bool) -> Result<Value, o
     let mut items = api.json::<List<Value>>(|| Request::get(kind.path(&Default::default()))).await?.items;
     let redactor = Redactor { kind, keeps_messages };
     let schema = kind.schema();
-    for object in items.iter_mut() {
+    for object in &mut items {
         redactor.clean(object, &schema, "");
     }
     Ok(items.into())

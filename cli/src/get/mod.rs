@@ -118,11 +118,11 @@ impl Get {
                 Err(error) => return Err(error),
             }
         }
-        for (_, object) in items.iter_mut() {
+        for (_, object) in &mut items {
             hide_ownership(object);
         }
         if self.output == Some(Format::Name) || matches!(selections, [only] if only.is_named()) {
-            for (selection, object) in items.iter() {
+            for (selection, object) in &items {
                 self.write_object(out, selection, object)?;
             }
         } else {

@@ -155,7 +155,7 @@ impl Source {
         let mut lines = lines::Splitter::default();
         while let Some(chunk) = source::next_chunk(&mut response).await? {
             if is_labelled {
-                for line in lines.push(&chunk).iter() {
+                for line in &lines.push(&chunk) {
                     self.write_labelled(out, line)?;
                 }
             } else {

@@ -163,7 +163,7 @@ impl NomadVariables {
         };
         let text = orch_text::decode(bytes).map_err(|error| refusal(name, error.line, &error.to_string()))?;
         let conversion = orch_nomad_importer::convert(name, &text, &options).map_err(|it| Problems(vec![it]))?;
-        for note in conversion.notes.iter() {
+        for note in &conversion.notes {
             text::note(format_args!("{name}:{note}"));
         }
         Ok(conversion)

@@ -61,7 +61,7 @@ impl Wait {
                 .placed(&session.namespace, session.namespace_is_explicit)?;
             manifests.iter().map(|one| Selection::new(one.object.kind(), one.object.metadata().key())).collect()
         };
-        for selection in selections.iter() {
+        for selection in &selections {
             self.goal.check_possible(selection.kind)?;
         }
         let deadline = Instant::now() + self.timeout.0;

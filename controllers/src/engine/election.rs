@@ -201,7 +201,7 @@ mod tests {
                     let version = ResourceVersion(lease.metadata.resource_version.0 + 1);
                     lease = serde_json::from_str(write.body.unwrap().get()).unwrap();
                     lease.metadata.resource_version = version;
-                    for election in elections.iter_mut() {
+                    for election in &mut elections {
                         election.observe(Some(&lease), now);
                     }
                 }

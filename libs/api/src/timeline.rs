@@ -92,7 +92,7 @@ mod tests {
         ];
         for (case, readings, stamp, age) in cases {
             let mut timeline = Timeline::at(at(10_000));
-            for (wall, monotonic) in readings.iter() {
+            for (wall, monotonic) in readings {
                 timeline.observe(at(*wall), seconds(*monotonic));
             }
             assert_eq!(timeline.age(at(stamp)), age.map(seconds), "{case}");

@@ -166,10 +166,12 @@ impl Client {
         let (head, body) = match timeout_at(deadline, connection.sender.clone().try_send_request(built)).await {
             Ok(Ok(response)) => response.into_parts(),
             Ok(Err(mut error)) => {
-                let (is_unsent, error) = (error.take_message().is_some(), error.into_error());
-                return Err(match is_unsent || is_turned_away(&error) {
-                    true => ClientError::Unreachable(format!("{server}: the connection closed")),
-                    false => interrupted(chain(&error)),
+                let is_unsent = error.take_message().is_some();
+                let error = error.into_error();
+                return Err(if is_unsent || is_turned_away(&error) {
+                    ClientError::Unreachable(format!("{server}: the connection closed"))
+                } else {
+                    interrupted(chain(&error))
                 });
             }
             Err(_) => return Err(interrupted("timed out".into())),

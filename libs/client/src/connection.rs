@@ -117,7 +117,8 @@ impl Connector {
         }
         let dialled = self.dial_any().await;
         let fresh = || Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
-        let (mut backoff, at) = (last_failure.take().map_or_else(fresh, |failure| failure.backoff), Instant::now());
+        let mut backoff = last_failure.take().map_or_else(fresh, |failure| failure.backoff);
+        let at = Instant::now();
         *last_failure =
             dialled.clone().err().map(|error| Failure { error, at, next_dial: at + backoff.next_delay(), backoff });
         *self.current.lock() = dialled.as_ref().ok().cloned();
@@ -166,7 +167,8 @@ impl Connector {
         let servers = self.servers();
         let patient = servers.len() == 1;
         let mut waiting = servers.into_iter();
-        let (mut attempts, mut failures) = (FuturesUnordered::new(), Vec::new());
+        let mut attempts = FuturesUnordered::new();
+        let mut failures = Vec::new();
         loop {
             attempts.extend(waiting.next().map(|server| async move {
                 let dialled = timeout(DIAL_TIMEOUT, self.dial(&server, patient)).await;

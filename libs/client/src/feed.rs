@@ -96,7 +96,9 @@ impl Feed {
 
     /// Also follows these kinds, which are whole once the cluster's version is past the first release.
     pub fn also(mut self, kinds: &[Kind]) -> Self {
-        kinds.iter().for_each(|kind| self.later += &format!(",{}", kind.info().plural));
+        for kind in kinds {
+            self.later += &format!(",{}", kind.info().plural);
+        }
         Self { may_lack_objects: !kinds.is_empty(), ..self }
     }
 

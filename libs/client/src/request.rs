@@ -31,7 +31,8 @@ pub struct Request {
 impl Request {
     /// `path` must be escaped already, as `Kind::path` does.
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        let (repeatable, timeout) = (method == Method::GET, Duration::from_secs(30));
+        let repeatable = method == Method::GET;
+        let timeout = Duration::from_secs(30);
         Self {
             method,
             path: path.into(),

@@ -114,7 +114,7 @@ mod tests {
             let mut job = Job::default();
             job.spec.r#type = r#type;
             job.status.controls.run = run;
-            for one in conditions.iter() {
+            for one in conditions {
                 job.status.conditions.set(one.clone(), true, "", "", Time::default());
             }
             assert_eq!(JobState::of(&job), expected, "{type:?} {conditions:?} {run}");

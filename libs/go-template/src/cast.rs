@@ -9,7 +9,8 @@ pub(crate) fn without_zero_fraction(text: &str) -> &str {
 /// In lower case. None if an underscore lacks a digit on either side, where the prefix of a base counts as one.
 fn without_underscores(unsigned: &str) -> Option<String> {
     let lower = unsigned.to_ascii_lowercase();
-    let (bytes, radix) = (lower.as_bytes(), if lower.starts_with("0x") { 16 } else { 10 });
+    let bytes = lower.as_bytes();
+    let radix = if lower.starts_with("0x") { 16 } else { 10 };
     let has_prefix = ["0x", "0o", "0b"].iter().any(|prefix| lower.starts_with(prefix));
     let is_digit = |at: usize| bytes.get(at).is_some_and(|byte| char::from(*byte).is_digit(radix));
     let is_between = |at: usize| at > 0 && (is_digit(at - 1) || (at == 2 && has_prefix)) && is_digit(at + 1);

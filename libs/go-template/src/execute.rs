@@ -91,14 +91,16 @@ impl Execution<'_> {
         let dot_origin = std::mem::replace(&mut self.dot_origin, Origin::Computed);
         let missing = std::mem::take(&mut self.missing);
         self.block(&tree.nodes, data)?;
-        (self.missing, self.dot_origin) = (missing, dot_origin);
+        self.missing = missing;
+        self.dot_origin = dot_origin;
         (self.source, self.line, self.variables) = caller;
         Ok(())
     }
 
     fn block(&mut self, nodes: &[Node], dot: &Value) -> Result<Flow, Error> {
         self.descend()?;
-        let (outer, mut flow) = (self.variables.len(), Flow::Onward);
+        let outer = self.variables.len();
+        let mut flow = Flow::Onward;
         for node in nodes {
             let before = self.variables.len();
             match node {
@@ -174,7 +176,8 @@ impl Execution<'_> {
             Value::Nil => Box::new(std::iter::empty()),
             other => return Err(self.error(format!("cannot range over {}", other.kind()))),
         };
-        let (mut is_empty, outer) = (true, std::mem::replace(&mut self.dot_origin, Origin::Element));
+        let mut is_empty = true;
+        let outer = std::mem::replace(&mut self.dot_origin, Origin::Element);
         for (key, value) in entries {
             is_empty = false;
             for (name, value) in over.variables.iter().rev().zip([&value, &key]) {
@@ -363,7 +366,8 @@ impl Execution<'_> {
         const NAME: &str = "<tpl>";
         self.spend(text.len().saturating_mul(OVERHEAD * 2))?;
         self.spend(self.templates.named.keys().map(|name| name.len() + OVERHEAD).sum())?;
-        let (source, line) = (self.source.clone(), self.line);
+        let source = self.source.clone();
+        let line = self.line;
         let raised = |error: Error| Error::new(ErrorKind::Raised, &source, line, error.to_string());
         let mut extended = Templates::clone(&self.templates);
         extended.named.remove(NAME);

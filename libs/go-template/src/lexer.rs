@@ -99,7 +99,8 @@ impl<'a> Lexer<'a> {
         self.push(Token::Open, false);
         let opened_at = self.line;
         loop {
-            let (follows_space, line) = (self.skip_space(), self.line);
+            let follows_space = self.skip_space();
+            let line = self.line;
             if self.close(right, follows_space) {
                 self.tokens.push(Located { token: Token::Close, line, follows_space });
                 return Ok(());

@@ -143,7 +143,8 @@ impl<'a> Parser<'a> {
             Token::Word("define") if self.depth > 0 => return Err("define cannot be inside a block".into()),
             Token::Word("define") => return self.name().and_then(|name| self.define(name)).map(|()| None),
             Token::Word("block") => {
-                let (name, data) = (self.name()?, self.pipeline(0)?);
+                let name = self.name()?;
+                let data = self.pipeline(0)?;
                 self.define(name.clone())?;
                 return Ok(Some(Node::Template { name, data }));
             }
@@ -181,7 +182,8 @@ impl<'a> Parser<'a> {
     fn choice(&mut self, word: &'a str) -> Result<Node, String> {
         let mut branches = Vec::new();
         loop {
-            let (condition, (body, ending)) = (self.pipeline(1)?, self.body()?);
+            let condition = self.pipeline(1)?;
+            let (body, ending) = self.body()?;
             branches.push(Branch { condition, moves_dot: word == "with", body });
             if ending == Ending::End {
                 return Ok(Node::Choice { branches, otherwise: Vec::new() });

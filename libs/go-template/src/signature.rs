@@ -37,7 +37,8 @@ pub(crate) enum Origin {
 
 impl Signature {
     pub(crate) fn admit(&self, arguments: Vec<(Value, Origin)>) -> Result<Vec<Value>, String> {
-        let (wanted, given) = (self.fixed.len(), arguments.len());
+        let wanted = self.fixed.len();
+        let given = arguments.len();
         if given < wanted || (given > wanted && self.rest.is_none()) {
             let least = if self.rest.is_some() { "at least " } else { "" };
             return Err(format!("takes {least}{wanted} arguments, not {given}"));

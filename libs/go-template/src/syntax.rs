@@ -91,13 +91,19 @@ pub struct HostCall<'a> {
 impl Node {
     pub(crate) fn host_calls<'a>(&'a self, found: &mut Vec<HostCall<'a>>) {
         let mut visit = |pipeline: Option<&'a Pipeline>, nodes: &'a [Node]| {
-            pipeline.into_iter().for_each(|pipeline| pipeline.host_calls(found));
-            nodes.iter().for_each(|node| node.host_calls(found));
+            if let Some(pipeline) = pipeline {
+                pipeline.host_calls(found);
+            }
+            for node in nodes {
+                node.host_calls(found);
+            }
         };
         match self {
             Self::Action(pipeline) | Self::Template { data: pipeline, .. } => visit(Some(pipeline), &[]),
             Self::Choice { branches, otherwise } => {
-                branches.iter().for_each(|branch| visit(Some(&branch.condition), &branch.body));
+                for branch in branches {
+                    visit(Some(&branch.condition), &branch.body);
+                }
                 visit(None, otherwise);
             }
             Self::Range { over, body, otherwise } => {

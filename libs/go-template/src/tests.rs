@@ -134,7 +134,8 @@ fn mangled_templates_give_a_result_or_a_located_error() {
     for _ in 0..20_000 {
         let mut text = random.choice(&texts).unwrap().clone();
         for _ in 0..random.usize(1..4) {
-            let (place, donor) = (random.usize(..text.len()), random.choice(&texts).unwrap());
+            let place = random.usize(..text.len());
+            let donor = random.choice(&texts).unwrap();
             text[place] = *random.choice(donor).unwrap();
         }
         let text: String = text.into_iter().collect();

@@ -37,6 +37,8 @@ impl Encoder {
     fn frame(&mut self, tag: u8, parts: &[&[u8]]) {
         self.pending.put_u8(tag);
         self.pending.put_u32(parts.iter().map(|part| part.len() as u32).sum());
-        parts.iter().for_each(|part| self.pending.put_slice(part));
+        for part in parts {
+            self.pending.put_slice(part);
+        }
     }
 }

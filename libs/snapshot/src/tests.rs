@@ -14,7 +14,8 @@ fn file(records: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 fn read(file: &[u8], chunk_size: usize) -> Result<(Vec<Record>, Summary), SnapshotError> {
-    let (mut decoder, mut records) = (Decoder::default(), Vec::new());
+    let mut decoder = Decoder::default();
+    let mut records = Vec::new();
     for chunk in file.chunks(chunk_size) {
         records.extend(decoder.push(chunk)?);
     }

@@ -51,7 +51,8 @@ mod tests {
     #[test]
     fn what_editors_save_gives_the_same_text() {
         let marked = format!("\u{feff}{TEXT}");
-        let (little, big) = (utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes));
+        let little = utf16(&marked, u16::to_le_bytes);
+        let big = utf16(&marked, u16::to_be_bytes);
         for bytes in [TEXT.as_bytes(), marked.as_bytes(), &little, &big] {
             assert_eq!(decode(bytes).as_deref(), Ok(TEXT), "{bytes:?}");
         }

@@ -104,10 +104,12 @@ impl Release {
             "envFrom": [{"secret": name}, {"configMap": name}],
             "templates": [{"destination": "local/mode", "data": "good"}],
         });
-        let (mut job, mut group) = (cluster.job(name, 3, SERVE), group);
+        let mut job = cluster.job(name, 3, SERVE);
+        let mut group = group;
         if name == "image" {
             job = cluster.container_job(name, 3, SERVE);
-            (task["docker"], group["network"]) = (json!({"pull": "never"}), json!({"mode": "host"}));
+            task["docker"] = json!({"pull": "never"});
+            group["network"] = json!({"mode": "host"});
         }
         let mut job = with(job, group, task);
         job["spec"]["dependsOn"] = json!([{"job": format!("{name}-schema")}]);
@@ -140,7 +142,8 @@ impl Release {
 async fn serving(cluster: &Cluster, service: &str) -> usize {
     let endpoints: Vec<Endpoint> = cluster.admin.list("default", &Endpoint::service_label(service), "").await.unwrap();
     let answers = join_all(endpoints.into_iter().flat_map(|one| one.services).map(async |instance| {
-        let (mut stream, mut answer) = (TcpStream::connect((Ipv4Addr::LOCALHOST, instance.port)).await?, String::new());
+        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, instance.port)).await?;
+        let mut answer = String::new();
         stream.write_all(b"GET / HTTP/1.0\r\n\r\n").await?;
         stream.read_to_string(&mut answer).await.map(|_| answer)
     }));
@@ -153,7 +156,8 @@ async fn suffer(cluster: &Cluster, (name, spoil, cause, end): (&str, Spoil, &str
     good.apply(cluster).await.unwrap_or_else(|error| panic!("{name}: {error}"));
     let processes =
         async || Vec::from_iter(wanted(cluster, name).await.iter().filter_map(|it| it.status.tasks.first()?.pid));
-    let (before, is_over) = (processes().await, Cell::new(false));
+    let before = processes().await;
+    let is_over = Cell::new(false);
     let load = async {
         while !is_over.get() && end != End::RevertedLater {
             assert!(serving(cluster, name).await >= 2, "{name}: too few instances serve");
@@ -169,7 +173,8 @@ async fn suffer(cluster: &Cluster, (name, spoil, cause, end): (&str, Spoil, &str
         assert_has(&outcome.expect_err(name), &[cause]);
         if end != End::Halted {
             until(&format!("{name} is back on the good version"), async || {
-                let (job, all) = (cluster.admin.get::<Job>(&key(name)).await.unwrap(), wanted(cluster, name).await);
+                let job = cluster.admin.get::<Job>(&key(name)).await.unwrap();
+                let all = wanted(cluster, name).await;
                 let group = &job.status.groups[0];
                 assert_eq!(
                     (group.good_version, group.rollout.as_ref().unwrap().state),

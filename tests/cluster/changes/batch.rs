@@ -41,8 +41,8 @@ async fn finished_work_outlasts_scaling_and_the_deletion_of_its_allocations_with
 #[tokio::test]
 async fn work_that_is_evicted_during_its_poststop_task_is_not_done_again() {
     let cluster = Cluster::with_agents(2).await;
-    let (mut job, cue) =
-        (with(batch(cluster.job("report", 1, "true")), json!({}), json!({})), cluster.sandbox.path("cue"));
+    let mut job = with(batch(cluster.job("report", 1, "true")), json!({}), json!({}));
+    let cue = cluster.sandbox.path("cue");
     let script = format!("for n in $(seq 900); do [ -e {cue} ] && exit; sleep 0.1; done");
     let mut tidy = job["spec"]["groups"][0]["tasks"][0].clone();
     merge(&mut tidy, json!({"name": "tidy", "lifecycle": "poststop", "command": ["/bin/sh", "-c", script]}));

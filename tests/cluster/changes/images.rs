@@ -8,7 +8,8 @@ use super::*;
 #[ignore = "needs Docker, busybox-static and docker-registry"]
 async fn a_tag_is_resolved_once_and_again_on_a_restart_without_the_service_needing_the_registry() {
     let cluster = Cluster::with_agents(1).await;
-    let (sandbox, mut registry) = (&cluster.sandbox, Registry::start(&cluster.sandbox, "registry", false).await);
+    let sandbox = &cluster.sandbox;
+    let mut registry = Registry::start(&cluster.sandbox, "registry", false).await;
     let tag = registry.push(sandbox, "shop");
     let images = async || {
         let all = wanted(&cluster, "web").await;

@@ -66,7 +66,8 @@ async fn a_slow_reload_that_breaks_a_check_reaches_one_instance() {
 #[tokio::test]
 async fn a_signal_waits_until_its_task_is_ready_and_for_no_other_templates_splay() {
     let cluster = Cluster::with_agents(1).await;
-    let (cue, notes) = (cluster.sandbox.path("cue"), cluster.sandbox.path("notes"));
+    let cue = cluster.sandbox.path("cue");
+    let notes = cluster.sandbox.path("notes");
     let script = format!(
         "until [ -e {cue} ]; do sleep 0.1; done; trap 'cat local/prompt >> {notes}; echo >> {notes}' HUP; touch local/up; \
         sleep 900 & while kill -0 $!; do wait $!; done"

@@ -66,5 +66,7 @@ fn lines(cluster: &Cluster, file: &str) -> Vec<String> {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
 }

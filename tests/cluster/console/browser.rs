@@ -51,8 +51,8 @@ impl Browser {
     }
 
     async fn command(&self, path: &str, body: Value) -> Result<Value, String> {
-        let (stream, start) =
-            (TcpStream::connect(self.address).await.unwrap(), format!("POST /session{}{path}", self.session));
+        let stream = TcpStream::connect(self.address).await.unwrap();
+        let start = format!("POST /session{}{path}", self.session);
         let answer = exchange(stream, &start, "", &body.to_string()).await;
         let value = serde_json::from_str::<Value>(&answer.body).unwrap()["value"].take();
         if answer.code == 200 { Ok(value) } else { Err(value["message"].to_string()) }
@@ -84,7 +84,8 @@ impl Browser {
 
     /// Waits until a visible match has this text.
     pub(super) async fn shows(&self, selector: &str, text: &str) {
-        let (selector, text) = (json!(selector), json!(text));
+        let selector = json!(selector);
+        let text = json!(text);
         let test = format!("it => it.checkVisibility() && it.innerText.includes({text})");
         self.holds(&format!("[...document.querySelectorAll({selector})].some({test})")).await;
     }

@@ -14,7 +14,8 @@ async fn a_form_needs_the_right_the_sessions_token_and_this_site() {
     let job = cluster.admin.create(&cluster.sleeper("web", 1)).await.unwrap();
     let job: Job = cluster.admin.patch(&job.metadata.key(), &json!({"spec": {"priority": 60}})).await.unwrap();
     let node = cluster.admin.create(&object::<Node>("spare", json!({}))).await.unwrap();
-    let (job_uid, node_uid) = (job.metadata.uid.to_string(), node.metadata.uid.to_string());
+    let job_uid = job.metadata.uid.to_string();
+    let node_uid = node.metadata.uid.to_string();
     let viewer = Visitor::named(&cluster, "vera --role viewer -A").await;
     let admin = Visitor::named(&cluster, "ada --role admin -A").await;
     let [viewers_page, page] = [viewer.get("/ui").await, admin.get("/ui").await];

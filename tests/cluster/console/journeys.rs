@@ -107,7 +107,8 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
 async fn a_viewer_gets_around_by_keyboard_changes_nothing_and_is_signed_out_by_a_revocation() {
     let cluster = Cluster::with_agents(1).await;
     cluster.launch(&cluster.sleeper("web", 1)).await;
-    let (browser, origin) = (Browser::start(&cluster.sandbox).await, cluster.servers[0].url());
+    let browser = Browser::start(&cluster.sandbox).await;
+    let origin = cluster.servers[0].url();
     browser.open(&format!("{origin}/ui/jobs/default/web")).await;
     browser.fill("#token", &bearer(&cluster, "vera --role viewer -A").await).await;
     browser.press(ENTER).await;
@@ -119,8 +120,9 @@ async fn a_viewer_gets_around_by_keyboard_changes_nothing_and_is_signed_out_by_a
 
     // Names are validated where they are made, but not where an event or a status mentions them.
     let mut event = note("odd", MARKUP);
-    (event.involved_object.kind, event.involved_object.name, event.reason) =
-        ("Job".into(), "web".into(), MARKUP.into());
+    event.involved_object.kind = "Job".into();
+    event.involved_object.name = "web".into();
+    event.reason = MARKUP.into();
     cluster.admin.create(&event).await.unwrap();
     browser.shows("#events strong", MARKUP).await;
     assert_eq!(browser.count("main img, .injected").await, 0);

@@ -60,8 +60,8 @@ async fn only_a_person_with_a_link_or_a_token_gets_a_session() {
 #[ignore = "needs etcd"]
 async fn links_and_sessions_hold_across_servers_until_the_token_is_revoked() {
     let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 2)).await;
-    let (link, [mut first, mut second]) =
-        (link(&cluster).await, [0, 1].map(|index| Visitor::of(&cluster.servers[index])));
+    let link = link(&cluster).await;
+    let [mut first, mut second] = [0, 1].map(|index| Visitor::of(&cluster.servers[index]));
     let (one, other) = tokio::join!(first.follow(&link), second.follow(&link));
     assert_eq!((one.code.min(other.code), one.code.max(other.code)), (303, 401));
 
@@ -86,7 +86,8 @@ async fn links_and_sessions_hold_across_servers_until_the_token_is_revoked() {
 
 #[tokio::test]
 async fn orch_dev_prints_a_link_that_needs_no_certificate() {
-    let (sandbox, address) = (Sandbox::new(), Site::Loopback.listen_address(API_PORT));
+    let sandbox = Sandbox::new();
+    let address = Site::Loopback.listen_address(API_PORT);
     let mut command = sandbox.command(ORCH);
     command.args(["dev", "--data-dir", &sandbox.path("data"), "--listen", &address.to_string()]);
     let mut dev = Process::spawn(&sandbox, Site::Loopback, "dev", command);

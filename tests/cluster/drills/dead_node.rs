@@ -93,7 +93,9 @@ async fn while_the_expiry_controller_is_refused() {
     let role = ObjectKey::global(EXPIRY.as_str());
     let granted = lab.cluster.admin.get::<Role>(&role).await.unwrap().rules;
     let mut tightened = granted.clone();
-    tightened.iter_mut().for_each(|rule| rule.resources.retain(|resource| resource != "nodes/status"));
+    for rule in &mut tightened {
+        rule.resources.retain(|resource| resource != "nodes/status");
+    }
     assert_ne!(tightened, granted);
     lab.cluster.admin.patch::<Role>(&role, &json!({"rules": tightened})).await.unwrap();
 

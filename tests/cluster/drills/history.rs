@@ -84,7 +84,9 @@ impl Recorder {
 
     async fn swap(&self, client: &Client, seen: Event) {
         self.values_used.update(|used| used + 1);
-        let (began, expected, value) = (self.origin.elapsed(), state_of(&seen).version, self.values_used.get());
+        let began = self.origin.elapsed();
+        let expected = state_of(&seen).version;
+        let value = self.values_used.get();
         let outcome = match timeout(CALL_TIMEOUT, client.update(&Event { count: value, ..seen })).await {
             Ok(Ok(written)) => Outcome::Applied { version: state_of(&written).version },
             Ok(Err(error)) if error.reason() == Some(Reason::Conflict) => Outcome::Conflict,
@@ -108,7 +110,9 @@ impl Recorder {
 
     /// Follows the register to its final state. Returns runs of states, with a new run for each relist.
     async fn keep_watching(&self, client: &Client, initial: State) -> Vec<Vec<State>> {
-        let (mut runs, mut last, mut watch) = (vec![vec![initial]], initial, None::<Watch>);
+        let mut runs = vec![vec![initial]];
+        let mut last = initial;
+        let mut watch = None::<Watch>;
         while self.final_state.get().is_none_or(|state| last < state) {
             let Some(open) = &mut watch else {
                 sleep(RETRY_PAUSE).await;
@@ -175,7 +179,8 @@ async fn drill(rounds: usize) {
     let count = |wanted| {
         history.iter().filter(|one| matches!(one.call, Call::Swap { outcome, .. } if outcome == wanted)).count()
     };
-    let (conflicts, unknown) = (count(Outcome::Conflict), count(Outcome::Unknown));
+    let conflicts = count(Outcome::Conflict);
+    let unknown = count(Outcome::Unknown);
     let relists: usize = watched.iter().map(|runs| runs.len() - 1).sum();
     println!(
         "drills::history: {} calls during {} faults are linearizable: {} changes, {conflicts} conflicts, {unknown} \

@@ -30,8 +30,10 @@ impl Installation {
     /// Takes the steps up to the chart, and also returns the temporary server.
     pub(super) async fn begin() -> (Self, Process) {
         let mut switch = Switch::join().await;
-        let (hosts, sandbox) = (switch.add_hosts(3).await, Sandbox::new());
-        let (machines, mut services) = (Machine::all(&sandbox, &hosts).await, Vec::new());
+        let hosts = switch.add_hosts(3).await;
+        let sandbox = Sandbox::new();
+        let machines = Machine::all(&sandbox, &hosts).await;
+        let mut services = Vec::new();
         for machine in &machines {
             machine.run(&sandbox, step("Prepare each host")).await;
             services.push(machine.spawn(&sandbox, "etcd", step("Start etcd")));
@@ -39,7 +41,8 @@ impl Installation {
         let temporary = machines[0].spawn(&sandbox, "temporary", step("Start a temporary server"));
         temporary.prints("join-token are ready").await;
         let read = |path| std::fs::read(machines[0].path(path)).unwrap();
-        let (root_key, join_token) = (read("/etc/orch/root.key"), read("/var/lib/orch-temporary/join-token"));
+        let root_key = read("/etc/orch/root.key");
+        let join_token = read("/var/lib/orch-temporary/join-token");
         for (index, machine) in machines.iter().enumerate() {
             if index > 0 {
                 std::fs::write(machine.path("/etc/orch/root.key"), &root_key).unwrap();
@@ -135,7 +138,9 @@ impl Installation {
         let all = self.cluster.sandbox.processes();
         self.services.iter_mut().for_each(Process::kill);
         let all = &all | &self.cluster.sandbox.processes();
-        all.iter().for_each(|pid| send_signal(*pid, Signal::KILL));
+        for pid in &all {
+            send_signal(*pid, Signal::KILL);
+        }
         until("all are gone", async || !all.iter().copied().any(is_alive)).await;
         assert!(self.cluster.sandbox.processes().is_empty());
     }

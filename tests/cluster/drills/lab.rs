@@ -22,7 +22,8 @@ impl Lab {
     /// Three agents with two tasks each. The first server's host leads etcd and every controller.
     pub(super) async fn start(servers: usize) -> Self {
         let mut switch = Switch::join().await;
-        let (server_hosts, agent_hosts) = (switch.add_hosts(servers).await, switch.add_hosts(3).await);
+        let server_hosts = switch.add_hosts(servers).await;
+        let agent_hosts = switch.add_hosts(3).await;
         let sites: Vec<_> = server_hosts.iter().map(Host::site).collect();
         let mut cluster = Cluster::start(Plan { command: &["server"], etcd: sites.clone(), servers: sites }).await;
         for host in &agent_hosts {

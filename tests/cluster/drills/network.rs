@@ -118,8 +118,10 @@ impl Switch {
         let mut hosts = Vec::new();
         for _ in 0..count {
             self.hosts += 1;
-            let (keeper, address) = (Keeper::start(), Ipv4Addr::new(10, 0, 0, self.hosts));
-            let (port, pid) = (format!("port{}", self.hosts), keeper.0.id());
+            let keeper = Keeper::start();
+            let address = Ipv4Addr::new(10, 0, 0, self.hosts);
+            let port = format!("port{}", self.hosts);
+            let pid = keeper.0.id();
             self.keeper
                 .shell(&format!("ip link add name {port} up master switch type veth peer name eth0 netns {pid}"))
                 .await;

@@ -18,7 +18,8 @@ async fn endure(cluster: &Cluster) -> BTreeSet<u32> {
     assert_eq!(others.len(), STEADY_COUNT as usize);
     throughout(LENGTH / 4, async || assert_eq!(cluster.processes(STEADY), others)).await;
 
-    let (victim, crashed_at) = (others.pop_first().unwrap(), Instant::now());
+    let victim = others.pop_first().unwrap();
+    let crashed_at = Instant::now();
     send_signal(victim, Signal::KILL);
     let tasks = eventually("the crashed task is restarted", async || {
         Some(cluster.processes(STEADY)).filter(|tasks| !tasks.contains(&victim) && tasks.len() > others.len())

@@ -48,7 +48,8 @@ async fn recovery(cluster: &mut Cluster, began: Instant, live: std::ops::Range<u
 /// Every machine is lost. The new ones have joined the empty cluster by the time of the restore.
 async fn total_loss(plan: Plan, reuse_names: bool) {
     let mut cluster = cluster_at_work(plan).await;
-    let (file, old_members) = (cluster.save_snapshot("backup").await, cluster.all::<Member>("").await);
+    let file = cluster.save_snapshot("backup").await;
+    let old_members = cluster.all::<Member>("").await;
     cluster.lose_servers();
     cluster.lose_machines().await;
     cluster.replace_etcd(None).await;
@@ -68,7 +69,8 @@ async fn total_loss(plan: Plan, reuse_names: bool) {
     assert!(members.iter().all(|member| old_members.iter().all(|old| old.metadata.name != member.metadata.name)));
     until("the first task has started", async || {
         // In this order, so that a task which starts in between proves nothing false.
-        let (job, phases) = (cluster.admin.get::<Job>(&key(JOB)).await.unwrap(), cluster.phases(JOB).await);
+        let job = cluster.admin.get::<Job>(&key(JOB)).await.unwrap();
+        let phases = cluster.phases(JOB).await;
         let has_started = cluster.starts(JOB) > COUNT as usize || !cluster.processes(JOB).is_empty();
         let claims_nothing = job.status.running == 0 && !phases.contains(&Phase::Running);
         let is_placed = has_started || phases.len() > COUNT as usize;
@@ -83,7 +85,8 @@ async fn total_loss(plan: Plan, reuse_names: bool) {
 /// Only the control plane is lost or moved, so no task may notice.
 async fn with_the_old_agents(plan: Plan, rebuild: impl AsyncFnOnce(&mut Cluster)) {
     let mut cluster = cluster_at_work(plan).await;
-    let (file, before) = (cluster.save_snapshot("backup").await, cluster.processes(JOB));
+    let file = cluster.save_snapshot("backup").await;
+    let before = cluster.processes(JOB);
     cluster.lose_servers();
     rebuild(&mut cluster).await;
     for agent in &cluster.agents {
@@ -97,7 +100,8 @@ async fn with_the_old_agents(plan: Plan, rebuild: impl AsyncFnOnce(&mut Cluster)
 
 async fn raw_etcd_restore() {
     let mut cluster = cluster_at_work(Plan::on_etcd(&["server"], 3)).await;
-    let (backup, before) = (cluster.save_etcd().await, cluster.processes(JOB));
+    let backup = cluster.save_etcd().await;
+    let before = cluster.processes(JOB);
     cluster.launch(&cluster.sleeper("later", 3)).await;
     let began = Instant::now();
     cluster.replace_etcd(Some(&backup)).await;

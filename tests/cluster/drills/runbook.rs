@@ -90,8 +90,8 @@ impl Machine {
     pub(super) async fn attempt(&self, sandbox: &Sandbox, script: &str) -> Result<String, String> {
         let name = format!("shell-{}", self.address);
         let earlier = std::fs::read(sandbox.path(&format!("{name}.log"))).map_or(0, |log| log.len());
-        let (mut shell, began) =
-            (Process::spawn(sandbox, self.site, &name, self.shell(sandbox, script)), Instant::now());
+        let mut shell = Process::spawn(sandbox, self.site, &name, self.shell(sandbox, script));
+        let began = Instant::now();
         while shell.is_running() {
             // A rollout of the whole control plane takes longer than other commands.
             assert!(began.elapsed() < 3 * PATIENCE, "{script} hangs");

@@ -12,7 +12,8 @@ use crate::harness::*;
 async fn the_chart_installs_upgrades_and_survives_the_loss_of_every_process() {
     let (mut site, mut temporary) = Installation::begin().await;
     site.cluster.launch(&site.cluster.sleeper(STEADY, STEADY_COUNT)).await;
-    let (tasks, nodes) = (site.cluster.snapshot(STEADY).await, site.cluster.node_states().await);
+    let tasks = site.cluster.snapshot(STEADY).await;
+    let nodes = site.cluster.node_states().await;
     let writer = Writer::start_apart(first_admin(&site.machines[0]), "writer").await;
     let is_unharmed_on = async |version| {
         site.runs(version).await;

@@ -42,7 +42,8 @@ async fn a_killed_agent_changes_nothing(each: u32) {
     for running in 1..=2 * each as usize {
         until("one more runs", async || tasks(&cluster).await.len() >= running).await;
     }
-    let (before, containers) = (tasks(&cluster).await, cluster.sandbox.containers());
+    let before = tasks(&cluster).await;
+    let containers = cluster.sandbox.containers();
     let ending = "echo before; until [ -e /alloc/cue ]; do sleep 0.1; done; echo after; exit 3";
     let once = json!({"restart": {"attempts": 0}, "reschedule": {"attempts": 0}});
     let mut ending = amend(cluster.container_job("ending", 1, ending), once, json!({}));
@@ -111,8 +112,8 @@ fn relay(socket: &str, swallowed: Option<Arc<AtomicUsize>>) -> JoinHandle<()> {
         while let Ok((agent, _)) = listener.accept().await {
             let swallowed = swallowed.clone();
             connections.spawn(async move {
-                let (mut agent, mut engine) =
-                    (BufReader::new(agent), UnixStream::connect("/var/run/docker.sock").await?);
+                let mut agent = BufReader::new(agent);
+                let mut engine = UnixStream::connect("/var/run/docker.sock").await?;
                 let mut request = String::new();
                 agent.read_line(&mut request).await?;
                 engine.write_all(request.as_bytes()).await?;
@@ -170,19 +171,22 @@ async fn fifteen_seconds_without_docker_harm_nothing() {
 #[ignore = "needs Docker and busybox-static"]
 async fn a_start_that_docker_leaves_unanswered_keeps_nothing_from_ending() {
     let mut cluster = Cluster::with_agents(0).await;
-    let (socket, swallowed) = (cluster.sandbox.path("docker.sock"), Arc::new(AtomicUsize::new(0)));
+    let socket = cluster.sandbox.path("docker.sock");
+    let swallowed = Arc::new(AtomicUsize::new(0));
     let _engine = relay(&socket, Some(swallowed.clone()));
     cluster.add_agent_with(&["--docker", &socket]).await;
     let job = |name| {
         let mut job = cluster.container_job(name, 1, "sleep 900");
         let mut sidecar = cluster.job(name, 1, "exec sleep 900").spec.groups.remove(0).tasks.remove(0);
-        (sidecar.name, sidecar.lifecycle) = ("beside".into(), Some(Lifecycle::Sidecar));
+        sidecar.name = "beside".into();
+        sidecar.lifecycle = Some(Lifecycle::Sidecar);
         job.spec.groups[0].tasks.push(sidecar);
         job
     };
     let mut stopped = job("stopped");
     let mut last = cluster.job("stopped", 1, "exec sleep 900").spec.groups.remove(0).tasks.remove(0);
-    (last.name, last.lifecycle) = ("last".into(), Some(Lifecycle::Poststop));
+    last.name = "last".into();
+    last.lifecycle = Some(Lifecycle::Poststop);
     stopped.spec.groups[0].tasks.push(last);
     cluster.admin.create(&stopped).await.unwrap();
     until("its start is swallowed", async || swallowed.load(Ordering::Relaxed) == 1).await;

@@ -15,11 +15,14 @@ async fn a_task_has_a_user_of_its_own_and_cannot_read_what_is_not_its_own() {
     let cluster = Cluster::with_agents(1).await;
     let keeper = cluster.job("keeper", 1, "echo hidden > secrets/key; id -u > $TEST_SANDBOX/uid; exec sleep 900");
     let pid = cluster.launch(&keeper).await.pop_first().unwrap();
-    let (data, uid) = (cluster.sandbox.path("node-0"), cluster.allocations("keeper").await[0].metadata.uid);
+    let data = cluster.sandbox.path("node-0");
+    let uid = cluster.allocations("keeper").await[0].metadata.uid;
     let key = format!("{data}/allocations/{uid}/tasks/main/secrets/key");
     let closed =
         [format!("{data}/agent.redb"), format!("{data}/supervisor/tasks"), format!("/proc/{pid}/environ"), key];
-    closed.iter().for_each(|path| drop(fs::read(path).unwrap()));
+    for path in &closed {
+        drop(fs::read(path).unwrap());
+    }
 
     let script = format!(
         "for path in {}; do cat $path 2>&1 | grep -o 'Permission denied'; done; \
@@ -109,7 +112,8 @@ async fn flags_open_users_and_folders_and_the_node_says_so() {
 async fn an_agent_without_rights_runs_tasks_as_itself_and_says_that_they_have_no_limits() {
     let cluster = Cluster::with_agents(0).await;
     // The build may lie where only root can go.
-    let (program, token) = (cluster.sandbox.path("orch"), cluster.sandbox.path("token"));
+    let program = cluster.sandbox.path("orch");
+    let token = cluster.sandbox.path("token");
     let mut copy = cluster.sandbox.command("install");
     copy.args([ORCH, &cluster.servers[0].file("join-token"), &cluster.sandbox.path("")]);
     run(copy).await.unwrap();

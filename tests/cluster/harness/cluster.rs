@@ -45,7 +45,8 @@ impl Cluster {
 
     pub(crate) async fn start_in(sandbox: Sandbox, plan: Plan) -> Self {
         let etcd = Etcd::start(&sandbox, &plan.etcd).await;
-        let (endpoints, root_key) = (etcd.urls.join(","), sandbox.path("root.key"));
+        let endpoints = etcd.urls.join(",");
+        let root_key = sandbox.path("root.key");
         let mut arguments = plan.command.to_vec();
         if !endpoints.is_empty() {
             arguments.extend(["--etcd", &endpoints, "--root-key-file", &root_key]);

@@ -26,7 +26,8 @@ impl Sandbox {
 
     /// The name of an image with all of BusyBox in `/bin`. It is built at the first call.
     pub(crate) fn busybox(&self) -> String {
-        let (name, root) = (format!("busybox.invalid/busybox:{}", self.image_tag()), self.path(ROOT));
+        let name = format!("busybox.invalid/busybox:{}", self.image_tag());
+        let root = self.path(ROOT);
         if fs::create_dir(&root).is_ok() {
             let script = "mkdir bin && mkdir -m 1777 tmp && cp /bin/busybox bin/ && \
                 for name in $(bin/busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done && \

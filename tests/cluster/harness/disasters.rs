@@ -43,7 +43,9 @@ impl Cluster {
         self.agents.iter_mut().for_each(Process::kill);
         until("no process is left", async || {
             let left = self.sandbox.processes();
-            left.iter().for_each(|pid| send_signal(*pid, Signal::KILL));
+            for pid in &left {
+                send_signal(*pid, Signal::KILL);
+            }
             left.is_empty()
         })
         .await;
@@ -68,7 +70,8 @@ impl Cluster {
 
     /// Returns the file.
     pub(crate) async fn save_etcd(&self) -> String {
-        let (file, mut command) = (self.sandbox.path("etcd.backup"), self.sandbox.command("etcdctl"));
+        let file = self.sandbox.path("etcd.backup");
+        let mut command = self.sandbox.command("etcdctl");
         command.args(["--endpoints", &self.etcd.urls[0], "snapshot", "save", &file]);
         run(command).await.unwrap();
         file
@@ -98,7 +101,8 @@ impl Cluster {
 
     /// At its old address, and in its old folder.
     pub(crate) async fn restart_first_server(&mut self, flags: &[&str]) {
-        let (server, mut command) = (&mut self.servers[0], self.sandbox.command(ORCH));
+        let server = &mut self.servers[0];
+        let mut command = self.sandbox.command(ORCH);
         server.process.kill();
         command.args(["server", "--data-dir", &server.file(""), "--listen", &server.address.to_string()]).args(flags);
         server.process = Process::spawn(&self.sandbox, Site::Loopback, "server-0", command);

@@ -14,10 +14,13 @@ impl Etcd {
     pub(super) async fn start(sandbox: &Sandbox, sites: &[Site]) -> Self {
         let urls_at =
             |port| sites.iter().map(|site| format!("http://{}", site.listen_address(port))).collect::<Vec<_>>();
-        let (urls, peer_urls) = (urls_at(ETCD_CLIENT_PORT), urls_at(ETCD_PEER_PORT));
+        let urls = urls_at(ETCD_CLIENT_PORT);
+        let peer_urls = urls_at(ETCD_PEER_PORT);
         let peers: Vec<_> = peer_urls.iter().enumerate().map(|(index, url)| format!("etcd-{index}={url}")).collect();
         let member = |(index, site): (usize, &Site)| {
-            let (name, url, peer_url) = (format!("etcd-{index}"), &urls[index], &peer_urls[index]);
+            let name = format!("etcd-{index}");
+            let url = &urls[index];
+            let peer_url = &peer_urls[index];
             let mut command = site.command(sandbox, "etcd");
             command.args(["--pre-vote", "--name", &name, "--data-dir", &sandbox.path(&name)]);
             command.args(["--listen-client-urls", url, "--advertise-client-urls", url]);

@@ -46,7 +46,8 @@ pub(super) fn remove(sandbox: &Sandbox, cgroups: &BTreeSet<PathBuf>) {
 impl Sandbox {
     /// The mount points within it.
     pub(crate) fn mounts(&self) -> Vec<String> {
-        let (table, folder) = (fs::read_to_string("/proc/self/mounts").unwrap_or_default(), self.path(""));
+        let table = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+        let folder = self.path("");
         let points = table.lines().filter_map(|line| line.split(' ').nth(1));
         points.filter(|point| point.starts_with(&folder)).map(String::from).collect()
     }

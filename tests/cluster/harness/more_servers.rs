@@ -19,7 +19,8 @@ impl Cluster {
     }
 
     fn spawn_server_at(&self, address: SocketAddr, name: &str, flags: &[&str]) -> Server {
-        let (endpoints, root_key) = (self.etcd.urls.join(","), self.sandbox.path("root.key"));
+        let endpoints = self.etcd.urls.join(",");
+        let root_key = self.sandbox.path("root.key");
         let arguments = [&["server", "--etcd", &endpoints, "--root-key-file", &root_key], flags].concat();
         Server::spawn_at(&self.sandbox, Site::Loopback, address, name, &arguments)
     }

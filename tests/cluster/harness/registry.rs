@@ -14,7 +14,8 @@ pub(crate) struct Registry {
 impl Registry {
     /// A private one takes the user `shop` with the password `sesame`, and `odd` with `Tr0ub4dor~~~3`.
     pub(crate) async fn start(sandbox: &Sandbox, name: &str, is_private: bool) -> Self {
-        let (address, file) = (Site::Loopback.listen_address(5000).to_string(), sandbox.path(&format!("{name}.yaml")));
+        let address = Site::Loopback.listen_address(5000).to_string();
+        let file = sandbox.path(&format!("{name}.yaml"));
         let mut settings = json!({
             "version": 0.1,
             "storage": {"filesystem": {"rootdirectory": sandbox.path(name)}},

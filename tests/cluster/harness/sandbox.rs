@@ -40,7 +40,8 @@ impl Sandbox {
         let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/build-release"));
         let built = build.stderr(Stdio::inherit()).output().unwrap();
         assert!(built.status.success(), "cannot build the last release");
-        let (folder, mut sandbox) = (String::from_utf8(built.stdout).unwrap(), Self::new());
+        let folder = String::from_utf8(built.stdout).unwrap();
+        let mut sandbox = Self::new();
         [sandbox.orch, sandbox.orchctl] = ["orch", "orchctl"].map(|name| format!("{}/bin/{name}", folder.trim_end()));
         sandbox
     }

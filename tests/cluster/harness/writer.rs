@@ -37,7 +37,8 @@ impl Writer {
 
     /// The writing ends with the writer.
     fn new(client: Client, prefix: String) -> (Self, impl Future<Output = ()>) {
-        let ((sender, acknowledged), (failed, failures)) = (watch::channel(Vec::new()), watch::channel(Vec::new()));
+        let (sender, acknowledged) = watch::channel(Vec::new());
+        let (failed, failures) = watch::channel(Vec::new());
         let writing = async move {
             for number in (0_u32..).take_while(|_| !sender.is_closed()) {
                 let name = format!("{prefix}-{number}");

@@ -29,8 +29,8 @@ async fn deleting_its_live_node_starts_no_second_copy_even_if_the_agent_cannot_e
     let mut cluster = Cluster::with_agents(2).await;
     let before = cluster.launch(&singleton(&cluster, "db", json!({}))).await;
     cluster.job_turns("db", ConditionType::Ready).await;
-    let (file, token) =
-        (cluster.servers[0].file("join-token"), std::fs::read(cluster.servers[0].file("join-token")).unwrap());
+    let file = cluster.servers[0].file("join-token");
+    let token = std::fs::read(cluster.servers[0].file("join-token")).unwrap();
     std::fs::remove_file(&file).unwrap();
     cluster.says("delete node node-0").await;
     cluster.job_waits_for("db", "its node was deleted, and still runs").await;
@@ -47,14 +47,16 @@ async fn deleting_its_live_node_starts_no_second_copy_even_if_the_agent_cannot_e
 async fn a_restore_starts_it_only_once_the_later_copy_has_ended() {
     let cluster = Cluster::with_agents(2).await;
     // It takes longer to end than placement waits after a restore, and holds a lock until it has.
-    let (lock, slow) = (cluster.sandbox.path("lock"), cluster.sandbox.path("slow"));
+    let lock = cluster.sandbox.path("lock");
+    let slow = cluster.sandbox.path("slow");
     let script = format!(
         "mkdir {lock} || echo twice >> {lock}.log; trap '[ -e {slow} ] && sleep 13; rmdir {lock}; exit' TERM; sleep 900 & wait"
     );
     let job = amend(cluster.job("db", 1, &script), json!({"exclusive": true}), json!({"stop": {"timeout": "30s"}}));
     cluster.launch(&amend(job, liking_first_node(), json!({}))).await;
     cluster.job_turns("db", ConditionType::Ready).await;
-    let (snapshot, first) = (cluster.save_snapshot("before").await, cluster.allocations("db").await.remove(0));
+    let snapshot = cluster.save_snapshot("before").await;
+    let first = cluster.allocations("db").await.remove(0);
     cluster.says("drain node-0").await;
     cluster.running("db", 1).await;
     // The first node forgets that it ever had it.

@@ -37,7 +37,8 @@ async fn a_task_never_gets_an_empty_folder_in_place_of_a_lost_one() {
     cluster.launch(&cluster.diarist(json!({"local": {}}))).await;
     cluster.says("stop db").await;
     cluster.running("db", 0).await;
-    let (folder, aside) = (cluster.folder_on("node-0").await, cluster.sandbox.path("aside"));
+    let folder = cluster.folder_on("node-0").await;
+    let aside = cluster.sandbox.path("aside");
     cluster.agents[0].kill();
     std::fs::rename(&folder, &aside).unwrap();
     cluster.agents[0].start();
@@ -62,9 +63,11 @@ async fn a_task_never_gets_an_empty_folder_in_place_of_a_lost_one() {
 #[tokio::test]
 async fn a_restore_finds_a_volume_that_was_made_or_moved_since_the_snapshot() {
     let cluster = Cluster::with_agents(2).await;
-    let (job, empty) = (cluster.diarist(json!({"local": {}})), cluster.save_snapshot("empty").await);
+    let job = cluster.diarist(json!({"local": {}}));
+    let empty = cluster.save_snapshot("empty").await;
     cluster.launch(&job).await;
-    let (unmoved, source) = (cluster.save_snapshot("unmoved").await, cluster.folder_on("node-0").await);
+    let unmoved = cluster.save_snapshot("unmoved").await;
+    let source = cluster.folder_on("node-0").await;
     cluster.agents[1].signal(Signal::STOP);
     cluster.admin.patch::<Volume>(&key(VOLUME), &json!({"spec": {"folder": {"node": "node-1"}}})).await.unwrap();
     let moving = cluster.save_snapshot("moving").await;

@@ -42,7 +42,8 @@ impl Client {
 impl Database {
     /// Without a `user` it runs as its allocation's own, which `initdb` would not find in /etc/passwd.
     fn job(&self, user: &str) -> Job {
-        let (programs, port) = (self.client.programs.display(), self.client.port);
+        let programs = self.client.programs.display();
+        let port = self.client.port;
         let script = format!(
             "[ -e data/PG_VERSION ] || {programs}/initdb -D data -U postgres -A trust --no-sync || exit; \
              exec {programs}/postgres -D data -p {port} -k '' -c shared_buffers=8MB -c dynamic_shared_memory_type=mmap"
@@ -94,8 +95,8 @@ impl Database {
     /// Returns whether the kill came while the files were being copied.
     async fn move_and_kill(&mut self, (from, to): (usize, usize), party: &str) -> bool {
         let cluster = &mut self.cluster;
-        let (source, copy) =
-            (cluster.folder_on(&format!("node-{from}")).await, cluster.folder_on(&format!("node-{to}")).await);
+        let source = cluster.folder_on(&format!("node-{from}")).await;
+        let copy = cluster.folder_on(&format!("node-{to}")).await;
         let order = ["volume", "move", VOLUME, "--to", &format!("node-{to}")];
         let mut orchctl = Process::spawn(&cluster.sandbox, Site::Loopback, "move", cluster.orchctl_command(&order));
         until("the copy has begun", async || copy.join("data/base/1").exists()).await;

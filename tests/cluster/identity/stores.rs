@@ -8,7 +8,8 @@ use crate::harness::*;
 
 /// Starts the first server, which must be stopped, with only these flags. Returns why it refuses.
 async fn refusal_of(cluster: &Cluster, flags: &[&str]) -> String {
-    let (server, mut command) = (&cluster.servers[0], cluster.sandbox.command(ORCH));
+    let server = &cluster.servers[0];
+    let mut command = cluster.sandbox.command(ORCH);
     command.args(["server", "--data-dir", &server.file(""), "--listen", &server.address.to_string()]).args(flags);
     let refusal = run(command).await.unwrap_err();
     assert!(refusal.contains("--switch-store"), "{refusal}");
@@ -51,7 +52,8 @@ async fn after_a_move_to_etcd_the_embedded_store_is_refused_until_told() {
 async fn other_endpoints_are_accepted_and_another_region_is_not() {
     let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 1)).await;
     cluster.admin.create(&cluster.sleeper("ours", 0)).await.unwrap();
-    let (url, root_key) = (cluster.etcd.urls[0].replace("127.0.0.1", "localhost"), cluster.sandbox.path("root.key"));
+    let url = cluster.etcd.urls[0].replace("127.0.0.1", "localhost");
+    let root_key = cluster.sandbox.path("root.key");
     cluster.restart_first_server(&["--etcd", &url, "--root-key-file", &root_key]).await;
     cluster.admin.get::<Job>(&key("ours")).await.unwrap();
     cluster.servers[0].process.kill();

@@ -7,7 +7,9 @@ use super::*;
 #[tokio::test]
 async fn an_artifact_comes_only_from_a_server_that_the_host_trusts() {
     let cluster = Cluster::start(Plan::embedded(&["server"])).await;
-    let (server, sandbox, trusted) = (&cluster.servers[0], &cluster.sandbox, cluster.sandbox.path("trusted.pem"));
+    let server = &cluster.servers[0];
+    let sandbox = &cluster.sandbox;
+    let trusted = cluster.sandbox.path("trusted.pem");
     std::fs::write(&trusted, "").unwrap();
     let mut command = sandbox.command(ORCH);
     command.args(["agent", "--server", &server.url().to_string(), "--token-file", &server.file("join-token")]);
@@ -18,7 +20,8 @@ async fn an_artifact_comes_only_from_a_server_that_the_host_trusts() {
         let mut job = cluster.job(name, 1, "grep -x ok local/healthz && exec sleep 900");
         let group = &mut job.spec.groups[0];
         group.tasks[0].artifacts = from_value(json!([{"url": format!("{}/healthz", server.url())}])).unwrap();
-        (group.restart.attempts, group.reschedule.attempts) = (0, Some(0));
+        group.restart.attempts = 0;
+        group.reschedule.attempts = Some(0);
         job
     };
 

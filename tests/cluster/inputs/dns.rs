@@ -31,14 +31,16 @@ fn summary(reply: &[u8]) -> String {
 }
 
 async fn by_udp(server: SocketAddr, name: &str) -> String {
-    let (socket, mut reply) = (UdpSocket::bind("127.0.0.1:0").await.unwrap(), Vec::with_capacity(512));
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let mut reply = Vec::with_capacity(512);
     socket.connect(server).await.unwrap();
     socket.send(&question(name, A)).await.unwrap();
     socket.recv_buf(&mut reply).await.map_or_else(|error| error.to_string(), |_| summary(&reply))
 }
 
 async fn by_tcp(server: SocketAddr, name: &str, kind: u8) -> String {
-    let (mut stream, question) = (TcpStream::connect(server).await.unwrap(), question(name, kind));
+    let mut stream = TcpStream::connect(server).await.unwrap();
+    let question = question(name, kind);
     stream.write_u16(question.len().try_into().unwrap()).await.unwrap();
     stream.write_all(&question).await.unwrap();
     let mut reply = vec![0; stream.read_u16().await.unwrap().into()];
@@ -54,7 +56,8 @@ pub(crate) async fn upstream() -> SocketAddr {
         loop {
             let mut bytes = Vec::with_capacity(512);
             let (_, client) = socket.recv_buf_from(&mut bytes).await.unwrap();
-            (bytes[2], bytes[3]) = (0x81, 0x83);
+            bytes[2] = 0x81;
+            bytes[3] = 0x83;
             socket.send_to(&bytes, client).await.unwrap();
         }
     });
@@ -64,7 +67,8 @@ pub(crate) async fn upstream() -> SocketAddr {
 #[tokio::test]
 async fn dns_follows_services_and_outlasts_the_api_and_a_restart() {
     let mut cluster = Cluster::start(Plan::embedded(&["server"])).await;
-    let (server, upstream) = (Site::Loopback.listen_address(53), upstream().await.to_string());
+    let server = Site::Loopback.listen_address(53);
+    let upstream = upstream().await.to_string();
     let flags = ["--dns-listen", &server.to_string(), "--dns-forward", &upstream, "--advertise", "127.0.0.1"];
     cluster.add_agent_with(&flags).await;
     until("the name is known not to exist", async || by_udp(server, SHOP).await == "NXDomain").await;

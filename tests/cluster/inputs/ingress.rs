@@ -46,7 +46,8 @@ fn every_option() -> Vec<String> {
 
 /// Also gives the address that it serves on.
 pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::SocketAddr) {
-    let (server, entry) = (&cluster.servers[0], Site::Loopback.listen_address(80));
+    let server = &cluster.servers[0];
+    let entry = Site::Loopback.listen_address(80);
     let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
     let settings = documented(cluster, "Traefik", "yaml").replace("TOKEN", token.trim());
     let mut settings: Value = orch_yaml::from_str(&settings).unwrap();
@@ -55,7 +56,8 @@ pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::Sock
     settings["providers"]["providersThrottleDuration"] = "100ms".into();
     settings["providers"]["http"]["pollInterval"] = "200ms".into();
     std::fs::write(cluster.sandbox.path("ca.pem"), authority_pem(server)).unwrap();
-    let (mut command, file) = (cluster.sandbox.command("traefik"), cluster.sandbox.path("traefik.yaml"));
+    let mut command = cluster.sandbox.command("traefik");
+    let file = cluster.sandbox.path("traefik.yaml");
     std::fs::write(&file, settings.to_string()).unwrap();
     command.arg(format!("--configFile={file}")).current_dir(cluster.sandbox.path(""));
     (Process::spawn(&cluster.sandbox, Site::Loopback, "traefik", command), entry)

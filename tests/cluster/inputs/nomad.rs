@@ -9,7 +9,8 @@ use super::*;
 #[ignore = "needs root, Docker, busybox-static and traefik"]
 async fn a_nomad_job_runs_and_is_reached_through_traefik() {
     let cluster = Cluster::with_agents(1).await;
-    let (file, image) = (cluster.sandbox.path("shop.nomad.hcl"), format!("image={}", cluster.sandbox.busybox()));
+    let file = cluster.sandbox.path("shop.nomad.hcl");
+    let image = format!("image={}", cluster.sandbox.busybox());
     std::fs::write(&file, include_str!("shop.nomad.hcl")).unwrap();
     let yaml = cluster.orchctl(&["convert", &file, "-var", &image]).await;
     assert!(yaml.contains("# shop.nomad.hcl:26: differs: config.ipc_mode is left out"), "{yaml}");

@@ -8,7 +8,8 @@ use super::*;
 #[ignore = "needs prometheus and curl"]
 async fn prometheus_finds_services_and_scrapes_the_server() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let (sandbox, kubeconfig) = (&cluster.sandbox, cluster.servers[0].file("admin.kubeconfig"));
+    let sandbox = &cluster.sandbox;
+    let kubeconfig = cluster.servers[0].file("admin.kubeconfig");
     let mut shell = sandbox.command("sh");
     let programs = Path::new(ORCHCTL).parent().unwrap().display();
     shell.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap())).env("ORCH_KUBECONFIG", kubeconfig);

@@ -177,7 +177,8 @@ async fn a_bad_template_or_artifact_fails_only_its_own_task() {
         ("unset", json!({"args": ["${ORCH_X}"], "envFrom": [{"secret": "db"}]}), "${ORCH_X} is not a variable"),
     ] {
         let mut job = job(&cluster, name, fields);
-        (job.spec.groups[0].restart.attempts, job.spec.groups[0].reschedule.attempts) = (0, Some(0));
+        job.spec.groups[0].restart.attempts = 0;
+        job.spec.groups[0].reschedule.attempts = Some(0);
         cluster.admin.create(&job).await.unwrap();
         until(&format!("{name} fails"), async || cluster.phases(name).await == [Phase::Failed]).await;
         says(&cluster, words).await;

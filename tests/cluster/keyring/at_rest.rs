@@ -29,7 +29,8 @@ fn encodings() -> Vec<Vec<u8>> {
 fn search(folder: &Path, needles: &[Vec<u8>]) -> Vec<String> {
     let mut found = Vec::new();
     for entry in std::fs::read_dir(folder).unwrap().flatten() {
-        let (path, kind) = (entry.path(), entry.file_type().unwrap());
+        let path = entry.path();
+        let kind = entry.file_type().unwrap();
         if kind.is_dir() {
             found.extend(search(&path, needles));
         } else if let Some(bytes) = kind.is_file().then(|| std::fs::read(&path).ok()).flatten()
@@ -89,9 +90,11 @@ async fn a_rotation_under_edits_and_kills_loses_nothing() {
     assert_eq!(reply.failures.iter().flatten().next(), None);
     cluster.orchctl(&["keyring", "rotate"]).await;
 
-    let (mut random, mut kills) = (fastrand::Rng::with_seed(5), 0);
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut kills = 0;
     until("the rotation ends", async || {
-        let (name, value) = (format!("s{}", random.usize(..COUNT)), format!("edit {}", random.u64(..)));
+        let name = format!("s{}", random.usize(..COUNT));
+        let value = format!("edit {}", random.u64(..));
         cluster.admin.update(&secret(&name, &value)).await.unwrap();
         values.insert(name, value);
         let keyring = keyring(&cluster).await.unwrap();
@@ -120,7 +123,8 @@ async fn a_rotation_under_edits_and_kills_loses_nothing() {
 async fn the_wrapping_key_rotates_and_an_old_or_missing_root_key_changes_nothing() {
     let mut cluster = Cluster::with_agents(0).await;
     cluster.admin.create(&secret("a", KNOWN)).await.unwrap();
-    let (file, kubeconfig) = (cluster.servers[0].file("root.key"), cluster.servers[0].file("admin.kubeconfig"));
+    let file = cluster.servers[0].file("root.key");
+    let kubeconfig = cluster.servers[0].file("admin.kubeconfig");
     let root_key = async |cluster: &Cluster, arguments: &[&str]| {
         let mut command = cluster.sandbox.command(ORCH);
         command.args(["root-key", arguments[0], &file]).args(&arguments[1..]);
@@ -133,7 +137,8 @@ async fn the_wrapping_key_rotates_and_an_old_or_missing_root_key_changes_nothing
     assert!(pruned.await.contains("removed 1"));
     assert!(added.contains(&keyring(&cluster).await.unwrap().status.wrapping_key));
 
-    let (server, new_file) = (&mut cluster.servers[0], std::fs::read(&file).unwrap());
+    let server = &mut cluster.servers[0];
+    let new_file = std::fs::read(&file).unwrap();
     server.process.terminate().await;
     for (content, cause) in [(Some(old_file), "lacks the wrapping key"), (None, "there is no root key")] {
         content.map_or_else(|| std::fs::remove_file(&file), |content| std::fs::write(&file, content)).unwrap();

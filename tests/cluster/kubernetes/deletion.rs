@@ -13,7 +13,8 @@ impl Objects<'_> {
     async fn create(&self, kind: Kind, namespace: &str, body: Value) -> Value {
         let request = Request::post(kind.path(&ObjectKey::new(namespace, ""))).json(&body);
         let made: Value = self.0.admin.send(request).await.unwrap().json().await.unwrap();
-        let (name, uid) = (&made["metadata"]["name"], &made["metadata"]["uid"]);
+        let name = &made["metadata"]["name"];
+        let uid = &made["metadata"]["uid"];
         json!({"apiVersion": made["apiVersion"], "kind": made["kind"], "name": name, "uid": uid, "blockOwnerDeletion": true})
     }
 
@@ -47,7 +48,8 @@ impl Objects<'_> {
 async fn dependents_follow_their_owner_as_the_policy_says() {
     let cluster = Cluster::with_agents(0).await;
     let objects = Objects(&cluster);
-    let (a, b) = (objects.map("a", &[], &[]).await, objects.map("b", &[], &[]).await);
+    let a = objects.map("a", &[], &[]).await;
+    let b = objects.map("b", &[], &[]).await;
     let child = objects.map("child", &[&a], &[]).await;
     objects.map("grandchild", &[&child], &[]).await;
     objects.map("shared", &[&a, &b], &[]).await;
@@ -77,7 +79,8 @@ async fn dependents_follow_their_owner_as_the_policy_says() {
 #[tokio::test]
 async fn a_namespace_takes_its_contents_of_every_kind_with_it() {
     let cluster = Cluster::with_agents(1).await;
-    let (objects, shop) = (Objects(&cluster), ObjectKey::global("shop"));
+    let objects = Objects(&cluster);
+    let shop = ObjectKey::global("shop");
     objects.create(Kind::Namespace, "", json!({"metadata": {"name": "shop"}})).await;
     objects
         .create(Kind::Job, "shop", json!({"metadata": {"name": "web"}, "spec": cluster.sleeper("web", 1).spec}))

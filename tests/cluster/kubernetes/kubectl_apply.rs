@@ -55,7 +55,8 @@ async fn kubectl_applies_on_the_client_and_then_on_the_server() {
 #[ignore = "needs kubectl"]
 async fn orchctl_and_both_modes_of_kubectl_take_turns() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let (kubectl, file) = (Tool::new(&cluster, "kubectl"), cluster.sandbox.path("web.json"));
+    let kubectl = Tool::new(&cluster, "kubectl");
+    let file = cluster.sandbox.path("web.json");
     for (turn, mode) in (1..).zip(["", "apply --server-side", "", "apply", "", "apply --server-side"]) {
         let env = json!({format!("TURN_{turn}"): "yes"});
         kubectl.write("web.json", manifest(turn, json!({"env": env})));
@@ -72,7 +73,8 @@ async fn orchctl_and_both_modes_of_kubectl_take_turns() {
 #[ignore = "needs kubectl"]
 async fn every_way_to_apply_keeps_a_count_and_drops_a_key_that_the_file_leaves_out() {
     let cluster = Cluster::start(Plan::embedded(&["server"])).await;
-    let (kubectl, file) = (Tool::new(&cluster, "kubectl"), cluster.sandbox.path("all.json"));
+    let kubectl = Tool::new(&cluster, "kubectl");
+    let file = cluster.sandbox.path("all.json");
     until("secrets can be stored", async || {
         let secret = json!({"metadata": named("first")});
         cluster.admin.create::<orch_api::Secret>(&serde_json::from_value(secret).unwrap()).await.is_ok()
@@ -93,7 +95,8 @@ async fn every_way_to_apply_keeps_a_count_and_drops_a_key_that_the_file_leaves_o
                 "" => cluster.orchctl(&["apply", "-f", &file]).await,
                 _ => kubectl.run_with(mode, &["-f", &file]).await,
             };
-            let (group, secret) = (group(&kubectl).await, kubectl.json("get secret db").await);
+            let group = group(&kubectl).await;
+            let secret = kubectl.json("get secret db").await;
             assert_eq!((&group["count"], secret["data"].as_object().unwrap().len()), (&json!(3), keys), "{mode}");
         }
         cluster.orchctl(&["delete", "-f", &file]).await;

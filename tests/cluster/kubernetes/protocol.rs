@@ -17,7 +17,8 @@ fn names(list: &Value) -> Vec<&str> {
 #[tokio::test]
 async fn the_pages_of_a_list_show_one_moment() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let (admin, list) = (&cluster.admin, || Request::get(Kind::Event.path(&key(""))));
+    let admin = &cluster.admin;
+    let list = || Request::get(Kind::Event.path(&key("")));
     for name in ["a", "b", "c", "d", "e"] {
         admin.create(&note(name, "old")).await.unwrap();
     }

@@ -13,7 +13,8 @@ async fn logs_reach_their_reader_through_a_load_balancer() {
     let servers: Vec<_> = cluster.servers.iter().map(|server| server.address).collect();
     tokio::spawn(async move {
         for server in servers.into_iter().cycle() {
-            let (mut near, mut far) = (listener.accept().await.unwrap().0, TcpStream::connect(server).await.unwrap());
+            let mut near = listener.accept().await.unwrap().0;
+            let mut far = TcpStream::connect(server).await.unwrap();
             tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
         }
     });

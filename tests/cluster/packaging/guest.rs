@@ -24,8 +24,8 @@ impl Guest {
         let sandbox = Sandbox::of_last_release();
         let built = std::process::Command::new(format!("{ROOT}/tests/build-guest")).output().unwrap();
         assert!(built.status.success(), "cannot build the guest: {}", String::from_utf8_lossy(&built.stderr));
-        let (guest, old) =
-            (String::from_utf8(built.stdout).unwrap().trim().to_owned(), sandbox.orch.trim_end_matches("/bin/orch"));
+        let guest = String::from_utf8(built.stdout).unwrap().trim().to_owned();
+        let old = sandbox.orch.trim_end_matches("/bin/orch");
         let packing = format!(
             "mkdir -p files/old files/new && cp {old}/bin/* {old}/deploy/systemd/orch* files/old && \
             cp {ORCH} {ORCHCTL} {ROOT}/deploy/systemd/orch* files/new && mke2fs -q -t ext4 -d files files.ext4 2G"
@@ -109,7 +109,8 @@ impl Guest {
 
     /// Does something to the agent, and sees that the tasks do not notice.
     async fn keeps_its_tasks_through(&mut self, script: &str) {
-        let (before, agent) = (self.tasks().await, self.run("systemctl show -P MainPID orch-agent").await);
+        let before = self.tasks().await;
+        let agent = self.run("systemctl show -P MainPID orch-agent").await;
         self.run(script).await;
         self.until(&format!(
             "systemctl is-active orch-agent && [ $(systemctl show -P MainPID orch-agent) != {agent} ]"

@@ -67,7 +67,8 @@ impl Kubelet<'_> {
     }
 
     fn run(&self, pod: &Pod, container: &Value, is_first: bool) {
-        let (mut command, first) = (self.image.sandbox.command("docker"), self.container(&pod.name));
+        let mut command = self.image.sandbox.command("docker");
+        let first = self.container(&pod.name);
         command.args(["run", "--detach", "--pull=never"]);
         if is_first {
             command.args(["--name", &first, "--hostname", &pod.name, "--network", &self.image.prefix]);
@@ -77,23 +78,27 @@ impl Kubelet<'_> {
                 .arg(format!("--name={first}-{}", text(&container["name"])))
                 .arg(format!("--network=container:{first}"));
         }
-        let (user, limits) = (&pod.spec["securityContext"], &container["securityContext"]);
+        let user = &pod.spec["securityContext"];
+        let limits = &container["securityContext"];
         command.arg(format!("--user={}:{}", user["runAsUser"], user["runAsGroup"]));
         command.arg(format!("--read-only={}", limits["readOnlyRootFilesystem"]));
         command.args(each(&limits["capabilities"]["drop"]).map(|name| format!("--cap-drop={}", text(name))));
         for mount in each(&container["volumeMounts"]) {
             let source = self.volume(pod, &mount["name"]) + "/" + mount["subPath"].as_str().unwrap_or_default();
-            let (target, read_only) = (text(&mount["mountPath"]), mount["readOnly"] == true);
+            let target = text(&mount["mountPath"]);
+            let read_only = mount["readOnly"] == true;
             command.arg(format!("--mount=type=bind,source={source},target={target},readonly={read_only}"));
         }
         let mut words: Vec<String> =
             each(&container["command"]).chain(each(&container["args"])).map(|word| text(word).into()).collect();
         for variable in each(&container["env"]) {
             let is_pod_name = variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.name";
-            let (name, value) =
-                (text(&variable["name"]), if is_pod_name { &pod.name } else { text(&variable["value"]) });
+            let name = text(&variable["name"]);
+            let value = if is_pod_name { &pod.name } else { text(&variable["value"]) };
             command.arg(format!("--env={name}={value}"));
-            words.iter_mut().for_each(|word| *word = word.replace(&format!("$({name})"), value));
+            for word in &mut words {
+                *word = word.replace(&format!("$({name})"), value);
+            }
         }
         finish(command.args(["--entrypoint", &words[0], text(&container["image"])]).args(&words[1..]));
     }

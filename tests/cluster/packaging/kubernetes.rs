@@ -61,7 +61,8 @@ impl<'a> Kubernetes<'a> {
         let succeeds = async |line: String| finish_in_time(self.command(&line)).await;
         succeeds(format!("kubectl create namespace {name}-values")).await;
         succeeds(format!("kubectl label namespace {name}-values pod-security.kubernetes.io/enforce=restricted")).await;
-        let (chart, tag) = ("ROOT/charts/orch-kubernetes", self.sandbox.image_tag());
+        let chart = "ROOT/charts/orch-kubernetes";
+        let tag = self.sandbox.image_tag();
         let images = format!("image.repository={},image.tag={tag},etcd.image={}", Image::REPOSITORY, image.name);
         succeeds(format!("helm install orch {chart} -n {name}-values -f {chart}/ci/{name}-values.yaml --set {images}"))
             .await;
@@ -117,7 +118,8 @@ async fn kubernetes_accepts_the_chart_and_its_pods_form_a_cluster() {
         kubelet.start().await;
 
         // As NOTES.txt has it. The agent comes in by the Service's name.
-        let (server, token) = (kubelet.container("orch-0"), format!("{}/join-token", kubelet.folder));
+        let server = kubelet.container("orch-0");
+        let token = format!("{}/join-token", kubelet.folder);
         fs::write(&token, sandbox.docker(&["exec", &server, "cat", "/var/lib/orch/join-token"]).unwrap()).unwrap();
         let agent = format!(
             "run --detach --name {0}-agent --network {0} --volume {token}:/token {1}
@@ -157,7 +159,8 @@ async fn values_that_cannot_work_are_refused() {
 #[tokio::test]
 async fn making_a_root_key_never_replaces_one() {
     let sandbox = Sandbox::new();
-    let (path, mut create) = (sandbox.path("root.key"), sandbox.command(ORCH));
+    let path = sandbox.path("root.key");
+    let mut create = sandbox.command(ORCH);
     finish(create.args(["root-key", "create", &path]));
     let before = fs::read(&path).unwrap();
     assert!(run(create).await.unwrap_err().contains("exists"));

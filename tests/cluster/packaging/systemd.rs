@@ -7,7 +7,8 @@ use super::*;
 /// Copies a file of `deploy/systemd` into the sandbox, with its paths and addresses moved there too.
 fn localized(sandbox: &Sandbox, name: &str, addresses: &[(&str, &str)]) -> String {
     let mut text = fs::read_to_string(format!("{ROOT}/deploy/systemd/{name}")).unwrap();
-    let (folder, program) = (sandbox.path(""), format!("\"{ORCH}\""));
+    let folder = sandbox.path("");
+    let program = format!("\"{ORCH}\"");
     let paths = [("/etc/orch/", &*folder), ("/var/lib/", &folder), ("/usr/local/bin/orch", &program)];
     for (written, local) in paths.iter().chain(addresses) {
         text = text.replace(written, local);

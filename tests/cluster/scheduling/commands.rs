@@ -21,7 +21,8 @@ async fn a_developer_steers_a_rollout_and_hears_why_it_fails() {
     let version = |script: &str| {
         let mut job = cluster.job("web", 2, script);
         let group = &mut job.spec.groups[0];
-        (group.update.canaries, group.restart.attempts) = (1, 0);
+        group.update.canaries = 1;
+        group.restart.attempts = 0;
         group.update.min_healthy_time = "300ms".parse().unwrap();
         file(&cluster, &job)
     };
@@ -82,7 +83,8 @@ async fn a_plan_changes_nothing_and_names_nothing_in_other_namespaces() {
     let identity = developer(&cluster).await;
     let sized = |name, count, priority| {
         let mut job = cluster.sleeper(name, count);
-        (job.spec.priority, job.spec.groups[0].tasks[0].resources.cpu) = (priority, "1".parse().unwrap());
+        job.spec.priority = priority;
+        job.spec.groups[0].tasks[0].resources.cpu = "1".parse().unwrap();
         job
     };
     let with_port = |mut job: Job| {

@@ -24,7 +24,9 @@ async fn complaint(cluster: &Cluster, line: &str) -> String {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
 }
 
 /// Writes the job's manifest, and returns its path.
@@ -54,7 +56,9 @@ async fn a_bad_version_reverts_a_canary_waits_for_promotion_and_a_drain_empties_
     let version = |script: &str| {
         let mut job = cluster.job("web", 2, script);
         let group = &mut job.spec.groups[0];
-        (group.update.canaries, group.update.auto_revert, group.restart.attempts) = (1, true, 0);
+        group.update.canaries = 1;
+        group.update.auto_revert = true;
+        group.restart.attempts = 0;
         job
     };
     let release = async |script: &str| {

@@ -33,7 +33,8 @@ async fn each_instant_is_launched_once_though_the_controller_is_killed() {
     until("the user is told", async || say(&cluster, "why report").await.contains("periodic controller is behind"))
         .await;
     launcher.start();
-    let (first, last) = (instants()[0], Time::now().since(Time::default()).as_secs() + 1);
+    let first = instants()[0];
+    let last = Time::now().since(Time::default()).as_secs() + 1;
     until("every instant has run", async || (first..=last).all(|instant| instants().contains(&instant))).await;
     say(&cluster, "stop report").await;
     let all = instants();

@@ -29,7 +29,8 @@ fn shop(cluster: &Cluster, count: u32, page: Option<&str>) -> Job {
 /// Sends requests for as long as `change` takes, and until only `count` instances are left. Each must be answered, and
 /// discovery must never offer fewer. Returns the pages in the order in which they first came.
 async fn under_traffic(cluster: &Cluster, count: usize, change: impl Future<Output = ()>) -> Vec<String> {
-    let (pages, is_over) = (RefCell::new(Vec::new()), Cell::new(false));
+    let pages = RefCell::new(Vec::new());
+    let is_over = Cell::new(false);
     let requests = async {
         let mut sent = 0;
         while !is_over.get() {

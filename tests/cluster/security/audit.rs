@@ -24,7 +24,8 @@ async fn writes_and_secret_reads_are_logged_without_their_values() {
     cluster.servers[0].process.terminate().await;
 
     let read = |name| std::fs::read_to_string(cluster.servers[0].file(name)).unwrap();
-    let (main, routine) = (read("audit.log"), read("audit-routine.log"));
+    let main = read("audit.log");
+    let routine = read("audit-routine.log");
     let lines = main.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let lines: Vec<_> = lines.filter(|line| line["user"] == "alice").collect();
     let brief = |deed: &Value| {

@@ -8,7 +8,8 @@ use crate::harness::*;
 #[tokio::test]
 async fn an_operator_can_add_names_or_bring_a_certificate_and_replace_it() {
     let sandbox = Sandbox::new();
-    let (chain, key) = (sandbox.path("tls.crt"), sandbox.path("tls.key"));
+    let chain = sandbox.path("tls.crt");
+    let key = sandbox.path("tls.key");
     let bring = || {
         let pair: CertifiedKey<KeyPair> = generate_simple_self_signed(["public.test".into()]).unwrap();
         std::fs::write(&chain, pair.cert.pem()).unwrap();

@@ -51,11 +51,14 @@ impl Flood {
     /// keeps 3,000 reads and small writes in flight.
     fn begin(server: &Server, token: &str, large: &ConfigMap) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let (maps, refused) = (Kind::ConfigMap.path(&key("")), Arc::new(AtomicUsize::new(0)));
+        let maps = Kind::ConfigMap.path(&key(""));
+        let refused = Arc::new(AtomicUsize::new(0));
         let write = raw("PUT", &Kind::ConfigMap.path(&large.metadata.key()), token, &json!(large).to_string());
-        let (address, shared) = (server.address, Arc::new((authority(server), write)));
+        let address = server.address;
+        let shared = Arc::new((authority(server), write));
         for _ in 0..500 {
-            let (shared, refused) = (shared.clone(), refused.clone());
+            let shared = shared.clone();
+            let refused = refused.clone();
             runtime.spawn(async move {
                 loop {
                     let answer = ask(address, &shared.0, &shared.1).await.unwrap_or_default();
@@ -65,7 +68,8 @@ impl Flood {
         }
         let client = server.client().with_token(token).unwrap();
         for index in 0..3000 {
-            let (client, maps) = (client.clone(), maps.clone());
+            let client = client.clone();
+            let maps = maps.clone();
             runtime.spawn(async move {
                 loop {
                     match index % 3 {
@@ -92,12 +96,15 @@ impl Drop for Flood {
 async fn a_flood_costs_no_heartbeat_no_lease_and_little_memory() {
     let cluster = Cluster::with_agents(2).await;
     cluster.launch(&cluster.sleeper("web", 2)).await;
-    let (server, token) = (&cluster.servers[0], bearer(&cluster, "flooder --role developer").await);
+    let server = &cluster.servers[0];
+    let token = bearer(&cluster, "flooder --role developer").await;
     let terms = async || {
         let leases = cluster.all::<Lease>("").await;
         leases.into_iter().map(|lease| lease.spec.term).collect::<Vec<_>>()
     };
-    let (before, terms_before, calm_peak) = (cluster.snapshot("web").await, terms().await, peak_mebibytes(server));
+    let before = cluster.snapshot("web").await;
+    let terms_before = terms().await;
+    let calm_peak = peak_mebibytes(server);
     assert_eq!(terms_before.len(), ControllerName::ALL.len());
     let mut node_changes = watch(&cluster.admin, Kind::Node, &ObjectKey::default()).await.unwrap();
     for _ in 0..2 {
@@ -106,7 +113,8 @@ async fn a_flood_costs_no_heartbeat_no_lease_and_little_memory() {
 
     let large: ConfigMap = object("default/large", json!({"data": {"a": "x".repeat(600 << 10)}}));
     cluster.admin.create(&large).await.unwrap();
-    let (probe, mut slowest) = (node(&cluster, "probe").await.0, Duration::ZERO);
+    let probe = node(&cluster, "probe").await.0;
+    let mut slowest = Duration::ZERO;
     let flood = Flood::begin(server, &token, &large);
     throughout(seconds(20), async || {
         let began = Instant::now();

@@ -9,7 +9,8 @@ use super::callers::*;
 use crate::harness::*;
 
 fn job(path: &str, mut task: Value) -> Job {
-    (task["name"], task["image"]) = ("main".into(), "unused".into());
+    task["name"] = "main".into();
+    task["image"] = "unused".into();
     let other = json!({"name": "main", "image": "unused", "envFrom": [{"secret": "of-another-group"}]});
     let groups =
         json!([{"name": "main", "count": 0, "tasks": [task]}, {"name": "other", "count": 0, "tasks": [other]}]);
@@ -19,7 +20,8 @@ fn job(path: &str, mut task: Value) -> Job {
 #[tokio::test]
 async fn a_node_reads_only_the_inputs_of_its_unfinished_allocations() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let ((own, uid), (other, _)) = (node(&cluster, "own").await, node(&cluster, "other").await);
+    let (own, uid) = node(&cluster, "own").await;
+    let (other, _) = node(&cluster, "other").await;
     let template = json!({"destination": "local/a", "data": r#"{{ secret "quoted" "key" }} bare"#});
     let task = json!({"envFrom": [{"secret": "env"}, {"configMap": "map"}], "templates": [template]});
     let present = cluster.admin.create(&job("default/web", task)).await.unwrap();

@@ -33,7 +33,8 @@ async fn a_server_that_stops_finishes_what_it_began_and_logs_in_json() {
     let scraper = user(&cluster, "prometheus --role metrics -A").await;
     let (release, released) = tokio::sync::oneshot::channel();
     let body = stream::once(released).map(|_| Ok(serde_json::to_vec(&note("late", "")).unwrap().into()));
-    let (server, writer) = (&cluster.servers[0], cluster.servers[0].client());
+    let server = &cluster.servers[0];
+    let writer = cluster.servers[0].client();
     let writing =
         tokio::spawn(async move { writer.send(Request::post(Kind::Event.path(&key(""))).stream(body)).await });
     until("the write is under way", async || metric(&scraper, r#"orch_api_seats{lane="users"}"#).await > 1.0).await;

@@ -31,13 +31,16 @@ pub(super) fn raw(method: &str, path: &str, token: &str, body: &str) -> Vec<u8> 
 #[tokio::test]
 async fn past_a_limit_the_answer_is_413_or_429_and_the_client_tries_again() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver", "--max-watches", "2"])).await;
-    let (server, token) = (&cluster.servers[0], bearer(&cluster, "greedy --role developer").await);
-    let (greedy, jobs) = (cluster.admin.with_token(&token).unwrap(), Kind::Job.path(&key("")));
+    let server = &cluster.servers[0];
+    let token = bearer(&cluster, "greedy --role developer").await;
+    let greedy = cluster.admin.with_token(&token).unwrap();
+    let jobs = Kind::Job.path(&key(""));
     let huge = Request::post(&jobs).json(&"x".repeat(4 << 20));
     assert_eq!(refusal(greedy.send(huge).await), Reason::RequestEntityTooLarge);
 
     let open = async || watch(&greedy, Kind::Job, &key("")).await.unwrap();
-    let (first, _second) = (open().await, open().await);
+    let first = open().await;
+    let _second = open().await;
     let third = raw("GET", &format!("{jobs}?watch=true"), &token, "");
     let answer = ask(server.address, &authority(server), &third).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 429") && answer.contains("retry-after: 1"), "{answer}");

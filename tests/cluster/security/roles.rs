@@ -165,7 +165,8 @@ async fn a_right_to_a_part_of_a_job_reaches_that_part_and_ends_with_its_token() 
     sam.send(Request::get(format!("{path}/scale"))).await.unwrap();
     assert_eq!(refusal(sam.patch::<Job>(&key("web"), &json!({"spec": {"stopped": true}})).await), Reason::Forbidden);
 
-    let (admin, witness) = (cluster.admin.clone(), sam.clone());
+    let admin = cluster.admin.clone();
+    let witness = sam.clone();
     let late_body = futures::stream::once(async move {
         // By the time that this is answered, the request before it has been let in.
         witness.send(Request::get("/version")).await.unwrap();

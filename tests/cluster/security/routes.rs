@@ -89,7 +89,8 @@ fn request(route: Route) -> Request {
         Place::Part(Kind::Cluster, part) => format!("{}/{part}", Kind::Cluster.path(&ClusterObject::key())),
         Place::Part(kind, part) => format!("{}/{part}", kind.path(&key("absent"))),
     };
-    let (request, body) = (Request::new(route.method(), path), json!({"metadata": {"name": "absent"}}));
+    let request = Request::new(route.method(), path);
+    let body = json!({"metadata": {"name": "absent"}});
     match (route, route.method().as_str()) {
         (Route::Feed, _) => request.query("resources", "jobs"),
         (Route::Batch, _) => {

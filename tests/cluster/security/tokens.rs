@@ -83,9 +83,11 @@ async fn an_agent_with_a_taken_name_waits_and_then_inherits_nothing() {
     cluster.launch(&cluster.sleeper("web", 1)).await;
     let name = ObjectKey::global("node-0");
     let uid = async |cluster: &Cluster| Some(cluster.admin.get::<Node>(&name).await.ok()?.metadata.uid);
-    let (first, old) = (uid(&cluster).await, cluster.allocations("web").await.remove(0));
+    let first = uid(&cluster).await;
+    let old = cluster.allocations("web").await.remove(0);
 
-    let (server, mut command) = (&cluster.servers[0], cluster.sandbox.command(ORCH));
+    let server = &cluster.servers[0];
+    let mut command = cluster.sandbox.command(ORCH);
     command.args(["agent", "--server", &server.url().to_string(), "--token-file", &server.file("join-token")]);
     command.args(["--name", "node-0", "--data-dir", &cluster.sandbox.path("twin")]);
     let twin = Process::spawn(&cluster.sandbox, Site::Loopback, "twin", command);
@@ -103,12 +105,13 @@ async fn an_agent_with_a_taken_name_waits_and_then_inherits_nothing() {
 #[tokio::test]
 async fn a_restore_keeps_the_present_credentials_and_revives_no_old_one() {
     let cluster = Cluster::with_agents(0).await;
-    let (revoked, old_join) = (user(&cluster, "revoked --role viewer").await, join_token(&cluster.servers[0]));
+    let revoked = user(&cluster, "revoked --role viewer").await;
+    let old_join = join_token(&cluster.servers[0]);
     let file = cluster.sandbox.path("snapshot");
     cluster.orchctl(&["snapshot", "save", &file]).await;
     cluster.orchctl(&["token", "revoke", "revoked"]).await;
-    let (recent, new_join) =
-        (user(&cluster, "recent --role viewer").await, cluster.orchctl(&["token", "join", "--rotate"]).await);
+    let recent = user(&cluster, "recent --role viewer").await;
+    let new_join = cluster.orchctl(&["token", "join", "--rotate"]).await;
 
     cluster.orchctl(&["snapshot", "restore", "--yes", &file]).await;
     recent.list::<Job>("default", "", "").await.unwrap();

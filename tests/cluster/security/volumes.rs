@@ -9,7 +9,8 @@ use crate::harness::*;
 #[tokio::test]
 async fn only_the_caller_reads_a_volumes_secret_and_it_only_reports() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let ((caller, caller_uid), (user, user_uid)) = (node(&cluster, "caller").await, node(&cluster, "user").await);
+    let (caller, caller_uid) = node(&cluster, "caller").await;
+    let (user, user_uid) = node(&cluster, "user").await;
     let (bystander, _) = node(&cluster, "call").await;
     let spec = json!({"plugin": "disks", "capacity": "1Gi", "secret": "cloud"});
     cluster.admin.create(&object::<Volume>("default/data", json!({"spec": spec}))).await.unwrap();

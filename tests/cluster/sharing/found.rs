@@ -20,7 +20,9 @@ fn supervisors(cluster: &Cluster) -> BTreeSet<u32> {
 }
 
 async fn kill_supervisor(cluster: &Cluster) {
-    supervisors(cluster).into_iter().for_each(|pid| send_signal(pid, Signal::KILL));
+    for pid in supervisors(cluster) {
+        send_signal(pid, Signal::KILL);
+    }
     until("the supervisor is dead", async || supervisors(cluster).is_empty()).await;
 }
 

@@ -8,7 +8,8 @@ async fn a_private_image_takes_the_namespaces_own_login_under_every_name() {
     let mut cluster = Cluster::with_agents(1).await;
     let mut private = Registry::start(&cluster.sandbox, "private", true).await;
     let mut public = Registry::start(&cluster.sandbox, "public", false).await;
-    let (image, open) = (private.push(&cluster.sandbox, "shop"), public.push(&cluster.sandbox, "tool"));
+    let image = private.push(&cluster.sandbox, "shop");
+    let open = public.push(&cluster.sandbox, "tool");
     for namespace in ["staging", "partner"] {
         add_namespace(&cluster, namespace).await;
     }
@@ -19,7 +20,8 @@ async fn a_private_image_takes_the_namespaces_own_login_under_every_name() {
         let task = json!({"image": image, "docker": docker});
         within(namespace, amend(cluster.container_job(name, 1, "echo ran"), json!({"network": {"mode": "host"}}), task))
     };
-    let (login, never) = (|| json!({"pullSecret": "login"}), || json!({"pull": "never"}));
+    let login = || json!({"pullSecret": "login"});
+    let never = || json!({"pull": "never"});
     for (name, image) in [("first", &image), ("tool", &open)] {
         assert_eq!(output_of(&cluster, job(&cluster, "default", name, image, login())).await, "ran\n");
     }
@@ -27,7 +29,8 @@ async fn a_private_image_takes_the_namespaces_own_login_under_every_name() {
     cluster.agents[0].kill();
     cluster.agents[0].start();
     let inspect = |format| cluster.sandbox.docker(&["inspect", "--format", format, &image]).unwrap();
-    let (id, digest) = (inspect("{{.Id}}"), inspect("{{index .RepoDigests 0}}"));
+    let id = inspect("{{.Id}}");
+    let digest = inspect("{{index .RepoDigests 0}}");
     assert_eq!(output_of(&cluster, job(&cluster, "partner", "second", &digest, login())).await, "ran\n");
     let by_name = [(&*image, json!({})), (&image, never()), (&image, login())];
     let attempts =

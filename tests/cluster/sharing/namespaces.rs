@@ -50,9 +50,12 @@ async fn an_agent_without_rights_keeps_to_one_namespace_and_to_those_that_it_alr
         let starts = cluster.starts("second");
         cluster.orchctl(&["restart", "-n", "staging", &cluster.allocations("second").await[0].metadata.name]).await;
         until("it has ended", async || !is_alive(pid)).await;
-        until("its restart is decided", async || match is_allowed {
-            true => cluster.starts("second") > starts,
-            false => cluster.allocations("second").await[0].status.message.contains("--serve-namespace staging"),
+        until("its restart is decided", async || {
+            if is_allowed {
+                cluster.starts("second") > starts
+            } else {
+                cluster.allocations("second").await[0].status.message.contains("--serve-namespace staging")
+            }
         })
         .await;
     };

@@ -15,7 +15,9 @@ fn plain(cluster: &Cluster, name: &str, script: &str, group: serde_json::Value, 
 async fn a_process_has_its_own_tmp_even_where_the_agents_folders_lie_in_the_machines() {
     let mut cluster = Cluster::start_in(Sandbox::within("/tmp".into()), Plan::embedded(&["server"])).await;
     let [media, place] = ["media", "place"].map(|name| cluster.sandbox.path(name));
-    [&media, &place].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    for folder in [&media, &place] {
+        fs::create_dir(folder).unwrap();
+    }
     fs::write(format!("{media}/film"), "moving\n").unwrap();
     cluster.add_agent_with(&["--host-volume", &format!("media={media}"), "--docker", "off"]).await;
     let files = ["/tmp", "/var/tmp", "/dev/shm"].map(|folder| format!("{folder}/{}.dump", cluster.sandbox.image_tag()));

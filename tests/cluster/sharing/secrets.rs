@@ -39,7 +39,9 @@ async fn secrets_are_erased_wherever_they_were_rendered_unless_told() {
     let processes = cluster.launch(&reader(&cluster, "away", "exec sleep 900")).await;
     assert!(traces(&cluster).await.len() >= 3);
     cluster.agents[0].kill();
-    processes.into_iter().for_each(|pid| send_signal(pid, Signal::KILL));
+    for pid in processes {
+        send_signal(pid, Signal::KILL);
+    }
     cluster.admin.patch::<Job>(&key("away"), &json!({"spec": {"stopped": true}})).await.unwrap();
     cluster.agents[0].start();
     until("it has stopped", async || cluster.phases("away").await == [Phase::Stopped]).await;
@@ -64,7 +66,9 @@ async fn secrets_are_erased_after_a_reboot_that_cost_the_agent_its_state() {
     cluster.agents[0].kill();
     until("the machine is off", async || {
         let left = cluster.sandbox.processes();
-        left.iter().for_each(|pid| send_signal(*pid, Signal::KILL));
+        for pid in &left {
+            send_signal(*pid, Signal::KILL);
+        }
         left.is_empty()
     })
     .await;

@@ -58,7 +58,8 @@ async fn this_release_can_make_a_fixture() {
     cluster.orchctl(&["token", "create", "reader", "--role", "viewer", "--ttl", "365d"]).await;
     let mut job = cluster.sleeper("hello", 1);
     let task = &mut job.spec.groups[0].tasks[0];
-    (task.command, task.env) = (vec!["/bin/sleep".into(), "900".into()], Default::default());
+    task.command = vec!["/bin/sleep".into(), "900".into()];
+    task.env = Default::default();
     cluster.admin.create(&job).await.unwrap();
     cluster.job_turns("hello", orch_api::ConditionType::Ready).await;
     assert_contents(&cluster).await;

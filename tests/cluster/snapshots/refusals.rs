@@ -16,7 +16,8 @@ async fn upload(client: &Client, file: &[u8]) -> Result<(), ClientError> {
 /// Without its events, under a checksum that fits and the signature that it had.
 fn edited(file: &[u8]) -> Vec<u8> {
     let mut decoder = Decoder::default();
-    let (records, summary) = (decoder.push(file).unwrap(), decoder.finish().unwrap());
+    let records = decoder.push(file).unwrap();
+    let summary = decoder.finish().unwrap();
     let mut encoder = Encoder::new(&summary.header);
     records.iter().filter(|one| !one.key.starts_with("events/")).for_each(|one| encoder.record(&one.key, &one.value));
     encoder.finish(|_| summary.signature.to_vec()).into()

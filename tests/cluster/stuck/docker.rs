@@ -32,12 +32,15 @@ async fn let_it_finish(cluster: &Cluster, allocation: &Allocation) {
 
 /// The machine's engine behind a socket that leaves every request unanswered that holds the text in the lock.
 fn engine_that_hangs(sandbox: &Sandbox) -> (String, Arc<Mutex<Option<String>>>) {
-    let (path, hangs_on) = (sandbox.path("docker.sock"), Arc::<Mutex<Option<String>>>::default());
-    let (listener, pattern) = (UnixListener::bind(&path).unwrap(), hangs_on.clone());
+    let path = sandbox.path("docker.sock");
+    let hangs_on = Arc::<Mutex<Option<String>>>::default();
+    let listener = UnixListener::bind(&path).unwrap();
+    let pattern = hangs_on.clone();
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
             let (mut answers, mut engine) = UnixStream::connect("/var/run/docker.sock").await.unwrap().into_split();
-            let ((mut requests, mut client), pattern) = (client.into_split(), pattern.clone());
+            let (mut requests, mut client) = client.into_split();
+            let pattern = pattern.clone();
             tokio::spawn(async move { tokio::io::copy(&mut answers, &mut client).await });
             tokio::spawn(async move {
                 let mut buffer = vec![0; 64 << 10];
@@ -58,7 +61,8 @@ fn engine_that_hangs(sandbox: &Sandbox) -> (String, Arc<Mutex<Option<String>>>) 
 #[ignore = "needs Docker and busybox-static"]
 async fn a_container_is_stopped_as_its_job_or_else_its_image_says_also_by_docker() {
     let cluster = Cluster::with_agents(1).await;
-    let (sandbox, image) = (&cluster.sandbox, format!("busybox.invalid/quits:{}", cluster.sandbox.image_tag()));
+    let sandbox = &cluster.sandbox;
+    let image = format!("busybox.invalid/quits:{}", cluster.sandbox.image_tag());
     let folder = sandbox.path("quits");
     fs::create_dir(&folder).unwrap();
     fs::write(format!("{folder}/Dockerfile"), format!("FROM {}\nSTOPSIGNAL SIGQUIT\n", sandbox.busybox())).unwrap();
@@ -87,7 +91,8 @@ async fn a_container_is_stopped_as_its_job_or_else_its_image_says_also_by_docker
 #[ignore = "needs root, Docker, dockerd and busybox-static"]
 async fn batch_work_that_docker_interrupts_is_not_complete() {
     let mut cluster = Cluster::with_agents(0).await;
-    let (folder, socket) = (cluster.sandbox.path("engine"), cluster.sandbox.path("engine.sock"));
+    let folder = cluster.sandbox.path("engine");
+    let socket = cluster.sandbox.path("engine.sock");
     // With a /run and a network of its own, it meets nothing of the machine's engine.
     let line = format!(
         "mount -t tmpfs tmpfs /run; echo {{}} > /run/none.json; exec dockerd --config-file /run/none.json --data-root {folder} \
@@ -96,7 +101,8 @@ async fn batch_work_that_docker_interrupts_is_not_complete() {
     let mut command = cluster.sandbox.command("unshare");
     command.args(["--mount", "--net", "sh", "-c", &line]);
     let mut engine = Process::spawn(&cluster.sandbox, Site::Loopback, "dockerd", command);
-    let (host, archive) = (format!("--host=unix://{socket}"), cluster.sandbox.path("image.tar"));
+    let host = format!("--host=unix://{socket}");
+    let archive = cluster.sandbox.path("image.tar");
     cluster.sandbox.docker(&["save", "--output", &archive, &cluster.sandbox.busybox()]).unwrap();
     until("the engine has the image", async || cluster.sandbox.docker(&[&host, "load", "--input", &archive]).is_ok())
         .await;
@@ -188,7 +194,8 @@ mod full {
     #[ignore = "needs root, Docker, podman and busybox-static"]
     async fn a_container_runs_and_logs_under_podman() {
         let mut cluster = Cluster::with_agents(0).await;
-        let (folder, socket) = (cluster.sandbox.path("podman"), cluster.sandbox.path("podman.sock"));
+        let folder = cluster.sandbox.path("podman");
+        let socket = cluster.sandbox.path("podman.sock");
         let line = format!(
             "mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /dev/shm; printf '[containers]\\ndefault_ulimits = []' > /run/containers.conf
             CONTAINERS_CONF=/run/containers.conf exec podman --root {folder} --storage-driver vfs --cgroup-manager cgroupfs --runtime runc \
@@ -197,7 +204,8 @@ mod full {
         let mut command = cluster.sandbox.command("unshare");
         command.args(["--mount", "--net", "sh", "-c", &line]);
         let _engine = Process::spawn(&cluster.sandbox, Site::Loopback, "podman", command);
-        let (host, archive) = (format!("--host=unix://{socket}"), cluster.sandbox.path("image.tar"));
+        let host = format!("--host=unix://{socket}");
+        let archive = cluster.sandbox.path("image.tar");
         cluster.sandbox.docker(&["save", "--output", &archive, &cluster.sandbox.busybox()]).unwrap();
         until("it has the image", async || cluster.sandbox.docker(&[&host, "load", "--input", &archive]).is_ok()).await;
         cluster.add_agent_with(&["--docker", &socket]).await;

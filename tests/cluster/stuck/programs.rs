@@ -89,7 +89,9 @@ async fn prestart_tasks_run_again_after_a_reboot_unless_they_are_to_run_once() {
     assert_eq!(lines_of(&cluster, "steps"), steps, "a restart of the agent is no reboot");
 
     cluster.agents[0].kill();
-    [parent_of(app), app].into_iter().for_each(|pid| send_signal(pid, Signal::KILL));
+    for pid in [parent_of(app), app] {
+        send_signal(pid, Signal::KILL);
+    }
     fs::write(&boot, "second").unwrap();
     cluster.agents[0].start();
     until("the app runs again", async || cluster.processes("app").first().is_some_and(|pid| *pid != app)).await;
@@ -121,8 +123,8 @@ async fn batch_work_that_outlives_its_supervisor_can_still_be_entered() {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
         status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim().parse().unwrap()
     };
-    let (before, pid) =
-        (cluster.orchctl(&line).await, cluster.allocations("work").await[0].status.tasks[0].pid.unwrap());
+    let before = cluster.orchctl(&line).await;
+    let pid = cluster.allocations("work").await[0].status.tasks[0].pid.unwrap();
     let supervisor = parent(pid);
     send_signal(supervisor, Signal::KILL);
     until("it is an orphan", async || parent(pid) != supervisor).await;

@@ -31,7 +31,9 @@ async fn a_full_disk_closes_a_node_and_harms_nothing_that_runs_there() {
     assert!(cluster.orchctl(&["get", "nodes", "node-0"]).await.contains("DiskPressure"));
     assert!(run(cluster.orchctl_command(&["doctor"])).await.unwrap_err().contains("problem"));
 
-    crashing.iter().for_each(|pid| send_signal(*pid, Signal::KILL));
+    for pid in &crashing {
+        send_signal(*pid, Signal::KILL);
+    }
     cluster.admin.create(&preferring_the_first(cluster.sleeper("new", 1))).await.unwrap();
     runs_on(&cluster, "new", "node-1").await;
     runs_on(&cluster, "crashing", "node-1").await;

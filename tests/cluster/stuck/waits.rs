@@ -51,7 +51,9 @@ async fn with_no_rescheduler_a_service_is_restarted_in_place_and_with_one_it_is_
     cluster.add_agent().await;
     let policies = json!({"restart": {"attempts": 0}, "reschedule": {"delay": "1s"}});
     let first = cluster.launch(&amend(cluster.sleeper("web", 1), policies, json!({}))).await;
-    first.iter().for_each(|pid| send_signal(*pid, Signal::KILL));
+    for pid in &first {
+        send_signal(*pid, Signal::KILL);
+    }
     until("it is restarted", async || cluster.starts("web") == 2).await;
     assert_eq!(cluster.phases("web").await, [Phase::Running]);
 

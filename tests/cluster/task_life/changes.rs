@@ -29,7 +29,8 @@ async fn a_changed_secret_restarts_one_replica_at_a_time() {
     let mut renewed = eventually("all have restarted", async || all(&is_renewed).await).await;
     renewed.sort_by_key(|it| it.status.tasks[0].started_at);
     for pair in renewed.windows(2) {
-        let (earlier, later) = (&pair[0].status.tasks[0], &pair[1].status.tasks[0]);
+        let earlier = &pair[0].status.tasks[0];
+        let later = &pair[1].status.tasks[0];
         let gap = later.finished_at.unwrap().since(earlier.started_at.unwrap());
         assert!(gap.as_millis() >= 300, "{later:?} stopped before {earlier:?} was healthy");
     }

@@ -12,7 +12,8 @@ use super::*;
 /// Answers on a task's port in its place: with the status that was last sent, or for 0 not at all.
 async fn stand_in() -> (u16, watch::Sender<u16>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (port, (sender, status)) = (listener.local_addr().unwrap().port(), watch::channel(503));
+    let port = listener.local_addr().unwrap().port();
+    let (sender, status) = watch::channel(503);
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
             let mut status = status.clone();

@@ -44,7 +44,9 @@ async fn after_a_reboot_only_exclusive_work_and_work_with_secrets_waits_for_the_
     // Twice, for what was forked meanwhile.
     for _ in 0..2 {
         let processes = cluster.sandbox.processes();
-        processes.iter().for_each(|pid| send_signal(*pid, Signal::KILL));
+        for pid in &processes {
+            send_signal(*pid, Signal::KILL);
+        }
         until("the machine is off", async || !processes.iter().any(|pid| is_alive(*pid))).await;
     }
     // What is in memory goes too; and nothing else may hold the secret.

@@ -17,7 +17,8 @@ fn routed(cluster: &Cluster, namespace: &str, name: &str, tags: &[String]) -> Jo
 /// Makes the job, and stands in for an instance of it that answers with `NAMESPACE/NAME`. No controller may run.
 async fn serve(cluster: &Cluster, namespace: &str, name: &str, tags: &[String]) {
     cluster.admin.create(&routed(cluster, namespace, name, tags)).await.unwrap();
-    let (listener, path) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), format!("{namespace}/{name}"));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let path = format!("{namespace}/{name}");
     let service =
         json!({"name": name, "address": "127.0.0.1", "port": listener.local_addr().unwrap().port(), "tags": tags});
     let spec = json!({"job": name, "jobVersion": "v", "group": "main", "nodeName": "elsewhere"});

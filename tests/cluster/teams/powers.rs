@@ -8,13 +8,11 @@ use super::*;
 #[ignore = "needs kubectl"]
 async fn every_way_to_such_a_job_is_shut_until_the_role_in_the_refusal_is_applied() {
     let cluster = Cluster::with_agents(1).await;
-    let (boss, dev) = (
-        Person::new(&cluster, "boss", "admin", "default").await,
-        Person::new(&cluster, "dev", "developer", "default").await,
-    );
+    let boss = Person::new(&cluster, "boss", "admin", "default").await;
+    let dev = Person::new(&cluster, "dev", "developer", "default").await;
     let mut job = sleeper(&cluster, "web", json!({"tolerations": [{"key": "gpu"}]}));
-    (job["spec"]["priority"], job["spec"]["groups"][0]["tasks"][0]["envFrom"]) =
-        (60.into(), json!([{"configMap": "env"}]));
+    job["spec"]["priority"] = 60.into();
+    job["spec"]["groups"][0]["tasks"][0]["envFrom"] = json!([{"configMap": "env"}]);
     boss.orchctl("create configmap env --from-literal A=1").await.unwrap();
     boss.apply(&job).await.unwrap();
     cluster.running("web", 1).await;
@@ -70,8 +68,8 @@ async fn a_job_that_rests_on_allow_user_waits_for_that_agent() {
     cluster.add_agent_with(&["--allow-user", "default/nobody"]).await;
     let cordon = json!({"spec": {"unschedulable": true}});
     cluster.admin.patch::<Node>(&ObjectKey::global("node-1"), &cordon).await.unwrap();
-    let (dev, mut job) =
-        (Person::new(&cluster, "dev", "developer", "default").await, sleeper(&cluster, "web", json!({})));
+    let dev = Person::new(&cluster, "dev", "developer", "default").await;
+    let mut job = sleeper(&cluster, "web", json!({}));
     job["spec"]["groups"][0]["tasks"][0]["user"] = "nobody".into();
     dev.apply(&job).await.unwrap();
     let why = dev.orchctl("why web").await.unwrap();
@@ -86,7 +84,8 @@ async fn a_periodic_job_launches_whoever_lacks_its_rights() {
     let cluster = Cluster::with_agents(1).await;
     let dev = Person::new(&cluster, "dev", "developer", "default").await;
     let mut job = cluster.job("report", 1, "true");
-    (job.spec.r#type, job.spec.priority) = (orch_api::JobType::Batch, 70);
+    job.spec.r#type = orch_api::JobType::Batch;
+    job.spec.priority = 70;
     job.spec.periodic = serde_json::from_value(json!({"schedules": ["@yearly"]})).unwrap();
     cluster.admin.create(&job).await.unwrap();
     assert!(dev.orchctl("run report").await.unwrap_err().contains("the priority 70"));

@@ -31,7 +31,8 @@ impl Cluster {
     }
 
     async fn restarts(&self, flags: &str, job: &str) {
-        let (starts, last) = (self.starts(job), self.allocations(job).await.pop().unwrap());
+        let starts = self.starts(job);
+        let last = self.allocations(job).await.pop().unwrap();
         self.ask(&format!("{flags} restart {}", last.metadata.name)).await.unwrap();
         until(&format!("{job} has started again"), async || self.starts(job) > starts).await;
     }
@@ -45,7 +46,8 @@ async fn they_run_on_and_their_host_folders_are_pinned_where_they_are() {
         let disk = cluster.sandbox.path(&format!("disk-{index}"));
         std::fs::create_dir(&disk).unwrap();
         std::fs::set_permissions(&disk, PermissionsExt::from_mode(0o777)).unwrap();
-        let (volume, address) = (format!("disk={disk}"), format!("127.0.0.{}", index + 2));
+        let volume = format!("disk={disk}");
+        let address = format!("127.0.0.{}", index + 2);
         cluster.add_agent_with(&["--host-volume", &volume, "--allow-privileged", "--advertise", &address]).await;
     }
     let kubeconfig = cluster.sandbox.path("developer.kubeconfig");
@@ -105,7 +107,8 @@ async fn they_run_on_and_their_host_folders_are_pinned_where_they_are() {
 
     cluster.running("db", 1).await;
     until("its report is whole", async || cluster.allocations("db").await.pop().unwrap().is_available()).await;
-    let (tasks, containers) = (snapshots(&cluster).await, cluster.sandbox.containers());
+    let tasks = snapshots(&cluster).await;
+    let containers = cluster.sandbox.containers();
     cluster.tell("cluster release").await;
     cluster.version_turns(VERSION).await;
     for index in 0..2 {
@@ -136,7 +139,8 @@ async fn they_run_on_and_their_host_folders_are_pinned_where_they_are() {
 #[ignore = "needs root and the last release"]
 async fn an_agent_without_rights_goes_on_serving_the_namespaces_that_it_has() {
     let cluster = Cluster::with_agents(0).await;
-    let (sandbox, released) = (&cluster.sandbox, Sandbox::of_last_release().orch.clone());
+    let sandbox = &cluster.sandbox;
+    let released = Sandbox::of_last_release().orch.clone();
     // The builds may lie where only root can go.
     let start = async |program: &str| {
         let mut copy = sandbox.command("install");
@@ -186,7 +190,8 @@ async fn an_agent_without_rights_goes_on_serving_the_namespaces_that_it_has() {
 #[ignore = "needs root, Docker, busybox-static and the last release"]
 async fn running_tasks_keep_the_dns_forwarder() {
     let mut cluster = Cluster::start_in(Sandbox::of_last_release(), Plan::embedded(&["server"])).await;
-    let (listener, upstream) = (cluster.sandbox.bridge_address(53).to_string(), upstream().await.to_string());
+    let listener = cluster.sandbox.bridge_address(53).to_string();
+    let upstream = upstream().await.to_string();
     cluster.add_agent_with(&["--dns-listen", &listener, "--dns-forward", &upstream]).await;
     cluster.deploy("", cluster.sleeper("plain", 1)).await;
     cluster.deploy("", cluster.container_job("boxed", 1, "sleep 900")).await;

@@ -32,7 +32,8 @@ async fn a_released_server_and_agent_are_taken_over_with_all_that_they_had() {
         let jobs = [cluster.snapshot("web").await, cluster.snapshot("site").await, cluster.snapshot("boxed").await];
         (jobs, cluster.sandbox.containers())
     };
-    let (released, tasks) = (cluster.sandbox.orch.clone(), running(&cluster).await);
+    let released = cluster.sandbox.orch.clone();
+    let tasks = running(&cluster).await;
 
     // Against the advice, the agent goes first. It works with the old server, and can itself go back.
     for (program, version, job) in [(ORCH, VERSION, "early"), (&released, "0.1.0", "back"), (ORCH, VERSION, "again")] {
@@ -43,7 +44,8 @@ async fn a_released_server_and_agent_are_taken_over_with_all_that_they_had() {
     assert_eq!(["early", "back", "again"].map(|job| cluster.starts(job)), [1; 3]);
 
     cluster.tell("cluster hold").await;
-    let (objects, audit_log) = (lasting_objects(&cluster.admin).await, cluster.servers[0].file("audit.log"));
+    let objects = lasting_objects(&cluster.admin).await;
+    let audit_log = cluster.servers[0].file("audit.log");
     cluster.move_server(0, ORCH).await;
     assert_whole(&objects, &lasting_objects(&cluster.admin).await);
     cluster.tell("cluster release").await;
@@ -82,7 +84,8 @@ async fn a_released_server_and_agent_are_taken_over_with_all_that_they_had() {
 async fn a_released_snapshot_is_restored_whole_into_a_new_cluster() {
     let mut cluster = released_cluster().await;
     cluster.tell("cluster hold").await;
-    let (mut objects, tasks) = (lasting_objects(&cluster.admin).await, cluster.processes("web"));
+    let mut objects = lasting_objects(&cluster.admin).await;
+    let tasks = cluster.processes("web");
     let file = cluster.save_snapshot("released.snapshot").await;
     cluster.lose_servers();
     cluster.restart_first_server(&[]).await;

@@ -14,8 +14,9 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
     let job = |name, fields| with(cluster.sleeper(name, 1), fields);
     let role = json!({"rules": [{"resources": ["specimens"], "verbs": ["get"]}]});
     let object = |kind: &str, mut body: Value| {
-        (body["apiVersion"], body["kind"], body["metadata"]) =
-            ("orch.dev/v1".into(), kind.into(), json!({"name": "new"}));
+        body["apiVersion"] = "orch.dev/v1".into();
+        body["kind"] = kind.into();
+        body["metadata"] = json!({"name": "new"});
         body
     };
     vec![
@@ -84,7 +85,8 @@ impl Drill {
         cluster.tell("wait jobs --all --for=condition=Ready").await;
         cluster.volume_has_visited("data", &["node-0"]).await;
         let writer = Writer::start_apart(cluster.servers[0].roaming_client(), "writer").await;
-        let (objects, tasks) = (lasting_objects(&cluster.admin).await, snapshots(&cluster).await);
+        let objects = lasting_objects(&cluster.admin).await;
+        let tasks = snapshots(&cluster).await;
         Self { controllers, cluster, writer, kubeconfig, objects, tasks, stages: 0 }
     }
 
@@ -127,7 +129,8 @@ impl Drill {
             }
         }
         // What this stage wrote must last through the next ones too.
-        (self.objects, self.stages) = (lasting_objects(&cluster.admin).await, self.stages + 1);
+        self.objects = lasting_objects(&cluster.admin).await;
+        self.stages += 1;
     }
 
     /// A patch that changes nothing has the server read the stored object strictly.
@@ -177,7 +180,8 @@ async fn snapshots(cluster: &Cluster) -> Vec<Snapshot> {
 #[ignore = "needs root, etcd and the last release"]
 async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     let mut drill = Drill::begin().await;
-    let (released, nodes) = (drill.cluster.sandbox.orch.clone(), drill.cluster.node_states().await);
+    let released = drill.cluster.sandbox.orch.clone();
+    let nodes = drill.cluster.node_states().await;
     drill.cluster.tell("cluster hold").await;
     drill.cluster.save_snapshot("before-upgrade.snapshot").await;
     drill.check("held").await;
@@ -241,7 +245,8 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
 
 /// A job that the last release started takes a check and a changed config map. A bad check is reverted.
 async fn change_in_turns(drill: &mut Drill, word: &str) {
-    let (cluster, starts) = (&drill.cluster, drill.cluster.starts("reader"));
+    let cluster = &drill.cluster;
+    let starts = drill.cluster.starts("reader");
     let check = async |command: &str, deadline: &str| {
         let mut job = json!(cluster.admin.get::<Job>(&key("reader")).await.unwrap());
         let group = &mut job["spec"]["groups"][0];

@@ -40,7 +40,8 @@ async fn members_stay_ready_and_leave_what_they_do_not_know_as_it_is() {
         cluster.launch(&cluster.sleeper(job, 1)).await;
         cluster.job_turns(job, ConditionType::Ready).await;
     }
-    let (store, tasks) = (open_store(&cluster).await, jobs.map(|job| cluster.processes(job)));
+    let store = open_store(&cluster).await;
+    let tasks = jobs.map(|job| cluster.processes(job));
     let allocation = format!("allocations/{}", cluster.allocations("instance").await[0].metadata.key());
     let mut untouched = Vec::new();
     for (key, pointer, value) in [
@@ -115,7 +116,8 @@ async fn members_stay_ready_and_leave_what_they_do_not_know_as_it_is() {
 
     // Once it can be read again, what was put off is done.
     edit(&store, "jobs/default/value", |job| {
-        (job["spec"]["type"], job["spec"]["stopped"]) = ("service".into(), true.into());
+        job["spec"]["type"] = "service".into();
+        job["spec"]["stopped"] = true.into();
     })
     .await;
     edit(&store, &allocation, |allocation| allocation["spec"]["desired"] = "Run".into()).await;

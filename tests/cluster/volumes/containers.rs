@@ -10,7 +10,8 @@ use super::*;
 #[ignore = "needs root, Docker and busybox-static"]
 async fn what_a_plugin_mounts_in_its_container_reaches_the_node_and_other_containers() {
     let mut cluster = Cluster::with_agents(0).await;
-    let (data, storage) = (cluster.sandbox.path("node-0"), cluster.sandbox.path("storage"));
+    let data = cluster.sandbox.path("node-0");
+    let storage = cluster.sandbox.path("storage");
     std::fs::create_dir(&data).unwrap();
     // As systemd does for all of `/`.
     mount_bind(&data, &data).and_then(|()| mount_change(&data, MountPropagationFlags::SHARED)).unwrap();
@@ -33,7 +34,8 @@ async fn what_a_plugin_mounts_in_its_container_reaches_the_node_and_other_contai
 
     cluster.create_volume("data", json!({})).await;
     let user = cluster.container_job("db", 1, "echo $ORCH_NODE >> /data/log; sleep 900");
-    let (volumes, mounts) = (json!([{"name": "data", "source": "data"}]), json!([{"volume": "data", "path": "/data"}]));
+    let volumes = json!([{"name": "data", "source": "data"}]);
+    let mounts = json!([{"volume": "data", "path": "/data"}]);
     cluster.admin.create(&amend(user, json!({"volumes": volumes}), json!({"mounts": mounts}))).await.unwrap();
     cluster.volume_has_visited("data", &["node-0"]).await;
 

@@ -41,7 +41,8 @@ impl Trial {
 
     /// Takes a volume through its whole life: to one node, to the other, and away.
     async fn run(&mut self, step: usize, victim: Victim, has_done_its_work: bool) {
-        let (call, name) = (CALLS[step], format!("{victim:?}-{step}").to_lowercase());
+        let call = CALLS[step];
+        let name = format!("{victim:?}-{step}").to_lowercase();
         println!("killing the {victim:?} in {call}, which has done its work: {has_done_its_work}");
         let line = format!("{call} {}", if has_done_its_work { "Ok" } else { "began" });
         let before = self.cluster.journaled(&line);
@@ -55,7 +56,8 @@ impl Trial {
 
         self.cluster.create_volume(&name, json!({})).await;
         let on = |node| self.cluster.volume_user(&name, 1, &name, json!({"constraints": only_on(node)}));
-        let (first, second) = (on("node-0"), on("node-1"));
+        let first = on("node-0");
+        let second = on("node-1");
         self.cluster.admin.create(&first).await.unwrap();
         strike_during(self, 0..4).await;
         self.cluster.volume_has_visited(&name, &["node-0"]).await;

@@ -37,7 +37,8 @@ impl Cluster {
 
     /// A job named after the plugin's type.
     pub(crate) fn plugin_job(&self, r#type: &str, flags: &str, group: Value) -> Job {
-        let (storage, faults) = (self.sandbox.path("storage"), self.sandbox.path("faults"));
+        let storage = self.sandbox.path("storage");
+        let faults = self.sandbox.path("faults");
         std::fs::create_dir_all(&faults).unwrap();
         let orch = &self.sandbox.orch;
         let job = self.job(r#type, 1, &format!("exec {orch} csi-plugin --storage {storage} --faults {faults} {flags}"));

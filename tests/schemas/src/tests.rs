@@ -16,7 +16,8 @@ fn only_an_optional_addition_that_names_its_release_passes() {
     });
     let released = [(Version::new(0, 1, 0), format_of(fields.clone()).0.into_keys().collect())].into();
     let with_value = |value: Value| json!({"oneOf": [fields["type"], value]});
-    let (mark, put_back) = ("\"x-since\" = V0_2", "Put it back");
+    let mark = "\"x-since\" = V0_2";
+    let put_back = "Put it back";
     for (case, name, schema, advice) in [
         ("a new comment", "type", json!({"type": "string", "enum": ["service", "batch"], "description": "x"}), ""),
         ("a marked field", "colour", json!({"type": "string", "x-since": "0.2.0"}), ""),

@@ -169,8 +169,8 @@ impl Agent {
     }
 
     fn observe(&mut self, state: &State, environment: &mut Environment) {
-        (self.node, self.cluster_version) =
-            (state.object(&ObjectKey::global(&self.name)), state.cluster_version().clone());
+        self.node = state.object(&ObjectKey::global(&self.name));
+        self.cluster_version = state.cluster_version().clone();
         let Some(identity) = self.identity() else { return };
         self.cluster_id =
             state.get(Kind::Cluster, &ObjectKey::global(Cluster::NAME)).map(|one| one.uid).unwrap_or_default();
@@ -200,15 +200,16 @@ impl Agent {
     }
 
     fn report(&self, node: &Node, mut writes: Vec<Write>) -> Vec<Write> {
-        let (mut strays, known) = (Vec::new(), version_until(self.upgrade_at).min(self.cluster_version.clone()));
+        let mut strays = Vec::new();
+        let known = version_until(self.upgrade_at).min(self.cluster_version.clone());
         for (uid, task @ Task { allocation, phase, .. }) in &self.tasks {
             match self.listed.get(uid) {
                 Some(listed) => writes.extend(task.report(&listed.status, &known).map(|patch| {
                     Write::new(Action::PatchStatus, Kind::Allocation, listed.metadata.key(), &patch).if_uid(*uid)
                 })),
                 None if !phase.is_finished() => {
-                    let (ObjectKey { namespace, name }, resources) =
-                        (allocation.metadata.key(), allocation.spec.resources);
+                    let ObjectKey { namespace, name } = allocation.metadata.key();
+                    let resources = allocation.spec.resources;
                     let ports = if known == Release::current() { allocation.spec.ports.clone() } else { Vec::new() };
                     strays.push(Stray { namespace, name, uid: *uid, cluster_id: self.cluster_id, resources, ports });
                 }

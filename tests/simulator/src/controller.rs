@@ -60,7 +60,8 @@ impl ControllerProcess {
     pub(crate) fn crash(&mut self, until: Duration, environment: &mut Environment) {
         self.engine = Engine::new(&self.names, &environment.new_process(), environment.random.u64(..));
         self.requests.iter_mut().for_each(|(.., awaited)| *awaited = None);
-        (self.cursor, self.faults.stopped) = (None, until);
+        self.cursor = None;
+        self.faults.stopped = until;
     }
 
     pub(crate) fn step(
@@ -117,7 +118,8 @@ impl ControllerProcess {
                 entries.filter_map(|entry| entry.object().ok()).map(Change::Put).collect()
             }
         };
-        let (version, cluster_version) = (server.state.version, server.state.cluster_version().clone());
+        let version = server.state.version;
+        let cluster_version = server.state.cluster_version().clone();
         self.engine.observed(Ok(Update { reset: self.cursor.is_none(), changes, version, cluster_version }), now);
         self.cursor = Some(server.cursor);
     }

@@ -70,7 +70,8 @@ impl Environment {
         }
         for change in &commit.changes {
             let verb = if matches!(change, Change::Put(_)) { "puts" } else { "deletes" };
-            let (object, name) = (change.object(), &change.object().metadata().name);
+            let object = change.object();
+            let name = &change.object().metadata().name;
             let details = match object {
                 Object::HeartbeatSummary(summary) => format!("{:?}", summary.spec.nodes),
                 Object::Node(node) => {

@@ -16,8 +16,10 @@ fn fault_end(world: &mut World, calm_at: Duration) -> Duration {
 pub(crate) fn harm_the_control_plane(world: &mut World, calm_at: Duration) {
     let until = fault_end(world, calm_at);
     let World { servers, processes, environment, .. } = world;
-    let (one, other) = (environment.random.usize(..servers.len()), environment.random.usize(..processes.len()));
-    let (server, process) = (&mut servers[one], &mut processes[other]);
+    let one = environment.random.usize(..servers.len());
+    let other = environment.random.usize(..processes.len());
+    let server = &mut servers[one];
+    let process = &mut processes[other];
     let extend = |fault: &mut Duration, what| {
         *fault = until.max(*fault);
         what
@@ -47,23 +49,32 @@ pub(crate) fn harm_the_control_plane(world: &mut World, calm_at: Duration) {
             extend(&mut process.faults.stale, "the process's copy is stale")
         }
         10 => {
-            (process.skew, server.skew) = (environment.new_skew(), environment.new_skew());
+            process.skew = environment.new_skew();
+            server.skew = environment.new_skew();
             "the clocks of both jump"
         }
         11 => extend(&mut world.store.stalled_until, "the store stalls"),
         12 => extend(&mut world.network.lossy_until, "answers get lost"),
         13 => extend(&mut world.network.slow_until, "writes are held up"),
         14 => {
-            servers.iter_mut().for_each(|server| server.crash(until, environment));
-            processes.iter_mut().for_each(|process| process.crash(until, environment));
+            for server in servers.iter_mut() {
+                server.crash(until, environment);
+            }
+            for process in processes.iter_mut() {
+                process.crash(until, environment);
+            }
             "the whole control plane is off"
         }
         15 => {
-            servers.iter_mut().for_each(|server| server.faults.deaf = until.max(server.faults.deaf));
+            for server in servers.iter_mut() {
+                server.faults.deaf = until.max(server.faults.deaf);
+            }
             "every server is deaf"
         }
         16 => {
-            servers.iter_mut().for_each(|server| server.faults.paused = until.max(server.faults.paused));
+            for server in servers.iter_mut() {
+                server.faults.paused = until.max(server.faults.paused);
+            }
             "every server pauses"
         }
         _ => {

@@ -71,9 +71,11 @@ impl Folders {
         let mut writes = Vec::new();
         for volume in &self.listed {
             let Some((wanted, is)) = volume.folder().filter(|(folder, _)| folder.is_local()) else { continue };
-            let (key, phase) = (volume.metadata.key(), volume.status.phase);
+            let key = volume.metadata.key();
+            let phase = volume.status.phase;
             if is.node == *here && phase == VolumePhase::Pending {
-                let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
+                let namespace = key.namespace.to_string();
+                let name = key.name.to_string();
                 let held = UnlistedFolder { namespace, name, folder: wanted.clone(), moves: is.moves };
                 self.held.entry(wanted.id).or_insert(Folder { held, rows: 0, copied_for: None });
             }

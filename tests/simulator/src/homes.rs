@@ -21,10 +21,12 @@ pub(crate) struct Data {
 
 /// Moves a local volume, or calls its move off.
 pub(crate) fn move_a_volume(world: &mut World) -> Option<Write> {
-    let (state, random) = (&world.store.state, &mut world.environment.random);
+    let state = &world.store.state;
+    let random = &mut world.environment.random;
     let mut local = state.objects::<Volume>();
     local.retain(|one| one.folder().is_some_and(|(folder, _)| folder.is_local()));
-    let (volume, node) = (random.choice(local)?, random.choice(state.objects::<Node>())?);
+    let volume = random.choice(local)?;
+    let node = random.choice(state.objects::<Node>())?;
     let patch = json!({"spec": {"folder": {"node": node.name()}}});
     Some(Write::new(Action::Patch, Kind::Volume, volume.metadata.key(), &patch))
 }
@@ -53,7 +55,8 @@ pub(crate) fn copy_folders(world: &mut World) {
         let Some(agent) = world.agents.iter_mut().find(|agent| agent.name == to && now >= agent.faults.off) else {
             continue;
         };
-        let (id, folders) = (copy.held.folder.id, &mut agent.folders);
+        let id = copy.held.folder.id;
+        let folders = &mut agent.folders;
         let is_asked = folders
             .listing(id)
             .is_some_and(|one| Some(one.metadata.generation) == copy.copied_for && one.destination() == Some(&to));
@@ -86,21 +89,25 @@ pub(crate) fn check_data(world: &mut World, data: &mut Data) -> Result<(), Viola
         data.hosts.clear();
         write_off_forgotten_data(world, data);
     }
-    let (now, is_recorded) = (world.environment.now, *world.store.state.cluster_version() >= V0_2);
+    let now = world.environment.now;
+    let is_recorded = *world.store.state.cluster_version() >= V0_2;
     for agent in world.agents.iter_mut().filter(|agent| now >= agent.faults.off) {
         let running = agent.tasks.values().filter(|task| task.phase == Phase::Running);
         for (task, usage) in running.flat_map(|task| task.allocation.spec.folders.iter().map(move |one| (task, one))) {
-            let (slot, name) = (slot_of(&task.allocation), &task.allocation.metadata.name);
+            let slot = slot_of(&task.allocation);
+            let name = &task.allocation.metadata.name;
             if usage.volume.is_empty() {
                 let home = data.hosts.entry(slot).or_insert(agent.name.clone());
                 require(!is_recorded || *home == agent.name, || format!("{name} has left its host folder on {home}"))?;
                 continue;
             }
-            let (written, folder) = (data.rows.entry(slot).or_default(), agent.folders.held.get_mut(&usage.id));
+            let written = data.rows.entry(slot).or_default();
+            let folder = agent.folders.held.get_mut(&usage.id);
             let Some(folder) = folder.filter(|folder| folder.rows == *written) else {
                 return Err(format!("{name} runs without the latest data of {}", usage.name));
             };
-            (folder.rows, *written) = (*written + 1, *written + 1);
+            folder.rows = *written + 1;
+            *written += 1;
         }
     }
     Ok(())

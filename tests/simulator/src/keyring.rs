@@ -19,7 +19,8 @@ fn edits(secret: &Secret) -> usize {
 
 /// Goes through a server, whose view of the keys may be behind.
 pub(crate) fn use_secrets(world: &mut World) {
-    let (state, random) = (&world.store.state, &mut world.environment.random);
+    let state = &world.store.state;
+    let random = &mut world.environment.random;
     let write = match state.object::<Keyring>(&Keyring::key()) {
         Some(mut keyring) if random.u8(..6) == 0 => {
             keyring.spec.wanted_key = keyring.status.active_key + 1;

@@ -50,7 +50,8 @@ struct Options {
 fn main() -> ExitCode {
     let Options { seeds, from, replay } = Options::parse();
     let (from, seeds) = replay.map_or((from, seeds), |seed| (seed, 1));
-    let (next, failures) = (AtomicU64::new(0), Mutex::new(0));
+    let next = AtomicU64::new(0);
+    let failures = Mutex::new(0);
     let work = || {
         while let offset = next.fetch_add(1, Ordering::Relaxed)
             && offset < seeds

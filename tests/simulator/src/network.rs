@@ -149,8 +149,9 @@ impl Request {
                     if server.is_running(now)
                         && needed.is_none_or(|needed| server.reaches(store, now) && server.cursor >= needed) =>
                 {
-                    let (caller, fence, wall) =
-                        (&self.caller, self.batch.fence.as_ref(), environment.wall(server.skew));
+                    let caller = &self.caller;
+                    let fence = self.batch.fence.as_ref();
+                    let wall = environment.wall(server.skew);
                     let decided = admit(
                         &server.state,
                         &mut Context { caller, fence, now: wall, new_uid: &mut || environment.new_uid() },

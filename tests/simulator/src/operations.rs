@@ -25,7 +25,8 @@ fn promotion(job: &Job) -> Write {
 }
 
 pub(crate) fn operate(world: &mut World) -> Option<Write> {
-    let (state, wall) = (&world.store.state, world.environment.wall(Duration::ZERO));
+    let state = &world.store.state;
+    let wall = world.environment.wall(Duration::ZERO);
     let random = &mut world.environment.random;
     let mut job = random.choice(state.objects::<Job>())?;
     let task = &mut job.spec.groups[0].tasks[0];
@@ -52,7 +53,8 @@ pub(crate) fn operate(world: &mut World) -> Option<Write> {
             ));
         }
         10..=12 => {
-            let (key, value) = (job.metadata.key(), [BAD, "one", "two", "three"][random.usize(..4)]);
+            let key = job.metadata.key();
+            let value = [BAD, "one", "two", "three"][random.usize(..4)];
             let action = if state.get(Kind::ConfigMap, &key).is_some() { Action::Patch } else { Action::Create };
             let body = json!({"metadata": key, "data": {SETTING: value}});
             return Some(Write::new(action, Kind::ConfigMap, key, &body));
@@ -79,7 +81,8 @@ pub(crate) fn release_rollouts(world: &World) -> Vec<Write> {
 /// This counts what really serves on the agents, whatever the cluster believes.
 pub(crate) fn check_availability(world: &World, whole_services: &mut BTreeSet<Text>) -> Result<(), Violation> {
     for job in world.store.state.objects::<Job>() {
-        let (name, group) = (&job.metadata.name, &job.spec.groups[0]);
+        let name = &job.metadata.name;
+        let group = &job.spec.groups[0];
         let tasks = world.agents.iter().flat_map(|agent| agent.tasks.values());
         let serving = tasks.filter(|task| task.allocation.spec.job.0 == *name && task.serves());
         let serving = serving.map(|task| task.allocation.spec.index).collect::<BTreeSet<_>>().len() as u32;

@@ -18,7 +18,8 @@ pub(crate) fn take_snapshot(world: &mut World) {
 /// cost no task.
 pub(crate) fn restore(world: &mut World, calm_at: std::time::Duration) -> Result<(), Violation> {
     let World { store, environment, snapshot, .. } = world;
-    let (now, wall) = (environment.now, environment.wall(Default::default()));
+    let now = environment.now;
+    let wall = environment.wall(Default::default());
     environment.trace(format_args!("FAULT a restore, from a snapshot: {}", snapshot.is_some()));
     let restoration = Restoration::new(&store.state, environment.new_uid(), wall, None);
     let mut restored = Vec::new();

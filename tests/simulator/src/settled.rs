@@ -18,7 +18,8 @@ pub(crate) fn check_settled(state: &State, agents: &[Agent], now: Duration) -> R
     let allocations = state.objects::<Allocation>();
     let mut free_by_node = FreeByNode::new();
     for agent in agents {
-        let (name, is_alive) = (&agent.name, now >= agent.faults.off);
+        let name = &agent.name;
+        let is_alive = now >= agent.faults.off;
         let node = state.object::<Node>(&ObjectKey::global(name)).unwrap_or_default();
         let is_open = node.status.phase == NodePhase::Ready
             && !node.status.awaiting_report
@@ -70,7 +71,8 @@ fn check_job(
     free_by_node: &FreeByNode,
     copies: &mut BTreeMap<Slot, Vec<&Allocation>>,
 ) -> Result<(), Violation> {
-    let (name, group) = (JobName(job.metadata.name.clone()), &job.spec.groups[0]);
+    let name = JobName(job.metadata.name.clone());
+    let group = &job.spec.groups[0];
     let status = job.status.groups.first().cloned().unwrap_or_default();
     let rollout = status.rollout.unwrap_or_default();
     let has_failed = matches!(rollout.state, RolloutState::Failed | RolloutState::Reverted);
@@ -87,12 +89,19 @@ fn check_job(
         one.spec.run == job.status.controls.run
             && version.is_some_and(|it| it.spec.template.groups[0].serves_like(group))
     };
-    let places: Vec<_> = match job.spec.r#type.is_per_node() {
-        true => state.objects::<Node>().iter().map(|node| node.name().to_string()).collect(),
-        false => (0..group.count).map(|index| index.to_string()).collect(),
+    let places: Vec<_> = if job.spec.r#type.is_per_node() {
+        state.objects::<Node>().iter().map(|node| node.name().to_string()).collect()
+    } else {
+        (0..group.count).map(|index| index.to_string()).collect()
     };
-    let (volumes, job_is_batch) = (state.objects::<Volume>(), job.spec.r#type.is_batch());
-    let (mut running, mut outdated, mut moving, mut waiting, mut unready, mut asking) = (0, 0, 0, 0, 0, 0);
+    let volumes = state.objects::<Volume>();
+    let job_is_batch = job.spec.r#type.is_batch();
+    let mut running = 0;
+    let mut outdated = 0;
+    let mut moving = 0;
+    let mut waiting = 0;
+    let mut unready = 0;
+    let mut asking = 0;
     // Slots in which nothing serves. A sick successor beside an instance that does is no reason not to be ready.
     let mut unserved = 0;
     for place in places {

@@ -44,7 +44,8 @@ impl Storage {
         environment: &mut Environment,
     ) -> Vec<Write> {
         self.clear_stale(node.metadata.uid, tasks);
-        let (mut writes, now) = (Vec::new(), environment.now);
+        let mut writes = Vec::new();
+        let now = environment.now;
         for volume in self.listed.clone() {
             let is_open = |call: &&VolumeCall| call.caller.uid == node.metadata.uid && call.outcome.is_none();
             let Some(call) = volume.status.call.as_ref().filter(is_open) else { continue };
@@ -100,8 +101,10 @@ impl Storage {
         environment: &mut Environment,
     ) -> CallOutcome {
         let luck = if environment.now < environment.cloud.flaky_until { environment.random.u8(..4) } else { 3 };
-        let (uid, disks) = (volume.metadata.uid, &mut environment.cloud.disks);
-        let (disk, is_mounted) = (uid.to_string(), |one| self.mounts.get(&uid).is_some_and(|all| all.contains(&one)));
+        let uid = volume.metadata.uid;
+        let disks = &mut environment.cloud.disks;
+        let disk = uid.to_string();
+        let is_mounted = |one| self.mounts.get(&uid).is_some_and(|all| all.contains(&one));
         match step.operation {
             _ if luck == 0 => return failure("unavailable"),
             Operation::CreateVolume => drop(disks.entry(disk.clone()).or_default()),

@@ -49,7 +49,8 @@ impl Store {
         if admitted.conditions.iter().any(|(key, version)| self.versions.get(key) != version.as_ref()) {
             return None;
         }
-        let (mut stored, mut changes) = (Vec::new(), Vec::new());
+        let mut stored = Vec::new();
+        let mut changes = Vec::new();
         for (key, value) in &admitted.operations {
             (now, key, value).hash(&mut self.digest);
             self.state.version.0 += 1;

@@ -85,7 +85,8 @@ impl Task {
         }
         let has_crashed = self.judged_at.is_some_and(|at| at + Duration::from_secs(8) <= now);
         if self.crashes_late && self.health == Health::Healthy && has_crashed {
-            (self.health, self.is_crashing) = (Health::Unhealthy, true);
+            self.health = Health::Unhealthy;
+            self.is_crashing = true;
         }
     }
 
@@ -100,8 +101,11 @@ impl Task {
             self.seen = Some((Input::of(ConfigMap::KIND, &map.metadata), value));
         }
         if allocation.spec.restart_grant > self.restart_done {
-            (self.restart_done, self.health, self.judged_at) = (allocation.spec.restart_grant, Health::Starting, None);
-            (self.setting, self.is_crashing) = (self.seen.clone().map(|(_, value)| value), false);
+            self.restart_done = allocation.spec.restart_grant;
+            self.health = Health::Starting;
+            self.judged_at = None;
+            self.setting = self.seen.clone().map(|(_, value)| value);
+            self.is_crashing = false;
             let version = state.object::<JobVersion>(&allocation.version_key());
             self.is_bad = version.map_or(self.is_bad, |version| is_bad(&version.spec.template));
         }

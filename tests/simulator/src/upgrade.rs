@@ -27,12 +27,16 @@ pub(crate) fn plan_upgrade(world: &mut World, calm_at: Duration) {
     if environment.random.u8(..3) > 0 {
         return;
     }
-    agents.iter_mut().for_each(|agent| agent.upgrade_at = Some(environment.within(calm_at * 2).min(calm_at)));
+    for agent in agents.iter_mut() {
+        agent.upgrade_at = Some(environment.within(calm_at * 2).min(calm_at));
+    }
     // In half of them only the agents are left, as the version is slow to advance after crashes.
     if environment.random.bool() {
         return;
     }
-    servers.iter_mut().for_each(|server| server.upgrade_at = Some(environment.within(calm_at / 4)));
+    for server in servers.iter_mut() {
+        server.upgrade_at = Some(environment.within(calm_at / 4));
+    }
     if environment.random.bool() {
         planned.extend([(Duration::ZERO, hold(true)), (environment.within(calm_at / 2), hold(false))]);
     }
@@ -41,7 +45,8 @@ pub(crate) fn plan_upgrade(world: &mut World, calm_at: Duration) {
 /// An old server is upgraded when its time comes, or when the cluster has left it behind and it would exit.
 pub(crate) fn upgrade(world: &mut World, calm_at: Duration) {
     let World { environment, servers, agents, store, .. } = world;
-    let (now, may_go_back) = (environment.now, *store.state.cluster_version() == V0_1);
+    let now = environment.now;
+    let may_go_back = *store.state.cluster_version() == V0_1;
     for server in servers {
         server.upgrade_at = match server.upgrade_at {
             Some(due_at) if now >= due_at || !may_go_back => None,
@@ -68,7 +73,8 @@ pub(crate) fn upgrade(world: &mut World, calm_at: Duration) {
 pub(crate) fn use_something_new(world: &mut World) -> Option<Write> {
     let random = &mut world.environment.random;
     let job = random.choice(world.store.state.objects::<Job>())?;
-    let (key, mut body) = (job.metadata.key(), json!(job));
+    let key = job.metadata.key();
+    let mut body = json!(job);
     let group = &mut body["spec"]["groups"][0];
     // What an agent must know may move an instance.
     match random.u8(..if world.scenario == Scenario::Undisturbed { 2 } else { 6 }) {

@@ -26,7 +26,8 @@ pub(crate) fn grow(state: &State, scenario: Scenario, random: &mut fastrand::Rng
         return (key.name != DAEMON && scenario != Scenario::Operations).then(|| Write::update(&job));
     }
     let r#type = if key.name == DAEMON { "system" } else { ["batch", "service"][random.usize(..5).min(1)] };
-    let (replace, exclusive) = (random.u8(..4) > 0, random.u8(..4) == 0);
+    let replace = random.u8(..4) > 0;
+    let exclusive = random.u8(..4) == 0;
     let image = if random.bool() { "app" } else { "" };
     let mut group = json!({
         "name": "main",
@@ -44,7 +45,8 @@ pub(crate) fn grow(state: &State, scenario: Scenario, random: &mut fastrand::Rng
     };
     let exclusive = exclusive || volume.is_some();
     if let Some(volume) = volume {
-        (group["volumes"], group["exclusive"]) = (json!([volume]), true.into());
+        group["volumes"] = json!([volume]);
+        group["exclusive"] = true.into();
         group["tasks"][0]["mounts"] = json!([{"volume": "data", "path": "data"}]);
     }
     group["tasks"][0]["envFrom"] = json!([{"configMap": key.name}]);

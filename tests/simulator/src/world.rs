@@ -74,7 +74,8 @@ impl World {
         let Self { environment, store, planned, .. } = self;
         let now = environment.now;
         for (_, write) in planned.extract_if(.., |(at, _)| *at <= now) {
-            let (caller, wall) = (&Identity::Admin, environment.wall(Duration::ZERO));
+            let caller = &Identity::Admin;
+            let wall = environment.wall(Duration::ZERO);
             let admitted = admit(
                 &store.state,
                 &mut Context { caller, fence: None, now: wall, new_uid: &mut || environment.new_uid() },

@@ -18,8 +18,10 @@ fn other() -> Uid {
 fn allocation(number: u128, version: u64, desired: Desired, phase: Phase) -> Allocation {
     let mut object = Allocation::default();
     object.metadata.name = format!("web-{number}").into();
-    (object.metadata.uid, object.metadata.resource_version) = (uid(number), ResourceVersion(version));
-    (object.spec.desired, object.status.phase) = (desired, phase);
+    object.metadata.uid = uid(number);
+    object.metadata.resource_version = ResourceVersion(version);
+    object.spec.desired = desired;
+    object.status.phase = phase;
     object
 }
 
@@ -150,7 +152,8 @@ fn nothing_is_absent_until_the_cluster_has_answered() {
 fn a_successor_waits_for_all_that_are_ending_in_its_slot() {
     let mut table = table();
     let mut third = Assignment::new(&allocation(3, 13, Desired::Run, Phase::Pending), ours(), ResourceVersion(10));
-    (third.spec.replaces, third.spec.sequence) = ("web-2".into(), 2);
+    third.spec.replaces = "web-2".into();
+    third.spec.sequence = 2;
     assert!(table.await_predecessor(&third).is_none(), "one that is still wanted would never end");
     table.apply(put(allocation(1, 11, Desired::Stop, Phase::Running)), ours(), Time::default());
     assert_eq!(table.await_predecessor(&third).unwrap().name, "web-1");

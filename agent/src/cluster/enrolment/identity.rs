@@ -22,7 +22,7 @@ pub(super) struct FolderIdentity {
     folder: String,
     machine: String,
     kernel: String,
-    /// As in a [`AgentLocation`].
+    /// As in an [`AgentLocation`].
     boot: String,
     #[serde(rename = "footing")]
     pub provenance: Provenance,

@@ -25,7 +25,7 @@ pub(crate) fn describe(PowerUse { power, name }: &PowerUse) -> String {
 /// The Role is named after its rules, so that applying one never takes away what another gave.
 pub(crate) fn role_manifest(user: &str, namespace: &str, needs: &Needs) -> String {
     let mut names = BTreeMap::<_, Vec<_>>::new();
-    for PowerUse { power, name } in needs.iter() {
+    for PowerUse { power, name } in needs {
         names.entry(*power).or_default().push(name);
     }
     let rule = |(power, names): (&Power, &Vec<_>)| {

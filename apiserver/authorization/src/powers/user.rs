@@ -219,7 +219,7 @@ fn is_wanted(JobVersion { spec, .. }: &JobVersion, job: &Job) -> bool {
 fn reads(group: &Group, kind: Kind, name: &str) -> bool {
     let function = if kind == Kind::Secret { "secret" } else { "configMap" };
     let mut group = group.clone();
-    for task in group.tasks.iter_mut() {
+    for task in &mut group.tasks {
         task.templates.retain(|template| template.data.contains(function));
     }
     group.refers_to(kind, name)

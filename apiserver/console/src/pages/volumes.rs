@@ -88,9 +88,10 @@ fn rows(VolumeSummary { key, volume, state, .. }: &VolumeSummary) -> Markup {
 
 /// Whether a step is about this claim, or about its node as a whole.
 fn serves(step: &VolumeStep, claim: &Claim) -> bool {
-    match step.allocation_uid.is_unset() {
-        true => step.node.uid == claim.node.uid,
-        false => step.allocation_uid == claim.allocation_uid,
+    if step.allocation_uid.is_unset() {
+        step.node.uid == claim.node.uid
+    } else {
+        step.allocation_uid == claim.allocation_uid
     }
 }
 

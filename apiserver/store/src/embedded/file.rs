@@ -79,7 +79,8 @@ impl File {
     }
 
     pub(super) fn snapshot(&self, prefix: String) -> Result<Snapshot, StoreError> {
-        let (table, from) = (self.read_table().map_err(classify)?, Bound::Included(prefix.clone()));
+        let table = self.read_table().map_err(classify)?;
+        let from = Bound::Included(prefix.clone());
         Ok(Snapshot { table, from, prefix, ahead: VecDeque::new() })
     }
 
@@ -166,7 +167,8 @@ impl Snapshot {
     pub(super) fn read_ahead(&mut self) -> Result<(), StoreError> {
         let pages = std::iter::repeat_with(|| self.next_page());
         let ahead = pages.take_while(|page| !page.as_ref().is_ok_and(Vec::is_empty)).collect::<Result<_, _>>()?;
-        (self.table, self.ahead) = (None, ahead);
+        self.table = None;
+        self.ahead = ahead;
         Ok(())
     }
 
@@ -184,7 +186,8 @@ impl Snapshot {
 
     fn read_page(&self) -> Result<Vec<Entry>, redb::Error> {
         let Some(table) = &self.table else { return Ok(Vec::new()) };
-        let (mut page, mut bytes) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut bytes = 0;
         for item in table.range((self.from.as_ref().map(String::as_str), Bound::Unbounded))? {
             let (key, stored) = item?;
             if bytes >= PAGE_BYTES || !key.value().starts_with(&self.prefix) {

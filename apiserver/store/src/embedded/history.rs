@@ -59,7 +59,8 @@ impl History {
     /// The next few whole commits.
     pub(super) fn after(&self, revision: Revision) -> Result<Vec<Event>, StoreError> {
         let skipped = revision.checked_sub(self.forgotten()).ok_or(StoreError::Compacted)?;
-        let (mut events, mut bytes) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut bytes = 0;
         for commit in self.commits.iter().skip(skipped as usize) {
             events.extend_from_slice(&commit.events);
             bytes += commit.bytes;

@@ -35,7 +35,8 @@ impl StorageBackend for Overlay {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        let (changes, end) = (self.changes.lock(), offset.saturating_add(out.len() as u64));
+        let changes = self.changes.lock();
+        let end = offset.saturating_add(out.len() as u64);
         if end > changes.length {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
@@ -43,7 +44,8 @@ impl StorageBackend for Overlay {
         self.file.read(offset, stored)?;
         beyond.fill(0);
         for (at, bytes) in &changes.writes {
-            let (from, to) = (offset.max(*at), end.min(at + bytes.len() as u64));
+            let from = offset.max(*at);
+            let to = end.min(at + bytes.len() as u64);
             if from < to {
                 let within = |base: u64| (from - base) as usize..(to - base) as usize;
                 out[within(offset)].copy_from_slice(&bytes[within(*at)]);

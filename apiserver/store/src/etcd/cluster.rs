@@ -123,7 +123,8 @@ impl Cluster {
             moves
         });
         if moved {
-            let (from, to) = (&self.members[first].address, &self.members[answered].address);
+            let from = &self.members[first].address;
+            let to = &self.members[answered].address;
             tracing::warn!(from, to, "moving to another etcd member");
         }
     }

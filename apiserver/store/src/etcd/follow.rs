@@ -19,7 +19,8 @@ struct Follower {
 }
 
 pub(super) fn events(cluster: Arc<Cluster>, after: Revision) -> Events {
-    let (index, follower) = (cluster.index_in_use(), Follower { after, stream: None });
+    let index = cluster.index_in_use();
+    let follower = Follower { after, stream: None };
     stream::try_unfold((cluster, follower), move |(cluster, mut follower)| async move {
         let batch = tokio::select! {
             batch = follower.next(&cluster, cluster.member(index)) => batch,

@@ -44,7 +44,8 @@ impl Reader {
         let mut reply = loop {
             let request = |mut client: KvClient| {
                 let options = GetOptions::new().with_range(self.end.clone()).with_revision(self.revision as i64);
-                let (from, options) = (from.clone(), options.with_limit(self.count as i64));
+                let from = from.clone();
+                let options = options.with_limit(self.count as i64);
                 async move { client.get(from, Some(options)).await }
             };
             match self.cluster.call(Repeat::Freely, request).await {

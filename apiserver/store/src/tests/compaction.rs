@@ -10,7 +10,8 @@ use crate::*;
 #[ignore = "needs etcd"]
 async fn history_is_left_alone_while_another_program_has_keys() {
     let cluster = EtcdCluster::start(1, &[]).await;
-    let (store, _other_region) = (claim(cluster.options(), "test").await, claim(cluster.options(), "west").await);
+    let store = claim(cluster.options(), "test").await;
+    let _other_region = claim(cluster.options(), "west").await;
     let mut client = cluster.client(0).await;
     for (policy, neighbour, is_trimmed) in [
         (Compaction::Auto, None, true),

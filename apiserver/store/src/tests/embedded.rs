@@ -30,7 +30,8 @@ async fn a_foreign_file_is_refused_and_left_alone() {
 /// A copy of the open file is what `kill -9` would leave.
 #[tokio::test]
 async fn an_acknowledged_write_needs_no_clean_shutdown() {
-    let (site, crashed) = (Site::embedded(), Site::embedded());
+    let site = Site::embedded();
+    let crashed = Site::embedded();
     let store = site.store().await;
     let version = set(&store, "a", "1").await;
     fs::copy(file(&site), file(&crashed)).unwrap();
@@ -106,7 +107,9 @@ async fn a_file_that_takes_no_write_opens_after_a_crash() {
     if !is_in_own_process("a_file_that_takes_no_write_opens_after_a_crash") {
         return;
     }
-    let (site, crashed, new) = (Site::embedded(), Site::embedded(), Site::embedded());
+    let site = Site::embedded();
+    let crashed = Site::embedded();
+    let new = Site::embedded();
     let store = site.store().await;
     set(&store, "a", "1").await;
     fs::copy(file(&site), file(&crashed)).unwrap();

@@ -133,7 +133,8 @@ async fn regions_share_nothing() {
 #[ignore = "needs etcd"]
 async fn a_restored_etcd_begins_a_new_epoch() {
     let mut cluster = EtcdCluster::start(1, &[]).await;
-    let (store, peer) = (claim(cluster.options(), "test").await, claim(cluster.options(), "test").await);
+    let store = claim(cluster.options(), "test").await;
+    let peer = claim(cluster.options(), "test").await;
     let kept = set(&store, "a", "kept").await;
     cluster.save_snapshot();
 
@@ -167,7 +168,8 @@ async fn a_restored_etcd_begins_a_new_epoch() {
 #[ignore = "needs etcd"]
 async fn a_full_etcd_says_so_and_still_serves_reads() {
     let cluster = EtcdCluster::start(1, &["--quota-backend-bytes=4194304"]).await;
-    let (store, peer) = (claim(cluster.options(), "test").await, claim(cluster.options(), "test").await);
+    let store = claim(cluster.options(), "test").await;
+    let peer = claim(cluster.options(), "test").await;
     let value = |attempt: u32| format!("{attempt:010}").repeat(20_000);
     let mut attempt = 0;
     eventually(async || {

@@ -43,7 +43,8 @@ async fn everything_survives_reopening(site: &Site) {
     let store = site.store().await;
     let versions = commit(&store, always([put("a", "1"), put("b", "2"), put("c", "3")])).await.unwrap();
     commit(&store, always([delete("a")])).await.unwrap();
-    let (before, latest) = (records(&store, "").await, store.latest().await.unwrap());
+    let before = records(&store, "").await;
+    let latest = store.latest().await.unwrap();
     drop(store);
 
     let store = site.store().await;

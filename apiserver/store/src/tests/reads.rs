@@ -21,7 +21,8 @@ async fn a_scan_is_one_snapshot_despite_writes(site: &Site) {
 
     let mut scan = store.scan("item/").await.unwrap();
     assert_eq!(store.latest().await, Ok(scan.version()));
-    let (mut seen, mut pages) = (Vec::new(), 0);
+    let mut seen = Vec::new();
+    let mut pages = 0;
     loop {
         let meddling = [put(key(1499 - pages), "new"), delete(&key(1400 - pages)), put(key(2000 + pages), "new")];
         commit(&store, always(meddling)).await.unwrap();

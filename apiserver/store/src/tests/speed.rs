@@ -17,7 +17,8 @@ async fn measure(site: &Site) {
     println!("open and claim: {:.1?}", started.elapsed());
     let fence = set(&store, "fence", "").await;
 
-    let (mut writes, mut barriers) = (Vec::new(), Vec::new());
+    let mut writes = Vec::new();
+    let mut barriers = Vec::new();
     for _ in 0..50 {
         writes.push(timed(set(&store, "lease", vec![0; 500])).await);
         barriers.push(timed(async { store.latest().await.unwrap() }).await);

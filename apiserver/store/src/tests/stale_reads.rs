@@ -64,7 +64,8 @@ async fn a_stale_read_is_not_taken_for_a_restore(site: &Site) {
 
 async fn a_stale_read_does_not_confirm_what_another_remembers(site: &Site) {
     let (connection, backend) = lagging(site).await;
-    let (store, peer) = (connection.claim(FINGERPRINT).await.unwrap(), connection.claim(FINGERPRINT).await.unwrap());
+    let store = connection.claim(FINGERPRINT).await.unwrap();
+    let peer = connection.claim(FINGERPRINT).await.unwrap();
     let old = backend.real.state().await.unwrap();
     let written = set(&peer, "a", "1").await;
 

@@ -6,10 +6,10 @@ use crate::block::Node;
 use crate::report::Report;
 
 pub(super) fn inspect(node: &Node, report: &Report) {
-    for attribute in node.values.iter() {
+    for attribute in &node.values {
         inspect_value(&attribute.name, attribute.line, &attribute.value, report);
     }
-    for child in node.children.iter() {
+    for child in &node.children {
         inspect(&child.node, report);
     }
 }

@@ -142,7 +142,7 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
         let secret =
             self.context.cache.object(Kind::Secret, &ObjectKey::new(&volume.metadata.namespace, &volume.spec.secret));
         (volume.metadata.generation, secret.map(|secret| secret.metadata().resource_version)).hash(&mut hasher);
-        for (_, plugin) in candidates.iter() {
+        for (_, plugin) in candidates {
             plugin.healthy_since.hash(&mut hasher);
         }
         format!("{:x}", hasher.finish())

@@ -46,7 +46,7 @@ fn overlap_and_missed_instants_follow_their_policies() {
         ("a night's downtime", Allow, RunOnce, &[8 * HOUR + 900, 9 * HOUR], "j-28800 j-32400"),
     ] {
         let mut harness = hourly(overlap, missed);
-        for second in awake_at.iter() {
+        for second in awake_at {
             harness.run_at(*second);
         }
         assert_eq!(launched(&harness), expected, "{case}");

@@ -51,7 +51,8 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "repeat" => |arguments| exactly(arguments).and_then(|[count, text]| Ok(repeat(count, text.text()?)?.into())),
         "trunc" => |arguments| {
             let [count, text] = exactly(arguments)?;
-            let (count, bytes) = (count.integer()?, text.raw()?);
+            let count = count.integer()?;
+            let bytes = text.raw()?;
             let kept = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX).min(bytes.len());
             Ok(Value::bytes(if count < 0 { &bytes[bytes.len() - kept..] } else { &bytes[..kept] }))
         },
@@ -63,7 +64,8 @@ pub(super) fn find(name: &str) -> Option<Function> {
 
 /// A space goes between two values of which neither is a string.
 pub(super) fn print(arguments: &[Value]) -> Outcome {
-    let (mut output, mut follows_string) = (Vec::new(), true);
+    let mut output = Vec::new();
+    let mut follows_string = true;
     for value in arguments {
         let is_string = value.raw().is_ok();
         output.extend((!is_string && !follows_string).then_some(b' '));

@@ -81,9 +81,10 @@ impl Verb {
         if self.is_source && whole.is_nil() {
             return Ok(format!("{}(nil)", whole.type_name()).into());
         }
-        let (open, separator, nil, close) = match self.is_source {
-            true => (format!("{}{{", whole.type_name()), ", ", "interface {}(nil)", b'}'),
-            false => (open.into(), " ", "<nil>", b']'),
+        let (open, separator, nil, close) = if self.is_source {
+            (format!("{}{{", whole.type_name()), ", ", "interface {}(nil)", b'}')
+        } else {
+            (open.into(), " ", "<nil>", b']')
         };
         let mut output = open.into_bytes();
         for (index, (key, value)) in entries.enumerate() {

@@ -21,7 +21,8 @@ pub fn shortest(number: f64, has_exponent: bool) -> String {
 
 impl Verb {
     pub(super) fn integer(self, number: i128, is_unsigned: bool) -> Option<Vec<u8>> {
-        let (size, sign) = (number.unsigned_abs(), self.sign(number < 0));
+        let size = number.unsigned_abs();
+        let sign = self.sign(number < 0);
         let valid = u32::try_from(number).ok().and_then(char::from_u32);
         let character = valid.unwrap_or(char::REPLACEMENT_CHARACTER).to_string();
         let (prefix, digits) = match self.letter {
@@ -53,7 +54,9 @@ impl Verb {
     }
 
     pub(super) fn float(self, number: f64) -> Option<Vec<u8>> {
-        let (size, places, sign) = (number.abs(), self.precision.unwrap_or(6), self.sign(number.is_sign_negative()));
+        let size = number.abs();
+        let places = self.precision.unwrap_or(6);
+        let sign = self.sign(number.is_sign_negative());
         let mut digits = match self.letter {
             letter if !"vbeEfFgGxX".contains(letter) => return None,
             _ if number.is_nan() => return Some(self.pad_with_spaces(&[self.sign(false), "NaN"].concat())),
@@ -101,9 +104,8 @@ fn general(size: f64, precision: Option<usize>) -> String {
     let precision = precision.map(|digits| digits.max(1));
     let rounded = precision.map_or_else(|| shortest(size, true), |digits| format!("{size:.0$e}", digits - 1));
     let (mantissa, exponent) = split_exponent(&rounded);
-    let trim = |text: &str| match text.contains('.') {
-        true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
-        false => text.to_owned(),
+    let trim = |text: &str| {
+        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text.to_owned() }
     };
     match precision {
         _ if !(-4..precision.unwrap_or(6) as i32).contains(&exponent) => format!("{}e{exponent:+03}", trim(mantissa)),
@@ -123,17 +125,20 @@ fn with_point(printed: &str, least: usize) -> String {
 
 /// A whole number, and the power of two to multiply it by.
 fn binary(size: f64) -> (u64, i32) {
-    let (fraction, exponent) = (size.to_bits() & ((1 << 52) - 1), (size.to_bits() >> 52) as i32);
+    let fraction = size.to_bits() & ((1 << 52) - 1);
+    let exponent = (size.to_bits() >> 52) as i32;
     if exponent == 0 { (fraction, -1074) } else { (fraction | 1 << 52, exponent - 1075) }
 }
 
 fn hexadecimal(size: f64, precision: Option<usize>) -> String {
     let (whole, power) = binary(size);
-    let (shift, places) = (whole.leading_zeros() - 11, precision.unwrap_or(13).min(13));
+    let shift = whole.leading_zeros() - 11;
+    let places = precision.unwrap_or(13).min(13);
     let mut exponent = if whole == 0 { 0 } else { power + 52 - shift as i32 };
     let mut kept = ((whole << shift) as f64 / 16_f64.powi(13 - places as i32)).round_ties_even() as u64;
     if kept >> (4 * places) > 1 {
-        (kept, exponent) = (kept / 2, exponent + 1);
+        kept /= 2;
+        exponent += 1;
     }
     let digits = format!("{kept:x}");
     let fraction = format!("{:0<1$}", digits[1..].trim_end_matches('0'), precision.unwrap_or(0));

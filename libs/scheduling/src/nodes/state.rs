@@ -139,7 +139,7 @@ impl NodeState {
     pub(crate) fn admit(&mut self, allocation: &Allocation, origin: Origin) {
         let spec = &allocation.spec;
         self.used = self.used + spec.resources;
-        for used in spec.ports.iter() {
+        for used in &spec.ports {
             *self.ports.entry(used.port).or_default() += 1;
         }
         let entry = AllocationEntry {
@@ -158,7 +158,7 @@ impl NodeState {
     pub(crate) fn release(&mut self, key: &ObjectKey) -> Option<AllocationEntry> {
         let entry = self.allocations.remove(key)?;
         self.used = self.used - entry.resources;
-        for used in entry.ports.iter() {
+        for used in &entry.ports {
             count_down(&mut self.ports, &used.port);
         }
         Some(entry)

@@ -75,7 +75,7 @@ impl Rewriter<'_> {
             _ => None,
         };
         if shape.is_none() {
-            for argument in arguments.iter() {
+            for argument in arguments {
                 self.hand_over(&argument.shape, name);
             }
         }

@@ -105,7 +105,7 @@ impl Job {
         let message = format!("orch {VERSION} leaves it alone, and its counts may be stale: {cause}");
         status.conditions.set(ConditionType::Ready, false, Condition::UNREADABLE, &message, now);
         status.conditions.set(ConditionType::Stalled, true, Condition::UNREADABLE, message, now);
-        for group in status.groups.iter_mut() {
+        for group in &mut status.groups {
             group.waits.clear();
         }
         status.observed_generation = self.metadata.generation;

@@ -243,7 +243,7 @@ impl VolumeStatus {
             (ControllerUnpublishVolume, true, ..) if node.is_unset() => {
                 self.attachments = Vec::new();
                 self.unconfirmed = false;
-                for claim in self.claims.iter_mut() {
+                for claim in &mut self.claims {
                     claim.state = ClaimState::Waiting;
                 }
             }
