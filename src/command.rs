@@ -19,7 +19,13 @@ pub(crate) struct Orch {
     #[arg(long, global = true, value_name = "LEVEL", display_order = 100)]
     pub(crate) log_level: Option<tracing::Level>,
     /// How log lines are written to standard error
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 100)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        display_order = 100
+    )]
     pub(crate) log_format: LogFormat,
 }
 

@@ -41,11 +41,27 @@ impl ControlPlane {
             let cache = Client::new(api.local_config(), &api.token_of(Identity::ControllerCache))?;
             let own =
                 |name: &ControllerName| Ok((*name, cache.with_token(&api.token_of(Identity::Controller(*name)))?));
-            let all = ControllerName::ALL.iter().map(own).collect::<Result<_, ClientError>>()?;
-            let credentials = Credentials { controllers: all, cache };
-            controllers.spawn(orch_controllers::run(credentials, process, health, false, stop_controllers.clone()));
+            let all = ControllerName::ALL
+                .iter()
+                .map(own)
+                .collect::<Result<_, ClientError>>()?;
+            let credentials = Credentials {
+                controllers: all,
+                cache,
+            };
+            controllers.spawn(orch_controllers::run(
+                credentials,
+                process,
+                health,
+                false,
+                stop_controllers.clone(),
+            ));
         }
-        Ok(Self { api, controllers, stop_controllers })
+        Ok(Self {
+            api,
+            controllers,
+            stop_controllers,
+        })
     }
 
     /// Resolves if the API has panicked, or the controllers are too old. The process should then exit, so that it is restarted or a standby takes over.
@@ -68,12 +84,18 @@ impl ControlPlane {
 }
 
 pub(crate) fn data_dir(options: &ServerOptions, command: &str) -> anyhow::Result<PathBuf> {
-    let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state_home = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
     let default = state_home
         .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
         .map(|home| home.join("orch").join(command));
-    let chosen =
-        options.api.data_dir.clone().or(default).context("there is no home folder; name one with --data-dir")?;
+    let chosen = options
+        .api
+        .data_dir
+        .clone()
+        .or(default)
+        .context("there is no home folder; name one with --data-dir")?;
     std::path::absolute(&chosen).with_context(|| format!("cannot use the data folder {}", chosen.display()))
 }
 
@@ -84,7 +106,9 @@ pub(crate) async fn server(
 ) -> anyhow::Result<()> {
     crate::allow_many_connections();
     let data_dir = data_dir(&options, "server")?;
-    let Some(started) = shutdown.run_until_cancelled(ControlPlane::start(&options, &data_dir, with_controllers)).await
+    let Some(started) = shutdown
+        .run_until_cancelled(ControlPlane::start(&options, &data_dir, with_controllers))
+        .await
     else {
         return Ok(());
     };
@@ -103,7 +127,10 @@ fn credentials(kubeconfig: &Kubeconfig, names: &[ControllerName]) -> anyhow::Res
             .with_context(|| format!("{name} needs controllers/{name}.kubeconfig or controllers/all.kubeconfig"))?;
         anyhow::Ok((*name, cache.with_token(token)?))
     };
-    Ok(Credentials { controllers: names.iter().map(own).collect::<Result<_, _>>()?, cache })
+    Ok(Credentials {
+        controllers: names.iter().map(own).collect::<Result<_, _>>()?,
+        cache,
+    })
 }
 
 pub(crate) async fn controllers(options: ControllerOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
@@ -145,5 +172,8 @@ fn probes(names: Vec<ControllerName>, health: Health, registry: Arc<Registry>) -
         let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
         encoded.map(|()| text).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
 }

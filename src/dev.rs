@@ -19,9 +19,13 @@ const MARKER: &str = "# Written by `orch dev`, which replaces this file unless t
 
 pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
     options.server.api.plain_console = true;
-    let manifests = (!options.filename.is_empty()).then(|| Manifests::read(&options.filename)).transpose()?;
+    let manifests = (!options.filename.is_empty())
+        .then(|| Manifests::read(&options.filename))
+        .transpose()?;
     let data_dir = data_dir(&options.server, "dev")?;
-    let Some(started) = shutdown.run_until_cancelled(ControlPlane::start(&options.server, &data_dir, true)).await
+    let Some(started) = shutdown
+        .run_until_cancelled(ControlPlane::start(&options.server, &data_dir, true))
+        .await
     else {
         return Ok(());
     };
@@ -42,7 +46,10 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
         let admin = data_dir.join("admin.kubeconfig");
         let client = Client::new(config, Kubeconfig::load(&admin)?.token()?)?;
         let command = next_command(&admin);
-        dev_output::say(format_args!("orch is running at {url}, with its state in {}\n", data_dir.display()));
+        dev_output::say(format_args!(
+            "orch is running at {url}, with its state in {}\n",
+            data_dir.display()
+        ));
         dev_output::show(&client, &names, manifests.as_ref(), &command).await
     };
     let outcome = tokio::select! {
@@ -67,7 +74,10 @@ fn host_options(index: usize, nodes: usize) -> HostOptions {
     HostOptions {
         allow_privileged: true,
         allow_host_path: vec!["/".into()],
-        port_range: Some(PortRange { first: boundary(index), last: boundary(index + 1) - 1 }),
+        port_range: Some(PortRange {
+            first: boundary(index),
+            last: boundary(index + 1) - 1,
+        }),
         share_user: true,
         ..HostOptions::default()
     }
@@ -97,31 +107,47 @@ fn share_kubeconfig(admin: &Path) -> anyhow::Result<()> {
         anyhow::bail!("{} is for another cluster", path.display());
     }
     path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    Ok(write_private(&path, [MARKER, &std::fs::read_to_string(admin)?].concat().as_bytes())?)
+    Ok(write_private(
+        &path,
+        [MARKER, &std::fs::read_to_string(admin)?].concat().as_bytes(),
+    )?)
 }
 
 /// A command that works as printed, from the folder that this was started in.
 fn next_command(admin: &Path) -> String {
     let sibling = std::env::current_exe().unwrap_or_default().with_file_name("orchctl");
     let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&search_path).map(|folder| folder.join("orchctl")).find(|path| path.is_file());
+    let on_path = std::env::split_paths(&search_path)
+        .map(|folder| folder.join("orchctl"))
+        .find(|path| path.is_file());
     let program = match on_path.as_deref().map(Path::canonicalize) {
         Some(Ok(found)) if found == sibling => "orchctl".into(),
         _ if sibling.is_file() => quoted(&sibling),
         // `cargo run` builds only the program that it runs.
         _ if std::env::var_os("CARGO").is_some() => {
-            format!("cargo run -q {}--bin orchctl", if cfg!(debug_assertions) { "" } else { "--release " })
+            format!(
+                "cargo run -q {}--bin orchctl",
+                if cfg!(debug_assertions) { "" } else { "--release " }
+            )
         }
         _ => "orchctl".into(),
     };
     let shared = share_kubeconfig(admin).inspect_err(|error| tracing::info!(%error, "orchctl needs --kubeconfig"));
     let overridden = std::env::var_os("ORCH_KUBECONFIG").is_some_and(|path| path != admin);
-    let flag = if shared.is_ok() && !overridden { String::new() } else { format!(" --kubeconfig {}", quoted(admin)) };
+    let flag = if shared.is_ok() && !overridden {
+        String::new()
+    } else {
+        format!(" --kubeconfig {}", quoted(admin))
+    };
     format!("{program} get nodes{flag}")
 }
 
 fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    if is_plain {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
 }

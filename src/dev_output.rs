@@ -29,7 +29,9 @@ pub(crate) async fn show(
     let is_ready = |node: &Node| node.status.phase == orch_api::NodePhase::Ready && !node.status.awaiting_report;
     wait_until(async || {
         let listed: Vec<Node> = client.list("", "", "").await?;
-        Ok(nodes.iter().all(|name| listed.iter().any(|node| node.metadata.name == name && is_ready(node))))
+        Ok(nodes
+            .iter()
+            .all(|name| listed.iter().any(|node| node.metadata.name == name && is_ready(node))))
     })
     .await;
     let mut text = Vec::new();
@@ -48,8 +50,12 @@ pub(crate) async fn show(
     }
     let link = sign_in_link(client).await?;
     say(format_args!("{}", String::from_utf8_lossy(&text)));
-    say(format_args!("Open the console within five minutes, or later with `orchctl ui`:\n  {link}"));
-    say(format_args!("In another terminal, try:\n  {command}\nCtrl-C stops the cluster and its tasks.\n"));
+    say(format_args!(
+        "Open the console within five minutes, or later with `orchctl ui`:\n  {link}"
+    ));
+    say(format_args!(
+        "In another terminal, try:\n  {command}\nCtrl-C stops the cluster and its tasks.\n"
+    ));
     if manifests.is_some() {
         follow_tasks(client).await;
     }
@@ -76,8 +82,17 @@ async fn follow_tasks(client: &Client) {
                 Change::Put(Object::Allocation(allocation))
                     if has_output(&allocation) && followed.insert(allocation.metadata.uid) =>
                 {
-                    for task in allocation.status.tasks.iter().take(MOST_FOLLOWED_TASKS - followers.len()) {
-                        followers.spawn(print_output(client.clone(), allocation.metadata.key(), task.name.to_string()));
+                    for task in allocation
+                        .status
+                        .tasks
+                        .iter()
+                        .take(MOST_FOLLOWED_TASKS - followers.len())
+                    {
+                        followers.spawn(print_output(
+                            client.clone(),
+                            allocation.metadata.key(),
+                            task.name.to_string(),
+                        ));
                     }
                 }
                 Change::Deleted(object) => drop(followed.remove(&object.metadata().uid)),
@@ -88,14 +103,24 @@ async fn follow_tasks(client: &Client) {
 }
 
 fn has_output(allocation: &Allocation) -> bool {
-    allocation.is_wanted() && matches!(allocation.status.phase, Phase::Running | Phase::Succeeded | Phase::Failed)
+    allocation.is_wanted()
+        && matches!(
+            allocation.status.phase,
+            Phase::Running | Phase::Succeeded | Phase::Failed
+        )
 }
 
 async fn print_output(client: Client, allocation: ObjectKey, task: String) -> Result<(), ClientError> {
     let request = Request::get(Kind::Allocation.path(&allocation) + "/log").query("task", &task);
-    let mut response = client.send(request.query("follow", true).query("tailLines", 10)).await?;
+    let mut response = client
+        .send(request.query("follow", true).query("tailLines", 10))
+        .await?;
     while let Some(line) = response.line().await? {
-        say(format_args!("{}/{task} | {}", allocation.name, String::from_utf8_lossy(&line).trim_end()));
+        say(format_args!(
+            "{}/{task} | {}",
+            allocation.name,
+            String::from_utf8_lossy(&line).trim_end()
+        ));
     }
     Ok(())
 }

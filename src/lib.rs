@@ -31,7 +31,14 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> {
+fn run(
+    Orch {
+        command,
+        log_level,
+        log_format,
+        ..
+    }: Orch,
+) -> anyhow::Result<()> {
     let mut runtime = match &command {
         // It forks, and must stay small: no runtime, and no threads.
         Command::Supervisor { directory } => return Ok(orch_supervisor::serve(directory)?),
@@ -40,7 +47,11 @@ fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> 
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let limiter = logging::start(
-        log_level.unwrap_or(if matches!(command, Command::Dev(_)) { Level::WARN } else { Level::INFO }),
+        log_level.unwrap_or(if matches!(command, Command::Dev(_)) {
+            Level::WARN
+        } else {
+            Level::INFO
+        }),
         log_format,
     );
     let runtime = runtime.enable_all().build().context("cannot start the runtime")?;
@@ -53,13 +64,15 @@ fn run(Orch { command, log_level, log_format, .. }: Orch) -> anyhow::Result<()> 
             Command::Apiserver(options) => control_plane::server(options, false, shutdown).await,
             Command::Controller(options) => control_plane::controllers(options, shutdown).await,
             Command::Agent(options) => Ok(orch_agent::run(options, Lifetime::Independent, shutdown).await?),
-            Command::CsiPlugin(options) => {
-                Ok(shutdown.run_until_cancelled(orch_csi::folders::serve(options)).await.unwrap_or(Ok(()))?)
-            }
+            Command::CsiPlugin(options) => Ok(shutdown
+                .run_until_cancelled(orch_csi::folders::serve(options))
+                .await
+                .unwrap_or(Ok(()))?),
             Command::RootKey(command) => command.run().await,
-            Command::Inspect(inspection) => {
-                Ok(shutdown.run_until_cancelled(orch_agent::inspect(inspection)).await.unwrap_or(Ok(()))?)
-            }
+            Command::Inspect(inspection) => Ok(shutdown
+                .run_until_cancelled(orch_agent::inspect(inspection))
+                .await
+                .unwrap_or(Ok(()))?),
             Command::Supervisor { .. } | Command::Launcher { .. } => Ok(()),
         }
     });
@@ -86,7 +99,13 @@ fn on_signal() -> std::io::Result<CancellationToken> {
 /// Each node holds a connection, and the usual soft limit is 1,024.
 fn allow_many_connections() {
     let limit = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    ) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }

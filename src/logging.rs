@@ -32,9 +32,13 @@ struct Allowance {
 }
 
 pub(crate) fn start(level: Level, log_format: LogFormat) -> Limiter {
-    let filter = Targets::new().with_default(level.min(Level::WARN)).with_target("orch", level);
-    let format =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let filter = Targets::new()
+        .with_default(level.min(Level::WARN))
+        .with_target("orch", level);
+    let format = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     let format = match log_format {
         LogFormat::Text => format.with_ansi(std::io::stderr().is_terminal()).boxed(),
         LogFormat::Json => format.json().flatten_event(true).boxed(),
@@ -42,7 +46,11 @@ pub(crate) fn start(level: Level, log_format: LogFormat) -> Limiter {
     let limiter = Limiter::default();
     // Whoever asks for every detail gets every line.
     let limit = (level < Level::DEBUG).then(|| limiter.clone());
-    tracing_subscriber::registry().with(format).with(limit).with(filter).init();
+    tracing_subscriber::registry()
+        .with(format)
+        .with(limit)
+        .with(filter)
+        .init();
     std::panic::set_hook(Box::new(|panic| {
         let place = panic.location().map(ToString::to_string);
         let cause = panic.payload_as_str().unwrap_or_default();
@@ -67,7 +75,11 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Limiter {
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
         let mut all = self.0.lock();
         let now = Instant::now();
-        let new = || Allowance { full_at: now, omitted: 0, example: String::new() };
+        let new = || Allowance {
+            full_at: now,
+            omitted: 0,
+            example: String::new(),
+        };
         let allowance = all.entry(event.metadata().callsite()).or_insert_with(new);
         let is_allowed = allowance.spend(now);
         if !is_allowed && allowance.omitted == 1 {
@@ -87,7 +99,13 @@ impl Limiter {
         loop {
             tokio::time::sleep(SUMMARY_INTERVAL).await;
             let take = |one: &mut Allowance| (std::mem::take(&mut one.omitted), std::mem::take(&mut one.example));
-            let omissions: Vec<_> = self.0.lock().values_mut().map(take).filter(|(count, _)| *count > 0).collect();
+            let omissions: Vec<_> = self
+                .0
+                .lock()
+                .values_mut()
+                .map(take)
+                .filter(|(count, _)| *count > 0)
+                .collect();
             for (count, example) in &omissions {
                 tracing::warn!("left out {count} lines like: {example}");
             }
@@ -106,7 +124,13 @@ mod tests {
             (0..1000).for_each(|index| tracing::warn!("fault {index}"));
             tracing::warn!("another");
         });
-        let mut omitted = Vec::from_iter(limiter.0.lock().values().map(|one| (one.omitted / 100, one.example.clone())));
+        let mut omitted = Vec::from_iter(
+            limiter
+                .0
+                .lock()
+                .values()
+                .map(|one| (one.omitted / 100, one.example.clone())),
+        );
         omitted.sort();
         assert_eq!(omitted[0], (0, String::new()));
         assert!(omitted[1].0 == 9 && omitted[1].1.starts_with("fault 1"), "{omitted:?}");
@@ -115,8 +139,14 @@ mod tests {
     #[test]
     fn a_place_that_keeps_at_it_gets_a_line_a_second() {
         let began = Instant::now();
-        let mut allowance = Allowance { full_at: began, omitted: 0, example: String::new() };
-        let allowed = (0..=6000).filter(|tick| allowance.spend(began + Duration::from_millis(10) * *tick)).count();
+        let mut allowance = Allowance {
+            full_at: began,
+            omitted: 0,
+            example: String::new(),
+        };
+        let allowed = (0..=6000)
+            .filter(|tick| allowance.spend(began + Duration::from_millis(10) * *tick))
+            .count();
         assert_eq!(allowed, 70);
     }
 }

@@ -38,6 +38,9 @@ impl RootKeyCommand {
                 format!("removed {count} of the wrapping keys")
             }
         };
-        Ok(writeln!(std::io::stdout(), "{outcome}; now copy the file to every server, and back it up")?)
+        Ok(writeln!(
+            std::io::stdout(),
+            "{outcome}; now copy the file to every server, and back it up"
+        )?)
     }
 }

@@ -23,10 +23,18 @@ pub(crate) fn parse() -> anyhow::Result<Orch> {
         arguments.extend(flags.with_context(|| format!("cannot use the configuration {}", path.display()))?);
     }
     let matches = command().get_matches_from(arguments);
-    match matches.subcommand_matches("agent").filter(|agent| agent.subcommand().is_some()) {
+    match matches
+        .subcommand_matches("agent")
+        .filter(|agent| agent.subcommand().is_some())
+    {
         Some(agent) => {
             let command = Command::Inspect(Inspection::from_arg_matches(agent)?);
-            Ok(Orch { command, config: None, log_level: None, log_format: LogFormat::Text })
+            Ok(Orch {
+                command,
+                config: None,
+                log_level: None,
+                log_format: LogFormat::Text,
+            })
         }
         None => Ok(Orch::from_arg_matches(&matches)?),
     }
@@ -53,13 +61,21 @@ fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> 
     if !settings.is_null() && !matches!(settings.content, Content::Map(_)) {
         bail!("expected a map of settings, not {}", settings.describe());
     }
-    let longs: Vec<_> = command.get_arguments().filter_map(Arg::get_long).filter(|long| *long != "config").collect();
+    let longs: Vec<_> = command
+        .get_arguments()
+        .filter_map(Arg::get_long)
+        .filter(|long| *long != "config")
+        .collect();
     let mut flags = Vec::new();
     for Entry { key, value, .. } in settings.entries() {
         // data-dir, data_dir and dataDir are one setting.
         let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
         let Some(long) = longs.iter().find(|long| letters(long) == letters(key)) else {
-            bail!("`orch {}` has no setting {key:?}; it has: {}", command.get_name(), longs.join(", "));
+            bail!(
+                "`orch {}` has no setting {key:?}; it has: {}",
+                command.get_name(),
+                longs.join(", ")
+            );
         };
         let is_given = |argument: &Arg| {
             argument.get_long() == Some(long)
@@ -67,7 +83,11 @@ fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> 
         };
         if !command.get_arguments().any(is_given) {
             let values = values(value).with_context(|| key.to_string())?;
-            flags.extend(values.into_iter().map(|value| OsString::from(format!("--{long}={value}"))));
+            flags.extend(
+                values
+                    .into_iter()
+                    .map(|value| OsString::from(format!("--{long}={value}"))),
+            );
         }
     }
     // `orch agent ps` and `logs` take only the data folder from the agent's file.
@@ -82,9 +102,10 @@ fn values(value: &Node) -> anyhow::Result<Vec<String>> {
     match &value.content {
         _ if value.is_null() => Ok(Vec::new()),
         Content::List(items) => items.iter().map(scalar).collect(),
-        Content::Map(entries) => {
-            entries.iter().map(|entry| Ok(format!("{}={}", entry.key, scalar(&entry.value)?))).collect()
-        }
+        Content::Map(entries) => entries
+            .iter()
+            .map(|entry| Ok(format!("{}={}", entry.key, scalar(&entry.value)?)))
+            .collect(),
         Content::Scalar { .. } => Ok(vec![scalar(value)?]),
     }
 }
@@ -106,8 +127,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("agent.yaml");
         std::fs::write(&path, file).unwrap();
-        let matches = command().ignore_errors(true).get_matches_from([&["orch", "agent"], command_line].concat());
-        flags_from_file(&path, command().find_subcommand("agent").unwrap(), matches.subcommand().unwrap().1)
+        let matches = command()
+            .ignore_errors(true)
+            .get_matches_from([&["orch", "agent"], command_line].concat());
+        flags_from_file(
+            &path,
+            command().find_subcommand("agent").unwrap(),
+            matches.subcommand().unwrap().1,
+        )
     }
 
     #[test]
@@ -119,9 +146,11 @@ mod tests {
 
     #[test]
     fn a_bad_file_names_the_cause() {
-        for (file, cause) in
-            [("nmae: x", "no setting \"nmae\""), ("name: a\nname: b", "duplicate"), ("label: {v: 1.10}", "quotes")]
-        {
+        for (file, cause) in [
+            ("nmae: x", "no setting \"nmae\""),
+            ("name: a\nname: b", "duplicate"),
+            ("label: {v: 1.10}", "quotes"),
+        ] {
             assert!(format!("{:#}", flags(file, &[]).unwrap_err()).contains(cause), "{file}");
         }
     }
@@ -133,7 +162,9 @@ mod tests {
             let help = current.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.contains(&format!("\n  {path} ")), "`{path}` has no example");
             for example in help.lines().skip(1) {
-                command().try_get_matches_from(example.split_whitespace()).expect(example);
+                command()
+                    .try_get_matches_from(example.split_whitespace())
+                    .expect(example);
             }
             let shown = current.get_subcommands().filter(|it| !it.is_hide_set());
             commands.extend(shown.map(|it| (format!("{path} {}", it.get_name()), it.clone())));
@@ -144,8 +175,11 @@ mod tests {
     fn each_flag_has_a_variable() {
         command().debug_assert();
         let command = command();
-        let listen =
-            command.find_subcommand("server").unwrap().get_arguments().find(|one| one.get_long() == Some("listen"));
+        let listen = command
+            .find_subcommand("server")
+            .unwrap()
+            .get_arguments()
+            .find(|one| one.get_long() == Some("listen"));
         assert_eq!(listen.unwrap().get_env().unwrap(), "ORCH_SERVER_LISTEN");
     }
 }

@@ -10,7 +10,11 @@ pub(crate) fn is_own(address: IpAddr) -> bool {
 
 /// The address from which this machine would reach `remote`.
 pub(crate) fn source_toward(remote: IpAddr) -> Option<IpAddr> {
-    let any: IpAddr = if remote.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any: IpAddr = if remote.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let socket = UdpSocket::bind((any, 0)).ok()?;
     socket.connect((remote, 443)).ok()?;
     Some(socket.local_addr().ok()?.ip())

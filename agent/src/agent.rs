@@ -44,13 +44,17 @@ async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationT
     let mut machine = Machine::describe(&options)?;
     let (folders, _lock) = Folders::open(&options.data_dir)?;
     let data_folder = options.data_dir.clone();
-    let dns = Dns::bind(&options.dns, &data_folder).await.map_err(AgentError::Options)?;
+    let dns = Dns::bind(&options.dns, &data_folder)
+        .await
+        .map_err(AgentError::Options)?;
     let OpenState { state, writer, stored } = open_state(&folders).await?;
     if let Some(name) = kept_name(&folders, &stored, options.name.as_deref())? {
         machine.name = name;
     }
     let opening = Parts::open(options, machine, folders, lifetime, state.clone(), stored);
-    let Some(parts) = shutdown.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
+    let Some(parts) = shutdown.run_until_cancelled(opening).await.transpose()? else {
+        return Ok(());
+    };
 
     let stopping = parts.stopping();
     let closing = CancellationToken::new();
@@ -58,7 +62,13 @@ async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationT
     let writing = writer.run(state, closing.clone());
     let if_it_ends = stopping.clone().drop_guard();
     let writing = tokio::spawn(async move { (writing.await, if_it_ends).0 });
-    let Running { spawner, drivers, health, table, sessions } = parts.start(dns).await;
+    let Running {
+        spawner,
+        drivers,
+        health,
+        table,
+        sessions,
+    } = parts.start(dns).await;
 
     tokio::select! {
         () = shutdown.cancelled() => {}
@@ -67,7 +77,9 @@ async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationT
     }
     let is_last = shutdown.is_cancelled() && lifetime == Lifetime::Independent && shutdown::is_under_way().await;
     if is_last {
-        stopping.run_until_cancelled(shutdown::stop_tasks(&health, &table)).await;
+        stopping
+            .run_until_cancelled(shutdown::stop_tasks(&health, &table))
+            .await;
     }
     // Nothing may be watching when tied tasks end, or their ends would be reported and they would be restarted.
     spawner.stop().await;

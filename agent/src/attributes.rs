@@ -18,7 +18,11 @@ pub(crate) struct NodeAttributes {
 
 impl NodeAttributes {
     pub(crate) fn new(stored: &Stored, state: Arc<State>, table: SharedTable) -> Result<Self, StateError> {
-        Ok(Self { node: Mutex::new(stored.setting(SETTING)?.unwrap_or_default()), state, table })
+        Ok(Self {
+            node: Mutex::new(stored.setting(SETTING)?.unwrap_or_default()),
+            state,
+            table,
+        })
     }
 
     /// As last seen, perhaps by an earlier run.
@@ -28,8 +32,16 @@ impl NodeAttributes {
 
     pub(crate) fn update(&self, Node { metadata, status, .. }: &Node) {
         let NodeStatus { capacity, reserved, .. } = *status;
-        let status = NodeStatus { capacity, reserved, agent: status.agent.clone(), ..NodeStatus::default() };
-        let mut node = Node { status, ..Node::default() };
+        let status = NodeStatus {
+            capacity,
+            reserved,
+            agent: status.agent.clone(),
+            ..NodeStatus::default()
+        };
+        let mut node = Node {
+            status,
+            ..Node::default()
+        };
         node.metadata.name = metadata.name.clone();
         node.metadata.labels = metadata.labels.clone();
         if **self.node.lock() != node {

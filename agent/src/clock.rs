@@ -12,7 +12,11 @@ static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 pub(crate) fn now() -> Now {
     let wall = Time::now();
     let uptime = Duration::from_secs(rustix::system::sysinfo().uptime.unsigned_abs());
-    Now { wall, booted_at: wall - uptime, monotonic: monotonic() }
+    Now {
+        wall,
+        booted_at: wall - uptime,
+        monotonic: monotonic(),
+    }
 }
 
 pub(crate) fn monotonic() -> Duration {

@@ -21,16 +21,25 @@ pub(crate) struct OpenState {
 }
 
 pub(crate) fn unusable_state(folders: &Folders) -> impl Fn(StateError) -> AgentError + Copy {
-    move |source| AgentError::State { path: folders.state(), source }
+    move |source| AgentError::State {
+        path: folders.state(),
+        source,
+    }
 }
 
 pub(crate) async fn open_state(folders: &Folders) -> Result<OpenState, AgentError> {
     let path = folders.state();
     let opening = tokio::task::spawn_blocking(move || State::open(&path));
-    let opened = opening.await.unwrap_or_else(|error| Err(StateError::Database(std::io::Error::from(error).into())));
+    let opened = opening
+        .await
+        .unwrap_or_else(|error| Err(StateError::Database(std::io::Error::from(error).into())));
     let (state, writer, mut stored) = opened.map_err(unusable_state(folders))?;
     disown_if_copied(&state, &mut stored, folders.root()).map_err(unusable_state(folders))?;
-    Ok(OpenState { state: Arc::new(state), writer, stored })
+    Ok(OpenState {
+        state: Arc::new(state),
+        writer,
+        stored,
+    })
 }
 
 /// Drops the allocations of a data folder that is a copy of another on this machine. They are that one's to run.
@@ -38,7 +47,10 @@ fn disown_if_copied(state: &State, stored: &mut Stored, data_dir: &Path) -> Resu
     let earlier = stored.setting::<String>(PATH_SETTING)?;
     let here = data_dir.display().to_string();
     let state_in = |folder: &String| Folders::at(folder.into()).state();
-    if let Some(original) = earlier.as_ref().filter(|earlier| is_another(&state_in(earlier), &state_in(&here))) {
+    if let Some(original) = earlier
+        .as_ref()
+        .filter(|earlier| is_another(&state_in(earlier), &state_in(&here)))
+    {
         tracing::warn!("the data folder is a copy of {original}, so this agent leaves that one's tasks alone");
         for record in stored.records.drain(..) {
             state.remove(record.assignment.uid);

@@ -46,14 +46,23 @@ pub(crate) struct Inventory {
 }
 
 impl From<Entry> for InventoryEntry {
-    fn from(Entry { assignment, attempts, .. }: Entry) -> Self {
-        Self { assignment, stops: attempts.into_iter().map(|one| (one.task.id, one.stop)).collect() }
+    fn from(
+        Entry {
+            assignment, attempts, ..
+        }: Entry,
+    ) -> Self {
+        Self {
+            assignment,
+            stops: attempts.into_iter().map(|one| (one.task.id, one.stop)).collect(),
+        }
     }
 }
 
 impl Entry {
     fn runs(&self) -> bool {
-        self.attempts.iter().any(|attempt| attempt.trace.is_some_and(Trace::runs))
+        self.attempts
+            .iter()
+            .any(|attempt| attempt.trace.is_some_and(Trace::runs))
     }
 }
 
@@ -61,14 +70,30 @@ impl Inventory {
     /// Also returns what earlier runs of this agent have left in it.
     pub(crate) fn open(boot: &str, node: &NodeName, data_dir: &Path) -> (Self, Vec<Entry>) {
         let user = rustix::process::geteuid();
-        let top = if user.is_root() { "/run/orch/tasks".into() } else { format!("/tmp/orch-{}", user.as_raw()) };
+        let top = if user.is_root() {
+            "/run/orch/tasks".into()
+        } else {
+            format!("/tmp/orch-{}", user.as_raw())
+        };
         let folder = open_folder(Path::new(&top)).inspect_err(|error| {
             tracing::warn!("should the data folder be lost, some tasks may go unseen: cannot use {top}: {error}");
         });
-        let owner = Owner { boot: boot.into(), node: node.clone(), data_dir: data_dir.display().to_string() };
-        let inventory = Self { folder: folder.ok(), owner };
+        let owner = Owner {
+            boot: boot.into(),
+            node: node.clone(),
+            data_dir: data_dir.display().to_string(),
+        };
+        let inventory = Self {
+            folder: folder.ok(),
+            owner,
+        };
         let mut own = Vec::new();
-        let files = inventory.folder.iter().flat_map(|(folder, _)| fs::read_dir(folder)).flatten().flatten();
+        let files = inventory
+            .folder
+            .iter()
+            .flat_map(|(folder, _)| fs::read_dir(folder))
+            .flatten()
+            .flatten();
         for path in files.map(|file| file.path()).filter(|path| path.extension().is_none()) {
             let Some(entry) = read(&path) else { continue };
             if entry.owner == inventory.owner {
@@ -88,12 +113,19 @@ impl Inventory {
 
     /// With no attempts, it takes the allocation out of the inventory.
     pub(crate) fn put(&self, assignment: &Assignment, attempts: Vec<TaskHandle>) -> io::Result<()> {
-        let Some(path) = self.file(assignment.uid) else { return Ok(()) };
+        let Some(path) = self.file(assignment.uid) else {
+            return Ok(());
+        };
         if attempts.is_empty() {
             let is_own = read(&path).is_some_and(|entry| entry.owner == self.owner);
             return if is_own { fs::remove_file(path) } else { Ok(()) };
         }
-        let entry = Entry { format: FORMAT, owner: self.owner.clone(), assignment: assignment.clone(), attempts };
+        let entry = Entry {
+            format: FORMAT,
+            owner: self.owner.clone(),
+            assignment: assignment.clone(),
+            attempts,
+        };
         let draft = path.with_extension("draft");
         fs::write(&draft, serde_json::to_vec(&entry)?).and_then(|()| fs::rename(draft, path))
     }
@@ -107,7 +139,9 @@ impl Inventory {
 }
 
 fn read(path: &Path) -> Option<Entry> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok().filter(|entry: &Entry| entry.format == FORMAT)
+    serde_json::from_slice(&fs::read(path).ok()?)
+        .ok()
+        .filter(|entry: &Entry| entry.format == FORMAT)
 }
 
 fn open_folder(top: &Path) -> io::Result<(PathBuf, File)> {
@@ -116,7 +150,10 @@ fn open_folder(top: &Path) -> io::Result<(PathBuf, File)> {
     // Whoever can write there can have any process ended.
     let found = fs::symlink_metadata(top)?;
     if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o077 != 0 {
-        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is open to another user"));
+        return Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "it is open to another user",
+        ));
     }
     // A pid means something only within its namespace.
     let folder = top.join(fs::metadata("/proc/self/ns/pid")?.ino().to_string());
@@ -146,6 +183,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Entry>("entry").assert_compatible("agent-roll");
+        orch_schemas::Format::default()
+            .with::<Entry>("entry")
+            .assert_compatible("agent-roll");
     }
 }

@@ -38,12 +38,21 @@ impl Machine {
                 taints: options.taint.iter().cloned().collect(),
             },
             advertise: options.advertise,
-            capacity: Resources { cpu: options.cpu.unwrap_or_else(cores), memory },
-            reserved: Resources { cpu: reserve.cpu, memory: reserve.memory.unwrap_or(tenth) },
+            capacity: Resources {
+                cpu: options.cpu.unwrap_or_else(cores),
+                memory,
+            },
+            reserved: Resources {
+                cpu: reserve.cpu,
+                memory: reserve.memory.unwrap_or(tenth),
+            },
             disk_reserve: reserve.disk,
             process_table: first_process_started_at().unwrap_or_default(),
             host: Host::describe(&options.host).map_err(AgentError::Options)?,
-            boot: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into(),
+            boot: std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+                .unwrap_or_default()
+                .trim()
+                .into(),
         };
         machine.validate().map_err(AgentError::Options)?;
         Ok(machine)
@@ -66,12 +75,20 @@ impl Machine {
     fn validate(&self) -> Result<(), String> {
         if !self.reserved.fits_in(self.capacity) {
             let Resources { cpu, memory } = self.capacity;
-            return Err(format!("--reserve is more than the node has: cpu={cpu},memory={}", memory.approximate()));
+            return Err(format!(
+                "--reserve is more than the node has: cpu={cpu},memory={}",
+                memory.approximate()
+            ));
         }
         let mut node = Node::default();
         node.metadata.name = self.name.0.clone();
         node.metadata.labels = self.labels_and_taints.labels.iter().collect();
-        node.spec.taints = self.labels_and_taints.taints.iter().map(|key| Taint { key: key.clone() }).collect();
+        node.spec.taints = self
+            .labels_and_taints
+            .taints
+            .iter()
+            .map(|key| Taint { key: key.clone() })
+            .collect();
         Object::from(node).validate(None).map_err(|causes| {
             let explained = causes.iter().map(|cause| {
                 let flag = match cause.field.as_str() {
@@ -88,7 +105,14 @@ impl Machine {
 
 fn first_process_started_at() -> Option<String> {
     let stat = std::fs::read("/proc/1/stat").ok()?;
-    Some(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(19)?.into())
+    Some(
+        String::from_utf8_lossy(&stat)
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .nth(19)?
+            .into(),
+    )
 }
 
 fn cores() -> Cpu {
@@ -99,8 +123,13 @@ fn cores() -> Cpu {
 fn memory() -> Bytes {
     let system = rustix::system::sysinfo();
     let installed = u128::from(system.totalram) * u128::from(system.mem_unit);
-    let files = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    let limits = files.iter().filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
+    let files = [
+        "/sys/fs/cgroup/memory.max",
+        "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+    ];
+    let limits = files
+        .iter()
+        .filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
     let bytes = limits.fold(u64::try_from(installed).unwrap_or(u64::MAX), u64::min);
     Bytes::mebibytes(bytes >> 20)
 }

@@ -40,9 +40,14 @@ pub(crate) enum Message {
 impl Message {
     fn is_superseded_by(&self, newer: &Self) -> bool {
         match (self, newer) {
-            (Self::Event { event, from, .. }, Self::Event { event: newer, from: other, .. }) => {
-                from == other && event.is_superseded_by(newer)
-            }
+            (
+                Self::Event { event, from, .. },
+                Self::Event {
+                    event: newer,
+                    from: other,
+                    ..
+                },
+            ) => from == other && event.is_superseded_by(newer),
             (Self::Request { reply, .. }, _) => reply.is_closed(),
             _ => false,
         }

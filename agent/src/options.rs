@@ -79,9 +79,19 @@ mod tests {
 
     #[test]
     fn a_reserve_names_any_of_the_resources() {
-        let all = Reserve { cpu: Cpu(1000), memory: Some(Bytes(1 << 30)), disk: Some(Bytes(0)) };
+        let all = Reserve {
+            cpu: Cpu(1000),
+            memory: Some(Bytes(1 << 30)),
+            disk: Some(Bytes(0)),
+        };
         assert_eq!(parse_reserve("cpu=1, memory=1Gi,disk=0"), Ok(all));
-        assert_eq!(parse_reserve("cpu=500m"), Ok(Reserve { cpu: Cpu(500), ..Reserve::default() }));
+        assert_eq!(
+            parse_reserve("cpu=500m"),
+            Ok(Reserve {
+                cpu: Cpu(500),
+                ..Reserve::default()
+            })
+        );
         for written in ["", "1", "gpu=1", "cpu=many"] {
             assert!(parse_reserve(written).is_err(), "{written}");
         }

@@ -33,8 +33,13 @@ pub(crate) async fn give_order(
     order: Order,
 ) -> Result<Vec<TaskId>, RequestError> {
     let (reply, answer) = oneshot::channel();
-    table.mailbox(allocation).ok_or(RequestError::UnknownAllocation)?.post(Message::Request { task, order, reply });
-    let answer = tokio::time::timeout(PATIENCE, answer).await.map_err(|_| RequestError::Busy)?;
+    table
+        .mailbox(allocation)
+        .ok_or(RequestError::UnknownAllocation)?
+        .post(Message::Request { task, order, reply });
+    let answer = tokio::time::timeout(PATIENCE, answer)
+        .await
+        .map_err(|_| RequestError::Busy)?;
     Ok(answer.map_err(|_| RequestError::UnknownAllocation)??)
 }
 

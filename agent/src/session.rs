@@ -42,7 +42,12 @@ pub(crate) enum CredentialState {
 
 impl Session {
     pub(crate) async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, ClientError> {
-        self.client.send(request).await.inspect_err(|error| self.note(error))?.json().await
+        self.client
+            .send(request)
+            .await
+            .inspect_err(|error| self.note(error))?
+            .json()
+            .await
     }
 
     /// `subresource` is empty, or begins with a slash.
@@ -53,7 +58,9 @@ impl Session {
         timeout: Duration,
     ) -> Result<(), ClientError> {
         let request = Request::new(http::Method::PATCH, format!("{}{subresource}", self.node_path));
-        self.ask::<IgnoredAny>(request.merge_patch(patch).repeatable().timeout(timeout)).await.map(drop)
+        self.ask::<IgnoredAny>(request.merge_patch(patch).repeatable().timeout(timeout))
+            .await
+            .map(drop)
     }
 
     /// Every failed request passes through here, so that any of them can prompt a new enrolment.
@@ -68,6 +75,7 @@ impl Session {
     }
 
     pub(crate) fn set_credential_state(&self, new: CredentialState) {
-        self.credential_state.send_if_modified(|state| std::mem::replace(state, new) != new);
+        self.credential_state
+            .send_if_modified(|state| std::mem::replace(state, new) != new);
     }
 }

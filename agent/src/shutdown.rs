@@ -16,7 +16,10 @@ pub(crate) async fn is_under_way() -> bool {
     if std::env::var_os("INVOCATION_ID").is_none() {
         return false;
     }
-    let asking = tokio::process::Command::new("systemctl").arg("is-system-running").kill_on_drop(true).output();
+    let asking = tokio::process::Command::new("systemctl")
+        .arg("is-system-running")
+        .kill_on_drop(true)
+        .output();
     matches!(timeout(SYSTEMD_PATIENCE, asking).await, Ok(Ok(answer)) if answer.stdout.trim_ascii() == b"stopping")
 }
 
@@ -27,7 +30,11 @@ pub(crate) async fn stop_tasks(health: &SharedHealth, table: &SharedTable) {
     loop {
         sleep(LOOK_INTERVAL).await;
         let table = table.lock();
-        if table.rows().flat_map(|row| row.status).flat_map(|it| &it.tasks).all(|task| task.state != TaskState::Running)
+        if table
+            .rows()
+            .flat_map(|row| row.status)
+            .flat_map(|it| &it.tasks)
+            .all(|task| task.state != TaskState::Running)
         {
             return;
         }

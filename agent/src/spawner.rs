@@ -18,12 +18,19 @@ pub(crate) struct Spawner {
 
 impl Spawner {
     pub(crate) fn new(span: Span) -> Self {
-        Self { tasks: TaskTracker::new(), stopping: CancellationToken::new(), span }
+        Self {
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            span,
+        }
     }
 
     /// The same, for work that logs within a child of this one's span.
     pub(crate) fn within(&self, child: impl FnOnce(&Span) -> Span) -> Self {
-        Self { span: child(&self.span), ..self.clone() }
+        Self {
+            span: child(&self.span),
+            ..self.clone()
+        }
     }
 
     /// Runs `work` until it is done or the agent stops.
@@ -36,7 +43,13 @@ impl Spawner {
         // Boxed, or each wrapper would have a copy of the future.
         let work = AssertUnwindSafe(Box::pin(work)).catch_unwind();
         let stopping = self.stopping.clone();
-        let work = async move { stopping.run_until_cancelled(work).await?.map_err(|_panic| stopping.cancel()).ok() };
+        let work = async move {
+            stopping
+                .run_until_cancelled(work)
+                .await?
+                .map_err(|_panic| stopping.cancel())
+                .ok()
+        };
         self.tasks.track_future(work.instrument(self.span.clone()))
     }
 

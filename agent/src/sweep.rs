@@ -21,7 +21,9 @@ pub(crate) async fn sweep_folders(table: SharedTable, folders: Arc<Folders>, dis
     loop {
         let candidates = sweep.candidates(&table.lock(), clock::now().booted_at);
         for finished in candidates {
-            let Some(reason) = finished.reason_to_remove(disks.read().await.own, Time::now()) else { break };
+            let Some(reason) = finished.reason_to_remove(disks.read().await.own, Time::now()) else {
+                break;
+            };
             match folders.remove(finished.allocation).await {
                 Ok(was_there) => {
                     sweep.removed(finished.allocation);
@@ -49,7 +51,14 @@ pub(crate) async fn sweep_images(
     loop {
         tokio::time::sleep(SWEEP_INTERVAL.min(keep_for).max(Duration::from_secs(1))).await;
         let measured = disks.read().await;
-        let plan = ImageSweep::plan(&table.lock(), &machine, |key| versions.get(key), &measured, keep_for, Time::now());
+        let plan = ImageSweep::plan(
+            &table.lock(),
+            &machine,
+            |key| versions.get(key),
+            &measured,
+            keep_for,
+            Time::now(),
+        );
         match disks.drivers.remove_unused_images(&plan.wanted, plan.unused_for).await {
             Err(error) if !error.is_transient() => retry_log.failed("remove unused images", &error),
             _ => {}

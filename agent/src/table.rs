@@ -43,7 +43,10 @@ pub(crate) struct TableGuard<'a> {
 
 impl SharedTable {
     pub(crate) fn lock(&self) -> TableGuard<'_> {
-        TableGuard { locked: self.0.locked.lock(), shared: &self.0 }
+        TableGuard {
+            locked: self.0.locked.lock(),
+            shared: &self.0,
+        }
     }
 
     /// Signals whenever there may be something to report.
@@ -56,7 +59,8 @@ impl SharedTable {
     }
 
     pub(crate) fn record_event(&self, allocation: Uid, r#type: EventType, reason: &'static str, message: &str) {
-        self.lock().record_event(allocation, r#type, reason, message, Time::now());
+        self.lock()
+            .record_event(allocation, r#type, reason, message, Time::now());
     }
 
     pub(crate) fn wake(&self, allocation: Uid) {

@@ -18,19 +18,30 @@ pub(crate) struct ServedNamespaces {
 /// Those that the node has served, as far as its state says.
 pub(crate) fn stored_namespaces(stored: &Stored) -> Result<BTreeSet<String>, StateError> {
     let mut served: BTreeSet<_> = stored.setting(SETTING)?.unwrap_or_default();
-    served.extend(stored.have_run().map(|record| record.assignment.key.namespace.to_string()));
+    served.extend(
+        stored
+            .have_run()
+            .map(|record| record.assignment.key.namespace.to_string()),
+    );
     Ok(served)
 }
 
 impl ServedNamespaces {
     pub(crate) fn new(rule: TenancyRule, earlier: BTreeSet<String>, state: Arc<State>) -> Self {
-        let namespaces = Self { tenancy: Mutex::new(Tenancy::new(rule, earlier)), state };
+        let namespaces = Self {
+            tenancy: Mutex::new(Tenancy::new(rule, earlier)),
+            state,
+        };
         namespaces.store();
         namespaces
     }
 
     fn store(&self) -> Ticket {
-        self.tenancy.lock().served().map(|served| self.state.set(SETTING, served)).unwrap_or_default()
+        self.tenancy
+            .lock()
+            .served()
+            .map(|served| self.state.set(SETTING, served))
+            .unwrap_or_default()
     }
 
     /// If the namespace thereby becomes the node's, this returns once that is stored.

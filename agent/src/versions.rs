@@ -22,12 +22,20 @@ pub(crate) struct Versions {
 
 impl Versions {
     pub(crate) fn new(sessions: Sessions, spawner: Spawner) -> Self {
-        Self { fetches: Mutex::default(), sessions, spawner }
+        Self {
+            fetches: Mutex::default(),
+            sessions,
+            spawner,
+        }
     }
 
     /// None unless it is in use, and has been fetched.
     pub(crate) fn get(&self, key: &VersionKey) -> Option<Arc<Version>> {
-        if let Fetch::Done(version) = &*self.fetches.lock().get(key)?.borrow() { Some(version.clone()) } else { None }
+        if let Fetch::Done(version) = &*self.fetches.lock().get(key)?.borrow() {
+            Some(version.clone())
+        } else {
+            None
+        }
     }
 
     /// The version stays in memory until the last receiver is dropped. With `known`, nothing is fetched.
@@ -63,12 +71,19 @@ async fn fetch_until_done(mut sessions: Sessions, key: &VersionKey, sender: &wat
     while !matches!(*sender.borrow(), Fetch::Done(_)) {
         let of_its_cluster =
             |session: &Option<Session>| session.as_ref().is_some_and(|s| s.cluster_id == key.cluster_id);
-        let session = sessions.wait_for(of_its_cluster).await.ok().and_then(|session| session.clone());
+        let session = sessions
+            .wait_for(of_its_cluster)
+            .await
+            .ok()
+            .and_then(|session| session.clone());
         let Some(session) = session else { return };
         match fetch(&session, key).await {
             Ok(version) => drop(sender.send_replace(Fetch::Done(Arc::new(version)))),
             Err(error) => {
-                sender.send_replace(Fetch::Failed(format!("cannot fetch the job version {}: {error}", key.object)));
+                sender.send_replace(Fetch::Failed(format!(
+                    "cannot fetch the job version {}: {error}",
+                    key.object
+                )));
                 backoff.wait().await;
             }
         }
@@ -78,5 +93,8 @@ async fn fetch_until_done(mut sessions: Sessions, key: &VersionKey, sender: &wat
 async fn fetch(session: &Session, key: &VersionKey) -> Result<Version, ClientError> {
     let request = Request::get(Kind::JobVersion.path(&key.object)).timeout(REQUEST_TIMEOUT);
     let version: JobVersion = session.ask(request).await?;
-    Ok(Version { key: key.clone(), spec: version.spec.template })
+    Ok(Version {
+        key: key.clone(),
+        spec: version.spec.template,
+    })
 }

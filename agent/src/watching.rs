@@ -68,12 +68,18 @@ impl Watch {
     }
 
     pub(crate) fn labelled(self, selector: String) -> Self {
-        Self { labels: selector, ..self }
+        Self {
+            labels: selector,
+            ..self
+        }
     }
 
     /// While the agent belongs to another cluster, the watch is silent.
     pub(crate) fn only_in(self, cluster_id: Uid) -> Self {
-        Self { cluster_id: Some(cluster_id), ..self }
+        Self {
+            cluster_id: Some(cluster_id),
+            ..self
+        }
     }
 
     /// The first update is a reset. After an error, call again: the watch backs off and resumes. Cancel-safe.
@@ -99,16 +105,24 @@ impl Watch {
         sleep_until(self.next_deadline).await;
         let wanted = self.cluster_id;
         let fits = |session: &Session| wanted.is_none_or(|id| id == session.cluster_id);
-        let found = self.sessions.wait_for(|session| session.as_ref().is_some_and(fits)).await.map(|one| one.clone());
+        let found = self
+            .sessions
+            .wait_for(|session| session.as_ref().is_some_and(fits))
+            .await
+            .map(|one| one.clone());
         let Ok(Some(session)) = found else { return Ok(None) };
         self.replaced_clusters = session.replaced_clusters;
         if std::mem::replace(&mut self.source, session.cluster_id) != session.cluster_id {
             self.version = ResourceVersion::default();
         }
-        let request = Request::get(&self.path).query("watch", true).query("allowWatchBookmarks", true);
+        let request = Request::get(&self.path)
+            .query("watch", true)
+            .query("allowWatchBookmarks", true);
         let request = request.query("labelSelector", &self.labels).timeout(REQUEST_TIMEOUT);
         let request = if self.version.is_unset() {
-            request.query("sendInitialEvents", true).query("resourceVersionMatch", "NotOlderThan")
+            request
+                .query("sendInitialEvents", true)
+                .query("resourceVersionMatch", "NotOlderThan")
         } else {
             request.query("resourceVersion", self.version)
         };
@@ -122,10 +136,15 @@ impl Watch {
             self.initial.clear();
             self.next_deadline = Instant::now() + LONGEST_SILENCE;
         }
-        let Some(stream) = &mut self.stream else { return Ok(None) };
+        let Some(stream) = &mut self.stream else {
+            return Ok(None);
+        };
         // The parser's own message might quote a secret.
         let malformed = |_| ClientError::Malformed("a line of a watch is unreadable".into());
-        while let Some(text) = timeout_at(self.next_deadline, stream.line()).await.unwrap_or(Ok(None))? {
+        while let Some(text) = timeout_at(self.next_deadline, stream.line())
+            .await
+            .unwrap_or(Ok(None))?
+        {
             self.next_deadline = Instant::now() + LONGEST_SILENCE;
             let Line { r#type, object } = serde_json::from_slice(&text).map_err(malformed)?;
             if r#type == "ERROR" {
@@ -148,7 +167,12 @@ impl Watch {
                 }
             };
             self.version = version;
-            return Ok(Some(Update { reset, changes, version, ..Update::default() }));
+            return Ok(Some(Update {
+                reset,
+                changes,
+                version,
+                ..Update::default()
+            }));
         }
         Ok(None)
     }

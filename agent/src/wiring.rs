@@ -71,7 +71,15 @@ impl Parts {
         let attributes = NodeAttributes::new(&stored, state.clone(), table.clone()).map_err(unusable)?;
         let labels = FlagLabels::new(machine.labels_and_taints.clone(), &stored, state.clone()).map_err(unusable)?;
         let mut served = stored_namespaces(&stored).map_err(unusable)?;
-        let enroller = Enroller::new(options, &machine, &folders, lifetime, &stored, state.clone(), table.clone());
+        let enroller = Enroller::new(
+            options,
+            &machine,
+            &folders,
+            lifetime,
+            &stored,
+            state.clone(),
+            table.clone(),
+        );
         let enroller = enroller.map_err(unusable)?;
         let (volumes, store) = open_volumes(&folders, &machine.boot, &table)?;
 
@@ -89,7 +97,11 @@ impl Parts {
         let (drivers, found) = Drivers::connect(&setup).await?;
         drivers.inherit_images(stored.tasks_that_ran());
 
-        served.extend(inventoried.iter().map(|entry| entry.assignment.key.namespace.to_string()));
+        served.extend(
+            inventoried
+                .iter()
+                .map(|entry| entry.assignment.key.namespace.to_string()),
+        );
         let rule = TenancyRule {
             named: machine.host.namespaces.clone(),
             mixes_namespaces: machine.host.mix_namespaces,
@@ -121,7 +133,16 @@ impl Parts {
             local_volumes: Arc::new(local_volumes),
             spawner,
         });
-        Ok(Self { machine, services, enroller, labels, sessions, stored, found, inventoried })
+        Ok(Self {
+            machine,
+            services,
+            enroller,
+            labels,
+            sessions,
+            stored,
+            found,
+            inventoried,
+        })
     }
 
     /// Cancelled by a panic in a part that all allocations share.
@@ -130,12 +151,33 @@ impl Parts {
     }
 
     pub(crate) async fn start(self, dns: Dns) -> Running {
-        let Self { machine, services, enroller, labels, sessions, stored, found, inventoried } = self;
+        let Self {
+            machine,
+            services,
+            enroller,
+            labels,
+            sessions,
+            stored,
+            found,
+            inventoried,
+        } = self;
         allocation::resume(&services, stored, found, inventoried).await;
 
-        let Services { spawner, table, health, drivers, folders, volumes, local_volumes, .. } = &*services;
-        let disks =
-            DiskReader { allocations: folders.allocations(), drivers: drivers.clone(), reserve: machine.disk_reserve };
+        let Services {
+            spawner,
+            table,
+            health,
+            drivers,
+            folders,
+            volumes,
+            local_volumes,
+            ..
+        } = &*services;
+        let disks = DiskReader {
+            allocations: folders.allocations(),
+            drivers: drivers.clone(),
+            reserve: machine.disk_reserve,
+        };
         let keep_images = machine.host.keep_images.0;
         spawner.spawn(follow_exits(drivers.clone(), table.clone()));
         spawner.spawn(dns.serve(sessions.subscribe(), table.clone(), drivers.clone(), spawner.clone()));
@@ -148,8 +190,20 @@ impl Parts {
             disks.clone(),
             keep_images,
         ));
-        spawner.spawn(health::monitor(health.clone(), disks.clone(), services.state.clone(), table.clone()));
-        spawner.spawn(Evictor { disks, folders: folders.clone(), table: table.clone() }.run());
+        spawner.spawn(health::monitor(
+            health.clone(),
+            disks.clone(),
+            services.state.clone(),
+            table.clone(),
+        ));
+        spawner.spawn(
+            Evictor {
+                disks,
+                folders: folders.clone(),
+                table: table.clone(),
+            }
+            .run(),
+        );
         spawner.spawn(local::follow(local_volumes.clone(), spawner.clone()));
         spawner.spawn(volumes::follow(volumes.clone(), sessions.subscribe(), spawner.clone()));
         let running = Running {
@@ -185,7 +239,14 @@ fn connection(
     labels: FlagLabels,
     sessions: watch::Sender<Option<Session>>,
 ) -> Connection {
-    let Services { spawner, table, health, drivers, local_volumes, .. } = &**services;
+    let Services {
+        spawner,
+        table,
+        health,
+        drivers,
+        local_volumes,
+        ..
+    } = &**services;
     let for_arrivals = services.clone();
     let feed = FeedReader {
         table: table.clone(),

@@ -20,10 +20,19 @@ pub(crate) async fn create(reader: &Reader, writer: &Writer) -> Result<(), Statu
             Ok(_) => {}
         }
     }
-    let writes: Vec<_> =
-        orch_admission::missing_built_ins(&reader.state()).into_iter().map(|write| vec![write]).collect();
-    let mut failures = writer.as_server().all(&writes).await.into_iter().filter_map(Result::err);
-    failures.find(|status| status.reason != Reason::AlreadyExists).map_or(Ok(()), Err)
+    let writes: Vec<_> = orch_admission::missing_built_ins(&reader.state())
+        .into_iter()
+        .map(|write| vec![write])
+        .collect();
+    let mut failures = writer
+        .as_server()
+        .all(&writes)
+        .await
+        .into_iter()
+        .filter_map(Result::err);
+    failures
+        .find(|status| status.reason != Reason::AlreadyExists)
+        .map_or(Ok(()), Err)
 }
 
 /// For a server that has started on a full store.
@@ -37,5 +46,8 @@ pub(crate) async fn create_once_there_is_room(reader: &Reader, writer: &Writer) 
 }
 
 fn is_transient(status: &Status) -> bool {
-    matches!(status.reason, Reason::ServiceUnavailable | Reason::Timeout | Reason::StoreFull)
+    matches!(
+        status.reason,
+        Reason::ServiceUnavailable | Reason::Timeout | Reason::StoreFull
+    )
 }

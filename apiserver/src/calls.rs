@@ -27,7 +27,10 @@ pub(crate) struct CallStream {
 
 impl CallStream {
     /// A stream's `input`, and the body that carries it.
-    pub(crate) fn input() -> (mpsc::Sender<Bytes>, impl Stream<Item = io::Result<Bytes>> + Send + 'static) {
+    pub(crate) fn input() -> (
+        mpsc::Sender<Bytes>,
+        impl Stream<Item = io::Result<Bytes>> + Send + 'static,
+    ) {
         let (input, mut queued) = mpsc::channel(1);
         (input, stream::poll_fn(move |context| queued.poll_recv(context)).map(Ok))
     }

@@ -22,7 +22,10 @@ pub(crate) struct Handshakes {
 
 impl Handshakes {
     pub(crate) fn new(config: Arc<ServerConfig>) -> Self {
-        Self { config, permits: Semaphore::new(AT_ONCE) }
+        Self {
+            config,
+            permits: Semaphore::new(AT_ONCE),
+        }
     }
 
     /// A permit covers only the computing, so a slow client holds none.
@@ -60,11 +63,17 @@ mod tests {
     }
 
     fn hello() -> Vec<u8> {
-        let builder =
-            ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions().unwrap();
-        let config = builder.with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+        let builder = ClientConfig::builder_with_provider(cryptography())
+            .with_safe_default_protocol_versions()
+            .unwrap();
+        let config = builder
+            .with_root_certificates(RootCertStore::empty())
+            .with_no_client_auth();
         let mut bytes = Vec::new();
-        ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap().write_tls(&mut bytes).unwrap();
+        ClientConnection::new(config.into(), "localhost".try_into().unwrap())
+            .unwrap()
+            .write_tls(&mut bytes)
+            .unwrap();
         bytes
     }
 
@@ -73,8 +82,9 @@ mod tests {
         const CROWD: usize = 200;
         let begun = Arc::new(Counter::default());
         let hello = hello();
-        let builder =
-            ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions().unwrap();
+        let builder = ServerConfig::builder_with_provider(cryptography())
+            .with_safe_default_protocol_versions()
+            .unwrap();
         let config = builder.with_no_client_auth().with_cert_resolver(begun.clone());
         let handshakes = Arc::new(Handshakes::new(config.into()));
         let mut clients = Vec::new();
@@ -89,7 +99,11 @@ mod tests {
             let mut seen = 0;
             for _ in 0..CROWD {
                 let before = std::mem::replace(&mut seen, begun.0.load(Ordering::Relaxed));
-                assert!(seen - before <= 4 * AT_ONCE, "it waited for {} handshakes", seen - before);
+                assert!(
+                    seen - before <= 4 * AT_ONCE,
+                    "it waited for {} handshakes",
+                    seen - before
+                );
                 tokio::task::yield_now().await;
             }
             seen

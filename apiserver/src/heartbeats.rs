@@ -42,10 +42,16 @@ impl Heartbeats {
         self.record(&mut tracker, node);
         // A heartbeat counts only through a server that can write, so the agent must find another in good time.
         if self.renewed_at.lock().elapsed() > (tracker.ttl(state) * 3 / 8).max(Duration::from_secs(2)) {
-            return Err(Status::new(Reason::ServiceUnavailable, "this API server cannot store which nodes it hears"));
+            return Err(Status::new(
+                Reason::ServiceUnavailable,
+                "this API server cannot store which nodes it hears",
+            ));
         }
         let controllers_are_away = tracker.are_controllers_away(state, self.uptime());
-        Ok(HeartbeatReply { controllers_are_away, ..tracker.reply(state) })
+        Ok(HeartbeatReply {
+            controllers_are_away,
+            ..tracker.reply(state)
+        })
     }
 
     /// Counts as a heartbeat, and takes no reply.

@@ -116,8 +116,11 @@ impl Listener {
         }
         let stream = timeout(HANDSHAKE_TIMEOUT, self.handshakes.accept(socket)).await??;
         // The handshake has settled the protocol. Sniffing for it would wait on a silent client with no deadline.
-        let protocol =
-            if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Protocol::Http2 } else { Protocol::Http1 };
+        let protocol = if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+            Protocol::Http2
+        } else {
+            Protocol::Http1
+        };
         serve_http(stream, protocol, self.service.clone(), connection, closing).await
     }
 }
@@ -133,15 +136,25 @@ async fn serve_http(
     let service = ConnectionService { service, connection };
     if matches!(protocol, Protocol::Http1) {
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(BUFFER_BYTES);
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(BUFFER_BYTES);
         let connection = builder.serve_connection(stream, service).with_upgrades();
         return Ok(until_closed(connection, closing, |connection| connection.graceful_shutdown()).await?);
     }
     let mut builder = http2::Builder::new(TokioExecutor::new());
-    builder.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
+    builder
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_INTERVAL);
     // A log stream whose reader has stalled must leave room for the others on its connection.
-    builder.initial_stream_window_size(STREAM_WINDOW_BYTES as u32).initial_connection_window_size(64 << 20);
-    builder.max_concurrent_streams(MOST_STREAMS).max_send_buf_size(BUFFER_BYTES);
+    builder
+        .initial_stream_window_size(STREAM_WINDOW_BYTES as u32)
+        .initial_connection_window_size(64 << 20);
+    builder
+        .max_concurrent_streams(MOST_STREAMS)
+        .max_send_buf_size(BUFFER_BYTES);
     let connection = builder.serve_connection(stream, service);
     Ok(until_closed(connection, closing, |connection| connection.graceful_shutdown()).await?)
 }
@@ -159,14 +172,18 @@ impl hyper::service::Service<http::Request<Incoming>> for ConnectionService {
 
     fn call(&self, mut request: http::Request<Incoming>) -> Self::Future {
         request.extensions_mut().insert(self.connection.clone());
-        self.service.run(request.map(Body::new)).map(|response| Ok(with_date(response)))
+        self.service
+            .run(request.map(Body::new))
+            .map(|response| Ok(with_date(response)))
     }
 }
 
 /// Clients compare their clocks with it. The one that hyper would add stands still once the clock has been set back.
 fn with_date(mut response: Response) -> Response {
     let date = httpdate::fmt_http_date(std::time::SystemTime::now()).try_into().ok();
-    response.headers_mut().extend(date.map(|date| (http::header::DATE, date)));
+    response
+        .headers_mut()
+        .extend(date.map(|date| (http::header::DATE, date)));
     response
 }
 

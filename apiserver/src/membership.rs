@@ -53,7 +53,13 @@ impl Membership {
         };
         match stored {
             Some(stored) => Write::update(&Member { spec, ..stored }.within(state.cluster_version())),
-            None => Write::create(&Member { spec, ..self.member.clone() }.within(state.cluster_version())),
+            None => Write::create(
+                &Member {
+                    spec,
+                    ..self.member.clone()
+                }
+                .within(state.cluster_version()),
+            ),
         }
     }
 

@@ -35,8 +35,15 @@ pub(crate) struct RequestMetrics {
 
 impl RequestMetrics {
     pub(crate) fn record(&self, route: &'static str, code: http::StatusCode, took: Duration) {
-        self.count.get_or_create(&RequestLabels { route, code: code.as_u16() }).inc();
-        self.seconds.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+        self.count
+            .get_or_create(&RequestLabels {
+                route,
+                code: code.as_u16(),
+            })
+            .inc();
+        self.seconds
+            .get_or_create(&[("route", route)])
+            .observe(took.as_secs_f64());
     }
 }
 
@@ -50,10 +57,15 @@ impl CommitMetrics {
     pub(crate) fn record<T>(&self, results: &[Result<T, StoreError>], took: Duration) {
         self.seconds.observe(took.as_secs_f64());
         let stored = results.iter().flatten().count();
-        let overtaken = results.iter().filter(|it| matches!(it, Err(StoreError::Conflict))).count();
+        let overtaken = results
+            .iter()
+            .filter(|it| matches!(it, Err(StoreError::Conflict)))
+            .count();
         let failed = results.len() - stored - overtaken;
         for (outcome, count) in [("stored", stored), ("overtaken", overtaken), ("failed", failed)] {
-            self.transactions.get_or_create(&[("outcome", outcome)]).inc_by(count as u64);
+            self.transactions
+                .get_or_create(&[("outcome", outcome)])
+                .inc_by(count as u64);
         }
     }
 }
@@ -119,7 +131,11 @@ impl Metrics {
                 seconds: metric!("api_request_seconds", "Time until an answer begins", by_route),
             },
             commits: CommitMetrics {
-                seconds: metric!("store_commit_seconds", "Time that the store takes over a write", latencies()),
+                seconds: metric!(
+                    "store_commit_seconds",
+                    "Time that the store takes over a write",
+                    latencies()
+                ),
                 transactions: metric!("store_transactions", "Transactions sent to the store"),
             },
             listener: ListenerMetrics {
@@ -134,7 +150,10 @@ impl Metrics {
             dropped_watches: metric!("api_dropped_watches", "Watches ended for falling behind"),
             lost_audit_lines: metric!("audit_lost_lines", "Lines that could not be written to the audit log"),
             objects: metric!("store_objects", "Stored objects"),
-            unknown_records: metric!("store_unknown_records", "Records with something that this release does not know"),
+            unknown_records: metric!(
+                "store_unknown_records",
+                "Records with something that this release does not know"
+            ),
             uncompacted: metric!("store_compaction_failing", "Whether nobody is seen to compact etcd"),
             nodes: metric!("nodes", "Nodes in each phase"),
             registry,
@@ -143,15 +162,24 @@ impl Metrics {
     }
 
     pub(crate) fn render(&self) -> Result<String, std::fmt::Error> {
-        let Sources { reader, limits, audit_log, compaction } = &self.sources;
+        let Sources {
+            reader,
+            limits,
+            audit_log,
+            compaction,
+        } = &self.sources;
         let set = |family: &By<Gauge>, label, value, count: usize| {
             family.get_or_create(&[(label, value)]).set(count as i64);
         };
         self.ready.set(reader.readiness.check().is_ok().into());
         self.uncompacted.set(compaction.failure().is_some().into());
         self.connections.set(limits.connections.open_count() as i64);
-        self.dropped_watches.inner().store(reader.cache.dropped_watches(), Ordering::Relaxed);
-        self.lost_audit_lines.inner().store(audit_log.lost_lines(), Ordering::Relaxed);
+        self.dropped_watches
+            .inner()
+            .store(reader.cache.dropped_watches(), Ordering::Relaxed);
+        self.lost_audit_lines
+            .inner()
+            .store(audit_log.lost_lines(), Ordering::Relaxed);
         for level in limits.levels() {
             set(&self.permits, "lane", level.name, level.permits_taken());
             set(&self.queued, "lane", level.name, level.queue.used());
@@ -168,7 +196,9 @@ impl Metrics {
                 &self.nodes,
                 "phase",
                 phase,
-                state.select(&Filter::all(Kind::Node).with("status.phase", phase)).count(),
+                state
+                    .select(&Filter::all(Kind::Node).with("status.phase", phase))
+                    .count(),
             );
         }
         drop(state);

@@ -71,7 +71,11 @@ pub struct Options {
 }
 
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    let text = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.into()
+    };
     let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     address.ok_or_else(|| "expected an address and a port, such as 0.0.0.0:7443".into())
 }
@@ -88,16 +92,27 @@ fn heartbeat_ttl(text: &str) -> Result<Span, String> {
 
 fn audit_log_size(text: &str) -> Result<Bytes, String> {
     let size: Bytes = text.parse()?;
-    if size >= Bytes::mebibytes(16) { Ok(size) } else { Err("must be at least 16Mi".into()) }
+    if size >= Bytes::mebibytes(16) {
+        Ok(size)
+    } else {
+        Err("must be at least 16Mi".into())
+    }
 }
 
 impl Options {
     pub(crate) fn certificate_files(&self) -> Option<CertificateFiles> {
-        Some(CertificateFiles { chain: self.tls_cert_file.clone()?, key: self.tls_key_file.clone()? })
+        Some(CertificateFiles {
+            chain: self.tls_cert_file.clone()?,
+            key: self.tls_key_file.clone()?,
+        })
     }
 
     pub(crate) fn plain_console(&self) -> PlainConsole {
-        if self.plain_console { PlainConsole::OnLoopback } else { PlainConsole::Off }
+        if self.plain_console {
+            PlainConsole::OnLoopback
+        } else {
+            PlainConsole::Off
+        }
     }
 
     pub(crate) fn listen(&self) -> SocketAddr {
@@ -128,18 +143,29 @@ impl Options {
                 .collect();
             own.sort_by_key(|address| (address.is_loopback(), address.is_ipv6()));
             own.retain(|address| address.is_ipv4() || bound.is_ipv6());
-            local.set_ip(if bound.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+            local.set_ip(if bound.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
         }
         let first = SocketAddr::new(own.first().copied().unwrap_or(local.ip()), bound.port());
         let advertised = self.advertise.clone().unwrap_or_else(|| first.into());
         let mut names: Vec<String> = own.iter().chain([&local.ip()]).map(IpAddr::to_string).collect();
         names.extend(
-            [advertised.host(), host_name, "localhost"].map(String::from).into_iter().filter(|name| name.is_ascii()),
+            [advertised.host(), host_name, "localhost"]
+                .map(String::from)
+                .into_iter()
+                .filter(|name| name.is_ascii()),
         );
         names.extend(self.tls_san.iter().cloned());
         names.sort();
         names.dedup();
-        Addresses { advertised, local: local.into(), names }
+        Addresses {
+            advertised,
+            local: local.into(),
+            names,
+        }
     }
 }
 

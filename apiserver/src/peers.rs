@@ -19,7 +19,11 @@ pub(crate) struct Peers {
 
 impl Peers {
     pub(crate) fn new(own_url: ServerUrl, authority_der: Vec<u8>) -> Self {
-        Self { own_url, authority_der, header: Mutex::default() }
+        Self {
+            own_url,
+            authority_der,
+            header: Mutex::default(),
+        }
     }
 
     /// The value of the header that tells clients about all the servers.
@@ -34,7 +38,10 @@ impl Peers {
 
     pub(crate) fn others(&self, state: &State) -> BTreeSet<ServerUrl> {
         let own = self.own_url.to_string();
-        member_urls(state).filter(|url| *url != own).filter_map(|url| url.parse().ok()).collect()
+        member_urls(state)
+            .filter(|url| *url != own)
+            .filter_map(|url| url.parse().ok())
+            .collect()
     }
 
     /// For a client that starts at this server.
@@ -44,10 +51,20 @@ impl Peers {
 
     /// A client that stays with this server.
     pub(crate) fn client(&self, url: ServerUrl, token: &str) -> Result<Client, ClientError> {
-        Client::new(Config { learn_servers: false, ..self.config(url) }, token)
+        Client::new(
+            Config {
+                learn_servers: false,
+                ..self.config(url)
+            },
+            token,
+        )
     }
 }
 
 fn member_urls(state: &State) -> impl Iterator<Item = String> + use<> {
-    state.objects::<Member>().into_iter().filter(Member::is_api_server).map(|member| member.spec.url)
+    state
+        .objects::<Member>()
+        .into_iter()
+        .filter(Member::is_api_server)
+        .map(|member| member.spec.url)
 }

@@ -52,25 +52,43 @@ impl Place {
     /// Empty for `Documents`, which are what a GET of any other path asks for.
     pub(crate) fn patterns(self) -> Vec<Pattern> {
         let resources = Resource::all();
-        let fixed = |path: String| Pattern { path, target: None, is_read_only: false };
+        let fixed = |path: String| Pattern {
+            path,
+            target: None,
+            is_read_only: false,
+        };
         match self {
             Self::Path(path) => vec![fixed(path.into())],
-            Self::Console => vec![fixed(orch_console::ROOT.into()), fixed(format!("{}/{{*page}}", orch_console::ROOT))],
+            Self::Console => vec![
+                fixed(orch_console::ROOT.into()),
+                fixed(format!("{}/{{*page}}", orch_console::ROOT)),
+            ],
             Self::Documents => Vec::new(),
             Self::Collection => resources.flat_map(|resource| resource.collections()).collect(),
             Self::Object => resources.map(|resource| resource.object("")).collect(),
             Self::Watched => [Self::Collection.patterns(), Self::Object.patterns()].concat(),
-            Self::StatusPart => {
-                resources.filter(|resource| resource.kind.info().has_status).map(|it| it.object("status")).collect()
-            }
+            Self::StatusPart => resources
+                .filter(|resource| resource.kind.info().has_status)
+                .map(|it| it.object("status"))
+                .collect(),
             Self::Part(kind, name) => {
                 // A pod cannot be written, but a command can be run in it.
-                let part = |resource: Resource| Pattern { is_read_only: false, ..resource.object(name) };
+                let part = |resource: Resource| Pattern {
+                    is_read_only: false,
+                    ..resource.object(name)
+                };
                 resources.filter(|resource| resource.kind == kind).map(part).collect()
             }
             Self::Services => {
-                let services = Resource { plural: "services", ..Resource::of(Kind::Endpoint) };
-                services.collections().into_iter().chain([services.object("")]).collect()
+                let services = Resource {
+                    plural: "services",
+                    ..Resource::of(Kind::Endpoint)
+                };
+                services
+                    .collections()
+                    .into_iter()
+                    .chain([services.object("")])
+                    .collect()
             }
         }
     }
@@ -85,33 +103,59 @@ pub(crate) fn any_subresource() -> impl Iterator<Item = String> {
 
 impl Resource {
     fn all() -> impl Iterator<Item = Self> {
-        let pods = Self { root: "/api/v1".into(), plural: "pods", kind: Kind::Allocation, as_pod: true };
+        let pods = Self {
+            root: "/api/v1".into(),
+            plural: "pods",
+            kind: Kind::Allocation,
+            as_pod: true,
+        };
         Kind::ALL.iter().copied().map(Self::of).chain([pods])
     }
 
     fn of(kind: Kind) -> Self {
         let collection = kind.path(&ObjectKey::default());
         let (root, _) = collection.rsplit_once('/').unwrap_or_default();
-        Self { root: root.into(), plural: kind.info().plural, kind, as_pod: false }
+        Self {
+            root: root.into(),
+            plural: kind.info().plural,
+            kind,
+            as_pod: false,
+        }
     }
 
     /// k9s watches every collection under its current namespace, also those that have none.
     fn collections(&self) -> [Pattern; 2] {
         let Self { root, plural, .. } = self;
-        [format!("{root}/{plural}"), format!("{root}/namespaces/{NAMESPACE}/{plural}")]
-            .map(|path| self.pattern(path, ""))
+        [
+            format!("{root}/{plural}"),
+            format!("{root}/namespaces/{NAMESPACE}/{plural}"),
+        ]
+        .map(|path| self.pattern(path, ""))
     }
 
     fn object(&self, subresource: &'static str) -> Pattern {
         let [everywhere, in_namespace] = self.collections();
-        let collection = if self.kind.info().namespaced { in_namespace } else { everywhere };
+        let collection = if self.kind.info().namespaced {
+            in_namespace
+        } else {
+            everywhere
+        };
         let path = format!("{}/{NAME}/{subresource}", collection.path);
         self.pattern(path.trim_end_matches('/').into(), subresource)
     }
 
     fn pattern(&self, path: String, subresource: &'static str) -> Pattern {
-        let target = Target { kind: self.kind, key: ObjectKey::default(), subresource, as_pod: self.as_pod };
-        Pattern { path, target: Some(target), is_read_only: self.as_pod }
+        let target = Target {
+            kind: self.kind,
+            key: ObjectKey::default(),
+            subresource,
+            as_pod: self.as_pod,
+        };
+        Pattern {
+            path,
+            target: Some(target),
+            is_read_only: self.as_pod,
+        }
     }
 }
 

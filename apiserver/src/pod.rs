@@ -4,10 +4,22 @@ use orch_api::{Allocation, Column, Lifecycle, Phase, Task, TaskState, TaskStatus
 use serde_json::{Value, json};
 
 pub(crate) const COLUMNS: &[Column] = &[
-    Column { name: "Ready", wide: false },
-    Column { name: "Status", wide: false },
-    Column { name: "Restarts", wide: false },
-    Column { name: "Node", wide: true },
+    Column {
+        name: "Ready",
+        wide: false,
+    },
+    Column {
+        name: "Status",
+        wide: false,
+    },
+    Column {
+        name: "Restarts",
+        wide: false,
+    },
+    Column {
+        name: "Node",
+        wide: true,
+    },
 ];
 
 /// Each phase of an allocation, and the one that its pod shows.
@@ -28,10 +40,16 @@ pub(crate) fn field_selector(selector: &str) -> String {
         let Some((operator, wanted)) = comparison.and_then(|rest| rest.rsplit_once('=')) else {
             return vec![term.into()];
         };
-        let excluded = PHASES.iter().filter(|(_, shown)| (*shown == wanted.trim()) == (operator == "!"));
+        let excluded = PHASES
+            .iter()
+            .filter(|(_, shown)| (*shown == wanted.trim()) == (operator == "!"));
         excluded.map(|(phase, _)| format!("status.phase!={phase:?}")).collect()
     };
-    selector.split(',').flat_map(translate).collect::<Vec<String>>().join(",")
+    selector
+        .split(',')
+        .flat_map(translate)
+        .collect::<Vec<String>>()
+        .join(",")
 }
 
 pub(crate) struct Pod<'a> {
@@ -43,19 +61,38 @@ impl Pod<'_> {
     pub(crate) fn cells(&self) -> Vec<String> {
         let Allocation { spec, status, .. } = self.allocation;
         // Tasks that are meant to end would make a sound pod look short of some.
-        let lasting = self.tasks.iter().filter(|task| matches!(task.lifecycle, None | Some(Lifecycle::Sidecar)));
-        let is_ready = |task: &&Task| status.tasks.iter().any(|one| one.name == task.name && self.is_ready(one));
+        let lasting = self
+            .tasks
+            .iter()
+            .filter(|task| matches!(task.lifecycle, None | Some(Lifecycle::Sidecar)));
+        let is_ready = |task: &&Task| {
+            status
+                .tasks
+                .iter()
+                .any(|one| one.name == task.name && self.is_ready(one))
+        };
         let is_stopping = !self.allocation.is_wanted() && matches!(status.phase, Phase::Pending | Phase::Running);
         vec![
             format!("{}/{}", lasting.clone().filter(is_ready).count(), lasting.count()),
-            if is_stopping { "Terminating".into() } else { format!("{:?}", status.phase) },
-            status.tasks.iter().map(|task| u64::from(task.restarts)).sum::<u64>().to_string(),
+            if is_stopping {
+                "Terminating".into()
+            } else {
+                format!("{:?}", status.phase)
+            },
+            status
+                .tasks
+                .iter()
+                .map(|task| u64::from(task.restarts))
+                .sum::<u64>()
+                .to_string(),
             spec.node_name.to_string(),
         ]
     }
 
     pub(crate) fn json(&self) -> Value {
-        let Allocation { metadata, spec, status, .. } = self.allocation;
+        let Allocation {
+            metadata, spec, status, ..
+        } = self.allocation;
         let container = |task: &Task| {
             let requests = json!({"cpu": task.resources.cpu, "memory": task.resources.memory});
             json!({"name": task.name, "image": task.image, "command": task.command, "args": task.args, "resources": {"requests": requests}})
@@ -83,7 +120,13 @@ impl Pod<'_> {
 
     fn container_status(&self, Task { name, image, .. }: &Task) -> Value {
         let unreported = TaskStatus::default();
-        let task = self.allocation.status.tasks.iter().find(|task| task.name == *name).unwrap_or(&unreported);
+        let task = self
+            .allocation
+            .status
+            .tasks
+            .iter()
+            .find(|task| task.name == *name)
+            .unwrap_or(&unreported);
         let state = match task.state {
             TaskState::Waiting => json!({"waiting": {"reason": "Waiting", "message": task.message}}),
             TaskState::Running => json!({"running": {"startedAt": task.started_at}}),
@@ -120,10 +163,25 @@ mod tests {
             ("server", None, TaskState::Running),
         ];
         let tasks = tasks.map(|(name, lifecycle, state)| {
-            allocation.status.tasks.push(TaskStatus { name: name.into(), state, ..TaskStatus::default() });
-            Task { name: name.into(), lifecycle, ..Task::default() }
+            allocation.status.tasks.push(TaskStatus {
+                name: name.into(),
+                state,
+                ..TaskStatus::default()
+            });
+            Task {
+                name: name.into(),
+                lifecycle,
+                ..Task::default()
+            }
         });
-        assert_eq!(Pod { allocation: &allocation, tasks: &tasks }.cells()[0], "2/2");
+        assert_eq!(
+            Pod {
+                allocation: &allocation,
+                tasks: &tasks
+            }
+            .cells()[0],
+            "2/2"
+        );
     }
 
     #[test]
@@ -131,13 +189,19 @@ mod tests {
         for (selector, matched) in [
             ("status.phase=Succeeded", "Succeeded Stopped"),
             ("status.phase==Unknown", "Unknown Lost"),
-            ("status.phase!=Succeeded,status.phase!=Failed", "Pending Running Unknown Lost"),
+            (
+                "status.phase!=Succeeded,status.phase!=Failed",
+                "Pending Running Unknown Lost",
+            ),
             ("status.phase=Stopped", ""),
         ] {
             let translated = FieldSelector::parse(&field_selector(selector), Kind::Allocation).unwrap();
             let phases = PHASES.map(|(phase, _)| format!("{phase:?}"));
-            let found: Vec<_> =
-                phases.iter().map(String::as_str).filter(|phase| translated.matches(|_| phase)).collect();
+            let found: Vec<_> = phases
+                .iter()
+                .map(String::as_str)
+                .filter(|phase| translated.matches(|_| phase))
+                .collect();
             assert_eq!(found.join(" "), matched, "{selector}");
         }
     }

@@ -8,18 +8,28 @@ use tokio::sync::watch;
 pub(crate) struct Readiness(watch::Sender<Option<String>>);
 
 fn unavailable(cause: &str) -> Status {
-    Status::new(Reason::ServiceUnavailable, format!("this API server is not ready: {cause}"))
+    Status::new(
+        Reason::ServiceUnavailable,
+        format!("this API server is not ready: {cause}"),
+    )
 }
 
 impl Readiness {
     pub(crate) fn check(&self) -> Result<(), Status> {
-        self.0.borrow().as_deref().map_or(Ok(()), |cause| Err(unavailable(cause)))
+        self.0
+            .borrow()
+            .as_deref()
+            .map_or(Ok(()), |cause| Err(unavailable(cause)))
     }
 
     /// Resolves when the server is not ready.
     pub(crate) async fn lost(&self) -> Status {
         let mut receiver = self.0.subscribe();
-        let cause = receiver.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
+        let cause = receiver
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|cause| cause.clone());
         unavailable(&cause.unwrap_or_default())
     }
 

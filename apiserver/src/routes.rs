@@ -101,6 +101,9 @@ impl Route {
     /// Whether the request may stay open for as long as its caller likes.
     pub(crate) fn is_stream(self) -> bool {
         use Route::{AnswerCall, Archive, Exec, ExecOverFrames, Feed, ListenForCalls, Log, Watch};
-        matches!(self, Watch | Feed | Log | Archive | Exec | ExecOverFrames | ListenForCalls | AnswerCall)
+        matches!(
+            self,
+            Watch | Feed | Log | Archive | Exec | ExecOverFrames | ListenForCalls | AnswerCall
+        )
     }
 }

@@ -35,12 +35,18 @@ pub async fn start(
     process: &Process,
     metrics: Registry,
 ) -> Result<Running, StartError> {
-    let unusable = |cause| StartError::DataFolder { path: data_dir.into(), cause };
+    let unusable = |cause| StartError::DataFolder {
+        path: data_dir.into(),
+        cause,
+    };
     let lock = lock_folder(data_dir).map_err(|error| match error {
         TryLockError::WouldBlock => StartError::Locked(data_dir.into()),
         TryLockError::Error(cause) => unusable(cause),
     })?;
-    let cannot_listen = |cause| StartError::Listen { address: options.listen(), cause };
+    let cannot_listen = |cause| StartError::Listen {
+        address: options.listen(),
+        cause,
+    };
     let socket = TcpListener::bind(options.listen()).await.map_err(cannot_listen)?;
     let addresses = options.addresses(socket.local_addr().map_err(cannot_listen)?, &process.host);
 
@@ -53,27 +59,45 @@ pub async fn start(
     let handshakes = Handshakes::new(serving.clone().config()?);
     let url = addresses.advertised;
     let credentials = CredentialFiles::new(data_dir, &root_key, &url);
-    let parts = Wiring::new(Inputs { options, data_dir, process, url, store, root_key, served, audit_log, metrics });
+    let parts = Wiring::new(Inputs {
+        options,
+        data_dir,
+        process,
+        url,
+        store,
+        root_key,
+        served,
+        audit_log,
+        metrics,
+    });
 
     let mut tasks = JoinSet::new();
     let release = process.version.clone();
-    tasks.spawn(task(&parts, |parts| async move { rewind::repair(&parts.restorer, &release).await }));
+    tasks.spawn(task(&parts, |parts| async move {
+        rewind::repair(&parts.restorer, &release).await
+    }));
     retry(|| async { Ok(highest_version::check(&parts.store, data_dir).await?) }).await?;
     retry(|| check_compatibility(&parts.store, &parts.keys, process)).await?;
     retry(|| async { Ok(cache::load(&parts.cache, &parts.store, &parts.keys).await?) }).await?;
-    tasks.spawn(task(&parts, |parts| async move { cache::follow(&parts.cache, &parts.store, &parts.keys).await }));
+    tasks.spawn(task(&parts, |parts| async move {
+        cache::follow(&parts.cache, &parts.store, &parts.keys).await
+    }));
 
     let has_built_ins = retry(|| try_built_ins(&parts.reader, &parts.writer)).await?;
     retry(|| first_renewal(&parts.membership, &parts.reader)).await?;
     parts.served.update(&parts.store, &parts.cache).await;
-    let has_credentials =
-        match parts.join_tokens.write_file(&parts.cache, data_dir).await.and(credentials.write().await) {
-            Err(error) if is_out_of_space(&error) => {
-                tracing::warn!(%error, "some credentials will be written to the data folder only once it has room");
-                false
-            }
-            written => written.map(|()| true).map_err(unusable)?,
-        };
+    let has_credentials = match parts
+        .join_tokens
+        .write_file(&parts.cache, data_dir)
+        .await
+        .and(credentials.write().await)
+    {
+        Err(error) if is_out_of_space(&error) => {
+            tracing::warn!(%error, "some credentials will be written to the data folder only once it has room");
+            false
+        }
+        written => written.map(|()| true).map_err(unusable)?,
+    };
 
     spawn_upkeep(&mut tasks, &parts, options, data_dir);
     // A task that ends means a broken server, so these stay once they are done.
@@ -109,22 +133,32 @@ pub async fn start(
     let closing = watch::Sender::new(());
     tasks.spawn(listener.serve(socket, closing.subscribe()));
     tracing::info!(url = %parts.peers.own_url, "the API server is ready");
-    Ok(Running { parts, local_url: addresses.local, tasks, renewing, closing, _lock: lock })
+    Ok(Running {
+        parts,
+        local_url: addresses.local,
+        tasks,
+        renewing,
+        closing,
+        _lock: lock,
+    })
 }
 
 /// The background work of a server that is ready. None of it ends.
 fn spawn_upkeep(tasks: &mut JoinSet<()>, parts: &Wiring, options: &Options, data_dir: &Path) {
-    tasks.spawn(task(parts, |parts| async move { probe::run(&parts.reader, &parts.calls).await }));
+    tasks.spawn(task(parts, |parts| async move {
+        probe::run(&parts.reader, &parts.calls).await
+    }));
     tasks.spawn(task(parts, |parts| async move { parts.keys.follow_file().await }));
     tasks.spawn(task(parts, |parts| async move { parts.audit_log.keep_writing().await }));
     tasks.spawn(task(parts, |parts| async move { parts.restorer.sweep().await }));
-    tasks.spawn(task(parts, |parts| async move { parts.served.keep_updating(&parts.store, &parts.cache).await }));
+    tasks.spawn(task(parts, |parts| async move {
+        parts.served.keep_updating(&parts.store, &parts.cache).await
+    }));
 
     let policy = options.etcd_compaction.unwrap_or_default();
-    tasks.spawn(task(
-        parts,
-        |parts| async move { compaction::run(parts.store.clone(), policy, &parts.compaction).await },
-    ));
+    tasks.spawn(task(parts, |parts| async move {
+        compaction::run(parts.store.clone(), policy, &parts.compaction).await
+    }));
 
     let snapshots = options.snapshots.clone();
     let data_dir = data_dir.to_owned();
@@ -143,8 +177,15 @@ fn task<F: Future<Output = ()>>(parts: &Wiring, work: impl FnOnce(Wiring) -> F) 
 }
 
 fn lock_folder(data_dir: &Path) -> Result<File, TryLockError> {
-    DirBuilder::new().recursive(true).mode(0o700).create(data_dir).map_err(TryLockError::Error)?;
-    let lock = File::options().append(true).create(true).open(data_dir.join("server.lock"));
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(data_dir)
+        .map_err(TryLockError::Error)?;
+    let lock = File::options()
+        .append(true)
+        .create(true)
+        .open(data_dir.join("server.lock"));
     let lock = lock.map_err(TryLockError::Error)?;
     lock.try_lock().map(|()| lock)
 }
@@ -157,7 +198,10 @@ async fn retry<T, F: Future<Output = Result<T, StartError>>>(step: impl Fn() -> 
         match step().await {
             Err(
                 error @ (StartError::Store(Unavailable(_) | OutcomeUnknown(_) | Compacted | Replaced | Full)
-                | StartError::BuiltIns(Status { reason: Reason::ServiceUnavailable | Reason::Timeout, .. })),
+                | StartError::BuiltIns(Status {
+                    reason: Reason::ServiceUnavailable | Reason::Timeout,
+                    ..
+                })),
             ) => tracing::warn!(%error, "waiting for the store"),
             outcome => return outcome,
         }
@@ -166,7 +210,10 @@ async fn retry<T, F: Future<Output = Result<T, StartError>>>(step: impl Fn() -> 
 }
 
 async fn open_store(options: &Options, data_dir: &Path, served: &Served) -> Result<(Store, RootKey), StartError> {
-    let path = options.root_key_file.clone().unwrap_or_else(|| data_dir.join("root.key"));
+    let path = options
+        .root_key_file
+        .clone()
+        .unwrap_or_else(|| data_dir.join("root.key"));
     let connection = Connection::open(options.store_location(data_dir), &options.region).await?;
     served.check(&connection).await?;
     let is_empty = connection.pinned_fingerprint().await?.is_none();

@@ -100,7 +100,17 @@ impl Deref for Wiring {
 
 impl Wiring {
     pub(crate) fn new(inputs: Inputs) -> Self {
-        let Inputs { options, data_dir, process, url, store, root_key, served, audit_log, metrics } = inputs;
+        let Inputs {
+            options,
+            data_dir,
+            process,
+            url,
+            store,
+            root_key,
+            served,
+            audit_log,
+            metrics,
+        } = inputs;
         let member = Member::new(Member::API_SERVER, process);
 
         // These use no other part.
@@ -118,14 +128,32 @@ impl Wiring {
         let tokens = Arc::new(root_key.tokens.clone());
 
         // These read.
-        let reader = Arc::new(Reader { store: store.clone(), cache: cache.clone(), readiness: readiness.clone() });
+        let reader = Arc::new(Reader {
+            store: store.clone(),
+            cache: cache.clone(),
+            readiness: readiness.clone(),
+        });
         let authenticator = Arc::new(Authenticator::new(tokens.clone(), reader.clone()));
-        let dialer = Arc::new(Dialer { calls: calls.clone(), peers: peers.clone(), cache: cache.clone() });
-        let join_tokens =
-            Arc::new(JoinTokens { tokens: tokens.clone(), authority_der: root_key.authority_der.clone() });
-        let receipts = Arc::new(Receipts { store: store.clone(), cache: cache.clone(), tokens: tokens.clone() });
-        let saver =
-            Arc::new(Saver::new(reader.clone(), tokens.clone(), options.region.clone(), root_key.fingerprint()));
+        let dialer = Arc::new(Dialer {
+            calls: calls.clone(),
+            peers: peers.clone(),
+            cache: cache.clone(),
+        });
+        let join_tokens = Arc::new(JoinTokens {
+            tokens: tokens.clone(),
+            authority_der: root_key.authority_der.clone(),
+        });
+        let receipts = Arc::new(Receipts {
+            store: store.clone(),
+            cache: cache.clone(),
+            tokens: tokens.clone(),
+        });
+        let saver = Arc::new(Saver::new(
+            reader.clone(),
+            tokens.clone(),
+            options.region.clone(),
+            root_key.fingerprint(),
+        ));
         let sources = Sources {
             reader: reader.clone(),
             limits: limits.clone(),

@@ -46,8 +46,16 @@ pub(crate) struct Written {
 }
 
 impl Written {
-    fn of(Admitted { outcomes, unfinished, .. }: &mut Admitted) -> Self {
-        Self { outcomes: std::mem::take(outcomes), versions: Vec::new(), unfinished: std::mem::take(unfinished) }
+    fn of(
+        Admitted {
+            outcomes, unfinished, ..
+        }: &mut Admitted,
+    ) -> Self {
+        Self {
+            outcomes: std::mem::take(outcomes),
+            versions: Vec::new(),
+            unfinished: std::mem::take(unfinished),
+        }
     }
 
     /// That of the first write.
@@ -57,7 +65,9 @@ impl Written {
 
     /// The first object, as written.
     pub(crate) fn json(&self) -> Bytes {
-        self.outcome().map(|outcome| outcome.json(&self.versions)).unwrap_or_default()
+        self.outcome()
+            .map(|outcome| outcome.json(&self.versions))
+            .unwrap_or_default()
     }
 }
 
@@ -68,7 +78,12 @@ impl Writer {
     }
 
     pub(crate) fn as_caller<'a>(&'a self, caller: &'a Identity) -> ScopedWriter<'a> {
-        ScopedWriter { writer: self, caller, fence: None, dry_run: false }
+        ScopedWriter {
+            writer: self,
+            caller,
+            fence: None,
+            dry_run: false,
+        }
     }
 
     async fn commit(&self, transactions: Vec<Transaction>) -> Vec<Result<Vec<Version>, StoreError>> {
@@ -82,7 +97,12 @@ impl Writer {
         if count > 0 {
             let took = began.elapsed();
             self.metrics.record(&results, took);
-            tracing::debug!(transactions = count, stored = results.iter().flatten().count(), ?took, "committed");
+            tracing::debug!(
+                transactions = count,
+                stored = results.iter().flatten().count(),
+                ?took,
+                "committed"
+            );
         }
         results
     }
@@ -103,7 +123,10 @@ impl<'a> ScopedWriter<'a> {
     }
 
     pub(crate) async fn one_with(self, write: Write, options: &WriteOptions) -> Result<Written, Status> {
-        self.all_with(&[vec![write]], options).await.pop().unwrap_or_else(|| Err(overtaken()))
+        self.all_with(&[vec![write]], options)
+            .await
+            .pop()
+            .unwrap_or_else(|| Err(overtaken()))
     }
 
     /// One result for each transaction.
@@ -117,10 +140,18 @@ impl<'a> ScopedWriter<'a> {
         options: &WriteOptions,
     ) -> Vec<Result<Written, Status>> {
         let mut results = self.each(transactions, options).await;
-        let mut unfinished: Vec<_> = results.iter_mut().flatten().flat_map(|one| one.unfinished.drain(..)).collect();
+        let mut unfinished: Vec<_> = results
+            .iter_mut()
+            .flatten()
+            .flat_map(|one| one.unfinished.drain(..))
+            .collect();
         // The deletion has taken effect. Should the rest fail, its object stays in sight until it is deleted again.
         while let Some(write) = unfinished.pop() {
-            let rounds = self.writer.as_server().each(&[vec![write]], &WriteOptions::default()).await;
+            let rounds = self
+                .writer
+                .as_server()
+                .each(&[vec![write]], &WriteOptions::default())
+                .await;
             unfinished.extend(rounds.into_iter().flatten().flat_map(|round| round.unfinished));
         }
         results
@@ -137,13 +168,20 @@ impl<'a> ScopedWriter<'a> {
                 tokio::time::sleep(pause + Duration::from_millis(fastrand::u64(0..attempt))).await;
             }
             if is_current && let Err(status) = self.writer.reader.catch_up().await {
-                return results.into_iter().map(|result| result.unwrap_or_else(|| Err(status.clone()))).collect();
+                return results
+                    .into_iter()
+                    .map(|result| result.unwrap_or_else(|| Err(status.clone())))
+                    .collect();
             }
             let mut waiting = Vec::new();
             let mut for_store = Vec::new();
             let mut commits = FuturesOrdered::new();
             let mut answers = Vec::new();
-            for (result, writes) in results.iter_mut().zip(transactions).filter(|(result, _)| result.is_none()) {
+            for (result, writes) in results
+                .iter_mut()
+                .zip(transactions)
+                .filter(|(result, _)| result.is_none())
+            {
                 match self.admit(writes, options) {
                     Ok(mut admitted) if !admitted.operations.is_empty() && !self.dry_run => {
                         waiting.push((result, Written::of(&mut admitted)));
@@ -191,12 +229,19 @@ impl<'a> ScopedWriter<'a> {
             }
             tracing::debug!(attempt, "deciding a write again, on a cache that has caught up");
         }
-        results.into_iter().map(|result| result.unwrap_or_else(|| Err(overtaken()))).collect()
+        results
+            .into_iter()
+            .map(|result| result.unwrap_or_else(|| Err(overtaken())))
+            .collect()
     }
 
     fn admit(&self, writes: &[Write], options: &WriteOptions) -> Result<Admitted, Status> {
-        let mut context =
-            Context { caller: self.caller, fence: self.fence, now: Time::now(), new_uid: &mut Uid::random };
+        let mut context = Context {
+            caller: self.caller,
+            fence: self.fence,
+            now: Time::now(),
+            new_uid: &mut Uid::random,
+        };
         let state = self.writer.reader.state();
         let mut admitted = admit_with(&state, &mut context, writes, options)?;
         self.writer.keys.vault().seal(&state, &mut admitted, context.now)?;
@@ -205,7 +250,10 @@ impl<'a> ScopedWriter<'a> {
 }
 
 fn overtaken() -> Status {
-    Status::new(Reason::Conflict, "other writes to the object kept getting there first; try again")
+    Status::new(
+        Reason::Conflict,
+        "other writes to the object kept getting there first; try again",
+    )
 }
 
 fn transaction(admitted: Admitted) -> Transaction {

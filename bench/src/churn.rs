@@ -50,14 +50,32 @@ impl Churn {
     pub(crate) async fn run(&self, options: &Options, folder: &Path, report: &mut Report<'_>) -> anyhow::Result<()> {
         let total = self.jobs * self.count;
         let room = self.nodes as u64 * NODE_CPU / TASK_CPU;
-        ensure!((total as u64) < room, "{total} instances and their churn do not fit in room for {room}; add --nodes");
-        let layout = Layout { nodes: self.nodes, node_cpu: NODE_CPU, is_paper: false, heartbeat_ttl: None };
+        ensure!(
+            (total as u64) < room,
+            "{total} instances and their churn do not fit in room for {room}; add --nodes"
+        );
+        let layout = Layout {
+            nodes: self.nodes,
+            node_cpu: NODE_CPU,
+            is_paper: false,
+            heartbeat_ttl: None,
+        };
         let cluster = &mut Cluster::start(options, folder, layout, report).await?;
         let services = (0..self.jobs).map(|index| (format!("first-{index}"), 1)).collect();
         let random = fastrand::Rng::with_seed(0);
-        let mut turnover = Turnover { count: self.count, services, batches: BTreeSet::new(), rounds: 0, random };
-        cluster.submit(turnover.services.iter().map(|(name, _)| turnover.service(name, 1))).await?;
-        cluster.until("allocations are healthy", total, |it| it.seen.lock().healthy()).await?;
+        let mut turnover = Turnover {
+            count: self.count,
+            services,
+            batches: BTreeSet::new(),
+            rounds: 0,
+            random,
+        };
+        cluster
+            .submit(turnover.services.iter().map(|(name, _)| turnover.service(name, 1)))
+            .await?;
+        cluster
+            .until("allocations are healthy", total, |it| it.seen.lock().healthy())
+            .await?;
 
         let began = Instant::now();
         let mut samples = Vec::new();
@@ -65,21 +83,38 @@ impl Churn {
             let sample_due = self.duration.0 * sample / self.samples;
             while began.elapsed() < sample_due {
                 let round_due = Duration::from_secs_f64(turnover.rounds as f64 / self.rate as f64);
-                cluster.run_for(round_due.min(sample_due).saturating_sub(began.elapsed())).await?;
+                cluster
+                    .run_for(round_due.min(sample_due).saturating_sub(began.elapsed()))
+                    .await?;
                 if round_due < sample_due {
                     turnover.round(cluster).await.context("a round of churn failed")?;
                 }
             }
-            let kept = [usage::sizes(&cluster.plane)?, Metrics::fetch(&cluster.admin).await?.objects()?].concat();
-            let when = vec![("seconds", began.elapsed().as_secs_f64()), ("rounds", turnover.rounds as f64)];
+            let kept = [
+                usage::sizes(&cluster.plane)?,
+                Metrics::fetch(&cluster.admin).await?.objects()?,
+            ]
+            .concat();
+            let when = vec![
+                ("seconds", began.elapsed().as_secs_f64()),
+                ("rounds", turnover.rounds as f64),
+            ];
             report.phase("sample", &[when, kept.clone()].concat())?;
             samples.push(kept);
         }
         report.phase("growth percent", &growth(&samples))?;
 
-        cluster.until("jobs have settled", self.jobs + turnover.batches.len(), |it| turnover.settled(it)).await?;
+        cluster
+            .until("jobs have settled", self.jobs + turnover.batches.len(), |it| {
+                turnover.settled(it)
+            })
+            .await?;
         turnover.delete_completed(cluster).await?;
-        ensure!(cluster.expired() == 0, "{} living nodes were expired", cluster.expired());
+        ensure!(
+            cluster.expired() == 0,
+            "{} living nodes were expired",
+            cluster.expired()
+        );
         // The allocations of a deleted job are stopped a moment after it has gone.
         let deleted_at = Instant::now();
         loop {
@@ -98,7 +133,9 @@ impl Turnover {
         let mut job = shapes::service(name, self.count, TASK_CPU);
         let group = &mut job.spec.groups[0];
         group.update.max_parallel = group.count.div_ceil(2);
-        group.tasks[0].env.insert("GENERATION".into(), generation.to_string().as_str().into());
+        group.tasks[0]
+            .env
+            .insert("GENERATION".into(), generation.to_string().as_str().into());
         job
     }
 
@@ -107,11 +144,16 @@ impl Turnover {
         let updated = self.random.usize(..self.services.len());
         self.services[updated].1 += 1;
         let (name, generation) = &self.services[updated];
-        cluster.admin.patch::<Job>(&key(name), &json!({"spec": self.service(name, *generation).spec})).await?;
+        cluster
+            .admin
+            .patch::<Job>(&key(name), &json!({"spec": self.service(name, *generation).spec}))
+            .await?;
 
         let service = format!("service-{}", self.rounds);
         let batch = format!("batch-{}", self.rounds);
-        cluster.submit([self.service(&service, 1), shapes::batch(&batch, self.count)]).await?;
+        cluster
+            .submit([self.service(&service, 1), shapes::batch(&batch, self.count)])
+            .await?;
         self.batches.insert(batch);
         let replaced = self.random.usize(..self.services.len());
         let (old, _) = std::mem::replace(&mut self.services[replaced], (service, 1));
@@ -145,11 +187,19 @@ fn is_complete(cluster: &Cluster, name: &str) -> bool {
 fn growth(samples: &[Figures]) -> Figures {
     let sum = |third: usize, index: usize| -> f64 {
         let length = samples.len() / 3;
-        samples.iter().rev().skip(third * length).take(length).map(|sample| sample[index].1).sum()
+        samples
+            .iter()
+            .rev()
+            .skip(third * length)
+            .take(length)
+            .map(|sample| sample[index].1)
+            .sum()
     };
     let names = samples.first().into_iter().flatten().map(|(name, _)| *name).enumerate();
     let measurable = names.filter(|(index, _)| sum(1, *index) > 0.0);
-    measurable.map(|(index, name)| (name, (sum(0, index) / sum(1, index) - 1.0) * 100.0)).collect()
+    measurable
+        .map(|(index, name)| (name, (sum(0, index) / sum(1, index) - 1.0) * 100.0))
+        .collect()
 }
 
 #[cfg(test)]

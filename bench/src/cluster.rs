@@ -50,25 +50,51 @@ impl Cluster {
         let admin = plane.connect().await?;
         let seen = Arc::default();
         tokio::spawn(observe(plane.connect().await?, Arc::clone(&seen)));
-        let mut cluster = Self { fleet: Fleet::new()?, plane, admin, seen, patience: options.patience };
+        let mut cluster = Self {
+            fleet: Fleet::new()?,
+            plane,
+            admin,
+            seen,
+            patience: options.patience,
+        };
 
-        let machines: Vec<_> = (0..layout.nodes).map(|index| Machine { index, cpu: layout.node_cpu }).collect();
+        let machines: Vec<_> = (0..layout.nodes)
+            .map(|index| Machine {
+                index,
+                cpu: layout.node_cpu,
+            })
+            .collect();
         let began = Instant::now();
         if layout.is_paper {
             each(machines, |machine| register(&cluster.admin, machine)).await?;
         } else {
-            cluster.fleet.launch(&machines, cluster.admin.config(), &cluster.plane.join_token()?.bearer)?;
+            cluster
+                .fleet
+                .launch(&machines, cluster.admin.config(), &cluster.plane.join_token()?.bearer)?;
         }
-        cluster.until("nodes are ready", layout.nodes, |it| it.seen.lock().ready_nodes()).await?;
-        cluster.until("agents are in contact", cluster.fleet.size(), |it| it.fleet.in_contact()).await?;
-        let figures = vec![("nodes", layout.nodes as f64), ("seconds", began.elapsed().as_secs_f64())];
+        cluster
+            .until("nodes are ready", layout.nodes, |it| it.seen.lock().ready_nodes())
+            .await?;
+        cluster
+            .until("agents are in contact", cluster.fleet.size(), |it| {
+                it.fleet.in_contact()
+            })
+            .await?;
+        let figures = vec![
+            ("nodes", layout.nodes as f64),
+            ("seconds", began.elapsed().as_secs_f64()),
+        ];
         report.phase("join", &[figures, usage::sizes(&cluster.plane)?].concat())?;
         Ok(cluster)
     }
 
     pub(crate) async fn submit(&self, jobs: impl IntoIterator<Item = Job>) -> anyhow::Result<()> {
         let create = async |job: Job| {
-            self.admin.create(&job).await.map(drop).with_context(|| format!("cannot submit {}", job.metadata.name))
+            self.admin
+                .create(&job)
+                .await
+                .map(drop)
+                .with_context(|| format!("cannot submit {}", job.metadata.name))
         };
         each(jobs, create).await
     }
@@ -94,7 +120,10 @@ impl Cluster {
                 rose_at = Instant::now();
             }
             let patience = self.patience;
-            ensure!(rose_at.elapsed() < patience.0, "only {reached} of {goal} {what}, with no progress for {patience}");
+            ensure!(
+                rose_at.elapsed() < patience.0,
+                "only {reached} of {goal} {what}, with no progress for {patience}"
+            );
             if told_at.elapsed() >= PROGRESS_INTERVAL {
                 let failed = self.fleet.tally.lock().failed_heartbeats;
                 let expired = self.expired();
@@ -134,7 +163,11 @@ async fn each<T, F: Future<Output = anyhow::Result<()>>>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> F,
 ) -> anyhow::Result<()> {
-    stream::iter(items).map(work).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
+    stream::iter(items)
+        .map(work)
+        .buffer_unordered(REQUESTS_AT_ONCE)
+        .try_collect()
+        .await
 }
 
 /// Stands in for the agent, with one heartbeat.
@@ -142,7 +175,13 @@ async fn register(admin: &Client, machine: Machine) -> anyhow::Result<()> {
     let key = ObjectKey::global(&machine.name());
     let node: Node = serde_json::from_value(json!({"metadata": {"name": key.name, "labels": machine.labels()}}))?;
     admin.create(&node).await?;
-    admin.patch_status::<Node>(&key, &json!({"status": machine.status()})).await?;
-    admin.send(Request::post(Kind::Node.path(&key) + "/heartbeat").json(&json!({}))).await?.bytes().await?;
+    admin
+        .patch_status::<Node>(&key, &json!({"status": machine.status()}))
+        .await?;
+    admin
+        .send(Request::post(Kind::Node.path(&key) + "/heartbeat").json(&json!({})))
+        .await?
+        .bytes()
+        .await?;
     Ok(())
 }

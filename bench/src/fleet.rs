@@ -28,8 +28,15 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     pub(crate) fn new() -> anyhow::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("agents").enable_all().build()?;
-        Ok(Self { runtime: Some(runtime), living: HashMap::new(), tally: Arc::default() })
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("agents")
+            .enable_all()
+            .build()?;
+        Ok(Self {
+            runtime: Some(runtime),
+            living: HashMap::new(),
+            tally: Arc::default(),
+        })
     }
 
     pub(crate) fn launch(&mut self, machines: &[Machine], config: &Config, join_bearer: &str) -> anyhow::Result<()> {
@@ -38,14 +45,21 @@ impl Fleet {
         for machine in machines {
             let contact = Arc::<Contact>::default();
             let turns = turns.clone();
-            let agent = Agent::new(*machine, config.clone(), join_bearer, contact.clone(), self.tally.clone())?;
+            let agent = Agent::new(
+                *machine,
+                config.clone(),
+                join_bearer,
+                contact.clone(),
+                self.tally.clone(),
+            )?;
             let living = async move {
                 if let Ok(turn) = turns.acquire_owned().await {
                     agent.run(turn).await;
                 }
             };
             if let Some(runtime) = &self.runtime {
-                self.living.insert(machine.name(), (runtime.spawn(living).abort_handle(), contact));
+                self.living
+                    .insert(machine.name(), (runtime.spawn(living).abort_handle(), contact));
             }
         }
         Ok(())
@@ -62,7 +76,10 @@ impl Fleet {
     }
 
     pub(crate) fn in_contact(&self) -> usize {
-        self.living.values().filter(|(_, contact)| contact.is_complete()).count()
+        self.living
+            .values()
+            .filter(|(_, contact)| contact.is_complete())
+            .count()
     }
 
     pub(crate) fn forget_contact(&self) {
@@ -74,8 +91,17 @@ fn allow_connections(count: u64) -> anyhow::Result<()> {
     let limit = getrlimit(Resource::Nofile);
     let needed = count + SPARE_DESCRIPTORS;
     let most = limit.maximum.unwrap_or(u64::MAX);
-    ensure!(most >= needed, "{count} agents need {needed} open files, but `ulimit -Hn` is {most}");
-    Ok(setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?)
+    ensure!(
+        most >= needed,
+        "{count} agents need {needed} open files, but `ulimit -Hn` is {most}"
+    );
+    Ok(setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )?)
 }
 
 impl Drop for Fleet {

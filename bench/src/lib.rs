@@ -46,7 +46,10 @@ enum Benchmark {
 /// Writes the figures to `output` as they come. Fails if the cluster did something wrong, or did not finish.
 pub fn run(Command { benchmark, options }: &Command, output: &mut dyn Write) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let folder = tempfile::Builder::new().prefix("orch-bench-").tempdir().context("cannot make a temporary folder")?;
+    let folder = tempfile::Builder::new()
+        .prefix("orch-bench-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
     let path = folder.path();
     let report = &mut Report::new(output, options.json);
     let outcome = runtime.block_on(async {

@@ -80,7 +80,13 @@ impl Seen {
             generation: job.status.observed_generation,
             is_complete: job.status.conditions.is_true(ConditionType::Complete),
         };
-        if self.jobs.insert(job.metadata.name.clone(), state).unwrap_or_default().placed != state.placed {
+        if self
+            .jobs
+            .insert(job.metadata.name.clone(), state)
+            .unwrap_or_default()
+            .placed
+            != state.placed
+        {
             self.placed_at = Some(now);
         }
     }

@@ -43,19 +43,39 @@ impl Place {
         let total = self.jobs * self.count;
         let cluster_cpu = self.nodes as u64 * NODE_CPU;
         let room = cluster_cpu * (100 - self.fill) / 100 / TASK_CPU;
-        ensure!(total as u64 <= room, "{total} instances do not fit, as there is room for {room}; add --nodes");
+        ensure!(
+            total as u64 <= room,
+            "{total} instances do not fit, as there is room for {room}; add --nodes"
+        );
         let heartbeat_ttl = self.paper.then_some(Span::seconds(86_400));
-        let layout = Layout { nodes: self.nodes, node_cpu: NODE_CPU, is_paper: self.paper, heartbeat_ttl };
+        let layout = Layout {
+            nodes: self.nodes,
+            node_cpu: NODE_CPU,
+            is_paper: self.paper,
+            heartbeat_ttl,
+        };
         let mut cluster = Cluster::start(options, folder, layout, report).await?;
         let ballast = self.fill_up(&mut cluster, cluster_cpu, report).await?;
 
         let jobs = shapes::services("job", total, self.count, TASK_CPU);
-        let jobs: Vec<Job> = if self.shaped { jobs.map(shapes::shaped).collect() } else { jobs.collect() };
+        let jobs: Vec<Job> = if self.shaped {
+            jobs.map(shapes::shaped).collect()
+        } else {
+            jobs.collect()
+        };
         let effort = Effort::so_far(&cluster.plane)?;
         let began = Instant::now();
         cluster.submit(jobs).await?;
-        cluster.until("allocations are placed", ballast + total, |it| it.seen.lock().placed()).await?;
-        let seconds = cluster.seen.lock().placed_at.unwrap_or(began).duration_since(began).as_secs_f64();
+        cluster
+            .until("allocations are placed", ballast + total, |it| it.seen.lock().placed())
+            .await?;
+        let seconds = cluster
+            .seen
+            .lock()
+            .placed_at
+            .unwrap_or(began)
+            .duration_since(began)
+            .as_secs_f64();
         let figures = vec![
             ("allocations", total as f64),
             ("seconds", seconds),
@@ -65,11 +85,22 @@ impl Place {
         report.phase("place", &[figures, cores, usage::sizes(&cluster.plane)?].concat())?;
 
         if !self.paper {
-            cluster.until("allocations are healthy", ballast + total, |it| it.seen.lock().healthy()).await?;
-            let figures = vec![("seconds", began.elapsed().as_secs_f64()), ("nodes expired", cluster.expired() as f64)];
+            cluster
+                .until("allocations are healthy", ballast + total, |it| {
+                    it.seen.lock().healthy()
+                })
+                .await?;
+            let figures = vec![
+                ("seconds", began.elapsed().as_secs_f64()),
+                ("nodes expired", cluster.expired() as f64),
+            ];
             report.phase("healthy", &[figures, usage::sizes(&cluster.plane)?].concat())?;
         }
-        ensure!(cluster.expired() == 0, "{} living nodes were expired", cluster.expired());
+        ensure!(
+            cluster.expired() == 0,
+            "{} living nodes were expired",
+            cluster.expired()
+        );
         Placements::check(&cluster.admin).await.map(drop)
     }
 
@@ -83,15 +114,28 @@ impl Place {
         for (tier, cpu) in (1..).zip(BALLAST_CPU) {
             let goal = cluster_cpu * self.fill / 100 * tier / BALLAST_CPU.len() as u64;
             let count = (goal - used) / cpu;
-            cluster.submit(shapes::services(&format!("ballast-{cpu}"), count as usize, 100, cpu)).await?;
+            cluster
+                .submit(shapes::services(&format!("ballast-{cpu}"), count as usize, 100, cpu))
+                .await?;
             used += count * cpu;
             allocations += count as usize;
-            cluster.until("allocations of ballast are placed", allocations, |it| it.seen.lock().placed()).await?;
+            cluster
+                .until("allocations of ballast are placed", allocations, |it| {
+                    it.seen.lock().placed()
+                })
+                .await?;
         }
         if !self.paper {
-            cluster.until("allocations of ballast are healthy", allocations, |it| it.seen.lock().healthy()).await?;
+            cluster
+                .until("allocations of ballast are healthy", allocations, |it| {
+                    it.seen.lock().healthy()
+                })
+                .await?;
         }
-        let figures = vec![("allocations", allocations as f64), ("percent", used as f64 * 100.0 / cluster_cpu as f64)];
+        let figures = vec![
+            ("allocations", allocations as f64),
+            ("percent", used as f64 * 100.0 / cluster_cpu as f64),
+        ];
         report.phase("fill", &[figures, usage::sizes(&cluster.plane)?].concat())?;
         Ok(allocations)
     }

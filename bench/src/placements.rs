@@ -43,7 +43,13 @@ impl Placements {
     }
 
     fn add_node(&mut self, node: Node) -> anyhow::Result<()> {
-        self.nodes.insert(node.metadata.name.clone(), Tenancy { node, ..Tenancy::default() });
+        self.nodes.insert(
+            node.metadata.name.clone(),
+            Tenancy {
+                node,
+                ..Tenancy::default()
+            },
+        );
         Ok(())
     }
 
@@ -61,17 +67,38 @@ impl Placements {
         let node = &spec.node_name;
         let slot = (spec.job.clone(), spec.index);
         let group = self.jobs.get(&spec.job.0).and_then(|job| job.spec.group(&spec.group));
-        let group = group.filter(|group| spec.index < group.count).with_context(|| format!("no job wants {name}"))?;
-        ensure!(self.slots.insert(slot.clone()), "instance {} of {} is placed twice", spec.index, spec.job);
-        let host = self.nodes.get_mut(&node.0).filter(|host| host.node.status.phase == NodePhase::Ready);
+        let group = group
+            .filter(|group| spec.index < group.count)
+            .with_context(|| format!("no job wants {name}"))?;
+        ensure!(
+            self.slots.insert(slot.clone()),
+            "instance {} of {} is placed twice",
+            spec.index,
+            spec.job
+        );
+        let host = self
+            .nodes
+            .get_mut(&node.0)
+            .filter(|host| host.node.status.phase == NodePhase::Ready);
         let host = host.with_context(|| format!("{name} is on {node}, which is not ready"))?;
         host.used = host.used + group.resources();
         ensure!(host.used.fits_in(host.node.allocatable()), "{node} is overcommitted");
-        ensure!(group.constraints.is_empty() || host.is_general(), "{name} is on {node}, against its constraints");
+        ensure!(
+            group.constraints.is_empty() || host.is_general(),
+            "{name} is on {node}, against its constraints"
+        );
         ensure!(spec.ports.len() == group.ports.len(), "{name} lacks its port");
-        ensure!(spec.ports.iter().all(|one| host.ports.insert(one.port)), "a port of {node} is held twice");
+        ensure!(
+            spec.ports.iter().all(|one| host.ports.insert(one.port)),
+            "a port of {node} is held twice"
+        );
         if !group.spread.is_empty() {
-            *self.by_zone.entry(spec.job.0).or_default().entry(host.zone().into()).or_default() += 1;
+            *self
+                .by_zone
+                .entry(spec.job.0)
+                .or_default()
+                .entry(host.zone().into())
+                .or_default() += 1;
         }
         host.slots.push(slot);
         self.names.push(name);
@@ -80,15 +107,23 @@ impl Placements {
 
     fn check_complete(&self) -> anyhow::Result<()> {
         let wanted: u64 = self.jobs.values().map(Job::desired).sum();
-        ensure!(self.slots.len() as u64 == wanted, "{} of {wanted} instances are placed", self.slots.len());
+        ensure!(
+            self.slots.len() as u64 == wanted,
+            "{} of {wanted} instances are placed",
+            self.slots.len()
+        );
         // A zone may lag behind only if it is full. All jobs with a spread have tasks of one size.
-        let Some(job) = self.by_zone.keys().find_map(|name| self.jobs.get(name)) else { return Ok(()) };
+        let Some(job) = self.by_zone.keys().find_map(|name| self.jobs.get(name)) else {
+            return Ok(());
+        };
         let need: Resources = job.spec.groups.iter().map(|group| group.resources()).sum();
         let has_room = |host: &&Tenancy| host.is_general() && (host.used + need).fits_in(host.node.allocatable());
         let open_zones: HashSet<_> = self.nodes.values().filter(has_room).map(Tenancy::zone).collect();
         for (job, counts) in &self.by_zone {
             let most = counts.values().copied().max().unwrap_or_default();
-            let is_even = open_zones.iter().all(|zone| counts.get(*zone).copied().unwrap_or_default() + 1 >= most);
+            let is_even = open_zones
+                .iter()
+                .all(|zone| counts.get(*zone).copied().unwrap_or_default() + 1 >= most);
             ensure!(is_even, "{job} is spread unevenly: {counts:?}");
         }
         Ok(())
@@ -130,7 +165,9 @@ async fn visit<R: Resource>(admin: &Client, mut take: impl FnMut(R) -> anyhow::R
         let request = Request::get(R::KIND.path(&ObjectKey::global(""))).timeout(Duration::from_secs(120));
         let request = request.query("limit", PAGE_SIZE).query("continue", &position);
         let page = async { admin.send(request).await?.json::<Page<R>>().await };
-        let page = page.await.with_context(|| format!("cannot list the {}", R::INFO.plural))?;
+        let page = page
+            .await
+            .with_context(|| format!("cannot list the {}", R::INFO.plural))?;
         page.items.into_iter().try_for_each(&mut take)?;
         position = page.metadata.r#continue;
         if position.is_empty() {
@@ -149,10 +186,17 @@ mod tests {
     /// Each placement is the index of an instance, that of its node, and its port. A node has room for two.
     fn judge(placed: &[(u32, usize, u16)]) -> anyhow::Result<()> {
         let mut placements = Placements::default();
-        for machine in (0..10).map(|index| Machine { index, cpu: 2 * TASK_CPU }) {
+        for machine in (0..10).map(|index| Machine {
+            index,
+            cpu: 2 * TASK_CPU,
+        }) {
             let metadata = json!({"name": machine.name(), "labels": machine.labels()});
             let mut node: Node = serde_json::from_value(json!({"metadata": metadata, "status": machine.status()}))?;
-            node.status.phase = if machine.index == 8 { NodePhase::Down } else { NodePhase::Ready };
+            node.status.phase = if machine.index == 8 {
+                NodePhase::Down
+            } else {
+                NodePhase::Ready
+            };
             placements.add_node(node)?;
         }
         placements.add_job(shaped(service("web", 3, TASK_CPU)))?;

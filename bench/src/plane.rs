@@ -27,11 +27,17 @@ impl Plane {
             Some(orch) => orch.clone(),
             None => std::env::current_exe()?.with_file_name("orch"),
         };
-        ensure!(orch.is_file(), "there is no {}; build it, or name another with --orch", orch.display());
+        ensure!(
+            orch.is_file(),
+            "there is no {}; build it, or name another with --orch",
+            orch.display()
+        );
         let data = folder.join("server");
         let [api, clients, peers] = free_addresses()?;
         let mut server = Command::new(std::path::absolute(orch)?);
-        server.args(["server", "--listen", &api.to_string(), "--data-dir"]).arg(&data);
+        server
+            .args(["server", "--listen", &api.to_string(), "--data-dir"])
+            .arg(&data);
         server.args(heartbeat_ttl.map(|ttl| format!("--heartbeat-ttl={ttl}")));
         let mut etcd = None;
         let mut store_file = data.join("store.redb");
@@ -44,10 +50,19 @@ impl Plane {
             command.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
             command.args(["--initial-cluster", &format!("default={peers}")]);
             server.args(["--etcd", &clients]);
-            (etcd, store_file) = (Some(Process::spawn("etcd", command, folder)?), folder.join("etcd/member/snap/db"));
+            (etcd, store_file) = (
+                Some(Process::spawn("etcd", command, folder)?),
+                folder.join("etcd/member/snap/db"),
+            );
         }
         let server = Process::spawn("server", server, folder)?;
-        Ok(Self { server, etcd, data, patience: options.patience, store_file })
+        Ok(Self {
+            server,
+            etcd,
+            data,
+            patience: options.patience,
+            store_file,
+        })
     }
 
     /// An administrator on a connection of its own, once the server is ready.
@@ -64,23 +79,38 @@ impl Plane {
 
     async fn try_to_connect(&self) -> anyhow::Result<Client> {
         let kubeconfig = Kubeconfig::load(&self.data.join("admin.kubeconfig"))?;
-        let client = Client::new(Config { memory_file: None, ..kubeconfig.config()? }, kubeconfig.token()?)?;
+        let client = Client::new(
+            Config {
+                memory_file: None,
+                ..kubeconfig.config()?
+            },
+            kubeconfig.token()?,
+        )?;
         client.send(Request::get("/readyz")).await?;
         self.join_token()?;
         Ok(client)
     }
 
     pub(crate) fn join_token(&self) -> anyhow::Result<JoinToken> {
-        Ok(std::fs::read_to_string(self.data.join("join-token")).context("cannot read the join token")?.parse()?)
+        Ok(std::fs::read_to_string(self.data.join("join-token"))
+            .context("cannot read the join token")?
+            .parse()?)
     }
 
     pub(crate) fn check_alive(&mut self) -> anyhow::Result<()> {
-        self.etcd.iter_mut().chain([&mut self.server]).try_for_each(Process::check_alive)
+        self.etcd
+            .iter_mut()
+            .chain([&mut self.server])
+            .try_for_each(Process::check_alive)
     }
 
     /// The server's comes first.
     pub(crate) fn process_ids(&self) -> Vec<u32> {
-        [&self.server].into_iter().chain(&self.etcd).map(|process| process.child.id()).collect()
+        [&self.server]
+            .into_iter()
+            .chain(&self.etcd)
+            .map(|process| process.child.id())
+            .collect()
     }
 
     /// Kills the server with no warning, and starts it again.
@@ -115,18 +145,35 @@ impl Process {
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         // The user's own settings would change what is measured, and could point at a real cluster.
         for (variable, _) in std::env::vars_os() {
-            if variable.to_str().is_some_and(|name| name.starts_with("ORCH_") || name.starts_with("ETCD_")) {
+            if variable
+                .to_str()
+                .is_some_and(|name| name.starts_with("ORCH_") || name.starts_with("ETCD_"))
+            {
                 command.env_remove(variable);
             }
         }
-        Ok(Self { name, child: launch(name, &mut command)?, command, log })
+        Ok(Self {
+            name,
+            child: launch(name, &mut command)?,
+            command,
+            log,
+        })
     }
 
     fn check_alive(&mut self) -> anyhow::Result<()> {
-        let Some(status) = self.child.try_wait()? else { return Ok(()) };
+        let Some(status) = self.child.try_wait()? else {
+            return Ok(());
+        };
         let log = std::fs::read_to_string(&self.log).unwrap_or_default();
-        let last_words = log.lines().rfind(|line| line.starts_with("error")).or(log.lines().next_back());
-        bail!("the {} ended with {status}: {}", self.name, last_words.unwrap_or("its log is empty"))
+        let last_words = log
+            .lines()
+            .rfind(|line| line.starts_with("error"))
+            .or(log.lines().next_back());
+        bail!(
+            "the {} ended with {status}: {}",
+            self.name,
+            last_words.unwrap_or("its log is empty")
+        )
     }
 
     fn kill(&mut self) {
@@ -136,7 +183,9 @@ impl Process {
 }
 
 fn launch(name: &str, command: &mut Command) -> anyhow::Result<Child> {
-    let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let child = command
+        .spawn()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     progress(format_args!("the {name} is process {}", child.id()));
     Ok(child)
 }

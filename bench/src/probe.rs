@@ -23,7 +23,12 @@ const ROUNDS_PER_PROGRESS: u32 = 600;
 pub(crate) async fn run(admin: Client, allocations: &[Text], duration: Duration) -> anyhow::Result<(Figures, usize)> {
     let target = |round: u32| key(&format!("probe-{}", round % TARGETS));
     for index in 0..TARGETS {
-        admin.create(&ConfigMap { metadata: ObjectMeta::named(target(index)), ..ConfigMap::default() }).await?;
+        admin
+            .create(&ConfigMap {
+                metadata: ObjectMeta::named(target(index)),
+                ..ConfigMap::default()
+            })
+            .await?;
     }
     let mut reads = JoinSet::new();
     let mut writes = JoinSet::new();
@@ -35,7 +40,10 @@ pub(crate) async fn run(admin: Client, allocations: &[Text], duration: Duration)
         let wanted = key(&allocations[random.usize(..allocations.len())]);
         reads.spawn(timed(async move {
             let allocation: Allocation = client.get(&wanted).await?;
-            ensure!(allocation.metadata.key() == wanted, "a read of {wanted} gave another object");
+            ensure!(
+                allocation.metadata.key() == wanted,
+                "a read of {wanted} gave another object"
+            );
             Ok(())
         }));
         sleep_until(began + INTERVAL * round + INTERVAL / 2).await;
@@ -44,20 +52,45 @@ pub(crate) async fn run(admin: Client, allocations: &[Text], duration: Duration)
         let value = round.to_string();
         writes.spawn(timed(async move {
             let written: ConfigMap = client.patch(&target, &json!({"data": {"round": value}})).await?;
-            ensure!(written.data.get("round").is_some_and(|stored| **stored == *value), "a write to {target} was lost");
+            ensure!(
+                written.data.get("round").is_some_and(|stored| **stored == *value),
+                "a write to {target} was lost"
+            );
             Ok(())
         }));
         if round > 0 && round.is_multiple_of(ROUNDS_PER_PROGRESS) {
-            progress(format_args!("probed for {} of {} s", began.elapsed().as_secs(), duration.as_secs()));
+            progress(format_args!(
+                "probed for {} of {} s",
+                began.elapsed().as_secs(),
+                duration.as_secs()
+            ));
         }
     }
     let reads = reads.join_all().await;
     let writes = writes.join_all().await;
-    let failures: Vec<_> = reads.iter().chain(&writes).filter_map(|(_, outcome)| outcome.as_ref().err()).collect();
-    failures.iter().take(3).for_each(|failure| progress(format_args!("a probe failed: {failure:#}")));
-    let mut figures = vec![("requests", (reads.len() + writes.len()) as f64), ("failures", failures.len() as f64)];
-    figures.extend(["read p50 ms", "read p99 ms", "read max ms"].into_iter().zip(percentiles(&reads)));
-    figures.extend(["write p50 ms", "write p99 ms", "write max ms"].into_iter().zip(percentiles(&writes)));
+    let failures: Vec<_> = reads
+        .iter()
+        .chain(&writes)
+        .filter_map(|(_, outcome)| outcome.as_ref().err())
+        .collect();
+    failures
+        .iter()
+        .take(3)
+        .for_each(|failure| progress(format_args!("a probe failed: {failure:#}")));
+    let mut figures = vec![
+        ("requests", (reads.len() + writes.len()) as f64),
+        ("failures", failures.len() as f64),
+    ];
+    figures.extend(
+        ["read p50 ms", "read p99 ms", "read max ms"]
+            .into_iter()
+            .zip(percentiles(&reads)),
+    );
+    figures.extend(
+        ["write p50 ms", "write p99 ms", "write max ms"]
+            .into_iter()
+            .zip(percentiles(&writes)),
+    );
     Ok((figures, failures.len()))
 }
 
@@ -80,7 +113,11 @@ mod tests {
 
     #[test]
     fn percentiles_are_by_nearest_rank() {
-        let of = |count| percentiles(&Vec::from_iter((1..=count).rev().map(|it| (Duration::from_secs(it), ()))));
+        let of = |count| {
+            percentiles(&Vec::from_iter(
+                (1..=count).rev().map(|it| (Duration::from_secs(it), ())),
+            ))
+        };
         assert_eq!(of(1), [1000.0; 3]);
         assert_eq!(of(200), [100_000.0, 198_000.0, 200_000.0]);
     }

@@ -19,14 +19,22 @@ impl<'a> Report<'a> {
     }
 
     pub(crate) fn phase(&mut self, phase: &str, figures: &[(&str, f64)]) -> anyhow::Result<()> {
-        let rounded = figures.iter().map(|(name, value)| (name, (value * 1000.0).round() / 1000.0));
+        let rounded = figures
+            .iter()
+            .map(|(name, value)| (name, (value * 1000.0).round() / 1000.0));
         let text = if self.is_json {
             let fields = rounded.map(|(name, value)| (name.replace(' ', "_"), Value::from(value)));
             format!("{}\n", Value::from_iter(fields.chain([("phase".into(), phase.into())])))
         } else {
-            rounded.map(|(name, value)| format!("{phase:14} {name:36} {value:>12}\n")).collect::<Vec<_>>().concat()
+            rounded
+                .map(|(name, value)| format!("{phase:14} {name:36} {value:>12}\n"))
+                .collect::<Vec<_>>()
+                .concat()
         };
-        self.output.write_all(text.as_bytes()).and_then(|()| self.output.flush()).context("cannot print the figures")
+        self.output
+            .write_all(text.as_bytes())
+            .and_then(|()| self.output.flush())
+            .context("cannot print the figures")
     }
 }
 

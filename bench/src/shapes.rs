@@ -46,7 +46,10 @@ impl Machine {
             isolation: "cgroup2".into(),
             ..AgentInfo::default()
         };
-        let capacity = Resources { cpu: Cpu(self.cpu), memory: Bytes::mebibytes(self.cpu * 4096 / 1000) };
+        let capacity = Resources {
+            cpu: Cpu(self.cpu),
+            memory: Bytes::mebibytes(self.cpu * 4096 / 1000),
+        };
         json!({"capacity": capacity, "drivers": ["process"], "agent": agent})
     }
 }
@@ -57,11 +60,23 @@ pub(crate) fn key(name: &str) -> ObjectKey {
 
 pub(crate) fn service(name: &str, count: usize, cpu: u64) -> Job {
     let command = vec!["/bin/sleep".into(), "infinity".into()];
-    let mut task = Task { name: "main".into(), command, ..Task::default() };
+    let mut task = Task {
+        name: "main".into(),
+        command,
+        ..Task::default()
+    };
     task.resources.cpu = Cpu(cpu);
     task.resources.memory = Bytes::mebibytes(64);
-    let mut job = Job { metadata: ObjectMeta::named(key(name)), ..Job::default() };
-    job.spec.groups = vec![Group { name: "main".into(), count: count as u32, tasks: vec![task], ..Group::default() }];
+    let mut job = Job {
+        metadata: ObjectMeta::named(key(name)),
+        ..Job::default()
+    };
+    job.spec.groups = vec![Group {
+        name: "main".into(),
+        count: count as u32,
+        tasks: vec![task],
+        ..Group::default()
+    }];
     job
 }
 
@@ -79,14 +94,23 @@ pub(crate) fn batch(name: &str, count: usize) -> Job {
 
 /// Adds two constraints, a spread over the zones, and a dynamic port.
 pub(crate) fn shaped(mut job: Job) -> Job {
-    let constraint =
-        |attribute, operator, value: &str| Constraint { attribute, operator, value: value.into(), values: Vec::new() };
+    let constraint = |attribute, operator, value: &str| Constraint {
+        attribute,
+        operator,
+        value: value.into(),
+        values: Vec::new(),
+    };
     let group = &mut job.spec.groups[0];
     group.constraints = vec![
         constraint(format!("labels.{POOL}"), Operator::NotEqual, RESERVED_POOL),
         constraint("cpu.cores".into(), Operator::AtLeast, "4"),
     ];
-    group.spread = vec![Spread { attribute: format!("labels.{ZONE}") }];
-    group.ports = vec![Port { name: "http".into(), ..Port::default() }];
+    group.spread = vec![Spread {
+        attribute: format!("labels.{ZONE}"),
+    }];
+    group.ports = vec![Port {
+        name: "http".into(),
+        ..Port::default()
+    }];
     job
 }

@@ -45,16 +45,29 @@ pub(crate) struct Soak {
 impl Soak {
     pub(crate) async fn run(&self, options: &Options, folder: &Path, report: &mut Report<'_>) -> anyhow::Result<()> {
         let killed = self.kill.unwrap_or_default();
-        ensure!(killed <= self.nodes / 2, "--kill may be at most half of --nodes, or replacements are held back");
+        ensure!(
+            killed <= self.nodes / 2,
+            "--kill may be at most half of --nodes, or replacements are held back"
+        );
         // The scheduler packs nodes, so only small ones put work on most of them. The survivors end up 80% full.
         let node_cpu = (self.allocations * 5).div_ceil((self.nodes - killed) * 4) as u64 * TASK_CPU;
-        let layout = Layout { nodes: self.nodes, node_cpu, is_paper: false, heartbeat_ttl: self.heartbeat_ttl };
+        let layout = Layout {
+            nodes: self.nodes,
+            node_cpu,
+            is_paper: false,
+            heartbeat_ttl: self.heartbeat_ttl,
+        };
         let cluster = &mut Cluster::start(options, folder, layout, report).await?;
 
         let began = Instant::now();
-        cluster.submit(shapes::services("job", self.allocations, 100, TASK_CPU)).await?;
+        cluster
+            .submit(shapes::services("job", self.allocations, 100, TASK_CPU))
+            .await?;
         self.until_healthy(cluster).await?;
-        let figures = vec![("allocations", self.allocations as f64), ("seconds", began.elapsed().as_secs_f64())];
+        let figures = vec![
+            ("allocations", self.allocations as f64),
+            ("seconds", began.elapsed().as_secs_f64()),
+        ];
         report.phase("healthy", &[figures, standing(cluster, 0)?].concat())?;
         let placements = Placements::check(&cluster.admin).await?;
 
@@ -65,19 +78,33 @@ impl Soak {
         // By now the events of the start have been collected.
         report.phase("idle", &[self.rest(cluster).await?, standing(cluster, 0)?].concat())?;
         if killed > 0 {
-            report.phase("kill", &[self.kill_nodes(cluster, killed).await?, standing(cluster, killed)?].concat())?;
+            report.phase(
+                "kill",
+                &[self.kill_nodes(cluster, killed).await?, standing(cluster, killed)?].concat(),
+            )?;
         }
         if self.restart {
-            report.phase("restart", &[restart(cluster).await?, standing(cluster, killed)?].concat())?;
+            report.phase(
+                "restart",
+                &[restart(cluster).await?, standing(cluster, killed)?].concat(),
+            )?;
         }
-        ensure!(cluster.expired() == killed, "{} living nodes were expired", cluster.expired() - killed);
+        ensure!(
+            cluster.expired() == killed,
+            "{} living nodes were expired",
+            cluster.expired() - killed
+        );
         ensure!(failures == 0, "{failures} requests of the probe failed");
         self.until_healthy(cluster).await?;
         Placements::check(&cluster.admin).await.map(drop)
     }
 
     async fn until_healthy(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
-        cluster.until("allocations are healthy", self.allocations, |it| it.seen.lock().healthy()).await
+        cluster
+            .until("allocations are healthy", self.allocations, |it| {
+                it.seen.lock().healthy()
+            })
+            .await
     }
 
     async fn rest(&self, cluster: &mut Cluster) -> anyhow::Result<Figures> {
@@ -115,26 +142,53 @@ impl Soak {
         let placed_at = Instant::now();
         let expiries = |it: &Cluster| {
             let seen = it.seen.lock();
-            victims.iter().filter_map(|(name, _)| seen.expired.get(name).copied()).collect::<Vec<_>>()
+            victims
+                .iter()
+                .filter_map(|(name, _)| seen.expired.get(name).copied())
+                .collect::<Vec<_>>()
         };
-        cluster.until("dead nodes are expired", count, |it| expiries(it).len()).await?;
+        cluster
+            .until("dead nodes are expired", count, |it| expiries(it).len())
+            .await?;
         let expiries = expiries(cluster);
         let first = expiries.iter().min().unwrap_or(&killed_at);
         let last = expiries.iter().max().unwrap_or(&killed_at);
-        let waits = victims.iter().flat_map(|(name, slots)| slots.iter().map(move |slot| (name, slot)));
+        let waits = victims
+            .iter()
+            .flat_map(|(name, slots)| slots.iter().map(move |slot| (name, slot)));
         let waits = waits.filter_map(|(name, slot)| {
             let expired_at = *cluster.seen.lock().expired.get(name)?;
-            Some(cluster.fleet.tally.lock().given_at.get(slot)?.duration_since(expired_at))
+            Some(
+                cluster
+                    .fleet
+                    .tally
+                    .lock()
+                    .given_at
+                    .get(slot)?
+                    .duration_since(expired_at),
+            )
         });
         let longest_wait = waits.max().unwrap_or_default();
         self.until_healthy(cluster).await?;
         Ok(vec![
             ("nodes", count as f64),
             ("allocations", orphans as f64),
-            ("kill to first expiry seconds", first.duration_since(killed_at).as_secs_f64()),
-            ("kill to last expiry seconds", last.duration_since(killed_at).as_secs_f64()),
-            ("first expiry to all placed seconds", placed_at.duration_since(*first).as_secs_f64()),
-            ("last expiry to all placed seconds", placed_at.duration_since(*last).as_secs_f64()),
+            (
+                "kill to first expiry seconds",
+                first.duration_since(killed_at).as_secs_f64(),
+            ),
+            (
+                "kill to last expiry seconds",
+                last.duration_since(killed_at).as_secs_f64(),
+            ),
+            (
+                "first expiry to all placed seconds",
+                placed_at.duration_since(*first).as_secs_f64(),
+            ),
+            (
+                "last expiry to all placed seconds",
+                placed_at.duration_since(*last).as_secs_f64(),
+            ),
             ("longest expiry to placed seconds", longest_wait.as_secs_f64()),
         ])
     }
@@ -146,15 +200,25 @@ async fn restart(cluster: &mut Cluster) -> anyhow::Result<Figures> {
     cluster.fleet.forget_contact();
     cluster.admin = cluster.plane.connect().await?;
     let ready_after = began.elapsed();
-    cluster.until("agents are back", cluster.fleet.size(), |it| it.fleet.in_contact()).await?;
+    cluster
+        .until("agents are back", cluster.fleet.size(), |it| it.fleet.in_contact())
+        .await?;
     let back_after = began.elapsed();
     let ttl = cluster.fleet.tally.lock().heartbeat_ttl;
-    progress(format_args!("every agent is back; watching for expiries for {} s", (ttl + TAKEOVER).as_secs()));
+    progress(format_args!(
+        "every agent is back; watching for expiries for {} s",
+        (ttl + TAKEOVER).as_secs()
+    ));
     cluster.run_for(ttl + TAKEOVER).await?;
     Ok(vec![
         ("server ready seconds", ready_after.as_secs_f64()),
         ("all agents back seconds", back_after.as_secs_f64()),
-        ("connections refused", Metrics::fetch(&cluster.admin).await?.get("orch_api_refused_connections_total")?),
+        (
+            "connections refused",
+            Metrics::fetch(&cluster.admin)
+                .await?
+                .get("orch_api_refused_connections_total")?,
+        ),
     ])
 }
 

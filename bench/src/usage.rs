@@ -17,8 +17,10 @@ pub(crate) fn sizes(plane: &Plane) -> anyhow::Result<Figures> {
     let processes = plane.process_ids();
     let memory = processes.iter().map(|id| mebibytes(*id, "smaps_rollup", "Pss:"));
     let memory = memory.collect::<anyhow::Result<Vec<_>>>()?;
-    let store =
-        plane.store_file.metadata().with_context(|| format!("cannot measure {}", plane.store_file.display()))?;
+    let store = plane
+        .store_file
+        .metadata()
+        .with_context(|| format!("cannot measure {}", plane.store_file.display()))?;
     let mut figures = vec![("control plane mib", memory.iter().sum())];
     figures.extend(memory.get(1).map(|etcd| ("etcd mib", *etcd)));
     figures.push(("server peak mib", mebibytes(processes[0], "status", "VmHWM:")?));
@@ -38,7 +40,8 @@ fn mebibytes(process: u32, file: &str, label: &str) -> anyhow::Result<f64> {
 }
 
 fn number_after(text: &str, label: &str) -> Option<f64> {
-    text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
+    text.lines()
+        .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
 }
 
 /// The processor time used so far, in seconds.
@@ -52,11 +55,24 @@ impl Effort {
         let seconds = |process| {
             let stat = read(process, "stat")?;
             // The program's name, in parentheses, may hold spaces. User and system time are fields 14 and 15.
-            let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+            let fields = stat
+                .rsplit(')')
+                .next()
+                .unwrap_or_default()
+                .split_whitespace()
+                .skip(11)
+                .take(2);
             anyhow::Ok(fields.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
         };
-        let plane = plane.process_ids().into_iter().map(seconds).sum::<anyhow::Result<_>>()?;
-        Ok(Self { plane, own: seconds(std::process::id())? })
+        let plane = plane
+            .process_ids()
+            .into_iter()
+            .map(seconds)
+            .sum::<anyhow::Result<_>>()?;
+        Ok(Self {
+            plane,
+            own: seconds(std::process::id())?,
+        })
     }
 
     /// How many cores were busy on average since this reading, which was taken `elapsed` ago.
@@ -75,7 +91,9 @@ pub(crate) struct Metrics(String);
 impl Metrics {
     pub(crate) async fn fetch(admin: &Client) -> anyhow::Result<Self> {
         let body = async { admin.send(Request::get("/metrics")).await?.bytes().await };
-        Ok(Self(String::from_utf8_lossy(&body.await.context("cannot fetch the metrics")?).into()))
+        Ok(Self(
+            String::from_utf8_lossy(&body.await.context("cannot fetch the metrics")?).into(),
+        ))
     }
 
     pub(crate) fn get(&self, series: &str) -> anyhow::Result<f64> {
@@ -87,7 +105,15 @@ impl Metrics {
     }
 
     pub(crate) fn objects(&self) -> anyhow::Result<Figures> {
-        let count = |resource| Ok((resource, self.get(&format!(r#"orch_store_objects{{resource="{resource}"}}"#))?));
-        ["jobs", "jobversions", "allocations", "events"].into_iter().map(count).collect()
+        let count = |resource| {
+            Ok((
+                resource,
+                self.get(&format!(r#"orch_store_objects{{resource="{resource}"}}"#))?,
+            ))
+        };
+        ["jobs", "jobversions", "allocations", "events"]
+            .into_iter()
+            .map(count)
+            .collect()
     }
 }

@@ -30,7 +30,9 @@ impl Version {
         let version = text::of_value(&answer["gitVersion"]);
         match version.split_once("+orch.") {
             Some((_, release)) => Ok(writeln!(out, "server: {}", text::printable(release))?),
-            None => Err(CliError::Unmet(format!("the server is not orch, but {version}; check --kubeconfig"))),
+            None => Err(CliError::Unmet(format!(
+                "the server is not orch, but {version}; check --kubeconfig"
+            ))),
         }
     }
 }

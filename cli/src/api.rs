@@ -33,7 +33,10 @@ pub(crate) struct Attempts<T> {
 
 impl Api {
     pub(crate) fn new(client: Client) -> Self {
-        Self { client, has_answered: Arc::default() }
+        Self {
+            client,
+            has_answered: Arc::default(),
+        }
     }
 
     /// Repeats the request after a transient failure, so it must be safe to do twice.
@@ -46,7 +49,11 @@ impl Api {
             if !matches!(outcome, Err(ClientError::Unreachable(_))) {
                 self.has_answered.store(true, Ordering::Relaxed);
             }
-            let patience = if self.has_answered.load(Ordering::Relaxed) { PATIENCE } else { PATIENCE_AT_FIRST };
+            let patience = if self.has_answered.load(Ordering::Relaxed) {
+                PATIENCE
+            } else {
+                PATIENCE_AT_FIRST
+            };
             match outcome {
                 Err(error)
                     if error.is_transient() && failing_since.get_or_insert(Instant::now()).elapsed() < patience =>
@@ -83,19 +90,27 @@ pub(crate) fn key_of(object: &Value) -> ObjectKey {
 
 /// Takes the array at `field`, such as a list's `items`.
 pub(crate) fn take_array(holder: &mut Value, field: &str) -> Vec<Value> {
-    holder.get_mut(field).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
+    holder
+        .get_mut(field)
+        .and_then(Value::as_array_mut)
+        .map(std::mem::take)
+        .unwrap_or_default()
 }
 
 /// A value from a later release is left out, so the result is for showing and not for writing back.
 pub(crate) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, ClientError> {
     let malformed = |error| ClientError::Malformed(format!("{error}; this orchctl may be older than the server"));
-    T::deserialize(object).or_else(|_| T::deserialize(without_unknown(object.clone()))).map_err(malformed)
+    T::deserialize(object)
+        .or_else(|_| T::deserialize(without_unknown(object.clone())))
+        .map_err(malformed)
 }
 
 /// Of an object, or a list of them.
 fn without_unknown(mut json: Value) -> Value {
     if let Some(kind) = Kind::ALL.iter().find(|kind| json["kind"] == kind.info().name) {
-        return kind.read(json.to_string().as_bytes()).map_or(json, |reading| serde_json::json!(reading.object));
+        return kind
+            .read(json.to_string().as_bytes())
+            .map_or(json, |reading| serde_json::json!(reading.object));
     }
     if let Some(Value::Array(items)) = json.get_mut("items") {
         for item in items.iter_mut() {

@@ -47,7 +47,11 @@ impl ClusterCommand {
         if matches!(self.action, Action::Status) {
             let row = |member: &Member| {
                 let status = orch_api::Resource::cells(member, Time::now()).swap_remove(1);
-                vec![member.metadata.name.to_string(), member.spec.version.to_string(), status]
+                vec![
+                    member.metadata.name.to_string(),
+                    member.spec.version.to_string(),
+                    status,
+                ]
             };
             let header = ["MEMBER", "VERSION", "STATUS"].map(String::from).into();
             writeln!(out)?;
@@ -58,7 +62,10 @@ impl ClusterCommand {
 }
 
 pub(crate) async fn members(api: &Api) -> Result<Vec<Member>, CliError> {
-    Ok(api.json::<List<Member>>(|| Request::get(Kind::Member.path(&Default::default()))).await?.items)
+    Ok(api
+        .json::<List<Member>>(|| Request::get(Kind::Member.path(&Default::default())))
+        .await?
+        .items)
 }
 
 fn summary(cluster: &Cluster, members: &[Member]) -> String {
@@ -67,7 +74,11 @@ fn summary(cluster: &Cluster, members: &[Member]) -> String {
     };
     let versions = || members.iter().map(|member| &member.spec.version);
     let newer = |other: &&Release| *other > version;
-    let outlook = match (cluster.spec.hold, versions().min().filter(newer), versions().max().filter(newer)) {
+    let outlook = match (
+        cluster.spec.hold,
+        versions().min().filter(newer),
+        versions().max().filter(newer),
+    ) {
         (true, ..) => format!("It is held, so members can go back to {version}."),
         (false, Some(lowest), _) => format!("It is about to advance to {lowest}."),
         (false, None, Some(_)) => format!("It advances once no member runs {version}."),

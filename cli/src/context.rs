@@ -92,10 +92,19 @@ impl KubeconfigFile {
             Err(cause) => return Err(KubeconfigError::Unreadable { path, cause }),
         };
         match orch_yaml::from_str(&text) {
-            Ok(Value::Null) => Ok(Self { path, document: json!({"apiVersion": "v1", "kind": "Config"}) }),
+            Ok(Value::Null) => Ok(Self {
+                path,
+                document: json!({"apiVersion": "v1", "kind": "Config"}),
+            }),
             Ok(document @ Value::Object(_)) => Ok(Self { path, document }),
-            Ok(_) => Err(KubeconfigError::Unusable { path, cause: "it is not a map".into() }),
-            Err(error) => Err(KubeconfigError::Unusable { path, cause: error.to_string() }),
+            Ok(_) => Err(KubeconfigError::Unusable {
+                path,
+                cause: "it is not a map".into(),
+            }),
+            Err(error) => Err(KubeconfigError::Unusable {
+                path,
+                cause: error.to_string(),
+            }),
         }
     }
 
@@ -122,7 +131,9 @@ impl KubeconfigFile {
 
     fn set(&mut self, what: &str, name: &str, value: Option<Value>) {
         let others = self.entries(what).filter(|entry| entry["name"] != name).cloned();
-        let entries = others.chain(value.map(|value| json!({"name": name, what: value}))).collect();
+        let entries = others
+            .chain(value.map(|value| json!({"name": name, what: value})))
+            .collect();
         self.document[format!("{what}s")] = entries;
     }
 
@@ -139,13 +150,23 @@ impl KubeconfigFile {
         let row = |entry: &Value| {
             let name = text(&entry["name"]);
             let context = &entry["context"];
-            let server = self.entry("cluster", &text(&context["cluster"])).map(|cluster| text(&cluster["server"]));
+            let server = self
+                .entry("cluster", &text(&context["cluster"]))
+                .map(|cluster| text(&cluster["server"]));
             let mark = if name == self.current() { "*" } else { "" };
-            vec![mark.into(), name, server.unwrap_or_default(), text(&context["namespace"])]
+            vec![
+                mark.into(),
+                name,
+                server.unwrap_or_default(),
+                text(&context["namespace"]),
+            ]
         };
         let mut rows: Vec<_> = self.entries("context").map(row).collect();
         if rows.is_empty() {
-            text::note(format_args!("No contexts in {}; `orchctl context add` adds one.", self.path.display()));
+            text::note(format_args!(
+                "No contexts in {}; `orchctl context add` adds one.",
+                self.path.display()
+            ));
             return Ok(());
         }
         rows.sort_by(|one, other| one[1].cmp(&other[1]));
@@ -163,7 +184,11 @@ impl KubeconfigFile {
         let is_current = self.current() == name || self.entries("context").next().is_none();
         match self.entry("context", name) {
             Ok(_) if overwrite => self.remove(name)?,
-            Ok(_) => return Err(CliError::Usage(format!("there is a context {name:?}; --overwrite replaces it"))),
+            Ok(_) => {
+                return Err(CliError::Usage(format!(
+                    "there is a context {name:?}; --overwrite replaces it"
+                )));
+            }
             Err(_) => {}
         }
         let mut context = source.entry("context", wanted)?.clone();
@@ -188,7 +213,9 @@ impl KubeconfigFile {
         let context = self.entry("context", name)?.clone();
         self.set("context", name, None);
         for what in ["cluster", "user"] {
-            let Some(unused) = context[what].as_str().filter(|used| !self.is_in_use(what, used)) else { continue };
+            let Some(unused) = context[what].as_str().filter(|used| !self.is_in_use(what, used)) else {
+                continue;
+            };
             self.set(what, unused, None);
             if what == "cluster" {
                 // Most clusters have none.

@@ -85,7 +85,9 @@ impl Delete {
         let mut going = Vec::new();
         for objects in others.chunks(AT_ONCE).chain(namespaces.chunks(AT_ONCE)) {
             let outcomes = join_all(objects.iter().map(|object| delete(&session.api, object, self.dry_run))).await;
-            let is_cut_off = outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(|error| error.is_transient()));
+            let is_cut_off = outcomes
+                .iter()
+                .any(|outcome| outcome.as_ref().is_err_and(|error| error.is_transient()));
             for (object, outcome) in objects.iter().zip(outcomes) {
                 match outcome {
                     Err(error) => {
@@ -122,28 +124,45 @@ impl Delete {
             let manifests = Manifests::read_with(&self.filename, &self.variables, true)?
                 .placed(&session.namespace, session.namespace_is_explicit)?;
             let objects = manifests.iter().map(|manifest| &manifest.object);
-            let objects = objects.map(|object| Selection::new(object.kind(), object.metadata().key())).collect();
-            return Ok(Chosen { objects, were_named: true });
+            let objects = objects
+                .map(|object| Selection::new(object.kind(), object.metadata().key()))
+                .collect();
+            return Ok(Chosen {
+                objects,
+                were_named: true,
+            });
         }
         let selections = self.targets.resolve_narrowly(session, self.all)?;
         if selections.iter().all(Selection::is_named) {
-            return Ok(Chosen { objects: selections, were_named: true });
+            return Ok(Chosen {
+                objects: selections,
+                were_named: true,
+            });
         }
         let mut objects = Vec::new();
         for selection in &selections {
             let found = selection.objects(&session.api).await?;
-            objects.extend(found.iter().map(|object| Selection::new(selection.kind, key_of(object))));
+            objects.extend(
+                found
+                    .iter()
+                    .map(|object| Selection::new(selection.kind, key_of(object))),
+            );
         }
         if objects.is_empty() {
             note_none_found(&selections);
         }
-        Ok(Chosen { objects, were_named: false })
+        Ok(Chosen {
+            objects,
+            were_named: false,
+        })
     }
 }
 
 /// Names the uid, so that a repeat after a lost answer cannot take a newer object of the same name.
 async fn delete(api: &Api, object: &Selection, dry_run: Option<DryRun>) -> Result<Outcome, ClientError> {
-    let Some(live) = api.find(object.kind, &object.key).await? else { return Ok(Outcome::Absent) };
+    let Some(live) = api.find(object.kind, &object.key).await? else {
+        return Ok(Outcome::Absent);
+    };
     let uid = &live["metadata"]["uid"];
     let mut options = json!({"preconditions": {"uid": uid}});
     match dry_run {
@@ -151,11 +170,17 @@ async fn delete(api: &Api, object: &Selection, dry_run: Option<DryRun>) -> Resul
         Some(DryRun::Server) => options["dryRun"] = json!(["All"]),
         None => {}
     }
-    match api.json::<Value>(|| Request::new(Method::DELETE, object.kind.path(&object.key)).json(&options)).await {
+    match api
+        .json::<Value>(|| Request::new(Method::DELETE, object.kind.path(&object.key)).json(&options))
+        .await
+    {
         Ok(marked) if marked["metadata"]["deletionTimestamp"].is_string() => Ok(Outcome::Going(uid.clone())),
         Ok(_) => Ok(Outcome::Gone),
         Err(error) if matches!(error.reason(), Some(Reason::NotFound | Reason::Conflict)) => {
-            let remains = api.find(object.kind, &object.key).await?.is_some_and(|now| now["metadata"]["uid"] == *uid);
+            let remains = api
+                .find(object.kind, &object.key)
+                .await?
+                .is_some_and(|now| now["metadata"]["uid"] == *uid);
             if remains { Err(error) } else { Ok(Outcome::Gone) }
         }
         Err(error) => Err(error),

@@ -24,7 +24,10 @@ pub enum CliError {
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
     #[error("cannot use {}: {cause}", path.display())]
-    Snapshot { path: PathBuf, cause: orch_snapshot::SnapshotError },
+    Snapshot {
+        path: PathBuf,
+        cause: orch_snapshot::SnapshotError,
+    },
     #[error(transparent)]
     Chart(#[from] orch_chart_renderer::ChartError),
     #[error("another command has taken over the release {0:?}; see `orchctl chart history`")]
@@ -44,7 +47,11 @@ pub enum CliError {
     #[error("{object}: {cause}")]
     About { object: String, cause: Box<CliError> },
     #[error("{cause}\nstopped after {applied} of {total} objects; it is safe to apply the same files again")]
-    PartlyApplied { applied: usize, total: usize, cause: Box<CliError> },
+    PartlyApplied {
+        applied: usize,
+        total: usize,
+        cause: Box<CliError>,
+    },
     /// What was waited for did not happen.
     #[error("{0}")]
     Unmet(String),
@@ -67,7 +74,10 @@ impl CliError {
     }
 
     pub(crate) fn about(object: impl ToString, cause: impl Into<CliError>) -> Self {
-        Self::About { object: object.to_string(), cause: Box::new(cause.into()) }
+        Self::About {
+            object: object.to_string(),
+            cause: Box::new(cause.into()),
+        }
     }
 
     pub(crate) fn is_absence(&self) -> bool {
@@ -77,7 +87,11 @@ impl CliError {
 
     /// An error, unless there are none.
     pub(crate) fn check(mut errors: Vec<CliError>) -> Result<(), CliError> {
-        if errors.len() > 1 { Err(Self::Several(errors)) } else { errors.pop().map_or(Ok(()), Err) }
+        if errors.len() > 1 {
+            Err(Self::Several(errors))
+        } else {
+            errors.pop().map_or(Ok(()), Err)
+        }
     }
 
     /// A manifest that would mend it comes last, and bare, so that it can be applied as it is.

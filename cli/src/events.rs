@@ -49,7 +49,9 @@ impl Events {
             events.sort_by_key(in_time_order);
             let header = if events.is_empty() { None } else { header.take() };
             let rows = header.into_iter().chain(events.into_iter().map(cells));
-            let rows: Vec<_> = rows.map(|row| row[usize::from(!self.all_namespaces)..].to_vec()).collect();
+            let rows: Vec<_> = rows
+                .map(|row| row[usize::from(!self.all_namespaces)..].to_vec())
+                .collect();
             columns.write(out, "", &rows)?;
             Ok(out.flush()?)
         };
@@ -77,7 +79,9 @@ impl Events {
         let mut namespace = if self.all_namespaces { "" } else { &session.namespace };
         let mut fields: Vec<_> = self.types.iter().map(|wanted| format!("type={wanted:?}")).collect();
         if let Some(object) = &self.object {
-            let named = object.split_once('/').filter(|(_, name)| !name.is_empty() && !name.contains([',', '=']));
+            let named = object
+                .split_once('/')
+                .filter(|(_, name)| !name.is_empty() && !name.contains([',', '=']));
             let (kind, name) = named.ok_or_else(|| CliError::usage("--for takes KIND/NAME, such as job/hello"))?;
             let info = kinds::parse(kind)?.info();
             fields.push(format!("involvedObject.name={name},involvedObject.kind={}", info.name));
@@ -85,7 +89,10 @@ impl Events {
                 namespace = Namespace::DEFAULT;
             }
         }
-        Ok(Selection { fields: fields.join(","), ..Selection::new(Kind::Event, ObjectKey::new(namespace, "")) })
+        Ok(Selection {
+            fields: fields.join(","),
+            ..Selection::new(Kind::Event, ObjectKey::new(namespace, ""))
+        })
     }
 }
 
@@ -100,17 +107,32 @@ pub(crate) fn in_time_order(event: &Event) -> impl Ord + use<> {
 
 /// Such as `5m (x3)`.
 pub(crate) fn age(event: &Event, now: Time) -> String {
-    let repeats = if event.count > 1 { format!(" (x{})", event.count) } else { String::new() };
+    let repeats = if event.count > 1 {
+        format!(" (x{})", event.count)
+    } else {
+        String::new()
+    };
     orch_api::age(last_seen(event), now) + &repeats
 }
 
 /// Such as `allocation/hello-main-x7k2p`.
 pub(crate) fn subject(event: &Event) -> String {
-    format!("{}/{}", event.involved_object.kind.to_lowercase(), event.involved_object.name)
+    format!(
+        "{}/{}",
+        event.involved_object.kind.to_lowercase(),
+        event.involved_object.name
+    )
 }
 
 fn cells(event: Event) -> [String; 6] {
     let age = age(&event, Time::now());
     let subject = subject(&event);
-    [event.metadata.namespace.to_string(), age, format!("{:?}", event.r#type), event.reason, subject, event.message]
+    [
+        event.metadata.namespace.to_string(),
+        age,
+        format!("{:?}", event.r#type),
+        event.reason,
+        subject,
+        event.message,
+    ]
 }

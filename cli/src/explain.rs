@@ -27,7 +27,10 @@ pub(crate) struct Explain {
 impl Explain {
     pub(crate) fn run(self, out: Out) -> Result<(), CliError> {
         // A path copied from an error has indexes in it.
-        let mut steps = self.path.split('.').map(|step| step.split('[').next().unwrap_or_default());
+        let mut steps = self
+            .path
+            .split('.')
+            .map(|step| step.split('[').next().unwrap_or_default());
         let kind = kinds::parse(steps.next().unwrap_or_default())?;
         let root = kind.schema();
         let mut schema = &root;
@@ -59,19 +62,24 @@ impl Explain {
 }
 
 fn field<'a>(schema: &'a Value, wanted: &str) -> Result<&'a Value, String> {
-    fields(schema).find_map(|(name, field)| (name == wanted).then_some(field)).ok_or_else(|| {
-        let names: Vec<_> = fields(schema).map(|(name, _)| name.as_str()).collect();
-        match orch_manifest_parser::closest(wanted, names.iter().copied()) {
-            Some(meant) => format!("did you mean {meant:?}?"),
-            None if names.is_empty() => "it is a single value".into(),
-            None => format!("it has {}", names.join(", ")),
-        }
-    })
+    fields(schema)
+        .find_map(|(name, field)| (name == wanted).then_some(field))
+        .ok_or_else(|| {
+            let names: Vec<_> = fields(schema).map(|(name, _)| name.as_str()).collect();
+            match orch_manifest_parser::closest(wanted, names.iter().copied()) {
+                Some(meant) => format!("did you mean {meant:?}?"),
+                None if names.is_empty() => "it is a single value".into(),
+                None => format!("it has {}", names.join(", ")),
+            }
+        })
 }
 
 /// An optional or documented field may wrap its type.
 fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten()
+    ["allOf", "anyOf", "oneOf"]
+        .into_iter()
+        .filter_map(|keyword| schema[keyword].as_array())
+        .flatten()
 }
 
 /// What a list or a map holds, or the type that a field wraps.
@@ -84,11 +92,18 @@ fn inner(schema: &Value) -> Option<&Value> {
 
 fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let mut nested = std::iter::successors(Some(schema), |schema| inner(schema));
-    nested.find_map(|schema| schema["properties"].as_object()).into_iter().flatten()
+    nested
+        .find_map(|schema| schema["properties"].as_object())
+        .into_iter()
+        .flatten()
 }
 
 fn words(schema: &Value) -> Vec<&str> {
-    let own = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let own = schema["enum"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     own.chain(alternatives(schema).flat_map(words)).collect()
 }
 
@@ -106,16 +121,25 @@ fn type_name(schema: &Value) -> String {
 
 /// A field without a description of its own has that of its type.
 fn write_description(out: Out, schema: &Value, indent: usize) -> io::Result<()> {
-    let mut nested =
-        std::iter::successors(Some(schema), |schema| if words(schema).is_empty() { inner(schema) } else { None });
+    let mut nested = std::iter::successors(Some(schema), |schema| {
+        if words(schema).is_empty() { inner(schema) } else { None }
+    });
     let mut line = String::new();
-    for word in nested.find_map(|schema| schema["description"].as_str()).unwrap_or_default().split_whitespace() {
+    for word in nested
+        .find_map(|schema| schema["description"].as_str())
+        .unwrap_or_default()
+        .split_whitespace()
+    {
         if !line.is_empty() && indent + line.len() + word.len() > WIDTH {
             writeln!(out, "{:indent$}{}", "", std::mem::take(&mut line).trim_end())?;
         }
         line.extend([word, " "]);
     }
-    if line.is_empty() { Ok(()) } else { writeln!(out, "{:indent$}{}", "", line.trim_end()) }
+    if line.is_empty() {
+        Ok(())
+    } else {
+        writeln!(out, "{:indent$}{}", "", line.trim_end())
+    }
 }
 
 #[cfg(test)]
@@ -124,19 +148,34 @@ mod tests {
 
     fn explain(path: &str, recursive: bool) -> Result<String, String> {
         let mut out = Vec::new();
-        Explain { path: path.into(), recursive }.run(&mut out).map_err(|error| error.to_string())?;
+        Explain {
+            path: path.into(),
+            recursive,
+        }
+        .run(&mut out)
+        .map_err(|error| error.to_string())?;
         Ok(String::from_utf8(out).unwrap())
     }
 
     #[test]
     fn fields_have_their_types_and_descriptions() {
         let task = explain("jobs.spec.groups[0].tasks", false).unwrap();
-        for expected in
-            ["Job.spec.groups.tasks <list of object>", "  env <map of string>\n      Environment", "sidecar|"]
-        {
+        for expected in [
+            "Job.spec.groups.tasks <list of object>",
+            "  env <map of string>\n      Environment",
+            "sidecar|",
+        ] {
             assert!(task.contains(expected), "{expected} in {task}");
         }
-        assert!(explain("job.spec", true).unwrap().contains("\n        cpu <quantity>\n"));
-        assert!(explain("job.spec.gruops", false).unwrap_err().contains("did you mean \"groups\""));
+        assert!(
+            explain("job.spec", true)
+                .unwrap()
+                .contains("\n        cpu <quantity>\n")
+        );
+        assert!(
+            explain("job.spec.gruops", false)
+                .unwrap_err()
+                .contains("did you mean \"groups\"")
+        );
     }
 }

@@ -41,6 +41,13 @@ impl NodeCommand {
             let since = node.silent_since().ok_or_else(heard)?;
             Ok((!node.is_fenced()).then(|| json!({"spec": {"fencedSilence": since}})))
         };
-        edit::each(&session.api, &[work::named(&session, Kind::Node, &node)?], "fenced", patch, out).await
+        edit::each(
+            &session.api,
+            &[work::named(&session, Kind::Node, &node)?],
+            "fenced",
+            patch,
+            out,
+        )
+        .await
     }
 }

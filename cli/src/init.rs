@@ -22,7 +22,10 @@ impl Init {
 
 fn starter(name: &str, namespace: Option<&str>) -> Result<String, CliError> {
     let text = orch_apply::starter_job(name, namespace);
-    match orch_manifest_parser::read("", text.as_bytes()).err().and_then(|problems| problems.0.into_iter().next()) {
+    match orch_manifest_parser::read("", text.as_bytes())
+        .err()
+        .and_then(|problems| problems.0.into_iter().next())
+    {
         Some(problem) => Err(CliError::Usage(format!("{}: {}", problem.field, problem.message))),
         None => Ok(text),
     }
@@ -34,7 +37,11 @@ mod tests {
 
     #[test]
     fn the_starter_is_valid_or_refused() {
-        assert!(starter("no", Some("shop")).unwrap().contains("  name: \"no\"\n  namespace: shop\n"));
+        assert!(
+            starter("no", Some("shop"))
+                .unwrap()
+                .contains("  name: \"no\"\n  namespace: shop\n")
+        );
         assert!(starter("My Job", None).is_err());
     }
 }

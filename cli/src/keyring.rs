@@ -49,19 +49,31 @@ impl KeyringCommand {
         let wanted = keyring.status.active_key + 1;
         let patch = json!({"spec": {"wantedKey": wanted}});
         let path = Kind::Keyring.path(&Keyring::key());
-        api.json::<Keyring>(|| Request::new(http::Method::PATCH, &path).merge_patch(&patch)).await?;
+        api.json::<Keyring>(|| Request::new(http::Method::PATCH, &path).merge_patch(&patch))
+            .await?;
         if !wait {
-            return Ok(writeln!(out, "rotating to key {wanted}; follow it with `orchctl keyring list`")?);
+            return Ok(writeln!(
+                out,
+                "rotating to key {wanted}; follow it with `orchctl keyring list`"
+            )?);
         }
-        let late = || CliError::Unmet(format!("the rotation goes on after {timeout}; see `orchctl get members`"));
-        tokio::time::timeout(timeout.0, finished(&api)).await.map_err(|_| late())??;
+        let late = || {
+            CliError::Unmet(format!(
+                "the rotation goes on after {timeout}; see `orchctl get members`"
+            ))
+        };
+        tokio::time::timeout(timeout.0, finished(&api))
+            .await
+            .map_err(|_| late())??;
         Ok(writeln!(out, "every secret now uses key {wanted}")?)
     }
 }
 
 async fn read(api: &Api) -> Result<Keyring, CliError> {
     let found = api.find(Kind::Keyring, &Keyring::key()).await?;
-    Ok(typed(&found.ok_or_else(|| CliError::Unmet("there is no key yet; `orchctl cluster status` says why".into()))?)?)
+    Ok(typed(&found.ok_or_else(|| {
+        CliError::Unmet("there is no key yet; `orchctl cluster status` says why".into())
+    })?)?)
 }
 
 async fn finished(api: &Api) -> Result<(), CliError> {
@@ -87,15 +99,27 @@ fn list(keyring: &Keyring, members: &[Member], out: Out) -> std::io::Result<()> 
         } else {
             format!("Retiring, {} secrets left", key.remaining)
         };
-        vec![key.id.to_string(), state, status.wrapping_key.clone(), age(Some(key.created_at), Time::now())]
+        vec![
+            key.id.to_string(),
+            state,
+            status.wrapping_key.clone(),
+            age(Some(key.created_at), Time::now()),
+        ]
     };
     let header = ["KEY", "STATE", "WRAPPED BY", "AGE"].map(String::from).into();
     Columns::default().write(out, "", &[vec![header], status.keys.iter().map(row).collect()].concat())?;
-    let servers = || members.iter().filter(|member| member.spec.component == Member::API_SERVER);
+    let servers = || {
+        members
+            .iter()
+            .filter(|member| member.spec.component == Member::API_SERVER)
+    };
     let mut newest = servers().filter_map(|server| server.spec.wrapping_keys.first());
     if let Some(next) = newest.find(|key| **key != status.wrapping_key) {
         for server in servers().filter(|server| !server.spec.wrapping_keys.contains(next)) {
-            text::note(format_args!("the wrapping key {next} waits for the root key file of {}", server.metadata.name));
+            text::note(format_args!(
+                "the wrapping key {next} waits for the root key file of {}",
+                server.metadata.name
+            ));
         }
     }
     Ok(())

@@ -13,7 +13,11 @@ pub(crate) enum Readable {
 
 impl Readable {
     pub(crate) fn parse(typed: &str) -> Result<Self, CliError> {
-        if names_services(typed) { Ok(Self::Services) } else { parse(typed).map(Self::Kind) }
+        if names_services(typed) {
+            Ok(Self::Services)
+        } else {
+            parse(typed).map(Self::Kind)
+        }
     }
 }
 
@@ -41,7 +45,11 @@ pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
             && (suffix.is_empty() || group(*kind) == Some(suffix))
     };
     Kind::ALL.iter().copied().find(is_named).ok_or_else(|| {
-        let plurals: Vec<_> = Kind::ALL.iter().map(|kind| kind.info().plural).chain(["services"]).collect();
+        let plurals: Vec<_> = Kind::ALL
+            .iter()
+            .map(|kind| kind.info().plural)
+            .chain(["services"])
+            .collect();
         let meant = match word {
             "pod" | "pods" | "po" => Some("allocations"),
             "deployment" | "deployments" | "deploy" => Some("jobs"),
@@ -50,7 +58,10 @@ pub(crate) fn parse(typed: &str) -> Result<Kind, CliError> {
         };
         CliError::Usage(match meant {
             Some(meant) => format!("unknown kind {typed:?}; did you mean {meant:?}?"),
-            None => format!("unknown kind {typed:?}; give a kind before any name, one of {}", plurals.join(", ")),
+            None => format!(
+                "unknown kind {typed:?}; give a kind before any name, one of {}",
+                plurals.join(", ")
+            ),
         })
     })
 }
@@ -60,7 +71,12 @@ pub(crate) fn parse_list(typed: &str) -> Result<Vec<Readable>, CliError> {
     let mut kinds = Vec::new();
     for word in typed.split(',') {
         for kind in if word.eq_ignore_ascii_case("all") {
-            Kind::ALL.iter().copied().filter(|kind| kind.info().in_category_all).map(Readable::Kind).collect()
+            Kind::ALL
+                .iter()
+                .copied()
+                .filter(|kind| kind.info().in_category_all)
+                .map(Readable::Kind)
+                .collect()
         } else {
             vec![Readable::parse(word)?]
         } {
@@ -96,9 +112,17 @@ mod tests {
         for typed in ["job", "Jobs", "JOB", "job.orch.dev", "jobs.v1.orch.dev"] {
             assert_eq!(parse(typed).unwrap(), Kind::Job, "{typed}");
         }
-        assert_eq!(parse_list("no,all,alloc").unwrap(), [Kind::Node, Kind::Job, Kind::Allocation].map(Readable::Kind));
+        assert_eq!(
+            parse_list("no,all,alloc").unwrap(),
+            [Kind::Node, Kind::Job, Kind::Allocation].map(Readable::Kind)
+        );
         assert!(Kind::ALL.iter().all(|kind| parse(&qualified(*kind)).unwrap() == *kind));
-        for (typed, said) in [("jbo", "\"jobs\"?"), ("pods", "\"allocations\"?"), ("hello", "one of"), ("", "one of")] {
+        for (typed, said) in [
+            ("jbo", "\"jobs\"?"),
+            ("pods", "\"allocations\"?"),
+            ("hello", "one of"),
+            ("", "one of"),
+        ] {
             assert!(parse(typed).unwrap_err().to_string().contains(said), "{typed}");
         }
     }

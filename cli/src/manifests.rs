@@ -35,7 +35,10 @@ impl Manifests {
         let mut manifests = Vec::new();
         let mut problems = Vec::new();
         for source in sources {
-            for file in files_of(source).map_err(|cause| CliError::Read { path: source.clone(), cause })? {
+            for file in files_of(source).map_err(|cause| CliError::Read {
+                path: source.clone(),
+                cause,
+            })? {
                 let (name, bytes) = read_source(&file)?;
                 let found = if nomad::is_job(&bytes) {
                     variables.read(&file, &name, &bytes, may_differ)
@@ -66,7 +69,10 @@ impl Manifests {
     pub(crate) fn placed(&self, namespace: &str, is_explicit: bool) -> Result<Vec<Manifest>, CliError> {
         let mut manifests = self.0.clone();
         let mut problems = Vec::new();
-        for manifest in manifests.iter_mut().filter(|manifest| manifest.object.kind().info().namespaced) {
+        for manifest in manifests
+            .iter_mut()
+            .filter(|manifest| manifest.object.kind().info().namespaced)
+        {
             let own = &mut manifest.object.metadata_mut().namespace;
             if own.is_empty() {
                 *own = namespace.into();
@@ -88,7 +94,13 @@ fn read_source(file: &Path) -> Result<(String, Vec<u8>), CliError> {
     } else {
         (file.display().to_string(), File::open(file).and_then(read_bounded))
     };
-    Ok((name, bytes.map_err(|cause| CliError::Read { path: file.into(), cause })?))
+    Ok((
+        name,
+        bytes.map_err(|cause| CliError::Read {
+            path: file.into(),
+            cause,
+        })?,
+    ))
 }
 
 /// The source itself, or the manifests directly within a folder, by name.
@@ -105,7 +117,10 @@ fn files_of(source: &Path) -> io::Result<Vec<PathBuf>> {
         if name.starts_with('.') {
             continue;
         } else if path.is_dir() {
-            text::note(format_args!("note: skipped the folder {}; name it with its own -f", path.display()));
+            text::note(format_args!(
+                "note: skipped the folder {}; name it with its own -f",
+                path.display()
+            ));
         } else if [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
             || nomad::ENDINGS.iter().any(|ending| name.ends_with(ending)) && nomad::holds_job(&path)?
         {
@@ -144,19 +159,46 @@ mod tests {
     fn a_folder_gives_its_manifests_by_name() {
         let first = job("name: a");
         let second = job("name: b, namespace: own");
-        let manifests =
-            read(&[("b.YML", &second), ("a.yaml", &first), ("._a.yaml", "\0"), ("README.md", "[")]).unwrap();
+        let manifests = read(&[
+            ("b.YML", &second),
+            ("a.yaml", &first),
+            ("._a.yaml", "\0"),
+            ("README.md", "["),
+        ])
+        .unwrap();
         let placed = manifests.placed("shop", false).unwrap();
-        let keys: Vec<_> = placed.iter().map(|manifest| manifest.object.metadata().key().to_string()).collect();
+        let keys: Vec<_> = placed
+            .iter()
+            .map(|manifest| manifest.object.metadata().key().to_string())
+            .collect();
         assert_eq!(keys, ["shop/a", "own/b"]);
-        assert!(manifests.placed("shop", true).unwrap_err().to_string().contains("b.YML:3: metadata.namespace"));
-        assert!(matches!(read(&[("empty.yaml", "# nothing")]), Err(CliError::NoObjects(_))));
+        assert!(
+            manifests
+                .placed("shop", true)
+                .unwrap_err()
+                .to_string()
+                .contains("b.YML:3: metadata.namespace")
+        );
+        assert!(matches!(
+            read(&[("empty.yaml", "# nothing")]),
+            Err(CliError::NoObjects(_))
+        ));
     }
 
     #[test]
     fn one_object_twice_is_refused_however_its_namespace_is_given() {
-        let manifests = read(&[("a.yaml", &job("name: a")), ("b.yaml", &job("name: a, namespace: default"))]).unwrap();
-        assert!(manifests.placed("default", false).unwrap_err().to_string().contains("given twice"));
+        let manifests = read(&[
+            ("a.yaml", &job("name: a")),
+            ("b.yaml", &job("name: a, namespace: default")),
+        ])
+        .unwrap();
+        assert!(
+            manifests
+                .placed("default", false)
+                .unwrap_err()
+                .to_string()
+                .contains("given twice")
+        );
         assert!(manifests.placed("other", false).is_ok());
     }
 
@@ -165,8 +207,16 @@ mod tests {
         let utf16: Vec<_> = "job \"a\" {}".encode_utf16().flat_map(u16::to_le_bytes).collect();
         let long = format!("job \"a\" {{}}{}", " ".repeat(orch_nomad_importer::FILE_BYTES));
         for (name, bytes, cause) in [
-            ("a.nomad", &b"job \"a\" {\n# caf\xe9\n}"[..], "a.nomad:2: is neither UTF-8"),
-            ("a.hcl", &utf16, "a.hcl:1: is neither UTF-8, nor UTF-16 with a byte-order mark"),
+            (
+                "a.nomad",
+                &b"job \"a\" {\n# caf\xe9\n}"[..],
+                "a.nomad:2: is neither UTF-8",
+            ),
+            (
+                "a.hcl",
+                &utf16,
+                "a.hcl:1: is neither UTF-8, nor UTF-16 with a byte-order mark",
+            ),
             ("a.job", long.as_bytes(), "at most 1 MiB"),
         ] {
             let folder = tempfile::tempdir().unwrap();
@@ -181,7 +231,10 @@ mod tests {
     fn a_nomad_job_is_read_as_windows_saves_it() {
         let text =
             "\u{feff}job \"a\" {\r\ntask \"t\" {\r\ndriver = \"raw_exec\"\r\nconfig { command = \"x\" }\r\n}\r\n}";
-        for bytes in [text.into(), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))] {
+        for bytes in [
+            text.into(),
+            Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)),
+        ] {
             let folder = tempfile::tempdir().unwrap();
             std::fs::write(folder.path().join("a.hcl"), bytes).unwrap();
             assert_eq!(Manifests::read(&[folder.path().into()]).unwrap().0.len(), 1);
@@ -191,6 +244,13 @@ mod tests {
     #[test]
     fn the_examples_are_valid() {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../manifests");
-        assert!(Manifests::read(&[folder]).unwrap().placed("default", false).unwrap().len() >= 3);
+        assert!(
+            Manifests::read(&[folder])
+                .unwrap()
+                .placed("default", false)
+                .unwrap()
+                .len()
+                >= 3
+        );
     }
 }

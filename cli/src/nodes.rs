@@ -53,13 +53,17 @@ pub(crate) struct Drain {
 
 impl Cordon {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        set(globals, &self.node, controls::cordon(), "cordoned", out).await.map(drop)
+        set(globals, &self.node, controls::cordon(), "cordoned", out)
+            .await
+            .map(drop)
     }
 }
 
 impl Uncordon {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        set(globals, &self.node, controls::uncordon(), "uncordoned", out).await.map(drop)
+        set(globals, &self.node, controls::uncordon(), "uncordoned", out)
+            .await
+            .map(drop)
     }
 }
 
@@ -69,11 +73,21 @@ impl Drain {
             return Err(CliError::usage("--timeout does nothing with --wait=false"));
         }
         // The deadline is read by the cluster's clock, and this machine's may differ. The date is cut to the second.
-        let date = globals.connect()?.api.client.send(orch_client::Request::get("/healthz")).await?.date;
+        let date = globals
+            .connect()?
+            .api
+            .client
+            .send(orch_client::Request::get("/healthz"))
+            .await?
+            .date;
         let differs = |date: &Time| !(*date..*date + std::time::Duration::from_secs(2)).contains(&Time::now());
         let drain = controls::drain(self.deadline, date.filter(differs).unwrap_or_else(Time::now));
         let (api, node) = set(globals, &self.node, drain, "draining", out).await?;
-        if self.wait { until_drained(&api, &node, self.timeout, out).await } else { Ok(()) }
+        if self.wait {
+            until_drained(&api, &node, self.timeout, out).await
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -115,14 +129,18 @@ async fn until_drained(api: &Api, selection: &Selection, time: Option<Span>, out
         // The condition may be left over from an earlier drain.
         if conditions.is_true(ConditionType::Drained) && work_on(api, &node).await?.is_empty() {
             progress.line(format_args!("{reference} drained"));
-            let data =
-                conditions.get(ConditionType::Drained).map(|drained| &drained.message).filter(|it| !it.is_empty());
+            let data = conditions
+                .get(ConditionType::Drained)
+                .map(|drained| &drained.message)
+                .filter(|it| !it.is_empty());
             if let Some(data) = data {
                 text::note(format_args!("Before it is retired: {}.", text::printable(data)));
             }
             return Ok(progress.finish()?);
         }
-        let left = conditions.get(ConditionType::Drained).map(|drained| text::printable(&drained.message));
+        let left = conditions
+            .get(ConditionType::Drained)
+            .map(|drained| text::printable(&drained.message));
         if let Some(left) = left.filter(|left| !left.is_empty() && *left != shown) {
             progress.line(&left);
             shown = left;
@@ -139,7 +157,12 @@ async fn until_drained(api: &Api, selection: &Selection, time: Option<Span>, out
 /// What runs there, or may, and has not been given up.
 async fn work_on(api: &Api, node: &Node) -> Result<Vec<Allocation>, CliError> {
     let fields = format!("{}={}", Allocation::NODE_FIELD, node.metadata.name);
-    let found = Selection { fields, ..Selection::new(Kind::Allocation, ObjectKey::default()) }.objects(api).await?;
+    let found = Selection {
+        fields,
+        ..Selection::new(Kind::Allocation, ObjectKey::default())
+    }
+    .objects(api)
+    .await?;
     let mut found: Vec<Allocation> = found.iter().map(typed).collect::<Result<_, _>>()?;
     found.retain(|Allocation { spec, status, .. }| {
         spec.node_uid == node.metadata.uid && !status.phase.is_finished() && status.phase != Phase::Lost
@@ -149,12 +172,20 @@ async fn work_on(api: &Api, node: &Node) -> Result<Vec<Allocation>, CliError> {
 
 /// Says what deleting a node will do. What cannot be read is left unsaid, and the deletion gives its own errors.
 pub(crate) async fn note_deletion(api: &Api, key: &ObjectKey) {
-    let Ok(Some(Ok(node))) = api.find(Kind::Node, key).await.map(|found| found.as_ref().map(typed::<Node>)) else {
+    let Ok(Some(Ok(node))) = api
+        .find(Kind::Node, key)
+        .await
+        .map(|found| found.as_ref().map(typed::<Node>))
+    else {
         return;
     };
     let name = &node.metadata.name;
     if let Ok(count @ 1..) = work_on(api, &node).await.map(|work| work.len()) {
-        let subject = if count == 1 { "1 allocation".into() } else { format!("{count} allocations") };
+        let subject = if count == 1 {
+            "1 allocation".into()
+        } else {
+            format!("{count} allocations")
+        };
         text::note(format_args!(
             "{subject} on {name} will count as lost and be replaced, except in groups with `disconnect.replace: false`. \
              Deleting a node stops no task; `orchctl drain` moves work without a gap."

@@ -65,13 +65,21 @@ impl Raw {
             _ => return Err(CliError::usage("give the method once")),
         };
         let known = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
-        let method = known.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(method));
+        let method = known
+            .into_iter()
+            .find(|known| known.as_str().eq_ignore_ascii_case(method));
         let method = method.ok_or_else(|| CliError::usage("the method must be GET, POST, PUT, PATCH or DELETE"))?;
         if path.split('?').next().is_some_and(|path| path.contains("://")) {
-            return Err(CliError::usage("give only a path, such as /version; the kubeconfig names the server"));
+            return Err(CliError::usage(
+                "give only a path, such as /version; the kubeconfig names the server",
+            ));
         }
         let takes_input = !matches!(method, Method::GET | Method::DELETE) && !std::io::stdin().is_terminal();
-        let usual_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let usual_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
         let mut request = Request::new(method, format!("/{}", path.trim_start_matches('/')));
         if let Some(accept) = self.accept {
             request = request.header("accept", accept);

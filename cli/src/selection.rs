@@ -46,7 +46,11 @@ pub(crate) enum Form {
 impl Targets {
     pub(crate) fn resolve(&self, session: &Session) -> Result<Vec<Selection>, CliError> {
         let selections = self.resolve_with_services(session)?;
-        if selections.iter().any(|one| one.is_of_services) { Err(kinds::only_for_reading()) } else { Ok(selections) }
+        if selections.iter().any(|one| one.is_of_services) {
+            Err(kinds::only_for_reading())
+        } else {
+            Ok(selections)
+        }
     }
 
     pub(crate) fn resolve_with_services(&self, session: &Session) -> Result<Vec<Selection>, CliError> {
@@ -58,7 +62,9 @@ impl Targets {
         let selections = self.resolve(session)?;
         match (selections.iter().any(Selection::is_everything), all) {
             (true, false) => Err(CliError::usage("say which: give names, a selector with -l, or --all")),
-            (false, true) => Err(CliError::usage("--all does nothing beside a name or a selector; leave one out")),
+            (false, true) => Err(CliError::usage(
+                "--all does nothing beside a name or a selector; leave one out",
+            )),
             _ => Ok(selections),
         }
     }
@@ -67,7 +73,10 @@ impl Targets {
         let key = |name| ObjectKey::new(if self.all_namespaces { "" } else { namespace }, name);
         let select = |(readable, name)| match readable {
             Readable::Kind(kind) => Selection::new(kind, key(name)),
-            Readable::Services => Selection { is_of_services: true, ..Selection::new(Kind::Endpoint, key(name)) },
+            Readable::Services => Selection {
+                is_of_services: true,
+                ..Selection::new(Kind::Endpoint, key(name))
+            },
         };
         let named: Vec<_> = self.kinds_and_names()?.into_iter().map(select).collect();
         let has_names = named.iter().any(Selection::is_named);
@@ -84,22 +93,36 @@ impl Targets {
             && !namespaced
             && let Some(Selection { kind, .. }) = named.first()
         {
-            return Err(CliError::Usage(format!("{} belong to no namespace; leave out -n", kind.info().plural)));
+            return Err(CliError::Usage(format!(
+                "{} belong to no namespace; leave out -n",
+                kind.info().plural
+            )));
         }
         let labels = self.selector.as_deref().unwrap_or_default().trim();
-        let fields = self.field_selector.as_deref().unwrap_or_default().trim().trim_matches(',');
+        let fields = self
+            .field_selector
+            .as_deref()
+            .unwrap_or_default()
+            .trim()
+            .trim_matches(',');
         let refused = |error: orch_api::SelectorError| CliError::Usage(error.to_string());
         labels.parse::<LabelSelector>().map_err(refused)?;
         let selections = named.into_iter().map(|selection| {
             FieldSelector::parse(fields, selection.kind).map_err(refused)?;
-            Ok(Selection { labels: labels.into(), fields: fields.into(), ..selection })
+            Ok(Selection {
+                labels: labels.into(),
+                fields: fields.into(),
+                ..selection
+            })
         });
         selections.collect()
     }
 
     fn kinds_and_names(&self) -> Result<Vec<(Readable, &str)>, CliError> {
         let Some((first, names)) = self.words.split_first() else {
-            return Err(CliError::usage("say what: a kind such as jobs, allocations or nodes, or KIND/NAME"));
+            return Err(CliError::usage(
+                "say what: a kind such as jobs, allocations or nodes, or KIND/NAME",
+            ));
         };
         // An empty shell variable must not widen a command from one object to all.
         if self.words.iter().any(|word| word.is_empty() || word.ends_with('/')) {
@@ -108,10 +131,19 @@ impl Targets {
         if self.words.iter().any(|word| word.contains('/')) {
             let mixed = || CliError::usage("write every object as KIND/NAME, or one KIND and then bare names");
             let pairs = self.words.iter().map(|word| word.split_once('/').ok_or_else(mixed));
-            return pairs.map(|pair| pair.and_then(|(kind, name)| Ok((Readable::parse(kind)?, name)))).collect();
+            return pairs
+                .map(|pair| pair.and_then(|(kind, name)| Ok((Readable::parse(kind)?, name))))
+                .collect();
         }
-        let names = if names.is_empty() { vec![""] } else { names.iter().map(String::as_str).collect() };
-        Ok(kinds::parse_list(first)?.into_iter().flat_map(|kind| names.iter().map(move |name| (kind, *name))).collect())
+        let names = if names.is_empty() {
+            vec![""]
+        } else {
+            names.iter().map(String::as_str).collect()
+        };
+        Ok(kinds::parse_list(first)?
+            .into_iter()
+            .flat_map(|kind| names.iter().map(move |name| (kind, *name)))
+            .collect())
     }
 }
 
@@ -120,12 +152,22 @@ impl Selection {
         if !kind.info().namespaced {
             key.namespace.clear();
         }
-        Self { kind, is_of_services: false, key, labels: String::new(), fields: String::new() }
+        Self {
+            kind,
+            is_of_services: false,
+            key,
+            labels: String::new(),
+            fields: String::new(),
+        }
     }
 
     /// Such as `job.orch.dev/hello`, for one of the objects that it finds.
     pub(crate) fn reference(&self, name: &str) -> String {
-        if self.is_of_services { format!("service.orch.dev/{name}") } else { kinds::reference(self.kind, name) }
+        if self.is_of_services {
+            format!("service.orch.dev/{name}")
+        } else {
+            kinds::reference(self.kind, name)
+        }
     }
 
     /// That of the collection, if `name` is empty.
@@ -133,7 +175,10 @@ impl Selection {
         let path = |name| self.kind.path(&ObjectKey::new(&self.key.namespace, name));
         let whole = path(name);
         let collection = path("");
-        match collection.strip_suffix(self.kind.info().plural).zip(whole.strip_prefix(&collection)) {
+        match collection
+            .strip_suffix(self.kind.info().plural)
+            .zip(whole.strip_prefix(&collection))
+        {
             Some((folder, name)) if self.is_of_services => format!("{folder}services{name}"),
             _ => whole,
         }
@@ -153,9 +198,17 @@ impl Selection {
 
     /// Lists even a named object, so that a watch can go on from the list's version.
     pub(crate) fn list_request(&self, form: Form) -> Request {
-        let fields = if self.is_named() { &format!("{}={}", FieldSelector::NAME, self.key.name) } else { &self.fields };
+        let fields = if self.is_named() {
+            &format!("{}={}", FieldSelector::NAME, self.key.name)
+        } else {
+            &self.fields
+        };
         let request = Request::get(self.path(""));
-        form.ask(request.query("labelSelector", &self.labels).query("fieldSelector", fields))
+        form.ask(
+            request
+                .query("labelSelector", &self.labels)
+                .query("fieldSelector", fields),
+        )
     }
 
     /// The server's answer: an object, a list or a table. A named object must exist.
@@ -172,7 +225,11 @@ impl Selection {
 
     pub(crate) async fn objects(&self, api: &Api) -> Result<Vec<Value>, CliError> {
         let mut answer = self.fetch(api, Form::Objects).await?;
-        Ok(if self.is_named() { vec![answer] } else { take_array(&mut answer, "items") })
+        Ok(if self.is_named() {
+            vec![answer]
+        } else {
+            take_array(&mut answer, "items")
+        })
     }
 
     pub(crate) fn not_found(&self) -> CliError {
@@ -186,8 +243,15 @@ impl Selection {
             "" | Namespace::DEFAULT => String::new(),
             namespace => format!(" in namespace {namespace:?}"),
         };
-        let list_command = format!("orchctl get {}{}", info.plural, if info.namespaced { " -A" } else { "" });
-        CliError::NotFound { what: what + &place, list_command }
+        let list_command = format!(
+            "orchctl get {}{}",
+            info.plural,
+            if info.namespaced { " -A" } else { "" }
+        );
+        CliError::NotFound {
+            what: what + &place,
+            list_command,
+        }
     }
 }
 
@@ -202,7 +266,11 @@ impl Form {
 
 /// Says on stderr that the selections matched nothing.
 pub(crate) fn note_none_found(selections: &[Selection]) {
-    match selections.iter().map(|selection| &selection.key.namespace).find(|namespace| !namespace.is_empty()) {
+    match selections
+        .iter()
+        .map(|selection| &selection.key.namespace)
+        .find(|namespace| !namespace.is_empty())
+    {
         Some(namespace) => crate::text::note(format_args!("No resources found in {namespace} namespace.")),
         None => crate::text::note("No resources found."),
     }
@@ -213,7 +281,10 @@ mod tests {
     use super::*;
 
     fn targets(words: &str) -> Targets {
-        Targets { words: words.split(' ').map(String::from).collect(), ..Targets::default() }
+        Targets {
+            words: words.split(' ').map(String::from).collect(),
+            ..Targets::default()
+        }
     }
 
     #[test]
@@ -226,7 +297,10 @@ mod tests {
             ("all", "Job shop/, Allocation shop/"),
         ] {
             let selections = targets(words).resolve_in("shop", false).unwrap();
-            let found: Vec<_> = selections.iter().map(|one| format!("{:?} {}", one.kind, one.key)).collect();
+            let found: Vec<_> = selections
+                .iter()
+                .map(|one| format!("{:?} {}", one.kind, one.key))
+                .collect();
             assert_eq!(found.join(", "), meant);
         }
     }
@@ -237,7 +311,21 @@ mod tests {
             assert!(targets(words).resolve_in("shop", false).is_err(), "{words}");
         }
         assert!(targets("nodes").resolve_in("shop", true).is_err());
-        assert!(Targets { selector: Some("a=b".into()), ..targets("job a") }.resolve_in("shop", false).is_err());
-        assert!(Targets { all_namespaces: true, ..targets("job a") }.resolve_in("shop", false).is_err());
+        assert!(
+            Targets {
+                selector: Some("a=b".into()),
+                ..targets("job a")
+            }
+            .resolve_in("shop", false)
+            .is_err()
+        );
+        assert!(
+            Targets {
+                all_namespaces: true,
+                ..targets("job a")
+            }
+            .resolve_in("shop", false)
+            .is_err()
+        );
     }
 }

@@ -32,12 +32,16 @@ pub(crate) struct Session {
 impl Globals {
     /// The file need not exist.
     pub(crate) fn kubeconfig_path(&self) -> Result<PathBuf, CliError> {
-        self.chosen_path().or_else(default_kubeconfig_path).ok_or(CliError::NoKubeconfig(None))
+        self.chosen_path()
+            .or_else(default_kubeconfig_path)
+            .ok_or(CliError::NoKubeconfig(None))
     }
 
     pub(crate) fn refuse_namespace(&self, command: &str) -> Result<(), CliError> {
         match self.namespace {
-            Some(_) => Err(CliError::usage(format!("`{command}` covers every namespace, so -n does not apply"))),
+            Some(_) => Err(CliError::usage(format!(
+                "`{command}` covers every namespace, so -n does not apply"
+            ))),
             None => Ok(()),
         }
     }
@@ -58,7 +62,12 @@ impl Globals {
         let of_context = kubeconfig.namespace().filter(|namespace| !namespace.is_empty());
         Ok(Session {
             api: Api::new(Client::new(kubeconfig.config()?, kubeconfig.token()?)?),
-            namespace: self.namespace.as_deref().or(of_context).unwrap_or(Namespace::DEFAULT).into(),
+            namespace: self
+                .namespace
+                .as_deref()
+                .or(of_context)
+                .unwrap_or(Namespace::DEFAULT)
+                .into(),
             namespace_is_explicit: self.namespace.is_some(),
         })
     }
@@ -67,9 +76,15 @@ impl Globals {
 /// The user's own kubeconfig: `orch/kubeconfig` under `$XDG_CONFIG_HOME` or `~/.config`.
 pub fn default_kubeconfig_path() -> Option<PathBuf> {
     let chosen = path_variable("XDG_CONFIG_HOME").filter(|folder| folder.is_absolute());
-    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("orch/kubeconfig"))
+    Some(
+        chosen
+            .or_else(|| Some(std::env::home_dir()?.join(".config")))?
+            .join("orch/kubeconfig"),
+    )
 }
 
 fn path_variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }

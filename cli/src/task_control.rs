@@ -63,9 +63,15 @@ impl Tasks {
         let allocation = work::named(&session, Kind::Allocation, &self.allocation)?;
         allocation.objects(&session.api).await?;
         let request = Request::post(format!("{}/{action}", Kind::Allocation.path(&allocation.key)));
-        let request = request.query("task", self.task.as_deref().unwrap_or_default()).query("signal", signal);
+        let request = request
+            .query("task", self.task.as_deref().unwrap_or_default())
+            .query("signal", signal);
         session.api.client.send(request).await?.bytes().await?;
-        Ok(writeln!(out, "{} {verb}", kinds::reference(Kind::Allocation, &allocation.key.name))?)
+        Ok(writeln!(
+            out,
+            "{} {verb}",
+            kinds::reference(Kind::Allocation, &allocation.key.name)
+        )?)
     }
 }
 

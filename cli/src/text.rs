@@ -41,7 +41,10 @@ impl Columns {
     const GAP: usize = 3;
 
     pub(crate) fn write(&mut self, out: Out, indent: &str, rows: &[Vec<String>]) -> io::Result<()> {
-        let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+        let rows: Vec<Vec<_>> = rows
+            .iter()
+            .map(|row| row.iter().map(|cell| printable(cell)).collect())
+            .collect();
         for row in &rows {
             self.widths.resize(self.widths.len().max(row.len()), 0);
             for (width, cell) in self.widths.iter_mut().zip(row) {
@@ -91,6 +94,9 @@ mod tests {
         let rows = [["NAME", "MESSAGE"], ["é", "\u{1b}[2J\nx\u{202e}"]].map(|row| row.map(String::from).to_vec());
         let mut out = Vec::new();
         Columns::default().write(&mut out, "", &rows).unwrap();
-        assert_eq!(String::from_utf8(out).unwrap(), "NAME   MESSAGE\né      \\u{1b}[2J\\nx\\u{202e}\n");
+        assert_eq!(
+            String::from_utf8(out).unwrap(),
+            "NAME   MESSAGE\né      \\u{1b}[2J\\nx\\u{202e}\n"
+        );
     }
 }

@@ -86,7 +86,11 @@ impl Tokens {
             Action::Join { rotate } => {
                 let method = if rotate { Method::POST } else { Method::GET };
                 let request = || Request::new(method.clone(), Kind::Cluster.path(&Cluster::key()) + "/join-token");
-                Ok(writeln!(out, "{}", session.api.json::<JoinTokenReply>(request).await?.token)?)
+                Ok(writeln!(
+                    out,
+                    "{}",
+                    session.api.json::<JoinTokenReply>(request).await?.token
+                )?)
             }
         }
     }
@@ -94,7 +98,10 @@ impl Tokens {
 
 async fn revoke(session: &Session, name: &str) -> Result<(), ClientError> {
     let path = Kind::Token.path(&ObjectKey::global(name));
-    let attempts = session.api.attempt::<Value>(|| Request::new(Method::DELETE, &path)).await;
+    let attempts = session
+        .api
+        .attempt::<Value>(|| Request::new(Method::DELETE, &path))
+        .await;
     match attempts.outcome {
         Err(error) if attempts.in_doubt && error.reason() == Some(Reason::NotFound) => Ok(()),
         outcome => outcome.map(drop),
@@ -111,7 +118,11 @@ impl Create {
         }
         self.check_names(session).await?;
         let (bearer, hash) = new_bearer(&self.name)?;
-        let place = if self.all_namespaces { Token::EVERYWHERE } else { &session.namespace };
+        let place = if self.all_namespaces {
+            Token::EVERYWHERE
+        } else {
+            &session.namespace
+        };
         let token = Token {
             metadata: ObjectMeta::named(ObjectKey::global(&self.name)),
             hash,
@@ -123,19 +134,29 @@ impl Create {
         let text = if self.bare {
             format!("{bearer}\n")
         } else {
-            session.api.client.config().kubeconfig(&self.name, &bearer, &session.namespace)
+            session
+                .api
+                .client
+                .config()
+                .kubeconfig(&self.name, &bearer, &session.namespace)
         };
         store(session, &token).await?;
         let delivered = match &self.output_file {
             Some(path) => write_private(path, text.as_bytes()).map_err(|cause| CliError::about(path.display(), cause)),
-            None => out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Into::into),
+            None => out
+                .write_all(text.as_bytes())
+                .and_then(|()| out.flush())
+                .map_err(Into::into),
         };
         if delivered.is_err() {
             // Nobody has it, and it would keep its name from a second try.
             drop(revoke(session, &self.name).await);
         }
         delivered?;
-        text::note(format_args!("token {:?} created; it expires at {}", self.name, token.expires_at));
+        text::note(format_args!(
+            "token {:?} created; it expires at {}",
+            self.name, token.expires_at
+        ));
         note_bindings(session, &self.name).await;
         Ok(())
     }
@@ -147,7 +168,10 @@ impl Create {
         for (kind, name) in [(Kind::Role, role)].into_iter().chain(namespace) {
             if let Ok(None) = session.api.find(kind, &ObjectKey::global(name)).await {
                 let what = format!("{} {name:?}", kind.info().name.to_lowercase());
-                return Err(CliError::NotFound { what, list_command: format!("orchctl get {}", kind.info().plural) });
+                return Err(CliError::NotFound {
+                    what,
+                    list_command: format!("orchctl get {}", kind.info().plural),
+                });
             }
         }
         Ok(())
@@ -157,9 +181,16 @@ impl Create {
 /// A binding may be made ahead of its token, so whoever makes the token is told what comes with it.
 async fn note_bindings(session: &Session, user: &str) {
     for kind in [Kind::ClusterRoleBinding, Kind::RoleBinding] {
-        let mut list = session.api.json(|| Request::get(kind.path(&ObjectKey::default()))).await.unwrap_or_default();
+        let mut list = session
+            .api
+            .json(|| Request::get(kind.path(&ObjectKey::default())))
+            .await
+            .unwrap_or_default();
         for binding in take_array(&mut list, "items") {
-            if binding["users"].as_array().is_some_and(|users| users.iter().any(|name| name == user)) {
+            if binding["users"]
+                .as_array()
+                .is_some_and(|users| users.iter().any(|name| name == user))
+            {
                 let role = &binding["role"];
                 let kind = kind.info().name;
                 let key = key_of(&binding);
@@ -174,9 +205,16 @@ async fn store(session: &Session, token: &Token) -> Result<(), CliError> {
     match session.api.json::<Value>(request).await {
         Err(error) if error.reason() == Some(Reason::AlreadyExists) => {
             // It may be this one, stored by an attempt whose answer was lost.
-            let stored = session.api.find(Kind::Token, &token.metadata.key()).await.ok().flatten();
+            let stored = session
+                .api
+                .find(Kind::Token, &token.metadata.key())
+                .await
+                .ok()
+                .flatten();
             let is_this = stored.is_some_and(|stored| stored["hash"] == token.hash);
-            is_this.then_some(()).ok_or_else(|| CliError::usage(format!("{error}; revoke it, or choose another name")))
+            is_this
+                .then_some(())
+                .ok_or_else(|| CliError::usage(format!("{error}; revoke it, or choose another name")))
         }
         outcome => Ok(outcome.map(drop)?),
     }

@@ -80,7 +80,12 @@ impl Top {
         };
         let mut rows = Vec::new();
         let mut failures = Vec::new();
-        for outcome in stream::iter(subjects).map(measure).buffered(AT_ONCE).collect::<Vec<_>>().await {
+        for outcome in stream::iter(subjects)
+            .map(measure)
+            .buffered(AT_ONCE)
+            .collect::<Vec<_>>()
+            .await
+        {
             outcome.map_or_else(|error| failures.push(error), |row| rows.push(row));
         }
         match self.sort_by {
@@ -89,21 +94,40 @@ impl Top {
             None => {}
         }
         if !rows.is_empty() {
-            self.write(out, &rows, selections.iter().any(|selection| selection.spans_namespaces()))?;
+            self.write(
+                out,
+                &rows,
+                selections.iter().any(|selection| selection.spans_namespaces()),
+            )?;
         }
         CliError::check(failures)
     }
 
     fn write(&self, out: Out, rows: &[Row], has_namespace: bool) -> std::io::Result<()> {
-        let header: &[&str] =
-            if self.tasks { &["TASK", "CPU", "MEMORY"] } else { &["CPU", "CPU%", "MEMORY", "MEMORY%"] };
-        let mut lines: Vec<Vec<String>> =
-            vec![["NAMESPACE", "NAME"].iter().chain(header).map(ToString::to_string).collect()];
+        let header: &[&str] = if self.tasks {
+            &["TASK", "CPU", "MEMORY"]
+        } else {
+            &["CPU", "CPU%", "MEMORY", "MEMORY%"]
+        };
+        let mut lines: Vec<Vec<String>> = vec![
+            ["NAMESPACE", "NAME"]
+                .iter()
+                .chain(header)
+                .map(ToString::to_string)
+                .collect(),
+        ];
         let amounts = |used: Resources| (format!("{}m", used.cpu.0), used.memory.approximate());
         let share = |used: u64, of: u64| {
-            used.saturating_mul(100).checked_div(of).map_or("-".into(), |share| format!("{share}%"))
+            used.saturating_mul(100)
+                .checked_div(of)
+                .map_or("-".into(), |share| format!("{share}%"))
         };
-        for Row { key, allowance, usage: Usage { total, tasks } } in rows {
+        for Row {
+            key,
+            allowance,
+            usage: Usage { total, tasks },
+        } in rows
+        {
             let namespace = key.namespace.to_string();
             let name = key.name.to_string();
             if self.tasks {
@@ -113,11 +137,17 @@ impl Top {
                 }
             } else {
                 let (cpu, memory) = amounts(*total);
-                let shares = (share(total.cpu.0, allowance.cpu.0), share(total.memory.0, allowance.memory.0));
+                let shares = (
+                    share(total.cpu.0, allowance.cpu.0),
+                    share(total.memory.0, allowance.memory.0),
+                );
                 lines.push(vec![namespace, name, cpu, shares.0, memory, shares.1]);
             }
         }
-        let lines: Vec<_> = lines.iter().map(|line| line[usize::from(!has_namespace)..].to_vec()).collect();
+        let lines: Vec<_> = lines
+            .iter()
+            .map(|line| line[usize::from(!has_namespace)..].to_vec())
+            .collect();
         Columns::default().write(out, "", &lines)
     }
 }
@@ -126,7 +156,10 @@ impl Top {
 fn state_of(kind: Kind, object: &Value) -> Result<(bool, Resources), CliError> {
     if kind == Kind::Node {
         let Node { status, .. } = typed(object)?;
-        return Ok((status.phase == NodePhase::Ready && !status.agent_stopped, status.capacity));
+        return Ok((
+            status.phase == NodePhase::Ready && !status.agent_stopped,
+            status.capacity,
+        ));
     }
     let Allocation { spec, status, .. } = typed(object)?;
     Ok((status.phase == Phase::Running, spec.resources))

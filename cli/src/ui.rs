@@ -28,7 +28,9 @@ impl Ui {
         writeln!(out, "{}", text::printable(&url))?;
         out.flush()?;
         if !self.print {
-            let program = std::env::var_os("BROWSER").filter(|name| !name.is_empty()).unwrap_or("xdg-open".into());
+            let program = std::env::var_os("BROWSER")
+                .filter(|name| !name.is_empty())
+                .unwrap_or("xdg-open".into());
             // The browser may run for hours, and is not waited for.
             let opened = Command::new(&program)
                 .arg(&url)
@@ -70,7 +72,11 @@ mod tests {
     #[test]
     fn a_link_never_leaves_this_machine_without_tls() {
         let url = |server: &str| {
-            let link = SignInLink { path: "/ui".into(), expires_at: Time::now(), plain_http: true };
+            let link = SignInLink {
+                path: "/ui".into(),
+                expires_at: Time::now(),
+                plain_http: true,
+            };
             url_of(link, &server.parse::<ServerUrl>().unwrap())
         };
         assert_eq!(url("https://127.0.0.1:7443"), "http://127.0.0.1:7443/ui");

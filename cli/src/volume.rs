@@ -68,11 +68,20 @@ impl VolumeCommand {
                 edit::each(api, &[named], "taken back", patch, out).await
             }
             Action::Release { to, .. } => {
-                edit::each(api, &[named], "released", |live: &Value| release(live, to.as_deref()), out).await
+                edit::each(
+                    api,
+                    &[named],
+                    "released",
+                    |live: &Value| release(live, to.as_deref()),
+                    out,
+                )
+                .await
             }
-            Action::Move { wait: false, timeout: Some(_), .. } => {
-                Err(CliError::usage("--timeout does nothing with --wait=false"))
-            }
+            Action::Move {
+                wait: false,
+                timeout: Some(_),
+                ..
+            } => Err(CliError::usage("--timeout does nothing with --wait=false")),
             Action::Move { to, wait, timeout, .. } => {
                 let volumes = of_same_instance(api, &named).await?;
                 let patch = |live: &Value| {
@@ -110,11 +119,18 @@ fn release(live: &Value, to: Option<&str>) -> Result<Option<Value>, CliError> {
 
 /// An instance runs on one node, so its local volumes move together.
 async fn of_same_instance(api: &Api, named: &Selection) -> Result<Vec<Selection>, CliError> {
-    let nearby = Selection::new(Kind::Volume, ObjectKey::new(&named.key.namespace, "")).objects(api).await?;
+    let nearby = Selection::new(Kind::Volume, ObjectKey::new(&named.key.namespace, ""))
+        .objects(api)
+        .await?;
     let nearby: Vec<Volume> = nearby.iter().map(typed).collect::<Result<_, _>>()?;
-    let volume = nearby.iter().find(|one| one.metadata.key() == named.key).ok_or_else(|| named.not_found())?;
+    let volume = nearby
+        .iter()
+        .find(|one| one.metadata.key() == named.key)
+        .ok_or_else(|| named.not_found())?;
     let Some((folder, is)) = volume.folder() else {
-        return Err(CliError::Unmet("it is a CSI volume, which follows its job; `orchctl evict` moves that".into()));
+        return Err(CliError::Unmet(
+            "it is a CSI volume, which follows its job; `orchctl evict` moves that".into(),
+        ));
     };
     let is_kept = |one: &Volume| !one.spec.released && one.metadata.deletion_timestamp.is_none();
     let is_of_slot =
@@ -126,7 +142,10 @@ async fn of_same_instance(api: &Api, named: &Selection) -> Result<Vec<Selection>
         one.metadata.key() == named.key || (is_kept(volume) && is_kept(one) && is_near)
     };
     let together = Vec::from_iter(nearby.iter().filter(is_beside));
-    if let Some(host) = together.iter().find(|one| one.folder().is_some_and(|(folder, _)| !folder.is_local())) {
+    if let Some(host) = together
+        .iter()
+        .find(|one| one.folder().is_some_and(|(folder, _)| !folder.is_local()))
+    {
         let ObjectKey { namespace, name } = host.metadata.key();
         let advice =
             format!("copy that data yourself, and then run `orchctl volume release {name} --to NODE -n {namespace}`");
@@ -134,7 +153,10 @@ async fn of_same_instance(api: &Api, named: &Selection) -> Result<Vec<Selection>
             "its instance stays with a host folder, which orch does not move; {advice}"
         )));
     }
-    Ok(together.into_iter().map(|one| Selection::new(Kind::Volume, one.metadata.key())).collect())
+    Ok(together
+        .into_iter()
+        .map(|one| Selection::new(Kind::Volume, one.metadata.key()))
+        .collect())
 }
 
 async fn until_arrived(

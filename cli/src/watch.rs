@@ -95,16 +95,23 @@ impl Watch {
 
     /// Lists, opens the stream or reads one event. False when the stream has ended.
     async fn advance(&mut self) -> Result<bool, ClientError> {
-        let Some(version) = &self.version else { return self.list().await.map(|()| true) };
+        let Some(version) = &self.version else {
+            return self.list().await.map(|()| true);
+        };
         let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
                 let request = self.selection.list_request(self.form).query("watch", true);
-                let request = request.query("allowWatchBookmarks", true).query("resourceVersion", version);
+                let request = request
+                    .query("allowWatchBookmarks", true)
+                    .query("resourceVersion", version);
                 self.stream.insert(self.api.client.send(request).await?)
             }
         };
-        let Some(line) = tokio::time::timeout(LONGEST_SILENCE, stream.line()).await.unwrap_or(Ok(None))? else {
+        let Some(line) = tokio::time::timeout(LONGEST_SILENCE, stream.line())
+            .await
+            .unwrap_or(Ok(None))?
+        else {
             return Ok(false);
         };
         let Event { r#type, mut object } =
@@ -161,10 +168,17 @@ impl Watch {
     }
 
     fn object_of<'a>(&self, item: &'a Value) -> &'a Value {
-        if self.form == Form::Table { &item["object"] } else { item }
+        if self.form == Form::Table {
+            &item["object"]
+        } else {
+            item
+        }
     }
 }
 
 fn version_of(object: &Value) -> Option<String> {
-    object["metadata"]["resourceVersion"].as_str().filter(|version| !version.is_empty()).map(String::from)
+    object["metadata"]["resourceVersion"]
+        .as_str()
+        .filter(|version| !version.is_empty())
+        .map(String::from)
 }

@@ -39,7 +39,10 @@ impl Work {
             namespace => format!(" in namespace {namespace:?}"),
         };
         let what = format!("job or allocation {name:?}{place}");
-        Err(CliError::NotFound { what, list_command: "orchctl get all -A".into() })
+        Err(CliError::NotFound {
+            what,
+            list_command: "orchctl get all -A".into(),
+        })
     }
 }
 
@@ -49,13 +52,19 @@ pub(crate) fn named(session: &Session, kind: Kind, typed_name: &str) -> Result<S
         (given, name) if !name.is_empty() && given.is_none_or(|given| given == kind) => {
             Ok(Selection::new(kind, ObjectKey::new(&session.namespace, name)))
         }
-        _ => Err(CliError::Usage(format!("give the name of one of the {}", kind.info().plural))),
+        _ => Err(CliError::Usage(format!(
+            "give the name of one of the {}",
+            kind.info().plural
+        ))),
     }
 }
 
 pub(crate) fn allocations_of(job: &ObjectKey) -> Selection {
     let all = Selection::new(Kind::Allocation, ObjectKey::new(&job.namespace, ""));
-    Selection { fields: format!("spec.job={}", job.name), ..all }
+    Selection {
+        fields: format!("spec.job={}", job.name),
+        ..all
+    }
 }
 
 fn split(typed_name: &str) -> Result<(Option<Kind>, &str), CliError> {

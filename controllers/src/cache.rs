@@ -90,9 +90,14 @@ impl Cache {
             None => self.objects[kind as usize].remove(key),
         };
 
-        let by_job = if kind == Kind::Allocation { &mut self.allocations_by_job } else { &mut self.versions_by_job };
+        let by_job = if kind == Kind::Allocation {
+            &mut self.allocations_by_job
+        } else {
+            &mut self.versions_by_job
+        };
         by_job.shift(key, old.as_ref().and_then(job_of), job);
-        self.allocations_by_node.shift(key, old.as_ref().and_then(node_running), node);
+        self.allocations_by_node
+            .shift(key, old.as_ref().and_then(node_running), node);
         old
     }
 
@@ -105,7 +110,11 @@ impl Cache {
         if self.unreadable.is_empty() {
             return false;
         }
-        let job = if *kind == Kind::Job { Some(key.clone()) } else { self.object(*kind, key).and_then(job_of) };
+        let job = if *kind == Kind::Job {
+            Some(key.clone())
+        } else {
+            self.object(*kind, key).and_then(job_of)
+        };
         self.is_unreadable(*kind, key)
             || job.is_some_and(|job| self.is_unreadable(Kind::Job, &job) || self.unreadable_part_of(&job).is_some())
     }
@@ -151,21 +160,27 @@ impl Cache {
     /// The objects of a kind in one namespace, which is empty for a kind that has none.
     pub(crate) fn within<'a>(&'a self, kind: Kind, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
         let from_here = self.objects[kind as usize].range(ObjectKey::new(namespace, "")..);
-        from_here.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| object)
+        from_here
+            .take_while(move |(key, _)| key.namespace == namespace)
+            .map(|(_, object)| object)
     }
 
     /// The objects of a kind in the prefix's namespace whose names start with its name.
     pub(crate) fn named_like(&self, kind: Kind, prefix: ObjectKey) -> impl Iterator<Item = &Object> {
         let from_here = self.objects[kind as usize].range(prefix.clone()..);
         let is_like = move |key: &ObjectKey| key.namespace == prefix.namespace && key.name.starts_with(&*prefix.name);
-        from_here.take_while(move |(key, _)| is_like(key)).map(|(_, object)| object)
+        from_here
+            .take_while(move |(key, _)| is_like(key))
+            .map(|(_, object)| object)
     }
 
     pub(crate) fn all<'a, R: Resource>(&'a self) -> impl Iterator<Item = &'a R>
     where
         &'a R: TryFrom<&'a Object>,
     {
-        self.objects[R::KIND as usize].values().filter_map(|object| object.try_into().ok())
+        self.objects[R::KIND as usize]
+            .values()
+            .filter_map(|object| object.try_into().ok())
     }
 
     pub(crate) fn everything(&self) -> impl Iterator<Item = &Object> {
@@ -178,11 +193,14 @@ impl Cache {
 
     /// None if that node is gone, even when another has its name.
     pub(crate) fn node_of(&self, allocation: &Allocation) -> Option<&Node> {
-        self.node(&allocation.spec.node_name).filter(|node| node.metadata.uid == allocation.spec.node_uid)
+        self.node(&allocation.spec.node_name)
+            .filter(|node| node.metadata.uid == allocation.spec.node_uid)
     }
 
     pub(crate) fn unfinished_on(&self, node: &str) -> impl Iterator<Item = &Allocation> + use<'_> {
-        self.allocations_by_node.get(&node.into()).filter_map(|key| self.get(key))
+        self.allocations_by_node
+            .get(&node.into())
+            .filter_map(|key| self.get(key))
     }
 
     pub(crate) fn allocations_of(&self, job: &ObjectKey) -> impl Iterator<Item = &Allocation> + use<'_> {

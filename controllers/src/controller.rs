@@ -60,7 +60,8 @@ impl<'a> Change<'a> {
     /// Whether the object came, went or got a new spec, and not merely a new status or label.
     pub(crate) fn is_new_spec(&self) -> bool {
         let identity = |object: &Object| (object.metadata().uid, object.metadata().generation);
-        self.old.is_none_or(|old| std::ptr::eq(old, self.object) || identity(old) != identity(self.object))
+        self.old
+            .is_none_or(|old| std::ptr::eq(old, self.object) || identity(old) != identity(self.object))
     }
 }
 
@@ -87,7 +88,9 @@ impl<'a> Context<'a> {
     /// term.
     pub(crate) fn time_left(&self, stamp: Time, wait: Duration) -> Duration {
         wait.saturating_sub(
-            self.timeline.age(stamp).unwrap_or(self.clock.monotonic.saturating_sub(self.healthy_window.since)),
+            self.timeline
+                .age(stamp)
+                .unwrap_or(self.clock.monotonic.saturating_sub(self.healthy_window.since)),
         )
     }
 
@@ -98,7 +101,14 @@ impl<'a> Context<'a> {
         reason: &str,
         message: String,
     ) -> Write {
-        Write::create(&Event::warning(about, reason, message, source.as_str(), self.clock.wall, self.new_uid()))
+        Write::create(&Event::warning(
+            about,
+            reason,
+            message,
+            source.as_str(),
+            self.clock.wall,
+            self.new_uid(),
+        ))
     }
 
     /// Policies come from the job as it is now, so that changing one helps an allocation that is already in trouble.

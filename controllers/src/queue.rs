@@ -42,7 +42,10 @@ impl Queue {
     }
 
     pub(crate) fn next_due(&self) -> Option<Duration> {
-        self.due.first().map(|due| due.due_at).or(self.in_order.first().map(|(due_at, _)| *due_at))
+        self.due
+            .first()
+            .map(|due| due.due_at)
+            .or(self.in_order.first().map(|(due_at, _)| *due_at))
     }
 
     /// Takes the due subject with the highest priority, and of those the one that has waited longest.
@@ -50,7 +53,11 @@ impl Queue {
         while self.in_order.first().is_some_and(|(due_at, _)| *due_at <= now)
             && let Some((due_at, subject)) = self.in_order.pop_first()
         {
-            self.due.insert(Due { priority: Reverse(priority(&subject)), due_at, subject });
+            self.due.insert(Due {
+                priority: Reverse(priority(&subject)),
+                due_at,
+                subject,
+            });
         }
         let Due { subject, .. } = self.due.pop_first()?;
         self.due_at.remove(&subject);

@@ -41,15 +41,30 @@ impl Harness {
 
     pub(crate) fn put(&mut self, object: impl Into<Object>) {
         let object: Object = object.into();
-        let old = self.cache.replace(object.kind(), &object.metadata().key(), Some(object.clone()));
-        let change =
-            Change { cache: &self.cache, object: &object, old: old.as_ref(), is_initial: false, now: self.now };
+        let old = self
+            .cache
+            .replace(object.kind(), &object.metadata().key(), Some(object.clone()));
+        let change = Change {
+            cache: &self.cache,
+            object: &object,
+            old: old.as_ref(),
+            is_initial: false,
+            now: self.now,
+        };
         self.controller.on_change(&change, &mut self.queue);
     }
 
     fn remove(&mut self, kind: Kind, key: &ObjectKey) {
-        let Some(old) = &self.cache.replace(kind, key, None) else { return };
-        let change = Change { cache: &self.cache, object: old, old: Some(old), is_initial: false, now: self.now };
+        let Some(old) = &self.cache.replace(kind, key, None) else {
+            return;
+        };
+        let change = Change {
+            cache: &self.cache,
+            object: old,
+            old: Some(old),
+            is_initial: false,
+            now: self.now,
+        };
         self.controller.on_change(&change, &mut self.queue);
     }
 
@@ -57,15 +72,23 @@ impl Harness {
     pub(crate) fn run_at(&mut self, second: u64) {
         self.now = Duration::from_secs(second);
         let wall = Time::default() + Duration::from_secs(second.saturating_add_signed(self.clock_offset));
-        let clock = Clock { wall, monotonic: self.now };
+        let clock = Clock {
+            wall,
+            monotonic: self.now,
+        };
         self.timeline.observe(wall, self.now);
         let timeline = self.timeline;
-        let healthy_window = HealthyWindow { since: self.healthy_since, until: self.now };
+        let healthy_window = HealthyWindow {
+            since: self.healthy_since,
+            until: self.now,
+        };
         let mut random = fastrand::Rng::with_seed(second);
         for _ in 0..100 + self.cache.everything().count() {
             self.controller.begin_round(&self.cache, &mut self.queue, self.now);
             let priority = |subject: &_| self.controller.priority(subject, &self.cache);
-            let Some(subject) = self.queue.pop(self.now, priority) else { return };
+            let Some(subject) = self.queue.pop(self.now, priority) else {
+                return;
+            };
             let decision = self.controller.reconcile(
                 &subject,
                 &mut Context {
@@ -82,7 +105,12 @@ impl Harness {
                 self.queue.add(subject, self.now + delay);
             }
             for write in decision.transactions.into_iter().flatten() {
-                let written = || write.resource.decode(write.body.as_ref().unwrap().get().as_bytes()).unwrap();
+                let written = || {
+                    write
+                        .resource
+                        .decode(write.body.as_ref().unwrap().get().as_bytes())
+                        .unwrap()
+                };
                 match (write.action, self.cache.object(write.resource, &write.key).cloned()) {
                     (Action::Delete, _) => self.remove(write.resource, &write.key),
                     (Action::UpdateStatus, Some(mut stored)) => {
@@ -102,14 +130,20 @@ impl Harness {
 }
 
 pub(crate) fn job(edit: impl FnOnce(&mut Group)) -> Job {
-    let mut job = Job { metadata: ObjectMeta::named(ObjectKey::new("default", "j")), ..Job::default() };
+    let mut job = Job {
+        metadata: ObjectMeta::named(ObjectKey::new("default", "j")),
+        ..Job::default()
+    };
     job.spec.groups = vec![Group::default()];
     edit(&mut job.spec.groups[0]);
     job
 }
 
 pub(crate) fn node(name: &str, liveness: Liveness) -> Node {
-    let mut node = Node { metadata: ObjectMeta::named(ObjectKey::global(name)), ..Node::default() };
+    let mut node = Node {
+        metadata: ObjectMeta::named(ObjectKey::global(name)),
+        ..Node::default()
+    };
     node.set_liveness(liveness, "", Time::default());
     node
 }
@@ -121,8 +155,15 @@ pub(crate) fn allocation(phase: Phase) -> Allocation {
             creation_timestamp: Some(Time::default()),
             ..ObjectMeta::named(ObjectKey::new("default", "a"))
         },
-        spec: AllocationSpec { job: "j".into(), node_name: "n".into(), ..AllocationSpec::default() },
-        status: AllocationStatus { phase, ..AllocationStatus::default() },
+        spec: AllocationSpec {
+            job: "j".into(),
+            node_name: "n".into(),
+            ..AllocationSpec::default()
+        },
+        status: AllocationStatus {
+            phase,
+            ..AllocationStatus::default()
+        },
         ..Allocation::default()
     }
 }

@@ -25,18 +25,40 @@ async fn objects_are_created_updated_patched_and_deleted() {
     assert_eq!(refusal(admin.create(&note("a", "again")).await), Reason::AlreadyExists);
     assert_eq!(refusal(admin.create(&note("Not A Name", "")).await), Reason::Invalid);
 
-    let updated = admin.update(&Event { message: "two".into(), ..created.clone() }).await.unwrap();
+    let updated = admin
+        .update(&Event {
+            message: "two".into(),
+            ..created.clone()
+        })
+        .await
+        .unwrap();
     assert!(updated.metadata.resource_version > created.metadata.resource_version);
-    assert_eq!(refusal(admin.update(&Event { message: "stale".into(), ..created.clone() }).await), Reason::Conflict);
+    assert_eq!(
+        refusal(
+            admin
+                .update(&Event {
+                    message: "stale".into(),
+                    ..created.clone()
+                })
+                .await
+        ),
+        Reason::Conflict
+    );
     let stale_patch = json!({"metadata": {"resourceVersion": created.metadata.resource_version}, "count": 9});
-    assert_eq!(refusal(admin.patch::<Event>(&key("a"), &stale_patch).await), Reason::Conflict);
+    assert_eq!(
+        refusal(admin.patch::<Event>(&key("a"), &stale_patch).await),
+        Reason::Conflict
+    );
     let patched: Event = admin.patch(&key("a"), &json!({"count": 2})).await.unwrap();
     assert_eq!((patched.message.as_str(), patched.count), ("two", 2));
 
     admin.delete::<Event>(&key("a")).await.unwrap();
     assert_eq!(refusal(admin.get::<Event>(&key("a")).await), Reason::NotFound);
     assert_eq!(refusal(admin.delete::<Event>(&key("a")).await), Reason::NotFound);
-    assert_ne!(admin.create(&note("a", "new")).await.unwrap().metadata.uid, created.metadata.uid);
+    assert_ne!(
+        admin.create(&note("a", "new")).await.unwrap().metadata.uid,
+        created.metadata.uid
+    );
 }
 
 #[tokio::test]
@@ -45,8 +67,14 @@ async fn status_and_spec_are_written_separately() {
     cluster.admin.create(&cluster.sleeper("web", 1)).await.unwrap();
     let both = |count| json!({"spec": cluster.sleeper("web", count).spec, "status": {"running": count}});
     let summary = |job: Job| (job.spec.count(), job.status.running, job.metadata.generation);
-    assert_eq!(summary(cluster.admin.patch_status(&key("web"), &both(2)).await.unwrap()), (1, 2, 1));
-    assert_eq!(summary(cluster.admin.patch(&key("web"), &both(3)).await.unwrap()), (3, 2, 2));
+    assert_eq!(
+        summary(cluster.admin.patch_status(&key("web"), &both(2)).await.unwrap()),
+        (1, 2, 1)
+    );
+    assert_eq!(
+        summary(cluster.admin.patch(&key("web"), &both(3)).await.unwrap()),
+        (3, 2, 2)
+    );
 }
 
 #[tokio::test]
@@ -70,27 +98,47 @@ async fn selectors_filter_lists() {
         let names: String = listed.iter().map(|note| note.metadata.name.as_str()).collect();
         assert_eq!(names, expected, "{labels:?} {fields:?}");
     }
-    assert_eq!(refusal(cluster.admin.list::<Event>("", "", "message=x").await), Reason::BadRequest);
+    assert_eq!(
+        refusal(cluster.admin.list::<Event>("", "", "message=x").await),
+        Reason::BadRequest
+    );
 }
 
 #[tokio::test]
 async fn discovery_lists_every_kind_and_each_is_served_as_a_table() {
     let cluster = api_server().await;
     assert_eq!(fetch(&cluster, Request::get("/api")).await["versions"], json!(["v1"]));
-    assert_eq!(fetch(&cluster, Request::get("/apis")).await["groups"][0]["name"], "orch.dev");
+    assert_eq!(
+        fetch(&cluster, Request::get("/apis")).await["groups"][0]["name"],
+        "orch.dev"
+    );
     let as_table = |path| Request::get(path).header("accept", "application/json;as=Table;v=v1;g=meta.k8s.io");
     for kind in Kind::ALL {
         let info = kind.info();
         let path = kind.path(&ObjectKey::default());
         let group = fetch(&cluster, Request::get(path.rsplit_once('/').unwrap().0)).await;
-        let entry = group["resources"].as_array().unwrap().iter().find(|entry| entry["name"] == info.plural).unwrap();
-        assert_eq!((&entry["kind"], &entry["namespaced"]), (&json!(info.name), &json!(info.namespaced)));
-        assert_eq!(fetch(&cluster, as_table(path)).await["columnDefinitions"][0]["name"], "Name");
+        let entry = group["resources"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|entry| entry["name"] == info.plural)
+            .unwrap();
+        assert_eq!(
+            (&entry["kind"], &entry["namespaced"]),
+            (&json!(info.name), &json!(info.namespaced))
+        );
+        assert_eq!(
+            fetch(&cluster, as_table(path)).await["columnDefinitions"][0]["name"],
+            "Name"
+        );
     }
 
     cluster.admin.create(&cluster.sleeper("web", 3)).await.unwrap();
     let table = fetch(&cluster, as_table(Kind::Job.path(&key("")))).await;
-    assert_eq!(table["rows"][0]["cells"].as_array().unwrap()[..3], ["web", "service", "0/3"]);
+    assert_eq!(
+        table["rows"][0]["cells"].as_array().unwrap()[..3],
+        ["web", "service", "0/3"]
+    );
     assert_eq!(table["rows"][0]["object"]["metadata"]["name"], "web");
 }
 
@@ -130,12 +178,30 @@ async fn an_administrator_can_stand_in_for_an_agent() {
     fetch(&cluster, Request::post(nodes).json(&node)).await;
     let status = json!({"status": {"capacity": {"cpu": "4", "memory": "8Gi"}, "drivers": ["process"]}});
     cluster.admin.patch_status::<Node>(&name, &status).await.unwrap();
-    fetch(&cluster, Request::post(Kind::Node.path(&name) + "/heartbeat").json(&json!({}))).await;
+    fetch(
+        &cluster,
+        Request::post(Kind::Node.path(&name) + "/heartbeat").json(&json!({})),
+    )
+    .await;
     cluster.node_turns(&name.name, NodePhase::Ready).await;
-    assert!(cluster.admin.get::<Node>(&name).await.unwrap().status.conditions.is_true(ConditionType::Ready));
+    assert!(
+        cluster
+            .admin
+            .get::<Node>(&name)
+            .await
+            .unwrap()
+            .status
+            .conditions
+            .is_true(ConditionType::Ready)
+    );
 
     cluster.admin.create(&cluster.sleeper("web", 3)).await.unwrap();
-    until("it takes work", async || cluster.admin.get::<Job>(&key("web")).await.unwrap().status.placed == 3).await;
-    let bound = cluster.admin.list::<Allocation>("", "orch.dev/job=web,orch.dev/group=main", "spec.nodeName=stand-in");
+    until("it takes work", async || {
+        cluster.admin.get::<Job>(&key("web")).await.unwrap().status.placed == 3
+    })
+    .await;
+    let bound = cluster
+        .admin
+        .list::<Allocation>("", "orch.dev/job=web,orch.dev/group=main", "spec.nodeName=stand-in");
     assert_eq!(bound.await.unwrap().len(), 3);
 }

@@ -13,7 +13,9 @@ fn bench(arguments: &str) -> anyhow::Result<Vec<Value>> {
     let options = orch_bench::Command::try_parse_from(common.into_iter().chain(arguments.split(' ')))?;
     let mut output = Vec::new();
     orch_bench::run(&options, &mut output)?;
-    Ok(serde_json::Deserializer::from_slice(&output).into_iter().collect::<Result<_, _>>()?)
+    Ok(serde_json::Deserializer::from_slice(&output)
+        .into_iter()
+        .collect::<Result<_, _>>()?)
 }
 
 fn phases(figures: &[Value]) -> Vec<&str> {
@@ -31,7 +33,11 @@ fn shaped_jobs_are_placed_on_a_nearly_full_cluster() {
     assert_eq!(phases(&figures), ["join", "fill", "place", "healthy"]);
     assert!((79.0..=80.0).contains(&number(&figures[1], "percent")));
     assert_eq!(number(&figures[2], "allocations"), 21.0);
-    assert!(["placements_per_second", "control_plane_mib", "store_mib"].iter().all(|it| number(&figures[2], it) > 0.0));
+    assert!(
+        ["placements_per_second", "control_plane_mib", "store_mib"]
+            .iter()
+            .all(|it| number(&figures[2], it) > 0.0)
+    );
 }
 
 #[test]
@@ -46,7 +52,10 @@ fn jobs_are_placed_on_paper_nodes_through_etcd() {
 fn a_soak_loses_nodes_and_its_server() {
     let arguments = "soak --nodes 5 --allocations 12 --idle 2s --duration 500ms --kill 2 --restart --heartbeat-ttl 4s";
     let figures = bench(arguments).unwrap();
-    assert_eq!(phases(&figures), ["join", "healthy", "probe", "idle", "kill", "restart"]);
+    assert_eq!(
+        phases(&figures),
+        ["join", "healthy", "probe", "idle", "kill", "restart"]
+    );
     assert!(number(&figures[3], "store_writes_per_second") > 0.0);
     assert_eq!(number(&figures[2], "requests"), 20.0);
     assert!(number(&figures[4], "allocations") >= 5.0 && number(&figures[4], "kill_to_first_expiry_seconds") > 0.0);
@@ -56,7 +65,10 @@ fn a_soak_loses_nodes_and_its_server() {
 #[test]
 fn churn_is_sampled_and_settles() {
     let figures = bench("churn --nodes 2 --jobs 3 --count 2 --rate 2 --duration 3s --samples 3").unwrap();
-    assert_eq!(phases(&figures), ["join", "sample", "sample", "sample", "growth percent"]);
+    assert_eq!(
+        phases(&figures),
+        ["join", "sample", "sample", "sample", "growth percent"]
+    );
     assert!(number(&figures[3], "rounds") > 0.0 && number(&figures[3], "events") > 0.0);
 }
 
@@ -78,7 +90,9 @@ fn a_run_that_cannot_work_is_refused() {
 async fn versus_measures_orch_in_a_sandbox() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("python3");
-    command.env("TMPDIR", sandbox.path("")).args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/bench/versus")]);
+    command
+        .env("TMPDIR", sandbox.path(""))
+        .args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/bench/versus")]);
     command.arg("--path").arg(Path::new(ORCH).parent().unwrap());
     command.args("place orch --runs 1 --nodes 3 --jobs 2 --count 5 --json".split(' '));
     let figures: Value = serde_json::from_str(&run(command).await.unwrap()).unwrap();

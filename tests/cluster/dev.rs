@@ -19,12 +19,31 @@ async fn orchctl(sandbox: &Sandbox, arguments: &[&str]) -> Result<String, String
 /// Starts `orch dev` as a terminal would, in a process group of its own, and waits for the example's first line.
 async fn start_hello(sandbox: &Sandbox, name: &str, listen: &str) -> (Process, String) {
     let mut command = sandbox.command(ORCH);
-    command.args(["dev", "-f", HELLO, "--data-dir", &sandbox.path("data"), "--listen", listen]).process_group(0);
+    command
+        .args([
+            "dev",
+            "-f",
+            HELLO,
+            "--data-dir",
+            &sandbox.path("data"),
+            "--listen",
+            listen,
+        ])
+        .process_group(0);
     let dev = Process::spawn(sandbox, Site::Loopback, name, command);
     dev.prints("orchctl get nodes").await;
-    orchctl(sandbox, &["wait", "job/hello", "--for=condition=Ready"]).await.unwrap();
+    orchctl(sandbox, &["wait", "job/hello", "--for=condition=Ready"])
+        .await
+        .unwrap();
     let first_line = eventually("the example has output", async || {
-        Some(orchctl(sandbox, &["logs", "hello"]).await.ok()?.lines().next()?.to_owned())
+        Some(
+            orchctl(sandbox, &["logs", "hello"])
+                .await
+                .ok()?
+                .lines()
+                .next()?
+                .to_owned(),
+        )
     });
     (dev, first_line.await)
 }
@@ -57,9 +76,18 @@ async fn it_shows_the_example_running_and_control_c_leaves_no_process() {
     assert!(!std::fs::exists(sandbox.path("home/.kube")).unwrap());
 
     let processes = sandbox.processes();
-    assert!(processes.len() >= 3, "expected orch, a supervisor and a task: {processes:?}");
+    assert!(
+        processes.len() >= 3,
+        "expected orch, a supervisor and a task: {processes:?}"
+    );
     press_control_c(&mut dev).await;
-    assert_eq!(processes.into_iter().chain(sandbox.processes()).find(|pid| is_alive(*pid)), None);
+    assert_eq!(
+        processes
+            .into_iter()
+            .chain(sandbox.processes())
+            .find(|pid| is_alive(*pid)),
+        None
+    );
 }
 
 #[tokio::test]
@@ -68,7 +96,10 @@ async fn killing_it_leaves_no_process() {
     let (mut dev, _) = start_hello(&sandbox, "dev", &free_address()).await;
     let processes = sandbox.processes();
     dev.kill();
-    until("its processes are gone", async || !processes.iter().any(|pid| is_alive(*pid))).await;
+    until("its processes are gone", async || {
+        !processes.iter().any(|pid| is_alive(*pid))
+    })
+    .await;
     assert!(sandbox.processes().is_empty());
 }
 
@@ -94,14 +125,22 @@ async fn a_busy_port_and_a_locked_folder_get_one_line() {
     let busy = free_address();
     let (mut dev, _) = start_hello(&sandbox, "dev", &busy).await;
     let locked = sandbox.path("data");
-    for (data_dir, listen, culprit) in [(&sandbox.path("other"), &busy, &busy), (&locked, &free_address(), &locked)] {
+    for (data_dir, listen, culprit) in [
+        (&sandbox.path("other"), &busy, &busy),
+        (&locked, &free_address(), &locked),
+    ] {
         let mut command = sandbox.command(ORCH);
         command.args(["dev", "--data-dir", data_dir, "--listen", listen]);
         let complaint = run(command).await.unwrap_err();
-        assert!(complaint.lines().count() == 1 && complaint.contains(culprit), "{complaint}");
+        assert!(
+            complaint.lines().count() == 1 && complaint.contains(culprit),
+            "{complaint}"
+        );
     }
     assert!(dev.is_running());
-    orchctl(&sandbox, &["get", "job", "hello"]).await.expect("the failed runs spoiled the user's kubeconfig");
+    orchctl(&sandbox, &["get", "job", "hello"])
+        .await
+        .expect("the failed runs spoiled the user's kubeconfig");
 }
 
 #[tokio::test]
@@ -109,17 +148,27 @@ async fn every_example_and_the_starter_job_becomes_ready_or_complete() {
     let cluster = Cluster::with_agents(2).await;
     let starter = cluster.sandbox.path("starter.yaml");
     std::fs::write(&starter, cluster.orchctl(&["init"]).await).unwrap();
-    let examples = std::fs::read_dir(MANIFESTS).unwrap().map(|entry| entry.unwrap().path().display().to_string());
+    let examples = std::fs::read_dir(MANIFESTS)
+        .unwrap()
+        .map(|entry| entry.unwrap().path().display().to_string());
     // Those in `containers/` need Docker, and have tests of their own.
     for file in examples.filter(|path| path.ends_with(".yaml")).chain([starter]) {
         cluster.orchctl(&["apply", "-f", &file]).await;
         until(&format!("the jobs of {file} are ready or complete"), async || {
             let jobs: Vec<Job> = cluster.all("").await;
             assert!(!jobs.is_empty(), "{file} has no job");
-            jobs.iter().all(|Job { metadata, spec, status, .. }| {
-                let goal = if spec.r#type == JobType::Batch { ConditionType::Complete } else { ConditionType::Ready };
-                status.observed_generation == metadata.generation && status.conditions.is_true(goal)
-            })
+            jobs.iter().all(
+                |Job {
+                     metadata, spec, status, ..
+                 }| {
+                    let goal = if spec.r#type == JobType::Batch {
+                        ConditionType::Complete
+                    } else {
+                        ConditionType::Ready
+                    };
+                    status.observed_generation == metadata.generation && status.conditions.is_true(goal)
+                },
+            )
         })
         .await;
     }

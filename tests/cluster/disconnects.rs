@@ -18,7 +18,10 @@ async fn cut_off(adjust: impl FnOnce(&mut Group)) -> (Cluster, u32) {
 }
 
 async fn phases_turn(cluster: &Cluster, phases: &[Phase]) {
-    until(&format!("the allocations are {phases:?}"), async || cluster.phases("work").await == phases).await;
+    until(&format!("the allocations are {phases:?}"), async || {
+        cluster.phases("work").await == phases
+    })
+    .await;
 }
 
 /// Lets the node return, and gives the one process that survives.
@@ -65,8 +68,14 @@ async fn a_group_that_forbids_replacement_is_never_replaced() {
     .await;
     phases_turn(&cluster, &[Phase::Unknown]).await;
     phases_turn(&cluster, &[Phase::Lost]).await;
-    throughout(seconds(3), async || assert_eq!(cluster.phases("work").await, [Phase::Lost])).await;
-    assert_eq!(cluster.allocations("work").await[0].replacement_state(), Some(ReplacementState::Forbidden));
+    throughout(seconds(3), async || {
+        assert_eq!(cluster.phases("work").await, [Phase::Lost])
+    })
+    .await;
+    assert_eq!(
+        cluster.allocations("work").await[0].replacement_state(),
+        Some(ReplacementState::Forbidden)
+    );
     assert_eq!(reconnect(&cluster, &[Phase::Running]).await, original);
     assert_eq!(cluster.starts("work"), 1);
 }

@@ -16,16 +16,28 @@ async fn a_standby_takes_over_soon_after_a_crash_and_at_once_after_a_clean_exit(
     let spawn = |name| cluster.spawn_controller(ControllerName::Scheduler, name, &[]);
     let leads = async |process: &Process| {
         let leader = async || cluster.leader_of(ControllerName::Scheduler).await.spec.pid;
-        until(&format!("{} leads", process.name), async || leader().await == process.pid()).await;
+        until(&format!("{} leads", process.name), async || {
+            leader().await == process.pid()
+        })
+        .await;
     };
     let mut leader = spawn("first");
     leads(&leader).await;
 
-    for (name, signal, limit) in [("SIGKILL", Signal::KILL, seconds(5)), ("SIGTERM", Signal::TERM, seconds(1))] {
+    for (name, signal, limit) in [
+        ("SIGKILL", Signal::KILL, seconds(5)),
+        ("SIGTERM", Signal::TERM, seconds(1)),
+    ] {
         let standby = spawn(name);
         let has_joined = |member: &Member| member.spec.pid == standby.pid();
-        until("the standby has joined", async || cluster.all("").await.iter().any(has_joined)).await;
-        assert_eq!(cluster.leader_of(ControllerName::Scheduler).await.spec.pid, leader.pid());
+        until("the standby has joined", async || {
+            cluster.all("").await.iter().any(has_joined)
+        })
+        .await;
+        assert_eq!(
+            cluster.leader_of(ControllerName::Scheduler).await.spec.pid,
+            leader.pid()
+        );
         let began = Instant::now();
         leader.signal(signal);
         leads(&standby).await;
@@ -44,12 +56,17 @@ async fn a_scheduler_on_trial_takes_the_lead_and_is_ready_only_once_it_has_writt
     let name = ObjectKey::global("scheduler");
     let role: Role = cluster.admin.get(&name).await.unwrap();
     let mut read_only = role.clone();
-    read_only.rules.retain(|rule| !rule.resources.iter().any(|resource| resource == "jobs/status"));
+    read_only
+        .rules
+        .retain(|rule| !rule.resources.iter().any(|resource| resource == "jobs/status"));
     let metadata = cluster.admin.update(&read_only).await.unwrap().metadata;
 
     let address = Site::Loopback.listen_address(API_PORT);
-    let new =
-        cluster.spawn_controller(ControllerName::Scheduler, "new", &["--trial", "--listen", &address.to_string()]);
+    let new = cluster.spawn_controller(
+        ControllerName::Scheduler,
+        "new",
+        &["--trial", "--listen", &address.to_string()],
+    );
     let probe = async || Some(http_get(TcpStream::connect(address).await.ok()?, "/readyz").await);
     until("its write is refused", async || {
         let (code, answer) = probe().await.unwrap_or_default();
@@ -128,7 +145,13 @@ async fn clients_and_agents_leave_a_frozen_server() {
 #[ignore = "needs etcd"]
 async fn a_server_without_its_store_turns_unready_and_ends_its_watches() {
     let mut cluster = Cluster::start(Plan::on_etcd(&["apiserver"], 1)).await;
-    let version = cluster.admin.create(&note("before", "")).await.unwrap().metadata.resource_version;
+    let version = cluster
+        .admin
+        .create(&note("before", ""))
+        .await
+        .unwrap()
+        .metadata
+        .resource_version;
     let mut watch = Watch::open(&cluster.admin, version).await.unwrap();
 
     cluster.etcd.members[0].signal(Signal::STOP);
@@ -136,7 +159,10 @@ async fn a_server_without_its_store_turns_unready_and_ends_its_watches() {
     assert_eq!(watch.expect_next().await, Seen::End);
     report("the watch ends", began.elapsed(), seconds(3));
     assert!(!cluster.servers[0].is_ready().await);
-    assert_eq!(refusal(cluster.admin.get::<Event>(&key("before")).await), Reason::ServiceUnavailable);
+    assert_eq!(
+        refusal(cluster.admin.get::<Event>(&key("before")).await),
+        Reason::ServiceUnavailable
+    );
 
     cluster.etcd.members[0].signal(Signal::CONT);
     cluster.servers[0].ready().await;
@@ -152,9 +178,18 @@ async fn a_lone_server_that_is_slow_keeps_its_clients_connections() {
     let mut watch = cluster.admin.send(watch).await.unwrap();
 
     cluster.servers[0].process.signal(Signal::STOP);
-    let times_out = async || cluster.admin.send(Request::get("/readyz").timeout(seconds(1))).await.is_err();
+    let times_out = async || {
+        cluster
+            .admin
+            .send(Request::get("/readyz").timeout(seconds(1)))
+            .await
+            .is_err()
+    };
     until("a request times out", times_out).await;
     cluster.servers[0].process.signal(Signal::CONT);
     cluster.admin.create(&note("probe", "")).await.unwrap();
-    assert!(watch.line().await.unwrap().is_some(), "the watch ended with its connection");
+    assert!(
+        watch.line().await.unwrap().is_some(),
+        "the watch ended with its connection"
+    );
 }

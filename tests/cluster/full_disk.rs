@@ -12,7 +12,14 @@ use crate::harness::*;
 async fn start(plan: Plan) -> Cluster {
     let sandbox = Sandbox::new();
     std::fs::create_dir(sandbox.path("server-0")).unwrap();
-    mount("tmpfs", sandbox.path("server-0"), "tmpfs", MountFlags::empty(), c"size=32m").unwrap();
+    mount(
+        "tmpfs",
+        sandbox.path("server-0"),
+        "tmpfs",
+        MountFlags::empty(),
+        c"size=32m",
+    )
+    .unwrap();
     let mut cluster = Cluster::start_in(sandbox, plan).await;
     cluster.add_agent().await;
     cluster
@@ -40,7 +47,10 @@ async fn make_room(cluster: &Cluster) {
         until(&format!("{name} is written"), is_written).await;
     }
     let log = || std::fs::read_to_string(server.file("audit.log")).unwrap();
-    until("the audit log goes on", async || log().contains("lostLines") && log().contains("later")).await;
+    until("the audit log goes on", async || {
+        log().contains("lostLines") && log().contains("later")
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -76,10 +86,17 @@ async fn on_the_embedded_store_it_starts_serves_reads_and_writes_once_there_is_r
     })
     .await;
     let lines = cluster.servers[0].process.output().lines().count() - logged;
-    assert!(lines as u64 <= 30 + 2 * began.elapsed().as_secs(), "{lines} lines in {:?}", began.elapsed());
+    assert!(
+        lines as u64 <= 30 + 2 * began.elapsed().as_secs(),
+        "{lines} lines in {:?}",
+        began.elapsed()
+    );
 
     make_room(&cluster).await;
-    assert_eq!(refusal(cluster.admin.get::<Event>(&key("refused")).await), Reason::NotFound);
+    assert_eq!(
+        refusal(cluster.admin.get::<Event>(&key("refused")).await),
+        Reason::NotFound
+    );
     assert_eq!((cluster.running("web", 1).await, cluster.starts("web")), (processes, 1));
 }
 
@@ -89,6 +106,8 @@ async fn on_etcd_it_starts_and_does_all_its_work() {
     let mut cluster = start(Plan::on_etcd(&["server"], 1)).await;
     restart_without_room(&mut cluster).await;
     cluster.launch(&cluster.sleeper("web", 1)).await;
-    cluster.orchctl(&["snapshot", "save", &cluster.sandbox.path("saved.snapshot")]).await;
+    cluster
+        .orchctl(&["snapshot", "save", &cluster.sandbox.path("saved.snapshot")])
+        .await;
     make_room(&cluster).await;
 }

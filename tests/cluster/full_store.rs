@@ -18,11 +18,20 @@ async fn a_server_starts_on_it_serves_reads_and_catches_up_once_there_is_room() 
     cluster.servers[0].process.kill();
     cluster.start_servers().await;
     assert_eq!(cluster.running("web", 1).await, processes);
-    assert_eq!(refusal(cluster.admin.create(&note("refused", "")).await), Reason::StoreFull);
+    assert_eq!(
+        refusal(cluster.admin.create(&note("refused", "")).await),
+        Reason::StoreFull
+    );
 
     cluster.etcd.set_full(&cluster.sandbox, false).await;
-    until("the role is there", async || cluster.admin.get::<Role>(&role).await.is_ok()).await;
-    assert_eq!(refusal(cluster.admin.get::<Event>(&key("refused")).await), Reason::NotFound);
+    until("the role is there", async || {
+        cluster.admin.get::<Role>(&role).await.is_ok()
+    })
+    .await;
+    assert_eq!(
+        refusal(cluster.admin.get::<Event>(&key("refused")).await),
+        Reason::NotFound
+    );
     cluster.launch(&cluster.sleeper("later", 1)).await;
     assert_eq!((cluster.running("web", 1).await, cluster.starts("web")), (processes, 1));
 }
@@ -43,7 +52,10 @@ async fn a_server_that_finds_it_rewound_waits_for_room() {
     cluster.etcd.set_full(&cluster.sandbox, true).await;
 
     cluster.servers[0].process.start();
-    cluster.servers[0].process.prints("waiting for the store error=the store is out of space").await;
+    cluster.servers[0]
+        .process
+        .prints("waiting for the store error=the store is out of space")
+        .await;
     cluster.etcd.set_full(&cluster.sandbox, false).await;
     cluster.servers[0].ready().await;
     assert!(cluster.last_restore().await.is_some());

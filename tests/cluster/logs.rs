@@ -23,9 +23,14 @@ async fn output_can_be_followed_and_read_by_job_or_by_allocation() {
     follow_through(&cluster, &cluster.servers[0]).await;
     let allocation = cluster.allocations("talker").await.remove(0).metadata.name;
     for name in ["talker", &allocation] {
-        assert_eq!(cluster.orchctl(&["logs", name, "--task", "main"]).await, "first\nsecond\n");
+        assert_eq!(
+            cluster.orchctl(&["logs", name, "--task", "main"]).await,
+            "first\nsecond\n"
+        );
     }
-    let complaint = run(cluster.orchctl_command(&["logs", "talker", "--task", "absent"])).await.unwrap_err();
+    let complaint = run(cluster.orchctl_command(&["logs", "talker", "--task", "absent"]))
+        .await
+        .unwrap_err();
     assert!(complaint.contains("absent"), "{complaint}");
 }
 

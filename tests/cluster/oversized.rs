@@ -16,12 +16,21 @@ const MEBIBYTE: usize = 1 << 20;
 /// Sends the head of a request over HTTP/1.1.
 async fn begin(server: &Server, token: &str, length: usize) -> TlsStream<TcpStream> {
     let mut roots = rustls::RootCertStore::empty();
-    roots.add(server.client().config().authority_der.clone().into()).unwrap();
+    roots
+        .add(server.client().config().authority_der.clone().into())
+        .unwrap();
     let tls = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
-    let tls = tls.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    let tls = tls
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let connector = tokio_rustls::TlsConnector::from(Arc::new(tls));
     let socket = TcpStream::connect(server.address).await;
-    let mut stream = connector.connect("localhost".try_into().unwrap(), socket.unwrap()).await.unwrap();
+    let mut stream = connector
+        .connect("localhost".try_into().unwrap(), socket.unwrap())
+        .await
+        .unwrap();
     let head =
         format!("POST {PATH} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\ncontent-length: {length}\r\n\r\n");
     stream.write_all(head.as_bytes()).await.unwrap();
@@ -31,7 +40,10 @@ async fn begin(server: &Server, token: &str, length: usize) -> TlsStream<TcpStre
 async fn status_line(stream: &mut TlsStream<TcpStream>) -> String {
     let mut start = [0; 12];
     stream.flush().await.unwrap();
-    tokio::time::timeout(PATIENCE, stream.read_exact(&mut start)).await.unwrap().unwrap();
+    tokio::time::timeout(PATIENCE, stream.read_exact(&mut start))
+        .await
+        .unwrap()
+        .unwrap();
     String::from_utf8_lossy(&start).into()
 }
 
@@ -51,7 +63,11 @@ async fn a_client_that_sends_all_before_it_reads_gets_the_refusal_but_cannot_sen
     let mut endless = begin(server, token, 1 << 40).await;
     let mut sent = 0;
     assert_eq!(status_line(&mut endless).await, "HTTP/1.1 413");
-    while tokio::time::timeout(PATIENCE, endless.write_all(&chunk)).await.unwrap().is_ok() {
+    while tokio::time::timeout(PATIENCE, endless.write_all(&chunk))
+        .await
+        .unwrap()
+        .is_ok()
+    {
         sent += 1;
         assert!(sent < 200, "the server reads without bound");
     }
@@ -76,20 +92,40 @@ async fn curl_kubectl_and_orchctl_show_the_refusal() {
     for protocol in ["--http1.1", "--http2"] {
         for header in ["expect: 100-continue", "expect:", "transfer-encoding: chunked"] {
             let mut curl = sandbox.command("curl");
-            curl.args([protocol, "-sS", "--cacert", &sandbox.path("ca.pem"), "-H", &authorization, "-H", header]);
-            curl.args(["-H", "content-type: application/json", "--data-binary", &format!("@{file}")]);
+            curl.args([
+                protocol,
+                "-sS",
+                "--cacert",
+                &sandbox.path("ca.pem"),
+                "-H",
+                &authorization,
+                "-H",
+                header,
+            ]);
+            curl.args([
+                "-H",
+                "content-type: application/json",
+                "--data-binary",
+                &format!("@{file}"),
+            ]);
             curl.arg(format!("{}{PATH}", server.url()));
-            let answer = run(curl).await.unwrap_or_else(|error| panic!("{protocol} {header}: {error}"));
+            let answer = run(curl)
+                .await
+                .unwrap_or_else(|error| panic!("{protocol} {header}: {error}"));
             assert!(answer.contains(r#""code":413"#), "{protocol} {header}: {answer}");
         }
     }
     for without_http2 in ["", "1"] {
         let mut kubectl = sandbox.command("kubectl");
-        kubectl.env("DISABLE_HTTP2", without_http2).env("KUBECONFIG", server.file("admin.kubeconfig"));
+        kubectl
+            .env("DISABLE_HTTP2", without_http2)
+            .env("KUBECONFIG", server.file("admin.kubeconfig"));
         kubectl.args(["create", "--raw", PATH, "-f", &file]);
         let complaint = run(kubectl).await.unwrap_err();
         assert!(complaint.contains("larger than the limit"), "{complaint}");
     }
-    let complaint = run(cluster.orchctl_command(&["api", "POST", PATH, "-f", &file])).await.unwrap_err();
+    let complaint = run(cluster.orchctl_command(&["api", "POST", PATH, "-f", &file]))
+        .await
+        .unwrap_err();
     assert!(complaint.contains("larger than"), "{complaint}");
 }

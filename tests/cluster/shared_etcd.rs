@@ -60,20 +60,50 @@ async fn a_server_that_may_not_compact_says_so_until_it_is_told_that_another_doe
     }
 
     let [authority, certificate, key] = ["ca.pem", "etcd-orch.pem", "etcd-orch.key"].map(|name| sandbox.path(name));
-    let files = ["--etcd-ca-file", &authority, "--etcd-cert-file", &certificate, "--etcd-key-file", &key];
-    let mut server =
-        Server::spawn(&sandbox, Site::Loopback, "server", &[&["apiserver", "--etcd", &url][..], &files].concat());
+    let files = [
+        "--etcd-ca-file",
+        &authority,
+        "--etcd-cert-file",
+        &certificate,
+        "--etcd-key-file",
+        &key,
+    ];
+    let mut server = Server::spawn(
+        &sandbox,
+        Site::Loopback,
+        "server",
+        &[&["apiserver", "--etcd", &url][..], &files].concat(),
+    );
     server.ready().await;
     let admin = server.client();
-    let own_record =
-        async |pid| admin.list::<Member>("", "", "").await.ok()?.into_iter().find(|one| one.spec.pid == pid);
+    let own_record = async |pid| {
+        admin
+            .list::<Member>("", "", "")
+            .await
+            .ok()?
+            .into_iter()
+            .find(|one| one.spec.pid == pid)
+    };
     let says_why = |member: Member| member.spec.failure.contains("lacks etcd's role root");
-    until("its Member says why", async || own_record(server.process.pid()).await.is_some_and(says_why)).await;
+    until("its Member says why", async || {
+        own_record(server.process.pid()).await.is_some_and(says_why)
+    })
+    .await;
     server.process.prints("etcd will fill up").await;
-    let metrics = admin.send(Request::get("/metrics")).await.unwrap().bytes().await.unwrap();
+    let metrics = admin
+        .send(Request::get("/metrics"))
+        .await
+        .unwrap()
+        .bytes()
+        .await
+        .unwrap();
     assert!(String::from_utf8_lossy(&metrics).contains("orch_store_compaction_failing 1"));
 
     server.process.restart_with(&["--etcd-compaction=never"]);
-    let renewed = async || own_record(server.process.pid()).await.filter(|member| member.spec.renewals > 0);
+    let renewed = async || {
+        own_record(server.process.pid())
+            .await
+            .filter(|member| member.spec.renewals > 0)
+    };
     assert_eq!(eventually("it has renewed its Member", renewed).await.spec.failure, "");
 }

@@ -7,7 +7,10 @@ use crate::harness::*;
 
 async fn next_change(watch: &mut Watch) -> (String, ResourceVersion) {
     match watch.expect_next().await {
-        Seen::Change(change, note) => (format!("{change} {}", note.metadata.name), note.metadata.resource_version),
+        Seen::Change(change, note) => (
+            format!("{change} {}", note.metadata.name),
+            note.metadata.resource_version,
+        ),
         other => panic!("expected a change, not {other:?}"),
     }
 }
@@ -19,7 +22,13 @@ async fn a_watch_resumes_after_any_change_even_within_a_transaction() {
     let first = admin.create(&note("a", "")).await.unwrap();
     let mut live = Watch::open(admin, first.metadata.resource_version).await.unwrap();
     let together = ["b", "c", "d"].map(|name| Write::create(&note(name, ""))).into();
-    admin.batch(&Batch { fence: None, transactions: vec![together] }).await.unwrap();
+    admin
+        .batch(&Batch {
+            fence: None,
+            transactions: vec![together],
+        })
+        .await
+        .unwrap();
     admin.update(&Event { count: 1, ..first }).await.unwrap();
     admin.delete::<Event>(&key("c")).await.unwrap();
 
@@ -50,10 +59,18 @@ async fn a_watcher_that_never_reads_is_dropped_while_others_go_on() {
     const NOTE_BYTES: usize = 600_000;
 
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    let mut written = cluster.admin.create(&note("large", &"x".repeat(NOTE_BYTES))).await.unwrap();
+    let mut written = cluster
+        .admin
+        .create(&note("large", &"x".repeat(NOTE_BYTES)))
+        .await
+        .unwrap();
     let own_connection = cluster.servers[0].client();
-    let mut stalled = Watch::open(&own_connection, written.metadata.resource_version).await.unwrap();
-    let mut healthy = Watch::open(&cluster.admin, written.metadata.resource_version).await.unwrap();
+    let mut stalled = Watch::open(&own_connection, written.metadata.resource_version)
+        .await
+        .unwrap();
+    let mut healthy = Watch::open(&cluster.admin, written.metadata.resource_version)
+        .await
+        .unwrap();
     for count in 1..=WRITES {
         written = cluster.admin.update(&Event { count, ..written }).await.unwrap();
         assert_eq!(next_change(&mut healthy).await.1, written.metadata.resource_version);
@@ -63,6 +80,9 @@ async fn a_watcher_that_never_reads_is_dropped_while_others_go_on() {
     while let Seen::Change(_, note) = stalled.expect_next().await {
         received += 1;
         assert_eq!(note.count, received, "a change was skipped");
-        assert!(received < WRITES, "the server kept everything for a watcher that did not read");
+        assert!(
+            received < WRITES,
+            "the server kept everything for a watcher that did not read"
+        );
     }
 }

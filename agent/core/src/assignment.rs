@@ -39,11 +39,26 @@ impl Assignment {
     /// For tasks that were found with no record.
     pub(crate) fn guessed(uid: Uid, labels: &AllocationLabels) -> Self {
         // It goes into the Node's status, and a task can have put anything in its variables.
-        let name = |label: &str| if label.len() <= 253 { Text::from(label) } else { Text::default() };
+        let name = |label: &str| {
+            if label.len() <= 253 {
+                Text::from(label)
+            } else {
+                Text::default()
+            }
+        };
         let key = ObjectKey::new(&name(&labels.namespace), &name(&labels.allocation));
-        let spec =
-            AllocationSpec { job: name(&labels.job).as_str().into(), group: name(&labels.group), ..Default::default() };
-        Self { key, uid, cluster_id: labels.cluster_id, spec, ..Self::default() }
+        let spec = AllocationSpec {
+            job: name(&labels.job).as_str().into(),
+            group: name(&labels.group),
+            ..Default::default()
+        };
+        Self {
+            key,
+            uid,
+            cluster_id: labels.cluster_id,
+            spec,
+            ..Self::default()
+        }
     }
 
     /// Whether `cluster_id` placed it, for all that is known.
@@ -62,7 +77,11 @@ impl Assignment {
             // A restore puts every allocation in doubt, and may have changed what an unchanged name stands for.
             let keeps_its_version =
                 object.spec.job_version == self.spec.job_version && !object.status.phase.is_in_doubt();
-            *self = Self::new(object, cluster_id, if keeps_its_version { self.listed_at } else { listed_at });
+            *self = Self::new(
+                object,
+                cluster_id,
+                if keeps_its_version { self.listed_at } else { listed_at },
+            );
         }
     }
 
@@ -76,7 +95,11 @@ impl Assignment {
 
     fn key_of(&self, version: &str) -> VersionKey {
         let object = ObjectKey::new(&self.key.namespace, version);
-        VersionKey { cluster_id: self.cluster_id, listed_at: self.listed_at, object }
+        VersionKey {
+            cluster_id: self.cluster_id,
+            listed_at: self.listed_at,
+            object,
+        }
     }
 
     /// Whether this takes over from `other`, directly or after others that never got to start.
@@ -98,7 +121,11 @@ impl Assignment {
 
 fn order_to_stop(object: &Allocation) -> Option<String> {
     if object.is_wanted() {
-        object.status.phase.is_finished().then(|| format!("the cluster marked it {:?}", object.status.phase))
+        object
+            .status
+            .phase
+            .is_finished()
+            .then(|| format!("the cluster marked it {:?}", object.status.phase))
     } else {
         Some(object.spec.stop_reason.to_string())
     }

@@ -55,14 +55,20 @@ pub struct StopPolicy {
 
 impl Default for StopPolicy {
     fn default() -> Self {
-        Self { signal: Signal::TERM, timeout: Duration::from_secs(5) }
+        Self {
+            signal: Signal::TERM,
+            timeout: Duration::from_secs(5),
+        }
     }
 }
 
 impl StopPolicy {
     /// `own` is the signal that the task's image asks for, once it runs.
     pub fn of(policy: &orch_api::StopPolicy, own: Option<Signal>) -> Self {
-        Self { signal: policy.signal.map(Signal::from).or(own).unwrap_or(Signal::TERM), timeout: policy.timeout.0 }
+        Self {
+            signal: policy.signal.map(Signal::from).or(own).unwrap_or(Signal::TERM),
+            timeout: policy.timeout.0,
+        }
     }
 }
 
@@ -99,7 +105,14 @@ pub struct Exit {
 impl Exit {
     /// Of a task that ended by itself, with nothing else to tell.
     pub fn new(outcome: Outcome, finished_at: Timestamp) -> Self {
-        Self { outcome, finished_at, stopped_by: None, dropped_log_bytes: 0, out_of_memory: false, is_unseen: false }
+        Self {
+            outcome,
+            finished_at,
+            stopped_by: None,
+            dropped_log_bytes: 0,
+            out_of_memory: false,
+            is_unseen: false,
+        }
     }
 }
 
@@ -129,7 +142,9 @@ mod tests {
 
     #[test]
     fn every_stop_signal_reaches_the_supervisor_as_itself() {
-        for name in ["SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGUSR1", "SIGUSR2", "SIGTERM", "SIGWINCH"] {
+        for name in [
+            "SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGUSR1", "SIGUSR2", "SIGTERM", "SIGWINCH",
+        ] {
             let policy = serde_json::from_value(serde_json::json!({"signal": name})).unwrap();
             assert_eq!(StopPolicy::of(&policy, Some(Signal::KILL)).signal.to_string(), name);
         }

@@ -23,5 +23,7 @@ pub(crate) fn time_of(timestamp: jiff::Timestamp) -> Time {
 }
 
 pub(crate) fn timestamp_of(time: Time) -> jiff::Timestamp {
-    jiff::Timestamp::UNIX_EPOCH.saturating_add(time.since(Time::default())).unwrap_or_default()
+    jiff::Timestamp::UNIX_EPOCH
+        .saturating_add(time.since(Time::default()))
+        .unwrap_or_default()
 }

@@ -36,6 +36,11 @@ impl TaskFolders {
     pub fn new(allocations: &Path, allocation: Uid, task: &str) -> Self {
         let root = allocations.join(allocation.to_string());
         let own = root.join("tasks").join(task);
-        Self { local: own.join("local"), secrets: own.join("secrets"), shared: root.join("alloc"), own }
+        Self {
+            local: own.join("local"),
+            secrets: own.join("secrets"),
+            shared: root.join("alloc"),
+            own,
+        }
     }
 }

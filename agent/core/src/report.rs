@@ -44,7 +44,14 @@ impl Report {
     /// A merge patch that replaces every field that a cluster of that version has.
     pub fn patch(&self, version: &Release) -> Value {
         let mut patch = json!({"status": self});
-        for left_out in ["crashes", "images", "inputs", "inputFailure", "stranded", "outcomeUnknown"] {
+        for left_out in [
+            "crashes",
+            "images",
+            "inputs",
+            "inputFailure",
+            "stranded",
+            "outcomeUnknown",
+        ] {
             patch["status"][left_out] = patch["status"][left_out].take();
         }
         Kind::Allocation.withhold(&mut patch, version);
@@ -67,7 +74,9 @@ impl Report {
 }
 
 fn in_full<S: Serializer>(prefetch: &Option<Box<Prefetch>>, serializer: S) -> Result<S::Ok, S::Error> {
-    let whole = prefetch.as_ref().map(|one| json!({"version": one.version, "failure": one.failure}));
+    let whole = prefetch
+        .as_ref()
+        .map(|one| json!({"version": one.version, "failure": one.failure}));
     whole.serialize(serializer)
 }
 

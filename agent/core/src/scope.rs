@@ -34,7 +34,11 @@ impl Scope {
             };
             Some((port.name.clone(), SocketAddr::new(ip, number)))
         });
-        let mut scope = Self { addresses: addresses.collect(), node, variables: BTreeMap::new() };
+        let mut scope = Self {
+            addresses: addresses.collect(),
+            node,
+            variables: BTreeMap::new(),
+        };
         scope.set("NAMESPACE", &key.namespace);
         scope.set("JOB", &spec.job);
         scope.set("GROUP", &spec.group);
@@ -52,14 +56,29 @@ impl Scope {
     /// Adds what is particular to one task.
     pub(crate) fn enter(&mut self, group: &Group, task: &Task, driver: Capabilities, folders: &TaskFolders) {
         self.set("TASK", &task.name);
-        let TaskFolders { local, secrets, shared, .. } = folders;
-        for (name, outside, inside) in
-            [("LOCAL_DIR", local, "/local"), ("SECRETS_DIR", secrets, "/secrets"), ("ALLOC_DIR", shared, "/alloc")]
-        {
-            self.set(name, if driver.has_own_filesystem { inside.into() } else { outside.to_string_lossy() });
+        let TaskFolders {
+            local, secrets, shared, ..
+        } = folders;
+        for (name, outside, inside) in [
+            ("LOCAL_DIR", local, "/local"),
+            ("SECRETS_DIR", secrets, "/secrets"),
+            ("ALLOC_DIR", shared, "/alloc"),
+        ] {
+            self.set(
+                name,
+                if driver.has_own_filesystem {
+                    inside.into()
+                } else {
+                    outside.to_string_lossy()
+                },
+            );
         }
         if driver.has_own_network && group.network.mode == NetworkMode::Bridge {
-            for (name, number) in group.ports.iter().filter_map(|port| Some((&port.name, port.container_port?))) {
+            for (name, number) in group
+                .ports
+                .iter()
+                .filter_map(|port| Some((&port.name, port.container_port?)))
+            {
                 self.set(&format!("PORT_{name}"), number);
             }
         }
@@ -84,8 +103,16 @@ impl Scope {
             ("SECRETS_DIR", "${ORCH_SECRETS_DIR}"),
             ("ALLOC_DIR", "${ORCH_ALLOC_DIR}"),
             ("REGION", "global"),
-            ("DC", self.node.attribute("labels.datacenter").as_deref().unwrap_or("dc1")),
-            ("CPU_ARCH", &std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64")),
+            (
+                "DC",
+                self.node.attribute("labels.datacenter").as_deref().unwrap_or("dc1"),
+            ),
+            (
+                "CPU_ARCH",
+                &std::env::consts::ARCH
+                    .replace("x86_64", "amd64")
+                    .replace("aarch64", "arm64"),
+            ),
             // In MHz, of which a converted job has 2000 to the core.
             ("CPU_LIMIT", &(task.resources.cpu.0 * 2).to_string()),
             ("MEMORY_LIMIT", &(task.resources.memory.0 >> 20).to_string()),
@@ -105,13 +132,17 @@ impl Scope {
             added.extend(["ADDR", "HOST_ADDR"].map(|name| (format!("{name}_{port}"), address.to_string())));
             added.push((format!("HOST_PORT_{port}"), address.port().to_string()));
         }
-        self.variables
-            .extend(added.into_iter().map(|(name, value)| (format!("NOMAD_{name}").replace('-', "_"), value)));
+        self.variables.extend(
+            added
+                .into_iter()
+                .map(|(name, value)| (format!("NOMAD_{name}").replace('-', "_"), value)),
+        );
     }
 
     fn set(&mut self, name: &str, value: impl ToString) {
         // A shell cannot read a variable with a hyphen.
-        self.variables.insert(format!("ORCH_{name}").replace('-', "_"), value.to_string());
+        self.variables
+            .insert(format!("ORCH_{name}").replace('-', "_"), value.to_string());
     }
 
     pub fn address(&self, port: &str) -> Option<SocketAddr> {
@@ -120,7 +151,9 @@ impl Scope {
 
     /// Fails if a text of the group cannot be filled in on this node.
     pub fn check(&self, Assignment { key, spec, .. }: &Assignment, group: &Group) -> Result<(), String> {
-        group.check_on(&self.node, &ObjectKey::new(&key.namespace, &spec.job), |text| self.fill(text))
+        group.check_on(&self.node, &ObjectKey::new(&key.namespace, &spec.job), |text| {
+            self.fill(text)
+        })
     }
 
     pub fn fill(&self, text: &str) -> String {
@@ -132,10 +165,14 @@ impl Scope {
 
     /// For a path that starts from the task's own folder.
     pub fn fill_own_path(&self, path: &str) -> String {
-        let folders =
-            [("${ORCH_LOCAL_DIR}", "local"), ("${ORCH_SECRETS_DIR}", "secrets"), ("${ORCH_ALLOC_DIR}", "alloc")];
-        let within =
-            folders.iter().find_map(|(variable, name)| Some(format!("{name}{}", path.strip_prefix(variable)?)));
+        let folders = [
+            ("${ORCH_LOCAL_DIR}", "local"),
+            ("${ORCH_SECRETS_DIR}", "secrets"),
+            ("${ORCH_ALLOC_DIR}", "alloc"),
+        ];
+        let within = folders
+            .iter()
+            .find_map(|(variable, name)| Some(format!("{name}{}", path.strip_prefix(variable)?)));
         self.fill(within.as_deref().unwrap_or(path))
     }
 
@@ -150,7 +187,11 @@ impl Scope {
             address: address.ip().to_string(),
             port: address.port(),
             tags: self.fill_all(&service.tags),
-            meta: service.meta.iter().map(|(name, value)| (name.clone(), self.fill(&value.0))).collect(),
+            meta: service
+                .meta
+                .iter()
+                .map(|(name, value)| (name.clone(), self.fill(&value.0)))
+                .collect(),
         })
     }
 }
@@ -174,27 +215,43 @@ mod tests {
         assignment.spec.ports = serde_json::from_value(ports).unwrap();
         let networks = BTreeMap::from([("lan".into(), [192, 168, 0, 5].into())]);
         let node: Arc<Node> = serde_json::from_value(node).unwrap();
-        let folders =
-            TaskFolders { own: "/t".into(), local: "/t/local".into(), secrets: "/t/s".into(), shared: "/a".into() };
+        let folders = TaskFolders {
+            own: "/t".into(),
+            local: "/t/local".into(),
+            secrets: "/t/s".into(),
+            shared: "/a".into(),
+        };
         for (written, filled) in [
             ("${ORCH_PORT_web_ui} ${ORCH_PORT_web-ui}", ["80 80", "20001 20001"]),
             ("${ORCH_HOST_IP_web_ui}:${ORCH_HOST_PORT_web_ui}", ["10.0.0.5:20001"; 2]),
             ("${ORCH_HOST_IP_dns}:${ORCH_PORT_dns}", ["192.168.0.5:53"; 2]),
             ("${ORCH_TASK} ${ORCH_LOCAL_DIR}", ["boxed /local", "bare /t/local"]),
-            ("${node.name} ${node.labels.zone} ${node.labels.rack:-none}", ["n1 b none"; 2]),
+            (
+                "${node.name} ${node.labels.zone} ${node.labels.rack:-none}",
+                ["n1 b none"; 2],
+            ),
         ] {
             for (task, filled) in group.tasks.iter().zip(filled) {
                 let mut scope = Scope::new(node.clone(), &networks, &assignment, &group);
                 let is_boxed = task.name == "boxed";
-                let driver =
-                    Capabilities { has_own_filesystem: is_boxed, has_own_network: is_boxed, ..Capabilities::default() };
+                let driver = Capabilities {
+                    has_own_filesystem: is_boxed,
+                    has_own_network: is_boxed,
+                    ..Capabilities::default()
+                };
                 scope.enter(&group, task, driver, &folders);
                 assert_eq!(scope.fill(written), filled);
                 assert_eq!(scope.fill_own_path("${ORCH_LOCAL_DIR}/${ORCH_INDEX}"), "local/0");
                 // Admission keeps its own list of these names.
                 let args = scope.variables.keys().map(|name| format!("${{{name}}}")).collect();
-                let tasks = vec![Task { args, ..Task::default() }];
-                let spec = orch_api::JobSpec { groups: vec![Group { tasks, ..group.clone() }], ..Default::default() };
+                let tasks = vec![Task {
+                    args,
+                    ..Task::default()
+                }];
+                let spec = orch_api::JobSpec {
+                    groups: vec![Group { tasks, ..group.clone() }],
+                    ..Default::default()
+                };
                 assert!(spec.mistakes(&assignment.key).is_empty());
             }
         }

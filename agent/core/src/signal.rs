@@ -53,17 +53,33 @@ impl FromStr for Signal {
 
     fn from_str(text: &str) -> Result<Self, UnknownSignal> {
         let upper = text.to_ascii_uppercase();
-        let named = NAMES.iter().find(|(name, _)| *name == upper || name.strip_prefix("SIG") == Some(&upper));
+        let named = NAMES
+            .iter()
+            .find(|(name, _)| *name == upper || name.strip_prefix("SIG") == Some(&upper));
         // As Docker numbers them.
         let real_time = || match upper.trim_start_matches("SIG").split_at_checked(5)? {
             ("RTMIN", "") => Some(34),
             ("RTMAX", "") => Some(Self::HIGHEST),
-            ("RTMIN", offset) => offset.strip_prefix('+')?.parse::<u8>().ok().map(|offset| 34 + i32::from(offset)),
-            ("RTMAX", offset) => offset.strip_prefix('-')?.parse::<u8>().ok().map(|by| Self::HIGHEST - i32::from(by)),
+            ("RTMIN", offset) => offset
+                .strip_prefix('+')?
+                .parse::<u8>()
+                .ok()
+                .map(|offset| 34 + i32::from(offset)),
+            ("RTMAX", offset) => offset
+                .strip_prefix('-')?
+                .parse::<u8>()
+                .ok()
+                .map(|by| Self::HIGHEST - i32::from(by)),
             _ => None,
         };
-        let number = named.map(|(_, number)| *number).or_else(real_time).or_else(|| text.parse().ok());
-        number.filter(|number| (1..=Self::HIGHEST).contains(number)).map(Self).ok_or_else(|| UnknownSignal(text.into()))
+        let number = named
+            .map(|(_, number)| *number)
+            .or_else(real_time)
+            .or_else(|| text.parse().ok());
+        number
+            .filter(|number| (1..=Self::HIGHEST).contains(number))
+            .map(Self)
+            .ok_or_else(|| UnknownSignal(text.into()))
     }
 }
 

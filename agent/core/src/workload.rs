@@ -27,8 +27,17 @@ impl Workload {
         assignment: &Assignment,
         version: Arc<Version>,
     ) -> Option<Arc<Self>> {
-        let group = version.spec.groups.iter().position(|group| group.name == assignment.spec.group)?;
-        Some(Arc::new(Self { assignment: assignment.clone(), version, group, machine: machine.clone() }))
+        let group = version
+            .spec
+            .groups
+            .iter()
+            .position(|group| group.name == assignment.spec.group)?;
+        Some(Arc::new(Self {
+            assignment: assignment.clone(),
+            version,
+            group,
+            machine: machine.clone(),
+        }))
     }
 
     pub fn uid(&self) -> Uid {
@@ -59,7 +68,11 @@ impl Workload {
     pub(crate) fn rules(&self) -> Rules<'_> {
         let group = self.group();
         let replaceable = group.disconnect.replace && !group.is_exclusive();
-        Rules { job_type: self.job_type(), restart: &group.restart, replaceable }
+        Rules {
+            job_type: self.job_type(),
+            restart: &group.restart,
+            replaceable,
+        }
     }
 
     /// The variables of the group, and of `task` if there is one.

@@ -60,15 +60,20 @@ impl Plugin {
         let exchange = async {
             let socket = self.socket.clone();
             let connector = tower::service_fn(move |_| connect(socket.clone()));
-            let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
+            let channel = Endpoint::from_static("http://localhost")
+                .connect_with_connector(connector)
+                .await;
             let mut grpc = Grpc::new(channel.map_err(unreachable)?);
             grpc.ready().await.map_err(unreachable)?;
             let mut request = Request::new(request);
             request.set_timeout(timeout);
-            grpc.unary(request, PathAndQuery::from_static(C::PATH), ProstCodec::default()).await
+            grpc.unary(request, PathAndQuery::from_static(C::PATH), ProstCodec::default())
+                .await
         };
         let late = || Status::deadline_exceeded(format!("no answer within {timeout:?}"));
-        let outcome = tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| Err(late()));
+        let outcome = tokio::time::timeout(timeout, exchange)
+            .await
+            .unwrap_or_else(|_| Err(late()));
         outcome.map(tonic::Response::into_inner).map_err(|status| CallError {
             call: C::NAME,
             code: status.code(),
@@ -79,9 +84,11 @@ impl Plugin {
     /// Succeeds if the plugin is ready for calls.
     pub async fn probe(&self) -> Result<(), CallError> {
         match self.call(ProbeRequest {}, QUESTION_TIMEOUT).await?.ready {
-            Some(BoolValue { value: false }) => {
-                Err(CallError { call: ProbeRequest::NAME, code: Code::Unavailable, message: "it is not ready".into() })
-            }
+            Some(BoolValue { value: false }) => Err(CallError {
+                call: ProbeRequest::NAME,
+                code: Code::Unavailable,
+                message: "it is not ready".into(),
+            }),
             _ => Ok(()),
         }
     }
@@ -116,7 +123,10 @@ impl Plugin {
         };
         let needs_attaching = if services.has(Capabilities::CONTROLLER_SERVICE) {
             // An instance that is no controller may also say so with an error, or with an empty list.
-            let answer = self.call(ControllerGetCapabilitiesRequest {}, QUESTION_TIMEOUT).await.ok();
+            let answer = self
+                .call(ControllerGetCapabilitiesRequest {}, QUESTION_TIMEOUT)
+                .await
+                .ok();
             let listed = answer.filter(|listed| !listed.capabilities.is_empty());
             listed.map(|listed| listed.has(Capabilities::PUBLISH_UNPUBLISH_VOLUME))
         } else {

@@ -45,7 +45,16 @@ mod tests {
             ("CreateVolume", Code::OutOfRange, true),
             ("NodeUnstageVolume", Code::OutOfRange, false),
         ] {
-            assert_eq!(CallError { call, code, message: String::new() }.is_final(), is_final, "{call} {code:?}");
+            assert_eq!(
+                CallError {
+                    call,
+                    code,
+                    message: String::new()
+                }
+                .is_final(),
+                is_final,
+                "{call} {code:?}"
+            );
         }
     }
 }

@@ -66,12 +66,18 @@ pub(super) async fn follow(
 fn take_notice(context: &Context, task: usize, agenda: &mut ChangeAgenda, notice: Notice) {
     let name = &context.task(task).name;
     match notice {
-        Notice::Stale(cause) => {
-            context.record_event(Warning, "InputsStale", &format!("task {name} keeps what it has: {cause}"))
-        }
+        Notice::Stale(cause) => context.record_event(
+            Warning,
+            "InputsStale",
+            &format!("task {name} keeps what it has: {cause}"),
+        ),
         Notice::Changed(changes) => {
             let names: Vec<_> = changes.iter().map(|change| change.what.as_str()).collect();
-            context.record_event(Normal, "InputsChanged", &format!("task {name}: {} changed", names.join(", ")));
+            context.record_event(
+                Normal,
+                "InputsChanged",
+                &format!("task {name}: {} changed", names.join(", ")),
+            );
             for change in changes {
                 agenda.changed(change.on_change, monotonic(), fastrand::f64());
             }

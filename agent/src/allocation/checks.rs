@@ -35,7 +35,9 @@ async fn run_once(context: &Context, check: &Check, task: usize, id: &TaskId) ->
         return context.examine(task, id, &check.command, check.timeout.0).await;
     }
     let scope = context.scope(Some(context.task(task)));
-    let address = scope.address(&check.port).ok_or_else(|| format!("the port {} has no address", check.port))?;
+    let address = scope
+        .address(&check.port)
+        .ok_or_else(|| format!("the port {} has no address", check.port))?;
     let probing = async {
         let Some(mut http) = check.http.clone() else {
             return probe::tcp(address, is_proxied(context, context.task(task), address)).await;
@@ -46,7 +48,9 @@ async fn run_once(context: &Context, check: &Check, task: usize, id: &TaskId) ->
         }
         probe::http(address, &http).await
     };
-    let result = timeout(check.timeout.0, probing).await.map_err(|_| format!("no answer within {}", check.timeout))?;
+    let result = timeout(check.timeout.0, probing)
+        .await
+        .map_err(|_| format!("no answer within {}", check.timeout))?;
     result.map_err(|error| chain(&error))
 }
 
@@ -58,9 +62,17 @@ fn is_proxied(context: &Context, task: &Task, address: SocketAddr) -> bool {
 /// Tells when a service may be found at its new port: once that takes connections, or if the old one takes none either.
 pub(super) async fn probe_new_port(context: Context, service: String, old: String) {
     let answers = async |port: &str| {
-        let Some(address) = context.scope(None).address(port) else { return false };
-        let is_proxied = context.group().tasks.iter().any(|task| is_proxied(&context, task, address));
-        timeout(PORT_PATIENCE, probe::tcp(address, is_proxied)).await.is_ok_and(|result| result.is_ok())
+        let Some(address) = context.scope(None).address(port) else {
+            return false;
+        };
+        let is_proxied = context
+            .group()
+            .tasks
+            .iter()
+            .any(|task| is_proxied(&context, task, address));
+        timeout(PORT_PATIENCE, probe::tcp(address, is_proxied))
+            .await
+            .is_ok_and(|result| result.is_ok())
     };
     for new in context.group().services.iter().filter(|one| one.name == service) {
         while !answers(&new.port).await && answers(&old).await {

@@ -44,13 +44,21 @@ impl Context {
 
     /// To the runner.
     pub(super) fn send(&self, event: Event) {
-        self.mailbox.post(Message::Event { event, from: Some(self.serial), saved: None });
+        self.mailbox.post(Message::Event {
+            event,
+            from: Some(self.serial),
+            saved: None,
+        });
     }
 
     /// Returns once what the runner makes of the event is stored.
     pub(super) async fn send_durably(&self, event: Event) {
         let (saved, ticket) = oneshot::channel();
-        self.mailbox.post(Message::Event { event, from: Some(self.serial), saved: Some(saved) });
+        self.mailbox.post(Message::Event {
+            event,
+            from: Some(self.serial),
+            saved: Some(saved),
+        });
         if let Ok(ticket) = ticket.await {
             self.services.state.stored(ticket).await;
         }
@@ -69,10 +77,19 @@ impl Context {
         limit: Duration,
     ) -> Result<(), String> {
         let running = async {
-            once_answered(|| self.begin(task, id, ExecOptions { command: command.into(), ..ExecOptions::default() }))
-                .await?
-                .finish(SHOWN_OUTPUT_BYTES)
-                .await
+            once_answered(|| {
+                self.begin(
+                    task,
+                    id,
+                    ExecOptions {
+                        command: command.into(),
+                        ..ExecOptions::default()
+                    },
+                )
+            })
+            .await?
+            .finish(SHOWN_OUTPUT_BYTES)
+            .await
         };
         judge(timeout(limit, running).await, limit)
     }
@@ -87,14 +104,21 @@ impl Context {
         limit: Duration,
     ) -> Result<(), String> {
         let attempt = || async move {
-            let options = ExecOptions { command: command.into(), leaves_nothing: true, ..ExecOptions::default() };
+            let options = ExecOptions {
+                command: command.into(),
+                leaves_nothing: true,
+                ..ExecOptions::default()
+            };
             let exec = self.begin(task, id, options).await?;
             match timeout(limit, exec.finish(SHOWN_OUTPUT_BYTES)).await {
                 Ok(Err(error)) => Err(error),
                 outcome => Ok(outcome),
             }
         };
-        judge(once_answered(attempt).await.unwrap_or_else(|error| Ok(Err(error))), limit)
+        judge(
+            once_answered(attempt).await.unwrap_or_else(|error| Ok(Err(error))),
+            limit,
+        )
     }
 
     async fn begin(&self, task: usize, id: &TaskId, options: ExecOptions) -> Result<Exec, DriverError> {

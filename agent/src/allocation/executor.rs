@@ -108,7 +108,9 @@ impl Executor {
 
     async fn wait(&mut self) {
         self.actions.shrink_to_fit();
-        let timer = self.wakes_at.map(|at| Box::pin(tokio::time::sleep(at.since(Time::now()))));
+        let timer = self
+            .wakes_at
+            .map(|at| Box::pin(tokio::time::sleep(at.since(Time::now()))));
         tokio::select! {
             () = self.mailbox.woken() => {}
             Ok(()) = self.durability.changed(), if self.stored_save < self.awaited_save => {}
@@ -124,7 +126,11 @@ impl Executor {
             self.has_retired = true;
             return;
         };
-        let attempts = self.runner.running_attempts().map(|id| services.attempt_status(id)).collect();
+        let attempts = self
+            .runner
+            .running_attempts()
+            .map(|id| services.attempt_status(id))
+            .collect();
         let state::Durability { reached, failure } = self.durability.borrow_and_update().clone();
         if reached >= self.awaited_ticket {
             self.stored_save = self.awaited_save;
@@ -135,8 +141,14 @@ impl Executor {
             cluster,
             node: services.attributes.get(),
             health: services.health.get(),
-            durability: Durability { stored: self.stored_save, failure },
-            version: self.version.as_mut().map_or(Fetch::UnderWay, |fetch| fetch.borrow_and_update().clone()),
+            durability: Durability {
+                stored: self.stored_save,
+                failure,
+            },
+            version: self
+                .version
+                .as_mut()
+                .map_or(Fetch::UnderWay, |fetch| fetch.borrow_and_update().clone()),
             attempts,
         };
         self.wakes_at = None;
@@ -174,7 +186,9 @@ impl Executor {
         tokio::time::sleep(PANIC_PAUSE).await;
         // Once the runner is told, it no longer expects the answer to a call.
         self.actions.retain(|action| !matches!(action, Action::Call(_)));
-        self.tell(Event::Panicked { launching: self.operations.launching(&self.mailbox) });
+        self.tell(Event::Panicked {
+            launching: self.operations.launching(&self.mailbox),
+        });
     }
 
     async fn carry_out_all(&mut self) {
@@ -197,7 +211,11 @@ impl Executor {
                 self.version = Some(services.versions.subscribe(&key, known));
                 self.must_reconcile = true;
             }
-            Action::Begin { id, operation, workload } => {
+            Action::Begin {
+                id,
+                operation,
+                workload,
+            } => {
                 let context = self.operations.context(services, workload, &self.mailbox);
                 self.operations.begin(id, operation, context, &self.spawner);
             }
@@ -214,9 +232,11 @@ impl Executor {
             }
             Action::UpdateInventory { assignment, running } => update_inventory(services, &assignment, running),
             Action::Publish(report) => services.table.lock().publish(self.uid, *report),
-            Action::RecordEvent { r#type, reason, message } => {
-                services.table.record_event(self.uid, r#type, reason, &message)
-            }
+            Action::RecordEvent {
+                r#type,
+                reason,
+                message,
+            } => services.table.record_event(self.uid, r#type, reason, &message),
             Action::Answer { request, outcome } => {
                 if let Some((_, reply)) = self.replies.extract_if(.., |(id, _)| *id == request).next() {
                     let _ = reply.send(outcome);
@@ -236,7 +256,10 @@ impl Executor {
 }
 
 fn update_inventory(services: &Services, assignment: &Assignment, running: Vec<RunningTask>) {
-    let handles = running.into_iter().map(|task| launch::handle(&services.folders, task)).collect();
+    let handles = running
+        .into_iter()
+        .map(|task| launch::handle(&services.folders, task))
+        .collect();
     if let Err(error) = services.inventory.put(assignment, handles) {
         tracing::warn!("cannot put {} on the machine's roll of tasks: {error}", assignment.key);
     }

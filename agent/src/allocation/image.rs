@@ -30,7 +30,11 @@ pub(super) async fn fetch(
     has_run: bool,
     progress: &(dyn Fn(String) + Send + Sync),
 ) -> Result<String, DriverError> {
-    let fetching = Fetching { context, task, progress };
+    let fetching = Fetching {
+        context,
+        task,
+        progress,
+    };
     let tag = &*task.image;
     let policy = task.docker.pull;
     if !context.capabilities(task).has_images {
@@ -39,7 +43,11 @@ pub(super) async fn fetch(
     if policy == PullPolicy::Never || tag.contains('@') {
         return fetching.ensure(tag).await.map(|()| String::new());
     }
-    let digests = context.services.drivers.digests_of(&context.assignment.key.namespace, task).await?;
+    let digests = context
+        .services
+        .drivers
+        .digests_of(&context.assignment.key.namespace, task)
+        .await?;
     let is_its = |reference: &&String| reference.rsplit_once('@').is_some_and(|(name, _)| name == tag);
     let digest = match (known.iter().find(is_its), digests) {
         (Some(reference), copy) => return fetching.resolved(reference, copy).await,
@@ -60,7 +68,10 @@ impl Fetching<'_> {
         // A copy that was built or loaded here has no digest to go by.
         match copy {
             Some(digests) if digests.is_empty() || self.ask(reference).await == Listing::Absent => {
-                let message = format!("task {} runs the node's own {}: {cause}", self.task.name, self.task.image);
+                let message = format!(
+                    "task {} runs the node's own {}: {cause}",
+                    self.task.name, self.task.image
+                );
                 self.context.record_event(EventType::Warning, "PullFailed", &message);
                 Ok(String::new())
             }
@@ -70,7 +81,9 @@ impl Fetching<'_> {
 
     /// The digest to run, given those of the node's copy. That copy will do if the registry does not help.
     async fn refresh(&self, digests: Vec<String>) -> Result<Option<String>, DriverError> {
-        let Some(own) = digests.iter().min().cloned() else { return Ok(None) };
+        let Some(own) = digests.iter().min().cloned() else {
+            return Ok(None);
+        };
         Ok(match self.ask(&self.task.image).await {
             Listing::Digest(digest) if digests.contains(&digest) => Some(digest),
             Listing::Digest(digest) => {
@@ -85,13 +98,24 @@ impl Fetching<'_> {
     async fn ask(&self, reference: &str) -> Listing {
         let asking = async {
             let credentials = self.credentials().await.ok()?;
-            Some(self.context.services.drivers.ask_registry(self.task, reference, credentials.as_ref()).await)
+            Some(
+                self.context
+                    .services
+                    .drivers
+                    .ask_registry(self.task, reference, credentials.as_ref())
+                    .await,
+            )
         };
-        timeout(PATIENCE, asking).await.ok().flatten().unwrap_or(Listing::NoAnswer)
+        timeout(PATIENCE, asking)
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or(Listing::NoAnswer)
     }
 
     async fn pull_tag(&self) -> Result<Vec<String>, DriverError> {
-        self.pull(&self.task.image, PullPolicy::Always, self.credentials().await?).await?;
+        self.pull(&self.task.image, PullPolicy::Always, self.credentials().await?)
+            .await?;
         Ok(self
             .context
             .services
@@ -118,7 +142,12 @@ impl Fetching<'_> {
         self.context
             .services
             .drivers
-            .pull(&self.context.assignment.key.namespace, &task, credentials.as_ref(), self.progress)
+            .pull(
+                &self.context.assignment.key.namespace,
+                &task,
+                credentials.as_ref(),
+                self.progress,
+            )
             .await
     }
 
@@ -127,13 +156,17 @@ impl Fetching<'_> {
         let assignment = &self.context.assignment;
         let Task { image, docker, .. } = self.task;
         if docker.pull_secret.is_empty() {
-            let Some(config) = &services.docker_config else { return Ok(None) };
+            let Some(config) = &services.docker_config else {
+                return Ok(None);
+            };
             return node_login(config, image).await.map_err(DriverError::Failed);
         }
         let secret = ObjectKey::new(&assignment.key.namespace, &docker.pull_secret);
         let finding = registry_credentials(&services.sources, assignment.cluster_id, secret, image, self.progress);
         let gave_up = |_| DriverError::Failed(format!("gave up waiting for the pull secret {:?}", docker.pull_secret));
-        let found = timeout(longest_wait(self.task).unwrap_or(Duration::MAX), finding).await.map_err(gave_up)?;
+        let found = timeout(longest_wait(self.task).unwrap_or(Duration::MAX), finding)
+            .await
+            .map_err(gave_up)?;
         found.map(Some).map_err(|error| DriverError::Failed(chain(&error)))
     }
 }

@@ -28,13 +28,20 @@ pub(super) async fn describe(
     }
     let mut scope = context.scope(Some(task));
     let Network { mode, hostname, dns } = &group.network;
-    let dns = DnsSettings { servers: scope.fill_all(&dns.servers), searches: scope.fill_all(&dns.searches) };
+    let dns = DnsSettings {
+        servers: scope.fill_all(&dns.servers),
+        searches: scope.fill_all(&dns.searches),
+    };
     let mounts = task.mounts.iter().filter(|one| !is_linked(context, task, one));
-    let mut mounts: Vec<_> = mounts.map(|one| mount(context, &scope, one)).collect::<Result<_, _>>()?;
+    let mut mounts: Vec<_> = mounts
+        .map(|one| mount(context, &scope, one))
+        .collect::<Result<_, _>>()?;
     if let Some(plugin) = &task.csi_plugin {
         let hosted = services.volumes.plugins.host(assignment.uid, index, task, plugin);
-        let HostedPlugin { endpoint, mounts: needed } =
-            hosted.map_err(|error| format!("cannot create the plugin's folders: {error}"))?;
+        let HostedPlugin {
+            endpoint,
+            mounts: needed,
+        } = hosted.map_err(|error| format!("cannot create the plugin's folders: {error}"))?;
         scope.variables.insert("CSI_ENDPOINT".into(), endpoint.clone());
         environment.insert("CSI_ENDPOINT".into(), endpoint);
         mounts.extend(needed);
@@ -59,7 +66,11 @@ pub(super) async fn describe(
         args: scope.fill_all(&task.args),
         environment,
         working_dir: scope.fill(&task.working_dir),
-        network: Network { mode: *mode, hostname: scope.fill(hostname), dns },
+        network: Network {
+            mode: *mode,
+            hostname: scope.fill(hostname),
+            dns,
+        },
         ports,
         mounts,
         folders: services.folders.task(assignment.uid, &task.name),
@@ -71,26 +82,49 @@ pub(super) async fn describe(
 
 fn logs(folders: &Folders, allocation: Uid, task: &Task) -> LogSpec {
     let directory = folders.logs(allocation, &task.name);
-    LogSpec { directory, max_files: task.logs.max_files, max_file_bytes: task.logs.max_file_size.0 }
+    LogSpec {
+        directory,
+        max_files: task.logs.max_files,
+        max_file_bytes: task.logs.max_file_size.0,
+    }
 }
 
 /// What the machine's inventory says of a task that runs.
-pub(super) fn handle(folders: &Folders, RunningTask { workload, task, attempt, stop }: RunningTask) -> TaskHandle {
+pub(super) fn handle(
+    folders: &Folders,
+    RunningTask {
+        workload,
+        task,
+        attempt,
+        stop,
+    }: RunningTask,
+) -> TaskHandle {
     let task = workload.task(task);
-    task_handle(task, workload.group(), attempt, stop, logs(folders, workload.uid(), task))
+    task_handle(
+        task,
+        workload.group(),
+        attempt,
+        stop,
+        logs(folders, workload.uid(), task),
+    )
 }
 
 /// orch's variables, and then the task's `env`.
 pub(super) fn environment(scope: &Scope, task: &Task) -> BTreeMap<String, String> {
-    let written = task.env.iter().map(|(name, value)| (name.clone(), scope.fill(&value.0)));
+    let written = task
+        .env
+        .iter()
+        .map(|(name, value)| (name.clone(), scope.fill(&value.0)));
     scope.variables.clone().into_iter().chain(written).collect()
 }
 
 fn port_map(scope: &Scope, port: &Port) -> Result<PortMap, String> {
-    let address = scope.address(&port.name).ok_or_else(|| match port.host_network.as_str() {
-        "" => format!("the allocation has no number for the port {}", port.name),
-        network => format!("the port {} needs the agent's --host-network {network}", port.name),
-    })?;
+    let address = scope
+        .address(&port.name)
+        .ok_or_else(|| match port.host_network.as_str() {
+            "" => format!("the allocation has no number for the port {}", port.name),
+            network => format!("the port {} needs the agent's --host-network {network}", port.name),
+        })?;
     Ok(PortMap {
         host_ip: address.ip(),
         host_port: address.port(),
@@ -107,7 +141,11 @@ pub(super) fn is_linked(context: &Context, task: &Task, mount: &orch_api::Mount)
 fn mount(context: &Context, scope: &Scope, mount: &orch_api::Mount) -> Result<Mount, String> {
     let services = &context.services;
     let assignment = &context.assignment;
-    let volume = context.group().volumes.iter().find(|volume| volume.name == mount.volume);
+    let volume = context
+        .group()
+        .volumes
+        .iter()
+        .find(|volume| volume.name == mount.volume);
     let source = match volume {
         None if mount.file.is_empty() => return Err(format!("the group has no volume {}", mount.volume)),
         None => MountSource::TaskFile(scope.fill_own_path(&mount.file).into()),

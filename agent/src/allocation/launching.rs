@@ -32,27 +32,40 @@ pub(super) async fn run(
         Some(()) = given_up => None,
     };
     let outcome = match answer {
-        Some(Ok(attempt)) => LaunchOutcome::Started { runtime_id: drivers.inspect(&attempt.id).runtime_id, attempt },
+        Some(Ok(attempt)) => LaunchOutcome::Started {
+            runtime_id: drivers.inspect(&attempt.id).runtime_id,
+            attempt,
+        },
         Some(Err(cause)) => LaunchOutcome::Failed(cause),
         None => {
-            let _ = timeout(UNDO_TIMEOUT, drivers.undo_start(&task_id(context.uid(), &task.name, order.attempt))).await;
+            let _ = timeout(
+                UNDO_TIMEOUT,
+                drivers.undo_start(&task_id(context.uid(), &task.name, order.attempt)),
+            )
+            .await;
             LaunchOutcome::GivenUp
         }
     };
-    context.send(Event::Launched { task: order.task, outcome });
+    context.send(Event::Launched {
+        task: order.task,
+        outcome,
+    });
 }
 
 /// Returns only when it is certain whether the task started.
 async fn start(context: &Context, order: &Launch, environment: BTreeMap<String, String>) -> Result<Attempt, String> {
     let mut launch = launch::describe(context, order.task, order.attempt, environment).await?;
-    let pinned =
-        (!order.image.is_empty()).then(|| orch_api::Task { image: order.image.clone(), ..launch.task.clone() });
+    let pinned = (!order.image.is_empty()).then(|| orch_api::Task {
+        image: order.image.clone(),
+        ..launch.task.clone()
+    });
     launch.task = pinned.as_ref().unwrap_or(launch.task);
     loop {
         match context.services.drivers.start(&launch).await {
-            Err(error) if error.is_transient() => {
-                context.send(Event::Progress { task: order.task, line: error.to_string() })
-            }
+            Err(error) if error.is_transient() => context.send(Event::Progress {
+                task: order.task,
+                line: error.to_string(),
+            }),
             outcome => return outcome.map_err(|error| chain(&error)),
         }
         sleep(DRIVER_RETRY).await;

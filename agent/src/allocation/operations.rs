@@ -37,7 +37,10 @@ struct Running {
 enum Link {
     None,
     Prepare(oneshot::Receiver<Box<Prepared>>),
-    Launch { called_off: CancellationToken, inputs: Option<TaskInputs> },
+    Launch {
+        called_off: CancellationToken,
+        inputs: Option<TaskInputs>,
+    },
     FollowInputs(watch::Sender<Cues>),
 }
 
@@ -50,7 +53,12 @@ impl Operations {
         mailbox: &Arc<Mailbox>,
     ) -> Context {
         self.latest.0 += 1;
-        Context { services: services.clone(), workload, mailbox: mailbox.clone(), serial: self.latest }
+        Context {
+            services: services.clone(),
+            workload,
+            mailbox: mailbox.clone(),
+            serial: self.latest,
+        }
     }
 
     pub(super) fn begin(&mut self, id: OperationId, operation: Operation, context: Context, spawner: &Spawner) {
@@ -77,7 +85,10 @@ impl Operations {
     }
 
     fn link_of(&self, task: usize) -> Option<&Link> {
-        self.running.iter().find(|running| running.id == OperationId::Task(task)).map(|running| &running.link)
+        self.running
+            .iter()
+            .find(|running| running.id == OperationId::Task(task))
+            .map(|running| &running.link)
     }
 
     pub(super) fn call_off_launch(&self, task: usize) {
@@ -95,10 +106,14 @@ impl Operations {
     /// The tasks whose launches run, or have left their outcome in the mailbox.
     pub(super) fn launching(&self, mailbox: &Mailbox) -> Vec<usize> {
         let goes_on = |running: &&Running| !running.task.is_finished() || mailbox.has_event_from(running.serial);
-        let launches = self.running.iter().filter(goes_on).filter_map(|running| match (&running.id, &running.link) {
-            (OperationId::Task(task), Link::Launch { .. }) => Some(*task),
-            _ => None,
-        });
+        let launches = self
+            .running
+            .iter()
+            .filter(goes_on)
+            .filter_map(|running| match (&running.id, &running.link) {
+                (OperationId::Task(task), Link::Launch { .. }) => Some(*task),
+                _ => None,
+            });
         launches.collect()
     }
 }
@@ -108,13 +123,23 @@ fn work_of(operation: Operation, context: Context, before: Link) -> (BoxFuture<'
     match operation {
         Operation::Prepare(order) => {
             let (sender, prepared) = oneshot::channel();
-            (prepare::prepare(context, order, sender).boxed(), Link::Prepare(prepared))
+            (
+                prepare::prepare(context, order, sender).boxed(),
+                Link::Prepare(prepared),
+            )
         }
         Operation::Launch(launch) => {
-            let prepared = if let Link::Prepare(mut prepared) = before { prepared.try_recv().ok() } else { None };
+            let prepared = if let Link::Prepare(mut prepared) = before {
+                prepared.try_recv().ok()
+            } else {
+                None
+            };
             let Some(prepared) = prepared else {
                 // It was lost in a panic. Nothing has started, so the runner prepares the task again.
-                let event = Event::Launched { task: launch.task, outcome: LaunchOutcome::GivenUp };
+                let event = Event::Launched {
+                    task: launch.task,
+                    outcome: LaunchOutcome::GivenUp,
+                };
                 return (async move { context.send(event) }.boxed(), Link::None);
             };
             let Prepared { environment, inputs } = *prepared;
@@ -123,14 +148,27 @@ fn work_of(operation: Operation, context: Context, before: Link) -> (BoxFuture<'
             (work.boxed(), Link::Launch { called_off, inputs })
         }
         Operation::FollowInputs { task, attempt } => {
-            let inputs = if let Link::Launch { inputs, .. } = before { inputs } else { None };
+            let inputs = if let Link::Launch { inputs, .. } = before {
+                inputs
+            } else {
+                None
+            };
             let (sender, cues) = watch::channel(Cues::default());
-            (changes::follow(context, task, attempt, inputs, cues).boxed(), Link::FollowInputs(sender))
+            (
+                changes::follow(context, task, attempt, inputs, cues).boxed(),
+                Link::FollowInputs(sender),
+            )
         }
         Operation::RunStopCommand { task, attempt } => (run_stop_command(context, task, attempt).boxed(), Link::None),
-        Operation::Check { check, task, attempt, monitor } => {
-            (checks::repeat(context, check, task, attempt, monitor).boxed(), Link::None)
-        }
+        Operation::Check {
+            check,
+            task,
+            attempt,
+            monitor,
+        } => (
+            checks::repeat(context, check, task, attempt, monitor).boxed(),
+            Link::None,
+        ),
         Operation::ProbeNewPort { service, old_port } => {
             (checks::probe_new_port(context, service, old_port).boxed(), Link::None)
         }
@@ -147,6 +185,11 @@ async fn run_stop_command(context: Context, task: usize, attempt: TaskId) {
 
 async fn probe_plugin(context: Context, task: usize) {
     if let Some(plugin) = &context.task(task).csi_plugin {
-        context.services.volumes.plugins.probe(&context.assignment, task, plugin).await;
+        context
+            .services
+            .volumes
+            .plugins
+            .probe(&context.assignment, task, plugin)
+            .await;
     }
 }

@@ -13,7 +13,12 @@ use crate::causes::chain;
 /// Tries until it succeeds.
 pub(super) async fn prefetch(context: Context, key: VersionKey, images: Vec<String>) {
     let name = &key.object.name;
-    let post = |failure| context.send(Event::Prefetched(Prefetch { version: name.to_string(), failure }));
+    let post = |failure| {
+        context.send(Event::Prefetched(Prefetch {
+            version: name.to_string(),
+            failure,
+        }))
+    };
     let mut fetch = context.services.versions.subscribe(&key, None);
     let version = loop {
         match fetch.borrow_and_update().clone() {
@@ -35,10 +40,22 @@ pub(super) async fn prefetch(context: Context, key: VersionKey, images: Vec<Stri
 }
 
 async fn pull_all(context: &Context, version: &Version, images: &[String]) -> Result<(), String> {
-    let progress =
-        |line| context.record_event(EventType::Normal, "Pulling", &format!("for {}: {line}", version.key.object.name));
-    for task in version.spec.group(&context.assignment.spec.group).iter().flat_map(|group| &group.tasks) {
-        image::fetch(context, task, images, false, &progress).await.map_err(|error| chain(&error))?;
+    let progress = |line| {
+        context.record_event(
+            EventType::Normal,
+            "Pulling",
+            &format!("for {}: {line}", version.key.object.name),
+        )
+    };
+    for task in version
+        .spec
+        .group(&context.assignment.spec.group)
+        .iter()
+        .flat_map(|group| &group.tasks)
+    {
+        image::fetch(context, task, images, false, &progress)
+            .await
+            .map_err(|error| chain(&error))?;
     }
     Ok(())
 }

@@ -35,7 +35,13 @@ struct Preparer<'a> {
 
 pub(super) async fn prepare(context: Context, order: Prepare, for_launch: oneshot::Sender<Box<Prepared>>) {
     let task = order.task;
-    let outcome = Preparer { context: &context, index: task, shown: Mutex::default() }.run(order).await;
+    let outcome = Preparer {
+        context: &context,
+        index: task,
+        shown: Mutex::default(),
+    }
+    .run(order)
+    .await;
     let outcome = outcome.map(|(prepared, preparation)| {
         let _ = for_launch.send(Box::new(prepared));
         preparation
@@ -58,34 +64,62 @@ pub(super) async fn adopt_inputs(context: &Context, index: usize) -> TaskInputs 
 impl Preparer<'_> {
     async fn run(
         &self,
-        Prepare { has_run, keeps_inputs, images, .. }: Prepare,
+        Prepare {
+            has_run,
+            keeps_inputs,
+            images,
+            ..
+        }: Prepare,
     ) -> Result<(Prepared, Preparation), String> {
         let context = self.context;
         let task = context.task(self.index);
         orch_api::trip("chore", &context.assignment.spec.job);
 
         while let Some(folder) = context.services.inventory.other_agent(context.uid()) {
-            self.show("Waiting", format!("the allocation still runs on this machine, from the data folder {folder}"));
+            self.show(
+                "Waiting",
+                format!("the allocation still runs on this machine, from the data folder {folder}"),
+            );
             tokio::time::sleep(DRIVER_RETRY).await;
         }
-        context.services.namespaces.admit(&context.assignment.key.namespace).await?;
+        context
+            .services
+            .namespaces
+            .admit(&context.assignment.key.namespace)
+            .await?;
         context.scope(None).check(&context.assignment, context.group())?;
         let created = context.services.folders.create(context.uid(), &task.name).await;
         created.map_err(|error| format!("cannot create its folders: {error}"))?;
         let folder = self.patiently(|| open_folder(context, self.index)).await?;
         let progress = |line| self.show("Pulling", line);
-        let image = self.patiently(|| image::fetch(context, task, &images, has_run, &progress)).await?;
+        let image = self
+            .patiently(|| image::fetch(context, task, &images, has_run, &progress))
+            .await?;
         self.download(&folder, has_run).await?;
 
         for usage in &context.assignment.spec.volumes {
             let volume = ObjectKey::new(&context.assignment.key.namespace, &usage.name);
-            context.services.volumes.await_published(&volume, context.uid(), |line| self.show("Waiting", line)).await;
+            context
+                .services
+                .volumes
+                .await_published(&volume, context.uid(), |line| self.show("Waiting", line))
+                .await;
         }
-        for usage in context.assignment.spec.folders.iter().filter(|usage| !usage.volume.is_empty()) {
+        for usage in context
+            .assignment
+            .spec
+            .folders
+            .iter()
+            .filter(|usage| !usage.volume.is_empty())
+        {
             self.take_local_volume(usage, &folder).await?;
         }
         let mut inputs = has_inputs(task).then(|| inputs(context, self.index, folder));
-        let Variables { inherited: mut environment, rendered, seen } = match &mut inputs {
+        let Variables {
+            inherited: mut environment,
+            rendered,
+            seen,
+        } = match &mut inputs {
             Some(inputs) => {
                 let preparing = inputs.prepare(keeps_inputs, longest_wait(task), |line| self.show("Waiting", line));
                 preparing.await.map_err(|error| chain(&error))?
@@ -104,21 +138,45 @@ impl Preparer<'_> {
         let context = self.context;
         let volumes = &context.services.local_volumes;
         let is_it = |mount: &&Mount| mount.volume == usage.volume;
-        let users =
-            Vec::from_iter(context.group().tasks.iter().filter(|task| task.mounts.iter().any(|mount| is_it(&mount))));
-        let Some(user) = users.iter().copied().min_by_key(|task| task.lifecycle.is_some()) else { return Ok(()) };
+        let users = Vec::from_iter(
+            context
+                .group()
+                .tasks
+                .iter()
+                .filter(|task| task.mounts.iter().any(|mount| is_it(&mount))),
+        );
+        let Some(user) = users.iter().copied().min_by_key(|task| task.lifecycle.is_some()) else {
+            return Ok(());
+        };
         let failed = |error| format!("cannot use the volume {}: {error}", usage.name);
         let owner = self.owner_of(user).await?;
         let mut helper = None;
-        if let Some(process) =
-            users.into_iter().find(|task| !context.capabilities(task).has_own_filesystem && task.user.is_empty())
+        if let Some(process) = users
+            .into_iter()
+            .find(|task| !context.capabilities(task).has_own_filesystem && task.user.is_empty())
         {
             helper = self.owner_of(process).await?.filter(|helper| Some(*helper) != owner);
         }
         let show = |line| self.show("Waiting", line);
-        local::claim(volumes, usage, Claim { allocation: context.uid(), owner, helper }, show).await.map_err(failed)?;
+        local::claim(
+            volumes,
+            usage,
+            Claim {
+                allocation: context.uid(),
+                owner,
+                helper,
+            },
+            show,
+        )
+        .await
+        .map_err(failed)?;
         let task = context.task(self.index);
-        for mount in task.mounts.iter().filter(is_it).filter(|mount| launch::is_linked(context, task, mount)) {
+        for mount in task
+            .mounts
+            .iter()
+            .filter(is_it)
+            .filter(|mount| launch::is_linked(context, task, mount))
+        {
             let path = context.scope(Some(task)).fill(&mount.path);
             local::link(&volumes.store, usage.id, own, path.as_ref(), owner).map_err(failed)?;
         }
@@ -136,7 +194,9 @@ impl Preparer<'_> {
             .await
             .map_err(|error| format!("cannot create its folders: {error}"))?;
         let folders = services.folders.task(uid, &task.name);
-        let owner = self.patiently(|| services.drivers.prepare(&assignment.key.namespace, task, &folders)).await?;
+        let owner = self
+            .patiently(|| services.drivers.prepare(&assignment.key.namespace, task, &folders))
+            .await?;
         Ok(owner.map(|owner| (owner.uid, owner.gid)))
     }
 
@@ -163,7 +223,8 @@ impl Preparer<'_> {
     fn show(&self, reason: &'static str, line: String) {
         if std::mem::replace(&mut *self.shown.lock(), line.clone()) != line {
             let name = &self.context.task(self.index).name;
-            self.context.record_event(EventType::Normal, reason, &format!("task {name}: {line}"));
+            self.context
+                .record_event(EventType::Normal, reason, &format!("task {name}: {line}"));
             self.context.send(Event::Progress { task: self.index, line });
         }
     }
@@ -187,7 +248,11 @@ impl Preparer<'_> {
 async fn open_folder(context: &Context, index: usize) -> Result<Confined, DriverError> {
     let task = context.task(index);
     let folders = context.services.folders.task(context.uid(), &task.name);
-    let owner = context.services.drivers.prepare(&context.assignment.key.namespace, task, &folders).await?;
+    let owner = context
+        .services
+        .drivers
+        .prepare(&context.assignment.key.namespace, task, &folders)
+        .await?;
     Ok(Confined::new(&folders, owner.map(|owner| (owner.uid, owner.gid))))
 }
 

@@ -24,13 +24,19 @@ const PROXY_PATIENCE: Duration = Duration::from_millis(50);
 static TLS: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> = LazyLock::new(|| {
     let builder = ClientConfig::builder_with_provider(cryptography());
     let builder = builder.with_safe_default_protocol_versions()?.dangerous();
-    Ok(builder.with_custom_certificate_verifier(Arc::new(AnyCertificate)).with_no_client_auth().into())
+    Ok(builder
+        .with_custom_certificate_verifier(Arc::new(AnyCertificate))
+        .with_no_client_auth()
+        .into())
 });
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ProbeError {
     #[error("cannot connect to {address}")]
-    Connect { address: SocketAddr, source: std::io::Error },
+    Connect {
+        address: SocketAddr,
+        source: std::io::Error,
+    },
     #[error("nothing in the container listens behind {0}")]
     HungUp(SocketAddr),
     #[error("TLS failed")]
@@ -44,7 +50,9 @@ pub(super) enum ProbeError {
 }
 
 async fn connect(address: SocketAddr) -> Result<TcpStream, ProbeError> {
-    TcpStream::connect(address).await.map_err(|source| ProbeError::Connect { address, source })
+    TcpStream::connect(address)
+        .await
+        .map_err(|source| ProbeError::Connect { address, source })
 }
 
 pub(super) async fn tcp(address: SocketAddr, is_proxied: bool) -> Result<(), ProbeError> {
@@ -57,20 +65,37 @@ pub(super) async fn tcp(address: SocketAddr, is_proxied: bool) -> Result<(), Pro
 
 pub(super) async fn http(address: SocketAddr, check: &HttpCheck) -> Result<(), ProbeError> {
     let request = Request::builder().method(check.method.as_str()).uri(&check.path);
-    let request = check.headers.iter().fold(request, |request, (name, value)| request.header(name, &value.0));
+    let request = check
+        .headers
+        .iter()
+        .fold(request, |request, (name, value)| request.header(name, &value.0));
     let mut request = request.body(Empty::new())?;
-    for (name, value) in [(HOST, address.to_string()), (USER_AGENT, "orch-check".into()), (CONNECTION, "close".into())]
-    {
-        request.headers_mut().entry(name).or_insert(HeaderValue::try_from(value).map_err(http::Error::from)?);
+    for (name, value) in [
+        (HOST, address.to_string()),
+        (USER_AGENT, "orch-check".into()),
+        (CONNECTION, "close".into()),
+    ] {
+        request
+            .headers_mut()
+            .entry(name)
+            .or_insert(HeaderValue::try_from(value).map_err(http::Error::from)?);
     }
     let stream = connect(address).await?;
     if check.scheme == Scheme::Http {
         return exchange(stream, request).await;
     }
     // A server with several certificates picks one by the name in the Host header.
-    let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()?.split(':').next());
-    let name = host.and_then(|host| ServerName::try_from(host.to_owned()).ok()).unwrap_or(address.ip().into());
-    let connector = TlsConnector::from(TLS.clone().map_err(|error| ProbeError::Tls(std::io::Error::other(error)))?);
+    let host = request
+        .headers()
+        .get(HOST)
+        .and_then(|host| host.to_str().ok()?.split(':').next());
+    let name = host
+        .and_then(|host| ServerName::try_from(host.to_owned()).ok())
+        .unwrap_or(address.ip().into());
+    let connector = TlsConnector::from(
+        TLS.clone()
+            .map_err(|error| ProbeError::Tls(std::io::Error::other(error)))?,
+    );
     exchange(connector.connect(name, stream).await.map_err(ProbeError::Tls)?, request).await
 }
 
@@ -167,7 +192,10 @@ mod tests {
             let (address, serving) = serve(answer).await;
             assert_eq!(http(address, &check).await.is_ok(), passes, "{answer}");
             let request = serving.await.unwrap();
-            assert!(request.starts_with("HEAD /up?deep HTTP/1.1\r\nhost: shop\r\n"), "{request}");
+            assert!(
+                request.starts_with("HEAD /up?deep HTTP/1.1\r\nhost: shop\r\n"),
+                "{request}"
+            );
         }
     }
 

@@ -22,13 +22,21 @@ pub(super) fn spawn(services: &Arc<Services>, recovery: Recovery) {
 }
 
 async fn recover(services: &Services, mut recovery: Recovery) -> Option<Started> {
-    let Services { table, drivers, folders, versions, .. } = services;
+    let Services {
+        table,
+        drivers,
+        folders,
+        versions,
+        ..
+    } = services;
     let uid = recovery.assignment().uid;
     let mailbox = table.mailbox(uid)?;
     let mut version: Option<watch::Receiver<Fetch>> = None;
     loop {
         let cluster = recovery.view(&table.lock(), Time::now())?;
-        let fetch = version.as_mut().map_or(Fetch::UnderWay, |fetch| fetch.borrow_and_update().clone());
+        let fetch = version
+            .as_mut()
+            .map_or(Fetch::UnderWay, |fetch| fetch.borrow_and_update().clone());
         let found = Vec::from_iter(recovery.attempts().iter().map(|attempt| FoundAttempt {
             attempt: drivers.refresh(attempt),
             status: services.attempt_status(attempt.id.clone()),
@@ -41,9 +49,11 @@ async fn recover(services: &Services, mut recovery: Recovery) -> Option<Started>
                     mailbox.wake();
                 }
                 RecoveryAction::EraseSecrets(erasure) => drop(erase_secrets(folders, uid, erasure).await),
-                RecoveryAction::RecordEvent { r#type, reason, message } => {
-                    table.record_event(uid, r#type, reason, &message)
-                }
+                RecoveryAction::RecordEvent {
+                    r#type,
+                    reason,
+                    message,
+                } => table.record_event(uid, r#type, reason, &message),
                 RecoveryAction::Stop { attempts, pause } => {
                     join_all(attempts.iter().map(|(attempt, policy)| drivers.stop(attempt, *policy))).await;
                     tokio::time::sleep(pause).await;

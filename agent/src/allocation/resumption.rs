@@ -68,7 +68,10 @@ async fn resume_late(services: Arc<Services>) {
         }
         for allocation in late.to_release {
             if let Err(error) = services.drivers.release(allocation).await {
-                tracing::warn!("cannot remove a container of the finished allocation {allocation}: {}", chain(&error));
+                tracing::warn!(
+                    "cannot remove a container of the finished allocation {allocation}: {}",
+                    chain(&error)
+                );
             }
         }
     }
@@ -76,8 +79,14 @@ async fn resume_late(services: Arc<Services>) {
 
 async fn close_folder(services: &Services, allocation: Uid) {
     let erasure = Erasure::on(&services.machine, BTreeMap::new());
-    let erased = erase_secrets(&services.folders, allocation, erasure).await.map_err(|error| chain(&error));
-    let released = services.drivers.release(allocation).await.map_err(|error| chain(&error));
+    let erased = erase_secrets(&services.folders, allocation, erasure)
+        .await
+        .map_err(|error| chain(&error));
+    let released = services
+        .drivers
+        .release(allocation)
+        .await
+        .map_err(|error| chain(&error));
     if let Err(cause) = erased.and(released) {
         tracing::warn!("cannot erase what the unknown allocation {allocation} has left: {cause}");
     }

@@ -47,6 +47,10 @@ impl Services {
     }
 
     pub(super) fn attempt_status(&self, id: TaskId) -> AttemptStatus {
-        AttemptStatus { exit: self.drivers.exit_of(&id), info: self.drivers.inspect(&id), id }
+        AttemptStatus {
+            exit: self.drivers.exit_of(&id),
+            info: self.drivers.inspect(&id),
+            id,
+        }
     }
 }

@@ -14,7 +14,11 @@ impl Checksum {
     pub(super) fn new(expected: &str) -> Self {
         Self {
             expected: expected.into(),
-            hash: Context::new(if expected.starts_with("sha512:") { &SHA512 } else { &SHA256 }),
+            hash: Context::new(if expected.starts_with("sha512:") {
+                &SHA512
+            } else {
+                &SHA256
+            }),
         }
     }
 
@@ -24,8 +28,14 @@ impl Checksum {
 
     pub(super) fn verify(self) -> Result<(), Failure> {
         let Self { expected, hash } = self;
-        let Some((algorithm, _)) = expected.split_once(':') else { return Ok(()) };
+        let Some((algorithm, _)) = expected.split_once(':') else {
+            return Ok(());
+        };
         let found = format!("{algorithm}:{}", hex::encode(hash.finish()));
-        if found.eq_ignore_ascii_case(&expected) { Ok(()) } else { Err(Failure::Checksum { found, expected }) }
+        if found.eq_ignore_ascii_case(&expected) {
+            Ok(())
+        } else {
+            Err(Failure::Checksum { found, expected })
+        }
     }
 }

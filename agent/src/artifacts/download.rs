@@ -31,8 +31,15 @@ pub(super) enum Route {
 
 impl Route {
     pub(super) fn to(url: &Url) -> Self {
-        let has_proxy = url.as_str().parse().is_ok_and(|url| Matcher::from_env().intercept(&url).is_some());
-        if has_proxy && !is_local(url) { Self::Proxy } else { Self::Direct }
+        let has_proxy = url
+            .as_str()
+            .parse()
+            .is_ok_and(|url| Matcher::from_env().intercept(&url).is_some());
+        if has_proxy && !is_local(url) {
+            Self::Proxy
+        } else {
+            Self::Direct
+        }
     }
 
     fn explain(self, failure: Failure) -> Failure {
@@ -51,7 +58,10 @@ pub(super) async fn download(mut url: Uri, checksum: &str, file: File, limits: L
         let route = Route::to(&target);
         let response = timeout(limits.silence, get(target, route)).await.unwrap_or(Err(SILENT));
         let response = response.map_err(|failure| route.explain(failure))?;
-        let location = response.headers().get(LOCATION).map(|location| String::from_utf8_lossy(location.as_bytes()));
+        let location = response
+            .headers()
+            .get(LOCATION)
+            .map(|location| String::from_utf8_lossy(location.as_bytes()));
         match (response.status(), location) {
             (StatusCode::OK, _) => return receive(response, Checksum::new(checksum), file, limits).await,
             (status, Some(location)) if status.is_redirection() => url = redirect(&url, &location)?,
@@ -65,7 +75,9 @@ async fn get(url: Url, route: Route) -> Result<Response, Failure> {
     let mut roots = RootCertStore::empty();
     // The host's authorities are read each time: they are large, and an operator may add one. A proxy may use TLS too.
     if url.scheme() == "https" || route == Route::Proxy {
-        let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await.map_err(|_| BROKE_OFF)?;
+        let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs)
+            .await
+            .map_err(|_| BROKE_OFF)?;
         roots.add_parsable_certificates(found.certs);
     }
     let tls = ClientConfig::builder_with_provider(orch_credentials::cryptography());
@@ -80,7 +92,12 @@ async fn get(url: Url, route: Route) -> Result<Response, Failure> {
         client = client.no_proxy();
     }
     // To say nothing would be to accept every encoding.
-    Ok(client.build()?.get(url).header(ACCEPT_ENCODING, "identity").send().await?)
+    Ok(client
+        .build()?
+        .get(url)
+        .header(ACCEPT_ENCODING, "identity")
+        .send()
+        .await?)
 }
 
 async fn receive(
@@ -104,5 +121,9 @@ async fn receive(
         file.write_all(&chunk).await?;
     }
     file.flush().await?;
-    Ok(Download { file: file.into_std().await, checksum, encoding: Encoding::of(response.headers()) })
+    Ok(Download {
+        file: file.into_std().await,
+        checksum,
+        encoding: Encoding::of(response.headers()),
+    })
 }

@@ -51,19 +51,36 @@ pub(super) struct Purpose<'a> {
 impl Encoding {
     /// Words that name no compression, such as `utf-8` or `aws-chunked`, are common and mean nothing.
     pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
-        let words = headers.get_all(CONTENT_ENCODING).iter().filter_map(|list| list.to_str().ok());
+        let words = headers
+            .get_all(CONTENT_ENCODING)
+            .iter()
+            .filter_map(|list| list.to_str().ok());
         let mut encodings =
-            words.flat_map(|list| list.split(',')).filter_map(|word| match &*word.trim().to_lowercase() {
-                "gzip" | "x-gzip" => Some(Self::Gzip),
-                "deflate" => Some(Self::Deflate),
-                "br" => Some(Self::Unsupported { name: "br", extensions: &["br"] }),
-                "zstd" => Some(Self::Unsupported { name: "zstd", extensions: &["zst", "tzst"] }),
-                "compress" | "x-compress" => Some(Self::Unsupported { name: "compress", extensions: &["z"] }),
-                _ => None,
-            });
+            words
+                .flat_map(|list| list.split(','))
+                .filter_map(|word| match &*word.trim().to_lowercase() {
+                    "gzip" | "x-gzip" => Some(Self::Gzip),
+                    "deflate" => Some(Self::Deflate),
+                    "br" => Some(Self::Unsupported {
+                        name: "br",
+                        extensions: &["br"],
+                    }),
+                    "zstd" => Some(Self::Unsupported {
+                        name: "zstd",
+                        extensions: &["zst", "tzst"],
+                    }),
+                    "compress" | "x-compress" => Some(Self::Unsupported {
+                        name: "compress",
+                        extensions: &["z"],
+                    }),
+                    _ => None,
+                });
         let first = encodings.next()?;
         Some(if encodings.next().is_some() {
-            Self::Unsupported { name: "of several layers", extensions: &[] }
+            Self::Unsupported {
+                name: "of several layers",
+                extensions: &[],
+            }
         } else {
             first
         })
@@ -104,8 +121,11 @@ impl Encoding {
             return is_named;
         }
         let mut inside = [0; 2];
-        let is_read =
-            self.decoder(file).ok().flatten().is_some_and(|mut decoder| decoder.read_exact(&mut inside).is_ok());
+        let is_read = self
+            .decoder(file)
+            .ok()
+            .flatten()
+            .is_some_and(|mut decoder| decoder.read_exact(&mut inside).is_ok());
         let wraps_an_archive = is_read && (inside == GZIP || (inside == ZIP && purpose.unpack));
         (is_named || purpose.unpack) && !wraps_an_archive
     }
@@ -114,10 +134,16 @@ impl Encoding {
 impl Download {
     /// The artifact itself, which has passed its checksum.
     pub(super) fn settle(self, purpose: &Purpose) -> Result<File, Failure> {
-        let Self { file, checksum, encoding } = self;
+        let Self {
+            file,
+            checksum,
+            encoding,
+        } = self;
         let expected = checksum.expected.clone();
         let as_sent = checksum.verify();
-        let Some(encoding) = encoding else { return as_sent.map(|()| file) };
+        let Some(encoding) = encoding else {
+            return as_sent.map(|()| file);
+        };
         let is_own = encoding.is_part_of(&file, purpose);
         if as_sent.is_ok() && (is_own || (!expected.is_empty() && !purpose.unpack)) {
             return Ok(file);
@@ -138,7 +164,9 @@ fn decode(
     checksum: &mut Checksum,
     purpose: &Purpose,
 ) -> Result<Option<File>, Failure> {
-    let Some(mut decoder) = encoding.decoder(file)? else { return Ok(None) };
+    let Some(mut decoder) = encoding.decoder(file)? else {
+        return Ok(None);
+    };
     let mut decoded = tempfile::tempfile_in(purpose.scratch)?;
     let mut chunk = vec![0; 64 << 10];
     let mut size = 0;

@@ -23,9 +23,17 @@ use crate::confined::Confined;
 pub(crate) async fn fetch_artifacts(artifacts: &[Artifact], folder: &Confined) -> Result<(), ArtifactError> {
     for (index, artifact) in artifacts.iter().enumerate() {
         let mut alone = tokio::task::JoinSet::new();
-        alone.spawn(fetch(artifact.clone(), folder.clone(), folder.beside(&format!("artifact-{index}")), LIMITS));
+        alone.spawn(fetch(
+            artifact.clone(),
+            folder.clone(),
+            folder.beside(&format!("artifact-{index}")),
+            LIMITS,
+        ));
         let outcome = alone.join_next().await.and_then(Result::ok).unwrap_or(Err(BROKE_OFF));
-        outcome.map_err(|source| ArtifactError { url: shown(&artifact.url), source })?;
+        outcome.map_err(|source| ArtifactError {
+            url: shown(&artifact.url),
+            source,
+        })?;
     }
     Ok(())
 }
@@ -45,13 +53,20 @@ pub(super) async fn fetch(artifact: Artifact, folder: Confined, mark: PathBuf, l
         let destination = destination(&artifact, &url)?;
         let scratch = mark.parent().unwrap_or(&mark).to_owned();
         let place = scratch.clone();
-        let file = spawn_blocking(|| tempfile::tempfile_in(place)).await.map_err(|_| BROKE_OFF)??;
+        let file = spawn_blocking(|| tempfile::tempfile_in(place))
+            .await
+            .map_err(|_| BROKE_OFF)??;
         let download = download::download(url.clone(), &artifact.checksum, file, limits).await?;
         let install = move || {
             let names = [Path::new(url.path()), &destination];
             let unpack = artifact.unpack;
-            let mut file =
-                download.settle(&Purpose { names, unpack, scratch: &scratch, limits, abandoned: &abandoned })?;
+            let mut file = download.settle(&Purpose {
+                names,
+                unpack,
+                scratch: &scratch,
+                limits,
+                abandoned: &abandoned,
+            })?;
             file.rewind()?;
             // Both sync, since after a power cut the mark must not stand for files that were lost.
             if artifact.unpack {
@@ -66,11 +81,17 @@ pub(super) async fn fetch(artifact: Artifact, folder: Confined, mark: PathBuf, l
         let _permit = THREADS.acquire().await;
         spawn_blocking(install).await.map_err(|_| BROKE_OFF)?
     };
-    tokio::time::timeout(limits.time, work).await.unwrap_or(Err(Failure::Refused("it took longer than 30 minutes")))
+    tokio::time::timeout(limits.time, work)
+        .await
+        .unwrap_or(Err(Failure::Refused("it took longer than 30 minutes")))
 }
 
 fn destination(artifact: &Artifact, url: &Uri) -> Result<PathBuf, Failure> {
-    let given = if artifact.destination.is_empty() { "local/" } else { &artifact.destination };
+    let given = if artifact.destination.is_empty() {
+        "local/"
+    } else {
+        &artifact.destination
+    };
     if artifact.unpack || !(given.ends_with('/') || matches!(given, "local" | "secrets" | "alloc")) {
         return Ok(given.into());
     }

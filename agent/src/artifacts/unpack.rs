@@ -51,7 +51,14 @@ pub(super) fn unpack(
     abandoned: &CancellationToken,
 ) -> Result<(), Failure> {
     let bytes_left = Cell::new(limits.unpacked_size);
-    let mut unpacker = Unpacker { folder, destination, limits, entries: 0, bytes_left, abandoned };
+    let mut unpacker = Unpacker {
+        folder,
+        destination,
+        limits,
+        entries: 0,
+        bytes_left,
+        abandoned,
+    };
     let mut file = BufReader::new(file);
     match file.fill_buf()? {
         [0x1f, 0x8b, ..] => unpacker.tar(MultiGzDecoder::new(file)),
@@ -65,7 +72,12 @@ impl Unpacker<'_> {
     fn tar(&mut self, inner: impl Read) -> Result<(), Failure> {
         let left = Cell::new(LONGEST_TAR_HEADER);
         let excess_message = "an entry's header is longer than 1Mi".into();
-        let mut archive = tar::Archive::new(Metered { inner, left: &left, excess_message, abandoned: self.abandoned });
+        let mut archive = tar::Archive::new(Metered {
+            inner,
+            left: &left,
+            excess_message,
+            abandoned: self.abandoned,
+        });
         for entry in archive.entries()? {
             let mut entry = entry?;
             left.set(u64::MAX);
@@ -75,9 +87,10 @@ impl Unpacker<'_> {
                 EntryType::Directory => Some(Content::Folder),
                 EntryType::Symlink => Some(Content::Symlink(link)),
                 EntryType::Link => Some(Content::HardLink(link)),
-                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                    Some(Content::File { mode: entry.header().mode()?, bytes: &mut entry })
-                }
+                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Some(Content::File {
+                    mode: entry.header().mode()?,
+                    bytes: &mut entry,
+                }),
                 // Devices, pipes and notes on the whole archive.
                 _ => None,
             };
@@ -90,7 +103,12 @@ impl Unpacker<'_> {
     fn zip(&mut self, inner: impl Read + Seek) -> Result<(), Failure> {
         let left = Cell::new(LONGEST_ZIP_INDEX);
         let excess_message = "its index is longer than 32Mi".into();
-        let file = Metered { inner, left: &left, excess_message, abandoned: self.abandoned };
+        let file = Metered {
+            inner,
+            left: &left,
+            excess_message,
+            abandoned: self.abandoned,
+        };
         let mut archive = zip::ZipArchive::new(file).map_err(io::Error::other)?;
         left.set(u64::MAX);
         for index in 0..archive.len() {
@@ -101,7 +119,10 @@ impl Unpacker<'_> {
             } else if entry.is_symlink() {
                 Content::Symlink(io::read_to_string((&mut entry).take(LONGEST_LINK))?.into())
             } else {
-                Content::File { mode: entry.unix_mode().unwrap_or(0o644), bytes: &mut entry }
+                Content::File {
+                    mode: entry.unix_mode().unwrap_or(0o644),
+                    bytes: &mut entry,
+                }
             };
             self.place(name, Some(content))?;
         }
@@ -114,7 +135,8 @@ impl Unpacker<'_> {
             return Err(io::Error::other(format!("it has more than {} entries", self.limits.entries)).into());
         }
         let Some(content) = content else { return Ok(()) };
-        self.make(&name, content).map_err(|source| Failure::Entry { name, source })
+        self.make(&name, content)
+            .map_err(|source| Failure::Entry { name, source })
     }
 
     fn make(&self, name: &Path, content: Content) -> io::Result<()> {
@@ -126,7 +148,12 @@ impl Unpacker<'_> {
             Content::HardLink(original) => self.folder.hard_link(&path, &inside(&original)?),
             Content::File { mode, bytes } => {
                 let excess_message = format!("the archive unpacks to more than {}", Bytes(self.limits.unpacked_size));
-                let bytes = Metered { inner: bytes, left: &self.bytes_left, excess_message, abandoned: self.abandoned };
+                let bytes = Metered {
+                    inner: bytes,
+                    left: &self.bytes_left,
+                    excess_message,
+                    abandoned: self.abandoned,
+                };
                 self.folder.write(&path, mode, bytes)
             }
         }
@@ -140,7 +167,8 @@ impl<R: Read> Read for Metered<'_, R> {
         }
         let count = self.inner.read(buffer)?;
         let left = self.left.get().checked_sub(count as u64);
-        self.left.set(left.ok_or_else(|| io::Error::other(self.excess_message.clone()))?);
+        self.left
+            .set(left.ok_or_else(|| io::Error::other(self.excess_message.clone()))?);
         Ok(count)
     }
 }

@@ -13,9 +13,13 @@ pub(super) fn parse(url: &str) -> Result<Uri, Failure> {
 }
 
 pub(super) fn redirect(from: &Uri, location: &str) -> Result<Uri, Failure> {
-    let to =
-        Url::parse(&from.to_string()).and_then(|from| from.join(location)).ok().and_then(|to| parse(to.as_str()).ok());
-    let to = to.ok_or(Failure::Refused("it is redirected to an address that is not a valid HTTP or HTTPS URL"))?;
+    let to = Url::parse(&from.to_string())
+        .and_then(|from| from.join(location))
+        .ok()
+        .and_then(|to| parse(to.as_str()).ok());
+    let to = to.ok_or(Failure::Refused(
+        "it is redirected to an address that is not a valid HTTP or HTTPS URL",
+    ))?;
     if from.scheme_str() == Some("https") && to.scheme_str() != Some("https") {
         return Err(Failure::Refused("it is redirected from HTTPS to HTTP"));
     }
@@ -35,7 +39,11 @@ pub(super) fn is_local(url: &Url) -> bool {
 
 /// Without its login and query.
 pub(super) fn shown(url: &str) -> String {
-    let (scheme, rest) = url.split(['?', '#']).next().and_then(|url| url.split_once("://")).unwrap_or_default();
+    let (scheme, rest) = url
+        .split(['?', '#'])
+        .next()
+        .and_then(|url| url.split_once("://"))
+        .unwrap_or_default();
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
 }

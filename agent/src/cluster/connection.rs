@@ -66,14 +66,24 @@ impl Connection {
         let Self { spawner, table, .. } = self;
         let mut duties = JoinSet::new();
         duties.spawn(spawner.bind(self.feed.clone().follow(session.clone())));
-        duties.spawn(spawner.bind(self.node_reporter.clone().report(
+        duties.spawn(
+            spawner.bind(
+                self.node_reporter
+                    .clone()
+                    .report(session.clone(), needs_labels, introduced.clone()),
+            ),
+        );
+        duties.spawn(spawner.bind(heartbeat::beat(
+            self.health.clone(),
             session.clone(),
-            needs_labels,
             introduced.clone(),
         )));
-        duties.spawn(spawner.bind(heartbeat::beat(self.health.clone(), session.clone(), introduced.clone())));
         duties.spawn(spawner.bind(reports::report(table.clone(), session.clone())));
-        duties.spawn(spawner.bind(events::send(table.clone(), self.enroller.node().clone(), session.clone())));
+        duties.spawn(spawner.bind(events::send(
+            table.clone(),
+            self.enroller.node().clone(),
+            session.clone(),
+        )));
         duties.spawn(spawner.bind(self.calls.clone().answer(session.clone())));
         duties
     }
@@ -81,9 +91,12 @@ impl Connection {
 
 /// Tells the cluster that the agent stops while its tasks run on.
 pub(crate) async fn take_leave(sessions: &Sessions) {
-    let Some(session) = sessions.borrow().clone() else { return };
-    if let Err(error) =
-        session.patch_node("/status", &json!({"status": {"agentStopped": true}}), FAREWELL_TIMEOUT).await
+    let Some(session) = sessions.borrow().clone() else {
+        return;
+    };
+    if let Err(error) = session
+        .patch_node("/status", &json!({"status": {"agentStopped": true}}), FAREWELL_TIMEOUT)
+        .await
     {
         tracing::warn!("cannot tell the cluster that the agent is stopping: {error}");
     }

@@ -24,12 +24,17 @@ pub(super) async fn send(table: SharedTable, node: NodeName, session: Session) {
             table.event_queued().await;
             continue;
         }
-        let batch =
-            Batch { fence: None, transactions: events.iter().map(|event| vec![Write::create(event)]).collect() };
+        let batch = Batch {
+            fence: None,
+            transactions: events.iter().map(|event| vec![Write::create(event)]).collect(),
+        };
         let mut backoff = Backoff::new(GATHERING, Duration::from_secs(5));
         // An event has its name already, so sending it again makes no second one.
         let outcome = loop {
-            let request = Request::post(BATCH_PATH).json(&batch).repeatable().timeout(REQUEST_TIMEOUT);
+            let request = Request::post(BATCH_PATH)
+                .json(&batch)
+                .repeatable()
+                .timeout(REQUEST_TIMEOUT);
             match session.ask::<BatchReply>(request).await {
                 Err(error) if error.is_transient() => backoff.wait().await,
                 outcome => break outcome,
@@ -38,8 +43,11 @@ pub(super) async fn send(table: SharedTable, node: NodeName, session: Session) {
         match outcome {
             Ok(reply) => {
                 // Its allocation or its namespace may be gone by now.
-                if let Some(refusal) =
-                    reply.failures.into_iter().flatten().find(|one| one.reason != Reason::AlreadyExists)
+                if let Some(refusal) = reply
+                    .failures
+                    .into_iter()
+                    .flatten()
+                    .find(|one| one.reason != Reason::AlreadyExists)
                 {
                     tracing::debug!(%refusal, "an event was refused");
                 }

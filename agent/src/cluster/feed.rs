@@ -21,7 +21,9 @@ pub(crate) struct FeedReader {
 
 impl FeedReader {
     pub(super) async fn follow(self: Arc<Self>, session: Session) {
-        self.table.lock().inherit(&session.replaced_clusters, session.cluster_id);
+        self.table
+            .lock()
+            .inherit(&session.replaced_clusters, session.cluster_id);
         let mut feed = Feed::new(session.client.clone(), &[Kind::Node, Kind::Allocation]);
         let mut retry_log = RetryLog::default();
         loop {
@@ -54,7 +56,10 @@ impl FeedReader {
                 }
             }
 
-            let arrivals = self.table.lock().apply(for_table(update), session.cluster_id, Time::now());
+            let arrivals = self
+                .table
+                .lock()
+                .apply(for_table(update), session.cluster_id, Time::now());
             for arrival in arrivals {
                 orch_api::trip("agent", &arrival.assignment.spec.job);
                 (self.admit)(arrival);
@@ -63,7 +68,14 @@ impl FeedReader {
     }
 }
 
-fn for_table(Update { reset, changes, version, cluster_version }: Update) -> core::Update {
+fn for_table(
+    Update {
+        reset,
+        changes,
+        version,
+        cluster_version,
+    }: Update,
+) -> core::Update {
     let changes = changes.into_iter().filter_map(|change| match change {
         // What the agent reads of its Node is text and numbers.
         Change::Put(Object::Node(node)) | Change::Unreadable(Object::Node(node), _) => Some(core::Change::Node(node)),
@@ -75,5 +87,10 @@ fn for_table(Update { reset, changes, version, cluster_version }: Update) -> cor
         Change::Deleted(Object::Allocation(object)) => Some(core::Change::AllocationDeleted(object.metadata.uid)),
         _ => None,
     });
-    core::Update { reset, changes: changes.collect(), version, cluster_version }
+    core::Update {
+        reset,
+        changes: changes.collect(),
+        version,
+        cluster_version,
+    }
 }

@@ -27,7 +27,10 @@ pub(super) async fn beat(health: SharedHealth, session: Session, introduced: Can
         let sent_at = Instant::now();
         // Leaves room for three tries after the interval, which is at most a quarter of the TTL.
         let deadline = (interval * 9 / 10).max(Duration::from_millis(250));
-        let heartbeat = WithReceipt { message: (), receipt: session.receipt.borrow().clone() };
+        let heartbeat = WithReceipt {
+            message: (),
+            receipt: session.receipt.borrow().clone(),
+        };
         let request = Request::post(format!("{}/heartbeat", session.node_path)).json(&heartbeat);
         let asking = async {
             let sent = session.client.send(request.repeatable().timeout(deadline)).await;
@@ -35,7 +38,13 @@ pub(super) async fn beat(health: SharedHealth, session: Session, introduced: Can
             Ok::<_, ClientError>((response.date, response.json::<WithReceipt<HeartbeatReply>>().await?))
         };
         match asking.await {
-            Ok((date, WithReceipt { message: reply, receipt })) => {
+            Ok((
+                date,
+                WithReceipt {
+                    message: reply,
+                    receipt,
+                },
+            )) => {
                 health.change(|health| {
                     health.controllers_are_away = reply.controllers_are_away;
                     // A slow answer would look like a clock that is ahead.

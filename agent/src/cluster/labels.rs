@@ -21,7 +21,11 @@ pub(crate) struct FlagLabels {
 
 impl FlagLabels {
     pub(crate) fn new(present: LabelsAndTaints, stored: &Stored, state: Arc<State>) -> Result<Self, StateError> {
-        Ok(Self { present, applied: Mutex::new(stored.setting(SETTING)?.unwrap_or_default()), state })
+        Ok(Self {
+            present,
+            applied: Mutex::new(stored.setting(SETTING)?.unwrap_or_default()),
+            state,
+        })
     }
 
     pub(super) async fn apply(&self, session: &Session, node: &Node) -> Result<(), ClientError> {

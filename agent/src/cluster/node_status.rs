@@ -61,7 +61,12 @@ impl NodeReporter {
         let mut fingerprints = self.drivers.fingerprint_changes();
         let mut storage = self.volumes.listing.changes.subscribe();
         let mut health = self.health.changes();
-        let mut progress = Progress { needs_labels, was_awaited: false, address: None, last_write: None };
+        let mut progress = Progress {
+            needs_labels,
+            was_awaited: false,
+            address: None,
+            last_write: None,
+        };
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
         let mut retry_log = RetryLog::default();
         loop {
@@ -92,7 +97,9 @@ impl NodeReporter {
 
     /// False while the Node has not been seen.
     async fn reconcile(&self, session: &Session, progress: &mut Progress) -> Result<bool, ClientError> {
-        let Some(node) = self.table.lock().node().cloned() else { return Ok(false) };
+        let Some(node) = self.table.lock().node().cloned() else {
+            return Ok(false);
+        };
         // Taints go first: with its capacity, the node can be given work.
         if progress.needs_labels {
             self.labels.apply(session, &node).await?;
@@ -100,7 +107,10 @@ impl NodeReporter {
         }
         if progress.last_write.is_none() {
             progress.address = match self.machine.advertise {
-                None => tokio::time::timeout(LOOKUP_TIMEOUT, own_address(session)).await.ok().flatten(),
+                None => tokio::time::timeout(LOOKUP_TIMEOUT, own_address(session))
+                    .await
+                    .ok()
+                    .flatten(),
                 advertised => advertised,
             };
         }
@@ -111,7 +121,10 @@ impl NodeReporter {
         progress.was_awaited = node.status.awaiting_report;
         let facts = self.facts(&node.status, progress.address);
         let patch = status_patch(&node.status, facts, &mut self.table.lock(), Time::now());
-        let write = Write { patch, version: node.metadata.resource_version };
+        let write = Write {
+            patch,
+            version: node.metadata.resource_version,
+        };
         if let Some(patch) = &write.patch
             && progress.last_write.as_ref() != Some(&write)
         {
@@ -122,7 +135,13 @@ impl NodeReporter {
     }
 
     fn facts(&self, shown: &NodeStatus, address: Option<IpAddr>) -> NodeFacts {
-        let known_address = || shown.agent.as_ref().map(|agent| agent.address.clone()).unwrap_or_default();
+        let known_address = || {
+            shown
+                .agent
+                .as_ref()
+                .map(|agent| agent.address.clone())
+                .unwrap_or_default()
+        };
         let address = address.map_or_else(known_address, |one| one.to_string());
         let fingerprint = self.drivers.fingerprint(&shown.drivers);
         let mut agent = describe(&self.machine.host, &fingerprint, address);
@@ -133,19 +152,30 @@ impl NodeReporter {
             capacity: self.machine.capacity,
             reserved: self.machine.reserved,
             health: self.health.get(),
-            storage: NodeStorage { unlisted_folders: self.local_volumes.unlisted(), ..self.volumes.storage() },
+            storage: NodeStorage {
+                unlisted_folders: self.local_volumes.unlisted(),
+                ..self.volumes.storage()
+            },
         }
     }
 }
 
 fn describe(host: &Host, fingerprint: &Fingerprint, address: String) -> AgentInfo {
     let privileged = host.allow_privileged.then_some(AgentInfo::PRIVILEGED);
-    let features = privileged.into_iter().chain(fingerprint.features.iter().copied()).map(Into::into);
-    let users = host.users.iter().map(|user| format!("{}{user}", AgentInfo::USER_PREFIX));
+    let features = privileged
+        .into_iter()
+        .chain(fingerprint.features.iter().copied())
+        .map(Into::into);
+    let users = host
+        .users
+        .iter()
+        .map(|user| format!("{}{user}", AgentInfo::USER_PREFIX));
     let paths = host.paths.iter().flat_map(|(written, real)| [written, real]);
     let paths: BTreeSet<_> = paths.map(|path| path.display().to_string()).collect();
-    let network =
-        |(name, address): (&String, &IpAddr)| HostNetwork { name: name.clone(), address: address.to_string() };
+    let network = |(name, address): (&String, &IpAddr)| HostNetwork {
+        name: name.clone(),
+        address: address.to_string(),
+    };
     AgentInfo {
         version: orch_api::VERSION.into(),
         address,
@@ -163,5 +193,8 @@ fn describe(host: &Host, fingerprint: &Fingerprint, address: String) -> AgentInf
 /// The address from which this machine reaches the API.
 async fn own_address(session: &Session) -> Option<IpAddr> {
     let server = session.client.server().await.ok()?;
-    tokio::net::lookup_host((server.host(), 443)).await.ok()?.find_map(|remote| source_toward(remote.ip()))
+    tokio::net::lookup_host((server.host(), 443))
+        .await
+        .ok()?
+        .find_map(|remote| source_toward(remote.ip()))
 }

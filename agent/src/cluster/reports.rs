@@ -38,10 +38,24 @@ pub(super) async fn report(table: SharedTable, session: Session) {
         }
         let version = table.lock().cluster_version().clone();
         let transactions = reports.iter().map(|DueReport { uid, key, report }| {
-            vec![Write::new(Action::PatchStatus, Kind::Allocation, key.clone(), &report.patch(&version)).if_uid(*uid)]
+            vec![
+                Write::new(
+                    Action::PatchStatus,
+                    Kind::Allocation,
+                    key.clone(),
+                    &report.patch(&version),
+                )
+                .if_uid(*uid),
+            ]
         });
-        let batch = Batch { fence: None, transactions: transactions.collect() };
-        let request = Request::post(BATCH_PATH).json(&batch).repeatable().timeout(REQUEST_TIMEOUT);
+        let batch = Batch {
+            fence: None,
+            transactions: transactions.collect(),
+        };
+        let request = Request::post(BATCH_PATH)
+            .json(&batch)
+            .repeatable()
+            .timeout(REQUEST_TIMEOUT);
         let uids = reports.into_iter().map(|due| due.uid);
         match session.ask::<BatchReply>(request).await {
             Ok(reply) => {

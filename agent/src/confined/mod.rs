@@ -32,7 +32,11 @@ pub(crate) struct Confined {
 impl Confined {
     /// The folders must exist. What is made in them belongs to `owner`, a user and a group, or else to the agent.
     pub(crate) fn new(folders: &TaskFolders, owner: Option<(u32, u32)>) -> Self {
-        Self { own: folders.own.clone(), shared: folders.shared.clone(), owner }
+        Self {
+            own: folders.own.clone(),
+            shared: folders.shared.clone(),
+            owner,
+        }
     }
 
     /// A path for the agent's own notes on the task, outside its folder.
@@ -54,24 +58,29 @@ impl Confined {
     pub(crate) fn folder(&self, path: &Path) -> io::Result<OwnedFd> {
         let names = names(path)?;
         let (root, names) = self.root(&names);
-        names.iter().try_fold(fs::open(root, FOLDER, Mode::empty())?, |parent, name| {
-            let is_new = match fs::mkdirat(&parent, *name, Mode::RWXU) {
-                Err(Errno::EXIST) => false,
-                outcome => outcome.map(|()| true)?,
-            };
-            let folder = fs::openat(&parent, *name, FOLDER, Mode::empty()).map_err(|error| match error {
-                Errno::LOOP | Errno::NOTDIR => refusal("the path leads through a link or a file"),
-                error => error.into(),
-            })?;
-            if is_new {
-                self.hand_over(&folder, 0o755)?;
-            }
-            Ok(folder)
-        })
+        names
+            .iter()
+            .try_fold(fs::open(root, FOLDER, Mode::empty())?, |parent, name| {
+                let is_new = match fs::mkdirat(&parent, *name, Mode::RWXU) {
+                    Err(Errno::EXIST) => false,
+                    outcome => outcome.map(|()| true)?,
+                };
+                let folder = fs::openat(&parent, *name, FOLDER, Mode::empty()).map_err(|error| match error {
+                    Errno::LOOP | Errno::NOTDIR => refusal("the path leads through a link or a file"),
+                    error => error.into(),
+                })?;
+                if is_new {
+                    self.hand_over(&folder, 0o755)?;
+                }
+                Ok(folder)
+            })
     }
 
     fn parent<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a OsStr)> {
-        let (parent, name) = path.parent().zip(path.file_name()).ok_or_else(|| refusal("the path names no file"))?;
+        let (parent, name) = path
+            .parent()
+            .zip(path.file_name())
+            .ok_or_else(|| refusal("the path names no file"))?;
         Ok((self.folder(parent)?, name))
     }
 
@@ -94,7 +103,12 @@ impl Confined {
     /// Replaces a file atomically.
     pub(crate) fn write(&self, path: &Path, mode: u32, mut contents: impl Read) -> io::Result<()> {
         self.replace(path, |parent, draft| {
-            let file = fs::openat(parent, draft, FILE | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, Mode::RUSR)?;
+            let file = fs::openat(
+                parent,
+                draft,
+                FILE | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
+                Mode::RUSR,
+            )?;
             let mut file = File::from(file);
             io::copy(&mut contents, &mut file)?;
             self.hand_over(&file.into(), mode)
@@ -104,7 +118,9 @@ impl Confined {
     /// Removes a file if it is there, and the drafts that a killed agent left beside it.
     pub(crate) fn erase(&self, path: &Path) -> io::Result<()> {
         let Ok(names) = names(path) else { return Ok(()) };
-        let (root, [folders @ .., name]) = self.root(&names) else { return Ok(()) };
+        let (root, [folders @ .., name]) = self.root(&names) else {
+            return Ok(());
+        };
         let enter = |parent: OwnedFd, name: &&OsStr| fs::openat(parent, *name, FOLDER, Mode::empty());
         let parent = match fs::open(root, FOLDER, Mode::empty()).and_then(|root| folders.iter().try_fold(root, enter)) {
             Err(Errno::NOENT | Errno::LOOP | Errno::NOTDIR) => return Ok(()),
@@ -115,7 +131,10 @@ impl Confined {
             let _ = fs::fchmod(&parent, Mode::from_raw_mode(fs::fstat(&parent)?.st_mode) | Mode::WUSR);
         }
         let is_draft = |name: &[u8]| name.len() == DRAFT.len() + 16 && name.starts_with(DRAFT.as_bytes());
-        for entry in fs::Dir::read_from(&parent)?.flatten().filter(|entry| is_draft(entry.file_name().to_bytes())) {
+        for entry in fs::Dir::read_from(&parent)?
+            .flatten()
+            .filter(|entry| is_draft(entry.file_name().to_bytes()))
+        {
             let _ = fs::unlinkat(&parent, entry.file_name(), AtFlags::empty());
         }
         match fs::unlinkat(&parent, *name, AtFlags::empty()) {
@@ -126,7 +145,9 @@ impl Confined {
 
     /// Keeps the inode if it can: a container that mounts this one file would not see a new one.
     pub(crate) fn overwrite(&self, path: &Path, mode: u32, mut contents: &[u8]) -> io::Result<()> {
-        let Ok(mut file) = self.open_to_write(path) else { return self.write(path, mode, contents) };
+        let Ok(mut file) = self.open_to_write(path) else {
+            return self.write(path, mode, contents);
+        };
         let length = io::copy(&mut contents, &mut file)?;
         file.set_len(length)
     }
@@ -148,7 +169,11 @@ impl Confined {
         let (parent, name) = self.parent(path)?;
         let file = File::from(fs::openat(parent, name, FILE | access, Mode::empty())?);
         let metadata = file.metadata()?;
-        if metadata.is_file() && metadata.nlink() == 1 { Ok(file) } else { Err(refusal("it is not a plain file")) }
+        if metadata.is_file() && metadata.nlink() == 1 {
+            Ok(file)
+        } else {
+            Err(refusal("it is not a plain file"))
+        }
     }
 
     /// Makes a link at `base/path` that stays within `base`.
@@ -159,7 +184,9 @@ impl Confined {
         if climbs >= names(path)?.len() || !parts().skip(climbs).all(|part| matches!(part, Component::Normal(_))) {
             return Err(refusal("the link leads outside the destination"));
         }
-        self.replace(&base.join(path), |parent, draft| Ok(fs::symlinkat(target, parent, draft)?))
+        self.replace(&base.join(path), |parent, draft| {
+            Ok(fs::symlinkat(target, parent, draft)?)
+        })
     }
 
     /// Gives a plain file a second name.
@@ -168,7 +195,11 @@ impl Confined {
         self.replace(path, |parent, draft| {
             fs::linkat(&folder, name, parent, draft, AtFlags::empty())?;
             let kind = FileType::from_raw_mode(fs::statat(parent, draft, AtFlags::SYMLINK_NOFOLLOW)?.st_mode);
-            if kind == FileType::RegularFile { Ok(()) } else { Err(refusal("it is not a plain file")) }
+            if kind == FileType::RegularFile {
+                Ok(())
+            } else {
+                Err(refusal("it is not a plain file"))
+            }
         })
     }
 }

@@ -11,7 +11,14 @@ pub(crate) fn sandbox() -> (tempfile::TempDir, Confined) {
     for folder in [&own, &shared] {
         create_dir(folder).unwrap();
     }
-    (root, Confined { own, shared, owner: None })
+    (
+        root,
+        Confined {
+            own,
+            shared,
+            owner: None,
+        },
+    )
 }
 
 #[test]
@@ -23,7 +30,13 @@ fn nothing_that_a_task_plants_leads_outside() {
     symlink(&outside, folder.own.join("local")).unwrap();
     symlink(outside.join("file"), folder.own.join("soft")).unwrap();
     std::fs::hard_link(outside.join("file"), folder.own.join("hard")).unwrap();
-    for path in ["local/file", "local/new/file", "../outside/file", "alloc/../outside/file", ""] {
+    for path in [
+        "local/file",
+        "local/new/file",
+        "../outside/file",
+        "alloc/../outside/file",
+        "",
+    ] {
         assert!(folder.write(path.as_ref(), 0o644, &b"x"[..]).is_err(), "{path}");
     }
     assert!(folder.write(&outside.join("file"), 0o644, &b"x"[..]).is_err());
@@ -43,7 +56,10 @@ fn a_file_gets_its_mode_and_an_overwritten_one_keeps_its_inode() {
     folder.write(path, 0o4640, &b"longer"[..]).unwrap();
     let before = real.metadata().unwrap();
     folder.overwrite(path, 0o640, b"short").unwrap();
-    assert_eq!((before.mode() & 0o7777, before.ino()), (0o640, real.metadata().unwrap().ino()));
+    assert_eq!(
+        (before.mode() & 0o7777, before.ino()),
+        (0o640, real.metadata().unwrap().ino())
+    );
     assert_eq!(read_to_string(real).unwrap(), "short");
 }
 
@@ -87,6 +103,10 @@ fn a_link_is_made_only_if_it_stays_inside() {
         ("chained", "here/..", false),
         ("absolute", "/tmp", false),
     ] {
-        assert_eq!(folder.symlink("local".as_ref(), path.as_ref(), target.as_ref()).is_ok(), is_made, "{path}");
+        assert_eq!(
+            folder.symlink("local".as_ref(), path.as_ref(), target.as_ref()).is_ok(),
+            is_made,
+            "{path}"
+        );
     }
 }

@@ -39,7 +39,9 @@ pub(super) fn reply(
     transport: Transport,
     forward: Option<SocketAddr>,
 ) -> Option<Reply> {
-    let request = Message::from_vec(bytes).ok().filter(|it| it.metadata.message_type == MessageType::Query)?;
+    let request = Message::from_vec(bytes)
+        .ok()
+        .filter(|it| it.metadata.message_type == MessageType::Query)?;
     let mut response = Message::response(request.metadata.id, request.metadata.op_code);
     response.metadata = Metadata::response_from_request(&request.metadata);
     // Go's resolver takes an empty answer without this for a referral.
@@ -55,17 +57,27 @@ pub(super) fn reply(
     };
     response.add_query(query.clone());
     let name = query.name.to_ascii().to_ascii_lowercase();
-    let inside = name.trim_end_matches('.').strip_suffix(ZONE).filter(|rest| rest.is_empty() || rest.ends_with('.'));
+    let inside = name
+        .trim_end_matches('.')
+        .strip_suffix(ZONE)
+        .filter(|rest| rest.is_empty() || rest.ends_with('.'));
     response.metadata.response_code = match (inside, directory, forward) {
         (Some(name), Some(directory), _) => resolve(name.trim_end_matches('.'), query, directory, &mut response),
         (Some(_), None, _) => ResponseCode::ServFail,
         (None, _, None) => ResponseCode::Refused,
         (None, _, Some(to)) => {
             response.metadata.response_code = ResponseCode::ServFail;
-            return Some(Reply::Forward { to, failure: response.to_vec().ok()? });
+            return Some(Reply::Forward {
+                to,
+                failure: response.to_vec().ok()?,
+            });
         }
     };
-    let room = if transport == Transport::Stream { u16::MAX } else { request.max_payload().min(LARGEST_DATAGRAM) };
+    let room = if transport == Transport::Stream {
+        u16::MAX
+    } else {
+        request.max_payload().min(LARGEST_DATAGRAM)
+    };
     loop {
         let bytes = response.to_vec().ok()?;
         if bytes.len() <= room.into() || response.answers.is_empty() {
@@ -73,7 +85,9 @@ pub(super) fn reply(
         }
         // Some clients never try TCP, so they get as many answers as fit.
         if std::mem::take(&mut response.additionals).is_empty() {
-            response.answers.truncate(response.answers.len() * usize::from(room) / bytes.len());
+            response
+                .answers
+                .truncate(response.answers.len() * usize::from(room) / bytes.len());
             response.metadata.truncation = true;
         }
     }
@@ -87,17 +101,28 @@ fn resolve(name: &str, query: &Query, directory: &Directory, response: &mut Mess
         _ => (service, namespace),
     };
     let key = ObjectKey::new(namespace, service);
-    let instances = directory.catalog_with(&key).instances(&key).map(|instance| &instance.service);
-    let mut places: Vec<(IpAddr, u16)> = instances.filter_map(|it| Some((it.address.parse().ok()?, it.port))).collect();
+    let instances = directory
+        .catalog_with(&key)
+        .instances(&key)
+        .map(|instance| &instance.service);
+    let mut places: Vec<(IpAddr, u16)> = instances
+        .filter_map(|it| Some((it.address.parse().ok()?, it.port)))
+        .collect();
     fastrand::shuffle(&mut places);
     places.truncate(MOST_RECORDS);
     let record = |name: &Name, data| Record::from_rdata(name.clone(), TTL_SECONDS, data);
     let mut seen = BTreeSet::new();
     if query.query_type == RecordType::SRV {
         for &(address, port) in &places {
-            let Ok(target) = Name::from_ascii(host_name(address)) else { continue };
-            response.additionals.extend(seen.insert(address).then(|| record(&target, address_data(address))));
-            response.answers.push(record(&query.name, RData::SRV(SRV::new(1, 1, port, target))));
+            let Ok(target) = Name::from_ascii(host_name(address)) else {
+                continue;
+            };
+            response
+                .additionals
+                .extend(seen.insert(address).then(|| record(&target, address_data(address))));
+            response
+                .answers
+                .push(record(&query.name, RData::SRV(SRV::new(1, 1, port, target))));
         }
     } else {
         let addresses = places.iter().map(|(address, _)| *address).chain(host_address(name));
@@ -115,7 +140,11 @@ fn resolve(name: &str, query: &Query, directory: &Directory, response: &mut Mess
     }
     // A resolver would take "no such name" for a namespace to cover every service in it.
     let may_have_children = namespace.is_empty() || matches!(service, "_tcp" | "_udp");
-    if places.is_empty() && !may_have_children { ResponseCode::NXDomain } else { ResponseCode::NoError }
+    if places.is_empty() && !may_have_children {
+        ResponseCode::NXDomain
+    } else {
+        ResponseCode::NoError
+    }
 }
 
 fn address_data(address: IpAddr) -> RData {
@@ -154,16 +183,32 @@ mod tests {
         let few = [("db", "10.0.0.1"), ("db", "10.0.0.1"), ("six", "fd00::1")].map(|(name, at)| (name, at.into()));
         let mut catalog = Catalog::default();
         for (port, (name, address)) in (80..).zip(few.into_iter().chain(many)) {
-            let service = ServiceInstance { name: name.into(), address, port, ..ServiceInstance::default() };
-            catalog.set(ObjectKey::new("team", &format!("a{port}")), vec![Instance { node: "n".into(), service }]);
+            let service = ServiceInstance {
+                name: name.into(),
+                address,
+                port,
+                ..ServiceInstance::default()
+            };
+            catalog.set(
+                ObjectKey::new("team", &format!("a{port}")),
+                vec![Instance {
+                    node: "n".into(),
+                    service,
+                }],
+            );
         }
-        Directory { present: catalog, ..Directory::default() }
+        Directory {
+            present: catalog,
+            ..Directory::default()
+        }
     }
 
     fn ask(catalog: Option<&Directory>, name: &str, kind: RecordType, transport: Transport) -> Message {
         let mut request = Message::query();
         request.add_query(Query::query(Name::from_ascii(name).unwrap(), kind));
-        let Some(Reply::Answer(bytes)) = reply(&request.to_vec().unwrap(), catalog, transport, None) else { panic!() };
+        let Some(Reply::Answer(bytes)) = reply(&request.to_vec().unwrap(), catalog, transport, None) else {
+            panic!()
+        };
         assert!(transport == Transport::Stream || bytes.len() <= 512);
         Message::from_vec(&bytes).unwrap()
     }
@@ -186,7 +231,11 @@ mod tests {
             let response = ask(Some(&catalog()), name, kind, Transport::Datagram);
             let mut found: Vec<_> = response.answers.iter().map(|record| record.data.to_string()).collect();
             found.sort();
-            assert_eq!((response.metadata.response_code, &*found.join(",")), (code, expected), "{name} {kind}");
+            assert_eq!(
+                (response.metadata.response_code, &*found.join(",")),
+                (code, expected),
+                "{name} {kind}"
+            );
         }
     }
 
@@ -195,7 +244,12 @@ mod tests {
         for kind in [RecordType::A, RecordType::SRV] {
             let cut = ask(Some(&catalog()), "many.team.orch.internal.", kind, Transport::Datagram);
             assert!(cut.metadata.truncation && !cut.answers.is_empty());
-            assert_eq!(ask(Some(&catalog()), "many.team.orch.internal.", kind, Transport::Stream).answers.len(), 200);
+            assert_eq!(
+                ask(Some(&catalog()), "many.team.orch.internal.", kind, Transport::Stream)
+                    .answers
+                    .len(),
+                200
+            );
         }
     }
 

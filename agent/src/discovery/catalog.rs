@@ -31,8 +31,10 @@ impl Catalog {
                 Change::Put(Object::Endpoint(endpoint)) | Change::Unreadable(Object::Endpoint(endpoint), _) => {
                     let key = endpoint.metadata.key();
                     let node = endpoint.node_name;
-                    let instances =
-                        endpoint.services.into_iter().map(|service| Instance { node: node.clone(), service });
+                    let instances = endpoint.services.into_iter().map(|service| Instance {
+                        node: node.clone(),
+                        service,
+                    });
                     self.set(key, instances.collect());
                 }
                 other => self.set(other.object().metadata().key(), Vec::new()),
@@ -43,7 +45,11 @@ impl Catalog {
     pub(super) fn set(&mut self, allocation: ObjectKey, instances: Vec<Instance>) {
         let key_of = |instance: &Instance| ObjectKey::new(&allocation.namespace, &instance.service.name);
         for key in self.by_allocation.remove(&allocation).iter().flatten().map(key_of) {
-            if self.by_service.get_mut(&key).is_some_and(|names| names.remove(&allocation.name) && names.is_empty()) {
+            if self
+                .by_service
+                .get_mut(&key)
+                .is_some_and(|names| names.remove(&allocation.name) && names.is_empty())
+            {
                 self.by_service.remove(&key);
             }
         }
@@ -66,7 +72,11 @@ impl Catalog {
         service: &'a ObjectKey,
     ) -> impl Iterator<Item = (&'a Text, impl Iterator<Item = &'a Instance>)> {
         self.by_service.get(service).into_iter().flatten().map(|name| {
-            let all = self.by_allocation.get(&ObjectKey::new(&service.namespace, name)).into_iter().flatten();
+            let all = self
+                .by_allocation
+                .get(&ObjectKey::new(&service.namespace, name))
+                .into_iter()
+                .flatten();
             (name, all.filter(|instance| instance.service.name == service.name))
         })
     }

@@ -32,18 +32,26 @@ impl Directory {
         let is_ours = |other: Uid| other == cluster_id || other.is_unset() || replaced.contains(&other);
         let earlier = std::mem::replace(&mut self.cluster_id, cluster_id);
         if !is_ours(earlier) && self.former.is_none() {
-            self.former = Some(FormerCluster { cluster_id: earlier, catalog: std::mem::take(&mut self.present) });
+            self.former = Some(FormerCluster {
+                cluster_id: earlier,
+                catalog: std::mem::take(&mut self.present),
+            });
         }
         self.present.apply(update);
         let has_moved_on = |former: Uid| !self.present.is_empty() && !runs_work_of(former);
-        self.former.take_if(|former| is_ours(former.cluster_id) || has_moved_on(former.cluster_id));
+        self.former
+            .take_if(|former| is_ours(former.cluster_id) || has_moved_on(former.cluster_id));
         if let Some(former) = &mut self.former {
             former.catalog.yield_to(&self.present);
         }
     }
 
     pub(super) fn catalog_with(&self, service: &ObjectKey) -> &Catalog {
-        self.former.as_ref().map(|former| &former.catalog).filter(|former| former.has(service)).unwrap_or(&self.present)
+        self.former
+            .as_ref()
+            .map(|former| &former.catalog)
+            .filter(|former| former.has(service))
+            .unwrap_or(&self.present)
     }
 }
 
@@ -59,11 +67,25 @@ mod tests {
         let [old, new] = [1, 2].map(Uid::from_random_bits);
         let listing = |names: &[&str]| {
             let endpoint = |name: &&str| {
-                let services = vec![ServiceInstance { name: (*name).into(), ..Default::default() }];
+                let services = vec![ServiceInstance {
+                    name: (*name).into(),
+                    ..Default::default()
+                }];
                 let metadata = ObjectMeta::named(ObjectKey::new("default", name));
-                Change::Put(Endpoint { metadata, services, ..Default::default() }.into())
+                Change::Put(
+                    Endpoint {
+                        metadata,
+                        services,
+                        ..Default::default()
+                    }
+                    .into(),
+                )
             };
-            Update { reset: true, changes: names.iter().map(endpoint).collect(), ..Update::default() }
+            Update {
+                reset: true,
+                changes: names.iter().map(endpoint).collect(),
+                ..Update::default()
+            }
         };
         for (case, lists, cluster_id, replaced, runs_old_work, has_db) in [
             ("its own cluster has none", &[&[][..]][..], old, &[][..], true, false),
@@ -79,7 +101,11 @@ mod tests {
             for names in lists {
                 directory.apply(listing(names), cluster_id, replaced, |_| runs_old_work);
             }
-            assert_eq!(directory.catalog_with(&db).instances(&db).count(), usize::from(has_db), "{case}");
+            assert_eq!(
+                directory.catalog_with(&db).instances(&db).count(),
+                usize::from(has_db),
+                "{case}"
+            );
         }
     }
 }

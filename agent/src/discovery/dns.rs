@@ -53,13 +53,20 @@ impl Dns {
             allowed.iter().any(|subnet| subnet.contains(client)) || drivers.is_task_address(client)
         });
         let directory = RwLock::new(load(&self.file).await);
-        let resolver = Arc::new(Resolver { directory, forward: self.forward, is_welcome });
+        let resolver = Arc::new(Resolver {
+            directory,
+            forward: self.forward,
+            is_welcome,
+        });
         for (datagrams, streams) in self.sockets {
             spawner.spawn(resolver.clone().serve_datagrams(datagrams));
             spawner.spawn(resolver.clone().serve_streams(streams));
         }
         let changed = Notify::new();
-        tokio::join!(follow(sessions, &table, &resolver, &changed), save(&self.file, &resolver, &changed));
+        tokio::join!(
+            follow(sessions, &table, &resolver, &changed),
+            save(&self.file, &resolver, &changed)
+        );
     }
 }
 

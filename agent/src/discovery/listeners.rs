@@ -96,9 +96,9 @@ impl Resolver {
         let reply = self.reply(&query, Transport::Stream, stream.peer_addr()?, stream.local_addr()?);
         let answer = match reply.ok_or(io::ErrorKind::InvalidData)? {
             Reply::Answer(bytes) => bytes,
-            Reply::Forward { to, failure } => {
-                within(FORWARD_TIMEOUT, ask_by_stream(to, &query)).await.unwrap_or(failure)
-            }
+            Reply::Forward { to, failure } => within(FORWARD_TIMEOUT, ask_by_stream(to, &query))
+                .await
+                .unwrap_or(failure),
         };
         send(stream, &answer).await
     }
@@ -110,7 +110,11 @@ async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -
 
 /// A socket for each query gives it a port that nobody can guess.
 async fn ask_by_datagram(resolver: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
-    let any: IpAddr = if resolver.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any: IpAddr = if resolver.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let socket = UdpSocket::bind((any, 0)).await?;
     socket.connect(resolver).await?;
     socket.send(query).await?;
@@ -143,12 +147,18 @@ mod tests {
     #[test]
     fn only_the_nodes_own_tasks_and_those_who_are_welcome_use_the_forwarder() {
         let is_welcome = Box::new(|client| client == IpAddr::from([198, 51, 100, 2]));
-        let resolver =
-            Resolver { directory: RwLock::default(), forward: Some(([127, 0, 0, 1], 53).into()), is_welcome };
+        let resolver = Resolver {
+            directory: RwLock::default(),
+            forward: Some(([127, 0, 0, 1], 53).into()),
+            is_welcome,
+        };
         let query = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x06absent\x07example\0\0\x01\0\x01";
-        for (client, is_forwarded) in
-            [("127.0.0.5", true), ("198.51.100.2", true), ("::ffff:198.51.100.2", true), ("198.51.100.3", false)]
-        {
+        for (client, is_forwarded) in [
+            ("127.0.0.5", true),
+            ("198.51.100.2", true),
+            ("::ffff:198.51.100.2", true),
+            ("198.51.100.3", false),
+        ] {
             let from = SocketAddr::new(client.parse().unwrap(), 4000);
             let listener = ([127, 0, 0, 1], 53).into();
             match resolver.reply(query, Transport::Datagram, from, listener).unwrap() {

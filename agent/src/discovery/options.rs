@@ -19,5 +19,7 @@ pub struct DnsOptions {
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let bare = || text.parse().map(|address: IpAddr| SocketAddr::new(address, 53));
-    text.parse().or_else(|_| bare()).map_err(|_| "write an IP address, with or without a port")
+    text.parse()
+        .or_else(|_| bare())
+        .map_err(|_| "write an IP address, with or without a port")
 }

@@ -37,19 +37,37 @@ struct SavedFormer {
 }
 
 impl Saved {
-    fn of(Directory { cluster_id, present, former }: &Directory) -> Self {
-        let former = former
-            .as_ref()
-            .map(|former| SavedFormer { cluster_id: former.cluster_id, endpoints: former.catalog.entries() });
-        Self { format: FORMAT, endpoints: present.entries(), cluster_id: Some(*cluster_id), former }
+    fn of(
+        Directory {
+            cluster_id,
+            present,
+            former,
+        }: &Directory,
+    ) -> Self {
+        let former = former.as_ref().map(|former| SavedFormer {
+            cluster_id: former.cluster_id,
+            endpoints: former.catalog.entries(),
+        });
+        Self {
+            format: FORMAT,
+            endpoints: present.entries(),
+            cluster_id: Some(*cluster_id),
+            former,
+        }
     }
 }
 
 pub(super) async fn load(file: &Path) -> Option<Directory> {
-    let Saved { format, endpoints, cluster_id, former } =
-        serde_json::from_slice(&tokio::fs::read(file).await.ok()?).ok()?;
-    let former =
-        former.map(|former| FormerCluster { cluster_id: former.cluster_id, catalog: Catalog::of(former.endpoints) });
+    let Saved {
+        format,
+        endpoints,
+        cluster_id,
+        former,
+    } = serde_json::from_slice(&tokio::fs::read(file).await.ok()?).ok()?;
+    let former = former.map(|former| FormerCluster {
+        cluster_id: former.cluster_id,
+        catalog: Catalog::of(former.endpoints),
+    });
     (format == FORMAT).then(|| Directory {
         cluster_id: cluster_id.unwrap_or_default(),
         present: Catalog::of(endpoints),
@@ -61,7 +79,9 @@ pub(super) async fn save(file: &Path, resolver: &Resolver, changed: &Notify) {
     let mut retry_log = RetryLog::default();
     loop {
         changed.notified().await;
-        let Some(saved) = resolver.directory.read().as_ref().map(Saved::of) else { continue };
+        let Some(saved) = resolver.directory.read().as_ref().map(Saved::of) else {
+            continue;
+        };
         let file = file.to_owned();
         let write = move || orch_files::write_private(&file, &serde_json::to_vec(&saved)?);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
@@ -78,6 +98,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Saved>("endpoints").assert_compatible("agent-endpoints");
+        orch_schemas::Format::default()
+            .with::<Saved>("endpoints")
+            .assert_compatible("agent-endpoints");
     }
 }

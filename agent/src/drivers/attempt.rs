@@ -46,6 +46,10 @@ pub(crate) struct ContainerFacts {
 impl TaskHandle {
     /// The stored form does not name it.
     pub(super) fn driver(&self) -> DriverName {
-        if self.container.is_some() { DriverName::Docker } else { DriverName::Process }
+        if self.container.is_some() {
+            DriverName::Docker
+        } else {
+            DriverName::Process
+        }
     }
 }

@@ -31,7 +31,10 @@ impl DriverError {
     }
 
     pub(super) fn system<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Self {
-        move |source| Self::System { action: action.into(), source: source.into() }
+        move |source| Self::System {
+            action: action.into(),
+            source: source.into(),
+        }
     }
 }
 

@@ -55,7 +55,12 @@ impl Terminal {
 impl Exec {
     /// Waits for the exit code, and keeps the first `limit` bytes of output. The caller sets the deadline.
     pub(crate) async fn finish(self, limit: usize) -> Result<(i32, String), DriverError> {
-        let Self { stdin, mut output, exit, .. } = self;
+        let Self {
+            stdin,
+            mut output,
+            exit,
+            ..
+        } = self;
         drop(stdin);
         let reading = async {
             let mut kept = Vec::new();

@@ -81,6 +81,10 @@ impl Launch<'_> {
     pub(super) fn limits(&self, host: &Host) -> Limits {
         let resources = &self.task.resources;
         let memory = resources.memory_max.unwrap_or(resources.memory);
-        Limits { cpu_millis: resources.cpu.0, memory_bytes: memory.0, pids: host.max_task_pids }
+        Limits {
+            cpu_millis: resources.cpu.0,
+            memory_bytes: memory.0,
+            pids: host.max_task_pids,
+        }
     }
 }

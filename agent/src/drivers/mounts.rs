@@ -38,7 +38,11 @@ pub(super) async fn resolve<T: Send + 'static>(
 /// For a process. `own` is the task's folder.
 pub(super) fn bind(mount: &Mount, host: &Host, own: &Path) -> Result<Bind, DriverError> {
     let source = source(mount, host, own)?.path;
-    Ok(Bind { target: target(mount, &source, own)?, source, read_only: mount.read_only })
+    Ok(Bind {
+        target: target(mount, &source, own)?,
+        source,
+        read_only: mount.read_only,
+    })
 }
 
 /// A folder that is missing from a volume is made.
@@ -50,7 +54,10 @@ pub(super) fn source(mount: &Mount, host: &Host, own: &Path) -> Result<Source, D
             return Ok(Source { path, is_movable: true });
         }
         MountSource::Provided(path) | MountSource::Propagating(path) if mount.sub_path.as_os_str().is_empty() => {
-            return Ok(Source { path: path.clone(), is_movable: false });
+            return Ok(Source {
+                path: path.clone(),
+                is_movable: false,
+            });
         }
         MountSource::Provided(path) | MountSource::Propagating(path) => path.clone(),
         MountSource::HostVolume(name) => match host.volumes.get(name) {
@@ -58,26 +65,52 @@ pub(super) fn source(mount: &Mount, host: &Host, own: &Path) -> Result<Source, D
             None => return forbidden(format!("this agent has no --host-volume {name}")),
         },
         MountSource::HostPath(path) => {
-            if !host.paths.iter().any(|(written, real)| path.starts_with(written) || path.starts_with(real)) {
+            if !host
+                .paths
+                .iter()
+                .any(|(written, real)| path.starts_with(written) || path.starts_with(real))
+            {
                 return forbidden(format!("this agent has no --allow-host-path for {}", path.display()));
             }
-            find(path, &host.paths.iter().map(|(_, real)| real.as_path()).collect::<Vec<_>>(), Missing::Folder)?
+            find(
+                path,
+                &host.paths.iter().map(|(_, real)| real.as_path()).collect::<Vec<_>>(),
+                Missing::Folder,
+            )?
         }
     };
     let is_whole = mount.sub_path.as_os_str().is_empty();
-    let path = if is_whole { volume } else { find(&volume.join(&mount.sub_path), &[&volume], Missing::Folder)? };
-    let is_named = host.volumes.values().chain(host.paths.iter().map(|(_, real)| real)).any(|named| *named == path);
-    Ok(Source { path, is_movable: !is_named })
+    let path = if is_whole {
+        volume
+    } else {
+        find(&volume.join(&mount.sub_path), &[&volume], Missing::Folder)?
+    };
+    let is_named = host
+        .volumes
+        .values()
+        .chain(host.paths.iter().map(|(_, real)| real))
+        .any(|named| *named == path);
+    Ok(Source {
+        path,
+        is_movable: !is_named,
+    })
 }
 
 /// Where a process sees the mount. Only within its own folder is a missing place made.
 fn target(mount: &Mount, source: &Path, own: &Path) -> Result<PathBuf, DriverError> {
     let path = own.join(&mount.path);
     if path.starts_with(own) || path.starts_with(shared_folder(own)) {
-        let missing = if source.is_dir() { Missing::Folder } else { Missing::File };
+        let missing = if source.is_dir() {
+            Missing::Folder
+        } else {
+            Missing::File
+        };
         return find(&path, &[own, &shared_folder(own)], missing);
     }
-    let action = format!("mount at {}, which must exist on the node unless it is relative", path.display());
+    let action = format!(
+        "mount at {}, which must exist on the node unless it is relative",
+        path.display()
+    );
     path.canonicalize().map_err(DriverError::system(action))
 }
 
@@ -109,7 +142,10 @@ fn find(path: &Path, roots: &[&Path], missing: Missing) -> Result<PathBuf, Drive
     let rest = path.strip_prefix(known).unwrap_or(path);
     let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
     if !descends || !roots.iter().any(|root| real.starts_with(root)) {
-        return Err(DriverError::Forbidden(format!("{} leads outside what the task may mount", path.display())));
+        return Err(DriverError::Forbidden(format!(
+            "{} leads outside what the task may mount",
+            path.display()
+        )));
     }
     if known != path {
         make(&real, rest, missing).map_err(unusable())?;
@@ -120,7 +156,15 @@ fn find(path: &Path, roots: &[&Path], missing: Missing) -> Result<PathBuf, Drive
 
 /// Makes `base/rest` a place to mount `source` on.
 pub(super) fn make_mount_point(base: &Path, rest: &Path, source: &Path) -> io::Result<()> {
-    make(base, rest, if source.is_dir() { Missing::Folder } else { Missing::File })
+    make(
+        base,
+        rest,
+        if source.is_dir() {
+            Missing::Folder
+        } else {
+            Missing::File
+        },
+    )
 }
 
 /// Follows no symlink, not even one that appears meanwhile. A new folder takes its parent's owner and mode.
@@ -132,7 +176,11 @@ fn make(base: &Path, rest: &Path, missing: Missing) -> io::Result<()> {
         folder = enter(&folder, name, OFlags::PATH | OFlags::DIRECTORY)?;
     }
     let mut names = rest.iter();
-    let file = if missing == Missing::File { names.next_back() } else { None };
+    let file = if missing == Missing::File {
+        names.next_back()
+    } else {
+        None
+    };
     for name in names {
         let parent = rustix::fs::fstat(&folder)?;
         let is_new = match rustix::fs::mkdirat(&folder, name, Mode::RWXU) {
@@ -142,7 +190,11 @@ fn make(base: &Path, rest: &Path, missing: Missing) -> io::Result<()> {
         folder = enter(&folder, name, OFlags::DIRECTORY)?;
         if is_new {
             // Only root may give it away.
-            let _ = rustix::fs::fchown(&folder, Some(Uid::from_raw(parent.st_uid)), Some(Gid::from_raw(parent.st_gid)));
+            let _ = rustix::fs::fchown(
+                &folder,
+                Some(Uid::from_raw(parent.st_uid)),
+                Some(Gid::from_raw(parent.st_gid)),
+            );
             rustix::fs::fchmod(&folder, Mode::from_raw_mode(parent.st_mode))?;
         }
     }
@@ -163,7 +215,14 @@ mod tests {
     fn no_path_or_symlink_leads_outside_what_is_allowed() {
         let root = tempfile::tempdir().unwrap();
         let at = |path: &str| root.path().canonicalize().unwrap().join(path);
-        for folder in ["allowed/a", "allowed/b", "allowed-not", "media", "job/tasks/web/local", "job/alloc"] {
+        for folder in [
+            "allowed/a",
+            "allowed/b",
+            "allowed-not",
+            "media",
+            "job/tasks/web/local",
+            "job/alloc",
+        ] {
             fs::create_dir_all(at(folder)).unwrap();
         }
         for (link, target) in [
@@ -204,8 +263,15 @@ mod tests {
         .into_iter()
         .enumerate()
         {
-            let mount = Mount { source: from, sub_path: sub_path.into(), path: "data".into(), read_only: false };
-            let real = source(&mount, &host, &at("job/tasks/web")).ok().map(|source| source.path);
+            let mount = Mount {
+                source: from,
+                sub_path: sub_path.into(),
+                path: "data".into(),
+                read_only: false,
+            };
+            let real = source(&mount, &host, &at("job/tasks/web"))
+                .ok()
+                .map(|source| source.path);
             assert_eq!(real, found.map(at), "case {index}");
             assert!(real.is_none_or(|real| real.is_dir()));
         }

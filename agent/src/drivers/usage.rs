@@ -36,8 +36,11 @@ pub(crate) fn node_usage() -> Result<Usage, DriverError> {
 }
 
 fn read() -> io::Result<Usage> {
-    parse(&fs::read_to_string("/proc/stat")?, &fs::read_to_string("/proc/meminfo")?)
-        .ok_or(io::ErrorKind::InvalidData.into())
+    parse(
+        &fs::read_to_string("/proc/stat")?,
+        &fs::read_to_string("/proc/meminfo")?,
+    )
+    .ok_or(io::ErrorKind::InvalidData.into())
 }
 
 pub(crate) fn node_memory() -> io::Result<NodeMemory> {
@@ -51,7 +54,10 @@ fn numbers(text: &str, key: &str) -> Option<Vec<u64>> {
 
 fn parse_memory(text: &str) -> Option<NodeMemory> {
     let amount = |key| Some(Bytes(numbers(text, key)?.first()? << 10));
-    Some(NodeMemory { total: amount("MemTotal:")?, available: amount("MemAvailable:")? })
+    Some(NodeMemory {
+        total: amount("MemTotal:")?,
+        available: amount("MemAvailable:")?,
+    })
 }
 
 fn parse(stat: &str, memory: &str) -> Option<Usage> {
@@ -72,8 +78,17 @@ mod tests {
 
     #[test]
     fn idle_time_and_free_cache_are_not_use() {
-        let usage = parse("cpu  10 20 30 999 999 15 25 0 0 0\ncpu0 1\n", "MemTotal: 9 kB\nMemAvailable:  7 kB\n");
-        assert_eq!(usage, Some(Usage { cpu_time: Duration::from_secs(1), memory: Bytes(2048) }));
+        let usage = parse(
+            "cpu  10 20 30 999 999 15 25 0 0 0\ncpu0 1\n",
+            "MemTotal: 9 kB\nMemAvailable:  7 kB\n",
+        );
+        assert_eq!(
+            usage,
+            Some(Usage {
+                cpu_time: Duration::from_secs(1),
+                memory: Bytes(2048)
+            })
+        );
         assert!(read().unwrap().memory.0 > 0);
     }
 }

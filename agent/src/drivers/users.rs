@@ -70,8 +70,16 @@ impl Users {
     fn claim(&self, folder: &Path) -> io::Result<u32> {
         let earlier = fs::metadata(folder)?.gid();
         let first = fastrand::u32(self.numbers.clone());
-        let others = (first..self.numbers.end).chain(self.numbers.start..first).take(MOST_PROBES as usize);
-        for number in self.numbers.contains(&earlier).then_some(earlier).into_iter().chain(others) {
+        let others = (first..self.numbers.end)
+            .chain(self.numbers.start..first)
+            .take(MOST_PROBES as usize);
+        for number in self
+            .numbers
+            .contains(&earlier)
+            .then_some(earlier)
+            .into_iter()
+            .chain(others)
+        {
             let claim = self.claims.join(number.to_string());
             match std::os::unix::fs::symlink(folder, &claim) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
@@ -86,7 +94,9 @@ impl Users {
 
     /// Closes the folder first, so that the number's next allocation finds nothing.
     pub(super) fn release(&self, folder: &Path) -> io::Result<()> {
-        let Ok(metadata) = fs::metadata(folder) else { return Ok(()) };
+        let Ok(metadata) = fs::metadata(folder) else {
+            return Ok(());
+        };
         let claim = self.claims.join(metadata.gid().to_string());
         if fs::read_link(&claim).is_ok_and(|claimant| claimant == folder) {
             set_mode(folder, 0o700)?;
@@ -103,12 +113,20 @@ pub(super) fn allocation_folder(folders: &TaskFolders) -> &Path {
 /// The allocation's own uid, if it is to have one.
 pub(super) fn claim(users: Option<&Users>, folders: &TaskFolders) -> Result<Option<u32>, DriverError> {
     let claimed = users.map(|users| users.claim(allocation_folder(folders)));
-    claimed.transpose().map_err(DriverError::system("give the allocation a user"))
+    claimed
+        .transpose()
+        .map_err(DriverError::system("give the allocation a user"))
 }
 
 /// Opens a task's folders to whoever gets past the allocation's.
 pub(super) fn open_folders(folders: &TaskFolders, access: Access) -> io::Result<()> {
-    let TaskFolders { own, local, secrets, shared, .. } = folders;
+    let TaskFolders {
+        own,
+        local,
+        secrets,
+        shared,
+        ..
+    } = folders;
     if let Some(tasks) = own.parent() {
         set_mode(tasks, 0o711)?;
     }
@@ -134,16 +152,27 @@ pub(super) fn passage(allocation: &Path, identity: &Identity) -> Option<Passage>
     let is_closed = |folder: &&Path| {
         fs::metadata(folder).is_ok_and(|folder| {
             let is_member = folder.gid() == identity.gid || identity.groups.contains(&folder.gid());
-            let shift = if folder.uid() == identity.uid { 6 } else { 3 * u32::from(is_member) };
+            let shift = if folder.uid() == identity.uid {
+                6
+            } else {
+                3 * u32::from(is_member)
+            };
             identity.uid != 0 && (folder.mode() >> shift) & 1 == 0
         })
     };
     let closed = allocation.ancestors().skip(1).filter(is_closed).last()?;
-    Some(Passage { closed: closed.into(), destination: allocation.into() })
+    Some(Passage {
+        closed: closed.into(),
+        destination: allocation.into(),
+    })
 }
 
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
-    let folder = rustix::fs::open(path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let folder = rustix::fs::open(
+        path,
+        OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     Ok(rustix::fs::fchmod(folder, Mode::from_raw_mode(mode))?)
 }
 
@@ -186,7 +215,10 @@ mod tests {
         agent().release(&first).unwrap();
         assert_eq!(agent().claim(&third).unwrap(), number);
         agent().release(&first).unwrap();
-        assert!(agent().claim(&first).is_err(), "a second release took the number from its new allocation");
+        assert!(
+            agent().claim(&first).is_err(),
+            "a second release took the number from its new allocation"
+        );
         fs::remove_dir(&second).unwrap();
         assert_ne!(agent().claim(&first).unwrap(), number);
     }

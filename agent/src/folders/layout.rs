@@ -33,19 +33,33 @@ pub(crate) struct FolderError {
 
 impl Folders {
     pub(crate) fn open(path: &Path) -> Result<(Self, Lock), FolderError> {
-        let unusable = |source| FolderError { path: path.into(), cause: TryLockError::Error(source) };
+        let unusable = |source| FolderError {
+            path: path.into(),
+            cause: TryLockError::Error(source),
+        };
         create_private(&path.join("allocations")).map_err(unusable)?;
         let root = path.canonicalize().map_err(unusable)?;
         // Whoever can read the file can lock it, and so keep the next agent out.
-        let lock = File::options().append(true).create(true).mode(0o600).open(root.join("agent.lock"));
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(root.join("agent.lock"));
         let lock = lock.map_err(unusable)?;
-        lock.try_lock().map_err(|cause| FolderError { path: path.into(), cause })?;
+        lock.try_lock().map_err(|cause| FolderError {
+            path: path.into(),
+            cause,
+        })?;
         Ok((Self::at(root), Lock(lock)))
     }
 
     /// For reading beside the agent.
     pub(crate) fn at(root: PathBuf) -> Self {
-        Self { root, creations: Semaphore::new(CONCURRENT_CHANGES), removals: Semaphore::new(CONCURRENT_CHANGES) }
+        Self {
+            root,
+            creations: Semaphore::new(CONCURRENT_CHANGES),
+            removals: Semaphore::new(CONCURRENT_CHANGES),
+        }
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -91,10 +105,17 @@ impl Folders {
     }
 
     pub(crate) async fn create(&self, allocation: Uid, task: &str) -> io::Result<()> {
-        let TaskFolders { own, local, secrets, shared } = self.task(allocation, task);
+        let TaskFolders {
+            own,
+            local,
+            secrets,
+            shared,
+        } = self.task(allocation, task);
         let _permit = self.creations.acquire().await;
         tokio::task::spawn_blocking(move || {
-            [&shared, &local, &secrets].into_iter().try_for_each(|path| create_private(path))?;
+            [&shared, &local, &secrets]
+                .into_iter()
+                .try_for_each(|path| create_private(path))?;
             // With the link, `alloc/` is as near to the task as `local/` and `secrets/`.
             match std::os::unix::fs::symlink("../../alloc", own.join("alloc")) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -155,7 +176,9 @@ pub(crate) fn is_another(other: &Path, own: &Path) -> bool {
 fn subfolders(path: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    folders
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
 }
 
 fn create_private(path: &Path) -> io::Result<()> {
@@ -173,8 +196,24 @@ mod tests {
     fn a_folder_has_one_agent_at_a_time() {
         let folder = tempfile::tempdir().unwrap();
         let first = Folders::open(folder.path()).unwrap();
-        assert!(matches!(Folders::open(folder.path()), Err(FolderError { cause: TryLockError::WouldBlock, .. })));
-        assert_eq!(folder.path().join("agent.lock").metadata().unwrap().permissions().mode() & 0o077, 0);
+        assert!(matches!(
+            Folders::open(folder.path()),
+            Err(FolderError {
+                cause: TryLockError::WouldBlock,
+                ..
+            })
+        ));
+        assert_eq!(
+            folder
+                .path()
+                .join("agent.lock")
+                .metadata()
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o077,
+            0
+        );
         drop(first);
         assert!(Folders::open(folder.path()).is_ok());
     }

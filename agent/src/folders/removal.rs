@@ -50,7 +50,11 @@ fn descend(mut folder: OwnedFd, top: CString) -> io::Result<()> {
             match enter(&folder, &entered) {
                 Ok(child) => {
                     let rest = std::mem::replace(&mut rest, clear(&child, &mut note)?);
-                    above.push(Level { identity: identify(&folder)?, entered, rest });
+                    above.push(Level {
+                        identity: identify(&folder)?,
+                        entered,
+                        rest,
+                    });
                     folder = child;
                 }
                 Err(error) => note(error, &entered),
@@ -137,7 +141,9 @@ mod tests {
         }
         drop(folder);
         let task = at("task");
-        let removing = std::thread::Builder::new().stack_size(64 << 10).spawn(move || remove_tree(&task));
+        let removing = std::thread::Builder::new()
+            .stack_size(64 << 10)
+            .spawn(move || remove_tree(&task));
         assert!(removing.unwrap().join().unwrap().unwrap());
         assert!(!at("task").exists() && at("outside/kept").exists());
         assert!(!remove_tree(&at("task")).unwrap() && !remove_tree(&at("task/a")).unwrap());

@@ -26,9 +26,15 @@ impl DiskReader {
         let reserve = self.reserve;
         let read = move || {
             let disk = |path: &Path| read_disk(path, reserve).unwrap_or_default();
-            let drivers =
-                storage.iter().map(|one| DriverDisk { driver: one.driver, title: one.title, disk: disk(&one.folder) });
-            Disks { own: disk(&own), drivers: drivers.collect() }
+            let drivers = storage.iter().map(|one| DriverDisk {
+                driver: one.driver,
+                title: one.title,
+                disk: disk(&one.folder),
+            });
+            Disks {
+                own: disk(&own),
+                drivers: drivers.collect(),
+            }
         };
         tokio::task::spawn_blocking(read).await.unwrap_or_default()
     }
@@ -37,7 +43,13 @@ impl DiskReader {
 fn read_disk(path: &Path, reserve: Option<Bytes>) -> Option<Disk> {
     let found = rustix::fs::statvfs(path).ok()?;
     let size = |blocks: u64| blocks.saturating_mul(found.f_frsize);
-    let bytes = Amount { free: size(found.f_bavail), total: size(found.f_blocks) };
-    let inodes = Amount { free: found.f_favail, total: found.f_files };
+    let bytes = Amount {
+        free: size(found.f_bavail),
+        total: size(found.f_blocks),
+    };
+    let inodes = Amount {
+        free: found.f_favail,
+        total: found.f_files,
+    };
     Some(Disk::new(path.metadata().ok()?.dev(), bytes, inodes, reserve))
 }

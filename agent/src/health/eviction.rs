@@ -40,7 +40,11 @@ impl Evictor {
         loop {
             let at = Time::now();
             let disks = self.disks.read().await;
-            let others = disks.drivers.iter().map(|one| one.disk).filter(|disk| disk.device != disks.own.device);
+            let others = disks
+                .drivers
+                .iter()
+                .map(|one| one.disk)
+                .filter(|disk| disk.device != disks.own.device);
             for disk in [disks.own].into_iter().chain(others) {
                 while let Some(measurement) = guard.next(disk, at, monotonic()) {
                     let sizes = self.measure(&disks, disk, measurement).await;
@@ -58,16 +62,25 @@ impl Evictor {
     async fn evict(&self, Eviction { allocation, cause }: Eviction) {
         tracing::warn!(%allocation, "{cause}");
         if self.table.lock().has_finished(allocation) {
-            self.table.record_event(allocation, EventType::Warning, "Cleaned", &cause);
+            self.table
+                .record_event(allocation, EventType::Warning, "Cleaned", &cause);
             // If this fails, the sweep tries again and says why.
             let _ = self.folders.remove(allocation).await;
         } else if let Some(mailbox) = self.table.mailbox(allocation) {
-            mailbox.post(Message::Event { event: Event::Evicted { cause }, from: None, saved: None });
+            mailbox.post(Message::Event {
+                event: Event::Evicted { cause },
+                from: None,
+                saved: None,
+            });
         }
     }
 
     async fn measure(&self, all: &Disks, disk: Disk, measurement: Measurement) -> Sizes {
-        let since = if let Measurement::Growth { since } = measurement { since } else { None };
+        let since = if let Measurement::Growth { since } = measurement {
+            since
+        } else {
+            None
+        };
         let has_folders = all.own.device == disk.device;
         let root = self.folders.allocations();
         let sessions_of = |row: Row| {
@@ -79,7 +92,11 @@ impl Evictor {
             let unlinked = unlinked_files(disk.device);
             let size = |(uid, sessions): (Uid, Vec<u32>)| {
                 let walk = has_folders.then(|| WalkDir::new(root.join(uid.to_string())).same_file_system(true));
-                let named = walk.into_iter().flatten().flatten().filter_map(|entry| entry.metadata().ok());
+                let named = walk
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .filter_map(|entry| entry.metadata().ok());
                 let open = unlinked.values().filter(|file| sessions.contains(&file.session));
                 (uid, size_of(named.chain(open.map(|file| file.metadata.clone())), since))
             };
@@ -101,12 +118,20 @@ fn unlinked_files(device: u64) -> HashMap<u64, UnlinkedFile> {
     let mut found = HashMap::new();
     for process in list("/proc".as_ref()) {
         let pid = process.file_name().to_str().and_then(|name| name.parse().ok());
-        let Some(session) = pid.and_then(orch_supervisor::session_of) else { continue };
+        let Some(session) = pid.and_then(orch_supervisor::session_of) else {
+            continue;
+        };
         // The link is read first, since a look at a file on a dead mount would hang.
-        let is_deleted = |link: &PathBuf| link.read_link().is_ok_and(|to| to.to_string_lossy().ends_with(" (deleted)"));
-        let links = list(&process.path().join("fd")).map(|link| link.path()).filter(is_deleted);
-        let files =
-            links.filter_map(|link| link.metadata().ok()).filter(|file| (file.dev(), file.nlink()) == (device, 0));
+        let is_deleted = |link: &PathBuf| {
+            link.read_link()
+                .is_ok_and(|to| to.to_string_lossy().ends_with(" (deleted)"))
+        };
+        let links = list(&process.path().join("fd"))
+            .map(|link| link.path())
+            .filter(is_deleted);
+        let files = links
+            .filter_map(|link| link.metadata().ok())
+            .filter(|file| (file.dev(), file.nlink()) == (device, 0));
         found.extend(files.map(|metadata| (metadata.ino(), UnlinkedFile { session, metadata })));
     }
     found

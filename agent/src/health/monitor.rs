@@ -23,7 +23,10 @@ pub(crate) async fn monitor(health: SharedHealth, disks: DiskReader, state: Arc<
         let readings = Readings {
             disks: measured,
             cannot_store_state: state.durability().borrow().failure.is_some(),
-            memory: node_memory().ok().map(|memory| Amount { free: memory.available.0, total: memory.total.0 }),
+            memory: node_memory().ok().map(|memory| Amount {
+                free: memory.available.0,
+                total: memory.total.0,
+            }),
             driver_problems: disks.drivers.problems(),
         };
         let now = clock::now();

@@ -13,7 +13,10 @@ pub(crate) struct SharedHealth {
 
 impl SharedHealth {
     pub(crate) fn new(table: SharedTable) -> Self {
-        Self { health: watch::Sender::default(), table }
+        Self {
+            health: watch::Sender::default(),
+            table,
+        }
     }
 
     pub(crate) fn get(&self) -> NodeHealth {

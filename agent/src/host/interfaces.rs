@@ -15,7 +15,13 @@ pub(super) fn own_addresses() -> Vec<IpAddr> {
             let address = entry.ifa_addr;
             match address.as_ref().map(|address| i32::from(address.sa_family)) {
                 Some(libc::AF_INET) => {
-                    addresses.push((*address.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_ne_bytes().into());
+                    addresses.push(
+                        (*address.cast::<libc::sockaddr_in>())
+                            .sin_addr
+                            .s_addr
+                            .to_ne_bytes()
+                            .into(),
+                    );
                 }
                 Some(libc::AF_INET6) => {
                     addresses.push((*address.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr.into())

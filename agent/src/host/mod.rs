@@ -66,18 +66,30 @@ impl Host {
         }
         for path in &options.allow_host_path {
             let real = real_folder("--allow-host-path", path)?;
-            host.paths.push((if path.is_absolute() { path.components().collect() } else { real.clone() }, real));
+            host.paths.push((
+                if path.is_absolute() {
+                    path.components().collect()
+                } else {
+                    real.clone()
+                },
+                real,
+            ));
         }
         for (name, path) in &options.host_volume {
-            if host.volumes.insert(name.clone(), real_folder("--host-volume", path)?).is_some() {
+            if host
+                .volumes
+                .insert(name.clone(), real_folder("--host-volume", path)?)
+                .is_some()
+            {
                 return Err(format!("--host-volume names {name} twice"));
             }
         }
         for (name, subnet) in &options.host_network {
             let address = own_addresses().into_iter().find(|address| subnet.contains(*address));
             let Subnet { address: base, prefix } = subnet;
-            let address =
-                address.ok_or(format!("--host-network {name}: this machine has no address in {base}/{prefix}"))?;
+            let address = address.ok_or(format!(
+                "--host-network {name}: this machine has no address in {base}/{prefix}"
+            ))?;
             if host.networks.insert(name.clone(), address).is_some() {
                 return Err(format!("--host-network names {name} twice"));
             }
@@ -91,7 +103,9 @@ impl Host {
         match user.filter(|user| !self.users.contains(user)) {
             _ if self.allow_privileged => Ok(()),
             _ if task.needs_privilege() => Err("it needs an agent with --allow-privileged".into()),
-            Some(user) => Err(format!("it needs an agent with --allow-user {user} or --allow-privileged")),
+            Some(user) => Err(format!(
+                "it needs an agent with --allow-user {user} or --allow-privileged"
+            )),
             None => Ok(()),
         }
     }
@@ -112,7 +126,9 @@ fn docker_socket(flag: Option<&str>) -> Result<Option<PathBuf>, String> {
     match setting.strip_prefix("unix://").unwrap_or(setting) {
         "off" => Ok(None),
         path if path.starts_with('/') => Ok(Some(path.into())),
-        _ if flag.is_some() => Err(format!("--docker: {setting:?} is neither the full path of a socket nor `off`")),
+        _ if flag.is_some() => Err(format!(
+            "--docker: {setting:?} is neither the full path of a socket nor `off`"
+        )),
         _ => {
             tracing::warn!("this node runs no containers, as DOCKER_HOST names no socket on this machine");
             Ok(None)
@@ -129,10 +145,18 @@ mod tests {
     fn a_host_network_is_the_machines_address_on_it() {
         let describe = |flag| {
             let host_network = vec![parse_named(flag)?];
-            Host::describe(&HostOptions { host_network, ..HostOptions::default() }).map(|host| host.networks["lan"])
+            Host::describe(&HostOptions {
+                host_network,
+                ..HostOptions::default()
+            })
+            .map(|host| host.networks["lan"])
         };
         assert_eq!(describe("lan=127.0.0.0/8"), Ok([127, 0, 0, 1].into()));
-        assert!(describe("lan=240.0.0.0/8").unwrap_err().contains("no address in 240.0.0.0/8"));
+        assert!(
+            describe("lan=240.0.0.0/8")
+                .unwrap_err()
+                .contains("no address in 240.0.0.0/8")
+        );
         for flag in ["lan", "=127.0.0.0/8", "lan=127.0.0.1", "lan=127.0.0.0/33"] {
             assert!(describe(flag).is_err(), "{flag}");
         }
@@ -140,8 +164,14 @@ mod tests {
 
     #[test]
     fn an_allowed_user_brings_no_other_right() {
-        let host = Host { users: vec![parse_user("system/orch").unwrap()], ..Host::default() };
-        let task = |user: &str| Task { user: user.into(), ..Task::default() };
+        let host = Host {
+            users: vec![parse_user("system/orch").unwrap()],
+            ..Host::default()
+        };
+        let task = |user: &str| Task {
+            user: user.into(),
+            ..Task::default()
+        };
         assert_eq!(host.permit("system", &task("orch")), Ok(()));
         for (namespace, user) in [("shop", "orch"), ("system", "root"), ("system", "orch:root")] {
             assert!(host.permit(namespace, &task(user)).is_err(), "{namespace}/{user}");
@@ -149,7 +179,11 @@ mod tests {
         let mut privileged = task("orch");
         privileged.docker.privileged = true;
         assert!(host.permit("system", &privileged).is_err());
-        assert!(["orch", "/orch", "system/"].into_iter().all(|flag| parse_user(flag).is_err()));
+        assert!(
+            ["orch", "/orch", "system/"]
+                .into_iter()
+                .all(|flag| parse_user(flag).is_err())
+        );
     }
 
     #[test]

@@ -66,19 +66,29 @@ pub struct HostOptions {
 }
 
 pub(super) fn parse_named<T: FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("begin with a name and =")?;
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("begin with a name and =")?;
     Ok((name.into(), value.parse().map_err(|error: T::Err| error.to_string())?))
 }
 
 pub(super) fn parse_user(text: &str) -> Result<String, &'static str> {
-    let parts = text.split_once('/').filter(|(namespace, user)| !namespace.is_empty() && !user.is_empty());
-    parts.map(|_| text.into()).ok_or("write a namespace and a user, such as orch-system/orch")
+    let parts = text
+        .split_once('/')
+        .filter(|(namespace, user)| !namespace.is_empty() && !user.is_empty());
+    parts
+        .map(|_| text.into())
+        .ok_or("write a namespace and a user, such as orch-system/orch")
 }
 
 pub(super) fn parse_ports(text: &str) -> Result<PortRange, String> {
-    let range = text
-        .split_once('-')
-        .and_then(|(first, last)| Some(PortRange { first: first.parse().ok()?, last: last.parse().ok()? }));
+    let range = text.split_once('-').and_then(|(first, last)| {
+        Some(PortRange {
+            first: first.parse().ok()?,
+            last: last.parse().ok()?,
+        })
+    });
     let range = range.filter(|range| (1..=range.last).contains(&range.first));
     range.ok_or("write two ports from 1 to 65535, the lower first, such as 20000-32000".into())
 }

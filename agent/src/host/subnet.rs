@@ -22,10 +22,15 @@ impl FromStr for Subnet {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = text
-            .split_once('/')
-            .and_then(|(address, prefix)| Some(Self { address: address.parse().ok()?, prefix: prefix.parse().ok()? }));
+        let parsed = text.split_once('/').and_then(|(address, prefix)| {
+            Some(Self {
+                address: address.parse().ok()?,
+                prefix: prefix.parse().ok()?,
+            })
+        });
         let fits = |subnet: &Self| subnet.prefix <= if subnet.address.is_ipv4() { 32 } else { 128 };
-        parsed.filter(fits).ok_or("write a network as ADDRESS/BITS, such as 10.0.0.0/8")
+        parsed
+            .filter(fits)
+            .ok_or("write a network as ADDRESS/BITS, such as 10.0.0.0/8")
     }
 }

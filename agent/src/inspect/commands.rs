@@ -64,7 +64,9 @@ pub async fn inspect(inspection: Inspection) -> Result<(), InspectError> {
         Inspection::Ps { folder, all } => {
             let mut listings = source::list(&folder.data_dir).await?;
             listings.retain(|listing| all || !listing.status.phase.is_finished());
-            io::stdout().write_all(table(&listings, Time::now()).as_bytes()).map_err(Into::into)
+            io::stdout()
+                .write_all(table(&listings, Time::now()).as_bytes())
+                .map_err(Into::into)
         }
         Inspection::Logs(options) => logs(options).await,
     };
@@ -75,12 +77,28 @@ pub async fn inspect(inspection: Inspection) -> Result<(), InspectError> {
 }
 
 fn table(listings: &[Listing], now: Time) -> String {
-    let mut rows = vec![["ALLOCATION", "PHASE", "TASK", "STATE", "PID", "RESTARTS", "UP", "MESSAGE"].map(String::from)];
+    let mut rows = vec![
+        [
+            "ALLOCATION",
+            "PHASE",
+            "TASK",
+            "STATE",
+            "PID",
+            "RESTARTS",
+            "UP",
+            "MESSAGE",
+        ]
+        .map(String::from),
+    ];
     for Listing { key, status, .. } in listings {
         // An allocation has a line even before its tasks are known.
         let none = status.tasks.is_empty().then(Default::default);
         for task in status.tasks.iter().chain(&none) {
-            let started_at = if task.state == TaskState::Running { task.started_at } else { None };
+            let started_at = if task.state == TaskState::Running {
+                task.started_at
+            } else {
+                None
+            };
             let has_own = status.message.is_empty() || (task.state == TaskState::Ended && !task.message.is_empty());
             let message = if has_own { &task.message } else { &status.message };
             rows.push([
@@ -97,14 +115,26 @@ fn table(listings: &[Listing], now: Time) -> String {
     }
     let widths: [_; 8] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
     let line = |row: &[String; 8]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let cells: Vec<_> = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
         format!("{}\n", cells.join("   ").trim_end())
     };
     rows.iter().map(line).collect()
 }
 
 async fn logs(options: LogsOptions) -> Result<(), InspectError> {
-    let LogsOptions { folder, name, task, follow, tail, previous, timestamps } = options;
+    let LogsOptions {
+        folder,
+        name,
+        task,
+        follow,
+        tail,
+        previous,
+        timestamps,
+    } = options;
     let listings = source::list(&folder.data_dir).await?;
     let Listing { uid, status, .. } = choose(&listings, &name)?;
     let names: Vec<_> = status.tasks.iter().map(|task| task.name.to_string()).collect();
@@ -115,8 +145,18 @@ async fn logs(options: LogsOptions) -> Result<(), InspectError> {
         _ => return Err(InspectError::WhichTask(names)),
     };
     let follow = follow && !status.phase.is_finished();
-    let options = LogOptions { follow, tail_lines: tail, previous, timestamps, ..LogOptions::default() };
-    let mut log = read_logs(Folders::at(folder.data_dir).logs(*uid, &task), options, std::future::pending());
+    let options = LogOptions {
+        follow,
+        tail_lines: tail,
+        previous,
+        timestamps,
+        ..LogOptions::default()
+    };
+    let mut log = read_logs(
+        Folders::at(folder.data_dir).logs(*uid, &task),
+        options,
+        std::future::pending(),
+    );
     while let Some(chunk) = log.next().await {
         io::stdout().write_all(&chunk?)?;
         io::stdout().flush()?;
@@ -126,8 +166,12 @@ async fn logs(options: LogsOptions) -> Result<(), InspectError> {
 
 /// A job stands for its one unfinished allocation or, if all have finished, for its only one.
 fn choose<'a>(listings: &'a [Listing], written: &str) -> Result<&'a Listing, InspectError> {
-    let (namespace, name) = written.split_once('/').map_or((None, written), |(space, name)| (Some(space), name));
-    let within = listings.iter().filter(|one| namespace.is_none_or(|namespace| one.key.namespace == namespace));
+    let (namespace, name) = written
+        .split_once('/')
+        .map_or((None, written), |(space, name)| (Some(space), name));
+    let within = listings
+        .iter()
+        .filter(|one| namespace.is_none_or(|namespace| one.key.namespace == namespace));
     let mut found: Vec<_> = within.filter(|one| one.key.name == name || *one.job == *name).collect();
     if found.iter().any(|one| !one.status.phase.is_finished()) {
         found.retain(|one| !one.status.phase.is_finished());
@@ -135,7 +179,9 @@ fn choose<'a>(listings: &'a [Listing], written: &str) -> Result<&'a Listing, Ins
     match found[..] {
         [] => Err(InspectError::Unknown(written.into())),
         [only] => Ok(only),
-        _ => Err(InspectError::WhichAllocation(found.iter().map(|one| one.key.to_string()).collect())),
+        _ => Err(InspectError::WhichAllocation(
+            found.iter().map(|one| one.key.to_string()).collect(),
+        )),
     }
 }
 
@@ -154,7 +200,11 @@ mod tests {
             ("staging", "db", "db-2", Phase::Running),
         ];
         let listings = listings.map(|(namespace, job, name, phase)| {
-            let mut listing = Listing { key: ObjectKey::new(namespace, name), job: job.into(), ..Listing::default() };
+            let mut listing = Listing {
+                key: ObjectKey::new(namespace, name),
+                job: job.into(),
+                ..Listing::default()
+            };
             listing.status.phase = phase;
             listing
         });

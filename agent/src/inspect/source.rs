@@ -37,7 +37,12 @@ pub(super) struct Listing {
 
 impl Listing {
     fn new(assignment: &Assignment, status: Report) -> Self {
-        Self { key: assignment.key.clone(), uid: assignment.uid, job: assignment.spec.job.clone(), status }
+        Self {
+            key: assignment.key.clone(),
+            uid: assignment.uid,
+            job: assignment.spec.job.clone(),
+            status,
+        }
     }
 }
 
@@ -59,7 +64,11 @@ pub(crate) async fn serve(folder: PathBuf, table: SharedTable) {
         let list = |row: Row| Listing::new(row.assignment, row.status.cloned().unwrap_or_default());
         let listings: Vec<_> = table.lock().rows().map(list).collect();
         // These types always serialize, and a caller that has left needs no answer.
-        let _ = timeout(PATIENCE, stream.write_all(&serde_json::to_vec(&listings).unwrap_or_default())).await;
+        let _ = timeout(
+            PATIENCE,
+            stream.write_all(&serde_json::to_vec(&listings).unwrap_or_default()),
+        )
+        .await;
     }
 }
 
@@ -74,21 +83,37 @@ fn listen(path: &Path) -> io::Result<UnixListener> {
 /// Sorted by name.
 pub(super) async fn list(data_dir: &Path) -> Result<Vec<Listing>, InspectError> {
     let folders = Folders::at(data_dir.into());
-    let answer = timeout(PATIENCE, ask(&folders)).await.unwrap_or(Err(ErrorKind::TimedOut.into()));
+    let answer = timeout(PATIENCE, ask(&folders))
+        .await
+        .unwrap_or(Err(ErrorKind::TimedOut.into()));
     let mut listings = match answer {
         Ok(listings) => listings,
         Err(error)
-            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::TimedOut) =>
+            if matches!(
+                error.kind(),
+                ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::TimedOut
+            ) =>
         {
             let records = State::peek(&folders.state());
-            let records = records.map_err(|source| InspectError::State { path: data_dir.into(), source })?;
+            let records = records.map_err(|source| InspectError::State {
+                path: data_dir.into(),
+                source,
+            })?;
             let _ = writeln!(
                 io::stderr(),
                 "The agent does not answer. Tasks may have started or ended since it stored this."
             );
-            records.iter().map(|record| Listing::new(&record.assignment, stored_report(record))).collect()
+            records
+                .iter()
+                .map(|record| Listing::new(&record.assignment, stored_report(record)))
+                .collect()
         }
-        Err(source) => return Err(InspectError::Agent { path: data_dir.into(), source }),
+        Err(source) => {
+            return Err(InspectError::Agent {
+                path: data_dir.into(),
+                source,
+            });
+        }
     };
     listings.sort_by(|one, other| one.key.cmp(&other.key));
     Ok(listings)
@@ -97,7 +122,10 @@ pub(super) async fn list(data_dir: &Path) -> Result<Vec<Listing>, InspectError> 
 async fn ask(folders: &Folders) -> io::Result<Vec<Listing>> {
     let folder = File::open(folders.inspection())?;
     let mut json = Vec::new();
-    UnixStream::connect(socket_in(&folder)).await?.read_to_end(&mut json).await?;
+    UnixStream::connect(socket_in(&folder))
+        .await?
+        .read_to_end(&mut json)
+        .await?;
     Ok(serde_json::from_slice(&json)?)
 }
 
@@ -107,6 +135,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Listing>("listing").assert_compatible("agent-listing");
+        orch_schemas::Format::default()
+            .with::<Listing>("listing")
+            .assert_compatible("agent-listing");
     }
 }

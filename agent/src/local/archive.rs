@@ -18,7 +18,9 @@ const FAILURE: &str = "failure";
 
 pub(super) fn write(folder: &Path, skip: u64, output: impl Write) -> io::Result<()> {
     let mut builder = Builder::new(output);
-    let mut items = (0..).zip(tree::items(folder)).filter(|(position, item)| *position >= skip || item.is_err());
+    let mut items = (0..)
+        .zip(tree::items(folder))
+        .filter(|(position, item)| *position >= skip || item.is_err());
     let written =
         items.try_for_each(|(_, item)| item.and_then(|item| append(&mut builder, &item).map_err(about(&item.name))));
     if let Err(error) = written {
@@ -30,7 +32,15 @@ pub(super) fn write(folder: &Path, skip: u64, output: impl Write) -> io::Result<
     builder.into_inner()?.flush()
 }
 
-fn append(builder: &mut Builder<impl Write>, Item { path, name, metadata, same_as }: &Item) -> io::Result<()> {
+fn append(
+    builder: &mut Builder<impl Write>,
+    Item {
+        path,
+        name,
+        metadata,
+        same_as,
+    }: &Item,
+) -> io::Result<()> {
     let attributes = tree::attributes(path)?;
     if !attributes.is_empty() {
         builder.append_pax_extensions([(ATTRIBUTES_KEY, &*serde_json::to_vec(&attributes)?)])?;
@@ -97,8 +107,9 @@ fn place(folder: &Path, name: &Path, entry: &mut Entry<impl Read>) -> io::Result
         fs::remove_file(&path)?;
     }
     let mut extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
-    let listed =
-        extensions.find(|one| one.key() == Ok(ATTRIBUTES_KEY)).map(|one| serde_json::from_slice(one.value_bytes()));
+    let listed = extensions
+        .find(|one| one.key() == Ok(ATTRIBUTES_KEY))
+        .map(|one| serde_json::from_slice(one.value_bytes()));
     let attributes: Attributes = listed.transpose()?.unwrap_or_default();
     if header.entry_type().is_fifo() {
         let mode = Mode::from_raw_mode(header.mode()?);
@@ -110,10 +121,15 @@ fn place(folder: &Path, name: &Path, entry: &mut Entry<impl Read>) -> io::Result
         entry.unpack_in(folder)?;
     }
     // A folder's default access list gives one to all that is made in it.
-    for inherited in tree::attributes(&path)?.into_keys().filter(|name| !attributes.contains_key(name)) {
+    for inherited in tree::attributes(&path)?
+        .into_keys()
+        .filter(|name| !attributes.contains_key(name))
+    {
         rustix::fs::lremovexattr(&path, inherited)?;
     }
-    attributes.iter().try_for_each(|(name, value)| Ok(rustix::fs::lsetxattr(&path, name, value, XattrFlags::empty())?))
+    attributes
+        .iter()
+        .try_for_each(|(name, value)| Ok(rustix::fs::lsetxattr(&path, name, value, XattrFlags::empty())?))
 }
 
 #[cfg(test)]
@@ -148,7 +164,10 @@ mod tests {
             let _ = std::os::unix::fs::lchown(at(name), Some(0x7000_0001), Some(999));
         }
         let mut sparse = File::create(at("sparse")).unwrap();
-        sparse.seek(SeekFrom::Start(2 << 20)).and_then(|_| sparse.write_all(b"end")).unwrap();
+        sparse
+            .seek(SeekFrom::Start(2 << 20))
+            .and_then(|_| sparse.write_all(b"end"))
+            .unwrap();
         folder
     }
 

@@ -47,7 +47,9 @@ pub(crate) async fn claim(
             None => hand_over(locked, claim).map(|()| None),
             obstacle => Ok(obstacle),
         };
-        let Some(why) = volumes.store.with(id, try_claim).await? else { return Ok(()) };
+        let Some(why) = volumes.store.with(id, try_claim).await? else {
+            return Ok(());
+        };
         if began.elapsed() >= BRIEF_WAIT {
             show(format!("waiting for the volume {}: {why}", usage.name));
         }
@@ -60,7 +62,9 @@ fn obstacle(volumes: &LocalVolumes, id: Uid, allocation: Uid) -> Option<String> 
     if record.as_ref().is_some_and(|record| record.user == allocation) {
         return None;
     }
-    let Some(volume) = volumes.listed(id) else { return Some("the cluster has not listed it for this node".into()) };
+    let Some(volume) = volumes.listed(id) else {
+        return Some("the cluster has not listed it for this node".into());
+    };
     let is_here = volume.folder().is_some_and(|(_, is)| {
         is.node == volumes.node && record.as_ref().is_some_and(|record| record.identity.moves >= is.moves)
     });
@@ -68,7 +72,9 @@ fn obstacle(volumes: &LocalVolumes, id: Uid, allocation: Uid) -> Option<String> 
         _ if volume.metadata.deletion_timestamp.is_some() => "it is being deleted".into(),
         _ if volume.is_moving() => "it is moving".into(),
         Some(record) if is_here && volume.status.phase == VolumePhase::Ready => {
-            return volumes.is_in_use(record.user).then(|| "another allocation has it".into());
+            return volumes
+                .is_in_use(record.user)
+                .then(|| "another allocation has it".into());
         }
         _ if volume.status.message.is_empty() => "it is not ready".into(),
         _ => volume.status.message.clone(),
@@ -76,7 +82,14 @@ fn obstacle(volumes: &LocalVolumes, id: Uid, allocation: Uid) -> Option<String> 
 }
 
 /// The record names both owners until every file has changed hands, so this can be killed at any point.
-fn hand_over(locked: &Locked, Claim { allocation, owner, helper }: Claim) -> io::Result<()> {
+fn hand_over(
+    locked: &Locked,
+    Claim {
+        allocation,
+        owner,
+        helper,
+    }: Claim,
+) -> io::Result<()> {
     let record = locked.record().unwrap_or_default();
     let own = (geteuid().as_raw(), getegid().as_raw());
     let mut former = record.owners;

@@ -26,7 +26,12 @@ pub(super) struct Folder {
 pub(super) fn identity_of(volume: &Volume, moves: u32) -> UnlistedFolder {
     let metadata = &volume.metadata;
     let folder = volume.spec.folder.as_deref().cloned().unwrap_or_default();
-    UnlistedFolder { namespace: metadata.namespace.to_string(), name: metadata.name.to_string(), folder, moves }
+    UnlistedFolder {
+        namespace: metadata.namespace.to_string(),
+        name: metadata.name.to_string(),
+        folder,
+        moves,
+    }
 }
 
 impl Folder {
@@ -37,19 +42,32 @@ impl Folder {
             _ => locked.erase().map(|()| true),
         };
         let is_erased = self.volumes.store.with(self.id, erase).await?;
-        if is_erased { Ok(()) } else { Err(LocalError::Unmet("it is erased once its allocation has ended".into())) }
+        if is_erased {
+            Ok(())
+        } else {
+            Err(LocalError::Unmet("it is erased once its allocation has ended".into()))
+        }
     }
 
     pub(super) fn session(&self) -> Result<Session, LocalError> {
-        self.volumes.sessions.borrow().clone().ok_or_else(|| LocalError::Unmet("the node is not enrolled".into()))
+        self.volumes
+            .sessions
+            .borrow()
+            .clone()
+            .ok_or_else(|| LocalError::Unmet("the node is not enrolled".into()))
     }
 
     /// Fails if the Volume has changed, so a report never answers an order that it has not seen.
     pub(super) async fn report(&self, volume: &Volume, status: Value) -> Result<(), LocalError> {
         let patch = json!({"metadata": {"resourceVersion": volume.metadata.resource_version}, "status": status});
-        let request = Request::new(http::Method::PATCH, Kind::Volume.path(&volume.metadata.key()) + "/status");
-        let answer: Result<IgnoredAny, ClientError> =
-            self.session()?.ask(request.merge_patch(&patch).timeout(REQUEST_TIMEOUT)).await;
+        let request = Request::new(
+            http::Method::PATCH,
+            Kind::Volume.path(&volume.metadata.key()) + "/status",
+        );
+        let answer: Result<IgnoredAny, ClientError> = self
+            .session()?
+            .ask(request.merge_patch(&patch).timeout(REQUEST_TIMEOUT))
+            .await;
         Ok(answer.map(drop)?)
     }
 
@@ -60,7 +78,9 @@ impl Folder {
         let message = shorten(&format!("{here}: {line}"));
         let speaks = |volume: &Arc<Volume>| {
             let is_deleted = volume.metadata.deletion_timestamp.is_some();
-            volume.folder().is_some_and(|(folder, is)| here == if is_deleted { &is.node } else { &folder.node })
+            volume
+                .folder()
+                .is_some_and(|(folder, is)| here == if is_deleted { &is.node } else { &folder.node })
         };
         if let Some(volume) = volume.filter(speaks).filter(|volume| volume.status.message != message) {
             let _ = self.report(&volume, json!({"message": message})).await;

@@ -22,7 +22,12 @@ pub(crate) async fn follow(volumes: Arc<LocalVolumes>, spawner: Spawner) {
             continue;
         }
         let mut wanted: HashMap<_, _> = volumes.store.ids().into_iter().map(|id| (id, None)).collect();
-        wanted.extend(listed.borrow_and_update().values().filter_map(|one| Some((folder_id(one)?, Some(one.clone())))));
+        wanted.extend(
+            listed
+                .borrow_and_update()
+                .values()
+                .filter_map(|one| Some((folder_id(one)?, Some(one.clone())))),
+        );
         for id in reconcilers.keys() {
             wanted.entry(*id).or_default();
         }
@@ -35,7 +40,9 @@ pub(crate) async fn follow(volumes: Arc<LocalVolumes>, spawner: Spawner) {
                 )),
                 Entry::Occupied(entry) => {
                     let is_gone = volume.is_none() && entry.get().borrow().is_none() && volumes.store.get(id).is_none();
-                    entry.get().send_if_modified(|known| std::mem::replace(known, volume.clone()) != volume);
+                    entry
+                        .get()
+                        .send_if_modified(|known| std::mem::replace(known, volume.clone()) != volume);
                     if is_gone {
                         entry.remove();
                     }

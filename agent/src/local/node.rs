@@ -24,12 +24,20 @@ pub(crate) struct LocalVolumes {
 }
 
 pub(super) fn folder_id(volume: &Volume) -> Option<Uid> {
-    volume.folder().filter(|(folder, _)| folder.is_local()).map(|(folder, _)| folder.id)
+    volume
+        .folder()
+        .filter(|(folder, _)| folder.is_local())
+        .map(|(folder, _)| folder.id)
 }
 
 impl LocalVolumes {
     pub(super) fn listed(&self, id: Uid) -> Option<Arc<Volume>> {
-        self.listing.listed.borrow().values().find(|volume| folder_id(volume) == Some(id)).cloned()
+        self.listing
+            .listed
+            .borrow()
+            .values()
+            .find(|volume| folder_id(volume) == Some(id))
+            .cloned()
     }
 
     /// Whether the allocation that last had a folder may still write to it.
@@ -43,10 +51,16 @@ impl LocalVolumes {
         let mut folders = self.store.whole();
         if self.listing.is_listed() {
             let listed = self.listing.listed.borrow();
-            let known: HashMap<_, _> =
-                listed.values().filter_map(|one| one.folder()).map(|(folder, is)| (folder.id, is)).collect();
-            folders
-                .retain(|one| known.get(&one.folder.id).is_none_or(|is| is.node != self.node && is.moves <= one.moves));
+            let known: HashMap<_, _> = listed
+                .values()
+                .filter_map(|one| one.folder())
+                .map(|(folder, is)| (folder.id, is))
+                .collect();
+            folders.retain(|one| {
+                known
+                    .get(&one.folder.id)
+                    .is_none_or(|is| is.node != self.node && is.moves <= one.moves)
+            });
         }
         folders.truncate(MOST_UNLISTED);
         folders

@@ -27,18 +27,35 @@ const LONGEST_PROOF_BYTES: usize = 1 << 20;
 
 pub(super) async fn receive(folder: &Folder, volume: &Volume) -> Result<(), LocalError> {
     // Under an agent that cannot keep tasks apart, those of any other namespace could read the copy.
-    folder.volumes.namespaces.admit(&volume.metadata.namespace).await.map_err(LocalError::Unmet)?;
+    folder
+        .volumes
+        .namespaces
+        .admit(&volume.metadata.namespace)
+        .await
+        .map_err(LocalError::Unmet)?;
     let local = &folder.volumes.store;
     let generation = volume.metadata.generation;
     let moves = volume.folder().map_or(0, |(_, is)| is.moves.saturating_add(1));
-    let earlier = local.get(folder.id).filter(|record| record.identity.moves == moves).and_then(|record| record.copy);
+    let earlier = local
+        .get(folder.id)
+        .filter(|record| record.identity.moves == moves)
+        .and_then(|record| record.copy);
     let progress = match earlier.filter(|copy| copy.generation == generation) {
         Some(progress) => progress,
         None => {
             folder.erase().await?;
-            let progress = Progress { generation, ..Progress::default() };
-            let record = Record { identity: identity_of(volume, moves), copy: Some(progress), ..Record::default() };
-            local.with(folder.id, |locked| locked.create().and_then(|()| locked.save(record))).await?;
+            let progress = Progress {
+                generation,
+                ..Progress::default()
+            };
+            let record = Record {
+                identity: identity_of(volume, moves),
+                copy: Some(progress),
+                ..Record::default()
+            };
+            local
+                .with(folder.id, |locked| locked.create().and_then(|()| locked.save(record)))
+                .await?;
             progress
         }
     };
@@ -48,27 +65,44 @@ pub(super) async fn receive(folder: &Folder, volume: &Volume) -> Result<(), Loca
         prove(folder, volume).await?;
     }
     // Only its status has changed meanwhile, or this work would have been ended. The report is refused if more has.
-    let latest = folder.listing.borrow().clone().filter(|now| now.metadata.generation == generation);
-    folder.report(latest.as_deref().unwrap_or(volume), json!({"phase": VolumePhase::Creating, "message": null})).await
+    let latest = folder
+        .listing
+        .borrow()
+        .clone()
+        .filter(|now| now.metadata.generation == generation);
+    folder
+        .report(
+            latest.as_deref().unwrap_or(volume),
+            json!({"phase": VolumePhase::Creating, "message": null}),
+        )
+        .await
 }
 
 /// On a connection of its own, so that it delays no heartbeat.
 async fn ask(folder: &Folder, volume: &Volume, skip: Option<u64>) -> Result<Response, LocalError> {
     let request = Request::get(Kind::Volume.path(&volume.metadata.key()) + "/archive");
-    let mut request = request.query("generation", volume.metadata.generation).timeout(REQUEST_TIMEOUT);
+    let mut request = request
+        .query("generation", volume.metadata.generation)
+        .timeout(REQUEST_TIMEOUT);
     if let Some(skip) = skip {
         request = request.query("skip", skip);
     }
     let shared = folder.session()?.client;
-    shared.only_to(shared.server().await?)?.send(request).await.map_err(|error| match error {
-        ClientError::Refused(status) => LocalError::Unmet(format!("cannot copy it yet: {}", status.message)),
-        other => other.into(),
-    })
+    shared
+        .only_to(shared.server().await?)?
+        .send(request)
+        .await
+        .map_err(|error| match error {
+            ClientError::Refused(status) => LocalError::Unmet(format!("cannot copy it yet: {}", status.message)),
+            other => other.into(),
+        })
 }
 
 async fn next_chunk(response: &mut Response) -> Result<Option<bytes::Bytes>, LocalError> {
     let silent = |_| LocalError::Unmet("its source has stopped sending".into());
-    Ok(tokio::time::timeout(LONGEST_SILENCE, response.chunk()).await.map_err(silent)??)
+    Ok(tokio::time::timeout(LONGEST_SILENCE, response.chunk())
+        .await
+        .map_err(silent)??)
 }
 
 async fn copy(folder: &Folder, volume: &Volume, progress: Progress) -> Result<(), LocalError> {
@@ -100,9 +134,18 @@ async fn copy(folder: &Folder, volume: &Volume, progress: Progress) -> Result<()
         unpacked.and(checkpoint(locked, progress))
     });
     let telling = async {
-        let verb = if progress.entries > 0 { "copying the rest" } else { "copying" };
+        let verb = if progress.entries > 0 {
+            "copying the rest"
+        } else {
+            "copying"
+        };
         loop {
-            folder.show(&format!("{verb}, {} so far", Bytes(received.load(Ordering::Relaxed)).approximate())).await;
+            folder
+                .show(&format!(
+                    "{verb}, {} so far",
+                    Bytes(received.load(Ordering::Relaxed)).approximate()
+                ))
+                .await;
             tokio::time::sleep(CHECKPOINT_INTERVAL).await;
         }
     };
@@ -129,19 +172,29 @@ async fn prove(folder: &Folder, volume: &Volume) -> Result<(), LocalError> {
         while let Some(chunk) = next_chunk(&mut response).await?
             && answer.len() < LONGEST_PROOF_BYTES
         {
-            answer.extend_from_slice(if answer.is_empty() { chunk.trim_ascii_start() } else { &chunk });
+            answer.extend_from_slice(if answer.is_empty() {
+                chunk.trim_ascii_start()
+            } else {
+                &chunk
+            });
         }
         let proof: Result<Proof, Status> = serde_json::from_slice(&answer).map_err(io::Error::from)?;
         proof.map_err(|status| LocalError::Unmet(status.message))
     };
     let ours = async {
-        Ok(local.with(folder.id, move |locked| tree::digest(&locked.folder(), || !wanted.is_cancelled())).await?)
+        Ok(local
+            .with(folder.id, move |locked| {
+                tree::digest(&locked.folder(), || !wanted.is_cancelled())
+            })
+            .await?)
     };
     let (Proof { digest, owners }, ours) = tokio::try_join!(theirs, ours)?;
     let is_root = rustix::process::geteuid().is_root();
     if ours.contents != digest.contents || (is_root && ours.owners != digest.owners) {
         folder.erase().await?;
-        return Err(LocalError::Unmet("the copy differs from its source, and is made again".into()));
+        return Err(LocalError::Unmet(
+            "the copy differs from its source, and is made again".into(),
+        ));
     }
     let prove = move |record: &mut Record| {
         record.owners = if is_root { owners } else { Vec::new() };

@@ -36,11 +36,24 @@ struct Measured {
 
 /// What is asked of the folder. Work that is under way ends when this changes.
 fn orders(volume: &Option<Arc<Volume>>) -> impl PartialEq + use<> {
-    volume.as_ref().map(|one| (one.metadata.uid, one.metadata.generation, one.metadata.deletion_timestamp))
+    volume.as_ref().map(|one| {
+        (
+            one.metadata.uid,
+            one.metadata.generation,
+            one.metadata.deletion_timestamp,
+        )
+    })
 }
 
 pub(super) async fn run(volumes: Arc<LocalVolumes>, id: Uid, mut listing: Listing) {
-    let mut reconciler = Reconciler { folder: Folder { volumes, id, listing: listing.clone() }, measured: None };
+    let mut reconciler = Reconciler {
+        folder: Folder {
+            volumes,
+            id,
+            listing: listing.clone(),
+        },
+        measured: None,
+    };
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
     let mut retry_log = RetryLog::default();
     loop {
@@ -88,26 +101,35 @@ impl Reconciler {
         };
         let here = &self.folder.volumes.node;
         let is_deleted = volume.metadata.deletion_timestamp.is_some();
-        let is_outdated =
-            record.as_ref().is_none_or(|record| record.copy.is_some() || record.identity.moves < is.moves);
+        let is_outdated = record
+            .as_ref()
+            .is_none_or(|record| record.copy.is_some() || record.identity.moves < is.moves);
         let is_newer = record.as_ref().is_some_and(|record| record.identity.moves > is.moves);
         if is.node == *here && is_deleted {
             self.folder.erase().await?;
-            self.folder.report(volume, json!({"phase": VolumePhase::Deleted})).await?;
+            self.folder
+                .report(volume, json!({"phase": VolumePhase::Deleted}))
+                .await?;
         } else if is.node == *here {
             return self.keep(volume, record).await.map(Some);
         } else if !is_outdated && folder.node == *here && !is_deleted && is_newer {
             // The store was restored to the middle of a move that has ended since.
-            self.folder.report(volume, json!({"phase": VolumePhase::Creating})).await?;
+            self.folder
+                .report(volume, json!({"phase": VolumePhase::Creating}))
+                .await?;
         } else if !is_outdated {
-            return Err(LocalError::Unmet("it has a copy that is no older than the one in use".into()));
+            return Err(LocalError::Unmet(
+                "it has a copy that is no older than the one in use".into(),
+            ));
         } else if folder.node == *here && !is_deleted {
             receiving::receive(&self.folder, volume).await?;
         } else if is_deleted || (volume.status.phase == VolumePhase::Ready && volume.status.message.is_empty()) {
             self.folder.erase().await?;
             let others = Vec::from_iter(is.left_on.iter().filter(|node| *node != here));
             if others.len() < is.left_on.len() {
-                self.folder.report(volume, json!({"folder": {"leftOn": others}})).await?;
+                self.folder
+                    .report(volume, json!({"folder": {"leftOn": others}}))
+                    .await?;
             }
         }
         Ok(None)
@@ -118,7 +140,11 @@ impl Reconciler {
         let local = self.folder.volumes.store.clone();
         let is = volume.status.folder.as_deref().cloned().unwrap_or_default();
         let moves = record.as_ref().map_or(is.moves, |record| record.identity.moves);
-        let whole = Record { identity: identity_of(volume, moves), copy: None, ..record.clone().unwrap_or_default() };
+        let whole = Record {
+            identity: identity_of(volume, moves),
+            copy: None,
+            ..record.clone().unwrap_or_default()
+        };
         let is_here = match &record {
             None => volume.status.phase == VolumePhase::Pending,
             Some(Record { copy: Some(copy), .. }) => copy.is_proven && moves == is.moves,
@@ -146,13 +172,20 @@ impl Reconciler {
         if volume.destination().is_some() {
             let invitation = Request::post(Kind::Volume.path(&volume.metadata.key()) + "/archive");
             // The Volume's message already says that it waits for the other node.
-            let _ = self.folder.session()?.ask::<IgnoredAny>(invitation.timeout(REQUEST_TIMEOUT)).await;
+            let _ = self
+                .folder
+                .session()?
+                .ask::<IgnoredAny>(invitation.timeout(REQUEST_TIMEOUT))
+                .await;
             return Ok(INVITATION_INTERVAL);
         }
         // A task need not wait for a long measurement.
         if volume.status.phase != VolumePhase::Ready || !volume.status.message.is_empty() || moves != is.moves {
             self.folder
-                .report(volume, json!({"phase": VolumePhase::Ready, "message": null, "folder": {"moves": moves}}))
+                .report(
+                    volume,
+                    json!({"phase": VolumePhase::Ready, "message": null, "folder": {"moves": moves}}),
+                )
                 .await?;
             return Ok(MEASURE_INTERVAL);
         }
@@ -169,7 +202,9 @@ impl Reconciler {
         if let Some(recent) = self.measured.filter(|recent| recent.due > began) {
             return Ok(recent);
         }
-        let size = tokio::task::spawn_blocking(move || tree::size(&folder)).await.map_err(std::io::Error::from)?;
+        let size = tokio::task::spawn_blocking(move || tree::size(&folder))
+            .await
+            .map_err(std::io::Error::from)?;
         let due = began + MEASURE_INTERVAL.max(began.elapsed() * 100);
         Ok(*self.measured.insert(Measured { size: Bytes(size), due }))
     }

@@ -41,12 +41,17 @@ impl Sending {
         let volumes = volumes.clone();
         // Under the lock, no allocation is just being given the folder.
         let checking = store.with(id, move |locked| {
-            let is_asked = volumes.listed(id).is_some_and(|one| one.metadata.generation == generation);
+            let is_asked = volumes
+                .listed(id)
+                .is_some_and(|one| one.metadata.generation == generation);
             Ok(match volumes.store.get_whole(id) {
                 _ if !is_asked => Err("has yet to hear of the move".into()),
                 None => Err("does not have the data".into()),
                 Some(record) if volumes.is_in_use(record.user) => Err("is still stopping its allocation".into()),
-                Some(record) => Ok(Self { folder: locked.folder(), owners: record.owners }),
+                Some(record) => Ok(Self {
+                    folder: locked.folder(),
+                    owners: record.owners,
+                }),
             })
         });
         let checked = checking.await.unwrap_or_else(|error| Err(error.to_string()));

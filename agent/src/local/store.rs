@@ -77,7 +77,12 @@ impl Store {
                 records.extend(read(&path)?.map(|record| (record.identity.folder.id, record)));
             }
         }
-        Ok(Self { root, records: Mutex::new(records), locks: Mutex::default(), changes })
+        Ok(Self {
+            root,
+            records: Mutex::new(records),
+            locks: Mutex::default(),
+            changes,
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -98,7 +103,8 @@ impl Store {
 
     /// Its record, if the data is all here.
     pub(super) fn get_whole(&self, id: Uid) -> Option<Record> {
-        self.get(id).filter(|record| record.copy.is_none() && self.data(id).is_dir())
+        self.get(id)
+            .filter(|record| record.copy.is_none() && self.data(id).is_dir())
     }
 
     pub(super) fn ids(&self) -> Vec<Uid> {
@@ -106,7 +112,12 @@ impl Store {
     }
 
     pub(super) fn whole(&self) -> Vec<UnlistedFolder> {
-        self.records.lock().values().filter(|one| one.copy.is_none()).map(|one| one.identity.clone()).collect()
+        self.records
+            .lock()
+            .values()
+            .filter(|one| one.copy.is_none())
+            .map(|one| one.identity.clone())
+            .collect()
     }
 
     /// Runs `work` on a thread of its own. The lock is held to its end, even if the caller stops waiting.
@@ -122,7 +133,11 @@ impl Store {
             locks.insert(id, Arc::downgrade(&lock));
             lock
         };
-        let locked = Locked { store: self.clone(), id, _guard: lock.lock_owned().await };
+        let locked = Locked {
+            store: self.clone(),
+            id,
+            _guard: lock.lock_owned().await,
+        };
         tokio::task::spawn_blocking(move || work(&locked)).await?
     }
 
@@ -130,7 +145,11 @@ impl Store {
     pub(super) async fn clear_erased(&self) {
         let root = self.root.clone();
         let clear = move || {
-            let paths = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
+            let paths = fs::read_dir(root)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path());
             for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == ERASED)) {
                 if let Err(error) = remove_tree(&path) {
                     tracing::warn!("cannot erase {}: {error}", path.display());
@@ -146,8 +165,14 @@ fn read(path: &Path) -> io::Result<Option<Record>> {
         return Ok(None);
     }
     match serde_json::from_slice(&fs::read(path)?) {
-        Ok(Stored { format: ..=FORMAT, record }) => Ok(Some(record)),
-        Ok(Stored { format, .. }) => Err(io::Error::other(format!("{} has the newer format {format}", path.display()))),
+        Ok(Stored {
+            format: ..=FORMAT,
+            record,
+        }) => Ok(Some(record)),
+        Ok(Stored { format, .. }) => Err(io::Error::other(format!(
+            "{} has the newer format {format}",
+            path.display()
+        ))),
         Err(error) => {
             tracing::warn!("cannot read {}: {error}", path.display());
             Ok(None)
@@ -183,7 +208,10 @@ impl Locked {
     /// Finds a folder that someone has put back.
     pub(super) fn reload(&self) -> io::Result<Option<Record>> {
         let found = read(&self.folder().join(RECORD))?.filter(|record| record.identity.folder.id == self.id);
-        self.store.records.lock().extend(found.clone().map(|record| (self.id, record)));
+        self.store
+            .records
+            .lock()
+            .extend(found.clone().map(|record| (self.id, record)));
         Ok(found)
     }
 
@@ -192,7 +220,8 @@ impl Locked {
         let stored = Stored { format: FORMAT, record };
         let draft = folder.join("record.draft");
         let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(&stored)?).and_then(|()| file.sync_all())?;
+        file.write_all(&serde_json::to_vec(&stored)?)
+            .and_then(|()| file.sync_all())?;
         fs::rename(draft, folder.join(RECORD)).and_then(|()| sync(&folder))?;
         self.store.records.lock().insert(self.id, stored.record);
         self.store.changes.send_replace(());
@@ -224,6 +253,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with_since::<Stored>("volume", "0.2.0").assert_compatible("agent-local-volume");
+        orch_schemas::Format::default()
+            .with_since::<Stored>("volume", "0.2.0")
+            .assert_compatible("agent-local-volume");
     }
 }

@@ -28,9 +28,19 @@ impl StateFile {
         let values = read(&database)?;
         // A new file, whose name must last as well as its contents.
         if values.is_empty() {
-            path.ancestors().skip(1).take(2).try_for_each(|folder| File::open(folder)?.sync_all()).ok();
+            path.ancestors()
+                .skip(1)
+                .take(2)
+                .try_for_each(|folder| File::open(folder)?.sync_all())
+                .ok();
         }
-        Ok((Self { path: path.into(), database: Some(database) }, values))
+        Ok((
+            Self {
+                path: path.into(),
+                database: Some(database),
+            },
+            values,
+        ))
     }
 
     /// Atomic, and durable once it returns.
@@ -65,11 +75,20 @@ fn read(database: &Database) -> Result<Values, redb::Error> {
         Err(TableError::TableDoesNotExist(_)) => return Ok(Values::new()),
         table => table?,
     };
-    table.iter()?.map(|entry| Ok(entry.map(|(key, value)| (key.value().into(), value.value().into()))?)).collect()
+    table
+        .iter()?
+        .map(|entry| Ok(entry.map(|(key, value)| (key.value().into(), value.value().into()))?))
+        .collect()
 }
 
 fn open(path: &Path) -> Result<Database, redb::Error> {
     // Made here for its mode: it holds the node's credential.
-    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)?;
     Ok(Database::builder().set_cache_size(CACHE_BYTES).create(path)?)
 }

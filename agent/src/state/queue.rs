@@ -58,7 +58,11 @@ impl State {
         for record in &stored.records {
             queue.refer(record.assignment.uid, record.version.as_ref());
         }
-        let state = Self { queue: Mutex::new(queue), queued: Notify::new(), durability: watch::Sender::default() };
+        let state = Self {
+            queue: Mutex::new(queue),
+            queued: Notify::new(),
+            durability: watch::Sender::default(),
+        };
         Ok((state, Writer(file), stored))
     }
 
@@ -104,7 +108,10 @@ impl State {
     }
 
     pub(crate) async fn stored(&self, ticket: Ticket) {
-        let _ = self.durability().wait_for(|durability| durability.reached >= ticket).await;
+        let _ = self
+            .durability()
+            .wait_for(|durability| durability.reached >= ticket)
+            .await;
     }
 }
 
@@ -150,15 +157,23 @@ impl Writer {
                 (std::mem::take(&mut queue.writes), queue.latest)
             };
             let commit = move || {
-                let outcome = if writes.is_empty() { Ok(()) } else { file.commit(&writes) };
+                let outcome = if writes.is_empty() {
+                    Ok(())
+                } else {
+                    file.commit(&writes)
+                };
                 (file, outcome.map_err(|error| Box::new((error, writes))))
             };
-            let Ok((returned, outcome)) = tokio::task::spawn_blocking(commit).await else { return };
+            let Ok((returned, outcome)) = tokio::task::spawn_blocking(commit).await else {
+                return;
+            };
             file = returned;
             if let Err(failure) = outcome {
                 let (error, mut writes) = *failure;
                 retry_log.failed("store the agent's state", &error);
-                state.durability.send_modify(|durability| durability.failure = Some(error.to_string()));
+                state
+                    .durability
+                    .send_modify(|durability| durability.failure = Some(error.to_string()));
                 state.enqueue(|queue| {
                     writes.append(&mut queue.writes);
                     queue.writes = writes;

@@ -29,7 +29,11 @@ pub(crate) struct Stored {
 
 impl Stored {
     pub(super) fn decode(values: Values) -> Result<Self, StateError> {
-        let mut stored = Self { records: Vec::new(), versions: Vec::new(), settings: values };
+        let mut stored = Self {
+            records: Vec::new(),
+            versions: Vec::new(),
+            settings: values,
+        };
         if let Some(format) = stored.setting(FORMAT_KEY)?.filter(|format| *format > FORMAT) {
             return Err(StateError::NewerFormat(format));
         }
@@ -50,9 +54,15 @@ impl Stored {
     /// The tasks of those, each after its namespace.
     pub(crate) fn tasks_that_ran(&self) -> impl Iterator<Item = (&str, &orch_api::Task)> {
         self.have_run().flat_map(|record| {
-            let version = self.versions.iter().find(|version| Some(&version.key) == record.version.as_ref());
+            let version = self
+                .versions
+                .iter()
+                .find(|version| Some(&version.key) == record.version.as_ref());
             let group = version.and_then(|version| version.spec.group(&record.assignment.spec.group));
-            group.into_iter().flat_map(|group| &group.tasks).map(|task| (&*record.assignment.key.namespace, task))
+            group
+                .into_iter()
+                .flat_map(|group| &group.tasks)
+                .map(|task| (&*record.assignment.key.namespace, task))
         })
     }
 
@@ -63,5 +73,8 @@ impl Stored {
 }
 
 fn decode<T: DeserializeOwned>(key: &str, json: &[u8]) -> Result<T, StateError> {
-    serde_json::from_slice(json).map_err(|source| StateError::Unreadable { key: key.into(), source })
+    serde_json::from_slice(json).map_err(|source| StateError::Unreadable {
+        key: key.into(),
+        source,
+    })
 }

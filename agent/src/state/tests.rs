@@ -24,10 +24,20 @@ async fn a_version_is_stored_once_and_goes_with_its_last_allocation() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
     let object = orch_api::ObjectKey::new("default", "web-1");
-    let key = VersionKey { cluster_id: Uid::random(), listed_at: orch_api::ResourceVersion(5), object };
-    let version = Version { key: key.clone(), spec: orch_api::JobSpec::default() };
+    let key = VersionKey {
+        cluster_id: Uid::random(),
+        listed_at: orch_api::ResourceVersion(5),
+        object,
+    };
+    let version = Version {
+        key: key.clone(),
+        spec: orch_api::JobSpec::default(),
+    };
     let records = [1, 2].map(|number| {
-        let mut record = Record { version: Some(key.clone()), ..Record::default() };
+        let mut record = Record {
+            version: Some(key.clone()),
+            ..Record::default()
+        };
         record.assignment.uid = Uid::from_random_bits(number);
         record
     });
@@ -55,6 +65,8 @@ async fn a_newer_format_is_refused() {
 
 #[test]
 fn the_format_is_compatible_with_every_release() {
-    let format = orch_schemas::Format::default().with::<Record>("allocation").with::<Version>("version");
+    let format = orch_schemas::Format::default()
+        .with::<Record>("allocation")
+        .with::<Version>("version");
     format.with::<LabelsAndTaints>("marks").assert_compatible("agent-state");
 }

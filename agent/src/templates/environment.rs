@@ -27,7 +27,10 @@ fn assignment(line: &str) -> Option<(&str, String)> {
         (_, Some(inner)) => inner.to_owned(),
         _ => value.to_owned(),
     };
-    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.'));
+    let is_name = !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.'));
     (is_name && !value.contains('\0')).then_some((name, value))
 }
 

@@ -26,11 +26,19 @@ fn listed(folder: &Confined) -> BTreeSet<String> {
 pub(super) fn list_destinations(folder: &Confined, task: &Task) -> io::Result<()> {
     let mut all = listed(folder);
     let mut is_new = false;
-    for template in task.templates.iter().filter(|template| !is_among_secrets(&template.destination)) {
+    for template in task
+        .templates
+        .iter()
+        .filter(|template| !is_among_secrets(&template.destination))
+    {
         is_new |= all.insert(template.destination.clone());
     }
     let list: String = all.iter().flat_map(|path| [path, "\0"]).collect();
-    if is_new { orch_files::write_private(&folder.beside(LIST), list.as_bytes()) } else { Ok(()) }
+    if is_new {
+        orch_files::write_private(&folder.beside(LIST), list.as_bytes())
+    } else {
+        Ok(())
+    }
 }
 
 /// Tries every task that has a folder, and returns the first failure.
@@ -72,10 +80,34 @@ mod tests {
         let folders = all.task(uid, "web");
         let outside = root.path().join("outside");
         let folder = Confined::new(&folders, None);
-        let listed = ["local/deep/a", "alloc/b", "secrets/c", "local/linked/kept", "local/never/written"];
-        let templates = listed.map(|path| Template { destination: path.into(), ..Template::default() }).into();
-        list_destinations(&folder, &Task { templates, ..Task::default() }).unwrap();
-        let erased = ["local/deep/a", "local/deep/.orch-0123456789abcdef", "alloc/b", "secrets/c", "local/older"];
+        let listed = [
+            "local/deep/a",
+            "alloc/b",
+            "secrets/c",
+            "local/linked/kept",
+            "local/never/written",
+        ];
+        let templates = listed
+            .map(|path| Template {
+                destination: path.into(),
+                ..Template::default()
+            })
+            .into();
+        list_destinations(
+            &folder,
+            &Task {
+                templates,
+                ..Task::default()
+            },
+        )
+        .unwrap();
+        let erased = [
+            "local/deep/a",
+            "local/deep/.orch-0123456789abcdef",
+            "alloc/b",
+            "secrets/c",
+            "local/older",
+        ];
         for path in erased.into_iter().chain(["local/deep/kept"]) {
             folder.write(path.as_ref(), 0o400, &b"x"[..]).unwrap();
         }
@@ -86,7 +118,13 @@ mod tests {
         for _ in 0..2 {
             erase_all(&folders, Some(&["local/older".into()])).unwrap();
         }
-        assert_eq!(erased.into_iter().chain(["local/never"]).find(|path| folders.own.join(path).exists()), None);
+        assert_eq!(
+            erased
+                .into_iter()
+                .chain(["local/never"])
+                .find(|path| folders.own.join(path).exists()),
+            None
+        );
         assert!(outside.join("kept").exists() && folders.local.join("deep/kept").exists());
     }
 }

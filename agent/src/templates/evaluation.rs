@@ -49,7 +49,12 @@ pub(super) fn render_all(
         Ok(variables) => latest.inherited = variables,
         // A template that reads these through `env` must not fail for want of them.
         Err(blocker) if saved.is_none() => {
-            return Rendered { kept: latest.clone(), latest, blockers: vec![blocker], seen: evaluation.seen() };
+            return Rendered {
+                kept: latest.clone(),
+                latest,
+                blockers: vec![blocker],
+                seen: evaluation.seen(),
+            };
         }
         Err(blocker) => blockers.push(blocker),
     }
@@ -62,11 +67,14 @@ pub(super) fn render_all(
             let (result, values) = evaluation.render(template, &into.inherited, values)?;
             let others: usize = into.results[..index].iter().map(|result| result.0.len()).sum();
             if others + result.0.len() > LARGEST_RESULTS {
-                return Err(Blocker::Broken("the templates' results are larger than 4Mi in all".into()));
+                return Err(Blocker::Broken(
+                    "the templates' results are larger than 4Mi in all".into(),
+                ));
             }
             into.results[index] = result;
             into.values.remove(&index);
-            into.values.extend((reads_services && !values.is_empty()).then_some((index, values)));
+            into.values
+                .extend((reads_services && !values.is_empty()).then_some((index, values)));
             Ok(())
         };
         blockers.extend(render(&mut latest, &none).err());
@@ -84,7 +92,12 @@ pub(super) fn render_all(
     latest.has_secrets = evaluation.has_secrets;
     let mut kept = kept.unwrap_or_else(|| latest.clone());
     kept.has_secrets = evaluation.has_secrets;
-    Rendered { latest, kept, blockers, seen: evaluation.seen() }
+    Rendered {
+        latest,
+        kept,
+        blockers,
+        seen: evaluation.seen(),
+    }
 }
 
 /// Leaves in `latest` what a running task is given with a grant, and in `kept` what it is given before. If they then

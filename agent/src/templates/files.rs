@@ -19,7 +19,10 @@ pub(super) fn write(
     let Template { destination, mode, .. } = template;
     let path = Path::new(destination);
     let mode = file_mode(mode).unwrap_or(0o600);
-    let failed = |source| InputError::Write { path: destination.clone(), source };
+    let failed = |source| InputError::Write {
+        path: destination.clone(),
+        source,
+    };
     if may_be_secret {
         list_destinations(folder, task).map_err(failed)?;
     }
@@ -29,7 +32,11 @@ pub(super) fn write(
         folder.write(path, mode, &result.0[..])
     };
     // The allocation has ended meanwhile, and its secrets were erased.
-    if may_be_secret && folder.folder(SECRETS.as_ref()).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+    if may_be_secret
+        && folder
+            .folder(SECRETS.as_ref())
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    {
         folder.erase(path).map_err(failed)?;
     }
     outcome.map_err(failed)

@@ -50,7 +50,12 @@ impl Evaluation<'_> {
             };
             for (key, value) in self.object(kind, name, false)?.iter().flat_map(|data| data.iter()) {
                 let text = str::from_utf8(value).ok().filter(|text| !text.contains('\0'));
-                let binary = || format!("the key {key:?} of the {} {name:?} is not text for envFrom", kind.noun());
+                let binary = || {
+                    format!(
+                        "the key {key:?} of the {} {name:?} is not text for envFrom",
+                        kind.noun()
+                    )
+                };
                 variables.insert(key.clone(), text.ok_or_else(|| Blocker::Broken(binary()))?.to_owned());
             }
         }
@@ -80,7 +85,10 @@ impl Evaluation<'_> {
             if error.kind == ErrorKind::Raised && functions.evaluation.has_secrets {
                 error.message = "it failed itself, with a message that might hold a secret".into();
             }
-            functions.blocker.take().unwrap_or_else(|| Blocker::Broken(format!("cannot render the template {error}")))
+            functions
+                .blocker
+                .take()
+                .unwrap_or_else(|| Blocker::Broken(format!("cannot render the template {error}")))
         })?;
         if template.env {
             environment::parse(&result).map_err(|cause| Blocker::Broken(format!("the template {name}: {cause}")))?;
@@ -90,12 +98,15 @@ impl Evaluation<'_> {
 
     /// The secrets and config maps that it has read.
     pub(super) fn seen(&self) -> Vec<Input> {
-        let seen = self.read.iter().filter_map(|(source, reading)| match (source.kind, reading) {
-            (_, Reading::Known(Content::Data(_, input))) => Some(input.clone()),
-            (SourceKind::Service, _) => None,
-            (SourceKind::Secret, _) => Some(Input::absent(Kind::Secret, &source.key.name)),
-            (SourceKind::ConfigMap, _) => Some(Input::absent(Kind::ConfigMap, &source.key.name)),
-        });
+        let seen = self
+            .read
+            .iter()
+            .filter_map(|(source, reading)| match (source.kind, reading) {
+                (_, Reading::Known(Content::Data(_, input))) => Some(input.clone()),
+                (SourceKind::Service, _) => None,
+                (SourceKind::Secret, _) => Some(Input::absent(Kind::Secret, &source.key.name)),
+                (SourceKind::ConfigMap, _) => Some(Input::absent(Kind::ConfigMap, &source.key.name)),
+            });
         let mut seen = Vec::from_iter(seen);
         seen.sort_by(|one, other| one.name.cmp(&other.name));
         seen
@@ -108,13 +119,24 @@ impl Evaluation<'_> {
     }
 
     fn content(&mut self, kind: SourceKind, name: &str, shown: &str) -> Result<Content, Blocker> {
-        let Subject { cluster_id, namespace, .. } = self.subject;
-        let source = Source { cluster_id: *cluster_id, kind, key: ObjectKey::new(namespace, name) };
+        let Subject {
+            cluster_id, namespace, ..
+        } = self.subject;
+        let source = Source {
+            cluster_id: *cluster_id,
+            kind,
+            key: ObjectKey::new(namespace, name),
+        };
         if self.read.len() >= MOST_SOURCES && !self.read.contains_key(&source) {
-            return Err(Blocker::Broken(format!("a task may read {MOST_SOURCES} secrets, config maps and services")));
+            return Err(Blocker::Broken(format!(
+                "a task may read {MOST_SOURCES} secrets, config maps and services"
+            )));
         }
         let reading = self.read.entry(source).or_insert_with_key(|source| {
-            let readings = self.subscriptions.entry(source.clone()).or_insert_with(|| self.sources.subscribe(source));
+            let readings = self
+                .subscriptions
+                .entry(source.clone())
+                .or_insert_with(|| self.sources.subscribe(source));
             readings.borrow_and_update().clone()
         });
         let waiting = format!("waiting for the {} {shown}", kind.noun());
@@ -134,7 +156,9 @@ impl Evaluation<'_> {
                 Ok(Some(data))
             }
             _ if has_default && !self.required.contains(&title) => Ok(None),
-            _ => Err(Blocker::Missing(format!("waiting for the {title}, which does not exist"))),
+            _ => Err(Blocker::Missing(format!(
+                "waiting for the {title}, which does not exist"
+            ))),
         }
     }
 }
@@ -152,10 +176,19 @@ impl Host for Functions<'_, '_> {
             _ => (None, arguments),
         };
         let names: Vec<_> = names.iter().map(Value::text).collect::<Result<_, _>>()?;
-        let kind = if function.starts_with("secret") { SourceKind::Secret } else { SourceKind::ConfigMap };
+        let kind = if function.starts_with("secret") {
+            SourceKind::Secret
+        } else {
+            SourceKind::ConfigMap
+        };
         let outcome = match (function, &names[..]) {
             ("env", [name]) => {
-                let value = self.evaluation.subject.environment.get(*name).or_else(|| self.inherited.get(*name));
+                let value = self
+                    .evaluation
+                    .subject
+                    .environment
+                    .get(*name)
+                    .or_else(|| self.inherited.get(*name));
                 Ok(value.map_or("", String::as_str).into())
             }
             ("service", [name, tags @ ..]) => self.service(name, tags),
@@ -175,7 +208,10 @@ impl Host for Functions<'_, '_> {
 
 impl Functions<'_, '_> {
     fn is_written(&self, name: &str) -> bool {
-        !name.is_empty() && ['"', '`'].iter().any(|quote| self.text.contains(&format!("{quote}{name}{quote}")))
+        !name.is_empty()
+            && ['"', '`']
+                .iter()
+                .any(|quote| self.text.contains(&format!("{quote}{name}{quote}")))
     }
 
     fn shown(&self, name: &str) -> String {
@@ -189,13 +225,23 @@ impl Functions<'_, '_> {
     fn all(&mut self, kind: SourceKind, name: &str) -> Result<Value, Blocker> {
         let prefix = format!("{}/{name}/", kind.noun());
         let data: Vec<_> = if self.kept.contains_key(&prefix) {
-            let own = self.kept.iter().filter_map(|(path, value)| path.strip_prefix(&prefix).zip(value.as_ref()));
+            let own = self
+                .kept
+                .iter()
+                .filter_map(|(path, value)| path.strip_prefix(&prefix).zip(value.as_ref()));
             own.map(|(key, value)| (key.to_owned(), value.0.clone())).collect()
         } else {
-            self.evaluation.object(kind, name, false)?.iter().flat_map(|data| Data::clone(data)).collect()
+            self.evaluation
+                .object(kind, name, false)?
+                .iter()
+                .flat_map(|data| Data::clone(data))
+                .collect()
         };
         let all = Value::map(data.iter().map(|(key, value)| (key, Value::bytes(value))));
-        self.values.extend(data.into_iter().map(|(key, value)| (format!("{prefix}{key}"), Some(Binary(value)))));
+        self.values.extend(
+            data.into_iter()
+                .map(|(key, value)| (format!("{prefix}{key}"), Some(Binary(value)))),
+        );
         self.values.insert(prefix, None);
         Ok(all)
     }
@@ -211,7 +257,13 @@ impl Functions<'_, '_> {
         };
         let value = found.as_ref().map(|value| Value::bytes(&value.0)).or(default.cloned());
         self.values.extend((!key.is_empty()).then_some((path, found)));
-        let missing = || format!("waiting for the {} {name:?} to have the key {}", kind.noun(), self.shown(key));
+        let missing = || {
+            format!(
+                "waiting for the {} {name:?} to have the key {}",
+                kind.noun(),
+                self.shown(key)
+            )
+        };
         value.ok_or_else(|| Blocker::MissingKey(missing()))
     }
 
@@ -236,6 +288,9 @@ fn describe(Instance { node, service }: &Instance) -> Value {
         ("Address", service.address.as_str().into()),
         ("Port", Value::Integer(service.port.into())),
         ("Tags", Value::list(service.tags.iter().map(|tag| tag.as_str().into()))),
-        ("Meta", Value::map(service.meta.iter().map(|(key, value)| (key, value.as_str().into())))),
+        (
+            "Meta",
+            Value::map(service.meta.iter().map(|(key, value)| (key, value.as_str().into()))),
+        ),
     ])
 }

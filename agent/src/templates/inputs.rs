@@ -26,7 +26,9 @@ pub(crate) struct TaskInputs {
 
 impl TaskInputs {
     pub(crate) fn new(sources: Arc<Sources>, subject: Subject) -> Self {
-        Self { rendering: Arc::new(Mutex::new(Rendering::new(sources, subject))) }
+        Self {
+            rendering: Arc::new(Mutex::new(Rendering::new(sources, subject))),
+        }
     }
 
     /// Writes the task's files, and returns its variables. While an input is missing it waits, and tells `waiting`
@@ -112,6 +114,8 @@ impl TaskInputs {
         static THREADS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(4);
         let mut rendering = self.rendering.clone().lock_owned().await;
         let _permit = THREADS.acquire().await;
-        tokio::task::spawn_blocking(move || work(&mut rendering)).await.map_err(|_| InputError::Interrupted)
+        tokio::task::spawn_blocking(move || work(&mut rendering))
+            .await
+            .map_err(|_| InputError::Interrupted)
     }
 }

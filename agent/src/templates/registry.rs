@@ -19,7 +19,11 @@ pub(crate) async fn registry_credentials(
     mut waiting: impl FnMut(String),
 ) -> Result<Credentials, InputError> {
     let name = secret.name.clone();
-    let mut readings = sources.subscribe(&Source { cluster_id, kind: SourceKind::Secret, key: secret });
+    let mut readings = sources.subscribe(&Source {
+        cluster_id,
+        kind: SourceKind::Secret,
+        key: secret,
+    });
     loop {
         let reading = readings.borrow_and_update().clone();
         match reading {
@@ -38,7 +42,10 @@ pub(crate) async fn registry_credentials(
 fn read(data: &Data, registry: &str) -> Result<Credentials, String> {
     let text = |key: &str| data.get(key).and_then(|bytes| str::from_utf8(bytes).ok());
     if let Some((username, password)) = text("username").zip(text("password")) {
-        return Ok(Credentials::Password { username: username.into(), password: password.into() });
+        return Ok(Credentials::Password {
+            username: username.into(),
+            password: password.into(),
+        });
     }
     let config = text(".dockerconfigjson").ok_or("has neither username and password, nor .dockerconfigjson")?;
     let config = parse_config(config).map_err(|_| "has a .dockerconfigjson that is not JSON")?;

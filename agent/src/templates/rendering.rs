@@ -51,7 +51,11 @@ impl Rendering {
 
     /// Waits until something that the last evaluation read has changed. Cancel-safe.
     pub(super) async fn news(&mut self) {
-        let changes: Vec<_> = self.subscriptions.values_mut().map(|readings| Box::pin(readings.changed())).collect();
+        let changes: Vec<_> = self
+            .subscriptions
+            .values_mut()
+            .map(|readings| Box::pin(readings.changed()))
+            .collect();
         if changes.is_empty() || futures::future::select_all(changes).await.0.is_err() {
             std::future::pending().await
         }
@@ -61,26 +65,53 @@ impl Rendering {
     pub(super) fn start(&mut self, is_patient: bool, keeps: bool) -> Result<Result<Variables, Blocker>, InputError> {
         self.is_due = true;
         self.recall();
-        let Rendered { latest, kept, mut blockers, seen } = self.render(&BTreeSet::new());
+        let Rendered {
+            latest,
+            kept,
+            mut blockers,
+            seen,
+        } = self.render(&BTreeSet::new());
         let mut new = if keeps { kept } else { latest };
-        let loading = blockers.iter().position(|blocker| matches!(blocker, Blocker::Loading(_)));
+        let loading = blockers
+            .iter()
+            .position(|blocker| matches!(blocker, Blocker::Loading(_)));
         if !blockers.is_empty() && (self.saved.is_none() || (is_patient && loading.is_some())) {
-            let broken = blockers.iter().position(|blocker| matches!(blocker, Blocker::Broken(_)));
-            let worst = if self.saved.is_none() { broken.or(loading) } else { loading };
+            let broken = blockers
+                .iter()
+                .position(|blocker| matches!(blocker, Blocker::Broken(_)));
+            let worst = if self.saved.is_none() {
+                broken.or(loading)
+            } else {
+                loading
+            };
             return Ok(Err(blockers.swap_remove(worst.unwrap_or(0))));
         }
         new.pending.clear();
         let Subject { task, folder, .. } = &self.subject;
-        if new.has_secrets || task.templates.iter().any(|template| is_among_secrets(&template.destination)) {
-            let failed = |source| InputError::Write { path: SECRETS.into(), source };
+        if new.has_secrets
+            || task
+                .templates
+                .iter()
+                .any(|template| is_among_secrets(&template.destination))
+        {
+            let failed = |source| InputError::Write {
+                path: SECRETS.into(),
+                source,
+            };
             move_to_memory(folder, task).map_err(failed)?;
         }
         let seen = (!keeps && !self.subject.is_batch).then_some(seen);
-        let mut variables = Variables { inherited: new.inherited.clone(), seen, ..Variables::default() };
+        let mut variables = Variables {
+            inherited: new.inherited.clone(),
+            seen,
+            ..Variables::default()
+        };
         for (template, result) in task.templates.iter().zip(&new.results) {
             files::write(&self.subject, template, result, new.has_secrets)?;
             if template.env {
-                variables.rendered.extend(environment::parse(&result.0).map_err(InputError::Unusable)?);
+                variables
+                    .rendered
+                    .extend(environment::parse(&result.0).map_err(InputError::Unusable)?);
             }
         }
         self.remember(new)?;
@@ -93,13 +124,25 @@ impl Rendering {
         self.is_due = false;
         self.recall();
         let required = self.saved.as_ref().map(|saved| saved.found.clone()).unwrap_or_default();
-        let Rendered { mut latest, mut kept, blockers, seen } = self.render(&required);
+        let Rendered {
+            mut latest,
+            mut kept,
+            blockers,
+            seen,
+        } = self.render(&required);
         let is_loading = blockers.iter().any(|blocker| matches!(blocker, Blocker::Loading(_)));
-        let splay = self.saved.as_ref().and_then(|old| defer_changes(&self.subject, old, &mut latest, &mut kept));
+        let splay = self
+            .saved
+            .as_ref()
+            .and_then(|old| defer_changes(&self.subject, old, &mut latest, &mut kept));
         let takes = self.is_updating && !is_loading;
         let new = if takes || splay.is_none() { latest } else { kept };
         // With nothing to fall back on, only a whole result will do.
-        let outcome = if self.saved.is_some() || blockers.is_empty() { self.update(new) } else { Ok(()) };
+        let outcome = if self.saved.is_some() || blockers.is_empty() {
+            self.update(new)
+        } else {
+            Ok(())
+        };
         self.has_failed_to_write = outcome.is_err();
         let has_taken = takes && outcome.is_ok();
         if has_taken {
@@ -112,9 +155,20 @@ impl Rendering {
                 _ => None,
             });
             let splay = if has_taken { None } else { splay };
-            let (seen, failure) = if self.subject.is_batch { Default::default() } else { (seen, failure) };
-            let status = InputStatus { seen, is_outdated: splay.is_some(), failure: failure.unwrap_or_default() };
-            self.comparison = Some(Comparison { status, splay: splay.unwrap_or_default() });
+            let (seen, failure) = if self.subject.is_batch {
+                Default::default()
+            } else {
+                (seen, failure)
+            };
+            let status = InputStatus {
+                seen,
+                is_outdated: splay.is_some(),
+                failure: failure.unwrap_or_default(),
+            };
+            self.comparison = Some(Comparison {
+                status,
+                splay: splay.unwrap_or_default(),
+            });
         }
         let blocker = blockers.into_iter().find_map(|blocker| match blocker {
             Blocker::Loading(_) => None,
@@ -155,13 +209,27 @@ impl Rendering {
                 return Some(Notice::Compared(comparison));
             }
             let is_told = std::mem::replace(&mut self.is_problem_reported, true);
-            return if is_told { None } else { self.problem.clone().map(Notice::Stale) };
+            return if is_told {
+                None
+            } else {
+                self.problem.clone().map(Notice::Stale)
+            };
         }
         let describe = |what: String| {
-            let template = self.subject.task.templates.iter().find(|template| template.destination == what);
-            Change { on_change: template.map(|template| template.on_change.clone()).unwrap_or_default(), what }
+            let template = self
+                .subject
+                .task
+                .templates
+                .iter()
+                .find(|template| template.destination == what);
+            Change {
+                on_change: template.map(|template| template.on_change.clone()).unwrap_or_default(),
+                what,
+            }
         };
-        Some(Notice::Changed(std::mem::take(&mut self.unreported).into_iter().map(describe).collect()))
+        Some(Notice::Changed(
+            std::mem::take(&mut self.unreported).into_iter().map(describe).collect(),
+        ))
     }
 
     pub(super) fn acted(&mut self) {
@@ -173,14 +241,26 @@ impl Rendering {
     }
 
     fn render(&mut self, required: &BTreeSet<String>) -> Rendered {
-        render_all(&self.sources, &self.subject, &mut self.subscriptions, self.saved.as_ref(), required)
+        render_all(
+            &self.sources,
+            &self.subject,
+            &mut self.subscriptions,
+            self.saved.as_ref(),
+            required,
+        )
     }
 
     fn recall(&mut self) {
         if self.saved.is_none() {
             self.saved = SavedInputs::load(&self.subject.folder, self.subject.task.templates.len());
             // The task could have written anything there.
-            let known = self.subject.task.templates.iter().map(|template| &*template.destination).chain([ENV_FROM]);
+            let known = self
+                .subject
+                .task
+                .templates
+                .iter()
+                .map(|template| &*template.destination)
+                .chain([ENV_FROM]);
             let is_pending = |what: &&str| self.saved.as_ref().is_some_and(|saved| saved.pending.contains(*what));
             self.unreported = known.filter(is_pending).map(String::from).collect();
         }
@@ -188,7 +268,10 @@ impl Rendering {
 
     fn remember(&mut self, new: SavedInputs) -> Result<(), InputError> {
         if self.saved.as_ref() != Some(&new) {
-            let failed = |source| InputError::Write { path: "the record of the task's inputs".into(), source };
+            let failed = |source| InputError::Write {
+                path: "the record of the task's inputs".into(),
+                source,
+            };
             new.store(&self.subject.folder).map_err(failed)?;
             self.saved = Some(new);
         }

@@ -45,8 +45,9 @@ pub(super) struct SavedInputs {
 
 impl SavedInputs {
     pub(super) fn load(folder: &Confined, templates: usize) -> Option<Self> {
-        let file =
-            folder.open(Path::new(AMONG_SECRETS), OFlags::RDONLY).or_else(|_| File::open(folder.beside(ON_DISK)));
+        let file = folder
+            .open(Path::new(AMONG_SECRETS), OFlags::RDONLY)
+            .or_else(|_| File::open(folder.beside(ON_DISK)));
         let memory: Self = serde_json::from_reader(BufReader::new(file.ok()?.take(LARGEST))).ok()?;
         (memory.format == FORMAT && memory.results.len() == templates).then_some(memory)
     }
@@ -54,11 +55,15 @@ impl SavedInputs {
     pub(super) fn copy_result(&mut self, index: usize, from: &Self) {
         self.results[index].clone_from(&from.results[index]);
         self.values.remove(&index);
-        self.values.extend(from.values.get(&index).map(|values| (index, values.clone())));
+        self.values
+            .extend(from.values.get(&index).map(|values| (index, values.clone())));
     }
 
     pub(super) fn store(&self, folder: &Confined) -> io::Result<()> {
-        let json = serde_json::to_vec(&Self { format: FORMAT, ..self.clone() })?;
+        let json = serde_json::to_vec(&Self {
+            format: FORMAT,
+            ..self.clone()
+        })?;
         if !self.has_secrets {
             return orch_files::write_private(&folder.beside(ON_DISK), &json);
         }
@@ -76,6 +81,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<SavedInputs>("inputs").assert_compatible("agent-inputs");
+        orch_schemas::Format::default()
+            .with::<SavedInputs>("inputs")
+            .assert_compatible("agent-inputs");
     }
 }

@@ -35,7 +35,12 @@ pub(super) fn move_to_memory(folder: &Confined, task: &orch_api::Task) -> io::Re
         return Ok(());
     }
     let now = fstat(&secrets)?;
-    let options = format!("size={SIZE},mode={:o},uid={},gid={}", now.st_mode & 0o7777, now.st_uid, now.st_gid);
+    let options = format!(
+        "size={SIZE},mode={:o},uid={},gid={}",
+        now.st_mode & 0o7777,
+        now.st_uid,
+        now.st_gid
+    );
     let flags = MountFlags::NOSUID | MountFlags::NODEV;
     if let Err(error) = mount(MOUNT_NAME, &path, "tmpfs", flags, CString::new(options)?.as_c_str()) {
         tracing::debug!("secrets stay on disk, as a tmpfs cannot be mounted: {error}");
@@ -45,8 +50,12 @@ pub(super) fn move_to_memory(folder: &Confined, task: &orch_api::Task) -> io::Re
 
 /// For an agent whose tasks have ended with it, and whose data folder may now be deleted.
 pub(crate) fn unmount_all_secrets(data_folder: &Path) {
-    let (Ok(table), Ok(root)) = (fs::read_to_string("/proc/self/mounts"), data_folder.canonicalize()) else { return };
-    let ours = table.lines().filter_map(|line| line.strip_prefix(MOUNT_NAME)?.split(' ').nth(1));
+    let (Ok(table), Ok(root)) = (fs::read_to_string("/proc/self/mounts"), data_folder.canonicalize()) else {
+        return;
+    };
+    let ours = table
+        .lines()
+        .filter_map(|line| line.strip_prefix(MOUNT_NAME)?.split(' ').nth(1));
     let points = ours.map(|point| PathBuf::from(point.replace("\\040", " ")));
     for point in points.filter(|point| point.starts_with(&root)) {
         unmount_if_mounted(&point);

@@ -78,7 +78,12 @@ impl SourceKind {
 
 impl Sources {
     pub(crate) fn new(sessions: Sessions, spawner: Spawner) -> Self {
-        Self { subscriptions: Mutex::default(), watches: Semaphore::new(MOST_WATCHES), sessions, spawner }
+        Self {
+            subscriptions: Mutex::default(),
+            watches: Semaphore::new(MOST_WATCHES),
+            sessions,
+            spawner,
+        }
     }
 
     /// The source is watched until the last receiver is dropped.
@@ -126,10 +131,12 @@ async fn follow(
     let watch = match kind {
         SourceKind::Secret => Watch::new(sources.sessions.clone(), Kind::Secret, key),
         SourceKind::ConfigMap => Watch::new(sources.sessions.clone(), Kind::ConfigMap, key),
-        SourceKind::Service => {
-            Watch::new(sources.sessions.clone(), Kind::Endpoint, &ObjectKey::new(&key.namespace, ""))
-                .labelled(Endpoint::service_label(&key.name))
-        }
+        SourceKind::Service => Watch::new(
+            sources.sessions.clone(),
+            Kind::Endpoint,
+            &ObjectKey::new(&key.namespace, ""),
+        )
+        .labelled(Endpoint::service_label(&key.name)),
     };
     let mut watch = watch.only_in(*cluster_id);
     let mut catalog = Catalog::default();
@@ -146,7 +153,9 @@ async fn follow(
                 let now = Instant::now();
                 let offers = catalog.offers(key);
                 steady_instances.update(
-                    offers.map(|(name, instances)| (name.clone(), instances.cloned().collect())).collect(),
+                    offers
+                        .map(|(name, instances)| (name.clone(), instances.cloned().collect()))
+                        .collect(),
                     now,
                 );
                 changes_at = steady_instances.changes_at(now);
@@ -166,14 +175,19 @@ async fn follow(
 
 /// None if the update says nothing.
 fn content(mut update: Update) -> Option<Content> {
-    let input = update.changes.last().map(Change::object).map(|object| Input::of(object.kind(), object.metadata()));
+    let input = update
+        .changes
+        .last()
+        .map(Change::object)
+        .map(|object| Input::of(object.kind(), object.metadata()));
     let data = match update.changes.pop() {
         Some(Change::Put(Object::Secret(secret))) => {
             secret.data.into_iter().map(|(key, value)| (key, value.0)).collect()
         }
         Some(Change::Put(Object::ConfigMap(map))) => {
             let text = map.data.into_iter().map(|(key, value)| (key, value.0.into_bytes()));
-            text.chain(map.binary_data.into_iter().map(|(key, value)| (key, value.0))).collect()
+            text.chain(map.binary_data.into_iter().map(|(key, value)| (key, value.0)))
+                .collect()
         }
         Some(Change::Unreadable(..)) => return None,
         Some(_) => return Some(Content::Absent),

@@ -40,14 +40,27 @@ impl SteadyInstances {
         for (name, instances) in healthy {
             let known = self.0.get(&name);
             let learnt = known.and_then(|member| Some((now - member.left_at?) * 3 + MARGIN));
-            let patience = known.map_or(FIRST_PATIENCE, |member| member.patience).max(learnt.unwrap_or_default());
-            self.0.insert(name, Member { instances, left_at: None, patience: patience.min(LONGEST_ABSENCE) });
+            let patience = known
+                .map_or(FIRST_PATIENCE, |member| member.patience)
+                .max(learnt.unwrap_or_default());
+            self.0.insert(
+                name,
+                Member {
+                    instances,
+                    left_at: None,
+                    patience: patience.min(LONGEST_ABSENCE),
+                },
+            );
         }
-        self.0.retain(|_, member| member.left_at.is_none_or(|at| now - at < LONGEST_ABSENCE));
+        self.0
+            .retain(|_, member| member.left_at.is_none_or(|at| now - at < LONGEST_ABSENCE));
     }
 
     pub(super) fn instances(&self, now: Instant) -> impl Iterator<Item = &Instance> {
-        self.0.values().filter(move |member| member.goes_at().is_none_or(|at| at > now)).flat_map(|one| &one.instances)
+        self.0
+            .values()
+            .filter(move |member| member.goes_at().is_none_or(|at| at > now))
+            .flat_map(|one| &one.instances)
     }
 
     /// When the list next changes by itself.
@@ -82,10 +95,19 @@ mod tests {
             ("and is replaced", 51, "c", "c"),
         ] {
             let now = start + Duration::from_secs(second);
-            let instance = |name: &str| vec![Instance { node: name.into(), service: Default::default() }];
+            let instance = |name: &str| {
+                vec![Instance {
+                    node: name.into(),
+                    service: Default::default(),
+                }]
+            };
             let names = healthy.split_inclusive(|_| true);
             steady_instances.update(names.map(|name| (name.into(), instance(name))).collect(), now);
-            assert_eq!(String::from_iter(steady_instances.instances(now).map(|one| &*one.node)), listed, "{case}");
+            assert_eq!(
+                String::from_iter(steady_instances.instances(now).map(|one| &*one.node)),
+                listed,
+                "{case}"
+            );
         }
     }
 }

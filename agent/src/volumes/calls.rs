@@ -25,7 +25,10 @@ pub(super) struct Failure {
 
 impl Failure {
     fn transient(message: impl Into<String>) -> Self {
-        Self { message: message.into(), is_final: false }
+        Self {
+            message: message.into(),
+            is_final: false,
+        }
     }
 }
 
@@ -44,11 +47,17 @@ pub(super) struct Caller<'a> {
 
 impl Caller<'_> {
     pub(super) async fn make(&self, volume: &Volume, call: &VolumeCall) -> Result<CallOutcome, Failure> {
-        let Volume { metadata, spec, status, .. } = volume;
+        let Volume {
+            metadata, spec, status, ..
+        } = volume;
         let step = &call.step;
         let volumes = self.volumes;
         let plugin = volumes.plugins.find(&spec.plugin, |plugin| {
-            let serves = if step.operation.is_local() { plugin.node.is_some() } else { plugin.controller.is_some() };
+            let serves = if step.operation.is_local() {
+                plugin.node.is_some()
+            } else {
+                plugin.controller.is_some()
+            };
             serves && plugin.allocation_uid == call.plugin_allocation_uid
         });
         let plugin = plugin.ok_or_else(|| Failure::transient(format!("the plugin {} has gone", spec.plugin)))?;
@@ -56,13 +65,21 @@ impl Caller<'_> {
         let volume_id = status.external_id.clone();
         let volume_context = status.context.clone();
         let node_id = call.node_id.clone();
-        let publish_context = status.attachment(step.node.uid).map(|one| one.context.clone()).unwrap_or_default();
-        let counts_writers =
-            if step.operation.is_local() { plugin.node_counts_writers } else { plugin.controller_counts_writers };
+        let publish_context = status
+            .attachment(step.node.uid)
+            .map(|one| one.context.clone())
+            .unwrap_or_default();
+        let counts_writers = if step.operation.is_local() {
+            plugin.node_counts_writers
+        } else {
+            plugin.controller_counts_writers
+        };
         let volume_capability = Some(capability(spec, counts_writers));
         let mounts = &volumes.mounts;
-        let is_read_only =
-            matches!(spec.access_mode, AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly);
+        let is_read_only = matches!(
+            spec.access_mode,
+            AccessMode::SingleNodeReaderOnly | AccessMode::MultiNodeReaderOnly
+        );
         let mut record = mounts.get(metadata.uid).unwrap_or_else(|| VolumeMounts {
             key: metadata.key(),
             uid: metadata.uid,
@@ -70,14 +87,29 @@ impl Caller<'_> {
             external_id: volume_id.clone(),
             targets: BTreeMap::new(),
         });
-        let staging_target_path = if stages(&plugin) { text(mounts.staging(&record)) } else { String::new() };
-        let needs_secrets = !matches!(step.operation, Operation::NodeUnpublishVolume | Operation::NodeUnstageVolume);
-        let secrets = if needs_secrets { self.secrets(volume).await? } else { BTreeMap::new() };
-        let mut outcome = CallOutcome { boot: volumes.boot.clone(), ..CallOutcome::default() };
+        let staging_target_path = if stages(&plugin) {
+            text(mounts.staging(&record))
+        } else {
+            String::new()
+        };
+        let needs_secrets = !matches!(
+            step.operation,
+            Operation::NodeUnpublishVolume | Operation::NodeUnstageVolume
+        );
+        let secrets = if needs_secrets {
+            self.secrets(volume).await?
+        } else {
+            BTreeMap::new()
+        };
+        let mut outcome = CallOutcome {
+            boot: volumes.boot.clone(),
+            ..CallOutcome::default()
+        };
         match step.operation {
             Operation::CreateVolume => return self.create(&plugin, volume, secrets).await,
             Operation::DeleteVolume => {
-                self.send(&plugin, csi::DeleteVolumeRequest { volume_id, secrets }).await?;
+                self.send(&plugin, csi::DeleteVolumeRequest { volume_id, secrets })
+                    .await?;
             }
             Operation::ControllerPublishVolume => {
                 let readonly = is_read_only && controller.attaches_read_only;
@@ -92,7 +124,15 @@ impl Caller<'_> {
                 outcome.context = self.send(&plugin, request).await?.publish_context;
             }
             Operation::ControllerUnpublishVolume => {
-                self.send(&plugin, csi::ControllerUnpublishVolumeRequest { volume_id, node_id, secrets }).await?;
+                self.send(
+                    &plugin,
+                    csi::ControllerUnpublishVolumeRequest {
+                        volume_id,
+                        node_id,
+                        secrets,
+                    },
+                )
+                .await?;
             }
             Operation::NodeStageVolume => {
                 mounts.save(&record).await?;
@@ -142,27 +182,55 @@ impl Caller<'_> {
         Volume { metadata, spec, .. }: &Volume,
         secrets: BTreeMap<String, String>,
     ) -> Result<CallOutcome, Failure> {
-        let wanted = (!spec.topology.is_empty()).then(|| vec![csi::Topology { segments: plain(&spec.topology) }]);
-        if wanted.is_some() && !plugin.status.controller.as_ref().is_some_and(|service| service.has_topology) {
-            return Err(Failure { message: format!("the plugin {} knows no topology", spec.plugin), is_final: true });
+        let wanted = (!spec.topology.is_empty()).then(|| {
+            vec![csi::Topology {
+                segments: plain(&spec.topology),
+            }]
+        });
+        if wanted.is_some()
+            && !plugin
+                .status
+                .controller
+                .as_ref()
+                .is_some_and(|service| service.has_topology)
+        {
+            return Err(Failure {
+                message: format!("the plugin {} knows no topology", spec.plugin),
+                is_final: true,
+            });
         }
         let request = csi::CreateVolumeRequest {
             // The same for each attempt, and for no other volume.
             name: format!("orch-{}", metadata.uid),
-            capacity_range: spec.capacity.map(|size| csi::CapacityRange { required_bytes: size.0.cast_signed() }),
+            capacity_range: spec.capacity.map(|size| csi::CapacityRange {
+                required_bytes: size.0.cast_signed(),
+            }),
             volume_capabilities: vec![capability(spec, plugin.controller_counts_writers)],
             parameters: plain(&spec.parameters),
             secrets,
-            accessibility_requirements: wanted
-                .map(|requisite| csi::TopologyRequirement { preferred: requisite.clone(), requisite }),
+            accessibility_requirements: wanted.map(|requisite| csi::TopologyRequirement {
+                preferred: requisite.clone(),
+                requisite,
+            }),
         };
-        let made = self.send(plugin, request).await?.volume.filter(|made| !made.volume_id.is_empty());
+        let made = self
+            .send(plugin, request)
+            .await?
+            .volume
+            .filter(|made| !made.volume_id.is_empty());
         let made = made.ok_or_else(|| Failure::transient("CreateVolume answered with no volume id"))?;
         Ok(CallOutcome {
             external_id: made.volume_id,
-            capacity: u64::try_from(made.capacity_bytes).ok().filter(|bytes| *bytes > 0).map(Bytes),
+            capacity: u64::try_from(made.capacity_bytes)
+                .ok()
+                .filter(|bytes| *bytes > 0)
+                .map(Bytes),
             context: made.volume_context,
-            topology: made.accessible_topology.into_iter().map(|topology| topology.segments).collect(),
+            topology: made
+                .accessible_topology
+                .into_iter()
+                .map(|topology| topology.segments)
+                .collect(),
             ..CallOutcome::default()
         })
     }
@@ -176,7 +244,11 @@ impl Caller<'_> {
         }
         let volume_id = record.external_id.clone();
         let target_path = text(mounts.target(record, allocation));
-        self.send(&self.node_plugin(record)?, csi::NodeUnpublishVolumeRequest { volume_id, target_path }).await?;
+        self.send(
+            &self.node_plugin(record)?,
+            csi::NodeUnpublishVolumeRequest { volume_id, target_path },
+        )
+        .await?;
         if record.targets.remove(&allocation).is_some() {
             mounts.save(record).await?;
         }
@@ -192,13 +264,23 @@ impl Caller<'_> {
         if stages(&plugin) {
             let volume_id = record.external_id.clone();
             let staging_target_path = text(mounts.staging(record));
-            self.send(&plugin, csi::NodeUnstageVolumeRequest { volume_id, staging_target_path }).await?;
+            self.send(
+                &plugin,
+                csi::NodeUnstageVolumeRequest {
+                    volume_id,
+                    staging_target_path,
+                },
+            )
+            .await?;
         }
         Ok(mounts.forget(record).await?)
     }
 
     fn node_plugin(&self, record: &VolumeMounts) -> Result<ServedPlugin, Failure> {
-        let found = self.volumes.plugins.find(&record.plugin, |plugin| plugin.node.is_some());
+        let found = self
+            .volumes
+            .plugins
+            .find(&record.plugin, |plugin| plugin.node.is_some());
         found.ok_or_else(|| Failure::transient(format!("the node has no healthy plugin {}", record.plugin)))
     }
 
@@ -220,13 +302,20 @@ impl Caller<'_> {
             return Ok(BTreeMap::new());
         }
         let request = Request::get(Kind::Secret.path(&ObjectKey::new(&metadata.namespace, name)));
-        let secret: Secret = self.session.ask(request.timeout(REQUEST_TIMEOUT)).await.map_err(|error| Failure {
-            message: format!("cannot read the secret {name}: {error}"),
-            is_final: error.reason() == Some(Reason::NotFound),
-        })?;
+        let secret: Secret = self
+            .session
+            .ask(request.timeout(REQUEST_TIMEOUT))
+            .await
+            .map_err(|error| Failure {
+                message: format!("cannot read the secret {name}: {error}"),
+                is_final: error.reason() == Some(Reason::NotFound),
+            })?;
         let as_text = |(key, value): (String, orch_api::Binary)| match String::from_utf8(value.0) {
             Ok(value) => Ok((key, value)),
-            Err(_) => Err(Failure { message: format!("{key} of the secret {name} is not text"), is_final: true }),
+            Err(_) => Err(Failure {
+                message: format!("{key} of the secret {name} is not text"),
+                is_final: true,
+            }),
         };
         secret.data.into_iter().map(as_text).collect()
     }
@@ -259,7 +348,10 @@ fn capability(spec: &VolumeSpec, counts_writers: bool) -> csi::VolumeCapability 
         AccessMode::MultiNodeMultiWriter => csi::Mode::MultiNodeMultiWriter,
     };
     csi::VolumeCapability {
-        mount: Some(csi::MountVolume { fs_type: spec.fs_type.clone(), mount_flags: spec.mount_flags.clone() }),
+        mount: Some(csi::MountVolume {
+            fs_type: spec.fs_type.clone(),
+            mount_flags: spec.mount_flags.clone(),
+        }),
         access_mode: Some(csi::AccessMode { mode: mode.into() }),
     }
 }

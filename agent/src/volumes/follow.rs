@@ -40,7 +40,11 @@ pub(crate) async fn follow(volumes: Arc<Volumes>, sessions: Sessions, spawner: S
                 continue;
             }
         };
-        let mut changed = if update.reset { volumes.mounts.uids() } else { Vec::new() };
+        let mut changed = if update.reset {
+            volumes.mounts.uids()
+        } else {
+            Vec::new()
+        };
         listing.listed.send_modify(|listed| {
             if update.reset {
                 changed.extend(std::mem::take(listed).into_keys());
@@ -65,10 +69,19 @@ pub(crate) async fn follow(volumes: Arc<Volumes>, sessions: Sessions, spawner: S
         for uid in changed {
             let volume = listing.listed.borrow().get(&uid).cloned();
             let mut running = workers.lock();
-            if running.get(&uid).is_none_or(|worker| worker.send(volume.clone()).is_err()) {
+            if running
+                .get(&uid)
+                .is_none_or(|worker| worker.send(volume.clone()).is_err())
+            {
                 let (sender, receiver) = watch::channel(volume);
                 running.insert(uid, sender);
-                spawner.spawn(worker::run(volumes.clone(), sessions.clone(), workers.clone(), uid, receiver));
+                spawner.spawn(worker::run(
+                    volumes.clone(),
+                    sessions.clone(),
+                    workers.clone(),
+                    uid,
+                    receiver,
+                ));
             }
         }
     }

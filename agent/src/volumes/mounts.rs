@@ -53,7 +53,13 @@ pub(super) fn create_private(path: &Path) -> io::Result<()> {
 }
 
 fn allowing_absence(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    outcome.or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 impl Mounts {
@@ -64,9 +70,16 @@ impl Mounts {
             if path.extension().is_none_or(|extension| extension != "json") {
                 continue;
             }
-            let Stored { format, boot: written_in, mut record } = serde_json::from_slice(&fs::read(&path)?)?;
+            let Stored {
+                format,
+                boot: written_in,
+                mut record,
+            } = serde_json::from_slice(&fs::read(&path)?)?;
             if format > FORMAT {
-                return Err(io::Error::other(format!("{} has the newer format {format}", path.display())));
+                return Err(io::Error::other(format!(
+                    "{} has the newer format {format}",
+                    path.display()
+                )));
             }
             if written_in != boot {
                 for is_mounted in record.targets.values_mut() {
@@ -90,11 +103,18 @@ impl Mounts {
 
     /// Those that the node must be waited for.
     pub(super) fn shown(&self) -> Vec<Uid> {
-        self.uids().into_iter().filter(|uid| !self.stuck.lock().contains(uid)).collect()
+        self.uids()
+            .into_iter()
+            .filter(|uid| !self.stuck.lock().contains(uid))
+            .collect()
     }
 
     pub(super) fn set_stuck(&self, volume: Uid, is_stuck: bool) {
-        let is_news = if is_stuck { self.stuck.lock().insert(volume) } else { self.stuck.lock().remove(&volume) };
+        let is_news = if is_stuck {
+            self.stuck.lock().insert(volume)
+        } else {
+            self.stuck.lock().remove(&volume)
+        };
         if is_news {
             self.changes.send_replace(());
         }
@@ -106,7 +126,9 @@ impl Mounts {
 
     pub(super) fn published(&self, key: &ObjectKey, allocation: Uid) -> Option<PathBuf> {
         let records = self.records.lock();
-        let record = records.values().find(|one| one.key == *key && one.targets.get(&allocation) == Some(&true))?;
+        let record = records
+            .values()
+            .find(|one| one.key == *key && one.targets.get(&allocation) == Some(&true))?;
         Some(self.target(record, allocation))
     }
 
@@ -130,7 +152,11 @@ impl Mounts {
     pub(super) async fn save(&self, record: &VolumeMounts) -> io::Result<()> {
         let file = self.file(record);
         let staging = self.staging(record);
-        let json = serde_json::to_vec(&Stored { format: FORMAT, boot: self.boot.clone(), record: record.clone() })?;
+        let json = serde_json::to_vec(&Stored {
+            format: FORMAT,
+            boot: self.boot.clone(),
+            record: record.clone(),
+        })?;
         let write = move || {
             let folder = file.parent().unwrap_or(&file);
             let draft = file.with_extension("draft");
@@ -140,8 +166,13 @@ impl Mounts {
             fs::rename(draft, &file)?;
             File::open(folder)?.sync_all()?;
             // A broken mount answers with an error, and must not keep its own removal from being recorded.
-            create_private(&staging)
-                .or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+            create_private(&staging).or_else(|error| {
+                if error.kind() == io::ErrorKind::AlreadyExists {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            })
         };
         tokio::task::spawn_blocking(write).await??;
         self.records.lock().insert(record.uid, record.clone());
@@ -154,7 +185,10 @@ impl Mounts {
         let file = self.file(record);
         let folder = self.folder(record);
         let remove = move || {
-            fs::read_dir(&folder).into_iter().flatten().try_for_each(|entry| fs::remove_dir(entry?.path()))?;
+            fs::read_dir(&folder)
+                .into_iter()
+                .flatten()
+                .try_for_each(|entry| fs::remove_dir(entry?.path()))?;
             allowing_absence(fs::remove_dir(folder)).and_then(|()| allowing_absence(fs::remove_file(file)))
         };
         tokio::task::spawn_blocking(remove).await??;
@@ -173,12 +207,18 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let allocation = Uid::random();
         let open = |boot| Mounts::open(root.path(), boot, watch::Sender::default()).unwrap();
-        let record =
-            VolumeMounts { uid: Uid::random(), targets: [(allocation, true)].into(), ..VolumeMounts::default() };
+        let record = VolumeMounts {
+            uid: Uid::random(),
+            targets: [(allocation, true)].into(),
+            ..VolumeMounts::default()
+        };
         open("first").save(&record).await.unwrap();
         assert!(open("first").published(&record.key, allocation).is_some());
         let rebooted = open("second");
-        assert_eq!((rebooted.published(&record.key, allocation), rebooted.uids()), (None, vec![record.uid]));
+        assert_eq!(
+            (rebooted.published(&record.key, allocation), rebooted.uids()),
+            (None, vec![record.uid])
+        );
         let data = rebooted.staging(&record).join("data");
         fs::write(&data, "").unwrap();
         assert!(rebooted.forget(&record).await.is_err());
@@ -189,6 +229,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Stored>("volume").assert_compatible("agent-volume");
+        orch_schemas::Format::default()
+            .with::<Stored>("volume")
+            .assert_compatible("agent-volume");
     }
 }

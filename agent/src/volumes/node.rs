@@ -34,14 +34,35 @@ impl Volumes {
             listing.watch();
         }
         let plugins = Plugins::new(root, listing.clone(), table.clone());
-        Ok(Self { plugins, listing, boot: boot.into(), mounts, table })
+        Ok(Self {
+            plugins,
+            listing,
+            boot: boot.into(),
+            mounts,
+            table,
+        })
     }
 
     /// For the Node's status.
     pub(crate) fn storage(&self) -> NodeStorage {
-        let plugins = self.plugins.served.borrow().values().map(|served| served.status.clone()).collect();
-        let boot = if self.listing.needed.is_cancelled() { self.boot.clone() } else { String::new() };
-        NodeStorage { boot, plugins, volumes: self.mounts.shown(), unlisted_folders: Vec::new() }
+        let plugins = self
+            .plugins
+            .served
+            .borrow()
+            .values()
+            .map(|served| served.status.clone())
+            .collect();
+        let boot = if self.listing.needed.is_cancelled() {
+            self.boot.clone()
+        } else {
+            String::new()
+        };
+        NodeStorage {
+            boot,
+            plugins,
+            volumes: self.mounts.shown(),
+            unlisted_folders: Vec::new(),
+        }
     }
 
     /// Where the volume is mounted for the allocation. It needs nothing from the cluster.
@@ -71,10 +92,17 @@ impl Volumes {
                 tokio::time::sleep(BRIEF_WAIT).await;
                 let message = {
                     let listed = listed.borrow_and_update();
-                    listed.values().find(|one| one.metadata.key() == *volume).map(|one| one.status.message.clone())
+                    listed
+                        .values()
+                        .find(|one| one.metadata.key() == *volume)
+                        .map(|one| one.status.message.clone())
                 };
                 let why = message.unwrap_or_else(|| "the node has not heard of a claim on it".into());
-                show(format!("waiting for the volume {}: {why}", volume.name).trim_end_matches([':', ' ']).into());
+                show(
+                    format!("waiting for the volume {}: {why}", volume.name)
+                        .trim_end_matches([':', ' '])
+                        .into(),
+                );
                 let _ = listed.changed().await;
             }
         };

@@ -58,7 +58,12 @@ pub(crate) struct Plugins {
 
 impl Plugins {
     pub(super) fn new(root: PathBuf, listing: Arc<VolumeListing>, table: SharedTable) -> Self {
-        Self { root, served: watch::Sender::default(), listing, table }
+        Self {
+            root,
+            served: watch::Sender::default(),
+            listing,
+            table,
+        }
     }
 
     /// Short, since the path of a socket has room for only 107 bytes.
@@ -85,13 +90,28 @@ impl Plugins {
         }
         // An image may have any user. The folder around this one keeps the node's users out.
         fs::set_permissions(&socket, Permissions::from_mode(0o777))?;
-        let inside = PathBuf::from(if plugin.mount_dir.is_empty() { "/csi" } else { &plugin.mount_dir });
+        let inside = PathBuf::from(if plugin.mount_dir.is_empty() {
+            "/csi"
+        } else {
+            &plugin.mount_dir
+        });
         let endpoint = format!("unix://{}", inside.join(SOCKET).display());
-        let mount = |source, path| Mount { source, sub_path: PathBuf::new(), path, read_only: false };
+        let mount = |source, path| Mount {
+            source,
+            sub_path: PathBuf::new(),
+            path,
+            read_only: false,
+        };
         // At the same path, so that the paths in a call mean the same to the plugin and to the node.
-        let shared = plugin.serves_node().then(|| mount(MountSource::Propagating(volumes.clone()), volumes));
+        let shared = plugin
+            .serves_node()
+            .then(|| mount(MountSource::Propagating(volumes.clone()), volumes));
         let devices = needs_devices(task, plugin).then(|| mount(MountSource::Provided(DEVICES.into()), DEVICES.into()));
-        let mounts = [mount(MountSource::Provided(socket), inside)].into_iter().chain(shared).chain(devices).collect();
+        let mounts = [mount(MountSource::Provided(socket), inside)]
+            .into_iter()
+            .chain(shared)
+            .chain(devices)
+            .collect();
         Ok(HostedPlugin { endpoint, mounts })
     }
 
@@ -121,7 +141,11 @@ impl Plugins {
             node_counts_writers: false,
             run: Uid::random(),
         };
-        let _registration = Registration { plugins: self, task, run: served.run };
+        let _registration = Registration {
+            plugins: self,
+            task,
+            run: served.run,
+        };
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
         loop {
             let before = served.status.clone();
@@ -135,7 +159,12 @@ impl Plugins {
             }
             if served.status != before {
                 if !served.status.message.is_empty() {
-                    self.table.record_event(allocation, EventType::Warning, "PluginUnhealthy", &served.status.message);
+                    self.table.record_event(
+                        allocation,
+                        EventType::Warning,
+                        "PluginUnhealthy",
+                        &served.status.message,
+                    );
                 }
                 self.served.send_modify(|all| drop(all.insert(task, served.clone())));
                 self.listing.changes.send_replace(());
@@ -151,14 +180,21 @@ impl Plugins {
 
     pub(super) fn find(&self, id: &str, suits: impl Fn(&PluginStatus) -> bool) -> Option<ServedPlugin> {
         let is_healthy = |status: &PluginStatus| status.id == id && status.healthy_since.is_some();
-        self.served.borrow().values().find(|one| is_healthy(&one.status) && suits(&one.status)).cloned()
+        self.served
+            .borrow()
+            .values()
+            .find(|one| is_healthy(&one.status) && suits(&one.status))
+            .cloned()
     }
 }
 
 /// A container's own `/dev` is a copy from its start, in which a disk that is attached later never appears.
 /// A task keeps what it has chosen for itself: a mount there, or the only devices that it could open.
 fn needs_devices(task: &Task, plugin: &CsiPlugin) -> bool {
-    let has_mount = task.mounts.iter().any(|mount| Path::new("/").join(&mount.path) == Path::new(DEVICES));
+    let has_mount = task
+        .mounts
+        .iter()
+        .any(|mount| Path::new("/").join(&mount.path) == Path::new(DEVICES));
     plugin.serves_node() && !has_mount && (task.docker.privileged || task.docker.devices.is_empty())
 }
 
@@ -171,7 +207,9 @@ struct Registration<'a> {
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.plugins.served.send_modify(|all| all.retain(|task, served| *task != self.task || served.run != self.run));
+        self.plugins
+            .served
+            .send_modify(|all| all.retain(|task, served| *task != self.task || served.run != self.run));
         self.plugins.listing.changes.send_replace(());
     }
 }
@@ -189,18 +227,43 @@ async fn examine(served: &mut ServedPlugin, r#type: PluginType) -> Result<(), St
             return Err("it has no controller service".into());
         }
         served.controller_counts_writers = facts.is_some_and(|facts| facts.counts_writers);
-        status.controller =
-            facts.map(|ControllerFacts { creates, attaches, attaches_read_only, has_topology, .. }| {
-                ControllerService { creates, attaches, attaches_read_only, has_topology }
-            });
+        status.controller = facts.map(
+            |ControllerFacts {
+                 creates,
+                 attaches,
+                 attaches_read_only,
+                 has_topology,
+                 ..
+             }| {
+                ControllerService {
+                    creates,
+                    attaches,
+                    attaches_read_only,
+                    has_topology,
+                }
+            },
+        );
     }
     if r#type != PluginType::Controller {
-        let NodeFacts { node_id, stages, needs_attaching, counts_writers, attach_limit, topology } =
-            client.node_facts().await.map_err(|error| error.to_string())?;
+        let NodeFacts {
+            node_id,
+            stages,
+            needs_attaching,
+            counts_writers,
+            attach_limit,
+            topology,
+        } = client.node_facts().await.map_err(|error| error.to_string())?;
         let has_controller = needs_attaching != Some(false);
         let hides_controller = needs_attaching.is_none();
         served.node_counts_writers = counts_writers;
-        status.node = Some(NodeService { node_id, stages, has_controller, hides_controller, attach_limit, topology });
+        status.node = Some(NodeService {
+            node_id,
+            stages,
+            has_controller,
+            hides_controller,
+            attach_limit,
+            topology,
+        });
     }
     status.healthy_since = Some(Time::now());
     Ok(())
@@ -216,13 +279,32 @@ mod tests {
     fn a_node_plugin_gets_the_devices_of_the_node_unless_it_has_chosen_its_own() {
         for (r#type, task, needed) in [
             (PluginType::Node, json!({}), true),
-            (PluginType::Monolith, json!({"docker": {"privileged": true, "devices": ["/dev/fuse"]}}), true),
+            (
+                PluginType::Monolith,
+                json!({"docker": {"privileged": true, "devices": ["/dev/fuse"]}}),
+                true,
+            ),
             (PluginType::Controller, json!({}), false),
-            (PluginType::Node, json!({"mounts": [{"volume": "own", "path": "/dev/"}]}), false),
-            (PluginType::Node, json!({"docker": {"devices": ["/dev/sdb:/dev/disk"]}}), false),
+            (
+                PluginType::Node,
+                json!({"mounts": [{"volume": "own", "path": "/dev/"}]}),
+                false,
+            ),
+            (
+                PluginType::Node,
+                json!({"docker": {"devices": ["/dev/sdb:/dev/disk"]}}),
+                false,
+            ),
         ] {
-            let plugin = CsiPlugin { r#type, ..CsiPlugin::default() };
-            assert_eq!(needs_devices(&serde_json::from_value(task.clone()).unwrap(), &plugin), needed, "{task}");
+            let plugin = CsiPlugin {
+                r#type,
+                ..CsiPlugin::default()
+            };
+            assert_eq!(
+                needs_devices(&serde_json::from_value(task.clone()).unwrap(), &plugin),
+                needed,
+                "{task}"
+            );
         }
     }
 }

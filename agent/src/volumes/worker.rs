@@ -44,7 +44,14 @@ pub(super) async fn run(
     mut listing: watch::Receiver<Option<Arc<Volume>>>,
 ) {
     let mut plugins = volumes.plugins.served.subscribe();
-    let mut worker = Worker { volumes, sessions, uid, last: None, retry_log: RetryLog::default(), failing_since: None };
+    let mut worker = Worker {
+        volumes,
+        sessions,
+        uid,
+        last: None,
+        retry_log: RetryLog::default(),
+        failing_since: None,
+    };
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
     loop {
         let volume = listing.borrow_and_update().clone();
@@ -71,23 +78,34 @@ pub(super) async fn run(
 impl Worker {
     /// False if something must be tried again.
     async fn reconcile(&mut self, volume: Option<&Volume>) -> bool {
-        let Some(session) = self.sessions.borrow().clone() else { return false };
+        let Some(session) = self.sessions.borrow().clone() else {
+            return false;
+        };
         let cleared = self.clear_stale(volume, &session).await;
         match &cleared {
             Ok(()) => drop(self.retry_log.succeeded()),
-            Err(failure) => {
-                self.retry_log.failed(&format!("clear the stale mounts of the volume {}", self.uid), failure)
-            }
+            Err(failure) => self
+                .retry_log
+                .failed(&format!("clear the stale mounts of the volume {}", self.uid), failure),
         }
         let mounts = &self.volumes.mounts;
         let runs = |user: &Uid| self.volumes.table.lock().is_active(*user);
-        let is_unused = || mounts.get(self.uid).is_some_and(|record| !record.targets.keys().any(runs));
+        let is_unused = || {
+            mounts
+                .get(self.uid)
+                .is_some_and(|record| !record.targets.keys().any(runs))
+        };
         let is_failing = cleared.is_err() && volume.is_none() && is_unused();
         self.failing_since = is_failing.then(|| self.failing_since.unwrap_or_else(Instant::now));
-        mounts.set_stuck(self.uid, self.failing_since.is_some_and(|since| since.elapsed() >= STUCK_AFTER));
+        mounts.set_stuck(
+            self.uid,
+            self.failing_since.is_some_and(|since| since.elapsed() >= STUCK_AFTER),
+        );
         let call = volume.and_then(|volume| Some((volume, volume.status.call.as_ref()?)));
         let is_open = |call: &VolumeCall| call.caller.uid == session.node_uid && call.outcome.is_none();
-        let Some((volume, call)) = call.filter(|(_, call)| is_open(call)) else { return cleared.is_ok() };
+        let Some((volume, call)) = call.filter(|(_, call)| is_open(call)) else {
+            return cleared.is_ok();
+        };
         let answered = self.answer(&session, volume, call, &cleared).await;
         if let Err(error) = &answered {
             tracing::debug!("cannot report on the volume {}: {error}", volume.metadata.key());
@@ -97,11 +115,19 @@ impl Worker {
 
     /// Unmounts what the cluster no longer has on this node: after a forced detach, or a restore.
     async fn clear_stale(&self, volume: Option<&Volume>, session: &Session) -> Result<(), Failure> {
-        let Some(mut record) = self.volumes.mounts.get(self.uid) else { return Ok(()) };
-        let caller = Caller { volumes: &self.volumes, session, deadline: Instant::now() + VolumeCall::TIMEOUT };
+        let Some(mut record) = self.volumes.mounts.get(self.uid) else {
+            return Ok(());
+        };
+        let caller = Caller {
+            volumes: &self.volumes,
+            session,
+            deadline: Instant::now() + VolumeCall::TIMEOUT,
+        };
         let status = volume.map(|volume| &volume.status);
         // The attachment does not yet show what the last call did.
-        let call = status.and_then(|status| status.call.as_ref()).filter(|call| call.step.operation.is_local());
+        let call = status
+            .and_then(|status| status.call.as_ref())
+            .filter(|call| call.step.operation.is_local());
         // The stored call counts too, as an agent that has restarted no longer remembers making it.
         let is_ours = |call: &VolumeCall| call.begun && call.caller.uid == session.node_uid;
         let is_last = |call: &VolumeCall| self.last.as_ref().is_some_and(|(last, _)| call.id == *last);
@@ -113,7 +139,11 @@ impl Worker {
                 caller.unpublish(&mut record, allocation).await?;
             }
         }
-        if is_kept { Ok(()) } else { caller.unstage(&mut record).await }
+        if is_kept {
+            Ok(())
+        } else {
+            caller.unstage(&mut record).await
+        }
     }
 
     async fn answer(
@@ -124,10 +154,17 @@ impl Worker {
         cleared: &Result<(), Failure>,
     ) -> Result<(), ClientError> {
         let mut volume = volume.clone();
-        let caller = Caller { volumes: &self.volumes, session, deadline: Instant::now() + VolumeCall::TIMEOUT };
+        let caller = Caller {
+            volumes: &self.volumes,
+            session,
+            deadline: Instant::now() + VolumeCall::TIMEOUT,
+        };
         let outcome = match &self.last {
             Some((id, outcome)) if *id == call.id => outcome.clone(),
-            _ if call.begun => CallOutcome { error: "the agent was interrupted".into(), ..CallOutcome::default() },
+            _ if call.begun => CallOutcome {
+                error: "the agent was interrupted".into(),
+                ..CallOutcome::default()
+            },
             _ => {
                 volume = report(session, &volume, json!({"begun": true})).await?;
                 let made = match cleared {
@@ -149,6 +186,9 @@ impl Worker {
 /// Fails if the volume has changed, so a call that was taken back is never begun.
 async fn report(session: &Session, volume: &Volume, call: Value) -> Result<Volume, ClientError> {
     let patch = json!({"metadata": {"resourceVersion": volume.metadata.resource_version}, "status": {"call": call}});
-    let request = Request::new(http::Method::PATCH, Kind::Volume.path(&volume.metadata.key()) + "/status");
+    let request = Request::new(
+        http::Method::PATCH,
+        Kind::Volume.path(&volume.metadata.key()) + "/status",
+    );
     session.ask(request.merge_patch(&patch).timeout(REQUEST_TIMEOUT)).await
 }

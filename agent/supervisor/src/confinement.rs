@@ -25,7 +25,11 @@ pub(crate) const OPEN_TO_ALL: Mode = Mode::from_raw_mode(0o666);
 
 /// A task must be killed before its agent is, when memory runs out. It allocates nothing, so a forked child may call it.
 pub(crate) fn drop_oom_protection() {
-    let file = rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+    let file = rustix::fs::open(
+        c"/proc/self/oom_score_adj",
+        OFlags::WRONLY | OFlags::CLOEXEC,
+        Mode::empty(),
+    );
     // It fails only if that would lower the score, and we lack the right.
     let _ = file.and_then(|file| rustix::io::write(file, b"0"));
 }
@@ -65,7 +69,12 @@ impl Identity {
     /// Returns what makes the calling thread this user. That allocates nothing, and leaves other threads alone, even
     /// those of a parent whose memory the caller shares.
     pub(crate) fn assumer(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {
-        let Self { uid, gid, may_gain_privileges, .. } = *self;
+        let Self {
+            uid,
+            gid,
+            may_gain_privileges,
+            ..
+        } = *self;
         let groups: Vec<_> = self.groups.iter().map(|gid| Gid::from_raw_unchecked(*gid)).collect();
         move || {
             // To the kernel, this number means "no change".
@@ -98,8 +107,15 @@ impl Context {
             Some(hierarchy) if self.has_cgroup => Cgroup::of(hierarchy, &self.id).procs_files()?,
             _ => Vec::new(),
         };
-        let owner = self.identity.as_ref().map(|identity| Uid::from_raw_unchecked(identity.uid));
-        let mounts = if self.has_view { Some(File::open(format!("/proc/{}/ns/mnt", self.pid))?) } else { None };
+        let owner = self
+            .identity
+            .as_ref()
+            .map(|identity| Uid::from_raw_unchecked(identity.uid));
+        let mounts = if self.has_view {
+            Some(File::open(format!("/proc/{}/ns/mnt", self.pid))?)
+        } else {
+            None
+        };
         let directory = CString::new(self.working_directory.as_os_str().as_bytes())?;
         let assume = self.identity.as_ref().map(Identity::assumer);
         let enter = move || {

@@ -35,7 +35,11 @@ pub struct TaskSpec {
 // Written out because the command and the environment may hold secrets.
 impl fmt::Debug for TaskSpec {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("TaskSpec").field("id", &self.id).field("attempt", &self.attempt).finish_non_exhaustive()
+        formatter
+            .debug_struct("TaskSpec")
+            .field("id", &self.id)
+            .field("attempt", &self.attempt)
+            .finish_non_exhaustive()
     }
 }
 
@@ -76,6 +80,9 @@ pub enum StartErrorKind {
 
 impl StartError {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self { kind: StartErrorKind::Invalid, message: message.into() }
+        Self {
+            kind: StartErrorKind::Invalid,
+            message: message.into(),
+        }
     }
 }

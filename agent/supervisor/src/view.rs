@@ -44,7 +44,14 @@ impl View {
 
     /// Tries it on a thread of its own: a chroot or a security module can forbid what [`Self::is_possible`] allows.
     pub fn can_be_entered() -> bool {
-        let trial = || std::thread::Builder::new().spawn(leave_the_machines_mounts).ok()?.join().ok()?.ok();
+        let trial = || {
+            std::thread::Builder::new()
+                .spawn(leave_the_machines_mounts)
+                .ok()?
+                .join()
+                .ok()?
+                .ok()
+        };
         Self::is_possible() && trial().is_some()
     }
 
@@ -59,14 +66,23 @@ impl View {
         let sources = sources.collect::<io::Result<Vec<_>>>()?;
         if let Some(Passage { closed, destination }) = &self.passage {
             let kept = copy_mounts(destination, false)?;
-            rustix::mount::mount("tmpfs", closed, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?;
+            rustix::mount::mount(
+                "tmpfs",
+                closed,
+                "tmpfs",
+                MountFlags::NOSUID | MountFlags::NODEV,
+                c"mode=755",
+            )?;
             fs::create_dir_all(destination)?;
             for folder in destination.ancestors().take_while(|folder| folder != closed) {
                 fs::set_permissions(folder, Permissions::from_mode(0o755))?;
             }
             attach(&kept, destination)?;
         }
-        sources.iter().zip(&self.binds).try_for_each(|(source, bind)| attach(source, &bind.target))
+        sources
+            .iter()
+            .zip(&self.binds)
+            .try_for_each(|(source, bind)| attach(source, &bind.target))
     }
 }
 
@@ -81,11 +97,20 @@ fn leave_the_machines_mounts() -> io::Result<()> {
     // SAFETY: only the sharing of descriptors is dangerous to end.
     unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
     // The machine's mounts and unmounts still reach the task, and none of the task's reach the machine.
-    Ok(rustix::mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
+    Ok(rustix::mount::mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )?)
 }
 
 fn open_exactly(path: &Path) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+    Ok(rustix::fs::openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )?)
 }
 
 /// A copy of all that is at and below `path`, mounted nowhere yet. Unmounting it leaves the original alone.
@@ -96,14 +121,30 @@ fn copy_mounts(path: &Path, read_only: bool) -> io::Result<OwnedFd> {
         | OpenTreeFlags::AT_RECURSIVE;
     let tree = rustix::mount::open_tree(open_exactly(path)?, "", flags)?;
     // `struct mount_attr`: what to set, of which 1 is read-only; what to clear; the propagation; a user namespace.
-    let attributes = [read_only.into(), 0, MountPropagationFlags::DOWNSTREAM.bits().into(), 0_u64];
+    let attributes = [
+        read_only.into(),
+        0,
+        MountPropagationFlags::DOWNSTREAM.bits().into(),
+        0_u64,
+    ];
     let reach = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     let size = size_of_val(&attributes);
     // SAFETY: the kernel only reads the path and the attributes, whose size it is told. rustix lacks this call.
     let outcome = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), reach, attributes.as_ptr(), size)
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            tree.as_raw_fd(),
+            c"".as_ptr(),
+            reach,
+            attributes.as_ptr(),
+            size,
+        )
     };
-    if outcome == 0 { Ok(tree) } else { Err(io::Error::last_os_error()) }
+    if outcome == 0 {
+        Ok(tree)
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 fn attach(tree: &OwnedFd, target: &Path) -> io::Result<()> {

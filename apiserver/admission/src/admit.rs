@@ -22,7 +22,10 @@ pub fn admit_with(
     options: &WriteOptions,
 ) -> Result<Admitted, Status> {
     if writes.len() > Batch::MAX_WRITES_PER_TRANSACTION {
-        let message = format!("a transaction may have at most {} writes", Batch::MAX_WRITES_PER_TRANSACTION);
+        let message = format!(
+            "a transaction may have at most {} writes",
+            Batch::MAX_WRITES_PER_TRANSACTION
+        );
         return Err(Status::new(Reason::RequestEntityTooLarge, message));
     }
     let mut admitted = Admitted::default();
@@ -41,8 +44,15 @@ pub fn admit_with(
         taken_names: TakenNames::default(),
     };
     for (index, write) in writes.iter().enumerate() {
-        if writes[..index].iter().any(|earlier| (earlier.resource, &earlier.key) == (write.resource, &write.key)) {
-            return Err(refusal(Reason::BadRequest, write, "is written twice in one transaction"));
+        if writes[..index]
+            .iter()
+            .any(|earlier| (earlier.resource, &earlier.key) == (write.resource, &write.key))
+        {
+            return Err(refusal(
+                Reason::BadRequest,
+                write,
+                "is written twice in one transaction",
+            ));
         }
         admission.add(write)?;
     }
@@ -57,14 +67,21 @@ fn check_access(state: &State, context: &Context, write: &Write) -> Result<(), S
         return Err(refusal(Reason::NotFound, write, "has no status"));
     }
     if info.namespaced == write.key.namespace.is_empty() {
-        let predicate = if info.namespaced { "needs a namespace" } else { "cannot have a namespace" };
+        let predicate = if info.namespaced {
+            "needs a namespace"
+        } else {
+            "cannot have a namespace"
+        };
         return Err(refusal(Reason::BadRequest, write, predicate));
     }
     if let Identity::Controller(name) = context.caller
         && !is_own_record(*name, access)
         && context.fence.is_none_or(|fence| fence.lease != name.as_str())
     {
-        return Err(Status::new(Reason::Forbidden, format!("{} must send the term of its lease", context.caller)));
+        return Err(Status::new(
+            Reason::Forbidden,
+            format!("{} must send the term of its lease", context.caller),
+        ));
     }
     Ok(())
 }
@@ -74,7 +91,10 @@ fn check_fence(admitted: &mut Admitted, state: &State, fence: &Fence) -> Result<
     let is_held = |lease: &Entry| {
         lease.field(Lease::HOLDER_FIELD) == fence.holder && lease.field(Lease::TERM_FIELD).parse() == Ok(fence.term)
     };
-    if !state.get(Kind::Lease, &ObjectKey::global(&fence.lease)).is_some_and(|lease| is_held(lease)) {
+    if !state
+        .get(Kind::Lease, &ObjectKey::global(&fence.lease))
+        .is_some_and(|lease| is_held(lease))
+    {
         return Err(Status::about(
             Reason::Deposed,
             Kind::Lease,
@@ -82,6 +102,8 @@ fn check_fence(admitted: &mut Admitted, state: &State, fence: &Fence) -> Result<
             &format!("has left term {}", fence.term),
         ));
     }
-    admitted.conditions.insert(fence_key(&fence.lease), state.fence_version(&fence.lease));
+    admitted
+        .conditions
+        .insert(fence_key(&fence.lease), state.fence_version(&fence.lease));
     Ok(())
 }

@@ -11,12 +11,20 @@ use crate::context::{Context, stamp};
 pub fn missing_built_ins(state: &State) -> Vec<Write> {
     let named = |name: &str| ObjectMeta::named(ObjectKey::global(name));
     let mut writes = vec![
-        Write::create(&Cluster { metadata: named(Cluster::NAME), ..Cluster::default() }),
-        Write::create(&Namespace { metadata: named(Namespace::DEFAULT), ..Namespace::default() }),
+        Write::create(&Cluster {
+            metadata: named(Cluster::NAME),
+            ..Cluster::default()
+        }),
+        Write::create(&Namespace {
+            metadata: named(Namespace::DEFAULT),
+            ..Namespace::default()
+        }),
     ];
     let version = state.cluster_version();
     writes.extend(
-        built_in_rules(version).into_iter().map(|(name, rules)| Write::create(&built_in_role(name, rules, version))),
+        built_in_rules(version)
+            .into_iter()
+            .map(|(name, rules)| Write::create(&built_in_role(name, rules, version))),
     );
     writes.extend(built_in_bindings(version).iter().map(Write::create));
     writes.retain(|write| state.get(write.resource, &write.key).is_none());
@@ -53,8 +61,13 @@ pub(crate) fn advance_roles(
         };
         let is_writable = !admitted.conditions.contains_key(&key) && stored.is_none_or(|it| unknown::check(it).is_ok());
         if is_writable && let Some(role) = role {
-            admitted.conditions.insert(key.clone(), stored.map(|entry| entry.version));
-            admitted.operations.push((key, Some(unknown::encode_over(&role.into(), stored.map(|entry| &**entry))?)));
+            admitted
+                .conditions
+                .insert(key.clone(), stored.map(|entry| entry.version));
+            admitted.operations.push((
+                key,
+                Some(unknown::encode_over(&role.into(), stored.map(|entry| &**entry))?),
+            ));
         }
     }
     Ok(())

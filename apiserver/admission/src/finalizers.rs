@@ -24,22 +24,48 @@ pub(crate) fn check(state: &State, caller: &Identity, old: Option<&Object>, new:
     }
     // A node could otherwise keep its name after it is deleted.
     if let Identity::Node { .. } = caller {
-        return Err(Status::about(Reason::Forbidden, kind, &is.name, "has fields that a node may not set"));
+        return Err(Status::about(
+            Reason::Forbidden,
+            kind,
+            &is.name,
+            "has fields that a node may not set",
+        ));
     }
     // To give an object an owner is a way to delete it.
     if old.is_some() && owners != &*is.owner_references {
-        authorize(state, caller, Access { verb: Verb::Delete, kind, subresource: "", key: &is.key() })?;
+        authorize(
+            state,
+            caller,
+            Access {
+                verb: Verb::Delete,
+                kind,
+                subresource: "",
+                key: &is.key(),
+            },
+        )?;
     }
     let gains_after_deletion =
         is.deletion_timestamp.is_some() && is.finalizers.iter().any(|one| !finalizers.contains(one));
     let problems = [
-        ("metadata.finalizers", gains_after_deletion.then(|| "cannot gain entries once the object is deleted".into())),
+        (
+            "metadata.finalizers",
+            gains_after_deletion.then(|| "cannot gain entries once the object is deleted".into()),
+        ),
         ("metadata.finalizers", finalizers_problem(kind, is)),
         ("metadata.ownerReferences", owners_problem(kind, is)),
     ];
-    let cause = |(field, message): (&str, Option<String>)| Some(Cause { field: field.into(), message: message? });
+    let cause = |(field, message): (&str, Option<String>)| {
+        Some(Cause {
+            field: field.into(),
+            message: message?,
+        })
+    };
     let causes: Vec<_> = problems.into_iter().filter_map(cause).collect();
-    if causes.is_empty() { Ok(()) } else { Err(Status::invalid(kind, &is.name, causes)) }
+    if causes.is_empty() {
+        Ok(())
+    } else {
+        Err(Status::invalid(kind, &is.name, causes))
+    }
 }
 
 fn finalizers_problem(kind: Kind, ObjectMeta { finalizers, .. }: &ObjectMeta) -> Option<String> {
@@ -48,10 +74,15 @@ fn finalizers_problem(kind: Kind, ObjectMeta { finalizers, .. }: &ObjectMeta) ->
         Some(format!("are not supported for {}", kind.info().plural))
     } else if finalizers.len() > MOST_OF_EACH || BTreeSet::from_iter(finalizers.iter()).len() < finalizers.len() {
         Some(format!("must be at most {MOST_OF_EACH} names, which all differ"))
-    } else if [Propagation::Foreground, Propagation::Orphan].iter().all(|one| one.is_among(finalizers)) {
+    } else if [Propagation::Foreground, Propagation::Orphan]
+        .iter()
+        .all(|one| one.is_among(finalizers))
+    {
         Some("cannot have both orphan and foregroundDeletion".into())
     } else {
-        let bad = finalizers.iter().find(|one| !(1..=253).contains(&one.len()) || !one.chars().all(is_plain))?;
+        let bad = finalizers
+            .iter()
+            .find(|one| !(1..=253).contains(&one.len()) || !one.chars().all(is_plain))?;
         Some(format!("{bad:?} must be a name such as example.com/cleanup"))
     }
 }
@@ -66,18 +97,25 @@ fn owners_problem(kind: Kind, metadata: &ObjectMeta) -> Option<String> {
         return Some("are not supported for this object".into());
     }
     if owners.len() > MOST_OF_EACH || owners.iter().filter(|owner| owner.controller).count() > 1 {
-        return Some(format!("must be at most {MOST_OF_EACH} owners, of which at most one is the controller"));
+        return Some(format!(
+            "must be at most {MOST_OF_EACH} owners, of which at most one is the controller"
+        ));
     }
     owners.iter().find_map(|owner| match owner.locate(&metadata.namespace) {
         _ if owner.name.is_empty() || owner.uid.is_unset() => Some("each needs a name and a uid".into()),
         Some((of, _)) if of.takes_part_in_ownership() && (kind.info().namespaced || !of.info().namespaced) => None,
-        _ => Some(format!("a {:?} of {:?} cannot own this object", owner.kind, owner.api_version)),
+        _ => Some(format!(
+            "a {:?} of {:?} cannot own this object",
+            owner.kind, owner.api_version
+        )),
     })
 }
 
 /// Leaves the garbage collector its orders. Those of the first deletion stand.
 pub(crate) fn propagate(object: &mut Object, propagation: Propagation) -> Result<(), Status> {
-    let Some(finalizer) = propagation.finalizer() else { return Ok(()) };
+    let Some(finalizer) = propagation.finalizer() else {
+        return Ok(());
+    };
     if !object.kind().takes_part_in_ownership() {
         return Ok(());
     }
@@ -90,7 +128,12 @@ pub(crate) fn propagate(object: &mut Object, propagation: Propagation) -> Result
     if propagation == Propagation::Orphan
         && let Some(predicate) = refusal
     {
-        return Err(Status::about(Reason::BadRequest, object.kind(), &object.metadata().name, predicate));
+        return Err(Status::about(
+            Reason::BadRequest,
+            object.kind(),
+            &object.metadata().name,
+            predicate,
+        ));
     }
     let metadata = object.metadata_mut();
     if metadata.deletion_timestamp.is_none() {

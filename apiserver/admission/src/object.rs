@@ -28,18 +28,26 @@ pub(crate) fn updated(
 ) -> Result<Object, Status> {
     let write = submission.write;
     let mut new = submission.object(Some((entry, old)))?;
-    let ObjectMeta { uid, resource_version, .. } = *new.metadata();
+    let ObjectMeta {
+        uid, resource_version, ..
+    } = *new.metadata();
     let expected = Preconditions {
         uid: Some(uid).filter(|uid| !uid.is_unset()),
         resource_version: Some(resource_version).filter(|version| !version.is_unset()),
     };
     check_preconditions(write, expected, entry)?;
-    let is_blind = expected.resource_version.or(write.preconditions.resource_version).is_none();
+    let is_blind = expected
+        .resource_version
+        .or(write.preconditions.resource_version)
+        .is_none();
     if is_blind
         && matches!(write.action, Action::Update | Action::UpdateStatus)
         && write.resource.info().api_version != "v1"
     {
-        let cause = Cause { field: "metadata.resourceVersion".into(), message: "is required for an update".into() };
+        let cause = Cause {
+            field: "metadata.resourceVersion".into(),
+            message: "is required for an update".into(),
+        };
         return Err(Status::invalid(write.resource, &write.key.name, vec![cause]));
     }
     if matches!(write.action, Action::UpdateStatus | Action::PatchStatus) {
@@ -57,7 +65,11 @@ pub(crate) fn updated(
     let keeps_contents =
         (&given.labels, &given.annotations) == (&old.metadata().labels, &old.metadata().annotations) && !spec_changed;
     if is_collector && write.resource.takes_part_in_ownership() && !keeps_contents {
-        return Err(refusal(Reason::Forbidden, write, "has fields that the garbage collector may not set"));
+        return Err(refusal(
+            Reason::Forbidden,
+            write,
+            "has fields that the garbage collector may not set",
+        ));
     }
     let metadata = new.metadata_mut();
     metadata.labels = given.labels;
@@ -73,8 +85,15 @@ pub(crate) fn check_preconditions(write: &Write, expected: Preconditions, entry:
     if expected.uid.is_some_and(|uid| uid != entry.uid) {
         return Err(refusal(Reason::Conflict, write, "was deleted and made again"));
     }
-    if expected.resource_version.is_some_and(|version| version != entry.version) {
-        return Err(refusal(Reason::Conflict, write, "has changed since it was read; read it again and retry"));
+    if expected
+        .resource_version
+        .is_some_and(|version| version != entry.version)
+    {
+        return Err(refusal(
+            Reason::Conflict,
+            write,
+            "has changed since it was read; read it again and retry",
+        ));
     }
     Ok(())
 }

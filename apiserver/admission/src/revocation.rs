@@ -35,11 +35,17 @@ pub(crate) fn end_grants(
     let kind = new.kind();
     let name = new.metadata().name.as_str();
     let tokens = Filter::all(Kind::Token);
-    let is_for = |entry: &&Arc<Entry>| entry.decoded::<Token>().is_some_and(|it| it.namespaces.contains(&name.into()));
+    let is_for = |entry: &&Arc<Entry>| {
+        entry
+            .decoded::<Token>()
+            .is_some_and(|it| it.namespaces.contains(&name.into()))
+    };
     let mut naming: Vec<_> = match (kind, disposition) {
-        (Kind::Token, Disposition::Remove) => {
-            state.grants.bindings_of(name).filter_map(|(kind, key)| state.get(*kind, key)).collect()
-        }
+        (Kind::Token, Disposition::Remove) => state
+            .grants
+            .bindings_of(name)
+            .filter_map(|(kind, key)| state.get(*kind, key))
+            .collect(),
         (Kind::Namespace, _) if disposition == Disposition::Remove || (is_new && name != Namespace::DEFAULT) => {
             state.select(&tokens).filter(is_for).collect()
         }
@@ -54,17 +60,40 @@ pub(crate) fn end_grants(
     {
         let key = store_key(entry.kind, &entry.key);
         admitted.conditions.insert(key.clone(), Some(entry.version));
-        admitted.operations.push((key, Some(encode_without(entry, |other| other == name)?)));
+        admitted
+            .operations
+            .push((key, Some(encode_without(entry, |other| other == name)?)));
         bytes += entry.json.len();
     }
-    let Some(left) = naming.first() else { return Ok(disposition) };
+    let Some(left) = naming.first() else {
+        return Ok(disposition);
+    };
     if is_new {
-        let message = format!("is named by tokens of an earlier namespace, such as {}; revoke them", left.key);
-        return Err(Status::invalid(kind, name, vec![Cause { field: "metadata.name".into(), message }]));
+        let message = format!(
+            "is named by tokens of an earlier namespace, such as {}; revoke them",
+            left.key
+        );
+        return Err(Status::invalid(
+            kind,
+            name,
+            vec![Cause {
+                field: "metadata.name".into(),
+                message,
+            }],
+        ));
     }
     let key = new.metadata().key();
     let uid = Some(new.metadata().uid);
-    let preconditions = Preconditions { uid, resource_version: None };
-    admitted.unfinished.push(Write { action: Action::Delete, resource: kind, key, body: None, preconditions });
+    let preconditions = Preconditions {
+        uid,
+        resource_version: None,
+    };
+    admitted.unfinished.push(Write {
+        action: Action::Delete,
+        resource: kind,
+        key,
+        body: None,
+        preconditions,
+    });
     Ok(Disposition::Store)
 }

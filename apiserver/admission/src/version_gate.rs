@@ -32,13 +32,19 @@ pub(crate) fn check(
             admitted.depend_on_fence(state, MEMBERS);
             let version = new.status.version.clone().unwrap_or_default();
             if let Some(older) = older_members(state, &version) {
-                return Err(Status::new(Reason::Conflict, format!("these members are older: {older}")));
+                return Err(Status::new(
+                    Reason::Conflict,
+                    format!("these members are older: {older}"),
+                ));
             }
             advance_roles(admitted, state, context, &version)?;
         }
         (Some(Object::Keyring(old)), Object::Keyring(new)) if old.status.wrapping_key != new.status.wrapping_key => {
             admitted.depend_on_fence(state, MEMBERS);
-            let lacking = state.objects::<Member>().iter().find_map(|one| check_wrapping_key(one, new).err());
+            let lacking = state
+                .objects::<Member>()
+                .iter()
+                .find_map(|one| check_wrapping_key(one, new).err());
             if let Some(status) = lacking {
                 return Err(Status::new(Reason::Conflict, status.message));
             }
@@ -61,14 +67,23 @@ fn check_additions(state: &State, old: Option<&Object>, new: &Object) -> Result<
     let Some(newest) = Addition::newest(additions) else {
         return Ok(());
     };
-    let subject = newest.value.as_ref().map(|value| format!("{value} ")).unwrap_or_default();
+    let subject = newest
+        .value
+        .as_ref()
+        .map(|value| format!("{value} "))
+        .unwrap_or_default();
     let Some(obstacle) = version_obstacle(state, &newest.since) else {
-        let message =
-            format!("{newest} needs version {}, and the cluster has none yet; {NO_KEYRING_CONTROLLER}", newest.since);
+        let message = format!(
+            "{newest} needs version {}, and the cluster has none yet; {NO_KEYRING_CONTROLLER}",
+            newest.since
+        );
         return Err(Status::new(Reason::ServiceUnavailable, message));
     };
     // Of the reasons that the first release's orchctl knows, this is the one that it neither retries nor doubts.
-    let cause = Cause { field: newest.field, message: format!("{subject}needs {obstacle}") };
+    let cause = Cause {
+        field: newest.field,
+        message: format!("{subject}needs {obstacle}"),
+    };
     Err(Status::invalid(new.kind(), &new.metadata().name, vec![cause]))
 }
 
@@ -78,7 +93,12 @@ pub(crate) fn check_writer(state: &State, writer: &Release, old: &Object) -> Res
         && let Some(erased) = old.additions_after(writer).pop()
     {
         let predicate = format!("has {erased}, which a write by orch {writer} would erase");
-        return Err(Status::about(Reason::Outdated, old.kind(), &old.metadata().name, &predicate));
+        return Err(Status::about(
+            Reason::Outdated,
+            old.kind(),
+            &old.metadata().name,
+            &predicate,
+        ));
     }
     Ok(())
 }

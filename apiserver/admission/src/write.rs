@@ -47,13 +47,19 @@ impl<'a> Admission<'a, '_> {
         self.fold_repeated_event(&mut change)?;
 
         let key = store_key(write.resource, change.entry.map_or(&write.key, |entry| &entry.key));
-        self.admitted.conditions.insert(key.clone(), change.entry.or(change.replaced).map(|entry| entry.version));
+        self.admitted
+            .conditions
+            .insert(key.clone(), change.entry.or(change.replaced).map(|entry| entry.version));
         if disposition == Disposition::Store {
             if let Some(entry) = change.entry
                 && change.old.as_ref() == Some(&change.new)
             {
-                let outcome =
-                    Outcome { stored: entry.json.clone(), operation: None, is_new: false, warnings: change.warnings };
+                let outcome = Outcome {
+                    stored: entry.json.clone(),
+                    operation: None,
+                    is_new: false,
+                    warnings: change.warnings,
+                };
                 self.admitted.outcomes.push(outcome);
                 return Ok(());
             }
@@ -69,7 +75,11 @@ impl<'a> Admission<'a, '_> {
         let caller = self.context.caller;
         let mut entry = state.get(kind, &write.key).map(|entry| &**entry);
         let is_apply = write.action == Action::Patch && matches!(options.patch, PatchFormat::Apply { .. });
-        let action = if is_apply && entry.is_none() { Action::Create } else { write.action };
+        let action = if is_apply && entry.is_none() {
+            Action::Create
+        } else {
+            write.action
+        };
 
         // The server can put a new object in the place of one that it names, with no moment between the two.
         let replaces = action == Action::Create
@@ -81,11 +91,25 @@ impl<'a> Admission<'a, '_> {
         }
 
         let mut warnings = Vec::new();
-        let mut submission = Submission { write, options, now: self.context.now, warnings: &mut warnings };
+        let mut submission = Submission {
+            write,
+            options,
+            now: self.context.now,
+            warnings: &mut warnings,
+        };
         let (old, new) = match (entry, action) {
             (None, Action::Create) => {
                 if is_apply {
-                    authorize(state, caller, Access { verb: Verb::Create, kind, subresource: "", key: &write.key })?;
+                    authorize(
+                        state,
+                        caller,
+                        Access {
+                            verb: Verb::Create,
+                            kind,
+                            subresource: "",
+                            key: &write.key,
+                        },
+                    )?;
                 }
                 require_namespace(&mut self.admitted, state, caller, &write.key)?;
                 (None, created(&mut submission, self.context)?)
@@ -107,7 +131,14 @@ impl<'a> Admission<'a, '_> {
                 (Some(old), new)
             }
         };
-        Ok(Change { action, entry, replaced, old, new, warnings })
+        Ok(Change {
+            action,
+            entry,
+            replaced,
+            old,
+            new,
+            warnings,
+        })
     }
 
     /// Adjusts the new object, and says whether it is stored or removed.
@@ -135,7 +166,10 @@ impl<'a> Admission<'a, '_> {
     fn fold_repeated_event(&self, change: &mut Change<'a>) -> Result<(), Status> {
         if let (None, Object::Event(event)) = (&change.old, &change.new)
             && let Some((earlier, raised)) = events::repeated(self.state, self.context, event)
-            && !self.admitted.conditions.contains_key(&store_key(Kind::Event, &earlier.key))
+            && !self
+                .admitted
+                .conditions
+                .contains_key(&store_key(Kind::Event, &earlier.key))
         {
             change.entry = Some(earlier);
             change.old = Some(earlier.object()?);
@@ -147,7 +181,8 @@ impl<'a> Admission<'a, '_> {
     /// For an object that is to be stored, and differs from what is.
     fn check(&mut self, write: &Write, old: Option<&Object>, new: &mut Object) -> Result<(), Status> {
         let state = self.state;
-        new.validate(old).map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
+        new.validate(old)
+            .map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
         check_powers(state, self.context.caller, old, new)?;
         disks::check_adoption(state, old, new)?;
         version_gate::check(&mut self.admitted, state, self.context, old, new)?;
@@ -171,19 +206,35 @@ impl<'a> Admission<'a, '_> {
         change: Change,
         disposition: Disposition,
     ) -> Result<(), Status> {
-        let Change { entry, old, mut new, warnings, .. } = change;
+        let Change {
+            entry,
+            old,
+            mut new,
+            warnings,
+            ..
+        } = change;
         new.metadata_mut().resource_version = ResourceVersion::default();
         let json = unknown::encode_over(&new, entry)?;
         if matches!(self.context.caller, Identity::Node { .. })
             && json.len() > LARGEST_REPORTED_BYTES.max(entry.map_or(0, |entry| entry.json.len()))
         {
-            let predicate = format!("is larger, with its status, than the limit of {}Ki", LARGEST_REPORTED_BYTES >> 10);
+            let predicate = format!(
+                "is larger, with its status, than the limit of {}Ki",
+                LARGEST_REPORTED_BYTES >> 10
+            );
             return Err(refusal(Reason::RequestEntityTooLarge, write, &predicate));
         }
         let admitted = &mut self.admitted;
         let operation = Some(admitted.operations.len());
-        admitted.outcomes.push(Outcome { stored: json.clone(), operation, is_new: old.is_none(), warnings });
-        admitted.operations.push((key, (disposition == Disposition::Store).then_some(json)));
+        admitted.outcomes.push(Outcome {
+            stored: json.clone(),
+            operation,
+            is_new: old.is_none(),
+            warnings,
+        });
+        admitted
+            .operations
+            .push((key, (disposition == Disposition::Store).then_some(json)));
         if let (Some(Object::Allocation(old)), Object::Allocation(last), Disposition::Remove) =
             (&old, &new, disposition)
         {
@@ -207,12 +258,20 @@ fn require_namespace(admitted: &mut Admitted, state: &State, caller: &Identity, 
         return Ok(());
     }
     let key = ObjectKey::global(&key.namespace);
-    let namespace = state.get(Kind::Namespace, &key).ok_or_else(|| Status::not_found(Kind::Namespace, &key.name))?;
+    let namespace = state
+        .get(Kind::Namespace, &key)
+        .ok_or_else(|| Status::not_found(Kind::Namespace, &key.name))?;
     if namespace.deleting {
         // A controller has merely lost a race with the deletion, and must not report that it is refused.
-        let reason = if matches!(caller, Identity::Controller(_)) { Reason::Conflict } else { Reason::Forbidden };
+        let reason = if matches!(caller, Identity::Controller(_)) {
+            Reason::Conflict
+        } else {
+            Reason::Forbidden
+        };
         return Err(Status::about(reason, Kind::Namespace, &key.name, "is being deleted"));
     }
-    admitted.conditions.insert(store_key(Kind::Namespace, &key), Some(namespace.version));
+    admitted
+        .conditions
+        .insert(store_key(Kind::Namespace, &key), Some(namespace.version));
     Ok(())
 }

@@ -24,7 +24,12 @@ impl<'a> Access<'a> {
             Action::PatchStatus => (Verb::Patch, "status"),
             Action::Delete => (Verb::Delete, ""),
         };
-        Self { verb, kind: write.resource, subresource, key: &write.key }
+        Self {
+            verb,
+            kind: write.resource,
+            subresource,
+            key: &write.key,
+        }
     }
 
     /// As a rule names it, such as `jobs` or `nodes/status`.

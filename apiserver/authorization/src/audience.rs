@@ -33,13 +33,22 @@ impl Audience {
             }
             _ => None,
         };
-        json.map_or(Cow::Borrowed(entry), |json| Cow::Owned(entry.with_json(json.to_string().into())))
+        json.map_or(Cow::Borrowed(entry), |json| {
+            Cow::Owned(entry.with_json(json.to_string().into()))
+        })
     }
 }
 
 fn only_metadata(entry: &Entry) -> Value {
-    let metadata = entry.object().map(|mut object| std::mem::take(object.metadata_mut())).unwrap_or_default();
-    let metadata = ObjectMeta { annotations: Default::default(), managed_fields: Default::default(), ..metadata };
+    let metadata = entry
+        .object()
+        .map(|mut object| std::mem::take(object.metadata_mut()))
+        .unwrap_or_default();
+    let metadata = ObjectMeta {
+        annotations: Default::default(),
+        managed_fields: Default::default(),
+        ..metadata
+    };
     let info = entry.kind.info();
     json!({"apiVersion": info.api_version, "kind": info.name, "metadata": metadata})
 }
@@ -48,7 +57,9 @@ fn within(entry: &Entry, version: &Release) -> Option<Value> {
     let mut json = match entry.kind {
         // The scheduler sends no such group here. Should an agent go back under one, it must not run a part of it.
         Kind::JobVersion => {
-            let Ok(Object::JobVersion(mut object)) = entry.object() else { return None };
+            let Ok(Object::JobVersion(mut object)) = entry.object() else {
+                return None;
+            };
             let JobSpec { r#type, groups, .. } = &mut object.spec.template;
             let is_readable = unknown::check(entry).is_ok();
             groups.retain(|group| is_readable && group.agent_need(*r#type).is_none_or(|need| need.since <= *version));

@@ -11,7 +11,9 @@ use crate::powers::checks::check_subresource;
 /// The credential of a node or a user dies with the object that it was issued for.
 pub fn check_credential(state: &State, caller: &Identity) -> Result<(), Status> {
     let is_gone = |kind, name: &str, uid| {
-        state.get(kind, &ObjectKey::global(name)).is_none_or(|entry| entry.uid != uid || entry.deleting)
+        state
+            .get(kind, &ObjectKey::global(name))
+            .is_none_or(|entry| entry.uid != uid || entry.deleting)
     };
     let message = match caller {
         Identity::Node { name, uid } if is_gone(Kind::Node, name, *uid) => {
@@ -27,16 +29,22 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
     check_credential(state, caller)?;
     // The record of a folder is part of a placement. An edited role must not keep an upgraded scheduler from its jobs.
     let access = match (caller, access.kind, access.subresource, access.verb) {
-        (Identity::Controller(ControllerName::Scheduler), Kind::Volume, "", Verb::Create | Verb::Update) => {
-            Access { kind: Kind::Allocation, ..access }
-        }
+        (Identity::Controller(ControllerName::Scheduler), Kind::Volume, "", Verb::Create | Verb::Update) => Access {
+            kind: Kind::Allocation,
+            ..access
+        },
         // A changed input is a change to the jobs that read it. A controller is shown no values.
-        (Identity::Controller(ControllerName::Scheduler), Kind::Secret | Kind::ConfigMap, "", Verb::Watch) => {
-            Access { kind: Kind::Job, ..access }
-        }
+        (Identity::Controller(ControllerName::Scheduler), Kind::Secret | Kind::ConfigMap, "", Verb::Watch) => Access {
+            kind: Kind::Job,
+            ..access
+        },
         _ => access,
     };
-    let by_role = || state.grants.allow(&caller.to_string(), access.scope(), access.verb, &access.resource());
+    let by_role = || {
+        state
+            .grants
+            .allow(&caller.to_string(), access.scope(), access.verb, &access.resource())
+    };
     let allowed = match caller {
         Identity::Admin | Identity::ApiServer => true,
         Identity::Joiner => (access.verb, access.kind, access.subresource) == (Verb::Create, Kind::Node, "enrol"),
@@ -54,7 +62,10 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
         namespace => format!(" in the namespace {namespace}"),
     };
     let action = format!("{verb} {} {}", access.resource(), key.name);
-    Err(Status::new(Reason::Forbidden, format!("{caller} may not {}{place}", action.trim_end())))
+    Err(Status::new(
+        Reason::Forbidden,
+        format!("{caller} may not {}{place}", action.trim_end()),
+    ))
 }
 
 /// What the caller's roles give it in a namespace or, if that is empty, in the whole cluster.
@@ -62,7 +73,11 @@ pub fn rules_of(state: &State, caller: &Identity, namespace: &str) -> Vec<Rule> 
     match caller {
         Identity::Admin | Identity::ApiServer => vec![Rule::new(&[Verb::Any], &["*"])],
         Identity::Joiner | Identity::Node { .. } => Vec::new(),
-        _ => state.grants.rules(&caller.to_string(), Some(namespace)).cloned().collect(),
+        _ => state
+            .grants
+            .rules(&caller.to_string(), Some(namespace))
+            .cloned()
+            .collect(),
     }
 }
 
@@ -77,7 +92,8 @@ pub fn check_write(state: &State, caller: &Identity, old: Option<&Object>, new: 
     }
     if let Object::Node(node) = new {
         let spec = &mut node.spec;
-        spec.agent_taints.retain(|key| spec.taints.iter().any(|taint| taint.key == *key));
+        spec.agent_taints
+            .retain(|key| spec.taints.iter().any(|taint| taint.key == *key));
     }
     Ok(())
 }
@@ -86,7 +102,10 @@ pub fn check_write(state: &State, caller: &Identity, old: Option<&Object>, new: 
 pub fn is_own_record(controller: ControllerName, Access { verb, kind, key, .. }: Access) -> bool {
     match kind {
         Kind::Lease => key.name == controller.as_str() && verb != Verb::Delete,
-        Kind::Member => key.name.split_once('.').is_some_and(|(component, _)| component == controller.as_str()),
+        Kind::Member => key
+            .name
+            .split_once('.')
+            .is_some_and(|(component, _)| component == controller.as_str()),
         Kind::Event => verb == Verb::Create,
         _ => false,
     }

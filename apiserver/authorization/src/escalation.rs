@@ -20,13 +20,26 @@ pub(crate) fn check(state: &State, caller: &Identity, old: Option<&Object>, new:
             names.flat_map(|name| rule.permissions().map(move |(verb, resource)| (verb, resource, name)))
         });
         let lacking = wanted.find(|(verb, resource, name)| {
-            !state.grants.rules(&user, namespace).any(|rule| rule.covers_named(*verb, resource, name))
+            !state
+                .grants
+                .rules(&user, namespace)
+                .any(|rule| rule.covers_named(*verb, resource, name))
         });
-        let Some((verb, resource, name)) = lacking else { return Ok(()) };
+        let Some((verb, resource, name)) = lacking else {
+            return Ok(());
+        };
         let right = format!("{verb} {resource} {name}");
         let place = namespace.map_or("the whole cluster".into(), |name| format!("the namespace {name}"));
-        let predicate = format!("would grant {:?} in {place}, which {caller} does not hold", right.trim_end());
-        Err(Status::about(Reason::Forbidden, new.kind(), &new.metadata().name, &predicate))
+        let predicate = format!(
+            "would grant {:?} in {place}, which {caller} does not hold",
+            right.trim_end()
+        );
+        Err(Status::about(
+            Reason::Forbidden,
+            new.kind(),
+            &new.metadata().name,
+            &predicate,
+        ))
     };
     // A role that does not exist yet could turn out to be anything.
     let anything = [Rule::new(&[Verb::Any], &["*"])];

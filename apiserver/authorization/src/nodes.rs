@@ -17,7 +17,15 @@ pub(crate) struct NodeRights<'a> {
 }
 
 impl NodeRights<'_> {
-    pub(crate) fn allow(&self, Access { verb, kind, subresource, key }: Access) -> bool {
+    pub(crate) fn allow(
+        &self,
+        Access {
+            verb,
+            kind,
+            subresource,
+            key,
+        }: Access,
+    ) -> bool {
         match (kind, subresource, verb) {
             // `Filter::visible_to` narrows these to the node's own.
             (Kind::Node | Kind::Allocation | Kind::Volume, "", Verb::List | Verb::Watch) => true,
@@ -34,9 +42,10 @@ impl NodeRights<'_> {
             (Kind::Allocation, "", Verb::Get) | (Kind::Allocation, "status", Verb::Patch) => {
                 self.state.get(kind, key).is_none_or(|allocation| self.owns(allocation))
             }
-            (Kind::Volume, "status", Verb::Patch) => {
-                self.state.object(key).is_none_or(|volume| self.calls_for(&volume) || self.is_home_of(&volume))
-            }
+            (Kind::Volume, "status", Verb::Patch) => self
+                .state
+                .object(key)
+                .is_none_or(|volume| self.calls_for(&volume) || self.is_home_of(&volume)),
             (Kind::Volume, "archive", Verb::Create) => {
                 self.state.object(key).is_some_and(|volume| self.is_home_of(&volume))
             }
@@ -56,7 +65,10 @@ impl NodeRights<'_> {
     }
 
     fn allocations_in(&self, namespace: &str) -> Filter {
-        let own = Filter::all(Kind::Allocation).visible_to(&Identity::Node { name: self.name.into(), uid: self.uid });
+        let own = Filter::all(Kind::Allocation).visible_to(&Identity::Node {
+            name: self.name.into(),
+            uid: self.uid,
+        });
         own.with(FieldSelector::NAMESPACE, namespace)
     }
 
@@ -70,20 +82,32 @@ impl NodeRights<'_> {
         self.state.select(own).flat_map(move |entry| {
             let may_match = is_wanted(entry.field("spec.jobVersion")) || mentions(entry, "\"nextVersion\"");
             let allocation = if may_match { entry.decoded::<Allocation>() } else { None };
-            let spec = allocation.filter(|allocation| !allocation.status.phase.is_finished()).map(|it| it.spec);
-            let versions =
-                spec.iter().flat_map(|spec| [&spec.job_version, &spec.next_version].map(|it| (it, &spec.group)));
+            let spec = allocation
+                .filter(|allocation| !allocation.status.phase.is_finished())
+                .map(|it| it.spec);
+            let versions = spec
+                .iter()
+                .flat_map(|spec| [&spec.job_version, &spec.next_version].map(|it| (it, &spec.group)));
             let wanted = versions.filter(|(version, _)| !version.is_empty() && is_wanted(version));
-            wanted.map(|(version, group)| (version.clone(), group.clone())).collect::<Vec<_>>()
+            wanted
+                .map(|(version, group)| (version.clone(), group.clone()))
+                .collect::<Vec<_>>()
         })
     }
 
     fn needs_version(&self, key: &ObjectKey) -> bool {
         let own = self.allocations_in(&key.namespace);
         // An allocation's name starts with its job's, so looking there first spares a walk over all that the node has.
-        let job = self.state.get(Kind::JobVersion, key).map_or("", |version| version.field("spec.job"));
-        let likeliest = self.state.select_after(&own, &ObjectKey::new(&key.namespace, &format!("{job}-")));
-        likeliest.chain(self.state.select(&own)).any(|allocation| allocation.field("spec.jobVersion") == key.name)
+        let job = self
+            .state
+            .get(Kind::JobVersion, key)
+            .map_or("", |version| version.field("spec.job"));
+        let likeliest = self
+            .state
+            .select_after(&own, &ObjectKey::new(&key.namespace, &format!("{job}-")));
+        likeliest
+            .chain(self.state.select(&own))
+            .any(|allocation| allocation.field("spec.jobVersion") == key.name)
             || self.users_of(&own, |version| version == key.name).next().is_some()
     }
 
@@ -94,18 +118,31 @@ impl NodeRights<'_> {
         let mut searched = BTreeMap::new();
         let mut tried = BTreeSet::new();
         let may_refer = |version: &str| {
-            let search =
-                || self.state.get(Kind::JobVersion, &version_key(version)).is_some_and(|it| mentions(it, &key.name));
+            let search = || {
+                self.state
+                    .get(Kind::JobVersion, &version_key(version))
+                    .is_some_and(|it| mentions(it, &key.name))
+            };
             *searched.entry(Text::from(version)).or_insert_with(search)
         };
-        self.users_of(&own, may_refer).filter(|user| tried.insert(user.clone())).any(|(version, group)| {
-            let version: JobVersion = self.state.object(&version_key(&version)).unwrap_or_default();
-            version.spec.template.group(&group).is_some_and(|group| group.refers_to(kind, &key.name))
-        })
+        self.users_of(&own, may_refer)
+            .filter(|user| tried.insert(user.clone()))
+            .any(|(version, group)| {
+                let version: JobVersion = self.state.object(&version_key(&version)).unwrap_or_default();
+                version
+                    .spec
+                    .template
+                    .group(&group)
+                    .is_some_and(|group| group.refers_to(kind, &key.name))
+            })
     }
 
     fn calls_for(&self, volume: &Volume) -> bool {
-        volume.status.call.as_ref().is_some_and(|call| call.caller.uid == self.uid)
+        volume
+            .status
+            .call
+            .as_ref()
+            .is_some_and(|call| call.caller.uid == self.uid)
     }
 
     /// Whether it has a local volume, had it, or is to get it.
@@ -121,11 +158,20 @@ impl NodeRights<'_> {
         !key.name.is_empty() && volumes.any(|volume| volume.spec.secret == key.name && self.calls_for(&volume))
     }
 
-    fn is_subject_of(&self, Event { metadata, involved_object: subject, .. }: &Event) -> bool {
+    fn is_subject_of(
+        &self,
+        Event {
+            metadata,
+            involved_object: subject,
+            ..
+        }: &Event,
+    ) -> bool {
         if subject.kind == Node::INFO.name {
             return subject.name == self.name && metadata.namespace == Namespace::DEFAULT;
         }
-        let allocation = self.state.get(Kind::Allocation, &ObjectKey::new(&metadata.namespace, &subject.name));
+        let allocation = self
+            .state
+            .get(Kind::Allocation, &ObjectKey::new(&metadata.namespace, &subject.name));
         subject.kind == Allocation::INFO.name
             && subject.namespace == metadata.namespace
             && allocation.is_some_and(|allocation| self.owns(allocation))
@@ -144,7 +190,9 @@ impl NodeRights<'_> {
             (Some(Object::Node(old)), Object::Node(new)) => change_taints(old, new).err(),
             _ => None,
         };
-        refusal.map_or(Ok(()), |predicate| Err(Status::about(Reason::Forbidden, kind, &name, &predicate)))
+        refusal.map_or(Ok(()), |predicate| {
+            Err(Status::about(Reason::Forbidden, kind, &name, &predicate))
+        })
     }
 }
 
@@ -154,9 +202,15 @@ fn mentions(entry: &Entry, text: &str) -> bool {
 
 /// A node says only that it has begun its call, and how that ended.
 fn is_report(old: &Volume, new: &Volume) -> bool {
-    let (Some(was), Some(is)) = (&old.status.call, &new.status.call) else { return false };
+    let (Some(was), Some(is)) = (&old.status.call, &new.status.call) else {
+        return false;
+    };
     let mut allowed = old.status.clone();
-    allowed.call = Some(VolumeCall { begun: true, outcome: was.outcome.clone().or(is.outcome.clone()), ..was.clone() });
+    allowed.call = Some(VolumeCall {
+        begun: true,
+        outcome: was.outcome.clone().or(is.outcome.clone()),
+        ..was.clone()
+    });
     allowed == new.status
 }
 
@@ -179,7 +233,10 @@ fn change_taints(old: &Node, new: &mut Node) -> Result<(), String> {
     let is = &mut new.spec;
     let mut removed = was.taints.iter().filter(|taint| !is.taints.contains(taint));
     if let Some(taint) = removed.find(|taint| !was.agent_taints.contains(&taint.key)) {
-        return Err(format!("has the taint {} from an administrator, and a node may not remove it", taint.key));
+        return Err(format!(
+            "has the taint {} from an administrator, and a node may not remove it",
+            taint.key
+        ));
     }
     let added = is.taints.iter().filter(|taint| !was.taints.contains(taint));
     is.agent_taints.extend(added.map(|taint| taint.key.clone()));

@@ -18,23 +18,37 @@ pub(crate) async fn on_job(context: &PageContext, key: &ObjectKey, action: &str)
     let fields = &context.fields;
     check_identity(context, Kind::Job, &job.metadata)?;
     let order = async |orders| {
-        let orders = ControlsPatch { uid: Some(job.metadata.uid), ..orders };
-        context.send::<Value>(Method::POST, &format!("{path}/controls"), &orders).await
+        let orders = ControlsPatch {
+            uid: Some(job.metadata.uid),
+            ..orders
+        };
+        context
+            .send::<Value>(Method::POST, &format!("{path}/controls"), &orders)
+            .await
     };
     let patch =
         async |path: &str, spec: Value| context.send::<Value>(Method::PATCH, path, &json!({"spec": spec})).await;
     match action {
         "scale" => {
-            let path = Fields::default().with("group", fields.text("group")).at(&format!("{path}/scale"));
+            let path = Fields::default()
+                .with("group", fields.text("group"))
+                .at(&format!("{path}/scale"));
             patch(&path, json!({"replicas": fields.required::<u32>("count")?})).await?
         }
         "stop" | "start" => patch(&path, json!({"stopped": action == "stop"})).await?,
         "pause" | "resume" => {
-            order(ControlsPatch { paused: Some(action == "pause"), ..ControlsPatch::default() }).await?
+            order(ControlsPatch {
+                paused: Some(action == "pause"),
+                ..ControlsPatch::default()
+            })
+            .await?
         }
         "promote" => {
-            let promoted_inputs =
-                if fields.text("inputs").is_empty() { None } else { Some(fields.required("inputs")?) };
+            let promoted_inputs = if fields.text("inputs").is_empty() {
+                None
+            } else {
+                Some(fields.required("inputs")?)
+            };
             order(ControlsPatch {
                 promoted: Some(fields.required("version")?),
                 promoted_inputs,
@@ -53,17 +67,25 @@ async fn undo(context: &PageContext, job: &Job) -> Result<(), Status> {
     let seen: u64 = context.fields.required("generation")?;
     let mut earlier = job.clone();
     earlier.metadata.generation = context.fields.required("version")?;
-    let version: Value = context.get(Kind::JobVersion, &ObjectKey::new(&key.namespace, &earlier.version_name()))?;
+    let version: Value = context.get(
+        Kind::JobVersion,
+        &ObjectKey::new(&key.namespace, &earlier.version_name()),
+    )?;
     let mut round = 1;
     loop {
         let live: Value = context.get(Kind::Job, &key)?;
-        let Some(mut patch) = history::undo_patch(&live, &version["spec"]["template"]) else { return Ok(()) };
+        let Some(mut patch) = history::undo_patch(&live, &version["spec"]["template"]) else {
+            return Ok(());
+        };
         if live["metadata"]["generation"] != seen {
             let predicate = "was changed just now; look at its versions again";
             return Err(Status::about(Reason::Conflict, Kind::Job, &key.name, predicate));
         }
         patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-        match context.send::<Value>(Method::PATCH, &Kind::Job.path(&key), &patch).await {
+        match context
+            .send::<Value>(Method::PATCH, &Kind::Job.path(&key), &patch)
+            .await
+        {
             Err(status) if status.reason == Reason::Conflict && round < ROUNDS => round += 1,
             outcome => return outcome.map(drop),
         }
@@ -80,7 +102,10 @@ pub(crate) async fn on_node(context: &PageContext, name: &str, action: &str) -> 
         "drain" => controls::drain(Some(context.fields.required("deadline")?), Time::now()),
         _ => return Err(context.nothing_here()),
     };
-    context.send::<Value>(Method::PATCH, &Kind::Node.path(&key), &json!({"spec": spec})).await.map(drop)
+    context
+        .send::<Value>(Method::PATCH, &Kind::Node.path(&key), &json!({"spec": spec}))
+        .await
+        .map(drop)
 }
 
 /// A page may have been open since before another object took the name.
@@ -88,5 +113,10 @@ fn check_identity(context: &PageContext, kind: Kind, metadata: &ObjectMeta) -> R
     if context.fields.text("uid") == metadata.uid.to_string() {
         return Ok(());
     }
-    Err(Status::about(Reason::Conflict, kind, &metadata.name, "was deleted and made again; look at it first"))
+    Err(Status::about(
+        Reason::Conflict,
+        kind,
+        &metadata.name,
+        "was deleted and made again; look at it first",
+    ))
 }

@@ -35,7 +35,13 @@ pub fn asset(path: &str) -> Option<Response> {
         _ => "image/svg+xml",
     };
     // Short, as the files change with the server's release.
-    Some(([("content-type", media_type), ("cache-control", "max-age=60")], *content).into_response())
+    Some(
+        (
+            [("content-type", media_type), ("cache-control", "max-age=60")],
+            *content,
+        )
+            .into_response(),
+    )
 }
 
 pub fn harden(response: &mut Response) {
@@ -47,6 +53,9 @@ pub fn harden(response: &mut Response) {
         ("cross-origin-resource-policy", "same-origin"),
         ("cache-control", "no-store"),
     ] {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
     }
 }

@@ -51,7 +51,16 @@ impl PageContext {
     }
 
     fn check(&self, verb: Verb, kind: Kind, subresource: &str, key: &ObjectKey) -> Result<(), Status> {
-        authorize(&self.host.state(), &self.user, Access { verb, kind, subresource, key })
+        authorize(
+            &self.host.state(),
+            &self.user,
+            Access {
+                verb,
+                kind,
+                subresource,
+                key,
+            },
+        )
     }
 
     pub(crate) fn may(&self, verb: Verb, kind: Kind, subresource: &str, key: &ObjectKey) -> bool {
@@ -65,8 +74,13 @@ impl PageContext {
 
     /// The namespaces in which the user may do this.
     pub(crate) fn namespaces(&self, verb: Verb, kind: Kind) -> BTreeSet<Text> {
-        let names = self.entries(&Filter::all(Kind::Namespace)).into_iter().map(|entry| entry.key.name.clone());
-        names.filter(|name| self.may(verb, kind, "", &ObjectKey::new(name, ""))).collect()
+        let names = self
+            .entries(&Filter::all(Kind::Namespace))
+            .into_iter()
+            .map(|entry| entry.key.name.clone());
+        names
+            .filter(|name| self.may(verb, kind, "", &ObjectKey::new(name, "")))
+            .collect()
     }
 
     /// Gives the object as `T`, which is its own type or plain JSON.
@@ -79,7 +93,11 @@ impl PageContext {
     /// The matches that the user may list. It is refused only if it may list that kind nowhere.
     pub(crate) fn select(&self, filter: &Filter) -> Result<Vec<Arc<Entry>>, Status> {
         let is_visible = self.visibility(filter.kind)?;
-        Ok(self.entries(filter).into_iter().filter(|entry| is_visible(&entry.key)).collect())
+        Ok(self
+            .entries(filter)
+            .into_iter()
+            .filter(|entry| is_visible(&entry.key))
+            .collect())
     }
 
     /// Decodes every match, so the filter must leave few.
@@ -127,16 +145,29 @@ impl PageContext {
 
     /// The API's answer, if it is a success.
     pub(crate) async fn call(&self, method: Method, path: &str, body: Body) -> Result<Response, Status> {
-        let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = Request::builder().method(method).uri(path).header("content-type", media_type);
+        let media_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", media_type);
         let request = request.header("user-agent", "console").body(body).map_err(internal)?;
         let response = self.host.call(request).await;
-        if response.status().is_success() { Ok(response) } else { Err(decode(&collect(response).await?)?) }
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(decode(&collect(response).await?)?)
+        }
     }
 }
 
 async fn collect(response: Response) -> Result<axum::body::Bytes, Status> {
-    axum::body::to_bytes(response.into_body(), LONGEST_ANSWER).await.map_err(internal)
+    axum::body::to_bytes(response.into_body(), LONGEST_ANSWER)
+        .await
+        .map_err(internal)
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Status> {

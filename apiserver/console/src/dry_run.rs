@@ -33,16 +33,31 @@ pub(crate) struct Step {
 /// In the order of writing. `namespace` is for objects that name none.
 pub(crate) async fn dry_run(context: &PageContext, yaml: &str, namespace: &str) -> Result<Vec<Step>, Vec<Problem>> {
     let text = yaml.to_owned();
-    let reading = context.host.summaries().compute(move || orch_manifest_parser::read("", text.as_bytes())).await;
-    let mut manifests = reading.map_err(|error| whole(error.to_string()))?.map_err(|problems| problems.0)?;
+    let reading = context
+        .host
+        .summaries()
+        .compute(move || orch_manifest_parser::read("", text.as_bytes()))
+        .await;
+    let mut manifests = reading
+        .map_err(|error| whole(error.to_string()))?
+        .map_err(|problems| problems.0)?;
     match manifests.len() {
         0 => return Err(whole("there is no object in it".into())),
         1..=MOST_OBJECTS => {}
-        _ => return Err(whole(format!("the console takes at most {MOST_OBJECTS} objects at once; use orchctl apply"))),
+        _ => {
+            return Err(whole(format!(
+                "the console takes at most {MOST_OBJECTS} objects at once; use orchctl apply"
+            )));
+        }
     }
     for Manifest { object, .. } in &mut manifests {
         if object.kind().info().namespaced && object.metadata().namespace.is_empty() {
-            object.metadata_mut().namespace = if namespace.is_empty() { Namespace::DEFAULT } else { namespace }.into();
+            object.metadata_mut().namespace = if namespace.is_empty() {
+                Namespace::DEFAULT
+            } else {
+                namespace
+            }
+            .into();
         }
     }
     orch_manifest_parser::check_distinct(&manifests).map_err(|problems| problems.0)?;
@@ -64,7 +79,12 @@ pub(crate) async fn dry_run(context: &PageContext, yaml: &str, namespace: &str) 
 
 /// A problem with the input as a whole.
 pub(crate) fn whole(message: String) -> Vec<Problem> {
-    vec![Problem { file: String::new(), line: 0, field: String::new(), message }]
+    vec![Problem {
+        file: String::new(),
+        line: 0,
+        field: String::new(),
+        message,
+    }]
 }
 
 impl Step {
@@ -77,8 +97,9 @@ impl Step {
             Err(status) if status.reason == Reason::NotFound => None,
             found => Some(found?),
         };
-        let is_coming =
-            earlier.iter().any(|it| it.kind == Kind::Namespace && it.is_new && it.key.name == key.namespace);
+        let is_coming = earlier
+            .iter()
+            .any(|it| it.kind == Kind::Namespace && it.is_new && it.key.name == key.namespace);
         let mut step = Self {
             kind,
             key,
@@ -89,17 +110,28 @@ impl Step {
             desired,
             live,
         };
-        let after = if is_coming { step.desired.object().clone() } else { step.write(context, "?dryRun=All").await? };
+        let after = if is_coming {
+            step.desired.object().clone()
+        } else {
+            step.write(context, "?dryRun=All").await?
+        };
         let key = step.key.clone();
         let live = step.live.clone();
         let wanted = after.clone();
-        step.diff =
-            context.host.summaries().compute(move || diff::of_object(kind, &key, live.as_ref(), &wanted)).await?;
+        step.diff = context
+            .host
+            .summaries()
+            .compute(move || diff::of_object(kind, &key, live.as_ref(), &wanted))
+            .await?;
         if kind == Kind::Job && is_coming {
-            step.plan.push("It cannot be planned until its namespace exists.".into());
+            step.plan
+                .push("It cannot be planned until its namespace exists.".into());
         } else if kind == Kind::Job {
             let body = json!({"metadata": step.key, "spec": after["spec"]});
-            match context.send::<JobPlan>(Method::POST, &(kind.path(&step.key) + "/plan"), &body).await {
+            match context
+                .send::<JobPlan>(Method::POST, &(kind.path(&step.key) + "/plan"), &body)
+                .await
+            {
                 Ok(planned) => {
                     step.plan = plan::describe(&Job::deserialize(&after).map_err(internal)?, &planned);
                     step.fits = plan::fits(&planned);
@@ -119,10 +151,16 @@ impl Step {
     async fn write(&self, context: &PageContext, query: &str) -> Result<Value, Status> {
         let Some(live) = &self.live else {
             let collection = self.kind.path(&ObjectKey::new(&self.key.namespace, ""));
-            return context.send(Method::POST, &(collection + query), self.desired.object()).await;
+            return context
+                .send(Method::POST, &(collection + query), self.desired.object())
+                .await;
         };
         match self.desired.patch(live) {
-            Some(patch) => context.send(Method::PATCH, &(self.kind.path(&self.key) + query), &patch).await,
+            Some(patch) => {
+                context
+                    .send(Method::PATCH, &(self.kind.path(&self.key) + query), &patch)
+                    .await
+            }
             None => Ok(live.clone()),
         }
     }

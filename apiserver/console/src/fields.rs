@@ -18,12 +18,16 @@ impl Fields {
 
     /// Empty if absent.
     pub fn text(&self, name: &str) -> &str {
-        self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+        self.0
+            .iter()
+            .find(|(key, _)| key == name)
+            .map_or("", |(_, value)| value)
     }
 
     pub(crate) fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, Status> {
         let text = self.text(name).trim();
-        text.parse().map_err(|error| Status::new(Reason::BadRequest, format!("the {name} cannot be {text:?}: {error}")))
+        text.parse()
+            .map_err(|error| Status::new(Reason::BadRequest, format!("the {name} cannot be {text:?}: {error}")))
     }
 
     /// An empty value removes the field.
@@ -37,7 +41,13 @@ impl Fields {
 
     /// `path`, with these as its query.
     pub(crate) fn at(&self, path: &str) -> String {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish();
-        if query.is_empty() { path.into() } else { format!("{path}?{query}") }
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.0)
+            .finish();
+        if query.is_empty() {
+            path.into()
+        } else {
+            format!("{path}?{query}")
+        }
     }
 }

@@ -34,7 +34,10 @@ impl Loads {
                 load.allocations.push(summary);
             }
         }
-        Some(Self { by_node, none: Load::default() })
+        Some(Self {
+            by_node,
+            none: Load::default(),
+        })
     }
 
     pub(crate) fn on(&self, node: Uid) -> &Load {

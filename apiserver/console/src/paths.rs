@@ -23,7 +23,11 @@ pub(crate) fn job_with_log(job_key: &ObjectKey, allocation: &str) -> String {
 }
 
 pub(crate) fn log(allocation: &ObjectKey, task: &str) -> String {
-    let path = format!("{ROOT}/logs/{}/{}", segment(&allocation.namespace), segment(&allocation.name));
+    let path = format!(
+        "{ROOT}/logs/{}/{}",
+        segment(&allocation.namespace),
+        segment(&allocation.name)
+    );
     Fields::default().with("task", task).at(&path)
 }
 

@@ -11,12 +11,22 @@ use crate::{PageContext, ROOT, actions, pages, paths};
 /// The caller has checked that a form came from one of the console's own pages.
 pub async fn serve(context: PageContext) -> Response {
     let context = Arc::new(context);
-    let outcome = if context.is_form() { post(&context).await } else { get(&context).await };
+    let outcome = if context.is_form() {
+        post(&context).await
+    } else {
+        get(&context).await
+    };
     outcome.unwrap_or_else(|status| failure(&context, &status))
 }
 
 fn segments(context: &PageContext) -> Vec<&str> {
-    context.path.strip_prefix(ROOT).unwrap_or_default().split('/').filter(|segment| !segment.is_empty()).collect()
+    context
+        .path
+        .strip_prefix(ROOT)
+        .unwrap_or_default()
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect()
 }
 
 async fn get(context: &Arc<PageContext>) -> Result<Response, Status> {
@@ -25,7 +35,11 @@ async fn get(context: &Arc<PageContext>) -> Result<Response, Status> {
         ["nodes", name, "usage"] => pages::node::usage(context, name).await,
         _ => {
             let own = context.clone();
-            context.host.summaries().compute(move || page(&own).map(|page| page.framed(&own).into_response())).await?
+            context
+                .host
+                .summaries()
+                .compute(move || page(&own).map(|page| page.framed(&own).into_response()))
+                .await?
         }
     }
 }
@@ -49,9 +63,13 @@ async fn post(context: &PageContext) -> Result<Response, Status> {
         ["submit"] => return pages::submit::submitted(context).await,
         ["jobs", namespace, name, action] => {
             let key = ObjectKey::new(namespace, name);
-            actions::on_job(context, &key, action).await.map(|()| paths::job(&key))?
+            actions::on_job(context, &key, action)
+                .await
+                .map(|()| paths::job(&key))?
         }
-        ["nodes", name, action] => actions::on_node(context, name, action).await.map(|()| paths::node(name))?,
+        ["nodes", name, action] => actions::on_node(context, name, action)
+            .await
+            .map(|()| paths::node(name))?,
         _ => return Err(context.nothing_here()),
     };
     Ok(Redirect::to(&back).into_response())

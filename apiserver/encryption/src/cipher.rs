@@ -44,7 +44,10 @@ impl Key {
         let mut sealed = [&nonce, plain].concat();
         let unique = Nonce::assume_unique_for_key(nonce);
         let text = &mut sealed[NONCE_LEN..];
-        let tag = self.cipher()?.seal_in_place_separate_tag(unique, Aad::from(name), text).ok()?;
+        let tag = self
+            .cipher()?
+            .seal_in_place_separate_tag(unique, Aad::from(name), text)
+            .ok()?;
         sealed.extend(tag.as_ref());
         Some(sealed)
     }
@@ -53,7 +56,11 @@ impl Key {
         let (nonce, text) = sealed.split_first_chunk()?;
         let nonce = Nonce::assume_unique_for_key(*nonce);
         let mut plain = Zeroizing::new(text.to_vec());
-        let length = self.cipher()?.open_in_place(nonce, Aad::from(name), &mut plain).ok()?.len();
+        let length = self
+            .cipher()?
+            .open_in_place(nonce, Aad::from(name), &mut plain)
+            .ok()?
+            .len();
         plain.truncate(length);
         Some(plain)
     }

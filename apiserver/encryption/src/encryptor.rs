@@ -19,7 +19,9 @@ impl Encryptor {
     /// Encrypts what an admitted transaction would store. Every transaction must pass through here.
     pub fn seal(&self, state: &State, admitted: &mut Admitted, now: Time) -> Result<(), Status> {
         for index in 0..admitted.operations.len() {
-            let (name, Some(plain)) = &admitted.operations[index] else { continue };
+            let (name, Some(plain)) = &admitted.operations[index] else {
+                continue;
+            };
             let sealed = match kind_of(name) {
                 Some(Kind::Secret) => {
                     let sealed =

@@ -19,7 +19,15 @@ pub(crate) fn wrapped_name(id: u32) -> String {
 /// With the active key.
 pub(crate) fn seal_secret(keys: &DataKeys, name: &str, plain: &[u8], random: Random) -> Option<Bytes> {
     let (id, key) = keys.0.last_key_value()?;
-    Some([&[FORMAT][..], &id.to_be_bytes(), &Key(key.clone()).seal(name, plain, random)?].concat().into())
+    Some(
+        [
+            &[FORMAT][..],
+            &id.to_be_bytes(),
+            &Key(key.clone()).seal(name, plain, random)?,
+        ]
+        .concat()
+        .into(),
+    )
 }
 
 pub(crate) fn wrapping_key<'a>(wrapping_keys: &'a [Key], id: &str) -> Result<&'a Key, String> {

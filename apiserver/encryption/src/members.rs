@@ -8,5 +8,10 @@ pub fn check_wrapping_key(member: &Member, keyring: &Keyring) -> Result<(), Stat
         return Ok(());
     }
     let predicate = format!("lacks the wrapping key {needed}; copy the current root key file from another server");
-    Err(Status::about(Reason::Outdated, Kind::Member, &member.metadata.name, &predicate))
+    Err(Status::about(
+        Reason::Outdated,
+        Kind::Member,
+        &member.metadata.name,
+        &predicate,
+    ))
 }

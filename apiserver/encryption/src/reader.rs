@@ -38,9 +38,14 @@ impl RecordReader {
                 let parts = stored.strip_prefix(&[FORMAT]).and_then(<[u8]>::split_first_chunk);
                 let (id, sealed) = parts.ok_or_else(|| unreadable("its format is unknown".into()))?;
                 let id = u32::from_be_bytes(*id);
-                let key = self.0.0.get(&id).ok_or_else(|| unreadable(format!("the keyring has no key {id}")))?;
-                let plain =
-                    Key(key.clone()).open(name, sealed).ok_or_else(|| unreadable("it was altered or moved".into()))?;
+                let key = self
+                    .0
+                    .0
+                    .get(&id)
+                    .ok_or_else(|| unreadable(format!("the keyring has no key {id}")))?;
+                let plain = Key(key.clone())
+                    .open(name, sealed)
+                    .ok_or_else(|| unreadable("it was altered or moved".into()))?;
                 Ok(StoredChange::decode(name, Some(&plain), version)?.with(Decrypted::SealedWith(id)))
             }
             _ => StoredChange::decode(name, value, version),
@@ -53,7 +58,16 @@ fn unwrap_keys(encryptor: &Encryptor, keyring: &Keyring) -> Result<DataKeys, Str
         let wrapping = wrapping_key(&encryptor.wrapping_keys, &keyring.status.wrapping_key)?;
         let bytes = wrapping.open(&wrapped_name(data_key.id), &data_key.wrapped.0);
         let key = bytes.and_then(|bytes| Key::from_bytes(&bytes));
-        Ok((data_key.id, key.ok_or_else(|| format!("the key {} is damaged", data_key.id))?.0))
+        Ok((
+            data_key.id,
+            key.ok_or_else(|| format!("the key {} is damaged", data_key.id))?.0,
+        ))
     };
-    keyring.status.keys.iter().map(unwrap).collect::<Result<_, String>>().map(|keys| DataKeys(Arc::new(keys)))
+    keyring
+        .status
+        .keys
+        .iter()
+        .map(unwrap)
+        .collect::<Result<_, String>>()
+        .map(|keys| DataKeys(Arc::new(keys)))
 }

@@ -43,15 +43,24 @@ pub(crate) fn complete(
     keyring.status.keys.clear();
     for (id, key) in keys {
         let wrapping = wrapping_key(wrapping_keys, &keyring.status.wrapping_key).map_err(failure)?;
-        let wrapped = wrapping.seal(&wrapped_name(id), &*key, random).ok_or_else(no_randomness)?;
+        let wrapped = wrapping
+            .seal(&wrapped_name(id), &*key, random)
+            .ok_or_else(no_randomness)?;
         keyring.status.keys.push(DataKey {
             id,
-            created_at: before.keys.iter().find(|old| old.id == id).map_or(now, |old| old.created_at),
+            created_at: before
+                .keys
+                .iter()
+                .find(|old| old.id == id)
+                .map_or(now, |old| old.created_at),
             wrapped: Binary(wrapped),
             remaining: remaining.get(&id).copied().unwrap_or_default(),
         });
     }
-    unknown::encode_over(&keyring.into(), state.get(Kind::Keyring, &Keyring::key()).map(|entry| &**entry))
+    unknown::encode_over(
+        &keyring.into(),
+        state.get(Kind::Keyring, &Keyring::key()).map(|entry| &**entry),
+    )
 }
 
 /// A Secret that is edited meanwhile fails the condition on it, and the write is decided again without it.
@@ -63,16 +72,23 @@ fn move_secrets(
     admitted: &mut Admitted,
 ) -> Option<()> {
     let mut bytes = 0;
-    for (key, id) in state.encryption.key_of_secret.iter().filter(|(_, id)| **id != active).take(SECRETS_PER_WRITE) {
+    for (key, id) in state
+        .encryption
+        .key_of_secret
+        .iter()
+        .filter(|(_, id)| **id != active)
+        .take(SECRETS_PER_WRITE)
+    {
         let name = store_key(Kind::Secret, key);
         let entry = state.get(Kind::Secret, key)?;
         if bytes > BYTES_PER_WRITE || admitted.conditions.contains_key(&name) {
             continue;
         }
         bytes += entry.json.len();
-        admitted
-            .operations
-            .push((name.clone(), Some(seal_secret(&state.encryption.keys, &name, &entry.json, random)?)));
+        admitted.operations.push((
+            name.clone(),
+            Some(seal_secret(&state.encryption.keys, &name, &entry.json, random)?),
+        ));
         admitted.conditions.insert(name, Some(entry.version));
         *remaining.get_mut(id)? -= 1;
     }

@@ -23,8 +23,15 @@ fn random(bytes: &mut [u8]) -> bool {
 
 impl Bench {
     fn new() -> Self {
-        let encryptor = Encryptor { wrapping_keys: vec![Key::generate(random).unwrap()], random };
-        let mut bench = Self { encryptor, state: State::default(), records: BTreeMap::new() };
+        let encryptor = Encryptor {
+            wrapping_keys: vec![Key::generate(random).unwrap()],
+            random,
+        };
+        let mut bench = Self {
+            encryptor,
+            state: State::default(),
+            records: BTreeMap::new(),
+        };
         for write in missing_built_ins(&bench.state) {
             bench.send(write);
         }
@@ -34,7 +41,10 @@ impl Bench {
     fn with_key() -> Self {
         let mut bench = Self::new();
         bench.send(bench.advance("0.1.0"));
-        bench.send(Write::create(&Keyring { metadata: ObjectMeta::named(Keyring::key()), ..Keyring::default() }));
+        bench.send(Write::create(&Keyring {
+            metadata: ObjectMeta::named(Keyring::key()),
+            ..Keyring::default()
+        }));
         bench.send(bench.rotate(1));
         bench
     }
@@ -42,19 +52,35 @@ impl Bench {
     fn decide(&self, write: Write) -> Result<Admitted, Status> {
         let now = Time::default();
         let caller = &Identity::ApiServer;
-        let mut admitted =
-            admit(&self.state, &mut Context { caller, fence: None, now, new_uid: &mut Uid::random }, &[write])?;
+        let mut admitted = admit(
+            &self.state,
+            &mut Context {
+                caller,
+                fence: None,
+                now,
+                new_uid: &mut Uid::random,
+            },
+            &[write],
+        )?;
         self.encryptor.seal(&self.state, &mut admitted, now).map(|()| admitted)
     }
 
     fn commit(&mut self, admitted: Admitted) -> bool {
-        if admitted.conditions.iter().any(|(key, version)| self.records.get(key).map(|record| record.1) != *version) {
+        if admitted
+            .conditions
+            .iter()
+            .any(|(key, version)| self.records.get(key).map(|record| record.1) != *version)
+        {
             return false;
         }
         let mut reader = RecordReader::after(&self.state);
         for (key, value) in admitted.operations {
             self.state.version.0 += 1;
-            self.state.apply(reader.decode(&self.encryptor, &key, value.as_deref(), self.state.version).unwrap());
+            self.state.apply(
+                reader
+                    .decode(&self.encryptor, &key, value.as_deref(), self.state.version)
+                    .unwrap(),
+            );
             match value {
                 Some(value) => self.records.insert(key, (value, self.state.version)),
                 None => self.records.remove(&key),
@@ -72,7 +98,11 @@ impl Bench {
         let mut state = State::default();
         let mut reader = RecordReader::default();
         for (key, (value, version)) in &self.records {
-            state.apply(reader.decode(encryptor, key, Some(value), *version).map_err(|error| error.to_string())?);
+            state.apply(
+                reader
+                    .decode(encryptor, key, Some(value), *version)
+                    .map_err(|error| error.to_string())?,
+            );
         }
         Ok(state)
     }
@@ -107,7 +137,12 @@ fn secret(name: &str, value: &str) -> Secret {
 }
 
 fn member(version: &str) -> Write {
-    let process = Process { host: "host".into(), pid: 1, version: version.parse().unwrap(), run: Uid::random() };
+    let process = Process {
+        host: "host".into(),
+        pid: 1,
+        version: version.parse().unwrap(),
+        run: Uid::random(),
+    };
     Write::create(&Member::new("scheduler", &process))
 }
 
@@ -119,10 +154,18 @@ fn a_member_that_joins_as_the_version_advances_blocks_it_or_is_refused() {
         let advance = bench.decide(bench.advance("0.2.0")).unwrap();
         let (first, second) = if joins_first { (join, advance) } else { (advance, join) };
         assert!(bench.commit(first) && !bench.commit(second));
-        let again = if joins_first { bench.advance("0.2.0") } else { member("0.1.0") };
+        let again = if joins_first {
+            bench.advance("0.2.0")
+        } else {
+            member("0.1.0")
+        };
         assert_eq!(
             bench.decide(again).unwrap_err().reason,
-            if joins_first { Reason::Conflict } else { Reason::Outdated }
+            if joins_first {
+                Reason::Conflict
+            } else {
+                Reason::Outdated
+            }
         );
     }
 }
@@ -132,7 +175,10 @@ fn before_the_gate_opens_a_secret_is_refused_with_the_lagging_members() {
     let mut bench = Bench::new();
     bench.send(member("0.0.9"));
     let refusal = bench.decide(Write::create(&secret("a", "x"))).unwrap_err();
-    assert!(refusal.message.contains("scheduler.host-") && refusal.message.contains("(0.0.9)"), "{refusal}");
+    assert!(
+        refusal.message.contains("scheduler.host-") && refusal.message.contains("(0.0.9)"),
+        "{refusal}"
+    );
 }
 
 #[test]
@@ -141,7 +187,11 @@ fn a_secret_opens_only_whole_under_its_name_and_with_its_root_key() {
     bench.send(Write::create(&secret("a", "hunter2")));
     let stored = bench.records["secrets/default/a"].clone();
     assert!(!String::from_utf8_lossy(&stored.0).contains("aHVudGVyMg"));
-    let opened: Secret = bench.reload(&bench.encryptor).unwrap().object(&ObjectKey::new("default", "a")).unwrap();
+    let opened: Secret = bench
+        .reload(&bench.encryptor)
+        .unwrap()
+        .object(&ObjectKey::new("default", "a"))
+        .unwrap();
     assert_eq!(opened.data["password"].0, b"hunter2");
 
     let refusal = |bench: &Bench, encryptor: &Encryptor| bench.reload(encryptor).err().unwrap();
@@ -176,8 +226,20 @@ fn a_rotation_loses_no_edit_and_retires_only_what_nothing_needs() {
     bench.encryptor.wrapping_keys.truncate(1);
     for remaining in [vec![35, 0], vec![11, 0], vec![0]] {
         bench.send(bench.rotate(2));
-        assert_eq!(bench.keyring().status.keys.iter().map(|key| key.remaining).collect::<Vec<_>>(), remaining);
+        assert_eq!(
+            bench
+                .keyring()
+                .status
+                .keys
+                .iter()
+                .map(|key| key.remaining)
+                .collect::<Vec<_>>(),
+            remaining
+        );
         let secrets = bench.reload(&bench.encryptor).unwrap().objects::<Secret>();
-        assert_eq!((secrets.len(), &secrets[0].data["password"].0[..]), (60, &b"edited"[..]));
+        assert_eq!(
+            (secrets.len(), &secrets[0].data["password"].0[..]),
+            (60, &b"edited"[..])
+        );
     }
 }

@@ -32,10 +32,28 @@ pub(crate) struct Managers<'a> {
 
 impl<'a> Managers<'a> {
     pub(crate) fn new(kind: Kind, live: &'a Value, recorded: &[ManagedFields], now: Time) -> Self {
-        let mut managers = Self { kind, shape: Shape::of(kind), live, now: now.whole_seconds(), all: Vec::new() };
-        for ManagedFields { manager, operation, time, fields_v1, .. } in recorded {
+        let mut managers = Self {
+            kind,
+            shape: Shape::of(kind),
+            live,
+            now: now.whole_seconds(),
+            all: Vec::new(),
+        };
+        for ManagedFields {
+            manager,
+            operation,
+            time,
+            fields_v1,
+            ..
+        } in recorded
+        {
             let fields = Fields::decode(&fields_v1.parsed(), managers.shape);
-            managers.all.push(Manager { name: manager.clone(), operation: *operation, time: *time, fields });
+            managers.all.push(Manager {
+                name: manager.clone(),
+                operation: *operation,
+                time: *time,
+                fields,
+            });
         }
         managers
     }
@@ -52,7 +70,8 @@ impl<'a> Managers<'a> {
             for other in self.others(name, FieldOperation::Apply) {
                 others.add(&other.fields);
             }
-            own.fields.remove_from(&mut merged, self.shape, &Fields::of(manifest, self.shape), &others);
+            own.fields
+                .remove_from(&mut merged, self.shape, &Fields::of(manifest, self.shape), &others);
         }
         merged
     }
@@ -68,7 +87,10 @@ impl<'a> Managers<'a> {
         for other in self.others(name, FieldOperation::Apply) {
             contested.overlap(&other.fields, &mut Vec::new(), &mut |path| {
                 if causes.len() < MOST_CONFLICTS_SHOWN {
-                    causes.push(Cause { field: display(path), message: format!("conflict with {:?}", other.name) });
+                    causes.push(Cause {
+                        field: display(path),
+                        message: format!("conflict with {:?}", other.name),
+                    });
                 }
             });
         }
@@ -109,7 +131,11 @@ impl<'a> Managers<'a> {
             fields_type: "FieldsV1".into(),
             fields_v1: FieldTree::new(manager.fields.encode()),
         };
-        self.all.into_iter().filter(|manager| !manager.fields.is_empty()).map(entry).collect()
+        self.all
+            .into_iter()
+            .filter(|manager| !manager.fields.is_empty())
+            .map(entry)
+            .collect()
     }
 
     /// Keeps the record of client-side apply true, so that a user can go back to it.
@@ -117,7 +143,10 @@ impl<'a> Managers<'a> {
         let annotations = &mut new.metadata_mut().annotations;
         let is_given = manifest["metadata"]["annotations"].get(LAST_APPLIED).is_some();
         if name == KUBECTL && !is_given && annotations.get(LAST_APPLIED).is_some() {
-            *annotations = annotations.iter().chain([(LAST_APPLIED, format!("{manifest}\n").as_str())]).collect();
+            *annotations = annotations
+                .iter()
+                .chain([(LAST_APPLIED, format!("{manifest}\n").as_str())])
+                .collect();
         }
     }
 
@@ -130,17 +159,28 @@ impl<'a> Managers<'a> {
     }
 
     fn entry(&mut self, name: &str, operation: FieldOperation) -> usize {
-        self.all.iter().position(|manager| manager.is(name, operation)).unwrap_or_else(|| {
-            self.all.push(Manager { name: name.into(), operation, time: Some(self.now), fields: Fields::default() });
-            self.all.len() - 1
-        })
+        self.all
+            .iter()
+            .position(|manager| manager.is(name, operation))
+            .unwrap_or_else(|| {
+                self.all.push(Manager {
+                    name: name.into(),
+                    operation,
+                    time: Some(self.now),
+                    fields: Fields::default(),
+                });
+                self.all.len() - 1
+            })
     }
 
     /// Gives owners to an object that has none on record, under the names that kubectl knows. Defaults stay free.
     fn adopt(&mut self) {
         let mut client_side = self.last_applied();
         if !client_side.is_empty() {
-            client_side.add(&Fields::of(&json!({"metadata": {"annotations": {LAST_APPLIED: ""}}}), self.shape));
+            client_side.add(&Fields::of(
+                &json!({"metadata": {"annotations": {LAST_APPLIED: ""}}}),
+                self.shape,
+            ));
         }
         let rest = Fields::changed(None, Some(self.live), self.shape).difference(&client_side);
         for (name, fields) in [(CLIENT_SIDE, client_side), ("before-first-apply", rest)] {
@@ -162,7 +202,10 @@ impl<'a> Managers<'a> {
             // A secret's annotation has no values to compare, so only the record tells who has set one since.
             if self.kind == Kind::Secret {
                 object["data"] = self.live["data"].clone();
-                let others = self.all.iter().filter(|manager| ![CLIENT_SIDE, KUBECTL].contains(&manager.name.as_str()));
+                let others = self
+                    .all
+                    .iter()
+                    .filter(|manager| ![CLIENT_SIDE, KUBECTL].contains(&manager.name.as_str()));
                 given = others.fold(given, |given, other| given.difference(&other.fields));
             }
             Some(given.untouched_by(&self.changes(&object)))

@@ -80,7 +80,10 @@ fn merge_fields(target: &mut Value, patch: &Map<String, Value>, shape: &Shape) -
             strategic_merge(fields.entry(name).or_insert(Value::Null), value, shape.field(name))?;
         }
     }
-    for (order, listed) in patch.iter().filter(|(name, _)| name.starts_with('$') && *name != "$patch") {
+    for (order, listed) in patch
+        .iter()
+        .filter(|(name, _)| name.starts_with('$') && *name != "$patch")
+    {
         let listed = listed.as_array().ok_or_else(|| format!("{order} must be a list"))?;
         let texts = || listed.iter().filter_map(Value::as_str).collect::<BTreeSet<_>>();
         match order.split_once('/').unwrap_or((order, "")) {
@@ -97,7 +100,9 @@ fn merge_fields(target: &mut Value, patch: &Map<String, Value>, shape: &Shape) -
             ("$setElementOrder", name) => {
                 let shape = shape.field(name);
                 if let (Some(list), Some(names)) = (fields.get_mut(name), shape.entry_names(listed))
-                    && list.as_array().is_some_and(|entries| shape.entry_names(entries).is_some())
+                    && list
+                        .as_array()
+                        .is_some_and(|entries| shape.entry_names(entries).is_some())
                 {
                     *list = NamedList::take(list, shape).in_order(&names);
                 }
@@ -123,7 +128,10 @@ impl NamedList {
     fn take(list: &mut Value, shape: &Shape) -> Self {
         let entries = list.as_array_mut().map(std::mem::take).unwrap_or_default();
         let order = shape.entry_names(&entries).unwrap_or_default();
-        Self { entries: order.iter().cloned().zip(entries).collect(), order }
+        Self {
+            entries: order.iter().cloned().zip(entries).collect(),
+            order,
+        }
     }
 
     fn entry(&mut self, name: &str) -> &mut Value {

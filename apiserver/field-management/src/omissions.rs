@@ -16,9 +16,12 @@ pub(crate) fn settle_omissions(kind: Kind, live: &Value, patch: &Value, merged: 
 fn drop_plain_keys(live: &Value, patch: &Value, merged: &mut Value) {
     let record = |secret: &Value| -> Value {
         let text = secret["metadata"]["annotations"][LAST_APPLIED].as_str();
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        text.and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
     };
-    let (Some(plain), Some(Value::Object(data))) = (patch.get("stringData"), merged.get_mut("data")) else { return };
+    let (Some(plain), Some(Value::Object(data))) = (patch.get("stringData"), merged.get_mut("data")) else {
+        return;
+    };
     let before = record(live);
     let after = record(patch);
     data.retain(|key, _| {

@@ -24,13 +24,19 @@ pub(crate) fn json_patch(target: &mut Value, patch: Value) -> Result<(), (Reason
         };
         carried_bytes += source.map_or(0, |value| value.to_string().len());
         if carried_bytes > MAX_OBJECT_BYTES {
-            return too_large(format!("a JSON patch may copy or move at most {}Ki", MAX_OBJECT_BYTES >> 10));
+            return too_large(format!(
+                "a JSON patch may copy or move at most {}Ki",
+                MAX_OBJECT_BYTES >> 10
+            ));
         }
         if operation.path().as_str().matches('/').count() + source.map_or(0, depth) > DEEPEST {
             return too_large(format!("a JSON patch may reach at most {DEEPEST} levels deep"));
         }
         json_patch::patch_unsafe(target, std::slice::from_ref(operation)).map_err(|error| {
-            (Reason::Invalid, format!("operation {index}, at {}, failed: {}", operation.path(), error.kind))
+            (
+                Reason::Invalid,
+                format!("operation {index}, at {}, failed: {}", operation.path(), error.kind),
+            )
         })?;
     }
     Ok(())

@@ -14,8 +14,14 @@ pub(crate) struct Fields {
     children: BTreeMap<String, Fields>,
 }
 
-static NONE: Fields = Fields { is_member: false, children: BTreeMap::new() };
-const WHOLE: Fields = Fields { is_member: true, children: BTreeMap::new() };
+static NONE: Fields = Fields {
+    is_member: false,
+    children: BTreeMap::new(),
+};
+const WHOLE: Fields = Fields {
+    is_member: true,
+    children: BTreeMap::new(),
+};
 
 fn is_entry(name: &str) -> bool {
     !name.starts_with("f:")
@@ -23,13 +29,20 @@ fn is_entry(name: &str) -> bool {
 
 impl Fields {
     fn new(is_member: bool, children: impl IntoIterator<Item = (String, Self)>) -> Self {
-        Self { is_member, children: children.into_iter().filter(|(_, child)| !child.is_empty()).collect() }
+        Self {
+            is_member,
+            children: children.into_iter().filter(|(_, child)| !child.is_empty()).collect(),
+        }
     }
 
     /// All that `value` gives.
     pub(crate) fn of(value: &Value, shape: &Shape) -> Self {
-        let Some(parts) = shape.parts(Some(value)) else { return WHOLE };
-        let children = parts.into_iter().map(|(name, (value, shape))| (name, Self::of(value, shape)));
+        let Some(parts) = shape.parts(Some(value)) else {
+            return WHOLE;
+        };
+        let children = parts
+            .into_iter()
+            .map(|(name, (value, shape))| (name, Self::of(value, shape)));
         Self::new(matches!(shape.form, Form::Struct { is_optional: true, .. }), children)
     }
 
@@ -40,7 +53,9 @@ impl Fields {
         if old == new {
             return Self::default();
         }
-        let (Some(old), Some(new)) = (shape.parts(old), shape.parts(new)) else { return WHOLE };
+        let (Some(old), Some(new)) = (shape.parts(old), shape.parts(new)) else {
+            return WHOLE;
+        };
         let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         let child = |name: &String| {
             let was = old.get(name);
@@ -63,7 +78,9 @@ impl Fields {
     fn map(&self, is_member: bool, other: &Self, combine: fn(&Self, &Self) -> Self) -> Self {
         Self::new(
             is_member,
-            self.children.iter().map(|(name, child)| (name.clone(), combine(child, other.child(name)))),
+            self.children
+                .iter()
+                .map(|(name, child)| (name.clone(), combine(child, other.child(name)))),
         )
     }
 
@@ -84,13 +101,19 @@ impl Fields {
 
     /// Without the members of `changed`, and without all that lies below them.
     pub(crate) fn untouched_by(&self, changed: &Self) -> Self {
-        if changed.is_member { Self::default() } else { self.map(self.is_member, changed, Self::untouched_by) }
+        if changed.is_member {
+            Self::default()
+        } else {
+            self.map(self.is_member, changed, Self::untouched_by)
+        }
     }
 
     /// Tells `found` the path of each value in this set that `owned` has a part in.
     pub(crate) fn overlap<'a>(&'a self, owned: &Self, path: &mut Vec<&'a str>, found: &mut impl FnMut(&[&str])) {
         for (name, child) in &self.children {
-            let Some(owned) = owned.children.get(name) else { continue };
+            let Some(owned) = owned.children.get(name) else {
+                continue;
+            };
             path.push(name);
             if child.is_member && !is_entry(name) {
                 found(path);
@@ -104,10 +127,16 @@ impl Fields {
     /// list is kept only by those who own the entry itself: to have scaled a group is not to want it for ever.
     pub(crate) fn remove_from(&self, value: &mut Value, shape: &Shape, applied: &Self, others: &Self) {
         let keeps = |name: &str, value: &mut Value, shape: &Shape| {
-            let Some(dropped) = self.children.get(name) else { return true };
+            let Some(dropped) = self.children.get(name) else {
+                return true;
+            };
             let applied = applied.child(name);
             let others = others.child(name);
-            let is_shared = if is_entry(name) { others.is_member } else { !others.is_empty() };
+            let is_shared = if is_entry(name) {
+                others.is_member
+            } else {
+                !others.is_empty()
+            };
             dropped.remove_from(value, shape, applied, others);
             !dropped.is_member || !applied.is_empty() || is_shared
         };
@@ -133,14 +162,24 @@ impl Fields {
                 _ => return None,
             };
             let is_member = inner.is_empty() || inner.contains_key(".");
-            Some((name.clone(), Self { is_member, ..Self::decode(inner, shape) }))
+            Some((
+                name.clone(),
+                Self {
+                    is_member,
+                    ..Self::decode(inner, shape)
+                },
+            ))
         };
         Self::new(false, tree.iter().filter_map(child))
     }
 
     pub(crate) fn encode(&self) -> Map<String, Value> {
         let itself = (self.is_member && !self.children.is_empty()).then(|| (".".into(), Map::new().into()));
-        self.children.iter().map(|(name, child)| (name.clone(), child.encode().into())).chain(itself).collect()
+        self.children
+            .iter()
+            .map(|(name, child)| (name.clone(), child.encode().into()))
+            .chain(itself)
+            .collect()
     }
 }
 

@@ -52,7 +52,11 @@ pub(crate) enum ListKey {
 /// A part of a value, under its name in a set of fields.
 pub(crate) type Parts<'a> = BTreeMap<String, (&'a Value, &'a Shape)>;
 
-static LEAF: Shape = Shape { form: Form::Leaf, default: None, is_owned: true };
+static LEAF: Shape = Shape {
+    form: Form::Leaf,
+    default: None,
+    is_owned: true,
+};
 
 impl Shape {
     pub(crate) fn of(kind: Kind) -> &'static Self {
@@ -69,7 +73,10 @@ impl Shape {
                 let properties = schema["properties"].as_object().into_iter().flatten();
                 let fields =
                     properties.map(|(name, field)| (name.clone(), Self::new(field, &format!("{path}.{name}"))));
-                Form::Struct { fields: fields.collect(), is_optional: path.matches('.').count() > 1 }
+                Form::Struct {
+                    fields: fields.collect(),
+                    is_optional: path.matches('.').count() > 1,
+                }
             }
             (Some("object"), values @ Value::Object(_)) => Form::Map(Self::new(values, &format!("{path}.*")).into()),
             (Some("array"), _) => {
@@ -85,7 +92,11 @@ impl Shape {
             _ => Form::Leaf,
         };
         let default = outer.get("default").filter(|default| !default.is_null()).cloned();
-        Self { form, default, is_owned: !UNOWNED.contains(&path) }
+        Self {
+            form,
+            default,
+            is_owned: !UNOWNED.contains(&path),
+        }
     }
 
     /// The shape of a field of a struct, or of a value in a map.
@@ -115,11 +126,20 @@ impl Shape {
             (Form::Leaf | Form::List(_, ListKey::None), _) => None,
             (_, None) => Some(Parts::new()),
             (Form::Struct { .. } | Form::Map(_), Some(Value::Object(fields))) => {
-                let parts = fields.iter().map(|(name, value)| (format!("f:{name}"), (value, self.field(name))));
-                Some(parts.filter(|(_, (value, shape))| shape.is_owned && !value.is_null()).collect())
+                let parts = fields
+                    .iter()
+                    .map(|(name, value)| (format!("f:{name}"), (value, self.field(name))));
+                Some(
+                    parts
+                        .filter(|(_, (value, shape))| shape.is_owned && !value.is_null())
+                        .collect(),
+                )
             }
             (Form::List(shape, _), Some(Value::Array(entries))) => Some(
-                self.entry_names(entries)?.into_iter().zip(entries.iter().map(|entry| (entry, &**shape))).collect(),
+                self.entry_names(entries)?
+                    .into_iter()
+                    .zip(entries.iter().map(|entry| (entry, &**shape)))
+                    .collect(),
             ),
             _ => None,
         }
@@ -127,7 +147,13 @@ impl Shape {
 
     /// Takes out the fields that the kind does not have, and tells `found` the path of each.
     pub(crate) fn remove_unknown(&self, value: &mut Value, path: &str, found: &mut impl FnMut(String)) {
-        let join = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
+        let join = |name: &str| {
+            if path.is_empty() {
+                name.into()
+            } else {
+                format!("{path}.{name}")
+            }
+        };
         match (&self.form, value) {
             (Form::Struct { fields, .. }, Value::Object(given)) => given.retain(|name, value| {
                 match fields.get(name) {

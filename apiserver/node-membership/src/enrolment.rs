@@ -56,10 +56,20 @@ pub fn enrolment_step(
             && unfinished_on(state, name).next().is_some()
             && !heartbeats.claim(name.into(), state, monotonic)
         {
-            return Err(request.refusal(Reason::Conflict, "was deleted, and its agent may be about to enrol again"));
+            return Err(request.refusal(
+                Reason::Conflict,
+                "was deleted, and its agent may be about to enrol again",
+            ));
         }
-        let spec = NodeSpec { enrolment: enrolment.secret.clone(), ..NodeSpec::default() };
-        let node = Node { metadata: ObjectMeta::named(key), spec, ..Node::default() };
+        let spec = NodeSpec {
+            enrolment: enrolment.secret.clone(),
+            ..NodeSpec::default()
+        };
+        let node = Node {
+            metadata: ObjectMeta::named(key),
+            spec,
+            ..Node::default()
+        };
         return Ok(EnrolmentStep::Write(Write::create(&node)));
     };
     if request.may_be_same_machine(state, &node) {
@@ -103,9 +113,19 @@ impl EnrolmentRequest<'_> {
         if !old.is_restricted() || !old.metadata.finalizers.is_empty() {
             return EnrolmentStep::Write(deletion);
         }
-        let spec = NodeSpec { enrolment: self.enrolment.secret.clone(), ..old.restrictions() };
-        let new = Node { metadata: ObjectMeta::named(old.metadata.key()), spec, ..Node::default() };
-        EnrolmentStep::Write(Write { preconditions: deletion.preconditions, ..Write::create(&new) })
+        let spec = NodeSpec {
+            enrolment: self.enrolment.secret.clone(),
+            ..old.restrictions()
+        };
+        let new = Node {
+            metadata: ObjectMeta::named(old.metadata.key()),
+            spec,
+            ..Node::default()
+        };
+        EnrolmentStep::Write(Write {
+            preconditions: deletion.preconditions,
+            ..Write::create(&new)
+        })
     }
 
     /// Whether this cluster answers for the work that the request has.
@@ -120,12 +140,19 @@ impl EnrolmentRequest<'_> {
     /// Whether it was a Node of this cluster that has since made way for `node`.
     fn has_lost_name(&self, state: &State, node: &Node) -> bool {
         let cluster_id = state.get(Kind::Cluster, &Cluster::key()).map(|cluster| cluster.uid);
-        self.enrolment.former.is_some_and(|it| Some(it.cluster_id) == cluster_id && it.node_uid != node.metadata.uid)
+        self.enrolment
+            .former
+            .is_some_and(|it| Some(it.cluster_id) == cluster_id && it.node_uid != node.metadata.uid)
     }
 
     /// Whether it looks like the node's own agent after a restart, a reboot or the loss of its data folder.
     fn may_be_same_machine(&self, state: &State, node: &Node) -> bool {
-        let Enrolment { secret, agent_location, provenance, .. } = self.enrolment;
+        let Enrolment {
+            secret,
+            agent_location,
+            provenance,
+            ..
+        } = self.enrolment;
         let locations = node.status.agent_location.as_deref().zip(agent_location.as_ref());
         let is_same_place = locations.is_some_and(|(held, own)| {
             let is_same_machine = held.boot == own.boot || (!own.machine.is_empty() && held.machine == own.machine);
@@ -141,19 +168,31 @@ impl EnrolmentRequest<'_> {
 
     /// The Node keeps its uid, and so its allocations, unless the agent that had it is still there.
     fn take_over(&self, state: &State, mut node: Node) -> Result<EnrolmentStep, Status> {
-        let Enrolment { secret, agent_location, provenance, .. } = self.enrolment;
+        let Enrolment {
+            secret,
+            agent_location,
+            provenance,
+            ..
+        } = self.enrolment;
         let held = node.status.agent_location.clone();
-        if let Some(agent_location) =
-            agent_location.as_ref().filter(|agent_location| held.as_deref() != Some(agent_location))
+        if let Some(agent_location) = agent_location
+            .as_ref()
+            .filter(|agent_location| held.as_deref() != Some(agent_location))
         {
-            let is_own = held.as_ref().map_or(*provenance == Provenance::Speaking, |held| held.id == agent_location.id);
+            let is_own = held
+                .as_ref()
+                .map_or(*provenance == Provenance::Speaking, |held| held.id == agent_location.id);
             let may_answer = match node.liveness() {
                 Liveness::Heard => !node.status.agent_stopped,
                 Liveness::NeverHeard => held.is_some(),
                 Liveness::Held | Liveness::Expired => node.is_unconfirmed(),
             };
             if !is_own && may_answer {
-                let call = AgentProbe { node_uid: node.metadata.uid, agent_location: held, is_answered: false };
+                let call = AgentProbe {
+                    node_uid: node.metadata.uid,
+                    agent_location: held,
+                    is_answered: false,
+                };
                 match self
                     .probe
                     .filter(|made| (made.node_uid, &made.agent_location) == (call.node_uid, &call.agent_location))
@@ -178,7 +217,11 @@ impl EnrolmentRequest<'_> {
 
     /// `Deposed` ends the request's tasks, so it takes certainty that they are not the node's own.
     fn refuse(&self, state: &State, node: &Node, is_alive: bool, predicate: &str) -> Status {
-        let Enrolment { agent_location, provenance, .. } = self.enrolment;
+        let Enrolment {
+            agent_location,
+            provenance,
+            ..
+        } = self.enrolment;
         let shares_its_tasks = |own: &AgentLocation| {
             node.status
                 .agent_location
@@ -198,13 +241,18 @@ impl EnrolmentRequest<'_> {
 }
 
 fn in_use(node: &Node) -> String {
-    format!("is in use by {}; choose another --name, or stop that agent", node.describe_other_agent())
+    format!(
+        "is in use by {}; choose another --name, or stop that agent",
+        node.describe_other_agent()
+    )
 }
 
 fn unfinished_on(state: &State, name: &str) -> impl Iterator<Item = Allocation> + use<> {
     let own = Filter::all(Kind::Allocation).with(Allocation::NODE_FIELD, name);
     let all: Vec<_> = state.select(&own).cloned().collect();
-    all.into_iter().filter_map(|entry| entry.decoded::<Allocation>()).filter(|one| !one.status.phase.is_finished())
+    all.into_iter()
+        .filter_map(|entry| entry.decoded::<Allocation>())
+        .filter(|one| !one.status.phase.is_finished())
 }
 
 /// What a silent node may be doing that no other machine may do beside it.
@@ -212,12 +260,21 @@ fn irreplaceable_on(state: &State, node: &Node) -> Option<String> {
     let must_run_once = |allocation: &Allocation| {
         let says_so = |spec: JobSpec| spec.group(&allocation.spec.group).map(Group::never_runs_twice);
         // The job as it is now comes first, so that changing it helps.
-        let now = state.object::<Job>(&allocation.job_key()).and_then(|job| says_so(job.spec));
+        let now = state
+            .object::<Job>(&allocation.job_key())
+            .and_then(|job| says_so(job.spec));
         let then = || says_so(state.object::<JobVersion>(&allocation.version_key())?.spec.template);
         !allocation.is_written_off() && (!allocation.spec.volumes.is_empty() || now.or_else(then).unwrap_or_default())
     };
     let name = &node.metadata.name;
-    let work = unfinished_on(state, name).find(must_run_once).map(|one| format!("run {}", one.metadata.key()));
+    let work = unfinished_on(state, name)
+        .find(must_run_once)
+        .map(|one| format!("run {}", one.metadata.key()));
     let volumes = Filter::all(Kind::Volume).with(Volume::NODES_FIELD, name);
-    work.or_else(|| state.select(&volumes).next().map(|volume| format!("hold the volume {}", volume.key)))
+    work.or_else(|| {
+        state
+            .select(&volumes)
+            .next()
+            .map(|volume| format!("hold the volume {}", volume.key))
+    })
 }

@@ -89,19 +89,27 @@ impl HeartbeatTracker {
     /// Whether a lease has gone unrenewed that it takes to replace an allocation.
     pub fn are_controllers_away(&mut self, state: &State, now: Duration) -> bool {
         for (name, renewal) in REPLACERS.iter().zip(&mut self.renewals) {
-            let version = state.get(Kind::Lease, &ObjectKey::global(name.as_str())).map(|lease| lease.version);
+            let version = state
+                .get(Kind::Lease, &ObjectKey::global(name.as_str()))
+                .map(|lease| lease.version);
             if version != renewal.map(|last| last.version) {
                 *renewal = version.map(|version| Renewal { version, seen_at: now });
             }
         }
-        self.renewals.iter().any(|renewal| renewal.is_none_or(|last| now > last.seen_at + LONGEST_LEASE_GAP))
+        self.renewals
+            .iter()
+            .any(|renewal| renewal.is_none_or(|last| now > last.seen_at + LONGEST_LEASE_GAP))
     }
 
     /// Returns whether a newcomer has been getting through for a whole TTL, in which the name's holder has not.
     pub(crate) fn claim(&mut self, node: NodeName, state: &State, now: Duration) -> bool {
         let ttl = self.ttl(state);
-        self.claims.retain(|_, requests| now <= requests.last_at + LONGEST_CLAIM_GAP);
-        let requests = self.claims.entry(node).or_insert(NameRequests { first_at: now, last_at: now });
+        self.claims
+            .retain(|_, requests| now <= requests.last_at + LONGEST_CLAIM_GAP);
+        let requests = self.claims.entry(node).or_insert(NameRequests {
+            first_at: now,
+            last_at: now,
+        });
         requests.last_at = now;
         now >= requests.first_at + ttl
     }
@@ -116,7 +124,9 @@ impl HeartbeatTracker {
 
     /// Returns whether the node is new to this server, so that a summary is due.
     pub fn hear(&mut self, node: NodeName, now: Duration) -> bool {
-        let hash = node.bytes().fold(0_usize, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        let hash = node
+            .bytes()
+            .fold(0_usize, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
         let shard = &mut self.shards[hash % SHARDS];
         let is_new = shard.last_heard.insert(node, now).is_none();
         if is_new {
@@ -128,7 +138,9 @@ impl HeartbeatTracker {
     /// Forgets nodes not heard for half the TTL, and returns the writes that bring the stored summaries up to date.
     pub fn summarize(&mut self, state: &State, now: Duration) -> Vec<Write> {
         // After a restore a name may stand for another node, for which what was heard before must not vouch.
-        let restore = state.object::<Cluster>(&Cluster::key()).and_then(|cluster| Some(cluster.status.restore?.id));
+        let restore = state
+            .object::<Cluster>(&Cluster::key())
+            .and_then(|cluster| Some(cluster.status.restore?.id));
         if std::mem::replace(&mut self.restore, restore) != restore {
             self.shards = Default::default();
         }
@@ -140,15 +152,23 @@ impl HeartbeatTracker {
             let before = shard.last_heard.len();
             shard.last_heard.retain(|_, heard| now.saturating_sub(*heard) <= window);
             let key = ObjectKey::global(&format!("{}.{index}", self.server));
-            let stored_version = state.get(Kind::HeartbeatSummary, &key).map(|entry| entry.version).unwrap_or_default();
+            let stored_version = state
+                .get(Kind::HeartbeatSummary, &key)
+                .map(|entry| entry.version)
+                .unwrap_or_default();
             if shard.last_heard.len() == before && shard.matches == Some(stored_version) {
                 continue;
             }
             let nodes: BTreeSet<_> = shard.last_heard.keys().cloned().collect();
             let stored = state.object::<HeartbeatSummary>(&key);
-            let is_current = stored.as_ref().map_or(nodes.is_empty(), |stored| stored.spec.nodes == nodes);
+            let is_current = stored
+                .as_ref()
+                .map_or(nodes.is_empty(), |stored| stored.spec.nodes == nodes);
             shard.matches = is_current.then_some(stored_version);
-            let spec = HeartbeatSummarySpec { server: self.server.clone(), nodes };
+            let spec = HeartbeatSummarySpec {
+                server: self.server.clone(),
+                nodes,
+            };
             match stored {
                 _ if is_current => {}
                 Some(stored) => writes.push(Write::update(&HeartbeatSummary { spec, ..stored })),

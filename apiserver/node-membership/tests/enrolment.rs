@@ -35,8 +35,17 @@ struct Bench {
 
 fn first() -> Enrolment {
     let [id, host, data_dir, machine, boot] = ["location-1", "host", "/data", "machine", "boot"].map(String::from);
-    let agent_location = AgentLocation { id, host, data_dir, machine, boot };
-    let former = FormerEnrolment { cluster_id: uid(1), node_uid: uid(2) };
+    let agent_location = AgentLocation {
+        id,
+        host,
+        data_dir,
+        machine,
+        boot,
+    };
+    let former = FormerEnrolment {
+        cluster_id: uid(1),
+        node_uid: uid(2),
+    };
     Enrolment {
         secret: "one".into(),
         agent_location: Some(agent_location),
@@ -47,9 +56,15 @@ fn first() -> Enrolment {
 }
 
 fn moved(enrolment: Enrolment, change: impl FnOnce(&mut AgentLocation)) -> Enrolment {
-    let mut agent_location = AgentLocation { id: "location-2".into(), ..enrolment.agent_location.clone().unwrap() };
+    let mut agent_location = AgentLocation {
+        id: "location-2".into(),
+        ..enrolment.agent_location.clone().unwrap()
+    };
     change(&mut agent_location);
-    Enrolment { agent_location: Some(agent_location), ..enrolment }
+    Enrolment {
+        agent_location: Some(agent_location),
+        ..enrolment
+    }
 }
 
 fn rebooted() -> Enrolment {
@@ -57,7 +72,12 @@ fn rebooted() -> Enrolment {
 }
 
 fn wiped() -> Enrolment {
-    Enrolment { secret: "two".into(), provenance: Provenance::Unproven, former: None, ..moved(first(), |_| {}) }
+    Enrolment {
+        secret: "two".into(),
+        provenance: Provenance::Unproven,
+        former: None,
+        ..moved(first(), |_| {})
+    }
 }
 
 fn twin() -> Enrolment {
@@ -70,15 +90,26 @@ fn twin() -> Enrolment {
 impl Bench {
     fn new(liveness: Liveness, group: Value) -> Self {
         let heartbeats = HeartbeatTracker::new("apiserver.a", Duration::from_secs(8));
-        let mut bench = Self { state: State::default(), heartbeats, holder_answers: false, second: 0 };
+        let mut bench = Self {
+            state: State::default(),
+            heartbeats,
+            holder_answers: false,
+            second: 0,
+        };
         bench.set_version("0.2.0");
-        bench.put("nodes/a", json!({"metadata": {"name": "a", "uid": uid(2)}, "spec": {"enrolment": "one"}}));
+        bench.put(
+            "nodes/a",
+            json!({"metadata": {"name": "a", "uid": uid(2)}, "spec": {"enrolment": "one"}}),
+        );
         bench.edit(|node| {
             node.status.agent_location = first().agent_location.map(Box::new);
             node.set_liveness(liveness, "", Time::default());
         });
         let metadata = json!({"name": "db", "namespace": "default"});
-        bench.put("jobs/default/db", json!({"metadata": metadata, "spec": {"groups": [group]}}));
+        bench.put(
+            "jobs/default/db",
+            json!({"metadata": metadata, "spec": {"groups": [group]}}),
+        );
         let spec = json!({"job": "db", "group": "main", "nodeName": "a", "nodeUid": uid(2)});
         bench.put("allocations/default/db", json!({"metadata": metadata, "spec": spec}));
         bench
@@ -90,7 +121,8 @@ impl Bench {
 
     fn store(&mut self, key: &str, value: Option<&[u8]>) {
         self.state.version = ResourceVersion(self.state.version.0 + 1);
-        self.state.apply(StoredChange::decode(key, value, self.state.version).unwrap());
+        self.state
+            .apply(StoredChange::decode(key, value, self.state.version).unwrap());
     }
 
     fn put(&mut self, key: &str, object: Value) {
@@ -99,7 +131,10 @@ impl Bench {
 
     fn set_version(&mut self, version: &str) {
         let metadata = json!({"name": "cluster", "uid": uid(1)});
-        self.put("clusters/cluster", json!({"metadata": metadata, "status": {"version": version}}));
+        self.put(
+            "clusters/cluster",
+            json!({"metadata": metadata, "status": {"version": version}}),
+        );
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Node)) {
@@ -113,7 +148,11 @@ impl Bench {
         let mut probe = None;
         let now = Duration::from_secs(self.second);
         for _ in 0..5 {
-            let request = EnrolmentRequest { name: "a", enrolment, probe: probe.as_ref() };
+            let request = EnrolmentRequest {
+                name: "a",
+                enrolment,
+                probe: probe.as_ref(),
+            };
             match enrolment_step(&self.state, &mut self.heartbeats, &request, Time::default(), now) {
                 Err(status) => return Outcome::Refused(status.reason),
                 Ok(EnrolmentStep::Enrolled(node)) => return if node == uid(2) { SameNode } else { NewNode },
@@ -121,11 +160,18 @@ impl Bench {
                     call.is_answered = self.holder_answers;
                     probe = Some(call);
                 }
-                Ok(EnrolmentStep::Write(Write { action: Action::Delete, .. })) => self.store("nodes/a", None),
+                Ok(EnrolmentStep::Write(Write {
+                    action: Action::Delete, ..
+                })) => self.store("nodes/a", None),
                 Ok(EnrolmentStep::Write(write)) => {
                     let caller = &Identity::ApiServer;
                     let new_uid = &mut || uid(3);
-                    let mut context = Context { caller, fence: None, now: Time::default(), new_uid };
+                    let mut context = Context {
+                        caller,
+                        fence: None,
+                        now: Time::default(),
+                        new_uid,
+                    };
                     for (key, value) in admit(&self.state, &mut context, &[write]).unwrap().operations {
                         self.store(&key, value.as_deref());
                     }
@@ -136,18 +182,33 @@ impl Bench {
     }
 
     fn check(&self, agent_location: &str) -> Result<bool, Reason> {
-        self.state.check_agent_location(&ObjectKey::global("a"), agent_location).map_err(|status| status.reason)
+        self.state
+            .check_agent_location(&ObjectKey::global("a"), agent_location)
+            .map_err(|status| status.reason)
     }
 }
 
 #[test]
 fn only_the_same_machine_gets_a_node_with_exclusive_work() {
     let elsewhere = |agent_location: &mut AgentLocation| agent_location.data_dir = "/copy".into();
-    let old_copy = Enrolment { provenance: Provenance::Unproven, ..moved(first(), elsewhere) };
-    let of_other_cluster =
-        Enrolment { former: Some(FormerEnrolment { cluster_id: uid(9), node_uid: uid(8) }), ..twin() };
-    let predecessor =
-        Enrolment { former: Some(FormerEnrolment { cluster_id: uid(1), node_uid: uid(8) }), ..rebooted() };
+    let old_copy = Enrolment {
+        provenance: Provenance::Unproven,
+        ..moved(first(), elsewhere)
+    };
+    let of_other_cluster = Enrolment {
+        former: Some(FormerEnrolment {
+            cluster_id: uid(9),
+            node_uid: uid(8),
+        }),
+        ..twin()
+    };
+    let predecessor = Enrolment {
+        former: Some(FormerEnrolment {
+            cluster_id: uid(1),
+            node_uid: uid(8),
+        }),
+        ..rebooted()
+    };
     #[rustfmt::skip]
     let cases = [
         // Against a holder that answers, one that has just died, and one that is down.
@@ -167,9 +228,18 @@ fn only_the_same_machine_gets_a_node_with_exclusive_work() {
         ("one that lost the name",   Enrolment { secret: "two".into(), ..predecessor },     [DEPOSED; 3]),
     ];
     for (case, enrolment, outcomes) in cases {
-        let holders = [(Liveness::Heard, true), (Liveness::Heard, false), (Liveness::Expired, false)];
-        let outcome =
-            |(liveness, holder_answers)| Bench { holder_answers, ..Bench::exclusive(liveness) }.enrol(&enrolment);
+        let holders = [
+            (Liveness::Heard, true),
+            (Liveness::Heard, false),
+            (Liveness::Expired, false),
+        ];
+        let outcome = |(liveness, holder_answers)| {
+            Bench {
+                holder_answers,
+                ..Bench::exclusive(liveness)
+            }
+            .enrol(&enrolment)
+        };
         assert_eq!(holders.map(outcome), outcomes, "{case}");
     }
 }
@@ -183,8 +253,20 @@ fn a_silent_name_passes_on_only_if_nothing_depends_on_that_machine() {
     for (case, group, has_volume, is_fenced, outcome) in [
         ("plain work", json!({"name": "main"}), false, false, NewNode),
         ("a volume", json!({"name": "main"}), true, false, WAITS),
-        ("no replacement", json!({"name": "main", "disconnect": {"replace": false}}), false, false, WAITS),
-        ("fenced", json!({"name": "main", "exclusive": true}), true, true, NewNode),
+        (
+            "no replacement",
+            json!({"name": "main", "disconnect": {"replace": false}}),
+            false,
+            false,
+            WAITS,
+        ),
+        (
+            "fenced",
+            json!({"name": "main", "exclusive": true}),
+            true,
+            true,
+            NewNode,
+        ),
     ] {
         let mut bench = Bench::new(Liveness::Expired, group);
         if has_volume {
@@ -201,7 +283,14 @@ fn the_agent_of_a_deleted_node_comes_before_one_that_was_waiting() {
     bench.store("nodes/a", None);
     for (second, outcome) in [(0, WAITS), (4, WAITS), (8, NewNode)] {
         bench.second = second;
-        assert_eq!(bench.enrol(&Enrolment { provenance: Provenance::Second, ..twin() }), outcome, "at {second}");
+        assert_eq!(
+            bench.enrol(&Enrolment {
+                provenance: Provenance::Second,
+                ..twin()
+            }),
+            outcome,
+            "at {second}"
+        );
     }
     bench.store("nodes/a", None);
     assert_eq!(bench.enrol(&first()), NewNode);
@@ -225,21 +314,40 @@ fn only_the_recorded_agent_is_heard_and_its_restart_writes_nothing() {
 
 #[test]
 fn an_agents_location_is_recorded_once_the_cluster_has_the_version() {
-    let mut bench = Bench { holder_answers: true, ..Bench::exclusive(Liveness::Heard) };
-    let speaking = Enrolment { provenance: Provenance::Speaking, ..first() };
+    let mut bench = Bench {
+        holder_answers: true,
+        ..Bench::exclusive(Liveness::Heard)
+    };
+    let speaking = Enrolment {
+        provenance: Provenance::Speaking,
+        ..first()
+    };
     bench.edit(|node| node.status.agent_location = None);
     bench.set_version("0.1.0");
     assert_eq!((bench.enrol(&speaking), bench.enrol(&rebooted())), (SameNode, DEPOSED));
     assert_eq!(bench.check("location-1"), Ok(false));
     bench.set_version("0.2.0");
     assert_eq!(bench.check("location-1"), Ok(true));
-    assert_eq!((bench.enrol(&speaking), bench.check("location-1")), (SameNode, Ok(false)));
+    assert_eq!(
+        (bench.enrol(&speaking), bench.check("location-1")),
+        (SameNode, Ok(false))
+    );
 }
 
 #[test]
 fn an_agent_that_would_stay_is_not_taken_by_another_cluster() {
     let mut bench = Bench::exclusive(Liveness::Heard);
-    let foreign = Some(FormerEnrolment { cluster_id: uid(9), node_uid: uid(8) });
+    let foreign = Some(FormerEnrolment {
+        cluster_id: uid(9),
+        node_uid: uid(8),
+    });
     assert_eq!(bench.enrol(&Enrolment { stay: true, ..first() }), SameNode);
-    assert_eq!(bench.enrol(&Enrolment { stay: true, former: foreign, ..first() }), Outcome::Refused(Reason::NotFound));
+    assert_eq!(
+        bench.enrol(&Enrolment {
+            stay: true,
+            former: foreign,
+            ..first()
+        }),
+        Outcome::Refused(Reason::NotFound)
+    );
 }

@@ -34,11 +34,15 @@ fn node(node: &mut Node, restore: &Restore) {
         let status = &mut node.status;
         status.phase = NodePhase::Disconnected;
         status.agent_stopped = false;
-        status.conditions.set(ConditionType::Ready, false, "Disconnected", message, restore.at);
+        status
+            .conditions
+            .set(ConditionType::Ready, false, "Disconnected", message, restore.at);
         status.awaiting_report = !node.spec.enrolment.is_empty();
     }
     if node.status.awaiting_report {
-        node.metadata.annotations.insert(Node::RESTORED_ANNOTATION, &restore.at.to_string());
+        node.metadata
+            .annotations
+            .insert(Node::RESTORED_ANNOTATION, &restore.at.to_string());
     }
 }
 
@@ -58,8 +62,16 @@ fn volume(Volume { status, .. }: &mut Volume) {
     if status.folder.is_some() {
         return;
     }
-    status.conclude_call(CallOutcome { error: "unknown".into(), ..CallOutcome::default() });
-    for node in status.attachments.iter().map(|attachment| attachment.node.uid).collect::<Vec<_>>() {
+    status.conclude_call(CallOutcome {
+        error: "unknown".into(),
+        ..CallOutcome::default()
+    });
+    for node in status
+        .attachments
+        .iter()
+        .map(|attachment| attachment.node.uid)
+        .collect::<Vec<_>>()
+    {
         status.doubt_mounts(node);
     }
     status.unconfirmed = status.phase != VolumePhase::Deleted;
@@ -69,6 +81,8 @@ fn volume(Volume { status, .. }: &mut Volume) {
 fn job(job: &mut Job, restore: &Restore) {
     if std::mem::take(&mut job.status.running) > 0 {
         let message = "no node has confirmed its allocations since the restore";
-        job.status.conditions.set(ConditionType::Ready, false, "Disconnected", message, restore.at);
+        job.status
+            .conditions
+            .set(ConditionType::Ready, false, "Disconnected", message, restore.at);
     }
 }

@@ -35,7 +35,11 @@ impl Restoration {
     /// `live` is the cluster that is being replaced, as far as it is known.
     pub fn new(live: &State, id: Uid, now: Time, snapshot_taken_at: Option<Time>) -> Self {
         let lineage = |cluster: Cluster| {
-            [vec![cluster.metadata.uid], cluster.status.restore.unwrap_or_default().replaced_clusters].concat()
+            [
+                vec![cluster.metadata.uid],
+                cluster.status.restore.unwrap_or_default().replaced_clusters,
+            ]
+            .concat()
         };
         let replaced_clusters = live.object(&Cluster::key()).map(lineage).unwrap_or_default();
         let mut members = live.objects::<Member>();
@@ -43,7 +47,12 @@ impl Restoration {
         let newest = members.iter().map(renewed_at).max().unwrap_or_default();
         members.retain(|member| newest.since(renewed_at(member)) <= MEMBER_LIFETIME);
         Self {
-            restore: Restore { id, at: now, snapshot_taken_at, replaced_clusters },
+            restore: Restore {
+                id,
+                at: now,
+                snapshot_taken_at,
+                replaced_clusters,
+            },
             members,
             live: live.object(&Cluster::key()),
             tokens: live.select(&Filter::all(Kind::Token)).cloned().collect(),
@@ -54,20 +63,29 @@ impl Restoration {
 
     /// For one that saw the live cluster more lately than `earlier`, which the records were passed through.
     pub fn continuing(self, earlier: Self) -> Self {
-        Self { is_same_cluster: earlier.is_same_cluster, grants: earlier.grants, ..self }
+        Self {
+            is_same_cluster: earlier.is_same_cluster,
+            grants: earlier.grants,
+            ..self
+        }
     }
 
     /// Refuses contents that a process which is running now could not read, or that would advance a cluster with `spec.hold`.
     pub fn check_version(&self, version: &Release) -> Result<(), Status> {
-        let held_at = self.live.iter().filter(|live| live.spec.hold).find_map(|live| live.status.version.as_ref());
+        let held_at = self
+            .live
+            .iter()
+            .filter(|live| live.spec.hold)
+            .find_map(|live| live.status.version.as_ref());
         if let Some(held_at) = held_at.filter(|held_at| *held_at < version) {
             let advice = "run `orchctl cluster release` to give up the way back";
             let message = format!("its cluster had version {version}, and this one is held at {held_at}; {advice}");
             return Err(Status::new(Reason::BadRequest, message));
         }
         let lagging = self.running_members().filter(|member| member.spec.version < *version);
-        let names: Vec<_> =
-            lagging.map(|member| format!("{} ({})", member.metadata.name, member.spec.version)).collect();
+        let names: Vec<_> = lagging
+            .map(|member| format!("{} ({})", member.metadata.name, member.spec.version))
+            .collect();
         if names.is_empty() {
             return Ok(());
         }
@@ -85,8 +103,12 @@ impl Restoration {
             None if folder == FENCES => return Ok(None),
             Some(Kind::Keyring) if self.restore.snapshot_taken_at.is_some() => {
                 let keyring = serde_json::from_slice(&value).map_err(unreadable)?;
-                let lacking = self.running_members().find_map(|member| check_wrapping_key(member, &keyring).err());
-                return lacking.map_or(Ok(Some(value)), |status| Err(Status::new(Reason::BadRequest, status.message)));
+                let lacking = self
+                    .running_members()
+                    .find_map(|member| check_wrapping_key(member, &keyring).err());
+                return lacking.map_or(Ok(Some(value)), |status| {
+                    Err(Status::new(Reason::BadRequest, status.message))
+                });
             }
             // A token that the cluster has since revoked must not come back.
             Some(Kind::Token) => {
@@ -104,7 +126,10 @@ impl Restoration {
             _ => return Ok(Some(value)),
         };
         let reading = kind.read(&value).map_err(unreadable)?;
-        let stored = reading.unknown.is_some().then(|| Entry::new(reading.clone(), &value, ResourceVersion::default()));
+        let stored = reading
+            .unknown
+            .is_some()
+            .then(|| Entry::new(reading.clone(), &value, ResourceVersion::default()));
         if stored.as_ref().is_some_and(|stored| unknown::check(stored).is_err()) {
             return Ok(Some(value));
         }
@@ -124,7 +149,9 @@ impl Restoration {
             member.metadata.resource_version = ResourceVersion::default();
             Ok((store_key(Kind::Member, &member.metadata.key()), encode(&member.into())?))
         };
-        let grants = self.grants.settle(&self.tokens, self.is_same_cluster.load(Ordering::Relaxed));
+        let grants = self
+            .grants
+            .settle(&self.tokens, self.is_same_cluster.load(Ordering::Relaxed));
         self.members.iter().map(member).chain(grants).collect()
     }
 
@@ -134,15 +161,21 @@ impl Restoration {
 
     fn cluster(&self, cluster: &mut Cluster) {
         if let Some(live) = &self.live {
-            self.is_same_cluster.store(live.metadata.uid == cluster.metadata.uid, Ordering::Relaxed);
+            self.is_same_cluster
+                .store(live.metadata.uid == cluster.metadata.uid, Ordering::Relaxed);
             // Whoever restores in the middle of an upgrade still wants to be able to go back.
             cluster.spec.hold |= live.spec.hold;
             // The live join token stays good, and those that it replaced stay refused.
             let rotated_at = &mut cluster.status.join_token_rotated_at;
-            *rotated_at = (*rotated_at).min(Some(live.join_token_date())).max(live.status.join_token_rotated_at);
+            *rotated_at = (*rotated_at)
+                .min(Some(live.join_token_date()))
+                .max(live.status.join_token_rotated_at);
         }
         let tokens = self.tokens.iter().filter_map(|token| token.object().ok());
-        let needed = tokens.flat_map(|token| token.additions_after(&V0_1)).map(|addition| addition.since).max();
+        let needed = tokens
+            .flat_map(|token| token.additions_after(&V0_1))
+            .map(|addition| addition.since)
+            .max();
         cluster.status.version = cluster.status.version.take().max(needed);
         let earlier = cluster.status.restore.take().unwrap_or_default().replaced_clusters;
         let mut replaced_clusters = Vec::new();
@@ -152,7 +185,10 @@ impl Restoration {
             }
         }
         replaced_clusters.truncate(MAX_REPLACED_CLUSTERS);
-        cluster.status.restore = Some(Restore { replaced_clusters, ..self.restore.clone() });
+        cluster.status.restore = Some(Restore {
+            replaced_clusters,
+            ..self.restore.clone()
+        });
     }
 }
 
@@ -187,7 +223,11 @@ mod tests {
             ("keyrings/keyring", true),
         ] {
             let value = Bytes::from_static(b"\x00 not JSON");
-            assert_eq!(restoration(&[]).rewrite(key, value.clone()), Ok(is_kept.then_some(value)), "{key}");
+            assert_eq!(
+                restoration(&[]).rewrite(key, value.clone()),
+                Ok(is_kept.then_some(value)),
+                "{key}"
+            );
         }
     }
 
@@ -203,12 +243,19 @@ mod tests {
             let allocation: Allocation = rewritten(&restoration, "allocations/a/b", json!({"status": {"phase": was}}));
             assert_eq!(allocation.status.phase, is);
         }
-        for (liveness, is_awaited) in [(Liveness::Heard, true), (Liveness::Held, true), (Liveness::Expired, false)] {
+        for (liveness, is_awaited) in [
+            (Liveness::Heard, true),
+            (Liveness::Held, true),
+            (Liveness::Expired, false),
+        ] {
             let mut node = Node::default();
             node.set_liveness(liveness, "", Time::default());
             node.status.strays_to_stop.push(Uid::default());
             let node: Node = rewritten(&restoration, "nodes/n", json!(node));
-            assert_eq!((node.is_unconfirmed(), node.liveness() == Liveness::Held), (is_awaited, is_awaited));
+            assert_eq!(
+                (node.is_unconfirmed(), node.liveness() == Liveness::Held),
+                (is_awaited, is_awaited)
+            );
             assert!(node.status.strays_to_stop.is_empty());
         }
         let job: Job = rewritten(&restoration, "jobs/a/b", json!({"status": {"running": 2}}));
@@ -217,13 +264,23 @@ mod tests {
 
     #[test]
     fn a_held_version_and_the_rest_of_a_drain_outlast_the_restore() {
-        let mut restoration =
-            restoration(&[("clusters/cluster", json!({"metadata": {"name": "cluster"}, "spec": {"hold": true}}))]);
-        assert!(rewritten::<Cluster>(&restoration, "clusters/cluster", json!({})).spec.hold);
+        let mut restoration = restoration(&[(
+            "clusters/cluster",
+            json!({"metadata": {"name": "cluster"}, "spec": {"hold": true}}),
+        )]);
+        assert!(
+            rewritten::<Cluster>(&restoration, "clusters/cluster", json!({}))
+                .spec
+                .hold
+        );
         let minute = |count: u64| Time::default() + Duration::from_secs(60 * count);
         restoration.restore.snapshot_taken_at = Some(minute(1));
         restoration.restore.at = minute(100);
-        let node: Node = rewritten(&restoration, "nodes/n", json!({"spec": {"drain": {"deadline": minute(11)}}}));
+        let node: Node = rewritten(
+            &restoration,
+            "nodes/n",
+            json!({"spec": {"drain": {"deadline": minute(11)}}}),
+        );
         assert_eq!(node.spec.drain.unwrap().deadline, Some(minute(110)));
     }
 
@@ -233,11 +290,22 @@ mod tests {
             let renewed_at = format!("2030-01-01T00:0{minute}:00Z");
             json!({"metadata": {"name": name}, "spec": {"version": version, "renewedAt": renewed_at}})
         };
-        let restoration =
-            restoration(&[("members/a", member("a", "0.2.0", 5)), ("members/gone", member("gone", "0.1.0", 0))]);
-        assert_eq!(Vec::from_iter(restoration.carried_over().unwrap().into_iter().map(|(key, _)| key)), ["members/a"]);
+        let restoration = restoration(&[
+            ("members/a", member("a", "0.2.0", 5)),
+            ("members/gone", member("gone", "0.1.0", 0)),
+        ]);
+        assert_eq!(
+            Vec::from_iter(restoration.carried_over().unwrap().into_iter().map(|(key, _)| key)),
+            ["members/a"]
+        );
         assert_eq!(restoration.check_version(&"0.2.0".parse().unwrap()), Ok(()));
-        assert!(restoration.check_version(&"0.3.0".parse().unwrap()).unwrap_err().message.contains("a (0.2.0)"));
+        assert!(
+            restoration
+                .check_version(&"0.3.0".parse().unwrap())
+                .unwrap_err()
+                .message
+                .contains("a (0.2.0)")
+        );
     }
 
     #[test]
@@ -257,7 +325,13 @@ mod tests {
         for (live, replaced) in [(ours, vec![]), (theirs, vec![theirs])] {
             let restoration = restoration(&[("clusters/cluster", cluster(live))]);
             let restored: Cluster = rewritten(&restoration, "clusters/cluster", cluster(ours));
-            assert_eq!((restored.metadata.uid, restored.status.restore.unwrap().replaced_clusters), (ours, replaced));
+            assert_eq!(
+                (
+                    restored.metadata.uid,
+                    restored.status.restore.unwrap().replaced_clusters
+                ),
+                (ours, replaced)
+            );
         }
     }
 }

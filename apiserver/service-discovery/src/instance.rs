@@ -23,8 +23,19 @@ impl Instance<'_> {
     }
 
     pub(crate) fn describe(&self) -> Value {
-        let Endpoint { metadata, job, node_name, .. } = self.endpoint;
-        let ServiceInstance { address, port, tags, meta, .. } = self.service;
+        let Endpoint {
+            metadata,
+            job,
+            node_name,
+            ..
+        } = self.endpoint;
+        let ServiceInstance {
+            address,
+            port,
+            tags,
+            meta,
+            ..
+        } = self.service;
         json!({
             "allocation": metadata.name, "job": job, "node": node_name,
             "address": address, "port": port, "tags": tags, "meta": meta,

@@ -6,7 +6,13 @@ use serde_json::{Value, json};
 
 use crate::instance::Instance;
 
-pub(crate) fn target(Instance { endpoint, service, address }: Instance) -> Value {
+pub(crate) fn target(
+    Instance {
+        endpoint,
+        service,
+        address,
+    }: Instance,
+) -> Value {
     // With a comma at each end, a pattern need not care where a tag stands.
     let tags = format!(",{},", service.tags.join(","));
     let own = [
@@ -19,7 +25,13 @@ pub(crate) fn target(Instance { endpoint, service, address }: Instance) -> Value
     ];
     let mut labels = BTreeMap::from(own.map(|(name, value)| (format!("__meta_orch_{name}"), value)));
     for (key, value) in &service.meta {
-        labels.insert(format!("__meta_orch_meta_{}", key.replace(|c: char| !c.is_ascii_alphanumeric(), "_")), value);
+        labels.insert(
+            format!(
+                "__meta_orch_meta_{}",
+                key.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+            ),
+            value,
+        );
     }
     json!({"targets": [address], "labels": labels})
 }

@@ -19,14 +19,26 @@ pub struct Services(pub(crate) Vec<Endpoint>);
 impl Services {
     /// Decodes Endpoints from their JSON, so no lock should be held.
     pub fn new<Json: AsRef<[u8]>>(endpoints: &[Arc<Json>]) -> Self {
-        Self(endpoints.iter().filter_map(|json| serde_json::from_slice(Json::as_ref(json)).ok()).collect())
+        Self(
+            endpoints
+                .iter()
+                .filter_map(|json| serde_json::from_slice(Json::as_ref(json)).ok())
+                .collect(),
+        )
     }
 
     fn instances(&self) -> impl Iterator<Item = Instance<'_>> {
-        let pairs = self.0.iter().flat_map(|endpoint| endpoint.services.iter().map(move |one| (endpoint, one)));
+        let pairs = self
+            .0
+            .iter()
+            .flat_map(|endpoint| endpoint.services.iter().map(move |one| (endpoint, one)));
         pairs.filter_map(|(endpoint, service)| {
             let address = SocketAddr::new(service.address.parse::<IpAddr>().ok()?, service.port);
-            Some(Instance { endpoint, service, address })
+            Some(Instance {
+                endpoint,
+                service,
+                address,
+            })
         })
     }
 
@@ -38,7 +50,10 @@ impl Services {
         }
         let mut problems = merge(self.instances(), shared).problems;
         let describe = |(key, instances): (ObjectKey, Vec<Instance>)| {
-            let since = instances.iter().filter_map(|instance| instance.endpoint.metadata.creation_timestamp).min();
+            let since = instances
+                .iter()
+                .filter_map(|instance| instance.endpoint.metadata.creation_timestamp)
+                .min();
             let mut object = json!({
                 "apiVersion": "orch.dev/v1", "kind": "Service",
                 "metadata": {"name": key.name, "namespace": key.namespace, "creationTimestamp": since},
@@ -71,7 +86,10 @@ impl Services {
 pub fn conflicts(job: &ObjectKey, names: &[Name], services: &Services, shared: &SharedNames) -> Vec<String> {
     let mut found = shared.conflicts(&job.namespace, names.iter());
     for (service, problem) in merge(services.instances(), shared).problems {
-        if services.instances().any(|it| it.endpoint.job.0 == job.name && it.key() == service) {
+        if services
+            .instances()
+            .any(|it| it.endpoint.job.0 == job.name && it.key() == service)
+        {
             found.retain(|conflict| *conflict != problem);
             found.push(format!("Traefik does not get the service {}: {problem}", service.name));
         }

@@ -42,9 +42,17 @@ impl LogFile {
             Err(error) if orch_store::is_out_of_space(&error) => {}
             opened => drop(opened?),
         }
-        let shared =
-            Shared { path, file_bytes: bytes / FILES, pending: Mutex::default(), lost: 0.into(), reported: 0.into() };
-        Ok(Self { shared: Arc::new(shared), has_lines: Notify::new() })
+        let shared = Shared {
+            path,
+            file_bytes: bytes / FILES,
+            pending: Mutex::default(),
+            lost: 0.into(),
+            reported: 0.into(),
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            has_lines: Notify::new(),
+        })
     }
 
     pub(super) fn append(&self, line: &[u8]) {
@@ -105,7 +113,13 @@ impl Shared {
             let (mut file, length) = open(&self.path)?;
             let room = text.len().min(self.file_bytes.saturating_sub(length) as usize);
             // A line that is longer than a whole file gets one to itself.
-            let first = || if length == 0 { text.iter().position(is_end) } else { None };
+            let first = || {
+                if length == 0 {
+                    text.iter().position(is_end)
+                } else {
+                    None
+                }
+            };
             match text[..room].iter().rposition(is_end).or_else(first) {
                 Some(end) => {
                     file.write_all(&text[..=end])?;
@@ -128,7 +142,12 @@ impl Shared {
 
 /// Returns the length too. A line that a crash or a full disk cut short is ended, so that it spoils no other.
 fn open(path: &Path) -> io::Result<(File, u64)> {
-    let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
+    let mut file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)?;
     let mut length = file.metadata()?.len();
     let mut last = [0];
     if length > 0 && file.read_at(&mut last, length - 1)? == 1 && last != *b"\n" {
@@ -151,7 +170,10 @@ mod tests {
         }
         log.shared.flush();
         let kept = ["log.3", "log.2", "log.1", "log"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
-        assert_eq!(kept.concat(), (960..1000).map(|number| format!("{number:09}\n")).collect::<String>());
+        assert_eq!(
+            kept.concat(),
+            (960..1000).map(|number| format!("{number:09}\n")).collect::<String>()
+        );
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
     }
 
@@ -168,6 +190,9 @@ mod tests {
         log.append(b"kept\n");
         log.shared.flush();
         let text = fs::read_to_string(path).unwrap();
-        assert!(text.starts_with("cut sho\nkept\n") && text.contains(r#""lostLines":1"#), "{text}");
+        assert!(
+            text.starts_with("cut sho\nkept\n") && text.contains(r#""lostLines":1"#),
+            "{text}"
+        );
     }
 }

@@ -60,7 +60,13 @@ pub(crate) struct Operation {
 impl Operation {
     pub(crate) fn new(verb: Verb, resource: &str, key: &ObjectKey) -> Self {
         let [resource, namespace, name] = [resource, &key.namespace, &key.name].map(Line::clip);
-        Self { verb, resource, namespace, name, code: None }
+        Self {
+            verb,
+            resource,
+            namespace,
+            name,
+            code: None,
+        }
     }
 
     pub(crate) fn is_write(&self) -> bool {
@@ -83,6 +89,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Line>("line").assert_compatible("audit");
+        orch_schemas::Format::default()
+            .with::<Line>("line")
+            .assert_compatible("audit");
     }
 }

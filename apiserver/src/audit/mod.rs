@@ -24,7 +24,10 @@ impl AuditLog {
     /// Each of the two logs takes at most `bytes` on disk.
     pub(crate) fn open(folder: &Path, bytes: u64) -> io::Result<Self> {
         let open = |name| LogFile::open(folder.join(name), bytes);
-        Ok(Self { main: open("audit.log")?, routine: open("audit-routine.log")? })
+        Ok(Self {
+            main: open("audit.log")?,
+            routine: open("audit-routine.log")?,
+        })
     }
 
     /// Never waits for the disk.

@@ -20,7 +20,12 @@ pub(crate) async fn load(cache: &Cache, store: &Store, keys: &Keys) -> Result<()
     while let Some(page) = scan.next_page().await? {
         for record in page {
             // Acting on part of the state could stop work that is wanted, so damage keeps this server from starting.
-            let change = reader.decode(&vault, &record.key, Some(&record.value), ResourceVersion(record.version.0));
+            let change = reader.decode(
+                &vault,
+                &record.key,
+                Some(&record.value),
+                ResourceVersion(record.version.0),
+            );
             state.apply(change.map_err(|error| StoreError::Corrupt(error.to_string()))?);
         }
     }
@@ -49,7 +54,12 @@ async fn apply_changes(cache: &Cache, store: &Store, keys: &Keys) -> Result<std:
         let commits = watch.next().await?;
         let vault = keys.vault();
         let decode = |change: &orch_store::Change| {
-            reader.decode(&vault, &change.key, change.value.as_deref(), ResourceVersion(change.version.0))
+            reader.decode(
+                &vault,
+                &change.key,
+                change.value.as_deref(),
+                ResourceVersion(change.version.0),
+            )
         };
         let changes: Result<_, _> = commits.changes.iter().map(decode).collect();
         cache.apply(

@@ -85,7 +85,10 @@ impl Cache {
     /// Starts again from a fresh scan. Watchers have missed changes, so they must list again.
     fn replace(&self, fresh: State) {
         let mut state = self.state.write();
-        *self.history.lock() = History { complete_after: fresh.version, ..History::default() };
+        *self.history.lock() = History {
+            complete_after: fresh.version,
+            ..History::default()
+        };
         self.end_watches();
         self.version.send_replace(fresh.version);
         *state = fresh;
@@ -111,9 +114,15 @@ impl Cache {
                         format!("the history after {version} is not kept; list again"),
                     ));
                 }
-                let first = history.transitions.partition_point(|transition| transition.after.version <= version);
-                backlog
-                    .extend(history.transitions.range(first..).filter_map(|transition| Item::of(transition, &filters)));
+                let first = history
+                    .transitions
+                    .partition_point(|transition| transition.after.version <= version);
+                backlog.extend(
+                    history
+                        .transitions
+                        .range(first..)
+                        .filter_map(|transition| Item::of(transition, &filters)),
+                );
             }
             Start::Now => {}
         }

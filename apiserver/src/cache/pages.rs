@@ -38,9 +38,17 @@ impl Cache {
         if version != state.version {
             let history = self.history.lock();
             if !(history.complete_after..=state.version).contains(&version) {
-                return Err(Status::new(Reason::Expired, format!("the state at {version} is not kept; list again")));
+                return Err(Status::new(
+                    Reason::Expired,
+                    format!("the state at {version} is not kept; list again"),
+                ));
             }
-            for change in history.transitions.iter().rev().take_while(|change| change.after.version > version) {
+            for change in history
+                .transitions
+                .iter()
+                .rev()
+                .take_while(|change| change.after.version > version)
+            {
                 undone_bytes += change.after.json.len();
                 if change.after.kind == filter.kind && change.after.key > *after {
                     as_they_were.insert(change.after.key.clone(), change.before.clone());
@@ -48,15 +56,30 @@ impl Cache {
             }
         }
         // Clients give up when a list expires, so one that soon might gets all the rest at once.
-        let limit = if undone_bytes > HISTORY_BYTES / 2 { usize::MAX } else { limit };
-        let unchanged = state.select_after(filter, after).filter(|entry| !as_they_were.contains_key(&entry.key));
+        let limit = if undone_bytes > HISTORY_BYTES / 2 {
+            usize::MAX
+        } else {
+            limit
+        };
+        let unchanged = state
+            .select_after(filter, after)
+            .filter(|entry| !as_they_were.contains_key(&entry.key));
         let mut entries: Vec<_> = unchanged.take(limit.saturating_add(1)).cloned().collect();
         if !as_they_were.is_empty() {
-            entries.extend(as_they_were.into_values().flatten().filter(|entry| filter.matches(entry)));
+            entries.extend(
+                as_they_were
+                    .into_values()
+                    .flatten()
+                    .filter(|entry| filter.matches(entry)),
+            );
             entries.sort_by(|one, other| one.key.cmp(&other.key));
         }
         let is_last = entries.len() <= limit;
         entries.truncate(limit);
-        Ok(Page { entries, version, is_last })
+        Ok(Page {
+            entries,
+            version,
+            is_last,
+        })
     }
 }

@@ -56,7 +56,10 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn new(backlog: VecDeque<Item>) -> Self {
-        Self { items: backlog, ..Self::default() }
+        Self {
+            items: backlog,
+            ..Self::default()
+        }
     }
 
     /// Returns false if the watcher has just fallen too far behind, which ends it.
@@ -93,6 +96,9 @@ impl Queue {
     }
 
     pub(super) fn end(&mut self) {
-        *self = Self { ended: true, ..Self::default() };
+        *self = Self {
+            ended: true,
+            ..Self::default()
+        };
     }
 }

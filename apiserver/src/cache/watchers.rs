@@ -32,7 +32,12 @@ enum Topic {
 
 impl Topic {
     fn of(filter: &Filter) -> Self {
-        let indexed = filter.kind.info().fields.first().and_then(|field| filter.fields.pinned(field));
+        let indexed = filter
+            .kind
+            .info()
+            .fields
+            .first()
+            .and_then(|field| filter.fields.pinned(field));
         match (indexed, filter.fields.pinned(FieldSelector::NAME)) {
             (Some(value), _) => Self::Indexed(filter.kind, value.into()),
             (None, Some(name)) => Self::Name(filter.kind, name.into()),
@@ -74,10 +79,18 @@ impl Watchers {
         let kind = after.kind;
         let indexed = kind.info().fields.first();
         let is = indexed.map(|field| after.field(field));
-        let was =
-            indexed.zip(before.as_ref()).map(|(field, before)| before.field(field)).filter(|was| Some(*was) != is);
-        let by_value = [is, was].into_iter().flatten().map(|value| Topic::Indexed(kind, value.into()));
-        for topic in [Topic::Kind(kind), Topic::Name(kind, after.key.name.clone())].into_iter().chain(by_value) {
+        let was = indexed
+            .zip(before.as_ref())
+            .map(|(field, before)| before.field(field))
+            .filter(|was| Some(*was) != is);
+        let by_value = [is, was]
+            .into_iter()
+            .flatten()
+            .map(|value| Topic::Indexed(kind, value.into()));
+        for topic in [Topic::Kind(kind), Topic::Name(kind, after.key.name.clone())]
+            .into_iter()
+            .chain(by_value)
+        {
             for (id, subscriber) in self.by_topic.get(&topic).into_iter().flatten() {
                 if let Some(item) = Item::of(transition, &subscriber.filters) {
                     self.dropped += u64::from(!subscriber.queue.lock().push(item));
@@ -89,9 +102,18 @@ impl Watchers {
 
     pub(super) fn finish_commit(&mut self, through: ResourceVersion) {
         let mut to_wake = std::mem::take(&mut self.to_wake);
-        to_wake.extend(self.by_topic.get(&Topic::Commits).into_iter().flatten().map(|(id, one)| (*id, one.clone())));
+        to_wake.extend(
+            self.by_topic
+                .get(&Topic::Commits)
+                .into_iter()
+                .flatten()
+                .map(|(id, one)| (*id, one.clone())),
+        );
         for subscriber in to_wake.values() {
-            if matches!(subscriber.bookmarks, Bookmarks::AfterOwnCommits | Bookmarks::AfterAllCommits) {
+            if matches!(
+                subscriber.bookmarks,
+                Bookmarks::AfterOwnCommits | Bookmarks::AfterAllCommits
+            ) {
                 self.dropped += u64::from(!subscriber.queue.lock().push(Item::Bookmark(through)));
             }
             subscriber.wake.notify_one();
@@ -122,15 +144,27 @@ impl Watcher {
         bookmarks: Bookmarks,
         backlog: VecDeque<Item>,
     ) -> Self {
-        let subscriber =
-            Arc::new(Subscriber { filters, bookmarks, queue: Mutex::new(Queue::new(backlog)), wake: Notify::new() });
+        let subscriber = Arc::new(Subscriber {
+            filters,
+            bookmarks,
+            queue: Mutex::new(Queue::new(backlog)),
+            wake: Notify::new(),
+        });
         let mut watchers = registry.lock();
         let id = watchers.next_id;
         watchers.next_id += 1;
         for topic in subscriber.topics() {
-            watchers.by_topic.entry(topic).or_default().insert(id, subscriber.clone());
+            watchers
+                .by_topic
+                .entry(topic)
+                .or_default()
+                .insert(id, subscriber.clone());
         }
-        Self { id, subscriber, registry: registry.clone() }
+        Self {
+            id,
+            subscriber,
+            registry: registry.clone(),
+        }
     }
 
     /// None once the watch has been ended. Cancel-safe.

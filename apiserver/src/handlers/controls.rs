@@ -34,7 +34,11 @@ pub(crate) async fn set(
         } else if orders.promoted.is_some_and(|version| version > job.metadata.generation) {
             return refusal(Reason::BadRequest, "has no such version to promote");
         } else if orders.promoted_inputs.is_some_and(|change| {
-            job.status.groups.iter().flat_map(|group| &group.inputs).all(|inputs| inputs.change < change)
+            job.status
+                .groups
+                .iter()
+                .flat_map(|group| &group.inputs)
+                .all(|inputs| inputs.change < change)
         }) {
             return refusal(Reason::BadRequest, "has no such change of inputs to promote");
         }
@@ -56,14 +60,26 @@ pub(crate) async fn evict(
     target: Target,
 ) -> Reply {
     context.caller.authorize(target.access(Verb::Create)).await?;
-    patch(&reader, &writer, &context, &target, Action::Patch, |allocation: &Allocation| {
-        let is_over = !allocation.is_wanted() || allocation.status.phase.is_finished();
-        if is_over && allocation.spec.eviction.is_none() {
-            let name = &allocation.metadata.name;
-            return Err(Status::about(Reason::BadRequest, Kind::Allocation, name, "has ended, or is stopping"));
-        }
-        Ok(json!({"spec": {"eviction": Eviction::Requested}}))
-    })
+    patch(
+        &reader,
+        &writer,
+        &context,
+        &target,
+        Action::Patch,
+        |allocation: &Allocation| {
+            let is_over = !allocation.is_wanted() || allocation.status.phase.is_finished();
+            if is_over && allocation.spec.eviction.is_none() {
+                let name = &allocation.metadata.name;
+                return Err(Status::about(
+                    Reason::BadRequest,
+                    Kind::Allocation,
+                    name,
+                    "has ended, or is stopping",
+                ));
+            }
+            Ok(json!({"spec": {"eviction": Eviction::Requested}}))
+        },
+    )
     .await
 }
 
@@ -87,8 +103,14 @@ async fn patch<R: Resource>(
         let write = {
             let object = reader.state().object::<R>(key);
             let object = object.ok_or_else(|| Status::not_found(R::KIND, &key.name))?;
-            let preconditions = Preconditions { uid: None, resource_version: Some(object.metadata().resource_version) };
-            Write { preconditions, ..Write::new(action, R::KIND, key.clone(), &change(&object)?) }
+            let preconditions = Preconditions {
+                uid: None,
+                resource_version: Some(object.metadata().resource_version),
+            };
+            Write {
+                preconditions,
+                ..Write::new(action, R::KIND, key.clone(), &change(&object)?)
+            }
         };
         match writer.one(write).await {
             Err(status) if status.reason == Reason::Conflict && round < ROUNDS => round += 1,

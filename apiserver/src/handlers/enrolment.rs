@@ -52,7 +52,10 @@ pub(crate) async fn enrol(
 /// Whoever reads a Node must not learn how to pass for its machine.
 fn hashed(mut enrolment: Enrolment) -> Result<Enrolment, Status> {
     if enrolment.secret.len() < 32 {
-        return Err(Status::new(Reason::BadRequest, "the secret must have at least 32 characters"));
+        return Err(Status::new(
+            Reason::BadRequest,
+            "the secret must have at least 32 characters",
+        ));
     }
     enrolment.secret = Tokens::hash_of(&enrolment.secret);
     if let Some(AgentLocation { id, machine, boot, .. }) = &mut enrolment.agent_location {
@@ -74,7 +77,11 @@ impl Enroller {
         let mut probe = None;
         for _ in 0..MOST_STEPS {
             self.reader.catch_up().await?;
-            let applicant = EnrolmentRequest { name: &key.name, enrolment, probe: probe.as_ref() };
+            let applicant = EnrolmentRequest {
+                name: &key.name,
+                enrolment,
+                probe: probe.as_ref(),
+            };
             let step = self.heartbeats.enrolment_step(&self.reader.state(), &applicant);
             match step {
                 Ok(EnrolmentStep::Enrolled(node_uid)) => return self.credential(key, node_uid),
@@ -84,7 +91,10 @@ impl Enroller {
                 }
                 Ok(EnrolmentStep::Write(write)) => match self.writer.as_server().one(write).await {
                     Err(status)
-                        if !matches!(status.reason, Reason::Conflict | Reason::AlreadyExists | Reason::NotFound) =>
+                        if !matches!(
+                            status.reason,
+                            Reason::Conflict | Reason::AlreadyExists | Reason::NotFound
+                        ) =>
                     {
                         return Err(status);
                     }
@@ -92,13 +102,19 @@ impl Enroller {
                 },
                 Err(refusal) => {
                     if refusal.reason != Reason::NotFound {
-                        self.report_second_agent(key, enrolment.agent_location.as_ref(), &refusal).await;
+                        self.report_second_agent(key, enrolment.agent_location.as_ref(), &refusal)
+                            .await;
                     }
                     return Err(refusal);
                 }
             }
         }
-        Err(Status::about(Reason::Conflict, Kind::Node, &key.name, "is being claimed by another agent"))
+        Err(Status::about(
+            Reason::Conflict,
+            Kind::Node,
+            &key.name,
+            "is being claimed by another agent",
+        ))
     }
 
     fn credential(&self, node: &ObjectKey, node_uid: Uid) -> Result<NodeCredential, Status> {
@@ -107,30 +123,50 @@ impl Enroller {
         let cluster_id = cluster.metadata.uid;
         let replaced_clusters = cluster.status.restore.unwrap_or_default().replaced_clusters;
         let expires_at = Time::now() + CREDENTIAL_LIFETIME;
-        let identity = Identity::Node { name: NodeName(node.name.clone()), uid: node_uid };
+        let identity = Identity::Node {
+            name: NodeName(node.name.clone()),
+            uid: node_uid,
+        };
         let token = self.tokens.issue(identity, Some(expires_at));
-        Ok(NodeCredential { token, expires_at, node_uid, cluster_id, replaced_clusters })
+        Ok(NodeCredential {
+            token,
+            expires_at,
+            node_uid,
+            cluster_id,
+            replaced_clusters,
+        })
     }
 
     /// Whether an agent takes a call for the Node, on any server. Where none is connected, the answer comes at once.
     async fn is_answered(&self, node: &ObjectKey, call: &AgentProbe) -> bool {
         // Whichever of the two it is, the node has an agent, and must not expire while this waits on a dead connection.
         self.heartbeats.keep_alive(NodeName(node.name.clone()));
-        let token = self.tokens.issue(Identity::ApiServer, Some(Time::now() + Duration::from_secs(3600)));
+        let token = self
+            .tokens
+            .issue(Identity::ApiServer, Some(Time::now() + Duration::from_secs(3600)));
         let through = async |url: ServerUrl| {
             let request = Request::get(Kind::Node.path(node) + "/usage").header(FORWARDED_HEADER, "true");
-            let Ok(client) = self.peers.client(url, &token) else { return false };
+            let Ok(client) = self.peers.client(url, &token) else {
+                return false;
+            };
             client.send(request.timeout(PROBE_TIMEOUT)).await.is_ok()
         };
         let urls = self.peers.others(&self.reader.state());
         let answers: FuturesUnordered<_> = urls.into_iter().map(|url| through(url).boxed()).collect();
-        answers.push(self.calls.call(call.node_uid, CallRequest::NodeUsage {}).map(|answer| answer.is_some()).boxed());
+        answers.push(
+            self.calls
+                .call(call.node_uid, CallRequest::NodeUsage {})
+                .map(|answer| answer.is_some())
+                .boxed(),
+        );
         answers.any(std::future::ready).await
     }
 
     /// Tells the operator, who may never read the refused agent's log.
     async fn report_second_agent(&self, key: &ObjectKey, agent_location: Option<&AgentLocation>, refusal: &Status) {
-        let Some(node) = self.reader.state().object::<Node>(key) else { return };
+        let Some(node) = self.reader.state().object::<Node>(key) else {
+            return;
+        };
         if !self.heartbeats.note_second_agent(node.name()) {
             return;
         }
@@ -139,7 +175,14 @@ impl Enroller {
             .unwrap_or_default();
         let message = format!("a second agent{place} was refused: {refusal}");
         tracing::warn!(node = %key.name, "{}", message.escape_debug());
-        let event = Event::warning(&node, "SecondAgent", message, Member::API_SERVER, Time::now(), Uid::random());
+        let event = Event::warning(
+            &node,
+            "SecondAgent",
+            message,
+            Member::API_SERVER,
+            Time::now(),
+            Uid::random(),
+        );
         // The refusal stands without it.
         drop(self.writer.as_server().one(Write::create(&event)).await);
     }

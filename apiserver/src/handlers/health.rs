@@ -24,8 +24,22 @@ pub(crate) async fn ready(State(limits): State<Arc<Limits>>, State(readiness): S
 }
 
 pub(crate) async fn metrics(State(metrics): State<Arc<Metrics>>, caller: Caller) -> Reply {
-    let access = Access { verb: Verb::Get, kind: Kind::Cluster, subresource: "metrics", key: &Cluster::key() };
+    let access = Access {
+        verb: Verb::Get,
+        kind: Kind::Cluster,
+        subresource: "metrics",
+        key: &Cluster::key(),
+    };
     caller.authorize(access).await?;
-    let text = metrics.render().map_err(|error| Status::new(Reason::InternalError, error.to_string()))?;
-    Ok(([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+    let text = metrics
+        .render()
+        .map_err(|error| Status::new(Reason::InternalError, error.to_string()))?;
+    Ok((
+        [(
+            "content-type",
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
+        .into_response())
 }

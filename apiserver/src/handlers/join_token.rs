@@ -44,9 +44,14 @@ pub(crate) async fn rotate(
 }
 
 fn current(reader: &Reader, target: &Target) -> Result<Cluster, Status> {
-    reader.state().object(&target.key).ok_or_else(|| Status::not_found(target.kind, &target.key.name))
+    reader
+        .state()
+        .object(&target.key)
+        .ok_or_else(|| Status::not_found(target.kind, &target.key.name))
 }
 
 fn reply(join_tokens: &JoinTokens, cluster: &Cluster) -> Response {
-    json(&JoinTokenReply { token: join_tokens.of(cluster).encode() })
+    json(&JoinTokenReply {
+        token: join_tokens.of(cluster).encode(),
+    })
 }

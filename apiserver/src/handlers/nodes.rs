@@ -32,7 +32,10 @@ pub(crate) async fn heartbeat(
     body: LimitedBody<SMALL_BODY_BYTES>,
 ) -> Reply {
     // The receipt comes first: a store that went back in time may not know the node at all.
-    if let Ok(WithReceipt::<()> { receipt: Some(receipt), .. }) = parse(&body.bytes().await?) {
+    if let Ok(WithReceipt::<()> {
+        receipt: Some(receipt), ..
+    }) = parse(&body.bytes().await?)
+    {
         receipts.check(&receipt).await?;
     }
     if let Err(refusal) = context.caller.authorize(target.access(Verb::Create)).await {
@@ -45,14 +48,24 @@ pub(crate) async fn heartbeat(
     node_uid(&reader, &target).await?;
     let location_is_unrecorded = check_agent_instance(&reader, &context, &target).await?;
     let state = reader.state();
-    let message = HeartbeatReply { location_is_unrecorded, ..heartbeats.accept(&state, NodeName(target.key.name))? };
-    Ok(json(&WithReceipt { message, receipt: receipts.issue(&state) }))
+    let message = HeartbeatReply {
+        location_is_unrecorded,
+        ..heartbeats.accept(&state, NodeName(target.key.name))?
+    };
+    Ok(json(&WithReceipt {
+        message,
+        receipt: receipts.issue(&state),
+    }))
 }
 
 /// Refuses only on the word of a current cache: the agent may have enrolled moments ago. Returns whether the Node
 /// has no agent instance.
 async fn check_agent_instance(reader: &Reader, context: &RequestContext, target: &Target) -> Result<bool, Status> {
-    let check = || reader.state().check_agent_location(&target.key, context.header(AGENT_LOCATION_HEADER));
+    let check = || {
+        reader
+            .state()
+            .check_agent_location(&target.key, context.header(AGENT_LOCATION_HEADER))
+    };
     if check() == Ok(false) {
         return Ok(false);
     }
@@ -78,15 +91,18 @@ pub(crate) async fn listen(
     let uid = node_uid(&reader, &target).await?;
     check_agent_instance(&reader, &context, &target).await?;
     let waiting = calls.listen(uid);
-    Ok(streamed(stream::unfold((waiting, context.caller, target), |(mut waiting, caller, target)| async move {
-        let mut line = match tokio::time::timeout(KEEP_ALIVE, waiting.recv()).await {
-            Ok(call) => to_json(&call?),
-            Err(_) => Vec::new(),
-        };
-        caller.authorize(target.access(Verb::Get)).await.ok()?;
-        line.push(b'\n');
-        Some((line, (waiting, caller, target)))
-    })))
+    Ok(streamed(stream::unfold(
+        (waiting, context.caller, target),
+        |(mut waiting, caller, target)| async move {
+            let mut line = match tokio::time::timeout(KEEP_ALIVE, waiting.recv()).await {
+                Ok(call) => to_json(&call?),
+                Err(_) => Vec::new(),
+            };
+            caller.authorize(target.access(Verb::Get)).await.ok()?;
+            line.push(b'\n');
+            Some((line, (waiting, caller, target)))
+        },
+    )))
 }
 
 /// Hands the request's body to the caller, and answers with the caller's input until it has gone.
@@ -102,10 +118,16 @@ pub(crate) async fn answer(
     let id = query.text("id");
     let id: Uid = serde_json::from_value(id.into()).map_err(|_| Query::bad("id", id))?;
     let (answer, response) = if query.flag("refused")? {
-        (Err(parse(&LimitedBody::<SMALL_BODY_BYTES>(body).bytes().await?)?), json(&serde_json::json!({})))
+        (
+            Err(parse(&LimitedBody::<SMALL_BODY_BYTES>(body).bytes().await?)?),
+            json(&serde_json::json!({})),
+        )
     } else {
         let (input, queued) = CallStream::input();
-        (Ok(CallStream { output: body, input }), Response::new(Body::from_stream(queued)))
+        (
+            Ok(CallStream { output: body, input }),
+            Response::new(Body::from_stream(queued)),
+        )
     };
     let node = node_uid(&reader, &target).await?;
     if !calls.answer(node, id, answer) {

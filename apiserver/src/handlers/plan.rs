@@ -40,7 +40,10 @@ impl Planner {
     async fn permit(&self) -> Result<OwnedSemaphorePermit, Status> {
         match tokio::time::timeout(LONGEST_QUEUEING, self.0.clone().acquire_owned()).await {
             Ok(Ok(permit)) => Ok(permit),
-            _ => Err(Status::new(Reason::TooManyRequests, "this server is busy with other plans; try again")),
+            _ => Err(Status::new(
+                Reason::TooManyRequests,
+                "this server is busy with other plans; try again",
+            )),
         }
     }
 }
@@ -62,14 +65,26 @@ pub(crate) async fn job(
     let exists = reader.state().get(Kind::Job, &key).is_some();
     // An update would need a resourceVersion, which the scheduler keeps changing.
     let write = if exists {
-        Write::new(Action::Patch, Kind::Job, key, &json!([{"op": "add", "path": "/spec", "value": body["spec"]}]))
+        Write::new(
+            Action::Patch,
+            Kind::Job,
+            key,
+            &json!([{"op": "add", "path": "/spec", "value": body["spec"]}]),
+        )
     } else {
         Write::new(Action::Create, Kind::Job, key, &body)
     };
-    let options = WriteOptions { patch: PatchFormat::Json, ..WriteOptions::default() };
+    let options = WriteOptions {
+        patch: PatchFormat::Json,
+        ..WriteOptions::default()
+    };
     // The parameter changes nothing, but one that makes no sense is refused as on any write.
     is_dry_run(context.query.text("dryRun"))?;
-    let written = writer.as_caller(context.caller.identity()).dry_run(true).one_with(write, &options).await?;
+    let written = writer
+        .as_caller(context.caller.identity())
+        .dry_run(true)
+        .one_with(write, &options)
+        .await?;
     let job: Job = parse(&written.json())?;
     check_size(&reader.state(), &job)?;
 
@@ -80,7 +95,9 @@ pub(crate) async fn job(
         let _permit = permit;
         cluster.plan(job)
     });
-    Ok(json(&planning.await.map_err(|error| Status::new(Reason::InternalError, error.to_string()))?))
+    Ok(json(&planning.await.map_err(|error| {
+        Status::new(Reason::InternalError, error.to_string())
+    })?))
 }
 
 fn check_size(state: &orch_state::State, job: &Job) -> Result<(), Status> {
@@ -96,7 +113,10 @@ fn check_size(state: &orch_state::State, job: &Job) -> Result<(), Status> {
     } else {
         return Ok(());
     };
-    Err(Status::new(Reason::BadRequest, format!("a plan can be made only for {limit}")))
+    Err(Status::new(
+        Reason::BadRequest,
+        format!("a plan can be made only for {limit}"),
+    ))
 }
 
 /// Taken under the cache's lock, and decoded after it.
@@ -139,8 +159,10 @@ impl ClusterCopy {
         for mut one in decoded::<Allocation>(&self.allocations) {
             if !one.status.phase.is_finished() || one.job_key() == key {
                 one.spec.job = JobName(disguised(one.job_key()).name);
-                ObjectKey { namespace: one.metadata.namespace, name: one.metadata.name } =
-                    disguised(one.metadata.key());
+                ObjectKey {
+                    namespace: one.metadata.namespace,
+                    name: one.metadata.name,
+                } = disguised(one.metadata.key());
                 allocations.push(one);
             }
         }
@@ -158,7 +180,13 @@ impl ClusterCopy {
             capacity.set_allocation(None, Some(allocation));
         }
         let versions: Vec<JobVersion> = decoded(&self.versions).collect();
-        answer(preview(&job, &Vec::from_iter(&versions), &Vec::from_iter(&allocations), capacity, Time::now()))
+        answer(preview(
+            &job,
+            &Vec::from_iter(&versions),
+            &Vec::from_iter(&allocations),
+            capacity,
+            Time::now(),
+        ))
     }
 }
 
@@ -168,9 +196,33 @@ fn decoded<R: Resource>(entries: &[Arc<Entry>]) -> impl Iterator<Item = R> {
 
 fn answer(Preview { groups, preempt }: Preview) -> JobPlan {
     let (elsewhere, here): (Vec<_>, Vec<_>) = preempt.into_iter().partition(|key| key.namespace == ELSEWHERE);
-    let groups = groups.into_iter().map(|(name, GroupPreview { start, stop, restart, in_place, unplaced, why })| {
-        GroupPlan { name, start, stop, restart, in_place, unplaced, why }
-    });
+    let groups = groups.into_iter().map(
+        |(
+            name,
+            GroupPreview {
+                start,
+                stop,
+                restart,
+                in_place,
+                unplaced,
+                why,
+            },
+        )| {
+            GroupPlan {
+                name,
+                start,
+                stop,
+                restart,
+                in_place,
+                unplaced,
+                why,
+            }
+        },
+    );
     let preempt = here.into_iter().map(|key| key.name).collect();
-    JobPlan { groups: groups.collect(), preempt, preempt_elsewhere: elsewhere.len() }
+    JobPlan {
+        groups: groups.collect(),
+        preempt,
+        preempt_elsewhere: elsewhere.len(),
+    }
 }

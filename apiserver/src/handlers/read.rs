@@ -23,7 +23,10 @@ pub(crate) async fn get(State(reader): State<Arc<Reader>>, context: RequestConte
     let entry = {
         let state = reader.state();
         orch_authorization::authorize(&state, context.caller.identity(), target.access(Verb::Get))?;
-        state.get(target.kind, &target.key).cloned().ok_or_else(|| Status::not_found(target.kind, &target.key.name))?
+        state
+            .get(target.kind, &target.key)
+            .cloned()
+            .ok_or_else(|| Status::not_found(target.kind, &target.key.name))?
     };
     let mut body = Vec::new();
     View::wanted(&reader.cache, &context, &target)?.one(&context.audience().shown(&entry), &mut body);
@@ -34,8 +37,16 @@ pub(crate) async fn list(State(reader): State<Arc<Reader>>, context: RequestCont
     context.caller.authorize_afresh(target.access(Verb::List)).await?;
     let filter = context.filter(&target)?;
     let mut view = View::wanted(&reader.cache, &context, &target)?;
-    let limit = context.query.parsed("limit")?.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-    let Page { entries, version, is_last } = reader.cache.page(&filter, &position(&context.query)?, limit)?;
+    let limit = context
+        .query
+        .parsed("limit")?
+        .filter(|limit| *limit > 0)
+        .unwrap_or(usize::MAX);
+    let Page {
+        entries,
+        version,
+        is_last,
+    } = reader.cache.page(&filter, &position(&context.query)?, limit)?;
     let mut metadata = json!({"resourceVersion": version});
     if !is_last && let Some(last) = entries.last() {
         let token = format!("1/{version}/{}/{}", last.key.namespace, last.key.name);
@@ -63,10 +74,15 @@ pub(crate) async fn list(State(reader): State<Arc<Reader>>, context: RequestCont
 }
 
 fn position(query: &Query) -> Result<Position, Status> {
-    let version = query.parsed::<ResourceVersion>("resourceVersion")?.filter(|version| !version.is_unset());
+    let version = query
+        .parsed::<ResourceVersion>("resourceVersion")?
+        .filter(|version| !version.is_unset());
     match (query.text("continue"), query.text("resourceVersionMatch")) {
         ("", "" | "NotOlderThan") => Ok(Position::default()),
-        ("", "Exact") if version.is_some() => Ok(Position { version, ..Position::default() }),
+        ("", "Exact") if version.is_some() => Ok(Position {
+            version,
+            ..Position::default()
+        }),
         (token, "") => continued(token).ok_or_else(|| Query::bad("continue", token)),
         (_, other) => Err(Query::bad("resourceVersionMatch", other)),
     }
@@ -74,6 +90,11 @@ fn position(query: &Query) -> Result<Position, Status> {
 
 fn continued(token: &str) -> Option<Position> {
     let token = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
-    let ["1", version, namespace, name] = token.split('/').collect::<Vec<_>>()[..] else { return None };
-    Some(Position { version: Some(version.parse().ok()?), after: ObjectKey::new(namespace, name) })
+    let ["1", version, namespace, name] = token.split('/').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some(Position {
+        version: Some(version.parse().ok()?),
+        after: ObjectKey::new(namespace, name),
+    })
 }

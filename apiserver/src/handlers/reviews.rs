@@ -72,13 +72,22 @@ pub(crate) async fn access(
     context: RequestContext,
     body: LimitedBody<BODY_BYTES>,
 ) -> Reply {
-    let (Question { resource_attributes, non_resource_attributes, .. }, spec) =
-        question(&reader, &context, body).await?;
+    let (
+        Question {
+            resource_attributes,
+            non_resource_attributes,
+            ..
+        },
+        spec,
+    ) = question(&reader, &context, body).await?;
     let verdict = match resource_attributes {
         Some(attributes) => check_resource(&reader, context.caller.identity(), &attributes),
         None => check_path(&reader, context.caller.identity(), &non_resource_attributes),
     };
-    let status = verdict.map_or_else(|why| json!({"allowed": false, "reason": why}), |()| json!({"allowed": true}));
+    let status = verdict.map_or_else(
+        |why| json!({"allowed": false, "reason": why}),
+        |()| json!({"allowed": true}),
+    );
     Ok(answer(AUTHORIZATION, "SelfSubjectAccessReview", Some(spec), status))
 }
 
@@ -86,17 +95,30 @@ fn check_resource(reader: &Reader, caller: &Identity, asked: &Attributes) -> Res
     let verb: Verb =
         serde_json::from_value(json!(asked.verb)).map_err(|_| format!("there is no verb {:?}", asked.verb))?;
     let state = reader.state();
-    let (plural, part) = asked.resource.split_once('/').unwrap_or((&asked.resource, &asked.subresource));
+    let (plural, part) = asked
+        .resource
+        .split_once('/')
+        .unwrap_or((&asked.resource, &asked.subresource));
     if Power::from_resource(plural).is_some() {
         let rules = rules_of(&state, caller, &asked.namespace);
         let is_allowed = rules.iter().any(|rule| rule.covers_named(verb, plural, &asked.name));
         let action = format!("{verb} {plural} {}", asked.name);
-        return if is_allowed { Ok(()) } else { Err(format!("{caller} may not {}", action.trim_end())) };
+        return if is_allowed {
+            Ok(())
+        } else {
+            Err(format!("{caller} may not {}", action.trim_end()))
+        };
     }
     let kind = match plural {
         "*" => {
-            let is_allowed = rules_of(&state, caller, &asked.namespace).iter().any(|rule| rule.covers(verb, "*"));
-            return if is_allowed { Ok(()) } else { Err(format!("{caller} may not {verb} everything")) };
+            let is_allowed = rules_of(&state, caller, &asked.namespace)
+                .iter()
+                .any(|rule| rule.covers(verb, "*"));
+            return if is_allowed {
+                Ok(())
+            } else {
+                Err(format!("{caller} may not {verb} everything"))
+            };
         }
         // Views of another kind.
         "pods" => Some(Kind::Allocation),
@@ -108,13 +130,28 @@ fn check_resource(reader: &Reader, caller: &Identity, asked: &Attributes) -> Res
         return Err(format!("the server has no {plural}"));
     };
     let key = ObjectKey::new(if kind.info().namespaced { &asked.namespace } else { "" }, &asked.name);
-    authorize(&state, caller, Access { verb, kind, subresource: part, key: &key }).map_err(|it| it.message)
+    authorize(
+        &state,
+        caller,
+        Access {
+            verb,
+            kind,
+            subresource: part,
+            key: &key,
+        },
+    )
+    .map_err(|it| it.message)
 }
 
 fn check_path(reader: &Reader, caller: &Identity, Attributes { verb, path, .. }: &Attributes) -> Result<(), String> {
     match path.split('/').nth(1) {
         Some("metrics") if verb == "get" => {
-            let access = Access { verb: Verb::Get, kind: Kind::Cluster, subresource: "metrics", key: &Cluster::key() };
+            let access = Access {
+                verb: Verb::Get,
+                kind: Kind::Cluster,
+                subresource: "metrics",
+                key: &Cluster::key(),
+            };
             authorize(&reader.state(), caller, access).map_err(|status| status.message)
         }
         Some("healthz" | "readyz" | "version" | "api" | "apis" | "openapi") if verb == "get" => Ok(()),
@@ -129,9 +166,15 @@ pub(crate) async fn rules(
 ) -> Reply {
     let (Question { namespace, .. }, spec) = question(&reader, &context, body).await?;
     let rules = rules_of(&reader.state(), context.caller.identity(), &namespace);
-    let rules = rules.iter().map(|Rule { resources, verbs, resource_names }| {
-        json!({"apiGroups": [""], "resources": resources, "verbs": verbs, "resourceNames": resource_names})
-    });
+    let rules = rules.iter().map(
+        |Rule {
+             resources,
+             verbs,
+             resource_names,
+         }| {
+            json!({"apiGroups": [""], "resources": resources, "verbs": verbs, "resourceNames": resource_names})
+        },
+    );
     // What these two may do is not written in roles.
     let incomplete = matches!(context.caller.identity(), Identity::Node { .. } | Identity::Joiner);
     let status = json!({"resourceRules": Vec::from_iter(rules), "nonResourceRules": [], "incomplete": incomplete});

@@ -59,17 +59,29 @@ pub(crate) async fn set(
     let verb = if is_patch { Verb::Patch } else { Verb::Update };
     let (job, right) = read(&reader, &context, &target, verb, Verb::Patch).await?;
     let group = group(&context, &job)?;
-    context.media_type(if is_patch { &[MERGE_PATCH, STRATEGIC_PATCH] } else { &[JSON] })?;
+    context.media_type(if is_patch {
+        &[MERGE_PATCH, STRATEGIC_PATCH]
+    } else {
+        &[JSON]
+    })?;
     let Scale { metadata, spec } = parse(&body)?;
     // Clients leave a zero out of a whole Scale.
-    let Some(count) = spec.replicas.or((!is_patch).then_some(0)) else { return answer(&reader, &context, &job) };
+    let Some(count) = spec.replicas.or((!is_patch).then_some(0)) else {
+        return answer(&reader, &context, &job);
+    };
     let patch = json!({"spec": {"groups": [{"name": group.name, "count": count}]}});
     let preconditions = Preconditions {
         uid: metadata.uid.or(Some(job.metadata.uid)),
         resource_version: Some(metadata.resource_version).filter(|version| !version.is_unset()),
     };
-    let write = Write { preconditions, ..Write::new(Action::Patch, Kind::Job, target.key, &patch) };
-    let options = WriteOptions { patch: PatchFormat::Strategic, ..write_options(&context)? };
+    let write = Write {
+        preconditions,
+        ..Write::new(Action::Patch, Kind::Job, target.key, &patch)
+    };
+    let options = WriteOptions {
+        patch: PatchFormat::Strategic,
+        ..write_options(&context)?
+    };
     let dry_run = is_dry_run(context.query.text("dryRun"))?;
     let writer = match right {
         Right::ToScale => writer.as_server(),
@@ -96,13 +108,23 @@ async fn read(
     reader.catch_up().await?;
     let state = reader.state();
     let key = &target.key;
-    let whole_job = Access { verb: verb_on_job, kind: Kind::Job, subresource: "", key };
+    let whole_job = Access {
+        verb: verb_on_job,
+        kind: Kind::Job,
+        subresource: "",
+        key,
+    };
     let right = match context.caller.authorize_in(&state, target.access(verb)) {
         Ok(()) => Right::ToScale,
         Err(_) if context.caller.authorize_in(&state, whole_job).is_ok() => Right::ToJob,
         Err(refusal) => return Err(refusal),
     };
-    Ok((state.object(key).ok_or_else(|| Status::not_found(Kind::Job, &key.name))?, right))
+    Ok((
+        state
+            .object(key)
+            .ok_or_else(|| Status::not_found(Kind::Job, &key.name))?,
+        right,
+    ))
 }
 
 fn group<'a>(context: &RequestContext, job: &'a Job) -> Result<&'a Group, Status> {
@@ -114,7 +136,10 @@ fn group<'a>(context: &RequestContext, job: &'a Job) -> Result<&'a Group, Status
         ("", [only]) => Ok(only),
         (named, groups) => job.spec.group(named).ok_or_else(|| {
             let names: Vec<_> = groups.iter().map(|group| group.name.as_str()).collect();
-            refusal(&format!("has the groups {}; name one, as with orchctl scale --group", names.join(", ")))
+            refusal(&format!(
+                "has the groups {}; name one, as with orchctl scale --group",
+                names.join(", ")
+            ))
         }),
     }
 }
@@ -122,11 +147,20 @@ fn group<'a>(context: &RequestContext, job: &'a Job) -> Result<&'a Group, Status
 fn answer(reader: &Reader, context: &RequestContext, job: &Job) -> Reply {
     let group = group(context, job)?;
     let metadata = &job.metadata;
-    let selector = format!("{}={},{}={}", Allocation::JOB_LABEL, metadata.name, Allocation::GROUP_LABEL, group.name);
-    let running = Filter { labels: selector.parse().unwrap_or_default(), ..Filter::all(Kind::Allocation) }
-        .with(orch_api::FieldSelector::NAMESPACE, &metadata.namespace)
-        .with("spec.desired", "Run")
-        .with("status.phase", "Running");
+    let selector = format!(
+        "{}={},{}={}",
+        Allocation::JOB_LABEL,
+        metadata.name,
+        Allocation::GROUP_LABEL,
+        group.name
+    );
+    let running = Filter {
+        labels: selector.parse().unwrap_or_default(),
+        ..Filter::all(Kind::Allocation)
+    }
+    .with(orch_api::FieldSelector::NAMESPACE, &metadata.namespace)
+    .with("spec.desired", "Run")
+    .with("status.phase", "Running");
     // The job's own sum spares a look at every allocation in the namespace.
     let replicas = match job.spec.groups.len() {
         1 => job.status.running as usize,

@@ -30,7 +30,12 @@ async fn view<T: Send + 'static>(
     namespace: &str,
     shape: impl FnOnce(Services, Arc<SharedNames>) -> T + Send + 'static,
 ) -> Result<T, Status> {
-    let target = Target { kind: Kind::Endpoint, key: ObjectKey::new(namespace, ""), subresource: "", as_pod: false };
+    let target = Target {
+        kind: Kind::Endpoint,
+        key: ObjectKey::new(namespace, ""),
+        subresource: "",
+        as_pod: false,
+    };
     context.caller.authorize(target.access(Verb::List)).await?;
     let filter = context.filter(&target)?;
     reader.catch_up().await?;
@@ -42,15 +47,24 @@ async fn view<T: Send + 'static>(
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Status::new(Reason::InternalError, error.to_string()))
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Status::new(Reason::InternalError, error.to_string()))
 }
 
 /// `jobs/NAME/conflicts`, for whoever may read the job.
 pub(crate) async fn conflicts(State(reader): State<Arc<Reader>>, caller: Caller, target: Target) -> Reply {
-    caller.authorize_afresh(Access { subresource: "", ..target.access(Verb::Get) }).await?;
+    caller
+        .authorize_afresh(Access {
+            subresource: "",
+            ..target.access(Verb::Get)
+        })
+        .await?;
     let find = {
         let state = reader.state();
-        state.get(Kind::Job, &target.key).ok_or_else(|| Status::not_found(Kind::Job, &target.key.name))?;
+        state
+            .get(Kind::Job, &target.key)
+            .ok_or_else(|| Status::not_found(Kind::Job, &target.key.name))?;
         state.conflicts(&target.key)
     };
     Ok(json(&json!({"conflicts": blocking(find).await?})))
@@ -60,7 +74,10 @@ pub(crate) async fn prometheus(State(reader): State<Arc<Reader>>, context: Reque
     let [namespace, service, tag] = ["namespace", "service", "tag"].map(|name| context.query.text(name));
     let key = ObjectKey::new(namespace, service);
     let tag = tag.to_owned();
-    Ok(view(&reader, &context, namespace, move |services, _| json(&services.prometheus_targets(&key, &tag))).await?)
+    Ok(view(&reader, &context, namespace, move |services, _| {
+        json(&services.prometheus_targets(&key, &tag))
+    })
+    .await?)
 }
 
 pub(crate) async fn traefik(State(reader): State<Arc<Reader>>, context: RequestContext) -> Reply {
@@ -83,13 +100,18 @@ pub(crate) async fn read(
         return Err(Status::new(Reason::MethodNotAllowed, "services cannot be watched; watch endpoints").into());
     }
     let wanted = key.clone();
-    let items =
-        view(&reader, &context, &key.namespace, move |services, shared_names| services.objects(&wanted, &shared_names))
-            .await?;
+    let items = view(&reader, &context, &key.namespace, move |services, shared_names| {
+        services.objects(&wanted, &shared_names)
+    })
+    .await?;
     let is_table = context.header("accept").contains("as=Table");
     Ok(json(&match (&items[..], key.name.as_str()) {
         ([], name) if !name.is_empty() => {
-            return Err(Status::new(Reason::NotFound, format!("the service {name:?} has no healthy instance")).into());
+            return Err(Status::new(
+                Reason::NotFound,
+                format!("the service {name:?} has no healthy instance"),
+            )
+            .into());
         }
         _ if is_table => table(&items),
         ([only], name) if !name.is_empty() => only.clone(),
@@ -119,7 +141,10 @@ fn row(service: &Value) -> Value {
         text(&metadata["name"]),
         instances.len().to_string(),
         some_of(instances.iter().map(address).collect()),
-        age(serde_json::from_value(metadata["creationTimestamp"].clone()).ok(), Time::now()),
+        age(
+            serde_json::from_value(metadata["creationTimestamp"].clone()).ok(),
+            Time::now(),
+        ),
         some_of(instances.iter().map(|instance| text(&instance["job"])).collect()),
         text(&service["traefikProblem"]),
     ];
@@ -128,5 +153,9 @@ fn row(service: &Value) -> Value {
 
 fn some_of(all: BTreeSet<String>) -> String {
     let more = (all.len() > MOST_SHOWN).then(|| "...".into());
-    all.into_iter().take(MOST_SHOWN).chain(more).collect::<Vec<_>>().join(",")
+    all.into_iter()
+        .take(MOST_SHOWN)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join(",")
 }

@@ -23,7 +23,10 @@ fn authorize(caller: &Caller) -> Result<(), Status> {
     if *caller.identity() == Identity::Admin {
         return Ok(());
     }
-    Err(Status::new(Reason::Forbidden, format!("{} may not save or restore snapshots", caller.name())))
+    Err(Status::new(
+        Reason::Forbidden,
+        format!("{} may not save or restore snapshots", caller.name()),
+    ))
 }
 
 pub(crate) async fn save(State(saver): State<Arc<Saver>>, caller: Caller) -> Reply {
@@ -44,7 +47,11 @@ pub(crate) async fn save(State(saver): State<Arc<Saver>>, caller: Caller) -> Rep
     // A failure at the start is an answer of its own. A later one breaks off the body, which then has no checksum.
     let first = receiver.recv().await.transpose()?;
     let chunks = stream::iter(first.map(Ok)).chain(stream::poll_fn(move |context| receiver.poll_recv(context)));
-    Ok(([("content-type", "application/octet-stream")], Body::from_stream(chunks)).into_response())
+    Ok((
+        [("content-type", "application/octet-stream")],
+        Body::from_stream(chunks),
+    )
+        .into_response())
 }
 
 pub(crate) async fn restore(State(restorer): State<Arc<Restorer>>, caller: Caller, body: Body) -> Reply {

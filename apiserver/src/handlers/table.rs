@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 pub(super) fn definitions(columns: &[Column]) -> Value {
     let define = |name: &str, format: &str, wide: bool| json!({"name": name, "type": "string", "format": format, "description": "", "priority": u8::from(wide)});
     let own = |wide| {
-        columns.iter().filter(move |column| column.wide == wide).map(move |column| define(column.name, "", wide))
+        columns
+            .iter()
+            .filter(move |column| column.wide == wide)
+            .map(move |column| define(column.name, "", wide))
     };
     [define("Name", "name", false)]
         .into_iter()
@@ -17,7 +20,10 @@ pub(super) fn definitions(columns: &[Column]) -> Value {
 }
 
 pub(super) fn cells(columns: &[Column], metadata: &ObjectMeta, mut own: Vec<String>, now: Time) -> Vec<String> {
-    own.insert(columns.iter().filter(|column| !column.wide).count(), age(metadata.creation_timestamp, now));
+    own.insert(
+        columns.iter().filter(|column| !column.wide).count(),
+        age(metadata.creation_timestamp, now),
+    );
     own.insert(0, metadata.name.to_string());
     own
 }

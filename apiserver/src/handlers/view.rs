@@ -49,7 +49,14 @@ impl View {
             "Object" => Detail::Object,
             other => return Err(Query::bad("includeObject", other)),
         };
-        Ok(Self { cache: cache.clone(), kind, as_pod, is_table, detail, job_version: JobVersion::default() })
+        Ok(Self {
+            cache: cache.clone(),
+            kind,
+            as_pod,
+            is_table,
+            detail,
+            job_version: JobVersion::default(),
+        })
     }
 
     /// The `apiVersion` and `kind` of what [`Self::one`] writes.
@@ -63,14 +70,21 @@ impl View {
     }
 
     fn columns(&self) -> &'static [Column] {
-        if self.as_pod { pod::COLUMNS } else { self.kind.info().columns }
+        if self.as_pod {
+            pod::COLUMNS
+        } else {
+            self.kind.info().columns
+        }
     }
 
     /// All of a list before its first item; `]}` closes it.
     pub(super) fn opening(&self, metadata: &Value) -> Vec<u8> {
         let (api_version, kind) = self.type_names();
         let (suffix, rest) = if self.is_table {
-            ("", format!(r#""columnDefinitions":{},"rows""#, table::definitions(self.columns())))
+            (
+                "",
+                format!(r#""columnDefinitions":{},"rows""#, table::definitions(self.columns())),
+            )
         } else {
             ("List", r#""items""#.into())
         };
@@ -116,11 +130,16 @@ impl View {
     }
 
     fn pod<'a>(&'a mut self, object: &'a Object) -> Option<Pod<'a>> {
-        let (Object::Allocation(allocation), true) = (object, self.as_pod) else { return None };
+        let (Object::Allocation(allocation), true) = (object, self.as_pod) else {
+            return None;
+        };
         if self.job_version.metadata.key() != allocation.version_key() {
             self.job_version = self.cache.read().object(&allocation.version_key()).unwrap_or_default();
         }
         let group = self.job_version.spec.template.group(&allocation.spec.group);
-        Some(Pod { allocation, tasks: group.map_or(&[], |group| &group.tasks) })
+        Some(Pod {
+            allocation,
+            tasks: group.map_or(&[], |group| &group.tasks),
+        })
     }
 }

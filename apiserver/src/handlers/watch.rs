@@ -77,16 +77,33 @@ pub(crate) async fn watch(State(reader): State<Arc<Reader>>, context: RequestCon
 
 pub(crate) async fn feed(State(reader): State<Arc<Reader>>, context: RequestContext) -> Reply {
     let known = |plural| Kind::from_plural(plural).ok_or_else(|| Query::bad("resources", plural));
-    let mut kinds = context.query.text("resources").split(',').map(known).collect::<Result<Vec<_>, _>>()?;
+    let mut kinds = context
+        .query
+        .text("resources")
+        .split(',')
+        .map(known)
+        .collect::<Result<Vec<_>, _>>()?;
     reader.catch_up().await?;
-    let mut later: Vec<_> = context.query.text("later").split(',').filter_map(Kind::from_plural).collect();
+    let mut later: Vec<_> = context
+        .query
+        .text("later")
+        .split(',')
+        .filter_map(Kind::from_plural)
+        .collect();
     kinds.extend(later.extract_if(.., |kind| kind.is_known_to(reader.state().cluster_version())));
     kinds.sort();
     kinds.dedup();
-    let filters = kinds.iter().map(|kind| Filter::all(*kind).visible_to(context.caller.identity())).collect();
+    let filters = kinds
+        .iter()
+        .map(|kind| Filter::all(*kind).visible_to(context.caller.identity()))
+        .collect();
     let start = resume_from(&context.query)?.map_or(Start::Everything, Start::After);
     let is_node = matches!(context.caller.identity(), Identity::Node { .. });
-    let bookmarks = if is_node { Bookmarks::AfterOwnCommits } else { Bookmarks::AfterAllCommits };
+    let bookmarks = if is_node {
+        Bookmarks::AfterOwnCommits
+    } else {
+        Bookmarks::AfterAllCommits
+    };
     let ends_at = deadline(&context.query)?;
     let stream = Stream {
         audience: context.audience(),
@@ -103,12 +120,15 @@ pub(crate) async fn feed(State(reader): State<Arc<Reader>>, context: RequestCont
 }
 
 fn resume_from(query: &Query) -> Result<Option<ResourceVersion>, Status> {
-    Ok(query.parsed::<ResourceVersion>("resourceVersion")?.filter(|version| !version.is_unset()))
+    Ok(query
+        .parsed::<ResourceVersion>("resourceVersion")?
+        .filter(|version| !version.is_unset()))
 }
 
 fn deadline(query: &Query) -> Result<Instant, Status> {
-    let seconds =
-        query.parsed::<u64>("timeoutSeconds")?.filter(|seconds| (1..LONGEST_TIMEOUT_SECONDS).contains(seconds));
+    let seconds = query
+        .parsed::<u64>("timeoutSeconds")?
+        .filter(|seconds| (1..LONGEST_TIMEOUT_SECONDS).contains(seconds));
     Ok(Instant::now() + Duration::from_secs(seconds.unwrap_or(LONGEST_TIMEOUT_SECONDS)))
 }
 
@@ -125,14 +145,22 @@ impl Stream {
         // Turning unready ends the watches that exist at that moment, and this one may have just missed it.
         self.reader.readiness.check()?;
         let chunks = stream::unfold((self, watcher), |(mut stream, watcher)| async move {
-            stream.next_chunk(&watcher).await.map(|chunk| (chunk, (stream, watcher)))
+            stream
+                .next_chunk(&watcher)
+                .await
+                .map(|chunk| (chunk, (stream, watcher)))
         });
         Ok(streamed(chunks))
     }
 
     fn authorize(&self) -> Result<(), Status> {
         let state = self.reader.state();
-        let access = |kind| Access { verb: Verb::Watch, kind, subresource: "", key: &self.key };
+        let access = |kind| Access {
+            verb: Verb::Watch,
+            kind,
+            subresource: "",
+            key: &self.key,
+        };
         for kind in &self.kinds {
             self.caller.authorize_in(&state, access(*kind))?;
         }
@@ -184,8 +212,12 @@ impl Stream {
             }
             Item::Bookmark(version) => {
                 let cluster_version = self.view.is_none().then(|| cluster_version.clone());
-                let mut object =
-                    json!(Bookmark { metadata: BookmarkMetadata { resource_version: *version }, cluster_version });
+                let mut object = json!(Bookmark {
+                    metadata: BookmarkMetadata {
+                        resource_version: *version
+                    },
+                    cluster_version
+                });
                 if let Some((api_version, kind)) = self.view.as_ref().map(View::type_names) {
                     object["apiVersion"] = api_version.into();
                     object["kind"] = kind.into();

@@ -49,8 +49,15 @@ impl Name {
     const LONGEST_PREFIX: usize = 55;
 
     fn chosen(self) -> Text {
-        match self.generate_name.filter(|prefix| self.name.is_empty() && !prefix.is_empty()) {
-            Some(prefix) => prefix.chars().take(Self::LONGEST_PREFIX).chain(Uid::random().short().chars()).collect(),
+        match self
+            .generate_name
+            .filter(|prefix| self.name.is_empty() && !prefix.is_empty())
+        {
+            Some(prefix) => prefix
+                .chars()
+                .take(Self::LONGEST_PREFIX)
+                .chain(Uid::random().short().chars())
+                .collect(),
             None => self.name,
         }
     }
@@ -59,7 +66,12 @@ impl Name {
 impl DeleteOptions {
     fn propagation(&self, query: &Query) -> Result<Propagation, Status> {
         let orphans = self.orphan_dependents == Some(true) || query.flag("orphanDependents")?;
-        match (self.propagation_policy.as_deref().unwrap_or(query.text("propagationPolicy")), orphans) {
+        match (
+            self.propagation_policy
+                .as_deref()
+                .unwrap_or(query.text("propagationPolicy")),
+            orphans,
+        ) {
             ("Orphan", _) | ("", true) => Ok(Propagation::Orphan),
             ("" | "Background", false) => Ok(Propagation::Background),
             ("Foreground", false) => Ok(Propagation::Foreground),
@@ -75,7 +87,9 @@ pub(crate) async fn one(
     target: Target,
     body: LimitedBody<OBJECT_BODY_BYTES>,
 ) -> Reply {
-    let Target { kind, key, subresource, .. } = target;
+    let Target {
+        kind, key, subresource, ..
+    } = target;
     let action = match (method, subresource) {
         (Method::POST, "") => Action::Create,
         (Method::PUT, "") => Action::Update,
@@ -96,9 +110,19 @@ pub(crate) async fn one(
         _ if is_patch => body.bytes().await?,
         _ => body.json(&context).await?,
     };
-    let mut write = Write { action, resource: kind, key, body: None, preconditions: Preconditions::default() };
+    let mut write = Write {
+        action,
+        resource: kind,
+        key,
+        body: None,
+        preconditions: Preconditions::default(),
+    };
     if action == Action::Delete {
-        let asked: DeleteOptions = if body.is_empty() { DeleteOptions::default() } else { parse(&body)? };
+        let asked: DeleteOptions = if body.is_empty() {
+            DeleteOptions::default()
+        } else {
+            parse(&body)?
+        };
         for value in asked.dry_run.iter().flatten() {
             dry_run |= is_dry_run(value)?;
         }
@@ -112,10 +136,22 @@ pub(crate) async fn one(
         write.key.name = parse::<Named>(&body).unwrap_or_default().metadata.chosen();
     }
     context.audit.write(&write.key.name, dry_run);
-    let written = writer.as_caller(context.caller.identity()).dry_run(dry_run).one_with(write, &options).await?;
+    let written = writer
+        .as_caller(context.caller.identity())
+        .dry_run(dry_run)
+        .one_with(write, &options)
+        .await?;
     let is_new = written.outcome().is_some_and(|outcome| outcome.is_new);
-    let mut response = encoded(if is_new { StatusCode::CREATED } else { StatusCode::OK }, written.json());
-    for warning in written.outcome().iter().flat_map(|outcome| &outcome.warnings).filter_map(|text| warning(text)) {
+    let mut response = encoded(
+        if is_new { StatusCode::CREATED } else { StatusCode::OK },
+        written.json(),
+    );
+    for warning in written
+        .outcome()
+        .iter()
+        .flat_map(|outcome| &outcome.warnings)
+        .filter_map(|text| warning(text))
+    {
         response.headers_mut().append("warning", warning);
     }
     Ok(response)
@@ -123,7 +159,10 @@ pub(crate) async fn one(
 
 /// The text holds a field's name as the client gave it, so it is cut short and quoted.
 fn warning(text: &str) -> Option<HeaderValue> {
-    let plain = text.chars().take(256).map(|c| if c.is_ascii_graphic() { c } else { ' ' });
+    let plain = text
+        .chars()
+        .take(256)
+        .map(|c| if c.is_ascii_graphic() { c } else { ' ' });
     format!("299 - {:?}", String::from_iter(plain)).parse().ok()
 }
 
@@ -138,7 +177,13 @@ pub(crate) async fn batch(
         return Err(Status::new(Reason::Forbidden, "the join token can only enrol a node").into());
     }
     let batch: Batch = parse(&body.bytes().await?)?;
-    if batch.transactions.iter().map(|writes| writes.len().max(1)).sum::<usize>() > Batch::MAX_WRITES {
+    if batch
+        .transactions
+        .iter()
+        .map(|writes| writes.len().max(1))
+        .sum::<usize>()
+        > Batch::MAX_WRITES
+    {
         let message = format!("a batch may have at most {} writes", Batch::MAX_WRITES);
         return Err(Status::new(Reason::RequestEntityTooLarge, message).into());
     }
@@ -146,32 +191,53 @@ pub(crate) async fn batch(
     let writer = writer.as_caller(caller).fenced(batch.fence.as_ref()).dry_run(dry_run);
     context.audit.batch(&batch.transactions, dry_run);
     let writer_version = matches!(caller, Identity::Controller(_)).then(|| context.caller_version());
-    let options = WriteOptions { writer_version, ..WriteOptions::default() };
+    let options = WriteOptions {
+        writer_version,
+        ..WriteOptions::default()
+    };
     let mut results = Vec::new();
     let mut rest = batch.transactions.as_slice();
     while !rest.is_empty() {
         let length = {
             let state = reader.state();
-            round_length(rest, |write| state.get(write.resource, &write.key).map_or(0, |entry| entry.json.len()))
+            round_length(rest, |write| {
+                state
+                    .get(write.resource, &write.key)
+                    .map_or(0, |entry| entry.json.len())
+            })
         };
         let outcomes = writer.all_with(&rest[..length], &options).await;
-        results.extend(outcomes.into_iter().map(|outcome| outcome.map(|written| written.versions)));
+        results.extend(
+            outcomes
+                .into_iter()
+                .map(|outcome| outcome.map(|written| written.versions)),
+        );
         rest = &rest[length..];
     }
     context.audit.batch_results(&batch.transactions, &results);
     let written = results.iter().flatten().flatten().copied();
     let resource_version = written.fold(reader.state().version, Ord::max);
-    Ok(json(&BatchReply { resource_version, failures: results.into_iter().map(Result::err).collect() }))
+    Ok(json(&BatchReply {
+        resource_version,
+        failures: results.into_iter().map(Result::err).collect(),
+    }))
 }
 
 /// How many of the transactions to carry out together; at least one.
 fn round_length(transactions: &[Vec<Write>], stored_bytes: impl Fn(&Write) -> usize) -> usize {
     let mut bytes = 0;
     let fills = |writes: &Vec<Write>| {
-        bytes += writes.iter().filter(|write| write.action != Action::Create).map(&stored_bytes).sum::<usize>();
+        bytes += writes
+            .iter()
+            .filter(|write| write.action != Action::Create)
+            .map(&stored_bytes)
+            .sum::<usize>();
         bytes >= ROUND_BYTES
     };
-    transactions.iter().position(fills).map_or(transactions.len(), |last| last + 1)
+    transactions
+        .iter()
+        .position(fills)
+        .map_or(transactions.len(), |last| last + 1)
 }
 
 #[cfg(test)]

@@ -31,9 +31,18 @@ pub(super) fn write_options(context: &RequestContext) -> Result<WriteOptions, St
     if named.len() > LONGEST_MANAGER || named.contains(char::is_control) {
         return Err(Query::bad("fieldManager", named));
     }
-    let program = context.header("user-agent").split('/').next().filter(|name| name.len() <= LONGEST_MANAGER);
-    let manager = [named, program.unwrap_or_default()].into_iter().find(|name| !name.is_empty());
-    let is_own_part = matches!(context.caller.identity(), Identity::Node { .. } | Identity::Controller(_));
+    let program = context
+        .header("user-agent")
+        .split('/')
+        .next()
+        .filter(|name| name.len() <= LONGEST_MANAGER);
+    let manager = [named, program.unwrap_or_default()]
+        .into_iter()
+        .find(|name| !name.is_empty());
+    let is_own_part = matches!(
+        context.caller.identity(),
+        Identity::Node { .. } | Identity::Controller(_)
+    );
     Ok(WriteOptions {
         manager: (!is_own_part).then(|| manager.unwrap_or("unknown").into()),
         record_from_creation: !named.is_empty(),
@@ -46,7 +55,11 @@ pub(super) fn patch_format(context: &RequestContext, action: Action) -> Result<P
     let accepted = [MERGE_PATCH, STRATEGIC_PATCH, JSON_PATCH, APPLY_PATCH];
     let force = context.query.flag("force")?;
     let refuse = |message: &str| Err(Status::new(Reason::BadRequest, message));
-    match context.media_type(if action == Action::PatchStatus { &accepted[..3] } else { &accepted })? {
+    match context.media_type(if action == Action::PatchStatus {
+        &accepted[..3]
+    } else {
+        &accepted
+    })? {
         APPLY_PATCH if context.query.text("fieldManager").is_empty() => {
             refuse("an apply needs the parameter fieldManager")
         }

@@ -24,8 +24,15 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub(crate) fn new(root_key: &RootKey) -> Self {
-        let vault = Encryptor { wrapping_keys: root_key.wrapping_keys.clone(), random: system_random };
-        Self { path: root_key.path.clone(), fingerprint: root_key.fingerprint(), vault: Arc::new(vault).into() }
+        let vault = Encryptor {
+            wrapping_keys: root_key.wrapping_keys.clone(),
+            random: system_random,
+        };
+        Self {
+            path: root_key.path.clone(),
+            fingerprint: root_key.fingerprint(),
+            vault: Arc::new(vault).into(),
+        }
     }
 
     pub(crate) fn vault(&self) -> Arc<Encryptor> {
@@ -40,7 +47,11 @@ impl Keys {
     pub(crate) fn checker(&self) -> impl FnMut(&str, &[u8]) -> Result<(), UnreadableRecord> + Send + use<> {
         let vault = self.vault();
         let mut reader = RecordReader::default();
-        move |key, value| reader.decode(&vault, key, Some(value), ResourceVersion::default()).map(drop)
+        move |key, value| {
+            reader
+                .decode(&vault, key, Some(value), ResourceVersion::default())
+                .map(drop)
+        }
     }
 
     /// Takes up a wrapping key that the operator adds to the file. One that is removed is kept until the process
@@ -51,7 +62,10 @@ impl Keys {
             tokio::time::sleep(REREAD_INTERVAL).await;
             let path = self.path.clone();
             let read = tokio::task::spawn_blocking(move || RootKey::read(&path).ok().flatten()).await;
-            let root_key = read.ok().flatten().filter(|root_key| root_key.fingerprint() == self.fingerprint);
+            let root_key = read
+                .ok()
+                .flatten()
+                .filter(|root_key| root_key.fingerprint() == self.fingerprint);
             if root_key.is_none() && !is_wrong {
                 tracing::warn!(file = %self.path.display(), "the root key file is gone or wrong; a restart would fail");
             }
@@ -59,7 +73,10 @@ impl Keys {
             let Some(root_key) = root_key else { continue };
             let keys = in_file_order(root_key.wrapping_keys, &self.vault().wrapping_keys);
             if keys.iter().map(Key::id).ne(self.wrapping_key_ids()) {
-                tracing::info!(newest = keys.first().map(Key::id), "the root key file's wrapping keys have changed");
+                tracing::info!(
+                    newest = keys.first().map(Key::id),
+                    "the root key file's wrapping keys have changed"
+                );
                 Arc::make_mut(&mut self.vault.write()).wrapping_keys = keys;
             }
         }
@@ -88,7 +105,11 @@ mod tests {
             ("overwritten with the old file", &[2, 1], &[1], [1, 2]),
         ] {
             let merged = in_file_order(keys(in_file), &keys(known));
-            assert_eq!(Vec::from_iter(merged.iter().map(|key| key.expose()[0])), expected, "{case}");
+            assert_eq!(
+                Vec::from_iter(merged.iter().map(|key| key.expose()[0])),
+                expected,
+                "{case}"
+            );
         }
     }
 }

@@ -22,8 +22,14 @@ pub(super) struct Audit {
 }
 
 pub(super) fn applies_to(route: Route) -> bool {
-    let is_frequent = matches!(route, Route::Heartbeat | Route::AnswerCall | Route::Metrics | Route::Discovery);
-    let reads_services = matches!(route, Route::GetServices | Route::PrometheusTargets | Route::TraefikConfiguration);
+    let is_frequent = matches!(
+        route,
+        Route::Heartbeat | Route::AnswerCall | Route::Metrics | Route::Discovery
+    );
+    let reads_services = matches!(
+        route,
+        Route::GetServices | Route::PrometheusTargets | Route::TraefikConfiguration
+    );
     let is_review = matches!(route, Route::ReviewAccess | Route::ReviewRules | Route::ReviewSelf);
     !(is_frequent || reads_services || is_review)
 }
@@ -31,7 +37,9 @@ pub(super) fn applies_to(route: Route) -> bool {
 /// A new route is logged unless it is a GET of something that is known to hold no secret.
 fn is_logged(route: Route, request: &Request) -> bool {
     if route == Route::Feed {
-        return Query::of(request.uri()).text("resources").contains(Kind::Secret.info().plural);
+        return Query::of(request.uri())
+            .text("resources")
+            .contains(Kind::Secret.info().plural);
     }
     let is_sensitive =
         |target: &Target| target.kind == Kind::Secret || matches!(route, Route::GetJoinToken | Route::Exec);
@@ -46,7 +54,11 @@ impl Middleware for Audit {
         let caller = required::<Caller>(request.extensions())?.clone();
         let line = Arc::new(Mutex::new(describe(self.route, &request, &caller)?));
         request.extensions_mut().insert(AuditNotes(Arc::downgrade(&line)));
-        let pending = PendingLine { log: &self.log, caller, line };
+        let pending = PendingLine {
+            log: &self.log,
+            caller,
+            line,
+        };
 
         let response = next.run(request).await;
         pending.line.lock().operation.code = Some(response.status().as_u16());
@@ -80,7 +92,11 @@ fn describe(route: Route, request: &Request, caller: &Caller) -> Result<Line, St
         address: required::<Arc<Connection>>(request.extensions())?.peer.ip(),
         operation,
         dry_run: false,
-        program: if is_exec { Line::clip(query.text("command")) } else { Text::default() },
+        program: if is_exec {
+            Line::clip(query.text("command"))
+        } else {
+            Text::default()
+        },
         writes: Vec::new(),
     })
 }

@@ -28,7 +28,9 @@ impl Middleware for Authentication {
         let token = bearer_token(request.headers()).ok_or_else(missing)?;
         let address = required::<Arc<Connection>>(request.extensions())?.peer.ip();
         let claims = self.authenticator.authenticate(token, address).await?;
-        request.extensions_mut().insert(Caller::new(self.reader.clone(), claims));
+        request
+            .extensions_mut()
+            .insert(Caller::new(self.reader.clone(), claims));
 
         let mut response = next.run(request).await;
         // Only those who are known learn where the other servers are.

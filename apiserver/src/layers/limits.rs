@@ -48,7 +48,12 @@ impl Middleware for Limit {
         let body_bytes = if route.is_stream() || *route == Route::Heartbeat {
             0
         } else {
-            request.body().size_hint().exact().unwrap_or(UNKNOWN_BODY_BYTES).min(UNKNOWN_BODY_BYTES)
+            request
+                .body()
+                .size_hint()
+                .exact()
+                .unwrap_or(UNKNOWN_BODY_BYTES)
+                .min(UNKNOWN_BODY_BYTES)
         };
         let permits = level.admit(caller.name(), body_bytes as usize).await?;
 

@@ -30,7 +30,10 @@ use crate::wiring::Wiring;
 pub(crate) fn around(route: Route, handler: HttpService, parts: &Wiring) -> HttpService {
     // The sender of a stream learns from its reset that nobody listens.
     let stack = ServiceBuilder::new().layer(DiscardUnreadBody.layer_if(!route.is_stream()));
-    let measure = Measure { route: route.name(), metrics: parts.metrics.requests.clone() };
+    let measure = Measure {
+        route: route.name(),
+        metrics: parts.metrics.requests.clone(),
+    };
     match route {
         Route::Health | Route::Readiness => stack.service(handler),
         Route::ConsolePage | Route::ConsoleForm => stack.layer(measure.layer()).service(handler),
@@ -38,9 +41,21 @@ pub(crate) fn around(route: Route, handler: HttpService, parts: &Wiring) -> Http
             .layer(measure.layer())
             .layer(authentication(parts).layer())
             .layer(RequestSpan { route }.layer())
-            .layer(Limit { route, limits: parts.limits.clone() }.layer())
+            .layer(
+                Limit {
+                    route,
+                    limits: parts.limits.clone(),
+                }
+                .layer(),
+            )
             .layer(Timeouts { route }.layer_if(timeouts::applies_to(route)))
-            .layer(Audit { route, log: parts.audit_log.clone() }.layer_if(audit::applies_to(route)))
+            .layer(
+                Audit {
+                    route,
+                    log: parts.audit_log.clone(),
+                }
+                .layer_if(audit::applies_to(route)),
+            )
             .layer(RequireReady(parts.readiness.clone()).layer_if(route != Route::Metrics))
             .service(handler),
     }
@@ -50,7 +65,13 @@ pub(crate) fn around(route: Route, handler: HttpService, parts: &Wiring) -> Http
 pub(crate) fn around_refusal(handler: HttpService, parts: &Wiring) -> HttpService {
     ServiceBuilder::new()
         .layer(DiscardUnreadBody.layer())
-        .layer(Measure { route: "Unknown", metrics: parts.metrics.requests.clone() }.layer())
+        .layer(
+            Measure {
+                route: "Unknown",
+                metrics: parts.metrics.requests.clone(),
+            }
+            .layer(),
+        )
         .layer(authentication(parts).layer())
         .service(handler)
 }

@@ -41,7 +41,9 @@ pub(super) fn applies_to(route: Route) -> bool {
 }
 
 pub(super) fn is_short(body: &Body) -> bool {
-    body.size_hint().exact().is_some_and(|length| length <= PIECE_BYTES as u64)
+    body.size_hint()
+        .exact()
+        .is_some_and(|length| length <= PIECE_BYTES as u64)
 }
 
 impl Middleware for Timeouts {
@@ -62,7 +64,15 @@ impl Middleware for Timeouts {
         }
         let revoked = (nature != Nature::Finite).then(|| caller.revoked().boxed());
         let progress = (nature != Nature::Output).then(|| connection.track_answer());
-        Ok(response.map(|body| Body::new(WatchedBody { body, rest: Bytes::new(), nature, revoked, progress })))
+        Ok(response.map(|body| {
+            Body::new(WatchedBody {
+                body,
+                rest: Bytes::new(),
+                nature,
+                revoked,
+                progress,
+            })
+        }))
     }
 }
 
@@ -118,6 +128,8 @@ impl HttpBody for WatchedBody {
 
     fn size_hint(&self) -> SizeHint {
         let unread = self.body.size_hint().exact();
-        unread.map(|length| SizeHint::with_exact(length + self.rest.len() as u64)).unwrap_or_default()
+        unread
+            .map(|length| SizeHint::with_exact(length + self.rest.len() as u64))
+            .unwrap_or_default()
     }
 }

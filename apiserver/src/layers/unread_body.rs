@@ -41,12 +41,20 @@ impl Middleware for DiscardUnreadBody {
         // Such a client may or may not send the body now, so nothing more on its connection can be told from that.
         let expects_continue = request.version() < Version::HTTP_2 && request.headers().contains_key(EXPECT);
         let unread = Arc::<Unread>::default();
-        let request = request.map(|body| Body::new(Lent { body, unread: Arc::downgrade(&unread), has_ended: false }));
+        let request = request.map(|body| {
+            Body::new(Lent {
+                body,
+                unread: Arc::downgrade(&unread),
+                has_ended: false,
+            })
+        });
 
         let mut response = next.run(request).await;
         if let Some(body) = unread.lock().take() {
             if expects_continue {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                response
+                    .headers_mut()
+                    .insert(CONNECTION, HeaderValue::from_static("close"));
             }
             tokio::spawn(timeout(LONGEST, discard(body)));
         }

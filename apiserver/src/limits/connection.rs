@@ -31,11 +31,19 @@ pub(crate) struct ConnectionLimits {
 impl ConnectionLimits {
     pub(super) fn new() -> Self {
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let most = descriptors.saturating_sub(SPARE_DESCRIPTORS).clamp(64, MOST_CONNECTIONS) as usize;
+        let most = descriptors
+            .saturating_sub(SPARE_DESCRIPTORS)
+            .clamp(64, MOST_CONNECTIONS) as usize;
         Self {
             total: Quota::new(Limit { each: most, all: most }),
-            anonymous: Quota::new(Limit { each: (most / 4).min(1024), all: most / 2 }),
-            authenticated: Quota::new(Limit { each: (most / 4).min(4096), all: most }),
+            anonymous: Quota::new(Limit {
+                each: (most / 4).min(1024),
+                all: most / 2,
+            }),
+            authenticated: Quota::new(Limit {
+                each: (most / 4).min(4096),
+                all: most,
+            }),
         }
     }
 
@@ -63,7 +71,10 @@ pub(crate) type Progress = Mutex<Option<Instant>>;
 impl Connection {
     /// None if there is no room for the connection.
     pub(crate) fn open(limits: &ConnectionLimits, peer: SocketAddr) -> Option<Arc<Self>> {
-        let owner = Owner { is_authenticated: false, _counted: limits.anonymous.take(&peer.ip().to_string(), 1)? };
+        let owner = Owner {
+            is_authenticated: false,
+            _counted: limits.anonymous.take(&peer.ip().to_string(), 1)?,
+        };
         Some(Arc::new(Self {
             peer,
             opened_at: Instant::now(),
@@ -78,8 +89,10 @@ impl Connection {
         let mut owner = self.owner.lock();
         if !owner.is_authenticated {
             let crowded = || Status::new(Reason::TooManyRequests, format!("{caller} has too many connections"));
-            *owner =
-                Owner { is_authenticated: true, _counted: limits.authenticated.take(caller, 1).ok_or_else(crowded)? };
+            *owner = Owner {
+                is_authenticated: true,
+                _counted: limits.authenticated.take(caller, 1).ok_or_else(crowded)?,
+            };
         }
         Ok(())
     }
@@ -100,7 +113,12 @@ impl Connection {
             return Some("it has shown no credential");
         }
         let is_stalled = |answer: Arc<Progress>| answer.lock().is_some_and(is_overdue);
-        self.answers.lock().iter().filter_map(Weak::upgrade).any(is_stalled).then_some("it does not read its answers")
+        self.answers
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .any(is_stalled)
+            .then_some("it does not read its answers")
     }
 
     /// Resolves, with the reason, when the connection should be closed.

@@ -31,23 +31,44 @@ impl Limits {
     pub(crate) fn new(streams_per_user: usize) -> Self {
         let heartbeats = Sizes {
             permits: Limit { each: 256, all: 16_384 },
-            queue: Limit { each: 16_384, all: 65_536 },
+            queue: Limit {
+                each: 16_384,
+                all: 65_536,
+            },
             streams: Limit { each: 0, all: 0 },
         };
         let controllers = Sizes {
-            permits: Limit { each: 4096, all: 65_536 },
-            queue: Limit { each: 4096, all: 65_536 },
+            permits: Limit {
+                each: 4096,
+                all: 65_536,
+            },
+            queue: Limit {
+                each: 4096,
+                all: 65_536,
+            },
             streams: Limit { each: 256, all: 4096 },
         };
         let nodes = Sizes {
             permits: Limit { each: 64, all: 1024 },
-            queue: Limit { each: 2048, all: 32_768 },
-            streams: Limit { each: 1024, all: 500_000 },
+            queue: Limit {
+                each: 2048,
+                all: 32_768,
+            },
+            streams: Limit {
+                each: 1024,
+                all: 500_000,
+            },
         };
         let users = Sizes {
             permits: Limit { each: 128, all: 1024 },
-            queue: Limit { each: 2048, all: 16_384 },
-            streams: Limit { each: streams_per_user, all: streams_per_user.saturating_mul(8) },
+            queue: Limit {
+                each: 2048,
+                all: 16_384,
+            },
+            streams: Limit {
+                each: streams_per_user,
+                all: streams_per_user.saturating_mul(8),
+            },
         };
         Self {
             heartbeats: PriorityLevel::new("heartbeats", heartbeats),
@@ -80,7 +101,10 @@ impl Limits {
 
     pub(crate) fn check_open(&self) -> Result<(), Status> {
         if self.draining.load(Ordering::Relaxed) {
-            return Err(Status::new(Reason::ServiceUnavailable, "this API server is shutting down"));
+            return Err(Status::new(
+                Reason::ServiceUnavailable,
+                "this API server is shutting down",
+            ));
         }
         Ok(())
     }

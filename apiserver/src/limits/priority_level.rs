@@ -52,18 +52,32 @@ impl PriorityLevel {
     }
 
     pub(crate) async fn admit(&self, caller: &str, body_bytes: usize) -> Result<Permits, Status> {
-        let busy = || Status::new(Reason::TooManyRequests, format!("too many requests are in flight for {caller}"));
+        let busy = || {
+            Status::new(
+                Reason::TooManyRequests,
+                format!("too many requests are in flight for {caller}"),
+            )
+        };
         // Until a request is admitted, no more of its body is received than flow control lets through.
-        let queued =
-            self.queue.take(caller, 1 + body_bytes.min(STREAM_WINDOW_BYTES) / PERMIT_BYTES).ok_or_else(busy)?;
+        let queued = self
+            .queue
+            .take(caller, 1 + body_bytes.min(STREAM_WINDOW_BYTES) / PERMIT_BYTES)
+            .ok_or_else(busy)?;
         // One slow upload must not hold up all else that its caller does.
         let count = (1 + body_bytes / PERMIT_BYTES).min(self.sizes.permits.each / 2) as u32;
         let acquiring = async {
             let own = self.share_of(caller).acquire_many_owned(count).await.ok()?;
             Some([own, self.permits.clone().acquire_many_owned(count).await.ok()?])
         };
-        let permits = tokio::time::timeout(LONGEST_WAIT, acquiring).await.ok().flatten().ok_or_else(busy)?;
-        Ok(Permits { _permits: permits, _queued: queued })
+        let permits = tokio::time::timeout(LONGEST_WAIT, acquiring)
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(busy)?;
+        Ok(Permits {
+            _permits: permits,
+            _queued: queued,
+        })
     }
 
     fn share_of(&self, caller: &str) -> Arc<Semaphore> {
@@ -113,11 +127,16 @@ mod tests {
                 streams: Limit { each: 0, all: 0 },
             },
         );
-        let large =
-            [level.admit("greedy", PERMIT_BYTES).await.unwrap(), level.admit("greedy", PERMIT_BYTES).await.unwrap()];
+        let large = [
+            level.admit("greedy", PERMIT_BYTES).await.unwrap(),
+            level.admit("greedy", PERMIT_BYTES).await.unwrap(),
+        ];
         let mut waiting = pin!(level.admit("greedy", 0));
         assert!(waiting.as_mut().now_or_never().is_none());
-        assert_eq!(level.admit("greedy", 0).await.err().unwrap().reason, Reason::TooManyRequests);
+        assert_eq!(
+            level.admit("greedy", 0).await.err().unwrap().reason,
+            Reason::TooManyRequests
+        );
         assert!(level.admit("modest", 0).now_or_never().unwrap().is_ok());
         drop(large);
         drop(waiting.await.unwrap());

@@ -33,7 +33,10 @@ pub(crate) struct Reservation {
 
 impl Quota {
     pub(crate) fn new(limit: Limit) -> Self {
-        Self { limit, used: Arc::default() }
+        Self {
+            limit,
+            used: Arc::default(),
+        }
     }
 
     pub(crate) fn take(&self, key: &str, amount: usize) -> Option<Reservation> {
@@ -44,7 +47,11 @@ impl Quota {
         }
         used.by_key.insert(key.into(), own);
         used.total += amount;
-        Some(Reservation { used: self.used.clone(), key: key.into(), amount })
+        Some(Reservation {
+            used: self.used.clone(),
+            key: key.into(),
+            amount,
+        })
     }
 
     pub(crate) fn used(&self) -> usize {

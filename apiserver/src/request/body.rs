@@ -51,7 +51,11 @@ impl<const LIMIT: usize> LimitedBody<LIMIT> {
     pub(crate) async fn json(self, context: &RequestContext) -> Result<Bytes, Status> {
         let media_type = context.media_type(&[JSON, protobuf::MEDIA_TYPE])?;
         let body = self.bytes().await?;
-        if media_type == JSON || body.is_empty() { Ok(body) } else { Ok(to_json(&protobuf::decode(&body)?).into()) }
+        if media_type == JSON || body.is_empty() {
+            Ok(body)
+        } else {
+            Ok(to_json(&protobuf::decode(&body)?).into())
+        }
     }
 
     /// The body as JSON, also if it was sent as YAML.
@@ -60,14 +64,23 @@ impl<const LIMIT: usize> LimitedBody<LIMIT> {
         if serde_json::from_slice::<IgnoredAny>(&body).is_ok() {
             return Ok(body);
         }
-        orch_manifest_parser::read_partial(kind, &body).map(|manifest| to_json(&manifest).into()).map_err(|problems| {
-            let describe = |problem: Problem| match kind {
-                // The reader quotes what it cannot place.
-                Kind::Secret => format!("the body:{}: is not part of a well-formed Secret", problem.line),
-                _ => Problem { file: "the body".into(), ..problem }.to_string(),
-            };
-            Status::new(Reason::BadRequest, problems.into_iter().map(describe).collect::<Vec<_>>().join("; "))
-        })
+        orch_manifest_parser::read_partial(kind, &body)
+            .map(|manifest| to_json(&manifest).into())
+            .map_err(|problems| {
+                let describe = |problem: Problem| match kind {
+                    // The reader quotes what it cannot place.
+                    Kind::Secret => format!("the body:{}: is not part of a well-formed Secret", problem.line),
+                    _ => Problem {
+                        file: "the body".into(),
+                        ..problem
+                    }
+                    .to_string(),
+                };
+                Status::new(
+                    Reason::BadRequest,
+                    problems.into_iter().map(describe).collect::<Vec<_>>().join("; "),
+                )
+            })
     }
 }
 
@@ -92,6 +105,11 @@ mod tests {
         for body in [b"[1]", marked.as_bytes(), &wide(marked)] {
             assert_eq!(parse::<Vec<u8>>(body), Ok(vec![1]));
         }
-        assert!(parse::<Vec<u8>>(&wide("[1]")).unwrap_err().message.contains("save it as UTF-8"));
+        assert!(
+            parse::<Vec<u8>>(&wide("[1]"))
+                .unwrap_err()
+                .message
+                .contains("save it as UTF-8")
+        );
     }
 }

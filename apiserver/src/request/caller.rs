@@ -50,7 +50,12 @@ impl<S: Sync> FromRequestParts<S> for Caller {
 }
 
 impl Caller {
-    pub(crate) fn new(reader: Arc<Reader>, Claims { identity, expires_at, .. }: Claims) -> Self {
+    pub(crate) fn new(
+        reader: Arc<Reader>,
+        Claims {
+            identity, expires_at, ..
+        }: Claims,
+    ) -> Self {
         let name = identity.to_string();
         Self(Arc::new(Shared {
             reader,
@@ -93,8 +98,18 @@ impl Caller {
     /// Also remembers that the request rests on this right.
     pub(crate) fn authorize_in(&self, state: &State, access: Access) -> Result<(), Status> {
         authorize(state, self.identity(), access)?;
-        let Access { verb, kind, subresource, key } = access;
-        let grant = Grant { verb, kind, subresource: subresource.into(), key: key.clone() };
+        let Access {
+            verb,
+            kind,
+            subresource,
+            key,
+        } = access;
+        let grant = Grant {
+            verb,
+            kind,
+            subresource: subresource.into(),
+            key: key.clone(),
+        };
         let mut granted = self.0.granted.lock();
         if !granted.contains(&grant) {
             granted.push(grant);
@@ -114,7 +129,10 @@ impl Caller {
             if let Err(status) = self.check_rights() {
                 return status;
             }
-            let wait = self.0.expires_at.map_or(CLOCK_CHECK, |expiry| expiry.since(Time::now()).min(CLOCK_CHECK));
+            let wait = self
+                .0
+                .expires_at
+                .map_or(CLOCK_CHECK, |expiry| expiry.since(Time::now()).min(CLOCK_CHECK));
             match &watcher {
                 Some(open) => {
                     if matches!(tokio::time::timeout(wait, open.next()).await, Ok(None)) {
@@ -128,29 +146,57 @@ impl Caller {
 
     fn check_rights(&self) -> Result<(), Status> {
         if let Some(expiry) = self.0.expires_at.filter(|expiry| *expiry <= Time::now()) {
-            return Err(Status::new(Reason::Unauthorized, format!("the token expired at {expiry}")));
+            return Err(Status::new(
+                Reason::Unauthorized,
+                format!("the token expired at {expiry}"),
+            ));
         }
         let state = self.0.reader.state();
         check_credential(&state, self.identity())?;
-        for Grant { verb, kind, subresource, key } in self.0.granted.lock().iter() {
-            authorize(&state, self.identity(), Access { verb: *verb, kind: *kind, subresource, key })?;
+        for Grant {
+            verb,
+            kind,
+            subresource,
+            key,
+        } in self.0.granted.lock().iter()
+        {
+            authorize(
+                &state,
+                self.identity(),
+                Access {
+                    verb: *verb,
+                    kind: *kind,
+                    subresource,
+                    key,
+                },
+            )?;
         }
         Ok(())
     }
 
     /// Watches the objects whose changes can take something away.
     fn watch_rights(&self) -> Option<Watcher> {
-        let reads_input =
-            || self.0.granted.lock().iter().any(|grant| matches!(grant.kind, Kind::Secret | Kind::ConfigMap));
+        let reads_input = || {
+            self.0
+                .granted
+                .lock()
+                .iter()
+                .any(|grant| matches!(grant.kind, Kind::Secret | Kind::ConfigMap))
+        };
         let filters = match self.identity() {
             Identity::User { name, .. } => {
-                let narrow =
-                    |all: Filter| if all.kind == Kind::Token { all.with(FieldSelector::NAME, name) } else { all };
+                let narrow = |all: Filter| {
+                    if all.kind == Kind::Token {
+                        all.with(FieldSelector::NAME, name)
+                    } else {
+                        all
+                    }
+                };
                 KINDS_THAT_GRANT.map(Filter::all).map(narrow).into()
             }
-            node @ Identity::Node { .. } if reads_input() => {
-                [Kind::Node, Kind::Allocation].map(|kind| Filter::all(kind).visible_to(node)).into()
-            }
+            node @ Identity::Node { .. } if reads_input() => [Kind::Node, Kind::Allocation]
+                .map(|kind| Filter::all(kind).visible_to(node))
+                .into(),
             // The other streams of orch's own parts are checked with each thing that they carry.
             _ => return None,
         };

@@ -32,14 +32,22 @@ impl<S: Sync> FromRequestParts<S> for RequestContext {
         let caller = Caller::from_request_parts(parts, state).await?;
         let Ok(query) = Query::from_request_parts(parts, state).await;
         let audit = parts.extensions.remove().unwrap_or_default();
-        Ok(Self { caller, query, headers: std::mem::take(&mut parts.headers), audit })
+        Ok(Self {
+            caller,
+            query,
+            headers: std::mem::take(&mut parts.headers),
+            audit,
+        })
     }
 }
 
 impl RequestContext {
     /// Empty if absent.
     pub(crate) fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 
     pub(crate) fn token(&self) -> &str {
@@ -63,10 +71,14 @@ impl RequestContext {
     pub(crate) fn media_type(&self, accepted: &[&'static str]) -> Result<&'static str, Status> {
         let given = self.header("content-type").split(';').next().unwrap_or_default().trim();
         let meant = if given.is_empty() { JSON } else { given };
-        accepted.iter().copied().find(|one| one.eq_ignore_ascii_case(meant)).ok_or_else(|| {
-            let message = format!("the Content-Type must be {}, not {given:?}", accepted.join(" or "));
-            Status::new(Reason::UnsupportedMediaType, message)
-        })
+        accepted
+            .iter()
+            .copied()
+            .find(|one| one.eq_ignore_ascii_case(meant))
+            .ok_or_else(|| {
+                let message = format!("the Content-Type must be {}, not {given:?}", accepted.join(" or "));
+                Status::new(Reason::UnsupportedMediaType, message)
+            })
     }
 }
 

@@ -10,6 +10,11 @@ pub(crate) struct SharesPermits;
 
 /// Fails only if a route lacks the layer that provides `T`.
 pub(crate) fn required<T: Send + Sync + 'static>(extensions: &Extensions) -> Result<&T, Status> {
-    let missing = || Status::new(Reason::InternalError, format!("the request has no {}", std::any::type_name::<T>()));
+    let missing = || {
+        Status::new(
+            Reason::InternalError,
+            format!("the request has no {}", std::any::type_name::<T>()),
+        )
+    };
     extensions.get().ok_or_else(missing)
 }

@@ -35,21 +35,33 @@ impl<S: Sync> FromRequestParts<S> for Query {
 
 impl Query {
     pub(crate) fn of(uri: &Uri) -> Self {
-        Self(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect())
+        Self(
+            form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+                .into_owned()
+                .collect(),
+        )
     }
 
     /// The values of a parameter that may be repeated.
     pub(crate) fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .filter(move |(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub(crate) fn encoded(&self) -> String {
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.0)
+            .finish()
     }
 
     /// Empty if absent.
     pub(crate) fn text(&self, name: &str) -> &str {
-        self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+        self.0
+            .iter()
+            .find(|(key, _)| key == name)
+            .map_or("", |(_, value)| value)
     }
 
     pub(crate) fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, Status> {
@@ -72,12 +84,20 @@ impl Query {
         let bad = |error: SelectorError| Status::new(Reason::BadRequest, error.to_string());
         let labels = self.text("labelSelector").parse().map_err(bad)?;
         let mut fields = FieldSelector::parse(self.text("fieldSelector"), *kind).map_err(bad)?;
-        for (field, value) in [(FieldSelector::NAMESPACE, &key.namespace), (FieldSelector::NAME, &key.name)] {
+        for (field, value) in [
+            (FieldSelector::NAMESPACE, &key.namespace),
+            (FieldSelector::NAME, &key.name),
+        ] {
             if !value.is_empty() {
                 fields = fields.and(field, value);
             }
         }
-        Ok(Filter { kind: *kind, labels, fields }.visible_to(caller))
+        Ok(Filter {
+            kind: *kind,
+            labels,
+            fields,
+        }
+        .visible_to(caller))
     }
 
     pub(crate) fn bad(name: &str, text: &str) -> Status {

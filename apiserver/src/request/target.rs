@@ -21,7 +21,12 @@ pub(crate) struct Target {
 
 impl Target {
     pub(crate) fn access(&self, verb: Verb) -> Access<'_> {
-        Access { verb, kind: self.kind, subresource: self.subresource, key: &self.key }
+        Access {
+            verb,
+            kind: self.kind,
+            subresource: self.subresource,
+            key: &self.key,
+        }
     }
 }
 

@@ -44,10 +44,15 @@ impl Endpoint {
         let is_watch = method == Method::GET && Query::of(request.uri()).flag("watch")?;
         match self {
             Self::NotFound => Err(nothing_at(path)),
-            Self::MethodNotAllowed => {
-                Err(Status::new(Reason::MethodNotAllowed, format!("{method} is not supported at {path}")))
-            }
-            Self::Route { service, watch, pattern } => {
+            Self::MethodNotAllowed => Err(Status::new(
+                Reason::MethodNotAllowed,
+                format!("{method} is not supported at {path}"),
+            )),
+            Self::Route {
+                service,
+                watch,
+                pattern,
+            } => {
                 if let Some(target) = pattern.as_ref().and_then(|pattern| pattern.target(path)) {
                     request.extensions_mut().insert(target);
                 }

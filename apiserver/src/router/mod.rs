@@ -31,8 +31,10 @@ pub(crate) struct Services {
 pub(crate) fn services(parts: &Wiring) -> Services {
     let refuse = layers::around_refusal(HttpService::new(refuse.into_service()), parts);
     let layered = |route: &Route| (*route, layers::around(*route, route.handler(parts), parts));
-    let (mut console, mut all): (Handlers, Handlers) =
-        Route::ALL.iter().map(layered).partition(|(route, _)| route.place() == Place::Console);
+    let (mut console, mut all): (Handlers, Handlers) = Route::ALL
+        .iter()
+        .map(layered)
+        .partition(|(route, _)| route.place() == Place::Console);
 
     // The console calls the API as its user, so the API is first mounted without it.
     let api = Extension(Api(mount(&all, &refuse)));
@@ -56,5 +58,9 @@ async fn refuse_without_tls(uri: Uri) -> Response {
     if uri.path() == "/" {
         return Redirect::to(orch_console::ROOT).into_response();
     }
-    (StatusCode::NOT_FOUND, "Only the console is served without TLS. The API needs https.\n").into_response()
+    (
+        StatusCode::NOT_FOUND,
+        "Only the console is served without TLS. The API needs https.\n",
+    )
+        .into_response()
 }

@@ -21,14 +21,25 @@ pub(super) fn mount(handlers: &Handlers, refuse: &HttpService) -> HttpService {
     let not_found = Endpoint::NotFound.into_service(refuse);
     let not_allowed = Endpoint::MethodNotAllowed.into_service(refuse);
     let discovery = match handlers.get(&Route::Discovery).cloned() {
-        Some(service) => Endpoint::Route { service, watch: None, pattern: None }.into_service(refuse),
+        Some(service) => Endpoint::Route {
+            service,
+            watch: None,
+            pattern: None,
+        }
+        .into_service(refuse),
         None => not_found.clone(),
     };
 
     let mut paths: BTreeMap<String, MethodRouter> = BTreeMap::new();
     for (&route, service) in handlers.iter().filter(|(route, _)| route.place() != Place::Watched) {
-        let Ok(method) = MethodFilter::try_from(route.method()) else { continue };
-        let watch = if matches!(route, Route::List | Route::Get) { handlers.get(&Route::Watch) } else { None };
+        let Ok(method) = MethodFilter::try_from(route.method()) else {
+            continue;
+        };
+        let watch = if matches!(route, Route::List | Route::Get) {
+            handlers.get(&Route::Watch)
+        } else {
+            None
+        };
         for pattern in route.place().patterns() {
             if pattern.is_read_only && route.method() != Method::GET {
                 continue;
@@ -38,7 +49,11 @@ pub(super) fn mount(handlers: &Handlers, refuse: &HttpService) -> HttpService {
                 place @ Place::Path(_) if !has_get(place) => otherwise(&not_allowed).get_service(discovery.clone()),
                 _ => otherwise(&not_allowed),
             });
-            let endpoint = Endpoint::Route { service: service.clone(), watch: watch.cloned(), pattern: Some(pattern) };
+            let endpoint = Endpoint::Route {
+                service: service.clone(),
+                watch: watch.cloned(),
+                pattern: Some(pattern),
+            };
             paths.insert(path, methods.on_service(method, endpoint.into_service(refuse)));
         }
     }
@@ -67,5 +82,7 @@ fn otherwise(service: &HttpService) -> MethodRouter {
 }
 
 fn has_get(place: Place) -> bool {
-    Route::ALL.iter().any(|route| route.place() == place && route.method() == Method::GET)
+    Route::ALL
+        .iter()
+        .any(|route| route.place() == place && route.method() == Method::GET)
 }

@@ -26,11 +26,17 @@ fn router() -> HttpService {
         let why = request.extensions().get::<ApiError>().cloned().unwrap();
         async { why.into_response() }.boxed()
     });
-    mount(&Route::ALL.iter().map(|route| (*route, echo(*route))).collect(), &refuse)
+    mount(
+        &Route::ALL.iter().map(|route| (*route, echo(*route))).collect(),
+        &refuse,
+    )
 }
 
 fn send(router: &HttpService, method: Method, url: &str) -> Response {
-    router.run(Request::builder().method(method).uri(url).body(Body::empty()).unwrap()).now_or_never().unwrap()
+    router
+        .run(Request::builder().method(method).uri(url).body(Body::empty()).unwrap())
+        .now_or_never()
+        .unwrap()
 }
 
 fn route_of(router: &HttpService, method: Method, url: &str) -> Result<Route, u16> {
@@ -69,7 +75,10 @@ fn pods_can_only_be_read() {
     assert_eq!(route_of(&router, Method::GET, pod), Ok(Route::Get));
     assert_eq!(route_of(&router, Method::GET, &format!("{pod}/log")), Ok(Route::Log));
     assert_eq!(route_of(&router, Method::DELETE, pod), Err(405));
-    assert_eq!(route_of(&router, Method::GET, &format!("{pod}/status")), Ok(Route::GetStatus));
+    assert_eq!(
+        route_of(&router, Method::GET, &format!("{pod}/status")),
+        Ok(Route::GetStatus)
+    );
     assert_eq!(route_of(&router, Method::PATCH, &format!("{pod}/status")), Err(405));
 }
 
@@ -78,13 +87,30 @@ fn every_path_that_a_client_builds_is_understood() {
     let router = router();
     for &kind in Kind::ALL {
         let namespace = if kind.info().namespaced { "team" } else { "" };
-        for key in [ObjectKey::default(), ObjectKey::new(namespace, ""), ObjectKey::new(namespace, "x")] {
+        for key in [
+            ObjectKey::default(),
+            ObjectKey::new(namespace, ""),
+            ObjectKey::new(namespace, "x"),
+        ] {
             let path = kind.path(&key);
-            assert_eq!(target_of(&router, &path), Some(Target { kind, key, subresource: "", as_pod: false }));
+            assert_eq!(
+                target_of(&router, &path),
+                Some(Target {
+                    kind,
+                    key,
+                    subresource: "",
+                    as_pod: false
+                })
+            );
         }
         let key = ObjectKey::new(namespace, "x");
         let path = kind.path(&key) + "/status";
-        let status = kind.info().has_status.then_some(Target { kind, key, subresource: "status", as_pod: false });
+        let status = kind.info().has_status.then_some(Target {
+            kind,
+            key,
+            subresource: "status",
+            as_pod: false,
+        });
         assert_eq!(target_of(&router, &path), status);
     }
     for path in [
@@ -117,6 +143,15 @@ fn odd_requests_are_routed_as_clients_have_come_to_expect() {
         assert_eq!(route_of(&router, method.clone(), url), expected, "{method} {url}");
     }
     assert!(!send(&router, Method::PUT, "/healthz").headers().contains_key("allow"));
-    assert_eq!(target_of(&router, "/apis/orch.dev/v1/nodes/a%2Fb").unwrap().key.name, "a%2Fb");
-    assert_eq!(*send(&router, Method::GET, "/metrics/?a=b").extensions().get::<http::Uri>().unwrap(), "/metrics/?a=b");
+    assert_eq!(
+        target_of(&router, "/apis/orch.dev/v1/nodes/a%2Fb").unwrap().key.name,
+        "a%2Fb"
+    );
+    assert_eq!(
+        *send(&router, Method::GET, "/metrics/?a=b")
+            .extensions()
+            .get::<http::Uri>()
+            .unwrap(),
+        "/metrics/?a=b"
+    );
 }

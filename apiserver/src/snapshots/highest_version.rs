@@ -41,11 +41,22 @@ pub(super) async fn last_served(data_dir: &Path) -> Option<(Uid, Version)> {
 
 /// Must come before the first write, which might take the store past the mark.
 pub(crate) async fn check(store: &Store, data_dir: &Path) -> Result<(), StoreError> {
-    let page = store.scan(&format!("{}/", Cluster::INFO.plural)).await?.next_page().await?;
-    let stored = page.iter().flatten().find_map(|record| serde_json::from_slice::<Cluster>(&record.value).ok());
-    let Some(start) = stored.map(|cluster| line_start(cluster.metadata.uid)) else { return Ok(()) };
+    let page = store
+        .scan(&format!("{}/", Cluster::INFO.plural))
+        .await?
+        .next_page()
+        .await?;
+    let stored = page
+        .iter()
+        .flatten()
+        .find_map(|record| serde_json::from_slice::<Cluster>(&record.value).ok());
+    let Some(start) = stored.map(|cluster| line_start(cluster.metadata.uid)) else {
+        return Ok(());
+    };
     let lines = read_lines(data_dir).await;
-    let seen = lines.iter().find_map(|line| line.strip_prefix(&start)?.trim_end().parse().ok());
+    let seen = lines
+        .iter()
+        .find_map(|line| line.strip_prefix(&start)?.trim_end().parse().ok());
     if let Some(seen) = seen
         && store.recall(Version(seen)).await?
     {
@@ -72,10 +83,17 @@ pub(crate) async fn keep_recording(cache: &Cache, data_dir: &Path) {
         let text = lines.concat();
         // In place and never synced: a mark that is a little old is nearly as good, and this costs the disk nothing.
         let write = move || {
-            let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+            let file = File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(path)?;
             file.write_all_at(text.as_bytes(), 0)
         };
-        let outcome = tokio::task::spawn_blocking(write).await.unwrap_or_else(|error| Err(io::Error::other(error)));
+        let outcome = tokio::task::spawn_blocking(write)
+            .await
+            .unwrap_or_else(|error| Err(io::Error::other(error)));
         if let Err(error) = &outcome
             && !is_failing
         {

@@ -17,5 +17,11 @@ pub(crate) struct SnapshotOptions {
 
 fn interval(text: &str) -> Result<Span, String> {
     // Files are named by the second.
-    text.parse().and_then(|span| if span < Span::seconds(1) { Err("must be at least 1s".into()) } else { Ok(span) })
+    text.parse().and_then(|span| {
+        if span < Span::seconds(1) {
+            Err("must be at least 1s".into())
+        } else {
+            Ok(span)
+        }
+    })
 }

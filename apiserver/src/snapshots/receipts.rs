@@ -29,7 +29,11 @@ impl Receipts {
         let cluster_id = cluster_id(state)?;
         let version = state.version;
         let signature = URL_SAFE_NO_PAD.encode(self.tokens.sign(Purpose::Receipt, &signed_part(cluster_id, version)));
-        Some(Receipt { cluster_id, version, signature })
+        Some(Receipt {
+            cluster_id,
+            version,
+            signature,
+        })
     }
 
     /// Fails if the receipt shows that the store went back in time, or might. The agent then keeps it, and
@@ -41,7 +45,11 @@ impl Receipts {
         };
         let is_genuine = || {
             let signature = URL_SAFE_NO_PAD.decode(&receipt.signature).unwrap_or_default();
-            self.tokens.has_signed(Purpose::Receipt, &signed_part(receipt.cluster_id, receipt.version), &signature)
+            self.tokens.has_signed(
+                Purpose::Receipt,
+                &signed_part(receipt.cluster_id, receipt.version),
+                &signature,
+            )
         };
         if is_ahead && is_genuine() && self.store.recall(Version(receipt.version.0)).await.map_err(status_of)? {
             tracing::warn!(seen = %receipt.version, "an agent remembers a later state than the store has");

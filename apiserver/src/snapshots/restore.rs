@@ -72,7 +72,10 @@ impl Restorer {
         let mut file = File::from_std(tempfile::tempfile_in(&self.data_dir).map_err(no_room)?);
         let mut chunks = body.into_data_stream();
         let mut decoder = Decoder::default();
-        while let Some(chunk) = timeout(LONGEST_UPLOAD_PAUSE, chunks.next()).await.map_err(|_| refused("it stalled"))? {
+        while let Some(chunk) = timeout(LONGEST_UPLOAD_PAUSE, chunks.next())
+            .await
+            .map_err(|_| refused("it stalled"))?
+        {
             let chunk = chunk.map_err(|_| refused("it did not arrive whole"))?;
             decoder.push(&chunk).map_err(refused)?;
             if decoder.bytes() > MAX_FILE_BYTES {
@@ -90,10 +93,17 @@ impl Restorer {
         let ours = &self.root_key_fingerprint;
         if theirs != ours {
             let advice = "start the servers with the root key file of the cluster that it was taken from";
-            return Err(refused(format_args!("it needs the root key {theirs}, and this cluster has {ours}; {advice}")));
+            return Err(refused(format_args!(
+                "it needs the root key {theirs}, and this cluster has {ours}; {advice}"
+            )));
         }
-        if !self.tokens.has_signed(Purpose::Snapshot, &summary.checksum, &summary.signature) {
-            return Err(refused("its signature does not match, so it was altered after it was taken"));
+        if !self
+            .tokens
+            .has_signed(Purpose::Snapshot, &summary.checksum, &summary.signature)
+        {
+            return Err(refused(
+                "its signature does not match, so it was altered after it was taken",
+            ));
         }
         self.restoration(summary).await?;
         let mut records = Records::of(file).await?;
@@ -111,7 +121,9 @@ impl Restorer {
         let header = &summary.header;
         let restoration = Restoration::new(&self.reader.state(), Uid::random(), Time::now(), Some(header.taken_at));
         if let Some(version) = &header.cluster_version {
-            restoration.check_version(version).map_err(|status| refused(status.message))?;
+            restoration
+                .check_version(version)
+                .map_err(|status| refused(status.message))?;
         }
         Ok(restoration)
     }
@@ -164,7 +176,10 @@ fn refused(cause: impl Display) -> Status {
 }
 
 fn no_room(error: std::io::Error) -> Status {
-    Status::new(Reason::ServiceUnavailable, format!("cannot hold the snapshot in the server's data folder: {error}"))
+    Status::new(
+        Reason::ServiceUnavailable,
+        format!("cannot hold the snapshot in the server's data folder: {error}"),
+    )
 }
 
 pub(super) async fn stage(
@@ -173,7 +188,9 @@ pub(super) async fn stage(
     key: &str,
     value: bytes::Bytes,
 ) -> Result<(), Status> {
-    let Some(value) = restoration.rewrite(key, value)? else { return Ok(()) };
+    let Some(value) = restoration.rewrite(key, value)? else {
+        return Ok(());
+    };
     staging.put(key, value).await.map_err(status_of)
 }
 
@@ -194,7 +211,11 @@ struct Records<'a> {
 impl<'a> Records<'a> {
     async fn of(file: &'a mut File) -> Result<Self, Status> {
         file.seek(SeekFrom::Start(0)).await.map_err(no_room)?;
-        Ok(Self { file, decoder: Some(Decoder::default()), chunk: vec![0; CHUNK_BYTES] })
+        Ok(Self {
+            file,
+            decoder: Some(Decoder::default()),
+            chunk: vec![0; CHUNK_BYTES],
+        })
     }
 
     /// None only once the checksum has matched again.

@@ -34,7 +34,9 @@ async fn replace(restorer: &Restorer, release: &Release) -> Result<(), Status> {
         return Ok(());
     }
     let mut staging = restorer.store.stage().await.map_err(status_of)?;
-    let Some(mut scan) = staging.rewound_contents().await.map_err(status_of)? else { return Ok(()) };
+    let Some(mut scan) = staging.rewound_contents().await.map_err(status_of)? else {
+        return Ok(());
+    };
     // The cache still shows the cluster from before, unless this server has just started.
     let restoration = Restoration::new(&restorer.reader.state(), Uid::random(), Time::now(), None);
     while let Some(page) = scan.next_page().await.map_err(status_of)? {

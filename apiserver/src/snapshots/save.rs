@@ -24,7 +24,13 @@ pub(crate) struct Saver {
 
 impl Saver {
     pub(crate) fn new(reader: Arc<Reader>, tokens: Arc<Tokens>, region: String, root_key_fingerprint: String) -> Self {
-        Self { reader, tokens, region, root_key_fingerprint, permits: Semaphore::new(SAVES_AT_ONCE) }
+        Self {
+            reader,
+            tokens,
+            region,
+            root_key_fingerprint,
+            permits: Semaphore::new(SAVES_AT_ONCE),
+        }
     }
 
     /// Gives the file to `write`, a page of the store at a time.
@@ -32,7 +38,12 @@ impl Saver {
         &self,
         mut write: impl FnMut(Bytes) -> F,
     ) -> Result<(), Status> {
-        let busy = |_| Status::new(Reason::TooManyRequests, "this server is already saving several snapshots");
+        let busy = |_| {
+            Status::new(
+                Reason::TooManyRequests,
+                "this server is already saving several snapshots",
+            )
+        };
         let _permit = self.permits.try_acquire().map_err(busy)?;
         let mut scan = self.reader.store.scan("").await.map_err(status_of)?;
         // After the scan has begun, so that the version is no older than any record.

@@ -32,17 +32,32 @@ struct Series {
 
 /// Never returns.
 pub(crate) async fn run(options: &SnapshotOptions, data_dir: &Path, saver: &Saver, cache: &Cache, writer: &Writer) {
-    let Some(interval) = options.snapshot_interval else { return std::future::pending().await };
-    let folder = options.snapshot_dir.clone().unwrap_or_else(|| data_dir.join("snapshots"));
+    let Some(interval) = options.snapshot_interval else {
+        return std::future::pending().await;
+    };
+    let folder = options
+        .snapshot_dir
+        .clone()
+        .unwrap_or_else(|| data_dir.join("snapshots"));
     let keep = options.snapshot_keep.unwrap_or(DEFAULT_KEEP).into();
     loop {
         let cluster: Cluster = cache.read().object(&Cluster::key()).unwrap_or_default();
-        let series = Series { folder: folder.clone(), prefix: format!("orch-{}-", cluster.metadata.uid.short()) };
+        let series = Series {
+            folder: folder.clone(),
+            prefix: format!("orch-{}-", cluster.metadata.uid.short()),
+        };
         let wait = save_if_due(saver, series, interval.0, keep).await;
         if let Err(status) = &wait {
             let message = format!("cannot save a snapshot in {}: {}", folder.display(), status.message);
             tracing::error!("{message}");
-            let event = Event::warning(&cluster, "SnapshotFailed", message, "apiserver", Time::now(), Uid::random());
+            let event = Event::warning(
+                &cluster,
+                "SnapshotFailed",
+                message,
+                "apiserver",
+                Time::now(),
+                Uid::random(),
+            );
             drop(writer.as_server().one(orch_api::wire::Write::create(&event)).await);
         }
         sleep(wait.unwrap_or(RETRY_DELAY).min(interval.0)).await;
@@ -53,8 +68,15 @@ pub(crate) async fn run(options: &SnapshotOptions, data_dir: &Path, saver: &Save
 async fn save_if_due(saver: &Saver, series: Series, interval: Duration, keep: usize) -> Result<Duration, Status> {
     let now = Time::now().whole_seconds();
     let listed = series.clone();
-    let newest = blocking(move || listed.list()).await?.into_iter().map(|(time, _)| time).rfind(|time| *time <= now);
-    if let Some(due_at) = newest.map(|time| time + interval).filter(|due_at| *due_at > Time::now()) {
+    let newest = blocking(move || listed.list())
+        .await?
+        .into_iter()
+        .map(|(time, _)| time)
+        .rfind(|time| *time <= now);
+    if let Some(due_at) = newest
+        .map(|time| time + interval)
+        .filter(|due_at| *due_at > Time::now())
+    {
         return Ok(due_at.since(Time::now()));
     }
     let folder = series.folder.clone();
@@ -76,14 +98,20 @@ async fn save_if_due(saver: &Saver, series: Series, interval: Duration, keep: us
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Status> {
-    let outcome = spawn_blocking(work).await.unwrap_or_else(|error| Err(io::Error::other(error)));
+    let outcome = spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| Err(io::Error::other(error)));
     outcome.map_err(|error| Status::new(Reason::InternalError, error.to_string()))
 }
 
 impl Series {
     /// Without colons, which other systems and `scp` take amiss.
     fn path(&self, time: Time) -> PathBuf {
-        self.folder.join(format!("{}{}{EXTENSION}", self.prefix, time.to_string().replace([':', '-'], "")))
+        self.folder.join(format!(
+            "{}{}{EXTENSION}",
+            self.prefix,
+            time.to_string().replace([':', '-'], "")
+        ))
     }
 
     /// Oldest first. Files with any other name are not ours.
@@ -91,7 +119,10 @@ impl Series {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let time_of = |path: &Path| {
             let name = path.file_name()?.to_str()?;
-            name.strip_prefix(&self.prefix)?.strip_suffix(EXTENSION)?.parse::<Time>().ok()
+            name.strip_prefix(&self.prefix)?
+                .strip_suffix(EXTENSION)?
+                .parse::<Time>()
+                .ok()
         };
         let paths = std::fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path());
         let mut found: Vec<_> = paths.filter_map(|path| Some((time_of(&path)?, path))).collect();
@@ -108,10 +139,15 @@ impl Series {
             entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)
                 && modified.is_ok_and(|time| now.since(time.into()) > DRAFT_LIFETIME)
         };
-        let drafts = std::fs::read_dir(&self.folder)?.flatten().filter(is_abandoned).map(|entry| entry.path());
-        surplus.chain(drafts).try_for_each(|path| match std::fs::remove_file(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
-        })
+        let drafts = std::fs::read_dir(&self.folder)?
+            .flatten()
+            .filter(is_abandoned)
+            .map(|entry| entry.path());
+        surplus
+            .chain(drafts)
+            .try_for_each(|path| match std::fs::remove_file(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                outcome => outcome,
+            })
     }
 }

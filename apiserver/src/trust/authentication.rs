@@ -23,11 +23,17 @@ pub(crate) struct Authenticator {
 
 impl Authenticator {
     pub(crate) fn new(tokens: Arc<Tokens>, reader: Arc<Reader>) -> Self {
-        Self { tokens, reader, lookups: Quota::new(Limit { each: 64, all: 512 }) }
+        Self {
+            tokens,
+            reader,
+            lookups: Quota::new(Limit { each: 64, all: 512 }),
+        }
     }
 
     pub(crate) async fn authenticate(&self, bearer: &str, from: IpAddr) -> Result<Claims, Status> {
-        let Some(name) = Token::name_in(bearer) else { return self.authenticate_signed(bearer).await };
+        let Some(name) = Token::name_in(bearer) else {
+            return self.authenticate_signed(bearer).await;
+        };
         // The token may be moments old, so only a current cache can refuse it.
         if let Ok(claims) = self.look_up(name, bearer) {
             return Ok(claims);
@@ -41,14 +47,23 @@ impl Authenticator {
     fn look_up(&self, name: &str, bearer: &str) -> Result<Claims, Status> {
         let state = self.reader.state();
         // Timing could reveal only the hash, from which the token cannot be found.
-        let token = state.object::<Token>(&ObjectKey::global(name)).filter(|it| it.hash == Tokens::hash_of(bearer));
+        let token = state
+            .object::<Token>(&ObjectKey::global(name))
+            .filter(|it| it.hash == Tokens::hash_of(bearer));
         let token = token.ok_or_else(|| unauthorized("the token was revoked, or was not issued by this cluster"))?;
         if token.expires_at <= Time::now() {
             return Err(unauthorized(format!("the token expired at {}", token.expires_at)));
         }
-        let identity = Identity::User { name: token.metadata.name, uid: token.metadata.uid };
+        let identity = Identity::User {
+            name: token.metadata.name,
+            uid: token.metadata.uid,
+        };
         check_credential(&state, &identity)?;
-        Ok(Claims { identity, expires_at: Some(token.expires_at), dated: None })
+        Ok(Claims {
+            identity,
+            expires_at: Some(token.expires_at),
+            dated: None,
+        })
     }
 
     async fn authenticate_signed(&self, bearer: &str) -> Result<Claims, Status> {
@@ -57,7 +72,9 @@ impl Authenticator {
             self.reader.catch_up().await?;
             let cluster: Cluster = self.reader.state().object(&Cluster::key()).unwrap_or_default();
             if claims.dated < cluster.status.join_token_rotated_at {
-                return Err(unauthorized("the join token has been replaced; `orchctl token join` prints the new one"));
+                return Err(unauthorized(
+                    "the join token has been replaced; `orchctl token join` prints the new one",
+                ));
             }
         }
         Ok(claims)

@@ -21,10 +21,18 @@ pub(crate) struct CredentialFiles(Vec<(PathBuf, String)>);
 impl CredentialFiles {
     pub(crate) fn new(data_dir: &Path, root_key: &RootKey, server: &ServerUrl) -> Self {
         let file = |name: &str, identities: &[Identity]| {
-            let users: Vec<_> =
-                identities.iter().map(|who| (who.to_string(), root_key.tokens.issue(who.clone(), None))).collect();
-            let users: Vec<_> = users.iter().map(|(name, token)| (name.as_str(), token.as_str())).collect();
-            (data_dir.join(format!("{name}.kubeconfig")), Kubeconfig::render(server, &root_key.authority_pem, &users))
+            let users: Vec<_> = identities
+                .iter()
+                .map(|who| (who.to_string(), root_key.tokens.issue(who.clone(), None)))
+                .collect();
+            let users: Vec<_> = users
+                .iter()
+                .map(|(name, token)| (name.as_str(), token.as_str()))
+                .collect();
+            (
+                data_dir.join(format!("{name}.kubeconfig")),
+                Kubeconfig::render(server, &root_key.authority_pem, &users),
+            )
         };
         let mut files = Vec::new();
         let mut all = vec![Identity::ControllerCache];
@@ -41,7 +49,9 @@ impl CredentialFiles {
     pub(crate) async fn write(&self) -> io::Result<()> {
         let Self(files) = self.clone();
         let write = |(path, text): &(PathBuf, String)| {
-            path.parent().map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))?;
+            path.parent().map_or(Ok(()), |folder| {
+                DirBuilder::new().recursive(true).mode(0o700).create(folder)
+            })?;
             write_if_changed(path, text)
         };
         tokio::task::spawn_blocking(move || files.iter().try_for_each(write)).await?

@@ -22,12 +22,21 @@ pub(crate) struct JoinTokens {
 
 impl JoinTokens {
     pub(crate) fn of(&self, cluster: &Cluster) -> JoinToken {
-        let claims = Claims { identity: Identity::Joiner, expires_at: None, dated: Some(cluster.join_token_date()) };
-        JoinToken { authority_der: self.authority_der.clone(), bearer: self.tokens.token(&claims) }
+        let claims = Claims {
+            identity: Identity::Joiner,
+            expires_at: None,
+            dated: Some(cluster.join_token_date()),
+        };
+        JoinToken {
+            authority_der: self.authority_der.clone(),
+            bearer: self.tokens.token(&claims),
+        }
     }
 
     pub(crate) async fn write_file(&self, cache: &Cache, data_dir: &Path) -> io::Result<()> {
-        let Some(cluster) = cache.read().object::<Cluster>(&Cluster::key()) else { return Ok(()) };
+        let Some(cluster) = cache.read().object::<Cluster>(&Cluster::key()) else {
+            return Ok(());
+        };
         let path = data_dir.join("join-token");
         let text = format!("{}\n", self.of(&cluster).encode());
         tokio::task::spawn_blocking(move || write_if_changed(&path, &text)).await?

@@ -84,7 +84,9 @@ fn read_secret_text(path: &Path) -> io::Result<Zeroizing<String>> {
 
 fn authority_parameters() -> CertificateParams {
     let mut parameters = CertificateParams::default();
-    parameters.distinguished_name.push(DnType::CommonName, "orch cluster authority");
+    parameters
+        .distinguished_name
+        .push(DnType::CommonName, "orch cluster authority");
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     parameters
@@ -96,24 +98,39 @@ impl RootKey {
         let text = match read_secret_text(path) {
             Ok(text) => text,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(cause) => return Err(RootKeyError::File { path: path.into(), cause }),
+            Err(cause) => {
+                return Err(RootKeyError::File {
+                    path: path.into(),
+                    cause,
+                });
+            }
         };
         if let Ok(FormatOnly { format: found }) = serde_json::from_str(&text)
             && found > FORMAT
         {
-            return Err(RootKeyError::NewerFormat { path: path.into(), found });
+            return Err(RootKeyError::NewerFormat {
+                path: path.into(),
+                found,
+            });
         }
-        Self::parse(path, &text).map(Some).ok_or_else(|| RootKeyError::Malformed { path: path.into() })
+        Self::parse(path, &text)
+            .map(Some)
+            .ok_or_else(|| RootKeyError::Malformed { path: path.into() })
     }
 
     fn parse(path: &Path, text: &str) -> Option<Self> {
         let stored: Stored = serde_json::from_str(text).ok()?;
-        let wrapping_keys: Option<Vec<_>> =
-            stored.wrapping_keys.iter().map(|key| Key::from_bytes(&STANDARD.decode(key).ok()?)).collect();
+        let wrapping_keys: Option<Vec<_>> = stored
+            .wrapping_keys
+            .iter()
+            .map(|key| Key::from_bytes(&STANDARD.decode(key).ok()?))
+            .collect();
         Some(Self {
             path: path.into(),
             wrapping_keys: wrapping_keys.filter(|keys| !keys.is_empty())?,
-            authority_der: CertificateDer::from_pem_slice(stored.authority_certificate.as_bytes()).ok()?.to_vec(),
+            authority_der: CertificateDer::from_pem_slice(stored.authority_certificate.as_bytes())
+                .ok()?
+                .to_vec(),
             authority_key: KeyPair::from_pem(&stored.authority_key).ok()?,
             tokens: Tokens::new(&STANDARD.decode(stored.token_key).ok()?.try_into().ok()?),
             authority_pem: stored.authority_certificate,
@@ -123,8 +140,11 @@ impl RootKey {
     /// Never overwrites: of servers that race to make one file, all end up with the winner's key.
     pub(crate) fn generate(path: &Path) -> Result<Self, RootKeyError> {
         let key = KeyPair::generate_for(KEY_ALGORITHM)?;
-        let new_key =
-            || Key::generate(system_random).map(|key| STANDARD.encode(key.expose())).ok_or(RootKeyError::NoRandomness);
+        let new_key = || {
+            Key::generate(system_random)
+                .map(|key| STANDARD.encode(key.expose()))
+                .ok_or(RootKeyError::NoRandomness)
+        };
         let stored = Stored {
             format: FORMAT,
             authority_certificate: authority_parameters().self_signed(&key)?.pem(),
@@ -133,9 +153,10 @@ impl RootKey {
             wrapping_keys: vec![new_key()?],
         };
         match create_exclusively(path, &stored) {
-            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
-                Err(RootKeyError::File { path: path.into(), cause })
-            }
+            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(RootKeyError::File {
+                path: path.into(),
+                cause,
+            }),
             _ => Self::read(path)?.ok_or_else(|| RootKeyError::Malformed { path: path.into() }),
         }
     }
@@ -145,14 +166,22 @@ impl RootKey {
         path: &Path,
         edit: impl FnOnce(&mut Vec<Key>) -> Result<T, RootKeyError>,
     ) -> Result<T, RootKeyError> {
-        let unusable = |cause| RootKeyError::File { path: path.into(), cause };
+        let unusable = |cause| RootKeyError::File {
+            path: path.into(),
+            cause,
+        };
         let real_path = path.canonicalize().map_err(unusable)?;
         let text = read_secret_text(path).map_err(unusable)?;
         let stored = serde_json::from_str::<Stored>(&text).ok();
-        let (mut root_key, mut stored) =
-            Self::read(path)?.zip(stored).ok_or_else(|| RootKeyError::Malformed { path: path.into() })?;
+        let (mut root_key, mut stored) = Self::read(path)?
+            .zip(stored)
+            .ok_or_else(|| RootKeyError::Malformed { path: path.into() })?;
         let outcome = edit(&mut root_key.wrapping_keys)?;
-        stored.wrapping_keys = root_key.wrapping_keys.iter().map(|key| STANDARD.encode(key.expose())).collect();
+        stored.wrapping_keys = root_key
+            .wrapping_keys
+            .iter()
+            .map(|key| STANDARD.encode(key.expose()))
+            .collect();
         replace(&real_path, &stored).map_err(unusable)?;
         Ok(outcome)
     }
@@ -164,12 +193,17 @@ impl RootKey {
 
     /// Signs serving certificates.
     pub(crate) fn issuer(&self) -> Result<Issuer<'static, KeyPair>, RootKeyError> {
-        Ok(Issuer::new(authority_parameters(), KeyPair::try_from(self.authority_key.serialized_der())?))
+        Ok(Issuer::new(
+            authority_parameters(),
+            KeyPair::try_from(self.authority_key.serialized_der())?,
+        ))
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn draft(path: &Path, stored: &Stored) -> io::Result<tempfile::NamedTempFile> {
@@ -206,7 +240,10 @@ mod tests {
         assert_eq!(RootKey::generate(&path).unwrap().fingerprint(), first.fingerprint());
 
         std::fs::write(&path, r#"{"format": 2}"#).unwrap();
-        assert!(matches!(RootKey::read(&path), Err(RootKeyError::NewerFormat { found: 2, .. })));
+        assert!(matches!(
+            RootKey::read(&path),
+            Err(RootKeyError::NewerFormat { found: 2, .. })
+        ));
         std::fs::write(&path, r#"{"format": 1, "#).unwrap();
         assert!(matches!(RootKey::read(&path), Err(RootKeyError::Malformed { .. })));
     }
@@ -217,7 +254,10 @@ mod tests {
         let path = folder.path().join("root.key");
         let fingerprint = RootKey::generate(&path).unwrap().fingerprint();
         let marked = format!("\u{feff}{}", std::fs::read_to_string(&path).unwrap());
-        for bytes in [marked.as_bytes().to_vec(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        for bytes in [
+            marked.as_bytes().to_vec(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        ] {
             std::fs::write(&path, bytes).unwrap();
             assert_eq!(RootKey::read(&path).unwrap().unwrap().fingerprint(), fingerprint);
             RootKey::edit_wrapping_keys(&path, |_| Ok(())).unwrap();
@@ -226,6 +266,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Stored>("file").assert_compatible("root-key");
+        orch_schemas::Format::default()
+            .with::<Stored>("file")
+            .assert_compatible("root-key");
     }
 }

@@ -71,16 +71,29 @@ impl Serving {
         names: Vec<String>,
         custom: Option<Arc<CertifiedKey>>,
     ) -> Result<Arc<Self>, RootKeyError> {
-        let own = OwnCertificate { issued_at: Time::now(), pair: issue(&issuer, &names, Time::now())? };
-        Ok(Arc::new(Self { issuer, names, own: own.into(), custom: custom.into() }))
+        let own = OwnCertificate {
+            issued_at: Time::now(),
+            pair: issue(&issuer, &names, Time::now())?,
+        };
+        Ok(Arc::new(Self {
+            issuer,
+            names,
+            own: own.into(),
+            custom: custom.into(),
+        }))
     }
 
     pub(crate) fn config(self: Arc<Self>) -> Result<Arc<rustls::ServerConfig>, RootKeyError> {
         let mut cryptography = Arc::unwrap_or_clone(orch_credentials::cryptography());
         // rustls would prefer it, but it makes a handshake several times dearer, and all agents may dial at once.
-        cryptography.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
+        cryptography
+            .kx_groups
+            .retain(|group| group.name() != rustls::NamedGroup::secp384r1);
         let builder = rustls::ServerConfig::builder_with_provider(cryptography.into());
-        let mut config = builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(self);
+        let mut config = builder
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(self);
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(Arc::new(config))
     }
@@ -103,7 +116,9 @@ impl Serving {
         loop {
             tokio::time::sleep(RELOAD_INTERVAL).await;
             let files = files.clone();
-            let Ok(read) = tokio::task::spawn_blocking(move || files.read()).await else { continue };
+            let Ok(read) = tokio::task::spawn_blocking(move || files.read()).await else {
+                continue;
+            };
             match &read {
                 Ok(pair) => *self.custom.lock() = Some(pair.clone()),
                 Err(error) if !is_failing => tracing::warn!(%error, "keeping the last certificate"),
@@ -116,7 +131,9 @@ impl Serving {
 
 fn issue(issuer: &Issuer<KeyPair>, names: &[String], now: Time) -> Result<Arc<CertifiedKey>, RootKeyError> {
     let mut parameters = CertificateParams::new(names)?;
-    parameters.distinguished_name.push(DnType::CommonName, "orch API server");
+    parameters
+        .distinguished_name
+        .push(DnType::CommonName, "orch API server");
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     parameters.use_authority_key_identifier_extension = true;
     let now = rcgen::date_time_ymd(1970, 1, 1) + now.whole_seconds().since(Time::default());
@@ -125,14 +142,20 @@ fn issue(issuer: &Issuer<KeyPair>, names: &[String], now: Time) -> Result<Arc<Ce
     let key = KeyPair::generate_for(KEY_ALGORITHM)?;
     let chain = vec![parameters.signed_by(&key, issuer)?.der().clone()];
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-    Ok(Arc::new(CertifiedKey::from_der(chain, key, &orch_credentials::cryptography())?))
+    Ok(Arc::new(CertifiedKey::from_der(
+        chain,
+        key,
+        &orch_credentials::cryptography(),
+    )?))
 }
 
 impl ResolvesServerCert for Serving {
     /// Agents, servers and the kubeconfigs that a server writes trust only the cluster's CA, so the names by which
     /// they know the server always get its own certificate.
     fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
-        let is_own = hello.server_name().is_none_or(|asked| self.names.iter().any(|it| it.eq_ignore_ascii_case(asked)));
+        let is_own = hello
+            .server_name()
+            .is_none_or(|asked| self.names.iter().any(|it| it.eq_ignore_ascii_case(asked)));
         let custom = if is_own { None } else { self.custom.lock().clone() };
         Some(custom.unwrap_or_else(|| self.own(Time::now())))
     }
@@ -161,16 +184,25 @@ mod tests {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(root_key.authority_der.clone().into()).unwrap();
         let client = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
-        let client = client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+        let client = client
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots);
         let client = tokio_rustls::TlsConnector::from(Arc::new(client.with_no_client_auth()));
         let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
         let server = tokio_rustls::TlsAcceptor::from(serving.config().unwrap());
         let (near, far) = duplex(1 << 16);
-        let (stream, _far) =
-            tokio::try_join!(client.connect("orch.test".try_into().unwrap(), near), server.accept(far)).unwrap();
+        let (stream, _far) = tokio::try_join!(
+            client.connect("orch.test".try_into().unwrap(), near),
+            server.accept(far)
+        )
+        .unwrap();
         let session = stream.get_ref().1;
         assert_eq!(session.handshake_kind(), Some(rustls::HandshakeKind::Full));
-        assert_eq!(session.negotiated_key_exchange_group().unwrap().name(), rustls::NamedGroup::X25519);
+        assert_eq!(
+            session.negotiated_key_exchange_group().unwrap().name(),
+            rustls::NamedGroup::X25519
+        );
     }
 
     #[test]
@@ -183,7 +215,9 @@ mod tests {
         let verifier = verifier.build().unwrap();
         let is_valid = |pair: &CertifiedKey, at: Time| {
             let at = UnixTime::since_unix_epoch(at.since(Time::default()));
-            verifier.verify_server_cert(&pair.cert[0], &[], &"orch.test".try_into().unwrap(), &[], at).is_ok()
+            verifier
+                .verify_server_cert(&pair.cert[0], &[], &"orch.test".try_into().unwrap(), &[], at)
+                .is_ok()
         };
         let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
         let start = Time::now();
@@ -191,7 +225,10 @@ mod tests {
         assert!(Arc::ptr_eq(&first, &serving.own(start + DAY)));
         assert!(!is_valid(&first, start + DAY * 91));
         for day in [0, 29, 31, 89, 91, 1000, 0] {
-            assert!(is_valid(&serving.own(start + DAY * day), start + DAY * day), "on day {day}");
+            assert!(
+                is_valid(&serving.own(start + DAY * day), start + DAY * day),
+                "on day {day}"
+            );
         }
     }
 }

@@ -28,26 +28,47 @@ impl Ticket {
         let token = match &identity {
             Identity::Admin => None,
             Identity::User { name, .. } => state.object::<Token>(&ObjectKey::global(name)),
-            other => return Err(Status::new(Reason::Forbidden, format!("{other} may not use the console"))),
+            other => {
+                return Err(Status::new(
+                    Reason::Forbidden,
+                    format!("{other} may not use the console"),
+                ));
+            }
         };
         let longest = Time::now() + lifetime;
         let expires_at = token.map_or(longest, |token| token.expires_at.min(longest));
-        Ok(Self { id: Uid::random(), identity, expires_at })
+        Ok(Self {
+            id: Uid::random(),
+            identity,
+            expires_at,
+        })
     }
 
     pub(crate) fn seal(&self, tokens: &Tokens, purpose: Purpose) -> String {
-        let signed = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(serde_json::json!(self).to_string()));
-        format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(tokens.sign(purpose, signed.as_bytes())))
+        let signed = format!(
+            "{PREFIX}{}",
+            BASE64_URL_SAFE_NO_PAD.encode(serde_json::json!(self).to_string())
+        );
+        format!(
+            "{signed}.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(tokens.sign(purpose, signed.as_bytes()))
+        )
     }
 
     /// None unless this cluster sealed it for this purpose, and it has not expired.
     pub(crate) fn open(tokens: &Tokens, purpose: Purpose, sealed: &str, now: Time) -> Option<Self> {
         let (signed, signature) = sealed.rsplit_once('.')?;
-        if !tokens.has_signed(purpose, signed.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?) {
+        if !tokens.has_signed(
+            purpose,
+            signed.as_bytes(),
+            &BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?,
+        ) {
             return None;
         }
         let json = BASE64_URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()?;
-        serde_json::from_slice(&json).ok().filter(|ticket: &Self| now < ticket.expires_at)
+        serde_json::from_slice(&json)
+            .ok()
+            .filter(|ticket: &Self| now < ticket.expires_at)
     }
 
     /// What proves that a form comes from a page of this session.
@@ -73,7 +94,10 @@ mod tests {
         let ticket = new(Identity::Admin).unwrap();
         let other = new(Identity::Admin).unwrap();
         let link = ticket.seal(&tokens, Purpose::SignInLink);
-        assert_eq!(Ticket::open(&tokens, Purpose::SignInLink, &link, now).unwrap().id, ticket.id);
+        assert_eq!(
+            Ticket::open(&tokens, Purpose::SignInLink, &link, now).unwrap().id,
+            ticket.id
+        );
         assert!(Ticket::open(&tokens, Purpose::SignInLink, &link, ticket.expires_at).is_none());
         assert!(Ticket::open(&tokens, Purpose::Session, &link, now).is_none());
         assert!(Ticket::open(&Tokens::new(&[2; 32]), Purpose::SignInLink, &link, now).is_none());
@@ -85,6 +109,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Ticket>("ticket").assert_compatible("ticket");
+        orch_schemas::Format::default()
+            .with::<Ticket>("ticket")
+            .assert_compatible("ticket");
     }
 }

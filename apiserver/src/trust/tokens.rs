@@ -53,21 +53,35 @@ impl Tokens {
     }
 
     pub(crate) fn issue(&self, identity: Identity, expires_at: Option<Time>) -> String {
-        self.token(&Claims { identity, expires_at, dated: None })
+        self.token(&Claims {
+            identity,
+            expires_at,
+            dated: None,
+        })
     }
 
     pub(super) fn token(&self, claims: &Claims) -> String {
         let claims = serde_json::json!(claims).to_string();
         let signed = format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(claims));
-        format!("{signed}.{}", URL_SAFE_NO_PAD.encode(hmac::sign(&self.0, signed.as_bytes())))
+        format!(
+            "{signed}.{}",
+            URL_SAFE_NO_PAD.encode(hmac::sign(&self.0, signed.as_bytes()))
+        )
     }
 
     pub(crate) fn verify(&self, token: &str, now: Time) -> Result<Claims, Status> {
         match self.claims(token) {
-            None => Err(Status::new(Reason::Unauthorized, "the token was not issued by this cluster")),
-            Some(Claims { expires_at: Some(expiry), .. }) if expiry <= now => {
-                Err(Status::new(Reason::Unauthorized, format!("the token expired at {expiry}")))
-            }
+            None => Err(Status::new(
+                Reason::Unauthorized,
+                "the token was not issued by this cluster",
+            )),
+            Some(Claims {
+                expires_at: Some(expiry),
+                ..
+            }) if expiry <= now => Err(Status::new(
+                Reason::Unauthorized,
+                format!("the token expired at {expiry}"),
+            )),
             Some(claims) => Ok(claims),
         }
     }
@@ -108,7 +122,11 @@ mod tests {
         assert!(tokens.verify(&token, expiry).is_err());
 
         let foreign = Tokens::new(&[2; 32]).issue(Identity::Admin, None);
-        let spliced = format!("{}.{}", foreign.rsplit_once('.').unwrap().0, token.rsplit_once('.').unwrap().1);
+        let spliced = format!(
+            "{}.{}",
+            foreign.rsplit_once('.').unwrap().0,
+            token.rsplit_once('.').unwrap().1
+        );
         for bad in [&foreign, &spliced, "", "orch1.."] {
             assert!(tokens.verify(bad, now).is_err(), "{bad}");
         }
@@ -116,6 +134,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Claims>("claims").assert_compatible("token");
+        orch_schemas::Format::default()
+            .with::<Claims>("claims")
+            .assert_compatible("token");
     }
 }

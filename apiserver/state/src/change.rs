@@ -39,7 +39,10 @@ impl UnreadableRecord {
 
 impl StoredChange {
     pub fn with(self, decrypted: Decrypted) -> Self {
-        Self { decrypted: Some(decrypted), ..self }
+        Self {
+            decrypted: Some(decrypted),
+            ..self
+        }
     }
 
     /// For a record that is not sealed; the encryption's `RecordReader` takes any. `value` is None for a deletion.
@@ -47,19 +50,29 @@ impl StoredChange {
         let (folder, rest) = key.split_once('/').unwrap_or((key, ""));
         let content = match (Kind::from_plural(folder), value) {
             (Some(kind), Some(value)) => {
-                let reading = kind.read(value).map_err(|error| UnreadableRecord::new(key, error.to_string()))?;
+                let reading = kind
+                    .read(value)
+                    .map_err(|error| UnreadableRecord::new(key, error.to_string()))?;
                 Content::Put(Arc::new(Entry::new(reading, value, version)))
             }
             (Some(kind), None) => {
                 let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
                 Content::Deleted(kind, ObjectKey::new(namespace, name))
             }
-            (None, _) if folder == FENCES => {
-                Content::Fence { lease: rest.into(), note: value.map(|note| String::from_utf8_lossy(note).into()) }
-            }
-            (None, _) => Content::OfUnknownKind { key: key.into(), exists: value.is_some() },
+            (None, _) if folder == FENCES => Content::Fence {
+                lease: rest.into(),
+                note: value.map(|note| String::from_utf8_lossy(note).into()),
+            },
+            (None, _) => Content::OfUnknownKind {
+                key: key.into(),
+                exists: value.is_some(),
+            },
         };
-        Ok(Self { version, content, decrypted: None })
+        Ok(Self {
+            version,
+            content,
+            decrypted: None,
+        })
     }
 }
 

@@ -13,18 +13,31 @@ const MOST_PROCESSES_NAMED: usize = 5;
 
 /// One for each process, those that run first.
 pub fn older_members(state: &State, version: &Release) -> Option<String> {
-    let older: Vec<_> = state.objects::<Member>().into_iter().filter(|member| member.spec.version < *version).collect();
+    let older: Vec<_> = state
+        .objects::<Member>()
+        .into_iter()
+        .filter(|member| member.spec.version < *version)
+        .collect();
     let mut processes = BTreeMap::<_, Vec<_>>::new();
     for member @ Member { metadata, .. } in &older {
-        let process = metadata.name.split_once('.').map_or(&*metadata.name, |(_, process)| process);
+        let process = metadata
+            .name
+            .split_once('.')
+            .map_or(&*metadata.name, |(_, process)| process);
         processes.entry(process).or_default().push(member);
     }
     let describe = |members: &Vec<&Member>| {
         let Member { metadata, spec, .. } = members.first()?;
-        let others =
-            if members.len() > 1 { format!(" with {} more in its process", members.len() - 1) } else { String::new() };
+        let others = if members.len() > 1 {
+            format!(" with {} more in its process", members.len() - 1)
+        } else {
+            String::new()
+        };
         let stopped = if spec.stopped { ", which has just stopped" } else { "" };
-        Some((spec.stopped, format!("{} ({}){others}{stopped}", metadata.name, spec.version)))
+        Some((
+            spec.stopped,
+            format!("{} ({}){others}{stopped}", metadata.name, spec.version),
+        ))
     };
     let described: BTreeSet<_> = processes.values().filter_map(describe).collect();
     let mut names: Vec<_> = described.into_iter().map(|(_, name)| name).collect();
@@ -48,6 +61,8 @@ pub fn version_obstacle(state: &State, needed: &Release) -> Option<String> {
             format!("the cluster is about to advance from {version}; see `orchctl cluster status`")
         }
     };
-    let older = older.map(|older| format!("; these members are older: {older}")).unwrap_or_default();
+    let older = older
+        .map(|older| format!("; these members are older: {older}"))
+        .unwrap_or_default();
     Some(format!("version {needed}, and {situation}{older}"))
 }

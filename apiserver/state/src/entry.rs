@@ -24,12 +24,16 @@ pub struct Entry {
 /// The store gives a record its version, so the stored JSON has none. This puts it first in the metadata.
 pub(crate) fn with_version(stored: &[u8], version: ResourceVersion) -> Bytes {
     const METADATA: &[u8] = br#""metadata":{"#;
-    let Some(start) = memchr::memmem::find(stored, METADATA) else { return Bytes::copy_from_slice(stored) };
+    let Some(start) = memchr::memmem::find(stored, METADATA) else {
+        return Bytes::copy_from_slice(stored);
+    };
     let (head, mut tail) = stored.split_at(start + METADATA.len());
     if tail.starts_with(br#""resourceVersion""#) {
         tail = &tail[memchr::memchr(b',', tail).map_or(0, |comma| comma + 1)..];
     }
-    [head, format!(r#""resourceVersion":"{version}","#).as_bytes(), tail].concat().into()
+    [head, format!(r#""resourceVersion":"{version}","#).as_bytes(), tail]
+        .concat()
+        .into()
 }
 
 pub(crate) fn without_version(json: &[u8]) -> Option<serde_json::Value> {
@@ -41,7 +45,10 @@ pub(crate) fn without_version(json: &[u8]) -> Option<serde_json::Value> {
 impl Entry {
     pub fn new(Reading { mut object, unknown }: Reading, stored: &[u8], version: ResourceVersion) -> Self {
         // Another build may lay its JSON out otherwise.
-        let rewritten = unknown.as_ref().and_then(|_| without_version(stored)).map(|json| json.to_string());
+        let rewritten = unknown
+            .as_ref()
+            .and_then(|_| without_version(stored))
+            .map(|json| json.to_string());
         let stored = rewritten.as_ref().map_or(stored, String::as_bytes);
         let partial = unknown.map(|unknown| {
             object.metadata_mut().resource_version = version;
@@ -65,11 +72,19 @@ impl Entry {
 
     /// The last state of an object that was deleted at `version`.
     pub(crate) fn deleted_at(&self, version: ResourceVersion) -> Self {
-        Self { version, json: with_version(&self.json, version), ..self.clone() }
+        Self {
+            version,
+            json: with_version(&self.json, version),
+            ..self.clone()
+        }
     }
 
     pub fn with_json(&self, json: Bytes) -> Self {
-        Self { json, partial: None, ..self.clone() }
+        Self {
+            json,
+            partial: None,
+            ..self.clone()
+        }
     }
 
     pub fn unknown(&self) -> Option<&Unknown> {
@@ -83,7 +98,9 @@ impl Entry {
 
     pub fn object(&self) -> Result<Object, Status> {
         let reading = self.kind.read(self.known());
-        reading.map(|reading| reading.object).map_err(|error| Status::new(Reason::InternalError, error.to_string()))
+        reading
+            .map(|reading| reading.object)
+            .map_err(|error| Status::new(Reason::InternalError, error.to_string()))
     }
 
     /// `R` must be its kind.
@@ -120,5 +137,7 @@ impl AsRef<[u8]> for Entry {
 }
 
 pub fn encode(object: &Object) -> Result<Bytes, Status> {
-    serde_json::to_vec(object).map(Bytes::from).map_err(|error| Status::new(Reason::InternalError, error.to_string()))
+    serde_json::to_vec(object)
+        .map(Bytes::from)
+        .map_err(|error| Status::new(Reason::InternalError, error.to_string()))
 }

@@ -11,7 +11,9 @@ pub fn retained_disk_for(state: &State, new: &Volume) -> Option<RetainedDisk> {
         "" => Filter::all(Kind::RetainedDisk).with(RetainedDisk::VOLUME_FIELD, &new.metadata.key().to_string()),
         id => Filter::all(Kind::RetainedDisk).with(RetainedDisk::ID_FIELD, id),
     };
-    let records = state.select(&filter).filter_map(|entry| Some((entry.version, entry.decoded::<RetainedDisk>()?)));
+    let records = state
+        .select(&filter)
+        .filter_map(|entry| Some((entry.version, entry.decoded::<RetainedDisk>()?)));
     let records = records.filter(|(_, record)| record.spec.plugin == new.spec.plugin);
     // A disk that was adopted, perhaps by a mistyped id, is no answer to a Volume that asks for one to be created.
     let records = records.filter(|(_, record)| !new.spec.external_id.is_empty() || record.spec.capacity.is_some());
@@ -19,7 +21,10 @@ pub fn retained_disk_for(state: &State, new: &Volume) -> Option<RetainedDisk> {
 }
 
 pub fn namespace_uid(state: &State, volume: &Volume) -> Uid {
-    state.get(Kind::Namespace, &ObjectKey::global(&volume.metadata.namespace)).map(|it| it.uid).unwrap_or_default()
+    state
+        .get(Kind::Namespace, &ObjectKey::global(&volume.metadata.namespace))
+        .map(|it| it.uid)
+        .unwrap_or_default()
 }
 
 /// Whether a new Volume gets the disk of an earlier namespace of the same name, which is to adopt it.

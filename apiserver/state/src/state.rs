@@ -50,15 +50,30 @@ impl Default for State {
 }
 
 impl State {
-    pub fn apply(&mut self, StoredChange { version, content, decrypted }: StoredChange) -> Option<Transition> {
+    pub fn apply(
+        &mut self,
+        StoredChange {
+            version,
+            content,
+            decrypted,
+        }: StoredChange,
+    ) -> Option<Transition> {
         let transition = match content {
             Content::Put(after) => {
                 let before = self.tables[after.kind as usize].replace(&after.key, Some(&after));
-                Transition { before, after, deleted: false }
+                Transition {
+                    before,
+                    after,
+                    deleted: false,
+                }
             }
             Content::Deleted(kind, key) => {
                 let before = self.tables[kind as usize].replace(&key, None)?;
-                Transition { after: Arc::new(before.deleted_at(version)), before: Some(before), deleted: true }
+                Transition {
+                    after: Arc::new(before.deleted_at(version)),
+                    before: Some(before),
+                    deleted: true,
+                }
             }
             Content::Fence { lease, note } => {
                 match note {
@@ -74,15 +89,24 @@ impl State {
         };
         let Transition { before, after, deleted } = &transition;
         if before.iter().chain([after]).any(|entry| entry.unknown().is_some()) {
-            let unknown = if *deleted { None } else { after.unknown().map(ToString::to_string) };
+            let unknown = if *deleted {
+                None
+            } else {
+                after.unknown().map(ToString::to_string)
+            };
             self.note_unknown(store_key(after.kind, &after.key), unknown);
         }
         if after.kind == Kind::Cluster {
-            self.cluster_version = self.object::<Cluster>(&Cluster::key()).and_then(|cluster| cluster.status.version);
+            self.cluster_version = self
+                .object::<Cluster>(&Cluster::key())
+                .and_then(|cluster| cluster.status.version);
         }
-        self.encryption.note(transition.after.kind, &transition.after.key, decrypted);
+        self.encryption
+            .note(transition.after.kind, &transition.after.key, decrypted);
         self.grants.apply(&transition);
-        update_names(&mut self.names, &transition, |kind, key| self.tables[kind as usize].entries.get(key));
+        update_names(&mut self.names, &transition, |kind, key| {
+            self.tables[kind as usize].entries.get(key)
+        });
         Some(transition)
     }
 
@@ -95,7 +119,9 @@ impl State {
 
     /// Nothing may be stored that came after this.
     pub fn cluster_version(&self) -> &Release {
-        self.cluster_version.as_ref().map_or(&V0_1, |version| version.max(&V0_1))
+        self.cluster_version
+            .as_ref()
+            .map_or(&V0_1, |version| version.max(&V0_1))
     }
 
     /// Whether the cluster is known to be at a release before this one. One that is new has no version yet.
@@ -115,8 +141,11 @@ impl State {
         let names = Vec::from_iter(self.names.of(&job).cloned());
         let nearby = Filter::all(Kind::Endpoint).with(FieldSelector::NAMESPACE, &job.namespace);
         let is_routed = |entry: &&Arc<Entry>| memchr::memmem::find(&entry.json, b"traefik.").is_some();
-        let endpoints =
-            if names.is_empty() { Vec::new() } else { self.select(&nearby).filter(is_routed).cloned().collect() };
+        let endpoints = if names.is_empty() {
+            Vec::new()
+        } else {
+            self.select(&nearby).filter(is_routed).cloned().collect()
+        };
         move || orch_service_discovery::conflicts(&job, &names, &Services::new(&endpoints), &shared)
     }
 
@@ -125,7 +154,9 @@ impl State {
         if location_id.is_empty() {
             return Ok(false);
         }
-        let Some(entry) = self.get(Kind::Node, node) else { return Ok(false) };
+        let Some(entry) = self.get(Kind::Node, node) else {
+            return Ok(false);
+        };
         // This is asked with each heartbeat, so the Node is not decoded if all is well.
         if *self.cluster_version() < V0_2 || memchr::memmem::find(&entry.json, location_id.as_bytes()).is_some() {
             return Ok(false);
@@ -144,7 +175,10 @@ impl State {
     /// How many records hold something that this build does not know, and what the first few are.
     pub fn unknown(&self) -> (usize, Vec<String>) {
         let first = self.unknown.iter().take(Member::MOST_UNKNOWN);
-        (self.unknown.len(), first.map(|(key, what)| format!("{key:.600}: {what}")).collect())
+        (
+            self.unknown.len(),
+            first.map(|(key, what)| format!("{key:.600}: {what}")).collect(),
+        )
     }
 
     /// The key of such a record, if the namespace has one.
@@ -184,23 +218,36 @@ impl State {
     ) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a, 'f> {
         let info = filter.kind.info();
         let table = &self.tables[filter.kind as usize];
-        let namespace = if info.namespaced { filter.fields.pinned(FieldSelector::NAMESPACE) } else { Some("") };
+        let namespace = if info.namespaced {
+            filter.fields.pinned(FieldSelector::NAMESPACE)
+        } else {
+            Some("")
+        };
         let indexed = info.fields.first().and_then(|field| filter.fields.pinned(field));
         let start = ObjectKey::new(namespace.unwrap_or_default(), "").max(after.clone());
         let from_start = (Bound::Excluded(&start), Bound::Unbounded);
         let candidates: Box<dyn Iterator<Item = &'a Arc<Entry>> + 'a> =
             match (namespace, filter.fields.pinned(FieldSelector::NAME), indexed) {
                 (Some(namespace), Some(name), _) => Box::new(
-                    table.entries.get(&ObjectKey::new(namespace, name)).filter(|it| it.key > start).into_iter(),
+                    table
+                        .entries
+                        .get(&ObjectKey::new(namespace, name))
+                        .filter(|it| it.key > start)
+                        .into_iter(),
                 ),
                 (_, _, Some(value)) => {
-                    let keys = table.by_indexed_field.get(value).map(|keys| keys.range::<ObjectKey, _>(from_start));
+                    let keys = table
+                        .by_indexed_field
+                        .get(value)
+                        .map(|keys| keys.range::<ObjectKey, _>(from_start));
                     Box::new(keys.into_iter().flatten().filter_map(|key| table.entries.get(key)))
                 }
                 _ => Box::new(table.entries.range::<ObjectKey, _>(from_start).map(|(_, entry)| entry)),
             };
         let is_within = move |entry: &&Arc<Entry>| namespace.is_none_or(|namespace| entry.key.namespace == namespace);
-        candidates.take_while(is_within).filter(move |entry| filter.matches(entry))
+        candidates
+            .take_while(is_within)
+            .filter(move |entry| filter.matches(entry))
     }
 
     pub fn fence_version(&self, lease: &str) -> Option<ResourceVersion> {

@@ -30,7 +30,10 @@ impl Table {
                 self.by_indexed_field.remove(value);
             }
             if let Some(value) = is {
-                self.by_indexed_field.entry(value.clone()).or_default().insert(key.clone());
+                self.by_indexed_field
+                    .entry(value.clone())
+                    .or_default()
+                    .insert(key.clone());
             }
         }
         old

@@ -26,7 +26,10 @@ pub struct Admitted {
 impl Admitted {
     pub fn depend_on<R: Resource>(&mut self, state: &State, name: &str) -> Option<R> {
         let key = ObjectKey::global(name);
-        self.conditions.insert(store_key(R::KIND, &key), state.get(R::KIND, &key).map(|entry| entry.version));
+        self.conditions.insert(
+            store_key(R::KIND, &key),
+            state.get(R::KIND, &key).map(|entry| entry.version),
+        );
         state.object(&key)
     }
 

@@ -8,8 +8,13 @@ use crate::entry::{Entry, encode, without_version};
 
 /// Refuses a write to an object that is understood too little to be changed.
 pub fn check(entry: &Entry) -> Result<(), Status> {
-    let Some(unknown @ Unknown::Value { .. }) = entry.unknown() else { return Ok(()) };
-    let predicate = format!("is left as it is by this orch {}, since {unknown}; use a later one", orch_api::VERSION);
+    let Some(unknown @ Unknown::Value { .. }) = entry.unknown() else {
+        return Ok(());
+    };
+    let predicate = format!(
+        "is left as it is by this orch {}, since {unknown}; use a later one",
+        orch_api::VERSION
+    );
     // A controller takes this for a lost race, and goes on with its other work.
     Err(Status::about(Reason::Conflict, entry.kind, &entry.key.name, &predicate))
 }
@@ -21,7 +26,9 @@ pub fn encode_over(new: &Object, stored: Option<&Entry>) -> Result<Bytes, Status
 
 /// The JSON to store for a version of `job`, which replaces `stored`.
 pub fn encode_version(version: JobVersion, job: &Object, stored: Option<&Entry>) -> Result<Bytes, Status> {
-    let Some(mut job) = with_unknown(job, stored) else { return encode(&version.into()) };
+    let Some(mut job) = with_unknown(job, stored) else {
+        return encode(&version.into());
+    };
     let mut version = json!(version);
     version["spec"]["template"] = job["spec"].take();
     Ok(version.to_string().into())
@@ -42,7 +49,9 @@ pub fn without_repeats(body: &str, stored: &Entry) -> Option<String> {
 fn with_unknown(new: &Object, stored: Option<&Entry>) -> Option<Value> {
     let (stored, known) = both_forms(stored?)?;
     let mut new = json!(new);
-    visit(&stored, &known, &mut new, &|fields, name, value| _ = fields.entry(name).or_insert(value.clone()));
+    visit(&stored, &known, &mut new, &|fields, name, value| {
+        _ = fields.entry(name).or_insert(value.clone())
+    });
     Some(new)
 }
 

@@ -32,7 +32,10 @@ pub(crate) struct Committer {
 
 impl Committer {
     pub(crate) fn start(tracker: Tracker) -> Self {
-        let queue = |()| Queue { capacity: Arc::new(Semaphore::new(QUEUE_WEIGHT)), pending: Mutex::default() };
+        let queue = |()| Queue {
+            capacity: Arc::new(Semaphore::new(QUEUE_WEIGHT)),
+            pending: Mutex::default(),
+        };
         let queues = Arc::new([(); 2].map(queue));
         let (wake, woken) = mpsc::channel(1);
         tokio::spawn(run(tracker, queues.clone(), woken));
@@ -52,7 +55,9 @@ impl Committer {
         let mut answers = Vec::with_capacity(receivers.len());
         for receiver in receivers {
             answers.push(match receiver {
-                Ok(receiver) => receiver.await.unwrap_or_else(|_| Err(StoreError::OutcomeUnknown(STOPPED.to_owned()))),
+                Ok(receiver) => receiver
+                    .await
+                    .unwrap_or_else(|_| Err(StoreError::OutcomeUnknown(STOPPED.to_owned()))),
                 Err(error) => Err(error),
             });
         }
@@ -75,11 +80,21 @@ impl Committer {
             Ok(permit) => permit,
             Err(_) => {
                 let _ = self.wake.try_send(());
-                queue.capacity.clone().acquire_many_owned(weight).await.map_err(|_| stopped())?
+                queue
+                    .capacity
+                    .clone()
+                    .acquire_many_owned(weight)
+                    .await
+                    .map_err(|_| stopped())?
             }
         };
         let (answer, receiver) = oneshot::channel();
-        queue.pending.lock().push_back(Pending { transaction, epoch: epoch.clone(), answer, _permit: permit });
+        queue.pending.lock().push_back(Pending {
+            transaction,
+            epoch: epoch.clone(),
+            answer,
+            _permit: permit,
+        });
         Ok(receiver)
     }
 }

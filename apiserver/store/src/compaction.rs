@@ -65,7 +65,9 @@ impl Outcome {
             Self::LeftTo(Neighbours::Hidden) => "its user lacks etcd's role root".to_owned(),
             Self::Refused(reason) => format!("its user needs etcd's role root for that ({reason})"),
         };
-        Some(format!("etcd will fill up, as nobody is seen to compact it; orch does not, since {cause}; {ADVICE}"))
+        Some(format!(
+            "etcd will fill up, as nobody is seen to compact it; orch does not, since {cause}; {ADVICE}"
+        ))
     }
 }
 
@@ -84,7 +86,15 @@ pub struct Compactor {
 impl Compactor {
     pub fn new(store: Store, policy: Compaction) -> Self {
         let neighbours = Neighbours::Absent;
-        Self { store, policy, began: Instant::now(), due: None, mark: 0, tended_at: None, neighbours }
+        Self {
+            store,
+            policy,
+            began: Instant::now(),
+            due: None,
+            mark: 0,
+            tended_at: None,
+            neighbours,
+        }
     }
 
     /// Gives up the history from before the last round, if that is orch's to do. Returns what an operator must mend.
@@ -130,11 +140,22 @@ mod tests {
 
     #[test]
     fn by_default_the_history_of_others_is_trimmed_only_to_keep_etcd_from_filling() {
-        for (neighbours, is_crowded, applies) in
-            [(Absent, false, true), (Present, false, false), (Hidden, false, false), (Present, true, true)]
-        {
-            let tenancy = Tenancy { neighbours, is_crowded, ..Tenancy::default() };
-            assert_eq!(Compaction::Auto.applies_to(tenancy), applies, "{neighbours:?} {is_crowded}");
+        for (neighbours, is_crowded, applies) in [
+            (Absent, false, true),
+            (Present, false, false),
+            (Hidden, false, false),
+            (Present, true, true),
+        ] {
+            let tenancy = Tenancy {
+                neighbours,
+                is_crowded,
+                ..Tenancy::default()
+            };
+            assert_eq!(
+                Compaction::Auto.applies_to(tenancy),
+                applies,
+                "{neighbours:?} {is_crowded}"
+            );
             assert!(Compaction::Always.applies_to(tenancy) && !Compaction::Never.applies_to(tenancy));
         }
     }
@@ -153,7 +174,11 @@ mod tests {
             (Outcome::LeftTo(Present), PATIENCE, None, true),
             (Outcome::LeftTo(Present), PATIENCE, Some(now), false),
         ] {
-            assert_eq!(outcome.failure(running, tended).is_some(), fails, "{outcome:?} {running:?} {tended:?}");
+            assert_eq!(
+                outcome.failure(running, tended).is_some(),
+                fails,
+                "{outcome:?} {running:?} {tended:?}"
+            );
         }
     }
 }

@@ -18,6 +18,8 @@ pub(crate) fn open(key: &str, stored: &Bytes) -> Result<(Position, Bytes), Store
         [KIND, high, low, ..] if Position::from_be_bytes([high, low]) < END_OF_COMMIT => {
             Ok((Position::from_be_bytes([high, low]), stored.slice(HEADER_BYTES..)))
         }
-        _ => Err(StoreError::Corrupt(format!("the value of {key} was not written by orch"))),
+        _ => Err(StoreError::Corrupt(format!(
+            "the value of {key} was not written by orch"
+        ))),
     }
 }

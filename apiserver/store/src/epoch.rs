@@ -19,7 +19,12 @@ pub(crate) struct Epoch {
 
 impl Epoch {
     pub(crate) fn new(layout: &Layout, pointer: Pointer, stored_pointer: Bytes, head: Revision) -> Self {
-        Self { data_prefix: layout.data(pointer.generation), pointer, stored_pointer, highest_head: head.into() }
+        Self {
+            data_prefix: layout.data(pointer.generation),
+            pointer,
+            stored_pointer,
+            highest_head: head.into(),
+        }
     }
 
     pub(crate) fn is_named_by(&self, stored_pointer: &Option<Bytes>) -> bool {
@@ -56,6 +61,7 @@ impl Epoch {
 
     /// The last commit that lies wholly at or before `version`.
     pub(crate) fn completed_by(&self, version: Version) -> Option<Revision> {
-        self.revision_of(Version(version.0.saturating_add(1))).map(|next| next - 1)
+        self.revision_of(Version(version.0.saturating_add(1)))
+            .map(|next| next - 1)
     }
 }

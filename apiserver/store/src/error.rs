@@ -12,7 +12,11 @@ pub enum StoreError {
     #[error("the store is out of space")]
     Full,
     #[error("the write has {size} {unit}, and the limit is {limit}")]
-    TooLarge { size: usize, limit: usize, unit: &'static str },
+    TooLarge {
+        size: usize,
+        limit: usize,
+        unit: &'static str,
+    },
     /// The history that a watch or a scan needs is gone. Scan again.
     #[error("that part of the store's history is no longer kept")]
     Compacted,
@@ -39,7 +43,10 @@ pub enum StoreError {
 
 /// Whether a write failed for want of room, on the disk or within a limit on its use.
 pub fn is_out_of_space(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge)
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge
+    )
 }
 
 /// An error and its causes on one line. `StoreError` is shared between callers, so it keeps causes as text.

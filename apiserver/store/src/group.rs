@@ -48,7 +48,15 @@ pub(crate) struct Callers {
 impl Group {
     pub(crate) fn new(epoch: Arc<Epoch>, limits: Limits) -> Self {
         let (parts, callers, written) = Default::default();
-        Self { epoch, limits, parts, callers, written, weight: 0, next_position: 0 }
+        Self {
+            epoch,
+            limits,
+            parts,
+            callers,
+            written,
+            weight: 0,
+            next_position: 0,
+        }
     }
 
     /// Takes transactions from the front of `queue` while they fit.
@@ -68,12 +76,19 @@ impl Group {
     }
 
     pub(crate) fn seal(self) -> Option<(Commit, Callers)> {
-        let Self { epoch, parts, callers, .. } = self;
+        let Self {
+            epoch, parts, callers, ..
+        } = self;
         if parts.is_empty() {
             return None;
         }
         let expected_pointer = Some(epoch.stored_pointer.clone());
-        let commit = Commit { expected_pointer, lowest_head: epoch.highest_head(), highest_head: None, parts };
+        let commit = Commit {
+            expected_pointer,
+            lowest_head: epoch.highest_head(),
+            highest_head: None,
+            parts,
+        };
         Some((commit, Callers { epoch, callers }))
     }
 
@@ -84,7 +99,15 @@ impl Group {
                 && usize::from(self.next_position) + transaction.operations.len() <= usize::from(END_OF_COMMIT))
     }
 
-    fn add(&mut self, Pending { transaction, epoch, answer, .. }: Pending) {
+    fn add(
+        &mut self,
+        Pending {
+            transaction,
+            epoch,
+            answer,
+            ..
+        }: Pending,
+    ) {
         if answer.is_closed() {
             return;
         }
@@ -135,7 +158,9 @@ impl Callers {
                     (None, true) => positions.delete(),
                     (None, false) => END_OF_COMMIT,
                 });
-                numbered.map(|position| self.epoch.version(revision, position)).collect()
+                numbered
+                    .map(|position| self.epoch.version(revision, position))
+                    .collect()
             });
             let _ = caller.answer.send(versions.ok_or(StoreError::Conflict));
         }

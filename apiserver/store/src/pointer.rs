@@ -31,28 +31,50 @@ pub(crate) struct Pointer {
 impl Pointer {
     pub(crate) fn first(fingerprint: &str) -> Self {
         let root_key_fingerprint = fingerprint.to_owned();
-        Self { format: FORMAT, generation: 1, epoch_base: 0, root_key_fingerprint, rewound: false }
-            .raised_above(Version(0))
+        Self {
+            format: FORMAT,
+            generation: 1,
+            epoch_base: 0,
+            root_key_fingerprint,
+            rewound: false,
+        }
+        .raised_above(Version(0))
     }
 
     /// The same contents in a new epoch, which starts above both the clock and `seen`.
     pub(crate) fn raised_above(self, seen: Version) -> Self {
-        let milliseconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        let milliseconds = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_millis();
         let clock = (milliseconds << CLOCK_SHIFT).min(MAX_EPOCH_BASE.into()) as u64;
-        Self { epoch_base: clock.max(seen.0.saturating_add(1)).min(MAX_EPOCH_BASE), ..self }
+        Self {
+            epoch_base: clock.max(seen.0.saturating_add(1)).min(MAX_EPOCH_BASE),
+            ..self
+        }
     }
 
     pub(crate) fn rewound_from(&self, seen: Version) -> Self {
-        Self { rewound: true, ..self.clone() }.raised_above(seen)
+        Self {
+            rewound: true,
+            ..self.clone()
+        }
+        .raised_above(seen)
     }
 
     pub(crate) fn check_not_rewound(&self) -> Result<(), StoreError> {
         let cause = "it went back in time, as after a restore of etcd, and is being made fit for use";
-        if self.rewound { Err(StoreError::Unavailable(cause.to_owned())) } else { Ok(()) }
+        if self.rewound {
+            Err(StoreError::Unavailable(cause.to_owned()))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn encode(&self) -> Bytes {
-        serde_json::to_vec(self).expect("numbers and strings always serialize").into()
+        serde_json::to_vec(self)
+            .expect("numbers and strings always serialize")
+            .into()
     }
 
     pub(crate) fn decode(stored: &[u8]) -> Result<Self, StoreError> {
@@ -64,11 +86,17 @@ impl Pointer {
         let corrupt = |error| StoreError::Corrupt(format!("its pointer cannot be read: {error}"));
         let Format { format } = serde_json::from_slice(stored).map_err(corrupt)?;
         if format > FORMAT {
-            return Err(StoreError::NewerFormat { found: format, supported: FORMAT });
+            return Err(StoreError::NewerFormat {
+                found: format,
+                supported: FORMAT,
+            });
         }
         let pointer: Self = serde_json::from_slice(stored).map_err(corrupt)?;
         if pointer.epoch_base > MAX_EPOCH_BASE {
-            return Err(StoreError::Corrupt(format!("its epoch base {} is out of range", pointer.epoch_base)));
+            return Err(StoreError::Corrupt(format!(
+                "its epoch base {} is out of range",
+                pointer.epoch_base
+            )));
         }
         Ok(pointer)
     }
@@ -90,6 +118,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Pointer>("pointer").assert_compatible("store-pointer");
+        orch_schemas::Format::default()
+            .with::<Pointer>("pointer")
+            .assert_compatible("store-pointer");
     }
 }

@@ -36,7 +36,11 @@ impl Scan {
             return Err(StoreError::Replaced);
         }
         epoch.observe_head(state.head);
-        Ok(Self { version: epoch.end_of(state.head), epoch, pages: Ok(pages.fuse().boxed()) })
+        Ok(Self {
+            version: epoch.end_of(state.head),
+            epoch,
+            pages: Ok(pages.fuse().boxed()),
+        })
     }
 
     /// The moment of the snapshot. A watch from here misses nothing and repeats nothing.
@@ -47,15 +51,28 @@ impl Scan {
     /// The next records, or `None` after the last. After an error, begin another scan. Cancel-safe.
     pub async fn next_page(&mut self) -> Result<Option<Vec<Record>>, StoreError> {
         let pages = self.pages.as_mut().map_err(|error| error.clone())?;
-        let Some(page) = pages.next().await else { return Ok(None) };
+        let Some(page) = pages.next().await else {
+            return Ok(None);
+        };
         let records = page.and_then(|entries| entries.into_iter().map(|entry| self.record(entry)).collect());
         // Carrying on would leave a hole in the snapshot.
         records.map(Some).inspect_err(|error| self.pages = Err(error.clone()))
     }
 
-    fn record(&self, Entry { mut key, value, revision }: Entry) -> Result<Record, StoreError> {
+    fn record(
+        &self,
+        Entry {
+            mut key,
+            value,
+            revision,
+        }: Entry,
+    ) -> Result<Record, StoreError> {
         let (position, value) = envelope::open(&key, &value)?;
         key.drain(..self.epoch.data_prefix.len());
-        Ok(Record { key, value, version: self.epoch.version(revision, position) })
+        Ok(Record {
+            key,
+            value,
+            version: self.epoch.version(revision, position),
+        })
     }
 }

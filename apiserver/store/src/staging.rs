@@ -43,15 +43,29 @@ pub struct Staging {
 impl Staging {
     pub(crate) async fn begin(tracker: &Tracker) -> Result<Self, StoreError> {
         let (epoch, _) = tracker.read().await?;
-        let take =
-            |from| commit(tracker, &epoch, from, Vec::new(), vec![(tracker.layout.claim.clone(), Some(Bytes::new()))]);
+        let take = |from| {
+            commit(
+                tracker,
+                &epoch,
+                from,
+                Vec::new(),
+                vec![(tracker.layout.claim.clone(), Some(Bytes::new()))],
+            )
+        };
         let claim = match take(abandoned_claim(tracker).await?).await {
             // A sweep may have cleared the abandoned claim at the same moment.
             Err(StoreError::Busy) => take(0).await?,
             taken => taken?,
         };
         // No two claims share a revision, so no generation inherits what an earlier attempt left.
-        Ok(Self { tracker: tracker.clone(), epoch, generation: claim, claim, waiting: Vec::new(), weight: 0 })
+        Ok(Self {
+            tracker: tracker.clone(),
+            epoch,
+            generation: claim,
+            claim,
+            waiting: Vec::new(),
+            weight: 0,
+        })
     }
 
     /// The contents that are being replaced, if they were found rewound. Nothing can change those.
@@ -64,8 +78,14 @@ impl Staging {
 
     /// Each key may be put once. After an error, begin again.
     pub async fn put(&mut self, key: &str, value: Bytes) -> Result<(), StoreError> {
-        let put = Operation::Put { key: key.into(), value: value.clone() };
-        let alone = Transaction { conditions: Vec::new(), operations: vec![put] };
+        let put = Operation::Put {
+            key: key.into(),
+            value: value.clone(),
+        };
+        let alone = Transaction {
+            conditions: Vec::new(),
+            operations: vec![put],
+        };
         alone.check()?;
         let is_full = self.waiting.len() == MAX_PARTS * MAX_OPERATIONS
             || self.weight + alone.weight() > self.tracker.backend.limits().weight;
@@ -73,7 +93,8 @@ impl Staging {
             self.flush().await?;
         }
         let value = envelope::wrap(self.waiting.len() as Position, &value);
-        self.waiting.push((self.tracker.layout.data(self.generation) + key, Some(value)));
+        self.waiting
+            .push((self.tracker.layout.data(self.generation) + key, Some(value)));
         self.weight += alone.weight();
         Ok(())
     }
@@ -93,8 +114,18 @@ impl Staging {
     /// `OutcomeUnknown`, nothing has changed.
     pub async fn publish(mut self, seen: Version) -> Result<(), StoreError> {
         self.flush().await?;
-        let Self { tracker, epoch, generation, claim, .. } = self;
-        let pointer = Pointer { generation, rewound: false, ..epoch.pointer.clone() };
+        let Self {
+            tracker,
+            epoch,
+            generation,
+            claim,
+            ..
+        } = self;
+        let pointer = Pointer {
+            generation,
+            rewound: false,
+            ..epoch.pointer.clone()
+        };
         let pointer = pointer.raised_above(seen.max(epoch.end_of(claim + FLIP_HEADROOM)));
         let layout = &tracker.layout;
         let flip = vec![
@@ -122,12 +153,21 @@ pub(crate) async fn sweep(tracker: &Tracker) -> Result<(), StoreError> {
     }
     let abandoned = abandoned_claim(tracker).await?;
     if abandoned != 0 {
-        commit(tracker, &epoch, abandoned, Vec::new(), vec![(layout.claim.clone(), None)]).await?;
+        commit(
+            tracker,
+            &epoch,
+            abandoned,
+            Vec::new(),
+            vec![(layout.claim.clone(), None)],
+        )
+        .await?;
     }
     // With no claim, and the pointer as it was, a marked generation can never become live.
     for Entry { key: mark, .. } in marks {
         let generation = mark.rsplit('/').next().and_then(|number| number.parse().ok());
-        let Some(generation) = generation.filter(|number| *number != epoch.pointer.generation) else { continue };
+        let Some(generation) = generation.filter(|number| *number != epoch.pointer.generation) else {
+            continue;
+        };
         let (_, mut pages) = tracker.backend.snapshot(layout.data(generation)).await?;
         while let Some(page) = pages.try_next().await? {
             for some in page.chunks(8 * MAX_OPERATIONS) {
@@ -143,7 +183,10 @@ pub(crate) async fn sweep(tracker: &Tracker) -> Result<(), StoreError> {
 /// The revision of a claim that has stopped moving, or 0 if there is none.
 async fn abandoned_claim(tracker: &Tracker) -> Result<Revision, StoreError> {
     let read = async || -> Result<Revision, StoreError> {
-        Ok(entries(tracker, tracker.layout.claim.clone()).await?.first().map_or(0, |claim| claim.revision))
+        Ok(entries(tracker, tracker.layout.claim.clone())
+            .await?
+            .first()
+            .map_or(0, |claim| claim.revision))
     };
     let first = read().await?;
     let deadline = Instant::now() + CLAIM_PATIENCE;
@@ -170,10 +213,12 @@ async fn commit(
     writes: Writes,
     last: Writes,
 ) -> Result<Revision, StoreError> {
-    send(tracker, epoch, claim, writes, last).await.map_err(|error| match error {
-        StoreError::OutcomeUnknown(cause) => StoreError::Unavailable(cause),
-        error => error,
-    })
+    send(tracker, epoch, claim, writes, last)
+        .await
+        .map_err(|error| match error {
+            StoreError::OutcomeUnknown(cause) => StoreError::Unavailable(cause),
+            error => error,
+        })
 }
 
 /// Applies all the writes if the claim has this revision, and otherwise none. Only `last` may write the claim.
@@ -184,11 +229,28 @@ async fn send(
     writes: Writes,
     last: Writes,
 ) -> Result<Revision, StoreError> {
-    let part = |writes| Part { comparisons: vec![(tracker.layout.claim.clone(), claim)], writes };
-    let parts = writes.chunks(MAX_OPERATIONS).map(<[_]>::to_vec).chain([last]).map(part).collect();
+    let part = |writes| Part {
+        comparisons: vec![(tracker.layout.claim.clone(), claim)],
+        writes,
+    };
+    let parts = writes
+        .chunks(MAX_OPERATIONS)
+        .map(<[_]>::to_vec)
+        .chain([last])
+        .map(part)
+        .collect();
     let expected_pointer = Some(epoch.stored_pointer.clone());
-    let commit = Commit { expected_pointer, lowest_head: epoch.highest_head(), highest_head: None, parts };
+    let commit = Commit {
+        expected_pointer,
+        lowest_head: epoch.highest_head(),
+        highest_head: None,
+        parts,
+    };
     let committed = tracker.backend.commit(commit).await?;
     epoch.observe_head(committed.revision);
-    if committed.parts.contains(&None) { Err(StoreError::Busy) } else { Ok(committed.revision) }
+    if committed.parts.contains(&None) {
+        Err(StoreError::Busy)
+    } else {
+        Ok(committed.revision)
+    }
 }

@@ -13,7 +13,10 @@ pub struct Store {
 
 impl Store {
     pub(crate) fn start(tracker: Tracker) -> Self {
-        Self { committer: Committer::start(tracker.clone()), tracker }
+        Self {
+            committer: Committer::start(tracker.clone()),
+            tracker,
+        }
     }
 
     /// Applies each transaction on its own, in no promised order, and answers once they are durable.
@@ -64,7 +67,9 @@ impl Store {
     /// returns true.
     pub async fn recall(&self, seen: Version) -> Result<bool, StoreError> {
         let (epoch, head) = self.tracker.read().await?;
-        let Some(reached) = epoch.revision_of(seen).filter(|reached| head < *reached) else { return Ok(false) };
+        let Some(reached) = epoch.revision_of(seen).filter(|reached| head < *reached) else {
+            return Ok(false);
+        };
         self.mark(&epoch, seen, Some(reached - 1)).await
     }
 

@@ -32,8 +32,20 @@ impl Tracker {
         let layout = Arc::new(layout);
         let (epoch_sender, epoch) = watch::channel(Arc::new(epoch));
         let (requests, receiver) = mpsc::channel(MAX_WAITING_READERS);
-        tokio::spawn(Reader { backend: backend.clone(), layout: layout.clone(), epoch: epoch_sender }.run(receiver));
-        Self { backend, layout, epoch, requests }
+        tokio::spawn(
+            Reader {
+                backend: backend.clone(),
+                layout: layout.clone(),
+                epoch: epoch_sender,
+            }
+            .run(receiver),
+        );
+        Self {
+            backend,
+            layout,
+            epoch,
+            requests,
+        }
     }
 
     /// The epoch as last seen.
@@ -42,7 +54,13 @@ impl Tracker {
     }
 
     pub(crate) async fn found_rewound(&self) {
-        if self.epoch.clone().wait_for(|epoch| epoch.pointer.rewound).await.is_err() {
+        if self
+            .epoch
+            .clone()
+            .wait_for(|epoch| epoch.pointer.rewound)
+            .await
+            .is_err()
+        {
             std::future::pending().await
         }
     }
@@ -103,7 +121,9 @@ impl Reader {
             }
 
             // An older pointer proves itself in the swap. So must an older head, as the read may have been stale.
-            let highest_head = known.is_named_by(&Some(found.stored_pointer.clone())).then(|| head_before - 1);
+            let highest_head = known
+                .is_named_by(&Some(found.stored_pointer.clone()))
+                .then(|| head_before - 1);
             let raised = found.pointer.rewound_from(seen.max(found.end_of(state.head)));
             let expected = Some(found.stored_pointer.clone());
             match swap_pointer(&*self.backend, &self.layout, expected, highest_head, &raised).await {
@@ -115,7 +135,9 @@ impl Reader {
                 Err(error) => return Err(error),
             }
         }
-        Err(StoreError::Unavailable("it seems to have run backwards, and no new epoch has begun yet".to_owned()))
+        Err(StoreError::Unavailable(
+            "it seems to have run backwards, and no new epoch has begun yet".to_owned(),
+        ))
     }
 }
 
@@ -128,8 +150,19 @@ pub(crate) async fn swap_pointer(
     highest_head: Option<Revision>,
     new: &Pointer,
 ) -> Result<bool, StoreError> {
-    let part = Part { comparisons: Vec::new(), writes: vec![(layout.pointer.clone(), Some(new.encode()))] };
-    match backend.commit(Commit { expected_pointer, lowest_head: 0, highest_head, parts: vec![part] }).await {
+    let part = Part {
+        comparisons: Vec::new(),
+        writes: vec![(layout.pointer.clone(), Some(new.encode()))],
+    };
+    match backend
+        .commit(Commit {
+            expected_pointer,
+            lowest_head: 0,
+            highest_head,
+            parts: vec![part],
+        })
+        .await
+    {
         Ok(_) => Ok(true),
         Err(StoreError::Replaced) => Ok(false),
         Err(error) => Err(error),

@@ -54,8 +54,14 @@ impl Transaction {
             }
         }
         for (index, operation) in self.operations.iter().enumerate() {
-            if self.operations[..index].iter().any(|earlier| earlier.key() == operation.key()) {
-                return Err(StoreError::Invalid(format!("a transaction writes {:?} twice", operation.key())));
+            if self.operations[..index]
+                .iter()
+                .any(|earlier| earlier.key() == operation.key())
+            {
+                return Err(StoreError::Invalid(format!(
+                    "a transaction writes {:?} twice",
+                    operation.key()
+                )));
             }
         }
         Ok(())

@@ -41,9 +41,19 @@ pub struct Watch {
 
 impl Watch {
     pub(crate) fn new(tracker: Tracker, after: Version) -> Self {
-        let cursor = Cursor { tracker, through: after, source: None, patience: FIRST_PATIENCE };
-        let steps = stream::try_unfold(cursor, |mut cursor| async { Ok(Some((cursor.advance().await?, cursor))) });
-        Self { steps: steps.fuse().boxed(), ending: StoreError::Replaced }
+        let cursor = Cursor {
+            tracker,
+            through: after,
+            source: None,
+            patience: FIRST_PATIENCE,
+        };
+        let steps = stream::try_unfold(cursor, |mut cursor| async {
+            Ok(Some((cursor.advance().await?, cursor)))
+        });
+        Self {
+            steps: steps.fuse().boxed(),
+            ending: StoreError::Replaced,
+        }
     }
 
     /// Waits for the next commits, through any outage. Cancel-safe.
@@ -131,7 +141,12 @@ impl Cursor {
         let mut current = 0;
         let mut positions = Positions::default();
         let after = self.through;
-        for Event { mut key, value, revision } in batch {
+        for Event {
+            mut key,
+            value,
+            revision,
+        } in batch
+        {
             if revision != current {
                 current = revision;
                 positions = Positions::default();
@@ -158,6 +173,9 @@ impl Cursor {
                 return Err(StoreError::Replaced);
             }
         }
-        Ok(Changes { changes, through: self.through })
+        Ok(Changes {
+            changes,
+            through: self.through,
+        })
     }
 }

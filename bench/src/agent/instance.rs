@@ -17,8 +17,15 @@ pub(super) struct Timing {
 
 impl Timing {
     pub(super) fn of(spec: &JobSpec) -> Self {
-        let healthy_after = spec.groups.first().map(|group| group.update.min_healthy_time.0).unwrap_or_default();
-        Self { healthy_after, ends_after: spec.r#type.is_batch().then_some(BATCH_RUN_TIME) }
+        let healthy_after = spec
+            .groups
+            .first()
+            .map(|group| group.update.min_healthy_time.0)
+            .unwrap_or_default();
+        Self {
+            healthy_after,
+            ends_after: spec.r#type.is_batch().then_some(BATCH_RUN_TIME),
+        }
     }
 }
 
@@ -34,7 +41,13 @@ pub(super) struct Instance {
 
 impl Instance {
     pub(super) fn new(shown: Allocation) -> Self {
-        Self { shown, started: None, ended_at: None, phase: Phase::Pending, health: Health::Starting }
+        Self {
+            shown,
+            started: None,
+            ended_at: None,
+            phase: Phase::Pending,
+            health: Health::Starting,
+        }
     }
 
     pub(super) fn awaits_version(&self) -> bool {
@@ -53,7 +66,11 @@ impl Instance {
             return None;
         }
         let Some((started_at, timing)) = self.started else {
-            self.phase = if self.shown.is_wanted() { Phase::Pending } else { Phase::Stopped };
+            self.phase = if self.shown.is_wanted() {
+                Phase::Pending
+            } else {
+                Phase::Stopped
+            };
             return None;
         };
         let healthy_at = started_at + timing.healthy_after;
@@ -87,7 +104,11 @@ impl Instance {
         let is_running = self.phase == Phase::Running;
         let task = self.started.map(|(started_at, _)| TaskStatus {
             name: "main".into(),
-            state: if is_running { TaskState::Running } else { TaskState::Ended },
+            state: if is_running {
+                TaskState::Running
+            } else {
+                TaskState::Ended
+            },
             pid: is_running.then_some(4242),
             started_at: Some(started_at),
             finished_at: self.ended_at,
@@ -99,13 +120,21 @@ impl Instance {
             "services": [], "prefetch": null, "restartRequest": 0, "restartDone": 0,
         });
         let metadata = &self.shown.metadata;
-        Write::new(Action::PatchStatus, Kind::Allocation, metadata.key(), &json!({"status": status}))
-            .if_uid(metadata.uid)
+        Write::new(
+            Action::PatchStatus,
+            Kind::Allocation,
+            metadata.key(),
+            &json!({"status": status}),
+        )
+        .if_uid(metadata.uid)
     }
 
     fn event(&self, reason: &str, message: &str, now: Time) -> Write {
         let source = format!("agent/{}", self.shown.spec.node_name);
         let event = Event::warning(&self.shown, reason, message.into(), &source, now, Uid::random());
-        Write::create(&Event { r#type: EventType::Normal, ..event })
+        Write::create(&Event {
+            r#type: EventType::Normal,
+            ..event
+        })
     }
 }

@@ -85,12 +85,21 @@ impl Agent {
     ) -> Result<Self, ClientError> {
         let key = ObjectKey::global(&machine.name());
         let client = Client::new(config, join_bearer)?;
-        Ok(Self { machine, key, client, contact, tally })
+        Ok(Self {
+            machine,
+            key,
+            client,
+            contact,
+            tally,
+        })
     }
 
     /// Never returns. `turn` is given back once the Node describes the machine.
     pub(crate) async fn run(mut self, turn: OwnedSemaphorePermit) {
-        let enrolment = Enrolment { secret: format!("{}{}", Uid::random(), Uid::random()), ..Enrolment::default() };
+        let enrolment = Enrolment {
+            secret: format!("{}{}", Uid::random(), Uid::random()),
+            ..Enrolment::default()
+        };
         self.client = self.insist(|| self.enrol(&enrolment)).await;
         let (sender, updates) = mpsc::channel(MOST_UNREAD_UPDATES);
         let duties = async {
@@ -116,8 +125,12 @@ impl Agent {
     }
 
     async fn enrol(&self, enrolment: &Enrolment) -> Result<Client, ClientError> {
-        let request = Request::post(self.path("enrol")).json(enrolment).repeatable().timeout(REQUEST_TIMEOUT);
-        self.client.with_token(&self.client.send(request).await?.json::<NodeCredential>().await?.token)
+        let request = Request::post(self.path("enrol"))
+            .json(enrolment)
+            .repeatable()
+            .timeout(REQUEST_TIMEOUT);
+        self.client
+            .with_token(&self.client.send(request).await?.json::<NodeCredential>().await?.token)
     }
 
     fn path(&self, subresource: &str) -> String {
@@ -138,7 +151,10 @@ impl Agent {
     fn note(&self, error: &ClientError) {
         use orch_api::Reason::{AlreadyExists, Conflict, NotFound};
         if !error.is_transient() && !matches!(error.reason(), Some(AlreadyExists | Conflict | NotFound)) {
-            self.tally.lock().fault.get_or_insert_with(|| format!("{} was refused: {error}", self.key.name));
+            self.tally
+                .lock()
+                .fault
+                .get_or_insert_with(|| format!("{} was refused: {error}", self.key.name));
         }
     }
 
@@ -149,8 +165,19 @@ impl Agent {
         loop {
             let sent_at = Instant::now();
             let deadline = interval * 9 / 10;
-            let request = Request::post(self.path("heartbeat")).json(&heartbeat).repeatable().timeout(deadline);
-            match async { self.client.send(request).await?.json::<WithReceipt<HeartbeatReply>>().await }.await {
+            let request = Request::post(self.path("heartbeat"))
+                .json(&heartbeat)
+                .repeatable()
+                .timeout(deadline);
+            match async {
+                self.client
+                    .send(request)
+                    .await?
+                    .json::<WithReceipt<HeartbeatReply>>()
+                    .await
+            }
+            .await
+            {
                 Ok(WithReceipt { message, receipt }) => {
                     interval = message.interval.0;
                     heartbeat.receipt = receipt;

@@ -32,11 +32,21 @@ pub(super) struct Work<'a> {
 impl<'a> Work<'a> {
     pub(super) fn new(agent: &'a Agent, updates: Receiver<Update>) -> Self {
         let (instances, versions, is_report_awaited, events, events_due_at) = Default::default();
-        Self { agent, updates, instances, versions, is_report_awaited, events, events_due_at }
+        Self {
+            agent,
+            updates,
+            instances,
+            versions,
+            is_report_awaited,
+            events,
+            events_due_at,
+        }
     }
 
     pub(super) async fn introduce(&mut self) {
-        let Agent { client, key, machine, .. } = self.agent;
+        let Agent {
+            client, key, machine, ..
+        } = self.agent;
         self.hear().await;
         let labels = json!({"metadata": {"labels": machine.labels()}});
         self.agent.insist(|| client.patch::<Node>(key, &labels)).await;
@@ -83,7 +93,10 @@ impl<'a> Work<'a> {
                     if let Some(instance) = self.instances.get_mut(&uid) {
                         instance.shown = *allocation;
                     } else {
-                        self.agent.tally.lock().note_placed((allocation.spec.job.clone(), allocation.spec.index));
+                        self.agent
+                            .tally
+                            .lock()
+                            .note_placed((allocation.spec.job.clone(), allocation.spec.index));
                         self.instances.insert(uid, Instance::new(*allocation));
                     }
                 }
@@ -100,7 +113,11 @@ impl<'a> Work<'a> {
     async fn catch_up(&mut self) -> Result<Option<Time>, ClientError> {
         self.start_arrivals().await?;
         let now = Time::now();
-        let next = self.instances.values_mut().filter_map(|one| one.advance(now, &mut self.events)).min();
+        let next = self
+            .instances
+            .values_mut()
+            .filter_map(|one| one.advance(now, &mut self.events))
+            .min();
         self.report().await?;
         if self.is_report_awaited {
             self.agent
@@ -129,7 +146,8 @@ impl<'a> Work<'a> {
             let version: JobVersion = client.get(&key).await?;
             Ok::<_, ClientError>((key, Timing::of(&version.spec.template)))
         };
-        self.versions.extend(try_join_all(missing.into_iter().map(fetch)).await?);
+        self.versions
+            .extend(try_join_all(missing.into_iter().map(fetch)).await?);
         for instance in self.instances.values_mut().filter(|one| one.awaits_version()) {
             if let Some(timing) = self.versions.get(&instance.shown.version_key()) {
                 instance.start(*timing, Time::now(), &mut self.events);
@@ -143,7 +161,14 @@ impl<'a> Work<'a> {
         let mut outcome = Ok(());
         for instances in due.chunks_mut(WRITES_PER_REQUEST) {
             let transactions = instances.iter().map(|one| vec![one.report()]).collect();
-            let reply = self.agent.client.batch(&Batch { fence: None, transactions }).await?;
+            let reply = self
+                .agent
+                .client
+                .batch(&Batch {
+                    fence: None,
+                    transactions,
+                })
+                .await?;
             for (instance, failure) in instances.iter_mut().zip(reply.failures) {
                 match failure {
                     None => instance.mark_reported(),
@@ -158,12 +183,27 @@ impl<'a> Work<'a> {
         let mut events = std::mem::take(&mut self.events);
         self.events_due_at = None;
         while !events.is_empty() {
-            let transactions = events.iter().take(WRITES_PER_REQUEST).map(|event| vec![event.clone()]).collect();
-            let reply = self.agent.client.batch(&Batch { fence: None, transactions }).await;
+            let transactions = events
+                .iter()
+                .take(WRITES_PER_REQUEST)
+                .map(|event| vec![event.clone()])
+                .collect();
+            let reply = self
+                .agent
+                .client
+                .batch(&Batch {
+                    fence: None,
+                    transactions,
+                })
+                .await;
             let reply = reply.inspect_err(|_| self.events = std::mem::take(&mut events))?;
             events.drain(..events.len().min(WRITES_PER_REQUEST));
             // An event is forbidden once its allocation is gone.
-            let refusals = reply.failures.into_iter().flatten().filter(|one| one.reason != Reason::Forbidden);
+            let refusals = reply
+                .failures
+                .into_iter()
+                .flatten()
+                .filter(|one| one.reason != Reason::Forbidden);
             refusals.for_each(|refusal| self.agent.note(&refusal.into()));
         }
         Ok(())

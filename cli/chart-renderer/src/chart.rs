@@ -55,8 +55,11 @@ impl Chart {
     }
 
     pub(crate) fn from_files(mut files: Files) -> Result<Self, ChartError> {
-        let metadata =
-            Metadata::read(&files.remove(METADATA).ok_or_else(|| ChartError::file(METADATA, "is missing"))?)?;
+        let metadata = Metadata::read(
+            &files
+                .remove(METADATA)
+                .ok_or_else(|| ChartError::file(METADATA, "is missing"))?,
+        )?;
         for name in files.keys() {
             match name.split_once('/').unwrap_or((name, "")) {
                 ("charts", rest) if rest.starts_with(['.', '_']) => {}
@@ -71,7 +74,13 @@ impl Chart {
         let schema = files.remove(crate::schema::FILE);
         files.remove("Chart.lock");
         let (templates, files) = files.into_iter().partition(|(name, _)| name.starts_with("templates/"));
-        Ok(Self { metadata, values, schema, templates, files })
+        Ok(Self {
+            metadata,
+            values,
+            schema,
+            templates,
+            files,
+        })
     }
 
     pub fn set_defaults(&mut self, values: Values) {

@@ -22,14 +22,20 @@ impl Document {
     /// Helm sorts by kind, and then by template.
     pub(crate) fn install_order(&self) -> impl Ord + use<> {
         let kind = self.object["kind"].as_str().unwrap_or_default();
-        (ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind.to_owned(), self.source.clone())
+        (
+            ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX),
+            kind.to_owned(),
+            self.source.clone(),
+        )
     }
 }
 
 /// The objects of a release's manifest, in order.
 pub fn documents(manifest: &str) -> Result<Vec<Document>, ChartError> {
-    let mut documents =
-        parse("the manifest", format!("\n{}", manifest.strip_suffix('\n').unwrap_or(manifest)).split("\n---"))?;
+    let mut documents = parse(
+        "the manifest",
+        format!("\n{}", manifest.strip_suffix('\n').unwrap_or(manifest)).split("\n---"),
+    )?;
     documents.retain(|document| !document.object.is_null());
     for document in &mut documents {
         if let Some(source) = document.text.lines().next().and_then(|line| line.strip_prefix(SOURCE)) {
@@ -52,8 +58,9 @@ fn parse<'a>(source: &str, parts: impl Iterator<Item = &'a str>) -> Result<Vec<D
         let text = format!("{part}\n");
         let object = yaml::read(&text).map_err(|error| {
             let line = error.line.checked_sub(1).and_then(|index| text.lines().nth(index));
-            let shown =
-                line.map(|line| format!("\nthat line of the rendered object is: {line:.200}")).unwrap_or_default();
+            let shown = line
+                .map(|line| format!("\nthat line of the rendered object is: {line:.200}"))
+                .unwrap_or_default();
             ChartError::file(source, format!("the result is not YAML: {error}{shown}"))
         })?;
         let object = object.into_iter().next().unwrap_or_default();
@@ -63,11 +70,18 @@ fn parse<'a>(source: &str, parts: impl Iterator<Item = &'a str>) -> Result<Vec<D
                 "the result is not an object; the name of a file of helpers starts with _",
             ));
         }
-        documents.push(Document { source: source.into(), text, object });
+        documents.push(Document {
+            source: source.into(),
+            text,
+            object,
+        });
     }
     Ok(documents)
 }
 
 pub(crate) fn join(documents: &[Document]) -> String {
-    documents.iter().map(|Document { source, text, .. }| format!("---\n{SOURCE}{source}\n{text}")).collect()
+    documents
+        .iter()
+        .map(|Document { source, text, .. }| format!("---\n{SOURCE}{source}\n{text}"))
+        .collect()
 }

@@ -21,14 +21,21 @@ pub enum ChartError {
 
 impl ChartError {
     pub(crate) fn file(file: &str, message: impl ToString) -> Self {
-        Self::File { file: file.into(), message: message.to_string() }
+        Self::File {
+            file: file.into(),
+            message: message.to_string(),
+        }
     }
 
     /// At the first line of `text` that holds `word`, comments aside.
     pub(crate) fn at(file: &str, text: &str, word: &str, message: impl ToString) -> Self {
         let has_word = |line: &str| line.contains(word) && !line.trim_start().starts_with('#');
         match text.lines().position(has_word) {
-            Some(index) => Self::Line { file: file.into(), line: index + 1, message: message.to_string() },
+            Some(index) => Self::Line {
+                file: file.into(),
+                line: index + 1,
+                message: message.to_string(),
+            },
             None => Self::file(file, message),
         }
     }

@@ -34,15 +34,24 @@ struct Rule {
 }
 
 pub(crate) fn read(path: &Path) -> Result<Files, ChartError> {
-    let unreadable = |path: &Path, cause| ChartError::Read { path: path.into(), cause };
+    let unreadable = |path: &Path, cause| ChartError::Read {
+        path: path.into(),
+        cause,
+    };
     let mut reader = Reader::default();
     if path.is_dir() {
         let manifest = path.join("Chart.yaml");
         let ignore = path.join(".helmignore");
         fs::metadata(&manifest).map_err(|cause| unreadable(&manifest, cause))?;
-        let lines = if ignore.is_file() { orch_files::read_text(&ignore) } else { Ok(String::new()) };
-        reader.ignored =
-            rules(&(lines.map_err(|cause| unreadable(&ignore, cause))? + "\ntemplates/.?*"), &mut reader.budget)?;
+        let lines = if ignore.is_file() {
+            orch_files::read_text(&ignore)
+        } else {
+            Ok(String::new())
+        };
+        reader.ignored = rules(
+            &(lines.map_err(|cause| unreadable(&ignore, cause))? + "\ntemplates/.?*"),
+            &mut reader.budget,
+        )?;
         reader.folder(path, "")
     } else {
         reader.archive(path)
@@ -89,7 +98,10 @@ impl Reader {
 
     fn ignores(&mut self, name: &str, base: &str, is_folder: bool) -> Result<bool, String> {
         for rule in self.ignored.iter().filter(|rule| is_folder || !rule.only_folders) {
-            if rule.pattern.is_match(if rule.matches_whole_path { name } else { base }, &mut self.budget)? {
+            if rule
+                .pattern
+                .is_match(if rule.matches_whole_path { name } else { base }, &mut self.budget)?
+            {
                 return Ok(true);
             }
         }
@@ -124,17 +136,27 @@ impl Reader {
         let mut data = Vec::new();
         self.bytes += source.take(LARGEST_CHART + 1).read_to_end(&mut data)? as u64;
         if self.bytes > LARGEST_CHART {
-            return Err(io::Error::other(format!("its files have more than {}Mi", LARGEST_CHART >> 20)));
+            return Err(io::Error::other(format!(
+                "its files have more than {}Mi",
+                LARGEST_CHART >> 20
+            )));
         }
-        self.files.insert(name.into(), orch_text::without_utf8_mark(&data).to_vec());
+        self.files
+            .insert(name.into(), orch_text::without_utf8_mark(&data).to_vec());
         Ok(())
     }
 }
 
 fn rules(text: &str, budget: &mut Budget) -> Result<Vec<Rule>, ChartError> {
-    let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let lines = (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let rules = lines.map(|(line, rule)| {
-        let refuse = |message| ChartError::Line { file: ".helmignore".into(), line, message };
+        let refuse = |message| ChartError::Line {
+            file: ".helmignore".into(),
+            line,
+            message,
+        };
         if rule.starts_with('!') || rule.contains("**") {
             return Err(refuse("patterns with ! or ** are not supported".into()));
         }

@@ -94,11 +94,15 @@ impl Hook {
             other => Some(other.to_string()),
         };
         let words = |name| {
-            annotation(name)
-                .map_or(Vec::new(), |list| list.split(',').map(|word| word.trim().to_lowercase()).collect::<Vec<_>>())
+            annotation(name).map_or(Vec::new(), |list| {
+                list.split(',')
+                    .map(|word| word.trim().to_lowercase())
+                    .collect::<Vec<_>>()
+            })
         };
-        let events =
-            words(Self::ANNOTATION).into_iter().map(|one| if one == "test-success" { TEST.into() } else { one });
+        let events = words(Self::ANNOTATION)
+            .into_iter()
+            .map(|one| if one == "test-success" { TEST.into() } else { one });
         let weight = annotation(WEIGHT).map_or(Ok(0), |weight| weight.parse());
         let hook = Self {
             name: object["metadata"]["name"].as_str().unwrap_or_default().into(),
@@ -125,12 +129,17 @@ impl Hook {
                 return Err(refusal(name, format!("{word:?} is none of {}", known.join(", "))));
             }
         }
-        weight.map(|_| Some(hook)).map_err(|_| refusal(WEIGHT, "must be a whole number".into()))
+        weight
+            .map(|_| Some(hook))
+            .map_err(|_| refusal(WEIGHT, "must be a whole number".into()))
     }
 
     /// As Helm prints them.
     pub fn print(hooks: &[Self]) -> String {
-        hooks.iter().map(|Self { path, manifest, .. }| format!("---\n# Source: {path}\n{manifest}\n")).collect()
+        hooks
+            .iter()
+            .map(|Self { path, manifest, .. }| format!("---\n# Source: {path}\n{manifest}\n"))
+            .collect()
     }
 
     pub fn object(&self) -> Result<Json, ChartError> {
@@ -157,7 +166,11 @@ impl Hook {
 
     /// Whether its job's output is to be printed.
     pub fn shows_output(&self, has_succeeded: bool) -> bool {
-        let outcome = if has_succeeded { Deletion::Succeeded } else { Deletion::Failed };
+        let outcome = if has_succeeded {
+            Deletion::Succeeded
+        } else {
+            Deletion::Failed
+        };
         self.output_log_policies.iter().any(|policy| policy == outcome.name())
     }
 
@@ -165,7 +178,11 @@ impl Hook {
         if self.delete_policies.is_empty() {
             self.delete_policies.push(Deletion::BeforeCreation.name().into());
         }
-        self.last_run = Run { started_at: Some(now.to_string()), completed_at: None, phase: "Running".into() };
+        self.last_run = Run {
+            started_at: Some(now.to_string()),
+            completed_at: None,
+            phase: "Running".into(),
+        };
     }
 
     pub fn note_end(&mut self, has_succeeded: bool, now: Timestamp) {

@@ -59,7 +59,10 @@ pub enum Status {
 
 impl Status {
     pub fn is_pending(self) -> bool {
-        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
+        matches!(
+            self,
+            Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback
+        )
     }
 }
 
@@ -73,13 +76,20 @@ impl Release {
     /// A pending install or upgrade.
     pub fn new(chart: &Chart, given: &Values, target: &Target, rendered: Rendered, now: Timestamp) -> Self {
         let files = |files: &Files| -> Json {
-            files.iter().map(|(name, data)| json!({"name": name, "data": STANDARD.encode(data)})).collect()
+            files
+                .iter()
+                .map(|(name, data)| json!({"name": name, "data": STANDARD.encode(data)}))
+                .collect()
         };
         let chart = json!({
             "metadata": chart.metadata, "values": chart.values.0, "schema": chart.schema.as_ref().map(|schema| STANDARD.encode(schema)),
             "templates": files(&chart.templates), "files": files(&chart.files),
         });
-        let rest = [("chart", chart), ("config", json!(given.0)), ("apply_method", SERVER_SIDE.into())];
+        let rest = [
+            ("chart", chart),
+            ("config", json!(given.0)),
+            ("apply_method", SERVER_SIDE.into()),
+        ];
         let (status, description) = if target.is_install {
             (Status::PendingInstall, "Initial install underway".into())
         } else {
@@ -108,7 +118,9 @@ impl Release {
         let decode = || -> Result<Self, Box<dyn std::error::Error>> {
             let packed = STANDARD.decode(STANDARD.decode(data)?)?;
             let mut json = Vec::new();
-            flate2::read::GzDecoder::new(&packed[..]).take(LARGEST_RECORD).read_to_end(&mut json)?;
+            flate2::read::GzDecoder::new(&packed[..])
+                .take(LARGEST_RECORD)
+                .read_to_end(&mut json)?;
             Ok(serde_json::from_slice(&json)?)
         };
         decode().map_err(|error| ChartError::Record(error.to_string()))
@@ -116,7 +128,9 @@ impl Release {
 
     pub fn encode(&self) -> Result<String, ChartError> {
         let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-        let packed = packer.write_all(json!(self).to_string().as_bytes()).and_then(|()| packer.finish());
+        let packed = packer
+            .write_all(json!(self).to_string().as_bytes())
+            .and_then(|()| packer.finish());
         Ok(STANDARD.encode(STANDARD.encode(packed.map_err(|error| ChartError::Record(error.to_string()))?)))
     }
 
@@ -136,8 +150,9 @@ impl Release {
 
     /// What the templates saw.
     pub fn all_values(&self) -> Values {
-        self.given_values()
-            .over(&Values::from_table(self.field("chart")["values"].as_object().cloned().unwrap_or_default()))
+        self.given_values().over(&Values::from_table(
+            self.field("chart")["values"].as_object().cloned().unwrap_or_default(),
+        ))
     }
 
     pub fn is_applied_server_side(&self) -> bool {

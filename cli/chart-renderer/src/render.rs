@@ -42,7 +42,9 @@ impl Target {
         if name.len() <= LONGEST_NAME && name.split('.').all(is_part) {
             return Ok(name.into());
         }
-        Err(format!("a release's name has up to {LONGEST_NAME} lower-case letters, digits and inner dashes or dots"))
+        Err(format!(
+            "a release's name has up to {LONGEST_NAME} lower-case letters, digits and inner dashes or dots"
+        ))
     }
 }
 
@@ -88,7 +90,10 @@ impl Chart {
             let output = output.replace("<no value>", "");
             length += output.len();
             if length > LONGEST_OUTPUT {
-                return Err(ChartError::file(&path, format!("the chart yields more than {}Mi", LONGEST_OUTPUT >> 20)));
+                return Err(ChartError::file(
+                    &path,
+                    format!("the chart yields more than {}Mi", LONGEST_OUTPUT >> 20),
+                ));
             } else if name == "templates/NOTES.txt" {
                 notes = output;
             } else if !name.ends_with("NOTES.txt") {
@@ -106,11 +111,22 @@ impl Chart {
                 None => objects.push(document),
             }
         }
-        Ok(Rendered { manifest: documents::join(&objects), notes, hooks })
+        Ok(Rendered {
+            manifest: documents::join(&objects),
+            notes,
+            hooks,
+        })
     }
 
     pub(crate) fn root(&self, values: &Json, target: &Target) -> Result<Vec<(&'static str, Value)>, ChartError> {
-        let Target { name, namespace, revision, is_install, kube_version, api_versions } = target;
+        let Target {
+            name,
+            namespace,
+            revision,
+            is_install,
+            kube_version,
+            api_versions,
+        } = target;
         let version = versions::parse(kube_version).map_err(|message| ChartError::file("--kube-version", message))?;
         let wanted = &self.metadata.kube_version;
         let refuse = |message| ChartError::file("Chart.yaml", message);
@@ -135,7 +151,10 @@ impl Chart {
             ("Values", to_template(values).typed(&Type::VALUES)),
             ("Release", Value::map(release)),
             ("Chart", with_go_names(&chart)),
-            ("Capabilities", objects::capabilities(&version, api_versions, HELM_VERSION)),
+            (
+                "Capabilities",
+                objects::capabilities(&version, api_versions, HELM_VERSION),
+            ),
             ("Files", objects::files(&self.files)),
             ("Subcharts", to_template(&json!({}))),
         ])

@@ -52,7 +52,11 @@ fn within(place: &mut Json, sign: Option<char>, rest: &mut Rest, typing: Typing,
         _ if depth > DEEPEST => return Err(format!("it is nested more than {DEEPEST} deep")),
         (Some('='), _) => *place = value(rest, typing)?,
         (Some(sign @ ('.' | '[')), Json::Null) => {
-            *place = if sign == '.' { Table::new().into() } else { Json::Array(Vec::new()) };
+            *place = if sign == '.' {
+                Table::new().into()
+            } else {
+                Json::Array(Vec::new())
+            };
             within(place, Some(sign), rest, typing, depth)?;
         }
         (Some('.'), Json::Object(table)) => field(table, rest, typing, depth)?,

@@ -12,13 +12,22 @@ const TAGS: &str = "tags such as !name and !!binary are not supported";
 
 /// The documents of the text that are not empty.
 pub(crate) fn read(text: &str) -> Result<Vec<Json>, Error> {
-    let mut converter = Converter { spent: 0, most: Budget::default().left() };
-    orch_yaml::documents(text, Dialect::Helm)?.iter().map(|document| converter.value(document)).collect()
+    let mut converter = Converter {
+        spent: 0,
+        most: Budget::default().left(),
+    };
+    orch_yaml::documents(text, Dialect::Helm)?
+        .iter()
+        .map(|document| converter.value(document))
+        .collect()
 }
 
 /// The outer error is for a text that Helm may well read, and the inner one for a text that is at fault.
 pub(crate) fn read_first(text: &str, budget: &mut Budget) -> Result<Result<Json, Error>, String> {
-    let mut converter = Converter { spent: 0, most: budget.left() };
+    let mut converter = Converter {
+        spent: 0,
+        most: budget.left(),
+    };
     let first = orch_yaml::first_document(text).and_then(|first| converter.value(&first));
     budget.spend(converter.spent)?;
     // Helm decodes what has that tag, which the reader ignores.
@@ -34,13 +43,23 @@ pub(crate) fn write(value: &Value) -> Result<Option<String>, String> {
     // Helm reads that JSON as YAML, and so drops the whole text for some of these, and breaks lines at the others.
     let is_odd = |character| matches!(character, '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
     if json.contains(is_odd)
-        || json.replace("\\\\", "").split("\\u202").skip(1).any(|rest| rest.starts_with(['8', '9']))
+        || json
+            .replace("\\\\", "")
+            .split("\\u202")
+            .skip(1)
+            .any(|rest| rest.starts_with(['8', '9']))
     {
         return Err("U+007F to U+009F, U+2028, U+2029, U+FFFE and U+FFFF are not supported in YAML".into());
     }
     let json = serde_json::from_str(&json).map_err(|error| error.to_string())?;
     // Zero has no sign there.
-    let spell = |number: &Number| if number.as_f64() == Some(0.0) { "0".into() } else { number_text(number) };
+    let spell = |number: &Number| {
+        if number.as_f64() == Some(0.0) {
+            "0".into()
+        } else {
+            number_text(number)
+        }
+    };
     let mut text = orch_yaml::write(&orch_yaml::Value::from_json(&json, spell), Style::Helm);
     text.pop();
     Ok(Some(text))
@@ -62,7 +81,11 @@ struct Converter {
 impl Converter {
     fn spend(&mut self, text: &str, line: usize) -> Result<(), Error> {
         self.spent += NODE + text.len();
-        if self.spent > self.most { Err(Error::at(line, "it yields too much")) } else { Ok(()) }
+        if self.spent > self.most {
+            Err(Error::at(line, "it yields too much"))
+        } else {
+            Ok(())
+        }
     }
 
     fn value(&mut self, node: &Node) -> Result<Json, Error> {
@@ -91,9 +114,15 @@ impl Converter {
                 table.insert(key, value);
                 continue;
             }
-            let sources = if let Json::Array(several) = value { several } else { vec![value] };
+            let sources = if let Json::Array(several) = value {
+                several
+            } else {
+                vec![value]
+            };
             for source in sources.into_iter().rev() {
-                let Json::Object(source) = source else { return Err(refusal("only maps can be merged")) };
+                let Json::Object(source) = source else {
+                    return Err(refusal("only maps can be merged"));
+                };
                 table.extend(source);
             }
         }

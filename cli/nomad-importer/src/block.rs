@@ -35,7 +35,10 @@ impl Node {
         match value {
             Value::Null => {}
             Value::Object(map) => {
-                let mut child = Self { line, ..Self::default() };
+                let mut child = Self {
+                    line,
+                    ..Self::default()
+                };
                 for (name, value) in map {
                     child.add(&name, line, value);
                 }
@@ -46,17 +49,27 @@ impl Node {
                     self.add(name, line, item);
                 }
             }
-            value => self.values.push(Attribute { name: name.into(), line, value }),
+            value => self.values.push(Attribute {
+                name: name.into(),
+                line,
+                value,
+            }),
         }
     }
 
     pub(crate) fn nest(&mut self, name: &str, child: Self) {
-        self.children.push(Child { kind: name.into(), node: child });
+        self.children.push(Child {
+            kind: name.into(),
+            node: child,
+        });
     }
 
     /// Its blocks of this kind, which stay in it.
     pub(crate) fn peek_all(&self, kind: &str) -> impl Iterator<Item = &Self> {
-        self.children.iter().filter(move |child| child.kind == kind).map(|child| &child.node)
+        self.children
+            .iter()
+            .filter(move |child| child.kind == kind)
+            .map(|child| &child.node)
     }
 
     /// A setting, which stays in it.
@@ -65,10 +78,17 @@ impl Node {
     }
 
     pub(crate) fn weight(&self) -> usize {
-        let values =
-            self.values.iter().map(|Attribute { name, value, .. }| name.len().saturating_add(value::weight(value, 0)));
-        let children = self.children.iter().map(|child| child.kind.len().saturating_add(child.node.weight()));
-        values.chain(children).fold(128 + self.label.len(), usize::saturating_add)
+        let values = self
+            .values
+            .iter()
+            .map(|Attribute { name, value, .. }| name.len().saturating_add(value::weight(value, 0)));
+        let children = self
+            .children
+            .iter()
+            .map(|child| child.kind.len().saturating_add(child.node.weight()));
+        values
+            .chain(children)
+            .fold(128 + self.label.len(), usize::saturating_add)
     }
 }
 
@@ -85,8 +105,19 @@ impl<'r> Block<'r> {
 
     /// Of the setting, or else of the block.
     pub(crate) fn line_of(&self, name: &str) -> usize {
-        let value = self.node.values.iter().find(|attribute| attribute.name == name).map(|attribute| attribute.line);
-        let child = || self.node.children.iter().find(|child| child.kind == name).map(|child| child.node.line);
+        let value = self
+            .node
+            .values
+            .iter()
+            .find(|attribute| attribute.name == name)
+            .map(|attribute| attribute.line);
+        let child = || {
+            self.node
+                .children
+                .iter()
+                .find(|child| child.kind == name)
+                .map(|child| child.node.line)
+        };
         value.or_else(child).unwrap_or(self.node.line)
     }
 
@@ -97,9 +128,14 @@ impl<'r> Block<'r> {
 
     /// The last one counts, which is how a block overrides what it inherits.
     fn take<T>(&mut self, name: &str, convert: impl Fn(&Value) -> Result<T, String>) -> Option<T> {
-        let Attribute { line, value, .. } =
-            self.node.values.extract_if(.., |attribute| attribute.name == name).last()?;
-        convert(&value).map_err(|message| self.report.fail(ConvertError::at(line, format!("{name}: {message}")))).ok()
+        let Attribute { line, value, .. } = self
+            .node
+            .values
+            .extract_if(.., |attribute| attribute.name == name)
+            .last()?;
+        convert(&value)
+            .map_err(|message| self.report.fail(ConvertError::at(line, format!("{name}: {message}"))))
+            .ok()
     }
 
     pub(crate) fn text(&mut self, name: &str) -> Option<String> {
@@ -119,8 +155,13 @@ impl<'r> Block<'r> {
     }
 
     pub(crate) fn texts(&mut self, name: &str) -> Vec<String> {
-        let items =
-            |value: &Value| value::list(value).unwrap_or(std::slice::from_ref(value)).iter().map(value::text).collect();
+        let items = |value: &Value| {
+            value::list(value)
+                .unwrap_or(std::slice::from_ref(value))
+                .iter()
+                .map(value::text)
+                .collect()
+        };
         self.take(name, items).unwrap_or_default()
     }
 
@@ -133,24 +174,42 @@ impl<'r> Block<'r> {
             while !rest.is_empty() {
                 let (digits, after) = rest.split_at(rest.find(char::is_alphabetic).unwrap_or(rest.len()));
                 let (unit, after) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
-                let units = [("", 1.0), ("ns", 1.0), ("us", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 6e10), ("h", 3.6e12)];
-                let found = digits.parse::<f64>().ok().zip(units.iter().find(|known| known.0 == unit));
+                let units = [
+                    ("", 1.0),
+                    ("ns", 1.0),
+                    ("us", 1e3),
+                    ("ms", 1e6),
+                    ("s", 1e9),
+                    ("m", 6e10),
+                    ("h", 3.6e12),
+                ];
+                let found = digits
+                    .parse::<f64>()
+                    .ok()
+                    .zip(units.iter().find(|known| known.0 == unit));
                 let (count, (_, each)) = found.ok_or_else(|| format!("{written:?} is not a duration such as 30s"))?;
                 rest = after;
                 nanoseconds += count * each;
             }
-            Ok(orch_api::Span(std::time::Duration::from_millis((nanoseconds / 1e6).round().min(1e15) as u64)))
+            Ok(orch_api::Span(std::time::Duration::from_millis(
+                (nanoseconds / 1e6).round().min(1e15) as u64,
+            )))
         })
     }
 
     pub(crate) fn blocks(&mut self, kind: &'static str) -> Vec<Block<'r>> {
         let children = self.node.children.extract_if(.., |child| child.kind == kind);
-        children.map(|child| Block::new(kind, child.node, self.report)).collect()
+        children
+            .map(|child| Block::new(kind, child.node, self.report))
+            .collect()
     }
 
     /// All of this kind as one, which is empty if there is none.
     pub(crate) fn block(&mut self, kind: &'static str) -> Block<'r> {
-        let mut merged = Node { line: self.line_of(kind), ..Node::default() };
+        let mut merged = Node {
+            line: self.line_of(kind),
+            ..Node::default()
+        };
         for Child { node, .. } in self.node.children.extract_if(.., |child| child.kind == kind) {
             merged.values.extend(node.values);
             merged.children.extend(node.children);
@@ -164,16 +223,30 @@ impl<'r> Block<'r> {
         let pair = |Attribute { name, line, value }| {
             let text =
                 value::text(&value).map_err(|it| self.report.fail(ConvertError::at(line, format!("{name}: {it}"))));
-            Some(Attribute { name, line, value: text.ok()? })
+            Some(Attribute {
+                name,
+                line,
+                value: text.ok()?,
+            })
         };
         values.into_iter().filter_map(pair).collect()
     }
 
     /// Gives each of the `inner` blocks a copy of these blocks, ahead of its own.
     pub(crate) fn hand_down(&mut self, kinds: &[&str], inner: &mut [Block]) {
-        let children = self.node.children.extract_if(.., |child| kinds.contains(&child.kind.as_str())).collect();
-        let inherited = Node { children, ..Node::default() };
-        if self.report.affords(self.node.line, inherited.weight().saturating_mul(inner.len())) {
+        let children = self
+            .node
+            .children
+            .extract_if(.., |child| kinds.contains(&child.kind.as_str()))
+            .collect();
+        let inherited = Node {
+            children,
+            ..Node::default()
+        };
+        if self
+            .report
+            .affords(self.node.line, inherited.weight().saturating_mul(inner.len()))
+        {
             for block in inner.iter_mut() {
                 block.node.children.splice(..0, inherited.children.iter().cloned());
             }
@@ -190,7 +263,9 @@ impl<'r> Block<'r> {
 
     /// Takes a setting out if it says what orch does anyway.
     pub(crate) fn discard_default(&mut self, name: &str, default: &str) {
-        self.node.values.retain(|attribute| attribute.name != name || attribute.value != default);
+        self.node
+            .values
+            .retain(|attribute| attribute.name != name || attribute.value != default);
     }
 
     /// For a block that has been reported as a whole.
@@ -206,10 +281,18 @@ impl<'r> Block<'r> {
 
 impl Drop for Block<'_> {
     fn drop(&mut self) {
-        let values = self.node.values.iter().map(|attribute| (&attribute.name, attribute.line));
+        let values = self
+            .node
+            .values
+            .iter()
+            .map(|attribute| (&attribute.name, attribute.line));
         for (name, line) in values.chain(self.node.children.iter().map(|child| (&child.kind, child.node.line))) {
             let advice = crate::advice::on(self.kind, name);
-            self.report.add(line, advice.severity, format!("{}.{name} is left out: {}", self.kind, advice.text));
+            self.report.add(
+                line,
+                advice.severity,
+                format!("{}.{name} is left out: {}", self.kind, advice.text),
+            );
         }
     }
 }

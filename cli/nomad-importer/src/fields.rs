@@ -61,8 +61,16 @@ impl<T: Into<Yaml>> From<Option<T>> for Yaml {
 
 impl<T: Into<Yaml>> From<Vec<T>> for Yaml {
     fn from(items: Vec<T>) -> Self {
-        let items: Vec<_> = items.into_iter().map(Into::into).filter(|item| *item != Self::Absent).collect();
-        if items.is_empty() { Self::Absent } else { Self::List(items) }
+        let items: Vec<_> = items
+            .into_iter()
+            .map(Into::into)
+            .filter(|item| *item != Self::Absent)
+            .collect();
+        if items.is_empty() {
+            Self::Absent
+        } else {
+            Self::List(items)
+        }
     }
 }
 
@@ -70,22 +78,39 @@ impl Yaml {
     pub(crate) fn of<T: Into<Yaml>>(entries: impl IntoIterator<Item = (String, T)>) -> Self {
         let entries = entries.into_iter().map(|(key, value)| (key, value.into()));
         let entries: Vec<_> = entries.filter(|(_, value)| *value != Self::Absent).collect();
-        if entries.is_empty() { Self::Absent } else { Self::Map(entries) }
+        if entries.is_empty() {
+            Self::Absent
+        } else {
+            Self::Map(entries)
+        }
     }
 
     /// For a field whose default is true.
     pub(crate) fn false_if(condition: bool) -> Self {
-        if condition { Self::Bare("false".into()) } else { Self::Absent }
+        if condition {
+            Self::Bare("false".into())
+        } else {
+            Self::Absent
+        }
     }
 
     /// The entries of both maps.
     pub(crate) fn and(self, other: Self) -> Self {
-        Self::of([self, other].into_iter().flat_map(|map| if let Self::Map(entries) = map { entries } else { vec![] }))
+        Self::of(
+            [self, other]
+                .into_iter()
+                .flat_map(|map| if let Self::Map(entries) = map { entries } else { vec![] }),
+        )
     }
 
     /// One document, with a job's outline always in blocks.
     pub(crate) fn write(&self) -> String {
-        orch_yaml::write(&self.value(), Style::Compact { outline: &["spec", "groups", "tasks"] })
+        orch_yaml::write(
+            &self.value(),
+            Style::Compact {
+                outline: &["spec", "groups", "tasks"],
+            },
+        )
     }
 
     fn value(&self) -> Value<'_> {

@@ -39,7 +39,12 @@ pub(crate) fn job(text: &str) -> Result<Node, ConvertError> {
     let wrapped = entries(&whole).find(|(key, _)| key.eq_ignore_ascii_case("job"));
     let mut job = node(wrapped.map_or(&whole, |(_, job)| job), "job", false)?;
     let id = job.values.extract_if(.., |attribute| attribute.name == "id").last();
-    if let Some(Attribute { line, value: Value::String(id), .. }) = id {
+    if let Some(Attribute {
+        line,
+        value: Value::String(id),
+        ..
+    }) = id
+    {
         let name = std::mem::replace(&mut job.label, id);
         job.add("name", line, name.into());
     }
@@ -47,7 +52,11 @@ pub(crate) fn job(text: &str) -> Result<Node, ConvertError> {
 }
 
 fn entries(object: &Expression) -> impl Iterator<Item = (&str, &Expression)> {
-    let entries = if let Form::Object(entries) = &object.form { &entries[..] } else { &[] };
+    let entries = if let Form::Object(entries) = &object.form {
+        &entries[..]
+    } else {
+        &[]
+    };
     entries.iter().filter_map(|(key, value)| match &key.form {
         Form::Literal(Value::String(key)) => Some((key.as_str(), value)),
         _ => None,
@@ -55,7 +64,10 @@ fn entries(object: &Expression) -> impl Iterator<Item = (&str, &Expression)> {
 }
 
 fn node(object: &Expression, kind: &str, is_free: bool) -> Result<Node, ConvertError> {
-    let mut made = Node { line: object.line, ..Node::default() };
+    let mut made = Node {
+        line: object.line,
+        ..Node::default()
+    };
     for (key, value) in entries(object) {
         let name = if is_free { key.into() } else { renamed(key, kind) };
         let children: Vec<_> = match &value.form {
@@ -102,7 +114,11 @@ fn renamed(key: &str, kind: &str) -> String {
     match (kind, name.as_str()) {
         ("job" | "group" | "task" | "volume", "name") => "label".into(),
         ("port", "value") => "static".into(),
-        _ => RENAMED.split(' ').find_map(|pair| pair.strip_prefix(&name)?.strip_prefix(':')).unwrap_or(&name).into(),
+        _ => RENAMED
+            .split(' ')
+            .find_map(|pair| pair.strip_prefix(&name)?.strip_prefix(':'))
+            .unwrap_or(&name)
+            .into(),
     }
 }
 

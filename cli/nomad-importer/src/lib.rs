@@ -51,13 +51,18 @@ pub fn is_job(text: &str) -> bool {
         let Ok(serde_json::Value::Object(top)) = serde_json::from_str(text) else {
             return text.contains("\"TaskGroups\"") && !text.contains("apiVersion");
         };
-        return top.keys().any(|key| key.eq_ignore_ascii_case("job") || key == "TaskGroups");
+        return top
+            .keys()
+            .any(|key| key.eq_ignore_ascii_case("job") || key == "TaskGroups");
     }
     let opens_job = |line: &str| {
         let rest = line.trim_start().strip_prefix("job").unwrap_or_default();
         rest.starts_with([' ', '\t', '"']) && (rest.trim_start().starts_with('"') || rest.trim_end().ends_with('{'))
     };
-    text.lines().any(opens_job) && !text.lines().any(|line| line.starts_with("apiVersion:") && !text.contains("<<"))
+    text.lines().any(opens_job)
+        && !text
+            .lines()
+            .any(|line| line.starts_with("apiVersion:") && !text.contains("<<"))
 }
 
 fn is_json(text: &str) -> bool {
@@ -76,10 +81,17 @@ pub fn convert(file: &str, text: &str, options: &Options) -> Result<Conversion, 
 
 fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, ConvertError> {
     if text.len() > FILE_BYTES {
-        return Err(ConvertError::at(1, format!("a job file may have at most {} MiB", FILE_BYTES >> 20)));
+        return Err(ConvertError::at(
+            1,
+            format!("a job file may have at most {} MiB", FILE_BYTES >> 20),
+        ));
     }
     let report = Report::on(text);
-    let jobs = if is_json(text) { vec![json::job(text)?] } else { hcl::jobs(text, options, &report)? };
+    let jobs = if is_json(text) {
+        vec![json::job(text)?]
+    } else {
+        hcl::jobs(text, options, &report)?
+    };
     if jobs.is_empty() {
         return Err(ConvertError::at(1, "there is no job in this file"));
     }
@@ -93,7 +105,10 @@ fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Co
         report.spend(line, body.len() + 4096)?;
         for problem in refusals(file, &body) {
             is_valid = false;
-            report.differs(line, format!("orch refuses {}: {}; edit the YAML", problem.field, problem.message));
+            report.differs(
+                line,
+                format!("orch refuses {}: {}; edit the YAML", problem.field, problem.message),
+            );
         }
         if let Some(error) = report.error.take() {
             return Err(error);
@@ -102,14 +117,26 @@ fn translate(file: &str, text: &str, options: &Options) -> Result<Conversion, Co
         documents.push(own.iter().map(|note| format!("# {shown}:{note}\n")).collect::<String>() + &body);
         notes.extend(own);
     }
-    Ok(Conversion { yaml: documents.join("---\n"), notes, is_valid })
+    Ok(Conversion {
+        yaml: documents.join("---\n"),
+        notes,
+        is_valid,
+    })
 }
 
 fn refusals(file: &str, yaml: &str) -> Vec<Problem> {
     let mistakes = |manifest: &Manifest| {
-        let Object::Job(job) = &manifest.object else { return Vec::new() };
-        let causes = job.spec.mistakes(&job.metadata.key()).into_iter().map(|mistake| mistake.cause(job));
-        causes.map(|cause| manifest.problem(&cause.field, cause.message)).collect()
+        let Object::Job(job) = &manifest.object else {
+            return Vec::new();
+        };
+        let causes = job
+            .spec
+            .mistakes(&job.metadata.key())
+            .into_iter()
+            .map(|mistake| mistake.cause(job));
+        causes
+            .map(|cause| manifest.problem(&cause.field, cause.message))
+            .collect()
     };
     orch_manifest_parser::read(file, yaml.as_bytes())
         .map_or_else(|problems| problems.0, |all| all.iter().flat_map(mistakes).collect())

@@ -46,7 +46,11 @@ pub(crate) struct ConvertError {
 
 impl ConvertError {
     pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
-        Self { file: None, line, message: message.into() }
+        Self {
+            file: None,
+            line,
+            message: message.into(),
+        }
     }
 }
 
@@ -63,14 +67,27 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn on(text: &str) -> Self {
         let opens = |line: &str| {
-            line.trim_end().trim_end_matches(|c: char| c.is_alphanumeric() || "-_".contains(c)).ends_with("<<")
+            line.trim_end()
+                .trim_end_matches(|c: char| c.is_alphanumeric() || "-_".contains(c))
+                .ends_with("<<")
         };
-        Self { heredocs: (1..).zip(text.lines()).filter(|it| opens(it.1)).map(|it| it.0).collect(), ..Self::default() }
+        Self {
+            heredocs: (1..)
+                .zip(text.lines())
+                .filter(|it| opens(it.1))
+                .map(|it| it.0)
+                .collect(),
+            ..Self::default()
+        }
     }
 
     /// Where the file has a line of the value that is set at `line`.
     pub(crate) fn line_within(&self, line: usize, offset: usize) -> usize {
-        if self.heredocs.contains(&line) { line + 1 + offset } else { line }
+        if self.heredocs.contains(&line) {
+            line + 1 + offset
+        } else {
+            line
+        }
     }
 
     pub(crate) fn spend(&self, line: usize, bytes: usize) -> Result<(), ConvertError> {
@@ -78,7 +95,10 @@ impl Report {
         if self.spent.get() > BUDGET {
             return Err(ConvertError::at(
                 line,
-                format!("the file makes more than {} MiB of values, or too deep ones", BUDGET >> 20),
+                format!(
+                    "the file makes more than {} MiB of values, or too deep ones",
+                    BUDGET >> 20
+                ),
             ));
         }
         Ok(())
@@ -94,7 +114,11 @@ impl Report {
 
     pub(crate) fn add(&self, line: usize, severity: Severity, message: impl AsRef<str>) {
         if self.affords(line, 128 + message.as_ref().len()) {
-            self.notes.borrow_mut().insert(Note { line, severity, message: one_line(message.as_ref()) });
+            self.notes.borrow_mut().insert(Note {
+                line,
+                severity,
+                message: one_line(message.as_ref()),
+            });
         }
     }
 
@@ -113,5 +137,8 @@ impl Report {
 
 /// Safe in a comment and on a terminal.
 pub(crate) fn one_line(text: &str) -> String {
-    text.chars().take(400).map(|c| if orch_yaml::is_printable(c) { c } else { ' ' }).collect()
+    text.chars()
+        .take(400)
+        .map(|c| if orch_yaml::is_printable(c) { c } else { ' ' })
+        .collect()
 }

@@ -17,15 +17,24 @@ pub(crate) fn text(value: &Value) -> Result<String, String> {
 }
 
 pub(crate) fn number(value: &Value) -> Result<f64, String> {
-    value.as_f64().or_else(|| value.as_str()?.parse().ok()).map_or_else(|| mismatch("a number", value), Ok)
+    value
+        .as_f64()
+        .or_else(|| value.as_str()?.parse().ok())
+        .map_or_else(|| mismatch("a number", value), Ok)
 }
 
 pub(crate) fn flag(value: &Value) -> Result<bool, String> {
-    value.as_bool().or_else(|| value.as_str()?.parse().ok()).map_or_else(|| mismatch("true or false", value), Ok)
+    value
+        .as_bool()
+        .or_else(|| value.as_str()?.parse().ok())
+        .map_or_else(|| mismatch("true or false", value), Ok)
 }
 
 pub(crate) fn list(value: &Value) -> Result<&[Value], String> {
-    value.as_array().map(Vec::as_slice).map_or_else(|| mismatch("a list", value), Ok)
+    value
+        .as_array()
+        .map(Vec::as_slice)
+        .map_or_else(|| mismatch("a list", value), Ok)
 }
 
 pub(crate) fn map(value: &Value) -> Result<&serde_json::Map<String, Value>, String> {
@@ -48,7 +57,10 @@ pub(crate) fn weight(value: &Value, depth: usize) -> usize {
         _ if depth > DEEPEST => usize::MAX,
         Value::String(text) => 32 + text.len(),
         Value::Array(items) => items.iter().map(inner).fold(32, usize::saturating_add),
-        Value::Object(map) => map.iter().flat_map(|(key, it)| [key.len(), inner(it)]).fold(256, usize::saturating_add),
+        Value::Object(map) => map
+            .iter()
+            .flat_map(|(key, it)| [key.len(), inner(it)])
+            .fold(256, usize::saturating_add),
         _ => 32,
     }
 }

@@ -29,7 +29,10 @@ impl Diff {
         match self.print(globals, out).await {
             Ok(false) => Ok(()),
             Ok(true) => Err(CliError::Exit { code: 1, cause: None }),
-            Err(error) => Err(CliError::Exit { code: 2, cause: Some(error.into()) }),
+            Err(error) => Err(CliError::Exit {
+                code: 2,
+                cause: Some(error.into()),
+            }),
         }
     }
 
@@ -53,6 +56,10 @@ impl Diff {
 
 pub(super) fn difference(step: &Step) -> String {
     // The server cannot do a dry run of an object whose namespace is still to come.
-    let after = step.result.as_ref().or(step.live.as_ref()).unwrap_or(step.config.object());
+    let after = step
+        .result
+        .as_ref()
+        .or(step.live.as_ref())
+        .unwrap_or(step.config.object());
     diff::of_object(step.kind, &step.key, step.live.as_ref(), after)
 }

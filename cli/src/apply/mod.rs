@@ -56,7 +56,11 @@ impl Apply {
             for Manifest { object, .. } in
                 manifests.placed(namespace.unwrap_or(Namespace::DEFAULT), namespace.is_some())?
             {
-                writeln!(out, "{} is valid (dry run)", kinds::reference(object.kind(), &object.metadata().name))?;
+                writeln!(
+                    out,
+                    "{} is valid (dry run)",
+                    kinds::reference(object.kind(), &object.metadata().name)
+                )?;
             }
             return Ok(());
         }
@@ -74,8 +78,11 @@ impl Apply {
             outcome => return outcome,
         }
         let objects = manifests.iter().map(|manifest| &manifest.object);
-        let keys =
-            jobs::concerned(&session.api, objects.map(|one| (one.kind(), one.metadata().key())).collect()).await?;
+        let keys = jobs::concerned(
+            &session.api,
+            objects.map(|one| (one.kind(), one.metadata().key())).collect(),
+        )
+        .await?;
         jobs::until_settled(&session.api, &keys, self.timeout.unwrap_or(jobs::DEFAULT_TIMEOUT), out).await
     }
 }

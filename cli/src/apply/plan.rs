@@ -36,7 +36,10 @@ impl Plan {
         match self.print(globals, out).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(CliError::Exit { code: 1, cause: None }),
-            Err(error) => Err(CliError::Exit { code: 2, cause: Some(error.into()) }),
+            Err(error) => Err(CliError::Exit {
+                code: 2,
+                cause: Some(error.into()),
+            }),
         }
     }
 
@@ -77,7 +80,9 @@ async fn plan(api: &Api, step: &Step<'_>, lines: &mut Vec<String>) -> Result<boo
         return Ok(true);
     };
     let body = json!({"metadata": step.key, "spec": after["spec"]});
-    let plan: JobPlan = api.json(|| Request::post(Kind::Job.path(&step.key) + "/plan").json(&body)).await?;
+    let plan: JobPlan = api
+        .json(|| Request::post(Kind::Job.path(&step.key) + "/plan").json(&body))
+        .await?;
     let job: Job = typed(after)?;
     lines.extend(describe(&job, &plan).iter().map(|line| format!("  {line}")));
     Ok(fits(&plan))

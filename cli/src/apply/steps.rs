@@ -28,18 +28,27 @@ pub(super) struct Step<'a> {
 
 /// The namespaces and the other objects, once the server has found no fault in any.
 pub(super) async fn dry_run_all<'a>(api: &Api, manifests: &'a [Manifest]) -> Result<[Vec<Step<'a>>; 2], CliError> {
-    let (mut namespaces, mut others): (Vec<_>, Vec<_>) =
-        manifests.iter().map(Step::new).partition(|step| step.kind == Kind::Namespace);
+    let (mut namespaces, mut others): (Vec<_>, Vec<_>) = manifests
+        .iter()
+        .map(Step::new)
+        .partition(|step| step.kind == Kind::Namespace);
     check(api, &mut namespaces, &[]).await?;
-    let coming: Vec<_> = namespaces.iter().filter(|step| step.live.is_none()).map(|step| &*step.key.name).collect();
+    let coming: Vec<_> = namespaces
+        .iter()
+        .filter(|step| step.live.is_none())
+        .map(|step| &*step.key.name)
+        .collect();
     check(api, &mut others, &coming).await?;
     Ok([namespaces, others])
 }
 
 pub(crate) async fn all(api: &Api, manifests: &[Manifest], out: Out<'_>) -> Result<(), CliError> {
     let steps = dry_run_all(api, manifests).await?.into_iter().flatten().collect();
-    let mut waves =
-        waves(steps, |step: &Step| Planned { kind: step.kind, key: step.key.clone(), json: step.config.object() });
+    let mut waves = waves(steps, |step: &Step| Planned {
+        kind: step.kind,
+        key: step.key.clone(),
+        json: step.config.object(),
+    });
     let mut progress = Progress::new(out);
     let mut applied = 0;
     for steps in waves.iter_mut().flat_map(|wave| wave.chunks_mut(AT_ONCE)) {
@@ -55,7 +64,11 @@ pub(crate) async fn all(api: &Api, manifests: &[Manifest], out: Out<'_>) -> Resu
             }
         }
         let total = manifests.len();
-        CliError::check(failures).map_err(|cause| CliError::PartlyApplied { applied, total, cause: cause.into() })?;
+        CliError::check(failures).map_err(|cause| CliError::PartlyApplied {
+            applied,
+            total,
+            cause: cause.into(),
+        })?;
     }
     Ok(progress.finish()?)
 }
@@ -86,7 +99,14 @@ impl<'a> Step<'a> {
     fn new(manifest: &'a Manifest) -> Self {
         let kind = manifest.object.kind();
         let key = manifest.object.metadata().key();
-        Self { manifest, kind, key, config: AppliedConfig::new(manifest), live: None, result: None }
+        Self {
+            manifest,
+            kind,
+            key,
+            config: AppliedConfig::new(manifest),
+            live: None,
+            result: None,
+        }
     }
 
     pub(super) fn reference(&self) -> String {
@@ -116,8 +136,9 @@ impl<'a> Step<'a> {
             let outcome = match &self.live {
                 None => {
                     let collection = self.kind.path(&ObjectKey::new(&self.key.namespace, ""));
-                    let Attempts { outcome, in_doubt } =
-                        api.attempt::<Value>(|| finish(Request::post(&collection).json(self.config.object()))).await;
+                    let Attempts { outcome, in_doubt } = api
+                        .attempt::<Value>(|| finish(Request::post(&collection).json(self.config.object())))
+                        .await;
                     may_have_created |= in_doubt;
                     outcome.map(|after| ("created", Some(after)))
                 }
@@ -128,12 +149,23 @@ impl<'a> Step<'a> {
                             || finish(Request::new(Method::PATCH, self.kind.path(&self.key)).merge_patch(&patch));
                         let after = api.json::<Value>(request).await;
                         after.map(|after| {
-                            (if patch::differs(live, &after) { "configured" } else { "unchanged" }, Some(after))
+                            (
+                                if patch::differs(live, &after) {
+                                    "configured"
+                                } else {
+                                    "unchanged"
+                                },
+                                Some(after),
+                            )
                         })
                     }
                 },
             };
-            let raced = if self.live.is_none() { Reason::AlreadyExists } else { Reason::NotFound };
+            let raced = if self.live.is_none() {
+                Reason::AlreadyExists
+            } else {
+                Reason::NotFound
+            };
             match outcome {
                 Err(error)
                     if round < Self::ROUNDS && [Some(raced), Some(Reason::Conflict)].contains(&error.reason()) =>

@@ -34,11 +34,18 @@ pub(super) struct DeployOptions {
 
 impl DeployOptions {
     pub(super) fn waiting(self, must_wait: bool) -> Self {
-        Self { wait: self.wait || must_wait, ..self }
+        Self {
+            wait: self.wait || must_wait,
+            ..self
+        }
     }
 
     fn conflicts(self) -> Conflicts {
-        if self.force_conflicts { Conflicts::Force } else { Conflicts::Refuse }
+        if self.force_conflicts {
+            Conflicts::Force
+        } else {
+            Conflicts::Refuse
+        }
     }
 
     pub(super) fn check_timeout(self, release: &Release) -> Result<(), CliError> {
@@ -68,7 +75,9 @@ impl Deployment {
         let name = &history.name;
         if history.latest().is_ok_and(|latest| !latest.is_applied_server_side()) {
             let advice = "run `helm upgrade --server-side=true` once, so that the server learns which fields are its";
-            return Err(CliError::Unmet(format!("helm applied the release {name:?} client-side; {advice}")));
+            return Err(CliError::Unmet(format!(
+                "helm applied the release {name:?} client-side; {advice}"
+            )));
         }
         // One who may use a namespace need not have the right to read it.
         let namespace = api.find(Kind::Namespace, &ObjectKey::new("", &history.namespace)).await;
@@ -86,7 +95,10 @@ impl Deployment {
             // A bad hook must not first show when the release is to be rolled back or uninstalled.
             _ => Hooks::of(&release, &["install", "upgrade", "rollback", "delete"])?,
         };
-        let namespaces = objects.iter().chain(hooks.objects()).filter(|one| one.kind == Kind::Namespace);
+        let namespaces = objects
+            .iter()
+            .chain(hooks.objects())
+            .filter(|one| one.kind == Kind::Namespace);
         let mut coming: Vec<_> = namespaces.map(|one| &*one.key.name).collect();
         if lacks_namespace {
             coming.push(&*history.namespace);
@@ -118,21 +130,39 @@ impl Deployment {
             errors.push(object.error(error));
         }
         CliError::check(errors)?;
-        let follows_unfinished_rollback = history.latest().is_ok_and(|it| it.info.status == Status::PendingRollback);
-        Ok(Self { release, objects, hooks, options, lacks_namespace, follows_unfinished_rollback })
+        let follows_unfinished_rollback = history
+            .latest()
+            .is_ok_and(|it| it.info.status == Status::PendingRollback);
+        Ok(Self {
+            release,
+            objects,
+            hooks,
+            options,
+            lacks_namespace,
+            follows_unfinished_rollback,
+        })
     }
 
     /// The outer error says that the record could not be kept, so nothing more may be done to the release.
     /// The inner one says why the revision is now recorded as failed.
     pub(super) async fn run(&self, history: &mut History<'_>, out: Out<'_>) -> Result<Result<(), CliError>, CliError> {
-        let Release { name, info, manifest, hooks, .. } = &self.release;
+        let Release {
+            name,
+            info,
+            manifest,
+            hooks,
+            ..
+        } = &self.release;
         if self.options.dry_run {
             if !hooks.is_empty() && !self.options.hook_options.no_hooks {
                 // helm's headings, as comments, so that the whole is still YAML.
                 write!(out, "# HOOKS:\n{}# MANIFEST:\n", Hook::print(hooks))?;
             }
             out.write_all(manifest.as_bytes())?;
-            text::note(format_args!("this would be revision {} of {name}; nothing was changed", history.next_number()));
+            text::note(format_args!(
+                "this would be revision {} of {name}; nothing was changed",
+                history.next_number()
+            ));
             return Ok(Ok(()));
         }
         self.open(history).await?;
@@ -145,7 +175,11 @@ impl Deployment {
         };
         if let Err(cause) = self.carry_out(history, out).await {
             return match history
-                .mark(own, Status::Failed, Some(format!("{action} failed: {:.500}", cause.to_string())))
+                .mark(
+                    own,
+                    Status::Failed,
+                    Some(format!("{action} failed: {:.500}", cause.to_string())),
+                )
                 .await
             {
                 Ok(()) => Ok(Err(cause)),
@@ -183,7 +217,10 @@ impl Deployment {
         for index in 0..history.revisions.len() - 1 {
             let earlier = &history.revisions[index].release;
             if earlier.info.status.is_pending() {
-                text::note(format_args!("revision {} did not finish; taking over", earlier.revision));
+                text::note(format_args!(
+                    "revision {} did not finish; taking over",
+                    earlier.revision
+                ));
                 history.mark(index, Status::Failed, Some("Interrupted".into())).await?;
             }
         }
@@ -196,9 +233,23 @@ impl Deployment {
             Status::PendingRollback => "rollback",
             _ => "upgrade",
         };
-        self.hooks.run(&format!("pre-{action}"), history, self.options.hook_options.timeout(), out).await?;
+        self.hooks
+            .run(
+                &format!("pre-{action}"),
+                history,
+                self.options.hook_options.timeout(),
+                out,
+            )
+            .await?;
         self.write_objects(history, out).await?;
-        self.hooks.run(&format!("post-{action}"), history, self.options.hook_options.timeout(), out).await
+        self.hooks
+            .run(
+                &format!("post-{action}"),
+                history,
+                self.options.hook_options.timeout(),
+                out,
+            )
+            .await
     }
 
     async fn write_objects(&self, history: &History<'_>, out: Out<'_>) -> Result<(), CliError> {
@@ -208,7 +259,9 @@ impl Deployment {
         self.write_each(history, |object| handover.defers(object), out).await?;
         let mut progress = Progress::new(out);
         let retired = handover.retired.into_iter().map(|object| (object, true));
-        let others = objects::leftovers(history.releases(), &self.objects)?.into_iter().map(|object| (object, false));
+        let others = objects::leftovers(history.releases(), &self.objects)?
+            .into_iter()
+            .map(|object| (object, false));
         for (object, is_retired) in retired.chain(others) {
             history.check_not_overtaken().await?;
             let gone = if is_retired {
@@ -223,8 +276,11 @@ impl Deployment {
         if !self.options.wait {
             return Ok(());
         }
-        let keys =
-            jobs::concerned(history.api, self.objects.iter().map(|one| (one.kind, one.key.clone())).collect()).await?;
+        let keys = jobs::concerned(
+            history.api,
+            self.objects.iter().map(|one| (one.kind, one.key.clone())).collect(),
+        )
+        .await?;
         self.until_settled(history.api, &keys, out).await
     }
 
@@ -257,7 +313,11 @@ impl Deployment {
     /// A job that a rollback changes is marked, so that going back does not wait for its `dependsOn`.
     async fn write(&self, api: &Api, object: &Object) -> Result<(), CliError> {
         let is_undo = object.kind == Kind::Job && self.release.info.status == Status::PendingRollback;
-        let before = if is_undo { api.find(Kind::Job, &object.key).await? } else { None };
+        let before = if is_undo {
+            api.find(Kind::Job, &object.key).await?
+        } else {
+            None
+        };
         let after = object.apply(api, self.options.conflicts()).await?;
         let generation = &after["metadata"]["generation"];
         // The earlier command may have died between changing the job and marking it.
@@ -265,7 +325,8 @@ impl Deployment {
             .is_some_and(|before| before["metadata"]["generation"] != *generation || self.follows_unfinished_rollback)
         {
             let patch = json!({"metadata": {"annotations": {orch_api::Job::UNDO_ANNOTATION: generation.to_string()}}});
-            api.json::<Value>(|| Request::new(Method::PATCH, Kind::Job.path(&object.key)).merge_patch(&patch)).await?;
+            api.json::<Value>(|| Request::new(Method::PATCH, Kind::Job.path(&object.key)).merge_patch(&patch))
+                .await?;
         }
         Ok(())
     }

@@ -29,11 +29,17 @@ impl Handover {
         let mut handover = Self::default();
         let jobs = objects.iter().filter(|one| one.kind == Kind::Job);
         for job in jobs.clone() {
-            let names = job.body["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+            let names = job.body["metadata"]["annotations"][ANNOTATION]
+                .as_str()
+                .unwrap_or_default();
             let mut is_awaited = false;
             for name in names.split(',').map(str::trim).filter(|name| !name.is_empty()) {
                 let other = job.beside(name);
-                if !api.find(Kind::Job, &other.key).await?.is_some_and(|live| other.owns(&live)) {
+                if !api
+                    .find(Kind::Job, &other.key)
+                    .await?
+                    .is_some_and(|live| other.owns(&live))
+                {
                     continue;
                 } else if jobs.clone().all(|one| one.key != other.key) {
                     handover.retired.push(other);
@@ -71,7 +77,9 @@ impl Handover {
 }
 
 async fn has_been_ready(api: &Api, job: &ObjectKey) -> Result<bool, CliError> {
-    let Some(live) = api.find(Kind::Job, job).await? else { return Ok(false) };
+    let Some(live) = api.find(Kind::Job, job).await? else {
+        return Ok(false);
+    };
     let groups = live["status"]["groups"].as_array();
     Ok(groups.is_some_and(|groups| groups.iter().any(|group| group["goodVersion"].is_u64())))
 }

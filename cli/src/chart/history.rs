@@ -32,13 +32,18 @@ pub(super) struct History<'a> {
 /// Sorted by namespace, name and number. An empty `namespace` means all.
 pub(super) async fn revisions(api: &Api, namespace: &str, labels: &str) -> Result<Vec<Revision>, CliError> {
     let path = Kind::Secret.path(&ObjectKey::new(namespace, ""));
-    let mut list = api.json(|| Request::get(&path).query("labelSelector", format!("owner=helm,{labels}"))).await?;
+    let mut list = api
+        .json(|| Request::get(&path).query("labelSelector", format!("owner=helm,{labels}")))
+        .await?;
     let mut revisions = Vec::new();
     for mut secret in take_array(&mut list, "items") {
         let release = Release::decode(secret["data"]["release"].as_str().unwrap_or_default());
         let release =
             release.map_err(|error| CliError::about(kinds::reference(Kind::Secret, &key_of(&secret).name), error))?;
-        revisions.push(Revision { release, metadata: secret["metadata"].take() });
+        revisions.push(Revision {
+            release,
+            metadata: secret["metadata"].take(),
+        });
     }
     revisions
         .sort_by_key(|Revision { release, .. }| (release.namespace.clone(), release.name.clone(), release.revision));
@@ -48,7 +53,12 @@ pub(super) async fn revisions(api: &Api, namespace: &str, labels: &str) -> Resul
 impl<'a> History<'a> {
     pub(super) async fn read(session: &'a Session, name: &str) -> Result<Self, CliError> {
         let revisions = revisions(&session.api, &session.namespace, &format!("name={name}")).await?;
-        Ok(Self { api: &session.api, name: name.into(), namespace: session.namespace.clone(), revisions })
+        Ok(Self {
+            api: &session.api,
+            name: name.into(),
+            namespace: session.namespace.clone(),
+            revisions,
+        })
     }
 
     pub(super) fn releases(&self) -> impl DoubleEndedIterator<Item = &Release> {
@@ -71,7 +81,10 @@ impl<'a> History<'a> {
     }
 
     fn key(&self, release: &Release) -> ObjectKey {
-        ObjectKey::new(&self.namespace, &format!("sh.helm.release.v1.{}.v{}", self.name, release.revision))
+        ObjectKey::new(
+            &self.namespace,
+            &format!("sh.helm.release.v1.{}.v{}", self.name, release.revision),
+        )
     }
 
     fn overtaken(&self) -> CliError {
@@ -85,7 +98,10 @@ impl<'a> History<'a> {
         release.info.last_deployed = now;
         release.info.first_deployed = self.latest().map_or(now, |latest| latest.info.first_deployed);
         // Users may have given helm labels for the release.
-        let mut labels = self.revisions.last().map_or(json!({}), |latest| latest.metadata["labels"].clone());
+        let mut labels = self
+            .revisions
+            .last()
+            .map_or(json!({}), |latest| latest.metadata["labels"].clone());
         labels["createdAt"] = now.as_second().to_string().into();
         let metadata = json!({"name": self.key(&release).name, "namespace": self.namespace, "labels": labels});
         let metadata = self.write(&release, metadata).await?;
@@ -139,7 +155,12 @@ impl<'a> History<'a> {
     async fn write(&self, release: &Release, mut metadata: Value) -> Result<Value, CliError> {
         let status = release.info.status.to_string();
         let version = release.revision.to_string();
-        for (label, value) in [("name", &*self.name), ("owner", "helm"), ("status", &status), ("version", &version)] {
+        for (label, value) in [
+            ("name", &*self.name),
+            ("owner", "helm"),
+            ("status", &status),
+            ("version", &version),
+        ] {
             metadata["labels"][label] = value.into();
         }
         let key = self.key(release);
@@ -156,14 +177,22 @@ impl<'a> History<'a> {
             }
         };
         let Attempts { outcome, in_doubt } = self.api.attempt::<Value>(request).await;
-        let lost = if is_new { [Reason::AlreadyExists; 2] } else { [Reason::Conflict, Reason::NotFound] };
+        let lost = if is_new {
+            [Reason::AlreadyExists; 2]
+        } else {
+            [Reason::Conflict, Reason::NotFound]
+        };
         match outcome {
             Ok(mut written) => Ok(written["metadata"].take()),
             Err(error) if error.reason().is_some_and(|reason| lost.contains(&reason)) => {
                 // The rival may have been this very write, whose answer was lost.
-                let live =
-                    self.api.find(Kind::Secret, &key).await?.filter(|live| in_doubt && live["data"] == secret["data"]);
-                live.map(|mut live| live["metadata"].take()).ok_or_else(|| self.overtaken())
+                let live = self
+                    .api
+                    .find(Kind::Secret, &key)
+                    .await?
+                    .filter(|live| in_doubt && live["data"] == secret["data"]);
+                live.map(|mut live| live["metadata"].take())
+                    .ok_or_else(|| self.overtaken())
             }
             Err(error) => Err(CliError::about("cannot record the release", error)),
         }
@@ -176,8 +205,14 @@ impl<'a> History<'a> {
     /// Deletes that many of the oldest revisions.
     pub(super) async fn forget(&mut self, count: usize) -> Result<(), CliError> {
         for Revision { release, metadata } in &self.revisions[..count] {
-            objects::delete(self.api, Kind::Secret, &self.key(release), &metadata["uid"], Propagation::Background)
-                .await?;
+            objects::delete(
+                self.api,
+                Kind::Secret,
+                &self.key(release),
+                &metadata["uid"],
+                Propagation::Background,
+            )
+            .await?;
         }
         self.revisions.drain(..count);
         Ok(())

@@ -35,7 +35,9 @@ impl HookOptions {
 
     pub(super) fn check_timeout(self, waits: bool, release: &Release) -> Result<(), CliError> {
         if self.timeout.is_some() && !waits && (self.no_hooks || release.hooks.iter().all(Hook::is_for_tests)) {
-            return Err(CliError::usage("--timeout does nothing without --wait, as there is no hook to wait for"));
+            return Err(CliError::usage(
+                "--timeout does nothing without --wait, as there is no hook to wait for",
+            ));
         }
         Ok(())
     }
@@ -57,8 +59,15 @@ impl Hooks {
     pub(super) fn of(release: &Release, actions: &[&str]) -> Result<Self, CliError> {
         let mut steps = Vec::new();
         for (index, hook) in release.hooks.iter().enumerate() {
-            if actions.iter().any(|it| hook.runs_at(&format!("pre-{it}")) || hook.runs_at(&format!("post-{it}"))) {
-                steps.push(Step { index, hook: hook.clone(), object: Object::of_hook(hook, release)? });
+            if actions
+                .iter()
+                .any(|it| hook.runs_at(&format!("pre-{it}")) || hook.runs_at(&format!("post-{it}")))
+            {
+                steps.push(Step {
+                    index,
+                    hook: hook.clone(),
+                    object: Object::of_hook(hook, release)?,
+                });
             }
         }
         steps.sort_by_key(|step| (step.hook.weight, step.hook.name.clone()));
@@ -109,23 +118,38 @@ impl Hooks {
         // What an interrupted command left running must not run beside the hooks that come before it.
         for step in steps.iter().filter(|step| step.object.kind == Kind::Job) {
             let live = history.api.find(Kind::Job, &step.object.key).await?;
-            let state = live.as_ref().map(typed::<Job>).transpose()?.map(|job| JobState::of(&job));
+            let state = live
+                .as_ref()
+                .map(typed::<Job>)
+                .transpose()?
+                .map(|job| JobState::of(&job));
             if matches!(state, Some(JobState::Unobserved | JobState::UnderWay)) {
                 step.delete(Deletion::BeforeCreation, history, timeout, out).await?;
             }
         }
         for (done, step) in steps.iter().enumerate() {
-            history.amend(|release| release.hooks[step.index].note_start(Timestamp::now())).await?;
+            history
+                .amend(|release| release.hooks[step.index].note_start(Timestamp::now()))
+                .await?;
             Progress::new(out).line(format_args!("{event} hook {}", step.object.reference()));
             let made = step.make(history, timeout, out).await;
             let is_made = made.is_ok();
-            let outcome = if is_made { step.complete(history.api, timeout, out).await } else { made };
-            history.amend(|release| release.hooks[step.index].note_end(outcome.is_ok(), Timestamp::now())).await?;
+            let outcome = if is_made {
+                step.complete(history.api, timeout, out).await
+            } else {
+                made
+            };
+            history
+                .amend(|release| release.hooks[step.index].note_end(outcome.is_ok(), Timestamp::now()))
+                .await?;
             if is_made {
                 step.show_output(outcome.is_ok(), history.api, out).await;
             }
             if let Err(cause) = outcome {
-                let mut errors = vec![CliError::about(format!("the {event} hook {} failed", step.hook.name), cause)];
+                let mut errors = vec![CliError::about(
+                    format!("the {event} hook {} failed", step.hook.name),
+                    cause,
+                )];
                 // Like helm, this deletes nothing if the hook could not even be made.
                 if is_made {
                     errors.extend(step.delete(Deletion::Failed, history, timeout, out).await.err());
@@ -200,9 +224,18 @@ impl Step {
             Err(error) => return Err(error),
         }
         // A job that someone has stopped has settled too.
-        match api.find(Kind::Job, &object.key).await?.as_ref().map(typed::<Job>).transpose()? {
+        match api
+            .find(Kind::Job, &object.key)
+            .await?
+            .as_ref()
+            .map(typed::<Job>)
+            .transpose()?
+        {
             Some(job) if job.status.conditions.is_true(ConditionType::Complete) => Ok(()),
-            _ => Err(CliError::Unmet(format!("{} was stopped before it was complete", object.reference()))),
+            _ => Err(CliError::Unmet(format!(
+                "{} was stopped before it was complete",
+                object.reference()
+            ))),
         }
     }
 
@@ -212,7 +245,10 @@ impl Step {
             && self.hook.shows_output(has_succeeded)
             && let Err(error) = logs::print_job(api, &self.object.key, out).await
         {
-            text::note(format_args!("warning: cannot show the output of {}: {error}", self.object.reference()));
+            text::note(format_args!(
+                "warning: cannot show the output of {}: {error}",
+                self.object.reference()
+            ));
         }
     }
 
@@ -229,10 +265,17 @@ impl Step {
         if !self.is_deleted(deletion) {
             return Ok(());
         }
-        let live = api.find(object.kind, &object.key).await?.filter(|live| object.may_replace(live));
+        let live = api
+            .find(object.kind, &object.key)
+            .await?
+            .filter(|live| object.may_replace(live));
         let Some(live) = live else { return Ok(()) };
         history.check_not_overtaken().await?;
-        let propagation = if object.kind == Kind::Job { Propagation::Foreground } else { Propagation::Background };
+        let propagation = if object.kind == Kind::Job {
+            Propagation::Foreground
+        } else {
+            Propagation::Background
+        };
         objects::delete(api, object.kind, &object.key, &live["metadata"]["uid"], propagation).await?;
         self.until_gone(api, &live, Instant::now() + timeout.0).await?;
         Progress::new(out).line(format_args!("{} deleted", object.reference()));
@@ -248,17 +291,25 @@ impl Step {
 /// Waits for the tasks of a job that is gone. They outlast it if it was deleted in the background, as helm does it.
 async fn until_stopped(api: &Api, job: &ObjectKey, deadline: Instant) -> Result<(), CliError> {
     let labels = format!("{}={}", Allocation::JOB_LABEL, job.name);
-    let selection = Selection { labels, ..Selection::new(Kind::Allocation, ObjectKey::new(&job.namespace, "")) };
+    let selection = Selection {
+        labels,
+        ..Selection::new(Kind::Allocation, ObjectKey::new(&job.namespace, ""))
+    };
     let mut watch = Watch::start(api, &selection, Form::Objects).await?;
     let mut has_told = false;
     // Like a deletion in the foreground, this does not wait for a lost node.
     let may_run = |one: &Allocation| !one.status.phase.is_finished() && one.status.phase != Phase::Lost;
     while let Some(running) = watch.items.values().filter_map(|one| typed(one).ok()).find(may_run) {
-        let state = format!("the allocation {} of the deleted job {} has yet to stop", running.metadata.name, job.name);
+        let state = format!(
+            "the allocation {} of the deleted job {} has yet to stop",
+            running.metadata.name, job.name
+        );
         if !std::mem::replace(&mut has_told, true) {
             text::note(&state);
         }
-        timeout_at(deadline, watch.next()).await.map_err(|_| CliError::Unmet(format!("timed out: {state}")))??;
+        timeout_at(deadline, watch.next())
+            .await
+            .map_err(|_| CliError::Unmet(format!("timed out: {state}")))??;
     }
     Ok(())
 }

@@ -67,7 +67,10 @@ impl Install {
         let (chart, values) = self.source.read()?;
         let history = History::read(session, &self.source.name).await?;
         if is_installed(&history) {
-            return Err(CliError::usage(format!("the release {:?} exists; use `orchctl chart upgrade`", history.name)));
+            return Err(CliError::usage(format!(
+                "the release {:?} exists; use `orchctl chart upgrade`",
+                history.name
+            )));
         }
         self.deploy(history, &chart, &values, true, out).await
     }
@@ -80,7 +83,11 @@ impl Install {
         is_install: bool,
         out: Out<'_>,
     ) -> Result<(), CliError> {
-        let target = Target { revision: history.next_number(), is_install, ..self.source.target(&history.namespace) };
+        let target = Target {
+            revision: history.next_number(),
+            is_install,
+            ..self.source.target(&history.namespace)
+        };
         let release = Release::new(chart, values, &target, chart.render(values, &target)?, Timestamp::now());
         let options = self.options.waiting(self.atomic);
         options.check_timeout(&release)?;
@@ -144,11 +151,22 @@ impl Rollback {
     pub(super) async fn run(self, session: &Session, out: Out<'_>) -> Result<(), CliError> {
         let mut history = History::read(session, &self.name).await?;
         let latest = &history.latest()?.info;
-        let unfinished =
-            if latest.status == Status::PendingRollback { latest.description.strip_prefix(ROLLBACK) } else { None };
+        let unfinished = if latest.status == Status::PendingRollback {
+            latest.description.strip_prefix(ROLLBACK)
+        } else {
+            None
+        };
         let was_deployed = |release: &&Release| matches!(release.info.status, Status::Deployed | Status::Superseded);
-        let previous = history.releases().rev().skip(1).find(was_deployed).map(|release| release.revision);
-        let number = self.revision.or(unfinished.and_then(|number| number.parse().ok())).or(previous);
+        let previous = history
+            .releases()
+            .rev()
+            .skip(1)
+            .find(was_deployed)
+            .map(|release| release.revision);
+        let number = self
+            .revision
+            .or(unfinished.and_then(|number| number.parse().ok()))
+            .or(previous);
         let number = number.ok_or_else(|| {
             CliError::usage("no earlier revision was deployed; name one from `orchctl chart history`")
         })?;
@@ -173,5 +191,8 @@ async fn roll_back(
     release.mark_applied_server_side();
     release.info.status = Status::PendingRollback;
     release.info.description = format!("{ROLLBACK}{number}");
-    Deployment::check(history, release, options, false).await?.run(history, out).await?
+    Deployment::check(history, release, options, false)
+        .await?
+        .run(history, out)
+        .await?
 }

@@ -48,14 +48,21 @@ impl Object {
             let object = Self::new(&source, object, release)
                 .map_err(|error| CliError::about(&source, CliError::Usage(error)))?;
             if !seen.insert(object.identity()) {
-                return Err(CliError::usage(format!("{source}: the chart has {} twice", object.reference())));
+                return Err(CliError::usage(format!(
+                    "{source}: the chart has {} twice",
+                    object.reference()
+                )));
             }
             objects.push(object);
         }
-        Ok(waves(objects, |one| Planned { kind: one.kind, key: one.key.clone(), json: &one.body })
-            .into_iter()
-            .flatten()
-            .collect())
+        Ok(waves(objects, |one| Planned {
+            kind: one.kind,
+            key: one.key.clone(),
+            json: &one.body,
+        })
+        .into_iter()
+        .flatten()
+        .collect())
     }
 
     pub(super) fn of_hook(hook: &Hook, release: &Release) -> Result<Self, CliError> {
@@ -69,7 +76,11 @@ impl Object {
         let kind =
             kind.ok_or_else(|| format!("orch has no kind {} in apiVersion {}", body["kind"], body["apiVersion"]))?;
         let given = key_of(&body);
-        let namespace = if given.namespace.is_empty() { &*release.namespace } else { &*given.namespace };
+        let namespace = if given.namespace.is_empty() {
+            &*release.namespace
+        } else {
+            &*given.namespace
+        };
         let key = ObjectKey::new(if kind.info().namespaced { namespace } else { "" }, &given.name);
         if key.name.is_empty() {
             return Err("metadata.name must be a string, and not empty".into());
@@ -80,14 +91,24 @@ impl Object {
             "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},
         }});
         json_patch::merge(&mut body, &marks);
-        Ok(Self { kind, key, source: source.into(), body })
+        Ok(Self {
+            kind,
+            key,
+            source: source.into(),
+            body,
+        })
     }
 
     /// Stands for another object of the same kind, namespace and release.
     pub(super) fn beside(&self, name: &str) -> Self {
         let key = ObjectKey::new(&self.key.namespace, name);
         let body = json!({"metadata": self.body["metadata"]});
-        Self { kind: self.kind, key, source: self.source.clone(), body }
+        Self {
+            kind: self.kind,
+            key,
+            source: self.source.clone(),
+            body,
+        }
     }
 
     pub(super) fn identity(&self) -> (&'static str, ObjectKey) {
@@ -104,7 +125,9 @@ impl Object {
 
     /// Whether it is valid as a new object, as far as that can be told without a server.
     pub(super) fn is_valid_alone(&self) -> bool {
-        self.kind.decode(self.body.to_string().as_bytes()).is_ok_and(|object| object.validate(None).is_ok())
+        self.kind
+            .decode(self.body.to_string().as_bytes())
+            .is_ok_and(|object| object.validate(None).is_ok())
     }
 
     /// Whether a hook may take the place of `live`. The hooks that helm makes bear no marks of their release.
@@ -114,8 +137,14 @@ impl Object {
 
     /// Whether `live` bears the marks of this object's release.
     pub(super) fn owns(&self, live: &Value) -> bool {
-        let marks = [("labels", MANAGED_BY), ("annotations", RELEASE_NAME), ("annotations", RELEASE_NAMESPACE)];
-        marks.iter().all(|(field, name)| live["metadata"][field][name] == self.body["metadata"][field][name])
+        let marks = [
+            ("labels", MANAGED_BY),
+            ("annotations", RELEASE_NAME),
+            ("annotations", RELEASE_NAMESPACE),
+        ];
+        marks
+            .iter()
+            .all(|(field, name)| live["metadata"][field][name] == self.body["metadata"][field][name])
     }
 
     pub(super) async fn apply(&self, api: &Api, conflicts: Conflicts) -> Result<Value, ClientError> {
@@ -136,7 +165,10 @@ impl Object {
 
     /// Its uid, if it was there, still the release's, and neither to be kept nor by now a hook.
     pub(super) async fn remove(&self, api: &Api, propagation: Propagation) -> Result<Option<Value>, CliError> {
-        self.remove_if(api, propagation, |live| live["metadata"]["annotations"][POLICY] != "keep").await
+        self.remove_if(api, propagation, |live| {
+            live["metadata"]["annotations"][POLICY] != "keep"
+        })
+        .await
     }
 
     /// Another has taken over its work, which is what it was kept for.
@@ -151,7 +183,9 @@ impl Object {
         may_go: fn(&Value) -> bool,
     ) -> Result<Option<Value>, CliError> {
         let is_due = |live: &Value| self.owns(live) && !is_hook(live) && may_go(live);
-        let Some(live) = api.find(self.kind, &self.key).await?.filter(is_due) else { return Ok(None) };
+        let Some(live) = api.find(self.kind, &self.key).await?.filter(is_due) else {
+            return Ok(None);
+        };
         delete(api, self.kind, &self.key, &live["metadata"]["uid"], propagation).await?;
         Ok(Some(live["metadata"]["uid"].clone()))
     }
@@ -188,8 +222,16 @@ pub(super) async fn delete(
     propagation: Propagation,
 ) -> Result<(), CliError> {
     let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": propagation});
-    match api.json::<Value>(|| Request::new(Method::DELETE, kind.path(key)).json(&options)).await {
-        Err(error) if api.find(kind, key).await?.is_some_and(|live| live["metadata"]["uid"] == *uid) => {
+    match api
+        .json::<Value>(|| Request::new(Method::DELETE, kind.path(key)).json(&options))
+        .await
+    {
+        Err(error)
+            if api
+                .find(kind, key)
+                .await?
+                .is_some_and(|live| live["metadata"]["uid"] == *uid) =>
+        {
             Err(CliError::about(kinds::reference(kind, &key.name), error))
         }
         _ => Ok(()),

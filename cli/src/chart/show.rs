@@ -44,7 +44,9 @@ pub(super) struct List {
 impl Template {
     pub(super) fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let (chart, values) = self.source.read()?;
-        let mut target = self.source.target(globals.namespace.as_deref().unwrap_or(Namespace::DEFAULT));
+        let mut target = self
+            .source
+            .target(globals.namespace.as_deref().unwrap_or(Namespace::DEFAULT));
         target.kube_version = self.kube_version;
         target.api_versions.extend(self.api_versions);
         let mut rendered = chart.render(&values, &target)?;
@@ -57,9 +59,17 @@ impl Revisions {
     pub(super) async fn run(self, session: &Session, out: Out<'_>) -> Result<(), CliError> {
         let history = History::read(session, &self.name).await?;
         history.latest()?;
-        let mut rows = vec![[&HEADINGS[..], &["DESCRIPTION"]].concat().into_iter().map(String::from).collect()];
+        let mut rows = vec![
+            [&HEADINGS[..], &["DESCRIPTION"]]
+                .concat()
+                .into_iter()
+                .map(String::from)
+                .collect(),
+        ];
         rows.extend(
-            history.releases().map(|release| [cells(release), vec![release.info.description.clone()]].concat()),
+            history
+                .releases()
+                .map(|release| [cells(release), vec![release.info.description.clone()]].concat()),
         );
         Ok(Columns::default().write(out, "", &rows)?)
     }
@@ -74,9 +84,16 @@ impl List {
             return Ok(());
         }
         let names = |release: &Release| vec![release.name.clone(), release.namespace.clone()];
-        let latest =
-            revisions.chunk_by(|one, next| names(&one.release) == names(&next.release)).filter_map(<[_]>::last);
-        let mut rows = vec![[&["NAME", "NAMESPACE"], &HEADINGS[..]].concat().into_iter().map(String::from).collect()];
+        let latest = revisions
+            .chunk_by(|one, next| names(&one.release) == names(&next.release))
+            .filter_map(<[_]>::last);
+        let mut rows = vec![
+            [&["NAME", "NAMESPACE"], &HEADINGS[..]]
+                .concat()
+                .into_iter()
+                .map(String::from)
+                .collect(),
+        ];
         rows.extend(latest.map(|revision| [names(&revision.release), cells(&revision.release)].concat()));
         Ok(Columns::default().write(out, "", &rows)?)
     }
@@ -90,6 +107,9 @@ fn cells(release: &Release) -> Vec<String> {
         format!("{:.0}", release.info.last_deployed),
         release.info.status.to_string(),
         format!("{}-{}", release.chart_field("name"), release.chart_field("version")),
-        Some(release.chart_field("appVersion")).filter(|version| !version.is_empty()).unwrap_or("<none>").into(),
+        Some(release.chart_field("appVersion"))
+            .filter(|version| !version.is_empty())
+            .unwrap_or("<none>")
+            .into(),
     ]
 }

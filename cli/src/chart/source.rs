@@ -38,10 +38,21 @@ impl Source {
         let mut values = Values::default();
         for path in &self.values {
             let is_input = path.as_os_str() == "-";
-            let bytes = if is_input { read_bounded(std::io::stdin()) } else { File::open(path).and_then(read_bounded) };
-            let bytes = bytes.map_err(|cause| CliError::Read { path: path.clone(), cause })?;
+            let bytes = if is_input {
+                read_bounded(std::io::stdin())
+            } else {
+                File::open(path).and_then(read_bounded)
+            };
+            let bytes = bytes.map_err(|cause| CliError::Read {
+                path: path.clone(),
+                cause,
+            })?;
             if bytes.len() > FILE_BYTES {
-                return Err(CliError::usage(format!("{} has more than {}Mi", path.display(), FILE_BYTES >> 20)));
+                return Err(CliError::usage(format!(
+                    "{} has more than {}Mi",
+                    path.display(),
+                    FILE_BYTES >> 20
+                )));
             }
             values.merge(Values::parse(&path.to_string_lossy(), &bytes)?);
         }

@@ -48,16 +48,33 @@ pub(super) async fn remove(
     let latest = history.latest()?;
     let has_begun = latest.info.status == Status::Uninstalling && latest.info.description == UNDERWAY;
     let skips_hooks = hook_options.no_hooks || latest.info.status == Status::Uninstalled;
-    let hooks = if skips_hooks { Hooks::default() } else { Hooks::of(latest, &["delete"])? };
+    let hooks = if skips_hooks {
+        Hooks::default()
+    } else {
+        Hooks::of(latest, &["delete"])?
+    };
     CliError::check(hooks.errors(history.api, &[]).await?)?;
     // Once it has begun, what these hooks need may be gone.
     if !has_begun {
-        hooks.run("pre-delete", history, hook_options.timeout(), out).await.map_err(stays)?;
+        hooks
+            .run("pre-delete", history, hook_options.timeout(), out)
+            .await
+            .map_err(stays)?;
     }
     let count = history.revisions.len();
-    history.mark(count - 1, Status::Uninstalling, Some(UNDERWAY.into())).await?;
-    remove_objects(history, (waits || hooks.has("post-delete")).then(|| hook_options.timeout()), out).await?;
-    hooks.run("post-delete", history, hook_options.timeout(), out).await.map_err(stays)?;
+    history
+        .mark(count - 1, Status::Uninstalling, Some(UNDERWAY.into()))
+        .await?;
+    remove_objects(
+        history,
+        (waits || hooks.has("post-delete")).then(|| hook_options.timeout()),
+        out,
+    )
+    .await?;
+    hooks
+        .run("post-delete", history, hook_options.timeout(), out)
+        .await
+        .map_err(stays)?;
     history.forget(count).await?;
     Ok(writeln!(out, "release {} is uninstalled", history.name)?)
 }

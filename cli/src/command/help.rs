@@ -4,7 +4,10 @@ use super::subcommands::{GROUPS, Group};
 
 /// clap would list all commands under one heading.
 pub(super) fn with_groups(root: clap::Command) -> clap::Command {
-    let groups: String = GROUPS.iter().map(|group| format!("{}\n", listing(&root, group).ansi())).collect();
+    let groups: String = GROUPS
+        .iter()
+        .map(|group| format!("{}\n", listing(&root, group).ansi()))
+        .collect();
     let heading = *root.get_styles().get_header();
     root.help_template(format!(
         "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{heading}Options:{heading:#}\n{{options}}{{after-help}}"
@@ -13,7 +16,10 @@ pub(super) fn with_groups(root: clap::Command) -> clap::Command {
 
 /// The help of a command that has only this group, so that clap aligns, wraps and styles it.
 fn listing(root: &clap::Command, group: &Group) -> clap::builder::StyledStr {
-    let commands = group.commands.iter().filter_map(|variant| root.find_subcommand(variant.to_lowercase()));
+    let commands = group
+        .commands
+        .iter()
+        .filter_map(|variant| root.find_subcommand(variant.to_lowercase()));
     let summaries = commands.map(|command| {
         clap::Command::new(command.get_name().to_owned()).about(command.get_about().cloned().unwrap_or_default())
     });
@@ -32,8 +38,10 @@ pub(super) fn with_examples(command: clap::Command, path: &str) -> clap::Command
     command.mut_subcommands(|mut subcommand| {
         let path = format!("{path} {}", subcommand.get_name());
         if subcommand.get_after_help().is_none() {
-            let own: Vec<_> =
-                examples.split("\n  orchctl").filter(|rest| runs(&format!(" orchctl{rest}"), &path)).collect();
+            let own: Vec<_> = examples
+                .split("\n  orchctl")
+                .filter(|rest| runs(&format!(" orchctl{rest}"), &path))
+                .collect();
             subcommand = subcommand.after_help(format!("Examples:\n  orchctl{}", own.join("\n  orchctl")));
         }
         with_examples(subcommand, &path)

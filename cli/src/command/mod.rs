@@ -34,7 +34,10 @@ pub fn main() -> ExitCode {
     let matches = with_help().get_matches_from(words);
     let Arguments { globals, command } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut out = BufWriter::new(std::io::stdout());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(CliError::Runtime);
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(CliError::Runtime);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(command.run(&globals, Arguments::command, &mut out));
         // A name lookup that hangs must not hold up the exit.
@@ -48,7 +51,11 @@ pub fn main() -> ExitCode {
         Err(CliError::Output(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
             error.print();
-            if let CliError::Exit { code, .. } = error { code.into() } else { ExitCode::FAILURE }
+            if let CliError::Exit { code, .. } = error {
+                code.into()
+            } else {
+                ExitCode::FAILURE
+            }
         }
     }
 }
@@ -60,12 +67,18 @@ fn with_help() -> clap::Command {
 /// Lets a subcommand's own flags stand before it, as in `orchctl -o wide get jobs`.
 fn with_subcommand_first(mut words: Vec<std::ffi::OsString>) -> Vec<std::ffi::OsString> {
     let root = Arguments::command();
-    let flags = || root.get_arguments().chain(root.get_subcommands().flat_map(clap::Command::get_arguments));
+    let flags = || {
+        root.get_arguments()
+            .chain(root.get_subcommands().flat_map(clap::Command::get_arguments))
+    };
     let takes_value = |word: &str| {
-        flags().filter(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set()).any(|flag| {
-            flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
-                || flag.get_short().is_some_and(|short| word == format!("-{short}"))
-        })
+        flags()
+            .filter(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set())
+            .any(|flag| {
+                flag.get_long()
+                    .is_some_and(|long| word.strip_prefix("--") == Some(long))
+                    || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+            })
     };
     let mut position = 1;
     while let Some(word) = words.get(position).and_then(|word| word.to_str()) {
@@ -100,12 +113,19 @@ mod tests {
             // A longer line would be wrapped, and fail when pasted.
             assert!(help.lines().all(|line| line.len() <= 100), "{help}");
             let help = help.replace("\\\n", "");
-            assert!(help.lines().any(|line| help::runs(line, &path)), "`{path}` has no example");
+            assert!(
+                help.lines().any(|line| help::runs(line, &path)),
+                "`{path}` has no example"
+            );
             for (_, example) in help.lines().filter_map(|line| line.split_once(" orchctl ")) {
                 let words = example.split(['>', '#', '|']).next().unwrap();
                 assert!(parses(&format!("orchctl {words}")), "{example}");
             }
-            commands.extend(command.get_subcommands().map(|it| (format!("{path} {}", it.get_name()), it.clone())));
+            commands.extend(
+                command
+                    .get_subcommands()
+                    .map(|it| (format!("{path} {}", it.get_name()), it.clone())),
+            );
         }
     }
 
@@ -114,12 +134,21 @@ mod tests {
         let help = with_help().render_help().to_string();
         let mut listed = Vec::new();
         for group in subcommands::GROUPS {
-            let (_, rest) = help.split_once(&format!("\n\n{}:\n", group.heading)).expect(group.heading);
-            let entries = rest.lines().take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+            let (_, rest) = help
+                .split_once(&format!("\n\n{}:\n", group.heading))
+                .expect(group.heading);
+            let entries = rest
+                .lines()
+                .take_while(|line| !line.is_empty())
+                .filter(|line| !line.starts_with("   "));
             listed.extend(entries.map(|line| line.trim_start().split_once("  ").expect(line).0));
         }
         let root = Arguments::command();
-        assert_eq!(listed, Vec::from_iter(root.get_subcommands().map(clap::Command::get_name)), "{help}");
+        assert_eq!(
+            listed,
+            Vec::from_iter(root.get_subcommands().map(clap::Command::get_name)),
+            "{help}"
+        );
         assert!(help.contains("--kubeconfig") && help.contains("Examples:"), "{help}");
     }
 

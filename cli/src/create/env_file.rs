@@ -14,21 +14,37 @@ pub(super) fn parse(
     bytes: &[u8],
     environment: impl Fn(&str) -> Option<String>,
 ) -> Result<BTreeMap<String, String>, Mistake> {
-    let text = orch_manifest_parser::decode_text(bytes)
-        .map_err(|problem| Mistake { line: problem.line, cause: problem.message })?;
+    let text = orch_manifest_parser::decode_text(bytes).map_err(|problem| Mistake {
+        line: problem.line,
+        cause: problem.message,
+    })?;
     let mut variables = BTreeMap::new();
     let mut lines = (1..).zip(text.split('\n'));
     while let Some((number, line)) = lines.next() {
-        let mistake = |cause: &str| Mistake { line: number, cause: cause.into() };
+        let mistake = |cause: &str| Mistake {
+            line: number,
+            cause: cause.into(),
+        };
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        let line = line.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(line);
-        let (name, written) = line.split_once('=').map_or((line, None), |(name, value)| (name, Some(value)));
+        let line = line
+            .strip_prefix("export")
+            .filter(|rest| rest.starts_with([' ', '\t']))
+            .unwrap_or(line);
+        let (name, written) = line
+            .split_once('=')
+            .map_or((line, None), |(name, value)| (name, Some(value)));
         let name = name.trim();
-        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')) {
-            return Err(mistake("expected NAME=VALUE, with a name of letters, digits, '-', '_' or '.'"));
+        if name.is_empty()
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+        {
+            return Err(mistake(
+                "expected NAME=VALUE, with a name of letters, digits, '-', '_' or '.'",
+            ));
         }
         let value = match written {
             Some(written) => value(written, &mut lines.by_ref().map(|(_, line)| line)),
@@ -50,7 +66,10 @@ fn value<'a>(written: &'a str, following: &mut impl Iterator<Item = &'a str>) ->
         Some(quote @ ('"' | '\'')) => quote,
         Some('“' | '‘' | '„') => return Err("starts with a curly (smart) quote; use \" or '"),
         _ => {
-            let comment = [" #", "\t#"].into_iter().filter_map(|opening| written.find(opening)).min();
+            let comment = [" #", "\t#"]
+                .into_iter()
+                .filter_map(|opening| written.find(opening))
+                .min();
             return Ok(written[..comment.unwrap_or(written.len())].trim().into());
         }
     };
@@ -73,7 +92,11 @@ fn value<'a>(written: &'a str, following: &mut impl Iterator<Item = &'a str>) ->
         }
     }
     let rest = characters.as_str().trim_start();
-    if rest.is_empty() || rest.starts_with('#') { Ok(value) } else { Err("goes on after its closing quote") }
+    if rest.is_empty() || rest.starts_with('#') {
+        Ok(value)
+    } else {
+        Err("goes on after its closing quote")
+    }
 }
 
 #[cfg(test)]
@@ -99,15 +122,27 @@ mod tests {
         ] {
             assert_eq!(read(text.as_bytes()), Ok([("A".into(), meant.into())].into()), "{text}");
         }
-        let from_powershell: Vec<u8> =
-            "\u{feff}exported=é\r\nSET\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!(read(&from_powershell).unwrap().into_values().collect::<Vec<_>>(), ["outside", "é"]);
+        let from_powershell: Vec<u8> = "\u{feff}exported=é\r\nSET\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        assert_eq!(
+            read(&from_powershell).unwrap().into_values().collect::<Vec<_>>(),
+            ["outside", "é"]
+        );
     }
 
     #[test]
     fn a_mistake_names_its_line_and_shows_no_value() {
-        for bad in ["hunter2", "B: hunter2", "B=\"hunter2", "B='x'hunter2", "A=hunter2", "=hunter2", "B=“hunter2”"]
-        {
+        for bad in [
+            "hunter2",
+            "B: hunter2",
+            "B=\"hunter2",
+            "B='x'hunter2",
+            "A=hunter2",
+            "=hunter2",
+            "B=“hunter2”",
+        ] {
             let Mistake { line, cause } = read(format!("A=b\n{bad}\n").as_bytes()).unwrap_err();
             assert!(line == 2 && !cause.contains("hunter2"), "{bad}: {line}: {cause}");
         }

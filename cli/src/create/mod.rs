@@ -90,7 +90,11 @@ enum Format {
 
 impl Create {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
-        let Contents { kind, name, fields: mut object } = self.what.contents()?;
+        let Contents {
+            kind,
+            name,
+            fields: mut object,
+        } = self.what.contents()?;
         let info = kind.info();
         json_patch::merge(&mut object, &json!({"apiVersion": info.api_version, "kind": info.name}));
         object["metadata"] = json!({"name": name});
@@ -127,7 +131,11 @@ struct Contents {
 impl What {
     fn contents(self) -> Result<Contents, CliError> {
         match self {
-            Self::Namespace { name } => Ok(Contents { kind: Kind::Namespace, name, fields: json!({}) }),
+            Self::Namespace { name } => Ok(Contents {
+                kind: Kind::Namespace,
+                name,
+                fields: json!({}),
+            }),
             Self::ConfigMap { name, sources } => {
                 let mut fields = json!({});
                 for (key, value) in sources.read()? {
@@ -136,21 +144,39 @@ impl What {
                         Err(other) => fields["binaryData"][key] = json!(Binary(other.into_bytes())),
                     }
                 }
-                Ok(Contents { kind: Kind::ConfigMap, name, fields })
+                Ok(Contents {
+                    kind: Kind::ConfigMap,
+                    name,
+                    fields,
+                })
             }
-            Self::Secret { words, r#type, sources, registry } => {
+            Self::Secret {
+                words,
+                r#type,
+                sources,
+                registry,
+            } => {
                 let words: Vec<_> = words.iter().map(String::as_str).collect();
                 let (name, fields) = match words[..] {
                     ["generic" | "docker-registry"] => return Err(CliError::usage("give the secret a name")),
                     ["docker-registry", name] if sources == Sources::default() => (name, registry.contents()?),
                     ["docker-registry", _] => return Err(CliError::usage("--from flags are for a generic secret")),
-                    ["generic", name] | [name] if registry == Registry::default() => {
-                        (name, json!({"type": r#type.as_deref().unwrap_or("Opaque"), "data": sources.read()?}))
-                    }
+                    ["generic", name] | [name] if registry == Registry::default() => (
+                        name,
+                        json!({"type": r#type.as_deref().unwrap_or("Opaque"), "data": sources.read()?}),
+                    ),
                     ["generic", _] | [_] => return Err(CliError::usage("--docker flags are for docker-registry")),
-                    _ => return Err(CliError::usage("a secret is generic or docker-registry, and then has one name")),
+                    _ => {
+                        return Err(CliError::usage(
+                            "a secret is generic or docker-registry, and then has one name",
+                        ));
+                    }
                 };
-                Ok(Contents { kind: Kind::Secret, name: name.into(), fields })
+                Ok(Contents {
+                    kind: Kind::Secret,
+                    name: name.into(),
+                    fields,
+                })
             }
         }
     }
@@ -167,7 +193,9 @@ impl Registry {
         };
         let given = [self.docker_server, self.docker_username, password].map(|one| one.filter(|one| !one.is_empty()));
         let [Some(server), Some(username), Some(password)] = given else {
-            return Err(CliError::usage("give --docker-server, --docker-username and a password"));
+            return Err(CliError::usage(
+                "give --docker-server, --docker-username and a password",
+            ));
         };
         let auth = Binary(format!("{username}:{password}").into_bytes());
         let file = json!({"auths": {server: {"username": username, "password": password, "auth": auth}}});
@@ -181,18 +209,31 @@ fn check(kind: Kind, name: &str, object: &Value) -> Result<(), CliError> {
     if encoded.len() > MAX_OBJECT_BYTES {
         let size = encoded.len().div_ceil(1024);
         let limit = MAX_OBJECT_BYTES / 1024;
-        return Err(CliError::Usage(format!("the object takes {size} KiB as JSON, and the limit is {limit} KiB")));
+        return Err(CliError::Usage(format!(
+            "the object takes {size} KiB as JSON, and the limit is {limit} KiB"
+        )));
     }
-    let decoded = kind.decode(encoded.as_bytes()).map_err(|error| CliError::Usage(error.to_string()))?;
-    decoded.validate(None).map_err(|causes| CliError::Usage(Status::invalid(kind, name, causes).message))
+    let decoded = kind
+        .decode(encoded.as_bytes())
+        .map_err(|error| CliError::Usage(error.to_string()))?;
+    decoded
+        .validate(None)
+        .map_err(|causes| CliError::Usage(Status::invalid(kind, name, causes).message))
 }
 
 async fn send(api: &Api, kind: Kind, key: &ObjectKey, object: &Value, is_dry_run: bool) -> Result<Value, ClientError> {
     let collection = kind.path(&ObjectKey::new(&key.namespace, ""));
-    let request = || Request::post(&collection).query("dryRun", if is_dry_run { "All" } else { "" }).json(object);
+    let request = || {
+        Request::post(&collection)
+            .query("dryRun", if is_dry_run { "All" } else { "" })
+            .json(object)
+    };
     match api.attempt::<Value>(request).await {
         // It may be our own, from an attempt whose answer was lost.
-        Attempts { outcome: Err(error), in_doubt: true } if error.reason() == Some(Reason::AlreadyExists) => {
+        Attempts {
+            outcome: Err(error),
+            in_doubt: true,
+        } if error.reason() == Some(Reason::AlreadyExists) => {
             let is_same = |live: &Value| ["data", "binaryData"].iter().all(|field| live[field] == object[field]);
             api.find(kind, key).await?.filter(is_same).ok_or(error)
         }

@@ -29,21 +29,29 @@ impl Sources {
     pub(super) fn read(&self) -> Result<BTreeMap<String, Binary>, CliError> {
         let mut entries = Vec::new();
         for literal in &self.from_literal {
-            let (key, value) =
-                literal.split_once('=').ok_or_else(|| CliError::usage("--from-literal takes KEY=VALUE"))?;
+            let (key, value) = literal
+                .split_once('=')
+                .ok_or_else(|| CliError::usage("--from-literal takes KEY=VALUE"))?;
             entries.push((key.into(), value.into()));
         }
         for source in &self.from_file {
-            let keyed = if Path::new(source).exists() { None } else { source.split_once('=') };
+            let keyed = if Path::new(source).exists() {
+                None
+            } else {
+                source.split_once('=')
+            };
             match keyed {
                 Some((key, path)) => entries.push((key.into(), read_file(path.as_ref())?)),
                 None if source == "-" => return Err(CliError::usage("standard input needs a key: --from-file KEY=-")),
                 None => {
-                    for path in
-                        files_of(source.as_ref()).map_err(|cause| CliError::Read { path: source.into(), cause })?
-                    {
-                        entries
-                            .push((path.file_name().unwrap_or_default().to_string_lossy().into(), read_file(&path)?));
+                    for path in files_of(source.as_ref()).map_err(|cause| CliError::Read {
+                        path: source.into(),
+                        cause,
+                    })? {
+                        entries.push((
+                            path.file_name().unwrap_or_default().to_string_lossy().into(),
+                            read_file(&path)?,
+                        ));
                     }
                 }
             }
@@ -68,18 +76,38 @@ impl Sources {
 
 /// `-` is standard input.
 pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, CliError> {
-    let read =
-        if path.as_os_str() == "-" { read_bounded(io::stdin()) } else { File::open(path).and_then(read_bounded) };
-    let too_large = || io::Error::other(format!("it is larger than the limit of {} MiB", limits::FILE_BYTES >> 20));
-    let whole = read.and_then(|bytes| if bytes.len() > limits::FILE_BYTES { Err(too_large()) } else { Ok(bytes) });
-    whole.map_err(|cause| CliError::Read { path: path.into(), cause })
+    let read = if path.as_os_str() == "-" {
+        read_bounded(io::stdin())
+    } else {
+        File::open(path).and_then(read_bounded)
+    };
+    let too_large = || {
+        io::Error::other(format!(
+            "it is larger than the limit of {} MiB",
+            limits::FILE_BYTES >> 20
+        ))
+    };
+    let whole = read.and_then(|bytes| {
+        if bytes.len() > limits::FILE_BYTES {
+            Err(too_large())
+        } else {
+            Ok(bytes)
+        }
+    });
+    whole.map_err(|cause| CliError::Read {
+        path: path.into(),
+        cause,
+    })
 }
 
 fn files_of(source: &Path) -> io::Result<Vec<PathBuf>> {
     if !source.is_dir() {
         return Ok(vec![source.into()]);
     }
-    let mut files = source.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut files = source
+        .read_dir()?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     files.retain(|path| {
         if !path.is_file() {
             text::note(format_args!("note: skipped {}, which is not a file", path.display()));

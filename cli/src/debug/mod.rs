@@ -42,10 +42,18 @@ impl Debug {
         let now = Time::now().whole_seconds();
         let name = format!("orch-debug-{}", now.to_string().replace([':', '-'], ""));
         let path = self.output_file.unwrap_or_else(|| format!("{name}.tar.gz").into());
-        let unwritable = |cause| CliError::Write { path: path.clone(), cause };
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        let unwritable = |cause| CliError::Write {
+            path: path.clone(),
+            cause,
+        };
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(".".as_ref());
         if path.exists() {
-            return Err(unwritable(io::Error::other("it exists; choose another name with --output-file")));
+            return Err(unwritable(io::Error::other(
+                "it exists; choose another name with --output-file",
+            )));
         }
         let report = Report::of(globals).await;
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
@@ -54,9 +62,14 @@ impl Debug {
             header.set_size(contents.len() as u64);
             header.set_mode(0o600);
             header.set_mtime(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
-            archive.append_data(&mut header, format!("{name}/{file}"), contents).map_err(unwritable)
+            archive
+                .append_data(&mut header, format!("{name}/{file}"), contents)
+                .map_err(unwritable)
         };
-        add("doctor.txt", format!("orchctl {} at {now}\n\n{report}", Release::current()).as_bytes())?;
+        add(
+            "doctor.txt",
+            format!("orchctl {} at {now}\n\n{report}", Release::current()).as_bytes(),
+        )?;
         let mut missing = Vec::new();
         match async { api.client.send(Request::get("/metrics")).await?.bytes().await }.await {
             Ok(metrics) => add("metrics.txt", &metrics)?,
@@ -65,7 +78,10 @@ impl Debug {
         // Secrets, config maps and tokens are not even read.
         for &kind in Kind::ALL.iter().filter(|kind| kind.info().in_support_bundle) {
             match objects(&api, kind, self.messages).await {
-                Ok(objects) => add(&format!("{}.json", kind.info().plural), format!("{objects:#}\n").as_bytes())?,
+                Ok(objects) => add(
+                    &format!("{}.json", kind.info().plural),
+                    format!("{objects:#}\n").as_bytes(),
+                )?,
                 // Each further kind would take as long to fail.
                 Err(error) if error.is_transient() => {
                     missing.push(format!("{} and the other objects: {error}", kind.info().plural));
@@ -83,15 +99,23 @@ impl Debug {
         let bytes = archive.into_inner().and_then(GzEncoder::finish).map_err(unwritable)?;
         let draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
         std::fs::write(&draft, bytes).map_err(unwritable)?;
-        draft.persist_noclobber(&path).map_err(|error| unwritable(error.error))?;
-        let caution =
-            if self.messages { "; its messages may hold secrets, so read it before you share it" } else { "" };
+        draft
+            .persist_noclobber(&path)
+            .map_err(|error| unwritable(error.error))?;
+        let caution = if self.messages {
+            "; its messages may hold secrets, so read it before you share it"
+        } else {
+            ""
+        };
         Ok(writeln!(out, "wrote {}{caution}", path.display())?)
     }
 }
 
 async fn objects(api: &Api, kind: Kind, keeps_messages: bool) -> Result<Value, orch_client::ClientError> {
-    let mut items = api.json::<List<Value>>(|| Request::get(kind.path(&Default::default()))).await?.items;
+    let mut items = api
+        .json::<List<Value>>(|| Request::get(kind.path(&Default::default())))
+        .await?
+        .items;
     let redactor = Redactor { kind, keeps_messages };
     let schema = kind.schema();
     for object in &mut items {

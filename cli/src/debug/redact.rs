@@ -73,7 +73,11 @@ mod tests {
             json!({"spec": {"groups": [{"count": 2, "tasks": [task]}]}})
         };
         let mut job = task("hunter2", json!({"name": "hunter2"}));
-        Redactor { kind: Kind::Job, keeps_messages: true }.clean(&mut job, &Kind::Job.schema(), "");
+        Redactor {
+            kind: Kind::Job,
+            keeps_messages: true,
+        }
+        .clean(&mut job, &Kind::Job.schema(), "");
         assert_eq!(job, task(REDACTED, REDACTED.into()));
     }
 }

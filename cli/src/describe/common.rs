@@ -23,10 +23,16 @@ pub(super) fn metadata(page: &mut Page, kind: &str, object: &Value) {
     page.field("Kind", kind);
     for (label, field) in [("Labels", "labels"), ("Annotations", "annotations")] {
         let entries = metadata[field].as_object().into_iter().flatten();
-        page.fields(label, entries.map(|(key, value)| format!("{key}={}", text::of_value(value))));
+        page.fields(
+            label,
+            entries.map(|(key, value)| format!("{key}={}", text::of_value(value))),
+        );
     }
     page.field("Created", page.moment(typed(&metadata["creationTimestamp"]).ok()));
-    page.field("Being deleted since", page.moment(typed(&metadata["deletionTimestamp"]).ok()));
+    page.field(
+        "Being deleted since",
+        page.moment(typed(&metadata["deletionTimestamp"]).ok()),
+    );
 }
 
 pub(super) fn general(page: &mut Page, object: &Value) {
@@ -37,7 +43,13 @@ pub(super) fn general(page: &mut Page, object: &Value) {
             first.make_ascii_uppercase();
         }
         if value.is_object() || value.is_array() {
-            page.section(&title, orch_yaml::to_yaml(value).lines().map(|line| vec![line.into()]).collect());
+            page.section(
+                &title,
+                orch_yaml::to_yaml(value)
+                    .lines()
+                    .map(|line| vec![line.into()])
+                    .collect(),
+            );
         } else {
             page.field(&title, text::of_value(value));
         }
@@ -51,7 +63,11 @@ pub(super) fn conditions(page: &mut Page, conditions: &Conditions) {
         let age = page.age(Some(condition.last_transition_time));
         [name, status, condition.reason.clone(), age, condition.message.clone()]
     });
-    page.table("Conditions", ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"], rows.collect());
+    page.table(
+        "Conditions",
+        ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"],
+        rows.collect(),
+    );
 }
 
 /// The allocations to show, and a title that says if there are more.
@@ -63,18 +79,38 @@ pub(super) fn most_telling(allocations: &[Allocation]) -> (String, Vec<&Allocati
             Phase::Running => 1,
             Phase::Succeeded | Phase::Stopped => 2,
         };
-        (spec.desired != orch_api::Desired::Run, rank, &spec.job, &spec.group, spec.index, Reverse(spec.sequence))
+        (
+            spec.desired != orch_api::Desired::Run,
+            rank,
+            &spec.job,
+            &spec.group,
+            spec.index,
+            Reverse(spec.sequence),
+        )
     });
     if shown.len() <= MOST_ALLOCATIONS {
         return ("Allocations".into(), shown);
     }
     shown.truncate(MOST_ALLOCATIONS);
-    (format!("Allocations ({MOST_ALLOCATIONS} of {}; `orchctl get allocations` lists all)", allocations.len()), shown)
+    (
+        format!(
+            "Allocations ({MOST_ALLOCATIONS} of {}; `orchctl get allocations` lists all)",
+            allocations.len()
+        ),
+        shown,
+    )
 }
 
 /// On one line, cut after `longest` characters.
 pub(super) fn command(task: &Task, longest: usize) -> String {
-    let words: Vec<_> = task.command.iter().chain(&task.args).flat_map(|word| word.split_whitespace()).collect();
+    let words: Vec<_> = task
+        .command
+        .iter()
+        .chain(&task.args)
+        .flat_map(|word| word.split_whitespace())
+        .collect();
     let line = words.join(" ");
-    line.char_indices().nth(longest).map_or_else(|| line.clone(), |(end, _)| format!("{}...", &line[..end]))
+    line.char_indices()
+        .nth(longest)
+        .map_or_else(|| line.clone(), |(end, _)| format!("{}...", &line[..end]))
 }

@@ -15,7 +15,9 @@ pub(super) fn values(page: &mut Page, kind: Kind, object: &Value) {
     let size = |(key, value): (&String, &Value)| {
         vec![
             format!("{key}:"),
-            typed::<Binary>(value).map(|value| format!("{} bytes", value.0.len())).unwrap_or_default(),
+            typed::<Binary>(value)
+                .map(|value| format!("{} bytes", value.0.len()))
+                .unwrap_or_default(),
         ]
     };
     if kind == Kind::Secret {

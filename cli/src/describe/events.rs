@@ -14,7 +14,13 @@ pub(super) fn describe(page: &mut Page, mut events: Vec<Event>) {
     events.sort_by_key(in_time_order);
     let rows = events.into_iter().map(|event| {
         let age = age(&event, page.now);
-        [format!("{:?}", event.r#type), event.reason, age, event.source.component, event.message]
+        [
+            format!("{:?}", event.r#type),
+            event.reason,
+            age,
+            event.source.component,
+            event.message,
+        ]
     });
     page.table("Events", ["TYPE", "REASON", "AGE", "FROM", "MESSAGE"], rows.collect());
 }
@@ -22,7 +28,10 @@ pub(super) fn describe(page: &mut Page, mut events: Vec<Event>) {
 /// The job's `own` events, and the latest of those `nearby` that are about its allocations.
 pub(super) fn describe_job(page: &mut Page, own: &[Event], allocations: &[Allocation], nearby: &[Event]) {
     let uids: HashSet<_> = allocations.iter().map(|allocation| allocation.metadata.uid).collect();
-    let mut events: Vec<_> = nearby.iter().filter(|event| uids.contains(&event.involved_object.uid)).collect();
+    let mut events: Vec<_> = nearby
+        .iter()
+        .filter(|event| uids.contains(&event.involved_object.uid))
+        .collect();
     events.sort_by_key(|event| in_time_order(event));
     let left_out = events.len().saturating_sub(MOST_OF_ALLOCATIONS);
     events.drain(..left_out);
@@ -30,12 +39,29 @@ pub(super) fn describe_job(page: &mut Page, own: &[Event], allocations: &[Alloca
     events.sort_by_key(|event| in_time_order(event));
 
     let rows = events.into_iter().map(|event| {
-        let Event { r#type, reason, source, message, .. } = event.clone();
-        [format!("{type:?}"), reason, age(event, page.now), subject(event), source.component, message]
+        let Event {
+            r#type,
+            reason,
+            source,
+            message,
+            ..
+        } = event.clone();
+        [
+            format!("{type:?}"),
+            reason,
+            age(event, page.now),
+            subject(event),
+            source.component,
+            message,
+        ]
     });
     let title = match left_out {
         0 => "Events".into(),
         _ => format!("Events (without {left_out} older ones of its allocations; `orchctl events` lists all)"),
     };
-    page.table(&title, ["TYPE", "REASON", "AGE", "OBJECT", "FROM", "MESSAGE"], rows.collect());
+    page.table(
+        &title,
+        ["TYPE", "REASON", "AGE", "OBJECT", "FROM", "MESSAGE"],
+        rows.collect(),
+    );
 }

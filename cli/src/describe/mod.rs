@@ -40,7 +40,10 @@ impl Describe {
         let selections = self.targets.resolve_with_services(&session)?;
         let mut missing = Vec::new();
         let mut has_printed = false;
-        let mut describer = Describer { api: &session.api, allocation_events: HashMap::new() };
+        let mut describer = Describer {
+            api: &session.api,
+            allocation_events: HashMap::new(),
+        };
         for selection in &selections {
             match selection.objects(&session.api).await {
                 Ok(objects) => {
@@ -82,7 +85,11 @@ impl Describer<'_> {
             let allocations = related(self.api, &key.namespace, format!("spec.job={}", key.name)).await?;
             job::describe(&mut page, &job, &allocations);
             let own = self.events_of(object).await?;
-            let nearby = if allocations.is_empty() { &[] } else { self.allocation_events(&key.namespace).await? };
+            let nearby = if allocations.is_empty() {
+                &[]
+            } else {
+                self.allocation_events(&key.namespace).await?
+            };
             events::describe_job(&mut page, &own, &allocations, nearby);
             return Ok(page);
         }
@@ -90,9 +97,16 @@ impl Describer<'_> {
             let allocations = related(self.api, "", format!("{}={}", Allocation::NODE_FIELD, key.name)).await?;
             node::describe(&mut page, &node, &allocations);
         } else if let (Kind::Allocation, Ok(allocation)) = (kind, typed::<Allocation>(object)) {
-            let version = self.api.find(Kind::JobVersion, &allocation.version_key()).await.ok().flatten();
+            let version = self
+                .api
+                .find(Kind::JobVersion, &allocation.version_key())
+                .await
+                .ok()
+                .flatten();
             let version = version.and_then(|version| typed::<JobVersion>(&version).ok());
-            let group = version.as_ref().and_then(|version| version.spec.template.group(&allocation.spec.group));
+            let group = version
+                .as_ref()
+                .and_then(|version| version.spec.template.group(&allocation.spec.group));
             allocation::describe(&mut page, &allocation, group);
         } else if let (Kind::Volume, Ok(volume)) = (kind, typed::<Volume>(object)) {
             volume::describe(&mut page, &volume);
@@ -107,9 +121,18 @@ impl Describer<'_> {
 
     async fn events_of(&self, object: &Value) -> Result<Vec<Event>, CliError> {
         let key = key_of(object);
-        let namespace = if key.namespace.is_empty() { Namespace::DEFAULT } else { &key.namespace };
+        let namespace = if key.namespace.is_empty() {
+            Namespace::DEFAULT
+        } else {
+            &key.namespace
+        };
         let uid = text::of_value(&object["metadata"]["uid"]);
-        related(self.api, namespace, format!("involvedObject.name={},involvedObject.uid={uid}", key.name)).await
+        related(
+            self.api,
+            namespace,
+            format!("involvedObject.name={},involvedObject.uid={uid}", key.name),
+        )
+        .await
     }
 
     async fn allocation_events(&mut self, namespace: &Text) -> Result<&[Event], CliError> {
@@ -123,7 +146,13 @@ impl Describer<'_> {
 
 /// What the user may not read is left out with a warning, since the rest is still worth seeing.
 async fn related<R: Resource>(api: &Api, namespace: &str, fields: String) -> Result<Vec<R>, CliError> {
-    match (Selection { fields, ..Selection::new(R::KIND, ObjectKey::new(namespace, "")) }).objects(api).await {
+    match (Selection {
+        fields,
+        ..Selection::new(R::KIND, ObjectKey::new(namespace, ""))
+    })
+    .objects(api)
+    .await
+    {
         Err(CliError::Api(error)) if error.reason() == Some(Reason::Forbidden) => {
             text::note(format_args!("warning: {} are left out: {error}", R::INFO.plural));
             Ok(Vec::new())

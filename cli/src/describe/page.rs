@@ -15,7 +15,11 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn new(now: Time) -> Self {
-        Self { now, fields: Vec::new(), sections: Vec::new() }
+        Self {
+            now,
+            fields: Vec::new(),
+            sections: Vec::new(),
+        }
     }
 
     /// Such as `5m`.
@@ -25,7 +29,8 @@ impl Page {
 
     /// The time, and how long ago it was.
     pub(super) fn moment(&self, then: Option<Time>) -> String {
-        then.map(|time| format!("{} ({} ago)", time.whole_seconds(), self.age(then))).unwrap_or_default()
+        then.map(|time| format!("{} ({} ago)", time.whole_seconds(), self.age(then)))
+            .unwrap_or_default()
     }
 
     /// Left out if it is empty.
@@ -36,7 +41,8 @@ impl Page {
     /// Values one below the other.
     pub(super) fn fields(&mut self, label: &str, values: impl IntoIterator<Item = String>) {
         let labels = std::iter::once(format!("{label}:")).chain(std::iter::repeat(String::new()));
-        self.fields.extend(labels.zip(values).map(|(label, value)| vec![label, value]));
+        self.fields
+            .extend(labels.zip(values).map(|(label, value)| vec![label, value]));
     }
 
     pub(super) fn section(&mut self, title: &str, rows: Vec<Vec<String>>) {
@@ -51,7 +57,12 @@ impl Page {
     pub(super) fn write(&self, out: Out) -> std::io::Result<()> {
         Columns::default().write(out, "", &self.fields)?;
         for (title, rows) in &self.sections {
-            writeln!(out, "\n{}:{}", crate::text::printable(title), if rows.is_empty() { " <none>" } else { "" })?;
+            writeln!(
+                out,
+                "\n{}:{}",
+                crate::text::printable(title),
+                if rows.is_empty() { " <none>" } else { "" }
+            )?;
             Columns::default().write(out, "  ", rows)?;
         }
         Ok(())

@@ -23,7 +23,12 @@ impl Doctor {
         globals.refuse_namespace("doctor")?;
         let report = Report::of(globals).await;
         write!(out, "{report}")?;
-        match report.0.iter().filter(|finding| finding.level == Level::Problem).count() {
+        match report
+            .0
+            .iter()
+            .filter(|finding| finding.level == Level::Problem)
+            .count()
+        {
             0 => Ok(()),
             1 => Err(CliError::Unmet("found 1 problem".into())),
             count => Err(CliError::Unmet(format!("found {count} problems"))),
@@ -55,7 +60,16 @@ impl Report {
         if let Some(observed) = observe::cluster(globals, &mut report).await {
             checks::judge(&observed, &mut report);
         }
-        for check in ["connection", "credentials", "store", "servers", "versions", "leaders", "clocks", "nodes"] {
+        for check in [
+            "connection",
+            "credentials",
+            "store",
+            "servers",
+            "versions",
+            "leaders",
+            "clocks",
+            "nodes",
+        ] {
             if !report.has(check) {
                 report.add(Level::Skipped, check, "not checked", "");
             }
@@ -68,7 +82,12 @@ impl Report {
     }
 
     fn add(&mut self, level: Level, check: &'static str, text: impl ToString, advice: &'static str) {
-        self.0.push(Finding { level, check, text: text.to_string(), advice });
+        self.0.push(Finding {
+            level,
+            check,
+            text: text.to_string(),
+            advice,
+        });
     }
 
     /// Unless something has been found wrong with it.
@@ -81,8 +100,19 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        for Finding { level, check, text, advice } in &self.0 {
-            writeln!(formatter, "{:9}{check:13}{}", format!("{level:?}").to_lowercase(), printable(text))?;
+        for Finding {
+            level,
+            check,
+            text,
+            advice,
+        } in &self.0
+        {
+            writeln!(
+                formatter,
+                "{:9}{check:13}{}",
+                format!("{level:?}").to_lowercase(),
+                printable(text)
+            )?;
             if !advice.is_empty() {
                 writeln!(formatter, "{:22}{advice}", "")?;
             }

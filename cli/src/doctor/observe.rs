@@ -49,12 +49,21 @@ pub(super) async fn cluster(globals: &Globals, report: &mut Report) -> Option<Ob
         let api = globals.connect()?.api;
         api.client.send(Request::get("/healthz").timeout(PROBE_TIMEOUT)).await?;
         let server = api.client.server().await?;
-        report.pass(check, format!("{server} answers, with a certificate from this cluster's CA"));
+        report.pass(
+            check,
+            format!("{server} answers, with a certificate from this cluster's CA"),
+        );
         check = "store";
         api.client.send(Request::get("/readyz").timeout(PROBE_TIMEOUT)).await?;
         check = "credentials";
         let review: Value = api.json(|| Request::post(SELF_REVIEW_PATH).json(&json!({}))).await?;
-        report.pass(check, format!("you are {}", crate::text::of_value(&review["status"]["userInfo"]["username"])));
+        report.pass(
+            check,
+            format!(
+                "you are {}",
+                crate::text::of_value(&review["status"]["userInfo"]["username"])
+            ),
+        );
         check = "store";
         Ok::<_, CliError>(look(&api.client, &server).await?)
     };
@@ -62,19 +71,36 @@ pub(super) async fn cluster(globals: &Globals, report: &mut Report) -> Option<Ob
         Ok(observed) => return Some(observed),
         Err(error) => error,
     };
-    let reason = if let CliError::Api(error) = &error { error.reason() } else { None };
+    let reason = if let CliError::Api(error) = &error {
+        error.reason()
+    } else {
+        None
+    };
     match reason {
         Some(Reason::Forbidden) => {
-            report.add(Skipped, check, error, "The other checks need the role viewer in the whole cluster.");
+            report.add(
+                Skipped,
+                check,
+                error,
+                "The other checks need the role viewer in the whole cluster.",
+            );
         }
         Some(Reason::ServiceUnavailable) => report.add(Problem, check, error, MEND_STORE),
-        _ => report.add(Problem, check, &error, error.advice().unwrap_or("Read the server's log.")),
+        _ => report.add(
+            Problem,
+            check,
+            &error,
+            error.advice().unwrap_or("Read the server's log."),
+        ),
     }
     None
 }
 
 async fn look(client: &Client, reached: &ServerUrl) -> Result<Observed, ClientError> {
-    let mut observed = Observed { cluster: client.get(&Cluster::key()).await?, ..Observed::default() };
+    let mut observed = Observed {
+        cluster: client.get(&Cluster::key()).await?,
+        ..Observed::default()
+    };
     let deadline = Instant::now() + RENEWAL_PATIENCE;
     let mut before = BTreeMap::new();
     loop {
@@ -87,10 +113,18 @@ async fn look(client: &Client, reached: &ServerUrl) -> Result<Observed, ClientEr
             count: it.spec.renewals,
             at: it.spec.renewed_at,
         });
-        let of_leases =
-            leases.map(|it| Renewal { name: &it.metadata.name, count: it.spec.renewals, at: it.spec.renewed_at });
+        let of_leases = leases.map(|it| Renewal {
+            name: &it.metadata.name,
+            count: it.spec.renewals,
+            at: it.spec.renewed_at,
+        });
         let records: Vec<_> = of_servers.chain(of_leases).collect();
-        for &Renewal { name, count: renewals, at: stamp } in &records {
+        for &Renewal {
+            name,
+            count: renewals,
+            at: stamp,
+        } in &records
+        {
             if let (Some((earlier, since)), Some(stamp)) = (before.insert(name.clone(), (renewals, asked_at)), stamp)
                 && earlier != renewals
             {
@@ -107,14 +141,27 @@ async fn look(client: &Client, reached: &ServerUrl) -> Result<Observed, ClientEr
         }
         sleep(POLL_INTERVAL).await;
     }
-    let nodes = client.send(Request::get(Kind::Node.path(&Default::default()))).await?.json().await?;
+    let nodes = client
+        .send(Request::get(Kind::Node.path(&Default::default())))
+        .await?
+        .json()
+        .await?;
     observed.nodes = typed::<List<Node>>(&nodes)?.items;
-    let urls = observed.servers().filter_map(|member| member.spec.url.parse::<ServerUrl>().ok());
+    let urls = observed
+        .servers()
+        .filter_map(|member| member.spec.url.parse::<ServerUrl>().ok());
     // Another host's loopback address means nothing here.
-    let probes = urls.filter(|url| !url.is_loopback() || reached.is_loopback()).map(async |url| {
-        let asking = async { client.only_to(url.clone())?.send(Request::get("/readyz").timeout(PROBE_TIMEOUT)).await };
-        asking.await.err().map(|error| (url, error))
-    });
+    let probes = urls
+        .filter(|url| !url.is_loopback() || reached.is_loopback())
+        .map(async |url| {
+            let asking = async {
+                client
+                    .only_to(url.clone())?
+                    .send(Request::get("/readyz").timeout(PROBE_TIMEOUT))
+                    .await
+            };
+            asking.await.err().map(|error| (url, error))
+        });
     observed.unready = join_all(probes).await.into_iter().flatten().collect();
     Ok(observed)
 }
@@ -122,6 +169,8 @@ async fn look(client: &Client, reached: &ServerUrl) -> Result<Observed, ClientEr
 impl Observed {
     /// Those that are alive.
     pub(super) fn servers(&self) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(|member| member.is_api_server() && self.renewed.contains_key(&member.metadata.name))
+        self.members
+            .iter()
+            .filter(|member| member.is_api_server() && self.renewed.contains_key(&member.metadata.name))
     }
 }

@@ -63,7 +63,14 @@ impl Entries {
         let changes = take_changes(&mut self.targets.words)?;
         let session = globals.connect()?;
         let selections = self.targets.resolve_narrowly(&session, self.all)?;
-        super::each(&session.api, &selections, verb, |live| patch(live, field, &changes, self.overwrite), out).await
+        super::each(
+            &session.api,
+            &selections,
+            verb,
+            |live| patch(live, field, &changes, self.overwrite),
+            out,
+        )
+        .await
     }
 }
 
@@ -75,7 +82,11 @@ fn take_changes(words: &mut Vec<String>) -> Result<Changes, CliError> {
         let (key, value) = match (word.split_once('='), word.strip_suffix('-')) {
             (Some((key, value)), _) if !key.is_empty() => (key, Some(value.to_owned())),
             (None, Some(key)) if !key.is_empty() => (key, None),
-            _ => return Err(CliError::Usage(format!("{word:?} is neither KEY=VALUE nor KEY-; names come first"))),
+            _ => {
+                return Err(CliError::Usage(format!(
+                    "{word:?} is neither KEY=VALUE nor KEY-; names come first"
+                )));
+            }
         };
         if changes.insert(key.into(), value).is_some() {
             return Err(CliError::Usage(format!("the key {key:?} is given twice")));
@@ -90,7 +101,9 @@ fn patch(live: &Value, field: &str, changes: &Changes, overwrite: bool) -> Resul
         match (live["metadata"][field][key].as_str(), wanted.as_deref()) {
             (present, wanted) if present == wanted => {}
             (Some(_), Some(_)) if !overwrite => {
-                return Err(CliError::Usage(format!("{key:?} already has another value; --overwrite replaces it")));
+                return Err(CliError::Usage(format!(
+                    "{key:?} already has another value; --overwrite replaces it"
+                )));
             }
             (_, wanted) => drop(entries.insert(key.clone(), wanted.into())),
         }

@@ -30,7 +30,13 @@ pub(crate) async fn each(
 ) -> Result<(), CliError> {
     let mut objects = Vec::new();
     for selection in selections {
-        objects.extend(selection.objects(api).await?.into_iter().map(|object| (selection.kind, object)));
+        objects.extend(
+            selection
+                .objects(api)
+                .await?
+                .into_iter()
+                .map(|object| (selection.kind, object)),
+        );
     }
     if objects.is_empty() {
         note_none_found(selections);
@@ -41,9 +47,10 @@ pub(crate) async fn each(
         let selection = Selection::new(kind, key_of(&object));
         let reference = kinds::reference(kind, &selection.key.name);
         match one(api, &selection, object, &change).await {
-            Ok(is_changed) => {
-                progress.line(format_args!("{reference} {}", if is_changed { verb } else { "unchanged" }))
-            }
+            Ok(is_changed) => progress.line(format_args!(
+                "{reference} {}",
+                if is_changed { verb } else { "unchanged" }
+            )),
             Err(error) => {
                 let is_cut_off = matches!(&error, CliError::Api(error) if error.is_transient());
                 failures.push(CliError::about(reference, error));
@@ -68,7 +75,10 @@ async fn one(
     let mut round = 1;
     let mut may_have_changed = false;
     while let Some(mut patch) = change(&live)? {
-        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}}));
+        json_patch::merge(
+            &mut patch,
+            &json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}}),
+        );
         let request = || Request::new(Method::PATCH, selection.kind.path(&selection.key)).merge_patch(&patch);
         let Attempts { outcome, in_doubt } = api.attempt::<Value>(request).await;
         match outcome {

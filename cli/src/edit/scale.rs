@@ -28,14 +28,19 @@ impl Scale {
 
     fn patch(&self, live: &Value) -> Result<Option<Value>, CliError> {
         let mut groups = live["spec"]["groups"].as_array().cloned().unwrap_or_default();
-        let names: Vec<_> = groups.iter().map(|group| group["name"].as_str().unwrap_or_default()).collect();
+        let names: Vec<_> = groups
+            .iter()
+            .map(|group| group["name"].as_str().unwrap_or_default())
+            .collect();
         let position = match &self.group {
             Some(wanted) => names.iter().position(|name| name == wanted),
             None => (names.len() == 1).then_some(0),
         };
         let unclear = || CliError::Usage(format!("name one of its groups with --group: {}", names.join(", ")));
         let position = position.ok_or_else(unclear)?;
-        let before = groups[position].as_object_mut().and_then(|group| group.insert("count".into(), self.count.into()));
+        let before = groups[position]
+            .as_object_mut()
+            .and_then(|group| group.insert("count".into(), self.count.into()));
         Ok((before != Some(self.count.into())).then(|| json!({"spec": {"groups": groups}})))
     }
 }

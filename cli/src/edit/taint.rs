@@ -27,13 +27,19 @@ impl Taint {
             return Err(CliError::usage("give a node and a key"));
         };
         if let Some(word) = keys.iter().find(|word| word.contains(['=', ':'])) {
-            return Err(CliError::Usage(format!("a taint is only a key, with no value or effect as in {word:?}")));
+            return Err(CliError::Usage(format!(
+                "a taint is only a key, with no value or effect as in {word:?}"
+            )));
         } else if globals.namespace.is_some() {
             return Err(CliError::usage("nodes belong to no namespace; leave out -n"));
         }
         let session = globals.connect()?;
         let node = work::named(&session, Kind::Node, node)?;
-        let verb = if keys.iter().all(|key| key.ends_with('-')) { "untainted" } else { "tainted" };
+        let verb = if keys.iter().all(|key| key.ends_with('-')) {
+            "untainted"
+        } else {
+            "tainted"
+        };
         super::each(&session.api, &[node], verb, |live| Ok(patch(live, keys)), out).await
     }
 }

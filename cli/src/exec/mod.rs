@@ -58,14 +58,22 @@ impl Exec {
         let client = session.api.client.only_to(session.api.client.server().await?)?;
         let (input, mut queued) = mpsc::channel::<Message>(4);
         let frames = stream::poll_fn(move |context| {
-            queued.poll_recv(context).map(|next| next.map(|next| Ok(next.frames().collect::<Vec<_>>().concat().into())))
+            queued
+                .poll_recv(context)
+                .map(|next| next.map(|next| Ok(next.frames().collect::<Vec<_>>().concat().into())))
         });
         let response = client.send(self.request(&allocation).stream(frames)).await?;
 
         let mut terminated = signal(SignalKind::terminate()).map_err(CliError::Runtime)?;
-        let _raw = (self.tty && self.stdin).then(RawMode::enter).transpose().map_err(CliError::Runtime)?;
+        let _raw = (self.tty && self.stdin)
+            .then(RawMode::enter)
+            .transpose()
+            .map_err(CliError::Runtime)?;
         if self.tty {
-            tokio::spawn(send_sizes(input.clone(), signal(SignalKind::window_change()).map_err(CliError::Runtime)?));
+            tokio::spawn(send_sizes(
+                input.clone(),
+                signal(SignalKind::window_change()).map_err(CliError::Runtime)?,
+            ));
         }
         let ending = tokio::select! {
             ending = print_output(response) => ending?,
@@ -75,7 +83,10 @@ impl Exec {
         };
         match ending {
             Ending::Exited(0) => Ok(()),
-            Ending::Exited(code) => Err(CliError::Exit { code: code.try_into().unwrap_or(u8::MAX), cause: None }),
+            Ending::Exited(code) => Err(CliError::Exit {
+                code: code.try_into().unwrap_or(u8::MAX),
+                cause: None,
+            }),
             Ending::Failed(cause) => Err(CliError::Unmet(cause)),
         }
     }
@@ -92,18 +103,24 @@ impl Exec {
             matches!(status.phase, Phase::Pending | Phase::Running)
                 && running.any(|task| self.task.as_deref().is_none_or(|wanted| task.name == wanted))
         });
-        let first = allocations.iter().min_by_key(|one| (!one.is_wanted(), &one.spec.group, one.spec.index));
+        let first = allocations
+            .iter()
+            .min_by_key(|one| (!one.is_wanted(), &one.spec.group, one.spec.index));
         first.map(|allocation| allocation.metadata.key()).ok_or_else(|| {
             let task = self.task.as_ref().map(|task| format!(" {task:?}")).unwrap_or_default();
             let name = &job.name;
-            CliError::Unmet(format!("job {name:?} has no running task{task}; see `orchctl describe job {name}`"))
+            CliError::Unmet(format!(
+                "job {name:?} has no running task{task}; see `orchctl describe job {name}`"
+            ))
         })
     }
 
     fn request(&self, allocation: &ObjectKey) -> Request {
         // Built here, as `query` leaves out what is empty, and an empty argument counts.
         let mut query = form_urlencoded::Serializer::new(String::new());
-        let command = query.extend_pairs(self.command.iter().map(|word| ("command", word))).finish();
+        let command = query
+            .extend_pairs(self.command.iter().map(|word| ("command", word)))
+            .finish();
         Request::post(format!("{}/exec?{command}", Kind::Allocation.path(allocation)))
             .header("content-type", exec::CONTENT_TYPE)
             .query("task", self.task.as_deref().unwrap_or_default())

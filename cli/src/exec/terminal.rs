@@ -26,6 +26,11 @@ impl Drop for RawMode {
 }
 
 pub(super) fn size() -> Option<TerminalSize> {
-    let size = termios::tcgetwinsize(io::stdout()).or_else(|_| termios::tcgetwinsize(stdin())).ok()?;
-    Some(TerminalSize { width: size.ws_col, height: size.ws_row })
+    let size = termios::tcgetwinsize(io::stdout())
+        .or_else(|_| termios::tcgetwinsize(stdin()))
+        .ok()?;
+    Some(TerminalSize {
+        width: size.ws_col,
+        height: size.ws_row,
+    })
 }

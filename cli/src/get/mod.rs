@@ -45,21 +45,33 @@ enum Format {
 
 /// Prints what `orchctl get KIND` prints, for the namespace `default`.
 pub async fn print_table(client: &Client, kind: Kind, out: &mut (dyn std::io::Write + Send)) -> Result<(), CliError> {
-    let get = Get { targets: Targets::default(), output: None, watch: false, no_headers: false };
-    get.tables(&Api::new(client.clone()), &[Selection::new(kind, ObjectKey::new(Namespace::DEFAULT, ""))], out).await
+    let get = Get {
+        targets: Targets::default(),
+        output: None,
+        watch: false,
+        no_headers: false,
+    };
+    get.tables(
+        &Api::new(client.clone()),
+        &[Selection::new(kind, ObjectKey::new(Namespace::DEFAULT, ""))],
+        out,
+    )
+    .await
 }
 
 impl Get {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         if self.no_headers && self.form() != Form::Table {
-            return Err(CliError::usage("--no-headers is only for tables; leave it out, or use -o wide"));
+            return Err(CliError::usage(
+                "--no-headers is only for tables; leave it out, or use -o wide",
+            ));
         }
         let session = globals.connect()?;
         let selections = self.targets.resolve_with_services(&session)?;
         match (selections.as_slice(), self.form()) {
-            ([selection], _) if self.watch && selection.is_of_services => {
-                Err(CliError::usage("services are listed only once; to follow them, get endpoints -w"))
-            }
+            ([selection], _) if self.watch && selection.is_of_services => Err(CliError::usage(
+                "services are listed only once; to follow them, get endpoints -w",
+            )),
             ([selection], _) if self.watch => self.follow(&session.api, selection, out).await,
             _ if self.watch => Err(CliError::usage("-w follows one kind, with at most one name")),
             (_, Form::Table) => self.tables(&session.api, &selections, out).await,
@@ -68,7 +80,11 @@ impl Get {
     }
 
     fn form(&self) -> Form {
-        if matches!(self.output, None | Some(Format::Wide)) { Form::Table } else { Form::Objects }
+        if matches!(self.output, None | Some(Format::Wide)) {
+            Form::Table
+        } else {
+            Form::Objects
+        }
     }
 
     fn table(&self, selection: &Selection, columns: &[Value]) -> Table {
@@ -100,7 +116,9 @@ impl Get {
             if std::mem::replace(&mut has_printed, true) && !self.no_headers {
                 writeln!(out)?;
             }
-            self.table(&group[0], &columns).with_kind_in_names(groups.len() > 1).write(out, &rows)?;
+            self.table(&group[0], &columns)
+                .with_kind_in_names(groups.len() > 1)
+                .write(out, &rows)?;
         }
         if !has_printed && missing.is_empty() {
             note_none_found(selections);

@@ -22,10 +22,20 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn new(selection: &Selection, definitions: &[Value], is_wide: bool, has_header: bool) -> Self {
         let is_shown = |definition: &Value| is_wide || definition["priority"].as_u64().unwrap_or(0) == 0;
-        let shown: Vec<_> = (0..definitions.len()).filter(|position| is_shown(&definitions[*position])).collect();
+        let shown: Vec<_> = (0..definitions.len())
+            .filter(|position| is_shown(&definitions[*position]))
+            .collect();
         let has_namespace = selection.spans_namespaces();
-        let names = shown.iter().map(|position| text::of_value(&definitions[*position]["name"]).to_uppercase());
-        let header = has_header.then(|| has_namespace.then(|| "NAMESPACE".into()).into_iter().chain(names).collect());
+        let names = shown
+            .iter()
+            .map(|position| text::of_value(&definitions[*position]["name"]).to_uppercase());
+        let header = has_header.then(|| {
+            has_namespace
+                .then(|| "NAMESPACE".into())
+                .into_iter()
+                .chain(names)
+                .collect()
+        });
         Self {
             selection: selection.clone(),
             shown,
@@ -38,7 +48,10 @@ impl Table {
 
     /// For output that holds several kinds.
     pub(super) fn with_kind_in_names(self, has_kind_in_names: bool) -> Self {
-        Self { has_kind_in_names, ..self }
+        Self {
+            has_kind_in_names,
+            ..self
+        }
     }
 
     pub(super) fn write(&mut self, out: Out, rows: &[Value]) -> std::io::Result<()> {
@@ -48,7 +61,10 @@ impl Table {
             rows.sort_by_key(|row| row["object"]["metadata"]["creationTimestamp"].as_str());
         }
         let header = self.header.take_if(|_| !rows.is_empty());
-        let lines: Vec<_> = header.into_iter().chain(rows.into_iter().map(|row| self.cells(row))).collect();
+        let lines: Vec<_> = header
+            .into_iter()
+            .chain(rows.into_iter().map(|row| self.cells(row)))
+            .collect();
         self.columns.write(out, "", &lines)
     }
 
@@ -60,6 +76,10 @@ impl Table {
             cell if cell.is_null() || cell == "" => "<none>".into(),
             cell => text::of_value(cell),
         });
-        self.has_namespace.then(|| key.namespace.to_string()).into_iter().chain(cells).collect()
+        self.has_namespace
+            .then(|| key.namespace.to_string())
+            .into_iter()
+            .chain(cells)
+            .collect()
     }
 }

@@ -34,10 +34,17 @@ pub(crate) async fn until_settled(api: &Api, jobs: &[ObjectKey], time: Span, out
     let mut progress = Progress::new(out);
     let mut namespaces = BTreeMap::<_, BTreeMap<_, _>>::new();
     for key in jobs {
-        namespaces.entry(&key.namespace).or_default().insert(key.clone(), Followed::default());
+        namespaces
+            .entry(&key.namespace)
+            .or_default()
+            .insert(key.clone(), Followed::default());
     }
     for (namespace, pending) in namespaces {
-        let only = if pending.len() == 1 { pending.keys().next().cloned() } else { None };
+        let only = if pending.len() == 1 {
+            pending.keys().next().cloned()
+        } else {
+            None
+        };
         let selection = Selection::new(Kind::Job, only.unwrap_or_else(|| ObjectKey::new(namespace, "")));
         let watch = Watch::start(api, &selection, Form::Objects).await?;
         follow(api, watch, pending, deadline, &mut progress).await?;
@@ -55,7 +62,9 @@ async fn follow(
     let mut changed: Vec<_> = pending.keys().cloned().collect();
     loop {
         for key in changed {
-            let Some(followed) = pending.get_mut(&key) else { continue };
+            let Some(followed) = pending.get_mut(&key) else {
+                continue;
+            };
             let reference = kinds::reference(Kind::Job, &key.name);
             let job = watch.items.get(&key).map(typed::<Job>).transpose()?;
             let job = job.filter(|job| *followed.uid.get_or_insert(job.metadata.uid) == job.metadata.uid);
@@ -77,7 +86,9 @@ async fn follow(
                 }
             }
         }
-        let Some(first) = pending.keys().next() else { return Ok(()) };
+        let Some(first) = pending.keys().next() else {
+            return Ok(());
+        };
         match timeout_at(deadline, watch.next()).await {
             Ok(change) => changed = vec![change?.key],
             Err(_) => {
@@ -96,7 +107,9 @@ async fn is_verdict_outdated(api: &Api, job: &Job) -> Result<bool, CliError> {
         return Ok(false);
     }
     for reference in &job.spec.depends_on {
-        let found = api.find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, &reference.job)).await?;
+        let found = api
+            .find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, &reference.job))
+            .await?;
         let other = found.as_ref().map(typed::<Job>).transpose()?;
         if other.is_some_and(|other| other.spec.periodic.is_some() || JobState::of(&other) == JobState::Stuck) {
             return Ok(false);
@@ -110,9 +123,18 @@ fn lines(job: &Job) -> Vec<String> {
         return Vec::new();
     }
     let lines = job.status.groups.iter().map(|group| {
-        let wait = if JobState::of(job) == JobState::UnderWay { group.waits.first() } else { None };
+        let wait = if JobState::of(job) == JobState::UnderWay {
+            group.waits.first()
+        } else {
+            None
+        };
         let wait = wait.map(|wait| format!("; {}", wait.message)).unwrap_or_default();
-        format!("{}/{}: {}{wait}", job.metadata.name, group.name, job_state::progress(job, group))
+        format!(
+            "{}/{}: {}{wait}",
+            job.metadata.name,
+            group.name,
+            job_state::progress(job, group)
+        )
     });
     lines.collect()
 }
@@ -120,8 +142,12 @@ fn lines(job: &Job) -> Vec<String> {
 async fn failure(api: &Api, job: &Job, prefix: &str) -> CliError {
     if job.is_observed()
         && let Some(wait) = job_state::blocking_wait(job)
-        && let Ok(Some(found)) =
-            api.find(Kind::Allocation, &ObjectKey::new(&job.metadata.namespace, &wait.allocation)).await
+        && let Ok(Some(found)) = api
+            .find(
+                Kind::Allocation,
+                &ObjectKey::new(&job.metadata.namespace, &wait.allocation),
+            )
+            .await
         && let Ok(allocation) = typed::<Allocation>(&found)
     {
         note_tasks(api, &allocation).await;
@@ -131,18 +157,34 @@ async fn failure(api: &Api, job: &Job, prefix: &str) -> CliError {
     if matches!(JobState::of(job), JobState::Settled(_)) {
         headline = "waits for the scheduler to act on its changed inputs".into();
     }
-    CliError::Unmet(format!("{prefix}{reference} {}; see {}", text::printable(&headline), command("why", job)))
+    CliError::Unmet(format!(
+        "{prefix}{reference} {}; see {}",
+        text::printable(&headline),
+        command("why", job)
+    ))
 }
 
 /// Shows the tasks that failed or, if none did, those that run without becoming healthy.
 async fn note_tasks(api: &Api, allocation: &Allocation) {
     let has_done_its_work = |task: &&TaskStatus| task.state == TaskState::Ended && task.exit_code == Some(0);
-    let mut tasks: Vec<_> = allocation.status.tasks.iter().filter(|task| !has_done_its_work(task)).collect();
+    let mut tasks: Vec<_> = allocation
+        .status
+        .tasks
+        .iter()
+        .filter(|task| !has_done_its_work(task))
+        .collect();
     // A task that was stopped because another failed ends by a signal, and later.
     tasks.sort_by_key(|task| (task.exit_code.is_none_or(|code| code == 0), task.finished_at));
     for task in tasks.into_iter().take(MOST_TASKS_SHOWN) {
-        let state = if task.message.is_empty() { format!("{:?}", task.state) } else { task.message.clone() };
-        text::note(format_args!("task {} of {}: {state}", task.name, allocation.metadata.name));
+        let state = if task.message.is_empty() {
+            format!("{:?}", task.state)
+        } else {
+            task.message.clone()
+        };
+        text::note(format_args!(
+            "task {} of {}: {state}",
+            task.name, allocation.metadata.name
+        ));
         if task.started_at.is_some() || task.exit_code.is_some() {
             match timeout(LOG_PATIENCE, last_lines(api, allocation, task)).await {
                 Ok(Ok(log)) => {
@@ -159,6 +201,9 @@ async fn note_tasks(api: &Api, allocation: &Allocation) {
 
 async fn last_lines(api: &Api, allocation: &Allocation, task: &TaskStatus) -> Result<String, ClientError> {
     let request = Request::get(Kind::Allocation.path(&allocation.metadata.key()) + "/log");
-    let response = api.client.send(request.query("task", &task.name).query("tailLines", LOG_LINES)).await?;
+    let response = api
+        .client
+        .send(request.query("task", &task.name).query("tailLines", LOG_LINES))
+        .await?;
     Ok(String::from_utf8_lossy(&response.bytes().await?).into_owned())
 }

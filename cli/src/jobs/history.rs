@@ -13,8 +13,15 @@ use crate::{CliError, Out, edit};
 /// Oldest first, each also as it was sent.
 async fn versions(Named { api, job, .. }: &Named) -> Result<Vec<(JobVersion, Value)>, CliError> {
     let all = Selection::new(Kind::JobVersion, ObjectKey::new(&job.metadata.namespace, ""));
-    let found = Selection { fields: format!("spec.job={}", job.metadata.name), ..all }.objects(api).await?;
-    let decoded = found.into_iter().map(|sent| typed::<JobVersion>(&sent).map(|version| (version, sent)));
+    let found = Selection {
+        fields: format!("spec.job={}", job.metadata.name),
+        ..all
+    }
+    .objects(api)
+    .await?;
+    let decoded = found
+        .into_iter()
+        .map(|sent| typed::<JobVersion>(&sent).map(|version| (version, sent)));
     let mut versions: Vec<_> = decoded.collect::<Result<_, _>>()?;
     versions.retain(|(version, _)| version.spec.job_uid == job.metadata.uid);
     versions.sort_by_key(|(version, _)| version.spec.version);
@@ -40,22 +47,37 @@ pub(super) async fn undo(named: &Named, wanted: Option<u64>, out: Out<'_>) -> Re
     let job = &named.job;
     let versions = versions(named).await?;
     let number = wanted.or_else(|| history::undo_target(job, versions.iter().map(|(version, _)| version).collect()));
-    let Some((version, sent)) = versions.iter().find(|(version, _)| Some(version.spec.version) == number) else {
-        let what = wanted.map_or("earlier version with other tasks, checks or services".into(), |number| {
-            format!("version {number}")
-        });
+    let Some((version, sent)) = versions
+        .iter()
+        .find(|(version, _)| Some(version.spec.version) == number)
+    else {
+        let what = wanted.map_or(
+            "earlier version with other tasks, checks or services".into(),
+            |number| format!("version {number}"),
+        );
         return Err(named.refusal(&format!("has no {what}; see {}", command("rollout history", job))));
     };
     let change = |live: &Value| match history::undo_patch(live, &sent["spec"]["template"]) {
-        Some(_) if live["metadata"]["generation"] != job.metadata.generation => {
-            Err(CliError::usage("someone changed it just now; look at its history again"))
-        }
+        Some(_) if live["metadata"]["generation"] != job.metadata.generation => Err(CliError::usage(
+            "someone changed it just now; look at its history again",
+        )),
         patch => Ok(patch),
     };
     let counts = job.spec.groups.iter().filter_map(|now| {
-        let then = version.spec.template.group(&now.name).filter(|then| then.count != now.count)?;
-        Some(format!(", and scaled {} from {} to {}", now.name, now.count, then.count))
+        let then = version
+            .spec
+            .template
+            .group(&now.name)
+            .filter(|then| then.count != now.count)?;
+        Some(format!(
+            ", and scaled {} from {} to {}",
+            now.name, now.count, then.count
+        ))
     });
-    let verb = format!("rolled back to version {}{}", version.spec.version, String::from_iter(counts));
+    let verb = format!(
+        "rolled back to version {}{}",
+        version.spec.version,
+        String::from_iter(counts)
+    );
     edit::each(&named.api, std::slice::from_ref(&named.selection), &verb, change, out).await
 }

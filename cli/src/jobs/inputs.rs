@@ -10,11 +10,22 @@ use crate::selection::Selection;
 
 /// The jobs among these objects, and the running services that read the others.
 pub(crate) async fn concerned(api: &Api, objects: Vec<(Kind, ObjectKey)>) -> Result<Vec<ObjectKey>, CliError> {
-    let mut jobs =
-        BTreeSet::from_iter(objects.iter().filter(|(kind, _)| *kind == Kind::Job).map(|(_, key)| key.clone()));
-    let inputs = BTreeSet::from_iter(objects.iter().filter(|(kind, _)| matches!(kind, Kind::Secret | Kind::ConfigMap)));
+    let mut jobs = BTreeSet::from_iter(
+        objects
+            .iter()
+            .filter(|(kind, _)| *kind == Kind::Job)
+            .map(|(_, key)| key.clone()),
+    );
+    let inputs = BTreeSet::from_iter(
+        objects
+            .iter()
+            .filter(|(kind, _)| matches!(kind, Kind::Secret | Kind::ConfigMap)),
+    );
     for namespace in BTreeSet::from_iter(inputs.iter().map(|(_, key)| &key.namespace)) {
-        for job in Selection::new(Kind::Job, ObjectKey::new(namespace, "")).objects(api).await? {
+        for job in Selection::new(Kind::Job, ObjectKey::new(namespace, ""))
+            .objects(api)
+            .await?
+        {
             let job: Job = typed(&job)?;
             let mut names = job.spec.groups.iter().flat_map(|group| group.inputs());
             let reads = names.any(|(kind, name)| inputs.contains(&(kind, ObjectKey::new(namespace, name))));
@@ -34,7 +45,9 @@ pub(super) async fn are_observed(api: &Api, job: &Job) -> Result<bool, CliError>
         return Ok(true);
     }
     for group in &job.spec.groups {
-        let Some(observed) = job.status.group(&group.name).and_then(|status| status.inputs.as_ref()) else { continue };
+        let Some(observed) = job.status.group(&group.name).and_then(|status| status.inputs.as_ref()) else {
+            continue;
+        };
         for (kind, name) in group.inputs() {
             let found = match api.find(kind, &ObjectKey::new(&job.metadata.namespace, name)).await {
                 Err(error) if error.reason() == Some(Reason::Forbidden) => None,

@@ -36,8 +36,18 @@ impl Named {
     async fn find(globals: &Globals, typed_name: &str) -> Result<Self, CliError> {
         let session = globals.connect()?;
         let selection = work::named(&session, Kind::Job, typed_name)?;
-        let job = typed(&selection.objects(&session.api).await?.pop().ok_or_else(|| selection.not_found())?)?;
-        Ok(Self { api: session.api, selection, job })
+        let job = typed(
+            &selection
+                .objects(&session.api)
+                .await?
+                .pop()
+                .ok_or_else(|| selection.not_found())?,
+        )?;
+        Ok(Self {
+            api: session.api,
+            selection,
+            job,
+        })
     }
 
     fn reference(&self) -> String {
@@ -49,7 +59,10 @@ impl Named {
     }
 
     async fn set_controls(&mut self, controls: ControlsPatch) -> Result<(), CliError> {
-        let controls = ControlsPatch { uid: Some(self.job.metadata.uid), ..controls };
+        let controls = ControlsPatch {
+            uid: Some(self.job.metadata.uid),
+            ..controls
+        };
         let path = Kind::Job.path(&self.selection.key) + "/controls";
         self.job = self.api.json(|| Request::post(&path).json(&controls)).await?;
         Ok(())
@@ -60,8 +73,19 @@ impl Named {
         if self.job.spec.stopped {
             return Err(self.refusal(&format!("is stopped; start it with {}", command("start", &self.job))));
         }
-        let run = self.job.status.controls.run.checked_add(1).ok_or_else(|| self.refusal("has used up its runs"))?;
-        self.set_controls(ControlsPatch { run: Some(run), ..ControlsPatch::default() }).await.map(|()| run)
+        let run = self
+            .job
+            .status
+            .controls
+            .run
+            .checked_add(1)
+            .ok_or_else(|| self.refusal("has used up its runs"))?;
+        self.set_controls(ControlsPatch {
+            run: Some(run),
+            ..ControlsPatch::default()
+        })
+        .await
+        .map(|()| run)
     }
 
     /// Keeps `job` up to date until it is as described, or the time is up.
@@ -73,7 +97,13 @@ impl Named {
         let deadline = tokio::time::Instant::now() + time;
         loop {
             self.job = typed(watch.items.values().next().ok_or_else(|| self.selection.not_found())?)?;
-            if is_met(&self.job) || tokio::time::timeout_at(deadline, watch.next()).await.ok().transpose()?.is_none() {
+            if is_met(&self.job)
+                || tokio::time::timeout_at(deadline, watch.next())
+                    .await
+                    .ok()
+                    .transpose()?
+                    .is_none()
+            {
                 return Ok(());
             }
         }

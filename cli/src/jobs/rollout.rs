@@ -68,7 +68,9 @@ impl RolloutCommand {
             Undo { to_version, .. } => return history::undo(&named, to_version, out).await,
             _ if named.job.spec.r#type.is_batch() => {
                 let advice = command("run", &named.job);
-                return Err(named.refusal(&format!("is a batch job, which has no rollouts; {advice} runs it again")));
+                return Err(named.refusal(&format!(
+                    "is a batch job, which has no rollouts; {advice} runs it again"
+                )));
             }
             Promote { .. } => promote(&mut named).await?,
             Pause { .. } => set_paused(&mut named, true).await?,
@@ -76,8 +78,11 @@ impl RolloutCommand {
             Restart { .. } => named.run_again().await.map(|_| "restarting")?,
         };
         let is_paused = named.job.status.controls.paused && !matches!(self.action, Pause { .. });
-        let delay =
-            if is_paused { format!(", after {}", command("rollout resume", &named.job)) } else { String::new() };
+        let delay = if is_paused {
+            format!(", after {}", command("rollout resume", &named.job))
+        } else {
+            String::new()
+        };
         Ok(writeln!(out, "{} {verb}{delay}", named.reference())?)
     }
 }
@@ -90,7 +95,11 @@ async fn promote(named: &mut Named) -> Result<&'static str, CliError> {
         return Err(named.refusal("has no canaries to promote"));
     }
     named
-        .set_controls(ControlsPatch { promoted, promoted_inputs, ..ControlsPatch::default() })
+        .set_controls(ControlsPatch {
+            promoted,
+            promoted_inputs,
+            ..ControlsPatch::default()
+        })
         .await
         .map(|()| "promoted")
 }
@@ -99,6 +108,11 @@ async fn set_paused(named: &mut Named, paused: bool) -> Result<&'static str, Cli
     if named.job.status.controls.paused == paused {
         return Ok("unchanged");
     }
-    named.set_controls(ControlsPatch { paused: Some(paused), ..ControlsPatch::default() }).await?;
+    named
+        .set_controls(ControlsPatch {
+            paused: Some(paused),
+            ..ControlsPatch::default()
+        })
+        .await?;
     Ok(if paused { "paused" } else { "resumed" })
 }

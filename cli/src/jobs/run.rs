@@ -70,7 +70,14 @@ async fn set_stopped(globals: &Globals, job: &str, stopped: bool, out: Out<'_>) 
     let change = |live: &Value| {
         Ok(((live["spec"]["stopped"] == true) != stopped).then(|| json!({"spec": {"stopped": stopped}})))
     };
-    edit::each(&session.api, &[job], if stopped { "stopped" } else { "started" }, change, out).await
+    edit::each(
+        &session.api,
+        &[job],
+        if stopped { "stopped" } else { "started" },
+        change,
+        out,
+    )
+    .await
 }
 
 impl Run {
@@ -88,7 +95,10 @@ impl Run {
         named.await_briefly(LAUNCH_PATIENCE, is_answered).await?;
         let ObjectKey { namespace, name } = &named.selection.key;
         let labels = format!("{}={name}", Periodic::LAUNCH_LABEL);
-        let launches = Selection { labels, ..Selection::new(Kind::Job, ObjectKey::new(namespace, "")) };
+        let launches = Selection {
+            labels,
+            ..Selection::new(Kind::Job, ObjectKey::new(namespace, ""))
+        };
         let launches = launches.objects(&named.api).await?;
         let suffix = format!("-run{run}");
         let failure = match launches.iter().map(key_of).find(|key| key.name.ends_with(&suffix)) {
@@ -96,7 +106,11 @@ impl Run {
             None if is_answered(&named.job) => "skipped the launch",
             None => "has the order, but no periodic controller has acted on it yet",
         };
-        Err(CliError::Unmet(format!("{} {failure}; see {}", named.reference(), command("why", &named.job))))
+        Err(CliError::Unmet(format!(
+            "{} {failure}; see {}",
+            named.reference(),
+            command("why", &named.job)
+        )))
     }
 }
 
@@ -105,7 +119,14 @@ impl Evict {
         let session = globals.connect()?;
         let allocation = work::named(&session, Kind::Allocation, &self.allocation)?;
         allocation.objects(&session.api).await?;
-        session.api.json::<Value>(|| Request::post(Kind::Allocation.path(&allocation.key) + "/evict")).await?;
-        Ok(writeln!(out, "{} evicted", kinds::reference(Kind::Allocation, &allocation.key.name))?)
+        session
+            .api
+            .json::<Value>(|| Request::post(Kind::Allocation.path(&allocation.key) + "/evict"))
+            .await?;
+        Ok(writeln!(
+            out,
+            "{} evicted",
+            kinds::reference(Kind::Allocation, &allocation.key.name)
+        )?)
     }
 }

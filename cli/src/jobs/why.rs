@@ -22,24 +22,37 @@ pub(crate) struct Why {
 impl Why {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let mut named = Named::find(globals, &self.job).await?;
-        named.await_briefly(why::PATIENCE, |job| job.is_observed() && !why::is_launcher_behind(job)).await?;
+        named
+            .await_briefly(why::PATIENCE, |job| job.is_observed() && !why::is_launcher_behind(job))
+            .await?;
         // Nothing but its count shows that a status is out of date.
-        let allocations = work::allocations_of(&named.job.metadata.key()).objects(&named.api).await?;
-        let allocations = allocations.iter().map(typed::<Allocation>).collect::<Result<Vec<_>, _>>()?;
+        let allocations = work::allocations_of(&named.job.metadata.key())
+            .objects(&named.api)
+            .await?;
+        let allocations = allocations
+            .iter()
+            .map(typed::<Allocation>)
+            .collect::<Result<Vec<_>, _>>()?;
         let version = named.job.metadata.resource_version;
         let is_stale = |job: &Job| job.metadata.resource_version == version && why::is_count_stale(job, &allocations);
         named.await_briefly(why::PATIENCE, |job| !is_stale(job)).await?;
         let job = &named.job;
         let mut related = Vec::<Job>::new();
         for name in why::related(job) {
-            let found = named.api.find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).await?;
+            let found = named
+                .api
+                .find(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name))
+                .await?;
             related.extend(found.as_ref().map(typed::<Job>).transpose()?);
         }
         let path = Kind::Job.path(&job.metadata.key()) + "/conflicts";
         let found = match named.api.json::<Value>(|| Request::get(&path)).await {
             // A server of 0.1.0 has no such route.
             Err(error) if error.reason() == Some(Reason::NotFound) => Vec::new(),
-            answer => take_array(&mut answer?, "conflicts").iter().map(text::of_value).collect(),
+            answer => take_array(&mut answer?, "conflicts")
+                .iter()
+                .map(text::of_value)
+                .collect(),
         };
         let mut lines = conflicts::added_to(why::explain(job, &related), job, found);
         if job.is_observed() && is_stale(job) {

@@ -44,9 +44,16 @@ pub(super) async fn all(
         let limit = format!("-f follows at most {MOST_STREAMS} tasks, and there are {}", first.len());
         return Err(CliError::Usage(format!("{limit}; name one allocation, or use --task")));
     }
-    let mut known: BTreeSet<_> = present.iter().flat_map(|allocation| source::of(allocation, options)).collect();
+    let mut known: BTreeSet<_> = present
+        .iter()
+        .flat_map(|allocation| source::of(allocation, options))
+        .collect();
     // Tasks that start later are read from their first line.
-    let from_start = Logs { tail: None, since: None, ..options.clone() };
+    let from_start = Logs {
+        tail: None,
+        since: None,
+        ..options.clone()
+    };
     let mut waiting: VecDeque<_> = first.into_iter().map(|source| (source, options)).collect();
     let (sender, mut receiver) = mpsc::channel::<Lines>(16);
     let mut readers = JoinSet::new();
@@ -85,8 +92,9 @@ pub(super) async fn all(
             changed.extend(subject.allocations.objects(api).await?);
         }
         for allocation in changed {
-            let new =
-                source::of(&typed(&allocation)?, options).into_iter().filter(|source| known.insert(source.clone()));
+            let new = source::of(&typed(&allocation)?, options)
+                .into_iter()
+                .filter(|source| known.insert(source.clone()));
             waiting.extend(new.map(|source| (source, &from_start)));
         }
     }
@@ -166,7 +174,10 @@ async fn stream(
     place: &mut Place,
     sender: &mpsc::Sender<Lines>,
 ) -> Result<(), ClientError> {
-    let mut response = api.client.send(source.request(options).query("timestamps", true)).await?;
+    let mut response = api
+        .client
+        .send(source.request(options).query("timestamps", true))
+        .await?;
     let mut unseen = |lines: Vec<Vec<u8>>| {
         let unseen = lines.into_iter().filter_map(|mut line| {
             let stamp_length = place.advance(&line)?;

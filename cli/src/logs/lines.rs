@@ -41,14 +41,25 @@ pub(super) struct Place {
 impl Place {
     /// Call before reading from a new connection. If the last one broke off, it may have owed lines at `last_time`.
     pub(super) fn rewind(&mut self, broke_off: bool) {
-        self.to_drop = self.last_time.map(|_| if broke_off { self.printed_at_last_time } else { usize::MAX });
+        self.to_drop = self.last_time.map(|_| {
+            if broke_off {
+                self.printed_at_last_time
+            } else {
+                usize::MAX
+            }
+        });
     }
 
     /// Takes a line that starts with its time. Returns the length of that prefix, or None for a repeat.
     pub(super) fn advance(&mut self, line: &[u8]) -> Option<usize> {
-        let stamp = line.split(|byte| *byte == b' ').next().filter(|stamp| stamp.len() < line.len());
+        let stamp = line
+            .split(|byte| *byte == b' ')
+            .next()
+            .filter(|stamp| stamp.len() < line.len());
         let parsed = stamp.and_then(|stamp| Some((str::from_utf8(stamp).ok()?.parse().ok()?, stamp.len() + 1)));
-        let Some((time, length)) = parsed else { return self.to_drop.is_none().then_some(0) };
+        let Some((time, length)) = parsed else {
+            return self.to_drop.is_none().then_some(0);
+        };
         let time = Some(time);
         match &mut self.to_drop {
             Some(_) if time < self.last_time => return None,
@@ -58,7 +69,11 @@ impl Place {
             }
             _ => self.to_drop = None,
         }
-        self.printed_at_last_time = if time == self.last_time { self.printed_at_last_time + 1 } else { 1 };
+        self.printed_at_last_time = if time == self.last_time {
+            self.printed_at_last_time + 1
+        } else {
+            1
+        };
         self.last_time = time;
         Some(length)
     }
@@ -85,7 +100,11 @@ mod tests {
             let mut printed = String::new();
             for connection in [&log[..cut], &log[..cut / 2], &log[..]] {
                 place.rewind(true);
-                printed.extend(connection.iter().filter_map(|line| Some(&line[place.advance(line.as_bytes())?..])));
+                printed.extend(
+                    connection
+                        .iter()
+                        .filter_map(|line| Some(&line[place.advance(line.as_bytes())?..])),
+                );
             }
             assert_eq!(printed, "abbcd", "cut after {cut}");
         }

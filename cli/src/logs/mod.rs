@@ -61,16 +61,26 @@ impl Subject {
     fn of(job: &Job) -> Self {
         let key = job.metadata.key();
         let groups = &job.spec.groups;
-        let tasks = groups.iter().flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
+        let tasks = groups
+            .iter()
+            .flat_map(|group| group.tasks.iter().map(|task| (task.name.to_string(), group.count)));
         let allocations = work::allocations_of(&key);
         let is_per_node = job.spec.r#type.is_per_node();
-        Self { allocations, is_per_node, job: Some(key), expected: tasks.collect() }
+        Self {
+            allocations,
+            is_per_node,
+            job: Some(key),
+            expected: tasks.collect(),
+        }
     }
 }
 
 /// Prints all that a job's tasks have written, each line with its source.
 pub(crate) async fn print_job(api: &Api, key: &ObjectKey, out: Out<'_>) -> Result<(), CliError> {
-    let job = api.find(Kind::Job, key).await?.ok_or_else(|| Selection::new(Kind::Job, key.clone()).not_found())?;
+    let job = api
+        .find(Kind::Job, key)
+        .await?
+        .ok_or_else(|| Selection::new(Kind::Job, key.clone()).not_found())?;
     Logs::default().once(api, &Subject::of(&typed(&job)?), true, out).await
 }
 
@@ -79,10 +89,18 @@ impl Logs {
         let session = globals.connect()?;
         let subject = self.subject(&session).await?;
         let mut names: Vec<_> = subject.expected.iter().map(|(name, _)| name.as_str()).collect();
-        if let Some(task) = self.task.as_deref().filter(|task| !names.is_empty() && !names.contains(task)) {
+        if let Some(task) = self
+            .task
+            .as_deref()
+            .filter(|task| !names.is_empty() && !names.contains(task))
+        {
             names.sort_unstable();
             names.dedup();
-            return Err(CliError::Usage(format!("{} has no task {task:?}; it has {}", self.target, names.join(", "))));
+            return Err(CliError::Usage(format!(
+                "{} has no task {task:?}; it has {}",
+                self.target,
+                names.join(", ")
+            )));
         }
         let chosen = subject.expected.iter().filter(|(name, _)| self.wants(name));
         let has_several = chosen.map(|(_, count)| u64::from(*count)).sum::<u64>() > 1;
@@ -101,16 +119,29 @@ impl Logs {
         match Work::find(session, &self.target).await? {
             Work::Job(job) => Ok(Subject::of(&last_launch(&session.api, &job).await?.unwrap_or(*job))),
             Work::Allocation(allocation) => {
-                let mut names: Vec<_> = allocation.status.tasks.iter().map(|task| task.name.to_string()).collect();
+                let mut names: Vec<_> = allocation
+                    .status
+                    .tasks
+                    .iter()
+                    .map(|task| task.name.to_string())
+                    .collect();
                 if names.is_empty()
                     && let Some(version) = session.api.find(Kind::JobVersion, &allocation.version_key()).await?
-                    && let Some(group) = typed::<JobVersion>(&version)?.spec.template.group(&allocation.spec.group)
+                    && let Some(group) = typed::<JobVersion>(&version)?
+                        .spec
+                        .template
+                        .group(&allocation.spec.group)
                 {
                     names.extend(group.tasks.iter().map(|task| task.name.to_string()));
                 }
                 let allocations = Selection::new(Kind::Allocation, allocation.metadata.key());
                 let expected = names.into_iter().map(|name| (name, 1)).collect();
-                Ok(Subject { job: None, allocations, is_per_node: false, expected })
+                Ok(Subject {
+                    job: None,
+                    allocations,
+                    is_per_node: false,
+                    expected,
+                })
             }
         }
     }
@@ -120,10 +151,16 @@ impl Logs {
         let allocations: Vec<Allocation> = allocations.iter().map(typed).collect::<Result<_, _>>()?;
         let sources = source::current(&allocations, subject.is_per_node, self);
         if sources.is_empty() {
-            let (kind, key) = subject.job.as_ref().map_or(("allocation", &subject.allocations.key), |job| ("job", job));
+            let (kind, key) = subject
+                .job
+                .as_ref()
+                .map_or(("allocation", &subject.allocations.key), |job| ("job", job));
             let what = if self.previous { "restarted" } else { "started" };
             let advice = format!("see `orchctl describe {kind} {}`", key.name);
-            return Err(CliError::NoLogs(format!("no task of {kind} {:?} has {what} yet; {advice}", key.name)));
+            return Err(CliError::NoLogs(format!(
+                "no task of {kind} {:?} has {what} yet; {advice}",
+                key.name
+            )));
         }
         let mut failures = Vec::new();
         for source in &sources {
@@ -137,21 +174,39 @@ impl Logs {
 }
 
 /// None for a job that is not periodic.
-async fn last_launch(api: &Api, Job { metadata, spec, status, .. }: &Job) -> Result<Option<Job>, CliError> {
+async fn last_launch(
+    api: &Api,
+    Job {
+        metadata, spec, status, ..
+    }: &Job,
+) -> Result<Option<Job>, CliError> {
     if spec.periodic.is_none() {
         return Ok(None);
     }
     let missing = |what| CliError::NoLogs(format!("job {:?} {what}; see `orchctl why {0}`", metadata.name));
-    let name = status.launches.as_ref().map(|launches| &launches.last).filter(|last| !last.is_empty());
-    let key = ObjectKey::new(&metadata.namespace, name.ok_or_else(|| missing("has not launched yet"))?);
-    let launch = api.find(Kind::Job, &key).await?.ok_or_else(|| missing("no longer has its last launch"))?;
+    let name = status
+        .launches
+        .as_ref()
+        .map(|launches| &launches.last)
+        .filter(|last| !last.is_empty());
+    let key = ObjectKey::new(
+        &metadata.namespace,
+        name.ok_or_else(|| missing("has not launched yet"))?,
+    );
+    let launch = api
+        .find(Kind::Job, &key)
+        .await?
+        .ok_or_else(|| missing("no longer has its last launch"))?;
     crate::text::note(format_args!("Showing the last launch, {}.", key.name));
     Ok(Some(typed(&launch)?))
 }
 
 impl Source {
     async fn copy(&self, api: &Api, options: &Logs, is_labelled: bool, out: Out<'_>) -> Result<(), CliError> {
-        let mut response = api.client.send(self.request(options).query("timestamps", options.timestamps)).await?;
+        let mut response = api
+            .client
+            .send(self.request(options).query("timestamps", options.timestamps))
+            .await?;
         let mut lines = lines::Splitter::default();
         while let Some(chunk) = source::next_chunk(&mut response).await? {
             if is_labelled {

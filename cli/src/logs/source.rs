@@ -28,7 +28,9 @@ impl fmt::Display for Source {
 impl Source {
     pub(super) fn request(&self, options: &Logs) -> Request {
         let tail = options.tail.filter(|lines| *lines >= 0).map(|lines| lines.to_string());
-        let since = options.since.map(|since| since.0.as_millis().div_ceil(1000).to_string());
+        let since = options
+            .since
+            .map(|since| since.0.as_millis().div_ceil(1000).to_string());
         Request::get(Kind::Allocation.path(&self.allocation) + "/log")
             .query("task", &self.task)
             .query("follow", options.follow)
@@ -54,10 +56,24 @@ pub(super) async fn next_chunk(response: &mut Response) -> Result<Option<Vec<u8>
 /// The tasks of an allocation that have a log to read.
 pub(super) fn of(allocation: &Allocation, options: &Logs) -> Vec<Source> {
     let has_log = |task: &&TaskStatus| {
-        if options.previous { task.restarts > 0 } else { task.started_at.is_some() || task.exit_code.is_some() }
+        if options.previous {
+            task.restarts > 0
+        } else {
+            task.started_at.is_some() || task.exit_code.is_some()
+        }
     };
-    let tasks = allocation.status.tasks.iter().filter(has_log).filter(|task| options.wants(&task.name));
-    tasks.map(|task| Source { allocation: allocation.metadata.key(), task: task.name.to_string() }).collect()
+    let tasks = allocation
+        .status
+        .tasks
+        .iter()
+        .filter(has_log)
+        .filter(|task| options.wants(&task.name));
+    tasks
+        .map(|task| Source {
+            allocation: allocation.metadata.key(),
+            task: task.name.to_string(),
+        })
+        .collect()
 }
 
 /// For each instance, the latest allocation that has a log, so a crash stays readable until its replacement starts.
@@ -76,7 +92,11 @@ pub(super) fn current(allocations: &[Allocation], is_per_node: bool, options: &L
     }
     let latest = instances.into_values().filter_map(|mut history| {
         history.sort_by_key(|one| (one.is_wanted(), one.spec.sequence, one.metadata.creation_timestamp));
-        history.into_iter().rev().map(|allocation| of(allocation, options)).find(|sources| !sources.is_empty())
+        history
+            .into_iter()
+            .rev()
+            .map(|allocation| of(allocation, options))
+            .find(|sources| !sources.is_empty())
     });
     latest.flatten().collect()
 }
@@ -94,7 +114,11 @@ mod tests {
         allocation.spec.sequence = sequence;
         allocation.spec.desired = desired;
         let started_at = has_started.then(Time::default);
-        allocation.status.tasks.push(TaskStatus { name: "t".into(), started_at, ..TaskStatus::default() });
+        allocation.status.tasks.push(TaskStatus {
+            name: "t".into(),
+            started_at,
+            ..TaskStatus::default()
+        });
         allocation
     }
 
@@ -103,8 +127,19 @@ mod tests {
         let task = None;
         let tail = None;
         let since = None;
-        let options = Logs { target, task, tail, since, follow: false, timestamps: false, previous: false };
-        current(allocations, is_per_node, &options).iter().map(Source::to_string).collect()
+        let options = Logs {
+            target,
+            task,
+            tail,
+            since,
+            follow: false,
+            timestamps: false,
+            previous: false,
+        };
+        current(allocations, is_per_node, &options)
+            .iter()
+            .map(Source::to_string)
+            .collect()
     }
 
     #[test]

@@ -44,7 +44,10 @@ pub(crate) fn with_nomad_flags(mut words: Vec<OsString>, root: &clap::Command) -
     let command = words.get(1).and_then(|name| root.find_subcommand(name));
     if command.is_some_and(|command| command.get_arguments().any(|flag| flag.get_long() == Some("var-file"))) {
         for word in words.iter_mut().take_while(|word| *word != "--") {
-            if let Some(flag) = word.to_str().filter(|it| matches!(it.split('=').next(), Some("-var" | "-var-file"))) {
+            if let Some(flag) = word
+                .to_str()
+                .filter(|it| matches!(it.split('=').next(), Some("-var" | "-var-file")))
+            {
                 *word = format!("-{flag}").into();
             }
         }
@@ -53,7 +56,9 @@ pub(crate) fn with_nomad_flags(mut words: Vec<OsString>, root: &clap::Command) -
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("expected NAME=VALUE")
 }
 
 impl Convert {
@@ -64,13 +69,18 @@ impl Convert {
         let mut separator = "";
         for source in &self.sources {
             if source.as_os_str() != STANDARD_INPUT && source.is_dir() {
-                find_jobs(source, &mut files).map_err(|cause| CliError::Read { path: source.clone(), cause })?
+                find_jobs(source, &mut files).map_err(|cause| CliError::Read {
+                    path: source.clone(),
+                    cause,
+                })?
             } else {
                 files.push(source.clone())
             }
         }
         if files.is_empty() {
-            return Err(CliError::Usage("found no Nomad job in a .nomad, .hcl, .job or .json file".into()));
+            return Err(CliError::Usage(
+                "found no Nomad job in a .nomad, .hcl, .job or .json file".into(),
+            ));
         }
         for file in files {
             let (name, bytes) = read_source(&file)?;
@@ -85,7 +95,11 @@ impl Convert {
                 Err(other) => return Err(other),
             }
         }
-        if problems.is_empty() { Ok(()) } else { Err(CliError::Unmet(problems.join("\n"))) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(CliError::Unmet(problems.join("\n")))
+        }
     }
 }
 
@@ -103,7 +117,10 @@ fn find_jobs(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
         } else if ENDINGS.iter().chain(&[".json"]).any(|ending| name.ends_with(ending)) && holds_job(&path)? {
             found.push(path);
         } else if name.ends_with(".nomad") || name.contains(".nomad.") {
-            text::note(format_args!("note: skipped {}, which is not a job in HCL or JSON", path.display()));
+            text::note(format_args!(
+                "note: skipped {}, which is not a job in HCL or JSON",
+                path.display()
+            ));
         }
     }
     Ok(())
@@ -116,7 +133,10 @@ pub(super) fn holds_job(path: &Path) -> io::Result<bool> {
 
 /// Even if it is too long or cannot be decoded, so that it is refused and not passed over.
 pub(super) fn is_job(bytes: &[u8]) -> bool {
-    let start = bytes.iter().take(orch_nomad_importer::FILE_BYTES).filter(|byte| (1..0x80).contains(*byte));
+    let start = bytes
+        .iter()
+        .take(orch_nomad_importer::FILE_BYTES)
+        .filter(|byte| (1..0x80).contains(*byte));
     orch_nomad_importer::is_job(&start.map(|byte| char::from(*byte)).collect::<String>())
 }
 
@@ -129,7 +149,9 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn read_variables(path: &Path) -> io::Result<String> {
-    Ok(orch_text::decode(&read_bytes(path)?).map_err(io::Error::other)?.into_owned())
+    Ok(orch_text::decode(&read_bytes(path)?)
+        .map_err(io::Error::other)?
+        .into_owned())
 }
 
 /// As in Nomad, `file()` gives a file's exact content, with any byte-order mark.
@@ -138,7 +160,12 @@ fn read_verbatim(path: &Path) -> io::Result<String> {
 }
 
 fn refusal(name: &str, line: usize, message: &str) -> Problems {
-    Problems(vec![Problem { file: name.into(), line, field: String::new(), message: message.into() }])
+    Problems(vec![Problem {
+        file: name.into(),
+        line,
+        field: String::new(),
+        message: message.into(),
+    }])
 }
 
 impl NomadVariables {
@@ -146,10 +173,16 @@ impl NomadVariables {
     fn convert(&self, path: &Path, name: &str, bytes: &[u8]) -> Result<Conversion, CliError> {
         let named = |path: &PathBuf| match read_variables(path) {
             Ok(text) => Ok((path.display().to_string(), text)),
-            Err(cause) => Err(CliError::Read { path: path.clone(), cause }),
+            Err(cause) => Err(CliError::Read {
+                path: path.clone(),
+                cause,
+            }),
         };
         let variable = |(name, value): (OsString, OsString)| {
-            Some((name.to_str()?.strip_prefix("NOMAD_VAR_")?.into(), value.into_string().ok()?))
+            Some((
+                name.to_str()?.strip_prefix("NOMAD_VAR_")?.into(),
+                value.into_string().ok()?,
+            ))
         };
         let options = Options {
             variables: &self.var,
@@ -158,7 +191,12 @@ impl NomadVariables {
             // Nomad looks only where it is run, but a whole folder of jobs is converted from elsewhere.
             read_file: &|wanted| {
                 let places = [wanted.into(), path.with_file_name(wanted)];
-                read_verbatim(&places.into_iter().find(|place| place.is_file()).ok_or(io::ErrorKind::NotFound)?)
+                read_verbatim(
+                    &places
+                        .into_iter()
+                        .find(|place| place.is_file())
+                        .ok_or(io::ErrorKind::NotFound)?,
+                )
             },
         };
         let text = orch_text::decode(bytes).map_err(|error| refusal(name, error.line, &error.to_string()))?;
@@ -179,8 +217,16 @@ impl NomadVariables {
         let Conversion { yaml, notes, .. } = self.convert(path, name, bytes)?;
         if !may_differ && notes.iter().any(|note| note.severity == Severity::Differs) {
             let advice = "go on with `orchctl apply --allow-differences`, or edit what `orchctl convert` prints";
-            return Err(refusal(name, 0, &format!("this would behave differently than on Nomad; {advice}")).into());
+            return Err(refusal(
+                name,
+                0,
+                &format!("this would behave differently than on Nomad; {advice}"),
+            )
+            .into());
         }
-        Ok(orch_manifest_parser::read(&format!("{name} (converted)"), yaml.as_bytes())?)
+        Ok(orch_manifest_parser::read(
+            &format!("{name} (converted)"),
+            yaml.as_bytes(),
+        )?)
     }
 }

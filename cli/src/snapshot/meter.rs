@@ -15,16 +15,29 @@ pub(super) struct Meter {
 
 impl Meter {
     pub(super) fn new(what: &'static str, total: Option<u64>) -> Self {
-        Self { what, total, done: 0, shown_at: Instant::now(), is_terminal: stderr().is_terminal() }
+        Self {
+            what,
+            total,
+            done: 0,
+            shown_at: Instant::now(),
+            is_terminal: stderr().is_terminal(),
+        }
     }
 
     /// A terminal has one line that is rewritten; a log gets a line now and then.
     pub(super) fn advance(&mut self, bytes: usize) {
         self.done += bytes as u64;
-        let (interval, end) = if self.is_terminal { (100, "\x1b[K\r") } else { (5000, "\n") };
+        let (interval, end) = if self.is_terminal {
+            (100, "\x1b[K\r")
+        } else {
+            (5000, "\n")
+        };
         if self.shown_at.elapsed() >= Duration::from_millis(interval) {
             self.shown_at = Instant::now();
-            let total = self.total.map(|total| format!(" of {}", Bytes(total).approximate())).unwrap_or_default();
+            let total = self
+                .total
+                .map(|total| format!(" of {}", Bytes(total).approximate()))
+                .unwrap_or_default();
             let _ = write!(stderr(), "{} {}{total}{end}", self.what, Bytes(self.done).approximate());
         }
     }

@@ -28,9 +28,15 @@ pub(super) async fn run(globals: &Globals, path: &Path, yes: bool, out: Out<'_>)
     if !yes {
         confirm(&summary, &live, &api.client.server().await?.to_string())?;
     }
-    let file = File::open(path).await.map_err(|cause| CliError::Read { path: path.into(), cause })?;
+    let file = File::open(path).await.map_err(|cause| CliError::Read {
+        path: path.into(),
+        cause,
+    })?;
     let request = Request::new(Method::PUT, SNAPSHOT_PATH).header("content-type", "application/octet-stream");
-    let sent = api.client.send(request.stream(chunks(file, summary.bytes)).timeout(PATIENCE)).await;
+    let sent = api
+        .client
+        .send(request.stream(chunks(file, summary.bytes)).timeout(PATIENCE))
+        .await;
     sent.map_err(|error: ClientError| {
         if error.is_outcome_unknown() {
             CliError::Unmet(format!("{error}\n{IN_DOUBT}"))
@@ -39,20 +45,38 @@ pub(super) async fn run(globals: &Globals, path: &Path, yes: bool, out: Out<'_>)
         }
     })?;
     writeln!(out, "restored the cluster to {}", summary.header.taken_at)?;
-    Ok(writeln!(out, "Nodes now confirm what they run; follow that with `orchctl get jobs -A -w`.")?)
+    Ok(writeln!(
+        out,
+        "Nodes now confirm what they run; follow that with `orchctl get jobs -A -w`."
+    )?)
 }
 
 fn confirm(summary: &Summary, live: &Cluster, server: &str) -> Result<(), CliError> {
     if !stdin().is_terminal() {
-        return Err(CliError::usage("a restore replaces everything in the cluster; pass --yes to go ahead unasked"));
+        return Err(CliError::usage(
+            "a restore replaces everything in the cluster; pass --yes to go ahead unasked",
+        ));
     }
     inspect::print(summary, &mut stderr())?;
-    let origin = if live.metadata.uid == summary.header.cluster_id { "this" } else { "another" };
-    text::note(format_args!("This snapshot of {origin} cluster will replace everything at {server}."));
-    write!(stderr(), "Work that it does not hold will be stopped. Type yes to go ahead: ")?;
+    let origin = if live.metadata.uid == summary.header.cluster_id {
+        "this"
+    } else {
+        "another"
+    };
+    text::note(format_args!(
+        "This snapshot of {origin} cluster will replace everything at {server}."
+    ));
+    write!(
+        stderr(),
+        "Work that it does not hold will be stopped. Type yes to go ahead: "
+    )?;
     let mut answer = String::new();
     stdin().read_line(&mut answer)?;
-    if answer.trim() == "yes" { Ok(()) } else { Err(CliError::Unmet("nothing was changed".into())) }
+    if answer.trim() == "yes" {
+        Ok(())
+    } else {
+        Err(CliError::Unmet("nothing was changed".into()))
+    }
 }
 
 fn chunks(file: File, size: u64) -> impl Stream<Item = std::io::Result<bytes::Bytes>> {
@@ -65,6 +89,7 @@ fn chunks(file: File, size: u64) -> impl Stream<Item = std::io::Result<bytes::By
 }
 
 pub(super) async fn reconcile(api: &Api, out: Out<'_>) -> Result<(), CliError> {
-    api.json::<serde::de::IgnoredAny>(|| Request::post(RECONCILE_PATH).timeout(Duration::from_secs(60))).await?;
+    api.json::<serde::de::IgnoredAny>(|| Request::post(RECONCILE_PATH).timeout(Duration::from_secs(60)))
+        .await?;
     Ok(writeln!(out, "reconciled; nodes now confirm what they run")?)
 }

@@ -39,8 +39,13 @@ impl FromStr for Goal {
             "delete" if rest.is_empty() => Ok(Self::Deleted),
             "condition" if !rest.is_empty() => {
                 let (name, status) = rest.split_once('=').unwrap_or((rest, "True"));
-                let status = ["True", "False"].into_iter().find(|known| known.eq_ignore_ascii_case(status));
-                Ok(Self::Condition { name: name.into(), status: status.ok_or("a condition is either True or False")? })
+                let status = ["True", "False"]
+                    .into_iter()
+                    .find(|known| known.eq_ignore_ascii_case(status));
+                Ok(Self::Condition {
+                    name: name.into(),
+                    status: status.ok_or("a condition is either True or False")?,
+                })
             }
             "jsonpath" => {
                 let quotes = ['\'', '"'];
@@ -51,7 +56,10 @@ impl FromStr for Goal {
                 let path = path.trim_start_matches(quotes).trim_start_matches('{').parse()?;
                 match value.strip_prefix('=') {
                     None if !value.is_empty() => Err("write =VALUE after the path, or nothing".into()),
-                    value => Ok(Self::Field { path, value: value.map(|value| value.trim_matches(quotes).into()) }),
+                    value => Ok(Self::Field {
+                        path,
+                        value: value.map(|value| value.trim_matches(quotes).into()),
+                    }),
                 }
             }
             _ => Err("write condition=Ready, delete, or jsonpath='{.status.phase}'=Running".into()),
@@ -62,10 +70,17 @@ impl FromStr for Goal {
 impl Goal {
     /// Refuses a wait that could only time out.
     pub(super) fn check_possible(&self, kind: Kind) -> Result<(), CliError> {
-        let has_conditions = || kind.schema().pointer("/properties/status/properties/conditions").is_some();
+        let has_conditions = || {
+            kind.schema()
+                .pointer("/properties/status/properties/conditions")
+                .is_some()
+        };
         if matches!(self, Self::Condition { .. }) && !has_conditions() {
             let advice = "wait for a field, as in --for=jsonpath='{.status.phase}'=VALUE";
-            return Err(CliError::Usage(format!("{} have no conditions; {advice}", kind.info().plural)));
+            return Err(CliError::Usage(format!(
+                "{} have no conditions; {advice}",
+                kind.info().plural
+            )));
         }
         Ok(())
     }
@@ -81,7 +96,10 @@ impl Goal {
                 let found: Vec<_> = path.find(object).into_iter().map(text::of_value).collect();
                 if found.is_empty() {
                     Verdict::NotYet(format!("{path} is not set"))
-                } else if value.as_ref().is_none_or(|wanted| found.iter().all(|value| value == wanted)) {
+                } else if value
+                    .as_ref()
+                    .is_none_or(|wanted| found.iter().all(|value| value == wanted))
+                {
                     Verdict::Met
                 } else {
                     Verdict::NotYet(format!("{path} is {}", found.join(", ")))
@@ -92,12 +110,20 @@ impl Goal {
 }
 
 fn judge_condition(object: &Value, name: &str, status: &str) -> Verdict {
-    let generations = object["status"]["observedGeneration"].as_u64().zip(object["metadata"]["generation"].as_u64());
+    let generations = object["status"]["observedGeneration"]
+        .as_u64()
+        .zip(object["metadata"]["generation"].as_u64());
     if let Some((observed, latest)) = generations.filter(|(observed, latest)| observed < latest) {
-        return Verdict::NotYet(format!("the scheduler has seen generation {observed}, not yet {latest}"));
+        return Verdict::NotYet(format!(
+            "the scheduler has seen generation {observed}, not yet {latest}"
+        ));
     }
     let conditions = object["status"]["conditions"].as_array().map_or(&[][..], Vec::as_slice);
-    let find = |name: &str| conditions.iter().find(|one| text::of_value(&one["type"]).eq_ignore_ascii_case(name));
+    let find = |name: &str| {
+        conditions
+            .iter()
+            .find(|one| text::of_value(&one["type"]).eq_ignore_ascii_case(name))
+    };
     let failed = find("Failed").filter(|failed| failed["status"] == "True");
     match (find(name), failed) {
         (Some(condition), _) if condition["status"] == status => Verdict::Met,
@@ -106,7 +132,9 @@ fn judge_condition(object: &Value, name: &str, status: &str) -> Verdict {
         }
         (Some(condition), _) => Verdict::NotYet(describe(condition)),
         (None, _) => {
-            let others = conditions.iter().map(|condition| format!(", and {}", describe(condition)));
+            let others = conditions
+                .iter()
+                .map(|condition| format!(", and {}", describe(condition)));
             Verdict::NotYet(format!("it has no condition {name}{}", others.collect::<String>()))
         }
     }
@@ -114,8 +142,15 @@ fn judge_condition(object: &Value, name: &str, status: &str) -> Verdict {
 
 fn describe(condition: &Value) -> String {
     let part = |name: &str| condition[name].as_str().unwrap_or_default();
-    let why: Vec<_> = [part("reason"), part("message")].into_iter().filter(|part| !part.is_empty()).collect();
-    let why = if why.is_empty() { String::new() } else { format!(" ({})", why.join(": ")) };
+    let why: Vec<_> = [part("reason"), part("message")]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
+    let why = if why.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", why.join(": "))
+    };
     format!("{} is {}{why}", part("type"), part("status"))
 }
 
@@ -142,7 +177,11 @@ mod tests {
         for (goal, generation, verdict) in [
             ("condition=failed", 2, Verdict::Met),
             ("condition=Ready=false", 2, Verdict::Met),
-            ("condition=Failed", 3, not_yet("the scheduler has seen generation 2, not yet 3")),
+            (
+                "condition=Failed",
+                3,
+                not_yet("the scheduler has seen generation 2, not yet 3"),
+            ),
             ("condition=Ready", 2, not_yet("Ready is False (Failed: no luck)")),
             ("condition=Complete", 2, Verdict::Never("Failed is True".into())),
             ("jsonpath={.status.running}=3", 2, Verdict::Met),
@@ -150,8 +189,16 @@ mod tests {
             ("jsonpath=.status.running=3", 2, Verdict::Met),
             ("jsonpath={.status.placed}", 2, not_yet(".status.placed is not set")),
             ("jsonpath={.status.conditions[-1].type}=Failed", 2, Verdict::Met),
-            ("jsonpath={.status.conditions[*].status}=True", 2, not_yet(".status.conditions[*].status is False, True")),
-            ("jsonpath={.status.conditions[?(@.type==\"Ready\")].reason}=Failed", 2, Verdict::Met),
+            (
+                "jsonpath={.status.conditions[*].status}=True",
+                2,
+                not_yet(".status.conditions[*].status is False, True"),
+            ),
+            (
+                "jsonpath={.status.conditions[?(@.type==\"Ready\")].reason}=Failed",
+                2,
+                Verdict::Met,
+            ),
             ("jsonpath={.metadata.labels.orch\\.dev/job}=a", 2, Verdict::Met),
             ("jsonpath={.metadata.labels['orch.dev/job']}=a", 2, Verdict::Met),
         ] {
@@ -161,10 +208,30 @@ mod tests {
 
     #[test]
     fn malformed_goals_are_refused() {
-        for goal in ["", "Ready", "condition=", "condition=A=maybe", "jsonpath=", "jsonpath={.a[}", "jsonpath={..a}"] {
+        for goal in [
+            "",
+            "Ready",
+            "condition=",
+            "condition=A=maybe",
+            "jsonpath=",
+            "jsonpath={.a[}",
+            "jsonpath={..a}",
+        ] {
             assert!(goal.parse::<Goal>().is_err(), "{goal}");
         }
-        assert!("condition=Ready".parse::<Goal>().unwrap().check_possible(Kind::Allocation).is_err());
-        assert!("condition=Ready".parse::<Goal>().unwrap().check_possible(Kind::Node).is_ok());
+        assert!(
+            "condition=Ready"
+                .parse::<Goal>()
+                .unwrap()
+                .check_possible(Kind::Allocation)
+                .is_err()
+        );
+        assert!(
+            "condition=Ready"
+                .parse::<Goal>()
+                .unwrap()
+                .check_possible(Kind::Node)
+                .is_ok()
+        );
     }
 }

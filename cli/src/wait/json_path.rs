@@ -53,7 +53,10 @@ fn steps(mut rest: &str) -> Option<Vec<Step>> {
             rest = after;
         } else {
             rest = rest.strip_prefix('.').unwrap_or(rest);
-            let end = rest.match_indices(['.', '[']).map(|(end, _)| end).find(|end| !rest[..*end].ends_with('\\'));
+            let end = rest
+                .match_indices(['.', '['])
+                .map(|(end, _)| end)
+                .find(|end| !rest[..*end].ends_with('\\'));
             let (name, after) = rest.split_at(end.unwrap_or(rest.len()));
             if name.is_empty() || name.contains(['*', ' ', ']']) {
                 return None;
@@ -69,7 +72,10 @@ fn bracketed(inside: &str) -> Option<Step> {
     let unquoted = |text: &str| text.trim().trim_matches(['\'', '"']).replace('\\', "");
     if let Some(filter) = inside.strip_prefix("?(@") {
         let (path, value) = filter.strip_suffix(')')?.split_once("==")?;
-        Some(Step::Where { path: path.parse().ok()?, equals: unquoted(value) })
+        Some(Step::Where {
+            path: path.parse().ok()?,
+            equals: unquoted(value),
+        })
     } else if inside.starts_with(['\'', '"']) {
         Some(Step::Field(unquoted(inside)))
     } else if inside == "*" {
@@ -81,10 +87,9 @@ fn bracketed(inside: &str) -> Option<Step> {
 
 impl JsonPath {
     pub(super) fn find<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
-        let found = self
-            .steps
-            .iter()
-            .fold(vec![root], |found, step| found.into_iter().flat_map(|one| step.take(one)).collect());
+        let found = self.steps.iter().fold(vec![root], |found, step| {
+            found.into_iter().flat_map(|one| step.take(one)).collect()
+        });
         found.into_iter().filter(|value| !value.is_null()).collect()
     }
 }
@@ -95,13 +100,20 @@ impl Step {
         match self {
             Self::Field(name) => value.get(name).into_iter().collect(),
             Self::Index(index) => {
-                let position =
-                    if *index < 0 { items.len().checked_add_signed(*index) } else { Some(index.unsigned_abs()) };
+                let position = if *index < 0 {
+                    items.len().checked_add_signed(*index)
+                } else {
+                    Some(index.unsigned_abs())
+                };
                 position.and_then(|position| items.get(position)).into_iter().collect()
             }
             Self::Every => items.iter().collect(),
             Self::Where { path, equals } => {
-                let matches = |item: &&Value| path.find(item).into_iter().any(|found| text::of_value(found) == *equals);
+                let matches = |item: &&Value| {
+                    path.find(item)
+                        .into_iter()
+                        .any(|found| text::of_value(found) == *equals)
+                };
                 items.iter().filter(matches).collect()
             }
         }

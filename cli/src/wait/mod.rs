@@ -59,7 +59,10 @@ impl Wait {
         } else {
             let manifests = Manifests::read_with(&self.filename, &self.variables, true)?
                 .placed(&session.namespace, session.namespace_is_explicit)?;
-            manifests.iter().map(|one| Selection::new(one.object.kind(), one.object.metadata().key())).collect()
+            manifests
+                .iter()
+                .map(|one| Selection::new(one.object.kind(), one.object.metadata().key()))
+                .collect()
         };
         for selection in &selections {
             self.goal.check_possible(selection.kind)?;
@@ -74,7 +77,10 @@ impl Wait {
                 return Err(selection.not_found());
             }
             has_found |= !watch.items.is_empty();
-            let pending = watch.items.iter().map(|(key, object)| (key.clone(), object["metadata"]["uid"].clone()));
+            let pending = watch
+                .items
+                .iter()
+                .map(|(key, object)| (key.clone(), object["metadata"]["uid"].clone()));
             let pending = pending.collect();
             let met =
                 |name: &str| progress.line(format_args!("{} condition met", kinds::reference(selection.kind, name)));
@@ -94,12 +100,25 @@ impl Wait {
 /// Waits until the named object with this uid no longer exists.
 pub(crate) async fn until_gone(api: &Api, object: &Selection, uid: &Value, deadline: Instant) -> Result<(), CliError> {
     let pending = BTreeMap::from([(object.key.clone(), uid.clone())]);
-    until(start(api, object, deadline).await?, object, pending, &Goal::Deleted, deadline, |_| {}).await
+    until(
+        start(api, object, deadline).await?,
+        object,
+        pending,
+        &Goal::Deleted,
+        deadline,
+        |_| {},
+    )
+    .await
 }
 
 async fn start(api: &Api, selection: &Selection, deadline: Instant) -> Result<Watch, CliError> {
-    let listed = timeout_at(deadline.max(Instant::now() + FIRST_LOOK), Watch::start(api, selection, Form::Objects));
-    Ok(listed.await.map_err(|_| CliError::Unmet("timed out before the server answered".into()))??)
+    let listed = timeout_at(
+        deadline.max(Instant::now() + FIRST_LOOK),
+        Watch::start(api, selection, Form::Objects),
+    );
+    Ok(listed
+        .await
+        .map_err(|_| CliError::Unmet("timed out before the server answered".into()))??)
 }
 
 /// `pending` holds the uid of each object that has yet to reach the goal.
@@ -112,16 +131,25 @@ async fn until(
     mut met: impl FnMut(&str),
 ) -> Result<(), CliError> {
     let unmet = |key: &ObjectKey, what: &str, state: String| {
-        let hint = format!("see `orchctl describe {}/{}`", selection.kind.info().name.to_lowercase(), key.name);
-        CliError::Unmet(format!("{} {what}: {state}; {hint}", kinds::reference(selection.kind, &key.name)))
+        let hint = format!(
+            "see `orchctl describe {}/{}`",
+            selection.kind.info().name.to_lowercase(),
+            key.name
+        );
+        CliError::Unmet(format!(
+            "{} {what}: {state}; {hint}",
+            kinds::reference(selection.kind, &key.name)
+        ))
     };
     let mut changed: Vec<_> = pending.keys().cloned().collect();
     loop {
         for key in changed {
             let Some(uid) = pending.get(&key) else { continue };
             // A later object of the same name is not the one whose deletion is awaited.
-            let object =
-                watch.items.get(&key).filter(|object| *goal != Goal::Deleted || object["metadata"]["uid"] == *uid);
+            let object = watch
+                .items
+                .get(&key)
+                .filter(|object| *goal != Goal::Deleted || object["metadata"]["uid"] == *uid);
             match (object.map(|object| goal.judge(object)), goal) {
                 (Some(Verdict::NotYet(_)), _) => {}
                 (Some(Verdict::Met), _) | (None, Goal::Deleted) => {
@@ -131,7 +159,9 @@ async fn until(
                 (Some(Verdict::Never(state)), _) => return Err(unmet(&key, "will not get there", state)),
                 (None, _) => {
                     let reference = kinds::reference(selection.kind, &key.name);
-                    return Err(CliError::Unmet(format!("{reference} was deleted, or no longer matches the selector")));
+                    return Err(CliError::Unmet(format!(
+                        "{reference} was deleted, or no longer matches the selector"
+                    )));
                 }
             }
         }
@@ -143,9 +173,11 @@ async fn until(
             Err(_) => break,
         }
     }
-    let states = pending.keys().filter_map(|key| match goal.judge(watch.items.get(key)?) {
-        Verdict::NotYet(state) | Verdict::Never(state) => Some(unmet(key, "timed out", state)),
-        Verdict::Met => None,
-    });
+    let states = pending
+        .keys()
+        .filter_map(|key| match goal.judge(watch.items.get(key)?) {
+            Verdict::NotYet(state) | Verdict::Never(state) => Some(unmet(key, "timed out", state)),
+            Verdict::Met => None,
+        });
     CliError::check(states.collect())
 }

@@ -53,14 +53,22 @@ impl Controller for CsiController {
         let cache = context.cache;
         let mut decision = Decision::default();
         let volume = cache.get::<Volume>(key);
-        let call_time_left =
-            self.call_time_left(key, volume.and_then(|one| one.status.call.as_ref()), context.clock.monotonic);
-        let Some(volume) = volume.filter(|volume| volume.spec.folder.is_none()) else { return decision };
+        let call_time_left = self.call_time_left(
+            key,
+            volume.and_then(|one| one.status.call.as_ref()),
+            context.clock.monotonic,
+        );
+        let Some(volume) = volume.filter(|volume| volume.spec.folder.is_none()) else {
+            return decision;
+        };
         let plugin_nodes = self.index.nodes_of(&volume.spec.plugin, cache);
         let users = self.index.users_of(key, cache);
         let duplicate = |key: &ObjectKey| {
             let is_wanted = self.index.users_of(key, cache).iter().any(|user| user.is_wanted());
-            Some(Duplicate { volume: cache.get(key)?, is_wanted })
+            Some(Duplicate {
+                volume: cache.get(key)?,
+                is_wanted,
+            })
         };
         let duplicates = self.index.duplicates_of(volume).filter_map(duplicate).collect();
         let reconciler = VolumeReconciler::new(
@@ -70,7 +78,12 @@ impl Controller for CsiController {
             duplicates,
             context,
         );
-        let VolumeReconciler { status, requeue_after, evicted, .. } = reconciler.run(&users, call_time_left);
+        let VolumeReconciler {
+            status,
+            requeue_after,
+            evicted,
+            ..
+        } = reconciler.run(&users, call_time_left);
         decision.requeue_after = requeue_after;
         if !evicted.is_empty() {
             // If their node returned, it would otherwise keep them running on a volume that has gone elsewhere.
@@ -81,7 +94,10 @@ impl Controller for CsiController {
                 }
             }
         } else if status != volume.status && direction_of(&volume.status, &status) == self.direction {
-            decision.write(Write::update_status(&Volume { status, ..volume.clone() }));
+            decision.write(Write::update_status(&Volume {
+                status,
+                ..volume.clone()
+            }));
         }
         decision
     }
@@ -89,7 +105,11 @@ impl Controller for CsiController {
 
 impl CsiController {
     pub(super) fn new(direction: Direction) -> Self {
-        Self { direction, index: VolumeIndex::default(), begun: BTreeMap::new() }
+        Self {
+            direction,
+            index: VolumeIndex::default(),
+            begun: BTreeMap::new(),
+        }
     }
 
     /// How much longer a begun call may be under way.
@@ -98,9 +118,15 @@ impl CsiController {
             self.begun.remove(key);
             return Duration::ZERO;
         };
-        let seen = self.begun.entry(key.clone()).or_insert(BegunCall { id: call.id, seen_at: now });
+        let seen = self.begun.entry(key.clone()).or_insert(BegunCall {
+            id: call.id,
+            seen_at: now,
+        });
         if seen.id != call.id {
-            *seen = BegunCall { id: call.id, seen_at: now };
+            *seen = BegunCall {
+                id: call.id,
+                seen_at: now,
+            };
         }
         (seen.seen_at + VolumeCall::TIMEOUT + CALL_MARGIN).saturating_sub(now)
     }
@@ -113,5 +139,9 @@ fn direction_of(old: &VolumeStatus, new: &VolumeStatus) -> Direction {
         Some(step) => step.operation.is_teardown(),
         None => new.claims.len() < old.claims.len() || new.attachments.len() < old.attachments.len(),
     };
-    if is_teardown { Direction::Detach } else { Direction::Attach }
+    if is_teardown {
+        Direction::Detach
+    } else {
+        Direction::Attach
+    }
 }

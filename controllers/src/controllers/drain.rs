@@ -30,8 +30,15 @@ impl Drainer {
     fn time_left(&mut self, node: &Node, context: &Context) -> Option<Duration> {
         let deadline = deadline_of(node)?;
         let now = context.clock.wall;
-        let began = node.status.conditions.get(ConditionType::Drained).map(|it| it.last_transition_time);
-        let ordered_at = self.ordered_at.get_mut(&node.metadata.name).map(|at| *at.get_or_insert(now));
+        let began = node
+            .status
+            .conditions
+            .get(ConditionType::Drained)
+            .map(|it| it.last_transition_time);
+        let ordered_at = self
+            .ordered_at
+            .get_mut(&node.metadata.name)
+            .map(|at| *at.get_or_insert(now));
         let ordered_at = ordered_at.or(began).unwrap_or(now);
         Some(context.time_left(ordered_at, deadline.since(ordered_at)))
     }
@@ -75,12 +82,23 @@ impl Controller for Drainer {
 
     fn reconcile(&mut self, (_, key): &Subject, context: &mut Context) -> Decision {
         let mut decision = Decision::default();
-        let Some(node) = context.cache.node(&key.name) else { return decision };
-        let here = context.cache.unfinished_on(&key.name).filter(|one| one.spec.node_uid == node.metadata.uid);
-        let mut here: Vec<_> = here.map(|allocation| (departure(allocation, context), allocation)).collect();
+        let Some(node) = context.cache.node(&key.name) else {
+            return decision;
+        };
+        let here = context
+            .cache
+            .unfinished_on(&key.name)
+            .filter(|one| one.spec.node_uid == node.metadata.uid);
+        let mut here: Vec<_> = here
+            .map(|allocation| (departure(allocation, context), allocation))
+            .collect();
         here.sort_by_key(|(departure, _)| *departure);
         // A lost allocation will not report that it has ended.
-        let left: Vec<_> = here.iter().copied().filter(|(_, one)| one.status.phase != Phase::Lost).collect();
+        let left: Vec<_> = here
+            .iter()
+            .copied()
+            .filter(|(_, one)| one.status.phase != Phase::Lost)
+            .collect();
         let time_left = self.time_left(node, context);
         let is_late = time_left.is_some_and(|left| left.is_zero());
         if !is_late && !here.is_empty() {
@@ -114,7 +132,9 @@ impl Controller for Drainer {
             if changed != **allocation {
                 // Writing the node as it is changes nothing, but fails if the drain was called off meanwhile.
                 let guard = (!changed.is_wanted()).then(|| Write::update_status(node));
-                decision.transactions.push([Write::update(&changed)].into_iter().chain(guard).collect());
+                decision
+                    .transactions
+                    .push([Write::update(&changed)].into_iter().chain(guard).collect());
             }
         }
         let reported = with_condition(node, &left, context);
@@ -135,10 +155,20 @@ fn with_condition(node: &Node, left: &[(Departure, &Allocation)], context: &Cont
     let conditions = &mut reported.status.conditions;
     match node.spec.drain {
         None => conditions.remove(ConditionType::Drained),
-        Some(_) if left.is_empty() => {
-            conditions.set(ConditionType::Drained, true, "Drained", remaining_data(node, context), now)
-        }
-        Some(_) => conditions.set(ConditionType::Drained, false, "Draining", progress_message(left, context), now),
+        Some(_) if left.is_empty() => conditions.set(
+            ConditionType::Drained,
+            true,
+            "Drained",
+            remaining_data(node, context),
+            now,
+        ),
+        Some(_) => conditions.set(
+            ConditionType::Drained,
+            false,
+            "Draining",
+            progress_message(left, context),
+            now,
+        ),
     }
     reported
 }

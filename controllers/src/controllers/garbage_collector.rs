@@ -73,15 +73,25 @@ impl Controller for GarbageCollector {
             }
             (_, Some(object @ Object::Event(event))) => {
                 // A time far ahead is not believed, or the event would stay for ever.
-                let repeated_at = event.last_timestamp.filter(|last| *last <= context.clock.wall + RETENTION);
+                let repeated_at = event
+                    .last_timestamp
+                    .filter(|last| *last <= context.clock.wall + RETENTION);
                 let left = retention_left(event.metadata.creation_timestamp.max(repeated_at), context);
                 delete_after(left, object, &mut decision);
             }
             (_, Some(object @ Object::Member(member))) => {
-                let since =
-                    self.renewed_at.get(&key.name).copied().unwrap_or_default().max(context.healthy_window.since);
+                let since = self
+                    .renewed_at
+                    .get(&key.name)
+                    .copied()
+                    .unwrap_or_default()
+                    .max(context.healthy_window.since);
                 let left = (since + counts_for(member)).saturating_sub(context.healthy_window.until);
-                let left = if left.is_zero() { left } else { left.max(COLLECTION_DELAY) };
+                let left = if left.is_zero() {
+                    left
+                } else {
+                    left.max(COLLECTION_DELAY)
+                };
                 delete_after(left, object, &mut decision);
             }
             (_, Some(object @ Object::Node(node))) => {
@@ -93,7 +103,10 @@ impl Controller for GarbageCollector {
                 self.renewed_at.remove(&key.name);
             }
             (_, Some(object @ Object::HeartbeatSummary(summary))) => {
-                let is_orphan = context.cache.object(Kind::Member, &ObjectKey::global(&summary.spec.server)).is_none();
+                let is_orphan = context
+                    .cache
+                    .object(Kind::Member, &ObjectKey::global(&summary.spec.server))
+                    .is_none();
                 let left = if is_orphan { Duration::ZERO } else { MEMBER_GONE_AFTER };
                 delete_after(left, object, &mut decision);
             }
@@ -112,5 +125,9 @@ impl Controller for GarbageCollector {
 
 /// How long after its last sign of life a member still holds the cluster's version back.
 fn counts_for(member: &Member) -> Duration {
-    if member.spec.stopped { Member::SILENT_AFTER } else { MEMBER_GONE_AFTER }
+    if member.spec.stopped {
+        Member::SILENT_AFTER
+    } else {
+        MEMBER_GONE_AFTER
+    }
 }

@@ -64,8 +64,16 @@ impl Controller for HeartbeatExpiry {
             decision.write(set_liveness(node, Liveness::Heard, String::new(), context));
         }
 
-        let missing: Vec<_> =
-            self.table.missing().filter_map(|(name, since)| Some(Missing { node: cache.node(name)?, since })).collect();
+        let missing: Vec<_> = self
+            .table
+            .missing()
+            .filter_map(|(name, since)| {
+                Some(Missing {
+                    node: cache.node(name)?,
+                    since,
+                })
+            })
+            .collect();
         let counts = Counts {
             heard: self.table.heard_count(),
             unexpected: missing
@@ -100,7 +108,8 @@ impl Counts {
 
 impl HeartbeatExpiry {
     fn is_in_grace(&self, window: HealthyWindow) -> bool {
-        self.mass_silence_since.is_some_and(|since| window.until < since + self.table.ttl + MASS_SILENCE_GRACE)
+        self.mass_silence_since
+            .is_some_and(|since| window.until < since + self.table.ttl + MASS_SILENCE_GRACE)
     }
 
     fn track_mass_silence(&mut self, counts: Counts, window: HealthyWindow, now: Duration) {
@@ -109,12 +118,17 @@ impl HeartbeatExpiry {
             self.fresh_start = now;
         }
         self.fresh_start = self.fresh_start.max(window.since);
-        self.mass_silence_since =
-            counts.is_mass_silence().then(|| self.mass_silence_since.unwrap_or(now).max(self.fresh_start));
+        self.mass_silence_since = counts
+            .is_mass_silence()
+            .then(|| self.mass_silence_since.unwrap_or(now).max(self.fresh_start));
     }
 
     fn timeout(&self, node: &Node) -> Duration {
-        if node.status.agent_stopped { self.table.ttl.max(STOPPED_AGENT_GRACE) } else { self.table.ttl }
+        if node.status.agent_stopped {
+            self.table.ttl.max(STOPPED_AGENT_GRACE)
+        } else {
+            self.table.ttl
+        }
     }
 
     /// When the node counts as silent, if no time before `start` counts against it.
@@ -130,9 +144,14 @@ impl HeartbeatExpiry {
         let window = context.healthy_window;
         let now = context.clock.monotonic;
         let may_release = now >= self.next_release && !self.is_in_grace(window);
-        let mut releases = if may_release { ((counts.heard + missing.len()) / 100).max(1) } else { 0 };
-        let mut is_announced =
-            missing.iter().any(|one| one.node.liveness() == Liveness::Held && !one.node.is_unconfirmed());
+        let mut releases = if may_release {
+            ((counts.heard + missing.len()) / 100).max(1)
+        } else {
+            0
+        };
+        let mut is_announced = missing
+            .iter()
+            .any(|one| one.node.liveness() == Liveness::Held && !one.node.is_unconfirmed());
         let may_be_our_fault = counts.heard == 0 || counts.is_mass_silence();
         for one in missing {
             let node = one.node;
@@ -190,7 +209,12 @@ fn set_liveness(node: &Node, liveness: Liveness, message: String, context: &Cont
     Write::update_status(&node)
 }
 
-fn held_message(Counts { heard, unexpected: silent }: Counts) -> String {
+fn held_message(
+    Counts {
+        heard,
+        unexpected: silent,
+    }: Counts,
+) -> String {
     match heard {
         0 => "no node is heard at all; no work is given up until one is".into(),
         _ => format!(

@@ -27,10 +27,14 @@ impl Controller for KeyringController {
 
     fn reconcile(&mut self, _: &Subject, context: &mut Context) -> Decision {
         let mut decision = Decision::default();
-        let Some(cluster) = context.cache.get::<Cluster>(&Cluster::key()) else { return decision };
+        let Some(cluster) = context.cache.get::<Cluster>(&Cluster::key()) else {
+            return decision;
+        };
         advance_version(cluster, context, &mut decision);
         if cluster.status.version.as_ref() >= Some(Kind::Keyring.info().since) {
-            decision.transactions.extend(next_keyring(context.cache).map(|write| vec![write]));
+            decision
+                .transactions
+                .extend(next_keyring(context.cache).map(|write| vec![write]));
         }
         decision
     }
@@ -54,7 +58,10 @@ fn advance_version(cluster: &Cluster, context: &Context, decision: &mut Decision
 
 fn next_keyring(cache: &Cache) -> Option<Write> {
     let Some(keyring) = cache.get::<Keyring>(&Keyring::key()) else {
-        return Some(Write::create(&Keyring { metadata: ObjectMeta::named(Keyring::key()), ..Keyring::default() }));
+        return Some(Write::create(&Keyring {
+            metadata: ObjectMeta::named(Keyring::key()),
+            ..Keyring::default()
+        }));
     };
     let mut next = keyring.clone();
     if let Some(shared) = newest_shared_wrapping_key(cache) {
@@ -67,7 +74,10 @@ fn next_keyring(cache: &Cache) -> Option<Write> {
 
 /// A wrapping key is used only once every server has it, one that is merely restarting included.
 fn newest_shared_wrapping_key(cache: &Cache) -> Option<&String> {
-    let servers: Vec<_> = cache.all::<Member>().filter(|member| member.spec.component == Member::API_SERVER).collect();
+    let servers: Vec<_> = cache
+        .all::<Member>()
+        .filter(|member| member.spec.component == Member::API_SERVER)
+        .collect();
     let is_shared = |key: &&String| servers.iter().all(|server| server.spec.wrapping_keys.contains(key));
     servers.first()?.spec.wrapping_keys.iter().find(is_shared)
 }
@@ -81,7 +91,10 @@ mod tests {
 
     fn harness(version: Option<&str>, is_held: bool, servers: &[(&str, &str)]) -> Harness {
         let mut harness = Harness::new(ControllerName::Keyring);
-        let mut cluster = Cluster { metadata: ObjectMeta::named(Cluster::key()), ..Cluster::default() };
+        let mut cluster = Cluster {
+            metadata: ObjectMeta::named(Cluster::key()),
+            ..Cluster::default()
+        };
         cluster.spec.hold = is_held;
         cluster.status.version = version.map(|version| version.parse().unwrap());
         harness.put(cluster);
@@ -107,25 +120,56 @@ mod tests {
             ("a new cluster", None, false, ["0.1.0", "0.1.0"], 0, "0.1.0", true),
             ("half upgraded", None, false, ["0.1.0", "0.0.9"], 99, "0.0.9", false),
             ("upgraded", Some("0.0.9"), false, ["0.10.0", "0.2.0"], 15, "0.2.0", true),
-            ("members may yet show themselves", Some("0.0.9"), false, ["0.1.0", "0.1.0"], 14, "0.0.9", false),
+            (
+                "members may yet show themselves",
+                Some("0.0.9"),
+                false,
+                ["0.1.0", "0.1.0"],
+                14,
+                "0.0.9",
+                false,
+            ),
             ("held", Some("0.0.9"), true, ["0.1.0", "0.1.0"], 99, "0.0.9", false),
-            ("never back", Some("0.2.0"), false, ["0.1.0", "0.1.0"], 99, "0.2.0", true),
+            (
+                "never back",
+                Some("0.2.0"),
+                false,
+                ["0.1.0", "0.1.0"],
+                99,
+                "0.2.0",
+                true,
+            ),
         ] {
             let mut harness = harness(before, is_held, &members.map(|version| (version, "a")));
             harness.run_at(second);
             let cluster: &Cluster = harness.cache.get(&Cluster::key()).unwrap();
             assert_eq!(cluster.status.version, after.parse().ok(), "{case}");
-            let active = harness.cache.get::<Keyring>(&Keyring::key()).map(|keyring| keyring.status.active_key);
+            let active = harness
+                .cache
+                .get::<Keyring>(&Keyring::key())
+                .map(|keyring| keyring.status.active_key);
             assert_eq!(active, has_key.then_some(1), "{case}");
         }
     }
 
     #[test]
     fn a_wrapping_key_is_used_only_once_every_server_has_it() {
-        for (files, used) in [(["new old", "old"], "old"), (["old", "new old"], "old"), (["new old", "new"], "new")] {
+        for (files, used) in [
+            (["new old", "old"], "old"),
+            (["old", "new old"], "old"),
+            (["new old", "new"], "new"),
+        ] {
             let mut harness = harness(None, false, &files.map(|keys| ("0.1.0", keys)));
             harness.run_at(0);
-            assert_eq!(harness.cache.get::<Keyring>(&Keyring::key()).unwrap().status.wrapping_key, used);
+            assert_eq!(
+                harness
+                    .cache
+                    .get::<Keyring>(&Keyring::key())
+                    .unwrap()
+                    .status
+                    .wrapping_key,
+                used
+            );
         }
     }
 }

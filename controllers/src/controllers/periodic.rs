@@ -42,7 +42,11 @@ impl Controller for PeriodicController {
 
     fn reconcile(&mut self, (_, key): &Subject, context: &mut Context) -> Decision {
         let mut decision = Decision::default();
-        let Some(job) = context.cache.get::<Job>(key).filter(|job| job.metadata.deletion_timestamp.is_none()) else {
+        let Some(job) = context
+            .cache
+            .get::<Job>(key)
+            .filter(|job| job.metadata.deletion_timestamp.is_none())
+        else {
             return decision;
         };
         let launches = launches_of(job, context.cache, context.clock.wall);
@@ -60,7 +64,11 @@ impl Controller for PeriodicController {
             next.status.launches = Some(Box::new(record));
         }
         if let Some(due_at) = next.status.launches.as_ref().and_then(|record| record.next) {
-            decision.requeue_within(due_at.since(context.clock.wall).clamp(Duration::from_millis(1), LONGEST_WAIT));
+            decision.requeue_within(
+                due_at
+                    .since(context.clock.wall)
+                    .clamp(Duration::from_millis(1), LONGEST_WAIT),
+            );
         }
         if next != *job {
             writes.push(Write::update_status(&next));
@@ -80,7 +88,11 @@ fn launch_or_skip(
     context: &mut Context,
 ) -> Vec<Write> {
     let is_stuck = |launch: &&Job| {
-        let is_outdated = launch.spec != JobSpec { periodic: None, ..job.spec.clone() };
+        let is_outdated = launch.spec
+            != JobSpec {
+                periodic: None,
+                ..job.spec.clone()
+            };
         let is_over = |since| is_outdated || context.timeline.left(since, LONGEST_IDLE).is_zero();
         launch.is_observed() && launch.status.idle_since.is_some_and(is_over)
     };
@@ -103,12 +115,22 @@ fn launch_or_skip(
         let message = format!("skipped the launch {which}, as {obstacle}");
         return vec![context.warning(ControllerName::Periodic, job, "LaunchSkipped", message)];
     }
-    let overlapped = if periodic.overlap == Overlap::Replace { active.as_slice() } else { &[] };
+    let overlapped = if periodic.overlap == Overlap::Replace {
+        active.as_slice()
+    } else {
+        &[]
+    };
     let replaced = overlapped.iter().chain(&stuck).take(MOST_STOPPED);
     let event = stuck.first().map(|earlier| {
-        let message =
-            format!("{} could not start its work, and gives way to the launch {which}", earlier.metadata.name);
+        let message = format!(
+            "{} could not start its work, and gives way to the launch {which}",
+            earlier.metadata.name
+        );
         context.warning(ControllerName::Periodic, job, "LaunchGivenUp", message)
     });
-    replaced.map(|earlier| stop_launch(earlier)).chain(event).chain([Write::create(&new)]).collect()
+    replaced
+        .map(|earlier| stop_launch(earlier))
+        .chain(event)
+        .chain([Write::create(&new)])
+        .collect()
 }

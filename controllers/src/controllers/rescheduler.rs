@@ -40,12 +40,25 @@ impl Controller for Rescheduler {
 
     fn reconcile(&mut self, (_, key): &Subject, context: &mut Context) -> Decision {
         let mut decision = Decision::default();
-        let Some(allocation) = context.cache.get::<Allocation>(key) else { return decision };
-        let Some((job, group)) = context.group_of(allocation) else { return decision };
+        let Some(allocation) = context.cache.get::<Allocation>(key) else {
+            return decision;
+        };
+        let Some((job, group)) = context.group_of(allocation) else {
+            return decision;
+        };
         let phase = allocation.status.phase;
-        let in_state = |state| Some(Replacement { state, due_at: None, attempt: allocation.spec.attempt });
+        let in_state = |state| {
+            Some(Replacement {
+                state,
+                due_at: None,
+                attempt: allocation.spec.attempt,
+            })
+        };
         let is_given_up = phase == Phase::Lost
-            || context.cache.node_of(allocation).is_none_or(|node| node.liveness() == Liveness::Expired);
+            || context
+                .cache
+                .node_of(allocation)
+                .is_none_or(|node| node.liveness() == Liveness::Expired);
         let replacement = match phase {
             Phase::Pending | Phase::Running => return decision,
             Phase::Unknown | Phase::Lost if !group.disconnect.replace => in_state(ReplacementState::Forbidden),
@@ -89,20 +102,52 @@ fn after_failure(
 ) -> (Replacement, Duration) {
     let earlier = allocation.status.replacement.as_ref();
     let now = timeline.now();
-    let age = allocation.metadata.creation_timestamp.and_then(|at| timeline.age(at)).unwrap_or_default();
-    let in_a_row = if !job_type.is_batch() && age >= STABLE_AFTER { 0 } else { allocation.spec.attempt };
+    let age = allocation
+        .metadata
+        .creation_timestamp
+        .and_then(|at| timeline.age(at))
+        .unwrap_or_default();
+    let in_a_row = if !job_type.is_batch() && age >= STABLE_AFTER {
+        0
+    } else {
+        allocation.spec.attempt
+    };
     let attempt = earlier.map_or(in_a_row.saturating_add(1), |earlier| earlier.attempt);
     let Some(delay) = group.reschedule.delay_after(attempt.saturating_sub(1), job_type) else {
-        return (Replacement { state: ReplacementState::Exhausted, due_at: None, attempt }, Duration::ZERO);
+        return (
+            Replacement {
+                state: ReplacementState::Exhausted,
+                due_at: None,
+                attempt,
+            },
+            Duration::ZERO,
+        );
     };
     // A wait that seems to begin in the future begins now: the policy was shortened, or the last leader's clock was
     // ahead.
-    let running = earlier.and_then(|earlier| earlier.due_at).filter(|due_at| timeline.age(*due_at - delay).is_some());
+    let running = earlier
+        .and_then(|earlier| earlier.due_at)
+        .filter(|due_at| timeline.age(*due_at - delay).is_some());
     let due_at = running.unwrap_or(now + delay);
     let is_due = earlier.is_some_and(|earlier| earlier.state == ReplacementState::Due);
-    let left = if is_due { Duration::ZERO } else { timeline.left(due_at - delay, delay) };
-    let state = if left.is_zero() { ReplacementState::Due } else { ReplacementState::Waiting };
-    (Replacement { state, due_at: (!left.is_zero()).then_some(due_at), attempt }, left)
+    let left = if is_due {
+        Duration::ZERO
+    } else {
+        timeline.left(due_at - delay, delay)
+    };
+    let state = if left.is_zero() {
+        ReplacementState::Due
+    } else {
+        ReplacementState::Waiting
+    };
+    (
+        Replacement {
+            state,
+            due_at: (!left.is_zero()).then_some(due_at),
+            attempt,
+        },
+        left,
+    )
 }
 
 #[cfg(test)]
@@ -150,7 +195,11 @@ mod tests {
             harness.put(node("n", liveness));
             harness.put(allocation(Phase::Unknown));
             harness.run_at(0);
-            assert_eq!(harness.allocation().replacement_state(), state, "{liveness:?} {replace}");
+            assert_eq!(
+                harness.allocation().replacement_state(),
+                state,
+                "{liveness:?} {replace}"
+            );
         }
     }
 
@@ -160,7 +209,11 @@ mod tests {
         harness.put(job(|group| group.reschedule.attempts = Some(0)));
         harness.put(allocation(Phase::Stopped));
         harness.run_at(0);
-        let due = Replacement { state: ReplacementState::Due, due_at: None, attempt: 0 };
+        let due = Replacement {
+            state: ReplacementState::Due,
+            due_at: None,
+            attempt: 0,
+        };
         assert_eq!(harness.allocation().status.replacement, Some(due));
         assert_eq!(harness.cache.within(Kind::Event, "default").count(), 0);
     }

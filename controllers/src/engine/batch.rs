@@ -24,7 +24,11 @@ impl BatchBuilder {
 
     pub(super) fn push(&mut self, writes: Vec<Write>) {
         self.writes += writes.len();
-        self.bytes += writes.iter().flat_map(|write| &write.body).map(|body| body.get().len()).sum::<usize>();
+        self.bytes += writes
+            .iter()
+            .flat_map(|write| &write.body)
+            .map(|body| body.get().len())
+            .sum::<usize>();
         self.transactions.push(writes);
     }
 }

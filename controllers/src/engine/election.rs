@@ -83,7 +83,10 @@ impl Election {
 
     /// While on trial, a controller does not wait for the lease to run out.
     pub(super) fn set_on_trial(&mut self, is_on_trial: bool) {
-        self.challenge = is_on_trial.then(|| Challenge { pause: FIRST_CHALLENGE_PAUSE, ..Challenge::default() });
+        self.challenge = is_on_trial.then(|| Challenge {
+            pause: FIRST_CHALLENGE_PAUSE,
+            ..Challenge::default()
+        });
     }
 
     pub(super) fn is_on_trial(&self) -> bool {
@@ -94,7 +97,11 @@ impl Election {
     pub(super) fn fence(&self) -> Option<Fence> {
         let LeaseSpec { holder, term, .. } = &self.lease.as_ref()?.spec;
         let is_ours = *holder == self.member && *term > self.retired_term;
-        is_ours.then(|| Fence { lease: self.key.name.clone(), holder: holder.clone(), term: *term })
+        is_ours.then(|| Fence {
+            lease: self.key.name.clone(),
+            holder: holder.clone(),
+            term: *term,
+        })
     }
 
     /// Makes the next renewal start a new term, which fences off any write still on its way.
@@ -110,7 +117,11 @@ impl Election {
             return;
         }
         let before = self.fence();
-        let is_next = |new: &&Lease| self.lease.as_ref().is_some_and(|old| old.spec.renewals < new.spec.renewals);
+        let is_next = |new: &&Lease| {
+            self.lease
+                .as_ref()
+                .is_some_and(|old| old.spec.renewals < new.spec.renewals)
+        };
         if let Some(Lease { spec, .. }) = lease.filter(is_next).filter(|lease| lease.spec.holder != self.member) {
             self.last_leaders_clock = spec.renewed_at.map(|wall| Clock { wall, monotonic: now });
         }
@@ -134,12 +145,21 @@ impl Election {
     }
 
     pub(super) fn is_held_by_another(&self) -> bool {
-        self.lease.as_ref().is_some_and(|lease| !lease.spec.holder.is_empty() && lease.spec.holder != self.member)
+        self.lease
+            .as_ref()
+            .is_some_and(|lease| !lease.spec.holder.is_empty() && lease.spec.holder != self.member)
     }
 
     pub(super) fn due_at(&self) -> Duration {
-        let expires_at = if self.is_held_by_another() { self.changed_at + LEASE_DURATION } else { Duration::ZERO };
-        let due_at = self.challenge.as_ref().map_or(expires_at, |one| one.due_at.min(expires_at).max(one.rests_until));
+        let expires_at = if self.is_held_by_another() {
+            self.changed_at + LEASE_DURATION
+        } else {
+            Duration::ZERO
+        };
+        let due_at = self
+            .challenge
+            .as_ref()
+            .map_or(expires_at, |one| one.due_at.min(expires_at).max(one.rests_until));
         self.next_write_at.max(due_at)
     }
 
@@ -149,20 +169,38 @@ impl Election {
         if let Some(challenge) = &mut self.challenge {
             challenge.attempt(is_held_by_another, clock.monotonic);
         }
-        let old = self
-            .lease
-            .clone()
-            .unwrap_or_else(|| Lease { metadata: ObjectMeta::named(self.key.clone()), ..Lease::default() });
-        let term = self.fence().map_or(old.spec.term.max(self.retired_term).saturating_add(1), |fence| fence.term);
-        let renewals = self.sent.back().map_or(0, |(renewals, _)| *renewals).max(old.spec.renewals).wrapping_add(1);
+        let old = self.lease.clone().unwrap_or_else(|| Lease {
+            metadata: ObjectMeta::named(self.key.clone()),
+            ..Lease::default()
+        });
+        let term = self
+            .fence()
+            .map_or(old.spec.term.max(self.retired_term).saturating_add(1), |fence| {
+                fence.term
+            });
+        let renewals = self
+            .sent
+            .back()
+            .map_or(0, |(renewals, _)| *renewals)
+            .max(old.spec.renewals)
+            .wrapping_add(1);
         self.sent.push_back((renewals, clock.monotonic));
         self.sent.drain(..self.sent.len().saturating_sub(16));
         self.next_write_at = clock.monotonic + RENEWAL_INTERVAL;
         let new = Lease {
-            spec: LeaseSpec { holder: self.member.clone(), term, renewed_at: Some(clock.wall), renewals },
+            spec: LeaseSpec {
+                holder: self.member.clone(),
+                term,
+                renewed_at: Some(clock.wall),
+                renewals,
+            },
             ..old
         };
-        if self.lease.is_some() { Write::update(&new) } else { Write::create(&new) }
+        if self.lease.is_some() {
+            Write::update(&new)
+        } else {
+            Write::create(&new)
+        }
     }
 
     /// Brings the next renewal forward, unless one has been sent since then.
@@ -197,7 +235,10 @@ mod tests {
             }
             for index in 0..if tick < 4 { 1 } else { 2 } {
                 if elections[index].due_at() <= now {
-                    let write = elections[index].write(Clock { wall: Time::default(), monotonic: now });
+                    let write = elections[index].write(Clock {
+                        wall: Time::default(),
+                        monotonic: now,
+                    });
                     let version = ResourceVersion(lease.metadata.resource_version.0 + 1);
                     lease = serde_json::from_str(write.body.unwrap().get()).unwrap();
                     lease.metadata.resource_version = version;

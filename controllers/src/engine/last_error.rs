@@ -23,6 +23,8 @@ impl LastError {
     }
 
     pub(super) fn failure(&self, now: Duration) -> Option<&ClientError> {
-        self.error.as_ref().filter(|error| !error.is_transient() || now >= self.since + TRANSIENT_FOR)
+        self.error
+            .as_ref()
+            .filter(|error| !error.is_transient() || now >= self.since + TRANSIENT_FOR)
     }
 }

@@ -27,7 +27,10 @@ impl Engine {
     pub fn new(controllers: &[ControllerName], process: &Process, seed: u64) -> Self {
         Self {
             cache: Cache::default(),
-            runners: controllers.iter().map(|name| (*name, Runner::new(*name, process))).collect(),
+            runners: controllers
+                .iter()
+                .map(|name| (*name, Runner::new(*name, process)))
+                .collect(),
             feed_error: LastError::default(),
             random: fastrand::Rng::with_seed(seed),
         }
@@ -44,7 +47,15 @@ impl Engine {
     /// Takes what the feed gave.
     pub fn observed(&mut self, update: Result<Update, ClientError>, now: Duration) {
         self.feed_error.set(update.as_ref().err().cloned(), now);
-        let Ok(Update { reset, changes, version, cluster_version }) = update else { return };
+        let Ok(Update {
+            reset,
+            changes,
+            version,
+            cluster_version,
+        }) = update
+        else {
+            return;
+        };
         if reset {
             self.cache = Cache::default();
             for runner in self.runners.values_mut() {
@@ -79,8 +90,16 @@ impl Engine {
             }
         };
         let old = self.cache.replace(kind, &key, new);
-        let Some(object) = self.cache.object(kind, &key).or(old.as_ref()) else { return };
-        let change = Change { cache: &self.cache, object, old: old.as_ref(), is_initial: false, now };
+        let Some(object) = self.cache.object(kind, &key).or(old.as_ref()) else {
+            return;
+        };
+        let change = Change {
+            cache: &self.cache,
+            object,
+            old: old.as_ref(),
+            is_initial: false,
+            now,
+        };
         for worker in self.runners.values_mut().filter_map(|runner| runner.worker.as_mut()) {
             worker.on_change(&change);
         }
@@ -106,7 +125,9 @@ impl Engine {
         answer: Result<BatchReply, ClientError>,
         now: Duration,
     ) {
-        let Some(runner) = self.runners.get_mut(&name) else { return };
+        let Some(runner) = self.runners.get_mut(&name) else {
+            return;
+        };
         match kind {
             RequestKind::Lease => runner.lease_answered(answer, now),
             RequestKind::Work => runner.work_answered(answer, &self.cache, now, &mut self.random),
@@ -115,7 +136,10 @@ impl Engine {
 
     /// Whether a controller has panicked, and is yet to get past that.
     pub fn has_panicked(&self) -> bool {
-        self.runners.values().flat_map(|runner| &runner.worker).any(Worker::has_panicked)
+        self.runners
+            .values()
+            .flat_map(|runner| &runner.worker)
+            .any(Worker::has_panicked)
     }
 
     pub fn is_leader(&self, name: ControllerName) -> bool {
@@ -129,7 +153,9 @@ impl Engine {
     /// The first few objects that the controllers leave alone.
     pub(crate) fn unknown(&self) -> Vec<String> {
         let first = self.cache.unreadable.iter().take(Member::MOST_UNKNOWN);
-        first.map(|((kind, key), unknown)| format!("{}/{key}: {unknown}", kind.info().plural)).collect()
+        first
+            .map(|((kind, key), unknown)| format!("{}/{key}: {unknown}", kind.info().plural))
+            .collect()
     }
 
     /// What a controller has yet to do before it can be relied on.
@@ -137,13 +163,19 @@ impl Engine {
         if self.cache.version.is_unset() {
             return Some("it has yet to read the cluster");
         }
-        self.runners.get(&name)?.election.is_on_trial().then_some("it has yet to pass its trial")
+        self.runners
+            .get(&name)?
+            .election
+            .is_on_trial()
+            .then_some("it has yet to pass its trial")
     }
 
     /// Why a controller cannot do its job.
     pub fn failure(&self, name: ControllerName, now: Duration) -> Option<&ClientError> {
         let runner = self.runners.get(&name)?;
-        [&self.feed_error, &runner.work_error, &runner.lease_error].into_iter().find_map(|error| error.failure(now))
+        [&self.feed_error, &runner.work_error, &runner.lease_error]
+            .into_iter()
+            .find_map(|error| error.failure(now))
     }
 
     /// The write that lets a standby take over at once. Nothing else may be sent for this controller afterwards.
@@ -155,6 +187,9 @@ impl Engine {
             election.key().clone(),
             &serde_json::json!({"spec": {"holder": ""}}),
         );
-        Some(Batch { fence: Some(election.fence()?), transactions: vec![vec![patch]] })
+        Some(Batch {
+            fence: Some(election.fence()?),
+            transactions: vec![vec![patch]],
+        })
     }
 }

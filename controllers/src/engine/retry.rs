@@ -37,7 +37,14 @@ impl Retries {
     }
 
     pub(super) fn postpone(&mut self, subject: Subject, not_before: Duration, error: Option<ClientError>) {
-        self.0.insert(subject, Retry { failures: 0, not_before, error });
+        self.0.insert(
+            subject,
+            Retry {
+                failures: 0,
+                not_before,
+                error,
+            },
+        );
     }
 
     /// Counts a write that failed. Returns when to try again.
@@ -51,19 +58,35 @@ impl Retries {
         let failures = self.0.get(subject).map_or(0, |retry| retry.failures);
         let error = if is_lost_race(&error) { None } else { Some(error) };
         // The next reconcile sees what won a race, so the first few need no pause.
-        let pauses = if error.is_some() { failures + 1 } else { failures.saturating_sub(2) };
+        let pauses = if error.is_some() {
+            failures + 1
+        } else {
+            failures.saturating_sub(2)
+        };
         let not_before = now + retry_delay(pauses, random);
-        self.0.insert(subject.clone(), Retry { failures: (failures + 1).min(32), not_before, error });
+        self.0.insert(
+            subject.clone(),
+            Retry {
+                failures: (failures + 1).min(32),
+                not_before,
+                error,
+            },
+        );
         not_before
     }
 }
 
 /// Nothing after no failure, then doubling up to a limit, with jitter.
 pub(super) fn retry_delay(failures: u32, random: &mut fastrand::Rng) -> Duration {
-    let delay = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures) - 1).min(LONGEST_RETRY);
+    let delay = FIRST_RETRY
+        .saturating_mul(2_u32.saturating_pow(failures) - 1)
+        .min(LONGEST_RETRY);
     delay.mul_f64(0.5 + random.f64() / 2.0)
 }
 
 pub(super) fn is_lost_race(error: &ClientError) -> bool {
-    matches!(error.reason(), Some(Reason::Conflict | Reason::AlreadyExists | Reason::NotFound | Reason::Deposed))
+    matches!(
+        error.reason(),
+        Some(Reason::Conflict | Reason::AlreadyExists | Reason::NotFound | Reason::Deposed)
+    )
 }

@@ -85,7 +85,10 @@ impl Runner {
         if due_at > clock.monotonic {
             return Next::Wait(Some(due_at));
         }
-        Next::Send(Batch { fence: None, transactions: vec![vec![self.election.write(clock)]] })
+        Next::Send(Batch {
+            fence: None,
+            transactions: vec![vec![self.election.write(clock)]],
+        })
     }
 
     fn next_work(&mut self, cache: &Cache, clock: Clock, random: &mut fastrand::Rng) -> Next {
@@ -129,7 +132,9 @@ impl Runner {
         now: Duration,
         random: &mut fastrand::Rng,
     ) {
-        let Some(worker) = self.worker.as_mut().filter(|worker| worker.fence.term == self.sent_in) else { return };
+        let Some(worker) = self.worker.as_mut().filter(|worker| worker.fence.term == self.sent_in) else {
+            return;
+        };
         let term = worker.answered(answer, now, random);
         self.work_error.set(worker.error().cloned(), now);
         let failures = match term {
@@ -148,7 +153,12 @@ impl Runner {
     }
 
     fn check_trial(&mut self, cache: &Cache) {
-        if self.election.is_on_trial() && self.worker.as_ref().is_some_and(|worker| worker.has_passed_trial(cache)) {
+        if self.election.is_on_trial()
+            && self
+                .worker
+                .as_ref()
+                .is_some_and(|worker| worker.has_passed_trial(cache))
+        {
             self.election.set_on_trial(false);
         }
     }

@@ -80,7 +80,13 @@ impl Worker {
 
     fn replay(&mut self, cache: &Cache, now: Duration) {
         for object in cache.everything() {
-            self.on_change(&Change { cache, object, old: None, is_initial: true, now });
+            self.on_change(&Change {
+                cache,
+                object,
+                old: None,
+                is_initial: true,
+                now,
+            });
         }
     }
 
@@ -96,8 +102,14 @@ impl Worker {
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| work(self))).ok();
         if outcome.is_none() {
-            let status = Status::new(Reason::InternalError, format!("it panicked over {about}; its log has the cause"));
-            self.panic = Some(Panic { error: status.into(), restart_at });
+            let status = Status::new(
+                Reason::InternalError,
+                format!("it panicked over {about}; its log has the cause"),
+            );
+            self.panic = Some(Panic {
+                error: status.into(),
+                restart_at,
+            });
         }
         outcome
     }
@@ -108,15 +120,23 @@ impl Worker {
 
     pub(super) fn on_change(&mut self, change: &Change) {
         let name = &change.object.metadata().name;
-        self.contain(name, change.now + PANIC_PAUSE, |this| this.controller.on_change(change, &mut this.queue));
+        self.contain(name, change.now + PANIC_PAUSE, |this| {
+            this.controller.on_change(change, &mut this.queue)
+        });
     }
 
     pub(super) fn due_at(&self) -> Option<Duration> {
-        self.panic.as_ref().map(|panic| panic.restart_at).or(self.queue.next_due())
+        self.panic
+            .as_ref()
+            .map(|panic| panic.restart_at)
+            .or(self.queue.next_due())
     }
 
     pub(super) fn error(&self) -> Option<&ClientError> {
-        self.panic.as_ref().map(|panic| &panic.error).or_else(|| self.retries.error())
+        self.panic
+            .as_ref()
+            .map(|panic| &panic.error)
+            .or_else(|| self.retries.error())
     }
 
     /// Whether it has reconciled all that there is, and the API takes its writes. With no job, there is none to make.
@@ -186,7 +206,10 @@ impl Worker {
         if batch.transactions.is_empty() {
             return None;
         }
-        Some(Batch { fence: Some(self.fence.clone()), transactions: batch.transactions })
+        Some(Batch {
+            fence: Some(self.fence.clone()),
+            transactions: batch.transactions,
+        })
     }
 
     /// At the debug level, as there are thousands a second: unless that is logged, nothing is formatted or allocated.
@@ -199,10 +222,16 @@ impl Worker {
         if context.cache.is_set_aside(subject) {
             let report = self.controller.report_unreadable(subject, context);
             let transactions = Vec::from_iter(report.map(|write| vec![write]));
-            return Some(Decision { transactions, requeue_after: Some(LONGEST_RETRY), ..Decision::default() });
+            return Some(Decision {
+                transactions,
+                requeue_after: Some(LONGEST_RETRY),
+                ..Decision::default()
+            });
         }
         let (_, key) = subject;
-        self.contain(key, context.clock.monotonic, |this| this.controller.reconcile(subject, context))
+        self.contain(key, context.clock.monotonic, |this| {
+            this.controller.reconcile(subject, context)
+        })
     }
 
     /// Returns after how long the subject is due again.
@@ -220,7 +249,10 @@ impl Worker {
         self.renew_lease_at = decision.renew_lease_at;
         let mut requeue_after = decision.requeue_after;
         for writes in decision.transactions {
-            if writes.iter().any(|write| cache.is_unreadable(write.resource, &write.key)) {
+            if writes
+                .iter()
+                .any(|write| cache.is_unreadable(write.resource, &write.key))
+            {
                 requeue_after = requeue_after.filter(|delay| !delay.is_zero()).or(Some(LONGEST_RETRY));
                 continue;
             }
@@ -250,13 +282,19 @@ impl Worker {
         let errors: Vec<Option<ClientError>> = match answer {
             Ok(reply) => {
                 self.awaited = reply.resource_version;
-                reply.failures.into_iter().map(|failure| failure.map(Into::into)).collect()
+                reply
+                    .failures
+                    .into_iter()
+                    .map(|failure| failure.map(Into::into))
+                    .collect()
             }
             Err(error) => vec![Some(error); self.in_flight.len()],
         };
         self.has_written |= errors.iter().any(Option::is_none);
-        let ends_term =
-            errors.iter().flatten().any(|error| error.is_outcome_unknown() || error.reason() == Some(Reason::Deposed));
+        let ends_term = errors
+            .iter()
+            .flatten()
+            .any(|error| error.is_outcome_unknown() || error.reason() == Some(Reason::Deposed));
         let mut by_subject = BTreeMap::<Subject, Option<ClientError>>::new();
         for (subject, error) in self.in_flight.drain(..).zip(errors) {
             let worst = by_subject.entry(subject).or_default();

@@ -27,7 +27,11 @@ impl Health {
             "Whether the controller is refused or keeps failing",
             health.failing.clone(),
         );
-        registry.register("orch_controller_leader", "Whether the controller holds its lease", health.leader.clone());
+        registry.register(
+            "orch_controller_leader",
+            "Whether the controller holds its lease",
+            health.leader.clone(),
+        );
         health
     }
 

@@ -51,11 +51,24 @@ async fn track(
     loop {
         let (now, unreadiness) = {
             let engine = shared.engine.lock();
-            let failure = engine.failure(controller, shared.started.elapsed()).map(ToString::to_string);
+            let failure = engine
+                .failure(controller, shared.started.elapsed())
+                .map(ToString::to_string);
             let is_leader = engine.is_leader(controller);
             let unknown = engine.unknown();
-            let now = MemberState { is_leader, failure: failure.unwrap_or_default(), unknown };
-            (now, if joined.initialized() { engine.unreadiness(controller) } else { Some("it has yet to join") })
+            let now = MemberState {
+                is_leader,
+                failure: failure.unwrap_or_default(),
+                unknown,
+            };
+            (
+                now,
+                if joined.initialized() {
+                    engine.unreadiness(controller)
+                } else {
+                    Some("it has yet to join")
+                },
+            )
         };
         let before = state.borrow().clone();
         if shown.replace(unreadiness) != Some(unreadiness) || now != before {
@@ -70,7 +83,11 @@ async fn track(
             if now.is_leader != before.is_leader {
                 tracing::info!(%controller, "{}", if now.is_leader { "leading" } else { "no longer leading" });
             }
-            for object in now.unknown.iter().filter(|object| now.is_leader && !before.unknown.contains(object)) {
+            for object in now
+                .unknown
+                .iter()
+                .filter(|object| now.is_leader && !before.unknown.contains(object))
+            {
                 tracing::warn!(%controller, object, "this release cannot read an object, and leaves it as it is");
             }
             state.send_replace(now);
@@ -89,7 +106,11 @@ async fn publish(
     let mut member = Member::new(name.as_str(), &shared.process);
     let mut next_event = Instant::now();
     loop {
-        let MemberState { is_leader, failure, unknown } = state.borrow_and_update().clone();
+        let MemberState {
+            is_leader,
+            failure,
+            unknown,
+        } = state.borrow_and_update().clone();
         member.spec.leader = is_leader;
         member.spec.failure = failure;
         member.spec.unknown = unknown;
@@ -107,8 +128,14 @@ async fn publish(
         joined.set(()).ok();
         if !member.spec.failure.is_empty() && Instant::now() >= next_event {
             let message = format!("{name} cannot do its job: {}", member.spec.failure);
-            let event =
-                Event::warning(&stored, "ControllerFailing", message, name.as_str(), Time::now(), Uid::random());
+            let event = Event::warning(
+                &stored,
+                "ControllerFailing",
+                message,
+                name.as_str(),
+                Time::now(),
+                Uid::random(),
+            );
             if client.create(&event).await.is_ok() {
                 next_event = Instant::now() + EVENT_INTERVAL;
             }
@@ -134,5 +161,8 @@ async fn store(client: &Client, member: &Member, version: &Release) -> Result<Me
 pub(super) fn mark_stopped(shared: &Shared, name: ControllerName) -> Batch {
     let key = Member::new(name.as_str(), &shared.process).metadata.key();
     let stopped = json!({"spec": {"stopped": true, "leader": false}});
-    Batch { fence: None, transactions: vec![vec![Write::new(Action::Patch, Kind::Member, key, &stopped)]] }
+    Batch {
+        fence: None,
+        transactions: vec![vec![Write::new(Action::Patch, Kind::Member, key, &stopped)]],
+    }
 }

@@ -48,10 +48,19 @@ pub async fn run(
         }
         let changed = watch::Sender::new(());
         let health = health.clone();
-        let shared = Arc::new(Shared { engine, changed, started: Instant::now(), process: process.clone(), health });
+        let shared = Arc::new(Shared {
+            engine,
+            changed,
+            started: Instant::now(),
+            process: process.clone(),
+            health,
+        });
         let mut tasks = JoinSet::new();
         let feed = Feed::new(credentials.cache.clone(), &ControllerName::kinds_watched_by(&names));
-        tasks.spawn(follow(shared.clone(), feed.also(&ControllerName::kinds_also_watched_by(&names))));
+        tasks.spawn(follow(
+            shared.clone(),
+            feed.also(&ControllerName::kinds_also_watched_by(&names)),
+        ));
         for (name, client) in &credentials.controllers {
             tasks.spawn(serve(shared.clone(), *name, client.clone()));
         }
@@ -80,7 +89,10 @@ pub async fn run(
 async fn sign_off(shared: &Shared, controllers: Vec<(ControllerName, Client)>) {
     let mut tasks = JoinSet::new();
     for (name, client) in controllers {
-        let batches = [shared.engine.lock().resignation(name), Some(membership::mark_stopped(shared, name))];
+        let batches = [
+            shared.engine.lock().resignation(name),
+            Some(membership::mark_stopped(shared, name)),
+        ];
         tasks.spawn(async move {
             for batch in batches.iter().flatten() {
                 // If this fails, the lease runs out and the record is collected.
@@ -105,7 +117,11 @@ async fn serve(shared: Arc<Shared>, name: ControllerName, client: Client) -> Cli
 }
 
 async fn send(client: &Client, batch: &Batch, timeout: Duration) -> Result<BatchReply, ClientError> {
-    client.send(Request::post(BATCH_PATH).json(batch).timeout(timeout)).await?.json().await
+    client
+        .send(Request::post(BATCH_PATH).json(batch).timeout(timeout))
+        .await?
+        .json()
+        .await
 }
 
 async fn follow(shared: Arc<Shared>, mut feed: Feed) -> ClientError {
@@ -136,7 +152,10 @@ async fn drive_work(shared: &Shared, name: ControllerName, client: &Client) -> I
         changed.mark_unchanged();
         let (next, spans) = {
             let mut engine = shared.engine.lock();
-            (engine.next(name, RequestKind::Work, shared.clock()), engine.take_spans(name))
+            (
+                engine.next(name, RequestKind::Work, shared.clock()),
+                engine.take_spans(name),
+            )
         };
         match next {
             Next::Send(batch) => {

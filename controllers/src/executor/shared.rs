@@ -24,7 +24,10 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn clock(&self) -> Clock {
-        Clock { wall: Time::now(), monotonic: self.started.elapsed() }
+        Clock {
+            wall: Time::now(),
+            monotonic: self.started.elapsed(),
+        }
     }
 
     pub(super) fn answered(&self, name: ControllerName, kind: RequestKind, answer: Result<BatchReply, ClientError>) {

@@ -68,15 +68,26 @@ impl Conditions {
     }
 
     pub fn is_true(&self, r#type: ConditionType) -> bool {
-        self.get(r#type).is_some_and(|condition| condition.status == ConditionStatus::True)
+        self.get(r#type)
+            .is_some_and(|condition| condition.status == ConditionStatus::True)
     }
 
     /// Keeps the transition time unless the status changes, so that saying the same again changes nothing.
     pub fn set(&mut self, r#type: ConditionType, is_true: bool, reason: &str, message: impl Into<String>, now: Time) {
-        let status = if is_true { ConditionStatus::True } else { ConditionStatus::False };
+        let status = if is_true {
+            ConditionStatus::True
+        } else {
+            ConditionStatus::False
+        };
         let unchanged = self.get(r#type.clone()).filter(|old| old.status == status);
         let last_transition_time = unchanged.map_or(now.whole_seconds(), |old| old.last_transition_time);
-        let new = Condition { r#type, status, reason: reason.into(), message: message.into(), last_transition_time };
+        let new = Condition {
+            r#type,
+            status,
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time,
+        };
         match self.0.iter_mut().find(|condition| condition.r#type == new.r#type) {
             Some(old) => *old = new,
             None => self.0.push(new),

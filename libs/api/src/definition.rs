@@ -91,7 +91,9 @@ macro_rules! constant_field {
                 let constant = R::OF_KIND.info().$constant;
                 match Text::deserialize(deserializer)? {
                     found if found == constant => Ok(Self(std::marker::PhantomData)),
-                    found => Err(serde::de::Error::custom(format!("expected {constant}, not {found:?}"))),
+                    found => Err(serde::de::Error::custom(format!(
+                        "expected {constant}, not {found:?}"
+                    ))),
                 }
             }
         }

@@ -161,7 +161,9 @@ impl FromStr for ResourceVersion {
         if text.is_empty() {
             return Ok(Self(0));
         }
-        text.parse().map(Self).map_err(|_| format!("resourceVersion {text:?} is not a decimal number"))
+        text.parse()
+            .map(Self)
+            .map_err(|_| format!("resourceVersion {text:?} is not a decimal number"))
     }
 }
 
@@ -184,7 +186,10 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     /// The key of an object that belongs to no namespace.

@@ -28,7 +28,12 @@ impl JoinToken {
     const PREFIX: &str = "orch-join-1:";
 
     pub fn encode(&self) -> String {
-        format!("{}{}:{}", Self::PREFIX, URL_SAFE_NO_PAD.encode(&self.authority_der), self.bearer)
+        format!(
+            "{}{}:{}",
+            Self::PREFIX,
+            URL_SAFE_NO_PAD.encode(&self.authority_der),
+            self.bearer
+        )
     }
 }
 
@@ -42,7 +47,10 @@ impl FromStr for JoinToken {
         let parts = text.strip_prefix(Self::PREFIX).and_then(|rest| rest.split_once(':'));
         let (authority, bearer) = parts.ok_or(MalformedJoinToken)?;
         let authority_der = URL_SAFE_NO_PAD.decode(authority).map_err(|_| MalformedJoinToken)?;
-        Ok(Self { authority_der, bearer: bearer.into() })
+        Ok(Self {
+            authority_der,
+            bearer: bearer.into(),
+        })
     }
 }
 
@@ -52,7 +60,11 @@ mod tests {
 
     #[test]
     fn a_token_outlasts_an_editor() {
-        let text = JoinToken { authority_der: vec![7; 90], bearer: "secret".into() }.encode();
+        let text = JoinToken {
+            authority_der: vec![7; 90],
+            bearer: "secret".into(),
+        }
+        .encode();
         let (head, tail) = text.split_at(80);
         let token: JoinToken = format!("\u{feff}{head}\r\n{tail}\r\n").parse().unwrap();
         assert_eq!(token.encode(), text);

@@ -66,11 +66,18 @@ pub struct ObjectMeta {
 
 impl ObjectMeta {
     pub fn named(key: ObjectKey) -> Self {
-        Self { name: key.name, namespace: key.namespace, ..Self::default() }
+        Self {
+            name: key.name,
+            namespace: key.namespace,
+            ..Self::default()
+        }
     }
 
     pub fn key(&self) -> ObjectKey {
-        ObjectKey { namespace: self.namespace.clone(), name: self.name.clone() }
+        ObjectKey {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
     }
 }
 
@@ -105,7 +112,10 @@ impl Labels {
 /// Of two entries with one key, the later wins.
 impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let sorted: BTreeMap<Text, Text> = entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let sorted: BTreeMap<Text, Text> = entries
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
         sorted.into()
     }
 }
@@ -126,6 +136,8 @@ impl Serialize for Labels {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::<BTreeMap<Text, Text>>::deserialize(deserializer)?.unwrap_or_default().into())
+        Ok(Option::<BTreeMap<Text, Text>>::deserialize(deserializer)?
+            .unwrap_or_default()
+            .into())
     }
 }

@@ -51,7 +51,11 @@ string_schema!(FieldTree, {"type": "object", "x-kubernetes-preserve-unknown-fiel
 
 impl FieldTree {
     pub fn new(tree: Map<String, Value>) -> Self {
-        if tree.is_empty() { Self::default() } else { Self(Value::Object(tree).to_string().into()) }
+        if tree.is_empty() {
+            Self::default()
+        } else {
+            Self(Value::Object(tree).to_string().into())
+        }
     }
 
     pub fn parsed(&self) -> Map<String, Value> {
@@ -84,7 +88,10 @@ impl OwnerReference {
     pub fn locate(&self, namespace: &str) -> Option<(Kind, ObjectKey)> {
         let is_named = |kind: &&Kind| kind.info().name == self.kind && kind.info().api_version == self.api_version;
         let kind = *Kind::ALL.iter().find(is_named)?;
-        Some((kind, ObjectKey::new(if kind.info().namespaced { namespace } else { "" }, &self.name)))
+        Some((
+            kind,
+            ObjectKey::new(if kind.info().namespaced { namespace } else { "" }, &self.name),
+        ))
     }
 }
 

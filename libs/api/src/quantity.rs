@@ -40,7 +40,10 @@ const BYTE_UNITS: [(&str, u64); 11] = [
 /// Reads a decimal number and a unit exactly, rounding up to a whole amount.
 fn parse(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let text = text.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (_, size) = units.iter().find(|(name, _)| *name == unit.trim_start())?;
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = [whole, fraction].concat().parse().ok()?;
@@ -53,7 +56,9 @@ impl FromStr for Cpu {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let amount = parse(text, &[("m", 1), ("", 1000)]);
-        amount.map(Self).ok_or_else(|| format!("{text:?} is not an amount of CPU such as 2, 0.5 or 500m"))
+        amount
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not an amount of CPU such as 2, 0.5 or 500m"))
     }
 }
 
@@ -73,7 +78,9 @@ impl Bytes {
 
     /// Rounded for people, such as `1.5Gi`.
     pub fn approximate(self) -> String {
-        let binary = BYTE_UNITS.iter().find(|(unit, size)| unit.ends_with('i') && self.0 >= *size);
+        let binary = BYTE_UNITS
+            .iter()
+            .find(|(unit, size)| unit.ends_with('i') && self.0 >= *size);
         let (unit, size) = binary.copied().unwrap_or(("", 1));
         format!("{}{unit}", (self.0 as f64 / size as f64 * 10.0).floor() / 10.0)
     }
@@ -84,13 +91,17 @@ impl FromStr for Bytes {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let amount = parse(text, &BYTE_UNITS);
-        amount.map(Self).ok_or_else(|| format!("{text:?} is not a size such as 256Mi, 1Gi or 1G"))
+        amount
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a size such as 256Mi, 1Gi or 1G"))
     }
 }
 
 impl fmt::Display for Bytes {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let exact = BYTE_UNITS.iter().find(|(_, size)| self.0 >= *size && self.0.is_multiple_of(*size));
+        let exact = BYTE_UNITS
+            .iter()
+            .find(|(_, size)| self.0 >= *size && self.0.is_multiple_of(*size));
         let (unit, size) = exact.copied().unwrap_or(("", 1));
         write!(formatter, "{}{unit}", self.0 / size)
     }
@@ -147,21 +158,39 @@ mod tests {
 
     #[test]
     fn equal_amounts_have_one_written_form() {
-        for (written, canonical) in
-            [("0.5", "500m"), (".5", "500m"), ("500m", "500m"), ("2000m", "2"), ("0.0001", "1m")]
-        {
+        for (written, canonical) in [
+            ("0.5", "500m"),
+            (".5", "500m"),
+            ("500m", "500m"),
+            ("2000m", "2"),
+            ("0.0001", "1m"),
+        ] {
             assert_eq!(written.parse::<Cpu>().unwrap().to_string(), canonical);
         }
-        for (written, canonical) in
-            [("1024Mi", "1Gi"), ("1.5Gi", "1536Mi"), ("1000M", "1G"), ("1 Gi", "1Gi"), ("0", "0")]
-        {
+        for (written, canonical) in [
+            ("1024Mi", "1Gi"),
+            ("1.5Gi", "1536Mi"),
+            ("1000M", "1G"),
+            ("1 Gi", "1Gi"),
+            ("0", "0"),
+        ] {
             assert_eq!(written.parse::<Bytes>().unwrap().to_string(), canonical);
         }
     }
 
     #[test]
     fn malformed_amounts_are_refused() {
-        for written in ["", ".", "-1", "1.2.3", "1GB", "512m", "1,5Gi", "99999999999999999999Pi", "Gi"] {
+        for written in [
+            "",
+            ".",
+            "-1",
+            "1.2.3",
+            "1GB",
+            "512m",
+            "1,5Gi",
+            "99999999999999999999Pi",
+            "Gi",
+        ] {
             assert!(written.parse::<Bytes>().is_err(), "{written}");
         }
     }

@@ -30,7 +30,11 @@ struct LabelRequirement {
 impl LabelSelector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|LabelRequirement { key, values, negated }| {
-            let listed = |value| values.as_ref().is_none_or(|values| values.iter().any(|listed| listed == value));
+            let listed = |value| {
+                values
+                    .as_ref()
+                    .is_none_or(|values| values.iter().any(|listed| listed == value))
+            };
             labels.get(key).is_some_and(listed) != *negated
         })
     }
@@ -61,13 +65,29 @@ fn label_requirement(term: &str) -> Option<LabelRequirement> {
             "notin" => true,
             _ => return None,
         };
-        let values = list.strip_suffix(')')?.split(',').map(|value| value.trim().into()).collect();
-        LabelRequirement { key: key.trim().into(), values: Some(values), negated }
+        let values = list
+            .strip_suffix(')')?
+            .split(',')
+            .map(|value| value.trim().into())
+            .collect();
+        LabelRequirement {
+            key: key.trim().into(),
+            values: Some(values),
+            negated,
+        }
     } else if let Some(Comparison { key, value, negated }) = comparison(term) {
-        LabelRequirement { key: key.into(), values: Some(vec![value.into()]), negated }
+        LabelRequirement {
+            key: key.into(),
+            values: Some(vec![value.into()]),
+            negated,
+        }
     } else {
         let key = term.strip_prefix('!').unwrap_or(term);
-        LabelRequirement { key: key.trim().into(), values: None, negated: term.starts_with('!') }
+        LabelRequirement {
+            key: key.trim().into(),
+            values: None,
+            negated: term.starts_with('!'),
+        }
     };
     let is_valid =
         is_label_key(&requirement.key) && requirement.values.iter().flatten().all(|value| is_label_value(value));
@@ -83,7 +103,11 @@ struct Comparison<'a> {
 fn comparison(term: &str) -> Option<Comparison<'_>> {
     let operator = ["!=", "==", "="].into_iter().find(|operator| term.contains(operator))?;
     let (left, right) = term.split_once(operator)?;
-    Some(Comparison { key: left.trim(), value: right.trim(), negated: operator == "!=" })
+    Some(Comparison {
+        key: left.trim(),
+        value: right.trim(),
+        negated: operator == "!=",
+    })
 }
 
 /// Matches objects by name, namespace and the fields that their kind lists.
@@ -104,29 +128,54 @@ impl FieldSelector {
     pub fn parse(text: &str, kind: Kind) -> Result<Self, SelectorError> {
         let supported = [&[Self::NAME, Self::NAMESPACE], kind.info().fields].concat();
         let parse = |term: &str| {
-            let Comparison { key: field, value, negated } =
-                comparison(term).ok_or_else(|| SelectorError::Field(term.into()))?;
-            let unsupported =
-                || SelectorError::UnsupportedField { field: field.into(), supported: supported.join(", ") };
-            let field = *supported.iter().find(|known| **known == field).ok_or_else(unsupported)?;
-            Ok(FieldRequirement { field, value: value.into(), negated })
+            let Comparison {
+                key: field,
+                value,
+                negated,
+            } = comparison(term).ok_or_else(|| SelectorError::Field(term.into()))?;
+            let unsupported = || SelectorError::UnsupportedField {
+                field: field.into(),
+                supported: supported.join(", "),
+            };
+            let field = *supported
+                .iter()
+                .find(|known| **known == field)
+                .ok_or_else(unsupported)?;
+            Ok(FieldRequirement {
+                field,
+                value: value.into(),
+                negated,
+            })
         };
-        text.split(',').filter(|term| !term.is_empty()).map(parse).collect::<Result<_, _>>().map(Self)
+        text.split(',')
+            .filter(|term| !term.is_empty())
+            .map(parse)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// Adds the requirement that `field` equals `value`.
     pub fn and(mut self, field: &'static str, value: &str) -> Self {
-        self.0.push(FieldRequirement { field, value: value.into(), negated: false });
+        self.0.push(FieldRequirement {
+            field,
+            value: value.into(),
+            negated: false,
+        });
         self
     }
 
     /// The one value that `field` can have in a match, if there is one.
     pub fn pinned(&self, field: &str) -> Option<&str> {
-        self.0.iter().find(|one| one.field == field && !one.negated).map(|one| one.value.as_str())
+        self.0
+            .iter()
+            .find(|one| one.field == field && !one.negated)
+            .map(|one| one.value.as_str())
     }
 
     pub fn matches<'a>(&self, value_of: impl Fn(&str) -> &'a str) -> bool {
-        self.0.iter().all(|FieldRequirement { field, value, negated }| (value_of(field) == value) != *negated)
+        self.0
+            .iter()
+            .all(|FieldRequirement { field, value, negated }| (value_of(field) == value) != *negated)
     }
 }
 
@@ -150,7 +199,11 @@ mod tests {
             ("zone", false),
             ("!team", false),
         ] {
-            assert_eq!(selector.parse::<LabelSelector>().unwrap().matches(&labels), matches, "{selector}");
+            assert_eq!(
+                selector.parse::<LabelSelector>().unwrap().matches(&labels),
+                matches,
+                "{selector}"
+            );
         }
     }
 
@@ -159,6 +212,9 @@ mod tests {
         for selector in ["a=b,", "a in (b", "a on (b)", "=b", "a b", "a=b=c", "(", "a>1"] {
             assert!(selector.parse::<LabelSelector>().is_err(), "{selector}");
         }
-        assert!(matches!(FieldSelector::parse("spec.x=1", Kind::Job), Err(SelectorError::UnsupportedField { .. })));
+        assert!(matches!(
+            FieldSelector::parse("spec.x=1", Kind::Job),
+            Err(SelectorError::UnsupportedField { .. })
+        ));
     }
 }

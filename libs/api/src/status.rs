@@ -91,14 +91,26 @@ pub struct Cause {
 
 impl Status {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), details: None }
+        Self {
+            reason,
+            message: message.into(),
+            details: None,
+        }
     }
 
     /// A failure that reads `jobs "web" <predicate>`.
     pub fn about(reason: Reason, kind: Kind, name: &str, predicate: &str) -> Self {
         let plural = kind.info().plural;
-        let details = StatusDetails { name: name.into(), kind: plural.into(), causes: Vec::new() };
-        Self { reason, message: format!("{plural} {name:?} {predicate}"), details: Some(Box::new(details)) }
+        let details = StatusDetails {
+            name: name.into(),
+            kind: plural.into(),
+            causes: Vec::new(),
+        };
+        Self {
+            reason,
+            message: format!("{plural} {name:?} {predicate}"),
+            details: Some(Box::new(details)),
+        }
     }
 
     pub fn not_found(kind: Kind, name: &str) -> Self {
@@ -106,12 +118,19 @@ impl Status {
     }
 
     pub fn invalid(kind: Kind, name: &str, causes: Vec<Cause>) -> Self {
-        let listed: Vec<_> = causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
+        let listed: Vec<_> = causes
+            .iter()
+            .map(|cause| format!("{}: {}", cause.field, cause.message))
+            .collect();
         let kind = kind.info().name;
         Self {
             reason: Reason::Invalid,
             message: format!("{kind} {name:?} is invalid: {}", listed.join("; ")),
-            details: Some(Box::new(StatusDetails { name: name.into(), kind: kind.into(), causes })),
+            details: Some(Box::new(StatusDetails {
+                name: name.into(),
+                kind: kind.into(),
+                causes,
+            })),
         }
     }
 

@@ -19,7 +19,13 @@ impl<T> ThinList<T> {
     }
 
     pub fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
-        *self = self.0.take().into_iter().flat_map(|items| *items).filter(keep).collect();
+        *self = self
+            .0
+            .take()
+            .into_iter()
+            .flat_map(|items| *items)
+            .filter(keep)
+            .collect();
     }
 }
 
@@ -52,6 +58,9 @@ impl<T: Serialize> Serialize for ThinList<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for ThinList<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::<Vec<T>>::deserialize(deserializer)?.into_iter().flatten().collect())
+        Ok(Option::<Vec<T>>::deserialize(deserializer)?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 }

@@ -26,7 +26,12 @@ impl Time {
 
     /// The time from `earlier` to this, or zero if it is not earlier.
     pub fn since(self, earlier: Time) -> Duration {
-        Duration::from_millis(self.unix_milliseconds.saturating_sub(earlier.unix_milliseconds).try_into().unwrap_or(0))
+        Duration::from_millis(
+            self.unix_milliseconds
+                .saturating_sub(earlier.unix_milliseconds)
+                .try_into()
+                .unwrap_or(0),
+        )
     }
 
     pub(crate) fn in_zone(self, zone: &jiff::tz::TimeZone) -> jiff::ZonedDateTime {
@@ -36,7 +41,9 @@ impl Time {
     }
 
     pub fn whole_seconds(self) -> Self {
-        Self { unix_milliseconds: self.unix_milliseconds / 1000 * 1000 }
+        Self {
+            unix_milliseconds: self.unix_milliseconds / 1000 * 1000,
+        }
     }
 }
 
@@ -51,7 +58,9 @@ impl Add<Duration> for Time {
 
     fn add(self, duration: Duration) -> Time {
         let milliseconds = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
-        Self { unix_milliseconds: self.unix_milliseconds.saturating_add(milliseconds) }
+        Self {
+            unix_milliseconds: self.unix_milliseconds.saturating_add(milliseconds),
+        }
     }
 }
 
@@ -60,7 +69,9 @@ impl Sub<Duration> for Time {
 
     fn sub(self, duration: Duration) -> Time {
         let milliseconds = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
-        Self { unix_milliseconds: self.unix_milliseconds.saturating_sub(milliseconds) }
+        Self {
+            unix_milliseconds: self.unix_milliseconds.saturating_sub(milliseconds),
+        }
     }
 }
 
@@ -70,13 +81,17 @@ impl FromStr for Time {
     fn from_str(text: &str) -> Result<Self, String> {
         let parsed = text.parse::<jiff::Timestamp>();
         let timestamp = parsed.map_err(|_| format!("{text:?} is not a time such as 2030-01-31T12:00:00Z"))?;
-        Ok(Self { unix_milliseconds: timestamp.as_millisecond() })
+        Ok(Self {
+            unix_milliseconds: timestamp.as_millisecond(),
+        })
     }
 }
 
 impl fmt::Display for Time {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        jiff::Timestamp::from_millisecond(self.unix_milliseconds).unwrap_or(jiff::Timestamp::MAX).fmt(formatter)
+        jiff::Timestamp::from_millisecond(self.unix_milliseconds)
+            .unwrap_or(jiff::Timestamp::MAX)
+            .fmt(formatter)
     }
 }
 
@@ -134,18 +149,27 @@ mod tests {
 
     #[test]
     fn spans_have_one_written_form() {
-        for (written, canonical) in
-            [("90s", "1m30s"), ("1m30s", "1m30s"), ("1m 30s", "1m30s"), ("1.5s", "1s500ms"), ("0", "0s"), ("2d", "48h")]
-        {
+        for (written, canonical) in [
+            ("90s", "1m30s"),
+            ("1m30s", "1m30s"),
+            ("1m 30s", "1m30s"),
+            ("1.5s", "1s500ms"),
+            ("0", "0s"),
+            ("2d", "48h"),
+        ] {
             assert_eq!(written.parse::<Span>().unwrap().to_string(), canonical);
         }
     }
 
     #[test]
     fn bad_spans_name_the_cause() {
-        for (written, cause) in
-            [("30", "needs a unit"), ("-1s", "not a duration"), ("5M", "ambiguous"), ("11y", "limit"), ("1us", "finer")]
-        {
+        for (written, cause) in [
+            ("30", "needs a unit"),
+            ("-1s", "not a duration"),
+            ("5M", "ambiguous"),
+            ("11y", "limit"),
+            ("1us", "finer"),
+        ] {
             assert!(written.parse::<Span>().unwrap_err().contains(cause), "{written}");
         }
     }

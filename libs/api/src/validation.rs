@@ -16,7 +16,10 @@ impl Problems {
 
     pub(crate) fn add(&mut self, field: impl Display, message: impl Display) {
         if self.0.len() < Self::MOST {
-            self.0.push(Cause { field: field.to_string(), message: message.to_string() });
+            self.0.push(Cause {
+                field: field.to_string(),
+                message: message.to_string(),
+            });
         }
     }
 
@@ -54,10 +57,16 @@ impl Problems {
     pub(crate) fn each<'a, T>(&mut self, parent: &str, field: &str, list: &'a [T]) -> Vec<(String, &'a T)> {
         const LONGEST: usize = 256;
         if list.len() > LONGEST {
-            self.add(format_args!("{parent}.{field}"), format_args!("may have at most {LONGEST} entries"));
+            self.add(
+                format_args!("{parent}.{field}"),
+                format_args!("may have at most {LONGEST} entries"),
+            );
             return Vec::new();
         }
-        list.iter().enumerate().map(|(index, entry)| (format!("{parent}.{field}[{index}]"), entry)).collect()
+        list.iter()
+            .enumerate()
+            .map(|(index, entry)| (format!("{parent}.{field}[{index}]"), entry))
+            .collect()
     }
 
     pub(crate) fn one_of(&mut self, field: &str, given: &[bool], choices: &str) {
@@ -68,7 +77,11 @@ impl Problems {
     /// Checks a name that must be one of those declared elsewhere in the group.
     pub(crate) fn reference<'a>(&mut self, field: impl Display, name: &str, known: impl Iterator<Item = &'a str>) {
         let known: Vec<_> = known.collect();
-        let choices = if known.is_empty() { "none".into() } else { known.join(", ") };
+        let choices = if known.is_empty() {
+            "none".into()
+        } else {
+            known.join(", ")
+        };
         if name.is_empty() {
             self.add(field, format_args!("is required; the group has: {choices}"));
         } else if !known.contains(&name) {
@@ -78,13 +91,19 @@ impl Problems {
 
     /// Checks a path that must stay within the folder that it starts from.
     pub(crate) fn inner_path(&mut self, field: impl Display, path: &str) {
-        self.require(!path.starts_with('/') && !climbs(path), field, "must be a relative path without ..");
+        self.require(
+            !path.starts_with('/') && !climbs(path),
+            field,
+            "must be a relative path without ..",
+        );
     }
 
     /// The keys of a Secret or a ConfigMap may become file names.
     pub(crate) fn data_keys<'a>(&mut self, field: &str, keys: impl Iterator<Item = &'a String>) {
         for key in keys {
-            let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'));
+            let is_plain = key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'));
             let is_valid = is_plain && (1..=253).contains(&key.len()) && !matches!(key.as_str(), "." | "..");
             self.require(
                 is_valid,
@@ -107,11 +126,23 @@ impl Problems {
             self.name("metadata.namespace", &metadata.namespace, 63, "-.");
         }
         for (key, value) in metadata.labels.iter() {
-            self.require(is_label_key(key), "metadata.labels", format_args!("key {key:?} {KEY_RULE}"));
-            self.require(is_label_value(value), "metadata.labels", format_args!("value {value:?} {VALUE_RULE}"));
+            self.require(
+                is_label_key(key),
+                "metadata.labels",
+                format_args!("key {key:?} {KEY_RULE}"),
+            );
+            self.require(
+                is_label_value(value),
+                "metadata.labels",
+                format_args!("value {value:?} {VALUE_RULE}"),
+            );
         }
         for (key, _) in metadata.annotations.iter() {
-            self.require(is_label_key(key), "metadata.annotations", format_args!("key {key:?} {KEY_RULE}"));
+            self.require(
+                is_label_key(key),
+                "metadata.annotations",
+                format_args!("key {key:?} {KEY_RULE}"),
+            );
         }
     }
 }

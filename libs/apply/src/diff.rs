@@ -27,8 +27,15 @@ pub fn unified(before: (&str, &Value), after: (&str, &Value)) -> String {
     if before.1 == after.1 {
         return String::new();
     }
-    let [old, new] =
-        [before.1, after.1].map(|side| if side.is_null() { String::new() } else { orch_yaml::to_yaml(side) });
-    let lines = TextDiff::configure().timeout(LONGEST_SEARCH).diff_lines(old.as_str(), new.as_str());
+    let [old, new] = [before.1, after.1].map(|side| {
+        if side.is_null() {
+            String::new()
+        } else {
+            orch_yaml::to_yaml(side)
+        }
+    });
+    let lines = TextDiff::configure()
+        .timeout(LONGEST_SEARCH)
+        .diff_lines(old.as_str(), new.as_str());
     lines.unified_diff().header(before.0, after.0).to_string()
 }

@@ -14,13 +14,21 @@ pub fn summary(previous: Option<&JobVersion>, version: &JobVersion) -> Option<St
 /// Which of `current`, `good` and `failed` a version is.
 pub fn marks(job: &Job, version: u64) -> Vec<&'static str> {
     let groups = || job.status.groups.iter();
-    let mut rollouts = groups().filter_map(|group| group.rollout.as_ref()).filter(|one| one.version == version);
+    let mut rollouts = groups()
+        .filter_map(|group| group.rollout.as_ref())
+        .filter(|one| one.version == version);
     let marks = [
         (job.metadata.generation == version, "current"),
         (groups().any(|group| group.good_version == Some(version)), "good"),
-        (rollouts.any(|one| matches!(one.state, RolloutState::Failed | RolloutState::Reverted)), "failed"),
+        (
+            rollouts.any(|one| matches!(one.state, RolloutState::Failed | RolloutState::Reverted)),
+            "failed",
+        ),
     ];
-    marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect()
+    marks
+        .into_iter()
+        .filter_map(|(applies, mark)| applies.then_some(mark))
+        .collect()
 }
 
 fn change(old: &JobSpec, new: &JobSpec) -> String {
@@ -29,14 +37,20 @@ fn change(old: &JobSpec, new: &JobSpec) -> String {
         parts.push(if new.stopped { "stopped" } else { "started" }.to_string());
     }
     for group in &new.groups {
-        let what = old.group(&group.name).map_or(vec!["added".into()], |old| group_change(old, group));
+        let what = old
+            .group(&group.name)
+            .map_or(vec!["added".into()], |old| group_change(old, group));
         if !what.is_empty() {
             parts.push(format!("{}: {}", group.name, what.join(", ")));
         }
     }
     let removed = old.groups.iter().filter(|group| new.group(&group.name).is_none());
     parts.extend(removed.map(|group| format!("{}: removed", group.name)));
-    if parts.is_empty() { "settings".into() } else { parts.join("; ") }
+    if parts.is_empty() {
+        "settings".into()
+    } else {
+        parts.join("; ")
+    }
 }
 
 fn group_change(old: &Group, new: &Group) -> Vec<String> {
@@ -74,16 +88,28 @@ pub fn undo_target(job: &Job, versions: Vec<&JobVersion>) -> Option<u64> {
         let is_kept = |group: &Group| old.group(&group.name).is_some_and(|old| old.serves_like(group));
         old.groups.len() == job.spec.groups.len() && job.spec.groups.iter().all(is_kept)
     };
-    let others = versions.into_iter().filter(|version| !runs_alike(&version.spec.template));
+    let others = versions
+        .into_iter()
+        .filter(|version| !runs_alike(&version.spec.template));
     let others: Vec<_> = others.map(|version| version.spec.version).collect();
-    let good = job.status.groups.iter().filter_map(|group| group.good_version).filter(|good| others.contains(good));
+    let good = job
+        .status
+        .groups
+        .iter()
+        .filter_map(|group| group.good_version)
+        .filter(|good| others.contains(good));
     good.min().or(others.last().copied())
 }
 
 /// The merge patch that leaves nothing of `live` but what is `wanted`.
 fn replacing(live: &Value, wanted: &Value) -> Value {
-    let (Some(old), Some(new)) = (live.as_object(), wanted.as_object()) else { return wanted.clone() };
-    let fields = old.keys().chain(new.keys()).map(|name| (name.clone(), replacing(&live[name], &wanted[name])));
+    let (Some(old), Some(new)) = (live.as_object(), wanted.as_object()) else {
+        return wanted.clone();
+    };
+    let fields = old
+        .keys()
+        .chain(new.keys())
+        .map(|name| (name.clone(), replacing(&live[name], &wanted[name])));
     Value::Object(Map::from_iter(fields))
 }
 
@@ -98,16 +124,34 @@ mod tests {
         let mut job = Job::default();
         let versions = [("a", 1), ("b", 1), ("c", 1), ("c", 5)].map(|(image, count)| {
             job.metadata.generation += 1;
-            let tasks = vec![Task { image: image.into(), ..Task::default() }];
-            job.spec.groups = vec![Group { name: "web".into(), count, tasks, ..Group::default() }];
+            let tasks = vec![Task {
+                image: image.into(),
+                ..Task::default()
+            }];
+            job.spec.groups = vec![Group {
+                name: "web".into(),
+                count,
+                tasks,
+                ..Group::default()
+            }];
             JobVersion::of(&job)
         });
         for (good_version, expected) in [(Some(1), 1), (Some(4), 2), (None, 2)] {
-            job.status.groups = vec![GroupStatus { good_version, ..GroupStatus::default() }];
-            assert_eq!(undo_target(&job, versions.iter().collect()), Some(expected), "{good_version:?}");
+            job.status.groups = vec![GroupStatus {
+                good_version,
+                ..GroupStatus::default()
+            }];
+            assert_eq!(
+                undo_target(&job, versions.iter().collect()),
+                Some(expected),
+                "{good_version:?}"
+            );
         }
         assert_eq!(undo_target(&job, versions[2..].iter().collect()), None);
-        assert_eq!(change(&versions[1].spec.template, &versions[3].spec.template), "web: image c, count 1 to 5");
+        assert_eq!(
+            change(&versions[1].spec.template, &versions[3].spec.template),
+            "web: image c, count 1 to 5"
+        );
     }
 
     #[test]

@@ -29,7 +29,11 @@ impl AppliedConfig {
         json_patch::merge(&mut fields, &json!({"metadata": {"namespace": namespace}}));
         remove_record(&mut fields);
         // A count that is left out stays out, so that the server keeps the present one.
-        let groups = fields.pointer_mut("/spec/groups").and_then(Value::as_array_mut).into_iter().flatten();
+        let groups = fields
+            .pointer_mut("/spec/groups")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         for (index, group) in groups.filter_map(Value::as_object_mut).enumerate() {
             if manifest.written["spec"]["groups"][index]["count"].is_null() {
                 group.remove("count");
@@ -60,7 +64,9 @@ impl AppliedConfig {
 
     /// The merge patch that makes `live` what the file says. None if it already is.
     pub fn patch(&self, live: &Value) -> Option<Value> {
-        let last_applied = record_of(live).as_str().and_then(|text| serde_json::from_str(text).ok());
+        let last_applied = record_of(live)
+            .as_str()
+            .and_then(|text| serde_json::from_str(text).ok());
         let mut last_applied: Value = last_applied.unwrap_or_default();
         // kubectl records a saved object whole, but these are never a file's to remove.
         let server_owned = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null});
@@ -101,7 +107,13 @@ pub fn differs(before: &Value, after: &Value) -> bool {
 /// An object without what the server and `apply` keep for themselves.
 pub fn user_fields(object: &Value) -> Value {
     let mut object = object.clone();
-    let metadata = ["resourceVersion", "generation", "uid", "creationTimestamp", "managedFields"];
+    let metadata = [
+        "resourceVersion",
+        "generation",
+        "uid",
+        "creationTimestamp",
+        "managedFields",
+    ];
     let metadata: Value = metadata.into_iter().map(|field| (field, Value::Null)).collect();
     json_patch::merge(&mut object, &json!({"status": null, "metadata": metadata}));
     remove_record(&mut object);
@@ -109,7 +121,9 @@ pub fn user_fields(object: &Value) -> Value {
 }
 
 pub fn remove_record(object: &mut Value) {
-    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
+        return;
+    };
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.remove(LAST_APPLIED);
         if annotations.is_empty() {
@@ -130,7 +144,10 @@ fn record_patch(record: &Value) -> Value {
 /// would override what someone else set; a list is one value, and comes whole.
 fn respelled(written: &Value, canonical: &Value) -> Value {
     match written {
-        Value::Object(fields) => fields.iter().map(|(key, value)| (key, respelled(value, &canonical[key]))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (key, respelled(value, &canonical[key])))
+            .collect(),
         _ if canonical.is_null() => written.clone(),
         _ => canonical.clone(),
     }
@@ -149,7 +166,11 @@ fn outline(value: &Value) -> Value {
 /// Sets what `wanted` has and `live` lacks, and removes what `last_applied` had and `wanted` has not.
 fn three_way(last_applied: &Value, wanted: &Value, live: &Value) -> Map<String, Value> {
     let mut patch = Map::new();
-    for key in [wanted, last_applied].into_iter().filter_map(Value::as_object).flat_map(Map::keys) {
+    for key in [wanted, last_applied]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(Map::keys)
+    {
         let before = &last_applied[key];
         let wanted = &wanted[key];
         let live = &live[key];

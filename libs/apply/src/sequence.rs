@@ -23,12 +23,19 @@ pub struct Planned<'a> {
 pub fn waves<T>(items: Vec<T>, object_of: impl Fn(&T) -> Planned) -> Vec<Vec<T>> {
     const FIRST_JOBS: usize = 2;
     let objects: Vec<_> = items.iter().map(object_of).collect();
-    let jobs = objects.iter().enumerate().filter(|(_, object)| object.kind.info().apply_order == ApplyOrder::Last);
+    let jobs = objects
+        .iter()
+        .enumerate()
+        .filter(|(_, object)| object.kind.info().apply_order == ApplyOrder::Last);
     let places: BTreeMap<_, _> = jobs.clone().map(|(index, job)| (&job.key, index)).collect();
     let mut awaited = vec![0_usize; items.len()];
     let mut dependents = vec![Vec::new(); items.len()];
     for (index, Planned { key, json, .. }) in jobs.clone() {
-        let names = json["spec"]["dependsOn"].as_array().into_iter().flatten().filter_map(|one| one["job"].as_str());
+        let names = json["spec"]["dependsOn"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|one| one["job"].as_str());
         for dependency in names.filter_map(|name| places.get(&ObjectKey::new(&key.namespace, name))) {
             awaited[index] += 1;
             dependents[*dependency].push(index);
@@ -40,7 +47,10 @@ pub fn waves<T>(items: Vec<T>, object_of: impl Fn(&T) -> Planned) -> Vec<Vec<T>>
         ApplyOrder::Last => usize::MAX,
     };
     let mut ranks: Vec<_> = objects.iter().map(rank).collect();
-    let mut free: Vec<_> = jobs.map(|(index, _)| index).filter(|index| awaited[*index] == 0).collect();
+    let mut free: Vec<_> = jobs
+        .map(|(index, _)| index)
+        .filter(|index| awaited[*index] == 0)
+        .collect();
     let mut rank = FIRST_JOBS;
     while !free.is_empty() {
         for index in std::mem::take(&mut free) {
@@ -71,7 +81,10 @@ mod tests {
     fn a_job_comes_after_what_it_reads_and_waits_for() {
         // `NAMESPACE/JOB:DEPENDENCY,...`, or the plural of another kind.
         for (given, wanted) in [
-            ("a/web secrets namespaces configmaps", "namespaces | secrets configmaps | web"),
+            (
+                "a/web secrets namespaces configmaps",
+                "namespaces | secrets configmaps | web",
+            ),
             ("a/web:db,migrate a/migrate:db a/db a/other", "db other | migrate | web"),
             ("a/web:absent,db b/db", "web db"),
             ("a/web:db,db a/db", "db | web"),
@@ -81,12 +94,22 @@ mod tests {
                 Some((namespace, job)) => {
                     let (name, names) = job.split_once(':').unwrap_or((job, ""));
                     let dependencies = Vec::from_iter(names.split_terminator(',').map(|name| json!({"job": name})));
-                    (Kind::Job, ObjectKey::new(namespace, name), json!({"spec": {"dependsOn": dependencies}}))
+                    (
+                        Kind::Job,
+                        ObjectKey::new(namespace, name),
+                        json!({"spec": {"dependsOn": dependencies}}),
+                    )
                 }
                 None => (Kind::from_plural(word).unwrap(), ObjectKey::new("a", word), Value::Null),
             });
-            let waves = waves(items.collect(), |(kind, key, json)| Planned { kind: *kind, key: key.clone(), json });
-            let names = waves.iter().map(|wave| Vec::from_iter(wave.iter().map(|(_, key, _)| &*key.name)).join(" "));
+            let waves = waves(items.collect(), |(kind, key, json)| Planned {
+                kind: *kind,
+                key: key.clone(),
+                json,
+            });
+            let names = waves
+                .iter()
+                .map(|wave| Vec::from_iter(wave.iter().map(|(_, key, _)| &*key.name)).join(" "));
             assert_eq!(Vec::from_iter(names).join(" | "), wanted, "{given}");
         }
     }

@@ -12,12 +12,19 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, failures: 0 }
+        Self {
+            first,
+            longest,
+            failures: 0,
+        }
     }
 
     /// Between half and all of the present step.
     pub fn next_delay(&mut self) -> Duration {
-        let step = self.first.saturating_mul(2_u32.saturating_pow(self.failures)).min(self.longest);
+        let step = self
+            .first
+            .saturating_mul(2_u32.saturating_pow(self.failures))
+            .min(self.longest);
         self.failures = self.failures.saturating_add(1);
         step.mul_f64(0.5 + fastrand::f64() / 2.0)
     }

@@ -28,7 +28,12 @@ pub struct Config {
 
 impl Config {
     pub fn new(servers: Vec<ServerUrl>, authority_der: Vec<u8>) -> Self {
-        Self { servers, authority_der, learn_servers: true, memory_file: None }
+        Self {
+            servers,
+            authority_der,
+            learn_servers: true,
+            memory_file: None,
+        }
     }
 }
 
@@ -47,7 +52,11 @@ pub struct Client {
 
 impl Client {
     pub fn new(config: Config, token: &str) -> Result<Self, ClientError> {
-        Ok(Self { connector: Arc::new(Connector::new(config)?), authorization: bearer(token)?, agent_location: None })
+        Ok(Self {
+            connector: Arc::new(Connector::new(config)?),
+            authorization: bearer(token)?,
+            agent_location: None,
+        })
     }
 
     pub fn config(&self) -> &Config {
@@ -56,12 +65,18 @@ impl Client {
 
     /// Another identity on the same connection.
     pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
-        Ok(Self { authorization: bearer(token)?, ..self.clone() })
+        Ok(Self {
+            authorization: bearer(token)?,
+            ..self.clone()
+        })
     }
 
     /// For an agent: names its location in each request.
     pub fn with_agent_location(self, agent_location: &str) -> Self {
-        Self { agent_location: Some(agent_location.into()), ..self }
+        Self {
+            agent_location: Some(agent_location.into()),
+            ..self
+        }
     }
 
     /// Those that are configured and those that were learned, the most promising first.
@@ -86,9 +101,14 @@ impl Client {
 
     /// The same identity on a connection of its own to just this server. A stalled stream there starves nothing here.
     pub fn only_to(&self, server: ServerUrl) -> Result<Self, ClientError> {
-        let config =
-            Config { learn_servers: false, ..Config::new(vec![server], self.connector.config.authority_der.clone()) };
-        Ok(Self { connector: Arc::new(Connector::new(config)?), ..self.clone() })
+        let config = Config {
+            learn_servers: false,
+            ..Config::new(vec![server], self.connector.config.authority_der.clone())
+        };
+        Ok(Self {
+            connector: Arc::new(Connector::new(config)?),
+            ..self.clone()
+        })
     }
 
     /// Never repeats a write that may have been applied, unless it is repeatable. When a server is too busy, this waits
@@ -99,9 +119,16 @@ impl Client {
         loop {
             let outcome = self.send_to_any(&mut request, deadline).await;
             // Those who were refused together should not come back together.
-            let wait = request.retry_after.take().map(|wait| wait.mul_f64(1.0 + fastrand::f64() / 2.0));
+            let wait = request
+                .retry_after
+                .take()
+                .map(|wait| wait.mul_f64(1.0 + fastrand::f64() / 2.0));
             match wait.filter(|wait| retries > 0 && Instant::now() + *wait < deadline) {
-                Some(wait) if outcome.as_ref().is_err_and(|it| it.reason() == Some(Reason::TooManyRequests)) => {
+                Some(wait)
+                    if outcome
+                        .as_ref()
+                        .is_err_and(|it| it.reason() == Some(Reason::TooManyRequests)) =>
+                {
                     tokio::time::sleep(wait).await;
                     retries -= 1;
                 }
@@ -117,7 +144,9 @@ impl Client {
         let mut tried = 0;
         loop {
             let unreachable = |_| Err(ClientError::Unreachable("timed out while connecting".into()));
-            let connected = timeout_at(deadline, self.connector.connection()).await.unwrap_or_else(unreachable);
+            let connected = timeout_at(deadline, self.connector.connection())
+                .await
+                .unwrap_or_else(unreachable);
             let connection = connected.map_err(|error| in_doubt.clone().unwrap_or(error))?;
             let error = match self.send_on(&connection, request, deadline).await {
                 Err(error) if error.is_transient() && error.reason() != Some(Reason::TooManyRequests) => error,
@@ -151,18 +180,25 @@ impl Client {
         deadline: Instant,
     ) -> Result<Response, ClientError> {
         let server = &connection.server;
-        let mut builder = http::Request::builder().method(&request.method).uri(format!("{server}{}", request.path));
+        let mut builder = http::Request::builder()
+            .method(&request.method)
+            .uri(format!("{server}{}", request.path));
         for (name, value) in &request.headers {
             builder = builder.header(*name, &**value);
         }
         if let Some(agent_location) = &self.agent_location {
             builder = builder.header(AGENT_LOCATION_HEADER, &**agent_location);
         }
-        let built =
-            builder.header(VERSION_HEADER, VERSION).header("authorization", &self.authorization).body(request.body());
+        let built = builder
+            .header(VERSION_HEADER, VERSION)
+            .header("authorization", &self.authorization)
+            .body(request.body());
         let built =
             built.map_err(|error| ClientError::Configuration(format!("cannot request {:?}: {error}", request.path)))?;
-        let interrupted = |cause| ClientError::Interrupted { server: server.to_string(), cause };
+        let interrupted = |cause| ClientError::Interrupted {
+            server: server.to_string(),
+            cause,
+        };
         let (head, body) = match timeout_at(deadline, connection.sender.clone().try_send_request(built)).await {
             Ok(Ok(response)) => response.into_parts(),
             Ok(Err(mut error)) => {
@@ -183,12 +219,23 @@ impl Client {
             self.connector.learn(list, connection);
         }
         let date = head.headers.get(http::header::DATE).and_then(|date| date.to_str().ok());
-        let date = date.and_then(|date| httpdate::parse_http_date(date).ok()).map(Into::into);
-        let response = Response { body, connection: connection.clone(), deadline, unread: Default::default(), date };
+        let date = date
+            .and_then(|date| httpdate::parse_http_date(date).ok())
+            .map(Into::into);
+        let response = Response {
+            body,
+            connection: connection.clone(),
+            deadline,
+            unread: Default::default(),
+            date,
+        };
         if head.status.is_success() {
             return Ok(response);
         }
-        let seconds = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        let seconds = head
+            .headers
+            .get("retry-after")
+            .and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
         request.retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
         let body = response.bytes().await?;
         let not_a_status = |_| ClientError::Malformed(format!("{server} answered {}", head.status));
@@ -213,21 +260,34 @@ impl Client {
 
     /// Replaces all but the status, unless the object has changed since it was read.
     pub async fn update<R: Resource>(&self, object: &R) -> Result<R, ClientError> {
-        self.send(Request::new(Method::PUT, R::KIND.path(&object.metadata().key())).json(object)).await?.json().await
+        self.send(Request::new(Method::PUT, R::KIND.path(&object.metadata().key())).json(object))
+            .await?
+            .json()
+            .await
     }
 
     /// Applies a JSON merge patch. A `metadata.resourceVersion` or `metadata.uid` in it is a precondition.
     pub async fn patch<R: Resource>(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<R, ClientError> {
-        self.send(Request::new(Method::PATCH, R::KIND.path(key)).merge_patch(patch)).await?.json().await
+        self.send(Request::new(Method::PATCH, R::KIND.path(key)).merge_patch(patch))
+            .await?
+            .json()
+            .await
     }
 
     /// Like `patch`, for the status alone.
     pub async fn patch_status<R: Resource>(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<R, ClientError> {
-        self.send(Request::new(Method::PATCH, R::KIND.path(key) + "/status").merge_patch(patch)).await?.json().await
+        self.send(Request::new(Method::PATCH, R::KIND.path(key) + "/status").merge_patch(patch))
+            .await?
+            .json()
+            .await
     }
 
     pub async fn delete<R: Resource>(&self, key: &ObjectKey) -> Result<(), ClientError> {
-        self.send(Request::new(Method::DELETE, R::KIND.path(key))).await?.bytes().await.map(drop)
+        self.send(Request::new(Method::DELETE, R::KIND.path(key)))
+            .await?
+            .bytes()
+            .await
+            .map(drop)
     }
 
     pub async fn batch(&self, batch: &Batch) -> Result<BatchReply, ClientError> {

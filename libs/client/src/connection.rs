@@ -66,10 +66,15 @@ impl Connector {
     pub(crate) fn new(config: Config) -> Result<Self, ClientError> {
         let unusable = |error| ClientError::Configuration(format!("the cluster's CA certificate is unusable: {error}"));
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from(config.authority_der.clone())).map_err(unusable)?;
+        roots
+            .add(CertificateDer::from(config.authority_der.clone()))
+            .map_err(unusable)?;
         let builder = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography())
             .with_safe_default_protocol_versions();
-        let mut tls = builder.map_err(unusable)?.with_root_certificates(roots).with_no_client_auth();
+        let mut tls = builder
+            .map_err(unusable)?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".to_vec()];
         if config.servers.is_empty() {
             return Err(ClientError::Configuration("no API server is configured".into()));
@@ -89,7 +94,12 @@ impl Connector {
 
     pub(crate) fn unlisted_servers(&self) -> Vec<ServerUrl> {
         let in_use = self.live().map(|connection| connection.server);
-        self.servers.lock().unlisted().filter(|server| Some(*server) != in_use.as_ref()).cloned().collect()
+        self.servers
+            .lock()
+            .unlisted()
+            .filter(|server| Some(*server) != in_use.as_ref())
+            .cloned()
+            .collect()
     }
 
     fn live(&self) -> Option<Connection> {
@@ -119,8 +129,12 @@ impl Connector {
         let fresh = || Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
         let mut backoff = last_failure.take().map_or_else(fresh, |failure| failure.backoff);
         let at = Instant::now();
-        *last_failure =
-            dialled.clone().err().map(|error| Failure { error, at, next_dial: at + backoff.next_delay(), backoff });
+        *last_failure = dialled.clone().err().map(|error| Failure {
+            error,
+            at,
+            next_dial: at + backoff.next_delay(),
+            backoff,
+        });
         *self.current.lock() = dialled.as_ref().ok().cloned();
         dialled
     }
@@ -172,7 +186,9 @@ impl Connector {
         loop {
             attempts.extend(waiting.next().map(|server| async move {
                 let dialled = timeout(DIAL_TIMEOUT, self.dial(&server, patient)).await;
-                dialled.unwrap_or_else(|_| Err("no answer".into())).map_err(|cause| format!("{server}: {cause}"))
+                dialled
+                    .unwrap_or_else(|_| Err("no answer".into()))
+                    .map_err(|cause| format!("{server}: {cause}"))
             }));
             tokio::select! {
                 attempt = attempts.next() => match attempt {
@@ -187,7 +203,9 @@ impl Connector {
 
     async fn dial(&self, server: &ServerUrl, patient: bool) -> Result<Connection, String> {
         let name = ServerName::try_from(server.host().to_owned()).map_err(|error| chain(&error))?;
-        let socket = TcpStream::connect((server.host(), server.port())).await.map_err(|error| chain(&error))?;
+        let socket = TcpStream::connect((server.host(), server.port()))
+            .await
+            .map_err(|error| chain(&error))?;
         socket.set_nodelay(true).map_err(|error| chain(&error))?;
         if patient {
             set_tcp_user_timeout(&socket, UNACKNOWLEDGED_MILLISECONDS).map_err(|error| chain(&error))?;
@@ -204,6 +222,11 @@ impl Connector {
             .await
             .map_err(|error| chain(&error))?;
         tokio::spawn(driver);
-        Ok(Connection { server: server.clone(), sender, retired: CancellationToken::new(), patient })
+        Ok(Connection {
+            server: server.clone(),
+            sender,
+            retired: CancellationToken::new(),
+            patient,
+        })
     }
 }

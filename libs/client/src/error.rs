@@ -35,7 +35,10 @@ impl ClientError {
     /// Whether the same request may succeed later, or on another server, with nothing else changed.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Interrupted { .. })
-            || matches!(self.reason(), Some(Reason::Timeout | Reason::ServiceUnavailable | Reason::TooManyRequests))
+            || matches!(
+                self.reason(),
+                Some(Reason::Timeout | Reason::ServiceUnavailable | Reason::TooManyRequests)
+            )
     }
 }
 

@@ -29,7 +29,10 @@ impl Change {
     pub fn read(r#type: &str, kind: Kind, json: &str) -> serde_json::Result<Self> {
         Ok(match kind.read(json.as_bytes())? {
             Reading { object, .. } if r#type == "DELETED" => Self::Deleted(object),
-            Reading { object, unknown: Some(unknown @ Unknown::Value { .. }) } => Self::Unreadable(object, unknown),
+            Reading {
+                object,
+                unknown: Some(unknown @ Unknown::Value { .. }),
+            } => Self::Unreadable(object, unknown),
             Reading { object, .. } => Self::Put(object),
         })
     }
@@ -99,7 +102,10 @@ impl Feed {
         for kind in kinds {
             self.later += &format!(",{}", kind.info().plural);
         }
-        Self { may_lack_objects: !kinds.is_empty(), ..self }
+        Self {
+            may_lack_objects: !kinds.is_empty(),
+            ..self
+        }
     }
 
     /// The first update is a reset. After an error, call again: the feed backs off, resumes where it was, and
@@ -127,16 +133,26 @@ impl Feed {
             Some(stream) => stream,
             None => {
                 sleep_until(self.next_deadline).await;
-                let request = Request::get(FEED_PATH).query("resources", &self.resources).query("later", &self.later);
-                let request = request.query("resourceVersion", self.version).timeout(Duration::from_secs(10));
+                let request = Request::get(FEED_PATH)
+                    .query("resources", &self.resources)
+                    .query("later", &self.later);
+                let request = request
+                    .query("resourceVersion", self.version)
+                    .timeout(Duration::from_secs(10));
                 let stream = self.client.send(request).await?;
-                self.partial = Update { reset: self.version.is_unset(), ..Update::default() };
+                self.partial = Update {
+                    reset: self.version.is_unset(),
+                    ..Update::default()
+                };
                 self.next_deadline = Instant::now() + LONGEST_SILENCE;
                 self.stream.insert(stream)
             }
         };
         let malformed = |error: &dyn std::error::Error| ClientError::Malformed(error.to_string());
-        while let Some(text) = timeout_at(self.next_deadline, stream.line()).await.unwrap_or(Ok(None))? {
+        while let Some(text) = timeout_at(self.next_deadline, stream.line())
+            .await
+            .unwrap_or(Ok(None))?
+        {
             self.next_deadline = Instant::now() + LONGEST_SILENCE;
             let text = str::from_utf8(&text).map_err(|error| malformed(&error))?;
             let line: Line = serde_json::from_str(text).map_err(|error| malformed(&error))?;
@@ -158,10 +174,14 @@ impl Feed {
                     }));
                 }
                 (r#type, Some(kind)) => {
-                    self.partial.changes.push(Change::read(r#type, kind, json).map_err(|error| malformed(&error))?);
+                    self.partial
+                        .changes
+                        .push(Change::read(r#type, kind, json).map_err(|error| malformed(&error))?);
                 }
                 (_, None) => {
-                    return Err(serde_json::from_str::<Status>(json).map_err(|error| malformed(&error))?.into());
+                    return Err(serde_json::from_str::<Status>(json)
+                        .map_err(|error| malformed(&error))?
+                        .into());
                 }
             }
         }

@@ -76,22 +76,36 @@ impl Kubeconfig {
     }
 
     pub fn load(path: &Path) -> Result<Self, KubeconfigError> {
-        let text =
-            orch_files::read_text(path).map_err(|cause| KubeconfigError::Unreadable { path: path.into(), cause })?;
-        let parsed = orch_yaml::from_str(&text)
-            .map_err(|error| KubeconfigError::Unusable { path: path.into(), cause: error.to_string() })?;
-        Ok(Self { path: path.into(), ..parsed })
+        let text = orch_files::read_text(path).map_err(|cause| KubeconfigError::Unreadable {
+            path: path.into(),
+            cause,
+        })?;
+        let parsed = orch_yaml::from_str(&text).map_err(|error| KubeconfigError::Unusable {
+            path: path.into(),
+            cause: error.to_string(),
+        })?;
+        Ok(Self {
+            path: path.into(),
+            ..parsed
+        })
     }
 
     /// Makes another context the current one, in memory.
     pub fn with_context(self, name: &str) -> Self {
-        Self { current_context: name.into(), ..self }
+        Self {
+            current_context: name.into(),
+            ..self
+        }
     }
 
     /// Where the other servers of a kubeconfig's cluster are remembered.
     pub fn memory_file(path: &Path, cluster: &str) -> PathBuf {
         let escaped: String = form_urlencoded::byte_serialize(cluster.as_bytes()).collect();
-        path.with_added_extension(if cluster == "orch" { "servers".into() } else { format!("{escaped}.servers") })
+        path.with_added_extension(if cluster == "orch" {
+            "servers".into()
+        } else {
+            format!("{escaped}.servers")
+        })
     }
 
     /// The cluster of the current context. Its other servers are remembered in a file beside the kubeconfig.
@@ -99,12 +113,18 @@ impl Kubeconfig {
         let name = &self.current()?.cluster;
         let cluster = self.find("cluster", &self.clusters, name)?;
         let server = cluster.server.parse().map_err(|cause| self.unusable(cause))?;
-        let pem = cluster.certificate_authority_data.as_ref().and_then(|data| STANDARD.decode(data).ok());
+        let pem = cluster
+            .certificate_authority_data
+            .as_ref()
+            .and_then(|data| STANDARD.decode(data).ok());
         let authority = pem.and_then(|pem| CertificateDer::from_pem_slice(&pem).ok());
         let authority =
             authority.ok_or_else(|| self.unusable("certificate-authority-data holds no certificate".into()))?;
         let memory_file = Some(Self::memory_file(&self.path, name));
-        Ok(Config { memory_file, ..Config::new(vec![server], authority.to_vec()) })
+        Ok(Config {
+            memory_file,
+            ..Config::new(vec![server], authority.to_vec())
+        })
     }
 
     /// The token of the current context.
@@ -132,11 +152,16 @@ impl Kubeconfig {
 
     fn find<'a, T>(&self, what: &str, entries: &'a [Named<T>], name: &str) -> Result<&'a T, KubeconfigError> {
         let entry = entries.iter().find(|entry| entry.name == name);
-        entry.map(|entry| &entry.value).ok_or_else(|| self.unusable(format!("it has no {what} {name:?}")))
+        entry
+            .map(|entry| &entry.value)
+            .ok_or_else(|| self.unusable(format!("it has no {what} {name:?}")))
     }
 
     fn unusable(&self, cause: String) -> KubeconfigError {
-        KubeconfigError::Unusable { path: self.path.clone(), cause }
+        KubeconfigError::Unusable {
+            path: self.path.clone(),
+            cause,
+        }
     }
 }
 
@@ -144,8 +169,15 @@ impl Config {
     /// The text of a kubeconfig for one user of this cluster.
     pub fn kubeconfig(&self, user: &str, token: &str, namespace: &str) -> String {
         // 48 bytes make a line of 64 characters.
-        let lines: Vec<_> = self.authority_der.chunks(48).map(|line| STANDARD.encode(line)).collect();
-        let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+        let lines: Vec<_> = self
+            .authority_der
+            .chunks(48)
+            .map(|line| STANDARD.encode(line))
+            .collect();
+        let pem = format!(
+            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+            lines.join("\n")
+        );
         let server = self.servers.first().map(ToString::to_string);
         // In JSON, which is YAML too, since kubectl would read a bare name such as `no` as a boolean.
         let document = json!({

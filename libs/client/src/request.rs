@@ -58,7 +58,9 @@ impl Request {
         let value = value.to_string();
         if !value.is_empty() {
             self.path.push(if self.path.contains('?') { '&' } else { '?' });
-            self.path += &form_urlencoded::Serializer::new(String::new()).append_pair(name, &value).finish();
+            self.path += &form_urlencoded::Serializer::new(String::new())
+                .append_pair(name, &value)
+                .finish();
         }
         self
     }
@@ -112,9 +114,11 @@ impl Request {
     }
 
     pub(crate) fn body(&mut self) -> Body {
-        self.stream
-            .take()
-            .unwrap_or_else(|| Full::new(self.body.clone()).map_err(|never| match never {}).boxed_unsync())
+        self.stream.take().unwrap_or_else(|| {
+            Full::new(self.body.clone())
+                .map_err(|never| match never {})
+                .boxed_unsync()
+        })
     }
 }
 
@@ -133,7 +137,10 @@ impl Response {
     const LONGEST_LINE: usize = 16 << 20;
 
     fn interrupted(&self, cause: impl Into<String>) -> ClientError {
-        ClientError::Interrupted { server: self.connection.server.to_string(), cause: cause.into() }
+        ClientError::Interrupted {
+            server: self.connection.server.to_string(),
+            cause: cause.into(),
+        }
     }
 
     /// The next piece of the body, or None at its end. Cancel-safe.

@@ -29,7 +29,10 @@ impl ServerUrl {
 
 impl From<SocketAddr> for ServerUrl {
     fn from(address: SocketAddr) -> Self {
-        Self { host: address.ip().to_string(), port: address.port() }
+        Self {
+            host: address.ip().to_string(),
+            port: address.port(),
+        }
     }
 }
 
@@ -39,17 +42,32 @@ impl FromStr for ServerUrl {
     fn from_str(text: &str) -> Result<Self, String> {
         let (address, default_port) = match text.trim().split_once("://") {
             Some(("https", address)) => (address, 443),
-            Some(_) => return Err(format!("{text:?} is not an https address; the API is served only over TLS")),
+            Some(_) => {
+                return Err(format!(
+                    "{text:?} is not an https address; the API is served only over TLS"
+                ));
+            }
             None => (text.trim(), 7443),
         };
         let malformed = || format!("{text:?} is not an address such as https://10.0.0.1:7443");
         let authority: http::uri::Authority = address.trim_end_matches('/').parse().map_err(|_| malformed())?;
-        let port = match authority.as_str().strip_prefix(authority.host()).ok_or_else(malformed)? {
+        let port = match authority
+            .as_str()
+            .strip_prefix(authority.host())
+            .ok_or_else(malformed)?
+        {
             "" => default_port,
             _ => authority.port_u16().ok_or_else(malformed)?,
         };
         let host = authority.host().trim_matches(['[', ']']);
-        if host.is_empty() { Err(malformed()) } else { Ok(Self { host: host.into(), port }) }
+        if host.is_empty() {
+            Err(malformed())
+        } else {
+            Ok(Self {
+                host: host.into(),
+                port,
+            })
+        }
     }
 }
 
@@ -78,7 +96,12 @@ impl Servers {
 
     pub(crate) fn new(configured: Vec<ServerUrl>, memory_file: Option<PathBuf>) -> Self {
         let remembered = memory_file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
-        let mut servers = Self { order: configured.clone(), configured, learned: String::new(), memory_file };
+        let mut servers = Self {
+            order: configured.clone(),
+            configured,
+            learned: String::new(),
+            memory_file,
+        };
         servers.adopt(parse_list(&remembered.unwrap_or_default()).collect());
         servers
     }
@@ -88,7 +111,9 @@ impl Servers {
     }
 
     pub(crate) fn unlisted(&self) -> impl Iterator<Item = &ServerUrl> {
-        self.order.iter().filter(|server| parse_list(&self.learned).all(|listed| listed != **server))
+        self.order
+            .iter()
+            .filter(|server| parse_list(&self.learned).all(|listed| listed != **server))
     }
 
     /// Puts a server last.

@@ -28,10 +28,16 @@ pub fn hash_of(secret: &[u8]) -> String {
 }
 
 /// The ciphers that orch uses, at both ends of a connection.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler to build")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but needs only a C compiler to build"
+)]
 pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
     use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
     // A client prepares a key for the first, which is the cheapest.
     let kx_groups = vec![X25519, SECP256R1, SECP384R1];
-    Arc::new(rustls::crypto::CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
+    Arc::new(rustls::crypto::CryptoProvider {
+        kx_groups,
+        ..rustls::crypto::ring::default_provider()
+    })
 }

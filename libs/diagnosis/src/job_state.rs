@@ -30,8 +30,15 @@ impl JobState {
 }
 
 /// The scheduler stores a rollout's failure first, and says what has come of it in its next write.
-fn is_unexplained(GroupStatus { rollout, inputs, waits, .. }: &GroupStatus) -> bool {
-    let mut states = rollout.iter().map(|one| one.state).chain(inputs.iter().map(|one| one.state));
+fn is_unexplained(
+    GroupStatus {
+        rollout, inputs, waits, ..
+    }: &GroupStatus,
+) -> bool {
+    let mut states = rollout
+        .iter()
+        .map(|one| one.state)
+        .chain(inputs.iter().map(|one| one.state));
     states.any(|state| matches!(state, RolloutState::Failed | RolloutState::Reverted))
         && waits.iter().all(|wait| wait.reason != WaitReason::RolloutFailed)
 }
@@ -39,7 +46,9 @@ fn is_unexplained(GroupStatus { rollout, inputs, waits, .. }: &GroupStatus) -> b
 /// Such as `is stuck: version 2 failed`.
 pub fn headline(job: &Job) -> String {
     let ready = job.status.conditions.get(ConditionType::Ready);
-    let cause = ready.map(|ready| ready.message.as_str()).filter(|message| !message.is_empty());
+    let cause = ready
+        .map(|ready| ready.message.as_str())
+        .filter(|message| !message.is_empty());
     match (JobState::of(job), cause) {
         (JobState::Unobserved, _) => "waits for the scheduler".into(),
         (JobState::Settled(how), _) => how.into(),
@@ -51,10 +60,20 @@ pub fn headline(job: &Job) -> String {
 
 /// Such as `2 of 3 healthy, 1 updated; rolling out version 4`.
 pub fn progress(job: &Job, group: &GroupStatus) -> String {
-    let GroupStatus { desired, placed, healthy, updated, .. } = group;
+    let GroupStatus {
+        desired,
+        placed,
+        healthy,
+        updated,
+        ..
+    } = group;
     let Some(rollout) = &group.rollout else {
         let is_alone = job.spec.r#type.is_batch() && job.status.groups.len() == 1;
-        let ended = if is_alone { format!(", {} succeeded", job.status.succeeded) } else { String::new() };
+        let ended = if is_alone {
+            format!(", {} succeeded", job.status.succeeded)
+        } else {
+            String::new()
+        };
         return format!("{placed} of {desired} placed{ended}");
     };
     let version = rollout.version;
@@ -90,7 +109,9 @@ pub fn next_launch(job: &Job) -> Option<String> {
 pub fn blocking_wait(job: &Job) -> Option<&Wait> {
     let waits = job.status.groups.iter().flat_map(|group| &group.waits);
     let telling = waits.filter(|wait| !matches!(wait.reason, WaitReason::Updating | WaitReason::Moving));
-    telling.filter(|wait| !wait.allocation.is_empty()).min_by_key(|wait| wait.reason)
+    telling
+        .filter(|wait| !wait.allocation.is_empty())
+        .min_by_key(|wait| wait.reason)
 }
 
 #[cfg(test)]

@@ -11,16 +11,22 @@ pub fn problems_of(manifest: &Manifest, reference: &str, refusal: &Status) -> Ve
     let causes = refusal.details.as_ref().map_or(&[][..], |details| &details.causes);
     let info = manifest.object.kind().info();
     if refusal.reason == Reason::NotFound && refusal.details.is_none() {
-        vec![manifest.problem("kind", format!("{refusal}; a {} needs servers of {} or later", info.name, info.since))]
+        vec![manifest.problem(
+            "kind",
+            format!("{refusal}; a {} needs servers of {} or later", info.name, info.since),
+        )]
     } else if refusal.reason == Reason::NotFound && !manifest.object.metadata().namespace.is_empty() {
-        vec![
-            manifest
-                .problem("metadata.namespace", format!("{refusal}; create it by applying a Namespace of that name")),
-        ]
+        vec![manifest.problem(
+            "metadata.namespace",
+            format!("{refusal}; create it by applying a Namespace of that name"),
+        )]
     } else if causes.is_empty() {
         vec![manifest.problem("", format!("{reference}: {refusal}"))]
     } else {
-        causes.iter().map(|cause| manifest.problem(&cause.field, &cause.message)).collect()
+        causes
+            .iter()
+            .map(|cause| manifest.problem(&cause.field, &cause.message))
+            .collect()
     }
 }
 
@@ -40,9 +46,22 @@ pub fn describe(job: &Job, plan: &JobPlan) -> Vec<String> {
             lines.push(format!("  {}", group.why));
         }
     }
-    let mut victims: Vec<_> = plan.preempt.iter().take(MOST_VICTIMS_NAMED).map(ToString::to_string).collect();
-    let unnamed = [(plan.preempt.len() - victims.len(), "more"), (plan.preempt_elsewhere, "in other namespaces")];
-    victims.extend(unnamed.iter().filter(|(count, _)| *count > 0).map(|(count, which)| format!("{count} {which}")));
+    let mut victims: Vec<_> = plan
+        .preempt
+        .iter()
+        .take(MOST_VICTIMS_NAMED)
+        .map(ToString::to_string)
+        .collect();
+    let unnamed = [
+        (plan.preempt.len() - victims.len(), "more"),
+        (plan.preempt_elsewhere, "in other namespaces"),
+    ];
+    victims.extend(
+        unnamed
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, which)| format!("{count} {which}")),
+    );
     if !victims.is_empty() {
         lines.push(format!("It would preempt allocations: {}", victims.join(", ")));
     }
@@ -60,7 +79,14 @@ fn counts(group: &GroupPlan) -> String {
         (group.in_place, "run on"),
         (group.unplaced, "not fit"),
     ];
-    let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!("{count} would {verb}"));
+    let parts = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, verb)| format!("{count} would {verb}"));
     let parts: Vec<_> = parts.collect();
-    if parts.is_empty() { "nothing would start or stop".into() } else { parts.join(", ") }
+    if parts.is_empty() {
+        "nothing would start or stop".into()
+    } else {
+        parts.join(", ")
+    }
 }

@@ -26,7 +26,11 @@ mod tests {
     fn manifests_are_gathered_once_each_and_other_text_stays() {
         for (message, words, manifests) in [
             ("plain\n---\nno end", "plain\n---\nno end", ""),
-            ("a:\n---\nx\n---\ny\n...\nb:\n---\nz\n...\nc:\n---\nz\n...", "a:\nb:\nc:", "---\nx\n---\ny\n---\nz\n"),
+            (
+                "a:\n---\nx\n---\ny\n...\nb:\n---\nz\n...\nc:\n---\nz\n...",
+                "a:\nb:\nc:",
+                "---\nx\n---\ny\n---\nz\n",
+            ),
         ] {
             assert_eq!(split(message), (words.into(), manifests.into()));
         }

@@ -36,12 +36,25 @@ pub fn explain(job: &Job, related: &[Job]) -> Vec<String> {
 
 fn awaited(job: &Job) -> Vec<&str> {
     let mut waits = job.status.groups.iter().flat_map(|group| &group.waits);
-    let most = if waits.any(|wait| wait.reason == WaitReason::Dependency) { MOST_DEPENDENCIES_SHOWN } else { 0 };
-    job.spec.depends_on.iter().take(most).map(|dependency| &*dependency.job).collect()
+    let most = if waits.any(|wait| wait.reason == WaitReason::Dependency) {
+        MOST_DEPENDENCIES_SHOWN
+    } else {
+        0
+    };
+    job.spec
+        .depends_on
+        .iter()
+        .take(most)
+        .map(|dependency| &*dependency.job)
+        .collect()
 }
 
 fn last_launch(job: &Job) -> Option<&str> {
-    job.status.launches.as_ref().map(|launches| launches.last.as_str()).filter(|last| !last.is_empty())
+    job.status
+        .launches
+        .as_ref()
+        .map(|launches| launches.last.as_str())
+        .filter(|last| !last.is_empty())
 }
 
 fn find<'a>(jobs: &'a [Job], name: &str) -> Option<&'a Job> {
@@ -53,7 +66,10 @@ fn summary(job: &Job) -> Vec<String> {
     let state = match JobState::of(job) {
         JobState::Unobserved => {
             return vec![
-                format!("{} waits for the scheduler, which has not acted on its latest change.", job.metadata.name),
+                format!(
+                    "{} waits for the scheduler, which has not acted on its latest change.",
+                    job.metadata.name
+                ),
                 format!("Most likely no scheduler is leading. {CHECK_LEADERS}"),
             ];
         }
@@ -68,28 +84,58 @@ fn summary(job: &Job) -> Vec<String> {
         lines.push(format!("Group {}: {}", group.name, job_state::progress(job, group)));
         // After a failure the old instances are meant to stay.
         let has_failed = group.waits.iter().any(|wait| wait.reason == WaitReason::RolloutFailed);
-        let waits = group.waits.iter().filter(|wait| !has_failed || wait.reason != WaitReason::Updating);
+        let waits = group
+            .waits
+            .iter()
+            .filter(|wait| !has_failed || wait.reason != WaitReason::Updating);
         lines.extend(waits.map(|wait| format!("{DETAIL}{}", wait.message)));
     }
-    let has = |reason| job.status.groups.iter().flat_map(|group| &group.waits).any(|wait| wait.reason == reason);
+    let has = |reason| {
+        job.status
+            .groups
+            .iter()
+            .flat_map(|group| &group.waits)
+            .any(|wait| wait.reason == reason)
+    };
     if job.status.controls.paused && !has(WaitReason::Paused) {
         lines.push(format!("Updates are paused until {}.", command("rollout resume", job)));
     }
     let is_halted = |group: &GroupStatus| {
-        group.inputs.as_ref().is_some_and(|inputs| inputs.state == RolloutState::Failed)
-            && group.rollout.as_ref().is_none_or(|rollout| rollout.state == RolloutState::Complete)
+        group
+            .inputs
+            .as_ref()
+            .is_some_and(|inputs| inputs.state == RolloutState::Failed)
+            && group
+                .rollout
+                .as_ref()
+                .is_none_or(|rollout| rollout.state == RolloutState::Complete)
     };
     if job.status.groups.iter().any(is_halted) {
-        lines.push(format!("Mend the secret or config map, or try again with {}.", command("rollout restart", job)));
+        lines.push(format!(
+            "Mend the secret or config map, or try again with {}.",
+            command("rollout restart", job)
+        ));
     } else if has(WaitReason::RolloutFailed) && job.metadata.generation > 1 {
         let [undo, again] = ["rollout undo", "rollout restart"].map(|verb| command(verb, job));
-        lines.push(format!("Apply a new version, go back with {undo}, or try again with {again}."));
+        lines.push(format!(
+            "Apply a new version, go back with {undo}, or try again with {again}."
+        ));
     } else if has(WaitReason::RolloutFailed) || has(WaitReason::Failed) {
-        let verb = if job.spec.r#type.is_batch() { "run" } else { "rollout restart" };
-        lines.push(format!("Apply a new version, or try again with {}.", command(verb, job)));
+        let verb = if job.spec.r#type.is_batch() {
+            "run"
+        } else {
+            "rollout restart"
+        };
+        lines.push(format!(
+            "Apply a new version, or try again with {}.",
+            command(verb, job)
+        ));
     }
     if let Some(wait) = job_state::blocking_wait(job) {
-        lines.push(format!("`orchctl logs {} -n {}` may say more.", wait.allocation, job.metadata.namespace));
+        lines.push(format!(
+            "`orchctl logs {} -n {}` may say more.",
+            wait.allocation, job.metadata.namespace
+        ));
     }
     lines
 }
@@ -97,7 +143,12 @@ fn summary(job: &Job) -> Vec<String> {
 /// Whether its status has more instances than are alive.
 pub fn is_count_stale(job: &Job, allocations: &[Allocation]) -> bool {
     let alive = allocations.iter().filter(|one| !one.status.phase.is_finished()).count();
-    job.status.groups.iter().map(|group| group.placed as usize).sum::<usize>() > alive
+    job.status
+        .groups
+        .iter()
+        .map(|group| group.placed as usize)
+        .sum::<usize>()
+        > alive
 }
 
 pub fn is_launcher_behind(job: &Job) -> bool {
@@ -114,7 +165,10 @@ fn launches(job: &Job, periodic: &Periodic, related: &[Job], lines: &mut Vec<Str
         None => lines.push("It has not launched yet.".into()),
         Some(name) => {
             let last = find(related, name);
-            lines.push(format!("Last launch: {name} {}", last.map_or("is gone".into(), job_state::headline)));
+            lines.push(format!(
+                "Last launch: {name} {}",
+                last.map_or("is gone".into(), job_state::headline)
+            ));
             let is_active = last.is_some_and(|last| JobState::of(last) == JobState::UnderWay);
             if is_active && periodic.overlap == Overlap::Forbid {
                 lines.push("Launches are skipped until that one ends, since `overlap` is `forbid`.".into());
@@ -126,7 +180,9 @@ fn launches(job: &Job, periodic: &Periodic, related: &[Job], lines: &mut Vec<Str
         }
     }
     if is_launcher_behind(job) {
-        lines.push(format!("The periodic controller is behind, so most likely none is leading. {CHECK_LEADERS}"));
+        lines.push(format!(
+            "The periodic controller is behind, so most likely none is leading. {CHECK_LEADERS}"
+        ));
     }
 }
 
@@ -152,7 +208,13 @@ mod tests {
         };
         let first = summary_at(1);
         let second = summary_at(2);
-        assert!(first.contains("rollout restart web") && !first.contains("undo"), "{first}");
-        assert!(second.contains("rollout undo web") && !second.contains("yet to be replaced"), "{second}");
+        assert!(
+            first.contains("rollout restart web") && !first.contains("undo"),
+            "{first}"
+        );
+        assert!(
+            second.contains("rollout undo web") && !second.contains("yet to be replaced"),
+            "{second}"
+        );
     }
 }

@@ -13,7 +13,10 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 /// Replaces a file atomically and durably, with mode 0600.
 pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(contents)?;
     draft.as_file().sync_all()?;

@@ -4,7 +4,11 @@
 pub(crate) const LONGEST_TEXT: usize = 4 << 20;
 
 pub(crate) fn within_limit(length: usize) -> Result<(), String> {
-    if length > LONGEST_TEXT { Err(format!("the result is longer than {}Mi", LONGEST_TEXT >> 20)) } else { Ok(()) }
+    if length > LONGEST_TEXT {
+        Err(format!("the result is longer than {}Mi", LONGEST_TEXT >> 20))
+    } else {
+        Ok(())
+    }
 }
 
 /// What is left to spend, counted in bytes that are made or read.

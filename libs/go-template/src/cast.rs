@@ -3,7 +3,9 @@
 /// Of `1.00`, but also of `1.0.`.
 pub(crate) fn without_zero_fraction(text: &str) -> &str {
     let rest = text.trim_end_matches('.');
-    rest.strip_suffix('0').and_then(|rest| rest.trim_end_matches('0').strip_suffix('.')).unwrap_or(text)
+    rest.strip_suffix('0')
+        .and_then(|rest| rest.trim_end_matches('0').strip_suffix('.'))
+        .unwrap_or(text)
 }
 
 /// In lower case. None if an underscore lacks a digit on either side, where the prefix of a base counts as one.
@@ -14,7 +16,10 @@ fn without_underscores(unsigned: &str) -> Option<String> {
     let has_prefix = ["0x", "0o", "0b"].iter().any(|prefix| lower.starts_with(prefix));
     let is_digit = |at: usize| bytes.get(at).is_some_and(|byte| char::from(*byte).is_digit(radix));
     let is_between = |at: usize| at > 0 && (is_digit(at - 1) || (at == 2 && has_prefix)) && is_digit(at + 1);
-    lower.match_indices('_').all(|(at, _)| is_between(at)).then(|| lower.replace('_', ""))
+    lower
+        .match_indices('_')
+        .all(|(at, _)| is_between(at))
+        .then(|| lower.replace('_', ""))
 }
 
 fn split_sign(written: &str) -> (&str, &str) {
@@ -44,7 +49,10 @@ pub(crate) fn parse_float(written: &str) -> Option<f64> {
         "inf" | "infinity" => f64::INFINITY,
         "nan" if sign.is_empty() => f64::NAN,
         plain if plain.starts_with(['+', '-']) => return None,
-        plain => plain.strip_prefix("0x").map_or(plain.parse().ok(), hexadecimal).filter(|size| size.is_finite())?,
+        plain => plain
+            .strip_prefix("0x")
+            .map_or(plain.parse().ok(), hexadecimal)
+            .filter(|size| size.is_finite())?,
     };
     Some(if sign == "-" { -size } else { size })
 }
@@ -57,7 +65,10 @@ fn hexadecimal(written: &str) -> Option<f64> {
         return None;
     }
     let digits = u128::from_str_radix(&[whole, fraction].concat(), 16).ok()?;
-    let exponent = exponent.parse::<i32>().ok()?.saturating_sub(i32::try_from(fraction.len() * 4).ok()?);
+    let exponent = exponent
+        .parse::<i32>()
+        .ok()?
+        .saturating_sub(i32::try_from(fraction.len() * 4).ok()?);
     // In two steps, as the power alone may be out of range.
     Some(digits as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2))
 }

@@ -18,6 +18,11 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, name: &str, line: usize, message: impl Into<String>) -> Self {
-        Self { kind, name: name.into(), line, message: message.into() }
+        Self {
+            kind,
+            name: name.into(),
+            line,
+            message: message.into(),
+        }
     }
 }

@@ -69,7 +69,11 @@ impl Execution<'_> {
 
     fn descend(&mut self) -> Result<(), Error> {
         self.depth += 1;
-        if self.depth > DEEPEST { Err(self.error("templates call one another too deeply")) } else { self.spend(STEP) }
+        if self.depth > DEEPEST {
+            Err(self.error("templates call one another too deeply"))
+        } else {
+            self.spend(STEP)
+        }
     }
 
     fn emit(&mut self, bytes: &[u8]) -> Result<(), Error> {
@@ -86,8 +90,15 @@ impl Execution<'_> {
             kind: ErrorKind::Raised,
             ..self.error(format!("there is no template {name:?}"))
         })?;
-        let variables = std::mem::replace(&mut self.variables, vec![("$".into(), (data.clone(), Origin::Computed))]);
-        let caller = (std::mem::replace(&mut self.source, tree.source.clone()), self.line, variables);
+        let variables = std::mem::replace(
+            &mut self.variables,
+            vec![("$".into(), (data.clone(), Origin::Computed))],
+        );
+        let caller = (
+            std::mem::replace(&mut self.source, tree.source.clone()),
+            self.line,
+            variables,
+        );
         let dot_origin = std::mem::replace(&mut self.dot_origin, Origin::Computed);
         let missing = std::mem::take(&mut self.missing);
         self.block(&tree.nodes, data)?;
@@ -143,7 +154,12 @@ impl Execution<'_> {
     }
 
     fn choice(&mut self, branches: &[Branch], otherwise: &[Node], dot: &Value) -> Result<Flow, Error> {
-        for Branch { condition, moves_dot, body } in branches {
+        for Branch {
+            condition,
+            moves_dot,
+            body,
+        } in branches
+        {
             let value = self.pipeline(condition, dot)?;
             if value.is_true() {
                 return self.block(body, if *moves_dot { &value } else { dot });
@@ -159,7 +175,12 @@ impl Execution<'_> {
             Value::Blob(bytes) => Box::new((0..).map(Value::Integer).zip(bytes.iter().copied().map(Value::Byte))),
             Value::Map(map) if collection.kind() == "map" => {
                 self.spend(map.entries().keys().map(|key| key.len() + OVERHEAD).sum())?;
-                Box::new(map.entries().clone().into_iter().map(|(key, value)| (key.into(), value)))
+                Box::new(
+                    map.entries()
+                        .clone()
+                        .into_iter()
+                        .map(|(key, value)| (key.into(), value)),
+                )
             }
             Value::Integer(count) if over.variables.len() < 2 => {
                 Box::new((0..*count).map(|number| (Value::Nil, Value::Integer(number))))
@@ -188,7 +209,11 @@ impl Execution<'_> {
             }
         }
         self.dot_origin = outer;
-        if is_empty { self.block(otherwise, dot) } else { Ok(Flow::Onward) }
+        if is_empty {
+            self.block(otherwise, dot)
+        } else {
+            Ok(Flow::Onward)
+        }
     }
 
     fn variable(&mut self, name: &str) -> Result<&mut (Value, Origin), Error> {
@@ -212,7 +237,11 @@ impl Execution<'_> {
         let value = piped.unwrap_or_default();
         for name in &pipeline.variables {
             if self.templates.is_strict {
-                let missing = if value == Value::Nil { self.missing.latest.clone() } else { None };
+                let missing = if value == Value::Nil {
+                    self.missing.latest.clone()
+                } else {
+                    None
+                };
                 self.missing.variables.insert(name.clone(), missing);
             }
             if pipeline.assigns {
@@ -243,7 +272,10 @@ impl Execution<'_> {
             Term::Constant(value) => (self.traced(value.clone(), |_| None), Origin::Constant),
             Term::Variable(name) => {
                 let (value, origin) = self.variable(name)?.clone();
-                (self.traced(value, |missing| missing.variables.get(name)?.clone()), origin)
+                (
+                    self.traced(value, |missing| missing.variables.get(name)?.clone()),
+                    origin,
+                )
             }
             Term::Group(pipeline) => (self.pipeline(pipeline, dot)?, Origin::Computed),
         };
@@ -261,7 +293,10 @@ impl Execution<'_> {
                 }
                 Some(Value::Method(name)) => (self.apply(name, Callee::Host, &[value])?, Origin::Computed),
                 Some(found) => (self.traced(found, |_| None), Origin::Element),
-                None => (self.traced(Value::Nil, |_| Some(format!(".{field:.100}").into())), Origin::Element),
+                None => (
+                    self.traced(Value::Nil, |_| Some(format!(".{field:.100}").into())),
+                    Origin::Element,
+                ),
             };
         }
         if arguments.is_empty() && piped.is_none() {
@@ -293,10 +328,19 @@ impl Execution<'_> {
             _ => Ok(argument),
         };
         let piped = piped.map(|value| pass(self, (value, Origin::Computed))).transpose()?;
-        let evaluate = |operand| self.operand(operand, &[], None, dot).and_then(|argument| pass(self, argument));
-        let arguments = operands.iter().map(evaluate).chain(piped.map(Ok)).collect::<Result<Vec<_>, _>>()?;
+        let evaluate = |operand| {
+            self.operand(operand, &[], None, dot)
+                .and_then(|argument| pass(self, argument))
+        };
+        let arguments = operands
+            .iter()
+            .map(evaluate)
+            .chain(piped.map(Ok))
+            .collect::<Result<Vec<_>, _>>()?;
         match self.signature(function) {
-            Some(signature) => signature.admit(arguments).map_err(|fault| self.error(format!("{function}: {fault}"))),
+            Some(signature) => signature
+                .admit(arguments)
+                .map_err(|fault| self.error(format!("{function}: {fault}"))),
             None => Ok(arguments.into_iter().map(|(value, _)| value).collect()),
         }
     }
@@ -330,7 +374,9 @@ impl Execution<'_> {
             }
             last = Some(value);
         }
-        piped.or(last).ok_or_else(|| self.error(format!("{name}: needs an argument")))
+        piped
+            .or(last)
+            .ok_or_else(|| self.error(format!("{name}: needs an argument")))
     }
 
     fn apply(&mut self, name: &str, callee: Callee, arguments: &[Value]) -> Result<Value, Error> {
@@ -338,20 +384,29 @@ impl Execution<'_> {
             (Callee::Include, [Value::Text(name), data]) => return self.include(name, data),
             (Callee::Tpl, [Value::Text(text), data]) => return self.tpl(text, data),
             (Callee::Library(function), _) => {
-                functions::read_by(name, arguments).iter().try_for_each(|value| self.weigh(value))?;
+                functions::read_by(name, arguments)
+                    .iter()
+                    .try_for_each(|value| self.weigh(value))?;
                 function(arguments)
             }
             (Callee::Host, _) => self.host.call_within(name, arguments, &mut self.budget),
             _ => Err("takes a string and a value".into()),
         };
         let value = outcome.map_err(|message| match name {
-            "fail" | "required" => Error { kind: ErrorKind::Raised, ..self.error(message) },
+            "fail" | "required" => Error {
+                kind: ErrorKind::Raised,
+                ..self.error(message)
+            },
             _ => self.error(format!("{name}: {message}")),
         })?;
         if !functions::is_shallow(name) {
             self.weigh(&value)?;
         }
-        Ok(self.signature(name).map_or(std::convert::identity as fn(_) -> _, |signature| signature.result)(value))
+        Ok(self
+            .signature(name)
+            .map_or(std::convert::identity as fn(_) -> _, |signature| {
+                signature.result
+            })(value))
     }
 
     fn include(&mut self, name: &str, data: &Value) -> Result<Value, Error> {
@@ -376,7 +431,11 @@ impl Execution<'_> {
         let value = self.include(NAME, data).map_err(raised)?;
         self.templates = outer;
         // A task's template has failed by now if it printed a missing value.
-        if self.templates.is_strict { Ok(value) } else { Ok(without_missing(value.raw().unwrap_or_default())) }
+        if self.templates.is_strict {
+            Ok(value)
+        } else {
+            Ok(without_missing(value.raw().unwrap_or_default()))
+        }
     }
 }
 

@@ -15,7 +15,11 @@ pub(crate) enum Style {
 
 /// None if a number is not finite.
 pub(crate) fn write(value: &Value, style: Style) -> Result<Option<String>, String> {
-    let mut writer = Writer { out: String::new(), style, is_finite: true };
+    let mut writer = Writer {
+        out: String::new(),
+        style,
+        is_finite: true,
+    };
     writer.value(value, 0)?;
     Ok(writer.is_finite.then_some(writer.out))
 }
@@ -33,9 +37,11 @@ impl Writer {
             Value::Float(number) => self.float(*number),
             Value::Blob(bytes) => self.string(STANDARD.encode(bytes).as_bytes()),
             Value::List(list) => self.group(['[', ']'], list.iter().map(|item| (None, item)), depth)?,
-            Value::Map(map) if value.kind() == "map" => {
-                self.group(['{', '}'], map.entries().iter().map(|(key, value)| (Some(&**key), value)), depth)?
-            }
+            Value::Map(map) if value.kind() == "map" => self.group(
+                ['{', '}'],
+                map.entries().iter().map(|(key, value)| (Some(&**key), value)),
+                depth,
+            )?,
             Value::Text(_) | Value::Bytes(_) | Value::Map(_) => self.string(value.to_text()?.raw()?),
             _ => self.out += value.to_text()?.text()?,
         }

@@ -35,5 +35,11 @@ pub(crate) fn is_printable(character: char) -> bool {
 
 /// A byte that belongs to no character stands by itself, as an error.
 pub fn decode(bytes: &[u8]) -> impl Iterator<Item = Result<char, u8>> {
-    bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars().map(Ok).chain(chunk.invalid().iter().copied().map(Err)))
+    bytes.utf8_chunks().flat_map(|chunk| {
+        chunk
+            .valid()
+            .chars()
+            .map(Ok)
+            .chain(chunk.invalid().iter().copied().map(Err))
+    })
 }

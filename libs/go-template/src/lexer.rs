@@ -34,8 +34,14 @@ struct Lexer<'a> {
 }
 
 pub(crate) fn tokens<'a>(name: &str, text: &'a str, delimiters: (&str, &str)) -> Result<Vec<Located<'a>>, Error> {
-    let mut lexer = Lexer { rest: text, line: 1, tokens: Vec::new() };
-    lexer.run(delimiters).map_err(|message| Error::new(ErrorKind::Syntax, name, lexer.line, message))?;
+    let mut lexer = Lexer {
+        rest: text,
+        line: 1,
+        tokens: Vec::new(),
+    };
+    lexer
+        .run(delimiters)
+        .map_err(|message| Error::new(ErrorKind::Syntax, name, lexer.line, message))?;
     Ok(lexer.tokens)
 }
 
@@ -56,7 +62,11 @@ impl<'a> Lexer<'a> {
     }
 
     fn push(&mut self, token: Token<'a>, follows_space: bool) {
-        self.tokens.push(Located { token, line: self.line, follows_space });
+        self.tokens.push(Located {
+            token,
+            line: self.line,
+            follows_space,
+        });
     }
 
     fn run(&mut self, (left, right): (&str, &str)) -> Result<(), String> {
@@ -102,7 +112,11 @@ impl<'a> Lexer<'a> {
             let follows_space = self.skip_space();
             let line = self.line;
             if self.close(right, follows_space) {
-                self.tokens.push(Located { token: Token::Close, line, follows_space });
+                self.tokens.push(Located {
+                    token: Token::Close,
+                    line,
+                    follows_space,
+                });
                 return Ok(());
             }
             let Some(first) = self.rest.chars().next() else {
@@ -134,7 +148,9 @@ impl<'a> Lexer<'a> {
                 Token::Constant(text.replace('\r', "").into())
             }
             '$' => {
-                let length = self.rest[1..].find(|c| !is_word(c)).map_or(self.rest.len(), |length| length + 1);
+                let length = self.rest[1..]
+                    .find(|c| !is_word(c))
+                    .map_or(self.rest.len(), |length| length + 1);
                 Token::Variable(self.take(length))
             }
             '0'..='9' | '+' | '-' => self.number()?,
@@ -145,7 +161,9 @@ impl<'a> Lexer<'a> {
             }
             _ if is_word(first) => Token::Word(self.take_while(is_word)),
             _ => {
-                let sign = [".", "(", ")", "|", ",", "=", ":="].into_iter().find(|sign| self.rest.starts_with(sign));
+                let sign = [".", "(", ")", "|", ",", "=", ":="]
+                    .into_iter()
+                    .find(|sign| self.rest.starts_with(sign));
                 let sign = sign.ok_or_else(|| format!("unexpected {first:?}"))?;
                 self.take(sign.len());
                 Token::Sign(sign)
@@ -162,8 +180,12 @@ impl<'a> Lexer<'a> {
         let written = self.take(end.unwrap_or(self.rest.len()));
         let is_float = written.contains(['.', 'e', 'E', 'p', 'P']);
         let float = || parse_float(written).filter(|number| is_float && number.is_finite());
-        let value = parse_integer(written).map(Value::Integer).or_else(|| float().map(Value::Float));
-        value.map(Token::Constant).ok_or_else(|| format!("{written} is not a number"))
+        let value = parse_integer(written)
+            .map(Value::Integer)
+            .or_else(|| float().map(Value::Float));
+        value
+            .map(Token::Constant)
+            .ok_or_else(|| format!("{written} is not a number"))
     }
 
     fn quoted(&mut self, quote: char) -> Result<Vec<u8>, String> {

@@ -20,8 +20,13 @@ pub(crate) struct Missing {
 impl Missing {
     /// Notes the result of a call. `key` is its last argument, unless one was piped in.
     pub(crate) fn note(&mut self, function: &str, key: Option<&Operand>, arguments: &[Value], result: &mut Value) {
-        let written =
-            key.and_then(|key| if let Term::Constant(Value::Text(text)) = &key.term { Some(text) } else { None });
+        let written = key.and_then(|key| {
+            if let Term::Constant(Value::Text(text)) = &key.term {
+                Some(text)
+            } else {
+                None
+            }
+        });
         self.latest = match (function, arguments, &*result) {
             ("index", [Value::Map(map), Value::Text(key)], Value::Nil) if map.entries().contains_key(&**key) => None,
             ("index", _, Value::Nil) => {
@@ -31,7 +36,9 @@ impl Missing {
             // None of orch's own variables is ever empty.
             ("env", [Value::Text(name)], Value::Text(value)) if name.starts_with("ORCH_") && value.is_empty() => {
                 *result = Value::Nil;
-                Some(written.map_or("a computed variable".into(), |name| format!("the variable {name:.100}").into()))
+                Some(written.map_or("a computed variable".into(), |name| {
+                    format!("the variable {name:.100}").into()
+                }))
             }
             _ => return,
         };

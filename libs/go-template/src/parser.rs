@@ -55,13 +55,21 @@ pub(crate) fn parse(
         Err(message) => Err(message),
     };
     let nodes = nodes.map_err(|message| Error::new(ErrorKind::Syntax, name, parser.line(), message))?;
-    parser.defined.push((name.into(), Tree { source: parser.source, nodes }));
+    parser.defined.push((
+        name.into(),
+        Tree {
+            source: parser.source,
+            nodes,
+        },
+    ));
     Ok(parser.defined)
 }
 
 impl<'a> Parser<'a> {
     fn peek(&self, ahead: usize) -> &Token<'a> {
-        self.tokens.get(self.position + ahead).map_or(&Token::End, |located| &located.token)
+        self.tokens
+            .get(self.position + ahead)
+            .map_or(&Token::End, |located| &located.token)
     }
 
     fn next(&mut self) -> Token<'a> {
@@ -77,16 +85,25 @@ impl<'a> Parser<'a> {
     }
 
     fn is_adjacent(&self) -> bool {
-        self.tokens.get(self.position).is_some_and(|located| !located.follows_space)
+        self.tokens
+            .get(self.position)
+            .is_some_and(|located| !located.follows_space)
     }
 
     /// Of the token that was last taken.
     fn line(&self) -> usize {
-        self.tokens.get(self.position.saturating_sub(1)).or(self.tokens.last()).map_or(1, |located| located.line)
+        self.tokens
+            .get(self.position.saturating_sub(1))
+            .or(self.tokens.last())
+            .map_or(1, |located| located.line)
     }
 
     fn close(&mut self) -> Result<(), String> {
-        if self.accept(&Token::Close) { Ok(()) } else { Err("expected the end of the action".into()) }
+        if self.accept(&Token::Close) {
+            Ok(())
+        } else {
+            Err("expected the end of the action".into())
+        }
     }
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T, String>) -> Result<T, String> {
@@ -133,7 +150,11 @@ impl<'a> Parser<'a> {
 
     fn last_body(&mut self) -> Result<Vec<Node>, String> {
         let (nodes, ending) = self.body()?;
-        if ending == Ending::End { Ok(nodes) } else { Err("expected end, not else".into()) }
+        if ending == Ending::End {
+            Ok(nodes)
+        } else {
+            Err("expected end, not else".into())
+        }
     }
 
     fn action(&mut self) -> Result<Option<Node>, String> {
@@ -150,7 +171,11 @@ impl<'a> Parser<'a> {
             }
             Token::Word("template") => {
                 let name = self.name()?;
-                let data = if *self.peek(0) == Token::Close { self.empty_pipeline() } else { self.pipeline(0)? };
+                let data = if *self.peek(0) == Token::Close {
+                    self.empty_pipeline()
+                } else {
+                    self.pipeline(0)?
+                };
                 Node::Template { name, data }
             }
             Token::Word(word @ ("break" | "continue")) if !self.is_in_loop => {
@@ -167,15 +192,26 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Result<String, String> {
-        let Token::Constant(Value::Text(name)) = self.next() else { return Err("expected a name in quotes".into()) };
+        let Token::Constant(Value::Text(name)) = self.next() else {
+            return Err("expected a name in quotes".into());
+        };
         Ok((*name).into())
     }
 
     fn define(&mut self, name: String) -> Result<(), String> {
-        let outer = (std::mem::replace(&mut self.variables, vec!["$"]), std::mem::take(&mut self.is_in_loop));
+        let outer = (
+            std::mem::replace(&mut self.variables, vec!["$"]),
+            std::mem::take(&mut self.is_in_loop),
+        );
         let nodes = self.nested(Self::last_body)?;
         (self.variables, self.is_in_loop) = outer;
-        self.defined.push((name, Tree { source: self.source.clone(), nodes }));
+        self.defined.push((
+            name,
+            Tree {
+                source: self.source.clone(),
+                nodes,
+            },
+        ));
         Ok(())
     }
 
@@ -184,12 +220,22 @@ impl<'a> Parser<'a> {
         loop {
             let condition = self.pipeline(1)?;
             let (body, ending) = self.body()?;
-            branches.push(Branch { condition, moves_dot: word == "with", body });
+            branches.push(Branch {
+                condition,
+                moves_dot: word == "with",
+                body,
+            });
             if ending == Ending::End {
-                return Ok(Node::Choice { branches, otherwise: Vec::new() });
+                return Ok(Node::Choice {
+                    branches,
+                    otherwise: Vec::new(),
+                });
             }
             if !self.accept(&Token::Word(word)) {
-                return Ok(Node::Choice { branches, otherwise: self.last_body()? });
+                return Ok(Node::Choice {
+                    branches,
+                    otherwise: self.last_body()?,
+                });
             }
         }
     }
@@ -199,21 +245,33 @@ impl<'a> Parser<'a> {
         let outer = std::mem::replace(&mut self.is_in_loop, true);
         let (body, ending) = self.body()?;
         self.is_in_loop = outer;
-        let otherwise = if ending == Ending::Else { self.last_body()? } else { Vec::new() };
+        let otherwise = if ending == Ending::Else {
+            self.last_body()?
+        } else {
+            Vec::new()
+        };
         Ok(Node::Range { over, body, otherwise })
     }
 
     fn empty_pipeline(&self) -> Pipeline {
-        Pipeline { line: self.line(), variables: Vec::new(), assigns: false, commands: Vec::new() }
+        Pipeline {
+            line: self.line(),
+            variables: Vec::new(),
+            assigns: false,
+            commands: Vec::new(),
+        }
     }
 
     fn pipeline(&mut self, most_variables: usize) -> Result<Pipeline, String> {
         let mut pipeline = self.empty_pipeline();
         let names = match [0, 1, 2, 3].map(|ahead| self.peek(ahead)) {
             [Token::Variable(one), Token::Sign("=" | ":="), ..] if most_variables > 0 => vec![*one],
-            [Token::Variable(one), Token::Sign(","), Token::Variable(other), Token::Sign("=" | ":=")]
-                if most_variables > 1 =>
-            {
+            [
+                Token::Variable(one),
+                Token::Sign(","),
+                Token::Variable(other),
+                Token::Sign("=" | ":="),
+            ] if most_variables > 1 => {
                 vec![*one, *other]
             }
             _ => Vec::new(),
@@ -244,7 +302,10 @@ impl<'a> Parser<'a> {
     }
 
     fn command(&mut self) -> Result<Command, String> {
-        let mut command = Command { head: self.operand()?, arguments: Vec::new() };
+        let mut command = Command {
+            head: self.operand()?,
+            arguments: Vec::new(),
+        };
         while !matches!(self.peek(0), Token::Close | Token::Sign("|" | ")")) {
             if self.is_adjacent() {
                 return Err("expected a space between two values".into());

@@ -44,7 +44,10 @@ impl Signature {
             return Err(format!("takes {least}{wanted} arguments, not {given}"));
         }
         let parameters = self.fixed.iter().copied().chain(self.rest.into_iter().cycle());
-        parameters.zip(arguments).map(|(parameter, (value, origin))| parameter.admit(value, origin)).collect()
+        parameters
+            .zip(arguments)
+            .map(|(parameter, (value, origin))| parameter.admit(value, origin))
+            .collect()
     }
 }
 
@@ -63,7 +66,10 @@ impl Parameter {
             (Self::Map, Value::Nil) if origin != Origin::Element => Ok(Value::map::<&str>([]).typed(&Type::NIL_MAP)),
             (Self::Map, Value::Map(map)) if *map.go_type() == Type::VALUES => Ok(value.typed(&Type::MAP)),
             (Self::Map, Value::Map(map)) if map.go_type().holds_any() => Ok(value),
-            (Self::Map, _) => Err(format!("expected a map such as `dict` makes, not {}", value.type_name())),
+            (Self::Map, _) => Err(format!(
+                "expected a map such as `dict` makes, not {}",
+                value.type_name()
+            )),
             (Self::Int, _) => Err(value.is_not("an int, such as `int` makes")),
             (Self::Bool, _) => Err(value.is_not("a boolean")),
             (Self::Float, _) => Err(value.is_not("a float")),

@@ -77,7 +77,9 @@ pub(crate) enum Callee {
 
 impl Tree {
     pub(crate) fn is_blank(&self) -> bool {
-        self.nodes.iter().all(|node| matches!(node, Node::Text(text) if text.trim().is_empty()))
+        self.nodes
+            .iter()
+            .all(|node| matches!(node, Node::Text(text) if text.trim().is_empty()))
     }
 }
 
@@ -121,7 +123,11 @@ impl Pipeline {
             if let (Term::Function(function, Callee::Host), Some(Term::Constant(Value::Text(argument)))) =
                 (&head.term, arguments.first().map(|first| &first.term))
             {
-                found.push(HostCall { line: self.line, function, argument });
+                found.push(HostCall {
+                    line: self.line,
+                    function,
+                    argument,
+                });
             }
             for operand in arguments.iter().chain([head]) {
                 if let Term::Group(inner) = &operand.term {

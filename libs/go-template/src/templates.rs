@@ -4,7 +4,14 @@ use std::rc::Rc;
 use crate::{Error, Host, HostCall, Signatures, Value, execute, parser, syntax};
 
 /// The functions that the agent adds for a task's templates.
-const TASK_FUNCTIONS: &[&str] = &["secret", "secretOrDefault", "configMap", "configMapOrDefault", "service", "env"];
+const TASK_FUNCTIONS: &[&str] = &[
+    "secret",
+    "secretOrDefault",
+    "configMap",
+    "configMapOrDefault",
+    "service",
+    "env",
+];
 
 /// Templates that can call one another by name.
 #[derive(Clone)]
@@ -20,18 +27,29 @@ pub struct Templates {
 impl Templates {
     /// A host's function hides a built-in one of the same name.
     pub fn new(host_functions: &'static [&'static str]) -> Self {
-        Self { host_functions, named: HashMap::new(), is_strict: false, signatures: None }
+        Self {
+            host_functions,
+            named: HashMap::new(),
+            is_strict: false,
+            signatures: None,
+        }
     }
 
     /// Calls are checked as in Helm, and a function without a signature is unknown.
     pub fn for_chart(host_functions: &'static [&'static str], signatures: Signatures) -> Self {
-        Self { signatures: Some(signatures), ..Self::new(host_functions) }
+        Self {
+            signatures: Some(signatures),
+            ..Self::new(host_functions)
+        }
     }
 
     /// Parses one template of a task. `delimiters` is a pair, or empty. Unlike a chart's, it fails where it would
     /// print a missing value or compute with one.
     pub fn for_task(name: &str, text: &str, delimiters: &[String]) -> Result<Self, Error> {
-        let mut templates = Self { is_strict: true, ..Self::new(TASK_FUNCTIONS) };
+        let mut templates = Self {
+            is_strict: true,
+            ..Self::new(TASK_FUNCTIONS)
+        };
         match delimiters {
             [left, right] if !left.is_empty() && !right.is_empty() => templates.parse(name, text, (left, right))?,
             _ => templates.add(name, text)?,

@@ -8,7 +8,11 @@ struct Counter(i64);
 impl Host for Counter {
     fn call(&mut self, _: &str, arguments: &[Value]) -> Result<Value, String> {
         self.0 += 1;
-        Ok(if arguments.is_empty() { Value::Integer(self.0) } else { Value::count(arguments.len()) })
+        Ok(if arguments.is_empty() {
+            Value::Integer(self.0)
+        } else {
+            Value::count(arguments.len())
+        })
     }
 }
 
@@ -33,14 +37,20 @@ fn templates_render_as_they_do_in_helm() {
 
 #[test]
 fn a_host_keeps_state_and_has_methods() {
-    assert_eq!(render("{{ next }}{{ or 1 next }}{{ next }} {{ 0 | .Count 0 }}").unwrap(), "112 3");
+    assert_eq!(
+        render("{{ next }}{{ or 1 next }}{{ next }} {{ 0 | .Count 0 }}").unwrap(),
+        "112 3"
+    );
 }
 
 #[test]
 fn delimiters_can_be_chosen_and_bytes_pass_unchanged() {
     let text = "{{ a }} [[- b64dec `/wA=` ]]";
     let templates = Templates::for_task("t", text, &["[[".into(), "]]".into()]).unwrap();
-    assert_eq!(templates.render("t", &Value::Nil, &mut Counter(0)).unwrap(), b"{{ a }}\xff\0");
+    assert_eq!(
+        templates.render("t", &Value::Nil, &mut Counter(0)).unwrap(),
+        b"{{ a }}\xff\0"
+    );
 }
 
 #[test]
@@ -48,17 +58,37 @@ fn an_error_names_its_line_and_no_value() {
     use ErrorKind::{Execution, Raised, Syntax};
     for (text, kind, message) in [
         ("{{ nope }}", Syntax, "there is no function \"nope\""),
-        ("{{ if 1 }}{{ $a := 1 }}{{ end }}{{ $a }}", Syntax, "the variable $a is not defined"),
+        (
+            "{{ if 1 }}{{ $a := 1 }}{{ end }}{{ $a }}",
+            Syntax,
+            "the variable $a is not defined",
+        ),
         ("{{ if 1 }}\n\n", Syntax, "this block has no end"),
         ("{{ 1\n\n", Syntax, "an action is not closed"),
         ("{{ break }}", Syntax, "break is outside a range"),
         ("{{ end }}", Syntax, "there is nothing for this end or else to close"),
-        ("{{ .Values.none.deeper }}", Execution, "cannot take the field deeper of nil"),
-        ("{{ eq .Values.name 1 }}", Execution, "eq: cannot compare string with int"),
-        ("{{ fromJson .Values.name }}", Execution, "fromJson: the string is not JSON, at line 1"),
+        (
+            "{{ .Values.none.deeper }}",
+            Execution,
+            "cannot take the field deeper of nil",
+        ),
+        (
+            "{{ eq .Values.name 1 }}",
+            Execution,
+            "eq: cannot compare string with int",
+        ),
+        (
+            "{{ fromJson .Values.name }}",
+            Execution,
+            "fromJson: the string is not JSON, at line 1",
+        ),
         ("{{ required `name it` .Values.none }}", Raised, "name it"),
     ] {
-        assert_eq!(render(&format!("first\n{text}")), Err(Error::new(kind, "t", 2, message)), "{text}");
+        assert_eq!(
+            render(&format!("first\n{text}")),
+            Err(Error::new(kind, "t", 2, message)),
+            "{text}"
+        );
     }
 }
 
@@ -67,7 +97,11 @@ fn a_tasks_template_may_test_a_missing_value_but_not_use_it() {
     struct Secrets;
     impl Host for Secrets {
         fn call(&mut self, function: &str, _: &[Value]) -> Result<Value, String> {
-            Ok(if function == "env" { "".into() } else { (&json!({"password": "hunter2", "null": null})).into() })
+            Ok(if function == "env" {
+                "".into()
+            } else {
+                (&json!({"password": "hunter2", "null": null})).into()
+            })
         }
     }
     for (text, expected) in [
@@ -76,34 +110,67 @@ fn a_tasks_template_may_test_a_missing_value_but_not_use_it() {
         ("{{ .typo | toJSON }}", Err(".typo")),
         ("{{ printf `%s:%s` .typo .password }}", Err(".typo")),
         ("{{ list .password .typo | join `,` }}", Err(".typo")),
-        ("{{ $a := .typo }}{{ if .other }}{{ end }}{{ $a | quote }}", Err(".typo")),
+        (
+            "{{ $a := .typo }}{{ if .other }}{{ end }}{{ $a | quote }}",
+            Err(".typo"),
+        ),
         ("{{ .other | default .typo }}", Err(".typo")),
         ("{{ index . `ty-po` }}", Err("the key \"ty-po\"")),
         ("{{ index . .password }}", Err("a computed key")),
-        ("{{ coalesce .typo (tpl (printf `{{ if .%s }}{{ end }}` .password) .) }}", Err(".typo")),
+        (
+            "{{ coalesce .typo (tpl (printf `{{ if .%s }}{{ end }}` .password) .) }}",
+            Err(".typo"),
+        ),
         ("{{ (first list).Address }}", Err("the first of an empty list")),
         ("{{ env `ORCH_PORT_htpp` }}", Err("the variable ORCH_PORT_htpp")),
         ("{{ .null }}", Err("this")),
-        ("{{ .absent | default `a` }}{{ or .absent `b` }}{{ coalesce .absent `c` | quote }}", Ok("ab\"c\"")),
-        ("{{ if .absent }}a{{ else if hasKey . `absent` }}b{{ end }}{{ range .absent }}c{{ end }}", Ok("")),
-        ("{{ empty .absent }} {{ eq .absent `a` }} {{ .null | toJSON }}", Ok("true false null")),
-        ("{{ env `OTHER` }}{{ env `ORCH_OTHER` | default `a` }}{{ get . `absent` }}", Ok("a")),
+        (
+            "{{ .absent | default `a` }}{{ or .absent `b` }}{{ coalesce .absent `c` | quote }}",
+            Ok("ab\"c\""),
+        ),
+        (
+            "{{ if .absent }}a{{ else if hasKey . `absent` }}b{{ end }}{{ range .absent }}c{{ end }}",
+            Ok(""),
+        ),
+        (
+            "{{ empty .absent }} {{ eq .absent `a` }} {{ .null | toJSON }}",
+            Ok("true false null"),
+        ),
+        (
+            "{{ env `OTHER` }}{{ env `ORCH_OTHER` | default `a` }}{{ get . `absent` }}",
+            Ok("a"),
+        ),
     ] {
         let templates = Templates::for_task("t", &format!("{{{{ with secret `s` }}}}{text}{{{{ end }}}}"), &[]);
         let outcome = templates.unwrap().render("t", &Value::Nil, &mut Secrets);
         let outcome = outcome.as_ref().map(|output| str::from_utf8(output).unwrap());
-        assert_eq!(outcome.map_err(|error| error.message.split(" has no value").next().unwrap()), expected, "{text}");
+        assert_eq!(
+            outcome.map_err(|error| error.message.split(" has no value").next().unwrap()),
+            expected,
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_tasks_template_is_not_held_to_helms_types() {
     for (text, expected) in [
-        ("{{ repeat (add 1 2) `a` }} {{ until (int64 `2`) }} {{ kindOf (mul 2 3) }}", "aaa [0 1] int"),
-        ("{{ has 3 (list (add 1 2)) }} {{ hasKey (split `,` `a`) `_0` }}", "true true"),
-        ("{{ slice `abc` 1 2 }} {{ rest list | toJSON }} {{ toUpper `a` }} {{ int `1.0` }}", "b [] A 1"),
+        (
+            "{{ repeat (add 1 2) `a` }} {{ until (int64 `2`) }} {{ kindOf (mul 2 3) }}",
+            "aaa [0 1] int",
+        ),
+        (
+            "{{ has 3 (list (add 1 2)) }} {{ hasKey (split `,` `a`) `_0` }}",
+            "true true",
+        ),
+        (
+            "{{ slice `abc` 1 2 }} {{ rest list | toJSON }} {{ toUpper `a` }} {{ int `1.0` }}",
+            "b [] A 1",
+        ),
     ] {
-        let rendered = Templates::for_task("t", text, &[]).unwrap().render("t", &Value::Nil, &mut Counter(0));
+        let rendered = Templates::for_task("t", text, &[])
+            .unwrap()
+            .render("t", &Value::Nil, &mut Counter(0));
         assert_eq!(rendered.as_deref(), Ok(expected.as_bytes()), "{text}");
     }
 }
@@ -114,11 +181,23 @@ fn runaway_templates_are_stopped() {
         ("{{ range 9000000000 }}{{ end }}", "too much work"),
         ("{{ range 9000 }}{{ repeat 9000 `a` }}{{ end }}", "longer than 4Mi"),
         ("{{ repeat 9000000000000 `a` }}", "longer than 4Mi"),
-        ("{{ $a := `a` }}{{ range 99 }}{{ $a = print $a $a }}{{ end }}", "too much work"),
-        ("{{ $a := 1 }}{{ range 40 }}{{ $a = list $a $a }}{{ end }}{{ $a }}", "too much work"),
-        ("{{ $a := 1 }}{{ range 200000 }}{{ $a = list $a }}{{ end }}{{ toJson $a }}", "nested more than"),
+        (
+            "{{ $a := `a` }}{{ range 99 }}{{ $a = print $a $a }}{{ end }}",
+            "too much work",
+        ),
+        (
+            "{{ $a := 1 }}{{ range 40 }}{{ $a = list $a $a }}{{ end }}{{ $a }}",
+            "too much work",
+        ),
+        (
+            "{{ $a := 1 }}{{ range 200000 }}{{ $a = list $a }}{{ end }}{{ toJson $a }}",
+            "nested more than",
+        ),
         ("{{ $a := dict }}{{ set $a `a` (list $a) }}", "cannot hold itself"),
-        ("{{ define `a` }}{{ print (include `a` .) }}{{ end }}{{ template `a` }}", "too deeply"),
+        (
+            "{{ define `a` }}{{ print (include `a` .) }}{{ end }}{{ template `a` }}",
+            "too deeply",
+        ),
         ("{{ tpl `{{ tpl . . }}` `{{ tpl . . }}` }}", "too deeply"),
         (&format!("{{{{ {} }}}}", "(".repeat(9999)), "nested more than"),
     ] {

@@ -14,19 +14,35 @@ pub struct Type {
 
 impl Type {
     pub const LIST: Self = Self::new("[]interface {}", "slice");
-    pub const NIL_LIST: Self = Self { is_nil: true, ..Self::LIST };
+    pub const NIL_LIST: Self = Self {
+        is_nil: true,
+        ..Self::LIST
+    };
     pub const STRINGS: Self = Self::new("[]string", "slice");
-    pub const NIL_STRINGS: Self = Self { is_nil: true, ..Self::STRINGS };
+    pub const NIL_STRINGS: Self = Self {
+        is_nil: true,
+        ..Self::STRINGS
+    };
     pub const INTEGERS: Self = Self::new("[]int", "slice");
     pub const MAP: Self = Self::new("map[string]interface {}", "map");
-    pub const NIL_MAP: Self = Self { is_nil: true, ..Self::MAP };
+    pub const NIL_MAP: Self = Self {
+        is_nil: true,
+        ..Self::MAP
+    };
     pub const STRING_MAP: Self = Self::new("map[string]string", "map");
     /// Helm's own name for a plain map, which it passes for as an argument.
-    pub const VALUES: Self =
-        Self { methods: &["AsMap", "Encode", "PathValue", "Table", "YAML"], ..Self::new("common.Values", "map") };
+    pub const VALUES: Self = Self {
+        methods: &["AsMap", "Encode", "PathValue", "Table", "YAML"],
+        ..Self::new("common.Values", "map")
+    };
 
     pub const fn new(name: &'static str, kind: &'static str) -> Self {
-        Self { name, kind, methods: &[], is_nil: false }
+        Self {
+            name,
+            kind,
+            methods: &[],
+            is_nil: false,
+        }
     }
 
     /// Whether its items or entries may be of any type, and so nil.

@@ -78,11 +78,17 @@ impl Value {
     }
 
     pub fn raw(&self) -> Result<&[u8], String> {
-        if let Self::Bytes(bytes) = self { Ok(bytes) } else { self.text().map(str::as_bytes) }
+        if let Self::Bytes(bytes) = self {
+            Ok(bytes)
+        } else {
+            self.text().map(str::as_bytes)
+        }
     }
 
     pub fn integer(&self) -> Result<i64, String> {
-        self.whole().map(|number| number as i64).ok_or_else(|| self.is_not("an integer"))
+        self.whole()
+            .map(|number| number as i64)
+            .ok_or_else(|| self.is_not("an integer"))
     }
 
     /// Of an integer of any type.
@@ -135,7 +141,9 @@ impl Value {
 
     /// A method, or else an entry. None if it is absent and stands for nil.
     pub(crate) fn field(&self, name: &str) -> Result<Option<Value>, String> {
-        let method = self.go_type().and_then(|go_type| go_type.methods.iter().find(|method| **method == name));
+        let method = self
+            .go_type()
+            .and_then(|go_type| go_type.methods.iter().find(|method| **method == name));
         match (method, self) {
             (Some(method), _) => Ok(Some(Self::Method(method))),
             (_, Self::Map(map)) if *map.1 == Type::STRING_MAP || map.entries().contains_key(name) => {
@@ -230,7 +238,13 @@ impl Map {
 
     /// For an absent key, the empty value of the entries' type.
     pub fn get(&self, key: &str) -> Value {
-        let empty = || if *self.1 == Type::STRING_MAP { "".into() } else { Value::Nil };
+        let empty = || {
+            if *self.1 == Type::STRING_MAP {
+                "".into()
+            } else {
+                Value::Nil
+            }
+        };
         self.entries().get(key).cloned().unwrap_or_else(empty)
     }
 
@@ -250,7 +264,9 @@ impl Map {
 
     /// Nothing, while another view shares the entries.
     fn take(&mut self) -> Vec<Value> {
-        Rc::get_mut(&mut self.0).map(|entries| entries.take().into_values().collect()).unwrap_or_default()
+        Rc::get_mut(&mut self.0)
+            .map(|entries| entries.take().into_values().collect())
+            .unwrap_or_default()
     }
 }
 

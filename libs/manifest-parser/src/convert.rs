@@ -19,9 +19,16 @@ pub(crate) const SET_BY_SERVER: &[&str] = &[
 ];
 
 pub(crate) fn to_json(kind: Kind, document: &Node) -> Result<Value, Vec<Problem>> {
-    let mut converter = Converter { kind, problems: Vec::new() };
+    let mut converter = Converter {
+        kind,
+        problems: Vec::new(),
+    };
     let json = converter.value(document, schema::of(kind), "");
-    if converter.problems.is_empty() { Ok(json) } else { Err(converter.problems) }
+    if converter.problems.is_empty() {
+        Ok(json)
+    } else {
+        Err(converter.problems)
+    }
 }
 
 struct Converter {
@@ -42,12 +49,15 @@ impl Converter {
             {
                 Err("has a key with :, = or a space in it; write each entry as NAME: value".into())
             }
-            (Shape::Map(values), Content::Map(entries)) => {
-                Ok(entries.iter().map(|entry| (&*entry.key, self.map_value(entry, values, path))).collect())
-            }
+            (Shape::Map(values), Content::Map(entries)) => Ok(entries
+                .iter()
+                .map(|entry| (&*entry.key, self.map_value(entry, values, path)))
+                .collect()),
             (Shape::List(schema), Content::List(items)) => {
                 let items = items.iter().enumerate();
-                Ok(items.map(|(index, item)| self.value(item, schema, &format!("{path}[{index}]"))).collect())
+                Ok(items
+                    .map(|(index, item)| self.value(item, schema, &format!("{path}[{index}]")))
+                    .collect())
             }
             (Shape::Text, Content::Scalar { text, .. }) if !node.is_null() => Ok((**text).into()),
             (Shape::OneOf(words), Content::Scalar { text, .. }) if words.contains(&&**text) => Ok((**text).into()),
@@ -75,7 +85,8 @@ impl Converter {
                 _ if self.has_seen_enough() => break,
                 None => {
                     let known: Vec<_> = fields.keys().map(String::as_str).collect();
-                    self.problems.push(Problem::new(*line, &path, unknown::field(self.kind, key, &known)));
+                    self.problems
+                        .push(Problem::new(*line, &path, unknown::field(self.kind, key, &known)));
                 }
                 Some(_) if value.is_null() || SET_BY_SERVER.contains(&path.as_str()) => {}
                 Some(schema) => match self.value(value, schema, &path) {
@@ -104,9 +115,14 @@ fn integer(text: &str, smallest: i128, largest: i128) -> Result<Value, String> {
         return Err(format!("must be a whole number, not {text:?}"));
     }
     if digits.len() > 1 && digits.starts_with('0') {
-        return Err(format!("{text} is octal to some tools and decimal to others; drop the leading zero"));
+        return Err(format!(
+            "{text} is octal to some tools and decimal to others; drop the leading zero"
+        ));
     }
-    let number = whole.parse().ok().filter(|number| (smallest..=largest).contains(number));
+    let number = whole
+        .parse()
+        .ok()
+        .filter(|number| (smallest..=largest).contains(number));
     match number.and_then(serde_json::Number::from_i128) {
         Some(number) => Ok(number.into()),
         None if whole.starts_with('-') => Err(format!("must be at least {smallest}, not {text}")),
@@ -133,17 +149,24 @@ fn mismatch(shape: &Shape, node: &Node, path: &str, kind: Kind) -> String {
         }
         (Shape::Text, Content::Map(_)) => ("text", "; quote a value that holds \": \" or starts with {"),
         (Shape::Text, _) => ("text", "; quote a value that starts with ["),
-        (Shape::List(_), Content::Scalar { .. }) if path.ends_with(".command") => {
-            ("a list", "; write [program, argument], or [/bin/sh, -c, \"a command line\"]")
-        }
+        (Shape::List(_), Content::Scalar { .. }) if path.ends_with(".command") => (
+            "a list",
+            "; write [program, argument], or [/bin/sh, -c, \"a command line\"]",
+        ),
         (Shape::List(_), _) => ("a list", "; start each entry with \"- \""),
         (Shape::Map(_), _) => ("a map", "; write each entry as NAME: value"),
         (Shape::Fields(_), Content::List(_)) => ("a map", "; remove the \"- \""),
-        (Shape::Fields(_), _) => ("a map", "; write each field as name: value, with a space after the colon"),
+        (Shape::Fields(_), _) => (
+            "a map",
+            "; write each field as name: value, with a space after the colon",
+        ),
         (Shape::OneOf(_), _) => ("one word", ""),
         (Shape::Integer { .. }, _) => ("a whole number", ""),
         (Shape::Boolean, _) => ("true or false", ""),
     };
     let is_hidden = kind == Kind::Secret && matches!(node.content, Content::Scalar { .. });
-    format!("must be {wanted}, not {}{advice}", if is_hidden { "text".into() } else { node.describe() })
+    format!(
+        "must be {wanted}, not {}{advice}",
+        if is_hidden { "text".into() } else { node.describe() }
+    )
 }

@@ -76,6 +76,9 @@ mod tests {
             serde_json::from_str(include_str!("../../../docs/manifest.schema.json")).unwrap();
         let mut current = super::editor_schema();
         remove_specimens(&mut current);
-        assert!(published == current, "run: cargo run --bin orchctl schema > docs/manifest.schema.json");
+        assert!(
+            published == current,
+            "run: cargo run --bin orchctl schema > docs/manifest.schema.json"
+        );
     }
 }

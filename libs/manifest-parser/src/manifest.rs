@@ -22,7 +22,10 @@ pub struct Manifest {
 impl Manifest {
     /// A problem at the line of `field`, a path such as `spec.groups[0].count`.
     pub fn problem(&self, field: &str, message: impl Into<String>) -> Problem {
-        Problem { file: self.file.clone(), ..Problem::new(self.tree.line_of(field), field, message) }
+        Problem {
+            file: self.file.clone(),
+            ..Problem::new(self.tree.line_of(field), field, message)
+        }
     }
 }
 
@@ -35,7 +38,12 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
         Ok(trees) => {
             for tree in trees {
                 match decode(&tree) {
-                    Ok((object, written)) => manifests.push(Manifest { object, written, file: file.into(), tree }),
+                    Ok((object, written)) => manifests.push(Manifest {
+                        object,
+                        written,
+                        file: file.into(),
+                        tree,
+                    }),
                     Err(found) => problems.extend(found),
                 }
                 if problems.len() > Problems::MOST_SHOWN {
@@ -44,18 +52,31 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>, Problems> {
             }
         }
     }
-    Problems::check(problems.into_iter().map(|problem| Problem { file: file.into(), ..problem }).collect())?;
+    Problems::check(
+        problems
+            .into_iter()
+            .map(|problem| Problem {
+                file: file.into(),
+                ..problem
+            })
+            .collect(),
+    )?;
     Ok(manifests)
 }
 
 /// Reads one document that gives some of the fields of an object, as the body of a server-side apply does.
 pub fn read_partial(kind: Kind, bytes: &[u8]) -> Result<Value, Vec<Problem>> {
     let trees = documents(bytes).map_err(|problem| vec![problem])?;
-    let [tree] = trees.as_slice() else { return Err(vec![Problem::at(0, "must hold exactly one document")]) };
+    let [tree] = trees.as_slice() else {
+        return Err(vec![Problem::at(0, "must hold exactly one document")]);
+    };
     let mut written = convert::to_json(kind, tree)?;
     // Here these two are conditions of the write, and not leftovers in a saved file.
     for field in ["uid", "resourceVersion"] {
-        let given = tree.entry("metadata").and_then(|it| it.value.entry(field)).filter(|it| !it.value.is_null());
+        let given = tree
+            .entry("metadata")
+            .and_then(|it| it.value.entry(field))
+            .filter(|it| !it.value.is_null());
         if let Some(text) = given.and_then(|entry| entry.value.text()) {
             written["metadata"][field] = text.into();
         }
@@ -71,7 +92,10 @@ pub fn check_distinct(manifests: &[Manifest]) -> Result<(), Problems> {
         let key = manifest.object.metadata().key();
         let earlier: &Manifest = seen.insert((kind, key.clone()), manifest)?;
         let place = format!("{}:{}", earlier.file, earlier.tree.line_of("metadata.name"));
-        Some(manifest.problem("metadata.name", format!("{} {key} is given twice, also at {place}", kind.info().name)))
+        Some(manifest.problem(
+            "metadata.name",
+            format!("{} {key} is given twice, also at {place}", kind.info().name),
+        ))
     });
     Problems::check(repeats.collect())
 }
@@ -86,7 +110,9 @@ fn without_lists(mut documents: Vec<Node>) -> Result<Vec<Node>, Problem> {
     let mut objects = Vec::new();
     documents.reverse();
     while let Some(document) = documents.pop() {
-        let listed = document.entry("kind").and_then(|kind| kind.value.text()?.strip_suffix("List"));
+        let listed = document
+            .entry("kind")
+            .and_then(|kind| kind.value.text()?.strip_suffix("List"));
         if listed.is_some_and(|name| name.is_empty() || kind_named(name).is_some()) {
             for entry in document.entries() {
                 match (&*entry.key, &entry.value.content) {
@@ -121,11 +147,19 @@ fn decode(tree: &Node) -> Result<(Object, Value), Vec<Problem>> {
     if json.len() > MAX_OBJECT_BYTES {
         let size = json.len().div_ceil(1024);
         let limit = MAX_OBJECT_BYTES / 1024;
-        return Err(vec![at("", format!("the object takes {size} KiB as JSON, and the limit is {limit} KiB"))]);
+        return Err(vec![at(
+            "",
+            format!("the object takes {size} KiB as JSON, and the limit is {limit} KiB"),
+        )]);
     }
-    let mut object = kind.decode(json.as_bytes()).map_err(|error| vec![at(&error.field, error.message)])?;
+    let mut object = kind
+        .decode(json.as_bytes())
+        .map_err(|error| vec![at(&error.field, error.message)])?;
     if let Err(causes) = object.validate(None) {
-        return Err(causes.into_iter().map(|cause| at(&cause.field, cause.message)).collect());
+        return Err(causes
+            .into_iter()
+            .map(|cause| at(&cause.field, cause.message))
+            .collect());
     }
     // Tools that stamp a namespace on everything do not know which kinds have none.
     if !kind.info().namespaced {
@@ -136,7 +170,10 @@ fn decode(tree: &Node) -> Result<(Object, Value), Vec<Problem>> {
 
 fn kind_of(tree: &Node) -> Result<Kind, Problem> {
     if !matches!(tree.content, Content::Map(_)) {
-        let message = format!("expected an object with apiVersion, kind and metadata, not {}", tree.describe());
+        let message = format!(
+            "expected an object with apiVersion, kind and metadata, not {}",
+            tree.describe()
+        );
         return Err(Problem::at(tree.line, message));
     }
     let (name, line) = required(tree, "kind", "Job")?;
@@ -152,10 +189,24 @@ fn kind_of(tree: &Node) -> Result<Kind, Problem> {
 
 fn required<'a>(tree: &'a Node, field: &str, example: &str) -> Result<(&'a str, usize), Problem> {
     let given = tree.entry(field).filter(|entry| !entry.value.is_null());
-    given.and_then(|entry| Some((entry.value.text()?, entry.line))).ok_or_else(|| {
-        match tree.entries().iter().find(|entry| &*entry.key != field && closest(&entry.key, [field]).is_some()) {
-            Some(entry) => Problem::new(entry.line, &entry.key, format!("unknown field; did you mean {field:?}?")),
-            None => Problem::new(tree.line_of(field), field, format!("is required, such as `{field}: {example}`")),
-        }
-    })
+    given
+        .and_then(|entry| Some((entry.value.text()?, entry.line)))
+        .ok_or_else(|| {
+            match tree
+                .entries()
+                .iter()
+                .find(|entry| &*entry.key != field && closest(&entry.key, [field]).is_some())
+            {
+                Some(entry) => Problem::new(
+                    entry.line,
+                    &entry.key,
+                    format!("unknown field; did you mean {field:?}?"),
+                ),
+                None => Problem::new(
+                    tree.line_of(field),
+                    field,
+                    format!("is required, such as `{field}: {example}`"),
+                ),
+            }
+        })
 }

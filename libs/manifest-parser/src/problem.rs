@@ -14,7 +14,12 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(line: usize, field: &str, message: impl Into<String>) -> Self {
-        Self { file: String::new(), line, field: field.into(), message: message.into() }
+        Self {
+            file: String::new(),
+            line,
+            field: field.into(),
+            message: message.into(),
+        }
     }
 
     pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
@@ -32,7 +37,9 @@ impl fmt::Display for Problem {
             write!(formatter, ": {}", shortened(&self.field))?;
         }
         // A refusal may end with a manifest that would allow it, which is of use only whole.
-        let (words, manifest) = self.message.split_at(self.message.find("\n---\n").unwrap_or(self.message.len()));
+        let (words, manifest) = self
+            .message
+            .split_at(self.message.find("\n---\n").unwrap_or(self.message.len()));
         write!(formatter, ": {}{manifest}", shortened(words))
     }
 }
@@ -43,7 +50,11 @@ fn shortened(text: &str) -> String {
     if text.len() <= 2 * KEPT {
         return text.into();
     }
-    format!("{} ... {}", &text[..text.floor_char_boundary(KEPT)], &text[text.ceil_char_boundary(text.len() - KEPT)..])
+    format!(
+        "{} ... {}",
+        &text[..text.floor_char_boundary(KEPT)],
+        &text[text.ceil_char_boundary(text.len() - KEPT)..]
+    )
 }
 
 /// At least one problem. Shown one to a line.
@@ -56,7 +67,11 @@ impl Problems {
 
     /// An error, unless there are no problems.
     pub fn check(problems: Vec<Problem>) -> Result<(), Problems> {
-        if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Self(problems))
+        }
     }
 }
 

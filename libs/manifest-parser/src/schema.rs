@@ -55,12 +55,19 @@ pub fn shape(schema: &Value) -> Shape<'_> {
 }
 
 fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten()
+    ["allOf", "anyOf", "oneOf"]
+        .into_iter()
+        .filter_map(|keyword| schema[keyword].as_array())
+        .flatten()
 }
 
 /// The values of an enum. Variants with a doc comment each have a schema of their own.
 fn words(schema: &Value) -> Vec<&str> {
-    let own = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let own = schema["enum"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     own.chain(alternatives(schema).flat_map(words)).collect()
 }
 
@@ -70,7 +77,12 @@ pub(crate) fn parents_of(field: &str, schema: &Value, path: &str) -> Vec<String>
         Shape::Fields(fields) => {
             let inner = fields.iter().filter(|(name, _)| !path.is_empty() || *name != "status");
             let inner = inner.flat_map(|(name, schema)| parents_of(field, schema, &join(path, name)));
-            fields.contains_key(field).then(|| path.to_string()).into_iter().chain(inner).collect()
+            fields
+                .contains_key(field)
+                .then(|| path.to_string())
+                .into_iter()
+                .chain(inner)
+                .collect()
         }
         Shape::List(items) => parents_of(field, items, &format!("{path}[]")),
         _ => Vec::new(),
@@ -78,5 +90,9 @@ pub(crate) fn parents_of(field: &str, schema: &Value, path: &str) -> Vec<String>
 }
 
 pub(crate) fn join(path: &str, field: &str) -> String {
-    if path.is_empty() { field.into() } else { format!("{path}.{field}") }
+    if path.is_empty() {
+        field.into()
+    } else {
+        format!("{path}.{field}")
+    }
 }

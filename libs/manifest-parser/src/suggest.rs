@@ -10,6 +10,11 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let typed = folded(typed);
     // Two edits turn one short word into another, such as Pod into Job.
     let allowed = if typed.len() <= 5 { 1 } else { 2 };
-    let distances = candidates.into_iter().map(|word| (strsim::osa_distance(&typed, &folded(word)), word));
-    distances.filter(|(distance, _)| *distance <= allowed).min_by_key(|(distance, _)| *distance).map(|(_, word)| word)
+    let distances = candidates
+        .into_iter()
+        .map(|word| (strsim::osa_distance(&typed, &folded(word)), word));
+    distances
+        .filter(|(distance, _)| *distance <= allowed)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, word)| word)
 }

@@ -23,14 +23,21 @@ pub(crate) fn kind(typed: &str) -> String {
     let names = || Kind::ALL.iter().map(|kind| kind.info().name).chain(["List"]);
     match closest(typed, names()) {
         Some(meant) => format!("unknown kind {typed:?}; did you mean {meant:?}?"),
-        None => format!("unknown kind {typed:?}; orch has {}", names().collect::<Vec<_>>().join(", ")),
+        None => format!(
+            "unknown kind {typed:?}; orch has {}",
+            names().collect::<Vec<_>>().join(", ")
+        ),
     }
 }
 
 /// `known` are the fields that the map which holds it may have.
 pub(crate) fn field(kind: Kind, typed: &str, known: &[&str]) -> String {
-    let synonym = SYNONYMS.iter().find(|(theirs, ours)| *theirs == typed && known.contains(ours));
-    let meant = synonym.map(|(_, ours)| *ours).or_else(|| closest(typed, known.iter().copied()));
+    let synonym = SYNONYMS
+        .iter()
+        .find(|(theirs, ours)| *theirs == typed && known.contains(ours));
+    let meant = synonym
+        .map(|(_, ours)| *ours)
+        .or_else(|| closest(typed, known.iter().copied()));
     let parents = schema::parents_of(typed, schema::of(kind), "");
     match (meant, parents.as_slice()) {
         (Some(meant), _) => format!("unknown field; did you mean {meant:?}?"),

@@ -5,7 +5,10 @@ use orch_api::{Allocation, InputRollout, Job, TaskState, TaskStatus};
 /// The allocation's name, what is the matter with it, and the cause if there is one.
 pub(crate) fn describe(allocation: &Allocation, what: &str, cause: &str) -> String {
     let colon = if cause.is_empty() { "" } else { ": " };
-    format!("{} on {} {what}{colon}{cause:.500}", allocation.metadata.name, allocation.spec.node_name)
+    format!(
+        "{} on {} {what}{colon}{cause:.500}",
+        allocation.metadata.name, allocation.spec.node_name
+    )
 }
 
 /// With what it or its tasks have to say. A task that has done its work is no trouble.
@@ -14,7 +17,11 @@ pub(crate) fn describe_with_cause(allocation: &Allocation, what: &str) -> String
     let is_done = |task: &&TaskStatus| (task.state, task.exit_code) == (TaskState::Ended, Some(0));
     let tasks = status.tasks.iter().filter(|task| !is_done(task));
     let mut messages = std::iter::once(&status.message).chain(tasks.map(|task| &task.message));
-    describe(allocation, what, messages.find(|message| !message.is_empty()).map_or("", String::as_str))
+    describe(
+        allocation,
+        what,
+        messages.find(|message| !message.is_empty()).map_or("", String::as_str),
+    )
 }
 
 pub(crate) fn describe_failure(allocation: &Allocation) -> String {
@@ -26,7 +33,11 @@ pub(crate) fn describe_failure(allocation: &Allocation) -> String {
 }
 
 pub(crate) fn input_names(InputRollout { unproven, .. }: &InputRollout) -> String {
-    let more = if unproven.len() > 3 { format!(" and {} more", unproven.len() - 3) } else { String::new() };
+    let more = if unproven.len() > 3 {
+        format!(" and {} more", unproven.len() - 3)
+    } else {
+        String::new()
+    };
     match &unproven[..unproven.len().min(3)] {
         [] => "its inputs".into(),
         first => first.join(", ") + &more,
@@ -38,5 +49,8 @@ pub(crate) fn describe_halt(inputs: &InputRollout) -> String {
 }
 
 pub(crate) fn rollout_command(job: &Job, verb: &str) -> String {
-    format!("`orchctl rollout {verb} {} -n {}`", job.metadata.name, job.metadata.namespace)
+    format!(
+        "`orchctl rollout {verb} {} -n {}`",
+        job.metadata.name, job.metadata.namespace
+    )
 }

@@ -102,7 +102,10 @@ impl<'a> PlanBuilder<'a> {
 
     pub(crate) fn update(&mut self, allocation: Allocation) {
         if !self.is_full() {
-            self.plan.steps.push(Step { update: Some(allocation), ..Step::default() });
+            self.plan.steps.push(Step {
+                update: Some(allocation),
+                ..Step::default()
+            });
         }
     }
 

@@ -20,7 +20,10 @@ pub struct JobView<'a> {
 
 impl<'a> JobView<'a> {
     pub(crate) fn wanted(&self) -> impl Iterator<Item = &'a Allocation> {
-        self.allocations.iter().copied().filter(|allocation| allocation.is_wanted())
+        self.allocations
+            .iter()
+            .copied()
+            .filter(|allocation| allocation.is_wanted())
     }
 }
 
@@ -42,7 +45,14 @@ pub struct PlanContext {
 
 impl PlanContext {
     pub fn new(now: Time, active_for: Duration, most_steps: usize) -> Self {
-        Self { now, timeline: Timeline::at(now), active_for, most_steps, may_record: true, is_unpaced: false }
+        Self {
+            now,
+            timeline: Timeline::at(now),
+            active_for,
+            most_steps,
+            may_record: true,
+            is_unpaced: false,
+        }
     }
 
     /// Of a time that a scheduler has stored. One that lies ahead is from an earlier leader.

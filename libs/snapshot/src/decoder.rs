@@ -100,7 +100,13 @@ impl Decoder {
     pub fn finish(self) -> Result<Summary, SnapshotError> {
         let Self { bytes, counts, .. } = self;
         let (header, signature) = self.header.zip(self.signature).ok_or(SnapshotError::Truncated(bytes))?;
-        Ok(Summary { header, bytes, counts, checksum: checksum_of(&self.digest), signature })
+        Ok(Summary {
+            header,
+            bytes,
+            counts,
+            checksum: checksum_of(&self.digest),
+            signature,
+        })
     }
 
     /// Returns whether the first bytes have come, and are right.
@@ -127,7 +133,9 @@ impl Decoder {
         if self.signature.is_some() && !self.unread.is_empty() {
             return Err(SnapshotError::Damaged("something follows its end"));
         }
-        let Some(&[tag, ref length @ ..]) = self.unread.first_chunk::<FRAME_HEAD_BYTES>() else { return Ok(None) };
+        let Some(&[tag, ref length @ ..]) = self.unread.first_chunk::<FRAME_HEAD_BYTES>() else {
+            return Ok(None);
+        };
         let length = u32::from_be_bytes(*length) as usize;
         if length > MAX_FRAME_BYTES {
             return Err(SnapshotError::Damaged("a part is longer than any can be"));
@@ -142,9 +150,15 @@ impl Decoder {
     }
 
     fn record(&mut self, mut body: Bytes) -> Result<Record, SnapshotError> {
-        let length = body.try_get_u16().ok().map(usize::from).filter(|length| *length <= body.len());
+        let length = body
+            .try_get_u16()
+            .ok()
+            .map(usize::from)
+            .filter(|length| *length <= body.len());
         let key = length.and_then(|length| String::from_utf8(body.split_to(length).into()).ok());
-        let key = key.filter(|key| *key > self.last_key).ok_or(SnapshotError::Damaged("a record has a bad key"))?;
+        let key = key
+            .filter(|key| *key > self.last_key)
+            .ok_or(SnapshotError::Damaged("a record has a bad key"))?;
         let folder = key.split_once('/').map_or(key.as_str(), |(folder, _)| folder);
         *self.counts.entry(folder.to_owned()).or_default() += 1;
         if self.counts.len() > MAX_FOLDERS {

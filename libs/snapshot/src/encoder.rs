@@ -11,7 +11,10 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(header: &Header) -> Self {
-        let mut encoder = Self { pending: MAGIC.into(), digest: Context::new(&SHA256) };
+        let mut encoder = Self {
+            pending: MAGIC.into(),
+            digest: Context::new(&SHA256),
+        };
         encoder.pending.put_u32(FORMAT);
         encoder.frame(HEADER, &[serde_json::json!(header).to_string().as_bytes()]);
         encoder

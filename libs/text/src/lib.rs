@@ -19,7 +19,10 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     // No file that orch reads holds NUL, and wider encodings come out full of them.
     let is_unreadable = |character| character == '\0' || (is_malformed && character == char::REPLACEMENT_CHARACTER);
     match text.split_once(is_unreadable) {
-        Some((before, _)) => Err(NotText { line: before.split('\n').count(), has_nul: text.contains('\0') }),
+        Some((before, _)) => Err(NotText {
+            line: before.split('\n').count(),
+            has_nul: text.contains('\0'),
+        }),
         None => Ok(text),
     }
 }
@@ -27,7 +30,9 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
 /// Ends every line with `\n`. Files that were joined with `cat` keep a byte-order mark each, and those go too.
 pub fn normalize_lines(text: &str) -> String {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    text.split_inclusive('\n').map(|line| line.trim_start_matches('\u{feff}')).collect()
+    text.split_inclusive('\n')
+        .map(|line| line.trim_start_matches('\u{feff}'))
+        .collect()
 }
 
 /// For a file that need not be text. Helm takes a UTF-8 mark off each file of a chart, and leaves all other bytes.
@@ -60,7 +65,9 @@ mod tests {
 
     #[test]
     fn any_other_encoding_is_refused_with_its_line() {
-        let utf32 = "\u{feff}a".chars().flat_map(|character| u32::from(character).to_le_bytes());
+        let utf32 = "\u{feff}a"
+            .chars()
+            .flat_map(|character| u32::from(character).to_le_bytes());
         for (case, bytes, line) in [
             ("Latin-1", b"a\nb: \xe9\n".to_vec(), 2),
             ("UTF-16 with no mark", utf16("a: b", u16::to_le_bytes), 1),

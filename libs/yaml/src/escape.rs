@@ -2,7 +2,11 @@
 
 /// Whether the character may stand as it is, within one line.
 pub fn is_printable(character: char) -> bool {
-    !character.is_control() && !matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    !character.is_control()
+        && !matches!(
+            character,
+            '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
 }
 
 /// The characters in `by_letter` are written as in `\n`, and the other unprintable ones by their number.

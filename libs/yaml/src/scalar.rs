@@ -8,7 +8,9 @@ pub(crate) fn is_null(word: &str) -> bool {
 
 /// Whether some reader takes it for a boolean or for null.
 pub(crate) fn may_be_keyword(word: &str) -> bool {
-    ["y", "n", "yes", "no", "on", "off", "true", "false", "null"].iter().any(|it| it.eq_ignore_ascii_case(word))
+    ["y", "n", "yes", "no", "on", "off", "true", "false", "null"]
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(word))
 }
 
 /// Infinity and NaN, which JSON cannot hold.
@@ -63,11 +65,17 @@ fn integer(word: &str) -> Option<Value> {
     if unsigned == "0" {
         return Some(0.into());
     }
-    let (digits, base) = BASES.iter().find_map(|(prefix, base)| Some((unsigned.strip_prefix(prefix)?, *base)))?;
+    let (digits, base) = BASES
+        .iter()
+        .find_map(|(prefix, base)| Some((unsigned.strip_prefix(prefix)?, *base)))?;
     // Rust would take a second sign.
     if digits.starts_with('+') {
         return None;
     }
     let magnitude = u64::from_str_radix(digits, base).ok()?;
-    if word.starts_with('-') { 0_i64.checked_sub_unsigned(magnitude).map(Value::from) } else { Some(magnitude.into()) }
+    if word.starts_with('-') {
+        0_i64.checked_sub_unsigned(magnitude).map(Value::from)
+    } else {
+        Some(magnitude.into())
+    }
 }

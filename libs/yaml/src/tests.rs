@@ -14,7 +14,9 @@ const PIECES: &[&str] = &[
 ];
 
 fn random_text(random: &mut fastrand::Rng) -> String {
-    (0..random.usize(..8)).map(|_| PIECES[random.usize(..PIECES.len())]).collect()
+    (0..random.usize(..8))
+        .map(|_| PIECES[random.usize(..PIECES.len())])
+        .collect()
 }
 
 fn random_json(random: &mut fastrand::Rng, depth: usize) -> Json {
@@ -23,7 +25,9 @@ fn random_json(random: &mut fastrand::Rng, depth: usize) -> Json {
         0 => [json!(null), json!(true), json!(-7), json!(0.5)][length].clone(),
         1 | 2 => random_text(random).into(),
         3 => (0..length).map(|_| random_json(random, depth + 1)).collect(),
-        _ => (0..length).map(|_| (random_text(random), random_json(random, depth + 1))).collect(),
+        _ => (0..length)
+            .map(|_| (random_text(random), random_json(random, depth + 1)))
+            .collect(),
     }
 }
 
@@ -34,7 +38,11 @@ fn every_style_reads_back_the_same_here_and_in_another_parser() {
         for style in [Style::Standard, COMPACT, Style::Helm] {
             let yaml = write(&(&json).into(), style);
             assert_eq!(from_str::<Json>(&yaml).as_ref(), Ok(&json), "seed {seed}: {yaml}");
-            assert_eq!(serde_yaml::from_str::<Json>(&yaml).unwrap(), json, "seed {seed}: {yaml}");
+            assert_eq!(
+                serde_yaml::from_str::<Json>(&yaml).unwrap(),
+                json,
+                "seed {seed}: {yaml}"
+            );
         }
     }
 }
@@ -62,11 +70,29 @@ fn each_style_has_its_layout() {
 
 #[test]
 fn what_yaml_1_1_would_misread_is_written_in_quotes() {
-    for text in ["no", "On", "y", "~", "null", "1.10", "010", "0x1f", "1e3", "1_0", "1:30", "2030-01-01", "<<", "=", ""]
-    {
+    for text in [
+        "no",
+        "On",
+        "y",
+        "~",
+        "null",
+        "1.10",
+        "010",
+        "0x1f",
+        "1e3",
+        "1_0",
+        "1:30",
+        "2030-01-01",
+        "<<",
+        "=",
+        "",
+    ] {
         assert_eq!(to_yaml(&json!({text: text})), format!("\"{text}\": \"{text}\"\n"));
     }
-    assert_eq!(to_yaml(&json!({"a": ["-c", "128Mi", "b\nc\n"]})), "a:\n- -c\n- 128Mi\n- |\n  b\n  c\n");
+    assert_eq!(
+        to_yaml(&json!({"a": ["-c", "128Mi", "b\nc\n"]})),
+        "a:\n- -c\n- 128Mi\n- |\n  b\n  c\n"
+    );
 }
 
 #[test]
@@ -99,7 +125,11 @@ fn a_config_is_read_as_another_parser_reads_it() {
         &format!("[\n{}]", "\t1,\n".repeat(500)),
     ] {
         let text = format!("a: {value}");
-        assert_eq!(from_str::<Json>(&text), Ok(serde_yaml::from_str(&text).unwrap()), "{text}");
+        assert_eq!(
+            from_str::<Json>(&text),
+            Ok(serde_yaml::from_str(&text).unwrap()),
+            "{text}"
+        );
     }
 }
 
@@ -111,7 +141,11 @@ fn a_type_decides_what_a_scalar_is_and_a_mismatch_has_its_line() {
         token: Option<String>,
         groups: Vec<String>,
     }
-    let user = User { name: "1.10".into(), token: None, groups: Vec::new() };
+    let user = User {
+        name: "1.10".into(),
+        token: None,
+        groups: Vec::new(),
+    };
     assert_eq!(from_str("name: 1.10\ntoken:\ngroups:\nother: [1]"), Ok(user));
     for (text, complaint) in [
         ("name: a\ngroups: 1", "line 2: invalid type"),

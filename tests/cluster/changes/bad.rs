@@ -41,10 +41,30 @@ const CHANGES: [(&str, Spoil, &str, End); 11] = [
         "lacks the image absent.invalid",
         End::Reverted,
     ),
-    ("command", |it| it.task()["command"] = json!(["/bin/mistyped"]), "/bin/mistyped", End::Reverted),
-    ("variable", |it| it.task()["env"]["FLAG"] = "bad".into(), "exited with code 9", End::Reverted),
-    ("check", |it| it.hasty()["checks"][0]["http"]["path"] = "/mistyped".into(), "check page fails", End::Reverted),
-    ("port", |it| it.hasty()["services"][0]["port"] = "idle".into(), "takes no connections", End::Reverted),
+    (
+        "command",
+        |it| it.task()["command"] = json!(["/bin/mistyped"]),
+        "/bin/mistyped",
+        End::Reverted,
+    ),
+    (
+        "variable",
+        |it| it.task()["env"]["FLAG"] = "bad".into(),
+        "exited with code 9",
+        End::Reverted,
+    ),
+    (
+        "check",
+        |it| it.hasty()["checks"][0]["http"]["path"] = "/mistyped".into(),
+        "check page fails",
+        End::Reverted,
+    ),
+    (
+        "port",
+        |it| it.hasty()["services"][0]["port"] = "idle".into(),
+        "takes no connections",
+        End::Reverted,
+    ),
     (
         "secret",
         |it| it.secret["stringData"]["TOKEN"] = "bad".into(),
@@ -118,7 +138,11 @@ impl Release {
             job,
             secret: json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"TOKEN": "good"}}),
             settings: config_map(name, "good"),
-            migration: with(batch(cluster.job(&format!("{name}-schema"), 1, "true")), once, json!({})),
+            migration: with(
+                batch(cluster.job(&format!("{name}-schema"), 1, "true")),
+                once,
+                json!({}),
+            ),
         }
     }
 
@@ -134,28 +158,55 @@ impl Release {
     }
 
     async fn apply(&self, cluster: &Cluster) -> Result<String, String> {
-        apply(cluster, "--wait", &[&self.job, &self.secret, &self.settings, &self.migration]).await
+        apply(
+            cluster,
+            "--wait",
+            &[&self.job, &self.secret, &self.settings, &self.migration],
+        )
+        .await
     }
 }
 
 /// How many instances discovery offers that answer a request.
 async fn serving(cluster: &Cluster, service: &str) -> usize {
-    let endpoints: Vec<Endpoint> = cluster.admin.list("default", &Endpoint::service_label(service), "").await.unwrap();
-    let answers = join_all(endpoints.into_iter().flat_map(|one| one.services).map(async |instance| {
-        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, instance.port)).await?;
-        let mut answer = String::new();
-        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").await?;
-        stream.read_to_string(&mut answer).await.map(|_| answer)
-    }));
-    answers.await.into_iter().flatten().filter(|answer| answer.ends_with("up\n")).count()
+    let endpoints: Vec<Endpoint> = cluster
+        .admin
+        .list("default", &Endpoint::service_label(service), "")
+        .await
+        .unwrap();
+    let answers = join_all(
+        endpoints
+            .into_iter()
+            .flat_map(|one| one.services)
+            .map(async |instance| {
+                let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, instance.port)).await?;
+                let mut answer = String::new();
+                stream.write_all(b"GET / HTTP/1.0\r\n\r\n").await?;
+                stream.read_to_string(&mut answer).await.map(|_| answer)
+            }),
+    );
+    answers
+        .await
+        .into_iter()
+        .flatten()
+        .filter(|answer| answer.ends_with("up\n"))
+        .count()
 }
 
 async fn suffer(cluster: &Cluster, (name, spoil, cause, end): (&str, Spoil, &str, End)) {
     let (good, mut bad) = (Release::good(cluster, name), Release::good(cluster, name));
     spoil(&mut bad);
-    good.apply(cluster).await.unwrap_or_else(|error| panic!("{name}: {error}"));
-    let processes =
-        async || Vec::from_iter(wanted(cluster, name).await.iter().filter_map(|it| it.status.tasks.first()?.pid));
+    good.apply(cluster)
+        .await
+        .unwrap_or_else(|error| panic!("{name}: {error}"));
+    let processes = async || {
+        Vec::from_iter(
+            wanted(cluster, name)
+                .await
+                .iter()
+                .filter_map(|it| it.status.tasks.first()?.pid),
+        )
+    };
     let before = processes().await;
     let is_over = Cell::new(false);
     let load = async {
@@ -187,9 +238,14 @@ async fn suffer(cluster: &Cluster, (name, spoil, cause, end): (&str, Spoil, &str
         }
         let untouched = processes().await.into_iter().filter(|pid| before.contains(pid)).count();
         let expected = if ["secret", "settings"].contains(&name) { 2 } else { 3 };
-        assert!(untouched == expected || end == End::RevertedLater, "{name}: {untouched} instances are untouched");
+        assert!(
+            untouched == expected || end == End::RevertedLater,
+            "{name}: {untouched} instances are untouched"
+        );
 
-        good.apply(cluster).await.unwrap_or_else(|error| panic!("mending {name}: {error}"));
+        good.apply(cluster)
+            .await
+            .unwrap_or_else(|error| panic!("mending {name}: {error}"));
         assert_eq!(serving(cluster, name).await, 3, "{name} is mended");
         is_over.set(true);
     };

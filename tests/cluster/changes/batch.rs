@@ -10,8 +10,10 @@ async fn finished_work_outlasts_scaling_and_the_deletion_of_its_allocations_with
     let spawn = |name: &ControllerName| cluster.spawn_controller(*name, name.as_str(), &[]);
     let mut controllers = Vec::from_iter(ControllerName::ALL.iter().map(spawn));
     cluster.add_agent().await;
-    until("the cluster has its version", async || say(&cluster, "cluster status").await.contains(orch_api::VERSION))
-        .await;
+    until("the cluster has its version", async || {
+        say(&cluster, "cluster status").await.contains(orch_api::VERSION)
+    })
+    .await;
     let once = json!({"restart": {"attempts": 0}, "reschedule": {"attempts": 0}});
     let job = with(batch(cluster.job("report", 3, "[ $ORCH_INDEX != 1 ]")), once, json!({}));
     apply(&cluster, "", &[&job]).await.unwrap();
@@ -45,11 +47,18 @@ async fn work_that_is_evicted_during_its_poststop_task_is_not_done_again() {
     let cue = cluster.sandbox.path("cue");
     let script = format!("for n in $(seq 900); do [ -e {cue} ] && exit; sleep 0.1; done");
     let mut tidy = job["spec"]["groups"][0]["tasks"][0].clone();
-    merge(&mut tidy, json!({"name": "tidy", "lifecycle": "poststop", "command": ["/bin/sh", "-c", script]}));
+    merge(
+        &mut tidy,
+        json!({"name": "tidy", "lifecycle": "poststop", "command": ["/bin/sh", "-c", script]}),
+    );
     job["spec"]["groups"][0]["tasks"].as_array_mut().unwrap().push(tidy);
     apply(&cluster, "", &[&job]).await.unwrap();
     let tidying = eventually("it tidies", async || {
-        cluster.allocations("report").await.pop().filter(|one| one.status.message.contains("poststop"))
+        cluster
+            .allocations("report")
+            .await
+            .pop()
+            .filter(|one| one.status.message.contains("poststop"))
     })
     .await;
     say(&cluster, &format!("evict {}", tidying.metadata.name)).await;
@@ -63,9 +72,14 @@ async fn work_that_is_evicted_during_its_poststop_task_is_not_done_again() {
 async fn work_that_was_placed_and_done_after_a_snapshot_is_not_done_again_after_its_restore() {
     let cluster = Cluster::with_agents(2).await;
     let cue = cluster.sandbox.path("cue");
-    let job =
-        batch(cluster.job("report", 4, &format!("for n in $(seq 900); do [ -e {cue} ] && exit; sleep 0.1; done")));
-    apply(&cluster, "", &[&with(job, json!({"parallelism": 1}), json!({}))]).await.unwrap();
+    let job = batch(cluster.job(
+        "report",
+        4,
+        &format!("for n in $(seq 900); do [ -e {cue} ] && exit; sleep 0.1; done"),
+    ));
+    apply(&cluster, "", &[&with(job, json!({"parallelism": 1}), json!({}))])
+        .await
+        .unwrap();
     until("the first has started", async || cluster.starts("report") == 1).await;
     let snapshot = cluster.save_snapshot("backup").await;
     std::fs::write(cue, "").unwrap();
@@ -73,5 +87,12 @@ async fn work_that_was_placed_and_done_after_a_snapshot_is_not_done_again_after_
 
     cluster.restore_snapshot(&snapshot).await;
     let job = cluster.job_turns("report", ConditionType::Complete).await;
-    assert_eq!((job.status.succeeded, cluster.starts("report"), cluster.phases("report").await.len()), (4, 4, 1));
+    assert_eq!(
+        (
+            job.status.succeeded,
+            cluster.starts("report"),
+            cluster.phases("report").await.len()
+        ),
+        (4, 4, 1)
+    );
 }

@@ -14,7 +14,10 @@ async fn a_tag_is_resolved_once_and_again_on_a_restart_without_the_service_needi
     let images = async || {
         let all = wanted(&cluster, "web").await;
         let image = |one: &Allocation| sandbox.docker(&["inspect", "-f", "{{.Image}}", &one.status.tasks[0].container]);
-        (all.len(), BTreeSet::from_iter(all.iter().map(|one| image(one).unwrap())))
+        (
+            all.len(),
+            BTreeSet::from_iter(all.iter().map(|one| image(one).unwrap())),
+        )
     };
     let after = async |line: &str| {
         say(&cluster, line).await;
@@ -24,25 +27,42 @@ async fn a_tag_is_resolved_once_and_again_on_a_restart_without_the_service_needi
     let group = json!({"update": {"minHealthyTime": "100ms", "maxParallel": 3, "autoRevert": true}, "restart": {"attempts": 0},
         // Docker can take longer than `minHealthyTime` to tell of an exit.
         "checks": [{"name": "whole", "command": ["sh", "-c", "[ ! -e /broken ]"], "interval": "500ms", "timeout": "30s"}]});
-    let job = with(cluster.container_job("web", 1, "[ ! -e /broken ] && sleep 900"), group, json!({"image": tag}));
+    let job = with(
+        cluster.container_job("web", 1, "[ ! -e /broken ] && sleep 900"),
+        group,
+        json!({"image": tag}),
+    );
     apply(&cluster, "--wait", &[&job]).await.unwrap();
     let (_, first) = images().await;
 
     let publish = |file: &str| {
         let container = sandbox.docker(&["create", &sandbox.busybox()]).unwrap();
-        sandbox.docker(&["cp", &sandbox.path("registry.yaml"), &format!("{container}:{file}")]).unwrap();
-        for step in [&["commit", &container, &tag][..], &["rm", &container], &["push", &tag], &["rmi", &tag]] {
+        sandbox
+            .docker(&["cp", &sandbox.path("registry.yaml"), &format!("{container}:{file}")])
+            .unwrap();
+        for step in [
+            &["commit", &container, &tag][..],
+            &["rm", &container],
+            &["push", &tag],
+            &["rmi", &tag],
+        ] {
             sandbox.docker(step).unwrap();
         }
     };
     publish("/second");
     assert_eq!(after("scale web 2").await, (2, first.clone()));
     let (count, second) = after("rollout restart web").await;
-    assert!(count == 2 && second.len() == 1 && second != first, "{first:?} {second:?}");
+    assert!(
+        count == 2 && second.len() == 1 && second != first,
+        "{first:?} {second:?}"
+    );
 
     publish("/broken");
     say(&cluster, "rollout restart web").await;
-    assert_has(&attempt(&cluster, "rollout status web").await.unwrap_err(), &["reverted to the earlier images"]);
+    assert_has(
+        &attempt(&cluster, "rollout status web").await.unwrap_err(),
+        &["reverted to the earlier images"],
+    );
     registry.process.kill();
     say(&cluster, "scale web 3").await;
     until("all three are healthy", async || {
@@ -54,5 +74,7 @@ async fn a_tag_is_resolved_once_and_again_on_a_restart_without_the_service_needi
 
     say(&cluster, "delete job web").await;
     until("its containers are gone", async || sandbox.containers().is_empty()).await;
-    first.union(&second).for_each(|image| drop(sandbox.docker(&["rmi", "--force", image])));
+    first
+        .union(&second)
+        .for_each(|image| drop(sandbox.docker(&["rmi", "--force", image])));
 }

@@ -23,28 +23,54 @@ async fn a_reload_is_tried_on_a_canary_and_halts_when_it_fails_while_services_ar
     let template = json!({"destination": "local/conf", "data": data, "onChange": {"action": "command", "command": ["/bin/sh", "-c", reload]}});
     let group = json!({"update": {"canaries": 1, "minHealthyTime": "100ms"}});
     let web = with(cluster.sleeper("web", 3), group, json!({"templates": [template]}));
-    apply(&cluster, "--wait", &[&web, &config_map("settings", "first")]).await.unwrap();
+    apply(&cluster, "--wait", &[&web, &config_map("settings", "first")])
+        .await
+        .unwrap();
     let processes = cluster.processes("web");
 
-    let error = apply(&cluster, "--wait", &[&config_map("settings", "bad")]).await.unwrap_err();
-    assert_has(&error, &["the change to configmap/settings is halted", "task main failed to reload"]);
+    let error = apply(&cluster, "--wait", &[&config_map("settings", "bad")])
+        .await
+        .unwrap_err();
+    assert_has(
+        &error,
+        &[
+            "the change to configmap/settings is halted",
+            "task main failed to reload",
+        ],
+    );
     let offer = json!({"ports": [{"name": "sql"}], "services": [{"name": "db", "port": "sql"}]});
-    apply(&cluster, "", &[&with(cluster.sleeper("db", 1), offer, json!({}))]).await.unwrap();
-    until("all have heard of the service", async || lines(&cluster, "reloads").len() == 4).await;
+    apply(&cluster, "", &[&with(cluster.sleeper("db", 1), offer, json!({}))])
+        .await
+        .unwrap();
+    until("all have heard of the service", async || {
+        lines(&cluster, "reloads").len() == 4
+    })
+    .await;
     let mut reloads = lines(&cluster, "reloads");
     reloads.sort();
     assert_eq!(reloads, ["0 bad 0", "0 bad 1", "1 first 1", "2 first 1"]);
 
     apply(&cluster, "", &[&config_map("settings", "second")]).await.unwrap();
-    why_says(&cluster, "web", "the canaries are healthy with the change to configmap/settings").await;
+    why_says(
+        &cluster,
+        "web",
+        "the canaries are healthy with the change to configmap/settings",
+    )
+    .await;
     assert_eq!(lines(&cluster, "reloads")[4..], ["0 second 1"]);
     say(&cluster, "rollout promote web").await;
     say(&cluster, "rollout status web").await;
-    assert_eq!(lines(&cluster, "reloads")[4..], ["0 second 1", "1 second 1", "2 second 1"]);
+    assert_eq!(
+        lines(&cluster, "reloads")[4..],
+        ["0 second 1", "1 second 1", "2 second 1"]
+    );
 
     let mut keyless = config_map("settings", "");
     keyless["data"] = json!({"OTHER": "x"});
-    assert_has(&apply(&cluster, "--wait", &[&keyless]).await.unwrap_err(), &["keeps what it has", "key \"MODE\""]);
+    assert_has(
+        &apply(&cluster, "--wait", &[&keyless]).await.unwrap_err(),
+        &["keeps what it has", "key \"MODE\""],
+    );
     assert_eq!(cluster.processes("web"), processes);
 }
 
@@ -57,10 +83,21 @@ async fn a_slow_reload_that_breaks_a_check_reaches_one_instance() {
     let group = json!({"checks": checks, "update": {"minHealthyTime": "100ms", "healthyDeadline": "8s"}});
     let templates = [reading("settings", json!({"action": "signal", "signal": "SIGHUP"}))];
     let web = with(cluster.job("web", 3, script), group, json!({"templates": templates}));
-    apply(&cluster, "--wait", &[&web, &config_map("settings", "good")]).await.unwrap();
-    let error = apply(&cluster, "--wait", &[&config_map("settings", "bad")]).await.unwrap_err();
+    apply(&cluster, "--wait", &[&web, &config_map("settings", "good")])
+        .await
+        .unwrap();
+    let error = apply(&cluster, "--wait", &[&config_map("settings", "bad")])
+        .await
+        .unwrap_err();
     assert_has(&error, &["is halted", "check loaded fails"]);
-    assert_eq!(wanted(&cluster, "web").await.iter().filter(|one| one.is_available()).count(), 2);
+    assert_eq!(
+        wanted(&cluster, "web")
+            .await
+            .iter()
+            .filter(|one| one.is_available())
+            .count(),
+        2
+    );
 }
 
 #[tokio::test]
@@ -73,16 +110,33 @@ async fn a_signal_waits_until_its_task_is_ready_and_for_no_other_templates_splay
         sleep 900 & while kill -0 $!; do wait $!; done"
     );
     let templates = [
-        reading("lazy", json!({"action": "command", "command": ["true"], "splay": "3000d", "atOnce": true})),
-        reading("prompt", json!({"action": "signal", "signal": "SIGHUP", "atOnce": true})),
+        reading(
+            "lazy",
+            json!({"action": "command", "command": ["true"], "splay": "3000d", "atOnce": true}),
+        ),
+        reading(
+            "prompt",
+            json!({"action": "signal", "signal": "SIGHUP", "atOnce": true}),
+        ),
     ];
     let checks = json!({"checks": [{"name": "up", "command": ["test", "-e", "local/up"], "interval": "100ms"}]});
     let web = with(cluster.job("web", 1, &script), checks, json!({"templates": templates}));
-    apply(&cluster, "", &[&web, &config_map("lazy", "1"), &config_map("prompt", "1")]).await.unwrap();
+    apply(
+        &cluster,
+        "",
+        &[&web, &config_map("lazy", "1"), &config_map("prompt", "1")],
+    )
+    .await
+    .unwrap();
     until("it has started", async || cluster.starts("web") == 1).await;
 
-    apply(&cluster, "", &[&config_map("lazy", "2"), &config_map("prompt", "2")]).await.unwrap();
-    until("it has the files", async || say(&cluster, "exec web -- cat local/lazy local/prompt").await == "22").await;
+    apply(&cluster, "", &[&config_map("lazy", "2"), &config_map("prompt", "2")])
+        .await
+        .unwrap();
+    until("it has the files", async || {
+        say(&cluster, "exec web -- cat local/lazy local/prompt").await == "22"
+    })
+    .await;
     std::fs::write(cue, "").unwrap();
     until("it is signalled", async || lines(&cluster, "notes") == ["2"]).await;
     apply(&cluster, "--wait", &[&config_map("prompt", "3")]).await.unwrap();
@@ -96,18 +150,31 @@ async fn jobs_that_restart_for_their_own_and_each_others_services_come_to_rest()
     let data = "{{ len (service \"left\") }}{{ len (service \"right\") }}";
     let job = |name: &str| {
         let group = json!({"ports": [{"name": "peer"}], "services": [{"name": name, "port": "peer"}], "update": {"maxParallel": 2}});
-        let script = format!("cat local/peers > {}$ORCH_INDEX; exec sleep 900", cluster.sandbox.path(name));
-        with(cluster.job(name, 2, &script), group, json!({"templates": [{"destination": "local/peers", "data": data}]}))
+        let script = format!(
+            "cat local/peers > {}$ORCH_INDEX; exec sleep 900",
+            cluster.sandbox.path(name)
+        );
+        with(
+            cluster.job(name, 2, &script),
+            group,
+            json!({"templates": [{"destination": "local/peers", "data": data}]}),
+        )
     };
     apply(&cluster, "", &[&job("left"), &job("right")]).await.unwrap();
     until("all have started with all, and ask for no more", async || {
         let all = [wanted(&cluster, "left").await, wanted(&cluster, "right").await].concat();
-        all.iter().all(|one| one.is_available() && one.status.restart_request == one.status.restart_done)
-            && ["left0", "left1", "right0", "right1"].iter().all(|file| lines(&cluster, file) == ["22"])
+        all.iter()
+            .all(|one| one.is_available() && one.status.restart_request == one.status.restart_done)
+            && ["left0", "left1", "right0", "right1"]
+                .iter()
+                .all(|file| lines(&cluster, file) == ["22"])
     })
     .await;
     let starts = cluster.starts("left") + cluster.starts("right");
-    throughout(seconds(3), async || assert_eq!(cluster.starts("left") + cluster.starts("right"), starts)).await;
+    throughout(seconds(3), async || {
+        assert_eq!(cluster.starts("left") + cluster.starts("right"), starts)
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -117,13 +184,24 @@ async fn a_running_batch_task_restarts_for_a_changed_input_only_if_it_asks() {
     let quiet = with(batch(cluster.sleeper("quiet", 1)), json!({}), inputs);
     let inputs = json!({"templates": [reading("settings", json!({"action": "restart"}))]});
     let asking = with(batch(cluster.sleeper("asking", 1)), json!({}), inputs);
-    apply(&cluster, "", &[&quiet, &asking, &config_map("settings", "1")]).await.unwrap();
-    until("both have started", async || cluster.starts("quiet") + cluster.starts("asking") == 2).await;
+    apply(&cluster, "", &[&quiet, &asking, &config_map("settings", "1")])
+        .await
+        .unwrap();
+    until("both have started", async || {
+        cluster.starts("quiet") + cluster.starts("asking") == 2
+    })
+    .await;
     for (starts, mode) in [(2, "2"), (3, "3")] {
         apply(&cluster, "", &[&config_map("settings", mode)]).await.unwrap();
         until("one has restarted", async || cluster.starts("asking") == starts).await;
     }
-    assert_eq!((cluster.starts("quiet"), &*say(&cluster, "exec quiet -- cat local/settings").await), (1, "1"));
+    assert_eq!(
+        (
+            cluster.starts("quiet"),
+            &*say(&cluster, "exec quiet -- cat local/settings").await
+        ),
+        (1, "1")
+    );
 }
 
 #[tokio::test]
@@ -136,15 +214,25 @@ async fn a_crash_loop_shows_while_its_task_is_up_and_a_mended_input_ends_its_wai
         json!({"envFrom": [{"configMap": "settings"}]}),
     );
     let prestart = json!({"name": "before", "lifecycle": "prestart", "command": ["true"]});
-    web["spec"]["groups"][0]["tasks"].as_array_mut().unwrap().insert(0, prestart);
-    apply(&cluster, "", &[&web, &config_map("settings", "bad")]).await.unwrap();
+    web["spec"]["groups"][0]["tasks"]
+        .as_array_mut()
+        .unwrap()
+        .insert(0, prestart);
+    apply(&cluster, "", &[&web, &config_map("settings", "bad")])
+        .await
+        .unwrap();
     until("it has started a third time", async || cluster.starts("web") == 3).await;
     why_says(&cluster, "web", "keeps crashing: task main exited with code 3").await;
     assert_has(&say(&cluster, "get jobs").await, &["CrashLoop"]);
     assert!(!say(&cluster, "why web").await.contains("code 0"));
     until("it waits out the interval", async || {
-        wanted(&cluster, "web").await[0].status.message.contains("restarting after 29m")
+        wanted(&cluster, "web").await[0]
+            .status
+            .message
+            .contains("restarting after 29m")
     })
     .await;
-    apply(&cluster, "--wait", &[&config_map("settings", "good")]).await.unwrap();
+    apply(&cluster, "--wait", &[&config_map("settings", "good")])
+        .await
+        .unwrap();
 }

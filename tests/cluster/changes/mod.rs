@@ -21,7 +21,9 @@ fn with(job: Job, group: Value, task: Value) -> Value {
 
 fn merge(base: &mut Value, more: Value) {
     match more {
-        Value::Object(fields) => fields.into_iter().for_each(|(name, value)| merge(&mut base[name], value)),
+        Value::Object(fields) => fields
+            .into_iter()
+            .for_each(|(name, value)| merge(&mut base[name], value)),
         other => *base = other,
     }
 }
@@ -41,27 +43,42 @@ async fn attempt(cluster: &Cluster, line: &str) -> Result<String, String> {
 }
 
 async fn say(cluster: &Cluster, line: &str) -> String {
-    attempt(cluster, line).await.unwrap_or_else(|error| panic!("{line}: {error}"))
+    attempt(cluster, line)
+        .await
+        .unwrap_or_else(|error| panic!("{line}: {error}"))
 }
 
 async fn apply(cluster: &Cluster, flags: &str, objects: &[&Value]) -> Result<String, String> {
-    let path = cluster.sandbox.path(&format!("{}.json", objects[0]["metadata"]["name"].as_str().unwrap()));
+    let path = cluster
+        .sandbox
+        .path(&format!("{}.json", objects[0]["metadata"]["name"].as_str().unwrap()));
     std::fs::write(&path, json!(objects).to_string()).unwrap();
     attempt(cluster, &format!("apply {flags} -f {path}")).await
 }
 
 async fn wanted(cluster: &Cluster, job: &str) -> Vec<Allocation> {
-    cluster.allocations(job).await.into_iter().filter(Allocation::is_wanted).collect()
+    cluster
+        .allocations(job)
+        .await
+        .into_iter()
+        .filter(Allocation::is_wanted)
+        .collect()
 }
 
 async fn why_says(cluster: &Cluster, job: &str, words: &str) {
-    until(&format!("`why {job}` says {words:?}"), async || say(cluster, &format!("why {job}")).await.contains(words))
-        .await;
+    until(&format!("`why {job}` says {words:?}"), async || {
+        say(cluster, &format!("why {job}")).await.contains(words)
+    })
+    .await;
 }
 
 /// The lines of a file in the sandbox.
 fn lines(cluster: &Cluster, file: &str) -> Vec<String> {
-    std::fs::read_to_string(cluster.sandbox.path(file)).unwrap_or_default().lines().map(String::from).collect()
+    std::fs::read_to_string(cluster.sandbox.path(file))
+        .unwrap_or_default()
+        .lines()
+        .map(String::from)
+        .collect()
 }
 
 #[track_caller]

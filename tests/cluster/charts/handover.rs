@@ -27,10 +27,18 @@ fn write_chart(shell: &Shell, jobs: &[(&str, &str, &str)]) {
 async fn a_job_is_changed_or_deleted_only_once_the_one_that_takes_over_is_ready() {
     let cluster = Cluster::with_agents(1).await;
     let shell = Shell::new(&cluster);
-    let generation = async |name| cluster.admin.get::<Job>(&key(name)).await.map(|job| job.metadata.generation);
+    let generation = async |name| {
+        cluster
+            .admin
+            .get::<Job>(&key(name))
+            .await
+            .map(|job| job.metadata.generation)
+    };
     let stalled_upgrade = async || {
         std::fs::remove_file(cluster.sandbox.path("ready")).unwrap();
-        run(shell.command("chart upgrade web parts --wait --timeout 1s")).await.unwrap_err();
+        run(shell.command("chart upgrade web parts --wait --timeout 1s"))
+            .await
+            .unwrap_err();
         shell.write("ready", "");
     };
     shell.write("ready", "");
@@ -52,13 +60,22 @@ async fn a_job_is_changed_or_deleted_only_once_the_one_that_takes_over_is_ready(
 
 #[tokio::test]
 async fn the_control_plane_hands_its_controllers_over_in_both_directions() {
-    let shell = Shell { sandbox: &Sandbox::new(), kubeconfig: String::new() };
+    let shell = Shell {
+        sandbox: &Sandbox::new(),
+        kubeconfig: String::new(),
+    };
     let predecessors = async |is_combined: bool| {
         let values = format!("-f ROOT/charts/orch/ci/plain-values.yaml --set controllers.combined={is_combined}");
-        let text = shell.run(&format!("chart template orch ROOT/charts/orch {values}")).await;
-        let jobs = text.split("---\n").filter_map(|document| orch_yaml::from_str::<Value>(document).ok());
+        let text = shell
+            .run(&format!("chart template orch ROOT/charts/orch {values}"))
+            .await;
+        let jobs = text
+            .split("---\n")
+            .filter_map(|document| orch_yaml::from_str::<Value>(document).ok());
         let pair = |job: Value| {
-            let named = job["metadata"]["annotations"]["orch.dev/takes-over-from"].as_str()?.to_owned();
+            let named = job["metadata"]["annotations"]["orch.dev/takes-over-from"]
+                .as_str()?
+                .to_owned();
             Some((job["metadata"]["name"].as_str()?.to_owned(), named))
         };
         Vec::from_iter(jobs.filter_map(pair))

@@ -22,24 +22,36 @@ struct Shell<'a> {
 
 impl<'a> Shell<'a> {
     fn new(cluster: &'a Cluster) -> Self {
-        Self { sandbox: &cluster.sandbox, kubeconfig: cluster.servers[0].file("admin.kubeconfig") }
+        Self {
+            sandbox: &cluster.sandbox,
+            kubeconfig: cluster.servers[0].file("admin.kubeconfig"),
+        }
     }
 
     fn command(&self, line: &str) -> Command {
-        let (program, line) = line.strip_prefix("helm ").map_or((ORCHCTL, line), |rest| ("helm", rest));
+        let (program, line) = line
+            .strip_prefix("helm ")
+            .map_or((ORCHCTL, line), |rest| ("helm", rest));
         let mut command = self.sandbox.command(program);
-        command.env("KUBECONFIG", &self.kubeconfig).env("ORCH_KUBECONFIG", &self.kubeconfig);
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("ORCH_KUBECONFIG", &self.kubeconfig);
         command.env("HELM_QPS", "1000");
-        command.env("KUBECACHEDIR", self.sandbox.path("kube-cache")).current_dir(self.sandbox.path(""));
+        command
+            .env("KUBECACHEDIR", self.sandbox.path("kube-cache"))
+            .current_dir(self.sandbox.path(""));
         command.args(
-            line.split_whitespace().map(|word| word.replace("EXAMPLE", "ROOT/charts/example").replace("ROOT", ROOT)),
+            line.split_whitespace()
+                .map(|word| word.replace("EXAMPLE", "ROOT/charts/example").replace("ROOT", ROOT)),
         );
         command
     }
 
     /// What it prints. It must succeed.
     async fn run(&self, line: &str) -> String {
-        run(self.command(line)).await.unwrap_or_else(|error| panic!("{line}: {error}"))
+        run(self.command(line))
+            .await
+            .unwrap_or_else(|error| panic!("{line}: {error}"))
     }
 
     async fn refuses(&self, line: &str, wanted: &[&str]) {
@@ -59,7 +71,11 @@ impl<'a> Shell<'a> {
     /// Of each revision of the release `web`.
     async fn statuses(&self) -> Vec<String> {
         let table = self.run("chart history web").await;
-        table.lines().skip(1).map(|row| row.split_whitespace().nth(2).unwrap().into()).collect()
+        table
+            .lines()
+            .skip(1)
+            .map(|row| row.split_whitespace().nth(2).unwrap().into())
+            .collect()
     }
 }
 

@@ -29,12 +29,20 @@ fn with_chart(cluster: &Cluster) -> Shell<'_> {
     shell.write("shop/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n");
     shell.write("shop/templates/job.yaml", JOB);
     shell.write("shop/templates/maps.yaml", MAPS);
-    shell.write("shop/templates/NOTES.txt", "Welcome to revision {{ .Release.Revision }}");
+    shell.write(
+        "shop/templates/NOTES.txt",
+        "Welcome to revision {{ .Release.Revision }}",
+    );
     shell
 }
 
 async fn maps(cluster: &Cluster) -> Vec<String> {
-    cluster.all::<ConfigMap>("").await.iter().map(|map| map.metadata.name.to_string()).collect()
+    cluster
+        .all::<ConfigMap>("")
+        .await
+        .iter()
+        .map(|map| map.metadata.name.to_string())
+        .collect()
 }
 
 #[tokio::test]
@@ -42,11 +50,25 @@ async fn a_release_is_installed_upgraded_rolled_back_and_uninstalled() {
     let cluster = Cluster::with_agents(1).await;
     let shell = with_chart(&cluster);
     shows(&shell.run("chart install web shop --dry-run").await, &["kind: Job"]);
-    shell.refuses("chart install web shop --set maps={good,Bad_}", &["maps.yaml", "Bad_"]).await;
-    shell.refuses("chart install web shop -n other", &["--create-namespace"]).await;
-    shell.refuses("chart install web EXAMPLE --set count=many", &[".count: must be of type"]).await;
+    shell
+        .refuses("chart install web shop --set maps={good,Bad_}", &["maps.yaml", "Bad_"])
+        .await;
+    shell
+        .refuses("chart install web shop -n other", &["--create-namespace"])
+        .await;
+    shell
+        .refuses(
+            "chart install web EXAMPLE --set count=many",
+            &[".count: must be of type"],
+        )
+        .await;
     shell.refuses("chart upgrade web shop", &["not found"]).await;
-    shell.refuses("chart install web shop --set program=/missing,maps={a} --atomic", &["was uninstalled"]).await;
+    shell
+        .refuses(
+            "chart install web shop --set program=/missing,maps={a} --atomic",
+            &["was uninstalled"],
+        )
+        .await;
     assert!(maps(&cluster).await.is_empty() && cluster.all::<Secret>("").await.is_empty());
 
     shows(
@@ -54,14 +76,22 @@ async fn a_release_is_installed_upgraded_rolled_back_and_uninstalled() {
         &["web/main", "Welcome to revision 1"],
     );
     shell.refuses("chart install web shop", &["exists"]).await;
-    shell.refuses("chart install rival shop", &["not part of the release"]).await;
+    shell
+        .refuses("chart install rival shop", &["not part of the release"])
+        .await;
     shell.run("chart upgrade web shop --set maps={b,c}").await;
     assert_eq!(maps(&cluster).await, ["b", "c", "kept"]);
     shell
-        .refuses("chart upgrade web shop --set program=/missing,maps={d} --atomic", &["rolled back to revision 2"])
+        .refuses(
+            "chart upgrade web shop --set program=/missing,maps={d} --atomic",
+            &["rolled back to revision 2"],
+        )
         .await;
     assert_eq!(maps(&cluster).await, ["b", "c", "kept"]);
-    assert_eq!(shell.statuses().await, ["superseded", "superseded", "failed", "deployed"]);
+    assert_eq!(
+        shell.statuses().await,
+        ["superseded", "superseded", "failed", "deployed"]
+    );
     shell.run("chart rollback web 1 --wait").await;
     assert_eq!(maps(&cluster).await, ["a", "b", "kept"]);
 
@@ -75,7 +105,10 @@ async fn a_release_is_installed_upgraded_rolled_back_and_uninstalled() {
     shell.run("chart upgrade web shop --reset-values --wait").await;
     assert_eq!(maps(&cluster).await, ["kept"]);
     assert_eq!(shell.statuses().await.len(), 10);
-    shows(&shell.run("chart list -A").await, &["web", " 12 ", "deployed", "shop-1.0.0"]);
+    shows(
+        &shell.run("chart list -A").await,
+        &["web", " 12 ", "deployed", "shop-1.0.0"],
+    );
 
     shell.run("chart uninstall web --wait").await;
     assert_eq!(maps(&cluster).await, ["kept"]);
@@ -99,7 +132,10 @@ async fn an_interrupted_command_can_be_run_again_and_an_overtaken_one_undoes_not
         shell.run(line).await;
         assert_eq!(maps(&cluster).await, [wanted]);
     }
-    assert_eq!(shell.statuses().await, ["failed", "superseded", "failed", "superseded", "failed", "deployed"]);
+    assert_eq!(
+        shell.statuses().await,
+        ["failed", "superseded", "failed", "superseded", "failed", "deployed"]
+    );
 
     let mut overtaken = shell.spawn("overtaken", "chart upgrade web shop --set maps={c} --atomic");
     overtaken.prints("web/main").await;
@@ -114,14 +150,28 @@ async fn an_interrupted_command_can_be_run_again_and_an_overtaken_one_undoes_not
 async fn a_job_is_written_after_its_dependencies_and_marked_by_a_rollback() {
     let cluster = Cluster::with_agents(0).await;
     let shell = with_chart(&cluster);
-    let job = |name: &str, on: &str| JOB.replace("web", name).replace("spec:", &format!("spec:\n  dependsOn: [{on}]"));
+    let job = |name: &str, on: &str| {
+        JOB.replace("web", name)
+            .replace("spec:", &format!("spec:\n  dependsOn: [{on}]"))
+    };
     let steady = job("db", "").replace(".Values.count", "1");
-    shell.write("shop/templates/job.yaml", &[job("web", "{job: api}"), job("api", "{job: db}"), steady].join("---\n"));
+    shell.write(
+        "shop/templates/job.yaml",
+        &[job("web", "{job: api}"), job("api", "{job: db}"), steady].join("---\n"),
+    );
     let written = |output: String| {
-        Vec::from_iter(output.lines().take(4).map(|line| line.split(['/', ' ']).nth(1).unwrap().to_owned()))
+        Vec::from_iter(
+            output
+                .lines()
+                .take(4)
+                .map(|line| line.split(['/', ' ']).nth(1).unwrap().to_owned()),
+        )
     };
     shell.write("all.yaml", &shell.run("chart template web shop --set maps={a}").await);
-    assert_eq!(written(shell.run("chart install web shop --set maps={a}").await), ["a", "db", "api", "web"]);
+    assert_eq!(
+        written(shell.run("chart install web shop --set maps={a}").await),
+        ["a", "db", "api", "web"]
+    );
 
     let mark = async |name: &str| {
         let job = cluster.admin.get::<Job>(&key(name)).await.unwrap();
@@ -142,13 +192,20 @@ async fn the_example_chart_serves_its_pages_behind_a_login() {
     let cluster = Cluster::with_agents(1).await;
     let shell = Shell::new(&cluster);
     for file in ["default", "container", "login"] {
-        shell.run(&format!("chart install web EXAMPLE -f EXAMPLE/ci/{file}-values.yaml --dry-run")).await;
+        shell
+            .run(&format!(
+                "chart install web EXAMPLE -f EXAMPLE/ci/{file}-values.yaml --dry-run"
+            ))
+            .await;
     }
     shell
         .run("chart install web EXAMPLE -f EXAMPLE/ci/login-values.yaml --set count=1,update.minHealthyTime=0s --wait")
         .await;
     let table = eventually("the service has an address", async || {
-        run(shell.command("get services web")).await.ok().filter(|table| table.contains("127."))
+        run(shell.command("get services web"))
+            .await
+            .ok()
+            .filter(|table| table.contains("127."))
     });
     let table = table.await;
     let address = table.split_whitespace().find(|word| word.starts_with("127.")).unwrap();

@@ -8,27 +8,45 @@ use super::*;
 const CLUSTER: &str = "-n shop --kube-version v1.34.0 --api-versions orch.dev/v1";
 
 fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+    std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 /// Not only the objects are the same, but the text.
 async fn compare(shell: &Shell<'_>, arguments: &str) {
     let mut results = Vec::new();
     for program in ["helm", "chart"] {
-        let output = shell.run(&format!("{program} template web {arguments} {CLUSTER}")).await;
+        let output = shell
+            .run(&format!("{program} template web {arguments} {CLUSTER}"))
+            .await;
         results.push(output.trim_end().to_owned());
     }
     assert!(results[0].contains("kind: "), "{arguments}");
-    let differing: Vec<_> =
-        results[0].lines().zip(results[1].lines()).filter(|(one, other)| one != other).take(9).collect();
-    assert!(results[0] == results[1], "{arguments}: helm's lines and orchctl's: {differing:#?}");
+    let differing: Vec<_> = results[0]
+        .lines()
+        .zip(results[1].lines())
+        .filter(|(one, other)| one != other)
+        .take(9)
+        .collect();
+    assert!(
+        results[0] == results[1],
+        "{arguments}: helm's lines and orchctl's: {differing:#?}"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs helm"]
 async fn every_chart_passes_lint_and_renders_as_in_helm() {
-    let shell = Shell { sandbox: &Sandbox::new(), kubeconfig: String::new() };
-    for chart in entries(format!("{ROOT}/charts")).into_iter().filter(|path| path.is_dir()) {
+    let shell = Shell {
+        sandbox: &Sandbox::new(),
+        kubeconfig: String::new(),
+    };
+    for chart in entries(format!("{ROOT}/charts"))
+        .into_iter()
+        .filter(|path| path.is_dir())
+    {
         let files = entries(chart.join("ci"));
         assert!(files.len() > 1, "{chart:?} needs several files of values");
         for values in files {
@@ -48,7 +66,10 @@ fn within_root(path: &Path) -> &str {
 #[ignore = "needs helm"]
 async fn functions_values_and_archives_work_as_in_helm() {
     const FIXTURE: &str = "ROOT/tests/cluster/charts/fixture";
-    let shell = Shell { sandbox: &Sandbox::new(), kubeconfig: String::new() };
+    let shell = Shell {
+        sandbox: &Sandbox::new(),
+        kubeconfig: String::new(),
+    };
     for flags in [
         "",
         "--no-hooks",
@@ -59,7 +80,11 @@ async fn functions_values_and_archives_work_as_in_helm() {
         compare(&shell, &format!("{FIXTURE} {flags}")).await;
     }
     shell.run("helm create made").await;
-    compare(&shell, "made --set ingress.enabled=true,autoscaling.enabled=true,httpRoute.enabled=true").await;
+    compare(
+        &shell,
+        "made --set ingress.enabled=true,autoscaling.enabled=true,httpRoute.enabled=true",
+    )
+    .await;
     shell.run("helm package made").await;
     compare(&shell, "made-0.1.0.tgz").await;
 }

@@ -24,17 +24,32 @@ async fn contexts_choose_the_cluster_and_the_namespace() {
 
     assert!(orchctl("get namespace only-there").await.is_err());
     orchctl("get namespace only-there --context other").await.unwrap();
-    assert_has(&orchctl("get jobs --context absent").await.unwrap_err(), &["no context \"absent\""]);
+    assert_has(
+        &orchctl("get jobs --context absent").await.unwrap_err(),
+        &["no context \"absent\""],
+    );
 
     orchctl("context use other -n only-there").await.unwrap();
     orchctl("create configmap here").await.unwrap();
     say(&other, "get configmap here -n only-there").await;
     let listed = orchctl("context list").await.unwrap();
-    let current: Vec<_> = listed.lines().find(|line| line.starts_with('*')).unwrap().split_whitespace().collect();
-    assert_eq!(current, ["*", "other", &other.servers[0].url().to_string(), "only-there"]);
+    let current: Vec<_> = listed
+        .lines()
+        .find(|line| line.starts_with('*'))
+        .unwrap()
+        .split_whitespace()
+        .collect();
+    assert_eq!(
+        current,
+        ["*", "other", &other.servers[0].url().to_string(), "only-there"]
+    );
 
     orchctl("context remove other").await.unwrap();
     assert_has(&orchctl("get jobs").await.unwrap_err(), &["no current context"]);
-    assert!(!std::fs::read_to_string(&file).unwrap().contains(other.servers[0].kubeconfig("admin").token().unwrap()));
+    assert!(
+        !std::fs::read_to_string(&file)
+            .unwrap()
+            .contains(other.servers[0].kubeconfig("admin").token().unwrap())
+    );
     orchctl("get jobs --context one").await.unwrap();
 }

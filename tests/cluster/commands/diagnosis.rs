@@ -14,11 +14,22 @@ async fn doctor(cluster: &Cluster, flags: &str) -> (i32, String) {
 async fn the_doctor_passes_a_healthy_cluster_and_finds_a_wrong_clock_token_or_address() {
     let mut cluster = Cluster::with_agents(1).await;
     let version = env!("CARGO_PKG_VERSION");
-    assert_eq!(say(&cluster, "version").await, format!("orchctl: {version}\nserver: {version}\n"));
-    until("all is well", async || doctor(&cluster, "").await.1.matches("ok ").count() == 8).await;
+    assert_eq!(
+        say(&cluster, "version").await,
+        format!("orchctl: {version}\nserver: {version}\n")
+    );
+    until("all is well", async || {
+        doctor(&cluster, "").await.1.matches("ok ").count() == 8
+    })
+    .await;
 
     let host = "elsewhere".into();
-    let process = orch_api::Process { host, pid: 1, version: version.parse().unwrap(), run: Uid::random() };
+    let process = orch_api::Process {
+        host,
+        pid: 1,
+        version: version.parse().unwrap(),
+        run: Uid::random(),
+    };
     let mut member = Member::new(Member::API_SERVER, &process);
     let real = cluster.all::<Member>("spec.component=apiserver").await.remove(0).spec;
     member.spec.url = real.url;
@@ -33,19 +44,32 @@ async fn the_doctor_passes_a_healthy_cluster_and_finds_a_wrong_clock_token_or_ad
         }
     };
     let (code, report) = tokio::select! { outcome = doctor(&cluster, "") => outcome, never = ahead => never };
-    assert_has(&report, &["problem clocks against this machine, elsewhere is ", " s ahead Run NTP"]);
+    assert_has(
+        &report,
+        &["problem clocks against this machine, elsewhere is ", " s ahead Run NTP"],
+    );
     assert_eq!(code, 1);
 
     let file = cluster.sandbox.path("ann.kubeconfig");
-    say(&cluster, &format!("token create ann --role developer -n default --output-file {file}")).await;
+    say(
+        &cluster,
+        &format!("token create ann --role developer -n default --output-file {file}"),
+    )
+    .await;
     let (code, report) = doctor(&cluster, &format!("--kubeconfig {file}")).await;
     assert_has(&report, &["ok credentials", "need the role viewer", "skipped leaders"]);
     assert_eq!(code, 0);
     say(&cluster, "token revoke ann").await;
-    assert_has(&doctor(&cluster, &format!("--kubeconfig {file}")).await.1, &["problem credentials", "a fresh one"]);
+    assert_has(
+        &doctor(&cluster, &format!("--kubeconfig {file}")).await.1,
+        &["problem credentials", "a fresh one"],
+    );
 
     cluster.servers[0].process.kill();
-    assert_has(&doctor(&cluster, "").await.1, &["problem connection", "Check that the server is running"]);
+    assert_has(
+        &doctor(&cluster, "").await.1,
+        &["problem connection", "Check that the server is running"],
+    );
     let files = bundle(&cluster, "down", "").await;
     assert_has(&files, &["problem  connection", "and the other objects: cannot reach"]);
 }
@@ -58,12 +82,22 @@ async fn the_doctor_finds_a_missing_leader_a_dead_server_and_a_lost_store() {
     cluster.leader_of(ControllerName::Scheduler).await;
     cluster.servers[1].process.kill();
     let (code, report) = doctor(&cluster, "").await;
-    assert_has(&report, &["ok store", "problem servers silent: apiserver.", "no leader for heartbeat-expiry"]);
+    assert_has(
+        &report,
+        &[
+            "ok store",
+            "problem servers silent: apiserver.",
+            "no leader for heartbeat-expiry",
+        ],
+    );
     assert!(code == 1 && !report.contains(" scheduler"), "{report}");
 
     cluster.etcd.members[0].kill();
     until("the server is not ready", async || !cluster.servers[0].is_ready().await).await;
-    assert_has(&doctor(&cluster, "").await.1, &["ok connection", "problem store", "etcd has a quorum"]);
+    assert_has(
+        &doctor(&cluster, "").await.1,
+        &["ok connection", "problem store", "etcd has a quorum"],
+    );
 }
 
 /// All the text in a new bundle.
@@ -116,9 +150,21 @@ async fn a_support_bundle_holds_no_secret() {
     let cluster = Cluster::with_agents(1).await;
     let applied = feed(&cluster, "apply -f -", PLANTED).await;
     assert_eq!(applied.code, 0, "{}", applied.errors);
-    until("an event quotes the command", async || say(&cluster, "events").await.contains("planted")).await;
+    until("an event quotes the command", async || {
+        say(&cluster, "events").await.contains("planted")
+    })
+    .await;
     let files = bundle(&cluster, "bundle", "").await;
-    assert_has(&files, &["\"PASSWORD\": \"(redacted)\"", "shop.invalid/shop:7", "node-0", "orch_api_ready", "leaders"]);
+    assert_has(
+        &files,
+        &[
+            "\"PASSWORD\": \"(redacted)\"",
+            "shop.invalid/shop:7",
+            "node-0",
+            "orch_api_ready",
+            "leaders",
+        ],
+    );
 
     let server = &cluster.servers[0];
     let keyring: serde_json::Value = serde_json::from_str(&say(&cluster, "get keyrings -o json").await).unwrap();

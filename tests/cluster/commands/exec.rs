@@ -20,7 +20,11 @@ async fn launch(cluster: &Cluster) -> String {
     let mut job = cluster.sleeper("host", 1);
     let tasks = &mut job.spec.groups[0].tasks;
     tasks[0].env.insert("WHO".into(), "main".into());
-    let mut sidecar = Task { name: "helper".into(), lifecycle: Some(orch_api::Lifecycle::Sidecar), ..tasks[0].clone() };
+    let mut sidecar = Task {
+        name: "helper".into(),
+        lifecycle: Some(orch_api::Lifecycle::Sidecar),
+        ..tasks[0].clone()
+    };
     sidecar.env.insert("WHO".into(), "helper".into());
     tasks.push(sidecar);
     cluster.admin.create(&job).await.unwrap();
@@ -53,8 +57,14 @@ impl Door<'_> {
         let ended = outcome(self.command(&[], script), b"").await;
         assert_eq!((ended.code, &*ended.out), (7, "main [] [a b&c]\n"), "{}", ended.errors);
         assert!(ended.errors.starts_with("oops\n"), "{}", ended.errors);
-        assert_eq!(run(self.command(&["-c", "helper"], "echo $WHO; cat")).await.unwrap(), "helper\n");
-        assert_has(&run(self.command(&["-c", "absent"], "true")).await.unwrap_err(), &["absent"]);
+        assert_eq!(
+            run(self.command(&["-c", "helper"], "echo $WHO; cat")).await.unwrap(),
+            "helper\n"
+        );
+        assert_has(
+            &run(self.command(&["-c", "absent"], "true")).await.unwrap_err(),
+            &["absent"],
+        );
 
         let mut missing = client_of(self.cluster, self.server, self.program);
         missing.args(["exec", self.allocation, "--", "/no/such/program"]);
@@ -66,7 +76,11 @@ impl Door<'_> {
         fastrand::Rng::with_seed(1).fill(&mut input);
         let ended = outcome(self.command(&["-i"], "cat; echo end"), &input).await;
         assert_eq!(ended.code, 0, "{}", ended.errors);
-        assert!(ended.bytes == [&input[..], b"end\n"].concat(), "{} bytes came back", ended.bytes.len());
+        assert!(
+            ended.bytes == [&input[..], b"end\n"].concat(),
+            "{} bytes came back",
+            ended.bytes.len()
+        );
         let early = outcome(self.command(&["-i"], "head -c 1 >/dev/null; exit 3"), &input).await;
         assert_eq!(early.code, 3, "{}", early.errors);
     }
@@ -86,26 +100,47 @@ impl Door<'_> {
     async fn the_command_ends_with_its_client(&self, script: &str) {
         use tokio::io::AsyncBufReadExt;
         let mut command = tokio::process::Command::from(self.command(&["-i"], &format!("echo $$; {script}")));
-        command.stdin(File::open("/dev/zero").unwrap()).stdout(Stdio::piped()).kill_on_drop(true);
+        command
+            .stdin(File::open("/dev/zero").unwrap())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true);
         let mut client = command.spawn().unwrap();
         let mut lines = tokio::io::BufReader::new(client.stdout.take().unwrap()).lines();
-        let pid: u32 =
-            tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap().parse().unwrap();
+        let pid: u32 = tokio::time::timeout(PATIENCE, lines.next_line())
+            .await
+            .unwrap()
+            .unwrap()
+            .unwrap()
+            .parse()
+            .unwrap();
         // Backpressure: both the client's reading and the command's writing come to a stop.
         let traffic = || {
             [client.id().unwrap(), pid].map(|pid| {
                 let counts = std::fs::read_to_string(format!("/proc/{pid}/io")).unwrap();
-                counts.lines().take(2).map(|line| line.split_once(' ').unwrap().1.parse::<u64>().unwrap()).sum::<u64>()
+                counts
+                    .lines()
+                    .take(2)
+                    .map(|line| line.split_once(' ').unwrap().1.parse::<u64>().unwrap())
+                    .sum::<u64>()
                     >> 16
             })
         };
         let mut readings = Vec::new();
         until("the streams are held up", async || {
             readings.push(traffic());
-            readings.iter().rev().take_while(|reading| Some(*reading) == readings.last()).count() > 6
+            readings
+                .iter()
+                .rev()
+                .take_while(|reading| Some(*reading) == readings.last())
+                .count()
+                > 6
         })
         .await;
-        assert!(traffic().iter().all(|amount| amount << 16 < 128 << 20), "{:?}", traffic());
+        assert!(
+            traffic().iter().all(|amount| amount << 16 < 128 << 20),
+            "{:?}",
+            traffic()
+        );
         assert!(is_alive(pid));
         client.kill().await.unwrap();
         until("the command has ended", async || !is_alive(pid)).await;
@@ -134,7 +169,14 @@ async fn revoking_ends_a_session(cluster: &Cluster, server: &Server, program: &s
 async fn orchctl_runs_commands_in_a_task() {
     let mut cluster = Cluster::with_agents(1).await;
     let allocation = &launch(&cluster).await;
-    Door { cluster: &cluster, server: &cluster.servers[0], program: ORCHCTL, allocation }.check_everything().await;
+    Door {
+        cluster: &cluster,
+        server: &cluster.servers[0],
+        program: ORCHCTL,
+        allocation,
+    }
+    .check_everything()
+    .await;
     assert_eq!(say(&cluster, "exec host -- printenv WHO").await, "main\n");
 
     revoking_ends_a_session(&cluster, &cluster.servers[0], ORCHCTL, allocation).await;
@@ -143,7 +185,10 @@ async fn orchctl_runs_commands_in_a_task() {
     let mut session = Process::spawn(&cluster.sandbox, Site::Loopback, "session", command);
     session.prints("begun").await;
     cluster.agents[0].kill();
-    assert!(!session.exit().await.success(), "a session that was cut off must not look like a success");
+    assert!(
+        !session.exit().await.success(),
+        "a session that was cut off must not look like a success"
+    );
 }
 
 #[tokio::test]
@@ -162,7 +207,14 @@ async fn kubectl_and_orchctl_reach_a_task_through_any_server() {
             run(command).await.unwrap()
         };
         for program in [ORCHCTL, "kubectl"] {
-            Door { cluster: &cluster, server, program, allocation }.check_everything().await;
+            Door {
+                cluster: &cluster,
+                server,
+                program,
+                allocation,
+            }
+            .check_everything()
+            .await;
             revoking_ends_a_session(&cluster, server, program, allocation).await;
         }
         let mut contents = vec![0; 3 << 20];
@@ -172,7 +224,10 @@ async fn kubectl_and_orchctl_reach_a_task_through_any_server() {
         client("kubectl", &format!("cp {allocation}:copy {received} -c main")).await;
         assert!(std::fs::read(&received).unwrap() == contents);
 
-        assert_eq!(client("kubectl", &format!("logs {allocation} -c helper")).await, "started\n");
+        assert_eq!(
+            client("kubectl", &format!("logs {allocation} -c helper")).await,
+            "started\n"
+        );
         assert_has(&client(ORCHCTL, "top allocations --tasks").await, &["helper", "main"]);
         client(ORCHCTL, &format!("signal {allocation} WINCH --task helper")).await;
     }

@@ -27,7 +27,11 @@ struct Outcome {
 async fn outcome(command: Command, input: &[u8]) -> Outcome {
     let shown = format!("{command:?}");
     let mut command = tokio::process::Command::from(command);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
     let mut child = command.spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
     // A command need not read its input.
@@ -35,7 +39,12 @@ async fn outcome(command: Command, input: &[u8]) -> Outcome {
     let both = tokio::time::timeout(PATIENCE, async { tokio::join!(writing, child.wait_with_output()) });
     let output = both.await.unwrap_or_else(|_| panic!("{shown} hangs")).1.unwrap();
     let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-    Outcome { code: output.status.code().unwrap(), bytes: output.stdout, out, errors }
+    Outcome {
+        code: output.status.code().unwrap(),
+        bytes: output.stdout,
+        out,
+        errors,
+    }
 }
 
 fn words(line: &str) -> Vec<&str> {

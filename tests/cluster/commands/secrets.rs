@@ -13,13 +13,20 @@ fn manifest(values: &str) -> String {
 fn assert_hidden(text: &str) {
     for value in ["hunter2", "swordfish"] {
         let encoded = json!(Binary(value.into()));
-        assert!(!text.contains(value) && !text.contains(encoded.as_str().unwrap()), "{text}");
+        assert!(
+            !text.contains(value) && !text.contains(encoded.as_str().unwrap()),
+            "{text}"
+        );
     }
 }
 
 async fn values(cluster: &Cluster, name: &str) -> Vec<String> {
     let secret: Secret = cluster.admin.get(&key(name)).await.unwrap();
-    secret.data.into_iter().map(|(key, value)| format!("{key}={}", String::from_utf8(value.0).unwrap())).collect()
+    secret
+        .data
+        .into_iter()
+        .map(|(key, value)| format!("{key}={}", String::from_utf8(value.0).unwrap()))
+        .collect()
 }
 
 #[tokio::test]
@@ -31,20 +38,33 @@ async fn values_stay_out_of_diffs_errors_records_and_descriptions() {
     assert_eq!(feed(&cluster, "apply -f -", &first).await.out, "secret/vault created\n");
     let stored: Secret = cluster.admin.get(&key("vault")).await.unwrap();
     assert_hidden(&json!(stored.metadata).to_string());
-    assert_eq!(feed(&cluster, "apply -f -", &first).await.out, "secret/vault unchanged\n");
+    assert_eq!(
+        feed(&cluster, "apply -f -", &first).await.out,
+        "secret/vault unchanged\n"
+    );
     assert_eq!(cluster.admin.get::<Secret>(&key("vault")).await.unwrap(), stored);
 
     let difference = feed(&cluster, "diff -f -", &second).await.out;
     assert_has(&difference, &["(before)", "(after)", "-  c:"]);
     assert_hidden(&difference);
-    assert_eq!(feed(&cluster, "apply -f -", &second).await.out, "secret/vault configured\n");
+    assert_eq!(
+        feed(&cluster, "apply -f -", &second).await.out,
+        "secret/vault configured\n"
+    );
     assert_eq!(values(&cluster, "vault").await, ["a=swordfish", "b=hunter2"]);
     let description = say(&cluster, "describe secret vault").await;
     assert_has(&description, &["9 bytes"]);
     assert_hidden(&(description + &say(&cluster, "get secrets -o wide").await));
 
     let not_base64 = manifest("{}") + "data: {a: hunter2}";
-    let mistakes = ["hunter2", "\n  a: !hunter2", "{a: [hunter2]}", "{a:hunter2}", "{a=hunter2}"].map(manifest);
+    let mistakes = [
+        "hunter2",
+        "\n  a: !hunter2",
+        "{a: [hunter2]}",
+        "{a:hunter2}",
+        "{a=hunter2}",
+    ]
+    .map(manifest);
     for bad in mistakes.into_iter().chain([not_base64]) {
         let refused = feed(&cluster, "apply -f -", &bad).await;
         assert_eq!(refused.code, 1, "{bad}");
@@ -52,7 +72,12 @@ async fn values_stay_out_of_diffs_errors_records_and_descriptions() {
     }
     assert_hidden(&complaint(&cluster, "create secret generic bad --from-literal hunter2").await);
 
-    feed(&cluster, "create secret plain --from-literal a=b --from-file key=-", "line\n").await;
+    feed(
+        &cluster,
+        "create secret plain --from-literal a=b --from-file key=-",
+        "line\n",
+    )
+    .await;
     assert_eq!(values(&cluster, "plain").await, ["a=b", "key=line\n"]);
     let line =
         "create secret docker-registry pull --docker-server r.example --docker-username ci --docker-password-stdin";
@@ -81,10 +106,18 @@ async fn orchctl_and_kubectl_take_turns_applying() {
         format!("apiVersion: orch.dev/v1\nkind: Job\nmetadata: {{name: turns, labels: {{{label}: x}}}}\nspec: {spec}")
     };
     // Each removes what the other had applied, and neither makes a new version.
-    for (program, label) in [(ORCHCTL, "first"), ("kubectl", "second"), (ORCHCTL, "third"), ("kubectl", "fourth")] {
+    for (program, label) in [
+        (ORCHCTL, "first"),
+        ("kubectl", "second"),
+        (ORCHCTL, "third"),
+        ("kubectl", "fourth"),
+    ] {
         apply(program, &job(label)).await;
         let Job { metadata, .. } = cluster.admin.get(&key("turns")).await.unwrap();
-        assert_eq!((metadata.labels.iter().collect::<Vec<_>>(), metadata.generation), (vec![(label, "x")], 1));
+        assert_eq!(
+            (metadata.labels.iter().collect::<Vec<_>>(), metadata.generation),
+            (vec![(label, "x")], 1)
+        );
     }
     assert_eq!(apply(ORCHCTL, &job("fourth")).await, "job.orch.dev/turns unchanged\n");
 
@@ -94,5 +127,8 @@ async fn orchctl_and_kubectl_take_turns_applying() {
     assert_hidden(&json!(cluster.admin.get::<Secret>(&key("vault")).await.unwrap().metadata).to_string());
     apply("kubectl", &manifest("{a: swordfish}")).await;
     assert_eq!(values(&cluster, "vault").await, ["a=swordfish"]);
-    assert_eq!(apply(ORCHCTL, &manifest("{a: swordfish}")).await, "secret/vault unchanged\n");
+    assert_eq!(
+        apply(ORCHCTL, &manifest("{a: swordfish}")).await,
+        "secret/vault unchanged\n"
+    );
 }

@@ -23,8 +23,17 @@ impl Terminal {
         rustix::io::ioctl_fionbio(&ours, true).unwrap();
         termios::tcsetwinsize(&ours, size(columns, rows)).unwrap();
         let theirs = || pty::ioctl_tiocgptpeer(&ours, flags).unwrap();
-        let child = command.stdin(theirs()).stdout(theirs()).stderr(theirs()).spawn().unwrap();
-        Self { keyboard_and_screen: ours.into(), shown: Vec::new(), child }
+        let child = command
+            .stdin(theirs())
+            .stdout(theirs())
+            .stderr(theirs())
+            .spawn()
+            .unwrap();
+        Self {
+            keyboard_and_screen: ours.into(),
+            shown: Vec::new(),
+            child,
+        }
     }
 
     pub(super) fn press(&mut self, keys: &str) {
@@ -47,14 +56,26 @@ impl Terminal {
     }
 
     pub(super) fn is_raw(&self) -> bool {
-        !termios::tcgetattr(&self.keyboard_and_screen).unwrap().local_modes.contains(LocalModes::ICANON)
+        !termios::tcgetattr(&self.keyboard_and_screen)
+            .unwrap()
+            .local_modes
+            .contains(LocalModes::ICANON)
     }
 
     pub(super) async fn exit_code(&mut self) -> Option<i32> {
-        eventually("the command on the terminal ends", async || self.child.try_wait().unwrap()).await.code()
+        eventually("the command on the terminal ends", async || {
+            self.child.try_wait().unwrap()
+        })
+        .await
+        .code()
     }
 }
 
 fn size(columns: u16, rows: u16) -> Winsize {
-    Winsize { ws_col: columns, ws_row: rows, ws_xpixel: 0, ws_ypixel: 0 }
+    Winsize {
+        ws_col: columns,
+        ws_row: rows,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    }
 }

@@ -27,10 +27,19 @@ impl Browser {
             command.arg("--bounding-set=-sys_nice");
         }
         command.arg("chromedriver");
-        command.arg(format!("--port={}", address.port())).env("TMPDIR", sandbox.path(""));
+        command
+            .arg(format!("--port={}", address.port()))
+            .env("TMPDIR", sandbox.path(""));
         let driver = Process::spawn(sandbox, Site::Loopback, "chromedriver", command);
-        until("chromedriver listens", async || TcpStream::connect(address).await.is_ok()).await;
-        let mut browser = Self { address, session: String::new(), _driver: driver };
+        until("chromedriver listens", async || {
+            TcpStream::connect(address).await.is_ok()
+        })
+        .await;
+        let mut browser = Self {
+            address,
+            session: String::new(),
+            _driver: driver,
+        };
         let flags = [
             "--headless",
             // Chromium has no sandbox for root.
@@ -45,7 +54,10 @@ impl Browser {
             "goog:chromeOptions": {"args": flags},
             "goog:loggingPrefs": {"browser": "ALL"},
         });
-        let session = browser.command("", json!({"capabilities": {"alwaysMatch": wanted}})).await.unwrap();
+        let session = browser
+            .command("", json!({"capabilities": {"alwaysMatch": wanted}}))
+            .await
+            .unwrap();
         browser.session = format!("/{}", session["sessionId"].as_str().unwrap());
         browser
     }
@@ -55,7 +67,11 @@ impl Browser {
         let start = format!("POST /session{}{path}", self.session);
         let answer = exchange(stream, &start, "", &body.to_string()).await;
         let value = serde_json::from_str::<Value>(&answer.body).unwrap()["value"].take();
-        if answer.code == 200 { Ok(value) } else { Err(value["message"].to_string()) }
+        if answer.code == 200 {
+            Ok(value)
+        } else {
+            Err(value["message"].to_string())
+        }
     }
 
     pub(super) async fn open(&self, url: &str) {
@@ -71,9 +87,16 @@ impl Browser {
     pub(super) async fn holds(&self, expression: &str) {
         let shown = std::cell::RefCell::new(Value::Null);
         until(expression, async || {
-            let holds = self.evaluate(&format!("document.readyState === 'complete' && ({expression})")).await == true;
+            let holds = self
+                .evaluate(&format!("document.readyState === 'complete' && ({expression})"))
+                .await
+                == true;
             // For the report of a failure.
-            let text = if holds { Value::Null } else { self.evaluate("document.body.innerText").await };
+            let text = if holds {
+                Value::Null
+            } else {
+                self.evaluate("document.body.innerText").await
+            };
             if shown.replace(text.clone()) != text && !holds {
                 println!("the page shows {text}");
             }
@@ -87,16 +110,21 @@ impl Browser {
         let selector = json!(selector);
         let text = json!(text);
         let test = format!("it => it.checkVisibility() && it.innerText.includes({text})");
-        self.holds(&format!("[...document.querySelectorAll({selector})].some({test})")).await;
+        self.holds(&format!("[...document.querySelectorAll({selector})].some({test})"))
+            .await;
     }
 
     pub(super) async fn count(&self, selector: &str) -> Value {
-        self.evaluate(&format!("document.querySelectorAll({}).length", json!(selector))).await
+        self.evaluate(&format!("document.querySelectorAll({}).length", json!(selector)))
+            .await
     }
 
     pub(super) async fn click(&self, selector: &str) {
         self.shows(selector, "").await;
-        let found = self.command("/element", json!({"using": "css selector", "value": selector})).await.unwrap();
+        let found = self
+            .command("/element", json!({"using": "css selector", "value": selector}))
+            .await
+            .unwrap();
         let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.command(&format!("/element/{id}/click"), json!({})).await.unwrap();
     }
@@ -116,7 +144,9 @@ impl Browser {
 
     /// Types into whatever has the focus.
     pub(super) async fn press(&self, keys: &str) {
-        let strokes = keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key})));
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key})));
         let keyboard = json!({"type": "key", "id": "keyboard", "actions": Vec::from_iter(strokes)});
         self.command("/actions", json!({"actions": [keyboard]})).await.unwrap();
     }
@@ -128,7 +158,9 @@ impl Browser {
 
     /// A command of Chromium's own protocol, for what WebDriver lacks.
     async fn order(&self, name: &str, params: Value) {
-        self.command("/goog/cdp/execute", json!({"cmd": name, "params": params})).await.unwrap();
+        self.command("/goog/cdp/execute", json!({"cmd": name, "params": params}))
+            .await
+            .unwrap();
     }
 
     /// Scripts' errors and breaches of the content security policy, since the last call.

@@ -29,7 +29,10 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
     browser.click("#plan").await;
     // No label can hold markup, so it comes back only in the refusal and the editor.
     browser.shows("#failure", "metadata.labels").await;
-    assert_eq!(browser.evaluate("document.getElementById('yaml').value").await, job.to_string());
+    assert_eq!(
+        browser.evaluate("document.getElementById('yaml').value").await,
+        job.to_string()
+    );
     job["metadata"]["labels"]["team"] = "shop".into();
     browser.fill("#yaml", &job.to_string()).await;
     browser.click("#plan").await;
@@ -60,7 +63,11 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
 
     let mut groups = json!(cluster.admin.get::<Job>(&key("web")).await.unwrap().spec.groups);
     groups[0]["tasks"][0]["env"]["RELEASE"] = "two".into();
-    cluster.admin.patch::<Job>(&key("web"), &json!({"spec": {"groups": groups}})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Job>(&key("web"), &json!({"spec": {"groups": groups}}))
+        .await
+        .unwrap();
     browser.shows("#state", "Canary").await;
     browser.click("#promote-3 button").await;
     browser.shows("#why", "version 3 is rolled out").await;
@@ -70,7 +77,11 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
     browser.shows("#why", "version 4 is rolled out").await;
 
     let running_on = async || {
-        let running = cluster.allocations("web").await.into_iter().filter(|it| it.status.phase == Phase::Running);
+        let running = cluster
+            .allocations("web")
+            .await
+            .into_iter()
+            .filter(|it| it.status.phase == Phase::Running);
         Vec::from_iter(running.map(|it| it.spec.node_name.to_string()))
     };
     let node = running_on().await.remove(0);
@@ -78,7 +89,9 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
     browser.shows("#chart-memory", "%").await;
     // A click beside a dialog only closes it.
     browser.click("#ask-drain").await;
-    browser.holds("getComputedStyle(document.querySelector('#cordon button')).pointerEvents === 'none'").await;
+    browser
+        .holds("getComputedStyle(document.querySelector('#cordon button')).pointerEvents === 'none'")
+        .await;
     browser.press(ESCAPE).await;
     // The old page is live too, and may show the new state just before it goes, and takes a click with it.
     browser.evaluate("window.isOld = true").await;
@@ -98,7 +111,9 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
     cluster.servers[0].process.kill();
     browser.shows("#connection", "is lost").await;
     cluster.servers[0].process.start();
-    browser.holds("document.getElementById('connection').hidden && window.isSamePage").await;
+    browser
+        .holds("document.getElementById('connection').hidden && window.isSamePage")
+        .await;
     assert_eq!(browser.complaints().await, [] as [Value; 0]);
 }
 
@@ -110,7 +125,9 @@ async fn a_viewer_gets_around_by_keyboard_changes_nothing_and_is_signed_out_by_a
     let browser = Browser::start(&cluster.sandbox).await;
     let origin = cluster.servers[0].url();
     browser.open(&format!("{origin}/ui/jobs/default/web")).await;
-    browser.fill("#token", &bearer(&cluster, "vera --role viewer -A").await).await;
+    browser
+        .fill("#token", &bearer(&cluster, "vera --role viewer -A").await)
+        .await;
     browser.press(ENTER).await;
     browser.shows("#state", "Healthy").await;
     browser.click("#allocations .button").await;
@@ -128,7 +145,11 @@ async fn a_viewer_gets_around_by_keyboard_changes_nothing_and_is_signed_out_by_a
     assert_eq!(browser.count("main img, .injected").await, 0);
     cluster.admin.create(&object::<Node>("spare", json!({}))).await.unwrap();
     let status = json!({"status": {"agent": {"address": MARKUP, "version": MARKUP}}});
-    cluster.admin.patch_status::<Node>(&ObjectKey::global("spare"), &status).await.unwrap();
+    cluster
+        .admin
+        .patch_status::<Node>(&ObjectKey::global("spare"), &status)
+        .await
+        .unwrap();
 
     browser.press("gn").await;
     browser.shows("#nodes", MARKUP).await;
@@ -138,11 +159,26 @@ async fn a_viewer_gets_around_by_keyboard_changes_nothing_and_is_signed_out_by_a
         .await;
     browser.press(&format!("{ESCAPE}j{ENTER}")).await;
     browser.shows("#machine", MARKUP).await;
-    assert_eq!((browser.count(controls).await, browser.count("main img, .injected").await), (0.into(), 0.into()));
-    for (key, title) in [("gv", "Volumes"), ("gc", "Control plane"), ("gj", "Jobs"), ("go", "Overview")] {
+    assert_eq!(
+        (
+            browser.count(controls).await,
+            browser.count("main img, .injected").await
+        ),
+        (0.into(), 0.into())
+    );
+    for (key, title) in [
+        ("gv", "Volumes"),
+        ("gc", "Control plane"),
+        ("gj", "Jobs"),
+        ("go", "Overview"),
+    ] {
         browser.press(key).await;
         browser.shows("h1", title).await;
-        assert_eq!(browser.count(&format!("{controls}, main img, .injected")).await, 0, "{title}");
+        assert_eq!(
+            browser.count(&format!("{controls}, main img, .injected")).await,
+            0,
+            "{title}"
+        );
     }
 
     let red = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])";
@@ -151,8 +187,13 @@ async fn a_viewer_gets_around_by_keyboard_changes_nothing_and_is_signed_out_by_a
         browser.holds(&format!("{red} {test}")).await;
     }
     assert_eq!(browser.complaints().await, [] as [Value; 0]);
-    browser.evaluate("document.body.setAttribute('style', 'color: red')").await;
-    until("the policy refuses inline style", async || !browser.complaints().await.is_empty()).await;
+    browser
+        .evaluate("document.body.setAttribute('style', 'color: red')")
+        .await;
+    until("the policy refuses inline style", async || {
+        !browser.complaints().await.is_empty()
+    })
+    .await;
 
     cluster.orchctl(&["token", "revoke", "vera"]).await;
     browser.shows("#failure", "the token vera was revoked").await;

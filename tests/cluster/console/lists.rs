@@ -17,14 +17,30 @@ async fn ten_thousand_nodes_are_filtered_and_paged() {
         vec![Write::create(&node)]
     };
     for first in (0..10_000).step_by(2000) {
-        let batch = Batch { fence: None, transactions: (first..first + 2000).map(create).collect() };
-        assert!(cluster.admin.batch(&batch).await.unwrap().failures.iter().all(Option::is_none));
+        let batch = Batch {
+            fence: None,
+            transactions: (first..first + 2000).map(create).collect(),
+        };
+        assert!(
+            cluster
+                .admin
+                .batch(&batch)
+                .await
+                .unwrap()
+                .failures
+                .iter()
+                .all(Option::is_none)
+        );
     }
     let visitor = Visitor::named(&cluster, "vera --role viewer -A").await;
     let check = async |path: &str, count: usize, first: &str| {
         let page = visitor.get(path).await.body;
         let names: Vec<_> = page.split("id=\"node-").skip(1).map(|rest| &rest[..6]).collect();
-        assert_eq!((names.len(), names.first().copied().unwrap_or_default()), (count, first), "{path}");
+        assert_eq!(
+            (names.len(), names.first().copied().unwrap_or_default()),
+            (count, first),
+            "{path}"
+        );
         assert!(page.len() < 100_000, "{path} takes {} bytes", page.len());
     };
     check("/ui/nodes", 50, "n00000").await;
@@ -45,10 +61,18 @@ async fn ten_thousand_nodes_are_filtered_and_paged() {
 #[tokio::test]
 async fn the_overview_starts_with_what_needs_attention() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-    for (name, reason) in [("stalled", "RolloutFailed"), ("held", "Disconnected"), ("busy", "Starting")] {
+    for (name, reason) in [
+        ("stalled", "RolloutFailed"),
+        ("held", "Disconnected"),
+        ("busy", "Starting"),
+    ] {
         cluster.admin.create(&cluster.sleeper(name, 1)).await.unwrap();
         let groups = json!([{"name": "main", "waits": [{"reason": reason, "message": format!("{name} says <why>")}]}]);
-        cluster.admin.patch_status::<Job>(&key(name), &json!({"status": {"groups": groups}})).await.unwrap();
+        cluster
+            .admin
+            .patch_status::<Job>(&key(name), &json!({"status": {"groups": groups}}))
+            .await
+            .unwrap();
     }
     let node = cluster.admin.create(&object::<Node>("quiet", json!({}))).await.unwrap();
     cluster
@@ -63,14 +87,23 @@ async fn the_overview_starts_with_what_needs_attention() {
         "claims": [{"allocation": "<db>", "allocationUid": orch_api::Uid::random(), "node": node.reference()}],
         "failures": [{"step": step, "attempts": 2, "lastError": "<no disk>", "nextTry": next_try}],
     }});
-    cluster.admin.patch_status::<Volume>(&key("data"), &status).await.unwrap();
+    cluster
+        .admin
+        .patch_status::<Volume>(&key("data"), &status)
+        .await
+        .unwrap();
 
     let visitor = Visitor::named(&cluster, "vera --role viewer -A").await;
     let overview = visitor.get("/ui").await.body;
     let attention = overview.split_once("id=\"figures\"").unwrap().0;
-    for text in
-        ["No leader", "Silent node", "Stalled rollout", "Held replacement", "held says &lt;why&gt;", "Waiting volume"]
-    {
+    for text in [
+        "No leader",
+        "Silent node",
+        "Stalled rollout",
+        "Held replacement",
+        "held says &lt;why&gt;",
+        "Waiting volume",
+    ] {
         assert!(attention.contains(text), "no {text:?} in {attention}");
     }
     assert!(!attention.contains("busy says"));

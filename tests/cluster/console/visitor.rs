@@ -18,18 +18,31 @@ pub(super) struct Answer {
 impl Answer {
     pub(super) fn header(&self, name: &str) -> &str {
         let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
-        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value.trim())
+        headers
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map_or("", |(_, value)| value.trim())
     }
 
     /// The value of the first field of this name.
     pub(super) fn field(&self, name: &str) -> &str {
-        let rest = self.body.split_once(&format!("name=\"{name}\" value=\"")).map(|(_, rest)| rest);
-        rest.unwrap_or_else(|| panic!("no {name} in {}", self.body)).split('"').next().unwrap()
+        let rest = self
+            .body
+            .split_once(&format!("name=\"{name}\" value=\""))
+            .map(|(_, rest)| rest);
+        rest.unwrap_or_else(|| panic!("no {name} in {}", self.body))
+            .split('"')
+            .next()
+            .unwrap()
     }
 
     #[track_caller]
     pub(super) fn expect(&self, code: u16, text: &str) {
-        assert!(self.code == code && self.body.contains(text), "expected {code} {text:?}: {}{}", self.head, self.body);
+        assert!(
+            self.code == code && self.body.contains(text),
+            "expected {code} {text:?}: {}{}",
+            self.head,
+            self.body
+        );
     }
 }
 
@@ -41,19 +54,27 @@ pub(super) async fn exchange(
     body: &str,
 ) -> Answer {
     let mut stream = BufReader::new(stream);
-    let request =
-        format!("{start} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n{headers}\r\n{body}", body.len());
+    let request = format!(
+        "{start} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n{headers}\r\n{body}",
+        body.len()
+    );
     stream.write_all(request.as_bytes()).await.unwrap();
     stream.flush().await.unwrap();
     let reading = async {
         let mut head = String::new();
         while stream.read_line(&mut head).await.unwrap() > "\r\n".len() {}
-        let mut answer = Answer { code: head.split(' ').nth(1).unwrap().parse().unwrap(), head, body: String::new() };
+        let mut answer = Answer {
+            code: head.split(' ').nth(1).unwrap().parse().unwrap(),
+            head,
+            body: String::new(),
+        };
         let length = answer.header("content-length").parse().unwrap_or_default();
         stream.take(length).read_to_string(&mut answer.body).await.unwrap();
         answer
     };
-    tokio::time::timeout(PATIENCE, reading).await.unwrap_or_else(|_| panic!("{start} got no answer"))
+    tokio::time::timeout(PATIENCE, reading)
+        .await
+        .unwrap_or_else(|_| panic!("{start} got no answer"))
 }
 
 #[derive(Clone)]
@@ -66,7 +87,11 @@ pub(super) struct Visitor {
 
 impl Visitor {
     pub(super) fn of(server: &Server) -> Self {
-        Self { address: server.address, authority: Some(authority(server)), cookie: String::new() }
+        Self {
+            address: server.address,
+            authority: Some(authority(server)),
+            cookie: String::new(),
+        }
     }
 
     /// Signed in with a new token. The words are those that follow `orchctl token create`.
@@ -78,9 +103,19 @@ impl Visitor {
 
     pub(super) async fn send(&self, start: &str, headers: &str, form: &[(&str, &str)]) -> Answer {
         let headers = format!("cookie: other=1; {}\r\n{headers}", self.cookie);
-        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
+        let body = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(form)
+            .finish();
         match &self.authority {
-            Some(ca) => exchange(dial(self.address, ca, "localhost").await.unwrap(), start, &headers, &body).await,
+            Some(ca) => {
+                exchange(
+                    dial(self.address, ca, "localhost").await.unwrap(),
+                    start,
+                    &headers,
+                    &body,
+                )
+                .await
+            }
             None => exchange(TcpStream::connect(self.address).await.unwrap(), start, &headers, &body).await,
         }
     }
@@ -92,7 +127,12 @@ impl Visitor {
     /// Adds the session's form token.
     pub(super) async fn post(&self, path: &str, form: &[(&str, &str)]) -> Answer {
         let page = self.get("/ui").await;
-        self.send(&format!("POST {path}"), "", &[form, &[("form-token", page.field("form-token"))]].concat()).await
+        self.send(
+            &format!("POST {path}"),
+            "",
+            &[form, &[("form-token", page.field("form-token"))]].concat(),
+        )
+        .await
     }
 
     /// Opens the path of a sign-in link on this visitor's server.

@@ -19,7 +19,10 @@ async fn kill_first_node(lab: &mut Lab) -> BTreeSet<u32> {
 }
 
 async fn work_runs_elsewhere(cluster: &Cluster) {
-    until("every instance runs again", async || cluster.processes(STEADY).len() == STEADY_COUNT as usize).await;
+    until("every instance runs again", async || {
+        cluster.processes(STEADY).len() == STEADY_COUNT as usize
+    })
+    .await;
 }
 
 /// The dead node's work was replaced once, and nothing else was touched.
@@ -27,7 +30,12 @@ async fn assert_clean_recovery(cluster: &Cluster, survivors: &BTreeSet<u32>) {
     cluster.node_turns("node-0", NodePhase::Down).await;
     assert!(cluster.running(STEADY, STEADY_COUNT).await.is_superset(survivors));
     assert_eq!(cluster.starts(STEADY), 2 * STEADY_COUNT as usize - survivors.len());
-    assert!(cluster.all::<Allocation>("spec.nodeName=node-0,status.phase=Running").await.is_empty());
+    assert!(
+        cluster
+            .all::<Allocation>("spec.nodeName=node-0,status.phase=Running")
+            .await
+            .is_empty()
+    );
 }
 
 #[tokio::test]
@@ -76,10 +84,19 @@ const EXPIRY: ControllerName = ControllerName::HeartbeatExpiry;
 /// Whether `orchctl get members` and the leader's metric each say that the controller fails.
 async fn failure_signs(cluster: &Cluster) -> [bool; 2] {
     let members = cluster.orchctl(&["get", "members"]).await;
-    let metrics = cluster.servers[0].client().send(Request::get("/metrics")).await.unwrap().bytes().await.unwrap();
+    let metrics = cluster.servers[0]
+        .client()
+        .send(Request::get("/metrics"))
+        .await
+        .unwrap()
+        .bytes()
+        .await
+        .unwrap();
     let failing = format!("orch_controller_failing{{controller=\"{EXPIRY}\"}} 1");
     [
-        members.lines().any(|line| line.starts_with(EXPIRY.as_str()) && line.contains("Failing")),
+        members
+            .lines()
+            .any(|line| line.starts_with(EXPIRY.as_str()) && line.contains("Failing")),
         String::from_utf8_lossy(&metrics).lines().any(|line| line == failing),
     ]
 }
@@ -97,16 +114,30 @@ async fn while_the_expiry_controller_is_refused() {
         rule.resources.retain(|resource| resource != "nodes/status");
     }
     assert_ne!(tightened, granted);
-    lab.cluster.admin.patch::<Role>(&role, &json!({"rules": tightened})).await.unwrap();
+    lab.cluster
+        .admin
+        .patch::<Role>(&role, &json!({"rules": tightened}))
+        .await
+        .unwrap();
 
     let began = Instant::now();
     let survivors = kill_first_node(&mut lab).await;
     let cluster = &lab.cluster;
     until("the failure shows", async || failure_signs(cluster).await == [true; 2]).await;
-    let event =
-        eventually("an event tells of it", async || cluster.all::<Event>("reason=ControllerFailing").await.pop()).await;
-    report("the failure is visible, from the node's death", began.elapsed(), seconds(15));
-    assert!(event.message.contains("nodes/status"), "the event does not say what was refused: {}", event.message);
+    let event = eventually("an event tells of it", async || {
+        cluster.all::<Event>("reason=ControllerFailing").await.pop()
+    })
+    .await;
+    report(
+        "the failure is visible, from the node's death",
+        began.elapsed(),
+        seconds(15),
+    );
+    assert!(
+        event.message.contains("nodes/status"),
+        "the event does not say what was refused: {}",
+        event.message
+    );
     // Long enough for a controller that gives up after a few tries to have done so.
     throughout(seconds(10), async || {
         assert_eq!(failure_signs(cluster).await, [true; 2]);
@@ -114,10 +145,21 @@ async fn while_the_expiry_controller_is_refused() {
     })
     .await;
 
-    cluster.admin.patch::<Role>(&role, &json!({"rules": granted})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Role>(&role, &json!({"rules": granted}))
+        .await
+        .unwrap();
     let began = Instant::now();
     work_runs_elsewhere(cluster).await;
-    report("its tasks run elsewhere, from the permission's return", began.elapsed(), seconds(10));
+    report(
+        "its tasks run elsewhere, from the permission's return",
+        began.elapsed(),
+        seconds(10),
+    );
     assert_clean_recovery(cluster, &survivors).await;
-    until("the failure clears", async || failure_signs(cluster).await == [false; 2]).await;
+    until("the failure clears", async || {
+        failure_signs(cluster).await == [false; 2]
+    })
+    .await;
 }

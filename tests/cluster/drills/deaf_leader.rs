@@ -39,7 +39,11 @@ async fn drill(verdict: Verdict, ports: Ports, length: Duration) {
     throughout(seconds(10), &unharmed).await;
     assert_eq!(cluster.snapshot("meanwhile").await, meanwhile);
     for (name, writer) in writers {
-        report(&format!("longest pause in writes, {name}"), writer.finish(&cluster.admin).await, seconds(5));
+        report(
+            &format!("longest pause in writes, {name}"),
+            writer.finish(&cluster.admin).await,
+            seconds(5),
+        );
     }
     lab.cluster.servers[0].ready().await;
 }

@@ -59,7 +59,10 @@ async fn inflict(lab: &mut Lab, fault: Fault) {
 }
 
 fn state_of(note: &Event) -> State {
-    State { version: note.metadata.resource_version.0, value: note.count }
+    State {
+        version: note.metadata.resource_version.0,
+        value: note.count,
+    }
 }
 
 struct Recorder {
@@ -72,7 +75,11 @@ struct Recorder {
 
 impl Recorder {
     fn record(&self, began: Duration, call: Call) {
-        self.history.borrow_mut().push(Operation { began, ended: self.origin.elapsed(), call });
+        self.history.borrow_mut().push(Operation {
+            began,
+            ended: self.origin.elapsed(),
+            call,
+        });
     }
 
     async fn read(&self, client: &Client) -> Option<Event> {
@@ -88,12 +95,21 @@ impl Recorder {
         let expected = state_of(&seen).version;
         let value = self.values_used.get();
         let outcome = match timeout(CALL_TIMEOUT, client.update(&Event { count: value, ..seen })).await {
-            Ok(Ok(written)) => Outcome::Applied { version: state_of(&written).version },
+            Ok(Ok(written)) => Outcome::Applied {
+                version: state_of(&written).version,
+            },
             Ok(Err(error)) if error.reason() == Some(Reason::Conflict) => Outcome::Conflict,
             Ok(Err(error)) if !error.is_outcome_unknown() => Outcome::NotApplied,
             _ => Outcome::Unknown,
         };
-        self.record(began, Call::Swap { expected, value, outcome });
+        self.record(
+            began,
+            Call::Swap {
+                expected,
+                value,
+                outcome,
+            },
+        );
     }
 
     async fn keep_calling(&self, client: &Client, mut random: fastrand::Rng) {
@@ -174,10 +190,17 @@ async fn drill(rounds: usize) {
         let expected = chain.iter().skip_while(|state| **state != run[0]).take(run.len());
         // A swap whose answer was lost may land after the last read.
         let known = run.iter().filter(|state| Some(*state) <= chain.last());
-        assert!(known.eq(expected), "a watcher missed, repeated or reordered a change after {:?}", run[0]);
+        assert!(
+            known.eq(expected),
+            "a watcher missed, repeated or reordered a change after {:?}",
+            run[0]
+        );
     }
     let count = |wanted| {
-        history.iter().filter(|one| matches!(one.call, Call::Swap { outcome, .. } if outcome == wanted)).count()
+        history
+            .iter()
+            .filter(|one| matches!(one.call, Call::Swap { outcome, .. } if outcome == wanted))
+            .count()
     };
     let conflicts = count(Outcome::Conflict);
     let unknown = count(Outcome::Unknown);
@@ -189,7 +212,10 @@ async fn drill(rounds: usize) {
         faults.len(),
         chain.len() - 1,
     );
-    assert!(chain.len() > 10 * faults.len() && conflicts > 0, "too little happened to prove anything");
+    assert!(
+        chain.len() > 10 * faults.len() && conflicts > 0,
+        "too little happened to prove anything"
+    );
 }
 
 mod brief {

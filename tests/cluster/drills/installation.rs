@@ -23,7 +23,14 @@ pub(super) struct Installation {
 /// It starts out knowing only the temporary server.
 pub(super) fn first_admin(machine: &Machine) -> Client {
     let kubeconfig = Kubeconfig::load(machine.path("/var/lib/orch-temporary/admin.kubeconfig").as_ref()).unwrap();
-    Client::new(Config { memory_file: None, ..kubeconfig.config().unwrap() }, kubeconfig.token().unwrap()).unwrap()
+    Client::new(
+        Config {
+            memory_file: None,
+            ..kubeconfig.config().unwrap()
+        },
+        kubeconfig.token().unwrap(),
+    )
+    .unwrap()
 }
 
 impl Installation {
@@ -55,7 +62,16 @@ impl Installation {
         for node in ["10.0.0.1", "10.0.0.2", "10.0.0.3"] {
             cluster.node_turns(node, NodePhase::Ready).await;
         }
-        (Self { services, cluster, machines, hosts, _switch: switch }, temporary)
+        (
+            Self {
+                services,
+                cluster,
+                machines,
+                hosts,
+                _switch: switch,
+            },
+            temporary,
+        )
     }
 
     /// On the first host.
@@ -78,8 +94,16 @@ impl Installation {
     /// `launcher` is what comes before the program in a script that acts as that version.
     pub(super) async fn add_binary(&self, version: &str, launcher: &str) {
         for machine in &self.machines {
-            machine.give("orch", &format!("#!/bin/sh\nexec {launcher} {PROGRAM} \"$@\" --emulate-version {version}"));
-            machine.run(&self.cluster.sandbox, &step("Add the new binary").replace("0.3.0", version)).await;
+            machine.give(
+                "orch",
+                &format!("#!/bin/sh\nexec {launcher} {PROGRAM} \"$@\" --emulate-version {version}"),
+            );
+            machine
+                .run(
+                    &self.cluster.sandbox,
+                    &step("Add the new binary").replace("0.3.0", version),
+                )
+                .await;
         }
     }
 
@@ -92,7 +116,11 @@ impl Installation {
             let ([PROGRAM, "controller", part, ..] | [PROGRAM, part @ ("apiserver" | "server"), ..]) = words[..] else {
                 continue;
             };
-            let version = if let [.., "--emulate-version", version] = words[..] { version } else { "0.2.0" };
+            let version = if let [.., "--emulate-version", version] = words[..] {
+                version
+            } else {
+                "0.2.0"
+            };
             let owner = |path| std::fs::metadata(path).map(|file| file.uid()).ok();
             let is_named = owner(format!("/proc/{pid}")) == owner(format!("/proc/{pid}/root/var/lib/orch"));
             let user = if is_named { "orch" } else { "another" };
@@ -109,10 +137,16 @@ impl Installation {
 
     pub(super) async fn runs_only(&self, parts: impl IntoIterator<Item = (&str, usize)>, version: &str) {
         let parts = parts.into_iter();
-        let wanted: BTreeMap<_, _> = parts.map(|(part, count)| (format!("{part} {version} orch"), count)).collect();
+        let wanted: BTreeMap<_, _> = parts
+            .map(|(part, count)| (format!("{part} {version} orch"), count))
+            .collect();
         let began = Instant::now();
         while self.processes() != wanted {
-            assert!(began.elapsed() < PATIENCE, "not all on {version}: {:#?}", self.processes());
+            assert!(
+                began.elapsed() < PATIENCE,
+                "not all on {version}: {:#?}",
+                self.processes()
+            );
             tokio::time::sleep(seconds(1) / 2).await;
         }
         for name in ControllerName::ALL {
@@ -131,7 +165,10 @@ impl Installation {
 
     /// `agent` or `etcd`, on each host.
     pub(super) fn start_services(&mut self, name: &str) {
-        self.services.iter_mut().filter(|service| service.name.starts_with(name)).for_each(Process::start);
+        self.services
+            .iter_mut()
+            .filter(|service| service.name.starts_with(name))
+            .for_each(Process::start);
     }
 
     pub(super) async fn kill_everything(&mut self) {

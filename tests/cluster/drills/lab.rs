@@ -25,12 +25,22 @@ impl Lab {
         let server_hosts = switch.add_hosts(servers).await;
         let agent_hosts = switch.add_hosts(3).await;
         let sites: Vec<_> = server_hosts.iter().map(Host::site).collect();
-        let mut cluster = Cluster::start(Plan { command: &["server"], etcd: sites.clone(), servers: sites }).await;
+        let mut cluster = Cluster::start(Plan {
+            command: &["server"],
+            etcd: sites.clone(),
+            servers: sites,
+        })
+        .await;
         for host in &agent_hosts {
             cluster.add_agent_on(host.site(), "4").await;
         }
         cluster.launch(&cluster.sleeper(STEADY, STEADY_COUNT)).await;
-        Self { cluster, server_hosts, agent_hosts, _switch: switch }
+        Self {
+            cluster,
+            server_hosts,
+            agent_hosts,
+            _switch: switch,
+        }
     }
 
     /// A drill that strikes the first host proves little unless this holds.
@@ -38,10 +48,18 @@ impl Lab {
         let cluster = &self.cluster;
         assert_eq!(cluster.etcd.leader(&cluster.sandbox).await, 0);
         let url = cluster.servers[0].url().to_string();
-        let server = cluster.all::<Member>("").await.into_iter().find(|member| member.spec.url == url).unwrap();
+        let server = cluster
+            .all::<Member>("")
+            .await
+            .into_iter()
+            .find(|member| member.spec.url == url)
+            .unwrap();
         let suffix = server.metadata.name.strip_prefix(Member::API_SERVER).unwrap();
         for controller in ControllerName::ALL {
-            assert_eq!(cluster.leader_of(*controller).await.metadata.name, format!("{controller}{suffix}"));
+            assert_eq!(
+                cluster.leader_of(*controller).await.metadata.name,
+                format!("{controller}{suffix}")
+            );
         }
     }
 }

@@ -46,12 +46,28 @@ pub(super) struct Operation {
 pub(super) fn check(initial: State, history: &[Operation]) -> Result<Vec<State>, String> {
     let witnessed = history.iter().filter_map(|operation| match operation.call {
         Call::Read(state) => Some(state),
-        Call::Swap { value, outcome: Outcome::Applied { version }, .. } => Some(State { version, value }),
+        Call::Swap {
+            value,
+            outcome: Outcome::Applied { version },
+            ..
+        } => Some(State { version, value }),
         Call::Swap { .. } => None,
     });
-    let chain: Vec<State> = witnessed.chain([initial]).collect::<BTreeSet<_>>().into_iter().collect();
-    let by_version: BTreeMap<_, _> = chain.iter().enumerate().map(|(link, state)| (state.version, link)).collect();
-    let by_value: BTreeMap<_, _> = chain.iter().enumerate().map(|(link, state)| (state.value, link)).collect();
+    let chain: Vec<State> = witnessed
+        .chain([initial])
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    let by_version: BTreeMap<_, _> = chain
+        .iter()
+        .enumerate()
+        .map(|(link, state)| (state.version, link))
+        .collect();
+    let by_value: BTreeMap<_, _> = chain
+        .iter()
+        .enumerate()
+        .map(|(link, state)| (state.value, link))
+        .collect();
     if chain[0] != initial || by_version.len() < chain.len() || by_value.len() < chain.len() {
         return Err("a version ran backwards, or versions and values do not pair up".into());
     }
@@ -69,9 +85,20 @@ pub(super) fn check(initial: State, history: &[Operation]) -> Result<Vec<State>,
                 not_after(by_version[&state.version], ended);
                 not_before(by_version[&state.version] + 1, began);
             }
-            Call::Swap { expected, outcome: Outcome::Conflict, .. } => not_after(by_version[&expected] + 1, ended),
-            Call::Swap { outcome: Outcome::NotApplied, .. } => {}
-            Call::Swap { expected, value, outcome } => {
+            Call::Swap {
+                expected,
+                outcome: Outcome::Conflict,
+                ..
+            } => not_after(by_version[&expected] + 1, ended),
+            Call::Swap {
+                outcome: Outcome::NotApplied,
+                ..
+            } => {}
+            Call::Swap {
+                expected,
+                value,
+                outcome,
+            } => {
                 let Some(&link) = by_value.get(&value) else { continue };
                 if link != by_version[&expected] + 1 {
                     return Err(format!("{operation:?} replaced a version that it did not expect"));
@@ -92,7 +119,10 @@ pub(super) fn check(initial: State, history: &[Operation]) -> Result<Vec<State>,
     for (link, (earliest, latest)) in earliest.into_iter().zip(latest).enumerate() {
         moment = moment.max(earliest);
         if moment > latest {
-            return Err(format!("{:?} must have come about after {moment:?}, yet before {latest:?}", chain.get(link)));
+            return Err(format!(
+                "{:?} must have come about after {moment:?}, yet before {latest:?}",
+                chain.get(link)
+            ));
         }
     }
     Ok(chain)
@@ -101,26 +131,91 @@ pub(super) fn check(initial: State, history: &[Operation]) -> Result<Vec<State>,
 #[test]
 fn the_checker_tells_good_histories_from_bad_ones() {
     use Outcome::{Conflict, NotApplied, Unknown};
-    let at =
-        |began, ended, call| Operation { began: Duration::from_secs(began), ended: Duration::from_secs(ended), call };
+    let at = |began, ended, call| Operation {
+        began: Duration::from_secs(began),
+        ended: Duration::from_secs(ended),
+        call,
+    };
     let read = |began, ended, version, value| at(began, ended, Call::Read(State { version, value }));
-    let swap = |began, ended, value, outcome| at(began, ended, Call::Swap { expected: 1, value, outcome });
+    let swap = |began, ended, value, outcome| {
+        at(
+            began,
+            ended,
+            Call::Swap {
+                expected: 1,
+                value,
+                outcome,
+            },
+        )
+    };
     let applied = |version| Outcome::Applied { version };
     for (case, history, is_linearizable) in [
-        ("a read after a swap", vec![swap(1, 2, 7, applied(2)), read(3, 4, 2, 7)], true),
+        (
+            "a read after a swap",
+            vec![swap(1, 2, 7, applied(2)), read(3, 4, 2, 7)],
+            true,
+        ),
         ("a stale read", vec![swap(1, 2, 7, applied(2)), read(3, 4, 1, 0)], false),
-        ("old then new during a swap", vec![swap(1, 9, 7, applied(2)), read(2, 3, 1, 0), read(4, 5, 2, 7)], true),
-        ("new then old during a swap", vec![swap(1, 9, 7, applied(2)), read(2, 3, 2, 7), read(4, 5, 1, 0)], false),
-        ("a read from the future", vec![read(1, 2, 2, 7), swap(3, 4, 7, applied(2))], false),
-        ("one winner", vec![swap(1, 4, 7, applied(2)), swap(2, 3, 8, Conflict)], true),
-        ("two winners", vec![swap(1, 4, 7, applied(2)), swap(2, 3, 8, applied(3))], false),
-        ("a conflict with nothing", vec![swap(1, 2, 7, Conflict), read(3, 4, 1, 0)], false),
-        ("a conflict before its cause", vec![swap(1, 2, 8, Conflict), swap(3, 4, 7, applied(2))], false),
-        ("a lost answer, applied late", vec![swap(1, 2, 7, Unknown), read(3, 4, 1, 0), read(5, 6, 2, 7)], true),
-        ("a lost answer, never applied", vec![swap(1, 2, 7, Unknown), read(3, 4, 1, 0)], true),
-        ("a refused swap that was applied", vec![swap(1, 2, 7, NotApplied), read(3, 4, 2, 7)], false),
-        ("one version with two values", vec![swap(1, 2, 7, applied(2)), read(3, 4, 2, 8)], false),
+        (
+            "old then new during a swap",
+            vec![swap(1, 9, 7, applied(2)), read(2, 3, 1, 0), read(4, 5, 2, 7)],
+            true,
+        ),
+        (
+            "new then old during a swap",
+            vec![swap(1, 9, 7, applied(2)), read(2, 3, 2, 7), read(4, 5, 1, 0)],
+            false,
+        ),
+        (
+            "a read from the future",
+            vec![read(1, 2, 2, 7), swap(3, 4, 7, applied(2))],
+            false,
+        ),
+        (
+            "one winner",
+            vec![swap(1, 4, 7, applied(2)), swap(2, 3, 8, Conflict)],
+            true,
+        ),
+        (
+            "two winners",
+            vec![swap(1, 4, 7, applied(2)), swap(2, 3, 8, applied(3))],
+            false,
+        ),
+        (
+            "a conflict with nothing",
+            vec![swap(1, 2, 7, Conflict), read(3, 4, 1, 0)],
+            false,
+        ),
+        (
+            "a conflict before its cause",
+            vec![swap(1, 2, 8, Conflict), swap(3, 4, 7, applied(2))],
+            false,
+        ),
+        (
+            "a lost answer, applied late",
+            vec![swap(1, 2, 7, Unknown), read(3, 4, 1, 0), read(5, 6, 2, 7)],
+            true,
+        ),
+        (
+            "a lost answer, never applied",
+            vec![swap(1, 2, 7, Unknown), read(3, 4, 1, 0)],
+            true,
+        ),
+        (
+            "a refused swap that was applied",
+            vec![swap(1, 2, 7, NotApplied), read(3, 4, 2, 7)],
+            false,
+        ),
+        (
+            "one version with two values",
+            vec![swap(1, 2, 7, applied(2)), read(3, 4, 2, 8)],
+            false,
+        ),
     ] {
-        assert_eq!(check(State { version: 1, value: 0 }, &history).is_ok(), is_linearizable, "{case}");
+        assert_eq!(
+            check(State { version: 1, value: 0 }, &history).is_ok(),
+            is_linearizable,
+            "{case}"
+        );
     }
 }

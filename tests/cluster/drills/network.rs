@@ -33,8 +33,20 @@ impl Keeper {
     fn start() -> Self {
         let mut command = Command::new("unshare");
         // The shell outlasts `cat` in order to reap the orphans that an init inherits.
-        command.args(["--net", "--pid", "--fork", "--mount-proc", "sh", "-c", "echo ready; cat; exit"]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("cannot run unshare");
+        command.args([
+            "--net",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            "sh",
+            "-c",
+            "echo ready; cat; exit",
+        ]);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("cannot run unshare");
         let greeting = BufReader::new(child.stdout.as_mut().unwrap()).lines().next();
         assert!(greeting.is_some(), "cannot make namespaces; drills need root");
         Self(child)
@@ -46,7 +58,9 @@ impl Keeper {
 
     async fn shell(&self, script: &str) {
         let mut command = Command::new("nsenter");
-        command.arg(format!("--net={}", self.network())).args(["sh", "-ec", script]);
+        command
+            .arg(format!("--net={}", self.network()))
+            .args(["sh", "-ec", script]);
         run(command).await.unwrap_or_else(|error| panic!("{script}: {error}"));
     }
 
@@ -69,7 +83,10 @@ pub(super) struct Host {
 
 impl Host {
     pub(super) fn site(&self) -> Site {
-        Site::Host { address: self.address, keeper: self.keeper.0.id() }
+        Site::Host {
+            address: self.address,
+            keeper: self.keeper.0.id(),
+        }
     }
 
     /// Refuses traffic from other hosts. The host can still send, and talk to itself.
@@ -84,7 +101,11 @@ impl Host {
             Verdict::Reject => "reject with tcp reset",
         };
         let chain = format!("type filter hook input priority 0; iifname eth0 {packets} {action};");
-        self.keeper.shell(&format!("echo 'table inet drill {{ chain input {{ {chain} }}; }}' | nft -f -")).await;
+        self.keeper
+            .shell(&format!(
+                "echo 'table inet drill {{ chain input {{ {chain} }}; }}' | nft -f -"
+            ))
+            .await;
     }
 
     pub(super) async fn heal(&self) {
@@ -108,7 +129,9 @@ pub(super) struct Switch {
 impl Switch {
     pub(super) async fn join() -> Self {
         let keeper = Keeper::start();
-        keeper.shell("ip link add name switch up type bridge; ip address add 10.0.0.254/24 dev switch").await;
+        keeper
+            .shell("ip link add name switch up type bridge; ip address add 10.0.0.254/24 dev switch")
+            .await;
         let home = File::open("/proc/thread-self/ns/net").unwrap();
         enter(&File::open(keeper.network()).unwrap());
         Self { keeper, home, hosts: 0 }
@@ -123,10 +146,14 @@ impl Switch {
             let port = format!("port{}", self.hosts);
             let pid = keeper.0.id();
             self.keeper
-                .shell(&format!("ip link add name {port} up master switch type veth peer name eth0 netns {pid}"))
+                .shell(&format!(
+                    "ip link add name {port} up master switch type veth peer name eth0 netns {pid}"
+                ))
                 .await;
             keeper
-                .shell(&format!("ip link set lo up; ip address add {address}/24 dev eth0; ip link set eth0 up"))
+                .shell(&format!(
+                    "ip link set lo up; ip address add {address}/24 dev eth0; ip link set eth0 up"
+                ))
                 .await;
             hosts.push(Host { keeper, address });
         }

@@ -27,7 +27,10 @@ async fn endure(cluster: &Cluster) -> BTreeSet<u32> {
     .await;
     report("a crashed task is restarted", crashed_at.elapsed(), seconds(5));
     assert!(tasks.is_superset(&others));
-    throughout(LENGTH.saturating_sub(began.elapsed()), async || assert_eq!(cluster.processes(STEADY), tasks)).await;
+    throughout(LENGTH.saturating_sub(began.elapsed()), async || {
+        assert_eq!(cluster.processes(STEADY), tasks)
+    })
+    .await;
     tasks
 }
 
@@ -35,7 +38,11 @@ async fn assert_recovery_touches_nothing(cluster: &Cluster, tasks: BTreeSet<u32>
     let began = Instant::now();
     let restarts = |allocation: &Allocation| allocation.status.tasks[0].restarts;
     until("the API has heard of the restart", async || {
-        let running = cluster.admin.list::<Allocation>("", "", "status.phase=Running").await.unwrap_or_default();
+        let running = cluster
+            .admin
+            .list::<Allocation>("", "", "status.phase=Running")
+            .await
+            .unwrap_or_default();
         running.len() == tasks.len() && running.iter().map(restarts).sum::<u32>() == 1
     })
     .await;
@@ -53,7 +60,11 @@ async fn assert_recovery_touches_nothing(cluster: &Cluster, tasks: BTreeSet<u32>
 }
 
 fn control_plane(cluster: &mut Cluster) -> impl Iterator<Item = &mut Process> {
-    cluster.servers.iter_mut().map(|server| &mut server.process).chain(&mut cluster.etcd.members)
+    cluster
+        .servers
+        .iter_mut()
+        .map(|server| &mut server.process)
+        .chain(&mut cluster.etcd.members)
 }
 
 #[tokio::test]
@@ -65,7 +76,11 @@ async fn the_whole_control_plane_is_off() {
     let tasks = endure(&lab.cluster).await;
     control_plane(&mut lab.cluster).for_each(Process::start);
     assert_recovery_touches_nothing(&lab.cluster, tasks).await;
-    assert_eq!(lab.cluster.node_states().await, nodes, "the restart was held against a node");
+    assert_eq!(
+        lab.cluster.node_states().await,
+        nodes,
+        "the restart was held against a node"
+    );
 }
 
 #[tokio::test]
@@ -77,9 +92,17 @@ async fn the_only_server_is_deaf() {
 
     // An operator on the server's own host can still ask it.
     let mut command = lab.server_hosts[0].site().command(&lab.cluster.sandbox, ORCHCTL);
-    command.args(["get", "nodes,events", "--kubeconfig", &lab.cluster.servers[0].file("admin.kubeconfig")]);
+    command.args([
+        "get",
+        "nodes,events",
+        "--kubeconfig",
+        &lab.cluster.servers[0].file("admin.kubeconfig"),
+    ]);
     let shown = run(command).await.unwrap();
-    assert!(shown.matches("Disconnected").count() >= 3 && shown.contains("ReplacementsHeld"), "{shown}");
+    assert!(
+        shown.matches("Disconnected").count() >= 3 && shown.contains("ReplacementsHeld"),
+        "{shown}"
+    );
 
     lab.server_hosts[0].heal().await;
     assert_recovery_touches_nothing(&lab.cluster, tasks).await;

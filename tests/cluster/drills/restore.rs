@@ -18,9 +18,20 @@ async fn cluster_at_work(plan: Plan) -> Cluster {
         cluster.add_agent().await;
     }
     let data = [("PASSWORD".into(), Binary(PASSWORD.into()))].into();
-    cluster.admin.create(&Secret { metadata: named("login"), data, ..Secret::default() }).await.unwrap();
+    cluster
+        .admin
+        .create(&Secret {
+            metadata: named("login"),
+            data,
+            ..Secret::default()
+        })
+        .await
+        .unwrap();
     let mut job = cluster.sleeper(JOB, COUNT);
-    job.spec.groups[0].tasks[0].env_from = vec![EnvSource { secret: "login".into(), ..EnvSource::default() }];
+    job.spec.groups[0].tasks[0].env_from = vec![EnvSource {
+        secret: "login".into(),
+        ..EnvSource::default()
+    }];
     cluster.launch(&job).await;
     cluster
 }
@@ -30,15 +41,32 @@ async fn recovery(cluster: &mut Cluster, began: Instant, live: std::ops::Range<u
     let processes = cluster.running(JOB, COUNT).await;
     report("the job runs, from the restore", began.elapsed(), seconds(30));
     let mut spread = BTreeMap::<_, u32>::new();
-    for allocation in cluster.all::<Allocation>(&format!("spec.job={JOB},status.phase=Running")).await {
+    for allocation in cluster
+        .all::<Allocation>(&format!("spec.job={JOB},status.phase=Running"))
+        .await
+    {
         *spread.entry(allocation.spec.node_name.to_string()).or_default() += 1;
     }
-    assert_eq!(spread, cluster.agents[live.clone()].iter().map(|agent| (agent.name.clone(), 2)).collect());
+    assert_eq!(
+        spread,
+        cluster.agents[live.clone()]
+            .iter()
+            .map(|agent| (agent.name.clone(), 2))
+            .collect()
+    );
     assert!(cluster.agents[live].iter_mut().all(Process::is_running));
-    assert_eq!(cluster.admin.get::<Secret>(&key("login")).await.unwrap().data["PASSWORD"].0, PASSWORD.as_bytes());
+    assert_eq!(
+        cluster.admin.get::<Secret>(&key("login")).await.unwrap().data["PASSWORD"].0,
+        PASSWORD.as_bytes()
+    );
     for pid in &processes {
         let environment = std::fs::read_to_string(format!("/proc/{pid}/environ")).unwrap();
-        assert!(environment.split('\0').any(|variable| variable == format!("PASSWORD={PASSWORD}")), "no secret");
+        assert!(
+            environment
+                .split('\0')
+                .any(|variable| variable == format!("PASSWORD={PASSWORD}")),
+            "no secret"
+        );
     }
     // The join token of the cluster restored into still works.
     cluster.add_agent().await;
@@ -57,7 +85,9 @@ async fn total_loss(plan: Plan, reuse_names: bool) {
     for index in 0..3 {
         if reuse_names {
             cluster.agents[index].start();
-            cluster.node_turns(&cluster.agents[index].name, orch_api::NodePhase::Ready).await;
+            cluster
+                .node_turns(&cluster.agents[index].name, orch_api::NodePhase::Ready)
+                .await;
         } else {
             cluster.add_agent().await;
         }
@@ -66,7 +96,11 @@ async fn total_loss(plan: Plan, reuse_names: bool) {
     let began = Instant::now();
     cluster.restore_snapshot(&file).await;
     let members = cluster.all::<Member>("").await;
-    assert!(members.iter().all(|member| old_members.iter().all(|old| old.metadata.name != member.metadata.name)));
+    assert!(
+        members
+            .iter()
+            .all(|member| old_members.iter().all(|old| old.metadata.name != member.metadata.name))
+    );
     until("the first task has started", async || {
         // In this order, so that a task which starts in between proves nothing false.
         let job = cluster.admin.get::<Job>(&key(JOB)).await.unwrap();
@@ -74,7 +108,10 @@ async fn total_loss(plan: Plan, reuse_names: bool) {
         let has_started = cluster.starts(JOB) > COUNT as usize || !cluster.processes(JOB).is_empty();
         let claims_nothing = job.status.running == 0 && !phases.contains(&Phase::Running);
         let is_placed = has_started || phases.len() > COUNT as usize;
-        assert!(claims_nothing || is_placed, "shown as running before any was placed: {phases:?}");
+        assert!(
+            claims_nothing || is_placed,
+            "shown as running before any was placed: {phases:?}"
+        );
         has_started
     })
     .await;
@@ -95,7 +132,10 @@ async fn with_the_old_agents(plan: Plan, rebuild: impl AsyncFnOnce(&mut Cluster)
     let began = Instant::now();
     cluster.restore_snapshot(&file).await;
     assert_eq!(recovery(&mut cluster, began, 0..3).await, before);
-    assert_eq!((cluster.starts(JOB), cluster.allocations(JOB).await.len()), (COUNT as usize, COUNT as usize));
+    assert_eq!(
+        (cluster.starts(JOB), cluster.allocations(JOB).await.len()),
+        (COUNT as usize, COUNT as usize)
+    );
 }
 
 async fn raw_etcd_restore() {
@@ -107,7 +147,10 @@ async fn raw_etcd_restore() {
     cluster.replace_etcd(Some(&backup)).await;
     eventually("the restore is noticed", async || cluster.last_restore().await).await;
     assert_eq!(recovery(&mut cluster, began, 0..3).await, before);
-    until("work that etcd has forgotten is stopped", async || cluster.processes("later").is_empty()).await;
+    until("work that etcd has forgotten is stopped", async || {
+        cluster.processes("later").is_empty()
+    })
+    .await;
     assert_eq!((cluster.processes(JOB), cluster.starts(JOB)), (before, COUNT as usize));
 }
 

@@ -30,7 +30,9 @@ const PRIVATE_FILES: &str = r#"
 
 /// The commands under a heading.
 pub(super) fn step(heading: &str) -> &'static str {
-    let (_, section) = PAGE.split_once(&format!("\n### {heading}\n")).unwrap_or_else(|| panic!("no {heading:?}"));
+    let (_, section) = PAGE
+        .split_once(&format!("\n### {heading}\n"))
+        .unwrap_or_else(|| panic!("no {heading:?}"));
     section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0
 }
 
@@ -49,13 +51,22 @@ impl Machine {
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         let mut machines = Vec::new();
         for site in hosts.iter().map(Host::site) {
-            let Site::Host { address, keeper } = site else { unreachable!() };
+            let Site::Host { address, keeper } = site else {
+                unreachable!()
+            };
             let mut command = site.command(sandbox, "sh");
             command.args(["-ec", PRIVATE_FILES, "sh", ORCH, ORCHCTL, env!("CARGO_MANIFEST_DIR")]);
             run(command).await.unwrap();
-            let machine = Self { site, address, root: format!("/proc/{keeper}/root") };
+            let machine = Self {
+                site,
+                address,
+                root: format!("/proc/{keeper}/root"),
+            };
             let key = KeyPair::generate().unwrap();
-            let own = CertificateParams::new([address.to_string()]).unwrap().signed_by(&key, &authority).unwrap();
+            let own = CertificateParams::new([address.to_string()])
+                .unwrap()
+                .signed_by(&key, &authority)
+                .unwrap();
             machine.give("etcd-ca.pem", &authority.pem());
             machine.give("etcd.pem", &own.pem());
             machine.give("etcd.key", &key.serialize_pem());
@@ -80,9 +91,17 @@ impl Machine {
 
     fn shell(&self, sandbox: &Sandbox, script: &str) -> Command {
         let mut command = self.site.command(sandbox, "sh");
-        command.args(["-ec", &format!("cd /run/drill/work; PATH=/usr/local/bin:$PATH\n{script}")]);
-        command.env("HOST", self.address.to_string()).env("ORCH_KUBECONFIG", "/var/lib/orch/admin.kubeconfig");
-        command.env("ORCH_AGENT_CPU", "4").env("ORCH_AGENT_MEMORY", "8Gi").env("ORCH_AGENT_DOCKER", "off");
+        command.args([
+            "-ec",
+            &format!("cd /run/drill/work; PATH=/usr/local/bin:$PATH\n{script}"),
+        ]);
+        command
+            .env("HOST", self.address.to_string())
+            .env("ORCH_KUBECONFIG", "/var/lib/orch/admin.kubeconfig");
+        command
+            .env("ORCH_AGENT_CPU", "4")
+            .env("ORCH_AGENT_MEMORY", "8Gi")
+            .env("ORCH_AGENT_DOCKER", "off");
         command
     }
 
@@ -98,15 +117,26 @@ impl Machine {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         let printed = shell.output().split_off(earlier);
-        if shell.exit().await.success() { Ok(printed) } else { Err(printed) }
+        if shell.exit().await.success() {
+            Ok(printed)
+        } else {
+            Err(printed)
+        }
     }
 
     pub(super) async fn run(&self, sandbox: &Sandbox, script: &str) -> String {
-        self.attempt(sandbox, script).await.unwrap_or_else(|printed| panic!("{script}\n{printed}"))
+        self.attempt(sandbox, script)
+            .await
+            .unwrap_or_else(|printed| panic!("{script}\n{printed}"))
     }
 
     pub(super) fn spawn(&self, sandbox: &Sandbox, name: &str, command: &str) -> Process {
         let name = format!("{name}-{}", self.address);
-        Process::spawn(sandbox, self.site, &name, self.shell(sandbox, &format!("exec {command}")))
+        Process::spawn(
+            sandbox,
+            self.site,
+            &name,
+            self.shell(sandbox, &format!("exec {command}")),
+        )
     }
 }

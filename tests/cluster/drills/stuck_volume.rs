@@ -16,16 +16,26 @@ async fn volumes_leave_a_drained_node_though_their_plugin_restarts() {
     let mut cluster = Cluster::with_agents(0).await;
     cluster.add_privileged_agents(2).await;
     let credentials = |token: &str| json!({"metadata": named("cloud"), "stringData": {"token": token}});
-    cluster.admin.create::<Secret>(&serde_json::from_value(credentials("old")).unwrap()).await.unwrap();
+    cluster
+        .admin
+        .create::<Secret>(&serde_json::from_value(credentials("old")).unwrap())
+        .await
+        .unwrap();
     let mut controller = cluster.plugin_job("controller", "", json!({"constraints": only_on("node-1")}));
     let template = json!({"destination": "local/token", "data": r#"{{ secret "cloud" "token" }}"#});
-    controller.spec.groups[0].tasks[0].templates.push(serde_json::from_value(template).unwrap());
+    controller.spec.groups[0].tasks[0]
+        .templates
+        .push(serde_json::from_value(template).unwrap());
     cluster.admin.create(&controller).await.unwrap();
     cluster.start_plugins("node", "").await;
     cluster.job_turns("controller", ConditionType::Ready).await;
 
     let set = async |node: &str, spec| {
-        cluster.admin.patch::<Node>(&ObjectKey::global(node), &json!({"spec": spec})).await.unwrap()
+        cluster
+            .admin
+            .patch::<Node>(&ObjectKey::global(node), &json!({"spec": spec}))
+            .await
+            .unwrap()
     };
     set("node-1", json!({"unschedulable": true})).await;
     let volumes = ["data-0", "data-1", "data-2", "data-3"];
@@ -41,10 +51,20 @@ async fn volumes_leave_a_drained_node_though_their_plugin_restarts() {
     // Changing the order lets the first detach return, and holds the second.
     cluster.fault(DETACH, "hang after");
     set("node-0", json!({"drain": {}})).await;
-    until("the first detach is done", async || cluster.journaled(&format!("{DETACH} Ok")) == 1).await;
+    until("the first detach is done", async || {
+        cluster.journaled(&format!("{DETACH} Ok")) == 1
+    })
+    .await;
     cluster.fault(DETACH, "hang");
-    until("the second detach has begun", async || cluster.journaled(&format!("{DETACH} began")) == 2).await;
-    cluster.admin.patch::<Secret>(&key("cloud"), &credentials("new")).await.unwrap();
+    until("the second detach has begun", async || {
+        cluster.journaled(&format!("{DETACH} began")) == 2
+    })
+    .await;
+    cluster
+        .admin
+        .patch::<Secret>(&key("cloud"), &credentials("new"))
+        .await
+        .unwrap();
     until("the plugin has restarted", async || cluster.starts("controller") == 2).await;
     let returned = Instant::now();
     cluster.fault(DETACH, "");
@@ -52,10 +72,23 @@ async fn volumes_leave_a_drained_node_though_their_plugin_restarts() {
     for name in volumes {
         cluster.volume_has_visited(name, &["node-0", "node-1"]).await;
     }
-    report("from the plugin's return until every volume has moved", returned.elapsed(), seconds(5));
-    assert_eq!((cluster.journaled(&format!("{DETACH} began")), cluster.journaled("FailedPrecondition")), (5, 0));
+    report(
+        "from the plugin's return until every volume has moved",
+        returned.elapsed(),
+        seconds(5),
+    );
+    assert_eq!(
+        (
+            cluster.journaled(&format!("{DETACH} began")),
+            cluster.journaled("FailedPrecondition")
+        ),
+        (5, 0)
+    );
     until("the node is drained", async || {
-        cluster.all::<Node>("").await[0].status.conditions.is_true(ConditionType::Drained)
+        cluster.all::<Node>("").await[0]
+            .status
+            .conditions
+            .is_true(ConditionType::Drained)
     })
     .await;
 }

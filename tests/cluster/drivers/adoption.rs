@@ -17,15 +17,24 @@ const COUNT: &str =
     "n=0; while sleep 0.5; do for i in 1 2 3; do n=$((n + 1)); echo out $n; echo err $n >&2; done; done";
 
 async fn tasks(cluster: &Cluster) -> BTreeMap<Text, TaskStatus> {
-    let running = cluster.all::<Allocation>("").await.into_iter().filter(|found| found.status.phase == Phase::Running);
-    running.map(|mut allocation| (allocation.metadata.name, allocation.status.tasks.remove(0))).collect()
+    let running = cluster
+        .all::<Allocation>("")
+        .await
+        .into_iter()
+        .filter(|found| found.status.phase == Phase::Running);
+    running
+        .map(|mut allocation| (allocation.metadata.name, allocation.status.tasks.remove(0)))
+        .collect()
 }
 
 /// How far the log counts. It must have each number once.
 async fn counted(cluster: &Cluster, allocation: &str) -> usize {
     let log = cluster.orchctl(&["logs", allocation]).await;
     let counts = ["out ", "err "].map(|stream| {
-        let numbers: Vec<usize> = log.lines().filter_map(|line| line.strip_prefix(stream)?.parse().ok()).collect();
+        let numbers: Vec<usize> = log
+            .lines()
+            .filter_map(|line| line.strip_prefix(stream)?.parse().ok())
+            .collect();
         assert!(numbers.iter().copied().eq(1..=numbers.len()), "{allocation}: {log}");
         numbers.len()
     });
@@ -36,8 +45,15 @@ async fn counted(cluster: &Cluster, allocation: &str) -> usize {
 async fn a_killed_agent_changes_nothing(each: u32) {
     let mut cluster = Cluster::with_agents(1).await;
     let small = json!({"resources": {"cpu": "50m", "memory": "32Mi"}});
-    for job in [cluster.job("process", each, COUNT), cluster.container_job("container", each, COUNT)] {
-        cluster.admin.create(&amend(job, json!({}), small.clone())).await.unwrap();
+    for job in [
+        cluster.job("process", each, COUNT),
+        cluster.container_job("container", each, COUNT),
+    ] {
+        cluster
+            .admin
+            .create(&amend(job, json!({}), small.clone()))
+            .await
+            .unwrap();
     }
     for running in 1..=2 * each as usize {
         until("one more runs", async || tasks(&cluster).await.len() >= running).await;
@@ -53,7 +69,10 @@ async fn a_killed_agent_changes_nothing(each: u32) {
     cluster.agents[0].kill();
     let cue = format!("node-0/allocations/{}/alloc/cue", ending.metadata.uid);
     std::fs::write(cluster.sandbox.path(&cue), "").unwrap();
-    cluster.sandbox.docker(&["wait", &ending.status.tasks[0].container]).unwrap();
+    cluster
+        .sandbox
+        .docker(&["wait", &ending.status.tasks[0].container])
+        .unwrap();
     // The same name and a data folder of its own make another agent.
     let [stray, foreign] = ["node-0", "elsewhere"].map(|folder| {
         let uid = orch_api::Uid::random();
@@ -64,17 +83,28 @@ async fn a_killed_agent_changes_nothing(each: u32) {
             format!("--name=orch-{uid}.main.0"),
             cluster.sandbox.busybox(),
         ];
-        let run = ["run", "--detach", "--network=none"].into_iter().chain(labels.iter().map(String::as_str));
+        let run = ["run", "--detach", "--network=none"]
+            .into_iter()
+            .chain(labels.iter().map(String::as_str));
         cluster.sandbox.docker(&run.collect::<Vec<_>>()).unwrap()
     });
     assert!(cluster.sandbox.containers().contains(&stray));
     cluster.agents[0].start();
 
-    until("the exit is collected", async || cluster.phases("ending").await == [Phase::Failed]).await;
-    assert_eq!(cluster.allocations("ending").await[0].status.tasks[0].exit_code, Some(3));
+    until("the exit is collected", async || {
+        cluster.phases("ending").await == [Phase::Failed]
+    })
+    .await;
+    assert_eq!(
+        cluster.allocations("ending").await[0].status.tasks[0].exit_code,
+        Some(3)
+    );
     assert_eq!(cluster.orchctl(&["logs", "ending"]).await, "before\nafter\n");
     let expected = containers.into_iter().chain([foreign]).collect();
-    until("the stray and the ended one are removed", async || cluster.sandbox.containers() == expected).await;
+    until("the stray and the ended one are removed", async || {
+        cluster.sandbox.containers() == expected
+    })
+    .await;
     let mut seen = BTreeMap::new();
     for name in before.keys() {
         seen.insert(name, counted(&cluster, name).await);
@@ -137,7 +167,11 @@ async fn fifteen_seconds_without_docker_harm_nothing() {
     // It cannot be run while Docker is away, which is no failure of the task's.
     let restart = json!({"failures": 3, "grace": "0s"});
     let check = json!({"name": "alive", "command": ["true"], "interval": "1s", "timeout": "30s", "restart": restart});
-    let steady = amend(cluster.container_job("steady", 1, COUNT), json!({"checks": [check]}), json!({}));
+    let steady = amend(
+        cluster.container_job("steady", 1, COUNT),
+        json!({"checks": [check]}),
+        json!({}),
+    );
     let name = start(&cluster, &steady).await.metadata.name;
     let is_ready = async || cluster.allocations("steady").await[0].status.ready;
     until("its check passes", is_ready).await;
@@ -146,7 +180,11 @@ async fn fifteen_seconds_without_docker_harm_nothing() {
 
     engine.abort();
     assert!(engine.await.is_err());
-    cluster.admin.create(&cluster.container_job("late", 1, "sleep 900")).await.unwrap();
+    cluster
+        .admin
+        .create(&cluster.container_job("late", 1, "sleep 900"))
+        .await
+        .unwrap();
     for restarts_the_agent in [true, false] {
         throughout(seconds(8), async || {
             assert_eq!(cluster.all::<Node>("").await[0].status.drivers, ["process", "docker"]);
@@ -161,8 +199,14 @@ async fn fifteen_seconds_without_docker_harm_nothing() {
     }
     let count = counted(&cluster, &name).await;
     let _engine = relay(&socket, None);
-    until("the log has caught up", async || counted(&cluster, &name).await > count + 50).await;
-    until("the late one runs", async || cluster.phases("late").await == [Phase::Running]).await;
+    until("the log has caught up", async || {
+        counted(&cluster, &name).await > count + 50
+    })
+    .await;
+    until("the late one runs", async || {
+        cluster.phases("late").await == [Phase::Running]
+    })
+    .await;
     assert_eq!(cluster.allocations("late").await[0].status.tasks[0].restarts, 0);
     assert_eq!(tasks(&cluster).await[&name], before[&name]);
 }
@@ -177,21 +221,40 @@ async fn a_start_that_docker_leaves_unanswered_keeps_nothing_from_ending() {
     cluster.add_agent_with(&["--docker", &socket]).await;
     let job = |name| {
         let mut job = cluster.container_job(name, 1, "sleep 900");
-        let mut sidecar = cluster.job(name, 1, "exec sleep 900").spec.groups.remove(0).tasks.remove(0);
+        let mut sidecar = cluster
+            .job(name, 1, "exec sleep 900")
+            .spec
+            .groups
+            .remove(0)
+            .tasks
+            .remove(0);
         sidecar.name = "beside".into();
         sidecar.lifecycle = Some(Lifecycle::Sidecar);
         job.spec.groups[0].tasks.push(sidecar);
         job
     };
     let mut stopped = job("stopped");
-    let mut last = cluster.job("stopped", 1, "exec sleep 900").spec.groups.remove(0).tasks.remove(0);
+    let mut last = cluster
+        .job("stopped", 1, "exec sleep 900")
+        .spec
+        .groups
+        .remove(0)
+        .tasks
+        .remove(0);
     last.name = "last".into();
     last.lifecycle = Some(Lifecycle::Poststop);
     stopped.spec.groups[0].tasks.push(last);
     cluster.admin.create(&stopped).await.unwrap();
-    until("its start is swallowed", async || swallowed.load(Ordering::Relaxed) == 1).await;
+    until("its start is swallowed", async || {
+        swallowed.load(Ordering::Relaxed) == 1
+    })
+    .await;
     let late = amend(job("late"), json!({"timeout": "8s"}), json!({}));
-    cluster.admin.patch::<Job>(&key("stopped"), &json!({"spec": {"stopped": true}})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Job>(&key("stopped"), &json!({"spec": {"stopped": true}}))
+        .await
+        .unwrap();
     let is_cleaning_up = async || {
         cluster.allocations("stopped").await[0]
             .status
@@ -199,7 +262,10 @@ async fn a_start_that_docker_leaves_unanswered_keeps_nothing_from_ending() {
             .iter()
             .any(|task| task.name == "last" && task.pid.is_some())
     };
-    let (failure, ()) = tokio::join!(failure_of(&cluster, late), until("its poststop task runs", is_cleaning_up));
+    let (failure, ()) = tokio::join!(
+        failure_of(&cluster, late),
+        until("its poststop task runs", is_cleaning_up)
+    );
     assert!(failure.contains("longer than its timeout"), "{failure}");
     assert_eq!(cluster.sandbox.containers().len(), 0);
 }

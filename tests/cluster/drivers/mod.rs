@@ -16,7 +16,9 @@ use crate::harness::*;
 pub(crate) fn amend(job: Job, group: Value, task: Value) -> Job {
     let mut job = serde_json::to_value(job).unwrap();
     for (place, fields) in [("/spec/groups/0/tasks/0", task), ("/spec/groups/0", group)] {
-        let Value::Object(fields) = fields else { panic!("expected fields") };
+        let Value::Object(fields) = fields else {
+            panic!("expected fields")
+        };
         job.pointer_mut(place).unwrap().as_object_mut().unwrap().extend(fields);
     }
     serde_json::from_value(job).unwrap()
@@ -37,8 +39,15 @@ async fn run_once(cluster: &Cluster, mut job: Job) -> Allocation {
 
 pub(crate) async fn output_of(cluster: &Cluster, job: Job) -> String {
     let allocation = run_once(cluster, job).await;
-    let log = cluster.orchctl(&["logs", "-n", &allocation.metadata.namespace, &allocation.metadata.name]).await;
-    assert_eq!(allocation.status.phase, Phase::Succeeded, "{}: {log}", allocation.status.message);
+    let log = cluster
+        .orchctl(&["logs", "-n", &allocation.metadata.namespace, &allocation.metadata.name])
+        .await;
+    assert_eq!(
+        allocation.status.phase,
+        Phase::Succeeded,
+        "{}: {log}",
+        allocation.status.message
+    );
     log
 }
 

@@ -19,11 +19,19 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn embedded(command: &'static [&'static str]) -> Self {
-        Self { command, etcd: Vec::new(), servers: vec![Site::Loopback] }
+        Self {
+            command,
+            etcd: Vec::new(),
+            servers: vec![Site::Loopback],
+        }
     }
 
     pub(crate) fn on_etcd(command: &'static [&'static str], servers: usize) -> Self {
-        Self { command, etcd: vec![Site::Loopback], servers: vec![Site::Loopback; servers] }
+        Self {
+            command,
+            etcd: vec![Site::Loopback],
+            servers: vec![Site::Loopback; servers],
+        }
     }
 }
 
@@ -62,12 +70,24 @@ impl Cluster {
             }
             servers.push(server);
         }
-        Self { admin: servers[0].roaming_client(), agents: Vec::new(), servers, etcd, sandbox }
+        Self {
+            admin: servers[0].roaming_client(),
+            agents: Vec::new(),
+            servers,
+            etcd,
+            sandbox,
+        }
     }
 
     /// For a test that starts every process itself.
     pub(crate) async fn around(sandbox: Sandbox, admin: Client) -> Self {
-        Self { admin, agents: Vec::new(), servers: Vec::new(), etcd: Etcd::start(&sandbox, &[]).await, sandbox }
+        Self {
+            admin,
+            agents: Vec::new(),
+            servers: Vec::new(),
+            etcd: Etcd::start(&sandbox, &[]).await,
+            sandbox,
+        }
     }
 
     /// One `orch server` on the embedded store, and this many agents.
@@ -96,8 +116,23 @@ impl Cluster {
         let name = format!("node-{}", self.agents.len());
         let urls: Vec<_> = self.servers.iter().map(|server| server.url().to_string()).collect();
         let mut command = site.command(&self.sandbox, &self.sandbox.orch);
-        command.args(["agent", "--server", &urls.join(","), "--token-file", &self.servers[0].file("join-token")]);
-        command.args(["--name", &name, "--data-dir", &self.sandbox.path(&name), "--cpu", cpu, "--memory", "8Gi"]);
+        command.args([
+            "agent",
+            "--server",
+            &urls.join(","),
+            "--token-file",
+            &self.servers[0].file("join-token"),
+        ]);
+        command.args([
+            "--name",
+            &name,
+            "--data-dir",
+            &self.sandbox.path(&name),
+            "--cpu",
+            cpu,
+            "--memory",
+            "8Gi",
+        ]);
         command.args(flags);
         self.agents.push(Process::spawn(&self.sandbox, site, &name, command));
         self.node_turns(&name, NodePhase::Ready).await;
@@ -107,7 +142,9 @@ impl Cluster {
     pub(crate) fn spawn_controller(&self, controller: ControllerName, name: &str, flags: &[&str]) -> Process {
         let kubeconfig = self.servers[0].file(&format!("controllers/{controller}.kubeconfig"));
         let mut command = self.sandbox.command(&self.sandbox.orch);
-        command.args(["controller", controller.as_str(), "--kubeconfig", &kubeconfig]).args(flags);
+        command
+            .args(["controller", controller.as_str(), "--kubeconfig", &kubeconfig])
+            .args(flags);
         Process::spawn(&self.sandbox, Site::Loopback, name, command)
     }
 
@@ -132,20 +169,29 @@ impl Cluster {
 
     pub(crate) fn orchctl_command(&self, arguments: &[&str]) -> Command {
         let mut command = self.sandbox.command(&self.sandbox.orchctl);
-        command.env("ORCH_KUBECONFIG", self.servers[0].file("admin.kubeconfig")).args(arguments);
+        command
+            .env("ORCH_KUBECONFIG", self.servers[0].file("admin.kubeconfig"))
+            .args(arguments);
         command
     }
 
     /// What orchctl prints. It must succeed.
     pub(crate) async fn orchctl(&self, arguments: &[&str]) -> String {
-        run(self.orchctl_command(arguments)).await.unwrap_or_else(|error| panic!("orchctl {arguments:?}: {error}"))
+        run(self.orchctl_command(arguments))
+            .await
+            .unwrap_or_else(|error| panic!("orchctl {arguments:?}: {error}"))
     }
 }
 
 async fn leader_of(client: &Client, controller: ControllerName) -> Member {
     eventually(&format!("{controller} has a leader"), async || {
         let lease: Lease = client.get(&ObjectKey::global(controller.as_str())).await.ok()?;
-        client.get(&ObjectKey::global(Some(&lease.spec.holder).filter(|holder| !holder.is_empty())?)).await.ok()
+        client
+            .get(&ObjectKey::global(
+                Some(&lease.spec.holder).filter(|holder| !holder.is_empty())?,
+            ))
+            .await
+            .ok()
     })
     .await
 }

@@ -14,9 +14,17 @@ const ROOT: &str = "image";
 impl Sandbox {
     /// What `docker` prints, or its complaint.
     pub(crate) fn docker(&self, arguments: &[&str]) -> Result<String, String> {
-        let output = self.command("docker").args(arguments).output().map_err(|error| error.to_string())?;
+        let output = self
+            .command("docker")
+            .args(arguments)
+            .output()
+            .map_err(|error| error.to_string())?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
     }
 
     /// Ends the name of each image that goes with the sandbox.
@@ -32,26 +40,49 @@ impl Sandbox {
             let script = "mkdir bin && mkdir -m 1777 tmp && cp /bin/busybox bin/ && \
                 for name in $(bin/busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done && \
                 tar -c . | docker import --change 'CMD [\"sleep\", \"900\"]' - \"$0\"";
-            let output = self.command("sh").args(["-c", script, &name]).current_dir(root).output().unwrap();
-            assert!(output.status.success(), "cannot build an image: {}", String::from_utf8_lossy(&output.stderr));
+            let output = self
+                .command("sh")
+                .args(["-c", script, &name])
+                .current_dir(root)
+                .output()
+                .unwrap();
+            assert!(
+                output.status.success(),
+                "cannot build an image: {}",
+                String::from_utf8_lossy(&output.stderr)
+            );
         }
         name
     }
 
     /// Where to listen so that containers on Docker's bridge can connect.
     pub(crate) fn bridge_address(&self, usual_port: u16) -> std::net::SocketAddr {
-        let subnet = self.docker(&["network", "inspect", "bridge", "-f", "{{(index .IPAM.Config 0).Subnet}}"]);
+        let subnet = self.docker(&[
+            "network",
+            "inspect",
+            "bridge",
+            "-f",
+            "{{(index .IPAM.Config 0).Subnet}}",
+        ]);
         let subnet: std::net::Ipv4Addr = subnet.unwrap().split('/').next().unwrap().parse().unwrap();
-        (std::net::Ipv4Addr::from_bits(subnet.to_bits() + 1), super::Site::Loopback.listen_address(usual_port).port())
+        (
+            std::net::Ipv4Addr::from_bits(subnet.to_bits() + 1),
+            super::Site::Loopback.listen_address(usual_port).port(),
+        )
             .into()
     }
 
     /// The ids of the containers of the agents in here, whether they run or not.
     pub(crate) fn containers(&self) -> BTreeSet<String> {
         let format = r#"{{.ID}} {{.Label "orch.dev/data-dir"}}"#;
-        let list = self.docker(&["ps", "--all", "--no-trunc", "--format", format]).unwrap_or_default();
+        let list = self
+            .docker(&["ps", "--all", "--no-trunc", "--format", format])
+            .unwrap_or_default();
         let pairs = list.lines().filter_map(|line| line.split_once(' '));
-        pairs.filter(|(_, folder)| folder.starts_with(&self.path(""))).map(|(id, _)| id.into()).collect()
+        pairs
+            .filter(|(_, folder)| folder.starts_with(&self.path("")))
+            .map(|(id, _)| id.into())
+            .collect()
     }
 
     pub(super) fn remove_containers(&self) {
@@ -59,12 +90,18 @@ impl Sandbox {
             return;
         }
         let containers = self.containers();
-        let removal = ["rm", "--force", "--volumes"].into_iter().chain(containers.iter().map(String::as_str));
+        let removal = ["rm", "--force", "--volumes"]
+            .into_iter()
+            .chain(containers.iter().map(String::as_str));
         let _ = self.docker(&removal.collect::<Vec<_>>());
         // By id, since a private image also has the agent's tags.
-        let images = self.docker(&["images", "--format", "{{.ID}} {{.Tag}}"]).unwrap_or_default();
-        for (id, _) in
-            images.lines().filter_map(|line| line.split_once(' ')).filter(|(_, tag)| *tag == self.image_tag())
+        let images = self
+            .docker(&["images", "--format", "{{.ID}} {{.Tag}}"])
+            .unwrap_or_default();
+        for (id, _) in images
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .filter(|(_, tag)| *tag == self.image_tag())
         {
             let _ = self.docker(&["rmi", "--force", id]);
         }
@@ -76,8 +113,17 @@ impl Cluster {
     pub(crate) fn container_job(&self, name: &str, count: u32, script: &str) -> Job {
         let mut job = self.job(name, count, "");
         // The first process of a container ignores the signals that it does not catch.
-        let command = vec!["/bin/sh".into(), "-c".into(), format!("trap 'exit 143' TERM; ({script}) & wait $!")];
-        let task = Task { name: "main".into(), image: self.sandbox.busybox(), command, ..Task::default() };
+        let command = vec![
+            "/bin/sh".into(),
+            "-c".into(),
+            format!("trap 'exit 143' TERM; ({script}) & wait $!"),
+        ];
+        let task = Task {
+            name: "main".into(),
+            image: self.sandbox.busybox(),
+            command,
+            ..Task::default()
+        };
         job.spec.groups[0].tasks = vec![task];
         job
     }

@@ -21,7 +21,12 @@ impl Cluster {
 
     /// None also while the API is away.
     pub(crate) async fn last_restore(&self) -> Option<Restore> {
-        self.admin.get::<orch_api::Cluster>(&orch_api::Cluster::key()).await.ok()?.status.restore
+        self.admin
+            .get::<orch_api::Cluster>(&orch_api::Cluster::key())
+            .await
+            .ok()?
+            .status
+            .restore
     }
 
     /// Kills the servers, and leaves nothing in their data folders but the root key.
@@ -50,12 +55,16 @@ impl Cluster {
         })
         .await;
         leftovers::remove(&self.sandbox, &cgroups);
-        self.agents.iter().for_each(|agent| fs::remove_dir_all(self.sandbox.path(&agent.name)).unwrap());
+        self.agents
+            .iter()
+            .for_each(|agent| fs::remove_dir_all(self.sandbox.path(&agent.name)).unwrap());
     }
 
     /// Starts the one etcd member again, if there is one: empty, or from a file of `save_etcd`.
     pub(crate) async fn replace_etcd(&mut self, backup: Option<&str>) {
-        let Some(member) = self.etcd.members.first_mut() else { return };
+        let Some(member) = self.etcd.members.first_mut() else {
+            return;
+        };
         member.kill();
         let folder = self.sandbox.path(&member.name);
         fs::remove_dir_all(&folder).unwrap();
@@ -104,7 +113,15 @@ impl Cluster {
         let server = &mut self.servers[0];
         let mut command = self.sandbox.command(ORCH);
         server.process.kill();
-        command.args(["server", "--data-dir", &server.file(""), "--listen", &server.address.to_string()]).args(flags);
+        command
+            .args([
+                "server",
+                "--data-dir",
+                &server.file(""),
+                "--listen",
+                &server.address.to_string(),
+            ])
+            .args(flags);
         server.process = Process::spawn(&self.sandbox, Site::Loopback, "server-0", command);
         server.ready().await;
     }

@@ -28,7 +28,19 @@ impl Cluster {
     /// The keys that etcd holds under a prefix.
     pub(crate) async fn etcd_keys(&self, prefix: &str) -> Vec<String> {
         let mut command = self.sandbox.command("etcdctl");
-        command.args(["--endpoints", &self.etcd.urls[0], "get", "--prefix", "--keys-only", prefix]);
-        run(command).await.unwrap().split_whitespace().map(String::from).collect()
+        command.args([
+            "--endpoints",
+            &self.etcd.urls[0],
+            "get",
+            "--prefix",
+            "--keys-only",
+            prefix,
+        ]);
+        run(command)
+            .await
+            .unwrap()
+            .split_whitespace()
+            .map(String::from)
+            .collect()
     }
 }

@@ -13,12 +13,21 @@ pub(crate) fn named(name: &str) -> ObjectMeta {
 
 /// An object that no controller acts on, so that only the test changes it.
 pub(crate) fn note(name: &str, message: &str) -> Event {
-    Event { metadata: named(name), reason: "Note".into(), message: message.into(), ..Event::default() }
+    Event {
+        metadata: named(name),
+        reason: "Note".into(),
+        message: message.into(),
+        ..Event::default()
+    }
 }
 
 /// Why the server refused a request that must not succeed.
 #[track_caller]
 pub(crate) fn refusal<T>(outcome: Result<T, ClientError>) -> Reason {
-    let Err(error) = outcome else { panic!("the request was allowed") };
-    error.reason().unwrap_or_else(|| panic!("the server did not answer: {error}"))
+    let Err(error) = outcome else {
+        panic!("the request was allowed")
+    };
+    error
+        .reason()
+        .unwrap_or_else(|| panic!("the server did not answer: {error}"))
 }

@@ -19,8 +19,16 @@ impl Process {
         let log = sandbox.path(&format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log).unwrap();
         command.stdout(file.try_clone().unwrap()).stderr(file);
-        let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-        Self { name: name.into(), command, site, log, child }
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        Self {
+            name: name.into(),
+            command,
+            site,
+            log,
+            child,
+        }
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -33,7 +41,9 @@ impl Process {
 
     pub(crate) fn signal(&self, signal: Signal) {
         // On a host our child is nsenter, which waits for the real program and passes no signal on.
-        let children = process_table::living().into_iter().filter(|(_, parent)| *parent == self.pid());
+        let children = process_table::living()
+            .into_iter()
+            .filter(|(_, parent)| *parent == self.pid());
         let program = children.map(|(pid, _)| pid).find(|_| self.site != Site::Loopback);
         process_table::send_signal(program.unwrap_or(self.pid()), signal);
     }
@@ -86,7 +96,10 @@ impl Process {
     }
 
     pub(crate) async fn prints(&self, text: &str) {
-        until(&format!("{} prints {text:?}", self.name), async || self.output().contains(text)).await;
+        until(&format!("{} prints {text:?}", self.name), async || {
+            self.output().contains(text)
+        })
+        .await;
     }
 }
 
@@ -100,8 +113,14 @@ impl Drop for Process {
 pub(crate) async fn run(command: Command) -> Result<String, String> {
     let shown = format!("{command:?}");
     let finishing = tokio::process::Command::from(command).kill_on_drop(true).output();
-    let output = tokio::time::timeout(PATIENCE, finishing).await.unwrap_or_else(|_| panic!("{shown} hangs"));
+    let output = tokio::time::timeout(PATIENCE, finishing)
+        .await
+        .unwrap_or_else(|_| panic!("{shown} hangs"));
     let output = output.unwrap_or_else(|error| panic!("cannot run {shown}: {error}"));
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(text(&output.stderr))
+    }
 }

@@ -6,7 +6,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 /// The processes that have not ended, each with its parent.
 pub(super) fn living() -> Vec<(u32, u32)> {
-    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let pids = std::fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     pids.filter_map(|pid| Some((pid, parent_if_alive(pid)?))).collect()
 }
 
@@ -30,7 +32,8 @@ pub(crate) fn is_alive(pid: u32) -> bool {
 pub(super) fn with_variable(name: &str, value: &str) -> BTreeSet<u32> {
     let wanted = format!("{name}={value}");
     let pids = living().into_iter().map(|(pid, _)| pid);
-    pids.filter(|pid| read(*pid, "environ").split('\0').any(|entry| entry == wanted)).collect()
+    pids.filter(|pid| read(*pid, "environ").split('\0').any(|entry| entry == wanted))
+        .collect()
 }
 
 pub(super) fn with_descendants(mut family: BTreeSet<u32>) -> BTreeSet<u32> {

@@ -32,7 +32,9 @@ odd:$2y$04$wThQLXKM7LHGvjQJeXlFOuTPpbstW/Rby2hoq7VbxnSurNbY.as7O";
         command.args(["serve", &file]);
         let process = Process::spawn(sandbox, Site::Loopback, name, command);
         process.prints("listening on").await;
-        sandbox.docker(&["login", "--username", "shop", "--password", "sesame", &address]).unwrap();
+        sandbox
+            .docker(&["login", "--username", "shop", "--password", "sesame", &address])
+            .unwrap();
         Self { process, address }
     }
 

@@ -24,15 +24,27 @@ impl Sandbox {
 
     /// Tasks leave their traces in it, and under a root agent they do not see the machine's `/tmp`.
     pub(crate) fn new() -> Self {
-        Self::within(if rustix::process::geteuid().is_root() { "/srv".into() } else { std::env::temp_dir() })
+        Self::within(if rustix::process::geteuid().is_root() {
+            "/srv".into()
+        } else {
+            std::env::temp_dir()
+        })
     }
 
     pub(crate) fn within(parent: PathBuf) -> Self {
         let keep = std::env::var_os("KEEP_TEST_FOLDERS").is_some();
-        let folder = tempfile::Builder::new().prefix("orch-test-").disable_cleanup(keep).tempdir_in(parent).unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("orch-test-")
+            .disable_cleanup(keep)
+            .tempdir_in(parent)
+            .unwrap();
         // Under a root agent tasks have users of their own.
         std::fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
-        Self { folder, orch: ORCH.into(), orchctl: ORCHCTL.into() }
+        Self {
+            folder,
+            orch: ORCH.into(),
+            orchctl: ORCHCTL.into(),
+        }
     }
 
     /// With the programs of the last release, which take minutes to build if `tests/run` has not done so.
@@ -53,9 +65,14 @@ impl Sandbox {
     /// A command that sees none of the user's settings, kubeconfigs or proxies.
     pub(crate) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default());
         command.env(Self::MARKER, self.path(""));
-        command.env("HOME", self.path("home")).env("XDG_CONFIG_HOME", self.path("config")).stdin(Stdio::null());
+        command
+            .env("HOME", self.path("home"))
+            .env("XDG_CONFIG_HOME", self.path("config"))
+            .stdin(Stdio::null());
         command
     }
 
@@ -63,13 +80,22 @@ impl Sandbox {
     pub(crate) fn script(&self, name: &str, body: &str) -> String {
         // By another process: a descriptor of ours could leak into a fork, and keep the file from being run.
         let line = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#;
-        assert!(self.command("sh").args(["-c", line, &self.path(name), body]).status().unwrap().success());
+        assert!(
+            self.command("sh")
+                .args(["-c", line, &self.path(name), body])
+                .status()
+                .unwrap()
+                .success()
+        );
         self.path(name)
     }
 
     /// Has orch start in a mount namespace of its own from now on, after a shell has run `setup` there. It needs root.
     pub(crate) fn wrap_orch(&mut self, name: &str, setup: &str) {
-        let inner = self.script(&format!("{name}-within"), &format!("set -e\n{setup}\nexec '{ORCH}' \"$@\""));
+        let inner = self.script(
+            &format!("{name}-within"),
+            &format!("set -e\n{setup}\nexec '{ORCH}' \"$@\""),
+        );
         self.orch = self.script(name, &format!("exec unshare --mount '{inner}' \"$@\""));
     }
 
@@ -81,7 +107,10 @@ impl Sandbox {
     fn show_logs(&self) {
         let entries = std::fs::read_dir(self.folder.path()).into_iter().flatten().flatten();
         let paths: BTreeSet<PathBuf> = entries.map(|entry| entry.path()).collect();
-        for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "log")) {
+        for path in paths
+            .iter()
+            .filter(|path| path.extension().is_some_and(|extension| extension == "log"))
+        {
             let log = std::fs::read_to_string(path).unwrap_or_default();
             let lines: Vec<_> = log.lines().collect();
             let tail = &lines[lines.len().saturating_sub(Self::LOG_LINES_SHOWN)..];
@@ -95,7 +124,9 @@ impl Drop for Sandbox {
         let cgroups = leftovers::cgroups_of(&self.processes());
         // The second round catches what was forked during the first.
         for _ in 0..2 {
-            self.processes().into_iter().for_each(|pid| process_table::send_signal(pid, Signal::KILL));
+            self.processes()
+                .into_iter()
+                .for_each(|pid| process_table::send_signal(pid, Signal::KILL));
         }
         leftovers::remove(self, &cgroups);
         if std::thread::panicking() {

@@ -20,8 +20,14 @@ impl Server {
     pub(super) fn spawn_at(sandbox: &Sandbox, site: Site, address: SocketAddr, name: &str, arguments: &[&str]) -> Self {
         let data_dir = sandbox.path(name);
         let mut command = site.command(sandbox, &sandbox.orch);
-        command.args(arguments).args(["--data-dir", &data_dir, "--listen", &address.to_string()]);
-        Self { process: Process::spawn(sandbox, site, name, command), address, data_dir }
+        command
+            .args(arguments)
+            .args(["--data-dir", &data_dir, "--listen", &address.to_string()]);
+        Self {
+            process: Process::spawn(sandbox, site, name, command),
+            address,
+            data_dir,
+        }
     }
 
     pub(crate) fn url(&self) -> ServerUrl {
@@ -40,7 +46,14 @@ impl Server {
     /// An administrator that starts with this server, and moves on to the others when it fails.
     pub(crate) fn roaming_client(&self) -> Client {
         let kubeconfig = self.kubeconfig("admin");
-        Client::new(Config { memory_file: None, ..kubeconfig.config().unwrap() }, kubeconfig.token().unwrap()).unwrap()
+        Client::new(
+            Config {
+                memory_file: None,
+                ..kubeconfig.config().unwrap()
+            },
+            kubeconfig.token().unwrap(),
+        )
+        .unwrap()
     }
 
     /// An administrator that talks to this server only.
@@ -49,7 +62,10 @@ impl Server {
     }
 
     pub(crate) async fn is_ready(&self) -> bool {
-        self.client().send(Request::get("/readyz").timeout(seconds(2))).await.is_ok()
+        self.client()
+            .send(Request::get("/readyz").timeout(seconds(2)))
+            .await
+            .is_ok()
     }
 
     pub(crate) async fn ready(&mut self) {

@@ -30,7 +30,9 @@ impl Site {
     }
 
     pub(crate) fn command(self, sandbox: &Sandbox, program: &str) -> Command {
-        let Self::Host { keeper, .. } = self else { return sandbox.command(program) };
+        let Self::Host { keeper, .. } = self else {
+            return sandbox.command(program);
+        };
         let mut command = sandbox.command("nsenter");
         for (flag, file) in [("net", "net"), ("mount", "mnt"), ("pid", "pid_for_children")] {
             command.arg(format!("--{flag}=/proc/{keeper}/ns/{file}"));
@@ -46,5 +48,7 @@ fn free_port() -> u16 {
     // Test runs that share a machine start far apart.
     let next = || 10_000 + (std::process::id() % 100 * 200 + TRIED.fetch_add(1, Ordering::Relaxed)) % 20_000;
     let mut candidates = std::iter::repeat_with(|| u16::try_from(next()).unwrap()).take(1000);
-    candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok()).expect("no port is free")
+    candidates
+        .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
+        .expect("no port is free")
 }

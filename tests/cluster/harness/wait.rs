@@ -21,7 +21,9 @@ pub(crate) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Opt
             }
         }
     };
-    timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("waited {PATIENCE:?} in vain until {what}"))
+    timeout(PATIENCE, polling)
+        .await
+        .unwrap_or_else(|_| panic!("waited {PATIENCE:?} in vain until {what}"))
 }
 
 pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
@@ -41,6 +43,10 @@ pub(crate) async fn throughout(length: Duration, mut check: impl AsyncFnMut()) {
 /// Prints a measured time, and holds it to its promise.
 pub(crate) fn report(what: &str, measured: Duration, limit: Duration) {
     let test = std::thread::current();
-    println!("{}: {what}: {:.2} s (limit {limit:?})", test.name().unwrap_or_default(), measured.as_secs_f64());
+    println!(
+        "{}: {what}: {:.2} s (limit {limit:?})",
+        test.name().unwrap_or_default(),
+        measured.as_secs_f64()
+    );
     assert!(measured <= limit, "{what}: {measured:?} is over the limit of {limit:?}");
 }

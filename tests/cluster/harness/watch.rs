@@ -18,16 +18,25 @@ pub(crate) struct Watch(Response);
 
 impl Watch {
     pub(crate) async fn open(client: &Client, after: ResourceVersion) -> Result<Self, ClientError> {
-        let request = Request::get(Kind::Event.path(&key(""))).query("watch", true).query("resourceVersion", after);
-        client.send(request.query("fieldSelector", "reason=Note").timeout(seconds(5))).await.map(Self)
+        let request = Request::get(Kind::Event.path(&key("")))
+            .query("watch", true)
+            .query("resourceVersion", after);
+        client
+            .send(request.query("fieldSelector", "reason=Note").timeout(seconds(5)))
+            .await
+            .map(Self)
     }
 
     pub(crate) async fn expect_next(&mut self) -> Seen {
-        tokio::time::timeout(PATIENCE, self.next()).await.expect("the watch is silent")
+        tokio::time::timeout(PATIENCE, self.next())
+            .await
+            .expect("the watch is silent")
     }
 
     pub(crate) async fn next(&mut self) -> Seen {
-        let Ok(Some(line)) = self.0.line().await else { return Seen::End };
+        let Ok(Some(line)) = self.0.line().await else {
+            return Seen::End;
+        };
         let mut event: Value = serde_json::from_slice(&line).unwrap();
         let object = event["object"].take();
         match event["type"].as_str().unwrap() {

@@ -29,13 +29,28 @@ impl Cluster {
                 "-c".into(),
                 format!("umask 0; echo $$ >> \"${STARTS_VARIABLE}\"; {script}"),
             ],
-            env: [(STARTS_VARIABLE, self.starts_file(name)), (Sandbox::MARKER, self.sandbox.path(""))]
-                .map(|(name, value)| (name.into(), orch_api::Scalar(value)))
-                .into(),
+            env: [
+                (STARTS_VARIABLE, self.starts_file(name)),
+                (Sandbox::MARKER, self.sandbox.path("")),
+            ]
+            .map(|(name, value)| (name.into(), orch_api::Scalar(value)))
+            .into(),
             ..Task::default()
         };
-        let group = Group { name: "main".into(), count, tasks: vec![task], ..Group::default() };
-        Job { metadata: named(name), spec: JobSpec { groups: vec![group], ..JobSpec::default() }, ..Job::default() }
+        let group = Group {
+            name: "main".into(),
+            count,
+            tasks: vec![task],
+            ..Group::default()
+        };
+        Job {
+            metadata: named(name),
+            spec: JobSpec {
+                groups: vec![group],
+                ..JobSpec::default()
+            },
+            ..Job::default()
+        }
     }
 
     /// A service that does nothing. It ends by itself in case the test run is killed.
@@ -49,7 +64,10 @@ impl Cluster {
 
     /// How often the job's tasks have started, on any node.
     pub(crate) fn starts(&self, job: &str) -> usize {
-        std::fs::read_to_string(self.starts_file(job)).unwrap_or_default().lines().count()
+        std::fs::read_to_string(self.starts_file(job))
+            .unwrap_or_default()
+            .lines()
+            .count()
     }
 
     /// The live processes of a sleeper.
@@ -68,7 +86,11 @@ impl Cluster {
     }
 
     pub(crate) async fn phases(&self, job: &str) -> Vec<Phase> {
-        self.allocations(job).await.iter().map(|allocation| allocation.status.phase).collect()
+        self.allocations(job)
+            .await
+            .iter()
+            .map(|allocation| allocation.status.phase)
+            .collect()
     }
 
     /// Waits until the API and the kernel agree that a sleeper has exactly this many processes, and returns them.
@@ -89,20 +111,34 @@ impl Cluster {
 
     pub(crate) async fn job_turns(&self, job: &str, condition: ConditionType) -> Job {
         eventually(&format!("{job} is {condition:?}"), async || {
-            self.admin.get::<Job>(&key(job)).await.ok().filter(|job| job.status.conditions.is_true(condition.clone()))
+            self.admin
+                .get::<Job>(&key(job))
+                .await
+                .ok()
+                .filter(|job| job.status.conditions.is_true(condition.clone()))
         })
         .await
     }
 
     pub(crate) async fn snapshot(&self, job: &str) -> Snapshot {
-        let summary = |Allocation { metadata, spec, status, .. }| (metadata.name, (spec.desired, status.tasks));
+        let summary = |Allocation {
+                           metadata, spec, status, ..
+                       }| (metadata.name, (spec.desired, status.tasks));
         let allocations = self.allocations(job).await.into_iter().map(summary).collect();
-        Snapshot { processes: self.processes(job), starts: self.starts(job), allocations }
+        Snapshot {
+            processes: self.processes(job),
+            starts: self.starts(job),
+            allocations,
+        }
     }
 
     /// Each node's phase and when its readiness last changed, which gives away even a brief lapse.
     pub(crate) async fn node_states(&self) -> Vec<(NodePhase, Option<Time>)> {
         let changed_at = |node: &Node| Some(node.status.conditions.get(ConditionType::Ready)?.last_transition_time);
-        self.all::<Node>("").await.iter().map(|node| (node.status.phase, changed_at(node))).collect()
+        self.all::<Node>("")
+            .await
+            .iter()
+            .map(|node| (node.status.phase, changed_at(node)))
+            .collect()
     }
 }

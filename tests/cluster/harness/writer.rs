@@ -30,7 +30,13 @@ impl Writer {
     /// `client` must share its connection with no other.
     pub(crate) async fn start_apart(client: Client, name: &str) -> Self {
         let (writer, writing) = Self::new(client, name.into());
-        std::thread::spawn(|| Builder::new_current_thread().enable_all().build().unwrap().block_on(writing));
+        std::thread::spawn(|| {
+            Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap()
+                .block_on(writing)
+        });
         writer.progresses().await;
         writer
     }
@@ -55,7 +61,10 @@ impl Writer {
     /// Waits for a write that was sent after this call to be acknowledged.
     pub(crate) async fn progresses(&self) {
         let before = self.acknowledged.borrow().len();
-        until("a write is acknowledged", async || self.acknowledged.borrow().len() > before + 1).await;
+        until("a write is acknowledged", async || {
+            self.acknowledged.borrow().len() > before + 1
+        })
+        .await;
     }
 
     #[track_caller]
@@ -69,7 +78,10 @@ impl Writer {
         let acknowledged = self.acknowledged.borrow().clone();
         let stored = reader.list::<Event>("", "", "reason=Note").await.unwrap();
         let stored: BTreeSet<_> = stored.iter().map(|note| note.metadata.name.as_str()).collect();
-        let lost: Vec<_> = acknowledged.iter().filter(|(name, _)| !stored.contains(name.as_str())).collect();
+        let lost: Vec<_> = acknowledged
+            .iter()
+            .filter(|(name, _)| !stored.contains(name.as_str()))
+            .collect();
         assert!(lost.is_empty(), "acknowledged writes were lost: {lost:?}");
         acknowledged.windows(2).map(|pair| pair[1].1 - pair[0].1).max().unwrap()
     }

@@ -11,11 +11,22 @@ fn singleton(cluster: &Cluster, name: &str, more: Value) -> Job {
 async fn it_waits_for_its_silent_node_or_a_fence_unless_it_asks_not_to() {
     let mut cluster = Cluster::with_agents(2).await;
     cluster.launch(&singleton(&cluster, "careful", json!({}))).await;
-    cluster.launch(&singleton(&cluster, "hasty", json!({"disconnect": {"replaceExclusive": true}}))).await;
+    cluster
+        .launch(&singleton(
+            &cluster,
+            "hasty",
+            json!({"disconnect": {"replaceExclusive": true}}),
+        ))
+        .await;
     cluster.says("wait jobs --all --for=condition=Ready").await;
     cluster.agents[0].kill();
     until("the hasty one is replaced", async || cluster.starts("hasty") == 2).await;
-    cluster.job_waits_for("careful", "must not run twice (if its node is off, run `orchctl node fence node-0`").await;
+    cluster
+        .job_waits_for(
+            "careful",
+            "must not run twice (if its node is off, run `orchctl node fence node-0`",
+        )
+        .await;
     assert_eq!(cluster.starts("careful"), 1);
 
     cluster.says("node fence node-0").await;
@@ -33,7 +44,9 @@ async fn deleting_its_live_node_starts_no_second_copy_even_if_the_agent_cannot_e
     let token = std::fs::read(cluster.servers[0].file("join-token")).unwrap();
     std::fs::remove_file(&file).unwrap();
     cluster.says("delete node node-0").await;
-    cluster.job_waits_for("db", "its node was deleted, and still runs").await;
+    cluster
+        .job_waits_for("db", "its node was deleted, and still runs")
+        .await;
     assert!(cluster.allocations("db").await[0].has_outlived_its_node());
 
     std::fs::write(file, token).unwrap();
@@ -52,7 +65,11 @@ async fn a_restore_starts_it_only_once_the_later_copy_has_ended() {
     let script = format!(
         "mkdir {lock} || echo twice >> {lock}.log; trap '[ -e {slow} ] && sleep 13; rmdir {lock}; exit' TERM; sleep 900 & wait"
     );
-    let job = amend(cluster.job("db", 1, &script), json!({"exclusive": true}), json!({"stop": {"timeout": "30s"}}));
+    let job = amend(
+        cluster.job("db", 1, &script),
+        json!({"exclusive": true}),
+        json!({"stop": {"timeout": "30s"}}),
+    );
     cluster.launch(&amend(job, liking_first_node(), json!({}))).await;
     cluster.job_turns("db", ConditionType::Ready).await;
     let snapshot = cluster.save_snapshot("before").await;
@@ -60,8 +77,12 @@ async fn a_restore_starts_it_only_once_the_later_copy_has_ended() {
     cluster.says("drain node-0").await;
     cluster.running("db", 1).await;
     // The first node forgets that it ever had it.
-    cluster.says(&format!("delete allocation {}", first.metadata.name)).await;
-    let folder = cluster.sandbox.path(&format!("node-0/allocations/{}", first.metadata.uid));
+    cluster
+        .says(&format!("delete allocation {}", first.metadata.name))
+        .await;
+    let folder = cluster
+        .sandbox
+        .path(&format!("node-0/allocations/{}", first.metadata.uid));
     until("its folder is gone", async || !std::fs::exists(&folder).unwrap()).await;
     std::fs::write(&slow, "").unwrap();
 

@@ -26,13 +26,24 @@ fn liking_first_node() -> Value {
 fn with_data(job: Job, mut volume: Value) -> Job {
     volume["name"] = "data".into();
     let mounts = json!({"mounts": [{"volume": "data", "path": "data"}]});
-    amend(amend(job, json!({"volumes": [volume]}), mounts), liking_first_node(), json!({}))
+    amend(
+        amend(job, json!({"volumes": [volume]}), mounts),
+        liking_first_node(),
+        json!({}),
+    )
 }
 
 impl Cluster {
     /// The job `db`, which adds its node's name to a file that only it can read, and prints that file.
     fn diarist(&self, volume: Value) -> Job {
-        with_data(self.job("db", 1, "umask 077; echo $ORCH_NODE >> data/log; cat data/log; exec sleep 900"), volume)
+        with_data(
+            self.job(
+                "db",
+                1,
+                "umask 077; echo $ORCH_NODE >> data/log; cat data/log; exec sleep 900",
+            ),
+            volume,
+        )
     }
 
     async fn diary_reads(&self, nodes: &[&str]) {
@@ -51,21 +62,34 @@ impl Cluster {
     }
 
     async fn refuses(&self, line: &str, wanted: &str) {
-        let refusal = run(self.orchctl_command(&Vec::from_iter(line.split_whitespace()))).await.unwrap_err();
+        let refusal = run(self.orchctl_command(&Vec::from_iter(line.split_whitespace())))
+            .await
+            .unwrap_err();
         assert!(refusal.contains(wanted), "{line}: {refusal}");
     }
 
     async fn drain_says(&self, node: &str, wanted: &str) {
         until(&format!("the drain says {wanted:?}"), async || {
             let node: Node = self.admin.get(&ObjectKey::global(node)).await.unwrap();
-            node.status.conditions.get(ConditionType::Drained).is_some_and(|one| one.message.contains(wanted))
+            node.status
+                .conditions
+                .get(ConditionType::Drained)
+                .is_some_and(|one| one.message.contains(wanted))
         })
         .await;
     }
 
     /// Where a node keeps the local volume of `db`, or would.
     async fn folder_on(&self, node: &str) -> std::path::PathBuf {
-        let id = self.admin.get::<Volume>(&key(VOLUME)).await.unwrap().spec.folder.unwrap().id;
+        let id = self
+            .admin
+            .get::<Volume>(&key(VOLUME))
+            .await
+            .unwrap()
+            .spec
+            .folder
+            .unwrap()
+            .id;
         self.sandbox.path(&format!("{node}/volumes/{id}")).into()
     }
 }

@@ -22,7 +22,17 @@ struct Client {
 impl Client {
     async fn ask(&self, sql: &str) -> Result<String, String> {
         let mut command = std::process::Command::new(self.programs.join("psql"));
-        command.args(["-XAtq", "-h", "127.0.0.1", "-p", &self.port.to_string(), "-U", "postgres", "-c", sql]);
+        command.args([
+            "-XAtq",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            &self.port.to_string(),
+            "-U",
+            "postgres",
+            "-c",
+            sql,
+        ]);
         command.env("PGCONNECT_TIMEOUT", "2");
         run(command).await
     }
@@ -49,7 +59,11 @@ impl Database {
              exec {programs}/postgres -D data -p {port} -k '' -c shared_buffers=8MB -c dynamic_shared_memory_type=mmap"
         );
         let task = json!({"user": user, "stop": {"signal": "SIGINT"}, "resources": {"memory": "512Mi"}});
-        amend(with_data(self.cluster.job("db", 1, &script), json!({"local": {}})), json!({}), task)
+        amend(
+            with_data(self.cluster.job("db", 1, &script), json!({"local": {}})),
+            json!({}),
+            task,
+        )
     }
 
     /// Waits until it has started again and takes rows, and then looks for all of them.
@@ -57,11 +71,18 @@ impl Database {
         println!("checking the rows after {what}");
         until("it has started", async || self.cluster.starts("db") > starts_before).await;
         let before = self.confirmed.lock().unwrap().len();
-        until("it takes rows", async || self.confirmed.lock().unwrap().len() > before + 2).await;
+        until("it takes rows", async || {
+            self.confirmed.lock().unwrap().len() > before + 2
+        })
+        .await;
         let confirmed = self.confirmed.lock().unwrap().clone();
         let rows = self.client.ask("select n from rows").await.unwrap();
         let rows = BTreeSet::from_iter(rows.lines().map(|row| row.parse::<u64>().unwrap()));
-        assert!(confirmed.is_subset(&rows), "{what} lost {:?}", Vec::from_iter(confirmed.difference(&rows)));
+        assert!(
+            confirmed.is_subset(&rows),
+            "{what} lost {:?}",
+            Vec::from_iter(confirmed.difference(&rows))
+        );
     }
 
     async fn survives(&mut self, what: &str, event: impl AsyncFnOnce(&mut Self)) {
@@ -98,7 +119,12 @@ impl Database {
         let source = cluster.folder_on(&format!("node-{from}")).await;
         let copy = cluster.folder_on(&format!("node-{to}")).await;
         let order = ["volume", "move", VOLUME, "--to", &format!("node-{to}")];
-        let mut orchctl = Process::spawn(&cluster.sandbox, Site::Loopback, "move", cluster.orchctl_command(&order));
+        let mut orchctl = Process::spawn(
+            &cluster.sandbox,
+            Site::Loopback,
+            "move",
+            cluster.orchctl_command(&order),
+        );
         until("the copy has begun", async || copy.join("data/base/1").exists()).await;
         let victim = match party {
             "the source" => &mut cluster.agents[from],
@@ -117,7 +143,9 @@ impl Database {
 }
 
 fn is_unproven(folder: &Path) -> bool {
-    std::fs::read_to_string(folder.join("record.json")).unwrap().contains(r#""isProven":false"#)
+    std::fs::read_to_string(folder.join("record.json"))
+        .unwrap()
+        .contains(r#""isProven":false"#)
 }
 
 #[tokio::test]
@@ -127,14 +155,25 @@ async fn every_committed_row_outlasts_crashes_updates_and_moves() {
     for _ in 0..2 {
         cluster.add_agent_with(&["--allow-user", "default/nobody"]).await;
     }
-    let installed =
-        std::fs::read_dir("/usr/lib/postgresql").unwrap().map(|version| version.unwrap().path().join("bin"));
+    let installed = std::fs::read_dir("/usr/lib/postgresql")
+        .unwrap()
+        .map(|version| version.unwrap().path().join("bin"));
     let programs = installed.filter(|folder| folder.join("initdb").exists()).max().unwrap();
-    let client = Client { programs, port: Site::Loopback.listen_address(5432).port() };
-    let mut db = Database { cluster, client: client.clone(), confirmed: Arc::default() };
+    let client = Client {
+        programs,
+        port: Site::Loopback.listen_address(5432).port(),
+    };
+    let mut db = Database {
+        cluster,
+        client: client.clone(),
+        confirmed: Arc::default(),
+    };
     let writing = tokio::spawn(client.write(db.confirmed.clone()));
 
-    db.survives("its first start", async |db| drop(db.cluster.admin.create(&db.job("nobody")).await.unwrap())).await;
+    db.survives("its first start", async |db| {
+        drop(db.cluster.admin.create(&db.job("nobody")).await.unwrap())
+    })
+    .await;
     db.cluster.job_turns("db", ConditionType::Ready).await;
     for _ in 0..3 {
         db.survives("a crash", async |db| {
@@ -146,7 +185,11 @@ async fn every_committed_row_outlasts_crashes_updates_and_moves() {
     }
     db.survives("a reboot", Database::reboot).await;
     db.survives("an update", async |db| {
-        db.cluster.admin.patch::<Job>(&key("db"), &json!({"spec": db.job("").spec})).await.unwrap();
+        db.cluster
+            .admin
+            .patch::<Job>(&key("db"), &json!({"spec": db.job("").spec}))
+            .await
+            .unwrap();
     })
     .await;
     db.survives("a stop and a start", async |db| {
@@ -161,7 +204,9 @@ async fn every_committed_row_outlasts_crashes_updates_and_moves() {
     .await;
     db.survives("a drain with a move", async |db| {
         db.cluster.says("drain node-0 --wait=false").await;
-        db.cluster.drain_says("node-0", &format!("`orchctl volume move {VOLUME} --to NODE")).await;
+        db.cluster
+            .drain_says("node-0", &format!("`orchctl volume move {VOLUME} --to NODE"))
+            .await;
         let source = db.cluster.folder_on("node-0").await;
         db.cluster.says(&format!("volume move {VOLUME} --to node-1")).await;
         db.cluster.says("drain node-0").await;
@@ -176,7 +221,8 @@ async fn every_committed_row_outlasts_crashes_updates_and_moves() {
         let mut was_copying = false;
         for _ in 0..5 {
             let what = format!("a move in which {party} is killed");
-            db.survives(&what, async |db| was_copying = db.move_and_kill(way, party).await).await;
+            db.survives(&what, async |db| was_copying = db.move_and_kill(way, party).await)
+                .await;
             way = (way.1, way.0);
             if was_copying {
                 break;

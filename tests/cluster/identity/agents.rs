@@ -18,8 +18,21 @@ fn exclusive(cluster: &Cluster) -> Job {
 /// `command` ends with the program. The agent has the first node's name, and begins with this server.
 fn spawn_with(cluster: &Cluster, mut command: Command, log: &str, folder: &str, server: usize) -> Process {
     let server = &cluster.servers[server];
-    command.args(["agent", "--server", &server.url().to_string(), "--token-file", &server.file("join-token")]);
-    command.args(["--name", NAME, "--data-dir", &cluster.sandbox.path(folder), "--docker", "off"]);
+    command.args([
+        "agent",
+        "--server",
+        &server.url().to_string(),
+        "--token-file",
+        &server.file("join-token"),
+    ]);
+    command.args([
+        "--name",
+        NAME,
+        "--data-dir",
+        &cluster.sandbox.path(folder),
+        "--docker",
+        "off",
+    ]);
     Process::spawn(&cluster.sandbox, Site::Loopback, log, command)
 }
 
@@ -49,7 +62,10 @@ async fn a_copy_of_a_data_folder_is_refused_through_restarts_and_a_restore() {
     cluster.agents[0].start();
     let task = cluster.launch(&exclusive(&cluster)).await;
     let events: Vec<Event> = cluster.all("reason=SecondAgent").await;
-    assert!(matches!(&events[..], [event] if event.message.contains(&cluster.sandbox.path("clone"))), "{events:?}");
+    assert!(
+        matches!(&events[..], [event] if event.message.contains(&cluster.sandbox.path("clone"))),
+        "{events:?}"
+    );
 
     let file = cluster.save_snapshot("backup").await;
     cluster.servers[0].process.kill();
@@ -69,8 +85,10 @@ async fn a_twin_gets_a_name_with_exclusive_work_only_after_a_fence_and_the_first
     cluster.agents[0].kill();
     let twin = spawn(&cluster, "twin", "twin", 0);
     twin.prints("orchctl node fence node-0").await;
-    throughout(seconds(5), async || assert_eq!((holder(&cluster).await, cluster.starts("db")), (original.clone(), 1)))
-        .await;
+    throughout(seconds(5), async || {
+        assert_eq!((holder(&cluster).await, cluster.starts("db")), (original.clone(), 1))
+    })
+    .await;
 
     cluster.orchctl(&["node", "fence", NAME]).await;
     until("the twin has the name", async || holder(&cluster).await.0 != original.0).await;
@@ -94,7 +112,10 @@ async fn a_wiped_folder_gets_its_node_back_once_no_server_reaches_the_old_agent(
     assert_eq!(holder(&cluster).await.1, agent_location);
 
     cluster.agents[0].kill();
-    until("the new agent speaks for the node", async || holder(&cluster).await.1 != agent_location).await;
+    until("the new agent speaks for the node", async || {
+        holder(&cluster).await.1 != agent_location
+    })
+    .await;
     cluster.launch(&exclusive(&cluster)).await;
     assert_eq!(holder(&cluster).await.0, uid);
 }
@@ -111,7 +132,11 @@ async fn a_reboot_is_neither_refused_nor_held_up() {
     let (uid, agent_location) = holder(&cluster).await;
     // The kernel would otherwise give the next namespace the same number.
     let _old_boot = std::fs::File::open(format!("/proc/{task}/ns/pid")).unwrap();
-    let earlier = cluster.sandbox.processes().into_iter().filter(|pid| *pid != cluster.servers[0].process.pid());
+    let earlier = cluster
+        .sandbox
+        .processes()
+        .into_iter()
+        .filter(|pid| *pid != cluster.servers[0].process.pid());
     let earlier = Vec::from_iter(earlier);
     agent.kill();
     until("the machine is off", async || !earlier.iter().any(|pid| is_alive(*pid))).await;

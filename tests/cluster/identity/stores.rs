@@ -10,7 +10,15 @@ use crate::harness::*;
 async fn refusal_of(cluster: &Cluster, flags: &[&str]) -> String {
     let server = &cluster.servers[0];
     let mut command = cluster.sandbox.command(ORCH);
-    command.args(["server", "--data-dir", &server.file(""), "--listen", &server.address.to_string()]).args(flags);
+    command
+        .args([
+            "server",
+            "--data-dir",
+            &server.file(""),
+            "--listen",
+            &server.address.to_string(),
+        ])
+        .args(flags);
     let refusal = run(command).await.unwrap_err();
     assert!(refusal.contains("--switch-store"), "{refusal}");
     refusal
@@ -25,7 +33,13 @@ async fn after_a_move_to_etcd_the_embedded_store_is_refused_until_told() {
     cluster.move_to_etcd().await;
     cluster.restore_snapshot(&file).await;
     let [store, record, memory] = ["store.redb", "served", "highest-version"].map(|name| cluster.servers[0].file(name));
-    let id = cluster.admin.get::<orch_api::Cluster>(&orch_api::Cluster::key()).await.unwrap().metadata.uid;
+    let id = cluster
+        .admin
+        .get::<orch_api::Cluster>(&orch_api::Cluster::key())
+        .await
+        .unwrap()
+        .metadata
+        .uid;
     let leads = || fs::read_to_string(&memory).unwrap().starts_with(&format!("1 {id}"));
     until("the server notes the restored version", async || leads()).await;
     cluster.servers[0].process.kill();
@@ -44,7 +58,11 @@ async fn after_a_move_to_etcd_the_embedded_store_is_refused_until_told() {
     cluster.restart_first_server(&[]).await;
     cluster.restore_snapshot(&file).await;
     cluster.servers[0].process.kill();
-    assert!(refusal_of(&cluster, &["--etcd", &cluster.etcd.urls[0]]).await.contains("outdated copy"));
+    assert!(
+        refusal_of(&cluster, &["--etcd", &cluster.etcd.urls[0]])
+            .await
+            .contains("outdated copy")
+    );
 }
 
 #[tokio::test]
@@ -54,7 +72,9 @@ async fn other_endpoints_are_accepted_and_another_region_is_not() {
     cluster.admin.create(&cluster.sleeper("ours", 0)).await.unwrap();
     let url = cluster.etcd.urls[0].replace("127.0.0.1", "localhost");
     let root_key = cluster.sandbox.path("root.key");
-    cluster.restart_first_server(&["--etcd", &url, "--root-key-file", &root_key]).await;
+    cluster
+        .restart_first_server(&["--etcd", &url, "--root-key-file", &root_key])
+        .await;
     cluster.admin.get::<Job>(&key("ours")).await.unwrap();
     cluster.servers[0].process.kill();
 
@@ -90,7 +110,9 @@ async fn an_agent_joins_an_empty_cluster_only_while_its_own_is_gone() {
     let states = cluster.node_states().await;
     // An agent that starts tries the first server first.
     cluster.agents[0].terminate().await;
-    cluster.restart_first_server(&["--switch-store", "--root-key-file", &cluster.sandbox.path("root.key")]).await;
+    cluster
+        .restart_first_server(&["--switch-store", "--root-key-file", &cluster.sandbox.path("root.key")])
+        .await;
     cluster.agents[0].start();
     let empty = cluster.servers[0].client();
     cluster.admin = cluster.servers[1].client();

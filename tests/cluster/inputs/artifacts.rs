@@ -12,8 +12,16 @@ async fn an_artifact_comes_only_from_a_server_that_the_host_trusts() {
     let trusted = cluster.sandbox.path("trusted.pem");
     std::fs::write(&trusted, "").unwrap();
     let mut command = sandbox.command(ORCH);
-    command.args(["agent", "--server", &server.url().to_string(), "--token-file", &server.file("join-token")]);
-    command.args(["--name", "node", "--data-dir", &sandbox.path("node")]).env("SSL_CERT_FILE", &trusted);
+    command.args([
+        "agent",
+        "--server",
+        &server.url().to_string(),
+        "--token-file",
+        &server.file("join-token"),
+    ]);
+    command
+        .args(["--name", "node", "--data-dir", &sandbox.path("node")])
+        .env("SSL_CERT_FILE", &trusted);
     let _agent = Process::spawn(sandbox, Site::Loopback, "node", command);
     cluster.node_turns("node", NodePhase::Ready).await;
     let job = |name| {

@@ -9,11 +9,17 @@ use super::*;
 async fn serves(cluster: &Cluster, service: &str, path: &str, words: &str) {
     until(&format!("{service} serves {words:?} at {path}"), async || {
         let targets = get(cluster, &format!("/services/prometheus?service={service}")).await;
-        let Some(address) = targets[0]["targets"][0].as_str() else { return false };
-        let Ok(stream) = TcpStream::connect(address).await else { return false };
+        let Some(address) = targets[0]["targets"][0].as_str() else {
+            return false;
+        };
+        let Ok(stream) = TcpStream::connect(address).await else {
+            return false;
+        };
         // A server that is being restarted may hang up.
         let path = path.to_owned();
-        tokio::spawn(async move { http_get(stream, &path).await }).await.is_ok_and(|(_, text)| text.contains(words))
+        tokio::spawn(async move { http_get(stream, &path).await })
+            .await
+            .is_ok_and(|(_, text)| text.contains(words))
     })
     .await;
 }
@@ -22,8 +28,10 @@ async fn serves(cluster: &Cluster, service: &str, path: &str, words: &str) {
 #[ignore = "needs root, Docker and busybox-static"]
 async fn the_example_finds_its_back_end_and_serves_a_changed_secret() {
     let cluster = Cluster::with_agents(1).await;
-    let (example, file) =
-        (include_str!("../../../manifests/containers/discovery.yaml"), cluster.sandbox.path("example.yaml"));
+    let (example, file) = (
+        include_str!("../../../manifests/containers/discovery.yaml"),
+        cluster.sandbox.path("example.yaml"),
+    );
     std::fs::write(&file, example.replace("busybox:1.37", &cluster.sandbox.busybox())).unwrap();
     cluster.orchctl(&["apply", "-f", &file]).await;
     serves(&cluster, "front", "/", "The motto is open sesame").await;
@@ -32,9 +40,15 @@ async fn the_example_finds_its_back_end_and_serves_a_changed_secret() {
     serves(&cluster, "front", "/", "The motto is abracadabra").await;
 
     let mounts = cluster.sandbox.mounts();
-    assert!(matches!(&mounts[..], [only] if only.ends_with("/tasks/server/secrets")), "{mounts:?}");
+    assert!(
+        matches!(&mounts[..], [only] if only.ends_with("/tasks/server/secrets")),
+        "{mounts:?}"
+    );
     cluster.orchctl(&["delete", "-f", &file]).await;
-    until("the secrets are unmounted", async || cluster.sandbox.mounts().is_empty()).await;
+    until("the secrets are unmounted", async || {
+        cluster.sandbox.mounts().is_empty()
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -42,7 +56,9 @@ async fn the_example_finds_its_back_end_and_serves_a_changed_secret() {
 async fn a_container_on_a_bridge_asks_dns_and_sees_a_mounted_file_change() {
     let mut cluster = Cluster::start(Plan::embedded(&["server"])).await;
     let server = cluster.sandbox.bridge_address(53);
-    cluster.add_agent_with(&["--dns-listen", &server.to_string(), "--advertise", "127.0.0.1"]).await;
+    cluster
+        .add_agent_with(&["--dns-listen", &server.to_string(), "--advertise", "127.0.0.1"])
+        .await;
     store::<ConfigMap>(&cluster, "page", json!({"text": "the first page"})).await;
 
     let script = format!(

@@ -14,8 +14,14 @@ const HEADER_LENGTH: usize = 12;
 
 /// Written by hand, so that the server's library is not its own judge.
 fn question(name: &str, kind: u8) -> Vec<u8> {
-    let labels = name.split('.').flat_map(|label| [label.len() as u8].into_iter().chain(label.bytes()));
-    [0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0].into_iter().chain(labels).chain([0, kind, 0, 1]).collect()
+    let labels = name
+        .split('.')
+        .flat_map(|label| [label.len() as u8].into_iter().chain(label.bytes()));
+    [0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0]
+        .into_iter()
+        .chain(labels)
+        .chain([0, kind, 0, 1])
+        .collect()
 }
 
 /// The address or port in the only answer, or else the response code.
@@ -35,7 +41,10 @@ async fn by_udp(server: SocketAddr, name: &str) -> String {
     let mut reply = Vec::with_capacity(512);
     socket.connect(server).await.unwrap();
     socket.send(&question(name, A)).await.unwrap();
-    socket.recv_buf(&mut reply).await.map_or_else(|error| error.to_string(), |_| summary(&reply))
+    socket
+        .recv_buf(&mut reply)
+        .await
+        .map_or_else(|error| error.to_string(), |_| summary(&reply))
 }
 
 async fn by_tcp(server: SocketAddr, name: &str, kind: u8) -> String {
@@ -69,20 +78,37 @@ async fn dns_follows_services_and_outlasts_the_api_and_a_restart() {
     let mut cluster = Cluster::start(Plan::embedded(&["server"])).await;
     let server = Site::Loopback.listen_address(53);
     let upstream = upstream().await.to_string();
-    let flags = ["--dns-listen", &server.to_string(), "--dns-forward", &upstream, "--advertise", "127.0.0.1"];
+    let flags = [
+        "--dns-listen",
+        &server.to_string(),
+        "--dns-forward",
+        &upstream,
+        "--advertise",
+        "127.0.0.1",
+    ];
     cluster.add_agent_with(&flags).await;
-    until("the name is known not to exist", async || by_udp(server, SHOP).await == "NXDomain").await;
+    until("the name is known not to exist", async || {
+        by_udp(server, SHOP).await == "NXDomain"
+    })
+    .await;
 
     let mut job = cluster.sleeper("shop", 1);
     job.spec.groups[0].ports = from_value(json!([{"name": "http"}])).unwrap();
     job.spec.groups[0].services = from_value(json!([{"name": "shop", "port": "http"}])).unwrap();
     cluster.launch(&job).await;
-    until("the service is found", async || by_udp(server, SHOP).await == "127.0.0.1").await;
+    until("the service is found", async || {
+        by_udp(server, SHOP).await == "127.0.0.1"
+    })
+    .await;
     let port = cluster.allocations("shop").await[0].spec.ports[0].port;
     assert_eq!(by_tcp(server, SHOP, SRV).await, port.to_string());
 
     assert_eq!(by_udp(server, "absent.example.").await, "NXDomain");
-    assert_eq!(by_tcp(server, "absent.example.", A).await, "ServFail", "that resolver has no TCP");
+    assert_eq!(
+        by_tcp(server, "absent.example.", A).await,
+        "ServFail",
+        "that resolver has no TCP"
+    );
 
     let saved = || std::fs::read_to_string(cluster.sandbox.path("node-0/endpoints.json")).unwrap_or_default();
     until("the agent has stored it", async || saved().contains("shop")).await;
@@ -90,7 +116,10 @@ async fn dns_follows_services_and_outlasts_the_api_and_a_restart() {
     assert_eq!(by_udp(server, SHOP).await, "127.0.0.1");
     cluster.agents[0].kill();
     cluster.agents[0].start();
-    until("the restarted agent finds it", async || by_udp(server, SHOP).await == "127.0.0.1").await;
+    until("the restarted agent finds it", async || {
+        by_udp(server, SHOP).await == "127.0.0.1"
+    })
+    .await;
 
     cluster.servers[0].process.start();
     cluster.servers[0].ready().await;

@@ -16,7 +16,10 @@ async fn echo_server() -> u16 {
                 request.push(stream.read_u8().await.unwrap());
             }
             let line = str::from_utf8(&request).unwrap().lines().next().unwrap();
-            stream.write_all(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{line}").as_bytes()).await.unwrap();
+            stream
+                .write_all(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{line}").as_bytes())
+                .await
+                .unwrap();
         }
     });
     port
@@ -26,10 +29,16 @@ async fn echo_server() -> u16 {
 fn every_option() -> Vec<String> {
     let lines = include_str!("../../../apiserver/service-discovery/src/traefik/options.txt").lines();
     let mut tags = Vec::new();
-    for (place, options) in lines.filter(|line| !line.starts_with('#')).map(|line| line.split_once(' ').unwrap()) {
+    for (place, options) in lines
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| line.split_once(' ').unwrap())
+    {
         let mut words: Vec<_> = place.split('.').collect();
         words.insert(2, "unused");
-        for (name, r#type) in options.split(' ').map(|option| option.split_once(':').unwrap_or((option, ""))) {
+        for (name, r#type) in options
+            .split(' ')
+            .map(|option| option.split_once(':').unwrap_or((option, "")))
+        {
             let value = match r#type {
                 "flag" | "section" => "true",
                 "number" => "1",
@@ -38,7 +47,11 @@ fn every_option() -> Vec<String> {
                 // Should a health check run, it stays on this host.
                 _ => "127.0.0.1",
             };
-            tags.push(format!("traefik.{}.{}={value}", words.join("."), name.replace("[]", "[0]").replace('*', "a")));
+            tags.push(format!(
+                "traefik.{}.{}={value}",
+                words.join("."),
+                name.replace("[]", "[0]").replace('*', "a")
+            ));
         }
     }
     tags
@@ -48,7 +61,9 @@ fn every_option() -> Vec<String> {
 pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::SocketAddr) {
     let server = &cluster.servers[0];
     let entry = Site::Loopback.listen_address(80);
-    let token = cluster.orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"]).await;
+    let token = cluster
+        .orchctl(&["token", "create", "traefik", "--role", "discovery", "-A", "--bare"])
+        .await;
     let settings = documented(cluster, "Traefik", "yaml").replace("TOKEN", token.trim());
     let mut settings: Value = orch_yaml::from_str(&settings).unwrap();
     settings["global"] = json!({"checkNewVersion": false, "sendAnonymousUsage": false});
@@ -59,8 +74,13 @@ pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::Sock
     let mut command = cluster.sandbox.command("traefik");
     let file = cluster.sandbox.path("traefik.yaml");
     std::fs::write(&file, settings.to_string()).unwrap();
-    command.arg(format!("--configFile={file}")).current_dir(cluster.sandbox.path(""));
-    (Process::spawn(&cluster.sandbox, Site::Loopback, "traefik", command), entry)
+    command
+        .arg(format!("--configFile={file}"))
+        .current_dir(cluster.sandbox.path(""));
+    (
+        Process::spawn(&cluster.sandbox, Site::Loopback, "traefik", command),
+        entry,
+    )
 }
 
 #[tokio::test]
@@ -79,14 +99,28 @@ async fn traefik_routes_to_healthy_services_by_their_tags() {
     let typo = service("typo", json!(["traefik.http.routers.typo.rul=Path(`/`)"]));
     offer(&cluster, "others", json!([typo, service("all", every_option().into())])).await;
     let listed = get(&cluster, "/apis/orch.dev/v1/services").await;
-    let problems: Vec<_> = listed["items"].as_array().unwrap().iter().map(|one| &one["traefikProblem"]).collect();
-    assert!(problems[0].is_null() && problems[1].is_null() && problems[2].is_string(), "{problems:?}");
+    let problems: Vec<_> = listed["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| &one["traefikProblem"])
+        .collect();
+    assert!(
+        problems[0].is_null() && problems[1].is_null() && problems[2].is_string(),
+        "{problems:?}"
+    );
 
     let (_traefik, entry) = start_traefik(&cluster).await;
     let fetch = async || Some(http_get(TcpStream::connect(entry).await.ok()?, "/shop/cart").await);
-    until("it routes", async || fetch().await.is_some_and(|(_, answer)| answer.contains("GET /cart "))).await;
+    until("it routes", async || {
+        fetch().await.is_some_and(|(_, answer)| answer.contains("GET /cart "))
+    })
+    .await;
 
     set_status(&cluster, "others", json!({"services": []})).await;
     set_status(&cluster, "shop", json!({"services": []})).await;
-    until("the last route is gone", async || fetch().await.is_some_and(|(code, _)| code == 404)).await;
+    until("the last route is gone", async || {
+        fetch().await.is_some_and(|(code, _)| code == 404)
+    })
+    .await;
 }

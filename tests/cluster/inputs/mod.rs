@@ -28,12 +28,25 @@ async fn store<R: Resource>(cluster: &Cluster, name: &str, values: Value) {
 fn documented(cluster: &Cluster, heading: &str, language: &str) -> String {
     let page = include_str!("../../../docs/users/discovery.md");
     let (_, section) = page.split_once(&format!("\n## {heading}\n")).unwrap();
-    let block = section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
+    let block = section
+        .split_once(&format!("```{language}\n"))
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0;
     block.replace("orch.example:7443", &cluster.servers[0].address.to_string())
 }
 
 async fn get(cluster: &Cluster, path: &str) -> Value {
-    cluster.admin.send(Request::get(path)).await.unwrap().json().await.unwrap()
+    cluster
+        .admin
+        .send(Request::get(path))
+        .await
+        .unwrap()
+        .json()
+        .await
+        .unwrap()
 }
 
 /// Reports services as a node would, for an allocation that no node runs. No controller may be running.
@@ -47,7 +60,11 @@ async fn offer(cluster: &Cluster, allocation: &str, services: Value) {
 }
 
 async fn set_status(cluster: &Cluster, allocation: &str, status: Value) {
-    cluster.admin.patch_status::<Allocation>(&key(allocation), &json!({"status": status})).await.unwrap();
+    cluster
+        .admin
+        .patch_status::<Allocation>(&key(allocation), &json!({"status": status}))
+        .await
+        .unwrap();
 }
 
 pub(crate) fn authority_pem(server: &Server) -> String {

@@ -8,7 +8,11 @@ use orch_api::{Binary, Keyring, Secret};
 use crate::harness::{Cluster, named};
 
 fn secret(name: &str, value: &str) -> Secret {
-    Secret { metadata: named(name), data: [("password".into(), Binary(value.into()))].into(), ..Secret::default() }
+    Secret {
+        metadata: named(name),
+        data: [("password".into(), Binary(value.into()))].into(),
+        ..Secret::default()
+    }
 }
 
 async fn keyring(cluster: &Cluster) -> Option<Keyring> {

@@ -20,27 +20,51 @@ impl Objects<'_> {
 
     async fn map(&self, name: &str, owners: &[&Value], finalizers: &[&str]) -> Value {
         let metadata = json!({"name": name, "ownerReferences": owners, "finalizers": finalizers});
-        self.create(Kind::ConfigMap, "default", json!({"metadata": metadata, "data": {"kept": "yes"}})).await
+        self.create(
+            Kind::ConfigMap,
+            "default",
+            json!({"metadata": metadata, "data": {"kept": "yes"}}),
+        )
+        .await
     }
 
     async fn change(&self, name: &str, metadata: Value) {
-        self.0.admin.patch::<ConfigMap>(&key(name), &json!({"metadata": metadata})).await.unwrap();
+        self.0
+            .admin
+            .patch::<ConfigMap>(&key(name), &json!({"metadata": metadata}))
+            .await
+            .unwrap();
     }
 
     async fn delete(&self, name: &str, policy: &str) {
         let request = Request::new(Route::Delete.method(), Kind::ConfigMap.path(&key(name)));
-        self.0.admin.send(request.json(&json!({"propagationPolicy": policy}))).await.unwrap();
+        self.0
+            .admin
+            .send(request.json(&json!({"propagationPolicy": policy})))
+            .await
+            .unwrap();
     }
 
     /// Each config map is its name, `!` if it is being deleted, and `<` before each owner.
     async fn turn_into(&self, expected: &str) {
         let summary = |ConfigMap { metadata, data, .. }: ConfigMap| {
             assert_eq!(data.len(), 1);
-            let owners: String = metadata.owner_references.iter().map(|owner| format!("<{}", owner.name)).collect();
-            format!("{}{}{owners}", metadata.name, if metadata.deletion_timestamp.is_some() { "!" } else { "" })
+            let owners: String = metadata
+                .owner_references
+                .iter()
+                .map(|owner| format!("<{}", owner.name))
+                .collect();
+            format!(
+                "{}{}{owners}",
+                metadata.name,
+                if metadata.deletion_timestamp.is_some() { "!" } else { "" }
+            )
         };
         let now = async || Vec::from_iter(self.0.all("").await.into_iter().map(summary)).join(" ");
-        until(&format!("the config maps are {expected:?}"), async || now().await == expected).await;
+        until(&format!("the config maps are {expected:?}"), async || {
+            now().await == expected
+        })
+        .await;
     }
 }
 
@@ -81,12 +105,22 @@ async fn a_namespace_takes_its_contents_of_every_kind_with_it() {
     let cluster = Cluster::with_agents(1).await;
     let objects = Objects(&cluster);
     let shop = ObjectKey::global("shop");
-    objects.create(Kind::Namespace, "", json!({"metadata": {"name": "shop"}})).await;
     objects
-        .create(Kind::Job, "shop", json!({"metadata": {"name": "web"}, "spec": cluster.sleeper("web", 1).spec}))
+        .create(Kind::Namespace, "", json!({"metadata": {"name": "shop"}}))
         .await;
     objects
-        .create(Kind::RoleBinding, "shop", json!({"metadata": {"name": "x"}, "role": "viewer", "users": ["ada"]}))
+        .create(
+            Kind::Job,
+            "shop",
+            json!({"metadata": {"name": "web"}, "spec": cluster.sleeper("web", 1).spec}),
+        )
+        .await;
+    objects
+        .create(
+            Kind::RoleBinding,
+            "shop",
+            json!({"metadata": {"name": "x"}, "role": "viewer", "users": ["ada"]}),
+        )
         .await;
     for kind in [Kind::Secret, Kind::ConfigMap, Kind::Event] {
         objects.create(kind, "shop", json!({"metadata": {"name": "x"}})).await;
@@ -94,12 +128,21 @@ async fn a_namespace_takes_its_contents_of_every_kind_with_it() {
     until("the task runs", async || !cluster.processes("web").is_empty()).await;
 
     cluster.admin.delete::<Namespace>(&shop).await.unwrap();
-    let is_gone =
-        async || cluster.admin.get::<Namespace>(&shop).await.is_err_and(|it| it.reason() == Some(Reason::NotFound));
+    let is_gone = async || {
+        cluster
+            .admin
+            .get::<Namespace>(&shop)
+            .await
+            .is_err_and(|it| it.reason() == Some(Reason::NotFound))
+    };
     until("the namespace is gone", is_gone).await;
     assert!(cluster.processes("web").is_empty());
     for kind in Kind::ALL.iter().filter(|kind| kind.info().namespaced) {
-        let list = cluster.admin.send(Request::get(kind.path(&ObjectKey::new("shop", "")))).await.unwrap();
+        let list = cluster
+            .admin
+            .send(Request::get(kind.path(&ObjectKey::new("shop", ""))))
+            .await
+            .unwrap();
         assert_eq!(list.json::<Value>().await.unwrap()["items"], json!([]), "{kind:?}");
     }
 }

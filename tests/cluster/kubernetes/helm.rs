@@ -40,13 +40,18 @@ async fn helm_installs_upgrades_rolls_back_and_uninstalls() {
     let line = "install web chart -n shop --create-namespace --set colour=red --wait";
     let mut install = with_chart(&cluster).spawn("install", line);
     until("the job exists", async || cluster.admin.get::<Job>(&web).await.is_ok()).await;
-    throughout(seconds(2), async || assert!(install.is_running(), "helm did not wait for a node")).await;
+    throughout(seconds(2), async || {
+        assert!(install.is_running(), "helm did not wait for a node")
+    })
+    .await;
     cluster.add_agent().await;
     assert!(install.exit().await.success());
 
     let helm = Tool::new(&cluster, "helm");
     let colour_when_ready = async || {
-        let Job { metadata, spec, status, .. } = cluster.admin.get(&web).await.unwrap();
+        let Job {
+            metadata, spec, status, ..
+        } = cluster.admin.get(&web).await.unwrap();
         assert!(status.observed_generation == metadata.generation && status.conditions.is_true(ConditionType::Ready));
         spec.groups[0].tasks[0].env.get("COLOUR").map(ToString::to_string)
     };
@@ -69,7 +74,18 @@ async fn helm_stops_waiting_for_a_job_that_stalls() {
     let cluster = Cluster::with_agents(1).await;
     let helm = with_chart(&cluster);
     // The limit is far beyond the test's patience, so only the condition can end the wait.
-    let complaint = helm.fail("install web chart --set program=/no/such/program --wait --timeout 10m").await;
+    let complaint = helm
+        .fail("install web chart --set program=/no/such/program --wait --timeout 10m")
+        .await;
     shows(&complaint, &["Job/default/web", "Failed"]);
-    assert!(cluster.admin.get::<Job>(&key("web")).await.unwrap().status.conditions.is_true(ConditionType::Stalled));
+    assert!(
+        cluster
+            .admin
+            .get::<Job>(&key("web"))
+            .await
+            .unwrap()
+            .status
+            .conditions
+            .is_true(ConditionType::Stalled)
+    );
 }

@@ -7,7 +7,9 @@ struct Terminal<'a>(Tool<'a>);
 
 impl Terminal<'_> {
     async fn tmux(&self, line: &str, more: &[&str]) -> String {
-        self.0.run_with(&format!("-S tmux.socket -f /dev/null -u {line}"), more).await
+        self.0
+            .run_with(&format!("-S tmux.socket -f /dev/null -u {line}"), more)
+            .await
     }
 
     async fn shows(&self, wanted: &[&str]) {
@@ -31,13 +33,19 @@ impl Terminal<'_> {
 #[ignore = "needs k9s and tmux"]
 async fn k9s_lists_jobs_and_nodes_and_shows_logs() {
     let cluster = Cluster::with_agents(1).await;
-    cluster.launch(&cluster.job("web", 1, "echo the shop is open; exec sleep 900")).await;
+    cluster
+        .launch(&cluster.job("web", 1, "echo the shop is open; exec sleep 900"))
+        .await;
     let pod = cluster.allocations("web").await.remove(0).metadata.name;
     let terminal = Terminal(Tool::new(&cluster, "tmux"));
     // Left alone, it asks the internet for its latest release.
-    terminal.0.write("config/k9s/config.yaml", "k9s:\n  skipLatestRevCheck: true\n");
+    terminal
+        .0
+        .write("config/k9s/config.yaml", "k9s:\n  skipLatestRevCheck: true\n");
     let log = cluster.sandbox.path("k9s.log");
-    terminal.tmux("new-session -d -x 180 -y 40 k9s --splashless --logFile", &[&log]).await;
+    terminal
+        .tmux("new-session -d -x 180 -y 40 k9s --splashless --logFile", &[&log])
+        .await;
 
     terminal.shows(&[&pod, "Running", "node-0"]).await;
     terminal.tmux("send-keys l", &[]).await;

@@ -24,21 +24,32 @@ struct Tool<'a> {
 
 impl<'a> Tool<'a> {
     fn new(cluster: &'a Cluster, program: &'static str) -> Self {
-        Self { cluster, program, kubeconfig: cluster.servers[0].file("admin.kubeconfig") }
+        Self {
+            cluster,
+            program,
+            kubeconfig: cluster.servers[0].file("admin.kubeconfig"),
+        }
     }
 
     /// `line` is split at spaces, and each of `more` is one argument.
     fn command(&self, line: &str, more: &[&str]) -> Command {
         let sandbox = &self.cluster.sandbox;
         let mut command = sandbox.command(self.program);
-        command.env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", sandbox.path("kube-cache"));
-        command.current_dir(sandbox.path("")).args(line.split_whitespace()).args(more);
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", sandbox.path("kube-cache"));
+        command
+            .current_dir(sandbox.path(""))
+            .args(line.split_whitespace())
+            .args(more);
         command
     }
 
     /// What it prints. It must succeed.
     async fn run_with(&self, line: &str, more: &[&str]) -> String {
-        run(self.command(line, more)).await.unwrap_or_else(|error| panic!("{} {line}: {error}", self.program))
+        run(self.command(line, more))
+            .await
+            .unwrap_or_else(|error| panic!("{} {line}: {error}", self.program))
     }
 
     async fn run(&self, line: &str) -> String {

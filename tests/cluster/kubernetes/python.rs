@@ -21,10 +21,21 @@ async fn it_reads_every_document_and_kind() {
     let mut once = cluster.job("once", 1, "true");
     once.spec.r#type = orch_api::JobType::Batch;
     cluster.admin.create(&once).await.unwrap();
-    until("it has ended", async || cluster.phases("once").await == [Phase::Succeeded]).await;
+    until("it has ended", async || {
+        cluster.phases("once").await == [Phase::Succeeded]
+    })
+    .await;
 
     let mut python = cluster.sandbox.command(interpreter().to_str().unwrap());
-    python.env("KUBECONFIG", cluster.servers[0].file("admin.kubeconfig")).env("TMPDIR", cluster.sandbox.path(""));
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/kubernetes/python_client.py"));
-    shows(&run(python).await.unwrap_or_else(|error| panic!("{error}")), &["all calls were answered"]);
+    python
+        .env("KUBECONFIG", cluster.servers[0].file("admin.kubeconfig"))
+        .env("TMPDIR", cluster.sandbox.path(""));
+    python.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/cluster/kubernetes/python_client.py"
+    ));
+    shows(
+        &run(python).await.unwrap_or_else(|error| panic!("{error}")),
+        &["all calls were answered"],
+    );
 }

@@ -24,12 +24,19 @@ fn fields_of(schema: &Value) -> Vec<(&String, &Value)> {
 
 /// A list without a description of its own has that of its entries.
 fn description(schema: &Value) -> &str {
-    schema["description"].as_str().or(schema["items"]["description"].as_str()).unwrap_or_default()
+    schema["description"]
+        .as_str()
+        .or(schema["items"]["description"].as_str())
+        .unwrap_or_default()
 }
 
 fn type_name(schema: &Value) -> String {
     if let Some(values) = schema["enum"].as_array() {
-        let values: Vec<_> = values.iter().filter_map(Value::as_str).map(|value| format!("`{value}`")).collect();
+        let values: Vec<_> = values
+            .iter()
+            .filter_map(Value::as_str)
+            .map(|value| format!("`{value}`"))
+            .collect();
         return values.join(", ");
     }
     // The reader is lenient, so the schema allows several types. The first is the field's own.
@@ -54,7 +61,11 @@ fn row(path: &str, name: &str, schema: &Value) -> String {
     } else {
         format!("[`{name}`](#{})", anchor(&format!("{path}.{name}")))
     };
-    format!("| {label} | {} | {} |\n", type_name(schema), description(schema).replace('|', "\\|"))
+    format!(
+        "| {label} | {} | {} |\n",
+        type_name(schema),
+        description(schema).replace('|', "\\|")
+    )
 }
 
 /// Adds a table for the object at `path`, and then one for each object within it.
@@ -88,7 +99,10 @@ fn reference(schema: &Value) -> String {
         add_sections(&mut sections, kind, &object);
     }
     add_sections(&mut sections, "metadata", &schema["definitions"]["metadata"]);
-    format!("{INTRODUCTION}\nThe kinds are {}. All have [metadata](#metadata).\n{sections}", contents.join(", "))
+    format!(
+        "{INTRODUCTION}\nThe kinds are {}. All have [metadata](#metadata).\n{sections}",
+        contents.join(", ")
+    )
 }
 
 #[test]
@@ -100,5 +114,8 @@ fn the_field_reference_is_current() {
         std::fs::write(&path, &current).unwrap();
     }
     let published = std::fs::read_to_string(&path).unwrap();
-    assert!(published == current, "run: WRITE_FIELD_REFERENCE=1 cargo test --test cluster manual::fields");
+    assert!(
+        published == current,
+        "run: WRITE_FIELD_REFERENCE=1 cargo test --test cluster manual::fields"
+    );
 }

@@ -30,7 +30,11 @@ fn relative_links(page: &Page) -> Vec<&str> {
     let mut targets = Vec::new();
     for line in &page.prose {
         for (opening, closing) in [("](", ')'), ("src=\"", '"')] {
-            targets.extend(line.split(opening).skip(1).filter_map(|rest| rest.split(closing).next()));
+            targets.extend(
+                line.split(opening)
+                    .skip(1)
+                    .filter_map(|rest| rest.split(closing).next()),
+            );
         }
     }
     targets.retain(|target| !target.contains("://"));
@@ -39,12 +43,18 @@ fn relative_links(page: &Page) -> Vec<&str> {
 
 fn has_anchor(page: &Page, wanted: &str) -> bool {
     let headings = page.prose.iter().filter(|line| line.starts_with('#'));
-    headings.map(|line| anchor(line.trim_start_matches('#'))).any(|anchor| anchor == wanted)
+    headings
+        .map(|line| anchor(line.trim_start_matches('#')))
+        .any(|anchor| anchor == wanted)
 }
 
 fn resolves(file: &Path, link: &str) -> bool {
     let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
-    let target = if path.is_empty() { file.to_owned() } else { file.parent().unwrap().join(path) };
+    let target = if path.is_empty() {
+        file.to_owned()
+    } else {
+        file.parent().unwrap().join(path)
+    };
     target.exists() && (anchor.is_empty() || has_anchor(&read(&target), anchor))
 }
 

@@ -15,12 +15,18 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn parse(text: &str) -> Self {
-        let mut page = Self { prose: Vec::new(), blocks: Vec::new() };
+        let mut page = Self {
+            prose: Vec::new(),
+            blocks: Vec::new(),
+        };
         let mut lines = text.lines();
         while let Some(line) = lines.next() {
             if let Some(language) = line.trim_start().strip_prefix("```") {
                 let code = lines.by_ref().take_while(|line| line.trim() != "```");
-                page.blocks.push(CodeBlock { language: language.into(), lines: code.map(String::from).collect() });
+                page.blocks.push(CodeBlock {
+                    language: language.into(),
+                    lines: code.map(String::from).collect(),
+                });
             } else {
                 page.prose.push(line.into());
             }
@@ -31,6 +37,9 @@ impl Page {
 
 /// The anchor that GitHub gives a heading.
 pub(super) fn anchor(heading: &str) -> String {
-    let kept = heading.trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    let kept = heading
+        .trim()
+        .chars()
+        .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
     kept.collect::<String>().to_lowercase().replace(' ', "-")
 }

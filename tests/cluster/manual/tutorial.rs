@@ -22,7 +22,10 @@ impl<'a> Step<'a> {
         let mut steps = Vec::new();
         for line in &block.lines {
             match line.strip_prefix("$ ") {
-                Some(command) => steps.push(Self { command, shown: Vec::new() }),
+                Some(command) => steps.push(Self {
+                    command,
+                    shown: Vec::new(),
+                }),
                 None => steps.last_mut().unwrap().shown.push(line),
             }
         }
@@ -31,7 +34,10 @@ impl<'a> Step<'a> {
 
     /// Whether it changes nothing, and so can be repeated until the cluster has caught up with the page.
     fn only_reads(&self) -> bool {
-        let verb = self.command.strip_prefix("orchctl ").and_then(|rest| rest.split(' ').next());
+        let verb = self
+            .command
+            .strip_prefix("orchctl ")
+            .and_then(|rest| rest.split(' ').next());
         matches!(verb, Some("get" | "logs" | "why" | "exec"))
     }
 
@@ -43,7 +49,9 @@ impl<'a> Step<'a> {
     fn matches(&self, printed: &str) -> bool {
         let mut others: Vec<_> = printed.lines().map(masked).filter(|line| !line.is_empty()).collect();
         for line in self.shown.iter().filter(|line| !line.is_empty() && **line != "...") {
-            let Some(index) = others.iter().position(|other| line_matches(line, other)) else { return false };
+            let Some(index) = others.iter().position(|other| line_matches(line, other)) else {
+                return false;
+            };
             others.remove(index);
         }
         others.is_empty() || self.shown.contains(&"...")
@@ -59,11 +67,17 @@ fn line_matches(shown: &str, masked_line: &str) -> bool {
 
 /// A line without its padding, and with `*` for each word that differs from run to run.
 fn masked(line: &str) -> String {
-    let words = line.split_whitespace().flat_map(|word| word.split_inclusive(|c: char| !c.is_alphanumeric()));
+    let words = line
+        .split_whitespace()
+        .flat_map(|word| word.split_inclusive(|c: char| !c.is_alphanumeric()));
     let mut masked = Vec::new();
     for piece in words {
         let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric());
-        masked.push(if varies(word) { piece.replace(word, "*") } else { piece.into() });
+        masked.push(if varies(word) {
+            piece.replace(word, "*")
+        } else {
+            piece.into()
+        });
     }
     masked.join(" ")
 }
@@ -86,20 +100,27 @@ impl Terminal {
         let programs = std::path::Path::new(ORCH).parent().unwrap().display();
         let mut command = self.sandbox.command("sh");
         command.args(["-c", line]).current_dir(self.sandbox.path(""));
-        command.env("PATH", format!("{programs}:/usr/bin:/bin")).env("ORCH_DEV_LISTEN", &self.listen);
+        command
+            .env("PATH", format!("{programs}:/usr/bin:/bin"))
+            .env("ORCH_DEV_LISTEN", &self.listen);
         command.env("DOCKER_HOST", format!("unix://{}", self.sandbox.path("no-docker.sock")));
         command
     }
 
     fn save(&self, block: &CodeBlock) {
-        let name = block.lines[0].strip_prefix("# ").expect("a file's first line must name it");
+        let name = block.lines[0]
+            .strip_prefix("# ")
+            .expect("a file's first line must name it");
         std::fs::write(self.sandbox.path(name), block.lines.join("\n") + "\n").unwrap();
     }
 
     async fn start_cluster(&self, step: &Step<'_>) -> Process {
         let command = self.shell(&format!("exec {}", step.command));
         let dev = Process::spawn(&self.sandbox, Site::Loopback, "dev", command);
-        until("orch dev prints what the page shows", async || step.matches(&dev.output())).await;
+        until("orch dev prints what the page shows", async || {
+            step.matches(&dev.output())
+        })
+        .await;
         dev
     }
 
@@ -107,7 +128,9 @@ impl Terminal {
         let began = Instant::now();
         loop {
             // A terminal shows both streams as one.
-            let succeeded = run(self.shell(&format!("exec >printed 2>&1; {}", step.command))).await.is_ok();
+            let succeeded = run(self.shell(&format!("exec >printed 2>&1; {}", step.command)))
+                .await
+                .is_ok();
             let printed = std::fs::read_to_string(self.sandbox.path("printed")).unwrap();
             if succeeded != step.should_fail() && step.matches(&printed) {
                 return;
@@ -127,7 +150,10 @@ impl Terminal {
 #[ignore = "needs python3 and curl"]
 async fn the_tutorial_works_as_written() {
     let page = Page::parse(&std::fs::read_to_string(format!("{ROOT}/docs/tutorial.md")).unwrap());
-    let terminal = Terminal { sandbox: Sandbox::new(), listen: Site::Loopback.listen_address(API_PORT).to_string() };
+    let terminal = Terminal {
+        sandbox: Sandbox::new(),
+        listen: Site::Loopback.listen_address(API_PORT).to_string(),
+    };
     let mut dev = None;
     for block in &page.blocks {
         match block.language.as_str() {
@@ -152,15 +178,27 @@ async fn the_tutorial_works_as_written() {
 #[test]
 fn output_may_differ_only_in_ids_ports_ages_and_order() {
     let shown = vec!["web-0a1b2c3d   2/2   127.0.0.1:24817   5s", "done"];
-    let exact = Step { command: "", shown: shown.clone() };
+    let exact = Step {
+        command: "",
+        shown: shown.clone(),
+    };
     assert!(exact.matches("done\nweb-99ffee00 2/2 127.0.0.1:31000 1m2s\n"));
     assert!(!exact.matches("web-99ffee00 1/2 127.0.0.1:31000 5s\ndone"));
     assert!(!exact.matches("done"));
 
     let longer = "web-99ffee00 2/2 127.0.0.1:31000 5s\nwaiting\ndone";
     assert!(!exact.matches(longer));
-    assert!(Step { command: "", shown: [shown, vec!["..."]].concat() }.matches(longer));
+    assert!(
+        Step {
+            command: "",
+            shown: [shown, vec!["..."]].concat()
+        }
+        .matches(longer)
+    );
 
-    let shortened = Step { command: "", shown: vec!["error: ... is stuck"] };
+    let shortened = Step {
+        command: "",
+        shown: vec!["error: ... is stuck"],
+    };
     assert!(shortened.matches("error: job/web is stuck") && !shortened.matches("error: job/web is gone"));
 }

@@ -8,12 +8,24 @@ async fn the_programs_in_the_archive_run_a_job_outside_the_checkout() {
     let archive = finish(script(&sandbox, "make-archive").args(["--output", "new folder"]));
     let archive = archive.trim_end();
     let sum = format!("{archive}.sha256");
-    finish(sandbox.command("sha256sum").args(["--check", &sum]).current_dir(sandbox.path("new folder")));
+    finish(
+        sandbox
+            .command("sha256sum")
+            .args(["--check", &sum])
+            .current_dir(sandbox.path("new folder")),
+    );
     finish(sandbox.command("tar").args(["-xf", archive, "-C", &sandbox.path("")]));
-    let folder = sandbox.path(&format!("orch-{}-linux-{}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH));
-    for file in
-        ["LICENSE", "docs/operators/packaging.md", "deploy/systemd/orch-agent.service", "charts/example/Chart.yaml"]
-    {
+    let folder = sandbox.path(&format!(
+        "orch-{}-linux-{}",
+        env!("CARGO_PKG_VERSION"),
+        std::env::consts::ARCH
+    ));
+    for file in [
+        "LICENSE",
+        "docs/operators/packaging.md",
+        "deploy/systemd/orch-agent.service",
+        "charts/example/Chart.yaml",
+    ] {
         assert!(std::fs::exists(format!("{folder}/{file}")).unwrap(), "{file}");
     }
     let program = |name: &str, arguments: &[&str]| {

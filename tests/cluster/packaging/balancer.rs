@@ -19,7 +19,13 @@ async fn logs_reach_their_reader_through_a_load_balancer() {
         }
     });
     let mut agent = cluster.sandbox.command(ORCH);
-    agent.args(["agent", "--server", &address, "--token-file", &cluster.servers[0].file("join-token")]);
+    agent.args([
+        "agent",
+        "--server",
+        &address,
+        "--token-file",
+        &cluster.servers[0].file("join-token"),
+    ]);
     agent.args(["--data-dir", &cluster.sandbox.path("agent"), "--docker", "off"]);
     let _agent = Process::spawn(&cluster.sandbox, Site::Loopback, "agent", agent);
     // Of the three logs that this reads, one at least starts out for the wrong server.

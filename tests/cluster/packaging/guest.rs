@@ -22,15 +22,29 @@ impl Guest {
     /// It has this build in `/mnt/new` and the last release in `/mnt/old`, each with its units, and no network.
     async fn boot() -> Self {
         let sandbox = Sandbox::of_last_release();
-        let built = std::process::Command::new(format!("{ROOT}/tests/build-guest")).output().unwrap();
-        assert!(built.status.success(), "cannot build the guest: {}", String::from_utf8_lossy(&built.stderr));
+        let built = std::process::Command::new(format!("{ROOT}/tests/build-guest"))
+            .output()
+            .unwrap();
+        assert!(
+            built.status.success(),
+            "cannot build the guest: {}",
+            String::from_utf8_lossy(&built.stderr)
+        );
         let guest = String::from_utf8(built.stdout).unwrap().trim().to_owned();
         let old = sandbox.orch.trim_end_matches("/bin/orch");
         let packing = format!(
             "mkdir -p files/old files/new && cp {old}/bin/* {old}/deploy/systemd/orch* files/old && \
             cp {ORCH} {ORCHCTL} {ROOT}/deploy/systemd/orch* files/new && mke2fs -q -t ext4 -d files files.ext4 2G"
         );
-        assert!(sandbox.command("sh").args(["-c", &packing]).current_dir(sandbox.path("")).status().unwrap().success());
+        assert!(
+            sandbox
+                .command("sh")
+                .args(["-c", &packing])
+                .current_dir(sandbox.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
         let line = format!(
             "-accel tcg -smp 2 -m 2G -nodefaults -display none -kernel {guest}/kernel -initrd {guest}/initrd
             -drive file={guest}/disk,format=raw,if=virtio,snapshot=on -drive file=files.ext4,format=raw,if=virtio
@@ -42,8 +56,15 @@ impl Guest {
             .args(["-append", "root=/dev/vda rw console=ttyS0"])
             .current_dir(sandbox.path(""));
         let qemu = Process::spawn(&sandbox, Site::Loopback, "qemu", command);
-        let shell = eventually("QEMU listens", async || UnixStream::connect(sandbox.path("shell")).await.ok()).await;
-        let mut guest = Self { shell: BufReader::new(shell), _qemu: qemu, _sandbox: sandbox };
+        let shell = eventually("QEMU listens", async || {
+            UnixStream::connect(sandbox.path("shell")).await.ok()
+        })
+        .await;
+        let mut guest = Self {
+            shell: BufReader::new(shell),
+            _qemu: qemu,
+            _sandbox: sandbox,
+        };
         guest.await_boot().await;
         guest
     }
@@ -64,7 +85,10 @@ impl Guest {
         loop {
             let mut line = String::new();
             let read = tokio::time::timeout(GUEST_PATIENCE, self.shell.read_line(&mut line)).await;
-            assert!(matches!(read, Ok(Ok(1..))), "the guest never said {marker}, after:\n{text}");
+            assert!(
+                matches!(read, Ok(Ok(1..))),
+                "the guest never said {marker}, after:\n{text}"
+            );
             match line.strip_prefix(marker) {
                 Some(rest) => return (text.trim().into(), rest.trim().into()),
                 None => text += &line,
@@ -127,17 +151,23 @@ impl Guest {
         self.shell.write_all(b"exec systemctl reboot\n").await.unwrap();
         self.await_boot().await;
         self.tasks().await;
-        self.run("cat /srv/steps /srv/boxed").await.lines().map(String::from).collect()
+        self.run("cat /srv/steps /srv/boxed")
+            .await
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     async fn holds_limits(&mut self, suffix: &str) {
-        self.until("orchctl get nodes guest -o yaml | grep 'isolation: cgroup2'").await;
+        self.until("orchctl get nodes guest -o yaml | grep 'isolation: cgroup2'")
+            .await;
         let limits = self.run(&format!("cd {TASKS}/*.app.*; cat memory.max pids.max cpu.weight; cat /proc/$(head -1 cgroup.procs)/oom_score_adj")).await;
         assert_eq!(limits, "67108864\n4096\n50\n0");
         let task = json!({"name": "main", "command": ["tail", "/dev/zero"], "resources": {"memory": "32Mi"}});
         let group = json!({"name": "main", "restart": {"attempts": 0}, "reschedule": {"attempts": 0}, "tasks": [task]});
         self.apply(&format!("greedy-{suffix}"), "batch", group).await;
-        self.until(&format!("orchctl why greedy-{suffix} | grep 'ran out of memory'")).await;
+        self.until(&format!("orchctl why greedy-{suffix} | grep 'ran out of memory'"))
+            .await;
     }
 
     async fn start_work(&mut self) {
@@ -160,7 +190,8 @@ impl Guest {
             {"name": "app", "command": script("app", 2, "USR1", "/srv/steps"), "resources": {"cpu": "500m", "memory": "64Mi"},
                 "stop": {"command": noting("told"), "signal": "SIGUSR1", "timeout": "60s"}},
         ]);
-        self.apply("web", "service", json!({"name": "main", "tasks": tasks})).await;
+        self.apply("web", "service", json!({"name": "main", "tasks": tasks}))
+            .await;
         let task = json!({"name": "main", "image": "busybox.invalid/busybox:1", "command": script("boxed", 3, "USR2", "/srv/boxed"),
             "docker": {"pull": "never"}, "mounts": [{"volume": "notes", "path": "/srv"}], "stop": {"signal": "SIGUSR2", "timeout": "60s"}});
         let group = json!({"name": "main", "volumes": [{"name": "notes", "hostPath": "/srv"}], "tasks": [task]});
@@ -174,7 +205,16 @@ impl Guest {
         steps[3..last].sort();
         assert_eq!(
             steps,
-            ["told", "app-ended", "proxy-ended", "app-began", "prepared", "proxy-began", "boxed-ended", "boxed-began"]
+            [
+                "told",
+                "app-ended",
+                "proxy-ended",
+                "app-began",
+                "prepared",
+                "proxy-began",
+                "boxed-ended",
+                "boxed-began"
+            ]
         );
     }
 }
@@ -195,17 +235,23 @@ mod full {
             systemctl enable --now orch-server",
         )
         .await;
-        guest.until("install -m 644 /var/lib/orch/join-token /etc/orch && orchctl get nodes").await;
+        guest
+            .until("install -m 644 /var/lib/orch/join-token /etc/orch && orchctl get nodes")
+            .await;
         guest.run("systemctl enable --now orch-agent").await;
         guest.start_work().await;
 
         guest.tasks().await;
         guest.install("new").await;
-        guest.keeps_its_tasks_through("systemctl restart orch-server; systemctl restart orch-agent").await;
+        guest
+            .keeps_its_tasks_through("systemctl restart orch-server; systemctl restart orch-agent")
+            .await;
         guest.stops_by_policy_and_comes_back().await;
         guest.holds_limits("root").await;
         guest.keeps_its_tasks_through("systemctl restart orch-agent").await;
-        guest.keeps_its_tasks_through("kill -9 $(systemctl show -P MainPID orch-agent)").await;
+        guest
+            .keeps_its_tasks_through("kill -9 $(systemctl show -P MainPID orch-agent)")
+            .await;
         guest
             .keeps_its_tasks_through(
                 "install /mnt/new/orch /usr/local/bin; systemctl daemon-reexec; systemctl restart orch-agent",

@@ -15,14 +15,22 @@ impl<'a> Image<'a> {
 
     pub(super) fn build(sandbox: &'a Sandbox) -> Self {
         let tag = sandbox.image_tag();
-        let image = Self { sandbox, name: format!("{}:{tag}", Self::REPOSITORY), prefix: tag.to_lowercase() };
+        let image = Self {
+            sandbox,
+            name: format!("{}:{tag}", Self::REPOSITORY),
+            prefix: tag.to_lowercase(),
+        };
         finish(script(sandbox, "build-image").args(["--tag", &image.name, "--add", "etcd"]));
         image
     }
 
     fn named(&self, listing: &[&str]) -> Vec<String> {
         let names = self.sandbox.docker(listing).unwrap_or_default();
-        names.lines().filter(|name| name.starts_with(&self.prefix)).map(String::from).collect()
+        names
+            .lines()
+            .filter(|name| name.starts_with(&self.prefix))
+            .map(String::from)
+            .collect()
     }
 
     fn containers(&self) -> Vec<String> {
@@ -44,7 +52,12 @@ impl Drop for Image<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             for container in self.containers() {
-                if let Ok(logs) = self.sandbox.command("docker").args(["logs", "--tail=20", &container]).output() {
+                if let Ok(logs) = self
+                    .sandbox
+                    .command("docker")
+                    .args(["logs", "--tail=20", &container])
+                    .output()
+                {
                     eprintln!("--- the end of {container}\n{}", String::from_utf8_lossy(&logs.stderr));
                 }
             }

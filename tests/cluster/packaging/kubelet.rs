@@ -41,7 +41,11 @@ impl Kubelet<'_> {
         for workload in self.of_kind("StatefulSet").chain(self.of_kind("Deployment")) {
             for index in 0..workload["spec"]["replicas"].as_u64().unwrap() {
                 let name = format!("{}-{index}", text(&workload["metadata"]["name"]));
-                pods.push(Pod { name, workload, spec: &workload["spec"]["template"]["spec"] });
+                pods.push(Pod {
+                    name,
+                    workload,
+                    spec: &workload["spec"]["template"]["spec"],
+                });
             }
         }
         for pod in &pods {
@@ -71,7 +75,14 @@ impl Kubelet<'_> {
         let first = self.container(&pod.name);
         command.args(["run", "--detach", "--pull=never"]);
         if is_first {
-            command.args(["--name", &first, "--hostname", &pod.name, "--network", &self.image.prefix]);
+            command.args([
+                "--name",
+                &first,
+                "--hostname",
+                &pod.name,
+                "--network",
+                &self.image.prefix,
+            ]);
             command.args(self.names(pod).iter().map(|name| format!("--network-alias={name}")));
         } else {
             command
@@ -87,27 +98,43 @@ impl Kubelet<'_> {
             let source = self.volume(pod, &mount["name"]) + "/" + mount["subPath"].as_str().unwrap_or_default();
             let target = text(&mount["mountPath"]);
             let read_only = mount["readOnly"] == true;
-            command.arg(format!("--mount=type=bind,source={source},target={target},readonly={read_only}"));
+            command.arg(format!(
+                "--mount=type=bind,source={source},target={target},readonly={read_only}"
+            ));
         }
-        let mut words: Vec<String> =
-            each(&container["command"]).chain(each(&container["args"])).map(|word| text(word).into()).collect();
+        let mut words: Vec<String> = each(&container["command"])
+            .chain(each(&container["args"]))
+            .map(|word| text(word).into())
+            .collect();
         for variable in each(&container["env"]) {
             let is_pod_name = variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.name";
             let name = text(&variable["name"]);
-            let value = if is_pod_name { &pod.name } else { text(&variable["value"]) };
+            let value = if is_pod_name {
+                &pod.name
+            } else {
+                text(&variable["value"])
+            };
             command.arg(format!("--env={name}={value}"));
             for word in &mut words {
                 *word = word.replace(&format!("$({name})"), value);
             }
         }
-        finish(command.args(["--entrypoint", &words[0], text(&container["image"])]).args(&words[1..]));
+        finish(
+            command
+                .args(["--entrypoint", &words[0], text(&container["image"])])
+                .args(&words[1..]),
+        );
     }
 
     /// Those that the Services which select the pod give it.
     fn names(&self, pod: &Pod) -> Vec<String> {
         let labels = &pod.workload["spec"]["template"]["metadata"]["labels"];
         let selects = |service: &&Value| {
-            service["spec"]["selector"].as_object().unwrap().iter().all(|(key, value)| labels[key] == *value)
+            service["spec"]["selector"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .all(|(key, value)| labels[key] == *value)
         };
         let name = |service: &Value| {
             let metadata = &service["metadata"];
@@ -124,15 +151,27 @@ impl Kubelet<'_> {
     /// The folder of a volume, which belongs to root and the pod's `fsGroup`.
     fn volume(&self, pod: &Pod, name: &Value) -> String {
         let mut volumes = each(&pod.spec["volumes"]).chain(each(&pod.workload["spec"]["volumeClaimTemplates"]));
-        let volume = volumes.find(|volume| volume["name"] == *name || volume["metadata"]["name"] == *name).unwrap();
+        let volume = volumes
+            .find(|volume| volume["name"] == *name || volume["metadata"]["name"] == *name)
+            .unwrap();
         let grant = |path: &std::path::Path, mode| {
-            chown(path, None, pod.spec["securityContext"]["fsGroup"].as_u64().map(|group| group as u32)).unwrap();
+            chown(
+                path,
+                None,
+                pod.spec["securityContext"]["fsGroup"]
+                    .as_u64()
+                    .map(|group| group as u32),
+            )
+            .unwrap();
             fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
         };
         if let Some(secret) = volume["secret"]["secretName"].as_str() {
             let folder = format!("{}/secrets/{secret}", self.folder);
             for file in fs::read_dir(&folder).unwrap() {
-                grant(&file.unwrap().path(), volume["secret"]["defaultMode"].as_u64().unwrap() as u32);
+                grant(
+                    &file.unwrap().path(),
+                    volume["secret"]["defaultMode"].as_u64().unwrap() as u32,
+                );
             }
             return folder;
         }
@@ -145,9 +184,18 @@ impl Kubelet<'_> {
     async fn passes(&self, pod: &Pod<'_>, probe: &Value) {
         let Some(get) = probe.get("httpGet") else { return };
         let format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
-        let address = self.image.sandbox.docker(&["inspect", "--format", format, &self.container(&pod.name)]).unwrap();
+        let address = self
+            .image
+            .sandbox
+            .docker(&["inspect", "--format", format, &self.container(&pod.name)])
+            .unwrap();
         assert!(!address.is_empty(), "{} has exited", pod.name);
-        let url = format!("{}://{address}:{}{}", text(&get["scheme"]), get["port"], text(&get["path"]));
+        let url = format!(
+            "{}://{address}:{}{}",
+            text(&get["scheme"]),
+            get["port"],
+            text(&get["path"])
+        );
         until(&format!("{} answers at {url}", pod.name), async || {
             let mut curl = self.image.sandbox.command("curl");
             curl.args(["--fail", "--insecure", "--max-time", "2", &url]);

@@ -45,14 +45,20 @@ impl<'a> Kubernetes<'a> {
             --service-account-key-file accounts.pub --endpoint-reconciler-type none
             --disable-admission-plugins ServiceAccount"
         );
-        Self { sandbox, _processes: [spawn("etcd", etcd), spawn("kube-apiserver", server)] }
+        Self {
+            sandbox,
+            _processes: [spawn("etcd", etcd), spawn("kube-apiserver", server)],
+        }
     }
 
     /// `ROOT` stands for the checkout.
     fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace().map(|word| word.replace("ROOT", ROOT));
         let mut command = self.sandbox.command(&words.next().unwrap());
-        command.args(words).env("KUBECONFIG", self.sandbox.path("kubeconfig")).current_dir(self.sandbox.path(""));
+        command
+            .args(words)
+            .env("KUBECONFIG", self.sandbox.path("kubeconfig"))
+            .current_dir(self.sandbox.path(""));
         command
     }
 
@@ -60,14 +66,29 @@ impl<'a> Kubernetes<'a> {
     async fn install(&self, name: &str, image: &Image<'_>) -> Vec<Value> {
         let succeeds = async |line: String| finish_in_time(self.command(&line)).await;
         succeeds(format!("kubectl create namespace {name}-values")).await;
-        succeeds(format!("kubectl label namespace {name}-values pod-security.kubernetes.io/enforce=restricted")).await;
+        succeeds(format!(
+            "kubectl label namespace {name}-values pod-security.kubernetes.io/enforce=restricted"
+        ))
+        .await;
         let chart = "ROOT/charts/orch-kubernetes";
         let tag = self.sandbox.image_tag();
-        let images = format!("image.repository={},image.tag={tag},etcd.image={}", Image::REPOSITORY, image.name);
-        succeeds(format!("helm install orch {chart} -n {name}-values -f {chart}/ci/{name}-values.yaml --set {images}"))
-            .await;
-        let list = succeeds(format!("kubectl get deployments,statefulsets,services -n {name}-values -o json")).await;
-        let objects = serde_json::from_str::<Value>(&list).unwrap()["items"].as_array().unwrap().clone();
+        let images = format!(
+            "image.repository={},image.tag={tag},etcd.image={}",
+            Image::REPOSITORY,
+            image.name
+        );
+        succeeds(format!(
+            "helm install orch {chart} -n {name}-values -f {chart}/ci/{name}-values.yaml --set {images}"
+        ))
+        .await;
+        let list = succeeds(format!(
+            "kubectl get deployments,statefulsets,services -n {name}-values -o json"
+        ))
+        .await;
+        let objects = serde_json::from_str::<Value>(&list).unwrap()["items"]
+            .as_array()
+            .unwrap()
+            .clone();
         // The security standard, and much of validation, applies only to a pod itself.
         for workload in objects.iter().filter(|object| object["kind"] != "Service") {
             let mut spec = workload["spec"]["template"]["spec"].clone();
@@ -102,15 +123,35 @@ async fn kubernetes_accepts_the_chart_and_its_pods_form_a_cluster() {
     let sandbox = Sandbox::new();
     let kubernetes = Kubernetes::spawn(&sandbox);
     let image = Image::build(&sandbox);
-    until("kube-apiserver is ready", async || run(kubernetes.command("kubectl get --raw /readyz")).await.is_ok()).await;
-    let cases = [("default", 3, "orch-root-key"), ("split", 1, "orch-root-key"), ("external", 2, "identity")];
-    assert_eq!(fs::read_dir(format!("{ROOT}/charts/orch-kubernetes/ci")).unwrap().count(), cases.len());
+    until("kube-apiserver is ready", async || {
+        run(kubernetes.command("kubectl get --raw /readyz")).await.is_ok()
+    })
+    .await;
+    let cases = [
+        ("default", 3, "orch-root-key"),
+        ("split", 1, "orch-root-key"),
+        ("external", 2, "identity"),
+    ];
+    assert_eq!(
+        fs::read_dir(format!("{ROOT}/charts/orch-kubernetes/ci"))
+            .unwrap()
+            .count(),
+        cases.len()
+    );
     for (name, servers, secret) in cases {
-        let kubelet =
-            Kubelet { objects: kubernetes.install(name, &image).await, image: &image, folder: sandbox.path(name) };
+        let kubelet = Kubelet {
+            objects: kubernetes.install(name, &image).await,
+            image: &image,
+            folder: sandbox.path(name),
+        };
         let secret = format!("{}/secrets/{secret}", kubelet.folder);
         fs::create_dir_all(&secret).unwrap();
-        finish(sandbox.command(ORCH).args(["root-key", "create", "root.key"]).current_dir(secret));
+        finish(
+            sandbox
+                .command(ORCH)
+                .args(["root-key", "create", "root.key"])
+                .current_dir(secret),
+        );
         sandbox.docker(&["network", "create", &image.prefix]).unwrap();
         if name == "external" {
             start_external_etcd(&image, &format!("{}/secrets/etcd-client", kubelet.folder));
@@ -120,7 +161,13 @@ async fn kubernetes_accepts_the_chart_and_its_pods_form_a_cluster() {
         // As NOTES.txt has it. The agent comes in by the Service's name.
         let server = kubelet.container("orch-0");
         let token = format!("{}/join-token", kubelet.folder);
-        fs::write(&token, sandbox.docker(&["exec", &server, "cat", "/var/lib/orch/join-token"]).unwrap()).unwrap();
+        fs::write(
+            &token,
+            sandbox
+                .docker(&["exec", &server, "cat", "/var/lib/orch/join-token"])
+                .unwrap(),
+        )
+        .unwrap();
         let agent = format!(
             "run --detach --name {0}-agent --network {0} --volume {token}:/token {1}
             agent --server orch.{name}-values.svc --token-file /token --data-dir /var/lib/orch --docker off",
@@ -146,11 +193,22 @@ async fn values_that_cannot_work_are_refused() {
         ("orch", "server.replica=2", "replica"),
         ("orch", "externalEtcd.endpoints={etcd:2379}", "endpoints"),
         ("orch", "externalEtcd.tlsSecret=a", "needs externalEtcd.endpoints"),
-        ("orch", "externalEtcd.clientCertificate=true", "needs externalEtcd.tlsSecret"),
+        (
+            "orch",
+            "externalEtcd.clientCertificate=true",
+            "needs externalEtcd.tlsSecret",
+        ),
         ("1.a", "server.replicas=1", "starting with a letter"),
     ] {
         let mut command = sandbox.command(ORCHCTL);
-        command.args(["chart", "template", release, &format!("{ROOT}/charts/orch-kubernetes"), "--set", value]);
+        command.args([
+            "chart",
+            "template",
+            release,
+            &format!("{ROOT}/charts/orch-kubernetes"),
+            "--set",
+            value,
+        ]);
         let error = run(command).await.expect_err(value);
         assert!(error.contains(complaint), "{error}");
     }

@@ -17,8 +17,14 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// What it prints. It must succeed. It may take long, as it copies or packs the programs.
 fn finish(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -27,7 +33,11 @@ fn script(sandbox: &Sandbox, name: &str) -> Command {
     let folder = sandbox.path("built programs");
     std::fs::create_dir(&folder).unwrap();
     for (program, name) in [(ORCH, "orch"), (ORCHCTL, "orchctl")] {
-        finish(sandbox.command("strip").args([program, "-o", &format!("{folder}/{name}")]));
+        finish(
+            sandbox
+                .command("strip")
+                .args([program, "-o", &format!("{folder}/{name}")]),
+        );
     }
     let mut command = sandbox.command(&format!("{ROOT}/deploy/{name}"));
     command.args(["--from", &folder]).current_dir(sandbox.path(""));
@@ -40,7 +50,10 @@ async fn runs_a_job(orchctl: impl Fn(&[&str]) -> Command) {
     apply.stdin(std::fs::File::open(format!("{ROOT}/manifests/batch.yaml")).unwrap());
     assert!(finish_in_time(apply).await.contains("squares"));
     let logs = finish_in_time(orchctl(&["logs", "squares"])).await;
-    assert!(logs.contains("add up to 338350") && logs.matches("add up to").count() == 3, "{logs}");
+    assert!(
+        logs.contains("add up to 338350") && logs.matches("add up to").count() == 3,
+        "{logs}"
+    );
     finish_in_time(orchctl(&["delete", "job", "squares"])).await;
 }
 
@@ -61,9 +74,17 @@ async fn forms(orchctl: impl Fn(&[&str]) -> Command, servers: usize, nodes: usiz
     until("the cluster has formed", async || {
         let count = async |kind, pointer, holds: fn(&str) -> bool| {
             let items = listed(&orchctl, kind).await;
-            items.iter().filter_map(|item| item.pointer(pointer)?.as_str()).filter(|text| holds(text)).count()
+            items
+                .iter()
+                .filter_map(|item| item.pointer(pointer)?.as_str())
+                .filter(|text| holds(text))
+                .count()
         };
-        count("members", "/spec/component", |name| name == orch_api::Member::API_SERVER).await == servers
+        count("members", "/spec/component", |name| {
+            name == orch_api::Member::API_SERVER
+        })
+        .await
+            == servers
             && count("leases", "/spec/holder", |holder| !holder.is_empty()).await == orch_api::ControllerName::ALL.len()
             && count("nodes", "/status/phase", |phase| phase == "Ready").await == nodes
     })
@@ -78,10 +99,16 @@ fn write_certificates(folder: &str, name: &str) {
     authority.distinguished_name.push(DnType::CommonName, "etcd authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let certificate = CertificateParams::new([name.to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     std::fs::create_dir_all(folder).unwrap();
-    for (file, text) in [("ca.crt", authority.pem()), ("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem())]
-    {
+    for (file, text) in [
+        ("ca.crt", authority.pem()),
+        ("tls.crt", certificate.pem()),
+        ("tls.key", key.serialize_pem()),
+    ] {
         std::fs::write(format!("{folder}/{file}"), text).unwrap();
     }
 }

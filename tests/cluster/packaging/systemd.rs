@@ -9,11 +9,18 @@ fn localized(sandbox: &Sandbox, name: &str, addresses: &[(&str, &str)]) -> Strin
     let mut text = fs::read_to_string(format!("{ROOT}/deploy/systemd/{name}")).unwrap();
     let folder = sandbox.path("");
     let program = format!("\"{ORCH}\"");
-    let paths = [("/etc/orch/", &*folder), ("/var/lib/", &folder), ("/usr/local/bin/orch", &program)];
+    let paths = [
+        ("/etc/orch/", &*folder),
+        ("/var/lib/", &folder),
+        ("/usr/local/bin/orch", &program),
+    ];
     for (written, local) in paths.iter().chain(addresses) {
         text = text.replace(written, local);
     }
-    assert!(!text.contains("0.0.0."), "{name} names an address that is not this test's:\n{text}");
+    assert!(
+        !text.contains("0.0.0."),
+        "{name} names an address that is not this test's:\n{text}"
+    );
     fs::write(sandbox.path(name), &text).unwrap();
     text
 }
@@ -24,7 +31,11 @@ async fn systemd_finds_no_fault_in_the_units() {
     let sandbox = Sandbox::new();
     for unit in ["orch-server.service", "orch-tasks.service", "orch-agent.service"] {
         localized(&sandbox, unit, &[]);
-        let output = sandbox.command("systemd-analyze").args(["verify", &sandbox.path(unit)]).output().unwrap();
+        let output = sandbox
+            .command("systemd-analyze")
+            .args(["verify", &sandbox.path(unit)])
+            .output()
+            .unwrap();
         // A misspelt setting is only a warning.
         let complaints = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && !complaints.contains(unit), "{complaints}");
@@ -62,7 +73,9 @@ async fn the_units_commands_form_a_cluster_whose_tasks_outlive_the_agent() {
     };
     let orchctl = |arguments: &[&str]| {
         let mut command = sandbox.command(ORCHCTL);
-        command.env("ORCH_KUBECONFIG", sandbox.path("orch/admin.kubeconfig")).args(arguments);
+        command
+            .env("ORCH_KUBECONFIG", sandbox.path("orch/admin.kubeconfig"))
+            .args(arguments);
         command
     };
     let server = start("server");
@@ -71,7 +84,12 @@ async fn the_units_commands_form_a_cluster_whose_tasks_outlive_the_agent() {
     let mut agent = start("agent");
     forms(orchctl, 1, 1).await;
     finish_in_time(orchctl(&["apply", "-f", &format!("{ROOT}/manifests/hello.yaml")])).await;
-    let tasks = async || listed(orchctl, "allocations").await.first().map(|first| first["status"]["tasks"].clone());
+    let tasks = async || {
+        listed(orchctl, "allocations")
+            .await
+            .first()
+            .map(|first| first["status"]["tasks"].clone())
+    };
     let pid = eventually("the task runs", async || tasks().await?[0]["pid"].as_u64()).await;
 
     // With this setting, a restart signals the agent alone.

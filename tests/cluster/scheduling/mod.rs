@@ -15,7 +15,9 @@ async fn attempt(cluster: &Cluster, line: &str) -> Result<String, String> {
 }
 
 async fn say(cluster: &Cluster, line: &str) -> String {
-    attempt(cluster, line).await.unwrap_or_else(|error| panic!("{line}: {error}"))
+    attempt(cluster, line)
+        .await
+        .unwrap_or_else(|error| panic!("{line}: {error}"))
 }
 
 async fn complaint(cluster: &Cluster, line: &str) -> String {
@@ -39,7 +41,12 @@ fn file(cluster: &Cluster, job: &Job) -> String {
 }
 
 async fn wanted(cluster: &Cluster, job: &str) -> Vec<Allocation> {
-    cluster.allocations(job).await.into_iter().filter(Allocation::is_wanted).collect()
+    cluster
+        .allocations(job)
+        .await
+        .into_iter()
+        .filter(Allocation::is_wanted)
+        .collect()
 }
 
 async fn rollout_turns(cluster: &Cluster, state: RolloutState) -> Job {
@@ -62,32 +69,67 @@ async fn a_bad_version_reverts_a_canary_waits_for_promotion_and_a_drain_empties_
         job
     };
     let release = async |script: &str| {
-        cluster.admin.patch::<Job>(&key("web"), &json!({"spec": version(script).spec})).await.unwrap();
+        cluster
+            .admin
+            .patch::<Job>(&key("web"), &json!({"spec": version(script).spec}))
+            .await
+            .unwrap();
     };
     let first = cluster.launch(&version("exec sleep 900")).await;
     rollout_turns(&cluster, RolloutState::Complete).await;
 
     release("exit 7").await;
     let job = rollout_turns(&cluster, RolloutState::Reverted).await;
-    assert!(job.status.conditions.is_true(ConditionType::Stalled), "{:?}", job.status);
+    assert!(
+        job.status.conditions.is_true(ConditionType::Stalled),
+        "{:?}",
+        job.status
+    );
     assert_eq!(cluster.processes("web"), first);
 
     release("exec sleep 901").await;
     let job = rollout_turns(&cluster, RolloutState::AwaitingPromotion).await;
     assert!(cluster.running("web", 3).await.is_superset(&first));
     let promotion = json!({"status": {"controls": {"promoted": job.metadata.generation}}});
-    cluster.admin.patch_status::<Job>(&key("web"), &promotion).await.unwrap();
+    cluster
+        .admin
+        .patch_status::<Job>(&key("web"), &promotion)
+        .await
+        .unwrap();
     rollout_turns(&cluster, RolloutState::Complete).await;
     assert!(cluster.running("web", 2).await.is_disjoint(&first));
 
     let allocations = cluster.allocations("web").await;
     let node = ObjectKey::global(&allocations.iter().find(|one| one.is_wanted()).unwrap().spec.node_name);
-    cluster.admin.patch::<Node>(&node, &json!({"spec": {"drain": {}}})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Node>(&node, &json!({"spec": {"drain": {}}}))
+        .await
+        .unwrap();
     until("the node is drained", async || {
         let allocations = cluster.allocations("web").await;
-        assert!(allocations.iter().filter(|one| one.is_wanted() && one.is_available()).count() >= 2);
-        cluster.admin.get::<Node>(&node).await.unwrap().status.conditions.is_true(ConditionType::Drained)
+        assert!(
+            allocations
+                .iter()
+                .filter(|one| one.is_wanted() && one.is_available())
+                .count()
+                >= 2
+        );
+        cluster
+            .admin
+            .get::<Node>(&node)
+            .await
+            .unwrap()
+            .status
+            .conditions
+            .is_true(ConditionType::Drained)
     })
     .await;
-    assert!(cluster.allocations("web").await.iter().all(|one| !one.is_wanted() || one.spec.node_name.0 != node.name));
+    assert!(
+        cluster
+            .allocations("web")
+            .await
+            .iter()
+            .all(|one| !one.is_wanted() || one.spec.node_name.0 != node.name)
+    );
 }

@@ -11,7 +11,9 @@ use super::*;
 
 /// Serves `page`. With none it runs, and fails its check.
 fn shop(cluster: &Cluster, count: u32, page: Option<&str>) -> Job {
-    let publish = page.map(|page| format!("echo {page} > $ORCH_LOCAL_DIR/index.html; ")).unwrap_or_default();
+    let publish = page
+        .map(|page| format!("echo {page} > $ORCH_LOCAL_DIR/index.html; "))
+        .unwrap_or_default();
     let serve = "exec /bin/busybox httpd -f -p 127.0.0.1:$ORCH_PORT_http -h $ORCH_LOCAL_DIR";
     let mut job = cluster.job("shop", count, &format!("{publish}{serve}"));
     let mut group = json!(job.spec.groups[0]);
@@ -34,7 +36,12 @@ async fn under_traffic(cluster: &Cluster, count: usize, change: impl Future<Outp
     let requests = async {
         let mut sent = 0;
         while !is_over.get() {
-            let offered: Vec<_> = cluster.all::<Endpoint>("").await.into_iter().flat_map(|one| one.services).collect();
+            let offered: Vec<_> = cluster
+                .all::<Endpoint>("")
+                .await
+                .into_iter()
+                .flat_map(|one| one.services)
+                .collect();
             assert!(offered.len() >= count, "discovery offers only {offered:?}");
             let instance = &offered[sent % offered.len()];
             let address = SocketAddr::new(instance.address.parse::<IpAddr>().unwrap(), instance.port);
@@ -53,7 +60,13 @@ async fn under_traffic(cluster: &Cluster, count: usize, change: impl Future<Outp
     let changing = async {
         change.await;
         until("the other instances have ended", async || {
-            cluster.phases("shop").await.iter().filter(|phase| !phase.is_finished()).count() == count
+            cluster
+                .phases("shop")
+                .await
+                .iter()
+                .filter(|phase| !phase.is_finished())
+                .count()
+                == count
         })
         .await;
         is_over.set(true);
@@ -77,15 +90,26 @@ async fn an_update_a_revert_and_a_drain_drop_no_request() {
     let update = async { drop(apply(3, Some("two")).await.unwrap()) };
     assert_eq!(under_traffic(&cluster, 3, update).await, ["one", "two"]);
 
-    let bad =
-        async { assert_has(&apply(3, None).await.unwrap_err(), &["reverted to version 2", "not become healthy"]) };
+    let bad = async {
+        assert_has(
+            &apply(3, None).await.unwrap_err(),
+            &["reverted to version 2", "not become healthy"],
+        )
+    };
     assert_eq!(under_traffic(&cluster, 3, bad).await, ["two"]);
 
     apply(1, Some("two")).await.unwrap();
     let [only] = wanted(&cluster, "shop").await.try_into().unwrap();
     let drain = async {
         let progress = say(&cluster, &format!("drain {}", only.spec.node_name)).await;
-        assert_has(&progress, &[" draining\n", &format!("1 left: default/{}", only.metadata.name), " drained\n"]);
+        assert_has(
+            &progress,
+            &[
+                " draining\n",
+                &format!("1 left: default/{}", only.metadata.name),
+                " drained\n",
+            ],
+        );
     };
     assert_eq!(under_traffic(&cluster, 1, drain).await, ["two"]);
     assert_ne!(wanted(&cluster, "shop").await[0].spec.node_name, only.spec.node_name);

@@ -17,9 +17,20 @@ async fn writes_and_secret_reads_are_logged_without_their_values() {
     alice.get::<Secret>(&key("db")).await.unwrap();
     watch(&alice, Kind::Secret, &key("db")).await.unwrap();
     alice.list::<Secret>("", "", "").await.unwrap_err();
-    alice.patch::<Secret>(&key("db"), &json!({"stringData": {"password": "hunter3"}})).await.unwrap();
-    let transactions = ["default/new", "other/new"].map(|path| vec![Write::create(&secret(path, "hunter4"))]).into();
-    alice.batch(&Batch { fence: None, transactions }).await.unwrap();
+    alice
+        .patch::<Secret>(&key("db"), &json!({"stringData": {"password": "hunter3"}}))
+        .await
+        .unwrap();
+    let transactions = ["default/new", "other/new"]
+        .map(|path| vec![Write::create(&secret(path, "hunter4"))])
+        .into();
+    alice
+        .batch(&Batch {
+            fence: None,
+            transactions,
+        })
+        .await
+        .unwrap();
     cluster.running("web", 1).await;
     cluster.servers[0].process.terminate().await;
 
@@ -42,10 +53,20 @@ async fn writes_and_secret_reads_are_logged_without_their_values() {
     ];
     assert_eq!(lines.iter().map(brief).collect::<Vec<_>>(), expected);
     let batched: Vec<_> = lines[5]["writes"].as_array().unwrap().iter().map(brief).collect();
-    assert_eq!(batched, ["create secrets default new 200", "create secrets other new 403"]);
-    assert!(lines.iter().all(|line| line["address"].is_string() && line["time"].is_string()));
+    assert_eq!(
+        batched,
+        ["create secrets default new 200", "create secrets other new 403"]
+    );
+    assert!(
+        lines
+            .iter()
+            .all(|line| line["address"].is_string() && line["time"].is_string())
+    );
 
-    assert!(routine.contains("controller:scheduler") && routine.contains("node:node-0"), "{routine}");
+    assert!(
+        routine.contains("controller:scheduler") && routine.contains("node:node-0"),
+        "{routine}"
+    );
     // The second is how "hunter" begins in base64.
     for absent in ["hunter", "aHVudGVy", "/heartbeat", r#""resource":"leases""#] {
         assert!(!main.contains(absent) && !routine.contains(absent), "{absent}");

@@ -24,17 +24,27 @@ pub(super) fn secret(path: &str, value: &str) -> Secret {
 }
 
 pub(crate) async fn add_namespace(cluster: &Cluster, name: &str) {
-    cluster.admin.create(&object::<Namespace>(name, json!({}))).await.unwrap();
+    cluster
+        .admin
+        .create(&object::<Namespace>(name, json!({})))
+        .await
+        .unwrap();
 }
 
 /// Waits for the cluster's first key.
 pub(super) async fn add_secret(cluster: &Cluster, path: &str, value: &str) {
-    until("a secret can be stored", async || cluster.admin.create(&secret(path, value)).await.is_ok()).await;
+    until("a secret can be stored", async || {
+        cluster.admin.create(&secret(path, value)).await.is_ok()
+    })
+    .await;
 }
 
 /// The words are those that follow `orchctl token create`.
 pub(crate) async fn bearer(cluster: &Cluster, words: &str) -> String {
-    let arguments: Vec<_> = ["token", "create", "--bare"].into_iter().chain(words.split(' ')).collect();
+    let arguments: Vec<_> = ["token", "create", "--bare"]
+        .into_iter()
+        .chain(words.split(' '))
+        .collect();
     cluster.orchctl(&arguments).await.trim().into()
 }
 
@@ -47,22 +57,41 @@ pub(crate) fn join_token(server: &Server) -> String {
 }
 
 pub(super) fn joiner(cluster: &Cluster, token: &str) -> Client {
-    cluster.admin.with_token(&token.parse::<JoinToken>().unwrap().bearer).unwrap()
+    cluster
+        .admin
+        .with_token(&token.parse::<JoinToken>().unwrap().bearer)
+        .unwrap()
 }
 
 pub(super) async fn enrol(joiner: &Client, name: &str) -> Result<NodeCredential, ClientError> {
     let request = Request::post(Kind::Node.path(&ObjectKey::global(name)) + "/enrol");
-    joiner.send(request.json(&Enrolment { secret: name.repeat(32), ..Enrolment::default() })).await?.json().await
+    joiner
+        .send(request.json(&Enrolment {
+            secret: name.repeat(32),
+            ..Enrolment::default()
+        }))
+        .await?
+        .json()
+        .await
 }
 
 /// A node that has no agent.
 pub(super) async fn node(cluster: &Cluster, name: &str) -> (Client, Uid) {
-    let credential = enrol(&joiner(cluster, &join_token(&cluster.servers[0])), name).await.unwrap();
-    (cluster.admin.with_token(&credential.token).unwrap(), credential.node_uid)
+    let credential = enrol(&joiner(cluster, &join_token(&cluster.servers[0])), name)
+        .await
+        .unwrap();
+    (
+        cluster.admin.with_token(&credential.token).unwrap(),
+        credential.node_uid,
+    )
 }
 
 pub(super) async fn watch(client: &Client, kind: Kind, key: &ObjectKey) -> Result<Response, ClientError> {
-    let by_name = if key.name.is_empty() { String::new() } else { format!("metadata.name={}", key.name) };
+    let by_name = if key.name.is_empty() {
+        String::new()
+    } else {
+        format!("metadata.name={}", key.name)
+    };
     let request = Request::get(kind.path(&ObjectKey::new(&key.namespace, ""))).query("watch", true);
     client.send(request.query("fieldSelector", by_name)).await
 }
@@ -70,7 +99,9 @@ pub(super) async fn watch(client: &Client, kind: Kind, key: &ObjectKey) -> Resul
 /// Sooner than the idle bookmark at 20 s, which would also end a watch that has lost its right.
 pub(super) async fn ends(mut stream: Response) {
     let draining = async { while stream.chunk().await.is_ok_and(|chunk| chunk.is_some()) {} };
-    tokio::time::timeout(seconds(15), draining).await.expect("the stream stays open");
+    tokio::time::timeout(seconds(15), draining)
+        .await
+        .expect("the stream stays open");
 }
 
 pub(crate) fn authority(server: &Server) -> Vec<u8> {
@@ -82,14 +113,30 @@ pub(crate) async fn dial(address: SocketAddr, authority: &[u8], name: &str) -> s
     let mut roots = rustls::RootCertStore::empty();
     roots.add(authority.to_vec().into()).unwrap();
     let builder = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
-    let tls = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let tls = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots);
     let connector = tokio_rustls::TlsConnector::from(Arc::new(tls.with_no_client_auth()));
-    connector.connect(name.to_owned().try_into().unwrap(), TcpStream::connect(address).await?).await
+    connector
+        .connect(name.to_owned().try_into().unwrap(), TcpStream::connect(address).await?)
+        .await
 }
 
 /// The sum of the series that start with `prefix`.
 pub(super) async fn metric(client: &Client, prefix: &str) -> f64 {
-    let text = client.send(Request::get("/metrics")).await.unwrap().bytes().await.unwrap();
-    let series = str::from_utf8(&text).unwrap().lines().filter(|line| line.starts_with(prefix));
-    series.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+    let text = client
+        .send(Request::get("/metrics"))
+        .await
+        .unwrap()
+        .bytes()
+        .await
+        .unwrap();
+    let series = str::from_utf8(&text)
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with(prefix));
+    series
+        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
+        .sum()
 }

@@ -16,7 +16,15 @@ async fn an_operator_can_add_names_or_bring_a_certificate_and_replace_it() {
         std::fs::write(&key, pair.signing_key.serialize_pem()).unwrap();
         pair.cert.der().to_vec()
     };
-    let arguments = ["apiserver", "--tls-san", "balancer.test", "--tls-cert-file", &chain, "--tls-key-file", &key];
+    let arguments = [
+        "apiserver",
+        "--tls-san",
+        "balancer.test",
+        "--tls-cert-file",
+        &chain,
+        "--tls-key-file",
+        &key,
+    ];
     let mut server = Server::spawn(&sandbox, Site::Loopback, "server", &arguments);
     assert!(!server.process.exit().await.success() && server.process.output().contains("tls.crt"));
 
@@ -32,5 +40,8 @@ async fn an_operator_can_add_names_or_bring_a_certificate_and_replace_it() {
     server.process.prints("keeping the last certificate").await;
     assert!(trusts(&first, "public.test").await);
     let second = bring();
-    until("the new certificate is shown", async || trusts(&second, "public.test").await).await;
+    until("the new certificate is shown", async || {
+        trusts(&second, "public.test").await
+    })
+    .await;
 }

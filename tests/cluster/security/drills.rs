@@ -18,18 +18,27 @@ use crate::harness::*;
 async fn a_client_that_reads_nothing_or_shows_no_credential_is_cut_off() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
     for index in 0..16 {
-        let large: ConfigMap = object(&format!("default/m{index}"), json!({"data": {"a": "x".repeat(600 << 10)}}));
+        let large: ConfigMap = object(
+            &format!("default/m{index}"),
+            json!({"data": {"a": "x".repeat(600 << 10)}}),
+        );
         cluster.admin.create(&large).await.unwrap();
     }
     let server = &cluster.servers[0];
-    let _unread = server.client().send(Request::get(Kind::ConfigMap.path(&key("")))).await.unwrap();
+    let _unread = server
+        .client()
+        .send(Request::get(Kind::ConfigMap.path(&key(""))))
+        .await
+        .unwrap();
     let _silent = dial(server.address, &authority(server), "localhost").await.unwrap();
     let mut idle = watch(&cluster.admin, Kind::Event, &key("quiet")).await.unwrap();
     let closed = async || metric(&cluster.admin, "orch_api_closed_connections_total").await;
     throughout(seconds(20), async || assert_eq!(closed().await, 0.0)).await;
     until("both are closed", async || closed().await == 2.0).await;
-    until("their seats are free", async || metric(&cluster.admin, r#"orch_api_seats{lane="users"}"#).await == 1.0)
-        .await;
+    until("their seats are free", async || {
+        metric(&cluster.admin, r#"orch_api_seats{lane="users"}"#).await == 1.0
+    })
+    .await;
     cluster.admin.create(&note("quiet", "")).await.unwrap();
     assert!(idle.line().await.unwrap().is_some());
 }
@@ -50,10 +59,19 @@ impl Flood {
     /// 500 connections offer 300 MiB of writes at a time, and dial again at once whatever they are told. One more
     /// keeps 3,000 reads and small writes in flight.
     fn begin(server: &Server, token: &str, large: &ConfigMap) -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let maps = Kind::ConfigMap.path(&key(""));
         let refused = Arc::new(AtomicUsize::new(0));
-        let write = raw("PUT", &Kind::ConfigMap.path(&large.metadata.key()), token, &json!(large).to_string());
+        let write = raw(
+            "PUT",
+            &Kind::ConfigMap.path(&large.metadata.key()),
+            token,
+            &json!(large).to_string(),
+        );
         let address = server.address;
         let shared = Arc::new((authority(server), write));
         for _ in 0..500 {
@@ -81,7 +99,10 @@ impl Flood {
                 }
             });
         }
-        Self { runtime: Some(runtime), refused }
+        Self {
+            runtime: Some(runtime),
+            refused,
+        }
     }
 }
 
@@ -134,6 +155,9 @@ async fn a_flood_costs_no_heartbeat_no_lease_and_little_memory() {
     assert_eq!((cluster.snapshot("web").await, terms().await), (before, terms_before));
     while let Ok(line) = tokio::time::timeout(seconds(1), node_changes.line()).await {
         let line = line.unwrap().expect("the server turned unready");
-        assert!(String::from_utf8_lossy(&line).contains(r#""name":"probe""#), "a node changed: {line:?}");
+        assert!(
+            String::from_utf8_lossy(&line).contains(r#""name":"probe""#),
+            "a node changed: {line:?}"
+        );
     }
 }

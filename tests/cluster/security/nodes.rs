@@ -25,30 +25,63 @@ async fn a_node_reads_only_the_inputs_of_its_unfinished_allocations() {
     let template = json!({"destination": "local/a", "data": r#"{{ secret "quoted" "key" }} bare"#});
     let task = json!({"envFrom": [{"secret": "env"}, {"configMap": "map"}], "templates": [template]});
     let present = cluster.admin.create(&job("default/web", task)).await.unwrap();
-    let next = cluster.admin.create(&job("default/next", json!({"docker": {"pullSecret": "pull"}}))).await.unwrap();
-    let unused =
-        cluster.admin.create(&job("default/unused", json!({"envFrom": [{"secret": "unused"}]}))).await.unwrap();
+    let next = cluster
+        .admin
+        .create(&job("default/next", json!({"docker": {"pullSecret": "pull"}})))
+        .await
+        .unwrap();
+    let unused = cluster
+        .admin
+        .create(&job("default/unused", json!({"envFrom": [{"secret": "unused"}]})))
+        .await
+        .unwrap();
     let spec = json!({
         "job": "web", "group": "main", "nodeName": "own", "nodeUid": uid,
         "jobVersion": present.version_name(), "nextVersion": next.version_name(),
     });
-    let allocation = cluster.admin.create(&object::<Allocation>("default/web-0", json!({"spec": spec}))).await.unwrap();
+    let allocation = cluster
+        .admin
+        .create(&object::<Allocation>("default/web-0", json!({"spec": spec})))
+        .await
+        .unwrap();
 
     // None of them exists, so "not found" shows that the node may read it.
     for name in ["env", "quoted", "pull"] {
         assert_eq!(refusal(own.get::<Secret>(&key(name)).await), Reason::NotFound, "{name}");
-        assert_eq!(refusal(own.get::<Secret>(&ObjectKey::new("shop", name)).await), Reason::Forbidden, "{name}");
-        assert_eq!(refusal(other.get::<Secret>(&key(name)).await), Reason::Forbidden, "{name}");
+        assert_eq!(
+            refusal(own.get::<Secret>(&ObjectKey::new("shop", name)).await),
+            Reason::Forbidden,
+            "{name}"
+        );
+        assert_eq!(
+            refusal(other.get::<Secret>(&key(name)).await),
+            Reason::Forbidden,
+            "{name}"
+        );
     }
     for name in ["map", "bare", "unused", "of-another-group", ""] {
-        assert_eq!(refusal(own.get::<Secret>(&key(name)).await), Reason::Forbidden, "{name}");
-        assert_eq!(refusal(watch(&own, Kind::Secret, &key(name)).await), Reason::Forbidden, "{name}");
+        assert_eq!(
+            refusal(own.get::<Secret>(&key(name)).await),
+            Reason::Forbidden,
+            "{name}"
+        );
+        assert_eq!(
+            refusal(watch(&own, Kind::Secret, &key(name)).await),
+            Reason::Forbidden,
+            "{name}"
+        );
     }
     for job in [&present, &next] {
         own.get::<JobVersion>(&key(&job.version_name())).await.unwrap();
-        assert_eq!(refusal(other.get::<JobVersion>(&key(&job.version_name())).await), Reason::Forbidden);
+        assert_eq!(
+            refusal(other.get::<JobVersion>(&key(&job.version_name())).await),
+            Reason::Forbidden
+        );
     }
-    assert_eq!(refusal(own.get::<JobVersion>(&key(&unused.version_name())).await), Reason::Forbidden);
+    assert_eq!(
+        refusal(own.get::<JobVersion>(&key(&unused.version_name())).await),
+        Reason::Forbidden
+    );
     own.list::<Endpoint>("", "", "").await.unwrap();
 
     let event = |about: &Allocation| Event::warning(about, "Test", String::new(), "agent", Time::now(), Uid::random());
@@ -57,11 +90,17 @@ async fn a_node_reads_only_the_inputs_of_its_unfinished_allocations() {
 
     let mut watching = watch(&own, Kind::ConfigMap, &key("map")).await.unwrap();
     for name in ["default/unrelated", "default/map"] {
-        cluster.admin.create(&object::<ConfigMap>(name, json!({}))).await.unwrap();
+        cluster
+            .admin
+            .create(&object::<ConfigMap>(name, json!({})))
+            .await
+            .unwrap();
     }
     let seen: Value = serde_json::from_slice(&watching.line().await.unwrap().unwrap()).unwrap();
     assert_eq!(seen["object"]["metadata"]["name"], "map");
-    own.patch_status::<Allocation>(&key("web-0"), &json!({"status": {"phase": "Succeeded"}})).await.unwrap();
+    own.patch_status::<Allocation>(&key("web-0"), &json!({"status": {"phase": "Succeeded"}}))
+        .await
+        .unwrap();
     ends(watching).await;
     assert_eq!(refusal(own.get::<Secret>(&key("env")).await), Reason::Forbidden);
 }
@@ -81,7 +120,15 @@ async fn a_node_cannot_undo_what_an_administrator_set() {
         (json!({"spec": {"drain": null}}), false),
         (json!({"metadata": {"labels": {"zone": "a"}}}), true),
     ] {
-        let outcome = own.patch::<Node>(&name, &patch).await.map(drop).map_err(|error| error.reason());
-        assert_eq!(outcome, if allowed { Ok(()) } else { Err(Some(Reason::Forbidden)) }, "{patch}");
+        let outcome = own
+            .patch::<Node>(&name, &patch)
+            .await
+            .map(drop)
+            .map_err(|error| error.reason());
+        assert_eq!(
+            outcome,
+            if allowed { Ok(()) } else { Err(Some(Reason::Forbidden)) },
+            "{patch}"
+        );
     }
 }

@@ -20,9 +20,16 @@ async fn a_token_for_metrics_sees_requests_the_store_queues_and_nodes() {
         r#"orch_api_streams{lane="users"}"#,
         r#"orch_api_queued{lane="users"}"#,
     ] {
-        until(&format!("{series} is 1"), async || metric(&scraper, series).await == 1.0).await;
+        until(&format!("{series} is 1"), async || {
+            metric(&scraper, series).await == 1.0
+        })
+        .await;
     }
-    for series in ["orch_store_commit_seconds_count", "orch_api_request_seconds_count", "orch_api_connections"] {
+    for series in [
+        "orch_store_commit_seconds_count",
+        "orch_api_request_seconds_count",
+        "orch_api_connections",
+    ] {
         assert!(metric(&scraper, series).await > 0.0, "{series}");
     }
 }
@@ -35,9 +42,15 @@ async fn a_server_that_stops_finishes_what_it_began_and_logs_in_json() {
     let body = stream::once(released).map(|_| Ok(serde_json::to_vec(&note("late", "")).unwrap().into()));
     let server = &cluster.servers[0];
     let writer = cluster.servers[0].client();
-    let writing =
-        tokio::spawn(async move { writer.send(Request::post(Kind::Event.path(&key(""))).stream(body)).await });
-    until("the write is under way", async || metric(&scraper, r#"orch_api_seats{lane="users"}"#).await > 1.0).await;
+    let writing = tokio::spawn(async move {
+        writer
+            .send(Request::post(Kind::Event.path(&key(""))).stream(body))
+            .await
+    });
+    until("the write is under way", async || {
+        metric(&scraper, r#"orch_api_seats{lane="users"}"#).await > 1.0
+    })
+    .await;
 
     server.process.signal(Signal::TERM);
     until("it turns others away", async || !server.is_ready().await).await;
@@ -47,5 +60,9 @@ async fn a_server_that_stops_finishes_what_it_began_and_logs_in_json() {
 
     let output = cluster.servers[0].process.output();
     let lines: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(lines.iter().any(|line| line["message"] == "the API server is ready" && line["level"] == "INFO"));
+    assert!(
+        lines
+            .iter()
+            .any(|line| line["message"] == "the API server is ready" && line["level"] == "INFO")
+    );
 }

@@ -24,7 +24,10 @@ pub(super) async fn ask(address: SocketAddr, authority: &[u8], request: &[u8]) -
 }
 
 pub(super) fn raw(method: &str, path: &str, token: &str, body: &str) -> Vec<u8> {
-    let headers = format!("host: localhost\r\nauthorization: Bearer {token}\r\ncontent-length: {}", body.len());
+    let headers = format!(
+        "host: localhost\r\nauthorization: Bearer {token}\r\ncontent-length: {}",
+        body.len()
+    );
     format!("{method} {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").into()
 }
 
@@ -43,13 +46,19 @@ async fn past_a_limit_the_answer_is_413_or_429_and_the_client_tries_again() {
     let _second = open().await;
     let third = raw("GET", &format!("{jobs}?watch=true"), &token, "");
     let answer = ask(server.address, &authority(server), &third).await.unwrap();
-    assert!(answer.starts_with("HTTP/1.1 429") && answer.contains("retry-after: 1"), "{answer}");
+    assert!(
+        answer.starts_with("HTTP/1.1 429") && answer.contains("retry-after: 1"),
+        "{answer}"
+    );
     greedy.list::<Job>("default", "", "").await.unwrap();
     watch(&cluster.admin, Kind::Job, &key("")).await.unwrap();
 
     let make_room = async {
         let refused = r#"orch_api_requests_total{route="Watch",code="429"}"#;
-        until("the client is refused", async || metric(&cluster.admin, refused).await >= 2.0).await;
+        until("the client is refused", async || {
+            metric(&cluster.admin, refused).await >= 2.0
+        })
+        .await;
         drop(first);
     };
     tokio::join!(open(), make_room);

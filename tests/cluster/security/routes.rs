@@ -95,7 +95,10 @@ fn request(route: Route) -> Request {
         (Route::Feed, _) => request.query("resources", "jobs"),
         (Route::Batch, _) => {
             let write = Write::delete(&object::<Job>("default/absent", json!({})));
-            request.json(&Batch { fence: None, transactions: vec![vec![write]] })
+            request.json(&Batch {
+                fence: None,
+                transactions: vec![vec![write]],
+            })
         }
         (_, "GET") => request,
         (_, "PATCH") => request.query("dryRun", "All").merge_patch(&body),
@@ -105,9 +108,9 @@ fn request(route: Route) -> Request {
 
 async fn gets_through(client: &Client, route: Route) -> bool {
     let reason = match client.send(request(route)).await {
-        Ok(reply) if route == Route::Batch => {
-            reply.json::<BatchReply>().await.unwrap().failures[0].as_ref().map(|status| status.reason)
-        }
+        Ok(reply) if route == Route::Batch => reply.json::<BatchReply>().await.unwrap().failures[0]
+            .as_ref()
+            .map(|status| status.reason),
         Ok(_) => None,
         Err(ClientError::Refused(status)) => Some(status.reason),
         // The sign-in page.
@@ -128,13 +131,24 @@ fn every_route_has_a_row() {
 async fn every_route_lets_in_just_those_in_its_row() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
     add_namespace(&cluster, "elsewhere").await;
-    let from_file = |name| cluster.admin.with_token(cluster.servers[0].kubeconfig(name).token().unwrap()).unwrap();
+    let from_file = |name| {
+        cluster
+            .admin
+            .with_token(cluster.servers[0].kubeconfig(name).token().unwrap())
+            .unwrap()
+    };
     let callers = [
-        ("stranger", cluster.admin.with_token("orch-token-1.operator.guessed").unwrap()),
+        (
+            "stranger",
+            cluster.admin.with_token("orch-token-1.operator.guessed").unwrap(),
+        ),
         ("admin", cluster.admin.clone()),
         ("operator", user(&cluster, "operator --role admin -A").await),
         ("viewer", user(&cluster, "viewer --role viewer -A").await),
-        ("developer", user(&cluster, "developer --role developer -n default").await),
+        (
+            "developer",
+            user(&cluster, "developer --role developer -n default").await,
+        ),
         ("outsider", user(&cluster, "outsider --role admin -n elsewhere").await),
         ("metrics", user(&cluster, "metrics --role metrics -A").await),
         ("scheduler", from_file("controllers/scheduler")),

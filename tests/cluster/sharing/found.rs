@@ -9,7 +9,11 @@ use super::*;
 
 /// It is never replaced, so whatever starts it again is its own node.
 fn single(job: Job) -> Job {
-    amend(job, json!({"exclusive": true, "disconnect": {"replace": false}}), json!({}))
+    amend(
+        job,
+        json!({"exclusive": true, "disconnect": {"replace": false}}),
+        json!({}),
+    )
 }
 
 fn supervisors(cluster: &Cluster) -> BTreeSet<u32> {
@@ -34,8 +38,14 @@ fn wipe(cluster: &Cluster) {
 async fn strike_off(cluster: &Cluster, job: &str) {
     let uid = cluster.allocations(job).await[0].metadata.uid.to_string();
     let user = rustix::process::geteuid();
-    let top = if user.is_root() { "/run/orch/tasks".into() } else { format!("/tmp/orch-{}", user.as_raw()) };
-    let files = fs::read_dir(top).unwrap().map(|folder| folder.unwrap().path().join(&uid));
+    let top = if user.is_root() {
+        "/run/orch/tasks".into()
+    } else {
+        format!("/tmp/orch-{}", user.as_raw())
+    };
+    let files = fs::read_dir(top)
+        .unwrap()
+        .map(|folder| folder.unwrap().path().join(&uid));
     assert_eq!(files.filter(|file| fs::remove_file(file).is_ok()).count(), 1);
 }
 
@@ -44,18 +54,27 @@ async fn return_without_the_api(cluster: &mut Cluster, pids: &BTreeSet<u32>) {
     cluster.servers[0].process.kill();
     cluster.agents[0].start();
     let socket = cluster.sandbox.path("node-0/inspection/socket");
-    until("it has taken stock", async || std::os::unix::net::UnixStream::connect(&socket).is_ok()).await;
+    until("it has taken stock", async || {
+        std::os::unix::net::UnixStream::connect(&socket).is_ok()
+    })
+    .await;
     throughout(seconds(1), async || assert!(pids.iter().all(|pid| is_alive(*pid)))).await;
     cluster.start_servers().await;
 }
 
 async fn pid_of(cluster: &Cluster, job: &str) -> Option<u32> {
-    let allocation = cluster.allocations(job).await.pop().filter(|one| one.status.phase == Phase::Running)?;
+    let allocation = cluster
+        .allocations(job)
+        .await
+        .pop()
+        .filter(|one| one.status.phase == Phase::Running)?;
     allocation.status.tasks[0].pid
 }
 
 async fn run_all(cluster: &Cluster, jobs: impl IntoIterator<Item = Job>) -> Vec<u32> {
-    let starts = jobs.into_iter().map(async |job| start(cluster, &single(job)).await.status.tasks[0].pid.unwrap());
+    let starts = jobs
+        .into_iter()
+        .map(async |job| start(cluster, &single(job)).await.status.tasks[0].pid.unwrap());
     futures::future::join_all(starts).await
 }
 
@@ -67,7 +86,13 @@ async fn without_its_state_an_agent_adopts_what_is_wanted_and_ends_the_rest() {
     let mut batch = cluster.job("batch", 1, &format!("until [ -e {cue} ]; do sleep 0.1; done"));
     batch.spec.r#type = JobType::Batch;
     let boxed = |name| cluster.container_job(name, 1, "sleep 900");
-    let jobs = [cluster.sleeper("kept", 1), boxed("boxed"), cluster.sleeper("gone", 1), boxed("boxed-gone"), batch];
+    let jobs = [
+        cluster.sleeper("kept", 1),
+        boxed("boxed"),
+        cluster.sleeper("gone", 1),
+        boxed("boxed-gone"),
+        batch,
+    ];
     let pids = run_all(&cluster, jobs).await;
 
     cluster.agents[0].kill();
@@ -79,8 +104,14 @@ async fn without_its_state_an_agent_adopts_what_is_wanted_and_ends_the_rest() {
     fs::remove_file(cluster.sandbox.path("node-0/agent.redb")).unwrap();
     return_without_the_api(&mut cluster, &pids[..4].iter().copied().collect()).await;
 
-    until("the unwanted have ended", async || !is_alive(pids[2]) && cluster.sandbox.containers().len() == 1).await;
-    until("the exit is collected", async || cluster.phases("batch").await == [Phase::Succeeded]).await;
+    until("the unwanted have ended", async || {
+        !is_alive(pids[2]) && cluster.sandbox.containers().len() == 1
+    })
+    .await;
+    until("the exit is collected", async || {
+        cluster.phases("batch").await == [Phase::Succeeded]
+    })
+    .await;
     for (job, pid) in [("kept", pids[0]), ("boxed", pids[1])] {
         let exec = || run(cluster.orchctl_command(&["exec", job, "--", "true"]));
         until("it is adopted", async || exec().await.is_ok()).await;
@@ -95,7 +126,10 @@ async fn is_ended_before_it_starts_again(lose: impl AsyncFnOnce(&Cluster)) {
     // A second copy would not get the lock. The program keeps nothing by which it could be told from another.
     let script = "exec 9>> $TEST_SANDBOX/lock; flock -n 9 || touch $TEST_SANDBOX/twice; cd /; exec sleep 900";
     let pids = run_all(&cluster, [cluster.job("kept", 1, script), cluster.sleeper("gone", 1)]).await;
-    until("both are under way", async || cluster.processes("kept").len() + cluster.processes("gone").len() == 2).await;
+    until("both are under way", async || {
+        cluster.processes("kept").len() + cluster.processes("gone").len() == 2
+    })
+    .await;
     cluster.agents[0].kill();
     cluster.admin.delete::<Job>(&key("gone")).await.unwrap();
     lose(&cluster).await;
@@ -103,7 +137,9 @@ async fn is_ended_before_it_starts_again(lose: impl AsyncFnOnce(&Cluster)) {
 
     until("both have ended", async || !pids.iter().any(|pid| is_alive(*pid))).await;
     until("the wanted one runs again", async || {
-        pid_of(&cluster, "kept").await.is_some_and(|pid| cluster.processes("kept") == [pid].into())
+        pid_of(&cluster, "kept")
+            .await
+            .is_some_and(|pid| cluster.processes("kept") == [pid].into())
     })
     .await;
     assert!(cluster.starts("kept") == 2 && !fs::exists(cluster.sandbox.path("twice")).unwrap());
@@ -154,7 +190,11 @@ async fn so_is_one_whose_folder_was_replaced_by_a_copy() {
 #[ignore = "needs Docker and busybox-static"]
 async fn a_container_is_found_by_its_labels_alone() {
     let mut cluster = Cluster::with_agents(1).await;
-    let pids = run_all(&cluster, ["kept", "gone"].map(|name| cluster.container_job(name, 1, "sleep 900"))).await;
+    let pids = run_all(
+        &cluster,
+        ["kept", "gone"].map(|name| cluster.container_job(name, 1, "sleep 900")),
+    )
+    .await;
     cluster.agents[0].kill();
     strike_off(&cluster, "kept").await;
     strike_off(&cluster, "gone").await;
@@ -178,8 +218,14 @@ async fn another_cluster_hears_of_a_found_task_and_cannot_end_it() {
     cluster.lose_servers();
     cluster.start_servers().await;
     cluster.agents[0].start();
-    until("it is a stray", async || cluster.all::<Node>("").await.iter().any(|node| node.status.strays.len() == 1))
-        .await;
+    until("it is a stray", async || {
+        cluster
+            .all::<Node>("")
+            .await
+            .iter()
+            .any(|node| node.status.strays.len() == 1)
+    })
+    .await;
     throughout(seconds(2), async || assert_eq!(cluster.processes("kept"), pids)).await;
 }
 
@@ -187,23 +233,44 @@ async fn another_cluster_hears_of_a_found_task_and_cannot_end_it() {
 #[ignore = "needs Docker and busybox-static"]
 async fn an_agent_on_a_copy_of_the_folder_touches_none_of_the_originals_tasks() {
     let mut cluster = Cluster::with_agents(1).await;
-    let jobs = [cluster.sleeper("plain", 1), cluster.container_job("boxed", 1, "sleep 900")];
-    let pids =
-        futures::future::join_all(jobs.iter().map(async |job| start(&cluster, job).await.status.tasks[0].pid.unwrap()))
-            .await;
+    let jobs = [
+        cluster.sleeper("plain", 1),
+        cluster.container_job("boxed", 1, "sleep 900"),
+    ];
+    let pids = futures::future::join_all(
+        jobs.iter()
+            .map(async |job| start(&cluster, job).await.status.tasks[0].pid.unwrap()),
+    )
+    .await;
     let containers = cluster.sandbox.containers();
     cluster.agents[0].kill();
     let mut copy = cluster.sandbox.command("cp");
     copy.args(["-a", &cluster.sandbox.path("node-0"), &cluster.sandbox.path("copy")]);
     run(copy).await.unwrap();
     let mut command = cluster.sandbox.command(ORCH);
-    command.args(["agent", "--server", &cluster.servers[0].url().to_string(), "--token-file", "absent"]);
-    command.args(["--data-dir", &cluster.sandbox.path("copy"), "--cpu", "4", "--memory", "8Gi"]);
+    command.args([
+        "agent",
+        "--server",
+        &cluster.servers[0].url().to_string(),
+        "--token-file",
+        "absent",
+    ]);
+    command.args([
+        "--data-dir",
+        &cluster.sandbox.path("copy"),
+        "--cpu",
+        "4",
+        "--memory",
+        "8Gi",
+    ]);
     let clone = Process::spawn(&cluster.sandbox, Site::Loopback, "copy", command);
     clone.prints("is a copy of").await;
     throughout(seconds(3), async || {
         assert!(pids.iter().all(|pid| is_alive(*pid)));
-        assert_eq!((cluster.starts("plain"), cluster.sandbox.containers()), (1, containers.clone()));
+        assert_eq!(
+            (cluster.starts("plain"), cluster.sandbox.containers()),
+            (1, containers.clone())
+        );
     })
     .await;
 }

@@ -15,13 +15,31 @@ use crate::harness::*;
 
 async fn add_namespace(cluster: &Cluster, name: &str) {
     let metadata = ObjectMeta::named(ObjectKey::global(name));
-    cluster.admin.create(&Namespace { metadata, ..Namespace::default() }).await.unwrap();
+    cluster
+        .admin
+        .create(&Namespace {
+            metadata,
+            ..Namespace::default()
+        })
+        .await
+        .unwrap();
 }
 
 async fn add_secret(cluster: &Cluster, namespace: &str, name: &str, fields: &[(&str, &str)]) {
-    let data = fields.iter().map(|(key, value)| ((*key).into(), Binary((*value).into()))).collect();
+    let data = fields
+        .iter()
+        .map(|(key, value)| ((*key).into(), Binary((*value).into())))
+        .collect();
     let metadata = ObjectMeta::named(ObjectKey::new(namespace, name));
-    cluster.admin.create(&Secret { metadata, data, ..Secret::default() }).await.unwrap();
+    cluster
+        .admin
+        .create(&Secret {
+            metadata,
+            data,
+            ..Secret::default()
+        })
+        .await
+        .unwrap();
 }
 
 fn within(namespace: &str, mut job: Job) -> Job {

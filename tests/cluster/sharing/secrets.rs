@@ -13,14 +13,30 @@ fn reader(cluster: &Cluster, name: &str, script: &str) -> Job {
         {"destination": "secrets/db", "data": r#"{{ secret "db" "PASSWORD" }}"#},
     ]);
     let script = format!("grep -q hunter local/conf/app && grep -q hunter alloc/0 && {script}");
-    amend(cluster.job(name, 1, &script), json!({}), json!({"templates": templates, "envFrom": [{"secret": "db"}]}))
+    amend(
+        cluster.job(name, 1, &script),
+        json!({}),
+        json!({"templates": templates, "envFrom": [{"secret": "db"}]}),
+    )
 }
 
 /// The files in the agent's folder that hold the secret, as it is or as the agent's records would.
 async fn traces(cluster: &Cluster) -> BTreeSet<String> {
     let mut search = cluster.sandbox.command("grep");
-    search.args(["-rl", "-e", "hunter2", "-e", "aHVudGVyM", &cluster.sandbox.path("node-0")]);
-    run(search).await.unwrap_or_default().lines().map(String::from).collect()
+    search.args([
+        "-rl",
+        "-e",
+        "hunter2",
+        "-e",
+        "aHVudGVyM",
+        &cluster.sandbox.path("node-0"),
+    ]);
+    run(search)
+        .await
+        .unwrap_or_default()
+        .lines()
+        .map(String::from)
+        .collect()
 }
 
 async fn cluster_with_secret() -> Cluster {
@@ -42,9 +58,16 @@ async fn secrets_are_erased_wherever_they_were_rendered_unless_told() {
     for pid in processes {
         send_signal(pid, Signal::KILL);
     }
-    cluster.admin.patch::<Job>(&key("away"), &json!({"spec": {"stopped": true}})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Job>(&key("away"), &json!({"spec": {"stopped": true}}))
+        .await
+        .unwrap();
     cluster.agents[0].start();
-    until("it has stopped", async || cluster.phases("away").await == [Phase::Stopped]).await;
+    until("it has stopped", async || {
+        cluster.phases("away").await == [Phase::Stopped]
+    })
+    .await;
     assert_eq!(traces(&cluster).await, [].into());
 
     cluster.agents[0].restart_with(&["--keep-rendered-secrets"]);
@@ -52,10 +75,19 @@ async fn secrets_are_erased_wherever_they_were_rendered_unless_told() {
     assert_eq!(traces(&cluster).await.len(), 2);
     cluster.agents[0].terminate().await;
     let mut command = cluster.sandbox.command(ORCH);
-    command.args(["agent", "--server", &cluster.servers[0].url().to_string(), "--token-file", "absent"]);
+    command.args([
+        "agent",
+        "--server",
+        &cluster.servers[0].url().to_string(),
+        "--token-file",
+        "absent",
+    ]);
     command.args(["--data-dir", &cluster.sandbox.path("node-0")]);
     let _plain = Process::spawn(&cluster.sandbox, Site::Loopback, "plain", command);
-    until("what an earlier run left is erased", async || traces(&cluster).await.is_empty()).await;
+    until("what an earlier run left is erased", async || {
+        traces(&cluster).await.is_empty()
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -76,5 +108,8 @@ async fn secrets_are_erased_after_a_reboot_that_cost_the_agent_its_state() {
     assert!(traces(&cluster).await.len() >= 3);
     cluster.agents[0].start();
     until("they are erased", async || traces(&cluster).await.is_empty()).await;
-    until("its cgroup is removed", async || cgroups.iter().all(|cgroup| !cgroup.exists())).await;
+    until("its cgroup is removed", async || {
+        cgroups.iter().all(|cgroup| !cgroup.exists())
+    })
+    .await;
 }

@@ -12,5 +12,10 @@ use crate::harness::Cluster;
 
 /// The names of the notes, in order.
 async fn notes(cluster: &Cluster) -> Vec<String> {
-    cluster.all::<Event>("reason=Note").await.iter().map(|note| note.metadata.name.to_string()).collect()
+    cluster
+        .all::<Event>("reason=Note")
+        .await
+        .iter()
+        .map(|note| note.metadata.name.to_string())
+        .collect()
 }

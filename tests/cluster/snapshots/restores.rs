@@ -18,12 +18,24 @@ async fn a_running_cluster_goes_back(plan: Plan) {
     let mut offline = cluster.sandbox.command(ORCHCTL);
     offline.args(["snapshot", "inspect", &file]);
     let shown = run(offline).await.unwrap();
-    assert!(shown.lines().any(|line| line.split_whitespace().eq(["jobs", "2"])), "{shown}");
+    assert!(
+        shown.lines().any(|line| line.split_whitespace().eq(["jobs", "2"])),
+        "{shown}"
+    );
 
     cluster.admin.delete::<Job>(&key("deleted")).await.unwrap();
     cluster.launch(&cluster.sleeper("later", 1)).await;
-    until("the deleted job has ended", async || cluster.processes("deleted").is_empty()).await;
-    let last = cluster.admin.create(&note("after", "")).await.unwrap().metadata.resource_version;
+    until("the deleted job has ended", async || {
+        cluster.processes("deleted").is_empty()
+    })
+    .await;
+    let last = cluster
+        .admin
+        .create(&note("after", ""))
+        .await
+        .unwrap()
+        .metadata
+        .resource_version;
     let mut watches = Vec::new();
     for server in &cluster.servers {
         watches.push(Watch::open(&server.client(), last).await.unwrap());
@@ -42,8 +54,22 @@ async fn a_running_cluster_goes_back(plan: Plan) {
         assert!(must_relist);
     }
     assert_eq!(notes(&cluster).await, ["before"]);
-    assert_eq!(refusal(cluster.admin.update(&Event { message: "stale".into(), ..old }).await), Reason::Conflict);
-    until("the later job is stopped", async || cluster.processes("later").is_empty()).await;
+    assert_eq!(
+        refusal(
+            cluster
+                .admin
+                .update(&Event {
+                    message: "stale".into(),
+                    ..old
+                })
+                .await
+        ),
+        Reason::Conflict
+    );
+    until("the later job is stopped", async || {
+        cluster.processes("later").is_empty()
+    })
+    .await;
     cluster.running("deleted", 1).await;
     assert_eq!((cluster.running("kept", 2).await, cluster.starts("kept")), (kept, 2));
 }
@@ -64,7 +90,13 @@ async fn a_version_that_the_restore_forgot_is_not_run_under_its_reused_number() 
     let cluster = Cluster::with_agents(1).await;
     let change_to = async |other: Job| {
         let patch = serde_json::json!({"spec": other.spec});
-        cluster.admin.patch::<Job>(&key("web"), &patch).await.unwrap().metadata.generation
+        cluster
+            .admin
+            .patch::<Job>(&key("web"), &patch)
+            .await
+            .unwrap()
+            .metadata
+            .generation
     };
     cluster.launch(&cluster.sleeper("web", 0)).await;
     let file = cluster.save_snapshot("backup").await;
@@ -76,7 +108,10 @@ async fn a_version_that_the_restore_forgot_is_not_run_under_its_reused_number() 
 
     cluster.restore_snapshot(&file).await;
     assert_eq!(change_to(cluster.sleeper("present", 2)).await, number);
-    until("the free slot has started", async || cluster.starts("forgotten") + cluster.starts("present") > 1).await;
+    until("the free slot has started", async || {
+        cluster.starts("forgotten") + cluster.starts("present") > 1
+    })
+    .await;
     assert_eq!((cluster.starts("forgotten"), cluster.starts("present")), (1, 1));
 }
 
@@ -87,11 +122,16 @@ async fn from_etcd_into_an_embedded_cluster_with_work_of_its_own() {
     cluster.add_agent().await;
     let theirs = cluster.launch(&cluster.sleeper("theirs", 1)).await;
     let file = cluster.save_snapshot("backup").await;
-    cluster.restart_first_server(&["--switch-store", "--root-key-file", &cluster.sandbox.path("root.key")]).await;
+    cluster
+        .restart_first_server(&["--switch-store", "--root-key-file", &cluster.sandbox.path("root.key")])
+        .await;
     cluster.start_servers().await;
     cluster.launch(&cluster.sleeper("own", 1)).await;
     cluster.restore_snapshot(&file).await;
-    until("the replaced cluster's work is stopped", async || cluster.processes("own").is_empty()).await;
+    until("the replaced cluster's work is stopped", async || {
+        cluster.processes("own").is_empty()
+    })
+    .await;
     assert_eq!(cluster.running("theirs", 1).await, theirs);
 }
 
@@ -101,7 +141,11 @@ async fn a_server_that_is_killed_midway_leaves_all_or_nothing() {
     let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 1)).await;
     for index in 0..100 {
         let data = [("filler".into(), orch_api::Scalar("x".repeat(300_000)))].into();
-        let filler = orch_api::ConfigMap { metadata: named(&format!("filler-{index}")), data, ..Default::default() };
+        let filler = orch_api::ConfigMap {
+            metadata: named(&format!("filler-{index}")),
+            data,
+            ..Default::default()
+        };
         cluster.admin.create(&filler).await.unwrap();
     }
     cluster.admin.create(&note("before", "")).await.unwrap();
@@ -109,19 +153,28 @@ async fn a_server_that_is_killed_midway_leaves_all_or_nothing() {
     cluster.admin.create(&note("after", "")).await.unwrap();
 
     let restoring = tokio::spawn(run(cluster.orchctl_command(&["snapshot", "restore", &file, "--yes"])));
-    until("a generation is staged", async || !cluster.etcd_keys("/orch/default/unused/").await.is_empty()).await;
+    until("a generation is staged", async || {
+        !cluster.etcd_keys("/orch/default/unused/").await.is_empty()
+    })
+    .await;
     cluster.servers[0].process.kill();
     let printed = restoring.await.unwrap();
     cluster.start_servers().await;
     // On a busy machine the kill may come after the flip.
-    let expected: &[&str] = if cluster.last_restore().await.is_some() { &["before"] } else { &["after", "before"] };
+    let expected: &[&str] = if cluster.last_restore().await.is_some() {
+        &["before"]
+    } else {
+        &["after", "before"]
+    };
     println!("killed with {printed:?}, which left {expected:?}");
     assert_eq!(notes(&cluster).await, expected);
     assert_eq!(cluster.all::<orch_api::ConfigMap>("").await.len(), 100);
     until("what it left is cleared", async || {
         let keys = cluster.etcd_keys("/orch/default/").await;
         keys.iter().filter(|key| key.contains("/filler-")).count() == 100
-            && !keys.iter().any(|key| key.contains("/unused/") || key.ends_with("/staging"))
+            && !keys
+                .iter()
+                .any(|key| key.contains("/unused/") || key.ends_with("/staging"))
     })
     .await;
 

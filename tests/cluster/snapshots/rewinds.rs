@@ -12,7 +12,10 @@ const LOST_NOTES: usize = 400;
 async fn rewound_cluster() -> (Cluster, BTreeSet<u32>) {
     let mut cluster = Cluster::with_agents(1).await;
     let kept = cluster.launch(&cluster.sleeper("kept", 1)).await;
-    let (store, backup) = (cluster.servers[0].file("store.redb"), cluster.sandbox.path("store.copy"));
+    let (store, backup) = (
+        cluster.servers[0].file("store.redb"),
+        cluster.sandbox.path("store.copy"),
+    );
     cluster.servers[0].process.terminate().await;
     std::fs::copy(&store, &backup).unwrap();
     cluster.start_servers().await;
@@ -30,7 +33,10 @@ async fn rewound_cluster() -> (Cluster, BTreeSet<u32>) {
 async fn assert_restored(cluster: &Cluster, kept: BTreeSet<u32>) {
     let restore = eventually("the restore is noticed", async || cluster.last_restore().await).await;
     assert_eq!(restore.snapshot_taken_at, None);
-    until("forgotten work is stopped", async || cluster.processes("later").is_empty()).await;
+    until("forgotten work is stopped", async || {
+        cluster.processes("later").is_empty()
+    })
+    .await;
     assert_eq!((cluster.running("kept", 1).await, cluster.starts("kept")), (kept, 1));
     assert!(notes(cluster).await.is_empty());
     assert_eq!(cluster.last_restore().await, Some(restore), "it was noticed twice");
@@ -55,7 +61,10 @@ async fn a_spell_on_another_store_neither_raises_an_alarm_nor_hides_a_restore() 
     let remembered = || std::fs::read_to_string(&memory).unwrap_or_default();
     let stop = async |cluster: &mut Cluster| {
         let before = remembered();
-        until("the server notes a later version", async || ![before.as_str(), ""].contains(&&*remembered())).await;
+        until("the server notes a later version", async || {
+            ![before.as_str(), ""].contains(&&*remembered())
+        })
+        .await;
         cluster.servers[0].process.terminate().await;
     };
     stop(&mut cluster).await;

@@ -9,16 +9,27 @@ use crate::harness::*;
 
 #[tokio::test]
 async fn the_newest_few_are_kept_and_a_failure_shows() {
-    let cluster =
-        Cluster::start(Plan::embedded(&["server", "--snapshot-interval", "1s", "--snapshot-keep", "2"])).await;
+    let cluster = Cluster::start(Plan::embedded(&[
+        "server",
+        "--snapshot-interval",
+        "1s",
+        "--snapshot-keep",
+        "2",
+    ]))
+    .await;
     cluster.admin.create(&note("before", "")).await.unwrap();
     let folder = cluster.servers[0].file("snapshots");
     let of_another_cluster = format!("{folder}/orch-zzzzzzzz-20200101T000000Z.snapshot");
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(&of_another_cluster, "").unwrap();
     let files = || -> BTreeSet<String> {
-        let paths = std::fs::read_dir(&folder).unwrap().flatten().map(|entry| entry.path().display().to_string());
-        paths.filter(|path| path.ends_with(".snapshot") && *path != of_another_cluster).collect()
+        let paths = std::fs::read_dir(&folder)
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.path().display().to_string());
+        paths
+            .filter(|path| path.ends_with(".snapshot") && *path != of_another_cluster)
+            .collect()
     };
     let mut seen = BTreeSet::new();
     until("only the newest two of four are left", async || {
@@ -30,7 +41,12 @@ async fn the_newest_few_are_kept_and_a_failure_shows() {
     assert!(std::fs::exists(&of_another_cluster).unwrap());
 
     let copy = cluster.sandbox.path("copy");
-    until("one is copied", async || files().last().is_some_and(|newest| std::fs::copy(newest, &copy).is_ok())).await;
+    until("one is copied", async || {
+        files()
+            .last()
+            .is_some_and(|newest| std::fs::copy(newest, &copy).is_ok())
+    })
+    .await;
     cluster.admin.create(&note("after", "")).await.unwrap();
     cluster.restore_snapshot(&copy).await;
     assert_eq!(notes(&cluster).await, ["before"]);
@@ -40,5 +56,8 @@ async fn the_newest_few_are_kept_and_a_failure_shows() {
         std::fs::write(&folder, "").is_ok()
     })
     .await;
-    until("an event tells of it", async || !cluster.all::<Event>("reason=SnapshotFailed").await.is_empty()).await;
+    until("an event tells of it", async || {
+        !cluster.all::<Event>("reason=SnapshotFailed").await.is_empty()
+    })
+    .await;
 }

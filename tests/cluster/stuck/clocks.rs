@@ -20,8 +20,10 @@ fn set_clock(sandbox: &Sandbox, offset: &str) {
 }
 
 async fn is_seen_off_by(cluster: &Cluster, offset: i64) {
-    until("the offset shows", async || (node(cluster, "node-0").await.status.clock_ahead_seconds - offset).abs() < 5)
-        .await;
+    until("the offset shows", async || {
+        (node(cluster, "node-0").await.status.clock_ahead_seconds - offset).abs() < 5
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -33,18 +35,27 @@ async fn a_server_whose_clock_is_set_passes_no_deadline_and_goes_on_launching() 
     cluster.sandbox.orch = ORCH.into();
     cluster.add_agent().await;
     let pin = json!({"constraints": [{"attribute": "node.name", "value": "node-0"}]});
-    let pinned = cluster.launch(&amend(cluster.sleeper("pinned", 1), pin, json!({}))).await;
+    let pinned = cluster
+        .launch(&amend(cluster.sleeper("pinned", 1), pin, json!({})))
+        .await;
     cluster.add_agent().await;
     let mut cron = batch(cluster.job("cron", 1, "true"));
     cron.spec.periodic = serde_json::from_value(json!({"schedules": ["* * * * * *"]})).unwrap();
     cluster.admin.create(&cron).await.unwrap();
-    cluster.orchctl(&["drain", "node-0", "--deadline", "30m", "--wait=false"]).await;
-    until("the drain has begun", async || cluster.allocations("pinned").await[0].spec.eviction.is_some()).await;
+    cluster
+        .orchctl(&["drain", "node-0", "--deadline", "30m", "--wait=false"])
+        .await;
+    until("the drain has begun", async || {
+        cluster.allocations("pinned").await[0].spec.eviction.is_some()
+    })
+    .await;
 
     for (offset, seconds) in [("+1d", -86_400), ("-1d", 86_400)] {
         set_clock(&cluster.sandbox, offset);
         is_seen_off_by(&cluster, seconds).await;
-        cluster.orchctl(&["label", "node/node-0", &format!("touched{seconds}=yes")]).await;
+        cluster
+            .orchctl(&["label", "node/node-0", &format!("touched{seconds}=yes")])
+            .await;
         let launches = cluster.starts("cron");
         until("it launches again", async || cluster.starts("cron") > launches + 1).await;
         assert_eq!(cluster.processes("pinned"), pinned);
@@ -60,14 +71,21 @@ async fn a_node_whose_clock_is_set_keeps_its_timeouts_and_doctor_names_it() {
     let setup = faked(&cluster.sandbox);
     add_wrapped_agent(&mut cluster, &setup, &[]).await;
     let limited = |name, timeout| {
-        batch(amend(cluster.sleeper(name, 1), json!({"timeout": timeout, "reschedule": {"attempts": 0}}), json!({})))
+        batch(amend(
+            cluster.sleeper(name, 1),
+            json!({"timeout": timeout, "reschedule": {"attempts": 0}}),
+            json!({}),
+        ))
     };
     let long = cluster.launch(&limited("long", "30m")).await;
     set_clock(&cluster.sandbox, "+1h");
     is_seen_off_by(&cluster, 3600).await;
     let mut doctor = cluster.orchctl_command(&["doctor"]);
     let said = String::from_utf8(doctor.output().unwrap().stdout).unwrap();
-    assert!(said.contains("the node node-0 is 3") && said.contains("s ahead"), "{said}");
+    assert!(
+        said.contains("the node node-0 is 3") && said.contains("s ahead"),
+        "{said}"
+    );
 
     cluster.launch(&limited("short", "5s")).await;
     set_clock(&cluster.sandbox, "-1h");

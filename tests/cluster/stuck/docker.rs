@@ -21,12 +21,20 @@ fn polite(cluster: &Cluster, name: &str, more: serde_json::Value) -> Job {
 }
 
 async fn prints(cluster: &Cluster, allocation: &Allocation, text: &str) {
-    until(&format!("it prints {text:?}"), async || cluster.orchctl(&["logs", &allocation.metadata.name]).await == text)
-        .await;
+    until(&format!("it prints {text:?}"), async || {
+        cluster.orchctl(&["logs", &allocation.metadata.name]).await == text
+    })
+    .await;
 }
 
 async fn let_it_finish(cluster: &Cluster, allocation: &Allocation) {
-    fs::write(cluster.sandbox.path(&format!("node-0/allocations/{}/alloc/go", allocation.metadata.uid)), "").unwrap();
+    fs::write(
+        cluster
+            .sandbox
+            .path(&format!("node-0/allocations/{}/alloc/go", allocation.metadata.uid)),
+        "",
+    )
+    .unwrap();
     cluster.job_turns(&allocation.spec.job, ConditionType::Complete).await;
 }
 
@@ -46,7 +54,12 @@ fn engine_that_hangs(sandbox: &Sandbox) -> (String, Arc<Mutex<Option<String>>>) 
                 let mut buffer = vec![0; 64 << 10];
                 while let Ok(length @ 1..) = requests.read(&mut buffer).await {
                     let request = String::from_utf8_lossy(&buffer[..length]);
-                    while pattern.lock().unwrap().as_ref().is_some_and(|pattern| request.contains(pattern)) {
+                    while pattern
+                        .lock()
+                        .unwrap()
+                        .as_ref()
+                        .is_some_and(|pattern| request.contains(pattern))
+                    {
                         tokio::time::sleep(seconds(1) / 10).await;
                     }
                     let _ = engine.write_all(&buffer[..length]).await;
@@ -65,7 +78,11 @@ async fn a_container_is_stopped_as_its_job_or_else_its_image_says_also_by_docker
     let image = format!("busybox.invalid/quits:{}", cluster.sandbox.image_tag());
     let folder = sandbox.path("quits");
     fs::create_dir(&folder).unwrap();
-    fs::write(format!("{folder}/Dockerfile"), format!("FROM {}\nSTOPSIGNAL SIGQUIT\n", sandbox.busybox())).unwrap();
+    fs::write(
+        format!("{folder}/Dockerfile"),
+        format!("FROM {}\nSTOPSIGNAL SIGQUIT\n", sandbox.busybox()),
+    )
+    .unwrap();
     sandbox.docker(&["build", "--tag", &image, &folder]).unwrap();
     for (name, stop, signal) in [
         ("silent", json!({"timeout": "77s"}), "QUIT"),
@@ -83,7 +100,10 @@ async fn a_container_is_stopped_as_its_job_or_else_its_image_says_also_by_docker
         cluster.orchctl(&["stop", name]).await;
         prints(&cluster, &allocation, &format!("up\n{signal}\n")).await;
     }
-    let tiny = cluster.admin.create(&polite(&cluster, "tiny", json!({"resources": {"memory": "5Mi"}}))).await;
+    let tiny = cluster
+        .admin
+        .create(&polite(&cluster, "tiny", json!({"resources": {"memory": "5Mi"}})))
+        .await;
     assert!(tiny.unwrap_err().to_string().contains("at least 6Mi"));
 }
 
@@ -103,16 +123,34 @@ async fn batch_work_that_docker_interrupts_is_not_complete() {
     let mut engine = Process::spawn(&cluster.sandbox, Site::Loopback, "dockerd", command);
     let host = format!("--host=unix://{socket}");
     let archive = cluster.sandbox.path("image.tar");
-    cluster.sandbox.docker(&["save", "--output", &archive, &cluster.sandbox.busybox()]).unwrap();
-    until("the engine has the image", async || cluster.sandbox.docker(&[&host, "load", "--input", &archive]).is_ok())
-        .await;
+    cluster
+        .sandbox
+        .docker(&["save", "--output", &archive, &cluster.sandbox.busybox()])
+        .unwrap();
+    until("the engine has the image", async || {
+        cluster.sandbox.docker(&[&host, "load", "--input", &archive]).is_ok()
+    })
+    .await;
     cluster.add_agent_with(&["--docker", &socket]).await;
 
-    let job = batch(amend(polite(&cluster, "report", json!({})), json!({"restart": {"attempts": 0}}), json!({})));
+    let job = batch(amend(
+        polite(&cluster, "report", json!({})),
+        json!({"restart": {"attempts": 0}}),
+        json!({}),
+    ));
     let allocation = start(&cluster, &job).await;
-    let starts = async || cluster.orchctl(&["logs", &allocation.metadata.name]).await.matches("up\n").count();
+    let starts = async || {
+        cluster
+            .orchctl(&["logs", &allocation.metadata.name])
+            .await
+            .matches("up\n")
+            .count()
+    };
     until("it has begun", async || starts().await == 1).await;
-    cluster.sandbox.docker(&[&host, "stop", &allocation.status.tasks[0].container]).unwrap();
+    cluster
+        .sandbox
+        .docker(&[&host, "stop", &allocation.status.tasks[0].container])
+        .unwrap();
     until("it has begun again", async || starts().await == 2).await;
     engine.terminate().await;
     engine.start();
@@ -129,21 +167,47 @@ async fn a_start_that_hangs_freezes_no_sibling_and_an_engine_that_does_closes_th
     let (socket, hangs_on) = engine_that_hangs(&cluster.sandbox);
     cluster.add_agent_with(&["--docker", &socket]).await;
     *hangs_on.lock().unwrap() = Some(".hung.0/start".into());
-    let mut pair = amend(cluster.sleeper("pair", 1), json!({"network": {"mode": "host"}}), json!({}));
-    pair.spec.groups[0].tasks.extend(polite(&cluster, "hung", json!({"name": "hung"})).spec.groups.remove(0).tasks);
+    let mut pair = amend(
+        cluster.sleeper("pair", 1),
+        json!({"network": {"mode": "host"}}),
+        json!({}),
+    );
+    pair.spec.groups[0].tasks.extend(
+        polite(&cluster, "hung", json!({"name": "hung"}))
+            .spec
+            .groups
+            .remove(0)
+            .tasks,
+    );
     cluster.admin.create(&pair).await.unwrap();
-    until("the container is made", async || cluster.sandbox.containers().len() == 1).await;
-    send_signal(eventually("the sibling runs", async || cluster.processes("pair").pop_first()).await, Signal::KILL);
+    until("the container is made", async || {
+        cluster.sandbox.containers().len() == 1
+    })
+    .await;
+    send_signal(
+        eventually("the sibling runs", async || cluster.processes("pair").pop_first()).await,
+        Signal::KILL,
+    );
     until("the sibling is restarted", async || cluster.starts("pair") == 2).await;
 
     *hangs_on.lock().unwrap() = Some("HTTP".into());
     cluster.add_agent().await;
     node_is(&cluster, "node-0", "DockerUnresponsive").await;
     runs_on(&cluster, "pair", "node-1").await;
-    assert_eq!(start(&cluster, &preferring_the_first(cluster.sleeper("process", 1))).await.spec.node_name.0, "node-0");
+    assert_eq!(
+        start(&cluster, &preferring_the_first(cluster.sleeper("process", 1)))
+            .await
+            .spec
+            .node_name
+            .0,
+        "node-0"
+    );
     *hangs_on.lock().unwrap() = None;
     node_is(&cluster, "node-0", "Ready").await;
-    until("only the successor's container is left", async || cluster.sandbox.containers().len() == 1).await;
+    until("only the successor's container is left", async || {
+        cluster.sandbox.containers().len() == 1
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -158,10 +222,18 @@ async fn images_come_with_any_password_or_a_helper_and_go_once_nothing_uses_them
         &format!("[ \"$1 $(cat)\" = 'get {}' ] && echo '{answer}'", registry.address),
     );
     let config = cluster.sandbox.path("config.json");
-    fs::write(&config, json!({"credHelpers": {&registry.address: "vault"}}).to_string()).unwrap();
-    cluster.sandbox.orch =
-        cluster.sandbox.script("orch", &format!("PATH={}:$PATH exec '{ORCH}' \"$@\"", cluster.sandbox.path("")));
-    cluster.add_agent_with(&["--docker-config", &config, "--keep-images", "2s"]).await;
+    fs::write(
+        &config,
+        json!({"credHelpers": {&registry.address: "vault"}}).to_string(),
+    )
+    .unwrap();
+    cluster.sandbox.orch = cluster.sandbox.script(
+        "orch",
+        &format!("PATH={}:$PATH exec '{ORCH}' \"$@\"", cluster.sandbox.path("")),
+    );
+    cluster
+        .add_agent_with(&["--docker-config", &config, "--keep-images", "2s"])
+        .await;
     cluster
         .orchctl(&[
             "create",
@@ -174,17 +246,30 @@ async fn images_come_with_any_password_or_a_helper_and_go_once_nothing_uses_them
         .await;
 
     start(&cluster, &polite(&cluster, "helped", json!({"image": helped}))).await;
-    for (name, more) in [("odd", json!({"image": odd, "docker": {"pullSecret": "odd"}})), ("built", json!({}))] {
+    for (name, more) in [
+        ("odd", json!({"image": odd, "docker": {"pullSecret": "odd"}})),
+        ("built", json!({})),
+    ] {
         assert_eq!(
-            output_of(&cluster, amend(cluster.container_job(name, 1, "echo ran"), json!({}), more)).await,
+            output_of(
+                &cluster,
+                amend(cluster.container_job(name, 1, "echo ran"), json!({}), more)
+            )
+            .await,
             "ran\n"
         );
     }
     cluster.orchctl(&["stop", "helped"]).await;
-    until("it has stopped", async || cluster.phases("helped").await == [Phase::Stopped]).await;
+    until("it has stopped", async || {
+        cluster.phases("helped").await == [Phase::Stopped]
+    })
+    .await;
     let has = |image: &str| cluster.sandbox.docker(&["image", "inspect", image]).is_ok();
     until("the image that it pulled and does not use is gone", async || !has(&odd)).await;
-    throughout(seconds(5), async || assert!(has(&helped) && has(&cluster.sandbox.busybox()))).await;
+    throughout(seconds(5), async || {
+        assert!(has(&helped) && has(&cluster.sandbox.busybox()))
+    })
+    .await;
 }
 
 mod full {
@@ -206,8 +291,14 @@ mod full {
         let _engine = Process::spawn(&cluster.sandbox, Site::Loopback, "podman", command);
         let host = format!("--host=unix://{socket}");
         let archive = cluster.sandbox.path("image.tar");
-        cluster.sandbox.docker(&["save", "--output", &archive, &cluster.sandbox.busybox()]).unwrap();
-        until("it has the image", async || cluster.sandbox.docker(&[&host, "load", "--input", &archive]).is_ok()).await;
+        cluster
+            .sandbox
+            .docker(&["save", "--output", &archive, &cluster.sandbox.busybox()])
+            .unwrap();
+        until("it has the image", async || {
+            cluster.sandbox.docker(&[&host, "load", "--input", &archive]).is_ok()
+        })
+        .await;
         cluster.add_agent_with(&["--docker", &socket]).await;
         let job = amend(
             cluster.container_job("hello", 1, "echo hello"),

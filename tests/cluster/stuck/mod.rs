@@ -22,25 +22,42 @@ async fn node(cluster: &Cluster, name: &str) -> Node {
 /// Waits until the node's `Ready` condition gives this reason.
 async fn node_is(cluster: &Cluster, name: &str, reason: &str) {
     until(&format!("{name} is {reason}"), async || {
-        node(cluster, name).await.status.conditions.get(ConditionType::Ready).is_some_and(|it| it.reason == reason)
+        node(cluster, name)
+            .await
+            .status
+            .conditions
+            .get(ConditionType::Ready)
+            .is_some_and(|it| it.reason == reason)
     })
     .await;
 }
 
 /// The nodes of the job's allocations that are wanted and run.
 async fn nodes_of(cluster: &Cluster, job: &str) -> Vec<String> {
-    let running =
-        cluster.allocations(job).await.into_iter().filter(|it| it.is_wanted() && it.status.phase == Phase::Running);
-    running.map(|allocation| allocation.spec.node_name.to_string()).collect()
+    let running = cluster
+        .allocations(job)
+        .await
+        .into_iter()
+        .filter(|it| it.is_wanted() && it.status.phase == Phase::Running);
+    running
+        .map(|allocation| allocation.spec.node_name.to_string())
+        .collect()
 }
 
 async fn runs_on(cluster: &Cluster, job: &str, node: &str) {
-    until(&format!("{job} runs on {node}"), async || nodes_of(cluster, job).await == [node]).await;
+    until(&format!("{job} runs on {node}"), async || {
+        nodes_of(cluster, job).await == [node]
+    })
+    .await;
 }
 
 /// It goes to `node-0` whenever that takes it.
 fn preferring_the_first(job: Job) -> Job {
-    amend(job, json!({"affinities": [{"attribute": "node.name", "value": "node-0", "weight": 100}]}), json!({}))
+    amend(
+        job,
+        json!({"affinities": [{"attribute": "node.name", "value": "node-0", "weight": 100}]}),
+        json!({}),
+    )
 }
 
 fn batch(mut job: Job) -> Job {
@@ -49,16 +66,28 @@ fn batch(mut job: Job) -> Job {
 }
 
 fn lines_of(cluster: &Cluster, file: &str) -> Vec<String> {
-    fs::read_to_string(cluster.sandbox.path(file)).unwrap_or_default().lines().map(String::from).collect()
+    fs::read_to_string(cluster.sandbox.path(file))
+        .unwrap_or_default()
+        .lines()
+        .map(String::from)
+        .collect()
 }
 
 fn parent_of(pid: u32) -> u32 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim().parse().unwrap()
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("PPid:"))
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 async fn add_wrapped_agent(cluster: &mut Cluster, setup: &str, flags: &[&str]) {
-    cluster.sandbox.wrap_orch(&format!("orch-{}", cluster.agents.len()), setup);
+    cluster
+        .sandbox
+        .wrap_orch(&format!("orch-{}", cluster.agents.len()), setup);
     cluster.add_agent_with(flags).await;
     cluster.sandbox.orch = ORCH.into();
 }

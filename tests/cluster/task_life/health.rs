@@ -19,8 +19,13 @@ async fn stand_in() -> (u16, watch::Sender<u16>) {
             let mut status = status.clone();
             tokio::spawn(async move {
                 let _ = stream.read(&mut [0; 1024]).await;
-                let status = status.wait_for(|status| *status != 0).await.map_or(500, |status| *status);
-                let _ = stream.write_all(format!("HTTP/1.1 {status} Any\r\n\r\n").as_bytes()).await;
+                let status = status
+                    .wait_for(|status| *status != 0)
+                    .await
+                    .map_or(500, |status| *status);
+                let _ = stream
+                    .write_all(format!("HTTP/1.1 {status} Any\r\n\r\n").as_bytes())
+                    .await;
             });
         }
     });
@@ -28,7 +33,12 @@ async fn stand_in() -> (u16, watch::Sender<u16>) {
 }
 
 fn services(allocation: &Allocation) -> Vec<&str> {
-    allocation.status.services.iter().map(|service| service.name.as_str()).collect()
+    allocation
+        .status
+        .services
+        .iter()
+        .map(|service| service.name.as_str())
+        .collect()
 }
 
 #[tokio::test]
@@ -45,7 +55,11 @@ async fn checks_decide_readiness_health_and_discovery_also_across_a_restart_of_t
         "update": {"minHealthyTime": "200ms", "healthyDeadline": "1s"},
         "tasks": [task(&cluster, "main", "idle", json!({}))],
     });
-    cluster.admin.create(&job("web", "service", group.clone())).await.unwrap();
+    cluster
+        .admin
+        .create(&job("web", "service", group.clone()))
+        .await
+        .unwrap();
     let failing = turns(&cluster, "web", "unhealthy", |it| {
         it.status.health == Health::Unhealthy && services(it) == ["admin"] && it.status.message.contains("503")
     });
@@ -55,7 +69,10 @@ async fn checks_decide_readiness_health_and_discovery_also_across_a_restart_of_t
 
     status.send_replace(200);
     let healthy = turns(&cluster, "web", "healthy", |it| it.status.health == Health::Healthy).await;
-    assert_eq!((healthy.status.ready, services(&healthy)), (true, vec!["shop", "admin"]));
+    assert_eq!(
+        (healthy.status.ready, services(&healthy)),
+        (true, vec!["shop", "admin"])
+    );
     let endpoint: Endpoint = cluster.admin.get(&healthy.metadata.key()).await.unwrap();
     assert_eq!(endpoint.services, healthy.status.services);
 
@@ -70,17 +87,34 @@ async fn checks_decide_readiness_health_and_discovery_also_across_a_restart_of_t
 
     group["services"][1]["name"] = json!("staff");
     group["checks"][1]["name"] = json!("renamed");
-    cluster.admin.patch::<Job>(&key("web"), &json!({"spec": job("web", "service", group).spec})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Job>(&key("web"), &json!({"spec": job("web", "service", group).spec}))
+        .await
+        .unwrap();
     let is_on_trial = |it: &Allocation| services(it) == ["shop", "staff"] && it.status.health != Health::Healthy;
-    let changed = turns(&cluster, "web", "on its new version, whose check has no result", is_on_trial).await;
+    let changed = turns(
+        &cluster,
+        "web",
+        "on its new version, whose check has no result",
+        is_on_trial,
+    )
+    .await;
     assert_eq!(changed.status.tasks, healthy.status.tasks);
     status.send_replace(200);
     turns(&cluster, "web", "healthy again", |it| it.is_available()).await;
 
     status.send_replace(500);
     let unready = turns(&cluster, "web", "unready", |it| !it.status.ready).await;
-    assert_eq!((unready.status.health, services(&unready)), (Health::Healthy, vec!["staff"]));
-    assert!(unready.status.message.starts_with("check renamed fails"), "{}", unready.status.message);
+    assert_eq!(
+        (unready.status.health, services(&unready)),
+        (Health::Healthy, vec!["staff"])
+    );
+    assert!(
+        unready.status.message.starts_with("check renamed fails"),
+        "{}",
+        unready.status.message
+    );
 }
 
 #[tokio::test]
@@ -91,12 +125,25 @@ async fn a_command_check_that_keeps_failing_restarts_its_task_alone() {
         "command": shell("[ ! -e \"$ORCH_ALLOC_DIR/stuck\" ] || { echo wedged; exit 4; }"),
     });
     let script = "trap 'rm $ORCH_ALLOC_DIR/stuck; exit' TERM; note start; idle";
-    let tasks = [task(&cluster, "main", script, json!({})), task(&cluster, "other", "idle", json!({}))];
-    cluster.admin.create(&job("web", "service", json!({"checks": [check], "tasks": tasks}))).await.unwrap();
-    let before = turns(&cluster, "web", "ready", |it| it.status.ready && journal(&cluster, it) == ["start"]).await;
+    let tasks = [
+        task(&cluster, "main", script, json!({})),
+        task(&cluster, "other", "idle", json!({})),
+    ];
+    cluster
+        .admin
+        .create(&job("web", "service", json!({"checks": [check], "tasks": tasks})))
+        .await
+        .unwrap();
+    let before = turns(&cluster, "web", "ready", |it| {
+        it.status.ready && journal(&cluster, it) == ["start"]
+    })
+    .await;
 
     std::fs::write(format!("{}/alloc/stuck", folder(&cluster, &before)), "").unwrap();
-    let after = turns(&cluster, "web", "restarted", |it| it.status.ready && it.status.tasks[0].restarts == 1).await;
+    let after = turns(&cluster, "web", "restarted", |it| {
+        it.status.ready && it.status.tasks[0].restarts == 1
+    })
+    .await;
     assert_eq!(after.status.tasks[1], before.status.tasks[1]);
     let event = "Restarting: task main failed its check alive: the command exited with code 4: \"wedged\"";
     events_until(&cluster, &after, event).await;

@@ -20,21 +20,38 @@ async fn a_container_is_checked_through_its_port_and_serves_on_until_the_next_im
         ],
         "tasks": [task],
     });
-    cluster.admin.create(&job("web", "service", group.clone())).await.unwrap();
-    let silent = turns(&cluster, "web", "failing", |it| it.status.message.starts_with("check open fails")).await;
+    cluster
+        .admin
+        .create(&job("web", "service", group.clone()))
+        .await
+        .unwrap();
+    let silent = turns(&cluster, "web", "failing", |it| {
+        it.status.message.starts_with("check open fails")
+    })
+    .await;
     std::fs::write(format!("{}/alloc/cue", folder(&cluster, &silent)), "").unwrap();
     let old = turns(&cluster, "web", "healthy", |it| it.status.health == Health::Healthy).await;
     assert!(cluster.sandbox.containers().contains(&old.status.tasks[0].container));
 
     let next = format!("next.invalid/next:{}", cluster.sandbox.image_tag());
     group["tasks"][0] = merged(task, json!({"image": next, "docker": {"pull": "never"}}));
-    cluster.admin.patch::<Job>(&key("web"), &json!({"spec": job("web", "service", group).spec})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Job>(&key("web"), &json!({"spec": job("web", "service", group).spec}))
+        .await
+        .unwrap();
     let waiting = turns(&cluster, "web", "pulling ahead", |it| it.status.prefetch.is_some()).await;
     assert!(waiting.status.prefetch.unwrap().failure.contains("lacks the image"));
     assert_eq!((waiting.status.ready, &waiting.status.tasks), (true, &old.status.tasks));
     events_until(&cluster, &old, "PullFailed").await;
 
-    cluster.sandbox.docker(&["tag", &cluster.sandbox.busybox(), &next]).unwrap();
-    until("it is replaced", async || cluster.phases("web").await == [Phase::Stopped, Phase::Running]).await;
+    cluster
+        .sandbox
+        .docker(&["tag", &cluster.sandbox.busybox(), &next])
+        .unwrap();
+    until("it is replaced", async || {
+        cluster.phases("web").await == [Phase::Stopped, Phase::Running]
+    })
+    .await;
     clear_away(&cluster, &["web"]).await;
 }

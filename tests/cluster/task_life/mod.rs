@@ -19,7 +19,15 @@ fn task(cluster: &Cluster, name: &str, script: &str, more: Value) -> Value {
         {script}"
     );
     let env = &cluster.sleeper(name, 1).spec.groups[0].tasks[0].env;
-    merged(json!(Task { name: name.into(), command: shell(&script), env: env.clone(), ..Task::default() }), more)
+    merged(
+        json!(Task {
+            name: name.into(),
+            command: shell(&script),
+            env: env.clone(),
+            ..Task::default()
+        }),
+        more,
+    )
 }
 
 fn shell(script: &str) -> Vec<String> {
@@ -38,15 +46,26 @@ fn merged(mut base: Value, more: Value) -> Value {
 
 fn job(name: &str, r#type: &str, group: Value) -> Job {
     let spec = json!({"type": r#type, "groups": [merged(json!({"name": "main"}), group)]});
-    Job { metadata: named(name), spec: serde_json::from_value(spec).unwrap(), ..Job::default() }
+    Job {
+        metadata: named(name),
+        spec: serde_json::from_value(spec).unwrap(),
+        ..Job::default()
+    }
 }
 
 fn secret(name: &str, value: &str) -> Secret {
-    Secret { metadata: named(name), data: [("VALUE".into(), Binary(value.into()))].into(), ..Secret::default() }
+    Secret {
+        metadata: named(name),
+        data: [("VALUE".into(), Binary(value.into()))].into(),
+        ..Secret::default()
+    }
 }
 
 fn folder(cluster: &Cluster, allocation: &Allocation) -> String {
-    cluster.sandbox.path(&format!("{}/allocations/{}", allocation.spec.node_name, allocation.metadata.uid))
+    cluster.sandbox.path(&format!(
+        "{}/allocations/{}",
+        allocation.spec.node_name, allocation.metadata.uid
+    ))
 }
 
 fn journal(cluster: &Cluster, allocation: &Allocation) -> Vec<String> {
@@ -66,8 +85,13 @@ async fn turns(cluster: &Cluster, job: &str, what: &str, holds: impl Fn(&Allocat
 /// Waits for an event that begins with `REASON: MESSAGE`, and returns all of the allocation's in that form.
 async fn events_until(cluster: &Cluster, allocation: &Allocation, last: &str) -> Vec<String> {
     eventually(&format!("there is the event {last:?}"), async || {
-        let events = cluster.all::<Event>(&format!("involvedObject.uid={}", allocation.metadata.uid)).await;
-        let lines: Vec<_> = events.iter().map(|event| format!("{}: {}", event.reason, event.message)).collect();
+        let events = cluster
+            .all::<Event>(&format!("involvedObject.uid={}", allocation.metadata.uid))
+            .await;
+        let lines: Vec<_> = events
+            .iter()
+            .map(|event| format!("{}: {}", event.reason, event.message))
+            .collect();
         lines.iter().any(|line| line.starts_with(last)).then_some(lines)
     })
     .await
@@ -78,6 +102,10 @@ async fn clear_away(cluster: &Cluster, jobs: &[&str]) {
     for job in jobs {
         cluster.admin.delete::<Job>(&key(job)).await.unwrap();
     }
-    let folders = || std::fs::read_dir(cluster.sandbox.path("node-0/allocations")).unwrap().count();
+    let folders = || {
+        std::fs::read_dir(cluster.sandbox.path("node-0/allocations"))
+            .unwrap()
+            .count()
+    };
     until("their folders are gone", async || folders() == 0).await;
 }

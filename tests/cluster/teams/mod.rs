@@ -19,7 +19,17 @@ impl<'a> Person<'a> {
     async fn new(cluster: &'a Cluster, name: &str, role: &str, namespace: &str) -> Self {
         let kubeconfig = cluster.sandbox.path(&format!("{name}.kubeconfig"));
         cluster
-            .orchctl(&["token", "create", name, "--role", role, "-n", namespace, "--output-file", &kubeconfig])
+            .orchctl(&[
+                "token",
+                "create",
+                name,
+                "--role",
+                role,
+                "-n",
+                namespace,
+                "--output-file",
+                &kubeconfig,
+            ])
             .await;
         Self { cluster, kubeconfig }
     }
@@ -45,6 +55,9 @@ impl<'a> Person<'a> {
 fn sleeper(cluster: &Cluster, name: &str, fields: Value) -> Value {
     let mut job = json!({"apiVersion": "orch.dev/v1", "kind": "Job", "metadata": {"name": name}});
     job["spec"] = json!(cluster.sleeper(name, 1).spec);
-    job["spec"]["groups"][0].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    job["spec"]["groups"][0]
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     job
 }

@@ -44,7 +44,10 @@ async fn every_way_to_such_a_job_is_shut_until_the_role_in_the_refusal_is_applie
     ] {
         refusals.push(kubectl(words).await.expect_err(words));
     }
-    assert!(refusals.iter().all(|refusal| refusal.contains("\nkind: Role\n")), "{refusals:#?}");
+    assert!(
+        refusals.iter().all(|refusal| refusal.contains("\nkind: Role\n")),
+        "{refusals:#?}"
+    );
     assert!(kubectl("auth can-i use taints/gpu").await.is_err());
     dev.orchctl("logs web").await.unwrap();
 
@@ -67,16 +70,29 @@ async fn a_job_that_rests_on_allow_user_waits_for_that_agent() {
     cluster.add_agent_with(&["--allow-privileged"]).await;
     cluster.add_agent_with(&["--allow-user", "default/nobody"]).await;
     let cordon = json!({"spec": {"unschedulable": true}});
-    cluster.admin.patch::<Node>(&ObjectKey::global("node-1"), &cordon).await.unwrap();
+    cluster
+        .admin
+        .patch::<Node>(&ObjectKey::global("node-1"), &cordon)
+        .await
+        .unwrap();
     let dev = Person::new(&cluster, "dev", "developer", "default").await;
     let mut job = sleeper(&cluster, "web", json!({}));
     job["spec"]["groups"][0]["tasks"][0]["user"] = "nobody".into();
     dev.apply(&job).await.unwrap();
     let why = dev.orchctl("why web").await.unwrap();
-    assert!(why.contains("--allow-user default/nobody") && cluster.allocations("web").await.is_empty(), "{why}");
+    assert!(
+        why.contains("--allow-user default/nobody") && cluster.allocations("web").await.is_empty(),
+        "{why}"
+    );
     cluster.orchctl(&["uncordon", "node-1"]).await;
-    until("it is placed", async || cluster.allocations("web").await.iter().any(|it| &*it.spec.node_name == "node-1"))
-        .await;
+    until("it is placed", async || {
+        cluster
+            .allocations("web")
+            .await
+            .iter()
+            .any(|it| &*it.spec.node_name == "node-1")
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -91,7 +107,12 @@ async fn a_periodic_job_launches_whoever_lacks_its_rights() {
     assert!(dev.orchctl("run report").await.unwrap_err().contains("the priority 70"));
     cluster.orchctl(&["run", "report"]).await;
     cluster.job_turns("report-run1", ConditionType::Complete).await;
-    assert!(dev.orchctl("run report-run1").await.unwrap_err().contains("the priority 70"));
+    assert!(
+        dev.orchctl("run report-run1")
+            .await
+            .unwrap_err()
+            .contains("the priority 70")
+    );
     dev.orchctl("stop report").await.unwrap();
     dev.orchctl("delete job report").await.unwrap();
 }

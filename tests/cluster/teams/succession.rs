@@ -13,7 +13,11 @@ async fn no_right_passes_to_a_later_token_or_namespace_even_through_a_restore() 
     // More than one transaction holds.
     for index in 0..60 {
         let binding = json!({"role": "admin", "users": ["ci", "bob"]});
-        cluster.admin.create(&object::<RoleBinding>(&format!("default/b{index}"), binding)).await.unwrap();
+        cluster
+            .admin
+            .create(&object::<RoleBinding>(&format!("default/b{index}"), binding))
+            .await
+            .unwrap();
     }
     let file = cluster.sandbox.path("snapshot");
     cluster.orchctl(&["snapshot", "save", &file]).await;
@@ -28,8 +32,18 @@ async fn no_right_passes_to_a_later_token_or_namespace_even_through_a_restore() 
     }
 
     bob.orchctl("get jobs").await.unwrap();
-    cluster.admin.delete::<Namespace>(&ObjectKey::global("shop")).await.unwrap();
-    until("a later one is made", async || cluster.admin.create(&object::<Namespace>("shop", json!({}))).await.is_ok())
-        .await;
+    cluster
+        .admin
+        .delete::<Namespace>(&ObjectKey::global("shop"))
+        .await
+        .unwrap();
+    until("a later one is made", async || {
+        cluster
+            .admin
+            .create(&object::<Namespace>("shop", json!({})))
+            .await
+            .is_ok()
+    })
+    .await;
     assert!(bob.orchctl("get jobs").await.unwrap_err().contains("may not"));
 }

@@ -10,15 +10,27 @@ use super::*;
 async fn released_cluster() -> Cluster {
     let mut cluster = Cluster::start_in(Sandbox::of_last_release(), Plan::embedded(&["server"])).await;
     cluster.add_agent().await;
-    cluster.tell("create secret generic login --from-literal PASSWORD=swordfish").await;
+    cluster
+        .tell("create secret generic login --from-literal PASSWORD=swordfish")
+        .await;
     cluster.tell("token create reader --role viewer --ttl 1h").await;
     let mut web = json!(cluster.sleeper("web", 2));
     web["spec"]["groups"][0]["tasks"][0]["templates"] =
         json!([{"destination": "secrets/word", "data": "{{ secret \"login\" \"PASSWORD\" }}"}]);
-    cluster.tell(&format!("apply --wait -f {}", cluster.manifest(&web))).await;
-    let chart = Path::new(&cluster.sandbox.orch).ancestors().nth(2).unwrap().join("charts/example");
-    cluster.tell(&format!("chart install site {} --set count=1 --wait", chart.display())).await;
-    cluster.tell(&format!("chart upgrade site {} --set count=2 --wait", chart.display())).await;
+    cluster
+        .tell(&format!("apply --wait -f {}", cluster.manifest(&web)))
+        .await;
+    let chart = Path::new(&cluster.sandbox.orch)
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("charts/example");
+    cluster
+        .tell(&format!("chart install site {} --set count=1 --wait", chart.display()))
+        .await;
+    cluster
+        .tell(&format!("chart upgrade site {} --set count=2 --wait", chart.display()))
+        .await;
     cluster
 }
 
@@ -27,18 +39,33 @@ async fn released_cluster() -> Cluster {
 async fn a_released_server_and_agent_are_taken_over_with_all_that_they_had() {
     let mut cluster = released_cluster().await;
     let boxed = cluster.container_job("boxed", 1, "echo boxed; sleep 900");
-    cluster.tell(&format!("apply --wait -f {}", cluster.manifest(&json!(boxed)))).await;
+    cluster
+        .tell(&format!("apply --wait -f {}", cluster.manifest(&json!(boxed))))
+        .await;
     let running = async |cluster: &Cluster| {
-        let jobs = [cluster.snapshot("web").await, cluster.snapshot("site").await, cluster.snapshot("boxed").await];
+        let jobs = [
+            cluster.snapshot("web").await,
+            cluster.snapshot("site").await,
+            cluster.snapshot("boxed").await,
+        ];
         (jobs, cluster.sandbox.containers())
     };
     let released = cluster.sandbox.orch.clone();
     let tasks = running(&cluster).await;
 
     // Against the advice, the agent goes first. It works with the old server, and can itself go back.
-    for (program, version, job) in [(ORCH, VERSION, "early"), (&released, "0.1.0", "back"), (ORCH, VERSION, "again")] {
+    for (program, version, job) in [
+        (ORCH, VERSION, "early"),
+        (&released, "0.1.0", "back"),
+        (ORCH, VERSION, "again"),
+    ] {
         cluster.move_agent(0, program, version).await;
-        cluster.tell(&format!("apply --wait -f {}", cluster.manifest(&json!(cluster.sleeper(job, 1))))).await;
+        cluster
+            .tell(&format!(
+                "apply --wait -f {}",
+                cluster.manifest(&json!(cluster.sleeper(job, 1)))
+            ))
+            .await;
         assert_eq!(running(&cluster).await, tasks, "{job}");
     }
     assert_eq!(["early", "back", "again"].map(|job| cluster.starts(job)), [1; 3]);
@@ -52,7 +79,10 @@ async fn a_released_server_and_agent_are_taken_over_with_all_that_they_had() {
     cluster.version_turns(VERSION).await;
     assert_eq!(running(&cluster).await, tasks);
     let audited = std::fs::read_to_string(audit_log).unwrap();
-    assert!(audited.contains("\"login\"") && audited.matches("\"clusters\"").count() >= 2, "{audited}");
+    assert!(
+        audited.contains("\"login\"") && audited.matches("\"clusters\"").count() >= 2,
+        "{audited}"
+    );
 
     for (line, wanted) in [
         ("logs web", "started"),
@@ -72,11 +102,21 @@ async fn a_released_server_and_agent_are_taken_over_with_all_that_they_had() {
     until("the task is restarted", async || cluster.starts("web") == 3).await;
     for pid in cluster.running("web", 2).await {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap().trim();
-        assert_eq!(std::fs::read_link(format!("/proc/{parent}/exe")).unwrap(), Path::new(&released));
+        let parent = status
+            .lines()
+            .find_map(|line| line.strip_prefix("PPid:"))
+            .unwrap()
+            .trim();
+        assert_eq!(
+            std::fs::read_link(format!("/proc/{parent}/exe")).unwrap(),
+            Path::new(&released)
+        );
     }
     cluster.ask("delete jobs web boxed").await.unwrap();
-    until("they end", async || cluster.processes("web").is_empty() && cluster.sandbox.containers().is_empty()).await;
+    until("they end", async || {
+        cluster.processes("web").is_empty() && cluster.sandbox.containers().is_empty()
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -101,11 +141,19 @@ async fn a_released_snapshot_is_restored_whole_into_a_new_cluster() {
         object.pointer_mut("/status/conditions").map(Value::take);
     }
     assert_whole(&objects, &restored);
-    assert_eq!(cluster.admin.get::<Secret>(&key("login")).await.unwrap().data["PASSWORD"].0, b"swordfish");
+    assert_eq!(
+        cluster.admin.get::<Secret>(&key("login")).await.unwrap().data["PASSWORD"].0,
+        b"swordfish"
+    );
 
     // It is held, as the snapshot was, so the way back is still open.
     let released = cluster.sandbox.orch.clone();
     cluster.move_server(0, &released).await;
-    cluster.tell(&format!("apply --wait -f {}", cluster.manifest(&json!(cluster.sleeper("late", 1))))).await;
+    cluster
+        .tell(&format!(
+            "apply --wait -f {}",
+            cluster.manifest(&json!(cluster.sleeper("late", 1)))
+        ))
+        .await;
     assert_eq!((cluster.processes("web"), cluster.starts("web")), (tasks, 2));
 }

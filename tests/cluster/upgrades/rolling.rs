@@ -23,14 +23,29 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
         (object("Specimen", json!({"note": "hello"})), "kind: Specimen needs"),
         (object("Role", role), "rules[0].resources: Specimen needs"),
         (object("RetainedDisk", json!({})), "kind: RetainedDisk needs"),
-        (object("Role", json!({"rules": [{"resources": ["taints"], "verbs": ["use"]}]})), "verbs[0]: use needs"),
-        (job("kept", json!({"volumes": [{"name": "data", "local": {}}]})), "volumes[0].local: needs"),
-        (job("hasty", json!({"disconnect": {"replaceExclusive": true}})), "disconnect.replaceExclusive: needs"),
         (
-            job("escaped", json!({"checks": [{"name": "a", "command": ["true", "$${ORCH_X}"]}]})),
+            object("Role", json!({"rules": [{"resources": ["taints"], "verbs": ["use"]}]})),
+            "verbs[0]: use needs",
+        ),
+        (
+            job("kept", json!({"volumes": [{"name": "data", "local": {}}]})),
+            "volumes[0].local: needs",
+        ),
+        (
+            job("hasty", json!({"disconnect": {"replaceExclusive": true}})),
+            "disconnect.replaceExclusive: needs",
+        ),
+        (
+            job(
+                "escaped",
+                json!({"checks": [{"name": "a", "command": ["true", "$${ORCH_X}"]}]}),
+            ),
             "command: $${...} needs",
         ),
-        (job("patient", json!({"update": {"probation": "5m"}})), "update.probation: needs"),
+        (
+            job("patient", json!({"update": {"probation": "5m"}})),
+            "update.probation: needs",
+        ),
         (
             job(
                 "once",
@@ -39,8 +54,14 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
             "tasks[0].once: needs",
         ),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
-        (job("value", json!({"update": {"healthCheck": "specimen"}})), "update.healthCheck: specimen needs"),
-        (job("note", json!({"specimenNote": "x"})), "spec.groups[0].specimenNote: needs"),
+        (
+            job("value", json!({"update": {"healthCheck": "specimen"}})),
+            "update.healthCheck: specimen needs",
+        ),
+        (
+            job("note", json!({"specimenNote": "x"})),
+            "spec.groups[0].specimenNote: needs",
+        ),
     ]
 }
 
@@ -65,35 +86,63 @@ impl Drill {
         cluster.add_privileged_agents(2).await;
         cluster.start_plugins("monolith", "").await;
         cluster.create_volume("data", json!({})).await;
-        cluster.tell("create secret generic login --from-literal PASSWORD=swordfish").await;
-        cluster.tell("create configmap settings --from-literal COLOUR=green").await;
+        cluster
+            .tell("create secret generic login --from-literal PASSWORD=swordfish")
+            .await;
+        cluster
+            .tell("create configmap settings --from-literal COLOUR=green")
+            .await;
         let kubeconfig = cluster.sandbox.path("developer.kubeconfig");
-        cluster.tell(&format!("token create developer --role developer --ttl 1h --output-file {kubeconfig}")).await;
+        cluster
+            .tell(&format!(
+                "token create developer --role developer --ttl 1h --output-file {kubeconfig}"
+            ))
+            .await;
 
         let offered = json!({"ports": [{"name": "http"}], "services": [{"name": "web", "port": "http"}]});
         let mut reader = json!(cluster.sleeper("reader", 2));
         reader["spec"]["groups"][0]["tasks"][0]["envFrom"] = json!([{"secret": "login"}, {"configMap": "settings"}]);
-        let db = cluster.volume_user("db", 1, "data", json!({"constraints": crate::volumes::only_on("node-0")}));
+        let db = cluster.volume_user(
+            "db",
+            1,
+            "data",
+            json!({"constraints": crate::volumes::only_on("node-0")}),
+        );
         for job in [
             with(cluster.sleeper("web", 2), offered),
             reader,
             json!(db),
             with(cluster.sleeper("tuned", 2), json!({"distinctNodes": true})),
         ] {
-            cluster.tell(&format!("apply --wait -f {}", cluster.manifest(&job))).await;
+            cluster
+                .tell(&format!("apply --wait -f {}", cluster.manifest(&job)))
+                .await;
         }
         cluster.tell("wait jobs --all --for=condition=Ready").await;
         cluster.volume_has_visited("data", &["node-0"]).await;
         let writer = Writer::start_apart(cluster.servers[0].roaming_client(), "writer").await;
         let objects = lasting_objects(&cluster.admin).await;
         let tasks = snapshots(&cluster).await;
-        Self { controllers, cluster, writer, kubeconfig, objects, tasks, stages: 0 }
+        Self {
+            controllers,
+            cluster,
+            writer,
+            kubeconfig,
+            objects,
+            tasks,
+            stages: 0,
+        }
     }
 
     /// Restarts one of the servers and half of the controllers, each once the last is back.
     async fn move_half(&mut self, half: usize, program: &str) {
         self.cluster.move_server(half, program).await;
-        for (name, process) in ControllerName::ALL.iter().zip(&mut self.controllers).skip(half).step_by(2) {
+        for (name, process) in ControllerName::ALL
+            .iter()
+            .zip(&mut self.controllers)
+            .skip(half)
+            .step_by(2)
+        {
             process.restart_on(&self.cluster.sandbox, program).await;
             let leads = async || self.cluster.leader_of(*name).await.spec.pid == process.pid();
             until(&format!("{name} leads again"), leads).await;
@@ -103,7 +152,12 @@ impl Drill {
     /// Nothing was harmed, and everyday work goes on, with both orchctls.
     async fn check(&mut self, stage: &str) {
         println!("checking the cluster: {stage}");
-        let Self { cluster, writer, kubeconfig, .. } = &*self;
+        let Self {
+            cluster,
+            writer,
+            kubeconfig,
+            ..
+        } = &*self;
         writer.progresses().await;
         writer.assert_none_failed();
         assert_eq!(snapshots(cluster).await, self.tasks, "{stage}");
@@ -115,8 +169,18 @@ impl Drill {
         job.spec.r#type = orch_api::JobType::Batch;
         job.spec.groups[0].tasks[0].env_from = serde_json::from_value(json!([{"secret": name}])).unwrap();
         let developer = format!("--kubeconfig {kubeconfig}");
-        cluster.ask(&format!("create secret generic {name} --from-literal PASSWORD={name}-word")).await.unwrap();
-        cluster.tell(&format!("{developer} apply --wait -f {}", cluster.manifest(&json!(job)))).await;
+        cluster
+            .ask(&format!(
+                "create secret generic {name} --from-literal PASSWORD={name}-word"
+            ))
+            .await
+            .unwrap();
+        cluster
+            .tell(&format!(
+                "{developer} apply --wait -f {}",
+                cluster.manifest(&json!(job))
+            ))
+            .await;
         for (line, wanted) in [
             (format!("{developer} logs {name}"), "-word"),
             (format!("{developer} exec db -- cat data/log"), "node-0"),
@@ -137,19 +201,30 @@ impl Drill {
     async fn check_that_release_knows_all(&self, server: usize) {
         let client = self.cluster.servers[server].client();
         for path in every_object(&client).await.keys() {
-            let patch = Request::new(Method::PATCH, path).query("dryRun", "All").merge_patch(&json!({}));
+            let patch = Request::new(Method::PATCH, path)
+                .query("dryRun", "All")
+                .merge_patch(&json!({}));
             if let Err(error) = client.send(patch).await {
-                assert!(matches!(error.reason(), Some(Reason::NotFound | Reason::Forbidden)), "{path}: {error}");
+                assert!(
+                    matches!(error.reason(), Some(Reason::NotFound | Reason::Forbidden)),
+                    "{path}: {error}"
+                );
             }
         }
     }
 
     async fn check_that_additions_are_refused(&self, server: usize, causes: &[&str]) {
         for (object, named) in additions(&self.cluster) {
-            let kind = Kind::ALL.iter().find(|kind| object["kind"] == kind.info().name).unwrap();
-            let request =
-                Request::post(kind.path(&if kind.info().namespaced { key("") } else { ObjectKey::default() }))
-                    .json(&object);
+            let kind = Kind::ALL
+                .iter()
+                .find(|kind| object["kind"] == kind.info().name)
+                .unwrap();
+            let request = Request::post(kind.path(&if kind.info().namespaced {
+                key("")
+            } else {
+                ObjectKey::default()
+            }))
+            .json(&object);
             let Err(refusal) = self.cluster.servers[server].client().send(request).await else {
                 panic!("{object} got in")
             };
@@ -190,18 +265,30 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     drill.check("half upgraded").await;
     drill.check_that_release_knows_all(1).await;
     let old_server = drill.cluster.all::<Member>("spec.component=apiserver").await;
-    let old_server = old_server.iter().find(|it| it.spec.pid == drill.cluster.servers[1].process.pid()).unwrap();
+    let old_server = old_server
+        .iter()
+        .find(|it| it.spec.pid == drill.cluster.servers[1].process.pid())
+        .unwrap();
     let old_server = format!("{} ({RELEASED})", old_server.metadata.name);
-    drill.check_that_additions_are_refused(0, &["held at 0.1.0", &old_server]).await;
+    drill
+        .check_that_additions_are_refused(0, &["held at 0.1.0", &old_server])
+        .await;
     drill.cluster.tell("cluster release").await;
-    drill.check_that_additions_are_refused(0, &["the cluster is at 0.1.0", &old_server]).await;
+    drill
+        .check_that_additions_are_refused(0, &["the cluster is at 0.1.0", &old_server])
+        .await;
     drill.cluster.tell("cluster hold").await;
 
     drill.move_half(1, ORCH).await;
     let is_old = |member: &Member| member.spec.version == V0_1;
-    until("only the hold is left", async || !drill.cluster.all::<Member>("").await.iter().any(is_old)).await;
+    until("only the hold is left", async || {
+        !drill.cluster.all::<Member>("").await.iter().any(is_old)
+    })
+    .await;
     drill.check("wholly upgraded").await;
-    drill.check_that_additions_are_refused(1, &["held at 0.1.0 until `orchctl cluster release`"]).await;
+    drill
+        .check_that_additions_are_refused(1, &["held at 0.1.0 until `orchctl cluster release`"])
+        .await;
 
     for half in [1, 0] {
         drill.move_half(half, &released).await;
@@ -217,11 +304,20 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     drill.cluster.tell("cluster release").await;
     drill.cluster.version_turns(VERSION).await;
     let viewer: Role = drill.cluster.admin.get(&ObjectKey::global("viewer")).await.unwrap();
-    assert!(viewer.rules.iter().any(|rule| rule.covers(orch_api::Verb::Get, "specimens")));
+    assert!(
+        viewer
+            .rules
+            .iter()
+            .any(|rule| rule.covers(orch_api::Verb::Get, "specimens"))
+    );
     drill.objects.retain(|path, _| !is_of(path, &[Kind::Role]));
     drill.check("released").await;
     let mut late = drill.cluster.spawn_controller(ControllerName::Scheduler, "late", &[]);
-    assert!(!late.exit().await.success() && late.output().contains("never goes back"), "{}", late.output());
+    assert!(
+        !late.exit().await.success() && late.output().contains("never goes back"),
+        "{}",
+        late.output()
+    );
 
     use_additions_beside_old_agents(&mut drill).await;
     change_in_turns(&mut drill, "beside-old-agents").await;
@@ -230,17 +326,31 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     for index in 0..2 {
         drill.cluster.move_agent(index, ORCH, VERSION).await;
     }
-    drill.cluster.tell("wait jobs field value tuned --for=condition=Ready").await;
+    drill
+        .cluster
+        .tell("wait jobs field value tuned --for=condition=Ready")
+        .await;
     let tuned: Job = drill.cluster.admin.get(&key("tuned")).await.unwrap();
-    let versions = drill.cluster.allocations("tuned").await.into_iter().map(|one| one.spec.job_version);
-    assert_eq!(Vec::<Text>::from_iter(versions), [tuned.version_name(), tuned.version_name()]);
+    let versions = drill
+        .cluster
+        .allocations("tuned")
+        .await
+        .into_iter()
+        .map(|one| one.spec.job_version);
+    assert_eq!(
+        Vec::<Text>::from_iter(versions),
+        [tuned.version_name(), tuned.version_name()]
+    );
     // Each has its agent's version, and the time since which that agent has seen its plugin.
     drill.objects.retain(|path, _| !is_of(path, &[Kind::Node]));
     drill.check("with new agents").await;
     change_in_turns(&mut drill, "with-new-agents").await;
     assert_eq!(drill.cluster.node_states().await, nodes);
     drill.cluster.ask("doctor").await.unwrap();
-    println!("longest pause in writes: {:.2?}", drill.writer.finish(&drill.cluster.admin).await);
+    println!(
+        "longest pause in writes: {:.2?}",
+        drill.writer.finish(&drill.cluster.admin).await
+    );
 }
 
 /// A job that the last release started takes a check and a changed config map. A bad check is reverted.
@@ -252,53 +362,93 @@ async fn change_in_turns(drill: &mut Drill, word: &str) {
         let group = &mut job["spec"]["groups"][0];
         group["checks"] = json!([{"name": word, "command": [command], "interval": "100ms", "timeout": "1m"}]);
         group["update"] = json!({"autoRevert": true, "healthyDeadline": deadline});
-        cluster.ask(&format!("apply --wait -f {}", cluster.manifest(&job))).await
+        cluster
+            .ask(&format!("apply --wait -f {}", cluster.manifest(&job)))
+            .await
     };
     assert!(check("false", "2s").await.unwrap_err().contains("is reverted"));
     check("true", "5m").await.unwrap();
     assert_eq!(cluster.starts("reader"), starts);
-    cluster.admin.patch::<orch_api::ConfigMap>(&key("settings"), &json!({"data": {"COLOUR": word}})).await.unwrap();
+    cluster
+        .admin
+        .patch::<orch_api::ConfigMap>(&key("settings"), &json!({"data": {"COLOUR": word}}))
+        .await
+        .unwrap();
     until("both have restarted", async || cluster.starts("reader") == starts + 2).await;
     cluster.ask("rollout status reader").await.unwrap();
     drill.tasks[1] = cluster.snapshot("reader").await;
-    drill.objects.retain(|path, _| !path.contains("reader") && !path.contains("settings"));
+    drill
+        .objects
+        .retain(|path, _| !path.contains("reader") && !path.contains("settings"));
 }
 
 async fn use_additions_beside_old_agents(drill: &mut Drill) {
     let cluster = &drill.cluster;
-    let tuned =
-        with(cluster.sleeper("tuned", 2), json!({"distinctNodes": true, "update": {"healthCheck": "specimen"}}));
+    let tuned = with(
+        cluster.sleeper("tuned", 2),
+        json!({"distinctNodes": true, "update": {"healthCheck": "specimen"}}),
+    );
     for object in additions(cluster).into_iter().map(|(object, _)| object).chain([tuned]) {
-        cluster.ask(&format!("apply -f {}", cluster.manifest(&object))).await.unwrap();
+        cluster
+            .ask(&format!("apply -f {}", cluster.manifest(&object)))
+            .await
+            .unwrap();
     }
     assert_eq!(cluster.admin.get::<Specimen>(&key("new")).await.unwrap().note, "hello");
     cluster.running("note", 1).await;
     drill.says_why("note", "note is").await;
 
     // The released orchctl cannot read a job with a value that it does not know, and so explains the others.
-    drill.says_why("field", "2 nodes have an agent older than 0.2.0, which `specimen` needs").await;
+    drill
+        .says_why(
+            "field",
+            "2 nodes have an agent older than 0.2.0, which `specimen` needs",
+        )
+        .await;
     for (job, wanted) in [
         ("kept", "which `volumes[0].local` needs"),
         ("value", "which `update.healthCheck: specimen` needs"),
         ("tuned", "2 of 2 cannot be replaced yet: 2 nodes have an agent older"),
     ] {
-        until(wanted, async || cluster.ask(&format!("why {job}")).await.unwrap().contains(wanted)).await;
+        until(wanted, async || {
+            cluster.ask(&format!("why {job}")).await.unwrap().contains(wanted)
+        })
+        .await;
     }
     assert_eq!(cluster.starts("field") + cluster.starts("value"), 0);
 
     // An old agent runs the group that it understands, of a job that it could not read whole.
     let mut mixed = json!(cluster.sleeper("mixed", 1));
-    let mut later = with(cluster.sleeper("mixed", 1), json!({"name": "later", "update": {"healthCheck": "specimen"}}));
-    mixed["spec"]["groups"].as_array_mut().unwrap().push(later["spec"]["groups"][0].take());
-    cluster.ask(&format!("apply -f {}", cluster.manifest(&mixed))).await.unwrap();
+    let mut later = with(
+        cluster.sleeper("mixed", 1),
+        json!({"name": "later", "update": {"healthCheck": "specimen"}}),
+    );
+    mixed["spec"]["groups"]
+        .as_array_mut()
+        .unwrap()
+        .push(later["spec"]["groups"][0].take());
+    cluster
+        .ask(&format!("apply -f {}", cluster.manifest(&mixed)))
+        .await
+        .unwrap();
     cluster.running("mixed", 1).await;
     cluster.ask("delete job mixed").await.unwrap();
 
     // The collector began before the new kind did, and now needs both to see it and the right to delete it.
     cluster.tell("create namespace doomed").await;
     let metadata = orch_api::ObjectMeta::named(ObjectKey::new("doomed", "new"));
-    cluster.admin.create(&Specimen { metadata, ..Specimen::default() }).await.unwrap();
+    cluster
+        .admin
+        .create(&Specimen {
+            metadata,
+            ..Specimen::default()
+        })
+        .await
+        .unwrap();
     cluster.tell("delete namespace doomed").await;
-    until("the namespace is empty", async || cluster.all::<Specimen>("").await.len() == 1).await;
+    until("the namespace is empty", async || {
+        cluster.all::<Specimen>("").await.len() == 1
+    })
+    .await;
     drill.objects.retain(|path, _| !path.contains("tuned"));
 }

@@ -32,8 +32,10 @@ struct Trial {
 impl Trial {
     async fn start() -> Self {
         let mut cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
-        let controllers =
-            ControllerName::ALL.iter().map(|name| cluster.spawn_controller(*name, name.as_str(), &[])).collect();
+        let controllers = ControllerName::ALL
+            .iter()
+            .map(|name| cluster.spawn_controller(*name, name.as_str(), &[]))
+            .collect();
         cluster.add_privileged_agents(2).await;
         cluster.start_plugins("monolith", "").await;
         Self { controllers, cluster }
@@ -46,7 +48,8 @@ impl Trial {
         println!("killing the {victim:?} in {call}, which has done its work: {has_done_its_work}");
         let line = format!("{call} {}", if has_done_its_work { "Ok" } else { "began" });
         let before = self.cluster.journaled(&line);
-        self.cluster.fault(call, if has_done_its_work { "hang after" } else { "hang" });
+        self.cluster
+            .fault(call, if has_done_its_work { "hang after" } else { "hang" });
         let strike_during = async |trial: &mut Self, steps: std::ops::Range<usize>| {
             if steps.contains(&step) {
                 until(&line, async || trial.cluster.journaled(&line) > before).await;
@@ -55,14 +58,21 @@ impl Trial {
         };
 
         self.cluster.create_volume(&name, json!({})).await;
-        let on = |node| self.cluster.volume_user(&name, 1, &name, json!({"constraints": only_on(node)}));
+        let on = |node| {
+            self.cluster
+                .volume_user(&name, 1, &name, json!({"constraints": only_on(node)}))
+        };
         let first = on("node-0");
         let second = on("node-1");
         self.cluster.admin.create(&first).await.unwrap();
         strike_during(self, 0..4).await;
         self.cluster.volume_has_visited(&name, &["node-0"]).await;
 
-        self.cluster.admin.patch::<Job>(&key(&name), &json!({"spec": second.spec})).await.unwrap();
+        self.cluster
+            .admin
+            .patch::<Job>(&key(&name), &json!({"spec": second.spec}))
+            .await
+            .unwrap();
         strike_during(self, 4..7).await;
         self.cluster.volume_has_visited(&name, &["node-0", "node-1"]).await;
 
@@ -71,10 +81,22 @@ impl Trial {
         strike_during(self, 7..8).await;
         self.cluster.volume_goes(&name).await;
         assert_eq!(self.cluster.sandbox.mounts(), [""; 0]);
-        for folder in ["storage/volumes", "node-0/csi/mounts/folders", "node-1/csi/mounts/folders"] {
-            assert_eq!(std::fs::read_dir(self.cluster.sandbox.path(folder)).unwrap().count(), 0, "{folder}");
+        for folder in [
+            "storage/volumes",
+            "node-0/csi/mounts/folders",
+            "node-1/csi/mounts/folders",
+        ] {
+            assert_eq!(
+                std::fs::read_dir(self.cluster.sandbox.path(folder)).unwrap().count(),
+                0,
+                "{folder}"
+            );
         }
-        assert_eq!(self.cluster.journaled("FailedPrecondition"), 0, "a call came out of order");
+        assert_eq!(
+            self.cluster.journaled("FailedPrecondition"),
+            0,
+            "a call came out of order"
+        );
     }
 
     async fn strike(&mut self, victim: Victim, call: &str) {
@@ -104,7 +126,10 @@ async fn an_agent_that_restarts_keeps_what_it_staged_though_no_controller_has_re
     cluster.create_volume("data", json!({})).await;
     let user = cluster.volume_user("db", 1, "data", json!({"constraints": only_on("node-0")}));
     cluster.admin.create(&user).await.unwrap();
-    until("the volume is being staged", async || cluster.journaled("NodeStageVolume began") > 0).await;
+    until("the volume is being staged", async || {
+        cluster.journaled("NodeStageVolume began") > 0
+    })
+    .await;
     let is_csi = |process: &&mut Process| process.name.starts_with("csi-");
     controllers.iter_mut().filter(is_csi).for_each(Process::kill);
     cluster.fault("NodeStageVolume", "");
@@ -112,7 +137,10 @@ async fn an_agent_that_restarts_keeps_what_it_staged_though_no_controller_has_re
     cluster.volume_turns("data", "is staged", is_answered).await;
     cluster.agents[0].kill();
     cluster.agents[0].start();
-    throughout(seconds(3), async || assert_eq!(cluster.journaled("NodeUnstageVolume"), 0)).await;
+    throughout(seconds(3), async || {
+        assert_eq!(cluster.journaled("NodeUnstageVolume"), 0)
+    })
+    .await;
     controllers.iter_mut().filter(is_csi).for_each(Process::start);
     cluster.volume_has_visited("data", &["node-0"]).await;
 }
@@ -124,9 +152,12 @@ mod brief {
     #[ignore = "needs root"]
     async fn a_kill_during_a_call_leaks_nothing() {
         let mut trial = Trial::start().await;
-        for (step, victim) in
-            [(1, Victim::Plugins), (3, Victim::Agents), (5, Victim::ApiServer), (6, Victim::Controllers)]
-        {
+        for (step, victim) in [
+            (1, Victim::Plugins),
+            (3, Victim::Agents),
+            (5, Victim::ApiServer),
+            (6, Victim::Controllers),
+        ] {
             trial.run(step, victim, true).await;
         }
     }

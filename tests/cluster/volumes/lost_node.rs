@@ -15,21 +15,33 @@ async fn a_volume_leaves_a_lost_node_only_by_fence_or_timeout_and_the_node_clean
         cluster.launch(&cluster.volume_user(name, 1, name, group.clone())).await;
         cluster.volume_has_visited(name, &["node-0"]).await;
     }
-    let refusal = run(cluster.orchctl_command(&["node", "fence", "node-0"])).await.unwrap_err();
+    let refusal = run(cluster.orchctl_command(&["node", "fence", "node-0"]))
+        .await
+        .unwrap_err();
     assert!(refusal.contains("still heard"), "{refusal}");
 
     cluster.agents[0].kill();
     cluster.kill_tasks("spec.nodeName=node-0").await;
     let has_moved = |volume: &Volume| cluster.stored(volume, "data/log") == "node-0\nnode-1\n";
     cluster.volume_turns("hasty", "has moved", has_moved).await;
-    cluster.job_waits_for("careful", "node-0 is silent; if it is off, run `orchctl node fence node-0`").await;
-    assert_eq!(cluster.attached(&cluster.admin.get(&key("careful")).await.unwrap()), ["node-0"]);
+    cluster
+        .job_waits_for(
+            "careful",
+            "node-0 is silent; if it is off, run `orchctl node fence node-0`",
+        )
+        .await;
+    assert_eq!(
+        cluster.attached(&cluster.admin.get(&key("careful")).await.unwrap()),
+        ["node-0"]
+    );
     cluster.orchctl(&["node", "fence", "node-0"]).await;
     cluster.volume_turns("careful", "has moved", has_moved).await;
 
     cluster.agents[0].start();
-    until("the stale mounts are gone", async || cluster.sandbox.mounts().iter().all(|path| !path.contains("node-0")))
-        .await;
+    until("the stale mounts are gone", async || {
+        cluster.sandbox.mounts().iter().all(|path| !path.contains("node-0"))
+    })
+    .await;
     cluster.node_turns("node-0", orch_api::NodePhase::Ready).await;
     for name in ["careful", "hasty"] {
         cluster.volume_has_visited(name, &["node-0", "node-1"]).await;
@@ -45,13 +57,18 @@ async fn deleting_a_lost_node_frees_its_volume() {
     cluster.start_plugins("monolith", "").await;
     cluster.create_volume("data", json!({})).await;
     let liking = json!([{"attribute": "node.name", "operator": "=", "value": "node-0", "weight": 100}]);
-    cluster.launch(&cluster.volume_user("db", 1, "data", json!({"affinities": liking}))).await;
+    cluster
+        .launch(&cluster.volume_user("db", 1, "data", json!({"affinities": liking})))
+        .await;
     cluster.volume_has_visited("data", &["node-0"]).await;
     cluster.agents[0].kill();
     cluster.kill_tasks("spec.nodeName=node-0").await;
     cluster.orchctl(&["delete", "node", "node-0"]).await;
     let has_moved = |volume: &Volume| cluster.stored(volume, "data/log") == "node-0\nnode-1\n";
-    assert_eq!(cluster.attached(&cluster.volume_turns("data", "has moved", has_moved).await), ["node-1"]);
+    assert_eq!(
+        cluster.attached(&cluster.volume_turns("data", "has moved", has_moved).await),
+        ["node-1"]
+    );
 }
 
 #[tokio::test]
@@ -67,11 +84,17 @@ async fn a_restore_finds_a_volume_that_has_moved_since_the_snapshot() {
         cluster.volume_has_visited(name, &["node-0"]).await;
     }
     let snapshot = cluster.save_snapshot("before").await;
-    cluster.admin.patch::<Job>(&key("moves"), &json!({"spec": on("moves", "node-1").spec})).await.unwrap();
+    cluster
+        .admin
+        .patch::<Job>(&key("moves"), &json!({"spec": on("moves", "node-1").spec}))
+        .await
+        .unwrap();
     cluster.volume_has_visited("moves", &["node-0", "node-1"]).await;
 
     cluster.restore_snapshot(&snapshot).await;
-    cluster.volume_has_visited("moves", &["node-0", "node-1", "node-0"]).await;
+    cluster
+        .volume_has_visited("moves", &["node-0", "node-1", "node-0"])
+        .await;
     cluster.volume_has_visited("stays", &["node-0"]).await;
     assert_eq!(cluster.journaled("FailedPrecondition"), 0, "a call came out of order");
 }

@@ -19,7 +19,10 @@ fn main() -> anyhow::Result<()> {
     let folder = std::env::args().nth(1).unwrap_or_else(|| ".".into());
     let mut report = String::new();
     let mut crates = 0;
-    for entry in WalkDir::new(&folder).into_iter().filter_entry(|entry| entry.file_name() != "target") {
+    for entry in WalkDir::new(&folder)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != "target")
+    {
         let path = entry?.into_path();
         if path.ends_with("src/lib.rs") || path.ends_with("src/main.rs") {
             report += &circles(&path, MOST_FILES)?;
@@ -27,7 +30,10 @@ fn main() -> anyhow::Result<()> {
         }
     }
     ensure!(crates > 0, "there is no crate in {folder}");
-    ensure!(report.is_empty(), "a circle of imports may span at most {MOST_FILES} files:\n{report}");
+    ensure!(
+        report.is_empty(),
+        "a circle of imports may span at most {MOST_FILES} files:\n{report}"
+    );
     Ok(())
 }
 
@@ -42,8 +48,15 @@ fn circles(root: &Path, most: usize) -> anyhow::Result<String> {
         circle.sort();
         writeln!(report, "{} files in {}", circle.len(), source.display())?;
         for &file in &circle {
-            let used = graph.neighbors(file).filter(|other| *other != file && circle.contains(other));
-            writeln!(report, "    {} -> {}", name(file), used.map(name).collect::<Vec<_>>().join(" "))?;
+            let used = graph
+                .neighbors(file)
+                .filter(|other| *other != file && circle.contains(other));
+            writeln!(
+                report,
+                "    {} -> {}",
+                name(file),
+                used.map(name).collect::<Vec<_>>().join(" ")
+            )?;
         }
     }
     Ok(report)
@@ -66,7 +79,12 @@ mod tests {
             ("methods", "pub struct A;", "impl crate::A { fn b() {} }", true),
             ("one way", "pub struct A;", BACK, false),
             ("another crate's type", "use other::B; pub struct A(B);", BACK, false),
-            ("tests", "pub struct A; #[cfg(test)] mod tests { use crate::B; }", BACK, false),
+            (
+                "tests",
+                "pub struct A; #[cfg(test)] mod tests { use crate::B; }",
+                BACK,
+                false,
+            ),
         ] {
             let folder = tempfile::tempdir().unwrap();
             for (file, text) in [("lib.rs", ROOT), ("a.rs", a), ("b.rs", b)] {

@@ -46,7 +46,10 @@ impl Modules {
     }
 
     fn add(&mut self, path: Segments, items: &[Item], file: &Path, folder: &Path) -> anyhow::Result<()> {
-        let mut module = Module { file: file.into(), ..Module::default() };
+        let mut module = Module {
+            file: file.into(),
+            ..Module::default()
+        };
         for item in items.iter().filter(|item| !is_for_tests(item)) {
             match item {
                 Item::Mod(child) => {
@@ -119,10 +122,13 @@ impl Modules {
         tried.push(question);
         let target = match module.imported.get(name) {
             Some(segments) => self.resolve(path, segments, tried),
-            None => module.globs.iter().find_map(|glob| match self.resolve(path, glob, tried)? {
-                Target::Module(source) => self.look_up(&source, name, tried),
-                Target::ItemIn(_) => None,
-            }),
+            None => module
+                .globs
+                .iter()
+                .find_map(|glob| match self.resolve(path, glob, tried)? {
+                    Target::Module(source) => self.look_up(&source, name, tried),
+                    Target::ItemIn(_) => None,
+                }),
         };
         tried.pop();
         target
@@ -137,7 +143,10 @@ impl Module {
                 return self.import(prefix, &step.tree, is_private);
             }
             UseTree::Group(group) => {
-                return group.items.iter().for_each(|tree| self.import(prefix.clone(), tree, is_private));
+                return group
+                    .items
+                    .iter()
+                    .for_each(|tree| self.import(prefix.clone(), tree, is_private));
             }
             UseTree::Glob(_) => return self.globs.push(prefix),
             UseTree::Name(leaf) => (&leaf.ident, None),
@@ -149,7 +158,8 @@ impl Module {
         if is_private {
             self.mentioned.insert(prefix.clone());
         }
-        self.imported.insert(alias.or_else(|| prefix.last().cloned()).unwrap_or_default(), prefix);
+        self.imported
+            .insert(alias.or_else(|| prefix.last().cloned()).unwrap_or_default(), prefix);
     }
 
     fn define(&mut self, item: &Item) {
@@ -167,7 +177,14 @@ impl Module {
             && block.trait_.is_none()
             && let syn::Type::Path(extended) = &*block.self_ty
         {
-            self.extended.push(extended.path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+            self.extended.push(
+                extended
+                    .path
+                    .segments
+                    .iter()
+                    .map(|segment| segment.ident.to_string())
+                    .collect(),
+            );
         }
         self.scan(item.to_token_stream());
     }
@@ -215,5 +232,7 @@ fn is_for_tests(item: &Item) -> bool {
         Item::Use(item) => &item.attrs,
         _ => return false,
     };
-    attributes.iter().any(|attribute| attribute.meta.to_token_stream().to_string() == "cfg (test)")
+    attributes
+        .iter()
+        .any(|attribute| attribute.meta.to_token_stream().to_string() == "cfg (test)")
 }

@@ -8,14 +8,22 @@ pub(crate) const REQUIRED: &str = " is required";
 pub(crate) const DEFAULT: &str = " defaults to ";
 
 pub(crate) fn collect(format: &mut Format, path: &str, schema: &Value, outer: Option<&Version>) {
-    let own = schema["x-since"].as_str().map(|text| text.parse().expect("x-since holds a version"));
+    let own = schema["x-since"]
+        .as_str()
+        .map(|text| text.parse().expect("x-since holds a version"));
     let since = own.as_ref().max(outer);
-    let alternatives = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| list(&schema[keyword]));
+    let alternatives = ["allOf", "anyOf", "oneOf"]
+        .into_iter()
+        .flat_map(|keyword| list(&schema[keyword]));
     for alternative in alternatives {
         collect(format, &format!("{path}{}", variant(alternative)), alternative, since);
     }
     let is_text_or_number = schema.get("x-kubernetes-int-or-string").map(|_| "int-or-string");
-    for r#type in list(&schema["type"]).iter().filter_map(Value::as_str).chain(is_text_or_number) {
+    for r#type in list(&schema["type"])
+        .iter()
+        .filter_map(Value::as_str)
+        .chain(is_text_or_number)
+    {
         let fact = match schema["format"].as_str() {
             _ if r#type == "null" => "can be null".into(),
             Some(detail) => format!("is {type} ({detail})"),
@@ -29,7 +37,11 @@ pub(crate) fn collect(format: &mut Format, path: &str, schema: &Value, outer: Op
     for value in list(&schema["enum"]).iter().chain(schema.get("const")) {
         format.add(format!("{path} can be {value}"), since);
     }
-    if list(&schema["type"]).is_empty() && schema.as_object().is_none_or(|it| it.keys().all(|key| is_annotation(key))) {
+    if list(&schema["type"]).is_empty()
+        && schema
+            .as_object()
+            .is_none_or(|it| it.keys().all(|key| is_annotation(key)))
+    {
         format.add(format!("{path} is anything"), since);
     }
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
@@ -49,8 +61,14 @@ pub(crate) fn collect(format: &mut Format, path: &str, schema: &Value, outer: Op
     for (index, item) in list(&schema["prefixItems"]).iter().enumerate() {
         collect(format, &format!("{path}[{index}]"), item, since);
     }
-    let values = schema["patternProperties"].as_object().into_iter().flatten().map(|(_, value)| (".*", value));
-    let inner = [("[]", &schema["items"]), (".*", &schema["additionalProperties"])].into_iter().chain(values);
+    let values = schema["patternProperties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(_, value)| (".*", value));
+    let inner = [("[]", &schema["items"]), (".*", &schema["additionalProperties"])]
+        .into_iter()
+        .chain(values);
     for (suffix, inner) in inner.filter(|(_, inner)| inner.is_object()) {
         collect(format, &format!("{path}{suffix}"), inner, since);
     }
@@ -71,5 +89,8 @@ fn list(value: &Value) -> &[Value] {
 
 /// Keeps apart the fields of variants that a tag tells apart.
 fn variant(alternative: &Value) -> String {
-    alternative["properties"]["type"]["const"].as_str().map(|tag| format!("({tag})")).unwrap_or_default()
+    alternative["properties"]["type"]["const"]
+        .as_str()
+        .map(|tag| format!("({tag})"))
+        .unwrap_or_default()
 }

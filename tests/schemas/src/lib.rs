@@ -48,8 +48,14 @@ impl Format {
 
     /// Likewise, for a type that came with a later release than the first.
     pub fn with_since<T: schemars::JsonSchema>(mut self, name: &str, release: &str) -> Self {
-        let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-        self.add_schema(name, generator.into_root_schema_for::<T>().as_value(), release.parse().ok().as_ref());
+        let generator = SchemaSettings::default()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
+        self.add_schema(
+            name,
+            generator.into_root_schema_for::<T>().as_value(),
+            release.parse().ok().as_ref(),
+        );
         self
     }
 
@@ -69,7 +75,8 @@ impl Format {
     pub fn assert_compatible(&self, name: &str) {
         let file = |release: &Version| root().join(format!("{release}/{name}.txt"));
         if std::env::var_os("WRITE_SCHEMAS").is_some() {
-            self.record(&file(&current())).expect("a release is recorded once, and never changed");
+            self.record(&file(&current()))
+                .expect("a release is recorded once, and never changed");
         }
         let record = |release: Version| match fs::read_to_string(file(&release)) {
             Ok(text) => (release, text.lines().map(String::from).collect()),
@@ -78,7 +85,10 @@ impl Format {
             Err(error) => panic!("cannot read {}: {error}", file(&release).display()),
         };
         let complaints = self.complaints(&released().map(record).collect(), &current());
-        assert!(complaints.is_empty(), "the format `{name}` is not safe to upgrade to:\n{complaints}\n{RECIPE}");
+        assert!(
+            complaints.is_empty(),
+            "the format `{name}` is not safe to upgrade to:\n{complaints}\n{RECIPE}"
+        );
     }
 
     fn record(&self, path: &Path) -> std::io::Result<()> {
@@ -98,11 +108,20 @@ impl Format {
                 complain(fact, format!("{release} was released with this, {advice}"));
             }
             for fact in self.0.keys().filter(|fact| belongs(fact) && !recorded.contains(*fact)) {
-                complain(fact, format!("{release} does not have this. {}", advice_on_new(fact, release, current)));
+                complain(
+                    fact,
+                    format!(
+                        "{release} does not have this. {}",
+                        advice_on_new(fact, release, current)
+                    ),
+                );
             }
         }
         for (fact, _) in self.0.iter().filter(|(_, since)| since.as_ref() > Some(current)) {
-            complain(fact, format!("This names a release after {current}, the version in Cargo.toml"));
+            complain(
+                fact,
+                format!("This names a release after {current}, the version in Cargo.toml"),
+            );
         }
         let paragraph = |(advice, facts): (String, BTreeSet<&str>)| {
             format!("\n{advice}:\n    {}\n", Vec::from_iter(facts).join("\n    "))

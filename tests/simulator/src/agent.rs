@@ -20,7 +20,10 @@ use crate::storage::Storage;
 use crate::task::Task;
 use crate::user::HOST_VOLUME;
 
-pub(crate) const CAPACITY: Resources = Resources { cpu: Cpu(4000), memory: Bytes::mebibytes(4096) };
+pub(crate) const CAPACITY: Resources = Resources {
+    cpu: Cpu(4000),
+    memory: Bytes::mebibytes(4096),
+};
 
 /// Each lasts until the given time.
 #[derive(Default)]
@@ -95,7 +98,10 @@ impl Agent {
     }
 
     pub(crate) fn running(&self, now: Duration) -> impl Iterator<Item = &Allocation> {
-        let tasks = self.tasks.values().filter(move |task| task.phase == Phase::Running && now >= self.faults.off);
+        let tasks = self
+            .tasks
+            .values()
+            .filter(move |task| task.phase == Phase::Running && now >= self.faults.off);
         tasks.map(|task| &task.allocation)
     }
 
@@ -113,7 +119,9 @@ impl Agent {
                 task.step(environment);
             }
         }
-        let Some(index) = self.link.connect(servers, environment) else { return };
+        let Some(index) = self.link.connect(servers, environment) else {
+            return;
+        };
         let server = &mut servers[index];
         if now >= self.faults.deaf && server.work_version > self.seen {
             self.seen = server.work_version;
@@ -142,7 +150,10 @@ impl Agent {
         self.next_report = environment.within(Duration::from_millis(600));
         let (caller, writes) = match (&self.node, self.identity()) {
             (Some(node), Some(identity)) => {
-                let calls = self.storage.as_mut().map(|storage| storage.work(node, &self.tasks, environment));
+                let calls = self
+                    .storage
+                    .as_mut()
+                    .map(|storage| storage.work(node, &self.tasks, environment));
                 let writes = [calls.unwrap_or_default(), self.folders.keep(&self.name, &self.tasks)];
                 (identity, self.report(node, writes.into_iter().flatten().collect()))
             }
@@ -151,7 +162,10 @@ impl Agent {
                 &mut server.heartbeats,
                 &EnrolmentRequest {
                     name: &self.name,
-                    enrolment: &Enrolment { secret: self.name.to_string(), ..Enrolment::default() },
+                    enrolment: &Enrolment {
+                        secret: self.name.to_string(),
+                        ..Enrolment::default()
+                    },
                     probe: None,
                 },
                 environment.wall(server.skew),
@@ -165,19 +179,30 @@ impl Agent {
     }
 
     fn identity(&self) -> Option<Identity> {
-        Some(Identity::Node { name: self.name.clone(), uid: self.node.as_ref()?.metadata.uid })
+        Some(Identity::Node {
+            name: self.name.clone(),
+            uid: self.node.as_ref()?.metadata.uid,
+        })
     }
 
     fn observe(&mut self, state: &State, environment: &mut Environment) {
         self.node = state.object(&ObjectKey::global(&self.name));
         self.cluster_version = state.cluster_version().clone();
         let Some(identity) = self.identity() else { return };
-        self.cluster_id =
-            state.get(Kind::Cluster, &ObjectKey::global(Cluster::NAME)).map(|one| one.uid).unwrap_or_default();
+        self.cluster_id = state
+            .get(Kind::Cluster, &ObjectKey::global(Cluster::NAME))
+            .map(|one| one.uid)
+            .unwrap_or_default();
         let filter = Filter::all(Kind::Allocation).visible_to(&identity);
-        self.listed = state.select(&filter).filter_map(|entry| Some((entry.uid, state.object(&entry.key)?))).collect();
+        self.listed = state
+            .select(&filter)
+            .filter_map(|entry| Some((entry.uid, state.object(&entry.key)?)))
+            .collect();
         let filter = Filter::all(Kind::Volume).visible_to(&identity);
-        self.folders.listed = state.select(&filter).filter_map(|entry| state.object(&entry.key)).collect();
+        self.folders.listed = state
+            .select(&filter)
+            .filter_map(|entry| state.object(&entry.key))
+            .collect();
         if let Some(storage) = &mut self.storage {
             storage.listed.clone_from(&self.folders.listed);
         }
@@ -190,7 +215,11 @@ impl Agent {
             task.observe(allocation, state, environment);
         }
         let strays_to_stop = self.node.iter().flat_map(|node| &node.status.strays_to_stop);
-        let unwanted = self.listed.iter().filter(|(_, allocation)| !allocation.is_wanted()).map(|(uid, _)| uid);
+        let unwanted = self
+            .listed
+            .iter()
+            .filter(|(_, allocation)| !allocation.is_wanted())
+            .map(|(uid, _)| uid);
         for uid in unwanted.chain(strays_to_stop) {
             if let Some(task) = self.tasks.get_mut(uid).filter(|task| !task.is_stopping()) {
                 self.stops += usize::from(task.phase == Phase::Running);
@@ -210,8 +239,19 @@ impl Agent {
                 None if !phase.is_finished() => {
                     let ObjectKey { namespace, name } = allocation.metadata.key();
                     let resources = allocation.spec.resources;
-                    let ports = if known == Release::current() { allocation.spec.ports.clone() } else { Vec::new() };
-                    strays.push(Stray { namespace, name, uid: *uid, cluster_id: self.cluster_id, resources, ports });
+                    let ports = if known == Release::current() {
+                        allocation.spec.ports.clone()
+                    } else {
+                        Vec::new()
+                    };
+                    strays.push(Stray {
+                        namespace,
+                        name,
+                        uid: *uid,
+                        cluster_id: self.cluster_id,
+                        resources,
+                        ports,
+                    });
                 }
                 _ => {}
             }

@@ -42,7 +42,11 @@ impl ControllerProcess {
             skew: Duration::ZERO,
             names: names.into(),
             cursor: None,
-            kinds: [ControllerName::kinds_watched_by(names), ControllerName::kinds_also_watched_by(names)].concat(),
+            kinds: [
+                ControllerName::kinds_watched_by(names),
+                ControllerName::kinds_also_watched_by(names),
+            ]
+            .concat(),
             link,
             engine: Engine::new(names, &environment.new_process(), environment.random.u64(..)),
             requests: names
@@ -83,11 +87,22 @@ impl ControllerProcess {
         {
             self.follow(&servers[server], store, now);
         }
-        let clock = Clock { wall: environment.wall(self.skew), monotonic: now };
+        let clock = Clock {
+            wall: environment.wall(self.skew),
+            monotonic: now,
+        };
         for (name, kind, awaited) in &mut self.requests {
             if let Some(answer) = network.answer(awaited, now) {
-                let lost = ClientError::Interrupted { server: "a server".into(), cause: "timed out".into() };
-                self.engine.answered(*name, *kind, if now < self.faults.deaf { Err(lost) } else { answer }, now);
+                let lost = ClientError::Interrupted {
+                    server: "a server".into(),
+                    cause: "timed out".into(),
+                };
+                self.engine.answered(
+                    *name,
+                    *kind,
+                    if now < self.faults.deaf { Err(lost) } else { answer },
+                    now,
+                );
             }
             if awaited.is_none()
                 && let Next::Send(batch) = self.engine.next(*name, *kind, clock)
@@ -96,31 +111,50 @@ impl ControllerProcess {
                     Some(server) => {
                         *awaited = Some(network.send(servers, server, Identity::Controller(*name), batch, now))
                     }
-                    None => self.engine.answered(*name, *kind, Err(ClientError::Unreachable("no server".into())), now),
+                    None => self
+                        .engine
+                        .answered(*name, *kind, Err(ClientError::Unreachable("no server".into())), now),
                 }
             }
         }
     }
 
     fn follow(&mut self, server: &Server, store: &Store, now: Duration) {
-        self.cursor.take_if(|cursor| (*cursor + 1..=server.cursor).contains(&store.epoch_start));
+        self.cursor
+            .take_if(|cursor| (*cursor + 1..=server.cursor).contains(&store.epoch_start));
         let changes = match self.cursor {
             Some(cursor) if cursor >= server.cursor => return,
             Some(cursor) => {
-                let changes = store.log[cursor..server.cursor].iter().flat_map(|commit| &commit.changes);
-                changes.filter(|change| self.kinds.contains(&change.object().kind())).cloned().collect()
+                let changes = store.log[cursor..server.cursor]
+                    .iter()
+                    .flat_map(|commit| &commit.changes);
+                changes
+                    .filter(|change| self.kinds.contains(&change.object().kind()))
+                    .cloned()
+                    .collect()
             }
             // A real list waits until the server has caught up.
             None if server.cursor < store.log.len() => return,
             None => {
                 let filters: Vec<_> = self.kinds.iter().map(|kind| Filter::all(*kind)).collect();
                 let entries = filters.iter().flat_map(|filter| server.state.select(filter));
-                entries.filter_map(|entry| entry.object().ok()).map(Change::Put).collect()
+                entries
+                    .filter_map(|entry| entry.object().ok())
+                    .map(Change::Put)
+                    .collect()
             }
         };
         let version = server.state.version;
         let cluster_version = server.state.cluster_version().clone();
-        self.engine.observed(Ok(Update { reset: self.cursor.is_none(), changes, version, cluster_version }), now);
+        self.engine.observed(
+            Ok(Update {
+                reset: self.cursor.is_none(),
+                changes,
+                version,
+                cluster_version,
+            }),
+            now,
+        );
         self.cursor = Some(server.cursor);
     }
 }

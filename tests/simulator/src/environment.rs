@@ -55,7 +55,12 @@ impl Environment {
     }
 
     pub(crate) fn new_process(&mut self) -> Process {
-        Process { host: "host".into(), pid: 0, version: orch_api::Release::current(), run: self.new_uid() }
+        Process {
+            host: "host".into(),
+            pid: 0,
+            version: orch_api::Release::current(),
+            run: self.new_uid(),
+        }
     }
 
     pub(crate) fn trace(&self, line: Arguments) {
@@ -69,16 +74,29 @@ impl Environment {
             return;
         }
         for change in &commit.changes {
-            let verb = if matches!(change, Change::Put(_)) { "puts" } else { "deletes" };
+            let verb = if matches!(change, Change::Put(_)) {
+                "puts"
+            } else {
+                "deletes"
+            };
             let object = change.object();
             let name = &change.object().metadata().name;
             let details = match object {
                 Object::HeartbeatSummary(summary) => format!("{:?}", summary.spec.nodes),
                 Object::Node(node) => {
-                    format!("{:?} {:?} awaiting={}", node.liveness(), node.status.phase, node.status.awaiting_report)
+                    format!(
+                        "{:?} {:?} awaiting={}",
+                        node.liveness(),
+                        node.status.phase,
+                        node.status.awaiting_report
+                    )
                 }
                 Object::Allocation(one) => {
-                    format!("{} {:?}", object.cells(Time::default()).join(" "), one.replacement_state())
+                    format!(
+                        "{} {:?}",
+                        object.cells(Time::default()).join(" "),
+                        one.replacement_state()
+                    )
                 }
                 _ => object.cells(Time::default()).join(" "),
             };

@@ -15,7 +15,12 @@ fn fault_end(world: &mut World, calm_at: Duration) -> Duration {
 
 pub(crate) fn harm_the_control_plane(world: &mut World, calm_at: Duration) {
     let until = fault_end(world, calm_at);
-    let World { servers, processes, environment, .. } = world;
+    let World {
+        servers,
+        processes,
+        environment,
+        ..
+    } = world;
     let one = environment.random.usize(..servers.len());
     let other = environment.random.usize(..processes.len());
     let server = &mut servers[one];
@@ -85,14 +90,20 @@ pub(crate) fn harm_the_control_plane(world: &mut World, calm_at: Duration) {
             "a controller is refused"
         }
     };
-    environment.trace(format_args!("FAULT (server {one}, process {other}) {what} until {until:.2?}"));
+    environment.trace(format_args!(
+        "FAULT (server {one}, process {other}) {what} until {until:.2?}"
+    ));
 }
 
 pub(crate) fn harm_a_node(world: &mut World, calm_at: Duration) {
     let until = fault_end(world, calm_at) + Duration::from_secs(8);
-    let World { agents, environment, .. } = world;
+    let World {
+        agents, environment, ..
+    } = world;
     let index = environment.random.usize(..agents.len());
-    let Some(agent) = agents.get_mut(index).filter(|agent| agent.faults.off != Duration::MAX) else { return };
+    let Some(agent) = agents.get_mut(index).filter(|agent| agent.faults.off != Duration::MAX) else {
+        return;
+    };
     let faults = &mut agent.faults;
     let (fault, until, what) = match environment.random.u8(..11) {
         // One node always survives, or no silence could be believed.

@@ -29,12 +29,18 @@ impl Succeeded {
     pub(crate) fn check(&mut self, store: &Store, commit: &Commit, now: Duration) -> Result<(), Violation> {
         let is_promised = !store.has_lost_writes && *store.state.cluster_version() == Release::current();
         for change in &commit.changes {
-            let Change::Put(Object::Allocation(allocation)) = change else { continue };
-            let Allocation { metadata, spec, status, .. } = &**allocation;
+            let Change::Put(Object::Allocation(allocation)) = change else {
+                continue;
+            };
+            let Allocation {
+                metadata, spec, status, ..
+            } = &**allocation;
             let work = (slot_of(allocation), spec.job_version.clone(), spec.run);
             let is_new = self.known.insert(metadata.uid) && status.phase == Phase::Pending;
             let is_done = self.at.get(&work).is_some_and(|at| *at + UNDER_WAY < now);
-            require(!(is_promised && is_new && is_done), || format!("{work:?} had succeeded, and is placed again"))?;
+            require(!(is_promised && is_new && is_done), || {
+                format!("{work:?} had succeeded, and is placed again")
+            })?;
             if status.phase == Phase::Succeeded {
                 self.at.entry(work).or_insert(now);
             }

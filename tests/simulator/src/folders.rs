@@ -20,7 +20,8 @@ pub(crate) struct Folder {
 impl Folder {
     /// It was copied for this move, or taken into use before a restore brought the move back.
     fn has_arrived(&self, generation: u64, moves: u32) -> bool {
-        self.copied_for.map_or(self.held.moves > moves, |copied_for| copied_for == generation)
+        self.copied_for
+            .map_or(self.held.moves > moves, |copied_for| copied_for == generation)
     }
 }
 
@@ -33,18 +34,26 @@ pub(crate) struct Folders {
 
 pub(crate) fn is_in_use(tasks: &BTreeMap<Uid, Task>, id: Uid) -> bool {
     let uses = |task: &Task| task.allocation.spec.folders.iter().any(|usage| usage.id == id);
-    tasks.values().any(|task| uses(task) && !task.phase.is_finished() && task.has_folders)
+    tasks
+        .values()
+        .any(|task| uses(task) && !task.phase.is_finished() && task.has_folders)
 }
 
 impl Folders {
     pub(crate) fn listing(&self, id: Uid) -> Option<&Volume> {
-        self.listed.iter().find(|one| one.folder().is_some_and(|(folder, _)| folder.id == id))
+        self.listed
+            .iter()
+            .find(|one| one.folder().is_some_and(|(folder, _)| folder.id == id))
     }
 
     /// Whether a task may start on it.
     pub(crate) fn is_ready(&self, id: Uid, here: &NodeName, tasks: &BTreeMap<Uid, Task>) -> bool {
-        let Some((volume, folder)) = self.listing(id).zip(self.held.get(&id)) else { return false };
-        volume.folder().is_some_and(|(_, is)| is.node == *here && is.moves <= folder.held.moves)
+        let Some((volume, folder)) = self.listing(id).zip(self.held.get(&id)) else {
+            return false;
+        };
+        volume
+            .folder()
+            .is_some_and(|(_, is)| is.node == *here && is.moves <= folder.held.moves)
             && (volume.status.phase, volume.is_moving(), folder.copied_for) == (VolumePhase::Ready, false, None)
             && !is_in_use(tasks, id)
     }
@@ -70,14 +79,25 @@ impl Folders {
     pub(crate) fn keep(&mut self, here: &NodeName, tasks: &BTreeMap<Uid, Task>) -> Vec<Write> {
         let mut writes = Vec::new();
         for volume in &self.listed {
-            let Some((wanted, is)) = volume.folder().filter(|(folder, _)| folder.is_local()) else { continue };
+            let Some((wanted, is)) = volume.folder().filter(|(folder, _)| folder.is_local()) else {
+                continue;
+            };
             let key = volume.metadata.key();
             let phase = volume.status.phase;
             if is.node == *here && phase == VolumePhase::Pending {
                 let namespace = key.namespace.to_string();
                 let name = key.name.to_string();
-                let held = UnlistedFolder { namespace, name, folder: wanted.clone(), moves: is.moves };
-                self.held.entry(wanted.id).or_insert(Folder { held, rows: 0, copied_for: None });
+                let held = UnlistedFolder {
+                    namespace,
+                    name,
+                    folder: wanted.clone(),
+                    moves: is.moves,
+                };
+                self.held.entry(wanted.id).or_insert(Folder {
+                    held,
+                    rows: 0,
+                    copied_for: None,
+                });
             }
             let status = match self.held.get_mut(&wanted.id) {
                 Some(folder) if is.node == *here && folder.held.moves >= is.moves => {

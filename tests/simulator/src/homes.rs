@@ -35,24 +35,45 @@ pub(crate) fn move_a_volume(world: &mut World) -> Option<Write> {
 pub(crate) fn copy_folders(world: &mut World) {
     let now = world.environment.now;
     let mut copies = Vec::new();
-    for source in world.agents.iter().filter(|agent| now >= agent.faults.off.max(agent.faults.mute)) {
+    for source in world
+        .agents
+        .iter()
+        .filter(|agent| now >= agent.faults.off.max(agent.faults.mute))
+    {
         for volume in &source.folders.listed {
-            let Some((to, (wanted, is))) = volume.destination().zip(volume.folder()) else { continue };
-            let whole = source.folders.held.get(&wanted.id).filter(|one| one.copied_for.is_none());
+            let Some((to, (wanted, is))) = volume.destination().zip(volume.folder()) else {
+                continue;
+            };
+            let whole = source
+                .folders
+                .held
+                .get(&wanted.id)
+                .filter(|one| one.copied_for.is_none());
             if let Some(folder) = whole
                 && is.node == source.name
                 && !is_in_use(&source.tasks, wanted.id)
             {
-                let held = UnlistedFolder { moves: is.moves + 1, ..folder.held.clone() };
+                let held = UnlistedFolder {
+                    moves: is.moves + 1,
+                    ..folder.held.clone()
+                };
                 copies.push((
                     to.clone(),
-                    Folder { held, rows: folder.rows, copied_for: Some(volume.metadata.generation) },
+                    Folder {
+                        held,
+                        rows: folder.rows,
+                        copied_for: Some(volume.metadata.generation),
+                    },
                 ));
             }
         }
     }
     for (to, copy) in copies {
-        let Some(agent) = world.agents.iter_mut().find(|agent| agent.name == to && now >= agent.faults.off) else {
+        let Some(agent) = world
+            .agents
+            .iter_mut()
+            .find(|agent| agent.name == to && now >= agent.faults.off)
+        else {
             continue;
         };
         let id = copy.held.folder.id;
@@ -72,10 +93,14 @@ fn write_off_forgotten_data(world: &mut World, data: &mut Data) {
     let (dead, living): (Vec<_>, Vec<_>) = world.agents.iter_mut().partition(|agent| is_dead(agent));
     for folders in dead.into_iter().map(|agent| &mut agent.folders.held) {
         folders.retain(|id, Folder { held, .. }| {
-            let volume = world.store.state.object::<Volume>(&ObjectKey::new(&held.namespace, &held.name));
+            let volume = world
+                .store
+                .state
+                .object::<Volume>(&ObjectKey::new(&held.namespace, &held.name));
             let is_known = volume.is_some() || living.iter().any(|agent| agent.folders.holds(*id));
             if !is_known {
-                data.rows.remove(&(held.folder.job.clone(), held.folder.index.to_string()));
+                data.rows
+                    .remove(&(held.folder.job.clone(), held.folder.index.to_string()));
             }
             is_known
         });
@@ -98,7 +123,9 @@ pub(crate) fn check_data(world: &mut World, data: &mut Data) -> Result<(), Viola
             let name = &task.allocation.metadata.name;
             if usage.volume.is_empty() {
                 let home = data.hosts.entry(slot).or_insert(agent.name.clone());
-                require(!is_recorded || *home == agent.name, || format!("{name} has left its host folder on {home}"))?;
+                require(!is_recorded || *home == agent.name, || {
+                    format!("{name} has left its host folder on {home}")
+                })?;
                 continue;
             }
             let written = data.rows.entry(slot).or_default();

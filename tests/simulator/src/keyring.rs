@@ -29,13 +29,26 @@ pub(crate) fn use_secrets(world: &mut World) {
         _ => {
             let key = ObjectKey::new("default", &format!("secret{}", random.u8(..4)));
             let stored = state.object::<Secret>(&key);
-            let mut secret = stored.clone().unwrap_or(Secret { metadata: ObjectMeta::named(key), ..Secret::default() });
+            let mut secret = stored.clone().unwrap_or(Secret {
+                metadata: ObjectMeta::named(key),
+                ..Secret::default()
+            });
             secret.data.insert("edits".into(), Binary(vec![0; edits(&secret) + 1]));
-            if stored.is_some() { Write::update(&secret) } else { Write::create(&secret) }
+            if stored.is_some() {
+                Write::update(&secret)
+            } else {
+                Write::create(&secret)
+            }
         }
     };
     let server = random.usize(..world.servers.len());
-    world.network.send(&world.servers, server, Identity::Admin, separately(vec![write]), world.environment.now);
+    world.network.send(
+        &world.servers,
+        server,
+        Identity::Admin,
+        separately(vec![write]),
+        world.environment.now,
+    );
 }
 
 #[derive(Default)]
@@ -54,7 +67,9 @@ impl KeyringChecks {
                 Object::Keyring(_) => check_readable(store)?,
                 Object::Secret(secret) if store.state.get(Kind::Secret, &secret.metadata.key()).is_some() => {
                     let before = self.edits.insert(secret.metadata.name.clone(), edits(secret));
-                    require(before <= Some(edits(secret)), || format!("an edit of {} was lost", secret.metadata.name))?;
+                    require(before <= Some(edits(secret)), || {
+                        format!("an edit of {} was lost", secret.metadata.name)
+                    })?;
                 }
                 _ => {}
             }
@@ -66,14 +81,22 @@ impl KeyringChecks {
 /// A server that started now could open every secret.
 fn check_readable(store: &Store) -> Result<(), Violation> {
     let mut reader = RecordReader::default();
-    let mut sealed =
-        store.records.iter().filter(|(key, _)| key.starts_with("keyrings/") || key.starts_with("secrets/"));
+    let mut sealed = store
+        .records
+        .iter()
+        .filter(|(key, _)| key.starts_with("keyrings/") || key.starts_with("secrets/"));
     sealed
-        .try_for_each(|(key, value)| reader.decode(&ENCRYPTOR, key, Some(value), store.state.version).map(drop))
+        .try_for_each(|(key, value)| {
+            reader
+                .decode(&ENCRYPTOR, key, Some(value), store.state.version)
+                .map(drop)
+        })
         .map_err(|error| error.to_string())
 }
 
 pub(crate) fn check_settled(state: &State) -> Result<(), Violation> {
     let keyring = state.object::<Keyring>(&Keyring::key()).unwrap_or_default();
-    require(keyring.status.active_key > 0 && !keyring.is_rotating(), || format!("the keyring is {:?}", keyring.status))
+    require(keyring.status.active_key > 0 && !keyring.is_rotating(), || {
+        format!("the keyring is {:?}", keyring.status)
+    })
 }

@@ -70,7 +70,11 @@ fn main() -> ExitCode {
     });
     let failures = failures.into_inner().expect("no holder panics");
     println!("simulator: {} passed, {failures} failed", seeds - failures);
-    if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if failures == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 #[cfg(test)]

@@ -53,7 +53,10 @@ pub(crate) struct Network {
 }
 
 pub(crate) fn separately(writes: Vec<Write>) -> Batch {
-    Batch { fence: None, transactions: writes.into_iter().map(|write| vec![write]).collect() }
+    Batch {
+        fence: None,
+        transactions: writes.into_iter().map(|write| vec![write]).collect(),
+    }
 }
 
 impl Network {
@@ -66,7 +69,10 @@ impl Network {
         now: Duration,
     ) -> Ticket {
         self.sent += 1;
-        let ticket = Ticket { number: self.sent, gives_up_at: now + CLIENT_TIMEOUT };
+        let ticket = Ticket {
+            number: self.sent,
+            gives_up_at: now + CLIENT_TIMEOUT,
+        };
         let stages = batch.transactions.iter().map(|_| (now, Stage::Admit(None))).collect();
         let member = servers[server].member.metadata.name.clone();
         self.requests.push(Request {
@@ -91,7 +97,10 @@ impl Network {
         let answer = match self.answers.iter().position(|(other, _)| *other == ticket) {
             Some(position) => Ok(self.answers.swap_remove(position).1),
             None if now < ticket.gives_up_at => return None,
-            None => Err(ClientError::Interrupted { server: "a server".into(), cause: "timed out".into() }),
+            None => Err(ClientError::Interrupted {
+                server: "a server".into(),
+                cause: "timed out".into(),
+            }),
         };
         *awaited = None;
         Some(answer)
@@ -116,11 +125,20 @@ impl Network {
             } else if server.member.metadata.name == request.member
                 && (now >= self.lossy_until || environment.random.u8(..4) > 0)
             {
-                let failure = |(_, stage)| if let Stage::Done(failure) = stage { failure } else { None };
+                let failure = |(_, stage)| {
+                    if let Stage::Done(failure) = stage {
+                        failure
+                    } else {
+                        None
+                    }
+                };
                 let failures = request.stages.into_iter().map(failure).collect();
                 self.answers.push((
                     request.ticket,
-                    BatchReply { resource_version: request.written.max(server.state.version), failures },
+                    BatchReply {
+                        resource_version: request.written.max(server.state.version),
+                        failures,
+                    },
                 ));
             }
         }
@@ -138,8 +156,11 @@ impl Request {
     ) -> Result<(), Violation> {
         let now = environment.now;
         let crashed = server.member.metadata.name != self.member;
-        for ((due_at, stage), writes) in
-            self.stages.iter_mut().zip(&self.batch.transactions).filter(|((at, _), _)| *at <= now)
+        for ((due_at, stage), writes) in self
+            .stages
+            .iter_mut()
+            .zip(&self.batch.transactions)
+            .filter(|((at, _), _)| *at <= now)
         {
             *stage = match &*stage {
                 Stage::Admit(_) if crashed || (server.is_running(now) && !server.is_ready(now)) => {
@@ -154,7 +175,12 @@ impl Request {
                     let wall = environment.wall(server.skew);
                     let decided = admit(
                         &server.state,
-                        &mut Context { caller, fence, now: wall, new_uid: &mut || environment.new_uid() },
+                        &mut Context {
+                            caller,
+                            fence,
+                            now: wall,
+                            new_uid: &mut || environment.new_uid(),
+                        },
                         writes,
                     );
                     let sealed = |mut admitted| ENCRYPTOR.seal(&server.state, &mut admitted, wall).map(|()| admitted);
@@ -191,6 +217,11 @@ impl Request {
 /// Fails if a write that carries `fence` would now come from a deposed leader.
 fn check_fence(state: &State, fence: Option<&Fence>) -> Result<(), Violation> {
     let Some(fence) = fence else { return Ok(()) };
-    let lease = state.object::<Lease>(&ObjectKey::global(&fence.lease)).unwrap_or_default().spec;
-    require((&lease.holder, lease.term) == (&fence.holder, fence.term), || format!("a deposed leader wrote: {fence:?}"))
+    let lease = state
+        .object::<Lease>(&ObjectKey::global(&fence.lease))
+        .unwrap_or_default()
+        .spec;
+    require((&lease.holder, lease.term) == (&fence.holder, fence.term), || {
+        format!("a deposed leader wrote: {fence:?}")
+    })
 }

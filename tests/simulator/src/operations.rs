@@ -13,7 +13,12 @@ use crate::violation::{Violation, require};
 use crate::world::World;
 
 fn control(job: &Job, controls: Value) -> Write {
-    Write::new(Action::PatchStatus, Kind::Job, job.metadata.key(), &json!({"status": {"controls": controls}}))
+    Write::new(
+        Action::PatchStatus,
+        Kind::Job,
+        job.metadata.key(),
+        &json!({"status": {"controls": controls}}),
+    )
 }
 
 fn promotion(job: &Job) -> Write {
@@ -38,7 +43,12 @@ pub(crate) fn operate(world: &mut World) -> Option<Write> {
         5 => return Some(control(&job, json!({"run": job.status.controls.run + 1}))),
         6 => {
             let key = random.choice(state.objects::<Allocation>())?.metadata.key();
-            return Some(Write::new(Action::Patch, Kind::Allocation, key, &json!({"spec": {"eviction": "Requested"}})));
+            return Some(Write::new(
+                Action::Patch,
+                Kind::Allocation,
+                key,
+                &json!({"spec": {"eviction": "Requested"}}),
+            ));
         }
         7..=9 => {
             let node = random.choice(state.objects::<Node>())?;
@@ -55,7 +65,11 @@ pub(crate) fn operate(world: &mut World) -> Option<Write> {
         10..=12 => {
             let key = job.metadata.key();
             let value = [BAD, "one", "two", "three"][random.usize(..4)];
-            let action = if state.get(Kind::ConfigMap, &key).is_some() { Action::Patch } else { Action::Create };
+            let action = if state.get(Kind::ConfigMap, &key).is_some() {
+                Action::Patch
+            } else {
+                Action::Create
+            };
             let body = json!({"metadata": key, "data": {SETTING: value}});
             return Some(Write::new(action, Kind::ConfigMap, key, &body));
         }
@@ -63,8 +77,12 @@ pub(crate) fn operate(world: &mut World) -> Option<Write> {
         13 if world.scenario == Scenario::Chaos && !job.spec.r#type.is_batch() => task.command = vec![CRASHING.into()],
         14 if !job.spec.r#type.is_batch() && job.metadata.name.starts_with("job") => {
             let name = [BAD, "one", "two"][random.usize(..3)].into();
-            job.spec.groups[0].checks =
-                vec![Check { name, port: "http".into(), tcp: Some(TcpCheck {}), ..Check::default() }];
+            job.spec.groups[0].checks = vec![Check {
+                name,
+                port: "http".into(),
+                tcp: Some(TcpCheck {}),
+                ..Check::default()
+            }];
         }
         _ => task.command = vec![format!("release-{}", job.metadata.generation)],
     }
@@ -85,17 +103,29 @@ pub(crate) fn check_availability(world: &World, whole_services: &mut BTreeSet<Te
         let group = &job.spec.groups[0];
         let tasks = world.agents.iter().flat_map(|agent| agent.tasks.values());
         let serving = tasks.filter(|task| task.allocation.spec.job.0 == *name && task.serves());
-        let serving = serving.map(|task| task.allocation.spec.index).collect::<BTreeSet<_>>().len() as u32;
+        let serving = serving
+            .map(|task| task.allocation.spec.index)
+            .collect::<BTreeSet<_>>()
+            .len() as u32;
         let is_guarded = job.spec.r#type == JobType::Service && job.spec.priority == HIGHEST_PRIORITY;
-        let is_whole =
-            job.status.groups.iter().any(|status| status.healthy == group.count && status.placed == group.count);
+        let is_whole = job
+            .status
+            .groups
+            .iter()
+            .any(|status| status.healthy == group.count && status.placed == group.count);
         if is_guarded && is_whole && serving == group.count {
             whole_services.insert(name.clone());
         }
         let allowed = group.update.max_parallel.max(group.drain.max_parallel);
-        require(!whole_services.contains(name) || serving + allowed >= group.count, || {
-            format!("{name} serves with {serving} of {}, and only {allowed} may be down", group.count)
-        })?;
+        require(
+            !whole_services.contains(name) || serving + allowed >= group.count,
+            || {
+                format!(
+                    "{name} serves with {serving} of {}, and only {allowed} may be down",
+                    group.count
+                )
+            },
+        )?;
     }
     Ok(())
 }

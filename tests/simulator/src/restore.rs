@@ -17,22 +17,33 @@ pub(crate) fn take_snapshot(world: &mut World) {
 /// Restores the last snapshot or, if there is none, the store as it is. The second loses nothing, so it must
 /// cost no task.
 pub(crate) fn restore(world: &mut World, calm_at: std::time::Duration) -> Result<(), Violation> {
-    let World { store, environment, snapshot, .. } = world;
+    let World {
+        store,
+        environment,
+        snapshot,
+        ..
+    } = world;
     let now = environment.now;
     let wall = environment.wall(Default::default());
     environment.trace(format_args!("FAULT a restore, from a snapshot: {}", snapshot.is_some()));
     let restoration = Restoration::new(&store.state, environment.new_uid(), wall, None);
     let mut restored = Vec::new();
     for (key, value) in snapshot.as_ref().unwrap_or(&store.records) {
-        let rewritten = restoration.rewrite(key, value.clone().into()).map_err(|status| status.message)?;
+        let rewritten = restoration
+            .rewrite(key, value.clone().into())
+            .map_err(|status| status.message)?;
         restored.extend(rewritten.map(|value| (key.clone(), value)));
     }
     restored.extend(restoration.carried_over().map_err(|status| status.message)?);
     // One commit that rewrites every key stands for the flip: each old condition fails.
-    let gone = store.records.keys().filter(|key| restored.iter().all(|(kept, _)| kept != *key));
+    let gone = store
+        .records
+        .keys()
+        .filter(|key| restored.iter().all(|(kept, _)| kept != *key));
     let mut flip = Admitted::default();
     flip.operations.extend(gone.map(|key| (key.clone(), None)));
-    flip.operations.extend(restored.into_iter().map(|(key, value)| (key, Some(value))));
+    flip.operations
+        .extend(restored.into_iter().map(|(key, value)| (key, Some(value))));
     store.commit(&flip, now);
     store.epoch_start = store.log.len();
 
@@ -40,7 +51,9 @@ pub(crate) fn restore(world: &mut World, calm_at: std::time::Duration) -> Result
         store.has_lost_writes = true;
         crate::invariants::excuse(&store.state, &mut world.agents, true);
         // The snapshot may show a controller without its role, or a node that was silent then.
-        let grants = ControllerName::ALL.iter().filter_map(|name| user::revocation(&world.built_in_roles, *name));
+        let grants = ControllerName::ALL
+            .iter()
+            .filter_map(|name| user::revocation(&world.built_in_roles, *name));
         world.planned.extend(grants.map(|(_, grant)| (calm_at, grant)));
         for agent in &mut world.agents {
             let node = store.state.object::<Node>(&ObjectKey::global(&agent.name));
@@ -49,11 +62,19 @@ pub(crate) fn restore(world: &mut World, calm_at: std::time::Duration) -> Result
             }
         }
     }
-    let runs = store.state.objects::<Allocation>().iter().any(|one| one.status.phase == Phase::Running);
+    let runs = store
+        .state
+        .objects::<Allocation>()
+        .iter()
+        .any(|one| one.status.phase == Phase::Running);
     let is_ready = store
         .state
         .objects::<Node>()
         .iter()
         .any(|node| node.liveness() == Liveness::Heard && node.status.phase == NodePhase::Ready);
-    if runs || is_ready { Err("a restore vouched for what no node has confirmed".into()) } else { Ok(()) }
+    if runs || is_ready {
+        Err("a restore vouched for what no node has confirmed".into())
+    } else {
+        Ok(())
+    }
 }

@@ -84,9 +84,16 @@ impl Server {
         if !self.reaches(store, now) {
             return;
         }
-        let horizon = now.saturating_sub(if now < self.faults.lagging { self.faults.lag } else { Duration::ZERO });
+        let horizon = now.saturating_sub(if now < self.faults.lagging {
+            self.faults.lag
+        } else {
+            Duration::ZERO
+        });
         while let Some(commit) = store.log.get(self.cursor).filter(|commit| commit.at <= horizon) {
-            commit.stored.iter().for_each(|change| drop(self.state.apply(change.clone())));
+            commit
+                .stored
+                .iter()
+                .for_each(|change| drop(self.state.apply(change.clone())));
             self.state.version = commit.version;
             if commit
                 .changes
@@ -113,7 +120,11 @@ impl Server {
         member.spec.version = version_until(self.upgrade_at);
         member.spec.wrapping_keys = ENCRYPTOR.wrapping_keys.iter().map(Key::id).collect();
         member.spec.heartbeat_ttl = Some(Span(TTL));
-        vec![if stored.is_some() { Write::update(&member) } else { Write::create(&member) }]
+        vec![if stored.is_some() {
+            Write::update(&member)
+        } else {
+            Write::create(&member)
+        }]
     }
 }
 
@@ -130,7 +141,11 @@ impl Link {
     const HANG: Duration = Duration::from_millis(1500);
 
     pub(crate) fn new(server: usize, is_local: bool) -> Self {
-        Self { server, local: is_local.then_some(server), retry_at: None }
+        Self {
+            server,
+            local: is_local.then_some(server),
+            retry_at: None,
+        }
     }
 
     pub(crate) fn connect(&mut self, servers: &[Server], environment: &mut Environment) -> Option<usize> {
@@ -142,10 +157,16 @@ impl Link {
         if usable(&self.server) && self.retry_at.is_none() {
             return Some(self.server);
         }
-        if now < *self.retry_at.get_or_insert(if hangs(self.server) { now + Self::HANG } else { now }) {
+        if now
+            < *self
+                .retry_at
+                .get_or_insert(if hangs(self.server) { now + Self::HANG } else { now })
+        {
             return None;
         }
-        let found = environment.random.choice((0..servers.len()).filter(usable).collect::<Vec<_>>());
+        let found = environment
+            .random
+            .choice((0..servers.len()).filter(usable).collect::<Vec<_>>());
         self.retry_at = found.is_none().then(|| environment.within(Duration::from_secs(1)));
         self.server = found.unwrap_or(self.server);
         found

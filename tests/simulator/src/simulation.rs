@@ -79,7 +79,9 @@ impl Simulation {
             } else if now == STORM.end {
                 world.plan(operations::release_rollouts(world));
                 // A restore may have brought a hold back.
-                world.planned.extend([(now, periodic::postpone()), (now, upgrade::hold(false))]);
+                world
+                    .planned
+                    .extend([(now, periodic::postpone()), (now, upgrade::hold(false))]);
             }
             // The scheduler may notice a changed input only now.
             if now > STORM.end && now.subsec_nanos() == 0 && now.as_secs().is_multiple_of(5) {
@@ -107,7 +109,13 @@ impl Simulation {
     fn step(&mut self) -> Result<(), Violation> {
         let world = &mut self.world;
         world.administer();
-        let World { environment, store, network, servers, .. } = world;
+        let World {
+            environment,
+            store,
+            network,
+            servers,
+            ..
+        } = world;
         let now = environment.now;
         // Twice, so that a write which meets no delay takes a single step.
         network.step(servers, store, environment)?;
@@ -121,11 +129,22 @@ impl Simulation {
                     .then(|| network.send(servers, index, Identity::ApiServer, separately(writes), now));
             }
         }
-        world.processes.iter_mut().for_each(|process| process.step(servers, store, network, environment));
-        require(!world.processes.iter().any(ControllerProcess::has_panicked), || "a controller panicked".into())?;
-        world.agents.iter_mut().for_each(|agent| agent.step(servers, network, environment));
+        world
+            .processes
+            .iter_mut()
+            .for_each(|process| process.step(servers, store, network, environment));
+        require(!world.processes.iter().any(ControllerProcess::has_panicked), || {
+            "a controller panicked".into()
+        })?;
+        world
+            .agents
+            .iter_mut()
+            .for_each(|agent| agent.step(servers, network, environment));
 
-        if servers.iter().any(|server| server.is_running(now) && server.is_ready(now)) {
+        if servers
+            .iter()
+            .any(|server| server.is_running(now) && server.is_ready(now))
+        {
             for Agent { silence, .. } in &mut world.agents {
                 silence.present += STEP;
                 silence.longest = silence.longest.max(silence.present);
@@ -171,7 +190,9 @@ fn disturb(world: &mut World, mean_steps_between_faults: u32) {
     }
     // Old launches are deleted, which stops their allocations.
     if now == STORM.start && world.scenario != Scenario::Undisturbed {
-        world.planned.push((now, periodic::create(&mut world.environment.random)));
+        world
+            .planned
+            .push((now, periodic::create(&mut world.environment.random)));
     }
     // In bursts, so that edits meet rotations.
     if now.as_secs().is_multiple_of(10) && world.environment.random.u8(..3) == 0 {

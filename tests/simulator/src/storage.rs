@@ -48,7 +48,9 @@ impl Storage {
         let now = environment.now;
         for volume in self.listed.clone() {
             let is_open = |call: &&VolumeCall| call.caller.uid == node.metadata.uid && call.outcome.is_none();
-            let Some(call) = volume.status.call.as_ref().filter(is_open) else { continue };
+            let Some(call) = volume.status.call.as_ref().filter(is_open) else {
+                continue;
+            };
             let known = self.calls.remove(&volume.metadata.uid).filter(|(id, _)| *id == call.id);
             let progress = match known.map(|(_, progress)| progress) {
                 None if !call.begun => Progress::Asked(now + VolumeCall::TIMEOUT),
@@ -80,10 +82,17 @@ impl Storage {
 
     fn clear_stale(&mut self, node: Uid, tasks: &BTreeMap<Uid, Task>) {
         self.mounts.retain(|uid, targets| {
-            let status = self.listed.iter().find(|volume| volume.metadata.uid == *uid).map(|volume| &volume.status);
+            let status = self
+                .listed
+                .iter()
+                .find(|volume| volume.metadata.uid == *uid)
+                .map(|volume| &volume.status);
             let is_kept = status.is_some_and(|status| {
                 let is_own = |call: &VolumeCall| self.calls.get(uid).is_some_and(|(id, _)| *id == call.id);
-                status.call.iter().any(|call| call.step.operation.is_local() && is_own(call))
+                status
+                    .call
+                    .iter()
+                    .any(|call| call.step.operation.is_local() && is_own(call))
                     || status.attachment(node).is_some_and(|one| one.state.may_be_staged())
             });
             targets.retain(|one| {
@@ -100,7 +109,11 @@ impl Storage {
         tasks: &BTreeMap<Uid, Task>,
         environment: &mut Environment,
     ) -> CallOutcome {
-        let luck = if environment.now < environment.cloud.flaky_until { environment.random.u8(..4) } else { 3 };
+        let luck = if environment.now < environment.cloud.flaky_until {
+            environment.random.u8(..4)
+        } else {
+            3
+        };
         let uid = volume.metadata.uid;
         let disks = &mut environment.cloud.disks;
         let disk = uid.to_string();
@@ -121,26 +134,44 @@ impl Storage {
                 return failure("still running");
             }
             Operation::NodeUnpublishVolume => {
-                self.mounts.entry(uid).and_modify(|all| all.retain(|one| *one != step.allocation_uid));
+                self.mounts
+                    .entry(uid)
+                    .and_modify(|all| all.retain(|one| *one != step.allocation_uid));
             }
             Operation::NodeUnstageVolume if self.mounts.get(&uid).is_some_and(|all| !all.is_empty()) => {
                 return failure("still published");
             }
             Operation::NodeUnstageVolume => drop(self.mounts.remove(&uid)),
         }
-        if luck == 1 { failure("timed out") } else { CallOutcome { external_id: disk, ..CallOutcome::default() } }
+        if luck == 1 {
+            failure("timed out")
+        } else {
+            CallOutcome {
+                external_id: disk,
+                ..CallOutcome::default()
+            }
+        }
     }
 
     /// The patch that makes the Node's status true, unless it is.
     fn describe(&self, node: &Node, tasks: &BTreeMap<Uid, Task>) -> Option<Write> {
-        let serving = tasks.values().filter(|task| task.serves() && !task.allocation.spec.csi_plugins.is_empty());
-        let plugin = |Task { allocation: Allocation { metadata, .. }, .. }: &Task| PluginStatus {
+        let serving = tasks
+            .values()
+            .filter(|task| task.serves() && !task.allocation.spec.csi_plugins.is_empty());
+        let plugin = |Task {
+                          allocation: Allocation { metadata, .. },
+                          ..
+                      }: &Task| PluginStatus {
             id: PLUGIN.into(),
             namespace: metadata.namespace.to_string(),
             allocation: metadata.name.to_string(),
             allocation_uid: metadata.uid,
             healthy_since: metadata.creation_timestamp,
-            controller: Some(ControllerService { creates: true, attaches: true, ..ControllerService::default() }),
+            controller: Some(ControllerService {
+                creates: true,
+                attaches: true,
+                ..ControllerService::default()
+            }),
             node: Some(NodeService {
                 node_id: node.name().to_string(),
                 has_controller: true,
@@ -164,5 +195,8 @@ fn runs(tasks: &BTreeMap<Uid, Task>, allocation: Uid) -> bool {
 }
 
 fn failure(error: &str) -> CallOutcome {
-    CallOutcome { error: error.into(), ..CallOutcome::default() }
+    CallOutcome {
+        error: error.into(),
+        ..CallOutcome::default()
+    }
 }

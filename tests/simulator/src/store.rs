@@ -16,7 +16,10 @@ pub(crate) static ENCRYPTOR: LazyLock<Encryptor> = LazyLock::new(|| {
         bytes.fill(7);
         true
     };
-    Encryptor { wrapping_keys: Key::generate(random).into_iter().collect(), random }
+    Encryptor {
+        wrapping_keys: Key::generate(random).into_iter().collect(),
+        random,
+    }
 });
 
 pub(crate) type Records = BTreeMap<String, Vec<u8>>;
@@ -46,7 +49,11 @@ pub(crate) struct Store {
 impl Store {
     /// None if a condition fails.
     pub(crate) fn commit(&mut self, admitted: &Admitted, now: Duration) -> Option<&Commit> {
-        if admitted.conditions.iter().any(|(key, version)| self.versions.get(key) != version.as_ref()) {
+        if admitted
+            .conditions
+            .iter()
+            .any(|(key, version)| self.versions.get(key) != version.as_ref())
+        {
             return None;
         }
         let mut stored = Vec::new();
@@ -68,10 +75,19 @@ impl Store {
             stored.push(change.clone());
             if let Some(transition) = self.state.apply(change) {
                 let object = transition.after.object().expect("it was just decoded");
-                changes.push(if transition.deleted { Change::Deleted(object) } else { Change::Put(object) });
+                changes.push(if transition.deleted {
+                    Change::Deleted(object)
+                } else {
+                    Change::Put(object)
+                });
             }
         }
-        self.log.push(Commit { at: now, version: self.state.version, stored, changes });
+        self.log.push(Commit {
+            at: now,
+            version: self.state.version,
+            stored,
+            changes,
+        });
         self.log.last()
     }
 }

@@ -75,10 +75,16 @@ impl Task {
 
     pub(crate) fn step(&mut self, environment: &mut Environment) {
         let now = environment.now;
-        self.phase = self.next.take_if(|(at, _)| *at <= now).map_or(self.phase, |(_, phase)| phase);
+        self.phase = self
+            .next
+            .take_if(|(at, _)| *at <= now)
+            .map_or(self.phase, |(_, phase)| phase);
         if self.phase == Phase::Running
             && self.health == Health::Starting
-            && *self.judged_at.get_or_insert_with(|| environment.within(Duration::from_secs(3))) <= now
+            && *self
+                .judged_at
+                .get_or_insert_with(|| environment.within(Duration::from_secs(3)))
+                <= now
         {
             let is_bad = self.is_bad || self.setting.as_deref() == Some(BAD);
             self.health = if is_bad { Health::Unhealthy } else { Health::Healthy };
@@ -132,16 +138,41 @@ impl Task {
 
     /// The patch that makes `stored` true, so far as `version` has the fields, unless it is.
     pub(crate) fn report(&self, stored: &AllocationStatus, version: &Release) -> Option<Value> {
-        let Self { phase, health, restart_done, .. } = *self;
+        let Self {
+            phase,
+            health,
+            restart_done,
+            ..
+        } = *self;
         let ready = phase == Phase::Running && health == Health::Healthy;
         let next = self.allocation.spec.next_version.to_string();
-        let prefetch = (!next.is_empty()).then(|| Box::new(Prefetch { version: next, ..Prefetch::default() }));
-        let restart_request =
-            restart_done + u32::from(self.seen.as_ref().is_some_and(|(_, value)| Some(value) != self.setting.as_ref()));
-        let crashes = self.is_crashing.then(|| Box::new(Crashes { count: 2, ..Crashes::default() }));
+        let prefetch = (!next.is_empty()).then(|| {
+            Box::new(Prefetch {
+                version: next,
+                ..Prefetch::default()
+            })
+        });
+        let restart_request = restart_done
+            + u32::from(
+                self.seen
+                    .as_ref()
+                    .is_some_and(|(_, value)| Some(value) != self.setting.as_ref()),
+            );
+        let crashes = self.is_crashing.then(|| {
+            Box::new(Crashes {
+                count: 2,
+                ..Crashes::default()
+            })
+        });
         let inputs = Vec::from_iter(self.seen.iter().map(|(input, _)| input.clone()));
-        let said =
-            (stored.phase, stored.health, stored.ready, stored.restart_request, stored.restart_done, &stored.prefetch);
+        let said = (
+            stored.phase,
+            stored.health,
+            stored.ready,
+            stored.restart_request,
+            stored.restart_done,
+            &stored.prefetch,
+        );
         let is_news = said != (phase, health, ready, restart_request, restart_done, &prefetch)
             || (*version == Release::current()
                 && (&stored.crashes, &stored.inputs, stored.stranded) != (&crashes, &inputs, self.is_stranded));

@@ -18,12 +18,23 @@ use crate::world::World;
 const NEW: &str = "specimen";
 
 pub(crate) fn hold(is_held: bool) -> Write {
-    Write::new(Action::Patch, Kind::Cluster, Cluster::key(), &json!({"spec": {"hold": is_held}}))
+    Write::new(
+        Action::Patch,
+        Kind::Cluster,
+        Cluster::key(),
+        &json!({"spec": {"hold": is_held}}),
+    )
 }
 
 /// For one seed in three. Every process is upgraded by `calm_at`.
 pub(crate) fn plan_upgrade(world: &mut World, calm_at: Duration) {
-    let World { environment, servers, agents, planned, .. } = world;
+    let World {
+        environment,
+        servers,
+        agents,
+        planned,
+        ..
+    } = world;
     if environment.random.u8(..3) > 0 {
         return;
     }
@@ -38,13 +49,22 @@ pub(crate) fn plan_upgrade(world: &mut World, calm_at: Duration) {
         server.upgrade_at = Some(environment.within(calm_at / 4));
     }
     if environment.random.bool() {
-        planned.extend([(Duration::ZERO, hold(true)), (environment.within(calm_at / 2), hold(false))]);
+        planned.extend([
+            (Duration::ZERO, hold(true)),
+            (environment.within(calm_at / 2), hold(false)),
+        ]);
     }
 }
 
 /// An old server is upgraded when its time comes, or when the cluster has left it behind and it would exit.
 pub(crate) fn upgrade(world: &mut World, calm_at: Duration) {
-    let World { environment, servers, agents, store, .. } = world;
+    let World {
+        environment,
+        servers,
+        agents,
+        store,
+        ..
+    } = world;
     let now = environment.now;
     let may_go_back = *store.state.cluster_version() == V0_1;
     for server in servers {
@@ -106,24 +126,39 @@ pub(crate) fn check_commit(state: &State, commit: &Commit, agents: &[Agent]) -> 
             Object::Member(member) if member.spec.renewals <= 1 => check_members(state)?,
             Object::Cluster(_) => check_members(state)?,
             Object::Allocation(allocation) if allocation.is_wanted() => {
-                let is_old = agents.iter().any(|it| it.name == allocation.spec.node_name && it.upgrade_at.is_some());
-                let version = is_old.then(|| state.object::<JobVersion>(&allocation.version_key())).flatten();
+                let is_old = agents
+                    .iter()
+                    .any(|it| it.name == allocation.spec.node_name && it.upgrade_at.is_some());
+                let version = is_old
+                    .then(|| state.object::<JobVersion>(&allocation.version_key()))
+                    .flatten();
                 let is_too_new = version.is_some_and(|it| json!(it).to_string().contains(&format!("\"{NEW}\"")));
-                require(!is_too_new, || format!("{name} was given to an agent that does not understand it"))?;
+                require(!is_too_new, || {
+                    format!("{name} was given to an agent that does not understand it")
+                })?;
             }
             _ => {}
         }
         let is_early = *state.cluster_version() == V0_1 && json!(object).to_string().to_lowercase().contains(NEW);
-        require(!is_early, || format!("{name} holds something new before the cluster's version does"))?;
+        require(!is_early, || {
+            format!("{name} holds something new before the cluster's version does")
+        })?;
     }
     Ok(())
 }
 
 fn check_members(state: &State) -> Result<(), Violation> {
-    let older = state.objects::<Member>().into_iter().find(|member| member.spec.version < *state.cluster_version());
-    older.map_or(Ok(()), |member| Err(format!("{} is older than the cluster", member.metadata.name)))
+    let older = state
+        .objects::<Member>()
+        .into_iter()
+        .find(|member| member.spec.version < *state.cluster_version());
+    older.map_or(Ok(()), |member| {
+        Err(format!("{} is older than the cluster", member.metadata.name))
+    })
 }
 
 pub(crate) fn check_settled(state: &State) -> Result<(), Violation> {
-    require(*state.cluster_version() == Release::current(), || "the cluster's version never advanced".into())
+    require(*state.cluster_version() == Release::current(), || {
+        "the cluster's version never advanced".into()
+    })
 }

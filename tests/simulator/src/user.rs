@@ -20,12 +20,19 @@ pub(crate) const HIGHEST_PRIORITY: u8 = 80;
 
 /// Creates a job, or makes one larger. Only a higher priority gives a reason to stop a task.
 pub(crate) fn grow(state: &State, scenario: Scenario, random: &mut fastrand::Rng) -> Option<Write> {
-    let key = ObjectKey::new("default", ["job0", "job1", "job2", "job3", "job4", DAEMON][random.usize(..6)]);
+    let key = ObjectKey::new(
+        "default",
+        ["job0", "job1", "job2", "job3", "job4", DAEMON][random.usize(..6)],
+    );
     if let Some(mut job) = state.object::<Job>(&key) {
         job.spec.groups[0].count += 1;
         return (key.name != DAEMON && scenario != Scenario::Operations).then(|| Write::update(&job));
     }
-    let r#type = if key.name == DAEMON { "system" } else { ["batch", "service"][random.usize(..5).min(1)] };
+    let r#type = if key.name == DAEMON {
+        "system"
+    } else {
+        ["batch", "service"][random.usize(..5).min(1)]
+    };
     let replace = random.u8(..4) > 0;
     let exclusive = random.u8(..4) == 0;
     let image = if random.bool() { "app" } else { "" };
@@ -61,10 +68,18 @@ pub(crate) fn grow(state: &State, scenario: Scenario, random: &mut fastrand::Rng
             "autoPromote": canaries > 0 && random.bool(), "autoRevert": random.bool(),
         });
     }
-    let priority =
-        if scenario == Scenario::Undisturbed || random.bool() { HIGHEST_PRIORITY } else { random.u8(1..4) * 20 };
+    let priority = if scenario == Scenario::Undisturbed || random.bool() {
+        HIGHEST_PRIORITY
+    } else {
+        random.u8(1..4) * 20
+    };
     let spec = json!({"type": r#type, "priority": priority, "groups": [group]});
-    Some(Write::new(Action::Create, Kind::Job, key.clone(), &json!({"metadata": key, "spec": spec})))
+    Some(Write::new(
+        Action::Create,
+        Kind::Job,
+        key.clone(),
+        &json!({"metadata": key, "spec": spec}),
+    ))
 }
 
 /// Changes or deletes something.
@@ -82,9 +97,14 @@ pub(crate) fn meddle(state: &State, random: &mut fastrand::Rng) -> Option<Write>
         // Deleting one that must not run twice is the operator's word that it is off, and this one cannot know.
         2 if !group.never_runs_twice() => {
             let version = job.version_name();
-            let own =
-                state.objects::<Allocation>().into_iter().filter(|allocation| allocation.spec.job_version == version);
-            return Some(delete(Kind::Allocation, random.choice(own.collect::<Vec<_>>())?.metadata.key()));
+            let own = state
+                .objects::<Allocation>()
+                .into_iter()
+                .filter(|allocation| allocation.spec.job_version == version);
+            return Some(delete(
+                Kind::Allocation,
+                random.choice(own.collect::<Vec<_>>())?.metadata.key(),
+            ));
         }
         3 | 4 => group.count = random.u32(0..5),
         5 => group.restart.attempts += 1,
@@ -94,7 +114,13 @@ pub(crate) fn meddle(state: &State, random: &mut fastrand::Rng) -> Option<Write>
 }
 
 fn delete(resource: Kind, key: ObjectKey) -> Write {
-    Write { action: Action::Delete, resource, key, body: None, preconditions: Preconditions::default() }
+    Write {
+        action: Action::Delete,
+        resource,
+        key,
+        body: None,
+        preconditions: Preconditions::default(),
+    }
 }
 
 /// The writes that take away a controller's permission to write, and that give it back.

@@ -22,7 +22,12 @@ pub(crate) fn is_dead(agent: &Agent) -> bool {
 
 fn create(kind: Kind, name: &str, spec: Value) -> Write {
     let key = ObjectKey::new("default", name);
-    Write::new(Action::Create, kind, key.clone(), &json!({"metadata": key, "spec": spec}))
+    Write::new(
+        Action::Create,
+        kind,
+        key.clone(),
+        &json!({"metadata": key, "spec": spec}),
+    )
 }
 
 fn workload() -> Vec<Write> {
@@ -33,7 +38,13 @@ fn workload() -> Vec<Write> {
         "name": "main", "count": INSTANCES, "reschedule": reschedule, "tasks": [{"name": "main", "command": ["run"]}],
         "volumes": [{"name": "data", "source": "data", "perAllocation": true}],
     });
-    let volume = |index| create(Kind::Volume, &format!("data-{index}"), json!({"plugin": PLUGIN, "capacity": "1Gi"}));
+    let volume = |index| {
+        create(
+            Kind::Volume,
+            &format!("data-{index}"),
+            json!({"plugin": PLUGIN, "capacity": "1Gi"}),
+        )
+    };
     let jobs = [
         create(Kind::Job, DAEMON, json!({"type": "system", "groups": [plugins]})),
         create(Kind::Job, DATABASE, json!({"groups": [database]})),
@@ -44,14 +55,20 @@ fn workload() -> Vec<Write> {
 /// Creates what is missing.
 pub(crate) fn tend_volumes(world: &mut World) {
     let state = &world.store.state;
-    let missing = workload().into_iter().filter(|write| state.get(write.resource, &write.key).is_none());
-    world.planned.extend(missing.map(|write| (world.environment.now, write)));
+    let missing = workload()
+        .into_iter()
+        .filter(|write| state.get(write.resource, &write.key).is_none());
+    world
+        .planned
+        .extend(missing.map(|write| (world.environment.now, write)));
 }
 
 pub(crate) fn fence_dead_nodes(world: &mut World) {
     let state = &world.store.state;
     let fences = world.agents.iter().filter(|agent| is_dead(agent)).filter_map(|agent| {
-        let node = state.object::<Node>(&ObjectKey::global(&agent.name)).filter(|node| !node.is_fenced())?;
+        let node = state
+            .object::<Node>(&ObjectKey::global(&agent.name))
+            .filter(|node| !node.is_fenced())?;
         let patch = json!({"spec": {"fencedSilence": node.silent_since()?}});
         Some(Write::new(Action::Patch, Kind::Node, node.metadata.key(), &patch))
     });
@@ -60,14 +77,27 @@ pub(crate) fn fence_dead_nodes(world: &mut World) {
 
 /// Gives the volumes a reason to move, or an obstacle.
 pub(crate) fn stir_volumes(world: &mut World, calm_at: Duration) {
-    let World { environment, store, agents, planned, .. } = world;
+    let World {
+        environment,
+        store,
+        agents,
+        planned,
+        ..
+    } = world;
     let write = match environment.random.u8(..6) {
         0 => return environment.cloud.flaky_until = environment.within(Duration::from_secs(20)).min(calm_at),
-        1 => return agents.iter_mut().for_each(|agent| agent.storage.iter_mut().for_each(|it| it.forget_calls())),
-        2 => store.state.object::<Job>(&ObjectKey::new("default", DATABASE)).map(|mut job| {
-            job.spec.groups[0].count = environment.random.u32(1..=INSTANCES);
-            Write::update(&job)
-        }),
+        1 => {
+            return agents
+                .iter_mut()
+                .for_each(|agent| agent.storage.iter_mut().for_each(|it| it.forget_calls()));
+        }
+        2 => store
+            .state
+            .object::<Job>(&ObjectKey::new("default", DATABASE))
+            .map(|mut job| {
+                job.spec.groups[0].count = environment.random.u32(1..=INSTANCES);
+                Write::update(&job)
+            }),
         _ => {
             let mut users = store.state.objects::<Allocation>();
             users.retain(|one| one.is_wanted() && !one.spec.volumes.is_empty());
@@ -88,7 +118,9 @@ pub(crate) fn check_writers(world: &World) -> Result<(), Violation> {
     let mut mounted = BTreeSet::new();
     for agent in world.agents.iter().filter(|agent| !is_dead(agent)) {
         for (volume, targets) in agent.storage.iter().flat_map(|storage| &storage.mounts) {
-            require(mounted.insert(volume) && targets.len() <= 1, || format!("the volume {volume} has two writers"))?;
+            require(mounted.insert(volume) && targets.len() <= 1, || {
+                format!("the volume {volume} has two writers")
+            })?;
         }
     }
     Ok(())
@@ -97,13 +129,24 @@ pub(crate) fn check_writers(world: &World) -> Result<(), Violation> {
 /// Every released claim has ended detached, and every other is published.
 pub(crate) fn check_volumes_settled(world: &World) -> Result<(), Violation> {
     let alive = || world.agents.iter().filter(|agent| !is_dead(agent));
-    for Volume { metadata, status, .. } in
-        world.store.state.objects::<Volume>().into_iter().filter(|one| one.folder().is_none())
+    for Volume { metadata, status, .. } in world
+        .store
+        .state
+        .objects::<Volume>()
+        .into_iter()
+        .filter(|one| one.folder().is_none())
     {
         let running = alive().flat_map(|agent| agent.running(world.environment.now));
-        let users: Vec<_> = running.filter(|one| one.volume_keys().any(|key| key == metadata.key())).collect();
+        let users: Vec<_> = running
+            .filter(|one| one.volume_keys().any(|key| key == metadata.key()))
+            .collect();
         let nodes: BTreeSet<_> = users.iter().map(|one| one.spec.node_name.to_string()).collect();
-        let holds = |agent: &&Agent| agent.storage.iter().any(|storage| storage.mounts.contains_key(&metadata.uid));
+        let holds = |agent: &&Agent| {
+            agent
+                .storage
+                .iter()
+                .any(|storage| storage.mounts.contains_key(&metadata.uid))
+        };
         let mounted: BTreeSet<_> = alive().filter(holds).map(|agent| agent.name.to_string()).collect();
         let attached = world.environment.cloud.disks.get(&status.external_id);
         let claims = status.claims.iter().map(|claim| (claim.allocation_uid, claim.state));

@@ -46,13 +46,22 @@ impl World {
         let processes = layout.into_iter().enumerate().map(process).collect();
         // Half of the chaotic seeds.
         let has_volumes = seed % 6 == 4;
-        let agent = |index| Agent::new(&format!("node{index}"), Link::new(index % server_count, false), has_volumes);
+        let agent = |index| {
+            Agent::new(
+                &format!("node{index}"),
+                Link::new(index % server_count, false),
+                has_volumes,
+            )
+        };
         let store = Store::default();
         Self {
             servers: (0..server_count).map(|_| Server::new(&mut environment)).collect(),
             processes,
             agents: (0..environment.random.usize(1..=6)).map(agent).collect(),
-            planned: missing_built_ins(&store.state).into_iter().map(|write| (Duration::ZERO, write)).collect(),
+            planned: missing_built_ins(&store.state)
+                .into_iter()
+                .map(|write| (Duration::ZERO, write))
+                .collect(),
             built_in_roles: Vec::new(),
             snapshot: None,
             scenario: [Scenario::Undisturbed, Scenario::Chaos, Scenario::Operations][(seed % 3) as usize],
@@ -71,14 +80,24 @@ impl World {
 
     /// An administrator's writes go straight to the store: how they fare is not what is being tested.
     pub(crate) fn administer(&mut self) {
-        let Self { environment, store, planned, .. } = self;
+        let Self {
+            environment,
+            store,
+            planned,
+            ..
+        } = self;
         let now = environment.now;
         for (_, write) in planned.extract_if(.., |(at, _)| *at <= now) {
             let caller = &Identity::Admin;
             let wall = environment.wall(Duration::ZERO);
             let admitted = admit(
                 &store.state,
-                &mut Context { caller, fence: None, now: wall, new_uid: &mut || environment.new_uid() },
+                &mut Context {
+                    caller,
+                    fence: None,
+                    now: wall,
+                    new_uid: &mut || environment.new_uid(),
+                },
                 &[write],
             );
             if let Some(commit) = admitted.ok().and_then(|admitted| store.commit(&admitted, now)) {

@@ -50,11 +50,23 @@ impl Disk {
     pub fn new(device: u64, bytes: Amount, inodes: Amount, reserve: Option<Bytes>) -> Self {
         let reserve = reserve.map_or((bytes.total / 20).min(1 << 30), |reserve| reserve.0);
         let plenty = PLENTY_BYTES.min(bytes.total / 10).max(reserve.saturating_mul(2));
-        let reserved_inodes = if reserve == 0 { 0 } else { (inodes.total / 100).min(10_000) };
+        let reserved_inodes = if reserve == 0 {
+            0
+        } else {
+            (inodes.total / 100).min(10_000)
+        };
         Self {
             device,
-            bytes: Supply { free: bytes.free, plenty, reserve },
-            inodes: Supply { free: inodes.free, plenty: inodes.total / 20, reserve: reserved_inodes },
+            bytes: Supply {
+                free: bytes.free,
+                plenty,
+                reserve,
+            },
+            inodes: Supply {
+                free: inodes.free,
+                plenty: inodes.total / 20,
+                reserve: reserved_inodes,
+            },
         }
     }
 
@@ -66,7 +78,9 @@ impl Disk {
     }
 
     pub(super) fn is_short(&self) -> bool {
-        [self.bytes, self.inodes].iter().any(|supply| supply.free < supply.plenty)
+        [self.bytes, self.inodes]
+            .iter()
+            .any(|supply| supply.free < supply.plenty)
     }
 
     pub(super) fn is_pressed(&self) -> bool {
@@ -75,10 +89,18 @@ impl Disk {
 
     /// It takes a quarter more to end than to begin, so that a node does not open and close with each file.
     pub(super) fn pressure(&self, name: &str, had_it: bool) -> Option<String> {
-        let lacks =
-            |Supply { free, reserve, .. }| free < if had_it { reserve.saturating_add(reserve / 4) } else { reserve };
+        let lacks = |Supply { free, reserve, .. }| {
+            free < if had_it {
+                reserve.saturating_add(reserve / 4)
+            } else {
+                reserve
+            }
+        };
         if lacks(self.bytes) {
-            Some(format!("{name} has less than its reserve of {} free", Bytes(self.bytes.reserve).approximate()))
+            Some(format!(
+                "{name} has less than its reserve of {} free",
+                Bytes(self.bytes.reserve).approximate()
+            ))
         } else {
             lacks(self.inodes).then(|| format!("{name} is running out of inodes"))
         }

@@ -54,12 +54,22 @@ impl DiskGuard {
     pub fn next(&mut self, disk: Disk, at: Time, now: Duration) -> Option<Measurement> {
         match self.baselines.get(&disk.device) {
             _ if !disk.is_short() => {
-                self.baselines.insert(disk.device, Baseline { at, disk, sizes: None, judged_at: None });
+                self.baselines.insert(
+                    disk.device,
+                    Baseline {
+                        at,
+                        disk,
+                        sizes: None,
+                        judged_at: None,
+                    },
+                );
                 None
             }
             Some(known) if disk.is_pressed() => {
                 let is_due = known.judged_at.is_none_or(|at| now >= at + MEASURING_INTERVAL);
-                is_due.then_some(Measurement::Growth { since: known.sizes.is_none().then_some(known.at) })
+                is_due.then_some(Measurement::Growth {
+                    since: known.sizes.is_none().then_some(known.at),
+                })
             }
             Some(known) if known.sizes.is_some() => None,
             _ => Some(Measurement::Baseline { at }),
@@ -68,7 +78,15 @@ impl DiskGuard {
 
     pub fn measured(&mut self, disk: Disk, measurement: Measurement, sizes: Sizes, now: Duration) -> Option<Eviction> {
         if let Measurement::Baseline { at } = measurement {
-            self.baselines.insert(disk.device, Baseline { at, disk, sizes: Some(sizes), judged_at: None });
+            self.baselines.insert(
+                disk.device,
+                Baseline {
+                    at,
+                    disk,
+                    sizes: Some(sizes),
+                    judged_at: None,
+                },
+            );
             return None;
         }
         let baseline = self.baselines.get_mut(&disk.device)?;
@@ -97,7 +115,10 @@ fn culprit(
         return None;
     }
     let earlier = |uid| baseline.sizes.as_ref().and_then(|sizes| sizes.get(uid)).map_or(0, unit);
-    let (growth, uid) = sizes.iter().map(|(uid, size)| (unit(size).saturating_sub(earlier(uid)), *uid)).max()?;
+    let (growth, uid) = sizes
+        .iter()
+        .map(|(uid, size)| (unit(size).saturating_sub(earlier(uid)), *uid))
+        .max()?;
     let is_to_blame = growth >= (then.free.saturating_sub(now.free) / 3).max(now.reserve / 2).max(1);
     is_to_blame.then_some((uid, growth))
 }
@@ -118,7 +139,11 @@ mod tests {
             ("the disk was full all along", 10, Some([5, 800]), [6, 800], None),
         ] {
             let sizes = |bytes: [u64; 2]| {
-                Sizes::from_iter([small, large].into_iter().zip(bytes.map(|bytes| Size { bytes, inodes: 0 })))
+                Sizes::from_iter(
+                    [small, large]
+                        .into_iter()
+                        .zip(bytes.map(|bytes| Size { bytes, inodes: 0 })),
+                )
             };
             let mut guard = DiskGuard::default();
             let first = guard.next(disk(free_then), Time::default(), Duration::ZERO);
@@ -129,7 +154,10 @@ mod tests {
             let growth = guard.next(disk(10), Time::default(), Duration::ZERO).unwrap();
             let eviction = guard.measured(disk(10), growth, sizes(now), Duration::ZERO);
             assert_eq!(eviction.map(|eviction| eviction.allocation), blamed, "{case}");
-            assert!(guard.next(disk(10), Time::default(), Duration::from_secs(9)).is_none(), "{case}");
+            assert!(
+                guard.next(disk(10), Time::default(), Duration::from_secs(9)).is_none(),
+                "{case}"
+            );
         }
     }
 }

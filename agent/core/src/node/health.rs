@@ -54,14 +54,21 @@ impl HealthMonitor {
     /// Returns the node's problems. `now` is monotonic.
     pub fn assess(&mut self, readings: Readings, now: Duration) -> Arc<[NodeProblem]> {
         let earlier = self.problems.clone();
-        let had = |reason, driver| earlier.iter().any(|problem| problem.is(reason) && problem.driver == driver);
+        let had = |reason, driver| {
+            earlier
+                .iter()
+                .any(|problem| problem.is(reason) && problem.driver == driver)
+        };
         let mut problems = Vec::new();
 
         let Disks { own, drivers } = &readings.disks;
         if let Some(message) = own.pressure("its disk", had(ProblemReason::DiskPressure, "")) {
             problems.push(NodeProblem::new(ProblemReason::DiskPressure, message));
         } else if readings.cannot_store_state {
-            problems.push(NodeProblem::new(ProblemReason::DiskPressure, "it cannot store its state"));
+            problems.push(NodeProblem::new(
+                ProblemReason::DiskPressure,
+                "it cannot store its state",
+            ));
         }
         for other in drivers.iter().filter(|other| other.disk.device != own.device) {
             let driver = other.driver.as_str();
@@ -70,7 +77,10 @@ impl HealthMonitor {
                 problems.push(NodeProblem::new(ProblemReason::DiskPressure, message).of_driver(driver));
             }
         }
-        match readings.memory.and_then(|memory| memory_pressure(memory, had(ProblemReason::MemoryPressure, ""))) {
+        match readings
+            .memory
+            .and_then(|memory| memory_pressure(memory, had(ProblemReason::MemoryPressure, "")))
+        {
             Some(message) => {
                 if now >= *self.short_of_memory_since.get_or_insert(now) + MEMORY_PATIENCE {
                     problems.push(NodeProblem::new(ProblemReason::MemoryPressure, message));
@@ -112,8 +122,15 @@ mod tests {
             (64_000, 255, false, true),
             (64_000, 256, false, false),
         ] {
-            let memory = Amount { total: total << 20, free: available << 20 };
-            assert_eq!(memory_pressure(memory, had_it).is_some(), has_it, "{available} of {total}");
+            let memory = Amount {
+                total: total << 20,
+                free: available << 20,
+            };
+            assert_eq!(
+                memory_pressure(memory, had_it).is_some(),
+                has_it,
+                "{available} of {total}"
+            );
         }
     }
 
@@ -121,7 +138,15 @@ mod tests {
     fn a_clock_is_reported_once_it_is_clearly_off_and_not_for_each_tremor() {
         let mut health = NodeHealth::default();
         let at = |second| Time::default() + Duration::from_secs(second);
-        for (now, reported) in [(1001, 0), (1005, 0), (1006, 6), (1007, 6), (1003, 6), (1000, 0), (900, -100)] {
+        for (now, reported) in [
+            (1001, 0),
+            (1005, 0),
+            (1006, 6),
+            (1007, 6),
+            (1003, 6),
+            (1000, 0),
+            (900, -100),
+        ] {
             health.compare_clock(at(1000), at(now));
             assert_eq!(health.clock_ahead_seconds, reported, "{now}");
         }

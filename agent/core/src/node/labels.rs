@@ -21,7 +21,10 @@ impl LabelsAndTaints {
         let labels: Map<_, _> = wrong.map(|key| (key.clone(), json!(self.labels.get(key)))).collect();
         let mut taints = node.spec.taints.clone();
         taints.retain(|taint| self.taints.contains(&taint.key) || !node.spec.agent_taints.contains(&taint.key));
-        let missing = self.taints.iter().filter(|key| node.spec.taints.iter().all(|taint| taint.key != **key));
+        let missing = self
+            .taints
+            .iter()
+            .filter(|key| node.spec.taints.iter().all(|taint| taint.key != **key));
         taints.extend(missing.map(|key| Taint { key: key.clone() }));
         if taints != node.spec.taints {
             // A list is replaced whole, which must not undo a change that we have not seen.

@@ -64,16 +64,34 @@ impl Startup<'_> {
     /// Puts all that is known to run in the table before any of it runs, so that each allocation finds the one that it
     /// must wait for, and the node's first report is whole.
     pub fn resume(mut self, leftovers: Leftovers, now: Now) -> Resumption {
-        let versions: HashMap<_, _> =
-            leftovers.versions.into_iter().map(|one| (one.key.clone(), Arc::new(one))).collect();
-        let mut found = leftovers.attempts.into_iter().map(|attempt| (attempt.id.clone(), attempt)).collect();
+        let versions: HashMap<_, _> = leftovers
+            .versions
+            .into_iter()
+            .map(|one| (one.key.clone(), Arc::new(one)))
+            .collect();
+        let mut found = leftovers
+            .attempts
+            .into_iter()
+            .map(|attempt| (attempt.id.clone(), attempt))
+            .collect();
         let mut runners = Vec::new();
         for record in leftovers.records {
             let version = record.version.as_ref().and_then(|key| versions.get(key)).cloned();
             self.table.insert(record.assignment.clone());
-            runners.push(Runner::restore(self.machine.clone(), record, version, &mut found, self.runtime_id, now));
+            runners.push(Runner::restore(
+                self.machine.clone(),
+                record,
+                version,
+                &mut found,
+                self.runtime_id,
+                now,
+            ));
         }
-        let mut inventory = leftovers.inventory.into_iter().map(|entry| (entry.assignment.uid, entry)).collect();
+        let mut inventory = leftovers
+            .inventory
+            .into_iter()
+            .map(|entry| (entry.assignment.uid, entry))
+            .collect();
         let (recoveries, spare) = self.recover(found.into_values().collect(), &mut inventory);
         let mut spent = Vec::new();
         for Attempt { id, pid, exit, .. } in spare {
@@ -84,9 +102,21 @@ impl Startup<'_> {
             }
         }
         let listed = inventory.into_values().map(|entry| entry.assignment);
-        let gone = listed.filter(|assignment| !self.table.contains(assignment.uid)).collect();
-        let unknown_folders = leftovers.folders.into_iter().filter(|uid| !self.table.contains(*uid)).collect();
-        Resumption { runners, recoveries, spent, gone, unknown_folders }
+        let gone = listed
+            .filter(|assignment| !self.table.contains(assignment.uid))
+            .collect();
+        let unknown_folders = leftovers
+            .folders
+            .into_iter()
+            .filter(|uid| !self.table.contains(*uid))
+            .collect();
+        Resumption {
+            runners,
+            recoveries,
+            spent,
+            gone,
+            unknown_folders,
+        }
     }
 
     /// For a driver that answers only after the agent has started.
@@ -94,7 +124,10 @@ impl Startup<'_> {
         attempts.retain(|attempt| attempt.exit.is_none());
         let (recoveries, spare) = self.recover(attempts, &mut BTreeMap::new());
         let allocations = spare.iter().filter_map(|attempt| allocation_of(&attempt.id));
-        LateAttempts { recoveries, to_release: allocations.filter(|uid| self.table.has_finished(*uid)).collect() }
+        LateAttempts {
+            recoveries,
+            to_release: allocations.filter(|uid| self.table.has_finished(*uid)).collect(),
+        }
     }
 
     /// Puts the attempts of unknown allocations in the table, to wait for the cluster. Also returns the others.
@@ -118,7 +151,10 @@ impl Startup<'_> {
             let InventoryEntry { assignment, stops } = inventory.remove(&uid).unwrap_or_else(|| {
                 let running = attempts.iter().find(|attempt| attempt.exit.is_none());
                 let labels = (self.labels)(uid, running.unwrap_or(&attempts[0]));
-                InventoryEntry { assignment: Assignment::guessed(uid, &labels), stops: HashMap::new() }
+                InventoryEntry {
+                    assignment: Assignment::guessed(uid, &labels),
+                    stops: HashMap::new(),
+                }
             });
             tracing::warn!(
                 "found tasks of {} ({uid}) without a record; they run on until the cluster has its say",

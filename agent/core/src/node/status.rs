@@ -21,7 +21,14 @@ pub struct NodeFacts {
 
 /// A merge patch with the fields that `shown` has wrong. None if there are none.
 pub fn status_patch(shown: &NodeStatus, facts: NodeFacts, table: &mut AllocationTable, now: Time) -> Option<Value> {
-    let NodeFacts { agent, drivers, capacity, reserved, health, storage } = facts;
+    let NodeFacts {
+        agent,
+        drivers,
+        capacity,
+        reserved,
+        health,
+        storage,
+    } = facts;
     let mut strays = table.strays();
     strays.truncate(MOST_STRAYS);
     let forgotten_work = table.forgotten_work(now);
@@ -43,7 +50,11 @@ pub fn status_patch(shown: &NodeStatus, facts: NodeFacts, table: &mut Allocation
         shown.agent_stopped.then_some(("agentStopped", json!(false))),
         (shown.awaiting_report && table.is_reported()).then_some(("awaitingReport", json!(false))),
     ];
-    let fields: Map<_, _> = fields.into_iter().flatten().map(|(name, value)| (name.into(), value)).collect();
+    let fields: Map<_, _> = fields
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name.into(), value))
+        .collect();
     let mut patch = json!({"status": fields});
     Kind::Node.withhold(&mut patch, table.cluster_version());
     (patch["status"] != json!({})).then_some(patch)
@@ -51,10 +62,15 @@ pub fn status_patch(shown: &NodeStatus, facts: NodeFacts, table: &mut Allocation
 
 /// A merge patch that turns `old` into `new`. An empty list is left out of `new`, and would otherwise stay as it was.
 fn replacement(old: Value, new: Value) -> Value {
-    let (Value::Object(mut old), Value::Object(fields)) = (old, &new) else { return new };
+    let (Value::Object(mut old), Value::Object(fields)) = (old, &new) else {
+        return new;
+    };
     let mut patch: Map<_, _> = old.keys().map(|name| (name.clone(), Value::Null)).collect();
     for (name, value) in fields {
-        patch.insert(name.clone(), replacement(old.remove(name).unwrap_or_default(), value.clone()));
+        patch.insert(
+            name.clone(),
+            replacement(old.remove(name).unwrap_or_default(), value.clone()),
+        );
     }
     patch.into()
 }

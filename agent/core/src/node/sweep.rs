@@ -37,16 +37,32 @@ impl FolderSweep {
     /// Oldest first. Remove their folders up to the first that has no reason to go.
     pub fn candidates(&mut self, table: &AllocationTable, booted_at: Time) -> Vec<Finished> {
         // Just after the clock was set, the allocations may have yet to date their ends anew.
-        if self.booted_at.replace(booted_at).is_some_and(|earlier| is_clock_step(earlier, booted_at)) {
+        if self
+            .booted_at
+            .replace(booted_at)
+            .is_some_and(|earlier| is_clock_step(earlier, booted_at))
+        {
             return Vec::new();
         }
         let finished = |row: Row| {
             let status = row.status.filter(|status| status.phase.is_finished())?;
-            let ended_at = status.tasks.iter().filter_map(|task| task.finished_at).max().unwrap_or_default();
-            Some(Finished { ended_at, allocation: row.assignment.uid })
+            let ended_at = status
+                .tasks
+                .iter()
+                .filter_map(|task| task.finished_at)
+                .max()
+                .unwrap_or_default();
+            Some(Finished {
+                ended_at,
+                allocation: row.assignment.uid,
+            })
         };
         let mut finished: Vec<_> = table.rows().filter_map(finished).collect();
-        self.swept = finished.iter().map(|one| one.allocation).filter(|uid| self.swept.contains(uid)).collect();
+        self.swept = finished
+            .iter()
+            .map(|one| one.allocation)
+            .filter(|uid| self.swept.contains(uid))
+            .collect();
         finished.retain(|one| !self.swept.contains(&one.allocation));
         finished.sort_unstable();
         finished
@@ -91,9 +107,11 @@ impl ImageSweep {
         let is_pressed = disks.drivers.iter().any(|one| one.disk.is_pressed());
         let revertible_for = if is_pressed { Duration::ZERO } else { REVERTIBLE_FOR };
         let may_run = |status: &Report| match status.phase {
-            Phase::Stopped => {
-                status.tasks.iter().filter_map(|task| task.finished_at).any(|at| now.since(at) < revertible_for)
-            }
+            Phase::Stopped => status
+                .tasks
+                .iter()
+                .filter_map(|task| task.finished_at)
+                .any(|at| now.since(at) < revertible_for),
             phase => !phase.is_finished(),
         };
         let mut images = BTreeSet::new();
@@ -101,15 +119,29 @@ impl ImageSweep {
             let spec = &assignment.spec;
             let running = status.iter().flat_map(|status| &status.images);
             images.extend(spec.images.iter().chain(&spec.next_images).chain(running).cloned());
-            for key in [assignment.version_key()].into_iter().chain(assignment.next_version_key()) {
+            for key in [assignment.version_key()]
+                .into_iter()
+                .chain(assignment.next_version_key())
+            {
                 let Some(version) = version(&key) else { continue };
-                let tasks = version.spec.group(&spec.group).into_iter().flat_map(|group| &group.tasks);
+                let tasks = version
+                    .spec
+                    .group(&spec.group)
+                    .into_iter()
+                    .flat_map(|group| &group.tasks);
                 let with_images = tasks.filter(|task| (machine.capabilities)(task).has_images);
                 images.extend(with_images.map(|task| task.image.clone()));
             }
         }
-        let unused_for = if is_short { keep_for.min(SWEEP_INTERVAL) } else { keep_for };
-        Self { wanted: images.into_iter().collect(), unused_for }
+        let unused_for = if is_short {
+            keep_for.min(SWEEP_INTERVAL)
+        } else {
+            keep_for
+        };
+        Self {
+            wanted: images.into_iter().collect(),
+            unused_for,
+        }
     }
 }
 
@@ -132,7 +164,10 @@ mod tests {
             ("few inodes",            5, Disk::with([25, 50], [4, 100], None), true),
         ];
         for (case, minutes, disk, goes) in cases {
-            let finished = Finished { ended_at: Time::default(), allocation: Uid::default() };
+            let finished = Finished {
+                ended_at: Time::default(),
+                allocation: Uid::default(),
+            };
             let now = Time::default() + Duration::from_secs(minutes * 60);
             assert_eq!(finished.reason_to_remove(disk, now).is_some(), goes, "{case}");
         }

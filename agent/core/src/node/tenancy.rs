@@ -66,7 +66,11 @@ impl Tenancy {
     pub fn features(&self) -> Vec<String> {
         match &self.0 {
             Some(served) if served.is_empty() => vec![AgentInfo::ONE_NAMESPACE.into()],
-            served => served.iter().flatten().map(|name| format!("{}{name}", AgentInfo::NAMESPACE_PREFIX)).collect(),
+            served => served
+                .iter()
+                .flatten()
+                .map(|name| format!("{}{name}", AgentInfo::NAMESPACE_PREFIX))
+                .collect(),
         }
     }
 }
@@ -89,9 +93,16 @@ mod tests {
             ("and is told which",       true,  false, "b", "",    "b"),
         ];
         for (case, keeps_tasks_apart, mixes_namespaces, named, earlier, served) in cases {
-            let rule = TenancyRule { named: names(named), mixes_namespaces, keeps_tasks_apart };
+            let rule = TenancyRule {
+                named: names(named),
+                mixes_namespaces,
+                keeps_tasks_apart,
+            };
             let mut tenancy = Tenancy::new(rule, names(earlier));
-            let admitted: Vec<_> = ["a", "b", "c"].into_iter().filter(|name| tenancy.admit(name).is_ok()).collect();
+            let admitted: Vec<_> = ["a", "b", "c"]
+                .into_iter()
+                .filter(|name| tenancy.admit(name).is_ok())
+                .collect();
             assert_eq!(admitted.join(" "), served, "{case}");
         }
     }

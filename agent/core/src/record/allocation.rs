@@ -110,7 +110,10 @@ impl Record {
 
     /// Those of the task that has the most.
     pub(crate) fn crashes(&self) -> Option<&Crashes> {
-        self.tasks.iter().filter_map(|task| task.crashes.as_deref()).max_by_key(|crashes| crashes.count)
+        self.tasks
+            .iter()
+            .filter_map(|task| task.crashes.as_deref())
+            .max_by_key(|crashes| crashes.count)
     }
 
     pub(crate) fn crash_loop(&self) -> Option<&Crashes> {
@@ -146,7 +149,10 @@ impl Record {
     /// Call this once every task has ended.
     pub(crate) fn finish(&mut self) {
         if self.is_complete() {
-            let failed = self.tasks.iter().find(|task| task.lifecycle == Some(Poststop) && !task.succeeded);
+            let failed = self
+                .tasks
+                .iter()
+                .find(|task| task.lifecycle == Some(Poststop) && !task.succeeded);
             let cause = failed.map(|TaskRecord { status, .. }| format!("task {} {}", status.name, status.message));
             self.ending = Some(cause.map_or((Phase::Succeeded, String::new()), |cause| (Phase::Failed, cause)));
         }
@@ -176,7 +182,13 @@ impl Record {
         task.leave_waiting();
         task.status.exit_code = None;
         task.status.finished_at = Some(now);
-        self.failed(index, format!("failed to start: {}", shorten(cause)), Duration::ZERO, rules, now);
+        self.failed(
+            index,
+            format!("failed to start: {}", shorten(cause)),
+            Duration::ZERO,
+            rules,
+            now,
+        );
     }
 
     pub(crate) fn exited(&mut self, index: usize, exit: &Exit, rules: Rules) {
@@ -199,7 +211,10 @@ impl Record {
                 self.end(Phase::Stopped, String::new());
             }
             (None, None) if exit.is_unseen && task.lifecycle.is_none() && rules.job_type.is_batch() => {
-                task.conclude(false, "ended while its supervisor or Docker was away, and may have succeeded".into());
+                task.conclude(
+                    false,
+                    "ended while its supervisor or Docker was away, and may have succeeded".into(),
+                );
                 task.status.exit_code = None;
                 self.outcome_unknown = true;
                 self.fail_for(index);

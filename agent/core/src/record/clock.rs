@@ -15,7 +15,12 @@ pub(crate) fn follow_clock(record: &mut Record, booted_at: Time) -> bool {
     record.booted_at = Some(booted_at);
     let mut times = Vec::from_iter(record.first_start.iter_mut().chain(record.health.times()));
     for task in &mut record.tasks {
-        let optional = [&mut task.status.started_at, &mut task.status.finished_at, &mut task.due, &mut task.deadline];
+        let optional = [
+            &mut task.status.started_at,
+            &mut task.status.finished_at,
+            &mut task.due,
+            &mut task.deadline,
+        ];
         times.extend(optional.into_iter().flatten());
         times.push(&mut task.window.began);
         if let Some(stop) = &mut task.stop {

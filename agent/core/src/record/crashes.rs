@@ -14,7 +14,12 @@ impl TaskRecord {
     /// `uptime` is zero for a start that failed.
     pub(crate) fn count_crash(&mut self, cause: &str, uptime: Duration) {
         let count = self.crashes.take().map_or(1, |earlier| earlier.count.saturating_add(1));
-        let crashes = Crashes { task: self.status.name.clone(), count, cause: cause.into(), uptime: Span(uptime) };
+        let crashes = Crashes {
+            task: self.status.name.clone(),
+            count,
+            cause: cause.into(),
+            uptime: Span(uptime),
+        };
         self.crashes = (uptime <= LONGEST_UPTIME).then(|| crashes.into());
     }
 
@@ -45,7 +50,10 @@ mod tests {
             ("each had run for long", &[121, 121], 0, false),
             ("it fails at once", &[0, 0, 0], 2, true),
         ] {
-            let mut record = Record { tasks: vec![TaskRecord::new("main", None)], ..Record::default() };
+            let mut record = Record {
+                tasks: vec![TaskRecord::new("main", None)],
+                ..Record::default()
+            };
             for uptime in uptimes {
                 record.tasks[0].count_crash("exited", Duration::from_secs(*uptime));
             }

@@ -20,7 +20,10 @@ pub(crate) struct Found<'a> {
 
 impl Found<'_> {
     fn latest(&self, task: &str) -> Option<&Attempt> {
-        self.attempts.iter().filter(|one| task_of(&one.id) == task).max_by_key(|one| one.attempt)
+        self.attempts
+            .iter()
+            .filter(|one| task_of(&one.id) == task)
+            .max_by_key(|one| one.attempt)
     }
 
     /// Whether the record takes the attempt over. The others must have ended before the record is acted on.
@@ -39,16 +42,27 @@ impl Found<'_> {
     /// `poststop_deadline` is for a poststop task that runs already.
     pub(crate) fn fill(&self, record: &mut Record, now: Time, poststop_deadline: Time) {
         let has_come_to = |stages: &[_]| {
-            self.group.tasks.iter().any(|task| stages.contains(&task.lifecycle) && self.kept(&task.name).is_some())
+            self.group
+                .tasks
+                .iter()
+                .any(|task| stages.contains(&task.lifecycle) && self.kept(&task.name).is_some())
         };
         let is_past_prestart = has_come_to(&[None, Some(Poststart), Some(Poststop)]);
         for (index, task) in self.group.tasks.iter().enumerate() {
-            let shown = self.shown.tasks.iter().find(|status| status.name == task.name).cloned().unwrap_or_default();
+            let shown = self
+                .shown
+                .tasks
+                .iter()
+                .find(|status| status.name == task.name)
+                .cloned()
+                .unwrap_or_default();
             let had_succeeded = shown.state == TaskState::Ended && shown.exit_code == Some(0);
             let mut new = TaskRecord::new(&task.name, task.lifecycle);
             // Its number must differ from that of the last run in its log.
             let runs = shown.restarts.saturating_add(shown.started_at.is_some().into());
-            new.attempt = self.latest(&task.name).map_or(runs, |latest| latest.attempt.wrapping_add(1));
+            new.attempt = self
+                .latest(&task.name)
+                .map_or(runs, |latest| latest.attempt.wrapping_add(1));
             new.status.restarts = shown.restarts;
             let is_done = match task.lifecycle {
                 // What it had prepared may be gone with the folder.
@@ -64,7 +78,11 @@ impl Found<'_> {
                 }
                 record.started(index, kept.pid, time_of(kept.started_at));
             } else if is_done {
-                new.status = TaskStatus { name: task.name.clone(), pid: None, ..shown };
+                new.status = TaskStatus {
+                    name: task.name.clone(),
+                    pid: None,
+                    ..shown
+                };
                 new.status.state = TaskState::Ended;
                 new.succeeded = true;
             }
@@ -107,8 +125,14 @@ mod tests {
         };
         let ended = |code, stopped_by| {
             let outcome = Outcome::Exited(code);
-            let exit = Exit { stopped_by, ..Exit::new(outcome, at) };
-            Attempt { exit: Some(exit), ..runs("main", 3) }
+            let exit = Exit {
+                stopped_by,
+                ..Exit::new(outcome, at)
+            };
+            Attempt {
+                exit: Some(exit),
+                ..runs("main", 3)
+            }
         };
         #[rustfmt::skip]
         let cases = [
@@ -124,11 +148,19 @@ mod tests {
         for (case, attempts, is_intact, tasks, kept) in cases {
             let shown = Report::default();
             let mut record = Record::default();
-            let found =
-                Found { job_type: JobType::Batch, group: &group, attempts: &attempts, is_intact, shown: &shown };
+            let found = Found {
+                job_type: JobType::Batch,
+                group: &group,
+                attempts: &attempts,
+                is_intact,
+                shown: &shown,
+            };
             found.fill(&mut record, Time::default(), Time::default());
-            let states: Vec<_> =
-                record.tasks.iter().map(|task| format!("{:?} {}", task.status.state, task.attempt)).collect();
+            let states: Vec<_> = record
+                .tasks
+                .iter()
+                .map(|task| format!("{:?} {}", task.status.state, task.attempt))
+                .collect();
             assert_eq!(states.join(", "), tasks, "{case}");
             assert_eq!(attempts.iter().filter(|one| found.keeps(one)).count(), kept, "{case}");
         }

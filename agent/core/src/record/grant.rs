@@ -47,7 +47,13 @@ impl Record {
     }
 
     pub(crate) fn reload_failure(&self) -> Option<String> {
-        let task = self.tasks.iter().find(|task| task.is_up() && !task.inputs.reload_failure.is_empty())?;
-        Some(format!("task {} failed to reload: {}", task.status.name, task.inputs.reload_failure))
+        let task = self
+            .tasks
+            .iter()
+            .find(|task| task.is_up() && !task.inputs.reload_failure.is_empty())?;
+        Some(format!(
+            "task {} failed to reload: {}",
+            task.status.name, task.inputs.reload_failure
+        ))
     }
 }

@@ -57,7 +57,12 @@ impl HealthRecord {
 
     /// A task serves on while it reloads, so checks that pass at once say nothing of what it has been given.
     pub(crate) fn reloaded(&mut self, group: &Group) {
-        let longest = group.checks.iter().map(|check| check.interval.0).max().unwrap_or_default();
+        let longest = group
+            .checks
+            .iter()
+            .map(|check| check.interval.0)
+            .max()
+            .unwrap_or_default();
         self.reload_time = longest.min(LONGEST_RELOAD).min(group.update.healthy_deadline.0 / 2);
     }
 
@@ -94,22 +99,38 @@ impl HealthRecord {
         let policy = &group.update;
         // A clock that was set back must not prolong any wait.
         self.began = self.began.min(now);
-        self.ready_since = condition.is_well.then(|| self.ready_since.map_or(now, |since| since.min(now)));
+        self.ready_since = condition
+            .is_well
+            .then(|| self.ready_since.map_or(now, |since| since.min(now)));
         if condition.is_well && condition.is_confirmed && self.has_min_healthy_time(policy, now) {
             self.verdict = Health::Healthy;
             self.healthy_since = Some(now);
         }
-        let is_on_probation = self.healthy_since.is_some_and(|since| now.since(since) < policy.probation());
+        let is_on_probation = self
+            .healthy_since
+            .is_some_and(|since| now.since(since) < policy.probation());
         // One failed probe is no verdict, so the next must have had its time.
-        let next_results = self.failing(group).map(|check| check.interval.0 + check.timeout.0 + Duration::from_secs(1));
+        let next_results = self
+            .failing(group)
+            .map(|check| check.interval.0 + check.timeout.0 + Duration::from_secs(1));
         let lapse = next_results.fold(SHORTEST_LAPSE, Duration::max);
-        let patience =
-            policy.healthy_deadline.0.min(if condition.is_up && is_on_probation { lapse } else { Duration::MAX });
+        let patience = policy.healthy_deadline.0.min(if condition.is_up && is_on_probation {
+            lapse
+        } else {
+            Duration::MAX
+        });
         let is_lapsed = self.verdict == Health::Healthy && !condition.is_well;
-        self.relapses_at =
-            is_lapsed.then(|| self.relapses_at.unwrap_or(now + patience).min(now + policy.healthy_deadline.0));
+        self.relapses_at = is_lapsed.then(|| {
+            self.relapses_at
+                .unwrap_or(now + patience)
+                .min(now + policy.healthy_deadline.0)
+        });
         let deadline = self.began + policy.healthy_deadline.0;
-        let deadline = if self.verdict == Health::Starting { Some(deadline) } else { self.relapses_at };
+        let deadline = if self.verdict == Health::Starting {
+            Some(deadline)
+        } else {
+            self.relapses_at
+        };
         if deadline.is_some_and(|deadline| deadline <= now) {
             self.verdict = Health::Unhealthy;
         }
@@ -117,7 +138,11 @@ impl HealthRecord {
             Health::Healthy => None,
             _ => self.ready_since.map(|since| since + self.time_to_prove(policy)),
         };
-        [healthy_at, deadline].into_iter().flatten().filter(|at| *at > now).min()
+        [healthy_at, deadline]
+            .into_iter()
+            .flatten()
+            .filter(|at| *at > now)
+            .min()
     }
 
     /// Whether the checks allow a running allocation to be ready.
@@ -127,7 +152,8 @@ impl HealthRecord {
 
     /// Whether the checks allow a service of a running allocation to be found.
     pub(crate) fn allows_service(&self, group: &Group, service: &str) -> bool {
-        self.failing(group).all(|check| !check.service.is_empty() && check.service != service)
+        self.failing(group)
+            .all(|check| !check.service.is_empty() && check.service != service)
     }
 
     pub(crate) fn failing<'a>(&self, group: &'a Group) -> impl Iterator<Item = &'a Check> {
@@ -139,7 +165,10 @@ impl HealthRecord {
     pub(crate) fn carry_over(&mut self, old: &Group, new: &Group, is_up: bool) {
         let is_well = is_up && self.failing(old).next().is_none();
         let names = new.checks.iter().map(|check| &check.name);
-        self.passing = names.filter(|name| is_well || self.passing.contains(*name)).cloned().collect();
+        self.passing = names
+            .filter(|name| is_well || self.passing.contains(*name))
+            .cloned()
+            .collect();
         let earlier = std::mem::take(&mut self.moved);
         let is_tcp = |name: &str| {
             let port = new.ports.iter().find(|port| port.name == name);
@@ -150,10 +179,14 @@ impl HealthRecord {
         }
         for service in &new.services {
             let mut namesakes = old.services.iter().filter(|old| old.name == service.name);
-            let had = namesakes.clone().find(|old| old.port == service.port).or(namesakes.next());
+            let had = namesakes
+                .clone()
+                .find(|old| old.port == service.port)
+                .or(namesakes.next());
             let proven = earlier.get(&service.name).or(had.map(|old| &old.port));
             let proven = proven.filter(|port| **port != service.port && is_tcp(port) && is_tcp(&service.port));
-            self.moved.extend(proven.map(|port| (service.name.clone(), port.clone())));
+            self.moved
+                .extend(proven.map(|port| (service.name.clone(), port.clone())));
         }
     }
 }

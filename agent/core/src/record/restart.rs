@@ -30,18 +30,36 @@ pub(crate) enum Verdict {
 /// What follows a task's failure at `now`, and the window to keep. Any exit of a task that should run on is one.
 pub(crate) fn after_failure(policy: &RestartPolicy, job_type: JobType, window: Window, now: Time) -> (Verdict, Window) {
     let is_open = window.restarts > 0 && (window.began..window.began + policy.interval.0).contains(&now);
-    let Window { began, restarts } = if is_open { window } else { Window { began: now, restarts: 0 } };
-    let counted = Window { began, restarts: restarts.saturating_add(1) };
+    let Window { began, restarts } = if is_open {
+        window
+    } else {
+        Window {
+            began: now,
+            restarts: 0,
+        }
+    };
+    let counted = Window {
+        began,
+        restarts: restarts.saturating_add(1),
+    };
     let delay = policy.delay.0.max(SHORTEST_DELAY);
     match (restarts.checked_sub(policy.attempts), policy.on_exhausted, job_type) {
         (None, ..) => (Verdict::Restart(now + delay), counted),
         (Some(_), OnExhausted::Wait, _) => {
             let due = (began + policy.interval.0).max(now + delay);
-            (Verdict::Restart(due), Window { began: due, restarts: 1 })
+            (
+                Verdict::Restart(due),
+                Window {
+                    began: due,
+                    restarts: 1,
+                },
+            )
         }
         (Some(_), OnExhausted::Reschedule, JobType::Batch | JobType::Sysbatch) => (Verdict::Fail, counted),
         (Some(excess), OnExhausted::Reschedule, JobType::Service | JobType::System) => {
-            let patience = FIRST_PATIENCE.saturating_mul(2_u32.saturating_pow(excess)).min(LONGEST_PATIENCE);
+            let patience = FIRST_PATIENCE
+                .saturating_mul(2_u32.saturating_pow(excess))
+                .min(LONGEST_PATIENCE);
             (Verdict::FailOrRestart(now + patience.max(delay)), counted)
         }
     }
@@ -76,23 +94,52 @@ mod tests {
             ("waiting out the interval",   Batch,   Wait,       2, 110, Restart(at(160)),       (160, 1)),
         ];
         for (case, job_type, on_exhausted, restarts, now, verdict, after) in cases {
-            let policy =
-                RestartPolicy { attempts: 2, interval: Span::seconds(60), delay: Span::seconds(1), on_exhausted };
-            let outcome = after_failure(&policy, job_type, Window { began: at(100), restarts }, at(now));
-            assert_eq!(outcome, (verdict, Window { began: at(after.0), restarts: after.1 }), "{case}");
+            let policy = RestartPolicy {
+                attempts: 2,
+                interval: Span::seconds(60),
+                delay: Span::seconds(1),
+                on_exhausted,
+            };
+            let outcome = after_failure(
+                &policy,
+                job_type,
+                Window {
+                    began: at(100),
+                    restarts,
+                },
+                at(now),
+            );
+            assert_eq!(
+                outcome,
+                (
+                    verdict,
+                    Window {
+                        began: at(after.0),
+                        restarts: after.1
+                    }
+                ),
+                "{case}"
+            );
         }
     }
 
     #[test]
     fn no_policy_restarts_at_once() {
         for (attempts, on_exhausted) in [(0, Wait), (1, Wait), (10_000, Wait), (0, Reschedule), (1, Reschedule)] {
-            let policy = RestartPolicy { attempts, interval: Span::seconds(1), delay: Span::default(), on_exhausted };
+            let policy = RestartPolicy {
+                attempts,
+                interval: Span::seconds(1),
+                delay: Span::default(),
+                on_exhausted,
+            };
             let mut window = Window::default();
             let mut now = at(100);
             for _ in 0..100 {
                 let verdict;
                 (verdict, window) = after_failure(&policy, Service, window, now);
-                let (Restart(due) | FailOrRestart(due)) = verdict else { panic!("{policy:?} gave {verdict:?}") };
+                let (Restart(due) | FailOrRestart(due)) = verdict else {
+                    panic!("{policy:?} gave {verdict:?}")
+                };
                 assert!(due.since(now) >= SHORTEST_DELAY, "{policy:?}");
                 now = due;
             }

@@ -21,14 +21,19 @@ pub(crate) fn resume(record: &mut Record, found: &mut HashMap<TaskId, Attempt>, 
         }
         // The record is older than its tasks if it has come from a backup.
         let task = &mut record.tasks[index];
-        let later = found.values().filter(|one| one.exit.is_none() && one.attempt > task.attempt);
+        let later = found
+            .values()
+            .filter(|one| one.exit.is_none() && one.attempt > task.attempt);
         let later = later.filter(|one| one.id == task_id(record.assignment.uid, &task.status.name, one.attempt));
         if let Some(attempt) = later.map(|one| one.attempt).max() {
             task.attempt = attempt;
             task.status.state = TaskState::Waiting;
             task.stop = None;
         }
-        match (found.remove(&record.attempt_id(index)), record.tasks[index].is(TaskState::Waiting)) {
+        match (
+            found.remove(&record.attempt_id(index)),
+            record.tasks[index].is(TaskState::Waiting),
+        ) {
             (Some(process), true) => record.started(index, process.pid, time_of(process.started_at)),
             (None, true) => {
                 // This attempt may have run, and written to the log, without its driver remembering it.
@@ -47,7 +52,12 @@ pub(crate) fn resume(record: &mut Record, found: &mut HashMap<TaskId, Attempt>, 
 
 /// After a reboot, which has undone whatever the prestart tasks left in memory.
 pub(crate) fn prepare_again(record: &mut Record, group: &Group) {
-    if record.ending.is_some() || record.tasks.iter().all(|task| task.lifecycle.is_some() || task.succeeded) {
+    if record.ending.is_some()
+        || record
+            .tasks
+            .iter()
+            .all(|task| task.lifecycle.is_some() || task.succeeded)
+    {
         return;
     }
     for (task, spec) in record.tasks.iter_mut().zip(&group.tasks) {

@@ -23,7 +23,13 @@ pub(crate) fn report(record: &Record, finish_is_stored: bool, obstacle: Option<&
         (_, Some(obstacle)) => (phase, obstacle.into()),
         _ => (phase, explain_wait(record).unwrap_or_default()),
     };
-    let images = BTreeSet::from_iter(record.tasks.iter().map(|task| &task.image).filter(|image| !image.is_empty()));
+    let images = BTreeSet::from_iter(
+        record
+            .tasks
+            .iter()
+            .map(|task| &task.image)
+            .filter(|image| !image.is_empty()),
+    );
     Report {
         crashes: record.crashes().cloned().map(Box::new),
         images: images.into_iter().cloned().collect(),
@@ -42,29 +48,54 @@ pub(crate) fn report(record: &Record, finish_is_stored: bool, obstacle: Option<&
 
 fn explain_wait(record: &Record) -> Option<String> {
     let waiting = || record.tasks.iter().filter(|task| task.is(TaskState::Waiting));
-    let running = |stage| record.tasks.iter().find(|task| task.lifecycle == Some(stage) && task.is(TaskState::Running));
+    let running = |stage| {
+        record
+            .tasks
+            .iter()
+            .find(|task| task.lifecycle == Some(stage) && task.is(TaskState::Running))
+    };
     match &record.ending {
         Some((Phase::Failed, cause)) => Some(format!("{cause}; stopping the other tasks")),
         // The order to stop is otherwise reason enough.
-        Some(_) => Some(format!("waiting for the poststop task {}", running(Lifecycle::Poststop)?.status.name)),
+        Some(_) => Some(format!(
+            "waiting for the poststop task {}",
+            running(Lifecycle::Poststop)?.status.name
+        )),
         None if record.awaits_confirmation => Some("waiting for the cluster to confirm that it is still wanted".into()),
         None => match waiting().find(|task| !task.status.message.is_empty()) {
             Some(TaskRecord { status, .. }) => Some(format!("task {} {}", status.name, status.message)),
-            None => record.crash_loop().map(|crashes| format!("it keeps crashing: {crashes}")).or_else(|| {
-                let prestart = running(Lifecycle::Prestart).map(|task| &task.status.name);
-                prestart.map(|name| format!("waiting for the prestart task {name}")).or(record.reload_failure())
-            }),
+            None => record
+                .crash_loop()
+                .map(|crashes| format!("it keeps crashing: {crashes}"))
+                .or_else(|| {
+                    let prestart = running(Lifecycle::Prestart).map(|task| &task.status.name);
+                    prestart
+                        .map(|name| format!("waiting for the prestart task {name}"))
+                        .or(record.reload_failure())
+                }),
         },
     }
 }
 
 /// What it waits for that is no trouble, and so gives way to any that there is.
 pub(crate) fn remark(record: &Record) -> Option<String> {
-    let mut tasks = record.tasks.iter().filter(|task| task.is_up() && record.ending.is_none());
-    let of_task = tasks.find_map(|TaskRecord { status, lifecycle, inputs, .. }| match lifecycle {
-        Some(Lifecycle::Poststart) => Some(format!("waiting for the poststart task {}", status.name)),
-        _ => inputs.is_updating.then(|| format!("task {} is taking its changed inputs", status.name)),
-    });
+    let mut tasks = record
+        .tasks
+        .iter()
+        .filter(|task| task.is_up() && record.ending.is_none());
+    let of_task = tasks.find_map(
+        |TaskRecord {
+             status,
+             lifecycle,
+             inputs,
+             ..
+         }| match lifecycle {
+            Some(Lifecycle::Poststart) => Some(format!("waiting for the poststart task {}", status.name)),
+            _ => inputs
+                .is_updating
+                .then(|| format!("task {} is taking its changed inputs", status.name)),
+        },
+    );
     let asks = record.restart_request > record.restart_done && record.ending.is_none();
     of_task.or_else(|| asks.then(|| "its inputs have changed; waiting for its turn to take them".into()))
 }

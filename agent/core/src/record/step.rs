@@ -97,7 +97,11 @@ pub(crate) fn decide(record: &Record, facts: Facts) -> Step {
         (None, Some(start), Some(timeout)) => Some((start + timeout, Step::TimeOut)),
         _ => None,
     };
-    match timing_out.into_iter().chain(steps).min_by_key(|(due, _)| facts.now.max(*due)) {
+    match timing_out
+        .into_iter()
+        .chain(steps)
+        .min_by_key(|(due, _)| facts.now.max(*due))
+    {
         Some((due, step)) if due <= facts.now => step,
         later => Step::Wait(later.map(|(due, _)| due)),
     }
@@ -140,14 +144,21 @@ fn while_wanted(record: &Record, index: usize, facts: Facts) -> Option<(Time, St
         return None;
     }
     // A time before the exit means that the clock was set back, which must not prolong the wait.
-    let due = if task.status.finished_at <= Some(facts.now) { task.due } else { None };
+    let due = if task.status.finished_at <= Some(facts.now) {
+        task.due
+    } else {
+        None
+    };
     Some((due.unwrap_or(facts.now), Step::Start(index)))
 }
 
 fn while_ending(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> {
     let task = &record.tasks[index];
     let have_ended = |lifecycles: &[Option<Lifecycle>]| {
-        record.tasks.iter().all(|task| task.is(TaskState::Ended) || !lifecycles.contains(&task.lifecycle))
+        record
+            .tasks
+            .iter()
+            .all(|task| task.is(TaskState::Ended) || !lifecycles.contains(&task.lifecycle))
     };
     let work_has_ended = have_ended(&[Some(Prestart), None, Some(Poststart)]);
     let now = |step| Some((facts.now, step));

@@ -40,7 +40,11 @@ pub enum StopStage {
 
 impl StopSequence {
     pub(crate) fn new(purpose: StopPurpose, now: Time) -> Self {
-        Self { purpose, stage: StopStage::Leaving, began: now }
+        Self {
+            purpose,
+            stage: StopStage::Leaving,
+            began: now,
+        }
     }
 
     /// When the next stage begins. None if that waits for a command or for the task.

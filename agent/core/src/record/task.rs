@@ -77,7 +77,14 @@ pub(crate) fn describe(exit: &Exit) -> (Option<i32>, String) {
 
 impl TaskRecord {
     pub fn new(name: &str, lifecycle: Option<Lifecycle>) -> Self {
-        Self { status: TaskStatus { name: name.into(), ..TaskStatus::default() }, lifecycle, ..Self::default() }
+        Self {
+            status: TaskStatus {
+                name: name.into(),
+                ..TaskStatus::default()
+            },
+            lifecycle,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is(&self, state: TaskState) -> bool {
@@ -92,11 +99,19 @@ impl TaskRecord {
     /// It is being stopped for a restart that was asked for, or has been and starts again at once.
     pub(crate) fn is_told_to_restart(&self) -> bool {
         let is_between = self.is(TaskState::Waiting) && self.due.is_some() && self.due == self.status.finished_at;
-        is_between || self.stop.as_ref().is_some_and(|stop| stop.purpose == StopPurpose::Restart)
+        is_between
+            || self
+                .stop
+                .as_ref()
+                .is_some_and(|stop| stop.purpose == StopPurpose::Restart)
     }
 
     pub(crate) fn is_checked_by(&self, check: &Check) -> bool {
-        if check.task.is_empty() { self.lifecycle.is_none() } else { check.task == self.status.name }
+        if check.task.is_empty() {
+            self.lifecycle.is_none()
+        } else {
+            check.task == self.status.name
+        }
     }
 
     /// A main task or a sidecar.
@@ -150,7 +165,9 @@ impl TaskRecord {
     pub(crate) fn abandon(&mut self) {
         self.status.state = TaskState::Ended;
         if self.due.take().is_some() && !self.exhausted {
-            self.status.message.truncate(self.status.message.rfind(';').unwrap_or(usize::MAX));
+            self.status
+                .message
+                .truncate(self.status.message.rfind(';').unwrap_or(usize::MAX));
         }
     }
 

@@ -124,6 +124,10 @@ pub struct RunningTask {
 impl Erasure {
     /// `rendered` are the files outside `secrets/` that the caller knows of.
     pub fn on(machine: &MachineFacts, rendered: BTreeMap<String, Vec<String>>) -> Self {
-        if machine.keep_rendered_secrets { Self::SecretsFolder } else { Self::AllRendered(rendered) }
+        if machine.keep_rendered_secrets {
+            Self::SecretsFolder
+        } else {
+            Self::AllRendered(rendered)
+        }
     }
 }

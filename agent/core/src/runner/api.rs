@@ -33,15 +33,22 @@ pub struct Started {
 
 impl Started {
     pub(super) fn new(mut state: State) -> Self {
-        Self { actions: state.take_actions(), runner: Runner(Box::new(state)) }
+        Self {
+            actions: state.take_actions(),
+            runner: Runner(Box::new(state)),
+        }
     }
 }
 
 impl Runner {
     /// For an allocation that is new to the node.
     pub fn admit(machine: Arc<MachineFacts>, Arrival { assignment, in_doubt }: Arrival) -> Started {
-        let record =
-            Record { assignment, awaits_confirmation: in_doubt, boot: machine.boot.clone(), ..Record::default() };
+        let record = Record {
+            assignment,
+            awaits_confirmation: in_doubt,
+            boot: machine.boot.clone(),
+            ..Record::default()
+        };
         Started::new(State::new(machine, record, None))
     }
 

@@ -47,7 +47,10 @@ struct Unreported {
 
 impl ChangeAgenda {
     pub fn new(task: usize) -> Self {
-        Self { task, ..Self::default() }
+        Self {
+            task,
+            ..Self::default()
+        }
     }
 
     /// Returns whether the task is now to be given all that is new.
@@ -65,9 +68,17 @@ impl ChangeAgenda {
     /// A file with this `onChange` has been written.
     pub fn changed(&mut self, on_change: OnChange, now: Duration, chance: f64) {
         self.has_changes = true;
-        let due = if self.is_updating { now } else { now + on_change.splay.0.mul_f64(chance) };
-        let action =
-            OnChange { action: Some(on_change.action()), splay: Default::default(), at_once: false, ..on_change };
+        let due = if self.is_updating {
+            now
+        } else {
+            now + on_change.splay.0.mul_f64(chance)
+        };
+        let action = OnChange {
+            action: Some(on_change.action()),
+            splay: Default::default(),
+            at_once: false,
+            ..on_change
+        };
         match self.waiting.iter_mut().find(|other| other.action == action) {
             Some(other) => other.due = due.min(other.due),
             None if action.action() == ChangeAction::None => {}
@@ -93,7 +104,10 @@ impl ChangeAgenda {
     /// When an action or a report is next due.
     pub fn wakes_at(&self) -> Option<Duration> {
         let action = self.next().map(|position| self.waiting[position].due);
-        action.into_iter().chain(self.unreported.as_ref().map(|one| one.due)).min()
+        action
+            .into_iter()
+            .chain(self.unreported.as_ref().map(|one| one.due))
+            .min()
     }
 
     /// An action to begin now. Pass it to [`Self::acted`] when it has ended.
@@ -111,7 +125,10 @@ impl ChangeAgenda {
 
     pub fn take_due_report(&mut self, now: Duration) -> Option<Event> {
         let Unreported { status, .. } = self.unreported.take_if(|one| one.due <= now)?;
-        Some(Event::InputsCompared { task: self.task, status })
+        Some(Event::InputsCompared {
+            task: self.task,
+            status,
+        })
     }
 
     /// No action waits or runs. If the task's files are up to date too, call the next two in their order.
@@ -126,7 +143,10 @@ impl ChangeAgenda {
 
     pub fn finish_update(&mut self) -> Option<Event> {
         let was_updating = std::mem::take(&mut self.is_updating);
-        was_updating.then(|| Event::InputsUpdated { task: self.task, failure: self.failure.take() })
+        was_updating.then(|| Event::InputsUpdated {
+            task: self.task,
+            failure: self.failure.take(),
+        })
     }
 }
 
@@ -149,12 +169,23 @@ mod tests {
         ] {
             agenda.changed(from_value(written).unwrap(), at(seconds), 0.0);
         }
-        assert_eq!((agenda.waiting.len(), agenda.wakes_at()), (3, Some(at(5))), "only a restart may come early");
-        agenda.cue(Cues { may_reload: true, grant: None });
+        assert_eq!(
+            (agenda.waiting.len(), agenda.wakes_at()),
+            (3, Some(at(5))),
+            "only a restart may come early"
+        );
+        agenda.cue(Cues {
+            may_reload: true,
+            grant: None,
+        });
         assert_eq!((agenda.wakes_at(), agenda.take_due_action(at(1))), (Some(at(2)), None));
         let signal = agenda.take_due_action(at(2)).unwrap();
         assert_eq!(signal.action(), ChangeAction::Signal);
         agenda.changed(signal, at(0), 0.0);
-        assert_eq!(agenda.wakes_at(), Some(at(5)), "one that runs does not begin again beside itself");
+        assert_eq!(
+            agenda.wakes_at(),
+            Some(at(5)),
+            "one that runs does not begin again beside itself"
+        );
     }
 }

@@ -36,7 +36,13 @@ struct Outcome {
 
 impl CheckMonitor {
     pub(super) fn new(passed_last: bool, started_at: Time) -> Self {
-        Self { started_at, known: passed_last.then_some(true), has_probed: false, pause: FIRST_PAUSE, failures: 0 }
+        Self {
+            started_at,
+            known: passed_last.then_some(true),
+            has_probed: false,
+            pause: FIRST_PAUSE,
+            failures: 0,
+        }
     }
 
     /// The wall clock may be set while the grace lasts, so count `now` on from when the operation began.
@@ -45,22 +51,42 @@ impl CheckMonitor {
         let is_first = !std::mem::replace(&mut self.has_probed, true);
         let mut events = Vec::new();
         if (is_first && result.is_ok()) || outcome.is_news {
-            events.push(Event::Checked { check: check.name.clone(), outcome: result.clone() });
+            events.push(Event::Checked {
+                check: check.name.clone(),
+                outcome: result.clone(),
+            });
         }
         if let (true, Err(cause)) = (outcome.restarts, result) {
-            events.push(Event::CheckExhausted { check: check.name.clone(), cause });
+            events.push(Event::CheckExhausted {
+                check: check.name.clone(),
+                cause,
+            });
         }
-        Probed { events, pause: outcome.pause }
+        Probed {
+            events,
+            pause: outcome.pause,
+        }
     }
 
     fn count(&mut self, check: &Check, passed: bool, now: Time) -> Outcome {
         if !passed && self.known.is_none() && self.pause < check.interval.0 {
             let pause = self.pause;
             self.pause *= 2;
-            return Outcome { is_news: false, restarts: false, pause };
+            return Outcome {
+                is_news: false,
+                restarts: false,
+                pause,
+            };
         }
-        let policy = check.restart.as_ref().filter(|policy| !passed && now >= self.started_at + policy.grace.0);
-        self.failures = if policy.is_some() { self.failures.saturating_add(1) } else { 0 };
+        let policy = check
+            .restart
+            .as_ref()
+            .filter(|policy| !passed && now >= self.started_at + policy.grace.0);
+        self.failures = if policy.is_some() {
+            self.failures.saturating_add(1)
+        } else {
+            0
+        };
         Outcome {
             is_news: self.known.replace(passed) != Some(passed),
             restarts: policy.is_some_and(|policy| self.failures >= policy.failures),
@@ -100,6 +126,9 @@ mod tests {
         for (case, passed_last, results, expected) in cases {
             assert_eq!(outcomes(&check, passed_last, results), expected, "{case}");
         }
-        assert_eq!(outcomes(&Check::default(), true, &"-".repeat(99)).trim_end_matches('.'), "-");
+        assert_eq!(
+            outcomes(&Check::default(), true, &"-".repeat(99)).trim_end_matches('.'),
+            "-"
+        );
     }
 }

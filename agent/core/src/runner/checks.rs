@@ -18,15 +18,29 @@ use crate::workload::Workload;
 pub(super) fn align_checks(state: &mut State, workload: &Arc<Workload>) {
     for (index, check) in workload.group().checks.iter().enumerate() {
         let record = &state.record;
-        let tasks = || record.tasks.iter().enumerate().filter(|(_, task)| task.is_checked_by(check) && !task.succeeded);
+        let tasks = || {
+            record
+                .tasks
+                .iter()
+                .enumerate()
+                .filter(|(_, task)| task.is_checked_by(check) && !task.succeeded)
+        };
         let is_up = record.ending.is_none() && tasks().all(|(_, task)| task.is_up());
         let first = tasks().next().map(|(task, _)| task);
         match first {
             Some(_) if is_up && state.checks.contains_key(&check.name) => {}
             Some(task) if is_up => {
-                let started_at = tasks().filter_map(|(_, task)| task.status.started_at).max().unwrap_or_default();
+                let started_at = tasks()
+                    .filter_map(|(_, task)| task.status.started_at)
+                    .max()
+                    .unwrap_or_default();
                 let monitor = CheckMonitor::new(record.health.passing.contains(&check.name), started_at);
-                let operation = Operation::Check { check: index, task, attempt: record.attempt_id(task), monitor };
+                let operation = Operation::Check {
+                    check: index,
+                    task,
+                    attempt: record.attempt_id(task),
+                    monitor,
+                };
                 state.begin(OperationId::Check(check.name.clone()), operation, workload);
                 state.checks.insert(check.name.clone(), RunningCheck::default());
             }
@@ -50,11 +64,16 @@ pub(super) fn cancel_checks(state: &mut State) {
 }
 
 pub(super) fn first_failure(state: &State) -> Option<String> {
-    state.checks.iter().find_map(|(name, check)| Some(format!("check {name} fails: {}", check.failure.as_ref()?)))
+    state
+        .checks
+        .iter()
+        .find_map(|(name, check)| Some(format!("check {name} fails: {}", check.failure.as_ref()?)))
 }
 
 pub(super) fn checked(state: &mut State, name: String, outcome: Result<(), String>) {
-    let Some(check) = state.checks.get_mut(&name) else { return };
+    let Some(check) = state.checks.get_mut(&name) else {
+        return;
+    };
     let had_failed = check.failure.is_some();
     check.has_result = true;
     check.failure = outcome.as_ref().err().map(|cause| shorten(cause));
@@ -72,8 +91,12 @@ pub(super) fn checked(state: &mut State, name: String, outcome: Result<(), Strin
 
 /// Restarts the tasks that the check is about.
 pub(super) fn exhausted(state: &mut State, name: &str, cause: &str, now: Time) {
-    let (Some(workload), true) = (state.workload.clone(), state.checks.contains_key(name)) else { return };
-    let Some(check) = workload.group().checks.iter().find(|check| check.name == name) else { return };
+    let (Some(workload), true) = (state.workload.clone(), state.checks.contains_key(name)) else {
+        return;
+    };
+    let Some(check) = workload.group().checks.iter().find(|check| check.name == name) else {
+        return;
+    };
     for task in 0..state.record.tasks.len() {
         if state.record.tasks[task].is_checked_by(check) {
             let reason = format!("failed its check {name}: {}", shorten(cause));
@@ -86,7 +109,11 @@ pub(super) fn exhausted(state: &mut State, name: &str, cause: &str, now: Time) {
 pub(super) fn probe_new_ports(state: &mut State, workload: &Arc<Workload>) {
     for (service, old_port) in state.record.health.moved.clone() {
         if state.new_ports.insert(service.clone()) {
-            state.begin(OperationId::NewPort(service.clone()), Operation::ProbeNewPort { service, old_port }, workload);
+            state.begin(
+                OperationId::NewPort(service.clone()),
+                Operation::ProbeNewPort { service, old_port },
+                workload,
+            );
         }
     }
 }

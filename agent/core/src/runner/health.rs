@@ -12,7 +12,11 @@ use crate::report::Report;
 use crate::workload::Workload;
 
 pub(super) fn is_ready(state: &State) -> bool {
-    state.record.is_up() && state.workload.iter().all(|workload| state.record.health.allows_ready(workload.group()))
+    state.record.is_up()
+        && state
+            .workload
+            .iter()
+            .all(|workload| state.record.health.allows_ready(workload.group()))
 }
 
 /// For an allocation that is not ending. Returns when the health may change by itself.
@@ -26,18 +30,31 @@ pub(super) fn judge(state: &mut State, workload: &Arc<Workload>, now: Time) -> O
     } else if state.record.crash_loop().is_some() {
         state.record.health.relapse();
     }
-    let trouble = state.record.crash_loop().map(|it| format!("it keeps crashing: {it}")).or(fault);
+    let trouble = state
+        .record
+        .crash_loop()
+        .map(|it| format!("it keeps crashing: {it}"))
+        .or(fault);
     let is_well = is_ready(state) && state.record.is_settled() && trouble.is_none();
     let is_confirmed = policy.health_check == HealthCheck::Running || confirm(state, workload, is_well, now);
-    let condition = Condition { is_up: state.record.is_up(), is_well, is_confirmed };
+    let condition = Condition {
+        is_up: state.record.is_up(),
+        is_well,
+        is_confirmed,
+    };
     let judged_at = state.record.health.observe(condition, workload.group(), now);
     if state.record.health.verdict != before || has_recovered {
         state.save_in_background();
     }
     if state.record.health.verdict == Health::Unhealthy && before != Health::Unhealthy {
-        let lapse = if before == Health::Healthy { checks::first_failure(state) } else { None };
-        let message =
-            trouble.or(lapse).unwrap_or_else(|| format!("it was not healthy within {}", policy.healthy_deadline));
+        let lapse = if before == Health::Healthy {
+            checks::first_failure(state)
+        } else {
+            None
+        };
+        let message = trouble
+            .or(lapse)
+            .unwrap_or_else(|| format!("it was not healthy within {}", policy.healthy_deadline));
         state.event(EventType::Warning, "Unhealthy", message);
     }
     state.record.recovers_at(now).into_iter().chain(judged_at).min()
@@ -59,7 +76,11 @@ pub(super) fn report(state: &State, node: &Arc<Node>, finish_is_stored: bool, ob
     let record = &state.record;
     let mut report = status::report(record, finish_is_stored, obstacle);
     report.ready = is_ready(state);
-    report.prefetch = state.prefetching.as_ref().and_then(|under_way| under_way.outcome.clone()).map(Box::new);
+    report.prefetch = state
+        .prefetching
+        .as_ref()
+        .and_then(|under_way| under_way.outcome.clone())
+        .map(Box::new);
     if report.message.is_empty() {
         let moved = record.health.moved.keys().next();
         let moved = moved.map(|name| format!("the new port of the service {name} takes no connections"));
@@ -73,9 +94,15 @@ pub(super) fn report(state: &State, node: &Arc<Node>, finish_is_stored: bool, ob
         && !group.services.is_empty()
     {
         let scope = workload.scope(node.clone(), None);
-        let healthy = group.services.iter().filter(|one| record.health.allows_service(group, &one.name));
+        let healthy = group
+            .services
+            .iter()
+            .filter(|one| record.health.allows_service(group, &one.name));
         let instance = |service: &Service| match record.health.moved.get(&service.name) {
-            Some(port) => scope.instance(&Service { port: port.clone(), ..service.clone() }),
+            Some(port) => scope.instance(&Service {
+                port: port.clone(),
+                ..service.clone()
+            }),
             None => scope.instance(service),
         };
         report.services = healthy.filter_map(instance).collect();

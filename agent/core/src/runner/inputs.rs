@@ -21,9 +21,14 @@ pub(super) fn align(state: &mut State, workload: &Arc<Workload>, now: Time) -> O
         if is_unwatched && has_inputs(workload.task(task)) {
             follow(state, workload, task);
         }
-        let Activity::Following(old) = state.activities[task] else { continue };
+        let Activity::Following(old) = state.activities[task] else {
+            continue;
+        };
         let fit_at = fit_at(&state.record, workload, task, now);
-        let cues = Cues { may_reload: old.may_reload || fit_at <= now, grant: grant_for(&state.record, task) };
+        let cues = Cues {
+            may_reload: old.may_reload || fit_at <= now,
+            grant: grant_for(&state.record, task),
+        };
         if cues != old {
             state.activities[task] = Activity::Following(cues);
             state.act(Action::Cue { task, cues });
@@ -51,20 +56,31 @@ fn fit_at(record: &Record, workload: &Workload, task: usize, now: Time) -> Time 
     let task = &record.tasks[task];
     let is_ready = group.update.health_check == HealthCheck::Running
         || !record.health.failing(group).any(|check| task.is_checked_by(check));
-    let wait = if is_ready { group.update.min_healthy_time } else { group.update.healthy_deadline };
+    let wait = if is_ready {
+        group.update.min_healthy_time
+    } else {
+        group.update.healthy_deadline
+    };
     task.status.started_at.unwrap_or(now).min(now) + wait.0
 }
 
 pub(super) fn follow(state: &mut State, workload: &Arc<Workload>, task: usize) {
     let attempt = state.record.attempt_id(task);
-    state.begin(OperationId::Task(task), Operation::FollowInputs { task, attempt }, workload);
+    state.begin(
+        OperationId::Task(task),
+        Operation::FollowInputs { task, attempt },
+        workload,
+    );
     state.activities[task] = Activity::Following(Cues::default());
 }
 
 pub(super) fn compared(state: &mut State, task: usize, status: InputStatus) {
     let task = &mut state.record.tasks[task];
     if task.is_up() && task.inputs.status != status {
-        task.inputs.status = InputStatus { failure: shorten(&status.failure), ..status };
+        task.inputs.status = InputStatus {
+            failure: shorten(&status.failure),
+            ..status
+        };
         state.save_in_background();
     }
 }
@@ -76,7 +92,12 @@ pub(super) fn require_restart(state: &mut State, task: usize, now: Time) {
     state.record.require_restart(task, now);
     state.save();
     if !state.record.tasks[task].is_up() {
-        state.task_event(task, EventType::Normal, "Restarting", "is being restarted with its changed inputs");
+        state.task_event(
+            task,
+            EventType::Normal,
+            "Restarting",
+            "is being restarted with its changed inputs",
+        );
     }
 }
 

@@ -33,7 +33,12 @@ pub enum Operation {
     /// `StopCommandEnded`.
     RunStopCommand { task: usize, attempt: TaskId },
     /// Repeats a check, by its place in the group, and sends what the monitor makes of each result.
-    Check { check: usize, task: usize, attempt: TaskId, monitor: CheckMonitor },
+    Check {
+        check: usize,
+        task: usize,
+        attempt: TaskId,
+        monitor: CheckMonitor,
+    },
     /// `NewPortAnswers`, once the service's port takes connections, or if the old one takes none either.
     ProbeNewPort { service: String, old_port: String },
     /// Keeps the Node's report on a CSI plugin true.

@@ -15,7 +15,10 @@ pub(super) fn take_requests(state: &mut State, now: Time) {
         && let Some(request) = state.requests.pop_front()
     {
         if let Err(error) = obey(state, &request, now) {
-            state.act(Action::Answer { request: request.id, outcome: Err(error) });
+            state.act(Action::Answer {
+                request: request.id,
+                outcome: Err(error),
+            });
         }
     }
 }
@@ -30,7 +33,15 @@ fn obey(state: &mut State, request: &Request, now: Time) -> Result<(), OrderErro
         }
         Order::Signal(signal) => {
             let tasks = choose(&state.record.tasks, name, is_running)?;
-            signal_next(state, Signalling { request: request.id, signal: signal.into(), tasks, done: 0 });
+            signal_next(
+                state,
+                Signalling {
+                    request: request.id,
+                    signal: signal.into(),
+                    tasks,
+                    done: 0,
+                },
+            );
         }
         Order::Restart if state.record.ending.is_some() => return Err(OrderError::Ending),
         Order::Restart => {
@@ -47,13 +58,19 @@ fn obey(state: &mut State, request: &Request, now: Time) -> Result<(), OrderErro
 
 fn answer(state: &mut State, request: RequestId, tasks: &[usize]) {
     let attempts = tasks.iter().map(|task| state.record.attempt_id(*task)).collect();
-    state.act(Action::Answer { request, outcome: Ok(attempts) });
+    state.act(Action::Answer {
+        request,
+        outcome: Ok(attempts),
+    });
 }
 
 fn signal_next(state: &mut State, signalling: Signalling) {
     match signalling.tasks.get(signalling.done) {
         Some(&task) => {
-            let call = Call::Signal { attempt: state.record.attempt_id(task), signal: signalling.signal };
+            let call = Call::Signal {
+                attempt: state.record.attempt_id(task),
+                signal: signalling.signal,
+            };
             state.call(call, Pending::Signal(signalling));
         }
         None => answer(state, signalling.request, &signalling.tasks),
@@ -62,10 +79,18 @@ fn signal_next(state: &mut State, signalling: Signalling) {
 
 pub(super) fn signal_answered(state: &mut State, mut signalling: Signalling, outcome: Result<(), CallError>) {
     if let Err(error) = outcome {
-        return state.act(Action::Answer { request: signalling.request, outcome: Err(error.into()) });
+        return state.act(Action::Answer {
+            request: signalling.request,
+            outcome: Err(error.into()),
+        });
     }
     let words = format!("was sent {} on request", signalling.signal);
-    state.task_event(signalling.tasks[signalling.done], EventType::Normal, "Signalled", &words);
+    state.task_event(
+        signalling.tasks[signalling.done],
+        EventType::Normal,
+        "Signalled",
+        &words,
+    );
     signalling.done += 1;
     signal_next(state, signalling);
 }
@@ -77,7 +102,9 @@ fn choose(
     is_fit: impl Fn(&TaskRecord) -> bool,
 ) -> Result<Vec<usize>, OrderError> {
     let is_meant = |task: &TaskRecord| name.map_or(task.is_lasting(), |name| task.status.name == name);
-    let chosen: Vec<_> = (0..tasks.len()).filter(|index| is_meant(&tasks[*index]) && is_fit(&tasks[*index])).collect();
+    let chosen: Vec<_> = (0..tasks.len())
+        .filter(|index| is_meant(&tasks[*index]) && is_fit(&tasks[*index]))
+        .collect();
     match name {
         _ if !chosen.is_empty() => Ok(chosen),
         None => Err(OrderError::NothingRunning),

@@ -83,10 +83,16 @@ fn align(state: &mut State, now: Time) -> Option<Time> {
 }
 
 fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -> Situation {
-    let Observed { cluster, durability, .. } = observed;
+    let Observed {
+        cluster, durability, ..
+    } = observed;
     let now = observed.now.wall;
     let storage = state.storage(durability);
-    let predecessor = if state.record.is_new() { cluster.predecessor.as_ref() } else { None };
+    let predecessor = if state.record.is_new() {
+        cluster.predecessor.as_ref()
+    } else {
+        None
+    };
     // The wait for a predecessor does not count against its deadline.
     if std::mem::replace(&mut state.had_predecessor, predecessor.is_some()) {
         state.record.health.begin(now);
@@ -100,7 +106,12 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         _ => starting::progress(state),
     };
     let record = &state.record;
-    let mut report = health::report(state, &observed.node, may_report_finish(record, storage), obstacle.as_deref());
+    let mut report = health::report(
+        state,
+        &observed.node,
+        may_report_finish(record, storage),
+        obstacle.as_deref(),
+    );
     report.stranded = starting::is_stranded(state, storage, observed);
     let facts = Facts {
         now,
@@ -114,17 +125,31 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         is_withdrawn: cluster.shown.as_ref().is_none_or(|shown| shown.services.is_empty()),
         is_disowned: cluster.is_disowned,
         has_predecessor: predecessor.is_some(),
-        has_version: record.version.as_ref().is_some_and(|own| *own == record.assignment.version_key()),
+        has_version: record
+            .version
+            .as_ref()
+            .is_some_and(|own| *own == record.assignment.version_key()),
         preparing: tasks_that(state, |activity| matches!(activity, Activity::Preparing { .. })),
         launching: tasks_that(state, |activity| matches!(activity, Activity::Launching { .. })),
         timeout: timeout(state),
     };
-    Situation { facts, report, has_obstacle: obstacle.is_some(), changes_at }
+    Situation {
+        facts,
+        report,
+        has_obstacle: obstacle.is_some(),
+        changes_at,
+    }
 }
 
 /// A bit for each task whose activity is such.
 fn tasks_that(state: &State, is_such: fn(&Activity) -> bool) -> u64 {
-    state.activities.iter().enumerate().filter(|(_, activity)| is_such(activity)).map(|(task, _)| 1 << task).sum()
+    state
+        .activities
+        .iter()
+        .enumerate()
+        .filter(|(_, activity)| is_such(activity))
+        .map(|(task, _)| 1 << task)
+        .sum()
 }
 
 fn timeout(state: &State) -> Option<Duration> {
@@ -151,7 +176,11 @@ fn take(state: &mut State, step: Step, observed: &Observed) -> Result<(), String
             state.save();
         }
         Step::ApplyGrant => {
-            state.event(EventType::Normal, "Updating", "its turn has come to take what has changed");
+            state.event(
+                EventType::Normal,
+                "Updating",
+                "its turn has come to take what has changed",
+            );
             state.record.apply_grant(now);
             state.save();
         }
@@ -183,7 +212,12 @@ fn take(state: &mut State, step: Step, observed: &Observed) -> Result<(), String
 
 /// No step is due before `until`: publishes the status, and clears away what is no longer needed.
 fn rest(state: &mut State, situation: Situation, mut until: Option<Time>, observed: &Observed) {
-    let Situation { facts, report, has_obstacle, .. } = situation;
+    let Situation {
+        facts,
+        report,
+        has_obstacle,
+        ..
+    } = situation;
     let is_blank = state.record.is_blank();
     let is_starting = state.record.is_new() && (facts.preparing | facts.launching) != 0;
     // A wait of a moment is not worth a write.
@@ -202,7 +236,10 @@ fn rest(state: &mut State, situation: Situation, mut until: Option<Time>, observ
         }
     }
     if may_go {
-        until = observed.cluster.kept_until.or_else(|| teardown::remove(state, facts.storage, observed));
+        until = observed
+            .cluster
+            .kept_until
+            .or_else(|| teardown::remove(state, facts.storage, observed));
     }
     if let Some(until) = until {
         state.act(Action::WakeAt(until));

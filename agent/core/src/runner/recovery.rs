@@ -94,7 +94,15 @@ impl Recovery {
         attempts: Vec<Attempt>,
         stops: HashMap<TaskId, StopPolicy>,
     ) -> Self {
-        Self { machine, assignment, attempts, stops, fetching: None, has_erased: false, plan: None }
+        Self {
+            machine,
+            assignment,
+            attempts,
+            stops,
+            fetching: None,
+            has_erased: false,
+            plan: None,
+        }
     }
 
     pub fn assignment(&self) -> &Assignment {
@@ -123,13 +131,20 @@ impl Recovery {
             self.plan = self.await_cluster(cluster, version, found, &mut actions);
         }
         let Some(plan) = &self.plan else { return actions };
-        let still_runs = |id: &TaskId| found.iter().any(|one| one.status.id == *id && one.status.exit.is_none());
+        let still_runs = |id: &TaskId| {
+            found
+                .iter()
+                .any(|one| one.status.id == *id && one.status.exit.is_none())
+        };
         let attempts = Vec::from_iter(plan.unwanted.iter().filter(|(id, _)| still_runs(id)).cloned());
         if attempts.is_empty() {
             actions.push(RecoveryAction::Run(self.start_runner(plan, found, now)));
         } else {
             // Stopping again does no harm, and makes up for a driver that was away.
-            actions.push(RecoveryAction::Stop { attempts, pause: DRIVER_RETRY });
+            actions.push(RecoveryAction::Stop {
+                attempts,
+                pause: DRIVER_RETRY,
+            });
         }
         actions
     }
@@ -144,7 +159,10 @@ impl Recovery {
         let have_ended = found.iter().all(|one| one.status.exit.is_some());
         // No task needs its secrets meanwhile, and the cluster may never want the allocation again.
         if have_ended && !std::mem::replace(&mut self.has_erased, true) {
-            actions.push(RecoveryAction::EraseSecrets(Erasure::on(&self.machine, BTreeMap::new())));
+            actions.push(RecoveryAction::EraseSecrets(Erasure::on(
+                &self.machine,
+                BTreeMap::new(),
+            )));
         }
         let wanted = cluster.shown.is_some().then(|| cluster.assignment.version_key());
         if self.fetching != wanted {
@@ -167,21 +185,39 @@ impl Recovery {
             unwanted: Vec::new(),
         };
         let kept = plan.found();
-        let unwanted =
-            Vec::from_iter(found.iter().filter(|one| !kept.as_ref().is_some_and(|it| it.keeps(&one.attempt))));
-        plan.unwanted =
-            unwanted.iter().map(|one| (one.status.id.clone(), self.stop_policy(one, kept.as_ref()))).collect();
-        let outcome = if unwanted.iter().any(|one| one.attempt.exit.is_none()) { "ends" } else { "adopts" };
+        let unwanted = Vec::from_iter(
+            found
+                .iter()
+                .filter(|one| !kept.as_ref().is_some_and(|it| it.keeps(&one.attempt))),
+        );
+        plan.unwanted = unwanted
+            .iter()
+            .map(|one| (one.status.id.clone(), self.stop_policy(one, kept.as_ref())))
+            .collect();
+        let outcome = if unwanted.iter().any(|one| one.attempt.exit.is_none()) {
+            "ends"
+        } else {
+            "adopts"
+        };
         let message = format!("the node had lost its records, and {outcome} the tasks that it found");
         tracing::info!("{message}");
-        actions.push(RecoveryAction::RecordEvent { r#type: EventType::Warning, reason: "Found", message });
+        actions.push(RecoveryAction::RecordEvent {
+            r#type: EventType::Warning,
+            reason: "Found",
+            message,
+        });
         Some(plan)
     }
 
     fn stop_policy(&self, FoundAttempt { status, .. }: &FoundAttempt, kept: Option<&Found>) -> StopPolicy {
         match kept.and_then(|kept| kept.group.tasks.iter().find(|task| task.name == task_of(&status.id))) {
             Some(task) => StopPolicy::of(&task.stop, status.info.stop_signal),
-            None => self.stops.get(&status.id).copied().or(status.info.stop).unwrap_or_default(),
+            None => self
+                .stops
+                .get(&status.id)
+                .copied()
+                .or(status.info.stop)
+                .unwrap_or_default(),
         }
     }
 
@@ -201,7 +237,13 @@ impl Recovery {
         }
         record.version = version.as_ref().map(|version| version.key.clone());
         note_runtime_ids(&mut record, |id| {
-            found.iter().find(|one| one.status.id == *id)?.status.info.runtime_id.clone()
+            found
+                .iter()
+                .find(|one| one.status.id == *id)?
+                .status
+                .info
+                .runtime_id
+                .clone()
         });
         let mut state = State::new(self.machine.clone(), record, version);
         state.spent = plan.unwanted.iter().map(|(id, _)| id.clone()).collect();

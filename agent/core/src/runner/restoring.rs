@@ -35,7 +35,10 @@ pub(super) fn restore(
     }
     follow_clock(record, now.booted_at);
     record.health.resume(now.wall);
-    let replaceable = state.workload.as_ref().is_none_or(|workload| workload.rules().replaceable);
+    let replaceable = state
+        .workload
+        .as_ref()
+        .is_none_or(|workload| workload.rules().replaceable);
     resume(record, found, &machine.boot, replaceable);
     record.process_table.clone_from(&machine.process_table);
     if state.has_rebooted
@@ -45,7 +48,12 @@ pub(super) fn restore(
     }
     note_runtime_ids(record, runtime_id);
     // The times of its health are not stored, so they are no reason to save.
-    if (Record { health: before.health.clone(), ..record.clone() }) != before && !before.finished {
+    if (Record {
+        health: before.health.clone(),
+        ..record.clone()
+    }) != before
+        && !before.finished
+    {
         state.save();
     }
 }
@@ -60,7 +68,11 @@ pub(super) fn note_runtime_ids(record: &mut Record, runtime_id: impl Fn(&TaskId)
 
 /// Goes on as a restarted agent would. Its tasks run on, and so do the launches of `launching`.
 pub(super) fn start_over(state: &mut State, launching: &[usize]) {
-    state.event(EventType::Warning, "Panicked", "the agent hit a bug over this allocation; its log has the cause");
+    state.event(
+        EventType::Warning,
+        "Panicked",
+        "the agent hit a bug over this allocation; its log has the cause",
+    );
     for task in 0..state.activities.len() {
         if !(matches!(state.activities[task], Activity::Launching { .. }) && launching.contains(&task)) {
             state.cancel_activity(task);

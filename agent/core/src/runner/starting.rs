@@ -45,7 +45,11 @@ fn prepare(state: &mut State, workload: &Arc<Workload>, task: usize) {
         task,
         has_run: status.started_at.is_some(),
         keeps_inputs: state.record.health.verdict == Health::Healthy && !workload.job_type().is_batch(),
-        images: if image.is_empty() { state.record.assignment.spec.images.clone() } else { vec![image.clone()] },
+        images: if image.is_empty() {
+            state.record.assignment.spec.images.clone()
+        } else {
+            vec![image.clone()]
+        },
     };
     state.begin(OperationId::Task(task), Operation::Prepare(prepare), workload);
     state.activities[task] = Activity::Preparing { progress: None };
@@ -56,17 +60,34 @@ fn launch(state: &mut State, workload: &Arc<Workload>, task: usize, prepared: Pr
     let record = &mut state.record.tasks[task];
     // A task that runs and says nothing of an input would pass for having its next change.
     if let Some(seen) = prepared.seen {
-        record.inputs.status = InputStatus { seen, ..InputStatus::default() };
+        record.inputs.status = InputStatus {
+            seen,
+            ..InputStatus::default()
+        };
     }
     record.image.clone_from(&prepared.image);
     record.published_for = address.unwrap_or_default();
-    let limit = record.deadline.map_or(Duration::MAX, |deadline| deadline.since(observed.now.wall));
+    let limit = record
+        .deadline
+        .map_or(Duration::MAX, |deadline| deadline.since(observed.now.wall));
     // Docker may never answer, and unlike a process, a container can be removed whatever has become of it.
-    let patience = workload.capabilities(workload.task(task)).can_undo_start.then_some(LAST_PATIENCE);
-    let launch = Launch { task, attempt: record.attempt, image: prepared.image, limit, patience };
+    let patience = workload
+        .capabilities(workload.task(task))
+        .can_undo_start
+        .then_some(LAST_PATIENCE);
+    let launch = Launch {
+        task,
+        attempt: record.attempt,
+        image: prepared.image,
+        limit,
+        patience,
+    };
     state.begin(OperationId::Task(task), Operation::Launch(launch), workload);
-    state.activities[task] =
-        Activity::Launching { progress: None, began: observed.now.monotonic, is_called_off: false };
+    state.activities[task] = Activity::Launching {
+        progress: None,
+        began: observed.now.monotonic,
+        is_called_off: false,
+    };
 }
 
 pub(super) fn progressed(state: &mut State, task: usize, line: &str) {
@@ -100,7 +121,12 @@ pub(super) fn launched(state: &mut State, task: usize, outcome: LaunchOutcome, n
             } else {
                 state.cancel_activity(task);
             }
-            state.task_event(task, EventType::Normal, "Started", &format!("started with pid {}", attempt.pid));
+            state.task_event(
+                task,
+                EventType::Normal,
+                "Started",
+                &format!("started with pid {}", attempt.pid),
+            );
         }
         LaunchOutcome::Failed(cause) => failed_to_start(state, &workload, task, &cause, now),
         LaunchOutcome::GivenUp => state.cancel_activity(task),
@@ -131,18 +157,25 @@ pub(super) fn call_off_unwanted_launches(state: &mut State) {
 
 /// What a preparation or a launch is doing, or waiting for.
 pub(super) fn progress(state: &State) -> Option<String> {
-    state.activities.iter().zip(&state.record.tasks).find_map(|(activity, task)| match activity {
-        Activity::Preparing { progress: Some(line) } | Activity::Launching { progress: Some(line), .. } => {
-            Some(format!("task {}: {line}", task.status.name))
-        }
-        _ => None,
-    })
+    state
+        .activities
+        .iter()
+        .zip(&state.record.tasks)
+        .find_map(|(activity, task)| match activity {
+            Activity::Preparing { progress: Some(line) }
+            | Activity::Launching {
+                progress: Some(line), ..
+            } => Some(format!("task {}: {line}", task.status.name)),
+            _ => None,
+        })
 }
 
 /// Whether a fault of the node keeps a task from starting. It goes by the problems that the cluster shows, as only
 /// then is the successor sure to go elsewhere.
 pub(super) fn is_stranded(state: &State, storage: Storage, observed: &Observed) -> bool {
-    let (Some(workload), None) = (&state.workload, &state.record.ending) else { return false };
+    let (Some(workload), None) = (&state.workload, &state.record.ending) else {
+        return false;
+    };
     let has_worked = |task: &TaskRecord| task.lifecycle.is_none() && (task.succeeded || task.is_up());
     if workload.job_type().is_batch() && state.record.tasks.iter().any(has_worked) {
         return false;
@@ -169,12 +202,18 @@ fn published_address(state: &State, workload: &Workload, task: usize, node: &Nod
     let is_published = workload.is_bridged(workload.task(task))
         && workload.group().ports.iter().any(|port| port.host_network.is_empty())
         && state.machine.publish_on.is_none();
-    if is_published { node.attribute("node.address").map(String::from) } else { None }
+    if is_published {
+        node.attribute("node.address").map(String::from)
+    } else {
+        None
+    }
 }
 
 /// Restarts the tasks whose ports are on an address that the node's services no longer name.
 pub(super) fn follow_address(state: &mut State, observed: &Observed) {
-    let (Some(workload), None) = (state.workload.clone(), &state.record.ending) else { return };
+    let (Some(workload), None) = (state.workload.clone(), &state.record.ending) else {
+        return;
+    };
     for index in 0..state.record.tasks.len() {
         let task = &state.record.tasks[index];
         if task.is_up()
@@ -183,7 +222,12 @@ pub(super) fn follow_address(state: &mut State, observed: &Observed) {
             && !address.is_empty()
             && address != task.published_for
         {
-            state.task_event(index, EventType::Normal, "Restarting", "is being restarted on the node's new address");
+            state.task_event(
+                index,
+                EventType::Normal,
+                "Restarting",
+                "is being restarted on the node's new address",
+            );
             state.record.begin_stop(index, StopPurpose::Restart, observed.now.wall);
             state.save();
         }
@@ -194,7 +238,10 @@ pub(super) fn follow_address(state: &mut State, observed: &Observed) {
 pub(super) fn align_inventory(state: &mut State, observed: &Observed) {
     let record = &state.record;
     let attempts = record.running().map(|task| record.attempt_id(task)).collect();
-    let inventory = Some(Inventory { cluster_id: record.assignment.cluster_id, attempts });
+    let inventory = Some(Inventory {
+        cluster_id: record.assignment.cluster_id,
+        attempts,
+    });
     if state.inventory == inventory {
         return;
     }
@@ -204,10 +251,24 @@ pub(super) fn align_inventory(state: &mut State, observed: &Observed) {
         let id = record.attempt_id(task);
         let stop = StopPolicy::of(&workload.task(task).stop, observed.stop_signal(&id));
         let started_at = timestamp_of(status.started_at.unwrap_or_default());
-        let attempt = Attempt { id, attempt: *attempt, pid: status.pid.unwrap_or(0), started_at, exit: None };
-        Some(RunningTask { workload, task, attempt, stop })
+        let attempt = Attempt {
+            id,
+            attempt: *attempt,
+            pid: status.pid.unwrap_or(0),
+            started_at,
+            exit: None,
+        };
+        Some(RunningTask {
+            workload,
+            task,
+            attempt,
+            stop,
+        })
     };
     let running = record.running().filter_map(describe).collect();
-    state.act(Action::UpdateInventory { assignment: Box::new(record.assignment.clone()), running });
+    state.act(Action::UpdateInventory {
+        assignment: Box::new(record.assignment.clone()),
+        running,
+    });
     state.inventory = inventory;
 }

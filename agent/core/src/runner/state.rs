@@ -155,10 +155,15 @@ impl State {
         if record.process_table.is_empty() {
             record.process_table.clone_from(&machine.process_table);
         }
-        let key = version.as_ref().map_or_else(|| record.assignment.version_key(), |version| version.key.clone());
+        let key = version
+            .as_ref()
+            .map_or_else(|| record.assignment.version_key(), |version| version.key.clone());
         let mut actions = Vec::new();
         if version.is_some() || record.assignment.stop.is_none() {
-            actions.push(Action::FetchVersion { key: key.clone(), known: version.clone() });
+            actions.push(Action::FetchVersion {
+                key: key.clone(),
+                known: version.clone(),
+            });
         }
         Self {
             workload: version.and_then(|version| Workload::new(&machine, &record.assignment, version)),
@@ -238,7 +243,11 @@ impl State {
     }
 
     pub(super) fn begin(&mut self, id: OperationId, operation: Operation, workload: &Arc<Workload>) {
-        self.act(Action::Begin { id, operation, workload: workload.clone() });
+        self.act(Action::Begin {
+            id,
+            operation,
+            workload: workload.clone(),
+        });
     }
 
     pub(super) fn cancel_activity(&mut self, task: usize) {
@@ -253,12 +262,20 @@ impl State {
     }
 
     pub(super) fn event(&mut self, r#type: EventType, reason: &'static str, message: impl Into<String>) {
-        self.act(Action::RecordEvent { r#type, reason, message: message.into() });
+        self.act(Action::RecordEvent {
+            r#type,
+            reason,
+            message: message.into(),
+        });
     }
 
     /// `words` follow the task's name.
     pub(super) fn task_event(&mut self, task: usize, r#type: EventType, reason: &'static str, words: &str) {
-        self.event(r#type, reason, format!("task {} {words}", self.record.tasks[task].status.name));
+        self.event(
+            r#type,
+            reason,
+            format!("task {} {words}", self.record.tasks[task].status.name),
+        );
     }
 
     /// With the task's own message.

@@ -26,7 +26,11 @@ pub(super) fn begin_stop(state: &mut State, task: usize, purpose: StopPurpose, n
 }
 
 fn policy(state: &State, task: usize) -> orch_api::StopPolicy {
-    state.workload.as_ref().map(|workload| workload.task(task).stop.clone()).unwrap_or_default()
+    state
+        .workload
+        .as_ref()
+        .map(|workload| workload.task(task).stop.clone())
+        .unwrap_or_default()
 }
 
 /// Takes the stop sequence to its next stage. An error says why that must be tried again.
@@ -35,12 +39,18 @@ pub(super) fn advance(state: &mut State, task: usize, observed: &Observed) -> Re
     let policy = policy(state, task);
     let stage = state.record.tasks[task].stop.as_ref().map(|stop| stop.stage);
     match (stage, state.workload.clone()) {
-        (Some(StopStage::Leaving), _) => {
-            enter(state, task, StopStage::DelayingUntil(observed.now.wall + policy.delay.0))
-        }
+        (Some(StopStage::Leaving), _) => enter(
+            state,
+            task,
+            StopStage::DelayingUntil(observed.now.wall + policy.delay.0),
+        ),
         (Some(StopStage::DelayingUntil(_)), Some(workload)) if !policy.command.is_empty() => {
             state.task_event(task, Normal, "StopCommand", "runs its stop command");
-            state.begin(OperationId::Task(task), Operation::RunStopCommand { task, attempt }, &workload);
+            state.begin(
+                OperationId::Task(task),
+                Operation::RunStopCommand { task, attempt },
+                &workload,
+            );
             state.activities[task] = Activity::RunningStopCommand;
             enter(state, task, StopStage::Commanding);
         }
@@ -67,9 +77,17 @@ fn enter(state: &mut State, task: usize, stage: StopStage) {
 
 pub(super) fn stop_command_ended(state: &mut State, task: usize, outcome: Result<(), String>) {
     if let Err(cause) = outcome {
-        state.event(Warning, "StopCommandFailed", format!("task {}: {cause}", state.record.tasks[task].status.name));
+        state.event(
+            Warning,
+            "StopCommandFailed",
+            format!("task {}: {cause}", state.record.tasks[task].status.name),
+        );
     }
-    if let Some(stop) = state.record.tasks[task].stop.as_mut().filter(|stop| stop.stage == StopStage::Commanding) {
+    if let Some(stop) = state.record.tasks[task]
+        .stop
+        .as_mut()
+        .filter(|stop| stop.stage == StopStage::Commanding)
+    {
         stop.stage = StopStage::Signalling;
     }
 }
@@ -85,9 +103,14 @@ pub(super) fn collect_exits(state: &mut State, observed: &Observed) {
     let Some(workload) = state.workload.clone() else { return };
     for task in Vec::from_iter(state.record.running()) {
         let id = state.record.attempt_id(task);
-        let Some(exit) = observed.attempt(&id).and_then(|attempt| attempt.exit) else { continue };
+        let Some(exit) = observed.attempt(&id).and_then(|attempt| attempt.exit) else {
+            continue;
+        };
         // Whatever ran was cut short.
-        let exit = Exit { is_unseen: exit.is_unseen && !state.has_rebooted, ..exit };
+        let exit = Exit {
+            is_unseen: exit.is_unseen && !state.has_rebooted,
+            ..exit
+        };
         let was_asked = state.record.tasks[task].stop.is_some();
         state.record.exited(task, &exit, workload.rules());
         state.cancel_activity(task);
@@ -111,8 +134,15 @@ pub(super) fn restart_the_abandoned(state: &mut State, observed: &Observed) {
     }
     for abandoned in observed.attempts.iter().filter(|attempt| attempt.info.is_abandoned) {
         let is_it = |task: &usize| state.record.tasks[*task].is_up() && state.record.attempt_id(*task) == abandoned.id;
-        let Some(task) = (0..state.record.tasks.len()).find(is_it) else { continue };
-        state.task_event(task, Warning, "Restarting", "has lost its supervisor, and is being restarted");
+        let Some(task) = (0..state.record.tasks.len()).find(is_it) else {
+            continue;
+        };
+        state.task_event(
+            task,
+            Warning,
+            "Restarting",
+            "has lost its supervisor, and is being restarted",
+        );
         state.record.begin_stop(task, StopPurpose::Restart, observed.now.wall);
         state.save();
     }

@@ -25,16 +25,28 @@ pub(super) fn begin(state: &mut State, goal: Goal, observed: &Observed) {
     if let Some(workload) = &state.workload {
         for task in workload.group().tasks.iter().filter(|task| may_read_secrets(task)) {
             let scope = workload.scope(observed.node.clone(), Some(task));
-            let files = task.templates.iter().map(|template| scope.fill_own_path(&template.destination));
+            let files = task
+                .templates
+                .iter()
+                .map(|template| scope.fill_own_path(&template.destination));
             rendered.insert(task.name.to_string(), files.collect());
         }
     }
     let call = Call::EraseSecrets(Erasure::on(&state.machine, rendered));
-    state.call(call, Pending::Teardown { step: TeardownStep::EraseSecrets, goal });
+    state.call(
+        call,
+        Pending::Teardown {
+            step: TeardownStep::EraseSecrets,
+            goal,
+        },
+    );
 }
 
 pub(super) fn answered(state: &mut State, step: TeardownStep, goal: Goal, outcome: Result<(), CallError>) {
-    let remove_folder = Pending::Teardown { step: TeardownStep::RemoveFolder, goal };
+    let remove_folder = Pending::Teardown {
+        step: TeardownStep::RemoveFolder,
+        goal,
+    };
     match (step, goal, outcome) {
         (TeardownStep::EraseSecrets, _, outcome) => {
             // A task can leave what cannot be removed, and must not keep its allocation from finishing by that.
@@ -43,7 +55,13 @@ pub(super) fn answered(state: &mut State, step: TeardownStep, goal: Goal, outcom
             }
             if goal != Goal::EraseSecrets {
                 let has_plugins = !state.record.assignment.spec.csi_plugins.is_empty();
-                state.call(Call::Release { has_plugins }, Pending::Teardown { step: TeardownStep::Release, goal });
+                state.call(
+                    Call::Release { has_plugins },
+                    Pending::Teardown {
+                        step: TeardownStep::Release,
+                        goal,
+                    },
+                );
             }
         }
         (TeardownStep::Release, Goal::Finish, Err(CallError::Unavailable(cause))) => {
@@ -55,7 +73,11 @@ pub(super) fn answered(state: &mut State, step: TeardownStep, goal: Goal, outcom
                 state.event(Warning, "ReleaseFailed", error.to_string());
             }
             // Before the finish, as that can be stored only once there is room.
-            if state.is_evicted { state.call(Call::RemoveFolder, remove_folder) } else { finish(state) }
+            if state.is_evicted {
+                state.call(Call::RemoveFolder, remove_folder)
+            } else {
+                finish(state)
+            }
         }
         (TeardownStep::RemoveFolder, Goal::Finish, outcome) => {
             if let Err(error) = outcome {
@@ -98,7 +120,13 @@ pub(super) fn remove(state: &mut State, storage: Storage, observed: &Observed) -
         }
         Removal::FolderIsGone if storage == Storage::Stored => {
             let call = Call::Forget(std::mem::take(&mut state.spent));
-            state.call(call, Pending::Teardown { step: TeardownStep::Forget, goal: Goal::Remove });
+            state.call(
+                call,
+                Pending::Teardown {
+                    step: TeardownStep::Forget,
+                    goal: Goal::Remove,
+                },
+            );
         }
         Removal::FolderIsGone => {}
     }

@@ -40,7 +40,13 @@ impl AllocationTable {
     /// Adds an allocation, which the cluster may have to hear of as a stray.
     pub(crate) fn insert(&mut self, assignment: Assignment) {
         let uid = assignment.uid;
-        self.entries.insert(uid, Box::new(Entry { assignment, ..Entry::default() }));
+        self.entries.insert(
+            uid,
+            Box::new(Entry {
+                assignment,
+                ..Entry::default()
+            }),
+        );
         self.index(uid);
         self.effects.has_news = true;
     }
@@ -86,7 +92,15 @@ impl AllocationTable {
     pub fn stop_all(&mut self, cluster_id: Uid, now: Time) {
         let mut node = Node::default();
         node.status.strays_to_stop = self.entries.keys().copied().collect();
-        self.apply(Update { reset: true, changes: vec![node.into()], ..Update::default() }, cluster_id, now);
+        self.apply(
+            Update {
+                reset: true,
+                changes: vec![node.into()],
+                ..Update::default()
+            },
+            cluster_id,
+            now,
+        );
     }
 
     pub fn apply(&mut self, update: Update, cluster_id: Uid, now: Time) -> Vec<Arrival> {
@@ -108,7 +122,11 @@ impl AllocationTable {
         for change in update.changes {
             match change {
                 Change::Node(node) => {
-                    if self.node.as_ref().is_some_and(|old| old.status.problems != node.status.problems) {
+                    if self
+                        .node
+                        .as_ref()
+                        .is_some_and(|old| old.status.problems != node.status.problems)
+                    {
                         self.wake_all();
                     }
                     self.node = Some(*node)
@@ -152,13 +170,20 @@ impl AllocationTable {
         if !self.entries.contains_key(&uid) && !object.status.phase.is_finished() {
             let assignment = Assignment::new(&object, cluster_id, self.listed_at);
             self.insert(assignment.clone());
-            arrival = Some(Arrival { assignment, in_doubt: object.status.phase.is_in_doubt() });
+            arrival = Some(Arrival {
+                assignment,
+                in_doubt: object.status.phase.is_in_doubt(),
+            });
         }
         let entry = self.entries.get_mut(&uid)?;
         entry.is_unreadable = false;
         entry.assignment.update(&object, cluster_id, self.listed_at);
         let listed = Report::from(object.status);
-        entry.listed = entry.actual.clone().filter(|actual| **actual == listed).or_else(|| Some(Arc::new(listed)));
+        entry.listed = entry
+            .actual
+            .clone()
+            .filter(|actual| **actual == listed)
+            .or_else(|| Some(Arc::new(listed)));
         arrival
     }
 
@@ -175,7 +200,10 @@ impl AllocationTable {
             uid: metadata.uid,
             r#type: EventType::Warning,
             reason: "Unreadable",
-            message: shorten(&format!("the node's agent, {}, leaves it as it is: {unknown}", orch_api::VERSION)),
+            message: shorten(&format!(
+                "the node's agent, {}, leaves it as it is: {unknown}",
+                orch_api::VERSION
+            )),
             at: now,
         });
         self.effects.has_events = true;
@@ -202,17 +230,30 @@ impl AllocationTable {
 
     /// Without a predecessor, which only [`Self::await_predecessor`] looks for.
     pub(crate) fn view(&self, uid: Uid, now: Time) -> Option<ClusterView> {
-        let Entry { assignment, listed, is_unreadable, .. } = &**self.entries.get(&uid)?;
+        let Entry {
+            assignment,
+            listed,
+            is_unreadable,
+            ..
+        } = &**self.entries.get(&uid)?;
         let is_own_cluster = self.cluster_id == Some(assignment.cluster_id);
         let is_absent = self.cluster_id.is_some() && listed.is_none();
         Some(ClusterView {
             assignment: assignment.clone(),
-            shown: if is_own_cluster && !is_unreadable { listed.clone() } else { None },
+            shown: if is_own_cluster && !is_unreadable {
+                listed.clone()
+            } else {
+                None
+            },
             is_absent,
             is_disowned: is_absent && !is_own_cluster,
             kept_until: if is_absent { self.kept_until(uid, now) } else { None },
             predecessor: None,
-            node_problems: self.node.as_ref().map(|node| node.status.problems.clone()).unwrap_or_default(),
+            node_problems: self
+                .node
+                .as_ref()
+                .map(|node| node.status.problems.clone())
+                .unwrap_or_default(),
             cluster_version: self.cluster_version.clone(),
         })
     }
@@ -223,12 +264,21 @@ impl AllocationTable {
         let mut candidates = Vec::from_iter(ending.filter(|entry| of.succeeds(&entry.assignment)));
         // A restored cluster may want an earlier copy, while a later one that it has forgotten still runs here.
         if self.cluster_id == Some(of.cluster_id) && !self.unlisted.contains(&of.uid) {
-            candidates.extend(self.unlisted.iter().filter_map(|uid| self.entries.get(uid)).filter(|entry| {
-                let other = &entry.assignment;
-                other.may_be_from(of.cluster_id) && of.shares_slot_with(other) && !entry.has_finished
-            }));
+            candidates.extend(
+                self.unlisted
+                    .iter()
+                    .filter_map(|uid| self.entries.get(uid))
+                    .filter(|entry| {
+                        let other = &entry.assignment;
+                        other.may_be_from(of.cluster_id) && of.shares_slot_with(other) && !entry.has_finished
+                    }),
+            );
         }
-        let uid = candidates.into_iter().min_by_key(|entry| entry.assignment.spec.sequence)?.assignment.uid;
+        let uid = candidates
+            .into_iter()
+            .min_by_key(|entry| entry.assignment.spec.sequence)?
+            .assignment
+            .uid;
         let entry = self.entries.get_mut(&uid)?;
         if !entry.successors.contains(&of.uid) {
             entry.successors.push(of.uid);
@@ -250,7 +300,10 @@ impl AllocationTable {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.entries.values().map(|entry| Row { assignment: &entry.assignment, status: entry.actual.as_deref() })
+        self.entries.values().map(|entry| Row {
+            assignment: &entry.assignment,
+            status: entry.actual.as_deref(),
+        })
     }
 
     pub fn node(&self) -> Option<&Node> {

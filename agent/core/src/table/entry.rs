@@ -37,7 +37,13 @@ impl Entry {
     }
 
     pub(super) fn stray(&self) -> Stray {
-        let Assignment { key, uid, cluster_id, spec, .. } = &self.assignment;
+        let Assignment {
+            key,
+            uid,
+            cluster_id,
+            spec,
+            ..
+        } = &self.assignment;
         Stray {
             namespace: key.namespace.clone(),
             name: key.name.clone(),

@@ -56,28 +56,39 @@ impl EventQueue {
     /// The oldest, up to `limit`.
     pub(crate) fn take(&mut self, limit: usize, node: &str) -> Vec<Event> {
         let taken = self.waiting.drain(..limit.min(self.waiting.len()));
-        let events = taken.map(|QueuedEvent { key, uid, r#type, reason, message, at }| {
-            self.serial = (self.serial + 1).max(at.since(Time::default()).as_micros() as u64);
-            let stem = key.name.get(..200).unwrap_or(&key.name);
-            Event {
-                metadata: ObjectMeta::named(ObjectKey::new(&key.namespace, &format!("{stem}.{:x}", self.serial))),
-                involved_object: ObjectReference {
-                    api_version: Allocation::INFO.api_version.into(),
-                    kind: Allocation::INFO.name.into(),
-                    namespace: key.namespace.to_string(),
-                    name: key.name.to_string(),
-                    uid,
-                },
-                r#type,
-                reason: reason.into(),
-                message,
-                source: EventSource { component: format!("agent/{node}") },
-                count: 1,
-                first_timestamp: Some(at.whole_seconds()),
-                last_timestamp: Some(at.whole_seconds()),
-                ..Event::default()
-            }
-        });
+        let events = taken.map(
+            |QueuedEvent {
+                 key,
+                 uid,
+                 r#type,
+                 reason,
+                 message,
+                 at,
+             }| {
+                self.serial = (self.serial + 1).max(at.since(Time::default()).as_micros() as u64);
+                let stem = key.name.get(..200).unwrap_or(&key.name);
+                Event {
+                    metadata: ObjectMeta::named(ObjectKey::new(&key.namespace, &format!("{stem}.{:x}", self.serial))),
+                    involved_object: ObjectReference {
+                        api_version: Allocation::INFO.api_version.into(),
+                        kind: Allocation::INFO.name.into(),
+                        namespace: key.namespace.to_string(),
+                        name: key.name.to_string(),
+                        uid,
+                    },
+                    r#type,
+                    reason: reason.into(),
+                    message,
+                    source: EventSource {
+                        component: format!("agent/{node}"),
+                    },
+                    count: 1,
+                    first_timestamp: Some(at.whole_seconds()),
+                    last_timestamp: Some(at.whole_seconds()),
+                    ..Event::default()
+                }
+            },
+        );
         let events = events.collect();
         self.waiting.shrink_to(16);
         events
@@ -95,7 +106,14 @@ mod tests {
             let key = ObjectKey::new("default", "web");
             let message = number.to_string();
             let at = Time::default() + Duration::from_secs(1_000_000);
-            queue.add(QueuedEvent { key, uid: Uid::default(), r#type: EventType::Normal, reason: "Test", message, at });
+            queue.add(QueuedEvent {
+                key,
+                uid: Uid::default(),
+                r#type: EventType::Normal,
+                reason: "Test",
+                message,
+                at,
+            });
         }
         let events = queue.take(usize::MAX, "n1");
         assert_eq!((events.len(), events[0].message.as_str()), (MOST_WAITING, "5"));
@@ -106,8 +124,11 @@ mod tests {
     fn after_a_burst_an_allocation_earns_its_events_slowly() {
         let mut budget = Budget::default();
         let start = Time::default() + Duration::from_secs(1_000_000);
-        let mut allowed =
-            |after| (0..1000).map(|_| u32::from(budget.spend(start + Duration::from_secs(after)))).sum::<u32>();
+        let mut allowed = |after| {
+            (0..1000)
+                .map(|_| u32::from(budget.spend(start + Duration::from_secs(after))))
+                .sum::<u32>()
+        };
         assert_eq!([0, 9, 10, 40, 99_999].map(&mut allowed), [100, 0, 1, 3, 100]);
     }
 }

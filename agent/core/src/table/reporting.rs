@@ -18,7 +18,11 @@ const MOST_FORGOTTEN: usize = 1000;
 impl AllocationTable {
     /// Takes an allocation's true status from its runner.
     pub fn publish(&mut self, uid: Uid, status: Report) {
-        let Some(entry) = self.entries.get_mut(&uid).filter(|entry| entry.actual.as_deref() != Some(&status)) else {
+        let Some(entry) = self
+            .entries
+            .get_mut(&uid)
+            .filter(|entry| entry.actual.as_deref() != Some(&status))
+        else {
             return;
         };
         let has_finished = status.phase.is_finished();
@@ -42,7 +46,11 @@ impl AllocationTable {
                 && !actual.is_shown_by(listed, self.cluster_version())
                 && !listed.phase.is_finished()
             {
-                due.push(DueReport { uid, key: entry.assignment.key.clone(), report: actual.clone() });
+                due.push(DueReport {
+                    uid,
+                    key: entry.assignment.key.clone(),
+                    report: actual.clone(),
+                });
             }
         }
         due
@@ -63,7 +71,14 @@ impl AllocationTable {
             && entry.budget.spend(now)
         {
             let key = entry.assignment.key.clone();
-            self.events.add(QueuedEvent { key, uid, r#type, reason, message: shorten(message), at: now });
+            self.events.add(QueuedEvent {
+                key,
+                uid,
+                r#type,
+                reason,
+                message: shorten(message),
+                at: now,
+            });
             self.effects.has_events = true;
         }
     }
@@ -75,7 +90,10 @@ impl AllocationTable {
 
     pub fn strays(&self) -> Vec<Stray> {
         let unlisted = self.unlisted.iter().filter_map(|uid| self.entries.get(uid));
-        unlisted.filter(|entry| !entry.has_finished).map(|entry| entry.stray()).collect()
+        unlisted
+            .filter(|entry| !entry.has_finished)
+            .map(|entry| entry.stray())
+            .collect()
     }
 
     fn is_after_restore(&self) -> bool {
@@ -89,8 +107,15 @@ impl AllocationTable {
         let is_after_restore = self.is_after_restore();
         let mut all = Vec::new();
         for uid in &self.unlisted {
-            let Some(entry) = self.entries.get_mut(uid) else { continue };
-            if is_after_restore && entry.actual.as_ref().is_some_and(|actual| actual.phase == Phase::Succeeded) {
+            let Some(entry) = self.entries.get_mut(uid) else {
+                continue;
+            };
+            if is_after_restore
+                && entry
+                    .actual
+                    .as_ref()
+                    .is_some_and(|actual| actual.phase == Phase::Succeeded)
+            {
                 entry.kept_until.get_or_insert(now + KEPT_FOR);
             }
             if entry.kept_until.is_some() {
@@ -103,9 +128,13 @@ impl AllocationTable {
 
     /// When to ask again whether an allocation that the cluster does not have may go. None if it may.
     pub(super) fn kept_until(&self, uid: Uid, now: Time) -> Option<Time> {
-        let entry =
-            self.entries.get(&uid).filter(|entry| entry.actual.iter().all(|it| it.phase == Phase::Succeeded))?;
-        let until = entry.kept_until.filter(|until| now < *until && *until <= now + KEPT_FOR);
+        let entry = self
+            .entries
+            .get(&uid)
+            .filter(|entry| entry.actual.iter().all(|it| it.phase == Phase::Succeeded))?;
+        let until = entry
+            .kept_until
+            .filter(|until| now < *until && *until <= now + KEPT_FOR);
         until.or(self.is_after_restore().then(|| now + Duration::from_secs(1)))
     }
 }

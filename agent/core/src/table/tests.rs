@@ -26,21 +26,34 @@ fn allocation(number: u128, version: u64, desired: Desired, phase: Phase) -> All
 }
 
 fn put(change: impl Into<Change>) -> Update {
-    Update { changes: vec![change.into()], ..Update::default() }
+    Update {
+        changes: vec![change.into()],
+        ..Update::default()
+    }
 }
 
 fn list(change: impl Into<Change>) -> Update {
-    Update { reset: true, ..put(change) }
+    Update {
+        reset: true,
+        ..put(change)
+    }
 }
 
 fn report(phase: Phase) -> Report {
-    Report { phase, ..Report::default() }
+    Report {
+        phase,
+        ..Report::default()
+    }
 }
 
 /// Runs allocation 1, last seen at version 10, with nothing left to report.
 fn table() -> AllocationTable {
     let mut table = AllocationTable::default();
-    table.apply(list(allocation(1, 10, Desired::Run, Phase::Running)), ours(), Time::default());
+    table.apply(
+        list(allocation(1, 10, Desired::Run, Phase::Running)),
+        ours(),
+        Time::default(),
+    );
     table.publish(uid(1), report(Phase::Running));
     assert!(table.take_reports(9).is_empty());
     table
@@ -50,7 +63,10 @@ fn table() -> AllocationTable {
 fn only_an_explicit_newer_order_from_the_placing_cluster_stops_anything() {
     let stop = |version| allocation(1, version, Desired::Stop, Phase::Running);
     let wanted = |phase| allocation(1, 11, Desired::Run, phase);
-    let deleted = Update { changes: vec![Change::AllocationDeleted(uid(1))], ..Update::default() };
+    let deleted = Update {
+        changes: vec![Change::AllocationDeleted(uid(1))],
+        ..Update::default()
+    };
     let mut condemning = Node::default();
     condemning.status.strays_to_stop = vec![uid(1)];
     #[rustfmt::skip]
@@ -69,7 +85,11 @@ fn only_an_explicit_newer_order_from_the_placing_cluster_stops_anything() {
     for (case, update, cluster, stops, is_stray) in cases {
         let mut table = table();
         table.apply(update, cluster, Time::default());
-        assert_eq!(table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some(), stops, "{case}");
+        assert_eq!(
+            table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some(),
+            stops,
+            "{case}"
+        );
         assert_eq!(!table.strays().is_empty(), is_stray, "{case}");
     }
 }
@@ -77,8 +97,16 @@ fn only_an_explicit_newer_order_from_the_placing_cluster_stops_anything() {
 #[test]
 fn an_order_outlasts_whatever_follows_it() {
     let mut table = table();
-    table.apply(put(allocation(1, 11, Desired::Stop, Phase::Running)), ours(), Time::default());
-    table.apply(list(allocation(1, 99, Desired::Run, Phase::Running)), ours(), Time::default());
+    table.apply(
+        put(allocation(1, 11, Desired::Stop, Phase::Running)),
+        ours(),
+        Time::default(),
+    );
+    table.apply(
+        list(allocation(1, 99, Desired::Run, Phase::Running)),
+        ours(),
+        Time::default(),
+    );
     table.apply(list(Node::default()), ours(), Time::default());
     assert!(table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some());
 }
@@ -87,22 +115,54 @@ fn an_order_outlasts_whatever_follows_it() {
 fn a_restored_cluster_adopts_what_it_lists_as_wanted() {
     let mut table = table();
     table.apply(list(Node::default()), other(), Time::default());
-    assert!(table.apply(put(allocation(1, 5, Desired::Run, Phase::Unknown)), other(), Time::default()).is_empty());
+    assert!(
+        table
+            .apply(
+                put(allocation(1, 5, Desired::Run, Phase::Unknown)),
+                other(),
+                Time::default()
+            )
+            .is_empty()
+    );
     assert!(table.strays().is_empty());
-    table.apply(put(allocation(1, 6, Desired::Stop, Phase::Running)), other(), Time::default());
+    table.apply(
+        put(allocation(1, 6, Desired::Stop, Phase::Running)),
+        other(),
+        Time::default(),
+    );
     assert!(table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some());
 }
 
 #[test]
 fn a_name_heard_after_a_new_list_is_fetched_anew_but_not_for_what_already_runs_it() {
     let mut table = table();
-    let version_of =
-        |table: &AllocationTable, number| table.view(uid(number), Time::default()).unwrap().assignment.version_key();
+    let version_of = |table: &AllocationTable, number| {
+        table
+            .view(uid(number), Time::default())
+            .unwrap()
+            .assignment
+            .version_key()
+    };
     let before = version_of(&table, 1);
     let relisted = list(allocation(1, 20, Desired::Run, Phase::Running));
-    table.apply(Update { version: ResourceVersion(20), ..relisted }, ours(), Time::default());
-    table.apply(put(allocation(2, 21, Desired::Run, Phase::Pending)), ours(), Time::default());
-    table.apply(put(allocation(3, 22, Desired::Run, Phase::Pending)), ours(), Time::default());
+    table.apply(
+        Update {
+            version: ResourceVersion(20),
+            ..relisted
+        },
+        ours(),
+        Time::default(),
+    );
+    table.apply(
+        put(allocation(2, 21, Desired::Run, Phase::Pending)),
+        ours(),
+        Time::default(),
+    );
+    table.apply(
+        put(allocation(3, 22, Desired::Run, Phase::Pending)),
+        ours(),
+        Time::default(),
+    );
     assert_eq!(version_of(&table, 1), before);
     assert_ne!(version_of(&table, 2), before);
     assert_eq!(version_of(&table, 2), version_of(&table, 3));
@@ -113,16 +173,31 @@ fn the_version_of_a_restored_allocation_is_fetched_anew() {
     let mut table = table();
     let version = |table: &AllocationTable| table.view(uid(1), Time::default()).unwrap().assignment.version_key();
     let before = version(&table);
-    table.apply(put(allocation(1, 11, Desired::Run, Phase::Unknown)), ours(), Time::default());
+    table.apply(
+        put(allocation(1, 11, Desired::Run, Phase::Unknown)),
+        ours(),
+        Time::default(),
+    );
     assert_eq!(version(&table), before, "a silence is no restore");
     let restored = list(allocation(1, 20, Desired::Run, Phase::Unknown));
-    table.apply(Update { version: ResourceVersion(20), ..restored }, ours(), Time::default());
+    table.apply(
+        Update {
+            version: ResourceVersion(20),
+            ..restored
+        },
+        ours(),
+        Time::default(),
+    );
     assert_ne!(version(&table), before);
 }
 
 #[test]
 fn what_has_finished_in_the_cluster_never_arrives() {
-    for (phase, arrives) in [(Phase::Pending, Some(false)), (Phase::Lost, Some(true)), (Phase::Succeeded, None)] {
+    for (phase, arrives) in [
+        (Phase::Pending, Some(false)),
+        (Phase::Lost, Some(true)),
+        (Phase::Succeeded, None),
+    ] {
         let arrivals = table().apply(put(allocation(2, 11, Desired::Run, phase)), ours(), Time::default());
         assert_eq!(arrivals.first().map(|arrival| arrival.in_doubt), arrives, "{phase:?}");
     }
@@ -142,7 +217,11 @@ fn a_status_is_reported_whenever_the_cluster_has_it_wrong() {
 #[test]
 fn nothing_is_absent_until_the_cluster_has_answered() {
     let mut table = AllocationTable::default();
-    table.insert(Assignment::new(&allocation(1, 10, Desired::Run, Phase::Running), ours(), ResourceVersion(10)));
+    table.insert(Assignment::new(
+        &allocation(1, 10, Desired::Run, Phase::Running),
+        ours(),
+        ResourceVersion(10),
+    ));
     assert!(!table.view(uid(1), Time::default()).unwrap().is_absent);
     table.apply(list(Node::default()), ours(), Time::default());
     assert!(table.view(uid(1), Time::default()).unwrap().is_absent);
@@ -151,11 +230,22 @@ fn nothing_is_absent_until_the_cluster_has_answered() {
 #[test]
 fn a_successor_waits_for_all_that_are_ending_in_its_slot() {
     let mut table = table();
-    let mut third = Assignment::new(&allocation(3, 13, Desired::Run, Phase::Pending), ours(), ResourceVersion(10));
+    let mut third = Assignment::new(
+        &allocation(3, 13, Desired::Run, Phase::Pending),
+        ours(),
+        ResourceVersion(10),
+    );
     third.spec.replaces = "web-2".into();
     third.spec.sequence = 2;
-    assert!(table.await_predecessor(&third).is_none(), "one that is still wanted would never end");
-    table.apply(put(allocation(1, 11, Desired::Stop, Phase::Running)), ours(), Time::default());
+    assert!(
+        table.await_predecessor(&third).is_none(),
+        "one that is still wanted would never end"
+    );
+    table.apply(
+        put(allocation(1, 11, Desired::Stop, Phase::Running)),
+        ours(),
+        Time::default(),
+    );
     assert_eq!(table.await_predecessor(&third).unwrap().name, "web-1");
     table.take_effects();
     table.publish(uid(1), report(Phase::Stopped));
@@ -170,7 +260,10 @@ fn a_cluster_that_replaced_ours_may_stop_its_work() {
         condemning.status.strays_to_stop = vec![uid(1)];
         table.inherit(&[replaced], other());
         table.apply(list(condemning), other(), Time::default());
-        assert_eq!(table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some(), stops);
+        assert_eq!(
+            table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some(),
+            stops
+        );
     }
 }
 
@@ -178,8 +271,13 @@ fn a_cluster_that_replaced_ours_may_stop_its_work() {
 fn an_allocation_waits_for_a_copy_that_its_cluster_has_forgotten() {
     for (cluster, waits) in [(ours(), true), (other(), false)] {
         let mut table = table();
-        let arrival =
-            table.apply(list(allocation(2, 20, Desired::Run, Phase::Unknown)), cluster, Time::default()).remove(0);
+        let arrival = table
+            .apply(
+                list(allocation(2, 20, Desired::Run, Phase::Unknown)),
+                cluster,
+                Time::default(),
+            )
+            .remove(0);
         assert_eq!(table.await_predecessor(&arrival.assignment).is_some(), waits);
         table.publish(uid(1), report(Phase::Stopped));
         assert!(table.await_predecessor(&arrival.assignment).is_none());
@@ -189,12 +287,19 @@ fn an_allocation_waits_for_a_copy_that_its_cluster_has_forgotten() {
 #[test]
 fn an_unreadable_allocation_is_no_order_and_no_stray() {
     let unreadable = |number| {
-        let unknown = Unknown::Value { field: "status.phase".into(), value: "Paused".into() };
+        let unknown = Unknown::Value {
+            field: "status.phase".into(),
+            value: "Paused".into(),
+        };
         Change::UnreadableAllocation(allocation(number, 11, Desired::Stop, Phase::Pending).into(), unknown)
     };
     let mut table = table();
     let arrivals = table.apply(
-        Update { reset: true, changes: vec![unreadable(1), unreadable(2)], ..Update::default() },
+        Update {
+            reset: true,
+            changes: vec![unreadable(1), unreadable(2)],
+            ..Update::default()
+        },
         ours(),
         Time::default(),
     );
@@ -202,7 +307,11 @@ fn an_unreadable_allocation_is_no_order_and_no_stray() {
     assert!(arrivals.is_empty() && view.assignment.stop.is_none() && !view.is_absent);
     assert!(table.strays().is_empty() && table.take_reports(9).is_empty() && table.is_reported());
     assert_eq!(table.take_events(9, "n").len(), 2);
-    table.apply(put(allocation(1, 12, Desired::Run, Phase::Pending)), ours(), Time::default());
+    table.apply(
+        put(allocation(1, 12, Desired::Run, Phase::Pending)),
+        ours(),
+        Time::default(),
+    );
     assert_eq!(table.take_reports(9).len(), 1);
 }
 
@@ -213,6 +322,14 @@ fn tasks_found_with_no_record_delay_their_group_until_the_cluster_names_them() {
     table.insert(Assignment::guessed(uid(1), &AllocationLabels::default()));
     let arrival = table.apply(list(newcomer), ours(), Time::default()).remove(0);
     assert!(table.strays()[0].cluster_id.is_unset() && table.await_predecessor(&arrival.assignment).is_some());
-    assert!(table.apply(put(allocation(1, 5, Desired::Stop, Phase::Lost)), ours(), Time::default()).is_empty());
+    assert!(
+        table
+            .apply(
+                put(allocation(1, 5, Desired::Stop, Phase::Lost)),
+                ours(),
+                Time::default()
+            )
+            .is_empty()
+    );
     assert!(table.strays().is_empty() && table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some());
 }

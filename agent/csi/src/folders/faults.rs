@@ -23,7 +23,10 @@ pub(super) fn around<T>(options: &Options, call: &str, work: impl FnOnce() -> Re
     let file = folder.join(call);
     let is_noted = call.ends_with("Volume");
     let note = |event: &str| {
-        let journal = std::fs::File::options().create(true).append(true).open(folder.join("journal"));
+        let journal = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join("journal"));
         // One write, so that the lines of several plugins do not mix.
         journal.and_then(|mut journal| journal.write_all(format!("{call} {event}\n").as_bytes()))
     };
@@ -37,18 +40,20 @@ pub(super) fn around<T>(options: &Options, call: &str, work: impl FnOnce() -> Re
         _ => work(),
     };
     if is_noted {
-        note(
-            &outcome
-                .as_ref()
-                .map_or_else(|status| format!("{:?}: {}", status.code(), status.message()), |_| "Ok".into()),
-        )?;
+        note(&outcome.as_ref().map_or_else(
+            |status| format!("{:?}: {}", status.code(), status.message()),
+            |_| "Ok".into(),
+        ))?;
     }
     interrupt(&file, &order, " after");
     outcome
 }
 
 pub(super) fn counts_writers(options: &Options) -> bool {
-    options.faults.as_ref().is_none_or(|folder| !folder.join("old-modes").exists())
+    options
+        .faults
+        .as_ref()
+        .is_none_or(|folder| !folder.join("old-modes").exists())
 }
 
 fn read(file: &Path) -> String {

@@ -57,7 +57,11 @@ struct Plugin {
 
 /// Runs until it is dropped.
 pub async fn serve(options: Options) -> Result<(), ServeError> {
-    let endpoint = options.endpoint.clone().or_else(|| std::env::var("CSI_ENDPOINT").ok()).unwrap_or_default();
+    let endpoint = options
+        .endpoint
+        .clone()
+        .or_else(|| std::env::var("CSI_ENDPOINT").ok())
+        .unwrap_or_default();
     let socket = endpoint.strip_prefix("unix://").ok_or(ServeError::NoEndpoint)?;
     let unusable = |cause| ServeError::Storage(options.storage.clone(), cause);
     let storage = Storage::open(&options.storage).map_err(unusable)?;

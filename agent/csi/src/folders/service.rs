@@ -48,7 +48,9 @@ impl IncomingCall {
             async move {
                 let work = move || faults::around(&plugin.options, C::NAME, || handler(&plugin, request.into_inner()));
                 let outcome = tokio::task::spawn_blocking(work).await;
-                outcome.map_err(|error| Status::internal(error.to_string()))?.map(tonic::Response::new)
+                outcome
+                    .map_err(|error| Status::internal(error.to_string()))?
+                    .map(tonic::Response::new)
             }
         });
         Grpc::new(ProstCodec::default()).unary(service, self.request).await
@@ -56,15 +58,24 @@ impl IncomingCall {
 }
 
 fn plugin_info(_: &Plugin, _: GetPluginInfoRequest) -> Result<GetPluginInfoResponse, Status> {
-    Ok(GetPluginInfoResponse { name: "folders.orch.dev".into(), vendor_version: env!("CARGO_PKG_VERSION").into() })
+    Ok(GetPluginInfoResponse {
+        name: "folders.orch.dev".into(),
+        vendor_version: env!("CARGO_PKG_VERSION").into(),
+    })
 }
 
 fn services(_: &Plugin, _: GetPluginCapabilitiesRequest) -> Result<Capabilities, Status> {
-    Ok(Capabilities::of(&[Capabilities::CONTROLLER_SERVICE, Capabilities::VOLUME_ACCESSIBILITY_CONSTRAINTS]))
+    Ok(Capabilities::of(&[
+        Capabilities::CONTROLLER_SERVICE,
+        Capabilities::VOLUME_ACCESSIBILITY_CONSTRAINTS,
+    ]))
 }
 
 fn controller_calls(plugin: &Plugin, _: ControllerGetCapabilitiesRequest) -> Result<Capabilities, Status> {
-    let mut calls = vec![Capabilities::CREATE_DELETE_VOLUME, Capabilities::PUBLISH_UNPUBLISH_VOLUME];
+    let mut calls = vec![
+        Capabilities::CREATE_DELETE_VOLUME,
+        Capabilities::PUBLISH_UNPUBLISH_VOLUME,
+    ];
     calls.extend(faults::counts_writers(&plugin.options).then_some(Capabilities::CONTROLLER_SINGLE_NODE_MULTI_WRITER));
     Ok(Capabilities::of(&calls))
 }
@@ -79,10 +90,8 @@ fn node_info(plugin: &Plugin, _: NodeGetInfoRequest) -> Result<NodeGetInfoRespon
     Ok(NodeGetInfoResponse {
         node_id: plugin.node()?.into(),
         max_volumes_per_node: plugin.options.attach_limit.unwrap_or(0).into(),
-        accessible_topology: plugin
-            .options
-            .zone
-            .clone()
-            .map(|zone| Topology { segments: [("zone".into(), zone)].into() }),
+        accessible_topology: plugin.options.zone.clone().map(|zone| Topology {
+            segments: [("zone".into(), zone)].into(),
+        }),
     })
 }

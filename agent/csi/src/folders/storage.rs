@@ -34,12 +34,16 @@ pub(super) struct Storage(PathBuf);
 /// Ids become file names.
 fn checked(id: &str) -> io::Result<&str> {
     let is_plain = !id.is_empty() && !id.starts_with('.') && !id.contains(['/', '\0']);
-    is_plain.then_some(id).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, format!("{id:?} is no valid id")))
+    is_plain
+        .then_some(id)
+        .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, format!("{id:?} is no valid id")))
 }
 
 impl Storage {
     pub(super) fn open(folder: &Path) -> io::Result<Self> {
-        ["volumes", "nodes"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
+        ["volumes", "nodes"]
+            .iter()
+            .try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
         Ok(Self(folder.into()))
     }
 
@@ -61,16 +65,24 @@ impl Storage {
     }
 
     pub(super) fn is_on(&self, node: &str) -> bool {
-        self.node_file(node).and_then(File::open).is_ok_and(|file| file.try_lock().is_err())
+        self.node_file(node)
+            .and_then(File::open)
+            .is_ok_and(|file| file.try_lock().is_err())
     }
 
     pub(super) fn has_room_on(&self, node: &str) -> Result<bool, Status> {
         let limit =
             fs::read_to_string(self.node_file(node)?).map_err(|_| Status::not_found(format!("no node {node}")))?;
-        let Ok(limit) = limit.parse::<usize>() else { return Ok(true) };
-        let ids =
-            fs::read_dir(self.0.join("volumes"))?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        Ok(ids.filter_map(|id| self.find(&id).ok()?).filter(|state| state.attachments.contains_key(node)).count()
+        let Ok(limit) = limit.parse::<usize>() else {
+            return Ok(true);
+        };
+        let ids = fs::read_dir(self.0.join("volumes"))?
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(ids
+            .filter_map(|id| self.find(&id).ok()?)
+            .filter(|state| state.attachments.contains_key(node))
+            .count()
             < limit)
     }
 
@@ -88,13 +100,17 @@ impl Storage {
             read => serde_json::from_slice(&read?)?,
         };
         if state.format > FORMAT {
-            return Err(io::Error::other(format!("the volume {id} has the newer format {}", state.format)));
+            return Err(io::Error::other(format!(
+                "the volume {id} has the newer format {}",
+                state.format
+            )));
         }
         Ok(Some(state))
     }
 
     pub(super) fn get(&self, id: &str) -> Result<State, Status> {
-        self.find(id)?.ok_or_else(|| Status::not_found(format!("no volume {id}")))
+        self.find(id)?
+            .ok_or_else(|| Status::not_found(format!("no volume {id}")))
     }
 
     pub(super) fn create(&self, id: &str, state: State) -> io::Result<()> {
@@ -107,7 +123,10 @@ impl Storage {
 
     pub(super) fn save(&self, id: &str, state: State) -> io::Result<()> {
         let folder = self.folder(id)?;
-        let state = State { format: FORMAT, ..state };
+        let state = State {
+            format: FORMAT,
+            ..state
+        };
         let mut draft = File::create(folder.join("state.draft"))?;
         draft.write_all(&serde_json::to_vec(&state)?)?;
         draft.sync_all()?;
@@ -120,7 +139,13 @@ impl Storage {
 }
 
 pub(super) fn allowing_absence(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    outcome.or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 #[cfg(test)]
@@ -129,6 +154,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<State>("state").assert_compatible("csi-folder");
+        orch_schemas::Format::default()
+            .with::<State>("state")
+            .assert_compatible("csi-folder");
     }
 }

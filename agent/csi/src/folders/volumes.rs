@@ -23,8 +23,14 @@ impl Plugin {
 
     fn mode_of(&self, capability: Option<&VolumeCapability>) -> Result<Mode, Status> {
         let is_plain = capability.is_some_and(|capability| capability.mount == Some(MountVolume::default()));
-        require(is_plain, Status::invalid_argument("a folder has no fsType, mount flags or block device"))?;
-        match capability.and_then(|capability| capability.access_mode.as_ref()).map(AccessMode::mode) {
+        require(
+            is_plain,
+            Status::invalid_argument("a folder has no fsType, mount flags or block device"),
+        )?;
+        match capability
+            .and_then(|capability| capability.access_mode.as_ref())
+            .map(AccessMode::mode)
+        {
             None | Some(Mode::Unknown) => Err(Status::invalid_argument("there is no access mode")),
             Some(Mode::SingleNodeSingleWriter | Mode::SingleNodeMultiWriter)
                 if !faults::counts_writers(&self.options) =>
@@ -37,22 +43,40 @@ impl Plugin {
 
     pub(super) fn create(&self, request: CreateVolumeRequest) -> Answer<CreateVolumeRequest> {
         self.mode_of(request.volume_capabilities.first())?;
-        require(request.parameters.is_empty(), Status::invalid_argument("this plugin takes no parameters"))?;
+        require(
+            request.parameters.is_empty(),
+            Status::invalid_argument("this plugin takes no parameters"),
+        )?;
         let _turn = self.storage.lock()?;
         let id = request.name;
         if self.storage.find(&id)?.is_none() {
             let mut state = State::default();
             state.capacity_bytes = request.capacity_range.as_ref().map_or(0, |range| range.required_bytes);
-            state.topology =
-                request.accessibility_requirements.and_then(|wanted| Some(wanted.requisite.first()?.segments.clone()));
+            state.topology = request
+                .accessibility_requirements
+                .and_then(|wanted| Some(wanted.requisite.first()?.segments.clone()));
             self.storage.create(&id, state)?;
         }
-        let State { capacity_bytes, topology, .. } = self.storage.get(&id)?;
-        let is_enough = request.capacity_range.is_none_or(|range| range.required_bytes <= capacity_bytes);
-        require(is_enough, Status::already_exists(format!("a smaller volume is named {id}")))?;
+        let State {
+            capacity_bytes,
+            topology,
+            ..
+        } = self.storage.get(&id)?;
+        let is_enough = request
+            .capacity_range
+            .is_none_or(|range| range.required_bytes <= capacity_bytes);
+        require(
+            is_enough,
+            Status::already_exists(format!("a smaller volume is named {id}")),
+        )?;
         let accessible_topology = topology.into_iter().map(|segments| Topology { segments }).collect();
         Ok(CreateVolumeResponse {
-            volume: Some(Volume { capacity_bytes, volume_id: id, accessible_topology, ..Volume::default() }),
+            volume: Some(Volume {
+                capacity_bytes,
+                volume_id: id,
+                accessible_topology,
+                ..Volume::default()
+            }),
         })
     }
 
@@ -69,25 +93,40 @@ impl Plugin {
         let mode = self.mode_of(request.volume_capability.as_ref())?;
         let id = &request.volume_id;
         let node = request.node_id;
-        require(!request.readonly, Status::invalid_argument("PUBLISH_READONLY is not advertised"))?;
+        require(
+            !request.readonly,
+            Status::invalid_argument("PUBLISH_READONLY is not advertised"),
+        )?;
         let _turn = self.storage.lock()?;
         let mut state = self.storage.get(id)?;
         if !state.attachments.contains_key(&node) {
-            let is_shared =
-                matches!(mode, Mode::MultiNodeReaderOnly | Mode::MultiNodeSingleWriter | Mode::MultiNodeMultiWriter);
-            require(is_shared || state.attachments.is_empty(), out_of_order(id, "is attached to another node"))?;
-            require(self.storage.has_room_on(&node)?, Status::resource_exhausted(format!("{node} is at its limit")))?;
+            let is_shared = matches!(
+                mode,
+                Mode::MultiNodeReaderOnly | Mode::MultiNodeSingleWriter | Mode::MultiNodeMultiWriter
+            );
+            require(
+                is_shared || state.attachments.is_empty(),
+                out_of_order(id, "is attached to another node"),
+            )?;
+            require(
+                self.storage.has_room_on(&node)?,
+                Status::resource_exhausted(format!("{node} is at its limit")),
+            )?;
             state.attachments.insert(node.clone(), Attachment::default());
             self.storage.save(id, state)?;
         }
-        Ok(ControllerPublishVolumeResponse { publish_context: [("attachedTo".into(), node)].into() })
+        Ok(ControllerPublishVolumeResponse {
+            publish_context: [("attachedTo".into(), node)].into(),
+        })
     }
 
     /// As a cloud does, it takes a volume away from a node that is switched off.
     pub(super) fn detach(&self, request: ControllerUnpublishVolumeRequest) -> Answer<ControllerUnpublishVolumeRequest> {
         let _turn = self.storage.lock()?;
         let id = &request.volume_id;
-        let Some(mut state) = self.storage.find(id)? else { return Ok(Empty {}) };
+        let Some(mut state) = self.storage.find(id)? else {
+            return Ok(Empty {});
+        };
         let is_meant = |node: &String| request.node_id.is_empty() || *node == request.node_id;
         for (node, attachment) in state.attachments.extract_if(.., |node, _| is_meant(node)) {
             let is_unused = attachment.staged_at.is_none() || !self.storage.is_on(&node);
@@ -102,13 +141,25 @@ impl Plugin {
         let id = &request.volume_id;
         let path = &request.staging_target_path;
         self.mode_of(request.volume_capability.as_ref())?;
-        let has_context = request.publish_context.get("attachedTo").is_some_and(|attached_to| attached_to == node);
-        require(has_context, Status::invalid_argument("the publish context is not that of this node"))?;
+        let has_context = request
+            .publish_context
+            .get("attachedTo")
+            .is_some_and(|attached_to| attached_to == node);
+        require(
+            has_context,
+            Status::invalid_argument("the publish context is not that of this node"),
+        )?;
         let _turn = self.storage.lock()?;
         let mut state = self.storage.get(id)?;
-        let attachment = state.attachments.get_mut(node).ok_or_else(|| out_of_order(id, "is not attached here"))?;
+        let attachment = state
+            .attachments
+            .get_mut(node)
+            .ok_or_else(|| out_of_order(id, "is not attached here"))?;
         let is_same = attachment.staged_at.get_or_insert(path.clone()) == path;
-        require(is_same, Status::already_exists(format!("{id} is staged at another path")))?;
+        require(
+            is_same,
+            Status::already_exists(format!("{id} is staged at another path")),
+        )?;
         self.storage.save(id, state)?;
         bind(&self.storage.data(id)?, path.as_ref())?;
         Ok(Empty {})
@@ -117,7 +168,10 @@ impl Plugin {
     pub(super) fn unstage(&self, request: NodeUnstageVolumeRequest) -> Answer<NodeUnstageVolumeRequest> {
         self.release(&request.volume_id, &request.staging_target_path, |attachment| {
             attachment.staged_at = None;
-            require(attachment.published_at.is_empty(), out_of_order(&request.volume_id, "is still published"))
+            require(
+                attachment.published_at.is_empty(),
+                out_of_order(&request.volume_id, "is still published"),
+            )
         })
     }
 
@@ -130,13 +184,22 @@ impl Plugin {
         let _turn = self.storage.lock()?;
         let mut state = self.storage.get(id)?;
         let is_staged = is_same_folder(&self.storage.data(id)?, staging.as_ref());
-        let attachment =
-            state.attachments.get_mut(node).filter(|one| is_staged && one.staged_at.as_ref() == Some(staging));
-        let published_at = &mut attachment.ok_or_else(|| out_of_order(id, "is not staged there"))?.published_at;
+        let attachment = state
+            .attachments
+            .get_mut(node)
+            .filter(|one| is_staged && one.staged_at.as_ref() == Some(staging));
+        let published_at = &mut attachment
+            .ok_or_else(|| out_of_order(id, "is not staged there"))?
+            .published_at;
         published_at.insert(request.target_path.clone());
-        let is_single =
-            matches!(mode, Mode::SingleNodeWriter | Mode::SingleNodeSingleWriter | Mode::SingleNodeReaderOnly);
-        require(!is_single || published_at.len() == 1, out_of_order(id, "is published at another path"))?;
+        let is_single = matches!(
+            mode,
+            Mode::SingleNodeWriter | Mode::SingleNodeSingleWriter | Mode::SingleNodeReaderOnly
+        );
+        require(
+            !is_single || published_at.len() == 1,
+            out_of_order(id, "is published at another path"),
+        )?;
         self.storage.save(id, state)?;
         if !target.exists() {
             std::fs::create_dir(target)?;
@@ -167,7 +230,10 @@ impl Plugin {
         let node = self.node()?;
         let _turn = self.storage.lock()?;
         let mut state = self.storage.find(id)?;
-        state.as_mut().and_then(|state| state.attachments.get_mut(node)).map_or(Ok(()), edit)?;
+        state
+            .as_mut()
+            .and_then(|state| state.attachments.get_mut(node))
+            .map_or(Ok(()), edit)?;
         match unmount(path, UnmountFlags::NOFOLLOW) {
             Ok(()) | Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOENT) => {}
             Err(error) => return Err(Status::internal(format!("cannot unmount {path}: {error}"))),

@@ -71,11 +71,17 @@ impl Capabilities {
     pub(crate) const NODE_SINGLE_NODE_MULTI_WRITER: i32 = 5;
 
     pub(crate) fn of(numbers: &[i32]) -> Self {
-        let capability = |number: &i32| Capability { rpc: Some(CapabilityType { number: *number }) };
-        Self { capabilities: numbers.iter().map(capability).collect() }
+        let capability = |number: &i32| Capability {
+            rpc: Some(CapabilityType { number: *number }),
+        };
+        Self {
+            capabilities: numbers.iter().map(capability).collect(),
+        }
     }
 
     pub(crate) fn has(&self, number: i32) -> bool {
-        self.capabilities.iter().any(|capability| capability.rpc == Some(CapabilityType { number }))
+        self.capabilities
+            .iter()
+            .any(|capability| capability.rpc == Some(CapabilityType { number }))
     }
 }

@@ -16,7 +16,12 @@ use super::urls::{redirect, shown};
 use crate::causes::chain;
 use crate::confined::tests::sandbox;
 
-const SMALL: Limits = Limits { size: 8 << 10, unpacked_size: 16 << 10, entries: 4, ..LIMITS };
+const SMALL: Limits = Limits {
+    size: 8 << 10,
+    unpacked_size: 16 << 10,
+    entries: 4,
+    ..LIMITS
+};
 const HELLO_SHA256: &str = "sha256:2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824";
 
 /// Serves `body`, with no length, at /file. /moved and /a/b/up lead there, /loop to itself, and /silent never answers.
@@ -41,14 +46,19 @@ async fn serve(body: Vec<u8>) -> String {
                 }
                 _ => "404 Not Found",
             };
-            let _ = stream.write_all(&[format!("HTTP/1.1 {head}\r\n\r\n").as_bytes(), &body].concat()).await;
+            let _ = stream
+                .write_all(&[format!("HTTP/1.1 {head}\r\n\r\n").as_bytes(), &body].concat())
+                .await;
         }
     });
     url
 }
 
 fn tar_gz(entries: &[(&str, EntryType, &str)]) -> Vec<u8> {
-    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default()));
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        flate2::Compression::default(),
+    ));
     for (name, kind, content) in entries {
         let mut header = tar::Header::new_ustar();
         let (data, link) = if kind.is_file() { (*content, "") } else { ("", *content) };
@@ -66,15 +76,27 @@ fn tar_gz(entries: &[(&str, EntryType, &str)]) -> Vec<u8> {
 
 async fn unpacked(archive: Vec<u8>) -> Result<tempfile::TempDir, String> {
     let (root, folder) = sandbox();
-    let artifact = Artifact { url: serve(archive).await + "/file", unpack: true, ..Artifact::default() };
-    fetch(artifact, folder, root.path().join("mark"), SMALL).await.map(|()| root).map_err(|error| chain(&error))
+    let artifact = Artifact {
+        url: serve(archive).await + "/file",
+        unpack: true,
+        ..Artifact::default()
+    };
+    fetch(artifact, folder, root.path().join("mark"), SMALL)
+        .await
+        .map(|()| root)
+        .map_err(|error| chain(&error))
 }
 
 #[tokio::test]
 async fn a_file_is_fetched_through_a_redirect_and_only_once() {
     let (root, folder) = sandbox();
     let url = serve("hello".into()).await + "/moved";
-    let artifacts = [Artifact { url, checksum: HELLO_SHA256.into(), mode: "0750".into(), ..Artifact::default() }];
+    let artifacts = [Artifact {
+        url,
+        checksum: HELLO_SHA256.into(),
+        mode: "0750".into(),
+        ..Artifact::default()
+    }];
     fetch_artifacts(&artifacts, &folder).await.unwrap();
     let path = root.path().join("task/local/moved");
     assert_eq!(read_to_string(&path).unwrap(), "hello");
@@ -94,9 +116,22 @@ async fn a_failed_download_says_why_and_leaves_nothing() {
         ("/silent", vec![], "silent"),
     ] {
         let (root, folder) = sandbox();
-        let artifact = Artifact { url: serve(body).await + path, checksum: HELLO_SHA256.into(), ..Artifact::default() };
-        let limits = if path == "/silent" { Limits { silence: Duration::from_millis(50), ..SMALL } } else { SMALL };
-        let error = fetch(artifact, folder, root.path().join("mark"), limits).await.unwrap_err();
+        let artifact = Artifact {
+            url: serve(body).await + path,
+            checksum: HELLO_SHA256.into(),
+            ..Artifact::default()
+        };
+        let limits = if path == "/silent" {
+            Limits {
+                silence: Duration::from_millis(50),
+                ..SMALL
+            }
+        } else {
+            SMALL
+        };
+        let error = fetch(artifact, folder, root.path().join("mark"), limits)
+            .await
+            .unwrap_err();
         assert!(chain(&error).contains(cause), "{path}: {error}");
         assert!(!root.path().join("task/local").exists() && !root.path().join("mark").exists());
     }
@@ -106,7 +141,11 @@ async fn a_failed_download_says_why_and_leaves_nothing() {
 fn neither_an_error_nor_a_redirect_gives_away_a_password() {
     let url = "https://user:secret@files.example/a@1/b?token=secret";
     assert_eq!(shown(url), "https://files.example/a@1/b");
-    let follow = |location| redirect(&url.parse().unwrap(), location).ok().map(|url| url.to_string());
+    let follow = |location| {
+        redirect(&url.parse().unwrap(), location)
+            .ok()
+            .map(|url| url.to_string())
+    };
     assert_eq!(follow("//other.example/c").unwrap(), "https://other.example/c");
     assert_eq!(follow("http://files.example/c"), None);
 }
@@ -143,9 +182,17 @@ async fn fetched(path: &str, sent: &[u8], summed: Option<&[u8]>, unpack: bool) -
     let checksum = summed.map(|bytes| format!("sha256:{}", hex::encode(digest(bytes))));
     let url = serve(sent.into()).await + path;
     let destination = if unpack { "local" } else { "local/out" }.into();
-    let artifact = Artifact { url, checksum: checksum.unwrap_or_default(), destination, unpack, ..Artifact::default() };
+    let artifact = Artifact {
+        url,
+        checksum: checksum.unwrap_or_default(),
+        destination,
+        unpack,
+        ..Artifact::default()
+    };
     let (root, folder) = sandbox();
-    fetch(artifact, folder, root.path().join("mark"), SMALL).await.map_err(|error| chain(&error))?;
+    fetch(artifact, folder, root.path().join("mark"), SMALL)
+        .await
+        .map_err(|error| chain(&error))?;
     Ok(std::fs::read(root.path().join("task/local/out")).unwrap())
 }
 
@@ -173,14 +220,24 @@ async fn only_a_compression_that_was_added_for_the_way_is_undone() {
         ("/encoded/utf-8/a.txt", plain, None, plain),
         ("/encoded/zstd/a.tar.zst", plain, None, plain),
     ] {
-        assert_eq!(fetched(path, sent, summed, false).await.as_deref(), Ok(wanted), "{path} {sent:?} {summed:?}");
+        assert_eq!(
+            fetched(path, sent, summed, false).await.as_deref(),
+            Ok(wanted),
+            "{path} {sent:?} {summed:?}"
+        );
     }
     let archive = &tar_gz(&[("out", EntryType::Regular, "hello")])[..];
     let wrapped = &gzip(archive)[..];
-    for (sent, summed) in
-        [(archive, None), (archive, Some(archive)), (wrapped, Some(archive)), (wrapped, Some(wrapped))]
-    {
-        assert_eq!(fetched("/encoded/gzip/latest", sent, summed, true).await.as_deref(), Ok(plain));
+    for (sent, summed) in [
+        (archive, None),
+        (archive, Some(archive)),
+        (wrapped, Some(archive)),
+        (wrapped, Some(wrapped)),
+    ] {
+        assert_eq!(
+            fetched("/encoded/gzip/latest", sent, summed, true).await.as_deref(),
+            Ok(plain)
+        );
     }
 }
 
@@ -188,11 +245,21 @@ async fn only_a_compression_that_was_added_for_the_way_is_undone() {
 async fn an_encoded_download_keeps_to_its_checksum_and_its_limit() {
     let whole = gzip(b"hello");
     for (path, sent, summed, cause) in [
-        ("/encoded/gzip/a", &gzip(&[0; 9000])[..], None, "larger than the limit of 8Ki"),
+        (
+            "/encoded/gzip/a",
+            &gzip(&[0; 9000])[..],
+            None,
+            "larger than the limit of 8Ki",
+        ),
         ("/encoded/gzip/a", &whole, Some(&b"other"[..]), HELLO_SHA256),
         ("/encoded/gzip/a.gz", &whole, Some(b"other"), "its checksum is"),
         ("/encoded/gzip/a", b"hello", Some(b"other"), HELLO_SHA256),
-        ("/encoded/gzip/a", &whole[..whole.len() - 4], None, "not in the Content-Encoding"),
+        (
+            "/encoded/gzip/a",
+            &whole[..whole.len() - 4],
+            None,
+            "not in the Content-Encoding",
+        ),
         ("/encoded/br/a", b"hello", None, "cannot decode: br"),
         ("/encoded/gzip,gzip/a", &whole, None, "several layers"),
     ] {
@@ -204,7 +271,10 @@ async fn an_encoded_download_keeps_to_its_checksum_and_its_limit() {
 #[tokio::test]
 async fn archives_are_unpacked_with_their_links_and_without_setuid() {
     let file = ("./lib/tool", EntryType::Regular, "hello");
-    let links = [("bin/soft", EntryType::Symlink, "../lib/tool"), ("bin/hard", EntryType::Link, "lib/tool")];
+    let links = [
+        ("bin/soft", EntryType::Symlink, "../lib/tool"),
+        ("bin/hard", EntryType::Link, "lib/tool"),
+    ];
     let root = unpacked(tar_gz(&[file, links[0], links[1]])).await.unwrap();
     for (name, ..) in links {
         let path = root.path().join("task/local").join(name);
@@ -225,9 +295,18 @@ async fn an_archive_stays_within_its_folder_and_its_limits() {
         (tar_gz(&[("../../x", Regular, "")]), "leads outside"),
         (tar_gz(&[("up", Symlink, "../..")]), "leads outside"),
         (tar_gz(&[("x", Link, "../../mark")]), "leads outside"),
-        (tar_gz(&[("here", Symlink, "."), ("here/up", Symlink, "..")]), "through a link"),
-        (tar_gz(&[("a/up", Symlink, ".."), ("up", Link, "a/up")]), "not a plain file"),
-        (tar_gz(&[("x", Regular, &"0".repeat(20_000))]), "unpacks to more than 16Ki"),
+        (
+            tar_gz(&[("here", Symlink, "."), ("here/up", Symlink, "..")]),
+            "through a link",
+        ),
+        (
+            tar_gz(&[("a/up", Symlink, ".."), ("up", Link, "a/up")]),
+            "not a plain file",
+        ),
+        (
+            tar_gz(&[("x", Regular, &"0".repeat(20_000))]),
+            "unpacks to more than 16Ki",
+        ),
         (tar_gz(&[("x", Regular, ""); 5]), "more than 4 entries"),
         ("hello".into(), "not a tar"),
     ] {

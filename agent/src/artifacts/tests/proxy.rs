@@ -46,35 +46,63 @@ async fn serve_as_proxy() -> (String, Arc<Mutex<Vec<String>>>) {
 async fn run_behind_proxy(test: &str, variables: &[&str]) -> Vec<String> {
     let (proxy, requests) = serve_as_proxy().await;
     let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
-    command.arg(test).env_clear().env(ORIGIN, serve("hello".into()).await).env("NO_PROXY", "inside.invalid");
+    command
+        .arg(test)
+        .env_clear()
+        .env(ORIGIN, serve("hello".into()).await)
+        .env("NO_PROXY", "inside.invalid");
     for variable in variables {
         command.env(variable, format!("http://agent:key@{proxy}"));
     }
     let output = command.output().await.unwrap();
-    assert!(output.status.success(), "{variables:?}: {}", String::from_utf8_lossy(&output.stdout));
+    assert!(
+        output.status.success(),
+        "{variables:?}: {}",
+        String::from_utf8_lossy(&output.stdout)
+    );
     requests.lock().clone()
 }
 
 async fn fetch_hello(url: &str) -> Result<(), String> {
     let (root, folder) = sandbox();
-    let artifact = Artifact { url: url.into(), checksum: HELLO_SHA256.into(), ..Artifact::default() };
-    fetch(artifact, folder, root.path().join("mark"), SMALL).await.map_err(|error| chain(&error))
+    let artifact = Artifact {
+        url: url.into(),
+        checksum: HELLO_SHA256.into(),
+        ..Artifact::default()
+    };
+    fetch(artifact, folder, root.path().join("mark"), SMALL)
+        .await
+        .map_err(|error| chain(&error))
 }
 
 #[tokio::test]
 async fn a_download_goes_through_the_proxy_that_the_variables_name() {
     if let Ok(origin) = std::env::var(ORIGIN) {
         let route = |url: &str| Route::to(&url.parse().unwrap());
-        assert_eq!([route("http://files.invalid"), route("https://files.invalid")], [Route::Proxy; 2]);
-        for url in ["https://a.inside.invalid", "http://localhost", "http://[::1]", "http://[::ffff:127.0.0.1]"] {
+        assert_eq!(
+            [route("http://files.invalid"), route("https://files.invalid")],
+            [Route::Proxy; 2]
+        );
+        for url in [
+            "https://a.inside.invalid",
+            "http://localhost",
+            "http://[::1]",
+            "http://[::ffff:127.0.0.1]",
+        ] {
             assert_eq!(route(url), Route::Direct, "{url}");
         }
         fetch_hello(&format!("{origin}/file")).await.unwrap();
         fetch_hello("http://me:p%40ss@files.invalid/moved").await.unwrap();
         for (url, cause) in [
             ("http://files.invalid/large", "larger than the limit of 8Ki"),
-            ("http://files.invalid/other", "through the node's proxy: the server answered 403"),
-            ("https://me:secret@files.invalid/file?token=secret", "through the node's proxy"),
+            (
+                "http://files.invalid/other",
+                "through the node's proxy: the server answered 403",
+            ),
+            (
+                "https://me:secret@files.invalid/file?token=secret",
+                "through the node's proxy",
+            ),
         ] {
             let error = fetch_hello(url).await.unwrap_err();
             assert!(error.contains(cause) && !error.contains("secret"), "{url}: {error}");
@@ -83,11 +111,27 @@ async fn a_download_goes_through_the_proxy_that_the_variables_name() {
     }
     for variables in [&["HTTP_PROXY", "HTTPS_PROXY"][..], &["ALL_PROXY"]] {
         let requests = run_behind_proxy("a_download_goes_through_the_proxy_that_the_variables_name", variables).await;
-        let [moved, mirrored, _large, _other, tunnel] = &requests[..] else { panic!("{requests:?}") };
+        let [moved, mirrored, _large, _other, tunnel] = &requests[..] else {
+            panic!("{requests:?}")
+        };
         let has = |request: &str, header: &str| request.contains(&format!("\r\n{}", header.to_lowercase()));
-        assert!(requests.iter().all(|request| has(request, "proxy-authorization: Basic YWdlbnQ6a2V5")), "{requests:?}");
-        assert!(has(moved, "authorization: Basic bWU6cEBzcw==") && has(moved, "accept-encoding: identity"), "{moved}");
-        assert!(!has(mirrored, "authorization"), "the login went to another host: {mirrored}");
-        assert!(tunnel.starts_with("connect files.invalid:443 ") && !has(tunnel, "authorization"), "{tunnel}");
+        assert!(
+            requests
+                .iter()
+                .all(|request| has(request, "proxy-authorization: Basic YWdlbnQ6a2V5")),
+            "{requests:?}"
+        );
+        assert!(
+            has(moved, "authorization: Basic bWU6cEBzcw==") && has(moved, "accept-encoding: identity"),
+            "{moved}"
+        );
+        assert!(
+            !has(mirrored, "authorization"),
+            "the login went to another host: {mirrored}"
+        );
+        assert!(
+            tunnel.starts_with("connect files.invalid:443 ") && !has(tunnel, "authorization"),
+            "{tunnel}"
+        );
     }
 }

@@ -24,13 +24,31 @@ pub(super) async fn run(
     options: ExecOptions,
     mut reply: ReplyStream,
 ) -> Result<(), ClientError> {
-    let ExecOptions { ref command, stdin, tty, .. } = options;
+    let ExecOptions {
+        ref command,
+        stdin,
+        tty,
+        ..
+    } = options;
     let ending = match drivers
-        .exec(task, drivers::ExecOptions { command: command.clone(), stdin, tty, leaves_nothing: false })
+        .exec(
+            task,
+            drivers::ExecOptions {
+                command: command.clone(),
+                stdin,
+                tty,
+                leaves_nothing: false,
+            },
+        )
         .await
     {
         Err(error) => Ending::Failed(chain(&error)),
-        Ok(Exec { mut stdin, output, terminal, exit }) => {
+        Ok(Exec {
+            mut stdin,
+            output,
+            terminal,
+            exit,
+        }) => {
             let (queue, queued) = mpsc::channel(exec::INPUT_WINDOW);
             let finished = async { tokio::join!(exit, carry_output(output, &options, &reply.output)) };
             // `stdin` outlives this, so a command whose caller has gone is killed before it sees its input end.

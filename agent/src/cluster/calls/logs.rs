@@ -49,16 +49,39 @@ pub(super) async fn open(
     allocation: Uid,
     options: LogOptions,
 ) -> Result<Log, Status> {
-    let LogOptions { task, follow, tail_lines, since_seconds, timestamps, previous, limit_bytes } = options;
+    let LogOptions {
+        task,
+        follow,
+        tail_lines,
+        since_seconds,
+        timestamps,
+        previous,
+        limit_bytes,
+    } = options;
     // The name becomes part of a path.
     if task.is_empty() || !task.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        return Err(Status::new(Reason::BadRequest, format!("{task:?} is not the name of a task")));
+        return Err(Status::new(
+            Reason::BadRequest,
+            format!("{task:?} is not the name of a task"),
+        ));
     }
     let finished = timeout(ARRIVAL_TIMEOUT, arrival(table, allocation))
         .await
-        .map_err(|_| Status::new(Reason::NotFound, format!("the node {node} has no logs of this allocation")))?;
+        .map_err(|_| {
+            Status::new(
+                Reason::NotFound,
+                format!("the node {node} has no logs of this allocation"),
+            )
+        })?;
     let since = since_seconds.and_then(|seconds| jiff::Timestamp::now().checked_sub(Duration::from_secs(seconds)).ok());
-    let options = orch_supervisor::LogOptions { follow, tail_lines, since, timestamps, previous, limit_bytes };
+    let options = orch_supervisor::LogOptions {
+        follow,
+        tail_lines,
+        since,
+        timestamps,
+        previous,
+        limit_bytes,
+    };
     let mut log = orch_supervisor::read_logs(folders.logs(allocation, &task), options, finished.cancelled_owned());
     if follow && !previous {
         return Ok(log);

@@ -37,7 +37,11 @@ impl Caller {
     }
 
     pub(super) async fn refuse(&self, status: &Status) -> Result<(), ClientError> {
-        let request = self.request().query("refused", true).json(status).timeout(REFUSAL_TIMEOUT);
+        let request = self
+            .request()
+            .query("refused", true)
+            .json(status)
+            .timeout(REFUSAL_TIMEOUT);
         self.session.ask::<IgnoredAny>(request).await.map(drop)
     }
 
@@ -61,16 +65,24 @@ impl Caller {
         work: impl Future<Output = Result<T, Status>>,
     ) -> Result<(), ClientError> {
         let reply = self.reply_on(&self.session.client).await?;
-        reply.output.send(serde_json::to_vec(&work.await).unwrap_or_default()).await;
+        reply
+            .output
+            .send(serde_json::to_vec(&work.await).unwrap_or_default())
+            .await;
         reply.finish().await
     }
 
     async fn reply_on(&self, client: &Client) -> Result<ReplyStream, ClientError> {
         let (sender, mut queued) = mpsc::channel::<Option<Bytes>>(1);
         let body = stream::poll_fn(move |context| {
-            queued.poll_recv(context).map(|next| next.ok_or_else(|| io::ErrorKind::Interrupted.into()).transpose())
+            queued
+                .poll_recv(context)
+                .map(|next| next.ok_or_else(|| io::ErrorKind::Interrupted.into()).transpose())
         });
-        Ok(ReplyStream { output: Output(sender), input: client.send(self.request().stream(body)).await? })
+        Ok(ReplyStream {
+            output: Output(sender),
+            input: client.send(self.request().stream(body)).await?,
+        })
     }
 }
 

@@ -66,11 +66,22 @@ impl CallServer {
     }
 
     async fn listen(self: &Arc<Self>, session: &Session, places: &Arc<Semaphore>) -> Result<(), ClientError> {
-        let mut calls = session.client.send(Request::get(format!("{}/calls", session.node_path))).await?;
+        let mut calls = session
+            .client
+            .send(Request::get(format!("{}/calls", session.node_path)))
+            .await?;
         while let Some(line) = calls.line().await? {
-            let Ok(AnyCall { id }) = serde_json::from_slice(&line) else { continue };
-            let caller = Caller { session: session.clone(), id };
-            let refusal = match (serde_json::from_slice::<Call>(&line), places.clone().try_acquire_owned()) {
+            let Ok(AnyCall { id }) = serde_json::from_slice(&line) else {
+                continue;
+            };
+            let caller = Caller {
+                session: session.clone(),
+                id,
+            };
+            let refusal = match (
+                serde_json::from_slice::<Call>(&line),
+                places.clone().try_acquire_owned(),
+            ) {
                 (Ok(Call { request, .. }), Ok(place)) => {
                     let serving = self.clone().serve(caller, request);
                     self.spawner.spawn(async move {
@@ -81,12 +92,15 @@ impl CallServer {
                     });
                     continue;
                 }
-                (Ok(_), Err(_)) => {
-                    Status::new(Reason::TooManyRequests, format!("the node already answers {MOST_CALLS} calls"))
-                }
+                (Ok(_), Err(_)) => Status::new(
+                    Reason::TooManyRequests,
+                    format!("the node already answers {MOST_CALLS} calls"),
+                ),
                 (Err(_), _) => {
-                    let message =
-                        format!("the node's agent, version {}, does not know this request", orch_api::VERSION);
+                    let message = format!(
+                        "the node's agent, version {}, does not know this request",
+                        orch_api::VERSION
+                    );
                     Status::new(Reason::BadRequest, message)
                 }
             };
@@ -98,7 +112,9 @@ impl CallServer {
 
     async fn serve(self: Arc<Self>, caller: Caller, request: CallRequest) -> Result<(), ClientError> {
         let order = async |allocation, task: Option<String>, order| {
-            give_order(&self.table, allocation, task, order).await.map_err(refusal)?;
+            give_order(&self.table, allocation, task, order)
+                .await
+                .map_err(refusal)?;
             Ok(json!({"apiVersion": "v1", "kind": "Status", "status": "Success"}))
         };
         match request {
@@ -115,18 +131,24 @@ impl CallServer {
                 }
             }
             CallRequest::Restart { allocation, task } => caller.answer(order(allocation, task, Order::Restart)).await,
-            CallRequest::Signal { allocation, task, signal } => {
-                caller.answer(order(allocation, task, Order::Signal(signal))).await
-            }
+            CallRequest::Signal {
+                allocation,
+                task,
+                signal,
+            } => caller.answer(order(allocation, task, Order::Signal(signal))).await,
             CallRequest::AllocationUsage { allocation, tasks } => {
-                caller.answer(usage::of_allocation(&self.table, &self.drivers, allocation, tasks)).await
+                caller
+                    .answer(usage::of_allocation(&self.table, &self.drivers, allocation, tasks))
+                    .await
             }
-            CallRequest::Archive { folder, generation, part } => {
-                match Sending::begin(&self.local_volumes, folder, generation).await {
-                    Ok(sending) => archive::send(sending, part, caller.open_reply().await?).await,
-                    Err(status) => caller.refuse(&status).await,
-                }
-            }
+            CallRequest::Archive {
+                folder,
+                generation,
+                part,
+            } => match Sending::begin(&self.local_volumes, folder, generation).await {
+                Ok(sending) => archive::send(sending, part, caller.open_reply().await?).await,
+                Err(status) => caller.refuse(&status).await,
+            },
             CallRequest::Invitation {} => {
                 self.local_volumes.listing.watch();
                 caller.answer(async { Ok(()) }).await

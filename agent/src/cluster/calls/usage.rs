@@ -18,7 +18,10 @@ const SAMPLE: Duration = Duration::from_millis(500);
 
 pub(super) async fn of_node() -> Result<Usage, Status> {
     let total = measure(|| std::future::ready(drivers::node_usage())).await;
-    Ok(Usage { total: total.map_err(|error| refusal(error.into()))?, tasks: Vec::new() })
+    Ok(Usage {
+        total: total.map_err(|error| refusal(error.into()))?,
+        tasks: Vec::new(),
+    })
 }
 
 pub(super) async fn of_allocation(
@@ -37,7 +40,10 @@ pub(super) async fn of_allocation(
             Err(error) => return Err(refusal(error)),
         }
     }
-    Ok(Usage { total: tasks.iter().map(|task| task.used).sum(), tasks })
+    Ok(Usage {
+        total: tasks.iter().map(|task| task.used).sum(),
+        tasks,
+    })
 }
 
 async fn of_task(
@@ -58,6 +64,12 @@ where
     let began = Instant::now();
     sleep(SAMPLE).await;
     let second = read().await?;
-    let cores = second.cpu_time.saturating_sub(first.cpu_time).div_duration_f64(began.elapsed());
-    Ok(Resources { cpu: Cpu((cores * 1000.0).round() as u64), memory: second.memory })
+    let cores = second
+        .cpu_time
+        .saturating_sub(first.cpu_time)
+        .div_duration_f64(began.elapsed());
+    Ok(Resources {
+        cpu: Cpu((cores * 1000.0).round() as u64),
+        memory: second.memory,
+    })
 }

@@ -44,7 +44,11 @@ async fn ask_servers(node: &str, client: &Client, servers: Vec<ServerUrl>) -> Ve
 }
 
 fn those(answers: &[(ServerUrl, Answer)], wanted: Answer) -> Vec<ServerUrl> {
-    answers.iter().filter(|(_, answer)| *answer == wanted).map(|(server, _)| server.clone()).collect()
+    answers
+        .iter()
+        .filter(|(_, answer)| *answer == wanted)
+        .map(|(server, _)| server.clone())
+        .collect()
 }
 
 fn continues(issued: &NodeCredential, cluster_id: Uid) -> bool {
@@ -88,7 +92,10 @@ impl Enroller {
         // The node's own cluster rejects it too, if the Node was deleted or the credential has expired.
         let join_client = self.join_client().await?;
         let rejecting = those(&answers, Answer::Rejects);
-        let staying = Enrolment { stay: true, ..enrolment.clone() };
+        let staying = Enrolment {
+            stay: true,
+            ..enrolment.clone()
+        };
         let cluster_id = current.issued.cluster_id;
         for server in &rejecting {
             match request(&self.node, &join_client.only_to(server.clone())?, &staying).await {
@@ -103,18 +110,28 @@ impl Enroller {
             }
         }
         let is_patient = self.lost_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
-        let silent = if is_patient { those(&answers, Answer::Silent).pop() } else { None };
+        let silent = if is_patient {
+            those(&answers, Answer::Silent).pop()
+        } else {
+            None
+        };
         match (rejecting.first(), those(&answers, Answer::Unready).pop().or(silent)) {
-            (Some(found), Some(awaited)) => {
-                Err(EnrolError::OtherCluster { found: found.clone(), awaited, own: cluster_id })
-            }
+            (Some(found), Some(awaited)) => Err(EnrolError::OtherCluster {
+                found: found.clone(),
+                awaited,
+                own: cluster_id,
+            }),
             (found, _) => {
                 if let Some(server) = found {
                     join_client.prefer(server);
                 }
                 // With no server left that rejects, nothing says that the node's own cluster is gone.
-                let issued =
-                    request(&self.node, &join_client, if found.is_some() { &enrolment } else { &staying }).await?;
+                let issued = request(
+                    &self.node,
+                    &join_client,
+                    if found.is_some() { &enrolment } else { &staying },
+                )
+                .await?;
                 self.accept(&join_client, issued)
             }
         }
@@ -137,7 +154,13 @@ impl Enroller {
         let client = self.client(&former.authority, &former.issued.token).ok()?;
         let server = those(&ask_servers(&self.node, &client, servers).await, Answer::Accepts).pop()?;
         client.prefer(&server);
-        match request(&self.node, &client, &self.enrolment(Some(&former), self.identity.provenance)).await {
+        match request(
+            &self.node,
+            &client,
+            &self.enrolment(Some(&former), self.identity.provenance),
+        )
+        .await
+        {
             Ok(issued) => self.accept(&client, issued).ok(),
             Err(error) => {
                 tracing::warn!("cannot go back to the cluster {}: {error}", former.issued.cluster_id);
@@ -155,7 +178,11 @@ impl Enroller {
         let earlier = self.current();
         let is_left = |other: &Credential| !continues(&issued, other.issued.cluster_id);
         if let Some(earlier) = earlier.as_ref().filter(|earlier| is_left(earlier)) {
-            tracing::warn!("this node has left the cluster {} for {}", earlier.issued.cluster_id, issued.cluster_id);
+            tracing::warn!(
+                "this node has left the cluster {} for {}",
+                earlier.issued.cluster_id,
+                issued.cluster_id
+            );
         }
         // A token file with another CA is an operator's order for the node to move.
         let former = self

@@ -21,7 +21,9 @@ pub(super) struct Credential {
 
 /// The name that this data folder last enrolled under.
 pub(crate) fn enrolled_name(stored: &Stored) -> Result<Option<NodeName>, StateError> {
-    Ok(stored.setting::<Credential>(CREDENTIAL_SETTING)?.map(|credential| credential.name))
+    Ok(stored
+        .setting::<Credential>(CREDENTIAL_SETTING)?
+        .map(|credential| credential.name))
 }
 
 #[cfg(test)]
@@ -30,6 +32,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Credential>("credential").assert_compatible("agent-credential");
+        orch_schemas::Format::default()
+            .with::<Credential>("credential")
+            .assert_compatible("agent-credential");
     }
 }

@@ -99,7 +99,9 @@ impl Enroller {
     }
 
     pub(super) fn current(&self) -> Option<Credential> {
-        self.credential.clone().filter(|credential| credential.name == self.node)
+        self.credential
+            .clone()
+            .filter(|credential| credential.name == self.node)
     }
 
     /// Uses the stored credential if it was given to this location, without asking whether it still works.
@@ -123,7 +125,9 @@ impl Enroller {
                 self.secret = format!("{}{}", Uid::random(), Uid::random()).replace('-', "");
                 self.state.set(SECRET_SETTING, &self.secret);
                 // Were an enrolment to outlive its secret, the name would be taken by a node that nobody can be.
-                self.state.stored(self.state.set(IDENTITY_SETTING, &self.identity)).await;
+                self.state
+                    .stored(self.state.set(IDENTITY_SETTING, &self.identity))
+                    .await;
             }
             match self.apply(client.as_ref(), self.identity.provenance).await {
                 Ok(session) => return session,
@@ -165,13 +169,20 @@ impl Enroller {
     }
 
     async fn better_session(&mut self, present: &Session) -> Option<Session> {
-        let (authority, renew_at) =
-            self.credential.clone().map(|current| (current.authority, current.renew_at)).unwrap_or_default();
+        let (authority, renew_at) = self
+            .credential
+            .clone()
+            .map(|current| (current.authority, current.renew_at))
+            .unwrap_or_default();
         let began = Instant::now();
         let mut retry_log = RetryLog::default();
         let mut states = present.credential_state.subscribe();
         loop {
-            let longest = if self.former.is_some() { REJOIN_INTERVAL } else { LONGEST_SLEEP };
+            let longest = if self.former.is_some() {
+                REJOIN_INTERVAL
+            } else {
+                LONGEST_SLEEP
+            };
             let in_trouble = async { drop(states.wait_for(|state| *state != CredentialState::Good).await) };
             let _ = tokio::time::timeout(renew_at.since(Time::now()).min(longest), in_trouble).await;
             self.backoff.wait().await;

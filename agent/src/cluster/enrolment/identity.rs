@@ -32,11 +32,16 @@ pub(super) struct FolderIdentity {
 
 /// The agent location, and an identity that has not enrolled yet. The state must be open.
 pub(super) fn observe(data_dir: &Path, kernel: &str) -> (AgentLocation, FolderIdentity) {
-    let ids = MACHINE_IDS.map(|path| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned()).concat();
+    let ids = MACHINE_IDS
+        .map(|path| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned())
+        .concat();
     // Some file systems number their files anew with each mount, but keep the time of birth.
     let folder = std::fs::metadata(data_dir.join("agent.redb")).map(|file| {
         let birth = file.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
-        birth.filter(|birth| !birth.is_zero()).map_or(file.ino().into(), |birth| birth.as_nanos()).to_string()
+        birth
+            .filter(|birth| !birth.is_zero())
+            .map_or(file.ino().into(), |birth| birth.as_nanos())
+            .to_string()
     });
     let processes = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     let identity = FolderIdentity {
@@ -49,7 +54,12 @@ pub(super) fn observe(data_dir: &Path, kernel: &str) -> (AgentLocation, FolderId
     let location = AgentLocation {
         id: digest("seat", &format!("{} {}", identity.boot, identity.folder)),
         host: rustix::system::uname().nodename().to_string_lossy().into(),
-        data_dir: data_dir.canonicalize().as_deref().unwrap_or(data_dir).to_string_lossy().into(),
+        data_dir: data_dir
+            .canonicalize()
+            .as_deref()
+            .unwrap_or(data_dir)
+            .to_string_lossy()
+            .into(),
         machine: identity.machine.clone(),
         boot: identity.boot.clone(),
     };
@@ -57,7 +67,11 @@ pub(super) fn observe(data_dir: &Path, kernel: &str) -> (AgentLocation, FolderId
 }
 
 fn digest(purpose: &str, text: &str) -> String {
-    hash_of(format!("orch {purpose} {text}").as_bytes()).trim_start_matches("sha256:").chars().take(32).collect()
+    hash_of(format!("orch {purpose} {text}").as_bytes())
+        .trim_start_matches("sha256:")
+        .chars()
+        .take(32)
+        .collect()
 }
 
 impl FolderIdentity {
@@ -85,19 +99,45 @@ mod tests {
     fn only_another_folder_or_another_machine_makes_a_copy() {
         let at = |[folder, machine, boot]: [&str; 3]| {
             let [folder, machine, kernel, boot] = [folder, machine, boot, boot].map(String::from);
-            FolderIdentity { folder, machine, kernel, boot, ..FolderIdentity::default() }
+            FolderIdentity {
+                folder,
+                machine,
+                kernel,
+                boot,
+                ..FolderIdentity::default()
+            }
         };
-        let earlier = FolderIdentity { provenance: Provenance::Returning, is_admitted: true, ..at(["f", "m", "b"]) };
+        let earlier = FolderIdentity {
+            provenance: Provenance::Returning,
+            is_admitted: true,
+            ..at(["f", "m", "b"])
+        };
         for (case, now, outcome) in [
             ("a restart", ["f", "m", "b"], (false, Provenance::Returning, true)),
             ("as another user", ["f", "x", "b"], (false, Provenance::Returning, true)),
             ("a reboot", ["f", "m", "x"], (false, Provenance::Returning, false)),
-            ("a backup is put back", ["x", "m", "b"], (true, Provenance::Unproven, false)),
-            ("a copy on a look-alike", ["x", "m", "x"], (true, Provenance::Second, false)),
-            ("an image on another machine", ["f", "x", "x"], (true, Provenance::Second, false)),
+            (
+                "a backup is put back",
+                ["x", "m", "b"],
+                (true, Provenance::Unproven, false),
+            ),
+            (
+                "a copy on a look-alike",
+                ["x", "m", "x"],
+                (true, Provenance::Second, false),
+            ),
+            (
+                "an image on another machine",
+                ["f", "x", "x"],
+                (true, Provenance::Second, false),
+            ),
         ] {
             let mut now = at(now);
-            assert_eq!((now.continue_from(&earlier), now.provenance, now.is_admitted), outcome, "{case}");
+            assert_eq!(
+                (now.continue_from(&earlier), now.provenance, now.is_admitted),
+                outcome,
+                "{case}"
+            );
         }
     }
 
@@ -115,6 +155,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<FolderIdentity>("residence").assert_compatible("agent-residence");
+        orch_schemas::Format::default()
+            .with::<FolderIdentity>("residence")
+            .assert_compatible("agent-residence");
     }
 }

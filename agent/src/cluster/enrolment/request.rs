@@ -29,7 +29,11 @@ pub(super) enum EnrolError {
     #[error("{0}")]
     Deposed(ClientError),
     #[error("{found} is of another cluster, and {awaited} may still be of this node's own, {own}")]
-    OtherCluster { found: ServerUrl, awaited: ServerUrl, own: Uid },
+    OtherCluster {
+        found: ServerUrl,
+        awaited: ServerUrl,
+        own: Uid,
+    },
     #[error(transparent)]
     Api(#[from] ClientError),
 }
@@ -40,12 +44,15 @@ impl Enroller {
         let path = || self.token_file.clone();
         let text = tokio::fs::read_to_string(&self.token_file).await;
         let text = text.map_err(|cause| EnrolError::Unreadable { path: path(), cause })?;
-        text.parse().map_err(|cause| EnrolError::Malformed { path: path(), cause })
+        text.parse()
+            .map_err(|cause| EnrolError::Malformed { path: path(), cause })
     }
 
     /// A server with another CA looks like no server at all, but then the token file has another CA too.
     pub(super) async fn has_token_for_other_than(&self, authority: &str) -> bool {
-        self.join_token().await.is_ok_and(|token| STANDARD.encode(token.authority_der) != authority)
+        self.join_token()
+            .await
+            .is_ok_and(|token| STANDARD.encode(token.authority_der) != authority)
     }
 
     /// A client with the join token.
@@ -56,7 +63,13 @@ impl Enroller {
 
     pub(super) fn client(&self, authority: &str, token: &str) -> Result<Client, ClientError> {
         let config = Config::new(self.servers.clone(), STANDARD.decode(authority).unwrap_or_default());
-        let client = Client::new(Config { memory_file: Some(self.servers_file.clone()), ..config }, token)?;
+        let client = Client::new(
+            Config {
+                memory_file: Some(self.servers_file.clone()),
+                ..config
+            },
+            token,
+        )?;
         Ok(match &self.location {
             Some(location) => client.with_agent_location(&location.id),
             None => client,
@@ -64,8 +77,10 @@ impl Enroller {
     }
 
     pub(super) fn enrolment(&self, former: Option<&Credential>, provenance: Provenance) -> Enrolment {
-        let former =
-            former.map(|it| FormerEnrolment { cluster_id: it.issued.cluster_id, node_uid: it.issued.node_uid });
+        let former = former.map(|it| FormerEnrolment {
+            cluster_id: it.issued.cluster_id,
+            node_uid: it.issued.node_uid,
+        });
         Enrolment {
             secret: self.secret.clone(),
             agent_location: self.location.clone(),
@@ -80,9 +95,16 @@ impl Enroller {
         tracing::debug!("enrolled in the cluster {}", issued.cluster_id);
         let now = Time::now();
         // By a clock that is far ahead of the server's, the credential has no life left at all.
-        let half_life = Some(issued.expires_at.since(now) / 2).filter(|half| !half.is_zero()).unwrap_or(LONGEST_SLEEP);
+        let half_life = Some(issued.expires_at.since(now) / 2)
+            .filter(|half| !half.is_zero())
+            .unwrap_or(LONGEST_SLEEP);
         let authority = STANDARD.encode(&client.config().authority_der);
-        let credential = Credential { name: self.node.clone(), authority, renew_at: now + half_life, issued };
+        let credential = Credential {
+            name: self.node.clone(),
+            authority,
+            renew_at: now + half_life,
+            issued,
+        };
         let session = self.session(client.with_token(&credential.issued.token)?, &credential);
         self.identity.provenance = Provenance::Returning;
         self.identity.is_admitted = true;
@@ -96,7 +118,10 @@ impl Enroller {
 
 pub(super) async fn request(node: &str, client: &Client, enrolment: &Enrolment) -> Result<NodeCredential, EnrolError> {
     let request = Request::post(Kind::Node.path(&ObjectKey::global(node)) + "/enrol");
-    match client.send(request.json(enrolment).repeatable().timeout(REQUEST_TIMEOUT)).await {
+    match client
+        .send(request.json(enrolment).repeatable().timeout(REQUEST_TIMEOUT))
+        .await
+    {
         Ok(answer) => Ok(answer.json().await?),
         Err(error @ ClientError::Unreachable(_)) => Err(EnrolError::Unreachable(error)),
         Err(error) => Err(match error.reason() {

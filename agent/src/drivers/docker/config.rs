@@ -36,22 +36,40 @@ pub(super) struct Placement<'a> {
 }
 
 pub(super) fn task(launch: &Launch, agent_labels: &Labels, placement: Placement) -> ContainerCreateBody {
-    let Placement { limits, sources, pause_container, has_local_log } = placement;
+    let Placement {
+        limits,
+        sources,
+        pause_container,
+        has_local_log,
+    } = placement;
     let task = launch.task;
     let options = &launch.task.docker;
     let network = match pause_container {
         Some(pause_container) => {
-            let host =
-                HostConfig { network_mode: Some(format!("container:{pause_container}")), ..HostConfig::default() };
-            ContainerCreateBody { host_config: Some(host), ..ContainerCreateBody::default() }
+            let host = HostConfig {
+                network_mode: Some(format!("container:{pause_container}")),
+                ..HostConfig::default()
+            };
+            ContainerCreateBody {
+                host_config: Some(host),
+                ..ContainerCreateBody::default()
+            }
         }
         None => network(launch),
     };
-    let mut labels: Labels = options.labels.iter().map(|(key, value)| (key.clone(), value.0.clone())).collect();
+    let mut labels: Labels = options
+        .labels
+        .iter()
+        .map(|(key, value)| (key.clone(), value.0.clone()))
+        .collect();
     labels.extend(self::labels(launch, agent_labels));
     labels.insert("orch.dev/task".into(), task.name.to_string());
     // Docker skips files when its follower is more than one behind, so one of them holds all that the task's log can.
-    let kept = launch.logs.max_file_bytes.saturating_mul(launch.logs.max_files.into()).max(SMALLEST_LOG_FILE_BYTES);
+    let kept = launch
+        .logs
+        .max_file_bytes
+        .saturating_mul(launch.logs.max_files.into())
+        .max(SMALLEST_LOG_FILE_BYTES);
     let mut log_settings = HashMap::from([("max-size".into(), kept.to_string()), ("max-file".into(), "2".into())]);
     if has_local_log {
         log_settings.insert("compress".into(), "false".into());
@@ -70,14 +88,23 @@ pub(super) fn task(launch: &Launch, agent_labels: &Labels, placement: Placement)
         devices: Some(options.devices.iter().map(|written| device(written)).collect()),
         runtime: some(&options.runtime),
         shm_size: options.shm_size.map(|size| size.0.cast_signed()),
-        log_config: Some(HostConfigLogConfig { typ: Some(log_driver.into()), config: Some(log_settings) }),
+        log_config: Some(HostConfigLogConfig {
+            typ: Some(log_driver.into()),
+            config: Some(log_settings),
+        }),
         ..network.host_config.unwrap_or_default()
     };
     ContainerCreateBody {
         image: Some(task.image.clone()),
         entrypoint: some(&launch.command),
         cmd: some(&launch.args),
-        env: Some(launch.environment.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        env: Some(
+            launch
+                .environment
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect(),
+        ),
         user: some(&task.user.0),
         working_dir: some(&launch.working_dir).map(|path| text(&Path::new("/").join(path))),
         // For when the engine stops it, as it does when it shuts down.
@@ -98,7 +125,11 @@ pub(super) fn labels(launch: &Launch, agent_labels: &Labels) -> Labels {
         ("orch.dev/job", launch.job.to_string()),
         ("orch.dev/group", launch.group.name.to_string()),
     ];
-    names.into_iter().map(|(key, value)| (key.into(), value)).chain(agent_labels.clone()).collect()
+    names
+        .into_iter()
+        .map(|(key, value)| (key.into(), value))
+        .chain(agent_labels.clone())
+        .collect()
 }
 
 /// The settings of the container that has the group's network.
@@ -108,10 +139,18 @@ pub(super) fn network(launch: &Launch) -> ContainerCreateBody {
     let published = if is_bridged { &launch.ports[..] } else { &[] };
     for port in published {
         for protocol in &port.protocols {
-            let key = format!("{}/{}", port.container_port, if *protocol == Protocol::Udp { "udp" } else { "tcp" });
+            let key = format!(
+                "{}/{}",
+                port.container_port,
+                if *protocol == Protocol::Udp { "udp" } else { "tcp" }
+            );
             let host_ip = (!port.host_ip.is_unspecified()).then(|| port.host_ip.to_string());
             let host_port = Some(port.host_port.to_string());
-            bindings.entry(key).or_default().get_or_insert_default().push(PortBinding { host_ip, host_port });
+            bindings
+                .entry(key)
+                .or_default()
+                .get_or_insert_default()
+                .push(PortBinding { host_ip, host_port });
         }
     }
     ContainerCreateBody {
@@ -145,7 +184,11 @@ fn mounts(launch: &Launch, sources: &[PathBuf]) -> Vec<Mount> {
     });
     let mut mounts: Vec<_> = asked.collect();
     let folders = &launch.folders;
-    for (source, target) in [(&folders.local, "local"), (&folders.secrets, "secrets"), (&folders.shared, "alloc")] {
+    for (source, target) in [
+        (&folders.local, "local"),
+        (&folders.secrets, "secrets"),
+        (&folders.shared, "alloc"),
+    ] {
         let folder = bind(source, Path::new(target), false);
         if mounts.iter().all(|mount| mount.target != folder.target) {
             mounts.push(folder);
@@ -159,7 +202,11 @@ fn device(written: &str) -> DeviceMapping {
     let mut parts = written.splitn(3, ':').map(String::from);
     let path_on_host = parts.next();
     let path_in_container = parts.next().or(path_on_host.clone());
-    DeviceMapping { path_on_host, path_in_container, cgroup_permissions: parts.next().or(Some("rwm".into())) }
+    DeviceMapping {
+        path_on_host,
+        path_in_container,
+        cgroup_permissions: parts.next().or(Some("rwm".into())),
+    }
 }
 
 /// Docker takes an empty value for a setting, and an absent one for the default.

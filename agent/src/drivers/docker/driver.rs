@@ -44,7 +44,12 @@ pub(super) struct DockerDriver {
 impl DockerDriver {
     /// Removes the allocation's network, and any container whose start was given up halfway.
     async fn remove_remains(&self, allocation: Uid) -> Result<(), DriverError> {
-        for container in self.containers.of_allocation(allocation).iter().filter(|container| !container.has_ended()) {
+        for container in self
+            .containers
+            .of_allocation(allocation)
+            .iter()
+            .filter(|container| !container.has_ended())
+        {
             self.containers.destroy(container).await?;
         }
         if self.containers.has_network(allocation) {
@@ -57,21 +62,36 @@ impl DockerDriver {
     async fn end_all(&self, grace: Duration) -> Result<(), DriverError> {
         let all = self.containers.all();
         let ends = all.iter().map(async |container| {
-            let Record { stop, container: started, .. } = container.record();
+            let Record {
+                stop,
+                container: started,
+                ..
+            } = container.record();
             if started.is_none() {
                 return self.containers.discard(container).await;
             }
             self.containers.begin_stop(
                 container,
-                StopPolicy { timeout: stop.timeout.min(grace), ..stop },
+                StopPolicy {
+                    timeout: stop.timeout.min(grace),
+                    ..stop
+                },
                 StoppedBy::Supervisor,
             );
-            let _ = container.record.subscribe().wait_for(|record| record.task.exit.is_some()).await;
+            let _ = container
+                .record
+                .subscribe()
+                .wait_for(|record| record.task.exit.is_some())
+                .await;
             // The record stays, so that the next run learns how it ended.
             self.engine.remove(&container.name).await
         });
         join_all(ends).await.into_iter().collect::<Result<(), _>>()?;
-        let removals = self.containers.networks().into_iter().map(|allocation| self.networks.remove(allocation));
+        let removals = self
+            .containers
+            .networks()
+            .into_iter()
+            .map(|allocation| self.networks.remove(allocation));
         join_all(removals).await.into_iter().collect()
     }
 }
@@ -80,7 +100,9 @@ impl Driver for DockerDriver {
     fn start<'a>(&'a self, launch: &'a Launch<'a>) -> Call<'a, Task> {
         Box::pin(async {
             if !self.inventory.is_taken() {
-                return Err(DriverError::Unavailable("Docker has yet to say which containers it has".into()));
+                return Err(DriverError::Unavailable(
+                    "Docker has yet to say which containers it has".into(),
+                ));
             }
             self.starter.start(launch).await
         })
@@ -105,13 +127,17 @@ impl Driver for DockerDriver {
 
     fn stop<'a>(&'a self, id: &'a TaskId, policy: StopPolicy) -> Call<'a, ()> {
         let found = self.containers.find(id).ok_or(DriverError::NotRunning);
-        Box::pin(ready(found.map(|container| self.containers.begin_stop(&container, policy, StoppedBy::Agent))))
+        Box::pin(ready(found.map(|container| {
+            self.containers.begin_stop(&container, policy, StoppedBy::Agent)
+        })))
     }
 
     fn signal<'a>(&'a self, id: &'a TaskId, signal: Signal) -> Call<'a, ()> {
         Box::pin(async move {
             let container = self.containers.running(id)?;
-            container.was_signalled.fetch_or(signal == container.record().stop.signal, Ordering::Relaxed);
+            container
+                .was_signalled
+                .fetch_or(signal == container.record().stop.signal, Ordering::Relaxed);
             self.engine.signal(&container.name, signal).await
         })
     }
@@ -136,7 +162,9 @@ impl Driver for DockerDriver {
     fn shut_down(&self, grace: Duration) -> Call<'_, ()> {
         Box::pin(async move {
             let ending = tokio::time::timeout(grace + SHUTDOWN_PATIENCE, self.end_all(grace));
-            ending.await.unwrap_or(Err(DriverError::Unavailable("Docker does not end the containers".into())))
+            ending.await.unwrap_or(Err(DriverError::Unavailable(
+                "Docker does not end the containers".into(),
+            )))
         })
     }
 
@@ -170,7 +198,10 @@ impl Driver for DockerDriver {
         let (user, group) = task.user.split_once(':').unwrap_or((&task.user, "0"));
         // A name means something only within the image.
         let owner = match user.parse() {
-            Ok(uid) if rustix::process::geteuid().is_root() => Some(Owner { uid, gid: group.parse().unwrap_or(0) }),
+            Ok(uid) if rustix::process::geteuid().is_root() => Some(Owner {
+                uid,
+                gid: group.parse().unwrap_or(0),
+            }),
             _ => None,
         };
         Box::pin(ready(Ok(owner)))
@@ -178,13 +209,17 @@ impl Driver for DockerDriver {
 
     fn undo_start<'a>(&'a self, id: &'a TaskId) -> Call<'a, ()> {
         Box::pin(async {
-            let Some(container) = self.containers.find(id) else { return Ok(()) };
+            let Some(container) = self.containers.find(id) else {
+                return Ok(());
+            };
             self.containers.destroy(&container).await
         })
     }
 
     fn inspect(&self, id: &TaskId) -> AttemptInfo {
-        let Some(container) = self.containers.find(id) else { return AttemptInfo::default() };
+        let Some(container) = self.containers.find(id) else {
+            return AttemptInfo::default();
+        };
         let record = container.record.borrow();
         AttemptInfo {
             current: Some(record.task.clone()),

@@ -76,7 +76,9 @@ impl Engine {
 
     pub(super) async fn refresh_info(&self) {
         let Ok(client) = self.client() else { return };
-        let Ok(Ok(info)) = tokio::time::timeout(PROBE_DEADLINE, client.info()).await else { return };
+        let Ok(Ok(info)) = tokio::time::timeout(PROBE_DEADLINE, client.info()).await else {
+            return;
+        };
         let logs = info.plugins.and_then(|plugins| plugins.log);
         // Only Podman lacks it, and its containers are no children of its service.
         let lacks_local_log = logs.is_some_and(|all| all.iter().all(|name| name != "local"));
@@ -112,10 +114,15 @@ impl Engine {
     pub(super) async fn probe(&self) -> bool {
         let socket = self.socket.to_string_lossy();
         let greeting = async {
-            Docker::connect_with_unix(&socket, CALL_DEADLINE.as_secs(), API_DEFAULT_VERSION)?.negotiate_version().await
+            Docker::connect_with_unix(&socket, CALL_DEADLINE.as_secs(), API_DEFAULT_VERSION)?
+                .negotiate_version()
+                .await
         };
         self.silence.asked();
-        match tokio::time::timeout(PROBE_DEADLINE, greeting).await.unwrap_or(Err(Error::RequestTimeoutError)) {
+        match tokio::time::timeout(PROBE_DEADLINE, greeting)
+            .await
+            .unwrap_or(Err(Error::RequestTimeoutError))
+        {
             Ok(client) => {
                 *self.answered_at.lock() = Instant::now();
                 self.silence.answered();
@@ -126,7 +133,10 @@ impl Engine {
             Err(error) => {
                 let is_certain = self.answered_at.lock().elapsed() > LONGEST_BLIP;
                 if is_certain && self.set_presence(Presence::Absent) {
-                    tracing::info!("this node takes no containers until Docker answers at {socket}: {}", chain(&error));
+                    tracing::info!(
+                        "this node takes no containers until Docker answers at {socket}: {}",
+                        chain(&error)
+                    );
                 }
                 false
             }
@@ -144,17 +154,28 @@ impl Engine {
 
     /// Whether a mount that the agent makes is one that the engine sees.
     pub(super) async fn shares_our_mounts(&self) -> bool {
-        self.pid().await.is_some_and(|pid| shares_namespace(pid, "mnt") == Some(true))
+        self.pid()
+            .await
+            .is_some_and(|pid| shares_namespace(pid, "mnt") == Some(true))
     }
 
     /// Whether its addresses are the agent's. Only root may look, but an agent in a container sees no engine at all.
     pub(super) async fn shares_our_network(&self) -> bool {
-        self.pid().await.is_some_and(|pid| shares_namespace(pid, "net") != Some(false))
+        self.pid()
+            .await
+            .is_some_and(|pid| shares_namespace(pid, "net") != Some(false))
     }
 
     async fn pid(&self) -> Option<i32> {
         let connecting = tokio::time::timeout(PROBE_DEADLINE, tokio::net::UnixStream::connect(&self.socket));
-        connecting.await.ok()?.ok()?.peer_cred().ok()?.pid().filter(|pid| *pid > 0)
+        connecting
+            .await
+            .ok()?
+            .ok()?
+            .peer_cred()
+            .ok()?
+            .pid()
+            .filter(|pid| *pid > 0)
     }
 
     pub(super) async fn image(&self, name: &str) -> Result<Option<ImageInspect>, DriverError> {
@@ -166,7 +187,10 @@ impl Engine {
 
     /// One that exists is no error.
     pub(super) async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<(), DriverError> {
-        let options = CreateContainerOptions { name: Some(name.into()), ..CreateContainerOptions::default() };
+        let options = CreateContainerOptions {
+            name: Some(name.into()),
+            ..CreateContainerOptions::default()
+        };
         match self.client()?.create_container(Some(options), body).await {
             Err(error) if status(&error) == Some(CONFLICT) => Ok(()),
             // Podman has no code of its own for a name that is taken.
@@ -186,13 +210,21 @@ impl Engine {
     }
 
     pub(super) async fn condition_of(&self, container: &str) -> Result<Condition, DriverError> {
-        let Some(found) = self.inspect(container).await? else { return Ok(Condition::Absent) };
+        let Some(found) = self.inspect(container).await? else {
+            return Ok(Condition::Absent);
+        };
         let state = found.state.unwrap_or_default();
-        Ok(if state.running == Some(true) { Condition::Running { pid: state.pid } } else { Condition::Stopped })
+        Ok(if state.running == Some(true) {
+            Condition::Running { pid: state.pid }
+        } else {
+            Condition::Stopped
+        })
     }
 
     pub(super) async fn signal(&self, container: &str, signal: Signal) -> Result<(), DriverError> {
-        let options = KillContainerOptions { signal: signal.number().to_string() };
+        let options = KillContainerOptions {
+            signal: signal.number().to_string(),
+        };
         match self.client()?.kill_container(container, Some(options)).await {
             Err(error) if matches!(status(&error), Some(NOT_FOUND | CONFLICT)) => Err(DriverError::NotRunning),
             outcome => Ok(outcome?),
@@ -201,7 +233,11 @@ impl Engine {
 
     /// Kills it if need be. One that does not exist is no error.
     pub(super) async fn remove(&self, container: &str) -> Result<(), DriverError> {
-        let options = RemoveContainerOptions { v: true, force: true, link: false };
+        let options = RemoveContainerOptions {
+            v: true,
+            force: true,
+            link: false,
+        };
         match self.client()?.remove_container(container, Some(options)).await {
             Err(error) if status(&error) == Some(NOT_FOUND) => Ok(()),
             Err(error) if status(&error) == Some(CONFLICT) => Err(DriverError::Unavailable(error.to_string())),
@@ -227,19 +263,27 @@ fn shares_namespace(pid: i32, kind: &str) -> Option<bool> {
 }
 
 pub(super) fn has_started(found: &ContainerInspectResponse) -> bool {
-    found.state.as_ref().is_some_and(|state| state.status != Some(ContainerStateStatusEnum::CREATED))
+    found
+        .state
+        .as_ref()
+        .is_some_and(|state| state.status != Some(ContainerStateStatusEnum::CREATED))
 }
 
 pub(super) fn status(error: &Error) -> Option<u16> {
-    if let Error::DockerResponseServerError { status_code, .. } = error { Some(*status_code) } else { None }
+    if let Error::DockerResponseServerError { status_code, .. } = error {
+        Some(*status_code)
+    } else {
+        None
+    }
 }
 
 impl From<Error> for DriverError {
     fn from(error: Error) -> Self {
         match error {
-            Error::DockerResponseServerError { status_code: 502..=504, message } => {
-                Self::Unavailable(format!("Docker does not answer: {message}"))
-            }
+            Error::DockerResponseServerError {
+                status_code: 502..=504,
+                message,
+            } => Self::Unavailable(format!("Docker does not answer: {message}")),
             Error::DockerResponseServerError { message, .. } | Error::DockerStreamError { error: message } => {
                 Self::Failed(message.trim().into())
             }

@@ -26,7 +26,9 @@ struct Command {
 struct Guard(Option<Command>);
 
 pub(super) async fn start(client: Docker, container: &str, options: ExecOptions) -> Result<Exec, DriverError> {
-    let ExecOptions { command, stdin, tty, .. } = options;
+    let ExecOptions {
+        command, stdin, tty, ..
+    } = options;
     let config = ExecConfig {
         cmd: Some(command),
         attach_stdin: Some(stdin),
@@ -41,7 +43,10 @@ pub(super) async fn start(client: Docker, container: &str, options: ExecOptions)
     };
     let command = Command { client, id };
     let guard = Guard(Some(command.clone()));
-    let options = StartExecOptions { tty, ..StartExecOptions::default() };
+    let options = StartExecOptions {
+        tty,
+        ..StartExecOptions::default()
+    };
     let StartExecResults::Attached { output, input } = command.client.start_exec(&command.id, Some(options)).await?
     else {
         return Err(DriverError::Failed("Docker did not attach to the command".into()));
@@ -80,18 +85,34 @@ impl Command {
     }
 
     async fn resize(self, columns: u16, rows: u16) {
-        let _ = self.client.resize_exec(&self.id, ResizeExecOptions { w: columns.into(), h: rows.into() }).await;
+        let _ = self
+            .client
+            .resize_exec(
+                &self.id,
+                ResizeExecOptions {
+                    w: columns.into(),
+                    h: rows.into(),
+                },
+            )
+            .await;
     }
 
     /// Docker has no call for this either, so it takes the right to signal the process.
     async fn kill(self) -> Option<()> {
         for _ in 0..100 {
-            let found = self.client.inspect_exec(&self.id).await.ok().filter(|found| found.exit_code.is_none())?;
+            let found = self
+                .client
+                .inspect_exec(&self.id)
+                .await
+                .ok()
+                .filter(|found| found.exit_code.is_none())?;
             if let Some(pid) = found.pid.and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0) {
                 // The pid is the engine's, and may name another process here.
                 let cgroups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
                 cgroups.find(&found.container_id?)?;
-                return tokio::task::spawn_blocking(move || orch_supervisor::kill_family(pid)).await.ok();
+                return tokio::task::spawn_blocking(move || orch_supervisor::kill_family(pid))
+                    .await
+                    .ok();
             }
             // It is still starting.
             tokio::time::sleep(Duration::from_millis(100)).await;

@@ -59,8 +59,17 @@ impl Inventory {
     /// Call this with the engine's first list.
     pub(super) fn take(&self, all: &[Listed]) {
         let mut labels = HashMap::new();
-        for listed @ Listed { allocation, summary, .. } in all {
-            let label = |name: &str| summary.labels.as_ref().and_then(|all| all.get(name)).map_or("", String::as_str);
+        for listed @ Listed {
+            allocation, summary, ..
+        } in all
+        {
+            let label = |name: &str| {
+                summary
+                    .labels
+                    .as_ref()
+                    .and_then(|all| all.get(name))
+                    .map_or("", String::as_str)
+            };
             let cluster_id = serde_json::from_value(label(CLUSTER_LABEL).into()).unwrap_or_default();
             labels.insert(
                 *allocation,
@@ -79,21 +88,49 @@ impl Inventory {
     }
 
     /// None unless it is a task's, and runs.
-    fn describe(&self, Listed { allocation, name, summary }: &Listed) -> Option<Record> {
-        summary.state.filter(|state| matches!(state.as_ref(), "running" | "paused"))?;
+    fn describe(
+        &self,
+        Listed {
+            allocation,
+            name,
+            summary,
+        }: &Listed,
+    ) -> Option<Record> {
+        summary
+            .state
+            .filter(|state| matches!(state.as_ref(), "running" | "paused"))?;
         let (task, attempt) = name.split_once('.')?.1.split_once('.')?;
         let attempt = attempt.parse().ok()?;
-        let LogPolicy { max_files, max_file_size } = LogPolicy::default();
+        let LogPolicy {
+            max_files,
+            max_file_size,
+        } = LogPolicy::default();
         let directory = Folders::at(self.data_dir.clone()).logs(*allocation, task);
-        let started_at = summary.created.and_then(|second| Timestamp::from_second(second).ok()).unwrap_or_default();
-        let task = Task { id: task_id(*allocation, task, attempt), attempt, pid: 0, started_at, exit: None };
-        let mode = summary.host_config.as_ref().and_then(|host| host.network_mode.as_deref());
+        let started_at = summary
+            .created
+            .and_then(|second| Timestamp::from_second(second).ok())
+            .unwrap_or_default();
+        let task = Task {
+            id: task_id(*allocation, task, attempt),
+            attempt,
+            pid: 0,
+            started_at,
+            exit: None,
+        };
+        let mode = summary
+            .host_config
+            .as_ref()
+            .and_then(|host| host.network_mode.as_deref());
         Some(Record {
             allocation: *allocation,
             task,
             container: None,
             shares_network: mode.is_some_and(|mode| mode.starts_with("container:")),
-            logs: LogSpec { directory, max_files, max_file_bytes: max_file_size.0 },
+            logs: LogSpec {
+                directory,
+                max_files,
+                max_file_bytes: max_file_size.0,
+            },
             stop: StopPolicy::default(),
             stopping: None,
         })
@@ -103,8 +140,13 @@ impl Inventory {
         if self.containers.is_empty() {
             return Vec::new();
         }
-        let listing = self.list_with(ListContainersOptions { size: true, ..ListContainersOptions::default() });
-        let Ok(Ok(all)) = tokio::time::timeout(MEASURING_PATIENCE, listing).await else { return Vec::new() };
+        let listing = self.list_with(ListContainersOptions {
+            size: true,
+            ..ListContainersOptions::default()
+        });
+        let Ok(Ok(all)) = tokio::time::timeout(MEASURING_PATIENCE, listing).await else {
+            return Vec::new();
+        };
         let written = |one: &Listed| WrittenBytes {
             allocation: one.allocation,
             bytes: one.summary.size_rw.unwrap_or(0).unsigned_abs(),
@@ -117,17 +159,36 @@ impl Inventory {
     }
 
     async fn list_with(&self, options: ListContainersOptions) -> Result<Vec<Listed>, DriverError> {
-        let labels = self.agent_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let labels = self
+            .agent_labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
         let filters = Some([("label".into(), labels)].into());
-        let options = ListContainersOptions { all: true, filters, ..options };
+        let options = ListContainersOptions {
+            all: true,
+            filters,
+            ..options
+        };
         let ours = |summary: ContainerSummary| {
             let uid = summary.labels.as_ref()?.get(ALLOCATION_UID_LABEL)?;
             let allocation = serde_json::from_value(uid.as_str().into()).ok()?;
             // An image that was made from one of our containers passes its labels on to someone else's.
             let prefix = format!("/orch-{allocation}");
             let name = summary.names.iter().flatten().find(|name| name.starts_with(&prefix))?[1..].to_owned();
-            Some(Listed { allocation, name, summary })
+            Some(Listed {
+                allocation,
+                name,
+                summary,
+            })
         };
-        Ok(self.engine.client()?.list_containers(Some(options)).await?.into_iter().filter_map(ours).collect())
+        Ok(self
+            .engine
+            .client()?
+            .list_containers(Some(options))
+            .await?
+            .into_iter()
+            .filter_map(ours)
+            .collect())
     }
 }

@@ -51,7 +51,12 @@ impl Maintenance {
                 self.engine.request_sweep();
             }
             let is_settled = answers || self.engine.is_gone();
-            tokio::time::sleep(if is_settled { PROBE_INTERVAL } else { PROBE_INTERVAL_WHILE_AWAY }).await;
+            tokio::time::sleep(if is_settled {
+                PROBE_INTERVAL
+            } else {
+                PROBE_INTERVAL_WHILE_AWAY
+            })
+            .await;
             answers = self.engine.probe().await;
         }
     }
@@ -68,7 +73,12 @@ impl Maintenance {
                 if !self.containers.has_network(allocation) {
                     outcome = outcome.and(self.networks.remove(allocation).await);
                 }
-            } else if self.containers.of_allocation(allocation).iter().all(|container| container.name != name) {
+            } else if self
+                .containers
+                .of_allocation(allocation)
+                .iter()
+                .all(|container| container.name != name)
+            {
                 drop(Pins::of(&name));
                 outcome = outcome.and(self.engine.remove(&name).await);
             }

@@ -45,12 +45,20 @@ pub(in crate::drivers) const REGISTRATION: Registration = Registration {
     },
     sees_agent_mounts,
     complete_handle: |handle, group, logs| {
-        handle.container = Some(ContainerFacts { logs, shares_network: config::shares_network(group) });
+        handle.container = Some(ContainerFacts {
+            logs,
+            shares_network: config::shares_network(group),
+        });
     },
     open: |setup, shared| {
         Box::pin(async {
-            let Some(socket) = &setup.host.docker else { return Ok(None) };
-            let unusable = |source| OpenError::Folder { path: setup.folders.root().into(), source };
+            let Some(socket) = &setup.host.docker else {
+                return Ok(None);
+            };
+            let unusable = |source| OpenError::Folder {
+                path: setup.folders.root().into(),
+                source,
+            };
             open(socket, setup, shared).await.map(Some).map_err(unusable)
         })
     },
@@ -78,7 +86,11 @@ async fn open(socket: &Path, setup: &Setup<'_>, shared: &Shared) -> io::Result<O
     let unwatched = containers.all();
     let images = Arc::new(Images::open(engine.clone(), data_dir, setup.host)?);
     let bridge = Arc::new(Bridge::guess());
-    let networks = Arc::new(SharedNetworks::new(engine.clone(), containers.clone(), agent_labels.clone()));
+    let networks = Arc::new(SharedNetworks::new(
+        engine.clone(),
+        containers.clone(),
+        agent_labels.clone(),
+    ));
     let (ended_sender, ended) = mpsc::unbounded_channel();
     let watcher = Arc::new(Watcher {
         engine: engine.clone(),
@@ -126,15 +138,29 @@ async fn open(socket: &Path, setup: &Setup<'_>, shared: &Shared) -> io::Result<O
         host: setup.host.clone(),
         agent_labels,
     };
-    let driver = DockerDriver { engine, containers, images, networks, bridge, inventory, starter, ended: ended.into() };
-    Ok(Opened { driver: Box::new(driver), found })
+    let driver = DockerDriver {
+        engine,
+        containers,
+        images,
+        networks,
+        bridge,
+        inventory,
+        starter,
+        ended: ended.into(),
+    };
+    Ok(Opened {
+        driver: Box::new(driver),
+        found,
+    })
 }
 
 /// Those that have a record, or else a handle.
 fn known_containers(engine: Arc<Engine>, setup: &Setup) -> io::Result<Containers> {
     let (records, mut found) = Records::open(&setup.folders.root().join(record::FOLDER), setup.boot)?;
     let recorded: HashSet<_> = found.iter().map(|record| record.task.id.clone()).collect();
-    let unrecorded = setup.handles_of(DriverName::Docker).filter(|handle| !recorded.contains(&handle.task.id));
+    let unrecorded = setup
+        .handles_of(DriverName::Docker)
+        .filter(|handle| !recorded.contains(&handle.task.id));
     found.extend(unrecorded.filter_map(Record::from_handle));
     Ok(Containers::new(engine, records, found))
 }

@@ -25,14 +25,29 @@ impl Pins {
     pub(super) fn add(&self, index: usize, source: &Path) -> io::Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
         let target = self.0.canonicalize()?.join(index.to_string());
-        if source.is_dir() { fs::create_dir(&target) } else { File::create_new(&target).map(drop) }?;
-        Bind { source: source.into(), target: target.clone(), read_only: false }.mount().map(|()| target)
+        if source.is_dir() {
+            fs::create_dir(&target)
+        } else {
+            File::create_new(&target).map(drop)
+        }?;
+        Bind {
+            source: source.into(),
+            target: target.clone(),
+            read_only: false,
+        }
+        .mount()
+        .map(|()| target)
     }
 }
 
 impl Drop for Pins {
     fn drop(&mut self) {
-        for pin in fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for pin in fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+        {
             let _ = rustix::mount::unmount(&pin, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
             let _ = fs::remove_dir(&pin).or_else(|_| fs::remove_file(&pin));
         }

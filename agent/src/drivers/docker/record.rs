@@ -64,7 +64,12 @@ pub(super) fn name_of(id: &TaskId) -> String {
 /// Whether the data folder that the container was started from is another, which is still there.
 fn is_copy(record: &Record, folder: &Path) -> bool {
     // The logs are in `allocations/UID/logs/TASK`.
-    record.logs.directory.ancestors().nth(4).is_some_and(|home| is_another(&home.join(FOLDER), folder))
+    record
+        .logs
+        .directory
+        .ancestors()
+        .nth(4)
+        .is_some_and(|home| is_another(&home.join(FOLDER), folder))
 }
 
 impl Record {
@@ -91,24 +96,42 @@ impl Records {
             let path = entry?.path();
             let envelope = serde_json::from_slice::<Envelope<serde_json::Value>>(&fs::read(&path)?).ok();
             match envelope.filter(|envelope| envelope.boot == boot && !path.ends_with("draft")) {
-                Some(Envelope { format: FORMAT, record, .. }) => match serde_json::from_value(record)? {
+                Some(Envelope {
+                    format: FORMAT, record, ..
+                }) => match serde_json::from_value(record)? {
                     record if is_copy(&record, folder) => fs::remove_file(path)?,
                     record => records.push(record),
                 },
                 Some(Envelope { format, .. }) => {
-                    let message = format!("{} has format {format}, and this release reads {FORMAT}", path.display());
+                    let message = format!(
+                        "{} has format {format}, and this release reads {FORMAT}",
+                        path.display()
+                    );
                     return Err(io::Error::new(io::ErrorKind::InvalidData, message));
                 }
                 None => fs::remove_file(path)?,
             }
         }
-        Ok((Self { folder: folder.into(), boot: boot.into() }, records))
+        Ok((
+            Self {
+                folder: folder.into(),
+                boot: boot.into(),
+            },
+            records,
+        ))
     }
 
     /// Takes `&mut self`, as all writes go through one draft.
     pub(super) fn write(&mut self, record: &Record) -> io::Result<()> {
         let draft = self.folder.join("draft");
-        fs::write(&draft, serde_json::to_vec(&Envelope { format: FORMAT, boot: self.boot.clone(), record })?)?;
+        fs::write(
+            &draft,
+            serde_json::to_vec(&Envelope {
+                format: FORMAT,
+                boot: self.boot.clone(),
+                record,
+            })?,
+        )?;
         fs::rename(draft, self.folder.join(name_of(&record.task.id)))
     }
 
@@ -124,6 +147,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Envelope<Record>>("container").assert_compatible("agent-container");
+        orch_schemas::Format::default()
+            .with::<Envelope<Record>>("container")
+            .assert_compatible("agent-container");
     }
 }

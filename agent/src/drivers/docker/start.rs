@@ -29,7 +29,9 @@ pub(super) struct Starter {
 
 impl Starter {
     pub(super) async fn start(&self, launch: &Launch<'_>) -> Result<Task, DriverError> {
-        self.containers.remove_other_attempts(launch.allocation, &launch.id()).await?;
+        self.containers
+            .remove_other_attempts(launch.allocation, &launch.id())
+            .await?;
         let container = self.admit(launch)?;
         if container.record().container.is_none() {
             match self.launch(&container, launch).await {
@@ -51,21 +53,32 @@ impl Starter {
         }
         let record = Record {
             allocation: launch.allocation,
-            task: Task { id: launch.id(), attempt: launch.attempt, pid: 0, started_at: Timestamp::now(), exit: None },
+            task: Task {
+                id: launch.id(),
+                attempt: launch.attempt,
+                pid: 0,
+                started_at: Timestamp::now(),
+                exit: None,
+            },
             container: None,
             shares_network: config::shares_network(launch.group),
             logs: launch.logs.clone(),
             stop: launch.stop,
             stopping: None,
         };
-        self.containers.add(record).map_err(DriverError::system("record the container"))
+        self.containers
+            .add(record)
+            .map_err(DriverError::system("record the container"))
     }
 
     async fn launch(&self, container: &Container, launch: &Launch<'_>) -> Result<(), DriverError> {
         let client = self.engine.client()?;
         let name = &container.name;
-        let pause_container =
-            if config::shares_network(launch.group) { Some(self.networks.ensure(launch).await?) } else { None };
+        let pause_container = if config::shares_network(launch.group) {
+            Some(self.networks.ensure(launch).await?)
+        } else {
+            None
+        };
         let (sources, _pins) = self.sources(launch).await?;
         let placement = Placement {
             limits: launch.limits(&self.host),
@@ -73,7 +86,9 @@ impl Starter {
             pause_container: pause_container.as_deref(),
             has_local_log: !self.engine.info.lock().lacks_local_log,
         };
-        self.engine.create(name, config::task(launch, &self.agent_labels, placement)).await?;
+        self.engine
+            .create(name, config::task(launch, &self.agent_labels, placement))
+            .await?;
         let Some(mut found) = self.engine.inspect(name).await? else {
             return Err(DriverError::Unavailable("Docker is still making the container".into()));
         };
@@ -102,7 +117,8 @@ impl Starter {
             if !(may_pin && source.is_movable) {
                 return Ok(source.path);
             }
-            pins.add(index, &source.path).map_err(DriverError::system(format!("mount {}", source.path.display())))
+            pins.add(index, &source.path)
+                .map_err(DriverError::system(format!("mount {}", source.path.display())))
         });
         Ok((sources.collect::<Result<_, _>>()?, pins))
     }

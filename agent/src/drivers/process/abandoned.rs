@@ -37,7 +37,10 @@ impl AbandonedTasks {
         let mut watched = HashMap::new();
         for process in all {
             if process.task.exit.is_some() || process.anything_remains(cgroups) {
-                watched.entry(process.task.id.clone()).or_insert(Watched { process, stopping: None });
+                watched.entry(process.task.id.clone()).or_insert(Watched {
+                    process,
+                    stopping: None,
+                });
             } else {
                 // For its empty cgroup.
                 process.kill(cgroups);
@@ -47,7 +50,11 @@ impl AbandonedTasks {
     }
 
     pub(super) fn list(&self) -> Vec<Task> {
-        self.0.lock().values().map(|watched| watched.process.task.clone()).collect()
+        self.0
+            .lock()
+            .values()
+            .map(|watched| watched.process.task.clone())
+            .collect()
     }
 
     pub(super) fn get(&self, id: &TaskId) -> Option<Abandoned> {
@@ -59,14 +66,21 @@ impl AbandonedTasks {
         let mut all = self.0.lock();
         let watched = all.get_mut(id)?;
         if watched.stopping.is_none() {
-            watched.stopping = Some(Stopping { since: Instant::now(), timeout: policy.timeout });
+            watched.stopping = Some(Stopping {
+                since: Instant::now(),
+                timeout: policy.timeout,
+            });
             watched.process.tell_to_stop(policy.signal);
         }
         Some(())
     }
 
     pub(super) fn signal(&self, id: &TaskId, signal: Signal) -> Option<Result<(), DriverError>> {
-        Some(self.get(id)?.signal(signal).map_err(DriverError::system("signal the task")))
+        Some(
+            self.get(id)?
+                .signal(signal)
+                .map_err(DriverError::system("signal the task")),
+        )
     }
 
     pub(super) fn forget(&self, id: &TaskId) -> Forgotten {
@@ -83,7 +97,9 @@ impl AbandonedTasks {
         let running: Vec<_> = {
             let all = self.0.lock();
             let running = all.values().filter(|watched| watched.process.task.exit.is_none());
-            running.map(|watched| (watched.process.clone(), watched.stopping)).collect()
+            running
+                .map(|watched| (watched.process.clone(), watched.stopping))
+                .collect()
         };
         let mut ended = Vec::new();
         for (process, stopping) in &running {
@@ -93,8 +109,10 @@ impl AbandonedTasks {
                 && let Some(watched) = self.0.lock().get_mut(&process.task.id)
             {
                 let stopped_by = watched.stopping.map(|_| StoppedBy::Agent);
-                watched.process.task.exit =
-                    Some(Exit { stopped_by, ..Exit::new(Outcome::Lost, jiff::Timestamp::now()) });
+                watched.process.task.exit = Some(Exit {
+                    stopped_by,
+                    ..Exit::new(Outcome::Lost, jiff::Timestamp::now())
+                });
                 ended.push(process.task.id.clone());
             }
         }

@@ -18,15 +18,37 @@ struct Account {
 
 /// Reads `USER[:GROUP]`, each a name or a number. It may block on a directory service.
 pub(super) fn look_up(written: &str) -> Result<Identity, String> {
-    let (user, group) = written.split_once(':').map_or((written, None), |(user, group)| (user, Some(group)));
+    let (user, group) = written
+        .split_once(':')
+        .map_or((written, None), |(user, group)| (user, Some(group)));
     let Account { uid, gid, groups } = match (find_user(user), user.parse()) {
         (Some(account), _) => account,
-        (None, Ok(uid)) => Account { uid, gid: uid, groups: Vec::new() },
+        (None, Ok(uid)) => Account {
+            uid,
+            gid: uid,
+            groups: Vec::new(),
+        },
         (None, Err(_)) => return Err(format!("this node has no user {user:?}")),
     };
-    let Some(group) = group else { return Ok(Identity { uid, gid, groups, may_gain_privileges: true }) };
-    let gid = group.parse().ok().or_else(|| find_group(group)).ok_or(format!("this node has no group {group:?}"))?;
-    Ok(Identity { uid, gid, groups: Vec::new(), may_gain_privileges: true })
+    let Some(group) = group else {
+        return Ok(Identity {
+            uid,
+            gid,
+            groups,
+            may_gain_privileges: true,
+        });
+    };
+    let gid = group
+        .parse()
+        .ok()
+        .or_else(|| find_group(group))
+        .ok_or(format!("this node has no group {group:?}"))?;
+    Ok(Identity {
+        uid,
+        gid,
+        groups: Vec::new(),
+        may_gain_privileges: true,
+    })
 }
 
 fn find_user(user: &str) -> Option<Account> {
@@ -45,7 +67,11 @@ fn find_user(user: &str) -> Option<Account> {
         let name = CStr::from_ptr(found.as_ref()?.pw_name);
         let count = libc::getgrouplist(name.as_ptr(), entry.pw_gid, groups.as_mut_ptr(), &mut count);
         let groups = groups.get(..usize::try_from(count).ok()?)?.to_vec();
-        Some(Account { uid: entry.pw_uid, gid: entry.pw_gid, groups })
+        Some(Account {
+            uid: entry.pw_uid,
+            gid: entry.pw_gid,
+            groups,
+        })
     }
 }
 
@@ -76,7 +102,11 @@ mod tests {
             ("root:", None),
             ("ro\0ot", None),
         ] {
-            assert_eq!(look_up(written).ok().map(|identity| (identity.uid, identity.gid)), ids, "{written}");
+            assert_eq!(
+                look_up(written).ok().map(|identity| (identity.uid, identity.gid)),
+                ids,
+                "{written}"
+            );
         }
     }
 }

@@ -48,13 +48,23 @@ struct ProcessDriver {
 async fn open(setup: &Setup<'_>, shared: &Shared) -> Result<Opened, OpenError> {
     let folder = setup.folders.supervisor();
     let program = std::env::current_exe().map_err(OpenError::OwnProgram)?;
-    let launcher = Launcher { program, arguments: vec!["supervisor".into()], socket: setup.host.launcher.clone() };
+    let launcher = Launcher {
+        program,
+        arguments: vec!["supervisor".into()],
+        socket: setup.host.launcher.clone(),
+    };
     if let Some(socket) = launcher.socket.as_ref().filter(|socket| !socket.exists()) {
-        tracing::warn!("no launcher listens at {}, so a new supervisor is the agent's own child", socket.display());
+        tracing::warn!(
+            "no launcher listens at {}, so a new supervisor is the agent's own child",
+            socket.display()
+        );
     }
     // Orphans are ended in order to be started again, which takes their records.
     if !setup.has_records {
-        orch_supervisor::set_aside(&folder).map_err(|source| OpenError::Folder { path: folder.clone(), source })?;
+        orch_supervisor::set_aside(&folder).map_err(|source| OpenError::Folder {
+            path: folder.clone(),
+            source,
+        })?;
     }
     let (processes, mut found) = Processes::connect(folder.clone(), launcher, setup.lifetime).await?;
     let supervisor = processes.supervisor();
@@ -63,7 +73,10 @@ async fn open(setup: &Setup<'_>, shared: &Shared) -> Result<Opened, OpenError> {
     let supervised: HashSet<_> = found.iter().map(|task| &task.id).collect();
     // A table comes first, as it may know how a task has ended.
     let all = Abandoned::find(&folder, supervisor.pid()).into_iter().chain(by_handle);
-    let abandoned = AbandonedTasks::new(all.filter(|one| !supervised.contains(&one.task.id)), supervisor.cgroups());
+    let abandoned = AbandonedTasks::new(
+        all.filter(|one| !supervised.contains(&one.task.id)),
+        supervisor.cgroups(),
+    );
     match abandoned.list() {
         tasks if tasks.is_empty() => orch_supervisor::dismiss_predecessors(&folder, supervisor.pid()),
         tasks => found.extend(tasks),
@@ -71,11 +84,18 @@ async fn open(setup: &Setup<'_>, shared: &Shared) -> Result<Opened, OpenError> {
     let driver = ProcessDriver {
         processes,
         abandoned: Arc::new(abandoned),
-        confiner: Confiner { host: setup.host.clone(), users: shared.users.clone(), can_mount: View::can_be_entered() },
+        confiner: Confiner {
+            host: setup.host.clone(),
+            users: shared.users.clone(),
+            can_mount: View::can_be_entered(),
+        },
         supervisor_folder: folder,
         allocations: setup.folders.allocations(),
     };
-    Ok(Opened { driver: Box::new(driver), found })
+    Ok(Opened {
+        driver: Box::new(driver),
+        found,
+    })
 }
 
 impl ProcessDriver {
@@ -84,7 +104,9 @@ impl ProcessDriver {
         loop {
             let abandoned = self.abandoned.clone();
             let supervisor = self.processes.supervisor();
-            let Ok(Some(ended)) = spawn_blocking(move || abandoned.poll(supervisor.cgroups())).await else { return };
+            let Ok(Some(ended)) = spawn_blocking(move || abandoned.poll(supervisor.cgroups())).await else {
+                return;
+            };
             for allocation in ended.iter().filter_map(allocation_of) {
                 wake(Wake::Allocation(allocation));
             }
@@ -105,12 +127,18 @@ impl Driver for ProcessDriver {
 
     fn follow<'a>(&'a self, wake: Waker<'a>) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            tokio::join!(self.processes.follow(wake), self.processes.keep_pinging(), self.follow_abandoned(wake));
+            tokio::join!(
+                self.processes.follow(wake),
+                self.processes.keep_pinging(),
+                self.follow_abandoned(wake)
+            );
         })
     }
 
     fn exit_of(&self, id: &TaskId) -> Option<Exit> {
-        self.abandoned.get(id).map_or_else(|| self.processes.exit_of(id), |process| process.task.exit)
+        self.abandoned
+            .get(id)
+            .map_or_else(|| self.processes.exit_of(id), |process| process.task.exit)
     }
 
     fn stop<'a>(&'a self, id: &'a TaskId, policy: StopPolicy) -> Call<'a, ()> {
@@ -134,14 +162,19 @@ impl Driver for ProcessDriver {
     fn exec<'a>(&'a self, id: &'a TaskId, options: ExecOptions) -> Call<'a, Exec> {
         Box::pin(async move {
             if self.abandoned.get(id).is_some() {
-                return Err(DriverError::Unavailable("the task has lost its supervisor, and is yet to restart".into()));
+                return Err(DriverError::Unavailable(
+                    "the task has lost its supervisor, and is yet to restart".into(),
+                ));
             }
             let supervisor = self.processes.supervisor();
             let context = supervisor.describe(id).await?;
             let action = format!("run {:?}", options.command.first().map_or("", String::as_str));
             // Spawning waits for the child, which may wait for a lock on the cgroups or for a slow disk.
             let spawning = spawn_blocking(move || exec::spawn(&context, supervisor.cgroups(), &options));
-            spawning.await.unwrap_or_else(|error| Err(error.into())).map_err(DriverError::system(action))
+            spawning
+                .await
+                .unwrap_or_else(|error| Err(error.into()))
+                .map_err(DriverError::system(action))
         })
     }
 
@@ -158,7 +191,10 @@ impl Driver for ProcessDriver {
                 }
             };
             let usage = measured.map_err(DriverError::system("measure the task"))?;
-            Ok(Usage { cpu_time: usage.cpu_time, memory: Bytes(usage.memory_bytes) })
+            Ok(Usage {
+                cpu_time: usage.cpu_time,
+                memory: Bytes(usage.memory_bytes),
+            })
         })
     }
 
@@ -216,7 +252,10 @@ impl Driver for ProcessDriver {
     fn file_owner<'a>(&'a self, task: &'a orch_api::Task, allocation_user: Option<u32>) -> Call<'a, Option<Owner>> {
         Box::pin(async move {
             let identity = spec::identity(task, allocation_user).await?;
-            Ok(identity.map(|identity| Owner { uid: identity.uid, gid: identity.gid }))
+            Ok(identity.map(|identity| Owner {
+                uid: identity.uid,
+                gid: identity.gid,
+            }))
         })
     }
 
@@ -226,7 +265,11 @@ impl Driver for ProcessDriver {
 
     fn inspect(&self, id: &TaskId) -> AttemptInfo {
         let stop = self.abandoned.get(id).map(|process| process.stop);
-        AttemptInfo { stop, is_abandoned: stop.is_some(), ..AttemptInfo::default() }
+        AttemptInfo {
+            stop,
+            is_abandoned: stop.is_some(),
+            ..AttemptInfo::default()
+        }
     }
 
     /// From the variables of the main process.
@@ -239,7 +282,11 @@ impl Driver for ProcessDriver {
         let environment = String::from_utf8_lossy(&environment);
         Some(crate::drivers::attempt::read_labels(Uid::default(), |name| {
             let prefix = format!("ORCH_{}=", name.to_uppercase());
-            environment.split('\0').find_map(|variable| variable.strip_prefix(&prefix)).unwrap_or_default().into()
+            environment
+                .split('\0')
+                .find_map(|variable| variable.strip_prefix(&prefix))
+                .unwrap_or_default()
+                .into()
         }))
     }
 }

@@ -43,7 +43,11 @@ pub(super) fn spawn(context: &Context, cgroups: Option<&Hierarchy>, options: &Ex
     context.apply(command.args(arguments).as_std_mut(), cgroups, options.tty)?;
     let terminal = if options.tty {
         let (ours, theirs) = open_terminal()?;
-        command.env("TERM", "xterm").stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
+        command
+            .env("TERM", "xterm")
+            .stdin(theirs.try_clone()?)
+            .stdout(theirs.try_clone()?)
+            .stderr(theirs);
         Some(ours)
     } else {
         let stdin = if options.stdin { Stdio::piped() } else { Stdio::null() };
@@ -61,7 +65,11 @@ pub(super) fn spawn(context: &Context, cgroups: Option<&Hierarchy>, options: &Ex
     let exit = async move {
         let mut group = group;
         let _on_end = on_end;
-        let status = group.0.wait().await.map_err(DriverError::system("wait for the command"))?;
+        let status = group
+            .0
+            .wait()
+            .await
+            .map_err(DriverError::system("wait for the command"))?;
         if leaves_nothing && let Some(leader) = leader {
             let _ = rustix::process::kill_process_group(leader, Signal::KILL);
         }
@@ -72,16 +80,38 @@ pub(super) fn spawn(context: &Context, cgroups: Option<&Hierarchy>, options: &Ex
         let stdout = stdout.map(|pipe| chunks(pipe, Output::Stdout, ended.clone()));
         let stderr = stderr.map(|pipe| chunks(pipe, Output::Stderr, ended));
         let output = futures::stream::select_all(stdout.into_iter().chain(stderr)).boxed();
-        return Ok(Exec { stdin: stdin.map(|pipe| Box::pin(pipe) as _), output, terminal: Terminal(None), exit });
+        return Ok(Exec {
+            stdin: stdin.map(|pipe| Box::pin(pipe) as _),
+            output,
+            terminal: Terminal(None),
+            exit,
+        });
     };
     let input = pipe::Sender::from_owned_fd_unchecked(terminal.try_clone()?)?;
-    let output = chunks(pipe::Receiver::from_owned_fd_unchecked(terminal.try_clone()?)?, Output::Stdout, ended);
+    let output = chunks(
+        pipe::Receiver::from_owned_fd_unchecked(terminal.try_clone()?)?,
+        Output::Stdout,
+        ended,
+    );
     let resize = move |ws_col, ws_row| {
-        let _ = rustix::termios::tcsetwinsize(&terminal, Winsize { ws_col, ws_row, ws_xpixel: 0, ws_ypixel: 0 });
+        let _ = rustix::termios::tcsetwinsize(
+            &terminal,
+            Winsize {
+                ws_col,
+                ws_row,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        );
         std::future::ready(()).boxed()
     };
     let stdin = options.stdin.then(|| Box::pin(input) as _);
-    Ok(Exec { stdin, output, terminal: Terminal(Some(Arc::new(resize))), exit })
+    Ok(Exec {
+        stdin,
+        output,
+        terminal: Terminal(Some(Arc::new(resize))),
+        exit,
+    })
 }
 
 /// Our end, which does not block, and the command's.

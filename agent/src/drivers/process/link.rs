@@ -40,7 +40,10 @@ struct Link {
 impl Link {
     fn new(supervisor: Supervisor, tasks: &[Task]) -> Arc<Self> {
         let known = tasks.iter().map(|task| (task.id.clone(), task.exit)).collect();
-        Arc::new(Self { supervisor, known: Mutex::new(known) })
+        Arc::new(Self {
+            supervisor,
+            known: Mutex::new(known),
+        })
     }
 }
 
@@ -51,10 +54,24 @@ impl Processes {
         launcher: Launcher,
         lifetime: Lifetime,
     ) -> Result<(Self, Vec<Task>), ConnectError> {
-        let Connection { supervisor, tasks, exits } = Supervisor::connect(&folder, &launcher, lifetime).await?;
+        let Connection {
+            supervisor,
+            tasks,
+            exits,
+        } = Supervisor::connect(&folder, &launcher, lifetime).await?;
         let link = Mutex::new(Link::new(supervisor, &tasks));
         let first_exits = Mutex::new(Some(exits));
-        Ok((Self { folder, launcher, lifetime, link, first_exits, silence: Silence::default() }, tasks))
+        Ok((
+            Self {
+                folder,
+                launcher,
+                lifetime,
+                link,
+                first_exits,
+                silence: Silence::default(),
+            },
+            tasks,
+        ))
     }
 
     fn link(&self) -> Arc<Link> {
@@ -63,7 +80,9 @@ impl Processes {
 
     /// Wakes each allocation whose process ends, and replaces a supervisor that dies. Never returns.
     pub(super) async fn follow(&self, wake: Waker<'_>) {
-        let Some(mut exits) = self.first_exits.lock().take() else { return };
+        let Some(mut exits) = self.first_exits.lock().take() else {
+            return;
+        };
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
         loop {
             let link = self.link();

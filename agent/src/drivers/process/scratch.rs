@@ -27,7 +27,9 @@ pub(super) fn binds(allocation: Uid, folder: &Path, asked: &[Bind]) -> io::Resul
     let mut binds = Vec::<Bind>::new();
     for (place, name) in [("/tmp", "tmp"), ("/var/tmp", "var-tmp"), (MEMORY, "shm")] {
         // One may be missing, be a link to another, or be hidden by a mount of the job's.
-        let Ok(target) = Path::new(place).canonicalize() else { continue };
+        let Ok(target) = Path::new(place).canonicalize() else {
+            continue;
+        };
         if binds.iter().chain(asked).any(|other| target.starts_with(&other.target)) {
             continue;
         }
@@ -47,12 +49,23 @@ pub(super) fn binds(allocation: Uid, folder: &Path, asked: &[Bind]) -> io::Resul
             target: folder.into(),
             read_only: false,
         });
-        for inner in own.iter().chain(asked.iter().filter(|bind| !bind.target.starts_with(folder))) {
+        for inner in own
+            .iter()
+            .chain(asked.iter().filter(|bind| !bind.target.starts_with(folder)))
+        {
             if let Ok(rest) = inner.target.strip_prefix(&target) {
                 make_mount_point(&source, rest, &inner.source)?;
             }
         }
-        binds.extend([Bind { source, target, read_only: false }].into_iter().chain(own));
+        binds.extend(
+            [Bind {
+                source,
+                target,
+                read_only: false,
+            }]
+            .into_iter()
+            .chain(own),
+        );
     }
     Ok(binds)
 }

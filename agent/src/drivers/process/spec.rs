@@ -38,20 +38,28 @@ impl Confiner {
             logs: launch.logs.clone(),
             stop: launch.stop,
             runs_to_completion: launch.runs_to_completion,
-            confinement: Confinement { limits: Some(launch.limits(&self.host)), identity, view },
+            confinement: Confinement {
+                limits: Some(launch.limits(&self.host)),
+                identity,
+                view,
+            },
         })
     }
 
     async fn view(&self, launch: &Launch<'_>, identity: Option<&Identity>) -> Result<View, DriverError> {
         let passage = identity.and_then(|identity| users::passage(allocation_folder(&launch.folders), identity));
         if !self.can_mount && !launch.mounts.is_empty() {
-            return Err(DriverError::Forbidden("mounts for a process need a root agent and Linux 5.12".into()));
+            return Err(DriverError::Forbidden(
+                "mounts for a process need a root agent and Linux 5.12".into(),
+            ));
         }
         if let Some(passage) = &passage
             && !self.can_mount
         {
             let closed = passage.closed.display();
-            return Err(DriverError::Forbidden(format!("its user may not enter {closed}, where the agent's data is")));
+            return Err(DriverError::Forbidden(format!(
+                "its user may not enter {closed}, where the agent's data is"
+            )));
         }
         let mut binds = mounts::resolve(launch, &self.host, mounts::bind).await?;
         // What a plugin mounts must reach the node, so it gets no mount namespace that it has not asked for.
@@ -60,7 +68,10 @@ impl Confiner {
             let folder = allocation_folder(&launch.folders).to_owned();
             let asked = binds.clone();
             let made = tokio::task::spawn_blocking(move || scratch::binds(uid, &folder, &asked)).await;
-            binds.extend(made.unwrap_or_else(|error| Err(error.into())).map_err(DriverError::system("make its /tmp"))?);
+            binds.extend(
+                made.unwrap_or_else(|error| Err(error.into()))
+                    .map_err(DriverError::system("make its /tmp"))?,
+            );
         }
         // A mount within another comes after it.
         binds.sort_by(|first, second| first.target.cmp(&second.target));
@@ -83,12 +94,17 @@ pub(super) async fn identity(task: &Task, allocation_user: Option<u32>) -> Resul
     }
     let written = task.user.0.clone();
     let found = tokio::task::spawn_blocking(move || accounts::look_up(&written)).await;
-    let mut identity = found.map_err(DriverError::system("look up its user"))?.map_err(DriverError::Failed)?;
+    let mut identity = found
+        .map_err(DriverError::system("look up its user"))?
+        .map_err(DriverError::Failed)?;
     // That group opens the allocation's folder.
     identity.groups.extend(allocation_user);
     match rustix::process::geteuid().as_raw() {
         0 => Ok(Some(identity)),
         agent if agent == identity.uid => Ok(None),
-        _ => Err(DriverError::Forbidden(format!("only a root agent can run a task as {}", task.user.0))),
+        _ => Err(DriverError::Forbidden(format!(
+            "only a root agent can run a task as {}",
+            task.user.0
+        ))),
     }
 }

@@ -40,10 +40,18 @@ impl Drivers {
     pub(crate) async fn connect(setup: &Setup<'_>) -> Result<(Self, Vec<Task>), OpenError> {
         let allocations = setup.folders.allocations();
         let has_users = rustix::process::geteuid().is_root() && !setup.host.share_user;
-        let users = if has_users { Some(Arc::new(Users::open(&allocations).map_err(OpenError::Users)?)) } else { None };
+        let users = if has_users {
+            Some(Arc::new(Users::open(&allocations).map_err(OpenError::Users)?))
+        } else {
+            None
+        };
         let closed = CancellationToken::new();
         let _closing = closed.clone().drop_guard();
-        let shared = Shared { users, fingerprint_changes: watch::Sender::default(), closed: closed.clone() };
+        let shared = Shared {
+            users,
+            fingerprint_changes: watch::Sender::default(),
+            closed: closed.clone(),
+        };
         let mut drivers = OpenDrivers::default();
         let mut found = Vec::new();
         for registration in REGISTERED {
@@ -52,7 +60,17 @@ impl Drivers {
                 found.extend(opened.found);
             }
         }
-        Ok((Self { drivers, shared, host: setup.host.clone(), allocations, closed, _closing }, found))
+        Ok((
+            Self {
+                drivers,
+                shared,
+                host: setup.host.clone(),
+                allocations,
+                closed,
+                _closing,
+            },
+            found,
+        ))
     }
 
     pub(crate) async fn follow(&self, wake: Waker<'_>) {
@@ -61,7 +79,10 @@ impl Drivers {
 
     /// One list for each driver, as it answers. It may have attempts that [`Self::connect`] did not know of.
     pub(crate) fn late_attempts(&self) -> impl Stream<Item = Vec<Task>> + Unpin {
-        self.drivers.all().map(Driver::late_attempts).collect::<FuturesUnordered<_>>()
+        self.drivers
+            .all()
+            .map(Driver::late_attempts)
+            .collect::<FuturesUnordered<_>>()
     }
 
     /// `shown` is the Node's `status.drivers`: an agent that starts while a runtime is briefly away keeps what it said.
@@ -88,12 +109,17 @@ impl Drivers {
 
     pub(crate) fn problems(&self) -> Vec<NodeProblem> {
         let all = self.drivers.registered();
-        all.filter_map(|(registration, driver)| Some(driver.problem()?.of_driver(registration.name.as_str()))).collect()
+        all.filter_map(|(registration, driver)| Some(driver.problem()?.of_driver(registration.name.as_str())))
+            .collect()
     }
 
     pub(crate) fn storage(&self) -> Vec<Storage> {
         let all = self.drivers.registered().filter_map(|(registration, driver)| {
-            Some(Storage { driver: registration.name, title: registration.title, folder: driver.storage_folder()? })
+            Some(Storage {
+                driver: registration.name,
+                title: registration.title,
+                folder: driver.storage_folder()?,
+            })
         });
         all.collect()
     }
@@ -112,7 +138,10 @@ impl Drivers {
     }
 
     pub(crate) async fn shut_down(&self, grace: Duration) -> Result<(), DriverError> {
-        join_all(self.drivers.all().map(|driver| driver.shut_down(grace))).await.into_iter().collect()
+        join_all(self.drivers.all().map(|driver| driver.shut_down(grace)))
+            .await
+            .into_iter()
+            .collect()
     }
 }
 
@@ -136,7 +165,11 @@ impl Drivers {
             Some(driver) => driver.file_owner(task, allocation_user).await?,
             None => None,
         };
-        let access = if capabilities(task).has_own_filesystem { Access::Mounted } else { Access::Direct };
+        let access = if capabilities(task).has_own_filesystem {
+            Access::Mounted
+        } else {
+            Access::Direct
+        };
         if owner.is_some() || access == Access::Mounted {
             users::open_folders(folders, access).map_err(DriverError::system("open its folders to it"))?;
         }
@@ -152,12 +185,16 @@ impl Drivers {
     }
 
     pub(crate) async fn await_ready(&self, task: &orch_api::Task) -> Result<(), DriverError> {
-        let Some(driver) = self.drivers.of_task(task) else { return Ok(()) };
+        let Some(driver) = self.drivers.of_task(task) else {
+            return Ok(());
+        };
         driver.await_ready().await
     }
 
     pub(crate) async fn start(&self, launch: &Launch<'_>) -> Result<Task, DriverError> {
-        self.host.permit(&launch.key.namespace, launch.task).map_err(DriverError::Forbidden)?;
+        self.host
+            .permit(&launch.key.namespace, launch.task)
+            .map_err(DriverError::Forbidden)?;
         self.drivers.usable_for(launch.task)?.start(launch).await
     }
 }
@@ -173,16 +210,26 @@ impl Drivers {
     }
 
     pub(crate) fn labels(&self, allocation: Uid, attempt: &Task) -> AllocationLabels {
-        self.drivers.all().rev().find_map(|driver| driver.labels(allocation, attempt)).unwrap_or_default()
+        self.drivers
+            .all()
+            .rev()
+            .find_map(|driver| driver.labels(allocation, attempt))
+            .unwrap_or_default()
     }
 
     pub(crate) fn inspect(&self, id: &TaskId) -> AttemptInfo {
-        self.drivers.of_attempt(id).map(|driver| driver.inspect(id)).unwrap_or_default()
+        self.drivers
+            .of_attempt(id)
+            .map(|driver| driver.inspect(id))
+            .unwrap_or_default()
     }
 
     /// An attempt that was found, as it is now.
     pub(crate) fn refresh(&self, attempt: &Task) -> Task {
-        self.inspect(&attempt.id).current.unwrap_or_else(|| Task { exit: self.exit_of(&attempt.id), ..attempt.clone() })
+        self.inspect(&attempt.id).current.unwrap_or_else(|| Task {
+            exit: self.exit_of(&attempt.id),
+            ..attempt.clone()
+        })
     }
 
     pub(crate) fn exit_of(&self, id: &TaskId) -> Option<Exit> {
@@ -225,6 +272,8 @@ impl Drivers {
         }
         let Some(users) = &self.shared.users else { return Ok(()) };
         let folder = self.allocations.join(allocation.to_string());
-        users.release(&folder).map_err(DriverError::system("free the allocation's user"))
+        users
+            .release(&folder)
+            .map_err(DriverError::system("free the allocation's user"))
     }
 }

@@ -27,7 +27,9 @@ impl Drivers {
         if !capabilities(task).has_images {
             return Ok(());
         }
-        self.images_for(task)?.pull(namespace, task, credentials, progress).await
+        self.images_for(task)?
+            .pull(namespace, task, credentials, progress)
+            .await
     }
 
     pub(crate) async fn digests_of(&self, namespace: &str, task: &Task) -> Result<Option<Vec<String>>, DriverError> {
@@ -35,7 +37,9 @@ impl Drivers {
     }
 
     pub(crate) async fn ask_registry(&self, task: &Task, image: &str, credentials: Option<&Credentials>) -> Listing {
-        let Ok(images) = self.images_for(task) else { return Listing::NoAnswer };
+        let Ok(images) = self.images_for(task) else {
+            return Listing::NoAnswer;
+        };
         images.ask_registry(image, credentials).await
     }
 
@@ -45,7 +49,10 @@ impl Drivers {
         unused_for: Duration,
     ) -> Result<(), DriverError> {
         let stores = self.drivers.all().filter_map(Driver::images);
-        join_all(stores.map(|images| images.remove_unused(wanted, unused_for))).await.into_iter().collect()
+        join_all(stores.map(|images| images.remove_unused(wanted, unused_for)))
+            .await
+            .into_iter()
+            .collect()
     }
 
     /// Takes the tasks that have run here, each after its namespace.

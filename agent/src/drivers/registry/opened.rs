@@ -27,7 +27,9 @@ impl OpenDrivers {
 
     /// None if it is switched off.
     pub(super) fn of_task(&self, task: &Task) -> Option<&dyn Driver> {
-        self.registered().find(|(registration, _)| registration.name == task.driver()).map(|(_, driver)| driver)
+        self.registered()
+            .find(|(registration, _)| registration.name == task.driver())
+            .map(|(_, driver)| driver)
     }
 
     /// The task's driver, unless the node is known to lack it.
@@ -39,6 +41,8 @@ impl OpenDrivers {
     }
 
     pub(super) fn of_attempt(&self, id: &TaskId) -> Result<&dyn Driver, DriverError> {
-        self.all().rfind(|driver| driver.owns(id)).ok_or(DriverError::NotRunning)
+        self.all()
+            .rfind(|driver| driver.owns(id))
+            .ok_or(DriverError::NotRunning)
     }
 }

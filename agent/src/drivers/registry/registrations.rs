@@ -9,11 +9,15 @@ use crate::drivers::attempt::TaskHandle;
 use crate::drivers::driver::Registration;
 
 fn registration(task: &Task) -> Option<&'static Registration> {
-    REGISTERED.iter().find(|registration| registration.name == task.driver())
+    REGISTERED
+        .iter()
+        .find(|registration| registration.name == task.driver())
 }
 
 pub(crate) fn capabilities(task: &Task) -> Capabilities {
-    registration(task).map(|registration| registration.capabilities).unwrap_or_default()
+    registration(task)
+        .map(|registration| registration.capabilities)
+        .unwrap_or_default()
 }
 
 pub(super) fn title(task: &Task) -> &'static str {
@@ -33,7 +37,12 @@ pub(crate) fn task_handle(
     stop: StopPolicy,
     logs: LogSpec,
 ) -> TaskHandle {
-    let mut handle = TaskHandle { trace: Trace::of(attempt.pid), task: attempt, stop, container: None };
+    let mut handle = TaskHandle {
+        trace: Trace::of(attempt.pid),
+        task: attempt,
+        stop,
+        container: None,
+    };
     if let Some(registration) = registration(task) {
         (registration.complete_handle)(&mut handle, group, logs);
     }

@@ -79,7 +79,10 @@ impl Hierarchy {
             Self::V1(parents) => &parents[..],
             Self::V2(parent) => std::slice::from_ref(parent),
         };
-        all.iter().enumerate().filter(|(index, path)| !all[..*index].contains(path)).map(|(_, path)| path.as_path())
+        all.iter()
+            .enumerate()
+            .filter(|(index, path)| !all[..*index].contains(path))
+            .map(|(_, path)| path.as_path())
     }
 
     pub(super) fn make_parents(&self) -> io::Result<()> {
@@ -129,7 +132,10 @@ impl Place {
             let mut fields = mount.split(' ').skip(3);
             let root = fields.next()?;
             let top = Path::new(fields.next()?);
-            Some(Self { top: top.into(), own: top.join(own.strip_prefix(root).ok()?) })
+            Some(Self {
+                top: top.into(),
+                own: top.join(own.strip_prefix(root).ok()?),
+            })
         })
     }
 
@@ -147,7 +153,10 @@ impl Place {
         };
         is_writable(&base)?;
         let offered = fs::read_to_string(base.join("cgroup.controllers"))?;
-        if !DELEGATED.split(' ').all(|wanted| offered.split_whitespace().any(|name| name == &wanted[1..])) {
+        if !DELEGATED
+            .split(' ')
+            .all(|wanted| offered.split_whitespace().any(|name| name == &wanted[1..]))
+        {
             return Err(io::ErrorKind::Unsupported.into());
         }
         // Only the machine's own top has no type, and may keep its processes. That of a container may not.

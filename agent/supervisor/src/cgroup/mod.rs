@@ -57,7 +57,10 @@ impl Limits {
 impl<'a> Cgroup<'a> {
     /// Supervisors may share a hierarchy, so the ids of tasks with limits must be unique on the machine.
     pub(crate) fn of(hierarchy: &'a Hierarchy, id: &TaskId) -> Self {
-        Self { hierarchy, name: format!("task-{}", id.as_str().replace('/', ".")) }
+        Self {
+            hierarchy,
+            name: format!("task-{}", id.as_str().replace('/', ".")),
+        }
     }
 
     fn file(&self, controller: Controller, name: &str) -> PathBuf {
@@ -96,14 +99,26 @@ impl<'a> Cgroup<'a> {
             self.set(Controller::Memory, "memory.memsw.limit_in_bytes", limits.memory_bytes)
         };
         // Not every kernel counts swap.
-        swap.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        swap.or_else(|error| {
+            if error.kind() == io::ErrorKind::NotFound {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// The files through which a process with one thread can [`join`].
     pub(crate) fn procs_files(&self) -> io::Result<Vec<File>> {
         // Moving a thread, where that is possible, avoids a lock that takes milliseconds.
-        let name = if self.hierarchy.is_unified() { "cgroup.procs" } else { "tasks" };
-        self.folders().map(|folder| File::options().write(true).open(folder.join(name))).collect()
+        let name = if self.hierarchy.is_unified() {
+            "cgroup.procs"
+        } else {
+            "tasks"
+        };
+        self.folders()
+            .map(|folder| File::options().write(true).open(folder.join(name)))
+            .collect()
     }
 
     fn members(&self) -> String {
@@ -121,7 +136,10 @@ impl<'a> Cgroup<'a> {
         if !is_empty && self.set(Controller::Pids, "cgroup.kill", 1).is_err() {
             // Without forks, the rounds of killing come to an end.
             let _ = self.set(Controller::Pids, "pids.max", 0);
-            for pid in members.lines().filter_map(|pid| rustix::process::Pid::from_raw(pid.parse().ok()?)) {
+            for pid in members
+                .lines()
+                .filter_map(|pid| rustix::process::Pid::from_raw(pid.parse().ok()?))
+            {
                 let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
             }
         }
@@ -129,7 +147,11 @@ impl<'a> Cgroup<'a> {
     }
 
     pub(crate) fn ran_out_of_memory(&self) -> bool {
-        let name = if self.hierarchy.is_unified() { "memory.events" } else { "memory.oom_control" };
+        let name = if self.hierarchy.is_unified() {
+            "memory.events"
+        } else {
+            "memory.oom_control"
+        };
         number(&self.file(Controller::Memory, name), "oom_kill ").is_ok_and(|kills| kills > 0)
     }
 
@@ -138,12 +160,23 @@ impl<'a> Cgroup<'a> {
         let cpu = |name, key| number(&self.file(Controller::Accounting, name), key);
         let (cpu_time, charged, cached) = if self.hierarchy.is_unified() {
             let cpu_time = Duration::from_micros(cpu("cpu.stat", "usage_usec ")?);
-            (cpu_time, memory("memory.current", "")?, memory("memory.stat", "inactive_file ")?)
+            (
+                cpu_time,
+                memory("memory.current", "")?,
+                memory("memory.stat", "inactive_file ")?,
+            )
         } else {
             let cpu_time = Duration::from_nanos(cpu("cpuacct.usage", "")?);
-            (cpu_time, memory("memory.usage_in_bytes", "")?, memory("memory.stat", "total_inactive_file ")?)
+            (
+                cpu_time,
+                memory("memory.usage_in_bytes", "")?,
+                memory("memory.stat", "total_inactive_file ")?,
+            )
         };
-        Ok(Usage { cpu_time, memory_bytes: charged.saturating_sub(cached) })
+        Ok(Usage {
+            cpu_time,
+            memory_bytes: charged.saturating_sub(cached),
+        })
     }
 
     /// False while a process is in it, even one that is already dying.
@@ -154,7 +187,11 @@ impl<'a> Cgroup<'a> {
             if !is_busy() {
                 return true;
             }
-            let below = fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
+            let below = fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|entry| entry.path().is_dir());
             // What lives down there is beyond our reach, and must not keep the task from ending.
             below.filter(|entry| !remove_tree(&entry.path())).count() > 0 || !is_busy()
         }
@@ -168,7 +205,13 @@ pub(crate) fn join(procs_files: &[File]) -> io::Result<()> {
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {
-    fs::create_dir(path).or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+    fs::create_dir(path).or_else(|error| {
+        if error.kind() == io::ErrorKind::AlreadyExists {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn write(path: &Path, value: &str) -> io::Result<()> {
@@ -178,5 +221,7 @@ fn write(path: &Path, value: &str) -> io::Result<()> {
 /// The number on the first line that begins with `key`.
 fn number(path: &Path, key: &str) -> io::Result<u64> {
     let text = fs::read_to_string(path)?;
-    text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok()).ok_or(io::ErrorKind::InvalidData.into())
+    text.lines()
+        .find_map(|line| line.strip_prefix(key)?.parse().ok())
+        .ok_or(io::ErrorKind::InvalidData.into())
 }

@@ -60,7 +60,10 @@ pub(super) struct Welcome {
 }
 
 pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime) -> Result<Welcome, ConnectError> {
-    let unusable = |source| ConnectError::Folder { path: path.into(), source };
+    let unusable = |source| ConnectError::Folder {
+        path: path.into(),
+        source,
+    };
     let path = std::path::absolute(path).map_err(unusable)?;
     let folder = Folder::open(&path).map_err(unusable)?;
     let attempts = async {
@@ -77,15 +80,18 @@ pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime
                 pause = (pause * 2).min(Duration::from_millis(50));
             } else if launches < MAX_LAUNCHES {
                 launches += 1;
-                output = launch(launcher, &path)
-                    .await
-                    .map_err(|source| ConnectError::Launch { program: launcher.program.clone(), source })?;
+                output = launch(launcher, &path).await.map_err(|source| ConnectError::Launch {
+                    program: launcher.program.clone(),
+                    source,
+                })?;
             } else {
                 return Err(ConnectError::Exited { output });
             }
         }
     };
-    tokio::time::timeout(DEADLINE, attempts).await.map_err(|_| ConnectError::TimedOut)?
+    tokio::time::timeout(DEADLINE, attempts)
+        .await
+        .map_err(|_| ConnectError::TimedOut)?
 }
 
 /// Returns what the supervisor wrote to stderr before closing it, which it does once it listens, or by exiting.
@@ -95,7 +101,11 @@ async fn launch(launcher: &Launcher, folder: &Path) -> io::Result<String> {
         && let Ok(mut stream) = UnixStream::connect(socket).await
     {
         let arguments = launcher.arguments.iter().map(OsString::as_os_str);
-        for word in [launcher.program.as_os_str()].into_iter().chain(arguments).chain([folder.as_os_str()]) {
+        for word in [launcher.program.as_os_str()]
+            .into_iter()
+            .chain(arguments)
+            .chain([folder.as_os_str()])
+        {
             stream.write_all(&[word.as_encoded_bytes(), b"\0"].concat()).await?;
         }
         stream.shutdown().await?;
@@ -119,22 +129,40 @@ async fn launch(launcher: &Launcher, folder: &Path) -> io::Result<String> {
 
 /// `None` if no supervisor is there to serve us now.
 async fn greet(folder: &Folder, lifetime: Lifetime) -> Result<Option<Welcome>, ConnectError> {
-    let Ok(stream) = UnixStream::connect(folder.socket()).await else { return Ok(None) };
+    let Ok(stream) = UnixStream::connect(folder.socket()).await else {
+        return Ok(None);
+    };
     let (reader, mut writer) = stream.into_split();
     let mut reader = BufReader::new(reader);
-    let hello = protocol::encode(&Hello { version: VERSION, lifetime }).map_err(ConnectError::Greeting)?;
+    let hello = protocol::encode(&Hello {
+        version: VERSION,
+        lifetime,
+    })
+    .map_err(ConnectError::Greeting)?;
     let mut line = Vec::new();
     let answered = writer.write_all(&hello).await.is_ok() && reader.read_until(b'\n', &mut line).await.is_ok();
     if !answered || !line.ends_with(b"\n") {
         return Ok(None);
     }
     let Versioned { version } = serde_json::from_slice(&line).map_err(ConnectError::Greeting)?;
-    let mismatch = ConnectError::Version { agent: VERSION, supervisor: version };
+    let mismatch = ConnectError::Version {
+        agent: VERSION,
+        supervisor: version,
+    };
     if version != VERSION {
         return Err(mismatch);
     }
-    match serde_json::from_slice::<Greeting>(&line).map_err(ConnectError::Greeting)?.verdict {
-        Verdict::Welcome { pid, tasks, cgroups } => Ok(Some(Welcome { reader, writer, pid, tasks, cgroups })),
+    match serde_json::from_slice::<Greeting>(&line)
+        .map_err(ConnectError::Greeting)?
+        .verdict
+    {
+        Verdict::Welcome { pid, tasks, cgroups } => Ok(Some(Welcome {
+            reader,
+            writer,
+            pid,
+            tasks,
+            cgroups,
+        })),
         Verdict::Busy => Ok(None),
         Verdict::Independent => Err(ConnectError::Independent),
         Verdict::Incompatible => Err(mismatch),

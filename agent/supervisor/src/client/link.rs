@@ -39,7 +39,15 @@ impl Link {
             tokio::spawn(send(writer, queue)).abort_handle(),
             tokio::spawn(receive(reader, waiting.clone(), exit_sender)).abort_handle(),
         ];
-        (Self { lines, waiting, next_call: AtomicU64::new(1), workers }, exits)
+        (
+            Self {
+                lines,
+                waiting,
+                next_call: AtomicU64::new(1),
+                workers,
+            },
+            exits,
+        )
     }
 
     pub(super) async fn call(&self, request: Request, deadline: Duration) -> Result<Option<Answer>, CallError> {
@@ -47,7 +55,9 @@ impl Link {
         let invalid = |message| CallError::Start(StartError::invalid(message));
         let line = protocol::encode(&Call { call, request }).map_err(|error| invalid(error.to_string()))?;
         if line.len() > MAX_CALL_BYTES {
-            return Err(invalid(format!("the command and environment exceed {MAX_CALL_BYTES} bytes")));
+            return Err(invalid(format!(
+                "the command and environment exceed {MAX_CALL_BYTES} bytes"
+            )));
         }
         let exchange = async {
             // Only calls with a place in the queue are registered, so a hung supervisor cannot make the map grow.
@@ -57,7 +67,9 @@ impl Link {
             place.send(line);
             reply.await.ok()
         };
-        let reply = tokio::time::timeout(deadline, exchange).await.map_err(|_| CallError::TimedOut)?;
+        let reply = tokio::time::timeout(deadline, exchange)
+            .await
+            .map_err(|_| CallError::TimedOut)?;
         Ok(reply.ok_or(CallError::Disconnected)??)
     }
 
@@ -65,7 +77,13 @@ impl Link {
     pub(super) async fn closed(&self) {
         let (sender, reply) = oneshot::channel();
         let call = self.next_call.fetch_add(1, Ordering::Relaxed);
-        if self.waiting.lock().as_mut().map(|waiting| waiting.insert(call, sender)).is_some() {
+        if self
+            .waiting
+            .lock()
+            .as_mut()
+            .map(|waiting| waiting.insert(call, sender))
+            .is_some()
+        {
             let _ = reply.await;
         }
     }

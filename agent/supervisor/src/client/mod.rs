@@ -73,8 +73,16 @@ impl Supervisor {
     ) -> Result<Connection, ConnectError> {
         let welcome = connect::connect(directory, launcher, lifetime).await?;
         let (link, exits) = Link::open(welcome.reader, welcome.writer);
-        let supervisor = Self { link: Arc::new(link), pid: welcome.pid, cgroups: welcome.cgroups.map(Arc::new) };
-        Ok(Connection { supervisor, tasks: welcome.tasks, exits: Exits(exits) })
+        let supervisor = Self {
+            link: Arc::new(link),
+            pid: welcome.pid,
+            cgroups: welcome.cgroups.map(Arc::new),
+        };
+        Ok(Connection {
+            supervisor,
+            tasks: welcome.tasks,
+            exits: Exits(exits),
+        })
     }
 
     /// The supervisor's own process id.
@@ -110,7 +118,11 @@ impl Supervisor {
 
     /// The child_setup of a running task.
     pub async fn describe(&self, id: &TaskId) -> Result<crate::Context, CallError> {
-        match self.link.call(Request::Describe { id: id.clone() }, CALL_DEADLINE).await? {
+        match self
+            .link
+            .call(Request::Describe { id: id.clone() }, CALL_DEADLINE)
+            .await?
+        {
             Some(Answer::Described(context)) => Ok(context),
             _ => Err(CallError::Unsupported),
         }
@@ -119,24 +131,37 @@ impl Supervisor {
     /// Begins to stop the task and returns; its exit follows on [`Exits`]. Stopping again sends no second signal, and
     /// can bring SIGKILL forward but not put it off. Stopping a task that has ended does nothing.
     pub async fn stop(&self, id: &TaskId, policy: StopPolicy) -> Result<(), CallError> {
-        self.link.call(Request::Stop { id: id.clone(), policy }, CALL_DEADLINE).await.map(drop)
+        self.link
+            .call(Request::Stop { id: id.clone(), policy }, CALL_DEADLINE)
+            .await
+            .map(drop)
     }
 
     /// Signals the task's main process alone.
     pub async fn signal(&self, id: &TaskId, signal: Signal) -> Result<(), CallError> {
-        self.link.call(Request::Signal { id: id.clone(), signal }, CALL_DEADLINE).await.map(drop)
+        self.link
+            .call(Request::Signal { id: id.clone(), signal }, CALL_DEADLINE)
+            .await
+            .map(drop)
     }
 
     /// Drops an ended task, which frees its id. Its logs stay. An unknown id is no error.
     pub async fn forget(&self, id: &TaskId) -> Result<(), CallError> {
-        self.link.call(Request::Forget { id: id.clone() }, CALL_DEADLINE).await.map(drop)
+        self.link
+            .call(Request::Forget { id: id.clone() }, CALL_DEADLINE)
+            .await
+            .map(drop)
     }
 
     /// Stops every task by its [`TaskSpec::stop`], allowing none more than `grace`, and ends the supervisor. Returns
     /// when all their processes are gone. The next supervisor lists the exits that were not forgotten by then.
     pub async fn shutdown(&self, grace: Duration) -> Result<(), CallError> {
-        self.link.call(Request::Shutdown { grace }, CALL_DEADLINE.saturating_add(grace)).await?;
-        tokio::time::timeout(CALL_DEADLINE, self.link.closed()).await.map_err(|_| CallError::TimedOut)
+        self.link
+            .call(Request::Shutdown { grace }, CALL_DEADLINE.saturating_add(grace))
+            .await?;
+        tokio::time::timeout(CALL_DEADLINE, self.link.closed())
+            .await
+            .map_err(|_| CallError::TimedOut)
     }
 }
 

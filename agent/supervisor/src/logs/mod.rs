@@ -67,8 +67,9 @@ pub fn read_logs(
         let mut pause = SHORTEST_PAUSE;
         loop {
             let progress;
-            (progress, reader) =
-                tokio::task::spawn_blocking(move || (reader.advance(), reader)).await.map_err(io::Error::other)?;
+            (progress, reader) = tokio::task::spawn_blocking(move || (reader.advance(), reader))
+                .await
+                .map_err(io::Error::other)?;
             match (progress?, &mut over) {
                 (Progress::Text(text), _) if text.is_empty() => {}
                 (Progress::Text(text), _) => return Ok(Some((text.into(), (reader, over)))),

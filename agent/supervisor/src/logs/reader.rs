@@ -58,9 +58,15 @@ impl Reader {
         }
         let mut text = Vec::new();
         if !self.read(&mut text)? {
-            let next = record::file_numbers(&self.directory)?.into_iter().find(|number| *number > self.position.file);
+            let next = record::file_numbers(&self.directory)?
+                .into_iter()
+                .find(|number| *number > self.position.file);
             let Some(next) = next else {
-                return Ok(if self.end.is_some() { Progress::Finished } else { Progress::CaughtUp });
+                return Ok(if self.end.is_some() {
+                    Progress::Finished
+                } else {
+                    Progress::CaughtUp
+                });
             };
             // This file is final now that it has a successor, but it may have grown since we read it.
             if !self.read(&mut text)? {
@@ -76,7 +82,10 @@ impl Reader {
         let Some(file) = record::open(&self.directory, number)? else {
             // Deleted since we listed it; the next listing names a later one. A dangling link would stay listed.
             if record::file_path(&self.directory, number).is_symlink() {
-                self.position = Position { file: number, offset: 0 };
+                self.position = Position {
+                    file: number,
+                    offset: 0,
+                };
                 self.file = None;
             }
             return Ok(());
@@ -86,14 +95,20 @@ impl Reader {
             text.extend_from_slice(OVERTAKEN);
         }
         self.file = Some(file);
-        self.position = Position { file: number, offset: 0 };
+        self.position = Position {
+            file: number,
+            offset: 0,
+        };
         Ok(())
     }
 
     /// Renders the next whole records of the current file. False if there are none.
     fn read(&mut self, text: &mut Vec<u8>) -> Result<bool, LogError> {
         let Some(file) = &self.file else { return Ok(false) };
-        let end = self.end.filter(|end| end.file == self.position.file).map_or(u64::MAX, |end| end.offset);
+        let end = self
+            .end
+            .filter(|end| end.file == self.position.file)
+            .map_or(u64::MAX, |end| end.offset);
         let length = end.saturating_sub(self.position.offset).min(BLOCK_BYTES as u64) as usize;
         let block = record::read_block(file, self.position.offset, length)?;
         let taken = match record::whole_lines_length(&block) {

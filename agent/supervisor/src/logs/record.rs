@@ -68,7 +68,13 @@ impl<'a> Record<'a> {
             b"P" => false,
             _ => return None,
         };
-        Some(Self { time, attempt, kind, ends_line, payload: fields.next().unwrap_or_default() })
+        Some(Self {
+            time,
+            attempt,
+            kind,
+            ends_line,
+            payload: fields.next().unwrap_or_default(),
+        })
     }
 }
 
@@ -78,7 +84,10 @@ pub(super) fn lines(block: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 
 /// The length of the whole lines at the beginning of `block`.
 pub(super) fn whole_lines_length(block: &[u8]) -> usize {
-    block.iter().rposition(|byte| *byte == b'\n').map_or(0, |index| index + 1)
+    block
+        .iter()
+        .rposition(|byte| *byte == b'\n')
+        .map_or(0, |index| index + 1)
 }
 
 pub(super) fn file_path(directory: &Path, number: u64) -> PathBuf {
@@ -94,7 +103,10 @@ pub(super) fn file_numbers(directory: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for entry in entries {
         let name = entry?.file_name();
-        numbers.extend(name.to_str().and_then(|name| name.strip_suffix(".log")?.parse::<u64>().ok()));
+        numbers.extend(
+            name.to_str()
+                .and_then(|name| name.strip_suffix(".log")?.parse::<u64>().ok()),
+        );
     }
     numbers.sort_unstable();
     Ok(numbers)

@@ -51,10 +51,22 @@ impl LogRelay {
                 mark.bytes += record.payload.len() + usize::from(record.ends_line);
             }
             let is_beyond_replays = newest.get_or_insert(time).duration_since(time) > OVERLAP * 3;
-            if is_beyond_replays { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if is_beyond_replays {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         });
-        let writer = if has_begun { Writer::reopen(spec, attempt) } else { Writer::begin(spec, attempt) };
-        Self { writer, marks, is_rewound: false }
+        let writer = if has_begun {
+            Writer::reopen(spec, attempt)
+        } else {
+            Writer::begin(spec, attempt)
+        };
+        Self {
+            writer,
+            marks,
+            is_rewound: false,
+        }
     }
 
     /// Prepares for a replay, and returns the second since 1970 at which it must begin.
@@ -69,7 +81,8 @@ impl LogRelay {
     /// Leaves out what the log already has.
     pub fn append(&mut self, is_stderr: bool, time: Timestamp, mut output: &[u8]) {
         if std::mem::take(&mut self.is_rewound) && self.newest().is_some_and(|newest| time > newest) {
-            self.writer.note("output may be missing here: it was rotated away before it could be copied");
+            self.writer
+                .note("output may be missing here: it was rotated away before it could be copied");
         }
         let mark = &mut self.marks[usize::from(is_stderr)];
         match &mut mark.to_skip {
@@ -84,7 +97,8 @@ impl LogRelay {
         let earlier = if mark.time == Some(time) { mark.bytes } else { 0 };
         mark.time = Some(time);
         mark.bytes = earlier + output.len();
-        self.writer.append(if is_stderr { Kind::Stderr } else { Kind::Stdout }, time, output);
+        self.writer
+            .append(if is_stderr { Kind::Stderr } else { Kind::Stdout }, time, output);
     }
 
     /// Returns how many bytes could not be stored.
@@ -115,7 +129,11 @@ mod tests {
     /// Each run is a relay of its own, to which the source has only this range to offer.
     async fn copy(runs: &[std::ops::Range<usize>]) -> String {
         let folder = tempfile::tempdir().unwrap();
-        let spec = LogSpec { directory: folder.path().into(), max_files: 1, max_file_bytes: 1 << 20 };
+        let spec = LogSpec {
+            directory: folder.path().into(),
+            max_files: 1,
+            max_file_bytes: 1 << 20,
+        };
         for run in runs {
             let mut relay = LogRelay::open(spec.clone(), 1);
             for _replay in 0..2 {
@@ -132,13 +150,20 @@ mod tests {
     #[tokio::test]
     async fn a_copy_cut_off_anywhere_goes_on_without_loss_or_repetition() {
         for cut in 0..=SOURCE.len() {
-            assert_eq!(copy(&[0..cut, 0..SOURCE.len()]).await, "one\ntwo\na long line\nline\nend", "{cut}");
+            assert_eq!(
+                copy(&[0..cut, 0..SOURCE.len()]).await,
+                "one\ntwo\na long line\nline\nend",
+                "{cut}"
+            );
         }
     }
 
     #[tokio::test]
     async fn a_gap_is_noted() {
         let log = copy(&[0..1, 5..6]).await;
-        assert!(log.starts_with("one\n[orch] output may be missing") && log.ends_with("copied\nend"), "{log}");
+        assert!(
+            log.starts_with("one\n[orch] output may be missing") && log.ends_with("copied\nend"),
+            "{log}"
+        );
     }
 }

@@ -61,13 +61,19 @@ pub(super) fn walk_backwards(
     mut visit: impl FnMut(&Record, Position) -> ControlFlow<()>,
 ) -> Result<(), LogError> {
     for number in record::file_numbers(directory)?.into_iter().rev() {
-        let Some(file) = record::open(directory, number)? else { break };
+        let Some(file) = record::open(directory, number)? else {
+            break;
+        };
         let mut end = file.metadata()?.len();
         while end > 0 {
             let start = end.saturating_sub(BLOCK_BYTES as u64);
             let block = record::read_block(&file, start, (end - start) as usize)?;
             // The first line may have begun before this block, so it is left for the next.
-            let cut = if start == 0 { 0 } else { record::lines(&block).next().map_or(0, <[u8]>::len) };
+            let cut = if start == 0 {
+                0
+            } else {
+                record::lines(&block).next().map_or(0, <[u8]>::len)
+            };
             let mut offset = start + block.len() as u64;
             for line in record::lines(&block[cut..]).rev() {
                 let after = Position { file: number, offset };

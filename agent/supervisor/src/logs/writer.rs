@@ -34,7 +34,14 @@ impl Writer {
     /// Goes on with an attempt that has begun.
     pub(crate) fn reopen(mut spec: LogSpec, attempt: u32) -> Self {
         spec.max_file_bytes = spec.max_file_bytes.max(MIN_FILE_BYTES);
-        let mut writer = Self { spec, attempt, file: None, size: 0, unreported: None, dropped_bytes: 0 };
+        let mut writer = Self {
+            spec,
+            attempt,
+            file: None,
+            size: 0,
+            unreported: None,
+            dropped_bytes: 0,
+        };
         let _ = writer.resume();
         writer
     }
@@ -45,7 +52,10 @@ impl Writer {
 
     pub(crate) fn append(&mut self, kind: Kind, time: Timestamp, output: &[u8]) {
         let mut stored = 0;
-        if let Err(error) = self.report_drops().and_then(|()| self.write_output(kind, time, output, &mut stored)) {
+        if let Err(error) = self
+            .report_drops()
+            .and_then(|()| self.write_output(kind, time, output, &mut stored))
+        {
             let dropped = output.len().saturating_sub(stored) as u64;
             self.dropped_bytes += dropped;
             self.unreported.get_or_insert((0, error)).0 += dropped;
@@ -60,7 +70,11 @@ impl Writer {
 
     fn report_drops(&mut self) -> io::Result<()> {
         if let Some((bytes, error)) = &self.unreported {
-            self.write_one(Kind::Note, "F", &format!("[orch] {bytes} bytes of output were dropped: {error}"))?;
+            self.write_one(
+                Kind::Note,
+                "F",
+                &format!("[orch] {bytes} bytes of output were dropped: {error}"),
+            )?;
             self.unreported = None;
         }
         Ok(())
@@ -92,12 +106,16 @@ impl Writer {
             }
             Err((kept, error)) => {
                 let records = record::lines(&batch[..kept]).filter_map(Record::parse);
-                *stored += records.map(|record| record.payload.len() + usize::from(record.ends_line)).sum::<usize>();
+                *stored += records
+                    .map(|record| record.payload.len() + usize::from(record.ends_line))
+                    .sum::<usize>();
                 Err(error)
             }
         };
         for piece in record::lines(output).flat_map(|line| line.chunks(longest)) {
-            let (ending, payload) = piece.strip_suffix(b"\n").map_or((b"P ", piece), |payload| (b"F ", payload));
+            let (ending, payload) = piece
+                .strip_suffix(b"\n")
+                .map_or((b"P ", piece), |payload| (b"F ", payload));
             let fields = [prefix.as_bytes(), ending, payload, b"\n"];
             let fits = self.has_room(batch.len() + fields.iter().map(|field| field.len()).sum::<usize>());
             if !fits || batch.len() >= BATCH_BYTES {
@@ -133,7 +151,9 @@ impl Writer {
             return Ok(());
         };
         // Cut off the torn line only: a follower may already be past the whole ones.
-        let written = file.metadata().map_or(0, |metadata| metadata.len().saturating_sub(self.size));
+        let written = file
+            .metadata()
+            .map_or(0, |metadata| metadata.len().saturating_sub(self.size));
         let kept = record::whole_lines_length(lines.get(..written as usize).unwrap_or_default());
         self.size += kept as u64;
         if file.set_len(self.size).is_err() {
@@ -144,8 +164,13 @@ impl Writer {
 
     /// Carries on in the newest file if it is sound, so that a crash loop does not rotate away its own history.
     fn resume(&mut self) -> io::Result<()> {
-        let Some(&number) = record::file_numbers(&self.spec.directory)?.last() else { return Ok(()) };
-        let file = OpenOptions::new().read(true).append(true).open(record::file_path(&self.spec.directory, number))?;
+        let Some(&number) = record::file_numbers(&self.spec.directory)?.last() else {
+            return Ok(());
+        };
+        let file = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .open(record::file_path(&self.spec.directory, number))?;
         let size = file.metadata()?.len();
         if size == 0
             || (record::read_block(&file, 0, HEADER.len())? == HEADER
@@ -166,9 +191,19 @@ impl Writer {
         }
         let path = record::file_path(directory, numbers.last().map_or(1, |last| last.saturating_add(1)));
         // Creating comes first so that the folder is never empty, which would start the numbers over.
-        self.file = Some(OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?);
+        self.file = Some(
+            OpenOptions::new()
+                .append(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(path)?,
+        );
         self.size = 0;
-        for number in numbers.iter().rev().skip(self.spec.max_files.saturating_sub(1) as usize) {
+        for number in numbers
+            .iter()
+            .rev()
+            .skip(self.spec.max_files.saturating_sub(1) as usize)
+        {
             let _ = fs::remove_file(record::file_path(directory, *number));
         }
         Ok(())

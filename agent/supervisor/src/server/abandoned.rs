@@ -30,7 +30,10 @@ pub struct Trace {
 
 impl Trace {
     pub fn of(pid: u32) -> Option<Self> {
-        Process::find(pid).map(|process| Self { pid, start_ticks: process.start_ticks })
+        Process::find(pid).map(|process| Self {
+            pid,
+            start_ticks: process.start_ticks,
+        })
     }
 
     pub fn runs(self) -> bool {
@@ -50,19 +53,40 @@ pub struct Abandoned {
 impl Abandoned {
     /// `trace` is that of the task's main process.
     pub fn new(task: Task, stop: StopPolicy, trace: Trace) -> Self {
-        Self { task, stop, trace, was_seen_running: trace.runs() }
+        Self {
+            task,
+            stop,
+            trace,
+            was_seen_running: trace.runs(),
+        }
     }
 
     /// Those in the tables that the supervisor of `directory`, which has the pid `present`, knows nothing of.
     pub fn find(directory: &Path, present: u32) -> Vec<Self> {
         let deleted = [directory.join(table::FILE).as_os_str().as_bytes(), b" (deleted)"].concat();
         let is_table = |path: &PathBuf| fs::read_link(path).is_ok_and(|file| file.as_os_str().as_bytes() == deleted);
-        let descriptors =
-            predecessors(directory, present).into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
-        let open_tables = descriptors.flatten().flatten().map(|entry| entry.path()).filter(is_table);
-        let records = open_tables.chain([directory.join(SET_ASIDE)]).flat_map(|path| table::peek(&path)).flatten();
-        let describe = |Record { task, stop, start_ticks, .. }| {
-            let trace = Trace { pid: task.pid, start_ticks };
+        let descriptors = predecessors(directory, present)
+            .into_iter()
+            .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
+        let open_tables = descriptors
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(is_table);
+        let records = open_tables
+            .chain([directory.join(SET_ASIDE)])
+            .flat_map(|path| table::peek(&path))
+            .flatten();
+        let describe = |Record {
+                            task,
+                            stop,
+                            start_ticks,
+                            ..
+                        }| {
+            let trace = Trace {
+                pid: task.pid,
+                start_ticks,
+            };
             Self::new(task, stop, trace)
         };
         records.map(describe).collect()
@@ -78,7 +102,11 @@ impl Abandoned {
 
     /// Signals its main process alone.
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
-        if self.main_process_runs() { processes::signal(self.trace.pid, signal) } else { Ok(()) }
+        if self.main_process_runs() {
+            processes::signal(self.trace.pid, signal)
+        } else {
+            Ok(())
+        }
     }
 
     /// Signals its process group, and wakes that if it is suspended.
@@ -107,14 +135,20 @@ impl Abandoned {
 
 /// If the supervisor of `directory` has died and left tasks running, keeps its successor from ending them.
 pub fn set_aside(directory: &Path) -> io::Result<()> {
-    let Some(_lock) = Folder::open(directory)?.try_lock()? else { return Ok(()) };
+    let Some(_lock) = Folder::open(directory)?.try_lock()? else {
+        return Ok(());
+    };
     let path = directory.join(table::FILE);
     let aside = directory.join(SET_ASIDE);
     let has_orphans = |path| {
         let is_orphan = |record: &Record| orphans::main_process_runs(record) && !orphans::is_supervised(record);
         table::peek(path).is_ok_and(|records| records.iter().any(is_orphan))
     };
-    if has_orphans(&path) && !has_orphans(&aside) { fs::rename(&path, &aside) } else { Ok(()) }
+    if has_orphans(&path) && !has_orphans(&aside) {
+        fs::rename(&path, &aside)
+    } else {
+        Ok(())
+    }
 }
 
 /// Call this once no abandoned task is left. A supervisor that is out of reach would wait for its agent for ever.
@@ -125,7 +159,10 @@ pub fn dismiss_predecessors(directory: &Path, present: u32) {
         return;
     }
     let Ok(all) = Process::all() else { return };
-    for pid in others.into_iter().filter(|pid| !all.iter().any(|child| child.alive && child.parent == *pid)) {
+    for pid in others
+        .into_iter()
+        .filter(|pid| !all.iter().any(|child| child.alive && child.parent == *pid))
+    {
         // Given time, it would remove what it takes for its own socket.
         let _ = processes::signal(pid, Signal::KILL);
     }
@@ -145,5 +182,10 @@ fn predecessors(directory: &Path, present: u32) -> Vec<u32> {
             && fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(&ending))
             && namespaces(&pid.to_string()) == namespaces("self")
     };
-    Process::all().unwrap_or_default().into_iter().filter(is_one).map(|process| process.pid).collect()
+    Process::all()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(is_one)
+        .map(|process| process.pid)
+        .collect()
 }

@@ -89,7 +89,10 @@ impl EventLoop {
             }
             self.finish_handshakes();
         }
-        Ok(LastReplies { agent: self.agent, calls: self.shutdown_calls })
+        Ok(LastReplies {
+            agent: self.agent,
+            calls: self.shutdown_calls,
+        })
     }
 
     fn is_done(&self) -> bool {
@@ -115,8 +118,17 @@ impl EventLoop {
             Ok(_) | Err(Errno::INTR | Errno::NOMEM) => {}
             Err(error) => return Err(error.into()),
         }
-        let is_ready = |index: usize| descriptors.get(index).is_some_and(|polled| !polled.revents().is_empty());
-        Ok(Ready { signals: is_ready(0), output: is_ready(1), connection: is_ready(2), calls: is_ready(3) })
+        let is_ready = |index: usize| {
+            descriptors
+                .get(index)
+                .is_some_and(|polled| !polled.revents().is_empty())
+        };
+        Ok(Ready {
+            signals: is_ready(0),
+            output: is_ready(1),
+            connection: is_ready(2),
+            calls: is_ready(3),
+        })
     }
 
     fn handle_signals(&mut self) {
@@ -148,7 +160,9 @@ impl EventLoop {
     fn serve_calls(&mut self, lines: impl IntoIterator<Item = Vec<u8>>) {
         for line in lines {
             // A line without a call number cannot be answered.
-            let Ok(Call::<&RawValue> { call, request }) = serde_json::from_slice(&line) else { continue };
+            let Ok(Call::<&RawValue> { call, request }) = serde_json::from_slice(&line) else {
+                continue;
+            };
             let result = match serde_json::from_str(request.get()) {
                 Ok(request) => self.handle(call, request),
                 Err(_) => Some(Err(Refusal::Unsupported)),
@@ -169,9 +183,11 @@ impl EventLoop {
             Request::Start { spec } => match self.tasks.get(&spec.id) {
                 Some(task) => Ok(Some(Answer::Started(task.clone()))),
                 None if self.shutting_down => Err(Refusal::ShuttingDown),
-                None => {
-                    self.tasks.start(spec, lifetime).map(|task| Some(Answer::Started(task))).map_err(Refusal::Start)
-                }
+                None => self
+                    .tasks
+                    .start(spec, lifetime)
+                    .map(|task| Some(Answer::Started(task)))
+                    .map_err(Refusal::Start),
             },
             Request::Stop { id, policy } => self.tasks.stop(&id, policy).map(|()| None),
             Request::Signal { id, signal } => self.tasks.signal(&id, signal).map(|()| None),
@@ -186,7 +202,9 @@ impl EventLoop {
     }
 
     fn accept(&mut self) {
-        let Ok(peer) = self.listener.accept().and_then(|(stream, _)| Peer::new(stream)) else { return };
+        let Ok(peer) = self.listener.accept().and_then(|(stream, _)| Peer::new(stream)) else {
+            return;
+        };
         if self.handshakes.len() == MAX_HANDSHAKES {
             self.handshakes.remove(0);
         }
@@ -206,20 +224,34 @@ impl EventLoop {
                 Ok(lifetime) => {
                     let tasks = self.tasks.list();
                     let cgroups = self.tasks.cgroups().cloned();
-                    let verdict = Verdict::Welcome { pid: std::process::id(), tasks, cgroups };
-                    peer.send(&Greeting { version: VERSION, verdict });
+                    let verdict = Verdict::Welcome {
+                        pid: std::process::id(),
+                        tasks,
+                        cgroups,
+                    };
+                    peer.send(&Greeting {
+                        version: VERSION,
+                        verdict,
+                    });
                     self.agent = Some(peer);
                     self.lifetime = Some(lifetime);
                     self.first_agent_due = None;
                     self.serve_calls(lines);
                 }
-                Err(verdict) => peer.send(&Greeting { version: VERSION, verdict }),
+                Err(verdict) => peer.send(&Greeting {
+                    version: VERSION,
+                    verdict,
+                }),
             }
         }
     }
 
     fn admit(&self, hello: &[u8]) -> Result<Lifetime, Verdict> {
-        let Ok(Hello { version: VERSION, lifetime }) = serde_json::from_slice(hello) else {
+        let Ok(Hello {
+            version: VERSION,
+            lifetime,
+        }) = serde_json::from_slice(hello)
+        else {
             return Err(Verdict::Incompatible);
         };
         match (self.lifetime, lifetime) {

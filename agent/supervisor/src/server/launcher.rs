@@ -39,12 +39,17 @@ pub fn serve_launches(socket: &Path) -> Result<(), ServeError> {
     let mut supervisors = Vec::<Child>::new();
     while !setup::told_to_terminate() {
         let _ = rustix::event::poll(
-            &mut [PollFd::new(&wakeup, PollFlags::IN), PollFd::new(&listener, PollFlags::IN)],
+            &mut [
+                PollFd::new(&wakeup, PollFlags::IN),
+                PollFd::new(&listener, PollFlags::IN),
+            ],
             None,
         );
         let _ = rustix::io::read(wakeup, &mut [0; 8]);
         supervisors.retain_mut(|supervisor| matches!(supervisor.try_wait(), Ok(None)));
-        let Ok((mut agent, _)) = listener.accept() else { continue };
+        let Ok((mut agent, _)) = listener.accept() else {
+            continue;
+        };
         match launch(&agent) {
             Ok(supervisor) => supervisors.push(supervisor),
             Err(error) => drop(write!(agent, "the launcher cannot start it: {error}")),
@@ -67,8 +72,16 @@ fn launch(agent: &UnixStream) -> io::Result<Child> {
     let mut request = Vec::new();
     agent.set_read_timeout(Some(REQUEST_PATIENCE))?;
     agent.take(LONGEST_REQUEST_BYTES).read_to_end(&mut request)?;
-    let mut words =
-        request.strip_suffix(b"\0").ok_or(io::ErrorKind::InvalidInput)?.split(|byte| *byte == 0).map(OsStr::from_bytes);
+    let mut words = request
+        .strip_suffix(b"\0")
+        .ok_or(io::ErrorKind::InvalidInput)?
+        .split(|byte| *byte == 0)
+        .map(OsStr::from_bytes);
     let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words).stdin(Stdio::null()).stdout(Stdio::null()).stderr(OwnedFd::from(agent.try_clone()?)).spawn()
+    command
+        .args(words)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(OwnedFd::from(agent.try_clone()?))
+        .spawn()
 }

@@ -29,12 +29,18 @@ use crate::folder::Folder;
 /// `main`: it takes over the process's signals, children, stdio and working directory.
 pub fn serve(directory: &Path) -> Result<(), ServeError> {
     let failed = |action| move |source| ServeError::System { action, source };
-    let unusable = |source| ServeError::Folder { path: directory.into(), source };
+    let unusable = |source| ServeError::Folder {
+        path: directory.into(),
+        source,
+    };
 
     let open_files = setup::become_supervisor().map_err(failed("set up its process"))?;
     let wakeup = setup::catch_signals().map_err(failed("catch signals"))?;
     let folder = Folder::open(directory).map_err(unusable)?;
-    let lock = folder.try_lock().map_err(unusable)?.ok_or_else(|| ServeError::AlreadyRunning(directory.into()))?;
+    let lock = folder
+        .try_lock()
+        .map_err(unusable)?
+        .ok_or_else(|| ServeError::AlreadyRunning(directory.into()))?;
     let (table, records) = Table::open(&folder).map_err(unusable)?;
     let cgroups = table.cgroups.clone();
     let tasks = Tasks::recover(table, records, open_files).map_err(failed("take over from its predecessor"))?;

@@ -26,7 +26,9 @@ pub(super) fn anything_remains(record: &Record, processes: &[Process]) -> bool {
     let pid = record.task.pid;
     match processes.iter().find(|process| process.pid == pid) {
         Some(leader) => leader.start_ticks == record.start_ticks,
-        None => processes.iter().any(|process| process.session == pid && has_pipe(process, record.pipes)),
+        None => processes
+            .iter()
+            .any(|process| process.session == pid && has_pipe(process, record.pipes)),
     }
 }
 
@@ -69,7 +71,9 @@ pub(super) fn context_of(record: &Record) -> Option<Context> {
 /// Whether its parent still reads its output, as only a supervisor does. The table is then a copy of that one's.
 pub(super) fn is_supervised(record: &Record) -> bool {
     let leader = Process::find(record.task.pid).filter(|leader| leader.start_ticks == record.start_ticks);
-    leader.and_then(|leader| Process::find(leader.parent)).is_some_and(|parent| has_pipe(&parent, record.pipes))
+    leader
+        .and_then(|leader| Process::find(leader.parent))
+        .is_some_and(|parent| has_pipe(&parent, record.pipes))
 }
 
 /// A new reader of the task's stdout or stderr, if anything in its session still holds that.
@@ -87,7 +91,12 @@ fn has_pipe(process: &Process, inodes: [u64; 2]) -> bool {
 }
 
 fn pipe_in(process: &Process, inodes: &[u64]) -> Option<PathBuf> {
-    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten().flatten();
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", process.pid))
+        .into_iter()
+        .flatten()
+        .flatten();
     let is_it = |target: std::fs::Metadata| target.file_type().is_fifo() && inodes.contains(&target.ino());
-    descriptors.map(|descriptor| descriptor.path()).find(|path| path.metadata().is_ok_and(is_it))
+    descriptors
+        .map(|descriptor| descriptor.path())
+        .find(|path| path.metadata().is_ok_and(is_it))
 }

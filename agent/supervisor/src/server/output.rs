@@ -41,7 +41,11 @@ pub(super) struct TaskPipe {
 
 impl Output {
     pub(super) fn new() -> io::Result<Self> {
-        Ok(Self { epoll: epoll::create(CreateFlags::CLOEXEC)?, captures: HashMap::new(), buffer: vec![0; READ_BYTES] })
+        Ok(Self {
+            epoll: epoll::create(CreateFlags::CLOEXEC)?,
+            captures: HashMap::new(),
+            buffer: vec![0; READ_BYTES],
+        })
     }
 
     /// Returns stdout and stderr. Call [`Self::close`] later, even after an error.
@@ -56,7 +60,8 @@ impl Output {
                 theirs = rustix::fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
             }
             let inode = rustix::fs::fstat(&ours)?.st_ino;
-            self.read_from(row, stream, ours).map(|()| TaskPipe { end: theirs, inode })
+            self.read_from(row, stream, ours)
+                .map(|()| TaskPipe { end: theirs, inode })
         };
         Ok([open(0)?, open(1)?])
     }
@@ -64,8 +69,19 @@ impl Output {
     /// `stream` is 0 for stdout, and 1 for stderr.
     pub(super) fn read_from(&mut self, row: Row, stream: usize, pipe: OwnedFd) -> io::Result<()> {
         rustix::fs::fcntl_setfl(&pipe, OFlags::NONBLOCK)?;
-        epoll::add(&self.epoll, &pipe, EventData::new_u64((row * 2 + stream) as u64), EventFlags::IN)?;
-        self.captures.entry(row).or_insert(Capture { pipes: [None, None], log: None }).pipes[stream] = Some(pipe);
+        epoll::add(
+            &self.epoll,
+            &pipe,
+            EventData::new_u64((row * 2 + stream) as u64),
+            EventFlags::IN,
+        )?;
+        self.captures
+            .entry(row)
+            .or_insert(Capture {
+                pipes: [None, None],
+                log: None,
+            })
+            .pipes[stream] = Some(pipe);
         Ok(())
     }
 
@@ -86,22 +102,33 @@ impl Output {
     /// Copies all that the pipes hold now, and tells whether every writer has closed them.
     pub(super) fn drain(&mut self, row: Row) -> bool {
         for stream in 0..STREAMS.len() {
-            let Some(pipe) = self.captures.get(&row).and_then(|capture| capture.pipes[stream].as_ref()) else {
+            let Some(pipe) = self
+                .captures
+                .get(&row)
+                .and_then(|capture| capture.pipes[stream].as_ref())
+            else {
                 continue;
             };
             // Counted beforehand, since a process that escaped could write for ever. One more read finds the end.
-            let reads = rustix::io::ioctl_fionread(pipe).unwrap_or(0).div_ceil(READ_BYTES as u64) + 1;
+            let reads = rustix::io::ioctl_fionread(pipe)
+                .unwrap_or(0)
+                .div_ceil(READ_BYTES as u64)
+                + 1;
             for _ in 0..reads {
                 self.copy(row, stream);
             }
         }
-        self.captures.get(&row).is_none_or(|capture| capture.pipes.iter().all(Option::is_none))
+        self.captures
+            .get(&row)
+            .is_none_or(|capture| capture.pipes.iter().all(Option::is_none))
     }
 
     /// Returns how many bytes of the task's output were dropped.
     pub(super) fn close(&mut self, row: Row) -> u64 {
         self.drain(row);
-        let Some(capture) = self.captures.remove(&row) else { return 0 };
+        let Some(capture) = self.captures.remove(&row) else {
+            return 0;
+        };
         for pipe in capture.pipes {
             close_pipe(&self.epoll, pipe);
         }
@@ -109,7 +136,9 @@ impl Output {
     }
 
     fn copy(&mut self, row: Row, stream: usize) {
-        let Some(capture) = self.captures.get_mut(&row) else { return };
+        let Some(capture) = self.captures.get_mut(&row) else {
+            return;
+        };
         let Some(pipe) = &capture.pipes[stream] else { return };
         match (rustix::io::read(pipe, &mut self.buffer[..]), &mut capture.log) {
             (Ok(length @ 1..), Some(log)) => {

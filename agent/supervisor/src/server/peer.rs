@@ -26,7 +26,12 @@ pub(super) struct Peer {
 impl Peer {
     pub(super) fn new(stream: UnixStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, unfinished_line: Vec::new(), unsent: VecDeque::new(), closed: false })
+        Ok(Self {
+            stream,
+            unfinished_line: Vec::new(),
+            unsent: VecDeque::new(),
+            closed: false,
+        })
     }
 
     pub(super) fn interest(&self) -> PollFd<'_> {
@@ -82,7 +87,12 @@ impl Peer {
     /// Sends the rest, waiting a little if need be, and leaves the socket for the kernel to close. The agent then sees
     /// the connection end only when this process does.
     pub(super) fn finish(mut self) {
-        if self.stream.set_write_timeout(Some(Duration::from_secs(1))).and(self.stream.set_nonblocking(false)).is_ok() {
+        if self
+            .stream
+            .set_write_timeout(Some(Duration::from_secs(1)))
+            .and(self.stream.set_nonblocking(false))
+            .is_ok()
+        {
             self.flush();
         }
         let _ = self.stream.into_raw_fd();

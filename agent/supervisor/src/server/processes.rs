@@ -36,7 +36,12 @@ impl Process {
     pub(super) fn all() -> io::Result<Vec<Self>> {
         let mut processes = Vec::new();
         for entry in std::fs::read_dir("/proc")? {
-            processes.extend(entry?.file_name().to_str().and_then(|name| Self::find(name.parse().ok()?)));
+            processes.extend(
+                entry?
+                    .file_name()
+                    .to_str()
+                    .and_then(|name| Self::find(name.parse().ok()?)),
+            );
         }
         Ok(processes)
     }
@@ -48,7 +53,10 @@ impl Process {
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
-        let pid = str::from_utf8(line.split(|byte| *byte == b' ').next()?).ok()?.parse().ok()?;
+        let pid = str::from_utf8(line.split(|byte| *byte == b' ').next()?)
+            .ok()?
+            .parse()
+            .ok()?;
         // The second field is the program's name in brackets, and can hold any bytes.
         let rest = str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
         // Numbered as in proc(5).
@@ -60,7 +68,15 @@ impl Process {
         let number = |index| field(index)?.parse::<u64>().ok();
         let cpu_ticks = (14..=17).filter_map(number).sum();
         let resident_pages = number(24).unwrap_or(0);
-        Some(Self { pid, parent, session, start_ticks: number(22)?, cpu_ticks, resident_pages, alive })
+        Some(Self {
+            pid,
+            parent,
+            session,
+            start_ticks: number(22)?,
+            cpu_ticks,
+            resident_pages,
+            alive,
+        })
     }
 }
 
@@ -97,9 +113,15 @@ pub(super) fn group_is_empty(group: u32) -> bool {
 #[allow(unsafe_code)]
 fn kill(id: u32, sign: i32, signal: i32) -> io::Result<()> {
     // To the kernel, 0 means our own group and -1 means everyone.
-    let Ok(id @ 2..) = i32::try_from(id) else { return Err(io::Error::from_raw_os_error(libc::ESRCH)) };
+    let Ok(id @ 2..) = i32::try_from(id) else {
+        return Err(io::Error::from_raw_os_error(libc::ESRCH));
+    };
     // SAFETY: takes no pointers. rustix would not send real-time signals.
-    if unsafe { libc::kill(sign * id, signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if unsafe { libc::kill(sign * id, signal) } == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// A child or a traced process that has ended. Its pid, and so its group's id, cannot be reused until it is passed to
@@ -155,7 +177,10 @@ pub fn kill_family(leader: u32) {
         let is_new =
             |one: &Process| !family.contains(&one.pid) && (family.contains(&one.parent) || one.session == leader);
         let found: Vec<_> = Process::all().unwrap_or_default().into_iter().filter(is_new).collect();
-        let halted = found.iter().filter(|one| kill(one.pid, 1, libc::SIGSTOP).is_ok()).count();
+        let halted = found
+            .iter()
+            .filter(|one| kill(one.pid, 1, libc::SIGSTOP).is_ok())
+            .count();
         family.extend(found.iter().map(|one| one.pid));
         if halted == 0 {
             break;
@@ -179,7 +204,11 @@ pub(super) fn kill_descendants() {
             Ok(None) => {}
             Err(_no_children) => return,
         }
-        for child in Process::all().into_iter().flatten().filter(|process| process.parent == std::process::id()) {
+        for child in Process::all()
+            .into_iter()
+            .flatten()
+            .filter(|process| process.parent == std::process::id())
+        {
             let _ = signal_group(child.pid, Signal::KILL);
             let _ = signal(child.pid, Signal::KILL);
         }

@@ -26,14 +26,25 @@ pub(super) fn become_supervisor() -> io::Result<OpenFileLimits> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     close_inherited_descriptors()?;
     let for_tasks = rustix::process::getrlimit(Resource::Nofile);
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: for_tasks.maximum, ..for_tasks });
-    Ok(OpenFileLimits { own: rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX), for_tasks })
+    let _ = rustix::process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: for_tasks.maximum,
+            ..for_tasks
+        },
+    );
+    Ok(OpenFileLimits {
+        own: rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
+        for_tasks,
+    })
 }
 
 /// Otherwise they would leak into every task, and hold the agent's pipes and locks after its death.
 fn close_inherited_descriptors() -> io::Result<()> {
     for entry in std::fs::read_dir("/proc/self/fd")? {
-        let Some(descriptor @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        let Some(descriptor @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else {
+            continue;
+        };
         // SAFETY: Rust opens everything with close-on-exec, so nothing in this process owns a descriptor without it.
         unsafe {
             if libc::fcntl(descriptor, libc::F_GETFD) == 0 {

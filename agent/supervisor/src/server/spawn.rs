@@ -56,7 +56,13 @@ pub(super) fn spawn<'a>(spec: &'a TaskSpec, child_setup: ChildSetup<'a>) -> Resu
     validate(spec)?;
     let arguments = c_strings(spec.command.iter().cloned())?;
     let environment = c_strings(spec.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
-    let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
+    let pointers = |strings: &[CString]| {
+        strings
+            .iter()
+            .map(|string| string.as_ptr())
+            .chain([ptr::null()])
+            .collect()
+    };
     let mut child = Child {
         child_setup,
         confinement: &spec.confinement,
@@ -82,7 +88,9 @@ pub(super) fn spawn<'a>(spec: &'a TaskSpec, child_setup: ChildSetup<'a>) -> Resu
     if pid <= 0 {
         return Err(describe(spec, Step::Prepare, &clone_error));
     }
-    let Some((step, error)) = child.failure else { return Ok(pid.cast_unsigned()) };
+    let Some((step, error)) = child.failure else {
+        return Ok(pid.cast_unsigned());
+    };
     let _ = rustix::process::waitpid(Pid::from_raw(pid), WaitOptions::empty());
     Err(describe(spec, step, &error))
 }
@@ -90,7 +98,12 @@ pub(super) fn spawn<'a>(spec: &'a TaskSpec, child_setup: ChildSetup<'a>) -> Resu
 extern "C" fn run_child(child: *mut c_void) -> c_int {
     // SAFETY: `spawn` passes its `Child`, and is suspended.
     let child = unsafe { &mut *child.cast::<Child>() };
-    child.failure = Some(child.prepare().err().unwrap_or_else(|| (Step::Execute, child.execute())));
+    child.failure = Some(
+        child
+            .prepare()
+            .err()
+            .unwrap_or_else(|| (Step::Execute, child.execute())),
+    );
     // SAFETY: exits without running the handlers and destructors, which belong to the parent.
     unsafe { libc::_exit(127) }
 }
@@ -121,7 +134,15 @@ impl Child<'_> {
         for signal in 1..=Signal::HIGHEST {
             // SAFETY: all zeros is the kernel's `sigaction` for SIG_DFL. The C library's wrapper would refuse the
             // signals that it reserves, and its own `posix_spawn` leaves those ignored.
-            unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &raw const default_action, 0_usize, 8_usize) };
+            unsafe {
+                libc::syscall(
+                    libc::SYS_rt_sigaction,
+                    signal,
+                    &raw const default_action,
+                    0_usize,
+                    8_usize,
+                )
+            };
         }
         setup::unblock_signals();
         Ok(())
@@ -150,7 +171,11 @@ fn validate(spec: &TaskSpec) -> Result<(), StartError> {
         "a task's id must have 1 to 255 bytes and no control characters".into()
     } else if spec.command.first().is_none_or(String::is_empty) {
         "the command is empty".into()
-    } else if let Some(name) = spec.environment.keys().find(|name| name.is_empty() || name.contains('=')) {
+    } else if let Some(name) = spec
+        .environment
+        .keys()
+        .find(|name| name.is_empty() || name.contains('='))
+    {
         format!("{name:?} cannot name an environment variable")
     } else if spec.working_directory.is_relative() || spec.logs.directory.is_relative() {
         "the working directory and the log folder must be absolute".into()
@@ -171,7 +196,13 @@ fn search_path(spec: &TaskSpec) -> Option<&str> {
 
 fn candidates(spec: &TaskSpec) -> Vec<String> {
     let program = program(spec);
-    let within = |folder: &str| if folder.is_empty() { program.into() } else { format!("{folder}/{program}") };
+    let within = |folder: &str| {
+        if folder.is_empty() {
+            program.into()
+        } else {
+            format!("{folder}/{program}")
+        }
+    };
     search_path(spec).unwrap_or_default().split(':').map(within).collect()
 }
 
@@ -207,5 +238,8 @@ pub(super) fn describe(spec: &TaskSpec, step: Step, error: &io::Error) -> StartE
         }
         (Step::Execute, _) => format!("run {:?}", program(spec)),
     };
-    StartError { kind, message: format!("cannot {action}: {error}") }
+    StartError {
+        kind,
+        message: format!("cannot {action}: {error}"),
+    }
 }

@@ -39,9 +39,16 @@ struct Header {
 
 impl Header {
     fn of(file: &File) -> io::Result<Self> {
-        let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned();
+        let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?
+            .trim()
+            .to_owned();
         let found = file.metadata()?;
-        Ok(Self { version: VERSION, boot_id, cgroups: None, file: Some([found.dev(), found.ino()]) })
+        Ok(Self {
+            version: VERSION,
+            boot_id,
+            cgroups: None,
+            file: Some([found.dev(), found.ino()]),
+        })
     }
 
     /// The one in `content`, if that was written to the same file since the machine started.
@@ -56,7 +63,9 @@ pub(super) fn peek(path: &std::path::Path) -> io::Result<Vec<Record>> {
     let mut file = File::open(path)?;
     let mut content = Vec::new();
     file.read_to_end(&mut content)?;
-    let is_readable = Header::of(&file)?.earlier(&content).is_some_and(|header| header.version == VERSION);
+    let is_readable = Header::of(&file)?
+        .earlier(&content)
+        .is_some_and(|header| header.version == VERSION);
     if !is_readable {
         return Ok(Vec::new());
     }
@@ -103,9 +112,18 @@ impl Table {
         let header = Header::of(&file)?;
         let mut content = Vec::new();
         file.read_to_end(&mut content)?;
-        let mut table = Self { cgroups: None, file, rows: (content.len() / ROW_BYTES).max(1), free: Vec::new() };
+        let mut table = Self {
+            cgroups: None,
+            file,
+            rows: (content.len() / ROW_BYTES).max(1),
+            free: Vec::new(),
+        };
         match header.earlier(&content) {
-            Some(Header { version: VERSION, cgroups, .. }) => table.cgroups = cgroups,
+            Some(Header {
+                version: VERSION,
+                cgroups,
+                ..
+            }) => table.cgroups = cgroups,
             Some(Header { version, .. }) => {
                 let message = format!("its task table has format {version}, and this release reads only {VERSION}");
                 return Err(io::Error::new(io::ErrorKind::InvalidData, message));
@@ -124,10 +142,19 @@ impl Table {
                 None => table.free.push(row),
             }
         }
-        if !records.iter().any(|(_, record)| record.has_cgroup && record.task.exit.is_none()) {
+        if !records
+            .iter()
+            .any(|(_, record)| record.has_cgroup && record.task.exit.is_none())
+        {
             table.cgroups = Hierarchy::claim();
         }
-        table.write(0, &Header { cgroups: table.cgroups.clone(), ..header })?;
+        table.write(
+            0,
+            &Header {
+                cgroups: table.cgroups.clone(),
+                ..header
+            },
+        )?;
         Ok((table, records))
     }
 
@@ -136,7 +163,8 @@ impl Table {
             return Ok(row);
         }
         let first = self.rows;
-        self.file.write_all_at(&vec![0; ROWS_PER_GROWTH * ROW_BYTES], (first * ROW_BYTES) as u64)?;
+        self.file
+            .write_all_at(&vec![0; ROWS_PER_GROWTH * ROW_BYTES], (first * ROW_BYTES) as u64)?;
         self.rows += ROWS_PER_GROWTH;
         self.free.extend((first + 1..self.rows).rev());
         Ok(first)

@@ -23,7 +23,11 @@ pub(crate) fn launcher() -> Launcher {
 
 fn part(name: &str) -> Launcher {
     let arguments = ["--exact", "--nocapture", "play_a_part", name].map(Into::into).into();
-    Launcher { program: std::env::current_exe().unwrap(), arguments, socket: None }
+    Launcher {
+        program: std::env::current_exe().unwrap(),
+        arguments,
+        socket: None,
+    }
 }
 
 /// Too deep for a socket address.
@@ -39,7 +43,11 @@ pub(crate) fn shell_task(root: &Path, id: &str, script: &str) -> TaskSpec {
         command: ["sh", "-c", script].map(String::from).into(),
         environment: BTreeMap::new(),
         working_directory: root.into(),
-        logs: LogSpec { directory: root.join("logs").join(id), max_files: 5, max_file_bytes: 10 << 20 },
+        logs: LogSpec {
+            directory: root.join("logs").join(id),
+            max_files: 5,
+            max_file_bytes: 10 << 20,
+        },
         stop: StopPolicy::default(),
         confinement: orch_supervisor::Confinement::default(),
     }
@@ -85,7 +93,13 @@ impl Node {
 
     /// Waits for a task to write a pid to the file.
     pub(crate) async fn pid_in(&self, name: &str) -> u32 {
-        let read = || fs::read_to_string(self.path(name)).ok()?.strip_suffix('\n')?.parse().ok();
+        let read = || {
+            fs::read_to_string(self.path(name))
+                .ok()?
+                .strip_suffix('\n')?
+                .parse()
+                .ok()
+        };
         until(name, || read().is_some()).await;
         read().unwrap()
     }
@@ -95,7 +109,10 @@ impl Node {
     }
 
     pub(crate) async fn read(&self, id: &str, options: LogOptions) -> Result<Vec<u8>, LogError> {
-        read_logs(self.path("logs").join(id), options, async {}).map_ok(Vec::from).try_concat().await
+        read_logs(self.path("logs").join(id), options, async {})
+            .map_ok(Vec::from)
+            .try_concat()
+            .await
     }
 
     pub(crate) async fn text(&self, id: &str) -> String {
@@ -114,7 +131,11 @@ impl Node {
 impl Drop for Node {
     fn drop(&mut self) {
         let Ok(stream) = self.socket() else { return };
-        let pid = rustix::net::sockopt::socket_peercred(&stream).unwrap().pid.as_raw_pid().cast_unsigned();
+        let pid = rustix::net::sockopt::socket_peercred(&stream)
+            .unwrap()
+            .pid
+            .as_raw_pid()
+            .cast_unsigned();
         if pid != std::process::id() {
             kill(pid, Signal::TERM);
             let began = Instant::now();

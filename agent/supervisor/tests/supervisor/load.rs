@@ -26,18 +26,28 @@ async fn many_tasks_cost_little_memory_and_leak_nothing() {
     let idle_memory = private_kibibytes(supervisor.pid());
 
     let began = Instant::now();
-    let sleeper =
-        |index: u64| TaskSpec { command: vec!["sleep".into(), "60".into()], ..node.task(&index.to_string(), "") };
-    let tasks = futures::future::try_join_all((0..COUNT).map(|index| supervisor.start(sleeper(index)))).await.unwrap();
+    let sleeper = |index: u64| TaskSpec {
+        command: vec!["sleep".into(), "60".into()],
+        ..node.task(&index.to_string(), "")
+    };
+    let tasks = futures::future::try_join_all((0..COUNT).map(|index| supervisor.start(sleeper(index))))
+        .await
+        .unwrap();
     let growth = private_kibibytes(supervisor.pid()) - idle_memory;
-    println!("{COUNT} starts: {:?}; memory: {idle_memory} KiB idle, {growth} KiB more", began.elapsed());
+    println!(
+        "{COUNT} starts: {:?}; memory: {idle_memory} KiB idle, {growth} KiB more",
+        began.elapsed()
+    );
     assert!(growth / COUNT < 10);
 
     for task in &tasks {
         supervisor.stop(&task.id, StopPolicy::default()).await.unwrap();
     }
     for _ in &tasks {
-        supervisor.forget(&next_exit(&mut connection).await.unwrap().0).await.unwrap();
+        supervisor
+            .forget(&next_exit(&mut connection).await.unwrap().0)
+            .await
+            .unwrap();
     }
     assert_eq!(descriptors(), idle_descriptors);
     assert!(node.connect().await.tasks.is_empty());
@@ -48,7 +58,10 @@ async fn chatty_tasks_starve_neither_a_neighbour_nor_the_agent() {
     let node = Node::new();
     let mut connection = node.connect().await;
     for index in 0..8 {
-        let mut spec = node.task(&format!("chatty-{index}"), "exec yes a line of a length that logs commonly have");
+        let mut spec = node.task(
+            &format!("chatty-{index}"),
+            "exec yes a line of a length that logs commonly have",
+        );
         spec.logs.max_files = 2;
         spec.logs.max_file_bytes = 1 << 20;
         connection.supervisor.start(spec).await.unwrap();

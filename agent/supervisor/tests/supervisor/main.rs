@@ -19,7 +19,9 @@ use crate::fixture::{launcher, shell_task};
 #[test]
 fn play_a_part() {
     let arguments: Vec<String> = std::env::args().collect();
-    let [.., part, folder] = arguments.as_slice() else { return };
+    let [.., part, folder] = arguments.as_slice() else {
+        return;
+    };
     let folder = Path::new(folder);
     match part.as_str() {
         "as-supervisor" => {
@@ -35,8 +37,14 @@ fn play_a_part() {
 /// Runs the script in `root` as the task `main`, and waits to be killed.
 #[tokio::main(flavor = "current_thread")]
 async fn agent(root: &Path, lifetime: Lifetime) {
-    let connection = orch_supervisor::Supervisor::connect(&fixture::folder(root), &launcher(), lifetime).await.unwrap();
-    connection.supervisor.start(shell_task(root, "main", ". ./script")).await.unwrap();
+    let connection = orch_supervisor::Supervisor::connect(&fixture::folder(root), &launcher(), lifetime)
+        .await
+        .unwrap();
+    connection
+        .supervisor
+        .start(shell_task(root, "main", ". ./script"))
+        .await
+        .unwrap();
     std::fs::write(root.join("supervisor"), format!("{}\n", connection.supervisor.pid())).unwrap();
     tokio::time::sleep(fixture::DEADLINE).await;
 }

@@ -41,9 +41,11 @@ pub(crate) fn settle(
     }
     // It keeps its slot and resources until its node has stopped it. Only a delete that is made while the node is
     // known to be silent is someone's word that it no longer runs.
-    Ok(if new.status.phase.is_finished() || (deleting && new.status.phase.is_in_doubt()) {
-        Disposition::Remove
-    } else {
-        Disposition::Store
-    })
+    Ok(
+        if new.status.phase.is_finished() || (deleting && new.status.phase.is_in_doubt()) {
+            Disposition::Remove
+        } else {
+            Disposition::Store
+        },
+    )
 }

@@ -13,7 +13,10 @@ pub(crate) fn refuse_cycle(admitted: &mut Admitted, state: &State, old: Option<&
         return Ok(());
     }
     if let Some(cycle) = cycle_through(state, new) {
-        let cause = Cause { field: "spec.dependsOn".into(), message: format!("makes a cycle: {cycle}") };
+        let cause = Cause {
+            field: "spec.dependsOn".into(),
+            message: format!("makes a cycle: {cycle}"),
+        };
         return Err(Status::invalid(Kind::Job, &new.metadata.name, vec![cause]));
     }
     admitted.depend_on_fence(state, DEPENDENCIES);

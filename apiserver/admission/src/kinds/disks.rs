@@ -10,13 +10,24 @@ use crate::context::{Context, stamp};
 use crate::disposition::Disposition;
 
 fn refusal<T>(volume: &Volume, field: &str, message: String) -> Result<T, Status> {
-    Err(Status::invalid(Kind::Volume, &volume.metadata.name, vec![Cause { field: field.into(), message }]))
+    Err(Status::invalid(
+        Kind::Volume,
+        &volume.metadata.name,
+        vec![Cause {
+            field: field.into(),
+            message,
+        }],
+    ))
 }
 
 fn twin_of(state: &State, volume: &Volume) -> Option<ObjectKey> {
-    let same_disk =
-        Filter::all(Kind::Volume).with("spec.plugin", &volume.spec.plugin).with(Volume::DISK_FIELD, volume.disk());
-    state.select(&same_disk).map(|other| other.key.clone()).find(|other| *other != volume.metadata.key())
+    let same_disk = Filter::all(Kind::Volume)
+        .with("spec.plugin", &volume.spec.plugin)
+        .with(Volume::DISK_FIELD, volume.disk());
+    state
+        .select(&same_disk)
+        .map(|other| other.key.clone())
+        .find(|other| *other != volume.metadata.key())
 }
 
 /// Ask only once the caller is known to have the right to adopt the disk, as the refusal names another namespace.
@@ -28,7 +39,11 @@ pub(crate) fn check_adoption(state: &State, old: Option<&Object>, new: &Object) 
         && !new.spec.external_id.is_empty()
         && let Some(twin) = twin_of(state, new)
     {
-        return refusal(new, "spec.externalId", format!("is the disk of the Volume {twin}, and a disk has only one"));
+        return refusal(
+            new,
+            "spec.externalId",
+            format!("is the disk of the Volume {twin}, and a disk has only one"),
+        );
     }
     Ok(())
 }
@@ -36,7 +51,9 @@ pub(crate) fn check_adoption(state: &State, old: Option<&Object>, new: &Object) 
 pub(crate) fn settle(state: &State, old: Option<&Volume>, new: &mut Volume) -> Result<Disposition, Status> {
     if old.is_none()
         && new.spec.external_id.is_empty()
-        && let Some(RetainedDisk { metadata, spec: disk, .. }) = retained_disk_for(state, new)
+        && let Some(RetainedDisk {
+            metadata, spec: disk, ..
+        }) = retained_disk_for(state, new)
     {
         if let Some(has) = disk.capacity.filter(|has| new.spec.capacity > Some(*has)) {
             let message = format!(
@@ -73,15 +90,24 @@ pub(crate) fn companion(
     {
         return Ok(Some((store_key(Kind::RetainedDisk, &record.metadata.key()), None)));
     }
-    let Volume { metadata, spec, status, .. } = new;
+    let Volume {
+        metadata, spec, status, ..
+    } = new;
     // One that was adopted and then released may never have existed, and whoever adopted it has its id.
-    let is_kept = if spec.released { spec.external_id.is_empty() } else { spec.reclaim == Reclaim::Retain };
+    let is_kept = if spec.released {
+        spec.external_id.is_empty()
+    } else {
+        spec.reclaim == Reclaim::Retain
+    };
     let is_left = disposition == Disposition::Remove && is_kept && status.phase == VolumePhase::Ready;
     if !is_left || !Kind::RetainedDisk.is_known_to(state.cluster_version()) || twin_of(state, new).is_some() {
         return Ok(None);
     }
     let name = format!("{}.{:.150}-{}", metadata.namespace, metadata.name, metadata.uid.short());
-    let mut record = RetainedDisk { metadata: ObjectMeta::named(ObjectKey::global(&name)), ..RetainedDisk::default() };
+    let mut record = RetainedDisk {
+        metadata: ObjectMeta::named(ObjectKey::global(&name)),
+        ..RetainedDisk::default()
+    };
     record.spec = RetainedDiskSpec {
         volume: metadata.key().to_string(),
         namespace_uid: namespace_uid(state, new),
@@ -92,5 +118,8 @@ pub(crate) fn companion(
         topology: status.topology.clone(),
     };
     stamp(&mut record.metadata, context);
-    Ok(Some((store_key(Kind::RetainedDisk, &record.metadata.key()), Some(encode(&record.into())?))))
+    Ok(Some((
+        store_key(Kind::RetainedDisk, &record.metadata.key()),
+        Some(encode(&record.into())?),
+    )))
 }

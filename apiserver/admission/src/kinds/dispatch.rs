@@ -26,7 +26,9 @@ pub(crate) fn settle(
         return Err(Status::about(Reason::Forbidden, kind, &key.name, "cannot be deleted"));
     }
     if deleting {
-        new.metadata_mut().deletion_timestamp.get_or_insert(context.now.whole_seconds());
+        new.metadata_mut()
+            .deletion_timestamp
+            .get_or_insert(context.now.whole_seconds());
     }
     check_write(state, context.caller, old, new)?;
     match (old, new) {
@@ -49,14 +51,24 @@ pub(crate) fn settle(
             let old = old.and_then(|old| <&Volume>::try_from(old).ok());
             let is_scheduler = *context.caller == Identity::Controller(ControllerName::Scheduler);
             let is_folder = is_scheduler || old.unwrap_or(new).spec.folder.is_some() || new.spec.folder.is_some();
-            if is_folder { folders::settle(state, context.caller, old, new) } else { disks::settle(state, old, new) }
+            if is_folder {
+                folders::settle(state, context.caller, old, new)
+            } else {
+                disks::settle(state, old, new)
+            }
         }
-        (_, Object::Endpoint(_)) => {
-            Err(Status::about(Reason::Forbidden, kind, &key.name, "is kept by the server, and follows its allocation"))
-        }
-        (None, Object::JobVersion(_)) => {
-            Err(Status::about(Reason::Forbidden, kind, &key.name, "is made only by changing a job"))
-        }
+        (_, Object::Endpoint(_)) => Err(Status::about(
+            Reason::Forbidden,
+            kind,
+            &key.name,
+            "is kept by the server, and follows its allocation",
+        )),
+        (None, Object::JobVersion(_)) => Err(Status::about(
+            Reason::Forbidden,
+            kind,
+            &key.name,
+            "is made only by changing a job",
+        )),
         (_, Object::JobVersion(_)) if deleting && !matches!(context.caller, Identity::Controller(_)) => {
             Err(Status::about(
                 Reason::Forbidden,
@@ -65,7 +77,11 @@ pub(crate) fn settle(
                 "is removed by the garbage collector once nothing uses it",
             ))
         }
-        _ => Ok(if deleting { Disposition::Remove } else { Disposition::Store }),
+        _ => Ok(if deleting {
+            Disposition::Remove
+        } else {
+            Disposition::Store
+        }),
     }
 }
 
@@ -88,9 +104,13 @@ pub(crate) fn companion(
             Some((key, Some(unknown::encode_version(version, new, stored)?)))
         }
         (Some(Object::Allocation(old)), Object::Allocation(new), _) => endpoints::companion(old, new, disposition)?,
-        (_, Object::Volume(new), _) if new.spec.folder.is_none() => {
-            disks::companion(state, context, old.and_then(|old| old.try_into().ok()), new, disposition)?
-        }
+        (_, Object::Volume(new), _) if new.spec.folder.is_none() => disks::companion(
+            state,
+            context,
+            old.and_then(|old| old.try_into().ok()),
+            new,
+            disposition,
+        )?,
         (Some(Object::Lease(old)), Object::Lease(new), Disposition::Store)
             if (&old.spec.holder, old.spec.term) == (&new.spec.holder, new.spec.term) =>
         {

@@ -12,11 +12,17 @@ pub(crate) fn companion(
     new: &Allocation,
     disposition: Disposition,
 ) -> Result<Option<(String, Option<Bytes>)>, Status> {
-    let services = if disposition == Disposition::Store { offered(new) } else { &[] };
+    let services = if disposition == Disposition::Store {
+        offered(new)
+    } else {
+        &[]
+    };
     if services == offered(old) {
         return Ok(None);
     }
-    let value = (!services.is_empty()).then(|| encode(&endpoint(new, services).into())).transpose()?;
+    let value = (!services.is_empty())
+        .then(|| encode(&endpoint(new, services).into()))
+        .transpose()?;
     Ok(Some((store_key(Kind::Endpoint, &new.metadata.key()), value)))
 }
 
@@ -24,11 +30,18 @@ pub(crate) fn companion(
 fn offered(allocation: &Allocation) -> &[ServiceInstance] {
     let status = &allocation.status;
     let is_given_up = status.given_up_at.is_some() || status.phase == Phase::Lost;
-    if allocation.is_wanted() && !status.phase.is_finished() && !is_given_up { &status.services } else { &[] }
+    if allocation.is_wanted() && !status.phase.is_finished() && !is_given_up {
+        &status.services
+    } else {
+        &[]
+    }
 }
 
 fn endpoint(Allocation { metadata, spec, .. }: &Allocation, services: &[ServiceInstance]) -> Endpoint {
-    let names = services.iter().map(|service| &service.name).filter(|name| Endpoint::is_service_name(name));
+    let names = services
+        .iter()
+        .map(|service| &service.name)
+        .filter(|name| Endpoint::is_service_name(name));
     let labels = names.map(|name| (Endpoint::service_label(name), ""));
     Endpoint {
         metadata: ObjectMeta {

@@ -12,7 +12,10 @@ pub(crate) fn repeated<'a>(state: &'a State, context: &Context, new: &Event) -> 
     let about = &new.involved_object;
     let now = context.now;
     // A user who chose the name expects to find the event under it.
-    let is_own_part = matches!(context.caller, Identity::Controller(_) | Identity::Node { .. } | Identity::ApiServer);
+    let is_own_part = matches!(
+        context.caller,
+        Identity::Controller(_) | Identity::Node { .. } | Identity::ApiServer
+    );
     if about.name.is_empty() || !(is_own_part || new.metadata.generate_name.is_some()) {
         return None;
     }
@@ -23,12 +26,19 @@ pub(crate) fn repeated<'a>(state: &'a State, context: &Context, new: &Event) -> 
         .with(FieldSelector::NAMESPACE, &new.metadata.namespace);
     // An object may have many events, and only those that hold the message are worth decoding.
     let message = serde_json::to_vec(&new.message).ok()?;
-    let candidates = state.select(&similar).filter(|entry| memchr::memmem::find(&entry.json, &message).is_some());
-    let mut event = candidates.filter_map(|entry| serde_json::from_slice::<Event>(&entry.json).ok()).find(|old| {
-        (&old.involved_object, old.r#type, &old.message, &old.source) == (about, new.r#type, &new.message, &new.source)
-            && old.metadata.deletion_timestamp.is_none()
-    })?;
+    let candidates = state
+        .select(&similar)
+        .filter(|entry| memchr::memmem::find(&entry.json, &message).is_some());
+    let mut event = candidates
+        .filter_map(|entry| serde_json::from_slice::<Event>(&entry.json).ok())
+        .find(|old| {
+            (&old.involved_object, old.r#type, &old.message, &old.source)
+                == (about, new.r#type, &new.message, &new.source)
+                && old.metadata.deletion_timestamp.is_none()
+        })?;
     event.count = event.count.max(1).saturating_add(new.count.max(1));
-    event.last_timestamp = event.last_timestamp.max(new.last_timestamp.or(Some(now.whole_seconds())));
+    event.last_timestamp = event
+        .last_timestamp
+        .max(new.last_timestamp.or(Some(now.whole_seconds())));
     Some((state.get(Kind::Event, &event.metadata.key())?, event.into()))
 }

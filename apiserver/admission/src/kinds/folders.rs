@@ -42,7 +42,12 @@ pub(crate) fn settle(
             }
             check_request(state, old, new).map_err(|predicate| refuse(Reason::Conflict, &predicate))?
         }
-        _ => return Err(refuse(Reason::Forbidden, "gets its spec.folder from the scheduler; only `node` can change")),
+        _ => {
+            return Err(refuse(
+                Reason::Forbidden,
+                "gets its spec.folder from the scheduler; only `node` can change",
+            ));
+        }
     }
     let is_deleted = new.metadata.deletion_timestamp.is_some();
     let is_over = match new.folder() {
@@ -52,11 +57,19 @@ pub(crate) fn settle(
         }
         _ => is_deleted || new.spec.released,
     };
-    Ok(if is_over { Disposition::Remove } else { Disposition::Store })
+    Ok(if is_over {
+        Disposition::Remove
+    } else {
+        Disposition::Store
+    })
 }
 
 fn identity(volume: &Volume) -> Option<Folder> {
-    Some(Folder { node: NodeName::default(), machine: String::new(), ..(**volume.spec.folder.as_ref()?).clone() })
+    Some(Folder {
+        node: NodeName::default(),
+        machine: String::new(),
+        ..(**volume.spec.folder.as_ref()?).clone()
+    })
 }
 
 fn node(state: &State, name: &str) -> Option<Node> {
@@ -70,15 +83,29 @@ fn locate(state: &State, old: Option<&Volume>, new: &mut Volume) {
     if before.is_some_and(|(was, _)| was.node == folder.node) {
         return;
     }
-    let unlisted = node(state, &folder.node).map(|node| node.status.storage.unlisted_folders).unwrap_or_default();
+    let unlisted = node(state, &folder.node)
+        .map(|node| node.status.storage.unlisted_folders)
+        .unwrap_or_default();
     let held = unlisted.into_iter().find(|held| held.folder.id == folder.id);
     let is_new = folder.is_local() && held.is_none() && old.is_none();
-    let moves = held.map(|held| held.moves).max(before.map(|(_, was)| was.moves)).unwrap_or_default();
+    let moves = held
+        .map(|held| held.moves)
+        .max(before.map(|(_, was)| was.moves))
+        .unwrap_or_default();
     let left = before.filter(|(_, was)| was.moves < moves && was.node != folder.node);
     let left_on = left.map(|(_, was)| was.node.clone()).into_iter().collect();
     new.status = VolumeStatus {
-        phase: if is_new { VolumePhase::Pending } else { VolumePhase::Ready },
-        folder: Some(Box::new(FolderStatus { node: folder.node.clone(), moves, left_on, size: None })),
+        phase: if is_new {
+            VolumePhase::Pending
+        } else {
+            VolumePhase::Ready
+        },
+        folder: Some(Box::new(FolderStatus {
+            node: folder.node.clone(),
+            moves,
+            left_on,
+            size: None,
+        })),
         ..VolumeStatus::default()
     };
 }
@@ -115,7 +142,9 @@ fn reported(name: &NodeName, old: &Volume, said: &VolumeStatus) -> Option<Volume
 
 /// Checks a user's move or deletion. The error is why it cannot be.
 fn check_request(state: &State, old: &Volume, new: &mut Volume) -> Result<(), String> {
-    let (Some((was, is)), Some(folder)) = (old.folder(), &new.spec.folder) else { return Ok(()) };
+    let (Some((was, is)), Some(folder)) = (old.folder(), &new.spec.folder) else {
+        return Ok(());
+    };
     let key = new.metadata.key();
     let is_deleted = new.metadata.deletion_timestamp.is_some();
     let release = format!("`orchctl volume release {} -n {}`", key.name, key.namespace);
@@ -126,15 +155,26 @@ fn check_request(state: &State, old: &Volume, new: &mut Volume) -> Result<(), St
             && !is_stopped
             && let Some(user) = user_of(state, old, &is.node)
         {
-            return Err(format!("is in use by {user}; stop its job first, or leave the data behind with {release}"));
+            return Err(format!(
+                "is in use by {user}; stop its job first, or leave the data behind with {release}"
+            ));
         }
-        new.status.message = format!("waits for {} to erase it; if that node is gone for good, run {release}", is.node);
+        new.status.message = format!(
+            "waits for {} to erase it; if that node is gone for good, run {release}",
+            is.node
+        );
     }
     if old.spec.released
         && !new.spec.released
-        && let Some(other) = successor_of(state, new, job.as_ref().is_some_and(|job| job.spec.r#type.is_per_node()))
+        && let Some(other) = successor_of(
+            state,
+            new,
+            job.as_ref().is_some_and(|job| job.spec.r#type.is_per_node()),
+        )
     {
-        return Err(format!("has been succeeded by {other}; stop the job, and release that one first"));
+        return Err(format!(
+            "has been succeeded by {other}; stop the job, and release that one first"
+        ));
     }
     if folder.node == was.node {
         return Ok(());
@@ -143,7 +183,10 @@ fn check_request(state: &State, old: &Volume, new: &mut Volume) -> Result<(), St
     // Whoever names another node for a host folder has put the data there.
     if !folder.is_local() {
         node(state, to).ok_or_else(|| format!("cannot go to {to}: there is no such node"))?;
-        new.status.folder = Some(Box::new(FolderStatus { node: to.clone(), ..FolderStatus::default() }));
+        new.status.folder = Some(Box::new(FolderStatus {
+            node: to.clone(),
+            ..FolderStatus::default()
+        }));
         return Ok(());
     }
     let is_heard = |name: &str| node(state, name).is_some_and(|node| node.liveness() == Liveness::Heard);
@@ -157,9 +200,16 @@ fn check_request(state: &State, old: &Volume, new: &mut Volume) -> Result<(), St
         _ if !is_heard(&is.node) => Some(format!("{}, which has the data, is silent or gone", is.node)),
         _ if is_troubled => Some(format!("{} has yet to say that it has the data", is.node)),
         None => Some("there is no such node".into()),
-        Some(node) => why_unfit(&node, &key.namespace, job.as_ref().and_then(|job| job.spec.group(&folder.group))),
+        Some(node) => why_unfit(
+            &node,
+            &key.namespace,
+            job.as_ref().and_then(|job| job.spec.group(&folder.group)),
+        ),
     };
-    let waiting = format!("waits for {to} to begin the copy; if that node is down, move it back to {}", is.node);
+    let waiting = format!(
+        "waits for {to} to begin the copy; if that node is down, move it back to {}",
+        is.node
+    );
     new.status.message = if *to == is.node { String::new() } else { waiting };
     obstacle.map_or(Ok(()), |why| Err(format!("cannot move to {to}: {why}")))
 }
@@ -196,7 +246,9 @@ fn successor_of(state: &State, volume: &Volume, is_per_node: bool) -> Option<Str
             && (!is_per_node || other.node == own.node)
     };
     let nearby = Filter::all(Kind::Volume).with(FieldSelector::NAMESPACE, &volume.metadata.namespace);
-    let others = state.select(&nearby).filter(|other| !other.deleting && other.uid != volume.metadata.uid);
+    let others = state
+        .select(&nearby)
+        .filter(|other| !other.deleting && other.uid != volume.metadata.uid);
     let mut others = others.filter_map(|entry| entry.decoded::<Volume>());
     others
         .find(|other| !other.spec.released && other.spec.folder.as_deref().is_some_and(is_for_same_data))
@@ -214,8 +266,13 @@ fn user_of(state: &State, volume: &Volume, node: &str) -> Option<String> {
 
 /// Deleting a namespace is no order to erase data.
 pub(crate) fn check_none_in(state: &State, namespace: &str) -> Result<(), Status> {
-    let volumes = Filter::all(Kind::Volume).with(FieldSelector::NAMESPACE, namespace).with("spec.plugin", "");
-    let kept = state.select(&volumes).filter(|entry| !entry.deleting).filter_map(|entry| entry.decoded::<Volume>());
+    let volumes = Filter::all(Kind::Volume)
+        .with(FieldSelector::NAMESPACE, namespace)
+        .with("spec.plugin", "");
+    let kept = state
+        .select(&volumes)
+        .filter(|entry| !entry.deleting)
+        .filter_map(|entry| entry.decoded::<Volume>());
     let mut local = kept.filter(|volume| volume.folder().is_some_and(|(folder, _)| folder.is_local()));
     let Some(first) = local.next() else { return Ok(()) };
     let predicate = format!(

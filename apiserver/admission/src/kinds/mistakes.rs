@@ -20,20 +20,34 @@ pub(crate) fn check(state: &State, caller: &Identity, job: &Job) -> Result<(), S
     if mistakes.is_empty() {
         return Ok(());
     }
-    let filter =
-        Filter::all(Kind::JobVersion).with("spec.job", &key.name).with(FieldSelector::NAMESPACE, &key.namespace);
+    let filter = Filter::all(Kind::JobVersion)
+        .with("spec.job", &key.name)
+        .with(FieldSelector::NAMESPACE, &key.namespace);
     let versions = state.select(&filter).filter_map(|entry| entry.decoded::<JobVersion>());
-    let earlier =
-        versions.filter(|version| version.spec.job_uid == job.metadata.uid).map(|version| version.spec.template);
-    for spec in state.object::<Job>(&key).map(|stored| stored.spec).into_iter().chain(earlier) {
+    let earlier = versions
+        .filter(|version| version.spec.job_uid == job.metadata.uid)
+        .map(|version| version.spec.template);
+    for spec in state
+        .object::<Job>(&key)
+        .map(|stored| stored.spec)
+        .into_iter()
+        .chain(earlier)
+    {
         mistakes = &mistakes - &of(&spec, &key);
         if mistakes.is_empty() {
             return Ok(());
         }
     }
-    Err(Status::invalid(Kind::Job, &key.name, mistakes.iter().take(MOST_SHOWN).map(|one| one.cause(job)).collect()))
+    Err(Status::invalid(
+        Kind::Job,
+        &key.name,
+        mistakes.iter().take(MOST_SHOWN).map(|one| one.cause(job)).collect(),
+    ))
 }
 
 fn of(spec: &JobSpec, job: &ObjectKey) -> BTreeSet<Mistake> {
-    spec.mistakes(job).into_iter().chain(spec.groups.iter().flat_map(templates::misnamed)).collect()
+    spec.mistakes(job)
+        .into_iter()
+        .chain(spec.groups.iter().flat_map(templates::misnamed))
+        .collect()
 }

@@ -13,12 +13,24 @@ pub(crate) fn settle(state: &State, old: &Namespace, new: &mut Namespace) -> Res
     }
     new.status.phase = NamespacePhase::Terminating;
     let has_any = |kind: &Kind| {
-        state.select(&Filter::all(*kind).with(FieldSelector::NAMESPACE, &new.metadata.name)).next().is_some()
+        state
+            .select(&Filter::all(*kind).with(FieldSelector::NAMESPACE, &new.metadata.name))
+            .next()
+            .is_some()
     };
     if let Some(record) = state.unknown_kind_in(&new.metadata.name) {
         let predicate = format!("holds {record}, of a kind that this release does not know and so cannot delete");
-        return Err(Status::about(Reason::Conflict, Kind::Namespace, &new.metadata.name, &predicate));
+        return Err(Status::about(
+            Reason::Conflict,
+            Kind::Namespace,
+            &new.metadata.name,
+            &predicate,
+        ));
     }
     let is_empty = !Kind::ALL.iter().filter(|kind| kind.info().namespaced).any(has_any);
-    Ok(if old.metadata.deletion_timestamp.is_some() && is_empty { Disposition::Remove } else { Disposition::Store })
+    Ok(if old.metadata.deletion_timestamp.is_some() && is_empty {
+        Disposition::Remove
+    } else {
+        Disposition::Store
+    })
 }

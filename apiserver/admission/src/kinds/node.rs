@@ -19,7 +19,9 @@ pub(crate) fn settle(context: &Context, old: &Node, new: &mut Node) -> Result<()
         }
         // At any other time, it would be a way to keep any job from running.
         if !old.is_unaccounted_for() {
-            new.status.forgotten_work.retain(|work| old.status.forgotten_work.contains(work));
+            new.status
+                .forgotten_work
+                .retain(|work| old.status.forgotten_work.contains(work));
         }
     }
     // An administrator who replaces the spec to change a taint does not mean to disown the agent.

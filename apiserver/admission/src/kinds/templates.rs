@@ -9,7 +9,10 @@ pub(crate) fn check(job: &Job) -> Result<(), Status> {
             for (index, template) in task.templates.iter().enumerate() {
                 if let Err(error) = Templates::for_task(&template.destination, &template.data, &template.delimiters) {
                     let field = format!("spec.groups[{group_index}].tasks[{task_index}].templates[{index}].data");
-                    let cause = Cause { field, message: format!("line {}: {}", error.line, error.message) };
+                    let cause = Cause {
+                        field,
+                        message: format!("line {}: {}", error.line, error.message),
+                    };
                     return Err(Status::invalid(Kind::Job, &job.metadata.name, vec![cause]));
                 }
             }
@@ -38,10 +41,20 @@ pub(crate) fn misnamed(group: &Group) -> Vec<Mistake> {
         for (index, template) in task.templates.iter().enumerate() {
             let parsed = Templates::for_task(&template.destination, &template.data, &template.delimiters);
             let calls = parsed.iter().flat_map(Templates::host_calls);
-            let misnamed = calls.filter_map(|it| Some(Misnamed { line: it.line, name: it.argument, noun: noun(&it)? }));
+            let misnamed = calls.filter_map(|it| {
+                Some(Misnamed {
+                    line: it.line,
+                    name: it.argument,
+                    noun: noun(&it)?,
+                })
+            });
             if let Some(Misnamed { line, name, noun }) = misnamed.min() {
                 let message = format!("line {line}: no {noun} can have the name \"{name:.80}\"");
-                found.push(Mistake::new(group, format!("tasks[{task_index}].templates[{index}].data"), message));
+                found.push(Mistake::new(
+                    group,
+                    format!("tasks[{task_index}].templates[{index}].data"),
+                    message,
+                ));
             }
         }
     }

@@ -28,7 +28,12 @@ struct Server {
 impl Server {
     fn new() -> Self {
         let heartbeats = HeartbeatTracker::new("apiserver.a", Duration::from_secs(8));
-        let mut server = Self { state: State::default(), uids: 0, heartbeats, now: Duration::ZERO };
+        let mut server = Self {
+            state: State::default(),
+            uids: 0,
+            heartbeats,
+            now: Duration::ZERO,
+        };
         for write in missing_built_ins(&server.state) {
             server.send(&Identity::ApiServer, None, write).unwrap();
         }
@@ -46,14 +51,20 @@ impl Server {
             self.uids += 1 << 96;
             Uid::from_random_bits(self.uids)
         };
-        let mut context = Context { caller, fence, now: Time::default(), new_uid: &mut new_uid };
+        let mut context = Context {
+            caller,
+            fence,
+            now: Time::default(),
+            new_uid: &mut new_uid,
+        };
         admit(&self.state, &mut context, writes)
     }
 
     fn commit(&mut self, admitted: &Admitted) -> usize {
         for (key, value) in &admitted.operations {
             self.state.version.0 += 1;
-            self.state.apply(StoredChange::decode(key, value.as_deref(), self.state.version).unwrap());
+            self.state
+                .apply(StoredChange::decode(key, value.as_deref(), self.state.version).unwrap());
         }
         admitted.operations.len()
     }
@@ -64,7 +75,10 @@ impl Server {
         let expiry = "2100-01-01T00:00:00Z";
         let token = json!({"hash": hash, "expiresAt": expiry, "role": role, "namespaces": ["default"]});
         self.admin(Action::Create, Kind::Token, name, token).unwrap();
-        Identity::User { name: name.into(), uid: self.state.get(Kind::Token, &ObjectKey::global(name)).unwrap().uid }
+        Identity::User {
+            name: name.into(),
+            uid: self.state.get(Kind::Token, &ObjectKey::global(name)).unwrap().uid,
+        }
     }
 
     fn admin(&mut self, action: Action, kind: Kind, name: &str, body: Value) -> Result<usize, Reason> {
@@ -72,8 +86,15 @@ impl Server {
     }
 
     fn enrol(&mut self, name: &str, secret: &str) -> Result<Identity, Reason> {
-        let enrolment = orch_api::wire::Enrolment { secret: secret.into(), ..Default::default() };
-        let request = EnrolmentRequest { name, enrolment: &enrolment, probe: None };
+        let enrolment = orch_api::wire::Enrolment {
+            secret: secret.into(),
+            ..Default::default()
+        };
+        let request = EnrolmentRequest {
+            name,
+            enrolment: &enrolment,
+            probe: None,
+        };
         loop {
             match enrolment_step(&self.state, &mut self.heartbeats, &request, Time::default(), self.now)
                 .map_err(|status| status.reason)?
@@ -86,9 +107,12 @@ impl Server {
     }
 
     fn allocate(&mut self, name: &str, node: &Identity) {
-        let Identity::Node { name: node, uid } = node else { panic!("not a node") };
+        let Identity::Node { name: node, uid } = node else {
+            panic!("not a node")
+        };
         let spec = json!({"job": "j", "jobVersion": "v", "group": "g", "nodeName": node, "nodeUid": uid});
-        self.admin(Action::Create, Kind::Allocation, name, json!({"spec": spec})).unwrap();
+        self.admin(Action::Create, Kind::Allocation, name, json!({"spec": spec}))
+            .unwrap();
     }
 
     fn set_liveness(&mut self, name: &str, liveness: Liveness) {
@@ -108,7 +132,12 @@ fn write(action: Action, kind: Kind, name: &str, mut body: Value) -> Write {
 }
 
 fn report(name: &str, phase: &str) -> Write {
-    write(Action::PatchStatus, Kind::Allocation, name, json!({"status": {"phase": phase}}))
+    write(
+        Action::PatchStatus,
+        Kind::Allocation,
+        name,
+        json!({"status": {"phase": phase}}),
+    )
 }
 
 fn job(cpu: Value) -> Value {
@@ -120,15 +149,50 @@ fn only_a_real_change_to_a_spec_makes_a_version() {
     let mut server = Server::new();
     assert_eq!(server.admin(Action::Create, Kind::Job, "j", job(json!(0.5))), Ok(2));
     for (case, action, body, changed) in [
-        ("the same, written differently", Action::Patch, job(json!("500m")), Ok(0)),
-        ("a label", Action::Patch, json!({"metadata": {"labels": {"a": "b"}}}), Ok(1)),
-        ("a status on the main resource", Action::Patch, json!({"status": {"placed": 1}}), Ok(0)),
-        ("a spec on the status resource", Action::PatchStatus, job(json!(2)), Ok(0)),
+        (
+            "the same, written differently",
+            Action::Patch,
+            job(json!("500m")),
+            Ok(0),
+        ),
+        (
+            "a label",
+            Action::Patch,
+            json!({"metadata": {"labels": {"a": "b"}}}),
+            Ok(1),
+        ),
+        (
+            "a status on the main resource",
+            Action::Patch,
+            json!({"status": {"placed": 1}}),
+            Ok(0),
+        ),
+        (
+            "a spec on the status resource",
+            Action::PatchStatus,
+            job(json!(2)),
+            Ok(0),
+        ),
         ("another spec", Action::Patch, job(json!(1)), Ok(2)),
         ("a Nomad habit", Action::Patch, job(json!(500)), Err(Reason::Invalid)),
-        ("an unknown field", Action::Patch, json!({"spec": {"colour": 1}}), Err(Reason::BadRequest)),
-        ("an old version", Action::Patch, json!({"metadata": {"resourceVersion": "1"}}), Err(Reason::Conflict)),
-        ("an update with no version", Action::Update, job(json!(1)), Err(Reason::Invalid)),
+        (
+            "an unknown field",
+            Action::Patch,
+            json!({"spec": {"colour": 1}}),
+            Err(Reason::BadRequest),
+        ),
+        (
+            "an old version",
+            Action::Patch,
+            json!({"metadata": {"resourceVersion": "1"}}),
+            Err(Reason::Conflict),
+        ),
+        (
+            "an update with no version",
+            Action::Update,
+            job(json!(1)),
+            Err(Reason::Invalid),
+        ),
         (
             "too much",
             Action::Patch,
@@ -140,7 +204,10 @@ fn only_a_real_change_to_a_spec_makes_a_version() {
     }
     let versions = server.state.objects::<JobVersion>();
     assert_eq!(versions.len(), 2);
-    assert_eq!(server.send(&Identity::Admin, None, Write::delete(&versions[1])), Err(Reason::Forbidden));
+    assert_eq!(
+        server.send(&Identity::Admin, None, Write::delete(&versions[1])),
+        Err(Reason::Forbidden)
+    );
 }
 
 #[test]
@@ -148,9 +215,22 @@ fn a_controller_writes_only_in_the_present_term_of_its_own_lease() {
     let mut server = Server::new();
     server.admin(Action::Create, Kind::Job, "j", job(json!(1))).unwrap();
     for lease in ["scheduler", "rescheduler"] {
-        server.admin(Action::Create, Kind::Lease, lease, json!({"spec": {"holder": "a", "term": 2}})).unwrap();
+        server
+            .admin(
+                Action::Create,
+                Kind::Lease,
+                lease,
+                json!({"spec": {"holder": "a", "term": 2}}),
+            )
+            .unwrap();
     }
-    let fence = |lease: &str, holder: &str, term| Some(Fence { lease: lease.into(), holder: holder.into(), term });
+    let fence = |lease: &str, holder: &str, term| {
+        Some(Fence {
+            lease: lease.into(),
+            holder: holder.into(),
+            term,
+        })
+    };
     let mut job: Job = server.state.object(&key(Kind::Job, "j")).unwrap();
     job.status.placed = 1;
     for (fence, outcome) in [
@@ -161,7 +241,11 @@ fn a_controller_writes_only_in_the_present_term_of_its_own_lease() {
         (fence("scheduler", "a", 2), Ok(1)),
     ] {
         let scheduler = Identity::Controller(ControllerName::Scheduler);
-        assert_eq!(server.send(&scheduler, fence.as_ref(), Write::update_status(&job)), outcome, "{fence:?}");
+        assert_eq!(
+            server.send(&scheduler, fence.as_ref(), Write::update_status(&job)),
+            outcome,
+            "{fence:?}"
+        );
     }
 }
 
@@ -171,10 +255,25 @@ fn a_node_reports_only_on_its_own_and_only_while_it_is_heard() {
     let node = server.enrol("a", "one").unwrap();
     let other = server.enrol("b", "two").unwrap();
     server.allocate("x", &node);
-    assert_eq!(server.send(&other, None, report("x", "Running")), Err(Reason::Forbidden));
+    assert_eq!(
+        server.send(&other, None, report("x", "Running")),
+        Err(Reason::Forbidden)
+    );
     assert_eq!(server.send(&node, None, report("x", "Lost")), Err(Reason::Forbidden));
-    assert_eq!(server.state.select(&Filter::all(Kind::Allocation).visible_to(&other)).count(), 0);
-    assert_eq!(server.state.select(&Filter::all(Kind::Allocation).visible_to(&node)).count(), 1);
+    assert_eq!(
+        server
+            .state
+            .select(&Filter::all(Kind::Allocation).visible_to(&other))
+            .count(),
+        0
+    );
+    assert_eq!(
+        server
+            .state
+            .select(&Filter::all(Kind::Allocation).visible_to(&node))
+            .count(),
+        1
+    );
 
     server.set_liveness("a", Liveness::Expired);
     server.send(&Identity::Admin, None, report("x", "Lost")).unwrap();
@@ -191,7 +290,10 @@ fn a_node_cannot_fill_an_allocation_until_the_store_refuses_to_stop_it() {
     server.allocate("x", &node);
     for (bytes, outcome) in [(1 << 20, Err(Reason::RequestEntityTooLarge)), (100 << 10, Ok(1))] {
         let status = json!({"status": {"tasks": [{"name": "t".repeat(bytes)}]}});
-        assert_eq!(server.send(&node, None, write(Action::PatchStatus, Kind::Allocation, "x", status)), outcome);
+        assert_eq!(
+            server.send(&node, None, write(Action::PatchStatus, Kind::Allocation, "x", status)),
+            outcome
+        );
     }
 }
 
@@ -201,7 +303,13 @@ fn a_deleted_allocation_stays_until_its_node_has_stopped_it() {
     let node = server.enrol("a", "one").unwrap();
     server.allocate("x", &node);
     server.admin(Action::Delete, Kind::Allocation, "x", json!({})).unwrap();
-    assert!(!server.state.object::<Allocation>(&key(Kind::Allocation, "x")).unwrap().is_wanted());
+    assert!(
+        !server
+            .state
+            .object::<Allocation>(&key(Kind::Allocation, "x"))
+            .unwrap()
+            .is_wanted()
+    );
     server.send(&node, None, report("x", "Stopped")).unwrap();
     assert_eq!(server.state.count(Kind::Allocation), 0);
 }
@@ -247,8 +355,14 @@ fn a_name_passes_to_another_agent_only_once_it_is_silent() {
 
     server.set_liveness("a", Liveness::Expired);
     let second = server.enrol("a", "two").unwrap();
-    assert_eq!(server.send(&first, None, report("x", "Running")), Err(Reason::Unauthorized));
-    assert_eq!(server.send(&second, None, report("x", "Running")), Err(Reason::Forbidden));
+    assert_eq!(
+        server.send(&first, None, report("x", "Running")),
+        Err(Reason::Unauthorized)
+    );
+    assert_eq!(
+        server.send(&second, None, report("x", "Running")),
+        Err(Reason::Forbidden)
+    );
 }
 
 #[test]
@@ -275,8 +389,14 @@ fn the_ttl_grows_with_the_cluster() {
     let heartbeats = HeartbeatTracker::new("apiserver.a", Duration::from_secs(8));
     for (nodes, seconds) in [(1000, 8), (5500, 14), (10_000, 20), (10_100, 20)] {
         for index in server.state.count(Kind::Node)..nodes {
-            server.admin(Action::Create, Kind::Node, &format!("n{index}"), json!({})).unwrap();
+            server
+                .admin(Action::Create, Kind::Node, &format!("n{index}"), json!({}))
+                .unwrap();
         }
-        assert_eq!(heartbeats.ttl(&server.state), Duration::from_secs(seconds), "{nodes} nodes");
+        assert_eq!(
+            heartbeats.ttl(&server.state),
+            Duration::from_secs(seconds),
+            "{nodes} nodes"
+        );
     }
 }

@@ -27,13 +27,24 @@ impl Server {
     }
 
     fn deployment(&self, namespace: &str, spec: Value) -> Write {
-        let action = if self.state.get(Kind::Job, &shop(namespace)).is_some() { Action::Patch } else { Action::Create };
-        Write::new(action, Kind::Job, shop(namespace), &json!({"metadata": {"name": "shop"}, "spec": spec}))
+        let action = if self.state.get(Kind::Job, &shop(namespace)).is_some() {
+            Action::Patch
+        } else {
+            Action::Create
+        };
+        Write::new(
+            action,
+            Kind::Job,
+            shop(namespace),
+            &json!({"metadata": {"name": "shop"}, "spec": spec}),
+        )
     }
 
     fn deploy(&mut self, namespace: &str, spec: Value) -> Result<usize, String> {
         let write = self.deployment(namespace, spec);
-        let admitted = self.decide(&Identity::Admin, None, &[write]).map_err(|status| status.message)?;
+        let admitted = self
+            .decide(&Identity::Admin, None, &[write])
+            .map_err(|status| status.message)?;
         Ok(self.commit(&admitted))
     }
 
@@ -81,8 +92,16 @@ fn a_route_that_would_take_anothers_traffic_is_refused() {
     let rule = |rule: &str| format!("http.routers.r.rule={rule}");
     for (held, wanted, is_refused) in [
         (SHOP.into(), SHOP.into(), true),
-        (SHOP.into(), rule("Host(`a`) || Host(`SHOP.example.`) && PathPrefix(`/x`)"), true),
-        (SHOP.into(), "tcp.routers.r.rule=HostSNI(`shop.example`);tcp.routers.r.tls=true".into(), true),
+        (
+            SHOP.into(),
+            rule("Host(`a`) || Host(`SHOP.example.`) && PathPrefix(`/x`)"),
+            true,
+        ),
+        (
+            SHOP.into(),
+            "tcp.routers.r.rule=HostSNI(`shop.example`);tcp.routers.r.tls=true".into(),
+            true,
+        ),
         (
             SHOP.into(),
             rule("Host(`${ORCH_JOB}.example`);http.services.s${ORCH_INDEX}.loadbalancer.server.port=${X}"),
@@ -93,7 +112,11 @@ fn a_route_that_would_take_anothers_traffic_is_refused() {
         (SHOP.into(), format!("{db}sql"), false),
         (SHOP.into(), SHOP.replace("shop.example", "beta.example"), false),
         (SHOP.into(), rule("PathPrefix(`/`)"), false),
-        (rule("Host(`${ORCH_NAMESPACE}.example`)"), rule("Host(`${ORCH_NAMESPACE}.example`)"), false),
+        (
+            rule("Host(`${ORCH_NAMESPACE}.example`)"),
+            rule("Host(`${ORCH_NAMESPACE}.example`)"),
+            false,
+        ),
         ("enable=true".into(), "enable=true".into(), false),
         ("enable=true".into(), rule("Host(`shop-live`)"), true),
         (rule("PathPrefix(`/shop`)"), rule("PathPrefix(`/shop/cart`)"), true),
@@ -107,7 +130,11 @@ fn a_route_that_would_take_anothers_traffic_is_refused() {
         let (mut server, held): (_, String) = (Server::with_teams(), held);
         server.deploy("live", spec(&held)).unwrap();
         let refusal = server.deploy("beta", spec(&wanted)).err();
-        assert_eq!(refusal.is_some_and(|it| it.contains("held by the namespace live")), is_refused, "{held} {wanted}");
+        assert_eq!(
+            refusal.is_some_and(|it| it.contains("held by the namespace live")),
+            is_refused,
+            "{held} {wanted}"
+        );
         server.deploy("live", json!({"priority": 40})).unwrap();
     }
 }
@@ -143,10 +170,27 @@ fn a_plugin_id_is_one_namespaces_until_its_job_is_deleted() {
     let plugin =
         json!({"groups": [{"name": "g", "tasks": [{"name": "t", "command": ["x"], "csiPlugin": {"id": "ebs"}}]}]});
     let both = ["live", "beta"].map(|namespace| server.deployment(namespace, plugin.clone()));
-    assert!(server.decide(&Identity::Admin, None, &both).unwrap_err().message.contains("same transaction"));
+    assert!(
+        server
+            .decide(&Identity::Admin, None, &both)
+            .unwrap_err()
+            .message
+            .contains("same transaction")
+    );
     server.deploy("live", plugin.clone()).unwrap();
-    assert!(server.deploy("beta", plugin.clone()).unwrap_err().contains("the plugin id ebs is held"));
-    server.send(&Identity::Admin, None, Write::new(Action::Delete, Kind::Job, shop("live"), &())).unwrap();
+    assert!(
+        server
+            .deploy("beta", plugin.clone())
+            .unwrap_err()
+            .contains("the plugin id ebs is held")
+    );
+    server
+        .send(
+            &Identity::Admin,
+            None,
+            Write::new(Action::Delete, Kind::Job, shop("live"), &()),
+        )
+        .unwrap();
     server.deploy("beta", plugin).unwrap();
 }
 
@@ -161,7 +205,13 @@ fn of_two_that_race_for_a_name_the_second_is_decided_again() {
             let write = server.deployment(namespace, spec(SHOP));
             server.decide(&Identity::Admin, None, &[write]).unwrap()
         });
-        assert!(first.operations.iter().any(|(key, _)| second.conditions.contains_key(key)), "{last_taker}");
+        assert!(
+            first
+                .operations
+                .iter()
+                .any(|(key, _)| second.conditions.contains_key(key)),
+            "{last_taker}"
+        );
     }
 }
 
@@ -171,7 +221,9 @@ fn the_same_names_serve_two_hosts_and_never_each_others() {
     let tags = format!("{SHOP};http.routers.shop.middlewares=auth@nomad;http.middlewares.auth.basicauth.users=a:b");
     server.deploy("live", spec(&tags)).unwrap();
     server.deploy("live", json!({"stopped": true})).unwrap();
-    server.deploy("beta", spec(&tags.replace("shop.example", "beta.example"))).unwrap();
+    server
+        .deploy("beta", spec(&tags.replace("shop.example", "beta.example")))
+        .unwrap();
     server.serve("beta");
     assert_eq!(server.routes(), "shop.beta:2");
     server.serve("live");
@@ -186,10 +238,16 @@ fn the_same_names_serve_two_hosts_and_never_each_others() {
 
 #[test]
 fn a_router_leads_to_no_service_of_another_namespace() {
-    for (service, routes) in [("shop", "r:2 shop:1"), ("shop-live", "shop:1"), ("shop-live.live@http", "shop:1")] {
+    for (service, routes) in [
+        ("shop", "r:2 shop:1"),
+        ("shop-live", "shop:1"),
+        ("shop-live.live@http", "shop:1"),
+    ] {
         let mut server = Server::with_teams();
         server.deploy("live", spec(SHOP)).unwrap();
-        server.deploy("beta", spec(&format!("http.routers.r.service={service}"))).unwrap();
+        server
+            .deploy("beta", spec(&format!("http.routers.r.service={service}")))
+            .unwrap();
         for namespace in ["live", "beta"] {
             server.serve(namespace);
         }
@@ -200,18 +258,27 @@ fn a_router_leads_to_no_service_of_another_namespace() {
 #[test]
 fn a_catch_all_leaves_out_a_held_host_even_if_nothing_serves_it() {
     let mut server = Server::with_teams();
-    server.deploy("beta", spec("http.routers.all.rule=PathPrefix(`/`)")).unwrap();
+    server
+        .deploy("beta", spec("http.routers.all.rule=PathPrefix(`/`)"))
+        .unwrap();
     server.serve("beta");
     server.deploy("live", spec(SHOP)).unwrap();
     let router = &server.traefik()["http"]["routers"]["all"];
-    assert_eq!(router["rule"], r"(PathPrefix(`/`)) && !HostRegexp(`^(?i:shop\.example)\.?$`)");
+    assert_eq!(
+        router["rule"],
+        r"(PathPrefix(`/`)) && !HostRegexp(`^(?i:shop\.example)\.?$`)"
+    );
     assert_eq!(router["priority"], "PathPrefix(`/`)".len());
     assert!(server.state.conflicts(&shop("beta"))()[0].contains("the host shop.example"));
 }
 
 #[test]
 fn a_stored_conflict_stays_decided_whatever_either_job_goes_through() {
-    for earlier in [None, Some(spec("enable=true")), Some(json!({"stopped": true, "groups": spec(SHOP)["groups"]}))] {
+    for earlier in [
+        None,
+        Some(spec("enable=true")),
+        Some(json!({"stopped": true, "groups": spec(SHOP)["groups"]})),
+    ] {
         let mut server = Server::with_teams();
         if let Some(spec) = earlier {
             server.deploy_blindly("beta", spec);
@@ -220,7 +287,12 @@ fn a_stored_conflict_stays_decided_whatever_either_job_goes_through() {
             server.deploy_blindly(namespace, spec(SHOP));
             server.serve(namespace);
         }
-        let scrub = Write::new(Action::Patch, Kind::Job, shop("live"), &json!({"metadata": {"annotations": null}}));
+        let scrub = Write::new(
+            Action::Patch,
+            Kind::Job,
+            shop("live"),
+            &json!({"metadata": {"annotations": null}}),
+        );
         for (namespace, stopped) in [("live", false), ("live", true), ("beta", false), ("live", false)] {
             server.deploy(namespace, json!({"stopped": stopped})).unwrap();
             server.send(&Identity::Admin, None, scrub.clone()).unwrap();
@@ -236,7 +308,11 @@ fn a_stored_conflict_stays_decided_whatever_either_job_goes_through() {
 #[test]
 fn a_host_that_was_shared_by_paths_stays_so_and_no_further() {
     let mut server = Server::with_teams();
-    let under = |path: &str| spec(&format!("http.routers.api.rule=Host(`shop.example`) && PathPrefix(`{path}`)"));
+    let under = |path: &str| {
+        spec(&format!(
+            "http.routers.api.rule=Host(`shop.example`) && PathPrefix(`{path}`)"
+        ))
+    };
     for (namespace, spec) in [("live", spec(SHOP)), ("beta", under("/api"))] {
         server.deploy_blindly(namespace, spec);
         server.serve(namespace);

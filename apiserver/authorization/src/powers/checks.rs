@@ -14,7 +14,9 @@ pub fn check_powers(state: &State, caller: &Identity, old: Option<&Object>, new:
     }
     let kind = new.kind();
     let key = new.metadata().key();
-    let Some(user) = RestrictedUser::of(state, caller, kind, &key) else { return Ok(()) };
+    let Some(user) = RestrictedUser::of(state, caller, kind, &key) else {
+        return Ok(());
+    };
     match (old, new) {
         (old, Object::Job(new)) => user.write_job(old.and_then(|old| old.try_into().ok()), new),
         (old, Object::Allocation(new)) => user.write_allocation(old.and_then(|old| old.try_into().ok()), new),
@@ -33,25 +35,42 @@ pub fn check_powers(state: &State, caller: &Identity, old: Option<&Object>, new:
 /// To move or give up an instance's data is to steer its job.
 pub fn check_volume_change(state: &State, caller: &Identity, volume: &Volume) -> Result<(), Status> {
     let key = volume.metadata.key();
-    let (Some(user), Some(folder)) = (RestrictedUser::of(state, caller, Kind::Volume, &key), &volume.spec.folder)
-    else {
+    let (Some(user), Some(folder)) = (
+        RestrictedUser::of(state, caller, Kind::Volume, &key),
+        &volume.spec.folder,
+    ) else {
         return Ok(());
     };
-    let Some(job) = state.object::<Job>(&user.nearby(&folder.job)) else { return Ok(()) };
-    user.require_for(&job, user.needs_of_job(&job), &format!("has the data of the job {}, which uses", folder.job))
+    let Some(job) = state.object::<Job>(&user.nearby(&folder.job)) else {
+        return Ok(());
+    };
+    user.require_for(
+        &job,
+        user.needs_of_job(&job),
+        &format!("has the data of the job {}, which uses", folder.job),
+    )
 }
 
 /// For the subresources that act in the server's name, or on a node. The caller's roles allow `access` itself.
 pub(crate) fn check_subresource(state: &State, caller: &Identity, access: Access) -> Result<(), Status> {
-    let Access { verb, kind, subresource, key } = access;
+    let Access {
+        verb,
+        kind,
+        subresource,
+        key,
+    } = access;
     let user = || RestrictedUser::of(state, caller, kind, key);
     match (kind, subresource) {
         (Kind::Job, "controls" | "scale") if verb != Verb::Get => {
-            let (Some(user), Some(job)) = (user(), state.object::<Job>(key)) else { return Ok(()) };
+            let (Some(user), Some(job)) = (user(), state.object::<Job>(key)) else {
+                return Ok(());
+            };
             user.require_for(&job, user.needs_of_job(&job), "uses")
         }
         (Kind::Allocation, "exec" | "signal" | "restart" | "evict") => {
-            let (Some(user), Some(allocation)) = (user(), state.object::<Allocation>(key)) else { return Ok(()) };
+            let (Some(user), Some(allocation)) = (user(), state.object::<Allocation>(key)) else {
+                return Ok(());
+            };
             user.require(user.needs_of_allocation(&allocation.spec), "uses")
         }
         _ => Ok(()),
@@ -62,6 +81,9 @@ pub(crate) fn check_subresource(state: &State, caller: &Identity, access: Access
 fn release_for_other_users(old: &Job, new: &mut Job) {
     if is_confined(new) && !users_in(&needs_of(&new.spec)).is_subset(&users_in(&needs_of(&old.spec))) {
         let labels = &mut new.metadata.labels;
-        *labels = labels.iter().filter(|(key, _)| *key != Power::ALLOWED_USERS_LABEL).collect();
+        *labels = labels
+            .iter()
+            .filter(|(key, _)| *key != Power::ALLOWED_USERS_LABEL)
+            .collect();
     }
 }

@@ -15,11 +15,18 @@ pub(crate) fn needs_of_group(group: &Group, priority: u8) -> Needs {
 }
 
 pub(crate) fn needs_of(spec: &JobSpec) -> Needs {
-    spec.groups.iter().flat_map(|group| needs_of_group(group, spec.priority)).collect()
+    spec.groups
+        .iter()
+        .flat_map(|group| needs_of_group(group, spec.priority))
+        .collect()
 }
 
 pub(crate) fn users_in(needs: &Needs) -> Needs {
-    needs.iter().filter(|need| need.power == Power::HostUser).cloned().collect()
+    needs
+        .iter()
+        .filter(|need| need.power == Power::HostUser)
+        .cloned()
+        .collect()
 }
 
 pub(crate) fn is_confined(job: &Job) -> bool {

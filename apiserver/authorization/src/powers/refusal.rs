@@ -29,13 +29,20 @@ pub(crate) fn role_manifest(user: &str, namespace: &str, needs: &Needs) -> Strin
         names.entry(*power).or_default().push(name);
     }
     let rule = |(power, names): (&Power, &Vec<_>)| {
-        let names = if power.has_names() { format!(", resourceNames: {}", json!(names)) } else { String::new() };
+        let names = if power.has_names() {
+            format!(", resourceNames: {}", json!(names))
+        } else {
+            String::new()
+        };
         format!("  - {{verbs: [use], resources: [{}]{names}}}\n", power.resource())
     };
     let rules: String = names.iter().map(rule).collect();
     let digest = ring::digest::digest(&ring::digest::SHA256, rules.as_bytes());
     let digest = hex::encode(&digest.as_ref()[..4]);
-    let role = format!("use-{}-{digest}", names.keys().next().map_or("", |power| power.resource()));
+    let role = format!(
+        "use-{}-{digest}",
+        names.keys().next().map_or("", |power| power.resource())
+    );
 
     format!(
         "---\napiVersion: orch.dev/v1\nkind: Role\nmetadata: {{name: {role}}}\nrules:\n{rules}\

@@ -21,9 +21,16 @@ pub(crate) struct RestrictedUser<'a> {
 impl<'a> RestrictedUser<'a> {
     /// None for who has every power. A controller only carries out what a user was allowed to ask for.
     pub(crate) fn of(state: &'a State, caller: &'a Identity, kind: Kind, key: &'a ObjectKey) -> Option<Self> {
-        let Identity::User { name, .. } = caller else { return None };
+        let Identity::User { name, .. } = caller else {
+            return None;
+        };
         let has_all = state.grants.allow(name, Some(&key.namespace), Verb::Use, "*");
-        (!has_all).then_some(Self { state, user: name, kind, key })
+        (!has_all).then_some(Self {
+            state,
+            user: name,
+            kind,
+            key,
+        })
     }
 
     pub(crate) fn write_job(&self, old: Option<&Job>, new: &mut Job) -> Result<(), Status> {
@@ -48,13 +55,23 @@ impl<'a> RestrictedUser<'a> {
     ) -> Result<(), Status> {
         let only_stops = |old: &Allocation| {
             let stop_reason = spec.stop_reason.clone();
-            *spec == old.spec || *spec == AllocationSpec { desired: Desired::Stop, stop_reason, ..old.spec.clone() }
+            *spec == old.spec
+                || *spec
+                    == AllocationSpec {
+                        desired: Desired::Stop,
+                        stop_reason,
+                        ..old.spec.clone()
+                    }
         };
         if old.is_some_and(only_stops) {
             return Ok(());
         }
         // A version that is not there yet could turn out to be anything.
-        if self.state.get(Kind::JobVersion, &self.nearby(&spec.job_version)).is_none() {
+        if self
+            .state
+            .get(Kind::JobVersion, &self.nearby(&spec.job_version))
+            .is_none()
+        {
             return Err(Status::not_found(Kind::JobVersion, &spec.job_version));
         }
         let mut needs = self.needs_of_allocation(spec);
@@ -71,8 +88,10 @@ impl<'a> RestrictedUser<'a> {
         let is_same_disk = old.is_some_and(|Volume { spec: was, .. }| {
             (&was.plugin, &was.external_id, &was.parameters) == (&spec.plugin, &spec.external_id, &spec.parameters)
         });
-        let is_reported =
-            old.map_or_else(|| inherits_disk(self.state, new), |old| old.status.external_id != status.external_id);
+        let is_reported = old.map_or_else(
+            || inherits_disk(self.state, new),
+            |old| old.status.external_id != status.external_id,
+        );
         let disk = |id: &str| Power::Disk.named(format_args!("{}/{id}", spec.plugin));
         let mut needs = Needs::new();
         if !is_same_disk && !spec.external_id.is_empty() {
@@ -88,7 +107,10 @@ impl<'a> RestrictedUser<'a> {
     pub(crate) fn write_input(&self) -> Result<(), Status> {
         let versions = self.all_nearby(Kind::JobVersion);
         let name = self.key.name.as_bytes();
-        let versions = self.state.select(&versions).filter(|it| memchr::memmem::find(&it.json, name).is_some());
+        let versions = self
+            .state
+            .select(&versions)
+            .filter(|it| memchr::memmem::find(&it.json, name).is_some());
         for version in versions.filter_map(|entry| entry.decoded::<JobVersion>()) {
             let JobSpec { groups, priority, .. } = &version.spec.template;
             let readers = groups.iter().filter(|group| reads(group, self.kind, &self.key.name));
@@ -99,7 +121,11 @@ impl<'a> RestrictedUser<'a> {
             }
             let job = self.state.object::<Job>(&version.job_key()).unwrap_or_default();
             if is_wanted(&version, &job) || self.is_running(&version) {
-                self.require_for(&job, needs, &format!("is read by the job {}, which uses", version.spec.job))?;
+                self.require_for(
+                    &job,
+                    needs,
+                    &format!("is read by the job {}, which uses", version.spec.job),
+                )?;
             }
         }
         Ok(())
@@ -108,16 +134,28 @@ impl<'a> RestrictedUser<'a> {
     /// Also those of the earlier versions that it would go back to.
     pub(crate) fn needs_of_job(&self, job: &Job) -> Needs {
         let versions = self.all_nearby(Kind::JobVersion).with("spec.job", &job.metadata.name);
-        let versions = self.state.select(&versions).filter_map(|entry| entry.decoded::<JobVersion>());
+        let versions = self
+            .state
+            .select(&versions)
+            .filter_map(|entry| entry.decoded::<JobVersion>());
         let wanted = versions.filter(|version| is_wanted(version, job));
-        wanted.flat_map(|version| needs_of(&version.spec.template)).chain(needs_of(&job.spec)).collect()
+        wanted
+            .flat_map(|version| needs_of(&version.spec.template))
+            .chain(needs_of(&job.spec))
+            .collect()
     }
 
     /// Those of the version that it runs, whatever its job has become since.
     pub(crate) fn needs_of_allocation(&self, spec: &AllocationSpec) -> Needs {
-        let version = self.state.object::<JobVersion>(&self.nearby(&spec.job_version)).unwrap_or_default();
+        let version = self
+            .state
+            .object::<JobVersion>(&self.nearby(&spec.job_version))
+            .unwrap_or_default();
         let template = &version.spec.template;
-        let mut needs = template.group(&spec.group).map(|it| needs_of_group(it, template.priority)).unwrap_or_default();
+        let mut needs = template
+            .group(&spec.group)
+            .map(|it| needs_of_group(it, template.priority))
+            .unwrap_or_default();
         needs.retain(|PowerUse { power, name: user }| {
             *power != Power::HostUser || !self.is_allowed_on(&self.node(&spec.node_name), user)
         });
@@ -125,8 +163,13 @@ impl<'a> RestrictedUser<'a> {
     }
 
     fn is_running(&self, version: &JobVersion) -> bool {
-        let users = self.all_nearby(Kind::Allocation).with("spec.jobVersion", &version.metadata.name);
-        let mut users = self.state.select(&users).filter_map(|entry| entry.decoded::<Allocation>());
+        let users = self
+            .all_nearby(Kind::Allocation)
+            .with("spec.jobVersion", &version.metadata.name);
+        let mut users = self
+            .state
+            .select(&users)
+            .filter_map(|entry| entry.decoded::<Allocation>());
         users.any(|allocation| !allocation.status.phase.is_finished())
     }
 
@@ -143,15 +186,23 @@ impl<'a> RestrictedUser<'a> {
     }
 
     fn is_allowed_on(&self, node: &Node, user: &str) -> bool {
-        has_feature(node, &format!("{}{}/{user}", AgentInfo::USER_PREFIX, self.key.namespace))
+        has_feature(
+            node,
+            &format!("{}{}/{user}", AgentInfo::USER_PREFIX, self.key.namespace),
+        )
     }
 
     /// Whether some agent's `--allow-user` names the user, and the job can run as that user nowhere else.
     fn is_allowed_by_agents(&self, job: &Job, user: &str) -> bool {
         let mentioning = |text: String| {
             let all = Filter::all(Kind::Node);
-            let found = self.state.select(&all).filter(|it| memchr::memmem::find(&it.json, text.as_bytes()).is_some());
-            Vec::from_iter(found).into_iter().filter_map(|entry| entry.decoded::<Node>())
+            let found = self
+                .state
+                .select(&all)
+                .filter(|it| memchr::memmem::find(&it.json, text.as_bytes()).is_some());
+            Vec::from_iter(found)
+                .into_iter()
+                .filter_map(|entry| entry.decoded::<Node>())
         };
         let is_open = |node: Node| has_feature(&node, AgentInfo::PRIVILEGED) && !self.is_allowed_on(&node, user);
         mentioning(format!("{}{}/", AgentInfo::USER_PREFIX, self.key.namespace)).any(|it| self.is_allowed_on(&it, user))
@@ -176,7 +227,11 @@ impl<'a> RestrictedUser<'a> {
         let is_early = self.state.predates(&V0_2);
         if is_early && !needs.is_empty() {
             let versions = self.all_nearby(Kind::JobVersion);
-            for version in self.state.select(&versions).filter_map(|entry| entry.decoded::<JobVersion>()) {
+            for version in self
+                .state
+                .select(&versions)
+                .filter_map(|entry| entry.decoded::<JobVersion>())
+            {
                 needs = &needs - &needs_of(&version.spec.template);
             }
         }
@@ -185,7 +240,11 @@ impl<'a> RestrictedUser<'a> {
         }
         let Self { user, key, .. } = self;
         let used = Vec::from_iter(needs.iter().map(describe)).join(", ");
-        let when = if is_early { format!(", once the cluster's version is {V0_2},") } else { String::new() };
+        let when = if is_early {
+            format!(", once the cluster's version is {V0_2},")
+        } else {
+            String::new()
+        };
         let predicate = format!(
             "{how} {used}. That takes a right which {user} lacks in the namespace {}. \
              An administrator can give it{when} by applying the Role below.\n{}",
@@ -197,11 +256,20 @@ impl<'a> RestrictedUser<'a> {
 }
 
 fn has_feature(node: &Node, feature: &str) -> bool {
-    node.status.agent.iter().flat_map(|agent| &agent.features).any(|offered| offered == feature)
+    node.status
+        .agent
+        .iter()
+        .flat_map(|agent| &agent.features)
+        .any(|offered| offered == feature)
 }
 
 fn is_kept_or_stopped(old: &JobSpec, new: &JobSpec) -> bool {
-    new == old || *new == JobSpec { stopped: true, ..old.clone() }
+    new == old
+        || *new
+            == JobSpec {
+                stopped: true,
+                ..old.clone()
+            }
 }
 
 /// If the new version fails, the further instances run an earlier one.

@@ -10,9 +10,14 @@ use crate::roles::built_in::built_in_rules;
 const ANNOTATION: &str = "orch.dev/built-in";
 
 pub fn built_in_role(name: &str, rules: Vec<Rule>, version: &Release) -> Role {
-    let annotations = [(ANNOTATION, format!("{version} {}", checksum(&rules)))].into_iter().collect();
+    let annotations = [(ANNOTATION, format!("{version} {}", checksum(&rules)))]
+        .into_iter()
+        .collect();
     Role {
-        metadata: ObjectMeta { annotations, ..ObjectMeta::named(ObjectKey::global(name)) },
+        metadata: ObjectMeta {
+            annotations,
+            ..ObjectMeta::named(ObjectKey::global(name))
+        },
         rules,
         ..Role::default()
     }
@@ -20,9 +25,15 @@ pub fn built_in_role(name: &str, rules: Vec<Rule>, version: &Release) -> Role {
 
 /// FNV-1a. It has to notice an edit and stay the same in every release, not to resist anyone.
 fn checksum(rules: &[Rule]) -> String {
-    let words = rules.iter().flat_map(Rule::permissions).map(|(verb, resource)| format!("{verb} {resource}\n"));
+    let words = rules
+        .iter()
+        .flat_map(Rule::permissions)
+        .map(|(verb, resource)| format!("{verb} {resource}\n"));
     let step = |sum: u64, byte: u8| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}", words.flat_map(String::into_bytes).fold(0xcbf2_9ce4_8422_2325, step))
+    format!(
+        "{:016x}",
+        words.flat_map(String::into_bytes).fold(0xcbf2_9ce4_8422_2325, step)
+    )
 }
 
 /// The stored role with the rules of `version`. None if it has them, was edited, or is not there.
@@ -33,7 +44,12 @@ pub fn updated_role(state: &State, name: &str, rules: Vec<Rule>, version: &Relea
         return None;
     }
     let current = built_in_role(name, rules, version);
-    let annotations = stored.metadata.annotations.iter().chain(current.metadata.annotations.iter()).collect();
+    let annotations = stored
+        .metadata
+        .annotations
+        .iter()
+        .chain(current.metadata.annotations.iter())
+        .collect();
     stored.metadata.annotations = annotations;
     stored.rules = current.rules;
     Some(stored)
@@ -42,8 +58,9 @@ pub fn updated_role(state: &State, name: &str, rules: Vec<Rule>, version: &Relea
 /// Updates those that are not as the cluster's version has them, as after a restore.
 pub fn outdated_roles(state: &State) -> Vec<Write> {
     let version = state.cluster_version();
-    let outdated =
-        built_in_rules(version).into_iter().filter_map(|(name, rules)| updated_role(state, name, rules, version));
+    let outdated = built_in_rules(version)
+        .into_iter()
+        .filter_map(|(name, rules)| updated_role(state, name, rules, version));
     outdated.map(|role| Write::update(&role)).collect()
 }
 

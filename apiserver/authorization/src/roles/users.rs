@@ -14,11 +14,21 @@ struct Extra {
 }
 
 const fn viewer(verbs: &'static [Verb], resource: &'static str, since: &'static Release) -> Extra {
-    Extra { least: UserRole::Viewer, verbs, resource, since }
+    Extra {
+        least: UserRole::Viewer,
+        verbs,
+        resource,
+        since,
+    }
 }
 
 const fn developer(verbs: &'static [Verb], resource: &'static str, since: &'static Release) -> Extra {
-    Extra { least: UserRole::Developer, verbs, resource, since }
+    Extra {
+        least: UserRole::Developer,
+        verbs,
+        resource,
+        since,
+    }
 }
 
 const EXTRAS: &[Extra] = &[
@@ -59,9 +69,18 @@ fn rules(role: UserRole, version: &Release) -> Vec<Rule> {
         }
     };
     for &kind in Kind::ALL {
-        let KindInfo { read_by, written_by, plural, .. } = *kind.info();
+        let KindInfo {
+            read_by,
+            written_by,
+            plural,
+            ..
+        } = *kind.info();
         allow(read_by, &[Verb::Get, Verb::List, Verb::Watch], plural.into());
-        allow(written_by, &[Verb::Create, Verb::Update, Verb::Patch, Verb::Delete], plural.into());
+        allow(
+            written_by,
+            &[Verb::Create, Verb::Update, Verb::Patch, Verb::Delete],
+            plural.into(),
+        );
         if kind.info().has_status {
             allow(read_by, &[Verb::Get], format!("{plural}/status"));
         }

@@ -23,11 +23,13 @@ pub(super) enum Owner {
 
 pub(super) fn section(context: &PageContext, owner: Owner, mut entries: Vec<Arc<Entry>>) -> Markup {
     // A job may have a hundred thousand, so only those shown are decoded.
-    entries.sort_by_cached_key(|entry| match (entry.field("spec.desired"), entry.field("status.phase")) {
-        ("Run", "Failed" | "Lost" | "Unknown") => 0,
-        (_, "Pending" | "Running") => 1,
-        _ => 2,
-    });
+    entries.sort_by_cached_key(
+        |entry| match (entry.field("spec.desired"), entry.field("status.phase")) {
+            ("Run", "Failed" | "Lost" | "Unknown") => 0,
+            (_, "Pending" | "Running") => 1,
+            _ => 2,
+        },
+    );
     let total = entries.len();
     let listing = Listing::paged(context, entries, PAGE_SIZE);
     let shown = listing.shown.iter().filter_map(|entry| entry.decoded::<Allocation>());
@@ -35,16 +37,35 @@ pub(super) fn section(context: &PageContext, owner: Owner, mut entries: Vec<Arc<
     let other = if owner == Owner::Job { "Node" } else { "Job" };
     let content = match total {
         0 => note("There are none."),
-        _ => listing.around(&table(&["Allocation", "State", other, ">Version", ">Restarts", ">Created", ""], &rows)),
+        _ => listing.around(&table(
+            &["Allocation", "State", other, ">Version", ">Restarts", ">Created", ""],
+            &rows,
+        )),
     };
-    card("allocations", "Allocations", &html! { span.count { (number(total)) } }, &content)
+    card(
+        "allocations",
+        "Allocations",
+        &html! { span.count { (number(total)) } },
+        &content,
+    )
 }
 
 fn row(context: &PageContext, owner: Owner, allocation: &Allocation) -> Markup {
-    let Allocation { metadata, spec, status, .. } = allocation;
-    let message = if status.message.is_empty() { spec.stop_reason.to_string() } else { status.message.clone() };
+    let Allocation {
+        metadata, spec, status, ..
+    } = allocation;
+    let message = if status.message.is_empty() {
+        spec.stop_reason.to_string()
+    } else {
+        status.message.clone()
+    };
     let log = match owner {
-        Owner::Job => context.fields.clone().with("log", &metadata.name).with("task", "").at(&context.path),
+        Owner::Job => context
+            .fields
+            .clone()
+            .with("log", &metadata.name)
+            .with("task", "")
+            .at(&context.path),
         Owner::Node => paths::job_with_log(&allocation.job_key(), &metadata.name),
     };
     let is_open = owner == Owner::Job && context.fields.text("log") == metadata.name;

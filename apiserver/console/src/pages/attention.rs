@@ -43,9 +43,17 @@ pub(super) fn section(context: &PageContext, jobs: &[Arc<JobSummary>], nodes: &[
     let volumes = context.summaries::<VolumeSummary>().unwrap_or_default();
     let groups = [
         Group::new(controllers(context), paths::CONTROL_PLANE, "member"),
-        Group::new(nodes.iter().filter_map(|node| of_node(node)).collect(), paths::NODES, "node"),
+        Group::new(
+            nodes.iter().filter_map(|node| of_node(node)).collect(),
+            paths::NODES,
+            "node",
+        ),
         Group::new(jobs.iter().filter_map(|job| of_job(job)).collect(), paths::JOBS, "job"),
-        Group::new(volumes.iter().filter_map(|volume| of_volume(volume)).collect(), paths::VOLUMES, "volume"),
+        Group::new(
+            volumes.iter().filter_map(|volume| of_volume(volume)).collect(),
+            paths::VOLUMES,
+            "volume",
+        ),
     ];
     let total: usize = groups.iter().map(|group| group.concerns.len()).sum();
     if total == 0 {
@@ -61,14 +69,24 @@ pub(super) fn section(context: &PageContext, jobs: &[Arc<JobSummary>], nodes: &[
             }
         } }
     };
-    card("attention", "Needs attention", &html! { span.count { (number(total)) } }, &content)
+    card(
+        "attention",
+        "Needs attention",
+        &html! { span.count { (number(total)) } },
+        &content,
+    )
 }
 
 fn of_node(node: &NodeSummary) -> Option<Concern> {
     if let Some(problem) = &node.problem {
         let subject = node.key.name.to_string();
         let link = paths::node(&node.key.name);
-        return Some(Concern { state: node.state.tone.says("Sick node"), subject, link, detail: html! { (problem) } });
+        return Some(Concern {
+            state: node.state.tone.says("Sick node"),
+            subject,
+            link,
+            detail: html! { (problem) },
+        });
     }
     let outcome = match node.phase {
         NodePhase::Down => "Its work was given up.",
@@ -96,7 +114,12 @@ fn of_job(job: &JobSummary) -> Option<Concern> {
         WaitReason::Paused => Tone::Warn.says("Paused rollout"),
         _ => return None,
     };
-    Some(Concern { state, subject: job.key.to_string(), link: paths::job(&job.key), detail: prose(&wait.message) })
+    Some(Concern {
+        state,
+        subject: job.key.to_string(),
+        link: paths::job(&job.key),
+        detail: prose(&wait.message),
+    })
 }
 
 fn of_volume(VolumeSummary { key, volume, state, .. }: &VolumeSummary) -> Option<Concern> {
@@ -112,15 +135,34 @@ fn controllers(context: &PageContext) -> Vec<Concern> {
     let now = Time::now();
     let mut concerns = Vec::new();
     let mut add = |state, subject: String, detail| {
-        concerns.push(Concern { state, subject, link: paths::CONTROL_PLANE.into(), detail });
+        concerns.push(Concern {
+            state,
+            subject,
+            link: paths::CONTROL_PLANE.into(),
+            detail,
+        });
     };
     if let Ok(leases) = context.list::<Lease>(&Filter::all(Kind::Lease)) {
-        let has_leader = |name: &&str| leases.iter().any(|lease| lease.metadata.name == *name && is_led(lease, now));
-        let idle: Vec<_> =
-            ControllerName::ALL.iter().map(|name| name.as_str()).filter(|name| !has_leader(name)).collect();
+        let has_leader = |name: &&str| {
+            leases
+                .iter()
+                .any(|lease| lease.metadata.name == *name && is_led(lease, now))
+        };
+        let idle: Vec<_> = ControllerName::ALL
+            .iter()
+            .map(|name| name.as_str())
+            .filter(|name| !has_leader(name))
+            .collect();
         if !idle.is_empty() {
-            let detail = format!("Nothing leads {}. Run `orch server` or `orch controller`.", idle.join(", "));
-            add(Tone::Bad.says("No leader"), counted(idle.len(), "controller"), prose(&detail));
+            let detail = format!(
+                "Nothing leads {}. Run `orch server` or `orch controller`.",
+                idle.join(", ")
+            );
+            add(
+                Tone::Bad.says("No leader"),
+                counted(idle.len(), "controller"),
+                prose(&detail),
+            );
         }
     }
     for member in context.list::<Member>(&Filter::all(Kind::Member)).unwrap_or_default() {
@@ -130,9 +172,11 @@ fn controllers(context: &PageContext) -> Vec<Concern> {
         match (tone, member.is_api_server()) {
             (Tone::Bad, true) => add(tone.says("Failing server"), subject, prose(&spec.failure)),
             (Tone::Bad, false) => add(tone.says("Failing controller"), subject, prose(&spec.failure)),
-            (Tone::Warn, true) => {
-                add(tone.says("Silent server"), subject, html! { "Last heard " (ago(spec.renewed_at)) "." })
-            }
+            (Tone::Warn, true) => add(
+                tone.says("Silent server"),
+                subject,
+                html! { "Last heard " (ago(spec.renewed_at)) "." },
+            ),
             _ => {}
         }
     }

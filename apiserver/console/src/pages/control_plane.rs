@@ -66,7 +66,12 @@ fn processes(members: &[Member]) -> Markup {
         }
     };
     let count = html! { span.count { (number(by_process.len())) } };
-    card("members", "Members", &count, &table(&["Host", "State", "Runs", "Version", ">Last heard"], &rows))
+    card(
+        "members",
+        "Members",
+        &count,
+        &table(&["Host", "State", "Runs", "Version", ">Last heard"], &rows),
+    )
 }
 
 fn leaders(leases: &[Lease], members: &[Member]) -> Markup {
@@ -91,11 +96,19 @@ fn leaders(leases: &[Lease], members: &[Member]) -> Markup {
             }
         }
     };
-    card("leaders", "Leaders", &html! {}, &table(&["Controller", "State", "Leader", ">Term", ">Standbys"], &rows))
+    card(
+        "leaders",
+        "Leaders",
+        &html! {},
+        &table(&["Controller", "State", "Leader", ">Term", ">Standbys"], &rows),
+    )
 }
 
 fn versions(context: &PageContext, members: &[Member]) -> Markup {
-    let servers = members.iter().filter(|member| member.is_api_server()).map(|member| member.spec.version.to_string());
+    let servers = members
+        .iter()
+        .filter(|member| member.is_api_server())
+        .map(|member| member.spec.version.to_string());
     let content = html! {
         dl.facts.padded {
             @if let Ok(Cluster { metadata, spec, status, .. }) = context.get(Kind::Cluster, &Cluster::key()) {

@@ -21,7 +21,10 @@ pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
     let total = jobs.len();
     let listing = Listing::filtered(context, jobs, PAGE_SIZE, |job| &job.words);
     let rows = html! { @for job in &listing.shown { (row(job)) } };
-    let list = table(&["Job", "Namespace", "State", "Running", "Type", ">Version", ">Created"], &rows);
+    let list = table(
+        &["Job", "Namespace", "State", "Running", "Type", ">Version", ">Created"],
+        &rows,
+    );
     let content = html! {
         header.heading { h1 { "Jobs" } div.actions { (submit_button(context)) } }
         @if total == 0 {

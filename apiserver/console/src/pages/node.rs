@@ -23,14 +23,20 @@ use crate::{PageContext, paths};
 pub(crate) fn page(context: &PageContext, name: &str) -> Result<Page, Status> {
     let node: Node = context.get(Kind::Node, &ObjectKey::global(name))?;
     let state = State::of_node(&node);
-    let forms = Forms { context, page: paths::node(name), uid: node.metadata.uid };
+    let forms = Forms {
+        context,
+        page: paths::node(name),
+        uid: node.metadata.uid,
+    };
     let allocations = context.select(&Filter::all(Kind::Allocation).with(Allocation::NODE_FIELD, name));
     // A sum of only some would mislead.
     let reserved = match &allocations {
         Ok(all) if context.sees_all(Kind::Allocation) => Some(reserved(&node, all)),
         _ => None,
     };
-    let about = Filter::all(Kind::Event).with("involvedObject.name", name).with("involvedObject.kind", "Node");
+    let about = Filter::all(Kind::Event)
+        .with("involvedObject.name", name)
+        .with("involvedObject.kind", "Node");
     let content = html! {
         header.heading {
             div {
@@ -65,7 +71,13 @@ fn reserved(node: &Node, entries: &[Arc<Entry>]) -> Resources {
 
 fn buttons(forms: &Forms, Node { metadata, spec, .. }: &Node) -> Markup {
     let title = format!("Drain {}?", metadata.name);
-    let drain = Question { id: "drain", action: "drain", label: "Drain", title: &title, is_dangerous: true };
+    let drain = Question {
+        id: "drain",
+        action: "drain",
+        label: "Drain",
+        title: &title,
+        is_dangerous: true,
+    };
     html! {
         div.actions {
             @if spec.unschedulable || spec.drain.is_some() { (forms.button("uncordon", "Uncordon")) }
@@ -84,7 +96,11 @@ fn buttons(forms: &Forms, Node { metadata, spec, .. }: &Node) -> Markup {
 /// Why it takes no work, and what a drain waits for.
 fn notice(node: &Node, state: State) -> Markup {
     let conditions = [ConditionType::Ready, ConditionType::Drained].map(|it| node.status.conditions.get(it));
-    let messages = conditions.iter().flatten().map(|it| &it.message).filter(|message| !message.is_empty());
+    let messages = conditions
+        .iter()
+        .flatten()
+        .map(|it| &it.message)
+        .filter(|message| !message.is_empty());
     html! {
         @if state.tone != Tone::Good {
             section #notice class={ "callout " (state.tone.class()) } {
@@ -134,7 +150,9 @@ fn charts(context: &PageContext, node: &Node, reserved: Option<Resources>) -> Ma
 /// One sample for each chart.
 pub(crate) async fn usage(context: &PageContext, name: &str) -> Result<Response, Status> {
     let key = ObjectKey::global(name);
-    let Usage { total, .. } = context.send(Method::GET, &(Kind::Node.path(&key) + "/usage"), &()).await?;
+    let Usage { total, .. } = context
+        .send(Method::GET, &(Kind::Node.path(&key) + "/usage"), &())
+        .await?;
     let capacity = context.get::<Node>(Kind::Node, &key)?.status.capacity;
     let [cpu, memory] = Share::both(total, capacity);
     let samples = json!({
@@ -154,8 +172,14 @@ fn machine(node @ Node { spec, status, .. }: &Node) -> Markup {
         ("Agent", agent.version),
         ("Drivers", status.drivers.join(", ")),
         ("Isolation", agent.isolation),
-        ("For allocations", format!("{} CPU · {}", cores(room.cpu), room.memory.approximate())),
-        ("Taints", Vec::from_iter(spec.taints.iter().map(|taint| taint.key.as_str())).join(", ")),
+        (
+            "For allocations",
+            format!("{} CPU · {}", cores(room.cpu), room.memory.approximate()),
+        ),
+        (
+            "Taints",
+            Vec::from_iter(spec.taints.iter().map(|taint| taint.key.as_str())).join(", "),
+        ),
         ("CSI plugins", Vec::from_iter(plugins).join(", ")),
     ];
     let known = facts.iter().filter(|(_, value)| !value.trim().is_empty());

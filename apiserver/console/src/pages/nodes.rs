@@ -22,7 +22,16 @@ pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
     let total = nodes.len();
     let listing = Listing::filtered(context, nodes, PAGE_SIZE, |node| &node.words);
     let rows = html! { @for node in &listing.shown { (row(node, loads.as_ref())) } };
-    let headings = ["Node", "State", "Size", "Address", "Agent", "Allocations", "CPU allocated", "Memory allocated"];
+    let headings = [
+        "Node",
+        "State",
+        "Size",
+        "Address",
+        "Agent",
+        "Allocations",
+        "CPU allocated",
+        "Memory allocated",
+    ];
     let list = table(&headings[..if loads.is_some() { 8 } else { 5 }], &rows);
     let content = html! {
         header.heading { h1 { "Nodes" } }

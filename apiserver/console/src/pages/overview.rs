@@ -42,7 +42,10 @@ fn tally(title: &str, list: &str, states: impl Iterator<Item = State>) -> Markup
     for state in states {
         *counts.entry(state).or_default() += 1;
     }
-    let parts: Vec<_> = counts.iter().map(|(state, count)| (state.tone.class(), *count)).collect();
+    let parts: Vec<_> = counts
+        .iter()
+        .map(|(state, count)| (state.tone.class(), *count))
+        .collect();
     let total = counts.values().sum();
     html! {
         section.card.figure {
@@ -61,7 +64,11 @@ fn tally(title: &str, list: &str, states: impl Iterator<Item = State>) -> Markup
 }
 
 fn capacity(nodes: &[Arc<NodeSummary>], loads: &Loads) -> Markup {
-    let ready = || nodes.iter().filter(|node| node.phase == NodePhase::Ready && node.problem.is_none());
+    let ready = || {
+        nodes
+            .iter()
+            .filter(|node| node.phase == NodePhase::Ready && node.problem.is_none())
+    };
     let reserved = ready().map(|node| loads.on(node.uid).reserved).sum();
     let all = ready().map(|node| node.allocatable).sum();
     html! {
@@ -83,7 +90,12 @@ fn map(context: &PageContext, mut nodes: Vec<Arc<NodeSummary>>, loads: Option<&L
     nodes.sort_by_key(|node| node.state.tone);
     let listing = Listing::filtered(context, nodes, TILES_PER_PAGE, |node| &node.words);
     let tiles = html! { ul.map { @for node in &listing.shown { (tile(node, loads)) } } };
-    card("map", "Nodes and their allocations", &filter_box(context), &listing.around(&tiles))
+    card(
+        "map",
+        "Nodes and their allocations",
+        &filter_box(context),
+        &listing.around(&tiles),
+    )
 }
 
 fn tile(node: &NodeSummary, loads: Option<&Loads>) -> Markup {

@@ -20,15 +20,23 @@ const MOST_PROBLEMS: usize = 30;
 
 pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
     let yaml = match context.fields.text("job").split_once('/') {
-        Some((namespace, name)) => {
-            orch_yaml::to_yaml(&patch::user_fields(&context.get(Kind::Job, &ObjectKey::new(namespace, name))?))
-        }
+        Some((namespace, name)) => orch_yaml::to_yaml(&patch::user_fields(
+            &context.get(Kind::Job, &ObjectKey::new(namespace, name))?,
+        )),
         // Its first line is about orchctl.
-        None => starter_job("example", None).lines().skip(1).flat_map(|line| [line, "\n"]).collect(),
+        None => starter_job("example", None)
+            .lines()
+            .skip(1)
+            .flat_map(|line| [line, "\n"])
+            .collect(),
     };
     let advice =
         html! { p { "A plan shows what would change, start and stop, and what would not fit. It changes nothing." } };
-    Ok(editor(context, &yaml, &html! { section.card { (empty(Icon::JOBS, "Plan it first", &advice)) } }))
+    Ok(editor(
+        context,
+        &yaml,
+        &html! { section.card { (empty(Icon::JOBS, "Plan it first", &advice)) } },
+    ))
 }
 
 pub(crate) async fn submitted(context: &PageContext) -> Result<Response, Status> {
@@ -36,7 +44,10 @@ pub(crate) async fn submitted(context: &PageContext) -> Result<Response, Status>
     let yaml = context.fields.text("yaml").replace("\r\n", "\n");
     let agreed = context.fields.text("apply");
     let (code, outcome) = match dry_run(context, &yaml, context.fields.text("namespace")).await {
-        Err(problems) => (StatusCode::UNPROCESSABLE_ENTITY, refusal("Nothing was changed.", &problems)),
+        Err(problems) => (
+            StatusCode::UNPROCESSABLE_ENTITY,
+            refusal("Nothing was changed.", &problems),
+        ),
         Ok(steps) if agreed == fingerprint(&yaml, &steps) => match apply(context, &steps).await {
             Ok(next) => return Ok(Redirect::to(&next).into_response()),
             Err(failure) => (StatusCode::CONFLICT, failure),
@@ -48,28 +59,39 @@ pub(crate) async fn submitted(context: &PageContext) -> Result<Response, Status>
 
 /// Differs if the text was edited, or someone else changed what it would overwrite.
 fn fingerprint(yaml: &str, steps: &[Step]) -> String {
-    orch_credentials::hash_of(steps.iter().fold(yaml.to_owned(), |all, step| all + &step.diff).as_bytes())
+    orch_credentials::hash_of(
+        steps
+            .iter()
+            .fold(yaml.to_owned(), |all, step| all + &step.diff)
+            .as_bytes(),
+    )
 }
 
 /// Returns the page to go to.
 async fn apply(context: &PageContext, steps: &[Step]) -> Result<String, Markup> {
     for (done, step) in steps.iter().enumerate() {
         if let Err(status) = step.apply(context).await {
-            let verdict =
-                format!("Stopped after {done} of {}. It is safe to apply it again.", counted(steps.len(), "object"));
+            let verdict = format!(
+                "Stopped after {done} of {}. It is safe to apply it again.",
+                counted(steps.len(), "object")
+            );
             return Err(refusal(&verdict, &whole(format!("{}: {status}", step.key))));
         }
     }
-    Ok(match Vec::from_iter(steps.iter().filter(|step| step.kind == Kind::Job))[..] {
-        [only] => paths::job(&only.key),
-        [] if steps.iter().any(|step| step.kind == Kind::Volume) => paths::VOLUMES.into(),
-        _ => paths::JOBS.into(),
-    })
+    Ok(
+        match Vec::from_iter(steps.iter().filter(|step| step.kind == Kind::Job))[..] {
+            [only] => paths::job(&only.key),
+            [] if steps.iter().any(|step| step.kind == Kind::Volume) => paths::VOLUMES.into(),
+            _ => paths::JOBS.into(),
+        },
+    )
 }
 
 fn editor(context: &PageContext, yaml: &str, outcome: &Markup) -> Page {
     let namespaces = context.namespaces(Verb::Create, Kind::Job);
-    let chosen = Some(context.fields.text("namespace")).filter(|name| !name.is_empty()).unwrap_or(Namespace::DEFAULT);
+    let chosen = Some(context.fields.text("namespace"))
+        .filter(|name| !name.is_empty())
+        .unwrap_or(Namespace::DEFAULT);
     let content = html! {
         header.heading { div { p.crumbs { a href=(paths::JOBS) { "Jobs" } } h1 { "Submit a job" } } }
         div.columns {
@@ -90,7 +112,11 @@ fn editor(context: &PageContext, yaml: &str, outcome: &Markup) -> Page {
             div.stack #outcome { (outcome) }
         }
     };
-    Page { title: "Submit a job".into(), content, is_live: false }
+    Page {
+        title: "Submit a job".into(),
+        content,
+        is_live: false,
+    }
 }
 
 fn refusal(verdict: &str, problems: &[Problem]) -> Markup {
@@ -113,8 +139,16 @@ fn refusal(verdict: &str, problems: &[Problem]) -> Markup {
 
 fn plan(yaml: &str, steps: &[Step], is_news: bool) -> Markup {
     let (tone, icon, verdict) = match steps.iter().all(|step| step.fits) {
-        _ if is_news => (Tone::Warn, Icon::ALERT, "Nothing was applied, as the plan has changed. This is the new one."),
-        false => (Tone::Warn, Icon::ALERT, "Not all of it would fit. What does not fit waits for room."),
+        _ if is_news => (
+            Tone::Warn,
+            Icon::ALERT,
+            "Nothing was applied, as the plan has changed. This is the new one.",
+        ),
+        false => (
+            Tone::Warn,
+            Icon::ALERT,
+            "Not all of it would fit. What does not fit waits for room.",
+        ),
         true if steps.iter().all(|step| step.diff.is_empty()) => (Tone::Idle, Icon::CHECK, "Nothing would change."),
         true => (Tone::Good, Icon::CHECK, "It can be applied."),
     };

@@ -43,7 +43,11 @@ fn rows(VolumeSummary { key, volume, state, .. }: &VolumeSummary) -> Markup {
     let mut claims = Vec::from_iter(&status.claims);
     claims.sort_by_key(|claim| State::of_claim(claim.state));
     let is_unclaimed = |step: &VolumeStep| !status.claims.iter().any(|claim| serves(step, claim));
-    let nodes = status.attachments.iter().map(|one| &one.node.name).chain(status.folder.iter().map(|is| &is.node));
+    let nodes = status
+        .attachments
+        .iter()
+        .map(|one| &one.node.name)
+        .chain(status.folder.iter().map(|is| &is.node));
     let attached = Vec::from_iter(nodes.take(3).map(|node| node.0.as_str()));
     html! {
         tr.volume id={ "volume-" (key) } {

@@ -19,10 +19,15 @@ pub(crate) fn events(
     subject: &str,
     concerns: impl Fn(&Entry) -> bool,
 ) -> Markup {
-    let Ok(mut entries) = context.select(filter) else { return html! {} };
+    let Ok(mut entries) = context.select(filter) else {
+        return html! {};
+    };
     entries.retain(|entry| concerns(entry));
     entries.sort_by_key(|entry| Reverse(entry.version));
-    let latest = entries.iter().take(MOST_SHOWN).filter_map(|entry| entry.decoded::<Event>());
+    let latest = entries
+        .iter()
+        .take(MOST_SHOWN)
+        .filter_map(|entry| entry.decoded::<Event>());
     let content = html! {
         @if entries.is_empty() { (note("Nothing has happened in the last hour.")) } @else {
             ol.events { @for event in latest {

@@ -46,7 +46,13 @@ impl Forms<'_> {
     }
 
     pub(crate) fn ask(&self, question: &Question, details: &Markup) -> Markup {
-        let Question { id, action, label, title, is_dangerous } = *question;
+        let Question {
+            id,
+            action,
+            label,
+            title,
+            is_dangerous,
+        } = *question;
         let dialog = format!("{id}-{}", self.uid.short());
         let content = html! {
             h2 { (title) }

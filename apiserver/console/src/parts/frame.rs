@@ -22,10 +22,34 @@ struct Section {
 }
 
 const SECTIONS: [Section; 5] = [
-    Section { path: ROOT, name: "Overview", icon: Icon::OVERVIEW, key: 'o', needs: None },
-    Section { path: paths::JOBS, name: "Jobs", icon: Icon::JOBS, key: 'j', needs: None },
-    Section { path: paths::NODES, name: "Nodes", icon: Icon::NODES, key: 'n', needs: Some(Kind::Node) },
-    Section { path: paths::VOLUMES, name: "Volumes", icon: Icon::VOLUMES, key: 'v', needs: None },
+    Section {
+        path: ROOT,
+        name: "Overview",
+        icon: Icon::OVERVIEW,
+        key: 'o',
+        needs: None,
+    },
+    Section {
+        path: paths::JOBS,
+        name: "Jobs",
+        icon: Icon::JOBS,
+        key: 'j',
+        needs: None,
+    },
+    Section {
+        path: paths::NODES,
+        name: "Nodes",
+        icon: Icon::NODES,
+        key: 'n',
+        needs: Some(Kind::Node),
+    },
+    Section {
+        path: paths::VOLUMES,
+        name: "Volumes",
+        icon: Icon::VOLUMES,
+        key: 'v',
+        needs: None,
+    },
     Section {
         path: paths::CONTROL_PLANE,
         name: "Control plane",
@@ -44,13 +68,26 @@ pub(crate) struct Page {
 
 impl Page {
     pub(crate) fn live(title: impl Into<String>, content: Markup) -> Self {
-        Self { title: title.into(), content, is_live: true }
+        Self {
+            title: title.into(),
+            content,
+            is_live: true,
+        }
     }
 
     pub(crate) fn framed(self, context: &PageContext) -> Html<String> {
-        let path = if context.path == paths::SUBMIT { paths::JOBS } else { &context.path };
-        let current = SECTIONS.iter().map(|section| section.path).rfind(|section| path.starts_with(section));
-        let sections = SECTIONS.iter().filter(|section| section.needs.is_none_or(|kind| context.sees_all(kind)));
+        let path = if context.path == paths::SUBMIT {
+            paths::JOBS
+        } else {
+            &context.path
+        };
+        let current = SECTIONS
+            .iter()
+            .map(|section| section.path)
+            .rfind(|section| path.starts_with(section));
+        let sections = SECTIONS
+            .iter()
+            .filter(|section| section.needs.is_none_or(|kind| context.sees_all(kind)));
         let body = html! {
             a.skip href="#page" { "Skip to the page" }
             header.rail {
@@ -138,5 +175,14 @@ pub(crate) fn failure(context: &PageContext, status: &Status) -> Response {
             }))
         }
     };
-    (code_of(status), Page { title: title.into(), content, is_live: !is_form }.framed(context)).into_response()
+    (
+        code_of(status),
+        Page {
+            title: title.into(),
+            content,
+            is_live: !is_form,
+        }
+        .framed(context),
+    )
+        .into_response()
 }

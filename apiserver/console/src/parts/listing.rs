@@ -35,7 +35,12 @@ impl<'a, T> Listing<'a, T> {
 
     /// A list may shrink under an open page, which then shows the last that there is.
     pub(crate) fn paged(context: &'a PageContext, all: Vec<T>, page_size: usize) -> Self {
-        let page = context.fields.text("page").parse().unwrap_or(1).clamp(1, all.len().div_ceil(page_size).max(1));
+        let page = context
+            .fields
+            .text("page")
+            .parse()
+            .unwrap_or(1)
+            .clamp(1, all.len().div_ceil(page_size).max(1));
         let matches = all.len();
         Self {
             context,
@@ -48,7 +53,13 @@ impl<'a, T> Listing<'a, T> {
 
     /// The page's `content`, and the way to the other pages.
     pub(crate) fn around(&self, content: &Markup) -> Markup {
-        let link = |page: usize| self.context.fields.clone().with("page", &page.to_string()).at(&self.context.path);
+        let link = |page: usize| {
+            self.context
+                .fields
+                .clone()
+                .with("page", &page.to_string())
+                .at(&self.context.path)
+        };
         let before = (self.page - 1) * self.page_size;
         let through = before + self.shown.len();
         html! {

@@ -50,7 +50,13 @@ impl Render for State {
 impl State {
     pub(crate) fn of_job(job: &Job) -> Self {
         let is_true = |condition| job.status.conditions.is_true(condition);
-        let wait = job.status.groups.iter().flat_map(|group| &group.waits).map(|wait| wait.reason).min();
+        let wait = job
+            .status
+            .groups
+            .iter()
+            .flat_map(|group| &group.waits)
+            .map(|wait| wait.reason)
+            .min();
         match JobState::of(job) {
             JobState::Unobserved => Busy.says("Pending"),
             _ if job.status.is_crashing() => Bad.says("Crash loop"),
@@ -114,7 +120,9 @@ impl State {
     }
 
     pub(crate) fn of_volume(volume: &Volume) -> Self {
-        let Volume { metadata, spec, status, .. } = volume;
+        let Volume {
+            metadata, spec, status, ..
+        } = volume;
         match status.phase {
             _ if volume.is_moving() && metadata.deletion_timestamp.is_none() => Busy.says("Moving"),
             _ if status.failures.iter().any(|failure| failure.next_try.is_none()) => Bad.says("Failed"),

@@ -19,7 +19,11 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 }
 
 pub(crate) fn cores(cpu: Cpu) -> String {
-    if cpu.0 >= 100_000 { number(cpu.0 / 1000) } else { ((cpu.0 / 10) as f64 / 100.0).to_string() }
+    if cpu.0 >= 100_000 {
+        number(cpu.0 / 1000)
+    } else {
+        ((cpu.0 / 10) as f64 / 100.0).to_string()
+    }
 }
 
 pub(crate) fn ago(then: Option<Time>) -> Markup {
@@ -57,9 +61,18 @@ mod tests {
 
     #[test]
     fn numbers_are_grouped_and_markup_stays_text() {
-        assert_eq!([0, 999, 1000, 100_000, 1_234_567].map(number), ["0", "999", "1,000", "100,000", "1,234,567"]);
-        assert_eq!([250, 2000, 320_000_000].map(|count| cores(Cpu(count))), ["0.25", "2", "320,000"]);
+        assert_eq!(
+            [0, 999, 1000, 100_000, 1_234_567].map(number),
+            ["0", "999", "1,000", "100,000", "1,234,567"]
+        );
+        assert_eq!(
+            [250, 2000, 320_000_000].map(|count| cores(Cpu(count))),
+            ["0.25", "2", "320,000"]
+        );
         assert_eq!(prose("<b> `<i>`").into_string(), "&lt;b&gt; <code>&lt;i&gt;</code>");
-        assert_eq!(prose("no\n---\n`<\n...").into_string(), "no<br><code class=\"command\">---\n`&lt;\n</code>");
+        assert_eq!(
+            prose("no\n---\n`<\n...").into_string(),
+            "no<br><code class=\"command\">---\n`&lt;\n</code>"
+        );
     }
 }

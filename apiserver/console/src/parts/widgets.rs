@@ -39,12 +39,18 @@ pub(crate) fn table(headings: &[&str], rows: &Markup) -> Markup {
 }
 
 pub(crate) fn percent(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { (part as f64 / whole as f64 * 1000.0).round() / 10.0 }
+    if whole == 0 {
+        0.0
+    } else {
+        (part as f64 / whole as f64 * 1000.0).round() / 10.0
+    }
 }
 
 /// Parts of a whole, side by side. It is SVG because the policy allows no inline style.
 pub(crate) fn bar(parts: &[(&str, u64)], whole: u64) -> Markup {
-    let starts = parts.iter().scan(0, |sum, (_, part)| Some(std::mem::replace(sum, part.saturating_add(*sum))));
+    let starts = parts.iter().scan(0, |sum, (_, part)| {
+        Some(std::mem::replace(sum, part.saturating_add(*sum)))
+    });
     html! {
         svg.bar aria-hidden="true" {
             @for ((class, part), start) in parts.iter().zip(starts).filter(|((_, part), _)| *part > 0) {
@@ -69,8 +75,18 @@ impl Share {
         let cpu = format!("{} of {} cores", cores(reserved.cpu), cores(of.cpu));
         let memory = format!("{} of {}", reserved.memory.approximate(), of.memory.approximate());
         [
-            Self { name: "CPU", text: cpu, reserved: reserved.cpu.0, of: of.cpu.0 },
-            Self { name: "Memory", text: memory, reserved: reserved.memory.0, of: of.memory.0 },
+            Self {
+                name: "CPU",
+                text: cpu,
+                reserved: reserved.cpu.0,
+                of: of.cpu.0,
+            },
+            Self {
+                name: "Memory",
+                text: memory,
+                reserved: reserved.memory.0,
+                of: of.memory.0,
+            },
         ]
     }
 
@@ -80,7 +96,14 @@ impl Share {
 
     pub(crate) fn bar(&self) -> Markup {
         bar(
-            &[(if percent(self.reserved, self.of) >= 90.0 { Tone::Warn.class() } else { "accent" }, self.reserved)],
+            &[(
+                if percent(self.reserved, self.of) >= 90.0 {
+                    Tone::Warn.class()
+                } else {
+                    "accent"
+                },
+                self.reserved,
+            )],
             self.of,
         )
     }
@@ -94,7 +117,11 @@ impl Share {
 
 /// `link` says where a click on a label leads.
 pub(crate) fn metadata(metadata: &ObjectMeta, link: impl Fn(&str) -> String) -> Markup {
-    let annotations: Labels = metadata.annotations.iter().filter(|(key, _)| *key != LAST_APPLIED).collect();
+    let annotations: Labels = metadata
+        .annotations
+        .iter()
+        .filter(|(key, _)| *key != LAST_APPLIED)
+        .collect();
     let content = html! {
         @if metadata.labels.is_empty() && annotations.is_empty() { (note("It has none.")) }
         @if !metadata.labels.is_empty() {

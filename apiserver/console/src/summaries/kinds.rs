@@ -63,7 +63,10 @@ impl Summary for JobSummary {
         Self {
             key: job.metadata.key(),
             r#type: job.spec.r#type,
-            message: conditions.get(ConditionType::Ready).map(|ready| ready.message.clone()).unwrap_or_default(),
+            message: conditions
+                .get(ConditionType::Ready)
+                .map(|ready| ready.message.clone())
+                .unwrap_or_default(),
             running: job.status.running.into(),
             desired: job.desired(),
             version: job.metadata.generation,
@@ -141,9 +144,16 @@ impl Summary for VolumeSummary {
     fn of(volume: Volume) -> Self {
         let state = State::of_volume(&volume);
         let nodes = volume.nodes().into_iter().map(|name| name.0.as_str());
-        let words =
-            words(&volume.metadata, &Vec::from_iter([state.word, &volume.spec.plugin].into_iter().chain(nodes)));
-        Self { key: volume.metadata.key(), state, words, volume }
+        let words = words(
+            &volume.metadata,
+            &Vec::from_iter([state.word, &volume.spec.plugin].into_iter().chain(nodes)),
+        );
+        Self {
+            key: volume.metadata.key(),
+            state,
+            words,
+            volume,
+        }
     }
 
     fn key(&self) -> &ObjectKey {

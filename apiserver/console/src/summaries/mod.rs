@@ -84,7 +84,10 @@ impl<B: Summary> KindCache<B> {
             }
         }
         if known.len() > entries.len() + entries.len() / 4 {
-            *known = entries.iter().filter_map(|entry| known.remove_entry(&id(entry))).collect();
+            *known = entries
+                .iter()
+                .filter_map(|entry| known.remove_entry(&id(entry)))
+                .collect();
         }
         summaries
     }
@@ -102,7 +105,10 @@ mod tests {
         let mut state = State::default();
         let cache = KindCache::<NodeSummary>::default();
         let mut put = |name: &str, version| {
-            let node = Node { metadata: ObjectMeta::named(ObjectKey::global(name)), ..Node::default() };
+            let node = Node {
+                metadata: ObjectMeta::named(ObjectKey::global(name)),
+                ..Node::default()
+            };
             let key = format!("nodes/{name}");
             let json = serde_json::to_vec(&node).unwrap();
             state.apply(StoredChange::decode(&key, Some(&json), ResourceVersion(version)).unwrap());

@@ -51,7 +51,9 @@ fn junk(random: &mut Rng, depth: u32) -> Value {
         2 => random.i32(-1..4).into(),
         3 => pick(random, WORDS).into(),
         4 => (0..length).map(|_| junk(random, depth - 1)).collect(),
-        _ => (0..length).map(|_| (pick(random, WORDS), junk(random, depth - 1))).collect(),
+        _ => (0..length)
+            .map(|_| (pick(random, WORDS), junk(random, depth - 1)))
+            .collect(),
     }
 }
 
@@ -59,7 +61,10 @@ fn junk(random: &mut Rng, depth: u32) -> Value {
 fn some_of(random: &mut Rng, choices: Value) -> Value {
     let mut fields = choices.as_object().unwrap().clone();
     fields.retain(|_, _| random.bool());
-    fields.into_iter().map(|(name, values)| (name, pick(random, values.as_array().unwrap()))).collect()
+    fields
+        .into_iter()
+        .map(|(name, values)| (name, pick(random, values.as_array().unwrap())))
+        .collect()
 }
 
 fn entries(random: &mut Rng, mut entry: impl FnMut(&mut Rng) -> Value) -> Value {
@@ -69,7 +74,10 @@ fn entries(random: &mut Rng, mut entry: impl FnMut(&mut Rng) -> Value) -> Value 
         entry["name"] = (*name).into();
         entry
     };
-    names[..random.usize(1..=3)].iter().map(|name| named(name, entry(random))).collect()
+    names[..random.usize(1..=3)]
+        .iter()
+        .map(|name| named(name, entry(random)))
+        .collect()
 }
 
 fn manifest(random: &mut Rng) -> Value {
@@ -84,14 +92,19 @@ fn manifest(random: &mut Rng) -> Value {
         task
     };
     let groups = entries(random, |random| {
-        let mut group = some_of(random, json!({"count": [0, 1, 2], "restart": [{"attempts": 2}, {"attempts": 5}]}));
+        let mut group = some_of(
+            random,
+            json!({"count": [0, 1, 2], "restart": [{"attempts": 2}, {"attempts": 5}]}),
+        );
         group["tasks"] = entries(random, task);
         group
     });
     let mut spec = some_of(random, json!({"priority": [50, 60], "stopped": [true, false]}));
     spec["groups"] = groups;
-    let metadata =
-        some_of(random, json!({"labels": [{}, {"a": "1"}, {"a": "2", "b": "2"}], "finalizers": [["a"], ["b", "a"]]}));
+    let metadata = some_of(
+        random,
+        json!({"labels": [{}, {"a": "1"}, {"a": "2", "b": "2"}], "finalizers": [["a"], ["b", "a"]]}),
+    );
     named(json!({"metadata": metadata, "spec": spec}))
 }
 
@@ -130,7 +143,11 @@ fn applying_or_merging_twice_changes_nothing() {
             if server.patch_as(manager, format, Kind::Job, &body).is_ok() {
                 accepted += 1;
                 let again = server.patch_as(manager, format, Kind::Job, &body);
-                assert_eq!(again, Ok(false), "seed {seed}, step {step}: {format:?} by {manager} of {body}");
+                assert_eq!(
+                    again,
+                    Ok(false),
+                    "seed {seed}, step {step}: {format:?} by {manager} of {body}"
+                );
             }
         }
     }
@@ -158,17 +175,26 @@ fn a_lone_manager_gets_exactly_its_last_manifest_and_the_counts_that_it_left_out
 fn junk_is_refused_or_leaves_a_valid_object() {
     let mut base = Server::new();
     base.apply("one", Kind::Job, plain_job()).unwrap();
-    base.apply("one", Kind::Secret, json!({"stringData": {"x": "1"}})).unwrap();
+    base.apply("one", Kind::Secret, json!({"stringData": {"x": "1"}}))
+        .unwrap();
     for seed in 0..1500 {
         let random = &mut Rng::with_seed(seed);
         let mut server = base.clone();
         let kind = pick(random, &[Kind::Job, Kind::Secret]);
         let format = pick(
             random,
-            &[PatchFormat::Json, PatchFormat::Strategic, PatchFormat::Merge, PatchFormat::Apply { force: true }],
+            &[
+                PatchFormat::Json,
+                PatchFormat::Strategic,
+                PatchFormat::Merge,
+                PatchFormat::Apply { force: true },
+            ],
         );
-        let path =
-            |random: &mut Rng| (0..random.usize(..3)).map(|_| format!("/{}", pick(random, WORDS))).collect::<String>();
+        let path = |random: &mut Rng| {
+            (0..random.usize(..3))
+                .map(|_| format!("/{}", pick(random, WORDS)))
+                .collect::<String>()
+        };
         let mut body = server.get(kind);
         spoil(random, &mut body);
         if format == PatchFormat::Json {
@@ -183,7 +209,23 @@ fn junk_is_refused_or_leaves_a_valid_object() {
 
 #[test]
 fn a_selector_is_refused_or_means_the_same_when_given_twice() {
-    let pieces = ["a", "b", "=", "==", "!=", "!", ",", " ", "(", ")", " in ", " notin ", "é", "/", "metadata.name"];
+    let pieces = [
+        "a",
+        "b",
+        "=",
+        "==",
+        "!=",
+        "!",
+        ",",
+        " ",
+        "(",
+        ")",
+        " in ",
+        " notin ",
+        "é",
+        "/",
+        "metadata.name",
+    ];
     let labels = Labels::from_iter([("a", "b")]);
     let mut parsed = 0;
     for seed in 0..20_000 {
@@ -191,11 +233,18 @@ fn a_selector_is_refused_or_means_the_same_when_given_twice() {
         let text: String = (0..random.usize(1..7)).map(|_| pick(random, &pieces)).collect();
         let twice = format!("{text},{text}");
         if let Ok(selector) = FieldSelector::parse(&text, Kind::Job) {
-            assert_eq!(FieldSelector::parse(&twice, Kind::Job).unwrap().matches(|_| "a"), selector.matches(|_| "a"));
+            assert_eq!(
+                FieldSelector::parse(&twice, Kind::Job).unwrap().matches(|_| "a"),
+                selector.matches(|_| "a")
+            );
         }
         if let (Ok(selector), false) = (text.parse::<LabelSelector>(), text.trim().is_empty()) {
             parsed += 1;
-            assert_eq!(twice.parse::<LabelSelector>().unwrap().matches(&labels), selector.matches(&labels), "{text}");
+            assert_eq!(
+                twice.parse::<LabelSelector>().unwrap().matches(&labels),
+                selector.matches(&labels),
+                "{text}"
+            );
         }
     }
     assert!(parsed > 500, "only {parsed} were selectors");

@@ -26,37 +26,59 @@ struct Server {
 
 impl Server {
     fn new() -> Self {
-        let mut server = Self { state: State::default(), now: Time::default(), caller: Identity::ApiServer };
+        let mut server = Self {
+            state: State::default(),
+            now: Time::default(),
+            caller: Identity::ApiServer,
+        };
         for write in missing_built_ins(&server.state) {
             server.send(write, &WriteOptions::default()).unwrap();
         }
-        Self { caller: Identity::Admin, ..server }
+        Self {
+            caller: Identity::Admin,
+            ..server
+        }
     }
 
     /// Whether anything was stored.
     fn send(&mut self, write: Write, options: &WriteOptions) -> Result<bool, Status> {
         self.now = self.now + std::time::Duration::from_secs(1);
         let mut new_uid = || Uid::from_random_bits(u128::from(self.state.version.0) << 96);
-        let mut context = Context { caller: &self.caller, fence: None, now: self.now, new_uid: &mut new_uid };
+        let mut context = Context {
+            caller: &self.caller,
+            fence: None,
+            now: self.now,
+            new_uid: &mut new_uid,
+        };
         let admitted = admit_with(&self.state, &mut context, &[write], options)?;
         for (key, value) in &admitted.operations {
             self.state.version.0 += 1;
-            self.state.apply(StoredChange::decode(key, value.as_deref(), self.state.version).unwrap());
+            self.state
+                .apply(StoredChange::decode(key, value.as_deref(), self.state.version).unwrap());
         }
         Ok(!admitted.operations.is_empty())
     }
 
     fn create(&mut self, kind: Kind, body: Value) {
-        self.send(Write::new(Action::Create, kind, key(), &named(body)), &WriteOptions::default()).unwrap();
+        self.send(
+            Write::new(Action::Create, kind, key(), &named(body)),
+            &WriteOptions::default(),
+        )
+        .unwrap();
     }
 
     fn patch_as(&mut self, manager: &str, patch: PatchFormat, kind: Kind, body: &Value) -> Result<bool, Status> {
-        let options = WriteOptions { manager: Some(manager.into()), patch, ..WriteOptions::default() };
+        let options = WriteOptions {
+            manager: Some(manager.into()),
+            patch,
+            ..WriteOptions::default()
+        };
         self.send(Write::new(Action::Patch, kind, key(), body), &options)
     }
 
     fn patch(&mut self, format: PatchFormat, kind: Kind, body: Value) -> Result<bool, Reason> {
-        self.patch_as("patcher", format, kind, &body).map_err(|status| status.reason)
+        self.patch_as("patcher", format, kind, &body)
+            .map_err(|status| status.reason)
     }
 
     fn apply(&mut self, manager: &str, kind: Kind, body: Value) -> Result<bool, Status> {
@@ -65,7 +87,9 @@ impl Server {
 
     /// Null if it is gone.
     fn get(&self, kind: Kind) -> Value {
-        self.state.get(kind, &key()).map_or(Value::Null, |entry| serde_json::from_slice(&entry.json).unwrap())
+        self.state
+            .get(kind, &key())
+            .map_or(Value::Null, |entry| serde_json::from_slice(&entry.json).unwrap())
     }
 }
 
@@ -93,5 +117,9 @@ fn plain_job() -> Value {
 }
 
 fn names(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry["name"].as_str().unwrap())
+        .collect()
 }

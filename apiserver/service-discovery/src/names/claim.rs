@@ -47,7 +47,10 @@ impl CompetingClaim<'_> {
         if self.name == wanted {
             format!("{wanted} is held by the namespace {}", self.namespace)
         } else {
-            format!("{wanted} conflicts with {}, which is held by the namespace {}", self.name, self.namespace)
+            format!(
+                "{wanted} conflicts with {}, which is held by the namespace {}",
+                self.name, self.namespace
+            )
         }
     }
 }

@@ -40,7 +40,9 @@ impl NameIndex {
 
     /// Whether the JSON of a JobVersion can hold any name, which spares decoding most of them.
     pub fn may_have_names(json: &[u8]) -> bool {
-        ["traefik.", "csiPlugin"].iter().any(|text| memchr::memmem::find(json, text.as_bytes()).is_some())
+        ["traefik.", "csiPlugin"]
+            .iter()
+            .any(|text| memchr::memmem::find(json, text.as_bytes()).is_some())
     }
 
     /// Follow this with [`Self::update_job`].
@@ -49,7 +51,10 @@ impl NameIndex {
         let names = names_of(&job, &version.spec.template);
         let made_at = version.metadata.creation_timestamp.unwrap_or_default();
         let versions = &mut self.jobs.entry(job).or_default().versions;
-        versions.insert((version.spec.job_uid, version.spec.version), Version { names, made_at, order });
+        versions.insert(
+            (version.spec.job_uid, version.spec.version),
+            Version { names, made_at, order },
+        );
     }
 
     /// Follow this with [`Self::update_job`].
@@ -75,7 +80,10 @@ impl NameIndex {
         if claims != claimant.claims {
             let all = &mut Arc::make_mut(&mut self.shared).claims;
             for name in claimant.claims.keys() {
-                if all.get_mut(name).is_some_and(|by_job| by_job.remove(key).is_some() && by_job.is_empty()) {
+                if all
+                    .get_mut(name)
+                    .is_some_and(|by_job| by_job.remove(key).is_some() && by_job.is_empty())
+                {
                     all.remove(name);
                 }
             }
@@ -91,7 +99,10 @@ impl NameIndex {
 
     /// What the job asks for.
     pub fn of(&self, job: &ObjectKey) -> impl Iterator<Item = &Name> + use<'_> {
-        self.jobs.get(job).into_iter().flat_map(|claimant| claimant.claims.keys())
+        self.jobs
+            .get(job)
+            .into_iter()
+            .flat_map(|claimant| claimant.claims.keys())
     }
 }
 
@@ -106,8 +117,9 @@ impl Claimant {
         for (&(uid, generation), version) in own.filter(|((_, generation), _)| is_wanted(*generation)) {
             for (name, paths) in &version.names {
                 let with_it = |generation| Some((generation, self.versions.get(&(uid, generation))?));
-                let unbroken =
-                    (1..generation).rev().map_while(|it| with_it(it).filter(|it| it.1.names.contains_key(name)));
+                let unbroken = (1..generation)
+                    .rev()
+                    .map_while(|it| with_it(it).filter(|it| it.1.names.contains_key(name)));
                 let (number, first) = unbroken.last().unwrap_or((generation, version));
                 // With no earlier version to say otherwise, the job has had the name from its start.
                 let before = format!("{}-{}-v{}", metadata.name, uid.short(), number.saturating_sub(1));
@@ -121,8 +133,15 @@ impl Claimant {
                     None if job.spec.stopped => Precedence::Stopped,
                     None => Precedence::Running,
                 };
-                let rank = Rank { precedence, since, order: first.order };
-                let claim = claims.entry(name.clone()).or_insert(Claim { rank, paths: paths.clone() });
+                let rank = Rank {
+                    precedence,
+                    since,
+                    order: first.order,
+                };
+                let claim = claims.entry(name.clone()).or_insert(Claim {
+                    rank,
+                    paths: paths.clone(),
+                });
                 claim.paths.extend(paths.iter().cloned());
             }
         }
@@ -136,12 +155,21 @@ pub(crate) fn names_of(job: &ObjectKey, spec: &JobSpec) -> Names {
         let plugins = group.tasks.iter().filter_map(|task| task.csi_plugin.as_ref());
         names.extend(plugins.map(|plugin| (Name::Plugin(plugin.id.clone()), BTreeSet::new())));
         let fill = |text: &String| {
-            let known = [("NAMESPACE", &job.namespace), ("JOB", &job.name), ("GROUP", &group.name)];
-            known.iter().fold(text.clone(), |text, (name, value)| text.replace(&format!("${{ORCH_{name}}}"), value))
+            let known = [
+                ("NAMESPACE", &job.namespace),
+                ("JOB", &job.name),
+                ("GROUP", &group.name),
+            ];
+            known.iter().fold(text.clone(), |text, (name, value)| {
+                text.replace(&format!("${{ORCH_{name}}}"), value)
+            })
         };
         for service in &group.services {
             let tags = Vec::from_iter(service.tags.iter().map(fill));
-            merge_names(&mut names, names_in_tags(&ObjectKey::new(&job.namespace, &fill(&service.name)), tags));
+            merge_names(
+                &mut names,
+                names_in_tags(&ObjectKey::new(&job.namespace, &fill(&service.name)), tags),
+            );
         }
     }
     names

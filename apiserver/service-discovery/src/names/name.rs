@@ -37,8 +37,13 @@ pub(crate) type Names = BTreeMap<Name, BTreeSet<String>>;
 
 impl fmt::Display for Name {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let point =
-            |name: &str| if name.is_empty() { "every entry point".into() } else { format!("the entry point {name}") };
+        let point = |name: &str| {
+            if name.is_empty() {
+                "every entry point".into()
+            } else {
+                format!("the entry point {name}")
+            }
+        };
         match self {
             Self::Plugin(id) => write!(formatter, "the plugin id {id}"),
             Self::Element(place) => write!(formatter, "traefik.{}", place.join(".")),

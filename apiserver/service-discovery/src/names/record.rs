@@ -16,7 +16,10 @@ pub(crate) struct Record(pub(crate) BTreeMap<String, bool>);
 impl Record {
     pub(crate) fn of(job: &Job) -> Self {
         let text = job.metadata.annotations.get(ANNOTATION);
-        Self(text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default())
+        Self(
+            text.and_then(|text| serde_json::from_str(text).ok())
+                .unwrap_or_default(),
+        )
     }
 
     pub(crate) fn has(&self, name: &Name) -> Option<bool> {
@@ -34,6 +37,9 @@ pub(crate) fn annotate(metadata: &mut ObjectMeta, record: Option<&str>) {
 /// No caller can set the record, or drop it.
 pub fn keep_contested_names(old: Option<&Object>, new: &mut Object) {
     if let Object::Job(job) = new {
-        annotate(&mut job.metadata, old.and_then(|old| old.metadata().annotations.get(ANNOTATION)));
+        annotate(
+            &mut job.metadata,
+            old.and_then(|old| old.metadata().annotations.get(ANNOTATION)),
+        );
     }
 }

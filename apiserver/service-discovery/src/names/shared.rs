@@ -24,29 +24,53 @@ impl SharedNames {
 
     /// Whether an administrator lets the namespace use the name without a claim.
     pub(crate) fn is_exempt(&self, namespace: &str, name: &Name) -> bool {
-        let mut shared = self.shared_hosts.get(namespace).into_iter().flat_map(|list| list.split(',')).map(str::trim);
+        let mut shared = self
+            .shared_hosts
+            .get(namespace)
+            .into_iter()
+            .flat_map(|list| list.split(','))
+            .map(str::trim);
         name.is_route()
             && shared.any(|one| one == "*" || matches!(name, Name::Host(it) if it.eq_ignore_ascii_case(one)))
     }
 
     fn own<'a>(&'a self, namespace: &'a str, name: &Name) -> impl Iterator<Item = &'a Claim> + use<'a> {
         let from = ObjectKey::new(namespace, "");
-        let claims = self.claims.get(name).map(|claims| claims.range(from..)).into_iter().flatten();
-        claims.take_while(move |(job, _)| job.namespace == namespace).map(|(_, claim)| claim)
+        let claims = self
+            .claims
+            .get(name)
+            .map(|claims| claims.range(from..))
+            .into_iter()
+            .flatten();
+        claims
+            .take_while(move |(job, _)| job.namespace == namespace)
+            .map(|(_, claim)| claim)
     }
 
     /// Adds what an instance uses, unless a job of its namespace has announced it.
     pub(crate) fn note_use(&mut self, namespace: &str, name: Name, since: Time) {
         if self.own(namespace, &name).next().is_none() {
-            let rank = Rank { precedence: Precedence::Unannounced, since, order: ResourceVersion::default() };
-            let claim = Claim { rank, paths: BTreeSet::new() };
-            self.claims.entry(name).or_default().insert(ObjectKey::new(namespace, ""), claim);
+            let rank = Rank {
+                precedence: Precedence::Unannounced,
+                since,
+                order: ResourceVersion::default(),
+            };
+            let claim = Claim {
+                rank,
+                paths: BTreeSet::new(),
+            };
+            self.claims
+                .entry(name)
+                .or_default()
+                .insert(ObjectKey::new(namespace, ""), claim);
         }
     }
 
     /// The paths for which jobs of the namespace ask for the name.
     pub(crate) fn paths_of(&self, namespace: &str, name: &Name) -> BTreeSet<String> {
-        self.own(namespace, name).flat_map(|claim| claim.paths.clone()).collect()
+        self.own(namespace, name)
+            .flat_map(|claim| claim.paths.clone())
+            .collect()
     }
 
     fn foreign<'a>(
@@ -55,33 +79,48 @@ impl SharedNames {
         names: impl Iterator<Item = (&'a Name, &'a BTreeMap<ObjectKey, Claim>)>,
     ) -> impl Iterator<Item = CompetingClaim<'a>> {
         let all = names.flat_map(|(name, claims)| {
-            claims.iter().map(move |(job, claim)| CompetingClaim { name, namespace: &job.namespace, claim })
+            claims.iter().map(move |(job, claim)| CompetingClaim {
+                name,
+                namespace: &job.namespace,
+                claim,
+            })
         });
         all.filter(move |it| it.namespace != namespace && !self.is_exempt(it.namespace, it.name))
     }
 
     /// The claims of other namespaces that clash with this one, whichever came first.
     fn contenders<'a>(&'a self, namespace: &'a str, name: &'a Name) -> impl Iterator<Item = CompetingClaim<'a>> {
-        let wide = self.claims.range(Name::Pattern(String::new())..).filter(move |(other, _)| *other != name);
+        let wide = self
+            .claims
+            .range(Name::Pattern(String::new())..)
+            .filter(move |(other, _)| *other != name);
         let names = self.claims.get_key_value(name).into_iter().chain(wide);
         let is_exempt = self.is_exempt(namespace, name);
-        self.foreign(namespace, names.filter(move |(held, _)| !is_exempt && name.clashes_with(held)))
+        self.foreign(
+            namespace,
+            names.filter(move |(held, _)| !is_exempt && name.clashes_with(held)),
+        )
     }
 
     fn is_ahead(&self, blocker: &CompetingClaim, namespace: &str, name: &Name) -> bool {
-        self.own(namespace, name).all(|own| (blocker.claim.rank, blocker.namespace) < (own.rank, namespace))
+        self.own(namespace, name)
+            .all(|own| (blocker.claim.rank, blocker.namespace) < (own.rank, namespace))
     }
 
     /// Those that keep the namespace from having the name, the holder first.
     pub(crate) fn blockers<'a>(&'a self, namespace: &'a str, name: &'a Name) -> Vec<CompetingClaim<'a>> {
         // A pattern keeps new hosts from being taken. It makes way for those that are, and for an earlier pattern.
-        let has_announced = self.own(namespace, name).any(|own| own.rank.precedence != Precedence::Unannounced);
+        let has_announced = self
+            .own(namespace, name)
+            .any(|own| own.rank.precedence != Precedence::Unannounced);
         let makes_way = |blocker: &CompetingClaim| {
             let is_earlier = |own: &Name| !self.is_ahead(blocker, namespace, own) && name.clashes_with(own);
             let mut wide = self.claims.range(Name::Pattern(String::new())..).map(|(own, _)| own);
             matches!((name, blocker.name), (Name::Host(_), Name::Pattern(_))) && (has_announced || wide.any(is_earlier))
         };
-        let ahead = self.contenders(namespace, name).filter(|it| self.is_ahead(it, namespace, name) && !makes_way(it));
+        let ahead = self
+            .contenders(namespace, name)
+            .filter(|it| self.is_ahead(it, namespace, name) && !makes_way(it));
         let mut blockers: Vec<_> = ahead.collect();
         blockers.sort_by_key(|blocker| (blocker.claim.rank, blocker.namespace));
         blockers
@@ -102,7 +141,9 @@ impl SharedNames {
             _ => false,
         };
         let routes = self.foreign(namespace, self.claims.range(Name::Host(String::new())..));
-        let mut blockers: Vec<_> = routes.filter(|it| is_within(it) && !self.is_exempt(namespace, it.name)).collect();
+        let mut blockers: Vec<_> = routes
+            .filter(|it| is_within(it) && !self.is_exempt(namespace, it.name))
+            .collect();
         blockers.dedup_by_key(|blocker| blocker.name);
         blockers
     }
@@ -143,7 +184,9 @@ impl SharedNames {
 
     /// Whether the namespace is the only one with a route.
     pub(crate) fn is_alone(&self, namespace: &str) -> bool {
-        self.foreign(namespace, self.claims.range(Name::Host(String::new())..)).next().is_none()
+        self.foreign(namespace, self.claims.range(Name::Host(String::new())..))
+            .next()
+            .is_none()
     }
 
     /// In words, what a namespace does not get of these.
@@ -154,14 +197,23 @@ impl SharedNames {
                 (Name::Pattern(_), _) => false,
                 _ => true,
             };
-            let lost = self.blockers(namespace, name).first().map(|blocker| blocker.explain(name));
+            let lost = self
+                .blockers(namespace, name)
+                .first()
+                .map(|blocker| blocker.explain(name));
             lost.or_else(|| {
-                let CompetingClaim { name: held, namespace, .. } =
-                    self.exceptions(namespace, name).into_iter().find(is_taken)?;
-                Some(format!("{name} leaves out what others hold, such as {held}, held by the namespace {namespace}"))
+                let CompetingClaim {
+                    name: held, namespace, ..
+                } = self.exceptions(namespace, name).into_iter().find(is_taken)?;
+                Some(format!(
+                    "{name} leaves out what others hold, such as {held}, held by the namespace {namespace}"
+                ))
             })
         };
-        names.filter(|name| !matches!(name, Name::Element(_))).filter_map(conflict).collect()
+        names
+            .filter(|name| !matches!(name, Name::Element(_)))
+            .filter_map(conflict)
+            .collect()
     }
 
     /// Whether the namespace has the name. None if that is plain without a record.
@@ -173,9 +225,15 @@ impl SharedNames {
             return Some(false);
         }
         let may_win = |claim: &Claim| claim.rank.precedence != Precedence::Loser;
-        if self.blockers(namespace, name).iter().any(|blocker| !is_element || may_win(blocker.claim)) {
+        if self
+            .blockers(namespace, name)
+            .iter()
+            .any(|blocker| !is_element || may_win(blocker.claim))
+        {
             return Some(false);
         }
-        self.contenders(namespace, name).any(|other| may_win(other.claim)).then_some(true)
+        self.contenders(namespace, name)
+            .any(|other| may_win(other.claim))
+            .then_some(true)
     }
 }

@@ -32,7 +32,10 @@ impl TakenNames {
             }
         }
         if !causes.is_empty() {
-            let cause = |message| Cause { field: "spec.groups".into(), message };
+            let cause = |message| Cause {
+                field: "spec.groups".into(),
+                message,
+            };
             return Err(Status::invalid(
                 Kind::Job,
                 &key.name,
@@ -42,9 +45,12 @@ impl TakenNames {
         let outcome = |name: &Name| Some((name.to_string(), shared.outcome(namespace, name)?));
         let record = Record(names.keys().chain(had.iter().copied()).filter_map(outcome).collect());
         let has_changed = record != Record::of(new) || names.keys().any(|name| !had.contains(&name));
-        let text = Some(record.0).filter(|record| !record.is_empty()).map(|it| serde_json::json!(it).to_string());
+        let text = Some(record.0)
+            .filter(|record| !record.is_empty())
+            .map(|it| serde_json::json!(it).to_string());
         annotate(&mut new.metadata, text.as_deref());
-        self.0.extend(names.into_keys().map(|name| (key.namespace.clone(), name)));
+        self.0
+            .extend(names.into_keys().map(|name| (key.namespace.clone(), name)));
         Ok(has_changed)
     }
 
@@ -66,6 +72,8 @@ impl TakenNames {
             other != namespace && name.clashes_with(held) && !shared.is_exempt(other, held)
         };
         let (other, _) = self.0.iter().find(is_in_the_way)?;
-        Some(format!("{name} conflicts with what the namespace {other} takes in the same transaction"))
+        Some(format!(
+            "{name} conflicts with what the namespace {other} takes in the same transaction"
+        ))
     }
 }

@@ -29,7 +29,13 @@ struct Element<'a> {
 impl Merged<'_> {
     pub(crate) fn into_configuration(self) -> Value {
         let mut configuration = json!({});
-        for ([protocol, section, name], Element { mut options, servers, .. }) in self.elements {
+        for (
+            [protocol, section, name],
+            Element {
+                mut options, servers, ..
+            },
+        ) in self.elements
+        {
             if !servers.is_empty() {
                 options["loadbalancer"]["servers"] = servers.into();
             }
@@ -45,14 +51,28 @@ pub(crate) fn merge<'a>(instances: impl Iterator<Item = Instance<'a>>, shared: &
     instances.sort_by_key(|instance| instance.endpoint.metadata.creation_timestamp);
     let read = |instance: Instance<'a>| {
         let elements = tags::read(&instance.service.tags).transpose()?;
-        Some((instance, elements.and_then(|mut elements| complete(&mut elements, &instance.key()).map(|()| elements))))
+        Some((
+            instance,
+            elements.and_then(|mut elements| complete(&mut elements, &instance.key()).map(|()| elements)),
+        ))
     };
     let routed: Vec<_> = instances.into_iter().filter_map(read).collect();
     let mut merged = Merged::default();
     let mut shared = shared.clone();
-    for (Instance { endpoint: Endpoint { metadata, .. }, .. }, elements) in &routed {
+    for (
+        Instance {
+            endpoint: Endpoint { metadata, .. },
+            ..
+        },
+        elements,
+    ) in &routed
+    {
         for name in elements.iter().flat_map(|elements| names_in(elements).into_keys()) {
-            shared.note_use(&metadata.namespace, name, metadata.creation_timestamp.unwrap_or_default());
+            shared.note_use(
+                &metadata.namespace,
+                name,
+                metadata.creation_timestamp.unwrap_or_default(),
+            );
         }
     }
     for (instance, elements) in routed {
@@ -74,19 +94,25 @@ impl<'a> Merged<'a> {
         }
         let mut additions = Vec::new();
         for (place, mut options) in elements {
-            let server =
-                (place[1] == "services").then(|| take_server(&place[0], &mut options, instance)).transpose()?;
+            let server = (place[1] == "services")
+                .then(|| take_server(&place[0], &mut options, instance))
+                .transpose()?;
             // Instances of one service differ during a rollout.
             let is_shared =
-                |Element { first, options: theirs, .. }: &Element| first.key() == instance.key() || *theirs == options;
+                |Element {
+                     first, options: theirs, ..
+                 }: &Element| first.key() == instance.key() || *theirs == options;
             if !self.elements.get(&place).is_none_or(is_shared) {
                 return Err(format!("another service has defined traefik.{}", place.join(".")));
             }
             additions.push(Checked { place, options, server });
         }
         for Checked { place, options, server } in additions {
-            let element =
-                self.elements.entry(place).or_insert(Element { first: instance, options, servers: Vec::new() });
+            let element = self.elements.entry(place).or_insert(Element {
+                first: instance,
+                options,
+                servers: Vec::new(),
+            });
             element.servers.extend(server);
         }
         Ok(())
@@ -99,7 +125,10 @@ fn take_server(protocol: &str, options: &mut Value, instance: Instance) -> Resul
     if balancer.is_null() {
         *balancer = json!({});
     }
-    let server = balancer.as_object_mut().and_then(|balancer| balancer.remove("server")).unwrap_or_default();
+    let server = balancer
+        .as_object_mut()
+        .and_then(|balancer| balancer.remove("server"))
+        .unwrap_or_default();
     let mut address = instance.address;
     if let Some(port) = server["port"].as_i64() {
         address.set_port(port.try_into().map_err(|_| format!("{port} is not a port"))?);
@@ -124,8 +153,18 @@ mod tests {
             let tags = tags.iter().map(|tag| format!("traefik.{tag}")).collect();
             let name = (*name).into();
             let address = "10.0.0.1".into();
-            let services = vec![ServiceInstance { name, address, port, tags, ..ServiceInstance::default() }];
-            Endpoint { metadata: ObjectMeta::named(ObjectKey::new(namespace, "a")), services, ..Endpoint::default() }
+            let services = vec![ServiceInstance {
+                name,
+                address,
+                port,
+                tags,
+                ..ServiceInstance::default()
+            }];
+            Endpoint {
+                metadata: ObjectMeta::named(ObjectKey::new(namespace, "a")),
+                services,
+                ..Endpoint::default()
+            }
         });
         Services(endpoints.collect())
     }
@@ -144,12 +183,22 @@ mod tests {
             ("default", "shop", shop),
             ("default", "shop", shop),
             ("team", "plain", &["enable=true"]),
-            ("team", "db", &["tcp.routers.db.rule=HostSNI(`*`)", "tcp.services.sql.loadbalancer.server.port=5432"]),
+            (
+                "team",
+                "db",
+                &[
+                    "tcp.routers.db.rule=HostSNI(`*`)",
+                    "tcp.services.sql.loadbalancer.server.port=5432",
+                ],
+            ),
             ("team", "off", &["enable=false", "http.routers.off.rule=x"]),
             ("team", "untagged", &[]),
         ]);
         let servers = |ports: &[u16]| {
-            let urls: Value = ports.iter().map(|port| json!({"url": format!("http://10.0.0.1:{port}")})).collect();
+            let urls: Value = ports
+                .iter()
+                .map(|port| json!({"url": format!("http://10.0.0.1:{port}")}))
+                .collect();
             json!({"loadbalancer": {"servers": urls}})
         };
         let expected = json!({
@@ -181,11 +230,18 @@ mod tests {
             ("http.routers.a.priority=high", "whole number"),
             ("http.middlewares.a.retry.initialinterval=soon", "a time"),
             ("http.services.a.loadbalancer.server.port=70000", "not a port"),
-            ("http.services.shop.loadbalancer.passhostheader=false", "another service has defined"),
+            (
+                "http.services.shop.loadbalancer.passhostheader=false",
+                "another service has defined",
+            ),
         ] {
             let both = services(&[good, ("default", "bad", &[tag])]);
             let none = SharedNames::default();
-            assert_eq!(both.traefik_configuration(&none), services(&[good]).traefik_configuration(&none), "{tag}");
+            assert_eq!(
+                both.traefik_configuration(&none),
+                services(&[good]).traefik_configuration(&none),
+                "{tag}"
+            );
             let said = both.objects(&ObjectKey::new("default", "bad"), &none)[0]["traefikProblem"].to_string();
             assert!(said.contains(problem), "{tag}: {said}");
         }

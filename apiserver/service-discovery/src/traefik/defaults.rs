@@ -16,11 +16,17 @@ pub(crate) fn assumed_name(namespace: &str, service: &str) -> String {
 /// Adds the services, routers and rules that Traefik's own providers assume.
 pub(crate) fn complete(elements: &mut Elements, key: &ObjectKey) -> Result<(), String> {
     let own_name = assumed_name(&key.namespace, &key.name);
-    let is_plain = elements.keys().all(|[protocol, section, _]| protocol == "http" || section == "middlewares");
+    let is_plain = elements
+        .keys()
+        .all(|[protocol, section, _]| protocol == "http" || section == "middlewares");
     for protocol in ["http", "tcp", "udp"] {
         let place = |section: &str, name: &str| [protocol, section, name].map(String::from);
         let names = |elements: &Elements, section: &str| -> Vec<_> {
-            elements.keys().filter(|place| place[..2] == [protocol, section]).map(|place| place[2].clone()).collect()
+            elements
+                .keys()
+                .filter(|place| place[..2] == [protocol, section])
+                .map(|place| place[2].clone())
+                .collect()
         };
         if protocol == "http" && is_plain && names(elements, "routers").is_empty() {
             elements.insert(place("routers", &own_name), json!({}));
@@ -35,7 +41,11 @@ pub(crate) fn complete(elements: &mut Elements, key: &ObjectKey) -> Result<(), S
             match (router.get("service"), &services[..]) {
                 (Some(_), _) => {}
                 (None, [only]) => router["service"] = only.as_str().into(),
-                (None, _) => return Err(format!("the router {name} must say which of several services it is for")),
+                (None, _) => {
+                    return Err(format!(
+                        "the router {name} must say which of several services it is for"
+                    ));
+                }
             }
             if protocol == "http" && router.get("rule").is_none() {
                 router["rule"] = format!("Host(`{own_name}`)").into();

@@ -57,12 +57,24 @@ fn leave_to_others(protocol: &str, router: &mut Value, routes: &Names, namespace
     if held.is_empty() {
         return;
     }
-    let Some(rule) = router["rule"].as_str().map(String::from) else { return };
+    let Some(rule) = router["rule"].as_str().map(String::from) else {
+        return;
+    };
     // Traefik's default is the length of the rule, which must not count what is added here.
     if router["priority"].as_i64().unwrap_or_default() == 0 {
-        router["priority"] = if rule == "HostSNI(`*`)" { (-1).into() } else { rule.len().into() };
+        router["priority"] = if rule == "HostSNI(`*`)" {
+            (-1).into()
+        } else {
+            rule.len().into()
+        };
     }
-    router["rule"] = except(&rule, protocol == "http", router["rulesyntax"] == "v2", held.into_iter()).into();
+    router["rule"] = except(
+        &rule,
+        protocol == "http",
+        router["rulesyntax"] == "v2",
+        held.into_iter(),
+    )
+    .into();
 }
 
 /// A middleware of another namespace may be used, but not its service, whose own routers may guard it.

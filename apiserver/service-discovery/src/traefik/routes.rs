@@ -17,10 +17,18 @@ pub(crate) fn names_in_tags(service: &ObjectKey, tags: Vec<String>) -> Names {
         let (key, value) = tag.split_once('=')?;
         let tag = format!("{}={value}", with_variables_as(key, "_"));
         // In place of one that cannot be read yet, one that says only that the service is for Traefik.
-        Some(if tags::read(std::slice::from_ref(&tag)).is_ok() { tag } else { "traefik.other=".into() })
+        Some(if tags::read(std::slice::from_ref(&tag)).is_ok() {
+            tag
+        } else {
+            "traefik.other=".into()
+        })
     });
-    let Ok(Some(mut elements)) = tags::read(&Vec::from_iter(readable)) else { return Names::new() };
-    complete(&mut elements, service).map(|()| names_in(&elements)).unwrap_or_default()
+    let Ok(Some(mut elements)) = tags::read(&Vec::from_iter(readable)) else {
+        return Names::new();
+    };
+    complete(&mut elements, service)
+        .map(|()| names_in(&elements))
+        .unwrap_or_default()
 }
 
 pub(crate) fn names_in(elements: &Elements) -> Names {
@@ -39,7 +47,9 @@ pub(crate) fn routes_of([protocol, section, _]: &ElementPath, router: &Value) ->
         ("routers", _) => Reach::of(router["rule"].as_str()?)?,
         _ => return Some(Names::new()),
     };
-    let points = router["entrypoints"].as_array().map(|all| all.iter().filter_map(Value::as_str).collect());
+    let points = router["entrypoints"]
+        .as_array()
+        .map(|all| all.iter().filter_map(Value::as_str).collect());
     let points = points.unwrap_or(vec![""]).into_iter().map(String::from);
     let has_tls = router.get("tls").is_some();
     let transport = match protocol.as_str() {
@@ -55,7 +65,11 @@ pub(crate) fn routes_of([protocol, section, _]: &ElementPath, router: &Value) ->
             (Site::Pattern(pattern), None | Some(Transport::Tls)) => {
                 names.extend([(Name::Pattern(pattern), paths.clone())])
             }
-            (_, None) => names.extend(paths.iter().map(|path| (Name::Path(path.clone()), [path.clone()].into()))),
+            (_, None) => names.extend(
+                paths
+                    .iter()
+                    .map(|path| (Name::Path(path.clone()), [path.clone()].into())),
+            ),
             (_, Some(transport)) => names.extend(points.clone().map(|point| (Name::Port(transport, point), whole()))),
         }
     }

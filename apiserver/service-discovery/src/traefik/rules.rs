@@ -25,7 +25,10 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub(crate) fn everything() -> Self {
-        Self { sites: [Site::Any].into(), paths: [ANY_PATH.into()].into() }
+        Self {
+            sites: [Site::Any].into(),
+            paths: [ANY_PATH.into()].into(),
+        }
     }
 
     /// None unless the whole rule is understood, which also means that brackets around it hold it.
@@ -53,9 +56,19 @@ impl Reach {
 
     /// Either side bounds the two together, so the narrower is taken.
     fn and(self, other: Self) -> Self {
-        let sites =
-            if other.sites.last() < self.sites.last() && !self.names_only_hosts() { other.sites } else { self.sites };
-        Self { sites, paths: if self.paths.contains(ANY_PATH) { other.paths } else { self.paths } }
+        let sites = if other.sites.last() < self.sites.last() && !self.names_only_hosts() {
+            other.sites
+        } else {
+            self.sites
+        };
+        Self {
+            sites,
+            paths: if self.paths.contains(ANY_PATH) {
+                other.paths
+            } else {
+                self.paths
+            },
+        }
     }
 
     fn names_only_hosts(&self) -> bool {
@@ -76,13 +89,19 @@ fn host(text: &str) -> Site {
 
 /// One that takes names which nobody has is a catch-all.
 fn pattern(text: String) -> Site {
-    if pattern_matches(&text, "nobody.invalid") { Site::Any } else { Site::Pattern(text) }
+    if pattern_matches(&text, "nobody.invalid") {
+        Site::Any
+    } else {
+        Site::Pattern(text)
+    }
 }
 
 pub(crate) fn with_variables_as(text: &str, stand_in: &str) -> String {
     let mut pieces = text.split("${");
     let first = pieces.next().unwrap_or_default();
-    pieces.fold(first.into(), |text, piece| text + stand_in + piece.split_once('}').map_or(piece, |(_, rest)| rest))
+    pieces.fold(first.into(), |text, piece| {
+        text + stand_in + piece.split_once('}').map_or(piece, |(_, rest)| rest)
+    })
 }
 
 /// The rest of a rule, which is an expression of Go.
@@ -90,7 +109,11 @@ struct Reader<'a>(&'a str);
 
 impl<'a> Reader<'a> {
     fn takes(&mut self, token: &str) -> bool {
-        self.0.trim_start().strip_prefix(token).map(|rest| self.0 = rest).is_some()
+        self.0
+            .trim_start()
+            .strip_prefix(token)
+            .map(|rest| self.0 = rest)
+            .is_some()
     }
 
     fn alternatives(&mut self, depth: usize) -> Option<Reach> {
@@ -167,18 +190,31 @@ pub(crate) fn except<'a>(
     }
     if !hosts.is_empty() {
         let any = format!("(?i:{})\\.?", hosts.join("|"));
-        patterns.push(if is_older_syntax { format!("{{host:{any}}}") } else { format!("^{any}$") });
+        patterns.push(if is_older_syntax {
+            format!("{{host:{any}}}")
+        } else {
+            format!("^{any}$")
+        });
     }
     let matcher = if is_http { "HostRegexp" } else { "HostSNIRegexp" };
-    patterns.iter().fold(rule, |rule, pattern| format!("{rule} && !{matcher}(`{pattern}`)"))
+    patterns
+        .iter()
+        .fold(rule, |rule, pattern| format!("{rule} && !{matcher}(`{pattern}`)"))
 }
 
 /// Whether Go is sure to accept the regular expression.
 fn is_portable(pattern: &str) -> bool {
-    let rest = pattern.trim_start_matches("(?i)").replace("\\.", "x").replace("\\-", "x");
+    let rest = pattern
+        .trim_start_matches("(?i)")
+        .replace("\\.", "x")
+        .replace("\\-", "x");
     let is_repeat = |byte: &u8| b"*+?(".contains(byte);
-    rest.chars().all(|c| c.is_ascii_alphanumeric() || "-_.^$*+?()[]|".contains(c))
-        && !rest.as_bytes().windows(2).any(|pair| is_repeat(&pair[0]) && b"*+?".contains(&pair[1]))
+    rest.chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.^$*+?()[]|".contains(c))
+        && !rest
+            .as_bytes()
+            .windows(2)
+            .any(|pair| is_repeat(&pair[0]) && b"*+?".contains(&pair[1]))
         && Regex::new(pattern).is_ok()
 }
 
@@ -192,7 +228,10 @@ mod tests {
             ("Host(`Shop.Example.`)", "shop.example; /"),
             (r#"host( "sh\u006fp" ) && PathPrefix(`/api`)"#, "shop; /api"),
             ("Host(`a`, `b`,) || HostSNI(`c`)", "a b c; /"),
-            ("Method(`GET`) && (Host(`a`) || Host(`b`)) && Path(`/x/{id}`)", "a b; /x/"),
+            (
+                "Method(`GET`) && (Host(`a`) || Host(`b`)) && Path(`/x/{id}`)",
+                "a b; /x/",
+            ),
             ("Host(`a`) || Path(`/x`) && Header(`Host(`, `b`)", "a *; / /x"),
             ("HostRegexp(`^a`) && Host(`a`)", "a; /"),
             ("!Host(`a`)", "*; /"),

@@ -13,19 +13,25 @@ const MOST_DOMAINS: usize = 64;
 
 /// Each option's path, without the element's name, and its type.
 static OPTIONS: LazyLock<Vec<(Vec<&str>, &str)>> = LazyLock::new(|| {
-    let lines = include_str!("options.txt").lines().filter(|line| !line.starts_with('#'));
-    let options = lines.filter_map(|line| line.split_once(' ')).flat_map(|(place, options)| {
-        options.split(' ').map(move |option| {
-            let (name, r#type) = option.split_once(':').unwrap_or((option, "text"));
-            (place.split('.').chain(name.split('.')).collect(), r#type)
-        })
-    });
+    let lines = include_str!("options.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
+    let options = lines
+        .filter_map(|line| line.split_once(' '))
+        .flat_map(|(place, options)| {
+            options.split(' ').map(move |option| {
+                let (name, r#type) = option.split_once(':').unwrap_or((option, "text"));
+                (place.split('.').chain(name.split('.')).collect(), r#type)
+            })
+        });
     options.collect()
 });
 
 /// None if the tags do not ask for Traefik.
 pub(crate) fn read(tags: &[String]) -> Result<Option<Elements>, String> {
-    let settings = tags.iter().filter_map(|tag| tag.strip_prefix("traefik.")?.split_once('='));
+    let settings = tags
+        .iter()
+        .filter_map(|tag| tag.strip_prefix("traefik.")?.split_once('='));
     let settings: BTreeMap<_, _> = settings.map(|(key, value)| (key.trim(), value.trim())).collect();
     if settings.is_empty() || settings.get("enable").is_some_and(|value| flag(value) != Some(true)) {
         return Ok(None);
@@ -33,7 +39,10 @@ pub(crate) fn read(tags: &[String]) -> Result<Option<Elements>, String> {
     let mut elements = Elements::new();
     for (key, value) in settings {
         // The rest are for other providers, or for Traefik 1.
-        if ["http.", "tcp.", "udp."].iter().any(|protocol| key.to_ascii_lowercase().starts_with(protocol)) {
+        if ["http.", "tcp.", "udp."]
+            .iter()
+            .any(|protocol| key.to_ascii_lowercase().starts_with(protocol))
+        {
             set(&mut elements, key, value).map_err(|problem| format!("the tag traefik.{key} {problem}"))?;
         }
     }
@@ -43,20 +52,30 @@ pub(crate) fn read(tags: &[String]) -> Result<Option<Elements>, String> {
 fn set(elements: &mut Elements, key: &str, text: &str) -> Result<(), &'static str> {
     const UNKNOWN: &str = "is not an option that orch knows";
     let words: Vec<_> = key.split('.').collect();
-    let [protocol, section, name, path @ ..] = &words[..] else { return Err(UNKNOWN) };
+    let [protocol, section, name, path @ ..] = &words[..] else {
+        return Err(UNKNOWN);
+    };
     let typed = [&[*protocol, *section], path].concat();
     let is_option = |known: &[&str]| known.len() == typed.len() && known.iter().zip(&typed).all(|(a, b)| fits(a, b));
     let (known, r#type) = OPTIONS.iter().find(|(known, _)| is_option(known)).ok_or(UNKNOWN)?;
     if !is_name(name) {
         return Err("needs a name of letters, digits, - and _");
     }
-    let Some(value) = convert(r#type, text)? else { return Ok(()) };
-    let mut node = elements.entry([known[0], known[1], name].map(String::from)).or_default();
+    let Some(value) = convert(r#type, text)? else {
+        return Ok(());
+    };
+    let mut node = elements
+        .entry([known[0], known[1], name].map(String::from))
+        .or_default();
     for (known, word) in known[2..].iter().zip(path) {
         if !node.is_object() {
             *node = json!({});
         }
-        node = &mut node[if *known == "*" { word } else { known.trim_end_matches("[]") }];
+        node = &mut node[if *known == "*" {
+            word
+        } else {
+            known.trim_end_matches("[]")
+        }];
         if let Some(index) = index_in(word) {
             let mut items = node.as_array().cloned().unwrap_or_default();
             items.resize(items.len().max(index + 1), json!({}));
@@ -72,11 +91,19 @@ fn set(elements: &mut Elements, key: &str, text: &str) -> Result<(), &'static st
 }
 
 fn is_name(word: &str) -> bool {
-    !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+    !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
 }
 
 fn index_in(word: &str) -> Option<usize> {
-    word.strip_suffix(']')?.split_once('[')?.1.parse().ok().filter(|index| *index < MOST_DOMAINS)
+    word.strip_suffix(']')?
+        .split_once('[')?
+        .1
+        .parse()
+        .ok()
+        .filter(|index| *index < MOST_DOMAINS)
 }
 
 fn fits(known: &str, word: &str) -> bool {
@@ -108,7 +135,11 @@ fn convert(r#type: &str, text: &str) -> Result<Option<Value>, &'static str> {
         "number" => Some(text.parse::<i64>().map_err(|_| "must be a whole number")?.into()),
         "time" if !is_time(text) => return Err("must be a time such as 10s"),
         "list" => {
-            let items = text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(own_provider);
+            let items = text
+                .split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .map(own_provider);
             Some(items.collect::<Value>()).filter(|list| *list != json!([]))
         }
         _ => Some(own_provider(text).into()),
@@ -117,7 +148,10 @@ fn convert(r#type: &str, text: &str) -> Result<Option<Value>, &'static str> {
 
 /// Whole seconds, or numbers with units.
 fn is_time(text: &str) -> bool {
-    let mut units = text.split(|c: char| c.is_ascii_digit()).filter(|unit| !unit.is_empty()).peekable();
+    let mut units = text
+        .split(|c: char| c.is_ascii_digit())
+        .filter(|unit| !unit.is_empty())
+        .peekable();
     let mut numbers = text.split(|c: char| !c.is_ascii_digit());
     text.starts_with(|c: char| c.is_ascii_digit())
         && (units.peek().is_none() || text.ends_with(['s', 'm', 'h']))

@@ -21,7 +21,9 @@ pub(crate) async fn get(
 ) -> Reply {
     let (folder, status) = moving(&reader, &context, &target, Verb::Get).await?;
     let query = &context.query;
-    let part = query.parsed("skip")?.map_or(ArchivePart::Digest {}, |skip| ArchivePart::Entries { skip });
+    let part = query
+        .parsed("skip")?
+        .map_or(ArchivePart::Digest {}, |skip| ArchivePart::Entries { skip });
     let generation = query.parsed("generation")?.unwrap_or_default();
     call(
         &reader,
@@ -29,7 +31,11 @@ pub(crate) async fn get(
         &context,
         &target,
         &status.node,
-        CallRequest::Archive { folder: folder.id, generation, part },
+        CallRequest::Archive {
+            folder: folder.id,
+            generation,
+            part,
+        },
     )
     .await
 }
@@ -42,7 +48,15 @@ pub(crate) async fn invite(
     target: Target,
 ) -> Reply {
     let (folder, _) = moving(&reader, &context, &target, Verb::Create).await?;
-    call(&reader, &dialer, &context, &target, &folder.node, CallRequest::Invitation {}).await
+    call(
+        &reader,
+        &dialer,
+        &context,
+        &target,
+        &folder.node,
+        CallRequest::Invitation {},
+    )
+    .await
 }
 
 async fn moving(
@@ -55,7 +69,10 @@ async fn moving(
     let name = &target.key.name;
     let volume = reader.state().object::<Volume>(&target.key);
     let volume = volume.ok_or_else(|| Status::not_found(Kind::Volume, name))?;
-    let moving = volume.destination().and(volume.folder()).map(|(folder, status)| (folder.clone(), status.clone()));
+    let moving = volume
+        .destination()
+        .and(volume.folder())
+        .map(|(folder, status)| (folder.clone(), status.clone()));
     moving.ok_or_else(|| Status::about(Reason::Conflict, Kind::Volume, name, "is not moving"))
 }
 
@@ -69,6 +86,8 @@ async fn call(
 ) -> Reply {
     let node: Option<Node> = reader.state().object(&ObjectKey::global(name));
     let uid = node.ok_or_else(|| Status::not_found(Kind::Node, name))?.metadata.uid;
-    let stream = dialer.dial(context, target, Callee { name: name.into(), uid }, request).await?;
+    let stream = dialer
+        .dial(context, target, Callee { name: name.into(), uid }, request)
+        .await?;
     Ok(([("content-type", "application/octet-stream")], stream.into_body()).into_response())
 }

@@ -55,7 +55,12 @@ impl Dialer {
             }
             if is_forwarded(context) || Instant::now() >= gives_up_at {
                 let predicate = "cannot be asked, as its agent is not connected";
-                return Err(Status::about(Reason::NodeUnreachable, Kind::Node, &node.name, predicate));
+                return Err(Status::about(
+                    Reason::NodeUnreachable,
+                    Kind::Node,
+                    &node.name,
+                    predicate,
+                ));
             }
             backoff.wait().await;
         }
@@ -68,8 +73,10 @@ impl Dialer {
         request: &CallRequest,
     ) -> Option<Answer> {
         let urls = self.peers.others(&self.cache.read());
-        let mut answers: FuturesUnordered<_> =
-            urls.into_iter().map(|url| self.ask(context, target, request, url)).collect();
+        let mut answers: FuturesUnordered<_> = urls
+            .into_iter()
+            .map(|url| self.ask(context, target, request, url))
+            .collect();
         let mut in_doubt = None;
         while let Some(answer) = answers.next().await {
             match answer {
@@ -84,7 +91,12 @@ impl Dialer {
                 Err(error) => tracing::warn!(%error, "cannot pass a call on to another server"),
             }
         }
-        in_doubt.map(|error| Err(Status::new(Reason::Timeout, format!("the node may or may not have acted: {error}"))))
+        in_doubt.map(|error| {
+            Err(Status::new(
+                Reason::Timeout,
+                format!("the node may or may not have acted: {error}"),
+            ))
+        })
     }
 
     /// With the caller's own token, so that forwarding grants nothing.
@@ -95,19 +107,31 @@ impl Dialer {
         call: &CallRequest,
         url: ServerUrl,
     ) -> Result<CallStream, ClientError> {
-        let path = format!("{}/{}?{}", target.kind.path(&target.key), target.subresource, context.query.encoded());
+        let path = format!(
+            "{}/{}?{}",
+            target.kind.path(&target.key),
+            target.subresource,
+            context.query.encoded()
+        );
         let (input, queued) = CallStream::input();
         let request = match call {
-            CallRequest::Exec { .. } => Request::post(path).header("content-type", exec::CONTENT_TYPE).stream(queued),
+            CallRequest::Exec { .. } => Request::post(path)
+                .header("content-type", exec::CONTENT_TYPE)
+                .stream(queued),
             _ if has_effect(call) => Request::post(path),
             _ => Request::get(path),
         };
         let client = self.peers.client(url, context.token())?;
-        let response = client.send(request.header(FORWARDED_HEADER, "true").timeout(RECONNECTION * 2)).await?;
+        let response = client
+            .send(request.header(FORWARDED_HEADER, "true").timeout(RECONNECTION * 2))
+            .await?;
         let chunks = stream::try_unfold(response, |mut response| async move {
             response.chunk().await.map(|chunk| chunk.map(|chunk| (chunk, response)))
         });
-        Ok(CallStream { output: Body::from_stream(chunks), input })
+        Ok(CallStream {
+            output: Body::from_stream(chunks),
+            input,
+        })
     }
 }
 

@@ -36,7 +36,9 @@ pub(crate) async fn over_websocket(
     let (response, upgrade) = websocket::accept(&context, upgrade.map(|Extension(upgrade)| upgrade))?;
     // kubectl hides why an upgrade was refused, so what the node says goes over the socket.
     let serving = async move {
-        let Some((socket, mut incoming)) = upgrade.await else { return };
+        let Some((socket, mut incoming)) = upgrade.await else {
+            return;
+        };
         let (outgoing, queued) = mpsc::channel(1);
         let session = async {
             let outgoing = outgoing;
@@ -89,9 +91,18 @@ async fn prepare(reader: &Reader, context: &RequestContext, target: &Target) -> 
         tty: query.flag("tty")?,
     };
     if options.command.first().is_none_or(String::is_empty) || options.command.iter().any(|word| word.contains('\0')) {
-        return Err(Status::new(Reason::BadRequest, "exec needs a command, which cannot hold a NUL character"));
+        return Err(Status::new(
+            Reason::BadRequest,
+            "exec needs a command, which cannot hold a NUL character",
+        ));
     }
-    Ok((subject.callee(), CallRequest::Exec { allocation: subject.allocation.metadata.uid, options }))
+    Ok((
+        subject.callee(),
+        CallRequest::Exec {
+            allocation: subject.allocation.metadata.uid,
+            options,
+        },
+    ))
 }
 
 /// A body that ends whole ends only the input. One that breaks off ends the stream.

@@ -30,7 +30,14 @@ pub(crate) async fn get(
         previous: query.flag("previous")?,
         limit_bytes: query.parsed("limitBytes")?,
     };
-    let request = CallRequest::Logs { allocation: subject.allocation.metadata.uid, options };
+    let request = CallRequest::Logs {
+        allocation: subject.allocation.metadata.uid,
+        options,
+    };
     let stream = dialer.dial(&context, &target, subject.callee(), request).await?;
-    Ok(([("content-type", "text/plain"), ("x-content-type-options", "nosniff")], stream.into_body()).into_response())
+    Ok((
+        [("content-type", "text/plain"), ("x-content-type-options", "nosniff")],
+        stream.into_body(),
+    )
+        .into_response())
 }

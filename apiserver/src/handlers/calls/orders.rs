@@ -29,7 +29,10 @@ pub(crate) async fn restart(
 ) -> Reply {
     let subject = Subject::find(&reader, &context, &target, Verb::Create).await?;
     let task = task_to_order(&context, &subject, body).await?;
-    let request = CallRequest::Restart { allocation: subject.allocation.metadata.uid, task };
+    let request = CallRequest::Restart {
+        allocation: subject.allocation.metadata.uid,
+        task,
+    };
     ask(&dialer, &context, &target, subject.callee(), request).await
 }
 
@@ -41,11 +44,26 @@ pub(crate) async fn signal(
     body: LimitedBody<BODY_BYTES>,
 ) -> Reply {
     let subject = Subject::find(&reader, &context, &target, Verb::Create).await?;
-    let signal = serde_json::from_value(context.query.text("signal").into())
-        .map_err(|error| Status::new(Reason::BadRequest, format!("the parameter signal cannot be read: {error}")))?;
+    let signal = serde_json::from_value(context.query.text("signal").into()).map_err(|error| {
+        Status::new(
+            Reason::BadRequest,
+            format!("the parameter signal cannot be read: {error}"),
+        )
+    })?;
     let allocation = subject.allocation.metadata.uid;
     let task = task_to_order(&context, &subject, body).await?;
-    ask(&dialer, &context, &target, subject.callee(), CallRequest::Signal { allocation, task, signal }).await
+    ask(
+        &dialer,
+        &context,
+        &target,
+        subject.callee(),
+        CallRequest::Signal {
+            allocation,
+            task,
+            signal,
+        },
+    )
+    .await
 }
 
 /// Refuses what would be passed over, as the order would then do more than its sender meant.
@@ -56,7 +74,10 @@ async fn task_to_order(
 ) -> Result<Option<String>, Status> {
     let has_body = !matches!(body.bytes().await?.trim_ascii(), b"" | b"{}");
     if has_body || !context.query.text("dryRun").is_empty() {
-        return Err(Status::new(Reason::BadRequest, "an order takes its task from the query, and has no dry run"));
+        return Err(Status::new(
+            Reason::BadRequest,
+            "an order takes its task from the query, and has no dry run",
+        ));
     }
     subject.named_task(context)
 }
@@ -69,7 +90,10 @@ pub(crate) async fn allocation_usage(
 ) -> Reply {
     let subject = Subject::find(&reader, &context, &target, Verb::Get).await?;
     let tasks = subject.tasks.iter().map(|task| task.name.to_string()).collect();
-    let request = CallRequest::AllocationUsage { allocation: subject.allocation.metadata.uid, tasks };
+    let request = CallRequest::AllocationUsage {
+        allocation: subject.allocation.metadata.uid,
+        tasks,
+    };
     ask(&dialer, &context, &target, subject.callee(), request).await
 }
 
@@ -82,7 +106,17 @@ pub(crate) async fn node_usage(
     context.caller.authorize_afresh(target.access(Verb::Get)).await?;
     let uid = reader.state().get(Kind::Node, &target.key).map(|node| node.uid);
     let uid = uid.ok_or_else(|| Status::not_found(Kind::Node, &target.key.name))?;
-    ask(&dialer, &context, &target, Callee { name: target.key.name.to_string(), uid }, CallRequest::NodeUsage {}).await
+    ask(
+        &dialer,
+        &context,
+        &target,
+        Callee {
+            name: target.key.name.to_string(),
+            uid,
+        },
+        CallRequest::NodeUsage {},
+    )
+    .await
 }
 
 async fn ask(dialer: &Dialer, context: &RequestContext, target: &Target, node: Callee, request: CallRequest) -> Reply {
@@ -91,7 +125,9 @@ async fn ask(dialer: &Dialer, context: &RequestContext, target: &Target, node: C
         return Ok(body.into_response());
     }
     let bytes = tokio::time::timeout(RESULT_TIMEOUT, axum::body::to_bytes(body, LONGEST_RESULT)).await;
-    let result = bytes.ok().and_then(|bytes| serde_json::from_slice::<Result<Value, Status>>(&bytes.ok()?).ok());
+    let result = bytes
+        .ok()
+        .and_then(|bytes| serde_json::from_slice::<Result<Value, Status>>(&bytes.ok()?).ok());
     let lost = || Status::new(Reason::Timeout, "the node took the request, and its answer was lost");
     Ok(json(&result.ok_or_else(lost)??))
 }

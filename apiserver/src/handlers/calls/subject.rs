@@ -20,15 +20,22 @@ impl Subject {
     ) -> Result<Self, Status> {
         context.caller.authorize_afresh(target.access(verb)).await?;
         let state = reader.state();
-        let allocation: Allocation =
-            state.object(&target.key).ok_or_else(|| Status::not_found(target.kind, &target.key.name))?;
+        let allocation: Allocation = state
+            .object(&target.key)
+            .ok_or_else(|| Status::not_found(target.kind, &target.key.name))?;
         let version: JobVersion = state.object(&allocation.version_key()).unwrap_or_default();
         let group = version.spec.template.group(&allocation.spec.group);
-        Ok(Self { tasks: group.map(|group| group.tasks.clone()).unwrap_or_default(), allocation })
+        Ok(Self {
+            tasks: group.map(|group| group.tasks.clone()).unwrap_or_default(),
+            allocation,
+        })
     }
 
     pub(super) fn callee(&self) -> Callee {
-        Callee { name: self.allocation.spec.node_name.to_string(), uid: self.allocation.spec.node_uid }
+        Callee {
+            name: self.allocation.spec.node_name.to_string(),
+            uid: self.allocation.spec.node_uid,
+        }
     }
 
     /// The task that the query names, if it names one.
@@ -53,6 +60,11 @@ impl Subject {
     fn unclear(&self, predicate: &str) -> Status {
         let names: Vec<_> = self.tasks.iter().map(|task| task.name.as_str()).collect();
         let predicate = format!("{predicate}; it has {}", names.join(", "));
-        Status::about(Reason::BadRequest, Kind::Allocation, &self.allocation.metadata.name, &predicate)
+        Status::about(
+            Reason::BadRequest,
+            Kind::Allocation,
+            &self.allocation.metadata.name,
+            &predicate,
+        )
     }
 }

@@ -39,15 +39,21 @@ pub(super) fn accept(
     upgrade: Option<OnUpgrade>,
 ) -> Result<(Response, impl Future<Output = Option<(Writer, Reader)>> + use<>), Status> {
     let offers = context.headers.get_all("sec-websocket-protocol").iter();
-    let offered: Vec<_> =
-        offers.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim).collect();
+    let offered: Vec<_> = offers
+        .filter_map(|list| list.to_str().ok())
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .collect();
     let protocol = PROTOCOLS.into_iter().find(|protocol| offered.contains(protocol));
     let key = context.header("sec-websocket-key").to_owned();
     let is_websocket = context.header("upgrade").eq_ignore_ascii_case("websocket")
         && context.header("sec-websocket-version") == "13"
         && !key.is_empty();
     let (true, Some(protocol), Some(upgrade)) = (is_websocket, protocol, upgrade) else {
-        let message = format!("exec needs a WebSocket over HTTP/1.1, with the protocol {}", PROTOCOLS.join(" or "));
+        let message = format!(
+            "exec needs a WebSocket over HTTP/1.1, with the protocol {}",
+            PROTOCOLS.join(" or ")
+        );
         return Err(Status::new(Reason::BadRequest, message));
     };
     let proof = derive_accept_key(key.as_bytes());
@@ -57,20 +63,31 @@ pub(super) fn accept(
         ("sec-websocket-accept", proof.as_str()),
         ("sec-websocket-protocol", protocol),
     ];
-    Ok(((StatusCode::SWITCHING_PROTOCOLS, headers).into_response(), open(upgrade)))
+    Ok((
+        (StatusCode::SWITCHING_PROTOCOLS, headers).into_response(),
+        open(upgrade),
+    ))
 }
 
 async fn open(upgrade: OnUpgrade) -> Option<(Writer, Reader)> {
     let limit = Some(LONGEST_MESSAGE);
-    let config = WebSocketConfig::default().read_buffer_size(32 << 10).max_message_size(limit).max_frame_size(limit);
+    let config = WebSocketConfig::default()
+        .read_buffer_size(32 << 10)
+        .max_message_size(limit)
+        .max_frame_size(limit);
     let stream = TokioIo::new(upgrade.await.ok()?);
-    let (writer, reader) = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await.split();
+    let (writer, reader) = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config))
+        .await
+        .split();
     let frames = reader.take_while(|frame| ready(frame.as_ref().is_ok_and(|frame| !frame.is_close())));
     Some((writer, frames.filter_map(|frame| ready(message(frame))).boxed()))
 }
 
 fn message(frame: tungstenite::Result<Frame>) -> Option<Message> {
-    let data = frame.ok().filter(|frame| frame.is_binary() || frame.is_text())?.into_data();
+    let data = frame
+        .ok()
+        .filter(|frame| frame.is_binary() || frame.is_text())?
+        .into_data();
     data.split_first().map(|(channel, data)| Message::new(*channel, data))
 }
 
@@ -89,7 +106,12 @@ pub(super) async fn send_all(
             };
             writer.send(frame).await?;
         }
-        writer.send(Frame::Close(Some(CloseFrame { code: CloseCode::Normal, reason: "".into() }))).await
+        writer
+            .send(Frame::Close(Some(CloseFrame {
+                code: CloseCode::Normal,
+                reason: "".into(),
+            })))
+            .await
     };
     let overdue = async {
         session.await;

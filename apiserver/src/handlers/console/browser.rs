@@ -19,7 +19,10 @@ pub(super) struct Browser {
 
 impl Browser {
     pub(super) fn of(head: Parts) -> Result<Self, Status> {
-        Ok(Self { connection: required::<Arc<Connection>>(&head.extensions)?.clone(), head })
+        Ok(Self {
+            connection: required::<Arc<Connection>>(&head.extensions)?.clone(),
+            head,
+        })
     }
 
     pub(super) fn is_form(&self) -> bool {
@@ -41,14 +44,28 @@ impl Browser {
 
     /// The sign-in form has no session to take a token from, so this is all that guards it.
     pub(super) fn check_origin(&self) -> Result<(), Status> {
-        let header = |name| self.head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-        let host = self.head.uri.authority().map(|authority| authority.as_str()).or(header("host"));
+        let header = |name| {
+            self.head
+                .headers
+                .get(name)
+                .map(|value| value.to_str().unwrap_or_default())
+        };
+        let host = self
+            .head
+            .uri
+            .authority()
+            .map(|authority| authority.as_str())
+            .or(header("host"));
         let is_own = match (header("sec-fetch-site"), header("origin")) {
             (Some(site), _) => site == "same-origin",
             (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, from)| Some(from) == host),
             // No browser leaves out both.
             (None, None) => true,
         };
-        if is_own { Ok(()) } else { Err(Status::new(Reason::Forbidden, "the form was sent from another site")) }
+        if is_own {
+            Ok(())
+        } else {
+            Err(Status::new(Reason::Forbidden, "the form was sent from another site"))
+        }
     }
 }

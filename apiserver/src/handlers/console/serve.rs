@@ -23,7 +23,9 @@ use crate::trust::Ticket;
 const FORM_BYTES: usize = 3 << 20;
 
 pub(crate) async fn serve(State(console): State<Arc<Console>>, request: Request) -> Response {
-    let mut response = answer(&console, request).await.unwrap_or_else(|status| unavailable_page(&status));
+    let mut response = answer(&console, request)
+        .await
+        .unwrap_or_else(|status| unavailable_page(&status));
     harden(&mut response);
     response
 }
@@ -45,9 +47,13 @@ async fn answer(console: &Console, request: Request) -> Result<Response, Status>
     if path == SIGN_IN {
         return sign_in::serve(console, &browser, body).await;
     }
-    let Some(session) = console.cookies.session(&browser) else { return Ok(ask_to_sign_in(&browser, None)) };
+    let Some(session) = console.cookies.session(&browser) else {
+        return Ok(ask_to_sign_in(&browser, None));
+    };
     let span = request_span(&browser.head.method, "Console", &session.identity);
-    answer_in_session(console, &browser, session, body).instrument(span).await
+    answer_in_session(console, &browser, session, body)
+        .instrument(span)
+        .await
 }
 
 async fn answer_in_session(
@@ -56,21 +62,36 @@ async fn answer_in_session(
     session: Ticket,
     body: Body,
 ) -> Result<Response, Status> {
-    let Console { reader, limits, tokens, cookies, .. } = console;
+    let Console {
+        reader,
+        limits,
+        tokens,
+        cookies,
+        ..
+    } = console;
     let user = session.identity.to_string();
     browser.connection.identify(&limits.connections, &user)?;
-    let body_bytes = body.size_hint().exact().map_or(FORM_BYTES, |length| FORM_BYTES.min(length as usize));
+    let body_bytes = body
+        .size_hint()
+        .exact()
+        .map_or(FORM_BYTES, |length| FORM_BYTES.min(length as usize));
     let _permits = limits.level_of(&session.identity).admit(&user, body_bytes).await?;
     // A page shows every write that came before it, and a revocation is one of them.
     reader.catch_up().await?;
     if let Err(revoked) = check_credential(&reader.state(), &session.identity) {
-        return Ok(ask_to_sign_in(browser, Some(&format!("You were signed out: {revoked}."))));
+        return Ok(ask_to_sign_in(
+            browser,
+            Some(&format!("You were signed out: {revoked}.")),
+        ));
     }
     let fields = browser.fields::<FORM_BYTES>(body).await?;
     let path = browser.head.uri.path();
     if browser.is_form() {
         if !session.has_form_token(tokens, fields.text(Fields::FORM_TOKEN)) {
-            return Err(Status::new(Reason::Forbidden, "the form is not from this session; load its page again"));
+            return Err(Status::new(
+                Reason::Forbidden,
+                "the form is not from this session; load its page again",
+            ));
         }
         if path == SIGN_OUT {
             return Ok(cookies.redirect(browser, SIGN_IN, None));

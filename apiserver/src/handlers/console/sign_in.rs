@@ -45,26 +45,36 @@ pub(crate) async fn link(
 
 pub(super) async fn serve(console: &Console, browser: &Browser, body: Body) -> Result<Response, Status> {
     let fields = browser.fields::<FORM_BYTES>(body).await?;
-    let next = Some(fields.text("next")).filter(|next| is_console_page(next)).unwrap_or(ROOT);
+    let next = Some(fields.text("next"))
+        .filter(|next| is_console_page(next))
+        .unwrap_or(ROOT);
     let identity = match fields.text("link") {
         _ if browser.is_form() => {
             let token = fields.text("token").trim();
-            console.authenticator.authenticate(token, browser.connection.peer.ip()).await.map(|claims| claims.identity)
+            console
+                .authenticator
+                .authenticate(token, browser.connection.peer.ip())
+                .await
+                .map(|claims| claims.identity)
         }
         "" => return Ok(sign_in_page(StatusCode::OK, next, None)),
         link => redeem(console, browser, link).await,
     };
     match identity.and_then(|identity| Ticket::new(&console.reader.state(), identity, SESSION_LIFETIME)) {
         Ok(session) => Ok(console.cookies.redirect(browser, next, Some(&session))),
-        Err(refusal) if matches!(refusal.reason, Reason::Unauthorized | Reason::Forbidden) => {
-            Ok(sign_in_page(StatusCode::UNAUTHORIZED, next, Some(&format!("You are not signed in: {refusal}."))))
-        }
+        Err(refusal) if matches!(refusal.reason, Reason::Unauthorized | Reason::Forbidden) => Ok(sign_in_page(
+            StatusCode::UNAUTHORIZED,
+            next,
+            Some(&format!("You are not signed in: {refusal}.")),
+        )),
         Err(status) => Err(status),
     }
 }
 
 fn is_console_page(path: &str) -> bool {
-    let is_within = path.strip_prefix(ROOT).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
+    let is_within = path
+        .strip_prefix(ROOT)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
     is_within && path.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
@@ -80,13 +90,23 @@ async fn redeem(console: &Console, browser: &Browser, sealed: &str) -> Result<Id
     let events = Filter::all(Kind::Event).with("involvedObject.name", Cluster::NAME);
     // Another user's name may begin with this one's.
     let is_own = |name: &str| name.strip_prefix(&stem).is_some_and(|id| !id.contains('.'));
-    if console.reader.state().select(&events).filter(|it| is_own(&it.key.name)).count() >= MOST_LINKS_PER_USER {
+    if console
+        .reader
+        .state()
+        .select(&events)
+        .filter(|it| is_own(&it.key.name))
+        .count()
+        >= MOST_LINKS_PER_USER
+    {
         let message = format!("{identity} has used {MOST_LINKS_PER_USER} links within an hour; paste a token instead");
         return Err(Status::new(Reason::TooManyRequests, message));
     }
     let cluster: Cluster = console.reader.state().object(&Cluster::key()).unwrap_or_default();
     let address = browser.connection.peer.ip();
-    let message = format!("{identity} opened the console from {address}, with the link {}", id.short());
+    let message = format!(
+        "{identity} opened the console from {address}, with the link {}",
+        id.short()
+    );
     let mut event = Event::warning(&cluster, "SignedIn", message, Member::API_SERVER, Time::now(), id);
     event.r#type = EventType::Normal;
     event.metadata.name = format!("{stem}{id}").into();
@@ -104,9 +124,15 @@ mod tests {
 
     #[test]
     fn signing_in_leads_only_to_the_console() {
-        assert!(["/ui", "/ui?filter=a", "/ui/jobs/default/web"].into_iter().all(is_console_page));
         assert!(
-            !["", "//example.test/ui", "https://example.test", "/uix", "/ui/\r\nx"].into_iter().any(is_console_page)
+            ["/ui", "/ui?filter=a", "/ui/jobs/default/web"]
+                .into_iter()
+                .all(is_console_page)
+        );
+        assert!(
+            !["", "//example.test/ui", "https://example.test", "/uix", "/ui/\r\nx"]
+                .into_iter()
+                .any(is_console_page)
         );
     }
 }

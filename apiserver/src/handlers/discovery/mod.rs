@@ -23,13 +23,48 @@ struct Other {
 }
 
 const OTHERS: &[Other] = &[
-    Other { api_version: "v1", name: "pods", kind: "Pod", verbs: &["get", "list", "watch"] },
-    Other { api_version: "v1", name: "pods/status", kind: "Pod", verbs: &["get"] },
-    Other { api_version: "v1", name: "pods/log", kind: "Pod", verbs: &["get"] },
-    Other { api_version: "v1", name: "pods/exec", kind: "PodExecOptions", verbs: &["create", "get"] },
-    Other { api_version: "orch.dev/v1", name: "allocations/log", kind: "Allocation", verbs: &["get"] },
-    Other { api_version: "orch.dev/v1", name: "allocations/exec", kind: "Allocation", verbs: &["create", "get"] },
-    Other { api_version: "orch.dev/v1", name: "jobs/scale", kind: "Scale", verbs: &["get", "patch", "update"] },
+    Other {
+        api_version: "v1",
+        name: "pods",
+        kind: "Pod",
+        verbs: &["get", "list", "watch"],
+    },
+    Other {
+        api_version: "v1",
+        name: "pods/status",
+        kind: "Pod",
+        verbs: &["get"],
+    },
+    Other {
+        api_version: "v1",
+        name: "pods/log",
+        kind: "Pod",
+        verbs: &["get"],
+    },
+    Other {
+        api_version: "v1",
+        name: "pods/exec",
+        kind: "PodExecOptions",
+        verbs: &["create", "get"],
+    },
+    Other {
+        api_version: "orch.dev/v1",
+        name: "allocations/log",
+        kind: "Allocation",
+        verbs: &["get"],
+    },
+    Other {
+        api_version: "orch.dev/v1",
+        name: "allocations/exec",
+        kind: "Allocation",
+        verbs: &["create", "get"],
+    },
+    Other {
+        api_version: "orch.dev/v1",
+        name: "jobs/scale",
+        kind: "Scale",
+        verbs: &["get", "patch", "update"],
+    },
     Other {
         api_version: "authentication.k8s.io/v1",
         name: "selfsubjectreviews",
@@ -91,7 +126,11 @@ fn group(name: &str) -> Value {
 
 fn resources(api_version: &str) -> Value {
     let resource = |name: &str, kind: &str, namespaced: bool, verbs: &[&str]| {
-        let singular = if name.contains('/') { String::new() } else { kind.to_lowercase() };
+        let singular = if name.contains('/') {
+            String::new()
+        } else {
+            kind.to_lowercase()
+        };
         json!({"name": name, "singularName": singular, "kind": kind, "namespaced": namespaced, "verbs": verbs})
     };
     let mut resources = Vec::new();

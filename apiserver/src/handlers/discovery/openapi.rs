@@ -30,7 +30,15 @@ fn document(api_version: &str) -> Value {
     let mut schemas = Map::from_iter([(QUANTITY.into(), quantity)]);
     for &kind in Kind::ALL.iter().filter(|kind| kind.info().api_version == api_version) {
         let info = kind.info();
-        let name = format!("{}.{version}.{}", if group.is_empty() { "io.k8s.api.core" } else { "dev.orch" }, info.name);
+        let name = format!(
+            "{}.{version}.{}",
+            if group.is_empty() {
+                "io.k8s.api.core"
+            } else {
+                "dev.orch"
+            },
+            info.name
+        );
         let names = json!({"group": group, "version": version, "kind": info.name});
         let mut schema = kind.schema();
         simplify(&mut schema);
@@ -49,8 +57,9 @@ fn reference(name: &str) -> Value {
 fn simplify(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     for wrapper in ["allOf", "anyOf"] {
-        if let Some(Value::Object(wrapped)) =
-            keywords.remove(wrapper).and_then(|mut all| all.get_mut(0).map(Value::take))
+        if let Some(Value::Object(wrapped)) = keywords
+            .remove(wrapper)
+            .and_then(|mut all| all.get_mut(0).map(Value::take))
         {
             for (keyword, value) in wrapped {
                 keywords.entry(keyword).or_insert(value);
@@ -58,9 +67,17 @@ fn simplify(schema: &mut Value) {
         }
     }
     if let Some(Value::Array(variants)) = keywords.remove("oneOf") {
-        let words = variants.iter().filter_map(|variant| variant["enum"].as_array()).flatten().cloned();
+        let words = variants
+            .iter()
+            .filter_map(|variant| variant["enum"].as_array())
+            .flatten()
+            .cloned();
         let meaning = |variant: &Value| {
-            Some(format!("\n- {}: {}", variant["enum"][0].as_str()?, variant["description"].as_str()?))
+            Some(format!(
+                "\n- {}: {}",
+                variant["enum"][0].as_str()?,
+                variant["description"].as_str()?
+            ))
         };
         let own = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
         let description = own.to_string() + &variants.iter().filter_map(meaning).collect::<String>();
@@ -106,11 +123,17 @@ fn paths_of(kind: Kind, names: &Value, schema: &Value) -> [(String, Value); 2] {
         operation
     };
     // A strategic merge patch is served but not offered: clients would compute one from markers that are not here.
-    let patches = ["application/apply-patch+yaml", "application/json-patch+json", "application/merge-patch+json"];
+    let patches = [
+        "application/apply-patch+yaml",
+        "application/json-patch+json",
+        "application/merge-patch+json",
+    ];
     let list = json!({"type": "object", "properties": {"items": {"type": "array", "items": schema}}});
     let writing = ["dryRun", "fieldManager", "fieldValidation"];
     let listing = ["labelSelector", "fieldSelector", "limit", "continue", "watch"];
-    let collection = kind.path(&ObjectKey::new("NAMESPACE", "")).replace("NAMESPACE", "{namespace}");
+    let collection = kind
+        .path(&ObjectKey::new("NAMESPACE", ""))
+        .replace("NAMESPACE", "{namespace}");
     let scope = Vec::from_iter(kind.info().namespaced.then(|| parameter("namespace", "path")));
     let one = json!({
         "parameters": Value::from_iter(scope.iter().cloned().chain([parameter("name", "path")])),
@@ -132,7 +155,10 @@ mod tests {
     use super::*;
 
     fn check(schema: &Value, path: &str) {
-        assert!(schema["type"].is_string() || schema["allOf"][0]["$ref"].is_string(), "{path} has no type: {schema}");
+        assert!(
+            schema["type"].is_string() || schema["allOf"][0]["$ref"].is_string(),
+            "{path} has no type: {schema}"
+        );
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
             check(field, &format!("{path}.{name}"));
         }

@@ -13,7 +13,9 @@ pub(super) const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 const MAGIC: &[u8] = b"k8s\0";
 
 pub(super) fn decode(body: &[u8]) -> Result<Value, Status> {
-    let envelope = body.strip_prefix(MAGIC).ok_or_else(|| unreadable("it does not start with k8s"))?;
+    let envelope = body
+        .strip_prefix(MAGIC)
+        .ok_or_else(|| unreadable("it does not start with k8s"))?;
     let Envelope { type_meta, raw } = Envelope::decode(envelope).map_err(unreadable)?;
     let type_meta = type_meta.unwrap_or_default();
     let mut object = match type_meta.kind.as_str() {
@@ -23,7 +25,10 @@ pub(super) fn decode(body: &[u8]) -> Result<Value, Status> {
         "SelfSubjectAccessReview" => as_json::<AccessReview>(&raw),
         "SelfSubjectRulesReview" => as_json::<RulesReview>(&raw),
         "DeleteOptions" => as_json::<DeleteOptions>(&raw),
-        other => Err(Status::new(Reason::UnsupportedMediaType, format!("the kind {other:?} must be sent as JSON"))),
+        other => Err(Status::new(
+            Reason::UnsupportedMediaType,
+            format!("the kind {other:?} must be sent as JSON"),
+        )),
     }?;
     object["apiVersion"] = type_meta.api_version.into();
     object["kind"] = type_meta.kind.into();
@@ -46,20 +51,37 @@ mod tests {
     use super::*;
 
     fn wrapped(kind: &str, raw: Vec<u8>) -> Vec<u8> {
-        let type_meta = Some(TypeMeta { api_version: "v1".into(), kind: kind.into() });
+        let type_meta = Some(TypeMeta {
+            api_version: "v1".into(),
+            kind: kind.into(),
+        });
         [MAGIC, &Envelope { type_meta, raw }.encode_to_vec()].concat()
     }
 
     fn secret(data: Vec<u8>) -> Vec<u8> {
-        let metadata =
-            Some(Metadata { name: "x".into(), labels: [("a".into(), "b".into())].into(), ..Metadata::default() });
-        Secret { metadata, data: [("key".into(), data)].into(), ..Secret::default() }.encode_to_vec()
+        let metadata = Some(Metadata {
+            name: "x".into(),
+            labels: [("a".into(), "b".into())].into(),
+            ..Metadata::default()
+        });
+        Secret {
+            metadata,
+            data: [("key".into(), data)].into(),
+            ..Secret::default()
+        }
+        .encode_to_vec()
     }
 
     #[test]
     fn any_bytes_in_a_secret_arrive_and_any_damage_is_survived() {
-        let kinds =
-            ["Secret", "ConfigMap", "Namespace", "SelfSubjectAccessReview", "SelfSubjectRulesReview", "DeleteOptions"];
+        let kinds = [
+            "Secret",
+            "ConfigMap",
+            "Namespace",
+            "SelfSubjectAccessReview",
+            "SelfSubjectRulesReview",
+            "DeleteOptions",
+        ];
         for seed in 0..5000 {
             let mut random = fastrand::Rng::with_seed(seed);
             let data: Vec<u8> = (0..random.usize(..40)).map(|_| random.u8(..)).collect();
@@ -67,7 +89,10 @@ mod tests {
             let decoded = orch_api::Secret::try_from(Kind::Secret.decode(json.as_bytes()).unwrap()).unwrap();
             assert_eq!(decoded.data["key"].0, data, "seed {seed}");
 
-            let mut body = wrapped(kinds[random.usize(..kinds.len())], if random.bool() { secret(data) } else { data });
+            let mut body = wrapped(
+                kinds[random.usize(..kinds.len())],
+                if random.bool() { secret(data) } else { data },
+            );
             for _ in 0..random.usize(..3) {
                 let index = random.usize(..body.len());
                 body[index] = random.u8(..);

@@ -51,7 +51,12 @@ impl Expected {
             Self::Recorded(Record { last, .. }) => (last.cluster_id, format!(" from {}", last.address)),
             Self::Inferred { cluster_id, .. } => (*cluster_id, String::new()),
         };
-        let refusal = |mismatch| WrongStore { cluster_id, place, address: address.to_string(), mismatch };
+        let refusal = |mismatch| WrongStore {
+            cluster_id,
+            place,
+            address: address.to_string(),
+            mismatch,
+        };
         self.mismatch(address, found).map(refusal).map_or(Ok(()), Err)
     }
 
@@ -62,7 +67,11 @@ impl Expected {
                     found.is_some_and(|found| found.continues(left.cluster_id))
                         && mismatch_with(left, address, found).is_none()
                 };
-                if left.as_ref().is_some_and(is_return) { None } else { mismatch_with(last, address, found) }
+                if left.as_ref().is_some_and(is_return) {
+                    None
+                } else {
+                    mismatch_with(last, address, found)
+                }
             }
             // An embedded file that is missing or behind is what a forgotten --etcd looks like.
             Self::Inferred { cluster_id, seen } => match found {
@@ -117,24 +126,40 @@ mod tests {
     /// Members, separated by commas, and perhaps `/REGION`.
     fn at(text: &str) -> Address {
         let (etcd, region) = text.split_once('/').unwrap_or((text, "default"));
-        Address { etcd: etcd.split_terminator(',').map(String::from).collect(), region: region.into() }
+        Address {
+            etcd: etcd.split_terminator(',').map(String::from).collect(),
+            region: region.into(),
+        }
     }
 
     fn cluster(id: u128, epoch_base: u64, has_jobs: bool) -> Option<Found> {
         let cluster_id = Uid::from_random_bits(id);
         let latest = Version(epoch_base + 10);
-        Some(Found { cluster_id, replaced_clusters: Vec::new(), epoch_base: Version(epoch_base), latest, has_jobs })
+        Some(Found {
+            cluster_id,
+            replaced_clusters: Vec::new(),
+            epoch_base: Version(epoch_base),
+            latest,
+            has_jobs,
+        })
     }
 
     fn binding(address: &str, id: u128) -> Binding {
-        Binding { address: at(address), cluster_id: Uid::from_random_bits(id), epoch_base: EPOCH }
+        Binding {
+            address: at(address),
+            cluster_id: Uid::from_random_bits(id),
+            epoch_base: EPOCH,
+        }
     }
 
     #[test]
     fn only_the_same_store_a_move_or_a_restore_is_accepted() {
         let other = Some(OtherCluster(Uid::from_random_bits(THEIRS)));
         let replaced_clusters = vec![Uid::from_random_bits(OURS)];
-        let heir = cluster(THEIRS, EPOCH + 1, true).map(|found| Found { replaced_clusters, ..found });
+        let heir = cluster(THEIRS, EPOCH + 1, true).map(|found| Found {
+            replaced_clusters,
+            ..found
+        });
         #[rustfmt::skip]
         let cases = [
             ("a restart",                        "",    "",     cluster(OURS, EPOCH, true),     None),
@@ -158,29 +183,44 @@ mod tests {
             ("a restore changed the id",         "a",   "a",    heir,                           None),
         ];
         for (case, was, is, found, mismatch) in cases {
-            let expected = Expected::Recorded(Record { format: 1, last: binding(was, OURS), left: None });
+            let expected = Expected::Recorded(Record {
+                format: 1,
+                last: binding(was, OURS),
+                left: None,
+            });
             assert_eq!(expected.mismatch(&at(is), found.as_ref()), mismatch, "{case}");
         }
     }
 
     #[test]
     fn a_move_that_has_only_begun_can_be_called_off() {
-        let expected =
-            Expected::Recorded(Record { format: 1, last: binding("a", THEIRS), left: Some(binding("", OURS)) });
+        let expected = Expected::Recorded(Record {
+            format: 1,
+            last: binding("a", THEIRS),
+            left: Some(binding("", OURS)),
+        });
         assert_eq!(expected.mismatch(&at(""), cluster(OURS, EPOCH, true).as_ref()), None);
         assert_eq!(expected.mismatch(&at(""), None), Some(Empty));
     }
 
     #[test]
     fn a_folder_of_the_first_release_is_checked_by_its_highest_version() {
-        let expected = Expected::Inferred { cluster_id: Uid::from_random_bits(OURS), seen: Version(EPOCH + 10) };
+        let expected = Expected::Inferred {
+            cluster_id: Uid::from_random_bits(OURS),
+            seen: Version(EPOCH + 10),
+        };
         let other = Some(OtherCluster(Uid::from_random_bits(THEIRS)));
         for (case, is, found, mismatch) in [
             ("an upgrade", "", cluster(OURS, EPOCH, true), None),
             ("an upgrade on etcd", "a", cluster(OURS, EPOCH, true), None),
             ("a move", "a", None, None),
             ("--etcd is forgotten", "", None, Some(Empty)),
-            ("and an old file is there", "", cluster(OURS, EPOCH - 1, true), Some(Outdated)),
+            (
+                "and an old file is there",
+                "",
+                cluster(OURS, EPOCH - 1, true),
+                Some(Outdated),
+            ),
             ("another cluster's etcd", "a", cluster(THEIRS, EPOCH, true), other),
         ] {
             assert_eq!(expected.mismatch(&at(is), found.as_ref()), mismatch, "{case}");

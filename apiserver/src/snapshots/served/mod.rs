@@ -40,7 +40,9 @@ impl Served {
     pub(crate) async fn read(options: &Options, data_dir: &Path) -> Result<Self, StartError> {
         let path = data_dir.join("served");
         let record = match tokio::fs::read(&path).await {
-            Ok(bytes) => serde_json::from_slice::<Record>(&bytes).ok().filter(|record| record.format <= FORMAT),
+            Ok(bytes) => serde_json::from_slice::<Record>(&bytes)
+                .ok()
+                .filter(|record| record.format <= FORMAT),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(cause) => return Err(StartError::DataFolder { path, cause }),
         };
@@ -54,23 +56,38 @@ impl Served {
                 .await
                 .map(|(cluster_id, seen)| Expected::Inferred { cluster_id, seen }),
         };
-        let address = Address { etcd: options.etcd.clone(), region: options.region.clone() };
+        let address = Address {
+            etcd: options.etcd.clone(),
+            region: options.region.clone(),
+        };
         if let Some(expected) = &expected
             && address.is_embedded()
             && !data_dir.join("store.redb").exists()
         {
             expected.check(&address, None)?;
         }
-        Ok(Self { path, address, expected, file: Mutex::new(Kept { record, is_failing: false }) })
+        Ok(Self {
+            path,
+            address,
+            expected,
+            file: Mutex::new(Kept {
+                record,
+                is_failing: false,
+            }),
+        })
     }
 
     /// Comes before anything is written to the store.
     pub(crate) async fn check(&self, connection: &Connection) -> Result<(), StartError> {
         let Some(expected) = &self.expected else { return Ok(()) };
         let first = async |plural: &str| connection.peek(&format!("{plural}/")).await;
-        let Some(peek) = first(Cluster::INFO.plural).await? else { return Ok(expected.check(&self.address, None)?) };
+        let Some(peek) = first(Cluster::INFO.plural).await? else {
+            return Ok(expected.check(&self.address, None)?);
+        };
         // Loading the store says what is wrong with a record that cannot be read.
-        let Ok(Cluster { metadata, status, .. }) = serde_json::from_slice(&peek.value) else { return Ok(()) };
+        let Ok(Cluster { metadata, status, .. }) = serde_json::from_slice(&peek.value) else {
+            return Ok(());
+        };
         let found = Found {
             cluster_id: metadata.uid,
             replaced_clusters: status.restore.unwrap_or_default().replaced_clusters,
@@ -83,14 +100,20 @@ impl Served {
 
     /// Brings the file up to date. A full disk must not keep a server from serving, so a failure is only logged.
     pub(crate) async fn update(&self, store: &Store, cache: &Cache) {
-        let Self { path, address, file, .. } = self;
+        let Self {
+            path, address, file, ..
+        } = self;
         let mut kept = file.lock().await;
         let (id, has_jobs) = {
             let state = cache.read();
             (cluster_id(&state), state.count(Kind::Job) > 0)
         };
         let Some(cluster_id) = id else { return };
-        let last = Binding { address: address.clone(), cluster_id, epoch_base: store.epoch_base().0 };
+        let last = Binding {
+            address: address.clone(),
+            cluster_id,
+            epoch_base: store.epoch_base().0,
+        };
         let record = Record::after(kept.record.as_ref(), last, has_jobs);
         if kept.record.as_ref() == Some(&record) {
             return;
@@ -99,7 +122,12 @@ impl Served {
         let text = format!("{:#}\n", serde_json::json!(record));
         let writing = tokio::task::spawn_blocking(move || orch_files::write_private(&path, text.as_bytes()));
         match writing.await.unwrap_or_else(|error| Err(io::Error::other(error))) {
-            Ok(()) => *kept = Kept { record: Some(record), is_failing: false },
+            Ok(()) => {
+                *kept = Kept {
+                    record: Some(record),
+                    is_failing: false,
+                }
+            }
             Err(_) if std::mem::replace(&mut kept.is_failing, true) => {}
             Err(error) => tracing::warn!(%error, "cannot note in the data folder which store it serves"),
         }

@@ -42,7 +42,11 @@ impl Record {
             Some(before) if !has_jobs && before.cluster_id != last.cluster_id => Some(before.clone()),
             _ => None,
         };
-        Self { format: FORMAT, last, left }
+        Self {
+            format: FORMAT,
+            last,
+            left,
+        }
     }
 }
 
@@ -74,7 +78,10 @@ mod tests {
     #[test]
     fn the_cluster_that_was_left_is_kept_until_the_next_is_used() {
         let binding = |id| Binding {
-            address: Address { etcd: Vec::new(), region: "default".into() },
+            address: Address {
+                etcd: Vec::new(),
+                region: "default".into(),
+            },
             cluster_id: Uid::from_random_bits(id),
             epoch_base: 1,
         };
@@ -96,6 +103,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Record>("record").assert_compatible("served");
+        orch_schemas::Format::default()
+            .with::<Record>("record")
+            .assert_compatible("served");
     }
 }

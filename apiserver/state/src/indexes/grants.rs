@@ -22,14 +22,24 @@ pub struct Given {
 }
 
 pub fn given_by(object: &Object) -> Given {
-    let grant = |role: &str, namespace: Option<&str>| Grant { role: role.into(), namespace: namespace.map(Text::from) };
+    let grant = |role: &str, namespace: Option<&str>| Grant {
+        role: role.into(),
+        namespace: namespace.map(Text::from),
+    };
     match object {
-        Object::RoleBinding(it) => {
-            Given { users: it.users.clone(), grants: vec![grant(&it.role, Some(&it.metadata.namespace))] }
-        }
-        Object::ClusterRoleBinding(it) => Given { users: it.users.clone(), grants: vec![grant(&it.role, None)] },
+        Object::RoleBinding(it) => Given {
+            users: it.users.clone(),
+            grants: vec![grant(&it.role, Some(&it.metadata.namespace))],
+        },
+        Object::ClusterRoleBinding(it) => Given {
+            users: it.users.clone(),
+            grants: vec![grant(&it.role, None)],
+        },
         Object::Token(it) => {
-            let places = it.namespaces.iter().map(|name| (name != Token::EVERYWHERE).then_some(name.as_str()));
+            let places = it
+                .namespaces
+                .iter()
+                .map(|name| (name != Token::EVERYWHERE).then_some(name.as_str()));
             Given {
                 users: vec![it.metadata.name.to_string()],
                 grants: places.map(|namespace| grant(&it.role, namespace)).collect(),
@@ -70,7 +80,10 @@ impl Grants {
             Ok(object) => {
                 let Given { users, grants } = given_by(&object);
                 for user in users {
-                    self.by_user.entry(user).or_default().insert((entry.kind, entry.key.clone()), grants.clone());
+                    self.by_user
+                        .entry(user)
+                        .or_default()
+                        .insert((entry.kind, entry.key.clone()), grants.clone());
                 }
             }
             Err(_) => {}
@@ -101,13 +114,20 @@ impl Grants {
 
     /// The bindings that name a user.
     pub fn bindings_of(&self, user: &str) -> impl Iterator<Item = &(Kind, ObjectKey)> {
-        self.by_user.get(user).into_iter().flat_map(BTreeMap::keys).filter(|(kind, _)| *kind != Kind::Token)
+        self.by_user
+            .get(user)
+            .into_iter()
+            .flat_map(BTreeMap::keys)
+            .filter(|(kind, _)| *kind != Kind::Token)
     }
 
     /// The rules that hold for a user in a namespace or, with None, in the whole cluster.
     pub fn rules<'a>(&'a self, user: &str, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Rule> + use<'a> {
         let applies = move |grant: &&Grant| grant.namespace.is_none() || grant.namespace.as_deref() == namespace;
-        self.of(user).filter(applies).filter_map(|grant| self.role(&grant.role)).flatten()
+        self.of(user)
+            .filter(applies)
+            .filter_map(|grant| self.role(&grant.role))
+            .flatten()
     }
 
     pub fn allow(&self, user: &str, namespace: Option<&str>, verb: Verb, resource: &str) -> bool {

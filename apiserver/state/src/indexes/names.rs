@@ -21,7 +21,9 @@ pub(crate) fn update_names<'a>(
     match after.kind {
         Kind::Job => update_job(names, &after.key),
         Kind::JobVersion if NameIndex::may_have_names(&after.json) => {
-            let Some(version) = after.decoded::<JobVersion>() else { return };
+            let Some(version) = after.decoded::<JobVersion>() else {
+                return;
+            };
             if *deleted {
                 names.remove_version(&version);
             } else {

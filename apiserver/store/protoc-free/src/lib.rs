@@ -22,7 +22,10 @@ impl Builder {
     /// Writes one Rust file for each protobuf package into `OUT_DIR`.
     pub fn compile_protos<P: AsRef<Path>>(self, files: &[P], includes: &[P]) -> io::Result<()> {
         let descriptors = protox::compile(files, includes).map_err(io::Error::other)?;
-        prost_build::Config::new().disable_comments(["."]).service_generator(Box::new(self)).compile_fds(descriptors)
+        prost_build::Config::new()
+            .disable_comments(["."])
+            .service_generator(Box::new(self))
+            .compile_fds(descriptors)
     }
 }
 
@@ -89,7 +92,11 @@ impl tonic_build::Method for Method {
         &[]
     }
     fn request_response_name(&self, module: &str, _well_known_types: bool) -> (TokenStream, TokenStream) {
-        let path = |name: &str| format!("{module}::{name}").parse().expect("prost names types by valid paths");
+        let path = |name: &str| {
+            format!("{module}::{name}")
+                .parse()
+                .expect("prost names types by valid paths")
+        };
         (path(&self.0.input_type), path(&self.0.output_type))
     }
 }

@@ -47,16 +47,27 @@ impl File {
             Err(redb::Error::Io(error)) if is_new => return Err(fs::remove_file(path).err().unwrap_or(error).into()),
             Err(redb::Error::Io(error)) if is_out_of_space(&error) => {
                 let overlay = Overlay::new(fs::File::options().read(true).write(true).open(path)?)?;
-                Self { database: builder.create_with_backend(overlay)?, is_writable: false }
+                Self {
+                    database: builder.create_with_backend(overlay)?,
+                    is_writable: false,
+                }
             }
-            opened => Self { database: opened?, is_writable: true },
+            opened => Self {
+                database: opened?,
+                is_writable: true,
+            },
         };
-        let Some(table) = file.read_table()? else { return Ok((file, State::default())) };
+        let Some(table) = file.read_table()? else {
+            return Ok((file, State::default()));
+        };
         let pointer = match table.get(layout.pointer.as_str())? {
             Some(stored) => Some(Bytes::copy_from_slice(split(stored.value())?.1)),
             None => None,
         };
-        let state = State { pointer, head: revision_of(&table, &layout.head)? };
+        let state = State {
+            pointer,
+            head: revision_of(&table, &layout.head)?,
+        };
         Ok((file, state))
     }
 
@@ -81,7 +92,12 @@ impl File {
     pub(super) fn snapshot(&self, prefix: String) -> Result<Snapshot, StoreError> {
         let table = self.read_table().map_err(classify)?;
         let from = Bound::Included(prefix.clone());
-        Ok(Snapshot { table, from, prefix, ahead: VecDeque::new() })
+        Ok(Snapshot {
+            table,
+            from,
+            prefix,
+            ahead: VecDeque::new(),
+        })
     }
 
     /// `None` until the first commit has created the table.
@@ -97,7 +113,9 @@ impl File {
 /// Returns whether the file is new. redb would make it readable by all, and would not make its name durable.
 fn create(path: &Path) -> io::Result<bool> {
     match fs::File::options().write(true).create_new(true).mode(0o600).open(path) {
-        Ok(_) => fs::File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all().map(|()| true),
+        Ok(_) => fs::File::open(std::path::absolute(path)?.parent().unwrap_or(path))?
+            .sync_all()
+            .map(|()| true),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         Err(error) => Err(error),
     }
@@ -120,14 +138,28 @@ impl Writer<'_> {
         parts: Vec<Part>,
     ) -> Result<(Committed, Vec<Event>), redb::Error> {
         let table = transaction.open_table(ENTRIES)?;
-        let mut writer =
-            Writer { table, revision: head + 1, events: Vec::new(), buffer: Vec::new(), verified: Vec::new() };
-        let parts = parts.into_iter().map(|part| writer.apply(part)).collect::<Result<_, _>>()?;
+        let mut writer = Writer {
+            table,
+            revision: head + 1,
+            events: Vec::new(),
+            buffer: Vec::new(),
+            verified: Vec::new(),
+        };
+        let parts = parts
+            .into_iter()
+            .map(|part| writer.apply(part))
+            .collect::<Result<_, _>>()?;
         if writer.events.is_empty() {
             return Ok((Committed { revision: head, parts }, Vec::new()));
         }
         writer.write(layout.head.clone(), Some(Bytes::new()))?;
-        Ok((Committed { revision: writer.revision, parts }, writer.events))
+        Ok((
+            Committed {
+                revision: writer.revision,
+                parts,
+            },
+            writer.events,
+        ))
     }
 
     fn apply(&mut self, part: Part) -> Result<Option<Vec<bool>>, redb::Error> {
@@ -137,7 +169,11 @@ impl Writer<'_> {
             }
         }
         self.verified = part.comparisons;
-        part.writes.into_iter().map(|(key, value)| self.write(key, value)).collect::<Result<_, _>>().map(Some)
+        part.writes
+            .into_iter()
+            .map(|(key, value)| self.write(key, value))
+            .collect::<Result<_, _>>()
+            .map(Some)
     }
 
     /// Returns whether anything changed.
@@ -150,7 +186,11 @@ impl Writer<'_> {
         } else if self.table.remove(key.as_str())?.is_none() {
             return Ok(false);
         }
-        self.events.push(Event { key, value, revision: self.revision });
+        self.events.push(Event {
+            key,
+            value,
+            revision: self.revision,
+        });
         Ok(true)
     }
 }
@@ -166,7 +206,9 @@ impl Snapshot {
     /// Takes all of it into memory, so that it needs the file no more.
     pub(super) fn read_ahead(&mut self) -> Result<(), StoreError> {
         let pages = std::iter::repeat_with(|| self.next_page());
-        let ahead = pages.take_while(|page| !page.as_ref().is_ok_and(Vec::is_empty)).collect::<Result<_, _>>()?;
+        let ahead = pages
+            .take_while(|page| !page.as_ref().is_ok_and(Vec::is_empty))
+            .collect::<Result<_, _>>()?;
         self.table = None;
         self.ahead = ahead;
         Ok(())
@@ -185,7 +227,9 @@ impl Snapshot {
     }
 
     fn read_page(&self) -> Result<Vec<Entry>, redb::Error> {
-        let Some(table) = &self.table else { return Ok(Vec::new()) };
+        let Some(table) = &self.table else {
+            return Ok(Vec::new());
+        };
         let mut page = Vec::new();
         let mut bytes = 0;
         for item in table.range((self.from.as_ref().map(String::as_str), Bound::Unbounded))? {
@@ -195,7 +239,11 @@ impl Snapshot {
             }
             let (revision, value) = split(stored.value())?;
             bytes += key.value().len() + value.len();
-            page.push(Entry { key: key.value().to_owned(), value: Bytes::copy_from_slice(value), revision });
+            page.push(Entry {
+                key: key.value().to_owned(),
+                value: Bytes::copy_from_slice(value),
+                revision,
+            });
         }
         Ok(page)
     }
@@ -206,8 +254,9 @@ fn revision_of(table: &impl ReadableTable<&'static str, &'static [u8]>, key: &st
 }
 
 fn split(stored: &[u8]) -> Result<(Revision, &[u8]), redb::Error> {
-    let (revision, value) =
-        stored.split_first_chunk().ok_or_else(|| redb::Error::Corrupted("an entry has no revision".to_owned()))?;
+    let (revision, value) = stored
+        .split_first_chunk()
+        .ok_or_else(|| redb::Error::Corrupted("an entry has no revision".to_owned()))?;
     Ok((Revision::from_be_bytes(*revision), value))
 }
 

@@ -42,10 +42,21 @@ struct Inner {
 impl Embedded {
     pub(crate) async fn open(path: PathBuf, layout: Layout) -> Result<Self, StoreError> {
         let (file, history, paused_until) = Default::default();
-        let this = Self(Arc::new(Inner { path, layout, file, history, paused_until }));
+        let this = Self(Arc::new(Inner {
+            path,
+            layout,
+            file,
+            history,
+            paused_until,
+        }));
         let deadline = Instant::now() + LOCK_PATIENCE;
         loop {
-            match this.blocking(StoreError::Corrupt, |inner| inner.opened(&mut inner.file.lock()).map(drop)).await {
+            match this
+                .blocking(StoreError::Corrupt, |inner| {
+                    inner.opened(&mut inner.file.lock()).map(drop)
+                })
+                .await
+            {
                 Err(StoreError::Locked { .. }) if Instant::now() < deadline => sleep(LOCK_PAUSE).await,
                 opened => return opened.map(|()| this),
             }
@@ -59,7 +70,9 @@ impl Embedded {
         work: impl FnOnce(&Inner) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let inner = self.0.clone();
-        spawn_blocking(move || work(&inner)).await.map_err(|error| interrupted(error.to_string()))?
+        spawn_blocking(move || work(&inner))
+            .await
+            .map_err(|error| interrupted(error.to_string()))?
     }
 }
 
@@ -76,7 +89,9 @@ impl Inner {
     }
 
     fn is_failing(&self) -> bool {
-        self.paused_until.lock().is_some_and(|end| end.elapsed() < FAILURE_MEMORY)
+        self.paused_until
+            .lock()
+            .is_some_and(|end| end.elapsed() < FAILURE_MEMORY)
     }
 
     fn note_failure(&self, error: &StoreError, began: Instant) {
@@ -91,7 +106,9 @@ impl Inner {
         // There may be room by now.
         open_file.take_if(|file| !file.is_writable);
         let began = Instant::now();
-        let file = self.opened(&mut open_file).inspect_err(|error| self.note_failure(error, began))?;
+        let file = self
+            .opened(&mut open_file)
+            .inspect_err(|error| self.note_failure(error, began))?;
         let state = self.history.borrow().state();
         if state.pointer != commit.expected_pointer || !commit.allows_head(state.head) {
             return Err(StoreError::Replaced);
@@ -99,7 +116,8 @@ impl Inner {
         match file.commit(&self.layout, state.head, commit.parts) {
             Ok((committed, events)) => {
                 if !events.is_empty() {
-                    self.history.send_modify(|history| history.push(&self.layout, committed.revision, events));
+                    self.history
+                        .send_modify(|history| history.push(&self.layout, committed.revision, events));
                 }
                 Ok(committed)
             }
@@ -107,7 +125,11 @@ impl Inner {
                 open_file.take_if(|file| file.is_writable);
                 let not_applied = self.opened(&mut open_file).is_ok() && self.history.borrow().head() == state.head;
                 self.note_failure(&error, began);
-                Err(if not_applied { error } else { StoreError::OutcomeUnknown(error.to_string()) })
+                Err(if not_applied {
+                    error
+                } else {
+                    StoreError::OutcomeUnknown(error.to_string())
+                })
             }
         }
     }
@@ -115,7 +137,11 @@ impl Inner {
 
 impl Backend for Embedded {
     fn limits(&self) -> Limits {
-        Limits { commits_in_flight: 1, parts: usize::MAX, weight: 1024 * 1024 }
+        Limits {
+            commits_in_flight: 1,
+            parts: usize::MAX,
+            weight: 1024 * 1024,
+        }
     }
 
     fn state(&self) -> Reply<'_, State> {
@@ -132,7 +158,8 @@ impl Backend for Embedded {
             if let Some(end) = paused_until.filter(|end| *end > Instant::now()) {
                 sleep_until(end).await;
             }
-            self.blocking(StoreError::OutcomeUnknown, |inner| inner.commit(commit)).await
+            self.blocking(StoreError::OutcomeUnknown, |inner| inner.commit(commit))
+                .await
         }
         .boxed()
     }

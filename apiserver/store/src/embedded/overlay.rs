@@ -24,8 +24,15 @@ struct Changes {
 impl Overlay {
     pub(super) fn new(file: fs::File) -> io::Result<Self> {
         let length = file.metadata()?.len();
-        let changes = Changes { length, intact: length, writes: Vec::new() };
-        Ok(Self { file: FileBackend::new(file), changes: changes.into() })
+        let changes = Changes {
+            length,
+            intact: length,
+            writes: Vec::new(),
+        };
+        Ok(Self {
+            file: FileBackend::new(file),
+            changes: changes.into(),
+        })
     }
 }
 
@@ -57,7 +64,10 @@ impl StorageBackend for Overlay {
     fn set_len(&self, length: u64) -> Result<(), BackendError> {
         let mut changes = self.changes.lock();
         (changes.length, changes.intact) = (length, changes.intact.min(length));
-        changes.writes.iter_mut().for_each(|(at, bytes)| bytes.truncate(length.saturating_sub(*at) as usize));
+        changes
+            .writes
+            .iter_mut()
+            .for_each(|(at, bytes)| bytes.truncate(length.saturating_sub(*at) as usize));
         Ok(())
     }
 

@@ -53,7 +53,14 @@ pub(super) struct Cluster {
 impl Cluster {
     pub(super) fn new(members: Vec<Member>, layout: Layout) -> Self {
         let (was_full, doubted_since, term) = Default::default();
-        Self { layout, was_full, members, in_use: watch::Sender::new(0), doubted_since, term }
+        Self {
+            layout,
+            was_full,
+            members,
+            in_use: watch::Sender::new(0),
+            doubted_since,
+            term,
+        }
     }
 
     pub(super) fn index_in_use(&self) -> usize {
@@ -74,7 +81,9 @@ impl Cluster {
 
     /// Reads the region's state from whichever member can, and moves to that member.
     pub(super) async fn probe(&self) -> Result<Reading, StoreError> {
-        self.probe_until(Instant::now() + PROBE_DEADLINE).await.map_err(StoreError::Unavailable)
+        self.probe_until(Instant::now() + PROBE_DEADLINE)
+            .await
+            .map_err(StoreError::Unavailable)
     }
 
     async fn probe_until(&self, deadline: Instant) -> Result<Reading, String> {
@@ -89,7 +98,11 @@ impl Cluster {
         let mut failures: Vec<Option<Failure>> = self.members.iter().map(|_| None).collect();
         let mut alone = true;
         loop {
-            let until = if alone { deadline.min(Instant::now() + HEAD_START) } else { deadline };
+            let until = if alone {
+                deadline.min(Instant::now() + HEAD_START)
+            } else {
+                deadline
+            };
             match timeout_at(until, asked.next()).await {
                 Ok(Some((index, Ok(reading)))) => {
                     self.accept(first, index, &reading);
@@ -106,7 +119,11 @@ impl Cluster {
             }
             if std::mem::take(&mut alone) {
                 self.doubt(first);
-                asked.extend((0..self.members.len()).filter(|&i| i != first).map(|index| ask(index, Duration::ZERO)));
+                asked.extend(
+                    (0..self.members.len())
+                        .filter(|&i| i != first)
+                        .map(|index| ask(index, Duration::ZERO)),
+                );
             }
         }
     }
@@ -136,10 +153,14 @@ impl Cluster {
     }
 
     fn explain(&self, failures: Vec<Option<Failure>>) -> String {
-        let reasons = self.members.iter().zip(failures).map(|(member, failure)| match failure {
-            Some(failure) => format!("{}: {failure}", member.address),
-            None => format!("{}: no answer", member.address),
-        });
+        let reasons = self
+            .members
+            .iter()
+            .zip(failures)
+            .map(|(member, failure)| match failure {
+                Some(failure) => format!("{}: {failure}", member.address),
+                None => format!("{}: no answer", member.address),
+            });
         format!("no etcd member can serve ({})", reasons.collect::<Vec<_>>().join("; "))
     }
 

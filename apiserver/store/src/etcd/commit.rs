@@ -21,7 +21,11 @@ pub(super) async fn send(cluster: &Cluster, commit: Commit) -> Result<Committed,
     };
     // No commit succeeds in a full etcd, so none would bring the caller's idea of the head up to date.
     let was_full = cluster.was_full.load(Ordering::Relaxed);
-    let head_before = if was_full { cluster.probe().await?.state.head } else { commit.lowest_head };
+    let head_before = if was_full {
+        cluster.probe().await?.state.head
+    } else {
+        commit.lowest_head
+    };
     match cluster.call(Repeat::IfNotAccepted, attempt).await {
         Ok(reply) if reply.succeeded() => {
             cluster.was_full.store(false, Ordering::Relaxed);
@@ -50,7 +54,11 @@ fn encode(layout: &Layout, commit: &Commit) -> Txn {
     };
     let head = |is, bound| Compare::mod_revision(layout.head.as_str(), is, bound);
     let mut conditions = vec![pointer, head(CompareOp::Greater, commit.lowest_head as i64 - 1)];
-    conditions.extend(commit.highest_head.map(|highest| head(CompareOp::Less, highest as i64 + 1)));
+    conditions.extend(
+        commit
+            .highest_head
+            .map(|highest| head(CompareOp::Less, highest as i64 + 1)),
+    );
     // etcd's quota overlooks nested puts. It is this one that makes a full etcd refuse the commit.
     let move_head = TxnOp::put(layout.head.as_str(), "", None);
     let operations: Vec<_> = commit.parts.iter().map(encode_part).chain([move_head]).collect();
@@ -65,15 +73,25 @@ fn encode_part(part: &Part) -> TxnOp {
         Some(value) => TxnOp::put(key.as_str(), &value[..], None),
         None => TxnOp::delete(key.as_str(), None),
     });
-    TxnOp::txn(Txn::new().when(comparisons.collect::<Vec<_>>()).and_then(writes.collect::<Vec<_>>()))
+    TxnOp::txn(
+        Txn::new()
+            .when(comparisons.collect::<Vec<_>>())
+            .and_then(writes.collect::<Vec<_>>()),
+    )
 }
 
 fn decode(commit: &Commit, reply: &TxnResponse) -> Option<Committed> {
     let changed = |reply: &TxnOpResponse| !matches!(reply, TxnOpResponse::Delete(delete) if delete.deleted() == 0);
     let replies = reply.op_responses();
     let parts = replies.get(..commit.parts.len())?.iter().map(|reply| match reply {
-        TxnOpResponse::Txn(part) => Some(part.succeeded().then(|| part.op_responses().iter().map(changed).collect())),
+        TxnOpResponse::Txn(part) => Some(
+            part.succeeded()
+                .then(|| part.op_responses().iter().map(changed).collect()),
+        ),
         _ => None,
     });
-    Some(Committed { revision: reply.header()?.revision() as Revision, parts: parts.collect::<Option<_>>()? })
+    Some(Committed {
+        revision: reply.header()?.revision() as Revision,
+        parts: parts.collect::<Option<_>>()?,
+    })
 }

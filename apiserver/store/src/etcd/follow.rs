@@ -43,15 +43,29 @@ impl Follower {
                 None => {
                     // One revision early: etcd accepts a watch from the very revision it has compacted to, but has
                     // dropped that revision's deletions.
-                    let options = WatchOptions::new().with_prefix().with_start_revision(self.after.max(1) as i64);
-                    self.stream.insert(member.watches.clone().watch(cluster.layout.root.as_str(), Some(options)).await?)
+                    let options = WatchOptions::new()
+                        .with_prefix()
+                        .with_start_revision(self.after.max(1) as i64);
+                    self.stream.insert(
+                        member
+                            .watches
+                            .clone()
+                            .watch(cluster.layout.root.as_str(), Some(options))
+                            .await?,
+                    )
                 }
             };
-            let message = stream.message().await?.ok_or_else(|| Failure::Unknown("the watch ended".to_owned()))?;
+            let message = stream
+                .message()
+                .await?
+                .ok_or_else(|| Failure::Unknown("the watch ended".to_owned()))?;
             if message.compact_revision() > 0 {
                 self.skip_to(cluster, message.compact_revision() as Revision).await?;
             } else if message.canceled() {
-                return Err(Failure::Unknown(format!("the watch was cancelled: {}", message.cancel_reason())));
+                return Err(Failure::Unknown(format!(
+                    "the watch was cancelled: {}",
+                    message.cancel_reason()
+                )));
             }
             let events = message.events().iter().filter_map(convert);
             let batch: Vec<_> = events.filter(|event| event.revision > self.after).collect();
@@ -65,11 +79,19 @@ impl Follower {
     /// Compaction covers all regions. A quiet one has lost nothing if its head had not moved by then.
     async fn skip_to(&mut self, cluster: &Cluster, compacted: Revision) -> Result<(), Failure> {
         let request = |mut client: KvClient| async move {
-            client.get(cluster.layout.head.as_str(), Some(GetOptions::new().with_revision(compacted as i64))).await
+            client
+                .get(
+                    cluster.layout.head.as_str(),
+                    Some(GetOptions::new().with_revision(compacted as i64)),
+                )
+                .await
         };
         match cluster.call(Repeat::Freely, request).await?.kvs() {
             [head] if head.mod_revision() as Revision <= self.after => {
-                *self = Self { after: compacted, stream: None };
+                *self = Self {
+                    after: compacted,
+                    stream: None,
+                };
                 Ok(())
             }
             _ => Err(Failure::Compacted),

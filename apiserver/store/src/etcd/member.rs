@@ -44,13 +44,19 @@ impl Member {
     pub(super) async fn read_state(&self, layout: &Layout) -> Result<Reading, Failure> {
         let range = GetOptions::new().with_range(format!("{}\0", layout.pointer));
         let reply = self.calls.clone().get(layout.head.as_str(), Some(range)).await?;
-        let header = reply.header().ok_or_else(|| Failure::Unknown("a reply has no header".to_owned()))?;
+        let header = reply
+            .header()
+            .ok_or_else(|| Failure::Unknown("a reply has no header".to_owned()))?;
         let find = |key: &str| reply.kvs().iter().find(|entry| entry.key() == key.as_bytes());
         let state = State {
             pointer: find(&layout.pointer).map(|entry| Bytes::copy_from_slice(entry.value())),
             head: find(&layout.head).map_or(0, |entry| entry.mod_revision() as Revision),
         };
-        Ok(Reading { state, revision: header.revision() as Revision, term: header.raft_term() })
+        Ok(Reading {
+            state,
+            revision: header.revision() as Revision,
+            term: header.raft_term(),
+        })
     }
 }
 
@@ -79,7 +85,9 @@ pub(super) async fn members(options: &EtcdOptions) -> Result<Vec<Member>, StoreE
 async fn client(endpoint: &Endpoint) -> Result<Client, String> {
     // A member that knows it has no leader then refuses at once, and does not sit on the request.
     let options = ConnectOptions::new().with_require_leader(true);
-    Client::from_channel(Channel::Tonic(endpoint.connect_lazy()), Some(options)).await.map_err(|error| describe(&error))
+    Client::from_channel(Channel::Tonic(endpoint.connect_lazy()), Some(options))
+        .await
+        .map_err(|error| describe(&error))
 }
 
 fn endpoint(address: &str, tls: Option<ClientTlsConfig>) -> Result<Endpoint, String> {
@@ -106,13 +114,21 @@ async fn tls(options: &EtcdOptions) -> Result<Option<ClientTlsConfig>, StoreErro
         _ => return invalid("etcd's client certificate and its key must be given together"),
     };
     let Some(ca_file) = &options.ca_file else {
-        return if identity.is_some() { invalid("etcd's client certificate needs a CA file too") } else { Ok(None) };
+        return if identity.is_some() {
+            invalid("etcd's client certificate needs a CA file too")
+        } else {
+            Ok(None)
+        };
     };
     let authority = Certificate::from_pem(read(ca_file).await?);
-    let tls = ClientTlsConfig::new().ca_certificate(authority).timeout(CONNECT_TIMEOUT);
+    let tls = ClientTlsConfig::new()
+        .ca_certificate(authority)
+        .timeout(CONNECT_TIMEOUT);
     Ok(Some(identity.into_iter().fold(tls, ClientTlsConfig::identity)))
 }
 
 async fn read(path: &Path) -> Result<Vec<u8>, StoreError> {
-    tokio::fs::read(path).await.map_err(|error| StoreError::Invalid(format!("cannot read {}: {error}", path.display())))
+    tokio::fs::read(path)
+        .await
+        .map_err(|error| StoreError::Invalid(format!("cannot read {}: {error}", path.display())))
 }

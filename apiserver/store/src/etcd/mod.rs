@@ -32,7 +32,11 @@ impl Etcd {
 impl Backend for Etcd {
     fn limits(&self) -> Limits {
         // etcd applies commits one by one, so a small write waits for all the weight that is in flight.
-        Limits { commits_in_flight: 4, parts: commit::MAX_PARTS, weight: 256 * 1024 }
+        Limits {
+            commits_in_flight: 4,
+            parts: commit::MAX_PARTS,
+            weight: 256 * 1024,
+        }
     }
 
     fn state(&self) -> Reply<'_, State> {

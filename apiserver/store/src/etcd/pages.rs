@@ -30,7 +30,13 @@ struct Reader {
 pub(super) fn read(cluster: Arc<Cluster>, prefix: String, revision: Revision) -> Pages {
     // No byte of UTF-8 is 0xff, so this lies above every key with the prefix.
     let end = [prefix.as_bytes(), &[0xff]].concat();
-    let reader = Reader { cluster, revision, from: Some(prefix.into_bytes()), end, count: SAFE_COUNT };
+    let reader = Reader {
+        cluster,
+        revision,
+        from: Some(prefix.into_bytes()),
+        end,
+        count: SAFE_COUNT,
+    };
     stream::try_unfold(reader, |mut reader| async {
         let page = reader.next_page().await?;
         Ok((!page.is_empty()).then_some((page, reader)))
@@ -40,10 +46,14 @@ pub(super) fn read(cluster: Arc<Cluster>, prefix: String, revision: Revision) ->
 
 impl Reader {
     async fn next_page(&mut self) -> Result<Vec<Entry>, StoreError> {
-        let Some(from) = self.from.take() else { return Ok(Vec::new()) };
+        let Some(from) = self.from.take() else {
+            return Ok(Vec::new());
+        };
         let mut reply = loop {
             let request = |mut client: KvClient| {
-                let options = GetOptions::new().with_range(self.end.clone()).with_revision(self.revision as i64);
+                let options = GetOptions::new()
+                    .with_range(self.end.clone())
+                    .with_revision(self.revision as i64);
                 let from = from.clone();
                 let options = options.with_limit(self.count as i64);
                 async move { client.get(from, Some(options)).await }
@@ -57,7 +67,10 @@ impl Reader {
         if reply.more()
             && let Some(last) = entries.last()
         {
-            let bytes: usize = entries.iter().map(|entry| entry.key().len() + entry.value().len()).sum();
+            let bytes: usize = entries
+                .iter()
+                .map(|entry| entry.key().len() + entry.value().len())
+                .sum();
             let fitting = PAGE_BYTES / (bytes / entries.len()).max(1);
             self.count = fitting.clamp(1, MAX_COUNT.min(self.count * MAX_GROWTH));
             self.from = Some([last.key(), &[0]].concat());
@@ -70,5 +83,9 @@ fn entry(stored: KeyValue) -> Result<Entry, StoreError> {
     let revision = stored.mod_revision() as Revision;
     let (key, value) = stored.into_key_value();
     let key = String::from_utf8(key).map_err(|_| StoreError::Corrupt("a key is not UTF-8".to_owned()))?;
-    Ok(Entry { key, value: value.into(), revision })
+    Ok(Entry {
+        key,
+        value: value.into(),
+        revision,
+    })
 }

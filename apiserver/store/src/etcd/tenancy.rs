@@ -16,16 +16,24 @@ const STATUS_DEADLINE: Duration = Duration::from_secs(5);
 
 pub(super) async fn survey(cluster: &Cluster, mark: Revision) -> Result<Tenancy, Failure> {
     let at_mark = GetOptions::new().with_revision(mark as i64);
-    let has_passed_mark =
-        matches!(has_key(cluster, cluster.layout.head.as_bytes(), at_mark).await, Err(Failure::Compacted));
-    Ok(Tenancy { neighbours: neighbours(cluster).await?, is_crowded: is_crowded(cluster).await, has_passed_mark })
+    let has_passed_mark = matches!(
+        has_key(cluster, cluster.layout.head.as_bytes(), at_mark).await,
+        Err(Failure::Compacted)
+    );
+    Ok(Tenancy {
+        neighbours: neighbours(cluster).await?,
+        is_crowded: is_crowded(cluster).await,
+        has_passed_mark,
+    })
 }
 
 async fn neighbours(cluster: &Cluster) -> Result<Neighbours, Failure> {
     // No byte of UTF-8 is 0xff, so this lies above every key of orch's.
     let above = [PREFIX.as_bytes(), &[0xff]].concat();
-    for (from, range) in [(&[0][..], GetOptions::new().with_range(PREFIX)), (&above, GetOptions::new().with_from_key())]
-    {
+    for (from, range) in [
+        (&[0][..], GetOptions::new().with_range(PREFIX)),
+        (&above, GetOptions::new().with_from_key()),
+    ] {
         match has_key(cluster, from, range).await {
             Ok(false) => {}
             Ok(true) => return Ok(Neighbours::Present),
@@ -47,7 +55,11 @@ async fn has_key(cluster: &Cluster, from: &[u8], range: GetOptions) -> Result<bo
 /// False if etcd does not say, as to a user who is not its root.
 async fn is_crowded(cluster: &Cluster) -> bool {
     let mut client = cluster.member(cluster.index_in_use()).maintenance.clone();
-    let Ok(Ok(status)) = tokio::time::timeout(STATUS_DEADLINE, client.status()).await else { return false };
-    let quota = Some(status.db_size_quota()).filter(|quota| *quota > 0).unwrap_or(ASSUMED_QUOTA_BYTES);
+    let Ok(Ok(status)) = tokio::time::timeout(STATUS_DEADLINE, client.status()).await else {
+        return false;
+    };
+    let quota = Some(status.db_size_quota())
+        .filter(|quota| *quota > 0)
+        .unwrap_or(ASSUMED_QUOTA_BYTES);
     status.raft_used_db_size() >= quota / 2
 }

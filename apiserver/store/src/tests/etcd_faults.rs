@@ -33,7 +33,11 @@ async fn writes_and_watches_outlive_any_one_member() {
         ("the leader in use is killed", 0, 0, Signal::KILL),
     ] {
         let leader = cluster.leader().await;
-        let store = claim(cluster.options_starting_with((leader + in_use) % 3), &case.replace(' ', "-")).await;
+        let store = claim(
+            cluster.options_starting_with((leader + in_use) % 3),
+            &case.replace(' ', "-"),
+        )
+        .await;
         let mut watch = store.watch(store.latest().await.unwrap());
         set(&store, "before", "").await;
         in_time(catch_up(&store, &mut watch)).await;
@@ -48,7 +52,10 @@ async fn writes_and_watches_outlive_any_one_member() {
             store.latest().await.unwrap();
         }
         let changes = in_time(catch_up(&store, &mut watch)).await;
-        println!("{case}: writes resumed in {outage:.2?}, and the watch had caught up at {:.2?}", started.elapsed());
+        println!(
+            "{case}: writes resumed in {outage:.2?}, and the watch had caught up at {:.2?}",
+            started.elapsed()
+        );
         assert_eq!(keys(&changes), [&["during"][..], &["after"; 20]].concat(), "{case}");
         assert!(outage < FAILOVER_DEADLINE, "{case}: {outage:?}");
 
@@ -89,7 +96,11 @@ async fn an_outage_is_reported_and_outlived() {
     cluster.kill(0);
     assert!(matches!(store.latest().await, Err(StoreError::Unavailable(_))));
     let answers = in_time(store.commit((0..5000).map(|n| always([put(n.to_string(), "")])).collect())).await;
-    assert!(answers.iter().all(|answer| matches!(answer, Err(StoreError::Unavailable(_)))));
+    assert!(
+        answers
+            .iter()
+            .all(|answer| matches!(answer, Err(StoreError::Unavailable(_))))
+    );
 
     cluster.run(0);
     write_until_acknowledged(&store, "after").await;
@@ -114,7 +125,11 @@ async fn a_write_that_could_not_connect_goes_to_another_member() {
 async fn regions_share_nothing() {
     let cluster = EtcdCluster::start(1, &[]).await;
     let quiet = claim(cluster.options(), "east").await;
-    let busy = connect(Location::Etcd(cluster.options()), "east-2").await.claim("another key").await.unwrap();
+    let busy = connect(Location::Etcd(cluster.options()), "east-2")
+        .await
+        .claim("another key")
+        .await
+        .unwrap();
     set(&quiet, "a", "quiet").await;
     let latest = quiet.latest().await.unwrap();
 
@@ -146,12 +161,18 @@ async fn a_restored_etcd_begins_a_new_epoch() {
         cluster.restore_snapshot();
         eventually(async || cluster.client(0).await.put("unrelated", "", None).await.ok()).await;
 
-        assert_eq!(commit(&store, always([put("b", "blind")])).await, Err(StoreError::Replaced));
+        assert_eq!(
+            commit(&store, always([put("b", "blind")])).await,
+            Err(StoreError::Replaced)
+        );
         assert_eq!(in_time(watch.next()).await, Err(StoreError::Replaced));
         assert!(matches!(peer.latest().await, Err(StoreError::Unavailable(_))));
         accept_rewind(&store).await;
         for old in [kept, lost] {
-            assert_eq!(commit(&store, when("a", Some(old), [delete("a")])).await, Err(StoreError::Conflict));
+            assert_eq!(
+                commit(&store, when("a", Some(old), [delete("a")])).await,
+                Err(StoreError::Conflict)
+            );
         }
         assert_eq!(contents(&peer).await, "a=kept");
         assert!(records(&store, "a").await[0].version > lost);
@@ -181,7 +202,10 @@ async fn a_full_etcd_says_so_and_still_serves_reads() {
         }
     })
     .await;
-    assert!(records(&store, "large").await[0].value != value(attempt), "`Full` means not applied");
+    assert!(
+        records(&store, "large").await[0].value != value(attempt),
+        "`Full` means not applied"
+    );
 
     // The peer has not seen the last commit, just like a store whose own write crossed the quota and was applied.
     let try_peer = async || commit(&peer, always([put("late", value(0))])).await;

@@ -37,7 +37,9 @@ impl Member {
     }
 
     fn has_exited(&mut self) -> bool {
-        self.process.as_mut().is_none_or(|process| process.try_wait().unwrap().is_some())
+        self.process
+            .as_mut()
+            .is_none_or(|process| process.try_wait().unwrap().is_some())
     }
 }
 
@@ -54,8 +56,14 @@ impl EtcdCluster {
     }
 
     fn launch(size: usize, flags: &[&str]) -> Self {
-        let scheme = if flags.contains(&"--cert-file") { "https" } else { "http" };
-        let listeners: Vec<_> = (0..2 * size).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
+        let scheme = if flags.contains(&"--cert-file") {
+            "https"
+        } else {
+            "http"
+        };
+        let listeners: Vec<_> = (0..2 * size)
+            .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
+            .collect();
         let member = |pair: &[TcpListener]| Member {
             client_url: format!("{scheme}://{}", pair[0].local_addr().unwrap()),
             peer_url: format!("http://{}", pair[1].local_addr().unwrap()),
@@ -64,7 +72,11 @@ impl EtcdCluster {
         let members = listeners.chunks(2).map(member).collect();
         drop(listeners);
         let flags = flags.iter().map(ToString::to_string).collect();
-        let mut cluster = Self { members, flags, folder: TempDir::new().unwrap() };
+        let mut cluster = Self {
+            members,
+            flags,
+            folder: TempDir::new().unwrap(),
+        };
         (0..size).for_each(|index| cluster.run(index));
         cluster
     }
@@ -74,17 +86,28 @@ impl EtcdCluster {
             if self.members.iter_mut().any(Member::has_exited) {
                 return Some(false);
             }
-            let is_ready = |index| std::fs::read_to_string(self.log(index)).unwrap().contains("ready to serve client");
+            let is_ready = |index| {
+                std::fs::read_to_string(self.log(index))
+                    .unwrap()
+                    .contains("ready to serve client")
+            };
             (0..self.members.len()).all(is_ready).then_some(true)
         })
         .await
     }
 
     pub(super) fn run(&mut self, index: usize) {
-        let Member { client_url, peer_url, .. } = &self.members[index];
+        let Member {
+            client_url, peer_url, ..
+        } = &self.members[index];
         let process = Command::new("etcd")
             .args(self.identity(index))
-            .args(["--listen-client-urls", client_url, "--advertise-client-urls", client_url])
+            .args([
+                "--listen-client-urls",
+                client_url,
+                "--advertise-client-urls",
+                client_url,
+            ])
             .args(["--listen-peer-urls", peer_url])
             .args(&self.flags)
             .stdout(Stdio::null())
@@ -103,8 +126,11 @@ impl EtcdCluster {
     }
 
     fn identity(&self, index: usize) -> [String; 4] {
-        let peers =
-            self.members.iter().enumerate().map(|(index, member)| format!("member-{index}={}", member.peer_url));
+        let peers = self
+            .members
+            .iter()
+            .enumerate()
+            .map(|(index, member)| format!("member-{index}={}", member.peer_url));
         [
             format!("--name=member-{index}"),
             format!("--data-dir={}", self.data(index).display()),
@@ -120,11 +146,16 @@ impl EtcdCluster {
     pub(super) fn options_starting_with(&self, index: usize) -> EtcdOptions {
         let mut endpoints: Vec<_> = self.members.iter().map(|member| member.client_url.clone()).collect();
         endpoints.rotate_left(index);
-        EtcdOptions { endpoints, ..EtcdOptions::default() }
+        EtcdOptions {
+            endpoints,
+            ..EtcdOptions::default()
+        }
     }
 
     pub(super) async fn client(&self, index: usize) -> etcd_client::Client {
-        etcd_client::Client::connect([&self.members[index].client_url], None).await.unwrap()
+        etcd_client::Client::connect([&self.members[index].client_url], None)
+            .await
+            .unwrap()
     }
 
     pub(super) async fn leader(&self) -> usize {
@@ -166,8 +197,14 @@ impl EtcdCluster {
 
     pub(super) fn control(&self, arguments: &[&str], flags: &[String]) {
         let mut command = Command::new("etcdctl");
-        command.current_dir(self.folder.path()).args(["--endpoints", &self.members[0].client_url]);
-        let output = command.args(arguments).args(flags).output().expect("etcdctl is not installed");
+        command
+            .current_dir(self.folder.path())
+            .args(["--endpoints", &self.members[0].client_url]);
+        let output = command
+            .args(arguments)
+            .args(flags)
+            .output()
+            .expect("etcdctl is not installed");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 }

@@ -13,8 +13,16 @@ fn credentials(folder: &Path, name: &str) -> [String; 3] {
     authority.distinguished_name.push(DnType::CommonName, name);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    [("ca", authority.pem()), ("crt", certificate.pem()), ("key", key.serialize_pem())].map(|(extension, text)| {
+    let certificate = CertificateParams::new(["127.0.0.1".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    [
+        ("ca", authority.pem()),
+        ("crt", certificate.pem()),
+        ("key", key.serialize_pem()),
+    ]
+    .map(|(extension, text)| {
         let path = folder.join(name).with_extension(extension);
         fs::write(&path, text).unwrap();
         path.display().to_string()
@@ -42,10 +50,23 @@ async fn both_sides_prove_who_they_are() {
     set(&store, "a", "1").await;
     assert_eq!(keys(&in_time(catch_up(&store, &mut watch)).await), ["a"]);
 
-    let refusal = async |options| Connection::open(Location::Etcd(options), "test").await.err().unwrap().to_string();
+    let refusal = async |options| {
+        Connection::open(Location::Etcd(options), "test")
+            .await
+            .err()
+            .unwrap()
+            .to_string()
+    };
     let (anonymous, distrustful) = tokio::join!(
-        refusal(EtcdOptions { certificate_file: None, key_file: None, ..options.clone() }),
-        refusal(EtcdOptions { ca_file: Some(client_ca.into()), ..options.clone() }),
+        refusal(EtcdOptions {
+            certificate_file: None,
+            key_file: None,
+            ..options.clone()
+        }),
+        refusal(EtcdOptions {
+            ca_file: Some(client_ca.into()),
+            ..options.clone()
+        }),
     );
     println!("{anonymous}\n{distrustful}");
     assert!(anonymous.contains(&options.endpoints[0]), "{anonymous}");

@@ -11,7 +11,12 @@ super::contract!(
 
 /// The keys of the region, less the pointer and the head.
 async fn stored_keys(store: &Store) -> usize {
-    let (_, pages) = store.tracker.backend.snapshot(store.tracker.layout.root.clone()).await.unwrap();
+    let (_, pages) = store
+        .tracker
+        .backend
+        .snapshot(store.tracker.layout.root.clone())
+        .await
+        .unwrap();
     futures::TryStreamExt::try_concat(pages).await.unwrap().len() - 2
 }
 
@@ -23,7 +28,10 @@ async fn a_generation_appears_whole_and_the_old_one_is_swept(site: &Site) {
     for index in 0..5000 {
         staging.put(&format!("new/{index}"), "x".into()).await.unwrap();
     }
-    staging.put("z", vec![0; MAX_TRANSACTION_BYTES - 1].into()).await.unwrap();
+    staging
+        .put("z", vec![0; MAX_TRANSACTION_BYTES - 1].into())
+        .await
+        .unwrap();
     set(&store, "meanwhile", "2").await;
     assert_eq!(contents(&store).await, "meanwhile=2 old=1");
     assert_eq!(keys(&catch_up(&store, &mut watch).await), ["meanwhile"]);
@@ -50,7 +58,10 @@ async fn an_abandoned_generation_changes_nothing(site: &Site) {
     assert!(stored_keys(&store).await > 2);
     store.sweep().await.unwrap();
     assert_eq!(stalled.publish(Version(0)).await, Err(StoreError::Busy));
-    assert_eq!((contents(&store).await.as_str(), stored_keys(&store).await), ("old=1", 1));
+    assert_eq!(
+        (contents(&store).await.as_str(), stored_keys(&store).await),
+        ("old=1", 1)
+    );
 
     // One that keeps moving is not displaced.
     let mut moving = store.stage().await.unwrap();
@@ -76,7 +87,10 @@ async fn a_rewound_store_serves_nothing_until_it_is_replaced(site: &Site) {
 
     let store = site.store().await;
     store.found_rewound().await;
-    assert!(matches!(commit(&store, always([put("b", "2")])).await, Err(StoreError::Unavailable(_))));
+    assert!(matches!(
+        commit(&store, always([put("b", "2")])).await,
+        Err(StoreError::Unavailable(_))
+    ));
     assert!(matches!(store.latest().await, Err(StoreError::Unavailable(_))));
     assert!(matches!(store.scan("").await, Err(StoreError::Unavailable(_))));
     accept_rewind(&store).await;

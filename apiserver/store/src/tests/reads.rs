@@ -16,25 +16,47 @@ super::contract!(
 async fn a_scan_is_one_snapshot_despite_writes(site: &Site) {
     let store = site.store().await;
     let key = |n: usize| format!("item/{n:04}");
-    store.commit((0..1500).map(|n| always([put(key(n), vec![1; 2000])])).collect()).await;
-    commit(&store, always(["item", "item.", "item0", "item/é"].map(|key| put(key, vec![1; 2000])))).await.unwrap();
+    store
+        .commit((0..1500).map(|n| always([put(key(n), vec![1; 2000])])).collect())
+        .await;
+    commit(
+        &store,
+        always(["item", "item.", "item0", "item/é"].map(|key| put(key, vec![1; 2000]))),
+    )
+    .await
+    .unwrap();
 
     let mut scan = store.scan("item/").await.unwrap();
     assert_eq!(store.latest().await, Ok(scan.version()));
     let mut seen = Vec::new();
     let mut pages = 0;
     loop {
-        let meddling = [put(key(1499 - pages), "new"), delete(&key(1400 - pages)), put(key(2000 + pages), "new")];
+        let meddling = [
+            put(key(1499 - pages), "new"),
+            delete(&key(1400 - pages)),
+            put(key(2000 + pages), "new"),
+        ];
         commit(&store, always(meddling)).await.unwrap();
         pages += 1;
-        let Some(page) = scan.next_page().await.unwrap() else { break };
-        assert!(page.iter().all(|record| record.value.len() == 2000 && record.version <= scan.version()));
+        let Some(page) = scan.next_page().await.unwrap() else {
+            break;
+        };
+        assert!(
+            page.iter()
+                .all(|record| record.value.len() == 2000 && record.version <= scan.version())
+        );
         seen.extend(page.into_iter().map(|record| record.key));
     }
     assert!(pages > 2);
-    assert_eq!(seen, (0..1500).map(key).chain(["item/é".to_owned()]).collect::<Vec<_>>());
+    assert_eq!(
+        seen,
+        (0..1500).map(key).chain(["item/é".to_owned()]).collect::<Vec<_>>()
+    );
     assert_eq!(scan.next_page().await, Ok(None));
-    assert_eq!(catch_up(&store, &mut store.watch(scan.version())).await.len(), 3 * pages);
+    assert_eq!(
+        catch_up(&store, &mut store.watch(scan.version())).await.len(),
+        3 * pages
+    );
     assert_eq!(records(&store, "nothing/").await, []);
 }
 
@@ -42,15 +64,28 @@ async fn a_scan_copes_with_large_values_after_small_ones(site: &Site) {
     let store = site.store().await;
     let small = (0..20).map(|n| always([put(format!("a{n:02}"), "")]));
     let large = (0..40).map(|n| always([put(format!("b{n:02}"), vec![n; 1 << 20])]));
-    assert!(store.commit(small.chain(large).collect()).await.iter().all(Result::is_ok));
+    assert!(
+        store
+            .commit(small.chain(large).collect())
+            .await
+            .iter()
+            .all(Result::is_ok)
+    );
     let records = records(&store, "").await;
     assert_eq!(records.len(), 60);
-    assert!(records[20..].iter().zip(0..).all(|(record, n)| record.value == vec![n; 1 << 20]));
+    assert!(
+        records[20..]
+            .iter()
+            .zip(0..)
+            .all(|(record, n)| record.value == vec![n; 1 << 20])
+    );
 }
 
 async fn a_watch_resumes_anywhere_in_a_commit(site: &Site) {
     let store = site.store().await;
-    commit(&store, always(["x", "y", "z"].map(|key| put(key, "old")))).await.unwrap();
+    commit(&store, always(["x", "y", "z"].map(|key| put(key, "old"))))
+        .await
+        .unwrap();
     let start = store.latest().await.unwrap();
     let answers = store
         .commit(vec![
@@ -61,18 +96,30 @@ async fn a_watch_resumes_anywhere_in_a_commit(site: &Site) {
         ])
         .await;
     let mut versions: Vec<_> = answers.into_iter().flatten().flatten().collect();
-    assert_eq!(Ok(versions.remove(2)), store.latest().await, "deleting an absent key is no change");
+    assert_eq!(
+        Ok(versions.remove(2)),
+        store.latest().await,
+        "deleting an absent key is no change"
+    );
     versions.push(set(&store, "c", "3").await);
 
     let changes = catch_up(&store, &mut store.watch(start)).await;
     assert_eq!(keys(&changes), ["x", "a", "y", "z", "b", "c"]);
-    assert_eq!(changes.iter().map(|change| change.version).collect::<Vec<_>>(), versions);
+    assert_eq!(
+        changes.iter().map(|change| change.version).collect::<Vec<_>>(),
+        versions
+    );
     assert!(versions.is_sorted_by(|earlier, later| earlier < later));
     for (index, version) in versions.into_iter().enumerate() {
         assert_eq!(catch_up(&store, &mut store.watch(version)).await, changes[index + 1..]);
     }
-    let surviving =
-        changes.into_iter().filter_map(|Change { key, value, version }| Some(Record { key, value: value?, version }));
+    let surviving = changes.into_iter().filter_map(|Change { key, value, version }| {
+        Some(Record {
+            key,
+            value: value?,
+            version,
+        })
+    });
     assert_eq!(records(&store, "").await, surviving.collect::<Vec<_>>());
 }
 
@@ -119,7 +166,10 @@ async fn compaction_ends_only_the_watches_behind_it(site: &Site) {
     let mut behind = store.watch(before_deletion);
     assert_eq!(behind.next().await, Err(StoreError::Compacted));
     assert_eq!(behind.next().await, Err(StoreError::Compacted));
-    assert_eq!(keys(&catch_up(&store, &mut store.watch(after_deletion)).await), ["b", "c"]);
+    assert_eq!(
+        keys(&catch_up(&store, &mut store.watch(after_deletion)).await),
+        ["b", "c"]
+    );
     assert_eq!(keys(&catch_up(&store, &mut store.watch(middle)).await), ["c"]);
 
     let latest = store.latest().await.unwrap();
@@ -132,6 +182,10 @@ async fn compaction_ends_only_the_watches_behind_it(site: &Site) {
 async fn a_watch_from_another_epoch_or_the_future_must_scan_again(site: &Site) {
     let store = site.store().await;
     for after in [0, store.latest().await.unwrap().0 + 1, u64::MAX] {
-        assert_eq!(store.watch(Version(after)).next().await, Err(StoreError::Replaced), "{after}");
+        assert_eq!(
+            store.watch(Version(after)).next().await,
+            Err(StoreError::Replaced),
+            "{after}"
+        );
     }
 }

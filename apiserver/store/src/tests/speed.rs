@@ -29,17 +29,29 @@ async fn measure(site: &Site) {
         let create = |first: usize| {
             let keys = || (first..first + width).map(|n| format!("allocations/{width}/{n:08}"));
             let mut transaction = when("fence", Some(fence), keys().map(|key| put(key, vec![7; 500])));
-            transaction.conditions.extend(keys().map(|key| Condition { key, version: None }));
+            transaction
+                .conditions
+                .extend(keys().map(|key| Condition { key, version: None }));
             transaction
         };
         let transactions: Vec<_> = (0..puts).step_by(width).map(create).collect();
         let expected = transactions.len() * width;
-        let calls: Vec<_> = transactions.chunks(transactions.len().div_ceil(8)).map(<[_]>::to_vec).collect();
+        let calls: Vec<_> = transactions
+            .chunks(transactions.len().div_ceil(8))
+            .map(<[_]>::to_vec)
+            .collect();
         let mut watch = store.watch(store.latest().await.unwrap());
         let watcher = tokio::spawn(async move {
             let mut seen = 0;
             while seen < expected {
-                seen += watch.next().await.unwrap().changes.iter().filter(|change| change.key != "lease").count();
+                seen += watch
+                    .next()
+                    .await
+                    .unwrap()
+                    .changes
+                    .iter()
+                    .filter(|change| change.key != "lease")
+                    .count();
             }
         });
         let mut renewals = Vec::new();
@@ -56,11 +68,18 @@ async fn measure(site: &Site) {
         });
         let elapsed = tokio::select! { elapsed = load => elapsed, () = renew => unreachable!() };
         let rate = expected as f64 / elapsed.as_secs_f64();
-        println!("{width} a transaction: {rate:.0} puts/s; a small write meanwhile: {}", summary(renewals));
+        println!(
+            "{width} a transaction: {rate:.0} puts/s; a small write meanwhile: {}",
+            summary(renewals)
+        );
     }
 
     let started = Instant::now();
-    println!("scan of {} records: {:.1?}", records(&store, "").await.len(), started.elapsed());
+    println!(
+        "scan of {} records: {:.1?}",
+        records(&store, "").await.len(),
+        started.elapsed()
+    );
 }
 
 async fn timed<T>(work: impl Future<Output = T>) -> Duration {
@@ -72,5 +91,8 @@ async fn timed<T>(work: impl Future<Output = T>) -> Duration {
 fn summary(mut samples: Vec<Duration>) -> String {
     samples.sort();
     let median = samples.get(samples.len() / 2).copied().unwrap_or_default();
-    format!("median {median:.1?}, worst {:.1?}", samples.last().copied().unwrap_or_default())
+    format!(
+        "median {median:.1?}, worst {:.1?}",
+        samples.last().copied().unwrap_or_default()
+    )
 }

@@ -10,7 +10,10 @@ use crate::backend::{Backend, Commit, Committed, Events, Limits, Pages, Reply, S
 use crate::version::Revision;
 use crate::*;
 
-super::contract!(a_stale_read_is_not_taken_for_a_restore, a_stale_read_does_not_confirm_what_another_remembers);
+super::contract!(
+    a_stale_read_is_not_taken_for_a_restore,
+    a_stale_read_does_not_confirm_what_another_remembers
+);
 
 /// A real back end, whose next read can be given an answer from before.
 struct Lagging {
@@ -24,7 +27,10 @@ impl Backend for Lagging {
     }
 
     fn state(&self) -> Reply<'_, State> {
-        self.next.lock().take().map_or_else(|| self.real.state(), |old| async { Ok(old) }.boxed())
+        self.next
+            .lock()
+            .take()
+            .map_or_else(|| self.real.state(), |old| async { Ok(old) }.boxed())
     }
 
     fn commit(&self, commit: Commit) -> Reply<'_, Committed> {
@@ -46,8 +52,17 @@ impl Backend for Lagging {
 
 async fn lagging(site: &Site) -> (Connection, Arc<Lagging>) {
     let Connection { backend, layout } = site.connect().await;
-    let backend = Arc::new(Lagging { real: backend, next: Mutex::default() });
-    (Connection { backend: backend.clone(), layout }, backend)
+    let backend = Arc::new(Lagging {
+        real: backend,
+        next: Mutex::default(),
+    });
+    (
+        Connection {
+            backend: backend.clone(),
+            layout,
+        },
+        backend,
+    )
 }
 
 async fn a_stale_read_is_not_taken_for_a_restore(site: &Site) {

@@ -49,11 +49,17 @@ pub(super) async fn connect(location: Location, region: &str) -> Connection {
 }
 
 pub(super) async fn claim(options: EtcdOptions, region: &str) -> Store {
-    connect(Location::Etcd(options), region).await.claim(FINGERPRINT).await.unwrap()
+    connect(Location::Etcd(options), region)
+        .await
+        .claim(FINGERPRINT)
+        .await
+        .unwrap()
 }
 
 pub(super) async fn in_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(90), work).await.expect("the deadline passed")
+    tokio::time::timeout(Duration::from_secs(90), work)
+        .await
+        .expect("the deadline passed")
 }
 
 pub(super) async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
@@ -69,7 +75,10 @@ pub(super) async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -
 }
 
 pub(super) fn put(key: impl Into<String>, value: impl Into<Bytes>) -> Operation {
-    Operation::Put { key: key.into(), value: value.into() }
+    Operation::Put {
+        key: key.into(),
+        value: value.into(),
+    }
 }
 
 pub(super) fn delete(key: &str) -> Operation {
@@ -77,7 +86,10 @@ pub(super) fn delete(key: &str) -> Operation {
 }
 
 pub(super) fn always(operations: impl IntoIterator<Item = Operation>) -> Transaction {
-    Transaction { conditions: Vec::new(), operations: operations.into_iter().collect() }
+    Transaction {
+        conditions: Vec::new(),
+        operations: operations.into_iter().collect(),
+    }
 }
 
 pub(super) fn when(
@@ -85,7 +97,13 @@ pub(super) fn when(
     version: Option<Version>,
     operations: impl IntoIterator<Item = Operation>,
 ) -> Transaction {
-    Transaction { conditions: vec![Condition { key: key.to_owned(), version }], ..always(operations) }
+    Transaction {
+        conditions: vec![Condition {
+            key: key.to_owned(),
+            version,
+        }],
+        ..always(operations)
+    }
 }
 
 pub(super) async fn commit(store: &Store, transaction: Transaction) -> Result<Vec<Version>, StoreError> {

@@ -28,7 +28,11 @@ async fn a_write_needs_its_conditions(site: &Site) {
         ("revision 0 is not absence", "b", Some(Version(base))),
         ("out of range", "b", Some(Version(u64::MAX))),
     ] {
-        assert_eq!(commit(&store, when(key, version, [put("c", "3")])).await, Err(StoreError::Conflict), "{case}");
+        assert_eq!(
+            commit(&store, when(key, version, [put("c", "3")])).await,
+            Err(StoreError::Conflict),
+            "{case}"
+        );
     }
     assert_eq!(commit(&store, when("a", Some(second), [])).await, Ok(vec![]));
     assert_eq!(contents(&store).await, "a=2");
@@ -42,15 +46,29 @@ async fn each_transaction_of_a_call_stands_or_falls_alone(site: &Site) {
     let store = site.store().await;
     set(&store, "taken", "0").await;
     let mut half_true = when("b", None, [put("b", "2"), delete("taken")]);
-    half_true.conditions.push(Condition { key: "taken".to_owned(), version: None });
+    half_true.conditions.push(Condition {
+        key: "taken".to_owned(),
+        version: None,
+    });
     let twice = always([put("d", "4"), delete("d")]);
-    let answers = store.commit(vec![always([put("a", "1")]), half_true, twice, always([put("c", "3")])]).await;
-    assert!(matches!(answers[..], [Ok(_), Err(StoreError::Conflict), Err(StoreError::Invalid(_)), Ok(_)]));
+    let answers = store
+        .commit(vec![always([put("a", "1")]), half_true, twice, always([put("c", "3")])])
+        .await;
+    assert!(matches!(
+        answers[..],
+        [Ok(_), Err(StoreError::Conflict), Err(StoreError::Invalid(_)), Ok(_)]
+    ));
     assert_eq!(contents(&store).await, "a=1 c=3 taken=0");
 
     let answers = store.commit(vec![when("once", None, [put("once", "x")]); 200]).await;
     assert_eq!(answers.iter().filter(|answer| answer.is_ok()).count(), 1);
-    assert_eq!(answers.iter().filter(|answer| **answer == Err(StoreError::Conflict)).count(), 199);
+    assert_eq!(
+        answers
+            .iter()
+            .filter(|answer| **answer == Err(StoreError::Conflict))
+            .count(),
+        199
+    );
     assert_eq!(store.commit(Vec::new()).await, []);
 }
 
@@ -59,7 +77,12 @@ async fn racing_updates_lose_nothing(site: &Site) {
     set(&store, "count", "").await;
     let increment = async || loop {
         let Record { value, version, .. } = records(&store, "count").await.remove(0);
-        match commit(&store, when("count", Some(version), [put("count", vec![0; value.len() + 1])])).await {
+        match commit(
+            &store,
+            when("count", Some(version), [put("count", vec![0; value.len() + 1])]),
+        )
+        .await
+        {
             Err(StoreError::Conflict) => {}
             answer => return answer.unwrap(),
         }
@@ -71,7 +94,9 @@ async fn racing_updates_lose_nothing(site: &Site) {
 async fn a_deposed_writer_commits_nothing_after_the_fence_moves(site: &Site) {
     let store = site.store().await;
     let term = set(&store, "fence", "1").await;
-    let mut transactions: Vec<_> = (0..400).map(|n| when("fence", Some(term), [put(format!("k{n}"), "")])).collect();
+    let mut transactions: Vec<_> = (0..400)
+        .map(|n| when("fence", Some(term), [put(format!("k{n}"), "")]))
+        .collect();
     transactions.insert(100, always([put("fence", "2")]));
     let mut answers = store.commit(transactions).await;
     let deposed = answers.remove(100).unwrap()[0];
@@ -79,11 +104,18 @@ async fn a_deposed_writer_commits_nothing_after_the_fence_moves(site: &Site) {
 }
 
 async fn the_limits_are_exact(site: &Site) {
-    let store = connect(site.location(), &"r".repeat(63)).await.claim(&"f".repeat(256)).await.unwrap();
+    let store = connect(site.location(), &"r".repeat(63))
+        .await
+        .claim(&"f".repeat(256))
+        .await
+        .unwrap();
     let widest = |name: usize, count: usize| {
         let keys = || (0..count).map(|n| format!("{name:03}/{n:02}"));
         let conditions = keys().map(|key| Condition { key, version: None }).collect();
-        Transaction { conditions, operations: keys().map(|key| put(key, "")).collect() }
+        Transaction {
+            conditions,
+            operations: keys().map(|key| put(key, "")).collect(),
+        }
     };
     let heaviest = |extra: usize| {
         let mut transaction = widest(0, MAX_OPERATIONS);
@@ -91,39 +123,79 @@ async fn the_limits_are_exact(site: &Site) {
         transaction.operations[0] = put("000/00", vec![1; room + extra]);
         transaction
     };
-    let many_conditions = Transaction { operations: Vec::new(), ..widest(1, MAX_OPERATIONS + 1) };
-    for (transaction, expected) in
-        [(heaviest(1), "bytes"), (widest(1, MAX_OPERATIONS + 1), "operations"), (many_conditions, "conditions")]
-    {
+    let many_conditions = Transaction {
+        operations: Vec::new(),
+        ..widest(1, MAX_OPERATIONS + 1)
+    };
+    for (transaction, expected) in [
+        (heaviest(1), "bytes"),
+        (widest(1, MAX_OPERATIONS + 1), "operations"),
+        (many_conditions, "conditions"),
+    ] {
         let answer = commit(&store, transaction).await;
-        assert!(matches!(answer, Err(StoreError::TooLarge { unit, .. }) if unit == expected), "{answer:?}");
+        assert!(
+            matches!(answer, Err(StoreError::TooLarge { unit, .. }) if unit == expected),
+            "{answer:?}"
+        );
     }
     commit(&store, heaviest(0)).await.unwrap();
 
     // The widest transaction among as many others as fit, and more puts than a commit has positions for.
     let mixed = (1..300).map(|name| widest(name, if name % 50 == 1 { MAX_OPERATIONS } else { 1 }));
-    let mut versions: Vec<_> = store.commit(mixed.collect()).await.into_iter().flat_map(Result::unwrap).collect();
+    let mut versions: Vec<_> = store
+        .commit(mixed.collect())
+        .await
+        .into_iter()
+        .flat_map(Result::unwrap)
+        .collect();
     let plain = (300..370).map(|name| always(widest(name, MAX_OPERATIONS).operations));
     versions.extend(store.commit(plain.collect()).await.into_iter().flat_map(Result::unwrap));
-    let scanned: Vec<_> = records(&store, "").await[MAX_OPERATIONS..].iter().map(|record| record.version).collect();
+    let scanned: Vec<_> = records(&store, "").await[MAX_OPERATIONS..]
+        .iter()
+        .map(|record| record.version)
+        .collect();
     assert_eq!(scanned, versions);
-    assert_eq!(versions.iter().collect::<std::collections::HashSet<_>>().len(), versions.len());
+    assert_eq!(
+        versions.iter().collect::<std::collections::HashSet<_>>().len(),
+        versions.len()
+    );
 }
 
 async fn a_small_write_passes_a_bulk_load(site: &Site) {
     let store = site.store().await;
-    let bulk = (0..100).map(|n| always([put(format!("bulk/{n}"), vec![0; 100_000])])).collect();
+    let bulk = (0..100)
+        .map(|n| always([put(format!("bulk/{n}"), vec![0; 100_000])]))
+        .collect();
     let (bulk, small) = tokio::join!(store.commit(bulk), set(&store, "lease", "renewed"));
-    let ahead = bulk.into_iter().filter(|answer| answer.as_ref().unwrap()[0] < small).count();
+    let ahead = bulk
+        .into_iter()
+        .filter(|answer| answer.as_ref().unwrap()[0] < small)
+        .count();
     assert!(ahead < 50, "{ahead} of 100 went first");
 }
 
 async fn a_dropped_commit_tears_nothing(site: &Site) {
     let store = site.store().await;
-    let pair = |n| always([put(format!("pair/{n}/a"), vec![0; 50_000]), put(format!("pair/{n}/b"), "")]);
+    let pair = |n| {
+        always([
+            put(format!("pair/{n}/a"), vec![0; 50_000]),
+            put(format!("pair/{n}/b"), ""),
+        ])
+    };
     for round in 0..5 {
-        assert!(store.commit((0..60).map(|n| pair(round * 60 + n)).collect()).now_or_never().is_none());
+        assert!(
+            store
+                .commit((0..60).map(|n| pair(round * 60 + n)).collect())
+                .now_or_never()
+                .is_none()
+        );
     }
-    assert!(store.commit((300..360).map(pair).collect()).await.iter().all(Result::is_ok));
+    assert!(
+        store
+            .commit((300..360).map(pair).collect())
+            .await
+            .iter()
+            .all(Result::is_ok)
+    );
     assert_eq!(records(&store, "pair/").await.len() % 2, 0);
 }

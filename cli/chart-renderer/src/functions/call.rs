@@ -11,7 +11,9 @@ pub(super) const LARGEST_COUNT: usize = 1 << 20;
 pub(super) const ITEM: usize = 32;
 
 pub(super) fn exactly<const COUNT: usize>(arguments: &[Value]) -> Result<&[Value; COUNT], String> {
-    arguments.try_into().map_err(|_| format!("takes {COUNT} arguments, not {}", arguments.len()))
+    arguments
+        .try_into()
+        .map_err(|_| format!("takes {COUNT} arguments, not {}", arguments.len()))
 }
 
 pub(super) fn one(arguments: &[Value]) -> Result<&Value, String> {
@@ -33,5 +35,9 @@ pub(super) fn texts<const COUNT: usize>(arguments: &[Value]) -> Result<[&str; CO
 /// A negative one is 0.
 pub(super) fn count(value: &Value) -> Result<usize, String> {
     let count = usize::try_from(value.integer()?).unwrap_or(0);
-    if count > LARGEST_COUNT { Err(format!("a count over {LARGEST_COUNT} is not supported")) } else { Ok(count) }
+    if count > LARGEST_COUNT {
+        Err(format!("a count over {LARGEST_COUNT} is not supported"))
+    } else {
+        Ok(count)
+    }
 }

@@ -8,9 +8,15 @@ use super::call::{Outcome, Table, texts};
 use crate::pattern::Class;
 
 pub(super) const FUNCTIONS: Table = &[
-    ("snakecase", |arguments, _| texts(arguments).and_then(|[text]| joined(text, '_'))),
-    ("kebabcase", |arguments, _| texts(arguments).and_then(|[text]| joined(text, '-'))),
-    ("camelcase", |arguments, _| texts(arguments).map(|[text]| camel(text).into())),
+    ("snakecase", |arguments, _| {
+        texts(arguments).and_then(|[text]| joined(text, '_'))
+    }),
+    ("kebabcase", |arguments, _| {
+        texts(arguments).and_then(|[text]| joined(text, '-'))
+    }),
+    ("camelcase", |arguments, _| {
+        texts(arguments).map(|[text]| camel(text).into())
+    }),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,15 +31,22 @@ enum Kind {
 
 fn kind(character: char) -> Kind {
     static CLASSES: LazyLock<[(Option<Class>, Kind); 4]> = LazyLock::new(|| {
-        [("P", Kind::Punctuation), ("Lu", Kind::Capital), ("L", Kind::Letter), ("N", Kind::Number)]
-            .map(|(name, kind)| (Class::unicode(name), kind))
+        [
+            ("P", Kind::Punctuation),
+            ("Lu", Kind::Capital),
+            ("L", Kind::Letter),
+            ("N", Kind::Number),
+        ]
+        .map(|(name, kind)| (Class::unicode(name), kind))
     });
     match character {
         _ if matches!(character, '-' | '_') || character.is_whitespace() => Kind::Gap,
         // Ideographs.
         '\u{3400}'..='\u{4d85}' | '\u{4e00}'..='\u{9fcc}' | '\u{20000}'..='\u{2b81d}' => Kind::Other,
         _ => {
-            let found = CLASSES.iter().find(|(class, _)| class.as_ref().is_some_and(|class| class.contains(character)));
+            let found = CLASSES
+                .iter()
+                .find(|(class, _)| class.as_ref().is_some_and(|class| class.contains(character)));
             found.map_or(Kind::Other, |(_, kind)| *kind)
         }
     }
@@ -45,7 +58,9 @@ fn words(text: &str) -> Vec<(Kind, &str)> {
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let run = |from: usize, goes_on: &dyn Fn(char) -> bool| {
-            rest[from..].find(|next| !goes_on(next)).map_or(rest.len(), |length| from + length)
+            rest[from..]
+                .find(|next| !goes_on(next))
+                .map_or(rest.len(), |length| from + length)
         };
         let mut end = match kind(first) {
             Kind::Punctuation => run(0, &|next| kind(next) == Kind::Punctuation || matches!(next, '-' | '_')),
@@ -53,7 +68,11 @@ fn words(text: &str) -> Vec<(Kind, &str)> {
         };
         if kind(first) == Kind::Capital && rest[end..].starts_with(|next| kind(next) == Kind::Letter) {
             let last = rest.floor_char_boundary(end - 1);
-            end = if last > 0 { last } else { run(end, &|next| kind(next) == Kind::Letter) };
+            end = if last > 0 {
+                last
+            } else {
+                run(end, &|next| kind(next) == Kind::Letter)
+            };
         }
         words.push((kind(first), &rest[..end]));
         rest = &rest[end..];

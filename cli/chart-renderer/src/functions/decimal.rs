@@ -22,7 +22,9 @@ pub(super) fn fold(
     budget: &mut Budget,
 ) -> Outcome {
     let read = |value: &Value| Decimal::of(value.to_float()).ok_or("a number is not finite");
-    let Some((first, rest)) = arguments.split_first() else { return Ok(Value::Float(0.0)) };
+    let Some((first, rest)) = arguments.split_first() else {
+        return Ok(Value::Float(0.0));
+    };
     let mut result = read(first)?;
     for value in rest {
         result = operation(result, read(value)?).ok_or("division by zero")?;
@@ -32,7 +34,11 @@ pub(super) fn fold(
         }
         budget.spend(length as usize * 8)?;
     }
-    Ok(Value::Float(format!("{}e{}", result.digits, result.exponent).parse().unwrap_or_default()))
+    Ok(Value::Float(
+        format!("{}e{}", result.digits, result.exponent)
+            .parse()
+            .unwrap_or_default(),
+    ))
 }
 
 impl Decimal {
@@ -40,8 +46,13 @@ impl Decimal {
     fn of(number: f64) -> Option<Self> {
         let text = shortest(number, true);
         let (mantissa, exponent) = text.split_once('e')?;
-        let places = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
-        Some(Self { digits: mantissa.replace('.', "").parse().ok()?, exponent: exponent.parse::<i32>().ok()? - places })
+        let places = mantissa
+            .split_once('.')
+            .map_or(0, |(_, fraction)| fraction.len() as i32);
+        Some(Self {
+            digits: mantissa.replace('.', "").parse().ok()?,
+            exponent: exponent.parse::<i32>().ok()? - places,
+        })
     }
 
     /// Its digits for an exponent that is no larger than its own.
@@ -51,15 +62,24 @@ impl Decimal {
 
     pub(super) fn add(self, other: Self) -> Option<Self> {
         let exponent = self.exponent.min(other.exponent);
-        Some(Self { digits: self.digits_at(exponent) + other.digits_at(exponent), exponent })
+        Some(Self {
+            digits: self.digits_at(exponent) + other.digits_at(exponent),
+            exponent,
+        })
     }
 
     pub(super) fn subtract(self, other: Self) -> Option<Self> {
-        self.add(Self { digits: -other.digits, ..other })
+        self.add(Self {
+            digits: -other.digits,
+            ..other
+        })
     }
 
     pub(super) fn multiply(self, other: Self) -> Option<Self> {
-        Some(Self { digits: self.digits * other.digits, exponent: self.exponent + other.exponent })
+        Some(Self {
+            digits: self.digits * other.digits,
+            exponent: self.exponent + other.exponent,
+        })
     }
 
     /// A half is rounded away from zero.
@@ -68,6 +88,9 @@ impl Decimal {
         let exponent = self.exponent.min(other.exponent);
         let halves = (self.digits_at(exponent) * 2_u8).checked_div(&other.digits_at(exponent))?;
         let away = if halves.sign() == Sign::Minus { -1 } else { 1 };
-        Some(Self { digits: (halves + away) / 2, exponent: -PLACES })
+        Some(Self {
+            digits: (halves + away) / 2,
+            exponent: -PLACES,
+        })
     }
 }

@@ -13,21 +13,45 @@ use super::call::{ITEM, Outcome, Table, count, exactly, one, texts};
 use crate::{Json, yaml};
 
 pub(super) const FUNCTIONS: Table = &[
-    ("toYaml", |arguments, _| Ok(yaml::write(one(arguments)?)?.unwrap_or_default().into())),
-    ("mustToYaml", |arguments, _| Ok(yaml::write(one(arguments)?)?.ok_or("a number is not finite")?.into())),
-    ("fromYaml", |arguments, budget| Ok(as_map(from_yaml(source(arguments, budget)?, budget)?, &Type::MAP))),
-    ("fromYamlArray", |arguments, budget| Ok(as_list(from_yaml(source(arguments, budget)?, budget)?, &Type::LIST))),
-    ("fromJson", |arguments, budget| Ok(as_map(from_json(source(arguments, budget)?), &Type::NIL_MAP))),
-    ("fromJsonArray", |arguments, budget| Ok(as_list(from_json(source(arguments, budget)?), &Type::NIL_LIST))),
-    ("mustFromJson", |arguments, budget| Ok((&from_json(source(arguments, budget)?)?).into())),
+    ("toYaml", |arguments, _| {
+        Ok(yaml::write(one(arguments)?)?.unwrap_or_default().into())
+    }),
+    ("mustToYaml", |arguments, _| {
+        Ok(yaml::write(one(arguments)?)?.ok_or("a number is not finite")?.into())
+    }),
+    ("fromYaml", |arguments, budget| {
+        Ok(as_map(from_yaml(source(arguments, budget)?, budget)?, &Type::MAP))
+    }),
+    ("fromYamlArray", |arguments, budget| {
+        Ok(as_list(from_yaml(source(arguments, budget)?, budget)?, &Type::LIST))
+    }),
+    ("fromJson", |arguments, budget| {
+        Ok(as_map(from_json(source(arguments, budget)?), &Type::NIL_MAP))
+    }),
+    ("fromJsonArray", |arguments, budget| {
+        Ok(as_list(from_json(source(arguments, budget)?), &Type::NIL_LIST))
+    }),
+    ("mustFromJson", |arguments, budget| {
+        Ok((&from_json(source(arguments, budget)?)?).into())
+    }),
     ("b64dec", |arguments, _| from_base64(one(arguments)?.raw()?)),
-    ("sha1sum", |arguments, _| sum(arguments, &digest::SHA1_FOR_LEGACY_USE_ONLY)),
+    ("sha1sum", |arguments, _| {
+        sum(arguments, &digest::SHA1_FOR_LEGACY_USE_ONLY)
+    }),
     ("sha256sum", |arguments, _| sum(arguments, &digest::SHA256)),
     ("sha512sum", |arguments, _| sum(arguments, &digest::SHA512)),
-    ("randAlphaNum", |arguments, _| Ok(random(count(one(arguments)?)?, u8::is_ascii_alphanumeric)?.into())),
-    ("randAlpha", |arguments, _| Ok(random(count(one(arguments)?)?, u8::is_ascii_alphabetic)?.into())),
-    ("randNumeric", |arguments, _| Ok(random(count(one(arguments)?)?, u8::is_ascii_digit)?.into())),
-    ("randAscii", |arguments, _| Ok(random(count(one(arguments)?)?, |byte| (b' '..=b'~').contains(byte))?.into())),
+    ("randAlphaNum", |arguments, _| {
+        Ok(random(count(one(arguments)?)?, u8::is_ascii_alphanumeric)?.into())
+    }),
+    ("randAlpha", |arguments, _| {
+        Ok(random(count(one(arguments)?)?, u8::is_ascii_alphabetic)?.into())
+    }),
+    ("randNumeric", |arguments, _| {
+        Ok(random(count(one(arguments)?)?, u8::is_ascii_digit)?.into())
+    }),
+    ("randAscii", |arguments, _| {
+        Ok(random(count(one(arguments)?)?, |byte| (b' '..=b'~').contains(byte))?.into())
+    }),
     ("uuidv4", |arguments, _| {
         let [] = exactly(arguments)?;
         let hex = |length| random(length, |byte| b"0123456789abcdef".contains(byte));
@@ -52,8 +76,16 @@ fn from_json(text: &str) -> Result<Json, String> {
     static SURROGATES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(ESCAPES).ok());
     serde_json::from_str(text).or_else(|error| {
         // Go replaces half of a surrogate pair, where serde_json refuses it.
-        let mend = |found: &Captures| if found.get(1).is_some() { "\u{fffd}".into() } else { found[0].to_owned() };
-        let mended = SURROGATES.as_ref().and_then(|all| serde_json::from_str(&all.replace_all(text, mend)).ok());
+        let mend = |found: &Captures| {
+            if found.get(1).is_some() {
+                "\u{fffd}".into()
+            } else {
+                found[0].to_owned()
+            }
+        };
+        let mended = SURROGATES
+            .as_ref()
+            .and_then(|all| serde_json::from_str(&all.replace_all(text, mend)).ok());
         mended.ok_or_else(|| error.to_string())
     })
 }
@@ -94,9 +126,11 @@ fn as_list(parsed: Result<Json, String>, for_null: &'static Type) -> Value {
     match parsed {
         Ok(Json::Null) => Value::list([]).typed(for_null),
         Ok(list @ Json::Array(_)) => (&list).into(),
-        other => {
-            Value::list([format!("cannot parse: {}", other.err().unwrap_or("the text is not a list".into())).into()])
-        }
+        other => Value::list([format!(
+            "cannot parse: {}",
+            other.err().unwrap_or("the text is not a list".into())
+        )
+        .into()]),
     }
 }
 
@@ -110,8 +144,16 @@ fn random(length: usize, is_wanted: fn(&u8) -> bool) -> Result<String, String> {
     let mut text = String::new();
     let mut bytes = [0; 256];
     while text.len() < length {
-        SystemRandom::new().fill(&mut bytes).map_err(|_| "the system gave no random bytes")?;
-        text.extend(bytes.into_iter().filter(is_wanted).map(char::from).take(length - text.len()));
+        SystemRandom::new()
+            .fill(&mut bytes)
+            .map_err(|_| "the system gave no random bytes")?;
+        text.extend(
+            bytes
+                .into_iter()
+                .filter(is_wanted)
+                .map(char::from)
+                .take(length - text.len()),
+        );
     }
     Ok(text)
 }

@@ -12,8 +12,14 @@ pub(super) const FUNCTIONS: Table = &[
         let [list, item] = exactly(arguments)?;
         Ok(Value::list([item].into_iter().chain(list.items()?).cloned()))
     }),
-    ("initial", |arguments, _| Ok(list_or_nil(one(arguments)?.items()?.split_last().map(|(_, rest)| rest)))),
-    ("rest", |arguments, _| Ok(list_or_nil(one(arguments)?.items()?.split_first().map(|(_, rest)| rest)))),
+    ("initial", |arguments, _| {
+        Ok(list_or_nil(one(arguments)?.items()?.split_last().map(|(_, rest)| rest)))
+    }),
+    ("rest", |arguments, _| {
+        Ok(list_or_nil(
+            one(arguments)?.items()?.split_first().map(|(_, rest)| rest),
+        ))
+    }),
     ("concat", |lists, _| {
         let items = lists.iter().map(Value::items).collect::<Result<Vec<_>, _>>()?.concat();
         Ok(list_or_nil((!items.is_empty()).then_some(&items)))
@@ -47,7 +53,11 @@ pub(super) const FUNCTIONS: Table = &[
     ("toStrings", |arguments, _| strings(one(arguments)?)),
     ("sortAlpha", |arguments, _| {
         let list = one(arguments)?;
-        let all = strings(&if list.kind() == "slice" { list.clone() } else { list.to_text()? })?;
+        let all = strings(&if list.kind() == "slice" {
+            list.clone()
+        } else {
+            list.to_text()?
+        })?;
         let mut texts = all.items()?.to_vec();
         texts.sort_by(|left, right| left.raw().cmp(&right.raw()));
         Ok(Value::list(texts).typed(all.go_type().unwrap_or(&Type::STRINGS)))
@@ -55,7 +65,10 @@ pub(super) const FUNCTIONS: Table = &[
 ];
 
 fn list_or_nil(items: Option<&[Value]>) -> Value {
-    items.map_or_else(|| Value::list([]).typed(&Type::NIL_LIST), |items| Value::list(items.to_vec()))
+    items.map_or_else(
+        || Value::list([]).typed(&Type::NIL_LIST),
+        |items| Value::list(items.to_vec()),
+    )
 }
 
 /// Each comparison may read all of `item`.
@@ -73,11 +86,19 @@ fn slice(arguments: &[Value]) -> Outcome {
     if items.is_empty() {
         return Ok(Value::Nil);
     }
-    let bound = |index, default| bounds.get(index).map_or(Some(default), |at: &Value| at.to_integer().try_into().ok());
-    let range = bound(0, 0).zip(bound(1, items.len())).filter(|(start, end)| start <= end);
+    let bound = |index, default| {
+        bounds
+            .get(index)
+            .map_or(Some(default), |at: &Value| at.to_integer().try_into().ok())
+    };
+    let range = bound(0, 0)
+        .zip(bound(1, items.len()))
+        .filter(|(start, end)| start <= end);
     let (start, end) = range.ok_or("the index is out of range")?;
     // Go may find spare room there.
-    let part = items.get(start..end).ok_or("a slice beyond the list's end is not supported")?;
+    let part = items
+        .get(start..end)
+        .ok_or("a slice beyond the list's end is not supported")?;
     Ok(Value::list(part.to_vec()).typed(list.go_type().unwrap_or(&Type::LIST)))
 }
 
@@ -86,7 +107,11 @@ fn strings(list: &Value) -> Outcome {
     if list.type_name() == Type::STRINGS.name {
         return Ok(list.clone());
     }
-    let items = if list.kind() == "slice" { list.items()? } else { std::slice::from_ref(list) };
+    let items = if list.kind() == "slice" {
+        list.items()?
+    } else {
+        std::slice::from_ref(list)
+    };
     let texts = items.iter().filter(|item| **item != Value::Nil).map(Value::to_text);
     Ok(Value::list(texts.collect::<Result<Vec<_>, _>>()?).typed(&Type::STRINGS))
 }

@@ -11,13 +11,19 @@ pub(super) const FUNCTIONS: Table = &[
     ("typeIs", |arguments, _| {
         exactly(arguments).and_then(|[name, value]| Ok((name.raw()? == value.type_name().as_bytes()).into()))
     }),
-    ("deepEqual", |arguments, _| exactly(arguments).map(|[left, right]| (left == right).into())),
+    ("deepEqual", |arguments, _| {
+        exactly(arguments).map(|[left, right]| (left == right).into())
+    }),
     ("deepCopy", |arguments, _| deep_copy(one(arguments)?)),
     ("mustDeepCopy", |arguments, _| deep_copy(one(arguments)?)),
 ];
 
 fn deep_copy(value: &Value) -> Outcome {
-    if *value == Value::Nil { Err("cannot copy nil".into()) } else { Ok(copy(value)) }
+    if *value == Value::Nil {
+        Err("cannot copy nil".into())
+    } else {
+        Ok(copy(value))
+    }
 }
 
 fn copy(value: &Value) -> Value {

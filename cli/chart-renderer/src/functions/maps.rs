@@ -11,7 +11,10 @@ pub(super) const FUNCTIONS: Table = &[
     ("mustMergeOverwrite", |maps, _| merge_all(maps, true)),
     ("pick", |arguments, _| {
         let (map, keys) = map_and_keys(arguments)?;
-        Ok(Value::map(keys.into_iter().filter_map(|key| Some((key, map.entries().get(key)?.clone())))))
+        Ok(Value::map(
+            keys.into_iter()
+                .filter_map(|key| Some((key, map.entries().get(key)?.clone()))),
+        ))
     }),
     ("omit", |arguments, _| {
         let (map, keys) = map_and_keys(arguments)?;
@@ -28,7 +31,9 @@ pub(super) const FUNCTIONS: Table = &[
     ("pluck", |arguments, _| {
         let (key, rest) = first_and_rest(arguments)?;
         let key = key.text()?;
-        Ok(Value::list(maps(rest)?.iter().filter_map(|map| map.entries().get(key).cloned())))
+        Ok(Value::list(
+            maps(rest)?.iter().filter_map(|map| map.entries().get(key).cloned()),
+        ))
     }),
     ("dig", |arguments, _| dig(arguments)),
 ];
@@ -45,7 +50,11 @@ fn map_and_keys(arguments: &[Value]) -> Result<(&Map, Vec<&str>), String> {
 fn merge_all(arguments: &[Value], overwrites: bool) -> Outcome {
     let (target, sources) = first_and_rest(arguments)?;
     let is_made = target.is_nil() && !sources.iter().all(Value::is_nil);
-    let target = if is_made { Value::map::<&str>([]) } else { target.clone() };
+    let target = if is_made {
+        Value::map::<&str>([])
+    } else {
+        target.clone()
+    };
     for source in maps(sources)? {
         merge(target.as_map()?, source, overwrites)?;
     }
@@ -61,7 +70,11 @@ fn merge(target: &Map, source: &Map, overwrites: bool) -> Result<(), String> {
             && !present.is_nil()
         {
             if !inner.go_type().holds_any() && inner.go_type() != source.go_type() {
-                return Err(format!("merging a {} into a {} is not supported", value.type_name(), present.type_name()));
+                return Err(format!(
+                    "merging a {} into a {} is not supported",
+                    value.type_name(),
+                    present.type_name()
+                ));
             }
             merge(inner, source, overwrites)?;
             if present.is_true() {
@@ -76,7 +89,9 @@ fn merge(target: &Map, source: &Map, overwrites: bool) -> Result<(), String> {
 }
 
 fn dig(arguments: &[Value]) -> Outcome {
-    let [keys @ .., default, map] = arguments else { return Err("takes keys, a default and a map".into()) };
+    let [keys @ .., default, map] = arguments else {
+        return Err("takes keys, a default and a map".into());
+    };
     first_and_rest(keys)?;
     let mut value = map.clone();
     for key in keys.iter().map(Value::text).collect::<Result<Vec<_>, _>>()? {
@@ -85,7 +100,9 @@ fn dig(arguments: &[Value]) -> Outcome {
             name if name == Type::VALUES.name => return Err("as in Helm, write .Values.AsMap here".into()),
             name => return Err(format!("expected a map such as `dict` makes, not {name}")),
         }
-        let Some(inner) = value.as_map()?.entries().get(key).cloned() else { return Ok(default.clone()) };
+        let Some(inner) = value.as_map()?.entries().get(key).cloned() else {
+            return Ok(default.clone());
+        };
         value = inner;
     }
     Ok(value)

@@ -55,7 +55,12 @@ impl Host for Functions {
         for value in arguments.iter().filter(is_read) {
             value.weigh(budget)?;
         }
-        let mut all = FUNCTIONS.into_iter().chain([objects::METHODS, versions::METHODS]).flatten();
-        all.find(|(name, _)| *name == function).ok_or("this method is not supported")?.1(arguments, budget)
+        let mut all = FUNCTIONS
+            .into_iter()
+            .chain([objects::METHODS, versions::METHODS])
+            .flatten();
+        all.find(|(name, _)| *name == function)
+            .ok_or("this method is not supported")?
+            .1(arguments, budget)
     }
 }

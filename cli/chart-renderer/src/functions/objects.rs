@@ -13,8 +13,14 @@ const FILES: Type = Type {
     ..Type::new("engine.files", "map")
 };
 const CAPABILITIES: Type = Type::new("*common.Capabilities", "ptr");
-const API_VERSIONS: Type = Type { methods: &["Has"], ..Type::new("common.VersionSet", "slice") };
-const KUBE_VERSION: Type = Type { methods: &["String"], ..Type::new("common.KubeVersion", "struct") };
+const API_VERSIONS: Type = Type {
+    methods: &["Has"],
+    ..Type::new("common.VersionSet", "slice")
+};
+const KUBE_VERSION: Type = Type {
+    methods: &["String"],
+    ..Type::new("common.KubeVersion", "struct")
+};
 const HELM_VERSION: Type = Type::new("version.BuildInfo", "struct");
 
 pub(super) const METHODS: Table = &[
@@ -37,7 +43,9 @@ pub(super) const METHODS: Table = &[
         Ok(Value::map(found).typed(&FILES))
     }),
     ("AsConfig", |arguments, _| by_base_name(arguments, Value::bytes)),
-    ("AsSecrets", |arguments, _| by_base_name(arguments, |data| STANDARD.encode(data).into())),
+    ("AsSecrets", |arguments, _| {
+        by_base_name(arguments, |data| STANDARD.encode(data).into())
+    }),
     ("Has", |arguments, budget| {
         let [all, name] = exactly(arguments)?;
         budget.spend(all.items()?.len())?;
@@ -58,11 +66,26 @@ pub(crate) fn capabilities(kube: &semver::Version, api_versions: &[String], helm
     let whole = format!("v{kube}");
     let major = kube.major.to_string();
     let minor = kube.minor.to_string();
-    let kube = [(Map::TEXT, &whole), ("Version", &whole), ("GitVersion", &whole), ("Major", &major), ("Minor", &minor)];
+    let kube = [
+        (Map::TEXT, &whole),
+        ("Version", &whole),
+        ("GitVersion", &whole),
+        ("Major", &major),
+        ("Minor", &minor),
+    ];
     let fields = [
-        ("KubeVersion", Value::map(kube.map(|(name, text)| (name, text.as_str().into()))).typed(&KUBE_VERSION)),
-        ("APIVersions", Value::list(api_versions.iter().map(|name| name.as_str().into())).typed(&API_VERSIONS)),
-        ("HelmVersion", Value::map([("Version", helm.into())]).typed(&HELM_VERSION)),
+        (
+            "KubeVersion",
+            Value::map(kube.map(|(name, text)| (name, text.as_str().into()))).typed(&KUBE_VERSION),
+        ),
+        (
+            "APIVersions",
+            Value::list(api_versions.iter().map(|name| name.as_str().into())).typed(&API_VERSIONS),
+        ),
+        (
+            "HelmVersion",
+            Value::map([("Version", helm.into())]).typed(&HELM_VERSION),
+        ),
     ];
     Value::map(fields).typed(&CAPABILITIES)
 }
@@ -70,11 +93,20 @@ pub(crate) fn capabilities(kube: &semver::Version, api_versions: &[String], helm
 /// Empty if there is none.
 fn file(arguments: &[Value]) -> Outcome {
     let [all, name] = exactly(arguments)?;
-    Ok(all.as_map()?.entries().get(name.text()?).cloned().unwrap_or_else(|| Value::Blob([].into())))
+    Ok(all
+        .as_map()?
+        .entries()
+        .get(name.text()?)
+        .cloned()
+        .unwrap_or_else(|| Value::Blob([].into())))
 }
 
 fn by_base_name(arguments: &[Value], encode: fn(&[u8]) -> Value) -> Outcome {
     let all = one(arguments)?.as_map()?.entries();
-    let entries = all.iter().map(|(name, data)| Ok((text::base(name), encode(data.to_text()?.raw()?))));
-    Ok(yaml::write(&Value::map(entries.collect::<Result<Vec<_>, String>>()?))?.unwrap_or_default().into())
+    let entries = all
+        .iter()
+        .map(|(name, data)| Ok((text::base(name), encode(data.to_text()?.raw()?))));
+    Ok(yaml::write(&Value::map(entries.collect::<Result<Vec<_>, String>>()?))?
+        .unwrap_or_default()
+        .into())
 }

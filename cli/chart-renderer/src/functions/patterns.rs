@@ -19,12 +19,18 @@ pub(super) const FUNCTIONS: Table = &[
     }),
     ("regexFind", |arguments, budget| {
         let [pattern, text] = texts(arguments)?;
-        let found = Pattern::new(pattern, budget)?.matches(text, false, budget)?.next(budget)?;
+        let found = Pattern::new(pattern, budget)?
+            .matches(text, false, budget)?
+            .next(budget)?;
         Ok(found.map_or("", |found| &text[found.whole()]).into())
     }),
     ("regexFindAll", |arguments, budget| {
         let Found { text, places, .. } = find_all(arguments, budget)?;
-        let go_type = if places.is_empty() { &Type::NIL_STRINGS } else { &Type::STRINGS };
+        let go_type = if places.is_empty() {
+            &Type::NIL_STRINGS
+        } else {
+            &Type::STRINGS
+        };
         Ok(Value::list(places.into_iter().map(|place| text[place].into())).typed(go_type))
     }),
     ("regexSplit", split),
@@ -32,11 +38,21 @@ pub(super) const FUNCTIONS: Table = &[
     ("mustRegexReplaceAll", replace),
     ("regexReplaceAllLiteral", |arguments, budget| {
         let [pattern, text, new] = texts(arguments)?;
-        Ok(Replacement::literal(new).apply(&Pattern::new(pattern, budget)?, text, budget)?.into())
+        Ok(Replacement::literal(new)
+            .apply(&Pattern::new(pattern, budget)?, text, budget)?
+            .into())
     }),
     ("regexQuoteMeta", |arguments, _| {
-        let escaped = |byte: &u8| br"\.+*?()|[]{}^$".contains(byte).then_some(b'\\').into_iter().chain([*byte]);
-        Ok(Value::bytes(&one(arguments)?.raw()?.iter().flat_map(escaped).collect::<Vec<_>>()))
+        let escaped = |byte: &u8| {
+            br"\.+*?()|[]{}^$"
+                .contains(byte)
+                .then_some(b'\\')
+                .into_iter()
+                .chain([*byte])
+        };
+        Ok(Value::bytes(
+            &one(arguments)?.raw()?.iter().flat_map(escaped).collect::<Vec<_>>(),
+        ))
     }),
 ];
 
@@ -62,12 +78,22 @@ fn find_all<'a>(arguments: &'a [Value], budget: &mut Budget) -> Result<Found<'a>
         budget.spend(ITEM)?;
         places.push(found.whole());
     }
-    Ok(Found { pattern, text, most, places })
+    Ok(Found {
+        pattern,
+        text,
+        most,
+        places,
+    })
 }
 
 /// An empty match at either end makes no empty part.
 fn split(arguments: &[Value], budget: &mut Budget) -> Outcome {
-    let Found { pattern, text, most, places } = find_all(arguments, budget)?;
+    let Found {
+        pattern,
+        text,
+        most,
+        places,
+    } = find_all(arguments, budget)?;
     if most == 0 {
         return Ok(Value::list([]).typed(&Type::NIL_STRINGS));
     }
@@ -93,5 +119,7 @@ fn split(arguments: &[Value], budget: &mut Budget) -> Outcome {
 fn replace(arguments: &[Value], budget: &mut Budget) -> Outcome {
     let [pattern, text, new] = texts(arguments)?;
     let pattern = Pattern::new(pattern, budget)?;
-    Ok(Replacement::parse(new, &pattern, budget)?.apply(&pattern, text, budget)?.into())
+    Ok(Replacement::parse(new, &pattern, budget)?
+        .apply(&pattern, text, budget)?
+        .into())
 }

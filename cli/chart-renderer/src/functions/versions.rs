@@ -9,8 +9,10 @@ use semver::Version;
 
 use super::call::{ITEM, Table, exactly, texts};
 
-const VERSION: Type =
-    Type { methods: &["String", "Compare", "Equal", "LessThan", "GreaterThan"], ..Type::new("*semver.Version", "ptr") };
+const VERSION: Type = Type {
+    methods: &["String", "Compare", "Equal", "LessThan", "GreaterThan"],
+    ..Type::new("*semver.Version", "ptr")
+};
 const OPERATOR: &str = r"(?:!=|>=|=>|<=|=<|~>|[=<>~^])?";
 const BOUND: &str = r"v?[0-9xX*]+(?:\.[0-9xX*]+){0,2}(?:-[0-9A-Za-z.-]+)?(?:\+[0-9A-Za-z.-]+)?";
 /// Helm's limits, in bytes and in alternatives.
@@ -50,15 +52,24 @@ pub(super) const METHODS: Table = &[
 fn order(arguments: &[Value]) -> Result<Ordering, String> {
     let version = |value: &Value| match value {
         Value::Map(fields) if *fields.go_type() == VERSION => parse(fields.get(Map::TEXT).text()?),
-        _ => Err(format!("anything but what `semver` makes is not supported, and this is {}", value.kind())),
+        _ => Err(format!(
+            "anything but what `semver` makes is not supported, and this is {}",
+            value.kind()
+        )),
     };
     let [left, right] = exactly(arguments)?;
     Ok(version(left)?.cmp_precedence(&version(right)?))
 }
 
 pub(crate) fn parse(text: &str) -> Result<Version, String> {
-    let whole = if text.len() <= LONGEST_VERSION { Bound::parse(text, false) } else { None };
-    whole.map(|bound| bound.version).ok_or_else(|| format!("{text:?} is not a version"))
+    let whole = if text.len() <= LONGEST_VERSION {
+        Bound::parse(text, false)
+    } else {
+        None
+    };
+    whole
+        .map(|bound| bound.version)
+        .ok_or_else(|| format!("{text:?} is not a version"))
 }
 
 pub(crate) fn satisfies(version: &Version, constraint: &str) -> Result<bool, String> {
@@ -66,7 +77,11 @@ pub(crate) fn satisfies(version: &Version, constraint: &str) -> Result<bool, Str
         let range = format!(r"\s*({BOUND})\s+-\s+({BOUND})\s*");
         let term = format!(r"({OPERATOR})\s*({BOUND})");
         let choice = format!(r"^\s*{term}\s*(?:(?:\s+|,\s*){term}\s*)*$");
-        Some([Regex::new(&range).ok()?, Regex::new(&choice).ok()?, Regex::new(&term).ok()?])
+        Some([
+            Regex::new(&range).ok()?,
+            Regex::new(&choice).ok()?,
+            Regex::new(&term).ok()?,
+        ])
     });
     let malformed = || format!("{constraint:?} is not a constraint on versions");
     if constraint.len() > LONGEST_CONSTRAINT || constraint.split("||").count() > MOST_CHOICES {
@@ -100,11 +115,16 @@ impl Bound {
     fn parse(text: &str, has_wildcards: bool) -> Option<Self> {
         let text = text.strip_prefix('v').unwrap_or(text);
         let (core, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-        let numbers = core.split('.').take_while(|part| !(has_wildcards && matches!(*part, "x" | "X" | "*")));
+        let numbers = core
+            .split('.')
+            .take_while(|part| !(has_wildcards && matches!(*part, "x" | "X" | "*")));
         let numbers: Vec<u64> = numbers.map(|part| part.parse().ok()).collect::<Option<_>>()?;
         let [major, minor, patch] = [0, 1, 2].map(|index| numbers.get(index).unwrap_or(&0));
         let version = format!("{major}.{minor}.{patch}{suffix}").parse().ok()?;
-        (numbers.len() <= 3).then_some(Self { version, given: numbers.len() })
+        (numbers.len() <= 3).then_some(Self {
+            version,
+            given: numbers.len(),
+        })
     }
 
     /// A bound that is all wildcard mostly acts as 0.0.0, as it does in Helm.
@@ -127,7 +147,13 @@ impl Bound {
             "<=" | "=<" => first(if given == 1 { 1 } else { 2 }).is_le(),
             _ if order.is_lt() => false,
             "^" if given == 0 => first(3).is_eq(),
-            "^" => first(numbers(bound).iter().position(|number| *number > 0).map_or(given, |at| at + 1)).is_eq(),
+            "^" => first(
+                numbers(bound)
+                    .iter()
+                    .position(|number| *number > 0)
+                    .map_or(given, |at| at + 1),
+            )
+            .is_eq(),
             _ => (!is_partial && numbers(bound) == [0; 3]) || first(given.min(2)).is_eq(),
         }
     }

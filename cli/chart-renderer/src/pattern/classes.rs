@@ -36,7 +36,9 @@ impl Class {
     pub(super) fn range(first: u32, last: u32) -> Self {
         let first = char::from_u32(first).unwrap_or('\u{e000}');
         let last = char::from_u32(last).unwrap_or('\u{d7ff}');
-        Self(ClassUnicode::new((first <= last).then(|| ClassUnicodeRange::new(first, last))))
+        Self(ClassUnicode::new(
+            (first <= last).then(|| ClassUnicodeRange::new(first, last)),
+        ))
     }
 
     pub(super) fn union(parts: &[Self]) -> Self {
@@ -44,13 +46,18 @@ impl Class {
     }
 
     fn of_pairs(pairs: &str) -> Self {
-        let ranges =
-            pairs.as_bytes().chunks_exact(2).map(|pair| ClassUnicodeRange::new(pair[0].into(), pair[1].into()));
+        let ranges = pairs
+            .as_bytes()
+            .chunks_exact(2)
+            .map(|pair| ClassUnicodeRange::new(pair[0].into(), pair[1].into()));
         Self(ClassUnicode::new(ranges))
     }
 
     pub(super) fn posix(name: &str) -> Option<Self> {
-        POSIX.iter().find(|(known, _)| *known == name).map(|(_, pairs)| Self::of_pairs(pairs))
+        POSIX
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, pairs)| Self::of_pairs(pairs))
     }
 
     /// `\d`, `\s` and `\w`, which hold only ASCII.
@@ -71,11 +78,16 @@ impl Class {
         } else if matches!(&*name, "cs" | "surrogate") {
             return Some(Self::union(&[]));
         }
-        let find = |property| match regex_syntax::parse(&format!("\\p{{{property}={name}}}")).ok()?.into_kind() {
+        let find = |property| match regex_syntax::parse(&format!("\\p{{{property}={name}}}"))
+            .ok()?
+            .into_kind()
+        {
             HirKind::Class(hir::Class::Unicode(class)) => Some(Self(class)),
-            HirKind::Literal(only) => {
-                str::from_utf8(&only.0).ok()?.chars().next().map(|c| Self::range(c.into(), c.into()))
-            }
+            HirKind::Literal(only) => str::from_utf8(&only.0)
+                .ok()?
+                .chars()
+                .next()
+                .map(|c| Self::range(c.into(), c.into())),
             _ => None,
         };
         // Helm's Go finds no script whose name has several words.

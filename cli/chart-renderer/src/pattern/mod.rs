@@ -46,7 +46,10 @@ pub(crate) fn for_regex_crate(text: &str, budget: &mut Budget) -> Result<String,
 impl Pattern {
     pub(crate) fn new(text: &str, budget: &mut Budget) -> Result<Self, PatternError> {
         let (tree, names) = parse::parse(text, budget)?;
-        Ok(Self { program: program::compile(&tree, budget).map_err(PatternError::TooLarge)?, names })
+        Ok(Self {
+            program: program::compile(&tree, budget).map_err(PatternError::TooLarge)?,
+            names,
+        })
     }
 
     pub(crate) fn is_match(&self, text: &str, budget: &mut Budget) -> Result<bool, String> {
@@ -60,6 +63,11 @@ impl Pattern {
         with_groups: bool,
         budget: &mut Budget,
     ) -> Result<Matches<'a>, String> {
-        Matches::new(&self.program, text, if with_groups { self.names.len() } else { 1 }, budget)
+        Matches::new(
+            &self.program,
+            text,
+            if with_groups { self.names.len() } else { 1 },
+            budget,
+        )
     }
 }

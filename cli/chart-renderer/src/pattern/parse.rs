@@ -37,7 +37,12 @@ struct Parser<'a> {
 /// With the names of its groups.
 pub(super) fn parse(text: &str, budget: &mut Budget) -> Parsed<(Tree, Vec<String>)> {
     budget.spend(text.len().saturating_mul(BYTE)).map_err(TooLarge)?;
-    let mut parser = Parser { rest: text, flags: Flags::default(), names: vec![String::new()], budget };
+    let mut parser = Parser {
+        rest: text,
+        flags: Flags::default(),
+        names: vec![String::new()],
+        budget,
+    };
     let tree = parser.choice(0)?;
     if !parser.rest.is_empty() {
         return Err(Malformed("a ) too many"));
@@ -47,7 +52,9 @@ pub(super) fn parse(text: &str, budget: &mut Budget) -> Parsed<(Tree, Vec<String
 
 fn within_depth(depth: usize) -> Parsed<()> {
     if depth > DEEPEST {
-        Err(TooLarge(format!("a pattern nested over {DEEPEST} deep is not supported")))
+        Err(TooLarge(format!(
+            "a pattern nested over {DEEPEST} deep is not supported"
+        )))
     } else {
         Ok(())
     }
@@ -59,11 +66,17 @@ impl<'a> Parser<'a> {
     }
 
     fn next(&mut self) -> Option<char> {
-        self.rest.chars().next().inspect(|next| self.rest = &self.rest[next.len_utf8()..])
+        self.rest
+            .chars()
+            .next()
+            .inspect(|next| self.rest = &self.rest[next.len_utf8()..])
     }
 
     fn until(&mut self, end: &str) -> Option<&'a str> {
-        self.rest.split_once(end).inspect(|(_, rest)| self.rest = rest).map(|(taken, _)| taken)
+        self.rest
+            .split_once(end)
+            .inspect(|(_, rest)| self.rest = rest)
+            .map(|(taken, _)| taken)
     }
 
     /// Up to a `)`, or the end.
@@ -88,7 +101,12 @@ impl<'a> Parser<'a> {
             let body = if follows_repetition { None } else { items.pop() };
             let body = body.ok_or(Malformed("a repetition of nothing"))?;
             let is_lazy = self.accept("?") != self.flags.is_lazy;
-            let tree = Tree::new(Node::Repeat { least, most, is_lazy, body: body.into() });
+            let tree = Tree::new(Node::Repeat {
+                least,
+                most,
+                is_lazy,
+                body: body.into(),
+            });
             if tree.copies > MOST_COPIES || most.is_some_and(|most| most < least) {
                 return Err(Malformed("a count that is out of range"));
             }
@@ -121,7 +139,9 @@ impl<'a> Parser<'a> {
 
     /// Flags add none, and `\Q` many.
     fn item(&mut self, items: &mut Vec<Tree>, depth: usize) -> Parsed<()> {
-        let Flags { has_lines, dot_is_any, .. } = self.flags;
+        let Flags {
+            has_lines, dot_is_any, ..
+        } = self.flags;
         let places = [
             ("^", if has_lines { Place::LineStart } else { Place::Start }),
             ("$", if has_lines { Place::LineEnd } else { Place::End }),
@@ -136,11 +156,19 @@ impl<'a> Parser<'a> {
         } else if self.accept("(") {
             items.extend(self.group(depth)?);
         } else if self.accept("\\Q") {
-            for character in self.until("\\E").unwrap_or_else(|| std::mem::take(&mut self.rest)).chars() {
+            for character in self
+                .until("\\E")
+                .unwrap_or_else(|| std::mem::take(&mut self.rest))
+                .chars()
+            {
                 items.push(one_of(self.range(character.into(), character.into())?));
             }
         } else if self.accept(".") {
-            let left_out = if dot_is_any { Class::union(&[]) } else { Class::range(10, 10) };
+            let left_out = if dot_is_any {
+                Class::union(&[])
+            } else {
+                Class::range(10, 10)
+            };
             items.push(one_of(self.adjusted(left_out, true)?));
         } else if self.accept("[") {
             items.push(one_of(self.brackets()?));
@@ -159,7 +187,10 @@ impl<'a> Parser<'a> {
         let index = self.names.len();
         if self.accept("?P<") || self.accept("?<") {
             let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let name = self.until(">").filter(is_name).ok_or(Malformed("a group with a malformed name"))?;
+            let name = self
+                .until(">")
+                .filter(is_name)
+                .ok_or(Malformed("a group with a malformed name"))?;
             self.names.push(name.into());
         } else if !self.accept("?") {
             self.names.push(String::new());
@@ -172,7 +203,11 @@ impl<'a> Parser<'a> {
             return Err(Malformed("a ( that is not closed"));
         }
         self.flags = outer;
-        Ok(Some(if captures { Tree::new(Node::Group(index, body.into())) } else { body }))
+        Ok(Some(if captures {
+            Tree::new(Node::Group(index, body.into()))
+        } else {
+            body
+        }))
     }
 
     /// Gives the `:` or `)` after them.
@@ -192,7 +227,9 @@ impl<'a> Parser<'a> {
     }
 
     fn adjusted(&mut self, class: Class, is_negated: bool) -> Parsed<Class> {
-        class.adjusted(self.flags.folds, is_negated, self.budget).map_err(TooLarge)
+        class
+            .adjusted(self.flags.folds, is_negated, self.budget)
+            .map_err(TooLarge)
     }
 
     fn range(&mut self, first: u32, last: u32) -> Parsed<Class> {
@@ -207,19 +244,30 @@ impl<'a> Parser<'a> {
         let is_negated = self.accept("^");
         let mut parts = Vec::new();
         while parts.is_empty() || !self.accept("]") {
-            if let Some(class) = self.posix_class()?.map_or_else(|| self.named_class(), |class| Ok(Some(class)))? {
+            if let Some(class) = self
+                .posix_class()?
+                .map_or_else(|| self.named_class(), |class| Ok(Some(class)))?
+            {
                 parts.push(class);
                 continue;
             }
             let first = self.character()?;
-            let last = if !self.rest.starts_with("-]") && self.accept("-") { self.character()? } else { first };
+            let last = if !self.rest.starts_with("-]") && self.accept("-") {
+                self.character()?
+            } else {
+                first
+            };
             parts.push(self.range(first, last)?);
         }
-        Class::union(&parts).adjusted(false, is_negated, self.budget).map_err(TooLarge)
+        Class::union(&parts)
+            .adjusted(false, is_negated, self.budget)
+            .map_err(TooLarge)
     }
 
     fn posix_class(&mut self) -> Parsed<Option<Class>> {
-        let Some(inner) = self.rest.strip_prefix("[:") else { return Ok(None) };
+        let Some(inner) = self.rest.strip_prefix("[:") else {
+            return Ok(None);
+        };
         let Some((name, rest)) = inner.split_once(":]") else {
             return self.budget.spend(inner.len()).map(|()| None).map_err(TooLarge);
         };
@@ -230,7 +278,9 @@ impl<'a> Parser<'a> {
 
     /// The likes of `\w` and `\p{Greek}`.
     fn named_class(&mut self) -> Parsed<Option<Class>> {
-        let Some(letter) = self.rest.strip_prefix('\\').and_then(|rest| rest.chars().next()) else { return Ok(None) };
+        let Some(letter) = self.rest.strip_prefix('\\').and_then(|rest| rest.chars().next()) else {
+            return Ok(None);
+        };
         if let Some(class) = Class::perl(letter.to_ascii_lowercase()) {
             self.rest = &self.rest[2..];
             return self.adjusted(class, letter.is_uppercase()).map(Some);
@@ -238,10 +288,15 @@ impl<'a> Parser<'a> {
             return Ok(None);
         }
         self.budget.spend(LOOKUP).map_err(TooLarge)?;
-        let name = if self.accept("{") { self.until("}").map(String::from) } else { self.next().map(String::from) };
+        let name = if self.accept("{") {
+            self.until("}").map(String::from)
+        } else {
+            self.next().map(String::from)
+        };
         let name = name.unwrap_or_default();
         let class = Class::unicode(name.strip_prefix('^').unwrap_or(&name)).ok_or(Malformed("an unknown class"))?;
-        self.adjusted(class, letter.is_uppercase() != name.starts_with('^')).map(Some)
+        self.adjusted(class, letter.is_uppercase() != name.starts_with('^'))
+            .map(Some)
     }
 
     fn character(&mut self) -> Parsed<u32> {
@@ -252,21 +307,38 @@ impl<'a> Parser<'a> {
     }
 
     fn escape(&mut self) -> Option<u32> {
-        let octal = self.rest.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
+        let octal = self
+            .rest
+            .bytes()
+            .take(3)
+            .take_while(|byte| (b'0'..=b'7').contains(byte))
+            .count();
         // A single other digit would refer to a group.
         let (digits, radix) = if octal > 1 || self.rest.starts_with('0') {
             (self.take(octal)?, 8)
         } else if self.accept("x") {
-            (if self.accept("{") { self.until("}")? } else { self.take(2)? }, 16)
+            (
+                if self.accept("{") {
+                    self.until("}")?
+                } else {
+                    self.take(2)?
+                },
+                16,
+            )
         } else {
             let letter = self.next()?;
             let control = "afnrtv".find(letter).map(|index| b"\x07\x0c\n\r\t\x0b"[index].into());
             return control.or((letter.is_ascii() && !letter.is_ascii_alphanumeric()).then_some(letter.into()));
         };
-        u32::from_str_radix(digits, radix).ok().filter(|code| *code <= char::MAX.into() && !digits.starts_with('+'))
+        u32::from_str_radix(digits, radix)
+            .ok()
+            .filter(|code| *code <= char::MAX.into() && !digits.starts_with('+'))
     }
 
     fn take(&mut self, length: usize) -> Option<&'a str> {
-        self.rest.split_at_checked(length).inspect(|(_, rest)| self.rest = rest).map(|(taken, _)| taken)
+        self.rest
+            .split_at_checked(length)
+            .inspect(|(_, rest)| self.rest = rest)
+            .map(|(taken, _)| taken)
     }
 }

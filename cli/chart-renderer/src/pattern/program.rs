@@ -24,7 +24,12 @@ pub(super) enum Node {
     Group(usize, Box<Tree>),
     Sequence(Vec<Tree>),
     Choice(Vec<Tree>),
-    Repeat { least: usize, most: Option<usize>, is_lazy: bool, body: Box<Tree> },
+    Repeat {
+        least: usize,
+        most: Option<usize>,
+        is_lazy: bool,
+        body: Box<Tree>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -72,14 +77,25 @@ impl Tree {
             }
             _ => parts.iter().all(|part| part.may_be_empty),
         };
-        Self { node, may_be_empty, copies, repetitions }
+        Self {
+            node,
+            may_be_empty,
+            copies,
+            repetitions,
+        }
     }
 }
 
 pub(super) fn compile(tree: &Tree, budget: &mut Budget) -> Result<Program, String> {
-    let mut compiler = Compiler { steps: vec![Step::Done], budget };
+    let mut compiler = Compiler {
+        steps: vec![Step::Done],
+        budget,
+    };
     let start = compiler.tree(tree, 0)?;
-    Ok(Program { steps: compiler.steps, start })
+    Ok(Program {
+        steps: compiler.steps,
+        start,
+    })
 }
 
 /// Works from the end: each method is told what follows, and gives the step to start at.
@@ -103,7 +119,8 @@ impl Compiler<'_> {
             Node::Place(place) => self.add(Step::Check(*place, next)),
             Node::Group(index, body) => {
                 let end = self.add(Step::Mark(2 * index + 1, next))?;
-                self.tree(body, end).and_then(|body| self.add(Step::Mark(2 * index, body)))
+                self.tree(body, end)
+                    .and_then(|body| self.add(Step::Mark(2 * index, body)))
             }
             Node::Sequence(parts) => parts.iter().rev().try_fold(next, |next, part| self.tree(part, next)),
             Node::Choice(parts) => {
@@ -114,7 +131,12 @@ impl Compiler<'_> {
                 }
                 Ok(others.unwrap_or(next))
             }
-            Node::Repeat { least, most, is_lazy, body } => self.repeat(body, *least, *most, *is_lazy, next),
+            Node::Repeat {
+                least,
+                most,
+                is_lazy,
+                body,
+            } => self.repeat(body, *least, *most, *is_lazy, next),
         }
     }
 
@@ -126,7 +148,13 @@ impl Compiler<'_> {
         is_lazy: bool,
         next: usize,
     ) -> Result<usize, String> {
-        let fork = |more| if is_lazy { Step::Fork(next, more) } else { Step::Fork(more, next) };
+        let fork = |more| {
+            if is_lazy {
+                Step::Fork(next, more)
+            } else {
+                Step::Fork(more, next)
+            }
+        };
         let (start, required) = if let Some(most) = most {
             let optional = |later, _| self.tree(body, later).and_then(|more| self.add(fork(more)));
             ((least..most).try_fold(next, optional)?, least)

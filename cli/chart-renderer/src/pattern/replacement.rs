@@ -54,9 +54,12 @@ impl Piece<'_> {
     fn fill<'a>(&'a self, found: &Match, text: &'a str, budget: &mut Budget) -> Result<&'a str, String> {
         let (part, looks) = match self {
             Self::Text(text) => (*text, 1),
-            Self::Groups(all) => {
-                (all.iter().find_map(|index| found.group(*index)).map_or("", |at| &text[at]), all.len())
-            }
+            Self::Groups(all) => (
+                all.iter()
+                    .find_map(|index| found.group(*index))
+                    .map_or("", |at| &text[at]),
+                all.len(),
+            ),
         };
         budget.spend(PIECE * looks + part.len()).map(|()| part)
     }
@@ -65,14 +68,24 @@ impl Piece<'_> {
 /// The name after a `$`, and what follows it. It is as long as can be, so `$1x` names the group `1x`.
 fn reference(text: &str) -> Option<(&str, &str)> {
     let inner = text.strip_prefix('{').unwrap_or(text);
-    let (name, rest) = inner.split_at(inner.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(inner.len()));
-    let rest = if text.starts_with('{') { rest.strip_prefix('}')? } else { rest };
+    let (name, rest) = inner.split_at(
+        inner
+            .find(|c: char| !c.is_alphanumeric() && c != '_')
+            .unwrap_or(inner.len()),
+    );
+    let rest = if text.starts_with('{') {
+        rest.strip_prefix('}')?
+    } else {
+        rest
+    };
     (!name.is_empty()).then_some((name, rest))
 }
 
 fn groups(name: &str, pattern: &Pattern) -> Vec<usize> {
     match name.parse::<u32>() {
         Ok(index) if name == "0" || !name.starts_with('0') => vec![index as usize],
-        _ => (0..pattern.names.len()).filter(|index| pattern.names[*index] == name).collect(),
+        _ => (0..pattern.names.len())
+            .filter(|index| pattern.names[*index] == name)
+            .collect(),
     }
 }

@@ -8,7 +8,11 @@ pub(super) fn respell(tree: &Tree) -> String {
         Node::Class(class) => {
             let range = |(first, last): (char, char)| format!(r"\x{{{:x}}}-\x{{{:x}}}", first as u32, last as u32);
             let ranges: String = class.ranges().map(range).collect();
-            if ranges.is_empty() { r"[^\x00-\x{10ffff}]".into() } else { format!("[{ranges}]") }
+            if ranges.is_empty() {
+                r"[^\x00-\x{10ffff}]".into()
+            } else {
+                format!("[{ranges}]")
+            }
         }
         Node::Place(Place::Start) => "^".into(),
         Node::Place(Place::End) => "$".into(),
@@ -20,7 +24,11 @@ pub(super) fn respell(tree: &Tree) -> String {
         Node::Sequence(parts) => parts.iter().map(respell).collect(),
         Node::Choice(parts) => format!("(?:{})", parts.iter().map(respell).collect::<Vec<_>>().join("|")),
         Node::Repeat { least, most, body, .. } => {
-            format!("(?:{}){{{least},{}}}", respell(body), most.map(|most| most.to_string()).unwrap_or_default())
+            format!(
+                "(?:{}){{{least},{}}}",
+                respell(body),
+                most.map(|most| most.to_string()).unwrap_or_default()
+            )
         }
     }
 }

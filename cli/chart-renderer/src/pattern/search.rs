@@ -33,7 +33,9 @@ pub(crate) struct Matches<'a> {
 impl Match {
     /// None if the group took no part. Group 0 is the whole match.
     pub(crate) fn group(&self, index: usize) -> Option<Range<usize>> {
-        let &[start, end] = self.0.get(2 * index..2 * index + 2)? else { return None };
+        let &[start, end] = self.0.get(2 * index..2 * index + 2)? else {
+            return None;
+        };
         (start <= end && end != UNSET).then_some(start..end)
     }
 
@@ -48,7 +50,15 @@ impl<'a> Matches<'a> {
         budget.spend(program.steps.len())?;
         let blank = Match(vec![UNSET; 2 * groups].into());
         let taken = vec![0; program.steps.len()];
-        Ok(Self { program, text, blank, position: 0, last_end: None, taken, round: 0 })
+        Ok(Self {
+            program,
+            text,
+            blank,
+            position: 0,
+            last_end: None,
+            taken,
+            round: 0,
+        })
     }
 
     /// An empty match right after another does not count.
@@ -56,7 +66,11 @@ impl<'a> Matches<'a> {
         while let Some(rest) = self.text.get(self.position..) {
             let Some(found) = self.search(budget)? else { break };
             let end = found.whole().end;
-            self.position = if end > self.position { end } else { end + rest.chars().next().map_or(1, char::len_utf8) };
+            self.position = if end > self.position {
+                end
+            } else {
+                end + rest.chars().next().map_or(1, char::len_utf8)
+            };
             if self.last_end.replace(end) != Some(end) {
                 return Ok(Some(found));
             }

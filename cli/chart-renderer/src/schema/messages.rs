@@ -19,7 +19,10 @@ pub(super) fn of(error: &ValidationError, patterns: &Patterns) -> Vec<String> {
             if forms.iter().any(Vec::is_empty) {
                 return Vec::new();
             }
-            vec![say(&format!("must fit one of its forms ({:.1000})", forms.concat().join("; ")))]
+            vec![say(&format!(
+                "must fit one of its forms ({:.1000})",
+                forms.concat().join("; ")
+            ))]
         }
         ErrorKind::PropertyName { prop } => {
             // boon loses the path of the map here, so this names the place in the schema.

@@ -20,12 +20,22 @@ pub(crate) fn check(text: &str, values: &Json) -> Result<(), ChartError> {
     let mut compiler = Compiler::new();
     // The default loader reads files. This one knows no scheme, and so loads nothing.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    compiler.add_resource(&url, schema).map_err(|error| unusable(text, &error))?;
-    let root = compiler.compile(&url, &mut schemas).map_err(|error| unusable(text, &error))?;
+    compiler
+        .add_resource(&url, schema)
+        .map_err(|error| unusable(text, &error))?;
+    let root = compiler
+        .compile(&url, &mut schemas)
+        .map_err(|error| unusable(text, &error))?;
 
-    let Err(error) = schemas.validate(values, root) else { return Ok(()) };
+    let Err(error) = schemas.validate(values, root) else {
+        return Ok(());
+    };
     let violations = messages::of(&error, &patterns);
-    if violations.is_empty() { Ok(()) } else { Err(ChartError::Schema(violations)) }
+    if violations.is_empty() {
+        Ok(())
+    } else {
+        Err(ChartError::Schema(violations))
+    }
 }
 
 /// At the line that has `word` in quotes.

@@ -9,8 +9,14 @@ use crate::{Json, pattern};
 const DEEPEST: usize = 100;
 const MOST_STEPS: usize = 1_000_000;
 /// Their keys are names, and not keywords.
-const MAPS_OF_SCHEMAS: [&str; 6] =
-    ["properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas"];
+const MAPS_OF_SCHEMAS: [&str; 6] = [
+    "properties",
+    "patternProperties",
+    "definitions",
+    "$defs",
+    "dependencies",
+    "dependentSchemas",
+];
 const DATA: [&str; 4] = ["const", "enum", "default", "examples"];
 /// These put further schemas on the same value.
 const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
@@ -26,7 +32,12 @@ pub(super) struct Refusal {
 
 pub(super) fn prepare(schema: &mut Json) -> Result<Patterns, Refusal> {
     let original = schema.clone();
-    let mut walk = Walk { root: &original, steps: 0, patterns: Patterns::new(), budget: Budget::default() };
+    let mut walk = Walk {
+        root: &original,
+        steps: 0,
+        patterns: Patterns::new(),
+        budget: Budget::default(),
+    };
     walk.schema(schema)?;
     Ok(walk.patterns)
 }
@@ -66,7 +77,14 @@ impl Walk<'_> {
             Json::Object(schemas) if MAPS_OF_SCHEMAS.contains(&keyword) => {
                 for (name, mut schema) in std::mem::take(schemas) {
                     self.schema(&mut schema)?;
-                    schemas.insert(if keyword == "patternProperties" { self.respell(&name)? } else { name }, schema);
+                    schemas.insert(
+                        if keyword == "patternProperties" {
+                            self.respell(&name)?
+                        } else {
+                            name
+                        },
+                        schema,
+                    );
                 }
             }
             _ if DATA.contains(&keyword) => {}
@@ -76,7 +94,10 @@ impl Walk<'_> {
     }
 
     fn respell(&mut self, written: &str) -> Result<String, Refusal> {
-        let refusal = |error| Refusal { word: written.into(), message: format!("is not a supported pattern: {error}") };
+        let refusal = |error| Refusal {
+            word: written.into(),
+            message: format!("is not a supported pattern: {error}"),
+        };
         let respelled = pattern::for_regex_crate(written, &mut self.budget).map_err(refusal)?;
         // An empty repetition keeps apart two spellings of one pattern, which may be keys of one map.
         let distinct = format!("{respelled}(?:{}){{0}}", self.patterns.len());
@@ -88,12 +109,21 @@ impl Walk<'_> {
     fn follow_references(&mut self, schema: &Json, depth: usize) -> Result<(), Refusal> {
         self.steps += 1;
         if depth > DEEPEST || self.steps > MOST_STEPS {
-            return Err(Refusal { word: "$ref".into(), message: "leads too deep".into() });
+            return Err(Refusal {
+                word: "$ref".into(),
+                message: "leads too deep".into(),
+            });
         }
         let root = self.root;
-        let target = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+        let target = schema["$ref"]
+            .as_str()
+            .and_then(|reference| root.pointer(reference.strip_prefix('#')?));
         let in_place = IN_PLACE.iter().filter_map(|keyword| schema.get(keyword));
-        for inner in target.into_iter().chain(in_place).chain(schema.as_array().into_iter().flatten()) {
+        for inner in target
+            .into_iter()
+            .chain(in_place)
+            .chain(schema.as_array().into_iter().flatten())
+        {
             self.follow_references(inner, depth + 1)?;
         }
         Ok(())

@@ -27,29 +27,56 @@ fn each_keyword_of_a_schema_tells_good_from_bad() {
             json!("a"),
             json!(""),
         ),
-        (json!({"properties": {"a": true}, "unevaluatedProperties": false}), json!({"a": 1}), json!({"b": 1})),
+        (
+            json!({"properties": {"a": true}, "unevaluatedProperties": false}),
+            json!({"a": 1}),
+            json!({"b": 1}),
+        ),
         (
             json!({"properties": {"a": {"$ref": "#"}}, "type": "object"}),
             json!({"a": {"a": {}}}),
             json!({"a": {"a": 1}}),
         ),
         (json!({"required": ["a"]}), json!({"a": 1}), json!({})),
-        (json!({"properties": {"a": true}, "additionalProperties": false}), json!({"a": 1}), json!({"b": 1})),
-        (json!({"patternProperties": {"^a": {"const": 1}}}), json!({"b": 2}), json!({"ab": 2})),
-        (json!({"propertyNames": {"maxLength": 1}}), json!({"a": 1}), json!({"ab": 1})),
+        (
+            json!({"properties": {"a": true}, "additionalProperties": false}),
+            json!({"a": 1}),
+            json!({"b": 1}),
+        ),
+        (
+            json!({"patternProperties": {"^a": {"const": 1}}}),
+            json!({"b": 2}),
+            json!({"ab": 2}),
+        ),
+        (
+            json!({"propertyNames": {"maxLength": 1}}),
+            json!({"a": 1}),
+            json!({"ab": 1}),
+        ),
         (json!({"dependencies": {"a": ["b"]}}), json!({"b": 1}), json!({"a": 1})),
-        (json!({"prefixItems": [true], "items": {"const": 1}}), json!([2, 1]), json!([1, 2])),
+        (
+            json!({"prefixItems": [true], "items": {"const": 1}}),
+            json!([2, 1]),
+            json!([1, 2]),
+        ),
         (json!({"uniqueItems": true}), json!([1, 2]), json!([1, 1.0])),
         (json!({"contains": {"const": 1}}), json!([2, 1]), json!([2])),
         (json!({"anyOf": [{"const": 1}, {"const": 2}]}), json!(2), json!(3)),
         (json!({"oneOf": [{"minimum": 1}, {"minimum": 2}]}), json!(1), json!(2)),
         (json!({"allOf": [{"not": {"const": 1}}]}), json!(2), json!(1)),
         (json!({"if": {"minimum": 1}, "then": {"const": 5}}), json!(0), json!(1)),
-        (json!({"$ref": "#/$defs/a", "$defs": {"a": {"const": 1}}}), json!(1), json!(2)),
+        (
+            json!({"$ref": "#/$defs/a", "$defs": {"a": {"const": 1}}}),
+            json!(1),
+            json!(2),
+        ),
     ] {
         let text = schema.to_string();
         assert!(schema::check(&text, &good).is_ok(), "{text}");
-        assert!(matches!(schema::check(&text, &bad), Err(ChartError::Schema(_))), "{text}");
+        assert!(
+            matches!(schema::check(&text, &bad), Err(ChartError::Schema(_))),
+            "{text}"
+        );
     }
 }
 
@@ -63,7 +90,9 @@ fn a_violation_has_its_path_and_not_its_value() {
         },
     });
     let values = json!({"names": {"ab": 1}, "typo": "hidden", "users": [{"password": "hidden", "pin": 1234}]});
-    let Err(ChartError::Schema(violations)) = schema::check(&schema.to_string(), &values) else { panic!() };
+    let Err(ChartError::Schema(violations)) = schema::check(&schema.to_string(), &values) else {
+        panic!()
+    };
     let expected = [
         "#/properties/names: the key \"ab\" must be at most 1 characters long",
         r#".users[0].password: must match "^\\d+$""#,
@@ -91,7 +120,10 @@ fn a_schema_cannot_reach_a_file_or_a_server() {
         json!({"$schema": server_url}),
     ] {
         let complaint = schema::check(&schema.to_string(), &json!({})).unwrap_err().to_string();
-        assert!(complaint.contains("must be a place in this file"), "{schema}: {complaint}");
+        assert!(
+            complaint.contains("must be a place in this file"),
+            "{schema}: {complaint}"
+        );
     }
     assert!(server.accept().is_err());
 }
@@ -103,6 +135,11 @@ fn references_that_chain_or_multiply_are_refused() {
         let mut links: Table = (0..length).map(|index| (index.to_string(), link(index))).collect();
         links.insert(length.to_string(), true.into());
         let schema = json!({"$ref": "#/$defs/0", "$defs": links});
-        assert!(schema::check(&schema.to_string(), &json!({})).unwrap_err().to_string().contains("leads too deep"));
+        assert!(
+            schema::check(&schema.to_string(), &json!({}))
+                .unwrap_err()
+                .to_string()
+                .contains("leads too deep")
+        );
     }
 }

@@ -33,7 +33,12 @@ impl Evaluator<'_> {
         let value = self.form(&expression.form, line);
         self.depth -= 1;
         // A failure costs too, since `try` may ask again and again.
-        self.report.spend(line, value.as_ref().map_or_else(|error| 256 + error.message.len(), |it| weight(it, 0)))?;
+        self.report.spend(
+            line,
+            value
+                .as_ref()
+                .map_or_else(|error| 256 + error.message.len(), |it| weight(it, 0)),
+        )?;
         value
     }
 
@@ -58,10 +63,15 @@ impl Evaluator<'_> {
                 _ => self.evaluate(start).and_then(|value| self.follow(value, steps, line)),
             },
             Form::List(values) => values.iter().map(|value| self.evaluate(value)).collect(),
-            Form::Object(entries) => {
-                entries.iter().map(|(key, it)| Ok((self.text(key)?, self.evaluate(it)?))).collect()
-            }
-            Form::Call { name, arguments, spreads_last } => self.call(name, arguments, *spreads_last, line),
+            Form::Object(entries) => entries
+                .iter()
+                .map(|(key, it)| Ok((self.text(key)?, self.evaluate(it)?)))
+                .collect(),
+            Form::Call {
+                name,
+                arguments,
+                spreads_last,
+            } => self.call(name, arguments, *spreads_last, line),
             Form::Binary(operator, operands) => {
                 let left = self.evaluate(&operands[0])?;
                 let right = self.evaluate(&operands[1])?;
@@ -79,8 +89,12 @@ impl Evaluator<'_> {
         let (value, steps) = match (self.bound.iter().rfind(|(bound, _)| bound == name), name, steps) {
             (Some((_, value)), ..) => (value.clone(), steps),
             (_, "var", [Step::Field(field), rest @ ..]) => {
-                let missing =
-                    || ConvertError::at(line, format!("var.{field} has no value; give it with --var {field}=VALUE"));
+                let missing = || {
+                    ConvertError::at(
+                        line,
+                        format!("var.{field} has no value; give it with --var {field}=VALUE"),
+                    )
+                };
                 (self.variables.get(&**field).ok_or_else(missing)?.clone(), rest)
             }
             (_, "local", [Step::Field(field), rest @ ..]) => (self.local(field, line)?, rest),
@@ -120,7 +134,10 @@ impl Evaluator<'_> {
                 (Step::Field(field), _) => field.clone(),
                 (Step::Index(key), _) => self.text(key)?,
                 (Step::Splat, Value::Array(items)) => {
-                    return items.drain(..).map(|item| self.follow(item, &steps[index + 1..], line)).collect();
+                    return items
+                        .drain(..)
+                        .map(|item| self.follow(item, &steps[index + 1..], line))
+                        .collect();
                 }
                 (Step::Splat, _) => return Err(ConvertError::at(line, "[*] needs a list")),
             };
@@ -128,7 +145,9 @@ impl Evaluator<'_> {
                 Value::Array(items) => key.parse().ok().and_then(|index: usize| items.get_mut(index)),
                 other => other.get_mut(&key),
             };
-            value = found.ok_or_else(|| ConvertError::at(line, format!("this value has no {key:?}")))?.take();
+            value = found
+                .ok_or_else(|| ConvertError::at(line, format!("this value has no {key:?}")))?
+                .take();
         }
         Ok(value)
     }
@@ -144,7 +163,9 @@ impl Evaluator<'_> {
                     joined += &self.deeper(|evaluator| evaluator.join(chosen, line))?;
                 }
                 Part::For(iteration, body) => self.iterate(iteration, &mut |evaluator| {
-                    evaluator.deeper(|evaluator| evaluator.join(body, line)).map(|text| joined += &text)
+                    evaluator
+                        .deeper(|evaluator| evaluator.join(body, line))
+                        .map(|text| joined += &text)
                 })?,
             }
         }
@@ -173,8 +194,10 @@ impl Evaluator<'_> {
         body: &mut dyn FnMut(&mut Self) -> Result<(), ConvertError>,
     ) -> Result<(), ConvertError> {
         for (key, value) in self.entries(&over.collection)? {
-            self.report.spend(over.collection.line, over.key.len() + over.value.len())?;
-            self.bound.extend([(over.key.clone(), key), (over.value.clone(), value)]);
+            self.report
+                .spend(over.collection.line, over.key.len() + over.value.len())?;
+            self.bound
+                .extend([(over.key.clone(), key), (over.value.clone(), value)]);
             let outcome = body(self);
             self.bound.truncate(self.bound.len() - 2);
             outcome?;
@@ -182,11 +205,22 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn comprehend(&mut self, For { iteration, key, value, condition }: &For) -> Result<Value, ConvertError> {
+    fn comprehend(
+        &mut self,
+        For {
+            iteration,
+            key,
+            value,
+            condition,
+        }: &For,
+    ) -> Result<Value, ConvertError> {
         let mut list = Vec::new();
         let mut map = Map::new();
         self.iterate(iteration, &mut |evaluator| {
-            if condition.as_ref().map_or(Ok(true), |condition| evaluator.is_true(condition))? {
+            if condition
+                .as_ref()
+                .map_or(Ok(true), |condition| evaluator.is_true(condition))?
+            {
                 match key {
                     Some(key) => drop(map.insert(evaluator.text(key)?, evaluator.evaluate(value)?)),
                     None => list.push(evaluator.evaluate(value)?),
@@ -207,7 +241,9 @@ impl Evaluator<'_> {
         let mut values = arguments.iter().map(|argument| self.evaluate(argument));
         let mut values: Vec<_> = match name {
             "try" => {
-                return values.find_map(Result::ok).ok_or_else(|| ConvertError::at(line, "try: every argument failed"));
+                return values
+                    .find_map(Result::ok)
+                    .ok_or_else(|| ConvertError::at(line, "try: every argument failed"));
             }
             "can" => return Ok(values.all(|value| value.is_ok()).into()),
             _ => values.collect::<Result<_, _>>()?,
@@ -216,7 +252,10 @@ impl Evaluator<'_> {
             values.extend(last);
         }
         if name == "uuidv4" {
-            self.report.note(line, "uuidv4() gives a fixed value here; to restart a job use `orchctl restart`");
+            self.report.note(
+                line,
+                "uuidv4() gives a fixed value here; to restart a job use `orchctl restart`",
+            );
         }
         // These cost far more than their results weigh.
         if name.starts_with("file") || name.starts_with("regex") {

@@ -7,8 +7,14 @@ use super::syntax::{Expression, For, Form, Iteration, Step};
 use crate::report::ConvertError;
 
 /// From the loosest to the tightest.
-const OPERATORS: [&[&str]; 6] =
-    [&["||"], &["&&"], &["==", "!="], &["<=", ">=", "<", ">"], &["+", "-"], &["*", "/", "%"]];
+const OPERATORS: [&[&str]; 6] = [
+    &["||"],
+    &["&&"],
+    &["==", "!="],
+    &["<=", ">=", "<", ">"],
+    &["+", "-"],
+    &["*", "/", "%"],
+];
 
 struct Sequence {
     values: Vec<Expression>,
@@ -25,7 +31,10 @@ impl Parser<'_> {
         let then = self.nested(true, Self::expression)?;
         self.expect(":")?;
         let otherwise = self.nested(self.is_bracketed, Self::expression)?;
-        Ok(Expression { line: condition.line, form: Form::Conditional(Box::new([condition, then, otherwise])) })
+        Ok(Expression {
+            line: condition.line,
+            form: Form::Conditional(Box::new([condition, then, otherwise])),
+        })
     }
 
     fn binary(&mut self, loosest: usize) -> Result<Expression, ConvertError> {
@@ -35,12 +44,17 @@ impl Parser<'_> {
             let levels = OPERATORS.iter().enumerate().skip(loosest);
             let mut operators = levels.flat_map(|(level, operators)| operators.iter().map(move |one| (level, *one)));
             self.skip(self.is_bracketed);
-            let Some((level, operator)) = operators.find(|(_, one)| self.rest.starts_with(one)) else { break };
+            let Some((level, operator)) = operators.find(|(_, one)| self.rest.starts_with(one)) else {
+                break;
+            };
             self.advance(operator.len());
             // Each link of a chain makes the tree deeper.
             self.descend()?;
             let right = self.binary(level + 1)?;
-            left = Expression { line: left.line, form: Form::Binary(operator, Box::new([left, right])) };
+            left = Expression {
+                line: left.line,
+                form: Form::Binary(operator, Box::new([left, right])),
+            };
         }
         self.depth = depth;
         Ok(left)
@@ -52,24 +66,44 @@ impl Parser<'_> {
         for (sign, operator, left) in [("-", "-", Value::from(0)), ("!", "!=", Value::from(true))] {
             if self.eat(sign) {
                 let right = self.nested(self.is_bracketed, Self::operand)?;
-                let left = Expression { line, form: Form::Literal(left) };
-                return Ok(Expression { line, form: Form::Binary(operator, Box::new([left, right])) });
+                let left = Expression {
+                    line,
+                    form: Form::Literal(left),
+                };
+                return Ok(Expression {
+                    line,
+                    form: Form::Binary(operator, Box::new([left, right])),
+                });
             }
         }
-        let start = Expression { line, form: self.term()? };
+        let start = Expression {
+            line,
+            form: self.term()?,
+        };
         let mut steps = Vec::new();
         loop {
             steps.push(if self.rest.starts_with('[') && self.eat("[") {
                 self.nested(true, |parser| {
-                    let step = if parser.eat("*") { Step::Splat } else { Step::Index(parser.expression()?) };
+                    let step = if parser.eat("*") {
+                        Step::Splat
+                    } else {
+                        Step::Index(parser.expression()?)
+                    };
                     parser.expect("]").map(|()| step)
                 })?
             } else if !self.sees("...") && self.eat(".") {
-                if self.eat("*") { Step::Splat } else { Step::Field(self.name()?) }
+                if self.eat("*") {
+                    Step::Splat
+                } else {
+                    Step::Field(self.name()?)
+                }
             } else if steps.is_empty() {
                 return Ok(start);
             } else {
-                return Ok(Expression { line, form: Form::Path(Box::new(start), steps) });
+                return Ok(Expression {
+                    line,
+                    form: Form::Path(Box::new(start), steps),
+                });
             });
         }
     }
@@ -87,7 +121,11 @@ impl Parser<'_> {
             })
         } else if self.eat("[") {
             self.nested(true, |parser| {
-                if parser.eat("for") { parser.comprehension("]") } else { Ok(Form::List(parser.sequence("]")?.values)) }
+                if parser.eat("for") {
+                    parser.comprehension("]")
+                } else {
+                    Ok(Form::List(parser.sequence("]")?.values))
+                }
             })
         } else if self.eat("{") {
             self.skip(true);
@@ -98,7 +136,10 @@ impl Parser<'_> {
             }
         } else if self.rest.starts_with(|c: char| c.is_ascii_digit()) {
             let digits = self.take_while(|c| c.is_ascii_alphanumeric() || c == '.');
-            let number = digits.parse::<i64>().map(Value::from).or(digits.parse::<f64>().map(Value::from));
+            let number = digits
+                .parse::<i64>()
+                .map(Value::from)
+                .or(digits.parse::<f64>().map(Value::from));
             number
                 .map(Form::Literal)
                 .map_err(|_| ConvertError::at(self.line, format!("{digits} is no number; quote it")))
@@ -108,9 +149,15 @@ impl Parser<'_> {
                 "true" | "false" => Form::Literal((name == "true").into()),
                 "null" => Form::Literal(Value::Null),
                 _ if self.eat("(") => {
-                    let Sequence { values: arguments, spreads_last } =
-                        self.nested(true, |parser| parser.sequence(")"))?;
-                    Form::Call { name, arguments, spreads_last }
+                    let Sequence {
+                        values: arguments,
+                        spreads_last,
+                    } = self.nested(true, |parser| parser.sequence(")"))?;
+                    Form::Call {
+                        name,
+                        arguments,
+                        spreads_last,
+                    }
                 }
                 _ => Form::Name(name),
             })
@@ -138,7 +185,10 @@ impl Parser<'_> {
                 return Ok(Form::Object(entries));
             }
             let key = if self.rest.starts_with(is_name_character) {
-                Expression { line: self.line, form: Form::Literal(self.key()?.into()) }
+                Expression {
+                    line: self.line,
+                    form: Form::Literal(self.key()?.into()),
+                }
             } else {
                 self.operand()?
             };
@@ -154,9 +204,17 @@ impl Parser<'_> {
 
     pub(super) fn iteration(&mut self) -> Result<Iteration, ConvertError> {
         let first = self.name()?;
-        let (key, value) = if self.eat(",") { (first, self.name()?) } else { (String::new(), first) };
+        let (key, value) = if self.eat(",") {
+            (first, self.name()?)
+        } else {
+            (String::new(), first)
+        };
         self.expect("in")?;
-        Ok(Iteration { key, value, collection: self.expression()? })
+        Ok(Iteration {
+            key,
+            value,
+            collection: self.expression()?,
+        })
     }
 
     fn comprehension(&mut self, end: &str) -> Result<Form, ConvertError> {
@@ -169,6 +227,13 @@ impl Parser<'_> {
         }
         let value = self.expression()?;
         let condition = self.eat("if").then(|| self.expression()).transpose()?;
-        self.expect(end).map(|()| Form::For(Box::new(For { iteration, key, value, condition })))
+        self.expect(end).map(|()| {
+            Form::For(Box::new(For {
+                iteration,
+                key,
+                value,
+                condition,
+            }))
+        })
     }
 }

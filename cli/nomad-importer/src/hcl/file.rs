@@ -38,13 +38,21 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
     let mut from_files = BTreeMap::new();
     for (file, text) in options.variable_files {
         let values = evaluator.variable_file(text);
-        from_files.extend(values.map_err(|error| ConvertError { file: Some(file.clone()), ..error })?);
+        from_files.extend(values.map_err(|error| ConvertError {
+            file: Some(file.clone()),
+            ..error
+        })?);
     }
     let mut declared = Vec::new();
     let mut jobs = Vec::new();
     for item in &items {
         match item {
-            Item::Block { name, labels, line, items } => match (name.as_str(), &labels[..]) {
+            Item::Block {
+                name,
+                labels,
+                line,
+                items,
+            } => match (name.as_str(), &labels[..]) {
                 ("variable", [name]) => declared.push(Variable {
                     name,
                     line: *line,
@@ -57,8 +65,14 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
                     default: Some(it),
                     r#type: None,
                 })),
-                ("locals", []) => evaluator.locals.extend(attributes(items).map(|(name, it)| (name.as_str(), it))),
-                ("job", [label]) => jobs.push(JobBlock { label, line: *line, items }),
+                ("locals", []) => evaluator
+                    .locals
+                    .extend(attributes(items).map(|(name, it)| (name.as_str(), it))),
+                ("job", [label]) => jobs.push(JobBlock {
+                    label,
+                    line: *line,
+                    items,
+                }),
                 _ => {
                     return Err(ConvertError::at(
                         *line,
@@ -71,11 +85,19 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
             }
         }
     }
-    for Variable { name, line, default, r#type } in declared {
+    for Variable {
+        name,
+        line,
+        default,
+        r#type,
+    } in declared
+    {
         let default = default.map(|default| evaluator.evaluate(default)).transpose()?;
         let is_structured = match r#type {
             Some(r#type) => !matches!(&r#type.form, Form::Name(name) if name == "string" || name == "any"),
-            None => default.as_ref().is_some_and(|default| !default.is_string() && !default.is_null()),
+            None => default
+                .as_ref()
+                .is_some_and(|default| !default.is_string() && !default.is_null()),
         };
         let mut given = |pairs: &[(String, String)]| {
             let (_, text) = pairs.iter().rfind(|(key, _)| key == name)?;
@@ -85,16 +107,26 @@ pub(crate) fn jobs(text: &str, options: &Options, report: &Report) -> Result<Vec
                 Ok(text.as_str().into())
             })
         };
-        let value =
-            given(options.variables).or_else(|| from_files.remove(name).map(Ok)).or_else(|| given(options.environment));
-        let value =
-            value.transpose().map_err(|it| ConvertError::at(line, format!("the value for {name}: {}", it.message)))?;
-        evaluator.variables.extend(value.or(default).map(|value| (name.as_str(), typed(value, r#type))));
+        let value = given(options.variables)
+            .or_else(|| from_files.remove(name).map(Ok))
+            .or_else(|| given(options.environment));
+        let value = value
+            .transpose()
+            .map_err(|it| ConvertError::at(line, format!("the value for {name}: {}", it.message)))?;
+        evaluator
+            .variables
+            .extend(value.or(default).map(|value| (name.as_str(), typed(value, r#type))));
     }
-    for (name, _) in options.variables.iter().filter(|(name, _)| !evaluator.variables.contains_key(name.as_str())) {
+    for (name, _) in options
+        .variables
+        .iter()
+        .filter(|(name, _)| !evaluator.variables.contains_key(name.as_str()))
+    {
         report.note(1, format!("--var {name} is not a variable of this file"));
     }
-    jobs.into_iter().map(|job| evaluator.node(job.label.into(), job.line, job.items)).collect()
+    jobs.into_iter()
+        .map(|job| evaluator.node(job.label.into(), job.line, job.items))
+        .collect()
 }
 
 /// Matters to `==`, for which `"1"` is not `1`.
@@ -109,34 +141,54 @@ fn typed(value: Value, r#type: Option<&Expression>) -> Value {
 }
 
 fn attributes(items: &[Item]) -> impl Iterator<Item = (&String, &Expression)> {
-    items.iter().filter_map(|item| if let Item::Attribute { name, value } = item { Some((name, value)) } else { None })
+    items.iter().filter_map(|item| {
+        if let Item::Attribute { name, value } = item {
+            Some((name, value))
+        } else {
+            None
+        }
+    })
 }
 
 fn attribute<'a>(items: &'a [Item], wanted: &str) -> Option<&'a Expression> {
-    attributes(items).find(|(name, _)| *name == wanted).map(|(_, value)| value)
+    attributes(items)
+        .find(|(name, _)| *name == wanted)
+        .map(|(_, value)| value)
 }
 
 impl Evaluator<'_> {
     fn variable_file(&mut self, text: &str) -> Result<Vec<(String, Value)>, ConvertError> {
         if text.trim_start().starts_with('{') {
             let entries = self.entries(&parse::json(text)?)?.into_iter();
-            return Ok(entries.map(|(name, value)| (name.as_str().unwrap_or_default().into(), value)).collect());
+            return Ok(entries
+                .map(|(name, value)| (name.as_str().unwrap_or_default().into(), value))
+                .collect());
         }
-        attributes(&parse::items(text)?).map(|(name, value)| Ok((name.clone(), self.evaluate(value)?))).collect()
+        attributes(&parse::items(text)?)
+            .map(|(name, value)| Ok((name.clone(), self.evaluate(value)?)))
+            .collect()
     }
 
     fn node(&mut self, label: String, line: usize, items: &[Item]) -> Result<Node, ConvertError> {
         self.report.spend(line, 256 + label.len())?;
-        let mut node = Node { label, line, ..Node::default() };
+        let mut node = Node {
+            label,
+            line,
+            ..Node::default()
+        };
         for item in items {
             let (Item::Attribute { name, .. } | Item::Block { name, .. }) = item;
             self.report.spend(line, 64 + name.len())?;
             match item {
                 Item::Attribute { value, .. } => node.add(name, value.line, self.evaluate(value)?),
-                Item::Block { labels, line, items, .. } if name == "dynamic" => {
+                Item::Block {
+                    labels, line, items, ..
+                } if name == "dynamic" => {
                     self.expand(&labels.concat(), *line, items, &mut node)?;
                 }
-                Item::Block { labels, line, items, .. } => node.nest(name, self.node(labels.concat(), *line, items)?),
+                Item::Block {
+                    labels, line, items, ..
+                } => node.nest(name, self.node(labels.concat(), *line, items)?),
             }
         }
         Ok(node)
@@ -159,8 +211,14 @@ impl Evaluator<'_> {
         for (key, value) in self.entries(collection)? {
             self.report.spend(line, name.len() + iterator.len())?;
             self.bound.push((iterator.into(), json!({"key": key, "value": value})));
-            let labels = labels.map(|labels| self.evaluate(labels)).transpose()?.unwrap_or_default();
-            parent.nest(name, self.node(crate::value::text(&labels[0]).unwrap_or_default(), line, content)?);
+            let labels = labels
+                .map(|labels| self.evaluate(labels))
+                .transpose()?
+                .unwrap_or_default();
+            parent.nest(
+                name,
+                self.node(crate::value::text(&labels[0]).unwrap_or_default(), line, content)?,
+            );
             self.bound.pop();
         }
         Ok(())

@@ -12,7 +12,11 @@ use crate::{FILE_BYTES, Options};
 type Outcome = Result<Value, String>;
 
 pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcome {
-    let at = |index: usize| arguments.get(index).ok_or_else(|| format!("needs argument {}", index + 1));
+    let at = |index: usize| {
+        arguments
+            .get(index)
+            .ok_or_else(|| format!("needs argument {}", index + 1))
+    };
     let word = |index| text(at(index)?);
     let items = |index| list(at(index)?);
     let count = |index| number(at(index)?).map(|number| number as usize);
@@ -21,7 +25,9 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
     Ok(match name {
         "file" => {
             let path = word(0)?;
-            (options.read_file)(&path).map_err(|error| format!("cannot read {path}: {error}"))?.into()
+            (options.read_file)(&path)
+                .map_err(|error| format!("cannot read {path}: {error}"))?
+                .into()
         }
         "fileexists" => (options.read_file)(&word(0)?).is_ok().into(),
         "basename" => word(0)?.rsplit('/').next().into(),
@@ -33,8 +39,12 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
         "title" => {
             let whole = word(0)?;
             let words = whole.split_inclusive(|c: char| !c.is_alphanumeric());
-            let letters =
-                words.flat_map(|it| it.chars().take(1).flat_map(char::to_uppercase).chain(it.chars().skip(1)));
+            let letters = words.flat_map(|it| {
+                it.chars()
+                    .take(1)
+                    .flat_map(char::to_uppercase)
+                    .chain(it.chars().skip(1))
+            });
             letters.collect::<String>().into()
         }
         "trimspace" => word(0)?.trim().into(),
@@ -49,9 +59,18 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
         "substr" => {
             let whole = word(0)?;
             let offset = number(at(1)?)?;
-            let start = if offset < 0.0 { whole.chars().count() as f64 + offset } else { offset };
+            let start = if offset < 0.0 {
+                whole.chars().count() as f64 + offset
+            } else {
+                offset
+            };
             let length = if number(at(2)?)? < 0.0 { usize::MAX } else { count(2)? };
-            whole.chars().skip(start as usize).take(length).collect::<String>().into()
+            whole
+                .chars()
+                .skip(start as usize)
+                .take(length)
+                .collect::<String>()
+                .into()
         }
         "replace" => replace(&word(0)?, &word(1)?, &word(2)?)?,
         "indent" => replace(&word(1)?, "\n", &format!("\n{}", " ".repeat(count(0)?.min(1000))))?,
@@ -61,7 +80,10 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
             let new = word(2)?;
             // A search can take the square of the text's length.
             fits(whole.len() * 1024, new.len().div_ceil(256).max(1))?;
-            pattern.map_err(|error| error.to_string())?.replace_all(&whole, new).into()
+            pattern
+                .map_err(|error| error.to_string())?
+                .replace_all(&whole, new)
+                .into()
         }
         "split" => {
             let separator = word(0)?;
@@ -77,25 +99,61 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
         }
         "format" => format(&word(0)?, &arguments[1..])?,
         "formatlist" => {
-            let rows = arguments.iter().filter_map(Value::as_array).map(Vec::len).min().unwrap_or(1);
-            fits(rows, arguments.iter().map(|one| one.as_str().map_or(8, str::len) + 8).sum())?;
-            let row = |index| arguments.iter().skip(1).map(move |one| one.get(index).unwrap_or(one).clone());
-            (0..rows).map(|index| format(&word(0)?, &row(index).collect::<Vec<_>>())).collect::<Outcome>()?
+            let rows = arguments
+                .iter()
+                .filter_map(Value::as_array)
+                .map(Vec::len)
+                .min()
+                .unwrap_or(1);
+            fits(
+                rows,
+                arguments.iter().map(|one| one.as_str().map_or(8, str::len) + 8).sum(),
+            )?;
+            let row = |index| {
+                arguments
+                    .iter()
+                    .skip(1)
+                    .map(move |one| one.get(index).unwrap_or(one).clone())
+            };
+            (0..rows)
+                .map(|index| format(&word(0)?, &row(index).collect::<Vec<_>>()))
+                .collect::<Outcome>()?
         }
 
-        "length" => at(0)?.as_object().map_or_else(|| items(0).map(<[_]>::len), |map| Ok(map.len()))?.into(),
-        "concat" => arguments.iter().map(list).collect::<Result<Vec<_>, _>>()?.concat().into(),
+        "length" => at(0)?
+            .as_object()
+            .map_or_else(|| items(0).map(<[_]>::len), |map| Ok(map.len()))?
+            .into(),
+        "concat" => arguments
+            .iter()
+            .map(list)
+            .collect::<Result<Vec<_>, _>>()?
+            .concat()
+            .into(),
         "contains" => items(0)?.contains(at(1)?).into(),
         "element" => {
-            let index = count(1)?.checked_rem(items(0)?.len()).ok_or_else(|| absent("element"))?;
+            let index = count(1)?
+                .checked_rem(items(0)?.len())
+                .ok_or_else(|| absent("element"))?;
             items(0)?[index].clone()
         }
-        "slice" => items(0)?.get(count(1)?..count(2)?).ok_or_else(|| absent("such part"))?.into(),
+        "slice" => items(0)?
+            .get(count(1)?..count(2)?)
+            .ok_or_else(|| absent("such part"))?
+            .into(),
         "reverse" => items(0)?.iter().rev().cloned().collect(),
-        "compact" => items(0)?.iter().filter(|item| !item.is_null() && *item != "").cloned().collect(),
+        "compact" => items(0)?
+            .iter()
+            .filter(|item| !item.is_null() && *item != "")
+            .cloned()
+            .collect(),
         "distinct" | "toset" => {
             let mut seen = HashSet::new();
-            items(0)?.iter().filter(|item| seen.insert(item.to_string())).cloned().collect()
+            items(0)?
+                .iter()
+                .filter(|item| seen.insert(item.to_string()))
+                .cloned()
+                .collect()
         }
         "sort" => {
             let mut words = items(0)?.iter().map(text).collect::<Result<Vec<_>, _>>()?;
@@ -103,8 +161,16 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
             words.into()
         }
         "flatten" => flatten(at(0)?).into(),
-        "coalesce" => arguments.iter().find(|one| !one.is_null()).ok_or_else(|| absent("value"))?.clone(),
-        "coalescelist" => arguments.iter().find(|one| one.get(0).is_some()).ok_or_else(|| absent("list"))?.clone(),
+        "coalesce" => arguments
+            .iter()
+            .find(|one| !one.is_null())
+            .ok_or_else(|| absent("value"))?
+            .clone(),
+        "coalescelist" => arguments
+            .iter()
+            .find(|one| one.get(0).is_some())
+            .ok_or_else(|| absent("list"))?
+            .clone(),
         "range" => {
             let (start, end, step) = match numbers()?[..] {
                 [end] => (0.0, end, 1.0),
@@ -114,18 +180,30 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
             };
             let length = ((end - start) / step).ceil() as usize;
             fits(length, 1024)?;
-            (0..length).map(|index| numeric(start + step * index as f64)).collect::<Outcome>()?
+            (0..length)
+                .map(|index| numeric(start + step * index as f64))
+                .collect::<Outcome>()?
         }
         "keys" => map(at(0)?)?.keys().cloned().collect(),
         "values" => map(at(0)?)?.values().cloned().collect(),
-        "lookup" => map(at(0)?)?.get(&word(1)?).or(arguments.get(2)).ok_or_else(|| absent("such key"))?.clone(),
+        "lookup" => map(at(0)?)?
+            .get(&word(1)?)
+            .or(arguments.get(2))
+            .ok_or_else(|| absent("such key"))?
+            .clone(),
         "merge" => {
-            let maps = arguments.iter().filter(|one| !one.is_null()).map(map).collect::<Result<Vec<_>, _>>()?;
+            let maps = arguments
+                .iter()
+                .filter(|one| !one.is_null())
+                .map(map)
+                .collect::<Result<Vec<_>, _>>()?;
             maps.into_iter().flat_map(Map::clone).collect()
         }
-        "zipmap" => {
-            items(0)?.iter().zip(items(1)?).map(|(key, it)| Ok((text(key)?, it.clone()))).collect::<Outcome>()?
-        }
+        "zipmap" => items(0)?
+            .iter()
+            .zip(items(1)?)
+            .map(|(key, it)| Ok((text(key)?, it.clone())))
+            .collect::<Outcome>()?,
 
         "abs" => numeric(number(at(0)?)?.abs())?,
         "ceil" => numeric(number(at(0)?)?.ceil())?,
@@ -134,8 +212,12 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
         "min" => numeric(numbers()?.into_iter().fold(f64::INFINITY, f64::min))?,
         "max" => numeric(numbers()?.into_iter().fold(f64::NEG_INFINITY, f64::max))?,
         "parseint" => {
-            let base = Some(count(1)?).filter(|base| (2..=36).contains(base)).ok_or("the base must be 2 to 36")?;
-            i64::from_str_radix(&word(0)?, base as u32).map_err(|error| error.to_string())?.into()
+            let base = Some(count(1)?)
+                .filter(|base| (2..=36).contains(base))
+                .ok_or("the base must be 2 to 36")?;
+            i64::from_str_radix(&word(0)?, base as u32)
+                .map_err(|error| error.to_string())?
+                .into()
         }
 
         "tostring" => word(0)?.into(),
@@ -155,7 +237,11 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
 }
 
 fn fits(count: usize, each: usize) -> Result<(), String> {
-    if count.saturating_mul(each) > FILE_BYTES { Err("the result could be too large".into()) } else { Ok(()) }
+    if count.saturating_mul(each) > FILE_BYTES {
+        Err("the result could be too large".into())
+    } else {
+        Ok(())
+    }
 }
 
 fn replace(whole: &str, old: &str, new: &str) -> Outcome {
@@ -178,11 +264,17 @@ fn yaml(value: &Value) -> String {
         Value::Array(items) => items.iter().map(|item| format!("- {}", indented(item))).collect(),
         _ => Vec::new(),
     };
-    if lines.is_empty() { value.to_string() } else { lines.join("\n") }
+    if lines.is_empty() {
+        value.to_string()
+    } else {
+        lines.join("\n")
+    }
 }
 
 fn flatten(value: &Value) -> Vec<Value> {
-    value.as_array().map_or_else(|| vec![value.clone()], |items| items.iter().flat_map(flatten).collect())
+    value
+        .as_array()
+        .map_or_else(|| vec![value.clone()], |items| items.iter().flat_map(flatten).collect())
 }
 
 fn format(pattern: &str, arguments: &[Value]) -> Outcome {
@@ -190,7 +282,11 @@ fn format(pattern: &str, arguments: &[Value]) -> Outcome {
     let mut rest = pattern;
     let mut arguments = arguments.iter();
     while let Some((before, after)) = rest.split_once('%') {
-        let (shape, after) = after.split_at(after.find(|c| !matches!(c, '0'..='9' | '.' | '-')).unwrap_or(after.len()));
+        let (shape, after) = after.split_at(
+            after
+                .find(|c| !matches!(c, '0'..='9' | '.' | '-'))
+                .unwrap_or(after.len()),
+        );
         let (width, precision) = shape.split_once('.').unwrap_or((shape, "6"));
         let size = |digits: &str| usize::from(digits.trim_start_matches('-').parse::<u8>().unwrap_or(0));
         let mut next = || arguments.next().ok_or("needs more arguments");
@@ -204,7 +300,11 @@ fn format(pattern: &str, arguments: &[Value]) -> Outcome {
             _ => return Err("knows only %s, %d, %t, %v, %q, %f and %x".into()),
         };
         let padding = if width.starts_with('0') { "0" } else { " " }.repeat(size(width).saturating_sub(piece.len()));
-        result.extend(if width.starts_with('-') { [before, &piece, &padding] } else { [before, &padding, &piece] });
+        result.extend(if width.starts_with('-') {
+            [before, &piece, &padding]
+        } else {
+            [before, &padding, &piece]
+        });
         fits(result.len(), 1)?;
         rest = &after[1..];
     }

@@ -17,7 +17,10 @@ pub(super) struct Parser<'a> {
 pub(super) fn items(text: &str) -> Result<Vec<Item>, ConvertError> {
     // A comment would run to the end of the file.
     if text.trim_end().contains('\r') && !text.contains('\n') {
-        return Err(ConvertError::at(1, "lines end in carriage returns alone; save the file with LF"));
+        return Err(ConvertError::at(
+            1,
+            "lines end in carriage returns alone; save the file with LF",
+        ));
     }
     let mut parser = Parser::new(text);
     let items = parser.items()?;
@@ -30,7 +33,11 @@ pub(super) fn expression(text: &str) -> Result<Expression, ConvertError> {
 
 /// Unlike serde_json's, the result knows its lines.
 pub(crate) fn json(text: &str) -> Result<Expression, ConvertError> {
-    Parser { is_json: true, ..Parser::new(text) }.whole_expression()
+    Parser {
+        is_json: true,
+        ..Parser::new(text)
+    }
+    .whole_expression()
 }
 
 pub(super) fn is_name_character(c: char) -> bool {
@@ -39,7 +46,13 @@ pub(super) fn is_name_character(c: char) -> bool {
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str) -> Self {
-        Self { rest: text, line: 1, depth: 0, is_bracketed: false, is_json: false }
+        Self {
+            rest: text,
+            line: 1,
+            depth: 0,
+            is_bracketed: false,
+            is_json: false,
+        }
     }
 
     fn whole_expression(mut self) -> Result<Expression, ConvertError> {
@@ -49,7 +62,11 @@ impl<'a> Parser<'a> {
 
     fn end(&mut self) -> Result<(), ConvertError> {
         self.skip(true);
-        if self.rest.is_empty() { Ok(()) } else { Err(self.expected("the end")) }
+        if self.rest.is_empty() {
+            Ok(())
+        } else {
+            Err(self.expected("the end"))
+        }
     }
 
     pub(super) fn advance(&mut self, length: usize) -> &'a str {
@@ -80,7 +97,9 @@ impl<'a> Parser<'a> {
     pub(super) fn sees(&mut self, token: &str) -> bool {
         self.skip(self.is_bracketed);
         let is_word = token.starts_with(char::is_alphabetic);
-        self.rest.strip_prefix(token).is_some_and(|after| !(is_word && after.starts_with(is_name_character)))
+        self.rest
+            .strip_prefix(token)
+            .is_some_and(|after| !(is_word && after.starts_with(is_name_character)))
     }
 
     pub(super) fn eat(&mut self, token: &str) -> bool {
@@ -88,7 +107,11 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn expect(&mut self, token: &str) -> Result<(), ConvertError> {
-        if self.eat(token) { Ok(()) } else { Err(self.expected(token)) }
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(self.expected(token))
+        }
     }
 
     pub(super) fn expected(&self, what: &str) -> ConvertError {
@@ -104,7 +127,10 @@ impl<'a> Parser<'a> {
     pub(super) fn descend(&mut self) -> Result<(), ConvertError> {
         self.depth += 1;
         if self.depth > DEEPEST {
-            Err(ConvertError::at(self.line, format!("nested deeper than {DEEPEST} levels")))
+            Err(ConvertError::at(
+                self.line,
+                format!("nested deeper than {DEEPEST} levels"),
+            ))
         } else {
             Ok(())
         }
@@ -126,7 +152,11 @@ impl<'a> Parser<'a> {
     pub(super) fn name(&mut self) -> Result<String, ConvertError> {
         self.skip(self.is_bracketed);
         let name = self.take_while(is_name_character);
-        if name.is_empty() { Err(self.expected("a name")) } else { Ok(name.into()) }
+        if name.is_empty() {
+            Err(self.expected("a name"))
+        } else {
+            Ok(name.into())
+        }
     }
 
     /// HCL1 allows quotes and dots in a key.
@@ -135,7 +165,11 @@ impl<'a> Parser<'a> {
             return self.plain_string();
         }
         let key = self.take_while(|c| is_name_character(c) || c == '.');
-        if key.is_empty() { Err(self.expected("a name")) } else { Ok(key.into()) }
+        if key.is_empty() {
+            Err(self.expected("a name"))
+        } else {
+            Ok(key.into())
+        }
     }
 
     fn items(&mut self) -> Result<Vec<Item>, ConvertError> {
@@ -148,13 +182,21 @@ impl<'a> Parser<'a> {
             let line = self.line;
             let name = self.key()?;
             if self.eat("=") {
-                items.push(Item::Attribute { name, value: self.expression()? });
+                items.push(Item::Attribute {
+                    name,
+                    value: self.expression()?,
+                });
             } else {
                 let mut labels = Vec::new();
                 while !self.nested(!labels.is_empty(), |parser| Ok(parser.eat("{")))? {
                     labels.push(self.key().map_err(|_| self.expected("= or {"))?);
                 }
-                items.push(Item::Block { name, labels, line, items: self.nested(false, Self::items)? });
+                items.push(Item::Block {
+                    name,
+                    labels,
+                    line,
+                    items: self.nested(false, Self::items)?,
+                });
                 self.expect("}")?;
             }
             self.eat(",");

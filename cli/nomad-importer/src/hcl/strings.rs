@@ -18,7 +18,10 @@ impl<'a> Parser<'a> {
     /// A key or a label, in which `${` means nothing.
     pub(super) fn plain_string(&mut self) -> Result<String, ConvertError> {
         let mut values = serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
-        let text = values.next().and_then(Result::ok).ok_or_else(|| self.expected("a whole string"))?;
+        let text = values
+            .next()
+            .and_then(Result::ok)
+            .ok_or_else(|| self.expected("a whole string"))?;
         self.advance(values.byte_offset());
         Ok(text)
     }
@@ -28,8 +31,14 @@ impl<'a> Parser<'a> {
             return Ok(Form::Literal(self.plain_string()?.into()));
         }
         self.advance(1);
-        let mut reading = Reading { line: self.line, marker: None, indent: 0, is_at_line_start: false };
-        self.parts_until(&mut reading, &[""]).map(|(parts, _)| Form::Text(parts))
+        let mut reading = Reading {
+            line: self.line,
+            marker: None,
+            indent: 0,
+            is_at_line_start: false,
+        };
+        self.parts_until(&mut reading, &[""])
+            .map(|(parts, _)| Form::Text(parts))
     }
 
     pub(super) fn heredoc(&mut self) -> Result<Form, ConvertError> {
@@ -41,11 +50,21 @@ impl<'a> Parser<'a> {
             return Err(self.expected("a word such as EOF and a new line after <<"));
         }
         self.advance(1);
-        let lines = self.rest.lines().take_while(|line| line.trim() != marker).filter(|line| !line.trim().is_empty());
+        let lines = self
+            .rest
+            .lines()
+            .take_while(|line| line.trim() != marker)
+            .filter(|line| !line.trim().is_empty());
         let indents = lines.map(|line| line.len() - line.trim_start_matches([' ', '\t']).len());
         let indent = if is_indented { indents.min().unwrap_or(0) } else { 0 };
-        let mut reading = Reading { line, marker: Some(marker), indent, is_at_line_start: true };
-        self.parts_until(&mut reading, &[""]).map(|(parts, _)| Form::Text(parts))
+        let mut reading = Reading {
+            line,
+            marker: Some(marker),
+            indent,
+            is_at_line_start: true,
+        };
+        self.parts_until(&mut reading, &[""])
+            .map(|(parts, _)| Form::Text(parts))
     }
 
     /// Reads up to one of these directives, and says which. `""` is the end of the string.
@@ -78,7 +97,12 @@ impl<'a> Parser<'a> {
             match directive {
                 "if" | "for" => parts.push(self.nested(true, |parser| parser.directive(directive, reading))?),
                 _ if ends.contains(&directive) => return Ok((parts, directive)),
-                "" => return Err(ConvertError::at(reading.line, format!("this string lacks an %{{{}}}", ends[0]))),
+                "" => {
+                    return Err(ConvertError::at(
+                        reading.line,
+                        format!("this string lacks an %{{{}}}", ends[0]),
+                    ));
+                }
                 _ => return Err(ConvertError::at(self.line, format!("%{{{directive}}} is out of place"))),
             }
             self.close_directive(reading)?;
@@ -133,7 +157,11 @@ impl<'a> Parser<'a> {
                     self.advance(line.len());
                     return Ok((text, ""));
                 } else if !line.trim().is_empty() {
-                    self.advance(reading.indent.min(line.len() - line.trim_start_matches([' ', '\t']).len()));
+                    self.advance(
+                        reading
+                            .indent
+                            .min(line.len() - line.trim_start_matches([' ', '\t']).len()),
+                    );
                 }
             }
             text += self.take_while(|c| !matches!(c, '$' | '%' | '"' | '\\' | '\n'));
@@ -182,7 +210,9 @@ impl<'a> Parser<'a> {
 
 /// HCL1 left a shell's `${NAME:-x}` and `${#NAME}` alone.
 fn opens_value(text: &str) -> bool {
-    let Some(inside) = text.strip_prefix("${") else { return false };
+    let Some(inside) = text.strip_prefix("${") else {
+        return false;
+    };
     let after = inside.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
     let name = &inside[..inside.len() - after.len()];
     let is_capitals = name.contains(char::is_uppercase) && !name.contains(char::is_lowercase);
@@ -193,7 +223,12 @@ fn opens_value(text: &str) -> bool {
 
 /// HCL1 had no directives, so a log format's `%{Referer}` is text.
 fn opens_directive(text: &str) -> bool {
-    let Some(inside) = text.strip_prefix("%{") else { return false };
-    let word = inside.trim_start_matches(['~', ' ']).split(|c| !is_name_character(c)).next();
+    let Some(inside) = text.strip_prefix("%{") else {
+        return false;
+    };
+    let word = inside
+        .trim_start_matches(['~', ' '])
+        .split(|c| !is_name_character(c))
+        .next();
     matches!(word, Some("if" | "else" | "endif" | "for" | "endfor"))
 }

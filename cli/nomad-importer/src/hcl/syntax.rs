@@ -3,8 +3,16 @@
 use serde_json::Value;
 
 pub(super) enum Item {
-    Attribute { name: String, value: Expression },
-    Block { name: String, labels: Vec<String>, line: usize, items: Vec<Item> },
+    Attribute {
+        name: String,
+        value: Expression,
+    },
+    Block {
+        name: String,
+        labels: Vec<String>,
+        line: usize,
+        items: Vec<Item>,
+    },
 }
 
 pub(crate) struct Expression {
@@ -18,7 +26,11 @@ pub(crate) enum Form {
     Name(String),
     List(Vec<Expression>),
     Object(Vec<(Expression, Expression)>),
-    Call { name: String, arguments: Vec<Expression>, spreads_last: bool },
+    Call {
+        name: String,
+        arguments: Vec<Expression>,
+        spreads_last: bool,
+    },
     Path(Box<Expression>, Vec<Step>),
     Binary(&'static str, Box<[Expression; 2]>),
     Conditional(Box<[Expression; 3]>),

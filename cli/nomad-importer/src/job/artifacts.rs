@@ -25,12 +25,23 @@ pub(super) fn translate(mut block: Block, scope: &Scope, is_process: bool) -> (Y
         }
     }
     let mut checksum = options.text("checksum").map(|checksum| scope.fill(&checksum, line));
-    if checksum.take_if(|it| !it.starts_with("sha256:") && !it.starts_with("sha512:") || it.contains("${")).is_some() {
+    if checksum
+        .take_if(|it| !it.starts_with("sha256:") && !it.starts_with("sha512:") || it.contains("${"))
+        .is_some()
+    {
         block.differs("the checksum is left out: give it as sha256:HEX or sha512:HEX");
     }
-    let format = options.text("archive").map_or(address.into(), |format| format!(".{format}"));
-    let unpacks = [".tar", ".tar.gz", ".tgz", ".zip"].iter().any(|ending| format.ends_with(ending));
-    if !unpacks && [".gz", ".bz2", ".xz", ".zst", ".tbz2", ".txz"].iter().any(|ending| format.ends_with(ending)) {
+    let format = options
+        .text("archive")
+        .map_or(address.into(), |format| format!(".{format}"));
+    let unpacks = [".tar", ".tar.gz", ".tgz", ".zip"]
+        .iter()
+        .any(|ending| format.ends_with(ending));
+    if !unpacks
+        && [".gz", ".bz2", ".xz", ".zst", ".tbz2", ".txz"]
+            .iter()
+            .any(|ending| format.ends_with(ending))
+    {
         block.differs("this is not unpacked: orch unpacks tar, tar.gz and zip; use a prestart task");
     }
     let is_file = block.text("mode").as_deref() == Some("file");
@@ -38,8 +49,16 @@ pub(super) fn translate(mut block: Block, scope: &Scope, is_process: bool) -> (Y
         block.differs("the archive is unpacked into a folder at the destination, not to a file; adjust paths to it");
     }
     let destination = scope.own_path(&block.text("destination").unwrap_or("local".into()), line);
-    let destination = if is_file || unpacks { destination } else { format!("{destination}/") };
-    let name = if is_file { "" } else { address.rsplit('/').next().unwrap_or_default() };
+    let destination = if is_file || unpacks {
+        destination
+    } else {
+        format!("{destination}/")
+    };
+    let name = if is_file {
+        ""
+    } else {
+        address.rsplit('/').next().unwrap_or_default()
+    };
     let file = (!unpacks).then(|| format!("{destination}{name}"));
     let artifact = map! {
         "url": if kept.is_empty() { address.into() } else { format!("{address}?{}", kept.join("&")) },

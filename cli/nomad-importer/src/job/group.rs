@@ -17,7 +17,10 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
     let line = block.node.line;
     let mut tasks = block.blocks("task");
     if !(1..=orch_api::Group::MAX_TASKS).contains(&tasks.len()) {
-        report.fail(ConvertError::at(line, format!("a group must have 1 to {} tasks", orch_api::Group::MAX_TASKS)));
+        report.fail(ConvertError::at(
+            line,
+            format!("a group must have 1 to {} tasks", orch_api::Group::MAX_TASKS),
+        ));
         return Yaml::Absent;
     }
     let mut scope = Scope::new(report);
@@ -35,13 +38,27 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
         variables.insert("NOMAD_GROUP_NAME".into(), block.node.label.clone());
     }
     let network = Network::read(&mut block, &mut tasks, &mut scope);
-    scope.ports = Some(network.ports.iter().map(|port| port_name(&port.label).replace('-', "_")).collect());
-    let size: usize = scope.known.iter().map(|(name, value)| 64 + name.len() + value.len()).sum();
+    scope.ports = Some(
+        network
+            .ports
+            .iter()
+            .map(|port| port_name(&port.label).replace('-', "_"))
+            .collect(),
+    );
+    let size: usize = scope
+        .known
+        .iter()
+        .map(|(name, value)| 64 + name.len() + value.len())
+        .sum();
     if !report.affords(line, 2 * size * tasks.len()) {
         return Yaml::Absent;
     }
     block.hand_down(&["vault"], &mut tasks);
-    block.block("ephemeral_disk").node.values.retain(|attribute| attribute.value != false);
+    block
+        .block("ephemeral_disk")
+        .node
+        .values
+        .retain(|attribute| attribute.value != false);
     let count = block.number("count");
     if job.is_per_node && count.is_some_and(|count| count != 1) {
         block.differs("count is left out: the group runs once on every eligible node");
@@ -59,7 +76,11 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
     };
     let mut names = Names::default();
     let names: Vec<_> = tasks.iter().map(|task| names.of(task, "task")).collect();
-    group.services.names = tasks.iter().map(|task| task.node.label.clone()).zip(names.clone()).collect();
+    group.services.names = tasks
+        .iter()
+        .map(|task| task.node.label.clone())
+        .zip(names.clone())
+        .collect();
     let hooks = names.iter().zip(&tasks).filter(|(_, task)| task::is_hook(&task.node));
     group.services.hooks = hooks.map(|(name, _)| name.clone()).collect();
     let mut translated = Vec::new();
@@ -68,6 +89,12 @@ pub(super) fn translate(name: String, mut block: Block, job: &Job) -> Yaml {
     }
     group.services.read(&mut block, None, &group.scope, &mut group.network);
     let policies = policies::translate(&mut block, job, group.volumes.writes_to_host, restart);
-    let parts = [placement, policies, group.network.write(report), group.services.write(), group.volumes.write()];
+    let parts = [
+        placement,
+        policies,
+        group.network.write(report),
+        group.services.write(),
+        group.volumes.write(),
+    ];
     parts.into_iter().fold(head, Yaml::and).and(map! {"tasks": translated})
 }

@@ -40,9 +40,15 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
         constraints: placement::of_job(&mut block),
     };
     let namespace_line = block.line_of("namespace");
-    let namespace = block.text("namespace").filter(|name| name != "default").map(|name| names::plain(&name, "-"));
+    let namespace = block
+        .text("namespace")
+        .filter(|name| name != "default")
+        .map(|name| names::plain(&name, "-"));
     if let Some(namespace) = &namespace {
-        report.needs(namespace_line, format!("the namespace: orchctl create namespace {namespace}"));
+        report.needs(
+            namespace_line,
+            format!("the namespace: orchctl create namespace {namespace}"),
+        );
     }
     block.discard_default("region", "global");
     let mut groups = block.blocks("group");
@@ -56,18 +62,41 @@ pub(crate) fn translate(mut block: Block) -> Yaml {
     }
     let size = groups.len() * (job.id.len() + job.name.len() + job.constraints.len());
     if !(1..=JobSpec::MAX_GROUPS).contains(&groups.len()) || !report.affords(line, size) {
-        let limits = format!("1 to {} groups, each of 1 to {} tasks", JobSpec::MAX_GROUPS, Group::MAX_TASKS);
+        let limits = format!(
+            "1 to {} groups, each of 1 to {} tasks",
+            JobSpec::MAX_GROUPS,
+            Group::MAX_TASKS
+        );
         report.fail(ConvertError::at(line, format!("a job must have {limits}")));
         return Yaml::Absent;
     }
-    for constraint in block.node.peek_all("constraint").filter(|it| groups.len() > 1 && placement::separates(it)) {
+    for constraint in block
+        .node
+        .peek_all("constraint")
+        .filter(|it| groups.len() > 1 && placement::separates(it))
+    {
         let advice = "to keep groups apart, make each a job and use `avoid`";
-        report.differs(constraint.line, format!("distinct_hosts separates only the instances of each group; {advice}"));
+        report.differs(
+            constraint.line,
+            format!("distinct_hosts separates only the instances of each group; {advice}"),
+        );
     }
-    let inherited = ["constraint", "affinity", "spread", "update", "migrate", "reschedule", "meta", "vault"];
+    let inherited = [
+        "constraint",
+        "affinity",
+        "spread",
+        "update",
+        "migrate",
+        "reschedule",
+        "meta",
+        "vault",
+    ];
     block.hand_down(&inherited, &mut groups);
     let mut names = Names::default();
-    let groups: Vec<_> = groups.into_iter().map(|it| group::translate(names.of(&it, "group"), it, &job)).collect();
+    let groups: Vec<_> = groups
+        .into_iter()
+        .map(|it| group::translate(names.of(&it, "group"), it, &job))
+        .collect();
     let periodic = periodic(&mut block);
     map! {
         "apiVersion": "orch.dev/v1",
@@ -94,18 +123,24 @@ fn periodic(job: &mut Block) -> Periodic {
         return Periodic::default();
     }
     let mut block = job.block("periodic");
-    let schedules = [block.texts("cron"), block.texts("crons")].concat().into_iter().map(|schedule| {
-        // To Nomad a sixth field is the year, and to orch the second.
-        match schedule.split_whitespace().collect::<Vec<_>>()[..] {
-            [ref fields @ .., "*"] if matches!(fields.len(), 5 | 6) => fields.join(" "),
-            [_, _, _, _, _, _] => format!("0 {schedule}"),
-            _ => schedule,
-        }
-    });
+    let schedules = [block.texts("cron"), block.texts("crons")]
+        .concat()
+        .into_iter()
+        .map(|schedule| {
+            // To Nomad a sixth field is the year, and to orch the second.
+            match schedule.split_whitespace().collect::<Vec<_>>()[..] {
+                [ref fields @ .., "*"] if matches!(fields.len(), 5 | 6) => fields.join(" "),
+                [_, _, _, _, _, _] => format!("0 {schedule}"),
+                _ => schedule,
+            }
+        });
     let fields = map! {
         "schedules": schedules.collect::<Vec<_>>(),
         "timeZone": block.text("time_zone").filter(|zone| zone != "UTC"),
         "overlap": (!block.is("prohibit_overlap")).then_some("allow"),
     };
-    Periodic { fields, is_disabled: block.flag("enabled") == Some(false) }
+    Periodic {
+        fields,
+        is_disabled: block.flag("enabled") == Some(false),
+    }
 }

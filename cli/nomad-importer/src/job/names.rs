@@ -30,9 +30,16 @@ pub(super) fn of_service(name: &str, line: usize, report: &Report) -> String {
     }
     let mut new = String::new();
     for part in name.split_inclusive('}') {
-        let start = part.find("${").filter(|start| orch_api::is_orch_variable(&part[start + 2..]));
+        let start = part
+            .find("${")
+            .filter(|start| orch_api::is_orch_variable(&part[start + 2..]));
         let (fixed, variable) = part.split_at(start.unwrap_or(part.len()));
-        new.extend([&fixed.replace(|c: char| !c.is_ascii_alphanumeric(), "-").to_ascii_lowercase(), variable]);
+        new.extend([
+            &fixed
+                .replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+                .to_ascii_lowercase(),
+            variable,
+        ]);
     }
     let new = new.trim_matches('-');
     if new != name {
@@ -61,7 +68,10 @@ impl Names {
     pub(super) fn of(&mut self, block: &Block, what: &str) -> String {
         let name = self.fresh(&block.node.label);
         if name != block.node.label {
-            block.report.note(block.node.line, format!("the {what} {:?} is named {name}", block.node.label));
+            block.report.note(
+                block.node.line,
+                format!("the {what} {:?} is named {name}", block.node.label),
+            );
         }
         name
     }

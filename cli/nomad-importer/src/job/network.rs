@@ -37,12 +37,19 @@ pub(super) struct Port {
 
 impl Network {
     pub(super) fn read<'r>(group: &mut Block<'r>, tasks: &mut [Block<'r>], scope: &mut Scope) -> Self {
-        let mut network = Self { line: group.line_of("network"), ..Self::default() };
+        let mut network = Self {
+            line: group.line_of("network"),
+            ..Self::default()
+        };
         let mut blocks = group.blocks("network");
         // Before Nomad 0.12, ports were among a task's resources.
         for task in tasks {
             let mut resources = task.block("resources");
-            for port in resources.node.peek_all("network").flat_map(|network| network.peek_all("port")) {
+            for port in resources
+                .node
+                .peek_all("network")
+                .flat_map(|network| network.peek_all("port"))
+            {
                 scope.learn_task_port(&task.node.label, port);
             }
             blocks.extend(resources.blocks("network"));
@@ -70,28 +77,50 @@ impl Network {
         let label = block.node.label.clone();
         let line = block.node.line;
         if self.ports.len() >= MOST_PORTS {
-            return block.report.fail(ConvertError::at(line, format!("a group may have at most {MOST_PORTS} ports")));
+            return block.report.fail(ConvertError::at(
+                line,
+                format!("a group may have at most {MOST_PORTS} ports"),
+            ));
         } else if self.ports.iter().any(|port| port.label == label) {
-            block
-                .differs(format!("a second port {label} is left out: the tasks of a group share its ports; rename it"));
+            block.differs(format!(
+                "a second port {label} is left out: the tasks of a group share its ports; rename it"
+            ));
             return block.abandon();
         } else if port_name(&label) != label {
-            block.report.note(line, format!("the port {label:?} is named {}", port_name(&label)));
+            block
+                .report
+                .note(line, format!("the port {label:?} is named {}", port_name(&label)));
         }
         let host_network = block.text("host_network").filter(|name| name != "default");
         if let Some(name) = &host_network {
-            block.report.needs(self.line, format!("an agent with --host-network {name}=CIDR"));
+            block
+                .report
+                .needs(self.line, format!("an agent with --host-network {name}=CIDR"));
         }
         let [number, inner] = ["static", "to"].map(|name| block.number(name).filter(|number| *number > 0));
-        self.ports.push(Port { label, line, number, inner, host_network, ..Port::default() });
+        self.ports.push(Port {
+            label,
+            line,
+            number,
+            inner,
+            host_network,
+            ..Port::default()
+        });
     }
 
     /// By its label, or by its number.
     pub(super) fn find(&mut self, label: &str) -> Option<&mut Port> {
         let number = label.parse().ok();
-        let by_number =
-            || self.ports.iter().position(|it| number.is_some() && (it.inner == number || it.number == number));
-        let index = self.ports.iter().position(|port| port.label == label).or_else(by_number)?;
+        let by_number = || {
+            self.ports
+                .iter()
+                .position(|it| number.is_some() && (it.inner == number || it.number == number))
+        };
+        let index = self
+            .ports
+            .iter()
+            .position(|port| port.label == label)
+            .or_else(by_number)?;
         self.ports.get_mut(index)
     }
 
@@ -104,11 +133,23 @@ impl Network {
             );
         }
         if self.is_shared && self.processes > 0 {
-            report.differs(self.line, "a task without an image uses the node's network, not the group's bridge");
+            report.differs(
+                self.line,
+                "a task without an image uses the node's network, not the group's bridge",
+            );
         }
         let mut inner_numbers = BTreeSet::new();
         let mut ports = Vec::new();
-        for Port { label, line, number, inner, host_network, is_published, speaks_http } in self.ports {
+        for Port {
+            label,
+            line,
+            number,
+            inner,
+            host_network,
+            is_published,
+            speaks_http,
+        } in self.ports
+        {
             if !is_bridged && inner.is_some() && inner != number {
                 report.differs(
                     line,
@@ -122,7 +163,10 @@ impl Network {
                     );
                 }
                 if self.bridged_containers > 1 && inner.is_some_and(|inner| !inner_numbers.insert(inner)) {
-                    report.differs(line, "a group's containers share one network, so two cannot listen on one number");
+                    report.differs(
+                        line,
+                        "a group's containers share one network, so two cannot listen on one number",
+                    );
                 }
             }
             ports.push(map! {
@@ -137,7 +181,10 @@ impl Network {
         let mut settings =
             map! {"hostname": self.hostname, "dns": map! {"servers": self.servers, "searches": self.searches}};
         if self.bridged_containers + self.host_containers == 0 && std::mem::take(&mut settings) != Yaml::Absent {
-            report.differs(self.line, "hostname and dns are left out: a task without an image has the node's");
+            report.differs(
+                self.line,
+                "hostname and dns are left out: a task without an image has the node's",
+            );
         }
         map! {"network": map! {"mode": (self.host_containers > 0).then_some("host")}.and(settings), "ports": ports}
     }

@@ -18,9 +18,14 @@ const ARCHITECTURES: [(&str, &str); 7] = [
 
 /// Whether the constraint is a `distinct_hosts` that is switched on.
 pub(super) fn separates(constraint: &Node) -> bool {
-    let is_operator = constraint.peek("operator").is_some_and(|operator| operator == "distinct_hosts");
+    let is_operator = constraint
+        .peek("operator")
+        .is_some_and(|operator| operator == "distinct_hosts");
     let value = is_operator.then(|| constraint.peek("value").unwrap_or_default());
-    constraint.peek("distinct_hosts").or(value).is_some_and(|value| value != "false")
+    constraint
+        .peek("distinct_hosts")
+        .or(value)
+        .is_some_and(|value| value != "false")
 }
 
 pub(super) fn of_job(job: &mut Block) -> Vec<Yaml> {
@@ -30,10 +35,19 @@ pub(super) fn of_job(job: &mut Block) -> Vec<Yaml> {
     let datacenters = job.texts("datacenters");
     // A Nomad node is in dc1 unless it says otherwise, so that name alone tells nothing.
     if !datacenters.iter().any(|name| name == "*") && datacenters.iter().any(|name| name != "dc1") {
-        report.needs(line, format!("nodes in the datacenter: orchctl label node NODE datacenter={}", datacenters[0]));
+        report.needs(
+            line,
+            format!(
+                "nodes in the datacenter: orchctl label node NODE datacenter={}",
+                datacenters[0]
+            ),
+        );
         let test = match &datacenters[..] {
             names if names.iter().any(|name| name.contains('*')) => {
-                let patterns: Vec<_> = names.iter().map(|name| regex_lite::escape(name).replace("\\*", ".*")).collect();
+                let patterns: Vec<_> = names
+                    .iter()
+                    .map(|name| regex_lite::escape(name).replace("\\*", ".*"))
+                    .collect();
                 map! {"operator": "regexp", "value": format!("^({})$", patterns.join("|"))}
             }
             [only] => map! {"value": only.as_str()},
@@ -51,7 +65,13 @@ pub(super) fn of_job(job: &mut Block) -> Vec<Yaml> {
 
 /// Tasks run together, so what one asks of its node holds for the group.
 pub(super) fn of_group<'r>(group: &mut Block<'r>, tasks: &mut [Block<'r>], job: &Job) -> Yaml {
-    let mut all = |kind| tasks.iter_mut().chain([&mut *group]).flat_map(|it| it.blocks(kind)).collect::<Vec<_>>();
+    let mut all = |kind| {
+        tasks
+            .iter_mut()
+            .chain([&mut *group])
+            .flat_map(|it| it.blocks(kind))
+            .collect::<Vec<_>>()
+    };
     let mut constraints = job.constraints.clone();
     let mut affinities = vec![];
     let mut spread = vec![];
@@ -84,7 +104,10 @@ pub(super) fn of_group<'r>(group: &mut Block<'r>, tasks: &mut [Block<'r>], job: 
     constraints.dedup();
     if job.is_per_node {
         if !affinities.is_empty() || !spread.is_empty() {
-            group.report.note(group.node.line, "affinities and spread are left out: the job runs on every node");
+            group.report.note(
+                group.node.line,
+                "affinities and spread are left out: the job runs on every node",
+            );
         }
         return map! {"constraints": constraints};
     }
@@ -93,7 +116,10 @@ pub(super) fn of_group<'r>(group: &mut Block<'r>, tasks: &mut [Block<'r>], job: 
 
 /// The operator and the value, which may be written as `OPERATOR = VALUE`.
 fn operation(block: &mut Block) -> (String, String) {
-    let mut found = (block.text("operator").unwrap_or("=".into()), block.text("value").unwrap_or_default());
+    let mut found = (
+        block.text("operator").unwrap_or("=".into()),
+        block.text("value").unwrap_or_default(),
+    );
     for operator in "distinct_hosts distinct_property regexp version semver set_contains set_contains_any".split(' ') {
         if let Some(value) = block.text(operator) {
             found = (operator.into(), value);
@@ -106,7 +132,9 @@ fn subject(written: &str, block: &Block) -> Option<String> {
     let name = written.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
     let found = name.and_then(|name| attribute(name, block.node.line, block.report));
     if found.is_none() {
-        block.differs(format!("this is left out: {written:?} is not an attribute of a node; use a label"));
+        block.differs(format!(
+            "this is left out: {written:?} is not an attribute of a node; use a label"
+        ));
     }
     found
 }
@@ -116,9 +144,14 @@ fn conditions(block: &mut Block, operator: &str, mut value: String) -> Vec<Yaml>
     if matches!(operator, "=" | "==" | "!=") && !written.contains("${") && value.contains("${") {
         std::mem::swap(&mut written, &mut value);
     }
-    if ["${attr.driver.", "${attr.vault.", "${attr.consul.version", "${attr.nomad."]
-        .iter()
-        .any(|it| written.starts_with(it))
+    if [
+        "${attr.driver.",
+        "${attr.vault.",
+        "${attr.consul.version",
+        "${attr.nomad.",
+    ]
+    .iter()
+    .any(|it| written.starts_with(it))
     {
         block.report.note(
             block.node.line,
@@ -126,16 +159,33 @@ fn conditions(block: &mut Block, operator: &str, mut value: String) -> Vec<Yaml>
         );
         return Vec::new();
     }
-    let Some(attribute) = subject(&written, block) else { return Vec::new() };
+    let Some(attribute) = subject(&written, block) else {
+        return Vec::new();
+    };
     let is_architecture = written == "${attr.cpu.arch}";
     if is_architecture && operator != "regexp" {
-        let spelled = |name| ARCHITECTURES.iter().find(|known| known.0 == name).map_or(name, |known| known.1);
-        value = value.split(',').map(|name| spelled(name.trim())).collect::<Vec<_>>().join(",");
+        let spelled = |name| {
+            ARCHITECTURES
+                .iter()
+                .find(|known| known.0 == name)
+                .map_or(name, |known| known.1)
+        };
+        value = value
+            .split(',')
+            .map(|name| spelled(name.trim()))
+            .collect::<Vec<_>>()
+            .join(",");
     } else if written == "${node.unique.id}" && !value.is_empty() {
         block.differs("a node has no id, so this is compared with its name; write that instead");
     } else if attribute == "node.name" && value.contains(char::is_uppercase) && !value.contains("${") {
-        block.report.note(block.node.line, "the names of nodes are in lower case");
-        value = if operator == "regexp" { format!("(?i){value}") } else { value.to_lowercase() };
+        block
+            .report
+            .note(block.node.line, "the names of nodes are in lower case");
+        value = if operator == "regexp" {
+            format!("(?i){value}")
+        } else {
+            value.to_lowercase()
+        };
     }
     let condition = |operator: &str, test: Yaml| {
         map! {"attribute": attribute.as_str(), "operator": (operator != "=").then_some(operator)}.and(test)
@@ -151,7 +201,9 @@ fn conditions(block: &mut Block, operator: &str, mut value: String) -> Vec<Yaml>
         "!=" | "not" => return vec![condition("!=", map! {"value": value})],
         "regexp" if is_architecture => {
             let pattern = regex_lite::RegexBuilder::new(&value).size_limit(16 << 10).build();
-            let matching = ARCHITECTURES.iter().filter(|known| pattern.as_ref().is_ok_and(|it| it.is_match(known.0)));
+            let matching = ARCHITECTURES
+                .iter()
+                .filter(|known| pattern.as_ref().is_ok_and(|it| it.is_match(known.0)));
             let names: Vec<_> = matching.map(|known| known.1).collect();
             if !names.is_empty() && block.report.affords(block.node.line, 16 << 10) {
                 return vec![condition("in", map! {"values": names})];
@@ -159,11 +211,16 @@ fn conditions(block: &mut Block, operator: &str, mut value: String) -> Vec<Yaml>
         }
         "<" | "<=" | ">" | ">=" | "regexp" => return vec![condition(operator, map! {"value": value})],
         "version" | "semver" => {
-            return vec![condition("version", map! {"value": members().map(range).collect::<Vec<_>>().join(", ")})];
+            return vec![condition(
+                "version",
+                map! {"value": members().map(range).collect::<Vec<_>>().join(", ")},
+            )];
         }
         "set_contains_any" => return vec![condition("containsAny", map! {"values": members().collect::<Vec<_>>()})],
         "set_contains" | "set_contains_all" => {
-            return members().map(|member| condition("containsAny", map! {"values": vec![member]})).collect();
+            return members()
+                .map(|member| condition("containsAny", map! {"values": vec![member]}))
+                .collect();
         }
         _ => {}
     }

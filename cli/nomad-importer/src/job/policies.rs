@@ -9,14 +9,22 @@ use crate::fields::{Yaml, map};
 
 pub(super) fn translate(group: &mut Block, job: &Job, writes_to_host: bool, restart: Yaml) -> Yaml {
     let pace = if job.is_batch {
-        for line in ["update", "migrate"].map(|name| group.discard(name)).into_iter().flatten() {
-            group
-                .report
-                .note(line, "this is left out: batch work is replaced at once, and may finish on a draining node");
+        for line in ["update", "migrate"]
+            .map(|name| group.discard(name))
+            .into_iter()
+            .flatten()
+        {
+            group.report.note(
+                line,
+                "this is left out: batch work is replaced at once, and may finish on a draining node",
+            );
         }
         Yaml::Absent
     } else {
-        let most = group.block("migrate").number("max_parallel").filter(|most| *most > 1 && !job.is_per_node);
+        let most = group
+            .block("migrate")
+            .number("max_parallel")
+            .filter(|most| *most > 1 && !job.is_per_node);
         update(group.block("update"), job, writes_to_host).and(map! {"drain": map! {"maxParallel": most}})
     };
     pace.and(
@@ -71,8 +79,14 @@ pub(super) fn restart(group: &mut Block, tasks: &mut [Block]) -> Yaml {
 fn reschedule(mut block: Block) -> Yaml {
     let attempts = block.number("attempts");
     let delay = span(&mut block, "delay", 5);
-    let longest = block.duration("max_delay").filter(|longest| *longest >= delay.unwrap_or(Span::seconds(5)));
-    let attempts = if attempts.is_some() && block.is("unlimited") { None } else { attempts };
+    let longest = block
+        .duration("max_delay")
+        .filter(|longest| *longest >= delay.unwrap_or(Span::seconds(5)));
+    let attempts = if attempts.is_some() && block.is("unlimited") {
+        None
+    } else {
+        attempts
+    };
     block.discard("unlimited");
     map! {"attempts": attempts, "delay": delay.filter(|delay| !delay.0.is_zero()), "maxDelay": longest}
 }

@@ -47,11 +47,18 @@ pub(super) struct Scope<'r> {
 
 impl<'r> Scope<'r> {
     pub(super) fn new(report: &'r Report) -> Self {
-        Self { report, known: BTreeMap::new(), overridden: BTreeSet::new(), is_config: false, ports: None }
+        Self {
+            report,
+            known: BTreeMap::new(),
+            overridden: BTreeSet::new(),
+            is_config: false,
+            ports: None,
+        }
     }
 
     pub(super) fn learn(&mut self, names: &[&str], value: &str) {
-        self.known.extend(names.iter().map(|name| ((*name).into(), value.into())));
+        self.known
+            .extend(names.iter().map(|name| ((*name).into(), value.into())));
     }
 
     /// Returns the variables that a task gets for it.
@@ -69,9 +76,14 @@ impl<'r> Scope<'r> {
     /// The other tasks know it by both names.
     pub(super) fn learn_task_port(&mut self, task: &str, port: &Node) {
         for (old, new) in [("PORT", "HOST_PORT"), ("IP", "IP"), ("ADDR", "ADDR")] {
-            if self.report.affords(port.line, 256 + 2 * (task.len() + port.label.len())) {
+            if self
+                .report
+                .affords(port.line, 256 + 2 * (task.len() + port.label.len()))
+            {
                 let name = format!("NOMAD_{old}_{task}_{}", port.label);
-                let value = self.value_of(&format!("NOMAD_{new}_{}", port.label), port.line).unwrap_or_default();
+                let value = self
+                    .value_of(&format!("NOMAD_{new}_{}", port.label), port.line)
+                    .unwrap_or_default();
                 self.learn(&[&name, &name.replace('-', "_")], &value);
             }
         }
@@ -87,11 +99,19 @@ impl<'r> Scope<'r> {
 
     pub(super) fn fill_command(&self, words: Vec<String>, line: usize) -> Vec<String> {
         let script = shell::script(&words);
-        words.iter().enumerate().map(|(index, word)| self.fill_for(word, line, script == Some(index))).collect()
+        words
+            .iter()
+            .enumerate()
+            .map(|(index, word)| self.fill_for(word, line, script == Some(index)))
+            .collect()
     }
 
     fn fill_for(&self, text: &str, line: usize, is_script: bool) -> String {
-        let text = if self.is_config { &text.replace("%%{", "%{") } else { text };
+        let text = if self.is_config {
+            &text.replace("%%{", "%{")
+        } else {
+            text
+        };
         let mut pieces = text.split("${");
         let mut quotes = Quotes::default();
         let mut before = pieces.next().unwrap_or_default();
@@ -104,12 +124,17 @@ impl<'r> Scope<'r> {
             if is_escaped {
                 filled.pop();
                 if !is_for_shell && name.starts_with("NOMAD_") {
-                    self.report
-                        .differs(line, format!("orch has no escape for this, and may fill in $${{{name}}}; rename it"));
+                    self.report.differs(
+                        line,
+                        format!("orch has no escape for this, and may fill in $${{{name}}}; rename it"),
+                    );
                 }
             }
-            let replacement =
-                if is_escaped || name.is_empty() { None } else { self.replacement(name, line, is_for_shell) };
+            let replacement = if is_escaped || name.is_empty() {
+                None
+            } else {
+                self.replacement(name, line, is_for_shell)
+            };
             match replacement {
                 Some(value) if self.report.affords(line, value.len()) => filled.extend([&value, rest]),
                 Some(_) => break,
@@ -134,7 +159,8 @@ impl<'r> Scope<'r> {
         let value = self.value_of(&name.replace("[\"", ".").replace("\"]", ""), line);
         if value.is_none() && !is_for_shell && (is_variable || self.is_config) {
             let advice = "if a template or the node sets it, read it through a shell";
-            self.report.differs(line, format!("${{{name}}} stays as it is written; {advice}"));
+            self.report
+                .differs(line, format!("${{{name}}} stays as it is written; {advice}"));
         }
         value
     }
@@ -142,12 +168,21 @@ impl<'r> Scope<'r> {
     pub(super) fn value_of(&self, name: &str, line: usize) -> Option<String> {
         let name = name.strip_prefix("env.").unwrap_or(name);
         if name == "node.unique.id" {
-            self.report.note(line, "${node.unique.id} gives the node's name, which is unique too");
+            self.report
+                .note(line, "${node.unique.id} gives the node's name, which is unique too");
         }
-        let fixed = || VARIABLES.iter().find(|(old, _)| *old == name).map(|(_, new)| (*new).into());
+        let fixed = || {
+            VARIABLES
+                .iter()
+                .find(|(old, _)| *old == name)
+                .map(|(_, new)| (*new).into())
+        };
         let port = |(old, new): &(&str, &str)| {
             let port = port_name(name.strip_prefix(old)?).replace('-', "_");
-            self.ports.as_ref().is_none_or(|ports| ports.contains(&port)).then(|| new.replace('@', &port))
+            self.ports
+                .as_ref()
+                .is_none_or(|ports| ports.contains(&port))
+                .then(|| new.replace('@', &port))
         };
         let own = matches!(name, "NOMAD_CPU_LIMIT" | "NOMAD_MEMORY_LIMIT").then(|| format!("${{{name}}}"));
         let of_node = || {
@@ -159,7 +194,10 @@ impl<'r> Scope<'r> {
                 "node.class" => ":-",
                 _ => "",
             };
-            Some(format!("${{node.{}{default}}}", attribute.strip_prefix("node.").unwrap_or(&attribute)))
+            Some(format!(
+                "${{node.{}{default}}}",
+                attribute.strip_prefix("node.").unwrap_or(&attribute)
+            ))
         };
         self.known
             .get(name)
@@ -181,11 +219,18 @@ impl<'r> Scope<'r> {
     }
 }
 
-pub(super) const FOLDERS: [(&str, &str); 3] =
-    [("${ORCH_LOCAL_DIR}", "local"), ("${ORCH_SECRETS_DIR}", "secrets"), ("${ORCH_ALLOC_DIR}", "alloc")];
+pub(super) const FOLDERS: [(&str, &str); 3] = [
+    ("${ORCH_LOCAL_DIR}", "local"),
+    ("${ORCH_SECRETS_DIR}", "secrets"),
+    ("${ORCH_ALLOC_DIR}", "alloc"),
+];
 
 pub(super) fn port_name(label: &str) -> String {
-    label.chars().take(63).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+    label
+        .chars()
+        .take(63)
+        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+        .collect()
 }
 
 /// The attribute of a node that stands for Nomad's. What orch does not find out by itself is a label.
@@ -199,9 +244,14 @@ pub(super) fn attribute(name: &str, line: usize, report: &Report) -> Option<Stri
         "attr.memory.totalbytes" => return Some("memory.bytes".into()),
         "attr.kernel.name" => return Some("os.name".into()),
         "node.datacenter" | "NOMAD_DC" => "datacenter",
-        _ => ["meta.", "node.meta.", "attr.", "node."].iter().find_map(|prefix| name.strip_prefix(prefix))?,
+        _ => ["meta.", "node.meta.", "attr.", "node."]
+            .iter()
+            .find_map(|prefix| name.strip_prefix(prefix))?,
     };
     let label = label.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
-    report.needs(line, format!("a label on nodes for ${{{name}}}: orchctl label node NODE {label}=VALUE"));
+    report.needs(
+        line,
+        format!("a label on nodes for ${{{name}}}: orchctl label node NODE {label}=VALUE"),
+    );
     Some(format!("labels.{label}"))
 }

@@ -34,21 +34,33 @@ impl Services {
             let line = block.node.line;
             let name = scope.fill(&block.text("name").unwrap_or("${BASE}".into()), line);
             let name = names::of_service(&name, line, report);
-            let port = block.text("port").and_then(|label| network.find(&label)).map(|port| port.label.clone());
+            let port = block
+                .text("port")
+                .and_then(|label| network.find(&label))
+                .map(|port| port.label.clone());
             let tags_line = block.line_of("tags");
             let tags = scope.fill_all(block.texts("tags"), tags_line);
-            let meta = block.pairs("meta").into_iter().map(|entry| (entry.name, scope.fill(&entry.value, entry.line)));
+            let meta = block
+                .pairs("meta")
+                .into_iter()
+                .map(|entry| (entry.name, scope.fill(&entry.value, entry.line)));
             let meta = Yaml::of(meta);
             match &port {
-                Some(port) => {
-                    self.services.push(map! {"name": &*name, "port": port_name(port), "tags": tags, "meta": meta})
-                }
-                None => block.differs(format!("the service {name} is left out: give it one of the group's ports")),
+                Some(port) => self
+                    .services
+                    .push(map! {"name": &*name, "port": port_name(port), "tags": tags, "meta": meta}),
+                None => block.differs(format!(
+                    "the service {name} is left out: give it one of the group's ports"
+                )),
             }
             // orch is the one provider.
             block.discard("provider");
             let own_task = block.text("task").and_then(|task| self.names.get(&task).cloned());
-            let owner = Owner { service: port.is_some().then_some(name), port, task: own_task.as_deref().or(task) };
+            let owner = Owner {
+                service: port.is_some().then_some(name),
+                port,
+                task: own_task.as_deref().or(task),
+            };
             let mut checks = block.blocks("check");
             block.hand_down(&["check_restart"], &mut checks);
             drop_default_address_mode(&mut block);
@@ -62,13 +74,19 @@ impl Services {
     fn check(&mut self, mut block: Block, owner: &Owner, scope: &Scope, network: &mut Network) -> Option<Yaml> {
         let line = block.node.line;
         let r#type = block.text("type").unwrap_or_default().to_lowercase();
-        let task = block.text("task").and_then(|task| self.names.get(&task).cloned()).or(owner.task.map(Into::into));
+        let task = block
+            .text("task")
+            .and_then(|task| self.names.get(&task).cloned())
+            .or(owner.task.map(Into::into));
         if task.as_ref().is_some_and(|task| self.hooks.contains(task)) {
             block.differs("this check is left out: its task ends, so it could not go on passing");
             block.abandon();
             return None;
         }
-        let port = block.text("port").or(owner.port.clone()).and_then(|label| network.find(&label));
+        let port = block
+            .text("port")
+            .or(owner.port.clone())
+            .and_then(|label| network.find(&label));
         let probe = match (r#type.as_str(), port) {
             ("script", _) => {
                 map! {"command": scope.fill_command([block.texts("command"), block.texts("args")].concat(), line)}
@@ -94,7 +112,11 @@ impl Services {
             }
         };
         drop_default_address_mode(&mut block);
-        let name = block.text("name").map(|name| scope.fill(&name, line)).or(owner.service.clone()).unwrap_or(r#type);
+        let name = block
+            .text("name")
+            .map(|name| scope.fill(&name, line))
+            .or(owner.service.clone())
+            .unwrap_or(r#type);
         let mut restart = block.block("check_restart");
         // No check of orch gives a warning.
         restart.discard("ignore_warnings");
@@ -125,7 +147,9 @@ fn drop_default_address_mode(block: &mut Block) {
 
 fn http(block: &mut Block, scope: &Scope) -> Yaml {
     let line = block.node.line;
-    let path = scope.fill(&block.text("path").unwrap_or_default(), line).replace(' ', "%20");
+    let path = scope
+        .fill(&block.text("path").unwrap_or_default(), line)
+        .replace(' ', "%20");
     let path = path.replace('<', "%3C").replace('>', "%3E");
     let mut header = block.block("header");
     let headers = std::mem::take(&mut header.node.values).into_iter().map(|value| {

@@ -14,7 +14,10 @@ pub(super) fn signal(block: &mut Block, name: &str) -> Option<String> {
     let signal = block.text(name)?.to_uppercase();
     let is_known = serde_json::from_value::<orch_api::Signal>(signal.as_str().into()).is_ok();
     if !is_known {
-        block.report.differs(line, format!("{name} is left out: orch does not send {signal}; use a command"));
+        block.report.differs(
+            line,
+            format!("{name} is left out: orch does not send {signal}; use a command"),
+        );
     }
     is_known.then_some(signal)
 }

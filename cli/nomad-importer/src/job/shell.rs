@@ -4,7 +4,9 @@ const SHELLS: [&str; 7] = ["sh", "bash", "ash", "dash", "ksh", "zsh", "su"];
 
 /// Which word of a command is a shell's script. To other programs `-c` means other things.
 pub(super) fn script(words: &[String]) -> Option<usize> {
-    let shell = words.iter().position(|word| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name)))?;
+    let shell = words
+        .iter()
+        .position(|word| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name)))?;
     let mut has_flag = false;
     for (index, word) in words.iter().enumerate().skip(shell + 1) {
         if word.starts_with(['-', '+']) {

@@ -17,13 +17,19 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
     let mut scope = group.scope.clone();
     let mut env = group.variables.clone();
     scope.learn(&["NOMAD_TASK_NAME", "TASK"], &block.node.label);
-    scope.learn(&["BASE"], &format!("{}-{}", group.scope.known["BASE"], block.node.label));
+    scope.learn(
+        &["BASE"],
+        &format!("{}-{}", group.scope.known["BASE"], block.node.label),
+    );
     if name != block.node.label {
         env.insert("NOMAD_TASK_NAME".into(), block.node.label.clone());
     }
     env.extend(scope.learn_meta(block.pairs("meta")));
-    let own: BTreeMap<_, _> =
-        block.pairs("env").into_iter().map(|entry| (entry.name, scope.fill(&entry.value, entry.line))).collect();
+    let own: BTreeMap<_, _> = block
+        .pairs("env")
+        .into_iter()
+        .map(|entry| (entry.name, scope.fill(&entry.value, entry.line)))
+        .collect();
     scope.known.extend(own.clone());
     scope.overridden = templates::overridden(block, &own);
     if block.has("csi_plugin") && !own.contains_key("CSI_ENDPOINT") {
@@ -37,7 +43,10 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
     scope.is_config = true;
     let mut program = if matches!(driver.as_str(), "docker" | "podman" | "containerd-driver") {
         if driver != "docker" {
-            report.differs(line, format!("the driver {driver} becomes Docker, which the node must have"));
+            report.differs(
+                line,
+                format!("the driver {driver} becomes Docker, which the node must have"),
+            );
         }
         docker::translate(&mut config, name, &scope, group)
     } else {
@@ -47,25 +56,44 @@ pub(super) fn translate(name: &str, block: &mut Block, group: &mut Group) -> Yam
     let working_dir = config.text("work_dir").map(|folder| scope.fill(&folder, line));
     scope.is_config = false;
     let is_process = program.image.is_none();
-    program.mounts.extend(block.blocks("volume_mount").into_iter().map(|mount| group.volumes.mount(mount, &scope)));
+    program.mounts.extend(
+        block
+            .blocks("volume_mount")
+            .into_iter()
+            .map(|mount| group.volumes.mount(mount, &scope)),
+    );
     let user = block.text("user").map(|user| scope.fill(&user, line));
     if is_process && user.is_some() {
-        report.needs(line, "an agent with --allow-privileged, to run a process as a chosen user");
+        report.needs(
+            line,
+            "an agent with --allow-privileged, to run a process as a chosen user",
+        );
     }
-    let (artifacts, files): (Vec<_>, Vec<_>) =
-        block.blocks("artifact").into_iter().map(|it| artifacts::translate(it, &scope, is_process)).unzip();
-    if let Some(first) = program.command.first_mut().filter(|it| is_process && driver != "java" && !it.contains('/')) {
+    let (artifacts, files): (Vec<_>, Vec<_>) = block
+        .blocks("artifact")
+        .into_iter()
+        .map(|it| artifacts::translate(it, &scope, is_process))
+        .unzip();
+    if let Some(first) = program
+        .command
+        .first_mut()
+        .filter(|it| is_process && driver != "java" && !it.contains('/'))
+    {
         find_program(first, files, block, line, &scope);
     }
-    let templates::Translated { templates, reads_secrets } =
-        templates::translate(block, &scope, &mut env, program.command.first());
+    let templates::Translated {
+        templates,
+        reads_secrets,
+    } = templates::translate(block, &scope, &mut env, program.command.first());
     match block.discard("vault") {
-        Some(line) if reads_secrets => {
-            report.note(line, "vault is left out: templates read Secrets, and there is no VAULT_TOKEN")
-        }
-        Some(line) => {
-            report.differs(line, "vault is left out: the task gets no VAULT_TOKEN; if it needs one, use a Secret")
-        }
+        Some(line) if reads_secrets => report.note(
+            line,
+            "vault is left out: templates read Secrets, and there is no VAULT_TOKEN",
+        ),
+        Some(line) => report.differs(
+            line,
+            "vault is left out: the task gets no VAULT_TOKEN; if it needs one, use a Secret",
+        ),
         None => {}
     }
     group.services.read(block, Some(name), &scope, &mut group.network);
@@ -105,7 +133,10 @@ fn process(config: &mut Block, driver: &str, line: usize, scope: &Scope) -> Prog
     let start = match driver {
         "raw_exec" => config.texts("command"),
         "exec" | "exec2" => {
-            report.differs(line, "the task has no chroot, and sees the node's files; to hide them, use an image");
+            report.differs(
+                line,
+                "the task has no chroot, and sees the node's files; to hide them, use an image",
+            );
             config.texts("command")
         }
         "java" => {
@@ -117,8 +148,10 @@ fn process(config: &mut Block, driver: &str, line: usize, scope: &Scope) -> Prog
             [words, config.texts("class")].concat()
         }
         _ => {
-            report
-                .differs(line, format!("orch has no driver {driver:?}; replace /bin/false with a command or an image"));
+            report.differs(
+                line,
+                format!("orch has no driver {driver:?}; replace /bin/false with a command or an image"),
+            );
             config.abandon();
             vec!["/bin/false".into()]
         }
@@ -132,7 +165,10 @@ fn process(config: &mut Block, driver: &str, line: usize, scope: &Scope) -> Prog
             command[word] = format!("{variable}/{rest}");
         }
     }
-    Program { command, ..Program::default() }
+    Program {
+        command,
+        ..Program::default()
+    }
 }
 
 /// Nomad looks for a bare command in `local/` first. `files` are the artifacts', where they are known.
@@ -146,7 +182,8 @@ fn find_program(program: &mut String, mut files: Vec<Option<String>>, task: &Blo
         program.insert_str(0, "./");
     } else if files.contains(&None) {
         let advice = format!("if an artifact brings it, write {local}");
-        task.report.differs(line, format!("{program} is looked for only in PATH; {advice}"));
+        task.report
+            .differs(line, format!("{program} is looked for only in PATH; {advice}"));
     }
 }
 
@@ -154,9 +191,14 @@ fn plugin(mut block: Block, is_process: bool) -> Yaml {
     let line = block.node.line;
     let mut folder = block.text("mount_dir");
     if is_process && folder.take().is_some() {
-        block.report.note(line, "mount_dir is left out: a process finds its socket in $CSI_ENDPOINT");
+        block.report.note(
+            line,
+            "mount_dir is left out: a process finds its socket in $CSI_ENDPOINT",
+        );
     }
-    let id = block.text("id").map(|id| names::mapped(&id, "-.", "plugin", line, block.report));
+    let id = block
+        .text("id")
+        .map(|id| names::mapped(&id, "-.", "plugin", line, block.report));
     map! {"id": id, "type": block.text("type"), "mountDir": folder}
 }
 
@@ -164,7 +206,9 @@ fn plugin(mut block: Block, is_process: bool) -> Yaml {
 pub(super) fn is_hook(task: &Node) -> bool {
     task.peek_all("lifecycle").any(|lifecycle| {
         let is_sidecar = lifecycle.peek("sidecar").is_some_and(|sidecar| sidecar == "true");
-        lifecycle.peek("hook").is_some_and(|hook| hook == "poststop" || !is_sidecar)
+        lifecycle
+            .peek("hook")
+            .is_some_and(|hook| hook == "poststop" || !is_sidecar)
     })
 }
 
@@ -189,7 +233,10 @@ fn resources(mut block: Block, config: &mut Block) -> Yaml {
     let megahertz = block.number("cpu").unwrap_or(100);
     let cores = block.number("cores").filter(|cores| *cores > 0);
     if cores.is_some() {
-        block.report.note(block.node.line, "cores are set aside as a share; the task is not pinned to them");
+        block.report.note(
+            block.node.line,
+            "cores are set aside as a share; the task is not pinned to them",
+        );
     }
     let thousandths = (megahertz.saturating_mul(1000) / MEGAHERTZ_PER_CORE).max(1);
     let memory = block.number("memory").unwrap_or(300);

@@ -29,7 +29,9 @@ pub(super) fn translate(
         let data_line = block.line_of("data");
         let destination = scope.own_path(&block.text("destination").unwrap_or_default(), line);
         if block.text("source").is_some() {
-            block.differs(format!("the template for {destination} is left out: put the text of its source in `data`"));
+            block.differs(format!(
+                "the template for {destination} is left out: put the text of its source in `data`"
+            ));
             block.abandon();
             continue;
         }
@@ -46,7 +48,10 @@ pub(super) fn translate(
             delimiters = ["<no-template<".into(), ">no-template>".into()];
         }
         let is_program = program.is_some_and(|program| as_destination(program) == destination);
-        let mode = block.text("perms").map(|mode| format!("{mode:0>4}")).filter(|mode| mode != "0644");
+        let mode = block
+            .text("perms")
+            .map(|mode| format!("{mode:0>4}"))
+            .filter(|mode| mode != "0644");
         let is_env = block.is("env");
         templates.push(map! {
             "destination": destination,
@@ -57,18 +62,34 @@ pub(super) fn translate(
             "data": data,
         });
     }
-    Translated { templates, reads_secrets }
+    Translated {
+        templates,
+        reads_secrets,
+    }
 }
 
 /// Of these variables, those that a template may set.
 pub(super) fn overridden(task: &Block, variables: &BTreeMap<String, String>) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
-    for template in task.node.peek_all("template").filter(|it| it.peek("env").is_some_and(|env| env == "true")) {
-        let [left, right] = [("left_delimiter", "{{"), ("right_delimiter", "}}")]
-            .map(|(name, default)| template.peek(name).filter(|it| !it.is_empty()).unwrap_or(default.into()));
+    for template in task
+        .node
+        .peek_all("template")
+        .filter(|it| it.peek("env").is_some_and(|env| env == "true"))
+    {
+        let [left, right] = [("left_delimiter", "{{"), ("right_delimiter", "}}")].map(|(name, default)| {
+            template
+                .peek(name)
+                .filter(|it| !it.is_empty())
+                .unwrap_or(default.into())
+        });
         let outline = actions::outline(&template.peek("data").unwrap_or(actions::PRINTED.into()), &left, &right);
         for row in outline.lines().map(str::trim).filter(|row| !row.starts_with('#')) {
-            let name = row.trim_start_matches("export ").split('=').next().unwrap_or_default().trim();
+            let name = row
+                .trim_start_matches("export ")
+                .split('=')
+                .next()
+                .unwrap_or_default()
+                .trim();
             match name.split_once(actions::PRINTED) {
                 Some((start, _)) if task.report.affords(template.line, 32 * variables.len()) => {
                     found.extend(variables.keys().filter(|name| name.starts_with(start)));
@@ -82,14 +103,19 @@ pub(super) fn overridden(task: &Block, variables: &BTreeMap<String, String>) -> 
 
 /// A command's path, as a destination would be written.
 fn as_destination(program: &str) -> String {
-    let path = super::scope::FOLDERS.iter().fold(program.to_owned(), |path, (old, new)| path.replace(old, new));
+    let path = super::scope::FOLDERS
+        .iter()
+        .fold(program.to_owned(), |path, (old, new)| path.replace(old, new));
     path.trim_start_matches("./").into()
 }
 
 fn on_change(block: &mut Block, scope: &Scope, is_env: bool) -> Yaml {
     let signal = signal(block, "change_signal");
     let mut script = block.block("change_script");
-    let command = scope.fill_command([script.texts("command"), script.texts("args")].concat(), script.node.line);
+    let command = scope.fill_command(
+        [script.texts("command"), script.texts("args")].concat(),
+        script.node.line,
+    );
     let splay = span(block, "splay", 0);
     match block.text("change_mode").as_deref() {
         Some("noop") => map! {"action": "none"},

@@ -20,13 +20,19 @@ fn inspect_value(name: &str, line: usize, value: &Value, report: &Report) {
     }
     let text = value.as_str().unwrap_or_default();
     if text.contains("\r\n") {
-        report.note(line, format!("{name:.60} keeps its carriage returns, as on Nomad; a script fails on them"));
+        report.note(
+            line,
+            format!("{name:.60} keeps its carriage returns, as on Nomad; a script fails on them"),
+        );
     }
     for (offset, row) in text.lines().enumerate().filter(|(_, row)| row.contains(".consul")) {
         let hosts = row.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
         for host in hosts.map(|host| host.trim_matches('.')).filter(|host| is_consuls(host)) {
             let advice = "orch's are SERVICE.NAMESPACE.orch.internal, from an agent with --dns-listen";
-            report.differs(report.line_within(line, offset), format!("only Consul answers to {host}; {advice}"));
+            report.differs(
+                report.line_within(line, offset),
+                format!("only Consul answers to {host}; {advice}"),
+            );
         }
     }
 }
@@ -35,5 +41,7 @@ fn inspect_value(name: &str, line: usize, value: &Value, report: &Report) {
 fn is_consuls(host: &str) -> bool {
     let mut labels = host.rsplit('.');
     labels.next() == Some("consul")
-        && labels.take(2).any(|label| ["service", "node", "query", "connect", "virtual", "ingress"].contains(&label))
+        && labels
+            .take(2)
+            .any(|label| ["service", "node", "query", "connect", "virtual", "ingress"].contains(&label))
 }

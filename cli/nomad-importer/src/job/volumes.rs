@@ -42,7 +42,10 @@ impl Volumes {
                 } else {
                     format!("the Volume {source}")
                 };
-                let mode = block.text("access_mode").map(|mode| format!(", for {mode}")).unwrap_or_default();
+                let mode = block
+                    .text("access_mode")
+                    .map(|mode| format!(", for {mode}"))
+                    .unwrap_or_default();
                 block.discard_default("attachment_mode", "file-system");
                 report.needs(line, format!("{what}{mode}; `externalId` adopts one that exists"));
                 map! {"source": source, "perAllocation": is_each}
@@ -50,10 +53,16 @@ impl Volumes {
                 report.needs(line, format!("an agent with --host-volume {source}=FOLDER"));
                 map! {"hostVolume": source}
             };
-            volumes.volumes.push(map! {"name": &*name}.and(origin).and(map! {"readOnly": is_read_only}));
             volumes
-                .declared
-                .insert(block.node.label.clone(), Declared { name, writes_to_host: !is_csi && !is_read_only });
+                .volumes
+                .push(map! {"name": &*name}.and(origin).and(map! {"readOnly": is_read_only}));
+            volumes.declared.insert(
+                block.node.label.clone(),
+                Declared {
+                    name,
+                    writes_to_host: !is_csi && !is_read_only,
+                },
+            );
         }
         volumes
     }
@@ -104,12 +113,24 @@ impl Volumes {
             return map! {"file": file}.and(place);
         } else {
             report.needs(line, format!("an agent with --allow-host-path {filled}"));
-            ("hostPath", if filled.starts_with('/') { filled } else { format!("/{filled}") })
+            (
+                "hostPath",
+                if filled.starts_with('/') {
+                    filled
+                } else {
+                    format!("/{filled}")
+                },
+            )
         };
         self.writes_to_host |= !is_read_only;
         let name = self.by_source.entry((field, origin.clone())).or_insert_with(|| {
-            let name = self.names.fresh(origin.rsplit('/').find(|part| !part.is_empty()).unwrap_or("root"));
-            self.volumes.push(Yaml::of([("name".to_owned(), name.clone()), (field.to_owned(), origin)]));
+            let name = self
+                .names
+                .fresh(origin.rsplit('/').find(|part| !part.is_empty()).unwrap_or("root"));
+            self.volumes.push(Yaml::of([
+                ("name".to_owned(), name.clone()),
+                (field.to_owned(), origin),
+            ]));
             name
         });
         map! {"volume": name.as_str()}.and(place)

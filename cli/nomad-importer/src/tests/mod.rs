@@ -55,7 +55,16 @@ const JSON: &str = r#"{"Job": {"ID": "a", "Name": "An A", "ParameterizedJob": {}
 
 fn run(text: &str) -> Result<Conversion, orch_manifest_parser::Problem> {
     let read_file = &|_: &str| Err(std::io::ErrorKind::NotFound.into());
-    convert("a.hcl", text, &Options { variables: &[], variable_files: &[], environment: &[], read_file })
+    convert(
+        "a.hcl",
+        text,
+        &Options {
+            variables: &[],
+            variable_files: &[],
+            environment: &[],
+            read_file,
+        },
+    )
 }
 
 /// A job with one process, whose settings start on line 2.
@@ -67,8 +76,15 @@ fn task(settings: &str) -> String {
 fn group(text: &str) -> (Value, Vec<usize>) {
     let Conversion { yaml, notes, is_valid } = run(text).unwrap();
     assert!(is_valid && is_job(text), "{yaml}");
-    let lines = notes.iter().filter(|note| note.severity == Severity::Differs).map(|note| note.line).collect();
-    (serde_yaml::from_str::<Value>(&yaml).unwrap()["spec"]["groups"][0].take(), lines)
+    let lines = notes
+        .iter()
+        .filter(|note| note.severity == Severity::Differs)
+        .map(|note| note.line)
+        .collect();
+    (
+        serde_yaml::from_str::<Value>(&yaml).unwrap()["spec"]["groups"][0].take(),
+        lines,
+    )
 }
 
 #[test]
@@ -76,9 +92,15 @@ fn hcl_keeps_its_meaning_and_what_is_lost_is_located() {
     let (group, differences) = group(JOB);
     assert_eq!(differences, [24]);
     assert_eq!(group["count"], 3);
-    assert_eq!(group["constraints"], json!([{"attribute": "labels.datacenter", "value": "east"}]));
+    assert_eq!(
+        group["constraints"],
+        json!([{"attribute": "labels.datacenter", "value": "east"}])
+    );
     assert_eq!(group["update"], json!({"maxParallel": 2, "autoRevert": true}));
-    assert_eq!(group["ports"][1], json!({"name": "http", "containerPort": 80, "protocols": ["tcp", "udp"]}));
+    assert_eq!(
+        group["ports"][1],
+        json!({"name": "http", "containerPort": 80, "protocols": ["tcp", "udp"]})
+    );
     let data = "  {{ with secret \"jobs-app\" }}{{ .user }}{{ end }}\n\
                 {{ range service \"db\" \"main\" }}{{ .Port | subtract 1 }}{{ end }}\n";
     let task = json!({
@@ -117,8 +139,12 @@ fn a_flag_wins_over_a_file_and_that_over_the_environment() {
 #[test]
 fn what_would_not_end_is_refused_quickly() {
     let job = |value: &str| format!("job \"a\" {{ x = {value} }}");
-    let doubling: String = (1..60).map(|n| format!("a{n} = \"${{local.a{0}}}${{local.a{0}}}\"\n", n - 1)).collect();
-    let mut texts = ["[", "(", "-", "1+", "\"${", "{a=", "f(", "1?1:", "a["].map(|it| job(&it.repeat(50_000))).to_vec();
+    let doubling: String = (1..60)
+        .map(|n| format!("a{n} = \"${{local.a{0}}}${{local.a{0}}}\"\n", n - 1))
+        .collect();
+    let mut texts = ["[", "(", "-", "1+", "\"${", "{a=", "f(", "1?1:", "a["]
+        .map(|it| job(&it.repeat(50_000)))
+        .to_vec();
     texts.extend([
         "a {".repeat(50_000),
         format!("locals {{\na0 = 1\n{doubling}}}\n{}", job("local.a40")),
@@ -134,8 +160,23 @@ fn what_would_not_end_is_refused_quickly() {
 
 #[test]
 fn any_input_gives_yaml_or_a_located_error() {
-    let scraps =
-        ["\"", "${", "%{", "}", "{{", "\n", "\\", "é", "<<", "-", "9999999999999999999", "\t", "\r", ": ", "#"];
+    let scraps = [
+        "\"",
+        "${",
+        "%{",
+        "}",
+        "{{",
+        "\n",
+        "\\",
+        "é",
+        "<<",
+        "-",
+        "9999999999999999999",
+        "\t",
+        "\r",
+        ": ",
+        "#",
+    ];
     for seed in 0..3000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut text = if seed % 4 == 0 { JSON } else { JOB }.to_owned();
@@ -150,7 +191,10 @@ fn any_input_gives_yaml_or_a_located_error() {
         }
         match run(&text) {
             Ok(Conversion { yaml, .. }) => assert!(serde_yaml::from_str::<Value>(&yaml).is_ok(), "seed {seed}: {yaml}"),
-            Err(error) => assert!((1..=text.lines().count() + 1).contains(&error.line), "seed {seed}: {error}"),
+            Err(error) => assert!(
+                (1..=text.lines().count() + 1).contains(&error.line),
+                "seed {seed}: {error}"
+            ),
         }
     }
 }

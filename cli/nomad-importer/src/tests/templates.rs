@@ -26,7 +26,9 @@ impl Host for Cluster {
 
 /// The template's text starts on line 5.
 fn job(data: &str) -> String {
-    let data = data.replace("VAULT", r#"secret "kv/data/a""#).replace("VARIABLE", r#"nomadVar "jobs/j""#);
+    let data = data
+        .replace("VAULT", r#"secret "kv/data/a""#)
+        .replace("VARIABLE", r#"nomadVar "jobs/j""#);
     task(&format!(
         "config {{ command = \"x\" }}\ntemplate {{\ndata = <<EOF\n{data}\nEOF\ndestination = \"local/a\"\n}}"
     ))
@@ -36,39 +38,97 @@ fn job(data: &str) -> String {
 fn the_meaning_is_kept() {
     for (written, printed) in [
         ("{{ with VAULT }}{{ .Data.data.Value }}{{ end }}", "va"),
-        (r#"{{ with VAULT }}{{ index .Data.data "pass-word" }} {{ index .Data "data" "user" }}{{ end }}"#, "pa ann"),
-        (r#"{{ with secret "kv/a" }}{{ "user" | index .Data }} {{ .Data.user }}{{ end }}"#, "ann ann"),
-        ("{{ with VAULT }}{{ with .Data }}{{ with .data }}{{ .user }}{{ end }}{{ end }}{{ end }}", "ann"),
+        (
+            r#"{{ with VAULT }}{{ index .Data.data "pass-word" }} {{ index .Data "data" "user" }}{{ end }}"#,
+            "pa ann",
+        ),
+        (
+            r#"{{ with secret "kv/a" }}{{ "user" | index .Data }} {{ .Data.user }}{{ end }}"#,
+            "ann ann",
+        ),
+        (
+            "{{ with VAULT }}{{ with .Data }}{{ with .data }}{{ .user }}{{ end }}{{ end }}{{ end }}",
+            "ann",
+        ),
         ("{{ (VAULT).Data.data.user }} {{ (VARIABLE).ID.Value }}", "ann id"),
-        ("{{ $a := VAULT }}{{$b:=VARIABLE}}{{ $a.Data.data.user }} {{ $b.Port.Value }} {{ $b.ID.Key }}", "ann po ID"),
-        ("{{ $a := VAULT }}{{ with $a := VARIABLE }}{{ $a.ID.Value }}{{ end }}{{ $a.Data.data.user }}", "idann"),
+        (
+            "{{ $a := VAULT }}{{$b:=VARIABLE}}{{ $a.Data.data.user }} {{ $b.Port.Value }} {{ $b.ID.Key }}",
+            "ann po ID",
+        ),
+        (
+            "{{ $a := VAULT }}{{ with $a := VARIABLE }}{{ $a.ID.Value }}{{ end }}{{ $a.Data.data.user }}",
+            "idann",
+        ),
         (
             r#"{{ with VARIABLE }}{{ with VAULT }}{{ .Data.data.user }}{{ end }}
                {{- range service "db" }} {{ .NodeAddress }}{{ end }} {{ .Port.Value }}{{ end }}"#,
             "ann ad po",
         ),
-        ("{{ with VARIABLE }}{{ with false }}{{ else }}{{ .ID.Value }}{{ end }}{{ end }}", "id"),
-        ("{{ with VARIABLE }}{{ range .Tuples }}{{ .K }}={{ .V }},{{ end }}{{ end }}", "ID=id,Port=po,"),
-        ("{{ range $item := VARIABLE }}{{ .Key }}={{ $item.Value }},{{ end }}", "ID=id,Port=po,"),
-        (r#"{{ with VARIABLE }}{{ .Keys | join "," }} {{ (index . "ID").Value }}{{ end }}"#, "ID,Port id"),
-        (r#"{{ with VARIABLE }}{{ (parseJSON `{"Value": 1}`).Value }}{{ end }}"#, "1"),
-        ("{{ range loop 2 }}{{ . }}{{ end }} {{ range $n := loop 2 4 }}{{ $n }}{{ end }}", "01 23"),
-        (r#"{{ range loop "2" }}x{{ end }}{{ range loop -2 }}y{{ end }}{{ range 1 | loop 3 }}z{{ end }}"#, "xx"),
+        (
+            "{{ with VARIABLE }}{{ with false }}{{ else }}{{ .ID.Value }}{{ end }}{{ end }}",
+            "id",
+        ),
+        (
+            "{{ with VARIABLE }}{{ range .Tuples }}{{ .K }}={{ .V }},{{ end }}{{ end }}",
+            "ID=id,Port=po,",
+        ),
+        (
+            "{{ range $item := VARIABLE }}{{ .Key }}={{ $item.Value }},{{ end }}",
+            "ID=id,Port=po,",
+        ),
+        (
+            r#"{{ with VARIABLE }}{{ .Keys | join "," }} {{ (index . "ID").Value }}{{ end }}"#,
+            "ID,Port id",
+        ),
+        (
+            r#"{{ with VARIABLE }}{{ (parseJSON `{"Value": 1}`).Value }}{{ end }}"#,
+            "1",
+        ),
+        (
+            "{{ range loop 2 }}{{ . }}{{ end }} {{ range $n := loop 2 4 }}{{ $n }}{{ end }}",
+            "01 23",
+        ),
+        (
+            r#"{{ range loop "2" }}x{{ end }}{{ range loop -2 }}y{{ end }}{{ range 1 | loop 3 }}z{{ end }}"#,
+            "xx",
+        ),
         (r#"{{ len (service "db|passing") }}"#, "1"),
         ("{{ 7 | subtract 2 }} {{ divide 2 8 }} {{ 7 | modulo 4 }}", "5 4 3"),
-        (r#"{{ range service (printf "%s.%s" "main" "DB") }}{{ .Port }}{{ end }}"#, "5"),
-        (r#"{{ with index (nomadService "db") 0 -}} {{ .Tags | contains "main" }}{{ end }}"#, "true"),
-        (r#"{{ $path := print "app/" (env "NOMAD_JOB_NAME") }}{{ $path | key | trim "." }}"#, "key"),
-        (r#"{{ contains "ey" (key "app/j") }} {{ in (split "," "ab,c") "a" }}"#, "true false"),
+        (
+            r#"{{ range service (printf "%s.%s" "main" "DB") }}{{ .Port }}{{ end }}"#,
+            "5",
+        ),
+        (
+            r#"{{ with index (nomadService "db") 0 -}} {{ .Tags | contains "main" }}{{ end }}"#,
+            "true",
+        ),
+        (
+            r#"{{ $path := print "app/" (env "NOMAD_JOB_NAME") }}{{ $path | key | trim "." }}"#,
+            "key",
+        ),
+        (
+            r#"{{ contains "ey" (key "app/j") }} {{ in (split "," "ab,c") "a" }}"#,
+            "true false",
+        ),
         (r#"{{ "d" | keyOrDefault "app/empty" }}"#, "d"),
-        (r#"{{ keyExists "app/empty" }} {{ keyExists "app/none" }}"#, "true false"),
-        (r#"{{ keyOrDefault "app/none" "d" }}{{/* key "x" */}} {{- -1 -}} ."#, "d-1."),
+        (
+            r#"{{ keyExists "app/empty" }} {{ keyExists "app/none" }}"#,
+            "true false",
+        ),
+        (
+            r#"{{ keyOrDefault "app/none" "d" }}{{/* key "x" */}} {{- -1 -}} ."#,
+            "d-1.",
+        ),
     ] {
         let (group, differences) = group(&job(written));
         let data = group["tasks"][0]["templates"][0]["data"].as_str().unwrap();
         assert!(differences.is_empty(), "{written}");
         let result = Templates::for_task("a", data, &[]).and_then(|it| it.render("a", &Value::Nil, &mut Cluster));
-        assert_eq!(str::from_utf8(&result.expect(data)).unwrap().trim_end(), printed, "{data}");
+        assert_eq!(
+            str::from_utf8(&result.expect(data)).unwrap().trim_end(),
+            printed,
+            "{data}"
+        );
     }
 }
 
@@ -103,11 +163,21 @@ fn what_cannot_be_kept_is_reported_at_its_line() {
 #[test]
 fn a_slight_difference_gets_a_note() {
     for (data, note) in [
-        (r#"{{ range service "db" }}{{ .Node }}{{ end }}"#, ".Node is the node's name"),
+        (
+            r#"{{ range service "db" }}{{ .Node }}{{ end }}"#,
+            ".Node is the node's name",
+        ),
         (r#"{{ "a" | indent 2 }}"#, "empty lines"),
         (r#"{{ envOrDefault "A" "b" }}"#, "an empty value"),
     ] {
-        assert!(run(&job(data)).unwrap().notes.iter().any(|one| one.message.contains(note)), "{data}");
+        assert!(
+            run(&job(data))
+                .unwrap()
+                .notes
+                .iter()
+                .any(|one| one.message.contains(note)),
+            "{data}"
+        );
     }
 }
 
@@ -115,7 +185,10 @@ fn a_slight_difference_gets_a_note() {
 fn each_key_is_asked_of_its_own_secret() {
     let data = r#"{{ $a := VAULT }}{{ with VARIABLE }}{{ index $a.Data.data "b-c" }}{{ .d }}{{ end }}"#;
     let notes = run(&job(data)).unwrap().notes;
-    let needs: Vec<_> = notes.iter().map(|note| note.message.split(" from").next().unwrap()).collect();
+    let needs: Vec<_> = notes
+        .iter()
+        .map(|note| note.message.split(" from").next().unwrap())
+        .collect();
     assert_eq!(needs, ["the Secret jobs-j, with d", "the Secret kv-a, with b-c"]);
 }
 
@@ -129,9 +202,15 @@ fn any_action_is_converted_or_refused() {
         let pieces =
             (0..random.usize(..25)).flat_map(|_| [words[random.usize(..words.len())], &" "[random.usize(..2)..]]);
         let data = format!("{{{{{}}}}}", pieces.collect::<String>());
-        assert!(run(&job(&data)).map_or_else(|error| error.line > 0, |it| it.is_valid), "seed {seed}: {data}");
+        assert!(
+            run(&job(&data)).map_or_else(|error| error.line > 0, |it| it.is_valid),
+            "seed {seed}: {data}"
+        );
     }
     for part in ["(", "1 | index ", "1 | "] {
-        assert!(run(&job(&format!("{{{{ {} }}}}", part.repeat(40_000)))).is_err(), "{part}");
+        assert!(
+            run(&job(&format!("{{{{ {} }}}}", part.repeat(40_000)))).is_err(),
+            "{part}"
+        );
     }
 }

@@ -23,8 +23,11 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
         use Operation::*;
         let id = &self.volume.spec.plugin;
         let target = self.node(&step.node);
-        let local: Vec<_> =
-            target.iter().flat_map(|node| self.plugins(node)).filter(|(_, one)| one.node.is_some()).collect();
+        let local: Vec<_> = target
+            .iter()
+            .flat_map(|node| self.plugins(node))
+            .filter(|(_, one)| one.node.is_some())
+            .collect();
         let service = local.first().and_then(|(_, plugin)| plugin.node.as_ref());
         let attached_as = self.status.attachment(step.node.uid).map(|one| one.node_id.clone());
         if service.is_none() && (step.operation.is_local() || step.operation == ControllerPublishVolume) {
@@ -48,8 +51,14 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
         if needs_no_controller {
             return Route::Skip;
         }
-        let node_id = attached_as.or(service.map(|service| service.node_id.clone())).unwrap_or_default();
-        let candidates = if step.operation.is_local() { local } else { self.controllers().collect() };
+        let node_id = attached_as
+            .or(service.map(|service| service.node_id.clone()))
+            .unwrap_or_default();
+        let candidates = if step.operation.is_local() {
+            local
+        } else {
+            self.controllers().collect()
+        };
         let Some((caller, plugin)) = candidates.get(attempts as usize % candidates.len().max(1)) else {
             let advice = match step.operation {
                 CreateVolume if !self.has_controller => "; without one, a Volume can only adopt a disk by `externalId`",
@@ -78,7 +87,10 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
     }
 
     fn controllers(&self) -> impl Iterator<Item = (&'a Node, &'a PluginStatus)> {
-        self.plugin_nodes.iter().flat_map(|node| self.plugins(node)).filter(|(_, one)| one.controller.is_some())
+        self.plugin_nodes
+            .iter()
+            .flat_map(|node| self.plugins(node))
+            .filter(|(_, one)| one.controller.is_some())
     }
 
     /// Whether a node plugin is given the volume without a controller having attached it. One that does not say is
@@ -86,12 +98,17 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
     fn stands_alone(&self, service: &NodeService) -> bool {
         let is_adopted = !self.volume.spec.external_id.is_empty();
         let is_unaided = || is_adopted && !self.has_controller && self.controllers().next().is_none();
-        if service.has_controller { service.hides_controller && is_unaided() } else { !self.is_known_to_attach() }
+        if service.has_controller {
+            service.hides_controller && is_unaided()
+        } else {
+            !self.is_known_to_attach()
+        }
     }
 
     /// A controller's own word counts for more than what a node plugin says of it.
     fn is_known_to_attach(&self) -> bool {
-        self.controllers().any(|(_, plugin)| plugin.controller.as_ref().is_some_and(|service| service.attaches))
+        self.controllers()
+            .any(|(_, plugin)| plugin.controller.as_ref().is_some_and(|service| service.attaches))
     }
 
     /// Goes back a step where such a try has failed, and a controller that attaches has come since.
@@ -109,8 +126,13 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
             {
                 continue;
             }
-            let plugins = self.node(&attachment.node).into_iter().flat_map(|node| self.plugins(node));
-            let service = plugins.filter_map(|(_, plugin)| plugin.node.as_ref()).find(|one| !one.node_id.is_empty());
+            let plugins = self
+                .node(&attachment.node)
+                .into_iter()
+                .flat_map(|node| self.plugins(node));
+            let service = plugins
+                .filter_map(|(_, plugin)| plugin.node.as_ref())
+                .find(|one| !one.node_id.is_empty());
             if let Some(service) = service
                 && self.is_known_to_attach()
             {
@@ -132,16 +154,24 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
             })
         };
         let healthy = node.healthy_plugins(&self.volume.spec.plugin);
-        healthy.filter(move |plugin| is_reachable && is_placed(plugin)).map(move |plugin| (node, plugin))
+        healthy
+            .filter(move |plugin| is_reachable && is_placed(plugin))
+            .map(move |plugin| (node, plugin))
     }
 
     /// A digest of all that could make a failed call succeed, so that it is tried again at once when that changes.
     fn cause(&self, candidates: &[(&Node, &PluginStatus)]) -> String {
         let volume = self.volume;
         let mut hasher = DefaultHasher::new();
-        let secret =
-            self.context.cache.object(Kind::Secret, &ObjectKey::new(&volume.metadata.namespace, &volume.spec.secret));
-        (volume.metadata.generation, secret.map(|secret| secret.metadata().resource_version)).hash(&mut hasher);
+        let secret = self.context.cache.object(
+            Kind::Secret,
+            &ObjectKey::new(&volume.metadata.namespace, &volume.spec.secret),
+        );
+        (
+            volume.metadata.generation,
+            secret.map(|secret| secret.metadata().resource_version),
+        )
+            .hash(&mut hasher);
         for (_, plugin) in candidates {
             plugin.healthy_since.hash(&mut hasher);
         }
@@ -151,13 +181,22 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
     /// What to tell an operator if the node is silent.
     pub(super) fn silence_of(&self, node: &NodeReference) -> Option<String> {
         if let Some(Allocation { metadata, .. }) = self.survivor_on(node) {
-            let advice =
-                format!("if it is off, run `orchctl delete allocation {} -n {}`", metadata.name, metadata.namespace);
+            let advice = format!(
+                "if it is off, run `orchctl delete allocation {} -n {}`",
+                metadata.name, metadata.namespace
+            );
             return Some(format!("{} was deleted, and may still run; {advice}", node.name));
         }
         let name = &node.name;
         let since = self.node(node)?.silent_since()?;
-        let limit = self.volume.spec.detach_after.map(|limit| format!(", or wait until {}", since + limit.0));
-        Some(format!("{name} is silent; if it is off, run `orchctl node fence {name}`{}", limit.unwrap_or_default()))
+        let limit = self
+            .volume
+            .spec
+            .detach_after
+            .map(|limit| format!(", or wait until {}", since + limit.0));
+        Some(format!(
+            "{name} is silent; if it is off, run `orchctl node fence {name}`{}",
+            limit.unwrap_or_default()
+        ))
     }
 }

@@ -11,8 +11,14 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
                 self.status.claims.push(Claim {
                     allocation: metadata.name.to_string(),
                     allocation_uid: metadata.uid,
-                    node: NodeReference { name: spec.node_name.clone(), uid: spec.node_uid },
-                    read_only: spec.volumes.iter().any(|one| one.name == self.volume.metadata.name && one.read_only),
+                    node: NodeReference {
+                        name: spec.node_name.clone(),
+                        uid: spec.node_uid,
+                    },
+                    read_only: spec
+                        .volumes
+                        .iter()
+                        .any(|one| one.name == self.volume.metadata.name && one.read_only),
                     state: ClaimState::Waiting,
                 });
             }
@@ -22,7 +28,9 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
     /// An agent whose Node was deleted comes back as another, with its tasks and their mounts.
     pub(super) fn follow_enrolments(&mut self) {
         for index in 0..self.status.claims.len() {
-            let Some(Allocation { spec, .. }) = self.claimant(&self.status.claims[index]) else { continue };
+            let Some(Allocation { spec, .. }) = self.claimant(&self.status.claims[index]) else {
+                continue;
+            };
             let old = std::mem::replace(&mut self.status.claims[index].node.uid, spec.node_uid);
             if old == spec.node_uid {
                 continue;
@@ -47,7 +55,9 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
                 && !self.is_off(&claim.node)
         });
         let status = &mut self.status;
-        status.attachments.retain(|one| claims.iter().any(|claim| claim.node == one.node));
+        status
+            .attachments
+            .retain(|one| claims.iter().any(|claim| claim.node == one.node));
         status.message = claims
             .first()
             .map(|claim| format!("it is deleted once {} has ended", claim.allocation))
@@ -74,8 +84,10 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
 
     /// None once it has finished or gone.
     pub(super) fn claimant(&self, claim: &Claim) -> Option<&'a Allocation> {
-        let found =
-            self.context.cache.get::<Allocation>(&ObjectKey::new(&self.volume.metadata.namespace, &claim.allocation));
+        let found = self
+            .context
+            .cache
+            .get::<Allocation>(&ObjectKey::new(&self.volume.metadata.namespace, &claim.allocation));
         found.filter(|one| one.metadata.uid == claim.allocation_uid && !one.status.phase.is_finished())
     }
 
@@ -88,7 +100,9 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
         if node.liveness() != Liveness::Expired {
             return false;
         }
-        let Some((since, limit)) = node.silent_since().zip(self.volume.spec.detach_after) else { return false };
+        let Some((since, limit)) = node.silent_since().zip(self.volume.spec.detach_after) else {
+            return false;
+        };
         let left = self.context.timeline.left(since, limit.0);
         if !left.is_zero() {
             self.requeue_within(left);
@@ -103,7 +117,8 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
             let is_waiting = claim.state == ClaimState::Waiting;
             let is_refused = self.volume.metadata.deletion_timestamp.is_some();
             if self.is_off(&claim.node) {
-                self.evicted.extend(claimant.filter(|one| !one.is_written_off() && !is_waiting));
+                self.evicted
+                    .extend(claimant.filter(|one| !one.is_written_off() && !is_waiting));
             } else if !is_waiting || (claimant.is_some_and(Allocation::is_wanted) && !is_refused) {
                 self.status.claims.push(claim);
             }

@@ -29,7 +29,11 @@ struct DiskUse {
 
 impl DiskUse {
     fn of(volume: &Volume) -> Self {
-        Self { plugin: volume.spec.plugin.clone(), disk: volume.disk().to_owned(), volume: volume.metadata.key() }
+        Self {
+            plugin: volume.spec.plugin.clone(),
+            disk: volume.disk().to_owned(),
+            volume: volume.metadata.key(),
+        }
     }
 }
 
@@ -41,8 +45,10 @@ impl VolumeIndex {
             Object::Allocation(allocation) => self.allocation_changed(allocation, change, wake),
             Object::Node(node) => self.node_changed(node, change, wake),
             Object::Secret(secret) if !change.is_initial => {
-                let nearby =
-                    change.cache.within(Kind::Volume, &secret.metadata.namespace).flat_map(<&Volume>::try_from);
+                let nearby = change
+                    .cache
+                    .within(Kind::Volume, &secret.metadata.namespace)
+                    .flat_map(<&Volume>::try_from);
                 for volume in nearby.filter(|volume| volume.spec.secret == secret.metadata.name) {
                     wake(volume.metadata.key());
                 }
@@ -70,7 +76,12 @@ impl VolumeIndex {
     fn allocation_changed(&mut self, allocation: &Allocation, change: &Change, wake: &mut impl FnMut(ObjectKey)) {
         let key = allocation.metadata.key();
         let new = change.cache.get::<Allocation>(&key);
-        for volume in change.old_as::<Allocation>().into_iter().chain([allocation]).flat_map(Allocation::volume_keys) {
+        for volume in change
+            .old_as::<Allocation>()
+            .into_iter()
+            .chain([allocation])
+            .flat_map(Allocation::volume_keys)
+        {
             self.users.remove(&(volume.clone(), key.clone()));
             wake(volume);
         }
@@ -79,7 +90,12 @@ impl VolumeIndex {
         {
             self.users.extend(new.volume_keys().map(|volume| (volume, key.clone())));
         }
-        for plugin in allocation.spec.csi_plugins.iter().filter(|one| one.r#type == PluginType::Controller) {
+        for plugin in allocation
+            .spec
+            .csi_plugins
+            .iter()
+            .filter(|one| one.r#type == PluginType::Controller)
+        {
             let entry = (plugin.id.clone(), key.clone());
             if new.is_some() {
                 self.controllers.insert(entry);
@@ -99,7 +115,8 @@ impl VolumeIndex {
         for plugin in old.iter().flat_map(|old| &old.status.storage.plugins) {
             self.plugin_nodes.remove(&entry(plugin));
         }
-        self.plugin_nodes.extend(new.iter().flat_map(|new| &new.status.storage.plugins).map(entry));
+        self.plugin_nodes
+            .extend(new.iter().flat_map(|new| &new.status.storage.plugins).map(entry));
         if !change.is_initial && old.map(storage_view) != new.map(storage_view) {
             let is_concerned = |one: &&Volume| !one.status.message.is_empty() || one.nodes().contains(&node.name());
             for volume in change.cache.all::<Volume>().filter(is_concerned) {
@@ -109,28 +126,52 @@ impl VolumeIndex {
     }
 
     pub(super) fn users_of<'a>(&self, key: &ObjectKey, cache: &'a Cache) -> Vec<&'a Allocation> {
-        let users = self.users.range((key.clone(), ObjectKey::default())..).take_while(|(one, _)| one == key);
+        let users = self
+            .users
+            .range((key.clone(), ObjectKey::default())..)
+            .take_while(|(one, _)| one == key);
         users.filter_map(|(_, allocation)| cache.get(allocation)).collect()
     }
 
     pub(super) fn duplicates_of<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = &'a ObjectKey> {
-        let from_here = self.disks.range(DiskUse { volume: ObjectKey::default(), ..DiskUse::of(volume) }..);
+        let from_here = self.disks.range(
+            DiskUse {
+                volume: ObjectKey::default(),
+                ..DiskUse::of(volume)
+            }..,
+        );
         let same = from_here.take_while(|other| other.plugin == volume.spec.plugin && other.disk == volume.disk());
-        same.map(|other| &other.volume).filter(|key| **key != volume.metadata.key())
+        same.map(|other| &other.volume)
+            .filter(|key| **key != volume.metadata.key())
     }
 
     pub(super) fn has_controller(&self, plugin: &str) -> bool {
-        self.controllers.range((plugin.to_owned(), ObjectKey::default())..).next().is_some_and(|(id, _)| id == plugin)
+        self.controllers
+            .range((plugin.to_owned(), ObjectKey::default())..)
+            .next()
+            .is_some_and(|(id, _)| id == plugin)
     }
 
     pub(super) fn nodes_of<'a>(&self, plugin: &str, cache: &'a Cache) -> Vec<&'a Node> {
         let plugin_nodes = self.plugin_nodes.range((plugin.to_owned(), NodeName::default())..);
-        plugin_nodes.take_while(|(id, _)| id == plugin).filter_map(|(_, name)| cache.node(name)).collect()
+        plugin_nodes
+            .take_while(|(id, _)| id == plugin)
+            .filter_map(|(_, name)| cache.node(name))
+            .collect()
     }
 }
 
 /// All of a node that matters to volumes.
 fn storage_view(node: &Node) -> impl PartialEq {
-    let Node { metadata, spec, status, .. } = node;
-    (metadata.uid, node.liveness(), spec.fenced_silence, status.agent_stopped, status.awaiting_report, &status.storage)
+    let Node {
+        metadata, spec, status, ..
+    } = node;
+    (
+        metadata.uid,
+        node.liveness(),
+        spec.fenced_silence,
+        status.agent_stopped,
+        status.awaiting_report,
+        &status.storage,
+    )
 }

@@ -61,14 +61,21 @@ impl<'a, 'b, 'c> VolumeReconciler<'a, 'b, 'c> {
             return self.give_up();
         }
         match self.status.call.clone() {
-            Some(VolumeCall { outcome: Some(outcome), .. }) => self.conclude(outcome),
+            Some(VolumeCall {
+                outcome: Some(outcome), ..
+            }) => self.conclude(outcome),
             Some(call) if call.begun && (call_time_left.is_zero() || self.is_off(&call.caller)) => {
                 let error = format!("{} did not report how the call ended", call.caller.name);
-                self.conclude(CallOutcome { error, ..CallOutcome::default() });
+                self.conclude(CallOutcome {
+                    error,
+                    ..CallOutcome::default()
+                });
             }
             Some(call) if call.begun => {
                 self.requeue_within(call_time_left);
-                self.status.message = self.silence_of(&call.caller).unwrap_or_else(|| self.progress(&call.step));
+                self.status.message = self
+                    .silence_of(&call.caller)
+                    .unwrap_or_else(|| self.progress(&call.step));
                 return self;
             }
             _ => {}
@@ -110,20 +117,37 @@ impl<'a, 'b, 'c> VolumeReconciler<'a, 'b, 'c> {
     }
 
     pub(super) fn node(&self, node: &NodeReference) -> Option<&'a Node> {
-        self.context.cache.node(&node.name).filter(|found| found.metadata.uid == node.uid)
+        self.context
+            .cache
+            .node(&node.name)
+            .filter(|found| found.metadata.uid == node.uid)
     }
 
     fn conclude(&mut self, outcome: CallOutcome) {
-        let Some(VolumeCall { step, cause, .. }) = self.status.call.clone() else { return };
-        let earlier = self.status.failures.extract_if(.., |failure| failure.step == step).last();
+        let Some(VolumeCall { step, cause, .. }) = self.status.call.clone() else {
+            return;
+        };
+        let earlier = self
+            .status
+            .failures
+            .extract_if(.., |failure| failure.step == step)
+            .last();
         if !outcome.error.is_empty() {
             let before = earlier.map_or(0, |failure| failure.attempts);
             let longest = FIRST_RETRY_DELAY.saturating_mul(2_u32.saturating_pow(before));
-            let delay = longest.min(self.volume.spec.max_retry_delay.0).mul_f64(1.0 - self.context.random.f64() / 2.0);
+            let delay = longest
+                .min(self.volume.spec.max_retry_delay.0)
+                .mul_f64(1.0 - self.context.random.f64() / 2.0);
             let next_try = (!outcome.is_final).then(|| self.context.clock.wall + delay);
             let attempts = before.saturating_add(1);
             let last_error = outcome.error.clone();
-            self.status.failures.push(StepFailure { step, attempts, last_error, next_try, cause });
+            self.status.failures.push(StepFailure {
+                step,
+                attempts,
+                last_error,
+                next_try,
+                cause,
+            });
         }
         self.status.conclude_call(outcome);
     }
@@ -136,21 +160,39 @@ impl<'a, 'b, 'c> VolumeReconciler<'a, 'b, 'c> {
         // The failures are in the order in which they happened, so the steps that fail take turns.
         steps.sort_by_key(|step| self.status.failures.iter().position(|failure| failure.step == *step));
         for step in steps {
-            let failure = self.status.failures.iter().find(|failure| failure.step == step).cloned();
+            let failure = self
+                .status
+                .failures
+                .iter()
+                .find(|failure| failure.step == step)
+                .cloned();
             match self.route(&step, failure.as_ref().map_or(0, |failure| failure.attempts)) {
                 Route::Skip => {
-                    self.status.call = Some(VolumeCall { step, ..VolumeCall::default() });
+                    self.status.call = Some(VolumeCall {
+                        step,
+                        ..VolumeCall::default()
+                    });
                     self.status.conclude_call(CallOutcome::default());
                     return true;
                 }
-                Route::Wait(reason) => self.waits.push(format!("{step} waits: {reason}{}", history(failure.as_ref()))),
+                Route::Wait(reason) => self
+                    .waits
+                    .push(format!("{step} waits: {reason}{}", history(failure.as_ref()))),
                 Route::Call(call) => {
                     // The same call keeps its id, so that deciding again changes nothing.
-                    let same =
-                        due.filter(|due| VolumeCall { id: due.id, ..(*call).clone() } == **due).map(|due| due.id);
+                    let same = due
+                        .filter(|due| {
+                            VolumeCall {
+                                id: due.id,
+                                ..(*call).clone()
+                            } == **due
+                        })
+                        .map(|due| due.id);
                     if same.is_some() || failure.is_none_or(|failure| self.may_retry(&failure, &call.cause)) {
-                        self.status.call =
-                            Some(VolumeCall { id: same.unwrap_or_else(|| self.context.new_uid()), ..*call });
+                        self.status.call = Some(VolumeCall {
+                            id: same.unwrap_or_else(|| self.context.new_uid()),
+                            ..*call
+                        });
                         return false;
                     }
                 }
@@ -175,15 +217,21 @@ impl<'a, 'b, 'c> VolumeReconciler<'a, 'b, 'c> {
             || "is tried again when the volume, its secret or its plugin changes".into(),
             |at| format!("is tried again at {}", at.whole_seconds()),
         );
-        self.waits.push(format!("{} {when}{}", failure.step, history(Some(failure))));
+        self.waits
+            .push(format!("{} {when}{}", failure.step, history(Some(failure))));
         false
     }
 
     fn progress(&self, step: &VolumeStep) -> String {
-        format!("{step} is under way{}", history(self.status.failures.iter().find(|failure| failure.step == *step)))
+        format!(
+            "{step} is under way{}",
+            history(self.status.failures.iter().find(|failure| failure.step == *step))
+        )
     }
 }
 
 fn history(failure: Option<&StepFailure>) -> String {
-    failure.map(|one| format!("; attempt {} failed: {}", one.attempts, one.last_error)).unwrap_or_default()
+    failure
+        .map(|one| format!("; attempt {} failed: {}", one.attempts, one.last_error))
+        .unwrap_or_default()
 }

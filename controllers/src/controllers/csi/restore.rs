@@ -49,7 +49,9 @@ impl VolumeReconciler<'_, '_, '_> {
         };
         // A node whose task has the right to it need not let go, and could not.
         let claims = self.active_claims(&mut Vec::new());
-        let rightful = claims.into_iter().filter(|claim| self.claimant(claim).is_some_and(Allocation::is_wanted));
+        let rightful = claims
+            .into_iter()
+            .filter(|claim| self.claimant(claim).is_some_and(Allocation::is_wanted));
         let rightful: Vec<_> = rightful.map(|claim| claim.node).collect();
         let mut is_mounted = is_shared;
         let mut unrecorded = Vec::new();
@@ -58,38 +60,64 @@ impl VolumeReconciler<'_, '_, '_> {
             if self.is_off(&reference) {
                 continue;
             } else if node.liveness() != Liveness::Heard || node.status.awaiting_report {
-                let why =
-                    self.silence_of(&reference).unwrap_or_else(|| format!("{} has yet to report", reference.name));
-                return Err(format!("it may have moved since the restored snapshot was taken, and {why}"));
-            } else if has_it && self.status.attachment(reference.uid).is_none_or(|one| !one.state.may_be_staged()) {
+                let why = self
+                    .silence_of(&reference)
+                    .unwrap_or_else(|| format!("{} has yet to report", reference.name));
+                return Err(format!(
+                    "it may have moved since the restored snapshot was taken, and {why}"
+                ));
+            } else if has_it
+                && self
+                    .status
+                    .attachment(reference.uid)
+                    .is_none_or(|one| !one.state.may_be_staged())
+            {
                 if !rightful.contains(&reference) {
                     let name = reference.name;
-                    return Err(format!("{name} got it after the restored snapshot was taken, and must let go"));
+                    return Err(format!(
+                        "{name} got it after the restored snapshot was taken, and must let go"
+                    ));
                 }
                 unrecorded.push(reference);
             }
             is_mounted |= has_it;
         }
-        Ok(if is_mounted { Whereabouts::Mounted { unrecorded } } else { Whereabouts::Nowhere })
+        Ok(if is_mounted {
+            Whereabouts::Mounted { unrecorded }
+        } else {
+            Whereabouts::Nowhere
+        })
     }
 
     /// The specification allows a call without a node id, but some plugins do not.
     pub(super) fn refuses_to_detach_from_all(&self) -> bool {
         let step = volume_step(Operation::ControllerUnpublishVolume);
-        self.status.failures.iter().any(|failure| failure.step == step && failure.next_try.is_none())
+        self.status
+            .failures
+            .iter()
+            .any(|failure| failure.step == step && failure.next_try.is_none())
     }
 
     pub(super) fn detach_from_each_node(&mut self) {
         let status = &mut self.status;
         for node in self.plugin_nodes {
-            let plugins = node.status.storage.plugins.iter().filter(|plugin| plugin.id == self.volume.spec.plugin);
+            let plugins = node
+                .status
+                .storage
+                .plugins
+                .iter()
+                .filter(|plugin| plugin.id == self.volume.spec.plugin);
             let service = plugins.filter_map(|plugin| plugin.node.as_ref()).next();
             if let Some(service) = service
                 && status.attachment(node.metadata.uid).is_none()
             {
                 let node = node.reference();
                 let node_id = service.node_id.clone();
-                status.attachments.push(Attachment { node, node_id, ..Attachment::default() });
+                status.attachments.push(Attachment {
+                    node,
+                    node_id,
+                    ..Attachment::default()
+                });
             }
         }
         for attachment in &mut status.attachments {

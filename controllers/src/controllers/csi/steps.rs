@@ -7,11 +7,18 @@ use super::reconciler::VolumeReconciler;
 use super::restore::Whereabouts;
 
 fn step(operation: Operation, node: &NodeReference, allocation_uid: Uid) -> VolumeStep {
-    VolumeStep { operation, node: node.clone(), allocation_uid }
+    VolumeStep {
+        operation,
+        node: node.clone(),
+        allocation_uid,
+    }
 }
 
 pub(super) fn volume_step(operation: Operation) -> VolumeStep {
-    VolumeStep { operation, ..VolumeStep::default() }
+    VolumeStep {
+        operation,
+        ..VolumeStep::default()
+    }
 }
 
 #[derive(Default)]
@@ -24,7 +31,10 @@ pub(super) struct NextSteps {
 
 impl NextSteps {
     fn only(operation: Operation) -> Self {
-        Self { steps: vec![volume_step(operation)], reasons: Vec::new() }
+        Self {
+            steps: vec![volume_step(operation)],
+            reasons: Vec::new(),
+        }
     }
 }
 
@@ -69,11 +79,17 @@ impl VolumeReconciler<'_, '_, '_> {
                     steps.push(step(Operation::NodeUnstageVolume, &attachment.node, Uid::default()))
                 }
                 _ if self.may_be_in_use(attachment) => {}
-                _ => steps.push(step(Operation::ControllerUnpublishVolume, &attachment.node, Uid::default())),
+                _ => steps.push(step(
+                    Operation::ControllerUnpublishVolume,
+                    &attachment.node,
+                    Uid::default(),
+                )),
             }
         }
-        for claim in
-            active_claims.iter().filter(is_live).filter(|claim| is_confirmed || unrecorded_on.contains(&claim.node))
+        for claim in active_claims
+            .iter()
+            .filter(is_live)
+            .filter(|claim| is_confirmed || unrecorded_on.contains(&claim.node))
         {
             let (operation, allocation) = match self.status.attachment(claim.node.uid).map(|one| one.state) {
                 None | Some(AttachmentState::Attaching) => (Operation::ControllerPublishVolume, Uid::default()),
@@ -101,10 +117,17 @@ impl VolumeReconciler<'_, '_, '_> {
     /// The claims that may be mounted, and those that are free to be.
     pub(super) fn active_claims(&self, reasons: &mut Vec<String>) -> Vec<Claim> {
         let mode = self.volume.spec.access_mode;
-        let (waiting, mut active_claims): (Vec<_>, Vec<_>) =
-            self.status.claims.iter().cloned().partition(|claim| claim.state == ClaimState::Waiting);
+        let (waiting, mut active_claims): (Vec<_>, Vec<_>) = self
+            .status
+            .claims
+            .iter()
+            .cloned()
+            .partition(|claim| claim.state == ClaimState::Waiting);
         // One on a silent node would only draw the volume to where it cannot be taken back.
-        for claim in waiting.into_iter().filter(|claim| self.silence_of(&claim.node).is_none()) {
+        for claim in waiting
+            .into_iter()
+            .filter(|claim| self.silence_of(&claim.node).is_none())
+        {
             let clashes =
                 |other: &&Claim| !mode.allows_pair(other.node == claim.node, !other.read_only && !claim.read_only);
             // A node that lost its claims by force may write for as long as it is attached.
@@ -122,8 +145,10 @@ impl VolumeReconciler<'_, '_, '_> {
             } else if let Some(other) = elsewhere.find(|one| is_in_the_way(one.state)) {
                 reasons.push(format!("it is still attached to {}", other.node.name));
             } else if let Some(duplicate) = duplicate_in_the_way(self.volume, &self.duplicates) {
-                reasons
-                    .push(format!("the Volume {} has the same disk; delete one of the two", duplicate.metadata.key()));
+                reasons.push(format!(
+                    "the Volume {} has the same disk; delete one of the two",
+                    duplicate.metadata.key()
+                ));
             } else {
                 active_claims.push(claim);
             }

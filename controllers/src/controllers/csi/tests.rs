@@ -5,16 +5,30 @@ use orch_api::*;
 use crate::testing::*;
 
 fn volume(harness: &Harness) -> Volume {
-    harness.cache.get::<Volume>(&ObjectKey::new("default", "data")).unwrap().clone()
+    harness
+        .cache
+        .get::<Volume>(&ObjectKey::new("default", "data"))
+        .unwrap()
+        .clone()
 }
 
 fn call(harness: &Harness) -> Option<(Operation, String)> {
-    volume(harness).status.call.map(|call| (call.step.operation, call.caller.name.to_string()))
+    volume(harness)
+        .status
+        .call
+        .map(|call| (call.step.operation, call.caller.name.to_string()))
 }
 
 /// Plays the agent that is to make the call.
 fn answer(harness: &mut Harness, error: &str) {
-    conclude(harness, CallOutcome { error: error.into(), boot: "first".into(), ..CallOutcome::default() });
+    conclude(
+        harness,
+        CallOutcome {
+            error: error.into(),
+            boot: "first".into(),
+            ..CallOutcome::default()
+        },
+    );
 }
 
 fn conclude(harness: &mut Harness, outcome: CallOutcome) {
@@ -50,23 +64,44 @@ fn claimed_under(controller: ControllerName) -> Harness {
             namespace: "default".into(),
             allocation: name.into(),
             healthy_since: Some(Time::default()),
-            controller: Some(ControllerService { attaches: true, ..ControllerService::default() }),
-            node: Some(NodeService { node_id: name.into(), has_controller: true, ..NodeService::default() }),
+            controller: Some(ControllerService {
+                attaches: true,
+                ..ControllerService::default()
+            }),
+            node: Some(NodeService {
+                node_id: name.into(),
+                has_controller: true,
+                ..NodeService::default()
+            }),
             ..PluginStatus::default()
         });
         host.metadata.name = name.into();
         host.spec.node_uid = node.metadata.uid;
-        host.spec.csi_plugins.push(CsiPlugin { id: "disks".into(), ..CsiPlugin::default() });
+        host.spec.csi_plugins.push(CsiPlugin {
+            id: "disks".into(),
+            ..CsiPlugin::default()
+        });
         harness.put(host);
         harness.put(node);
     }
     let mut user = allocation(Phase::Pending);
     user.metadata.uid = Uid::from_random_bits(3);
     user.spec.node_uid = Uid::from_random_bits(2);
-    user.spec.volumes.push(VolumeUse { name: "data".into(), ..VolumeUse::default() });
+    user.spec.volumes.push(VolumeUse {
+        name: "data".into(),
+        ..VolumeUse::default()
+    });
     harness.put(user);
-    let spec = VolumeSpec { plugin: "disks".into(), external_id: "disk-1".into(), ..VolumeSpec::default() };
-    harness.put(Volume { metadata: ObjectMeta::named(ObjectKey::new("default", "data")), spec, ..Volume::default() });
+    let spec = VolumeSpec {
+        plugin: "disks".into(),
+        external_id: "disk-1".into(),
+        ..VolumeSpec::default()
+    };
+    harness.put(Volume {
+        metadata: ObjectMeta::named(ObjectKey::new("default", "data")),
+        spec,
+        ..Volume::default()
+    });
     harness.run_at(0);
     harness
 }
@@ -75,7 +110,10 @@ fn claimed_under(controller: ControllerName) -> Harness {
 fn retries_take_turns_among_plugins_and_wait_20_seconds_at_most_or_until_a_plugin_returns() {
     let mut harness = claimed();
     for (attempt, caller) in (1..=40).zip(["m", "n"].into_iter().cycle()) {
-        assert_eq!(call(&harness), Some((Operation::ControllerPublishVolume, caller.into())));
+        assert_eq!(
+            call(&harness),
+            Some((Operation::ControllerPublishVolume, caller.into()))
+        );
         answer(&mut harness, "unavailable");
         harness.run_at(attempt * 20 - if attempt > 7 { 11 } else { 20 });
         assert_eq!(call(&harness), None, "attempt {attempt}");
@@ -105,11 +143,18 @@ fn a_begun_call_is_given_up_only_after_its_deadline() {
 #[test]
 fn a_reboot_has_the_mounts_made_again() {
     let mut harness = claimed();
-    for operation in [Operation::ControllerPublishVolume, Operation::NodeStageVolume, Operation::NodePublishVolume] {
+    for operation in [
+        Operation::ControllerPublishVolume,
+        Operation::NodeStageVolume,
+        Operation::NodePublishVolume,
+    ] {
         assert_eq!(call(&harness).unwrap().0, operation);
         answer(&mut harness, "");
     }
-    assert_eq!((call(&harness), volume(&harness).status.claims[0].state), (None, ClaimState::Published));
+    assert_eq!(
+        (call(&harness), volume(&harness).status.claims[0].state),
+        (None, ClaimState::Published)
+    );
     edit_node(&mut harness, "n", |storage| storage.boot = "second".into());
     assert_eq!(call(&harness), Some((Operation::NodeStageVolume, "n".into())));
     assert_eq!(volume(&harness).status.claims[0].state, ClaimState::Publishing);
@@ -119,7 +164,9 @@ fn a_reboot_has_the_mounts_made_again() {
 fn a_plugin_that_does_not_attach_gets_no_call_to() {
     let mut harness = claimed();
     for name in ["m", "n"] {
-        edit_node(&mut harness, name, |storage| storage.plugins[0].controller = Some(ControllerService::default()));
+        edit_node(&mut harness, name, |storage| {
+            storage.plugins[0].controller = Some(ControllerService::default())
+        });
     }
     assert_eq!(call(&harness), Some((Operation::NodeStageVolume, "n".into())));
 }
@@ -135,12 +182,25 @@ fn a_node_plugin_waits_only_for_a_controller_that_it_needs_or_that_is_placed() {
     ] {
         let mut harness = claimed();
         let mut controller = allocation(Phase::Failed);
-        let r#type = if is_placed { PluginType::Controller } else { PluginType::Node };
+        let r#type = if is_placed {
+            PluginType::Controller
+        } else {
+            PluginType::Node
+        };
         controller.metadata.name = "controller".into();
-        controller.spec.csi_plugins.push(CsiPlugin { id: "disks".into(), r#type, ..CsiPlugin::default() });
+        controller.spec.csi_plugins.push(CsiPlugin {
+            id: "disks".into(),
+            r#type,
+            ..CsiPlugin::default()
+        });
         harness.put(controller);
         for name in ["m", "n"] {
-            let service = NodeService { node_id: name.into(), has_controller, hides_controller, ..Default::default() };
+            let service = NodeService {
+                node_id: name.into(),
+                has_controller,
+                hides_controller,
+                ..Default::default()
+            };
             edit_node(&mut harness, name, |it| {
                 it.plugins[0].controller = None;
                 it.plugins[0].node = Some(service);
@@ -153,7 +213,11 @@ fn a_node_plugin_waits_only_for_a_controller_that_it_needs_or_that_is_placed() {
 /// The volume comes from a snapshot, in which it was attached nowhere.
 fn restore(harness: &mut Harness) {
     let mut restored = volume(harness);
-    restored.status = VolumeStatus { phase: VolumePhase::Ready, unconfirmed: true, ..VolumeStatus::default() };
+    restored.status = VolumeStatus {
+        phase: VolumePhase::Ready,
+        unconfirmed: true,
+        ..VolumeStatus::default()
+    };
     harness.put(restored);
     harness.run_at(0);
 }
@@ -164,10 +228,20 @@ fn after_a_restore_a_plugin_that_needs_a_node_id_is_asked_about_each_node() {
     restore(&mut harness);
     let node_id = |harness: &Harness| volume(harness).status.call.unwrap().node_id;
     assert_eq!(node_id(&harness), "");
-    conclude(&mut harness, CallOutcome { error: "no node id".into(), is_final: true, ..CallOutcome::default() });
+    conclude(
+        &mut harness,
+        CallOutcome {
+            error: "no node id".into(),
+            is_final: true,
+            ..CallOutcome::default()
+        },
+    );
     assert_eq!(node_id(&harness), "m");
     answer(&mut harness, "");
-    assert_eq!((node_id(&harness), call(&harness).unwrap().0), ("n".into(), Operation::ControllerUnpublishVolume));
+    assert_eq!(
+        (node_id(&harness), call(&harness).unwrap().0),
+        ("n".into(), Operation::ControllerUnpublishVolume)
+    );
     assert!(!volume(&harness).status.unconfirmed);
 }
 
@@ -189,14 +263,26 @@ fn after_a_restore_a_volume_is_not_taken_from_a_node_whose_plugin_restarts() {
 fn after_a_restore_a_volume_stays_with_the_task_that_got_it_since() {
     for (controller, liveness, expected) in [
         (ControllerName::CsiDetach, Liveness::Held, None),
-        (ControllerName::CsiAttach, Liveness::Heard, Some(Operation::ControllerPublishVolume)),
+        (
+            ControllerName::CsiAttach,
+            Liveness::Heard,
+            Some(Operation::ControllerPublishVolume),
+        ),
     ] {
         let mut harness = claimed_under(controller);
         let mut restored = volume(&harness);
         let mut node = harness.cache.node("n").unwrap().clone();
-        let attachments = vec![Attachment { node: node.reference(), node_id: "n".into(), ..Attachment::default() }];
-        restored.status =
-            VolumeStatus { phase: VolumePhase::Ready, unconfirmed: true, attachments, ..Default::default() };
+        let attachments = vec![Attachment {
+            node: node.reference(),
+            node_id: "n".into(),
+            ..Attachment::default()
+        }];
+        restored.status = VolumeStatus {
+            phase: VolumePhase::Ready,
+            unconfirmed: true,
+            attachments,
+            ..Default::default()
+        };
         node.status.storage.volumes.push(restored.metadata.uid);
         node.set_liveness(liveness, "", Time::default());
         harness.put(node);
@@ -216,7 +302,11 @@ fn after_a_restore_a_volume_is_in_doubt_until_its_status_shows_the_mount() {
         for _ in 0..calls_repeated {
             answer(&mut harness, "");
         }
-        let operations = [Operation::ControllerPublishVolume, Operation::NodeStageVolume, Operation::NodePublishVolume];
+        let operations = [
+            Operation::ControllerPublishVolume,
+            Operation::NodeStageVolume,
+            Operation::NodePublishVolume,
+        ];
         assert_eq!(call(&harness).unwrap().0, operations[calls_repeated]);
         // Were its task told to stop any sooner, nothing would say that the node must let go.
         assert_eq!(volume(&harness).status.unconfirmed, calls_repeated < 2);
@@ -225,7 +315,10 @@ fn after_a_restore_a_volume_is_in_doubt_until_its_status_shows_the_mount() {
 
 /// A second Volume of the same disk, as the first release allowed.
 fn duplicate(harness: &Harness) -> Volume {
-    let mut duplicate = Volume { spec: volume(harness).spec, ..Volume::default() };
+    let mut duplicate = Volume {
+        spec: volume(harness).spec,
+        ..Volume::default()
+    };
     duplicate.metadata = ObjectMeta::named(ObjectKey::new("staging", "data"));
     duplicate.status.phase = VolumePhase::Ready;
     duplicate
@@ -235,14 +328,19 @@ fn duplicate(harness: &Harness) -> Volume {
 fn a_disk_that_another_volume_has_is_not_attached() {
     let mut harness = claimed();
     let mut duplicate = duplicate(&harness);
-    duplicate
-        .status
-        .attachments
-        .push(Attachment { node: harness.cache.node("m").unwrap().reference(), ..Attachment::default() });
+    duplicate.status.attachments.push(Attachment {
+        node: harness.cache.node("m").unwrap().reference(),
+        ..Attachment::default()
+    });
     harness.put(duplicate);
     harness.run_at(0);
     assert_eq!(call(&harness), None);
-    assert!(volume(&harness).status.message.contains("staging/data has the same disk"));
+    assert!(
+        volume(&harness)
+            .status
+            .message
+            .contains("staging/data has the same disk")
+    );
 }
 
 #[test]

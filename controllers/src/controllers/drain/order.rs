@@ -16,7 +16,11 @@ pub(super) enum Departure {
 }
 
 pub(super) fn departure(allocation: &Allocation, context: &Context) -> Departure {
-    match context.cache.get::<Job>(&allocation.job_key()).map(|job| job.spec.r#type) {
+    match context
+        .cache
+        .get::<Job>(&allocation.job_key())
+        .map(|job| job.spec.r#type)
+    {
         _ if allocation.spec.csi_plugins.iter().any(CsiPlugin::serves_node) => Departure::ServesVolumes,
         Some(JobType::System) => Departure::GoesLast,
         Some(JobType::Batch | JobType::Sysbatch) => Departure::Finishes,

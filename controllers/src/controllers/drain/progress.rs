@@ -11,10 +11,20 @@ const NAMED: usize = 5;
 /// Nothing runs there any more, but the machine cannot be retired yet.
 pub(super) fn remaining_data(node: &Node, context: &Context) -> String {
     let is_here = |one: &&Volume| !one.spec.released && one.folder().is_some_and(|(_, is)| is.node == node.name());
-    let names = Vec::from_iter(context.cache.all::<Volume>().filter(is_here).map(|one| one.metadata.key().to_string()));
+    let names = Vec::from_iter(
+        context
+            .cache
+            .all::<Volume>()
+            .filter(is_here)
+            .map(|one| one.metadata.key().to_string()),
+    );
     let named = names[..names.len().min(NAMED)].join(", ");
     let more = if names.len() > NAMED { ", and more" } else { "" };
-    if names.is_empty() { named } else { format!("it still has the data of the volumes {named}{more}") }
+    if names.is_empty() {
+        named
+    } else {
+        format!("it still has the data of the volumes {named}{more}")
+    }
 }
 
 pub(super) fn progress_message(left: &[(Departure, &Allocation)], context: &Context) -> String {
@@ -30,7 +40,12 @@ pub(super) fn progress_message(left: &[(Departure, &Allocation)], context: &Cont
         format!("{} {what}", allocation.metadata.key())
     };
     let named: Vec<_> = left.iter().take(NAMED).map(describe).collect();
-    format!("{} left: {}{}", left.len(), named.join(", "), if left.len() > NAMED { ", and more" } else { "" })
+    format!(
+        "{} left: {}{}",
+        left.len(),
+        named.join(", "),
+        if left.len() > NAMED { ", and more" } else { "" }
+    )
 }
 
 /// What an operator can do about an instance that its data keeps here.
@@ -42,16 +57,24 @@ fn data_advice(allocation: &Allocation, context: &Context) -> Option<String> {
         let volume = context.cache.get::<Volume>(&ObjectKey::new(namespace, &usage.name));
         volume.is_some_and(|volume| !volume.spec.released) && (is_pinned || !usage.volume.is_empty())
     };
-    Some(match allocation.spec.folders.iter().filter(is_kept).min_by_key(|usage| &usage.volume) {
-        Some(FolderUse { name, volume, .. }) if volume.is_empty() => {
-            format!(
-                "stays with its data (`orchctl volume release {name} -n {namespace}` leaves that behind; add `--to NODE` to follow a copy of yours)"
-            )
-        }
-        Some(FolderUse { name, .. }) => {
-            format!("stays with its data (`orchctl volume move {name} --to NODE -n {namespace}` moves both)")
-        }
-        None if is_pinned && allocation.spec.folders.is_empty() => "stays with its data".into(),
-        None => return None,
-    })
+    Some(
+        match allocation
+            .spec
+            .folders
+            .iter()
+            .filter(is_kept)
+            .min_by_key(|usage| &usage.volume)
+        {
+            Some(FolderUse { name, volume, .. }) if volume.is_empty() => {
+                format!(
+                    "stays with its data (`orchctl volume release {name} -n {namespace}` leaves that behind; add `--to NODE` to follow a copy of yours)"
+                )
+            }
+            Some(FolderUse { name, .. }) => {
+                format!("stays with its data (`orchctl volume move {name} --to NODE -n {namespace}` moves both)")
+            }
+            None if is_pinned && allocation.spec.folders.is_empty() => "stays with its data".into(),
+            None => return None,
+        },
+    )
 }

@@ -6,7 +6,11 @@ use crate::testing::{Harness, allocation, job, node};
 /// A node with a minute to drain, and an allocation of each type, named after it.
 fn draining() -> Harness {
     let mut harness = Harness::new(ControllerName::Drain);
-    for (name, r#type) in [("service", JobType::Service), ("batch", JobType::Batch), ("system", JobType::System)] {
+    for (name, r#type) in [
+        ("service", JobType::Service),
+        ("batch", JobType::Batch),
+        ("system", JobType::System),
+    ] {
         let mut job = job(|_| {});
         let mut allocation = allocation(Phase::Running);
         job.metadata.name = name.into();
@@ -17,18 +21,30 @@ fn draining() -> Harness {
         harness.put(allocation);
     }
     let mut node = node("n", Liveness::Heard);
-    node.spec.drain = Some(Drain { deadline: Some(Time::default() + Span::seconds(60).0) });
+    node.spec.drain = Some(Drain {
+        deadline: Some(Time::default() + Span::seconds(60).0),
+    });
     harness.put(node);
     harness.run_at(0);
     harness
 }
 
 fn get(harness: &Harness, name: &str) -> Allocation {
-    harness.cache.get::<Allocation>(&ObjectKey::new("default", name)).unwrap().clone()
+    harness
+        .cache
+        .get::<Allocation>(&ObjectKey::new("default", name))
+        .unwrap()
+        .clone()
 }
 
 fn drained(harness: &Harness) -> Option<&orch_api::Condition> {
-    harness.cache.node("n").unwrap().status.conditions.get(ConditionType::Drained)
+    harness
+        .cache
+        .node("n")
+        .unwrap()
+        .status
+        .conditions
+        .get(ConditionType::Drained)
 }
 
 #[test]
@@ -50,7 +66,10 @@ fn services_move_and_batch_work_may_finish_until_the_deadline_and_system_jobs_go
     let mut harness = draining();
     let wanted = |harness: &Harness| ["service", "batch", "system"].map(|name| get(harness, name).is_wanted());
     harness.run_at(59);
-    assert_eq!((wanted(&harness), get(&harness, "service").spec.eviction), ([true; 3], Some(Eviction::Drain)));
+    assert_eq!(
+        (wanted(&harness), get(&harness, "service").spec.eviction),
+        ([true; 3], Some(Eviction::Drain))
+    );
     assert_eq!(
         drained(&harness).unwrap().message,
         "3 left: default/service waits for its replacement, default/batch may finish, default/system goes last"
@@ -76,6 +95,9 @@ fn a_drain_that_is_called_off_leaves_no_trace() {
     node.spec.drain = None;
     harness.put(node);
     harness.run_at(99);
-    assert_eq!((get(&harness, "service").spec.eviction, drained(&harness)), (None, None));
+    assert_eq!(
+        (get(&harness, "service").spec.eviction, drained(&harness)),
+        (None, None)
+    );
     assert!(get(&harness, "batch").is_wanted());
 }

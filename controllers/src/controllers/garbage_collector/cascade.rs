@@ -20,7 +20,13 @@ pub(super) struct Cascade {
 
 impl Cascade {
     pub(super) fn on_change(&mut self, change: &Change, queue: &mut Queue) {
-        let Change { cache, object, old, now, .. } = *change;
+        let Change {
+            cache,
+            object,
+            old,
+            now,
+            ..
+        } = *change;
         let is_involved = |object: &Object| {
             let metadata = object.metadata();
             !(metadata.owner_references.is_empty() && metadata.finalizers.is_empty())
@@ -33,7 +39,9 @@ impl Cascade {
         let (kind, key) = &subject;
         let present = cache.object(*kind, key);
         if !change.is_initial
-            && old.zip(present).is_some_and(|(old, present)| ownership_view(old) == ownership_view(present))
+            && old
+                .zip(present)
+                .is_some_and(|(old, present)| ownership_view(old) == ownership_view(present))
         {
             return;
         }
@@ -48,7 +56,10 @@ impl Cascade {
                 }
             }
         }
-        for owner in present.iter().flat_map(|present| present.metadata().owner_references.iter()) {
+        for owner in present
+            .iter()
+            .flat_map(|present| present.metadata().owner_references.iter())
+        {
             self.dependents.entry(owner.uid).or_default().insert(subject.clone());
         }
         queue.add(subject, now);
@@ -71,7 +82,10 @@ impl Cascade {
 
     /// The next write to the object itself, if its owners or its dependents call for one.
     pub(super) fn reconcile(&self, object: &Object, cache: &Cache, decision: &mut Decision) {
-        if let Some(write) = self.as_dependent(object, cache).or_else(|| self.as_owner(object, cache, decision)) {
+        if let Some(write) = self
+            .as_dependent(object, cache)
+            .or_else(|| self.as_owner(object, cache, decision))
+        {
             decision.write(write);
         }
     }
@@ -107,16 +121,20 @@ impl Cascade {
             && !has_propagation
             && (self.dependents.contains_key(&metadata.uid) || matches!(object, Object::Job(_)))
         {
-            let finalizers =
-                metadata.finalizers.iter().map(|one| one.as_str()).chain(Propagation::Foreground.finalizer());
+            let finalizers = metadata
+                .finalizers
+                .iter()
+                .map(|one| one.as_str())
+                .chain(Propagation::Foreground.finalizer());
             return Some(patch(object, json!({"finalizers": Value::from_iter(finalizers)})));
         }
         Some(delete(object))
     }
 
     fn as_owner(&self, object: &Object, cache: &Cache, decision: &mut Decision) -> Option<Write> {
-        let propagation =
-            [Propagation::Orphan, Propagation::Foreground].into_iter().find(|one| is_deleted(object, *one))?;
+        let propagation = [Propagation::Orphan, Propagation::Foreground]
+            .into_iter()
+            .find(|one| is_deleted(object, *one))?;
         let waits = match propagation {
             Propagation::Orphan => self.dependents_of(object, cache).next().is_some(),
             _ => {
@@ -128,18 +146,32 @@ impl Cascade {
             decision.requeue_within(COLLECTION_DELAY);
             return None;
         }
-        let rest = object.metadata().finalizers.iter().filter(|one| Some(one.as_str()) != propagation.finalizer());
+        let rest = object
+            .metadata()
+            .finalizers
+            .iter()
+            .filter(|one| Some(one.as_str()) != propagation.finalizer());
         Some(patch(object, json!({"finalizers": Vec::from_iter(rest)})))
     }
 
     /// Each with whether it blocks a foreground deletion.
     fn dependents_of<'a>(&'a self, object: &'a Object, cache: &'a Cache) -> impl Iterator<Item = (&'a Object, bool)> {
         let subjects = self.dependents.get(&object.metadata().uid).into_iter().flatten();
-        subjects.filter_map(|(kind, key)| cache.object(*kind, key)).filter_map(move |dependent| {
-            let is_to_it =
-                |one: &&OwnerReference| owner(one, dependent, cache).is_some_and(|it| std::ptr::eq(it, object));
-            Some((dependent, dependent.metadata().owner_references.iter().find(is_to_it)?.block_owner_deletion))
-        })
+        subjects
+            .filter_map(|(kind, key)| cache.object(*kind, key))
+            .filter_map(move |dependent| {
+                let is_to_it =
+                    |one: &&OwnerReference| owner(one, dependent, cache).is_some_and(|it| std::ptr::eq(it, object));
+                Some((
+                    dependent,
+                    dependent
+                        .metadata()
+                        .owner_references
+                        .iter()
+                        .find(is_to_it)?
+                        .block_owner_deletion,
+                ))
+            })
     }
 
     /// Objects that own each other would otherwise wait for ever.
@@ -152,7 +184,8 @@ impl Cascade {
             }
             if is_deleted(next, Propagation::Foreground) && seen.insert(next.metadata().uid) {
                 open.extend(
-                    self.dependents_of(next, cache).filter_map(|(dependent, blocks)| blocks.then_some(dependent)),
+                    self.dependents_of(next, cache)
+                        .filter_map(|(dependent, blocks)| blocks.then_some(dependent)),
                 );
             }
         }
@@ -163,12 +196,19 @@ impl Cascade {
 /// All that a cascade depends on, so that a new status wakes nobody.
 fn ownership_view(object: &Object) -> impl PartialEq {
     let metadata = object.metadata();
-    (metadata.uid, metadata.deletion_timestamp, &*metadata.finalizers, &*metadata.owner_references)
+    (
+        metadata.uid,
+        metadata.deletion_timestamp,
+        &*metadata.finalizers,
+        &*metadata.owner_references,
+    )
 }
 
 fn owner<'a>(reference: &OwnerReference, dependent: &Object, cache: &'a Cache) -> Option<&'a Object> {
     let (kind, key) = reference.locate(&dependent.metadata().namespace)?;
-    cache.object(kind, &key).filter(|owner| owner.metadata().uid == reference.uid)
+    cache
+        .object(kind, &key)
+        .filter(|owner| owner.metadata().uid == reference.uid)
 }
 
 fn is_deleted(object: &Object, propagation: Propagation) -> bool {
@@ -179,11 +219,18 @@ fn is_deleted(object: &Object, propagation: Propagation) -> bool {
 fn still_runs(object: &Object, cache: &Cache) -> bool {
     let may_run = |phase: Phase| !phase.is_finished() && phase != Phase::Lost;
     matches!(object, Object::Job(_))
-        && cache.allocations_of(&object.metadata().key()).any(|it| may_run(it.status.phase))
+        && cache
+            .allocations_of(&object.metadata().key())
+            .any(|it| may_run(it.status.phase))
 }
 
 /// A patch, since the controllers' copy of a secret has no values to write back.
 fn patch(object: &Object, mut metadata: Value) -> Write {
     metadata["resourceVersion"] = json!(object.metadata().resource_version);
-    Write::new(Action::Patch, object.kind(), object.metadata().key(), &json!({"metadata": metadata}))
+    Write::new(
+        Action::Patch,
+        object.kind(),
+        object.metadata().key(),
+        &json!({"metadata": metadata}),
+    )
 }

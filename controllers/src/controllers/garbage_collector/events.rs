@@ -24,7 +24,10 @@ pub(super) struct EventLimits(BTreeMap<Bucket, BTreeSet<(ResourceVersion, Text)>
 
 fn position(event: &Event) -> (Bucket, (ResourceVersion, Text)) {
     let metadata = &event.metadata;
-    let bucket = Bucket { namespace: metadata.namespace.clone(), is_warnings: event.r#type == EventType::Warning };
+    let bucket = Bucket {
+        namespace: metadata.namespace.clone(),
+        is_warnings: event.r#type == EventType::Warning,
+    };
     (bucket, (metadata.resource_version, metadata.name.clone()))
 }
 
@@ -40,7 +43,9 @@ impl EventLimits {
         }
         let present = change.cache.get::<Event>(&change.object.metadata().key());
         // One that only a finalizer keeps cannot make room.
-        let Some(event) = present.filter(|event| event.metadata.deletion_timestamp.is_none()) else { return };
+        let Some(event) = present.filter(|event| event.metadata.deletion_timestamp.is_none()) else {
+            return;
+        };
         // The event of a sign-in link is what stops the link from working twice. API servers limit their number.
         if event.involved_object.kind == Kind::Cluster.info().name && event.metadata.namespace == Namespace::DEFAULT {
             return;
@@ -49,14 +54,20 @@ impl EventLimits {
         let entries = self.0.entry(bucket).or_default();
         entries.insert(entry);
         if entries.len() > MOST_PER_BUCKET {
-            queue.add((Kind::Namespace, ObjectKey::global(&event.metadata.namespace)), change.now + COLLECTION_DELAY);
+            queue.add(
+                (Kind::Namespace, ObjectKey::global(&event.metadata.namespace)),
+                change.now + COLLECTION_DELAY,
+            );
         }
     }
 
     pub(super) fn trim(&self, namespace: &Text, context: &Context, decision: &mut Decision) {
-        let buckets = [false, true]
-            .into_iter()
-            .filter_map(|is_warnings| self.0.get(&Bucket { namespace: namespace.clone(), is_warnings }));
+        let buckets = [false, true].into_iter().filter_map(|is_warnings| {
+            self.0.get(&Bucket {
+                namespace: namespace.clone(),
+                is_warnings,
+            })
+        });
         let excess = buckets.flat_map(|entries| entries.iter().take(entries.len().saturating_sub(MOST_PER_BUCKET)));
         let events = excess.filter_map(|(_, name)| context.cache.get::<Event>(&ObjectKey::new(namespace, name)));
         // One more than the batch takes has the namespace reconciled again at once.
@@ -83,8 +94,16 @@ mod tests {
             metadata.resource_version = ResourceVersion(version);
             metadata.creation_timestamp = Some(Time::default());
             let kind = if name == "sign-in" { "Cluster" } else { "Job" }.into();
-            let involved_object = ObjectReference { kind, ..ObjectReference::default() };
-            harness.put(Event { metadata, r#type, involved_object, ..Event::default() });
+            let involved_object = ObjectReference {
+                kind,
+                ..ObjectReference::default()
+            };
+            harness.put(Event {
+                metadata,
+                r#type,
+                involved_object,
+                ..Event::default()
+            });
         };
         let is_kept =
             |harness: &Harness, namespace, name| harness.cache.get::<Event>(&ObjectKey::new(namespace, name)).is_some();
@@ -95,7 +114,10 @@ mod tests {
             put(&mut harness, "default", &number.to_string(), EventType::Normal);
         }
         harness.run_at(1);
-        assert_eq!(harness.cache.within(Kind::Event, "default").count(), MOST_PER_BUCKET + 2);
+        assert_eq!(
+            harness.cache.within(Kind::Event, "default").count(),
+            MOST_PER_BUCKET + 2
+        );
 
         for (second, name) in [(2, "0"), (3, "new"), (4, "newer")] {
             put(&mut harness, "default", name, EventType::Normal);
@@ -112,8 +134,15 @@ mod tests {
         for number in 0..=MOST_PER_BUCKET {
             let mut metadata = ObjectMeta::named(ObjectKey::new("busy", &number.to_string()));
             metadata.creation_timestamp = Some(Time::default());
-            let involved_object = ObjectReference { kind: "Cluster".into(), ..ObjectReference::default() };
-            harness.put(Event { metadata, involved_object, ..Event::default() });
+            let involved_object = ObjectReference {
+                kind: "Cluster".into(),
+                ..ObjectReference::default()
+            };
+            harness.put(Event {
+                metadata,
+                involved_object,
+                ..Event::default()
+            });
         }
         harness.run_at(1);
         assert_eq!(harness.cache.within(Kind::Event, "busy").count(), MOST_PER_BUCKET);

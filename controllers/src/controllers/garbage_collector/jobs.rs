@@ -19,16 +19,25 @@ pub(super) fn collect_allocations(key: &ObjectKey, context: &Context, decision: 
         let mut volumes = one.volume_keys().filter_map(|key| cache.get::<Volume>(&key));
         volumes.any(|volume| volume.status.claim(one.metadata.uid).is_some())
     };
-    let mut retired: Vec<_> = cache.allocations_of(key).filter(|one| !one.is_wanted() && is_over(one, cache)).collect();
+    let mut retired: Vec<_> = cache
+        .allocations_of(key)
+        .filter(|one| !one.is_wanted() && is_over(one, cache))
+        .collect();
     retired.sort_by_key(|allocation| std::cmp::Reverse(allocation.spec.sequence));
     let mut newer_in_slot = BTreeMap::<_, usize>::new();
     for allocation in retired {
-        let node = job.is_some_and(|job| job.spec.r#type.is_per_node()).then_some(&allocation.spec.node_name);
-        let rank = newer_in_slot.entry((&allocation.spec.group, allocation.spec.index, node)).or_default();
+        let node = job
+            .is_some_and(|job| job.spec.r#type.is_per_node())
+            .then_some(&allocation.spec.node_name);
+        let rank = newer_in_slot
+            .entry((&allocation.spec.group, allocation.spec.index, node))
+            .or_default();
         *rank += 1;
         let ends = allocation.status.tasks.iter().map(|task| task.finished_at);
-        let ended_at =
-            ends.chain([allocation.status.given_up_at, allocation.metadata.creation_timestamp]).max().flatten();
+        let ended_at = ends
+            .chain([allocation.status.given_up_at, allocation.metadata.creation_timestamp])
+            .max()
+            .flatten();
         let is_history = job.is_some() && *rank <= RETIRED_PER_SLOT && allocation.metadata.deletion_timestamp.is_none();
         // Until a Volume can record it, only the last allocation knows which node has a slot's host folders.
         let is_pinned = |group: &Group| group.pinned_host_folders().next().is_some();
@@ -47,9 +56,14 @@ pub(super) fn collect_allocations(key: &ObjectKey, context: &Context, decision: 
 
 pub(super) fn collect_versions(key: &ObjectKey, cache: &Cache, decision: &mut Decision) {
     let job = cache.get::<Job>(key);
-    let in_use = cache.allocations_of(key).flat_map(|one| [&one.spec.job_version, &one.spec.next_version]);
+    let in_use = cache
+        .allocations_of(key)
+        .flat_map(|one| [&one.spec.job_version, &one.spec.next_version]);
     let in_use: BTreeSet<_> = in_use.collect();
-    for version in cache.versions_of(key).filter(|version| !in_use.contains(&version.metadata.name)) {
+    for version in cache
+        .versions_of(key)
+        .filter(|version| !in_use.contains(&version.metadata.name))
+    {
         let is_needed = |job: &Job| {
             job.metadata.uid == version.spec.job_uid
                 && (job.metadata.generation < version.spec.version + VERSIONS_PER_JOB

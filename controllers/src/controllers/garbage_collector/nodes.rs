@@ -20,8 +20,22 @@ pub(super) fn dead_node_goes_in(node: &Node, context: &Context) -> Option<Durati
     let since = node.silent_since()?;
     let left = context.timeline.left(since, NODE_GONE_AFTER);
     // Deleting a node says that it is off, which would detach its volumes. Only an operator may say that.
-    let has_volume = || context.cache.all::<Volume>().any(|volume| volume.nodes().contains(&node.name()));
-    let is_remembered =
-        || has_volume() || context.cache.unfinished_on(&node.metadata.name).any(|one| !is_over(one, context.cache));
-    Some(if left.is_zero() && is_remembered() { RETENTION } else { left.min(RETENTION) })
+    let has_volume = || {
+        context
+            .cache
+            .all::<Volume>()
+            .any(|volume| volume.nodes().contains(&node.name()))
+    };
+    let is_remembered = || {
+        has_volume()
+            || context
+                .cache
+                .unfinished_on(&node.metadata.name)
+                .any(|one| !is_over(one, context.cache))
+    };
+    Some(if left.is_zero() && is_remembered() {
+        RETENTION
+    } else {
+        left.min(RETENTION)
+    })
 }

@@ -45,13 +45,25 @@ impl Default for HeartbeatTable {
 
 impl HeartbeatTable {
     /// Returns whether the change concerns it.
-    pub(super) fn on_change(&mut self, &Change { cache, object, is_initial, now, .. }: &Change) -> bool {
+    pub(super) fn on_change(
+        &mut self,
+        &Change {
+            cache,
+            object,
+            is_initial,
+            now,
+            ..
+        }: &Change,
+    ) -> bool {
         let exists = cache.object(object.kind(), &object.metadata().key()).is_some();
         match object {
             Object::Node(node) => self.classify(&node.name(), cache, now),
             Object::Member(member) if member.is_api_server() && exists => {
                 let members = cache.all::<Member>();
-                self.ttl = members.filter_map(|member| member.spec.heartbeat_ttl).max().map_or(self.ttl, |ttl| ttl.0);
+                self.ttl = members
+                    .filter_map(|member| member.spec.heartbeat_ttl)
+                    .max()
+                    .map_or(self.ttl, |ttl| ttl.0);
                 if !is_initial {
                     self.server_wrote(&member.metadata.name, cache, now);
                 }
@@ -60,8 +72,17 @@ impl HeartbeatTable {
                 if exists {
                     self.server_wrote(&summary.spec.server, cache, now);
                 }
-                let nodes = if exists { summary.spec.nodes.clone() } else { BTreeSet::new() };
-                self.count((summary.spec.server.clone(), summary.metadata.name.clone()), nodes, cache, now);
+                let nodes = if exists {
+                    summary.spec.nodes.clone()
+                } else {
+                    BTreeSet::new()
+                };
+                self.count(
+                    (summary.spec.server.clone(), summary.metadata.name.clone()),
+                    nodes,
+                    cache,
+                    now,
+                );
             }
             _ => return false,
         }
@@ -72,21 +93,32 @@ impl HeartbeatTable {
         if self.servers.insert(server.clone(), now).is_none() {
             let summaries = cache.all::<HeartbeatSummary>();
             for summary in summaries.filter(|summary| summary.spec.server == server) {
-                self.count((server.clone(), summary.metadata.name.clone()), summary.spec.nodes.clone(), cache, now);
+                self.count(
+                    (server.clone(), summary.metadata.name.clone()),
+                    summary.spec.nodes.clone(),
+                    cache,
+                    now,
+                );
             }
         }
     }
 
     pub(super) fn has_overdue_server(&self, healthy_until: Duration) -> bool {
-        self.servers.values().any(|wrote_at| healthy_until > *wrote_at + OVERDUE_AFTER)
+        self.servers
+            .values()
+            .any(|wrote_at| healthy_until > *wrote_at + OVERDUE_AFTER)
     }
 
     /// A server that has stopped writing vouches for as long as its last heartbeats would have.
     pub(super) fn forget_stale_servers(&mut self, cache: &Cache, healthy_until: Duration, now: Duration) {
         let window = self.ttl / 2;
         self.servers.retain(|_, wrote_at| healthy_until <= *wrote_at + window);
-        let stale: Vec<_> =
-            self.counted.keys().filter(|(server, _)| !self.servers.contains_key(server)).cloned().collect();
+        let stale: Vec<_> = self
+            .counted
+            .keys()
+            .filter(|(server, _)| !self.servers.contains_key(server))
+            .cloned()
+            .collect();
         for summary in stale {
             self.count(summary, BTreeSet::new(), cache, now + HEARS_ON_FOR);
         }
@@ -96,7 +128,11 @@ impl HeartbeatTable {
         let before = self.counted.remove(&summary).unwrap_or_default();
         for node in before.symmetric_difference(&nodes) {
             let vouchers = self.vouchers.remove(node).unwrap_or(0);
-            let vouchers = if nodes.contains(node) { vouchers + 1 } else { vouchers.saturating_sub(1) };
+            let vouchers = if nodes.contains(node) {
+                vouchers + 1
+            } else {
+                vouchers.saturating_sub(1)
+            };
             if vouchers > 0 {
                 self.vouchers.insert(node.clone(), vouchers);
             }

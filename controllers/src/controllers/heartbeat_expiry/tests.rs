@@ -7,7 +7,10 @@ use crate::testing::{Harness, node};
 /// Runs the nodes `a` to `e` for 200 s. `vouched` says which of them the server's summary lists at each second, and
 /// None stalls the control plane. Returns each change of liveness as `SECOND:NODE:LIVENESS`.
 fn history(stopped: &str, vouched: impl Fn(u64) -> Option<&'static str>) -> String {
-    history_of(|node| node.status.agent_stopped = stopped.contains(&*node.metadata.name), vouched)
+    history_of(
+        |node| node.status.agent_stopped = stopped.contains(&*node.metadata.name),
+        vouched,
+    )
 }
 
 fn history_of(prepare: impl Fn(&mut Node), vouched: impl Fn(u64) -> Option<&'static str>) -> String {
@@ -25,9 +28,18 @@ fn history_of(prepare: impl Fn(&mut Node), vouched: impl Fn(u64) -> Option<&'sta
             harness.healthy_since = Duration::from_secs(second + 1);
             continue;
         };
-        let nodes = names.into_iter().filter(|name| vouched.contains(name)).map(NodeName::from).collect();
-        harness
-            .put(HeartbeatSummary { spec: HeartbeatSummarySpec { server: "s".into(), nodes }, ..Default::default() });
+        let nodes = names
+            .into_iter()
+            .filter(|name| vouched.contains(name))
+            .map(NodeName::from)
+            .collect();
+        harness.put(HeartbeatSummary {
+            spec: HeartbeatSummarySpec {
+                server: "s".into(),
+                nodes,
+            },
+            ..Default::default()
+        });
         let livenesses = |harness: &Harness| names.map(|name| (name, harness.cache.node(name).unwrap().liveness()));
         let before = livenesses(&harness);
         harness.run_at(second);
@@ -39,9 +51,20 @@ fn history_of(prepare: impl Fn(&mut Node), vouched: impl Fn(u64) -> Option<&'sta
 
 #[test]
 fn a_node_expires_half_a_ttl_after_the_last_server_stops_vouching() {
-    assert_eq!(history("", |second| Some(if (20..24).contains(&second) { "abcd" } else { "abcde" })), "");
     assert_eq!(
-        history("", |second| Some(if (20..25).contains(&second) { "abcd" } else { "abcde" })),
+        history("", |second| Some(if (20..24).contains(&second) {
+            "abcd"
+        } else {
+            "abcde"
+        })),
+        ""
+    );
+    assert_eq!(
+        history("", |second| Some(if (20..25).contains(&second) {
+            "abcd"
+        } else {
+            "abcde"
+        })),
         "24:e:Expired 25:e:Heard"
     );
 }
@@ -55,7 +78,10 @@ fn a_stall_of_the_control_plane_gives_every_node_a_fresh_ttl() {
 #[test]
 fn when_most_nodes_fall_silent_they_are_held_and_then_given_up_one_by_one() {
     let vouched = |second| Some(if second < 20 { "abcde" } else { "ab" });
-    assert_eq!(history("", vouched), "24:c:Held 24:d:Held 24:e:Held 58:c:Expired 59:d:Expired 60:e:Expired");
+    assert_eq!(
+        history("", vouched),
+        "24:c:Held 24:d:Held 24:e:Held 58:c:Expired 59:d:Expired 60:e:Expired"
+    );
 }
 
 #[test]
@@ -70,7 +96,10 @@ fn while_no_node_is_heard_none_is_given_up() {
         })
     };
     let history = history("", vouched);
-    assert!(history.starts_with("24:a:Held") && history.ends_with("150:d:Heard 158:e:Expired"), "{history}");
+    assert!(
+        history.starts_with("24:a:Held") && history.ends_with("150:d:Heard 158:e:Expired"),
+        "{history}"
+    );
     assert_eq!(history.matches("Expired").count(), 1, "{history}");
 }
 

@@ -11,9 +11,10 @@ pub(super) fn wanted_status(node: &Node, failing_starts: Vec<NodeProblem>, conte
     let (phase, message) = match node.liveness() {
         Liveness::NeverHeard => (NodePhase::Pending, "waiting for its first heartbeat"),
         Liveness::Heard => (NodePhase::Ready, ""),
-        Liveness::Held => {
-            (NodePhase::Disconnected, "silent, but the fault may not be the node's; its work is not replaced yet")
-        }
+        Liveness::Held => (
+            NodePhase::Disconnected,
+            "silent, but the fault may not be the node's; its work is not replaced yet",
+        ),
         Liveness::Expired => (NodePhase::Down, "silent; its work is given up"),
     };
     let mut wanted = node.clone();
@@ -21,23 +22,35 @@ pub(super) fn wanted_status(node: &Node, failing_starts: Vec<NodeProblem>, conte
     wanted.status.failing_starts = failing_starts;
     let is_ready = phase == NodePhase::Ready && wanted.current_problem().is_none();
     let (reason, message) = match wanted.current_problem() {
-        Some(first) => (first.reason.clone(), Vec::from_iter(wanted.problems().map(|it| &*it.message)).join("; ")),
+        Some(first) => (
+            first.reason.clone(),
+            Vec::from_iter(wanted.problems().map(|it| &*it.message)).join("; "),
+        ),
         None => (format!("{phase:?}"), message.into()),
     };
     let status = &mut wanted.status;
-    status.conditions.set(ConditionType::Ready, is_ready, &reason, message, context.clock.wall);
+    status
+        .conditions
+        .set(ConditionType::Ready, is_ready, &reason, message, context.clock.wall);
     // A node that was not enrolled has no agent that could report.
     status.awaiting_report |=
         matches!(phase, NodePhase::Disconnected | NodePhase::Down) && !node.spec.enrolment.is_empty();
-    status.strays_to_stop =
-        node.status.strays.iter().filter(|stray| must_stop(stray, node, context)).map(|stray| stray.uid).collect();
+    status.strays_to_stop = node
+        .status
+        .strays
+        .iter()
+        .filter(|stray| must_stop(stray, node, context))
+        .map(|stray| stray.uid)
+        .collect();
     wanted
 }
 
 /// A cluster that was rebuilt empty knows nothing of what runs, so it may stop only what it placed itself.
 fn must_stop(stray: &Stray, node: &Node, context: &Context) -> bool {
     let cluster = context.cache.get::<Cluster>(&ObjectKey::global(Cluster::NAME));
-    let known = context.cache.get::<Allocation>(&ObjectKey::new(&stray.namespace, &stray.name));
+    let known = context
+        .cache
+        .get::<Allocation>(&ObjectKey::new(&stray.namespace, &stray.name));
     let can_adopt = |known: &Allocation| {
         known.metadata.uid == stray.uid && known.spec.node_name == node.name() && !known.status.phase.is_finished()
     };
@@ -51,8 +64,15 @@ pub(super) fn status_writes(node: &Node, wanted: &Node, context: &mut Context) -
         let message = "the node is silent, and its work is given up".into();
         writes.push(context.warning(ControllerName::NodeLifecycle, node, "NodeDown", message));
     }
-    let shown = node.status.conditions.get(ConditionType::Ready).map(|ready| &ready.reason);
-    if let Some(problem) = wanted.current_problem().filter(|problem| Some(&problem.reason) != shown) {
+    let shown = node
+        .status
+        .conditions
+        .get(ConditionType::Ready)
+        .map(|ready| &ready.reason);
+    if let Some(problem) = wanted
+        .current_problem()
+        .filter(|problem| Some(&problem.reason) != shown)
+    {
         writes.push(context.warning(ControllerName::NodeLifecycle, node, "NodeSick", problem.message.clone()));
     }
     writes

@@ -37,8 +37,16 @@ impl StartFailures {
         let job = allocation.job_key();
         let node = &allocation.spec.node_name.0;
         let mut consider = |node: &Text| queue.add((Kind::Node, ObjectKey::global(node)), change.now);
-        let entry = Failure { job: job.clone(), node: node.clone(), allocation: key.name.clone() };
-        if change.cache.get::<Allocation>(&key).is_some_and(Allocation::failed_to_start) {
+        let entry = Failure {
+            job: job.clone(),
+            node: node.clone(),
+            allocation: key.name.clone(),
+        };
+        if change
+            .cache
+            .get::<Allocation>(&key)
+            .is_some_and(Allocation::failed_to_start)
+        {
             self.failures
                 .entry(node.clone())
                 .or_default()
@@ -47,12 +55,23 @@ impl StartFailures {
             self.by_job.insert(entry);
             consider(node);
         } else if self.by_job.remove(&entry) {
-            if self.failures.get_mut(node).is_some_and(|all| all.remove(&key).is_some() && all.is_empty()) {
+            if self
+                .failures
+                .get_mut(node)
+                .is_some_and(|all| all.remove(&key).is_some() && all.is_empty())
+            {
                 self.failures.remove(node);
             }
         } else if allocation.has_started() {
-            let of_job = self.by_job.range(Failure { job: job.clone(), ..Failure::default() }..);
-            let suspects = of_job.take_while(|failure| failure.job == job).map(|failure| &failure.node);
+            let of_job = self.by_job.range(
+                Failure {
+                    job: job.clone(),
+                    ..Failure::default()
+                }..,
+            );
+            let suspects = of_job
+                .take_while(|failure| failure.job == job)
+                .map(|failure| &failure.node);
             for suspect in suspects {
                 consider(suspect);
             }
@@ -70,31 +89,50 @@ impl StartFailures {
         }
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
         for (key, seen_at) in self.failures.get(name).into_iter().flatten() {
-            let failed = cache.get::<Allocation>(key).filter(|failed| failed.spec.node_uid == node.metadata.uid);
-            by_namespace.entry(&key.namespace).or_default().extend(failed.map(|failed| (failed, *seen_at)));
+            let failed = cache
+                .get::<Allocation>(key)
+                .filter(|failed| failed.spec.node_uid == node.metadata.uid);
+            by_namespace
+                .entry(&key.namespace)
+                .or_default()
+                .extend(failed.map(|failed| (failed, *seen_at)));
         }
         let mut problems = Vec::new();
         for (namespace, mut failures) in by_namespace {
-            let started =
-                cache.unfinished_on(name).filter(|one| one.metadata.namespace == *namespace && one.has_started());
+            let started = cache
+                .unfinished_on(name)
+                .filter(|one| one.metadata.namespace == *namespace && one.has_started());
             let last_success = started.map(|one| one.metadata.creation_timestamp).max().flatten();
             failures
                 .retain(|(one, _)| one.metadata.creation_timestamp >= last_success && starts_elsewhere(one, context));
             failures.sort_by_key(|(one, _)| one.metadata.creation_timestamp);
-            let (Some((first, _)), Some((last, _))) = (failures.first(), failures.last()) else { continue };
-            let was_closed = node.status.failing_starts.iter().any(|problem| problem.namespace == *namespace);
+            let (Some((first, _)), Some((last, _))) = (failures.first(), failures.last()) else {
+                continue;
+            };
+            let was_closed = node
+                .status
+                .failing_starts
+                .iter()
+                .any(|problem| problem.namespace == *namespace);
             let seen_at = failures.iter().filter_map(|(_, seen_at)| *seen_at).max();
-            let Some(seen_at) = seen_at.or(was_closed.then_some(context.healthy_window.since)) else { continue };
+            let Some(seen_at) = seen_at.or(was_closed.then_some(context.healthy_window.since)) else {
+                continue;
+            };
             let began = first.metadata.creation_timestamp.unwrap_or_default();
             let latest = last.metadata.creation_timestamp.unwrap_or_default();
             let left = (seen_at + latest.since(began).clamp(SHORTEST_CLOSURE, LONGEST_CLOSURE))
                 .saturating_sub(context.clock.monotonic);
             if failures.len() >= FAILURES_IN_A_ROW && !left.is_zero() && problems.len() < MOST_NAMESPACES {
                 decision.requeue_within(left);
-                let message =
-                    format!("starts keep failing here that succeed elsewhere, such as that of {}", last.metadata.key());
+                let message = format!(
+                    "starts keep failing here that succeed elsewhere, such as that of {}",
+                    last.metadata.key()
+                );
                 let problem = NodeProblem::new(ProblemReason::StartsFailing, message);
-                problems.push(NodeProblem { namespace: namespace.to_string(), ..problem });
+                problems.push(NodeProblem {
+                    namespace: namespace.to_string(),
+                    ..problem
+                });
             }
         }
         problems
@@ -123,7 +161,11 @@ mod tests {
         one.metadata.creation_timestamp = Some(Time::default() + Duration::from_secs(created));
         let started_at = (phase != Phase::Failed).then(Time::default);
         let finished_at = Some(Time::default());
-        one.status.tasks = vec![TaskStatus { started_at, finished_at, ..TaskStatus::default() }];
+        one.status.tasks = vec![TaskStatus {
+            started_at,
+            finished_at,
+            ..TaskStatus::default()
+        }];
         one
     }
 

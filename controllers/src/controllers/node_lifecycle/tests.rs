@@ -18,7 +18,11 @@ fn an_allocation_is_unknown_until_its_node_has_been_given_up_for_lost_after() {
         harness.put(allocation(Phase::Running));
         for (second, phase) in [(0, at_once), (60, after_a_minute)] {
             harness.run_at(second);
-            assert_eq!(harness.allocation().status.phase, phase, "{liveness:?} {lost_after} at {second}");
+            assert_eq!(
+                harness.allocation().status.phase,
+                phase,
+                "{liveness:?} {lost_after} at {second}"
+            );
         }
     }
 }
@@ -88,8 +92,11 @@ fn a_stray_is_adopted_if_known_and_stopped_only_by_the_cluster_that_placed_it() 
     };
     let mut node = node("n", Liveness::Heard);
     node.metadata.uid = renewed;
-    node.status.strays =
-        vec![stray("a", known.metadata.uid, ours), stray("b", forgotten, ours), stray("c", foreign, theirs)];
+    node.status.strays = vec![
+        stray("a", known.metadata.uid, ours),
+        stray("b", forgotten, ours),
+        stray("c", foreign, theirs),
+    ];
     harness.put(cluster);
     harness.put(known);
     let mut unheard = node.clone();

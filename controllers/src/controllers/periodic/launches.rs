@@ -13,11 +13,21 @@ const FAILED_KEPT: usize = 3;
 /// What the names of a job's launches start with. The rest must fit into the 63 characters of a job's name.
 fn name_prefix(job: &Job) -> String {
     let ObjectMeta { name, uid, .. } = &job.metadata;
-    if name.len() <= 49 { format!("{name}-") } else { format!("{}-{}-", &name[..40], uid.short()) }
+    if name.len() <= 49 {
+        format!("{name}-")
+    } else {
+        format!("{}-{}-", &name[..40], uid.short())
+    }
 }
 
 pub(super) fn new_launch(job: &Job, suffix: &str) -> Job {
-    let ObjectMeta { name, namespace, uid, labels, .. } = &job.metadata;
+    let ObjectMeta {
+        name,
+        namespace,
+        uid,
+        labels,
+        ..
+    } = &job.metadata;
     let owner = OwnerReference {
         api_version: Job::INFO.api_version.into(),
         kind: Job::INFO.name.into(),
@@ -31,23 +41,43 @@ pub(super) fn new_launch(job: &Job, suffix: &str) -> Job {
         owner_references: [owner].into_iter().collect(),
         ..ObjectMeta::named(ObjectKey::new(namespace, &format!("{}{suffix}", name_prefix(job))))
     };
-    Job { metadata, spec: JobSpec { periodic: None, ..job.spec.clone() }, ..Job::default() }
+    Job {
+        metadata,
+        spec: JobSpec {
+            periodic: None,
+            ..job.spec.clone()
+        },
+        ..Job::default()
+    }
 }
 
 /// Newest first. Those that a clock dated far ahead come last, or they would outlast every later one.
 pub(super) fn launches_of<'a>(job: &'a Job, cache: &'a Cache, now: Time) -> Vec<&'a Job> {
     let named = cache.named_like(Kind::Job, ObjectKey::new(&job.metadata.namespace, &name_prefix(job)));
-    let is_own = |other: &&Job| other.metadata.owner_references.iter().any(|owner| owner.uid == job.metadata.uid);
-    let mut launches: Vec<&Job> = named.filter_map(|object| object.try_into().ok()).filter(is_own).collect();
+    let is_own = |other: &&Job| {
+        other
+            .metadata
+            .owner_references
+            .iter()
+            .any(|owner| owner.uid == job.metadata.uid)
+    };
+    let mut launches: Vec<&Job> = named
+        .filter_map(|object| object.try_into().ok())
+        .filter(is_own)
+        .collect();
     launches.sort_by_key(|Job { metadata, .. }| {
-        std::cmp::Reverse((metadata.creation_timestamp.filter(|at| *at <= now + MISSED_AFTER), &metadata.name))
+        std::cmp::Reverse((
+            metadata.creation_timestamp.filter(|at| *at <= now + MISSED_AFTER),
+            &metadata.name,
+        ))
     });
     launches
 }
 
 pub(super) fn is_active(launch: &Job) -> bool {
-    let has_ended =
-        [ConditionType::Complete, ConditionType::Failed].into_iter().any(|one| launch.status.conditions.is_true(one));
+    let has_ended = [ConditionType::Complete, ConditionType::Failed]
+        .into_iter()
+        .any(|one| launch.status.conditions.is_true(one));
     !(launch.spec.stopped || (has_ended && launch.is_observed()))
 }
 
@@ -65,9 +95,13 @@ pub(super) fn prune_launches(job: &Job, launches: &[&Job], decision: &mut Decisi
             decision.write(stop_launch(launch));
         }
     }
-    let (succeeded, failed): (Vec<_>, Vec<_>) =
-        ended.into_iter().partition(|launch| launch.status.conditions.is_true(ConditionType::Complete));
-    let old = succeeded.into_iter().skip(SUCCEEDED_KEPT).chain(failed.into_iter().skip(FAILED_KEPT));
+    let (succeeded, failed): (Vec<_>, Vec<_>) = ended
+        .into_iter()
+        .partition(|launch| launch.status.conditions.is_true(ConditionType::Complete));
+    let old = succeeded
+        .into_iter()
+        .skip(SUCCEEDED_KEPT)
+        .chain(failed.into_iter().skip(FAILED_KEPT));
     for launch in old.filter(|launch| launch.metadata.deletion_timestamp.is_none()) {
         decision.write(Write::delete(launch));
     }

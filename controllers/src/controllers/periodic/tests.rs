@@ -12,21 +12,34 @@ fn hourly(overlap: Overlap, missed: Missed) -> Harness {
     job.metadata.uid = Uid::from_random_bits(1);
     job.metadata.generation = 1;
     job.spec.r#type = JobType::Batch;
-    job.spec.periodic = Some(Periodic { schedules: vec!["@hourly".into()], overlap, missed, ..Periodic::default() });
+    job.spec.periodic = Some(Periodic {
+        schedules: vec!["@hourly".into()],
+        overlap,
+        missed,
+        ..Periodic::default()
+    });
     harness.put(job);
     harness.run_at(10);
     harness
 }
 
 fn edit(harness: &mut Harness, name: &str, change: impl FnOnce(&mut Job)) {
-    let mut job = harness.cache.get::<Job>(&ObjectKey::new("default", name)).unwrap().clone();
+    let mut job = harness
+        .cache
+        .get::<Job>(&ObjectKey::new("default", name))
+        .unwrap()
+        .clone();
     change(&mut job);
     harness.put(job);
 }
 
 /// The names of the launches, with `!` after each that was stopped.
 fn launched(harness: &Harness) -> String {
-    let jobs = harness.cache.within(Kind::Job, "default").skip(1).map(|object| <&Job>::try_from(object).unwrap());
+    let jobs = harness
+        .cache
+        .within(Kind::Job, "default")
+        .skip(1)
+        .map(|object| <&Job>::try_from(object).unwrap());
     jobs.map(|job| format!("{}{}", job.metadata.name, if job.spec.stopped { "!" } else { "" }))
         .collect::<Vec<_>>()
         .join(" ")
@@ -37,13 +50,31 @@ fn overlap_and_missed_instants_follow_their_policies() {
     use {Missed::*, Overlap::*};
     for (case, overlap, missed, awake_at, expected) in [
         ("not yet", Allow, Skip, &[HOUR - 1][..], ""),
-        ("once for an instant", Allow, Skip, &[HOUR, HOUR + 1, HOUR + 40], "j-3600"),
+        (
+            "once for an instant",
+            Allow,
+            Skip,
+            &[HOUR, HOUR + 1, HOUR + 40],
+            "j-3600",
+        ),
         ("beside the last", Allow, Skip, &[HOUR, 2 * HOUR], "j-3600 j-7200"),
         ("not beside the last", Forbid, Skip, &[HOUR, 2 * HOUR], "j-3600"),
-        ("in place of the last", Replace, Skip, &[HOUR, 2 * HOUR], "j-3600! j-7200"),
+        (
+            "in place of the last",
+            Replace,
+            Skip,
+            &[HOUR, 2 * HOUR],
+            "j-3600! j-7200",
+        ),
         ("after a failover", Allow, Skip, &[HOUR + 60], "j-3600"),
         ("missed", Allow, Skip, &[HOUR + 61, 2 * HOUR], "j-7200"),
-        ("a night's downtime", Allow, RunOnce, &[8 * HOUR + 900, 9 * HOUR], "j-28800 j-32400"),
+        (
+            "a night's downtime",
+            Allow,
+            RunOnce,
+            &[8 * HOUR + 900, 9 * HOUR],
+            "j-28800 j-32400",
+        ),
     ] {
         let mut harness = hourly(overlap, missed);
         for second in awake_at {
@@ -81,7 +112,10 @@ fn only_the_last_few_launches_are_kept() {
     for second in (3..9).map(|hour| hour * HOUR) {
         harness.run_at(second);
         edit(&mut harness, &format!("j-{second}"), |launch| {
-            launch.status.conditions.set(ConditionType::Complete, true, "", "", Time::default());
+            launch
+                .status
+                .conditions
+                .set(ConditionType::Complete, true, "", "", Time::default());
         });
     }
     harness.run_at(8 * HOUR + 1);
@@ -100,7 +134,9 @@ fn a_launch_that_cannot_start_gives_way_once_it_is_outdated_or_has_waited_long()
         harness.run_at(HOUR);
         let idle_since = idle_since.map(|second| Time::default() + Duration::from_secs(second));
         edit(&mut harness, "j-3600", |launch| launch.status.idle_since = idle_since);
-        edit(&mut harness, "j", |job| job.spec.groups[0].count += u32::from(is_edited));
+        edit(&mut harness, "j", |job| {
+            job.spec.groups[0].count += u32::from(is_edited)
+        });
         harness.run_at(2 * HOUR);
         assert_eq!(launched(&harness), expected, "{case}");
     }
@@ -109,7 +145,12 @@ fn a_launch_that_cannot_start_gives_way_once_it_is_outdated_or_has_waited_long()
 #[test]
 fn launches_go_on_after_the_clock_has_come_back_and_none_is_repeated() {
     let mut harness = hourly(Overlap::Allow, Missed::RunOnce);
-    for (second, offset) in [(HOUR, 0), (HOUR + 20, 48 * HOUR as i64), (HOUR + 40, -600), (HOUR + 700, -600)] {
+    for (second, offset) in [
+        (HOUR, 0),
+        (HOUR + 20, 48 * HOUR as i64),
+        (HOUR + 40, -600),
+        (HOUR + 700, -600),
+    ] {
         harness.clock_offset = offset;
         harness.run_at(second);
     }

@@ -19,9 +19,21 @@ impl Readers {
         for input in self.by_job.remove(key).into_iter().flatten() {
             self.by_input.remove(&(input, key.clone()));
         }
-        let Some(job) = job.filter(|job| !job.spec.r#type.is_batch()) else { return };
-        let recorded = job.status.groups.iter().flat_map(|group| &group.inputs).flat_map(|inputs| &inputs.revisions);
-        let names = job.spec.groups.iter().flat_map(Group::inputs).chain(recorded.map(Input::object));
+        let Some(job) = job.filter(|job| !job.spec.r#type.is_batch()) else {
+            return;
+        };
+        let recorded = job
+            .status
+            .groups
+            .iter()
+            .flat_map(|group| &group.inputs)
+            .flat_map(|inputs| &inputs.revisions);
+        let names = job
+            .spec
+            .groups
+            .iter()
+            .flat_map(Group::inputs)
+            .chain(recorded.map(Input::object));
         for input in names.map(|(kind, name)| (kind, ObjectKey::new(&key.namespace, name))) {
             self.by_job.entry(key.clone()).or_default().insert(input.clone());
             self.by_input.insert((input, key.clone()));
@@ -30,12 +42,21 @@ impl Readers {
 
     pub(super) fn of(&self, input: Subject) -> impl Iterator<Item = &ObjectKey> {
         let from_here = self.by_input.range((input.clone(), ObjectKey::default())..);
-        from_here.take_while(move |(other, _)| *other == input).map(|(_, job)| job)
+        from_here
+            .take_while(move |(other, _)| *other == input)
+            .map(|(_, job)| job)
     }
 
     /// Those that exist.
     pub(super) fn inputs(&self, job: &ObjectKey, cache: &Cache) -> Vec<Input> {
-        let objects = self.by_job.get(job).into_iter().flatten().filter_map(|(kind, key)| cache.object(*kind, key));
-        objects.map(|object| Input::of(object.kind(), object.metadata())).collect()
+        let objects = self
+            .by_job
+            .get(job)
+            .into_iter()
+            .flatten()
+            .filter_map(|(kind, key)| cache.object(*kind, key));
+        objects
+            .map(|object| Input::of(object.kind(), object.metadata()))
+            .collect()
     }
 }

@@ -42,11 +42,15 @@ impl BlockedJob {
         if self.due_at.is_some_and(|due_at| due_at <= now) {
             return true;
         }
-        std::mem::take(&mut self.freed_nodes).into_iter().any(|node| self.may_use(node, capacity))
+        std::mem::take(&mut self.freed_nodes)
+            .into_iter()
+            .any(|node| self.may_use(node, capacity))
     }
 
     fn may_use(&self, node: FreedNode, capacity: &Capacity) -> bool {
-        self.placements.iter().any(|placement| placement.may_use(node, capacity))
+        self.placements
+            .iter()
+            .any(|placement| placement.may_use(node, capacity))
     }
 }
 
@@ -101,12 +105,18 @@ impl Controller for Scheduler {
             return;
         }
         for (job, blocked) in &mut self.blocked {
-            let mut usable = changes.freed_nodes.iter().filter(|node| blocked.may_use(**node, &self.capacity));
+            let mut usable = changes
+                .freed_nodes
+                .iter()
+                .filter(|node| blocked.may_use(**node, &self.capacity));
             let first = usable.next().copied();
             let has_more = usable.next().is_some();
             blocked.freed_nodes.extend(first);
-            let due_at =
-                if has_more { Some(now) } else { changes.has_node_or_job_change.then_some(now + REASON_STALE_FOR) };
+            let due_at = if has_more {
+                Some(now)
+            } else {
+                changes.has_node_or_job_change.then_some(now + REASON_STALE_FOR)
+            };
             blocked.due_at = blocked.due_at.into_iter().chain(due_at).min();
             let wake_at = if first.is_some() { Some(now) } else { due_at };
             if let Some(at) = wake_at {
@@ -135,7 +145,10 @@ impl Controller for Scheduler {
         if let Some(blocked) = self.blocked.get_mut(key)
             && !blocked.is_worth_planning(now, &self.capacity)
         {
-            return Decision { requeue_after: blocked.due_at.map(|due_at| due_at - now), ..Decision::default() };
+            return Decision {
+                requeue_after: blocked.due_at.map(|due_at| due_at - now),
+                ..Decision::default()
+            };
         }
         orch_api::trip("scheduler", &key.name);
         let job = cache.get::<Job>(key);
@@ -144,11 +157,18 @@ impl Controller for Scheduler {
             job,
             versions: cache.versions_of(key).collect(),
             allocations: cache.allocations_of(key).collect(),
-            dependencies: job.into_iter().flat_map(dependencies).filter_map(|key| cache.get(&key)).collect(),
+            dependencies: job
+                .into_iter()
+                .flat_map(dependencies)
+                .filter_map(|key| cache.get(&key))
+                .collect(),
             inputs: self.readers.inputs(key, cache),
         };
-        let mut plan_context =
-            PlanContext::new(context.clock.wall, now.saturating_sub(context.healthy_window.since), context.writes_left);
+        let mut plan_context = PlanContext::new(
+            context.clock.wall,
+            now.saturating_sub(context.healthy_window.since),
+            context.writes_left,
+        );
         plan_context.timeline = context.timeline;
         plan_context.may_record = cache.cluster_version >= V0_2;
         let plan = plan(&view, &mut self.capacity, plan_context, &mut || context.new_uid());
@@ -162,8 +182,17 @@ impl Controller for Scheduler {
             // Its own allocations have not changed, so nothing else would wake it.
             decision.requeue_within(Duration::ZERO);
         }
-        let status = plan.status.map(|status| Job { status, ..Job::default() }.within(&cache.cluster_version).status);
-        if let Some((job, status)) = job.zip(status).filter(|(job, status)| job.status != *status || context.must_write)
+        let status = plan.status.map(|status| {
+            Job {
+                status,
+                ..Job::default()
+            }
+            .within(&cache.cluster_version)
+            .status
+        });
+        if let Some((job, status)) = job
+            .zip(status)
+            .filter(|(job, status)| job.status != *status || context.must_write)
         {
             decision.transactions.push(report(job, status, context));
         }
@@ -171,7 +200,14 @@ impl Controller for Scheduler {
             self.blocked.remove(key);
         } else {
             let due_at = plan.requeue_after.map(|delay| now + delay);
-            self.blocked.insert(key.clone(), BlockedJob { placements: plan.blocked, freed_nodes: Vec::new(), due_at });
+            self.blocked.insert(
+                key.clone(),
+                BlockedJob {
+                    placements: plan.blocked,
+                    freed_nodes: Vec::new(),
+                    due_at,
+                },
+            );
         }
         decision
     }
@@ -206,8 +242,13 @@ impl Scheduler {
 
     /// A periodic job's data is used by its launches.
     fn wake_users(&mut self, owner: ObjectKey, change: &Change, queue: &mut Queue) {
-        let alike = change.cache.named_like(Kind::Job, owner.clone()).flat_map(<&Job>::try_from);
-        let launches = alike.filter(|job| job.data_owner() == owner).map(|job| job.metadata.key());
+        let alike = change
+            .cache
+            .named_like(Kind::Job, owner.clone())
+            .flat_map(<&Job>::try_from);
+        let launches = alike
+            .filter(|job| job.data_owner() == owner)
+            .map(|job| job.metadata.key());
         for job in launches.chain([owner.clone()]) {
             self.wake(job, queue, change.now);
         }
@@ -226,10 +267,18 @@ impl Scheduler {
             let mut waits = job.status.groups.iter().flat_map(|group| &group.waits);
             !job.status.started || !job.is_observed() || waits.any(|wait| wait.reason == WaitReason::Dependency)
         });
-        self.dependents.extend(waiting.into_iter().flat_map(dependencies).map(|dependency| (dependency, key.clone())));
+        self.dependents.extend(
+            waiting
+                .into_iter()
+                .flat_map(dependencies)
+                .map(|dependency| (dependency, key.clone())),
+        );
     }
 }
 
 fn dependencies(job: &Job) -> impl Iterator<Item = ObjectKey> {
-    job.spec.depends_on.iter().map(|reference| ObjectKey::new(&job.metadata.namespace, &reference.job))
+    job.spec
+        .depends_on
+        .iter()
+        .map(|reference| ObjectKey::new(&job.metadata.namespace, &reference.job))
 }

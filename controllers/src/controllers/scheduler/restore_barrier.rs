@@ -30,7 +30,8 @@ pub(crate) struct RestoreBarrier<C> {
 impl<C: Controller> Controller for RestoreBarrier<C> {
     fn on_change(&mut self, change: &Change, queue: &mut Queue) {
         if let Object::Node(node) = change.object {
-            self.nodes.on_change(node.name(), change.cache.node(&node.metadata.name));
+            self.nodes
+                .on_change(node.name(), change.cache.node(&node.metadata.name));
         }
         self.scheduler.on_change(change, queue);
     }
@@ -65,7 +66,10 @@ impl<C: Controller> Controller for RestoreBarrier<C> {
         if let Some(job) = context.cache.get::<Job>(key) {
             let mut updated = job.clone();
             let message = "placement waits for the nodes to return after a restore";
-            updated.status.conditions.set(ConditionType::Ready, false, "Restoring", message, context.clock.wall);
+            updated
+                .status
+                .conditions
+                .set(ConditionType::Ready, false, "Restoring", message, context.clock.wall);
             if updated.status != job.status {
                 decision.write(Write::update_status(&updated));
             }
@@ -77,7 +81,10 @@ impl<C: Controller> Controller for RestoreBarrier<C> {
 /// The nodes that are still away may have room for all, and an instance that gives way would wait for its successor.
 fn is_part_of_placing(write: &Write) -> bool {
     let gives_way = |one: Allocation| {
-        matches!(one.spec.stop_reason, StopReason::Preempted | StopReason::Updated | StopReason::Evicted)
+        matches!(
+            one.spec.stop_reason,
+            StopReason::Preempted | StopReason::Updated | StopReason::Evicted
+        )
     };
     let written = || serde_json::from_str(write.body.as_ref()?.get()).ok();
     write.resource == Kind::Allocation && (write.action == Action::Create || written().is_some_and(gives_way))
@@ -151,13 +158,21 @@ mod tests {
         let open = |name, id| {
             let mut node = testing::node(name, Liveness::Heard);
             node.metadata.uid = Uid::from_random_bits(id);
-            node.status.capacity = Resources { cpu: Cpu(1000), memory: Bytes(8 << 30) };
+            node.status.capacity = Resources {
+                cpu: Cpu(1000),
+                memory: Bytes(8 << 30),
+            };
             node.status.drivers = vec!["process".into()];
-            node.status.conditions.set(ConditionType::Ready, true, "", "", Time::default());
+            node.status
+                .conditions
+                .set(ConditionType::Ready, true, "", "", Time::default());
             node
         };
         let submit = |harness: &mut Harness, name: &str, priority, second| {
-            let mut task = Task { command: vec!["sleep".into()], ..Task::default() };
+            let mut task = Task {
+                command: vec!["sleep".into()],
+                ..Task::default()
+            };
             task.resources.cpu = Cpu(1000);
             let mut job = testing::job(|group| {
                 group.count = 1;
@@ -172,7 +187,9 @@ mod tests {
         let wanted = |harness: &Harness| -> Vec<String> {
             let all = harness.cache.all::<Allocation>();
             let wanted = all.filter(|one: &&Allocation| one.is_wanted());
-            wanted.map(|one| format!("{}@{}", one.spec.job, one.spec.node_name)).collect()
+            wanted
+                .map(|one| format!("{}@{}", one.spec.job, one.spec.node_name))
+                .collect()
         };
         let mut harness = Harness::new(ControllerName::Scheduler);
         let mut away = open("late", 2);

@@ -21,7 +21,14 @@ pub(super) struct Grant(pub(super) &'static [Verb], pub(super) &'static [&'stati
 
 impl ControllerInfo {
     pub(super) const fn new(name: &'static str) -> Self {
-        Self { name, since: &V0_1, watches: &[], also_watches: &[], writes: &[], on_owned_kinds: &[] }
+        Self {
+            name,
+            since: &V0_1,
+            watches: &[],
+            also_watches: &[],
+            writes: &[],
+            on_owned_kinds: &[],
+        }
     }
 
     pub(super) fn must_watch(&self, kind: Kind) -> bool {
@@ -32,7 +39,11 @@ impl ControllerInfo {
 
     /// What its role allows besides watching.
     pub fn write_rules(&self) -> Vec<Rule> {
-        let mut rules: Vec<_> = self.writes.iter().map(|Grant(verbs, resources)| Rule::new(verbs, resources)).collect();
+        let mut rules: Vec<_> = self
+            .writes
+            .iter()
+            .map(|Grant(verbs, resources)| Rule::new(verbs, resources))
+            .collect();
         if !self.on_owned_kinds.is_empty() {
             let owned = Kind::ALL.iter().filter(|kind| kind.takes_part_in_ownership());
             let plurals: Vec<_> = owned.map(|kind| kind.info().plural).collect();

@@ -94,14 +94,22 @@ impl ControllerName {
 
     /// What a process that runs these controllers keeps a copy of.
     pub fn kinds_watched_by(controllers: &[Self]) -> Vec<Kind> {
-        Kind::ALL.iter().copied().filter(|kind| controllers.iter().any(|one| one.info().must_watch(*kind))).collect()
+        Kind::ALL
+            .iter()
+            .copied()
+            .filter(|kind| controllers.iter().any(|one| one.info().must_watch(*kind)))
+            .collect()
     }
 
     /// What they watch besides, where the servers are new enough to allow it. No role names these.
     pub fn kinds_also_watched_by(controllers: &[Self]) -> Vec<Kind> {
         let watched = Self::kinds_watched_by(controllers);
         let is_wanted = |kind: &Kind| controllers.iter().any(|one| one.info().also_watches.contains(kind));
-        Kind::ALL.iter().copied().filter(|kind| is_wanted(kind) && !watched.contains(kind)).collect()
+        Kind::ALL
+            .iter()
+            .copied()
+            .filter(|kind| is_wanted(kind) && !watched.contains(kind))
+            .collect()
     }
 }
 
@@ -115,9 +123,13 @@ impl FromStr for ControllerName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::ALL.iter().copied().find(|name| name.as_str() == text).ok_or_else(|| {
-            let known: Vec<_> = Self::ALL.iter().map(|name| name.as_str()).collect();
-            format!("there is no controller {text:?}; use one of: {}", known.join(", "))
-        })
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|name| name.as_str() == text)
+            .ok_or_else(|| {
+                let known: Vec<_> = Self::ALL.iter().map(|name| name.as_str()).collect();
+                format!("there is no controller {text:?}; use one of: {}", known.join(", "))
+            })
     }
 }

@@ -97,7 +97,11 @@ impl KindInfo {
 
     /// The garbage collector must watch such a kind in order to empty a namespace.
     pub(super) const fn namespaced(name: &'static str, plural: &'static str) -> Self {
-        Self { namespaced: true, takes_part_in_ownership: true, ..Self::cluster_scoped(name, plural) }
+        Self {
+            namespaced: true,
+            takes_part_in_ownership: true,
+            ..Self::cluster_scoped(name, plural)
+        }
     }
 
     pub fn allows_name(&self, name: &str) -> bool {

@@ -33,13 +33,21 @@ impl Cluster {
 
     /// The date that the present join token bears.
     pub fn join_token_date(&self) -> Time {
-        self.status.join_token_rotated_at.max(self.metadata.creation_timestamp).unwrap_or_default()
+        self.status
+            .join_token_rotated_at
+            .max(self.metadata.creation_timestamp)
+            .unwrap_or_default()
     }
 }
 
 impl Definition for Cluster {
     fn cells(&self, _: Time) -> Vec<String> {
-        let version = self.status.version.as_ref().map(ToString::to_string).unwrap_or_default();
+        let version = self
+            .status
+            .version
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         vec![self.metadata.uid.to_string(), version, self.spec.hold.to_string()]
     }
 
@@ -51,6 +59,10 @@ impl Definition for Cluster {
         let was = &old.status.version;
         let is = &self.status.version;
         problems.require(is >= was, "status.version", "cannot go back");
-        problems.require(is == was || was.is_none() || !old.spec.hold, "status.version", "is held");
+        problems.require(
+            is == was || was.is_none() || !old.spec.hold,
+            "status.version",
+            "is held",
+        );
     }
 }

@@ -33,6 +33,10 @@ impl Definition for ConfigMap {
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
         let is_same = self.immutable && (&self.data, &self.binary_data) == (&old.data, &old.binary_data);
-        problems.require(is_same || !old.immutable, "data", "cannot change, as the config map is immutable");
+        problems.require(
+            is_same || !old.immutable,
+            "data",
+            "cannot change, as the config map is immutable",
+        );
     }
 }

@@ -51,8 +51,14 @@ pub struct EventSource {
 impl Event {
     /// A warning about `object`. `id` makes its name unique.
     pub fn warning<R: KindStruct>(object: &R, reason: &str, message: String, source: &str, now: Time, id: Uid) -> Self {
-        let ObjectMeta { name, namespace, uid, .. } = object.object_meta();
-        let home = if namespace.is_empty() { Namespace::DEFAULT } else { namespace };
+        let ObjectMeta {
+            name, namespace, uid, ..
+        } = object.object_meta();
+        let home = if namespace.is_empty() {
+            Namespace::DEFAULT
+        } else {
+            namespace
+        };
         let stem = name.get(..200).unwrap_or(name);
         Self {
             metadata: ObjectMeta::named(ObjectKey::new(home, &format!("{stem}.{}", id.short()))),
@@ -66,7 +72,9 @@ impl Event {
             r#type: EventType::Warning,
             reason: reason.into(),
             message,
-            source: EventSource { component: source.into() },
+            source: EventSource {
+                component: source.into(),
+            },
             count: 1,
             first_timestamp: Some(now.whole_seconds()),
             last_timestamp: Some(now.whole_seconds()),
@@ -77,7 +85,11 @@ impl Event {
 
 impl Definition for Event {
     fn cells(&self, _: Time) -> Vec<String> {
-        let object = format!("{}/{}", self.involved_object.kind.to_lowercase(), self.involved_object.name);
+        let object = format!(
+            "{}/{}",
+            self.involved_object.kind.to_lowercase(),
+            self.involved_object.name
+        );
         vec![
             format!("{:?}", self.r#type),
             self.reason.clone(),
@@ -88,9 +100,17 @@ impl Definition for Event {
     }
 
     fn field_values(&self) -> Vec<Text> {
-        let ObjectReference { api_version, kind, namespace, name, uid } = &self.involved_object;
+        let ObjectReference {
+            api_version,
+            kind,
+            namespace,
+            name,
+            uid,
+        } = &self.involved_object;
         let uid = uid.to_string();
         let r#type = format!("{:?}", self.r#type);
-        [name, namespace, kind, api_version, &uid, &self.reason, &r#type].map(Text::from).into()
+        [name, namespace, kind, api_version, &uid, &self.reason, &r#type]
+            .map(Text::from)
+            .into()
     }
 }

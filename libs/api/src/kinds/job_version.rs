@@ -21,7 +21,13 @@ pub struct JobVersionSpec {
 
 impl JobVersion {
     pub fn of(job: &Job) -> Self {
-        let ObjectMeta { name, namespace, uid, generation, .. } = &job.metadata;
+        let ObjectMeta {
+            name,
+            namespace,
+            uid,
+            generation,
+            ..
+        } = &job.metadata;
         Self {
             metadata: ObjectMeta {
                 labels: [(Allocation::JOB_LABEL, name.as_str())].into_iter().collect(),

@@ -52,7 +52,12 @@ impl Keyring {
 
 impl Definition for Keyring {
     fn cells(&self, _: Time) -> Vec<String> {
-        let KeyringStatus { active_key, keys, wrapping_key, .. } = &self.status;
+        let KeyringStatus {
+            active_key,
+            keys,
+            wrapping_key,
+            ..
+        } = &self.status;
         vec![active_key.to_string(), keys.len().to_string(), wrapping_key.clone()]
     }
 

@@ -31,7 +31,11 @@ impl Lease {
 
 impl Definition for Lease {
     fn cells(&self, now: Time) -> Vec<String> {
-        vec![self.spec.holder.to_string(), self.spec.term.to_string(), crate::age(self.spec.renewed_at, now)]
+        vec![
+            self.spec.holder.to_string(),
+            self.spec.term.to_string(),
+            crate::age(self.spec.renewed_at, now),
+        ]
     }
 
     fn field_values(&self) -> Vec<Text> {
@@ -41,6 +45,10 @@ impl Definition for Lease {
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
         let taken = self.spec.holder != old.spec.holder && !self.spec.holder.is_empty();
         problems.require(self.spec.term >= old.spec.term, "spec.term", "cannot fall");
-        problems.require(!taken || self.spec.term > old.spec.term, "spec.term", "must rise when the holder changes");
+        problems.require(
+            !taken || self.spec.term > old.spec.term,
+            "spec.term",
+            "must rise when the holder changes",
+        );
     }
 }

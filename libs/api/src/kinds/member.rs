@@ -69,8 +69,16 @@ impl Member {
 
     /// The record of `component` in one run of a process, named `COMPONENT.HOST-RUN`.
     pub fn new(component: &str, process: &Process) -> Self {
-        let Process { host, pid, version, run } = process;
-        let label = host.chars().take_while(|c| *c != '.').filter(|c| c.is_ascii_alphanumeric() || *c == '-');
+        let Process {
+            host,
+            pid,
+            version,
+            run,
+        } = process;
+        let label = host
+            .chars()
+            .take_while(|c| *c != '.')
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-');
         let label = label.take(40).collect::<String>().to_lowercase();
         Self {
             metadata: ObjectMeta::named(ObjectKey::global(&format!("{component}.{label}-{}", run.short()))),
@@ -111,9 +119,17 @@ impl Definition for Member {
             Some(unknown) if spec.failure.is_empty() => unknown,
             _ => &spec.failure,
         };
-        [&spec.component, status, &spec.version.to_string(), &spec.host, message, &spec.pid.to_string(), &spec.url]
-            .map(String::from)
-            .into()
+        [
+            &spec.component,
+            status,
+            &spec.version.to_string(),
+            &spec.host,
+            message,
+            &spec.pid.to_string(),
+            &spec.url,
+        ]
+        .map(String::from)
+        .into()
     }
 
     fn field_values(&self) -> Vec<Text> {

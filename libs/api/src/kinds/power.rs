@@ -39,7 +39,18 @@ impl Power {
 
     pub fn from_resource(resource: &str) -> Option<Self> {
         use Power::*;
-        let all = [Privileged, HostUser, CsiPlugin, HostVolume, HostPath, HostNetwork, HostPort, Taint, Priority, Disk];
+        let all = [
+            Privileged,
+            HostUser,
+            CsiPlugin,
+            HostVolume,
+            HostPath,
+            HostNetwork,
+            HostPort,
+            Taint,
+            Priority,
+            Disk,
+        ];
         all.into_iter().find(|power| power.resource() == resource)
     }
 
@@ -58,7 +69,10 @@ impl Power {
     }
 
     pub fn named(self, name: impl ToString) -> PowerUse {
-        PowerUse { power: self, name: name.to_string() }
+        PowerUse {
+            power: self,
+            name: name.to_string(),
+        }
     }
 
     /// Only root may listen below 1024, so clients trust what they find there.

@@ -34,8 +34,19 @@ impl RetainedDisk {
 
 impl Definition for RetainedDisk {
     fn cells(&self, _: Time) -> Vec<String> {
-        let RetainedDiskSpec { volume, plugin, external_id, capacity, .. } = self.spec.clone();
-        vec![volume, plugin, external_id, capacity.map(Bytes::approximate).unwrap_or_default()]
+        let RetainedDiskSpec {
+            volume,
+            plugin,
+            external_id,
+            capacity,
+            ..
+        } = self.spec.clone();
+        vec![
+            volume,
+            plugin,
+            external_id,
+            capacity.map(Bytes::approximate).unwrap_or_default(),
+        ]
     }
 
     fn field_values(&self) -> Vec<Text> {

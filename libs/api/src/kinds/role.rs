@@ -85,7 +85,11 @@ impl fmt::Display for Verb {
 
 impl Rule {
     pub fn new(verbs: &[Verb], resources: &[&str]) -> Self {
-        Self { resources: resources.iter().map(ToString::to_string).collect(), verbs: verbs.into(), ..Self::default() }
+        Self {
+            resources: resources.iter().map(ToString::to_string).collect(),
+            verbs: verbs.into(),
+            ..Self::default()
+        }
     }
 
     /// Whether it allows all that the two stand for. They may be patterns themselves.
@@ -95,7 +99,10 @@ impl Rule {
 
     /// Likewise for one name of a power. An empty one stands for all.
     pub fn covers_named(&self, verb: Verb, resource: &str, name: &str) -> bool {
-        let matches = |own: &String| own.strip_suffix('*').map_or(own == resource, |stem| resource.starts_with(stem));
+        let matches = |own: &String| {
+            own.strip_suffix('*')
+                .map_or(own == resource, |stem| resource.starts_with(stem))
+        };
         let is_named = |power: Power| self.resource_names.iter().any(|given| power.includes(given, name));
         self.verbs.iter().any(|own| *own == verb || *own == Verb::Any)
             && self.resources.iter().any(matches)
@@ -109,7 +116,9 @@ impl Rule {
 
     /// Each verb with each resource.
     pub fn permissions(&self) -> impl Iterator<Item = (Verb, &str)> {
-        self.verbs.iter().flat_map(|verb| self.resources.iter().map(|resource| (*verb, resource.as_str())))
+        self.verbs
+            .iter()
+            .flat_map(|verb| self.resources.iter().map(|resource| (*verb, resource.as_str())))
     }
 
     fn validate(&self, path: &str, problems: &mut Problems) {
@@ -129,10 +138,18 @@ impl Rule {
             problems.require(fits, names, format_args!("cannot narrow {resource:?}"));
             let is_numbered = matches!(power, Some(Power::HostPort | Power::Priority));
             let are_numbers = self.resource_names.iter().all(|name| name.parse::<u16>().is_ok());
-            problems.require(are_numbers || !is_numbered, names, format_args!("must be numbers for {resource}"));
+            problems.require(
+                are_numbers || !is_numbered,
+                names,
+                format_args!("must be numbers for {resource}"),
+            );
         }
         let is_given = |name: &String| !matches!(name.as_str(), "" | "*");
-        problems.require(self.resource_names.iter().all(is_given), names, "must be names; leave the list out for all");
+        problems.require(
+            self.resource_names.iter().all(is_given),
+            names,
+            "must be names; leave the list out for all",
+        );
     }
 }
 
@@ -152,8 +169,16 @@ impl Definition for Role {
     fn validate(&self, problems: &mut Problems) {
         // Each request of the role's users is compared with all of them.
         let pairs = |rule: &Rule| rule.verbs.len().max(1) * rule.resources.len().max(1);
-        let count: usize = self.rules.iter().map(|rule| pairs(rule) * rule.resource_names.len().max(1)).sum();
-        problems.require(count <= 1000, "rules", "may have at most 1000 pairs of a verb and a resource");
+        let count: usize = self
+            .rules
+            .iter()
+            .map(|rule| pairs(rule) * rule.resource_names.len().max(1))
+            .sum();
+        problems.require(
+            count <= 1000,
+            "rules",
+            "may have at most 1000 pairs of a verb and a resource",
+        );
         for (index, rule) in self.rules.iter().enumerate() {
             rule.validate(&format!("rules[{index}]"), problems);
         }

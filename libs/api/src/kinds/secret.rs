@@ -49,7 +49,10 @@ impl<'de> Deserialize<'de> for Binary {
         // The base64 program wraps its lines.
         let text: String = Scalar::deserialize(deserializer)?.split_whitespace().collect();
         let refusal = "is not base64; plain text belongs in stringData";
-        STANDARD.decode(text).map(Self).map_err(|_| serde::de::Error::custom(refusal))
+        STANDARD
+            .decode(text)
+            .map(Self)
+            .map_err(|_| serde::de::Error::custom(refusal))
     }
 }
 
@@ -57,12 +60,20 @@ impl Secret {
     /// Moves `stringData` into `data`, fills in the type, and blanks the values in the last-applied annotation.
     pub fn normalize(&mut self) {
         let plain = std::mem::take(&mut self.string_data);
-        self.data.extend(plain.into_iter().map(|(key, value)| (key, Binary(value.0.into_bytes()))));
+        self.data.extend(
+            plain
+                .into_iter()
+                .map(|(key, value)| (key, Binary(value.0.into_bytes()))),
+        );
         if self.r#type.is_empty() {
             self.r#type = "Opaque".into();
         }
         if let Some(applied) = self.metadata.annotations.get(LAST_APPLIED).map(without_values) {
-            let annotations = self.metadata.annotations.iter().chain([(LAST_APPLIED, applied.as_str())]);
+            let annotations = self
+                .metadata
+                .annotations
+                .iter()
+                .chain([(LAST_APPLIED, applied.as_str())]);
             self.metadata.annotations = annotations.collect();
         }
     }
@@ -70,16 +81,25 @@ impl Secret {
 
 /// A later apply needs only the keys, to know which of them the user has dropped.
 fn without_values(applied: &str) -> String {
-    let Ok(mut secret) = serde_json::from_str::<serde_json::Value>(applied) else { return "{}".into() };
+    let Ok(mut secret) = serde_json::from_str::<serde_json::Value>(applied) else {
+        return "{}".into();
+    };
     let mut is_blank = true;
     for field in ["data", "stringData"] {
-        for value in
-            secret.get_mut(field).and_then(|map| map.as_object_mut()).into_iter().flat_map(|map| map.values_mut())
+        for value in secret
+            .get_mut(field)
+            .and_then(|map| map.as_object_mut())
+            .into_iter()
+            .flat_map(|map| map.values_mut())
         {
             is_blank &= std::mem::replace(value, "".into()) == "";
         }
     }
-    if is_blank { applied.into() } else { format!("{secret}\n") }
+    if is_blank {
+        applied.into()
+    } else {
+        format!("{secret}\n")
+    }
 }
 
 impl Definition for Secret {

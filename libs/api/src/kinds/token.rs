@@ -45,9 +45,18 @@ impl Definition for Token {
     }
 
     fn validate(&self, problems: &mut Problems) {
-        let own = [Identity::Admin, Identity::ApiServer, Identity::ControllerCache, Identity::Joiner];
+        let own = [
+            Identity::Admin,
+            Identity::ApiServer,
+            Identity::ControllerCache,
+            Identity::Joiner,
+        ];
         let is_taken = own.iter().any(|identity| identity.to_string() == self.metadata.name);
-        problems.require(!is_taken, "metadata.name", "is a user that orch itself has; choose another");
+        problems.require(
+            !is_taken,
+            "metadata.name",
+            "is a user that orch itself has; choose another",
+        );
         let is_hex = |hex: &str| hex.len() == 64 && hex.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'));
         let is_hash = self.hash.strip_prefix("sha256:").is_some_and(is_hex);
         problems.require(is_hash, "hash", "must be sha256: and 64 lower-case hexadecimal digits");
@@ -57,14 +66,29 @@ impl Definition for Token {
         if !self.role.is_empty() {
             problems.name("role", &self.role, 253, "-.");
         }
-        problems.require(self.namespaces.len() <= 256, "namespaces", "may have at most 256 entries");
-        for namespace in self.namespaces.iter().filter(|namespace| *namespace != Self::EVERYWHERE) {
+        problems.require(
+            self.namespaces.len() <= 256,
+            "namespaces",
+            "may have at most 256 entries",
+        );
+        for namespace in self
+            .namespaces
+            .iter()
+            .filter(|namespace| *namespace != Self::EVERYWHERE)
+        {
             problems.name("namespaces", namespace, 63, "-.");
         }
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
-        let is_same = Self { metadata: old.metadata.clone(), ..self.clone() } == *old;
-        problems.require(is_same, "hash, expiresAt, role and namespaces", "cannot change; make another token");
+        let is_same = Self {
+            metadata: old.metadata.clone(),
+            ..self.clone()
+        } == *old;
+        problems.require(
+            is_same,
+            "hash, expiresAt, role and namespaces",
+            "cannot change; make another token",
+        );
     }
 }

@@ -14,11 +14,14 @@ impl Object {
         if let Self::Role(role) = self {
             kinds.extend(kinds_named_by(role));
         }
-        let later = kinds.into_iter().filter(|(_, kind)| !kind.is_known_to(release)).map(|(field, kind)| Addition {
-            since: kind.info().since.clone(),
-            field,
-            value: Some(kind.info().name.into()),
-        });
+        let later = kinds
+            .into_iter()
+            .filter(|(_, kind)| !kind.is_known_to(release))
+            .map(|(field, kind)| Addition {
+                since: kind.info().since.clone(),
+                field,
+                value: Some(kind.info().name.into()),
+            });
         let mut additions: Vec<_> = later.collect();
         if self.kind().has_grown_since(release) {
             additions.extend(Addition::all_after(release, self.kind().outline(), json!(self)));
@@ -30,7 +33,10 @@ impl Object {
         };
         let in_texts = groups.iter().enumerate().filter_map(|(index, group)| {
             let addition = group.addition_in_texts().filter(|addition| addition.since > *release)?;
-            Some(Addition { field: format!("spec.groups[{index}].{}", addition.field), ..addition })
+            Some(Addition {
+                field: format!("spec.groups[{index}].{}", addition.field),
+                ..addition
+            })
         });
         additions.extend(in_texts);
         additions

@@ -68,7 +68,8 @@ impl Codec {
     /// Takes what came after `release` out of an object of this kind, or a merge patch for one.
     pub fn withhold(&self, json: &mut Value, release: &Release) {
         if self.has_grown_since(release) {
-            self.outline().sift(json, &mut |found| found.mark.is_none_or(|mark| mark.since <= *release));
+            self.outline()
+                .sift(json, &mut |found| found.mark.is_none_or(|mark| mark.since <= *release));
         }
     }
 }
@@ -84,9 +85,17 @@ mod tests {
             let object = kind.decode(br#"{"metadata": {"name": "x"}}"#).unwrap();
             let json = serde_json::to_vec(&object).unwrap();
             assert_eq!(kind.decode(&json).unwrap(), object);
-            assert_eq!(object.cells(Time::default()).len(), kind.info().columns.len(), "{kind:?}");
+            assert_eq!(
+                object.cells(Time::default()).len(),
+                kind.info().columns.len(),
+                "{kind:?}"
+            );
             assert_eq!(object.field_values().len(), kind.info().fields.len(), "{kind:?}");
-            assert_eq!(kind.info().has_status, kind.schema()["properties"].get("status").is_some(), "{kind:?}");
+            assert_eq!(
+                kind.info().has_status,
+                kind.schema()["properties"].get("status").is_some(),
+                "{kind:?}"
+            );
         }
     }
 
@@ -98,7 +107,10 @@ mod tests {
             let since = kind.info().since.to_string().parse().unwrap();
             format.add_schema(name, &kind.schema(), Some(&since));
             format.add(
-                format!("{name} is served at {}", kind.path(&crate::ObjectKey::new("NAMESPACE", ""))),
+                format!(
+                    "{name} is served at {}",
+                    kind.path(&crate::ObjectKey::new("NAMESPACE", ""))
+                ),
                 Some(&since),
             );
         }
@@ -107,16 +119,27 @@ mod tests {
 
     /// Adds the path of each field and value within `schema` that has no description.
     fn find_undescribed(schema: &Value, path: &str, found: &mut Vec<String>) {
-        let alternatives = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array());
+        let alternatives = ["allOf", "anyOf", "oneOf"]
+            .into_iter()
+            .filter_map(|keyword| schema[keyword].as_array());
         for inner in alternatives.flatten().chain(schema.get("items")) {
             find_undescribed(inner, path, found);
         }
-        let values = Vec::from_iter(schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str));
+        let values = Vec::from_iter(
+            schema["enum"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str),
+        );
         if values.len() > 1 || (values.len() == 1 && schema["description"].is_null()) {
             found.push(format!("{path}: {values:?}"));
         }
-        for (name, field) in
-            schema["properties"].as_object().into_iter().flatten().filter(|(name, _)| *name != "status")
+        for (name, field) in schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| *name != "status")
         {
             let path = format!("{path}.{name}");
             find_undescribed(field, &path, found);
@@ -129,9 +152,16 @@ mod tests {
     #[test]
     fn all_that_people_write_is_described() {
         let mut found = Vec::new();
-        for kind in Kind::ALL.iter().filter(|kind| kind.info().in_manifests).chain([&Kind::Token]) {
+        for kind in Kind::ALL
+            .iter()
+            .filter(|kind| kind.info().in_manifests)
+            .chain([&Kind::Token])
+        {
             find_undescribed(&kind.schema(), kind.info().name, &mut found);
         }
-        assert!(found.is_empty(), "give these a doc comment, for the field reference: {found:#?}");
+        assert!(
+            found.is_empty(),
+            "give these a doc comment, for the field reference: {found:#?}"
+        );
     }
 }

@@ -43,17 +43,30 @@ pub(super) fn decode<R: DeserializeOwned + Into<Object>>(json: &[u8]) -> Result<
     let mut unknown = None;
     let decoded = noting_unknown::<R>(json, &mut unknown);
     if let Some(field) = unknown {
-        return Err(DecodeError { field, message: "unknown field".into() });
+        return Err(DecodeError {
+            field,
+            message: "unknown field".into(),
+        });
     }
     decoded.map_err(|error| {
         let json = str::from_utf8(json).unwrap_or_default();
         // Tracking the path is slow, so only a failure pays for it.
         let located = serde_path_to_error::deserialize::<_, R>(&mut serde_json::Deserializer::from_str(json));
-        let field = located.err().map(|located| located.path().to_string()).filter(|path| path != ".");
+        let field = located
+            .err()
+            .map(|located| located.path().to_string())
+            .filter(|path| path != ".");
         let message = error.to_string();
         let position = format!(" at line {} column {}", error.line(), error.column());
-        let without_position = if error.is_data() { message.strip_suffix(&position) } else { None };
-        DecodeError { field: field.unwrap_or_default(), message: without_position.unwrap_or(&message).into() }
+        let without_position = if error.is_data() {
+            message.strip_suffix(&position)
+        } else {
+            None
+        };
+        DecodeError {
+            field: field.unwrap_or_default(),
+            message: without_position.unwrap_or(&message).into(),
+        }
     })
 }
 
@@ -62,7 +75,10 @@ fn field_path(path: &serde_ignored::Path) -> String {
     match path {
         Path::Root => String::new(),
         Path::Seq { parent, index } => format!("{}[{index}]", field_path(parent)),
-        Path::Map { parent: Path::Root, key } => key.clone(),
+        Path::Map {
+            parent: Path::Root,
+            key,
+        } => key.clone(),
         Path::Map { parent, key } => format!("{}.{key}", field_path(parent)),
         Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => field_path(parent),
     }
@@ -74,9 +90,14 @@ mod tests {
 
     #[test]
     fn a_decoding_error_names_the_field() {
-        let error = Kind::Job.decode(br#"{"spec": {"groups": [{"count": -1}]}}"#).unwrap_err();
+        let error = Kind::Job
+            .decode(br#"{"spec": {"groups": [{"count": -1}]}}"#)
+            .unwrap_err();
         assert_eq!(error.field, "spec.groups[0].count");
         let from_a_later_release = br#"{"spec": {"groups": [{"colour": 1}]}}"#;
-        assert_eq!(Kind::Job.decode(from_a_later_release).unwrap_err().field, "spec.groups[0].colour");
+        assert_eq!(
+            Kind::Job.decode(from_a_later_release).unwrap_err().field,
+            "spec.groups[0].colour"
+        );
     }
 }

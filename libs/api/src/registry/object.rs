@@ -78,7 +78,11 @@ macro_rules! conversions {
             type Error = &'a Object;
 
             fn try_from(object: &'a Object) -> Result<Self, &'a Object> {
-                if let Object::$kind(this) = object { Ok(this) } else { Err(object) }
+                if let Object::$kind(this) = object {
+                    Ok(this)
+                } else {
+                    Err(object)
+                }
             }
         }
 
@@ -86,7 +90,11 @@ macro_rules! conversions {
             type Error = Object;
 
             fn try_from(object: Object) -> Result<Self, Object> {
-                if let Object::$kind(this) = object { Ok(*this) } else { Err(object) }
+                if let Object::$kind(this) = object {
+                    Ok(*this)
+                } else {
+                    Err(object)
+                }
             }
         }
     };

@@ -38,8 +38,9 @@ impl Codec {
     pub fn read(&self, json: &[u8]) -> serde_json::Result<Reading> {
         let error = match (self.decode_leniently)(json) {
             Ok(LenientlyDecoded { object, unknown_field }) => {
-                let unknown =
-                    unknown_field.or_else(|| unknown_condition(&object)).map(|field| Unknown::Extra { field });
+                let unknown = unknown_field
+                    .or_else(|| unknown_condition(&object))
+                    .map(|field| Unknown::Extra { field });
                 return Ok(Reading { object, unknown });
             }
             Err(error) => error,
@@ -60,7 +61,10 @@ impl Codec {
             ),
             _ => {}
         }
-        Ok(Reading { object, unknown: Some(unknown) })
+        Ok(Reading {
+            object,
+            unknown: Some(unknown),
+        })
     }
 
     /// Takes out the fields and values that this build does not know, and returns the first of those values.
@@ -68,7 +72,10 @@ impl Codec {
         let mut first = None;
         self.outline().sift(json, &mut |Finding { path, value, mark }| {
             if let (Some(value), None, None) = (value, mark, &first) {
-                first = Some(Unknown::Value { field: path.into(), value: value.into() });
+                first = Some(Unknown::Value {
+                    field: path.into(),
+                    value: value.into(),
+                });
             }
             mark.is_some()
         });

@@ -45,7 +45,10 @@ impl Addition {
 
     /// Of several that are equally new, the first.
     pub fn newest(additions: Vec<Self>) -> Option<Self> {
-        additions.into_iter().rev().max_by(|one, other| one.since.cmp(&other.since))
+        additions
+            .into_iter()
+            .rev()
+            .max_by(|one, other| one.since.cmp(&other.since))
     }
 }
 
@@ -54,7 +57,11 @@ fn find(outline: &Outline, path: &str, mut json: Value, counts: impl Fn(&Mark) -
     outline.sift_at(&mut path.into(), &mut json, &mut |Finding { path, value, mark }| {
         let Some(mark) = mark else { return true };
         if counts(mark) {
-            found.push(Addition { since: mark.since.clone(), field: path.into(), value: value.map(Into::into) });
+            found.push(Addition {
+                since: mark.since.clone(),
+                field: path.into(),
+                value: value.map(Into::into),
+            });
         }
         // What lies within a field of the control plane's is the control plane's too.
         counts(mark) || !mark.is_of_control_plane

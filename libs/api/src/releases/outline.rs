@@ -45,25 +45,38 @@ pub(crate) struct Finding<'a> {
 impl Mark {
     fn of(schema: &Value) -> Option<Self> {
         let since = schema["x-since"].as_str()?.parse().ok()?;
-        Some(Self { since, is_of_control_plane: schema["x-control-plane"] == true })
+        Some(Self {
+            since,
+            is_of_control_plane: schema["x-control-plane"] == true,
+        })
     }
 }
 
 /// With nothing behind a `$ref`.
 pub(crate) fn schema_of<T: JsonSchema>() -> Value {
     let settings = schemars::generate::SchemaSettings::openapi3();
-    let generator = settings.with(|settings| settings.inline_subschemas = true).into_generator();
+    let generator = settings
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
     generator.into_root_schema_for::<T>().to_value()
 }
 
 fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten()
+    ["allOf", "anyOf", "oneOf"]
+        .into_iter()
+        .filter_map(|keyword| schema[keyword].as_array())
+        .flatten()
 }
 
 /// A value with a comment or a mark has a schema of its own.
 fn values(schema: &Value) -> BTreeMap<String, Option<Mark>> {
     let words = |schema: &Value| -> Vec<String> {
-        schema["enum"].as_array().into_iter().flatten().filter_map(|word| Some(word.as_str()?.into())).collect()
+        schema["enum"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|word| Some(word.as_str()?.into()))
+            .collect()
     };
     let mut all: BTreeMap<_, _> = words(schema).into_iter().map(|word| (word, None)).collect();
     for alternative in alternatives(schema) {
@@ -87,20 +100,41 @@ impl Outline {
             Form::Values(values) => values.values().flatten().map(|mark| &mark.since).max(),
             Form::List(inner) | Form::Map(inner) => Some(&inner.newest),
         };
-        let newest = inner.max(mark.as_ref().map(|mark| &mark.since)).cloned().unwrap_or_default();
-        Self { mark, is_required: false, form, newest }
+        let newest = inner
+            .max(mark.as_ref().map(|mark| &mark.since))
+            .cloned()
+            .unwrap_or_default();
+        Self {
+            mark,
+            is_required: false,
+            form,
+            newest,
+        }
     }
 
     fn form(schema: &Value) -> Form {
         let field = |(name, field): (&String, &Value)| {
-            let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));
-            (name.clone(), Self { is_required, ..Self::new(field) })
+            let is_required = schema["required"]
+                .as_array()
+                .is_some_and(|names| names.iter().any(|one| one == name));
+            (
+                name.clone(),
+                Self {
+                    is_required,
+                    ..Self::new(field)
+                },
+            )
         };
         match (values(schema), &schema["additionalProperties"], &schema["items"]) {
             (values, ..) if !values.is_empty() => Form::Values(values),
-            (_, Value::Bool(false), _) => {
-                Form::Fields(schema["properties"].as_object().into_iter().flatten().map(field).collect())
-            }
+            (_, Value::Bool(false), _) => Form::Fields(
+                schema["properties"]
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(field)
+                    .collect(),
+            ),
             (_, values @ Value::Object(_), _) => Form::Map(Self::new(values).into()),
             (.., items @ Value::Object(_)) => Form::List(Self::new(items).into()),
             // An optional or documented field may wrap its type.
@@ -116,7 +150,13 @@ impl Outline {
 
     /// For a part of an object, which lies at `path`.
     pub(crate) fn sift_at(&self, path: &mut String, json: &mut Value, keeps: &mut dyn FnMut(Finding) -> bool) -> bool {
-        if self.mark.is_some() && !keeps(Finding { path, value: None, mark: self.mark.as_ref() }) {
+        if self.mark.is_some()
+            && !keeps(Finding {
+                path,
+                value: None,
+                mark: self.mark.as_ref(),
+            })
+        {
             return false;
         }
         let length = path.len();
@@ -127,7 +167,11 @@ impl Outline {
             let _ = path.write_fmt(step);
             let stays = match outline {
                 Some(outline) => outline.sift_at(path, json, keeps),
-                None => keeps(Finding { path, value: None, mark: None }),
+                None => keeps(Finding {
+                    path,
+                    value: None,
+                    mark: None,
+                }),
             };
             is_whole &= stays || outline.is_none_or(|outline| !outline.is_required);
             stays
@@ -146,7 +190,11 @@ impl Outline {
             (Form::Values(values), Value::String(word)) => {
                 return match values.get(word) {
                     Some(None) => true,
-                    found => keeps(Finding { path, value: Some(word), mark: found.and_then(Option::as_ref) }),
+                    found => keeps(Finding {
+                        path,
+                        value: Some(word),
+                        mark: found.and_then(Option::as_ref),
+                    }),
                 };
             }
             _ => {}

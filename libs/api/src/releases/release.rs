@@ -48,7 +48,10 @@ impl FromStr for Release {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parsed = semver::Version::parse(text).map_err(|_| format!("{text:?} is not a version such as 1.2.3"))?;
-        Ok(Self(semver::Version { build: semver::BuildMetadata::EMPTY, ..parsed }))
+        Ok(Self(semver::Version {
+            build: semver::BuildMetadata::EMPTY,
+            ..parsed
+        }))
     }
 }
 

@@ -83,7 +83,13 @@ impl Write {
     pub fn new(action: Action, resource: Kind, key: ObjectKey, body: &impl Serialize) -> Self {
         // The API's types always serialize; were one not to, the server would refuse the missing body.
         let body = serde_json::value::to_raw_value(body).ok();
-        Self { action, resource, key, body, preconditions: Preconditions::default() }
+        Self {
+            action,
+            resource,
+            key,
+            body,
+            preconditions: Preconditions::default(),
+        }
     }
 
     pub fn create<R: Resource>(object: &R) -> Self {
@@ -103,8 +109,17 @@ impl Write {
     /// Deletes the object, unless it has changed since it was read.
     pub fn delete<R: Resource>(object: &R) -> Self {
         let metadata = object.metadata();
-        let preconditions = Preconditions { uid: None, resource_version: Some(metadata.resource_version) };
-        Self { action: Action::Delete, resource: R::KIND, key: metadata.key(), body: None, preconditions }
+        let preconditions = Preconditions {
+            uid: None,
+            resource_version: Some(metadata.resource_version),
+        };
+        Self {
+            action: Action::Delete,
+            resource: R::KIND,
+            key: metadata.key(),
+            body: None,
+            preconditions,
+        }
     }
 
     /// Applies only to the object with this uid, not to a later one of the same name.

@@ -41,12 +41,18 @@ pub struct Message {
 
 impl Message {
     pub fn new(channel: u8, data: impl Into<Vec<u8>>) -> Self {
-        Self { channel, data: data.into() }
+        Self {
+            channel,
+            data: data.into(),
+        }
     }
 
     /// One frame, or several if the data is long.
     pub fn frames(&self) -> impl Iterator<Item = Vec<u8>> {
-        let pieces = self.data.chunks(LONGEST_DATA).chain(self.data.is_empty().then_some(&[][..]));
+        let pieces = self
+            .data
+            .chunks(LONGEST_DATA)
+            .chain(self.data.is_empty().then_some(&[][..]));
         pieces.map(|piece| [&(piece.len() as u16).to_be_bytes()[..], &[self.channel], piece].concat())
     }
 }
@@ -65,7 +71,9 @@ impl Decoder {
     }
 
     pub fn pop(&mut self) -> Option<Message> {
-        let [high, low, channel, rest @ ..] = &self.buffer[self.taken..] else { return None };
+        let [high, low, channel, rest @ ..] = &self.buffer[self.taken..] else {
+            return None;
+        };
         let data = rest.get(..u16::from_be_bytes([*high, *low]).into())?;
         self.taken += 3 + data.len();
         Some(Message::new(*channel, data))
@@ -101,10 +109,18 @@ impl Ending {
 
     pub fn parse(data: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(data).unwrap_or_default();
-        match status["details"]["causes"][0]["message"].as_str().and_then(|code| code.parse().ok()) {
+        match status["details"]["causes"][0]["message"]
+            .as_str()
+            .and_then(|code| code.parse().ok())
+        {
             _ if status["status"] == "Success" => Self::Exited(0),
             Some(code) => Self::Exited(code),
-            None => Self::Failed(status["message"].as_str().unwrap_or("the session's end cannot be read").into()),
+            None => Self::Failed(
+                status["message"]
+                    .as_str()
+                    .unwrap_or("the session's end cannot be read")
+                    .into(),
+            ),
         }
     }
 }
@@ -115,7 +131,10 @@ mod tests {
 
     #[test]
     fn messages_survive_any_cutting() {
-        let sent = [Message::new(ACKNOWLEDGE, []), Message::new(STDOUT, vec![7; LONGEST_DATA + 1])];
+        let sent = [
+            Message::new(ACKNOWLEDGE, []),
+            Message::new(STDOUT, vec![7; LONGEST_DATA + 1]),
+        ];
         let body: Vec<u8> = sent.iter().flat_map(Message::frames).flatten().collect();
         for size in [1, 2, 5, 4096, body.len()] {
             let mut decoder = Decoder::default();
@@ -130,7 +149,11 @@ mod tests {
 
     #[test]
     fn an_ending_reads_back() {
-        for ending in [Ending::Exited(0), Ending::Exited(7), Ending::Failed("no such program".into())] {
+        for ending in [
+            Ending::Exited(0),
+            Ending::Exited(7),
+            Ending::Failed("no such program".into()),
+        ] {
             assert_eq!(Ending::parse(&ending.message().data), ending);
         }
         assert!(matches!(Ending::parse(b"{"), Ending::Failed(_)));

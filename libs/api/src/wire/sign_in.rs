@@ -23,7 +23,11 @@ pub struct SignInLink {
 impl SignInLink {
     /// `server` is the URL of the server that was asked.
     pub fn url(&self, server: &str) -> String {
-        let origin = if self.plain_http { server.replacen("https:", "http:", 1) } else { server.into() };
+        let origin = if self.plain_http {
+            server.replacen("https:", "http:", 1)
+        } else {
+            server.into()
+        };
         origin + &self.path
     }
 }
@@ -34,6 +38,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<SignInLink>("link").assert_compatible("sign-in-link");
+        orch_schemas::Format::default()
+            .with::<SignInLink>("link")
+            .assert_compatible("sign-in-link");
     }
 }

@@ -6,7 +6,9 @@ pub(super) type Outcome = Result<Value, String>;
 pub(crate) type Function = fn(&[Value]) -> Outcome;
 
 pub(super) fn exactly<const COUNT: usize>(arguments: &[Value]) -> Result<&[Value; COUNT], String> {
-    arguments.try_into().map_err(|_| format!("takes {COUNT} arguments, not {}", arguments.len()))
+    arguments
+        .try_into()
+        .map_err(|_| format!("takes {COUNT} arguments, not {}", arguments.len()))
 }
 
 pub(super) fn one(arguments: &[Value]) -> Result<&Value, String> {

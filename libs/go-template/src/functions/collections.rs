@@ -7,7 +7,10 @@ pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {
         "len" => |arguments| {
             let value = one(arguments)?;
-            value.length().map(Value::count).ok_or_else(|| value.is_not("a string, list or map"))
+            value
+                .length()
+                .map(Value::count)
+                .ok_or_else(|| value.is_not("a string, list or map"))
         },
         "index" => |arguments| match first_and_rest(arguments)? {
             (Value::Nil, _) => Err(Value::Nil.is_not("a list or map")),
@@ -19,32 +22,55 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "last" => |arguments| Ok(one(arguments)?.items()?.last().cloned().unwrap_or_default()),
         "rest" => |arguments| Ok(Value::list(one(arguments)?.items()?.iter().skip(1).cloned())),
         "reverse" => |arguments| Ok(Value::list(one(arguments)?.items()?.iter().rev().cloned())),
-        "compact" => |arguments| Ok(Value::list(one(arguments)?.items()?.iter().filter(|it| it.is_true()).cloned())),
+        "compact" => |arguments| {
+            Ok(Value::list(
+                one(arguments)?.items()?.iter().filter(|it| it.is_true()).cloned(),
+            ))
+        },
         "append" => |arguments| {
             let [list, item] = exactly(arguments)?;
             Ok(Value::list(list.items()?.iter().chain([item]).cloned()))
         },
-        "concat" => |lists| Ok(Value::list(lists.iter().map(Value::items).collect::<Result<Vec<_>, _>>()?.concat())),
+        "concat" => |lists| {
+            Ok(Value::list(
+                lists.iter().map(Value::items).collect::<Result<Vec<_>, _>>()?.concat(),
+            ))
+        },
         "has" => |arguments| match exactly(arguments)? {
             [_, Value::Nil] => Ok(false.into()),
             [item, list] => Ok(list.items()?.contains(item).into()),
         },
         "sortAlpha" => |arguments| {
-            let mut texts = one(arguments)?.items()?.iter().map(Value::to_text).collect::<Result<Vec<_>, _>>()?;
+            let mut texts = one(arguments)?
+                .items()?
+                .iter()
+                .map(Value::to_text)
+                .collect::<Result<Vec<_>, _>>()?;
             texts.sort_by(|left, right| left.raw().cmp(&right.raw()));
             Ok(Value::list(texts))
         },
         "dict" => |arguments| {
             let entry = |pair: &[Value]| {
-                Ok((pair[0].to_text()?.text()?.to_owned(), pair.get(1).cloned().unwrap_or_else(|| "".into())))
+                Ok((
+                    pair[0].to_text()?.text()?.to_owned(),
+                    pair.get(1).cloned().unwrap_or_else(|| "".into()),
+                ))
             };
-            Ok(Value::map(arguments.chunks(2).map(entry).collect::<Result<Vec<_>, String>>()?))
+            Ok(Value::map(
+                arguments.chunks(2).map(entry).collect::<Result<Vec<_>, String>>()?,
+            ))
         },
         "get" => |arguments| Ok(lookup(arguments)?.unwrap_or_else(|| "".into())),
         "hasKey" => |arguments| Ok(lookup(arguments)?.is_some().into()),
-        "keys" => {
-            |arguments| Ok(Value::list(one(arguments)?.as_map()?.entries().keys().map(|key| key.as_str().into())))
-        }
+        "keys" => |arguments| {
+            Ok(Value::list(
+                one(arguments)?
+                    .as_map()?
+                    .entries()
+                    .keys()
+                    .map(|key| key.as_str().into()),
+            ))
+        },
         "values" => |arguments| Ok(Value::list(one(arguments)?.as_map()?.entries().values().cloned())),
         "set" => set,
         "unset" => |arguments| {
@@ -57,7 +83,10 @@ pub(super) fn find(name: &str) -> Option<Function> {
 }
 
 fn position(value: &Value, below: usize) -> Result<usize, String> {
-    usize::try_from(value.integer()?).ok().filter(|index| *index < below).ok_or("the index is out of range".into())
+    usize::try_from(value.integer()?)
+        .ok()
+        .filter(|index| *index < below)
+        .ok_or("the index is out of range".into())
 }
 
 fn index(collection: Value, key: &Value) -> Outcome {

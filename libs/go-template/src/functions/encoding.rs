@@ -19,7 +19,9 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "b64enc" | "base64Encode" => |arguments| Ok(STANDARD.encode(one(arguments)?.raw()?).into()),
         "b64dec" | "base64Decode" => |arguments| {
             let encoded: String = one(arguments)?.text()?.split(['\r', '\n']).collect();
-            Ok(Value::bytes(&STANDARD.decode(encoded).map_err(|_| "the string is not base64")?))
+            Ok(Value::bytes(
+                &STANDARD.decode(encoded).map_err(|_| "the string is not base64")?,
+            ))
         },
         "urlquery" => |arguments| {
             let escape = |byte: u8| match byte {
@@ -27,7 +29,13 @@ pub(super) fn find(name: &str) -> Option<Function> {
                 _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => char::from(byte).to_string(),
                 _ => format!("%{byte:02X}"),
             };
-            let shown = |value: &Value| if *value == Value::Nil { "<no value>".into() } else { value.clone() };
+            let shown = |value: &Value| {
+                if *value == Value::Nil {
+                    "<no value>".into()
+                } else {
+                    value.clone()
+                }
+            };
             let text = print(&arguments.iter().map(shown).collect::<Vec<_>>())?;
             Ok(text.raw()?.iter().copied().map(escape).collect::<String>().into())
         },

@@ -19,7 +19,13 @@ pub(super) fn find(name: &str) -> Option<Function> {
             let (default, given) = first_and_rest(arguments)?;
             Ok(given.first().filter(|value| value.is_true()).unwrap_or(default).clone())
         },
-        "coalesce" => |arguments| Ok(arguments.iter().find(|value| value.is_true()).cloned().unwrap_or_default()),
+        "coalesce" => |arguments| {
+            Ok(arguments
+                .iter()
+                .find(|value| value.is_true())
+                .cloned()
+                .unwrap_or_default())
+        },
         "ternary" => |arguments| match exactly(arguments)? {
             [yes, no, Value::Bool(truth)] => Ok(if *truth { yes } else { no }.clone()),
             [.., other] => Err(other.is_not("a boolean")),
@@ -42,9 +48,14 @@ fn kind(value: &Value) -> &'static str {
 }
 
 fn equals_any(arguments: &[Value]) -> Outcome {
-    let [left, others @ ..] = arguments else { return Err("needs two arguments".into()) };
+    let [left, others @ ..] = arguments else {
+        return Err("needs two arguments".into());
+    };
     first_and_rest(others)?;
-    others.iter().try_fold(false, |found, right| Ok(found || equal(left, right)?)).map(Value::Bool)
+    others
+        .iter()
+        .try_fold(false, |found, right| Ok(found || equal(left, right)?))
+        .map(Value::Bool)
 }
 
 fn equal(left: &Value, right: &Value) -> Result<bool, String> {

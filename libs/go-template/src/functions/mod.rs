@@ -13,7 +13,15 @@ pub(crate) use self::arguments::Function;
 use crate::Value;
 
 pub(crate) fn find(name: &str) -> Option<Function> {
-    [logic::find, text::find, collections::find, numbers::find, encoding::find].iter().find_map(|find| find(name))
+    [
+        logic::find,
+        text::find,
+        collections::find,
+        numbers::find,
+        encoding::find,
+    ]
+    .iter()
+    .find_map(|find| find(name))
 }
 
 /// Whether it only picks or groups values, so that their size does not count.

@@ -13,7 +13,11 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "atoi" => |arguments| Ok(Value::Integer(decimal(one(arguments)?.raw()?))),
         "float64" => |arguments| Ok(Value::Float(one(arguments)?.to_float())),
         "add1" => |arguments| Ok(Value::Integer(one(arguments)?.to_integer().wrapping_add(1))),
-        "add" => |arguments| Ok(Value::Integer(arguments.iter().map(Value::to_integer).fold(0, i64::wrapping_add))),
+        "add" => |arguments| {
+            Ok(Value::Integer(
+                arguments.iter().map(Value::to_integer).fold(0, i64::wrapping_add),
+            ))
+        },
         "sub" => |arguments| fold(exactly::<2>(arguments)?, i64::wrapping_sub),
         "mul" => |arguments| fold(arguments, i64::wrapping_mul),
         "max" => |arguments| fold(arguments, i64::max),
@@ -28,8 +32,14 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "ceil" => |arguments| Ok(Value::Float(one(arguments)?.to_float().ceil())),
         "until" => |arguments| {
             let end = one(arguments)?.integer()?;
-            within_limit(usize::try_from(end.unsigned_abs()).unwrap_or(usize::MAX).saturating_mul(OVERHEAD))?;
-            Ok(Value::list((0..end.abs()).map(|step| Value::Integer(step * end.signum()))))
+            within_limit(
+                usize::try_from(end.unsigned_abs())
+                    .unwrap_or(usize::MAX)
+                    .saturating_mul(OVERHEAD),
+            )?;
+            Ok(Value::list(
+                (0..end.abs()).map(|step| Value::Integer(step * end.signum())),
+            ))
         },
         _ => return None,
     })
@@ -37,21 +47,29 @@ pub(super) fn find(name: &str) -> Option<Function> {
 
 /// Unlike `int`, `atoi` gives the nearest integer for one that is too large.
 fn decimal(text: &[u8]) -> i64 {
-    String::from_utf8_lossy(text).parse::<i64>().unwrap_or_else(|error| match error.kind() {
-        IntErrorKind::PosOverflow => i64::MAX,
-        IntErrorKind::NegOverflow => i64::MIN,
-        _ => 0,
-    })
+    String::from_utf8_lossy(text)
+        .parse::<i64>()
+        .unwrap_or_else(|error| match error.kind() {
+            IntErrorKind::PosOverflow => i64::MAX,
+            IntErrorKind::NegOverflow => i64::MIN,
+            _ => 0,
+        })
 }
 
 fn fold(arguments: &[Value], operation: fn(i64, i64) -> i64) -> Outcome {
     let (first, rest) = first_and_rest(arguments)?;
-    Ok(Value::Integer(rest.iter().map(Value::to_integer).fold(first.to_integer(), operation)))
+    Ok(Value::Integer(
+        rest.iter().map(Value::to_integer).fold(first.to_integer(), operation),
+    ))
 }
 
 fn divide(arguments: &[Value], operation: fn(i64, i64) -> i64) -> Outcome {
     let [_, divisor] = exactly(arguments)?;
-    if divisor.to_integer() == 0 { Err("division by zero".into()) } else { fold(arguments, operation) }
+    if divisor.to_integer() == 0 {
+        Err("division by zero".into())
+    } else {
+        fold(arguments, operation)
+    }
 }
 
 fn swapped(arguments: &[Value]) -> Result<[Value; 2], String> {

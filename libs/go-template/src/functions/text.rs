@@ -23,7 +23,11 @@ pub(super) fn find(name: &str) -> Option<Function> {
         "squote" => |arguments| join(arguments, b" ", |value| Ok([b"'", &plain(value)?[..], b"'"].concat())),
         "join" => |arguments| {
             let [separator, list] = exactly(arguments)?;
-            let items = if list.kind() == "slice" { list.items()? } else { std::slice::from_ref(list) };
+            let items = if list.kind() == "slice" {
+                list.items()?
+            } else {
+                std::slice::from_ref(list)
+            };
             join(items, separator.raw()?, |value| Ok(value.to_text()?.raw()?.into()))
         },
         "upper" | "toUpper" => |arguments| texts(arguments).map(|[text]| mapped(text, letters::upper)),
@@ -53,11 +57,21 @@ pub(super) fn find(name: &str) -> Option<Function> {
             let [count, text] = exactly(arguments)?;
             let count = count.integer()?;
             let bytes = text.raw()?;
-            let kept = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX).min(bytes.len());
-            Ok(Value::bytes(if count < 0 { &bytes[bytes.len() - kept..] } else { &bytes[..kept] }))
+            let kept = usize::try_from(count.unsigned_abs())
+                .unwrap_or(usize::MAX)
+                .min(bytes.len());
+            Ok(Value::bytes(if count < 0 {
+                &bytes[bytes.len() - kept..]
+            } else {
+                &bytes[..kept]
+            }))
         },
         "splitList" => |arguments| split(arguments).map(Value::list),
-        "split" => |arguments| Ok(Value::map((0..).map(|index: usize| format!("_{index}")).zip(split(arguments)?))),
+        "split" => |arguments| {
+            Ok(Value::map(
+                (0..).map(|index: usize| format!("_{index}")).zip(split(arguments)?),
+            ))
+        },
         _ => return None,
     })
 }
@@ -78,7 +92,11 @@ pub(super) fn print(arguments: &[Value]) -> Outcome {
 /// Leaves out nil.
 fn join(values: &[Value], separator: &[u8], show: fn(&Value) -> Result<Vec<u8>, String>) -> Outcome {
     within_limit(values.len().saturating_mul(separator.len()))?;
-    let parts = values.iter().filter(|value| **value != Value::Nil).map(show).collect::<Result<Vec<_>, _>>()?;
+    let parts = values
+        .iter()
+        .filter(|value| **value != Value::Nil)
+        .map(show)
+        .collect::<Result<Vec<_>, _>>()?;
     Ok(Value::bytes(&parts.join(separator)))
 }
 
@@ -94,8 +112,16 @@ fn mapped(text: &str, change: impl FnMut(char) -> char) -> Value {
 fn title(text: &str) -> Value {
     let mut starts_word = true;
     mapped(text, |c| {
-        let ends_word = if c.is_ascii() { !c.is_ascii_alphanumeric() && c != '_' } else { c.is_whitespace() };
-        if std::mem::replace(&mut starts_word, ends_word) { letters::title(c) } else { c }
+        let ends_word = if c.is_ascii() {
+            !c.is_ascii_alphanumeric() && c != '_'
+        } else {
+            c.is_whitespace()
+        };
+        if std::mem::replace(&mut starts_word, ends_word) {
+            letters::title(c)
+        } else {
+            c
+        }
     })
 }
 
@@ -119,7 +145,10 @@ fn indent(arguments: &[Value], lead: &str) -> Outcome {
 
 fn split(arguments: &[Value]) -> Result<Vec<Value>, String> {
     let [separator, text] = texts(arguments)?;
-    let parts = || text.split(separator).filter(|part| !(separator.is_empty() && part.is_empty()));
+    let parts = || {
+        text.split(separator)
+            .filter(|part| !(separator.is_empty() && part.is_empty()))
+    };
     within_limit(parts().count().saturating_mul(OVERHEAD))?;
     Ok(parts().map(Value::from).collect())
 }

@@ -21,7 +21,15 @@ struct Reader<'a> {
 
 pub(crate) fn printf(format: &str, arguments: &[Value]) -> Printed {
     let (output, is_reordered, has_bad_index) = Default::default();
-    let mut reader = Reader { rest: format, arguments, next: 0, output, is_reordered, has_bad_index, may_close: true };
+    let mut reader = Reader {
+        rest: format,
+        arguments,
+        next: 0,
+        output,
+        is_reordered,
+        has_bad_index,
+        may_close: true,
+    };
     while let Some((text, rest)) = reader.rest.split_once('%') {
         reader.output.extend(text.bytes());
         reader.rest = rest;
@@ -46,7 +54,14 @@ impl Reader<'_> {
     fn verb(&mut self) -> Result<(), String> {
         let flags = self.take(|next| "+-# 0".contains(next));
         let [plus, minus, sharp, space, zero] = ['+', '-', '#', ' ', '0'].map(|flag| flags.contains(flag));
-        let mut verb = Verb { plus, minus, sharp, space, zero, ..Verb::default() };
+        let mut verb = Verb {
+            plus,
+            minus,
+            sharp,
+            space,
+            zero,
+            ..Verb::default()
+        };
         self.has_bad_index = false;
         let mut follows_index = self.index();
         if self.accept('*') {
@@ -60,7 +75,9 @@ impl Reader<'_> {
             self.has_bad_index |= follows_index;
             follows_index = self.index();
             if self.accept('*') {
-                verb.precision = self.size_from_argument("%!(BADPREC)", 0).map(|precision| precision as usize);
+                verb.precision = self
+                    .size_from_argument("%!(BADPREC)", 0)
+                    .map(|precision| precision as usize);
                 follows_index = false;
             } else {
                 verb.precision = self.number().or(Some(0));
@@ -81,7 +98,12 @@ impl Reader<'_> {
             (Some(letter), Some(value)) => {
                 self.next += 1;
                 if matches!(letter, 'v' | 'w') {
-                    verb = Verb { is_source: sharp, sharp: false, plus: false, ..verb };
+                    verb = Verb {
+                        is_source: sharp,
+                        sharp: false,
+                        plus: false,
+                        ..verb
+                    };
                 }
                 Verb { letter, ..verb }.apply(value)?
             }
@@ -92,7 +114,9 @@ impl Reader<'_> {
 
     fn take(&mut self, is_wanted: fn(char) -> bool) -> &str {
         let taken;
-        (taken, self.rest) = self.rest.split_at(self.rest.find(|next| !is_wanted(next)).unwrap_or(self.rest.len()));
+        (taken, self.rest) = self
+            .rest
+            .split_at(self.rest.find(|next| !is_wanted(next)).unwrap_or(self.rest.len()));
         taken
     }
 
@@ -107,7 +131,9 @@ impl Reader<'_> {
 
     fn size_from_argument(&mut self, complaint: &str, least: i128) -> Option<i128> {
         let argument = self.arguments.get(self.next).inspect(|_| self.next += 1);
-        let size = argument.and_then(Value::whole).filter(|size| (least..=1_000_000).contains(size));
+        let size = argument
+            .and_then(Value::whole)
+            .filter(|size| (least..=1_000_000).contains(size));
         self.output.extend(if size.is_none() { complaint } else { "" }.bytes());
         size
     }
@@ -118,11 +144,19 @@ impl Reader<'_> {
             return false;
         }
         self.is_reordered = true;
-        let closed = if self.may_close && self.rest.len() > 1 { self.rest.split_once(']') } else { None };
+        let closed = if self.may_close && self.rest.len() > 1 {
+            self.rest.split_once(']')
+        } else {
+            None
+        };
         self.may_close = closed.is_some();
         let (digits, rest) = closed.unwrap_or(("", self.rest));
         self.rest = rest;
-        let number = if digits.starts_with('+') { None } else { digits.parse::<usize>().ok() };
+        let number = if digits.starts_with('+') {
+            None
+        } else {
+            digits.parse::<usize>().ok()
+        };
         match number.filter(|number| (1..=self.arguments.len()).contains(number)) {
             Some(number) => self.next = number - 1,
             None => self.has_bad_index = true,

@@ -15,7 +15,11 @@ type Printed = Result<Vec<u8>, String>;
 
 /// The verb `%v`.
 pub(crate) fn plain(value: &Value) -> Printed {
-    Verb { letter: 'v', ..Verb::default() }.apply(value)
+    Verb {
+        letter: 'v',
+        ..Verb::default()
+    }
+    .apply(value)
 }
 
 /// A `%`, and all up to its letter.
@@ -47,16 +51,21 @@ impl Verb {
                 Some(self.group(value, "[", bytes.iter().map(|byte| (None, Value::Byte(*byte))))?)
             }
             (_, Value::List(list)) => Some(self.group(value, "[", list.iter().map(|item| (None, item.clone())))?),
-            (_, Value::Map(map)) if value.kind() == "map" => {
-                Some(self.group(value, "map[", map.entries().iter().map(|(key, value)| (Some(key), value.clone())))?)
-            }
+            (_, Value::Map(map)) if value.kind() == "map" => Some(self.group(
+                value,
+                "map[",
+                map.entries().iter().map(|(key, value)| (Some(key), value.clone())),
+            )?),
             ('v' | 's' | 'q' | 'x' | 'X', Value::Map(map))
                 if value.kind() == "ptr" && !self.is_source && map.go_type().methods.contains(&"String") =>
             {
                 self.string(map.get(Map::TEXT).raw()?)
             }
             (_, Value::Map(_) | Value::Method(_)) => {
-                return Err(format!("printing a {} is not supported; print its fields", value.type_name()));
+                return Err(format!(
+                    "printing a {} is not supported; print its fields",
+                    value.type_name()
+                ));
             }
             ('v' | 't', Value::Bool(truth)) => Some(self.pad(truth.to_string().as_bytes())),
             (_, Value::Float(number)) => self.float(*number),
@@ -92,7 +101,11 @@ impl Verb {
             if let Some(key) = key {
                 output.extend(self.apply(&key.as_str().into())?.into_iter().chain([b':']));
             }
-            output.extend(if value == Value::Nil { nil.into() } else { self.apply(&value)? });
+            output.extend(if value == Value::Nil {
+                nil.into()
+            } else {
+                self.apply(&value)?
+            });
             // Without padding, the output is about as large as the value, which has been weighed.
             if self.width > 0 || self.precision.is_some() {
                 within_limit(output.len())?;
@@ -103,9 +116,17 @@ impl Verb {
     }
 
     fn pad(self, body: &[u8]) -> Vec<u8> {
-        let missing = if self.width == 0 { 0 } else { self.width.saturating_sub(crate::letters::decode(body).count()) };
+        let missing = if self.width == 0 {
+            0
+        } else {
+            self.width.saturating_sub(crate::letters::decode(body).count())
+        };
         let padding = vec![if self.zero && !self.minus { b'0' } else { b' ' }; missing];
-        if self.minus { [body, &padding].concat() } else { [&padding, body].concat() }
+        if self.minus {
+            [body, &padding].concat()
+        } else {
+            [&padding, body].concat()
+        }
     }
 
     fn pad_with_spaces(self, body: &str) -> Vec<u8> {

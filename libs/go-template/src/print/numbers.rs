@@ -6,16 +6,33 @@ use crate::letters::is_printable;
 
 /// As a template prints it.
 pub fn float_text(number: f64) -> String {
-    String::from_utf8_lossy(&Verb { letter: 'v', ..Verb::default() }.float(number).unwrap_or_default()).into()
+    String::from_utf8_lossy(
+        &Verb {
+            letter: 'v',
+            ..Verb::default()
+        }
+        .float(number)
+        .unwrap_or_default(),
+    )
+    .into()
 }
 
 /// The fewest digits that read back the same, with an exponent as Rust writes it or with none.
 pub fn shortest(number: f64, has_exponent: bool) -> String {
-    let rusts = if has_exponent { format!("{number:e}") } else { number.to_string() };
-    let Some((_, fraction)) = split_exponent(&rusts).0.split_once('.') else { return rusts };
+    let rusts = if has_exponent {
+        format!("{number:e}")
+    } else {
+        number.to_string()
+    };
+    let Some((_, fraction)) = split_exponent(&rusts).0.split_once('.') else {
+        return rusts;
+    };
     // Of two that are equally near Go takes the even one, as Rust does only when given a precision.
-    let even =
-        if has_exponent { format!("{number:.0$e}", fraction.len()) } else { format!("{number:.0$}", fraction.len()) };
+    let even = if has_exponent {
+        format!("{number:.0$e}", fraction.len())
+    } else {
+        format!("{number:.0$}", fraction.len())
+    };
     if even.parse() == Ok(number) { even } else { rusts }
 }
 
@@ -36,7 +53,9 @@ impl Verb {
             'c' => return Some(self.pad(character.as_bytes())),
             'q' => return Some(self.pad(quote_with('\'', character.as_bytes(), self.plus).as_bytes())),
             'U' => {
-                let shown = valid.filter(|valid| self.sharp && is_printable(*valid)).map(|valid| format!(" '{valid}'"));
+                let shown = valid
+                    .filter(|valid| self.sharp && is_printable(*valid))
+                    .map(|valid| format!(" '{valid}'"));
                 let code = format!("{:01$X}", number as u64, self.precision.unwrap_or(0).max(4));
                 return Some(self.pad_with_spaces(&format!("U+{code}{}", shown.unwrap_or_default())));
             }
@@ -49,7 +68,11 @@ impl Verb {
             None => 0,
         };
         let digits = format!("{digits:0>least$}");
-        let octal = if self.sharp && matches!(self.letter, 'o' | 'O') && !digits.starts_with('0') { "0" } else { "" };
+        let octal = if self.sharp && matches!(self.letter, 'o' | 'O') && !digits.starts_with('0') {
+            "0"
+        } else {
+            ""
+        };
         Some(self.pad_with_spaces(&[sign, prefix, octal, &digits].concat()))
     }
 
@@ -75,7 +98,11 @@ impl Verb {
         if self.letter.is_uppercase() {
             digits.make_ascii_uppercase();
         }
-        let least = if self.zero && !self.minus { self.width.saturating_sub(sign.len()) } else { 0 };
+        let least = if self.zero && !self.minus {
+            self.width.saturating_sub(sign.len())
+        } else {
+            0
+        };
         Some(self.pad_with_spaces(&format!("{sign}{digits:0>least$}")))
     }
 
@@ -90,7 +117,9 @@ impl Verb {
 }
 
 fn split_exponent(rusts: &str) -> (&str, i32) {
-    rusts.split_once('e').map_or((rusts, 0), |(mantissa, exponent)| (mantissa, exponent.parse().unwrap_or(0)))
+    rusts.split_once('e').map_or((rusts, 0), |(mantissa, exponent)| {
+        (mantissa, exponent.parse().unwrap_or(0))
+    })
 }
 
 /// Go gives an exponent a sign and two digits.
@@ -105,7 +134,11 @@ fn general(size: f64, precision: Option<usize>) -> String {
     let rounded = precision.map_or_else(|| shortest(size, true), |digits| format!("{size:.0$e}", digits - 1));
     let (mantissa, exponent) = split_exponent(&rounded);
     let trim = |text: &str| {
-        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text.to_owned() }
+        if text.contains('.') {
+            text.trim_end_matches('0').trim_end_matches('.').to_owned()
+        } else {
+            text.to_owned()
+        }
     };
     match precision {
         _ if !(-4..precision.unwrap_or(6) as i32).contains(&exponent) => format!("{}e{exponent:+03}", trim(mantissa)),
@@ -118,7 +151,11 @@ fn general(size: f64, precision: Option<usize>) -> String {
 fn with_point(printed: &str, least: usize) -> String {
     let mark = if printed.starts_with("0x") { 'p' } else { 'e' };
     let (mantissa, exponent) = printed.split_at(printed.find(mark).unwrap_or(printed.len()));
-    let present = if mantissa == "0" { 1 } else { mantissa.replace('.', "").trim_start_matches('0').len() };
+    let present = if mantissa == "0" {
+        1
+    } else {
+        mantissa.replace('.', "").trim_start_matches('0').len()
+    };
     let point = if mantissa.contains('.') { "" } else { "." };
     [mantissa, point, &"0".repeat(least.saturating_sub(present)), exponent].concat()
 }
@@ -127,7 +164,11 @@ fn with_point(printed: &str, least: usize) -> String {
 fn binary(size: f64) -> (u64, i32) {
     let fraction = size.to_bits() & ((1 << 52) - 1);
     let exponent = (size.to_bits() >> 52) as i32;
-    if exponent == 0 { (fraction, -1074) } else { (fraction | 1 << 52, exponent - 1075) }
+    if exponent == 0 {
+        (fraction, -1074)
+    } else {
+        (fraction | 1 << 52, exponent - 1075)
+    }
 }
 
 fn hexadecimal(size: f64, precision: Option<usize>) -> String {
@@ -142,5 +183,9 @@ fn hexadecimal(size: f64, precision: Option<usize>) -> String {
     }
     let digits = format!("{kept:x}");
     let fraction = format!("{:0<1$}", digits[1..].trim_end_matches('0'), precision.unwrap_or(0));
-    format!("0x{}{}{fraction}p{exponent:+03}", &digits[..1], if fraction.is_empty() { "" } else { "." })
+    format!(
+        "0x{}{}{fraction}p{exponent:+03}",
+        &digits[..1],
+        if fraction.is_empty() { "" } else { "." }
+    )
 }

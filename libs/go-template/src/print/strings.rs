@@ -29,7 +29,12 @@ pub(super) fn quote_with(mark: char, bytes: &[u8], only_ascii: bool) -> String {
 
 impl Verb {
     pub(super) fn string(self, bytes: &[u8]) -> Option<Vec<u8>> {
-        let length = |most| decode(bytes).take(most).map(|character| character.map_or(1, char::len_utf8)).sum();
+        let length = |most| {
+            decode(bytes)
+                .take(most)
+                .map(|character| character.map_or(1, char::len_utf8))
+                .sum()
+        };
         let cut = &bytes[..self.precision.map_or(bytes.len(), length)];
         let is_raw =
             |character: char| !"`\u{feff}".contains(character) && (character == '\t' || !character.is_ascii_control());
@@ -49,9 +54,18 @@ impl Verb {
     fn hexadecimal(self, bytes: &[u8]) -> String {
         let pair = |(index, byte): (usize, &u8)| {
             let gap = if self.space && index > 0 { " " } else { "" };
-            let prefix = if self.sharp && (self.space || index == 0) { "0x" } else { "" };
+            let prefix = if self.sharp && (self.space || index == 0) {
+                "0x"
+            } else {
+                ""
+            };
             format!("{gap}{prefix}{byte:02x}")
         };
-        bytes.iter().take(self.precision.unwrap_or(usize::MAX)).enumerate().map(pair).collect()
+        bytes
+            .iter()
+            .take(self.precision.unwrap_or(usize::MAX))
+            .enumerate()
+            .map(pair)
+            .collect()
     }
 }

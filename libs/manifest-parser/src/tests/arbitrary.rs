@@ -13,7 +13,9 @@ const PIECES: &[&str] = &[
 ];
 
 fn random_text(random: &mut Rng) -> String {
-    (0..random.usize(..6)).map(|_| PIECES[random.usize(..PIECES.len())]).collect()
+    (0..random.usize(..6))
+        .map(|_| PIECES[random.usize(..PIECES.len())])
+        .collect()
 }
 
 #[test]
@@ -25,7 +27,11 @@ fn no_input_panics() {
         for _ in 0..random.usize(1..5) {
             let start = random.usize(..=bytes.len());
             let end = bytes.len().min(start + random.usize(..8));
-            let inserted = if random.u8(..10) == 0 { vec![random.u8(..)] } else { random_text(&mut random).into() };
+            let inserted = if random.u8(..10) == 0 {
+                vec![random.u8(..)]
+            } else {
+                random_text(&mut random).into()
+            };
             bytes.splice(start..end, inserted);
         }
         let outcome = std::panic::catch_unwind(|| crate::read("job.yaml", &bytes).map_err(|said| said.to_string()));
@@ -40,7 +46,9 @@ fn what_is_written_reads_back_the_same_here_and_in_another_parser() {
         let mut object = json!(objects(JOB)[0]);
         let task = &mut object["spec"]["groups"][0]["tasks"][0];
         task["args"] = json!([random_text(&mut random), random_text(&mut random)]);
-        let name = Some(random_text(&mut random)).filter(|name| !name.is_empty()).unwrap_or("A".into());
+        let name = Some(random_text(&mut random))
+            .filter(|name| !name.is_empty())
+            .unwrap_or("A".into());
         task["env"] = json!({name: random_text(&mut random)});
         let yaml = orch_yaml::to_yaml(&object);
         assert_eq!(json!(objects(&yaml)[0]), object, "seed {seed}");

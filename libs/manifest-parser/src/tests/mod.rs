@@ -26,7 +26,10 @@ fn objects(bytes: impl AsRef<[u8]>) -> Vec<Object> {
 }
 
 fn refusal(bytes: impl AsRef<[u8]>) -> String {
-    crate::read("job.yaml", bytes.as_ref()).map(drop).unwrap_err().to_string()
+    crate::read("job.yaml", bytes.as_ref())
+        .map(drop)
+        .unwrap_err()
+        .to_string()
 }
 
 /// `JOB` with one piece replaced.

@@ -63,7 +63,11 @@ impl DataAffinity {
 impl DataLocation {
     /// `why` says what is the matter with its node. None if it can go nowhere.
     pub(crate) fn explain(&self, namespace: &str, why: Option<String>) -> String {
-        let Self { usage: FolderUse { name, volume, .. }, node, .. } = self;
+        let Self {
+            usage: FolderUse { name, volume, .. },
+            node,
+            ..
+        } = self;
         let command = |verb: &str, rest: &str| format!("`orchctl volume {verb} {name}{rest} -n {namespace}`");
         let moves = command("move", " --to NODE");
         let leaves = command("release", "");
@@ -99,41 +103,80 @@ impl DataLocation {
 
 impl DataLocations {
     pub(crate) fn of(job: &Job, group: &Group, view: &JobView, capacity: &Capacity) -> Self {
-        let mut locations = Self { is_per_node: job.spec.r#type.is_per_node(), ..Self::default() };
+        let mut locations = Self {
+            is_per_node: job.spec.r#type.is_per_node(),
+            ..Self::default()
+        };
         let mut unclear = None;
         let mut has_local = false;
-        for (volume, folder) in
-            capacity.folders.of(&job.data_owner()).filter_map(|one| Some((one, active_folder(one)?)))
+        for (volume, folder) in capacity
+            .folders
+            .of(&job.data_owner())
+            .filter_map(|one| Some((one, active_folder(one)?)))
         {
             let machine = machine_of(&folder.node, capacity);
             let is_replaced = !folder.machine.is_empty() && !machine.is_empty() && folder.machine != machine;
-            let absence =
-                if volume.is_moving() { Some(Absence::Moving) } else { is_replaced.then_some(Absence::Replaced) };
-            let location = || DataLocation { usage: usage_of(volume, folder), node: folder.node.clone(), absence };
+            let absence = if volume.is_moving() {
+                Some(Absence::Moving)
+            } else {
+                is_replaced.then_some(Absence::Replaced)
+            };
+            let location = || DataLocation {
+                usage: usage_of(volume, folder),
+                node: folder.node.clone(),
+                absence,
+            };
             if folder.group == group.name {
                 has_local |= folder.is_local();
-                locations.slots.entry(locations.key(folder.index, &folder.node)).or_default().push(location());
+                locations
+                    .slots
+                    .entry(locations.key(folder.index, &folder.node))
+                    .or_default()
+                    .push(location());
             } else if job.spec.group(&folder.group).is_some() {
                 continue;
-            } else if group.pinned_host_folders().any(|name| folder.host_folders.contains(name)) {
+            } else if group
+                .pinned_host_folders()
+                .any(|name| folder.host_folders.contains(name))
+            {
                 locations.inherited.insert(folder.index, location());
             } else if unclear.is_none() && group.local_volumes().any(|name| *name == folder.volume) {
-                let may_be_renamed = new_names(job, &view.versions, &folder.group).names.contains(&&group.name);
-                unclear = may_be_renamed.then(|| DataLocation { absence: Some(Absence::Unassigned), ..location() });
+                let may_be_renamed = new_names(job, &view.versions, &folder.group)
+                    .names
+                    .contains(&&group.name);
+                unclear = may_be_renamed.then(|| DataLocation {
+                    absence: Some(Absence::Unassigned),
+                    ..location()
+                });
             }
         }
         if !has_local {
             locations.unassigned = unclear;
         }
         for Allocation { spec, .. } in unrecorded(job, group, view) {
-            let location = DataLocation { usage: FolderUse::default(), node: spec.node_name.clone(), absence: None };
-            locations.slots.entry(locations.key(spec.index, &spec.node_name)).or_default().push(location);
+            let location = DataLocation {
+                usage: FolderUse::default(),
+                node: spec.node_name.clone(),
+                absence: None,
+            };
+            locations
+                .slots
+                .entry(locations.key(spec.index, &spec.node_name))
+                .or_default()
+                .push(location);
         }
         locations
     }
 
     fn key(&self, index: u32, node: &NodeName) -> SlotKey {
-        (index, if self.is_per_node { node.clone() } else { NodeName::default() })
+        (
+            index,
+            if self.is_per_node {
+                node.clone()
+            } else {
+                NodeName::default()
+            },
+        )
     }
 
     pub(crate) fn find(&self, index: u32, node: &NodeName, volume: &str) -> Option<&FolderUse> {
@@ -141,7 +184,10 @@ impl DataLocations {
     }
 
     fn location(&self, index: u32, node: &NodeName, volume: &str) -> Option<&DataLocation> {
-        self.slots.get(&self.key(index, node))?.iter().find(|location| location.usage.volume == volume)
+        self.slots
+            .get(&self.key(index, node))?
+            .iter()
+            .find(|location| location.usage.volume == volume)
     }
 
     /// `group` is the version that is to be placed.
@@ -158,7 +204,9 @@ impl DataLocations {
         };
         let locations = Vec::from_iter(folders_needed(job, group).filter_map(location));
         // That is its host folders if it has any, which must be dealt with before a local volume can move.
-        let Some(last) = locations.last() else { return DataAffinity::Anywhere };
+        let Some(last) = locations.last() else {
+            return DataAffinity::Anywhere;
+        };
         match locations.iter().find(|location| location.absence.is_some()) {
             Some(absent) => DataAffinity::Nowhere((*absent).clone()),
             None if locations.iter().any(|location| location.node != last.node) => {
@@ -197,7 +245,8 @@ impl DataLocations {
                 continue;
             }
             let record = new_record(job, group, volume, spec, builder);
-            spec.folders.extend(active_folder(&record).map(|folder| usage_of(&record, folder)));
+            spec.folders
+                .extend(active_folder(&record).map(|folder| usage_of(&record, folder)));
             records.push(record);
         }
         records

@@ -29,11 +29,18 @@ pub(crate) fn active_folder(volume: &Volume) -> Option<&Folder> {
 }
 
 pub(crate) fn usage_of(volume: &Volume, folder: &Folder) -> FolderUse {
-    FolderUse { name: volume.metadata.name.to_string(), id: folder.id, volume: folder.volume.clone() }
+    FolderUse {
+        name: volume.metadata.name.to_string(),
+        id: folder.id,
+        volume: folder.volume.clone(),
+    }
 }
 
 pub(crate) fn machine_of<'a>(node: &NodeName, capacity: &'a Capacity) -> &'a str {
-    capacity.nodes.named(node).map_or("", |id| capacity.nodes.state(id).node.machine())
+    capacity
+        .nodes
+        .named(node)
+        .map_or("", |id| capacity.nodes.state(id).node.machine())
 }
 
 /// A job that runs on every node never leaves one for another.
@@ -43,7 +50,10 @@ pub(crate) fn is_pinned_by_host(job: &Job, group: &Group) -> bool {
 
 /// The names of its local volumes, and [`HOST_FOLDERS`] if it has any.
 pub(crate) fn folders_needed<'a>(job: &Job, group: &'a Group) -> impl Iterator<Item = &'a str> {
-    group.local_volumes().map(String::as_str).chain(is_pinned_by_host(job, group).then_some(HOST_FOLDERS))
+    group
+        .local_volumes()
+        .map(String::as_str)
+        .chain(is_pinned_by_host(job, group).then_some(HOST_FOLDERS))
 }
 
 /// The last allocation of each slot, if it writes to a host folder and names no record of that: it was placed by the
@@ -77,7 +87,11 @@ pub(crate) fn new_record(
 ) -> Volume {
     let AllocationSpec { index, node_name, .. } = allocation;
     let owner = job.data_owner();
-    let slot = if job.spec.r#type.is_per_node() { node_name.to_string() } else { index.to_string() };
+    let slot = if job.spec.r#type.is_per_node() {
+        node_name.to_string()
+    } else {
+        index.to_string()
+    };
     let dash = if volume == HOST_FOLDERS { "" } else { "-" };
     let name = format!("{}.{}.{volume}{dash}{slot}", owner.name, group.name);
     let mut folder = Folder {
@@ -102,7 +116,10 @@ pub(crate) fn named_record(mut key: ObjectKey, folder: Folder, capacity: &Capaci
     if key.name.len() > LONGEST_NAME || capacity.has_volume(&key) {
         key.name = format!("{:.LONGEST_NAME$}-{}", key.name, folder.id.short()).into();
     }
-    let mut volume = Volume { metadata: ObjectMeta::named(key), ..Volume::default() };
+    let mut volume = Volume {
+        metadata: ObjectMeta::named(key),
+        ..Volume::default()
+    };
     volume.spec.folder = Some(Box::new(folder));
     volume
 }

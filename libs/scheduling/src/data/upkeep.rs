@@ -41,7 +41,10 @@ fn record_found(
     found: &UnlistedFolder,
     capacity: &Capacity,
 ) -> Option<Step> {
-    let folder = Folder { node: node.clone(), ..found.folder.clone() };
+    let folder = Folder {
+        node: node.clone(),
+        ..found.folder.clone()
+    };
     let mut records = capacity.folders.of(owner);
     let Some(known) = records.find(|one| one.folder().is_some_and(|(known, _)| known.id == folder.id)) else {
         let is_per_node = job.is_some_and(|job| job.spec.r#type.is_per_node());
@@ -54,7 +57,10 @@ fn record_found(
         let released = capacity.folders.of(owner).filter_map(active_folder).any(has_its_slot);
         let mut record = named_record(ObjectKey::new(&owner.namespace, &found.name), folder, capacity);
         record.spec.released = released;
-        return Some(Step { create_volumes: vec![record], ..Step::default() });
+        return Some(Step {
+            create_volumes: vec![record],
+            ..Step::default()
+        });
     };
     let (wanted, actual) = known.folder()?;
     // An agent that was given another name has the same data.
@@ -68,12 +74,21 @@ fn amended(volume: &Volume, change: impl FnOnce(&mut Folder)) -> Step {
     if let Some(folder) = &mut volume.spec.folder {
         change(folder);
     }
-    Step { update_volume: Some(volume), ..Step::default() }
+    Step {
+        update_volume: Some(volume),
+        ..Step::default()
+    }
 }
 
 /// A group's local volumes go with it to its new name.
 fn follow_renaming(job: &Job, view: &JobView, builder: &mut PlanBuilder) {
-    let records = || builder.capacity.folders.of(&job.data_owner()).filter_map(|one| Some((one, active_folder(one)?)));
+    let records = || {
+        builder
+            .capacity
+            .folders
+            .of(&job.data_owner())
+            .filter_map(|one| Some((one, active_folder(one)?)))
+    };
     let orphans = records().filter(|(_, folder)| folder.is_local() && job.spec.group(&folder.group).is_none());
     let steps = orphans.filter_map(|(volume, folder)| {
         let new_name = new_names(job, &view.versions, &folder.group)
@@ -104,23 +119,33 @@ fn record_host_folders(job: &Job, view: &JobView, builder: &mut PlanBuilder) {
             let mut marked = allocation.clone();
             let spec = &allocation.spec;
             let known = locations.find(spec.index, &spec.node_name, HOST_FOLDERS);
-            let known = known.and_then(|usage| builder.capacity.folders.get(&job.data_owner(), &usage.name)).cloned();
+            let known = known
+                .and_then(|usage| builder.capacity.folders.get(&job.data_owner(), &usage.name))
+                .cloned();
             let is_live = allocation.is_wanted() && !allocation.status.phase.is_finished();
-            let volume = known.clone().unwrap_or_else(|| new_record(job, group, HOST_FOLDERS, spec, builder));
+            let volume = known
+                .clone()
+                .unwrap_or_else(|| new_record(job, group, HOST_FOLDERS, spec, builder));
             if builder.is_full() {
                 return;
             }
             let Some(folder) = active_folder(&volume) else { return };
             marked.spec.folders.push(usage_of(&volume, folder));
             let step = match known {
-                None => Step { create_volumes: vec![volume], ..Step::default() },
+                None => Step {
+                    create_volumes: vec![volume],
+                    ..Step::default()
+                },
                 Some(_) if is_live && folder.node != spec.node_name => amended(&volume, |folder| {
                     folder.node = spec.node_name.clone();
                     folder.machine.clear();
                 }),
                 Some(_) => Step::default(),
             };
-            builder.plan.steps.push(Step { update: Some(marked), ..step });
+            builder.plan.steps.push(Step {
+                update: Some(marked),
+                ..step
+            });
         }
     }
     unpin_host_folders(job, view, builder);
@@ -142,9 +167,13 @@ fn unpin_host_folders(job: &Job, view: &JobView, builder: &mut PlanBuilder) {
 fn note_machines(job: &Job, view: &JobView, builder: &mut PlanBuilder) {
     let owner = job.data_owner();
     let capacity = &*builder.capacity;
-    let running = view.allocations.iter().filter(|one| one.is_wanted() && one.status.phase == Phase::Running);
-    let steps =
-        running.filter(|one| !one.spec.folders.is_empty() && capacity.nodes.node_of(one).is_some()).filter_map(|one| {
+    let running = view
+        .allocations
+        .iter()
+        .filter(|one| one.is_wanted() && one.status.phase == Phase::Running);
+    let steps = running
+        .filter(|one| !one.spec.folders.is_empty() && capacity.nodes.node_of(one).is_some())
+        .filter_map(|one| {
             let usage = one.spec.folders.iter().find(|usage| usage.volume == HOST_FOLDERS)?;
             let volume = capacity.folders.get(&owner, &usage.name)?;
             let machine = machine_of(&one.spec.node_name, capacity);
@@ -161,10 +190,22 @@ fn note_machines(job: &Job, view: &JobView, builder: &mut PlanBuilder) {
 /// A local volume is copied only once its instance has ended.
 fn stop_for_moves(job: &Job, view: &JobView, builder: &mut PlanBuilder) {
     let owner = job.data_owner();
-    for allocation in view.allocations.iter().filter(|one| one.is_wanted() && !one.status.phase.is_finished()) {
-        let mut local = allocation.spec.folders.iter().filter(|usage| usage.volume != HOST_FOLDERS);
+    for allocation in view
+        .allocations
+        .iter()
+        .filter(|one| one.is_wanted() && !one.status.phase.is_finished())
+    {
+        let mut local = allocation
+            .spec
+            .folders
+            .iter()
+            .filter(|usage| usage.volume != HOST_FOLDERS);
         let is_leaving = local.any(|usage| {
-            let folder = builder.capacity.folders.get(&owner, &usage.name).and_then(|one| one.spec.folder.as_ref());
+            let folder = builder
+                .capacity
+                .folders
+                .get(&owner, &usage.name)
+                .and_then(|one| one.spec.folder.as_ref());
             folder.is_some_and(|folder| folder.id == usage.id && folder.node != allocation.spec.node_name)
         });
         if is_leaving {

@@ -25,7 +25,11 @@ impl DisruptionBudget {
     pub(super) fn new(group: &Group, slots: &[(Slot, SlotState)], is_unpaced: bool) -> Self {
         let limit = |most: u32| if is_unpaced { usize::MAX } else { most as usize };
         let serves = |(slot, state): &&(Slot, SlotState)| !slot.is_canary && state.is_in_service();
-        let needed = if is_unpaced { 0 } else { group.update.min_available as usize };
+        let needed = if is_unpaced {
+            0
+        } else {
+            group.update.min_available as usize
+        };
         let mut budget = Self {
             spare: slots.iter().filter(serves).count().saturating_sub(needed),
             most_updating: limit(group.update.max_parallel),
@@ -37,13 +41,18 @@ impl DisruptionBudget {
         };
         for (slot, state) in slots.iter().filter(|(slot, _)| !slot.is_canary) {
             budget.down += usize::from(Self::is_down(slot, *state));
-            if let SlotState::Filled { serving, successor: Some(successor) } = state
+            if let SlotState::Filled {
+                serving,
+                successor: Some(successor),
+            } = state
                 && (successor.is_live() || successor.allocation.replacement_state() == Some(ReplacementState::Waiting))
             {
                 budget.count_overlap(serving);
             }
             let is_active = |one: &Instance| !one.phase().is_finished() && !one.phase().is_in_doubt();
-            budget.starts_left = budget.starts_left.saturating_sub(usize::from(slot.instances.iter().any(is_active)));
+            budget.starts_left = budget
+                .starts_left
+                .saturating_sub(usize::from(slot.instances.iter().any(is_active)));
         }
         budget
     }

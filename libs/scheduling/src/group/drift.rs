@@ -18,12 +18,18 @@ pub(super) fn mark_drift(
     capacity: &Capacity,
 ) {
     let mut demand = None;
-    for one in slots.iter_mut().flat_map(|slot| &mut slot.instances).filter(|one| one.is_wanted()) {
+    for one in slots
+        .iter_mut()
+        .flat_map(|slot| &mut slot.instances)
+        .filter(|one| one.is_wanted())
+    {
         let allocation = one.allocation;
         // Only new rules move an instance. A node that changes under it does not.
         let has_new_rules = one.is_current
             && !one.same_policies
-            && one.group.is_some_and(|old| PlacementRules::of(old) != PlacementRules::of(group));
+            && one
+                .group
+                .is_some_and(|old| PlacementRules::of(old) != PlacementRules::of(group));
         let is_forbidden = has_new_rules
             && capacity.nodes.node_of(allocation).is_some_and(|id| {
                 let demand = demand.get_or_insert_with(|| Demand::new(job, group, capacity));

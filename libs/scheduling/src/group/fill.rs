@@ -46,7 +46,8 @@ impl Reconciler<'_, '_> {
                 && old.was_stopped_as(StopReason::Updated)
                 && !old.phase().is_finished()
             {
-                self.placers.keep_room(target, slot, old, Preference::SameNode, self.builder);
+                self.placers
+                    .keep_room(target, slot, old, Preference::SameNode, self.builder);
             }
             self.placer(target, slot).lacks_room(slot, None);
             return;
@@ -55,9 +56,22 @@ impl Reconciler<'_, '_> {
             self.budget.count_outage();
         }
         // Those in doubt may be running, and the replacement may never start, so they stay wanted.
-        let in_doubt = slot.wanted().filter(|one| one.phase().is_in_doubt()).map(|one| one.allocation);
+        let in_doubt = slot
+            .wanted()
+            .filter(|one| one.phase().is_in_doubt())
+            .map(|one| one.allocation);
         let unchanged = in_doubt.take(MOST_UNCHANGED).cloned().collect();
-        self.placers.create(slot, Placement { target, node, previous, troubled, unchanged }, self.builder);
+        self.placers.create(
+            slot,
+            Placement {
+                target,
+                node,
+                previous,
+                troubled,
+                unchanged,
+            },
+            self.builder,
+        );
     }
 
     fn must_wait(&self, slot: &Slot, previous: Option<Instance>) -> bool {

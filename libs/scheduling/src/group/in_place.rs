@@ -72,7 +72,11 @@ impl Reconciler<'_, '_> {
     }
 
     fn give_turn(&self, Allocation { spec, status, .. }: &mut Allocation) {
-        spec.restart_grant = spec.restart_grant.max(status.restart_done).saturating_add(1).max(status.restart_request);
+        spec.restart_grant = spec
+            .restart_grant
+            .max(status.restart_done)
+            .saturating_add(1)
+            .max(status.restart_request);
         spec.input_change = self.rollout.inputs.change();
     }
 
@@ -95,7 +99,12 @@ impl Reconciler<'_, '_> {
             return None;
         }
         let mut amended = one.allocation.clone();
-        let AllocationSpec { job_version, next_version, next_images, .. } = &mut amended.spec;
+        let AllocationSpec {
+            job_version,
+            next_version,
+            next_images,
+            ..
+        } = &mut amended.spec;
         if takes_policies {
             *job_version = self.job.version_name();
         }

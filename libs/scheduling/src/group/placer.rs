@@ -90,7 +90,10 @@ impl<'a> Placer<'a> {
         staying: impl FnOnce(&Capacity) -> Vec<NodeId>,
     ) -> Option<NodeId> {
         if let Some(location) = self.affinity.location() {
-            return capacity.nodes.named(&location.node).filter(|id| self.fits(capacity, *id, None));
+            return capacity
+                .nodes
+                .named(&location.node)
+                .filter(|id| self.fits(capacity, *id, None));
         }
         if let Some(id) = slot.node {
             return self.fits(capacity, id, None).then_some(id);
@@ -131,7 +134,10 @@ impl<'a> Placer<'a> {
         let state = builder.capacity.nodes.state(id);
         let suffix = (builder.new_uid)().short();
         let name = format!("{}-{suffix}", job.metadata.name);
-        let labels = [(Allocation::JOB_LABEL, job.metadata.name.as_str()), (Allocation::GROUP_LABEL, &group.name)];
+        let labels = [
+            (Allocation::JOB_LABEL, job.metadata.name.as_str()),
+            (Allocation::GROUP_LABEL, &group.name),
+        ];
         let allocation = Allocation {
             metadata: ObjectMeta {
                 labels: labels.into_iter().collect(),
@@ -148,7 +154,11 @@ impl<'a> Placer<'a> {
                 ports: state.assign_ports(&group.ports, u32::from_str_radix(&suffix, 16).unwrap_or_default()),
                 volumes: self.demand.volume_uses(),
                 csi_plugins: group.tasks.iter().filter_map(|task| task.csi_plugin.clone()).collect(),
-                replaces: slot.beside.or(previous).map(|old| old.allocation.metadata.name.clone()).unwrap_or_default(),
+                replaces: slot
+                    .beside
+                    .or(previous)
+                    .map(|old| old.allocation.metadata.name.clone())
+                    .unwrap_or_default(),
                 images: self.images.into(),
                 sequence: slot.next_sequence,
                 run: job.status.controls.run,
@@ -165,7 +175,10 @@ impl<'a> Placer<'a> {
         self.unmet.get_or_insert_with(|| self.demand.clone());
         if self.affinity.location().is_some() {
             let serving = serving.map(|serving| serving.metadata.key());
-            self.pinned.push(PinnedSlot { affinity: self.affinity.clone(), serving });
+            self.pinned.push(PinnedSlot {
+                affinity: self.affinity.clone(),
+                serving,
+            });
             return;
         }
         self.vacant += usize::from(serving.is_none());
@@ -179,8 +192,13 @@ impl<'a> Placer<'a> {
             DataAffinity::Node(location) => capacity.nodes.named(&location.node),
             _ => None,
         };
-        let Some(first) = self.pinned.iter().min_by_key(|slot| slot.serving.is_some()) else { return };
-        let may_start = self.pinned.iter().filter(|slot| slot.serving.is_none() || successors_left > 0);
+        let Some(first) = self.pinned.iter().min_by_key(|slot| slot.serving.is_some()) else {
+            return;
+        };
+        let may_start = self
+            .pinned
+            .iter()
+            .filter(|slot| slot.serving.is_none() || successors_left > 0);
         let nodes = Vec::from_iter(may_start.filter_map(|slot| node_of(slot, builder.capacity)));
         let preemption = make_room(&self.demand, builder.capacity, nodes.len().min(1), Some(&nodes));
         let is_expecting = preemption.instances > 0;
@@ -201,10 +219,17 @@ impl<'a> Placer<'a> {
         let yielding: BTreeSet<_> = self.pinned.iter().filter_map(|slot| slot.serving.clone()).collect();
         summary.blocked(
             reason,
-            Unplaced { vacant: self.pinned.len() - yielding.len(), successors: yielding.len() },
+            Unplaced {
+                vacant: self.pinned.len() - yielding.len(),
+                successors: yielding.len(),
+            },
             &why,
         );
-        builder.plan.blocked.push(BlockedPlacement { demand: self.demand.clone(), yielding, is_expecting });
+        builder.plan.blocked.push(BlockedPlacement {
+            demand: self.demand.clone(),
+            yielding,
+            is_expecting,
+        });
     }
 
     /// Preempts for what had no room, and explains the rest. At most `successors_left` successors could start now.
@@ -219,7 +244,11 @@ impl<'a> Placer<'a> {
         if missing == 0 || builder.has_writes() {
             return;
         }
-        let only = if self.nodes.is_empty() { None } else { Some(self.nodes.as_slice()) };
+        let only = if self.nodes.is_empty() {
+            None
+        } else {
+            Some(self.nodes.as_slice())
+        };
         let instances = (self.vacant + self.yielding.len().min(successors_left)).min(builder.context.most_steps.max(1));
         let preemption = make_room(demand, builder.capacity, instances, only);
         let expected = preemption.instances;
@@ -233,9 +262,19 @@ impl<'a> Placer<'a> {
             }
             (WaitReason::Blocked, counts.explain(demand))
         } else {
-            (WaitReason::Blocked, ObstacleCounts::of_cluster(demand, builder.capacity).explain(demand))
+            (
+                WaitReason::Blocked,
+                ObstacleCounts::of_cluster(demand, builder.capacity).explain(demand),
+            )
         };
-        summary.blocked(reason, Unplaced { vacant: self.vacant, successors: self.yielding.len() }, &why);
+        summary.blocked(
+            reason,
+            Unplaced {
+                vacant: self.vacant,
+                successors: self.yielding.len(),
+            },
+            &why,
+        );
         builder.plan.blocked.push(BlockedPlacement {
             demand: self.demand,
             yielding: self.yielding,

@@ -46,11 +46,21 @@ pub(super) struct Placers<'a> {
 
 impl<'a> Placers<'a> {
     pub(super) fn new(state: GroupState<'a>) -> Self {
-        Self { state, by_target: [None, None], placed: Vec::new() }
+        Self {
+            state,
+            by_target: [None, None],
+            placed: Vec::new(),
+        }
     }
 
     pub(super) fn get(&mut self, target: Target, slot: &Slot, capacity: &Capacity) -> &mut Placer<'a> {
-        let GroupState { job, group, rollout, locations, .. } = self.state;
+        let GroupState {
+            job,
+            group,
+            rollout,
+            locations,
+            ..
+        } = self.state;
         let placer = self.by_target[target as usize].get_or_insert_with(|| {
             let (group, version_name) = match rollout.earlier_version(target) {
                 Some(good) => (good.group, good.version.metadata.name.clone()),
@@ -75,7 +85,10 @@ impl<'a> Placers<'a> {
         let staying = |capacity: &Capacity| {
             let instances = slots.iter().flat_map(|(slot, _)| slot.wanted());
             let staying = instances.filter(|one| one.is_live() && one.drift == Drift::None);
-            staying.filter_map(|one| capacity.nodes.node_of(one.allocation)).chain(placed.iter().copied()).collect()
+            staying
+                .filter_map(|one| capacity.nodes.node_of(one.allocation))
+                .chain(placed.iter().copied())
+                .collect()
         };
         let found = self.get(target, slot, capacity).find(slot, capacity, avoided, staying);
         self.placed = placed;
@@ -84,8 +97,19 @@ impl<'a> Placers<'a> {
 
     /// Adds the step that creates the allocation.
     pub(super) fn create(&mut self, slot: &Slot, placement: Placement, builder: &mut PlanBuilder) {
-        let Placement { target, node, previous, troubled, unchanged } = placement;
-        let GroupState { job, rollout, locations, .. } = self.state;
+        let Placement {
+            target,
+            node,
+            previous,
+            troubled,
+            unchanged,
+        } = placement;
+        let GroupState {
+            job,
+            rollout,
+            locations,
+            ..
+        } = self.state;
         let placer = self.get(target, slot, builder.capacity);
         let mut new = placer.allocation(slot, node, previous, builder);
         let create_volumes = locations.assign_folders(job, placer.group, &mut new, builder);
@@ -100,7 +124,13 @@ impl<'a> Placers<'a> {
                 update = Some(stopped(troubled.allocation, StopReason::Replaced));
             }
         }
-        builder.plan.steps.push(Step { create: Some(new), update, unchanged, create_volumes, update_volume: None });
+        builder.plan.steps.push(Step {
+            create: Some(new),
+            update,
+            unchanged,
+            create_volumes,
+            update_volume: None,
+        });
         self.count_on(node, builder.capacity);
     }
 
@@ -115,7 +145,10 @@ impl<'a> Placers<'a> {
     ) {
         let capacity = &mut *builder.capacity;
         let own_node = capacity.nodes.node_of(old.allocation);
-        let here = own_node.filter(|id| self.get(target, slot, capacity).fits(capacity, *id, Some(old.allocation)));
+        let here = own_node.filter(|id| {
+            self.get(target, slot, capacity)
+                .fits(capacity, *id, Some(old.allocation))
+        });
         let chosen = match preference {
             Preference::SameNode => here.or_else(|| self.find(target, slot, &[], capacity)),
             Preference::OtherNode => self.find(target, slot, own_node.as_slice(), capacity).or(here),
@@ -169,6 +202,9 @@ fn inherit_attempts(new: &mut AllocationSpec, troubled: Instance, context: PlanC
 
 /// The nodes on which the slot has failed, and last of all the one that it is leaving.
 pub(super) fn avoided_nodes(troubled: Option<Instance>, leaving: Option<NodeId>, capacity: &Capacity) -> Vec<NodeId> {
-    let failed_on = troubled.iter().flat_map(Instance::failed_on).filter_map(|node| capacity.nodes.named(&node));
+    let failed_on = troubled
+        .iter()
+        .flat_map(Instance::failed_on)
+        .filter_map(|node| capacity.nodes.named(&node));
     failed_on.filter(|id| Some(*id) != leaving).chain(leaving).collect()
 }

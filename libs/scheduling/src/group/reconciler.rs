@@ -50,7 +50,13 @@ pub(crate) fn reconcile_group(
         rollout,
         rules,
         budget: DisruptionBudget::new(group, &slots, builder.context.is_unpaced),
-        placers: Placers::new(GroupState { job, group, rollout, locations, slots: &slots }),
+        placers: Placers::new(GroupState {
+            job,
+            group,
+            rollout,
+            locations,
+            slots: &slots,
+        }),
         builder,
         summary: GroupSummary::new(job, group, rollout, &slots),
     };
@@ -65,7 +71,13 @@ pub(crate) fn reconcile_group(
         reconciler.stop_surplus(slot, *state);
         reconciler.reconcile_slot(slot, *state);
     }
-    let Reconciler { budget, placers, builder, mut summary, .. } = reconciler;
+    let Reconciler {
+        budget,
+        placers,
+        builder,
+        mut summary,
+        ..
+    } = reconciler;
     placers.finish(budget.successors_left(), builder, &mut summary);
     summary
 }
@@ -109,7 +121,8 @@ impl<'a> Reconciler<'a, '_> {
                     } else {
                         Preference::SameNode
                     };
-                    self.placers.keep_room(self.rollout.fallback(Some(&old)), slot, old, preference, self.builder);
+                    self.placers
+                        .keep_room(self.rollout.fallback(Some(&old)), slot, old, preference, self.builder);
                 }
             }
             SlotState::Waiting(failed) => {
@@ -165,7 +178,11 @@ impl<'a> Reconciler<'a, '_> {
         let is_urgent =
             !old.is_available() && (self.rollout.good_version.is_none() || self.rollout.goal == Some(Target::Good));
         let may_start = self.rules.is_batch || is_urgent || self.budget.may_update();
-        if may_start && self.rollout_admits(slot) && self.rollout.is_outdated(old) { self.rollout.goal } else { None }
+        if may_start && self.rollout_admits(slot) && self.rollout.is_outdated(old) {
+            self.rollout.goal
+        } else {
+            None
+        }
     }
 
     pub(super) fn placer(&mut self, target: Target, slot: &Slot) -> &mut Placer<'a> {

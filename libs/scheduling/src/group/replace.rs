@@ -41,7 +41,13 @@ impl Reconciler<'_, '_> {
         let may_overlap = self.rules.may_overlap(&old) && !self.placer(target, slot).group.is_exclusive();
         if may_overlap && let Some(node) = found {
             self.budget.count_overlap(&old);
-            let placement = Placement { target, node, previous: Some(old), troubled: failed, unchanged: Vec::new() };
+            let placement = Placement {
+                target,
+                node,
+                previous: Some(old),
+                troubled: failed,
+                unchanged: Vec::new(),
+            };
             self.placers.create(slot, placement, self.builder);
             return true;
         }
@@ -58,7 +64,8 @@ impl Reconciler<'_, '_> {
         }
         // Only an update is held back, but an instance that moves is missed as well.
         if old.is_available() && !self.budget.has_spare() && !is_misplaced {
-            self.summary.indispensable(old.allocation, self.group.update.min_available);
+            self.summary
+                .indispensable(old.allocation, self.group.update.min_available);
             if may_overlap {
                 self.placer(target, slot).lacks_room(slot, Some(old.allocation));
             }
@@ -72,7 +79,11 @@ impl Reconciler<'_, '_> {
                 return false;
             }
             self.stop_drifted(old);
-            let preference = if is_misplaced { Preference::OtherNode } else { Preference::SameNode };
+            let preference = if is_misplaced {
+                Preference::OtherNode
+            } else {
+                Preference::SameNode
+            };
             self.placers.keep_room(target, slot, old, preference, self.builder);
         }
         self.budget.count_interruption(&old);
@@ -80,7 +91,11 @@ impl Reconciler<'_, '_> {
     }
 
     fn stop_drifted(&mut self, old: Instance) {
-        let reason = if old.drift == Drift::Misplaced { StopReason::Evicted } else { StopReason::Updated };
+        let reason = if old.drift == Drift::Misplaced {
+            StopReason::Evicted
+        } else {
+            StopReason::Updated
+        };
         self.builder.stop(old.allocation, reason);
     }
 
@@ -105,7 +120,8 @@ impl Reconciler<'_, '_> {
             asked.spec.next_images = placer.images.into();
             self.builder.update(asked);
         }
-        self.summary.pulling(old.allocation, pulled.map(|pulled| &*pulled.failure));
+        self.summary
+            .pulling(old.allocation, pulled.map(|pulled| &*pulled.failure));
         false
     }
 }

@@ -31,19 +31,35 @@ pub(crate) struct GroupSummary {
 
 impl GroupSummary {
     pub(super) fn new(job: &Job, group: &Group, plan: &RolloutPlan, slots: &[(Slot, SlotState)]) -> Self {
-        let status = plan.record(GroupStatus { name: group.name.clone(), ..GroupStatus::default() });
+        let status = plan.record(GroupStatus {
+            name: group.name.clone(),
+            ..GroupStatus::default()
+        });
         let is_stuck = plan.dependency.is_some_and(|dependency| dependency.is_stuck);
-        let waits =
-            plan.dependency.iter().map(|dependency| (WaitReason::Dependency, dependency.wait.clone())).collect();
-        let mut summary = Self { status, succeeded: 0, failed: 0, is_stuck, waits };
+        let waits = plan
+            .dependency
+            .iter()
+            .map(|dependency| (WaitReason::Dependency, dependency.wait.clone()))
+            .collect();
+        let mut summary = Self {
+            status,
+            succeeded: 0,
+            failed: 0,
+            is_stuck,
+            waits,
+        };
         for (slot, state) in slots {
-            for one in slot.wanted().filter(|one| one.is_live() || one.phase() == Phase::Unknown) {
+            for one in slot
+                .wanted()
+                .filter(|one| one.is_live() || one.phase() == Phase::Unknown)
+            {
                 summary.status.placed += 1;
                 summary.status.healthy += u32::from(one.is_available());
                 summary.status.updated += u32::from(one.is_current);
             }
-            if let Some(one) =
-                slot.wanted().find(|one| one.allocation.crash_loop().is_some() && !one.phase().is_in_doubt())
+            if let Some(one) = slot
+                .wanted()
+                .find(|one| one.allocation.crash_loop().is_some() && !one.phase().is_in_doubt())
             {
                 summary.crashing(one.allocation);
             }
@@ -59,7 +75,10 @@ impl GroupSummary {
             let why = "every node is closed or sick, has a taint, or lacks what the new version uses";
             summary.blocked(
                 WaitReason::Blocked,
-                Unplaced { vacant: 0, successors: summary.status.desired as usize },
+                Unplaced {
+                    vacant: 0,
+                    successors: summary.status.desired as usize,
+                },
                 why,
             );
         }
@@ -75,7 +94,10 @@ impl GroupSummary {
             SlotState::Done(Outcome::Succeeded) => self.succeeded += 1,
             SlotState::Done(Outcome::Failed) => {
                 self.failed += 1;
-                self.note(WaitReason::Failed, "an instance failed for good, and its allocation was removed".into());
+                self.note(
+                    WaitReason::Failed,
+                    "an instance failed for good, and its allocation was removed".into(),
+                );
             }
             SlotState::Vacant(_) => {}
             SlotState::Vacating(one) if one.phase().is_in_doubt() && !one.is_held() => self.in_doubt(one.allocation),
@@ -85,9 +107,11 @@ impl GroupSummary {
                 match (serving.drift, successor) {
                     (_, Some(failed)) if !failed.is_live() => self.waiting(failed.allocation),
                     (Drift::Outdated, Some(successor)) => self.count_health(successor, job_type),
-                    (Drift::Misplaced, Some(successor)) => {
-                        self.about(WaitReason::Moving, successor.allocation, "takes over once it is healthy")
-                    }
+                    (Drift::Misplaced, Some(successor)) => self.about(
+                        WaitReason::Moving,
+                        successor.allocation,
+                        "takes over once it is healthy",
+                    ),
                     (Drift::Misplaced, None) => {
                         self.about(WaitReason::Moving, serving.allocation, "waits for its turn to move")
                     }
@@ -118,9 +142,10 @@ impl GroupSummary {
         let version = rollout.version;
         let cause = &rollout.message;
         let (reason, message) = match rollout.state {
-            RolloutState::Failed => {
-                (WaitReason::RolloutFailed, format!("the rollout of version {version} failed: {cause}"))
-            }
+            RolloutState::Failed => (
+                WaitReason::RolloutFailed,
+                format!("the rollout of version {version} failed: {cause}"),
+            ),
             RolloutState::Reverted if plan.good_version == Some(version) => (
                 WaitReason::RolloutFailed,
                 format!("the restart failed and is reverted to the earlier images: {cause}"),
@@ -132,15 +157,24 @@ impl GroupSummary {
                     format!("version {version} failed and is reverted to version {good}: {cause}"),
                 )
             }
-            RolloutState::AwaitingPromotion => {
-                (WaitReason::AwaitingPromotion, format!("the canaries are healthy; go on with {}", command("promote")))
-            }
-            _ if plan.is_paused && self.waits.contains_key(&WaitReason::Updating) => {
-                (WaitReason::Paused, format!("the rollout is paused; go on with {}", command("resume")))
-            }
+            RolloutState::AwaitingPromotion => (
+                WaitReason::AwaitingPromotion,
+                format!("the canaries are healthy; go on with {}", command("promote")),
+            ),
+            _ if plan.is_paused && self.waits.contains_key(&WaitReason::Updating) => (
+                WaitReason::Paused,
+                format!("the rollout is paused; go on with {}", command("resume")),
+            ),
             _ => return,
         };
-        self.waits.insert(reason, Wait { reason, message, allocation: rollout.failed_allocation.clone() });
+        self.waits.insert(
+            reason,
+            Wait {
+                reason,
+                message,
+                allocation: rollout.failed_allocation.clone(),
+            },
+        );
     }
 
     /// A version that fails or waits says more, as the inputs came with it.
@@ -149,13 +183,18 @@ impl GroupSummary {
         let go_on = |verb| format!("go on with {}", rollout_command(job, verb));
         let (reason, message) = match inputs.state {
             RolloutState::Failed => (WaitReason::RolloutFailed, describe_halt(inputs)),
-            RolloutState::AwaitingPromotion => {
-                (WaitReason::AwaitingPromotion, format!("the canaries are healthy with {change}; {}", go_on("promote")))
-            }
+            RolloutState::AwaitingPromotion => (
+                WaitReason::AwaitingPromotion,
+                format!("the canaries are healthy with {change}; {}", go_on("promote")),
+            ),
             RolloutState::Paused => (WaitReason::Paused, format!("{change} is paused; {}", go_on("resume"))),
             _ => return,
         };
-        self.waits.entry(reason).or_insert(Wait { reason, message, allocation: inputs.failed_allocation.clone() });
+        self.waits.entry(reason).or_insert(Wait {
+            reason,
+            message,
+            allocation: inputs.failed_allocation.clone(),
+        });
     }
 
     fn crashing(&mut self, allocation: &Allocation) {
@@ -165,12 +204,23 @@ impl GroupSummary {
         {
             let reason = WaitReason::Restarting;
             let message = describe(allocation, "keeps crashing", &crashes.to_string());
-            self.waits.insert(reason, Wait { reason, message, allocation: allocation.metadata.name.to_string() });
+            self.waits.insert(
+                reason,
+                Wait {
+                    reason,
+                    message,
+                    allocation: allocation.metadata.name.to_string(),
+                },
+            );
         }
     }
 
     fn note(&mut self, reason: WaitReason, message: String) {
-        self.waits.entry(reason).or_insert(Wait { reason, message, ..Wait::default() });
+        self.waits.entry(reason).or_insert(Wait {
+            reason,
+            message,
+            ..Wait::default()
+        });
     }
 
     fn about(&mut self, reason: WaitReason, allocation: &Allocation, what: &str) {
@@ -184,7 +234,11 @@ impl GroupSummary {
 
     pub(super) fn waiting(&mut self, allocation: &Allocation) {
         let phase = allocation.status.phase;
-        let due_at = allocation.status.replacement.as_ref().and_then(|replacement| replacement.due_at);
+        let due_at = allocation
+            .status
+            .replacement
+            .as_ref()
+            .and_then(|replacement| replacement.due_at);
         let (reason, what) = match allocation.replacement_state() {
             Some(ReplacementState::Exhausted) => {
                 self.failed += 1;
@@ -199,7 +253,9 @@ impl GroupSummary {
             _ if phase.is_in_doubt() => (WaitReason::Disconnected, "may still run and is not replaced yet".into()),
             None if phase == Phase::Failed => (WaitReason::Rescheduling, "failed".into()),
             _ if phase.is_finished() => {
-                let when = due_at.map(|due_at| format!(" at {}", due_at.whole_seconds())).unwrap_or_default();
+                let when = due_at
+                    .map(|due_at| format!(" at {}", due_at.whole_seconds()))
+                    .unwrap_or_default();
                 (WaitReason::Rescheduling, format!("failed, and will be replaced{when}"))
             }
             _ => (WaitReason::Starting, "must stop before its successor starts".into()),
@@ -208,21 +264,36 @@ impl GroupSummary {
     }
 
     fn in_doubt(&mut self, allocation: &Allocation) {
-        let Allocation { metadata: ObjectMeta { name, namespace, .. }, spec, .. } = allocation;
-        let commands =
-            format!("`orchctl node fence {}` or `orchctl delete allocation {name} -n {namespace}`", spec.node_name);
+        let Allocation {
+            metadata: ObjectMeta { name, namespace, .. },
+            spec,
+            ..
+        } = allocation;
+        let commands = format!(
+            "`orchctl node fence {}` or `orchctl delete allocation {name} -n {namespace}`",
+            spec.node_name
+        );
         let what = format!("may still run and must not run twice (if its node is off, run {commands})");
         self.about(WaitReason::Disconnected, allocation, &what);
     }
 
     pub(super) fn may_be_duplicate(&mut self, duplicate: &str) {
-        self.note(WaitReason::Disconnected, format!("an instance must not run twice, and {duplicate}"));
+        self.note(
+            WaitReason::Disconnected,
+            format!("an instance must not run twice, and {duplicate}"),
+        );
     }
 
     pub(super) fn pulling(&mut self, allocation: &Allocation, failure: Option<&str>) {
         self.waits.remove(&WaitReason::Updating);
-        let failure = failure.map(|failure| format!(", which fails ({failure:.500})")).unwrap_or_default();
-        self.about(WaitReason::Updating, allocation, &format!("runs on while its node pulls the new images{failure}"));
+        let failure = failure
+            .map(|failure| format!(", which fails ({failure:.500})"))
+            .unwrap_or_default();
+        self.about(
+            WaitReason::Updating,
+            allocation,
+            &format!("runs on while its node pulls the new images{failure}"),
+        );
     }
 
     pub(super) fn indispensable(&mut self, allocation: &Allocation, min_available: u32) {
@@ -242,7 +313,11 @@ impl GroupSummary {
     fn about_inputs(&mut self, allocation: &Allocation, what: &str) {
         let reason = WaitReason::Updating;
         let name = &allocation.metadata.name;
-        let wait = || Wait { reason, message: describe(allocation, what, ""), allocation: name.to_string() };
+        let wait = || Wait {
+            reason,
+            message: describe(allocation, what, ""),
+            allocation: name.to_string(),
+        };
         self.waits.entry(reason).or_insert_with(wait);
     }
 

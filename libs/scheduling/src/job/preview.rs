@@ -48,18 +48,31 @@ pub fn preview(
     let version = JobVersion::of(&job);
     capacity.set_job(&key, Some(&job));
     let before: Vec<_> = allocations.iter().copied().filter(|one| one.job_key() == key).collect();
-    let mut own: BTreeMap<_, _> = before.iter().map(|one| (one.metadata.name.clone(), (*one).clone())).collect();
-    let context = PlanContext { is_unpaced: true, ..PlanContext::new(now, Duration::ZERO, usize::MAX) };
+    let mut own: BTreeMap<_, _> = before
+        .iter()
+        .map(|one| (one.metadata.name.clone(), (*one).clone()))
+        .collect();
+    let context = PlanContext {
+        is_unpaced: true,
+        ..PlanContext::new(now, Duration::ZERO, usize::MAX)
+    };
     let mut names = 0;
     let mut new_uid = || {
         names += 1;
         Uid::from_random_bits(names << 96)
     };
     for _ in 0..MOST_PLANS {
-        for allocation in own.values_mut().filter(|one| matches!(one.status.phase, Phase::Pending | Phase::Running)) {
+        for allocation in own
+            .values_mut()
+            .filter(|one| matches!(one.status.phase, Phase::Pending | Phase::Running))
+        {
             let old = allocation.clone();
             allocation.status = Default::default();
-            allocation.status.phase = if allocation.is_wanted() { Phase::Running } else { Phase::Stopped };
+            allocation.status.phase = if allocation.is_wanted() {
+                Phase::Running
+            } else {
+                Phase::Stopped
+            };
             capacity.set_allocation(Some(&old), Some(allocation));
         }
         let versions = versions.iter().copied().chain([&version]).collect();
@@ -72,14 +85,24 @@ pub fn preview(
         };
         let plan = plan(&view, &mut capacity, context, &mut new_uid);
         let victims = BTreeSet::from_iter(&plan.preempt);
-        for victim in allocations.iter().filter(|one| !victims.is_empty() && victims.contains(&one.metadata.key())) {
+        for victim in allocations
+            .iter()
+            .filter(|one| !victims.is_empty() && victims.contains(&one.metadata.key()))
+        {
             capacity.set_allocation(Some(victim), None);
         }
         preview.preempt.extend(plan.preempt);
-        for volume in plan.steps.iter().flat_map(|step| step.create_volumes.iter().chain(&step.update_volume)) {
+        for volume in plan
+            .steps
+            .iter()
+            .flat_map(|step| step.create_volumes.iter().chain(&step.update_volume))
+        {
             capacity.set_volume(&volume.metadata.key(), Some(volume));
         }
-        let written = plan.steps.into_iter().flat_map(|step| step.create.into_iter().chain(step.update));
+        let written = plan
+            .steps
+            .into_iter()
+            .flat_map(|step| step.create.into_iter().chain(step.update));
         own.extend(written.map(|allocation| (allocation.metadata.name.clone(), allocation)));
         match plan.status {
             Some(status) if status == job.status => break,
@@ -88,10 +111,19 @@ pub fn preview(
         }
     }
     for group in &job.status.groups {
-        let blocked =
-            group.waits.iter().find(|wait| matches!(wait.reason, WaitReason::Blocked | WaitReason::Preempting));
+        let blocked = group
+            .waits
+            .iter()
+            .find(|wait| matches!(wait.reason, WaitReason::Blocked | WaitReason::Preempting));
         let why = blocked.map(|wait| wait.message.clone()).unwrap_or_default();
-        preview.groups.insert(group.name.clone(), GroupPreview { unplaced: group.unplaced, why, ..Default::default() });
+        preview.groups.insert(
+            group.name.clone(),
+            GroupPreview {
+                unplaced: group.unplaced,
+                why,
+                ..Default::default()
+            },
+        );
     }
     compare(&job, before, &own, &mut preview);
     preview

@@ -134,7 +134,11 @@ fn reconcile_groups(job: &Job, view: &JobView, builder: &mut PlanBuilder) -> Job
     let mut unwanted = Vec::new();
     let mut instances = classify::instances(job, versions, &view.allocations, builder.capacity, &mut unwanted);
     let finished = finished::records(job, versions, builder.capacity);
-    let dependency = if context.is_unpaced { None } else { dependencies::awaited(job, view, context.now) };
+    let dependency = if context.is_unpaced {
+        None
+    } else {
+        dependencies::awaited(job, view, context.now)
+    };
     let dependency = dependency.as_ref();
     if let Some(dependency) = dependency
         && !has_started(job, view, &instances, &finished, dependency)
@@ -152,12 +156,30 @@ fn reconcile_groups(job: &Job, view: &JobView, builder: &mut PlanBuilder) -> Job
         let finished = Vec::from_iter(finished.iter().filter(|record| record.group == group.name));
         let slots = if job.spec.r#type.is_per_node() {
             let demand = Demand::new(job, group_choosing_nodes(job, versions, group), builder.capacity);
-            let min_available = if context.is_unpaced { 0 } else { group.update.min_available };
-            assign::by_node(&demand, builder.capacity, instances, min_available, &finished, &mut unwanted)
+            let min_available = if context.is_unpaced {
+                0
+            } else {
+                group.update.min_available
+            };
+            assign::by_node(
+                &demand,
+                builder.capacity,
+                instances,
+                min_available,
+                &finished,
+                &mut unwanted,
+            )
         } else {
             assign::by_index(job, group, instances, &finished, &mut unwanted)
         };
-        let group_view = GroupView { job, versions, group, slots: &slots, dependency, context };
+        let group_view = GroupView {
+            job,
+            versions,
+            group,
+            slots: &slots,
+            dependency,
+            context,
+        };
         let rollout = next_rollout(group_view, images, inputs);
         groups.push(PreparedGroup { group, rollout, slots });
     }
@@ -165,7 +187,10 @@ fn reconcile_groups(job: &Job, view: &JobView, builder: &mut PlanBuilder) -> Job
     if groups.iter().any(|one| one.rollout.must_be_stored) {
         let record = |PreparedGroup { group, rollout, .. }: &PreparedGroup| {
             let stored = job.status.group(&group.name).cloned().unwrap_or_default();
-            rollout.record(GroupStatus { name: group.name.clone(), ..stored })
+            rollout.record(GroupStatus {
+                name: group.name.clone(),
+                ..stored
+            })
         };
         return status::with_rollouts(job, groups.iter().map(record).collect(), context.now);
     }

@@ -74,7 +74,8 @@ impl Capacity {
         }
         self.has_node_or_job_change = true;
         self.with_older_agents.remove(name);
-        self.with_older_agents.extend(node.filter(|node| !node.knows(&Release::current())).map(Node::name));
+        self.with_older_agents
+            .extend(node.filter(|node| !node.knows(&Release::current())).map(Node::name));
         self.nodes.remove(name);
         if let Some(node) = node {
             self.freed.insert(self.nodes.insert(name, node));
@@ -83,7 +84,11 @@ impl Capacity {
 
     /// Finding it takes a walk over the group, which a cluster without older agents is spared.
     pub(crate) fn agent_need(&self, job: &Job, group: &Group) -> Option<Addition> {
-        if self.with_older_agents.is_empty() { None } else { group.agent_need(job.spec.r#type) }
+        if self.with_older_agents.is_empty() {
+            None
+        } else {
+            group.agent_need(job.spec.r#type)
+        }
     }
 
     /// None once it is deleted.
@@ -104,7 +109,9 @@ impl Capacity {
 
     /// None once it is deleted. Returns the job whose data is now elsewhere, or nowhere.
     pub fn set_volume(&mut self, key: &ObjectKey, volume: Option<&Volume>) -> Option<ObjectKey> {
-        self.has_node_or_job_change |= self.volumes.set(key, volume.filter(|volume| volume.spec.folder.is_none()));
+        self.has_node_or_job_change |= self
+            .volumes
+            .set(key, volume.filter(|volume| volume.spec.folder.is_none()));
         self.folders.set(key, volume)
     }
 
@@ -133,13 +140,22 @@ impl Capacity {
     /// reserved in vain.
     pub fn begin_round(&mut self) -> Changes {
         for (id, key) in std::mem::take(&mut self.reserved) {
-            if self.nodes.state(id).allocations.get(&key).is_some_and(|entry| entry.origin == Origin::Planned) {
+            if self
+                .nodes
+                .state(id)
+                .allocations
+                .get(&key)
+                .is_some_and(|entry| entry.origin == Origin::Planned)
+            {
                 self.release(id, &key);
             }
         }
         self.nodes.begin_round();
         let freed_nodes = std::mem::take(&mut self.freed).into_iter().map(FreedNode).collect();
-        Changes { freed_nodes, has_node_or_job_change: std::mem::take(&mut self.has_node_or_job_change) }
+        Changes {
+            freed_nodes,
+            has_node_or_job_change: std::mem::take(&mut self.has_node_or_job_change),
+        }
     }
 
     pub(crate) fn reserve(&mut self, allocation: &Allocation) {
@@ -151,13 +167,18 @@ impl Capacity {
     pub(crate) fn nominate(&mut self, job: &Job, nodes: &BTreeSet<NodeId>) {
         for id in nodes {
             if self.nominations.entry(job.metadata.key()).or_default().insert(*id) {
-                self.nodes.state_mut(*id).nominated_for.push((job.metadata.key(), job.spec.priority));
+                self.nodes
+                    .state_mut(*id)
+                    .nominated_for
+                    .push((job.metadata.key(), job.spec.priority));
             }
         }
     }
 
     pub(crate) fn withdraw_nominations(&mut self, job: &ObjectKey, except: &BTreeSet<NodeId>) {
-        let Some(nodes) = self.nominations.get_mut(job) else { return };
+        let Some(nodes) = self.nominations.get_mut(job) else {
+            return;
+        };
         for id in nodes.extract_if(.., |id| !except.contains(id)) {
             self.nodes.state_mut(id).nominated_for.retain(|(other, _)| other != job);
             self.freed.insert(id);
@@ -170,7 +191,10 @@ impl Capacity {
     /// Keeps room for a successor until its job is next planned.
     pub(crate) fn add_placeholder(&mut self, successor: &Allocation) {
         let id = self.admit(successor, Origin::Kept);
-        self.placeholders.entry(successor.job_key()).or_default().push((id, successor.metadata.key()));
+        self.placeholders
+            .entry(successor.job_key())
+            .or_default()
+            .push((id, successor.metadata.key()));
     }
 
     pub(crate) fn drop_placeholders(&mut self, job: &ObjectKey) {
@@ -203,9 +227,12 @@ impl Capacity {
     }
 
     fn release(&mut self, id: NodeId, key: &ObjectKey) {
-        let Some(entry) = self.nodes.resize(id, |state| state.release(key)) else { return };
+        let Some(entry) = self.nodes.resize(id, |state| state.release(key)) else {
+            return;
+        };
         self.volumes.release(key, &entry);
-        self.jobs.remove_allocation(&ObjectKey::new(&key.namespace, &entry.job), id);
+        self.jobs
+            .remove_allocation(&ObjectKey::new(&key.namespace, &entry.job), id);
         if entry.is_stopping {
             count_down(&mut self.emptying, &id);
         }

@@ -27,7 +27,14 @@ struct Run {
 
 impl Run {
     fn new(positions: Vec<Position>) -> Self {
-        Self { most_memory: positions.iter().map(|position| position.free.memory).max().unwrap_or_default(), positions }
+        Self {
+            most_memory: positions
+                .iter()
+                .map(|position| position.free.memory)
+                .max()
+                .unwrap_or_default(),
+            positions,
+        }
     }
 }
 
@@ -39,8 +46,11 @@ impl FitIndex {
 
     pub(crate) fn insert(&mut self, position: Position) {
         let index = self.run_of(position).min(self.runs.len().saturating_sub(1));
-        let Some(run) = self.runs.get_mut(index) else { return self.runs.push(Run::new(vec![position])) };
-        run.positions.insert(run.positions.partition_point(|other| *other < position), position);
+        let Some(run) = self.runs.get_mut(index) else {
+            return self.runs.push(Run::new(vec![position]));
+        };
+        run.positions
+            .insert(run.positions.partition_point(|other| *other < position), position);
         run.most_memory = run.most_memory.max(position.free.memory);
         if run.positions.len() > LONGEST_RUN {
             let upper = Run::new(run.positions.split_off(LONGEST_RUN / 2));
@@ -52,7 +62,9 @@ impl FitIndex {
     pub(crate) fn remove(&mut self, position: Position) {
         let index = self.run_of(position);
         let Some(run) = self.runs.get_mut(index) else { return };
-        let Ok(offset) = run.positions.binary_search(&position) else { return };
+        let Ok(offset) = run.positions.binary_search(&position) else {
+            return;
+        };
         run.positions.remove(offset);
         if run.positions.is_empty() {
             self.runs.remove(index);
@@ -64,13 +76,24 @@ impl FitIndex {
     /// The fullest node past `after` on which `need` fits.
     pub(crate) fn next_fitting(&self, need: Resources, after: Option<Position>) -> Option<Position> {
         let from = match after {
-            Some(Position { free, id }) => Position { free, id: NodeId(id.0 + 1) },
-            None => Position { free: need, id: NodeId(0) },
+            Some(Position { free, id }) => Position {
+                free,
+                id: NodeId(id.0 + 1),
+            },
+            None => Position {
+                free: need,
+                id: NodeId(0),
+            },
         };
-        self.runs[self.run_of(from)..].iter().filter(|run| run.most_memory >= need.memory).find_map(|run| {
-            let rest = &run.positions[run.positions.partition_point(|other| *other < from)..];
-            rest.iter().copied().find(|position| position.free.memory >= need.memory)
-        })
+        self.runs[self.run_of(from)..]
+            .iter()
+            .filter(|run| run.most_memory >= need.memory)
+            .find_map(|run| {
+                let rest = &run.positions[run.positions.partition_point(|other| *other < from)..];
+                rest.iter()
+                    .copied()
+                    .find(|position| position.free.memory >= need.memory)
+            })
     }
 
     /// How many nodes lack memory for `need`, with the most that one of them has.
@@ -83,7 +106,11 @@ impl FitIndex {
                 most = most.max(run.most_memory);
                 continue;
             }
-            for Position { free, .. } in run.positions.iter().filter(|position| position.free.memory < need.memory) {
+            for Position { free, .. } in run
+                .positions
+                .iter()
+                .filter(|position| position.free.memory < need.memory)
+            {
                 count += 1;
                 most = most.max(free.memory);
             }
@@ -93,7 +120,9 @@ impl FitIndex {
 
     pub(crate) fn with_memory_for(&self, need: Resources) -> impl Iterator<Item = Position> {
         let runs = self.runs.iter().filter(move |run| run.most_memory >= need.memory);
-        runs.flat_map(|run| &run.positions).copied().filter(move |position| position.free.memory >= need.memory)
+        runs.flat_map(|run| &run.positions)
+            .copied()
+            .filter(move |position| position.free.memory >= need.memory)
     }
 }
 
@@ -108,17 +137,26 @@ mod tests {
     #[test]
     fn it_finds_what_a_scan_would() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut amount = || Resources { cpu: Cpu(random.u64(..20)), memory: Bytes(random.u64(..200)) };
+        let mut amount = || Resources {
+            cpu: Cpu(random.u64(..20)),
+            memory: Bytes(random.u64(..200)),
+        };
         let mut index = FitIndex::default();
         let mut all = BTreeSet::<Position>::new();
         for id in 0..3000 {
-            let position = Position { free: amount(), id: NodeId(id) };
+            let position = Position {
+                free: amount(),
+                id: NodeId(id),
+            };
             let need = amount();
             index.insert(position);
             all.insert(position);
             let mut fitting = all.iter().copied().filter(|position| need.fits_in(position.free));
             let first = index.next_fitting(need, None);
-            assert_eq!((first, index.next_fitting(need, first)), (fitting.next(), fitting.next()));
+            assert_eq!(
+                (first, index.next_fitting(need, first)),
+                (fitting.next(), fitting.next())
+            );
             if let Some(first) = first
                 && id % 2 == 0
             {

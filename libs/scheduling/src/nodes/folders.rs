@@ -34,12 +34,20 @@ impl Folders {
         };
         let owner = ObjectKey::new(&key.namespace, &folder.job);
         self.owners.insert(key.clone(), owner.clone());
-        self.records.entry(owner.clone()).or_default().insert(key.name.clone(), volume.clone());
-        before.is_none_or(|(_, old)| placement_view(&old) != placement_view(volume)).then_some(owner)
+        self.records
+            .entry(owner.clone())
+            .or_default()
+            .insert(key.name.clone(), volume.clone());
+        before
+            .is_none_or(|(_, old)| placement_view(&old) != placement_view(volume))
+            .then_some(owner)
     }
 
     pub(crate) fn set_node(&mut self, name: &NodeName, node: Option<&Node>) {
-        match node.map(|node| &node.status.storage.unlisted_folders).filter(|folders| !folders.is_empty()) {
+        match node
+            .map(|node| &node.status.storage.unlisted_folders)
+            .filter(|folders| !folders.is_empty())
+        {
             Some(folders) => self.unlisted.insert(name.clone(), folders.clone()),
             None => self.unlisted.remove(name),
         };
@@ -61,7 +69,10 @@ impl Folders {
         &'a self,
         job: &'a ObjectKey,
     ) -> impl Iterator<Item = (&'a NodeName, &'a UnlistedFolder)> {
-        let all = self.unlisted.iter().flat_map(|(node, folders)| folders.iter().map(move |one| (node, one)));
+        let all = self
+            .unlisted
+            .iter()
+            .flat_map(|(node, folders)| folders.iter().map(move |one| (node, one)));
         all.filter(|(_, one)| one.namespace == job.namespace && one.folder.job.0 == job.name)
     }
 }

@@ -17,9 +17,17 @@ impl JobInfo {
     pub(crate) fn of(job: &Job) -> Self {
         let mut avoids = Vec::new();
         for group in &job.spec.groups {
-            avoids.extend(group.avoid.iter().map(|avoided| (group.name.clone(), avoided.job.clone())));
+            avoids.extend(
+                group
+                    .avoid
+                    .iter()
+                    .map(|avoided| (group.name.clone(), avoided.job.clone())),
+            );
         }
-        Self { priority: job.spec.priority, avoids }
+        Self {
+            priority: job.spec.priority,
+            avoids,
+        }
     }
 
     pub(crate) fn avoids_any(&self) -> bool {
@@ -45,7 +53,10 @@ impl JobIndex {
     pub(crate) fn insert(&mut self, key: &ObjectKey, job: JobInfo) {
         self.by_priority.insert((job.priority, key.clone()));
         for (group, avoided) in &job.avoids {
-            let avoiders = self.avoiders.entry(ObjectKey::new(&key.namespace, avoided)).or_default();
+            let avoiders = self
+                .avoiders
+                .entry(ObjectKey::new(&key.namespace, avoided))
+                .or_default();
             avoiders.insert((JobName(key.name.clone()), group.clone()));
         }
         self.jobs.insert(key.clone(), job);
@@ -56,7 +67,9 @@ impl JobIndex {
         self.by_priority.remove(&(job.priority, key.clone()));
         for (group, avoided) in &job.avoids {
             let avoided = ObjectKey::new(&key.namespace, avoided);
-            let Some(avoiders) = self.avoiders.get_mut(&avoided) else { continue };
+            let Some(avoiders) = self.avoiders.get_mut(&avoided) else {
+                continue;
+            };
             avoiders.remove(&(JobName(key.name.clone()), group.clone()));
             if avoiders.is_empty() {
                 self.avoiders.remove(&avoided);
@@ -70,7 +83,9 @@ impl JobIndex {
     }
 
     pub(crate) fn remove_allocation(&mut self, job: &ObjectKey, node: NodeId) {
-        let Some(counts) = self.allocation_counts.get_mut(job) else { return };
+        let Some(counts) = self.allocation_counts.get_mut(job) else {
+            return;
+        };
         count_down(counts, &node);
         if counts.is_empty() {
             self.allocation_counts.remove(job);
@@ -88,6 +103,7 @@ impl JobIndex {
     /// The nodes that have work of a lower priority, starting with the lowest. One may come several times.
     pub(crate) fn nodes_below(&self, priority: u8) -> impl Iterator<Item = NodeId> {
         let jobs = self.by_priority.iter().take_while(move |(other, _)| *other < priority);
-        jobs.filter_map(|(_, job)| self.allocation_counts.get(job)).flat_map(|counts| counts.keys().copied())
+        jobs.filter_map(|(_, job)| self.allocation_counts.get(job))
+            .flat_map(|counts| counts.keys().copied())
     }
 }

@@ -26,8 +26,11 @@ impl Facet {
             Self::Attribute(name) => node.attribute(name).map(Text::from),
             Self::HasLabel(key) => node.metadata.labels.get(key).is_some().then(Text::default),
             Self::Abilities => {
-                let abilities =
-                    (&node.spec.taints, &node.status.drivers, agent.map(|agent| (&agent.features, &agent.version)));
+                let abilities = (
+                    &node.spec.taints,
+                    &node.status.drivers,
+                    agent.map(|agent| (&agent.features, &agent.version)),
+                );
                 let problems = Vec::from_iter(node.problems().map(|it| (&it.reason, &it.driver, &it.namespace)));
                 Some(format!("{abilities:?}{problems:?}").into())
             }
@@ -62,7 +65,10 @@ pub(crate) struct Partition {
 
 impl Partition {
     pub(crate) fn new(facets: Vec<Facet>) -> Self {
-        Self { facets, ..Self::default() }
+        Self {
+            facets,
+            ..Self::default()
+        }
     }
 
     fn values(&self, state: &NodeState) -> Values {
@@ -107,7 +113,10 @@ impl Partition {
 
     /// The classes whose first facets have these values, each with a member. So a group that names its node sees one.
     pub(crate) fn classes_with<'a>(&'a self, first: &'a [Option<Text>]) -> impl Iterator<Item = (usize, NodeId)> {
-        let matching = self.by_values.range(first.to_vec()..).take_while(|(values, _)| values.starts_with(first));
+        let matching = self
+            .by_values
+            .range(first.to_vec()..)
+            .take_while(|(values, _)| values.starts_with(first));
         matching.filter_map(|(_, index)| Some((*index, *self.classes[*index].members.first()?)))
     }
 }

@@ -93,7 +93,9 @@ impl NodeState {
     /// Whether `node` is the same in all that placement reads.
     pub(crate) fn is_like(&self, node: &Node) -> bool {
         fn placement_view(node: &Node) -> impl PartialEq {
-            let Node { metadata, spec, status, .. } = node;
+            let Node {
+                metadata, spec, status, ..
+            } = node;
             (
                 &metadata.labels,
                 &spec.taints,
@@ -122,7 +124,8 @@ impl NodeState {
         self.stray_ports.clear();
         for stray in &node.status.strays {
             for port in &stray.ports {
-                self.stray_ports.push((ObjectKey::new(&stray.namespace, &stray.name), port.clone()));
+                self.stray_ports
+                    .push((ObjectKey::new(&stray.namespace, &stray.name), port.clone()));
             }
         }
     }
@@ -167,16 +170,27 @@ impl NodeState {
     fn clashes(&self, used: &AssignedPort, port: &Port) -> bool {
         let address = |name: &str| {
             let networks = &self.node.status.agent.as_ref()?.host_networks;
-            networks.iter().find(|network| network.name == name).map(|network| &network.address)
+            networks
+                .iter()
+                .find(|network| network.name == name)
+                .map(|network| &network.address)
         };
         Some(used.port) == port.r#static
-            && used.protocols.iter().any(|protocol| port.protocols().contains(protocol))
-            && address(&used.host_network).zip(address(&port.host_network)).is_none_or(|(one, other)| one == other)
+            && used
+                .protocols
+                .iter()
+                .any(|protocol| port.protocols().contains(protocol))
+            && address(&used.host_network)
+                .zip(address(&port.host_network))
+                .is_none_or(|(one, other)| one == other)
     }
 
     /// The stray that uses what a static port asks for.
     pub(crate) fn stray_on(&self, port: &Port) -> Option<&ObjectKey> {
-        self.stray_ports.iter().find(|(_, used)| self.clashes(used, port)).map(|(stray, _)| stray)
+        self.stray_ports
+            .iter()
+            .find(|(_, used)| self.clashes(used, port))
+            .map(|(stray, _)| stray)
     }
 
     /// The allocations that use what a static port asks for.
@@ -184,7 +198,10 @@ impl NodeState {
         let clashes = move |used| self.clashes(used, port);
         let is_in_use = port.r#static.is_some_and(|number| self.ports.contains_key(&number));
         let suspects = is_in_use.then_some(&self.allocations);
-        suspects.into_iter().flatten().filter(move |(_, entry)| entry.ports.iter().any(clashes))
+        suspects
+            .into_iter()
+            .flatten()
+            .filter(move |(_, entry)| entry.ports.iter().any(clashes))
     }
 
     /// The numbers in the node's range that nothing uses and `ports` does not name, from a point that `seed` picks.

@@ -25,7 +25,8 @@ pub(crate) struct NodeTable {
 impl NodeTable {
     /// Whether it has this node already, the same in all that placement reads.
     pub(super) fn has_like(&self, name: &NodeName, node: &Node) -> bool {
-        self.named(name).is_some_and(|id| self.id_of(node.metadata.uid) == Some(id) && self.state(id).is_like(node))
+        self.named(name)
+            .is_some_and(|id| self.id_of(node.metadata.uid) == Some(id) && self.state(id).is_like(node))
     }
 
     pub(super) fn insert(&mut self, name: &NodeName, node: &Node) -> NodeId {
@@ -76,7 +77,8 @@ impl NodeTable {
     pub(super) fn id_or_insert(&mut self, uid: Uid) -> NodeId {
         *self.by_uid.entry(uid).or_insert_with(|| {
             let id = self.unused.pop().unwrap_or(NodeId(self.states.len()));
-            self.states.resize_with(self.states.len().max(id.0 + 1), NodeState::default);
+            self.states
+                .resize_with(self.states.len().max(id.0 + 1), NodeState::default);
             self.states[id.0].node.metadata.uid = uid;
             id
         })
@@ -100,7 +102,8 @@ impl NodeTable {
 
     /// None if its node is gone, even when another has that name.
     pub(crate) fn node_of(&self, allocation: &Allocation) -> Option<NodeId> {
-        self.id_of(allocation.spec.node_uid).filter(|id| self.state(*id).is_present)
+        self.id_of(allocation.spec.node_uid)
+            .filter(|id| self.state(*id).is_present)
     }
 
     pub(crate) fn named(&self, node: &NodeName) -> Option<NodeId> {
@@ -113,14 +116,18 @@ impl NodeTable {
 
     /// The index of the partition, which is valid for this round.
     pub(crate) fn partition(&mut self, facets: &[Facet]) -> usize {
-        let index = self.partitions.iter().position(|partition| partition.facets == facets).unwrap_or_else(|| {
-            let mut partition = Partition::new(facets.into());
-            for id in self.by_name.values() {
-                partition.add(*id, &self.states[id.0]);
-            }
-            self.partitions.push(partition);
-            self.partitions.len() - 1
-        });
+        let index = self
+            .partitions
+            .iter()
+            .position(|partition| partition.facets == facets)
+            .unwrap_or_else(|| {
+                let mut partition = Partition::new(facets.into());
+                for id in self.by_name.values() {
+                    partition.add(*id, &self.states[id.0]);
+                }
+                self.partitions.push(partition);
+                self.partitions.len() - 1
+            });
         self.partitions[index].used_in = self.round;
         index
     }

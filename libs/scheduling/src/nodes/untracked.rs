@@ -19,13 +19,18 @@ impl UntrackedWork {
         self.forgotten_work.remove(name);
         let Some(node) = node else { return };
         if !node.status.forgotten_work.is_empty() {
-            self.forgotten_work.insert(name.clone(), node.status.forgotten_work.clone());
+            self.forgotten_work
+                .insert(name.clone(), node.status.forgotten_work.clone());
         }
         if node.is_fenced() {
             return;
         }
         if !node.status.strays.is_empty() {
-            let strays = node.status.strays.iter().map(|stray| ObjectKey::new(&stray.namespace, &stray.name));
+            let strays = node
+                .status
+                .strays
+                .iter()
+                .map(|stray| ObjectKey::new(&stray.namespace, &stray.name));
             self.strays.insert(name.clone(), strays.collect());
         }
         if node.is_unaccounted_for() {
@@ -35,7 +40,10 @@ impl UntrackedWork {
 
     /// What nodes remember to have done of the job, though a restore has dropped its allocations.
     pub(crate) fn forgotten_work<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (&'a NodeName, &'a Work)> {
-        let all = self.forgotten_work.iter().flat_map(|(node, work)| work.iter().map(move |work| (node, work)));
+        let all = self
+            .forgotten_work
+            .iter()
+            .flat_map(|(node, work)| work.iter().map(move |work| (node, work)));
         all.filter(|(_, work)| work.namespace == job.metadata.namespace && work.job.0 == job.metadata.name)
     }
 
@@ -44,9 +52,14 @@ impl UntrackedWork {
         // An allocation's name is its job's, with a random ending.
         let is_ours = |stray: &&ObjectKey| {
             stray.namespace == job.metadata.namespace
-                && stray.name.rsplit_once('-').is_some_and(|(name, _)| name == job.metadata.name)
+                && stray
+                    .name
+                    .rsplit_once('-')
+                    .is_some_and(|(name, _)| name == job.metadata.name)
         };
-        self.strays.iter().find_map(|(node, strays)| Some((node, strays.iter().find(is_ours)?)))
+        self.strays
+            .iter()
+            .find_map(|(node, strays)| Some((node, strays.iter().find(is_ours)?)))
     }
 
     pub(crate) fn unheard_nodes(&self) -> impl Iterator<Item = &NodeName> {

@@ -68,7 +68,8 @@ impl Volumes {
 
     pub(crate) fn release(&mut self, key: &ObjectKey, entry: &AllocationEntry) {
         for usage in &entry.volumes {
-            self.users.remove(&(ObjectKey::new(&key.namespace, &usage.name), key.clone()));
+            self.users
+                .remove(&(ObjectKey::new(&key.namespace, &usage.name), key.clone()));
         }
     }
 
@@ -78,7 +79,12 @@ impl Volumes {
 
     /// Returns whether that changes anything.
     pub(crate) fn set(&mut self, key: &ObjectKey, volume: Option<&Volume>) -> bool {
-        let Some(Volume { metadata, spec, status, .. }) = volume else { return self.facts.remove(key).is_some() };
+        let Some(Volume {
+            metadata, spec, status, ..
+        }) = volume
+        else {
+            return self.facts.remove(key).is_some();
+        };
         let unavailable_reason = match status.phase {
             _ if metadata.deletion_timestamp.is_some() => Some("is being deleted".into()),
             VolumePhase::Ready => None,
@@ -119,21 +125,34 @@ impl Volumes {
                 }
             }
             let plugin = facts.as_ref().map(|facts| facts.plugin.clone()).unwrap_or_default();
-            let usage = VolumeUse { name, plugin, read_only: volume.read_only };
-            needs.push(VolumeNeed { usage, namespace: job.metadata.namespace.to_string(), facts, conflicts });
+            let usage = VolumeUse {
+                name,
+                plugin,
+                read_only: volume.read_only,
+            };
+            needs.push(VolumeNeed {
+                usage,
+                namespace: job.metadata.namespace.to_string(),
+                facts,
+                conflicts,
+            });
         }
         needs
     }
 
     fn users_of<'a>(&'a self, volume: &'a ObjectKey) -> impl Iterator<Item = (&'a ObjectKey, &'a User)> {
         let from_here = self.users.range((volume.clone(), ObjectKey::default())..);
-        from_here.take_while(move |((other, _), _)| other == volume).map(|((_, allocation), user)| (allocation, user))
+        from_here
+            .take_while(move |((other, _), _)| other == volume)
+            .map(|((_, allocation), user)| (allocation, user))
     }
 
     /// Whether an instance and its successor could not both have their volumes.
     pub(crate) fn has_exclusive(&self, job: &Job, group: &Group) -> bool {
         self.needs(job, group, 0).iter().any(|VolumeNeed { usage, facts, .. }| {
-            facts.as_ref().is_none_or(|facts| !facts.mode.allows_pair(false, !usage.read_only))
+            facts
+                .as_ref()
+                .is_none_or(|facts| !facts.mode.allows_pair(false, !usage.read_only))
         })
     }
 }
@@ -153,12 +172,18 @@ impl VolumeNeed {
             if let Some(user) = need.conflicts.iter().find(excludes) {
                 return Some((Obstacle::VolumeTaken(index), Some(&user.allocation)));
             }
-            let Some(service) = state.node.healthy_plugins(&facts.plugin).find_map(|plugin| plugin.node.as_ref())
+            let Some(service) = state
+                .node
+                .healthy_plugins(&facts.plugin)
+                .find_map(|plugin| plugin.node.as_ref())
             else {
                 return Some((Obstacle::VolumePlugin(index), None));
             };
-            let is_within =
-                |place: &BTreeMap<_, _>| place.iter().all(|(key, value)| service.topology.get(key) == Some(value));
+            let is_within = |place: &BTreeMap<_, _>| {
+                place
+                    .iter()
+                    .all(|(key, value)| service.topology.get(key) == Some(value))
+            };
             if !facts.topology.is_empty() && !facts.topology.iter().any(is_within) {
                 return Some((Obstacle::VolumeTopology(index), None));
             }
@@ -167,17 +192,25 @@ impl VolumeNeed {
             let in_use = staying.flat_map(|(key, one)| one.volumes.iter().map(|usage| (key.namespace.as_str(), usage)));
             let all = in_use.chain(needs.iter().map(|need| (need.namespace.as_str(), &need.usage)));
             let attached = all.filter(|(_, usage)| usage.plugin == facts.plugin);
-            let count = attached.map(|(namespace, usage)| (namespace, &usage.name)).collect::<BTreeSet<_>>().len();
+            let count = attached
+                .map(|(namespace, usage)| (namespace, &usage.name))
+                .collect::<BTreeSet<_>>()
+                .len();
             (count > limit).then_some((Obstacle::VolumeLimit(index), None))
         })
     }
 
     pub(crate) fn agent_need(&self) -> Option<Addition> {
         let need = self.facts.as_ref()?.agent_need.clone()?;
-        Some(Addition { field: format!("the volume {}'s {}", self.usage.name, need.field), ..need })
+        Some(Addition {
+            field: format!("the volume {}'s {}", self.usage.name, need.field),
+            ..need
+        })
     }
 
     pub(crate) fn unavailable_reason(&self) -> &str {
-        self.facts.as_ref().map_or("does not exist", |facts| facts.unavailable_reason.as_deref().unwrap_or_default())
+        self.facts.as_ref().map_or("does not exist", |facts| {
+            facts.unavailable_reason.as_deref().unwrap_or_default()
+        })
     }
 }

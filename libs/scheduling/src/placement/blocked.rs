@@ -37,7 +37,9 @@ impl BlockedPlacement {
             let released = state.allocations.iter().filter(|(key, entry)| {
                 yields(key, entry) || preemptible_priority(demand, capacity, key, entry).is_some()
             });
-            has_room = demand.need.fits_in(state.free_without(released.map(|(_, entry)| entry.resources).sum()));
+            has_room = demand
+                .need
+                .fits_in(state.free_without(released.map(|(_, entry)| entry.resources).sum()));
         }
         has_room && demand.may_use(state, |key, entry| !yields(key, entry))
     }

@@ -30,7 +30,11 @@ impl Capability {
             }
             if let Some(user) = task.host_user() {
                 let user = format!("{}/{user}", metadata.namespace);
-                needed.push(if is_confined { Self::AllowedUser(user) } else { Self::User(user) });
+                needed.push(if is_confined {
+                    Self::AllowedUser(user)
+                } else {
+                    Self::User(user)
+                });
             }
             if task.driver() == DriverName::Process && !task.mounts.iter().all(|mount| group.can_link(mount)) {
                 needed.push(Self::ProcessMounts);
@@ -65,9 +69,10 @@ impl Capability {
             (Self::Driver(name), _) => node.status.drivers.iter().any(|driver| driver == name.as_str()),
             (_, None) => false,
             (Self::Privileged, Some(agent)) => agent.features.iter().any(|feature| feature == AgentInfo::PRIVILEGED),
-            (Self::ProcessMounts, Some(agent)) => {
-                agent.features.iter().any(|feature| feature == AgentInfo::PROCESS_MOUNTS)
-            }
+            (Self::ProcessMounts, Some(agent)) => agent
+                .features
+                .iter()
+                .any(|feature| feature == AgentInfo::PROCESS_MOUNTS),
             (Self::User(user) | Self::AllowedUser(user), Some(agent)) => agent.features.iter().any(|feature| {
                 feature.strip_prefix(AgentInfo::USER_PREFIX) == Some(user.as_str())
                     || (feature == AgentInfo::PRIVILEGED && matches!(self, Self::User(_)))

@@ -69,7 +69,11 @@ pub(crate) enum Scope {
 impl Scope {
     pub(crate) fn of(matcher: &Matcher) -> Self {
         let is_unique = matches!(matcher.attribute(), "node.name" | "node.address");
-        if is_unique && matcher.only_match().is_none() { Self::Node } else { Self::Class }
+        if is_unique && matcher.only_match().is_none() {
+            Self::Node
+        } else {
+            Self::Class
+        }
     }
 }
 
@@ -81,8 +85,17 @@ impl Demand {
 
     /// Only their volumes set the slots apart. What it knows of those is valid until the next placement.
     pub(crate) fn of_slot(job: &Job, group: &Group, index: u32, capacity: &Capacity) -> Self {
-        let PlacementRules { constraints, tolerations, distinct_nodes, avoid, labels } = PlacementRules::of(group);
-        let affinities = group.affinities.iter().map(|one| Some((Matcher::new(&one.condition()).ok()?, one.weight)));
+        let PlacementRules {
+            constraints,
+            tolerations,
+            distinct_nodes,
+            avoid,
+            labels,
+        } = PlacementRules::of(group);
+        let affinities = group
+            .affinities
+            .iter()
+            .map(|one| Some((Matcher::new(&one.condition()).ok()?, one.weight)));
         let volumes = capacity.volumes.needs(job, group, index);
         Self {
             agent_need: capacity
@@ -105,7 +118,11 @@ impl Demand {
             tolerations: tolerations.iter().map(|toleration| toleration.key.clone()).collect(),
             is_distinct: distinct_nodes || job.spec.r#type.is_per_node(),
             is_node_plugin: job.spec.r#type.is_per_node()
-                && group.tasks.iter().flat_map(|task| &task.csi_plugin).any(CsiPlugin::serves_node),
+                && group
+                    .tasks
+                    .iter()
+                    .flat_map(|task| &task.csi_plugin)
+                    .any(CsiPlugin::serves_node),
             avoided: avoid.iter().map(|avoided| avoided.job.clone()).collect(),
             avoiders: capacity.jobs.avoiders_of(&job.metadata.key()),
         }
@@ -121,20 +138,35 @@ impl Demand {
 
     /// The constraints that allow one value, by attribute.
     pub(crate) fn pins(&self) -> Vec<(usize, &Matcher)> {
-        let mut pins: Vec<_> =
-            self.constraints.iter().enumerate().filter(|(_, one)| one.only_match().is_some()).collect();
+        let mut pins: Vec<_> = self
+            .constraints
+            .iter()
+            .enumerate()
+            .filter(|(_, one)| one.only_match().is_some())
+            .collect();
         pins.sort_by_key(|(_, matcher)| matcher.attribute());
         pins
     }
 
     /// All that the rules read of a node, beginning with the attributes of the `pins`.
     pub(crate) fn facets(&self) -> Vec<Facet> {
-        let loose = self.constraints.iter().filter(|one| one.only_match().is_none() && Scope::of(one) == Scope::Class);
-        let tested = loose.chain(self.affinities.iter().map(|(matcher, _)| matcher)).map(Matcher::attribute);
+        let loose = self
+            .constraints
+            .iter()
+            .filter(|one| one.only_match().is_none() && Scope::of(one) == Scope::Class);
+        let tested = loose
+            .chain(self.affinities.iter().map(|(matcher, _)| matcher))
+            .map(Matcher::attribute);
         let others: BTreeSet<_> = tested.chain(self.spread.iter().map(String::as_str)).collect();
-        let attributes = self.pins().into_iter().map(|(_, matcher)| matcher.attribute()).chain(others);
+        let attributes = self
+            .pins()
+            .into_iter()
+            .map(|(_, matcher)| matcher.attribute())
+            .chain(others);
         let asks_host = self.capabilities.iter().any(Capability::is_host_resource);
-        let facets = attributes.map(|name| Facet::Attribute(name.into())).chain([Facet::Abilities]);
+        let facets = attributes
+            .map(|name| Facet::Attribute(name.into()))
+            .chain([Facet::Abilities]);
         facets
             .chain(asks_host.then_some(Facet::HostResources))
             .chain(self.labels.iter().cloned().map(Facet::HasLabel))

@@ -46,7 +46,14 @@ impl ObstacleCounts {
                 counts.add(*obstacle, *nodes as usize, Resources::default());
             }
             let (nodes, memory) = class.open.short_of_memory(demand.need);
-            counts.add(Obstacle::Memory, nodes, Resources { memory, ..Resources::default() });
+            counts.add(
+                Obstacle::Memory,
+                nodes,
+                Resources {
+                    memory,
+                    ..Resources::default()
+                },
+            );
             let mut short = 0;
             let mut most = Resources::default();
             for Position { free, id } in class.open.with_memory_for(demand.need) {
@@ -72,7 +79,9 @@ impl ObstacleCounts {
             Some(obstacle) => _ = counts.add(obstacle, 1, Resources::default()),
             None => counts.add_node(demand, state),
         }
-        let Some((obstacle, count)) = counts.0.first_key_value() else { return "has no room".into() };
+        let Some((obstacle, count)) = counts.0.first_key_value() else {
+            return "has no room".into();
+        };
         let (verb, what) = describe(*obstacle, count, demand);
         format!("{} {what}", verb.singular)
     }
@@ -107,11 +116,19 @@ impl ObstacleCounts {
         let mut phrases = Vec::new();
         for (obstacle, count) in self.0.iter().filter(|(_, count)| count.nodes > 0) {
             let (verb, what) = describe(*obstacle, count, demand);
-            let (noun, verb) = if count.nodes == 1 { ("node ", verb.singular) } else { ("nodes ", verb.plural) };
+            let (noun, verb) = if count.nodes == 1 {
+                ("node ", verb.singular)
+            } else {
+                ("nodes ", verb.plural)
+            };
             let noun = if phrases.is_empty() { noun } else { "" };
             phrases.push(format!("{} {noun}{verb} {what}", count.nodes));
         }
-        if phrases.is_empty() { "there are no nodes".into() } else { phrases.join(", ") }
+        if phrases.is_empty() {
+            "there are no nodes".into()
+        } else {
+            phrases.join(", ")
+        }
     }
 }
 
@@ -120,10 +137,22 @@ struct Verb {
     plural: &'static str,
 }
 
-const LACK: Verb = Verb { singular: "lacks", plural: "lack" };
-const ARE: Verb = Verb { singular: "is", plural: "are" };
-const HAVE: Verb = Verb { singular: "has", plural: "have" };
-const CANNOT: Verb = Verb { singular: "cannot", plural: "cannot" };
+const LACK: Verb = Verb {
+    singular: "lacks",
+    plural: "lack",
+};
+const ARE: Verb = Verb {
+    singular: "is",
+    plural: "are",
+};
+const HAVE: Verb = Verb {
+    singular: "has",
+    plural: "have",
+};
+const CANNOT: Verb = Verb {
+    singular: "cannot",
+    plural: "cannot",
+};
 
 fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> (Verb, String) {
     let need = demand.need;
@@ -132,26 +161,52 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> (Verb, String
     let volume = |index: usize| &demand.volumes[index].usage;
     let such_as = if count.nodes == 1 { "" } else { "such as " };
     match obstacle {
-        Obstacle::Memory => {
-            (LACK, format!("memory (need {}, most free {})", need.memory.approximate(), free.memory.approximate()))
-        }
+        Obstacle::Memory => (
+            LACK,
+            format!(
+                "memory (need {}, most free {})",
+                need.memory.approximate(),
+                free.memory.approximate()
+            ),
+        ),
         Obstacle::Cpu => (LACK, format!("CPU (need {}, most free {})", need.cpu, free.cpu)),
-        Obstacle::Port(index) => {
-            (HAVE, format!("port {} taken ({such_as}by {example})", demand.ports[index].r#static.unwrap_or_default()))
-        }
+        Obstacle::Port(index) => (
+            HAVE,
+            format!(
+                "port {} taken ({such_as}by {example})",
+                demand.ports[index].r#static.unwrap_or_default()
+            ),
+        ),
         Obstacle::NoFreePort => (HAVE, "no dynamic port left".into()),
         Obstacle::Nominated => (ARE, format!("being cleared for a higher priority ({such_as}{example})")),
         Obstacle::Distinct => (HAVE, "an instance already (distinctNodes)".into()),
-        Obstacle::Avoid => {
-            (Verb { singular: "runs", plural: "run" }, format!("work that `avoid` keeps apart ({such_as}{example})"))
-        }
+        Obstacle::Avoid => (
+            Verb {
+                singular: "runs",
+                plural: "run",
+            },
+            format!("work that `avoid` keeps apart ({such_as}{example})"),
+        ),
         Obstacle::VolumeUnready(index) => (
             CANNOT,
-            format!("mount the volume {}, which {}", volume(index).name, demand.volumes[index].unavailable_reason()),
+            format!(
+                "mount the volume {}, which {}",
+                volume(index).name,
+                demand.volumes[index].unavailable_reason()
+            ),
         ),
-        Obstacle::VolumeTaken(index) => (CANNOT, format!("share the volume {} with {example}", volume(index).name)),
-        Obstacle::VolumeLimit(index) => (CANNOT, format!("attach more volumes of the plugin {}", volume(index).plugin)),
-        Obstacle::VolumeTopology(index) => (ARE, format!("outside the topology of the volume {}", volume(index).name)),
+        Obstacle::VolumeTaken(index) => (
+            CANNOT,
+            format!("share the volume {} with {example}", volume(index).name),
+        ),
+        Obstacle::VolumeLimit(index) => (
+            CANNOT,
+            format!("attach more volumes of the plugin {}", volume(index).plugin),
+        ),
+        Obstacle::VolumeTopology(index) => (
+            ARE,
+            format!("outside the topology of the volume {}", volume(index).name),
+        ),
         Obstacle::VolumePlugin(index) => (LACK, format!("a healthy node plugin {}", volume(index).plugin)),
         Obstacle::Sick => (ARE, format!("sick ({such_as}{example})")),
         Obstacle::NotReady => (ARE, "not ready".into()),
@@ -160,21 +215,32 @@ fn describe(obstacle: Obstacle, count: &Count, demand: &Demand) -> (Verb, String
         Obstacle::AgentStopped => (HAVE, "no running agent".into()),
         Obstacle::AwaitingReport => (HAVE, "yet to report".into()),
         Obstacle::OlderAgent => {
-            let need = demand.agent_need.as_ref().map(|need| format!("{}, which `{need}` needs", need.since));
+            let need = demand
+                .agent_need
+                .as_ref()
+                .map(|need| format!("{}, which `{need}` needs", need.since));
             (HAVE, format!("an agent older than {}", need.unwrap_or_default()))
         }
-        Obstacle::Label(index) => {
-            (LACK, format!("the label {0}, which ${{node.labels.{0}}} reads", demand.labels[index]))
-        }
+        Obstacle::Label(index) => (
+            LACK,
+            format!("the label {0}, which ${{node.labels.{0}}} reads", demand.labels[index]),
+        ),
         Obstacle::Capability(index) => describe_missing(&demand.capabilities[index]),
         Obstacle::OtherNamespace => (
-            Verb { singular: "serves", plural: "serve" },
+            Verb {
+                singular: "serves",
+                plural: "serve",
+            },
             "only another namespace (see the agent's --serve-namespace and --mix-namespaces)".into(),
         ),
         Obstacle::Taint => (HAVE, format!("a taint that is not tolerated ({such_as}{example})")),
-        Obstacle::Constraint(index) => {
-            (Verb { singular: "fails", plural: "fail" }, demand.constraints[index].to_string())
-        }
+        Obstacle::Constraint(index) => (
+            Verb {
+                singular: "fails",
+                plural: "fail",
+            },
+            demand.constraints[index].to_string(),
+        ),
     }
 }
 
@@ -189,7 +255,13 @@ fn describe_missing(capability: &Capability) -> (Verb, String) {
         Capability::User(user) => format!("an agent with --allow-user {user} or --allow-privileged"),
         Capability::AllowedUser(user) => format!("an agent with --allow-user {user}"),
         Capability::HostPath(path) => {
-            return (Verb { singular: "does not allow", plural: "do not allow" }, format!("the host path {path}"));
+            return (
+                Verb {
+                    singular: "does not allow",
+                    plural: "do not allow",
+                },
+                format!("the host path {path}"),
+            );
         }
         Capability::HostVolume(name) => format!("the host volume {name}"),
         Capability::HostNetwork(name) => format!("the host network {name}"),

@@ -18,7 +18,11 @@ impl Demand {
     }
 
     pub(crate) fn untolerated<'a>(&self, node: &'a Node) -> Option<&'a String> {
-        node.spec.taints.iter().map(|taint| &taint.key).find(|key| !self.tolerations.contains(key))
+        node.spec
+            .taints
+            .iter()
+            .map(|taint| &taint.key)
+            .find(|key| !self.tolerations.contains(key))
     }
 
     /// Why no node of this one's class will do.
@@ -32,10 +36,18 @@ impl Demand {
         if !node.serves(&self.job.namespace) {
             return Some(Obstacle::OtherNamespace);
         }
-        if let Some(index) = self.capabilities.iter().position(|capability| !capability.is_provided_by(node)) {
+        if let Some(index) = self
+            .capabilities
+            .iter()
+            .position(|capability| !capability.is_provided_by(node))
+        {
             return Some(Obstacle::Capability(index));
         }
-        if let Some(index) = self.labels.iter().position(|key| node.metadata.labels.get(key).is_none()) {
+        if let Some(index) = self
+            .labels
+            .iter()
+            .position(|key| node.metadata.labels.get(key).is_none())
+        {
             return Some(Obstacle::Label(index));
         }
         if self.agent_need.as_ref().is_some_and(|need| !node.knows(&need.since)) {
@@ -63,14 +75,17 @@ impl Demand {
     pub(crate) fn example(&self, obstacle: Obstacle, node: &Node) -> Option<String> {
         match obstacle {
             Obstacle::Taint => self.untolerated(node).cloned(),
-            Obstacle::Sick => self.problem_of(node).map(|problem| format!("{}: {}", node.name(), problem.message)),
+            Obstacle::Sick => self
+                .problem_of(node)
+                .map(|problem| format!("{}: {}", node.name(), problem.message)),
             _ => None,
         }
     }
 
     /// Why this node will not do, however empty and ready it is.
     pub(crate) fn ineligible(&self, node: &Node) -> Option<Obstacle> {
-        self.failed_constraint(node, Scope::Node).or_else(|| self.unsuited(node))
+        self.failed_constraint(node, Scope::Node)
+            .or_else(|| self.unsuited(node))
     }
 
     /// Why a node of a suitable class will not do, even with CPU and memory to spare, and the allocation that is in
@@ -89,8 +104,10 @@ impl Demand {
             return Some((Obstacle::OtherNamespace, None));
         }
         if self.is_distinct || !self.avoided.is_empty() || !self.avoiders.is_empty() {
-            let neighbours =
-                state.allocations.iter().filter(|(key, one)| key.namespace == self.job.namespace && stays(key, one));
+            let neighbours = state
+                .allocations
+                .iter()
+                .filter(|(key, one)| key.namespace == self.job.namespace && stays(key, one));
             for (key, AllocationEntry { job, group, .. }) in neighbours {
                 if self.is_distinct && (&job.0, group) == (&self.job.name, &self.group) {
                     return Some((Obstacle::Distinct, Some(key)));
@@ -109,7 +126,11 @@ impl Demand {
         if let Some(conflict) = VolumeNeed::conflict(&self.volumes, state, &stays) {
             return Some(conflict);
         }
-        if let Some((job, _)) = state.nominated_for.iter().find(|(_, priority)| *priority > self.priority) {
+        if let Some((job, _)) = state
+            .nominated_for
+            .iter()
+            .find(|(_, priority)| *priority > self.priority)
+        {
             return Some((Obstacle::Nominated, Some(job)));
         }
         let dynamic = self.ports.iter().filter(|port| port.r#static.is_none()).count();
@@ -133,14 +154,20 @@ impl Demand {
 
     /// Every filter at once, as if the allocation `without` had ended.
     pub(crate) fn fits(&self, state: &NodeState, without: Option<&ObjectKey>) -> bool {
-        let released = without.and_then(|key| state.allocations.get(key)).map(|entry| entry.resources);
+        let released = without
+            .and_then(|key| state.allocations.get(key))
+            .map(|entry| entry.resources);
         self.need.fits_in(state.free_without(released.unwrap_or_default()))
             && self.may_use(state, |key, _| Some(key) != without)
     }
 
     /// Why the node takes no such work now.
     pub(crate) fn closed_reason(&self, state: &NodeState) -> Option<Obstacle> {
-        if self.is_node_plugin && state.needs_plugins { None } else { state.closed }
+        if self.is_node_plugin && state.needs_plugins {
+            None
+        } else {
+            state.closed
+        }
     }
 
     /// Every filter but CPU and memory.
@@ -157,7 +184,9 @@ impl Demand {
         let counts = |key: &ObjectKey, one: &AllocationEntry| {
             !one.is_stopping && (one.job.0 != self.job.name || key < allocation)
         };
-        let obstacle = self.ineligible(&state.node).or_else(|| Some(self.conflict(state, counts)?.0));
+        let obstacle = self
+            .ineligible(&state.node)
+            .or_else(|| Some(self.conflict(state, counts)?.0));
         !matches!(
             obstacle,
             Some(Obstacle::Constraint(_) | Obstacle::Label(_) | Obstacle::Taint | Obstacle::Distinct | Obstacle::Avoid)

@@ -51,16 +51,25 @@ impl Picker {
     /// `occupied` has the node of each instance that will stay.
     pub(crate) fn new(demand: &Demand, capacity: &mut Capacity, occupied: &[NodeId]) -> Self {
         let partition = capacity.nodes.partition(&demand.facets());
-        let mut picker = Self { partition, ..Self::default() };
+        let mut picker = Self {
+            partition,
+            ..Self::default()
+        };
         for id in occupied {
             picker.occupy(demand, capacity, *id);
         }
-        let pinned: Vec<_> = demand.pins().iter().map(|(_, pin)| pin.only_match().map(Text::from)).collect();
+        let pinned: Vec<_> = demand
+            .pins()
+            .iter()
+            .map(|(_, pin)| pin.only_match().map(Text::from))
+            .collect();
         for (class, member) in capacity.nodes.partitions[partition].classes_with(&pinned) {
             let node = &capacity.nodes.state(member).node;
             if demand.unsuited(node).is_none() {
-                let met =
-                    demand.affinities.iter().filter(|(one, _)| one.matches(node.attribute(one.attribute()).as_deref()));
+                let met = demand
+                    .affinities
+                    .iter()
+                    .filter(|(one, _)| one.matches(node.attribute(one.attribute()).as_deref()));
                 let affinity = met.map(|(_, weight)| weight).sum();
                 let spread_counters = picker.spread_counters_of(demand, capacity, member);
                 picker.scans.push(ClassScan {
@@ -108,7 +117,12 @@ impl Picker {
         let current = |id: NodeId| -> Option<(u32, Position)> {
             let state = capacity.nodes.state(id);
             let fits = demand.need.fits_in(state.free()) && demand.conflict(state, |_, _| true).is_none();
-            fits.then(|| (self.replicas.get(&id).copied().unwrap_or(0), Position { free: state.free(), id }))
+            fits.then(|| {
+                (
+                    self.replicas.get(&id).copied().unwrap_or(0),
+                    Position { free: state.free(), id },
+                )
+            })
         };
         let (replicas, position) = loop {
             match scan.candidates.first().copied() {
@@ -123,13 +137,25 @@ impl Picker {
                 _ => {
                     scan.reached = index.next_fitting(demand.need, scan.reached);
                     scan.is_over = scan.reached.is_none();
-                    scan.candidates.extend(scan.reached.and_then(|position| current(position.id)));
+                    scan.candidates
+                        .extend(scan.reached.and_then(|position| current(position.id)));
                 }
             }
         };
         let missing_attributes = scan.spread_counters.iter().filter(|counter| counter.is_none()).count();
-        let spread_count = scan.spread_counters.iter().flatten().map(|counter| self.spread_counters[*counter]).sum();
-        Some(Score { missing_attributes, spread_count, affinity: Reverse(scan.affinity), replicas, position })
+        let spread_count = scan
+            .spread_counters
+            .iter()
+            .flatten()
+            .map(|counter| self.spread_counters[*counter])
+            .sum();
+        Some(Score {
+            missing_attributes,
+            spread_count,
+            affinity: Reverse(scan.affinity),
+            replicas,
+            position,
+        })
     }
 
     fn top(&mut self, demand: &Demand, capacity: &Capacity) -> Option<(Score, usize)> {
@@ -148,7 +174,9 @@ impl Picker {
     pub(crate) fn best(&mut self, demand: &Demand, capacity: &Capacity, avoided: &[NodeId]) -> Option<NodeId> {
         let mut set_aside = Vec::new();
         let other = loop {
-            let Some((score, scan)) = self.top(demand, capacity) else { break None };
+            let Some((score, scan)) = self.top(demand, capacity) else {
+                break None;
+            };
             if !avoided.contains(&score.position.id) {
                 break Some(score.position.id);
             }
@@ -159,6 +187,11 @@ impl Picker {
             self.scans[*scan].candidates.insert((score.replicas, score.position));
             self.best_first.push(Reverse((*score, *scan)));
         }
-        other.or_else(|| avoided.iter().copied().find(|id| set_aside.iter().any(|(score, _)| score.position.id == *id)))
+        other.or_else(|| {
+            avoided
+                .iter()
+                .copied()
+                .find(|id| set_aside.iter().any(|(score, _)| score.position.id == *id))
+        })
     }
 }

@@ -22,5 +22,9 @@ pub(crate) fn placeholder_for(old: &Allocation, demand: &Demand, capacity: &Capa
         ..AllocationSpec::default()
     };
     let metadata = ObjectMeta::named(ObjectKey::new(&old.metadata.namespace, &name));
-    Allocation { metadata, spec, ..Allocation::default() }
+    Allocation {
+        metadata,
+        spec,
+        ..Allocation::default()
+    }
 }

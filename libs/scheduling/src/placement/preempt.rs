@@ -64,7 +64,12 @@ pub(crate) fn make_room(demand: &Demand, capacity: &Capacity, instances: usize, 
         let (cost, victims) = victims(demand, capacity, state, &Claim::default())?;
         Some(((cost, id), victims))
     };
-    let mut cheapest: BTreeMap<_, _> = only.unwrap_or_default().iter().copied().filter_map(&mut consider).collect();
+    let mut cheapest: BTreeMap<_, _> = only
+        .unwrap_or_default()
+        .iter()
+        .copied()
+        .filter_map(&mut consider)
+        .collect();
     if only.is_none() {
         // Room that is on its way costs nothing. It includes what an earlier plan preempted for these instances.
         cheapest.extend(capacity.emptying.keys().copied().filter_map(&mut consider));
@@ -118,7 +123,11 @@ fn victims<'a>(
         } else if let Some(priority) = preemptible_priority(demand, capacity, key, entry)
             && entry.origin == Origin::Kept
         {
-            candidates.push(Candidate { priority, size: Reverse(entry.resources), key });
+            candidates.push(Candidate {
+                priority,
+                size: Reverse(entry.resources),
+                key,
+            });
         }
     }
     let suffices = |freed: Resources| (demand.need + claim.taken).fits_in(state.free_without(leaving + freed));
@@ -134,9 +143,18 @@ fn victims<'a>(
     let highest_priority = candidates[..count].last().map_or(0, |candidate| candidate.priority);
 
     // One victim is better than several, if its priority is no higher.
-    let enough_alone = candidates.iter().filter(|one| one.priority <= highest_priority && suffices(one.resources()));
+    let enough_alone = candidates
+        .iter()
+        .filter(|one| one.priority <= highest_priority && suffices(one.resources()));
     if let Some(victim) = enough_alone.min_by_key(|one| one.resources()) {
-        return Some((Cost { highest_priority, victims: 1, resources: victim.resources() }, vec![victim.key]));
+        return Some((
+            Cost {
+                highest_priority,
+                victims: 1,
+                resources: victim.resources(),
+            },
+            vec![victim.key],
+        ));
     }
 
     // Spare those that the later ones have made unnecessary.
@@ -148,5 +166,12 @@ fn victims<'a>(
             chosen.push(candidate.key);
         }
     }
-    Some((Cost { highest_priority, victims: chosen.len(), resources: freed }, chosen))
+    Some((
+        Cost {
+            highest_priority,
+            victims: chosen.len(),
+            resources: freed,
+        },
+        chosen,
+    ))
 }

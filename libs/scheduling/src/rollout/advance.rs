@@ -17,7 +17,9 @@ use crate::versions::{group_version, is_same_but_for_count};
 const SETTLING: Duration = Duration::from_secs(1);
 
 pub(crate) fn next_rollout<'a>(view: GroupView<'a, '_>, images: Images<'a>, inputs: Inputs) -> RolloutPlan<'a> {
-    let GroupView { job, group, context, .. } = view;
+    let GroupView {
+        job, group, context, ..
+    } = view;
     let mut plan = RolloutPlan::new(images, inputs);
     if job.spec.r#type.is_batch() {
         return plan;
@@ -37,7 +39,13 @@ fn advance_inputs<'a>(plan: &mut RolloutPlan<'a>, view: GroupView<'a, '_>) {
     let is_retry = plan.good.is_some() && rollout.is_some_and(|rollout| rollout.retried_at.is_some());
     let is_updating = plan.is_under_way();
     // An outgoing version need not work with the new inputs, and one that had failed before them says nothing of them.
-    let counts = |one: &Instance| if one.is_current { !is_retry } else { !is_updating || one.is_behind };
+    let counts = |one: &Instance| {
+        if one.is_current {
+            !is_retry
+        } else {
+            !is_updating || one.is_behind
+        }
+    };
     plan.inputs.advance(view, is_complete, counts);
     if plan.inputs.is_under_way()
         && !view.job.is_undo(view.job.metadata.generation)
@@ -53,8 +61,11 @@ type IsAlike = fn(&Group, &Group) -> bool;
 
 fn advance_version<'a>(plan: &mut RolloutPlan<'a>, view: GroupView<'a, '_>) {
     // Where an agent is too old for a new setting, even that takes a new instance, and so a rollout.
-    let is_alike: IsAlike =
-        if view.wanted().any(|one| one.is_behind) { is_same_but_for_count } else { Group::serves_like };
+    let is_alike: IsAlike = if view.wanted().any(|one| one.is_behind) {
+        is_same_but_for_count
+    } else {
+        Group::serves_like
+    };
     let mut stored = stored_rollout(view, is_alike);
     // A changed input tries a failed version again; but one that was in order must not bring back one that was
     // reverted.
@@ -88,23 +99,37 @@ fn advance_version<'a>(plan: &mut RolloutPlan<'a>, view: GroupView<'a, '_>) {
         _ => progress::check(plan, &mut rollout, view),
     }
     if rollout.state == RolloutState::Complete && !was_complete {
-        plan.probation = Some(Probation { since: view.context.now, earlier_version: plan.good_version });
+        plan.probation = Some(Probation {
+            since: view.context.now,
+            earlier_version: plan.good_version,
+        });
     }
     adopt(plan, rollout, view);
 }
 
 /// None if the group has changed since, and so needs a new one.
-fn stored_rollout(GroupView { job, versions, group, .. }: GroupView, is_alike: IsAlike) -> Option<Rollout> {
+fn stored_rollout(
+    GroupView {
+        job, versions, group, ..
+    }: GroupView,
+    is_alike: IsAlike,
+) -> Option<Rollout> {
     let rollout = job.status.group(&group.name)?.rollout.as_ref()?;
     // What made it fail may be a check, a deadline or a constraint, so mending one of those tries again.
-    let is_same = if has_failed(rollout) { is_same_but_for_count } else { is_alike };
+    let is_same = if has_failed(rollout) {
+        is_same_but_for_count
+    } else {
+        is_alike
+    };
     let goes_on = rollout.run >= job.status.controls.run
         && group_version(job, versions, group, rollout.version).is_some_and(|old| is_same(old.group, group));
     goes_on.then(|| rollout.clone())
 }
 
 fn find_good_version<'a>(plan: &mut RolloutPlan<'a>, view: GroupView<'a, '_>, is_alike: IsAlike) {
-    let good = plan.good_version.and_then(|version| group_version(view.job, view.versions, view.group, version));
+    let good = plan
+        .good_version
+        .and_then(|version| group_version(view.job, view.versions, view.group, version));
     plan.good_version = good.map(|good| good.version.spec.version);
     plan.good = good.filter(|good| {
         let images = plan.images.good(good.group);
@@ -119,23 +144,41 @@ fn canary_count(plan: &RolloutPlan, view: GroupView, stored: Option<&Rollout>) -
     // With nothing running there is nothing to protect, and the good version must not start beside the canaries.
     let may_try = !view.context.is_unpaced && (stored.is_some() || view.wanted().any(|one| !one.is_current));
     let may_overlap = !good.group.is_exclusive() && group.disconnect.replace;
-    if may_try && may_overlap && !good.group.serves_like(group) { group.update.canaries.min(group.count) } else { 0 }
+    if may_try && may_overlap && !good.group.serves_like(group) {
+        group.update.canaries.min(group.count)
+    } else {
+        0
+    }
 }
 
 fn waits_for_dependencies(plan: &RolloutPlan, view: GroupView, rollout: &Rollout) -> bool {
     let is_at_good_version = plan.good_version.is_some() && plan.good.is_none();
     let is_going_back = view.job.is_undo(rollout.version)
-        || (is_at_good_version && view.wanted().all(|one| one.allocation.spec.run >= view.job.status.controls.run));
+        || (is_at_good_version
+            && view
+                .wanted()
+                .all(|one| one.allocation.spec.run >= view.job.status.controls.run));
     let has_more_to_do = view.wanted().any(|one| !one.is_current) || view.wanted().next().is_none();
     has_more_to_do && !is_going_back
 }
 
 /// Makes the plan follow the rollout's new state.
-fn adopt(plan: &mut RolloutPlan, mut rollout: Rollout, GroupView { job, group, context, .. }: GroupView) {
+fn adopt(
+    plan: &mut RolloutPlan,
+    mut rollout: Rollout,
+    GroupView {
+        job, group, context, ..
+    }: GroupView,
+) {
     match rollout.state {
         RolloutState::Complete => {
             let version = job.metadata.generation;
-            rollout = Rollout { version, run: job.status.controls.run, state: rollout.state, ..Rollout::default() };
+            rollout = Rollout {
+                version,
+                run: job.status.controls.run,
+                state: rollout.state,
+                ..Rollout::default()
+            };
             plan.good_version = Some(version);
             plan.good = None;
             plan.images.approve_present();
@@ -169,19 +212,29 @@ fn check_probation<'a>(
     view: GroupView<'a, '_>,
     is_overtaken: bool,
 ) -> Option<&'a Allocation> {
-    let GroupView { job, versions, group, context, .. } = view;
+    let GroupView {
+        job,
+        versions,
+        group,
+        context,
+        ..
+    } = view;
     let probation = job.status.group(&group.name)?.probation.clone()?;
     let good = group_version(job, versions, group, plan.good_version?)?;
 
     let references = plan.images.good(good.group);
     let is_of_it = |one: &Instance| {
-        one.group.is_some_and(|own| std::ptr::eq(own, good.group) || own.serves_like(good.group))
+        one.group
+            .is_some_and(|own| std::ptr::eq(own, good.group) || own.serves_like(good.group))
             && images::runs(one.allocation, references)
     };
     match probation::check(probation, good, view.wanted().filter(is_of_it), is_overtaken, context) {
         ProbationResult::Continues(probation) => plan.probation = Some(probation),
         ProbationResult::Passed => {}
-        ProbationResult::Failed { culprit, earlier_version } => {
+        ProbationResult::Failed {
+            culprit,
+            earlier_version,
+        } => {
             plan.images.disapprove(good.group);
             plan.good_version = earlier_version;
             plan.must_be_stored = true;

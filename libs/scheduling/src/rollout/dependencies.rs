@@ -20,15 +20,26 @@ pub(crate) struct DependencyWait {
 
 /// None if the present version of each dependency is there.
 pub(crate) fn awaited(job: &Job, view: &JobView, now: Time) -> Option<DependencyWait> {
-    let wait = |message| Wait { reason: WaitReason::Dependency, message, ..Wait::default() };
+    let wait = |message| Wait {
+        reason: WaitReason::Dependency,
+        message,
+        ..Wait::default()
+    };
     for JobReference { job: name } in &job.spec.depends_on {
         let other = view.dependencies.iter().find(|other| other.metadata.name == name.0);
         if let Some(Unmet { state, is_stuck }) = unmet(other.copied()) {
             let wait = wait(format!("waiting for the job {name}, which {state}"));
-            return Some(DependencyWait { wait, is_stuck, ends_in: None });
+            return Some(DependencyWait {
+                wait,
+                is_stuck,
+                ends_in: None,
+            });
         }
     }
-    let version = view.versions.iter().find(|version| version.metadata.name == job.version_name())?;
+    let version = view
+        .versions
+        .iter()
+        .find(|version| version.metadata.name == job.version_name())?;
     let left = (version.metadata.creation_timestamp? + SETTLING).since(now);
     // More than that would be the difference of two clocks.
     let is_fresh = !left.is_zero() && left <= SETTLING;
@@ -45,13 +56,21 @@ struct Unmet {
 }
 
 fn unmet(dependency: Option<&Job>) -> Option<Unmet> {
-    let Some(job) = dependency else { return Some(Unmet { state: "does not exist", is_stuck: false }) };
+    let Some(job) = dependency else {
+        return Some(Unmet {
+            state: "does not exist",
+            is_stuck: false,
+        });
+    };
     let is = |condition| job.is_observed() && job.status.conditions.is_true(condition);
     let is_batch = job.spec.r#type.is_batch();
     let state = if job.spec.stopped {
         "is stopped"
     } else if job.spec.periodic.is_some() {
-        return Some(Unmet { state: "is periodic, and so never completes", is_stuck: true });
+        return Some(Unmet {
+            state: "is periodic, and so never completes",
+            is_stuck: true,
+        });
     } else if is_batch && is(ConditionType::Failed) {
         "has failed"
     } else if is(ConditionType::Stalled) {
@@ -63,5 +82,8 @@ fn unmet(dependency: Option<&Job>) -> Option<Unmet> {
     } else {
         return None;
     };
-    Some(Unmet { state, is_stuck: is(ConditionType::Failed) })
+    Some(Unmet {
+        state,
+        is_stuck: is(ConditionType::Failed),
+    })
 }

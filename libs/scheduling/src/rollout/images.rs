@@ -28,7 +28,11 @@ pub(crate) fn runs(Allocation { spec, status, .. }: &Allocation, references: &[S
 impl<'a> Images<'a> {
     /// Takes in what the nodes have resolved. An instance of a service that runs something else ceases to be current.
     pub(crate) fn of(job: &Job, versions: &[&'a JobVersion], group: &'a Group, instances: &mut [Instance]) -> Self {
-        let stored = job.status.group(&group.name).into_iter().flat_map(|stored| &stored.images);
+        let stored = job
+            .status
+            .group(&group.name)
+            .into_iter()
+            .flat_map(|stored| &stored.images);
         let known =
             stored.filter_map(|one| Some((one.clone(), group_version(job, versions, group, one.version)?.group)));
         let mut records = Vec::from_iter(known);
@@ -41,12 +45,20 @@ impl<'a> Images<'a> {
                 || job.is_undo(job.metadata.generation)
                 || is_unbroken(job, versions, group, one.version, Group::runs_like)
         };
-        let position = records.iter().rposition(|(one, old)| one.run >= run && old.runs_like(group) && applies(one));
+        let position = records
+            .iter()
+            .rposition(|(one, old)| one.run >= run && old.runs_like(group) && applies(one));
         let mut present = position.map(|position| records.remove(position).0).unwrap_or_default();
-        for Allocation { spec, status, .. } in
-            instances.iter().filter(|one| one.is_current && one.is_wanted()).map(|one| one.allocation)
+        for Allocation { spec, status, .. } in instances
+            .iter()
+            .filter(|one| one.is_current && one.is_wanted())
+            .map(|one| one.allocation)
         {
-            for reference in status.images.iter().filter(|reference| !spec.images.contains(reference)) {
+            for reference in status
+                .images
+                .iter()
+                .filter(|reference| !spec.images.contains(reference))
+            {
                 if present.references.iter().all(|known| tag(known) != tag(reference)) {
                     present.references.push(reference.clone());
                 }
@@ -61,7 +73,14 @@ impl<'a> Images<'a> {
             }
         }
         if has_present {
-            records.push((ResolvedImages { version: job.metadata.generation, run, ..present }, group));
+            records.push((
+                ResolvedImages {
+                    version: job.metadata.generation,
+                    run,
+                    ..present
+                },
+                group,
+            ));
         }
         Self { records, has_present }
     }
@@ -75,7 +94,10 @@ impl<'a> Images<'a> {
 
     /// Those with which these tasks were last healthy throughout.
     pub(crate) fn good(&self, group: &Group) -> &[String] {
-        let found = self.records.iter().rfind(|(record, old)| record.good && old.runs_like(group));
+        let found = self
+            .records
+            .iter()
+            .rfind(|(record, old)| record.good && old.runs_like(group));
         found.map_or(&[], |(record, _)| &record.references)
     }
 
@@ -88,7 +110,10 @@ impl<'a> Images<'a> {
     }
 
     pub(crate) fn disapprove(&mut self, group: &Group) {
-        let found = self.records.iter_mut().rfind(|(record, old)| record.good && old.runs_like(group));
+        let found = self
+            .records
+            .iter_mut()
+            .rfind(|(record, old)| record.good && old.runs_like(group));
         if let Some((record, _)) = found {
             record.good = false;
         }

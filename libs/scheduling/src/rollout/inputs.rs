@@ -46,7 +46,9 @@ impl Inputs {
         // Whatever a new job finds, or one that ran before this was recorded, is no change.
         let is_first = old.is_none() && (stored.is_none() || job.is_observed());
         let mut rollout = old.unwrap_or_default();
-        let changed = revisions.iter().filter(|one| !is_first && !rollout.revisions.contains(one));
+        let changed = revisions
+            .iter()
+            .filter(|one| !is_first && !rollout.revisions.contains(one));
         let changed = Vec::from_iter(changed.map(|one| one.name.clone()));
         let is_tried_again = rollout.state == RolloutState::Failed
             && (rollout.failed_run < job.status.controls.run
@@ -54,15 +56,24 @@ impl Inputs {
                     .is_none_or(|failed| !is_same_but_for_count(failed.group, group)));
         let is_new = !changed.is_empty() || is_tried_again;
         let is_first_seen = |name: &String| rollout.revisions.iter().all(|known| known.name != *name);
-        let may_be_mended = changed.iter().any(|name| rollout.unproven.contains(name) || is_first_seen(name));
+        let may_be_mended = changed
+            .iter()
+            .any(|name| rollout.unproven.contains(name) || is_first_seen(name));
         if is_new {
-            let changes = job.status.groups.iter().flat_map(|group| &group.inputs).map(|inputs| inputs.change);
+            let changes = job
+                .status
+                .groups
+                .iter()
+                .flat_map(|group| &group.inputs)
+                .map(|inputs| inputs.change);
             let mut unproven = [std::mem::take(&mut rollout.unproven), changed].concat();
             unproven.sort();
             unproven.dedup();
             *rollout = InputRollout {
                 // One promotion covers all groups, and must not cover a later change to any.
-                change: changes.fold(job.status.controls.promoted_inputs, u32::max).saturating_add(1),
+                change: changes
+                    .fold(job.status.controls.promoted_inputs, u32::max)
+                    .saturating_add(1),
                 unproven,
                 state: RolloutState::Progressing,
                 canaries: group.update.canaries.min(group.count),
@@ -73,21 +84,37 @@ impl Inputs {
         for one in instances.iter_mut() {
             one.has_old_inputs = one.allocation.spec.input_change < rollout.change;
         }
-        Self { rollout: Some(rollout), is_new, may_be_mended, must_be_stored: is_new }
+        Self {
+            rollout: Some(rollout),
+            is_new,
+            may_be_mended,
+            must_be_stored: is_new,
+        }
     }
 
     /// Only the failure of an instance that `counts` is blamed on the inputs.
     pub(crate) fn advance(&mut self, view: GroupView, is_version_through: bool, counts: impl Fn(&Instance) -> bool) {
-        let GroupView { job, group, slots, context, .. } = view;
+        let GroupView {
+            job,
+            group,
+            slots,
+            context,
+            ..
+        } = view;
         if self.is_new {
             return;
         }
-        let Some(mut rollout) = self.rollout.clone() else { return };
+        let Some(mut rollout) = self.rollout.clone() else {
+            return;
+        };
         let has_it = |one: &Instance| {
             self.is_seen_by(one) && !one.wants_turn() && one.allocation.status.input_failure.is_empty()
         };
         let is_well = |one: Instance| has_it(&one) && one.is_available();
-        let is_through = view.wanted().filter(|one| one.is_live() || one.is_broken()).all(is_well);
+        let is_through = view
+            .wanted()
+            .filter(|one| one.is_live() || one.is_broken())
+            .all(is_well);
         let failure = self.failure(view, &rollout, counts);
         let first = || slots.iter().take(rollout.canaries as usize);
         let are_canaries_well = first().all(|slot| slot.wanted().any(is_well));
@@ -107,9 +134,20 @@ impl Inputs {
             }
             (None, RolloutState::Complete) => {}
             _ if is_through => {
-                let InputRollout { change, revisions, unproven, .. } = *rollout;
+                let InputRollout {
+                    change,
+                    revisions,
+                    unproven,
+                    ..
+                } = *rollout;
                 let completed_at = Some(context.now);
-                *rollout = InputRollout { change, revisions, unproven, completed_at, ..InputRollout::default() };
+                *rollout = InputRollout {
+                    change,
+                    revisions,
+                    unproven,
+                    completed_at,
+                    ..InputRollout::default()
+                };
             }
             (None, RolloutState::Failed) => {}
             _ if job.status.controls.paused => rollout.state = RolloutState::Paused,
@@ -162,17 +200,25 @@ impl Inputs {
     }
 
     pub(crate) fn is_under_way(&self) -> bool {
-        self.rollout.as_ref().is_some_and(|it| !matches!(it.state, RolloutState::Complete | RolloutState::Failed))
+        self.rollout
+            .as_ref()
+            .is_some_and(|it| !matches!(it.state, RolloutState::Complete | RolloutState::Failed))
     }
 
     pub(crate) fn has_failed(&self) -> bool {
-        self.rollout.as_ref().is_some_and(|rollout| rollout.state == RolloutState::Failed)
+        self.rollout
+            .as_ref()
+            .is_some_and(|rollout| rollout.state == RolloutState::Failed)
     }
 
     /// Whether an instance that serves may take them. One that is behind would take an earlier change, perhaps a bad
     /// one.
     pub(crate) fn admits(&self, index: u32, one: &Instance) -> bool {
-        self.is_seen_by(one) && self.rollout.as_ref().is_none_or(|it| it.canaries == 0 || index < it.canaries)
+        self.is_seen_by(one)
+            && self
+                .rollout
+                .as_ref()
+                .is_none_or(|it| it.canaries == 0 || index < it.canaries)
     }
 
     /// The first that the instance's node has yet to see as it now is.

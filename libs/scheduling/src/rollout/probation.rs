@@ -12,7 +12,10 @@ pub(crate) enum ProbationResult<'a> {
     /// Another change has come while it was healthy, and what follows is no longer its fault.
     Passed,
     /// This instance shows that the version was not good.
-    Failed { culprit: Instance<'a>, earlier_version: Option<u64> },
+    Failed {
+        culprit: Instance<'a>,
+        earlier_version: Option<u64>,
+    },
 }
 
 pub(crate) fn is_within(since: Time, group: &Group, context: PlanContext) -> bool {
@@ -35,7 +38,11 @@ pub(crate) fn check<'a>(
     context: PlanContext,
 ) -> ProbationResult<'a> {
     if !is_within(probation.since, good.group, context) {
-        return if is_overtaken { ProbationResult::Passed } else { ProbationResult::Continues(probation) };
+        return if is_overtaken {
+            ProbationResult::Passed
+        } else {
+            ProbationResult::Continues(probation)
+        };
     }
     let unstable = instances.clone().find(|one| {
         let status = &one.allocation.status;
@@ -43,9 +50,16 @@ pub(crate) fn check<'a>(
         (status.crashes.is_some() || has_lapsed) && !one.has_old_inputs
     });
     // A doubtful version is better to go back to than none.
-    let doubted = if is_overtaken && probation.earlier_version.is_some() { unstable } else { None };
+    let doubted = if is_overtaken && probation.earlier_version.is_some() {
+        unstable
+    } else {
+        None
+    };
     match instances.clone().find(has_gone_bad).or(doubted) {
-        Some(culprit) => ProbationResult::Failed { culprit, earlier_version: probation.earlier_version },
+        Some(culprit) => ProbationResult::Failed {
+            culprit,
+            earlier_version: probation.earlier_version,
+        },
         None if is_overtaken => ProbationResult::Passed,
         None => {
             // What comes of it must still find it on probation.

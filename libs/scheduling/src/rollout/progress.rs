@@ -9,7 +9,13 @@ use crate::slots::instance::Instance;
 use crate::slots::slot::Slot;
 
 pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupView) {
-    let GroupView { job, group, slots, context, .. } = view;
+    let GroupView {
+        job,
+        group,
+        slots,
+        context,
+        ..
+    } = view;
     if matches!(rollout.state, RolloutState::Complete | RolloutState::Reverted) {
         return;
     }
@@ -21,7 +27,9 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
     let broken = || wanted().filter(|one| one.is_current && one.is_broken());
     // Instances that have no room do not make a version bad.
     let is_through = rollout.canaries == 0
-        && wanted().filter(|one| one.is_live() || one.is_held()).all(|one| is_healthy(&one))
+        && wanted()
+            .filter(|one| one.is_live() || one.is_held())
+            .all(|one| is_healthy(&one))
         && !slots().any(|slot| slot.was_vacated_as(StopReason::Updated));
     if healthy > 0 && is_through && broken().next().is_none() {
         rollout.state = RolloutState::Complete;
@@ -64,9 +72,16 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
     let deadline = group.update.progress_deadline;
     let progress_at = *rollout.progress_at.get_or_insert(context.now);
     // Time in which no scheduler was at work is not the version's fault.
-    let left = deadline.0.saturating_sub(context.age(progress_at).min(context.active_for));
+    let left = deadline
+        .0
+        .saturating_sub(context.age(progress_at).min(context.active_for));
     if left.is_zero() {
-        return fail(plan, rollout, view, format!("no new instance became healthy for {deadline}"));
+        return fail(
+            plan,
+            rollout,
+            view,
+            format!("no new instance became healthy for {deadline}"),
+        );
     }
     plan.deadline_in = Some(left);
 }
@@ -80,7 +95,11 @@ fn fail(plan: &mut RolloutPlan, rollout: &mut Rollout, GroupView { job, group, .
     // Policies may have changed since it began, and only a later change is a reason to try again.
     rollout.version = job.metadata.generation;
     let reverts = group.update.auto_revert && plan.good.is_some();
-    rollout.state = if reverts { RolloutState::Reverted } else { RolloutState::Failed };
+    rollout.state = if reverts {
+        RolloutState::Reverted
+    } else {
+        RolloutState::Failed
+    };
     rollout.message = message;
     rollout.progress_at = None;
     plan.must_be_stored = true;

@@ -27,15 +27,28 @@ pub(crate) fn by_index<'a>(
             None => beyond_count.entry(index).or_default().push(instance),
         }
     }
-    let recorded = |index| finished.iter().filter(|record| record.has_index(index)).map(|record| record.outcome).max();
+    let recorded = |index| {
+        finished
+            .iter()
+            .filter(|record| record.has_index(index))
+            .map(|record| record.outcome)
+            .max()
+    };
     let mut slots = Vec::from_iter(
-        (0..).zip(within_count).map(|(index, own)| Slot::new(index, own).with_recorded(recorded(index))),
+        (0..)
+            .zip(within_count)
+            .map(|(index, own)| Slot::new(index, own).with_recorded(recorded(index))),
     );
     let mut surplus = Vec::from_iter(beyond_count.into_iter().map(|(index, own)| Slot::new(index, own)));
     if !job.spec.r#type.is_batch() && scale_down::are_interchangeable(group) {
         scale_down::substitute(&mut slots, &mut surplus, unwanted);
     }
-    unwanted.extend(surplus.iter().flat_map(Slot::wanted).map(|one| (one.allocation, StopReason::ScaledDown)));
+    unwanted.extend(
+        surplus
+            .iter()
+            .flat_map(Slot::wanted)
+            .map(|one| (one.allocation, StopReason::ScaledDown)),
+    );
     slots
 }
 
@@ -47,7 +60,12 @@ pub(crate) fn add_canaries(slots: &mut Vec<Slot>, canaries: u32) {
         let beside = slot.wanted().find(|one| one.allocation.spec.index != slot.index);
         // One plan may fill both slots.
         let next_sequence = slot.next_sequence.saturating_add(1);
-        let canary = Slot { is_canary: true, beside, next_sequence, ..Slot::new(slot.index, current) };
+        let canary = Slot {
+            is_canary: true,
+            beside,
+            next_sequence,
+            ..Slot::new(slot.index, current)
+        };
         slots.push(canary);
     }
 }
@@ -62,7 +80,10 @@ pub(crate) fn by_node<'a>(
 ) -> Vec<Slot<'a>> {
     let mut unassigned = BTreeMap::<&NodeName, Vec<Instance>>::new();
     for instance in instances {
-        unassigned.entry(&instance.allocation.spec.node_name).or_default().push(instance);
+        unassigned
+            .entry(&instance.allocation.spec.node_name)
+            .or_default()
+            .push(instance);
     }
     let mut recorded = BTreeMap::new();
     for record in finished {
@@ -83,7 +104,12 @@ pub(crate) fn by_node<'a>(
             Some(_) => true,
         };
         let own = unassigned.remove(name).unwrap_or_default();
-        let slot = Slot { node: Some(id), is_frozen, ..Slot::new(0, own) }.with_recorded(recorded.remove(name));
+        let slot = Slot {
+            node: Some(id),
+            is_frozen,
+            ..Slot::new(0, own)
+        }
+        .with_recorded(recorded.remove(name));
         if !is_frozen || slot.outcome.is_some() || slot.has_wanted() {
             slots.push(slot);
         }
@@ -96,10 +122,18 @@ pub(crate) fn by_node<'a>(
     }
 
     // What has succeeded counts though its node is gone, or no longer suits.
-    let outcomes = unassigned.iter().flat_map(|(name, own)| own.iter().filter_map(|one| Some((*name, one.outcome?))));
-    let succeeded = outcomes.chain(recorded).filter(|(_, outcome)| *outcome == Outcome::Succeeded);
+    let outcomes = unassigned
+        .iter()
+        .flat_map(|(name, own)| own.iter().filter_map(|one| Some((*name, one.outcome?))));
+    let succeeded = outcomes
+        .chain(recorded)
+        .filter(|(_, outcome)| *outcome == Outcome::Succeeded);
     for outcome in BTreeMap::from_iter(succeeded).into_values() {
-        slots.push(Slot { is_frozen: true, outcome: Some(outcome), ..Slot::new(0, Vec::new()) });
+        slots.push(Slot {
+            is_frozen: true,
+            outcome: Some(outcome),
+            ..Slot::new(0, Vec::new())
+        });
     }
     slots
 }

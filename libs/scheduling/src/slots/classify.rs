@@ -33,7 +33,10 @@ pub(crate) fn instances<'a>(
                 unwanted.push((allocation, StopReason::ScaledDown));
             }
             for group in groups_waiting_for(job, versions, allocation) {
-                instances.entry(group.name.as_str()).or_default().push(Instance::foreign(allocation));
+                instances
+                    .entry(group.name.as_str())
+                    .or_default()
+                    .push(Instance::foreign(allocation));
             }
             continue;
         };
@@ -44,24 +47,40 @@ pub(crate) fn instances<'a>(
         if of_version.group.is_none() && allocation.is_wanted() {
             unwanted.push((allocation, StopReason::JobDeleted));
         }
-        let need = needs.entry(&group.name).or_insert_with(|| capacity.agent_need(job, group));
+        let need = needs
+            .entry(&group.name)
+            .or_insert_with(|| capacity.agent_need(job, group));
         let is_too_old = |need: &Addition| {
-            capacity.nodes.node_of(allocation).is_some_and(|id| !capacity.nodes.state(id).node.knows(&need.since))
+            capacity
+                .nodes
+                .node_of(allocation)
+                .is_some_and(|id| !capacity.nodes.state(id).node.knows(&need.since))
         };
         let is_behind =
             need.as_ref().is_some_and(is_too_old) && of_version.group.is_some_and(|old| old.runs_like(group));
         // Batch work that has begun is not done again for a setting.
         let is_spared = is_batch && allocation.status.phase != Phase::Pending;
         let is_current = of_version.is_current && spec.run >= job.status.controls.run && (!is_behind || is_spared);
-        let outcome =
-            if is_batch && is_current { of_version.group.and_then(|old| allocation.outcome(old)) } else { None };
+        let outcome = if is_batch && is_current {
+            of_version.group.and_then(|old| allocation.outcome(old))
+        } else {
+            None
+        };
         let outcome = outcome.filter(|outcome| {
             let stands = || finished::stands(job, versions, group, of_version.version, *outcome);
-            *standing.entry((&group.name, of_version.version, *outcome)).or_insert_with(stands)
+            *standing
+                .entry((&group.name, of_version.version, *outcome))
+                .or_insert_with(stands)
         });
         // Work that an earlier version with the same tasks has done is to be done again.
         let is_current = is_current && (outcome.is_some() || !is_batch || allocation.status.phase != Phase::Succeeded);
-        let instance = Instance { allocation, is_current, is_behind, outcome, ..of_version };
+        let instance = Instance {
+            allocation,
+            is_current,
+            is_behind,
+            outcome,
+            ..of_version
+        };
         instances.entry(group.name.as_str()).or_default().push(instance);
     }
     for list in instances.values_mut() {
@@ -76,11 +95,16 @@ fn groups_waiting_for<'a>(
     versions: &[&'a JobVersion],
     allocation: &Allocation,
 ) -> impl Iterator<Item = &'a Group> {
-    let version = versions.iter().find(|version| version.metadata.name == allocation.spec.job_version);
+    let version = versions
+        .iter()
+        .find(|version| version.metadata.name == allocation.spec.job_version);
     let old = version.map(|version| &version.spec.template).filter(|old| {
         !allocation.status.phase.is_finished() && old.group(&allocation.spec.group).is_some_and(Group::is_exclusive)
     });
-    job.spec.groups.iter().filter(move |group| old.is_some_and(|old| old.group(&group.name).is_none()))
+    job.spec
+        .groups
+        .iter()
+        .filter(move |group| old.is_some_and(|old| old.group(&group.name).is_none()))
 }
 
 /// What follows from the allocation's version alone.
@@ -91,9 +115,15 @@ fn compare_version<'a>(
     allocation: &'a Allocation,
 ) -> Instance<'a> {
     // Batch work has no rollouts, and serves nobody.
-    let is_alike = if job.spec.r#type.is_batch() { Group::runs_like } else { Group::serves_like };
+    let is_alike = if job.spec.r#type.is_batch() {
+        Group::runs_like
+    } else {
+        Group::serves_like
+    };
     let spec = &allocation.spec;
-    let version = versions.iter().find(|version| version.metadata.name == spec.job_version);
+    let version = versions
+        .iter()
+        .find(|version| version.metadata.name == spec.job_version);
     let own = version.filter(|version| version.spec.job_uid == job.metadata.uid);
     let old = own.and_then(|version| version.spec.template.group(&spec.group));
     let good = good_version(job, versions, group);

@@ -120,8 +120,15 @@ impl<'a> Instance<'a> {
     /// The nodes on which its slot has failed in a row, itself included, the latest last.
     pub(crate) fn failed_on(&self) -> Vec<NodeName> {
         let Allocation { spec, status, .. } = self.allocation;
-        let is_first = status.replacement.as_ref().is_some_and(|replacement| replacement.attempt <= 1);
-        let mut nodes = if self.has_died() && is_first { Vec::new() } else { spec.failed_on.clone() };
+        let is_first = status
+            .replacement
+            .as_ref()
+            .is_some_and(|replacement| replacement.attempt <= 1);
+        let mut nodes = if self.has_died() && is_first {
+            Vec::new()
+        } else {
+            spec.failed_on.clone()
+        };
         if self.has_died() {
             nodes.retain(|node| *node != spec.node_name);
             nodes.push(spec.node_name.clone());
@@ -142,6 +149,13 @@ impl<'a> Instance<'a> {
         // A canary that a later apply has overtaken is neither, and was never promoted.
         let is_approved = self.is_current || self.is_good;
         let seniority = if is_running { sequence } else { -sequence };
-        (self.is_available(), is_ready, Reverse(self.drift), is_approved, is_running, seniority)
+        (
+            self.is_available(),
+            is_ready,
+            Reverse(self.drift),
+            is_approved,
+            is_running,
+            seniority,
+        )
     }
 }

@@ -30,7 +30,9 @@ pub(crate) fn substitute<'a>(slots: &mut [Slot<'a>], surplus: &mut Vec<Slot<'a>>
     surplus.retain_mut(|extra| {
         let is_better =
             |position: &usize| extra.has_available() || (is_in_use(extra) && !slots[*position].has_wanted());
-        let Some(position) = open.next_if(is_better) else { return true };
+        let Some(position) = open.next_if(is_better) else {
+            return true;
+        };
         let slot = &mut slots[position];
         unwanted.extend(slot.wanted().map(|one| (one.allocation, StopReason::ScaledDown)));
         slot.next_sequence = slot.next_sequence.max(extra.next_sequence);
@@ -47,13 +49,22 @@ fn is_in_use(slot: &Slot) -> bool {
 fn join_successors<'a>(slots: &mut [Slot<'a>], surplus: &mut Vec<Slot<'a>>) -> BTreeSet<usize> {
     let mut successors = BTreeMap::new();
     for (position, slot) in slots.iter().enumerate() {
-        successors.extend(slot.instances.iter().map(|one| (&one.allocation.spec.replaces, position)));
+        successors.extend(
+            slot.instances
+                .iter()
+                .map(|one| (&one.allocation.spec.replaces, position)),
+        );
     }
     let mut taken = BTreeSet::new();
     surplus.retain(|extra| {
-        let linked =
-            extra.instances.iter().rev().find_map(|one| Some((one, *successors.get(&one.allocation.metadata.name)?)));
-        let Some((replaced, position)) = linked else { return true };
+        let linked = extra
+            .instances
+            .iter()
+            .rev()
+            .find_map(|one| Some((one, *successors.get(&one.allocation.metadata.name)?)));
+        let Some((replaced, position)) = linked else {
+            return true;
+        };
         if !replaced.is_wanted() {
             return extra.has_wanted();
         }

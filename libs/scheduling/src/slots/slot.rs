@@ -26,7 +26,10 @@ pub(crate) enum SlotState<'a> {
     /// Batch work has ended for good.
     Done(Outcome),
     /// The allocation that serves, and the one that is to take over once it is healthy. That one may have failed.
-    Filled { serving: Instance<'a>, successor: Option<Instance<'a>> },
+    Filled {
+        serving: Instance<'a>,
+        successor: Option<Instance<'a>>,
+    },
     /// It needs an allocation, in place of this one if there was one.
     Vacant(Option<Instance<'a>>),
     /// This failed or fell silent, and is not due for replacement.
@@ -70,14 +73,19 @@ impl<'a> Slot<'a> {
             is_frozen: false,
             is_canary: false,
             beside: None,
-            next_sequence: instances.last().map_or(0, |last| last.allocation.spec.sequence.saturating_add(1)),
+            next_sequence: instances
+                .last()
+                .map_or(0, |last| last.allocation.spec.sequence.saturating_add(1)),
             outcome: instances.iter().filter_map(|one| one.outcome).max(),
             instances,
         }
     }
 
     pub(crate) fn with_recorded(self, recorded: Option<Outcome>) -> Self {
-        Self { outcome: self.outcome.max(recorded), ..self }
+        Self {
+            outcome: self.outcome.max(recorded),
+            ..self
+        }
     }
 
     pub(crate) fn has_wanted(&self) -> bool {
@@ -138,7 +146,11 @@ impl<'a> Slot<'a> {
         let is_surplus = move |one: &Instance| match state {
             SlotState::Done(_) => one.outcome.is_none(),
             SlotState::Filled { serving, successor } => match one.phase() {
-                _ if successor.iter().chain([&serving]).any(|kept| std::ptr::eq(kept.allocation, one.allocation)) => {
+                _ if successor
+                    .iter()
+                    .chain([&serving])
+                    .any(|kept| std::ptr::eq(kept.allocation, one.allocation)) =>
+                {
                     false
                 }
                 // It may yet turn out to be the only copy that runs.
@@ -154,7 +166,10 @@ impl<'a> Slot<'a> {
     /// Whether its last instance was stopped ahead of a successor that has yet to be placed.
     pub(crate) fn was_vacated_as(&self, reason: StopReason) -> bool {
         // A successor that was called off is later than the instance that went on serving.
-        let last = self.instances.iter().rfind(|one| !one.was_stopped_as(StopReason::Superseded));
+        let last = self
+            .instances
+            .iter()
+            .rfind(|one| !one.was_stopped_as(StopReason::Superseded));
         last.is_some_and(|last| last.was_stopped_as(reason)) && self.wanted().next().is_none()
     }
 }

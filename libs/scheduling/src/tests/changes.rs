@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::harness::*;
 
 fn checked(group: &mut Group, name: &str) {
-    group.checks = vec![Check { name: name.into(), ..Check::default() }];
+    group.checks = vec![Check {
+        name: name.into(),
+        ..Check::default()
+    }];
 }
 
 impl Harness {
@@ -14,9 +17,15 @@ impl Harness {
     }
 
     fn with_secret(self) -> Self {
-        let source = EnvSource { secret: "db".into(), ..EnvSource::default() };
+        let source = EnvSource {
+            secret: "db".into(),
+            ..EnvSource::default()
+        };
         let mut harness = self.with(|group| group.tasks[0].env_from = vec![source]);
-        harness.inputs = vec![Input { name: "secret/db".into(), revision: "1".into() }];
+        harness.inputs = vec![Input {
+            name: "secret/db".into(),
+            revision: "1".into(),
+        }];
         harness.running()
     }
 
@@ -52,18 +61,29 @@ fn an_edited_check_is_tried_on_a_canary_in_place_and_goes_on_in_turns() {
     );
     harness.controls().promoted = 3;
     assert_eq!(harness.settle(), "amend#1 amend#2");
-    assert_eq!((harness.run(), harness.allocations.len(), harness.state()), (2, 4, RolloutState::Complete));
+    assert_eq!(
+        (harness.run(), harness.allocations.len(), harness.state()),
+        (2, 4, RolloutState::Complete)
+    );
 }
 
 #[test]
 fn a_bad_check_reaches_one_instance_and_is_reverted_or_mended_in_place() {
     for (auto_revert, state, healthy) in [(true, RolloutState::Reverted, 3), (false, RolloutState::Failed, 2)] {
-        let mut harness = Harness::new(&[8], 3).with(|group| group.update.auto_revert = auto_revert).running();
+        let mut harness = Harness::new(&[8], 3)
+            .with(|group| group.update.auto_revert = auto_revert)
+            .running();
         harness.edit(|group| checked(group, "bad"));
-        assert_eq!((harness.run(), harness.state(), harness.good_version()), (2, state, Some(2)));
+        assert_eq!(
+            (harness.run(), harness.state(), harness.good_version()),
+            (2, state, Some(2))
+        );
         assert_eq!(harness.jobs["j"].status.groups[0].healthy, healthy);
         harness.edit(|group| checked(group, "sound"));
-        assert_eq!((harness.run(), harness.state(), harness.allocations.len()), (2, RolloutState::Complete, 3));
+        assert_eq!(
+            (harness.run(), harness.state(), harness.allocations.len()),
+            (2, RolloutState::Complete, 3)
+        );
     }
 }
 
@@ -87,7 +107,10 @@ fn a_bad_input_reaches_one_instance_of_a_system_job_on_cordoned_nodes() {
     assert_eq!(harness.change_secret("2", true), "amend#0");
     assert_eq!(harness.set_health_and_settle(0, Health::Starting), "");
     assert_eq!(
-        (&*harness.set_health_and_settle(0, Health::Unhealthy), harness.has_condition(ConditionType::Stalled)),
+        (
+            &*harness.set_health_and_settle(0, Health::Unhealthy),
+            harness.has_condition(ConditionType::Stalled)
+        ),
         ("", true)
     );
 }
@@ -96,11 +119,17 @@ fn a_bad_input_reaches_one_instance_of_a_system_job_on_cordoned_nodes() {
 fn a_sick_instance_on_a_cordoned_node_does_not_keep_the_mended_version_from_the_others() {
     let mut harness = Harness::new(&[8, 8], 1).of_type(JobType::System).running();
     harness.release("bad");
-    assert_eq!((harness.run(), harness.state(), &*harness.commands()), (1, RolloutState::Failed, "v1 bad"));
+    assert_eq!(
+        (harness.run(), harness.state(), &*harness.commands()),
+        (1, RolloutState::Failed, "v1 bad")
+    );
     harness.edit_node(0, |node| node.spec.unschedulable = true);
     harness.release("v3");
     harness.run();
-    assert_eq!((harness.state(), &*harness.commands()), (RolloutState::Complete, "bad v3"));
+    assert_eq!(
+        (harness.state(), &*harness.commands()),
+        (RolloutState::Complete, "bad v3")
+    );
 }
 
 #[test]
@@ -108,12 +137,21 @@ fn the_sick_successor_of_a_moving_instance_gives_way_to_a_new_version_once_that_
     let mut harness = Harness::new(&[8, 8], 1).running();
     harness.now = harness.now + Duration::from_secs(3600);
     harness.change(0, |one| one.spec.eviction = Some(Eviction::Drain));
-    assert_eq!((&*harness.settle(), &*harness.set_health_and_settle(1, Health::Unhealthy)), ("0@n1", ""));
+    assert_eq!(
+        (
+            &*harness.settle(),
+            &*harness.set_health_and_settle(1, Health::Unhealthy)
+        ),
+        ("0@n1", "")
+    );
     harness.controls().paused = true;
     harness.release("v2");
     assert_eq!(harness.settle(), "");
     harness.controls().paused = false;
-    assert_eq!((harness.run(), harness.state(), &*harness.commands()), (1, RolloutState::Complete, "v2"));
+    assert_eq!(
+        (harness.run(), harness.state(), &*harness.commands()),
+        (1, RolloutState::Complete, "v2")
+    );
 }
 
 #[test]
@@ -123,22 +161,40 @@ fn a_job_is_not_ready_and_gives_no_turn_until_the_node_has_seen_the_latest_input
     assert_eq!(harness.change_secret("2", true), "");
     harness.controls().paused = false;
     harness.inputs[0].revision = "3".into();
-    assert_eq!((&*harness.settle(), harness.has_condition(ConditionType::Ready)), ("", false));
-    assert_eq!((&*harness.change_secret("3", false), harness.has_condition(ConditionType::Ready)), ("", true));
+    assert_eq!(
+        (&*harness.settle(), harness.has_condition(ConditionType::Ready)),
+        ("", false)
+    );
+    assert_eq!(
+        (
+            &*harness.change_secret("3", false),
+            harness.has_condition(ConditionType::Ready)
+        ),
+        ("", true)
+    );
 }
 
 #[test]
 fn a_changed_input_brings_a_reverted_version_back_only_if_it_came_with_it() {
     for (came_with_it, steps) in [(false, "amend#0"), (true, "0@n0")] {
-        let mut harness = Harness::reading().with(|group| group.update.auto_revert = true).running();
+        let mut harness = Harness::reading()
+            .with(|group| group.update.auto_revert = true)
+            .running();
         harness.release("bad");
         if came_with_it {
-            assert_eq!(harness.change_secret("2", true), "0@n0", "the old version is not given it");
+            assert_eq!(
+                harness.change_secret("2", true),
+                "0@n0",
+                "the old version is not given it"
+            );
         }
         assert_eq!((harness.run(), harness.state()), (3, RolloutState::Reverted));
         let at_once = harness.change_secret("3", true);
         harness.now = harness.now + Duration::from_secs(1);
-        assert_eq!([at_once, harness.settle()], if came_with_it { ["", steps] } else { [steps, ""] });
+        assert_eq!(
+            [at_once, harness.settle()],
+            if came_with_it { ["", steps] } else { [steps, ""] }
+        );
     }
 }
 
@@ -172,7 +228,13 @@ fn a_failed_dependency_holds_up_changed_inputs_but_not_the_start_of_the_good_ver
     harness.settle();
     harness.report(3, Phase::Failed, Some(ReplacementState::Exhausted));
     harness.edit_job(|job| job.spec.depends_on = vec![JobReference { job: "schema".into() }]);
-    assert_eq!((&*harness.change_secret("2", true), harness.has_condition(ConditionType::Stalled)), ("", true));
+    assert_eq!(
+        (
+            &*harness.change_secret("2", true),
+            harness.has_condition(ConditionType::Stalled)
+        ),
+        ("", true)
+    );
     for stopped in [true, false] {
         harness.edit_job(|job| job.spec.stopped = stopped);
         harness.run();
@@ -209,10 +271,16 @@ fn a_dependency_holds_up_a_new_version_but_no_replacement_and_no_way_back() {
     harness.jobs.get_mut("schema").unwrap().status.controls.run += 1;
     harness.release("v2");
     harness.now = harness.now + Duration::from_secs(3600);
-    assert_eq!((harness.run(), &*harness.commands(), &*harness.ready("j").reason), (2, "v1 v1", "Dependency"));
+    assert_eq!(
+        (harness.run(), &*harness.commands(), &*harness.ready("j").reason),
+        (2, "v1 v1", "Dependency")
+    );
     harness.now = harness.now + Duration::from_secs(3600);
     harness.report(1, Phase::Failed, DUE);
-    assert_eq!((harness.run(), &*harness.commands(), harness.state()), (1, "v1 v1", RolloutState::Progressing));
+    assert_eq!(
+        (harness.run(), &*harness.commands(), harness.state()),
+        (1, "v1 v1", RolloutState::Progressing)
+    );
     harness.release("v1");
     assert_eq!((harness.run(), harness.has_condition(ConditionType::Ready)), (2, true));
 }
@@ -229,7 +297,11 @@ fn the_first_node_to_resolve_a_tag_speaks_for_all() {
     harness.run();
     harness.edit(|group| group.count = 4);
     harness.run();
-    assert!(harness.allocations[2..].iter().all(|one| one.spec.images == ["shop:1@a"]));
+    assert!(
+        harness.allocations[2..]
+            .iter()
+            .all(|one| one.spec.images == ["shop:1@a"])
+    );
     harness.controls().run += 1;
     harness.settle();
     assert!(harness.allocations[5].spec.images.is_empty());

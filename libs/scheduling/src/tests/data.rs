@@ -8,24 +8,46 @@ const HOST: &str = "j.g.0";
 const LOCAL: &str = "j.g.data-0";
 
 fn mount(group: &mut Group, volume: GroupVolume) {
-    group.tasks[0].mounts.push(Mount { volume: volume.name.clone(), path: "data".into(), ..Mount::default() });
+    group.tasks[0].mounts.push(Mount {
+        volume: volume.name.clone(),
+        path: "data".into(),
+        ..Mount::default()
+    });
     group.volumes.push(volume);
 }
 
 fn host(group: &mut Group) {
-    mount(group, GroupVolume { name: "host".into(), host_volume: "db".into(), ..GroupVolume::default() });
+    mount(
+        group,
+        GroupVolume {
+            name: "host".into(),
+            host_volume: "db".into(),
+            ..GroupVolume::default()
+        },
+    );
 }
 
 fn local(group: &mut Group) {
-    mount(group, GroupVolume { name: "data".into(), local: Some(LocalVolume {}), ..GroupVolume::default() });
+    mount(
+        group,
+        GroupVolume {
+            name: "data".into(),
+            local: Some(LocalVolume {}),
+            ..GroupVolume::default()
+        },
+    );
 }
 
 /// The first node is the fuller, and so the first choice.
 fn cluster(volume: fn(&mut Group)) -> Harness {
     let mut harness = Harness::new(&[1, 4], 1).with(volume);
     let features = vec![AgentInfo::PROCESS_MOUNTS.into()];
-    let agent =
-        AgentInfo { version: VERSION.into(), features, host_volumes: vec!["db".into()], ..AgentInfo::default() };
+    let agent = AgentInfo {
+        version: VERSION.into(),
+        features,
+        host_volumes: vec!["db".into()],
+        ..AgentInfo::default()
+    };
     for index in 0..2 {
         harness.edit_node(index, |node| node.status.agent = Some(agent.clone()));
     }
@@ -33,7 +55,10 @@ fn cluster(volume: fn(&mut Group)) -> Harness {
 }
 
 fn live_nodes(harness: &Harness) -> Vec<&str> {
-    let live = harness.allocations.iter().filter(|one| is_live(one) && &*one.spec.job == "j");
+    let live = harness
+        .allocations
+        .iter()
+        .filter(|one| is_live(one) && &*one.spec.job == "j");
     live.map(|one| &*one.spec.node_name).collect()
 }
 
@@ -52,9 +77,17 @@ fn drain(harness: &mut Harness) {
 fn nothing_takes_an_instance_from_its_data() {
     type Event = fn(&mut Harness);
     let events: [(&str, Event, &[&str]); 9] = [
-        ("a failure", |harness| drop(harness.report(0, Phase::Failed, DUE)), &["n0"]),
+        (
+            "a failure",
+            |harness| drop(harness.report(0, Phase::Failed, DUE)),
+            &["n0"],
+        ),
         ("an update", |harness| harness.release("v2"), &["n0"]),
-        ("an eviction", |harness| harness.change(0, |one| one.spec.eviction = Some(Eviction::Requested)), &["n0"]),
+        (
+            "an eviction",
+            |harness| harness.change(0, |one| one.spec.eviction = Some(Eviction::Requested)),
+            &["n0"],
+        ),
         ("a drain", drain, &["n0"]),
         (
             "a constraint",
@@ -102,12 +135,23 @@ fn nothing_takes_an_instance_from_its_data() {
     ];
     for (volume, name) in [(host as fn(&mut Group), HOST), (local, LOCAL)] {
         for ((what, event, nodes), keeps_crashing) in events.iter().flat_map(|event| [(event, false), (event, true)]) {
-            let mut harness = Harness { keeps_crashing, ..cluster(volume) }.running();
+            let mut harness = Harness {
+                keeps_crashing,
+                ..cluster(volume)
+            }
+            .running();
             event(&mut harness);
             harness.run();
-            assert_eq!((live_nodes(&harness), harness.volumes.len()), (nodes.to_vec(), 1), "{name} after {what}");
+            assert_eq!(
+                (live_nodes(&harness), harness.volumes.len()),
+                (nodes.to_vec(), 1),
+                "{name} after {what}"
+            );
             let message = &harness.ready("j").message;
-            assert!(!nodes.is_empty() || message.contains(&format!("volume release {name} ")), "{what}: {message}");
+            assert!(
+                !nodes.is_empty() || message.contains(&format!("volume release {name} ")),
+                "{what}: {message}"
+            );
         }
     }
 }
@@ -119,7 +163,10 @@ fn a_release_lets_it_go() {
         drain(&mut harness);
         assert_eq!(harness.settle(), "");
         assert!(
-            harness.ready("j").message.contains("its data is on n0, which is draining"),
+            harness
+                .ready("j")
+                .message
+                .contains("its data is on n0, which is draining"),
             "{:?}",
             harness.ready("j")
         );
@@ -131,8 +178,12 @@ fn a_release_lets_it_go() {
 
 #[test]
 fn another_machine_under_the_nodes_name_does_not_have_the_host_folder() {
-    let agent_location =
-        |machine: &str| Some(Box::new(AgentLocation { machine: machine.into(), ..AgentLocation::default() }));
+    let agent_location = |machine: &str| {
+        Some(Box::new(AgentLocation {
+            machine: machine.into(),
+            ..AgentLocation::default()
+        }))
+    };
     let mut harness = cluster(host).running();
     harness.edit_node(0, |node| node.status.agent_location = agent_location("first"));
     assert_eq!(harness.settle(), "j.g.0=n0");
@@ -141,15 +192,24 @@ fn another_machine_under_the_nodes_name_does_not_have_the_host_folder() {
         node.status.agent_location = agent_location("second");
     });
     assert_eq!(harness.report(0, Phase::Failed, DUE), "");
-    assert!(harness.ready("j").message.contains("release j.g.0 --to n0"), "{:?}", harness.ready("j"));
-    edit_volume(&mut harness, HOST, |volume| volume.spec.folder.as_mut().unwrap().machine.clear());
+    assert!(
+        harness.ready("j").message.contains("release j.g.0 --to n0"),
+        "{:?}",
+        harness.ready("j")
+    );
+    edit_volume(&mut harness, HOST, |volume| {
+        volume.spec.folder.as_mut().unwrap().machine.clear()
+    });
     assert_eq!(harness.settle(), "stop#0 0@n0");
 }
 
 #[test]
 fn a_folder_that_is_only_read_or_shared_or_disposable_pins_nothing() {
-    let changes: [fn(&mut GroupVolume); 3] =
-        [|it| it.read_only = true, |it| it.shared = true, |it| it.disposable = true];
+    let changes: [fn(&mut GroupVolume); 3] = [
+        |it| it.read_only = true,
+        |it| it.shared = true,
+        |it| it.disposable = true,
+    ];
     for change in changes {
         let mut harness = cluster(host).with(|group| change(&mut group.volumes[0])).running();
         drain(&mut harness);
@@ -171,7 +231,11 @@ fn marking_a_folder_restarts_nothing_and_unmarking_pins_it_where_it_then_is() {
 
 #[test]
 fn what_the_first_release_placed_is_pinned_before_and_after_the_version_advances() {
-    let mut harness = Harness { may_record: false, ..cluster(host) }.running();
+    let mut harness = Harness {
+        may_record: false,
+        ..cluster(host)
+    }
+    .running();
     assert_eq!(harness.report(0, Phase::Failed, DUE), "stop#0 0@n0");
     harness.edit_job(|job| job.spec.stopped = true);
     harness.run();
@@ -182,10 +246,14 @@ fn what_the_first_release_placed_is_pinned_before_and_after_the_version_advances
 #[test]
 fn it_stops_for_a_move_and_starts_only_where_its_volume_has_arrived() {
     let mut harness = cluster(local).running();
-    edit_volume(&mut harness, LOCAL, |volume| volume.spec.folder.as_mut().unwrap().node = "n1".into());
+    edit_volume(&mut harness, LOCAL, |volume| {
+        volume.spec.folder.as_mut().unwrap().node = "n1".into()
+    });
     harness.run();
     assert!(live_nodes(&harness).is_empty() && harness.ready("j").message.contains("is moving to n1"));
-    edit_volume(&mut harness, LOCAL, |volume| volume.status.folder.as_mut().unwrap().node = "n1".into());
+    edit_volume(&mut harness, LOCAL, |volume| {
+        volume.status.folder.as_mut().unwrap().node = "n1".into()
+    });
     assert_eq!(harness.settle(), "0@n1");
 }
 
@@ -193,8 +261,14 @@ fn it_stops_for_a_move_and_starts_only_where_its_volume_has_arrived() {
 fn a_volume_that_a_restore_forgot_is_found_where_it_is_now() {
     let mut first = cluster(local).running();
     let folder = *first.volumes[LOCAL].spec.folder.clone().unwrap();
-    let held =
-        |moves| vec![UnlistedFolder { namespace: "default".into(), name: LOCAL.into(), folder: folder.clone(), moves }];
+    let held = |moves| {
+        vec![UnlistedFolder {
+            namespace: "default".into(),
+            name: LOCAL.into(),
+            folder: folder.clone(),
+            moves,
+        }]
+    };
     let mut empty = cluster(local);
     empty.edit_node(1, |node| node.status.storage.unlisted_folders = held(0));
     assert_eq!(empty.settle(), "j.g.data-0=n1 0@n1");
@@ -232,7 +306,10 @@ fn its_room_is_kept_while_it_waits_to_be_tried_again() {
 fn no_group_gets_the_local_volume_of_another_by_a_guess() {
     let named = |harness: &Harness, names: &[(&str, &str)]| {
         let group = |(name, command): &(&str, &str)| {
-            let mut group = Group { name: (*name).into(), ..harness.jobs["j"].spec.groups[0].clone() };
+            let mut group = Group {
+                name: (*name).into(),
+                ..harness.jobs["j"].spec.groups[0].clone()
+            };
             group.tasks[0].command = vec![(*command).into()];
             group
         };
@@ -241,10 +318,16 @@ fn no_group_gets_the_local_volume_of_another_by_a_guess() {
     // Each is a history of the job's groups, and the volumes that are in use at its end.
     type Groups<'a> = &'a [(&'a str, &'a str)];
     let histories: [(&[Groups], &[&str]); 5] = [
-        (&[&[("a", "x"), ("b", "y")], &[("d", "y"), ("c", "x")]], &["c:j.a.data-0", "d:j.b.data-0"]),
+        (
+            &[&[("a", "x"), ("b", "y")], &[("d", "y"), ("c", "x")]],
+            &["c:j.a.data-0", "d:j.b.data-0"],
+        ),
         (&[&[("a", "x"), ("b", "x")], &[("d", "x"), ("c", "x")]], &[]),
         (&[&[("a", "x")], &[("c", "y")]], &[]),
-        (&[&[("a", "x"), ("b", "x")], &[("a", "x")], &[("a", "x"), ("c", "x")]], &["a:j.a.data-0", "c:j.c.data-0"]),
+        (
+            &[&[("a", "x"), ("b", "x")], &[("a", "x")], &[("a", "x"), ("c", "x")]],
+            &["a:j.a.data-0", "c:j.c.data-0"],
+        ),
         (&[&[("a", "x")], &[("c", "x")], &[("a", "x")]], &["a:j.a.data-0"]),
     ];
     for (history, used) in histories {
@@ -258,6 +341,9 @@ fn no_group_gets_the_local_volume_of_another_by_a_guess() {
         let mut found = Vec::from_iter(live.map(|one| format!("{}:{}", one.spec.group, one.spec.folders[0].name)));
         found.sort();
         assert_eq!(found, used, "{history:?}");
-        assert!(!used.is_empty() || harness.ready("j").message.contains("under a new name"), "{history:?}");
+        assert!(
+            !used.is_empty() || harness.ready("j").message.contains("under a new name"),
+            "{history:?}"
+        );
     }
 }

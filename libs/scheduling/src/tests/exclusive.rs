@@ -27,7 +27,11 @@ fn on_a_silent_node_it_waits_for_a_fence_whatever_becomes_of_the_job() {
         assert_eq!(lose_first_node(&mut harness), "");
         harness.edit_job(change);
         assert!(!harness.settle().contains('@'));
-        assert!(harness.ready("j").message.contains("orchctl node fence n0"), "{:?}", harness.ready("j"));
+        assert!(
+            harness.ready("j").message.contains("orchctl node fence n0"),
+            "{:?}",
+            harness.ready("j")
+        );
         harness.change(0, |one| one.stop(StopReason::Fenced));
         assert!(harness.settle().starts_with("0@n1"));
     }
@@ -44,7 +48,13 @@ fn a_group_can_ask_to_be_replaced_all_the_same() {
 #[test]
 fn it_waits_for_a_copy_that_only_a_node_knows() {
     let mut harness = exclusive();
-    let stray = |name: &str| vec![Stray { namespace: "default".into(), name: name.into(), ..Stray::default() }];
+    let stray = |name: &str| {
+        vec![Stray {
+            namespace: "default".into(),
+            name: name.into(),
+            ..Stray::default()
+        }]
+    };
     harness.edit_node(1, |node| node.status.strays = stray("j-0123abcd"));
     assert_eq!(harness.settle(), "");
     assert!(harness.ready("j").message.contains("n1 still has j-0123abcd"));
@@ -61,7 +71,12 @@ fn after_a_restore_it_waits_for_each_node_that_may_have_got_it() {
         node.set_liveness(Liveness::Expired, "", Time::default());
     });
     assert_eq!(harness.settle(), "");
-    assert!(harness.ready("j").message.contains("n1 has not reported since the restore"));
+    assert!(
+        harness
+            .ready("j")
+            .message
+            .contains("n1 has not reported since the restore")
+    );
     harness.edit_node(1, |node| node.spec.fenced_silence = node.silent_since());
     assert_eq!(harness.settle(), "0@n0");
 }

@@ -14,30 +14,46 @@ fn a_bad_version_halts_or_reverts_and_costs_no_more_than_the_policy_allows() {
         (3, 0, false, 2, "bad v1 v1", Failed),
         (3, 0, true, 2, "v1 v1 v1", Reverted),
     ] {
-        let policy = UpdatePolicy { canaries, auto_promote: canaries > 0, auto_revert, ..UpdatePolicy::default() };
+        let policy = UpdatePolicy {
+            canaries,
+            auto_promote: canaries > 0,
+            auto_revert,
+            ..UpdatePolicy::default()
+        };
         let mut harness = Harness::new(&[size], 3).with(|group| group.update = policy).running();
         harness.release("bad");
-        assert_eq!((harness.run(), &*harness.commands(), harness.state()), (fewest, commands, state));
+        assert_eq!(
+            (harness.run(), &*harness.commands(), harness.state()),
+            (fewest, commands, state)
+        );
         assert!(
             harness.has_condition(ConditionType::Stalled)
                 && harness.ready("j").message.contains("did not become healthy")
         );
         harness.edit(|group| group.update.canaries = 0);
         harness.release("v3");
-        assert_eq!((harness.run(), &*harness.commands(), harness.state()), (fewest, "v3 v3 v3", Complete));
+        assert_eq!(
+            (harness.run(), &*harness.commands(), harness.state()),
+            (fewest, "v3 v3 v3", Complete)
+        );
         assert!(!harness.has_condition(ConditionType::Stalled));
     }
 }
 
 #[test]
 fn a_revert_takes_back_the_instances_that_were_already_updated() {
-    let mut harness = Harness::new(&[8], 3).with(|group| group.update.auto_revert = true).running();
+    let mut harness = Harness::new(&[8], 3)
+        .with(|group| group.update.auto_revert = true)
+        .running();
     harness.release("v2");
     harness.settle();
     harness.set_health_and_settle(3, Health::Healthy);
     assert_eq!(harness.commands(), "v2 v1 v2 v1");
     harness.report(4, Phase::Failed, None);
-    assert_eq!((harness.run(), &*harness.commands(), harness.state()), (3, "v1 v1 v1", RolloutState::Reverted));
+    assert_eq!(
+        (harness.run(), &*harness.commands(), harness.state()),
+        (3, "v1 v1 v1", RolloutState::Reverted)
+    );
     harness.controls().run += 1;
     assert_eq!((harness.run(), &*harness.commands()), (3, "v2 v2 v2"));
 }
@@ -73,16 +89,24 @@ fn a_first_version_that_never_worked_is_replaced_all_at_once() {
 
 #[test]
 fn a_failed_rollout_is_tried_again_when_its_group_is_mended_but_not_when_it_is_scaled() {
-    let mut harness = Harness::new(&[8], 2).with(|group| group.update.auto_revert = true).running();
+    let mut harness = Harness::new(&[8], 2)
+        .with(|group| group.update.auto_revert = true)
+        .running();
     harness.release("v2");
     harness.settle();
     harness.edit(|group| group.restart.attempts = 9);
     harness.settle();
     harness.set_health_and_settle(2, Health::Unhealthy);
     harness.edit(|group| group.count = 3);
-    assert_eq!((harness.run(), &*harness.commands(), harness.state()), (2, "v1 v1 v1", RolloutState::Reverted));
+    assert_eq!(
+        (harness.run(), &*harness.commands(), harness.state()),
+        (2, "v1 v1 v1", RolloutState::Reverted)
+    );
     harness.edit(|group| group.update.healthy_deadline = Span::seconds(500));
-    assert_eq!((harness.run(), &*harness.commands(), harness.state()), (3, "v2 v2 v2", RolloutState::Complete));
+    assert_eq!(
+        (harness.run(), &*harness.commands(), harness.state()),
+        (3, "v2 v2 v2", RolloutState::Complete)
+    );
 }
 
 #[test]
@@ -98,5 +122,8 @@ fn an_undo_is_not_failed_by_an_instance_that_broke_before_it() {
     harness.settle();
     harness.report(1, Phase::Failed, DUE);
     harness.run();
-    assert_eq!((&*harness.commands(), harness.state()), ("v1 v1", RolloutState::Complete));
+    assert_eq!(
+        (&*harness.commands(), harness.state()),
+        ("v1 v1", RolloutState::Complete)
+    );
 }

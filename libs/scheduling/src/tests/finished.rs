@@ -29,9 +29,19 @@ fn only_a_run_or_other_tasks_repeat_it() {
 #[test]
 fn work_whose_node_falls_silent_during_its_poststop_task_is_done() {
     let mut harness = Harness::new(&[8, 8], 1).of_type(JobType::Batch).running();
-    let ended = TaskStatus { state: TaskState::Ended, exit_code: Some(0), ..TaskStatus::default() };
+    let ended = TaskStatus {
+        state: TaskState::Ended,
+        exit_code: Some(0),
+        ..TaskStatus::default()
+    };
     harness.change(0, |one| one.status.tasks = vec![ended]);
-    assert_eq!((&*harness.report(0, Phase::Lost, DUE), harness.has_condition(ConditionType::Complete)), ("", true));
+    assert_eq!(
+        (
+            &*harness.report(0, Phase::Lost, DUE),
+            harness.has_condition(ConditionType::Complete)
+        ),
+        ("", true)
+    );
 }
 
 #[test]
@@ -42,7 +52,11 @@ fn a_node_that_loses_its_label_and_gets_it_back_runs_nothing_again() {
     for roles in [["db", "web"], ["web", "web"], ["db", "db"]] {
         harness.label("role", &roles);
         harness.settle();
-        assert_eq!((harness.allocations.len(), harness.jobs["j"].status.succeeded), (2, 2), "{roles:?}");
+        assert_eq!(
+            (harness.allocations.len(), harness.jobs["j"].status.succeeded),
+            (2, 2),
+            "{roles:?}"
+        );
         assert!(harness.has_condition(ConditionType::Complete));
     }
 }

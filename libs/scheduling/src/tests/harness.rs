@@ -30,7 +30,11 @@ pub(super) struct Harness {
 impl Harness {
     /// Nodes with this many cores, and the job `j`.
     pub(super) fn new(sizes: &[u64], count: u32) -> Self {
-        let nodes: Vec<_> = sizes.iter().enumerate().map(|(index, size)| node(index, *size)).collect();
+        let nodes: Vec<_> = sizes
+            .iter()
+            .enumerate()
+            .map(|(index, size)| node(index, *size))
+            .collect();
         let mut harness = Self {
             jobs: BTreeMap::new(),
             versions: Vec::new(),
@@ -90,19 +94,23 @@ impl Harness {
             self.nodes.push(node(index, 8));
         }
         change(&mut self.nodes[index]);
-        self.capacity.set_node(&self.nodes[index].name(), Some(&self.nodes[index]));
+        self.capacity
+            .set_node(&self.nodes[index].name(), Some(&self.nodes[index]));
     }
 
     pub(super) fn label(&mut self, key: &str, values: &[&str]) {
         for (index, value) in values.iter().enumerate() {
-            self.edit_node(index, |node| node.metadata.labels = [(key, *value)].into_iter().collect());
+            self.edit_node(index, |node| {
+                node.metadata.labels = [(key, *value)].into_iter().collect()
+            });
         }
     }
 
     pub(super) fn change(&mut self, position: usize, change: impl FnOnce(&mut Allocation)) {
         let old = self.allocations[position].clone();
         change(&mut self.allocations[position]);
-        self.capacity.set_allocation(Some(&old), Some(&self.allocations[position]));
+        self.capacity
+            .set_allocation(Some(&old), Some(&self.allocations[position]));
     }
 
     pub(super) fn put_volume(&mut self, volume: Volume) {
@@ -111,11 +119,17 @@ impl Harness {
     }
 
     fn position(&self, name: &str) -> usize {
-        self.allocations.iter().position(|one| one.metadata.name == name).unwrap()
+        self.allocations
+            .iter()
+            .position(|one| one.metadata.name == name)
+            .unwrap()
     }
 
     pub(super) fn group_of(&self, allocation: &Allocation) -> &Group {
-        let version = self.versions.iter().find(|version| version.metadata.name == allocation.spec.job_version);
+        let version = self
+            .versions
+            .iter()
+            .find(|version| version.metadata.name == allocation.spec.job_version);
         &version.unwrap().spec.template.groups[0]
     }
 
@@ -130,14 +144,20 @@ impl Harness {
         let view = JobView {
             key: ObjectKey::new("default", name),
             job: self.jobs.get(name),
-            versions: self.versions.iter().filter(|version| *version.spec.job == *name).collect(),
+            versions: self
+                .versions
+                .iter()
+                .filter(|version| *version.spec.job == *name)
+                .collect(),
             allocations: self.allocations.iter().filter(|one| *one.spec.job == *name).collect(),
             dependencies: self.jobs.values().collect(),
             inputs: self.inputs.clone(),
         };
         let mut context = PlanContext::new(self.now, self.active_for, 7);
         context.may_record = self.may_record;
-        let mut plan = plan(&view, &mut self.capacity, context, &mut || Uid::from_random_bits(self.random.u128(..)));
+        let mut plan = plan(&view, &mut self.capacity, context, &mut || {
+            Uid::from_random_bits(self.random.u128(..))
+        });
         self.blocked.insert(name.into(), plan.blocked);
         if let Some(status) = plan.status {
             let old = std::mem::replace(&mut self.jobs.get_mut(name)?.status, status);
@@ -148,7 +168,14 @@ impl Harness {
             plan.preempt.truncate(1 - plan.steps.len());
         }
         let mut words = Vec::new();
-        for Step { create, update, unchanged, create_volumes, update_volume } in plan.steps {
+        for Step {
+            create,
+            update,
+            unchanged,
+            create_volumes,
+            update_volume,
+        } in plan.steps
+        {
             for mut volume in create_volumes.into_iter().chain(update_volume) {
                 let node = volume.spec.folder.as_ref().unwrap().node.clone();
                 words.push(format!("{}={node}", volume.metadata.name));
@@ -191,7 +218,11 @@ impl Harness {
     }
 
     pub(super) fn report(&mut self, position: usize, phase: Phase, state: Option<ReplacementState>) -> String {
-        let replacement = state.map(|state| Replacement { state, due_at: None, attempt: 3 });
+        let replacement = state.map(|state| Replacement {
+            state,
+            due_at: None,
+            attempt: 3,
+        });
         self.change(position, |one| {
             one.status.phase = phase;
             one.status.replacement = replacement;
@@ -225,10 +256,17 @@ impl Harness {
                 !one.status.phase.is_finished()
             }
         };
-        let Some(position) = self.allocations.iter().position(is_due) else { return false };
+        let Some(position) = self.allocations.iter().position(is_due) else {
+            return false;
+        };
         let allocation = &self.allocations[position];
         let group = self.group_of(allocation);
-        match group.checks.first().map_or(&group.tasks[0].command[0], |check| &check.name).as_str() {
+        match group
+            .checks
+            .first()
+            .map_or(&group.tasks[0].command[0], |check| &check.name)
+            .as_str()
+        {
             _ if !allocation.is_wanted() => self.change(position, |one| one.status.phase = Phase::Stopped),
             "bad" => self.set_health(position, Health::Unhealthy),
             _ => self.set_health(position, Health::Healthy),
@@ -242,8 +280,10 @@ impl Harness {
         let mut fewest = usize::MAX;
         for _ in 0..1000 {
             self.settle();
-            let available =
-                self.allocations.iter().filter(|one| &*one.spec.job == "j" && is_live(one) && one.is_available());
+            let available = self
+                .allocations
+                .iter()
+                .filter(|one| &*one.spec.job == "j" && is_live(one) && one.is_available());
             fewest = fewest.min(available.count());
             if !self.one_agent_reports() {
                 return fewest;
@@ -259,9 +299,16 @@ impl Harness {
 
     /// The commands of the live instances of `j`, by index.
     pub(super) fn commands(&self) -> String {
-        let mut live: Vec<_> = self.allocations.iter().filter(|one| &*one.spec.job == "j" && is_live(one)).collect();
+        let mut live: Vec<_> = self
+            .allocations
+            .iter()
+            .filter(|one| &*one.spec.job == "j" && is_live(one))
+            .collect();
         live.sort_by_key(|one| (one.spec.index, one.spec.sequence));
-        live.iter().map(|one| &*self.group_of(one).tasks[0].command[0]).collect::<Vec<_>>().join(" ")
+        live.iter()
+            .map(|one| &*self.group_of(one).tasks[0].command[0])
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub(super) fn ready(&self, name: &str) -> &Condition {

@@ -5,7 +5,9 @@ use crate::{Capacity, GroupPreview, preview};
 
 #[test]
 fn a_batch_job_runs_within_its_parallelism_and_again_on_request() {
-    let mut harness = Harness::new(&[8], 3).of_type(JobType::Batch).with(|group| group.parallelism = Some(2));
+    let mut harness = Harness::new(&[8], 3)
+        .of_type(JobType::Batch)
+        .with(|group| group.parallelism = Some(2));
     assert_eq!(harness.settle(), "0@n0 1@n0");
     for (position, steps, is_complete) in [(0, "2@n0", false), (1, "", false), (2, "", true)] {
         assert_eq!(harness.report(position, Phase::Succeeded, None), steps);
@@ -52,8 +54,14 @@ fn a_sysbatch_job_runs_once_on_each_node_and_on_later_ones() {
 fn a_stopped_or_periodic_job_runs_nothing() {
     let mut harness = Harness::new(&[2], 1).running();
     harness.edit_job(|job| job.spec.stopped = true);
-    assert_eq!((&*harness.settle(), &*harness.ready("j").reason), ("stop#0", "Stopping"));
-    assert_eq!((&*harness.report(0, Phase::Stopped, None), &*harness.ready("j").reason), ("", "Stopped"));
+    assert_eq!(
+        (&*harness.settle(), &*harness.ready("j").reason),
+        ("stop#0", "Stopping")
+    );
+    assert_eq!(
+        (&*harness.report(0, Phase::Stopped, None), &*harness.ready("j").reason),
+        ("", "Stopped")
+    );
     harness.edit_job(|job| {
         job.spec.stopped = false;
         job.spec.periodic = Some(Periodic::default());
@@ -66,7 +74,10 @@ fn a_job_waits_for_its_dependency_to_start_and_outlives_its_failure() {
     let mut harness = Harness::new(&[8], 1);
     harness.edit_job(|job| job.spec.depends_on = vec![JobReference { job: "db".into() }]);
     assert_eq!(harness.settle(), "");
-    assert_eq!(harness.ready("j").message, "waiting for the job db, which does not exist");
+    assert_eq!(
+        harness.ready("j").message,
+        "waiting for the job db, which does not exist"
+    );
     harness.apply(job("db", 1));
     assert_eq!(harness.settle(), "0@n0");
     assert_eq!(harness.ready("j").message, "waiting for the job db, which is not ready");
@@ -94,11 +105,31 @@ fn a_preview_says_where_a_change_would_end() {
         let mut job = harness.jobs["j"].clone();
         job.metadata.generation += 1;
         change(&mut job.spec.groups[0]);
-        let versions: Vec<_> = harness.versions.iter().filter(|version| &*version.spec.job == "j").collect();
+        let versions: Vec<_> = harness
+            .versions
+            .iter()
+            .filter(|version| &*version.spec.job == "j")
+            .collect();
         let capacity = Capacity::of(&harness.nodes, harness.jobs.values(), &harness.allocations);
-        let preview = preview(&job, &versions, &Vec::from_iter(&harness.allocations), capacity, harness.now);
-        let GroupPreview { start, stop, restart, in_place, unplaced, ref why } = preview.groups["g"];
-        assert_eq!(([start, stop, restart, in_place, unplaced], preview.preempt.len()), (counts, victims));
+        let preview = preview(
+            &job,
+            &versions,
+            &Vec::from_iter(&harness.allocations),
+            capacity,
+            harness.now,
+        );
+        let GroupPreview {
+            start,
+            stop,
+            restart,
+            in_place,
+            unplaced,
+            ref why,
+        } = preview.groups["g"];
+        assert_eq!(
+            ([start, stop, restart, in_place, unplaced], preview.preempt.len()),
+            (counts, victims)
+        );
         assert_eq!(why.contains("lacks memory"), unplaced > 0);
     }
 }

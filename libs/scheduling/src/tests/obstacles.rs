@@ -6,17 +6,27 @@ use super::waits::{Change, assert_it_ends, end_neighbour, neighbour, waits};
 use crate::nodes::obstacle::Obstacle;
 
 fn agent(harness: &mut Harness, change: impl FnOnce(&mut AgentInfo)) {
-    let new = || AgentInfo { version: VERSION.into(), ..AgentInfo::default() };
+    let new = || AgentInfo {
+        version: VERSION.into(),
+        ..AgentInfo::default()
+    };
     harness.edit_node(0, |node| change(node.status.agent.get_or_insert_with(new)));
 }
 
 fn mount(group: &mut Group, source: &str) {
-    group.volumes.push(GroupVolume { name: source.into(), source: source.into(), ..GroupVolume::default() });
+    group.volumes.push(GroupVolume {
+        name: source.into(),
+        source: source.into(),
+        ..GroupVolume::default()
+    });
 }
 
 /// Gives `j` the volume `data`, and the node a plugin for it.
 fn storage(harness: &mut Harness, change: impl FnOnce(&mut Volume, &mut Option<NodeService>)) {
-    let mut volume = Volume { metadata: ObjectMeta::named(ObjectKey::new("default", "data")), ..Volume::default() };
+    let mut volume = Volume {
+        metadata: ObjectMeta::named(ObjectKey::new("default", "data")),
+        ..Volume::default()
+    };
     volume.spec.plugin = "disks".into();
     volume.status.phase = VolumePhase::Ready;
     let mut service = Some(NodeService::default());
@@ -82,7 +92,9 @@ fn each_obstacle_to_a_placement_ends() {
                     it.edit(|group| group.count = 0);
                     it.apply(low);
                     it.run();
-                    neighbour(it, |other| other.spec.groups[0].tasks[0].resources.cpu = orch_api::Cpu(2500));
+                    neighbour(it, |other| {
+                        other.spec.groups[0].tasks[0].resources.cpu = orch_api::Cpu(2500)
+                    });
                     it.edit(|group| {
                         group.count = 1;
                         group.tasks[0].resources.cpu = orch_api::Cpu(500);
@@ -104,7 +116,11 @@ fn each_obstacle_to_a_placement_ends() {
             ),
             Avoid => (
                 "`avoid`",
-                |it| neighbour(it, |other| other.spec.groups[0].avoid = vec![JobReference { job: "j".into() }]),
+                |it| {
+                    neighbour(it, |other| {
+                        other.spec.groups[0].avoid = vec![JobReference { job: "j".into() }]
+                    })
+                },
                 end_neighbour,
                 Some(VolumeUnready(0)),
             ),
@@ -131,13 +147,20 @@ fn each_obstacle_to_a_placement_ends() {
             ),
             VolumeTopology(_) => (
                 "outside the topology",
-                |it| storage(it, |volume, _| volume.status.topology = vec![[("zone".into(), "b".into())].into()]),
+                |it| {
+                    storage(it, |volume, _| {
+                        volume.status.topology = vec![[("zone".into(), "b".into())].into()]
+                    })
+                },
                 mend_storage,
                 Some(VolumePlugin(0)),
             ),
-            VolumePlugin(_) => {
-                ("healthy node plugin", |it| storage(it, |_, service| *service = None), mend_storage, Some(Sick))
-            }
+            VolumePlugin(_) => (
+                "healthy node plugin",
+                |it| storage(it, |_, service| *service = None),
+                mend_storage,
+                Some(Sick),
+            ),
             Sick => (
                 "is sick (n0: full)",
                 |it| {
@@ -201,13 +224,21 @@ fn each_obstacle_to_a_placement_ends() {
             ),
             OtherNamespace => (
                 "another namespace",
-                |it| agent(it, |agent| agent.features = vec![format!("{}other", AgentInfo::NAMESPACE_PREFIX)]),
+                |it| {
+                    agent(it, |agent| {
+                        agent.features = vec![format!("{}other", AgentInfo::NAMESPACE_PREFIX)]
+                    })
+                },
                 add_node,
                 Some(Taint),
             ),
             Taint => (
                 "a taint",
-                |it| it.edit_node(0, |node| node.spec.taints = vec![orch_api::Taint { key: "kept".into() }]),
+                |it| {
+                    it.edit_node(0, |node| {
+                        node.spec.taints = vec![orch_api::Taint { key: "kept".into() }]
+                    })
+                },
                 |it| it.edit(|group| group.tolerations = vec![Toleration { key: "kept".into() }]),
                 Some(Constraint(0)),
             ),
@@ -224,7 +255,11 @@ fn each_obstacle_to_a_placement_ends() {
         let (words, cause, cure, _) = case(obstacle);
         cause(&mut harness);
         harness.settle();
-        assert!(waits(&harness).iter().any(|wait| wait.message.contains(words)), "{obstacle:?}: {:?}", waits(&harness));
+        assert!(
+            waits(&harness).iter().any(|wait| wait.message.contains(words)),
+            "{obstacle:?}: {:?}",
+            waits(&harness)
+        );
         assert_it_ends(harness, cure, words);
     }
 }

@@ -5,7 +5,10 @@ use super::harness::*;
 impl Harness {
     fn set_agents(&mut self, versions: &[&str]) {
         for (index, version) in versions.iter().enumerate() {
-            let agent = AgentInfo { version: version.to_string(), ..AgentInfo::default() };
+            let agent = AgentInfo {
+                version: version.to_string(),
+                ..AgentInfo::default()
+            };
             self.edit_node(index, |node| node.status.agent = Some(agent));
         }
     }
@@ -25,7 +28,10 @@ fn only_what_agents_act_on_keeps_work_from_older_ones() {
     let mut harness = Harness::of_agents(&["0.1.0", "", "0.2.0"], 5).with(|group| group.specimen = "x".into());
     assert_eq!(harness.settle(), "0@n2 1@n2 2@n2 3@n2");
     let why = &harness.ready("j").message;
-    assert!(why.contains("2 have an agent older than 0.2.0, which `specimen` needs"), "{why}");
+    assert!(
+        why.contains("2 have an agent older than 0.2.0, which `specimen` needs"),
+        "{why}"
+    );
     harness.set_agents(&["0.10.0"]);
     assert_eq!(harness.settle(), "4@n0");
 }
@@ -46,9 +52,15 @@ fn a_change_waits_for_the_agent_and_stops_nothing() {
         }
         assert_eq!(harness.settle(), "", "{case}");
         let why = &harness.ready("j").message;
-        assert!(why.contains("an agent older than 0.2.0") && !harness.blocked["j"].is_empty(), "{case}: {why}");
+        assert!(
+            why.contains("an agent older than 0.2.0") && !harness.blocked["j"].is_empty(),
+            "{case}: {why}"
+        );
         let status = &harness.jobs["j"].status.groups[0];
-        assert!(status.updated == 0 && status.good_version < Some(harness.jobs["j"].metadata.generation), "{case}");
+        assert!(
+            status.updated == 0 && status.good_version < Some(harness.jobs["j"].metadata.generation),
+            "{case}"
+        );
         harness.set_agents(&["0.2.0"]);
         assert_eq!(harness.settle(), steps, "{case}");
     }
@@ -66,7 +78,9 @@ fn a_job_for_every_node_says_which_are_too_old() {
 
 #[test]
 fn a_setting_moves_only_the_instances_whose_agents_are_too_old_and_can_wait_for_ever() {
-    let mut harness = Harness::of_agents(&["0.1.0", "0.2.0"], 2).with(|group| group.distinct_nodes = true).running();
+    let mut harness = Harness::of_agents(&["0.1.0", "0.2.0"], 2)
+        .with(|group| group.distinct_nodes = true)
+        .running();
     harness.edit(|group| {
         group.specimen = "x".into();
         group.update.canaries = 1;
@@ -74,7 +88,10 @@ fn a_setting_moves_only_the_instances_whose_agents_are_too_old_and_can_wait_for_
     });
     assert_eq!(harness.settle(), "amend#1");
     harness.now = harness.now + Span::seconds(86_400).0;
-    assert_eq!((harness.settle().as_str(), harness.state()), ("", RolloutState::Progressing));
+    assert_eq!(
+        (harness.settle().as_str(), harness.state()),
+        ("", RolloutState::Progressing)
+    );
     harness.set_agents(&["0.1.0", "0.2.0", "0.2.0"]);
     assert_eq!(harness.settle(), "0@n2");
     assert_eq!((harness.run(), harness.state()), (2, RolloutState::Complete));
@@ -83,13 +100,18 @@ fn a_setting_moves_only_the_instances_whose_agents_are_too_old_and_can_wait_for_
 #[test]
 fn an_instance_that_fails_meanwhile_comes_back_on_the_good_version() {
     for has_new_tasks in [false, true] {
-        let mut harness = Harness::of_agents(&["0.1.0"], 1).running().with(|group| group.specimen = "x".into());
+        let mut harness = Harness::of_agents(&["0.1.0"], 1)
+            .running()
+            .with(|group| group.specimen = "x".into());
         if has_new_tasks {
             harness.release("v2");
         }
         assert_eq!(harness.report(0, Phase::Failed, WAITING), "");
         assert_eq!(harness.report(0, Phase::Failed, DUE), "stop#0 0@n0");
-        assert_eq!(harness.allocations[1].spec.job_version, harness.allocations[0].spec.job_version);
+        assert_eq!(
+            harness.allocations[1].spec.job_version,
+            harness.allocations[0].spec.job_version
+        );
     }
 }
 

@@ -9,13 +9,19 @@ fn replicas_go_apart_and_otherwise_to_the_fullest_node() {
 
 #[test]
 fn spread_outweighs_affinity_which_outweighs_keeping_apart() {
-    let likes_b = Affinity { attribute: "labels.zone".into(), value: "b".into(), ..Affinity::default() };
+    let likes_b = Affinity {
+        attribute: "labels.zone".into(),
+        value: "b".into(),
+        ..Affinity::default()
+    };
     let mut harness = Harness::new(&[2, 4, 8, 1], 2).with(|group| group.affinities = vec![likes_b]);
     harness.label("zone", &["a", "a", "b"]);
     assert_eq!(harness.settle(), "0@n2 1@n2");
     harness.edit(|group| {
         group.count = 6;
-        group.spread = vec![Spread { attribute: "labels.zone".into() }];
+        group.spread = vec![Spread {
+            attribute: "labels.zone".into(),
+        }];
     });
     assert_eq!(harness.settle(), "amend#0 amend#1 2@n0 3@n1 4@n2 5@n0");
 }
@@ -23,7 +29,9 @@ fn spread_outweighs_affinity_which_outweighs_keeping_apart() {
 #[test]
 fn an_allocation_keeps_its_room_and_its_ports_until_its_node_reports_the_end() {
     for (size, why) in [(1, "lacks memory (need 1Gi, most free 0)"), (8, "has port 80 taken")] {
-        let mut harness = Harness::new(&[size], 1).with(|group| group.ports = vec![port("http", Some(80))]).running();
+        let mut harness = Harness::new(&[size], 1)
+            .with(|group| group.ports = vec![port("http", Some(80))])
+            .running();
         harness.edit(|group| group.count = 0);
         assert_eq!(harness.settle(), "stop#0");
         harness.edit(|group| group.count = 1);
@@ -35,12 +43,27 @@ fn an_allocation_keeps_its_room_and_its_ports_until_its_node_reports_the_end() {
 
 #[test]
 fn a_stray_keeps_its_ports() {
-    let held = AssignedPort { port: 20000, protocols: vec![Protocol::Tcp], ..AssignedPort::default() };
-    let stray = Stray { namespace: "default".into(), name: "old".into(), ports: vec![held], ..Stray::default() };
-    for (number, why) in [(Some(20000), "port 20000 taken (by default/old on n0)"), (None, "no dynamic port left")] {
+    let held = AssignedPort {
+        port: 20000,
+        protocols: vec![Protocol::Tcp],
+        ..AssignedPort::default()
+    };
+    let stray = Stray {
+        namespace: "default".into(),
+        name: "old".into(),
+        ports: vec![held],
+        ..Stray::default()
+    };
+    for (number, why) in [
+        (Some(20000), "port 20000 taken (by default/old on n0)"),
+        (None, "no dynamic port left"),
+    ] {
         let mut harness = Harness::new(&[8], 1).with(|group| group.ports = vec![port("http", number)]);
         harness.edit_node(0, |node| {
-            node.status.agent.get_or_insert_default().dynamic_ports = PortRange { first: 20000, last: 20000 };
+            node.status.agent.get_or_insert_default().dynamic_ports = PortRange {
+                first: 20000,
+                last: 20000,
+            };
             node.status.strays = vec![stray.clone()];
         });
         assert_eq!(harness.settle(), "");
@@ -52,11 +75,16 @@ fn a_stray_keeps_its_ports() {
 
 #[test]
 fn a_port_conflict_blocks_only_the_claimant_and_names_its_user() {
-    let mut harness = Harness::new(&[8], 1).with(|group| group.ports = vec![port("dns", Some(53))]).running();
+    let mut harness = Harness::new(&[8], 1)
+        .with(|group| group.ports = vec![port("dns", Some(53))])
+        .running();
     for (name, protocol) in [("tcp", Protocol::Tcp), ("udp", Protocol::Udp)] {
         let mut other = job(name, 1);
         other.spec.priority = 100;
-        other.spec.groups[0].ports = vec![Port { protocols: vec![protocol], ..port("dns", Some(53)) }];
+        other.spec.groups[0].ports = vec![Port {
+            protocols: vec![protocol],
+            ..port("dns", Some(53))
+        }];
         harness.apply(other);
     }
     assert_eq!(harness.settle(), "0@n0");
@@ -71,18 +99,37 @@ fn a_port_conflict_blocks_only_the_claimant_and_names_its_user() {
 #[test]
 fn dynamic_ports_come_from_the_range_of_the_agent() {
     let mut harness = Harness::new(&[8], 3).with(|group| group.ports = vec![port("a", None), port("b", None)]);
-    let agent = AgentInfo { dynamic_ports: PortRange { first: 100, last: 104 }, ..AgentInfo::default() };
+    let agent = AgentInfo {
+        dynamic_ports: PortRange { first: 100, last: 104 },
+        ..AgentInfo::default()
+    };
     harness.edit_node(0, |node| node.status.agent = Some(agent));
     assert_eq!(harness.settle(), "0@n0 1@n0");
-    assert!(harness.allocations.iter().flat_map(|one| &one.spec.ports).all(|held| (100..=104).contains(&held.port)));
-    assert_eq!(harness.ready("j").message, "1 of 3 not placed: 1 node has no dynamic port left");
+    assert!(
+        harness
+            .allocations
+            .iter()
+            .flat_map(|one| &one.spec.ports)
+            .all(|held| (100..=104).contains(&held.port))
+    );
+    assert_eq!(
+        harness.ready("j").message,
+        "1 of 3 not placed: 1 node has no dynamic port left"
+    );
 }
 
 #[test]
 fn a_user_is_allowed_to_one_namespace() {
-    for (feature, placed) in [("user:default/db", "0@n0"), ("user:other/db", ""), ("user:default/root", "")] {
+    for (feature, placed) in [
+        ("user:default/db", "0@n0"),
+        ("user:other/db", ""),
+        ("user:default/root", ""),
+    ] {
         let mut harness = Harness::new(&[8], 1).with(|group| group.tasks[0].user = "db".into());
-        let agent = AgentInfo { features: vec![feature.into()], ..AgentInfo::default() };
+        let agent = AgentInfo {
+            features: vec![feature.into()],
+            ..AgentInfo::default()
+        };
         harness.edit_node(0, |node| node.status.agent = Some(agent));
         assert_eq!(harness.settle(), placed, "{feature}");
     }
@@ -96,25 +143,49 @@ fn a_job_that_uses_a_feature_is_placed_only_on_agents_that_have_it() {
             |group| group.tasks[0].image = "app".into(),
             "lacks the docker driver (start Docker, and let the agent use its socket)",
         ),
-        (|group| group.tasks[0].docker.privileged = true, "lacks an agent with --allow-privileged"),
+        (
+            |group| group.tasks[0].docker.privileged = true,
+            "lacks an agent with --allow-privileged",
+        ),
         (
             |group| group.tasks[0].user = "db".into(),
             "lacks an agent with --allow-user default/db or --allow-privileged",
         ),
-        (|group| group.tasks[0].mounts = vec![Mount::default()], "lacks a root agent, for a process's mounts"),
         (
-            |group| group.volumes = vec![GroupVolume { host_volume: "v".into(), ..Default::default() }],
+            |group| group.tasks[0].mounts = vec![Mount::default()],
+            "lacks a root agent, for a process's mounts",
+        ),
+        (
+            |group| {
+                group.volumes = vec![GroupVolume {
+                    host_volume: "v".into(),
+                    ..Default::default()
+                }]
+            },
             "lacks the host volume v",
         ),
         (
-            |group| group.volumes = vec![GroupVolume { host_path: "/srv/a".into(), ..Default::default() }],
+            |group| {
+                group.volumes = vec![GroupVolume {
+                    host_path: "/srv/a".into(),
+                    ..Default::default()
+                }]
+            },
             "does not allow the host path /srv/a",
         ),
         (
-            |group| group.ports = vec![Port { host_network: "lan".into(), ..port("p", None) }],
+            |group| {
+                group.ports = vec![Port {
+                    host_network: "lan".into(),
+                    ..port("p", None)
+                }]
+            },
             "lacks the host network lan",
         ),
-        (|group| group.constraints = vec![constraint("cpu.cores", Operator::Greater, "9")], "fails cpu.cores > 9"),
+        (
+            |group| group.constraints = vec![constraint("cpu.cores", Operator::Greater, "9")],
+            "fails cpu.cores > 9",
+        ),
     ];
     for (change, why) in cases {
         let mut harness = Harness::new(&[9], 1).with(change);
@@ -127,7 +198,10 @@ fn a_job_that_uses_a_feature_is_placed_only_on_agents_that_have_it() {
                 features: vec![AgentInfo::PRIVILEGED.into(), AgentInfo::PROCESS_MOUNTS.into()],
                 host_volumes: vec!["v".into()],
                 host_paths: vec!["/srv".into()],
-                host_networks: vec![HostNetwork { name: "lan".into(), address: "10.0.0.1".into() }],
+                host_networks: vec![HostNetwork {
+                    name: "lan".into(),
+                    address: "10.0.0.1".into(),
+                }],
                 ..AgentInfo::default()
             });
         });
@@ -170,7 +244,12 @@ fn work_stays_off_a_node_that_lacks_a_label_that_it_reads() {
     let mut harness = Harness::new(&[4, 8], 1);
     harness.edit(|group| group.tasks[0].args = vec!["${node.labels.rack} ${node.labels.row:-1}".into()]);
     harness.settle();
-    assert!(harness.ready("j").message.ends_with("2 nodes lack the label rack, which ${node.labels.rack} reads"));
+    assert!(
+        harness
+            .ready("j")
+            .message
+            .ends_with("2 nodes lack the label rack, which ${node.labels.rack} reads")
+    );
     harness.edit_node(1, |node| node.metadata.labels = [("rack", "a")].into_iter().collect());
     assert_eq!(harness.settle(), "0@n1");
 }
@@ -195,7 +274,12 @@ fn new_rules_move_only_the_instances_that_break_them() {
     harness.edit(|group| group.distinct_nodes = true);
     assert_eq!(harness.run(), 2);
     assert_eq!(
-        harness.allocations.iter().filter(|one| is_live(one)).map(|one| &*one.spec.node_name).collect::<Vec<_>>(),
+        harness
+            .allocations
+            .iter()
+            .filter(|one| is_live(one))
+            .map(|one| &*one.spec.node_name)
+            .collect::<Vec<_>>(),
         ["n0", "n1"]
     );
     assert_eq!(harness.allocations.len(), 3);

@@ -21,7 +21,10 @@ fn preemption_stops_the_least_it_can_and_only_once() {
     assert_eq!(harness.settle(), "", "equals do not preempt each other");
     harness.edit_job(|job| job.spec.priority = 50);
     assert_eq!(harness.settle(), "preempt#4");
-    assert_eq!((&*harness.allocations[4].spec.job, &*harness.ready("j").reason), ("b", "Preempting"));
+    assert_eq!(
+        (&*harness.allocations[4].spec.job, &*harness.ready("j").reason),
+        ("b", "Preempting")
+    );
     assert_eq!(harness.report(4, Phase::Stopped, None), "0@n1");
 }
 
@@ -58,12 +61,19 @@ fn nothing_is_preempted_for_an_instance_that_may_not_stop_yet() {
             },
             |harness| {
                 let version = harness.allocations[0].spec.next_version.to_string();
-                harness.change(0, |one| one.status.prefetch = Some(Box::new(Prefetch { version, failure: "".into() })));
+                harness.change(0, |one| {
+                    one.status.prefetch = Some(Box::new(Prefetch {
+                        version,
+                        failure: "".into(),
+                    }))
+                });
             },
         ),
     ];
     for (case, hinder, allow) in cases {
-        let mut harness = Harness::new(&[1, 1], 2).with(|group| group.exclusive = Some(true)).running();
+        let mut harness = Harness::new(&[1, 1], 2)
+            .with(|group| group.exclusive = Some(true))
+            .running();
         harness.edit_node(2, |node| {
             node.status.capacity = cores(2);
             node.status.drivers = vec!["process".into(), "docker".into()];
@@ -107,6 +117,11 @@ fn blocked_work_is_woken_only_by_room_that_it_can_use() {
             node.metadata.labels = labels.into_iter().collect();
         });
         let freed_nodes = harness.capacity.begin_round().freed_nodes;
-        assert_eq!(freed_nodes.iter().any(|one| harness.blocked["j"][0].may_use(*one, &harness.capacity)), wakes);
+        assert_eq!(
+            freed_nodes
+                .iter()
+                .any(|one| harness.blocked["j"][0].may_use(*one, &harness.capacity)),
+            wakes
+        );
     }
 }

@@ -6,7 +6,12 @@ use super::harness::*;
 
 impl Harness {
     fn crashes(&mut self, position: usize, count: u32) -> String {
-        let crashes = Crashes { task: "main".into(), count, cause: "exited".into(), ..Crashes::default() };
+        let crashes = Crashes {
+            task: "main".into(),
+            count,
+            cause: "exited".into(),
+            ..Crashes::default()
+        };
         self.change(position, |one| one.status.crashes = Some(crashes.into()));
         self.set_health_and_settle(position, if count > 1 { Health::Unhealthy } else { Health::Healthy })
     }
@@ -19,7 +24,9 @@ fn a_version_that_soon_keeps_crashing_was_not_good() {
         ("a loop", 59, 2, RolloutState::Reverted, "v1 v1"),
         ("a loop after its probation", 60, 2, RolloutState::Complete, "v2 v2"),
     ] {
-        let mut harness = Harness::new(&[8], 2).with(|group| group.update.auto_revert = true).running();
+        let mut harness = Harness::new(&[8], 2)
+            .with(|group| group.update.auto_revert = true)
+            .running();
         harness.release("v2");
         harness.run();
         harness.now = harness.now + Duration::from_secs(seconds);
@@ -47,8 +54,10 @@ fn a_version_that_is_replaced_counts_as_good_if_it_was_healthy() {
 
 #[test]
 fn a_job_that_ran_nothing_starts_with_its_new_version_and_can_still_go_back() {
-    let rests: [fn(&mut Job, bool); 2] =
-        [|job, rests| job.spec.stopped = rests, |job, rests| job.spec.groups[0].count = if rests { 0 } else { 2 }];
+    let rests: [fn(&mut Job, bool); 2] = [
+        |job, rests| job.spec.stopped = rests,
+        |job, rests| job.spec.groups[0].count = if rests { 0 } else { 2 },
+    ];
     for rest in rests {
         let mut harness = Harness::new(&[8], 2)
             .with(|it| {
@@ -63,6 +72,9 @@ fn a_job_that_ran_nothing_starts_with_its_new_version_and_can_still_go_back() {
         harness.settle();
         assert_eq!(harness.commands(), "bad bad");
         harness.run();
-        assert_eq!((&*harness.commands(), harness.state()), ("v1 v1", RolloutState::Reverted));
+        assert_eq!(
+            (&*harness.commands(), harness.state()),
+            ("v1 v1", RolloutState::Reverted)
+        );
     }
 }

@@ -15,13 +15,25 @@ fn some_of<T>(items: impl IntoIterator<Item = T>, mut is_taken: impl FnMut() -> 
 }
 
 fn random_node(random: &mut Rng, node: &mut Node) {
-    node.status.capacity = Resources { cpu: cores(random.u64(1..9)).cpu, memory: cores(random.u64(1..9)).memory };
-    let labels = [("zone", ["a", "b", "c"][random.usize(..3)]), ("rank", ["2", "9", "10"][random.usize(..3)])];
+    node.status.capacity = Resources {
+        cpu: cores(random.u64(1..9)).cpu,
+        memory: cores(random.u64(1..9)).memory,
+    };
+    let labels = [
+        ("zone", ["a", "b", "c"][random.usize(..3)]),
+        ("rank", ["2", "9", "10"][random.usize(..3)]),
+    ];
     node.metadata.labels = some_of(labels, || random.u8(..5) > 0).into_iter().collect();
     node.spec.taints = Vec::from_iter((random.u8(..6) == 0).then(|| Taint { key: "gpu".into() }));
     node.spec.unschedulable = random.u8(..10) == 0;
-    let dynamic_ports = PortRange { first: 80, last: 80 + random.u16(..6) };
-    node.status.agent = Some(AgentInfo { dynamic_ports, ..AgentInfo::default() });
+    let dynamic_ports = PortRange {
+        first: 80,
+        last: 80 + random.u16(..6),
+    };
+    node.status.agent = Some(AgentInfo {
+        dynamic_ports,
+        ..AgentInfo::default()
+    });
 }
 
 fn random_job(random: &mut Rng, name: &str) -> Job {
@@ -39,14 +51,20 @@ fn random_job(random: &mut Rng, name: &str) -> Job {
     ];
     group.constraints = some_of(constraints, &mut sometimes);
     group.ports = some_of([port("static", Some(81)), port("dynamic", None)], &mut sometimes);
-    group.spread.extend(sometimes().then(|| Spread { attribute: "labels.zone".into() }));
+    group.spread.extend(sometimes().then(|| Spread {
+        attribute: "labels.zone".into(),
+    }));
     group.affinities.extend(sometimes().then(|| Affinity {
         attribute: "labels.rank".into(),
         value: "2".into(),
         ..Default::default()
     }));
-    group.tolerations.extend(sometimes().then(|| Toleration { key: "gpu".into() }));
-    group.avoid.extend((sometimes() && name != "j0").then(|| JobReference { job: "j0".into() }));
+    group
+        .tolerations
+        .extend(sometimes().then(|| Toleration { key: "gpu".into() }));
+    group
+        .avoid
+        .extend((sometimes() && name != "j0").then(|| JobReference { job: "j0".into() }));
     group.distinct_nodes = sometimes();
     group.exclusive = Some(sometimes());
     if sometimes() && sometimes() {
@@ -58,10 +76,16 @@ fn random_job(random: &mut Rng, name: &str) -> Job {
 /// Whether an instance may be on the node beside `others`.
 fn may_run(harness: &Harness, job: &Job, group: &Group, node: &Node, others: &[&Allocation]) -> bool {
     let used: Resources = others.iter().map(|one| one.spec.resources).sum();
-    let ports_used: Vec<_> = others.iter().flat_map(|one| &one.spec.ports).map(|assigned| assigned.port).collect();
+    let ports_used: Vec<_> = others
+        .iter()
+        .flat_map(|one| &one.spec.ports)
+        .map(|assigned| assigned.port)
+        .collect();
     let statics: Vec<_> = group.ports.iter().filter_map(|port| port.r#static).collect();
     let PortRange { first, last } = node.status.agent.clone().unwrap_or_default().dynamic_ports;
-    let free_ports = (first..=last).filter(|number| !ports_used.contains(number) && !statics.contains(number)).count();
+    let free_ports = (first..=last)
+        .filter(|number| !ports_used.contains(number) && !statics.contains(number))
+        .count();
     let avoids = |group: &Group, name: &str| group.avoid.iter().any(|avoided| *avoided.job == *name);
     let is_unwelcome = |other: &&Allocation| {
         ((group.distinct_nodes || job.spec.r#type.is_per_node()) && other.spec.job.0 == job.metadata.name)
@@ -69,10 +93,11 @@ fn may_run(harness: &Harness, job: &Job, group: &Group, node: &Node, others: &[&
             || avoids(harness.group_of(other), &job.metadata.name)
     };
     (used + group.resources()).fits_in(node.allocatable())
-        && group
-            .constraints
-            .iter()
-            .all(|one| Matcher::new(one).unwrap().matches(node.attribute(&one.attribute).as_deref()))
+        && group.constraints.iter().all(|one| {
+            Matcher::new(one)
+                .unwrap()
+                .matches(node.attribute(&one.attribute).as_deref())
+        })
         && (node.spec.taints.is_empty() || !group.tolerations.is_empty())
         && !node.spec.unschedulable
         && statics.iter().all(|number| !ports_used.contains(number))
@@ -94,25 +119,46 @@ fn check_rules(harness: &Harness, seed: u64) {
         for (position, one) in here.iter().enumerate() {
             let job = &harness.jobs[&one.spec.job.0];
             let group = harness.group_of(one);
-            assert!(may_run(harness, job, group, node, &here[..position]), "seed {seed}: {one:?} breaks a rule");
+            assert!(
+                may_run(harness, job, group, node, &here[..position]),
+                "seed {seed}: {one:?} breaks a rule"
+            );
             assert_eq!(one.spec.ports.len(), group.ports.len(), "seed {seed}");
         }
-        let mut used: Vec<_> = here.iter().flat_map(|one| &one.spec.ports).map(|assigned| assigned.port).collect();
+        let mut used: Vec<_> = here
+            .iter()
+            .flat_map(|one| &one.spec.ports)
+            .map(|assigned| assigned.port)
+            .collect();
         used.sort();
-        assert!(used.windows(2).all(|pair| pair[0] != pair[1]), "seed {seed}: a port is held twice");
+        assert!(
+            used.windows(2).all(|pair| pair[0] != pair[1]),
+            "seed {seed}: a port is held twice"
+        );
     }
 }
 
 fn check_nothing_fits(harness: &Harness, seed: u64) {
     for job in harness.jobs.values() {
         let group = &job.spec.groups[0];
-        let live: Vec<_> =
-            harness.allocations.iter().filter(|one| one.spec.job.0 == job.metadata.name && is_live(one)).collect();
+        let live: Vec<_> = harness
+            .allocations
+            .iter()
+            .filter(|one| one.spec.job.0 == job.metadata.name && is_live(one))
+            .collect();
         let is_current = |one: &&Allocation| harness.group_of(one).runs_like(group);
         let is_short =
             job.spec.r#type.is_per_node() || live.len() < group.count as usize || !live.iter().all(is_current);
-        let fits = harness.nodes.iter().any(|node| may_run(harness, job, group, node, &unfinished_on(harness, node)));
-        assert!(!(is_short && fits), "seed {seed}: {} waits, though it fits: {:?}", job.metadata.name, job.status);
+        let fits = harness
+            .nodes
+            .iter()
+            .any(|node| may_run(harness, job, group, node, &unfinished_on(harness, node)));
+        assert!(
+            !(is_short && fits),
+            "seed {seed}: {} waits, though it fits: {:?}",
+            job.metadata.name,
+            job.status
+        );
     }
 }
 

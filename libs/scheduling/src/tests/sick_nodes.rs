@@ -19,7 +19,9 @@ fn a_problem_keeps_off_only_the_work_that_it_concerns() {
         harness.edit_node(0, |node| {
             node.status.phase = NodePhase::Ready;
             node.status.problems = vec![problem];
-            node.status.conditions.set(ConditionType::Ready, false, "Sick", "", Time::default());
+            node.status
+                .conditions
+                .set(ConditionType::Ready, false, "Sick", "", Time::default());
         });
         assert_eq!(harness.settle(), placed, "{driver} {namespace}");
     }
@@ -33,9 +35,17 @@ fn what_runs_on_a_sick_node_stays_and_what_is_stranded_there_moves() {
         one.status.ready = false;
         one.status.stranded = true;
     });
-    assert_eq!(harness.settle(), "", "it has nowhere to go, and may yet start where it is");
+    assert_eq!(
+        harness.settle(),
+        "",
+        "it has nowhere to go, and may yet start where it is"
+    );
     harness.edit_node(1, |_| {});
-    assert_eq!(harness.settle(), "1@n1 stop#1", "it serves nobody, so there is no reason to wait for its successor");
+    assert_eq!(
+        harness.settle(),
+        "1@n1 stop#1",
+        "it serves nobody, so there is no reason to wait for its successor"
+    );
 }
 
 #[test]

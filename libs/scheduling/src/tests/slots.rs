@@ -17,7 +17,10 @@ fn reschedule_attempts_survive_a_wait_for_room() {
     let mut harness = Harness::new(&[1], 1).running();
     harness.edit_node(0, |node| node.spec.unschedulable = true);
     assert_eq!(harness.report(0, Phase::Failed, DUE), "");
-    assert!(harness.allocations[0].is_wanted(), "the garbage collector leaves what is wanted");
+    assert!(
+        harness.allocations[0].is_wanted(),
+        "the garbage collector leaves what is wanted"
+    );
     assert_eq!(harness.ready("j").message, "1 of 1 not placed: 1 node is cordoned");
     harness.edit_node(0, |node| node.spec.unschedulable = false);
     assert_eq!(harness.settle(), "stop#0 0@n0");
@@ -47,7 +50,9 @@ fn nothing_is_placed_on_a_returning_node_until_it_has_reported() {
 
 #[test]
 fn work_that_never_runs_twice_is_not_replaced_whatever_the_trigger() {
-    let mut harness = Harness::new(&[2, 8], 1).with(|group| group.disconnect.replace = false).running();
+    let mut harness = Harness::new(&[2, 8], 1)
+        .with(|group| group.disconnect.replace = false)
+        .running();
     assert_eq!(harness.report(0, Phase::Lost, DUE), "");
     harness.release("v2");
     harness.controls().run += 1;
@@ -64,19 +69,29 @@ fn work_that_never_runs_twice_is_not_replaced_whatever_the_trigger() {
 #[test]
 fn a_drain_starts_the_replacement_first_unless_the_group_is_exclusive() {
     for (exclusive, first, then) in [(false, "0@n1", "stop#0"), (true, "stop#0", "0@n1")] {
-        let mut harness = Harness::new(&[2], 2).with(|group| group.exclusive = Some(exclusive)).running();
+        let mut harness = Harness::new(&[2], 2)
+            .with(|group| group.exclusive = Some(exclusive))
+            .running();
         harness.edit_node(0, |node| node.spec.drain = Some(Drain::default()));
         for position in 0..2 {
             harness.change(position, |one| one.spec.eviction = Some(Eviction::Drain));
         }
         assert_eq!(harness.settle(), "", "there is nowhere to go");
-        assert_eq!(harness.ready("j").message, "2 of 2 cannot be replaced yet: 1 node is draining");
+        assert_eq!(
+            harness.ready("j").message,
+            "2 of 2 cannot be replaced yet: 1 node is draining"
+        );
         harness.edit_node(1, |_| {});
         assert_eq!(harness.settle(), first);
         assert!(harness.one_agent_reports());
         assert!(harness.settle().starts_with(then));
         assert_eq!(harness.run(), if exclusive { 1 } else { 2 });
-        assert!(harness.allocations.iter().all(|one| is_live(one) == (&*one.spec.node_name == "n1")));
+        assert!(
+            harness
+                .allocations
+                .iter()
+                .all(|one| is_live(one) == (&*one.spec.node_name == "n1"))
+        );
     }
 }
 
@@ -110,7 +125,9 @@ fn an_exclusive_instance_that_falls_silent_while_it_stops_is_awaited_at_least_un
 #[test]
 fn the_room_that_an_update_frees_is_not_taken_by_work_that_waits() {
     for (size, ports) in [(1, Vec::new()), (8, vec![port("http", Some(80))])] {
-        let mut harness = Harness::new(&[size], 1).with(|group| group.ports = ports.clone()).running();
+        let mut harness = Harness::new(&[size], 1)
+            .with(|group| group.ports = ports.clone())
+            .running();
         // The harness plans it ahead of `j`.
         let mut waiting = job("a", 1);
         waiting.spec.groups[0].ports = ports;

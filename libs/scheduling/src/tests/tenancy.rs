@@ -7,7 +7,11 @@ fn two_namespaces(features: &[&[&str]]) -> Harness {
     let mut harness = Harness::new(&vec![4; features.len()], 1);
     for (index, features) in features.iter().enumerate() {
         let features = features.iter().map(ToString::to_string).collect();
-        let agent = AgentInfo { version: VERSION.into(), features, ..AgentInfo::default() };
+        let agent = AgentInfo {
+            version: VERSION.into(),
+            features,
+            ..AgentInfo::default()
+        };
         harness.edit_node(index, |node| node.status.agent = Some(agent));
     }
     let mut other = job("k", 1);

@@ -9,7 +9,11 @@ fn a_field_is_refused_where_it_would_do_nothing() {
     let cases: [Case; 9] = [
         ("parallelism", |group| group.parallelism = Some(1), &[Batch, Sysbatch]),
         ("parallelism", |group| group.parallelism = Some(0), &[]),
-        ("timeout", |group| group.timeout = Some(Span::seconds(1)), &[Batch, Sysbatch]),
+        (
+            "timeout",
+            |group| group.timeout = Some(Span::seconds(1)),
+            &[Batch, Sysbatch],
+        ),
         ("count", |group| group.count = 2, &[Service, Batch]),
         ("distinctNodes", |group| group.distinct_nodes = true, &[Service, Batch]),
         ("drain", |group| group.drain.max_parallel = 2, &[Service]),

@@ -6,14 +6,22 @@ use super::harness::*;
 pub(super) type Change = fn(&mut Harness);
 
 pub(super) fn waits(harness: &Harness) -> Vec<Wait> {
-    harness.jobs["j"].status.groups.iter().flat_map(|group| group.waits.clone()).collect()
+    harness.jobs["j"]
+        .status
+        .groups
+        .iter()
+        .flat_map(|group| group.waits.clone())
+        .collect()
 }
 
 pub(super) fn assert_it_ends(mut harness: Harness, cure: Change, case: &str) {
     cure(&mut harness);
     harness.run();
     assert_eq!(waits(&harness), [], "{case}");
-    assert!(harness.has_condition(ConditionType::Ready) && !harness.commands().is_empty(), "{case}");
+    assert!(
+        harness.has_condition(ConditionType::Ready) && !harness.commands().is_empty(),
+        "{case}"
+    );
 }
 
 /// Runs the job `other` ahead of `j`, on the same node.
@@ -36,9 +44,10 @@ fn each_kind_of_wait_ends() {
     let by_itself: Change = |_| {};
     let case = |reason| -> (Change, Change) {
         match reason {
-            Failed => {
-                (|it| drop(it.report(0, Phase::Failed, Some(ReplacementState::Exhausted))), |it| it.controls().run += 1)
-            }
+            Failed => (
+                |it| drop(it.report(0, Phase::Failed, Some(ReplacementState::Exhausted))),
+                |it| it.controls().run += 1,
+            ),
             RolloutFailed => (
                 |it| {
                     it.release("bad");
@@ -67,10 +76,14 @@ fn each_kind_of_wait_ends() {
                 },
                 by_itself,
             ),
-            Disconnected => (|it| drop(it.report(0, Phase::Unknown, None)), |it| drop(it.report(0, Phase::Lost, DUE))),
-            Rescheduling => {
-                (|it| drop(it.report(0, Phase::Failed, WAITING)), |it| drop(it.report(0, Phase::Failed, DUE)))
-            }
+            Disconnected => (
+                |it| drop(it.report(0, Phase::Unknown, None)),
+                |it| drop(it.report(0, Phase::Lost, DUE)),
+            ),
+            Rescheduling => (
+                |it| drop(it.report(0, Phase::Failed, WAITING)),
+                |it| drop(it.report(0, Phase::Failed, DUE)),
+            ),
             AwaitingPromotion => (
                 |it| {
                     it.edit(|group| {
@@ -88,10 +101,16 @@ fn each_kind_of_wait_ends() {
                 },
                 |it| it.controls().paused = false,
             ),
-            Restarting => (|it| it.change(0, |one| one.status.ready = false), |it| it.set_health(0, Health::Healthy)),
+            Restarting => (
+                |it| it.change(0, |one| one.status.ready = false),
+                |it| it.set_health(0, Health::Healthy),
+            ),
             Starting => (|it| it.edit(|group| group.count = 2), by_itself),
             Updating => (|it| it.release("v2"), by_itself),
-            Moving => (|it| it.change(0, |one| one.spec.eviction = Some(Eviction::Requested)), by_itself),
+            Moving => (
+                |it| it.change(0, |one| one.spec.eviction = Some(Eviction::Requested)),
+                by_itself,
+            ),
         }
     };
     let schema = schemars::schema_for!(WaitReason).to_value();
@@ -107,7 +126,11 @@ fn each_kind_of_wait_ends() {
         let (cause, cure) = case(reason);
         cause(&mut harness);
         harness.settle();
-        assert!(waits(&harness).iter().any(|wait| wait.reason == reason), "{reason:?}: {:?}", waits(&harness));
+        assert!(
+            waits(&harness).iter().any(|wait| wait.reason == reason),
+            "{reason:?}: {:?}",
+            waits(&harness)
+        );
         assert_it_ends(harness, cure, &format!("{reason:?}"));
     }
 }

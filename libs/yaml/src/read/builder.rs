@@ -49,7 +49,13 @@ pub(super) struct Builder {
 
 impl Builder {
     pub(super) fn new(dialect: Dialect) -> Self {
-        Self { documents: Vec::new(), dialect, open: Vec::new(), anchors: HashMap::new(), total: Size::default() }
+        Self {
+            documents: Vec::new(),
+            dialect,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            total: Size::default(),
+        }
     }
 
     pub(super) fn take(&mut self, event: Event, line: usize) -> Result<(), Error> {
@@ -60,9 +66,18 @@ impl Builder {
                 let message = format!("has more than the limit of {} documents; split it", limits::DOCUMENTS);
                 return Err(Error::at(line, message));
             }
-            Event::Scalar { value, style, anchor_id, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                ..
+            } => {
                 // The parser spells a value that was left out as `~`.
-                let value = if matches!(style, ScalarStyle::Plain { implicit: true, .. }) { "".into() } else { value };
+                let value = if matches!(style, ScalarStyle::Plain { implicit: true, .. }) {
+                    "".into()
+                } else {
+                    value
+                };
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && tag != Some(Tag::Text);
                 if plain
                     && self.dialect == Dialect::Manifest
@@ -70,10 +85,21 @@ impl Builder {
                 {
                     return Err(Error::at(line, cause));
                 }
-                let size = Size { values: 1, bytes: value.len(), depth: 0 };
+                let size = Size {
+                    values: 1,
+                    bytes: value.len(),
+                    depth: 0,
+                };
                 self.count(size, line)?;
                 self.finish(
-                    Node { line, content: Content::Scalar { text: value.into(), plain, tag } },
+                    Node {
+                        line,
+                        content: Content::Scalar {
+                            text: value.into(),
+                            plain,
+                            tag,
+                        },
+                    },
                     size,
                     anchor_id,
                 );
@@ -86,12 +112,31 @@ impl Builder {
                 self.finish(Node { line, ..node }, size, NO_ANCHOR);
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
-                let size = Size { values: 1, bytes: 0, depth: 1 };
+                let size = Size {
+                    values: 1,
+                    bytes: 0,
+                    depth: 1,
+                };
                 self.count(size, line)?;
-                self.open.push(Open { line, anchor: anchor_id, is_map, children: Vec::new(), size });
+                self.open.push(Open {
+                    line,
+                    anchor: anchor_id,
+                    is_map,
+                    children: Vec::new(),
+                    size,
+                });
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let Some(Open { line, anchor, is_map, children, size }) = self.open.pop() else { return Ok(()) };
+                let Some(Open {
+                    line,
+                    anchor,
+                    is_map,
+                    children,
+                    size,
+                }) = self.open.pop()
+                else {
+                    return Ok(());
+                };
                 let content = match self.dialect {
                     _ if !is_map => Content::List(children.into()),
                     Dialect::Helm => Content::Map(self.entries_as_typed(&children)?),
@@ -138,14 +183,19 @@ impl Builder {
         } else {
             return Ok(());
         };
-        Err(Error::at(line, format!("with its aliases expanded, the file passes the limit of {limit}")))
+        Err(Error::at(
+            line,
+            format!("with its aliases expanded, the file passes the limit of {limit}"),
+        ))
     }
 
     fn finish(&mut self, node: Node, size: Size, anchor: usize) {
         if anchor != NO_ANCHOR {
             self.anchors.insert(anchor, (node.clone(), size));
         }
-        let Some(parent) = self.open.last_mut() else { return self.documents.push(node) };
+        let Some(parent) = self.open.last_mut() else {
+            return self.documents.push(node);
+        };
         parent.children.push(node);
         parent.size.add_contents(size);
         parent.size.depth = parent.size.depth.max(size.depth + 1);
@@ -156,11 +206,21 @@ impl Builder {
             let advice = "a key must be text; quote a value that starts with {{, or render the template first";
             return Err(self.error_here(key.line, advice));
         };
-        Ok(Entry { key: text.clone(), is_key_plain: *plain, line: key.line, value: value.clone() })
+        Ok(Entry {
+            key: text.clone(),
+            is_key_plain: *plain,
+            line: key.line,
+            value: value.clone(),
+        })
     }
 
     fn entries_as_typed(&self, children: &[Node]) -> Result<Arc<[Entry]>, Error> {
-        children.as_chunks().0.iter().map(|[key, value]| self.entry(key, value)).collect()
+        children
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[key, value]| self.entry(key, value))
+            .collect()
     }
 
     /// A map's own keys win over merged ones, and an earlier merged map wins over a later.
@@ -177,7 +237,11 @@ impl Builder {
                 return Err(self.duplicate(&entry, first));
             }
             if entry.is_key_plain && &*entry.key == "<<" {
-                merged = if let Content::List(maps) = &value.content { maps } else { std::slice::from_ref(value) };
+                merged = if let Content::List(maps) = &value.content {
+                    maps
+                } else {
+                    std::slice::from_ref(value)
+                };
             } else {
                 entries.push(entry);
             }
@@ -186,7 +250,12 @@ impl Builder {
             let Content::Map(inherited) = &map.content else {
                 return Err(self.error_here(map.line, "<< merges only a map or a list of maps"));
             };
-            entries.extend(inherited.iter().filter(|entry| lines.insert(entry.key.clone(), 0).is_none()).cloned());
+            entries.extend(
+                inherited
+                    .iter()
+                    .filter(|entry| lines.insert(entry.key.clone(), 0).is_none())
+                    .cloned(),
+            );
         }
         Ok(entries.into())
     }
@@ -198,7 +267,10 @@ impl Builder {
             "apiVersion" | "kind" if is_top_of_manifest => "; put a line of --- between two objects",
             _ => "",
         };
-        self.error_here(entry.line, format!("duplicate key {:?}, first on line {first_line}{advice}", entry.key))
+        self.error_here(
+            entry.line,
+            format!("duplicate key {:?}, first on line {first_line}{advice}", entry.key),
+        )
     }
 
     /// With the field path of the node that is being read.
@@ -211,6 +283,9 @@ impl Builder {
             }
         };
         let path: String = self.open.iter().map(step).collect();
-        Error { field: path.trim_matches('.').into(), ..Error::at(line, message) }
+        Error {
+            field: path.trim_matches('.').into(),
+            ..Error::at(line, message)
+        }
     }
 }

@@ -19,17 +19,28 @@ struct Source<'a>(&'a Node);
 impl Source<'_> {
     /// The innermost node that sees an error gives it its line.
     fn locate(self, error: Error) -> Error {
-        if error.line == 0 { Error { line: self.0.line, ..error } } else { error }
+        if error.line == 0 {
+            Error {
+                line: self.0.line,
+                ..error
+            }
+        } else {
+            error
+        }
     }
 
     /// `name:` with nothing after it is as good as an empty list or map.
     fn visit_list<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        SeqDeserializer::new(self.0.items().iter().map(Source)).deserialize_any(visitor).map_err(|it| self.locate(it))
+        SeqDeserializer::new(self.0.items().iter().map(Source))
+            .deserialize_any(visitor)
+            .map_err(|it| self.locate(it))
     }
 
     fn visit_map<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let entries = self.0.entries().iter().map(|entry| (&*entry.key, Source(&entry.value)));
-        MapDeserializer::new(entries).deserialize_any(visitor).map_err(|error| self.locate(error))
+        MapDeserializer::new(entries)
+            .deserialize_any(visitor)
+            .map_err(|error| self.locate(error))
     }
 }
 
@@ -50,7 +61,9 @@ impl<'de> Deserializer<'de> for Source<'_> {
             Content::Map(_) => self.visit_map(visitor),
             Content::Scalar { .. } => {
                 let scalar = self.0.scalar().unwrap_or_default();
-                scalar.deserialize_any(visitor).map_err(|error| Error::at(self.0.line, error.to_string()))
+                scalar
+                    .deserialize_any(visitor)
+                    .map_err(|error| Error::at(self.0.line, error.to_string()))
             }
         }
     }
@@ -67,11 +80,19 @@ impl<'de> Deserializer<'de> for Source<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { self.visit_list(visitor) } else { self.deserialize_any(visitor) }
+        if self.0.is_null() {
+            self.visit_list(visitor)
+        } else {
+            self.deserialize_any(visitor)
+        }
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -80,7 +101,11 @@ impl<'de> Deserializer<'de> for Source<'_> {
         _fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if self.0.is_null() { self.visit_map(visitor) } else { self.deserialize_any(visitor) }
+        if self.0.is_null() {
+            self.visit_map(visitor)
+        } else {
+            self.deserialize_any(visitor)
+        }
     }
 
     serde::forward_to_deserialize_any! {

@@ -17,7 +17,11 @@ pub enum Dialect {
 
 impl Dialect {
     pub(super) fn deepest(self) -> usize {
-        if self == Self::Helm { limits::HELM_NESTING } else { limits::NESTING }
+        if self == Self::Helm {
+            limits::HELM_NESTING
+        } else {
+            limits::NESTING
+        }
     }
 
     /// Helm and kubectl descend from libyaml, which departs from the standard in these.

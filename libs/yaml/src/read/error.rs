@@ -21,7 +21,12 @@ pub enum Cause {
 
 impl Error {
     pub fn at(line: usize, message: impl Into<String>) -> Self {
-        Self { line, field: String::new(), message: message.into(), cause: Cause::Invalid }
+        Self {
+            line,
+            field: String::new(),
+            message: message.into(),
+            cause: Cause::Invalid,
+        }
     }
 
     pub(super) fn too_deep(line: usize, deepest: usize) -> Self {

@@ -7,11 +7,16 @@ const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '‚'];
 pub(super) const FOREIGN_COMMENT: &str = "a comment must start with #";
 
 pub(super) fn is_foreign_comment(text: &str) -> bool {
-    ["//", "/*"].iter().any(|opening| text.trim_start().starts_with(opening))
+    ["//", "/*"]
+        .iter()
+        .any(|opening| text.trim_start().starts_with(opening))
 }
 
 fn is_odd_space(character: char) -> bool {
-    matches!(character, '\u{a0}' | '\u{2000}'..='\u{200b}' | '\u{202f}' | '\u{2060}' | '\u{3000}' | '\u{feff}')
+    matches!(
+        character,
+        '\u{a0}' | '\u{2000}'..='\u{200b}' | '\u{202f}' | '\u{2060}' | '\u{3000}' | '\u{feff}'
+    )
 }
 
 fn odd_space(character: char) -> String {
@@ -20,7 +25,10 @@ fn odd_space(character: char) -> String {
         '\u{200b}' | '\u{2060}' | '\u{feff}' => "an invisible character",
         _ => "a typographic space",
     };
-    format!("holds {name} (U+{:04X}), which YAML takes for text; retype it with plain spaces", u32::from(character))
+    format!(
+        "holds {name} (U+{:04X}), which YAML takes for text; retype it with plain spaces",
+        u32::from(character)
+    )
 }
 
 fn curly_quote(character: char) -> String {
@@ -34,8 +42,14 @@ pub(super) fn in_plain_text(text: &str) -> Option<String> {
     }
     let first = text.chars().next()?;
     // Where a plain space would have been syntax. Between two words, the character may be meant.
-    let after_syntax = text.split(": ").flat_map(|part| part.split(':').skip(1)).chain(text.strip_prefix('-'));
-    let mut edges = after_syntax.filter_map(|rest| rest.chars().next()).chain([first]).chain(text.chars().next_back());
+    let after_syntax = text
+        .split(": ")
+        .flat_map(|part| part.split(':').skip(1))
+        .chain(text.strip_prefix('-'));
+    let mut edges = after_syntax
+        .filter_map(|rest| rest.chars().next())
+        .chain([first])
+        .chain(text.chars().next_back());
     if let Some(space) = edges.find(|character| is_odd_space(*character)) {
         Some(odd_space(space))
     } else if CURLY_QUOTES.contains(&first) {
@@ -51,22 +65,24 @@ pub(super) fn in_plain_text(text: &str) -> Option<String> {
 /// line later still.
 pub(super) fn near_syntax_error(text: &str, line: usize) -> Option<Error> {
     let is_json = text.trim_start().starts_with(['{', '[']);
-    [line, line.saturating_sub(1), line + 1, 1].into_iter().find_map(|number| {
-        let content = text.lines().nth(number.checked_sub(1)?)?;
-        let indentation = &content[..content.len() - content.trim_start_matches([' ', '\t', '-']).len()];
-        let code = content.split('#').next().unwrap_or_default();
-        let unquoted = || code.split(['"', '\'']).step_by(2).flat_map(str::chars);
-        let cause = if indentation.contains('\t') && !is_json {
-            "is indented with a tab; YAML allows only spaces there".into()
-        } else if content.starts_with("```") {
-            "is a Markdown code fence; remove it".into()
-        } else if is_foreign_comment(content) {
-            FOREIGN_COMMENT.into()
-        } else if let Some(space) = unquoted().find(|character| is_odd_space(*character)) {
-            odd_space(space)
-        } else {
-            curly_quote(unquoted().find(|character| CURLY_QUOTES.contains(character))?)
-        };
-        Some(Error::at(number, cause))
-    })
+    [line, line.saturating_sub(1), line + 1, 1]
+        .into_iter()
+        .find_map(|number| {
+            let content = text.lines().nth(number.checked_sub(1)?)?;
+            let indentation = &content[..content.len() - content.trim_start_matches([' ', '\t', '-']).len()];
+            let code = content.split('#').next().unwrap_or_default();
+            let unquoted = || code.split(['"', '\'']).step_by(2).flat_map(str::chars);
+            let cause = if indentation.contains('\t') && !is_json {
+                "is indented with a tab; YAML allows only spaces there".into()
+            } else if content.starts_with("```") {
+                "is a Markdown code fence; remove it".into()
+            } else if is_foreign_comment(content) {
+                FOREIGN_COMMENT.into()
+            } else if let Some(space) = unquoted().find(|character| is_odd_space(*character)) {
+                odd_space(space)
+            } else {
+                curly_quote(unquoted().find(|character| CURLY_QUOTES.contains(character))?)
+            };
+            Some(Error::at(number, cause))
+        })
 }

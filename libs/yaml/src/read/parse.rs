@@ -40,14 +40,19 @@ pub fn document(text: &str, dialect: Dialect) -> Result<Node, Error> {
     let mut all = documents(text, dialect)?.into_iter();
     let first = all.next().unwrap_or_else(Node::null);
     match all.next() {
-        Some(second) => Err(Error::at(second.line, "a second document starts here, and there may be only one")),
+        Some(second) => Err(Error::at(
+            second.line,
+            "a second document starts here, and there may be only one",
+        )),
         None => Ok(first),
     }
 }
 
 /// The first document in the dialect of Helm, even if it is empty. What follows it is not read.
 pub fn first_document(text: &str) -> Result<Node, Error> {
-    Ok(like_libyaml(text, Dialect::Helm, Extent::FirstDocument)?.pop().unwrap_or_else(Node::null))
+    Ok(like_libyaml(text, Dialect::Helm, Extent::FirstDocument)?
+        .pop()
+        .unwrap_or_else(Node::null))
 }
 
 fn manifests(text: &str) -> Result<Vec<Node>, Error> {
@@ -86,7 +91,9 @@ fn build(builder: &mut Builder, text: &str, lines_before: usize, extent: Extent)
         if extent == Extent::FirstDocument && matches!(event, Event::DocumentEnd { .. }) {
             break;
         }
-        builder.take(event, lines_before + span.start.line()).map_err(Failure::Content)?;
+        builder
+            .take(event, lines_before + span.start.line())
+            .map_err(Failure::Content)?;
     }
     Ok(())
 }
@@ -122,6 +129,13 @@ fn syntax_error(error: &ScanError, text: &str, lines_before: usize, dialect: Dia
         _ => "",
     };
     hints::near_syntax_error(text, line).unwrap_or_else(|| {
-        Error::at(line, format!("bad YAML at column {}: {}{advice}", error.marker().col() + 1, error.info()))
+        Error::at(
+            line,
+            format!(
+                "bad YAML at column {}: {}{advice}",
+                error.marker().col() + 1,
+                error.info()
+            ),
+        )
     })
 }

@@ -49,7 +49,14 @@ pub enum Tag {
 impl Node {
     /// Stands for a document that is not there.
     pub(super) fn null() -> Self {
-        Self { line: 0, content: Content::Scalar { text: "".into(), plain: true, tag: None } }
+        Self {
+            line: 0,
+            content: Content::Scalar {
+                text: "".into(),
+                plain: true,
+                tag: None,
+            },
+        }
     }
 
     pub fn is_null(&self) -> bool {
@@ -65,7 +72,9 @@ impl Node {
 
     /// What a scalar is under YAML 1.2, where no schema says.
     pub fn scalar(&self) -> Option<Value> {
-        let Content::Scalar { text, plain, tag } = &self.content else { return None };
+        let Content::Scalar { text, plain, tag } = &self.content else {
+            return None;
+        };
         let is_typed = tag.map_or(*plain, |tag| !matches!(tag, Tag::Text | Tag::Other));
         let typed = if is_typed { scalar::in_yaml_1_2(text) } else { None };
         Some(typed.unwrap_or_else(|| (**text).into()))
@@ -104,9 +113,11 @@ impl Node {
         let mut line = self.line;
         for step in field.split(['.', '[']) {
             let next = match (&node.content, step.strip_suffix(']')) {
-                (Content::List(items), Some(index)) => {
-                    index.parse().ok().and_then(|index: usize| items.get(index)).map(|item| (item, item.line))
-                }
+                (Content::List(items), Some(index)) => index
+                    .parse()
+                    .ok()
+                    .and_then(|index: usize| items.get(index))
+                    .map(|item| (item, item.line)),
                 _ => node.entry(step).map(|entry| (&entry.value, entry.line)),
             };
             let Some(next) = next else { break };

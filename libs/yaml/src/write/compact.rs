@@ -24,7 +24,11 @@ pub(super) fn text(out: &mut String, text: &str, indent: usize) {
     if !fits_block(text) {
         return out.push_str(&inline(text, Context::Block));
     }
-    let indentation = if text.trim_start_matches('\n').starts_with([' ', '\t']) { "2" } else { "" };
+    let indentation = if text.trim_start_matches('\n').starts_with([' ', '\t']) {
+        "2"
+    } else {
+        ""
+    };
     block::write(out, &[block::chomping(text), indentation].concat(), text, indent);
 }
 
@@ -53,7 +57,9 @@ pub(super) fn flow(value: &Value, depth: usize) -> Option<String> {
 fn fits_block(text: &str) -> bool {
     text.contains('\n')
         && !text.trim().is_empty()
-        && text.chars().all(|character| is_printable(character) || matches!(character, '\n' | '\t'))
+        && text
+            .chars()
+            .all(|character| is_printable(character) || matches!(character, '\n' | '\t'))
 }
 
 fn inline(text: &str, context: Context) -> String {
@@ -69,7 +75,10 @@ fn inline(text: &str, context: Context) -> String {
 }
 
 fn is_quantity(text: &str) -> bool {
-    ["m", "Mi"].iter().any(|unit| text.strip_suffix(unit).is_some_and(|count| count.parse::<u64>().is_ok()))
+    ["m", "Mi"].iter().any(|unit| {
+        text.strip_suffix(unit)
+            .is_some_and(|count| count.parse::<u64>().is_ok())
+    })
 }
 
 fn is_safe_unquoted(text: &str, context: Context) -> bool {

@@ -17,7 +17,10 @@ pub enum Style {
 
 /// One document, ending in a newline.
 pub fn write(value: &Value, style: Style) -> String {
-    let mut emitter = Emitter { out: String::new(), style };
+    let mut emitter = Emitter {
+        out: String::new(),
+        style,
+    };
     emitter.value(value, 0, 0);
     emitter.out
 }
@@ -53,7 +56,11 @@ impl Emitter {
     }
 
     fn list(&mut self, items: &[Value], indent: usize, room: usize) {
-        let room = if room == 0 { 0 } else { compact::WIDTH.saturating_sub(indent) };
+        let room = if room == 0 {
+            0
+        } else {
+            compact::WIDTH.saturating_sub(indent)
+        };
         for item in items {
             self.start_line(indent);
             self.out += "- ";

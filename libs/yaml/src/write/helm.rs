@@ -31,7 +31,8 @@ pub(super) fn text(out: &mut String, text: &str, indent: usize) {
 }
 
 fn has_special(text: &str) -> bool {
-    text.chars().any(|character| character != '\n' && needs_escape(character))
+    text.chars()
+        .any(|character| character != '\n' && needs_escape(character))
 }
 
 /// A key has no `indent`, as it stays on one line.
@@ -39,7 +40,15 @@ fn inline(out: &mut String, text: &str, indent: Option<usize>) {
     if has_special(text) || text.contains('\n') || looks_typed(text) {
         // After a byte order mark at the start, Helm escapes everything.
         let escapes_all = text.starts_with('\u{feff}');
-        fold(out, &text.chars().map(|character| escape(character, escapes_all)).collect::<String>(), "\"", indent);
+        fold(
+            out,
+            &text
+                .chars()
+                .map(|character| escape(character, escapes_all))
+                .collect::<String>(),
+            "\"",
+            indent,
+        );
     } else if looks_like_syntax(text) {
         fold(out, &text.replace('\'', "''"), "'", indent);
     } else {
@@ -92,7 +101,10 @@ fn looks_typed(text: &str) -> bool {
 fn is_time(text: &str) -> bool {
     const CLOCK: &str = r"([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d([.,]\d+)?";
     static TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(&format!(r"^(\d{{4}})-(\d\d?)-(\d\d?)( +{CLOCK}|[Tt]{CLOCK}(Z|[-+]\d\d:\d\d))?$")).ok()
+        Regex::new(&format!(
+            r"^(\d{{4}})-(\d\d?)-(\d\d?)( +{CLOCK}|[Tt]{CLOCK}(Z|[-+]\d\d:\d\d))?$"
+        ))
+        .ok()
     });
     let date = || {
         let found = TIME.as_ref()?.captures(text)?;

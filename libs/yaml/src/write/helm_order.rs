@@ -16,18 +16,31 @@ pub(super) fn sorted<T>(mut entries: Vec<(&str, T)>) -> Vec<(&str, T)> {
 }
 
 fn precedes(left: &str, right: &str) -> bool {
-    let Some(((at, one), other)) = left.char_indices().zip(right.chars()).find(|((_, one), other)| one != other) else {
+    let Some(((at, one), other)) = left
+        .char_indices()
+        .zip(right.chars())
+        .find(|((_, one), other)| one != other)
+    else {
         return left.len() < right.len();
     };
     if one.is_alphabetic() || other.is_alphabetic() {
         return (one.is_alphabetic(), one) < (other.is_alphabetic(), other);
     }
     // Zeros count once another digit has come before them.
-    let is_within_number = left[..at].bytes().rev().take_while(u8::is_ascii_digit).any(|digit| digit != b'0');
+    let is_within_number = left[..at]
+        .bytes()
+        .rev()
+        .take_while(u8::is_ascii_digit)
+        .any(|digit| digit != b'0');
     let start = i64::from(is_within_number && (one == '0' || other == '0'));
     let number = |key: &str| {
-        let digits = key[at..].bytes().take_while(u8::is_ascii_digit).map(|digit| i64::from(digit - b'0'));
-        digits.fold((start, 0), |(size, length), digit| (size.wrapping_mul(10).wrapping_add(digit), length + 1))
+        let digits = key[at..]
+            .bytes()
+            .take_while(u8::is_ascii_digit)
+            .map(|digit| i64::from(digit - b'0'));
+        digits.fold((start, 0), |(size, length), digit| {
+            (size.wrapping_mul(10).wrapping_add(digit), length + 1)
+        })
     };
     (number(left), one) < (number(right), other)
 }

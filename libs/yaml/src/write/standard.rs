@@ -25,18 +25,24 @@ fn fits_block(text: &str) -> bool {
         && !text.starts_with([' ', '\n'])
         && !text.ends_with("\n\n")
         && !text.lines().any(|line| line.ends_with(' '))
-        && text.chars().all(|character| character == '\n' || is_printable(character))
+        && text
+            .chars()
+            .all(|character| character == '\n' || is_printable(character))
 }
 
 /// Errs towards quotes: only what no reader could take for a number, a date, a boolean or syntax goes without.
 fn is_safe_unquoted(text: &str) -> bool {
-    let is_word = text.trim_start_matches('-').starts_with(|first: char| first.is_ascii_alphabetic() || first == '/');
+    let is_word = text
+        .trim_start_matches('-')
+        .starts_with(|first: char| first.is_ascii_alphabetic() || first == '/');
     // Such as 128Mi. An `e` may be an exponent, and a leading zero may start 0x1f.
     let has_unit = text.starts_with(|first| matches!(first, '1'..='9'))
         && text.contains(|letter: char| letter.is_ascii_alphabetic() && !matches!(letter, 'e' | 'E'));
     (is_word || has_unit)
         && !text.starts_with("---")
         && !text.ends_with(' ')
-        && text.chars().all(|character| character.is_ascii_alphanumeric() || " -_./=,;()".contains(character))
+        && text
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || " -_./=,;()".contains(character))
         && !scalar::may_be_keyword(text)
 }

@@ -19,9 +19,12 @@ impl<'a> Value<'a> {
             Json::Number(number) => Self::Bare(spell(number)),
             Json::String(text) => Self::Text(text),
             Json::Array(items) => Self::List(items.iter().map(|item| Self::from_json(item, spell)).collect()),
-            Json::Object(entries) => {
-                Self::Map(entries.iter().map(|(key, value)| (key.as_str(), Self::from_json(value, spell))).collect())
-            }
+            Json::Object(entries) => Self::Map(
+                entries
+                    .iter()
+                    .map(|(key, value)| (key.as_str(), Self::from_json(value, spell)))
+                    .collect(),
+            ),
         }
     }
 }

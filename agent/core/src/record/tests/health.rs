@@ -12,7 +12,11 @@ fn group(checks: serde_json::Value) -> Group {
 }
 
 fn condition(is_well: bool) -> Condition {
-    Condition { is_up: true, is_well, is_confirmed: true }
+    Condition {
+        is_up: true,
+        is_well,
+        is_confirmed: true,
+    }
 }
 
 #[test]
@@ -20,24 +24,44 @@ fn a_reload_must_outlast_a_round_of_checks_and_then_be_confirmed() {
     let mut health = HealthRecord::default();
     let group = group(json!([{"interval": "3s"}]));
     health.reloaded(&group);
-    for (now, is_confirmed, verdict) in
-        [(0, true, Starting), (2, true, Starting), (3, false, Starting), (3, true, Healthy)]
-    {
-        health.observe(Condition { is_confirmed, ..condition(true) }, &group, at(now));
+    for (now, is_confirmed, verdict) in [
+        (0, true, Starting),
+        (2, true, Starting),
+        (3, false, Starting),
+        (3, true, Healthy),
+    ] {
+        health.observe(
+            Condition {
+                is_confirmed,
+                ..condition(true)
+            },
+            &group,
+            at(now),
+        );
         assert_eq!(health.verdict, verdict, "{now}");
     }
 }
 
 fn passing(names: &[&str]) -> HealthRecord {
-    HealthRecord { passing: names.iter().map(ToString::to_string).collect(), ..HealthRecord::default() }
+    HealthRecord {
+        passing: names.iter().map(ToString::to_string).collect(),
+        ..HealthRecord::default()
+    }
 }
 
 #[test]
 fn a_start_at_100_must_be_ready_for_10_within_60() {
     let min_healthy_time = Span::seconds(10);
     let healthy_deadline = Span::seconds(60);
-    let update = UpdatePolicy { min_healthy_time, healthy_deadline, ..UpdatePolicy::default() };
-    let group = Group { update, ..Group::default() };
+    let update = UpdatePolicy {
+        min_healthy_time,
+        healthy_deadline,
+        ..UpdatePolicy::default()
+    };
+    let group = Group {
+        update,
+        ..Group::default()
+    };
     #[rustfmt::skip]
     let cases: [(_, &[(u64, bool)], _, _); 12] = [
         ("not ready yet",          &[(101, false)],                           Starting,  Some(160)),
@@ -56,9 +80,15 @@ fn a_start_at_100_must_be_ready_for_10_within_60() {
     for (case, observations, verdict, next) in cases {
         let mut health = HealthRecord::default();
         health.begin(at(100));
-        let nexts: Vec<_> =
-            observations.iter().map(|(now, is)| health.observe(condition(*is), &group, at(*now))).collect();
-        assert_eq!((health.verdict, nexts[nexts.len() - 1]), (verdict, next.map(at)), "{case}");
+        let nexts: Vec<_> = observations
+            .iter()
+            .map(|(now, is)| health.observe(condition(*is), &group, at(*now)))
+            .collect();
+        assert_eq!(
+            (health.verdict, nexts[nexts.len() - 1]),
+            (verdict, next.map(at)),
+            "{case}"
+        );
     }
 }
 
@@ -81,7 +111,11 @@ fn one_failed_probe_is_no_relapse_however_slow_the_check() {
 #[test]
 fn a_verdict_is_stored_and_the_agents_absence_does_not_count() {
     for verdict in [Starting, Healthy, Unhealthy] {
-        let stored = serde_json::to_value(HealthRecord { verdict, ..passing(&["page"]) }).unwrap();
+        let stored = serde_json::to_value(HealthRecord {
+            verdict,
+            ..passing(&["page"])
+        })
+        .unwrap();
         let mut health: HealthRecord = serde_json::from_value(stored).unwrap();
         health.resume(at(9999));
         health.observe(condition(true), &Group::default(), at(9999));
@@ -92,8 +126,11 @@ fn a_verdict_is_stored_and_the_agents_absence_does_not_count() {
 #[test]
 fn a_check_speaks_for_its_service_or_for_all() {
     let mut group = group(json!([{"name": "whole"}, {"name": "part", "service": "web"}]));
-    let cases: [(&[&str], _); 3] =
-        [(&["whole", "part"], [true; 3]), (&["whole"], [false, false, true]), (&["part"], [false; 3])];
+    let cases: [(&[&str], _); 3] = [
+        (&["whole", "part"], [true; 3]),
+        (&["whole"], [false, false, true]),
+        (&["part"], [false; 3]),
+    ];
     for (names, ready_web_admin) in cases {
         let health = passing(names);
         let [web, admin] = ["web", "admin"].map(|service| health.allows_service(&group, service));

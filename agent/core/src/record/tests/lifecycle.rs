@@ -14,7 +14,10 @@ const POSTSTOP: usize = 4;
 /// Its tasks are listed in the order of the constants.
 fn staged() -> Record {
     let tasks = [Some(Prestart), Some(Sidecar), None, Some(Poststart), Some(Poststop)];
-    Record { tasks: tasks.map(|lifecycle| TaskRecord::new("task", lifecycle)).into(), ..Record::default() }
+    Record {
+        tasks: tasks.map(|lifecycle| TaskRecord::new("task", lifecycle)).into(),
+        ..Record::default()
+    }
 }
 
 /// Takes steps as a runner would, until there is none. Returns the starts, as `+TASK`, and the signals, as `-TASK`.
@@ -82,20 +85,38 @@ fn a_stopped_service_ends_its_sidecar_last() {
     record.end(Phase::Stopped, String::new());
     assert!(!record.is_up());
     assert_eq!(settle(&mut record, 20), "-2");
-    go_on(&mut record, SERVICE, &[(MAIN, 0, "+4"), (POSTSTOP, 1, "-1"), (SIDECAR, 0, "")]);
+    go_on(
+        &mut record,
+        SERVICE,
+        &[(MAIN, 0, "+4"), (POSTSTOP, 1, "-1"), (SIDECAR, 0, "")],
+    );
     assert_eq!(phase(&record), Phase::Stopped);
 }
 
 #[test]
 fn a_failed_prestart_task_starts_no_main_task_but_is_cleaned_up_after() {
-    let record = play(BATCH, &[(PRESTART, 1, "+0"), (PRESTART, 1, "+4"), (POSTSTOP, 0, "-1"), (SIDECAR, 0, "")]);
-    assert_eq!((phase(&record), record.tasks[MAIN].status.started_at), (Phase::Failed, None));
+    let record = play(
+        BATCH,
+        &[
+            (PRESTART, 1, "+0"),
+            (PRESTART, 1, "+4"),
+            (POSTSTOP, 0, "-1"),
+            (SIDECAR, 0, ""),
+        ],
+    );
+    assert_eq!(
+        (phase(&record), record.tasks[MAIN].status.started_at),
+        (Phase::Failed, None)
+    );
 }
 
 #[test]
 fn a_poststop_task_needs_a_start_before_it_and_cannot_run_for_ever() {
     let mut unstarted = with(staged(), |record| record.end(Phase::Stopped, String::new()));
-    assert_eq!((settle(&mut unstarted, 0), phase(&unstarted)), (String::new(), Phase::Stopped));
+    assert_eq!(
+        (settle(&mut unstarted, 0), phase(&unstarted)),
+        (String::new(), Phase::Stopped)
+    );
     let mut record = play(BATCH, &[(PRESTART, 0, "+2+3"), (POSTSTART, 0, ""), (MAIN, 0, "+4")]);
     assert_eq!([619, 620].map(|now| settle(&mut record, now)), ["", "-4"]);
 }
@@ -104,9 +125,25 @@ fn a_poststop_task_needs_a_start_before_it_and_cannot_run_for_ever() {
 fn after_a_reboot_the_sidecar_starts_first_and_no_prestart_task_runs_again() {
     let mut record = play(SERVICE, &[(PRESTART, 0, "+2+3"), (POSTSTART, 0, "")]);
     for task in [MAIN, SIDECAR] {
-        record.exited(task, &Exit { outcome: Outcome::Lost, ..exit(0, 30) }, SERVICE);
+        record.exited(
+            task,
+            &Exit {
+                outcome: Outcome::Lost,
+                ..exit(0, 30)
+            },
+            SERVICE,
+        );
     }
-    assert_eq!(decide(&record, Facts { preparing: 1 << SIDECAR, ..facts(30) }), Step::Wait(None));
+    assert_eq!(
+        decide(
+            &record,
+            Facts {
+                preparing: 1 << SIDECAR,
+                ..facts(30)
+            }
+        ),
+        Step::Wait(None)
+    );
     assert_eq!(settle(&mut record, 30), "+1+2");
 }
 
@@ -118,8 +155,14 @@ fn each_stage_of_the_stop_sequence_waits_for_the_one_before() {
             record.tasks[0].stop.as_mut().unwrap().stage = stage;
         })
     };
-    let listed = |now| Facts { is_withdrawn: false, ..facts(now) };
-    let unstored = Facts { storage: Storage::Failing, ..facts(10) };
+    let listed = |now| Facts {
+        is_withdrawn: false,
+        ..facts(now)
+    };
+    let unstored = Facts {
+        storage: Storage::Failing,
+        ..facts(10)
+    };
     #[rustfmt::skip]
     let cases = [
         ("still in discovery",      StopStage::Leaving,               listed(11), Step::Wait(Some(at(12)))),
@@ -136,20 +179,33 @@ fn each_stage_of_the_stop_sequence_waits_for_the_one_before() {
         assert_eq!(decide(&stopping(stage), facts), step, "{case}");
     }
     for stage in [StopStage::Commanding, StopStage::Signalled] {
-        let record = with(stopping(stage), |record| resume(record, &mut HashMap::new(), "first", true));
+        let record = with(stopping(stage), |record| {
+            resume(record, &mut HashMap::new(), "first", true)
+        });
         assert_eq!(record, stopping(StopStage::Signalling), "after the agent's restart");
     }
 }
 
 #[test]
 fn only_a_restart_for_a_failed_check_counts_against_the_policy() {
-    for (purpose, counted, due) in
-        [(StopPurpose::Restart, 0, 10), (StopPurpose::Failure("failed its check".into()), 1, 15)]
-    {
+    for (purpose, counted, due) in [
+        (StopPurpose::Restart, 0, 10),
+        (StopPurpose::Failure("failed its check".into()), 1, 15),
+    ] {
         let mut record = with(running(), |record| record.begin_stop(0, purpose, at(9)));
-        record.exited(0, &Exit { stopped_by: Some(StoppedBy::Agent), ..exit(0, 10) }, BATCH);
+        record.exited(
+            0,
+            &Exit {
+                stopped_by: Some(StoppedBy::Agent),
+                ..exit(0, 10)
+            },
+            BATCH,
+        );
         let task = &record.tasks[0];
-        assert_eq!((task.window.restarts, task.due, &record.ending), (counted, Some(at(due)), &None));
+        assert_eq!(
+            (task.window.restarts, task.due, &record.ending),
+            (counted, Some(at(due)), &None)
+        );
     }
 }
 
@@ -160,31 +216,59 @@ fn changed_inputs_restart_their_task_only_on_a_grant() {
     record.update_restart_request();
     assert_eq!((settle(&mut record, 5), record.restart_request), (String::new(), 1));
     record.assignment.spec.restart_grant = 1;
-    assert_eq!(decide(&record, Facts { has_version: false, ..facts(5) }), Step::Wait(None));
+    assert_eq!(
+        decide(
+            &record,
+            Facts {
+                has_version: false,
+                ..facts(5)
+            }
+        ),
+        Step::Wait(None)
+    );
     assert_eq!(settle(&mut record, 5), "-1");
     let report = report(&record, true, None);
-    assert_eq!((report.restart_done, report.health, record.is_up()), (1, Health::Starting, false));
+    assert_eq!(
+        (report.restart_done, report.health, record.is_up()),
+        (1, Health::Starting, false)
+    );
     go_on(&mut record, SERVICE, &[(1, 0, "+1")]);
     for (is_outdated, request) in [(true, 2), (false, 1)] {
         record.tasks[0].inputs.status.is_outdated = is_outdated;
         record.update_restart_request();
-        assert_eq!(record.restart_request, request, "it asks while its inputs differ, and only so long");
+        assert_eq!(
+            record.restart_request, request,
+            "it asks while its inputs differ, and only so long"
+        );
     }
 }
 
 #[test]
 fn a_timeout_counts_from_the_first_start() {
-    let timed = |now| Facts { timeout: Some(Duration::from_secs(60)), ..facts(now) };
+    let timed = |now| Facts {
+        timeout: Some(Duration::from_secs(60)),
+        ..facts(now)
+    };
     let mut record = with(running(), |record| record.exited(0, &exit(1, 10), BATCH));
     record.started(0, 12, at(15));
-    assert_eq!([60, 61].map(|now| decide(&record, timed(now))), [Step::Wait(Some(at(61))), Step::TimeOut]);
+    assert_eq!(
+        [60, 61].map(|now| decide(&record, timed(now))),
+        [Step::Wait(Some(at(61))), Step::TimeOut]
+    );
     assert_eq!(decide(&fresh(), timed(999)), Step::Start(0));
 }
 
 #[test]
 fn a_lack_of_memory_is_named() {
     let mut record = running();
-    record.exited(0, &Exit { out_of_memory: true, ..exit(137, 10) }, SERVICE);
+    record.exited(
+        0,
+        &Exit {
+            out_of_memory: true,
+            ..exit(137, 10)
+        },
+        SERVICE,
+    );
     let expected = "task web ran out of memory and exited with code 137; restarting after 5s";
     assert_eq!(report(&record, true, None).message, expected);
 }

@@ -22,9 +22,19 @@ const ONE_RESTART: RestartPolicy = RestartPolicy {
     delay: Span::seconds(5),
     on_exhausted: OnExhausted::Reschedule,
 };
-const SERVICE: Rules = Rules { job_type: JobType::Service, restart: &ONE_RESTART, replaceable: true };
-const BATCH: Rules = Rules { job_type: JobType::Batch, ..SERVICE };
-const EXCLUSIVE: Rules = Rules { replaceable: false, ..SERVICE };
+const SERVICE: Rules = Rules {
+    job_type: JobType::Service,
+    restart: &ONE_RESTART,
+    replaceable: true,
+};
+const BATCH: Rules = Rules {
+    job_type: JobType::Batch,
+    ..SERVICE
+};
+const EXCLUSIVE: Rules = Rules {
+    replaceable: false,
+    ..SERVICE
+};
 
 fn at(seconds: u64) -> Time {
     Time::default() + Duration::from_secs(seconds)
@@ -48,7 +58,10 @@ fn facts(now: u64) -> Facts {
 }
 
 fn acknowledged(now: u64) -> Facts {
-    Facts { is_acknowledged: true, ..facts(now) }
+    Facts {
+        is_acknowledged: true,
+        ..facts(now)
+    }
 }
 
 fn exit(code: i32, second: i64) -> Exit {
@@ -91,7 +104,14 @@ fn the_next_step_follows_from_the_record() {
     let ended = |code, rules| with(running(), |record| record.exited(0, &exit(code, 10), rules));
     let interrupted = |rules| {
         with(running(), |record| {
-            record.exited(0, &Exit { stopped_by: Some(StoppedBy::Supervisor), ..exit(0, 10) }, rules)
+            record.exited(
+                0,
+                &Exit {
+                    stopped_by: Some(StoppedBy::Supervisor),
+                    ..exit(0, 10)
+                },
+                rules,
+            )
         })
     };
     let stopping = || {
@@ -142,13 +162,23 @@ fn the_phase_is_running_from_the_last_start_until_the_finish_is_stored() {
     assert_eq!(report(&record, true, None).phase, Phase::Pending);
     let mut record = exhausted(BATCH);
     assert_eq!(report(&record, true, None).phase, Phase::Running);
-    record.exited(1, &Exit { stopped_by: Some(StoppedBy::Agent), ..exit(0, 21) }, BATCH);
+    record.exited(
+        1,
+        &Exit {
+            stopped_by: Some(StoppedBy::Agent),
+            ..exit(0, 21)
+        },
+        BATCH,
+    );
     assert_eq!(decide(&record, facts(21)), Step::Finish);
     record.finish();
     assert_eq!(report(&record, false, None).phase, Phase::Running);
     let report = report(&record, true, None);
     assert_eq!(report.phase, Phase::Failed);
-    assert_eq!(report.message, "task web exited with code 3; no restart attempts are left");
+    assert_eq!(
+        report.message,
+        "task web exited with code 3; no restart attempts are left"
+    );
     assert_eq!((report.tasks[0].restarts, report.tasks[0].exit_code), (1, Some(3)));
 }
 
@@ -158,7 +188,10 @@ fn a_failure_to_start_counts_like_an_exit_and_shows_its_cause() {
     record.failed_to_start(0, "no such file", BATCH, at(10));
     let report = report(&record, true, None);
     assert_eq!(report.phase, Phase::Pending);
-    assert_eq!(report.message, "task web failed to start: no such file; restarting after 5s");
+    assert_eq!(
+        report.message,
+        "task web failed to start: no such file; restarting after 5s"
+    );
     record.failed_to_start(0, "no such file", BATCH, at(15));
     assert_eq!(decide(&record, facts(15)), Step::Abandon(1));
 }
@@ -168,7 +201,14 @@ fn a_batch_task_that_exits_cleanly_when_stopped_has_not_succeeded() {
     let mut record = running();
     record.end(Phase::Stopped, "scaled down".into());
     record.exited(0, &exit(0, 10), BATCH);
-    record.exited(1, &Exit { stopped_by: Some(StoppedBy::Agent), ..exit(0, 10) }, BATCH);
+    record.exited(
+        1,
+        &Exit {
+            stopped_by: Some(StoppedBy::Agent),
+            ..exit(0, 10)
+        },
+        BATCH,
+    );
     record.finish();
     assert_eq!(report(&record, true, None).phase, Phase::Stopped);
 }
@@ -180,12 +220,24 @@ fn a_restart_is_counted_once_whether_or_not_its_start_was_stored() {
     for mut stored in [before, after.clone()] {
         let id = stored.attempt_id(0);
         let started_at = jiff::Timestamp::from_second(15).unwrap();
-        let mut found = HashMap::from([(id.clone(), Attempt { id, attempt: 1, pid: 12, started_at, exit: None })]);
+        let mut found = HashMap::from([(
+            id.clone(),
+            Attempt {
+                id,
+                attempt: 1,
+                pid: 12,
+                started_at,
+                exit: None,
+            },
+        )]);
         resume(&mut stored, &mut found, "first", false);
         assert_eq!(stored, after);
         assert!(found.is_empty());
     }
-    assert_eq!((after.tasks[0].status.restarts, after.tasks[0].status.state), (1, TaskState::Running));
+    assert_eq!(
+        (after.tasks[0].status.restarts, after.tasks[0].status.state),
+        (1, TaskState::Running)
+    );
 }
 
 #[test]
@@ -198,7 +250,11 @@ fn only_exclusive_work_waits_for_the_cluster_after_a_reboot() {
         ("exclusive, only the agent restarted", crashed(), "first", false, false),
     ] {
         resume(&mut record, &mut HashMap::new(), boot, replaceable);
-        assert_eq!(decide(&record, facts(99)), if waits { Step::Wait(None) } else { Step::Start(0) }, "{case}");
+        assert_eq!(
+            decide(&record, facts(99)),
+            if waits { Step::Wait(None) } else { Step::Start(0) },
+            "{case}"
+        );
     }
 }
 
@@ -212,10 +268,28 @@ fn a_restart_during_an_outage_does_not_fail_the_service_at_the_next_reboot() {
 #[test]
 fn work_that_waits_for_a_cluster_that_is_gone_is_given_up() {
     let mut record = with(fresh(), |record| record.awaits_confirmation = true);
-    assert_eq!(decide(&record, Facts { is_disowned: true, ..facts(0) }), Step::GiveUp);
+    assert_eq!(
+        decide(
+            &record,
+            Facts {
+                is_disowned: true,
+                ..facts(0)
+            }
+        ),
+        Step::GiveUp
+    );
     record.finish();
     assert_eq!(report(&record, true, None).phase, Phase::Stopped);
-    assert_eq!(decide(&running(), Facts { is_disowned: true, ..facts(0) }), Step::Wait(None));
+    assert_eq!(
+        decide(
+            &running(),
+            Facts {
+                is_disowned: true,
+                ..facts(0)
+            }
+        ),
+        Step::Wait(None)
+    );
 }
 
 #[test]

@@ -57,7 +57,11 @@ impl Bench {
         object.metadata.uid = Uid::from_random_bits(1);
         let wall = Time::default() + Duration::from_secs(1000);
         let mut table = AllocationTable::default();
-        let list = Update { reset: true, changes: vec![object.clone().into()], ..Update::default() };
+        let list = Update {
+            reset: true,
+            changes: vec![object.clone().into()],
+            ..Update::default()
+        };
         let arrival = table.apply(list, cluster(), wall).remove(0);
         let Started { runner, actions } = Runner::admit(machine("first"), arrival);
         let mut bench = Self {
@@ -66,7 +70,11 @@ impl Bench {
             attempts: BTreeMap::new(),
             object,
             version: Fetch::UnderWay,
-            now: Now { wall, booted_at: Time::default(), monotonic: Duration::ZERO },
+            now: Now {
+                wall,
+                booted_at: Time::default(),
+                monotonic: Duration::ZERO,
+            },
             job_type,
             fetching: None,
             queued: None,
@@ -105,19 +113,34 @@ impl Bench {
             Happens::Fetched(mut group) => {
                 group["name"] = "main".into();
                 let spec: JobSpec = from_value(json!({"type": self.job_type, "groups": [group]})).unwrap();
-                self.version = Fetch::Done(Arc::new(Version { key: self.fetching.clone().unwrap(), spec }));
+                self.version = Fetch::Done(Arc::new(Version {
+                    key: self.fetching.clone().unwrap(),
+                    spec,
+                }));
             }
             Happens::Stored => {
                 self.stored = self.queued.take().or(self.stored.take());
-                self.durability = Durability { stored: self.awaited, failure: None };
+                self.durability = Durability {
+                    stored: self.awaited,
+                    failure: None,
+                };
             }
             Happens::DiskFails => self.durability.failure = Some("no space".into()),
-            Happens::Prepared(task) => self.tell(Event::Prepared { task, outcome: Ok(Preparation::default()) }),
+            Happens::Prepared(task) => self.tell(Event::Prepared {
+                task,
+                outcome: Ok(Preparation::default()),
+            }),
             Happens::Launched(task) => {
                 let id = self.launching.remove(&task).unwrap();
                 let attempt = self.attempts[&id].clone();
                 self.running.insert(task, id);
-                self.tell(Event::Launched { task, outcome: LaunchOutcome::Started { attempt, runtime_id: None } });
+                self.tell(Event::Launched {
+                    task,
+                    outcome: LaunchOutcome::Started {
+                        attempt,
+                        runtime_id: None,
+                    },
+                });
             }
             Happens::Exits(task, code) => {
                 let exit = Exit::new(Outcome::Exited(code), crate::clock::timestamp_of(self.now.wall));
@@ -157,7 +180,11 @@ impl Bench {
     }
 
     pub(super) fn list(&mut self, changes: Vec<Change>) {
-        let update = Update { reset: true, changes, ..Update::default() };
+        let update = Update {
+            reset: true,
+            changes,
+            ..Update::default()
+        };
         assert!(self.table.apply(update, cluster(), self.now.wall).is_empty());
     }
 
@@ -174,7 +201,15 @@ impl Bench {
             runtime_id: &|_| None,
         };
         let attempts = self.attempts.values().cloned().collect();
-        startup.resume(Leftovers { records, versions, attempts, ..Leftovers::default() }, self.now)
+        startup.resume(
+            Leftovers {
+                records,
+                versions,
+                attempts,
+                ..Leftovers::default()
+            },
+            self.now,
+        )
     }
 
     fn restart(&mut self, boot: &str) {
@@ -205,7 +240,9 @@ impl Bench {
     }
 
     fn reconcile(&mut self) {
-        let Some(cluster) = self.runner.view(&mut self.table, self.now.wall) else { return };
+        let Some(cluster) = self.runner.view(&mut self.table, self.now.wall) else {
+            return;
+        };
         let actions = self.runner.reconcile(&Observed {
             now: self.now,
             cluster,
@@ -240,18 +277,41 @@ impl Bench {
                 let name = &self.fetching.insert(key).object.name;
                 known.is_none().then(|| format!("fetch {name}"))?
             }
-            Action::Begin { operation: Operation::Prepare(Prepare { task, .. }), workload, .. } => {
+            Action::Begin {
+                operation: Operation::Prepare(Prepare { task, .. }),
+                workload,
+                ..
+            } => {
                 format!("prepare {}", workload.task(task).name)
             }
-            Action::Begin { operation: Operation::Launch(Launch { task, attempt, .. }), workload, .. } => {
+            Action::Begin {
+                operation: Operation::Launch(Launch { task, attempt, .. }),
+                workload,
+                ..
+            } => {
                 let id = task_id(uid, &workload.task(task).name, attempt);
                 let started_at = crate::clock::timestamp_of(self.now.wall);
-                self.attempts.insert(id.clone(), Attempt { id: id.clone(), attempt, pid: 7, started_at, exit: None });
+                self.attempts.insert(
+                    id.clone(),
+                    Attempt {
+                        id: id.clone(),
+                        attempt,
+                        pid: 7,
+                        started_at,
+                        exit: None,
+                    },
+                );
                 self.launching.insert(task, id.clone());
                 format!("launch {}", short(&id))
             }
-            Action::Begin { operation: Operation::RunStopCommand { .. }, .. } => "stop command".into(),
-            Action::Begin { id: OperationId::Check(name), .. } => format!("check {name}"),
+            Action::Begin {
+                operation: Operation::RunStopCommand { .. },
+                ..
+            } => "stop command".into(),
+            Action::Begin {
+                id: OperationId::Check(name),
+                ..
+            } => format!("check {name}"),
             Action::Begin { id, .. } => format!("begin {id:?}"),
             Action::CallOffLaunch { task } => format!("call off {task}"),
             Action::Call(Call::Stop { attempt, .. }) => format!("stop {}", short(&attempt)),

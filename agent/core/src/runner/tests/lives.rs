@@ -10,9 +10,18 @@ use crate::{Event, LaunchOutcome, Order, Request, RequestId};
 #[test]
 fn nothing_starts_before_its_record_is_stored() {
     let mut bench = Bench::new("service");
-    bench.play([(SecondsPass(1), ""), (Fetched(plain()), "save"), (SecondsPass(60), ""), (DiskFails, "")]);
+    bench.play([
+        (SecondsPass(1), ""),
+        (Fetched(plain()), "save"),
+        (SecondsPass(60), ""),
+        (DiskFails, ""),
+    ]);
     assert_eq!(bench.published().message, "the node cannot store its state: no space");
-    bench.play([(Stored, "prepare web"), (Prepared(0), "launch web/0"), (Launched(0), "Running ready")]);
+    bench.play([
+        (Stored, "prepare web"),
+        (Prepared(0), "launch web/0"),
+        (Launched(0), "Running ready"),
+    ]);
 }
 
 #[test]
@@ -32,7 +41,10 @@ fn a_crash_is_stored_before_it_is_forgotten_or_restarted_and_the_last_waits_for_
         (Answered, "save"),
         (Stored, "Failed"),
     ]);
-    assert_eq!(bench.published().message, "task web exited with code 1; no restart attempts are left");
+    assert_eq!(
+        bench.published().message,
+        "task web exited with code 1; no restart attempts are left"
+    );
 }
 
 #[test]
@@ -57,7 +69,13 @@ fn tasks_start_and_stop_in_the_order_of_their_lifecycles() {
         (OrderedToStop, "save"),
         (Stored, "Running"),
         (SecondsPass(3), "stop command"),
-        (Told(Event::StopCommandEnded { task: 2, outcome: Ok(()) }), "stop web/0"),
+        (
+            Told(Event::StopCommandEnded {
+                task: 2,
+                outcome: Ok(()),
+            }),
+            "stop web/0",
+        ),
         (Answered, ""),
         (Exits(2, 0), "save"),
         (Stored, "prepare clean, forget web/0"),
@@ -94,7 +112,13 @@ fn a_launch_that_is_called_off_is_waited_for() {
         (Prepared(0), "launch web/0"),
         (OrderedToStop, "save, call off 0"),
         (Stored, ""),
-        (Told(Event::Launched { task: 0, outcome: LaunchOutcome::GivenUp }), "erase secrets"),
+        (
+            Told(Event::Launched {
+                task: 0,
+                outcome: LaunchOutcome::GivenUp,
+            }),
+            "erase secrets",
+        ),
     ]);
 }
 
@@ -105,7 +129,12 @@ fn a_new_version_brings_its_checks_without_a_restart_unless_it_runs_something_el
     checked["update"] = json!({"minHealthyTime": "10s"});
     let mut other = checked.clone();
     other["tasks"][0]["command"] = json!(["other"]);
-    let result = |outcome| Told(Event::Checked { check: "page".into(), outcome });
+    let result = |outcome| {
+        Told(Event::Checked {
+            check: "page".into(),
+            outcome,
+        })
+    };
     let mut bench = running("service", plain());
     bench.play([
         (GivenVersion("web-2"), "fetch web-2"),
@@ -115,7 +144,13 @@ fn a_new_version_brings_its_checks_without_a_restart_unless_it_runs_something_el
         (result(Ok(())), "Running ready"),
         (GivenVersion("web-3"), "fetch web-3"),
         (Fetched(other), ""),
-        (Told(Event::CheckExhausted { check: "page".into(), cause: "no".into() }), "save"),
+        (
+            Told(Event::CheckExhausted {
+                check: "page".into(),
+                cause: "no".into(),
+            }),
+            "save",
+        ),
         (Stored, "stop web/0"),
     ]);
 }
@@ -125,7 +160,12 @@ fn health_takes_a_fresh_result_after_the_least_healthy_time() {
     let mut group = plain();
     group["checks"] = json!([{"name": "page", "command": ["true"]}]);
     group["update"] = json!({"minHealthyTime": "10s"});
-    let passes = || Told(Event::Checked { check: "page".into(), outcome: Ok(()) });
+    let passes = || {
+        Told(Event::Checked {
+            check: "page".into(),
+            outcome: Ok(()),
+        })
+    };
     let mut bench = Bench::new("service");
     bench.play([
         (Fetched(group), "save"),
@@ -143,7 +183,11 @@ fn health_takes_a_fresh_result_after_the_least_healthy_time() {
 #[test]
 fn orders_are_answered_once_they_are_carried_out() {
     let ask = |task: Option<&str>, order| {
-        Told(Event::Requested(Request { id: RequestId(1), task: task.map(Into::into), order }))
+        Told(Event::Requested(Request {
+            id: RequestId(1),
+            task: task.map(Into::into),
+            order,
+        }))
     };
     running("service", plain()).play([
         (ask(None, Order::Signal(orch_api::Signal::Sighup)), "SIGHUP web/0"),
@@ -162,7 +206,12 @@ fn orders_are_answered_once_they_are_carried_out() {
 fn an_evicted_allocation_loses_its_files_before_its_finish_is_stored() {
     running("service", plain()).play([
         (DiskFails, ""),
-        (Told(Event::Evicted { cause: "it filled the disk".into() }), "save, stop web/0"),
+        (
+            Told(Event::Evicted {
+                cause: "it filled the disk".into(),
+            }),
+            "save, stop web/0",
+        ),
         (Answered, "Running"),
         (Exits(0, 143), "save, erase secrets"),
         (Answered, "release"),

@@ -39,7 +39,12 @@ fn after_a_reboot_only_exclusive_work_waits_for_the_cluster() {
     let mut exclusive = plain();
     exclusive["disconnect"] = json!({"replace": false});
     let mut bench = running("service", exclusive);
-    bench.play([(AgentRestarts, "save"), (Stored, ""), (Reboots, "save, save"), (Stored, "Running, forget web/0")]);
+    bench.play([
+        (AgentRestarts, "save"),
+        (Stored, ""),
+        (Reboots, "save, save"),
+        (Stored, "Running, forget web/0"),
+    ]);
     bench.play([
         (SecondsPass(600), ""),
         (Acknowledged, "save"),
@@ -68,7 +73,12 @@ fn reconcile(bench: &Bench, recovery: &mut Recovery, version: Fetch) -> Vec<Reco
         has_folders: true,
     });
     let found = Vec::from_iter(found);
-    recovery.reconcile(recovery.view(&bench.table, bench.now.wall).unwrap(), version, &found, bench.now.wall)
+    recovery.reconcile(
+        recovery.view(&bench.table, bench.now.wall).unwrap(),
+        version,
+        &found,
+        bench.now.wall,
+    )
 }
 
 #[test]
@@ -78,12 +88,25 @@ fn a_task_without_a_record_runs_on_until_the_cluster_names_it() {
     let mut recovery = bench.resume("first", Vec::new(), Vec::new()).recoveries.remove(0);
     assert!(reconcile(&bench, &mut recovery, Fetch::UnderWay).is_empty());
     bench.happen(Deleted);
-    assert!(reconcile(&bench, &mut recovery, Fetch::UnderWay).is_empty(), "an empty list is no order");
+    assert!(
+        reconcile(&bench, &mut recovery, Fetch::UnderWay).is_empty(),
+        "an empty list is no order"
+    );
     bench.happen(Acknowledged);
-    assert!(matches!(reconcile(&bench, &mut recovery, Fetch::UnderWay)[..], [RecoveryAction::FetchVersion(Some(_))]));
-    let Some(RecoveryAction::Run(started)) = reconcile(&bench, &mut recovery, version).pop() else { panic!() };
+    assert!(matches!(
+        reconcile(&bench, &mut recovery, Fetch::UnderWay)[..],
+        [RecoveryAction::FetchVersion(Some(_))]
+    ));
+    let Some(RecoveryAction::Run(started)) = reconcile(&bench, &mut recovery, version).pop() else {
+        panic!()
+    };
     bench.run(started);
-    bench.play([(Stored, "save"), (Acknowledged, "save"), (Stored, ""), (Exits(0, 1), "save")]);
+    bench.play([
+        (Stored, "save"),
+        (Acknowledged, "save"),
+        (Stored, ""),
+        (Exits(0, 1), "save"),
+    ]);
 }
 
 #[test]
@@ -94,10 +117,19 @@ fn a_task_without_a_record_is_stopped_when_the_cluster_says_so() {
     node.status.strays_to_stop = vec![bench.object.metadata.uid];
     bench.list(vec![node.into()]);
     for _ in 0..2 {
-        assert!(matches!(reconcile(&bench, &mut recovery, Fetch::UnderWay).pop(), Some(RecoveryAction::Stop { .. })));
+        assert!(matches!(
+            reconcile(&bench, &mut recovery, Fetch::UnderWay).pop(),
+            Some(RecoveryAction::Stop { .. })
+        ));
     }
     bench.happen(Exits(0, 143));
-    let Some(RecoveryAction::Run(started)) = reconcile(&bench, &mut recovery, Fetch::UnderWay).pop() else { panic!() };
+    let Some(RecoveryAction::Run(started)) = reconcile(&bench, &mut recovery, Fetch::UnderWay).pop() else {
+        panic!()
+    };
     bench.run(started);
-    bench.play([(Stored, "save, erase secrets"), (Answered, "release"), (Answered, "save, erase secrets")]);
+    bench.play([
+        (Stored, "save, erase secrets"),
+        (Answered, "release"),
+        (Answered, "save, erase secrets"),
+    ]);
 }

@@ -70,11 +70,18 @@ impl Table {
 
 impl Containers {
     pub(super) fn new(engine: Arc<Engine>, records: Records, found: Vec<Record>) -> Self {
-        let mut table = Table { records, containers: HashMap::new(), networks: HashMap::new() };
+        let mut table = Table {
+            records,
+            containers: HashMap::new(),
+            networks: HashMap::new(),
+        };
         for record in found {
             table.insert(record);
         }
-        Self { engine, table: Mutex::new(table) }
+        Self {
+            engine,
+            table: Mutex::new(table),
+        }
     }
 
     /// For one that is yet to be made, and must not be without a record.
@@ -105,15 +112,24 @@ impl Containers {
     }
 
     pub(super) fn of_allocation(&self, allocation: Uid) -> Vec<Arc<Container>> {
-        self.table.lock().containers.get(&allocation).cloned().unwrap_or_default()
+        self.table
+            .lock()
+            .containers
+            .get(&allocation)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub(super) fn find(&self, id: &TaskId) -> Option<Arc<Container>> {
-        self.of_allocation(allocation_of(id)?).into_iter().find(|container| container.record.borrow().task.id == *id)
+        self.of_allocation(allocation_of(id)?)
+            .into_iter()
+            .find(|container| container.record.borrow().task.id == *id)
     }
 
     pub(super) fn running(&self, id: &TaskId) -> Result<Arc<Container>, DriverError> {
-        self.find(id).filter(|container| !container.has_ended()).ok_or(DriverError::NotRunning)
+        self.find(id)
+            .filter(|container| !container.has_ended())
+            .ok_or(DriverError::NotRunning)
     }
 
     /// A change that cannot be stored is made all the same: the next run learns most of it from Docker.
@@ -128,11 +144,20 @@ impl Containers {
     }
 
     pub(super) fn begin_stop(&self, container: &Container, policy: StopPolicy, by: StoppedBy) {
-        let kill_at = Timestamp::now().saturating_add(policy.timeout).unwrap_or(Timestamp::MAX);
+        let kill_at = Timestamp::now()
+            .saturating_add(policy.timeout)
+            .unwrap_or(Timestamp::MAX);
         let earlier = container.record().stopping;
         if !container.has_ended() && earlier.is_none_or(|earlier| kill_at < earlier.kill_at) {
             self.change(container, |record| {
-                record.stopping.get_or_insert(Stopping { by, signal: Some(policy.signal), kill_at }).kill_at = kill_at;
+                record
+                    .stopping
+                    .get_or_insert(Stopping {
+                        by,
+                        signal: Some(policy.signal),
+                        kill_at,
+                    })
+                    .kill_at = kill_at;
             });
         }
     }
@@ -149,7 +174,10 @@ impl Containers {
                 table.containers.insert(allocation, siblings);
             }
         }
-        self.engine.remove(&container.name).await.inspect_err(|_| self.engine.request_sweep())
+        self.engine
+            .remove(&container.name)
+            .await
+            .inspect_err(|_| self.engine.request_sweep())
     }
 
     /// For one that may run: it stays known until it is certain to be gone.
@@ -177,7 +205,10 @@ impl Containers {
             record.stop.signal = signal.unwrap_or(record.stop.signal);
             record.container = found.id;
             record.task.pid = state.pid.and_then(|pid| pid.try_into().ok()).unwrap_or(0);
-            record.task.started_at = state.started_at.and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
+            record.task.started_at = state
+                .started_at
+                .and_then(|time| time.parse().ok())
+                .unwrap_or_else(Timestamp::now);
         });
     }
 

@@ -49,12 +49,18 @@ impl Claims {
             json => match serde_json::from_slice(&json?)? {
                 Saved { format: FORMAT, claims } => claims,
                 Saved { format, .. } => {
-                    let message = format!("{} has format {format}, and this release reads {FORMAT}", file.display());
+                    let message = format!(
+                        "{} has format {format}, and this release reads {FORMAT}",
+                        file.display()
+                    );
                     return Err(io::Error::new(io::ErrorKind::InvalidData, message));
                 }
             },
         };
-        Ok(Self { file, list: Mutex::new(claims.into_iter().map(Arc::new).collect()) })
+        Ok(Self {
+            file,
+            list: Mutex::new(claims.into_iter().map(Arc::new).collect()),
+        })
     }
 
     /// A release without the file has pulled images without tagging them. Those that a task named with a login become
@@ -65,17 +71,29 @@ impl Claims {
         }
         let with_login = tasks.iter().filter(|(_, task)| !task.docker.pull_secret.is_empty());
         let private: BTreeSet<_> = with_login.map(|(_, task)| full_name(&task.image)).collect();
-        let uses: BTreeSet<_> = tasks.iter().map(|(namespace, task)| (full_name(&task.image), *namespace)).collect();
+        let uses: BTreeSet<_> = tasks
+            .iter()
+            .map(|(namespace, task)| (full_name(&task.image), *namespace))
+            .collect();
         let claims = uses.into_iter().filter(|(name, _)| private.contains(name));
-        let claims =
-            claims.map(|(name, namespace)| Arc::new(Claim { name, earlier: None, namespace: namespace.into() }));
+        let claims = claims.map(|(name, namespace)| {
+            Arc::new(Claim {
+                name,
+                earlier: None,
+                namespace: namespace.into(),
+            })
+        });
         // If it cannot be stored, the next run does the same.
         let _ = self.change(|list| list.extend(claims));
     }
 
     /// Call it before a pull with a login, and keep the result until the image has its tag.
     pub(super) fn add(&self, name: &str, earlier: Option<String>) -> io::Result<Arc<Claim>> {
-        let claim = Arc::new(Claim { name: full_name(name), earlier, namespace: NOBODY.into() });
+        let claim = Arc::new(Claim {
+            name: full_name(name),
+            earlier,
+            namespace: NOBODY.into(),
+        });
         self.change(|list| list.push(claim.clone())).map(|()| claim)
     }
 
@@ -87,7 +105,10 @@ impl Claims {
     fn change(&self, change: impl FnOnce(&mut Vec<Arc<Claim>>)) -> io::Result<()> {
         let mut list = self.list.lock();
         change(&mut list);
-        let saved = Saved { format: FORMAT, claims: list.iter().map(|claim| Claim::clone(claim)).collect() };
+        let saved = Saved {
+            format: FORMAT,
+            claims: list.iter().map(|claim| Claim::clone(claim)).collect(),
+        };
         orch_files::write_private(&self.file, &serde_json::to_vec(&saved)?)
     }
 
@@ -109,12 +130,22 @@ impl Claims {
     }
 
     pub(super) fn covering(&self, image: &ImageInspect) -> Vec<Arc<Claim>> {
-        self.list.lock().iter().filter(|claim| claim.covers(image)).cloned().collect()
+        self.list
+            .lock()
+            .iter()
+            .filter(|claim| claim.covers(image))
+            .cloned()
+            .collect()
     }
 
     /// Those of no pull that is under way.
     pub(super) fn idle(&self) -> Vec<Arc<Claim>> {
-        self.list.lock().iter().filter(|claim| Arc::strong_count(claim) == 1).cloned().collect()
+        self.list
+            .lock()
+            .iter()
+            .filter(|claim| Arc::strong_count(claim) == 1)
+            .cloned()
+            .collect()
     }
 }
 
@@ -144,14 +175,29 @@ mod tests {
     fn a_private_image_is_its_namespaces_under_every_name() {
         let mark = format!("{MARKS}shop:{}-0", source_of("team/app"));
         let own_digest = format!("{MARKS}shop@sha256:cd");
-        let marked = image(&["team/app:1", "alias:1", &mark], &["team/app@sha256:cd", &own_digest, "redis@sha256:ef"]);
+        let marked = image(
+            &["team/app:1", "alias:1", &mark],
+            &["team/app@sha256:cd", &own_digest, "redis@sha256:ef"],
+        );
         let claims = Claims::default();
-        for name in
-            ["team/app:1", "index.docker.io/team/app:1", "team/app@sha256:cd", "sha256:ab", "ab", "alias:1", &mark]
-        {
-            assert!(claims.allow("shop", name, &marked) && !claims.allow("other", name, &marked), "{name}");
+        for name in [
+            "team/app:1",
+            "index.docker.io/team/app:1",
+            "team/app@sha256:cd",
+            "sha256:ab",
+            "ab",
+            "alias:1",
+            &mark,
+        ] {
+            assert!(
+                claims.allow("shop", name, &marked) && !claims.allow("other", name, &marked),
+                "{name}"
+            );
         }
-        assert!(claims.allow("other", "docker.io/library/redis", &marked), "it also came from a public repository");
+        assert!(
+            claims.allow("other", "docker.io/library/redis", &marked),
+            "it also came from a public repository"
+        );
         assert!(claims.allow("other", "team/app:1", &image(&["team/app:1"], &["team/app@sha256:cd"])));
     }
 
@@ -175,17 +221,25 @@ mod tests {
     fn what_an_earlier_release_pulled_stays_with_those_who_run_it() {
         let folder = tempfile::tempdir().unwrap();
         let claims = Claims::open(folder.path().join("images.json")).unwrap();
-        let plain = Task { image: "app:1".into(), ..Task::default() };
+        let plain = Task {
+            image: "app:1".into(),
+            ..Task::default()
+        };
         let mut with_login = plain.clone();
         with_login.docker.pull_secret = "login".into();
         claims.inherit(&[("shop", &with_login), ("guest", &plain)]);
         claims.inherit(&[("late", &with_login)]);
         let pulled = image(&["app:1"], &["app@sha256:cd"]);
-        assert_eq!(["shop", "guest", "late"].map(|name| claims.allow(name, "app:1", &pulled)), [true, true, false]);
+        assert_eq!(
+            ["shop", "guest", "late"].map(|name| claims.allow(name, "app:1", &pulled)),
+            [true, true, false]
+        );
     }
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with::<Saved>("images").assert_compatible("agent-images");
+        orch_schemas::Format::default()
+            .with::<Saved>("images")
+            .assert_compatible("agent-images");
     }
 }

@@ -30,18 +30,38 @@ impl Privacy {
         let id = image.id.as_deref().unwrap_or(name);
         let repo = format!("{MARKS}{namespace}");
         let tag = format!("{}-{}", source_of(name), short_hash(id));
-        Ok(self.engine.client()?.tag_image(id, Some(TagImageOptions { repo: Some(repo), tag: Some(tag) })).await?)
+        Ok(self
+            .engine
+            .client()?
+            .tag_image(
+                id,
+                Some(TagImageOptions {
+                    repo: Some(repo),
+                    tag: Some(tag),
+                }),
+            )
+            .await?)
     }
 
     /// For an image that the registry has given out without a login.
     pub(super) async fn mark_public(&self, name: &str, image: &ImageInspect) -> Result<(), DriverError> {
         for mark in marks(image).filter(|mark| mark.source == source_of(name)) {
-            match self.engine.client()?.remove_image(mark.tag, None::<RemoveImageOptions>, None).await {
+            match self
+                .engine
+                .client()?
+                .remove_image(mark.tag, None::<RemoveImageOptions>, None)
+                .await
+            {
                 Err(error) if status(&error) != Some(NOT_FOUND) => return Err(error.into()),
                 _ => {}
             }
         }
-        for claim in self.claims.covering(image).iter().filter(|claim| claim.name == full_name(name)) {
+        for claim in self
+            .claims
+            .covering(image)
+            .iter()
+            .filter(|claim| claim.name == full_name(name))
+        {
             self.claims.remove(claim);
         }
         Ok(())

@@ -43,11 +43,28 @@ struct Image {
 
 impl Pulled {
     pub(super) fn open(file: PathBuf) -> Self {
-        let saved = std::fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Saved>(&json).ok());
-        let images = saved.into_iter().filter(|saved| saved.format == FORMAT).flat_map(|saved| saved.images);
+        let saved = std::fs::read(&file)
+            .ok()
+            .and_then(|json| serde_json::from_slice::<Saved>(&json).ok());
+        let images = saved
+            .into_iter()
+            .filter(|saved| saved.format == FORMAT)
+            .flat_map(|saved| saved.images);
         Self {
             file,
-            images: Mutex::new(images.map(|(id, tags)| (id, Image { tags, used_at: Instant::now() })).collect()),
+            images: Mutex::new(
+                images
+                    .map(|(id, tags)| {
+                        (
+                            id,
+                            Image {
+                                tags,
+                                used_at: Instant::now(),
+                            },
+                        )
+                    })
+                    .collect(),
+            ),
         }
     }
 
@@ -57,13 +74,22 @@ impl Pulled {
         let tags = own_tags(image);
         let mut images = self.images.lock();
         if tags.len() <= 1 || images.contains_key(&id) {
-            images.insert(id, Image { tags, used_at: Instant::now() });
+            images.insert(
+                id,
+                Image {
+                    tags,
+                    used_at: Instant::now(),
+                },
+            );
             self.save(&images);
         }
     }
 
     pub(super) fn touch(&self, id: &str) {
-        self.images.lock().entry(id.into()).and_modify(|image| image.used_at = Instant::now());
+        self.images
+            .lock()
+            .entry(id.into())
+            .and_modify(|image| image.used_at = Instant::now());
     }
 
     fn forget(&self, id: &str) {
@@ -75,7 +101,10 @@ impl Pulled {
     fn save(&self, images: &BTreeMap<String, Image>) {
         let saved = Saved {
             format: FORMAT,
-            images: images.iter().map(|(id, image)| (id.clone(), image.tags.clone())).collect(),
+            images: images
+                .iter()
+                .map(|(id, image)| (id.clone(), image.tags.clone()))
+                .collect(),
         };
         if let Ok(json) = serde_json::to_vec(&saved) {
             let _ = orch_files::write_private(&self.file, &json);
@@ -92,9 +121,15 @@ impl Pulled {
             return Ok(());
         }
         // Those of other agents, and of people, count too.
-        let options = ListContainersOptions { all: true, ..Default::default() };
+        let options = ListContainersOptions {
+            all: true,
+            ..Default::default()
+        };
         let containers = engine.client()?.list_containers(Some(options)).await?;
-        let mut in_use: HashSet<_> = containers.into_iter().filter_map(|container| container.image_id).collect();
+        let mut in_use: HashSet<_> = containers
+            .into_iter()
+            .filter_map(|container| container.image_id)
+            .collect();
         for name in wanted.iter().filter_map(|name| with_tag(name)) {
             match engine.image(&name).await {
                 Err(error) if !error.is_transient() => {}
@@ -109,10 +144,15 @@ impl Pulled {
         for id in ids.iter().filter(|id| !in_use.contains(*id)) {
             let image = engine.image(id).await?;
             let is_idle = |image: &Image| image.used_at.elapsed() >= unused_for;
-            let Some(Image { tags, .. }) = self.images.lock().get(id).cloned().filter(is_idle) else { continue };
+            let Some(Image { tags, .. }) = self.images.lock().get(id).cloned().filter(is_idle) else {
+                continue;
+            };
             // Whoever has given it another tag means to keep it.
             if image.is_some_and(|image| own_tags(&image).iter().all(|tag| tags.contains(tag))) {
-                let options = RemoveImageOptions { force: true, ..Default::default() };
+                let options = RemoveImageOptions {
+                    force: true,
+                    ..Default::default()
+                };
                 if let Err(error) = engine.client()?.remove_image(id, Some(options), None).await {
                     outcome = Err(error.into());
                     continue;
@@ -131,6 +171,8 @@ mod tests {
 
     #[test]
     fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default().with_since::<Saved>("pulled", "0.2.0").assert_compatible("agent-pulled");
+        orch_schemas::Format::default()
+            .with_since::<Saved>("pulled", "0.2.0")
+            .assert_compatible("agent-pulled");
     }
 }

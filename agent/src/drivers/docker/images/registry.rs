@@ -25,7 +25,10 @@ pub(super) async fn listing(engine: &Engine, image: &str, credentials: Option<&C
     let Some((client, reference)) = engine.client().ok().zip(with_tag(image)) else {
         return Listing::NoAnswer;
     };
-    match client.inspect_registry_image(&reference, credentials.map(for_docker)).await {
+    match client
+        .inspect_registry_image(&reference, credentials.map(for_docker))
+        .await
+    {
         Ok(found) => found.descriptor.digest.map_or(Listing::NoAnswer, Listing::Digest),
         Err(error) if matches!(status(&error), Some(401 | 403 | 404)) => Listing::Absent,
         Err(_) => Listing::NoAnswer,
@@ -41,8 +44,13 @@ pub(super) async fn digest(
     let client = engine.client()?;
     let asking = client.inspect_registry_image(reference, credentials.map(for_docker));
     let silent = |_| DriverError::Failed("the registry does not answer".into());
-    let found = tokio::time::timeout(REGISTRY_PATIENCE, asking).await.map_err(silent)??;
-    found.descriptor.digest.ok_or(DriverError::Failed("the registry names no digest".into()))
+    let found = tokio::time::timeout(REGISTRY_PATIENCE, asking)
+        .await
+        .map_err(silent)??;
+    found
+        .descriptor
+        .digest
+        .ok_or(DriverError::Failed("the registry names no digest".into()))
 }
 
 pub(super) async fn pull(
@@ -67,19 +75,31 @@ async fn pull_once(
     progress: Progress<'_>,
 ) -> Result<(), DriverError> {
     let credentials = credentials.map(for_docker);
-    let options = CreateImageOptions { from_image: Some(reference.into()), ..CreateImageOptions::default() };
-    let mut news = engine.client()?.with_timeout(LONGEST_STALL * 2).create_image(Some(options), None, credentials);
+    let options = CreateImageOptions {
+        from_image: Some(reference.into()),
+        ..CreateImageOptions::default()
+    };
+    let mut news = engine
+        .client()?
+        .with_timeout(LONGEST_STALL * 2)
+        .create_image(Some(options), None, credentials);
     let mut layers = HashMap::new();
     let mut told_at = Instant::now();
     let stalled = |_| DriverError::Failed(format!("nothing came for {} s", LONGEST_STALL.as_secs()));
-    while let Some(item) = tokio::time::timeout(LONGEST_STALL, news.next()).await.map_err(stalled)? {
+    while let Some(item) = tokio::time::timeout(LONGEST_STALL, news.next())
+        .await
+        .map_err(stalled)?
+    {
         let item = item?;
         if let (Some("Downloading"), Some(detail)) = (item.status.as_deref(), item.progress_detail) {
             layers.insert(item.id, detail.current.unwrap_or(0).unsigned_abs());
         }
         if told_at.elapsed() > PROGRESS_INTERVAL {
             told_at = Instant::now();
-            progress(format!("pulling {reference}: {} so far", Bytes(layers.values().sum()).approximate()));
+            progress(format!(
+                "pulling {reference}: {} so far",
+                Bytes(layers.values().sum()).approximate()
+            ));
         }
     }
     Ok(())
@@ -87,9 +107,14 @@ async fn pull_once(
 
 fn for_docker(credentials: &Credentials) -> DockerCredentials {
     match credentials.clone() {
-        Credentials::Password { username, password } => {
-            DockerCredentials { username: Some(username), password: Some(password), ..Default::default() }
-        }
-        Credentials::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..Default::default() },
+        Credentials::Password { username, password } => DockerCredentials {
+            username: Some(username),
+            password: Some(password),
+            ..Default::default()
+        },
+        Credentials::IdentityToken(token) => DockerCredentials {
+            identitytoken: Some(token),
+            ..Default::default()
+        },
     }
 }

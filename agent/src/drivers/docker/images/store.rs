@@ -31,7 +31,10 @@ pub(in crate::drivers::docker) struct Images {
 impl Images {
     pub(in crate::drivers::docker) fn open(engine: Arc<Engine>, data_dir: &Path, host: &Host) -> io::Result<Self> {
         Ok(Self {
-            privacy: Privacy { engine: engine.clone(), claims: Claims::open(data_dir.join("images.json"))? },
+            privacy: Privacy {
+                engine: engine.clone(),
+                claims: Claims::open(data_dir.join("images.json"))?,
+            },
             pulled: Pulled::open(data_dir.join("pulled.json")),
             are_shared: host.share_images,
             engine,
@@ -59,7 +62,9 @@ impl Images {
         if let Some(id) = cached.as_ref().and_then(|cached| cached.id.as_ref()) {
             self.pulled.touch(id);
         }
-        let is_usable = cached.as_ref().is_some_and(|cached| self.may_run(namespace, image, cached));
+        let is_usable = cached
+            .as_ref()
+            .is_some_and(|cached| self.may_run(namespace, image, cached));
         let is_anothers = cached.is_some() && !is_usable;
         let failed = |cause| Err(DriverError::Failed(cause));
         // Docker answers a pull of a digest that it has from its own store, whatever the login.
@@ -90,7 +95,9 @@ impl Images {
         };
         match pulled {
             Ok(()) => {
-                let Some(image) = self.engine.image(&reference).await? else { return Ok(()) };
+                let Some(image) = self.engine.image(&reference).await? else {
+                    return Ok(());
+                };
                 if image.id != earlier {
                     self.pulled.add(&image);
                 }
@@ -101,7 +108,11 @@ impl Images {
                 if claim.is_some() {
                     self.engine.request_sweep();
                 }
-                let hint = if is_anothers { format!("; {}", private_message(image)) } else { String::new() };
+                let hint = if is_anothers {
+                    format!("; {}", private_message(image))
+                } else {
+                    String::new()
+                };
                 return failed(format!("cannot pull {image}: {cause}{hint}"));
             }
             Err(error) => return Err(error),
@@ -121,7 +132,11 @@ impl Images {
         had_login: bool,
     ) -> Result<(), DriverError> {
         let is_this_one = |digest: String| image.repo_digests.iter().flatten().any(|name| name.ends_with(&digest));
-        if !had_login || registry::digest(&self.engine, reference, None).await.is_ok_and(is_this_one) {
+        if !had_login
+            || registry::digest(&self.engine, reference, None)
+                .await
+                .is_ok_and(is_this_one)
+        {
             self.privacy.mark_public(reference, image).await
         } else {
             self.privacy.mark_private(namespace, reference, image).await
@@ -143,7 +158,11 @@ impl ImageStore for Images {
     fn digests_of<'a>(&'a self, namespace: &'a str, name: &'a str) -> Call<'a, Option<Vec<String>>> {
         Box::pin(async move {
             with_tag(name).ok_or(DriverError::Failed(format!("{name:?} cannot name an image")))?;
-            let usable = self.engine.image(name).await?.filter(|image| self.may_run(namespace, name, image));
+            let usable = self
+                .engine
+                .image(name)
+                .await?
+                .filter(|image| self.may_run(namespace, name, image));
             Ok(usable.map(|image| digests(&image, name).map(Into::into).collect()))
         })
     }

@@ -29,7 +29,10 @@ impl Bridge {
         let Ok(client) = engine.client() else { return };
         if let Ok(network) = client.inspect_network("bridge", None).await {
             let ranges = network.ipam.and_then(|addresses| addresses.config).unwrap_or_default();
-            *self.0.lock() = ranges.into_iter().filter_map(|range| range.subnet?.parse::<Subnet>().ok()).collect();
+            *self.0.lock() = ranges
+                .into_iter()
+                .filter_map(|range| range.subnet?.parse::<Subnet>().ok())
+                .collect();
         }
     }
 }

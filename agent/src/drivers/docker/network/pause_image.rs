@@ -39,9 +39,15 @@ pub(super) async fn import(engine: &Engine) -> Result<(), DriverError> {
     let mut archive = tar::Builder::new(Vec::new());
     header.set_size(program.len() as u64);
     header.set_mode(0o555);
-    let archive = archive.append_data(&mut header, "hold", &program[..]).and_then(|()| archive.into_inner());
+    let archive = archive
+        .append_data(&mut header, "hold", &program[..])
+        .and_then(|()| archive.into_inner());
     let archive = body_full(archive.map_err(DriverError::system("pack the network holder"))?.into());
-    let options = CreateImageOptions { from_src: Some("-".into()), repo: Some(IMAGE.into()), ..Default::default() };
+    let options = CreateImageOptions {
+        from_src: Some("-".into()),
+        repo: Some(IMAGE.into()),
+        ..Default::default()
+    };
     let progress = engine.client()?.create_image(Some(options), Some(archive), None);
     Ok(progress.try_for_each(async |_| Ok(())).await?)
 }

@@ -34,7 +34,12 @@ impl SharedNetworks {
         containers: Arc<Containers>,
         agent_labels: Labels,
     ) -> Self {
-        Self { engine, containers, agent_labels, importing: tokio::sync::Mutex::default() }
+        Self {
+            engine,
+            containers,
+            agent_labels,
+            importing: tokio::sync::Mutex::default(),
+        }
     }
 
     /// Starts the allocation's pause container unless it runs, and returns its name.
@@ -61,19 +66,27 @@ impl SharedNetworks {
             self.stop_stranded(&container).await?;
         }
         match client.start_container(&name, None).await {
-            Err(error) if matches!(status(&error), Some(NOT_FOUND | CONFLICT)) => {
-                Err(DriverError::Unavailable("Docker is still removing the group's network".into()))
-            }
+            Err(error) if matches!(status(&error), Some(NOT_FOUND | CONFLICT)) => Err(DriverError::Unavailable(
+                "Docker is still removing the group's network".into(),
+            )),
             outcome => Ok(outcome.map(|()| name)?),
         }
     }
 
     /// One that publishes on every address is on the right one too.
     async fn is_on_another_address(&self, name: &str, launch: &Launch<'_>) -> Result<bool, DriverError> {
-        let Some(found) = self.engine.inspect(name).await? else { return Ok(false) };
-        let found = found.host_config.and_then(|host| host.port_bindings).unwrap_or_default();
-        let mut addresses =
-            found.into_values().flatten().flatten().filter_map(|bound| bound.host_ip?.parse::<IpAddr>().ok());
+        let Some(found) = self.engine.inspect(name).await? else {
+            return Ok(false);
+        };
+        let found = found
+            .host_config
+            .and_then(|host| host.port_bindings)
+            .unwrap_or_default();
+        let mut addresses = found
+            .into_values()
+            .flatten()
+            .flatten()
+            .filter_map(|bound| bound.host_ip?.parse::<IpAddr>().ok());
         Ok(addresses.any(|address| launch.ports.iter().all(|port| port.host_ip != address)))
     }
 
@@ -103,9 +116,13 @@ impl SharedNetworks {
     async fn stop_stranded(&self, container: &Container) -> Result<(), DriverError> {
         let record = container.record();
         if record.shares_network
-            && matches!(self.engine.condition_of(&container.name).await?, Condition::Running { .. })
+            && matches!(
+                self.engine.condition_of(&container.name).await?,
+                Condition::Running { .. }
+            )
         {
-            self.containers.begin_stop(container, record.stop, StoppedBy::LostNetwork);
+            self.containers
+                .begin_stop(container, record.stop, StoppedBy::LostNetwork);
         }
         Ok(())
     }
@@ -114,7 +131,12 @@ impl SharedNetworks {
     pub(in crate::drivers::docker) async fn remove(&self, allocation: Uid) -> Result<(), DriverError> {
         let lock = self.containers.network_lock(allocation);
         let _guard = lock.lock().await;
-        if self.containers.of_allocation(allocation).iter().all(|container| container.has_ended()) {
+        if self
+            .containers
+            .of_allocation(allocation)
+            .iter()
+            .all(|container| container.has_ended())
+        {
             self.engine.remove(&pause_container_name(allocation)).await?;
             self.containers.forget_network_unless_awaited(allocation, &lock);
         }
@@ -125,7 +147,10 @@ impl SharedNetworks {
         let network = config::network(launch);
         let host = HostConfig {
             cap_drop: Some(vec!["ALL".into()]),
-            log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+            log_config: Some(HostConfigLogConfig {
+                typ: Some("none".into()),
+                config: None,
+            }),
             ..network.host_config.unwrap_or_default()
         };
         ContainerCreateBody {

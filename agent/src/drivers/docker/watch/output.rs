@@ -34,7 +34,9 @@ impl Relay {
     /// Returns how many bytes were dropped.
     pub(super) async fn finish(self) -> u64 {
         let mut relay = self.0.lock_owned().await;
-        tokio::task::spawn_blocking(move || relay.take().map_or(0, LogRelay::finish)).await.unwrap_or(0)
+        tokio::task::spawn_blocking(move || relay.take().map_or(0, LogRelay::finish))
+            .await
+            .unwrap_or(0)
     }
 
     pub(super) async fn copy(&self, engine: &Engine, container: &Container, extent: Extent) -> Result<(), DriverError> {
@@ -42,20 +44,38 @@ impl Relay {
         let record = container.record();
         let mut opened = self.0.clone().lock_owned().await;
         let rewinding = tokio::task::spawn_blocking(move || {
-            opened.get_or_insert_with(|| LogRelay::open(record.logs, record.task.attempt)).rewind()
+            opened
+                .get_or_insert_with(|| LogRelay::open(record.logs, record.task.attempt))
+                .rewind()
         });
-        let since = rewinding.await.ok().and_then(|since| since.try_into().ok()).unwrap_or(0);
-        let options = LogsOptions { follow, stdout: true, stderr: true, since, timestamps: true, ..Default::default() };
+        let since = rewinding
+            .await
+            .ok()
+            .and_then(|since| since.try_into().ok())
+            .unwrap_or(0);
+        let options = LogsOptions {
+            follow,
+            stdout: true,
+            stderr: true,
+            since,
+            timestamps: true,
+            ..Default::default()
+        };
         let lines = engine.client()?.logs(&container.name, Some(options));
         let mut lines = std::pin::pin!(lines.fuse());
         while let Some(first) = lines.next().await {
             let mut batch = vec![first];
-            let more = lines.by_ref().take(LINES_PER_WRITE).take_until(tokio::time::sleep(GATHERING));
+            let more = lines
+                .by_ref()
+                .take(LINES_PER_WRITE)
+                .take_until(tokio::time::sleep(GATHERING));
             batch.extend(more.collect::<Vec<_>>().await);
             let mut relay = self.0.clone().lock_owned().await;
             let writing = tokio::task::spawn_blocking(move || {
                 let Some(relay) = relay.as_mut() else { return Ok(()) };
-                batch.into_iter().try_for_each(|line| line.map(|line| append(relay, &line)).map_err(DriverError::from))
+                batch
+                    .into_iter()
+                    .try_for_each(|line| line.map(|line| append(relay, &line)).map_err(DriverError::from))
             });
             writing.await.map_err(DriverError::system("write the log"))??;
         }

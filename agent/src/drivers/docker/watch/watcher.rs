@@ -55,7 +55,11 @@ impl Watcher {
             let dropped_log_bytes = relay.finish().await;
             watcher.containers.change(&container, |record| {
                 let stopped_by = record.stopping.map(|stopping| stopping.by).or(exit.stopped_by);
-                record.task.exit = Some(Exit { stopped_by, dropped_log_bytes, ..exit });
+                record.task.exit = Some(Exit {
+                    stopped_by,
+                    dropped_log_bytes,
+                    ..exit
+                });
             });
             let _ = watcher.ended.send(container.record().allocation);
         });
@@ -106,7 +110,9 @@ impl Watcher {
                 _ = ending.next() => {}
                 _ = relay.copy(&self.engine, container, Extent::UntilItEnds) => {}
             }
-            let Some(found) = self.engine.inspect(name).await? else { return Ok(None) };
+            let Some(found) = self.engine.inspect(name).await? else {
+                return Ok(None);
+            };
             state = found.state.unwrap_or_default();
         }
         if state.running == Some(true) {
@@ -127,8 +133,11 @@ impl Watcher {
             if let Some(stopping) = stopping {
                 // The wall clock is read once for each order, as it may be set meanwhile.
                 timer.take_if(|(kill_at, _)| *kill_at != stopping.kill_at);
-                let by_the_wall =
-                    stopping.kill_at.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO);
+                let by_the_wall = stopping
+                    .kill_at
+                    .duration_since(Timestamp::now())
+                    .try_into()
+                    .unwrap_or(Duration::ZERO);
                 let (_, due) = timer.get_or_insert((stopping.kill_at, Instant::now() + by_the_wall));
                 let left = due.checked_duration_since(Instant::now());
                 pause = match left {
@@ -152,9 +161,16 @@ impl Watcher {
 }
 
 fn exit(state: Option<ContainerState>) -> Exit {
-    let ContainerState { exit_code, oom_killed, finished_at, .. } = state.unwrap_or_default();
+    let ContainerState {
+        exit_code,
+        oom_killed,
+        finished_at,
+        ..
+    } = state.unwrap_or_default();
     let code = exit_code.and_then(|code| code.try_into().ok());
-    let finished_at = finished_at.and_then(|time| time.parse().ok()).filter(|time| *time > Timestamp::UNIX_EPOCH);
+    let finished_at = finished_at
+        .and_then(|time| time.parse().ok())
+        .filter(|time| *time > Timestamp::UNIX_EPOCH);
     Exit {
         finished_at: finished_at.unwrap_or_else(Timestamp::now),
         out_of_memory: oom_killed == Some(true) && code != Some(0),

@@ -37,7 +37,12 @@ impl Tasks {
         }
         // Nearly every task ends here. One whose pipes are still open waits for a scan to find who has them.
         for row in self.watched.clone() {
-            if let Some(entry @ Entry { phase: Phase::Ending(outcome, time), .. }) = self.entries.get(&row)
+            if let Some(
+                entry @ Entry {
+                    phase: Phase::Ending(outcome, time),
+                    ..
+                },
+            ) = self.entries.get(&row)
                 && *outcome != Outcome::Lost
                 && processes::group_is_empty(entry.record.task.pid)
                 && self.output.drain(row)
@@ -51,7 +56,12 @@ impl Tasks {
 
     pub(crate) fn next_timer(&self) -> Option<Instant> {
         let scan = (!self.watched.is_empty()).then_some(self.next_scan);
-        self.kill_timers.first().map(|(due, _)| *due).into_iter().chain(scan).min()
+        self.kill_timers
+            .first()
+            .map(|(due, _)| *due)
+            .into_iter()
+            .chain(scan)
+            .min()
     }
 
     pub(crate) fn run_timers(&mut self, now: Instant) {
@@ -83,13 +93,24 @@ impl Tasks {
                 self.children.retain(|_, traced| *traced != row);
                 self.begin_ending(row, Outcome::Lost);
             }
-            let Some(entry @ &Entry { phase: Phase::Ending(outcome, time), .. }) = self.entries.get(&row) else {
+            let Some(
+                entry @ &Entry {
+                    phase: Phase::Ending(outcome, time),
+                    ..
+                },
+            ) = self.entries.get(&row)
+            else {
                 continue;
             };
             match entry.cgroup(&self.table).map(|cgroup| cgroup.kill() && cgroup.remove()) {
                 Some(true) => self.finish(row, outcome, time),
                 Some(false) => {}
-                None => ending.push(EndingSession { row, session: entry.record.task.pid, outcome, time }),
+                None => ending.push(EndingSession {
+                    row,
+                    session: entry.record.task.pid,
+                    outcome,
+                    time,
+                }),
             }
         }
         if ending.is_empty() {
@@ -98,11 +119,20 @@ impl Tasks {
         let Ok(processes) = Process::all() else { return };
         let sessions: HashSet<_> = ending.iter().map(|one| one.session).collect();
         let mut occupied = HashSet::new();
-        for member in processes.iter().filter(|process| process.alive && sessions.contains(&process.session)) {
+        for member in processes
+            .iter()
+            .filter(|process| process.alive && sessions.contains(&process.session))
+        {
             let _ = processes::signal(member.pid, Signal::KILL);
             occupied.insert(member.session);
         }
-        for EndingSession { row, session, outcome, time } in ending {
+        for EndingSession {
+            row,
+            session,
+            outcome,
+            time,
+        } in ending
+        {
             if !occupied.contains(&session) {
                 self.finish(row, outcome, time);
             }
@@ -111,13 +141,19 @@ impl Tasks {
 
     pub(super) fn watch(&mut self, row: Row) {
         let soon = Instant::now() + FIRST_SCAN_PAUSE;
-        self.next_scan = if self.watched.is_empty() { soon } else { self.next_scan.min(soon) };
+        self.next_scan = if self.watched.is_empty() {
+            soon
+        } else {
+            self.next_scan.min(soon)
+        };
         self.scan_pause = FIRST_SCAN_PAUSE;
         self.watched.insert(row);
     }
 
     pub(super) fn begin_stop(&mut self, row: Row, policy: StopPolicy, by: StoppedBy) {
-        let Some(entry) = self.entries.get_mut(&row).filter(|entry| entry.main_process_runs()) else { return };
+        let Some(entry) = self.entries.get_mut(&row).filter(|entry| entry.main_process_runs()) else {
+            return;
+        };
         let wanted = Instant::now() + policy.timeout.min(LONGEST_STOP_TIMEOUT);
         // Should we die now, a successor must end it too.
         if std::mem::take(&mut entry.record.may_finish) {
@@ -135,7 +171,9 @@ impl Tasks {
     }
 
     fn begin_ending(&mut self, row: Row, outcome: Outcome) {
-        let Some(entry) = self.entries.get_mut(&row) else { return };
+        let Some(entry) = self.entries.get_mut(&row) else {
+            return;
+        };
         let _ = processes::signal_group(entry.record.task.pid, Signal::KILL);
         if let Some(cgroup) = entry.cgroup(&self.table) {
             entry.out_of_memory = !matches!(outcome, Outcome::Exited(0) | Outcome::Lost) && cgroup.ran_out_of_memory();
@@ -147,7 +185,9 @@ impl Tasks {
 
     pub(super) fn finish(&mut self, row: Row, outcome: Outcome, finished_at: Timestamp) {
         self.watched.remove(&row);
-        let Some(entry) = self.entries.get_mut(&row) else { return };
+        let Some(entry) = self.entries.get_mut(&row) else {
+            return;
+        };
         if let Some(stopping) = entry.stopping {
             self.kill_timers.remove(&(stopping.kill_at, row));
         }

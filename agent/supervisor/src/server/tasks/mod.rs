@@ -152,8 +152,9 @@ impl Tasks {
         if !entry.main_process_runs() {
             return Err(Refusal::NotRunning);
         }
-        processes::signal(entry.record.task.pid, signal)
-            .map_err(|error| Refusal::Signal { errno: error.raw_os_error().unwrap_or(libc::EINVAL) })
+        processes::signal(entry.record.task.pid, signal).map_err(|error| Refusal::Signal {
+            errno: error.raw_os_error().unwrap_or(libc::EINVAL),
+        })
     }
 
     pub(super) fn stop(&mut self, id: &TaskId, policy: StopPolicy) -> Result<(), Refusal> {
@@ -163,9 +164,20 @@ impl Tasks {
     }
 
     pub(super) fn stop_all(&mut self, grace: Duration) {
-        let policies: Vec<_> = self.entries.iter().map(|(row, entry)| (*row, entry.record.stop)).collect();
+        let policies: Vec<_> = self
+            .entries
+            .iter()
+            .map(|(row, entry)| (*row, entry.record.stop))
+            .collect();
         for (row, policy) in policies {
-            self.begin_stop(row, StopPolicy { timeout: policy.timeout.min(grace), ..policy }, StoppedBy::Supervisor);
+            self.begin_stop(
+                row,
+                StopPolicy {
+                    timeout: policy.timeout.min(grace),
+                    ..policy
+                },
+                StoppedBy::Supervisor,
+            );
         }
     }
 
@@ -181,12 +193,21 @@ impl Tasks {
     }
 
     fn find(&self, id: &TaskId) -> Result<(Row, &Entry), Refusal> {
-        self.by_id.get(id).and_then(|row| Some((*row, self.entries.get(row)?))).ok_or(Refusal::UnknownTask)
+        self.by_id
+            .get(id)
+            .and_then(|row| Some((*row, self.entries.get(row)?)))
+            .ok_or(Refusal::UnknownTask)
     }
 
     fn insert(&mut self, row: Row, record: Record, phase: Phase) -> &mut Entry {
         self.by_id.insert(record.task.id.clone(), row);
-        let entry = Entry { record, phase, stopping: None, context: Box::default(), out_of_memory: false };
+        let entry = Entry {
+            record,
+            phase,
+            stopping: None,
+            context: Box::default(),
+            out_of_memory: false,
+        };
         self.entries.entry(row).insert_entry(entry).into_mut()
     }
 }

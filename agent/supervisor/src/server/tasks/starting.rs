@@ -21,9 +21,16 @@ impl Tasks {
     pub(crate) fn start(&mut self, spec: TaskSpec, lifetime: Lifetime) -> Result<Task, StartError> {
         let running = (self.children.len() + self.watched.len()) as u64;
         if (running + 1) * DESCRIPTORS_PER_TASK + SPARE_DESCRIPTORS > self.open_files.own {
-            return Err(spawn::describe(&spec, Step::Prepare, &io::Error::from_raw_os_error(libc::EMFILE)));
+            return Err(spawn::describe(
+                &spec,
+                Step::Prepare,
+                &io::Error::from_raw_os_error(libc::EMFILE),
+            ));
         }
-        let row = self.table.allocate().map_err(|error| spawn::describe(&spec, Step::Register, &error))?;
+        let row = self
+            .table
+            .allocate()
+            .map_err(|error| spawn::describe(&spec, Step::Register, &error))?;
         let record = self.spawn(row, &spec, lifetime).inspect_err(|_| {
             self.output.close(row);
             self.table.release(row);
@@ -51,12 +58,24 @@ impl Tasks {
 
     fn spawn(&mut self, row: Row, spec: &TaskSpec, lifetime: Lifetime) -> Result<Record, StartError> {
         let dies_with_supervisor = lifetime == Lifetime::TiedToAgent;
-        let task =
-            Task { id: spec.id.clone(), attempt: spec.attempt, pid: 0, started_at: Timestamp::now(), exit: None };
+        let task = Task {
+            id: spec.id.clone(),
+            attempt: spec.attempt,
+            pid: 0,
+            started_at: Timestamp::now(),
+            exit: None,
+        };
         let logs = Some(spec.logs.clone());
         let may_finish = spec.runs_to_completion && !dies_with_supervisor;
-        let mut record =
-            Record { task, stop: spec.stop, start_ticks: 0, pipes: [0; 2], has_cgroup: false, logs, may_finish };
+        let mut record = Record {
+            task,
+            stop: spec.stop,
+            start_ticks: 0,
+            pipes: [0; 2],
+            has_cgroup: false,
+            logs,
+            may_finish,
+        };
         if !record.fits() {
             record.logs = None;
         }

@@ -14,7 +14,9 @@ pub(super) fn buttons(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Mark
     let may_steer = forms.context.may(Verb::Create, Kind::Job, "controls", &key);
     let mut rollouts = job.status.groups.iter().filter_map(|group| group.rollout.as_ref());
     let is_rolling = rollouts.any(|rollout| rollout.state == RolloutState::Progressing);
-    let version = controls::promotable(job).filter(|it| *it > job.status.controls.promoted).unwrap_or_default();
+    let version = controls::promotable(job)
+        .filter(|it| *it > job.status.controls.promoted)
+        .unwrap_or_default();
     let inputs = controls::promotable_inputs(job).filter(|it| *it > job.status.controls.promoted_inputs);
     let stop = Question {
         id: "stop",
@@ -58,7 +60,13 @@ pub(super) fn undo(forms: &Forms, job: &Job, version: u64, label: &str) -> Marku
     let id = format!("{}-{generation}-{version}", label.to_lowercase().replace(' ', "-"));
     let title = format!("Go back to version {version}?");
     forms.ask(
-        &Question { id: &id, action: "undo", label, title: &title, is_dangerous: false },
+        &Question {
+            id: &id,
+            action: "undo",
+            label,
+            title: &title,
+            is_dangerous: false,
+        },
         &html! {
             (hidden("version", version))
             (hidden("generation", generation))

@@ -16,8 +16,12 @@ const TAIL_LINES: &str = "1000";
 
 /// The log, or why it cannot be read, as plain text.
 pub(crate) async fn stream(context: &PageContext, allocation: &ObjectKey) -> Response {
-    let query = Fields::default().with("task", context.fields.text("task")).with("follow", "true");
-    let path = query.with("tailLines", TAIL_LINES).at(&(Kind::Allocation.path(allocation) + "/log"));
+    let query = Fields::default()
+        .with("task", context.fields.text("task"))
+        .with("follow", "true");
+    let path = query
+        .with("tailLines", TAIL_LINES)
+        .at(&(Kind::Allocation.path(allocation) + "/log"));
     let response = context.call(Method::GET, &path, Body::empty()).await;
     response.unwrap_or_else(|status| (code_of(&status), status.message).into_response())
 }
@@ -49,7 +53,9 @@ fn output(context: &PageContext, job: &Job, allocation: &Allocation) -> Markup {
     let spec = version.as_ref().map_or(&job.spec, |version| &version.spec.template);
     let tasks = spec.group(&allocation.spec.group).map_or(&[][..], |group| &group.tasks);
     let named = tasks.iter().find(|task| task.name == context.fields.text("task"));
-    let chosen = named.or(tasks.iter().find(|task| task.lifecycle.is_none())).map_or("", |task| &task.name);
+    let chosen = named
+        .or(tasks.iter().find(|task| task.lifecycle.is_none()))
+        .map_or("", |task| &task.name);
     let source = paths::log(&allocation.metadata.key(), chosen);
     html! {
         nav.tabs #tasks aria-label="Tasks" { @for task in tasks {

@@ -29,14 +29,23 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Statu
     let own = |kind| nearby(kind).with("spec.job", &key.name);
     let allocations = context.select(&own(Kind::Allocation)).ok();
     let versions = versions::kept(context, &own(Kind::JobVersion), &job);
-    let names: HashSet<_> = allocations.iter().flatten().map(|entry| entry.key.name.as_str()).collect();
-    let events =
-        events(context, &nearby(Kind::Event), &key.name, |event: &Entry| match event.field("involvedObject.kind") {
+    let names: HashSet<_> = allocations
+        .iter()
+        .flatten()
+        .map(|entry| entry.key.name.as_str())
+        .collect();
+    let events = events(context, &nearby(Kind::Event), &key.name, |event: &Entry| {
+        match event.field("involvedObject.kind") {
             "Job" => event.field("involvedObject.name") == key.name,
             "Allocation" => names.contains(event.field("involvedObject.name")),
             _ => false,
-        });
-    let forms = Forms { context, page: paths::job(key), uid: job.metadata.uid };
+        }
+    });
+    let forms = Forms {
+        context,
+        page: paths::job(key),
+        uid: job.metadata.uid,
+    };
     let state = State::of_job(&job);
     let content = html! {
         div.split #job {
@@ -68,11 +77,19 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Statu
 
 /// What `orchctl why` says.
 fn explanation(context: &PageContext, job: &Job, tone: Tone) -> Markup {
-    let find = |name| context.get(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name)).ok();
+    let find = |name| {
+        context
+            .get(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name))
+            .ok()
+    };
     let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
     let search = context.host.state().conflicts(&job.metadata.key());
     let found = search();
-    let tone = if found.is_empty() || matches!(tone, Tone::Bad) { tone } else { Tone::Warn };
+    let tone = if found.is_empty() || matches!(tone, Tone::Bad) {
+        tone
+    } else {
+        Tone::Warn
+    };
     let lines = conflicts::added_to(lines, job, found);
     let icon = match tone {
         Tone::Bad | Tone::Warn => Icon::ALERT,

@@ -34,8 +34,13 @@ pub(super) fn section(forms: &Forms, job: &Job) -> Markup {
 }
 
 fn tasks(group: &Group) -> String {
-    let names =
-        group.tasks.iter().map(|task| if task.driver().runs_images() { &task.image } else { task.name.as_str() });
+    let names = group.tasks.iter().map(|task| {
+        if task.driver().runs_images() {
+            &task.image
+        } else {
+            task.name.as_str()
+        }
+    });
     let names = Vec::from_iter(names).join(", ");
     let each = group.resources();
     format!("{names} · {} CPU · {}", cores(each.cpu), each.memory.approximate())
@@ -55,8 +60,14 @@ fn progress(job: &Job, group: &Group) -> Markup {
         ],
         None => [("good", 0, ""), ("busy", status.updated, "placed")],
     };
-    let parts =
-        [&parts[..], &[("idle", old, "on an earlier version"), ("warn", status.unplaced, "without room")]].concat();
+    let parts = [
+        &parts[..],
+        &[
+            ("idle", old, "on an earlier version"),
+            ("warn", status.unplaced, "without room"),
+        ],
+    ]
+    .concat();
     let whole = parts.iter().map(|part| part.1).sum::<u32>().max(status.desired);
     html! {
         div role="img" aria-label=(job_state::progress(job, status)) {

@@ -26,7 +26,11 @@ pub(super) fn section(forms: &Forms, job: &Job, versions: &[JobVersion]) -> Mark
         return html! {};
     }
     let context = forms.context;
-    let chosen = context.fields.text("version").parse().unwrap_or(job.metadata.generation);
+    let chosen = context
+        .fields
+        .text("version")
+        .parse()
+        .unwrap_or(job.metadata.generation);
     let may_change = context.may(Verb::Patch, Kind::Job, "", &job.metadata.key());
     let content = html! {
         ol.versions { @for (index, version) in versions.iter().enumerate().rev() {

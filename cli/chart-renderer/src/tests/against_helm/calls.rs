@@ -28,94 +28,283 @@ struct Row {
 }
 
 const fn row(names: &'static str, arguments: &'static [Input]) -> Row {
-    Row { names, receiver: None, arguments, optional: 0, view: EXACTLY, weight: 1 }
+    Row {
+        names,
+        receiver: None,
+        arguments,
+        optional: 0,
+        view: EXACTLY,
+        weight: 1,
+    }
 }
 
 const ROWS: &[Row] = &[
     row("not empty kindOf typeOf len deepCopy mustDeepCopy", &[any]),
-    Row { weight: 3, ..row("toString toJson toPrettyJson toRawJson mustToYaml", &[any]) },
-    Row { weight: 16, ..row("toYaml", &[document]) },
-    Row { optional: 3, ..row("and or default coalesce all any list tuple", &[any, any, any]) },
-    Row { optional: 3, weight: 2, ..row("print println urlquery cat quote squote", &[any, any, any]) },
-    Row { optional: 3, weight: 40, ..row("printf", &[format, any, any, any]) },
-    Row { weight: 2, ..row("ne lt le gt ge deepEqual", &[comparable, comparable]) },
-    Row { optional: 1, weight: 3, ..row("eq", &[comparable, comparable, comparable]) },
+    Row {
+        weight: 3,
+        ..row("toString toJson toPrettyJson toRawJson mustToYaml", &[any])
+    },
+    Row {
+        weight: 16,
+        ..row("toYaml", &[document])
+    },
+    Row {
+        optional: 3,
+        ..row("and or default coalesce all any list tuple", &[any, any, any])
+    },
+    Row {
+        optional: 3,
+        weight: 2,
+        ..row("print println urlquery cat quote squote", &[any, any, any])
+    },
+    Row {
+        optional: 3,
+        weight: 40,
+        ..row("printf", &[format, any, any, any])
+    },
+    Row {
+        weight: 2,
+        ..row("ne lt le gt ge deepEqual", &[comparable, comparable])
+    },
+    Row {
+        optional: 1,
+        weight: 3,
+        ..row("eq", &[comparable, comparable, comparable])
+    },
     row("ternary", &[any, any, boolean]),
     row("kindIs typeIs", &[type_name, any]),
     row("required", &[word, any]),
     row("fail", &[word]),
     row("include", &[template_name, any]),
-    Row { weight: 3, ..row("tpl", &[template, scope]) },
+    Row {
+        weight: 3,
+        ..row("tpl", &[template, scope])
+    },
     // Numbers.
-    Row { weight: 4, ..row("int int64 float64 floor ceil add1", &[number]) },
-    Row { weight: 3, ..row("atoi", &[numeral]) },
+    Row {
+        weight: 4,
+        ..row("int int64 float64 floor ceil add1", &[number])
+    },
+    Row {
+        weight: 3,
+        ..row("atoi", &[numeral])
+    },
     row("sub div mod", &[number, number]),
-    Row { optional: 3, weight: 2, ..row("add mul min max addf subf mulf divf maxf minf", &[number, number, number]) },
-    Row { optional: 1, weight: 4, ..row("round", &[number, small, fraction]) },
+    Row {
+        optional: 3,
+        weight: 2,
+        ..row(
+            "add mul min max addf subf mulf divf maxf minf",
+            &[number, number, number],
+        )
+    },
+    Row {
+        optional: 1,
+        weight: 4,
+        ..row("round", &[number, small, fraction])
+    },
     row("until", &[small]),
     row("untilStep", &[small, small, small]),
-    Row { optional: 3, weight: 2, ..row("seq", &[small, small, small]) },
+    Row {
+        optional: 3,
+        weight: 2,
+        ..row("seq", &[small, small, small])
+    },
     // Text.
-    Row { weight: 2, ..row("upper lower title trim nospace regexQuoteMeta", &[text]) },
-    Row { weight: 6, ..row("snakecase kebabcase camelcase", &[identifier]) },
+    Row {
+        weight: 2,
+        ..row("upper lower title trim nospace regexQuoteMeta", &[text])
+    },
+    Row {
+        weight: 6,
+        ..row("snakecase kebabcase camelcase", &[identifier])
+    },
     row("base dir ext clean isAbs", &[path]),
-    row("trimAll trimPrefix trimSuffix contains hasPrefix hasSuffix split splitList", &[word, words]),
+    row(
+        "trimAll trimPrefix trimSuffix contains hasPrefix hasSuffix split splitList",
+        &[word, words],
+    ),
     row("replace", &[word, word, words]),
-    Row { weight: 2, ..row("splitn", &[word, small, words]) },
+    Row {
+        weight: 2,
+        ..row("splitn", &[word, small, words])
+    },
     row("repeat trunc indent nindent", &[small, text]),
-    Row { weight: 2, ..row("substr", &[small, small, text]) },
+    Row {
+        weight: 2,
+        ..row("substr", &[small, small, text])
+    },
     row("plural", &[word, word, small]),
     row("join", &[word, list]),
     // Patterns.
-    Row { weight: 8, ..row("regexMatch mustRegexMatch regexFind", &[pattern, haystack]) },
-    Row { weight: 8, ..row("regexFindAll regexSplit", &[pattern, haystack, small]) },
     Row {
         weight: 8,
-        ..row("regexReplaceAll mustRegexReplaceAll regexReplaceAllLiteral", &[pattern, haystack, replacement])
+        ..row("regexMatch mustRegexMatch regexFind", &[pattern, haystack])
+    },
+    Row {
+        weight: 8,
+        ..row("regexFindAll regexSplit", &[pattern, haystack, small])
+    },
+    Row {
+        weight: 8,
+        ..row(
+            "regexReplaceAll mustRegexReplaceAll regexReplaceAllLiteral",
+            &[pattern, haystack, replacement],
+        )
     },
     // Lists and maps.
-    row("first last rest initial reverse compact uniq sortAlpha toStrings", &[list]),
+    row(
+        "first last rest initial reverse compact uniq sortAlpha toStrings",
+        &[list],
+    ),
     row("append prepend", &[list, any]),
     row("has", &[comparable, list]),
     row("chunk", &[small, list]),
-    Row { optional: 2, weight: 2, ..row("without", &[list, comparable, comparable]) },
-    Row { optional: 2, ..row("concat", &[list, list]) },
-    Row { optional: 2, weight: 3, ..row("slice", &[list, small, small]) },
-    Row { optional: 2, weight: 6, ..row("index", &[any, subscript, subscript]) },
-    Row { optional: 4, ..row("dict", &[any, any, key, any]) },
+    Row {
+        optional: 2,
+        weight: 2,
+        ..row("without", &[list, comparable, comparable])
+    },
+    Row {
+        optional: 2,
+        ..row("concat", &[list, list])
+    },
+    Row {
+        optional: 2,
+        weight: 3,
+        ..row("slice", &[list, small, small])
+    },
+    Row {
+        optional: 2,
+        weight: 6,
+        ..row("index", &[any, subscript, subscript])
+    },
+    Row {
+        optional: 4,
+        ..row("dict", &[any, any, key, any])
+    },
     row("get hasKey unset", &[map, key]),
     row("set", &[map, key, any]),
-    Row { view: SORTED, ..row("values", &[map]) },
-    Row { optional: 2, view: SORTED, ..row("keys", &[map, map]) },
-    Row { optional: 2, ..row("pick omit", &[map, key, key]) },
-    Row { optional: 2, ..row("pluck", &[key, map, map]) },
-    Row { weight: 3, ..row("dig", &[key, key, any, map]) },
-    Row { optional: 2, weight: 3, ..row("merge mustMerge mergeOverwrite mustMergeOverwrite", &[map, map, map]) },
+    Row {
+        view: SORTED,
+        ..row("values", &[map])
+    },
+    Row {
+        optional: 2,
+        view: SORTED,
+        ..row("keys", &[map, map])
+    },
+    Row {
+        optional: 2,
+        ..row("pick omit", &[map, key, key])
+    },
+    Row {
+        optional: 2,
+        ..row("pluck", &[key, map, map])
+    },
+    Row {
+        weight: 3,
+        ..row("dig", &[key, key, any, map])
+    },
+    Row {
+        optional: 2,
+        weight: 3,
+        ..row("merge mustMerge mergeOverwrite mustMergeOverwrite", &[map, map, map])
+    },
     // Encodings.
     row("b64enc sha1sum sha256sum sha512sum", &[text]),
-    Row { weight: 4, ..row("b64dec", &[base64]) },
-    Row { weight: 3, ..row("mustFromJson", &[json]) },
-    Row { weight: 2, view: MAP_OR_ERROR, ..row("fromJson", &[json]) },
-    Row { view: LIST_OR_ERROR, ..row("fromJsonArray", &[json]) },
-    Row { weight: 8, view: MAP_OR_ERROR, ..row("fromYaml", &[yaml]) },
-    Row { weight: 3, view: LIST_OR_ERROR, ..row("fromYamlArray", &[yaml]) },
-    Row { view: r#"regexReplaceAll "[a-zA-Z0-9]" $r "x""#, ..row("randAlphaNum", &[small]) },
-    Row { view: r#"regexReplaceAll "[a-zA-Z]" $r "x""#, ..row("randAlpha", &[small]) },
-    Row { view: r#"regexReplaceAll "[0-9]" $r "x""#, ..row("randNumeric", &[small]) },
-    Row { view: r#"regexReplaceAll "[ -~]" $r "x""#, ..row("randAscii", &[small]) },
-    Row { view: r#"regexMatch `^\w{8}-\w{4}-4\w{3}-[89ab]\w{3}-[0-9a-f]{12}$` $r"#, ..row("uuidv4", &[]) },
+    Row {
+        weight: 4,
+        ..row("b64dec", &[base64])
+    },
+    Row {
+        weight: 3,
+        ..row("mustFromJson", &[json])
+    },
+    Row {
+        weight: 2,
+        view: MAP_OR_ERROR,
+        ..row("fromJson", &[json])
+    },
+    Row {
+        view: LIST_OR_ERROR,
+        ..row("fromJsonArray", &[json])
+    },
+    Row {
+        weight: 8,
+        view: MAP_OR_ERROR,
+        ..row("fromYaml", &[yaml])
+    },
+    Row {
+        weight: 3,
+        view: LIST_OR_ERROR,
+        ..row("fromYamlArray", &[yaml])
+    },
+    Row {
+        view: r#"regexReplaceAll "[a-zA-Z0-9]" $r "x""#,
+        ..row("randAlphaNum", &[small])
+    },
+    Row {
+        view: r#"regexReplaceAll "[a-zA-Z]" $r "x""#,
+        ..row("randAlpha", &[small])
+    },
+    Row {
+        view: r#"regexReplaceAll "[0-9]" $r "x""#,
+        ..row("randNumeric", &[small])
+    },
+    Row {
+        view: r#"regexReplaceAll "[ -~]" $r "x""#,
+        ..row("randAscii", &[small])
+    },
+    Row {
+        view: r#"regexMatch `^\w{8}-\w{4}-4\w{3}-[89ab]\w{3}-[0-9a-f]{12}$` $r"#,
+        ..row("uuidv4", &[])
+    },
     // Versions and objects.
-    Row { weight: 3, view: VERSION, ..row("semver", &[version]) },
-    Row { weight: 24, ..row("semverCompare", &[constraint, version]) },
-    Row { receiver: Some(semver), ..row("Compare Equal LessThan GreaterThan", &[semver]) },
-    Row { receiver: Some(semver), ..row("String", &[]) },
-    Row { receiver: Some(files), ..row("Get Lines", &[file]) },
-    Row { receiver: Some(files), view: "list $r (typeOf $r) (quote $r) (toJson $r)", ..row("GetBytes", &[file]) },
-    Row { receiver: Some(files), view: "toJson $r", ..row("Glob", &[glob]) },
-    Row { receiver: Some(files), ..row("AsConfig AsSecrets", &[]) },
-    Row { receiver: Some(|_| ".Values".into()), ..row("AsMap", &[]) },
+    Row {
+        weight: 3,
+        view: VERSION,
+        ..row("semver", &[version])
+    },
+    Row {
+        weight: 24,
+        ..row("semverCompare", &[constraint, version])
+    },
+    Row {
+        receiver: Some(semver),
+        ..row("Compare Equal LessThan GreaterThan", &[semver])
+    },
+    Row {
+        receiver: Some(semver),
+        ..row("String", &[])
+    },
+    Row {
+        receiver: Some(files),
+        ..row("Get Lines", &[file])
+    },
+    Row {
+        receiver: Some(files),
+        view: "list $r (typeOf $r) (quote $r) (toJson $r)",
+        ..row("GetBytes", &[file])
+    },
+    Row {
+        receiver: Some(files),
+        view: "toJson $r",
+        ..row("Glob", &[glob])
+    },
+    Row {
+        receiver: Some(files),
+        ..row("AsConfig AsSecrets", &[])
+    },
+    Row {
+        receiver: Some(|_| ".Values".into()),
+        ..row("AsMap", &[])
+    },
     // Helm assumes the kinds of Kubernetes.
-    Row { receiver: Some(|_| ".Capabilities.APIVersions".into()), ..row("Has", &[word]) },
+    Row {
+        receiver: Some(|_| ".Capabilities.APIVersions".into()),
+        ..row("Has", &[word])
+    },
 ];
 
 /// What is not a matter of one function.
@@ -168,15 +357,28 @@ impl Row {
     /// Now and then with an argument of a wrong type, or with one too few or too many.
     fn call(&self, name: &str, random: &mut Rng) -> String {
         let count = self.arguments.len() - random.usize(..=self.optional).min(random.usize(..=self.optional));
-        let argument = |input: &Input| if random.u8(..16) == 0 { misfit(random) } else { input(random) };
+        let argument = |input: &Input| {
+            if random.u8(..16) == 0 {
+                misfit(random)
+            } else {
+                input(random)
+            }
+        };
         let mut arguments = Vec::from_iter(self.arguments[..count].iter().map(argument));
         match random.u8(..60) {
             0 => drop(arguments.pop()),
             1 => arguments.push(misfit(random)),
             _ => {}
         }
-        let piped = arguments.pop_if(|_| random.u8(..6) == 0).map(|last| last + " | ").unwrap_or_default();
+        let piped = arguments
+            .pop_if(|_| random.u8(..6) == 0)
+            .map(|last| last + " | ")
+            .unwrap_or_default();
         let receiver = self.receiver.map(|receiver| receiver(random) + ".").unwrap_or_default();
-        format!("{{{{ $r := {piped}{receiver}{name} {} }}}}{{{{ {} }}}}", arguments.join(" "), self.view)
+        format!(
+            "{{{{ $r := {piped}{receiver}{name} {} }}}}{{{{ {} }}}}",
+            arguments.join(" "),
+            self.view
+        )
     }
 }

@@ -9,7 +9,14 @@ fn json_text(random: &mut Rng) -> String {
     match random.u8(..30) {
         0 => pick(random, "¦01¦1e999¦'a'¦[1,]¦{¦1 2¦NaN¦\"\t\""),
         1..9 => format!("[{}]", some(random, 3, ", ", json_text)),
-        9..17 => format!("{{{}}}", some(random, 3, ",", |random| format!("{}: {}", key(random), json_text(random)))),
+        9..17 => format!(
+            "{{{}}}",
+            some(random, 3, ",", |random| format!(
+                "{}: {}",
+                key(random),
+                json_text(random)
+            ))
+        ),
         _ => pick(random, SCALARS),
     }
 }
@@ -24,7 +31,14 @@ const BARE: &str = "a¦a b¦yes¦No¦y¦ON¦oN¦true¦TRUE¦tRUE¦null¦Null¦~�
 pub(super) fn yaml(random: &mut Rng) -> String {
     const NODES: &str = "'yes'¦\"1\"¦\"a\\tb\\u00e9\"¦'it''s'¦!!str 1¦!!str yes¦!!int '1'¦!!float 1¦!own a¦[a, 1, no]¦{a: 1, 2: b, yes: c}¦{a: 1, a: 2}¦[&x {a: 1}, *x, {<<: *x, b: 2}]¦[&x {a: 1}, {a: 2, <<: *x}]¦*none¦|\n  a\n  b¦>-\n  a\n  b¦a\n  b¦1 # note¦[¦{a}¦{~: 1}¦{1.5: 1}";
     let node = |random: &mut Rng| {
-        either(random, &[|random| pick(random, BARE), |random| pick(random, BARE), |random| pick(random, NODES)])
+        either(
+            random,
+            &[
+                |random| pick(random, BARE),
+                |random| pick(random, BARE),
+                |random| pick(random, NODES),
+            ],
+        )
     };
     let text = match random.u8(..12) {
         0 => node(random),
@@ -42,7 +56,11 @@ pub(super) fn document(random: &mut Rng) -> String {
         |random| quoted(&(mix(random, 40, "some ¦words ¦a-longer-kind ¦ ") + &mix(random, 3, "\n¦\t¦: ¦'¦ ¦x")));
     let entry = |random: &mut Rng| {
         let ordered: Input = |random| quoted(&pick(random, KEYS));
-        format!("{} {}", either(random, &[ordered, ordered, ordered, long, word]), document(random))
+        format!(
+            "{} {}",
+            either(random, &[ordered, ordered, ordered, long, word]),
+            document(random)
+        )
     };
     match random.u8(..10) {
         0 => format!("(list {})", some(random, 3, " ", document)),

@@ -34,10 +34,20 @@ impl Helm {
             return results;
         }
         let complaint = String::from_utf8_lossy(&output.stderr);
-        let place = complaint.split("calls.yaml:").nth(1).and_then(|rest| rest.split([':', ')']).next());
-        let line: usize = place.and_then(|line| line.parse().ok()).unwrap_or_else(|| panic!("{complaint}"));
+        let place = complaint
+            .split("calls.yaml:")
+            .nth(1)
+            .and_then(|rest| rest.split([':', ')']).next());
+        let line: usize = place
+            .and_then(|line| line.parse().ok())
+            .unwrap_or_else(|| panic!("{complaint}"));
         let failure = Err(complaint.split_whitespace().collect::<Vec<_>>().join(" "));
-        [self.render(&texts[..line - 1]), vec![failure], self.render(&texts[line..])].concat()
+        [
+            self.render(&texts[..line - 1]),
+            vec![failure],
+            self.render(&texts[line..]),
+        ]
+        .concat()
     }
 
     /// For templates that should all fail. `helm lint` takes many charts, and goes on after a bad one.
@@ -49,16 +59,27 @@ impl Helm {
             for (name, text) in charts.iter().zip(batch.iter().chain([&""])) {
                 self.write_chart(name, &[text]);
             }
-            let output = self.run(&Vec::from_iter(["lint"].into_iter().chain(charts.iter().map(String::as_str))));
+            let output = self.run(&Vec::from_iter(
+                ["lint"].into_iter().chain(charts.iter().map(String::as_str)),
+            ));
             let printed = String::from_utf8_lossy(&output.stdout);
-            let mut failed = Vec::from_iter(printed.split("==> Linting").skip(1).map(|part| part.contains("[ERROR]")));
+            let mut failed = Vec::from_iter(
+                printed
+                    .split("==> Linting")
+                    .skip(1)
+                    .map(|part| part.contains("[ERROR]")),
+            );
             assert_eq!((failed.pop(), failed.len()), (Some(false), batch.len()), "{printed}");
             verdicts.extend(failed);
         }
         // It passes over `fail` and `required`.
         let fails_alone =
             |text: &str| (text.contains("fail") || text.contains("required")) && self.render(&[text])[0].is_err();
-        verdicts.into_iter().zip(texts).map(|(failed, text)| failed || fails_alone(text)).collect()
+        verdicts
+            .into_iter()
+            .zip(texts)
+            .map(|(failed, text)| failed || fails_alone(text))
+            .collect()
     }
 
     fn write_chart(&self, name: &str, texts: &[&str]) {
@@ -79,7 +100,13 @@ impl Helm {
 
     fn run(&self, arguments: &[&str]) -> Output {
         let mut command = Command::new("helm");
-        command.current_dir(&self.0).env("KUBECONFIG", self.0.path().join("none")).args(arguments);
-        command.args(["--set", SET, "--namespace", "default", "--kube-version", "v1.34.0"]).output().unwrap()
+        command
+            .current_dir(&self.0)
+            .env("KUBECONFIG", self.0.path().join("none"))
+            .args(arguments);
+        command
+            .args(["--set", SET, "--namespace", "default", "--kube-version", "v1.34.0"])
+            .output()
+            .unwrap()
     }
 }

@@ -66,7 +66,13 @@ pub(super) fn fraction(random: &mut Rng) -> String {
 
 pub(super) fn numeral(random: &mut Rng) -> String {
     const WHOLE: &str = "1.0¦1.00¦10.0¦1.¦.0¦1.50¦1.0.0¦1.0.¦-0¦+7¦010¦08¦0x1F¦0b11¦0o17¦1_000¦0x_f¦1e3¦1e999¦0x1.8p1¦inf¦-Infinity¦NaN¦+nan¦true¦9223372036854775807¦9223372036854775808¦-9223372036854775809";
-    quoted(&either(random, &[|random| pick(random, WHOLE), |random| mix(random, 4, "0¦0¦1¦7¦9¦.¦.0¦-¦+¦_¦0x¦e¦p¦ ")]))
+    quoted(&either(
+        random,
+        &[
+            |random| pick(random, WHOLE),
+            |random| mix(random, 4, "0¦0¦1¦7¦9¦.¦.0¦-¦+¦_¦0x¦e¦p¦ "),
+        ],
+    ))
 }
 
 fn finite(random: &mut Rng) -> String {
@@ -74,7 +80,10 @@ fn finite(random: &mut Rng) -> String {
         ".Values.n¦.Values.zero¦.Values.minus¦.Values.f¦.Values.half¦.Values.big¦(index `a` 0)¦(semver `3`).Major";
     const EDGES: &str = "0.0¦-0.0¦0.1¦0.2¦2.5¦-1.5¦2.675¦1e-7¦0.00001¦123456.0¦1234567.5¦1e15¦1875862364191173.25¦1.2345678901234567e18¦1e19¦1e20¦1e21¦1e300¦5e-324¦65¦233¦128512¦9007199254740993¦9223372036854775807¦-9223372036854775808";
     let float: Input = |random| format!("{:?}", (random.f64() - 0.3) * 10_f64.powi(random.i32(-3..9)));
-    either(random, &[small, float, |random| pick(random, KINDS), |random| pick(random, EDGES)])
+    either(
+        random,
+        &[small, float, |random| pick(random, KINDS), |random| pick(random, EDGES)],
+    )
 }
 
 pub(super) fn number(random: &mut Rng) -> String {
@@ -88,7 +97,15 @@ fn nil(random: &mut Rng) -> String {
 /// Of every kind, and never so large that a count could harm helm.
 pub(super) fn misfit(random: &mut Rng) -> String {
     const KINDS: &str = "true¦1¦1.5¦.Values.n¦.Values.f¦(add 1 1)¦`a`¦``¦`2`¦(list)¦(list 1)¦(dict)¦(dict `a` 1)¦(split `,` `a`)¦(until 2)";
-    either(random, &[nil, |random| pick(random, KINDS), |random| pick(random, KINDS), |random| pick(random, KINDS)])
+    either(
+        random,
+        &[
+            nil,
+            |random| pick(random, KINDS),
+            |random| pick(random, KINDS),
+            |random| pick(random, KINDS),
+        ],
+    )
 }
 
 pub(super) fn comparable(random: &mut Rng) -> String {
@@ -106,12 +123,20 @@ pub(super) fn any(random: &mut Rng) -> String {
 }
 
 fn item(random: &mut Rng) -> String {
-    if random.u8(..6) == 0 { any(random) } else { either(random, &[comparable, comparable, scalar]) }
+    if random.u8(..6) == 0 {
+        any(random)
+    } else {
+        either(random, &[comparable, comparable, scalar])
+    }
 }
 
 pub(super) fn list(random: &mut Rng) -> String {
     const TYPED: &str = "(until 4)¦(splitList `,` `b,a,,b`)¦(rest list)¦(regexFindAll `a` `` -1)¦(chunk 1 (list 1 2))¦(deepCopy .Values.list)¦(deepCopy .Values.ints)";
-    if random.u8(..4) == 0 { pick(random, TYPED) } else { format!("(list {})", some(random, 5, " ", item)) }
+    if random.u8(..4) == 0 {
+        pick(random, TYPED)
+    } else {
+        format!("(list {})", some(random, 5, " ", item))
+    }
 }
 
 pub(super) fn key(random: &mut Rng) -> String {
@@ -125,7 +150,10 @@ pub(super) fn subscript(random: &mut Rng) -> String {
 pub(super) fn map(random: &mut Rng) -> String {
     let entry = |random: &mut Rng| format!("{} {}", key(random), either(random, &[item, item, misfit, map]));
     match random.u8(..12) {
-        0 => pick(random, "(deepCopy .Values.map)¦(deepCopy .Values.map)¦(split `,` `a,b`)¦(fromJson `null`)"),
+        0 => pick(
+            random,
+            "(deepCopy .Values.map)¦(deepCopy .Values.map)¦(split `,` `a,b`)¦(fromJson `null`)",
+        ),
         _ => format!("(dict {})", some(random, 3, " ", entry)),
     }
 }
@@ -141,7 +169,10 @@ pub(super) fn format(random: &mut Rng) -> String {
     let verb = |random: &mut Rng| {
         let flags = mix(random, 2, "¦+¦-¦#¦ ¦0");
         let sizes = pick(random, "¦¦¦¦¦¦¦3¦8¦12¦.0¦.2¦.10¦9.3¦.¦[1]¦[2]¦[9]¦[x]¦[¦[2]3¦*¦.*");
-        format!("%{flags}{sizes}{}", pick(random, "v¦v¦v¦s¦s¦d¦d¦q¦q¦f¦f¦g¦e¦x¦X¦t¦T¦c¦U¦o¦O¦b¦E¦F¦G¦%¦z¦w¦é"))
+        format!(
+            "%{flags}{sizes}{}",
+            pick(random, "v¦v¦v¦s¦s¦d¦d¦q¦q¦f¦f¦g¦e¦x¦X¦t¦T¦c¦U¦o¦O¦b¦E¦F¦G¦%¦z¦w¦é")
+        )
     };
     quoted(&(verb(random) + "|" + &some(random, 2, "|", verb) + &pick(random, "¦¦¦¦¦¦¦%¦%.")))
 }
@@ -168,7 +199,11 @@ fn expression(random: &mut Rng) -> String {
         let atom = match random.u8(..40) {
             0 => pick(random, FAULTS),
             1..7 => format!("[{}{}]", pick(random, MEMBERS), mix(random, 2, MEMBERS)),
-            7..16 => format!("({}{})", pick(random, "¦¦¦?:¦?i:¦?P<x>¦?<name>¦?P<1x>"), expression(random)),
+            7..16 => format!(
+                "({}{})",
+                pick(random, "¦¦¦?:¦?i:¦?P<x>¦?<name>¦?P<1x>"),
+                expression(random)
+            ),
             _ => pick(random, ATOMS),
         };
         atom + &pick(random, "¦¦¦¦¦¦¦¦¦*¦*¦+¦+¦?¦*?¦+?¦??¦{2}¦{0}¦{1,}¦{0,2}¦{1,2}?¦|¦|")
@@ -177,15 +212,31 @@ fn expression(random: &mut Rng) -> String {
 }
 
 pub(super) fn pattern(random: &mut Rng) -> String {
-    quoted(&std::iter::repeat_with(|| expression(random)).take(3).find(|it| !it.is_empty()).unwrap_or_default())
+    quoted(
+        &std::iter::repeat_with(|| expression(random))
+            .take(3)
+            .find(|it| !it.is_empty())
+            .unwrap_or_default(),
+    )
 }
 
 pub(super) fn haystack(random: &mut Rng) -> String {
-    quoted(&mix(random, 12, "a¦a¦a¦b¦b¦ab¦A¦K¦\u{212a}¦é¦É¦ω¦1¦-¦ ¦\n¦\x0b¦.¦$¦<¦_¦&¦{¦}¦[¦]¦{a}"))
+    quoted(&mix(
+        random,
+        12,
+        "a¦a¦a¦b¦b¦ab¦A¦K¦\u{212a}¦é¦É¦ω¦1¦-¦ ¦\n¦\x0b¦.¦$¦<¦_¦&¦{¦}¦[¦]¦{a}",
+    ))
 }
 
 pub(super) fn replacement(random: &mut Rng) -> String {
-    quoted(&format!("<{}>", mix(random, 3, r"$0¦$1¦$1¦$2¦${1}¦${2}¦$01¦$x¦${x}¦$name¦$$¦$¦${¦${}¦x¦é¦_¦|¦\1")))
+    quoted(&format!(
+        "<{}>",
+        mix(
+            random,
+            3,
+            r"$0¦$1¦$1¦$2¦${1}¦${2}¦$01¦$x¦${x}¦$name¦$$¦$¦${¦${}¦x¦é¦_¦|¦\1"
+        )
+    ))
 }
 
 pub(super) fn base64(random: &mut Rng) -> String {

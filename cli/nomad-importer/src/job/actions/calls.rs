@@ -16,7 +16,16 @@ const RENAMED: &str = "split:splitList trim:trimAll multiply:mul minimum:min max
 const REWRITTEN: &str = "key keyOrDefault keyExists secret nomadVar service nomadService env mustEnv envOrDefault \
     index loop in contains";
 
-const LISTS: [&str; 8] = ["splitList", "list", "keys", "values", "sortAlpha", "compact", "concat", "append"];
+const LISTS: [&str; 8] = [
+    "splitList",
+    "list",
+    "keys",
+    "values",
+    "sortAlpha",
+    "compact",
+    "concat",
+    "append",
+];
 const ARITHMETIC: [&str; 7] = ["add", "subtract", "multiply", "divide", "modulo", "minimum", "maximum"];
 
 fn is_function(term: &Term) -> bool {
@@ -24,7 +33,9 @@ fn is_function(term: &Term) -> bool {
 }
 
 fn joined(function: &str, arguments: &[Term]) -> String {
-    arguments.iter().fold(function.into(), |text, argument| text + " " + &argument.text)
+    arguments
+        .iter()
+        .fold(function.into(), |text, argument| text + " " + &argument.text)
 }
 
 impl Rewriter<'_> {
@@ -38,7 +49,10 @@ impl Rewriter<'_> {
         }
         let first = terms.remove(0);
         if REWRITTEN.split(' ').any(|name| name == first.text) {
-            terms.extend(piped.map(|piped| Term { text: format!("({})", piped.text), ..piped }));
+            terms.extend(piped.map(|piped| Term {
+                text: format!("({})", piped.text),
+                ..piped
+            }));
             return self.rewritten(&first.text, &terms);
         }
         let Term { text, shape } = if is_function(&first) {
@@ -46,12 +60,17 @@ impl Rewriter<'_> {
         } else {
             first
         };
-        Term { text: piped.map(|piped| piped.text + " | ").unwrap_or_default() + &joined(&text, &terms), shape }
+        Term {
+            text: piped.map(|piped| piped.text + " | ").unwrap_or_default() + &joined(&text, &terms),
+            shape,
+        }
     }
 
     /// Gives the function's name, and the shape of its result.
     fn renamed(&mut self, function: &str, arguments: &[&Term]) -> Term {
-        let renamed = RENAMED.split(' ').find_map(|pair| pair.strip_prefix(function)?.strip_prefix(':'));
+        let renamed = RENAMED
+            .split(' ')
+            .find_map(|pair| pair.strip_prefix(function)?.strip_prefix(':'));
         let name = renamed.or(function.strip_prefix("sprig_")).unwrap_or(function);
         if name != "template" && Templates::for_task("", &format!("{{{{ {name} }}}}"), &[]).is_err() {
             return self.refuse(function, "is not a function of orch");
@@ -60,9 +79,14 @@ impl Rewriter<'_> {
         if ARITHMETIC.contains(&function) && shapes.clone().any(|shape| shape == Shape::Fraction) {
             self.differs(format!("{function} drops fractions in orch; count in a smaller unit"));
         } else if function == "split" {
-            self.scope.report.note(self.line, "split becomes splitList, which keeps outer spaces, and an empty text");
+            self.scope.report.note(
+                self.line,
+                "split becomes splitList, which keeps outer spaces, and an empty text",
+            );
         } else if function == "indent" {
-            self.scope.report.note(self.line, "indent also puts spaces on empty lines");
+            self.scope
+                .report
+                .note(self.line, "indent also puts spaces on empty lines");
         }
         let shape = match name {
             "print" | "printf" => printed(name, arguments).map(Shape::text),
@@ -79,8 +103,15 @@ impl Rewriter<'_> {
                 self.hand_over(&argument.shape, name);
             }
         }
-        let otherwise = if LISTS.contains(&name) { Shape::List } else { Shape::Plain };
-        Term { text: name.into(), shape: shape.unwrap_or(otherwise) }
+        let otherwise = if LISTS.contains(&name) {
+            Shape::List
+        } else {
+            Shape::Plain
+        };
+        Term {
+            text: name.into(),
+            shape: shape.unwrap_or(otherwise),
+        }
     }
 
     fn rewritten(&mut self, function: &str, arguments: &[Term]) -> Term {
@@ -91,7 +122,11 @@ impl Rewriter<'_> {
         match (function, name, arguments) {
             ("index", _, [whole, keys @ ..]) => self.index(whole.clone(), keys),
             ("in", _, [whole, part]) | ("contains", _, [part, whole]) => {
-                let name = if matches!(whole.shape, Shape::List | Shape::Fraction) { "has" } else { "contains" };
+                let name = if matches!(whole.shape, Shape::List | Shape::Fraction) {
+                    "has"
+                } else {
+                    "contains"
+                };
                 Term::plain(format!("{name} {} {}", part.text, whole.text))
             }
             ("loop", _, [end]) => Term::plain(format!("until (max 0 {})", end.text)),
@@ -109,7 +144,9 @@ impl Rewriter<'_> {
                     _ if function == "env" || shape != Shape::Plain => Term { text, shape },
                     "mustEnv" => Term::plain(format!("required \"a variable is not set\" ({text})")),
                     _ => {
-                        self.scope.report.note(self.line, "envOrDefault also gives the default for an empty value");
+                        self.scope
+                            .report
+                            .note(self.line, "envOrDefault also gives the default for an empty value");
                         Term::plain(joined(&format!("or ({text})"), rest))
                     }
                 }
@@ -128,17 +165,25 @@ impl Rewriter<'_> {
             }
             ("nomadVar", Some(path), _) => {
                 let name = self.object("Secret", path, "Nomad's variable");
-                Term { text: format!("secret {name:?}"), shape: Shape::Variable(name) }
+                Term {
+                    text: format!("secret {name:?}"),
+                    shape: Shape::Variable(name),
+                }
             }
             ("secret", Some(path), _) => {
                 if !rest.is_empty() || ["/creds/", "/issue/", "/sts/"].iter().any(|part| path.contains(part)) {
-                    self.differs(format!("Vault issues {path} on lease, and orch renews nothing; store a lasting one"));
+                    self.differs(format!(
+                        "Vault issues {path} on lease, and orch renews nothing; store a lasting one"
+                    ));
                 }
                 let name = self.object("Secret", path, "Vault's");
                 self.reads_secrets = true;
                 Term {
                     text: format!("secret {name:?}"),
-                    shape: Shape::Answer { secret: name, has_versions: path.contains("/data/") },
+                    shape: Shape::Answer {
+                        secret: name,
+                        has_versions: path.contains("/data/"),
+                    },
                 }
             }
             _ => refuse(self, "needs a name that is known before the task runs"),
@@ -146,14 +191,18 @@ impl Rewriter<'_> {
     }
 
     fn index(&mut self, mut term: Term, mut keys: &[Term]) -> Term {
-        while let (Shape::Data { .. } | Shape::Entries(_) | Shape::Variable(_), Some(key)) =
-            (&term.shape, keys.first().and_then(Term::known).filter(|key| !key.is_empty()))
-        {
+        while let (Shape::Data { .. } | Shape::Entries(_) | Shape::Variable(_), Some(key)) = (
+            &term.shape,
+            keys.first().and_then(Term::known).filter(|key| !key.is_empty()),
+        ) {
             term = self.lookup(term, key);
             keys = &keys[1..];
         }
         let shape = keys.iter().fold(term.shape, |shape, _| self.member(shape));
-        let bare = term.text.strip_prefix("(index ").and_then(|rest| rest.strip_suffix(')'));
+        let bare = term
+            .text
+            .strip_prefix("(index ")
+            .and_then(|rest| rest.strip_suffix(')'));
         let text = match bare {
             None if keys.is_empty() => term.text,
             _ => joined(&format!("index {}", bare.unwrap_or(&term.text)), keys),
@@ -163,26 +212,45 @@ impl Rewriter<'_> {
 
     fn service(&mut self, function: &str, arguments: &[Term]) -> Term {
         // Nomad's own may have a count and a key before the name, and Consul's a filter after it.
-        let query = if function == "service" { arguments.first() } else { arguments.last() };
+        let query = if function == "service" {
+            arguments.first()
+        } else {
+            arguments.last()
+        };
         let Some(query) = query.and_then(Term::known) else {
             self.differs("a computed name must be orch's for the service, in lower case and with no tag; check it");
             let text = format!("service {}", query.map_or("\"\"", |query| &query.text));
-            return Term { text, shape: Shape::Instances };
+            return Term {
+                text,
+                shape: Shape::Instances,
+            };
         };
         let query = query.strip_suffix("|passing").unwrap_or(query);
         let plain = query.split(['@', '|', '~', '?']).next().unwrap_or_default();
         if arguments.len() > 1 || plain != query {
-            self.differs(format!("of {query:?} all the healthy instances in this cluster are listed, and no others"));
+            self.differs(format!(
+                "of {query:?} all the healthy instances in this cluster are listed, and no others"
+            ));
         } else if function == "nomadService" {
-            self.scope.report.note(self.line, format!("an instance of {query:?} is listed only while it is healthy"));
+            self.scope.report.note(
+                self.line,
+                format!("an instance of {query:?} is listed only while it is healthy"),
+            );
         }
-        let (tag, name) = plain.rsplit_once('.').map_or((None, plain), |(tag, name)| (Some(tag), name));
+        let (tag, name) = plain
+            .rsplit_once('.')
+            .map_or((None, plain), |(tag, name)| (Some(tag), name));
         let tag = tag.map(|tag| format!(" {tag:?}")).unwrap_or_default();
-        Term { text: format!("service {:?}{tag}", names::plain(name, "-")), shape: Shape::Instances }
+        Term {
+            text: format!("service {:?}{tag}", names::plain(name, "-")),
+            shape: Shape::Instances,
+        }
     }
 
     fn refuse(&self, function: &str, why: &str) -> Term {
-        self.differs(format!("{function} {why}; the task fails until you rewrite this template"));
+        self.differs(format!(
+            "{function} {why}; the task fails until you rewrite this template"
+        ));
         Term::plain(format!("fail \"rewrite {function}\""))
     }
 
@@ -191,7 +259,11 @@ impl Rewriter<'_> {
         let is_given = self.env.contains_key(name);
         let is_nomads = name.starts_with("NOMAD_");
         let is_dotted = !is_given && name.contains('.');
-        let clean = if is_dotted || is_nomads && !is_given { name.replace(['.', '-'], "_") } else { name.into() };
+        let clean = if is_dotted || is_nomads && !is_given {
+            name.replace(['.', '-'], "_")
+        } else {
+            name.into()
+        };
         // The agent sets the rest of Nomad's.
         let is_own = ["NOMAD_JOB_ID", "NOMAD_GROUP_NAME", "NOMAD_TASK_NAME"].contains(&name);
         let is_added = is_dotted || is_nomads && !is_given && !is_own && self.scope.known.contains_key(name);
@@ -206,13 +278,19 @@ impl Rewriter<'_> {
             _ => {}
         }
         let known = value.flatten().filter(|value| !value.contains("${"));
-        Term { text: format!("env {clean:?}"), shape: known.map(Shape::text).unwrap_or_default() }
+        Term {
+            text: format!("env {clean:?}"),
+            shape: known.map(Shape::text).unwrap_or_default(),
+        }
     }
 
     fn object(&mut self, kind: &'static str, path: &str, owner: &str) -> String {
         let name = names::plain(&path.replacen("/data/", "/", usize::from(owner == "Vault's")), "-");
         let origin = format!("{owner} {path}");
-        let known = self.objects.entry((kind, name.clone())).or_insert((self.line, origin.clone(), BTreeSet::new()));
+        let known = self
+            .objects
+            .entry((kind, name.clone()))
+            .or_insert((self.line, origin.clone(), BTreeSet::new()));
         if known.1 != origin {
             self.differs(format!("{origin} and another path both become {name}; rename one"));
         }
@@ -228,5 +306,7 @@ fn printed(function: &str, arguments: &[&Term]) -> Option<String> {
     }
     let mut pieces = texts.next()??.split('%');
     let start = pieces.next()?.to_owned();
-    pieces.try_fold(start, |text, piece| Some(text + texts.next()?? + piece.strip_prefix(['s', 'v'])?))
+    pieces.try_fold(start, |text, piece| {
+        Some(text + texts.next()?? + piece.strip_prefix(['s', 'v'])?)
+    })
 }

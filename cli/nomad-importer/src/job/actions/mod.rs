@@ -13,7 +13,9 @@ use self::words::{unquoted, words};
 use super::scope::Scope;
 use crate::report::ConvertError;
 
-const KEYWORDS: [&str; 9] = ["if", "else", "end", "range", "with", "define", "block", "break", "continue"];
+const KEYWORDS: [&str; 9] = [
+    "if", "else", "end", "range", "with", "define", "block", "break", "continue",
+];
 const DEEPEST: usize = 64;
 
 type Words<'w> = std::iter::Peekable<std::iter::Copied<std::slice::Iter<'w, &'w str>>>;
@@ -41,7 +43,17 @@ struct Frame {
 impl<'a> Rewriter<'a> {
     pub(super) fn new(scope: &'a Scope<'a>, env: &'a mut BTreeMap<String, String>, line: usize) -> Self {
         let (dot, variables, frames, objects) = Default::default();
-        Self { scope, env, line, reads_secrets: false, reads_keys: false, dot, variables, frames, objects }
+        Self {
+            scope,
+            env,
+            line,
+            reads_secrets: false,
+            reads_keys: false,
+            dot,
+            variables,
+            frames,
+            objects,
+        }
     }
 
     pub(super) fn rewrite(&mut self, text: &str, [left, right]: &[String; 2]) -> String {
@@ -67,26 +79,46 @@ impl<'a> Rewriter<'a> {
         }
         for ((kind, name), (line, origin, keys)) in std::mem::take(&mut self.objects) {
             let is_whole = keys.first().is_none_or(String::is_empty);
-            let keys = if is_whole { "its keys".into() } else { Vec::from_iter(keys).join(", ") };
-            self.scope.report.needs(line, format!("the {kind} {name}, with {keys} from {origin}"));
+            let keys = if is_whole {
+                "its keys".into()
+            } else {
+                Vec::from_iter(keys).join(", ")
+            };
+            self.scope
+                .report
+                .needs(line, format!("the {kind} {name}, with {keys} from {origin}"));
         }
         result + rest
     }
 
     fn action(&mut self, words: &[&str]) -> String {
-        let length = words.iter().take_while(|word| word.trim().is_empty() || KEYWORDS.contains(word)).count();
+        let length = words
+            .iter()
+            .take_while(|word| word.trim().is_empty() || KEYWORDS.contains(word))
+            .count();
         let (head, words) = words.split_at(length);
-        let keyword = head.iter().rfind(|word| !word.trim().is_empty()).copied().unwrap_or_default();
+        let keyword = head
+            .iter()
+            .rfind(|word| !word.trim().is_empty())
+            .copied()
+            .unwrap_or_default();
         match head.first().copied() {
             Some("end") => self.leave(),
             Some("else") => self.dot = self.frames.last().map(|frame| frame.dot.clone()).unwrap_or_default(),
             Some("break" | "continue") | None => {}
-            Some(_) => self.frames.push(Frame { dot: self.dot.clone(), hidden: Vec::new() }),
+            Some(_) => self.frames.push(Frame {
+                dot: self.dot.clone(),
+                hidden: Vec::new(),
+            }),
         }
         let is_declaring = |word: &&&str| word.starts_with(['$', ',', ':']) || word.trim().is_empty();
         let length = words.iter().take_while(is_declaring).count();
         let (declaration, words) = words.split_at(if words.get(length) == Some(&"=") { length + 1 } else { 0 });
-        let mut names: Vec<_> = declaration.iter().filter(|it| it.starts_with('$')).map(|it| it.to_string()).collect();
+        let mut names: Vec<_> = declaration
+            .iter()
+            .filter(|it| it.starts_with('$'))
+            .map(|it| it.to_string())
+            .collect();
         let mut words = words.iter().copied().peekable();
         let Term { text, mut shape } = self.pipeline(&mut words, 0);
         let is_new = declaration.is_empty() || declaration.contains(&":");
@@ -110,7 +142,11 @@ impl<'a> Rewriter<'a> {
             }
         }
         let sign = if is_new { " := " } else { " = " };
-        let declaration = if names.is_empty() { declaration.concat() } else { names.join(", ") + sign };
+        let declaration = if names.is_empty() {
+            declaration.concat()
+        } else {
+            names.join(", ") + sign
+        };
         [head.concat(), declaration, text, words.collect()].concat()
     }
 
@@ -142,19 +178,40 @@ impl<'a> Rewriter<'a> {
     }
 
     fn operand(&mut self, word: &str, words: &mut Words, depth: usize) -> Term {
-        let is_field = |word: &str| word.strip_prefix('.').is_some_and(|rest| !rest.starts_with(char::is_numeric));
+        let is_field = |word: &str| {
+            word.strip_prefix('.')
+                .is_some_and(|rest| !rest.starts_with(char::is_numeric))
+        };
         let (start, fields) = if word == "(" && depth >= DEEPEST {
-            self.scope.report.fail(ConvertError::at(self.line, format!("nested deeper than {DEEPEST} levels")));
+            self.scope.report.fail(ConvertError::at(
+                self.line,
+                format!("nested deeper than {DEEPEST} levels"),
+            ));
             (Term::default(), "")
         } else if word == "(" {
             let Term { text, shape } = self.pipeline(words, depth + 1);
             let text = format!("({text}{}", words.next_if_eq(&")").unwrap_or_default());
-            (Term { text, shape }, words.next_if(|word| is_field(word)).unwrap_or_default())
+            (
+                Term { text, shape },
+                words.next_if(|word| is_field(word)).unwrap_or_default(),
+            )
         } else if word.starts_with('$') {
             let (name, fields) = word.split_at(word.find('.').unwrap_or(word.len()));
-            (Term { text: name.into(), shape: self.variables.get(name).cloned().unwrap_or_default() }, fields)
+            (
+                Term {
+                    text: name.into(),
+                    shape: self.variables.get(name).cloned().unwrap_or_default(),
+                },
+                fields,
+            )
         } else if is_field(word) {
-            (Term { text: ".".into(), shape: self.dot.clone() }, word)
+            (
+                Term {
+                    text: ".".into(),
+                    shape: self.dot.clone(),
+                },
+                word,
+            )
         } else {
             let rest = std::iter::from_fn(|| words.next_if(|word| !matches!(word.trim(), "" | "|" | "(" | ")")));
             let text: String = std::iter::once(word).chain(rest).collect();
@@ -162,7 +219,10 @@ impl<'a> Rewriter<'a> {
             let shape = unquoted(&text).map_or(if is_fraction { Shape::Fraction } else { Shape::Plain }, Shape::text);
             (Term { text, shape }, "")
         };
-        fields.split('.').filter(|field| !field.is_empty()).fold(start, |term, field| self.field(term, field))
+        fields
+            .split('.')
+            .filter(|field| !field.is_empty())
+            .fold(start, |term, field| self.field(term, field))
     }
 
     fn differs(&self, message: impl AsRef<str>) {

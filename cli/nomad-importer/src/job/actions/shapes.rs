@@ -37,7 +37,11 @@ pub(super) enum Shape {
 
 impl Shape {
     pub(super) fn text(text: String) -> Self {
-        if text.len() > LONGEST_NAME { Self::Plain } else { Self::Text(text) }
+        if text.len() > LONGEST_NAME {
+            Self::Plain
+        } else {
+            Self::Text(text)
+        }
     }
 }
 
@@ -50,11 +54,18 @@ pub(super) struct Term {
 
 impl Term {
     pub(super) fn plain(text: String) -> Self {
-        Self { text, shape: Shape::Plain }
+        Self {
+            text,
+            shape: Shape::Plain,
+        }
     }
 
     pub(super) fn known(&self) -> Option<&str> {
-        if let Shape::Text(text) = &self.shape { Some(text) } else { None }
+        if let Shape::Text(text) = &self.shape {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     fn select(mut self, key: &str, shape: Shape) -> Self {
@@ -71,13 +82,29 @@ impl Rewriter<'_> {
     pub(super) fn field(&mut self, term: Term, field: &str) -> Term {
         let lack = match (term.shape.clone(), field) {
             (Shape::Answer { secret, has_versions }, "Data") => {
-                return Term { shape: Shape::Data { secret, has_versions }, ..term };
+                return Term {
+                    shape: Shape::Data { secret, has_versions },
+                    ..term
+                };
             }
-            (Shape::Variable(secret), "Tuples") => return Term { shape: Shape::Tuples(secret), ..term },
-            (Shape::Variable(secret), "ItemsMap") => return Term { shape: Shape::Entries(secret), ..term },
+            (Shape::Variable(secret), "Tuples") => {
+                return Term {
+                    shape: Shape::Tuples(secret),
+                    ..term
+                };
+            }
+            (Shape::Variable(secret), "ItemsMap") => {
+                return Term {
+                    shape: Shape::Entries(secret),
+                    ..term
+                };
+            }
             (Shape::Variable(secret), "Keys" | "Values") => {
                 self.key("Secret", &secret, "");
-                return Term { text: format!("({} {})", field.to_lowercase(), term.text), shape: Shape::List };
+                return Term {
+                    text: format!("({} {})", field.to_lowercase(), term.text),
+                    shape: Shape::List,
+                };
             }
             (Shape::Item(_), "Value" | "String" | "V") => return Term::plain(term.text),
             (Shape::Item(key), "Key" | "K") if !key.is_empty() => return Term::plain(key),
@@ -85,7 +112,10 @@ impl Rewriter<'_> {
             (Shape::Instance, "ServiceMeta") => return term.select("Meta", Shape::Plain),
             (Shape::Instance, "Tags") => return term.select(field, Shape::List),
             (Shape::Instance, "Node") => {
-                self.scope.report.note(self.line, ".Node is the node's name, as in Consul, and not Nomad's id for it");
+                self.scope.report.note(
+                    self.line,
+                    ".Node is the node's name, as in Consul, and not Nomad's id for it",
+                );
                 return term.select(field, Shape::Plain);
             }
             (Shape::Instance, "Port" | "Name" | "Meta") => return term.select(field, Shape::Plain),
@@ -101,7 +131,10 @@ impl Rewriter<'_> {
     /// By a field or by `index`.
     pub(super) fn lookup(&mut self, term: Term, key: &str) -> Term {
         match (term.shape.clone(), key) {
-            (Shape::Data { secret, .. }, "data") => Term { shape: Shape::Entries(secret), ..term },
+            (Shape::Data { secret, .. }, "data") => Term {
+                shape: Shape::Entries(secret),
+                ..term
+            },
             (Shape::Data { .. }, "metadata") => {
                 self.differs("a Secret has only keys and values, and no .metadata; rewrite this template");
                 term.select(key, Shape::Plain)
@@ -161,7 +194,9 @@ impl Rewriter<'_> {
             }
             _ => return,
         };
-        self.differs(format!("{what} is used as a whole, and has other fields in orch; name those that you need"));
+        self.differs(format!(
+            "{what} is used as a whole, and has other fields in orch; name those that you need"
+        ));
     }
 
     /// Notes that the object needs the key, and gives orch's name for it.

@@ -10,7 +10,11 @@ pub(in crate::job) fn outline(mut rest: &str, left: &str, right: &str) -> String
     let mut result = String::new();
     while let Some((before, after)) = rest.split_once(left) {
         let (words, after) = words(after, right);
-        let first = words.iter().find(|word| !matches!(word.trim(), "" | "-")).copied().unwrap_or_default();
+        let first = words
+            .iter()
+            .find(|word| !matches!(word.trim(), "" | "-"))
+            .copied()
+            .unwrap_or_default();
         let is_silent = KEYWORDS.contains(&first) || first.starts_with("/*") || words.contains(&"=");
         result.extend([before, if is_silent { "" } else { PRINTED }]);
         rest = after;

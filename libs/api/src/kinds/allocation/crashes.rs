@@ -28,6 +28,10 @@ impl Crashes {
 
 impl fmt::Display for Crashes {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "task {} {} ({} failures in a row)", self.task, self.cause, self.count)
+        write!(
+            formatter,
+            "task {} {} ({} failures in a row)",
+            self.task, self.cause, self.count
+        )
     }
 }

@@ -30,7 +30,10 @@ impl Allocation {
     }
 
     pub fn volume_keys(&self) -> impl Iterator<Item = ObjectKey> {
-        self.spec.volumes.iter().map(|volume| ObjectKey::new(&self.metadata.namespace, &volume.name))
+        self.spec
+            .volumes
+            .iter()
+            .map(|volume| ObjectKey::new(&self.metadata.namespace, &volume.name))
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -71,8 +74,12 @@ impl Allocation {
 
     /// Whether its node has started it, whatever came of that.
     pub fn has_started(&self) -> bool {
-        let is_unbroken =
-            || self.status.tasks.iter().all(|task| task.started_at.is_some() || task.finished_at.is_none());
+        let is_unbroken = || {
+            self.status
+                .tasks
+                .iter()
+                .all(|task| task.started_at.is_some() || task.finished_at.is_none())
+        };
         matches!(self.status.phase, Phase::Running | Phase::Succeeded) && is_unbroken()
     }
 
@@ -113,9 +120,18 @@ impl Definition for Allocation {
             spec.node_name.to_string(),
             format!("{:?}", spec.desired),
             format!("{:?}", status.phase),
-            status.tasks.iter().map(|task| u64::from(task.restarts)).sum::<u64>().to_string(),
+            status
+                .tasks
+                .iter()
+                .map(|task| u64::from(task.restarts))
+                .sum::<u64>()
+                .to_string(),
             spec.index.to_string(),
-            if status.message.is_empty() { spec.stop_reason.to_string() } else { status.message.clone() },
+            if status.message.is_empty() {
+                spec.stop_reason.to_string()
+            } else {
+                status.message.clone()
+            },
         ]
     }
 
@@ -144,9 +160,17 @@ impl Definition for Allocation {
         }
         let rule = "job, group, index, nodeName and resources cannot change";
         problems.require(binding(&self.spec) == binding(&old.spec), "spec", rule);
-        problems.require(old.is_wanted() || !self.is_wanted(), "spec.desired", "cannot go back from Stop to Run");
+        problems.require(
+            old.is_wanted() || !self.is_wanted(),
+            "spec.desired",
+            "cannot go back from Stop to Run",
+        );
         let was = old.status.phase;
         let is = self.status.phase;
-        problems.require(!was.is_finished() || was == is, "status.phase", format_args!("cannot change from {was:?}"));
+        problems.require(
+            !was.is_finished() || was == is,
+            "status.phase",
+            format_args!("cannot change from {was:?}"),
+        );
     }
 }

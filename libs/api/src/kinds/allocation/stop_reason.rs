@@ -51,9 +51,11 @@ mod tests {
 
     #[test]
     fn any_text_is_read_and_written_back() {
-        for (text, reason) in
-            [("", StopReason::None), ("Fenced", StopReason::Fenced), ("by hand", StopReason::Other("by hand".into()))]
-        {
+        for (text, reason) in [
+            ("", StopReason::None),
+            ("Fenced", StopReason::Fenced),
+            ("by hand", StopReason::Other("by hand".into())),
+        ] {
             assert_eq!(serde_json::from_value::<StopReason>(text.into()).unwrap(), reason);
             assert_eq!(serde_json::to_value(&reason).unwrap(), text);
             assert_eq!(reason.to_string(), text);

@@ -45,17 +45,32 @@ impl DockerOptions {
             problems.name(format_args!("{path}.pullSecret"), &self.pull_secret, 253, "-.");
         }
         for device in self.devices.iter().filter(|device| !device.starts_with('/')) {
-            problems.add(format_args!("{path}.devices"), format_args!("{device:?} must start with /"));
+            problems.add(
+                format_args!("{path}.devices"),
+                format_args!("{device:?} must start with /"),
+            );
         }
         for label in self.labels.keys().filter(|label| label.starts_with("orch.dev/")) {
-            problems.add(format_args!("{path}.labels"), format_args!("{label:?} has a prefix that the agent uses"));
+            problems.add(
+                format_args!("{path}.labels"),
+                format_args!("{label:?} has a prefix that the agent uses"),
+            );
         }
     }
 
     /// Whether a container could take over its node.
     pub fn is_privileged(&self) -> bool {
         // No `..`: a new field must be judged here.
-        let Self { privileged, cap_add, devices, pull: _, pull_secret: _, runtime: _, shm_size: _, labels: _ } = self;
+        let Self {
+            privileged,
+            cap_add,
+            devices,
+            pull: _,
+            pull_secret: _,
+            runtime: _,
+            shm_size: _,
+            labels: _,
+        } = self;
         *privileged || !cap_add.is_empty() || !devices.is_empty()
     }
 }

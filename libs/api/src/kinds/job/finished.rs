@@ -36,7 +36,8 @@ impl Finished {
     }
 
     pub(super) fn add_index(&mut self, index: u32) {
-        self.indexes.insert(self.indexes.partition_point(|[first, _]| *first < index), [index; 2]);
+        self.indexes
+            .insert(self.indexes.partition_point(|[first, _]| *first < index), [index; 2]);
         self.indexes.dedup_by(|[first, last], [_, end]| {
             let touches = *first <= end.saturating_add(1);
             *end = if touches { *end.max(last) } else { *end };
@@ -65,6 +66,9 @@ mod tests {
             finished.add_index(index);
         }
         assert_eq!(finished.indexes, [[0, 3], [7, 7], [9, 9]]);
-        assert_eq!(Vec::from_iter((0..11).filter(|index| finished.has_index(*index))), [0, 1, 2, 3, 7, 9]);
+        assert_eq!(
+            Vec::from_iter((0..11).filter(|index| finished.has_index(*index))),
+            [0, 1, 2, 3, 7, 9]
+        );
     }
 }

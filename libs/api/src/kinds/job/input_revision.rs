@@ -14,11 +14,22 @@ fields! {
 
 impl Input {
     pub fn absent(kind: Kind, name: &str) -> Self {
-        Self { name: format!("{}/{name}", kind.info().name.to_lowercase()), revision: String::new() }
+        Self {
+            name: format!("{}/{name}", kind.info().name.to_lowercase()),
+            revision: String::new(),
+        }
     }
 
-    pub fn of(kind: Kind, ObjectMeta { name, uid, generation, .. }: &ObjectMeta) -> Self {
-        Self { revision: format!("{}-{generation}", uid.short()), ..Self::absent(kind, name) }
+    pub fn of(
+        kind: Kind,
+        ObjectMeta {
+            name, uid, generation, ..
+        }: &ObjectMeta,
+    ) -> Self {
+        Self {
+            revision: format!("{}-{generation}", uid.short()),
+            ..Self::absent(kind, name)
+        }
     }
 
     pub fn object(&self) -> (Kind, &str) {

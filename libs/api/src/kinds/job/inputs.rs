@@ -82,6 +82,10 @@ pub enum ChangeAction {
 
 /// The permission bits of a `mode` field; None if it is malformed.
 pub fn file_mode(mode: &str) -> Option<u32> {
-    let digits = if mode.is_empty() { "644" } else { mode.trim_start_matches("0o") };
+    let digits = if mode.is_empty() {
+        "644"
+    } else {
+        mode.trim_start_matches("0o")
+    };
     u32::from_str_radix(digits, 8).ok().filter(|bits| *bits <= 0o777)
 }

@@ -38,7 +38,10 @@ impl Matcher {
             ),
             _ => Parsed::Plain,
         };
-        Ok(Self { constraint: constraint.clone(), parsed })
+        Ok(Self {
+            constraint: constraint.clone(),
+            parsed,
+        })
     }
 
     pub fn attribute(&self) -> &str {
@@ -53,7 +56,12 @@ impl Matcher {
 
     /// A node that lacks the attribute meets only `absent`, `!=` and `notIn`.
     pub fn matches(&self, actual: Option<&str>) -> bool {
-        let Constraint { operator, value, values, .. } = &self.constraint;
+        let Constraint {
+            operator,
+            value,
+            values,
+            ..
+        } = &self.constraint;
         let Some(actual) = actual else {
             return matches!(operator, Operator::Absent | Operator::NotEqual | Operator::NotIn);
         };
@@ -79,7 +87,9 @@ impl Matcher {
 
 /// Only plain decimals: `1e3` and `inf` are more likely names.
 fn number(text: &str) -> Option<f64> {
-    text.bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-')).then(|| text.parse().ok())?
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-'))
+        .then(|| text.parse().ok())?
 }
 
 fn compare(left: &str, right: &str) -> Ordering {
@@ -87,7 +97,9 @@ fn compare(left: &str, right: &str) -> Ordering {
         return left.cmp(&right);
     }
     let numbers = number(left).zip(number(right));
-    numbers.and_then(|(left, right)| left.partial_cmp(&right)).unwrap_or_else(|| left.cmp(right))
+    numbers
+        .and_then(|(left, right)| left.partial_cmp(&right))
+        .unwrap_or_else(|| left.cmp(right))
 }
 
 /// Reads the leading numbers of such as `v1.2` or `5.15.0-91-generic`.
@@ -100,12 +112,21 @@ fn version(text: &str) -> Option<Version> {
 /// Such as `labels.zone = b`.
 impl fmt::Display for Matcher {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Constraint { attribute, operator, value, values } = &self.constraint;
+        let Constraint {
+            attribute,
+            operator,
+            value,
+            values,
+        } = &self.constraint;
         let operator = serde_json::to_value(operator).unwrap_or_default();
         write!(formatter, "{attribute} {}", operator.as_str().unwrap_or_default())?;
         match (value.is_empty(), values.is_empty()) {
             (false, _) => write!(formatter, " {value}"),
-            (_, false) => write!(formatter, " [{}]", values.iter().map(|one| &**one).collect::<Vec<_>>().join(", ")),
+            (_, false) => write!(
+                formatter,
+                " [{}]",
+                values.iter().map(|one| &**one).collect::<Vec<_>>().join(", ")
+            ),
             _ => Ok(()),
         }
     }
@@ -117,7 +138,12 @@ mod tests {
 
     fn matcher(operator: Operator, value: &str) -> Result<Matcher, String> {
         let values = value.split(' ').map(Into::into).collect();
-        Matcher::new(&Constraint { attribute: "labels.a".into(), operator, value: value.into(), values })
+        Matcher::new(&Constraint {
+            attribute: "labels.a".into(),
+            operator,
+            value: value.into(),
+            values,
+        })
     }
 
     #[test]
@@ -146,14 +172,26 @@ mod tests {
             (None, Exists, "", false),
             (None, Absent, "", true),
         ] {
-            assert_eq!(matcher(operator, value).unwrap().matches(actual), matches, "{actual:?} {operator:?} {value}");
+            assert_eq!(
+                matcher(operator, value).unwrap().matches(actual),
+                matches,
+                "{actual:?} {operator:?} {value}"
+            );
         }
     }
 
     #[test]
     fn a_bad_pattern_or_range_is_refused() {
-        assert!(matcher(Operator::Regexp, "(").unwrap_err().contains("regular expression"));
+        assert!(
+            matcher(Operator::Regexp, "(")
+                .unwrap_err()
+                .contains("regular expression")
+        );
         assert!(matcher(Operator::Regexp, "(a{1000}){1000}").is_err());
-        assert!(matcher(Operator::Version, "~> 1").unwrap_err().contains("range of versions"));
+        assert!(
+            matcher(Operator::Version, "~> 1")
+                .unwrap_err()
+                .contains("range of versions")
+        );
     }
 }

@@ -20,12 +20,24 @@ pub struct Mistake {
 
 impl Mistake {
     pub fn new(group: &Group, field: String, message: String) -> Self {
-        Self { group: group.name.clone(), field, message }
+        Self {
+            group: group.name.clone(),
+            field,
+            message,
+        }
     }
 
     pub fn cause(&self, job: &Job) -> Cause {
-        let index = job.spec.groups.iter().position(|group| group.name == self.group).unwrap_or_default();
-        Cause { field: format!("spec.groups[{index}].{}", self.field), message: self.message.clone() }
+        let index = job
+            .spec
+            .groups
+            .iter()
+            .position(|group| group.name == self.group)
+            .unwrap_or_default();
+        Cause {
+            field: format!("spec.groups[{index}].{}", self.field),
+            message: self.message.clone(),
+        }
     }
 }
 
@@ -36,8 +48,10 @@ impl JobSpec {
         const MOST: usize = 1000;
         let mut found = BTreeSet::new();
         // Validation refuses the others.
-        for group in
-            self.groups.iter().filter(|group| group.tasks.len() <= Group::MAX_TASKS && group.ports.len() <= 256)
+        for group in self
+            .groups
+            .iter()
+            .filter(|group| group.tasks.len() <= Group::MAX_TASKS && group.ports.len() <= 256)
         {
             let mut add = |field: std::fmt::Arguments, message: String| {
                 if found.len() < MOST {
@@ -48,7 +62,10 @@ impl JobSpec {
             group.each_text(&mut |field, text, usage| {
                 for written in references(text) {
                     if let Reference::Wrong(why) = classify(written, text, usage, &ports) {
-                        add(field, format!("${{{written:.80} {why}; to keep it as text, write $${{{written:.80}"));
+                        add(
+                            field,
+                            format!("${{{written:.80} {why}; to keep it as text, write $${{{written:.80}"),
+                        );
                     }
                 }
             });
@@ -79,7 +96,10 @@ impl JobSpec {
                     if *env && (on_change.signal.is_some() || !on_change.command.is_empty()) {
                         let rule =
                             "cannot reload a template with `env: true`: only a restart changes a task's variables";
-                        add(format_args!("tasks[{index}].templates[{position}].onChange"), rule.into());
+                        add(
+                            format_args!("tasks[{index}].templates[{position}].onChange"),
+                            rule.into(),
+                        );
                     }
                 }
             }
@@ -91,10 +111,15 @@ impl JobSpec {
 /// The field that keeps it from ever passing, and why.
 fn why_it_cannot_pass(check: &Check, group: &Group) -> Option<(&'static str, &'static str)> {
     let ends = |task: &Task| task.lifecycle.is_some_and(|stage| stage != Lifecycle::Sidecar);
-    let lacks_tcp =
-        group.ports.iter().any(|port| port.name == check.port && !port.protocols().contains(&Protocol::Tcp));
+    let lacks_tcp = group
+        .ports
+        .iter()
+        .any(|port| port.name == check.port && !port.protocols().contains(&Protocol::Tcp));
     if group.tasks_checked_by(check).any(ends) {
-        Some(("task", "only main tasks and sidecars run for as long as the instance serves"))
+        Some((
+            "task",
+            "only main tasks and sidecars run for as long as the instance serves",
+        ))
     } else if lacks_tcp {
         Some(("port", "it connects by TCP, and the port has only UDP; use a command"))
     } else if check.http.as_ref().is_some_and(|http| http.path.contains(['<', '>'])) {
@@ -136,17 +161,37 @@ mod tests {
 
     /// Asserts that there is one mistake with these words, or with no words none.
     fn expect(group: Group, words: &str) {
-        let found = JobSpec { groups: vec![group.clone()], ..JobSpec::default() }.mistakes(&key());
-        let found: Vec<_> = found.iter().map(|one| format!("{}: {}", one.field, one.message)).collect();
-        assert_eq!(found.len(), usize::from(!words.is_empty()), "{found:?} in {}", json!(group));
+        let found = JobSpec {
+            groups: vec![group.clone()],
+            ..JobSpec::default()
+        }
+        .mistakes(&key());
+        let found: Vec<_> = found
+            .iter()
+            .map(|one| format!("{}: {}", one.field, one.message))
+            .collect();
+        assert_eq!(
+            found.len(),
+            usize::from(!words.is_empty()),
+            "{found:?} in {}",
+            json!(group)
+        );
         assert!(found.iter().all(|one| one.contains(words)), "{found:?} lacks {words:?}");
     }
 
     #[test]
     fn a_variable_must_be_one_that_orch_or_a_shell_fills_in() {
         for (text, in_command, elsewhere) in [
-            ("${ORCH_PORT_web-ui} ${ORCH_HOST_IP_web_ui} ${ORCH_TASK} ${node.name} ${node.cpu.arch}", "", ""),
-            ("${HOME} $ORCH_X $${ORCH_X} $${node.id} ${node.labels.a/b} ${node.labels.zone:-a}", "", ""),
+            (
+                "${ORCH_PORT_web-ui} ${ORCH_HOST_IP_web_ui} ${ORCH_TASK} ${node.name} ${node.cpu.arch}",
+                "",
+                "",
+            ),
+            (
+                "${HOME} $ORCH_X $${ORCH_X} $${node.id} ${node.labels.a/b} ${node.labels.zone:-a}",
+                "",
+                "",
+            ),
             ("${ORCH_PORT_htpp}", "names no port", "names no port"),
             ("${ORCH_PORT_web-iu}", "names no port", "names no port"),
             ("${ORCH_IDNEX}", "write $${ORCH_IDNEX}", "not a variable"),
@@ -159,8 +204,14 @@ mod tests {
             ("${ORCH_OWN}", "", "not a variable"),
             ("ORCH_X=1; echo ${ORCH_X}", "", "not a variable"),
         ] {
-            expect(group(json!({}), json!({"args": [text], "env": {"ORCH_OWN": "1"}})), in_command);
-            expect(group(json!({}), json!({"env": {"A": text, "ORCH_OWN": "1"}})), elsewhere);
+            expect(
+                group(json!({}), json!({"args": [text], "env": {"ORCH_OWN": "1"}})),
+                in_command,
+            );
+            expect(
+                group(json!({}), json!({"env": {"A": text, "ORCH_OWN": "1"}})),
+                elsewhere,
+            );
         }
     }
 
@@ -193,10 +244,17 @@ mod tests {
     #[test]
     fn a_variable_is_refused_where_none_is_filled_in() {
         let text = "${node.labels.zone}";
-        for task in [json!({"image": text}), json!({"user": text}), json!({"docker": {"labels": {"a": text}}})] {
+        for task in [
+            json!({"image": text}),
+            json!({"user": text}),
+            json!({"docker": {"labels": {"a": text}}}),
+        ] {
             expect(group(json!({}), task), "is not replaced");
         }
-        for own in [json!({"constraints": [{"value": text}]}), json!({"affinities": [{"values": [text]}]})] {
+        for own in [
+            json!({"constraints": [{"value": text}]}),
+            json!({"affinities": [{"values": [text]}]}),
+        ] {
             expect(group(own, json!({})), "is not replaced");
         }
     }
@@ -227,7 +285,10 @@ mod tests {
             (json!({"onChange": {"signal": "SIGHUP"}}), ""),
             (json!({"env": true, "onChange": {"action": "none"}}), ""),
             (json!({"env": true, "onChange": {"signal": "SIGHUP"}}), "only a restart"),
-            (json!({"env": true, "onChange": {"command": ["reload"]}}), "only a restart"),
+            (
+                json!({"env": true, "onChange": {"command": ["reload"]}}),
+                "only a restart",
+            ),
         ] {
             expect(group(json!({}), json!({"templates": [template]})), words);
         }
@@ -236,13 +297,19 @@ mod tests {
     #[test]
     fn the_node_decides_what_apply_cannot_know() {
         let inheriting = group(json!({}), json!({"args": ["${ORCH_X}"], "envFrom": [{"secret": "s"}]}));
-        assert_eq!(inheriting.unset_variable(&inheriting.tasks[0], |_| false), Some("ORCH_X"));
+        assert_eq!(
+            inheriting.unset_variable(&inheriting.tasks[0], |_| false),
+            Some("ORCH_X")
+        );
         assert_eq!(inheriting.unset_variable(&inheriting.tasks[0], |_| true), None);
         assert_eq!(inheriting.unset_variable(&inheriting.tasks[1], |_| false), None);
         expect(inheriting, "");
 
         let node: Node = serde_json::from_value(json!({"metadata": {"labels": {"zone": "EU"}}})).unwrap();
-        for (name, words) in [("db-${node.labels.rack}", "lacks the label rack"), ("db-${node.labels.zone}", "db-EU")] {
+        for (name, words) in [
+            ("db-${node.labels.rack}", "lacks the label rack"),
+            ("db-${node.labels.zone}", "db-EU"),
+        ] {
             let fill = |text: &str| substitute(text, |_| Some("EU".into()));
             let refusal = group(json!({"services": [{"name": name}]}), json!({})).check_on(&node, &key(), fill);
             assert!(refusal.unwrap_err().contains(words), "{name}");

@@ -53,12 +53,20 @@ impl GroupVolume {
     /// The name of the Volume that the instance with this index claims.
     pub fn source_for(&self, index: u32) -> Option<String> {
         let source = Some(&self.source).filter(|source| !source.is_empty())?;
-        Some(if self.per_allocation { format!("{source}-{index}") } else { source.clone() })
+        Some(if self.per_allocation {
+            format!("{source}-{index}")
+        } else {
+            source.clone()
+        })
     }
 
     /// Without the fields that a running instance does not notice.
     pub(crate) fn as_mounted(&self) -> Self {
-        Self { shared: false, disposable: false, ..self.clone() }
+        Self {
+            shared: false,
+            disposable: false,
+            ..self.clone()
+        }
     }
 
     /// Adds the ways in which it reaches beyond its namespace.

@@ -71,6 +71,10 @@ pub enum Protocol {
 
 impl Port {
     pub fn protocols(&self) -> &[Protocol] {
-        if self.protocols.is_empty() { &[Protocol::Tcp] } else { &self.protocols }
+        if self.protocols.is_empty() {
+            &[Protocol::Tcp]
+        } else {
+            &self.protocols
+        }
     }
 }

@@ -53,12 +53,20 @@ impl Job {
     pub const UNDO_ANNOTATION: &str = "orch.dev/undo";
 
     pub fn is_undo(&self, generation: u64) -> bool {
-        self.metadata.annotations.get(Self::UNDO_ANNOTATION).is_some_and(|text| text.parse() == Ok(generation))
+        self.metadata
+            .annotations
+            .get(Self::UNDO_ANNOTATION)
+            .is_some_and(|text| text.parse() == Ok(generation))
     }
 
     /// Whether the status describes the present spec and controls.
     pub fn is_observed(&self) -> bool {
-        let JobStatus { observed_generation, controls, observed_controls, .. } = &self.status;
+        let JobStatus {
+            observed_generation,
+            controls,
+            observed_controls,
+            ..
+        } = &self.status;
         *observed_generation == self.metadata.generation && controls == observed_controls
     }
 
@@ -81,18 +89,31 @@ impl Job {
 
     /// The name of the JobVersion that holds the present spec.
     pub fn version_name(&self) -> Text {
-        let ObjectMeta { name, uid, generation, .. } = &self.metadata;
+        let ObjectMeta {
+            name, uid, generation, ..
+        } = &self.metadata;
         compact_str::format_compact!("{name}-{}-v{generation}", uid.short())
     }
 
     /// Gives each group of `new` that has no count the one that the group of its name has in `live`. Both are JSON.
     /// A count is set by scaling as well as by files, so a file that gives none leaves it alone.
     pub fn keep_counts(new: &mut Value, live: &Value) {
-        let Some(present) = live["spec"]["groups"].as_array() else { return };
-        let groups = new.pointer_mut("/spec/groups").and_then(Value::as_array_mut).into_iter().flatten();
-        for group in groups.take(JobSpec::MAX_GROUPS).filter(|group| group.is_object() && group["count"].is_null()) {
-            if let Some(count) =
-                present.iter().find(|old| old["name"] == group["name"]).and_then(|old| old.get("count"))
+        let Some(present) = live["spec"]["groups"].as_array() else {
+            return;
+        };
+        let groups = new
+            .pointer_mut("/spec/groups")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
+        for group in groups
+            .take(JobSpec::MAX_GROUPS)
+            .filter(|group| group.is_object() && group["count"].is_null())
+        {
+            if let Some(count) = present
+                .iter()
+                .find(|old| old["name"] == group["name"])
+                .and_then(|old| old.get("count"))
             {
                 group["count"] = count.clone();
             }
@@ -103,8 +124,12 @@ impl Job {
     pub fn set_aside(&mut self, cause: &str, now: Time) {
         let status = &mut self.status;
         let message = format!("orch {VERSION} leaves it alone, and its counts may be stale: {cause}");
-        status.conditions.set(ConditionType::Ready, false, Condition::UNREADABLE, &message, now);
-        status.conditions.set(ConditionType::Stalled, true, Condition::UNREADABLE, message, now);
+        status
+            .conditions
+            .set(ConditionType::Ready, false, Condition::UNREADABLE, &message, now);
+        status
+            .conditions
+            .set(ConditionType::Stalled, true, Condition::UNREADABLE, message, now);
         for group in &mut status.groups {
             group.waits.clear();
         }

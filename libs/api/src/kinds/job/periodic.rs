@@ -71,16 +71,25 @@ pub struct CronSchedule {
 
 impl CronSchedule {
     pub fn of(periodic: &Periodic) -> Result<Self, Cause> {
-        let cause = |field: &str, message| Cause { field: format!("spec.periodic.{field}"), message };
+        let cause = |field: &str, message| Cause {
+            field: format!("spec.periodic.{field}"),
+            message,
+        };
         let zone = match periodic.time_zone.as_str() {
             "" => TimeZone::UTC,
             name => TimeZone::get(name)
                 .map_err(|_| cause("timeZone", format!("{name:?} is not a time zone such as Europe/Berlin")))?,
         };
         if !(1..=Periodic::MOST_SCHEDULES).contains(&periodic.schedules.len()) {
-            return Err(cause("schedules", format!("must have 1 to {} entries", Periodic::MOST_SCHEDULES)));
+            return Err(cause(
+                "schedules",
+                format!("must have 1 to {} entries", Periodic::MOST_SCHEDULES),
+            ));
         }
-        let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true).build();
+        let parser = CronParser::builder()
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .sloppy_ranges(true)
+            .build();
         let start = Time::default().in_zone(&TimeZone::UTC);
         let parse = |(index, text): (usize, &String)| {
             let refusal =
@@ -88,11 +97,22 @@ impl CronSchedule {
             if text.len() > 256 || !text.is_ascii() {
                 return Err(refusal(&"must be at most 256 ASCII characters"));
             }
-            let cron =
-                parser.parse(text).map_err(|error| refusal(&format_args!("is not like \"30 2 * * *\": {error}")))?;
-            cron.find_next_occurrence(&start, true).map(|_| cron).map_err(|_| refusal(&"never comes"))
+            let cron = parser
+                .parse(text)
+                .map_err(|error| refusal(&format_args!("is not like \"30 2 * * *\": {error}")))?;
+            cron.find_next_occurrence(&start, true)
+                .map(|_| cron)
+                .map_err(|_| refusal(&"never comes"))
         };
-        Ok(Self { schedules: periodic.schedules.iter().enumerate().map(parse).collect::<Result<_, _>>()?, zone })
+        Ok(Self {
+            schedules: periodic
+                .schedules
+                .iter()
+                .enumerate()
+                .map(parse)
+                .collect::<Result<_, _>>()?,
+            zone,
+        })
     }
 
     fn search(
@@ -102,16 +122,20 @@ impl CronSchedule {
     ) -> impl Iterator<Item = Time> {
         let from = from.whole_seconds().in_zone(&self.zone);
         let found = self.schedules.iter().filter_map(move |cron| find(cron, &from));
-        found.filter_map(|found| std::time::SystemTime::try_from(found).ok()).map(Time::from)
+        found
+            .filter_map(|found| std::time::SystemTime::try_from(found).ok())
+            .map(Time::from)
     }
 
     pub fn first_after(&self, time: Time) -> Option<Time> {
-        self.search(time, |cron, from| cron.find_next_occurrence(from, false).ok()).min()
+        self.search(time, |cron, from| cron.find_next_occurrence(from, false).ok())
+            .min()
     }
 
     /// The last instant at or before `time`.
     pub fn latest_by(&self, time: Time) -> Option<Time> {
-        self.search(time, |cron, from| cron.find_previous_occurrence(from, true).ok()).max()
+        self.search(time, |cron, from| cron.find_previous_occurrence(from, true).ok())
+            .max()
     }
 
     pub fn has(&self, time: Time) -> bool {
@@ -124,7 +148,11 @@ mod tests {
     use super::*;
 
     fn cron_schedule(schedule: &str, zone: &str) -> Result<CronSchedule, Cause> {
-        CronSchedule::of(&Periodic { schedules: vec![schedule.into()], time_zone: zone.into(), ..Periodic::default() })
+        CronSchedule::of(&Periodic {
+            schedules: vec![schedule.into()],
+            time_zone: zone.into(),
+            ..Periodic::default()
+        })
     }
 
     #[test]
@@ -169,7 +197,10 @@ mod tests {
             ("@daily", "Berlin", "time zone"),
             ("", "", "is not like"),
         ] {
-            assert!(cron_schedule(schedule, zone).err().unwrap().message.contains(cause), "{schedule}");
+            assert!(
+                cron_schedule(schedule, zone).err().unwrap().message.contains(cause),
+                "{schedule}"
+            );
         }
     }
 }

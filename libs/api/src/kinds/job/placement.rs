@@ -90,7 +90,18 @@ pub enum Operator {
 
 impl Affinity {
     pub fn condition(&self) -> Constraint {
-        let Self { attribute, operator, value, values, .. } = self.clone();
-        Constraint { attribute, operator, value, values }
+        let Self {
+            attribute,
+            operator,
+            value,
+            values,
+            ..
+        } = self.clone();
+        Constraint {
+            attribute,
+            operator,
+            value,
+            values,
+        }
     }
 }

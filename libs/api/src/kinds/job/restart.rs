@@ -58,7 +58,11 @@ pub struct ReschedulePolicy {
 
 impl Default for ReschedulePolicy {
     fn default() -> Self {
-        Self { attempts: None, delay: Span::seconds(5), max_delay: None }
+        Self {
+            attempts: None,
+            delay: Span::seconds(5),
+            max_delay: None,
+        }
     }
 }
 
@@ -68,7 +72,9 @@ impl ReschedulePolicy {
         let limit = self.attempts.or((job_type.is_batch()).then_some(1));
         let longest = self.max_delay.unwrap_or(self.delay.max(Span::seconds(300))).0;
         let doubled = self.delay.0.saturating_mul(2_u32.saturating_pow(earlier_attempts));
-        limit.is_none_or(|limit| earlier_attempts < limit).then_some(doubled.min(longest))
+        limit
+            .is_none_or(|limit| earlier_attempts < limit)
+            .then_some(doubled.min(longest))
     }
 }
 
@@ -90,6 +96,10 @@ pub struct DisconnectPolicy {
 
 impl Default for DisconnectPolicy {
     fn default() -> Self {
-        Self { lost_after: Span::default(), replace: true, replace_exclusive: false }
+        Self {
+            lost_after: Span::default(),
+            replace: true,
+            replace_exclusive: false,
+        }
     }
 }

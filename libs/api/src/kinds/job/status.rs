@@ -144,7 +144,13 @@ impl JobStatus {
 
     /// `version` is the generation that the slot ran.
     pub fn note_finished(&mut self, work: &Work, node: Option<&NodeName>, version: u64, outcome: Outcome) {
-        let new = Finished { group: work.group.clone(), version, run: work.run, outcome, ..Finished::default() };
+        let new = Finished {
+            group: work.group.clone(),
+            version,
+            run: work.run,
+            outcome,
+            ..Finished::default()
+        };
         let is_alike = |one: &Finished| {
             (&one.group, one.version, one.run, one.outcome) == (&work.group, version, work.run, outcome)
         };

@@ -67,7 +67,11 @@ pub enum Lifecycle {
 
 impl Task {
     pub fn driver(&self) -> DriverName {
-        if self.image.is_empty() { DriverName::Process } else { DriverName::Docker }
+        if self.image.is_empty() {
+            DriverName::Process
+        } else {
+            DriverName::Docker
+        }
     }
 
     /// Whether only an agent with `--allow-privileged` runs it.
@@ -81,23 +85,37 @@ impl Task {
     }
 
     pub(crate) fn inputs(&self) -> impl Iterator<Item = (Kind, &str)> {
-        let sources =
-            self.env_from.iter().flat_map(|one| [(Kind::Secret, &*one.secret), (Kind::ConfigMap, &*one.config_map)]);
+        let sources = self
+            .env_from
+            .iter()
+            .flat_map(|one| [(Kind::Secret, &*one.secret), (Kind::ConfigMap, &*one.config_map)]);
         let quoted = self.templates.iter().flat_map(|template| {
             let functions = [(Kind::Secret, "secret"), (Kind::ConfigMap, "configMap")].into_iter();
-            functions.filter(|(_, function)| template.data.contains(function)).flat_map(|(kind, _)| {
-                let words = ['"', '`'].into_iter().flat_map(|quote| template.data.split(quote).skip(1));
-                words.map(move |word| (kind, word))
-            })
+            functions
+                .filter(|(_, function)| template.data.contains(function))
+                .flat_map(|(kind, _)| {
+                    let words = ['"', '`']
+                        .into_iter()
+                        .flat_map(|quote| template.data.split(quote).skip(1));
+                    words.map(move |word| (kind, word))
+                })
         });
-        let is_name = |word: &str| word.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
-        sources.chain(quoted).filter(move |(_, word)| (1..=253).contains(&word.len()) && is_name(word))
+        let is_name = |word: &str| {
+            word.bytes()
+                .all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+        };
+        sources
+            .chain(quoted)
+            .filter(move |(_, word)| (1..=253).contains(&word.len()) && is_name(word))
     }
 
     /// Whether a running task can become `other` without a restart. Any field counts that is not set aside here.
     pub(crate) fn runs_like(&self, other: &Self) -> bool {
         let as_started = |task: &Self| {
-            let mut task = Self { once: false, ..task.clone() };
+            let mut task = Self {
+                once: false,
+                ..task.clone()
+            };
             // The first release stored this signal where a job named none.
             task.stop.signal.get_or_insert(Signal::Sigterm);
             for template in &mut task.templates {
@@ -125,7 +143,11 @@ impl Task {
     }
 
     pub(crate) fn each_text<'a>(&'a self, visit: TextVisitor<'_, 'a>) {
-        for (field, words) in [("command", &self.command), ("args", &self.args), ("stop.command", &self.stop.command)] {
+        for (field, words) in [
+            ("command", &self.command),
+            ("args", &self.args),
+            ("stop.command", &self.stop.command),
+        ] {
             for word in words {
                 visit(format_args!("{field}"), word, Usage::Command(self));
             }
@@ -145,9 +167,17 @@ impl Task {
             }
         }
         for (index, template) in self.templates.iter().enumerate() {
-            visit(format_args!("templates[{index}].destination"), &template.destination, Usage::Setting);
+            visit(
+                format_args!("templates[{index}].destination"),
+                &template.destination,
+                Usage::Setting,
+            );
             for word in &template.on_change.command {
-                visit(format_args!("templates[{index}].onChange.command"), word, Usage::Command(self));
+                visit(
+                    format_args!("templates[{index}].onChange.command"),
+                    word,
+                    Usage::Command(self),
+                );
             }
         }
     }

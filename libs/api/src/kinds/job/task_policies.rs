@@ -43,14 +43,21 @@ pub struct LogPolicy {
 
 impl Default for LogPolicy {
     fn default() -> Self {
-        Self { max_files: 5, max_file_size: Bytes::mebibytes(10) }
+        Self {
+            max_files: 5,
+            max_file_size: Bytes::mebibytes(10),
+        }
     }
 }
 
 impl TaskResources {
     /// Nomad counts in MHz and MB, so its users' bare numbers land outside these bounds.
     pub(super) fn validate(&self, path: &str, problems: &mut Problems) {
-        let Self { cpu, memory, memory_max } = self;
+        let Self {
+            cpu,
+            memory,
+            memory_max,
+        } = self;
         let field = format_args!("{path}.resources.cpu");
         problems.require(cpu.0 > 0, field, "must be at least 1m");
         let hint = format_args!(
@@ -59,10 +66,17 @@ impl TaskResources {
         );
         problems.require(cpu.0 < 100_000, field, hint);
         let field = format_args!("{path}.resources.memory");
-        let hint = format_args!("{0} means bytes, and a task needs at least 1Mi; for mebibytes write {0}Mi", memory.0);
+        let hint = format_args!(
+            "{0} means bytes, and a task needs at least 1Mi; for mebibytes write {0}Mi",
+            memory.0
+        );
         problems.require(*memory >= Bytes::mebibytes(1), field, hint);
         problems.require(memory.0 <= 1 << 46, field, "must be at most 64Ti");
         let is_higher = memory_max.is_none_or(|limit| (*memory..=Bytes(1 << 46)).contains(&limit));
-        problems.require(is_higher, format_args!("{path}.resources.memoryMax"), "must be between memory and 64Ti");
+        problems.require(
+            is_higher,
+            format_args!("{path}.resources.memoryMax"),
+            "must be between memory and 64Ti",
+        );
     }
 }

@@ -25,15 +25,18 @@ pub fn is_orch_variable(name: &str) -> bool {
 /// Replaces each `${NAME}` that `value_of` knows. The others stay, as they are often meant for a shell.
 pub fn substitute(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
     let value_of = |written: &str| match written.split_once(":-") {
-        Some((name, default)) if written.starts_with("node.") => {
-            value_of(name).filter(|value| !value.is_empty()).or(Some(default.into()))
-        }
+        Some((name, default)) if written.starts_with("node.") => value_of(name)
+            .filter(|value| !value.is_empty())
+            .or(Some(default.into())),
         _ => value_of(written),
     };
     let (start, pieces) = pieces(text);
     let mut filled = start.to_owned();
     for Piece { text, is_escaped } in pieces {
-        match text.split_once('}').and_then(|(name, rest)| Some((value_of(name)?, rest))) {
+        match text
+            .split_once('}')
+            .and_then(|(name, rest)| Some((value_of(name)?, rest)))
+        {
             _ if is_escaped => filled.extend(["{", text]),
             Some((value, rest)) => filled.extend([value.as_str(), rest]),
             None => filled.extend(["${", text]),
@@ -44,7 +47,9 @@ pub fn substitute(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Stri
 
 /// What follows each `${` that is orch's, up to and with its `}` if it has one.
 pub(crate) fn references(text: &str) -> impl Iterator<Item = &str> {
-    let own = pieces(text).1.filter(|piece| !piece.is_escaped && is_orch_variable(piece.text));
+    let own = pieces(text)
+        .1
+        .filter(|piece| !piece.is_escaped && is_orch_variable(piece.text));
     own.filter_map(|piece| piece.text.split_inclusive('}').next())
 }
 
@@ -72,9 +77,15 @@ mod tests {
         };
         for (written, filled) in [
             ("${ORCH_JOB}-${ORCH_JOB}!", "web-web!"),
-            ("$ORCH_JOB ${HOME} ${ORCH_OTHER:-x}", "$ORCH_JOB ${HOME} ${ORCH_OTHER:-x}"),
+            (
+                "$ORCH_JOB ${HOME} ${ORCH_OTHER:-x}",
+                "$ORCH_JOB ${HOME} ${ORCH_OTHER:-x}",
+            ),
             ("${NAME:-${ORCH_JOB}}", "${NAME:-web}"),
-            ("${node.labels.odd:-x} ${node.labels.rack:-x}${node.labels.rack:-}", "${ORCH_JOB} x"),
+            (
+                "${node.labels.odd:-x} ${node.labels.rack:-x}${node.labels.rack:-}",
+                "${ORCH_JOB} x",
+            ),
             ("$${ORCH_JOB} $${node.id} $${HOME}", "${ORCH_JOB} ${node.id} $${HOME}"),
             ("${ORCH_JOB", "${ORCH_JOB"),
             ("é${}${", "é${}${"),

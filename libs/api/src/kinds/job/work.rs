@@ -20,7 +20,21 @@ fields! {
 
 impl Work {
     pub fn of(namespace: &str, spec: &AllocationSpec) -> Self {
-        let AllocationSpec { job, job_version, group, index, run, .. } = spec.clone();
-        Self { namespace: namespace.into(), job, job_version, group, index, run }
+        let AllocationSpec {
+            job,
+            job_version,
+            group,
+            index,
+            run,
+            ..
+        } = spec.clone();
+        Self {
+            namespace: namespace.into(),
+            job,
+            job_version,
+            group,
+            index,
+            run,
+        }
     }
 }

@@ -16,8 +16,9 @@ impl Definition for Node {
             None if self.spec.unschedulable => ",Cordoned",
             None => "",
         };
-        let phase =
-            self.current_problem().map_or_else(|| format!("{:?}", status.phase), |problem| problem.reason.clone());
+        let phase = self
+            .current_problem()
+            .map_or_else(|| format!("{:?}", status.phase), |problem| problem.reason.clone());
         vec![
             format!("{phase}{stopped}{fenced}{closed}"),
             status.capacity.cpu.to_string(),
@@ -25,7 +26,11 @@ impl Definition for Node {
             agent.version,
             agent.address,
             status.drivers.join(","),
-            status.conditions.get(ConditionType::Ready).map_or("", |ready| &ready.message).into(),
+            status
+                .conditions
+                .get(ConditionType::Ready)
+                .map_or("", |ready| &ready.message)
+                .into(),
         ]
     }
 

@@ -21,7 +21,10 @@ pub(super) enum Silence {
 
 impl Silence {
     pub(super) fn from_reason(reason: &str) -> Self {
-        [Self::Held, Self::Unconfirmed].into_iter().find(|silence| silence.reason() == reason).unwrap_or(Self::Expired)
+        [Self::Held, Self::Unconfirmed]
+            .into_iter()
+            .find(|silence| silence.reason() == reason)
+            .unwrap_or(Self::Expired)
     }
 
     pub(super) fn reason(self) -> &'static str {

@@ -58,7 +58,10 @@ impl Node {
 
     /// Whether its agent has what `release` brought. One who stands in for an agent is taken to.
     pub fn knows(&self, release: &Release) -> bool {
-        self.status.agent.as_ref().is_none_or(|agent| Release::claimed(&agent.version) >= *release)
+        self.status
+            .agent
+            .as_ref()
+            .is_none_or(|agent| Release::claimed(&agent.version) >= *release)
     }
 
     /// What allocations may use.
@@ -87,9 +90,20 @@ impl Node {
 
     /// The cordon, the drain and the taints that an administrator has given it.
     pub fn restrictions(&self) -> NodeSpec {
-        let NodeSpec { unschedulable, drain, mut taints, agent_taints, .. } = self.spec.clone();
+        let NodeSpec {
+            unschedulable,
+            drain,
+            mut taints,
+            agent_taints,
+            ..
+        } = self.spec.clone();
         taints.retain(|taint| !agent_taints.contains(&taint.key));
-        NodeSpec { unschedulable, drain, taints, ..NodeSpec::default() }
+        NodeSpec {
+            unschedulable,
+            drain,
+            taints,
+            ..NodeSpec::default()
+        }
     }
 
     pub fn is_restricted(&self) -> bool {
@@ -98,7 +112,10 @@ impl Node {
 
     /// Stands for the machine that its agent runs on. Empty if that is not known.
     pub fn machine(&self) -> &str {
-        self.status.agent_location.as_ref().map_or("", |agent_location| &agent_location.machine)
+        self.status
+            .agent_location
+            .as_ref()
+            .map_or("", |agent_location| &agent_location.machine)
     }
 
     /// Whether it has yet to say what it runs, since a snapshot was restored.
@@ -108,20 +125,31 @@ impl Node {
 
     /// It lasts until the next verdict.
     pub fn set_unconfirmed(&mut self, message: &str, now: Time) {
-        self.status.conditions.set(ConditionType::Heard, false, Silence::Unconfirmed.reason(), message, now);
+        self.status
+            .conditions
+            .set(ConditionType::Heard, false, Silence::Unconfirmed.reason(), message, now);
     }
 
     pub fn set_liveness(&mut self, liveness: Liveness, message: impl Into<String>, now: Time) {
         let heard = liveness == Liveness::Heard;
-        self.status.conditions.set(ConditionType::Heard, heard, &format!("{liveness:?}"), message, now);
+        self.status
+            .conditions
+            .set(ConditionType::Heard, heard, &format!("{liveness:?}"), message, now);
     }
 
     fn features(&self) -> impl Iterator<Item = &str> {
-        self.status.agent.iter().flat_map(|agent| &agent.features).map(String::as_str)
+        self.status
+            .agent
+            .iter()
+            .flat_map(|agent| &agent.features)
+            .map(String::as_str)
     }
 
     pub fn serves(&self, namespace: &str) -> bool {
-        let mut named = self.features().filter_map(|one| one.strip_prefix(AgentInfo::NAMESPACE_PREFIX)).peekable();
+        let mut named = self
+            .features()
+            .filter_map(|one| one.strip_prefix(AgentInfo::NAMESPACE_PREFIX))
+            .peekable();
         named.peek().is_none() || named.any(|name| name == namespace)
     }
 
@@ -137,15 +165,26 @@ impl Node {
 
     /// The first problem of a node that is heard. What a silent one last said may be long over.
     pub fn current_problem(&self) -> Option<&NodeProblem> {
-        if self.status.phase == NodePhase::Ready { self.problems().next() } else { None }
+        if self.status.phase == NodePhase::Ready {
+            self.problems().next()
+        } else {
+            None
+        }
     }
 
     pub fn reference(&self) -> NodeReference {
-        NodeReference { name: self.name(), uid: self.metadata.uid }
+        NodeReference {
+            name: self.name(),
+            uid: self.metadata.uid,
+        }
     }
 
     pub fn healthy_plugins<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a PluginStatus> {
-        self.status.storage.plugins.iter().filter(move |plugin| plugin.id == id && plugin.healthy_since.is_some())
+        self.status
+            .storage
+            .plugins
+            .iter()
+            .filter(move |plugin| plugin.id == id && plugin.healthy_since.is_some())
     }
 
     pub fn silent_since(&self) -> Option<Time> {
@@ -168,7 +207,10 @@ impl Node {
     /// The agent that has the node, in words for another that asks for it.
     pub fn describe_other_agent(&self) -> String {
         match &self.status.agent_location {
-            Some(agent_location) => format!("another agent, in {} on {}", agent_location.data_dir, agent_location.host),
+            Some(agent_location) => format!(
+                "another agent, in {} on {}",
+                agent_location.data_dir, agent_location.host
+            ),
             None => "another agent".into(),
         }
     }

@@ -42,7 +42,11 @@ impl ProblemReason {
 
 impl NodeProblem {
     pub fn new(reason: ProblemReason, message: impl Into<String>) -> Self {
-        Self { reason: reason.as_str().into(), message: message.into(), ..Self::default() }
+        Self {
+            reason: reason.as_str().into(),
+            message: message.into(),
+            ..Self::default()
+        }
     }
 
     pub fn is(&self, reason: ProblemReason) -> bool {
@@ -50,6 +54,9 @@ impl NodeProblem {
     }
 
     pub fn of_driver(self, driver: &str) -> Self {
-        Self { driver: driver.into(), ..self }
+        Self {
+            driver: driver.into(),
+            ..self
+        }
     }
 }

@@ -61,6 +61,10 @@ impl Folder {
 
     /// Such as `local`, or `host /srv/db`.
     pub fn describe(&self) -> String {
-        if self.is_local() { "local".into() } else { format!("host {}", self.host_folders.join(",")) }
+        if self.is_local() {
+            "local".into()
+        } else {
+            format!("host {}", self.host_folders.join(","))
+        }
     }
 }

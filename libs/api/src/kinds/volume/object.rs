@@ -25,12 +25,22 @@ impl Volume {
 
     /// The plugin's id for it. Empty until it is created.
     pub fn disk(&self) -> &str {
-        if self.status.external_id.is_empty() { &self.spec.external_id } else { &self.status.external_id }
+        if self.status.external_id.is_empty() {
+            &self.spec.external_id
+        } else {
+            &self.status.external_id
+        }
     }
 
     /// Of a CSI volume: whether its plugin has nothing left to do before the object goes.
     pub fn is_torn_down(&self) -> bool {
-        let VolumeStatus { phase, claims, attachments, call, .. } = &self.status;
+        let VolumeStatus {
+            phase,
+            claims,
+            attachments,
+            call,
+            ..
+        } = &self.status;
         let may_exist = match phase {
             VolumePhase::Pending => !self.spec.external_id.is_empty(),
             VolumePhase::Creating | VolumePhase::Ready => true,
@@ -44,11 +54,25 @@ impl Volume {
 
     /// The nodes that have it, want it, or are to make its next call.
     pub fn nodes(&self) -> BTreeSet<&NodeName> {
-        let VolumeStatus { claims, attachments, call, .. } = &self.status;
-        let users = claims.iter().map(|claim| &claim.node).chain(attachments.iter().map(|one| &one.node));
-        let homes =
-            self.folder().into_iter().flat_map(|(wanted, is)| is.left_on.iter().chain([&wanted.node, &is.node]));
-        users.chain(call.iter().map(|call| &call.caller)).map(|node| &node.name).chain(homes).collect()
+        let VolumeStatus {
+            claims,
+            attachments,
+            call,
+            ..
+        } = &self.status;
+        let users = claims
+            .iter()
+            .map(|claim| &claim.node)
+            .chain(attachments.iter().map(|one| &one.node));
+        let homes = self
+            .folder()
+            .into_iter()
+            .flat_map(|(wanted, is)| is.left_on.iter().chain([&wanted.node, &is.node]));
+        users
+            .chain(call.iter().map(|call| &call.caller))
+            .map(|node| &node.name)
+            .chain(homes)
+            .collect()
     }
 
     /// As `get` shows it.
@@ -69,7 +93,9 @@ impl Volume {
 
     /// The node that it is being copied to.
     pub fn destination(&self) -> Option<&NodeName> {
-        self.folder().filter(|(wanted, is)| wanted.node != is.node).map(|(wanted, _)| &wanted.node)
+        self.folder()
+            .filter(|(wanted, is)| wanted.node != is.node)
+            .map(|(wanted, _)| &wanted.node)
     }
 
     /// Whether it is being copied, or its new node has yet to take the copy into use.
@@ -86,7 +112,10 @@ impl Definition for Volume {
     fn cells(&self, _: Time) -> Vec<String> {
         let Self { spec, status, .. } = self;
         if let Some((folder, is)) = self.folder() {
-            let size = is.size.map(|size| format!("{} used", size.approximate())).unwrap_or_default();
+            let size = is
+                .size
+                .map(|size| format!("{} used", size.approximate()))
+                .unwrap_or_default();
             let node = is.node.to_string();
             let id = folder.id.to_string();
             let message = status.message.clone();
@@ -121,29 +150,57 @@ impl Definition for Volume {
     fn validate(&self, problems: &mut Problems) {
         let spec = &self.spec;
         if let Some(folder) = &spec.folder {
-            let bare = VolumeSpec { folder: spec.folder.clone(), released: spec.released, ..VolumeSpec::default() };
-            problems.require(*spec == bare, "spec", "of a folder can have nothing else but `released`");
+            let bare = VolumeSpec {
+                folder: spec.folder.clone(),
+                released: spec.released,
+                ..VolumeSpec::default()
+            };
+            problems.require(
+                *spec == bare,
+                "spec",
+                "of a folder can have nothing else but `released`",
+            );
             return problems.name("spec.folder.node", &folder.node, 253, "-.");
         }
         problems.name("spec.plugin", &spec.plugin, 63, "-.");
-        problems.one_of("spec", &[spec.capacity.is_some(), !spec.external_id.is_empty()], "capacity and externalId");
+        problems.one_of(
+            "spec",
+            &[spec.capacity.is_some(), !spec.external_id.is_empty()],
+            "capacity and externalId",
+        );
         let is_sized = spec.capacity.is_none_or(|size| (1 << 20..=1 << 62).contains(&size.0));
-        problems.require(is_sized, "spec.capacity", "must be at least 1Mi, and have a unit such as Gi");
+        problems.require(
+            is_sized,
+            "spec.capacity",
+            "must be at least 1Mi, and have a unit such as Gi",
+        );
         if !spec.secret.is_empty() {
             problems.name("spec.secret", &spec.secret, 253, "-.");
         }
-        problems.require(spec.max_retry_delay >= Span::seconds(1), "spec.maxRetryDelay", "must be at least 1s");
+        problems.require(
+            spec.max_retry_delay >= Span::seconds(1),
+            "spec.maxRetryDelay",
+            "must be at least 1s",
+        );
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
         let is = &self.spec;
         let was = &old.spec;
-        problems.require(is.released || !was.released || is.folder.is_some(), "spec.released", "cannot be taken back");
+        problems.require(
+            is.released || !was.released || is.folder.is_some(),
+            "spec.released",
+            "cannot be taken back",
+        );
         // Until then a mistake in the request can be mended.
         let is_made = old.status.phase != VolumePhase::Pending || old.status.call.is_some();
         let is_used = !old.status.attachments.is_empty() || old.status.call.is_some();
         let mut refuse_change = |field: &str, is_same: bool, when: &str| {
-            problems.require(is_same, format_args!("spec.{field}"), format_args!("cannot change {when}"));
+            problems.require(
+                is_same,
+                format_args!("spec.{field}"),
+                format_args!("cannot change {when}"),
+            );
         };
         if is_made {
             let when = "once the volume may exist";
@@ -154,7 +211,11 @@ impl Definition for Volume {
             refuse_change("topology", is.topology == was.topology, when);
         }
         if is_used {
-            refuse_change("accessMode", is.access_mode == was.access_mode, "while the volume is in use");
+            refuse_change(
+                "accessMode",
+                is.access_mode == was.access_mode,
+                "while the volume is in use",
+            );
         }
     }
 }

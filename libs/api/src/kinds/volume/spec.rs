@@ -70,7 +70,10 @@ pub enum AccessMode {
 
 impl AccessMode {
     pub fn spans_nodes(self) -> bool {
-        matches!(self, Self::MultiNodeReaderOnly | Self::MultiNodeSingleWriter | Self::MultiNodeMultiWriter)
+        matches!(
+            self,
+            Self::MultiNodeReaderOnly | Self::MultiNodeSingleWriter | Self::MultiNodeMultiWriter
+        )
     }
 
     /// Whether two allocations may have the volume at once.

@@ -199,7 +199,11 @@ impl VolumeStatus {
                 one.state = AttachmentState::Staging;
             }
         }
-        for claim in self.claims.iter_mut().filter(|one| one.node.uid == node && one.state == ClaimState::Published) {
+        for claim in self
+            .claims
+            .iter_mut()
+            .filter(|one| one.node.uid == node && one.state == ClaimState::Published)
+        {
             claim.state = ClaimState::Publishing;
         }
     }
@@ -207,14 +211,23 @@ impl VolumeStatus {
     /// Records what the call did, or after an error may have done, and ends it.
     pub fn conclude_call(&mut self, outcome: CallOutcome) {
         use {AttachmentState::*, Operation::*};
-        let Some(VolumeCall { step, node_id, .. }) = self.call.take() else { return };
+        let Some(VolumeCall { step, node_id, .. }) = self.call.take() else {
+            return;
+        };
         let is_done = outcome.error.is_empty();
         let node = step.node.uid;
         if step.operation == ControllerPublishVolume && self.attachment(node).is_none() {
-            self.attachments.push(Attachment { node: step.node.clone(), node_id, ..Attachment::default() });
+            self.attachments.push(Attachment {
+                node: step.node.clone(),
+                node_id,
+                ..Attachment::default()
+            });
         }
         let attachment = self.attachments.iter_mut().find(|one| one.node.uid == node);
-        let claim = self.claims.iter_mut().find(|one| one.allocation_uid == step.allocation_uid);
+        let claim = self
+            .claims
+            .iter_mut()
+            .find(|one| one.allocation_uid == step.allocation_uid);
         match (step.operation, is_done, attachment, claim) {
             (CreateVolume, true, ..) => {
                 self.phase = VolumePhase::Ready;

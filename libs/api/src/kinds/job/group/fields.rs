@@ -73,9 +73,13 @@ impl Group {
     }
 
     pub(crate) fn tasks_checked_by<'a>(&'a self, check: &'a Check) -> impl Iterator<Item = &'a Task> {
-        self.tasks
-            .iter()
-            .filter(|task| if check.task.is_empty() { task.lifecycle.is_none() } else { task.name == check.task })
+        self.tasks.iter().filter(|task| {
+            if check.task.is_empty() {
+                task.lifecycle.is_none()
+            } else {
+                task.name == check.task
+            }
+        })
     }
 
     /// Whether a running instance can move from this to `other` without a restart.
@@ -92,9 +96,15 @@ impl Group {
         } = self;
         *network == other.network
             && *ports == other.ports
-            && volumes.iter().map(GroupVolume::as_mounted).eq(other.volumes.iter().map(GroupVolume::as_mounted))
+            && volumes
+                .iter()
+                .map(GroupVolume::as_mounted)
+                .eq(other.volumes.iter().map(GroupVolume::as_mounted))
             && tasks.len() == other.tasks.len()
-            && tasks.iter().zip(&other.tasks).all(|(task, other)| task.runs_like(other))
+            && tasks
+                .iter()
+                .zip(&other.tasks)
+                .all(|(task, other)| task.runs_like(other))
     }
 
     /// Whether that move cannot break a service either, and so takes no rollout.
@@ -138,10 +148,20 @@ impl Group {
             visit(format_args!("network"), text, Usage::Setting);
         }
         for (index, volume) in self.volumes.iter().enumerate() {
-            visit(format_args!("volumes[{index}].hostPath"), &volume.host_path, Usage::Setting);
+            visit(
+                format_args!("volumes[{index}].hostPath"),
+                &volume.host_path,
+                Usage::Setting,
+            );
         }
         for (index, service) in self.services.iter().enumerate() {
-            for text in service.meta.values().map(|value| &value.0).chain(&service.tags).chain([&service.name]) {
+            for text in service
+                .meta
+                .values()
+                .map(|value| &value.0)
+                .chain(&service.tags)
+                .chain([&service.name])
+            {
                 visit(format_args!("services[{index}]"), text, Usage::Service);
             }
         }

@@ -12,7 +12,12 @@ impl Group {
     pub fn resources(&self) -> Resources {
         let sum = |runs: fn(Option<Lifecycle>) -> bool| -> Resources {
             let tasks = self.tasks.iter().filter(|task| runs(task.lifecycle));
-            tasks.map(|task| Resources { cpu: task.resources.cpu, memory: task.resources.memory }).sum()
+            tasks
+                .map(|task| Resources {
+                    cpu: task.resources.cpu,
+                    memory: task.resources.memory,
+                })
+                .sum()
         };
         let stages = [
             sum(|stage| matches!(stage, Some(Lifecycle::Prestart | Lifecycle::Sidecar))),
@@ -55,7 +60,11 @@ impl Group {
             if found.is_none()
                 && let Some(form) = newer_form(text)
             {
-                found = Some(Addition { since: V0_2.clone(), field: field.to_string(), value: Some(form.into()) });
+                found = Some(Addition {
+                    since: V0_2.clone(),
+                    field: field.to_string(),
+                    value: Some(form.into()),
+                });
             }
         });
         found

@@ -28,12 +28,23 @@ impl Group {
 
     /// The host paths and host volumes that keep an instance on its node.
     pub fn pinned_host_folders(&self) -> impl Iterator<Item = &String> {
-        let pinned = self.written_host_folders().filter(|volume| !volume.shared && !volume.disposable);
-        pinned.map(|volume| if volume.host_path.is_empty() { &volume.host_volume } else { &volume.host_path })
+        let pinned = self
+            .written_host_folders()
+            .filter(|volume| !volume.shared && !volume.disposable);
+        pinned.map(|volume| {
+            if volume.host_path.is_empty() {
+                &volume.host_volume
+            } else {
+                &volume.host_path
+            }
+        })
     }
 
     pub fn local_volumes(&self) -> impl Iterator<Item = &String> {
-        self.volumes.iter().filter(|volume| volume.local.is_some()).map(|volume| &volume.name)
+        self.volumes
+            .iter()
+            .filter(|volume| volume.local.is_some())
+            .map(|volume| &volume.name)
     }
 
     /// Whether a process can have this mount from an agent that cannot mount, as a link in the task's folder.

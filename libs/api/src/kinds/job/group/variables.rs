@@ -7,7 +7,14 @@ use crate::kinds::job::variables::references;
 use crate::syntax::is_label_key;
 use crate::{Endpoint, Group, Node, ObjectKey, Service, Task, is_orch_variable, substitute};
 
-const OF_GROUP: [&str; 6] = ["ORCH_NAMESPACE", "ORCH_JOB", "ORCH_GROUP", "ORCH_ALLOCATION", "ORCH_INDEX", "ORCH_NODE"];
+const OF_GROUP: [&str; 6] = [
+    "ORCH_NAMESPACE",
+    "ORCH_JOB",
+    "ORCH_GROUP",
+    "ORCH_ALLOCATION",
+    "ORCH_INDEX",
+    "ORCH_NODE",
+];
 const OF_TASK: [&str; 4] = ["ORCH_TASK", "ORCH_LOCAL_DIR", "ORCH_SECRETS_DIR", "ORCH_ALLOC_DIR"];
 const OF_PORT: [&str; 3] = ["ORCH_PORT_", "ORCH_HOST_PORT_", "ORCH_HOST_IP_"];
 pub(crate) const DNS_RULE: &str = "DNS cannot serve: a name has up to 63 lower-case letters, digits and inner hyphens";
@@ -25,13 +32,25 @@ impl Group {
 
     /// What only the node can tell: a label that it lacks, or a service's name as `fill` gives it there.
     pub fn check_on(&self, node: &Node, job: &ObjectKey, fill: impl Fn(&str) -> String) -> Result<(), String> {
-        if let Some(key) = self.labels_read().into_iter().find(|key| node.metadata.labels.get(key).is_none()) {
-            return Err(format!("the node lacks the label {key}, which ${{node.labels.{key}}} reads"));
+        if let Some(key) = self
+            .labels_read()
+            .into_iter()
+            .find(|key| node.metadata.labels.get(key).is_none())
+        {
+            return Err(format!(
+                "the node lacks the label {key}, which ${{node.labels.{key}}} reads"
+            ));
         }
-        for Service { name, .. } in self.services.iter().filter(|service| can_be_served(&service.name, job, self)) {
+        for Service { name, .. } in self
+            .services
+            .iter()
+            .filter(|service| can_be_served(&service.name, job, self))
+        {
             let filled = fill(name);
             if !Endpoint::is_service_name(&filled) {
-                return Err(format!("the service {name} is {filled:?} on this node, which {DNS_RULE}"));
+                return Err(format!(
+                    "the service {name} is {filled:?} on this node, which {DNS_RULE}"
+                ));
             }
         }
         Ok(())
@@ -45,7 +64,9 @@ impl Group {
             if matches!(usage, Usage::Command(owner) if owner.name == task.name) {
                 let inherited =
                     references(text).filter(|one| classify(one, text, usage, &ports) == Reference::Inherited);
-                found = found.or(inherited.map(|one| one.trim_end_matches('}')).find(|name| !is_set(name)));
+                found = found.or(inherited
+                    .map(|one| one.trim_end_matches('}'))
+                    .find(|name| !is_set(name)));
             }
         });
         found
@@ -86,11 +107,15 @@ pub(crate) fn classify(written: &str, text: &str, usage: Usage, ports: &BTreeSet
         let name = &*name.replace('-', "_");
         OF_GROUP.contains(&name)
             || (OF_TASK.contains(&name) && !matches!(usage, Usage::Service))
-            || OF_PORT.iter().any(|prefix| name.strip_prefix(prefix).is_some_and(|port| ports.contains(port)))
+            || OF_PORT
+                .iter()
+                .any(|prefix| name.strip_prefix(prefix).is_some_and(|port| ports.contains(port)))
     };
     let (name, is_closed) = written.strip_suffix('}').map_or((written, false), |name| (name, true));
-    let (variable, rest) =
-        name.split_at(name.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(name.len()));
+    let (variable, rest) = name.split_at(
+        name.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(name.len()),
+    );
     let is_port = OF_PORT.iter().any(|prefix| name.starts_with(prefix));
     // In `${ORCH_PORT_web-iu}` the hyphen is part of a name, and in `${ORCH_PORT_http-80}` it gives a default.
     let has_operator = rest.starts_with([':', '+', '=', '?', '#', '%', '/', '^', ',', '[', '@'])

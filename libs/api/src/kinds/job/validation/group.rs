@@ -13,10 +13,21 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
     }
     let has_main = group.tasks.is_empty() || group.main_tasks().next().is_some();
     problems.require(has_main, &tasks, "must have a task without a lifecycle");
-    for part in [placement::validate, update::validate, network::validate, checks::validate, volumes::validate] {
+    for part in [
+        placement::validate,
+        update::validate,
+        network::validate,
+        checks::validate,
+        volumes::validate,
+    ] {
         part(group, path, problems);
     }
-    let Group { restart, reschedule, disconnect, .. } = group;
+    let Group {
+        restart,
+        reschedule,
+        disconnect,
+        ..
+    } = group;
     problems.require(
         disconnect.replace || !disconnect.replace_exclusive,
         format_args!("{path}.disconnect.replaceExclusive"),
@@ -27,7 +38,11 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
         format_args!("{path}.restart.interval"),
         "must be at least 1s",
     );
-    problems.require(restart.attempts <= 10_000, format_args!("{path}.restart.attempts"), "must be at most 10000");
+    problems.require(
+        restart.attempts <= 10_000,
+        format_args!("{path}.restart.attempts"),
+        "must be at most 10000",
+    );
     problems.require(
         reschedule.delay >= Span::seconds(1),
         format_args!("{path}.reschedule.delay"),

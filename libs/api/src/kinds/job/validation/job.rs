@@ -10,8 +10,12 @@ impl Definition for Job {
         vec![
             format!("{:?}", self.spec.r#type).to_lowercase(),
             format!("{}/{}", self.status.running, self.desired()),
-            if self.status.is_crashing() { Crashes::LOOP } else { ready.map_or("Pending", |ready| &ready.reason) }
-                .into(),
+            if self.status.is_crashing() {
+                Crashes::LOOP
+            } else {
+                ready.map_or("Pending", |ready| &ready.reason)
+            }
+            .into(),
             self.status.placed.to_string(),
             match self.status.launches.as_ref().and_then(|launches| launches.next) {
                 Some(next) => format!("launches next at {next}"),
@@ -24,19 +28,35 @@ impl Definition for Job {
         validate_spec(&self.spec, problems);
         let mut references = self.spec.groups.iter().flat_map(|group| &group.avoid);
         let is_other = |reference: &JobReference| reference.job.0 != self.metadata.name;
-        problems.require(self.spec.depends_on.iter().all(is_other), "spec.dependsOn", "cannot name the job itself");
-        problems.require(references.all(is_other), "spec.groups", "cannot avoid their own job; use distinctNodes");
+        problems.require(
+            self.spec.depends_on.iter().all(is_other),
+            "spec.dependsOn",
+            "cannot name the job itself",
+        );
+        problems.require(
+            references.all(is_other),
+            "spec.groups",
+            "cannot avoid their own job; use distinctNodes",
+        );
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {
-        problems.require(self.spec.r#type == old.spec.r#type, "spec.type", "cannot change; delete the job first");
+        problems.require(
+            self.spec.r#type == old.spec.r#type,
+            "spec.type",
+            "cannot change; delete the job first",
+        );
         problems.conditions(&self.status.conditions, &old.status.conditions);
     }
 }
 
 fn validate_spec(spec: &JobSpec, problems: &mut Problems) {
     let fits = (1..=JobSpec::MAX_GROUPS).contains(&spec.groups.len());
-    problems.require(fits, "spec.groups", format_args!("must have 1 to {} groups", JobSpec::MAX_GROUPS));
+    problems.require(
+        fits,
+        "spec.groups",
+        format_args!("must have 1 to {} groups", JobSpec::MAX_GROUPS),
+    );
     problems.names("spec.groups", spec.groups.iter().map(|group| group.name.as_str()));
     problems.require((1..=100).contains(&spec.priority), "spec.priority", "must be 1 to 100");
     let mut total = 0;

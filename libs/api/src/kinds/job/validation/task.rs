@@ -17,13 +17,24 @@ pub(super) fn validate(task: &Task, path: &str, problems: &mut Problems) {
     no_nul("args", task.args.iter().any(|word| word.contains('\0')));
     no_nul("workingDir", task.working_dir.contains('\0'));
     no_nul("env", task.env.values().any(|value| value.contains('\0')));
-    for name in task.env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
-        problems.add(format_args!("{path}.env"), format_args!("{name:?} cannot be the name of a variable"));
+    for name in task
+        .env
+        .keys()
+        .filter(|name| name.is_empty() || name.contains(['=', '\0']))
+    {
+        problems.add(
+            format_args!("{path}.env"),
+            format_args!("{name:?} cannot be the name of a variable"),
+        );
     }
     let is_image = !task.image.contains(|c: char| c.is_whitespace() || c.is_control());
     problems.require(is_image, format_args!("{path}.image"), "cannot hold spaces");
     let is_prestart = task.lifecycle == Some(Lifecycle::Prestart);
-    problems.require(is_prestart || !task.once, format_args!("{path}.once"), "needs `lifecycle: prestart`");
+    problems.require(
+        is_prestart || !task.once,
+        format_args!("{path}.once"),
+        "needs `lifecycle: prestart`",
+    );
     let is_used = task.driver() == DriverName::Docker || task.docker == DockerOptions::default();
     problems.require(is_used, format_args!("{path}.docker"), "needs an image");
     task.docker.validate(&format!("{path}.docker"), problems);
@@ -32,9 +43,20 @@ pub(super) fn validate(task: &Task, path: &str, problems: &mut Problems) {
         validate_plugin(plugin, task, path, problems);
     }
     task.resources.validate(path, problems);
-    let LogPolicy { max_files, max_file_size } = task.logs;
-    problems.require((1..=100).contains(&max_files), format_args!("{path}.logs.maxFiles"), "must be 1 to 100");
-    problems.require(max_file_size.0 >= 64 << 10, format_args!("{path}.logs.maxFileSize"), "must be at least 64Ki");
+    let LogPolicy {
+        max_files,
+        max_file_size,
+    } = task.logs;
+    problems.require(
+        (1..=100).contains(&max_files),
+        format_args!("{path}.logs.maxFiles"),
+        "must be 1 to 100",
+    );
+    problems.require(
+        max_file_size.0 >= 64 << 10,
+        format_args!("{path}.logs.maxFileSize"),
+        "must be at least 64Ki",
+    );
 }
 
 fn validate_plugin(plugin: &CsiPlugin, task: &Task, path: &str, problems: &mut Problems) {
@@ -60,6 +82,9 @@ fn validate_plugin(plugin: &CsiPlugin, task: &Task, path: &str, problems: &mut P
     }
     let may_mount = task.docker.privileged || task.docker.cap_add.iter().any(|name| name.ends_with("SYS_ADMIN"));
     if driver == DriverName::Docker && plugin.serves_node() && !may_mount {
-        refuse("docker.privileged", "must be true for a CSI plugin that mounts volumes, unless capAdd has SYS_ADMIN");
+        refuse(
+            "docker.privileged",
+            "must be true for a CSI plugin that mounts volumes, unless capAdd has SYS_ADMIN",
+        );
     }
 }
