@@ -16,10 +16,13 @@ use crate::modules::Modules;
 const MOST_FILES: usize = 5;
 
 fn main() -> anyhow::Result<()> {
-    let folder = std::env::args().nth(1).unwrap_or_else(|| ".".into());
+    check(&std::env::args().nth(1).unwrap_or_else(|| ".".into()))
+}
+
+fn check(folder: &str) -> anyhow::Result<()> {
     let mut report = String::new();
     let mut crates = 0;
-    for entry in WalkDir::new(&folder)
+    for entry in WalkDir::new(folder)
         .into_iter()
         .filter_entry(|entry| entry.file_name() != "target")
     {
@@ -65,6 +68,11 @@ fn circles(root: &Path, most: usize) -> anyhow::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_crate_of_the_workspace_is_in_layers() -> anyhow::Result<()> {
+        check(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+    }
 
     #[test]
     fn a_circle_is_found_however_its_files_name_each_other() {
