@@ -157,7 +157,7 @@ impl Executor {
 
     fn tell(&mut self, event: Event) {
         self.must_reconcile = true;
-        self.actions.extend(self.runner.handle(event, Time::now()));
+        self.actions.extend(self.runner.handle(event, clock::now()));
     }
 
     async fn deliver(&mut self, message: Message) {
@@ -177,6 +177,8 @@ impl Executor {
                 let id = RequestId(self.requests);
                 self.replies.push((id, reply));
                 self.tell(Event::Requested(Request { id, task, order }));
+                // The next request stays in the mailbox meanwhile, where its caller can still give up.
+                self.reconcile();
             }
             Message::Panicked => self.recover_from_panic().await,
         }

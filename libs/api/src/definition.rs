@@ -30,22 +30,19 @@ pub trait KindStruct {
     fn replace_status(&mut self, _other: Option<&Self>) {}
 }
 
-/// Declares the struct of a kind: `apiVersion`, `kind` and `metadata`, then the given fields. A kind with a status has
-/// just `spec` and `status`.
+/// Declares the struct of a kind: `apiVersion`, `kind` and `metadata`, then the given fields.
 macro_rules! object {
-    ($(#[$attribute:meta])* pub struct $type:ident {
-        $(#[$on_spec:meta])* pub spec: $spec:ty,
-        $(#[$on_status:meta])* pub status: $status:ty,
-    }) => {
-        object!(@declare $(#[$attribute])* $type { $(#[$on_spec])* pub spec: $spec, $(#[$on_status])* pub status: $status, } {
-            fn replace_status(&mut self, other: Option<&Self>) {
-                self.status = other.map(|other| other.status.clone()).unwrap_or_default();
-            }
-        });
-    };
     ($(#[$attribute:meta])* pub struct $type:ident { $($fields:tt)* }) => {
-        object!(@declare $(#[$attribute])* $type { $($fields)* } {});
+        object!(@declare $(#[$attribute])* $type { $($fields)* } { object!(@status $($fields)*); });
     };
+    (@status pub status: $($rest:tt)*) => {
+        fn replace_status(&mut self, other: Option<&Self>) {
+            self.status = other.map(|other| other.status.clone()).unwrap_or_default();
+        }
+    };
+    (@status $(#[$attribute:meta])+ pub $($rest:tt)*) => { object!(@status pub $($rest)*); };
+    (@status pub $other:ident: $type:ty, $($rest:tt)*) => { object!(@status $($rest)*); };
+    (@status) => {};
     (@declare $(#[$attribute:meta])* $type:ident { $($fields:tt)* } { $($methods:tt)* }) => {
         $(#[$attribute])*
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@
 //! The gtmpl-ng crate would not do: its delimiters are fixed, its functions are plain pointers that can carry no state,
 //! and it starts a thread for each text that it parses.
 
+pub mod arguments;
 mod budget;
 mod cast;
 mod convert;

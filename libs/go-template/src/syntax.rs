@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::Value;
-use crate::functions::Function;
+use crate::arguments::Function;
 
 pub(crate) struct Tree {
     /// The name of the text that it came from.

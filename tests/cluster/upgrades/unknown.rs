@@ -93,6 +93,12 @@ async fn members_stay_ready_and_leave_what_they_do_not_know_as_it_is() {
     })
     .await;
 
+    // It says so once, and a restart or a restore could take that away before it is seen.
+    until("the agent reports it", async || {
+        !cluster.all::<Event>("reason=Unreadable").await.is_empty()
+    })
+    .await;
+
     for (count, stage) in [(2, "as they run"), (3, "after a restart"), (4, "after a restore")] {
         match count {
             3 => {
@@ -167,10 +173,6 @@ async fn members_stay_ready_and_leave_what_they_do_not_know_as_it_is() {
     .await;
     until("the scheduler reports it", async || {
         reporter("scheduler", "spec.type has the unknown value").await
-    })
-    .await;
-    until("the agent reports it", async || {
-        !cluster.all::<Event>("reason=Unreadable").await.is_empty()
     })
     .await;
     assert!(cluster.ask("doctor").await.is_err());

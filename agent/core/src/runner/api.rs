@@ -84,8 +84,9 @@ impl Runner {
         self.0.record.running().map(|task| self.0.record.attempt_id(task))
     }
 
-    pub fn handle(&mut self, event: Event, now: Time) -> Vec<Action> {
+    pub fn handle(&mut self, event: Event, now: Now) -> Vec<Action> {
         let state = &mut *self.0;
+        let now = state.follow_clock(now);
         match event {
             Event::Progress { task, line } => starting::progressed(state, task, &line),
             Event::Prepared { task, outcome } => starting::prepared(state, task, outcome),

@@ -8,7 +8,7 @@ use super::action::Action;
 use super::checks;
 use super::observed::Observed;
 use super::operation::{Operation, OperationId};
-use super::state::{Activity, Prefetching, State};
+use super::state::{Activity, Prefetching, Removal, State};
 use crate::assignment::Assignment;
 use crate::record::TaskRecord;
 use crate::text::shorten;
@@ -33,7 +33,9 @@ pub(super) fn take_assignment(state: &mut State, assignment: &Assignment) {
 /// Moves to the version that the cluster names, once that is here. Returns why it is not, if fetching fails.
 pub(super) fn take_version(state: &mut State, observed: &Observed) -> Option<String> {
     let key = state.record.assignment.version_key();
+    let is_being_removed = state.removal == Removal::FolderIsGone && observed.cluster.is_absent;
     if state.record.ending.is_some()
+        || is_being_removed
         || state
             .workload
             .as_ref()

@@ -9,7 +9,6 @@ use super::action::Action;
 use super::observed::Observed;
 use super::state::{Activity, Goal, Removal, State};
 use super::{assigning, checks, health, inputs, orders, starting, stopping, teardown};
-use crate::record::clock::follow_clock;
 use crate::record::step::{Facts, LONGEST_POSTSTOP, Step, Storage, decide, may_report_finish};
 use crate::record::stop::StopPurpose;
 use crate::report::Report;
@@ -30,11 +29,9 @@ pub(super) fn reconcile(state: &mut State, observed: &Observed) {
     if state.pending.is_some() {
         return;
     }
+    state.follow_clock(observed.now);
     if std::mem::take(&mut state.has_old_secrets) {
         return teardown::begin(state, Goal::EraseSecrets, observed);
-    }
-    if follow_clock(&mut state.record, observed.now.booted_at) {
-        state.save_in_background();
     }
     assigning::take_assignment(state, &observed.cluster.assignment);
     let fetch_failure = assigning::take_version(state, observed);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{EventType, Phase, Prefetch, Uid};
+use orch_api::{EventType, Phase, Prefetch, Time, Uid};
 
 use super::action::{Action, Call, Save};
 use super::change_agenda::Cues;
@@ -12,8 +12,10 @@ use super::event::{Preparation, Request, RequestId};
 use super::observed::{Durability, SaveId};
 use super::operation::{Operation, OperationId};
 use crate::attempt::TaskId;
+use crate::clock::Now;
 use crate::machine::MachineFacts;
 use crate::record::Record;
+use crate::record::clock::follow_clock;
 use crate::record::step::Storage;
 use crate::signal::Signal;
 use crate::version::{Version, VersionKey};
@@ -217,6 +219,14 @@ impl State {
             self.awaited_save.0 += 1;
             self.unsaved = Some(Urgency::Awaited);
         }
+    }
+
+    /// Returns the wall clock's time. Call it before anything is dated, or a step of the clock would move that too.
+    pub(super) fn follow_clock(&mut self, now: Now) -> Time {
+        if follow_clock(&mut self.record, now.booted_at) {
+            self.save_in_background();
+        }
+        now.wall
     }
 
     /// Saves what is good to keep, and not worth waiting for.

@@ -1,6 +1,6 @@
 //! Lists and maps.
 
-use super::arguments::{Function, Outcome, exactly, first_and_rest, one};
+use crate::arguments::{Function, Outcome, exactly, first_and_rest, one};
 use crate::{Convert, Value};
 
 pub(super) fn find(name: &str) -> Option<Function> {

@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
-use super::arguments::{Function, Outcome, one};
 use super::text::print;
+use crate::arguments::{Function, Outcome, one};
 use crate::budget::within_limit;
 use crate::json::{self, Style};
 use crate::{Convert, Value};

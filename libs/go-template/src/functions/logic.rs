@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::arguments::{Function, Outcome, exactly, first_and_rest, one, texts};
 use crate::Value;
+use crate::arguments::{Function, Outcome, exactly, first_and_rest, one, texts};
 
 pub(super) fn find(name: &str) -> Option<Function> {
     Some(match name {

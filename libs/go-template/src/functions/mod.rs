@@ -2,15 +2,14 @@
 //!
 //! No message may quote a value. A function whose result can be far larger than its arguments checks the size first.
 
-mod arguments;
 mod collections;
 mod encoding;
 mod logic;
 mod numbers;
 mod text;
 
-pub(crate) use self::arguments::Function;
 use crate::Value;
+use crate::arguments::Function;
 
 pub(crate) fn find(name: &str) -> Option<Function> {
     [

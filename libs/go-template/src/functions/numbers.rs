@@ -2,7 +2,7 @@
 
 use std::num::IntErrorKind;
 
-use super::arguments::{Function, Outcome, exactly, first_and_rest, one};
+use crate::arguments::{Function, Outcome, exactly, first_and_rest, one};
 use crate::budget::within_limit;
 use crate::value::OVERHEAD;
 use crate::{Convert, Value};

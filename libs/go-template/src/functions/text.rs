@@ -1,6 +1,6 @@
 //! Printing, and functions on strings.
 
-use super::arguments::{Function, Outcome, exactly, first_and_rest, one, texts};
+use crate::arguments::{Function, Outcome, exactly, first_and_rest, one, texts};
 use crate::budget::within_limit;
 use crate::print::{plain, printf, quote};
 use crate::value::OVERHEAD;

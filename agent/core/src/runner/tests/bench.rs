@@ -72,7 +72,7 @@ impl Bench {
             version: Fetch::UnderWay,
             now: Now {
                 wall,
-                booted_at: Time::default(),
+                booted_at: wall - Duration::from_secs(100),
                 monotonic: Duration::ZERO,
             },
             job_type,
@@ -166,6 +166,10 @@ impl Bench {
                 self.now.wall = self.now.wall + Duration::from_secs(seconds);
                 self.now.monotonic += Duration::from_secs(seconds);
             }
+            Happens::ClockIsSetBack(seconds) => {
+                self.now.wall = self.now.wall - Duration::from_secs(seconds);
+                self.now.booted_at = self.now.booted_at - Duration::from_secs(seconds);
+            }
             Happens::AgentRestarts => self.restart("first"),
             Happens::Reboots => {
                 self.attempts.clear();
@@ -235,7 +239,7 @@ impl Bench {
     }
 
     fn tell(&mut self, event: Event) {
-        let actions = self.runner.handle(event, self.now.wall);
+        let actions = self.runner.handle(event, self.now);
         self.carry_out(actions);
     }
 

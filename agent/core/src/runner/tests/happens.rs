@@ -22,6 +22,7 @@ pub(super) enum Happens {
     GivenVersion(&'static str),
     Deleted,
     SecondsPass(u64),
+    ClockIsSetBack(u64),
     /// What was not stored is lost, and the cluster has yet to answer the new agent.
     AgentRestarts,
     /// Likewise, and no task survives.

@@ -220,3 +220,33 @@ fn an_evicted_allocation_loses_its_files_before_its_finish_is_stored() {
         (Stored, "Failed, forget web/0"),
     ]);
 }
+
+#[test]
+fn a_start_just_after_a_step_of_the_clock_gets_its_whole_timeout() {
+    let mut group = plain();
+    group["timeout"] = "1m".into();
+    let mut bench = Bench::new("batch");
+    bench.play([
+        (Fetched(group), "save"),
+        (Stored, "prepare web"),
+        (Prepared(0), "launch web/0"),
+    ]);
+    bench.happen(ClockIsSetBack(600));
+    for attempt in bench.attempts.values_mut() {
+        attempt.started_at = crate::clock::timestamp_of(bench.now.wall);
+    }
+    bench.play([(Launched(0), "Running ready"), (SecondsPass(59), "")]);
+    bench.play([(SecondsPass(1), "save")]);
+}
+
+#[test]
+fn a_version_that_arrives_during_the_removal_starts_nothing() {
+    let mut bench = Bench::new("service");
+    bench.play([
+        (Deleted, "erase secrets"),
+        (Answered, "release"),
+        (Answered, "RemoveFolder"),
+    ]);
+    bench.happen(Fetched(plain()));
+    assert_eq!(bench.respond_to(Answered), "retire true");
+}

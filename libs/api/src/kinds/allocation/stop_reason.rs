@@ -1,9 +1,13 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Text;
 
 /// Why an allocation was told to stop. It is stored as text, which an administrator or a later release may write too.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub enum StopReason {
     /// It has not been told to, or no reason was given.
     #[default]
@@ -39,6 +43,19 @@ pub enum StopReason {
     Other(Box<str>),
 }
 
+impl Serialize for StopReason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// Only from text: what is derived would take `{"Fenced": null}` too.
+impl<'de> Deserialize<'de> for StopReason {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::deserialize(Text::deserialize(deserializer)?.as_str().into_deserializer())
+    }
+}
+
 impl fmt::Display for StopReason {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(formatter)
@@ -60,5 +77,6 @@ mod tests {
             assert_eq!(serde_json::to_value(&reason).unwrap(), text);
             assert_eq!(reason.to_string(), text);
         }
+        assert!(serde_json::from_str::<StopReason>(r#"{"Fenced": null}"#).is_err());
     }
 }

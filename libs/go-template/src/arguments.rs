@@ -2,24 +2,24 @@
 
 use crate::Value;
 
-pub(super) type Outcome = Result<Value, String>;
+pub type Outcome = Result<Value, String>;
 pub(crate) type Function = fn(&[Value]) -> Outcome;
 
-pub(super) fn exactly<const COUNT: usize>(arguments: &[Value]) -> Result<&[Value; COUNT], String> {
+pub fn exactly<const COUNT: usize>(arguments: &[Value]) -> Result<&[Value; COUNT], String> {
     arguments
         .try_into()
         .map_err(|_| format!("takes {COUNT} arguments, not {}", arguments.len()))
 }
 
-pub(super) fn one(arguments: &[Value]) -> Result<&Value, String> {
+pub fn one(arguments: &[Value]) -> Result<&Value, String> {
     exactly(arguments).map(|[only]| only)
 }
 
-pub(super) fn first_and_rest(arguments: &[Value]) -> Result<(&Value, &[Value]), String> {
+pub fn first_and_rest(arguments: &[Value]) -> Result<(&Value, &[Value]), String> {
     arguments.split_first().ok_or_else(|| "needs an argument".into())
 }
 
-pub(super) fn texts<const COUNT: usize>(arguments: &[Value]) -> Result<[&str; COUNT], String> {
+pub fn texts<const COUNT: usize>(arguments: &[Value]) -> Result<[&str; COUNT], String> {
     let mut texts = [""; COUNT];
     for (text, argument) in texts.iter_mut().zip(exactly::<COUNT>(arguments)?) {
         *text = argument.text()?;
