@@ -152,6 +152,10 @@ fn a_type_decides_what_a_scalar_is_and_a_mismatch_has_its_line() {
         ("\n\nname: a", "line 3: missing field `groups`"),
         ("name:\n\ta: b", "line 2: "),
         ("name: 'a'\n|\n  b", "line 2: "),
+        (
+            "# a\nname:\u{a0}a\n\n# b\ngroups:\n",
+            "line 2: holds a non-breaking space",
+        ),
         ("name: a\nname: b", "line 2: duplicate key"),
         ("name: a\n---\nname: b", "line 3: a second document"),
     ] {

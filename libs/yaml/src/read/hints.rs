@@ -65,7 +65,9 @@ pub(super) fn in_plain_text(text: &str) -> Option<String> {
 /// line later still.
 pub(super) fn near_syntax_error(text: &str, line: usize) -> Option<Error> {
     let is_json = text.trim_start().starts_with(['{', '[']);
-    [line, line.saturating_sub(1), line + 1, 1]
+    let is_blank = |line: &&str| line.trim().is_empty() || line.starts_with('#');
+    let first = text.lines().take_while(is_blank).count() + 1;
+    [line, line.saturating_sub(1), line + 1, first]
         .into_iter()
         .find_map(|number| {
             let content = text.lines().nth(number.checked_sub(1)?)?;
