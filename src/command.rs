@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use orch_api::{Process, Release, Uid};
+use orch_api::{ControllerName, Process, Release, Uid};
 
 /// A workload orchestrator whose control plane never harms a running workload
 #[derive(Parser)]
@@ -96,11 +96,14 @@ pub(crate) struct ServerOptions {
     pub(crate) member: MemberOptions,
 }
 
+fn names_help() -> String {
+    let names = Vec::from_iter(ControllerName::ALL.iter().map(|name| name.as_str()));
+    format!("`all`, or any of: {}", names.join(", "))
+}
+
 #[derive(Args)]
 pub(crate) struct ControllerOptions {
-    /// `all`, or any of: scheduler, heartbeat-expiry, node-lifecycle, rescheduler, drain, periodic, csi-attach,
-    /// csi-detach, keyring, garbage-collector
-    #[arg(value_name = "NAME", required = true, value_delimiter = ',')]
+    #[arg(value_name = "NAME", required = true, value_delimiter = ',', help = names_help())]
     pub(crate) names: Vec<String>,
     /// From a server's folder `controllers`: NAME.kubeconfig for one controller, all.kubeconfig for several
     #[arg(long, value_name = "FILE")]

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_agent_core::MachineFacts;
 use orch_agent_core::node::{FolderSweep, ImageSweep, SWEEP_INTERVAL};
 use orch_api::{EventType, Time};
 
@@ -40,25 +39,12 @@ pub(crate) async fn sweep_folders(table: SharedTable, folders: Arc<Folders>, dis
 }
 
 /// Never returns.
-pub(crate) async fn sweep_images(
-    table: SharedTable,
-    machine: Arc<MachineFacts>,
-    versions: Arc<Versions>,
-    disks: DiskReader,
-    keep_for: Duration,
-) {
+pub(crate) async fn sweep_images(table: SharedTable, versions: Arc<Versions>, disks: DiskReader, keep_for: Duration) {
     let mut retry_log = RetryLog::default();
     loop {
         tokio::time::sleep(SWEEP_INTERVAL.min(keep_for).max(Duration::from_secs(1))).await;
         let measured = disks.read().await;
-        let plan = ImageSweep::plan(
-            &table.lock(),
-            &machine,
-            |key| versions.get(key),
-            &measured,
-            keep_for,
-            Time::now(),
-        );
+        let plan = ImageSweep::plan(&table.lock(), |key| versions.get(key), &measured, keep_for, Time::now());
         match disks.drivers.remove_unused_images(&plan.wanted, plan.unused_for).await {
             Err(error) if !error.is_transient() => retry_log.failed("remove unused images", &error),
             _ => {}

@@ -185,7 +185,6 @@ impl Parts {
         spawner.spawn(sweep::sweep_folders(table.clone(), folders.clone(), disks.clone()));
         spawner.spawn(sweep::sweep_images(
             table.clone(),
-            services.machine.clone(),
             services.versions.clone(),
             disks.clone(),
             keep_images,

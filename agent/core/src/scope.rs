@@ -7,7 +7,6 @@ use std::sync::Arc;
 use orch_api::{Group, NetworkMode, Node, ObjectKey, Service, ServiceInstance, Task, substitute};
 
 use crate::assignment::Assignment;
-use crate::driver::Capabilities;
 use crate::machine::TaskFolders;
 
 pub struct Scope {
@@ -54,7 +53,7 @@ impl Scope {
     }
 
     /// Adds what is particular to one task.
-    pub(crate) fn enter(&mut self, group: &Group, task: &Task, driver: Capabilities, folders: &TaskFolders) {
+    pub(crate) fn enter(&mut self, group: &Group, task: &Task, folders: &TaskFolders) {
         self.set("TASK", &task.name);
         let TaskFolders {
             local, secrets, shared, ..
@@ -66,14 +65,14 @@ impl Scope {
         ] {
             self.set(
                 name,
-                if driver.has_own_filesystem {
+                if task.driver().isolates_files() {
                     inside.into()
                 } else {
                     outside.to_string_lossy()
                 },
             );
         }
-        if driver.has_own_network && group.network.mode == NetworkMode::Bridge {
+        if task.driver().isolates_network() && group.network.mode == NetworkMode::Bridge {
             for (name, number) in group
                 .ports
                 .iter()
@@ -233,13 +232,7 @@ mod tests {
         ] {
             for (task, filled) in group.tasks.iter().zip(filled) {
                 let mut scope = Scope::new(node.clone(), &networks, &assignment, &group);
-                let is_boxed = task.name == "boxed";
-                let driver = Capabilities {
-                    has_own_filesystem: is_boxed,
-                    has_own_network: is_boxed,
-                    ..Capabilities::default()
-                };
-                scope.enter(&group, task, driver, &folders);
+                scope.enter(&group, task, &folders);
                 assert_eq!(scope.fill(written), filled);
                 assert_eq!(scope.fill_own_path("${ORCH_LOCAL_DIR}/${ORCH_INDEX}"), "local/0");
                 // Admission keeps its own list of these names.

@@ -62,7 +62,7 @@ impl Workload {
 
     /// Whether the task listens in a network of its own, to which the node's ports are mapped.
     pub fn is_bridged(&self, task: &Task) -> bool {
-        self.capabilities(task).has_own_network && self.group().network.mode == NetworkMode::Bridge
+        task.driver().isolates_network() && self.group().network.mode == NetworkMode::Bridge
     }
 
     pub(crate) fn rules(&self) -> Rules<'_> {
@@ -80,7 +80,7 @@ impl Workload {
         let mut scope = Scope::new(node, &self.machine.networks, &self.assignment, self.group());
         if let Some(task) = task {
             let folders = TaskFolders::new(&self.machine.allocations, self.uid(), &task.name);
-            scope.enter(self.group(), task, self.capabilities(task), &folders);
+            scope.enter(self.group(), task, &folders);
         }
         scope
     }

@@ -37,7 +37,7 @@ pub(super) async fn fetch(
     };
     let tag = &*task.image;
     let policy = task.docker.pull;
-    if !context.capabilities(task).has_images {
+    if !task.driver().runs_images() {
         return Ok(String::new());
     }
     if policy == PullPolicy::Never || tag.contains('@') {

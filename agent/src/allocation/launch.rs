@@ -49,7 +49,7 @@ pub(super) async fn describe(
     let mut ports = Vec::new();
     for port in &group.ports {
         let mut map = port_map(&scope, port)?;
-        if context.capabilities(task).has_own_network && port.host_network.is_empty() {
+        if task.driver().isolates_network() && port.host_network.is_empty() {
             map.host_ip = services.drivers.address_for_ports(task, map.host_ip).await;
         }
         ports.push(map);

@@ -153,7 +153,7 @@ impl Preparer<'_> {
         let mut helper = None;
         if let Some(process) = users
             .into_iter()
-            .find(|task| !context.capabilities(task).has_own_filesystem && task.user.is_empty())
+            .find(|task| !task.driver().isolates_files() && task.user.is_empty())
         {
             helper = self.owner_of(process).await?.filter(|helper| Some(*helper) != owner);
         }

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use super::listing::VolumeListing;
 use super::mounts::{create_private, mounts_folder};
-use crate::drivers::{Mount, MountSource, capabilities};
+use crate::drivers::{Mount, MountSource};
 use crate::table::SharedTable;
 
 const SOCKET: &str = "csi.sock";
@@ -82,7 +82,7 @@ impl Plugins {
         let socket = self.sockets(allocation).join(index.to_string());
         let volumes = mounts_folder(&self.root, &plugin.id);
         create_private(&socket).and_then(|()| create_private(&volumes))?;
-        if !capabilities(task).has_own_filesystem {
+        if !task.driver().isolates_files() {
             return Ok(HostedPlugin {
                 endpoint: format!("unix://{}", socket.join(SOCKET).display()),
                 mounts: Vec::new(),

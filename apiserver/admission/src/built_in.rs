@@ -1,5 +1,7 @@
 //! The objects that every cluster has.
 
+use std::ops::Range;
+
 use orch_api::wire::Write;
 use orch_api::{Cluster, Kind, Namespace, ObjectKey, ObjectMeta, Release, ResourceVersion, Status, V0_1};
 use orch_authorization::{built_in_bindings, built_in_role, built_in_rules, updated_role};
@@ -70,5 +72,57 @@ pub(crate) fn advance_roles(
             ));
         }
     }
+    bind_new_controllers(admitted, state, context, state.cluster_version()..version)
+}
+
+/// For the controllers that came after the first of these versions. A binding that an administrator deleted stays away.
+fn bind_new_controllers(
+    admitted: &mut Admitted,
+    state: &State,
+    context: &mut Context,
+    versions: Range<&Release>,
+) -> Result<(), Status> {
+    let before = built_in_bindings(versions.start);
+    for mut binding in built_in_bindings(versions.end) {
+        let is_there = state.get(Kind::ClusterRoleBinding, &binding.metadata.key()).is_some();
+        let key = store_key(Kind::ClusterRoleBinding, &binding.metadata.key());
+        if is_there || before.contains(&binding) || admitted.conditions.contains_key(&key) {
+            continue;
+        }
+        stamp(&mut binding.metadata, context);
+        admitted.conditions.insert(key.clone(), None);
+        admitted
+            .operations
+            .push((key, Some(unknown::encode_over(&binding.into(), None)?)));
+    }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use orch_api::{ControllerName, Identity, Time, Uid};
+
+    use super::*;
+
+    #[test]
+    fn a_controller_is_bound_when_the_version_reaches_its_release() {
+        let bound = |from: &str| {
+            let mut admitted = Admitted::default();
+            let mut context = Context {
+                caller: &Identity::ApiServer,
+                fence: None,
+                now: Time::default(),
+                new_uid: &mut Uid::default,
+            };
+            let versions = &from.parse().unwrap()..&V0_1;
+            bind_new_controllers(&mut admitted, &State::default(), &mut context, versions).unwrap();
+            Vec::from_iter(admitted.operations.into_iter().map(|(key, _)| key))
+        };
+        let scheduler = store_key(
+            Kind::ClusterRoleBinding,
+            &ObjectKey::global(ControllerName::Scheduler.as_str()),
+        );
+        assert!(bound("0.0.1").contains(&scheduler));
+        assert_eq!(bound("0.1.0"), [""; 0]);
+    }
 }

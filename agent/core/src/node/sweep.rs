@@ -8,7 +8,6 @@ use orch_api::{Phase, Time, Uid};
 
 use super::disk::{Disk, Disks};
 use crate::clock::is_clock_step;
-use crate::machine::MachineFacts;
 use crate::report::Report;
 use crate::table::{AllocationTable, Row};
 use crate::version::{Version, VersionKey};
@@ -97,7 +96,6 @@ impl ImageSweep {
     /// `keep_for` is the agent's `--keep-images`, and `version` gives the job versions that are at hand.
     pub fn plan(
         table: &AllocationTable,
-        machine: &MachineFacts,
         version: impl Fn(&VersionKey) -> Option<Arc<Version>>,
         disks: &Disks,
         keep_for: Duration,
@@ -129,7 +127,7 @@ impl ImageSweep {
                     .group(&spec.group)
                     .into_iter()
                     .flat_map(|group| &group.tasks);
-                let with_images = tasks.filter(|task| (machine.capabilities)(task).has_images);
+                let with_images = tasks.filter(|task| task.driver().runs_images());
                 images.extend(with_images.map(|task| task.image.clone()));
             }
         }

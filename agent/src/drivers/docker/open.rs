@@ -37,9 +37,6 @@ pub(in crate::drivers) const REGISTRATION: Registration = Registration {
     name: DriverName::Docker,
     title: "Docker",
     capabilities: Capabilities {
-        has_images: true,
-        has_own_filesystem: true,
-        has_own_network: true,
         has_runtime_ids: true,
         can_undo_start: true,
     },

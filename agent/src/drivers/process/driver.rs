@@ -26,9 +26,6 @@ pub(in crate::drivers) const REGISTRATION: Registration = Registration {
     name: DriverName::Process,
     title: "supervisor",
     capabilities: Capabilities {
-        has_images: false,
-        has_own_filesystem: false,
-        has_own_network: false,
         has_runtime_ids: false,
         can_undo_start: false,
     },

@@ -13,7 +13,6 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::opened::OpenDrivers;
-use super::registrations::capabilities;
 use crate::drivers::attempt::{AllocationLabels, AttemptInfo};
 use crate::drivers::driver::{Driver, Waker};
 use crate::drivers::fingerprint::{Fingerprint, Presence, Storage};
@@ -165,7 +164,7 @@ impl Drivers {
             Some(driver) => driver.file_owner(task, allocation_user).await?,
             None => None,
         };
-        let access = if capabilities(task).has_own_filesystem {
+        let access = if task.driver().isolates_files() {
             Access::Mounted
         } else {
             Access::Direct

@@ -6,7 +6,6 @@ use futures::future::join_all;
 use orch_api::Task;
 
 use super::drivers::Drivers;
-use super::registrations::capabilities;
 use crate::drivers::DriverError;
 use crate::drivers::driver::Driver;
 use crate::drivers::images::{Credentials, ImageStore, Listing, Progress};
@@ -24,7 +23,7 @@ impl Drivers {
         credentials: Option<&Credentials>,
         progress: Progress<'_>,
     ) -> Result<(), DriverError> {
-        if !capabilities(task).has_images {
+        if !task.driver().runs_images() {
             return Ok(());
         }
         self.images_for(task)?

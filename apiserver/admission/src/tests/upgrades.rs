@@ -130,10 +130,14 @@ fn the_gate_holds_for_the_servers_own_writes_and_opens_with_the_roles() {
         .admin(Action::Delete, Kind::Role, "developer", json!({}))
         .unwrap();
 
+    let new_controllers = orch_api::ControllerName::ALL
+        .iter()
+        .filter(|name| *name.info().since > V0_1)
+        .count();
     assert_eq!(
         server.advance("0.2.0"),
-        3,
-        "the cluster, and the roles of the collector and the cache"
+        3 + 2 * new_controllers,
+        "the cluster, the roles of the collector and the cache, and a role and a binding for each new controller"
     );
     assert!(names_it(&server, "garbage-collector") && !names_it(&server, "viewer"));
     assert!(outdated_roles(&server.state).is_empty());

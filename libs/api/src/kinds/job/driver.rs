@@ -23,7 +23,8 @@ impl DriverName {
         }
     }
 
-    /// Whether a task has a file tree of its own, and sees of the node's only what is mounted there.
+    /// Whether a task has a file tree of its own, and sees of the node's only what is mounted there. Its folders are
+    /// then at `/local`, `/secrets` and `/alloc`.
     pub fn isolates_files(self) -> bool {
         match self {
             Self::Process => false,
