@@ -228,7 +228,10 @@ fn check_probation<'a>(
             .is_some_and(|own| std::ptr::eq(own, good.group) || own.serves_like(good.group))
             && images::runs(one.allocation, references)
     };
-    match probation::check(probation, good, view.wanted().filter(is_of_it), is_overtaken, context) {
+    // Only the slots that the rollout went by, or it would complete and fail by turns.
+    let open_slots = view.slots.iter().filter(|slot| !slot.is_frozen);
+    let instances = open_slots.flat_map(|slot| slot.wanted()).filter(is_of_it);
+    match probation::check(probation, good, instances, is_overtaken, context) {
         ProbationResult::Continues(probation) => plan.probation = Some(probation),
         ProbationResult::Passed => {}
         ProbationResult::Failed {

@@ -4,6 +4,7 @@ use orch_api::{Allocation, Rollout, RolloutState, StopReason};
 
 use super::group_view::GroupView;
 use super::plan::{RolloutPlan, has_failed};
+use super::probation::has_gone_bad;
 use crate::messages::describe_failure;
 use crate::slots::instance::Instance;
 use crate::slots::slot::Slot;
@@ -31,7 +32,10 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
             .filter(|one| one.is_live() || one.is_held())
             .all(|one| is_healthy(&one))
         && !slots().any(|slot| slot.was_vacated_as(StopReason::Updated));
-    if healthy > 0 && is_through && broken().next().is_none() {
+    // Probation may have blamed an instance of an earlier run, and would do so again at once.
+    let is_culprit = |one: Instance| one.allocation.metadata.name == rollout.failed_allocation && has_gone_bad(&one);
+    let has_culprit = has_failed(rollout) && wanted().any(is_culprit);
+    if healthy > 0 && is_through && !has_culprit && broken().next().is_none() {
         rollout.state = RolloutState::Complete;
         return;
     }

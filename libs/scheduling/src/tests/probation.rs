@@ -78,3 +78,23 @@ fn a_job_that_ran_nothing_starts_with_its_new_version_and_can_still_go_back() {
         );
     }
 }
+
+#[test]
+fn an_instance_on_a_closed_node_fails_a_version_neither_in_its_rollout_nor_after() {
+    let mut harness = Harness::new(&[4, 4], 1).of_type(JobType::System).running();
+    harness.edit_node(0, |node| node.spec.unschedulable = true);
+    harness.set_health_and_settle(0, Health::Unhealthy);
+    assert_eq!(harness.state(), RolloutState::Complete);
+}
+
+#[test]
+fn a_rollout_stays_failed_while_the_instance_that_failed_it_is_there() {
+    let mut harness = Harness::new(&[1, 1], 1).of_type(JobType::System).running();
+    harness.crashes(0, 2);
+    harness.report(0, Phase::Failed, None);
+    // It has no room for a successor, and the other instance takes the new run.
+    harness.edit_node(0, |node| node.status.capacity = Resources::default());
+    harness.controls().run += 1;
+    harness.run();
+    assert_eq!(harness.state(), RolloutState::Failed);
+}
