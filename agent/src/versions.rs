@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_agent_core::{Fetch, Version, VersionKey};
-use orch_api::{JobVersion, Kind};
+use orch_api::{JobVersion, Kind, Resource};
 use orch_backoff::Backoff;
 use orch_client::{ClientError, Request};
 use parking_lot::Mutex;
@@ -92,7 +92,9 @@ async fn fetch_until_done(mut sessions: Sessions, key: &VersionKey, sender: &wat
 
 async fn fetch(session: &Session, key: &VersionKey) -> Result<Version, ClientError> {
     let request = Request::get(Kind::JobVersion.path(&key.object)).timeout(REQUEST_TIMEOUT);
-    let version: JobVersion = session.ask(request).await?;
+    let json: Box<serde_json::value::RawValue> = session.ask(request).await?;
+    let version =
+        JobVersion::from_json(json.get().as_bytes()).map_err(|error| ClientError::Malformed(error.to_string()))?;
     Ok(Version {
         key: key.clone(),
         spec: version.spec.template,

@@ -13,7 +13,7 @@ use crate::{Fields, PageContext};
 const ROUNDS: usize = 10;
 
 pub(crate) async fn on_job(context: &PageContext, key: &ObjectKey, action: &str) -> Result<(), Status> {
-    let job: Job = context.get(Kind::Job, key)?;
+    let job: Job = context.get(key)?;
     let path = Kind::Job.path(key);
     let fields = &context.fields;
     check_identity(context, Kind::Job, &job.metadata)?;
@@ -67,13 +67,13 @@ async fn undo(context: &PageContext, job: &Job) -> Result<(), Status> {
     let seen: u64 = context.fields.required("generation")?;
     let mut earlier = job.clone();
     earlier.metadata.generation = context.fields.required("version")?;
-    let version: Value = context.get(
+    let version = context.get_json(
         Kind::JobVersion,
         &ObjectKey::new(&key.namespace, &earlier.version_name()),
     )?;
     let mut round = 1;
     loop {
-        let live: Value = context.get(Kind::Job, &key)?;
+        let live = context.get_json(Kind::Job, &key)?;
         let Some(mut patch) = history::undo_patch(&live, &version["spec"]["template"]) else {
             return Ok(());
         };
@@ -94,7 +94,7 @@ async fn undo(context: &PageContext, job: &Job) -> Result<(), Status> {
 
 pub(crate) async fn on_node(context: &PageContext, name: &str, action: &str) -> Result<(), Status> {
     let key = ObjectKey::global(name);
-    check_identity(context, Kind::Node, &context.get::<Node>(Kind::Node, &key)?.metadata)?;
+    check_identity(context, Kind::Node, &context.get::<Node>(&key)?.metadata)?;
     let spec = match action {
         "cordon" => controls::cordon(),
         "uncordon" => controls::uncordon(),

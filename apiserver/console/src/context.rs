@@ -83,11 +83,18 @@ impl PageContext {
             .collect()
     }
 
-    /// Gives the object as `T`, which is its own type or plain JSON.
-    pub(crate) fn get<T: DeserializeOwned>(&self, kind: Kind, key: &ObjectKey) -> Result<T, Status> {
+    pub(crate) fn get<R: Resource>(&self, key: &ObjectKey) -> Result<R, Status> {
+        R::from_json(self.entry(R::KIND, key)?.known()).map_err(internal)
+    }
+
+    pub(crate) fn get_json(&self, kind: Kind, key: &ObjectKey) -> Result<serde_json::Value, Status> {
+        decode(self.entry(kind, key)?.known())
+    }
+
+    fn entry(&self, kind: Kind, key: &ObjectKey) -> Result<Arc<Entry>, Status> {
         self.check(Verb::Get, kind, "", key)?;
         let entry = self.host.state().get(kind, key).cloned();
-        decode(entry.ok_or_else(|| Status::not_found(kind, &key.name))?.known())
+        entry.ok_or_else(|| Status::not_found(kind, &key.name))
     }
 
     /// The matches that the user may list. It is refused only if it may list that kind nowhere.
@@ -102,7 +109,10 @@ impl PageContext {
 
     /// Decodes every match, so the filter must leave few.
     pub(crate) fn list<R: Resource>(&self, filter: &Filter) -> Result<Vec<R>, Status> {
-        self.select(filter)?.iter().map(|entry| decode(entry.known())).collect()
+        self.select(filter)?
+            .iter()
+            .map(|entry| R::from_json(entry.known()).map_err(internal))
+            .collect()
     }
 
     /// The summaries of all that the user may list of a kind, in the order of their keys.

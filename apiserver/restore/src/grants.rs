@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use orch_api::{Identity, Kind, ResourceVersion, Status, Text, Token, Uid};
+use orch_api::{Identity, Kind, Resource, ResourceVersion, Status, Text, Token, Uid};
 use orch_authorization::encode_without;
 use orch_state::{Entry, Filter, State, given_by, store_key};
 
@@ -58,7 +58,7 @@ impl RestoredGrants {
     }
 
     pub(crate) fn drop_token(&self, value: &[u8]) {
-        let token = serde_json::from_slice::<Token>(value).ok();
+        let token = Token::from_json(value).ok();
         self.seen()
             .dropped_tokens
             .extend(token.map(|token| (token.metadata.name, token.metadata.uid)));

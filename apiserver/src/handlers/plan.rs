@@ -85,7 +85,7 @@ pub(crate) async fn job(
         .dry_run(true)
         .one_with(write, &options)
         .await?;
-    let job: Job = parse(&written.json())?;
+    let job = Job::from_json(&written.json()).map_err(|error| Status::new(Reason::InternalError, error.to_string()))?;
     check_size(&reader.state(), &job)?;
 
     let permit = planner.permit().await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use http::Method;
 use orch_api::wire::{Action, Preconditions, Write};
-use orch_api::{Allocation, Group, Job, Kind, Reason, ResourceVersion, Status, Uid, Verb};
+use orch_api::{Allocation, Group, Job, Kind, Reason, Resource, ResourceVersion, Status, Uid, Verb};
 use orch_authorization::Access;
 use orch_field_management::{PatchFormat, WriteOptions};
 use orch_state::Filter;
@@ -89,7 +89,8 @@ pub(crate) async fn set(
     };
     context.audit.write(&write.key.name, dry_run);
     let written = writer.dry_run(dry_run).one_with(write, &options).await?;
-    answer(&reader, &context, &parse(&written.json())?)
+    let job = Job::from_json(&written.json()).map_err(|error| Status::new(Reason::InternalError, error.to_string()))?;
+    answer(&reader, &context, &job)
 }
 
 enum Right {

@@ -49,7 +49,7 @@ pub(crate) async fn check(store: &Store, data_dir: &Path) -> Result<(), StoreErr
     let stored = page
         .iter()
         .flatten()
-        .find_map(|record| serde_json::from_slice::<Cluster>(&record.value).ok());
+        .find_map(|record| Cluster::from_json(&record.value).ok());
     let Some(start) = stored.map(|cluster| line_start(cluster.metadata.uid)) else {
         return Ok(());
     };

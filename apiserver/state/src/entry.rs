@@ -105,7 +105,7 @@ impl Entry {
 
     /// `R` must be its kind.
     pub fn decoded<R: Resource>(&self) -> Option<R> {
-        serde_json::from_slice(self.known()).ok()
+        R::from_json(self.known()).ok()
     }
 
     /// The value that a field selector compares.

@@ -1,7 +1,7 @@
 //! Logs what became of a controller's writes.
 
 use orch_api::wire::{Action, Batch, BatchReply, Write};
-use orch_api::{ControllerName, Event, Kind};
+use orch_api::{ControllerName, Event, Kind, Resource};
 use orch_client::ClientError;
 
 /// `spans` has that of the reconcile behind each transaction, or is empty.
@@ -44,7 +44,7 @@ fn created_event(write: &Write) -> Option<Event> {
     if write.action != Action::Create || write.resource != Kind::Event {
         return None;
     }
-    serde_json::from_str(write.body.as_ref()?.get()).ok()
+    Event::from_json(write.body.as_ref()?.get().as_bytes()).ok()
 }
 
 #[cfg(test)]

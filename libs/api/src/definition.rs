@@ -21,10 +21,14 @@ pub(crate) trait Definition {
 }
 
 /// What `object!` implements. Other crates use `Resource`, which follows from it.
-pub trait KindStruct {
+pub trait KindStruct: Sized {
     const OF_KIND: Kind;
 
     fn object_meta(&self) -> &ObjectMeta;
+
+    fn read_json(json: &[u8]) -> serde_json::Result<Self>;
+
+    fn write_json(&self) -> serde_json::Result<Box<serde_json::value::RawValue>>;
 
     /// Takes the status of `other` or, with None, an empty one. Does nothing for a kind that has none.
     fn replace_status(&mut self, _other: Option<&Self>) {}
@@ -64,6 +68,16 @@ macro_rules! object {
 
             fn object_meta(&self) -> &$crate::ObjectMeta {
                 &self.metadata
+            }
+
+            #[inline(never)]
+            fn read_json(json: &[u8]) -> serde_json::Result<Self> {
+                serde_json::from_slice(json)
+            }
+
+            #[inline(never)]
+            fn write_json(&self) -> serde_json::Result<Box<serde_json::value::RawValue>> {
+                serde_json::value::to_raw_value(self)
             }
 
             $($methods)*

@@ -6,10 +6,12 @@ use http::{HeaderValue, Method};
 use orch_api::wire::{AGENT_LOCATION_HEADER, BATCH_PATH, Batch, BatchReply, SERVERS_HEADER, VERSION_HEADER};
 use orch_api::{ObjectKey, Reason, Resource, Status, VERSION};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use crate::connection::{Connection, Connector};
 use crate::error::chain;
+use crate::request::decode;
 use crate::{ClientError, Request, Response, ServerUrl};
 
 const RETRIES_WHEN_BUSY: u32 = 5;
@@ -243,26 +245,27 @@ impl Client {
     }
 
     pub async fn get<R: Resource>(&self, key: &ObjectKey) -> Result<R, ClientError> {
-        self.send(Request::get(R::KIND.path(key))).await?.json().await
+        self.send(Request::get(R::KIND.path(key))).await?.object().await
     }
 
     /// Lists a namespace, or all of them if it is empty. Either selector may be empty.
     pub async fn list<R: Resource>(&self, namespace: &str, labels: &str, fields: &str) -> Result<Vec<R>, ClientError> {
         let request = Request::get(R::KIND.path(&ObjectKey::new(namespace, "")));
         let request = request.query("labelSelector", labels).query("fieldSelector", fields);
-        Ok(self.send(request).await?.json::<List<R>>().await?.items)
+        let list: List<Box<RawValue>> = self.send(request).await?.json().await?;
+        list.items.iter().map(|item| decode(item.get().as_bytes())).collect()
     }
 
     pub async fn create<R: Resource>(&self, object: &R) -> Result<R, ClientError> {
         let collection = R::KIND.path(&ObjectKey::new(&object.metadata().namespace, ""));
-        self.send(Request::post(collection).json(object)).await?.json().await
+        self.send(Request::post(collection).json(object)).await?.object().await
     }
 
     /// Replaces all but the status, unless the object has changed since it was read.
     pub async fn update<R: Resource>(&self, object: &R) -> Result<R, ClientError> {
         self.send(Request::new(Method::PUT, R::KIND.path(&object.metadata().key())).json(object))
             .await?
-            .json()
+            .object()
             .await
     }
 
@@ -270,7 +273,7 @@ impl Client {
     pub async fn patch<R: Resource>(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<R, ClientError> {
         self.send(Request::new(Method::PATCH, R::KIND.path(key)).merge_patch(patch))
             .await?
-            .json()
+            .object()
             .await
     }
 
@@ -278,7 +281,7 @@ impl Client {
     pub async fn patch_status<R: Resource>(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<R, ClientError> {
         self.send(Request::new(Method::PATCH, R::KIND.path(key) + "/status").merge_patch(patch))
             .await?
-            .json()
+            .object()
             .await
     }
 

@@ -8,6 +8,7 @@ use futures::{Stream, TryStreamExt};
 use http::Method;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
+use orch_api::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
@@ -188,7 +189,15 @@ impl Response {
         }
     }
 
+    pub async fn object<R: Resource>(self) -> Result<R, ClientError> {
+        decode(&self.bytes().await?)
+    }
+
     pub async fn json<T: DeserializeOwned>(self) -> Result<T, ClientError> {
         serde_json::from_slice(&self.bytes().await?).map_err(|error| ClientError::Malformed(error.to_string()))
     }
+}
+
+pub(crate) fn decode<R: Resource>(json: &[u8]) -> Result<R, ClientError> {
+    R::from_json(json).map_err(|error| ClientError::Malformed(error.to_string()))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orch_api::{Event, FieldSelector, Identity, Kind, Object};
+use orch_api::{Event, FieldSelector, Identity, Kind, Object, Resource};
 use orch_state::{Entry, Filter, State};
 
 use crate::context::Context;
@@ -30,7 +30,7 @@ pub(crate) fn repeated<'a>(state: &'a State, context: &Context, new: &Event) -> 
         .select(&similar)
         .filter(|entry| memchr::memmem::find(&entry.json, &message).is_some());
     let mut event = candidates
-        .filter_map(|entry| serde_json::from_slice::<Event>(&entry.json).ok())
+        .filter_map(|entry| Event::from_json(&entry.json).ok())
         .find(|old| {
             (&old.involved_object, old.r#type, &old.message, &old.source)
                 == (about, new.r#type, &new.message, &new.source)

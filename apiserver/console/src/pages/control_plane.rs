@@ -111,7 +111,7 @@ fn versions(context: &PageContext, members: &[Member]) -> Markup {
         .map(|member| member.spec.version.to_string());
     let content = html! {
         dl.facts.padded {
-            @if let Ok(Cluster { metadata, spec, status, .. }) = context.get(Kind::Cluster, &Cluster::key()) {
+            @if let Ok(Cluster { metadata, spec, status, .. }) = context.get(&Cluster::key()) {
                 dt { "Cluster" }
                 dd {
                     (status.version.map_or("none yet".into(), |version| version.to_string()))
@@ -142,7 +142,7 @@ fn spread(versions: impl Iterator<Item = String>) -> Markup {
 }
 
 fn keyring(context: &PageContext) -> Markup {
-    let content = match context.get::<Keyring>(Kind::Keyring, &Keyring::key()) {
+    let content = match context.get::<Keyring>(&Keyring::key()) {
         Ok(Keyring { status, .. }) if !status.keys.is_empty() => table(
             &["Key", "State", "Wrapped by", ">Created"],
             &html! {

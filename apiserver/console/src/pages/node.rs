@@ -21,7 +21,7 @@ use crate::parts::widgets::{Share, card, metadata, percent};
 use crate::{PageContext, paths};
 
 pub(crate) fn page(context: &PageContext, name: &str) -> Result<Page, Status> {
-    let node: Node = context.get(Kind::Node, &ObjectKey::global(name))?;
+    let node: Node = context.get(&ObjectKey::global(name))?;
     let state = State::of_node(&node);
     let forms = Forms {
         context,
@@ -153,7 +153,7 @@ pub(crate) async fn usage(context: &PageContext, name: &str) -> Result<Response,
     let Usage { total, .. } = context
         .send(Method::GET, &(Kind::Node.path(&key) + "/usage"), &())
         .await?;
-    let capacity = context.get::<Node>(Kind::Node, &key)?.status.capacity;
+    let capacity = context.get::<Node>(&key)?.status.capacity;
     let [cpu, memory] = Share::both(total, capacity);
     let samples = json!({
         "cpu": {"percent": percent(total.cpu.0, capacity.cpu.0), "text": cpu.text},

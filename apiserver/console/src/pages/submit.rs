@@ -21,7 +21,7 @@ const MOST_PROBLEMS: usize = 30;
 pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
     let yaml = match context.fields.text("job").split_once('/') {
         Some((namespace, name)) => orch_yaml::to_yaml(&patch::user_fields(
-            &context.get(Kind::Job, &ObjectKey::new(namespace, name))?,
+            &context.get_json(Kind::Job, &ObjectKey::new(namespace, name))?,
         )),
         // Its first line is about orchctl.
         None => starter_job("example", None)

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{Allocation, ConditionType, Job, Kind, Liveness, Node, NodeName, Object, StopReason};
+use orch_api::{Allocation, ConditionType, Job, Kind, Liveness, Node, NodeName, Object, Resource, StopReason};
 
 use crate::cache::Cache;
 use crate::controller::{Change, Context, Controller, Decision};
@@ -86,7 +86,7 @@ fn is_part_of_placing(write: &Write) -> bool {
             StopReason::Preempted | StopReason::Updated | StopReason::Evicted
         )
     };
-    let written = || serde_json::from_str(write.body.as_ref()?.get()).ok();
+    let written = || Allocation::from_json(write.body.as_ref()?.get().as_bytes()).ok();
     write.resource == Kind::Allocation && (write.action == Action::Create || written().is_some_and(gives_way))
 }
 

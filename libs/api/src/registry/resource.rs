@@ -29,6 +29,11 @@ pub trait Resource:
         self.object_meta()
     }
 
+    /// As `serde_json::from_slice`, which would compile the kind's decoder again in each crate that called it.
+    fn from_json(json: &[u8]) -> serde_json::Result<Self> {
+        Self::read_json(json)
+    }
+
     /// One cell for each of `INFO.columns`.
     fn cells(&self, now: Time) -> Vec<String>;
 
@@ -42,7 +47,7 @@ pub trait Resource:
         }
         let mut json = json!(self);
         Self::KIND.withhold(&mut json, release);
-        serde_json::from_value(json).unwrap_or(self)
+        Self::from_json(json.to_string().as_bytes()).unwrap_or(self)
     }
 }
 

@@ -92,18 +92,28 @@ impl Write {
         }
     }
 
+    fn of_object<R: Resource>(action: Action, object: &R) -> Self {
+        Self {
+            action,
+            resource: R::KIND,
+            key: object.metadata().key(),
+            body: object.write_json().ok(),
+            preconditions: Preconditions::default(),
+        }
+    }
+
     pub fn create<R: Resource>(object: &R) -> Self {
-        Self::new(Action::Create, R::KIND, object.metadata().key(), object)
+        Self::of_object(Action::Create, object)
     }
 
     /// Replaces all but the status, unless the object has changed since it was read.
     pub fn update<R: Resource>(object: &R) -> Self {
-        Self::new(Action::Update, R::KIND, object.metadata().key(), object)
+        Self::of_object(Action::Update, object)
     }
 
     /// Replaces the status, unless the object has changed since it was read.
     pub fn update_status<R: Resource>(object: &R) -> Self {
-        Self::new(Action::UpdateStatus, R::KIND, object.metadata().key(), object)
+        Self::of_object(Action::UpdateStatus, object)
     }
 
     /// Deletes the object, unless it has changed since it was read.

@@ -31,7 +31,7 @@ pub(super) fn panel(context: &PageContext, job: &Job) -> Markup {
     if name.is_empty() {
         return html! {};
     }
-    let allocation = context.get::<Allocation>(Kind::Allocation, &ObjectKey::new(&job.metadata.namespace, name));
+    let allocation = context.get::<Allocation>(&ObjectKey::new(&job.metadata.namespace, name));
     html! {
         aside.log #log aria-label="Log" {
             header {
@@ -49,7 +49,7 @@ pub(super) fn panel(context: &PageContext, job: &Job) -> Markup {
 }
 
 fn output(context: &PageContext, job: &Job, allocation: &Allocation) -> Markup {
-    let version = context.get::<JobVersion>(Kind::JobVersion, &allocation.version_key());
+    let version = context.get::<JobVersion>(&allocation.version_key());
     let spec = version.as_ref().map_or(&job.spec, |version| &version.spec.template);
     let tasks = spec.group(&allocation.spec.group).map_or(&[][..], |group| &group.tasks);
     let named = tasks.iter().find(|task| task.name == context.fields.text("task"));

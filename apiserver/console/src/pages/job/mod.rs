@@ -24,7 +24,7 @@ use crate::parts::widgets::metadata;
 use crate::{PageContext, paths};
 
 pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Status> {
-    let job: Job = context.get(Kind::Job, key)?;
+    let job: Job = context.get(key)?;
     let nearby = |kind| Filter::all(kind).with(FieldSelector::NAMESPACE, &key.namespace);
     let own = |kind| nearby(kind).with("spec.job", &key.name);
     let allocations = context.select(&own(Kind::Allocation)).ok();
@@ -77,11 +77,7 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Statu
 
 /// What `orchctl why` says.
 fn explanation(context: &PageContext, job: &Job, tone: Tone) -> Markup {
-    let find = |name| {
-        context
-            .get(Kind::Job, &ObjectKey::new(&job.metadata.namespace, name))
-            .ok()
-    };
+    let find = |name| context.get(&ObjectKey::new(&job.metadata.namespace, name)).ok();
     let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
     let search = context.host.state().conflicts(&job.metadata.key());
     let found = search();
