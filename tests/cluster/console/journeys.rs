@@ -1,4 +1,6 @@
 //! What people do, in a real browser.
+//!
+//! These run alone: Chromium fails a request with `ERR_NETWORK_CHANGED` when another test starts or ends a container.
 
 use orch_api::{Job, Node, ObjectKey, Phase};
 use serde_json::{Value, json};
@@ -11,7 +13,7 @@ use crate::security::callers::{bearer, object};
 const MARKUP: &str = "</pre></dd></textarea><img src=x onerror=alert(1)><b class=injected>";
 
 #[tokio::test]
-#[ignore = "needs chromium and chromedriver"]
+#[ignore = "needs chromium, chromedriver and the machine to itself"]
 async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
     let mut cluster = Cluster::with_agents(2).await;
     let browser = Browser::start(&cluster.sandbox).await;
@@ -118,7 +120,7 @@ async fn an_operator_submits_a_job_reads_its_log_and_drains_its_node() {
 }
 
 #[tokio::test]
-#[ignore = "needs chromium and chromedriver"]
+#[ignore = "needs chromium, chromedriver and the machine to itself"]
 async fn a_viewer_gets_around_by_keyboard_changes_nothing_and_is_signed_out_by_a_revocation() {
     let cluster = Cluster::with_agents(1).await;
     cluster.launch(&cluster.sleeper("web", 1)).await;
