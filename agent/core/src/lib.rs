@@ -4,11 +4,13 @@
 //! - [`AllocationTable`] has what the cluster has said of each allocation, beside what is true on the node.
 //! - A [`Runner`] decides all that happens to one allocation. What it stores is a [`Record`].
 //! - [`node`] decides for the node as a whole: what to resume, what to clear away, and what to tell the cluster.
+//! - [`inputs`] decides what a task is given of its secrets and config maps, and [`volumes`] what becomes of its data.
 
 mod assignment;
 mod attempt;
 mod clock;
 mod driver;
+pub mod inputs;
 mod machine;
 pub mod node;
 mod record;
@@ -19,6 +21,7 @@ mod signal;
 mod table;
 mod text;
 mod version;
+pub mod volumes;
 mod workload;
 
 pub use assignment::Assignment;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orch_api::{Group, JobType, NetworkMode, Node, Task, Uid};
+use orch_api::{Bug, Group, JobType, NetworkMode, Node, Task, Uid};
 
 use crate::assignment::Assignment;
 use crate::driver::Capabilities;
@@ -67,7 +67,7 @@ impl Workload {
 
     pub(crate) fn rules(&self) -> Rules<'_> {
         let group = self.group();
-        let replaceable = group.disconnect.replace && !group.is_exclusive();
+        let replaceable = (group.disconnect.replace && !group.is_exclusive()) || Bug::RebootResumesUnasked.is_planted();
         Rules {
             job_type: self.job_type(),
             restart: &group.restart,

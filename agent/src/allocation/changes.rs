@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
+use orch_agent_core::inputs::Notice;
 use orch_agent_core::{ChangeAgenda, Cues, Event, Signal, TaskId};
 use orch_api::EventType::{Normal, Warning};
 use orch_api::{ChangeAction, OnChange};
@@ -15,7 +16,7 @@ use super::context::{Context, once_answered};
 use super::prepare::adopt_inputs;
 use crate::causes::chain;
 use crate::clock::{instant_of, monotonic};
-use crate::templates::{Notice, TaskInputs};
+use crate::templates::TaskInputs;
 
 const LONGEST_COMMAND: Duration = Duration::from_secs(60);
 

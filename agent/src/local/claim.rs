@@ -7,12 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{FolderUse, Uid, VolumePhase};
+use orch_agent_core::volumes::Owner;
+use orch_api::{FolderUse, Uid};
 use rustix::fs::AtFlags;
 use rustix::process::{getegid, geteuid};
 
 use super::node::LocalVolumes;
-use super::store::{Locked, Owner, Store};
+use super::store::{Locked, Store};
 use super::tree;
 use crate::confined::Confined;
 use crate::drivers::ALLOCATION_NUMBERS;
@@ -58,26 +59,8 @@ pub(crate) async fn claim(
 }
 
 fn obstacle(volumes: &LocalVolumes, id: Uid, allocation: Uid) -> Option<String> {
-    let record = volumes.store.get_whole(id);
-    if record.as_ref().is_some_and(|record| record.user == allocation) {
-        return None;
-    }
-    let Some(volume) = volumes.listed(id) else {
-        return Some("the cluster has not listed it for this node".into());
-    };
-    let is_here = volume.folder().is_some_and(|(_, is)| {
-        is.node == volumes.node && record.as_ref().is_some_and(|record| record.identity.moves >= is.moves)
-    });
-    Some(match record {
-        _ if volume.metadata.deletion_timestamp.is_some() => "it is being deleted".into(),
-        _ if volume.is_moving() => "it is moving".into(),
-        Some(record) if is_here && volume.status.phase == VolumePhase::Ready => {
-            return volumes
-                .is_in_use(record.user)
-                .then(|| "another allocation has it".into());
-        }
-        _ if volume.status.message.is_empty() => "it is not ready".into(),
-        _ => volume.status.message.clone(),
+    volumes.decide(id, volumes.listed(id).as_deref(), |folder| {
+        folder.obstacle_for(allocation)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use orch_agent_core::shorten;
-use orch_api::{Kind, Uid, UnlistedFolder, Volume};
+use orch_api::{Kind, Uid, Volume};
 use orch_client::{ClientError, Request};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -21,17 +21,6 @@ pub(super) struct Folder {
     pub volumes: Arc<LocalVolumes>,
     pub id: Uid,
     pub listing: Listing,
-}
-
-pub(super) fn identity_of(volume: &Volume, moves: u32) -> UnlistedFolder {
-    let metadata = &volume.metadata;
-    let folder = volume.spec.folder.as_deref().cloned().unwrap_or_default();
-    UnlistedFolder {
-        namespace: metadata.namespace.to_string(),
-        name: metadata.name.to_string(),
-        folder,
-        moves,
-    }
 }
 
 impl Folder {

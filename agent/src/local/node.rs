@@ -1,8 +1,8 @@
 //! The node's local volumes, beside what the cluster says of them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use orch_agent_core::volumes::{LocalFolder, unlisted_folders};
 use orch_api::{NodeName, Uid, UnlistedFolder, Volume};
 
 use super::store::Store;
@@ -10,9 +10,6 @@ use crate::session::Sessions;
 use crate::table::SharedTable;
 use crate::tenancy::ServedNamespaces;
 use crate::volumes::VolumeListing;
-
-/// Keeps the Node well below the largest object. The rest are reported as these are listed.
-const MOST_UNLISTED: usize = 500;
 
 pub(crate) struct LocalVolumes {
     pub node: NodeName,
@@ -45,24 +42,29 @@ impl LocalVolumes {
         self.table.lock().is_active(user)
     }
 
-    /// The folders here that the cluster is not known to have a record of, or has on another node though this copy is
-    /// as recent. Nothing erases these.
+    /// Decides on the folder as it is now. `volume` is what the cluster lists of it.
+    pub(super) fn decide<T>(&self, id: Uid, volume: Option<&Volume>, decide: impl FnOnce(LocalFolder) -> T) -> T {
+        let record = self.store.get(id);
+        let record = record.as_ref();
+        decide(LocalFolder {
+            here: &self.node,
+            record,
+            is_whole: record.is_some_and(|record| record.copy.is_none()) && self.store.data(id).is_dir(),
+            is_in_use: record.is_some_and(|record| self.is_in_use(record.user)),
+            volume,
+        })
+    }
+
+    /// For the Node's status.
     pub(crate) fn unlisted(&self) -> Vec<UnlistedFolder> {
-        let mut folders = self.store.whole();
-        if self.listing.is_listed() {
-            let listed = self.listing.listed.borrow();
-            let known: HashMap<_, _> = listed
-                .values()
-                .filter_map(|one| one.folder())
-                .map(|(folder, is)| (folder.id, is))
-                .collect();
-            folders.retain(|one| {
-                known
-                    .get(&one.folder.id)
-                    .is_none_or(|is| is.node != self.node && is.moves <= one.moves)
-            });
+        let records = self.store.all();
+        if !self.listing.is_listed() {
+            return unlisted_folders(&self.node, &records, []);
         }
-        folders.truncate(MOST_UNLISTED);
-        folders
+        unlisted_folders(
+            &self.node,
+            &records,
+            self.listing.listed.borrow().values().map(Arc::as_ref),
+        )
     }
 }

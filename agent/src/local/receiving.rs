@@ -5,6 +5,7 @@ use std::io::{self, BufReader};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use orch_agent_core::volumes::{CopyProgress, FolderRecord, new_copy};
 use orch_api::{Bytes, Kind, Status, Volume, VolumePhase};
 use orch_client::{ClientError, Request, Response};
 use serde_json::json;
@@ -13,9 +14,9 @@ use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
 use super::error::LocalError;
-use super::folder::{Folder, identity_of};
+use super::folder::Folder;
 use super::sending::Proof;
-use super::store::{Locked, Progress, Record};
+use super::store::Locked;
 use super::{archive, tree};
 use crate::session::REQUEST_TIMEOUT;
 
@@ -35,30 +36,13 @@ pub(super) async fn receive(folder: &Folder, volume: &Volume) -> Result<(), Loca
         .map_err(LocalError::Unmet)?;
     let local = &folder.volumes.store;
     let generation = volume.metadata.generation;
-    let moves = volume.folder().map_or(0, |(_, is)| is.moves.saturating_add(1));
-    let earlier = local
-        .get(folder.id)
-        .filter(|record| record.identity.moves == moves)
-        .and_then(|record| record.copy);
-    let progress = match earlier.filter(|copy| copy.generation == generation) {
-        Some(progress) => progress,
-        None => {
-            folder.erase().await?;
-            let progress = Progress {
-                generation,
-                ..Progress::default()
-            };
-            let record = Record {
-                identity: identity_of(volume, moves),
-                copy: Some(progress),
-                ..Record::default()
-            };
-            local
-                .with(folder.id, |locked| locked.create().and_then(|()| locked.save(record)))
-                .await?;
-            progress
-        }
-    };
+    if let Some(record) = new_copy(local.get(folder.id).as_ref(), volume) {
+        folder.erase().await?;
+        local
+            .with(folder.id, |locked| locked.create().and_then(|()| locked.save(record)))
+            .await?;
+    }
+    let progress = local.get(folder.id).and_then(|record| record.copy).unwrap_or_default();
     if !progress.is_proven {
         copy(folder, volume, progress).await?;
         folder.show("comparing the copy with its source").await;
@@ -105,7 +89,7 @@ async fn next_chunk(response: &mut Response) -> Result<Option<bytes::Bytes>, Loc
         .map_err(silent)??)
 }
 
-async fn copy(folder: &Folder, volume: &Volume, progress: Progress) -> Result<(), LocalError> {
+async fn copy(folder: &Folder, volume: &Volume, progress: CopyProgress) -> Result<(), LocalError> {
     let mut response = ask(folder, volume, Some(progress.entries)).await?;
     let received = AtomicU64::new(0);
     let (reader, writer) = io::pipe()?;
@@ -156,7 +140,7 @@ async fn copy(folder: &Folder, volume: &Volume, progress: Progress) -> Result<()
 }
 
 /// The files become durable before the record that counts them.
-fn checkpoint(locked: &Locked, progress: Progress) -> io::Result<()> {
+fn checkpoint(locked: &Locked, progress: CopyProgress) -> io::Result<()> {
     rustix::fs::syncfs(File::open(locked.folder())?)?;
     locked.change(|record| record.copy = Some(progress))
 }
@@ -196,7 +180,7 @@ async fn prove(folder: &Folder, volume: &Volume) -> Result<(), LocalError> {
             "the copy differs from its source, and is made again".into(),
         ));
     }
-    let prove = move |record: &mut Record| {
+    let prove = move |record: &mut FolderRecord| {
         record.owners = if is_root { owners } else { Vec::new() };
         if let Some(copy) = &mut record.copy {
             copy.is_proven = true;

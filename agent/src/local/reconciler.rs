@@ -1,9 +1,10 @@
-//! Does with one folder what its Volume asks of this node. It never makes an empty folder in place of a missing one.
+//! Does with one folder what its Volume asks of this node.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{Bytes, Kind, Reason, Uid, Volume, VolumePhase};
+use orch_agent_core::volumes::{FolderRecord, FolderStep};
+use orch_api::{Bytes, Kind, Reason, Uid, UnlistedFolder, Volume};
 use orch_backoff::Backoff;
 use orch_client::Request;
 use serde::de::IgnoredAny;
@@ -11,9 +12,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::error::LocalError;
-use super::folder::{Folder, Listing, identity_of};
+use super::folder::{Folder, Listing};
 use super::node::LocalVolumes;
-use super::store::{Locked, Record};
+use super::store::Locked;
 use super::{receiving, tree};
 use crate::causes::{RetryLog, chain};
 use crate::session::REQUEST_TIMEOUT;
@@ -88,109 +89,57 @@ pub(super) async fn run(volumes: Arc<LocalVolumes>, id: Uid, mut listing: Listin
 impl Reconciler {
     /// Returns when to look again, though nothing has changed.
     async fn reconcile(&mut self, volume: Option<&Volume>) -> Result<Option<Duration>, LocalError> {
-        let record = match self.folder.volumes.store.get(self.folder.id) {
-            None if volume.is_some() => self.folder.volumes.store.with(self.folder.id, Locked::reload).await?,
-            known => known,
-        };
-        let Some((volume, (folder, is))) = volume.and_then(|one| Some((one, one.folder()?))) else {
-            // Its source keeps the data until this node has taken the copy into use.
-            if record.is_some_and(|record| record.copy.is_some()) {
-                self.folder.erase().await?;
-            }
-            return Ok(None);
-        };
-        let here = &self.folder.volumes.node;
-        let is_deleted = volume.metadata.deletion_timestamp.is_some();
-        let is_outdated = record
-            .as_ref()
-            .is_none_or(|record| record.copy.is_some() || record.identity.moves < is.moves);
-        let is_newer = record.as_ref().is_some_and(|record| record.identity.moves > is.moves);
-        if is.node == *here && is_deleted {
+        let Folder { volumes, id, .. } = &self.folder;
+        if volume.is_some() && volumes.store.get(*id).is_none() {
+            volumes.store.with(*id, Locked::reload).await?;
+        }
+        let step = volumes.decide(*id, volume, |folder| folder.next_step());
+        if let FolderStep::Erase(_) = step {
             self.folder.erase().await?;
-            self.folder
-                .report(volume, json!({"phase": VolumePhase::Deleted}))
-                .await?;
-        } else if is.node == *here {
-            return self.keep(volume, record).await.map(Some);
-        } else if !is_outdated && folder.node == *here && !is_deleted && is_newer {
-            // The store was restored to the middle of a move that has ended since.
-            self.folder
-                .report(volume, json!({"phase": VolumePhase::Creating}))
-                .await?;
-        } else if !is_outdated {
-            return Err(LocalError::Unmet(
-                "it has a copy that is no older than the one in use".into(),
-            ));
-        } else if folder.node == *here && !is_deleted {
-            receiving::receive(&self.folder, volume).await?;
-        } else if is_deleted || (volume.status.phase == VolumePhase::Ready && volume.status.message.is_empty()) {
-            self.folder.erase().await?;
-            let others = Vec::from_iter(is.left_on.iter().filter(|node| *node != here));
-            if others.len() < is.left_on.len() {
-                self.folder
-                    .report(volume, json!({"folder": {"leftOn": others}}))
-                    .await?;
+        }
+        let Some(volume) = volume else { return Ok(None) };
+        match step {
+            FolderStep::Own(identity) => {
+                volumes.store.with(*id, |locked| own(locked, identity)).await?;
+                return Ok(Some(Duration::ZERO));
             }
+            FolderStep::Measure => return self.report_size(volume).await.map(Some),
+            FolderStep::Invite => {
+                let invitation = Request::post(Kind::Volume.path(&volume.metadata.key()) + "/archive");
+                // The Volume's message already says that it waits for the other node.
+                let _ = self
+                    .folder
+                    .session()?
+                    .ask::<IgnoredAny>(invitation.timeout(REQUEST_TIMEOUT))
+                    .await;
+                return Ok(Some(INVITATION_INTERVAL));
+            }
+            FolderStep::Receive => receiving::receive(&self.folder, volume).await?,
+            FolderStep::Report(status) | FolderStep::Erase(Some(status)) => self.folder.report(volume, status).await?,
+            FolderStep::Missing => {
+                let key = volume.metadata.key();
+                return Err(LocalError::Unmet(format!(
+                    "{} is missing or out of date; move it back in one piece, or start empty with `orchctl volume release {} -n {}`",
+                    volumes.store.folder(*id).display(),
+                    key.name,
+                    key.namespace
+                )));
+            }
+            FolderStep::KeepRival => {
+                return Err(LocalError::Unmet(
+                    "it has a copy that is no older than the one in use".into(),
+                ));
+            }
+            FolderStep::Erase(None) | FolderStep::Nothing => {}
         }
         Ok(None)
     }
 
-    /// This is the volume's node.
-    async fn keep(&mut self, volume: &Volume, record: Option<Record>) -> Result<Duration, LocalError> {
-        let local = self.folder.volumes.store.clone();
-        let is = volume.status.folder.as_deref().cloned().unwrap_or_default();
-        let moves = record.as_ref().map_or(is.moves, |record| record.identity.moves);
-        let whole = Record {
-            identity: identity_of(volume, moves),
-            copy: None,
-            ..record.clone().unwrap_or_default()
-        };
-        let is_here = match &record {
-            None => volume.status.phase == VolumePhase::Pending,
-            Some(Record { copy: Some(copy), .. }) => copy.is_proven && moves == is.moves,
-            Some(_) => local.get_whole(self.folder.id).is_some() && moves >= is.moves,
-        };
-        if !is_here {
-            let key = volume.metadata.key();
-            return Err(LocalError::Unmet(format!(
-                "{} is missing or out of date; move it back in one piece, or start empty with `orchctl volume release {} -n {}`",
-                local.folder(self.folder.id).display(),
-                key.name,
-                key.namespace
-            )));
-        }
-        if record.as_ref() != Some(&whole) {
-            let save = move |locked: &Locked| match locked.record() {
-                Some(_) => locked.change(|record| {
-                    record.identity = whole.identity;
-                    record.copy = None;
-                }),
-                None => locked.create().and_then(|()| locked.save(whole)),
-            };
-            local.with(self.folder.id, save).await?;
-        }
-        if volume.destination().is_some() {
-            let invitation = Request::post(Kind::Volume.path(&volume.metadata.key()) + "/archive");
-            // The Volume's message already says that it waits for the other node.
-            let _ = self
-                .folder
-                .session()?
-                .ask::<IgnoredAny>(invitation.timeout(REQUEST_TIMEOUT))
-                .await;
-            return Ok(INVITATION_INTERVAL);
-        }
-        // A task need not wait for a long measurement.
-        if volume.status.phase != VolumePhase::Ready || !volume.status.message.is_empty() || moves != is.moves {
-            self.folder
-                .report(
-                    volume,
-                    json!({"phase": VolumePhase::Ready, "message": null, "folder": {"moves": moves}}),
-                )
-                .await?;
-            return Ok(MEASURE_INTERVAL);
-        }
+    /// Returns when to measure it again.
+    async fn report_size(&mut self, volume: &Volume) -> Result<Duration, LocalError> {
         let Measured { size, due } = self.measure().await?;
-        if is.size.is_none_or(|shown| shown.0.abs_diff(size.0) > shown.0 / 20) {
+        let shown = volume.folder().and_then(|(_, is)| is.size);
+        if shown.is_none_or(|shown| shown.0.abs_diff(size.0) > shown.0 / 20) {
             self.folder.report(volume, json!({"folder": {"size": size}})).await?;
         }
         Ok(due.saturating_duration_since(Instant::now()))
@@ -208,4 +157,16 @@ impl Reconciler {
         let due = began + MEASURE_INTERVAL.max(began.elapsed() * 100);
         Ok(*self.measured.insert(Measured { size: Bytes(size), due }))
     }
+}
+
+fn own(locked: &Locked, identity: UnlistedFolder) -> std::io::Result<()> {
+    let earlier = locked.record();
+    if earlier.is_none() {
+        locked.create()?;
+    }
+    locked.save(FolderRecord {
+        identity,
+        copy: None,
+        ..earlier.unwrap_or_default()
+    })
 }

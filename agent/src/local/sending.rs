@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use orch_agent_core::volumes::Owner;
 use orch_api::wire::ArchivePart;
 use orch_api::{Reason, Status, Uid};
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::archive;
 use super::node::LocalVolumes;
-use super::store::Owner;
+
 use super::tree::{self, Digest};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -34,25 +35,22 @@ pub(crate) struct Sending {
 }
 
 impl Sending {
-    /// A task gets the folder again only under a later generation, and a copy that is proven for this one is then refused.
     pub(crate) async fn begin(volumes: &Arc<LocalVolumes>, id: Uid, generation: u64) -> Result<Self, Status> {
         let name = &volumes.node;
         let store = &volumes.store;
         let volumes = volumes.clone();
         // Under the lock, no allocation is just being given the folder.
         let checking = store.with(id, move |locked| {
-            let is_asked = volumes
-                .listed(id)
-                .is_some_and(|one| one.metadata.generation == generation);
-            Ok(match volumes.store.get_whole(id) {
-                _ if !is_asked => Err("has yet to hear of the move".into()),
-                None => Err("does not have the data".into()),
-                Some(record) if volumes.is_in_use(record.user) => Err("is still stopping its allocation".into()),
-                Some(record) => Ok(Self {
-                    folder: locked.folder(),
-                    owners: record.owners,
-                }),
-            })
+            let volume = volumes.listed(id);
+            Ok(
+                match volumes.decide(id, volume.as_deref(), |folder| folder.obstacle_to_sending(generation)) {
+                    Some(why) => Err(why.into()),
+                    None => Ok(Self {
+                        folder: locked.folder(),
+                        owners: locked.record().unwrap_or_default().owners,
+                    }),
+                },
+            )
         });
         let checked = checking.await.unwrap_or_else(|error| Err(error.to_string()));
         checked.map_err(|why: String| Status::new(Reason::Conflict, format!("{name} {why}")))

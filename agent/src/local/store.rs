@@ -7,7 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use orch_api::{Uid, UnlistedFolder};
+use orch_agent_core::volumes::FolderRecord;
+use orch_api::Uid;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,41 +22,15 @@ const RECORD: &str = "record.json";
 /// A folder gets this ending in one step, so that a part of it is never taken for the whole.
 const ERASED: &str = "erased";
 
-/// A user and a group.
-pub(super) type Owner = (u32, u32);
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Record {
-    #[serde(rename = "held")]
-    pub identity: UnlistedFolder,
-    /// Set until the cluster has made this node the volume's own.
-    pub copy: Option<Progress>,
-    /// The allocation that had it last.
-    pub user: Uid,
-    /// Whom its files were last given to. There are several while they change hands.
-    pub owners: Vec<Owner>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Progress {
-    /// Of the Volume. A move that was called off and ordered again has another, and may have other files.
-    pub generation: u64,
-    /// How many entries of the archive are durable here.
-    pub entries: u64,
-    pub is_proven: bool,
-}
-
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Stored {
     format: u32,
-    record: Record,
+    record: FolderRecord,
 }
 
 pub(crate) struct Store {
     root: PathBuf,
-    records: Mutex<BTreeMap<Uid, Record>>,
+    records: Mutex<BTreeMap<Uid, FolderRecord>>,
     locks: Mutex<HashMap<Uid, Weak<tokio::sync::Mutex<()>>>>,
     changes: watch::Sender<()>,
 }
@@ -97,27 +72,16 @@ impl Store {
         self.root.join(id.to_string())
     }
 
-    pub(super) fn get(&self, id: Uid) -> Option<Record> {
+    pub(super) fn get(&self, id: Uid) -> Option<FolderRecord> {
         self.records.lock().get(&id).cloned()
-    }
-
-    /// Its record, if the data is all here.
-    pub(super) fn get_whole(&self, id: Uid) -> Option<Record> {
-        self.get(id)
-            .filter(|record| record.copy.is_none() && self.data(id).is_dir())
     }
 
     pub(super) fn ids(&self) -> Vec<Uid> {
         self.records.lock().keys().copied().collect()
     }
 
-    pub(super) fn whole(&self) -> Vec<UnlistedFolder> {
-        self.records
-            .lock()
-            .values()
-            .filter(|one| one.copy.is_none())
-            .map(|one| one.identity.clone())
-            .collect()
+    pub(super) fn all(&self) -> Vec<FolderRecord> {
+        self.records.lock().values().cloned().collect()
     }
 
     /// Runs `work` on a thread of its own. The lock is held to its end, even if the caller stops waiting.
@@ -160,7 +124,7 @@ impl Store {
     }
 }
 
-fn read(path: &Path) -> io::Result<Option<Record>> {
+fn read(path: &Path) -> io::Result<Option<FolderRecord>> {
     if !path.exists() {
         return Ok(None);
     }
@@ -189,7 +153,7 @@ impl Locked {
         self.store.folder(self.id)
     }
 
-    pub(super) fn record(&self) -> Option<Record> {
+    pub(super) fn record(&self) -> Option<FolderRecord> {
         self.store.get(self.id)
     }
 
@@ -206,7 +170,7 @@ impl Locked {
     }
 
     /// Finds a folder that someone has put back.
-    pub(super) fn reload(&self) -> io::Result<Option<Record>> {
+    pub(super) fn reload(&self) -> io::Result<Option<FolderRecord>> {
         let found = read(&self.folder().join(RECORD))?.filter(|record| record.identity.folder.id == self.id);
         self.store
             .records
@@ -215,7 +179,7 @@ impl Locked {
         Ok(found)
     }
 
-    pub(super) fn save(&self, record: Record) -> io::Result<()> {
+    pub(super) fn save(&self, record: FolderRecord) -> io::Result<()> {
         let folder = self.folder();
         let stored = Stored { format: FORMAT, record };
         let draft = folder.join("record.draft");
@@ -228,7 +192,7 @@ impl Locked {
         Ok(())
     }
 
-    pub(super) fn change(&self, change: impl FnOnce(&mut Record)) -> io::Result<()> {
+    pub(super) fn change(&self, change: impl FnOnce(&mut FolderRecord)) -> io::Result<()> {
         let mut record = self.record().ok_or(io::ErrorKind::NotFound)?;
         change(&mut record);
         self.save(record)

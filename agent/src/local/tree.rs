@@ -7,12 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use orch_agent_core::volumes::Owner;
 use ring::digest::{Context, SHA256};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::store::{DATA, Owner};
+use super::store::DATA;
 
 /// The most that Linux allows for the value of an extended attribute, and for the list of their names.
 const ATTRIBUTE_BYTES: usize = 64 << 10;

@@ -1,16 +1,17 @@
 //! One evaluation of a task's inputs: `envFrom`, and the functions through which templates read the cluster.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use orch_agent_core::inputs::{Blocker, InputReader, ObjectsRead, Values};
 use orch_api::{Binary, ChangeAction, Input, Kind, ObjectKey, Template};
 use orch_go_template::{ErrorKind, Host, Templates, Value};
 use tokio::sync::watch;
 
 use super::environment;
-use super::saved::Values;
+
 use super::sources::{Content, Data, Reading, Source, SourceKind, Sources};
-use super::subject::{Blocker, Subject};
+use super::subject::Subject;
 use crate::discovery::Instance;
 
 const MOST_SOURCES: usize = 100;
@@ -38,8 +39,8 @@ struct Functions<'a, 'b> {
     blocker: Option<Blocker>,
 }
 
-impl Evaluation<'_> {
-    pub(super) fn inherit(&mut self) -> Result<BTreeMap<String, String>, Blocker> {
+impl InputReader for Evaluation<'_> {
+    fn inherit(&mut self) -> Result<BTreeMap<String, String>, Blocker> {
         let mut variables = BTreeMap::new();
         let subject = self.subject;
         for source in &subject.task.env_from {
@@ -62,7 +63,7 @@ impl Evaluation<'_> {
         Ok(variables)
     }
 
-    pub(super) fn render(
+    fn render(
         &mut self,
         template: &Template,
         inherited: &BTreeMap<String, String>,
@@ -96,8 +97,7 @@ impl Evaluation<'_> {
         Ok((Binary(result), functions.values))
     }
 
-    /// The secrets and config maps that it has read.
-    pub(super) fn seen(&self) -> Vec<Input> {
+    fn finish(self, is_whole: bool) -> ObjectsRead {
         let seen = self
             .read
             .iter()
@@ -109,15 +109,18 @@ impl Evaluation<'_> {
             });
         let mut seen = Vec::from_iter(seen);
         seen.sort_by(|one, other| one.name.cmp(&other.name));
-        seen
+        if is_whole {
+            self.subscriptions.retain(|source, _| self.read.contains_key(source));
+        }
+        ObjectsRead {
+            seen,
+            found: self.found,
+            has_secrets: self.has_secrets,
+        }
     }
+}
 
-    /// Stops watching what this evaluation did not read.
-    pub(super) fn release_the_rest(&mut self) {
-        let read: HashSet<_> = self.read.keys().collect();
-        self.subscriptions.retain(|source, _| read.contains(source));
-    }
-
+impl Evaluation<'_> {
     fn content(&mut self, kind: SourceKind, name: &str, shown: &str) -> Result<Content, Blocker> {
         let Subject {
             cluster_id, namespace, ..

@@ -6,12 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orch_agent_core::inputs::{Blocker, Notice};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::rendering::Rendering;
 use super::sources::Sources;
-use super::subject::{Blocker, InputError, Notice, Subject, Variables};
+use super::subject::{InputError, Subject, Variables};
 
 /// How long a task that has run before waits for the API, before it starts with what it had.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -92,13 +93,13 @@ impl TaskInputs {
     /// Has `changed` give the task all that is new, as soon as the API has answered.
     pub(crate) async fn take(&mut self) {
         let mut rendering = self.rendering.lock().await;
-        rendering.is_updating = true;
+        rendering.tracker.take_all();
         rendering.is_due = true;
     }
 
     /// Whether `changed` has told all that there is to tell, and nothing is still to be taken.
     pub(crate) async fn is_idle(&self) -> bool {
-        self.rendering.lock().await.is_idle()
+        self.rendering.lock().await.tracker.is_idle()
     }
 
     /// Notes that the actions for all changes told so far are done, or stored.

@@ -1,13 +1,13 @@
 //! What a task reads from the cluster: `envFrom`, templates and its registry's credentials.
 //!
 //! - `sources` watches secrets, config maps and services, once for the whole agent.
-//! - `functions` evaluates templates against them, and `evaluation` does so for all of a task's.
+//! - `functions` evaluates templates against them.
 //! - `rendering` writes the results through `files`, and remembers them in `saved`. `inputs` drives it.
 //! - `erasure` takes secrets away again when the allocation has ended.
 
 mod environment;
 mod erasure;
-mod evaluation;
+
 mod files;
 mod functions;
 mod inputs;
@@ -16,7 +16,7 @@ mod rendering;
 mod saved;
 mod secrets_folder;
 mod sources;
-mod steady;
+
 mod subject;
 
 pub(crate) use self::erasure::erase_secrets;
@@ -24,4 +24,4 @@ pub(crate) use self::inputs::TaskInputs;
 pub(crate) use self::registry::registry_credentials;
 pub(crate) use self::secrets_folder::unmount_all_secrets;
 pub(crate) use self::sources::Sources;
-pub(crate) use self::subject::{Notice, Subject, Variables};
+pub(crate) use self::subject::{Subject, Variables};

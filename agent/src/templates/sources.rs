@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use orch_agent_core::inputs::SteadyInstances;
 use orch_api::{Endpoint, Input, Kind, Object, ObjectKey, Uid};
 use orch_client::{Change, Update};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{sleep, sleep_until};
 
-use super::steady::SteadyInstances;
+use crate::clock::{instant_of, monotonic};
 use crate::discovery::{Catalog, Instance};
 use crate::session::Sessions;
 use crate::spawner::Spawner;
@@ -145,12 +146,12 @@ async fn follow(
     loop {
         let news = tokio::select! {
             news = watch.next() => news,
-            Some(()) = OptionFuture::from(changes_at.map(sleep_until)) => Ok(Update::default()),
+            Some(()) = OptionFuture::from(changes_at.map(instant_of).map(sleep_until)) => Ok(Update::default()),
         };
         let reading = match news {
             Ok(update) if *kind == SourceKind::Service => {
                 catalog.apply(update);
-                let now = Instant::now();
+                let now = monotonic();
                 let offers = catalog.offers(key);
                 steady_instances.update(
                     offers

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::time::Duration;
 
-use orch_agent_core::InputStatus;
-use orch_api::{Input, OnChange, Task, Text, Uid};
+use orch_api::{Input, Task, Text, Uid};
 
 use crate::confined::Confined;
 
@@ -32,26 +30,6 @@ pub(crate) struct Variables {
     pub seen: Option<Vec<Input>>,
 }
 
-pub(crate) enum Notice {
-    /// The files have been written. The actions are the caller's, which then calls `acted`.
-    Changed(Vec<Change>),
-    /// Why something is not brought up to date. The task keeps what it has; this is for an event.
-    Stale(String),
-    Compared(Comparison),
-}
-
-pub(crate) struct Comparison {
-    pub status: InputStatus,
-    /// The longest wait that may come before it asks for a grant.
-    pub splay: Duration,
-}
-
-pub(crate) struct Change {
-    /// A template's destination, or `envFrom`.
-    pub what: String,
-    pub on_change: OnChange,
-}
-
 /// Why a task cannot start. No message has a secret.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InputError {
@@ -61,13 +39,4 @@ pub(crate) enum InputError {
     Write { path: String, source: io::Error },
     #[error("the rendering of templates broke off")]
     Interrupted,
-}
-
-/// Why there is no new result, in words for the user.
-pub(super) enum Blocker {
-    /// The API has not answered yet.
-    Loading(String),
-    Missing(String),
-    MissingKey(String),
-    Broken(String),
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_agent_core::shorten;
+use orch_agent_core::volumes::{CallStep, CallTracker};
 use orch_api::{CallOutcome, Kind, Uid, Volume, VolumeCall};
 use orch_backoff::Backoff;
 use orch_client::{ClientError, Request};
@@ -28,8 +29,7 @@ struct Worker {
     volumes: Arc<Volumes>,
     sessions: Sessions,
     uid: Uid,
-    /// The last call that was taken up, and how it ended.
-    last: Option<(Uid, CallOutcome)>,
+    calls: CallTracker,
     retry_log: RetryLog,
     /// Since when it has been unlisted and unused, and could not be cleared.
     failing_since: Option<Instant>,
@@ -48,7 +48,7 @@ pub(super) async fn run(
         volumes,
         sessions,
         uid,
-        last: None,
+        calls: CallTracker::default(),
         retry_log: RetryLog::default(),
         failing_since: None,
     };
@@ -101,12 +101,14 @@ impl Worker {
             self.uid,
             self.failing_since.is_some_and(|since| since.elapsed() >= STUCK_AFTER),
         );
-        let call = volume.and_then(|volume| Some((volume, volume.status.call.as_ref()?)));
-        let is_open = |call: &VolumeCall| call.caller.uid == session.node_uid && call.outcome.is_none();
-        let Some((volume, call)) = call.filter(|(_, call)| is_open(call)) else {
+        let Some((volume, step)) = volume.and_then(|one| Some((one, self.calls.next_step(session.node_uid, one)?)))
+        else {
             return cleared.is_ok();
         };
-        let answered = self.answer(&session, volume, call, &cleared).await;
+        let answered = match step {
+            CallStep::Make(call) => self.make(&session, volume, call, &cleared).await,
+            CallStep::Report(outcome) => report(&session, volume, json!({"outcome": outcome})).await.map(drop),
+        };
         if let Err(error) = &answered {
             tracing::debug!("cannot report on the volume {}: {error}", volume.metadata.key());
         }
@@ -123,62 +125,41 @@ impl Worker {
             session,
             deadline: Instant::now() + VolumeCall::TIMEOUT,
         };
-        let status = volume.map(|volume| &volume.status);
-        // The attachment does not yet show what the last call did.
-        let call = status
-            .and_then(|status| status.call.as_ref())
-            .filter(|call| call.step.operation.is_local());
-        // The stored call counts too, as an agent that has restarted no longer remembers making it.
-        let is_ours = |call: &VolumeCall| call.begun && call.caller.uid == session.node_uid;
-        let is_last = |call: &VolumeCall| self.last.as_ref().is_some_and(|(last, _)| call.id == *last);
-        let is_staging = call.is_some_and(|call| is_ours(call) || is_last(call));
-        let attachment = status.and_then(|status| status.attachment(session.node_uid));
-        let is_kept = is_staging || attachment.is_some_and(|attachment| attachment.state.may_be_staged());
-        for allocation in record.targets.clone().into_keys() {
-            if !is_kept || status.is_none_or(|status| status.claim(allocation).is_none()) {
-                caller.unpublish(&mut record, allocation).await?;
-            }
+        let stale = self
+            .calls
+            .stale_mounts(session.node_uid, volume, record.targets.keys().copied());
+        for allocation in stale.targets {
+            caller.unpublish(&mut record, allocation).await?;
         }
-        if is_kept {
-            Ok(())
-        } else {
-            caller.unstage(&mut record).await
+        if stale.must_unstage {
+            caller.unstage(&mut record).await?;
         }
+        Ok(())
     }
 
-    async fn answer(
+    async fn make(
         &mut self,
         session: &Session,
         volume: &Volume,
         call: &VolumeCall,
         cleared: &Result<(), Failure>,
     ) -> Result<(), ClientError> {
-        let mut volume = volume.clone();
         let caller = Caller {
             volumes: &self.volumes,
             session,
             deadline: Instant::now() + VolumeCall::TIMEOUT,
         };
-        let outcome = match &self.last {
-            Some((id, outcome)) if *id == call.id => outcome.clone(),
-            _ if call.begun => CallOutcome {
-                error: "the agent was interrupted".into(),
-                ..CallOutcome::default()
-            },
-            _ => {
-                volume = report(session, &volume, json!({"begun": true})).await?;
-                let made = match cleared {
-                    Err(failure) if call.step.operation.is_local() => Err(failure.clone()),
-                    _ => caller.make(&volume, call).await,
-                };
-                made.unwrap_or_else(|Failure { message, is_final }| CallOutcome {
-                    error: shorten(&message),
-                    is_final,
-                    ..CallOutcome::default()
-                })
-            }
+        let volume = report(session, volume, json!({"begun": true})).await?;
+        let made = match cleared {
+            Err(failure) if call.step.operation.is_local() => Err(failure.clone()),
+            _ => caller.make(&volume, call).await,
         };
-        self.last = Some((call.id, outcome.clone()));
+        let outcome = made.unwrap_or_else(|Failure { message, is_final }| CallOutcome {
+            error: shorten(&message),
+            is_final,
+            ..CallOutcome::default()
+        });
+        self.calls.ended(call, outcome.clone());
         report(session, &volume, json!({"outcome": outcome})).await.map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! Turns writes into one store transaction, the same way for every kind.
 
 use orch_api::wire::{Batch, Fence, Write};
-use orch_api::{Identity, Kind, Lease, ObjectKey, Reason, Status};
+use orch_api::{Bug, Identity, Kind, Lease, ObjectKey, Reason, Status};
 use orch_authorization::{Access, authorize, is_own_record};
 use orch_field_management::WriteOptions;
 use orch_service_discovery::TakenNames;
@@ -32,7 +32,9 @@ pub fn admit_with(
     for write in writes {
         check_access(state, context, write)?;
     }
-    if let Some(fence) = context.fence {
+    if let Some(fence) = context.fence
+        && !Bug::WritesAreUnfenced.is_planted()
+    {
         check_fence(&mut admitted, state, fence)?;
     }
     let mut admission = Admission {

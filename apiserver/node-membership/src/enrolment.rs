@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use orch_api::wire::{Enrolment, Provenance, Write};
 use orch_api::{
-    AgentLocation, Allocation, Cluster, Group, Job, JobSpec, JobVersion, Kind, Liveness, Node, NodeSpec, ObjectKey,
-    ObjectMeta, Reason, Status, Time, Uid, V0_2, Volume,
+    AgentLocation, Allocation, Bug, Cluster, Group, Job, JobSpec, JobVersion, Kind, Liveness, Node, NodeSpec,
+    ObjectKey, ObjectMeta, Reason, Status, Time, Uid, V0_2, Volume,
 };
 use orch_state::{Filter, State};
 
@@ -110,7 +110,7 @@ impl EnrolmentRequest<'_> {
     /// forbidden, which takes a single write.
     fn replace(&self, old: &Node) -> EnrolmentStep {
         let deletion = Write::delete(old);
-        if !old.is_restricted() || !old.metadata.finalizers.is_empty() {
+        if !old.is_restricted() || !old.metadata.finalizers.is_empty() || Bug::NewMachineLosesCordon.is_planted() {
             return EnrolmentStep::Write(deletion);
         }
         let spec = NodeSpec {

@@ -9,6 +9,7 @@
 //! 5. `registry`: an object of any kind, its decoding, and what each release added to it.
 //! 6. `wire`: messages.
 
+mod bug;
 mod condition;
 mod controller;
 mod definition;
@@ -35,6 +36,7 @@ mod timeline;
 mod validation;
 pub mod wire;
 
+pub use bug::Bug;
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
 pub use controller::{ControllerInfo, ControllerName};
 pub use fields::Scalar;

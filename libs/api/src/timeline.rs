@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Time;
+use crate::{Bug, Time};
 
 /// A smaller change is the work of NTP, or of a late reading.
 const SMALLEST_STEP: Duration = Duration::from_secs(2);
@@ -37,6 +37,7 @@ impl Timeline {
         let origin = wall - monotonic;
         match &mut self.eras[0] {
             Some(era) if origin.since(era.origin).max(era.origin.since(origin)) < SMALLEST_STEP => era.origin = origin,
+            Some(era) if Bug::DeadlinesFollowClock.is_planted() => era.origin = origin,
             earlier => {
                 let began = earlier.map(|_| wall - SMALLEST_STEP);
                 self.eras.rotate_right(1);

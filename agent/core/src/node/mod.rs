@@ -3,6 +3,7 @@
 mod disk;
 mod eviction;
 mod health;
+mod identity;
 mod labels;
 mod startup;
 mod status;
@@ -12,6 +13,7 @@ mod tenancy;
 pub use self::disk::{Amount, Disk, Disks, DriverDisk};
 pub use self::eviction::{DiskGuard, Eviction, Measurement, Size, Sizes};
 pub use self::health::{HealthMonitor, NodeHealth, Readings};
+pub use self::identity::FolderIdentity;
 pub use self::labels::LabelsAndTaints;
 pub use self::startup::{InventoryEntry, LateAttempts, Leftovers, Resumption, Startup};
 pub use self::status::{NodeFacts, status_patch};

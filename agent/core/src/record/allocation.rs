@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use orch_api::Lifecycle::{Poststart, Poststop, Prestart, Sidecar};
-use orch_api::{Crashes, Phase, TaskState, TaskStatus, Time, V0_2};
+use orch_api::{Bug, Crashes, Phase, TaskState, TaskStatus, Time, V0_2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -102,7 +102,7 @@ impl Record {
     /// Whether nothing is left to do or to see before its readiness can count towards health.
     pub(crate) fn is_settled(&self) -> bool {
         let is_busy = |task: &TaskRecord| match task.lifecycle {
-            Some(Poststart) => !task.succeeded,
+            Some(Poststart) => !task.succeeded && !Bug::PoststartIsIgnored.is_planted(),
             _ => task.is_up() && task.inputs.is_updating,
         };
         !self.tasks.iter().any(is_busy) && self.health.moved.is_empty()
@@ -148,7 +148,8 @@ impl Record {
 
     /// Call this once every task has ended.
     pub(crate) fn finish(&mut self) {
-        if self.is_complete() {
+        let is_undone = Bug::StopUndoesBatchWork.is_planted() && self.assignment.stop.is_some();
+        if self.is_complete() && !is_undone {
             let failed = self
                 .tasks
                 .iter()
@@ -234,7 +235,7 @@ impl Record {
         if self.ending.is_some() {
             return self.tasks[index].conclude(false, cause);
         }
-        if !rules.job_type.is_batch() {
+        if !rules.job_type.is_batch() && !Bug::CrashLoopIsHidden.is_planted() {
             self.tasks[index].count_crash(&cause, uptime);
         }
         if !self.tasks[index].retry(&cause, rules, now) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use orch_api::Lifecycle::{Poststop, Prestart};
-use orch_api::{Group, TaskState};
+use orch_api::{Bug, Group, TaskState};
 
 use super::Record;
 use crate::attempt::{Attempt, TaskId, task_id};
@@ -61,7 +61,11 @@ pub(crate) fn prepare_again(record: &mut Record, group: &Group) {
         return;
     }
     for (task, spec) in record.tasks.iter_mut().zip(&group.tasks) {
-        if task.lifecycle == Some(Prestart) && !spec.once && std::mem::take(&mut task.succeeded) {
+        if task.lifecycle == Some(Prestart)
+            && !spec.once
+            && !Bug::RebootSkipsPrestart.is_planted()
+            && std::mem::take(&mut task.succeeded)
+        {
             task.wait(None, String::new());
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use orch_api::Lifecycle::{Poststart, Poststop, Prestart, Sidecar};
-use orch_api::{Lifecycle, TaskState, Time};
+use orch_api::{Bug, Lifecycle, TaskState, Time};
 
 use super::Record;
 use super::stop::StopStage;
@@ -110,7 +110,8 @@ pub(crate) fn decide(record: &Record, facts: Facts) -> Step {
 /// A step that concerns the whole allocation.
 fn for_allocation(record: &Record, facts: Facts) -> Option<Step> {
     let all = |is_so: fn(&TaskRecord) -> bool| record.tasks.iter().all(is_so);
-    let can_be_replaced = facts.is_acknowledged && !facts.controllers_are_away;
+    let can_be_replaced =
+        facts.is_acknowledged && (!facts.controllers_are_away || Bug::GivesUpWithoutControllers.is_planted());
     if record.ending.is_some() {
         all(|task| task.is(TaskState::Ended)).then_some(Step::Finish)
     } else if record.is_complete() {
@@ -196,6 +197,7 @@ fn advance(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> 
     if record.tasks[index].lifecycle == Some(Sidecar)
         && stop.stage == StopStage::Leaving
         && record.tasks.iter().any(is_stopping)
+        && !Bug::SidecarStopsEarly.is_planted()
     {
         return None;
     }

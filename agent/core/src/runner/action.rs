@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use orch_api::{EventType, Time};
+use orch_api::{Bug, EventType, Time};
 
 use super::change_agenda::Cues;
 use super::event::{OrderError, RequestId};
@@ -124,7 +124,7 @@ pub struct RunningTask {
 impl Erasure {
     /// `rendered` are the files outside `secrets/` that the caller knows of.
     pub fn on(machine: &MachineFacts, rendered: BTreeMap<String, Vec<String>>) -> Self {
-        if machine.keep_rendered_secrets {
+        if machine.keep_rendered_secrets || Bug::SecretsStayOnDisk.is_planted() {
             Self::SecretsFolder
         } else {
             Self::AllRendered(rendered)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orch_api::{EventType, HealthCheck, Lifecycle, Time};
+use orch_api::{Bug, EventType, HealthCheck, Lifecycle, Time};
 
 use super::action::Action;
 use super::change_agenda::Cues;
@@ -26,7 +26,7 @@ pub(super) fn align(state: &mut State, workload: &Arc<Workload>, now: Time) -> O
         };
         let fit_at = fit_at(&state.record, workload, task, now);
         let cues = Cues {
-            may_reload: old.may_reload || fit_at <= now,
+            may_reload: old.may_reload || fit_at <= now || Bug::EarlySignal.is_planted(),
             grant: grant_for(&state.record, task),
         };
         if cues != old {

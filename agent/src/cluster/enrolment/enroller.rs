@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use orch_agent_core::node::FolderIdentity;
 use orch_api::wire::Provenance;
 use orch_api::{AgentLocation, Kind, NodeName, ObjectKey, Receipt, Time, Uid};
 use orch_backoff::Backoff;
@@ -14,7 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::credential::{CREDENTIAL_SETTING, Credential};
-use super::identity::{self, FolderIdentity};
+use super::identity;
 use super::request::EnrolError;
 use crate::causes::RetryLog;
 use crate::folders::Folders;
@@ -149,9 +150,7 @@ impl Enroller {
             table.inherit(&current.issued.replaced_clusters, current.issued.cluster_id);
             table.stop_all(current.issued.cluster_id, Time::now());
         }
-        if self.identity.provenance != Provenance::Second {
-            self.identity.provenance = Provenance::Second;
-            self.identity.is_admitted = false;
+        if self.identity.give_way() {
             self.secret.clear();
         }
     }

@@ -1,6 +1,6 @@
 //! Getting a credential, and replacing it when it ages or stops working.
 //!
-//! `enroller` says when to ask, `cluster_choice` whom, and `request` how. `identity` tells this data folder from a copy.
+//! `enroller` says when to ask, `cluster_choice` whom, and `request` how. `identity` says where the agent runs.
 
 mod cluster_choice;
 mod credential;

@@ -106,8 +106,7 @@ impl Enroller {
             issued,
         };
         let session = self.session(client.with_token(&credential.issued.token)?, &credential);
-        self.identity.provenance = Provenance::Returning;
-        self.identity.is_admitted = true;
+        self.identity.admitted();
         // Not awaited: if they are lost, the secret gets another.
         self.state.set(CREDENTIAL_SETTING, &credential);
         self.state.set(IDENTITY_SETTING, &self.identity);

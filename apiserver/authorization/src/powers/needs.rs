@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use orch_api::{Group, Job, JobSpec, Power, PowerUse};
+use orch_api::{Bug, Group, Job, JobSpec, Power, PowerUse};
 
 pub(crate) type Needs = BTreeSet<PowerUse>;
 
 pub(crate) fn needs_of_group(group: &Group, priority: u8) -> Needs {
     let mut needs = group.powers();
-    if priority > JobSpec::default().priority {
+    if priority > JobSpec::default().priority && !Bug::PriorityNeedsNoRight.is_planted() {
         needs.insert(Power::Priority.named(priority));
     }
     needs

@@ -1,6 +1,8 @@
 //! Which steps a volume needs, given its claims. The order of calls and "never two writers" are both here.
 
-use orch_api::{AttachmentState, Claim, ClaimState, NodeReference, Operation, Reclaim, Uid, VolumePhase, VolumeStep};
+use orch_api::{
+    AttachmentState, Bug, Claim, ClaimState, NodeReference, Operation, Reclaim, Uid, VolumePhase, VolumeStep,
+};
 
 use super::duplicates::{duplicate_in_the_way, is_kept_for_duplicate};
 use super::reconciler::VolumeReconciler;
@@ -136,7 +138,9 @@ impl VolumeReconciler<'_, '_, '_> {
                     || (state == AttachmentState::Detaching && !mode.allows_pair(false, !claim.read_only))
             };
             let mut elsewhere = self.status.attachments.iter().filter(|one| one.node != claim.node);
-            if let Some(other) = active_claims.iter().find(clashes) {
+            if Bug::SecondWriter.is_planted() {
+                active_claims.push(claim);
+            } else if let Some(other) = active_claims.iter().find(clashes) {
                 let user = format!("{} on {} has it", other.allocation, other.node.name);
                 reasons.push(match self.silence_of(&other.node) {
                     Some(silence) => format!("{user}, and {silence}"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use orch_api::wire::Write;
-use orch_api::{Allocation, Liveness, Node, Phase, StopReason};
+use orch_api::{Allocation, Bug, Liveness, Node, Phase, StopReason};
 
 use crate::controller::{Context, Decision};
 
@@ -93,6 +93,7 @@ pub(super) fn reconcile_allocation(
             return decision.write(Write::update(&adopted));
         }
         _ if !grace_left.is_zero()
+            && !Bug::DeletedNodeCountsAsOff.is_planted()
             && allocation.status.given_up_at.is_none()
             && (is_waited_for(allocation, context) || !allocation.spec.volumes.is_empty()) =>
         {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use orch_api::{
-    Allocation, AllocationSpec, Folder, FolderUse, Group, Job, JobName, NodeName, ObjectKey, ObjectMeta, Volume,
+    Allocation, AllocationSpec, Bug, Folder, FolderUse, Group, Job, JobName, NodeName, ObjectKey, ObjectMeta, Volume,
 };
 
 use crate::nodes::capacity::Capacity;
@@ -45,7 +45,9 @@ pub(crate) fn machine_of<'a>(node: &NodeName, capacity: &'a Capacity) -> &'a str
 
 /// A job that runs on every node never leaves one for another.
 pub(crate) fn is_pinned_by_host(job: &Job, group: &Group) -> bool {
-    !job.spec.r#type.is_per_node() && group.pinned_host_folders().next().is_some()
+    !job.spec.r#type.is_per_node()
+        && group.pinned_host_folders().next().is_some()
+        && !Bug::HostFoldersAreLeft.is_planted()
 }
 
 /// The names of its local volumes, and [`HOST_FOLDERS`] if it has any.

@@ -1,6 +1,6 @@
 //! Counts what is under way in a group, and says whether its policies allow more.
 
-use orch_api::{Group, ReplacementState};
+use orch_api::{Bug, Group, ReplacementState};
 
 use crate::slots::instance::{Drift, Instance};
 use crate::slots::slot::{Slot, SlotState};
@@ -32,7 +32,7 @@ impl DisruptionBudget {
         };
         let mut budget = Self {
             spare: slots.iter().filter(serves).count().saturating_sub(needed),
-            most_updating: limit(group.update.max_parallel),
+            most_updating: limit(group.update.max_parallel + u32::from(Bug::OneTooManyAtOnce.is_planted())),
             most_moving: limit(group.drain.max_parallel),
             updating: 0,
             moving: 0,

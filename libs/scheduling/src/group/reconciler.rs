@@ -2,7 +2,7 @@
 //!
 //! This chooses what each slot needs. `fill`, `replace` and `in_place` each do one such thing.
 
-use orch_api::{Allocation, Group, Job, ReplacementState, StopReason};
+use orch_api::{Allocation, Bug, Group, Job, ReplacementState, StopReason};
 
 use super::budget::DisruptionBudget;
 use super::drift::mark_drift;
@@ -90,7 +90,9 @@ fn overlap_rules(job: &Job, group: &Group, capacity: &Capacity) -> OverlapRules 
             || job.spec.r#type.is_per_node()
             || (group.exclusive.is_none() && has_exclusive_volume),
         // Such a volume keeps the successor from starting, and knows of `detachAfter`.
-        never_runs_twice: group.never_runs_twice() && !(has_exclusive_volume && group.disconnect.replace),
+        never_runs_twice: group.never_runs_twice()
+            && !(has_exclusive_volume && group.disconnect.replace)
+            && !Bug::ExclusiveWorkIsReplaced.is_planted(),
     }
 }
 

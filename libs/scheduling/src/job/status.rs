@@ -1,8 +1,8 @@
 //! A job's status: its counts, and the conditions that its groups' waits come to.
 
 use orch_api::{
-    Allocation, ConditionType, Crashes, Group, GroupStatus, InputRollout, Job, JobStatus, Lifecycle, Periodic, Phase,
-    RolloutState, TaskState, TaskStatus, Time, Wait, WaitReason,
+    Allocation, Bug, ConditionType, Crashes, Group, GroupStatus, InputRollout, Job, JobStatus, Lifecycle, Periodic,
+    Phase, RolloutState, TaskState, TaskStatus, Time, Wait, WaitReason,
 };
 
 use crate::group::summary::GroupSummary;
@@ -20,6 +20,11 @@ fn remembered(job: &Job, group: &Group) -> Option<GroupStatus> {
         images,
         ..
     } = job.status.group(&group.name)?.clone();
+    let good_version = if Bug::StopForgetsGoodVersion.is_planted() {
+        None
+    } else {
+        good_version
+    };
     let inputs = inputs.map(|old| {
         Box::new(InputRollout {
             change: old.change,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{Addition, Allocation, Group, Job, Node, NodeName, ObjectKey, Release, Volume};
+use orch_api::{Addition, Allocation, Bug, Group, Job, Node, NodeName, ObjectKey, Release, Volume};
 
 use super::folders::Folders;
 use super::job_index::{JobIndex, JobInfo};
@@ -122,7 +122,10 @@ impl Capacity {
 
     /// `old` is as it was last given, and `new` is None once it is deleted.
     pub fn set_allocation(&mut self, old: Option<&Allocation>, new: Option<&Allocation>) {
-        let new = new.filter(|new| !new.status.phase.is_finished());
+        let is_over = |one: &Allocation| {
+            one.status.phase.is_finished() || (Bug::RoomIsFreedEarly.is_planted() && !one.is_wanted())
+        };
+        let new = new.filter(|new| !is_over(new));
         fn binding(one: &Allocation) -> impl PartialEq {
             (one.metadata.uid, one.spec.node_uid, &one.spec.ports)
         }

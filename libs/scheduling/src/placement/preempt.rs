@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{ObjectKey, Resources};
+use orch_api::{Bug, ObjectKey, Resources};
 
 use super::demand::Demand;
 use crate::nodes::capacity::Capacity;
@@ -105,7 +105,7 @@ pub(crate) fn preemptible_priority(
     capacity
         .jobs
         .priority_of(&key.namespace, &entry.job)
-        .filter(|priority| *priority < demand.priority && !entry.is_plugin)
+        .filter(|priority| *priority < demand.priority && (!entry.is_plugin || Bug::PluginIsPreempted.is_planted()))
 }
 
 /// What must stop for one more instance to fit. None of them could be spared.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orch_api::{Allocation, Group, Probation, Rollout, RolloutState};
+use orch_api::{Allocation, Bug, Group, Probation, Rollout, RolloutState};
 
 use super::group_view::GroupView;
 use super::images::Images;
@@ -98,7 +98,7 @@ fn advance_version<'a>(plan: &mut RolloutPlan<'a>, view: GroupView<'a, '_>) {
         Some(culprit) if was_complete => progress::fail_for(plan, &mut rollout, view, culprit),
         _ => progress::check(plan, &mut rollout, view),
     }
-    if rollout.state == RolloutState::Complete && !was_complete {
+    if rollout.state == RolloutState::Complete && !was_complete && !Bug::NoProbation.is_planted() {
         plan.probation = Some(Probation {
             since: view.context.now,
             earlier_version: plan.good_version,
@@ -159,7 +159,7 @@ fn waits_for_dependencies(plan: &RolloutPlan, view: GroupView, rollout: &Rollout
                 .wanted()
                 .all(|one| one.allocation.spec.run >= view.job.status.controls.run));
     let has_more_to_do = view.wanted().any(|one| !one.is_current) || view.wanted().next().is_none();
-    has_more_to_do && !is_going_back
+    has_more_to_do && !is_going_back && !Bug::UpdatesIgnoreDependencies.is_planted()
 }
 
 /// Makes the plan follow the rollout's new state.

@@ -1,6 +1,6 @@
 //! One version is one image: the first node to resolve a tag speaks for all.
 
-use orch_api::{Allocation, Group, Job, JobVersion, ResolvedImages};
+use orch_api::{Allocation, Bug, Group, Job, JobVersion, ResolvedImages};
 
 use crate::slots::instance::Instance;
 use crate::versions::{good_version, group_version, is_unbroken};
@@ -59,7 +59,9 @@ impl<'a> Images<'a> {
                 .iter()
                 .filter(|reference| !spec.images.contains(reference))
             {
-                if present.references.iter().all(|known| tag(known) != tag(reference)) {
+                if present.references.iter().all(|known| tag(known) != tag(reference))
+                    && !Bug::TagsDifferByNode.is_planted()
+                {
                     present.references.push(reference.clone());
                 }
             }

@@ -6,8 +6,8 @@ use std::fmt;
 use crate::kinds::job::task::{TextVisitor, Usage};
 use crate::kinds::prelude::*;
 use crate::{
-    Affinity, Check, Constraint, DisconnectPolicy, DrainPolicy, GroupVolume, JobReference, Network, NetworkMode, Port,
-    Power, PowerUse, ReschedulePolicy, RestartPolicy, Service, Spread, Task, Toleration, UpdatePolicy,
+    Affinity, Bug, Check, Constraint, DisconnectPolicy, DrainPolicy, GroupVolume, JobReference, Network, NetworkMode,
+    Port, Power, PowerUse, ReschedulePolicy, RestartPolicy, Service, Spread, Task, Toleration, UpdatePolicy,
 };
 
 fields! {
@@ -109,7 +109,7 @@ impl Group {
 
     /// Whether that move cannot break a service either, and so takes no rollout.
     pub fn serves_like(&self, other: &Self) -> bool {
-        self.checks == other.checks
+        (self.checks == other.checks || Bug::ChecksChangeAtOnce.is_planted())
             && self.services == other.services
             && self.update.health_check == other.update.health_check
             && self.runs_like(other)

@@ -1,19 +1,49 @@
 //! Evaluates all of one task's inputs, and says which results it gets now and which only with a grant.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orch_api::{Binary, ChangeAction, Input, OnChange, Template};
-use tokio::sync::watch;
+use orch_api::{Binary, Bug, ChangeAction, Input, OnChange, Task, Template};
 
-use super::functions::Evaluation;
 use super::saved::{SavedInputs, Values};
-use super::sources::{Reading, Source, Sources};
-use super::subject::{Blocker, Subject};
 
 /// Of all of a task's templates, which the agent keeps in memory.
 const LARGEST_RESULTS: usize = 4 << 20;
+
+/// Reads what the node knows of secrets, config maps and services, for one evaluation.
+pub trait InputReader {
+    /// The variables of `envFrom`.
+    fn inherit(&mut self) -> Result<BTreeMap<String, String>, Blocker>;
+
+    /// The template's result, and the values that it has read. Those in `kept` stand in for the cluster's.
+    fn render(
+        &mut self,
+        template: &Template,
+        inherited: &BTreeMap<String, String>,
+        kept: &Values,
+    ) -> Result<(Binary, Values), Blocker>;
+
+    /// With `is_whole`, nothing was blocked, so what was not read is no longer needed.
+    fn finish(self, is_whole: bool) -> ObjectsRead;
+}
+
+/// The secrets and config maps of one evaluation.
+#[derive(Default)]
+pub struct ObjectsRead {
+    pub seen: Vec<Input>,
+    /// As in [`SavedInputs`].
+    pub found: BTreeSet<String>,
+    pub has_secrets: bool,
+}
+
+/// Why there is no new result, in words for the user.
+pub enum Blocker {
+    /// The API has not answered yet.
+    Loading(String),
+    Missing(String),
+    MissingKey(String),
+    Broken(String),
+}
 
 /// What one evaluation came to. In both, each part that met a blocker is as it was.
 pub(super) struct Rendered {
@@ -25,27 +55,11 @@ pub(super) struct Rendered {
     pub seen: Vec<Input>,
 }
 
-/// `saved` is what the task has. No default may stand in for the objects in `required`.
-pub(super) fn render_all(
-    sources: &Arc<Sources>,
-    subject: &Subject,
-    subscriptions: &mut HashMap<Source, watch::Receiver<Reading>>,
-    saved: Option<&SavedInputs>,
-    required: &BTreeSet<String>,
-) -> Rendered {
+/// `saved` is what the task has.
+pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Option<&SavedInputs>) -> Rendered {
     let mut latest = saved.cloned().unwrap_or_default();
     let mut blockers = Vec::new();
-
-    let mut evaluation = Evaluation {
-        sources,
-        subject,
-        subscriptions,
-        read: HashMap::new(),
-        required,
-        found: BTreeSet::new(),
-        has_secrets: latest.has_secrets,
-    };
-    match evaluation.inherit() {
+    match reader.inherit() {
         Ok(variables) => latest.inherited = variables,
         // A template that reads these through `env` must not fail for want of them.
         Err(blocker) if saved.is_none() => {
@@ -53,18 +67,18 @@ pub(super) fn render_all(
                 kept: latest.clone(),
                 latest,
                 blockers: vec![blocker],
-                seen: evaluation.seen(),
+                seen: reader.finish(false).seen,
             };
         }
         Err(blocker) => blockers.push(blocker),
     }
-    latest.results.resize(subject.task.templates.len(), Binary::default());
+    latest.results.resize(task.templates.len(), Binary::default());
     let mut kept = saved.cloned();
     let none = Values::new();
-    for (index, template) in subject.task.templates.iter().enumerate() {
+    for (index, template) in task.templates.iter().enumerate() {
         let reads_services = template.data.contains("service");
         let mut render = |into: &mut SavedInputs, values: &Values| {
-            let (result, values) = evaluation.render(template, &into.inherited, values)?;
+            let (result, values) = reader.render(template, &into.inherited, values)?;
             let others: usize = into.results[..index].iter().map(|result| result.0.len()).sum();
             if others + result.0.len() > LARGEST_RESULTS {
                 return Err(Blocker::Broken(
@@ -84,44 +98,44 @@ pub(super) fn render_all(
             let _ = render(kept, &values);
         }
     }
+    let mut read = reader.finish(blockers.is_empty());
     if blockers.is_empty() {
-        evaluation.release_the_rest();
         latest.found.clear();
     }
-    latest.found.append(&mut evaluation.found);
-    latest.has_secrets = evaluation.has_secrets;
+    latest.found.append(&mut read.found);
+    latest.has_secrets |= read.has_secrets;
     let mut kept = kept.unwrap_or_else(|| latest.clone());
-    kept.has_secrets = evaluation.has_secrets;
+    kept.has_secrets = latest.has_secrets;
     Rendered {
         latest,
         kept,
         blockers,
-        seen: evaluation.seen(),
+        seen: read.seen,
     }
 }
 
 /// Leaves in `latest` what a running task is given with a grant, and in `kept` what it is given before. If they then
 /// differ, it returns the shortest splay among the parts that do.
 pub(super) fn defer_changes(
-    subject: &Subject,
+    task: &Task,
+    is_batch: bool,
     old: &SavedInputs,
     latest: &mut SavedInputs,
     kept: &mut SavedInputs,
 ) -> Option<Duration> {
-    let Subject { task, is_batch, .. } = subject;
     // Half-done batch work would be done again, so a restart is only for a template that asks for one.
-    if *is_batch {
+    if is_batch && !Bug::BatchRestartsForInputs.is_planted() {
         latest.inherited.clone_from(&old.inherited);
     }
     let mut splay = (latest.inherited != kept.inherited).then_some(Duration::ZERO);
     for (index, Template { on_change, .. }) in task.templates.iter().enumerate() {
         match on_change {
-            OnChange { action: None, .. } if *is_batch => {
+            OnChange { action: None, .. } if is_batch => {
                 latest.copy_result(index, old);
                 kept.copy_result(index, old);
             }
             _ if on_change.action() == ChangeAction::Restart => kept.copy_result(index, old),
-            _ if on_change.at_once || *is_batch => kept.copy_result(index, latest),
+            _ if on_change.at_once || is_batch => kept.copy_result(index, latest),
             _ => {}
         }
         if latest.results[index] != kept.results[index] {

@@ -1,4 +1,4 @@
-//! A service's instances, for the templates that restart their task. No I/O.
+//! A service's instances, for the templates that restart their task.
 //!
 //! A restart takes an instance out of its service for a while. If that restarted its readers, instances that read each
 //! other would never come to rest. So one that leaves stays listed for a moment, and for longer once it has been seen to
@@ -8,9 +8,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::Text;
-use tokio::time::Instant;
-
-use crate::discovery::Instance;
 
 /// Outlasts a plain restart.
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
@@ -18,18 +15,23 @@ const MARGIN: Duration = Duration::from_secs(10);
 /// One that is away for longer is forgotten.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(600);
 
-/// By allocation.
-#[derive(Default)]
-pub(super) struct SteadyInstances(BTreeMap<Text, Member>);
+/// By allocation. Times are monotonic.
+pub struct SteadyInstances<Instance>(BTreeMap<Text, Member<Instance>>);
 
-struct Member {
+struct Member<Instance> {
     instances: Vec<Instance>,
-    left_at: Option<Instant>,
+    left_at: Option<Duration>,
     patience: Duration,
 }
 
-impl SteadyInstances {
-    pub(super) fn update(&mut self, healthy: BTreeMap<Text, Vec<Instance>>, now: Instant) {
+impl<Instance> Default for SteadyInstances<Instance> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<Instance> SteadyInstances<Instance> {
+    pub fn update(&mut self, healthy: BTreeMap<Text, Vec<Instance>>, now: Duration) {
         // A newcomer may have taken the place of one that is gone, or is about to go.
         if healthy.keys().any(|name| !self.0.contains_key(name)) {
             self.0.clear();
@@ -56,7 +58,7 @@ impl SteadyInstances {
             .retain(|_, member| member.left_at.is_none_or(|at| now - at < LONGEST_ABSENCE));
     }
 
-    pub(super) fn instances(&self, now: Instant) -> impl Iterator<Item = &Instance> {
+    pub fn instances(&self, now: Duration) -> impl Iterator<Item = &Instance> {
         self.0
             .values()
             .filter(move |member| member.goes_at().is_none_or(|at| at > now))
@@ -64,13 +66,13 @@ impl SteadyInstances {
     }
 
     /// When the list next changes by itself.
-    pub(super) fn changes_at(&self, now: Instant) -> Option<Instant> {
+    pub fn changes_at(&self, now: Duration) -> Option<Duration> {
         self.0.values().filter_map(Member::goes_at).filter(|at| *at > now).min()
     }
 }
 
-impl Member {
-    fn goes_at(&self) -> Option<Instant> {
+impl<Instance> Member<Instance> {
+    fn goes_at(&self) -> Option<Duration> {
         Some(self.left_at? + self.patience)
     }
 }
@@ -82,7 +84,6 @@ mod tests {
     #[test]
     fn an_instance_that_leaves_stays_listed_while_it_may_be_restarting() {
         let mut steady_instances = SteadyInstances::default();
-        let start = Instant::now();
         for (case, second, healthy, listed) in [
             ("at first", 0, "ab", "ab"),
             ("one leaves", 10, "a", "ab"),
@@ -94,17 +95,11 @@ mod tests {
             ("another leaves", 50, "", "a"),
             ("and is replaced", 51, "c", "c"),
         ] {
-            let now = start + Duration::from_secs(second);
-            let instance = |name: &str| {
-                vec![Instance {
-                    node: name.into(),
-                    service: Default::default(),
-                }]
-            };
+            let now = Duration::from_secs(second);
             let names = healthy.split_inclusive(|_| true);
-            steady_instances.update(names.map(|name| (name.into(), instance(name))).collect(), now);
+            steady_instances.update(names.map(|name| (name.into(), vec![name])).collect(), now);
             assert_eq!(
-                String::from_iter(steady_instances.instances(now).map(|one| &*one.node)),
+                String::from_iter(steady_instances.instances(now).copied()),
                 listed,
                 "{case}"
             );

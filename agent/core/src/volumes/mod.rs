@@ -1,0 +1,7 @@
+//! Decisions about the node's volumes.
+
+mod csi;
+mod local;
+
+pub use self::csi::{CallStep, CallTracker, StaleMounts};
+pub use self::local::{CopyProgress, FolderRecord, FolderStep, LocalFolder, Owner, new_copy, unlisted_folders};
