@@ -1,48 +1,59 @@
-//! What surrounds a simulated cluster: time, chance and a cloud's disks.
+//! What surrounds a simulated cluster: time, chance, a cloud and a registry, and those who take note of what happens.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
 use std::time::Duration;
 
-use orch_api::{Identity, Object, Process, Release, Time, Uid, V0_1};
-use orch_client::Change;
+use orch_api::{Process, Release, Uid};
 
-use crate::store::Commit;
+use crate::situation::{Coverage, Situation};
+use crate::story::{Detail, Story};
+use crate::workload::{Contents, Happening};
 
 #[derive(Default)]
+pub(crate) struct Disk {
+    pub(crate) attached_to: BTreeSet<String>,
+    pub(crate) contents: Contents,
+}
+
+/// It refuses nothing, so only orch keeps a disk from two writers.
+#[derive(Default)]
 pub(crate) struct Cloud {
-    /// For each disk, the nodes that it is attached to.
-    pub(crate) disks: BTreeMap<String, BTreeSet<String>>,
+    pub(crate) disks: BTreeMap<String, Disk>,
     /// Until then, calls may fail before or after they do their work.
     pub(crate) flaky_until: Duration,
+    /// What every node sees in a shared host folder.
+    pub(crate) file_server: Contents,
+    /// How often the tags of all images have been pushed.
+    pub(crate) pushes: u32,
 }
 
-/// What happens besides the faults of the control plane.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scenario {
-    /// Nothing, so no task may stop.
-    Undisturbed,
-    /// Rollouts, drains and preemption on healthy nodes, so every policy must hold.
-    Operations,
-    /// Those, along with failing nodes and tasks, and deletions.
-    Chaos,
-}
-
-/// Time and chance.
 pub(crate) struct Environment {
     pub(crate) now: Duration,
+    /// For delays, ids and the order of things.
     pub(crate) random: fastrand::Rng,
     pub(crate) cloud: Cloud,
-    pub(crate) tracing: bool,
+    /// Since the checks last looked.
+    pub(crate) happenings: Vec<Happening>,
+    pub(crate) coverage: Coverage,
+    pub(crate) story: Story,
+    writes: u64,
 }
 
 impl Environment {
-    pub(crate) fn wall(&self, skew: Duration) -> Time {
-        Time::default() + self.now + skew
-    }
-
-    pub(crate) fn new_skew(&mut self) -> Duration {
-        Duration::from_millis(self.random.u64(..60_000))
+    pub(crate) fn new(seed: u64, detail: Detail) -> Self {
+        Self {
+            now: Duration::ZERO,
+            random: fastrand::Rng::with_seed(seed),
+            cloud: Cloud::default(),
+            happenings: Vec::new(),
+            coverage: Coverage::default(),
+            story: Story {
+                detail,
+                ..Story::default()
+            },
+            writes: 0,
+        }
     }
 
     /// A moment from now to `span` later.
@@ -58,54 +69,22 @@ impl Environment {
         Process {
             host: "host".into(),
             pid: 0,
-            version: orch_api::Release::current(),
+            version: Release::current(),
             run: self.new_uid(),
         }
     }
 
-    pub(crate) fn trace(&self, line: Arguments) {
-        if self.tracing {
-            println!("{:7.2} {line}", self.now.as_secs_f64());
-        }
+    /// The number of a new write to some data.
+    pub(crate) fn new_write(&mut self) -> u64 {
+        self.writes += 1;
+        self.writes
     }
 
-    pub(crate) fn trace_commit(&self, caller: &Identity, commit: &Commit) {
-        if !self.tracing {
-            return;
-        }
-        for change in &commit.changes {
-            let verb = if matches!(change, Change::Put(_)) {
-                "puts"
-            } else {
-                "deletes"
-            };
-            let object = change.object();
-            let name = &change.object().metadata().name;
-            let details = match object {
-                Object::HeartbeatSummary(summary) => format!("{:?}", summary.spec.nodes),
-                Object::Node(node) => {
-                    format!(
-                        "{:?} {:?} awaiting={}",
-                        node.liveness(),
-                        node.status.phase,
-                        node.status.awaiting_report
-                    )
-                }
-                Object::Allocation(one) => {
-                    format!(
-                        "{} {:?}",
-                        object.cells(Time::default()).join(" "),
-                        one.replacement_state()
-                    )
-                }
-                _ => object.cells(Time::default()).join(" "),
-            };
-            self.trace(format_args!("{caller} {verb} {:?} {name}: {details}", object.kind()));
-        }
+    pub(crate) fn reach(&mut self, situation: Situation) {
+        self.coverage.reach(situation);
     }
-}
 
-/// That of a process which is upgraded at this time, or has been.
-pub(crate) fn version_until(upgrade_at: Option<Duration>) -> Release {
-    upgrade_at.map_or_else(Release::current, |_| V0_1.clone())
+    pub(crate) fn tell(&mut self, detail: Detail, line: Arguments) {
+        self.story.tell(detail, self.now, line);
+    }
 }

@@ -1,90 +1,102 @@
-//! Runs the real controllers and the API's real write rules against a model store, network and agents.
-//! Time is virtual and all chance comes from one seed, so a failure replays exactly.
+//! Runs the real controllers, admission and agent core against models of the store, the network and the machines, and
+//! looks for a history that breaks an invariant. Time is virtual and all chance comes from a seed, so a failure
+//! replays exactly.
+//!
+//! Each layer uses only those above it:
+//!
+//! | Module | Is |
+//! |---|---|
+//! | `feature`, `workload`, `history` | What a seed stands for |
+//! | `environment`, `control_plane`, `host`, `agent` | The parts of a cluster |
+//! | `world`, `causes` | One cluster, and what has been done to it |
+//! | `moves` | The operator, and the faults |
+//! | `checks` | The invariants |
+//! | `simulation`, `shrink`, `report`, `campaign` | One history, its story, and many |
 
 mod agent;
-mod controller;
+mod campaign;
+mod causes;
+mod checks;
+mod clock;
+mod control_plane;
 mod environment;
-mod faults;
-mod finished;
-mod folders;
-mod homes;
-mod invariants;
-mod keyring;
-mod network;
-mod operations;
-mod periodic;
-mod restore;
-mod server;
-mod settled;
+mod feature;
+mod history;
+mod host;
+mod listed;
+mod moves;
+mod report;
+mod shrink;
 mod simulation;
-mod storage;
-mod store;
-mod task;
-mod upgrade;
-mod user;
+mod situation;
+mod story;
 mod violation;
-mod volumes;
+mod workload;
 mod world;
 
 use std::process::ExitCode;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use clap::Parser;
+use orch_api::Bug;
 
-use self::simulation::Simulation;
+use self::story::Detail;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Searches for a history that breaks one of orch's invariants
 #[derive(Parser)]
+#[command(name = "tests/simulate", bin_name = "tests/simulate")]
 struct Options {
-    /// How many seeds to run
-    #[arg(long, default_value_t = 500)]
+    /// How many histories to play, or to try for each planted bug
+    #[arg(long, default_value_t = 3000, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
     /// The first seed
-    #[arg(long, default_value_t = 0)]
+    #[arg(long, default_value_t = 0, value_name = "SEED")]
     from: u64,
-    /// Run just this seed, and print every fault and write
-    #[arg(long, conflicts_with_all = ["seeds", "from"])]
+    /// Print how many histories reached each situation
+    #[arg(long, conflicts_with_all = ["planted", "replay", "bug"])]
+    coverage: bool,
+    /// Plant each bug in turn, and expect it to be caught
+    #[arg(long, conflicts_with_all = ["replay", "bug"])]
+    planted: bool,
+    /// Plant only this one
+    #[arg(long, value_parser = parse_bug)]
+    bug: Option<Bug>,
+    /// Tell the story of one seed, shrunk if it fails
+    #[arg(long, value_name = "SEED", conflicts_with_all = ["seeds", "from"])]
     replay: Option<u64>,
+    /// Tell every write too
+    #[arg(long, requires = "replay")]
+    writes: bool,
+    /// Do not shrink it
+    #[arg(long, requires = "replay")]
+    whole: bool,
+}
+
+fn parse_bug(name: &str) -> Result<Bug, String> {
+    let found = Bug::ALL.iter().find(|bug| format!("{bug:?}") == name);
+    found.copied().ok_or_else(|| format!("use one of {:?}", Bug::ALL))
 }
 
 fn main() -> ExitCode {
-    let Options { seeds, from, replay } = Options::parse();
-    let (from, seeds) = replay.map_or((from, seeds), |seed| (seed, 1));
-    let next = AtomicU64::new(0);
-    let failures = Mutex::new(0);
-    let work = || {
-        while let offset = next.fetch_add(1, Ordering::Relaxed)
-            && offset < seeds
-        {
-            let seed = from.wrapping_add(offset);
-            if let Err(violation) = Simulation::new(seed, replay.is_some()).run() {
-                println!("seed {seed}: {violation} (see it with --replay {seed})");
-                *failures.lock().expect("no holder panics") += 1;
-            }
+    let options = Options::parse();
+    let has_passed = match (options.replay, options.bug) {
+        (Some(seed), bug) => {
+            Bug::plant(bug);
+            campaign::replay(
+                seed,
+                if options.writes { Detail::Writes } else { Detail::Tasks },
+                !options.whole,
+            )
         }
+        (None, Some(bug)) => campaign::hunt(&[bug], options.from, options.seeds),
+        (None, None) if options.planted => campaign::hunt(Bug::ALL, options.from, options.seeds),
+        (None, None) => campaign::search(options.from, options.seeds, options.coverage),
     };
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(work);
-        }
-    });
-    let failures = failures.into_inner().expect("no holder panics");
-    println!("simulator: {} passed, {failures} failed", seeds - failures);
-    if failures == 0 {
+    if has_passed {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_seed_replays_exactly() {
-        let history = |seed| Simulation::new(seed, false).run().unwrap();
-        assert_eq!(history(1), history(1));
-        assert_ne!(history(1), history(3));
     }
 }

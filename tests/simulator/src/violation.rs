@@ -1,7 +1,53 @@
 //! How a check says that an invariant is broken.
 
-pub(crate) type Violation = String;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Invariant {
+    NoTaskStopsWithoutCause,
+    CrashedServicesRestart,
+    TasksFindTheirData,
+    DataHasOneWriter,
+    ExclusiveWorkRunsOnce,
+    ChangesArePaced,
+    BadVersionsAreReverted,
+    RolloutsFailForCause,
+    OneVersionIsOneImage,
+    DependenciesComeFirst,
+    FinishedWorkStaysFinished,
+    NamespacesAreApart,
+    SecretsAreErased,
+    MistakesAreRefused,
+    AcceptedJobsWork,
+    LifecyclesKeepTheirOrder,
+    ReadyIsTrue,
+    EveryWaitEnds,
+    CordonsHold,
+    NodesAreNotOvercommitted,
+    DeposedLeadersChangeNothing,
+    SilenceIsTheNodes,
+    RestoresVouchForNothing,
+    NothingIsTooNew,
+    SecretsOpen,
+    InstantsLaunchOnce,
+    NothingPanics,
+}
 
-pub(crate) fn require(is_true: bool, violation: impl FnOnce() -> Violation) -> Result<(), Violation> {
-    if is_true { Ok(()) } else { Err(violation()) }
+#[derive(Clone, Debug)]
+pub(crate) struct Violation {
+    pub(crate) invariant: Invariant,
+    pub(crate) message: String,
+}
+
+pub(crate) type Verdict = Result<(), Violation>;
+
+impl Invariant {
+    pub(crate) fn broken(self, message: impl Into<String>) -> Verdict {
+        Err(Violation {
+            invariant: self,
+            message: message.into(),
+        })
+    }
+
+    pub(crate) fn require(self, is_true: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+        if is_true { Ok(()) } else { self.broken(otherwise()) }
+    }
 }

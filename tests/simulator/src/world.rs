@@ -1,108 +1,195 @@
-//! The parts of one simulated cluster, which faults and operators act on and checks look at.
+//! One simulated cluster, which moves act on and checks look at.
 
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
 use std::time::Duration;
 
-use orch_admission::{Context, admit, missing_built_ins};
-use orch_api::wire::Write;
-use orch_api::{ControllerName, Identity, Role};
+use orch_api::wire::{Action, Preconditions, Write};
+use orch_api::{Bytes, ControllerName, Cpu, Identity, JobSpec, Kind, ObjectKey, Release, Resources, Status, V0_1};
+use serde_json::Value;
 
-use crate::agent::Agent;
-use crate::controller::ControllerProcess;
-use crate::environment::{Cloud, Environment, Scenario};
-use crate::network::Network;
-use crate::server::{Link, Server};
-use crate::store::{Records, Store};
+use crate::agent::{Machine, copy_local_volumes};
+use crate::causes::Causes;
+use crate::clock::TICK;
+use crate::control_plane::{ControlPlane, Layout};
+use crate::environment::Environment;
+use crate::feature::{Dice, Feature, Features};
+use crate::history::{History, Move};
+use crate::host::{DataFolder, Host, HostPlan};
+use crate::story::Detail;
+use crate::violation::Verdict;
+use crate::workload::Setting;
+
+/// A job's manifest, as its operator now has it.
+pub(crate) struct File {
+    pub(crate) spec: JobSpec,
+    /// What it has said before, the latest last.
+    pub(crate) earlier: Vec<JobSpec>,
+}
+
+type FollowUp = Box<dyn FnOnce(&mut World) -> Verdict>;
 
 pub(crate) struct World {
+    pub(crate) features: Features,
     pub(crate) environment: Environment,
-    pub(crate) store: Store,
-    pub(crate) network: Network,
-    pub(crate) servers: Vec<Server>,
-    pub(crate) processes: Vec<ControllerProcess>,
-    pub(crate) agents: Vec<Agent>,
-    pub(crate) built_in_roles: Vec<Role>,
-    /// An administrator's writes, and when they happen.
-    pub(crate) planned: Vec<(Duration, Write)>,
-    pub(crate) snapshot: Option<Records>,
-    pub(crate) scenario: Scenario,
-    pub(crate) has_volumes: bool,
+    pub(crate) plane: ControlPlane,
+    pub(crate) machines: Vec<Machine>,
+    pub(crate) causes: Causes,
+    pub(crate) files: BTreeMap<ObjectKey, File>,
+    /// Those that it was built with, and so can be revoked.
+    pub(crate) controllers: Vec<ControllerName>,
+    serial: u32,
+    follow_ups: Vec<(Duration, FollowUp)>,
 }
 
 impl World {
-    pub(crate) fn new(seed: u64, tracing: bool) -> Self {
-        let mut environment = Environment {
-            now: Duration::ZERO,
-            random: fastrand::Rng::with_seed(seed),
-            cloud: Cloud::default(),
-            tracing,
+    pub(crate) fn new(history: &History, detail: Detail) -> Self {
+        let mut environment = Environment::new(history.noise, detail);
+        let dice = Dice {
+            seed: history.seed,
+            features: &history.features,
         };
-        let server_count = environment.random.usize(1..=3);
-        let layout: Vec<&[ControllerName]> = match environment.random.u8(..3) {
-            0 => ControllerName::ALL.chunks(1).chain([ControllerName::ALL]).collect(),
-            _ => vec![ControllerName::ALL; server_count],
+        let servers = if history.has(Feature::SeveralServers) {
+            dice.part(0).plain().usize(2..=3)
+        } else {
+            1
         };
-        let process =
-            |(index, names)| ControllerProcess::new(names, Link::new(index % server_count, true), &mut environment);
-        let processes = layout.into_iter().enumerate().map(process).collect();
-        // Half of the chaotic seeds.
-        let has_volumes = seed % 6 == 4;
-        let agent = |index| {
-            Agent::new(
-                &format!("node{index}"),
-                Link::new(index % server_count, false),
-                has_volumes,
-            )
+        // In half of the upgrades only the agents are left.
+        let are_servers_older = history.has(Feature::OlderRelease) && dice.part(1).plain().bool();
+        let controllers = Vec::from_iter(
+            ControllerName::ALL
+                .iter()
+                .copied()
+                .filter(|name| has_work_for(*name, history)),
+        );
+        let layout = Layout {
+            servers,
+            version: if are_servers_older {
+                V0_1.clone()
+            } else {
+                Release::current()
+            },
+            controllers: controllers.clone(),
+            is_split: history.has(Feature::SplitControllers),
         };
-        let store = Store::default();
-        Self {
-            servers: (0..server_count).map(|_| Server::new(&mut environment)).collect(),
-            processes,
-            agents: (0..environment.random.usize(1..=6)).map(agent).collect(),
-            planned: missing_built_ins(&store.state)
-                .into_iter()
-                .map(|write| (Duration::ZERO, write))
-                .collect(),
-            built_in_roles: Vec::new(),
-            snapshot: None,
-            scenario: [Scenario::Undisturbed, Scenario::Chaos, Scenario::Operations][(seed % 3) as usize],
-            has_volumes,
-            network: Network::default(),
-            store,
+        let mut world = Self {
+            features: history.features.clone(),
+            plane: ControlPlane::new(layout, &mut environment),
             environment,
-        }
-    }
-
-    /// An administrator makes these writes at the next step.
-    pub(crate) fn plan(&mut self, writes: impl IntoIterator<Item = Write>) {
-        let now = self.environment.now;
-        self.planned.extend(writes.into_iter().map(|write| (now, write)));
-    }
-
-    /// An administrator's writes go straight to the store: how they fare is not what is being tested.
-    pub(crate) fn administer(&mut self) {
-        let Self {
-            environment,
-            store,
-            planned,
-            ..
-        } = self;
-        let now = environment.now;
-        for (_, write) in planned.extract_if(.., |(at, _)| *at <= now) {
-            let caller = &Identity::Admin;
-            let wall = environment.wall(Duration::ZERO);
-            let admitted = admit(
-                &store.state,
-                &mut Context {
-                    caller,
-                    fence: None,
-                    now: wall,
-                    new_uid: &mut || environment.new_uid(),
+            machines: Vec::new(),
+            causes: Causes::default(),
+            files: BTreeMap::new(),
+            controllers,
+            serial: 1,
+            follow_ups: Vec::new(),
+        };
+        for number in 0..history.machines {
+            let cpu = if history.has(Feature::SmallNodes) {
+                dice.part(10 + number as u64).plain().u64(3..=6) * 250
+            } else {
+                4000
+            };
+            let plan = HostPlan {
+                node: format!("node{number}").as_str().into(),
+                capacity: Resources {
+                    cpu: Cpu(cpu),
+                    memory: Bytes::mebibytes(4096),
                 },
-                &[write],
-            );
-            if let Some(commit) = admitted.ok().and_then(|admitted| store.commit(&admitted, now)) {
-                environment.trace_commit(caller, commit);
-            }
+                zone: ["a", "b"][number % 2],
+                has_gpu: history.has(Feature::Placement) && number == 2,
+                is_rootless: history.has(Feature::RootlessAgent) && number == 1,
+                is_older: history.has(Feature::OlderRelease) && number != 3,
+            };
+            world.add_machine(plan, DataFolder::default());
         }
+        world
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        self.environment.now
+    }
+
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// None if there is no such secret or config map.
+    pub(crate) fn setting_of(&self, kind: Kind, key: &ObjectKey) -> Option<Setting> {
+        self.plane.store.input(kind, key).map(|(value, _)| Setting::of(&value))
+    }
+
+    /// Returns its number.
+    pub(crate) fn add_machine(&mut self, plan: HostPlan, mut folder: DataFolder) -> usize {
+        let number = self.machines.len();
+        folder.state.file = self.environment.new_uid();
+        self.machines.push(Machine::new(Host::new(number, plan, folder)));
+        number
+    }
+
+    /// For a release or a setting that differs from all before it.
+    pub(crate) fn next_serial(&mut self) -> u32 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub(crate) fn tell(&mut self, line: Arguments) {
+        self.environment.tell(Detail::Steps, line);
+    }
+
+    pub(crate) fn later(&mut self, at: Duration, follow_up: impl FnOnce(&mut Self) -> Verdict + 'static) {
+        self.follow_ups.push((at, Box::new(follow_up)));
+    }
+
+    /// Whether a move is still to be finished, or a fault still lasts.
+    pub(crate) fn is_stormy(&self) -> bool {
+        !self.follow_ups.is_empty() || self.now() < self.causes.faults_end
+    }
+
+    /// As the administrator.
+    pub(crate) fn write(&mut self, write: Write) -> Result<(), Status> {
+        self.plane.write(&Identity::Admin, write, &mut self.environment)
+    }
+
+    /// Returns whether it was taken.
+    pub(crate) fn patch(&mut self, kind: Kind, key: &ObjectKey, patch: Value) -> bool {
+        self.write(Write::new(Action::Patch, kind, key.clone(), &patch)).is_ok()
+    }
+
+    /// Returns whether it was taken.
+    pub(crate) fn delete(&mut self, resource: Kind, key: &ObjectKey) -> bool {
+        self.write(Write {
+            action: Action::Delete,
+            resource,
+            key: key.clone(),
+            body: None,
+            preconditions: Preconditions::default(),
+        })
+        .is_ok()
+    }
+
+    pub(crate) fn tick(&mut self) -> Verdict {
+        self.environment.now += TICK;
+        let now = self.now();
+        while let Some(position) = self.follow_ups.iter().position(|(at, _)| *at <= now) {
+            self.follow_ups.remove(position).1(self)?;
+        }
+        self.plane.step(&mut self.environment)?;
+        for machine in &mut self.machines {
+            machine.step(&mut self.plane, &mut self.environment);
+        }
+        if now.subsec_nanos() == 0 {
+            copy_local_volumes(&mut self.machines, &mut self.environment);
+        }
+        Ok(())
+    }
+}
+
+/// Most of a history's time goes into renewing leases, so it has no controller that would only do that.
+fn has_work_for(name: ControllerName, history: &History) -> bool {
+    match name {
+        ControllerName::CsiAttach | ControllerName::CsiDetach => history.has(Feature::CsiVolumes),
+        ControllerName::Periodic => history.has(Feature::Periodic),
+        ControllerName::Drain => history.steps.iter().any(|step| step.what == Move::Drain),
+        _ => true,
     }
 }

@@ -1,0 +1,104 @@
+//! What was done to the cluster, so far as that gives orch a reason or an excuse. Whatever is not here, it must bear
+//! without harm to any task.
+//!
+//! A job is named as its operator wrote it, so a periodic job stands for its launches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use orch_api::{NodeName, ObjectKey, Uid};
+
+use crate::workload::Program;
+
+/// Of a job's spec or of its inputs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Edit {
+    Breaks(Program),
+    /// It is stopped, and will be started again.
+    Stops,
+    Other,
+}
+
+#[derive(Default)]
+pub(crate) struct Causes {
+    /// The jobs whose tasks have a reason to stop.
+    pub(crate) touched: BTreeSet<ObjectKey>,
+    /// Those whose secrets or config maps have changed.
+    pub(crate) new_inputs: BTreeSet<ObjectKey>,
+    pub(crate) edits: BTreeMap<ObjectKey, Vec<(Duration, Edit)>>,
+    /// Until when a job has had trouble that no policy can pace.
+    pub(crate) unpaced_until: BTreeMap<ObjectKey, Duration>,
+    /// Likewise for all jobs.
+    pub(crate) all_unpaced_until: Duration,
+    /// An instance has been asked to leave its node.
+    pub(crate) has_moves: bool,
+    /// As `orchctl restart` does.
+    pub(crate) has_restarted_tasks: bool,
+
+    pub(crate) drained: BTreeSet<NodeName>,
+    pub(crate) relabelled: BTreeSet<NodeName>,
+    /// The names that are cordoned now.
+    pub(crate) cordoned: BTreeSet<NodeName>,
+    /// Those that have been silent or off, or were deleted, replaced or robbed of their state.
+    pub(crate) harmed: BTreeSet<NodeName>,
+    /// Those on which starts have been held up.
+    pub(crate) sick: BTreeSet<NodeName>,
+    /// Those whose agents have lost their records, or have had a twin.
+    pub(crate) forgetful: BTreeSet<NodeName>,
+    /// The folders that the operator has given up.
+    pub(crate) released: BTreeSet<Uid>,
+
+    /// When the last fault of any sort is over.
+    pub(crate) faults_end: Duration,
+    /// Likewise for those of the control plane but [`Self::controllers_away`].
+    pub(crate) control_plane_faults_end: Duration,
+    pub(crate) controllers_away: Range<Duration>,
+    pub(crate) has_clock_stepped: bool,
+}
+
+impl Causes {
+    pub(crate) fn edit(&mut self, job: &ObjectKey, edit: Edit, now: Duration) {
+        self.edits.entry(job.clone()).or_default().push((now, edit));
+    }
+
+    pub(crate) fn touch(&mut self, job: &ObjectKey) {
+        self.touched.insert(job.clone());
+    }
+
+    pub(crate) fn disrupt(&mut self, job: &ObjectKey, until: Duration) {
+        self.touch(job);
+        self.unpace(job, until);
+    }
+
+    pub(crate) fn unpace(&mut self, job: &ObjectKey, until: Duration) {
+        let known = self.unpaced_until.entry(job.clone()).or_default();
+        *known = until.max(*known);
+    }
+
+    pub(crate) fn disrupt_all(&mut self, until: Duration) {
+        self.all_unpaced_until = self.all_unpaced_until.max(until);
+    }
+
+    pub(crate) fn fault(&mut self, until: Duration) {
+        self.faults_end = self.faults_end.max(until);
+    }
+
+    pub(crate) fn control_plane_fault(&mut self, until: Duration) {
+        self.fault(until);
+        self.control_plane_faults_end = self.control_plane_faults_end.max(until);
+    }
+
+    pub(crate) fn harm(&mut self, node: &NodeName, until: Duration) {
+        self.harmed.insert(node.clone());
+        self.fault(until);
+        self.disrupt_all(until);
+    }
+
+    pub(crate) fn edited_at(&self, job: &ObjectKey) -> Duration {
+        self.edits
+            .get(job)
+            .and_then(|edits| edits.last())
+            .map_or(Duration::ZERO, |(at, _)| *at)
+    }
+}

@@ -1,0 +1,16 @@
+//! The invariants. The user's are judged from what the machines did, and the control plane's from each commit.
+
+mod changes;
+mod cluster;
+mod data;
+mod exclusive;
+mod facts;
+mod finished;
+mod judge;
+mod order;
+mod readiness;
+mod settled;
+mod situations;
+mod undisturbed;
+
+pub(crate) use self::judge::Judge;

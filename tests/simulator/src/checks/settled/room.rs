@@ -1,0 +1,111 @@
+//! A second opinion on whether an instance fits, which errs on the side of no.
+
+use orch_api::{
+    Allocation, ConditionType, Group, Job, JobVersion, Matcher, Node, ObjectKey, Resources, Volume, VolumePhase,
+};
+
+use super::nodes::is_served;
+use crate::checks::facts::Scene;
+use crate::workload::{ZONE, as_written};
+
+/// Whether it takes any work that asks for nothing.
+pub(super) fn is_open(node: &Node) -> bool {
+    let spec = &node.spec;
+    node.status.conditions.is_true(ConditionType::Ready) && !spec.unschedulable && spec.drain.is_none()
+}
+
+/// Whether the slot of this index plainly fits on the node, in any version that it might be given.
+pub(super) fn plainly_fits(job: &Job, group: &Group, index: u32, node: &Node, scene: &Scene) -> bool {
+    let versions = scene
+        .world
+        .plane
+        .store
+        .all::<JobVersion>()
+        .filter(|version| version.spec.job_uid == job.metadata.uid);
+    let mut groups = versions.filter_map(|version| version.spec.template.group(&group.name));
+    is_open(node)
+        && node.serves(&job.metadata.namespace)
+        && groups.all(|group| meets_rules(job, group, node, scene))
+        && has_data(job, group, index, node, scene)
+}
+
+fn meets_rules(job: &Job, group: &Group, node: &Node, scene: &Scene) -> bool {
+    let store = &scene.world.plane.store;
+    let here = Vec::from_iter(
+        store
+            .all::<Allocation>()
+            .filter(|one| one.spec.node_uid == node.metadata.uid && !one.status.phase.is_finished()),
+    );
+    let used: Resources = here.iter().map(|one| one.spec.resources).sum();
+    let is_apart = group.distinct_nodes || job.spec.r#type.is_per_node();
+    let clashes = |one: &&Allocation| {
+        let avoids = |group: &Group, name: &str| {
+            one.metadata.namespace == job.metadata.namespace && group.avoid.iter().any(|avoided| avoided.job.0 == name)
+        };
+        (is_apart && one.job_key() == job.metadata.key() && one.spec.group == group.name)
+            || group
+                .ports
+                .iter()
+                .any(|port| one.spec.ports.iter().any(|held| Some(held.port) == port.r#static))
+            || avoids(group, &one.spec.job)
+            || scene
+                .facts
+                .group_of(one)
+                .is_some_and(|theirs| avoids(theirs, &job.metadata.name))
+    };
+    (used + group.resources()).fits_in(node.status.capacity)
+        && !here.iter().any(clashes)
+        && node
+            .spec
+            .taints
+            .iter()
+            .all(|taint| group.tolerations.iter().any(|toleration| toleration.key == taint.key))
+        && group.constraints.iter().all(|constraint| {
+            Matcher::new(constraint)
+                .is_ok_and(|matcher| matcher.matches(node.attribute(matcher.attribute()).as_deref()))
+        })
+        && (group.labels_read().is_empty() || node.metadata.labels.get(ZONE).is_some())
+}
+
+fn has_data(job: &Job, group: &Group, index: u32, node: &Node, scene: &Scene) -> bool {
+    let store = &scene.world.plane.store;
+    let owner = as_written(&job.metadata.key());
+    let is_elsewhere = |volume: &Volume| {
+        volume.folder().is_some_and(|(folder, _)| {
+            let is_own = volume.metadata.namespace == owner.namespace
+                && folder.job.0 == owner.name
+                && *folder.group == *group.name
+                && folder.index == index;
+            let is_here = folder.node == node.name();
+            let is_usable = !volume.is_moving() && (folder.machine.is_empty() || folder.machine == node.machine());
+            is_own
+                && !volume.spec.released
+                && if job.spec.r#type.is_per_node() {
+                    is_here && !is_usable
+                } else {
+                    !is_here || !is_usable
+                }
+        })
+    };
+    let has_plugin = node.status.storage.plugins.iter().any(|plugin| plugin.node.is_some());
+    let is_free = |name: String| {
+        let key = ObjectKey::new(&owner.namespace, &name);
+        let is_used = store
+            .all::<Allocation>()
+            .any(|one| !one.status.phase.is_finished() && one.volume_keys().any(|used| used == key));
+        let volume = store.get::<Volume>(&key);
+        has_plugin
+            && !is_used
+            && volume.is_some_and(|one| {
+                one.status.phase == VolumePhase::Ready
+                    && one.metadata.deletion_timestamp.is_none()
+                    && is_served(one, scene)
+            })
+    };
+    !store.all::<Volume>().any(is_elsewhere)
+        && group
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.source_for(index))
+            .all(is_free)
+}

@@ -1,0 +1,15 @@
+//! What users run: generated jobs, how their tasks behave, and the processes that come of them.
+
+mod generate;
+mod group;
+mod process;
+mod program;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::generate::{JobPlan, csi_plugin};
+pub(crate) use self::group::{GPU, HOST_NETWORK, HOST_PATH, HOST_VOLUME, PLUGIN, ZONE};
+pub(crate) use self::process::{Contents, DataKey, DataKind, DataUse, Happening, Run, Slot, as_written};
+pub(crate) use self::program::{
+    BROKEN_NODE, COUNTER, NEW, Program, SETTING, Setting, WRONG_CHECK, is_sound, kinds_read,
+};
