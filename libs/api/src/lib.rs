@@ -11,6 +11,7 @@
 
 mod condition;
 mod controller;
+mod decimal;
 mod definition;
 mod fields;
 mod identity;

@@ -9,6 +9,7 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use crate::decimal::Decimal;
 use crate::ids::{serde_as_text, string_schema};
 
 /// CPU in thousandths of a core, written as `0.5` or `500m`.
@@ -39,16 +40,9 @@ const BYTE_UNITS: [(&str, u64); 11] = [
 
 /// Reads a decimal number and a unit exactly, rounding up to a whole amount.
 fn parse(text: &str, units: &[(&str, u64)]) -> Option<u64> {
-    let text = text.trim();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len()),
-    );
+    let (number, unit) = Decimal::read(text.trim())?;
     let (_, size) = units.iter().find(|(name, _)| *name == unit.trim_start())?;
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = [whole, fraction].concat().parse().ok()?;
-    let scale = 10_u128.checked_pow(fraction.len().try_into().ok()?)?;
-    digits.checked_mul(u128::from(*size))?.div_ceil(scale).try_into().ok()
+    number.times(*size)?.try_into().ok()
 }
 
 impl FromStr for Cpu {

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use crate::decimal::Decimal;
 use crate::ids::{serde_as_text, string_schema};
 
 /// A wall-clock instant, to the millisecond, written as RFC 3339.
@@ -117,14 +118,51 @@ impl FromStr for Span {
         if text.contains('M') {
             return Err(format!("{text:?} is ambiguous: write m for minutes, or d for days"));
         }
-        match humantime::parse_duration(text.trim()) {
-            Ok(duration) if duration > Self::MAX => Err(format!("{text:?} is longer than the limit of 3650d")),
-            Ok(duration) if duration.subsec_nanos() % 1_000_000 != 0 => Err(format!("{text:?} is finer than 1ms")),
-            Ok(duration) => Ok(Self(duration)),
-            Err(_) if text.parse::<u64>().is_ok() => Err(format!("{text} needs a unit, such as {text}s")),
-            Err(_) => Err(format!("{text:?} is not a duration such as 500ms, 90s or 1m30s")),
+        match nanoseconds(text.trim()) {
+            Some(total) if total > Self::MAX.as_nanos() => Err(format!("{text:?} is longer than the limit of 3650d")),
+            Some(total) if total % 1_000_000 != 0 => Err(format!("{text:?} is finer than 1ms")),
+            Some(total) => Ok(Self(Duration::from_nanos_u128(total))),
+            None if text.parse::<u64>().is_ok() => Err(format!("{text} needs a unit, such as {text}s")),
+            None => Err(format!("{text:?} is not a duration such as 500ms, 90s or 1m30s")),
         }
     }
+}
+
+/// Adds up numbers with units. The humantime crate would not do: some large sums make it panic, and it reads `1 5s` as
+/// `15s`.
+fn nanoseconds(mut text: &str) -> Option<u128> {
+    if text == "0" {
+        return Some(0);
+    }
+    let mut total: u128 = 0;
+    loop {
+        let (number, rest) = Decimal::read(text)?;
+        let rest = rest.trim_start();
+        let (unit, rest) = rest.split_at(rest.find(|c: char| !c.is_alphabetic()).unwrap_or(rest.len()));
+        total = total.checked_add(number.times(nanoseconds_in(unit)?)?)?;
+        text = rest.trim_start();
+        if text.is_empty() {
+            return Some(total);
+        }
+    }
+}
+
+fn nanoseconds_in(unit: &str) -> Option<u64> {
+    const SECOND: u64 = 1_000_000_000;
+    const DAY: u64 = 86_400 * SECOND;
+    Some(match unit {
+        "ns" | "nsec" | "nanos" => 1,
+        "us" | "µs" | "usec" => 1000,
+        "ms" | "msec" | "millis" => 1_000_000,
+        "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60 * SECOND,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 3600 * SECOND,
+        "d" | "day" | "days" => DAY,
+        "w" | "wk" | "wks" | "week" | "weeks" => 7 * DAY,
+        "month" | "months" => DAY / 100 * 3044,
+        "y" | "yr" | "yrs" | "year" | "years" => DAY / 100 * 36_525,
+        _ => return None,
+    })
 }
 
 impl fmt::Display for Span {
@@ -156,6 +194,7 @@ mod tests {
             ("1.5s", "1s500ms"),
             ("0", "0s"),
             ("2d", "48h"),
+            ("0.001h", "3s600ms"),
         ] {
             assert_eq!(written.parse::<Span>().unwrap().to_string(), canonical);
         }
@@ -169,6 +208,8 @@ mod tests {
             ("5M", "ambiguous"),
             ("11y", "limit"),
             ("1us", "finer"),
+            ("18446744073709551615s 1000ms", "limit"),
+            ("1 5s", "not a duration"),
         ] {
             assert!(written.parse::<Span>().unwrap_err().contains(cause), "{written}");
         }
