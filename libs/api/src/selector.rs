@@ -59,7 +59,7 @@ impl FromStr for LabelSelector {
 
 fn label_requirement(term: &str) -> Option<LabelRequirement> {
     let requirement = if let Some((head, list)) = term.split_once('(') {
-        let (key, operator) = head.trim_end().rsplit_once(' ')?;
+        let (key, operator) = head.trim_end().rsplit_once(char::is_whitespace)?;
         let negated = match operator {
             "in" => false,
             "notin" => true,
@@ -196,6 +196,7 @@ mod tests {
             ("team in (db, web),!zone", true),
             ("team notin (db,web)", false),
             ("zone notin (a)", true),
+            ("team\tin\t(web)", true),
             ("zone", false),
             ("!team", false),
         ] {
