@@ -1,6 +1,5 @@
 //! `orchctl create`.
 
-mod env_file;
 mod sources;
 
 use orch_api::{Binary, Kind, MAX_OBJECT_BYTES, ObjectKey, Reason, Status};

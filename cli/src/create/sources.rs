@@ -6,9 +6,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use orch_api::Binary;
-use orch_manifest_parser::limits;
+use orch_manifest_parser::{decode_text, limits};
+use orch_text::env_file;
 
-use super::env_file;
 use crate::manifests::read_bounded;
 use crate::{CliError, text};
 
@@ -57,11 +57,7 @@ impl Sources {
             }
         }
         for path in &self.from_env_file {
-            let parsed = env_file::parse(&read_file(path)?, |name| std::env::var(name).ok());
-            let variables = parsed.map_err(|env_file::Mistake { line, cause }| match line {
-                0 => CliError::Usage(format!("{}: {cause}", path.display())),
-                _ => CliError::Usage(format!("{}:{line}: {cause}", path.display())),
-            })?;
+            let variables = read_env_file(path)?;
             entries.extend(variables.into_iter().map(|(key, value)| (key, value.into_bytes())));
         }
         let mut values = BTreeMap::<String, Binary>::new();
@@ -72,6 +68,15 @@ impl Sources {
         }
         Ok(values)
     }
+}
+
+fn read_env_file(path: &Path) -> Result<env_file::Variables, CliError> {
+    let refusal = |line, cause: &str| match line {
+        0 => CliError::Usage(format!("{}: {cause}", path.display())),
+        _ => CliError::Usage(format!("{}:{line}: {cause}", path.display())),
+    };
+    let text = decode_text(&read_file(path)?).map_err(|problem| refusal(problem.line, &problem.message))?;
+    env_file::parse_saved(&text, |name| std::env::var(name).ok()).map_err(|it| refusal(it.line, it.cause))
 }
 
 /// `-` is standard input.

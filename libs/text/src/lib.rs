@@ -1,4 +1,6 @@
-//! The one place where the bytes that people save become text. No I/O.
+//! The one place where the bytes that people save become text, and the readers of env files. No I/O.
+
+pub mod env_file;
 
 use std::borrow::Cow;
 

@@ -1,30 +1,13 @@
 //! Reads `.env` files as editors and shells leave them. Nothing is expanded, and no error quotes the file.
 
-use std::collections::BTreeMap;
+use super::{Mistake, Variables, is_name};
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Mistake {
-    /// 0 if it is about the whole file.
-    pub(super) line: usize,
-    pub(super) cause: String,
-}
-
-/// A name that stands alone is looked up in `environment`.
-pub(super) fn parse(
-    bytes: &[u8],
-    environment: impl Fn(&str) -> Option<String>,
-) -> Result<BTreeMap<String, String>, Mistake> {
-    let text = orch_manifest_parser::decode_text(bytes).map_err(|problem| Mistake {
-        line: problem.line,
-        cause: problem.message,
-    })?;
-    let mut variables = BTreeMap::new();
+/// Takes lines that end in `\n` alone. A name that stands alone is looked up in `environment`.
+pub fn parse_saved(text: &str, environment: impl Fn(&str) -> Option<String>) -> Result<Variables, Mistake> {
+    let mut variables = Variables::new();
     let mut lines = (1..).zip(text.split('\n'));
     while let Some((number, line)) = lines.next() {
-        let mistake = |cause: &str| Mistake {
-            line: number,
-            cause: cause.into(),
-        };
+        let mistake = |cause| Mistake { line: number, cause };
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
             continue;
@@ -37,11 +20,7 @@ pub(super) fn parse(
             .split_once('=')
             .map_or((line, None), |(name, value)| (name, Some(value)));
         let name = name.trim();
-        if name.is_empty()
-            || !name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
-        {
+        if !is_name(name) {
             return Err(mistake(
                 "expected NAME=VALUE, with a name of letters, digits, '-', '_' or '.'",
             ));
@@ -103,8 +82,9 @@ fn value<'a>(written: &'a str, following: &mut impl Iterator<Item = &'a str>) ->
 mod tests {
     use super::*;
 
-    fn read(bytes: &[u8]) -> Result<BTreeMap<String, String>, Mistake> {
-        parse(bytes, |name| (name == "SET").then(|| "outside".into()))
+    fn read(bytes: &[u8]) -> Result<Variables, Mistake> {
+        let text = crate::normalize_lines(&crate::decode(bytes).unwrap());
+        parse_saved(&text, |name| (name == "SET").then(|| "outside".into()))
     }
 
     #[test]
