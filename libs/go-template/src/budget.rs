@@ -2,6 +2,8 @@
 
 /// The longest output, and the longest text that a function makes.
 pub(crate) const LONGEST_TEXT: usize = 4 << 20;
+/// The most that one call may make text of. Escapes make it several times as long before it can be paid for.
+pub(crate) const HEAVIEST_PRINTED: usize = 16 << 20;
 
 pub(crate) fn within_limit(length: usize) -> Result<(), String> {
     if length > LONGEST_TEXT {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use crate::budget::LONGEST_TEXT;
+use crate::budget::{HEAVIEST_PRINTED, LONGEST_TEXT};
 use crate::missing::{Missing, is_tolerant};
 use crate::signature::Origin;
 use crate::syntax::{Branch, Callee, Command, Node, Operand, Pipeline, Term};
@@ -85,6 +85,7 @@ impl Execution<'_> {
     }
 
     fn template(&mut self, name: &str, data: &Value) -> Result<(), Error> {
+        self.spend(name.len())?;
         let tree = self.templates.named.get(name).cloned().ok_or_else(|| Error {
             // The name may have been computed.
             kind: ErrorKind::Raised,
@@ -217,7 +218,8 @@ impl Execution<'_> {
     }
 
     fn variable(&mut self, name: &str) -> Result<&mut (Value, Origin), Error> {
-        self.spend(self.variables.len())?;
+        // The name may be compared with each of the others, a step's worth of bytes at a time.
+        self.spend(name.len() + self.variables.len() * (1 + name.len() / STEP))?;
         match self.variables.iter().rposition(|(known, _)| **known == *name) {
             Some(index) => Ok(&mut self.variables[index].1),
             None => Err(self.error(format!("the variable {name} is not defined"))),
@@ -236,6 +238,7 @@ impl Execution<'_> {
         }
         let value = piped.unwrap_or_default();
         for name in &pipeline.variables {
+            self.spend(name.len())?;
             if self.templates.is_strict {
                 let missing = if value == Value::Nil {
                     self.missing.latest.clone()
@@ -262,7 +265,7 @@ impl Execution<'_> {
         piped: Option<Value>,
         dot: &Value,
     ) -> Result<(Value, Origin), Error> {
-        self.spend(STEP * (1 + fields.len()))?;
+        self.spend(STEP + fields.iter().map(|field| STEP + field.len()).sum::<usize>())?;
         let (mut value, mut origin) = match term {
             Term::Function(name, callee) if fields.is_empty() => {
                 return Ok((self.call(name, *callee, arguments, piped, dot)?, Origin::Computed));
@@ -384,10 +387,18 @@ impl Execution<'_> {
             (Callee::Include, [Value::Text(name), data]) => return self.include(name, data),
             (Callee::Tpl, [Value::Text(text), data]) => return self.tpl(text, data),
             (Callee::Library(function), _) => {
-                functions::read_by(name, arguments)
-                    .iter()
-                    .try_for_each(|value| self.weigh(value))?;
-                function(arguments)
+                let before = self.budget.left();
+                for value in functions::read_by(name, arguments) {
+                    self.weigh(value)?;
+                }
+                if before - self.budget.left() > HEAVIEST_PRINTED && functions::makes_text(name) {
+                    Err(format!(
+                        "it takes too much work, with over {}Mi of arguments",
+                        HEAVIEST_PRINTED >> 20
+                    ))
+                } else {
+                    function(arguments)
+                }
             }
             (Callee::Host, _) => self.host.call_within(name, arguments, &mut self.budget),
             _ => Err("takes a string and a value".into()),
@@ -410,7 +421,6 @@ impl Execution<'_> {
     }
 
     fn include(&mut self, name: &str, data: &Value) -> Result<Value, Error> {
-        self.spend(name.len())?;
         let outer = std::mem::take(&mut self.output);
         self.template(name, data)?;
         Ok(Value::bytes(&std::mem::replace(&mut self.output, outer)))

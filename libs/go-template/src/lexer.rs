@@ -217,7 +217,8 @@ impl<'a> Lexer<'a> {
                 return Some(());
             }
         };
-        let number = u32::from_str_radix(self.rest.get(skipped..skipped + digits)?, radix).ok()?;
+        let mut written = self.rest.get(skipped..skipped + digits)?.chars();
+        let number = written.try_fold(0, |number, digit| Some(number * radix + digit.to_digit(radix)?))?;
         self.take(skipped + digits);
         if digits < 4 {
             bytes.push(number.try_into().ok()?);

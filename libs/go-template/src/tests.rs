@@ -65,6 +65,7 @@ fn an_error_names_its_line_and_no_value() {
         ),
         ("{{ if 1 }}\n\n", Syntax, "this block has no end"),
         ("{{ 1\n\n", Syntax, "an action is not closed"),
+        (r#"{{ "\x+1" }}"#, Syntax, "a string has an unknown escape"),
         ("{{ break }}", Syntax, "break is outside a range"),
         ("{{ end }}", Syntax, "there is nothing for this end or else to close"),
         (
@@ -193,6 +194,10 @@ fn runaway_templates_are_stopped() {
             "{{ $a := 1 }}{{ range 200000 }}{{ $a = list $a }}{{ end }}{{ toJson $a }}",
             "nested more than",
         ),
+        (
+            r#"{{ $a := repeat 4000000 "\x01" }}{{ toJson (list $a $a $a $a $a) }}"#,
+            "16Mi of arguments",
+        ),
         ("{{ $a := dict }}{{ set $a `a` (list $a) }}", "cannot hold itself"),
         (
             "{{ define `a` }}{{ print (include `a` .) }}{{ end }}{{ template `a` }}",
@@ -203,6 +208,16 @@ fn runaway_templates_are_stopped() {
     ] {
         let error = render(text).unwrap_err();
         assert!(error.message.contains(message), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_long_name_is_paid_for_each_time_that_it_is_looked_up() {
+    for action in ["template `NAME`", "$NAME", "$NAME := 1", "$.NAME"] {
+        let text = "{{ define `NAME` }}{{ end }}{{ $NAME := 1 }}{{ range 2000 }}{{ _ }}{{ end }}".replace('_', action);
+        assert!(render(&text).is_ok(), "{action}");
+        let error = render(&text.replace("NAME", &"a".repeat(100_000))).unwrap_err();
+        assert!(error.message.contains("too much work"), "{action}: {error}");
     }
 }
 

@@ -23,6 +23,10 @@ pub(crate) fn find(name: &str) -> Option<Function> {
     .find_map(|find| find(name))
 }
 
+pub(crate) fn makes_text(name: &str) -> bool {
+    text::find(name).or(encoding::find(name)).is_some()
+}
+
 /// Whether it only picks or groups values, so that their size does not count.
 pub(crate) fn is_shallow(name: &str) -> bool {
     matches!(
