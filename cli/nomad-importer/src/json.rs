@@ -126,7 +126,6 @@ fn plain(expression: &Expression) -> Result<Value, ConvertError> {
     match &expression.form {
         Form::Literal(value) => Ok(value.clone()),
         Form::List(items) => items.iter().map(plain).collect(),
-        Form::Binary("-", operands) => Ok(plain(&operands[1])?.as_i64().map(i64::wrapping_neg).into()),
         _ => Err(ConvertError::at(expression.line, "expected a JSON value")),
     }
 }

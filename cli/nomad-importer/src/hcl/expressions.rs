@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::parse::{Parser, is_name_character};
 use super::syntax::{Expression, For, Form, Iteration, Step};
 use crate::report::ConvertError;
+use crate::value::numeric;
 
 /// From the loosest to the tightest.
 const OPERATORS: [&[&str]; 6] = [
@@ -63,23 +64,17 @@ impl Parser<'_> {
     fn operand(&mut self) -> Result<Expression, ConvertError> {
         self.skip(true);
         let line = self.line;
-        for (sign, operator, left) in [("-", "-", Value::from(0)), ("!", "!=", Value::from(true))] {
-            if self.eat(sign) {
-                let right = self.nested(self.is_bracketed, Self::operand)?;
-                let left = Expression {
-                    line,
-                    form: Form::Literal(left),
-                };
-                return Ok(Expression {
-                    line,
-                    form: Form::Binary(operator, Box::new([left, right])),
-                });
-            }
+        let at = |form| Expression { line, form };
+        let literal = |value: Value| at(Form::Literal(value));
+        if self.eat("!") {
+            let condition = self.nested(self.is_bracketed, Self::operand)?;
+            let parts = [condition, literal(false.into()), literal(true.into())];
+            return Ok(at(Form::Conditional(Box::new(parts))));
+        } else if !starts_number(self.rest) && self.eat("-") {
+            let right = self.nested(self.is_bracketed, Self::operand)?;
+            return Ok(at(Form::Binary("-", Box::new([literal(0.into()), right]))));
         }
-        let start = Expression {
-            line,
-            form: self.term()?,
-        };
+        let start = at(self.term()?);
         let mut steps = Vec::new();
         loop {
             steps.push(if self.rest.starts_with('[') && self.eat("[") {
@@ -100,10 +95,7 @@ impl Parser<'_> {
             } else if steps.is_empty() {
                 return Ok(start);
             } else {
-                return Ok(Expression {
-                    line,
-                    form: Form::Path(Box::new(start), steps),
-                });
+                return Ok(at(Form::Path(Box::new(start), steps)));
             });
         }
     }
@@ -134,15 +126,8 @@ impl Parser<'_> {
             } else {
                 self.nested(false, Self::object)
             }
-        } else if self.rest.starts_with(|c: char| c.is_ascii_digit()) {
-            let digits = self.take_while(|c| c.is_ascii_alphanumeric() || c == '.');
-            let number = digits
-                .parse::<i64>()
-                .map(Value::from)
-                .or(digits.parse::<f64>().map(Value::from));
-            number
-                .map(Form::Literal)
-                .map_err(|_| ConvertError::at(self.line, format!("{digits} is no number; quote it")))
+        } else if starts_number(self.rest) {
+            self.number().map(Form::Literal)
         } else {
             let name = self.name().map_err(|_| self.expected("a value"))?;
             Ok(match name.as_str() {
@@ -162,6 +147,20 @@ impl Parser<'_> {
                 _ => Form::Name(name),
             })
         }
+    }
+
+    /// A value has one form however it is written, so that `1.0` equals `1`.
+    fn number(&mut self) -> Result<Value, ConvertError> {
+        let mut previous = 'e';
+        let end = self.rest.find(|c: char| {
+            let is_sign = matches!((std::mem::replace(&mut previous, c), c), ('e' | 'E', '+' | '-'));
+            !(is_sign || c.is_ascii_alphanumeric() || c == '.')
+        });
+        let written = self.advance(end.unwrap_or(self.rest.len()));
+        let whole = written.parse::<i64>().ok().map(Value::from);
+        whole
+            .or_else(|| numeric(written.parse().ok()?).ok())
+            .ok_or_else(|| ConvertError::at(self.line, format!("{written} is no number; quote it")))
     }
 
     fn sequence(&mut self, end: &str) -> Result<Sequence, ConvertError> {
@@ -236,4 +235,10 @@ impl Parser<'_> {
             }))
         })
     }
+}
+
+fn starts_number(text: &str) -> bool {
+    text.strip_prefix('-')
+        .unwrap_or(text)
+        .starts_with(|c: char| c.is_ascii_digit())
 }

@@ -190,8 +190,9 @@ impl<'a> Parser<'a> {
 
     fn escape(&mut self) -> Result<char, ConvertError> {
         let code = |length: usize| {
-            let digits = self.rest.get(2..length)?;
-            Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, length))
+            let mut digits = self.rest.get(2..length)?.chars();
+            let number = digits.try_fold(0, |number, digit| Some(number * 16 + digit.to_digit(16)?))?;
+            Some((char::from_u32(number)?, length))
         };
         let found = match self.rest.chars().nth(1) {
             Some('n') => Some(('\n', 2)),
