@@ -86,6 +86,13 @@ impl Evaluator<'_> {
     }
 
     fn named(&mut self, name: &str, steps: &[Step], line: usize) -> Result<Value, ConvertError> {
+        // Finding a name costs by its length, however little its value weighs.
+        let field_length = if let [Step::Field(field), ..] = steps {
+            field.len()
+        } else {
+            0
+        };
+        self.report.spend(line, name.len() + field_length)?;
         let (value, steps) = match (self.bound.iter().rfind(|(bound, _)| bound == name), name, steps) {
             (Some((_, value)), ..) => (value.clone(), steps),
             (_, "var", [Step::Field(field), rest @ ..]) => {
@@ -257,10 +264,7 @@ impl Evaluator<'_> {
                 "uuidv4() gives a fixed value here; to restart a job use `orchctl restart`",
             );
         }
-        // These cost far more than their results weigh.
-        if name.starts_with("file") || name.starts_with("regex") {
-            self.report.spend(line, 128 << 10)?;
-        }
+        self.report.spend(line, functions::surcharge(name, &values))?;
         functions::call(name, &values, self.options)
             .map_err(|message| ConvertError::at(line, format!("{name}: {message}")))
     }

@@ -6,10 +6,26 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use crate::value::{flag, list, map, number, numeric, text};
+use crate::value::{flag, list, map, number, numeric, text, weight};
 use crate::{FILE_BYTES, Options};
 
 type Outcome = Result<Value, String>;
+
+/// The longest text that a pattern is searched for in. A search can take the square of its length.
+const LONGEST_SEARCHED: usize = 1024;
+
+/// For the functions that cost far more than their arguments and results weigh.
+pub(super) fn surcharge(name: &str, arguments: &[Value]) -> usize {
+    const SLOW_START: usize = 128 << 10;
+    match name {
+        "file" | "fileexists" => SLOW_START,
+        "regex_replace" => {
+            let length = arguments.first().and_then(Value::as_str).map_or(0, str::len);
+            SLOW_START + 8 * length.min(LONGEST_SEARCHED).pow(2)
+        }
+        _ => 0,
+    }
+}
 
 pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcome {
     let at = |index: usize| {
@@ -78,8 +94,10 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
             let pattern = regex_lite::RegexBuilder::new(&word(1)?).size_limit(16 << 10).build();
             let whole = word(0)?;
             let new = word(2)?;
-            // A search can take the square of the text's length.
-            fits(whole.len() * 1024, new.len().div_ceil(256).max(1))?;
+            fits(
+                whole.len() * (FILE_BYTES / LONGEST_SEARCHED),
+                new.len().div_ceil(256).max(1),
+            )?;
             pattern
                 .map_err(|error| error.to_string())?
                 .replace_all(&whole, new)
@@ -105,10 +123,9 @@ pub(super) fn call(name: &str, arguments: &[Value], options: &Options) -> Outcom
                 .map(Vec::len)
                 .min()
                 .unwrap_or(1);
-            fits(
-                rows,
-                arguments.iter().map(|one| one.as_str().map_or(8, str::len) + 8).sum(),
-            )?;
+            // A list gives each row one element, and anything else is copied into every row.
+            let share = |one: &Value| if one.is_array() { 16 } else { weight(one, 0) };
+            fits(rows, arguments.iter().map(share).fold(0, usize::saturating_add))?;
             let row = |index| {
                 arguments
                     .iter()

@@ -159,6 +159,28 @@ fn what_would_not_end_is_refused_quickly() {
 }
 
 #[test]
+fn a_function_is_held_to_what_it_really_costs() {
+    let long = "a".repeat(1000);
+    for (call, count, refusal) in [
+        (
+            format!(r#"formatlist("%v%v", range(N), {{a = "{long}"}})"#),
+            "1000",
+            "too large",
+        ),
+        (
+            format!(r#"[for i in range(N): regex_replace("{long}", "b", "")]"#),
+            "10",
+            "32 MiB",
+        ),
+    ] {
+        let text = task(&format!("x = {call}"));
+        assert!(run(&text.replace('N', "2")).is_ok());
+        let problem = run(&text.replace('N', count)).unwrap_err();
+        assert!(problem.message.contains(refusal), "{problem}");
+    }
+}
+
+#[test]
 fn any_input_gives_yaml_or_a_located_error() {
     let scraps = [
         "\"",
