@@ -1,0 +1,4 @@
+//! Seeded properties of the parsers.
+
+mod quantities;
+mod selectors;
