@@ -1,0 +1,10 @@
+//! Go templates, parsed and rendered.
+
+#![no_main]
+
+#[path = "../../../libs/go-template/tests/properties/any_input.rs"]
+mod any_input;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    any_input::check(&String::from_utf8_lossy(input));
+});
