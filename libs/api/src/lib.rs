@@ -12,6 +12,7 @@
 mod bug;
 mod condition;
 mod controller;
+mod decimal;
 mod definition;
 mod fields;
 mod identity;
