@@ -85,6 +85,7 @@ impl Controller for Scheduler {
                 self.index_job(&key, change.old_as(), cache.get(&key));
                 let dependents = self.dependents.range((key.clone(), ObjectKey::default())..);
                 for (_, dependent) in dependents.take_while(|(job, _)| *job == key) {
+                    self.blocked.remove(dependent);
                     queue.add((Kind::Job, dependent.clone()), change.now);
                 }
                 self.wake(key, queue, change.now);

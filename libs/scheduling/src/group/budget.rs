@@ -57,13 +57,14 @@ impl DisruptionBudget {
         budget
     }
 
-    /// A slot that lost its node or has no room does not count, or it would hold up the others for good. Nor does an
-    /// instance that is to be replaced, until it has had its chance of a turn.
+    /// A slot that lost its node or never had room does not count, or it would hold up the others for good. Nor does
+    /// an instance that is to be replaced, until it has had its chance of a turn.
     pub(super) fn is_down(slot: &Slot, state: SlotState) -> bool {
         let will_return = |one: Instance| {
             one.phase().is_finished() && one.allocation.replacement_state() != Some(ReplacementState::Exhausted)
         };
         match state {
+            _ if slot.is_in_doubt => !state.is_in_service(),
             // Nothing replaces it there, so it holds up the others only until its health is known.
             SlotState::Filled { serving, .. } if slot.is_frozen => serving.awaits_health(),
             _ if slot.is_frozen => false,

@@ -49,6 +49,10 @@ impl Reconciler<'_, '_> {
                 self.placers
                     .keep_room(target, slot, old, Preference::SameNode, self.builder);
             }
+            // Otherwise each bad change could take down more, as other work takes the room of what has failed.
+            if troubled.is_some_and(|one| one.has_died()) {
+                self.budget.count_outage();
+            }
             self.placer(target, slot).lacks_room(slot, None);
             return;
         };
@@ -76,11 +80,9 @@ impl Reconciler<'_, '_> {
 
     fn must_wait(&self, slot: &Slot, previous: Option<Instance>) -> bool {
         let rollout = self.rollout;
-        // With no good version, all that could start is the one that has to wait.
-        let awaits_dependency = rollout.dependency.is_some()
-            && rollout.good_version.is_none()
-            && !previous.is_some_and(|previous| previous.is_current);
-        awaits_dependency || rollout.is_settling || (slot.is_canary && rollout.is_suspended())
+        rollout.awaits_dependency(previous.as_ref())
+            || rollout.is_settling
+            || (slot.is_canary && rollout.is_suspended())
     }
 
     /// `update` is given if it is the slot's turn in a rollout.

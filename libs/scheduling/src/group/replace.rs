@@ -20,6 +20,9 @@ impl Reconciler<'_, '_> {
             self.stop_drifted(old);
             return true;
         }
+        if self.rollout.awaits_dependency(Some(&old)) {
+            return false;
+        }
         let update = self.update_target(slot, &old);
         if let Some(target) = update
             && !is_misplaced

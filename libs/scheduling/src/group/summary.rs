@@ -57,9 +57,11 @@ impl GroupSummary {
                 summary.status.healthy += u32::from(one.is_available());
                 summary.status.updated += u32::from(one.is_current);
             }
+            // One that has failed on a closed node is tried no more.
+            let goes_on = |one: &Instance| one.is_live() || (one.phase().is_finished() && !slot.is_frozen);
             if let Some(one) = slot
                 .wanted()
-                .find(|one| one.allocation.crash_loop().is_some() && !one.phase().is_in_doubt())
+                .find(|one| one.allocation.crash_loop().is_some() && goes_on(one))
             {
                 summary.crashing(one.allocation);
             }
@@ -128,6 +130,7 @@ impl GroupSummary {
         let (reason, what) = match (one.phase(), one.allocation.status.health) {
             _ if one.allocation.crash_loop().is_some() => return,
             (Phase::Pending, _) => (WaitReason::Starting, "is starting"),
+            _ if job_type.is_batch() && one.awaits_restart() => (WaitReason::Restarting, "waits for a restart"),
             _ if job_type.is_batch() || one.is_available() => return,
             (_, Health::Starting) => (WaitReason::Starting, "is not healthy yet"),
             _ if one.allocation.status.ready => (WaitReason::Starting, "is not healthy yet"),

@@ -11,6 +11,7 @@ pub(crate) struct JobInfo {
     priority: u8,
     /// A group, and a job that it avoids.
     avoids: Vec<(Text, JobName)>,
+    dependencies: Vec<JobName>,
 }
 
 impl JobInfo {
@@ -27,6 +28,7 @@ impl JobInfo {
         Self {
             priority: job.spec.priority,
             avoids,
+            dependencies: job.spec.depends_on.iter().map(|one| one.job.clone()).collect(),
         }
     }
 
@@ -94,6 +96,20 @@ impl JobIndex {
 
     pub(crate) fn avoiders_of(&self, job: &ObjectKey) -> BTreeSet<(JobName, Text)> {
         self.avoiders.get(job).cloned().unwrap_or_default()
+    }
+
+    /// The jobs that it depends on, directly or through others.
+    pub(crate) fn dependencies_of(&self, job: &Job) -> BTreeSet<JobName> {
+        let mut found = BTreeSet::new();
+        let mut open = Vec::from_iter(job.spec.depends_on.iter().map(|one| &one.job));
+        while let Some(name) = open.pop() {
+            if found.insert(name.clone())
+                && let Some(info) = self.jobs.get(&ObjectKey::new(&job.metadata.namespace, name))
+            {
+                open.extend(&info.dependencies);
+            }
+        }
+        found
     }
 
     pub(crate) fn priority_of(&self, namespace: &str, job: &str) -> Option<u8> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use orch_api::{
-    Allocation, AssignedPort, ConditionType, JobName, Liveness, Node, ObjectKey, Port, PortRange, Resources, Text,
-    VolumeUse,
+    Allocation, AssignedPort, ConditionType, JobName, Liveness, Node, NodePhase, ObjectKey, Port, PortRange, Resources,
+    Text, VolumeUse,
 };
 
 use super::obstacle::Obstacle;
@@ -43,6 +43,8 @@ pub(crate) struct NodeState {
     pub(crate) closed: Option<Obstacle>,
     /// It is closed only by order, and has volumes that only a node plugin can unmount.
     pub(crate) needs_plugins: bool,
+    /// It is closed while its agent restarts, or after a silence that may have been the control plane's.
+    pub(crate) is_in_doubt: bool,
     pub(crate) allocations: BTreeMap<ObjectKey, AllocationEntry>,
     /// The jobs that wait for allocations to stop here, with their priorities.
     pub(crate) nominated_for: Vec<(ObjectKey, u8)>,
@@ -78,6 +80,15 @@ fn needs_plugins(node: &Node) -> bool {
         && !(status.agent_stopped || status.awaiting_report || status.storage.volumes.is_empty())
 }
 
+fn is_in_doubt(node: &Node) -> bool {
+    let status = &node.status;
+    match node.liveness() {
+        Liveness::Held => true,
+        Liveness::Heard => status.phase == NodePhase::Disconnected || status.awaiting_report || status.agent_stopped,
+        Liveness::NeverHeard | Liveness::Expired => false,
+    }
+}
+
 fn total(node: &Node) -> Resources {
     node.allocatable() - node.status.strays.iter().map(|stray| stray.resources).sum()
 }
@@ -111,6 +122,7 @@ impl NodeState {
         self.is_present
             && self.closed == closed_reason(node)
             && self.needs_plugins == needs_plugins(node)
+            && self.is_in_doubt == is_in_doubt(node)
             && self.total == total(node)
             && placement_view(&self.node) == placement_view(node)
     }
@@ -120,6 +132,7 @@ impl NodeState {
         self.closed = closed_reason(node);
         self.total = total(node);
         self.needs_plugins = needs_plugins(node);
+        self.is_in_doubt = is_in_doubt(node);
         self.node = node.clone();
         self.stray_ports.clear();
         for stray in &node.status.strays {

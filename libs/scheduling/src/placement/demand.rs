@@ -32,6 +32,7 @@ pub(crate) struct Demand {
     pub(crate) is_node_plugin: bool,
     pub(crate) avoided: Vec<JobName>,
     pub(crate) avoiders: BTreeSet<(JobName, Text)>,
+    pub(crate) dependencies: BTreeSet<JobName>,
 }
 
 /// What a group says of where it may run. The filters read it from here, so that a change to any of it is noticed, and
@@ -125,6 +126,7 @@ impl Demand {
                     .any(CsiPlugin::serves_node),
             avoided: avoid.iter().map(|avoided| avoided.job.clone()).collect(),
             avoiders: capacity.jobs.avoiders_of(&job.metadata.key()),
+            dependencies: capacity.jobs.dependencies_of(job),
         }
     }
 

@@ -102,10 +102,13 @@ pub(crate) fn preemptible_priority(
     key: &ObjectKey,
     entry: &AllocationEntry,
 ) -> Option<u8> {
+    // Without it the job would have to wait, which gives the room back, and so on for ever.
+    let is_dependency = key.namespace == demand.job.namespace && demand.dependencies.contains(&entry.job);
+    let is_plugin = entry.is_plugin && !Bug::PluginIsPreempted.is_planted();
     capacity
         .jobs
         .priority_of(&key.namespace, &entry.job)
-        .filter(|priority| *priority < demand.priority && (!entry.is_plugin || Bug::PluginIsPreempted.is_planted()))
+        .filter(|priority| *priority < demand.priority && !is_dependency && !is_plugin)
 }
 
 /// What must stop for one more instance to fit. None of them could be spared.

@@ -13,6 +13,8 @@ pub(crate) struct Images<'a> {
     records: Vec<(ResolvedImages, &'a Group)>,
     /// Whether the last is that of the present tasks and run.
     has_present: bool,
+    /// A tag has just been resolved. The next plan might hear of another node first.
+    pub(crate) must_be_stored: bool,
 }
 
 fn tag(reference: &str) -> &str {
@@ -49,6 +51,7 @@ impl<'a> Images<'a> {
             .iter()
             .rposition(|(one, old)| one.run >= run && old.runs_like(group) && applies(one));
         let mut present = position.map(|position| records.remove(position).0).unwrap_or_default();
+        let known = present.references.len();
         for Allocation { spec, status, .. } in instances
             .iter()
             .filter(|one| one.is_current && one.is_wanted())
@@ -66,6 +69,7 @@ impl<'a> Images<'a> {
                 }
             }
         }
+        let must_be_stored = present.references.len() > known;
         let has_present = !present.references.is_empty();
         if !job.spec.r#type.is_batch() {
             for one in instances {
@@ -84,7 +88,11 @@ impl<'a> Images<'a> {
                 group,
             ));
         }
-        Self { records, has_present }
+        Self {
+            records,
+            has_present,
+            must_be_stored,
+        }
     }
 
     pub(crate) fn present(&self) -> &[String] {

@@ -58,8 +58,8 @@ impl<'a> RolloutPlan<'a> {
             is_settling: false,
             dependency: None,
             inputs,
+            must_be_stored: images.must_be_stored,
             images,
-            must_be_stored: false,
             deadline_in: None,
         }
     }
@@ -81,13 +81,19 @@ impl<'a> RolloutPlan<'a> {
         // One that went with a stop or a smaller count leaves a slot like any new one.
         let previous = previous
             .filter(|one| !one.was_stopped_as(StopReason::JobStopped) && !one.was_stopped_as(StopReason::ScaledDown));
-        let has_had_its_turn =
-            previous.map_or(is_open, |one| one.is_current || one.was_stopped_as(StopReason::Updated));
+        // The version that it was stopped for may since have given way to one that must wait for another job.
+        let has_made_way = |one: &Instance| one.was_stopped_as(StopReason::Updated) && self.dependency.is_none();
+        let has_had_its_turn = previous.map_or(is_open, |one| one.is_current || has_made_way(one));
         if self.good.is_none() || (self.goal == Some(Target::New) && has_had_its_turn) {
             Target::New
         } else {
             Target::Good
         }
+    }
+
+    /// With no good version, all that could replace an instance is the one that has to wait.
+    pub(crate) fn awaits_dependency(&self, previous: Option<&Instance>) -> bool {
+        self.dependency.is_some() && self.good_version.is_none() && !previous.is_some_and(|one| one.is_current)
     }
 
     /// No further instance may be updated.

@@ -67,9 +67,15 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
     }
     // A first start that waits for room, and a job with no eligible node, may wait for as long as it takes.
     let is_idle = slots().next().is_none() || (plan.good.is_none() && !wanted().any(|one| one.is_live()));
-    // Nor is the version at fault while all that is left waits for agents to be upgraded.
+    // Nor is the version at fault while all that is left waits for agents to be upgraded, or for a node to report.
     let awaits_agents = wanted().any(|one| one.is_behind) && wanted().all(|one| one.is_behind || is_healthy(&one));
-    if rollout.state != RolloutState::Progressing || is_idle || awaits_agents || plan.dependency.is_some() {
+    let awaits_node = view.slots.iter().any(|slot| slot.is_in_doubt && !slot.has_available());
+    if rollout.state != RolloutState::Progressing
+        || is_idle
+        || awaits_agents
+        || awaits_node
+        || plan.dependency.is_some()
+    {
         rollout.progress_at = None;
         return;
     }

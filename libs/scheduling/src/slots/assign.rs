@@ -107,10 +107,11 @@ pub(crate) fn by_node<'a>(
         let slot = Slot {
             node: Some(id),
             is_frozen,
+            is_in_doubt: state.is_in_doubt && !own.is_empty(),
             ..Slot::new(0, own)
         }
         .with_recorded(recorded.remove(name));
-        if !is_frozen || slot.outcome.is_some() || slot.has_wanted() {
+        if !is_frozen || slot.outcome.is_some() || slot.has_wanted() || (slot.is_in_doubt && slot.awaits_successor()) {
             slots.push(slot);
         }
     }

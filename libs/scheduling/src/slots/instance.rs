@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use orch_api::{Allocation, Group, Health, NodeName, Outcome, Phase, ReplacementState, StopReason};
+use orch_api::{
+    Allocation, Group, Health, NodeName, Outcome, Phase, ReplacementState, StopReason, TaskState, TaskStatus,
+};
 
 /// Keeps an allocation small, however large the cluster in which it fails everywhere.
 const MOST_FAILED_NODES: usize = 64;
@@ -87,7 +89,7 @@ impl<'a> Instance<'a> {
     }
 
     /// One that is wanted and yet has stopped obeyed an order that a restore has undone.
-    fn has_died(&self) -> bool {
+    pub(crate) fn has_died(&self) -> bool {
         self.phase().is_finished() && self.phase() != Phase::Stopped
     }
 
@@ -103,6 +105,12 @@ impl<'a> Instance<'a> {
         let Allocation { spec, status, .. } = self.allocation;
         let is_open = spec.restart_grant > status.restart_done || status.health == Health::Starting;
         self.phase() == Phase::Running && is_open && !self.is_available()
+    }
+
+    pub(crate) fn awaits_restart(&self) -> bool {
+        let has_failed =
+            |task: &TaskStatus| task.state == TaskState::Waiting && task.exit_code.is_some_and(|code| code != 0);
+        self.allocation.status.tasks.iter().any(has_failed)
     }
 
     /// It waits for a turn, or has one that its node has yet to take.

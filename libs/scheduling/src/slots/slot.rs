@@ -53,6 +53,8 @@ pub(crate) struct Slot<'a> {
     pub(crate) node: Option<NodeId>,
     /// That node takes nothing new, so what is there is left as it is.
     pub(crate) is_frozen: bool,
+    /// It is frozen only until its node has reported, or is given up.
+    pub(crate) is_in_doubt: bool,
     /// It stands beside the ordinary slot of its index until the rollout is promoted.
     pub(crate) is_canary: bool,
     /// The substitute that a canary is beside. Its index differs, so only the canary's `replaces` keeps the two
@@ -71,6 +73,7 @@ impl<'a> Slot<'a> {
             index,
             node: None,
             is_frozen: false,
+            is_in_doubt: false,
             is_canary: false,
             beside: None,
             next_sequence: instances

@@ -306,3 +306,14 @@ fn the_first_node_to_resolve_a_tag_speaks_for_all() {
     harness.settle();
     assert!(harness.allocations[5].spec.images.is_empty());
 }
+
+#[test]
+fn a_resolved_tag_is_stored_before_any_instance_is_given_it() {
+    let mut harness = Harness::new(&[8], 3);
+    harness.settle();
+    harness.change(1, |one| one.status.images = vec!["shop:1@b".into()]);
+    harness.plan_once("j");
+    harness.change(0, |one| one.status.images = vec!["shop:1@a".into()]);
+    harness.settle();
+    assert_eq!(harness.jobs["j"].status.groups[0].images[0].references, ["shop:1@b"]);
+}

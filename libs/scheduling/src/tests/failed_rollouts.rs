@@ -127,3 +127,14 @@ fn an_undo_is_not_failed_by_an_instance_that_broke_before_it() {
         ("v1 v1", RolloutState::Complete)
     );
 }
+
+#[test]
+fn a_slot_that_failed_and_lost_its_room_holds_up_the_next_update() {
+    let mut harness = Harness::new(&[1, 1], 2).running();
+    harness.report(0, Phase::Failed, WAITING);
+    harness.apply(job("other", 1));
+    harness.settle();
+    harness.report(0, Phase::Failed, DUE);
+    harness.release("v2");
+    assert_eq!((&*harness.settle(), &*harness.commands()), ("", "v1"));
+}

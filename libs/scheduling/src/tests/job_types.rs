@@ -141,3 +141,45 @@ fn a_system_job_is_not_ready_on_a_version_that_no_node_can_take() {
     assert_eq!((&*harness.settle(), &*harness.ready("j").reason), ("", "Blocked"));
     assert!(!harness.has_condition(ConditionType::Ready));
 }
+
+#[test]
+fn a_system_job_s_update_waits_for_a_node_that_may_be_back_in_a_moment() {
+    type Case = (&'static str, fn(&mut Node), &'static str);
+    let cases: [Case; 4] = [
+        (
+            "held",
+            |node| node.set_liveness(Liveness::Held, "", Time::default()),
+            "",
+        ),
+        ("returning", |node| node.status.awaiting_report = true, ""),
+        ("its agent restarts", |node| node.status.agent_stopped = true, ""),
+        (
+            "given up",
+            |node| node.set_liveness(Liveness::Expired, "", Time::default()),
+            "stop#1",
+        ),
+    ];
+    for (case, change, steps) in cases {
+        let mut harness = Harness::new(&[8, 8], 1).of_type(JobType::System).running();
+        harness.release("v2");
+        assert_eq!(harness.settle(), "stop#0");
+        harness.edit_node(0, change);
+        assert_eq!(harness.report(0, Phase::Stopped, None), steps, "{case}");
+        let has_deadline = harness.jobs["j"].status.groups[0]
+            .rollout
+            .as_ref()
+            .unwrap()
+            .progress_at
+            .is_some();
+        assert_eq!(has_deadline, !steps.is_empty(), "{case}");
+    }
+}
+
+#[test]
+fn a_system_job_does_not_wait_for_what_has_failed_on_a_closed_node() {
+    let mut harness = Harness::new(&[8, 8], 1).of_type(JobType::System).running();
+    harness.edit_node(0, |node| node.spec.unschedulable = true);
+    harness.crashes(0, 3);
+    harness.report(0, Phase::Failed, DUE);
+    assert!(harness.has_condition(ConditionType::Ready));
+}

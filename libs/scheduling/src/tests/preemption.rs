@@ -125,3 +125,23 @@ fn blocked_work_is_woken_only_by_room_that_it_can_use() {
         );
     }
 }
+
+#[test]
+fn a_job_preempts_nothing_that_it_depends_on() {
+    let mut harness = Harness::new(&[2], 0);
+    for (name, dependency) in [("db", None), ("api", Some("db"))] {
+        let mut low = job(name, 1);
+        low.spec.priority = 10;
+        low.spec
+            .depends_on
+            .extend(dependency.map(|job| JobReference { job: job.into() }));
+        harness.apply(low);
+    }
+    harness.run();
+    harness.edit_job(|job| {
+        job.spec.depends_on = vec![JobReference { job: "api".into() }];
+        job.spec.groups[0].count = 1;
+    });
+    harness.now = harness.now + std::time::Duration::from_secs(3600);
+    assert_eq!((&*harness.settle(), &*harness.ready("j").reason), ("", "Blocked"));
+}

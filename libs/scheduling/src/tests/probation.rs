@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::harness::*;
 
 impl Harness {
-    fn crashes(&mut self, position: usize, count: u32) -> String {
+    pub(super) fn crashes(&mut self, position: usize, count: u32) -> String {
         let crashes = Crashes {
             task: "main".into(),
             count,

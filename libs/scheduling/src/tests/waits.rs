@@ -134,3 +134,32 @@ fn each_kind_of_wait_ends() {
         assert_it_ends(harness, cure, &format!("{reason:?}"));
     }
 }
+
+#[test]
+fn a_slot_that_is_empty_or_must_move_gets_no_version_that_waits_for_a_dependency() {
+    for has_good_version in [true, false] {
+        let mut harness = Harness::new(&[8, 8], 1).with(|group| group.exclusive = Some(has_good_version));
+        harness.settle();
+        if has_good_version {
+            harness.run();
+            harness.release("v2");
+            assert_eq!(harness.settle(), "stop#0");
+        }
+        harness.edit_job(|job| job.spec.depends_on = vec![JobReference { job: "absent".into() }]);
+        harness.release("v3");
+        harness.change(0, |one| one.spec.eviction = Some(Eviction::Drain));
+        harness.run();
+        assert_eq!(harness.commands(), "v1", "{has_good_version}");
+    }
+}
+
+#[test]
+fn batch_work_that_waits_for_a_restart_says_so() {
+    let mut harness = Harness::new(&[8], 1).of_type(JobType::Batch).running();
+    harness.change(0, |one| {
+        one.status.tasks[0].state = TaskState::Waiting;
+        one.status.tasks[0].exit_code = Some(1);
+    });
+    harness.settle();
+    assert_eq!(harness.ready("j").reason, "Restarting");
+}
