@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use orch_api::{Node, NodeStatus};
+use orch_agent_core::node::attributes_of;
+use orch_api::Node;
 use parking_lot::Mutex;
 
 use crate::state::{State, StateError, Stored};
@@ -30,21 +31,10 @@ impl NodeAttributes {
         self.node.lock().clone()
     }
 
-    pub(crate) fn update(&self, Node { metadata, status, .. }: &Node) {
-        let NodeStatus { capacity, reserved, .. } = *status;
-        let status = NodeStatus {
-            capacity,
-            reserved,
-            agent: status.agent.clone(),
-            ..NodeStatus::default()
-        };
-        let mut node = Node {
-            status,
-            ..Node::default()
-        };
-        node.metadata.name = metadata.name.clone();
-        node.metadata.labels = metadata.labels.clone();
-        if **self.node.lock() != node {
+    pub(crate) fn update(&self, node: &Node) {
+        if let Some(node) = attributes_of(node)
+            && **self.node.lock() != node
+        {
             self.state.set(SETTING, &node);
             *self.node.lock() = Arc::new(node);
             // Their services may have a new address.

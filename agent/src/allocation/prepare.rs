@@ -102,8 +102,8 @@ impl Preparer<'_> {
             context
                 .services
                 .volumes
-                .await_published(&volume, context.uid(), |line| self.show("Waiting", line))
-                .await;
+                .await_published(&volume, context.uid(), task, |line| self.show("Waiting", line))
+                .await?;
         }
         for usage in context
             .assignment

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{NodeStorage, ObjectKey, Uid, Volume};
+use orch_agent_core::volumes::is_claimed;
+use orch_api::{NodeStorage, ObjectKey, Task, Uid};
 
 use super::listing::VolumeListing;
 use super::mounts::Mounts;
@@ -71,19 +72,33 @@ impl Volumes {
     }
 
     /// Returns once the volume is mounted for the allocation, and meanwhile shows why it is not.
-    pub(crate) async fn await_published(&self, volume: &ObjectKey, allocation: Uid, show: impl Fn(String)) {
+    pub(crate) async fn await_published(
+        &self,
+        volume: &ObjectKey,
+        allocation: Uid,
+        task: &Task,
+        show: impl Fn(String),
+    ) -> Result<(), String> {
         self.listing.watch();
         let mut changes = self.listing.changes.subscribe();
         let mut listed = self.listing.listed.subscribe();
         let mut claims = listed.clone();
+        let mut is_listed = self.listing.is_listed.subscribe();
         let mounted = async {
-            // A mount that an earlier agent left may have been taken away meanwhile, so the cluster must have listed it.
-            let is_claimed =
-                |one: &Arc<Volume>| one.metadata.key() == *volume && one.status.claim(allocation).is_some();
-            while self.published(volume, allocation).is_none() || !claims.borrow_and_update().values().any(is_claimed) {
+            loop {
+                // A mount that an earlier agent left may have been taken away meanwhile, so the cluster must have listed it.
+                let has_claim = {
+                    let is_whole = *is_listed.borrow_and_update();
+                    let known = claims.borrow_and_update();
+                    is_claimed(known.values().map(|one| &**one), is_whole, volume, allocation, task)?
+                };
+                if has_claim && self.published(volume, allocation).is_some() {
+                    return Ok(());
+                }
                 tokio::select! {
-                    _ = changes.changed() => {}
-                    _ = claims.changed() => {}
+                _ = changes.changed() => {}
+                _ = claims.changed() => {}
+                _ = is_listed.changed() => {}
                 }
             }
         };
@@ -107,8 +122,8 @@ impl Volumes {
             }
         };
         tokio::select! {
-            () = mounted => {}
-            () = explaining => {}
-        }
+                   outcome = mounted => outcome,
+        never = explaining => never,
+               }
     }
 }

@@ -12,6 +12,8 @@ use orch_api::Text;
 /// Outlasts a plain restart.
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 const MARGIN: Duration = Duration::from_secs(10);
+/// What is learnt beyond this holds only for one instance, and only until a newcomer may have replaced it.
+const LONGEST_RESTART: Duration = Duration::from_secs(30);
 /// One that is away for longer is forgotten.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(600);
 
@@ -32,10 +34,23 @@ impl<Instance> Default for SteadyInstances<Instance> {
 
 impl<Instance> SteadyInstances<Instance> {
     pub fn update(&mut self, healthy: BTreeMap<Text, Vec<Instance>>, now: Duration) {
-        // A newcomer may have taken the place of one that is gone, or is about to go.
+        // A newcomer may have taken the place of one that is gone, or is about to go. They stay known, or two that
+        // restart by turns would each pass for a newcomer.
         if healthy.keys().any(|name| !self.0.contains_key(name)) {
-            self.0.clear();
+            for (name, member) in &mut self.0 {
+                member.patience = member.patience.min(if healthy.contains_key(name) {
+                    LONGEST_RESTART
+                } else {
+                    Duration::ZERO
+                });
+            }
         }
+        // What a restart takes is much the same for all.
+        let usual = self
+            .0
+            .values()
+            .map(|member| member.patience.min(LONGEST_RESTART))
+            .fold(FIRST_PATIENCE, Duration::max);
         for (_, member) in self.0.iter_mut().filter(|(name, _)| !healthy.contains_key(*name)) {
             member.left_at.get_or_insert(now);
         }
@@ -43,7 +58,7 @@ impl<Instance> SteadyInstances<Instance> {
             let known = self.0.get(&name);
             let learnt = known.and_then(|member| Some((now - member.left_at?) * 3 + MARGIN));
             let patience = known
-                .map_or(FIRST_PATIENCE, |member| member.patience)
+                .map_or(usual, |member| member.patience)
                 .max(learnt.unwrap_or_default());
             self.0.insert(
                 name,
@@ -94,6 +109,8 @@ mod tests {
             ("but not for ever", 45, "a", "a"),
             ("another leaves", 50, "", "a"),
             ("and is replaced", 51, "c", "c"),
+            ("but returns, while the newcomer restarts", 52, "a", "ac"),
+            ("which returns in its turn", 55, "c", "ac"),
         ] {
             let now = Duration::from_secs(second);
             let names = healthy.split_inclusive(|_| true);

@@ -1,5 +1,6 @@
 //! Decisions for the node as a whole.
 
+mod attributes;
 mod disk;
 mod eviction;
 mod health;
@@ -10,6 +11,7 @@ mod status;
 mod sweep;
 mod tenancy;
 
+pub use self::attributes::attributes_of;
 pub use self::disk::{Amount, Disk, Disks, DriverDisk};
 pub use self::eviction::{DiskGuard, Eviction, Measurement, Size, Sizes};
 pub use self::health::{HealthMonitor, NodeHealth, Readings};

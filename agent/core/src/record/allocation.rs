@@ -148,8 +148,9 @@ impl Record {
 
     /// Call this once every task has ended.
     pub(crate) fn finish(&mut self) {
-        let is_undone = Bug::StopUndoesBatchWork.is_planted() && self.assignment.stop.is_some();
-        if self.is_complete() && !is_undone {
+        if Bug::StopUndoesBatchWork.is_planted() && self.assignment.stop.is_some() {
+            self.ending = None;
+        } else if self.is_complete() {
             let failed = self
                 .tasks
                 .iter()
@@ -201,7 +202,10 @@ impl Record {
         task.status.exit_code = exit_code;
         task.status.container.clear();
         let uptime = at.since(task.status.started_at.unwrap_or(at));
-        let purpose = task.stop.take().map(|stop| stop.purpose);
+        let may_be_done = exit_code == Some(0) && task.is_meant_to_end(rules.job_type);
+        // Work that ends by itself just before it would have been stopped is done.
+        let stop = task.stop.take().filter(|stop| !(may_be_done && stop.is_unannounced));
+        let purpose = stop.map(|stop| stop.purpose);
         match (purpose, exit.stopped_by) {
             (Some(StopPurpose::End), _) => task.conclude(false, cause),
             (Some(StopPurpose::Restart), _) => task.wait(Some(at), format!("{cause}; restarting as it was told to")),
@@ -224,8 +228,13 @@ impl Record {
             (None, _) if exit.outcome == Outcome::Lost || exit.is_unseen => task.wait(None, cause),
             (None, Some(StoppedBy::Supervisor)) => task.wait(None, "was stopped by its supervisor or by Docker".into()),
             (None, Some(StoppedBy::LostNetwork)) => task.wait(None, "lost the network of its group".into()),
-            (None, None) if exit_code == Some(0) && task.is_meant_to_end(rules.job_type) => task.conclude(true, cause),
+            (None, None) if may_be_done => task.conclude(true, cause),
             (None, None) => self.failed(index, cause, uptime, rules, at),
+        }
+        // Whoever has only the status, after the loss of the node or of its records, takes a 0 for success.
+        let task = &mut self.tasks[index];
+        if may_be_done && !task.succeeded {
+            task.status.exit_code = None;
         }
         let was_interrupted = exit.outcome == Outcome::Lost || exit.stopped_by == Some(StoppedBy::Supervisor);
         self.awaits_confirmation |= was_interrupted && !rules.replaceable;

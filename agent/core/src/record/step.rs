@@ -193,10 +193,13 @@ fn may_start(index: usize, facts: Facts) -> bool {
 fn advance(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> {
     let stop = record.tasks[index].stop.as_ref()?;
     // A sidecar serves the others for as long as they take to stop.
-    let is_stopping = |other: &TaskRecord| other.lifecycle != Some(Sidecar) && other.stop.is_some();
+    let is_stopping = |(index, other): (usize, &TaskRecord)| {
+        let is_next = facts.is_shutting_down && facts.launching & (1 << index) != 0;
+        other.lifecycle != Some(Sidecar) && (other.stop.is_some() || is_next)
+    };
     if record.tasks[index].lifecycle == Some(Sidecar)
         && stop.stage == StopStage::Leaving
-        && record.tasks.iter().any(is_stopping)
+        && record.tasks.iter().enumerate().any(is_stopping)
         && !Bug::SidecarStopsEarly.is_planted()
     {
         return None;

@@ -15,6 +15,9 @@ pub struct StopSequence {
     pub purpose: StopPurpose,
     pub stage: StopStage,
     pub began: Time,
+    /// The task has had no command or signal yet. A later agent cannot be sure of that.
+    #[serde(skip)]
+    pub is_unannounced: bool,
 }
 
 /// What follows the task's exit.
@@ -44,6 +47,7 @@ impl StopSequence {
             purpose,
             stage: StopStage::Leaving,
             began: now,
+            is_unannounced: true,
         }
     }
 

@@ -73,6 +73,9 @@ impl Runner {
     /// For [`Observed::cluster`]. None if the table no longer has the allocation, and so the runner has no more to do.
     pub fn view(&self, table: &mut AllocationTable, now: Time) -> Option<ClusterView> {
         let mut view = table.view(self.assignment().uid, now)?;
+        if self.0.record.is_complete() {
+            table.note_work_is_done(view.assignment.uid);
+        }
         if self.0.record.is_new() {
             view.predecessor = table.await_predecessor(&view.assignment);
         }
@@ -86,11 +89,12 @@ impl Runner {
 
     pub fn handle(&mut self, event: Event, now: Now) -> Vec<Action> {
         let state = &mut *self.0;
-        let now = state.follow_clock(now);
+        let clocks = now;
+        let now = state.follow_clock(clocks);
         match event {
             Event::Progress { task, line } => starting::progressed(state, task, &line),
             Event::Prepared { task, outcome } => starting::prepared(state, task, outcome),
-            Event::Launched { task, outcome } => starting::launched(state, task, outcome, now),
+            Event::Launched { task, outcome } => starting::launched(state, task, outcome, clocks),
             Event::InputsCompared { task, status } => inputs::compared(state, task, status),
             Event::RestartRequired { task } => inputs::require_restart(state, task, now),
             Event::InputsUpdated { task, failure } => inputs::updated(state, task, failure),

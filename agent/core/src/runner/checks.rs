@@ -23,10 +23,16 @@ pub(super) fn align_checks(state: &mut State, workload: &Arc<Workload>) {
                 .tasks
                 .iter()
                 .enumerate()
-                .filter(|(_, task)| task.is_checked_by(check) && !task.succeeded)
+                .filter(|(_, task)| task.is_checked_by(check))
         };
-        let is_up = record.ending.is_none() && tasks().all(|(_, task)| task.is_up());
-        let first = tasks().next().map(|(task, _)| task);
+        let is_up = record.ending.is_none() && tasks().all(|(_, task)| task.is_up() || task.succeeded);
+        // Of several tasks, the one that has done its work may be the one that answered.
+        let is_over = tasks().any(|(_, task)| task.succeeded);
+        let first = if is_over {
+            None
+        } else {
+            tasks().next().map(|(task, _)| task)
+        };
         match first {
             Some(_) if is_up && state.checks.contains_key(&check.name) => {}
             Some(task) if is_up => {

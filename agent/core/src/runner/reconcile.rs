@@ -110,6 +110,7 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         obstacle.as_deref(),
     );
     report.stranded = starting::is_stranded(state, storage, observed);
+
     let facts = Facts {
         now,
         storage,

@@ -12,7 +12,7 @@ use super::observed::Observed;
 use super::operation::{Launch, Operation, OperationId, Prepare};
 use super::state::{Activity, Inventory, State};
 use crate::attempt::{Attempt, StopPolicy};
-use crate::clock::{time_of, timestamp_of};
+use crate::clock::{Now, time_of, timestamp_of};
 use crate::record::step::Storage;
 use crate::record::stop::StopPurpose;
 use crate::record::{InputStatus, TaskRecord};
@@ -102,13 +102,17 @@ pub(super) fn prepared(state: &mut State, task: usize, outcome: Result<Preparati
     }
 }
 
-pub(super) fn launched(state: &mut State, task: usize, outcome: LaunchOutcome, now: Time) {
-    let (Activity::Launching { .. }, Some(workload)) = (&state.activities[task], state.workload.clone()) else {
+pub(super) fn launched(state: &mut State, task: usize, outcome: LaunchOutcome, now: Now) {
+    let (&Activity::Launching { began, .. }, Some(workload)) = (&state.activities[task], state.workload.clone()) else {
         return;
     };
     match outcome {
         LaunchOutcome::Started { attempt, runtime_id } => {
-            state.record.started(task, attempt.pid, time_of(attempt.started_at));
+            // The clock may have been set since the driver read it.
+            let earliest = now.wall - now.monotonic.saturating_sub(began);
+            state
+                .record
+                .started(task, attempt.pid, time_of(attempt.started_at).clamp(earliest, now.wall));
             if let Some(id) = runtime_id {
                 state.record.tasks[task].status.container = id;
             }
@@ -128,7 +132,7 @@ pub(super) fn launched(state: &mut State, task: usize, outcome: LaunchOutcome, n
                 &format!("started with pid {}", attempt.pid),
             );
         }
-        LaunchOutcome::Failed(cause) => failed_to_start(state, &workload, task, &cause, now),
+        LaunchOutcome::Failed(cause) => failed_to_start(state, &workload, task, &cause, now.wall),
         LaunchOutcome::GivenUp => state.cancel_activity(task),
     }
 }

@@ -68,6 +68,7 @@ pub(super) fn advance(state: &mut State, task: usize, observed: &Observed) -> Re
 fn enter(state: &mut State, task: usize, stage: StopStage) {
     if let Some(stop) = &mut state.record.tasks[task].stop {
         stop.stage = stage;
+        stop.is_unannounced &= stage != StopStage::Commanding;
     }
     // So that a restart of the agent repeats neither of these.
     if stage == StopStage::Commanding || policy(state, task).delay > Span::default() {
@@ -93,6 +94,9 @@ pub(super) fn stop_command_ended(state: &mut State, task: usize, outcome: Result
 }
 
 pub(super) fn stop_answered(state: &mut State, task: usize, outcome: Result<(), CallError>) {
+    if let Some(stop) = &mut state.record.tasks[task].stop {
+        stop.is_unannounced &= matches!(outcome, Err(CallError::NotRunning));
+    }
     match outcome {
         Ok(()) | Err(CallError::NotRunning) => enter(state, task, StopStage::Signalled),
         Err(error) => state.call_failure = Some(format!("cannot stop a task: {error}")),

@@ -18,6 +18,8 @@ pub(super) struct Entry {
     /// What the cluster last said of it is no order, and is not corrected.
     pub is_unreadable: bool,
     pub has_finished: bool,
+    /// Its batch work has succeeded, though a sidecar or a poststop task may still run.
+    pub has_done_its_work: bool,
     /// Those that wait for it to finish.
     pub successors: Vec<Uid>,
     pub budget: Budget,

@@ -34,6 +34,12 @@ impl AllocationTable {
         self.effects.has_news = true;
     }
 
+    pub(crate) fn note_work_is_done(&mut self, uid: Uid) {
+        self.entries
+            .entry(uid)
+            .and_modify(|entry| entry.has_done_its_work = true);
+    }
+
     /// Takes up to `limit` statuses that the cluster has wrong. Pass those that were not written to [`Self::touch`].
     pub fn take_reports(&mut self, limit: usize) -> Vec<DueReport> {
         let mut due = Vec::new();
@@ -110,12 +116,10 @@ impl AllocationTable {
             let Some(entry) = self.entries.get_mut(uid) else {
                 continue;
             };
-            if is_after_restore
-                && entry
-                    .actual
-                    .as_ref()
-                    .is_some_and(|actual| actual.phase == Phase::Succeeded)
-            {
+            let is_done = |actual: &Report| {
+                actual.phase == Phase::Succeeded || (entry.has_done_its_work && !actual.phase.is_finished())
+            };
+            if is_after_restore && entry.actual.as_deref().is_some_and(is_done) {
                 entry.kept_until.get_or_insert(now + KEPT_FOR);
             }
             if entry.kept_until.is_some() {

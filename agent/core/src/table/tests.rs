@@ -333,3 +333,22 @@ fn tasks_found_with_no_record_delay_their_group_until_the_cluster_names_them() {
     );
     assert!(table.strays().is_empty() && table.view(uid(1), Time::default()).unwrap().assignment.stop.is_some());
 }
+
+#[test]
+fn work_that_a_restore_has_forgotten_is_reported_while_its_poststop_task_runs() {
+    let mut table = table();
+    let mut node = Node::default();
+    node.status.awaiting_report = true;
+    node.metadata.annotations.insert(Node::RESTORED_ANNOTATION, "now");
+    table.apply(list(node), ours(), Time::default());
+    table.publish(
+        uid(1),
+        crate::Report {
+            phase: Phase::Running,
+            ..Default::default()
+        },
+    );
+    assert!(table.forgotten_work(Time::default()).is_empty());
+    table.note_work_is_done(uid(1));
+    assert_eq!(table.forgotten_work(Time::default()).len(), 1);
+}

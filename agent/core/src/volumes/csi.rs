@@ -1,6 +1,22 @@
 //! What a node does about a CSI volume: which of its mounts must go, and how to answer its call.
 
-use orch_api::{CallOutcome, Uid, Volume, VolumeCall};
+use orch_api::{CallOutcome, Lifecycle, ObjectKey, Task, Uid, Volume, VolumeCall};
+
+/// Whether the cluster has given the allocation a claim on this one of the node's volumes. Fails if the task would wait
+/// for that in vain: an allocation that is ending is given no new claim. `is_whole` says that `listed` is up to date.
+pub fn is_claimed<'a>(
+    mut listed: impl Iterator<Item = &'a Volume>,
+    is_whole: bool,
+    volume: &ObjectKey,
+    allocation: Uid,
+    task: &Task,
+) -> Result<bool, String> {
+    let has_claim = listed.any(|one| one.metadata.key() == *volume && one.status.claim(allocation).is_some());
+    if is_whole && !has_claim && task.lifecycle == Some(Lifecycle::Poststop) {
+        return Err(format!("the volume {} has been taken from it", volume.name));
+    }
+    Ok(has_claim)
+}
 
 /// One volume on one node, for as long as the agent runs.
 #[derive(Default)]
@@ -80,5 +96,26 @@ impl CallTracker {
             .as_ref()
             .filter(|(id, _)| *id == call.id)
             .map(|(_, outcome)| outcome)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_poststop_task_gives_up_a_volume_and_only_on_the_cluster_s_word() {
+        for (lifecycle, is_whole, gives_up) in [
+            (None, true, false),
+            (Some(Lifecycle::Poststop), false, false),
+            (Some(Lifecycle::Poststop), true, true),
+        ] {
+            let task = Task {
+                lifecycle,
+                ..Task::default()
+            };
+            let outcome = is_claimed([].into_iter(), is_whole, &ObjectKey::default(), Uid::default(), &task);
+            assert_eq!(outcome.is_err(), gives_up, "{lifecycle:?} {is_whole}");
+        }
     }
 }

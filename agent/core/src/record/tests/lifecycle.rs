@@ -272,3 +272,37 @@ fn a_lack_of_memory_is_named() {
     let expected = "task web ran out of memory and exited with code 137; restarting after 5s";
     assert_eq!(report(&record, true, None).message, expected);
 }
+
+#[test]
+fn at_a_shutdown_a_sidecar_waits_for_a_task_that_is_being_launched() {
+    let mut record = fresh();
+    record.tasks[1].lifecycle = Some(orch_api::Lifecycle::Sidecar);
+    record.started(1, 11, at(1));
+    record.begin_stop(1, StopPurpose::Restart, at(2));
+    for (launching, step) in [(1, Step::Wait(None)), (0, Step::AdvanceStop(1))] {
+        let facts = Facts {
+            is_shutting_down: true,
+            launching,
+            ..facts(2)
+        };
+        assert_eq!(decide(&record, facts), step);
+    }
+}
+
+#[test]
+fn an_exit_with_0_is_success_until_the_task_has_been_told_to_stop() {
+    for purpose in [StopPurpose::End, StopPurpose::Restart] {
+        for is_unannounced in [true, false] {
+            let mut record = running();
+            record.begin_stop(0, purpose.clone(), at(2));
+            record.tasks[0].stop.as_mut().unwrap().is_unannounced = is_unannounced;
+            record.exited(0, &exit(0, 3), BATCH);
+            let task = &record.tasks[0];
+            assert_eq!(
+                (task.succeeded, task.status.exit_code),
+                (is_unannounced, is_unannounced.then_some(0)),
+                "{purpose:?}"
+            );
+        }
+    }
+}

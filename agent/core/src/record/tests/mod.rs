@@ -48,6 +48,7 @@ fn facts(now: u64) -> Facts {
         has_version: true,
         is_acknowledged: false,
         is_disowned: false,
+
         has_predecessor: false,
         preparing: 0,
         launching: 0,

@@ -250,3 +250,24 @@ fn a_version_that_arrives_during_the_removal_starts_nothing() {
     bench.happen(Fetched(plain()));
     assert_eq!(bench.respond_to(Answered), "retire true");
 }
+
+#[test]
+fn a_check_of_several_tasks_restarts_none_once_one_has_done_its_work() {
+    let check = json!({"name": "page", "port": "http", "tcp": {}, "restart": {"failures": 1}});
+    let mut bench = Bench::new("batch");
+    bench.play([
+        (
+            Fetched(json!({"tasks": [{"name": "web"}, {"name": "slow"}], "checks": [check]})),
+            "save",
+        ),
+        (Stored, "prepare web, prepare slow"),
+    ]);
+    for happens in [Prepared(0), Prepared(1), Launched(0), Launched(1), Exits(0, 0), Stored] {
+        bench.respond_to(happens);
+    }
+    let exhausted = Event::CheckExhausted {
+        check: "page".into(),
+        cause: "refused".into(),
+    };
+    bench.play([(Told(exhausted), "")]);
+}
