@@ -38,7 +38,7 @@ impl NodeCommand {
             let node: Node = typed(live)?;
             let heard =
                 || CliError::Unmet("it is still heard, so it is not off; `orchctl drain` moves its work".into());
-            let since = node.silent_since().ok_or_else(heard)?;
+            let since = node.unheard_since().ok_or_else(heard)?;
             Ok((!node.is_fenced()).then(|| json!({"spec": {"fencedSilence": since}})))
         };
         edit::each(

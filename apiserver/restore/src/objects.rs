@@ -37,8 +37,9 @@ fn node(node: &mut Node, restore: &Restore) {
         status
             .conditions
             .set(ConditionType::Ready, false, "Disconnected", message, restore.at);
-        status.awaiting_report = !node.spec.enrolment.is_empty();
     }
+    // Also one that had yet to be heard, and so may have done anything since.
+    node.status.awaiting_report = !node.spec.enrolment.is_empty();
     if node.status.awaiting_report {
         node.metadata
             .annotations

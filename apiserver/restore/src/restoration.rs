@@ -232,6 +232,12 @@ mod tests {
     }
 
     #[test]
+    fn a_node_that_had_yet_to_be_heard_must_report_too() {
+        let node: Node = rewritten(&restoration(&[]), "nodes/n", json!({"spec": {"enrolment": "hash"}}));
+        assert!(node.is_unaccounted_for());
+    }
+
+    #[test]
     fn nothing_is_shown_as_running_or_ready() {
         let restoration = restoration(&[]);
         for (was, is) in [

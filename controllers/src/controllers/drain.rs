@@ -104,13 +104,16 @@ impl Controller for Drainer {
         if !is_late && !here.is_empty() {
             decision.requeue_after = time_left;
         }
-        let only_last_are_left = left.iter().all(|(departure, _)| *departure >= Departure::GoesLast);
+        let is_last = |(departure, one): &(Departure, &Allocation)| {
+            *departure >= Departure::GoesLast || (is_late && !one.spec.csi_plugins.is_empty())
+        };
+        let only_last_are_left = left.iter().all(is_last);
         let is_here = |volume: &Volume| volume.status.attachment(node.metadata.uid).is_some();
         // The scheduler would bring back the plugin of a node that has mounts.
         let has_mounts = node.liveness() == Liveness::Heard && !node.status.storage.volumes.is_empty();
-        let only_plugins_are_left = left.iter().all(|(departure, _)| *departure == Departure::ServesVolumes)
-            && !has_mounts
-            && !context.cache.all().any(is_here);
+        let has_volumes = has_mounts || context.cache.all().any(is_here);
+        let only_plugins_are_left =
+            left.iter().all(|(departure, _)| *departure == Departure::ServesVolumes) && !has_volumes;
         for (departure, allocation) in here.iter().filter(|(_, allocation)| allocation.is_wanted()) {
             let mut changed = (*allocation).clone();
             let spec = &mut changed.spec;
@@ -121,7 +124,8 @@ impl Controller for Drainer {
                 Departure::GoesLast if !only_last_are_left => {}
                 Departure::ServesVolumes if !only_plugins_are_left => {}
                 Departure::Finishes if !is_late => {}
-                Departure::Moves if !is_late => {
+                // Only the controller of a CSI plugin can detach them, and it may have nowhere else to go.
+                Departure::Moves if !is_late || (has_volumes && !spec.csi_plugins.is_empty()) => {
                     spec.eviction.get_or_insert(Eviction::Drain);
                 }
                 _ => {

@@ -194,7 +194,12 @@ fn check_request(state: &State, old: &Volume, new: &mut Volume) -> Result<(), St
     let obstacle = match node(state, to) {
         _ if *to == is.node => None,
         _ if is_deleted => Some("it is being deleted".into()),
-        _ if job.as_ref().is_some_and(|job| job.spec.r#type.is_per_node()) => {
+        // Without the job, only a second volume for the same slot shows that.
+        _ if job.as_ref().map_or_else(
+            || successor_of(state, new, true).is_some(),
+            |job| job.spec.r#type.is_per_node(),
+        ) =>
+        {
             Some("its job has one on every node".into())
         }
         _ if !is_heard(&is.node) => Some(format!("{}, which has the data, is silent or gone", is.node)),

@@ -261,3 +261,22 @@ fn data_moves_to_no_node_that_its_job_could_not_use() {
         );
     }
 }
+
+#[test]
+fn data_moves_to_no_node_that_has_its_own_for_the_same_slot() {
+    let (mut server, _) = with_local_volume();
+    let fence = Fence {
+        lease: "scheduler".into(),
+        holder: "s".into(),
+        term: 1,
+    };
+    let twin = json!({"spec": {"folder": {"job": "j", "volume": "data", "node": "b"}}});
+    server
+        .send(&SCHEDULER, Some(&fence), write(Action::Create, Kind::Volume, "w", twin))
+        .unwrap();
+    assert_eq!(
+        order(&mut server, json!({"folder": {"node": "b"}})),
+        Err(Reason::Conflict)
+    );
+    order(&mut server, json!({"folder": {"node": "c"}})).unwrap();
+}

@@ -38,8 +38,11 @@ impl<'a> VolumeReconciler<'a, '_, '_> {
             if self.status.attachment(spec.node_uid).is_some() {
                 self.status.attachments.retain(|one| one.node.uid != old);
             }
-            for one in self.status.attachments.iter_mut().filter(|one| one.node.uid == old) {
-                one.node.uid = spec.node_uid;
+            // Also the call that is under way, or its outcome would be about no attachment.
+            let attached = self.status.attachments.iter_mut().map(|one| &mut one.node);
+            let called = self.status.call.iter_mut().map(|call| &mut call.step.node);
+            for node in attached.chain(called).filter(|node| node.uid == old) {
+                node.uid = spec.node_uid;
             }
         }
     }

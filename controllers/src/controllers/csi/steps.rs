@@ -1,7 +1,8 @@
 //! Which steps a volume needs, given its claims. The order of calls and "never two writers" are both here.
 
 use orch_api::{
-    AttachmentState, Bug, Claim, ClaimState, NodeReference, Operation, Reclaim, Uid, VolumePhase, VolumeStep,
+    Attachment, AttachmentState, Bug, Claim, ClaimState, NodeReference, Operation, Reclaim, Uid, VolumePhase,
+    VolumeStep,
 };
 
 use super::duplicates::{duplicate_in_the_way, is_kept_for_duplicate};
@@ -116,6 +117,18 @@ impl VolumeReconciler<'_, '_, '_> {
         NextSteps { steps, reasons }
     }
 
+    /// Whether detaching from an earlier Node would take the volume from this one, as the plugin knows them by one id.
+    fn is_same_machine(&self, earlier: &Attachment, node: &NodeReference) -> bool {
+        let plugins = self
+            .node(node)
+            .into_iter()
+            .flat_map(|node| &node.status.storage.plugins);
+        let mut services = plugins
+            .filter(|plugin| plugin.id == self.volume.spec.plugin)
+            .flat_map(|plugin| &plugin.node);
+        earlier.node.name == node.name || services.any(|service| service.node_id == earlier.node_id)
+    }
+
     /// The claims that may be mounted, and those that are free to be.
     pub(super) fn active_claims(&self, reasons: &mut Vec<String>) -> Vec<Claim> {
         let mode = self.volume.spec.access_mode;
@@ -133,9 +146,10 @@ impl VolumeReconciler<'_, '_, '_> {
             let clashes =
                 |other: &&Claim| !mode.allows_pair(other.node == claim.node, !other.read_only && !claim.read_only);
             // A node that lost its claims by force may write for as long as it is attached.
-            let is_in_the_way = |state| {
+            let is_in_the_way = |one: &&Attachment| {
                 !mode.spans_nodes()
-                    || (state == AttachmentState::Detaching && !mode.allows_pair(false, !claim.read_only))
+                    || (one.state == AttachmentState::Detaching && !mode.allows_pair(false, !claim.read_only))
+                    || self.is_same_machine(one, &claim.node)
             };
             let mut elsewhere = self.status.attachments.iter().filter(|one| one.node != claim.node);
             if Bug::SecondWriter.is_planted() {
@@ -146,7 +160,7 @@ impl VolumeReconciler<'_, '_, '_> {
                     Some(silence) => format!("{user}, and {silence}"),
                     None => user,
                 });
-            } else if let Some(other) = elsewhere.find(|one| is_in_the_way(one.state)) {
+            } else if let Some(other) = elsewhere.find(is_in_the_way) {
                 reasons.push(format!("it is still attached to {}", other.node.name));
             } else if let Some(duplicate) = duplicate_in_the_way(self.volume, &self.duplicates) {
                 reasons.push(format!(

@@ -358,3 +358,46 @@ fn a_disk_that_another_volume_names_is_not_deleted() {
     harness.run_at(0);
     assert!(volume(&harness).is_torn_down());
 }
+
+#[test]
+fn a_shared_volume_is_not_attached_to_a_machine_that_it_has_yet_to_be_detached_from() {
+    for (name, node_id, is_in_the_way) in [("n", "other", true), ("renamed", "n", true), ("gone", "gone", false)] {
+        let mut harness = claimed();
+        let mut shared = volume(&harness);
+        shared.spec.access_mode = AccessMode::MultiNodeMultiWriter;
+        shared.status.call = None;
+        shared.status.claims.clear();
+        shared.status.attachments = vec![Attachment {
+            node: NodeReference {
+                name: name.into(),
+                uid: Uid::from_random_bits(9),
+            },
+            node_id: node_id.into(),
+            state: AttachmentState::Detaching,
+            ..Attachment::default()
+        }];
+        harness.put(shared);
+        harness.run_at(1);
+        if call(&harness).is_some_and(|(operation, _)| operation == Operation::ControllerUnpublishVolume) {
+            answer(&mut harness, "the cloud is unavailable");
+        }
+        let attaches = call(&harness).is_some_and(|(operation, _)| operation == Operation::ControllerPublishVolume);
+        assert_eq!(attaches, !is_in_the_way, "{name}");
+    }
+}
+
+#[test]
+fn a_call_that_is_under_way_follows_its_node_to_a_new_enrolment() {
+    let mut harness = claimed();
+    let mut begun = volume(&harness);
+    begun.status.call.as_mut().unwrap().begun = true;
+    harness.put(begun);
+    let mut user = harness.allocation().clone();
+    user.spec.node_uid = Uid::from_random_bits(9);
+    harness.put(user);
+    harness.run_at(0);
+    assert_eq!(
+        volume(&harness).status.call.unwrap().step.node.uid,
+        Uid::from_random_bits(9)
+    );
+}

@@ -1,4 +1,4 @@
-use orch_api::{ControllerName, Drain, JobType, Span};
+use orch_api::{ControllerName, CsiPlugin, Drain, JobType, PluginType, Span, Uid};
 
 use super::*;
 use crate::testing::{Harness, allocation, job, node};
@@ -100,4 +100,28 @@ fn a_drain_that_is_called_off_leaves_no_trace() {
         (None, None)
     );
     assert!(get(&harness, "batch").is_wanted());
+}
+
+#[test]
+fn a_csi_controller_outlasts_the_deadline_and_the_system_jobs_until_the_volumes_are_gone() {
+    let mut harness = draining();
+    let mut controller = get(&harness, "service");
+    controller.spec.csi_plugins.push(CsiPlugin {
+        r#type: PluginType::Controller,
+        ..CsiPlugin::default()
+    });
+    harness.put(controller);
+    let mut ended = get(&harness, "batch");
+    ended.status.phase = Phase::Succeeded;
+    harness.put(ended);
+    for (volumes, is_wanted) in [(vec![Uid::default()], true), (Vec::new(), false)] {
+        let mut node = harness.cache.node("n").unwrap().clone();
+        node.status.storage.volumes = volumes;
+        harness.put(node);
+        harness.run_at(if is_wanted { 60 } else { 61 });
+        assert_eq!(
+            ["service", "system"].map(|name| get(&harness, name).is_wanted()),
+            [is_wanted, false]
+        );
+    }
 }

@@ -50,14 +50,20 @@ impl HeartbeatTable {
         &Change {
             cache,
             object,
+            old,
             is_initial,
             now,
-            ..
         }: &Change,
     ) -> bool {
         let exists = cache.object(object.kind(), &object.metadata().key()).is_some();
         match object {
-            Object::Node(node) => self.classify(&node.name(), cache, now),
+            Object::Node(node) => {
+                // An agent says that it is back before its first heartbeat is stored, and that ends its leave.
+                if matches!(old, Some(Object::Node(old)) if old.status.agent_stopped && !node.status.agent_stopped) {
+                    self.missing.remove(&node.name());
+                }
+                self.classify(&node.name(), cache, now);
+            }
             Object::Member(member) if member.is_api_server() && exists => {
                 let members = cache.all::<Member>();
                 self.ttl = members

@@ -150,3 +150,29 @@ fn a_server_that_is_late_with_its_summaries_delays_a_verdict() {
 fn a_node_has_a_whole_ttl_from_the_last_heartbeat_that_a_failing_server_could_take() {
     assert_eq!(expiry_beside_a_late_server(&["b"]), Some(17));
 }
+
+#[test]
+fn an_agent_that_is_back_from_its_leave_has_half_a_ttl_for_its_first_heartbeat() {
+    let mut harness = Harness::new(ControllerName::HeartbeatExpiry);
+    harness.put(node("a", Liveness::Heard));
+    let mut away = node("b", Liveness::Heard);
+    away.status.agent_stopped = true;
+    harness.put(away);
+    let expired_at = (0..100).find(|second| {
+        harness.now = Duration::from_secs(*second);
+        let spec = HeartbeatSummarySpec {
+            server: "s".into(),
+            nodes: ["a".into()].into(),
+        };
+        harness.put(HeartbeatSummary {
+            spec,
+            ..Default::default()
+        });
+        if *second == 60 {
+            harness.put(node("b", Liveness::Heard));
+        }
+        harness.run_at(*second);
+        harness.cache.node("b").unwrap().liveness() == Liveness::Expired
+    });
+    assert_eq!(expired_at, Some(64));
+}

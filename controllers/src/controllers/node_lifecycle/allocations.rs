@@ -90,7 +90,9 @@ pub(super) fn reconcile_allocation(
         {
             let mut adopted = allocation.clone();
             adopted.spec.node_uid = node.metadata.uid;
-            return decision.write(Write::update(&adopted));
+            return decision
+                .transactions
+                .push(unless_heard(Some(node), Write::update(&adopted)));
         }
         _ if !grace_left.is_zero()
             && !Bug::DeletedNodeCountsAsOff.is_planted()

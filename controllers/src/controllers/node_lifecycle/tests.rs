@@ -109,3 +109,17 @@ fn a_stray_is_adopted_if_known_and_stopped_only_by_the_cluster_that_placed_it() 
     assert_eq!(harness.allocation().spec.node_uid, renewed);
     assert_eq!(harness.cache.node("n").unwrap().status.strays_to_stop, [forgotten]);
 }
+
+#[test]
+fn a_node_that_was_never_heard_can_be_fenced() {
+    let mut harness = Harness::new(ControllerName::NodeLifecycle);
+    harness.put(job(|group| group.exclusive = Some(true)));
+    let mut node = node("n", Liveness::Heard);
+    node.status.conditions = Default::default();
+    node.metadata.creation_timestamp = Some(Default::default());
+    node.spec.fenced_silence = node.unheard_since();
+    harness.put(node);
+    harness.put(allocation(Phase::Lost));
+    harness.run_at(0);
+    assert!(harness.allocation().is_written_off());
+}

@@ -192,9 +192,17 @@ impl Node {
         (heard.status != ConditionStatus::True).then_some(heard.last_transition_time)
     }
 
+    /// What a fence must name. A node that was never heard may have work too, from a Node that was deleted.
+    pub fn unheard_since(&self) -> Option<Time> {
+        match self.liveness() {
+            Liveness::NeverHeard => self.metadata.creation_timestamp,
+            _ => self.silent_since(),
+        }
+    }
+
     /// Whether an operator has said, during its present silence, that the machine is off.
     pub fn is_fenced(&self) -> bool {
-        self.spec.fenced_silence.is_some() && self.spec.fenced_silence == self.silent_since()
+        self.spec.fenced_silence.is_some() && self.spec.fenced_silence == self.unheard_since()
     }
 
     /// The attribute that a variable such as `node.labels.zone` reads, if there is one.
