@@ -16,8 +16,8 @@ use crate::situation::{Coverage, Situation};
 use crate::story::Detail;
 use crate::violation::{Invariant, Violation};
 
-/// So many histories reach the rarest situation a dozen times. Fewer need only run some task.
-const ENOUGH_FOR_COVERAGE: u64 = 2000;
+/// So many histories reach the rarest situation about ten times. Fewer need only run some task.
+const ENOUGH_FOR_COVERAGE: u64 = 3000;
 
 #[derive(Default)]
 struct Tally {

@@ -24,6 +24,8 @@ pub(crate) enum Edit {
 pub(crate) struct Causes {
     /// The jobs whose tasks have a reason to stop.
     pub(crate) touched: BTreeSet<ObjectKey>,
+    /// Those whose tasks were made to crash, which their version is blamed for.
+    pub(crate) cursed: BTreeSet<ObjectKey>,
     /// Those whose secrets or config maps have changed.
     pub(crate) new_inputs: BTreeSet<ObjectKey>,
     pub(crate) edits: BTreeMap<ObjectKey, Vec<(Duration, Edit)>>,
@@ -38,6 +40,7 @@ pub(crate) struct Causes {
 
     pub(crate) drained: BTreeSet<NodeName>,
     pub(crate) relabelled: BTreeSet<NodeName>,
+    pub(crate) has_cordoned: bool,
     /// The names that are cordoned now.
     pub(crate) cordoned: BTreeSet<NodeName>,
     /// Those that have been silent or off, or were deleted, replaced or robbed of their state.
@@ -46,6 +49,8 @@ pub(crate) struct Causes {
     pub(crate) sick: BTreeSet<NodeName>,
     /// Those whose agents have lost their records, or have had a twin.
     pub(crate) forgetful: BTreeSet<NodeName>,
+    /// The machines that run from a copy of the state of another, and since when.
+    pub(crate) twins: BTreeMap<usize, Duration>,
     /// The folders that the operator has given up.
     pub(crate) released: BTreeSet<Uid>,
 

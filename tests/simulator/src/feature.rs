@@ -46,7 +46,9 @@ listed! {
         /// One agent is not root, and so serves one namespace.
         RootlessAgent,
         SeveralServers,
-        /// A process for each controller.
+        /// The controllers have led for longer than any deadline when the first job is applied.
+Uptime,
+/// A process for each controller.
         SplitControllers,
         /// Servers and agents begin at the last release.
         OlderRelease,
@@ -61,6 +63,7 @@ impl Feature {
     /// Of a history's having it.
     pub(crate) fn chance(self) -> f64 {
         match self {
+            Self::Uptime => 0.08,
             Self::SplitControllers | Self::RootlessAgent | Self::Periodic | Self::Sysbatch | Self::Peers => 0.12,
             Self::OlderRelease | Self::Namespaces | Self::SeveralGroups | Self::Details | Self::System => 0.15,
             Self::CsiVolumes | Self::LocalVolumes | Self::HostFolders | Self::SeveralServers | Self::Placement => 0.2,

@@ -39,7 +39,7 @@ listed! {
         DeleteAllocation,
         RestartTasks,
         Trespass,
-        MoveVolume,
+        RelocateVolume,
         ReleaseVolume,
         RecreateVolume,
         Drain,
@@ -77,7 +77,7 @@ impl Move {
     /// Of a history's having it. One that needs a feature is likely where that is.
     fn chance(self, features: &Features) -> f64 {
         use Feature::*;
-        let with = |needed: &[Feature], chance| {
+        let with = |needed: &[Feature], chance: f64| {
             if needed.iter().any(|one| features.contains(one)) {
                 chance
             } else {
@@ -92,10 +92,13 @@ impl Move {
             Self::PushImage => with(&[Containers], 0.3),
             Self::DockerAway => with(&[Containers], 0.15),
             Self::Trespass => with(&[Namespaces], 0.3),
-            Self::MoveVolume => with(&[LocalVolumes], 0.4),
+            Self::RelocateVolume => with(&[LocalVolumes], 0.4),
             Self::ReleaseVolume => with(&[LocalVolumes, HostFolders], 0.12),
             Self::RecreateVolume | Self::CloudIsFlaky => with(&[CsiVolumes], 0.2),
             Self::UpgradeServer | Self::UpgradeAgent | Self::UseWhatIsNew => with(&[OlderRelease], 0.7),
+            Self::ControlPlaneClock => with(&[Uptime], 0.6).max(0.05),
+            Self::StopAndStart => with(&[AutoRevert, Batch], 0.2).max(0.08),
+            Self::Evict => with(&[Batch], 0.2).max(0.08),
             Self::Drain | Self::Reboot | Self::Partition | Self::TaskCrashes | Self::ControllerFault => 0.14,
             Self::Mistype | Self::Pause | Self::RotateKeys => 0.04,
             _ => 0.08,
@@ -107,6 +110,8 @@ impl Move {
 pub(crate) struct Step {
     /// After the one before it.
     pub(crate) pause: Duration,
+    /// It then waits for one of its job's tasks to start, stop or end, as that is when things are under way.
+    pub(crate) is_aimed: bool,
     pub(crate) what: Move,
     /// The job and the machine that it is done to, as far as it is done to any.
     pub(crate) job: ObjectKey,
@@ -155,8 +160,14 @@ impl History {
             } else {
                 Duration::ZERO
             };
+            let is_aimed = random.u8(..4) == 0;
             Step {
-                pause: settling + milliseconds(random.u64(..longest)),
+                pause: if is_aimed {
+                    milliseconds(random.u64(..1000))
+                } else {
+                    settling + milliseconds(random.u64(..longest))
+                },
+                is_aimed,
                 what: pick(random, &moves),
                 job: pick(random, &jobs).key,
                 machine: random.usize(..machines),

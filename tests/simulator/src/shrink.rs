@@ -75,3 +75,27 @@ fn smaller(history: &History) -> Vec<History> {
     }
     all
 }
+
+#[cfg(test)]
+mod tests {
+    use orch_api::Bug;
+
+    use super::*;
+
+    #[test]
+    fn a_failure_shrinks_to_what_it_takes() {
+        Bug::plant(Some(Bug::RebootSkipsPrestart));
+        let invariant = Invariant::LifecyclesKeepTheirOrder;
+        let fails = |history: &History| {
+            simulate(history, Detail::Nothing)
+                .verdict
+                .is_err_and(|violation| violation.invariant == invariant)
+        };
+        let long = (0..1000)
+            .map(History::from_seed)
+            .find(|history| history.steps.len() > 8 && fails(history));
+        let short = shrink(long.unwrap(), invariant);
+        assert!(fails(&short));
+        assert!(short.steps.len() <= 3 && short.jobs.len() == 1, "{short:?}");
+    }
+}

@@ -3,17 +3,23 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use orch_api::ObjectKey;
+
 use crate::checks::Judge;
 use crate::clock::{milliseconds, seconds};
+use crate::feature::Feature;
 use crate::history::History;
 use crate::moves::{Caretaker, play, set_up};
 use crate::situation::Coverage;
 use crate::story::{Detail, Line};
 use crate::violation::{Invariant, Verdict};
+use crate::workload::Happening;
 use crate::world::World;
 
 /// By then the cluster has a version, and most nodes have enrolled.
 const FIRST_APPLY: Duration = milliseconds(1000);
+const UPTIME: Duration = seconds(32);
+const LONGEST_AIM: Duration = seconds(5);
 /// For this long it must be settled, and write nothing but renewals unless a task keeps failing.
 const QUIET: Duration = seconds(15);
 /// Covers a hold on replacements, several deadlines, and a node's time on the bench for failing starts.
@@ -55,10 +61,17 @@ struct Simulation {
 
 impl Simulation {
     fn run(&mut self, history: &History) -> Verdict {
-        self.wait(FIRST_APPLY)?;
+        self.wait(if history.has(Feature::Uptime) {
+            UPTIME
+        } else {
+            FIRST_APPLY
+        })?;
         set_up(history, &mut self.world)?;
         for step in &history.steps {
             self.wait(step.pause)?;
+            if step.is_aimed {
+                self.await_task_of(&step.job)?;
+            }
             play(step, &mut self.world)?;
             self.judge.watch(&mut self.world)?;
         }
@@ -72,6 +85,18 @@ impl Simulation {
         let until = self.world.now() + time;
         while self.world.now() < until {
             self.world.tick()?;
+            self.judge.watch(&mut self.world)?;
+        }
+        Ok(())
+    }
+
+    fn await_task_of(&mut self, job: &ObjectKey) -> Verdict {
+        let is_its = |happening: &Happening| matches!(happening, Happening::Started(run) | Happening::AskedToStop(run) | Happening::Succeeded(run) | Happening::Crashed(run) if run.slot.as_written().job == *job);
+        let until = self.world.now() + LONGEST_AIM;
+        let mut has_happened = false;
+        while !has_happened && self.world.now() < until {
+            self.world.tick()?;
+            has_happened = self.world.environment.happenings.iter().any(is_its);
             self.judge.watch(&mut self.world)?;
         }
         Ok(())
@@ -98,6 +123,19 @@ impl Simulation {
             } else if now >= began + PATIENCE + QUIET {
                 return amiss.1;
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_tells_the_same_story_every_time() {
+        for seed in 0..100 {
+            let [first, second] = [(); 2].map(|()| simulate(&History::from_seed(seed), Detail::Writes).story);
+            assert!(!first.is_empty() && first == second, "seed {seed}");
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_agent_core::volumes::{CallStep, CallTracker};
+use orch_agent_core::volumes::{CallStep, CallTracker, is_claimed};
 use orch_agent_core::{Assignment, Workload};
 use orch_api::wire::Write;
 use orch_api::{
-    AccessMode, CallOutcome, ControllerService, NodeService, NodeStorage, Operation, PluginStatus, PluginType, Uid,
-    Volume, VolumeCall,
+    AccessMode, CallOutcome, ControllerService, NodeService, NodeStorage, ObjectKey, Operation, PluginStatus,
+    PluginType, Task, Uid, Volume, VolumeCall,
 };
 use serde_json::json;
 
@@ -68,17 +68,26 @@ pub(super) fn storage(around: &Surroundings) -> NodeStorage {
 }
 
 /// Why the allocation must wait for one of its CSI volumes.
-pub(super) fn obstacle(assignment: &Assignment, around: &Surroundings) -> Option<String> {
-    let is_ready = |name: &str| {
-        around.services.listed_volumes().any(|volume| {
+pub(super) fn obstacle(assignment: &Assignment, task: &Task, around: &Surroundings) -> Result<Option<String>, String> {
+    let services = &*around.services;
+    for usage in &assignment.spec.volumes {
+        let key = ObjectKey::new(&assignment.key.namespace, &usage.name);
+        let has_claim = is_claimed(
+            services.listed_volumes(),
+            services.volumes.is_some(),
+            &key,
+            assignment.uid,
+            task,
+        )?;
+        let is_mounted = |volume: &Volume| {
             let mount = around.host.folder.mounts.get(&volume.metadata.uid);
-            volume.metadata.name == name
-                && volume.status.claim(assignment.uid).is_some()
-                && mount.is_some_and(|mount| mount.targets.get(&assignment.uid) == Some(&true))
-        })
-    };
-    let awaited = assignment.spec.volumes.iter().find(|usage| !is_ready(&usage.name))?;
-    Some(format!("waiting for the volume {}", awaited.name))
+            volume.metadata.key() == key && mount.is_some_and(|mount| mount.targets.get(&assignment.uid) == Some(&true))
+        };
+        if !has_claim || !services.listed_volumes().any(is_mounted) {
+            return Ok(Some(format!("waiting for the volume {}", usage.name)));
+        }
+    }
+    Ok(None)
 }
 
 impl CsiWorkers {

@@ -176,6 +176,8 @@ pub(super) struct Following {
     agenda: ChangeAgenda,
     /// The count of the sources' changes at the last evaluation. None if another is due.
     evaluated: Option<u64>,
+    /// After a write has failed.
+    retries_at: Duration,
     /// Begun, and not yet done.
     actions: Vec<OnChange>,
 }
@@ -189,6 +191,7 @@ impl Following {
             tracker,
             agenda: ChangeAgenda::new(task),
             evaluated: None,
+            retries_at: NEVER,
             actions: Vec::new(),
         }
     }
@@ -206,7 +209,7 @@ impl Following {
             self.tracker.take_all();
             self.evaluated = None;
         }
-        if self.evaluated != Some(around.services.sources.changes) {
+        if self.evaluated != Some(around.services.sources.changes) || now >= self.retries_at {
             self.evaluate(workload, around);
         }
         for action in std::mem::take(&mut self.actions) {
@@ -235,12 +238,7 @@ impl Following {
             }
             events.extend(self.agenda.finish_update());
         }
-        let retry_at = if self.evaluated.is_none() {
-            now + seconds(5)
-        } else {
-            NEVER
-        };
-        self.agenda.wakes_at().unwrap_or(NEVER).min(retry_at)
+        self.agenda.wakes_at().unwrap_or(NEVER).min(self.retries_at)
     }
 
     fn evaluate(&mut self, workload: &Workload, around: &mut Surroundings) {
@@ -262,7 +260,8 @@ impl Following {
         let is_written = self.tracker.refresh(reader, task, |update| {
             store(update.inputs, workload, self.task, host, now)
         });
-        self.evaluated = is_written.then_some(services.sources.changes);
+        self.evaluated = Some(services.sources.changes);
+        self.retries_at = if is_written { NEVER } else { now + seconds(5) };
         while let Some(notice) = self.tracker.take_notice(task) {
             match notice {
                 Notice::Changed(changes) => {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use orch_agent_core::node::attributes_of;
 use orch_agent_core::{Arrival, Change, Fetch, Update, Version};
-use orch_api::{Identity, JobVersion, Kind, Node, NodeStatus, Object, Release, Resource, V0_1, Verb};
+use orch_api::{Identity, JobVersion, Kind, Node, Object, Release, Resource, V0_1, Verb};
 use orch_authorization::{Access, Audience, authorize};
 
 use super::services::Surroundings;
@@ -175,24 +176,11 @@ impl Session {
     }
 }
 
-/// What `${node.ATTRIBUTE}` reads.
-fn update_attributes(Node { metadata, status, .. }: &Node, around: &mut Surroundings) {
+fn update_attributes(node: &Node, around: &mut Surroundings) {
     let known = &mut around.host.folder.state.attributes;
-    if known.metadata.labels != metadata.labels
-        || known.status.agent != status.agent
-        || known.metadata.name != metadata.name
+    if let Some(node) = attributes_of(node)
+        && **known != node
     {
-        let status = NodeStatus {
-            capacity: status.capacity,
-            agent: status.agent.clone(),
-            ..NodeStatus::default()
-        };
-        let mut node = Node {
-            status,
-            ..Node::default()
-        };
-        node.metadata.name = metadata.name.clone();
-        node.metadata.labels = metadata.labels.clone();
         *known = Arc::new(node);
         around.services.table.wake_all();
     }

@@ -107,7 +107,9 @@ impl Preparing {
         if around.host.is_driver_away(task, now) {
             return Ok(Err("Docker does not answer".into()));
         }
-        if let Some(line) = csi::obstacle(assignment, around).or_else(|| local_volumes::claim(assignment, around)) {
+        if let Some(line) =
+            csi::obstacle(assignment, task, around)?.or_else(|| local_volumes::claim(assignment, around))
+        {
             return Ok(Err(line));
         }
         let mut given = Given::default();

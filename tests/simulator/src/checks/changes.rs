@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orch_api::{Group, Job, JobType, Lifecycle, Object, ObjectKey, RolloutState, Text};
+use orch_api::{Allocation, Group, Job, JobType, Lifecycle, Object, ObjectKey, ReplacementState, RolloutState, Text};
 
 use super::facts::{Check, Scene};
 use crate::causes::Edit;
@@ -129,8 +129,8 @@ impl Changes {
             .flat_map(|task| &task.templates)
             .any(|one| one.on_change.at_once)
             && causes.new_inputs.contains(&key.0);
-        let is_leaving_nodes =
-            job.spec.r#type == JobType::System && !(causes.drained.is_empty() && causes.relabelled.is_empty());
+        let is_leaving_nodes = job.spec.r#type == JobType::System
+            && (causes.has_cordoned || !causes.drained.is_empty() || !causes.relabelled.is_empty());
         let is_exposed = fails_late(group)
             || own.iter().any(|one| fails_late(one.main.run.group()))
             || skips_turns
@@ -155,6 +155,14 @@ impl Changes {
         let Some(Guard { instances, .. }) = self.guards.get(&key) else {
             return Ok(());
         };
+        // Only a person brings back a slot that has no attempts left, so it holds up no other.
+        let is_given_up = |one: &&Allocation| {
+            one.job_key() == key.0
+                && one.spec.group == key.1
+                && one.is_wanted()
+                && one.replacement_state() == Some(ReplacementState::Exhausted)
+        };
+        let instances = instances.saturating_sub(scene.world.plane.store.all().filter(is_given_up).count() as u32);
         let moving = if causes.has_moves { group.drain.max_parallel } else { 0 };
         let mut needed = instances.saturating_sub(group.update.max_parallel.max(moving));
         if !causes.has_moves {
@@ -185,10 +193,8 @@ impl Changes {
                 .filter(|(at, _)| at >= proven_at)
                 .map(|(_, edit)| *edit),
         );
-        let is_undisturbed = causes.faults_end.is_zero()
-            && !causes.has_moves
-            && !scene.may_be_preempted(&key.0)
-            && causes.cordoned.is_empty();
+        let is_undisturbed =
+            causes.faults_end.is_zero() && !causes.has_moves && !scene.may_be_preempted(&key.0) && !causes.has_cordoned;
         let shows = match edits[..] {
             [Edit::Breaks(Program::Crashes)] | [Edit::Stops, Edit::Breaks(Program::Crashes)] => group
                 .tasks
@@ -206,6 +212,7 @@ impl Changes {
             && shows
             && is_first
             && has_good_inputs
+            && !causes.cursed.contains(&key.0)
             && !scene.world.plane.store.has_lost_writes
             && !scene.world.has(Feature::OlderRelease)
             && causes.harmed.is_empty()

@@ -11,6 +11,7 @@ use super::facts::{Check, Scene, is_believed_silent};
 use crate::clock::milliseconds;
 use crate::control_plane::{ENCRYPTOR, ObjectChange, Store, TTL};
 
+use crate::feature::Feature;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{COUNTER, NEW, as_written};
 
@@ -38,7 +39,7 @@ impl Check for Cluster {
         match &*change.object {
             Object::Allocation(allocation) => {
                 if change.before.is_none() {
-                    check_room(allocation, store)?;
+                    check_room(allocation, scene)?;
                 }
                 check_agent_knows(allocation, scene)
             }
@@ -106,7 +107,8 @@ impl Cluster {
     }
 }
 
-fn check_room(allocation: &Allocation, store: &Store) -> Verdict {
+fn check_room(allocation: &Allocation, scene: &Scene) -> Verdict {
+    let store = &scene.world.plane.store;
     let spec = &allocation.spec;
     let name = &spec.node_name;
     let Some(node) = store
@@ -128,7 +130,11 @@ fn check_room(allocation: &Allocation, store: &Store) -> Verdict {
     let are_apart = here()
         .flat_map(|one| &one.spec.ports)
         .all(|port| held.insert((port.port, &port.host_network)));
-    Invariant::NodesAreNotOvercommitted.require(are_apart, || format!("a port of {name} is held twice"))
+    // The last release does not say which ports a stray has.
+    let has_unknown_ports = scene.world.has(Feature::OlderRelease) && scene.world.causes.harmed.contains(name);
+    Invariant::NodesAreNotOvercommitted.require(are_apart || has_unknown_ports, || {
+        format!("a port of {name} is held twice")
+    })
 }
 
 fn check_agent_knows(allocation: &Allocation, scene: &Scene) -> Verdict {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use orch_api::{Release, Uid, Volume};
+use orch_api::{Allocation, Release, Uid, Volume};
 
 use super::facts::{Check, Scene};
 use crate::host::Instance;
@@ -31,8 +31,11 @@ impl Check for Data {
             Happening::Wrote { run, data, write } => {
                 let usage = &run.data[*data];
                 // Until the cluster has records of host folders, only a slot's last allocation says where they are.
+                let store = &scene.world.plane.store;
+                let is_forgotten =
+                    store.has_lost_writes && store.get::<Allocation>(&run.workload.assignment.key).is_none();
                 let is_recorded = !matches!(usage.key, DataKey::Host(_))
-                    || *scene.world.plane.store.state.cluster_version() == Release::current();
+                    || (*store.state.cluster_version() == Release::current() && !is_forgotten);
                 if is_recorded && !scene.world.causes.released.contains(&usage.folder) {
                     self.written.insert(
                         usage.key.clone(),
@@ -123,8 +126,14 @@ impl Data {
         let is_forgotten = world.plane.store.has_lost_writes
             && matches!(key, DataKey::Local(_))
             && scene.was_on(&run.slot.as_written().job, &world.causes.harmed);
+        // Host folders are taken to be where the agent's records are, as they are on a disk that was moved.
+        let is_half_copied = matches!(key, DataKey::Host(_))
+            && world.causes.twins.get(&run.machine) >= scene.facts.placed_at.get(&run.allocation());
         Invariant::TasksFindTheirData.require(
-            usage.found >= Some(last.number) || is_forgotten || world.causes.released.contains(&usage.folder),
+            usage.found >= Some(last.number)
+                || is_half_copied
+                || is_forgotten
+                || world.causes.released.contains(&usage.folder),
             || {
                 format!(
                     "{run} starts {} its data, {key:?}",

@@ -31,8 +31,13 @@ impl Check for Exclusive {
         let was_silent = scene.was_on(&run.slot.as_written().job, &scene.world.causes.harmed)
             || scene.world.plane.store.has_lost_writes;
         let counts = |one: &Run| {
+            // An older agent is not shown all of its group.
+            let group = scene
+                .facts
+                .version_run_by(one)
+                .and_then(|version| version.spec.group(&one.slot.group));
             one.is_main()
-                && is_exclusive(one.group(), was_silent)
+                && is_exclusive(group.unwrap_or(one.group()), was_silent)
                 && !scene.facts.presumed_off.contains(&one.allocation())
         };
         let is_twin = |other: &&Rc<Run>| {

@@ -7,12 +7,15 @@ use std::time::Duration;
 use orch_agent_core::Assignment;
 use orch_api::{Allocation, Group, JobSpec, Liveness, Node, NodeName, Object, ObjectKey, Text, Uid};
 
-use crate::clock::TICK;
+use crate::clock::{TICK, seconds};
 use crate::control_plane::{ObjectChange, TTL};
 use crate::host::Instance;
 use crate::violation::Verdict;
 use crate::workload::{Happening, Run, as_written};
 use crate::world::World;
+
+/// Longer than a generated task that keeps failing takes from one failure to the next.
+const RECENTLY: Duration = seconds(30);
 
 /// One or a few invariants. Each method is called in the order of what it is told.
 pub(super) trait Check {
@@ -62,6 +65,19 @@ impl<'a> Scene<'a> {
     pub(super) fn may_be_preempted(self, job: &ObjectKey) -> bool {
         let priorities = &self.facts.priorities;
         priorities.values().max() > priorities.get(job)
+    }
+
+    pub(super) fn has_recent_trouble(self) -> bool {
+        self.facts.troubled_at.values().any(|at| self.now < *at + RECENTLY)
+    }
+
+    /// Whether it has room only while a job of a higher priority, which keeps failing, waits for its next try.
+    pub(super) fn is_displaced(self, job: &ObjectKey) -> bool {
+        let priorities = &self.facts.priorities;
+        self.facts
+            .troubled_at
+            .iter()
+            .any(|(other, at)| priorities.get(other) > priorities.get(job) && self.now < *at + RECENTLY)
     }
 
     /// Timers from before a step of the clock follow the new one once a controller or an agent has restarted.

@@ -10,6 +10,7 @@ use super::facts::{Check, Scene};
 use crate::clock::seconds;
 use crate::control_plane::ObjectChange;
 use crate::feature::Feature;
+use crate::host::LONGEST_WORK;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{Happening, Run, Slot};
 
@@ -124,8 +125,10 @@ impl Finished {
         if work.succeeded.insert(run.task) && is_needed(&run.task) {
             let stored = scene.world.plane.store.get::<Allocation>(&run.workload.assignment.key);
             // One that is being stopped may exit with 0 too, and its agent cannot tell why.
-            let may_be_stopping = run.group().timeout.is_some_and(|timeout| timeout.0 < seconds(60))
-                || scene.world.causes.has_restarted_tasks;
+            let may_be_stopping = run.group().timeout.is_some_and(|timeout| timeout.0 < LONGEST_WORK)
+                || scene.world.causes.has_restarted_tasks
+                || (!run.spec().stop.command.is_empty()
+                    && scene.world.causes.new_inputs.contains(&run.slot.as_written().job));
             work.is_done = (0..run.group().tasks.len())
                 .filter(is_needed)
                 .all(|task| work.succeeded.contains(&task))

@@ -106,11 +106,14 @@ impl Order {
             .versions_of(version.id.job, &run.slot.group)
             .filter(|(_, group)| group.is_some_and(|group| group.tasks == run.group().tasks));
         let applied_at = alike.map(|(version, _)| version.at).min().unwrap_or_default();
+        // A new job waits for no new version of its dependencies, and may be seen a moment before them.
+        let is_first = version.id.generation == 1;
         for dependency in &version.spec.depends_on {
             let until = self
                 .met_until
                 .get(&ObjectKey::new(&run.slot.job.namespace, &dependency.job));
-            let was_met = until.is_some_and(|until| until.is_none_or(|until| until > applied_at));
+            let was_met = until
+                .is_some_and(|until| until.is_none_or(|until| until > applied_at || (until == applied_at && is_first)));
             Invariant::DependenciesComeFirst.require(was_met, || {
                 format!(
                     "{run} starts, and {} has not been there since that was applied",

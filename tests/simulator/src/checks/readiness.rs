@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use orch_api::{Allocation, ConditionType, Job, ObjectKey, Release, Uid};
+use orch_api::{Allocation, ConditionType, Job, Liveness, Node, ObjectKey, Release, Uid};
 
 use super::facts::{Check, Scene};
 use crate::clock::seconds;
@@ -67,7 +67,10 @@ impl Check for Readiness {
     fn look(&mut self, instances: &[Instance], scene: &Scene) -> Verdict {
         let causes = &scene.world.causes;
         let store = &scene.world.plane.store;
-        if !causes.faults_end.is_zero() && scene.now < causes.faults_end + RECOVERING {
+        // An agent that has taken its leave is given two minutes, whatever becomes of its machine.
+        let is_on_leave = |node: &Node| node.status.agent_stopped && node.liveness() == Liveness::Heard;
+        let is_recovering = !causes.faults_end.is_zero() && scene.now < causes.faults_end + RECOVERING;
+        if is_recovering || store.all::<Node>().any(is_on_leave) {
             self.false_since.clear();
             return Ok(());
         }
@@ -102,8 +105,15 @@ impl Check for Readiness {
             let is_wanted = store
                 .get::<Allocation>(&last.workload.assignment.key)
                 .is_some_and(|one| one.is_wanted() && one.spec.restart_grant == 0);
-            let is_hidden =
-                is_fresh && is_wanted && !last.is_under_older_agent && store.get::<Job>(key).is_some_and(says_ready);
+            // A job on every node does not wait for one that is closed.
+            let is_left = last.workload.job_type().is_per_node()
+                && (causes.has_cordoned || causes.drained.contains(&last.node))
+                && !scene.living().any(|other| other.is_beside(last));
+            let is_hidden = is_fresh
+                && is_wanted
+                && !is_left
+                && !last.is_under_older_agent
+                && store.get::<Job>(key).is_some_and(says_ready);
             let can_say = *store.state.cluster_version() == Release::current();
             Invariant::ReadyIsTrue.require(!(is_hidden && can_say), || {
                 format!("{key} is Ready, and {last} has crashed {in_a_row} times in a row")

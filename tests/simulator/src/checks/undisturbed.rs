@@ -1,12 +1,12 @@
 //! Running work is static under failure, and what orch accepts, works.
 
-use orch_api::{ChangeAction, Task};
+use orch_api::{ChangeAction, Job, Task};
 
 use super::facts::{Check, Scene};
 use crate::clock::seconds;
 use crate::feature::Feature;
 use crate::violation::{Invariant, Verdict};
-use crate::workload::{Happening, Run, as_written};
+use crate::workload::{Happening, Run, as_written, restarts_for_peers};
 
 #[derive(Default)]
 pub(super) struct Undisturbed;
@@ -42,7 +42,8 @@ impl Check for Undisturbed {
                 let is_true = (cause.contains("no space") && !causes.sick.is_empty())
                     || (cause.contains("lacks the label") && !causes.relabelled.is_empty())
                     || (cause.contains("another namespace") && scene.world.has(Feature::RootlessAgent))
-                    // A copy of the state has none of the data or the mounts.
+                    || (cause.contains("taken from it") && (!causes.harmed.is_empty() || scene.world.plane.store.has_lost_writes))
+// A copy of the state has none of the data or the mounts.
                     || scene.was_on(&as_written(&slot.job), &causes.forgetful);
                 Invariant::AcceptedJobsWork.require(is_true, || format!("{slot} fails to start: {cause}"))
             }
@@ -72,11 +73,6 @@ fn has_cause_to_stop(run: &Run, scene: &Scene) -> bool {
             .any(|one| one.on_change.action == Some(ChangeAction::Restart))
     };
     let follows_inputs = !job_type.is_batch() || group.tasks.iter().any(asks_for_restart);
-    let reads_peers = group
-        .tasks
-        .iter()
-        .flat_map(|task| &task.templates)
-        .any(|one| one.data.contains("service") && one.on_change.action() == ChangeAction::Restart);
     let placed_at = scene
         .facts
         .placed_at
@@ -86,8 +82,9 @@ fn has_cause_to_stop(run: &Run, scene: &Scene) -> bool {
     let is_launch = job != run.slot.job;
     causes.touched.contains(&job)
         || (causes.new_inputs.contains(&job) && follows_inputs)
-        || reads_peers
+        || restarts_for_peers(group)
         || is_launch
+        || has_other_image(run, scene)
         || scene.facts.troubled_at.contains_key(&job)
         || group.timeout.is_some_and(|timeout| scene.now >= placed_at + timeout.0)
         || (scene.may_be_preempted(&job) && run.spec().csi_plugin.is_none())
@@ -96,4 +93,11 @@ fn has_cause_to_stop(run: &Run, scene: &Scene) -> bool {
         || (job_type.is_per_node() && causes.relabelled.contains(&run.node))
         || scene.facts.stranded.contains(&run.allocation())
         || scene.world.plane.store.has_lost_writes
+}
+
+/// Two nodes have resolved a tag, one before a push and one after it, and one version must be one image.
+fn has_other_image(run: &Run, scene: &Scene) -> bool {
+    let job = scene.world.plane.store.get::<Job>(&run.slot.job);
+    let chosen = job.and_then(|job| job.status.group(&run.slot.group)?.images.last());
+    scene.world.environment.cloud.pushes > 0 && chosen.is_some_and(|chosen| !chosen.references.contains(&run.image))
 }

@@ -14,6 +14,9 @@ use crate::situation::Situation;
 use crate::story::Detail;
 use crate::workload::{BROKEN_NODE, Happening, Program, Run, Setting, WRONG_CHECK};
 
+/// No batch allocation takes longer, with all its tasks.
+pub(crate) const LONGEST_WORK: Duration = seconds(30);
+
 pub(crate) struct Process {
     pub(crate) run: Rc<Run>,
     pub(crate) attempt: Attempt,

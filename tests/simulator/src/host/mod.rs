@@ -6,4 +6,4 @@ mod kernel;
 
 pub(crate) use self::data_folder::{AgentState, Credential, DataFolder, LocalVolume, Mount, TaskFolder};
 pub(crate) use self::hardware::{Host, HostPlan};
-pub(crate) use self::kernel::{Instance, Launching};
+pub(crate) use self::kernel::{Instance, LONGEST_WORK, Launching};

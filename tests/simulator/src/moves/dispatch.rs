@@ -14,10 +14,9 @@ pub(crate) fn play(step: &Step, world: &mut World) -> Verdict {
         .plan
         .node
         .clone();
-    let machine = world
-        .machines
-        .iter()
-        .position(|one| one.host.plan.node == node && !one.host.is_dead());
+    let machine = world.machines.iter().position(|one| {
+        one.host.plan.node == node && !one.host.is_dead() && !world.causes.twins.contains_key(&one.host.number)
+    });
     match (step.what, machine) {
         (Move::Release, _) => return jobs::release(world, job, random),
         (Move::BreakRelease, _) => return jobs::break_release(world, job, random),
@@ -40,7 +39,7 @@ pub(crate) fn play(step: &Step, world: &mut World) -> Verdict {
         (Move::Evict, _) => instances::evict(world, job, random),
         (Move::DeleteAllocation, _) => instances::delete_allocation(world, job, random),
         (Move::RestartTasks, _) => instances::restart_tasks(world, job, random),
-        (Move::MoveVolume, _) => instances::move_volume(world, &node, random),
+        (Move::RelocateVolume, _) => instances::move_volume(world, &node, random),
         (Move::ReleaseVolume, _) => instances::release_volume(world, random),
         (Move::RecreateVolume, _) => instances::recreate_volume(world, job, random),
         (Move::Drain, _) => nodes::drain(world, &node, random),

@@ -151,6 +151,15 @@ pub(super) fn move_volume(world: &mut World, to: &NodeName, random: &mut Rng) {
     {
         world.tell(format_args!("the volume {} is moved to {to}", volume.metadata.key()));
         disrupt_owner(world, &volume);
+        // A job on every node goes by the node, so its operator has given the data to another instance.
+        if let Some((folder, _)) = volume.folder()
+            && let Some(file) = world
+                .files
+                .get(&ObjectKey::new(&volume.metadata.namespace, &folder.job))
+            && file.spec.r#type.is_per_node()
+        {
+            world.causes.released.insert(folder.id);
+        }
     }
 }
 

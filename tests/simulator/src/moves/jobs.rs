@@ -236,7 +236,11 @@ pub(super) fn stop_and_start(world: &mut World, job: &ObjectKey, random: &mut Rn
     })?;
     world.later(starts_at, move |world| {
         let serial = world.next_serial();
-        let program = random.bool().then(|| bad_program(&mut random));
+        let other = bad_program(&mut random);
+        let program = pick(
+            &mut random,
+            &[None, None, Some(Program::Crashes), Some(Program::Crashes), Some(other)],
+        );
         edit(world, &job, program.map_or(Edit::Stops, Edit::Breaks), |spec| {
             spec.stopped = false;
             let words = program.map(|program| spoil(spec, program, serial, &mut random));

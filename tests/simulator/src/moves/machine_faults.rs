@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use orch_api::{NodeName, ObjectKey};
+use orch_api::{Node, NodeName, ObjectKey};
 
 use super::control_plane_faults::{extend, fault_end, wrong_clock};
 use super::instances::{choose_allocation, is_running};
 use super::nodes;
 use crate::clock::{NEVER, WallClock, milliseconds, seconds};
-use crate::feature::pick;
+use crate::feature::{Feature, pick};
 use crate::host::{AgentState, DataFolder};
 use crate::world::World;
 
@@ -44,6 +44,7 @@ pub(super) fn crash_task(world: &mut World, job: &ObjectKey, random: &mut Rng) {
     ));
     world.causes.fault(until);
     world.causes.unpace(job, until);
+    world.causes.cursed.insert(job.clone());
     for machine in &mut world.machines {
         machine.host.kernel.curse(one.metadata.uid, until, now);
     }
@@ -176,9 +177,13 @@ pub(super) fn lose_docker(world: &mut World, machine: usize, random: &mut Rng) {
     sicken(world, machine, "gets no answer from Docker", until);
 }
 
-/// The last release knows of neither a lost nor a copied state.
+/// The last release knows of neither a lost nor a copied state, in its agents or in its servers.
 fn knows_locations(world: &World, machine: usize) -> bool {
-    !world.machines[machine].host.plan.is_older
+    let node = world
+        .plane
+        .store
+        .get::<Node>(&ObjectKey::global(&node_of(world, machine)));
+    !world.has(Feature::OlderRelease) || node.is_some_and(|node| node.status.agent_location.is_some())
 }
 
 pub(super) fn lose_state(world: &mut World, machine: usize, random: &mut Rng) {
@@ -208,6 +213,7 @@ pub(super) fn clone_state(world: &mut World, machine: usize, random: &mut Rng) {
     let twin = world.add_machine(original.plan.clone(), folder);
     let until = fault_end(world, random) + seconds(8);
     world.machines[twin].lose_power(world.environment.now);
+    world.causes.twins.insert(twin, world.now());
     world.causes.forgetful.insert(node_of(world, machine));
     harm(
         world,

@@ -61,6 +61,7 @@ pub(super) fn cordon(world: &mut World, node: &NodeName) {
     );
     if is_open {
         world.causes.cordoned.insert(node.clone());
+        world.causes.has_cordoned = true;
     } else {
         world.causes.cordoned.remove(node);
     }
@@ -109,7 +110,7 @@ pub(super) fn fence(world: &mut World, node: &NodeName) {
             && now >= host.faults.off
             && (host.kernel.living().next().is_some() || host.folder.state.credential.is_some())
     };
-    if let Some(since) = stored.silent_since()
+    if let Some(since) = stored.unheard_since()
         && !world.machines.iter().any(may_run_its_work)
         && world.patch(
             Kind::Node,

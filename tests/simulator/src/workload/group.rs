@@ -21,11 +21,15 @@ const SIGNALS: [&str; 8] = [
     "SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGUSR1", "SIGUSR2", "SIGTERM", "SIGWINCH",
 ];
 
+type Part<Builder> = fn(&mut Builder, &mut Rng);
+
 pub(super) struct GroupBuilder<'a> {
     job_type: JobType,
     /// Also the name of its secret, its config map and its service.
     job: &'a str,
     other_job: Option<&'a str>,
+    /// A volume must mean the same to the agents of both releases.
+    meets_older_release: bool,
     group: Value,
     main: Value,
     other_tasks: Vec<Value>,
@@ -35,8 +39,9 @@ impl<'a> GroupBuilder<'a> {
     pub(super) fn build(dice: Dice, job_type: JobType, job: &'a str, name: &str, other_job: Option<&'a str>) -> Value {
         let mut builder = Self::plain(&mut dice.plain(), job_type, job, name);
         builder.other_job = other_job;
+        builder.meets_older_release = dice.has(Feature::OlderRelease);
         // Each may look at what those before it have added.
-        let parts: [(Feature, fn(&mut Self, &mut Rng)); 21] = [
+        let parts: [(Feature, Part<Self>); 21] = [
             (Feature::SlowTasks, |this, _| {
                 this.main["command"] = json!([Program::Slow.name()])
             }),
@@ -89,6 +94,7 @@ impl<'a> GroupBuilder<'a> {
             job_type,
             job,
             other_job: None,
+            meets_older_release: false,
             group,
             main,
             other_tasks: Vec::new(),
@@ -217,7 +223,7 @@ impl<'a> GroupBuilder<'a> {
         } else {
             volume["hostPath"] = format!("{HOST_PATH}/{}", self.job).into();
         }
-        if random.u8(..3) == 0 {
+        if random.u8(..3) == 0 && !self.meets_older_release {
             volume[pick(random, &["shared", "disposable", "readOnly"])] = true.into();
         }
         self.mount(volume);

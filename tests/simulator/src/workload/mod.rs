@@ -11,5 +11,5 @@ pub(crate) use self::generate::{JobPlan, csi_plugin};
 pub(crate) use self::group::{GPU, HOST_NETWORK, HOST_PATH, HOST_VOLUME, PLUGIN, ZONE};
 pub(crate) use self::process::{Contents, DataKey, DataKind, DataUse, Happening, Run, Slot, as_written};
 pub(crate) use self::program::{
-    BROKEN_NODE, COUNTER, NEW, Program, SETTING, Setting, WRONG_CHECK, is_sound, kinds_read,
+    BROKEN_NODE, COUNTER, NEW, Program, SETTING, Setting, WRONG_CHECK, is_sound, kinds_read, restarts_for_peers,
 };

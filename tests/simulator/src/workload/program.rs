@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orch_api::{Group, JobSpec, Kind, Task};
+use orch_api::{ChangeAction, Group, JobSpec, Kind, Task};
 
 use crate::listed::listed;
 
@@ -98,4 +98,10 @@ pub(crate) fn kinds_read(spec: &JobSpec) -> BTreeSet<Kind> {
         .flat_map(Group::inputs)
         .map(|(kind, _)| kind)
         .collect()
+}
+
+/// Whether a task restarts when the instances of its job's service change.
+pub(crate) fn restarts_for_peers(group: &Group) -> bool {
+    let mut templates = group.tasks.iter().flat_map(|task| &task.templates);
+    templates.any(|one| one.data.contains("service") && one.on_change.action() == ChangeAction::Restart)
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use orch_api::{
-    Allocation, ChangeAction, ConditionType, Group, GroupStatus, Job, Node, NodeName, ObjectKey, Phase, RolloutState,
-    Volume, Wait, WaitReason,
+    Allocation, ChangeAction, ConditionType, Group, GroupStatus, Job, Liveness, Node, NodeName, ObjectKey, OnExhausted,
+    Phase, RolloutState, Volume, Wait, WaitReason,
 };
 
 use super::nodes::is_served;
@@ -14,9 +14,9 @@ use crate::checks::changes::Changes;
 use crate::checks::facts::Scene;
 use crate::checks::finished::Finished;
 use crate::feature::Feature;
-use crate::host::Instance;
+use crate::host::{Instance, LONGEST_WORK};
 use crate::violation::{Invariant, Violation};
-use crate::workload::{Setting, as_written, is_sound, kinds_read};
+use crate::workload::{Setting, as_written, is_sound, kinds_read, restarts_for_peers};
 
 pub(in crate::checks) struct JobJudge<'a> {
     pub(in crate::checks) scene: &'a Scene<'a>,
@@ -68,6 +68,15 @@ impl<'a> JobJudge<'a> {
                 format!("{key} is stopped, and runs")
             })
             .map_err(&stuck);
+        }
+        // A launch on every node is for the nodes that were open in its time.
+        let has_ended = [ConditionType::Complete, ConditionType::Failed]
+            .into_iter()
+            .any(|end| job.status.conditions.is_true(end));
+        if (has_ended && job.spec.r#type.is_per_node() && key != as_written(&key))
+            || self.scene.is_displaced(&as_written(&key))
+        {
+            return Ok(());
         }
         for group in &job.spec.groups {
             let status = job
@@ -124,6 +133,9 @@ impl<'a> JobJudge<'a> {
                 .map_err(amiss(Invariant::OneVersionIsOneImage))?;
             return if job.spec.r#type.is_batch() {
                 self.check_done(case)
+            } else if self.is_broken(case) && self.scene.has_recent_trouble() {
+                // It is between two crashes. `Readiness` sees to it that this does not pass for well.
+                Ok(())
             } else {
                 self.check_whole(case)
             }
@@ -140,8 +152,9 @@ impl<'a> JobJudge<'a> {
             .rollout
             .as_ref()
             .is_some_and(|rollout| rollout.state == RolloutState::Progressing && rollout.progress_at.is_some());
-        let is_explained =
-            status.waits.iter().any(|wait| self.is_true(wait, case)) || (self.is_broken(case) && !is_progressing);
+        let is_explained = status.waits.iter().any(|wait| self.is_true(wait, case))
+            || (self.is_broken(case) && !is_progressing)
+            || (restarts_for_peers(group) && self.scene.has_recent_trouble());
         expect(is_explained, || {
             format!(
                 "has no true reason to wait: {:?}",
@@ -250,6 +263,9 @@ impl<'a> JobJudge<'a> {
 
     fn check_done(&self, case: &Case) -> Result<(), String> {
         let job = case.job;
+        if case.group.restart.on_exhausted == OnExhausted::Wait && self.is_broken(case) {
+            return Ok(());
+        }
         expect(case.instances.is_empty(), || "is still at work".into())?;
         let is_launch = !job.metadata.owner_references.is_empty();
         if job.spec.r#type.is_per_node()
@@ -276,6 +292,7 @@ impl<'a> JobJudge<'a> {
             WaitReason::Failed | WaitReason::RolloutFailed => {
                 !world.has(Feature::Mending)
                     || self.obstructed.contains(&key)
+                    || case.group.timeout.is_some_and(|timeout| timeout.0 < LONGEST_WORK)
                     || key != case.job.metadata.key()
                     || !world.files.contains_key(&key)
             }
@@ -291,17 +308,22 @@ impl<'a> JobJudge<'a> {
                         other.spec.stopped || !other.status.conditions.is_true(condition)
                     })
             }),
-            WaitReason::Blocked => self.lacks_room(case),
+            // The room of what keeps failing comes and goes.
+            WaitReason::Blocked => {
+                self.lacks_room(case) || (wait.message.contains(" lack") && self.scene.has_recent_trouble())
+            }
             WaitReason::Disconnected => {
                 let is_dead = |one: &Allocation| {
                     store
                         .get::<Node>(&ObjectKey::global(&one.spec.node_name))
                         .is_none_or(|node| is_unconfirmed_dead(node, self.scene))
                 };
-                about.map_or_else(
-                    || store.all::<Node>().any(|node| is_unconfirmed_dead(node, self.scene)),
-                    is_dead,
-                )
+                // With every node silent, none is given up.
+                store.all::<Node>().all(|node| node.liveness() != Liveness::Heard)
+                    || about.map_or_else(
+                        || store.all::<Node>().any(|node| is_unconfirmed_dead(node, self.scene)),
+                        is_dead,
+                    )
             }
             WaitReason::Updating => {
                 wait.message.contains("minAvailable")

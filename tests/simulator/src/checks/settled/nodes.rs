@@ -61,12 +61,15 @@ pub(in crate::checks) fn check_cluster(scene: &Scene) -> Result<(), String> {
             });
             let is_ending = scene.facts.troubled_at.contains_key(&as_written(&run.slot.job))
                 && scene.now < run.started_at + seconds(6);
-            expect(is_wanted || is_ending, || {
-                format!(
-                    "{run} runs, and the cluster has it as {:?}",
-                    stored.map(|one| (one.spec.desired, one.status.phase))
-                )
-            })?;
+            expect(
+                is_wanted || is_ending || scene.is_displaced(&as_written(&run.slot.job)),
+                || {
+                    format!(
+                        "{run} runs, and the cluster has it as {:?}",
+                        stored.map(|one| (one.spec.desired, one.status.phase))
+                    )
+                },
+            )?;
         }
     }
     store.all::<Node>().try_for_each(|node| check_node(node, scene))?;
@@ -93,7 +96,9 @@ fn check_node(node: &Node, scene: &Scene) -> Result<(), String> {
         })?;
         let has_heir = machine_of(&name, scene).is_some();
         let may_hold_on = !node.is_fenced()
-            && (here.iter().any(|one| !one.is_written_off())
+            && (store
+                .all::<Allocation>()
+                .any(|one| one.spec.node_name == name && !one.status.phase.is_finished() && !one.is_written_off())
                 || store.all::<Volume>().any(|volume| volume.nodes().contains(&name)));
         return expect(!has_heir || may_hold_on, || {
             format!("the new machine of {name} does not get its name")
@@ -118,14 +123,18 @@ fn check_node(node: &Node, scene: &Scene) -> Result<(), String> {
     let Some(drain) = &node.spec.drain else { return Ok(()) };
     // A service may have nowhere to go, batch work may wait for an input, and a plugin for its volumes.
     let is_held = |one: &&Allocation| {
-        drain.deadline.is_none()
+        // A deadline that was set by another clock than the controller's may be an hour off.
+        (drain.deadline.is_none() || scene.world.causes.has_clock_stepped)
             && (one.spec.eviction.is_some()
                 || one.status.phase == Phase::Pending
                 || scene.facts.troubled_at.contains_key(&as_written(&one.job_key())))
     };
+    let is_unserved =
+        |volume: &Volume| volume.folder().is_none() && volume.nodes().contains(&name) && !is_served(volume, scene);
+    let awaits_plugin = store.all::<Volume>().any(is_unserved);
     let is_drained = status.conditions.is_true(ConditionType::Drained);
     expect(
-        is_drained == here.is_empty() && (is_drained || here.iter().any(is_held)),
+        is_drained == here.is_empty() && (is_drained || awaits_plugin || here.iter().any(is_held)),
         || format!("the drain of {name} is stuck"),
     )
 }
@@ -186,13 +195,16 @@ fn check_volume(volume: &Volume, scene: &Scene) -> Result<(), String> {
         .troubled_at
         .get(&as_written(&metadata.key()))
         .is_some_and(|at| scene.now < *at + seconds(15));
-    expect(is_settled || is_restless, || {
-        format!(
-            "{} has {} users, {mounted} mounts and {attached:?} attachments: {status:?}",
-            metadata.name,
-            users.len()
-        )
-    })
+    expect(
+        is_settled || is_restless || scene.is_displaced(&as_written(&metadata.key())),
+        || {
+            format!(
+                "{} has {} users, {mounted} mounts and {attached:?} attachments: {status:?}",
+                metadata.name,
+                users.len()
+            )
+        },
+    )
 }
 
 /// Whether the plugins that the volume needs are there, and no dead node may have it.
