@@ -67,6 +67,7 @@ impl Preparer<'_> {
         Prepare {
             has_run,
             keeps_inputs,
+            is_told_to_stop,
             images,
             ..
         }: Prepare,
@@ -102,7 +103,9 @@ impl Preparer<'_> {
             context
                 .services
                 .volumes
-                .await_published(&volume, context.uid(), task, |line| self.show("Waiting", line))
+                .await_published(&volume, context.uid(), is_told_to_stop, |line| {
+                    self.show("Waiting", line)
+                })
                 .await?;
         }
         for usage in context

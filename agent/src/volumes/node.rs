@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_agent_core::volumes::is_claimed;
-use orch_api::{NodeStorage, ObjectKey, Task, Uid};
+use orch_api::{NodeStorage, ObjectKey, Uid};
 
 use super::listing::VolumeListing;
 use super::mounts::Mounts;
@@ -76,7 +76,7 @@ impl Volumes {
         &self,
         volume: &ObjectKey,
         allocation: Uid,
-        task: &Task,
+        is_told_to_stop: bool,
         show: impl Fn(String),
     ) -> Result<(), String> {
         self.listing.watch();
@@ -90,7 +90,12 @@ impl Volumes {
                 let has_claim = {
                     let is_whole = *is_listed.borrow_and_update();
                     let known = claims.borrow_and_update();
-                    is_claimed(known.values().map(|one| &**one), is_whole, volume, allocation, task)?
+                    is_claimed(
+                        known.values().map(|one| &**one),
+                        volume,
+                        allocation,
+                        is_whole && is_told_to_stop,
+                    )?
                 };
                 if has_claim && self.published(volume, allocation).is_some() {
                     return Ok(());

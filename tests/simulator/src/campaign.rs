@@ -117,7 +117,9 @@ pub(crate) fn hunt(bugs: &[Bug], from: u64, seeds: u64) -> bool {
     let mut missed = 0;
     for bug in bugs {
         match catch(*bug, from, seeds) {
-            Some((seed, invariant)) => println!("{bug:?} is caught by seed {seed}: {invariant:?}"),
+            Some((seed, invariant)) => {
+                println!("{bug:?} breaks {invariant:?}: tests/simulate --bug {bug:?} --replay {seed}")
+            }
             None => {
                 println!("{bug:?} is NOT caught in {seeds} seeds");
                 missed += 1;

@@ -204,7 +204,10 @@ impl Record {
         let uptime = at.since(task.status.started_at.unwrap_or(at));
         let may_be_done = exit_code == Some(0) && task.is_meant_to_end(rules.job_type);
         // Work that ends by itself just before it would have been stopped is done.
-        let stop = task.stop.take().filter(|stop| !(may_be_done && stop.is_unannounced));
+        let stop = task
+            .stop
+            .take()
+            .filter(|stop| !(may_be_done && stop.is_unannounced && exit.stopped_by.is_none()));
         let purpose = stop.map(|stop| stop.purpose);
         match (purpose, exit.stopped_by) {
             (Some(StopPurpose::End), _) => task.conclude(false, cause),
@@ -233,7 +236,7 @@ impl Record {
         }
         // Whoever has only the status, after the loss of the node or of its records, takes a 0 for success.
         let task = &mut self.tasks[index];
-        if may_be_done && !task.succeeded {
+        if may_be_done && !task.succeeded && task.is(TaskState::Ended) {
             task.status.exit_code = None;
         }
         let was_interrupted = exit.outcome == Outcome::Lost || exit.stopped_by == Some(StoppedBy::Supervisor);

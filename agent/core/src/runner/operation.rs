@@ -54,6 +54,8 @@ pub struct Prepare {
     pub has_run: bool,
     /// It was healthy with the inputs that it had, so changed ones wait for a grant.
     pub keeps_inputs: bool,
+    /// So it is a poststop task, and must not wait for a volume that its allocation has lost.
+    pub is_told_to_stop: bool,
     /// What tags are known to stand for.
     pub images: Vec<String>,
 }

@@ -90,8 +90,9 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
     } else {
         None
     };
-    // The wait for a predecessor does not count against its deadline.
-    if std::mem::replace(&mut state.had_predecessor, predecessor.is_some()) {
+    // The wait for a predecessor does not count against its deadline, nor that for what only a controller can attach.
+    let awaits_volumes = state.record.is_new() && !state.record.assignment.spec.volumes.is_empty();
+    if std::mem::replace(&mut state.was_held_up, predecessor.is_some() || awaits_volumes) {
         state.record.health.begin(now);
     }
     let changes_at = align(state, now);

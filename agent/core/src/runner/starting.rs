@@ -44,6 +44,7 @@ fn prepare(state: &mut State, workload: &Arc<Workload>, task: usize) {
     let prepare = Prepare {
         task,
         has_run: status.started_at.is_some(),
+        is_told_to_stop: state.record.assignment.stop.is_some(),
         keeps_inputs: state.record.health.verdict == Health::Healthy && !workload.job_type().is_batch(),
         images: if image.is_empty() {
             state.record.assignment.spec.images.clone()

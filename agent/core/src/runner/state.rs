@@ -55,7 +55,8 @@ pub(super) struct State {
     pub has_rebooted: bool,
     /// Its files fill the disk, and go when it ends.
     pub is_evicted: bool,
-    pub had_predecessor: bool,
+    /// Its start waited for something that its deadline does not count.
+    pub was_held_up: bool,
     /// As it was last published.
     pub was_stranded: bool,
     pub inventory: Option<Inventory>,
@@ -185,7 +186,7 @@ impl State {
             has_old_secrets: record.finished,
             has_rebooted: false,
             is_evicted: false,
-            had_predecessor: false,
+            was_held_up: false,
             was_stranded: false,
             inventory: None,
             awaited_save: SaveId::default(),

@@ -1,18 +1,17 @@
 //! What a node does about a CSI volume: which of its mounts must go, and how to answer its call.
 
-use orch_api::{CallOutcome, Lifecycle, ObjectKey, Task, Uid, Volume, VolumeCall};
+use orch_api::{CallOutcome, ObjectKey, Uid, Volume, VolumeCall};
 
-/// Whether the cluster has given the allocation a claim on this one of the node's volumes. Fails if the task would wait
-/// for that in vain: an allocation that is ending is given no new claim. `is_whole` says that `listed` is up to date.
+/// Whether the cluster has given the allocation a claim on this one of the node's volumes. Fails if there is none, and
+/// `is_final`: the list is up to date, and the allocation is told to stop, so that it is given no new claim.
 pub fn is_claimed<'a>(
     mut listed: impl Iterator<Item = &'a Volume>,
-    is_whole: bool,
     volume: &ObjectKey,
     allocation: Uid,
-    task: &Task,
+    is_final: bool,
 ) -> Result<bool, String> {
     let has_claim = listed.any(|one| one.metadata.key() == *volume && one.status.claim(allocation).is_some());
-    if is_whole && !has_claim && task.lifecycle == Some(Lifecycle::Poststop) {
+    if is_final && !has_claim {
         return Err(format!("the volume {} has been taken from it", volume.name));
     }
     Ok(has_claim)
@@ -96,26 +95,5 @@ impl CallTracker {
             .as_ref()
             .filter(|(id, _)| *id == call.id)
             .map(|(_, outcome)| outcome)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_poststop_task_gives_up_a_volume_and_only_on_the_cluster_s_word() {
-        for (lifecycle, is_whole, gives_up) in [
-            (None, true, false),
-            (Some(Lifecycle::Poststop), false, false),
-            (Some(Lifecycle::Poststop), true, true),
-        ] {
-            let task = Task {
-                lifecycle,
-                ..Task::default()
-            };
-            let outcome = is_claimed([].into_iter(), is_whole, &ObjectKey::default(), Uid::default(), &task);
-            assert_eq!(outcome.is_err(), gives_up, "{lifecycle:?} {is_whole}");
-        }
     }
 }

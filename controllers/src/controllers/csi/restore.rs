@@ -53,6 +53,19 @@ impl VolumeReconciler<'_, '_, '_> {
             .into_iter()
             .filter(|claim| self.claimant(claim).is_some_and(Allocation::is_wanted));
         let rightful: Vec<_> = rightful.map(|claim| claim.node).collect();
+        // A Node that was deleted cannot be asked, and its agent may be about to enrol again.
+        if !is_shared
+            && let Some(survivor) = self
+                .status
+                .claims
+                .iter()
+                .find_map(|claim| self.survivor_on(&claim.node))
+        {
+            return Err(format!(
+                "{} may still have it, on a node that was deleted",
+                survivor.metadata.name
+            ));
+        }
         let mut is_mounted = is_shared;
         let mut unrecorded = Vec::new();
         for (node, has_it) in suspects {

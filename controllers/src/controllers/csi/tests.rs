@@ -366,21 +366,31 @@ fn a_shared_volume_is_not_attached_to_a_machine_that_it_has_yet_to_be_detached_f
         let mut shared = volume(&harness);
         shared.spec.access_mode = AccessMode::MultiNodeMultiWriter;
         shared.status.call = None;
-        shared.status.claims.clear();
-        shared.status.attachments = vec![Attachment {
-            node: NodeReference {
-                name: name.into(),
-                uid: Uid::from_random_bits(9),
-            },
+        let earlier = NodeReference {
+            name: name.into(),
+            uid: Uid::from_random_bits(9),
+        };
+        let mut survivor = harness.allocation().clone();
+        survivor.metadata.name = "survivor".into();
+        survivor.metadata.uid = Uid::from_random_bits(8);
+        survivor.spec.node_name = earlier.name.clone();
+        survivor.spec.node_uid = earlier.uid;
+        shared.status.claims.push(Claim {
+            allocation: "survivor".into(),
+            allocation_uid: survivor.metadata.uid,
+            node: earlier.clone(),
+            read_only: false,
+            state: ClaimState::Published,
+        });
+        shared.status.attachments.push(Attachment {
+            node: earlier,
             node_id: node_id.into(),
-            state: AttachmentState::Detaching,
+            state: AttachmentState::Staged,
             ..Attachment::default()
-        }];
+        });
+        harness.put(survivor);
         harness.put(shared);
         harness.run_at(1);
-        if call(&harness).is_some_and(|(operation, _)| operation == Operation::ControllerUnpublishVolume) {
-            answer(&mut harness, "the cloud is unavailable");
-        }
         let attaches = call(&harness).is_some_and(|(operation, _)| operation == Operation::ControllerPublishVolume);
         assert_eq!(attaches, !is_in_the_way, "{name}");
     }
@@ -400,4 +410,28 @@ fn a_call_that_is_under_way_follows_its_node_to_a_new_enrolment() {
         volume(&harness).status.call.unwrap().step.node.uid,
         Uid::from_random_bits(9)
     );
+}
+
+#[test]
+fn after_a_restore_a_volume_is_not_taken_from_what_may_outlive_its_deleted_node() {
+    let mut harness = claimed_under(ControllerName::CsiDetach);
+    let mut survivor = harness.allocation().clone();
+    survivor.spec.node_name = "deleted".into();
+    survivor.spec.node_uid = Uid::from_random_bits(9);
+    harness.put(survivor);
+    let mut restored = volume(&harness);
+    restored.status = VolumeStatus {
+        phase: VolumePhase::Ready,
+        external_id: "disk-1".into(),
+        unconfirmed: true,
+        ..VolumeStatus::default()
+    };
+    harness.put(restored);
+    harness.run_at(1);
+    assert_eq!(call(&harness), None);
+    let mut given_up = harness.allocation().clone();
+    given_up.status.given_up_at = Some(Time::default());
+    harness.put(given_up);
+    harness.run_at(2);
+    assert_eq!(call(&harness).unwrap().0, Operation::ControllerUnpublishVolume);
 }

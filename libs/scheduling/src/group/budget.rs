@@ -15,6 +15,8 @@ pub(super) struct DisruptionBudget {
     moving: usize,
     /// Slots that are out of service, and will be back without anyone's help.
     down: usize,
+    /// Slots that a change has broken, and whose room other work has taken since. They hold up no move.
+    lost: usize,
     /// How many more instances `parallelism` allows.
     starts_left: usize,
     /// How many available instances `minAvailable` can do without.
@@ -37,6 +39,7 @@ impl DisruptionBudget {
             updating: 0,
             moving: 0,
             down: 0,
+            lost: 0,
             starts_left: group.parallelism.map_or(usize::MAX, |most| most as usize),
         };
         for (slot, state) in slots.iter().filter(|(slot, _)| !slot.is_canary) {
@@ -76,12 +79,13 @@ impl DisruptionBudget {
     }
 
     pub(super) fn may_update(&self) -> bool {
-        self.updating + self.down < self.most_updating
+        self.updating + self.down + self.lost < self.most_updating
     }
 
     /// For a change that an instance takes as it runs. No successor serves meanwhile, so one always may.
     pub(super) fn may_change_in_place(&self) -> bool {
-        self.down == 0 || (self.down < self.most_updating && self.has_spare())
+        let down = self.down + self.lost;
+        down == 0 || (down < self.most_updating && self.has_spare())
     }
 
     pub(super) fn may_move(&self) -> bool {
@@ -112,6 +116,10 @@ impl DisruptionBudget {
 
     pub(super) fn count_outage(&mut self) {
         self.down += 1;
+    }
+
+    pub(super) fn count_loss(&mut self) {
+        self.lost += 1;
     }
 
     pub(super) fn count_unreplaced(&mut self, slot: &Slot, serving: &Instance) {

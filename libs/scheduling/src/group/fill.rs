@@ -50,8 +50,9 @@ impl Reconciler<'_, '_> {
                     .keep_room(target, slot, old, Preference::SameNode, self.builder);
             }
             // Otherwise each bad change could take down more, as other work takes the room of what has failed.
-            if troubled.is_some_and(|one| one.has_died()) {
-                self.budget.count_outage();
+            let was_broken = |one: Instance| one.has_died() && (!one.is_good || self.rollout.inputs.may_be_bad());
+            if troubled.is_some_and(was_broken) && self.rollout.goal != Some(Target::Good) {
+                self.budget.count_loss();
             }
             self.placer(target, slot).lacks_room(slot, None);
             return;

@@ -205,6 +205,12 @@ impl Inputs {
             .is_some_and(|it| !matches!(it.state, RolloutState::Complete | RolloutState::Failed))
     }
 
+    pub(crate) fn may_be_bad(&self) -> bool {
+        self.rollout
+            .as_ref()
+            .is_some_and(|rollout| !rollout.unproven.is_empty())
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         self.rollout
             .as_ref()

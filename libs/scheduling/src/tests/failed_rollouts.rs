@@ -129,12 +129,21 @@ fn an_undo_is_not_failed_by_an_instance_that_broke_before_it() {
 }
 
 #[test]
-fn a_slot_that_failed_and_lost_its_room_holds_up_the_next_update() {
-    let mut harness = Harness::new(&[1, 1], 2).running();
-    harness.report(0, Phase::Failed, WAITING);
-    harness.apply(job("other", 1));
-    harness.settle();
-    harness.report(0, Phase::Failed, DUE);
-    harness.release("v2");
-    assert_eq!((&*harness.settle(), &*harness.commands()), ("", "v1"));
+fn a_slot_that_a_change_broke_holds_up_the_next_though_its_room_is_taken() {
+    for (first, steps) in [("v1", "stop#1"), ("v2", "")] {
+        let mut harness = Harness::new(&[1, 1], 2).running();
+        harness.release(first);
+        harness.settle();
+        let mut broken = 0;
+        if first != "v1" {
+            harness.report(0, Phase::Stopped, None);
+            broken = 2;
+        }
+        harness.report(broken, Phase::Failed, WAITING);
+        harness.apply(job("other", 1));
+        harness.settle();
+        harness.report(broken, Phase::Failed, DUE);
+        harness.release("v3");
+        assert_eq!(harness.settle(), steps, "{first}");
+    }
 }

@@ -89,7 +89,10 @@ fn an_instance_on_a_closed_node_fails_a_version_neither_in_its_rollout_nor_after
 
 #[test]
 fn a_rollout_stays_failed_while_the_instance_that_failed_it_is_there() {
-    let mut harness = Harness::new(&[1, 1], 1).of_type(JobType::System).running();
+    let mut harness = Harness::new(&[1, 1], 1)
+        .of_type(JobType::System)
+        .with(|group| group.update.max_parallel = 2)
+        .running();
     harness.crashes(0, 2);
     harness.report(0, Phase::Failed, None);
     // It has no room for a successor, and the other instance takes the new run.

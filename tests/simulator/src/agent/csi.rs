@@ -8,7 +8,7 @@ use orch_agent_core::{Assignment, Workload};
 use orch_api::wire::Write;
 use orch_api::{
     AccessMode, CallOutcome, ControllerService, NodeService, NodeStorage, ObjectKey, Operation, PluginStatus,
-    PluginType, Task, Uid, Volume, VolumeCall,
+    PluginType, Uid, Volume, VolumeCall,
 };
 use serde_json::json;
 
@@ -68,16 +68,19 @@ pub(super) fn storage(around: &Surroundings) -> NodeStorage {
 }
 
 /// Why the allocation must wait for one of its CSI volumes.
-pub(super) fn obstacle(assignment: &Assignment, task: &Task, around: &Surroundings) -> Result<Option<String>, String> {
+pub(super) fn obstacle(
+    assignment: &Assignment,
+    is_told_to_stop: bool,
+    around: &Surroundings,
+) -> Result<Option<String>, String> {
     let services = &*around.services;
     for usage in &assignment.spec.volumes {
         let key = ObjectKey::new(&assignment.key.namespace, &usage.name);
         let has_claim = is_claimed(
             services.listed_volumes(),
-            services.volumes.is_some(),
             &key,
             assignment.uid,
-            task,
+            is_told_to_stop && services.volumes.is_some(),
         )?;
         let is_mounted = |volume: &Volume| {
             let mount = around.host.folder.mounts.get(&volume.metadata.uid);

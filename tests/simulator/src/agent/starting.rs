@@ -107,8 +107,8 @@ impl Preparing {
         if around.host.is_driver_away(task, now) {
             return Ok(Err("Docker does not answer".into()));
         }
-        if let Some(line) =
-            csi::obstacle(assignment, task, around)?.or_else(|| local_volumes::claim(assignment, around))
+        if let Some(line) = csi::obstacle(assignment, self.order.is_told_to_stop, around)?
+            .or_else(|| local_volumes::claim(assignment, around))
         {
             return Ok(Err(line));
         }

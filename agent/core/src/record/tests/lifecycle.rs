@@ -298,11 +298,8 @@ fn an_exit_with_0_is_success_until_the_task_has_been_told_to_stop() {
             record.tasks[0].stop.as_mut().unwrap().is_unannounced = is_unannounced;
             record.exited(0, &exit(0, 3), BATCH);
             let task = &record.tasks[0];
-            assert_eq!(
-                (task.succeeded, task.status.exit_code),
-                (is_unannounced, is_unannounced.then_some(0)),
-                "{purpose:?}"
-            );
+            let shows_success = task.is(TaskState::Ended) && task.status.exit_code == Some(0);
+            assert_eq!([task.succeeded, shows_success], [is_unannounced; 2], "{purpose:?}");
         }
     }
 }

@@ -271,3 +271,22 @@ fn a_check_of_several_tasks_restarts_none_once_one_has_done_its_work() {
     };
     bench.play([(Told(exhausted), "")]);
 }
+
+#[test]
+fn the_wait_for_a_csi_volume_does_not_count_against_the_healthy_deadline() {
+    for (volumes, health) in [(0, Health::Unhealthy), (1, Health::Starting)] {
+        let mut bench = Bench::new("service");
+        bench.object.spec.volumes = vec![Default::default(); volumes];
+        for happens in [
+            GivenVersion("web-1"),
+            Fetched(plain()),
+            Stored,
+            SecondsPass(3600),
+            Prepared(0),
+            Launched(0),
+        ] {
+            bench.respond_to(happens);
+        }
+        assert_eq!(bench.published().health, health);
+    }
+}

@@ -68,8 +68,8 @@ impl Allocation {
 
     /// Whether it ended because a task could not be started, as opposed to one that ran and failed.
     pub fn failed_to_start(&self) -> bool {
-        let never_ran = |task: &TaskStatus| task.finished_at.is_some() && task.exit_code.is_none();
-        self.status.phase == Phase::Failed && !self.status.outcome_unknown && self.status.tasks.iter().any(never_ran)
+        let never_ran = |task: &TaskStatus| task.finished_at.is_some() && task.started_at.is_none();
+        self.status.phase == Phase::Failed && self.status.tasks.iter().any(never_ran)
     }
 
     /// Whether its node has started it, whatever came of that.

@@ -173,7 +173,12 @@ fn check_volume(volume: &Volume, scene: &Scene) -> Result<(), String> {
             .filter(|claim| claim.state == ClaimState::Published)
             .map(|claim| claim.allocation_uid),
     );
-    let living = scene.world.machines.iter().filter(|machine| !machine.host.is_dead());
+    // A machine that waits for the name of a dead one has no plugin to unmount with.
+    let has_its_node = |machine: &&Machine| {
+        let node = store.get::<Node>(&ObjectKey::global(&machine.host.plan.node));
+        !machine.host.is_dead() && node.is_some_and(|node| !is_unconfirmed_dead(node, scene))
+    };
+    let living = scene.world.machines.iter().filter(has_its_node);
     let mounted = living
         .filter(|machine| machine.host.folder.mounts.contains_key(&metadata.uid))
         .count();
