@@ -64,6 +64,8 @@ impl Found<'_> {
                 .latest(&task.name)
                 .map_or(runs, |latest| latest.attempt.wrapping_add(1));
             new.status.restarts = shown.restarts;
+            let is_its = |image: &&String| image.rsplit_once('@').is_some_and(|(tag, _)| tag == task.image);
+            new.image = self.shown.images.iter().find(is_its).cloned().unwrap_or_default();
             let is_done = match task.lifecycle {
                 // What it had prepared may be gone with the folder.
                 Some(Prestart) => is_past_prestart || (had_succeeded && self.is_intact),

@@ -66,7 +66,7 @@ fn launch(state: &mut State, workload: &Arc<Workload>, task: usize, prepared: Pr
             ..InputStatus::default()
         };
     }
-    record.image.clone_from(&prepared.image);
+
     record.published_for = address.unwrap_or_default();
     let limit = record
         .deadline
@@ -98,9 +98,17 @@ pub(super) fn progressed(state: &mut State, task: usize, line: &str) {
 }
 
 pub(super) fn prepared(state: &mut State, task: usize, outcome: Result<Preparation, String>) {
-    if let activity @ Activity::Preparing { .. } = &mut state.activities[task] {
-        *activity = Activity::Prepared(outcome);
+    if !matches!(state.activities[task], Activity::Preparing { .. }) {
+        return;
     }
+    // Once it runs, nothing else would tell a later agent what its tag stood for.
+    if let Ok(Preparation { image, .. }) = &outcome
+        && *image != state.record.tasks[task].image
+    {
+        state.record.tasks[task].image.clone_from(image);
+        state.save();
+    }
+    state.activities[task] = Activity::Prepared(outcome);
 }
 
 pub(super) fn launched(state: &mut State, task: usize, outcome: LaunchOutcome, now: Now) {

@@ -90,16 +90,17 @@ impl VolumeIndex {
         {
             self.users.extend(new.volume_keys().map(|volume| (volume, key.clone())));
         }
-        for plugin in allocation
-            .spec
-            .csi_plugins
-            .iter()
-            .filter(|one| one.r#type == PluginType::Controller)
-        {
+        // A node's word for a plugin counts only while that runs there.
+        let standing = |one: &Allocation| (one.spec.node_uid, one.status.phase, one.is_wanted());
+        let has_changed = !change.is_initial && change.old_as().map(standing) != new.map(standing);
+        for plugin in &allocation.spec.csi_plugins {
             let entry = (plugin.id.clone(), key.clone());
-            if new.is_some() {
+            if new.is_none() {
+                self.controllers.remove(&entry);
+            } else if plugin.r#type == PluginType::Controller {
                 self.controllers.insert(entry);
-            } else if self.controllers.remove(&entry) {
+            }
+            if has_changed {
                 let waits = |one: &&Volume| one.spec.plugin == plugin.id && !one.status.message.is_empty();
                 for volume in change.cache.all::<Volume>().filter(waits) {
                     wake(volume.metadata.key());

@@ -435,3 +435,25 @@ fn after_a_restore_a_volume_is_not_taken_from_what_may_outlive_its_deleted_node(
     harness.run_at(2);
     assert_eq!(call(&harness).unwrap().0, Operation::ControllerUnpublishVolume);
 }
+
+#[test]
+fn a_volume_goes_on_once_the_allocation_of_its_plugin_is_adopted() {
+    let mut harness = claimed();
+    let plugins = ["m", "n"].map(|name| {
+        harness
+            .cache
+            .get::<Allocation>(&ObjectKey::new("default", name))
+            .unwrap()
+            .clone()
+    });
+    for mut orphan in plugins.clone() {
+        orphan.spec.node_uid = Uid::from_random_bits(9);
+        harness.put(orphan);
+    }
+    harness.put(volume(&harness));
+    harness.run_at(1);
+    assert_eq!(call(&harness), None);
+    harness.put(plugins[1].clone());
+    harness.run_at(2);
+    assert_eq!(call(&harness).unwrap().0, Operation::ControllerPublishVolume);
+}

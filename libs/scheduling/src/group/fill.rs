@@ -51,7 +51,7 @@ impl Reconciler<'_, '_> {
             }
             // Otherwise each bad change could take down more, as other work takes the room of what has failed.
             let was_broken = |one: Instance| one.has_died() && (!one.is_good || self.rollout.inputs.may_be_bad());
-            if troubled.is_some_and(was_broken) && self.rollout.goal != Some(Target::Good) {
+            if troubled.is_some_and(was_broken) {
                 self.budget.count_loss();
             }
             self.placer(target, slot).lacks_room(slot, None);

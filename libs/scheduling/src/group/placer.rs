@@ -22,6 +22,8 @@ const PREEMPTING: &str = "waiting for other allocations to stop";
 
 struct PinnedSlot {
     affinity: DataAffinity,
+    /// Slots share one unless they have CSI volumes.
+    demand: Arc<Demand>,
     /// The instance that it has meanwhile.
     serving: Option<ObjectKey>,
 }
@@ -36,7 +38,7 @@ pub(super) struct Placer<'a> {
     pub(super) affinity: DataAffinity,
     /// Slots that wait for the node that has their data.
     pinned: Vec<PinnedSlot>,
-    /// That of the first slot that had no room.
+    /// That of the first slot that could go anywhere, and had no room.
     unmet: Option<Arc<Demand>>,
     picker: Option<Picker>,
     /// Slots that have no instance and no room for one.
@@ -172,15 +174,16 @@ impl<'a> Placer<'a> {
 
     /// `serving` is the instance that the slot has meanwhile.
     pub(super) fn lacks_room(&mut self, slot: &Slot, serving: Option<&Allocation>) {
-        self.unmet.get_or_insert_with(|| self.demand.clone());
         if self.affinity.location().is_some() {
             let serving = serving.map(|serving| serving.metadata.key());
             self.pinned.push(PinnedSlot {
                 affinity: self.affinity.clone(),
+                demand: self.demand.clone(),
                 serving,
             });
             return;
         }
+        self.unmet.get_or_insert_with(|| self.demand.clone());
         self.vacant += usize::from(serving.is_none());
         self.yielding.extend(serving.map(|serving| serving.metadata.key()));
         self.nodes.extend(slot.node);
@@ -195,12 +198,15 @@ impl<'a> Placer<'a> {
         let Some(first) = self.pinned.iter().min_by_key(|slot| slot.serving.is_some()) else {
             return;
         };
-        let may_start = self
-            .pinned
-            .iter()
-            .filter(|slot| slot.serving.is_none() || successors_left > 0);
-        let nodes = Vec::from_iter(may_start.filter_map(|slot| node_of(slot, builder.capacity)));
-        let preemption = make_room(&self.demand, builder.capacity, nodes.len().min(1), Some(&nodes));
+        let alike = || self.pinned.chunk_by(|one, next| Arc::ptr_eq(&one.demand, &next.demand));
+        let mut preemptions = alike().map(|slots| {
+            let may_start = slots
+                .iter()
+                .filter(|slot| slot.serving.is_none() || successors_left > 0);
+            let nodes = Vec::from_iter(may_start.filter_map(|slot| node_of(slot, builder.capacity)));
+            make_room(&slots[0].demand, builder.capacity, nodes.len().min(1), Some(&nodes))
+        });
+        let preemption = preemptions.find(|one| one.instances > 0).unwrap_or_default();
         let is_expecting = preemption.instances > 0;
         builder.preempt(self.job, preemption);
         let namespace = &self.job.metadata.namespace;
@@ -210,26 +216,26 @@ impl<'a> Placer<'a> {
             DataAffinity::Nowhere(location) => (WaitReason::Blocked, location.explain(namespace, None)),
             DataAffinity::Node(location) => {
                 let why = match node_of(first, builder.capacity) {
-                    Some(id) => ObstacleCounts::explain_one(&self.demand, builder.capacity.nodes.state(id)),
+                    Some(id) => ObstacleCounts::explain_one(&first.demand, builder.capacity.nodes.state(id)),
                     None => "is gone".into(),
                 };
                 (WaitReason::Blocked, location.explain(namespace, Some(why)))
             }
         };
-        let yielding: BTreeSet<_> = self.pinned.iter().filter_map(|slot| slot.serving.clone()).collect();
+        let successors = self.pinned.iter().filter(|slot| slot.serving.is_some()).count();
         summary.blocked(
             reason,
             Unplaced {
-                vacant: self.pinned.len() - yielding.len(),
-                successors: yielding.len(),
+                vacant: self.pinned.len() - successors,
+                successors,
             },
             &why,
         );
-        builder.plan.blocked.push(BlockedPlacement {
-            demand: self.demand.clone(),
-            yielding,
+        builder.plan.blocked.extend(alike().map(|slots| BlockedPlacement {
+            demand: slots[0].demand.clone(),
+            yielding: slots.iter().filter_map(|slot| slot.serving.clone()).collect(),
             is_expecting,
-        });
+        }));
     }
 
     /// Preempts for what had no room, and explains the rest. At most `successors_left` successors could start now.

@@ -13,7 +13,7 @@ impl Reconciler<'_, '_> {
     /// it did.
     pub(super) fn replace(&mut self, slot: &Slot, old: Instance, failed: Option<Instance>) -> bool {
         let is_misplaced = old.drift == Drift::Misplaced;
-        if old.drift == Drift::None || (slot.is_frozen && !is_misplaced) {
+        if old.drift == Drift::None || slot.is_in_doubt || (slot.is_frozen && !is_misplaced) {
             return false;
         }
         if self.rules.is_batch || slot.is_canary || slot.is_frozen {

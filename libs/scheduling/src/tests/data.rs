@@ -347,3 +347,40 @@ fn no_group_gets_the_local_volume_of_another_by_a_guess() {
         );
     }
 }
+
+#[test]
+fn room_is_made_for_a_pinned_slot_only_if_its_own_volumes_are_there() {
+    let mut harness = cluster(host).with(|group| group.count = 2);
+    let mut low = job("low", 1);
+    low.spec.priority = 1;
+    harness.run();
+    harness.apply(low);
+    harness.run();
+    let mut disk = Volume {
+        metadata: ObjectMeta::named(ObjectKey::new("default", "disk-0")),
+        ..Volume::default()
+    };
+    disk.spec.plugin = "disks".into();
+    disk.status.phase = VolumePhase::Ready;
+    harness.put_volume(disk);
+    // The first slot has its volume and no plugin, and the second a plugin and no volume.
+    let plugin = PluginStatus {
+        id: "disks".into(),
+        healthy_since: Some(Time::default()),
+        node: Some(NodeService::default()),
+        ..PluginStatus::default()
+    };
+    harness.edit_node(1, |node| node.status.storage.plugins = vec![plugin]);
+    harness.edit(|group| {
+        mount(
+            group,
+            GroupVolume {
+                name: "disk".into(),
+                source: "disk".into(),
+                per_allocation: true,
+                ..GroupVolume::default()
+            },
+        )
+    });
+    assert_eq!((&*harness.settle(), &*harness.ready("j").reason), ("", "Blocked"));
+}

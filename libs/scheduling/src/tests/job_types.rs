@@ -183,3 +183,17 @@ fn a_system_job_does_not_wait_for_what_has_failed_on_a_closed_node() {
     harness.report(0, Phase::Failed, DUE);
     assert!(harness.has_condition(ConditionType::Ready));
 }
+
+#[test]
+fn evictions_of_a_system_job_keep_their_pace_while_the_agents_restart() {
+    let mut harness = Harness::new(&[8, 8], 1).of_type(JobType::System).running();
+    for index in 0..2 {
+        harness.change(index, |one| one.spec.eviction = Some(Eviction::Requested));
+    }
+    for (are_stopped, steps) in [(true, ""), (false, "stop#0")] {
+        for index in 0..2 {
+            harness.edit_node(index, |node| node.status.agent_stopped = are_stopped);
+        }
+        assert_eq!(harness.settle(), steps);
+    }
+}

@@ -20,6 +20,22 @@ type GroupKey = (ObjectKey, Text);
 struct Guard {
     since: Duration,
     instances: u32,
+    /// Of those, the slots that its policies no longer count.
+    given_up: u32,
+}
+
+impl Guard {
+    /// How many instances must serve.
+    fn needed(&self, group: &Group, has_moves: bool) -> u32 {
+        let instances = self.instances.saturating_sub(self.given_up);
+        if has_moves {
+            instances.saturating_sub(group.update.max_parallel.max(group.drain.max_parallel))
+        } else {
+            instances
+                .saturating_sub(group.update.max_parallel)
+                .max(group.update.min_available.min(instances.saturating_sub(1)))
+        }
+    }
 }
 
 #[derive(Default)]
@@ -149,25 +165,35 @@ impl Changes {
                 Guard {
                     since: scene.now,
                     instances: serving,
+                    given_up: 0,
                 },
             );
         }
-        let Some(Guard { instances, .. }) = self.guards.get(&key) else {
+        let Some(guard) = self.guards.get_mut(&key) else {
             return Ok(());
         };
-        // Only a person brings back a slot that has no attempts left, so it holds up no other.
-        let is_given_up = |one: &&Allocation| {
-            one.job_key() == key.0
-                && one.spec.group == key.1
-                && one.is_wanted()
-                && one.replacement_state() == Some(ReplacementState::Exhausted)
+        let count = |state| {
+            let own = scene
+                .world
+                .plane
+                .store
+                .all::<Allocation>()
+                .filter(|one| one.job_key() == key.0 && one.spec.group == key.1);
+            own.filter(|one| one.is_wanted() && one.replacement_state() == Some(state))
+                .count() as u32
         };
-        let instances = instances.saturating_sub(scene.world.plane.store.all().filter(is_given_up).count() as u32);
-        let moving = if causes.has_moves { group.drain.max_parallel } else { 0 };
-        let mut needed = instances.saturating_sub(group.update.max_parallel.max(moving));
-        if !causes.has_moves {
-            needed = needed.max(group.update.min_available.min(instances.saturating_sub(1)));
+        // A slot that has no attempts left holds up no other. Nor does one that has no room hold up a move, or changed
+        // inputs before the cluster's version records them.
+        guard.given_up = guard.given_up.max(count(ReplacementState::Exhausted));
+        if serving < guard.needed(group, causes.has_moves)
+            && (causes.has_moves || scene.world.has(Feature::OlderRelease))
+        {
+            guard.given_up = guard
+                .given_up
+                .max(count(ReplacementState::Exhausted) + count(ReplacementState::Due));
         }
+        let needed = guard.needed(group, causes.has_moves);
+        let instances = guard.instances;
         self.was_at_limit |= serving == needed && needed > 0;
         Invariant::ChangesArePaced.require(serving >= needed, || {
             format!(

@@ -12,6 +12,7 @@ use crate::workload::{Contents, DataKey, DataKind, DataUse, Happening, Run};
 
 struct LastWrite {
     number: u64,
+    writer: Rc<Run>,
     folder: Uid,
     contents: Contents,
 }
@@ -34,13 +35,17 @@ impl Check for Data {
                 let store = &scene.world.plane.store;
                 let is_forgotten =
                     store.has_lost_writes && store.get::<Allocation>(&run.workload.assignment.key).is_none();
-                let is_recorded = !matches!(usage.key, DataKey::Host(_))
-                    || (*store.state.cluster_version() == Release::current() && !is_forgotten);
+                let is_recorded = match usage.key {
+                    DataKey::Local(_) => true,
+                    DataKey::Host(_) => *store.state.cluster_version() == Release::current() && !is_forgotten,
+                    DataKey::Volume(_) => !is_forgotten,
+                };
                 if is_recorded && !scene.world.causes.released.contains(&usage.folder) {
                     self.written.insert(
                         usage.key.clone(),
                         LastWrite {
                             number: *write,
+                            writer: run.clone(),
                             folder: usage.folder,
                             contents: usage.contents.clone(),
                         },
@@ -126,12 +131,16 @@ impl Data {
         let is_forgotten = world.plane.store.has_lost_writes
             && matches!(key, DataKey::Local(_))
             && scene.was_on(&run.slot.as_written().job, &world.causes.harmed);
+        // An agent of the last release does not say which machine it is, so the next of that name passes for it.
+        let is_unnamed =
+            matches!(key, DataKey::Host(_)) && last.writer.is_under_older_agent && last.writer.node == run.node;
         // Host folders are taken to be where the agent's records are, as they are on a disk that was moved.
         let is_half_copied = matches!(key, DataKey::Host(_))
-            && world.causes.twins.get(&run.machine) >= scene.facts.placed_at.get(&run.allocation());
+            && world.causes.twins.get(&run.machine) >= Some(&scene.facts.placed_at(run));
         Invariant::TasksFindTheirData.require(
             usage.found >= Some(last.number)
                 || is_half_copied
+                || is_unnamed
                 || is_forgotten
                 || world.causes.released.contains(&usage.folder),
             || {

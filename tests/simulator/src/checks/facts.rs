@@ -123,7 +123,7 @@ pub(super) struct Facts {
     /// Every one that there has been, by namespace and name.
     pub(super) versions: BTreeMap<ObjectKey, StoredVersion>,
     /// When each allocation was first stored.
-    pub(super) placed_at: BTreeMap<Uid, Duration>,
+    placed_at: BTreeMap<Uid, Duration>,
     /// Those of which a task could not start for a fault of their node.
     pub(super) stranded: BTreeSet<Uid>,
     /// Those that may run though the operator has said, or a snapshot suggests, that they do not.
@@ -224,6 +224,10 @@ impl Facts {
                 }
             }
         }
+    }
+
+    pub(super) fn placed_at(&self, run: &Run) -> Duration {
+        self.placed_at.get(&run.allocation()).copied().unwrap_or_default()
     }
 
     pub(super) fn version_run_by(&self, run: &Run) -> Option<&StoredVersion> {

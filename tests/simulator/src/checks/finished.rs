@@ -30,6 +30,8 @@ pub(super) struct Finished {
     work: Vec<Work>,
     /// When the store learnt that an allocation had succeeded.
     recorded_at: BTreeMap<Uid, Duration>,
+    /// Their nodes have been told to let go of them.
+    deleted: BTreeSet<Uid>,
 }
 
 impl Check for Finished {
@@ -49,6 +51,7 @@ impl Check for Finished {
 
     fn written(&mut self, change: &ObjectChange, scene: &Scene) -> Verdict {
         match &*change.object {
+            Object::Allocation(one) if change.is_deleted => _ = self.deleted.insert(one.metadata.uid),
             Object::Allocation(one) if one.status.phase == Phase::Succeeded => {
                 _ = self.recorded_at.entry(one.metadata.uid).or_insert(scene.now)
             }
@@ -87,7 +90,8 @@ impl Check for Finished {
                     .folder
                     .state
                     .records
-                    .contains_key(&work.first.allocation());
+                    .contains_key(&work.first.allocation())
+                    && !self.deleted.contains(&work.first.allocation());
                 let is_known_node = world
                     .plane
                     .store
@@ -153,12 +157,7 @@ impl Finished {
             return Ok(());
         }
         let causes = &scene.world.causes;
-        let placed_at = scene
-            .facts
-            .placed_at
-            .get(&run.allocation())
-            .copied()
-            .unwrap_or_default();
+        let placed_at = scene.facts.placed_at(run);
         let was_recorded = self
             .recorded_at
             .get(&done.allocation())

@@ -22,12 +22,7 @@ pub(super) fn note_happening(happening: &Happening, scene: &Scene, coverage: &mu
     match happening {
         Happening::Started(run) => {
             let lifecycle = run.spec().lifecycle;
-            let placed_at = scene
-                .facts
-                .placed_at
-                .get(&run.allocation())
-                .copied()
-                .unwrap_or_default();
+            let placed_at = scene.facts.placed_at(run);
             let is_back = run.boot > 0 && placed_at < scene.world.machines[run.machine].host.faults.off;
             note(run.workload.job_type() == JobType::System, Situation::SystemJobRuns);
             note(true, Situation::TaskRuns);

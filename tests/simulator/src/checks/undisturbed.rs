@@ -73,12 +73,7 @@ fn has_cause_to_stop(run: &Run, scene: &Scene) -> bool {
             .any(|one| one.on_change.action == Some(ChangeAction::Restart))
     };
     let follows_inputs = !job_type.is_batch() || group.tasks.iter().any(asks_for_restart);
-    let placed_at = scene
-        .facts
-        .placed_at
-        .get(&run.allocation())
-        .copied()
-        .unwrap_or_default();
+    let placed_at = scene.facts.placed_at(run);
     let is_launch = job != run.slot.job;
     causes.touched.contains(&job)
         || (causes.new_inputs.contains(&job) && follows_inputs)

@@ -290,3 +290,17 @@ fn the_wait_for_a_csi_volume_does_not_count_against_the_healthy_deadline() {
         assert_eq!(bench.published().health, health);
     }
 }
+
+#[test]
+fn what_a_tag_stands_for_is_stored_before_it_runs() {
+    let outcome = Ok(crate::Preparation {
+        seen: None,
+        image: "shop:1@a".into(),
+    });
+    Bench::new("service").play([
+        (Fetched(plain()), "save"),
+        (Stored, "prepare web"),
+        (Told(Event::Prepared { task: 0, outcome }), "save"),
+        (Stored, "launch web/0"),
+    ]);
+}

@@ -174,8 +174,19 @@ impl<'a> JobJudge<'a> {
     }
 
     fn check_images(&self, case: &Case) -> Result<(), String> {
+        // An agent may lose its records before it has reported an image.
+        let is_lost = |one: &Instance| {
+            let mut own = case
+                .allocations
+                .iter()
+                .filter(|it| it.metadata.uid == one.main.run.allocation());
+            self.scene.world.causes.forgetful.contains(&one.main.run.node) && own.all(|it| it.status.images.is_empty())
+        };
         let current = case.instances.iter().filter(|one| {
-            self.is_current(one, case) && !one.main.run.image.is_empty() && self.is_on_open_node(one, case)
+            self.is_current(one, case)
+                && !one.main.run.image.is_empty()
+                && !is_lost(one)
+                && self.is_on_open_node(one, case)
         });
         let images = BTreeSet::from_iter(current.map(|one| &one.main.run.image));
         expect(images.len() <= 1 || self.scene.world.has(Feature::OlderRelease), || {
@@ -263,7 +274,12 @@ impl<'a> JobJudge<'a> {
 
     fn check_done(&self, case: &Case) -> Result<(), String> {
         let job = case.job;
-        if case.group.restart.on_exhausted == OnExhausted::Wait && self.is_broken(case) {
+        let is_tried_for_ever = job
+            .spec
+            .groups
+            .iter()
+            .any(|group| group.restart.on_exhausted == OnExhausted::Wait);
+        if is_tried_for_ever && self.scene.has_recent_trouble() {
             return Ok(());
         }
         expect(case.instances.is_empty(), || "is still at work".into())?;

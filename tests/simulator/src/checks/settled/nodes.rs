@@ -50,9 +50,13 @@ pub(in crate::checks) fn check_cluster(scene: &Scene) -> Result<(), String> {
     )?;
     for machine in scene.world.machines.iter().filter(|machine| !machine.host.is_dead()) {
         let name = &machine.host.plan.node;
-        expect(store.get::<Node>(&ObjectKey::global(name)).is_some(), || {
-            format!("{name} has not enrolled")
-        })?;
+        let node = store
+            .get::<Node>(&ObjectKey::global(name))
+            .ok_or_else(|| format!("{name} has not enrolled"))?;
+        // It gets no orders until someone says that the machine which has its name is off.
+        if is_unconfirmed_dead(node, scene) {
+            continue;
+        }
         for process in machine.host.kernel.living() {
             let run = &process.run;
             let stored = store.get::<Allocation>(&run.workload.assignment.key);
