@@ -179,7 +179,10 @@ async fn a_node_is_refused_what_belongs_to_another() {
         Reason::Forbidden
     );
 
-    cluster.admin.delete::<Node>(&ObjectKey::global("own")).await.unwrap();
+    let own = ObjectKey::global("own");
+    cluster.admin.delete::<Node>(&own).await.unwrap();
+    // A heartbeat is taken on the word of the cache, and only a read waits for that to have the deletion.
+    assert_eq!(refusal(cluster.admin.get::<Node>(&own).await), Reason::NotFound);
     assert_eq!(refusal(node.send(heartbeat("own")).await), Reason::Unauthorized);
 }
 

@@ -129,6 +129,8 @@ async fn prestart_tasks_run_again_after_a_reboot_unless_they_are_to_run_once() {
         json!({"lifecycle": "prestart", "once": true}),
     );
     cluster.admin.create(&job).await.unwrap();
+    // `exec` goes by the status, which the agent must have reported before it restarts.
+    cluster.job_turns("web", ConditionType::Ready).await;
     let app = eventually("the app runs", async || cluster.processes("app").pop_first()).await;
     let steps = lines_of(&cluster, "steps");
     cluster.agents[0].restart_with(&[]);

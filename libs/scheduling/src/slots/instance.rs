@@ -108,9 +108,8 @@ impl<'a> Instance<'a> {
     }
 
     pub(crate) fn awaits_restart(&self) -> bool {
-        let has_failed =
-            |task: &TaskStatus| task.state == TaskState::Waiting && task.exit_code.is_some_and(|code| code != 0);
-        self.allocation.status.tasks.iter().any(has_failed)
+        let is_between = |task: &TaskStatus| task.state == TaskState::Waiting && task.finished_at.is_some();
+        self.allocation.status.tasks.iter().any(is_between)
     }
 
     /// It waits for a turn, or has one that its node has yet to take.

@@ -158,7 +158,7 @@ fn batch_work_that_waits_for_a_restart_says_so() {
     let mut harness = Harness::new(&[8], 1).of_type(JobType::Batch).running();
     harness.change(0, |one| {
         one.status.tasks[0].state = TaskState::Waiting;
-        one.status.tasks[0].exit_code = Some(1);
+        one.status.tasks[0].finished_at = Some(Time::default());
     });
     harness.settle();
     assert_eq!(harness.ready("j").reason, "Restarting");
