@@ -48,6 +48,8 @@ pub(crate) struct PlanBuilder<'a> {
     pub(crate) nominated: BTreeSet<NodeId>,
     /// Placeholders on the node of the instance that is leaving. They come last, or this plan would count both.
     pub(crate) late_placeholders: Vec<Allocation>,
+    /// It has taken the place of a failed allocation, which needs no write.
+    has_displaced: bool,
 }
 
 impl<'a> PlanBuilder<'a> {
@@ -59,6 +61,7 @@ impl<'a> PlanBuilder<'a> {
             context,
             nominated: BTreeSet::new(),
             late_placeholders: Vec::new(),
+            has_displaced: false,
         }
     }
 
@@ -67,7 +70,7 @@ impl<'a> PlanBuilder<'a> {
             self.capacity.add_placeholder(placeholder);
         }
         // A plan with steps has not looked at what is blocked.
-        if !self.has_writes()
+        if !self.changes_anything()
             && let (Some(job), Some(status)) = (job, status)
         {
             self.capacity.withdraw_nominations(&job.metadata.key(), &self.nominated);
@@ -76,8 +79,8 @@ impl<'a> PlanBuilder<'a> {
         self.plan
     }
 
-    pub(crate) fn has_writes(&self) -> bool {
-        !self.plan.steps.is_empty() || !self.plan.preempt.is_empty()
+    pub(crate) fn changes_anything(&self) -> bool {
+        !self.plan.steps.is_empty() || !self.plan.preempt.is_empty() || self.has_displaced
     }
 
     pub(crate) fn requeue_within(&mut self, delay: Duration) {
@@ -85,7 +88,14 @@ impl<'a> PlanBuilder<'a> {
     }
 
     pub(crate) fn preempt(&mut self, job: &Job, preemption: Preemption) {
-        self.plan.preempt = preemption.victims;
+        for (id, victim) in preemption.victims {
+            if self.capacity.displace(id, &victim) {
+                self.has_displaced = true;
+                self.requeue_within(Duration::ZERO);
+            } else {
+                self.plan.preempt.push(victim);
+            }
+        }
         self.capacity.nominate(job, &preemption.nodes);
         self.nominated.extend(preemption.nodes);
     }

@@ -47,8 +47,8 @@ listed! {
         RootlessAgent,
         SeveralServers,
         /// The controllers have led for longer than any deadline when the first job is applied.
-Uptime,
-/// A process for each controller.
+        Uptime,
+        /// A process for each controller.
         SplitControllers,
         /// Servers and agents begin at the last release.
         OlderRelease,

@@ -42,6 +42,9 @@ impl Reconciler<'_, '_> {
             return;
         }
         let Some(node) = self.choose_node(target, slot, previous) else {
+            if let Some(troubled) = troubled {
+                self.builder.capacity.give_up_place(troubled.allocation);
+            }
             if let Some(old) = previous
                 && old.was_stopped_as(StopReason::Updated)
                 && !old.phase().is_finished()
@@ -97,7 +100,8 @@ impl Reconciler<'_, '_> {
             && self.rollout.good.is_some()
             && previous.is_some_and(|one| one.is_wanted() && !one.is_current && one.is_due())
             && self.placer(target, slot).demand.agent_need.is_some()
-            && self.placers.find(target, slot, &[], self.builder.capacity).is_none();
+            && self.placers.find(target, slot, &[], self.builder.capacity).is_none()
+            && self.own_place(target, slot, previous).is_none();
         if awaits_agent { Target::Good } else { target }
     }
 
@@ -125,6 +129,14 @@ impl Reconciler<'_, '_> {
             }
         }
         let avoided = avoided_nodes(previous.filter(Instance::is_wanted), leaving, self.builder.capacity);
-        self.placers.find(target, slot, &avoided, self.builder.capacity)
+        let found = self.placers.find(target, slot, &avoided, self.builder.capacity);
+        found.or_else(|| self.own_place(target, slot, previous))
+    }
+
+    /// The node on which a failed instance has kept its place, if its replacement fits there.
+    fn own_place(&mut self, target: Target, slot: &Slot, previous: Option<Instance>) -> Option<NodeId> {
+        let failed = previous.filter(|one| one.allocation.awaits_replacement())?.allocation;
+        let node = self.builder.capacity.nodes.node_of(failed)?;
+        self.fits(target, slot, node, Some(failed)).then_some(node)
     }
 }

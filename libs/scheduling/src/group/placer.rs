@@ -241,13 +241,13 @@ impl<'a> Placer<'a> {
     /// Preempts for what had no room, and explains the rest. At most `successors_left` successors could start now.
     pub(super) fn finish(mut self, successors_left: usize, builder: &mut PlanBuilder, summary: &mut GroupSummary) {
         self.demand = self.unmet.take().unwrap_or(self.demand);
-        if !builder.has_writes() {
+        if !builder.changes_anything() {
             self.finish_pinned(successors_left, builder, summary);
         }
         let missing = self.vacant + self.yielding.len();
         let demand = &*self.demand;
         // While steps are pending, the picture is about to change, and the job will be planned again.
-        if missing == 0 || builder.has_writes() {
+        if missing == 0 || builder.changes_anything() {
             return;
         }
         let only = if self.nodes.is_empty() {

@@ -2,7 +2,7 @@
 //!
 //! This chooses what each slot needs. `fill`, `replace` and `in_place` each do one such thing.
 
-use orch_api::{Allocation, Bug, Group, Job, ReplacementState, StopReason};
+use orch_api::{Allocation, Bug, Group, Job, StopReason};
 
 use super::budget::DisruptionBudget;
 use super::drift::mark_drift;
@@ -44,6 +44,17 @@ pub(crate) fn reconcile_group(
         let state = slot.state(rules);
         (slot, state)
     }));
+    // Before any node is looked for, so that the next successor finds the room of the last.
+    for (_, state) in &slots {
+        if let SlotState::Filled {
+            successor: Some(failed),
+            ..
+        } = state
+            && (failed.is_due() || failed.is_overtaken())
+        {
+            builder.capacity.give_up_place(failed.allocation);
+        }
+    }
     let mut reconciler = Reconciler {
         job,
         group,
@@ -111,7 +122,7 @@ impl<'a> Reconciler<'a, '_> {
     fn reconcile_slot(&mut self, slot: &Slot, state: SlotState) {
         match state {
             SlotState::Filled { serving, successor } => self.reconcile_filled(slot, serving, successor),
-            SlotState::Done(_) => {}
+            SlotState::Done(_) | SlotState::Waiting(_) => {}
             _ if slot.is_frozen => {}
             SlotState::Vacant(previous) => self.fill(slot, previous),
             // Its node is given up, so the wait may be long, and room that is kept for it would be lost to all.
@@ -125,19 +136,6 @@ impl<'a> Reconciler<'a, '_> {
                     };
                     self.placers
                         .keep_room(self.rollout.fallback(Some(&old)), slot, old, preference, self.builder);
-                }
-            }
-            SlotState::Waiting(failed) => {
-                // With data it has nowhere else to go, so its room must still be there when its delay is over.
-                let is_delayed = failed.allocation.replacement_state() == Some(ReplacementState::Waiting);
-                if is_delayed && !failed.allocation.spec.folders.is_empty() {
-                    self.placers.keep_room(
-                        self.rollout.fallback(Some(&failed)),
-                        slot,
-                        failed,
-                        Preference::SameNode,
-                        self.builder,
-                    );
                 }
             }
         }

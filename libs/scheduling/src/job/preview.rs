@@ -103,7 +103,10 @@ pub fn preview(
             .steps
             .into_iter()
             .flat_map(|step| step.create.into_iter().chain(step.update));
-        own.extend(written.map(|allocation| (allocation.metadata.name.clone(), allocation)));
+        for allocation in written {
+            let old = own.insert(allocation.metadata.name.clone(), allocation.clone());
+            capacity.set_allocation(old.as_ref(), Some(&allocation));
+        }
         match plan.status {
             Some(status) if status == job.status => break,
             Some(status) => job.status = status,

@@ -145,6 +145,7 @@ fn reconcile_groups(job: &Job, view: &JobView, builder: &mut PlanBuilder) -> Job
     {
         builder.stop_all(unwanted);
         builder.plan.requeue_after = dependency.ends_in;
+        give_up_unused_places(view, builder);
         return status::awaiting_start(job, &view.allocations, dependency, context.now);
     }
 
@@ -195,11 +196,28 @@ fn reconcile_groups(job: &Job, view: &JobView, builder: &mut PlanBuilder) -> Job
         return status::with_rollouts(job, groups.iter().map(record).collect(), context.now);
     }
 
+    let is_settling = groups.iter().any(|one| one.rollout.is_settling);
     builder.stop_all(unwanted);
     builder.plan.requeue_after = groups.iter().filter_map(|one| one.rollout.next_timer()).min();
     let summaries = groups.into_iter().map(|PreparedGroup { group, rollout, slots }| {
         let locations = DataLocations::of(job, group, view, builder.capacity);
         reconcile_group(job, group, &rollout, slots, &locations, builder)
     });
-    status::at_work(job, summaries.collect(), &view.allocations, context.now)
+    let status = status::at_work(job, summaries.collect(), &view.allocations, context.now);
+    if !is_settling {
+        give_up_unused_places(view, builder);
+    }
+    status
+}
+
+/// A replacement that is due, and that this plan has not made, waits for something that may take long.
+fn give_up_unused_places(view: &JobView, builder: &mut PlanBuilder) {
+    if !builder.changes_anything() {
+        for failed in view
+            .wanted()
+            .filter(|one| one.awaits_replacement() && !one.takes_room())
+        {
+            builder.capacity.give_up_place(failed);
+        }
+    }
 }

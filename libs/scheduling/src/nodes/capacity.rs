@@ -125,18 +125,43 @@ impl Capacity {
         let is_over = |one: &Allocation| {
             one.status.phase.is_finished() || (Bug::RoomIsFreedEarly.is_planted() && !one.is_wanted())
         };
-        let new = new.filter(|new| !is_over(new));
         fn binding(one: &Allocation) -> impl PartialEq {
-            (one.metadata.uid, one.spec.node_uid, &one.spec.ports)
+            let state = (one.status.phase.is_finished(), one.awaits_replacement());
+            (one.metadata.uid, one.spec.node_uid, &one.spec.ports, state)
         }
-        if let Some(old) = old.filter(|old| new.is_none_or(|new| binding(old) != binding(new)))
+        let is_same = old.zip(new).is_some_and(|(old, new)| binding(old) == binding(new));
+        if let Some(old) = old
+            && (!is_same || new.is_some_and(|new| is_over(new) && !new.awaits_replacement()))
             && let Some(id) = self.nodes.id_of(old.spec.node_uid)
         {
             self.release(id, &old.metadata.key());
         }
-        if let Some(new) = new {
-            self.admit(new, Origin::Kept);
+        match new {
+            // Only once, as it may have given its place up since.
+            Some(new) if new.awaits_replacement() && !is_same => _ = self.admit(new, Origin::Failed),
+            Some(new) if !is_over(new) => _ = self.admit(new, Origin::Kept),
+            _ => {}
         }
+    }
+
+    /// Frees the place of a failed allocation whose replacement has no use for it. That of a closed node is of no use to
+    /// others either, and may be wanted when it opens.
+    pub(crate) fn give_up_place(&mut self, failed: &Allocation) {
+        if let Some(id) = self.nodes.node_of(failed)
+            && self.nodes.state(id).closed.is_none()
+        {
+            self.displace(id, &failed.metadata.key());
+        }
+    }
+
+    /// Frees the place of an allocation, if it has failed. Returns whether it has.
+    pub(crate) fn displace(&mut self, id: NodeId, key: &ObjectKey) -> bool {
+        let entry = self.nodes.state(id).allocations.get(key);
+        let has_failed = entry.is_some_and(|entry| entry.origin == Origin::Failed);
+        if has_failed {
+            self.release(id, key);
+        }
+        has_failed
     }
 
     /// Call before each round of plans, once every stored change has been given. It frees what earlier plans
@@ -222,7 +247,9 @@ impl Capacity {
                 false
             }
         };
-        self.volumes.admit(allocation);
+        if origin != Origin::Failed {
+            self.volumes.admit(allocation);
+        }
         if is_stopping && !was_stopping {
             *self.emptying.entry(id).or_default() += 1;
         }

@@ -19,9 +19,11 @@ pub(crate) enum Origin {
     Kept,
     /// One that may never be stored.
     Planned,
+    /// One that has failed, and keeps its place for its replacement. Nothing must stop to free that.
+    Failed,
 }
 
-/// An allocation that has not finished, even if it was told to stop.
+/// An allocation that has not finished, even if it was told to stop, or one that awaits its replacement.
 pub(crate) struct AllocationEntry {
     pub(crate) job: JobName,
     pub(crate) group: Text,
@@ -163,7 +165,11 @@ impl NodeState {
             group: spec.group.clone(),
             resources: spec.resources,
             ports: spec.ports.as_slice().into(),
-            volumes: spec.volumes.as_slice().into(),
+            volumes: if origin == Origin::Failed {
+                Box::default()
+            } else {
+                spec.volumes.as_slice().into()
+            },
             is_stopping: !allocation.is_wanted(),
             is_plugin: !spec.csi_plugins.is_empty(),
             origin,

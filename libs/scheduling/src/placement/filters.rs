@@ -8,7 +8,7 @@ use orch_api::{Matcher, Node, NodeProblem, ObjectKey, Resources};
 use super::capability::Capability;
 use super::demand::{Demand, Scope};
 use crate::nodes::obstacle::Obstacle;
-use crate::nodes::state::{AllocationEntry, NodeState};
+use crate::nodes::state::{AllocationEntry, NodeState, Origin};
 use crate::nodes::volumes::VolumeNeed;
 
 impl Demand {
@@ -182,7 +182,7 @@ impl Demand {
     /// the node, the first by name does.
     pub(crate) fn may_keep(&self, state: &NodeState, allocation: &ObjectKey) -> bool {
         let counts = |key: &ObjectKey, one: &AllocationEntry| {
-            !one.is_stopping && (one.job.0 != self.job.name || key < allocation)
+            !one.is_stopping && one.origin != Origin::Failed && (one.job.0 != self.job.name || key < allocation)
         };
         let obstacle = self
             .ineligible(&state.node)

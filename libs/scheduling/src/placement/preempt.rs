@@ -15,7 +15,7 @@ const SPARE_CANDIDATES: usize = 64;
 /// The lowest wins, and an earlier field outweighs all later ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
-    highest_priority: u8,
+    highest_priority: Option<u8>,
     victims: usize,
     resources: Resources,
 }
@@ -23,7 +23,8 @@ struct Cost {
 /// Sorts by priority, and within one the largest first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate<'a> {
-    priority: u8,
+    /// None for one that has failed, as it loses only its place.
+    priority: Option<u8>,
     size: Reverse<Resources>,
     key: &'a ObjectKey,
 }
@@ -39,7 +40,7 @@ pub(crate) struct Preemption {
     /// For how many instances there will be room once the victims, and what was stopping anyway, have ended.
     pub(crate) instances: usize,
     pub(crate) nodes: BTreeSet<NodeId>,
-    pub(crate) victims: Vec<ObjectKey>,
+    pub(crate) victims: Vec<(NodeId, ObjectKey)>,
 }
 
 /// What has been settled for one node so far.
@@ -82,7 +83,7 @@ pub(crate) fn make_room(demand: &Demand, capacity: &Capacity, instances: usize, 
     {
         preemption.instances += 1;
         preemption.nodes.insert(id);
-        preemption.victims.extend(chosen.iter().map(|key| (*key).clone()));
+        preemption.victims.extend(chosen.iter().map(|key| (id, (*key).clone())));
         let claim = claims.entry(id).or_default();
         claim.taken = claim.taken + demand.need;
         claim.victims.extend(chosen);
@@ -124,10 +125,10 @@ fn victims<'a>(
         if entry.is_stopping || claim.victims.contains(key) {
             leaving = leaving + entry.resources;
         } else if let Some(priority) = preemptible_priority(demand, capacity, key, entry)
-            && entry.origin == Origin::Kept
+            && entry.origin != Origin::Planned
         {
             candidates.push(Candidate {
-                priority,
+                priority: (entry.origin == Origin::Kept).then_some(priority),
                 size: Reverse(entry.resources),
                 key,
             });
@@ -143,7 +144,7 @@ fn victims<'a>(
         freed = freed + candidates.get(count)?.resources();
         count += 1;
     }
-    let highest_priority = candidates[..count].last().map_or(0, |candidate| candidate.priority);
+    let highest_priority = candidates[..count].last().and_then(|candidate| candidate.priority);
 
     // One victim is better than several, if its priority is no higher.
     let enough_alone = candidates

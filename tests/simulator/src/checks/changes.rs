@@ -182,16 +182,8 @@ impl Changes {
             own.filter(|one| one.is_wanted() && one.replacement_state() == Some(state))
                 .count() as u32
         };
-        // A slot that has no attempts left holds up no other. Nor does one that has no room hold up a move, or changed
-        // inputs before the cluster's version records them.
+        // A slot that has no attempts left holds up no other.
         guard.given_up = guard.given_up.max(count(ReplacementState::Exhausted));
-        if serving < guard.needed(group, causes.has_moves)
-            && (causes.has_moves || scene.world.has(Feature::OlderRelease))
-        {
-            guard.given_up = guard
-                .given_up
-                .max(count(ReplacementState::Exhausted) + count(ReplacementState::Due));
-        }
         let needed = guard.needed(group, causes.has_moves);
         let instances = guard.instances;
         self.was_at_limit |= serving == needed && needed > 0;

@@ -71,15 +71,6 @@ impl<'a> Scene<'a> {
         self.facts.troubled_at.values().any(|at| self.now < *at + RECENTLY)
     }
 
-    /// Whether it has room only while a job of a higher priority, which keeps failing, waits for its next try.
-    pub(super) fn is_displaced(self, job: &ObjectKey) -> bool {
-        let priorities = &self.facts.priorities;
-        self.facts
-            .troubled_at
-            .iter()
-            .any(|(other, at)| priorities.get(other) > priorities.get(job) && self.now < *at + RECENTLY)
-    }
-
     /// Timers from before a step of the clock follow the new one once a controller or an agent has restarted.
     pub(super) fn may_have_lost_time(self) -> bool {
         let causes = &self.world.causes;

@@ -39,11 +39,12 @@ impl Check for Undisturbed {
                 cause,
                 is_own_fault: false,
             } => {
+                let has_lost_writes = scene.world.plane.store.has_lost_writes;
+                // The last, as a copy of the state has none of the data or the mounts.
                 let is_true = (cause.contains("no space") && !causes.sick.is_empty())
                     || (cause.contains("lacks the label") && !causes.relabelled.is_empty())
                     || (cause.contains("another namespace") && scene.world.has(Feature::RootlessAgent))
-                    || (cause.contains("taken from it") && (!causes.harmed.is_empty() || scene.world.plane.store.has_lost_writes))
-// A copy of the state has none of the data or the mounts.
+                    || (cause.contains("taken from it") && (!causes.harmed.is_empty() || has_lost_writes))
                     || scene.was_on(&as_written(&slot.job), &causes.forgetful);
                 Invariant::AcceptedJobsWork.require(is_true, || format!("{slot} fails to start: {cause}"))
             }

@@ -73,9 +73,7 @@ impl<'a> JobJudge<'a> {
         let has_ended = [ConditionType::Complete, ConditionType::Failed]
             .into_iter()
             .any(|end| job.status.conditions.is_true(end));
-        if (has_ended && job.spec.r#type.is_per_node() && key != as_written(&key))
-            || self.scene.is_displaced(&as_written(&key))
-        {
+        if has_ended && job.spec.r#type.is_per_node() && key != as_written(&key) {
             return Ok(());
         }
         for group in &job.spec.groups {
@@ -324,10 +322,7 @@ impl<'a> JobJudge<'a> {
                         other.spec.stopped || !other.status.conditions.is_true(condition)
                     })
             }),
-            // The room of what keeps failing comes and goes.
-            WaitReason::Blocked => {
-                self.lacks_room(case) || (wait.message.contains(" lack") && self.scene.has_recent_trouble())
-            }
+            WaitReason::Blocked => self.lacks_room(case),
             WaitReason::Disconnected => {
                 let is_dead = |one: &Allocation| {
                     store

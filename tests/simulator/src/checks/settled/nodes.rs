@@ -65,15 +65,12 @@ pub(in crate::checks) fn check_cluster(scene: &Scene) -> Result<(), String> {
             });
             let is_ending = scene.facts.troubled_at.contains_key(&as_written(&run.slot.job))
                 && scene.now < run.started_at + seconds(6);
-            expect(
-                is_wanted || is_ending || scene.is_displaced(&as_written(&run.slot.job)),
-                || {
-                    format!(
-                        "{run} runs, and the cluster has it as {:?}",
-                        stored.map(|one| (one.spec.desired, one.status.phase))
-                    )
-                },
-            )?;
+            expect(is_wanted || is_ending, || {
+                format!(
+                    "{run} runs, and the cluster has it as {:?}",
+                    stored.map(|one| (one.spec.desired, one.status.phase))
+                )
+            })?;
         }
     }
     store.all::<Node>().try_for_each(|node| check_node(node, scene))?;
@@ -204,16 +201,13 @@ fn check_volume(volume: &Volume, scene: &Scene) -> Result<(), String> {
         .troubled_at
         .get(&as_written(&metadata.key()))
         .is_some_and(|at| scene.now < *at + seconds(15));
-    expect(
-        is_settled || is_restless || scene.is_displaced(&as_written(&metadata.key())),
-        || {
-            format!(
-                "{} has {} users, {mounted} mounts and {attached:?} attachments: {status:?}",
-                metadata.name,
-                users.len()
-            )
-        },
-    )
+    expect(is_settled || is_restless, || {
+        format!(
+            "{} has {} users, {mounted} mounts and {attached:?} attachments: {status:?}",
+            metadata.name,
+            users.len()
+        )
+    })
 }
 
 /// Whether the plugins that the volume needs are there, and no dead node may have it.

@@ -34,7 +34,7 @@ fn meets_rules(job: &Job, group: &Group, node: &Node, scene: &Scene) -> bool {
     let here = Vec::from_iter(
         store
             .all::<Allocation>()
-            .filter(|one| one.spec.node_uid == node.metadata.uid && !one.status.phase.is_finished()),
+            .filter(|one| one.spec.node_uid == node.metadata.uid && one.takes_room()),
     );
     let used: Resources = here.iter().map(|one| one.spec.resources).sum();
     let is_apart = group.distinct_nodes || job.spec.r#type.is_per_node();
