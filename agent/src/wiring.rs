@@ -59,7 +59,7 @@ impl Parts {
         folders: Folders,
         lifetime: Lifetime,
         state: Arc<State>,
-        stored: Stored,
+        mut stored: Stored,
     ) -> Result<Self, AgentError> {
         // It tells apart the log lines of several agents in one process.
         let spawner = Spawner::new(tracing::warn_span!("agent", node = %machine.name));
@@ -76,7 +76,7 @@ impl Parts {
             &machine,
             &folders,
             lifetime,
-            &stored,
+            &mut stored,
             state.clone(),
             table.clone(),
         );

@@ -25,6 +25,8 @@ pub struct AttemptInfo {
     pub stop_signal: Option<Signal>,
     /// Such as its container's id, from its start until it is forgotten.
     pub runtime_id: Option<String>,
+    /// What it was started from, as that was named.
+    pub image: Option<String>,
     /// It can be stopped, but its output and exit code are lost, and no command can be run beside it.
     pub is_abandoned: bool,
 }

@@ -7,7 +7,8 @@ use super::*;
 #[tokio::test]
 #[ignore = "needs Docker, busybox-static and docker-registry"]
 async fn a_tag_is_resolved_once_and_again_on_a_restart_without_the_service_needing_the_registry() {
-    let cluster = Cluster::with_agents(1).await;
+    let mut cluster = Cluster::with_agents(1).await;
+    let mut agent = cluster.agents.remove(0);
     let sandbox = &cluster.sandbox;
     let mut registry = Registry::start(&cluster.sandbox, "registry", false).await;
     let tag = registry.push(sandbox, "shop");
@@ -34,6 +35,28 @@ async fn a_tag_is_resolved_once_and_again_on_a_restart_without_the_service_needi
     );
     apply(&cluster, "--wait", &[&job]).await.unwrap();
     let (_, first) = images().await;
+
+    // An agent that loses its records before it has reported the image learns it from the container.
+    let reported = async || wanted(&cluster, "web").await.remove(0);
+    let before = reported().await;
+    assert_eq!(before.status.images.len(), 1);
+    agent.kill();
+    let unreported = json!({"status": {"images": null}});
+    cluster
+        .admin
+        .patch_status::<Allocation>(&before.metadata.key(), &unreported)
+        .await
+        .unwrap();
+    std::fs::remove_file(sandbox.path("node-0/agent.redb")).unwrap();
+    agent.start();
+    until("it reports the image", async || {
+        reported().await.status.images == before.status.images
+    })
+    .await;
+    assert_eq!(
+        reported().await.status.tasks[0].container,
+        before.status.tasks[0].container
+    );
 
     let publish = |file: &str| {
         let container = sandbox.docker(&["create", &sandbox.busybox()]).unwrap();

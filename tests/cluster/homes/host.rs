@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use rustix::process::Signal;
+
 use super::*;
 
 #[tokio::test]
@@ -48,4 +50,45 @@ async fn it_stays_with_its_folder_until_someone_leaves_that_behind() {
     cluster.says("uncordon node-0").await;
     cluster.says("volume release db.main.0 --to node-0").await;
     cluster.diary_reads(&["node-0"; 3]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_data_folder_on_another_machine_does_not_start_it_without_its_folder() {
+    let mut cluster = Cluster::with_agents(0).await;
+    let [disk, machine, boot] = ["disk", "machine-id", "boot_id"].map(|name| cluster.sandbox.path(name));
+    std::fs::create_dir(&disk).unwrap();
+    let become_machine = |digit: &str| {
+        for file in [&machine, &boot] {
+            std::fs::write(file, digit.repeat(32)).unwrap();
+        }
+    };
+    become_machine("a");
+    let setup =
+        format!("mount --bind '{machine}' /etc/machine-id; mount --bind '{boot}' /proc/sys/kernel/random/boot_id");
+    cluster.sandbox.wrap_orch("orch-elsewhere", &setup);
+    cluster.add_agent_with(&["--host-volume", &format!("db={disk}")]).await;
+    cluster
+        .launch(&with_data(cluster.sleeper("db", 1), json!({"hostVolume": "db"})))
+        .await;
+    cluster.job_turns("db", ConditionType::Ready).await;
+
+    cluster.agents[0].kill();
+    let server = cluster.servers[0].process.pid();
+    until("the machine is off", async || {
+        let left = Vec::from_iter(cluster.sandbox.processes().into_iter().filter(|pid| *pid != server));
+        for pid in &left {
+            send_signal(*pid, Signal::KILL);
+        }
+        left.is_empty()
+    })
+    .await;
+    cluster.says("delete node node-0").await;
+    become_machine("b");
+    cluster.agents[0].start();
+    cluster.job_waits_for("db", "another has that name now").await;
+    assert_eq!(cluster.starts("db"), 1);
+
+    cluster.says("volume release db.main.0 --to node-0").await;
+    until("it starts there", async || cluster.starts("db") == 2).await;
 }

@@ -22,8 +22,10 @@ pub(crate) enum Edit {
 
 #[derive(Default)]
 pub(crate) struct Causes {
-    /// The jobs whose tasks have a reason to stop.
-    pub(crate) touched: BTreeSet<ObjectKey>,
+    /// The allocations that the operator has evicted, deleted or restarted.
+    pub(crate) singled_out: BTreeSet<Uid>,
+    /// The jobs whose data the operator has moved or given up.
+    pub(crate) uprooted: BTreeSet<ObjectKey>,
     /// Those whose tasks were made to crash, which their version is blamed for.
     pub(crate) cursed: BTreeSet<ObjectKey>,
     /// Those whose secrets or config maps have changed.
@@ -49,8 +51,8 @@ pub(crate) struct Causes {
     pub(crate) sick: BTreeSet<NodeName>,
     /// Those whose agents have lost their records, or have had a twin.
     pub(crate) forgetful: BTreeSet<NodeName>,
-    /// The machines that run from a copy of the state of another, and since when.
-    pub(crate) twins: BTreeMap<usize, Duration>,
+    /// The machines that run from a copy of the state of another.
+    pub(crate) twins: BTreeSet<usize>,
     /// The folders that the operator has given up.
     pub(crate) released: BTreeSet<Uid>,
 
@@ -58,22 +60,17 @@ pub(crate) struct Causes {
     pub(crate) faults_end: Duration,
     /// Likewise for those of the control plane but [`Self::controllers_away`].
     pub(crate) control_plane_faults_end: Duration,
+    /// Likewise for those that can hold up a report, or its way into a job's status.
+    pub(crate) blind_until: Duration,
     pub(crate) controllers_away: Range<Duration>,
     pub(crate) has_clock_stepped: bool,
+    /// A drain was given a deadline while the servers' clocks differed.
+    pub(crate) has_skewed_deadline: bool,
 }
 
 impl Causes {
     pub(crate) fn edit(&mut self, job: &ObjectKey, edit: Edit, now: Duration) {
         self.edits.entry(job.clone()).or_default().push((now, edit));
-    }
-
-    pub(crate) fn touch(&mut self, job: &ObjectKey) {
-        self.touched.insert(job.clone());
-    }
-
-    pub(crate) fn disrupt(&mut self, job: &ObjectKey, until: Duration) {
-        self.touch(job);
-        self.unpace(job, until);
     }
 
     pub(crate) fn unpace(&mut self, job: &ObjectKey, until: Duration) {
@@ -89,14 +86,19 @@ impl Causes {
         self.faults_end = self.faults_end.max(until);
     }
 
-    pub(crate) fn control_plane_fault(&mut self, until: Duration) {
+    pub(crate) fn blind(&mut self, until: Duration) {
         self.fault(until);
+        self.blind_until = self.blind_until.max(until);
+    }
+
+    pub(crate) fn control_plane_fault(&mut self, until: Duration) {
+        self.blind(until);
         self.control_plane_faults_end = self.control_plane_faults_end.max(until);
     }
 
     pub(crate) fn harm(&mut self, node: &NodeName, until: Duration) {
         self.harmed.insert(node.clone());
-        self.fault(until);
+        self.blind(until);
         self.disrupt_all(until);
     }
 

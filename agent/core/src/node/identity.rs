@@ -5,6 +5,8 @@ use orch_api::{Bug, V0_2};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::record::Record;
+
 /// The stored record of where the data folder was last used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,8 +32,7 @@ impl FolderIdentity {
             return false;
         }
         let is_same_boot = self.boot == earlier.boot;
-        let is_copy =
-            self.folder != earlier.folder || (self.machine != earlier.machine && self.kernel != earlier.kernel);
+        let is_copy = self.folder != earlier.folder || self.is_on_another_machine(earlier);
         self.is_admitted = earlier.is_admitted && is_same_boot && !is_copy;
         self.provenance = match earlier.provenance {
             // A backup that was put back beside its running tasks is as good as a wiped folder.
@@ -40,6 +41,23 @@ impl FolderIdentity {
             unchanged => unchanged,
         };
         is_copy
+    }
+
+    /// The ids alone do not tell, as only root can read all of them.
+    fn is_on_another_machine(&self, earlier: &Self) -> bool {
+        self.machine != earlier.machine && self.kernel != earlier.kernel
+    }
+
+    /// Whether an allocation's host folders have stayed on the machine that the data folder has come from. Its record
+    /// must be dropped, or the allocation would start again without them.
+    pub fn has_left_behind(&self, earlier: &Self, record: &Record) -> bool {
+        let has_host_folders = record
+            .assignment
+            .spec
+            .folders
+            .iter()
+            .any(|usage| usage.volume.is_empty());
+        has_host_folders && !record.finished && self.is_on_another_machine(earlier)
     }
 
     /// The cluster has given this location a credential.

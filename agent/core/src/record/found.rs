@@ -39,8 +39,9 @@ impl Found<'_> {
         self.latest(task).filter(|attempt| self.keeps(attempt))
     }
 
-    /// `poststop_deadline` is for a poststop task that runs already.
-    pub(crate) fn fill(&self, record: &mut Record, now: Time, poststop_deadline: Time) {
+    /// `images` are those of the attempts, which the lost records may not have reported yet. `poststop_deadline` is for
+    /// a poststop task that runs already.
+    pub(crate) fn fill(&self, record: &mut Record, images: &[String], now: Time, poststop_deadline: Time) {
         let has_come_to = |stages: &[_]| {
             self.group
                 .tasks
@@ -65,7 +66,14 @@ impl Found<'_> {
                 .map_or(runs, |latest| latest.attempt.wrapping_add(1));
             new.status.restarts = shown.restarts;
             let is_its = |image: &&String| image.rsplit_once('@').is_some_and(|(tag, _)| tag == task.image);
-            new.image = self.shown.images.iter().find(is_its).cloned().unwrap_or_default();
+            new.image = self
+                .shown
+                .images
+                .iter()
+                .chain(images)
+                .find(is_its)
+                .cloned()
+                .unwrap_or_default();
             let is_done = match task.lifecycle {
                 // What it had prepared may be gone with the folder.
                 Some(Prestart) => is_past_prestart || (had_succeeded && self.is_intact),
@@ -157,7 +165,7 @@ mod tests {
                 is_intact,
                 shown: &shown,
             };
-            found.fill(&mut record, Time::default(), Time::default());
+            found.fill(&mut record, &[], Time::default(), Time::default());
             let states: Vec<_> = record
                 .tasks
                 .iter()

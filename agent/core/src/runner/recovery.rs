@@ -230,7 +230,8 @@ impl Recovery {
         };
         let mut version = None;
         if let Some(kept) = plan.found() {
-            kept.fill(&mut record, now, now + LONGEST_POSTSTOP);
+            let images = Vec::from_iter(found.iter().filter_map(|one| one.status.info.image.clone()));
+            kept.fill(&mut record, &images, now, now + LONGEST_POSTSTOP);
             version.clone_from(&plan.version);
         } else {
             record.end(Phase::Stopped, plan.assignment.stop.clone().unwrap_or_default());

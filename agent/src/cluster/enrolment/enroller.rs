@@ -64,14 +64,29 @@ impl Enroller {
         machine: &Machine,
         folders: &Folders,
         lifetime: Lifetime,
-        stored: &Stored,
+        stored: &mut Stored,
         state: Arc<State>,
         table: SharedTable,
     ) -> Result<Self, StateError> {
         let (location, mut identity) = identity::observe(&options.data_dir, &machine.boot);
         let location = matches!(lifetime, Lifetime::Independent).then_some(location);
-        let earlier = stored.setting::<FolderIdentity>(IDENTITY_SETTING)?;
-        let is_copy = location.is_some() && earlier.is_some_and(|earlier| identity.continue_from(&earlier));
+        let mut is_copy = false;
+        if location.is_some()
+            && let Some(earlier) = stored.setting(IDENTITY_SETTING)?
+        {
+            for record in stored
+                .records
+                .extract_if(.., |one| identity.has_left_behind(&earlier, one))
+            {
+                let assignment = record.assignment;
+                tracing::warn!(
+                    "{} is dropped, as its host folders are on another machine",
+                    assignment.key
+                );
+                state.remove(assignment.uid);
+            }
+            is_copy = identity.continue_from(&earlier);
+        }
         let mut secret = stored.setting::<String>(SECRET_SETTING)?.unwrap_or_default();
         if is_copy {
             tracing::warn!("the data folder is a copy, or is from another machine, so this agent enrols as a newcomer");

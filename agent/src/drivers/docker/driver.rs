@@ -226,6 +226,7 @@ impl Driver for DockerDriver {
             stop: Some(record.stop),
             stop_signal: Some(record.stop.signal),
             runtime_id: record.container.clone(),
+            image: self.inventory.image_of(&container.name),
             is_abandoned: false,
         }
     }

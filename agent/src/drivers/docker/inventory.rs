@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bollard::models::ContainerSummary;
@@ -33,6 +33,8 @@ pub(super) struct Inventory {
     pub has_records: bool,
     /// Of each allocation that had a container when the engine first answered. None until then.
     pub labels: watch::Sender<Option<HashMap<Uid, AllocationLabels>>>,
+    /// The images of those containers, by their names.
+    pub images: OnceLock<HashMap<String, String>>,
 }
 
 /// One of this agent's containers, as the engine lists it.
@@ -54,6 +56,10 @@ impl Inventory {
 
     pub(super) fn labels_of(&self, allocation: Uid) -> Option<AllocationLabels> {
         self.labels.borrow().as_ref()?.get(&allocation).cloned()
+    }
+
+    pub(super) fn image_of(&self, container: &str) -> Option<String> {
+        self.images.get()?.get(container).cloned()
     }
 
     /// Call this with the engine's first list.
@@ -84,6 +90,8 @@ impl Inventory {
                 self.watcher.watch(self.containers.adopt(record));
             }
         }
+        let image = |one: &Listed| Some((one.name.clone(), one.summary.image.clone()?));
+        self.images.get_or_init(|| all.iter().filter_map(image).collect());
         self.labels.send_replace(Some(labels));
     }
 

@@ -104,6 +104,7 @@ async fn open(socket: &Path, setup: &Setup<'_>, shared: &Shared) -> io::Result<O
         data_dir: data_dir.into(),
         has_records: setup.has_records,
         labels: Default::default(),
+        images: Default::default(),
     });
     let maintenance = Maintenance {
         engine: engine.clone(),

@@ -48,7 +48,9 @@ impl DisruptionBudget {
                 serving,
                 successor: Some(successor),
             } = state
-                && (successor.is_live() || successor.allocation.replacement_state() == Some(ReplacementState::Waiting))
+                && (successor.is_live()
+                    || successor.is_held()
+                    || successor.allocation.replacement_state() == Some(ReplacementState::Waiting))
             {
                 budget.count_overlap(serving);
             }

@@ -97,13 +97,16 @@ fn has_started(
     if job.is_undo(job.metadata.generation) {
         return true;
     }
-    let mut instances = instances.values().flatten();
     if job.spec.r#type.is_batch() {
-        // Each version and each run of batch work starts anew.
-        !finished.is_empty()
-            || (job.status.started && job.is_observed())
-            || instances.any(|one| one.is_current && one.is_wanted())
+        // Each version and each run of batch work starts anew, also if only one of its groups has changed.
+        let has_begun = |group: &Group| {
+            let mut own = instances.get(group.name.as_str()).into_iter().flatten();
+            finished.iter().any(|record| record.group == group.name) || own.any(|one| one.is_current && one.is_wanted())
+        };
+        let mut groups = job.spec.groups.iter().filter(|group| group.count > 0).peekable();
+        (job.status.started && job.is_observed()) || (groups.peek().is_some() && groups.all(has_begun))
     } else {
+        let mut instances = instances.values().flatten();
         job.status.started || instances.any(|one| one.is_live()) || (dependency.is_stuck && has_good_version(job, view))
     }
 }

@@ -25,7 +25,8 @@ impl OverlapRules {
 pub(crate) enum SlotState<'a> {
     /// Batch work has ended for good.
     Done(Outcome),
-    /// The allocation that serves, and the one that is to take over once it is healthy. That one may have failed.
+    /// The allocation that serves, and the one that is to take over once it is healthy. That one may have failed,
+    /// or its node be held.
     Filled {
         serving: Instance<'a>,
         successor: Option<Instance<'a>>,
@@ -122,7 +123,13 @@ impl<'a> Slot<'a> {
                 one.phase().is_finished() && one.allocation.spec.sequence > serving.allocation.spec.sequence
             };
             let starting = live().filter(is_better).max_by_key(Instance::merit);
-            let successor = starting.or_else(|| self.wanted().filter(is_better).rfind(has_failed));
+            // One whose node is held most likely runs, and a second would only have it stopped.
+            let stalled = || {
+                self.wanted()
+                    .filter(is_better)
+                    .rfind(|one| has_failed(one) || one.is_held())
+            };
+            let successor = starting.or_else(stalled);
             return SlotState::Filled { serving, successor };
         }
         let is_in_the_way = |one: &&Instance| match one.phase() {

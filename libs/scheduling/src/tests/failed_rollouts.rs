@@ -140,7 +140,9 @@ fn a_slot_that_a_change_broke_holds_up_the_next_though_its_room_is_taken() {
             broken = 2;
         }
         harness.report(broken, Phase::Failed, WAITING);
-        harness.apply(job("other", 1));
+        let mut urgent = job("other", 1);
+        urgent.spec.priority = 90;
+        harness.apply(urgent);
         harness.settle();
         harness.report(broken, Phase::Failed, DUE);
         harness.release("v3");

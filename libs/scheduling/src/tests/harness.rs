@@ -199,7 +199,7 @@ impl Harness {
             words.push(format!("preempt#{position}"));
             self.change(position, |victim| victim.spec.desired = Desired::Stop);
         }
-        Some(words).filter(|words| !words.is_empty())
+        Some(words).filter(|words| !words.is_empty() || plan.requeue_after == Some(Duration::ZERO))
     }
 
     /// Plans, higher priorities first, until nothing is left to do.

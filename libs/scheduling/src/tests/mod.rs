@@ -9,6 +9,7 @@ mod job_types;
 mod obstacles;
 mod older_agents;
 mod placement;
+mod places;
 mod preemption;
 mod probation;
 mod properties;

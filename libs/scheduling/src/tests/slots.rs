@@ -169,3 +169,13 @@ fn a_deleted_job_keeps_no_room() {
     harness.capacity.set_job(&deleted.metadata.key(), None);
     assert_eq!(harness.report(0, Phase::Stopped, None), "0@n0");
 }
+
+#[test]
+fn a_successor_on_a_held_node_gets_no_rival_until_that_is_given_up() {
+    let mut harness = Harness::new(&[1, 1, 1], 1).running();
+    harness.change(0, |one| one.spec.eviction = Some(Eviction::Requested));
+    assert_eq!(harness.settle(), "0@n1");
+    assert_eq!(harness.report(1, Phase::Unknown, None), "");
+    harness.change(1, |one| one.status.given_up_at = Some(Time::default()));
+    assert_eq!(harness.report(1, Phase::Unknown, DUE), "0@n2");
+}

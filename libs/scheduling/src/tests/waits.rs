@@ -154,6 +154,26 @@ fn a_slot_that_is_empty_or_must_move_gets_no_version_that_waits_for_a_dependency
 }
 
 #[test]
+fn a_changed_group_of_batch_work_waits_for_a_dependency_though_another_has_begun() {
+    let mut harness = Harness::new(&[8], 1).of_type(JobType::Batch);
+    harness.edit_job(|job| {
+        let second = Group {
+            name: "second".into(),
+            ..job.spec.groups[0].clone()
+        };
+        job.spec.groups.push(second);
+    });
+    harness.run();
+    harness.report(0, Phase::Succeeded, None);
+    harness.edit_job(|job| {
+        job.spec.depends_on = vec![JobReference { job: "absent".into() }];
+        job.spec.groups[0].tasks[0].command = vec!["v2".into()];
+    });
+    assert_eq!(harness.settle(), "");
+    assert_eq!(harness.ready("j").reason, "Dependency");
+}
+
+#[test]
 fn batch_work_that_waits_for_a_restart_says_so() {
     let mut harness = Harness::new(&[8], 1).of_type(JobType::Batch).running();
     harness.change(0, |one| {

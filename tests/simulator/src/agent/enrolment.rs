@@ -30,16 +30,30 @@ pub(super) struct Enroller {
     asks_at: Duration,
 }
 
+fn identity_of(host: &Host) -> FolderIdentity {
+    FolderIdentity {
+        folder: host.folder.state.file.to_string(),
+        machine: format!("machine-{}", host.number),
+        kernel: host.boot_id(),
+        boot: host.boot_id(),
+        ..FolderIdentity::default()
+    }
+}
+
+pub(super) fn drop_records_left_behind(host: &mut Host) {
+    let identity = identity_of(host);
+    let state = &mut host.folder.state;
+    if let Some(earlier) = &state.identity {
+        state
+            .records
+            .retain(|_, (record, _)| !identity.has_left_behind(earlier, record));
+    }
+}
+
 impl Enroller {
     pub(super) fn new(host: &Host) -> Self {
         let state = &host.folder.state;
-        let mut identity = FolderIdentity {
-            folder: state.file.to_string(),
-            machine: format!("machine-{}", host.number),
-            kernel: host.boot_id(),
-            boot: host.boot_id(),
-            ..FolderIdentity::default()
-        };
+        let mut identity = identity_of(host);
         let location = AgentLocation {
             id: format!("seat-{}-{}", identity.boot, identity.folder),
             host: host.plan.node.to_string(),

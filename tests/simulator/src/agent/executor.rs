@@ -361,6 +361,7 @@ fn attempt_status(id: TaskId, around: &Surroundings) -> AttemptStatus {
         exit: if is_away { None } else { process.attempt.exit },
         info: AttemptInfo {
             stop: Some(process.stop),
+            image: Some(process.run.image.clone()),
             ..AttemptInfo::default()
         },
     }

@@ -12,7 +12,7 @@ use super::inputs::Following;
 use super::services::Surroundings;
 use super::starting::{Prepared, Preparing, Starting};
 use crate::clock::{NEVER, milliseconds, seconds};
-use crate::workload::{Happening, Slot};
+use crate::workload::Happening;
 
 pub(super) enum Work {
     Preparing(Box<Preparing>),
@@ -128,7 +128,7 @@ impl Running {
 
 impl Checking {
     /// Returns when it is due again.
-    fn probe(&mut self, workload: &Workload, events: &mut Vec<Event>, around: &mut Surroundings) -> Duration {
+    fn probe(&mut self, workload: &Arc<Workload>, events: &mut Vec<Event>, around: &mut Surroundings) -> Duration {
         let now = around.environment.now;
         let check = &workload.group().checks[self.check];
         let process = around.host.kernel.processes.get(&self.attempt);
@@ -138,10 +138,7 @@ impl Checking {
             return now + seconds(1);
         }
         if process.is_some_and(|process| process.is_sick(check)) {
-            around
-                .environment
-                .happenings
-                .push(Happening::IsSick(Slot::of(workload)));
+            around.environment.happenings.push(Happening::IsSick(workload.clone()));
         }
         let result = if process.is_some_and(|process| process.passes(check, now)) {
             Ok(())

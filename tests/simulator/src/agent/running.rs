@@ -8,6 +8,7 @@ use orch_agent_core::{AllocationLabels, Erasure, Event, Runner, Version, is_cloc
 use orch_api::{NodeProblem, ProblemReason, Time, Uid};
 
 use super::connection::Connection;
+use super::enrolment::drop_records_left_behind;
 use super::executor::{Executor, erase_secrets};
 use super::services::{Services, Surroundings};
 use crate::clock::{NEVER, seconds};
@@ -30,6 +31,7 @@ pub(super) struct Agent {
 
 impl Agent {
     pub(super) fn start(link: Link, host: &mut Host, environment: &mut Environment) -> Self {
+        drop_records_left_behind(host);
         let mut services = Services::new(host);
         let now = host.read_clocks(environment.now);
         let startup = Startup {

@@ -33,7 +33,7 @@ pub(super) struct Preparing {
 }
 
 impl Preparing {
-    pub(super) fn new(order: Prepare, workload: &Workload, around: &mut Surroundings) -> Self {
+    pub(super) fn new(order: Prepare, workload: &Arc<Workload>, around: &mut Surroundings) -> Self {
         let task = workload.task(order.task);
         let downloads = !order.has_run && (task.driver().runs_images() || !task.artifacts.is_empty());
         Self {
@@ -52,7 +52,12 @@ impl Preparing {
         }
     }
 
-    pub(super) fn poll(&mut self, workload: &Workload, events: &mut Vec<Event>, around: &mut Surroundings) -> Duration {
+    pub(super) fn poll(
+        &mut self,
+        workload: &Arc<Workload>,
+        events: &mut Vec<Event>,
+        around: &mut Surroundings,
+    ) -> Duration {
         let now = around.environment.now;
         if self.is_done || now < self.downloaded_at {
             return if self.is_done { NEVER } else { self.downloaded_at };
@@ -81,7 +86,7 @@ impl Preparing {
     /// In the real shell's order. The inner error is a reason to wait.
     fn try_steps(
         &mut self,
-        workload: &Workload,
+        workload: &Arc<Workload>,
         around: &mut Surroundings,
     ) -> Result<Result<Preparation, String>, String> {
         let now = around.environment.now;
@@ -146,14 +151,14 @@ impl Preparing {
     }
 }
 
-fn failed_to_start(workload: &Workload, cause: &str, is_own_fault: bool, around: &mut Surroundings) {
+fn failed_to_start(workload: &Arc<Workload>, cause: &str, is_own_fault: bool, around: &mut Surroundings) {
     let slot = Slot::of(workload);
     around.environment.tell(
         Detail::Tasks,
         format_args!("{slot} fails to start on machine {}: {cause}", around.host.number),
     );
     around.environment.happenings.push(Happening::FailedToStart {
-        slot,
+        workload: workload.clone(),
         cause: cause.into(),
         is_own_fault,
     });
@@ -277,7 +282,7 @@ impl Starting {
 }
 
 /// None for a volume whose contents need not last.
-fn mount(workload: &Workload, volume: &GroupVolume, around: &Surroundings) -> Result<Option<DataUse>, String> {
+fn mount(workload: &Arc<Workload>, volume: &GroupVolume, around: &Surroundings) -> Result<Option<DataUse>, String> {
     let Surroundings { host, environment, .. } = around;
     let spec = &workload.assignment.spec;
     let slot = Slot::of(workload).as_written();

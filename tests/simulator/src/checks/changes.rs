@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orch_api::{Allocation, Group, Job, JobType, Lifecycle, Object, ObjectKey, ReplacementState, RolloutState, Text};
+use orch_api::{
+    Allocation, Group, Job, JobType, Lifecycle, Node, NodeName, Object, ObjectKey, ReplacementState, RolloutState, Text,
+};
 
 use super::facts::{Check, Scene};
 use crate::causes::Edit;
 use crate::clock::seconds;
 use crate::control_plane::ObjectChange;
-use crate::feature::Feature;
+
 use crate::host::Instance;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{Program, is_sound, kinds_read};
@@ -20,6 +22,8 @@ type GroupKey = (ObjectKey, Text);
 struct Guard {
     since: Duration,
     instances: u32,
+    /// For a job on every node, those that it served on, and that have not been closed or relabelled since.
+    nodes: BTreeSet<NodeName>,
     /// Of those, the slots that its policies no longer count.
     given_up: u32,
 }
@@ -132,7 +136,8 @@ impl Changes {
         let causes = &scene.world.causes;
         let unpaced_until = causes
             .all_unpaced_until
-            .max(causes.unpaced_until.get(&key.0).copied().unwrap_or_default());
+            .max(causes.unpaced_until.get(&key.0).copied().unwrap_or_default())
+            .max(scene.facts.preempted_at.get(&key.0).copied().unwrap_or_default());
         let fails_late = |group: &Group| {
             group
                 .tasks
@@ -145,13 +150,7 @@ impl Changes {
             .flat_map(|task| &task.templates)
             .any(|one| one.on_change.at_once)
             && causes.new_inputs.contains(&key.0);
-        let is_leaving_nodes = job.spec.r#type == JobType::System
-            && (causes.has_cordoned || !causes.drained.is_empty() || !causes.relabelled.is_empty());
-        let is_exposed = fails_late(group)
-            || own.iter().any(|one| fails_late(one.main.run.group()))
-            || skips_turns
-            || is_leaving_nodes
-            || scene.may_be_preempted(&key.0);
+        let is_exposed = fails_late(group) || own.iter().any(|one| fails_late(one.main.run.group())) || skips_turns;
         if is_exposed || self.guards.get(&key).is_some_and(|guard| guard.since <= unpaced_until) {
             self.guards.remove(&key);
         }
@@ -165,6 +164,7 @@ impl Changes {
                 Guard {
                     since: scene.now,
                     instances: serving,
+                    nodes: own.iter().map(|one| one.main.run.node.clone()).collect(),
                     given_up: 0,
                 },
             );
@@ -172,6 +172,21 @@ impl Changes {
         let Some(guard) = self.guards.get_mut(&key) else {
             return Ok(());
         };
+        // A job on every node leaves a node that is drained or no longer suits it, and does not wait for a closed one.
+        if job.spec.r#type == JobType::System {
+            let is_left = |node: &NodeName| {
+                causes.cordoned.contains(node)
+                    || causes.drained.contains(node)
+                    || causes.relabelled.contains(node)
+                    || scene
+                        .world
+                        .plane
+                        .store
+                        .get::<Node>(&ObjectKey::global(node))
+                        .is_some_and(|node| !node.status.failing_starts.is_empty())
+            };
+            guard.instances -= guard.nodes.extract_if(.., is_left).count() as u32;
+        }
         let count = |state| {
             let own = scene
                 .world
@@ -222,17 +237,10 @@ impl Changes {
             _ => false,
         };
         let has_good_inputs = kinds_read(&job.spec).is_empty() || !causes.new_inputs.contains(&key.0);
-        let is_first = causes
-            .edits
-            .get(&key.0)
-            .is_some_and(|all| all.iter().filter(|(_, edit)| matches!(edit, Edit::Breaks(_))).count() == 1);
         group.update.auto_revert
             && shows
-            && is_first
             && has_good_inputs
             && !causes.cursed.contains(&key.0)
             && !scene.world.plane.store.has_lost_writes
-            && !scene.world.has(Feature::OlderRelease)
-            && causes.harmed.is_empty()
     }
 }

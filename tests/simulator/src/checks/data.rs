@@ -134,12 +134,8 @@ impl Data {
         // An agent of the last release does not say which machine it is, so the next of that name passes for it.
         let is_unnamed =
             matches!(key, DataKey::Host(_)) && last.writer.is_under_older_agent && last.writer.node == run.node;
-        // Host folders are taken to be where the agent's records are, as they are on a disk that was moved.
-        let is_half_copied = matches!(key, DataKey::Host(_))
-            && world.causes.twins.get(&run.machine) >= Some(&scene.facts.placed_at(run));
         Invariant::TasksFindTheirData.require(
             usage.found >= Some(last.number)
-                || is_half_copied
                 || is_unnamed
                 || is_forgotten
                 || world.causes.released.contains(&usage.folder),

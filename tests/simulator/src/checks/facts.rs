@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use orch_agent_core::Assignment;
-use orch_api::{Allocation, Group, JobSpec, Liveness, Node, NodeName, Object, ObjectKey, Text, Uid};
+use orch_api::{Allocation, Group, JobSpec, Liveness, Node, NodeName, Object, ObjectKey, StopReason, Text, Uid};
 
 use crate::clock::{TICK, seconds};
 use crate::control_plane::{ObjectChange, TTL};
 use crate::host::Instance;
 use crate::violation::Verdict;
-use crate::workload::{Happening, Run, as_written};
+use crate::workload::{Happening, Run, Slot, as_written};
 use crate::world::World;
 
 /// Longer than a generated task that keeps failing takes from one failure to the next.
@@ -111,6 +111,8 @@ pub(super) fn is_believed_silent(node: &Node) -> bool {
 pub(super) struct Facts {
     /// When a task of each job last crashed, failed to start or failed a check for a fault of its own.
     pub(super) troubled_at: BTreeMap<ObjectKey, Duration>,
+    /// The allocations of those tasks.
+    pub(super) troubled: BTreeSet<Uid>,
     /// Every one that there has been, by namespace and name.
     pub(super) versions: BTreeMap<ObjectKey, StoredVersion>,
     /// When each allocation was first stored.
@@ -119,6 +121,9 @@ pub(super) struct Facts {
     pub(super) stranded: BTreeSet<Uid>,
     /// Those that may run though the operator has said, or a snapshot suggests, that they do not.
     pub(super) presumed_off: BTreeSet<Uid>,
+    /// The allocations that were stopped for a higher priority, and when that last befell each job.
+    pub(super) preempted: BTreeSet<Uid>,
+    pub(super) preempted_at: BTreeMap<ObjectKey, Duration>,
     pub(super) silences: BTreeMap<NodeName, Silence>,
     orphans: BTreeSet<Uid>,
     placed: BTreeSet<(ObjectKey, NodeName)>,
@@ -127,12 +132,13 @@ pub(super) struct Facts {
 
 impl Facts {
     pub(super) fn happened(&mut self, happening: &Happening, now: Duration) {
-        let slot = match happening {
-            Happening::Crashed(run) => &run.slot,
-            Happening::FailedToStart { slot, .. } | Happening::IsSick(slot) => slot,
+        let workload = match happening {
+            Happening::Crashed(run) => &run.workload,
+            Happening::FailedToStart { workload, .. } | Happening::IsSick(workload) => workload,
             _ => return,
         };
-        self.troubled_at.insert(as_written(&slot.job), now);
+        self.troubled_at.insert(as_written(&Slot::of(workload).job), now);
+        self.troubled.insert(workload.uid());
     }
 
     pub(super) fn written(&mut self, change: &ObjectChange, now: Duration) {
@@ -141,6 +147,11 @@ impl Facts {
                 self.placed
                     .insert((as_written(&one.job_key()), one.spec.node_name.clone()));
                 self.placed_at.entry(one.metadata.uid).or_insert(now);
+            }
+            Object::Allocation(one)
+                if one.spec.stop_reason == StopReason::Preempted && self.preempted.insert(one.metadata.uid) =>
+            {
+                self.preempted_at.insert(as_written(&one.job_key()), now);
             }
             Object::Allocation(one) if one.status.stranded => _ = self.stranded.insert(one.metadata.uid),
             Object::Node(node)

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use orch_api::{Allocation, ConditionType, Job, JobType, Lifecycle, Node, Object, ObjectKey, Phase, Uid};
+use orch_api::{Allocation, ConditionType, Job, JobType, Lifecycle, Node, Object, ObjectKey, Phase, Uid, V0_1};
 
 use super::facts::{Check, Scene};
 use crate::clock::seconds;
 use crate::control_plane::ObjectChange;
-use crate::feature::Feature;
+
 use crate::host::LONGEST_WORK;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{Happening, Run, Slot};
@@ -43,7 +43,7 @@ impl Check for Finished {
             }
             // A poststop task that fails, fails its allocation.
             Happening::Crashed(run) => self.take_back(&run.slot),
-            Happening::FailedToStart { slot, .. } => self.take_back(slot),
+            Happening::FailedToStart { workload, .. } => self.take_back(&Slot::of(workload)),
             _ => {}
         }
         Ok(())
@@ -51,7 +51,19 @@ impl Check for Finished {
 
     fn written(&mut self, change: &ObjectChange, scene: &Scene) -> Verdict {
         match &*change.object {
-            Object::Allocation(one) if change.is_deleted => _ = self.deleted.insert(one.metadata.uid),
+            Object::Allocation(one) if change.is_deleted => {
+                self.deleted.insert(one.metadata.uid);
+                // Until the cluster has this release, a job keeps no record of what has finished.
+                if *scene.world.plane.store.state.cluster_version() == V0_1 {
+                    for work in self
+                        .work
+                        .iter_mut()
+                        .filter(|work| work.first.allocation() == one.metadata.uid)
+                    {
+                        work.is_done = false;
+                    }
+                }
+            }
             Object::Allocation(one) if one.status.phase == Phase::Succeeded => {
                 _ = self.recorded_at.entry(one.metadata.uid).or_insert(scene.now)
             }
@@ -149,11 +161,7 @@ impl Finished {
 
     fn check_start(&self, work: &Work, run: &Run, scene: &Scene) -> Verdict {
         let done = &work.first;
-        if done.slot != run.slot
-            || !work.is_done
-            || scene.world.has(Feature::OlderRelease)
-            || !is_same_work(done, run, scene)
-        {
+        if done.slot != run.slot || !work.is_done || !is_same_work(done, run, scene) {
             return Ok(());
         }
         let causes = &scene.world.causes;

@@ -15,6 +15,7 @@ use super::order::Order;
 use super::readiness::Readiness;
 use super::settled::{JobJudge, check_cluster};
 use super::situations;
+use super::stops::Stops;
 use super::undisturbed::Undisturbed;
 use crate::control_plane::ObjectChange;
 use crate::host::Instance;
@@ -26,6 +27,7 @@ use crate::world::World;
 #[derive(Default)]
 struct Checks {
     undisturbed: Undisturbed,
+    stops: Stops,
     data: Data,
     exclusive: Exclusive,
     changes: Changes,
@@ -39,6 +41,7 @@ impl Checks {
     fn each(&mut self, ask: impl FnMut(&mut dyn Check) -> Verdict) -> Verdict {
         let Self {
             undisturbed,
+            stops,
             data,
             exclusive,
             changes,
@@ -47,10 +50,11 @@ impl Checks {
             readiness,
             cluster,
         } = self;
-        let all: [&mut dyn Check; 8] = [
+        let all: [&mut dyn Check; 9] = [
             exclusive,
             data,
             undisturbed,
+            stops,
             changes,
             finished,
             order,

@@ -11,6 +11,7 @@ mod order;
 mod readiness;
 mod settled;
 mod situations;
+mod stops;
 mod undisturbed;
 
 pub(crate) use self::judge::Judge;

@@ -67,15 +67,18 @@ impl Check for Readiness {
     fn look(&mut self, instances: &[Instance], scene: &Scene) -> Verdict {
         let causes = &scene.world.causes;
         let store = &scene.world.plane.store;
-        // An agent that has taken its leave is given two minutes, whatever becomes of its machine.
-        let is_on_leave = |node: &Node| node.status.agent_stopped && node.liveness() == Liveness::Heard;
-        let is_recovering = !causes.faults_end.is_zero() && scene.now < causes.faults_end + RECOVERING;
-        if is_recovering || store.all::<Node>().any(is_on_leave) {
+        if !causes.blind_until.is_zero() && scene.now < causes.blind_until + RECOVERING {
             self.false_since.clear();
             return Ok(());
         }
+        // The work of an agent that has stopped cleanly is taken to be as it was, for as long as it may stay away.
+        let is_on_leave = |node: &Node| node.status.agent_stopped && node.liveness() == Liveness::Heard;
+        let on_leave = BTreeSet::from_iter(store.all::<Node>().filter(|node| is_on_leave(node)).map(Node::name));
         let mut false_since = BTreeMap::new();
-        for job in store.all::<Job>().filter(|job| says_ready(job)) {
+        for job in store
+            .all::<Job>()
+            .filter(|job| says_ready(job) && !scene.was_on(&job.metadata.key(), &on_leave))
+        {
             let key = job.metadata.key();
             for group in &job.status.groups {
                 let own = instances.iter().filter(|one| one.serves).map(|one| &one.main.run.slot);
@@ -99,9 +102,10 @@ impl Check for Readiness {
 
         for Crashes { last, at, in_a_row } in self.crashes.values().filter(|crashes| crashes.in_a_row > 1) {
             let key = &last.slot.job;
-            // A turn forgives what went before it.
+            // A turn or a restart forgives what went before it.
             let is_fresh = (*at + seconds(1)..*at + seconds(3)).contains(&scene.now)
-                && causes.edited_at(key) + seconds(2) < last.started_at;
+                && causes.edited_at(key) + seconds(2) < last.started_at
+                && !causes.singled_out.contains(&last.allocation());
             let is_wanted = store
                 .get::<Allocation>(&last.workload.assignment.key)
                 .is_some_and(|one| one.is_wanted() && one.spec.restart_grant == 0);
@@ -112,6 +116,7 @@ impl Check for Readiness {
             let is_hidden = is_fresh
                 && is_wanted
                 && !is_left
+                && !on_leave.contains(&last.node)
                 && !last.is_under_older_agent
                 && store.get::<Job>(key).is_some_and(says_ready);
             let can_say = *store.state.cluster_version() == Release::current();

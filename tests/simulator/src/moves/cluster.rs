@@ -122,7 +122,7 @@ pub(super) fn upgrade_agent(world: &mut World, machine: usize) {
         world.tell(format_args!("the agent of machine {machine} is upgraded"));
         world.machines[machine].stop_agent(until, &mut world.plane, &mut world.environment);
         world.machines[machine].host.plan.is_older = false;
-        world.causes.fault(until);
+        world.causes.blind(until);
     }
 }
 
@@ -145,8 +145,7 @@ pub(super) fn use_what_is_new(world: &mut World, key: &ObjectKey, random: &mut R
         .is_ok()
     {
         world.tell(format_args!("{key} is given something that came with this release"));
-        // What an agent must know may move an instance.
-        world.causes.touch(key);
+
         world.causes.edit(key, Edit::Other, world.now());
     }
 }

@@ -154,7 +154,7 @@ pub(super) fn controllers_away(world: &mut World, random: &mut Rng) {
     let now = world.now();
     let until = now + seconds(random.u64(12..30));
     crash_controllers(world, until);
-    world.causes.fault(until);
+    world.causes.blind(until);
     let away = &mut world.causes.controllers_away;
     *away = if away.contains(&now) {
         away.start..until.max(away.end)

@@ -15,7 +15,7 @@ pub(crate) fn play(step: &Step, world: &mut World) -> Verdict {
         .node
         .clone();
     let machine = world.machines.iter().position(|one| {
-        one.host.plan.node == node && !one.host.is_dead() && !world.causes.twins.contains_key(&one.host.number)
+        one.host.plan.node == node && !one.host.is_dead() && !world.causes.twins.contains(&one.host.number)
     });
     match (step.what, machine) {
         (Move::Release, _) => return jobs::release(world, job, random),

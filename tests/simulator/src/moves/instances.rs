@@ -85,7 +85,7 @@ pub(super) fn evict(world: &mut World, job: &ObjectKey, random: &mut Rng) {
             one.metadata.key(),
             one.spec.node_name
         ));
-        world.causes.touch(job);
+        world.causes.singled_out.insert(one.metadata.uid);
         world.causes.has_moves = true;
         world.patch(
             Kind::Allocation,
@@ -103,7 +103,8 @@ pub(super) fn delete_allocation(world: &mut World, job: &ObjectKey, random: &mut
             one.metadata.key(),
             one.spec.node_name
         ));
-        world.causes.disrupt(job, world.now());
+        world.causes.singled_out.insert(one.metadata.uid);
+        world.causes.unpace(job, world.now());
         world.delete(Kind::Allocation, &one.metadata.key());
     }
 }
@@ -114,7 +115,8 @@ pub(super) fn restart_tasks(world: &mut World, job: &ObjectKey, random: &mut Rng
     };
     let now = world.now();
     world.tell(format_args!("the tasks of {} are restarted", one.metadata.key()));
-    world.causes.disrupt(job, now + seconds(3));
+    world.causes.unpace(job, now + seconds(3));
+    world.causes.singled_out.insert(one.metadata.uid);
     world.causes.has_restarted_tasks = true;
     for machine in world.machines.iter_mut().filter(|machine| machine.is_connected(now)) {
         machine.restart_tasks(one.metadata.uid);
@@ -135,9 +137,9 @@ fn choose_folder(world: &World, must_be_local: bool, random: &mut Rng) -> Option
 
 fn disrupt_owner(world: &mut World, volume: &Volume) {
     if let Some((folder, _)) = volume.folder() {
-        world
-            .causes
-            .disrupt(&ObjectKey::new(&volume.metadata.namespace, &folder.job), world.now());
+        let job = ObjectKey::new(&volume.metadata.namespace, &folder.job);
+        world.causes.unpace(&job, world.now());
+        world.causes.uprooted.insert(job);
     }
 }
 
@@ -202,7 +204,7 @@ pub(super) fn recreate_volume(world: &mut World, job: &ObjectKey, random: &mut R
         world.delete(Kind::Volume, volume);
     }
     let at = world.now() + seconds(random.u64(1..10));
-    world.causes.disrupt(job, at);
+    world.causes.unpace(job, at);
     world.causes.edit(job, Edit::Other, world.now());
     let job = job.clone();
     world.later(at, move |world| {

@@ -15,7 +15,7 @@ use crate::history::{NAMES, STAGING};
 use crate::situation::Situation;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{JobPlan, Program, WRONG_CHECK};
-use crate::world::{File, World};
+use crate::world::World;
 
 /// Changes the job's file, and applies it. `change` says what it has done, unless that is nothing.
 fn edit(
@@ -63,7 +63,6 @@ pub(super) fn release(world: &mut World, job: &ObjectKey, random: &mut Rng) -> V
     jobs.sort_by_key(|key| NAMES.iter().position(|name| key.name == *name));
     for key in jobs {
         let serial = world.next_serial();
-        world.causes.touch(&key);
         edit(world, &key, Edit::Other, |spec| Some(mend(spec, serial)))?;
     }
     Ok(())
@@ -110,14 +109,12 @@ fn bad_program(random: &mut Rng) -> Program {
 pub(super) fn break_release(world: &mut World, job: &ObjectKey, random: &mut Rng) -> Verdict {
     let program = bad_program(random);
     let serial = world.next_serial();
-    world.causes.touch(job);
     edit(world, job, Edit::Breaks(program), |spec| {
         Some(spoil(spec, program, serial, random))
     })
 }
 
 pub(super) fn break_check(world: &mut World, job: &ObjectKey) -> Verdict {
-    world.causes.touch(job);
     edit(world, job, Edit::Other, |spec| {
         let checks = &mut spec.groups[0].checks;
         if checks.pop_if(|check| check.name == WRONG_CHECK).is_some() {
@@ -153,7 +150,7 @@ pub(super) fn edit_policies(world: &mut World, job: &ObjectKey, random: &mut Rng
         return Ok(());
     };
     let other = other.groups.remove(0);
-    world.causes.disrupt(job, world.now());
+    world.causes.unpace(job, world.now());
     edit(world, job, Edit::Other, |spec| {
         let group = &mut spec.groups[0];
         let before = json!(group);
@@ -174,7 +171,6 @@ pub(super) fn edit_policies(world: &mut World, job: &ObjectKey, random: &mut Rng
 
 pub(super) fn resize(world: &mut World, job: &ObjectKey, random: &mut Rng) -> Verdict {
     let cpu = Cpu(pick(random, &[250, 500, 1000, 1500]));
-    world.causes.touch(job);
     edit(world, job, Edit::Other, |spec| {
         spec.groups[0].tasks[0].resources.cpu = cpu;
         Some(format!("with {cpu} of CPU"))
@@ -194,10 +190,9 @@ pub(super) fn undo(world: &mut World, job: &ObjectKey) -> Verdict {
                 (old.count, &old.update, &old.constraints) == (new.count, &new.update, &new.constraints)
             });
     file.spec = earlier;
-    world.causes.touch(job);
     world.causes.edit(job, Edit::Other, world.now());
     if !is_same_but_for_tasks {
-        world.causes.disrupt(job, world.now());
+        world.causes.unpace(job, world.now());
     }
     world.tell(format_args!("the last change to {job} is undone"));
     apply_as(world, job, true)
@@ -205,13 +200,8 @@ pub(super) fn undo(world: &mut World, job: &ObjectKey) -> Verdict {
 
 pub(super) fn scale(world: &mut World, job: &ObjectKey, random: &mut Rng) -> Verdict {
     let count = random.u32(0..=4);
-    let Some(File { spec, .. }) = world.files.get(job).filter(|file| !file.spec.r#type.is_per_node()) else {
+    if world.files.get(job).is_none_or(|file| file.spec.r#type.is_per_node()) {
         return Ok(());
-    };
-    let stored = world.plane.store.get::<Job>(job).map(|job| &job.spec);
-    // A larger count is no reason to stop anything.
-    if count < spec.groups[0].count || stored != Some(spec) {
-        world.causes.touch(job);
     }
     world.causes.unpace(job, world.now());
     edit(world, job, Edit::Other, |spec| {
@@ -227,7 +217,7 @@ fn soon(world: &World, random: &mut Rng) -> Duration {
 
 pub(super) fn stop_and_start(world: &mut World, job: &ObjectKey, random: &mut Rng) -> Verdict {
     let starts_at = soon(world, random);
-    world.causes.disrupt(job, starts_at);
+    world.causes.unpace(job, starts_at);
     let job = job.clone();
     let mut random = random.fork();
     edit(world, &job, Edit::Stops, |spec| {
@@ -254,7 +244,7 @@ pub(super) fn delete_and_apply(world: &mut World, job: &ObjectKey, random: &mut 
     if world.delete(Kind::Job, job) {
         world.tell(format_args!("{job} is deleted"));
         let at = soon(world, random);
-        world.causes.disrupt(job, at);
+        world.causes.unpace(job, at);
         world.causes.edit(job, Edit::Other, world.now());
         let job = job.clone();
         world.later(at, move |world| {
@@ -280,7 +270,6 @@ pub(super) fn run_again(world: &mut World, job: &ObjectKey) {
         .map(|stored| stored.status.controls.run)
     {
         world.tell(format_args!("{job} is run again"));
-        world.causes.touch(job);
         world.causes.edit(job, Edit::Other, world.now());
         steer(world, job, json!({"run": run + 1}));
     }

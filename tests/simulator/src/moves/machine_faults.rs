@@ -88,6 +88,7 @@ pub(super) fn restart_agent(world: &mut World, machine: usize, random: &mut Rng)
     if sort == 3 || !is_steady {
         harm(world, machine, what, until)
     } else {
+        world.causes.blind(until);
         announce(world, machine, what, until)
     }
 }
@@ -162,6 +163,7 @@ pub(super) fn partition(world: &mut World, machine: usize, random: &mut Rng) {
 fn sicken(world: &mut World, machine: usize, what: &str, until: Duration) {
     announce(world, machine, what, until);
     world.causes.sick.insert(node_of(world, machine));
+    world.causes.blind(until);
     world.causes.disrupt_all(until);
 }
 
@@ -213,7 +215,8 @@ pub(super) fn clone_state(world: &mut World, machine: usize, random: &mut Rng) {
     let twin = world.add_machine(original.plan.clone(), folder);
     let until = fault_end(world, random) + seconds(8);
     world.machines[twin].lose_power(world.environment.now);
-    world.causes.twins.insert(twin, world.now());
+    world.causes.twins.insert(twin);
+
     world.causes.forgetful.insert(node_of(world, machine));
     harm(
         world,

@@ -5,7 +5,7 @@ use orch_api::{Kind, Node, NodeName, ObjectKey};
 use serde_json::json;
 
 use crate::agent::Machine;
-use crate::clock::{WallClock, seconds};
+use crate::clock::seconds;
 use crate::feature::pick;
 use crate::host::{DataFolder, HostPlan};
 use crate::workload::ZONE;
@@ -38,10 +38,20 @@ pub(super) fn drain(world: &mut World, node: &NodeName, random: &mut Rng) {
     world
         .causes
         .disrupt_all(deadline.map(|deadline| deadline + seconds(1)).unwrap_or_default());
+    // As orchctl does, by the clock of the server that it reaches.
+    let clock = world.plane.servers[0].clock;
+    if world
+        .plane
+        .servers
+        .iter()
+        .any(|other| other.clock.seconds_ahead != clock.seconds_ahead)
+    {
+        world.causes.has_skewed_deadline |= deadline.is_some();
+    }
     world.patch(
         Kind::Node,
         &key,
-        json!({"spec": {"drain": {"deadline": deadline.map(|at| WallClock::default().at(at))}}}),
+        json!({"spec": {"drain": {"deadline": deadline.map(|at| clock.at(at))}}}),
     );
 }
 

@@ -152,7 +152,7 @@ impl fmt::Display for Run {
 pub(crate) enum Happening {
     Started(Rc<Run>),
     FailedToStart {
-        slot: Slot,
+        workload: Arc<Workload>,
         cause: String,
         is_own_fault: bool,
     },
@@ -164,7 +164,7 @@ pub(crate) enum Happening {
     Succeeded(Rc<Run>),
     Crashed(Rc<Run>),
     /// It fails its checks.
-    IsSick(Slot),
+    IsSick(Arc<Workload>),
     /// The last write of a process to some data.
     Wrote {
         run: Rc<Run>,

@@ -172,24 +172,11 @@ impl<'a> JobJudge<'a> {
     }
 
     fn check_images(&self, case: &Case) -> Result<(), String> {
-        // An agent may lose its records before it has reported an image.
-        let is_lost = |one: &Instance| {
-            let mut own = case
-                .allocations
-                .iter()
-                .filter(|it| it.metadata.uid == one.main.run.allocation());
-            self.scene.world.causes.forgetful.contains(&one.main.run.node) && own.all(|it| it.status.images.is_empty())
-        };
         let current = case.instances.iter().filter(|one| {
-            self.is_current(one, case)
-                && !one.main.run.image.is_empty()
-                && !is_lost(one)
-                && self.is_on_open_node(one, case)
+            self.is_current(one, case) && !one.main.run.image.is_empty() && self.is_on_open_node(one, case)
         });
         let images = BTreeSet::from_iter(current.map(|one| &one.main.run.image));
-        expect(images.len() <= 1 || self.scene.world.has(Feature::OlderRelease), || {
-            format!("runs {} different images", images.len())
-        })
+        expect(images.len() <= 1, || format!("runs {} different images", images.len()))
     }
 
     fn is_current(&self, one: &Instance, Case { job, group, .. }: &Case) -> bool {

@@ -125,7 +125,7 @@ fn check_node(node: &Node, scene: &Scene) -> Result<(), String> {
     // A service may have nowhere to go, batch work may wait for an input, and a plugin for its volumes.
     let is_held = |one: &&Allocation| {
         // A deadline that was set by another clock than the controller's may be an hour off.
-        (drain.deadline.is_none() || scene.world.causes.has_clock_stepped)
+        (drain.deadline.is_none() || scene.world.causes.has_skewed_deadline || scene.may_have_lost_time())
             && (one.spec.eviction.is_some()
                 || one.status.phase == Phase::Pending
                 || scene.facts.troubled_at.contains_key(&as_written(&one.job_key())))

@@ -1,0 +1,208 @@
+//! No task is stopped without a cause that concerns its own instance.
+
+use std::collections::BTreeSet;
+
+use orch_api::{
+    Allocation, ChangeAction, Group, Job, Kind, Object, ObjectKey, Overlap, Phase, RolloutState, Task, Text, Uid,
+};
+use serde_json::json;
+
+use super::facts::{Check, Scene, StoredVersion};
+use crate::control_plane::ObjectChange;
+use crate::violation::{Invariant, Verdict};
+use crate::workload::{Happening, NEW, Run, as_written, restarts_for_peers};
+
+#[derive(Default)]
+pub(super) struct Stops {
+    /// By job, group and generation. That each had a cause is checked when it fails.
+    failed_rollouts: BTreeSet<(Uid, Text, u64)>,
+}
+
+impl Check for Stops {
+    fn written(&mut self, change: &ObjectChange, _: &Scene) -> Verdict {
+        if let Object::Job(job) = &*change.object {
+            for group in &job.status.groups {
+                let failed = group
+                    .rollout
+                    .iter()
+                    .filter(|one| matches!(one.state, RolloutState::Failed | RolloutState::Reverted));
+                self.failed_rollouts
+                    .extend(failed.map(|one| (job.metadata.uid, group.name.clone(), one.version)));
+            }
+        }
+        Ok(())
+    }
+
+    fn happened(&mut self, happening: &Happening, scene: &Scene) -> Verdict {
+        let Happening::AskedToStop(run) = happening else {
+            return Ok(());
+        };
+        let has_cause = !run.is_main()
+            || is_overruled(run, scene)
+            || self.has_failed(run, scene)
+            || must_give_way(run, scene)
+            || follows_its_policy(run, scene)
+            || is_rolled_back(run, scene);
+        Invariant::NoTaskStopsWithoutCause
+            .require(has_cause, || format!("{run} is stopped, and nothing calls for that"))
+    }
+}
+
+impl Stops {
+    fn has_failed(&self, run: &Run, scene: &Scene) -> bool {
+        let is_of_failed_rollout = scene.facts.version_run_by(run).is_some_and(|own| {
+            let mut failed = self.failed_rollouts.iter();
+            failed.any(|(job, group, version)| {
+                *job == own.id.job && *group == run.slot.group && *version >= own.id.generation
+            })
+        });
+        is_of_failed_rollout
+            || scene.facts.troubled.contains(&run.allocation())
+            || scene.facts.stranded.contains(&run.allocation())
+    }
+}
+
+/// Whether an earlier snapshot may have another idea of it.
+fn is_rolled_back(run: &Run, scene: &Scene) -> bool {
+    let world = scene.world;
+    world.plane.store.has_lost_writes
+        && (world
+            .plane
+            .store
+            .get::<Allocation>(&run.workload.assignment.key)
+            .is_none()
+            || world.causes.edits.contains_key(&as_written(&run.slot.job)))
+}
+
+/// To other work, or to the state of its node.
+fn must_give_way(run: &Run, scene: &Scene) -> bool {
+    let causes = &scene.world.causes;
+    let job = as_written(&run.slot.job);
+    (scene.facts.preempted.contains(&run.allocation())
+        && scene.may_be_preempted(&job)
+        && run.spec().csi_plugin.is_none())
+        || causes.drained.contains(&run.node)
+        || causes.harmed.contains(&run.node)
+        || (causes.relabelled.contains(&run.node) && run.workload.job_type().is_per_node())
+        || is_spare(run, scene)
+}
+
+/// The allocations of its slot that are no later than its own.
+fn predecessors<'a>(run: &'a Run, scene: &Scene<'a>) -> impl Iterator<Item = &'a Allocation> {
+    let spec = &run.workload.assignment.spec;
+    scene.world.plane.store.all::<Allocation>().filter(move |one| {
+        one.job_key() == run.slot.job
+            && (&one.spec.group, one.spec.index) == (&spec.group, spec.index)
+            && (run.slot.node.is_empty() || one.spec.node_name == run.node)
+            && one.metadata.uid != run.allocation()
+            && one.spec.sequence <= spec.sequence
+    })
+}
+
+/// Whether another goes on in its slot, or has done the work, so that nothing is lost with it.
+fn is_spare(run: &Run, scene: &Scene) -> bool {
+    predecessors(run, scene).any(|one| match one.status.phase {
+        Phase::Pending | Phase::Running => one.is_wanted() || scene.world.causes.harmed.contains(&one.spec.node_name),
+        Phase::Succeeded => {
+            one.spec.run == run.workload.assignment.spec.run
+                && one.spec.job_version == run.workload.assignment.spec.job_version
+        }
+        _ => false,
+    })
+}
+
+/// Whether the operator has asked for something else than this run.
+fn is_overruled(run: &Run, scene: &Scene) -> bool {
+    let causes = &scene.world.causes;
+    let Some(own) = scene.facts.version_run_by(run) else {
+        return false;
+    };
+    let stored = scene.world.plane.store.get::<Job>(&run.slot.job);
+    let Some(job) = stored.filter(|job| job.metadata.uid == own.id.job) else {
+        return true;
+    };
+    let mut since = Vec::from_iter(
+        scene
+            .facts
+            .versions_of(own.id.job, &run.slot.group)
+            .filter(|(version, _)| version.id.generation >= own.id.generation),
+    );
+    since.sort_by_key(|(version, _)| version.id.generation);
+    let ends_it = |pair: &[(&StoredVersion, Option<&Group>)]| match pair {
+        [(_, Some(old)), (version, Some(new))] => {
+            let is_too_new = run.is_under_older_agent && json!(new).to_string().contains(NEW);
+            // A successor that has yet to take over gives way to that of a later version.
+            let is_overtaken =
+                new.checks != old.checks && predecessors(run, scene).any(|one| !one.status.phase.is_finished());
+            version.spec.stopped || new.count < old.count || needs_new_instance(old, new) || is_too_new || is_overtaken
+        }
+        _ => true,
+    };
+    since.windows(2).any(ends_it)
+        || job.status.controls.run > run.workload.assignment.spec.run
+        || causes.singled_out.contains(&run.allocation())
+        || (causes.uprooted.contains(&as_written(&run.slot.job)) && !run.group().volumes.is_empty())
+}
+
+/// As the manual has it: counts, checks and policies are taken in place.
+fn needs_new_instance(old: &Group, new: &Group) -> bool {
+    let but_for_policies = Group {
+        count: old.count,
+        checks: old.checks.clone(),
+        affinities: old.affinities.clone(),
+        parallelism: old.parallelism,
+        restart: old.restart.clone(),
+        reschedule: old.reschedule.clone(),
+        update: old.update.clone(),
+        ..new.clone()
+    };
+    but_for_policies != *old
+}
+
+/// Whether its job asks for the stop, given what has happened.
+fn follows_its_policy(run: &Run, scene: &Scene) -> bool {
+    let job = as_written(&run.slot.job);
+    let group = run.group();
+    let asks_for_restart = |task: &Task| {
+        task.templates
+            .iter()
+            .any(|one| one.on_change.action == Some(ChangeAction::Restart))
+    };
+    let follows_inputs = !run.workload.job_type().is_batch() || group.tasks.iter().any(asks_for_restart);
+    (follows_inputs && has_old_inputs(run, scene))
+        || restarts_for_peers(group)
+        || (job != run.slot.job && is_launch_called_off(&job, scene))
+        || has_other_image(run, scene)
+        || group
+            .timeout
+            .is_some_and(|timeout| scene.now >= scene.facts.placed_at(run) + timeout.0)
+}
+
+fn has_old_inputs(run: &Run, scene: &Scene) -> bool {
+    let job = as_written(&run.slot.job);
+    let is_latest = |value: &String| {
+        let mut inputs = [Kind::Secret, Kind::ConfigMap]
+            .into_iter()
+            .filter_map(|kind| scene.world.plane.store.input(kind, &job));
+        inputs.any(|(latest, _)| latest == *value)
+    };
+    scene
+        .living()
+        .filter(|one| one.is_beside(run))
+        .any(|one| !one.values.iter().all(is_latest))
+}
+
+fn is_launch_called_off(periodic: &ObjectKey, scene: &Scene) -> bool {
+    let job = scene.world.plane.store.get::<Job>(periodic);
+    scene.world.causes.edits.contains_key(periodic)
+        || job
+            .and_then(|job| job.spec.periodic.as_ref())
+            .is_some_and(|periodic| periodic.overlap == Overlap::Replace)
+}
+
+/// Two nodes have resolved a tag, one before a push and one after it, and one version must be one image.
+fn has_other_image(run: &Run, scene: &Scene) -> bool {
+    let job = scene.world.plane.store.get::<Job>(&run.slot.job);
+    let chosen = job.and_then(|job| job.status.group(&run.slot.group)?.images.last());
+    scene.world.environment.cloud.pushes > 0 && chosen.is_some_and(|chosen| !chosen.references.contains(&run.image))
+}
