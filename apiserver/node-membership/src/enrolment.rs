@@ -35,6 +35,8 @@ pub struct EnrolmentRequest<'a> {
     pub name: &'a str,
     /// With hashes in place of the secret, and of the location's machine and boot.
     pub enrolment: &'a Enrolment,
+    /// The Node whose credential it asks with, unless that is the join token.
+    pub credential_of: Option<Uid>,
     pub probe: Option<&'a AgentProbe>,
 }
 
@@ -162,7 +164,9 @@ impl EnrolmentRequest<'_> {
             // A folder of the first release cannot tell that it is a copy, so its place must.
             locations.is_none() || is_same_place || *provenance != Provenance::Unproven
         } else {
-            is_same_place && *provenance != Provenance::Second && !self.has_lost_name(state, node)
+            // A snapshot from the first release has no place to go by, and may have a secret that the agent has since lost.
+            let is_its_own = node.status.agent_location.is_none() && self.credential_of == Some(node.metadata.uid);
+            (is_same_place || is_its_own) && *provenance != Provenance::Second && !self.has_lost_name(state, node)
         }
     }
 

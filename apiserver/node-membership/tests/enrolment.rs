@@ -30,6 +30,7 @@ struct Bench {
     state: State,
     heartbeats: HeartbeatTracker,
     holder_answers: bool,
+    credential_of: Option<Uid>,
     second: u64,
 }
 
@@ -94,6 +95,7 @@ impl Bench {
             state: State::default(),
             heartbeats,
             holder_answers: false,
+            credential_of: None,
             second: 0,
         };
         bench.set_version("0.2.0");
@@ -151,6 +153,7 @@ impl Bench {
             let request = EnrolmentRequest {
                 name: "a",
                 enrolment,
+                credential_of: self.credential_of,
                 probe: probe.as_ref(),
             };
             match enrolment_step(&self.state, &mut self.heartbeats, &request, Time::default(), now) {
@@ -350,4 +353,25 @@ fn an_agent_that_would_stay_is_not_taken_by_another_cluster() {
         }),
         Outcome::Refused(Reason::NotFound)
     );
+}
+
+#[test]
+fn a_snapshot_without_a_place_and_with_a_lost_secret_knows_the_agent_by_its_credential() {
+    for (credential_of, provenance, outcome) in [
+        (Some(uid(2)), Provenance::Speaking, SameNode),
+        (Some(uid(2)), Provenance::Returning, SameNode),
+        (Some(uid(2)), Provenance::Second, DEPOSED),
+        (Some(uid(7)), Provenance::Speaking, WAITS),
+        (None, Provenance::Speaking, WAITS),
+    ] {
+        let mut bench = Bench::exclusive(Liveness::Heard);
+        bench.edit(|node| node.status.agent_location = None);
+        bench.credential_of = credential_of;
+        let enrolment = Enrolment {
+            secret: "two".into(),
+            provenance,
+            ..first()
+        };
+        assert_eq!(bench.enrol(&enrolment), outcome, "{credential_of:?} {provenance:?}");
+    }
 }

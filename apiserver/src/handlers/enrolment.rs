@@ -46,7 +46,11 @@ pub(crate) async fn enrol(
 ) -> Reply {
     caller.authorize(target.access(Verb::Create)).await?;
     let enrolment = hashed(parse(&body.bytes().await?)?)?;
-    Ok(json(&enroller.enrol(&target.key, &enrolment).await?))
+    let credential_of = match caller.identity() {
+        Identity::Node { uid, .. } => Some(*uid),
+        _ => None,
+    };
+    Ok(json(&enroller.enrol(&target.key, &enrolment, credential_of).await?))
 }
 
 /// Whoever reads a Node must not learn how to pass for its machine.
@@ -73,13 +77,19 @@ fn hashed(mut enrolment: Enrolment) -> Result<Enrolment, Status> {
 }
 
 impl Enroller {
-    async fn enrol(&self, key: &ObjectKey, enrolment: &Enrolment) -> Result<NodeCredential, Status> {
+    async fn enrol(
+        &self,
+        key: &ObjectKey,
+        enrolment: &Enrolment,
+        credential_of: Option<Uid>,
+    ) -> Result<NodeCredential, Status> {
         let mut probe = None;
         for _ in 0..MOST_STEPS {
             self.reader.catch_up().await?;
             let applicant = EnrolmentRequest {
                 name: &key.name,
                 enrolment,
+                credential_of,
                 probe: probe.as_ref(),
             };
             let step = self.heartbeats.enrolment_step(&self.reader.state(), &applicant);

@@ -93,6 +93,7 @@ impl Server {
         let request = EnrolmentRequest {
             name,
             enrolment: &enrolment,
+            credential_of: None,
             probe: None,
         };
         loop {

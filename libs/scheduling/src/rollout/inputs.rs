@@ -19,6 +19,8 @@ pub(crate) struct Inputs {
     pub(crate) may_be_mended: bool,
     /// Acting on this state destroys the evidence for it, so it must be stored first.
     pub(crate) must_be_stored: bool,
+    /// An instance wants a turn. Only that tells of a change from before the cluster's version recorded them.
+    is_awaited: bool,
 }
 
 impl Inputs {
@@ -30,6 +32,7 @@ impl Inputs {
         instances: &mut [Instance],
         context: PlanContext,
     ) -> Self {
+        let is_awaited = instances.iter().any(|one| one.is_live() && one.wants_turn());
         let stored = job.status.group(&group.name);
         let good = good_version(job, &view.versions, group);
         let mut names = group.inputs();
@@ -40,7 +43,10 @@ impl Inputs {
             || context.is_unpaced
             || (names.is_empty() && old.is_none())
         {
-            return Self::default();
+            return Self {
+                is_awaited,
+                ..Self::default()
+            };
         }
         let revisions = Vec::from_iter(view.inputs.iter().filter(|one| names.contains(&one.object())).cloned());
         // Whatever a new job finds, or one that ran before this was recorded, is no change.
@@ -89,6 +95,7 @@ impl Inputs {
             is_new,
             may_be_mended,
             must_be_stored: is_new,
+            is_awaited,
         }
     }
 
@@ -206,9 +213,11 @@ impl Inputs {
     }
 
     pub(crate) fn may_be_bad(&self) -> bool {
-        self.rollout
-            .as_ref()
-            .is_some_and(|rollout| !rollout.unproven.is_empty())
+        self.is_awaited
+            || self
+                .rollout
+                .as_ref()
+                .is_some_and(|rollout| !rollout.unproven.is_empty())
     }
 
     pub(crate) fn has_failed(&self) -> bool {

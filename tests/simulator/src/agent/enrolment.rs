@@ -109,6 +109,12 @@ impl Enroller {
         let request = EnrolmentRequest {
             name: &name,
             enrolment: &enrolment,
+            credential_of: around
+                .host
+                .folder
+                .state
+                .credential
+                .map(|credential| credential.node_uid),
             probe: self.probe.as_ref(),
         };
         let asked = &mut plane.servers[server];

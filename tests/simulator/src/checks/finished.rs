@@ -109,8 +109,13 @@ impl Check for Finished {
                     .store
                     .get::<Node>(&ObjectKey::global(&work.first.node))
                     .is_some();
-                work.is_done &=
-                    is_on_node && is_known_node && !world.causes.edits.contains_key(&work.first.slot.as_written().job);
+                // Only this release's agents tell of work that the cluster has forgotten, and only to a cluster of it.
+                let can_tell = !world.machines[work.first.machine].host.plan.is_older
+                    && *world.plane.store.state.cluster_version() != V0_1;
+                work.is_done &= is_on_node
+                    && is_known_node
+                    && can_tell
+                    && !world.causes.edits.contains_key(&work.first.slot.as_written().job);
             }
         }
     }

@@ -16,21 +16,47 @@ use crate::workload::{Happening, NEW, Run, as_written, restarts_for_peers};
 pub(super) struct Stops {
     /// By job, group and generation. That each had a cause is checked when it fails.
     failed_rollouts: BTreeSet<(Uid, Text, u64)>,
+    /// The allocations that were told to stop while another stood in their slot, so that nothing was lost with them.
+    spare: BTreeSet<Uid>,
+    /// Those that were told so while an earlier one had yet to end.
+    successors: BTreeSet<Uid>,
+    /// Those that ran when a snapshot without them was restored.
+    forgotten: BTreeSet<Uid>,
 }
 
 impl Check for Stops {
-    fn written(&mut self, change: &ObjectChange, _: &Scene) -> Verdict {
-        if let Object::Job(job) = &*change.object {
-            for group in &job.status.groups {
-                let failed = group
-                    .rollout
-                    .iter()
-                    .filter(|one| matches!(one.state, RolloutState::Failed | RolloutState::Reverted));
-                self.failed_rollouts
-                    .extend(failed.map(|one| (job.metadata.uid, group.name.clone(), one.version)));
+    fn written(&mut self, change: &ObjectChange, scene: &Scene) -> Verdict {
+        match &*change.object {
+            Object::Job(job) => {
+                for group in &job.status.groups {
+                    let failed = group
+                        .rollout
+                        .iter()
+                        .filter(|one| matches!(one.state, RolloutState::Failed | RolloutState::Reverted));
+                    self.failed_rollouts
+                        .extend(failed.map(|one| (job.metadata.uid, group.name.clone(), one.version)));
+                }
             }
+            Object::Allocation(one) if !one.is_wanted() && change.before().is_some_and(Allocation::is_wanted) => {
+                for earlier in predecessors(one, scene) {
+                    self.spare
+                        .extend(stands_in(earlier, one, scene).then_some(one.metadata.uid));
+                    self.successors
+                        .extend((!earlier.status.phase.is_finished()).then_some(one.metadata.uid));
+                }
+            }
+            _ => {}
         }
         Ok(())
+    }
+
+    fn restored(&mut self, scene: &Scene) {
+        self.forgotten.extend(
+            scene
+                .living()
+                .filter(|run| !is_stored(run, scene))
+                .map(|run| run.allocation()),
+        );
     }
 
     fn happened(&mut self, happening: &Happening, scene: &Scene) -> Verdict {
@@ -38,11 +64,12 @@ impl Check for Stops {
             return Ok(());
         };
         let has_cause = !run.is_main()
-            || is_overruled(run, scene)
+            || is_overruled(run, self.successors.contains(&run.allocation()), scene)
+            || self.spare.contains(&run.allocation())
             || self.has_failed(run, scene)
             || must_give_way(run, scene)
             || follows_its_policy(run, scene)
-            || is_rolled_back(run, scene);
+            || self.is_rolled_back(run, scene);
         Invariant::NoTaskStopsWithoutCause
             .require(has_cause, || format!("{run} is stopped, and nothing calls for that"))
     }
@@ -60,18 +87,18 @@ impl Stops {
             || scene.facts.troubled.contains(&run.allocation())
             || scene.facts.stranded.contains(&run.allocation())
     }
+
+    /// Whether an earlier snapshot may have another idea of it.
+    fn is_rolled_back(&self, run: &Run, scene: &Scene) -> bool {
+        let was_edited = scene.world.causes.edits.contains_key(&as_written(&run.slot.job));
+        scene.world.plane.store.has_lost_writes
+            && (was_edited || self.forgotten.contains(&run.allocation()) || !is_stored(run, scene))
+    }
 }
 
-/// Whether an earlier snapshot may have another idea of it.
-fn is_rolled_back(run: &Run, scene: &Scene) -> bool {
-    let world = scene.world;
-    world.plane.store.has_lost_writes
-        && (world
-            .plane
-            .store
-            .get::<Allocation>(&run.workload.assignment.key)
-            .is_none()
-            || world.causes.edits.contains_key(&as_written(&run.slot.job)))
+fn is_stored(run: &Run, scene: &Scene) -> bool {
+    let key = &run.workload.assignment.key;
+    scene.world.plane.store.get::<Allocation>(key).is_some()
 }
 
 /// To other work, or to the state of its node.
@@ -84,35 +111,38 @@ fn must_give_way(run: &Run, scene: &Scene) -> bool {
         || causes.drained.contains(&run.node)
         || causes.harmed.contains(&run.node)
         || (causes.relabelled.contains(&run.node) && run.workload.job_type().is_per_node())
-        || is_spare(run, scene)
 }
 
 /// The allocations of its slot that are no later than its own.
-fn predecessors<'a>(run: &'a Run, scene: &Scene<'a>) -> impl Iterator<Item = &'a Allocation> {
-    let spec = &run.workload.assignment.spec;
-    scene.world.plane.store.all::<Allocation>().filter(move |one| {
-        one.job_key() == run.slot.job
-            && (&one.spec.group, one.spec.index) == (&spec.group, spec.index)
-            && (run.slot.node.is_empty() || one.spec.node_name == run.node)
-            && one.metadata.uid != run.allocation()
-            && one.spec.sequence <= spec.sequence
+fn predecessors<'a>(own: &'a Allocation, scene: &Scene<'a>) -> impl Iterator<Item = &'a Allocation> {
+    let store = &scene.world.plane.store;
+    let is_per_node = store
+        .get::<Job>(&own.job_key())
+        .is_some_and(|job| job.spec.r#type.is_per_node());
+    store.all::<Allocation>().filter(move |one| {
+        one.job_key() == own.job_key()
+            && (&one.spec.group, one.spec.index) == (&own.spec.group, own.spec.index)
+            && (!is_per_node || one.spec.node_name == own.spec.node_name)
+            && one.metadata.uid != own.metadata.uid
+            && one.spec.sequence <= own.spec.sequence
     })
 }
 
-/// Whether another goes on in its slot, or has done the work, so that nothing is lost with it.
-fn is_spare(run: &Run, scene: &Scene) -> bool {
-    predecessors(run, scene).any(|one| match one.status.phase {
-        Phase::Pending | Phase::Running => one.is_wanted() || scene.world.causes.harmed.contains(&one.spec.node_name),
-        Phase::Succeeded => {
-            one.spec.run == run.workload.assignment.spec.run
-                && one.spec.job_version == run.workload.assignment.spec.job_version
-        }
+/// Whether the earlier one goes on, has come back with its node, or has done the work.
+fn stands_in(earlier: &Allocation, own: &Allocation, scene: &Scene) -> bool {
+    let Allocation {
+        metadata, spec, status, ..
+    } = earlier;
+    match status.phase {
+        Phase::Pending | Phase::Running => earlier.is_wanted() || scene.world.causes.harmed.contains(&spec.node_name),
+        Phase::Unknown | Phase::Lost => scene.living().any(|run| run.allocation() == metadata.uid),
+        Phase::Succeeded => spec.run == own.spec.run && spec.job_version == own.spec.job_version,
         _ => false,
-    })
+    }
 }
 
 /// Whether the operator has asked for something else than this run.
-fn is_overruled(run: &Run, scene: &Scene) -> bool {
+fn is_overruled(run: &Run, is_successor: bool, scene: &Scene) -> bool {
     let causes = &scene.world.causes;
     let Some(own) = scene.facts.version_run_by(run) else {
         return false;
@@ -132,8 +162,7 @@ fn is_overruled(run: &Run, scene: &Scene) -> bool {
         [(_, Some(old)), (version, Some(new))] => {
             let is_too_new = run.is_under_older_agent && json!(new).to_string().contains(NEW);
             // A successor that has yet to take over gives way to that of a later version.
-            let is_overtaken =
-                new.checks != old.checks && predecessors(run, scene).any(|one| !one.status.phase.is_finished());
+            let is_overtaken = is_successor && new.checks != old.checks;
             version.spec.stopped || new.count < old.count || needs_new_instance(old, new) || is_too_new || is_overtaken
         }
         _ => true,
