@@ -214,8 +214,19 @@ impl Facts {
                 .get::<Node>(&ObjectKey::global(name))
                 .map(|node| node.metadata.uid);
             let is_unheard = self.silences.get(name).is_some_and(|silence| silence.present > TTL / 2);
-            for (record, _) in machine.host.folder.state.records.values() {
-                let Assignment { key, uid, spec, .. } = &record.assignment;
+            let recorded = machine
+                .host
+                .folder
+                .state
+                .records
+                .values()
+                .map(|(record, _)| &record.assignment);
+            let running = machine
+                .host
+                .kernel
+                .living()
+                .map(|process| &process.run.workload.assignment);
+            for Assignment { key, uid, spec, .. } in recorded.chain(running) {
                 let stored = store.get::<Allocation>(key);
                 if Some(stored.map_or(spec.node_uid, |one| one.spec.node_uid)) != node {
                     let was_given_up =

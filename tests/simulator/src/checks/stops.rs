@@ -18,7 +18,7 @@ pub(super) struct Stops {
     failed_rollouts: BTreeSet<(Uid, Text, u64)>,
     /// The allocations that were told to stop while another stood in their slot, so that nothing was lost with them.
     spare: BTreeSet<Uid>,
-    /// Those that were told so while an earlier one had yet to end.
+    /// Those that had yet to take over from another when they were told so, or when their job was edited.
     successors: BTreeSet<Uid>,
     /// Those that ran when a snapshot without them was restored.
     forgotten: BTreeSet<Uid>,
@@ -38,11 +38,20 @@ impl Check for Stops {
                 }
             }
             Object::Allocation(one) if !one.is_wanted() && change.before().is_some_and(Allocation::is_wanted) => {
-                for earlier in predecessors(one, scene) {
-                    self.spare
-                        .extend(stands_in(earlier, one, scene).then_some(one.metadata.uid));
-                    self.successors
-                        .extend((!earlier.status.phase.is_finished()).then_some(one.metadata.uid));
+                if predecessors(one, scene).any(|earlier| stands_in(earlier, one, scene)) {
+                    self.spare.insert(one.metadata.uid);
+                }
+                self.note_successor(one, scene);
+            }
+            Object::JobVersion(version) => {
+                for one in scene
+                    .world
+                    .plane
+                    .store
+                    .all::<Allocation>()
+                    .filter(|one| one.job_key() == version.job_key())
+                {
+                    self.note_successor(one, scene);
                 }
             }
             _ => {}
@@ -76,6 +85,12 @@ impl Check for Stops {
 }
 
 impl Stops {
+    fn note_successor(&mut self, one: &Allocation, scene: &Scene) {
+        if predecessors(one, scene).any(|earlier| !earlier.status.phase.is_finished()) {
+            self.successors.insert(one.metadata.uid);
+        }
+    }
+
     fn has_failed(&self, run: &Run, scene: &Scene) -> bool {
         let is_of_failed_rollout = scene.facts.version_run_by(run).is_some_and(|own| {
             let mut failed = self.failed_rollouts.iter();
@@ -162,7 +177,8 @@ fn is_overruled(run: &Run, is_successor: bool, scene: &Scene) -> bool {
         [(_, Some(old)), (version, Some(new))] => {
             let is_too_new = run.is_under_older_agent && json!(new).to_string().contains(NEW);
             // A successor that has yet to take over gives way to that of a later version.
-            let is_overtaken = is_successor && new.checks != old.checks;
+            let is_overtaken =
+                is_successor && (new.checks != old.checks || new.update.health_check != old.update.health_check);
             version.spec.stopped || new.count < old.count || needs_new_instance(old, new) || is_too_new || is_overtaken
         }
         _ => true,
