@@ -123,7 +123,7 @@ impl Rendering {
     }
 
     pub(super) fn acted(&mut self) {
-        if let Some(inputs) = self.tracker.acted() {
+        if let Some(inputs) = self.tracker.acted(&self.subject.task) {
             let _ = store(&self.subject, inputs);
         }
     }

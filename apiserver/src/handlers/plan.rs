@@ -157,7 +157,7 @@ impl ClusterCopy {
         };
         let mut allocations = Vec::new();
         for mut one in decoded::<Allocation>(&self.allocations) {
-            if !one.status.phase.is_finished() || one.job_key() == key {
+            if !one.status.phase.is_finished() || one.awaits_replacement() || one.job_key() == key {
                 one.spec.job = JobName(disguised(one.job_key()).name);
                 ObjectKey {
                     namespace: one.metadata.namespace,

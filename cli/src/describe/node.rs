@@ -64,7 +64,7 @@ pub(super) fn describe(page: &mut Page, node: &Node, allocations: &[Allocation])
 
     let present = allocations
         .iter()
-        .filter(|one| one.spec.node_uid == node.metadata.uid && one.takes_room());
+        .filter(|one| one.spec.node_uid == node.metadata.uid && !one.status.phase.is_finished());
     let taken = present
         .map(|allocation| allocation.spec.resources)
         .chain(status.strays.iter().map(|stray| stray.resources));

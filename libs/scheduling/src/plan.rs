@@ -88,8 +88,8 @@ impl<'a> PlanBuilder<'a> {
     }
 
     pub(crate) fn preempt(&mut self, job: &Job, preemption: Preemption) {
-        for (id, victim) in preemption.victims {
-            if self.capacity.displace(id, &victim) {
+        for victim in preemption.victims {
+            if self.capacity.displace(&victim) {
                 self.has_displaced = true;
                 self.requeue_within(Duration::ZERO);
             } else {

@@ -35,8 +35,8 @@ pub(crate) struct Causes {
     pub(crate) unpaced_until: BTreeMap<ObjectKey, Duration>,
     /// Likewise for all jobs.
     pub(crate) all_unpaced_until: Duration,
-    /// An instance has been asked to leave its node.
-    pub(crate) has_moves: bool,
+    /// The jobs of which an instance has been evicted.
+    pub(crate) evicted: BTreeSet<ObjectKey>,
     /// As `orchctl restart` does.
     pub(crate) has_restarted_tasks: bool,
 
@@ -47,6 +47,8 @@ pub(crate) struct Causes {
     pub(crate) cordoned: BTreeSet<NodeName>,
     /// Those that have been silent or off, or were deleted, replaced or robbed of their state.
     pub(crate) harmed: BTreeSet<NodeName>,
+    /// When the last such harm to each was over.
+    pub(crate) harmed_until: BTreeMap<NodeName, Duration>,
     /// Those on which starts have been held up.
     pub(crate) sick: BTreeSet<NodeName>,
     /// Those whose agents have lost their records, or have had a twin.
@@ -98,6 +100,8 @@ impl Causes {
 
     pub(crate) fn harm(&mut self, node: &NodeName, until: Duration) {
         self.harmed.insert(node.clone());
+        let known = self.harmed_until.entry(node.clone()).or_default();
+        *known = until.max(*known);
         self.blind(until);
         self.disrupt_all(until);
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use orch_api::{Input, OnChange, Task};
+use orch_api::{ChangeAction, Input, OnChange, Task};
 
 use super::evaluation::{Blocker, InputReader, Rendered, defer_changes, render_all};
 use super::saved::SavedInputs;
@@ -250,12 +250,9 @@ impl InputTracker {
                 self.problem.clone().map(Notice::Stale)
             };
         }
-        let describe = |what: String| {
-            let template = task.templates.iter().find(|template| template.destination == what);
-            InputChange {
-                on_change: template.map(|template| template.on_change.clone()).unwrap_or_default(),
-                what,
-            }
+        let describe = |what: String| InputChange {
+            on_change: on_change_of(task, &what),
+            what,
         };
         Some(Notice::Changed(
             std::mem::take(&mut self.unreported).into_iter().map(describe).collect(),
@@ -263,10 +260,19 @@ impl InputTracker {
     }
 
     /// The actions for all changes told so far are done, or stored. Returns what to store of that. If storing fails, a
-    /// restarted agent at worst repeats an action.
-    pub fn acted(&mut self) -> Option<&SavedInputs> {
-        let saved = self.saved.as_mut().filter(|saved| saved.pending != self.unreported)?;
-        saved.pending.clone_from(&self.unreported);
-        Some(saved)
+    /// restarted agent at worst repeats an action. A restart stays pending until the task starts, as the agent may lose
+    /// its record of it.
+    pub fn acted(&mut self, task: &Task) -> Option<&SavedInputs> {
+        let saved = self.saved.as_mut()?;
+        let is_open = |what: &String| {
+            self.unreported.contains(what) || on_change_of(task, what).action() == ChangeAction::Restart
+        };
+        let done = saved.pending.extract_if(.., |what| !is_open(what)).count();
+        (done > 0).then_some(saved)
     }
+}
+
+fn on_change_of(task: &Task, what: &str) -> OnChange {
+    let template = task.templates.iter().find(|template| template.destination == what);
+    template.map(|template| template.on_change.clone()).unwrap_or_default()
 }

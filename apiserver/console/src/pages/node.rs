@@ -65,8 +65,8 @@ pub(crate) fn page(context: &PageContext, name: &str) -> Result<Page, Status> {
 
 fn reserved(node: &Node, entries: &[Arc<Entry>]) -> Resources {
     let allocations = entries.iter().filter_map(|entry| entry.decoded::<Allocation>());
-    let present = allocations.filter(|it| it.spec.node_uid == node.metadata.uid && it.takes_room());
-    present.map(|allocation| allocation.spec.resources).sum()
+    let unfinished = allocations.filter(|it| it.spec.node_uid == node.metadata.uid && !it.status.phase.is_finished());
+    unfinished.map(|allocation| allocation.spec.resources).sum()
 }
 
 fn buttons(forms: &Forms, Node { metadata, spec, .. }: &Node) -> Markup {

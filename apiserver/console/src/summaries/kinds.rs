@@ -123,7 +123,7 @@ impl Summary for AllocationSummary {
         Self {
             key: allocation.metadata.key(),
             state: State::of_allocation(&allocation),
-            reserved: allocation.takes_room().then_some(allocation.spec.resources),
+            reserved: (!allocation.status.phase.is_finished()).then_some(allocation.spec.resources),
             node_uid: allocation.spec.node_uid,
             job: allocation.spec.job.0,
         }

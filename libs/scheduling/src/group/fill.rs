@@ -42,7 +42,10 @@ impl Reconciler<'_, '_> {
             return;
         }
         let Some(node) = self.choose_node(target, slot, previous) else {
-            if let Some(troubled) = troubled {
+            // A step of this plan may count twice on its node, as the failed instance and as its replacement.
+            if let Some(troubled) = troubled
+                && !self.builder.changes_anything()
+            {
                 self.builder.capacity.give_up_place(troubled.allocation);
             }
             if let Some(old) = previous
@@ -53,7 +56,8 @@ impl Reconciler<'_, '_> {
                     .keep_room(target, slot, old, Preference::SameNode, self.builder);
             }
             // Otherwise each bad change could take down more, as other work takes the room of what has failed.
-            let was_broken = |one: Instance| one.has_died() && (!one.is_good || self.rollout.inputs.may_be_bad());
+            let was_broken =
+                |one: Instance| one.phase().is_finished() && (!one.is_good || self.rollout.inputs.may_be_bad());
             if troubled.is_some_and(was_broken) {
                 self.budget.count_loss();
             }

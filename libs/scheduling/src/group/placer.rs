@@ -11,7 +11,7 @@ use crate::nodes::capacity::Capacity;
 use crate::nodes::state::NodeId;
 use crate::placement::blocked::BlockedPlacement;
 use crate::placement::demand::Demand;
-use crate::placement::explain::ObstacleCounts;
+use crate::placement::explain::{ObstacleCounts, kept_place};
 use crate::placement::picker::Picker;
 use crate::placement::preempt::make_room;
 use crate::plan::PlanBuilder;
@@ -273,6 +273,12 @@ impl<'a> Placer<'a> {
                 ObstacleCounts::of_cluster(demand, builder.capacity).explain(demand),
             )
         };
+        let kept = if reason == WaitReason::Blocked {
+            kept_place(demand, builder.capacity, only)
+        } else {
+            None
+        };
+        let why = why + kept.as_deref().unwrap_or_default();
         summary.blocked(
             reason,
             Unplaced {
@@ -284,7 +290,7 @@ impl<'a> Placer<'a> {
         builder.plan.blocked.push(BlockedPlacement {
             demand: self.demand,
             yielding: self.yielding,
-            is_expecting: expected > 0,
+            is_expecting: expected > 0 || kept.is_some(),
         });
     }
 }

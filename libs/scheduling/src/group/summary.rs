@@ -72,14 +72,16 @@ impl GroupSummary {
             }
         }
         // Nodes that take no work hold nothing up, but the new version must run somewhere.
-        let is_shut_out = summary.status.updated == 0 && slots.iter().all(|(slot, _)| slot.is_frozen);
+        let has_more_to_do =
+            summary.status.updated == 0 || (plan.is_under_way() && summary.status.updated < summary.status.placed);
+        let is_shut_out = has_more_to_do && slots.iter().all(|(slot, _)| slot.is_frozen);
         if is_shut_out && summary.status.placed > 0 && summary.status.desired > 0 {
             let why = "every node is closed or sick, has a taint, or lacks what the new version uses";
             summary.blocked(
                 WaitReason::Blocked,
                 Unplaced {
                     vacant: 0,
-                    successors: summary.status.desired as usize,
+                    successors: summary.status.desired.saturating_sub(summary.status.updated) as usize,
                 },
                 why,
             );

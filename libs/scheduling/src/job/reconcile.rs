@@ -1,8 +1,8 @@
 //! Compares a job with its allocations, and lists the steps between them.
 
 use orch_api::{
-    Allocation, ConditionType, Finished, Group, GroupStatus, Job, JobStatus, JobVersion, Periodic, Phase, StopReason,
-    Uid,
+    Allocation, ConditionType, Finished, Group, GroupStatus, Job, JobStatus, JobVersion, Periodic, Phase,
+    ReplacementState, StopReason, Uid,
 };
 
 use super::status;
@@ -27,8 +27,18 @@ use crate::view::{JobView, PlanContext};
 
 /// Reserves room in `capacity` for what it places. Any of the steps may be left out: the next plan makes up for it.
 pub fn plan(view: &JobView, capacity: &mut Capacity, context: PlanContext, new_uid: &mut dyn FnMut() -> Uid) -> Plan {
+    capacity.forget_lost_places();
     if let Some(job) = view.job {
         capacity.drop_placeholders(&job.metadata.key());
+        // Batch work serves nobody, and other work gets done meanwhile. With data it has nowhere else to go.
+        if job.spec.r#type.is_batch() {
+            for failed in view
+                .wanted()
+                .filter(|one| one.awaits_replacement() && one.spec.folders.is_empty())
+            {
+                capacity.give_up_place(failed);
+            }
+        }
     }
     let mut builder = PlanBuilder::new(capacity, new_uid, context);
     if context.may_record {
@@ -218,7 +228,7 @@ fn give_up_unused_places(view: &JobView, builder: &mut PlanBuilder) {
     if !builder.changes_anything() {
         for failed in view
             .wanted()
-            .filter(|one| one.awaits_replacement() && !one.takes_room())
+            .filter(|one| one.replacement_state() == Some(ReplacementState::Due))
         {
             builder.capacity.give_up_place(failed);
         }

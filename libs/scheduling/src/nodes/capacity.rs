@@ -39,6 +39,10 @@ pub struct Capacity {
     nominations: BTreeMap<ObjectKey, BTreeSet<NodeId>>,
     /// For a job, where room is kept for which successor.
     placeholders: BTreeMap<ObjectKey, Vec<(NodeId, ObjectKey)>>,
+    /// The failed allocations that keep their place.
+    pub(crate) failed: BTreeMap<ObjectKey, NodeId>,
+    /// The nodes on which one has come since the last plan.
+    newly_failed: BTreeSet<NodeId>,
     /// What this round has planned.
     reserved: Vec<(NodeId, ObjectKey)>,
     freed: BTreeSet<NodeId>,
@@ -138,30 +142,40 @@ impl Capacity {
         }
         match new {
             // Only once, as it may have given its place up since.
-            Some(new) if new.awaits_replacement() && !is_same => _ = self.admit(new, Origin::Failed),
+            Some(new) if new.awaits_replacement() && !is_same => {
+                let id = self.admit(new, Origin::Failed);
+                self.failed.insert(new.metadata.key(), id);
+                self.newly_failed.insert(id);
+            }
             Some(new) if !is_over(new) => _ = self.admit(new, Origin::Kept),
             _ => {}
+        }
+    }
+
+    /// That a place was taken or given up is not stored, so a new scheduler must tell it from what is there now.
+    pub(crate) fn forget_lost_places(&mut self) {
+        for id in std::mem::take(&mut self.newly_failed) {
+            for key in self.nodes.state(id).lost_places() {
+                self.release(id, &key);
+            }
         }
     }
 
     /// Frees the place of a failed allocation whose replacement has no use for it. That of a closed node is of no use to
     /// others either, and may be wanted when it opens.
     pub(crate) fn give_up_place(&mut self, failed: &Allocation) {
-        if let Some(id) = self.nodes.node_of(failed)
+        let key = failed.metadata.key();
+        if let Some(&id) = self.failed.get(&key)
             && self.nodes.state(id).closed.is_none()
         {
-            self.displace(id, &failed.metadata.key());
+            self.release(id, &key);
         }
     }
 
     /// Frees the place of an allocation, if it has failed. Returns whether it has.
-    pub(crate) fn displace(&mut self, id: NodeId, key: &ObjectKey) -> bool {
-        let entry = self.nodes.state(id).allocations.get(key);
-        let has_failed = entry.is_some_and(|entry| entry.origin == Origin::Failed);
-        if has_failed {
-            self.release(id, key);
-        }
-        has_failed
+    pub(crate) fn displace(&mut self, key: &ObjectKey) -> bool {
+        let id = self.failed.get(key).copied();
+        id.inspect(|id| self.release(*id, key)).is_some()
     }
 
     /// Call before each round of plans, once every stored change has been given. It frees what earlier plans
@@ -260,6 +274,7 @@ impl Capacity {
         let Some(entry) = self.nodes.resize(id, |state| state.release(key)) else {
             return;
         };
+        self.failed.remove(key);
         self.volumes.release(key, &entry);
         self.jobs
             .remove_allocation(&ObjectKey::new(&key.namespace, &entry.job), id);

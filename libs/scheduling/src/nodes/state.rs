@@ -154,6 +154,28 @@ impl NodeState {
         self.total - (self.used - released)
     }
 
+    /// The failed allocations whose room has gone to other work.
+    pub(crate) fn lost_places(&self) -> Vec<ObjectKey> {
+        let staying = self
+            .allocations
+            .values()
+            .filter(|entry| entry.origin == Origin::Kept && !entry.is_stopping);
+        let mut free = self.total - staying.map(|entry| entry.resources).sum();
+        let mut lost = Vec::new();
+        for (key, entry) in self
+            .allocations
+            .iter()
+            .filter(|(_, entry)| entry.origin == Origin::Failed)
+        {
+            if entry.resources.fits_in(free) {
+                free = free - entry.resources;
+            } else {
+                lost.push(key.clone());
+            }
+        }
+        lost
+    }
+
     pub(crate) fn admit(&mut self, allocation: &Allocation, origin: Origin) {
         let spec = &allocation.spec;
         self.used = self.used + spec.resources;

@@ -9,7 +9,7 @@ use super::demand::Demand;
 use crate::nodes::capacity::Capacity;
 use crate::nodes::fit::Position;
 use crate::nodes::obstacle::Obstacle;
-use crate::nodes::state::NodeState;
+use crate::nodes::state::{NodeId, NodeState};
 
 #[derive(Default)]
 struct Count {
@@ -130,6 +130,21 @@ impl ObstacleCounts {
             phrases.join(", ")
         }
     }
+}
+
+/// What to add to an explanation if a node that looks free would do, but for a failed allocation. `only` names the
+/// nodes of a job that runs on each.
+pub(crate) fn kept_place(demand: &Demand, capacity: &Capacity, only: Option<&[NodeId]>) -> Option<String> {
+    capacity.failed.iter().find_map(|(key, id)| {
+        let state = capacity.nodes.state(*id);
+        let is_in_the_way = only.is_none_or(|only| only.contains(id)) && demand.fits(state, Some(key));
+        is_in_the_way.then(|| {
+            format!(
+                "; {key} has failed, and keeps its place on {} until it is replaced",
+                state.node.name()
+            )
+        })
+    })
 }
 
 struct Verb {

@@ -40,7 +40,7 @@ pub(crate) struct Preemption {
     /// For how many instances there will be room once the victims, and what was stopping anyway, have ended.
     pub(crate) instances: usize,
     pub(crate) nodes: BTreeSet<NodeId>,
-    pub(crate) victims: Vec<(NodeId, ObjectKey)>,
+    pub(crate) victims: Vec<ObjectKey>,
 }
 
 /// What has been settled for one node so far.
@@ -83,7 +83,7 @@ pub(crate) fn make_room(demand: &Demand, capacity: &Capacity, instances: usize, 
     {
         preemption.instances += 1;
         preemption.nodes.insert(id);
-        preemption.victims.extend(chosen.iter().map(|key| (id, (*key).clone())));
+        preemption.victims.extend(chosen.iter().map(|key| (*key).clone()));
         let claim = claims.entry(id).or_default();
         claim.taken = claim.taken + demand.need;
         claim.victims.extend(chosen);

@@ -25,8 +25,15 @@ fn it_is_kept_for_the_replacement() {
             harness.keeps_crashing = keeps_crashing;
             assert_eq!(harness.report(0, Phase::Failed, None), "");
             assert_eq!(harness.report(0, Phase::Failed, WAITING), "");
+            assert!(
+                harness
+                    .ready("a")
+                    .message
+                    .ends_with("keeps its place on n0 until it is replaced")
+            );
             assert_eq!(harness.report(0, Phase::Failed, DUE), "stop#0 0@n0");
             assert_eq!(last_job(&harness), "j");
+            assert!(!harness.ready("a").message.contains("keeps its place"));
         }
     }
 }
@@ -100,4 +107,46 @@ fn a_higher_priority_takes_it_before_it_stops_anything_and_leaves_its_attempts()
     assert!(harness.allocations.iter().all(Allocation::is_wanted));
     assert_eq!(harness.report(1, Phase::Failed, DUE), "");
     assert_eq!(harness.ready("j").reason, "Blocked");
+}
+
+#[test]
+fn a_new_scheduler_does_not_count_a_place_that_was_taken() {
+    let mut harness = Harness::new(&[5], 1).with(|group| group.tasks[0].resources.cpu = cores(3).cpu);
+    let add = |harness: &mut Harness, name: &str, priority: u8, size: u64| {
+        let mut other = job(name, 1);
+        other.spec.priority = priority;
+        other.spec.groups[0].tasks[0].resources.cpu = cores(size).cpu;
+        harness.apply(other);
+        harness.settle()
+    };
+    add(&mut harness, "low", 10, 1);
+    harness.run();
+    harness.report(0, Phase::Failed, WAITING);
+    assert_eq!(add(&mut harness, "high", 90, 3), "0@n0");
+    harness.keeps_crashing = true;
+    assert_eq!(add(&mut harness, "middle", 20, 1), "0@n0");
+}
+
+#[test]
+fn siblings_that_are_due_together_both_get_theirs() {
+    let mut harness = Harness::new(&[2], 2).running();
+    harness.apply(job("a", 1));
+    harness.run();
+    for position in 0..2 {
+        harness.change(position, |one| {
+            one.status.phase = Phase::Failed;
+            one.status.replacement = DUE.map(|state| Replacement {
+                state,
+                due_at: None,
+                attempt: 1,
+            });
+        });
+    }
+    assert_eq!(harness.settle(), "stop#0 0@n0 stop#1 1@n0");
+}
+
+#[test]
+fn batch_work_without_data_keeps_none() {
+    let mut harness = Harness::new(&[1], 2).of_type(JobType::Batch).running();
+    assert_eq!(harness.report(0, Phase::Failed, WAITING), "1@n0");
 }

@@ -232,7 +232,7 @@ impl Following {
         events.extend(self.agenda.take_due_report(now));
         if self.agenda.is_idle() && self.tracker.is_idle() {
             if self.agenda.take_acted_changes()
-                && let Some(inputs) = self.tracker.acted()
+                && let Some(inputs) = self.tracker.acted(workload.task(self.task))
             {
                 let _ = store(inputs, workload, self.task, around.host, now);
             }

@@ -80,7 +80,7 @@ impl Check for Changes {
                     .group(&group.name)
                     .map(|group| group.update.healthy_deadline.0)
                     .unwrap_or_default();
-                let has_cause = scene.facts.troubled_at.contains_key(&key)
+                let has_cause = scene.facts.troubled_at.get(&key) >= Some(began_at)
                     || scene.now + seconds(1) >= *began_at + deadline
                     || scene.was_on(&key, &causes.harmed)
                     || scene.was_on(&key, &causes.sick)
@@ -174,17 +174,10 @@ impl Changes {
         };
         // A job on every node leaves a node that is drained or no longer suits it, and does not wait for a closed one.
         if job.spec.r#type == JobType::System {
-            let is_left = |node: &NodeName| {
-                causes.cordoned.contains(node)
-                    || causes.drained.contains(node)
-                    || causes.relabelled.contains(node)
-                    || scene
-                        .world
-                        .plane
-                        .store
-                        .get::<Node>(&ObjectKey::global(node))
-                        .is_some_and(|node| !node.status.failing_starts.is_empty())
+            let is_closed = |node: &Node| {
+                node.spec.unschedulable || node.spec.drain.is_some() || !node.status.failing_starts.is_empty()
             };
+            let is_left = |node: &NodeName| causes.relabelled.contains(node) || scene.node(node).is_some_and(is_closed);
             guard.instances -= guard.nodes.extract_if(.., is_left).count() as u32;
         }
         let count = |state| {
@@ -199,7 +192,7 @@ impl Changes {
         };
         // A slot that has no attempts left holds up no other.
         guard.given_up = guard.given_up.max(count(ReplacementState::Exhausted));
-        let needed = guard.needed(group, causes.has_moves);
+        let needed = guard.needed(group, scene.has_moves(&key.0));
         let instances = guard.instances;
         self.was_at_limit |= serving == needed && needed > 0;
         Invariant::ChangesArePaced.require(serving >= needed, || {
@@ -226,8 +219,10 @@ impl Changes {
                 .filter(|(at, _)| at >= proven_at)
                 .map(|(_, edit)| *edit),
         );
-        let is_undisturbed =
-            causes.faults_end.is_zero() && !causes.has_moves && !scene.may_be_preempted(&key.0) && !causes.has_cordoned;
+        let is_undisturbed = causes.faults_end.is_zero()
+            && !scene.has_moves(&key.0)
+            && !scene.may_be_preempted(&key.0)
+            && !causes.has_cordoned;
         let shows = match edits[..] {
             [Edit::Breaks(Program::Crashes)] | [Edit::Stops, Edit::Breaks(Program::Crashes)] => group
                 .tasks

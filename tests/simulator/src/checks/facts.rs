@@ -67,6 +67,15 @@ impl<'a> Scene<'a> {
         priorities.values().max() > priorities.get(job)
     }
 
+    /// Whether an instance of the job has been asked to leave its node.
+    pub(super) fn has_moves(self, job: &ObjectKey) -> bool {
+        self.world.causes.evicted.contains(job) || self.was_on(job, &self.world.causes.drained)
+    }
+
+    pub(super) fn node(self, name: &NodeName) -> Option<&'a Node> {
+        self.world.plane.store.get(&ObjectKey::global(name))
+    }
+
     pub(super) fn has_recent_trouble(self) -> bool {
         self.facts.troubled_at.values().any(|at| self.now < *at + RECENTLY)
     }

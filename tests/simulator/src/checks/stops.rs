@@ -1,16 +1,23 @@
 //! No task is stopped without a cause that concerns its own instance.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use orch_api::{
-    Allocation, ChangeAction, Group, Job, Kind, Object, ObjectKey, Overlap, Phase, RolloutState, Task, Text, Uid,
+    Allocation, ChangeAction, Group, Job, Kind, Node, NodeName, Object, ObjectKey, Overlap, Phase, RolloutState,
+    StopReason, Task, Text, Uid,
 };
 use serde_json::json;
 
 use super::facts::{Check, Scene, StoredVersion};
+use super::settled::plainly_fits;
+use crate::clock::seconds;
 use crate::control_plane::ObjectChange;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{Happening, NEW, Run, as_written, restarts_for_peers};
+
+/// A node's harm shows this long after it is over at the latest, unless the control plane has a fault.
+const AFTERMATH: Duration = seconds(10);
 
 #[derive(Default)]
 pub(super) struct Stops {
@@ -22,6 +29,10 @@ pub(super) struct Stops {
     successors: BTreeSet<Uid>,
     /// Those that ran when a snapshot without them was restored.
     forgotten: BTreeSet<Uid>,
+    /// When each node was last seen with a drain.
+    drained_at: BTreeMap<NodeName, Duration>,
+    /// When an allocation last ended, or a node or a job's spec last changed.
+    room_changed_at: Duration,
 }
 
 impl Check for Stops {
@@ -42,8 +53,24 @@ impl Check for Stops {
                     self.spare.insert(one.metadata.uid);
                 }
                 self.note_successor(one, scene);
+                if one.spec.stop_reason == StopReason::Preempted {
+                    return self.check_preemption(one, scene);
+                }
+            }
+            Object::Allocation(one) if one.status.phase.is_finished() || change.is_deleted => {
+                self.room_changed_at = scene.now
+            }
+            Object::Node(node) => {
+                self.room_changed_at = scene.now;
+                if change
+                    .before::<Node>()
+                    .is_some_and(|before| before.spec.drain.is_some())
+                {
+                    self.drained_at.insert(node.name(), scene.now);
+                }
             }
             Object::JobVersion(version) => {
+                self.room_changed_at = scene.now;
                 for one in scene
                     .world
                     .plane
@@ -76,7 +103,7 @@ impl Check for Stops {
             || is_overruled(run, self.successors.contains(&run.allocation()), scene)
             || self.spare.contains(&run.allocation())
             || self.has_failed(run, scene)
-            || must_give_way(run, scene)
+            || self.must_give_way(run, scene)
             || follows_its_policy(run, scene)
             || self.is_rolled_back(run, scene);
         Invariant::NoTaskStopsWithoutCause
@@ -85,6 +112,48 @@ impl Check for Stops {
 }
 
 impl Stops {
+    /// Some instance of a higher priority must have had no room, unless the scheduler may have been behind.
+    fn check_preemption(&self, victim: &Allocation, scene: &Scene) -> Verdict {
+        let store = &scene.world.plane.store;
+        let priority = store.get::<Job>(&victim.job_key()).map(|job| job.spec.priority);
+        let lacks_room = |job: &Job| {
+            job.spec.groups.iter().any(|group| {
+                let fits = |index| {
+                    store
+                        .all::<Node>()
+                        .any(|node| plainly_fits(job, group, index, node, scene))
+                };
+                job.spec.r#type.is_per_node() || !(0..group.count).all(fits)
+            })
+        };
+        let may_be_behind = scene.now < self.room_changed_at.max(scene.world.causes.blind_until) + seconds(1);
+        let has_cause = may_be_behind
+            || store
+                .all::<Job>()
+                .any(|job| Some(job.spec.priority) > priority && lacks_room(job));
+        Invariant::NoTaskStopsWithoutCause.require(has_cause, || {
+            format!(
+                "{} is preempted, and no higher priority lacks room",
+                victim.metadata.key()
+            )
+        })
+    }
+
+    /// To other work, or to the state of its node.
+    fn must_give_way(&self, run: &Run, scene: &Scene) -> bool {
+        let causes = &scene.world.causes;
+        let placed_at = scene.facts.placed_at(run);
+        let is_drained = scene.node(&run.node).is_some_and(|node| node.spec.drain.is_some())
+            || self.drained_at.get(&run.node) >= Some(&placed_at);
+        (scene.facts.preempted.contains(&run.allocation()) && run.spec().csi_plugin.is_none())
+            || is_drained
+            || causes
+                .harmed_until
+                .get(&run.node)
+                .is_some_and(|until| placed_at < *until + AFTERMATH)
+            || (causes.relabelled.contains(&run.node) && run.workload.job_type().is_per_node())
+    }
+
     fn note_successor(&mut self, one: &Allocation, scene: &Scene) {
         if predecessors(one, scene).any(|earlier| !earlier.status.phase.is_finished()) {
             self.successors.insert(one.metadata.uid);
@@ -93,10 +162,14 @@ impl Stops {
 
     fn has_failed(&self, run: &Run, scene: &Scene) -> bool {
         let is_of_failed_rollout = scene.facts.version_run_by(run).is_some_and(|own| {
-            let mut failed = self.failed_rollouts.iter();
-            failed.any(|(job, group, version)| {
-                *job == own.id.job && *group == run.slot.group && *version >= own.id.generation
-            })
+            scene
+                .facts
+                .versions_of(own.id.job, &run.slot.group)
+                .any(|(version, group)| {
+                    let rollout = (own.id.job, run.slot.group.clone(), version.id.generation);
+                    self.failed_rollouts.contains(&rollout)
+                        && group.is_some_and(|group| group.tasks == run.group().tasks)
+                })
         });
         is_of_failed_rollout
             || scene.facts.troubled.contains(&run.allocation())
@@ -114,18 +187,6 @@ impl Stops {
 fn is_stored(run: &Run, scene: &Scene) -> bool {
     let key = &run.workload.assignment.key;
     scene.world.plane.store.get::<Allocation>(key).is_some()
-}
-
-/// To other work, or to the state of its node.
-fn must_give_way(run: &Run, scene: &Scene) -> bool {
-    let causes = &scene.world.causes;
-    let job = as_written(&run.slot.job);
-    (scene.facts.preempted.contains(&run.allocation())
-        && scene.may_be_preempted(&job)
-        && run.spec().csi_plugin.is_none())
-        || causes.drained.contains(&run.node)
-        || causes.harmed.contains(&run.node)
-        || (causes.relabelled.contains(&run.node) && run.workload.job_type().is_per_node())
 }
 
 /// The allocations of its slot that are no later than its own.

@@ -86,7 +86,7 @@ pub(super) fn evict(world: &mut World, job: &ObjectKey, random: &mut Rng) {
             one.spec.node_name
         ));
         world.causes.singled_out.insert(one.metadata.uid);
-        world.causes.has_moves = true;
+        world.causes.evicted.insert(job.clone());
         world.patch(
             Kind::Allocation,
             &one.metadata.key(),

@@ -33,7 +33,7 @@ pub(super) fn drain(world: &mut World, node: &NodeName, random: &mut Rng) {
         limit.map(|limit| format!(" within {limit:?}")).unwrap_or_default()
     ));
     world.causes.drained.insert(node.clone());
-    world.causes.has_moves = true;
+
     // A deadline overrides the policies.
     world
         .causes

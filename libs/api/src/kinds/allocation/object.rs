@@ -98,12 +98,6 @@ impl Allocation {
             && self.replacement_state() != Some(ReplacementState::Exhausted)
     }
 
-    /// Whether its CPU and memory count as taken: until it ends or, if it fails, until its replacement is due.
-    pub fn takes_room(&self) -> bool {
-        !self.status.phase.is_finished()
-            || (self.awaits_replacement() && self.replacement_state() != Some(ReplacementState::Due))
-    }
-
     /// How an instance of this batch group has ended for good, if it has.
     pub fn outcome(&self, group: &Group) -> Option<Outcome> {
         let Self { spec, status, .. } = self;

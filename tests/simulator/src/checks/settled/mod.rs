@@ -8,3 +8,4 @@ mod room;
 
 pub(super) use self::jobs::JobJudge;
 pub(super) use self::nodes::check_cluster;
+pub(super) use self::room::plainly_fits;

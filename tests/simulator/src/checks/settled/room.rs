@@ -1,7 +1,8 @@
 //! A second opinion on whether an instance fits, which errs on the side of no.
 
 use orch_api::{
-    Allocation, ConditionType, Group, Job, JobVersion, Matcher, Node, ObjectKey, Resources, Volume, VolumePhase,
+    Allocation, ConditionType, Group, Job, JobVersion, Matcher, Node, ObjectKey, ReplacementState, Resources, Volume,
+    VolumePhase,
 };
 
 use super::nodes::is_served;
@@ -15,7 +16,7 @@ pub(super) fn is_open(node: &Node) -> bool {
 }
 
 /// Whether the slot of this index plainly fits on the node, in any version that it might be given.
-pub(super) fn plainly_fits(job: &Job, group: &Group, index: u32, node: &Node, scene: &Scene) -> bool {
+pub(in crate::checks) fn plainly_fits(job: &Job, group: &Group, index: u32, node: &Node, scene: &Scene) -> bool {
     let versions = scene
         .world
         .plane
@@ -29,12 +30,20 @@ pub(super) fn plainly_fits(job: &Job, group: &Group, index: u32, node: &Node, sc
         && has_data(job, group, index, node, scene)
 }
 
+/// As the manual has it, for a failed allocation too.
+fn takes_room(one: &Allocation, scene: &Scene) -> bool {
+    let job = scene.world.plane.store.get::<Job>(&one.job_key());
+    let may_keep = !one.spec.folders.is_empty() || job.is_some_and(|job| !job.spec.r#type.is_batch());
+    !one.status.phase.is_finished()
+        || (may_keep && one.awaits_replacement() && one.replacement_state() != Some(ReplacementState::Due))
+}
+
 fn meets_rules(job: &Job, group: &Group, node: &Node, scene: &Scene) -> bool {
     let store = &scene.world.plane.store;
     let here = Vec::from_iter(
         store
             .all::<Allocation>()
-            .filter(|one| one.spec.node_uid == node.metadata.uid && one.takes_room()),
+            .filter(|one| one.spec.node_uid == node.metadata.uid && takes_room(one, scene)),
     );
     let used: Resources = here.iter().map(|one| one.spec.resources).sum();
     let is_apart = group.distinct_nodes || job.spec.r#type.is_per_node();
