@@ -80,7 +80,13 @@ impl Check for Changes {
                     .group(&group.name)
                     .map(|group| group.update.healthy_deadline.0)
                     .unwrap_or_default();
+                let culprit = scene
+                    .world
+                    .plane
+                    .store
+                    .get::<Allocation>(&ObjectKey::new(&key.namespace, &rollout.failed_allocation));
                 let has_cause = scene.facts.troubled_at.get(&key) >= Some(began_at)
+                    || culprit.is_some_and(|one| scene.facts.troubled.contains(&one.metadata.uid))
                     || scene.now + seconds(1) >= *began_at + deadline
                     || scene.was_on(&key, &causes.harmed)
                     || scene.was_on(&key, &causes.sick)
