@@ -31,6 +31,9 @@ pub struct HealthRecord {
     pub(super) reload_time: Duration,
     #[serde(skip)]
     pub(super) healthy_since: Option<Time>,
+    /// Since when a start has waited while the cluster did not answer.
+    #[serde(skip)]
+    pub(super) cut_off_since: Option<Time>,
     /// When it loses its verdict, unless it is ready again by then.
     #[serde(skip)]
     pub(super) relapses_at: Option<Time>,
@@ -51,6 +54,7 @@ impl HealthRecord {
     pub(crate) fn begin(&mut self, now: Time) {
         self.verdict = Health::Starting;
         self.began = now;
+        self.cut_off_since = None;
         self.ready_since = None;
         self.reload_time = Duration::ZERO;
     }
@@ -71,11 +75,23 @@ impl HealthRecord {
         self.began = now;
     }
 
+    /// Leaves the time since the last call out of the deadline, if it was cut off then.
+    pub(crate) fn note_contact(&mut self, is_cut_off: bool, now: Time) {
+        if let Some(since) = std::mem::replace(&mut self.cut_off_since, is_cut_off.then_some(now)) {
+            self.began = self.began + now.since(since);
+        }
+    }
+
     pub(crate) fn times(&mut self) -> impl Iterator<Item = &mut Time> {
-        [&mut self.ready_since, &mut self.healthy_since, &mut self.relapses_at]
-            .into_iter()
-            .flatten()
-            .chain([&mut self.began])
+        [
+            &mut self.ready_since,
+            &mut self.healthy_since,
+            &mut self.relapses_at,
+            &mut self.cut_off_since,
+        ]
+        .into_iter()
+        .flatten()
+        .chain([&mut self.began])
     }
 
     /// A verdict that was earned is lost. One that is still to come just does not come.

@@ -95,6 +95,7 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
     if std::mem::replace(&mut state.was_held_up, predecessor.is_some() || awaits_volumes) {
         state.record.health.begin(now);
     }
+    state.record.health.note_contact(false, now);
     let changes_at = align(state, now);
 
     let obstacle = match (&durability.failure, fetch_failure, predecessor) {
@@ -132,6 +133,11 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         launching: tasks_that(state, |activity| matches!(activity, Activity::Launching { .. })),
         timeout: timeout(state),
     };
+    // What a start waits for may have to come from the API.
+    state
+        .record
+        .health
+        .note_contact(facts.preparing != 0 && !facts.is_acknowledged, now);
     Situation {
         facts,
         report,

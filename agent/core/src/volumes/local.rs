@@ -107,7 +107,10 @@ impl LocalFolder<'_> {
         let moves = self.record.map_or(listed_moves, |record| record.identity.moves);
         let is_here = match self.record {
             None => volume.status.phase == VolumePhase::Pending,
-            Some(FolderRecord { copy: Some(copy), .. }) => copy.is_proven && moves == listed_moves,
+            // Once the volume is Ready, another machine of this name has taken its own copy into use.
+            Some(FolderRecord { copy: Some(copy), .. }) => {
+                copy.is_proven && moves == listed_moves && volume.status.phase == VolumePhase::Creating
+            }
             Some(_) => self.is_whole && moves >= listed_moves,
         };
         let identity = identity_of(volume, moves);

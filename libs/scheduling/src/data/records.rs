@@ -4,6 +4,7 @@
 //! the first allocation that uses it, so no data is ever written that the cluster does not know the node of.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use orch_api::{
     Allocation, AllocationSpec, Bug, Folder, FolderUse, Group, Job, JobName, NodeName, ObjectKey, ObjectMeta, Volume,
@@ -113,10 +114,15 @@ pub(crate) fn new_record(
     named_record(ObjectKey::new(&owner.namespace, &name), folder, builder.capacity)
 }
 
-/// Under that name if it is free, and otherwise with an ending.
+/// Under that name if it is free, and otherwise with an ending. Two launches that are planned at once choose the same,
+/// so that only one of them makes the record.
 pub(crate) fn named_record(mut key: ObjectKey, folder: Folder, capacity: &Capacity) -> Volume {
-    if key.name.len() > LONGEST_NAME || capacity.has_volume(&key) {
-        key.name = format!("{:.LONGEST_NAME$}-{}", key.name, folder.id.short()).into();
+    let wanted = key.name.clone();
+    let mut attempt = 0_u32;
+    while (attempt == 0 && wanted.len() > LONGEST_NAME) || capacity.has_volume(&key) {
+        attempt += 1;
+        let ending = BuildHasherDefault::<DefaultHasher>::new().hash_one((&*wanted, attempt)) as u32;
+        key.name = format!("{wanted:.LONGEST_NAME$}-{ending:08x}").into();
     }
     let mut volume = Volume {
         metadata: ObjectMeta::named(key),

@@ -36,7 +36,7 @@ impl Check for Data {
                 let is_forgotten =
                     store.has_lost_writes && store.get::<Allocation>(&run.workload.assignment.key).is_none();
                 let is_recorded = match usage.key {
-                    DataKey::Local(_) => true,
+                    DataKey::Local(_) => !is_forgotten || scene.world.causes.released.is_empty(),
                     DataKey::Host(_) => *store.state.cluster_version() == Release::current() && !is_forgotten,
                     DataKey::Volume(_) => !is_forgotten,
                 };

@@ -168,7 +168,7 @@ impl Stops {
                 .any(|(version, group)| {
                     let rollout = (own.id.job, run.slot.group.clone(), version.id.generation);
                     self.failed_rollouts.contains(&rollout)
-                        && group.is_some_and(|group| group.tasks == run.group().tasks)
+                        && group.map(|group| &group.tasks) == own.spec.group(&run.slot.group).map(|own| &own.tasks)
                 })
         });
         is_of_failed_rollout
@@ -244,8 +244,12 @@ fn is_overruled(run: &Run, is_successor: bool, scene: &Scene) -> bool {
         }
         _ => true,
     };
+    let spec = &run.workload.assignment.spec;
+    // A slot is filled with the good images until its turn comes to resolve their tags again.
+    let is_on_earlier_images = spec.run > 0 && !spec.images.is_empty();
     since.windows(2).any(ends_it)
-        || job.status.controls.run > run.workload.assignment.spec.run
+        || job.status.controls.run > spec.run
+        || is_on_earlier_images
         || causes.singled_out.contains(&run.allocation())
         || (causes.uprooted.contains(&as_written(&run.slot.job)) && !run.group().volumes.is_empty())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use orch_api::wire::Provenance;
 use orch_api::{
     Allocation, ClaimState, ConditionType, Keyring, Liveness, Node, NodeName, NodePhase, ObjectKey, Phase, Release,
     Volume,
@@ -25,15 +26,18 @@ pub(super) fn machine_of<'a>(node: &str, scene: &Scene<'a>) -> Option<&'a Machin
         .find(|machine| *machine.host.plan.node == *node && !machine.host.is_dead())
 }
 
-/// Whether the Node is of a machine that is dead, and nobody has said so.
+/// Whether the Node is of a machine that is dead, or whose agent has given way to another, and nobody has said so.
 pub(super) fn is_unconfirmed_dead(node: &Node, scene: &Scene) -> bool {
     let is_its = |machine: &Machine| {
-        machine
-            .host
-            .folder
-            .state
+        let state = &machine.host.folder.state;
+        let has_given_way = state
+            .identity
+            .as_ref()
+            .is_some_and(|it| it.provenance == Provenance::Second);
+        state
             .credential
             .is_some_and(|credential| credential.node_uid == node.metadata.uid)
+            && !(has_given_way && scene.world.plane.store.has_lost_writes)
     };
     !node.is_fenced() && !machine_of(&node.metadata.name, scene).is_some_and(is_its)
 }
