@@ -42,8 +42,9 @@ pub struct Report {
 
 impl Report {
     /// A merge patch that replaces every field that a cluster of that version has.
-    pub fn patch(&self, version: &Release) -> Value {
+    pub fn patch(&self, number: u32, version: &Release) -> Value {
         let mut patch = json!({"status": self});
+        patch["status"]["reportNumber"] = number.into();
         for left_out in [
             "crashes",
             "images",

@@ -37,17 +37,24 @@ pub(super) async fn report(table: SharedTable, session: Session) {
             continue;
         }
         let version = table.lock().cluster_version().clone();
-        let transactions = reports.iter().map(|DueReport { uid, key, report }| {
-            vec![
-                Write::new(
-                    Action::PatchStatus,
-                    Kind::Allocation,
-                    key.clone(),
-                    &report.patch(&version),
-                )
-                .if_uid(*uid),
-            ]
-        });
+        let transactions = reports.iter().map(
+            |DueReport {
+                 number,
+                 uid,
+                 key,
+                 report,
+             }| {
+                vec![
+                    Write::new(
+                        Action::PatchStatus,
+                        Kind::Allocation,
+                        key.clone(),
+                        &report.patch(*number, &version),
+                    )
+                    .if_uid(*uid),
+                ]
+            },
+        );
         let batch = Batch {
             fence: None,
             transactions: transactions.collect(),

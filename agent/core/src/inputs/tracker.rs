@@ -276,3 +276,27 @@ fn on_change_of(task: &Task, what: &str) -> OnChange {
     let template = task.templates.iter().find(|template| template.destination == what);
     template.map(|template| template.on_change.clone()).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_restart_stays_pending_on_disk_and_a_signal_does_not() {
+        let signal = json!({"action": "signal", "signal": "SIGHUP"});
+        let templates = json!([{"destination": "a"}, {"destination": "b", "onChange": signal}]);
+        let task: Task = serde_json::from_value(json!({"templates": templates})).unwrap();
+        let mut tracker = InputTracker::new(false);
+        let pending = ["a", "b", ENV_FROM].map(String::from).into();
+        tracker.recall(&task, || {
+            Some(SavedInputs {
+                pending,
+                ..SavedInputs::default()
+            })
+        });
+        assert!(matches!(tracker.take_notice(&task), Some(Notice::Changed(changes)) if changes.len() == 3));
+        assert_eq!(Vec::from_iter(&tracker.acted(&task).unwrap().pending), ["a", ENV_FROM]);
+    }
+}

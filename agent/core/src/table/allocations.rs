@@ -178,6 +178,11 @@ impl AllocationTable {
         let entry = self.entries.get_mut(&uid)?;
         entry.is_unreadable = false;
         entry.assignment.update(&object, cluster_id, self.listed_at);
+        entry.listed_number = object.status.report_number;
+        if entry.listed_number > entry.report_number {
+            entry.report_number = entry.listed_number;
+            entry.sent = None;
+        }
         let listed = Report::from(object.status);
         entry.listed = entry
             .actual

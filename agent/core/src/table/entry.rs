@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use orch_api::{Phase, Stray, Time, Uid};
+use orch_api::{Phase, Release, Stray, Time, Uid, V0_2};
 
 use super::events::Budget;
+use super::views::DueReport;
 use crate::assignment::Assignment;
 use crate::report::Report;
 
@@ -15,6 +16,12 @@ pub(super) struct Entry {
     pub listed: Option<Arc<Report>>,
     /// Its status on this node.
     pub actual: Option<Arc<Report>>,
+    /// The last that was given out to be sent, unless the cluster has shown a later one.
+    pub sent: Option<Arc<Report>>,
+    /// The highest number that it has sent or seen.
+    pub report_number: u32,
+    /// That of `listed`.
+    pub listed_number: u32,
     /// What the cluster last said of it is no order, and is not corrected.
     pub is_unreadable: bool,
     pub has_finished: bool,
@@ -36,6 +43,26 @@ impl Entry {
             (Some(listed), None) => listed.phase == Phase::Pending,
             (None, _) => true,
         }
+    }
+
+    /// None if the cluster shows its status, and no other may be on its way there. A repetition keeps its number, and so
+    /// writes nothing twice.
+    pub(super) fn take_report(&mut self, version: &Release) -> Option<DueReport> {
+        let listed = self.listed.as_ref().filter(|listed| !listed.phase.is_finished())?;
+        let actual = self.actual.clone()?;
+        let is_numbered = *version >= V0_2;
+        if actual.is_shown_by(listed, version) && !(is_numbered && self.listed_number < self.report_number) {
+            return None;
+        }
+        if is_numbered && self.sent.replace(actual.clone()).is_none_or(|sent| sent != actual) {
+            self.report_number = self.report_number.saturating_add(1);
+        }
+        Some(DueReport {
+            number: self.report_number,
+            uid: self.assignment.uid,
+            key: self.assignment.key.clone(),
+            report: actual,
+        })
     }
 
     pub(super) fn stray(&self) -> Stray {

@@ -43,21 +43,13 @@ impl AllocationTable {
     /// Takes up to `limit` statuses that the cluster has wrong. Pass those that were not written to [`Self::touch`].
     pub fn take_reports(&mut self, limit: usize) -> Vec<DueReport> {
         let mut due = Vec::new();
+        let version = self.cluster_version().clone();
         while self.cluster_id.is_some()
             && due.len() < limit
             && let Some(uid) = self.touched.pop_first()
         {
-            if let Some(entry) = self.entries.get(&uid).filter(|entry| !entry.is_unreadable)
-                && let (Some(listed), Some(actual)) = (&entry.listed, &entry.actual)
-                && !actual.is_shown_by(listed, self.cluster_version())
-                && !listed.phase.is_finished()
-            {
-                due.push(DueReport {
-                    uid,
-                    key: entry.assignment.key.clone(),
-                    report: actual.clone(),
-                });
-            }
+            let entry = self.entries.get_mut(&uid).filter(|entry| !entry.is_unreadable);
+            due.extend(entry.and_then(|entry| entry.take_report(&version)));
         }
         due
     }

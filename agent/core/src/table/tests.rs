@@ -352,3 +352,27 @@ fn work_that_a_restore_has_forgotten_is_reported_while_its_poststop_task_runs() 
     table.note_work_is_done(uid(1));
     assert_eq!(table.forgotten_work(Time::default()).len(), 1);
 }
+
+#[test]
+fn a_report_that_may_yet_arrive_is_overtaken_by_one_with_a_higher_number() {
+    let mut table = table();
+    let show = |table: &mut AllocationTable, number| {
+        let mut shown = allocation(1, 11, Desired::Run, Phase::Running);
+        shown.status.report_number = number;
+        let update = Update {
+            cluster_version: orch_api::Release::current(),
+            ..put(shown)
+        };
+        table.apply(update, ours(), Time::default());
+    };
+    let numbers = |table: &mut AllocationTable| Vec::from_iter(table.take_reports(9).iter().map(|due| due.number));
+    show(&mut table, 7);
+    table.publish(uid(1), report(Phase::Pending));
+    assert_eq!(numbers(&mut table), [8]);
+    table.publish(uid(1), report(Phase::Running));
+    assert_eq!(numbers(&mut table), [9], "though the cluster shows it");
+    table.touch([uid(1)]);
+    assert_eq!(numbers(&mut table), [9], "a repetition");
+    show(&mut table, 9);
+    assert!(numbers(&mut table).is_empty());
+}

@@ -36,6 +36,7 @@ pub struct Row<'a> {
 
 /// A status that the cluster has wrong.
 pub struct DueReport {
+    pub number: u32,
     pub uid: Uid,
     pub key: ObjectKey,
     pub report: Arc<Report>,

@@ -229,3 +229,37 @@ fn identity_of(volume: &Volume, moves: u32) -> UnlistedFolder {
         moves,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proven_copy_is_taken_into_use_only_if_no_other_was() {
+        let here = NodeName::from("a");
+        let record = FolderRecord {
+            identity: UnlistedFolder {
+                moves: 1,
+                ..UnlistedFolder::default()
+            },
+            copy: Some(CopyProgress {
+                is_proven: true,
+                ..CopyProgress::default()
+            }),
+            ..FolderRecord::default()
+        };
+        for (phase, is_taken) in [("Creating", true), ("Ready", false)] {
+            let status = json!({"phase": phase, "folder": {"node": "a", "moves": 1}});
+            let volume: Volume =
+                serde_json::from_value(json!({"spec": {"folder": {"node": "a"}}, "status": status})).unwrap();
+            let folder = LocalFolder {
+                here: &here,
+                record: Some(&record),
+                is_whole: false,
+                is_in_use: false,
+                volume: Some(&volume),
+            };
+            assert_eq!(matches!(folder.next_step(), FolderStep::Own(_)), is_taken, "{phase}");
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! What is particular to a write of an Allocation.
 
-use orch_api::{Allocation, Identity, Kind, Node, ObjectKey, Status, StopReason};
+use orch_api::{Allocation, Identity, Kind, Node, ObjectKey, Reason, Status, StopReason};
 use orch_state::State;
 
 use crate::context::Context;
@@ -19,6 +19,14 @@ pub(crate) fn settle(
         let is = &new.status;
         if is.phase.is_in_doubt() || (was.given_up_at, &was.replacement) != (is.given_up_at, &is.replacement) {
             return Err(beyond_report(Kind::Allocation, &new.metadata.name));
+        }
+        if is.report_number < was.report_number {
+            return Err(Status::about(
+                Reason::Conflict,
+                Kind::Allocation,
+                &new.metadata.name,
+                "has a later report",
+            ));
         }
         if was.phase.is_in_doubt()
             && !is.phase.is_finished()

@@ -285,6 +285,23 @@ fn a_node_reports_only_on_its_own_and_only_while_it_is_heard() {
 }
 
 #[test]
+fn a_report_that_was_held_up_does_not_undo_a_later_one() {
+    let mut server = Server::at("0.2.0");
+    let node = server.enrol("a", "one").unwrap();
+    server.allocate("x", &node);
+    for (status, outcome) in [
+        (json!({"ready": true, "reportNumber": 2}), Ok(1)),
+        (json!({"ready": false, "reportNumber": 1}), Err(Reason::Conflict)),
+        (json!({"ready": true, "reportNumber": 2}), Ok(0)),
+        // As an agent that was taken back to the first release reports.
+        (json!({"ready": false}), Ok(1)),
+    ] {
+        let report = write(Action::PatchStatus, Kind::Allocation, "x", json!({"status": status}));
+        assert_eq!(server.send(&node, None, report), outcome, "{status}");
+    }
+}
+
+#[test]
 fn a_node_cannot_fill_an_allocation_until_the_store_refuses_to_stop_it() {
     let mut server = Server::new();
     let node = server.enrol("a", "one").unwrap();

@@ -173,6 +173,7 @@ fn storage_view(node: &Node) -> impl PartialEq {
         spec.fenced_silence,
         status.agent_stopped,
         status.awaiting_report,
+        status.strays.is_empty(),
         &status.storage,
     )
 }

@@ -1,6 +1,8 @@
 //! Finds out where a volume is that came from a snapshot, and so may have moved since.
 
-use orch_api::{Allocation, Attachment, AttachmentState, ClaimState, Liveness, Node, NodeReference, Operation};
+use orch_api::{
+    Allocation, Attachment, AttachmentState, ClaimState, Liveness, Node, NodeReference, Operation, Uid, Volume,
+};
 
 use super::reconciler::VolumeReconciler;
 use super::steps::volume_step;
@@ -68,7 +70,7 @@ impl VolumeReconciler<'_, '_, '_> {
         }
         let mut is_mounted = is_shared;
         let mut unrecorded = Vec::new();
-        for (node, has_it) in suspects {
+        for &(node, has_it) in &suspects {
             let reference = node.reference();
             if self.is_off(&reference) {
                 continue;
@@ -95,11 +97,26 @@ impl VolumeReconciler<'_, '_, '_> {
             }
             is_mounted |= has_it;
         }
+        if !is_mounted && let Some((node, _)) = suspects.iter().find(|(node, _)| self.has_unknown_volume(node)) {
+            return Err(format!(
+                "{} uses a volume that the restored snapshot lacks, which may be the same disk",
+                node.name()
+            ));
+        }
         Ok(if is_mounted {
             Whereabouts::Mounted { unrecorded }
         } else {
             Whereabouts::Nowhere
         })
+    }
+
+    /// Whether a stray there may write to a Volume that was made since the snapshot, perhaps for a disk that was kept.
+    fn has_unknown_volume(&mut self, node: &Node) -> bool {
+        let cache = self.context.cache;
+        let is_known = |uid: &Uid| cache.all::<Volume>().any(|one| one.metadata.uid == *uid);
+        !node.status.strays.is_empty()
+            && !self.is_off(&node.reference())
+            && !node.status.storage.volumes.iter().all(is_known)
     }
 
     /// The specification allows a call without a node id, but some plugins do not.

@@ -131,3 +131,28 @@ pub(crate) fn named_record(mut key: ObjectKey, folder: Folder, capacity: &Capaci
     volume.spec.folder = Some(Box::new(folder));
     volume
 }
+
+#[cfg(test)]
+mod tests {
+    use orch_api::Uid;
+
+    use super::*;
+
+    #[test]
+    fn two_plans_give_the_record_of_one_slot_the_same_free_name() {
+        let mut capacity = Capacity::default();
+        let mut taken = Vec::new();
+        for _ in 0..3 {
+            let [one, other] = [1, 2].map(|number| {
+                let folder = Folder {
+                    id: Uid::from_random_bits(number << 96),
+                    ..Folder::default()
+                };
+                named_record(ObjectKey::new("default", "db.main.data-0"), folder, &capacity)
+            });
+            assert!(one.metadata.name == other.metadata.name && !taken.contains(&one.metadata.name));
+            capacity.set_volume(&one.metadata.key(), Some(&one));
+            taken.push(one.metadata.name);
+        }
+    }
+}

@@ -51,8 +51,6 @@ pub(super) struct Connection {
     session: Option<Session>,
     /// The session goes on meanwhile.
     must_enrol: bool,
-    /// The Node that has been given the labels and taints of the flags.
-    labelled: Option<Uid>,
     beats_at: Duration,
     allocations: Channel,
     /// Those whose reports are on their way.
@@ -72,7 +70,6 @@ impl Connection {
             enroller,
             session: None,
             must_enrol: true,
-            labelled: None,
             beats_at: Duration::ZERO,
             allocations: Channel::default(),
             reported: Vec::new(),
@@ -189,15 +186,7 @@ impl Connection {
         if self.allocations.has_failed(plane, now) {
             around.services.table.touch(self.reported.drain(..));
         }
-        if self.node.has_failed(plane, now)
-            && around
-                .services
-                .table
-                .node()
-                .is_some_and(|node| node.status.agent.is_none())
-        {
-            self.labelled = None;
-        }
+        self.node.has_failed(plane, now);
         self.volumes.has_failed(plane, now);
         let Some(session) = &self.session else { return };
         let node = session.credential.node_uid;
@@ -213,7 +202,7 @@ impl Connection {
                     Action::PatchStatus,
                     Kind::Allocation,
                     due.key,
-                    &due.report.patch(table.cluster_version()),
+                    &due.report.patch(due.number, table.cluster_version()),
                 )
                 .if_uid(due.uid)
             });
@@ -230,7 +219,7 @@ impl Connection {
             }
         }
         if self.node.is_due(now) {
-            self.node.awaited = send(describe_node(&mut self.labelled, around).into_iter().collect());
+            self.node.awaited = send(describe_node(around).into_iter().collect());
         }
     }
 
@@ -254,11 +243,11 @@ impl Connection {
 }
 
 /// The next write that makes the Node true, if it takes one.
-fn describe_node(labelled: &mut Option<Uid>, around: &mut Surroundings) -> Option<Write> {
+fn describe_node(around: &mut Surroundings) -> Option<Write> {
     let node = around.services.table.node()?.clone();
     let plan = &around.host.plan;
     // Taints go first: with its capacity, the node can be given work.
-    if labelled.replace(node.metadata.uid) != Some(node.metadata.uid) && node.status.agent.is_none() {
+    if node.status.agent.is_none() {
         let flags = LabelsAndTaints {
             labels: [(ZONE.into(), plan.zone.into())].into(),
             taints: plan.has_gpu.then(|| GPU.into()).into_iter().collect(),

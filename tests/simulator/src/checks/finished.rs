@@ -108,7 +108,7 @@ impl Check for Finished {
                     .plane
                     .store
                     .get::<Node>(&ObjectKey::global(&work.first.node))
-                    .is_some();
+                    .is_some_and(|node| node.metadata.uid == work.first.workload.assignment.spec.node_uid);
                 // Only this release's agents tell of work that the cluster has forgotten, and only to a cluster of it.
                 let can_tell = !world.machines[work.first.machine].host.plan.is_older
                     && *world.plane.store.state.cluster_version() != V0_1;

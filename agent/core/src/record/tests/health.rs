@@ -42,6 +42,25 @@ fn a_reload_must_outlast_a_round_of_checks_and_then_be_confirmed() {
     }
 }
 
+#[test]
+fn the_time_in_which_a_start_is_cut_off_does_not_count() {
+    let mut group = group(json!([]));
+    group.update.healthy_deadline = Span::seconds(60);
+    let mut health = HealthRecord::default();
+    health.begin(at(0));
+    for (now, is_cut_off, verdict) in [
+        (10, true, Starting),
+        (70, true, Starting),
+        (100, false, Starting),
+        (149, false, Starting),
+        (150, false, Unhealthy),
+    ] {
+        health.note_contact(is_cut_off, at(now));
+        health.observe(condition(false), &group, at(now));
+        assert_eq!(health.verdict, verdict, "{now}");
+    }
+}
+
 fn passing(names: &[&str]) -> HealthRecord {
     HealthRecord {
         passing: names.iter().map(ToString::to_string).collect(),

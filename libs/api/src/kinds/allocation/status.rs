@@ -54,6 +54,10 @@ pub struct AllocationStatus {
     /// The last grant that the node acted on. `health` is `Starting` again in the same report.
     #[serde(skip_serializing_if = "is_default")]
     pub restart_done: u32,
+    /// Counts the node's reports, so that one which was held up on its way cannot undo a later one.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub report_number: u32,
     /// When its silent node was given up, which `disconnect.lostAfter` counts from. A report from the node clears this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub given_up_at: Option<Time>,

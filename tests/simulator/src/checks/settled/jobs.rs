@@ -96,6 +96,7 @@ impl<'a> JobJudge<'a> {
                     .instances
                     .iter()
                     .filter(|one| one.main.run.slot.job == key && one.main.run.slot.group == group.name)
+                    .filter(|one| !self.is_shut_out(one))
                     .collect(),
             };
             self.check_group(&case).map_err(|violation| Violation {
@@ -104,6 +105,13 @@ impl<'a> JobJudge<'a> {
             })?;
         }
         Ok(())
+    }
+
+    /// An agent that waits for its node's name gets no orders, so what it runs is out of the cluster's hands.
+    fn is_shut_out(&self, one: &Instance) -> bool {
+        self.scene
+            .node(&one.main.run.node)
+            .is_some_and(|node| is_unconfirmed_dead(node, self.scene))
     }
 
     fn check_group(&self, case: &Case) -> Result<(), Violation> {
