@@ -25,7 +25,7 @@ pub(super) struct Stops {
     failed_rollouts: BTreeSet<(Uid, Text, u64)>,
     /// The allocations that were told to stop while another stood in their slot, so that nothing was lost with them.
     spare: BTreeSet<Uid>,
-    /// Those that had yet to take over from another when they were told so, or when their job was edited.
+    /// Those that had another beside them, as a successor or a canary has, when they were told so, or when their job was edited.
     successors: BTreeSet<Uid>,
     /// Those that ran when a snapshot without them was restored.
     forgotten: BTreeSet<Uid>,
@@ -49,7 +49,9 @@ impl Check for Stops {
                 }
             }
             Object::Allocation(one) if !one.is_wanted() && change.before().is_some_and(Allocation::is_wanted) => {
-                if predecessors(one, scene).any(|earlier| stands_in(earlier, one, scene)) {
+                if slot_mates(one, scene)
+                    .any(|other| other.spec.sequence <= one.spec.sequence && stands_in(other, one, scene))
+                {
                     self.spare.insert(one.metadata.uid);
                 }
                 self.note_successor(one, scene);
@@ -155,7 +157,7 @@ impl Stops {
     }
 
     fn note_successor(&mut self, one: &Allocation, scene: &Scene) {
-        if predecessors(one, scene).any(|earlier| !earlier.status.phase.is_finished()) {
+        if slot_mates(one, scene).any(|other| !other.status.phase.is_finished()) {
             self.successors.insert(one.metadata.uid);
         }
     }
@@ -189,8 +191,8 @@ fn is_stored(run: &Run, scene: &Scene) -> bool {
     scene.world.plane.store.get::<Allocation>(key).is_some()
 }
 
-/// The allocations of its slot that are no later than its own.
-fn predecessors<'a>(own: &'a Allocation, scene: &Scene<'a>) -> impl Iterator<Item = &'a Allocation> {
+/// The other allocations of its slot.
+fn slot_mates<'a>(own: &'a Allocation, scene: &Scene<'a>) -> impl Iterator<Item = &'a Allocation> {
     let store = &scene.world.plane.store;
     let is_per_node = store
         .get::<Job>(&own.job_key())
@@ -200,7 +202,6 @@ fn predecessors<'a>(own: &'a Allocation, scene: &Scene<'a>) -> impl Iterator<Ite
             && (&one.spec.group, one.spec.index) == (&own.spec.group, own.spec.index)
             && (!is_per_node || one.spec.node_name == own.spec.node_name)
             && one.metadata.uid != own.metadata.uid
-            && one.spec.sequence <= own.spec.sequence
     })
 }
 
