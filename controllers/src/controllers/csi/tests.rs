@@ -261,15 +261,15 @@ fn after_a_restore_a_volume_is_not_taken_from_a_node_whose_plugin_restarts() {
 
 #[test]
 fn after_a_restore_a_volume_waits_for_a_stray_that_may_have_its_disk_under_another_name() {
-    let mut harness = claimed_under(ControllerName::CsiDetach);
-    let mut node = harness.cache.node("m").unwrap().clone();
-    node.status.strays = vec![Stray::default()];
-    node.status.storage.volumes = vec![Uid::from_random_bits(77 << 96)];
-    harness.put(node);
-    restore(&mut harness);
-    assert_eq!(call(&harness), None);
-    edit_node(&mut harness, "m", |storage| storage.volumes.clear());
-    assert_eq!(call(&harness).unwrap().0, Operation::ControllerUnpublishVolume);
+    for (mounts, expected) in [(1, None), (0, Some(Operation::ControllerUnpublishVolume))] {
+        let mut harness = claimed_under(ControllerName::CsiDetach);
+        let mut node = harness.cache.node("m").unwrap().clone();
+        node.status.strays = vec![Stray::default()];
+        node.status.storage.volumes = vec![Uid::from_random_bits(77 << 96); mounts];
+        harness.put(node);
+        restore(&mut harness);
+        assert_eq!(call(&harness).map(|(operation, _)| operation), expected);
+    }
 }
 
 #[test]
