@@ -100,7 +100,8 @@ impl NodeReporter {
         let Some(node) = self.table.lock().node().cloned() else {
             return Ok(false);
         };
-        // Taints go first: with its capacity, the node can be given work. A snapshot may have the Node from before that.
+        // Taints go first: with its capacity, the node can be given work. A snapshot may have the Node from before
+        // that.
         if progress.needs_labels || node.status.agent.is_none() {
             self.labels.apply(session, &node).await?;
             progress.needs_labels = false;

@@ -164,7 +164,8 @@ impl EnrolmentRequest<'_> {
             // A folder of the first release cannot tell that it is a copy, so its place must.
             locations.is_none() || is_same_place || *provenance != Provenance::Unproven
         } else {
-            // A snapshot from the first release has no place to go by, and may have a secret that the agent has since lost.
+            // A snapshot from the first release has no place to go by, and may have a secret that the agent has since
+            // lost.
             let is_its_own = node.status.agent_location.is_none() && self.credential_of == Some(node.metadata.uid);
             (is_same_place || is_its_own) && *provenance != Provenance::Second && !self.has_lost_name(state, node)
         }

@@ -133,11 +133,9 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         launching: tasks_that(state, |activity| matches!(activity, Activity::Launching { .. })),
         timeout: timeout(state),
     };
-    // What a start waits for may have to come from the API.
-    state
-        .record
-        .health
-        .note_contact(facts.preparing != 0 && !facts.is_acknowledged, now);
+    // What a start waits for may have to come from the API. Only a wait with a reason is reported, and so acknowledged.
+    let is_cut_off = facts.preparing != 0 && obstacle.is_some() && !facts.is_acknowledged;
+    state.record.health.note_contact(is_cut_off, now);
     Situation {
         facts,
         report,

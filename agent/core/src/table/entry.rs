@@ -45,8 +45,8 @@ impl Entry {
         }
     }
 
-    /// None if the cluster shows its status, and no other may be on its way there. A repetition keeps its number, and so
-    /// writes nothing twice.
+    /// None if the cluster shows its status, and no other may be on its way there. A repetition keeps its number, and
+    /// so writes nothing twice.
     pub(super) fn take_report(&mut self, version: &Release) -> Option<DueReport> {
         let listed = self.listed.as_ref().filter(|listed| !listed.phase.is_finished())?;
         let actual = self.actual.clone()?;

@@ -161,8 +161,8 @@ impl Capacity {
         }
     }
 
-    /// Frees the place of a failed allocation whose replacement has no use for it. That of a closed node is of no use to
-    /// others either, and may be wanted when it opens.
+    /// Frees the place of a failed allocation whose replacement has no use for it. That of a closed node is of no use
+    /// to others either, and may be wanted when it opens.
     pub(crate) fn give_up_place(&mut self, failed: &Allocation) {
         let key = failed.metadata.key();
         if let Some(&id) = self.failed.get(&key)

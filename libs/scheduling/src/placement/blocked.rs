@@ -15,8 +15,8 @@ pub struct BlockedPlacement {
     pub(crate) demand: Arc<Demand>,
     /// The allocations that would stop first if their successors then fitted.
     pub(crate) yielding: BTreeSet<ObjectKey>,
-    /// It counts on room that is being freed, or names a failed allocation, and must look again even if another job gets
-    /// there first.
+    /// It counts on room that is being freed, or names a failed allocation, and must look again even if another job
+    /// gets there first.
     pub(crate) is_expecting: bool,
 }
 

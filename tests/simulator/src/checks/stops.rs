@@ -25,7 +25,8 @@ pub(super) struct Stops {
     failed_rollouts: BTreeSet<(Uid, Text, u64)>,
     /// The allocations that were told to stop while another stood in their slot, so that nothing was lost with them.
     spare: BTreeSet<Uid>,
-    /// Those that had another beside them, as a successor or a canary has, when they were told so, or when their job was edited.
+    /// Those that had another beside them, as a successor or a canary has, when they were told so, or when their job
+    /// was edited.
     successors: BTreeSet<Uid>,
     /// Those that ran when a snapshot without them was restored.
     forgotten: BTreeSet<Uid>,

@@ -281,7 +281,6 @@ fn the_wait_for_a_csi_volume_does_not_count_against_the_healthy_deadline() {
             GivenVersion("web-1"),
             Fetched(plain()),
             Stored,
-            Acknowledged,
             SecondsPass(3600),
             Prepared(0),
             Launched(0),
