@@ -7,6 +7,7 @@ mod feed;
 mod kubeconfig;
 mod request;
 mod servers;
+mod tunnel;
 
 pub use client::{Client, Config, List};
 pub use error::ClientError;
@@ -14,3 +15,4 @@ pub use feed::{Change, Feed, Update};
 pub use kubeconfig::{Kubeconfig, KubeconfigError};
 pub use request::{Request, Response};
 pub use servers::ServerUrl;
+pub use tunnel::{Tunnel, TunnelError};

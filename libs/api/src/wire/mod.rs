@@ -4,6 +4,7 @@ mod batch;
 mod calls;
 mod enrolment;
 pub mod exec;
+pub mod forward;
 pub mod sign_in;
 mod steering;
 
