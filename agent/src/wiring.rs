@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::allocation::{self, Services};
 use crate::attributes::NodeAttributes;
-use crate::cluster::{CallServer, Connection, Enroller, FeedReader, FlagLabels, NodeReporter};
+use crate::cluster::{CallServer, Connection, Destinations, Enroller, FeedReader, FlagLabels, Forwarder, NodeReporter};
 use crate::data_folder::unusable_state;
 use crate::discovery::Dns;
 use crate::drivers::{Drivers, Setup, Wake};
@@ -258,6 +258,12 @@ fn connection(
         drivers: drivers.clone(),
         folders: services.folders.clone(),
         local_volumes: local_volumes.clone(),
+        forwarder: Forwarder::new(Destinations {
+            table: table.clone(),
+            versions: services.versions.clone(),
+            attributes: services.attributes.clone(),
+            machine: services.machine.clone(),
+        }),
         spawner: spawner.clone(),
     };
     let node_reporter = NodeReporter {

@@ -22,11 +22,7 @@ pub struct Workload {
 
 impl Workload {
     /// None if the version lacks the allocation's group.
-    pub(crate) fn new(
-        machine: &Arc<MachineFacts>,
-        assignment: &Assignment,
-        version: Arc<Version>,
-    ) -> Option<Arc<Self>> {
+    pub fn new(machine: &Arc<MachineFacts>, assignment: &Assignment, version: Arc<Version>) -> Option<Arc<Self>> {
         let group = version
             .spec
             .groups

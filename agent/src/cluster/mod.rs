@@ -11,7 +11,7 @@ mod labels;
 mod node_status;
 mod reports;
 
-pub(crate) use self::calls::CallServer;
+pub(crate) use self::calls::{CallServer, Destinations, Forwarder};
 pub(crate) use self::connection::{Connection, take_leave};
 pub(crate) use self::enrolment::{Enroller, enrolled_name};
 pub(crate) use self::feed::FeedReader;

@@ -13,6 +13,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::forward::Forwarder;
 use super::refusal::refusal;
 use super::reply::Caller;
 use super::{archive, exec, logs, usage};
@@ -42,6 +43,7 @@ pub(crate) struct CallServer {
     pub drivers: Arc<Drivers>,
     pub folders: Arc<Folders>,
     pub local_volumes: Arc<LocalVolumes>,
+    pub forwarder: Forwarder,
     pub spawner: Spawner,
 }
 
@@ -130,6 +132,10 @@ impl CallServer {
                     Err(error) => caller.refuse(&refusal(error)).await,
                 }
             }
+            CallRequest::Forward {
+                allocation,
+                destination,
+            } => self.forwarder.serve(caller, allocation, destination).await,
             CallRequest::Restart { allocation, task } => caller.answer(order(allocation, task, Order::Restart)).await,
             CallRequest::Signal {
                 allocation,

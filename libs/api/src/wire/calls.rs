@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::forward::Destination;
 use crate::{Resources, Signal, Uid, V0_2};
 
 /// One line of `GET nodes/NAME/calls`. Empty lines keep the stream alive.
@@ -17,8 +18,8 @@ pub struct Call {
     pub request: CallRequest,
 }
 
-/// The answer to `Logs` is text, and to `Exec` it is [`exec`](super::exec) frames. To the others it is one JSON
-/// `Result`, whose error is a `Status`.
+/// The answer to `Logs` is text, to `Exec` it is [`exec`](super::exec) frames, and to `Forward` it is
+/// [`forward`](super::forward) frames. To the others it is one JSON `Result`, whose error is a `Status`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum CallRequest {
@@ -58,6 +59,12 @@ pub enum CallRequest {
     /// A local volume is to come here, so the agent must watch its Volumes.
     #[schemars(extend("x-since" = V0_2))]
     Invitation {},
+    /// Opens a TCP connection to the allocation.
+    #[schemars(extend("x-since" = V0_2))]
+    Forward {
+        allocation: Uid,
+        destination: Destination,
+    },
 }
 
 /// What `GET volumes/NAME/archive` gives. The query has `generation`, and `skip` for the entries.
