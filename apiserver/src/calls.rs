@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -41,6 +42,16 @@ impl CallStream {
         Body::from_stream(output.into_data_stream().inspect(move |_| {
             let _dropped_with_the_stream = &input;
         }))
+    }
+}
+
+/// Makes a caller's body the `input` of a stream, until it ends or the caller is revoked.
+pub(crate) async fn pass_on(body: Body, input: mpsc::Sender<Bytes>, revoked: impl Future<Output = Status>) {
+    let mut chunks = pin!(body.into_data_stream().take_until(revoked));
+    while let Some(Ok(chunk)) = chunks.next().await {
+        if input.send(chunk).await.is_err() {
+            break;
+        }
     }
 }
 

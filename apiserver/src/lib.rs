@@ -33,6 +33,7 @@ mod routes;
 mod running;
 mod service;
 mod snapshots;
+mod spdy;
 mod start;
 mod trust;
 mod wiring;

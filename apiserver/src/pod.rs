@@ -1,6 +1,6 @@
 //! An allocation in the shape of a Kubernetes Pod, which is all that `kubectl logs`, `exec` and k9s understand.
 
-use orch_api::{Allocation, Column, Lifecycle, Phase, Task, TaskState, TaskStatus};
+use orch_api::{Allocation, Column, Lifecycle, Phase, Port, Protocol, Task, TaskState, TaskStatus};
 use serde_json::{Value, json};
 
 pub(crate) const COLUMNS: &[Column] = &[
@@ -55,6 +55,7 @@ pub(crate) fn field_selector(selector: &str) -> String {
 pub(crate) struct Pod<'a> {
     pub(crate) allocation: &'a Allocation,
     pub(crate) tasks: &'a [Task],
+    pub(crate) ports: &'a [Port],
 }
 
 impl Pod<'_> {
@@ -100,10 +101,15 @@ impl Pod<'_> {
         // Clients pick the first container when none is named, and that should be a main task.
         let mut tasks: Vec<_> = self.tasks.iter().collect();
         tasks.sort_by_key(|task| task.lifecycle.is_some());
+        let mut containers: Vec<_> = tasks.iter().copied().map(container).collect();
+        // Ports are the group's, and clients look for them in every container.
+        if let Some(first) = containers.first_mut().filter(|_| !self.ports.is_empty()) {
+            first["ports"] = self.container_ports().into();
+        }
         let is_ready = status.ready && status.phase == Phase::Running;
         json!({
             "apiVersion": "v1", "kind": "Pod", "metadata": metadata,
-            "spec": {"nodeName": spec.node_name, "containers": Value::from_iter(tasks.iter().copied().map(container))},
+            "spec": {"nodeName": spec.node_name, "containers": containers},
             "status": {
                 "phase": PHASES.iter().find(|(phase, _)| *phase == status.phase).map(|(_, shown)| shown),
                 "message": status.message,
@@ -111,6 +117,26 @@ impl Pod<'_> {
                 "containerStatuses": Value::from_iter(tasks.iter().map(|task| self.container_status(task))),
             },
         })
+    }
+
+    fn container_ports(&self) -> Vec<Value> {
+        let mut listed = Vec::new();
+        for assigned in &self.allocation.spec.ports {
+            let Some(port) = self.ports.iter().find(|port| port.name == assigned.name) else {
+                continue;
+            };
+            for protocol in port.protocols() {
+                let protocol = match protocol {
+                    Protocol::Tcp => "TCP",
+                    Protocol::Udp => "UDP",
+                };
+                listed.push(json!({
+                    "name": port.name, "protocol": protocol,
+                    "containerPort": port.container_port.unwrap_or(assigned.port), "hostPort": assigned.port,
+                }));
+            }
+        }
+        listed
     }
 
     fn is_ready(&self, task: &TaskStatus) -> bool {
@@ -177,7 +203,8 @@ mod tests {
         assert_eq!(
             Pod {
                 allocation: &allocation,
-                tasks: &tasks
+                tasks: &tasks,
+                ports: &[],
             }
             .cells()[0],
             "2/2"

@@ -65,6 +65,8 @@ routes! {
     Log: GET Part(Kind::Allocation, "log") => calls::log,
     Exec: GET Part(Kind::Allocation, "exec") => calls::exec_over_websocket,
     ExecOverFrames: POST Part(Kind::Allocation, "exec") => calls::exec_over_frames,
+    PortForward: GET Part(Kind::Allocation, "portforward") => calls::forward_over_websocket,
+    PortForwardOverFrames: POST Part(Kind::Allocation, "portforward") => calls::forward_over_frames,
     Restart: POST Part(Kind::Allocation, "restart") => calls::restart,
     Signal: POST Part(Kind::Allocation, "signal") => calls::signal,
     AllocationUsage: GET Part(Kind::Allocation, "usage") => calls::allocation_usage,
@@ -100,10 +102,22 @@ routes! {
 impl Route {
     /// Whether the request may stay open for as long as its caller likes.
     pub(crate) fn is_stream(self) -> bool {
-        use Route::{AnswerCall, Archive, Exec, ExecOverFrames, Feed, ListenForCalls, Log, Watch};
+        use Route::{
+            AnswerCall, Archive, Exec, ExecOverFrames, Feed, ListenForCalls, Log, PortForward, PortForwardOverFrames,
+            Watch,
+        };
         matches!(
             self,
-            Watch | Feed | Log | Archive | Exec | ExecOverFrames | ListenForCalls | AnswerCall
+            Watch
+                | Feed
+                | Log
+                | Archive
+                | Exec
+                | ExecOverFrames
+                | PortForward
+                | PortForwardOverFrames
+                | ListenForCalls
+                | AnswerCall
         )
     }
 }

@@ -140,6 +140,7 @@ impl View {
         Some(Pod {
             allocation,
             tasks: group.map_or(&[], |group| &group.tasks),
+            ports: group.map_or(&[], |group| &group.ports),
         })
     }
 }

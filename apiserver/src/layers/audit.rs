@@ -41,8 +41,9 @@ fn is_logged(route: Route, request: &Request) -> bool {
             .text("resources")
             .contains(Kind::Secret.info().plural);
     }
-    let is_sensitive =
-        |target: &Target| target.kind == Kind::Secret || matches!(route, Route::GetJoinToken | Route::Exec);
+    let is_sensitive = |target: &Target| {
+        target.kind == Kind::Secret || matches!(route, Route::GetJoinToken | Route::Exec | Route::PortForward)
+    };
     route.method() != Method::GET || request.extensions().get().is_none_or(is_sensitive)
 }
 

@@ -1,7 +1,7 @@
 //! Every route, tried by every kind of caller.
 
 use orch_api::wire::{Batch, BatchReply, Write};
-use orch_api::{Cluster as ClusterObject, Job, Kind, ObjectKey, Reason};
+use orch_api::{Cluster as ClusterObject, ControllerName, Job, Kind, ObjectKey, Reason, V0_2};
 use orch_apiserver::{Place, Route};
 use orch_client::{Client, ClientError, Request};
 use serde_json::json;
@@ -55,6 +55,8 @@ const TABLE: &[(Route, &str)] = &[
     (Route::Log, READERS),
     (Route::Exec, WRITERS),
     (Route::ExecOverFrames, WRITERS),
+    (Route::PortForward, WRITERS),
+    (Route::PortForwardOverFrames, WRITERS),
     (Route::Restart, WRITERS),
     (Route::Signal, WRITERS),
     (Route::AllocationUsage, READERS),
@@ -130,6 +132,13 @@ fn every_route_has_a_row() {
 #[tokio::test]
 async fn every_route_lets_in_just_those_in_its_row() {
     let cluster = Cluster::start(Plan::embedded(&["apiserver"])).await;
+    // Some rights come only with the cluster's version, which this controller sets.
+    let _keyring = cluster.spawn_controller(ControllerName::Keyring, "keyring", &[]);
+    until("the cluster has its version", async || {
+        let object: ClusterObject = cluster.admin.get(&ClusterObject::key()).await.unwrap();
+        object.status.version.is_some_and(|version| version >= V0_2)
+    })
+    .await;
     add_namespace(&cluster, "elsewhere").await;
     let from_file = |name| {
         cluster

@@ -170,6 +170,7 @@ fn without_the_right_such_a_job_can_be_stopped_and_deleted_and_no_more() {
         (Kind::Job, "j", "scale"),
         (Kind::Job, "j", "controls"),
         (Kind::Allocation, "n", "exec"),
+        (Kind::Allocation, "n", "portforward"),
         (Kind::Allocation, "n", "signal"),
         (Kind::Allocation, "n", "restart"),
         (Kind::Allocation, "n", "evict"),

@@ -67,7 +67,7 @@ pub(crate) fn check_subresource(state: &State, caller: &Identity, access: Access
             };
             user.require_for(&job, user.needs_of_job(&job), "uses")
         }
-        (Kind::Allocation, "exec" | "signal" | "restart" | "evict") => {
+        (Kind::Allocation, "exec" | "portforward" | "signal" | "restart" | "evict") => {
             let (Some(user), Some(allocation)) = (user(), state.object::<Allocation>(key)) else {
                 return Ok(());
             };

@@ -2,7 +2,7 @@
 //!
 //! Each kind declares who may read and write it. Any subresource but a status is the admin's until a line here opens it.
 
-use orch_api::{Kind, KindInfo, Release, Rule, UserRole, V0_1, Verb};
+use orch_api::{Kind, KindInfo, Release, Rule, UserRole, V0_1, V0_2, Verb};
 
 /// A right beyond what the kinds declare.
 struct Extra {
@@ -45,6 +45,7 @@ const EXTRAS: &[Extra] = &[
     developer(&[Verb::Get, Verb::Create], "allocations/exec", &V0_1),
     developer(&[Verb::Create], "allocations/restart", &V0_1),
     developer(&[Verb::Create], "allocations/signal", &V0_1),
+    developer(&[Verb::Get, Verb::Create], "allocations/portforward", &V0_2),
 ];
 
 pub(crate) fn user_roles(version: &Release) -> [(&'static str, Vec<Rule>); 5] {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::Body;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, stream};
-use orch_api::wire::{CallRequest, exec};
+use orch_api::wire::{CallRequest, exec, forward};
 use orch_api::{Kind, Reason, Status, Uid};
 use orch_backoff::Backoff;
 use orch_client::{ClientError, Request, ServerUrl};
@@ -107,17 +107,21 @@ impl Dialer {
         call: &CallRequest,
         url: ServerUrl,
     ) -> Result<CallStream, ClientError> {
-        let path = format!(
-            "{}/{}?{}",
-            target.kind.path(&target.key),
-            target.subresource,
-            context.query.encoded()
-        );
+        let place = format!("{}/{}", target.kind.path(&target.key), target.subresource);
+        let path = format!("{place}?{}", context.query.encoded());
         let (input, queued) = CallStream::input();
         let request = match call {
             CallRequest::Exec { .. } => Request::post(path)
                 .header("content-type", exec::CONTENT_TYPE)
                 .stream(queued),
+            // The caller's query lacks it if that is kubectl, which names a port for each connection.
+            CallRequest::Forward { destination, .. } => {
+                let (name, value) = destination.parameter();
+                Request::post(place)
+                    .query(name, value)
+                    .header("content-type", forward::CONTENT_TYPE)
+                    .stream(queued)
+            }
             _ if has_effect(call) => Request::post(path),
             _ => Request::get(path),
         };

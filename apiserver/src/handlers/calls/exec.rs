@@ -1,7 +1,7 @@
 //! A command inside a task, for a caller that speaks WebSocket or frames.
 
 use std::convert::Infallible;
-use std::future::{pending, ready};
+use std::future::{Ready, pending, ready};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::IntoResponse;
+use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use hyper::upgrade::OnUpgrade;
 use orch_api::wire::exec::{self, Decoder, Ending, Message};
@@ -20,10 +21,13 @@ use tracing::Instrument;
 use super::dialer::{Callee, Dialer, is_forwarded};
 use super::subject::Subject;
 use super::websocket;
-use crate::calls::CallStream;
+use crate::calls::{CallStream, pass_on};
 use crate::reader::Reader;
 use crate::request::{RequestContext, Target};
 use crate::response::Reply;
+
+/// The later only adds a way to end the input.
+const PROTOCOLS: [&str; 2] = ["v5.channel.k8s.io", "v4.channel.k8s.io"];
 
 pub(crate) async fn over_websocket(
     State(reader): State<Arc<Reader>>,
@@ -33,7 +37,7 @@ pub(crate) async fn over_websocket(
     target: Target,
 ) -> Reply {
     let (node, request) = prepare(&reader, &context, &target).await?;
-    let (response, upgrade) = websocket::accept(&context, upgrade.map(|Extension(upgrade)| upgrade))?;
+    let (response, upgrade) = websocket::accept(&context, upgrade.map(|Extension(upgrade)| upgrade), &PROTOCOLS)?;
     // kubectl hides why an upgrade was refused, so what the node says goes over the socket.
     let serving = async move {
         let Some((socket, mut incoming)) = upgrade.await else {
@@ -42,16 +46,25 @@ pub(crate) async fn over_websocket(
         let (outgoing, queued) = mpsc::channel(1);
         let session = async {
             let outgoing = outgoing;
+            let messages = incoming.by_ref().filter_map(from_websocket);
             match dialer.dial(&context, &target, node, request).await {
-                Ok(call) => relay(call, &mut incoming, outgoing, context.caller.clone().revoked()).await,
+                Ok(call) => relay(call, messages, outgoing, context.caller.clone().revoked()).await,
                 Err(status) => drop(outgoing.send(Ending::Failed(status.message).message()).await),
             }
         };
-        websocket::send_all(socket, queued, session).await;
+        websocket::send_all(socket, queued, to_websocket, session).await;
         websocket::linger(incoming).await;
     };
     tokio::spawn(serving.in_current_span());
     Ok(response)
+}
+
+fn from_websocket(bytes: Bytes) -> Ready<Option<Message>> {
+    ready(bytes.split_first().map(|(channel, data)| Message::new(*channel, data)))
+}
+
+fn to_websocket(Message { channel, data }: Message) -> Bytes {
+    [&[channel], &data[..]].concat().into()
 }
 
 pub(crate) async fn over_frames(
@@ -68,6 +81,7 @@ pub(crate) async fn over_frames(
     let call = dialer.dial(&context, &target, node, request).await?;
     let revoked = context.caller.clone().revoked();
     let output = if is_forwarded(&context) {
+        // The server that the caller is connected to does the counting.
         tokio::spawn(pass_on(body, call.input, revoked));
         call.output
     } else {
@@ -119,16 +133,6 @@ fn messages(body: Body) -> impl Stream<Item = Message> {
         .flat_map(|batch| stream::iter(batch.unwrap_or_default()))
 }
 
-/// For the server that the caller is connected to, which does the counting.
-async fn pass_on(body: Body, input: mpsc::Sender<bytes::Bytes>, revoked: impl Future<Output = Status>) {
-    let mut chunks = pin!(body.into_data_stream().take_until(revoked));
-    while let Some(Ok(chunk)) = chunks.next().await {
-        if input.send(chunk).await.is_err() {
-            break;
-        }
-    }
-}
-
 /// Returns when the command has ended or the caller has gone. Dropping the stream ends the command.
 async fn relay(
     CallStream { output, input }: CallStream,
@@ -147,7 +151,7 @@ async fn relay(
     let _ = outgoing.send(ending.message()).await;
 }
 
-async fn carry_input(incoming: impl Stream<Item = Message>, input: mpsc::Sender<bytes::Bytes>, window: &Semaphore) {
+async fn carry_input(incoming: impl Stream<Item = Message>, input: mpsc::Sender<Bytes>, window: &Semaphore) {
     let mut incoming = pin!(incoming);
     while let Some(message) = incoming.next().await {
         for frame in message.frames() {

@@ -1,15 +1,15 @@
-//! The WebSocket that Kubernetes clients open for exec.
+//! The WebSocket that Kubernetes clients open for exec and port forwarding.
 
 use std::future::ready;
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use futures::stream::{BoxStream, SplitSink};
 use futures::{SinkExt, StreamExt};
 use http::StatusCode;
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
-use orch_api::wire::exec::Message;
 use orch_api::{Reason, Status};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -21,22 +21,21 @@ use tokio_tungstenite::tungstenite::{self, Message as Frame};
 
 use crate::request::RequestContext;
 
-/// The later only adds a way to end the input.
-const PROTOCOLS: [&str; 2] = ["v5.channel.k8s.io", "v4.channel.k8s.io"];
 const LONGEST_MESSAGE: usize = 1 << 20;
-/// While the command ignores its input, the socket is not read. Writing then shows both ends that the other is there.
+/// While the task ignores its input, the socket is not read. Writing then shows both ends that the other is there.
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
 /// How long a caller has to read what is left once the session is over.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
 const CLOSING: Duration = Duration::from_secs(30);
 
 type Writer = SplitSink<WebSocketStream<TokioIo<Upgraded>>, Frame>;
-type Reader = BoxStream<'static, Message>;
+type Reader = BoxStream<'static, Bytes>;
 
 /// The response that accepts the socket, and what gives the socket once that has been sent.
 pub(super) fn accept(
     context: &RequestContext,
     upgrade: Option<OnUpgrade>,
+    protocols: &[&'static str],
 ) -> Result<(Response, impl Future<Output = Option<(Writer, Reader)>> + use<>), Status> {
     let offers = context.headers.get_all("sec-websocket-protocol").iter();
     let offered: Vec<_> = offers
@@ -44,15 +43,15 @@ pub(super) fn accept(
         .flat_map(|list| list.split(','))
         .map(str::trim)
         .collect();
-    let protocol = PROTOCOLS.into_iter().find(|protocol| offered.contains(protocol));
+    let protocol = protocols.iter().copied().find(|protocol| offered.contains(protocol));
     let key = context.header("sec-websocket-key").to_owned();
     let is_websocket = context.header("upgrade").eq_ignore_ascii_case("websocket")
         && context.header("sec-websocket-version") == "13"
         && !key.is_empty();
     let (true, Some(protocol), Some(upgrade)) = (is_websocket, protocol, upgrade) else {
         let message = format!(
-            "exec needs a WebSocket over HTTP/1.1, with the protocol {}",
-            PROTOCOLS.join(" or ")
+            "this needs a WebSocket over HTTP/1.1, with the protocol {}",
+            protocols.join(" or ")
         );
         return Err(Status::new(Reason::BadRequest, message));
     };
@@ -83,24 +82,22 @@ async fn open(upgrade: OnUpgrade) -> Option<(Writer, Reader)> {
     Some((writer, frames.filter_map(|frame| ready(message(frame))).boxed()))
 }
 
-fn message(frame: tungstenite::Result<Frame>) -> Option<Message> {
-    let data = frame
-        .ok()
-        .filter(|frame| frame.is_binary() || frame.is_text())?
-        .into_data();
-    data.split_first().map(|(channel, data)| Message::new(*channel, data))
+fn message(frame: tungstenite::Result<Frame>) -> Option<Bytes> {
+    let frame = frame.ok().filter(|frame| frame.is_binary() || frame.is_text());
+    frame.map(Frame::into_data)
 }
 
 /// Runs `session`, and sends what it queues. If the socket fails, the session is dropped.
-pub(super) async fn send_all(
+pub(super) async fn send_all<Message>(
     mut writer: Writer,
     mut queued: mpsc::Receiver<Message>,
+    encode: fn(Message) -> Bytes,
     session: impl Future<Output = ()>,
 ) {
     let sending = async {
         loop {
             let frame = match timeout(KEEP_ALIVE, queued.recv()).await {
-                Ok(Some(Message { channel, data })) => Frame::binary([&[channel], &data[..]].concat()),
+                Ok(Some(message)) => Frame::Binary(encode(message)),
                 Ok(None) => break,
                 Err(_) => Frame::Pong(Default::default()),
             };

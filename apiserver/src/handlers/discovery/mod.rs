@@ -48,6 +48,12 @@ const OTHERS: &[Other] = &[
         verbs: &["create", "get"],
     },
     Other {
+        api_version: "v1",
+        name: "pods/portforward",
+        kind: "PodPortForwardOptions",
+        verbs: &["create", "get"],
+    },
+    Other {
         api_version: "orch.dev/v1",
         name: "allocations/log",
         kind: "Allocation",
@@ -56,6 +62,12 @@ const OTHERS: &[Other] = &[
     Other {
         api_version: "orch.dev/v1",
         name: "allocations/exec",
+        kind: "Allocation",
+        verbs: &["create", "get"],
+    },
+    Other {
+        api_version: "orch.dev/v1",
+        name: "allocations/portforward",
         kind: "Allocation",
         verbs: &["create", "get"],
     },
