@@ -1,10 +1,11 @@
 //! Why a command failed, and what to do next.
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use orch_api::Reason;
-use orch_client::{ClientError, KubeconfigError};
+use orch_client::{ClientError, KubeconfigError, TunnelError};
 use orch_diagnosis::refusal;
 
 use crate::text;
@@ -60,6 +61,10 @@ pub enum CliError {
     /// An exit code that means something, such as that of the command that `exec` ran.
     #[error("{}", cause.as_ref().map(ToString::to_string).unwrap_or_default())]
     Exit { code: u8, cause: Option<Box<CliError>> },
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Tunnel(#[from] TunnelError),
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),
     #[error("cannot start: {0}")]
@@ -109,6 +114,9 @@ impl CliError {
         Some(match self {
             Self::NoKubeconfig(_) | Self::Kubeconfig(_) => {
                 "Start a cluster with `orch dev`, or give a server's admin.kubeconfig in --kubeconfig or $ORCH_KUBECONFIG."
+            }
+            Self::Listen { cause, .. } if cause.kind() == io::ErrorKind::AddrInUse => {
+                "Give another port, or 0 for a free one."
             }
             Self::Manifests(_) => "Nothing was changed.",
             Self::NoObjects(_) => "Manifests in a folder end in .yaml, .yml or .json. `orchctl init` prints one.",

@@ -27,6 +27,7 @@ mod kinds;
 mod logs;
 mod manifests;
 mod nodes;
+mod port_forward;
 mod raw;
 mod selection;
 mod session;

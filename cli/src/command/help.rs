@@ -16,10 +16,10 @@ pub(super) fn with_groups(root: clap::Command) -> clap::Command {
 
 /// The help of a command that has only this group, so that clap aligns, wraps and styles it.
 fn listing(root: &clap::Command, group: &Group) -> clap::builder::StyledStr {
-    let commands = group
-        .commands
-        .iter()
-        .filter_map(|variant| root.find_subcommand(variant.to_lowercase()));
+    let commands = group.commands.iter().filter_map(|variant| {
+        let is_meant = |command: &&clap::Command| command.get_name().replace('-', "").eq_ignore_ascii_case(variant);
+        root.get_subcommands().find(is_meant)
+    });
     let summaries = commands.map(|command| {
         clap::Command::new(command.get_name().to_owned()).about(command.get_about().cloned().unwrap_or_default())
     });

@@ -3,8 +3,8 @@
 use crate::session::Globals;
 use crate::{
     CliError, Out, about, apply, chart, cluster, completion, context, create, debug, delete, describe, doctor, edit,
-    events, exec, explain, fence, get, init, jobs, keyring, logs, manifests, nodes, raw, snapshot, task_control, token,
-    top, ui, volume, wait,
+    events, exec, explain, fence, get, init, jobs, keyring, logs, manifests, nodes, port_forward, raw, snapshot,
+    task_control, token, top, ui, volume, wait,
 };
 
 pub(super) struct Group {
@@ -52,6 +52,7 @@ commands! {
         Events(events::Events),
         Top(top::Top),
         Exec(exec::Exec),
+        PortForward(port_forward::PortForward),
         Restart(task_control::Restart),
         Signal(task_control::SendSignal),
         Evict(jobs::Evict),
@@ -117,6 +118,7 @@ impl Command {
             Self::Events(command) => command.run(globals, out).await,
             Self::Top(command) => command.run(globals, out).await,
             Self::Exec(command) => command.run(globals).await,
+            Self::PortForward(command) => command.run(globals, out).await,
             Self::Restart(command) => command.run(globals, out).await,
             Self::Signal(command) => command.run(globals, out).await,
             Self::Evict(command) => command.run(globals, out).await,
