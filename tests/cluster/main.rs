@@ -29,6 +29,7 @@ mod logs;
 mod manual;
 mod oversized;
 mod packaging;
+mod port_forward;
 mod readme;
 mod restarts;
 mod scheduling;

@@ -416,6 +416,12 @@ async fn use_additions_beside_old_agents(drill: &mut Drill) {
         .await;
     }
     assert_eq!(cluster.starts("field") + cluster.starts("value"), 0);
+    let allocation = cluster.allocations("note").await.remove(0).metadata.name;
+    let refusal = cluster
+        .ask(&format!("port-forward allocation/{allocation} 0:80"))
+        .await
+        .unwrap_err();
+    assert!(refusal.contains("until its agent is upgraded to 0.2.0"), "{refusal}");
 
     // An old agent runs the group that it understands, of a job that it could not read whole.
     let mut mixed = json!(cluster.sleeper("mixed", 1));
