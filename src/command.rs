@@ -74,6 +74,9 @@ pub(crate) enum Command {
     /// Started by an agent, as the parent of its tasks
     #[command(hide = true)]
     Supervisor { directory: PathBuf },
+    /// Started by an agent, to keep its part of the service network going
+    #[command(hide = true)]
+    NetworkKeeper { directory: PathBuf },
 }
 
 #[derive(Args)]
@@ -84,6 +87,9 @@ pub(crate) struct DevOptions {
     /// A manifest to apply: a file, a folder, or - for standard input
     #[arg(short, long, value_name = "FILE")]
     pub(crate) filename: Vec<PathBuf>,
+    /// Leave the machine's routes and firewall alone, even as root
+    #[arg(long)]
+    pub(crate) no_service_network: bool,
     #[command(flatten)]
     pub(crate) server: ServerOptions,
 }

@@ -36,8 +36,12 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
     let mut agents = JoinSet::new();
     let stop_agents = CancellationToken::new();
     for (index, name) in names.iter().enumerate() {
+        let host = HostOptions {
+            no_service_network: options.no_service_network,
+            ..host_options(index, names.len())
+        };
         agents.spawn(orch_agent::run(
-            agent_options(name, host_options(index, names.len()), &data_dir, &config),
+            agent_options(name, host, &data_dir, &config),
             Lifetime::TiedToAgent,
             stop_agents.clone(),
         ));

@@ -43,6 +43,7 @@ fn run(
         // It forks, and must stay small: no runtime, and no threads.
         Command::Supervisor { directory } => return Ok(orch_supervisor::serve(directory)?),
         Command::Launcher { socket } => return Ok(orch_supervisor::serve_launches(socket)?),
+        Command::NetworkKeeper { directory } => return Ok(orch_agent::keep_network(directory)?),
         Command::Agent(_) | Command::Inspect(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
@@ -73,7 +74,7 @@ fn run(
                 .run_until_cancelled(orch_agent::inspect(inspection))
                 .await
                 .unwrap_or(Ok(()))?),
-            Command::Supervisor { .. } | Command::Launcher { .. } => Ok(()),
+            Command::Supervisor { .. } | Command::Launcher { .. } | Command::NetworkKeeper { .. } => Ok(()),
         }
     });
     // A name lookup that hangs must not keep the process alive.

@@ -20,7 +20,8 @@ use crate::{cluster, shutdown};
 /// How long each task has to end when it must end with the agent.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
-/// Runs a node until `shutdown`. The present program must serve as the supervisor when run as `PROGRAM supervisor DIR`.
+/// Runs a node until `shutdown`. The present program must serve as the supervisor when run as `PROGRAM supervisor DIR`,
+/// and as the network's keeper when run as `PROGRAM network-keeper DIR`.
 ///
 /// With [`Lifetime::Independent`] the tasks run on afterwards. With [`Lifetime::TiedToAgent`] they have ended when this
 /// returns, and the next run starts them again.
@@ -65,6 +66,7 @@ async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationT
     let Running {
         spawner,
         drivers,
+        network,
         health,
         table,
         sessions,
@@ -96,5 +98,6 @@ async fn run_once(options: Options, lifetime: Lifetime, shutdown: &CancellationT
             unmount_all_secrets(&data_folder);
         }
     }
+    network.close(lifetime == Lifetime::TiedToAgent).await;
     Ok(())
 }

@@ -6,7 +6,8 @@
 //! - `cluster` talks to the API: enrolment, heartbeats, the feed, reports and calls. `allocation` runs each allocation
 //!   as a task of its own, and never waits for the API to keep one going.
 //! - `templates` and `artifacts` put a task's inputs into its folder, through `confined`. `volumes` hosts CSI plugins
-//!   and mounts their volumes, and `local` keeps local ones. `discovery` serves DNS. `health` watches over the node,
+//!   and mounts their volumes, and `local` keeps local ones. `network` joins the service network, and `discovery`
+//!   serves `--dns-listen`. `health` watches over the node,
 //!   `sweep` clears away what finished allocations leave, and `inspect` shows the node to someone on it.
 //! - `table` is where those parts meet: what the cluster has said, and what is true here. `session` is their way to
 //!   the API.
@@ -26,6 +27,7 @@ mod discovery;
 mod drivers;
 mod error;
 mod folders;
+mod hash;
 mod health;
 mod host;
 mod inspect;
@@ -34,6 +36,7 @@ mod local;
 mod logins;
 mod machine;
 mod mailbox;
+mod network;
 mod options;
 mod requests;
 mod session;
@@ -56,4 +59,5 @@ pub use error::AgentError;
 pub use host::{HostOptions, Subnet};
 pub use inspect::{InspectError, Inspection, inspect};
 pub use options::{Options, Reserve};
+pub use orch_network::keeper::serve as keep_network;
 pub use orch_supervisor::Lifetime;

@@ -33,6 +33,11 @@ impl Spawner {
         }
     }
 
+    /// For work on a thread of its own.
+    pub(crate) fn span(&self) -> Span {
+        self.span.clone()
+    }
+
     /// Runs `work` until it is done or the agent stops.
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.bind(work));

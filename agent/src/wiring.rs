@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use orch_agent_core::Attempt;
 use orch_agent_core::node::TenancyRule;
-use orch_supervisor::Lifetime;
+use orch_supervisor::{Launcher, Lifetime};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -13,13 +13,14 @@ use crate::attributes::NodeAttributes;
 use crate::cluster::{CallServer, Connection, Destinations, Enroller, FeedReader, FlagLabels, Forwarder, NodeReporter};
 use crate::data_folder::unusable_state;
 use crate::discovery::Dns;
-use crate::drivers::{Drivers, Setup, Wake};
+use crate::drivers::{Drivers, OpenError, Setup, Wake, task_users};
 use crate::error::AgentError;
 use crate::folders::Folders;
 use crate::health::{self, DiskReader, Evictor, SharedHealth};
 use crate::inventory::{self, Inventory};
 use crate::local::{self, LocalVolumes};
 use crate::machine::Machine;
+use crate::network::{self, Network};
 use crate::options::Options;
 use crate::session::{Session, Sessions};
 use crate::spawner::Spawner;
@@ -47,6 +48,7 @@ pub(crate) struct Parts {
 pub(crate) struct Running {
     pub spawner: Spawner,
     pub drivers: Arc<Drivers>,
+    pub network: Arc<Network>,
     pub health: SharedHealth,
     pub table: SharedTable,
     pub sessions: Sessions,
@@ -71,6 +73,26 @@ impl Parts {
         let attributes = NodeAttributes::new(&stored, state.clone(), table.clone()).map_err(unusable)?;
         let labels = FlagLabels::new(machine.labels_and_taints.clone(), &stored, state.clone()).map_err(unusable)?;
         let mut served = stored_namespaces(&stored).map_err(unusable)?;
+        let attributes = Arc::new(attributes);
+        let network = network::Setup {
+            node: machine.name.clone(),
+            data_folder: folders.root().into(),
+            allocations: folders.allocations(),
+            launcher: Launcher {
+                program: std::env::current_exe().map_err(OpenError::OwnProgram)?,
+                arguments: vec!["network-keeper".into()],
+                socket: machine.host.launcher.clone(),
+            },
+            lifetime,
+            is_switched_off: machine.host.no_service_network,
+            mtu: machine.host.network_mtu,
+            publish_on: machine.host.publish_on,
+            other_dns: options.dns.dns_listen.first().copied(),
+            task_users: task_users(),
+            attributes: attributes.clone(),
+            table: table.clone(),
+        };
+        let network = Arc::new(Network::open(network, &spawner));
         let enroller = Enroller::new(
             options,
             &machine,
@@ -91,6 +113,7 @@ impl Parts {
             boot: &machine.boot,
             folders: &folders,
             lifetime,
+            network: &network,
             has_records: !stored.records.is_empty(),
             handles: &handles,
         };
@@ -119,7 +142,8 @@ impl Parts {
         let services = Arc::new(Services {
             machine: Arc::new(machine.facts(folders.allocations())),
             docker_config: machine.host.docker_config.clone(),
-            attributes: Arc::new(attributes),
+            attributes,
+            network: network.clone(),
             health: SharedHealth::new(table.clone()),
             table,
             state,
@@ -181,6 +205,8 @@ impl Parts {
         let keep_images = machine.host.keep_images.0;
         spawner.spawn(follow_exits(drivers.clone(), table.clone()));
         spawner.spawn(dns.serve(sessions.subscribe(), table.clone(), drivers.clone(), spawner.clone()));
+        spawner.spawn(network::follow(services.network.clone(), sessions.subscribe()));
+        spawner.spawn(network::answer_probes(services.network.clone()));
         spawner.spawn(inspect::serve(folders.inspection(), table.clone()));
         spawner.spawn(sweep::sweep_folders(table.clone(), folders.clone(), disks.clone()));
         spawner.spawn(sweep::sweep_images(
@@ -207,6 +233,7 @@ impl Parts {
         spawner.spawn(volumes::follow(volumes.clone(), sessions.subscribe(), spawner.clone()));
         let running = Running {
             spawner: spawner.clone(),
+            network: services.network.clone(),
             drivers: drivers.clone(),
             health: health.clone(),
             table: table.clone(),
@@ -254,12 +281,14 @@ fn connection(
     };
     let calls = CallServer {
         node: machine.name.clone(),
+        network: services.network.clone(),
         table: table.clone(),
         drivers: drivers.clone(),
         folders: services.folders.clone(),
         local_volumes: local_volumes.clone(),
         forwarder: Forwarder::new(Destinations {
             table: table.clone(),
+            network: services.network.clone(),
             versions: services.versions.clone(),
             attributes: services.attributes.clone(),
             machine: services.machine.clone(),
@@ -268,6 +297,7 @@ fn connection(
     };
     let node_reporter = NodeReporter {
         machine,
+        network: services.network.clone(),
         labels,
         table: table.clone(),
         health: health.clone(),

@@ -8,8 +8,8 @@ use orch_api::wire::{BATCH_PATH, FEED_PATH};
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use crate::handlers::{
-    calls, console, controls, discovery, enrolment, health, join_token, nodes, plan, read, reviews, scale, services,
-    snapshot, watch, write,
+    calls, console, controls, discovery, enrolment, health, join_token, network, nodes, plan, read, reviews, scale,
+    services, snapshot, watch, write,
 };
 use crate::place::Place::{self, Collection, Console, Documents, Object, Part, Path, Services, StatusPart, Watched};
 use crate::service::HttpService;
@@ -71,12 +71,15 @@ routes! {
     Signal: POST Part(Kind::Allocation, "signal") => calls::signal,
     AllocationUsage: GET Part(Kind::Allocation, "usage") => calls::allocation_usage,
     NodeUsage: GET Part(Kind::Node, "usage") => calls::node_usage,
+    Tunnels: GET Part(Kind::Node, "tunnels") => calls::tunnels,
     Archive: GET Part(Kind::Volume, "archive") => calls::archive,
     Invite: POST Part(Kind::Volume, "archive") => calls::invite,
     Enrol: POST Part(Kind::Node, "enrol") => enrolment::enrol,
     Heartbeat: POST Part(Kind::Node, "heartbeat") => nodes::heartbeat,
     ListenForCalls: GET Part(Kind::Node, "calls") => nodes::listen,
     AnswerCall: POST Part(Kind::Node, "calls") => nodes::answer,
+    FollowNetwork: GET Part(Kind::Node, "network") => network::follow,
+    ClaimSubnet: POST Part(Kind::Node, "network") => network::claim,
     GetJoinToken: GET Part(Kind::Cluster, "join-token") => join_token::get,
     RotateJoinToken: POST Part(Kind::Cluster, "join-token") => join_token::rotate,
     ReviewAccess: POST Path(reviews::ACCESS_PATH) => reviews::access,
@@ -103,13 +106,14 @@ impl Route {
     /// Whether the request may stay open for as long as its caller likes.
     pub(crate) fn is_stream(self) -> bool {
         use Route::{
-            AnswerCall, Archive, Exec, ExecOverFrames, Feed, ListenForCalls, Log, PortForward, PortForwardOverFrames,
-            Watch,
+            AnswerCall, Archive, Exec, ExecOverFrames, Feed, FollowNetwork, ListenForCalls, Log, PortForward,
+            PortForwardOverFrames, Watch,
         };
         matches!(
             self,
             Watch
                 | Feed
+                | FollowNetwork
                 | Log
                 | Archive
                 | Exec

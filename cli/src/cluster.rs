@@ -5,11 +5,12 @@ use orch_client::{List, Request};
 use serde_json::json;
 
 use crate::api::Api;
+use crate::network::NetworkCommand;
 use crate::session::Globals;
 use crate::text::Columns;
 use crate::{CliError, Out};
 
-/// Show the cluster's version, or hold it so that an upgrade can be rolled back
+/// Show or hold the cluster's version, or set up its service network
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   orchctl cluster hold      # before an upgrade
@@ -28,23 +29,27 @@ enum Action {
     Hold,
     /// Let the version advance to that of the oldest member; it never goes back
     Release,
+    Network(NetworkCommand),
 }
 
 impl ClusterCommand {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let api = globals.connect()?.api;
         let path = Kind::Cluster.path(&Cluster::key());
-        let request = || match self.action {
-            Action::Status => Request::get(&path),
-            Action::Hold | Action::Release => {
-                let hold = matches!(self.action, Action::Hold);
-                Request::new(http::Method::PATCH, &path).merge_patch(&json!({"spec": {"hold": hold}}))
-            }
+        let hold = match self.action {
+            Action::Network(command) => return command.run(&api, out).await,
+            Action::Status => None,
+            Action::Hold => Some(true),
+            Action::Release => Some(false),
+        };
+        let request = || match hold {
+            None => Request::get(&path),
+            Some(hold) => Request::new(http::Method::PATCH, &path).merge_patch(&json!({"spec": {"hold": hold}})),
         };
         let cluster = api.json(request).await?;
         let members = members(&api).await?;
         writeln!(out, "{}", summary(&cluster, &members))?;
-        if matches!(self.action, Action::Status) {
+        if hold.is_none() {
             let row = |member: &Member| {
                 let status = orch_api::Resource::cells(member, Time::now()).swap_remove(1);
                 vec![

@@ -26,6 +26,7 @@ mod keyring;
 mod kinds;
 mod logs;
 mod manifests;
+mod network;
 mod nodes;
 mod port_forward;
 mod raw;

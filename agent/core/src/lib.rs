@@ -5,6 +5,7 @@
 //! - A [`Runner`] decides all that happens to one allocation. What it stores is a [`Record`].
 //! - [`node`] decides for the node as a whole: what to resume, what to clear away, and what to tell the cluster.
 //! - [`inputs`] decides what a task is given of its secrets and config maps, and [`volumes`] what becomes of its data.
+//! - [`network`] decides which address an allocation has, and where a service's connections go.
 
 mod assignment;
 mod attempt;
@@ -12,6 +13,7 @@ mod clock;
 mod driver;
 pub mod inputs;
 mod machine;
+pub mod network;
 pub mod node;
 mod record;
 mod report;
@@ -34,8 +36,9 @@ pub use record::{InputStatus, Record, TaskRecord};
 pub use report::Report;
 pub use runner::{
     Action, AttemptStatus, Call, CallError, ChangeAgenda, CheckMonitor, Cues, Durability, Erasure, Event, FoundAttempt,
-    Launch, LaunchOutcome, Observed, Operation, OperationId, Order, OrderError, Preparation, Prepare, Probed, Recovery,
-    RecoveryAction, Request, RequestId, Runner, RunningTask, Save, SaveId, Started,
+    LONGEST_OPENING, Launch, LaunchOutcome, NODES_PATIENCE, Observed, Operation, OperationId, Order, OrderError,
+    Preparation, Prepare, Probed, Recovery, RecoveryAction, Request, RequestId, Runner, RunningTask, Save, SaveId,
+    Started,
 };
 pub use scope::Scope;
 pub use signal::{Signal, UnknownSignal};

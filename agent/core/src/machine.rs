@@ -25,6 +25,7 @@ pub struct MachineFacts {
     pub capabilities: fn(&Task) -> Capabilities,
 }
 
+#[derive(Clone)]
 pub struct TaskFolders {
     pub own: PathBuf,
     pub local: PathBuf,

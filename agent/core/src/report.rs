@@ -1,5 +1,7 @@
 //! The part of an allocation's status that its node writes.
 
+use std::net::Ipv4Addr;
+
 use orch_api::{
     AllocationStatus, Crashes, Health, Input, Kind, Phase, Prefetch, Release, ServiceInstance, TaskStatus, V0_2,
 };
@@ -38,6 +40,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schemars(extend("x-since" = V0_2))]
     pub outcome_unknown: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub address: Option<Ipv4Addr>,
 }
 
 impl Report {
@@ -52,6 +57,7 @@ impl Report {
             "inputFailure",
             "stranded",
             "outcomeUnknown",
+            "address",
         ] {
             patch["status"][left_out] = patch["status"][left_out].take();
         }
@@ -68,6 +74,7 @@ impl Report {
             input_failure: String::new(),
             stranded: false,
             outcome_unknown: false,
+            address: None,
             ..self.clone()
         };
         self == listed || (*version < V0_2 && *listed == first_release())
@@ -99,6 +106,7 @@ impl From<AllocationStatus> for Report {
             input_failure: status.input_failure,
             stranded: status.stranded,
             outcome_unknown: status.outcome_unknown,
+            address: status.address,
         }
     }
 }

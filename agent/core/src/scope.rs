@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use orch_api::{Group, NetworkMode, Node, ObjectKey, Service, ServiceInstance, Task, substitute};
+use orch_api::{Group, Node, ObjectKey, Service, ServiceInstance, Task, substitute};
 
 use crate::assignment::Assignment;
 use crate::machine::TaskFolders;
@@ -23,9 +23,16 @@ impl Scope {
         networks: &BTreeMap<String, IpAddr>,
         Assignment { key, spec, .. }: &Assignment,
         group: &Group,
+        own_address: Option<Ipv4Addr>,
     ) -> Self {
         let own = node.attribute("node.address").and_then(|address| address.parse().ok());
         let addresses = group.ports.iter().filter_map(|port| {
+            if !port.is_published() {
+                return Some((
+                    port.name.clone(),
+                    SocketAddr::new(own_address?.into(), port.container_port?),
+                ));
+            }
             let number = spec.ports.iter().find(|assigned| assigned.name == port.name)?.port;
             let ip = match port.host_network.as_str() {
                 "" => own.unwrap_or(Ipv4Addr::LOCALHOST.into()),
@@ -72,7 +79,7 @@ impl Scope {
                 },
             );
         }
-        if task.driver().isolates_network() && group.network.mode == NetworkMode::Bridge {
+        if group.isolates_network_of(task) {
             for (name, number) in group
                 .ports
                 .iter()
@@ -191,6 +198,9 @@ impl Scope {
                 .iter()
                 .map(|(name, value)| (name.clone(), self.fill(&value.0)))
                 .collect(),
+            cluster_port: service.cluster_port,
+            allow: service.allowed_namespaces(),
+            starting: false,
         })
     }
 }
@@ -231,7 +241,7 @@ mod tests {
             ),
         ] {
             for (task, filled) in group.tasks.iter().zip(filled) {
-                let mut scope = Scope::new(node.clone(), &networks, &assignment, &group);
+                let mut scope = Scope::new(node.clone(), &networks, &assignment, &group, None);
                 scope.enter(&group, task, &folders);
                 assert_eq!(scope.fill(written), filled);
                 assert_eq!(scope.fill_own_path("${ORCH_LOCAL_DIR}/${ORCH_INDEX}"), "local/0");

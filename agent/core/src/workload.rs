@@ -1,8 +1,9 @@
 //! An allocation with one version of its group.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use orch_api::{Bug, Group, JobType, NetworkMode, Node, Task, Uid};
+use orch_api::{Bug, Group, JobType, Node, Task, Uid};
 
 use crate::assignment::Assignment;
 use crate::driver::Capabilities;
@@ -56,11 +57,6 @@ impl Workload {
         (self.machine.capabilities)(task)
     }
 
-    /// Whether the task listens in a network of its own, to which the node's ports are mapped.
-    pub fn is_bridged(&self, task: &Task) -> bool {
-        task.driver().isolates_network() && self.group().network.mode == NetworkMode::Bridge
-    }
-
     pub(crate) fn rules(&self) -> Rules<'_> {
         let group = self.group();
         let replaceable = (group.disconnect.replace && !group.is_exclusive()) || Bug::RebootResumesUnasked.is_planted();
@@ -71,9 +67,9 @@ impl Workload {
         }
     }
 
-    /// The variables of the group, and of `task` if there is one.
-    pub fn scope(&self, node: Arc<Node>, task: Option<&Task>) -> Scope {
-        let mut scope = Scope::new(node, &self.machine.networks, &self.assignment, self.group());
+    /// The variables of the group, and of `task` if there is one. `address` is the allocation's own.
+    pub fn scope(&self, node: Arc<Node>, address: Option<Ipv4Addr>, task: Option<&Task>) -> Scope {
+        let mut scope = Scope::new(node, &self.machine.networks, &self.assignment, self.group(), address);
         if let Some(task) = task {
             let folders = TaskFolders::new(&self.machine.allocations, self.uid(), &task.name);
             scope.enter(self.group(), task, &folders);

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use orch_agent_core::{CheckMonitor, Event, TaskId};
 use orch_api::{Check, Task, Time};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::context::Context;
-use super::probe;
+use super::network;
+use super::probe::{self, ProbeError};
 use crate::causes::chain;
 
 const PORT_PATIENCE: Duration = Duration::from_secs(2);
@@ -40,13 +42,17 @@ async fn run_once(context: &Context, check: &Check, task: usize, id: &TaskId) ->
         .ok_or_else(|| format!("the port {} has no address", check.port))?;
     let probing = async {
         let Some(mut http) = check.http.clone() else {
-            return probe::tcp(address, is_proxied(context, context.task(task), address)).await;
+            return probe::tcp(
+                connect(context, &check.port, address).await?,
+                is_proxied(context, context.task(task), address),
+            )
+            .await;
         };
         http.path = scope.fill(&http.path);
         for value in http.headers.values_mut() {
             value.0 = scope.fill(&value.0);
         }
-        probe::http(address, &http).await
+        probe::http(connect(context, &check.port, address).await?, address, &http).await
     };
     let result = timeout(check.timeout.0, probing)
         .await
@@ -54,9 +60,19 @@ async fn run_once(context: &Context, check: &Check, task: usize, id: &TaskId) ->
     result.map_err(|error| chain(&error))
 }
 
+/// `published` is where others reach the port.
+async fn connect(context: &Context, port: &str, published: SocketAddr) -> Result<TcpStream, ProbeError> {
+    let (address, outcome) = match network::own_address(context, port) {
+        Some(own) => (own, context.services.network.connect(own).await),
+        None => (published, TcpStream::connect(published).await),
+    };
+    outcome.map_err(|source| ProbeError::Connect { address, source })
+}
+
 /// Only on loopback does Docker's proxy, and not the kernel, carry the connection.
 fn is_proxied(context: &Context, task: &Task, address: SocketAddr) -> bool {
-    context.is_bridged(task) && address.ip().is_loopback()
+    let has_address = context.services.network.address_of(context.uid()).is_some();
+    context.group().isolates_network_of(task) && !has_address && address.ip().is_loopback()
 }
 
 /// Tells when a service may be found at its new port: once that takes connections, or if the old one takes none either.
@@ -70,9 +86,8 @@ pub(super) async fn probe_new_port(context: Context, service: String, old: Strin
             .tasks
             .iter()
             .any(|task| is_proxied(&context, task, address));
-        timeout(PORT_PATIENCE, probe::tcp(address, is_proxied))
-            .await
-            .is_ok_and(|result| result.is_ok())
+        let probing = async { probe::tcp(connect(&context, port, address).await?, is_proxied).await };
+        timeout(PORT_PATIENCE, probing).await.is_ok_and(|result| result.is_ok())
     };
     for new in context.group().services.iter().filter(|one| one.name == service) {
         while !answers(&new.port).await && answers(&old).await {

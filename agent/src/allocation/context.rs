@@ -39,7 +39,8 @@ impl Deref for Context {
 impl Context {
     /// The variables of the group, and of `task` if there is one.
     pub(super) fn scope(&self, task: Option<&Task>) -> Scope {
-        self.workload.scope(self.services.attributes.get(), task)
+        let address = self.services.network.address_of(self.uid());
+        self.workload.scope(self.services.attributes.get(), address, task)
     }
 
     /// To the runner.

@@ -141,6 +141,7 @@ impl Executor {
             cluster,
             node: services.attributes.get(),
             health: services.health.get(),
+            network: services.network.attachment(self.uid),
             durability: Durability {
                 stored: self.stored_save,
                 failure,

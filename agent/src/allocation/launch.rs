@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use orch_agent_core::{RunningTask, Scope, StopPolicy, TaskRecord};
-use orch_api::{DnsSettings, Network, ObjectKey, Port, Task, Uid};
+use orch_api::{ObjectKey, Port, Task, Uid};
 use orch_supervisor::LogSpec;
 
 use super::context::Context;
-use crate::drivers::{Launch, Mount, MountSource, PortMap, TaskHandle, task_handle};
+use super::network;
+use crate::drivers::{Launch, LaunchNetwork, Mount, MountSource, PortMap, TaskHandle, task_handle};
 use crate::folders::Folders;
 use crate::volumes::HostedPlugin;
 
@@ -27,11 +28,7 @@ pub(super) async fn describe(
         ));
     }
     let mut scope = context.scope(Some(task));
-    let Network { mode, hostname, dns } = &group.network;
-    let dns = DnsSettings {
-        servers: scope.fill_all(&dns.servers),
-        searches: scope.fill_all(&dns.searches),
-    };
+
     let mounts = task.mounts.iter().filter(|one| !is_linked(context, task, one));
     let mut mounts: Vec<_> = mounts
         .map(|one| mount(context, &scope, one))
@@ -47,7 +44,7 @@ pub(super) async fn describe(
         mounts.extend(needed);
     }
     let mut ports = Vec::new();
-    for port in &group.ports {
+    for port in group.published_ports() {
         let mut map = port_map(&scope, port)?;
         if task.driver().isolates_network() && port.host_network.is_empty() {
             map.host_ip = services.drivers.address_for_ports(task, map.host_ip).await;
@@ -66,11 +63,8 @@ pub(super) async fn describe(
         args: scope.fill_all(&task.args),
         environment,
         working_dir: scope.fill(&task.working_dir),
-        network: Network {
-            mode: *mode,
-            hostname: scope.fill(hostname),
-            dns,
-        },
+        network: network::settings(context, &scope),
+        service_network: LaunchNetwork::default(),
         ports,
         mounts,
         folders: services.folders.task(assignment.uid, &task.name),

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
-use super::launch;
+use super::{launch, network};
 use crate::causes::chain;
 
 const DRIVER_RETRY: Duration = Duration::from_millis(250);
@@ -61,7 +61,14 @@ async fn start(context: &Context, order: &Launch, environment: BTreeMap<String, 
     });
     launch.task = pinned.as_ref().unwrap_or(launch.task);
     loop {
-        match context.services.drivers.start(&launch).await {
+        let outcome = match network::attach(context, &launch).await {
+            Ok(given) => {
+                launch.service_network = given;
+                context.services.drivers.start(&launch).await
+            }
+            Err(error) => Err(error),
+        };
+        match outcome {
             Err(error) if error.is_transient() => context.send(Event::Progress {
                 task: order.task,
                 line: error.to_string(),

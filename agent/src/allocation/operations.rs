@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::context::Context;
 use super::prepare::Prepared;
 use super::services::Services;
-use super::{changes, checks, launching, prefetch, prepare};
+use super::{changes, checks, launching, network, prefetch, prepare};
 use crate::mailbox::{Mailbox, Message, Serial};
 use crate::spawner::Spawner;
 use crate::templates::TaskInputs;
@@ -172,6 +172,8 @@ fn work_of(operation: Operation, context: Context, before: Link) -> (BoxFuture<'
         Operation::ProbeNewPort { service, old_port } => {
             (checks::probe_new_port(context, service, old_port).boxed(), Link::None)
         }
+        Operation::AwaitListening => (network::await_listening(context).boxed(), Link::None),
+        Operation::Drain { patience } => (network::drain(context, patience).boxed(), Link::None),
         Operation::ProbePlugin { task } => (probe_plugin(context, task).boxed(), Link::None),
         Operation::Prefetch { version, images } => (prefetch::prefetch(context, version, images).boxed(), Link::None),
     }

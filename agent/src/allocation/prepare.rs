@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::context::{Context, longest_wait};
-use super::{image, launch};
+use super::{image, launch, network};
 use crate::artifacts::fetch_artifacts;
 use crate::causes::{RetryLog, chain};
 use crate::confined::Confined;
@@ -117,6 +117,7 @@ impl Preparer<'_> {
         {
             self.take_local_volume(usage, &folder).await?;
         }
+        self.patiently(|| network::admit(context, task)).await?;
         let mut inputs = has_inputs(task).then(|| inputs(context, self.index, folder));
         let Variables {
             inherited: mut environment,

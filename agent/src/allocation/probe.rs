@@ -37,8 +37,8 @@ pub(super) enum ProbeError {
         address: SocketAddr,
         source: std::io::Error,
     },
-    #[error("nothing in the container listens behind {0}")]
-    HungUp(SocketAddr),
+    #[error("nothing in the container listens behind the port")]
+    HungUp,
     #[error("TLS failed")]
     Tls(#[source] std::io::Error),
     #[error("cannot form the request")]
@@ -49,21 +49,15 @@ pub(super) enum ProbeError {
     Status(http::StatusCode),
 }
 
-async fn connect(address: SocketAddr) -> Result<TcpStream, ProbeError> {
-    TcpStream::connect(address)
-        .await
-        .map_err(|source| ProbeError::Connect { address, source })
-}
-
-pub(super) async fn tcp(address: SocketAddr, is_proxied: bool) -> Result<(), ProbeError> {
-    let mut stream = connect(address).await?;
+pub(super) async fn tcp(mut stream: TcpStream, is_proxied: bool) -> Result<(), ProbeError> {
     if is_proxied && let Ok(Ok(0) | Err(_)) = tokio::time::timeout(PROXY_PATIENCE, stream.read(&mut [0])).await {
-        return Err(ProbeError::HungUp(address));
+        return Err(ProbeError::HungUp);
     }
     Ok(())
 }
 
-pub(super) async fn http(address: SocketAddr, check: &HttpCheck) -> Result<(), ProbeError> {
+/// `address` is for the Host header.
+pub(super) async fn http(stream: TcpStream, address: SocketAddr, check: &HttpCheck) -> Result<(), ProbeError> {
     let request = Request::builder().method(check.method.as_str()).uri(&check.path);
     let request = check
         .headers
@@ -80,7 +74,7 @@ pub(super) async fn http(address: SocketAddr, check: &HttpCheck) -> Result<(), P
             .entry(name)
             .or_insert(HeaderValue::try_from(value).map_err(http::Error::from)?);
     }
-    let stream = connect(address).await?;
+
     if check.scheme == Scheme::Http {
         return exchange(stream, request).await;
     }
@@ -190,7 +184,13 @@ mod tests {
             ("", false),
         ] {
             let (address, serving) = serve(answer).await;
-            assert_eq!(http(address, &check).await.is_ok(), passes, "{answer}");
+            assert_eq!(
+                http(TcpStream::connect(address).await.unwrap(), address, &check)
+                    .await
+                    .is_ok(),
+                passes,
+                "{answer}"
+            );
             let request = serving.await.unwrap();
             assert!(
                 request.starts_with("HEAD /up?deep HTTP/1.1\r\nhost: shop\r\n"),
@@ -200,12 +200,12 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_tcp_check_passes_if_a_connection_opens() {
-        let socket = tokio::net::TcpSocket::new_v4().unwrap();
-        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-        let address = socket.local_addr().unwrap();
-        assert!(matches!(tcp(address, false).await, Err(ProbeError::Connect { .. })));
-        let _listener = socket.listen(2).unwrap();
-        assert!(tcp(address, false).await.is_ok() && tcp(address, true).await.is_ok());
+    async fn a_tcp_check_behind_a_proxy_fails_if_that_hangs_up() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        for (hangs_up, is_proxied, passes) in [(false, true, true), (true, false, true), (true, true, false)] {
+            let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+            let _accepted = Some(listener.accept().await.unwrap()).take_if(|_| !hangs_up);
+            assert_eq!(tcp(stream, is_proxied).await.is_ok(), passes);
+        }
     }
 }

@@ -12,6 +12,7 @@ use crate::folders::Folders;
 use crate::health::SharedHealth;
 use crate::inventory::Inventory;
 use crate::local::LocalVolumes;
+use crate::network::Network;
 use crate::spawner::Spawner;
 use crate::state::State;
 use crate::table::SharedTable;
@@ -32,6 +33,7 @@ pub(crate) struct Services {
     pub namespaces: Arc<ServedNamespaces>,
     pub folders: Arc<Folders>,
     pub drivers: Arc<Drivers>,
+    pub network: Arc<Network>,
     pub versions: Arc<Versions>,
     pub sources: Arc<Sources>,
     pub volumes: Arc<Volumes>,

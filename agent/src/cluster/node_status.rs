@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_agent_core::node::{NodeFacts, status_patch};
-use orch_api::{AgentInfo, HostNetwork, NodeStatus, NodeStorage, Reason, ResourceVersion, Time};
+use orch_api::{AgentInfo, HostNetwork, NodeStatus, NodeStorage, Reason, ResourceVersion, Time, V0_2};
 use orch_backoff::Backoff;
 use orch_client::ClientError;
 use serde_json::Value;
@@ -20,6 +20,7 @@ use crate::health::SharedHealth;
 use crate::host::Host;
 use crate::local::LocalVolumes;
 use crate::machine::Machine;
+use crate::network::Network;
 use crate::session::{REQUEST_TIMEOUT, Session};
 use crate::table::SharedTable;
 use crate::tenancy::ServedNamespaces;
@@ -33,6 +34,7 @@ pub(crate) struct NodeReporter {
     pub table: SharedTable,
     pub health: SharedHealth,
     pub drivers: Arc<Drivers>,
+    pub network: Arc<Network>,
     pub namespaces: Arc<ServedNamespaces>,
     pub volumes: Arc<Volumes>,
     pub local_volumes: Arc<LocalVolumes>,
@@ -71,6 +73,7 @@ impl NodeReporter {
         let mut retry_log = RetryLog::default();
         loop {
             changes.mark_unchanged();
+            let obstacle = self.network.obstacle();
             match self.reconcile(&session, &mut progress).await {
                 Ok(is_described) => {
                     if is_described {
@@ -83,6 +86,7 @@ impl NodeReporter {
                         Ok(()) = fingerprints.changed() => {}
                         Ok(()) = storage.changed() => {}
                         Ok(()) = health.changed() => {}
+                        () = self.network.await_other_obstacle(&obstacle) => {}
                     }
                 }
                 Err(error) => {
@@ -147,6 +151,10 @@ impl NodeReporter {
         let fingerprint = self.drivers.fingerprint(&shown.drivers);
         let mut agent = describe(&self.machine.host, &fingerprint, address);
         agent.features.extend(self.namespaces.features());
+        // An older cluster has no place for it.
+        if *self.table.lock().cluster_version() >= V0_2 {
+            agent.network_obstacle = fingerprint.network_obstacle;
+        }
         NodeFacts {
             agent,
             drivers: fingerprint.drivers,
@@ -188,6 +196,7 @@ fn describe(host: &Host, fingerprint: &Fingerprint, address: String) -> AgentInf
         host_volumes: host.volumes.keys().cloned().collect(),
         host_networks: host.networks.iter().map(network).collect(),
         dynamic_ports: host.ports.clone(),
+        network_obstacle: String::new(),
     }
 }
 

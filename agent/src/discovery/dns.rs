@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use orch_api::{Kind, ObjectKey};
+use orch_network::dns::Resolver;
 use parking_lot::RwLock;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::Notify;
 
-use super::listeners::Resolver;
 use super::options::DnsOptions;
 use super::saved::{load, save};
+use super::zone::PublishedPorts;
 use crate::causes::RetryLog;
 use crate::drivers::Drivers;
 use crate::host::Subnet;
@@ -53,24 +54,24 @@ impl Dns {
             allowed.iter().any(|subnet| subnet.contains(client)) || drivers.is_task_address(client)
         });
         let directory = RwLock::new(load(&self.file).await);
-        let resolver = Arc::new(Resolver {
+        let zone = Arc::new(PublishedPorts {
             directory,
             forward: self.forward,
             is_welcome,
         });
         for (datagrams, streams) in self.sockets {
-            spawner.spawn(resolver.clone().serve_datagrams(datagrams));
-            spawner.spawn(resolver.clone().serve_streams(streams));
+            spawner.spawn(Resolver(zone.clone()).serve_datagrams(datagrams));
+            spawner.spawn(Resolver(zone.clone()).serve_streams(streams));
         }
         let changed = Notify::new();
         tokio::join!(
-            follow(sessions, &table, &resolver, &changed),
-            save(&self.file, &resolver, &changed)
+            follow(sessions, &table, &zone, &changed),
+            save(&self.file, &zone, &changed)
         );
     }
 }
 
-async fn follow(sessions: Sessions, table: &SharedTable, resolver: &Resolver, changed: &Notify) {
+async fn follow(sessions: Sessions, table: &SharedTable, zone: &PublishedPorts, changed: &Notify) {
     let mut watch = Watch::new(sessions, Kind::Endpoint, &ObjectKey::default());
     let mut retry_log = RetryLog::default();
     loop {
@@ -79,7 +80,7 @@ async fn follow(sessions: Sessions, table: &SharedTable, resolver: &Resolver, ch
                 retry_log.succeeded();
                 let runs_work_of = |cluster_id| table.lock().strays().iter().any(|it| it.cluster_id == cluster_id);
 
-                resolver.directory.write().get_or_insert_default().apply(
+                zone.directory.write().get_or_insert_default().apply(
                     update,
                     watch.source,
                     &watch.replaced_clusters,

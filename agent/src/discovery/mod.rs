@@ -1,12 +1,12 @@
 //! Finding services from a node. With `--dns-listen`, the agent follows every Endpoint and answers DNS queries.
 
-mod answers;
 mod catalog;
 mod directory;
 mod dns;
-mod listeners;
+
 mod options;
 mod saved;
+mod zone;
 
 pub(crate) use self::catalog::{Catalog, Instance};
 pub(crate) use self::dns::Dns;

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::catalog::{Catalog, Instance};
 use super::directory::{Directory, FormerCluster};
-use super::listeners::Resolver;
+use super::zone::PublishedPorts;
 use crate::causes::RetryLog;
 
 const FORMAT: u32 = 1;
@@ -75,11 +75,11 @@ pub(super) async fn load(file: &Path) -> Option<Directory> {
     })
 }
 
-pub(super) async fn save(file: &Path, resolver: &Resolver, changed: &Notify) {
+pub(super) async fn save(file: &Path, zone: &PublishedPorts, changed: &Notify) {
     let mut retry_log = RetryLog::default();
     loop {
         changed.notified().await;
-        let Some(saved) = resolver.directory.read().as_ref().map(Saved::of) else {
+        let Some(saved) = zone.directory.read().as_ref().map(Saved::of) else {
             continue;
         };
         let file = file.to_owned();

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use orch_agent_core::Capabilities;
 use orch_api::{DriverName, Group, NodeProblem, Uid};
+use orch_network::Namespace;
 use orch_supervisor::{Exit, LogSpec, Signal, StopPolicy, Task, TaskId};
 
 use super::attempt::{AllocationLabels, AttemptInfo, TaskHandle, Wake};
@@ -139,6 +140,16 @@ pub(super) trait Driver: Send + Sync {
     /// What tasks have written there.
     fn written_bytes(&self) -> BoxFuture<'_, Vec<WrittenBytes>> {
         Box::pin(ready(Vec::new()))
+    }
+
+    /// Why it cannot put this allocation's tasks at an address on the service network.
+    fn network_obstacle(&self, _allocation: Uid) -> Call<'_, Option<&'static str>> {
+        Box::pin(ready(Ok(None)))
+    }
+
+    /// For a runtime that cannot start a task in a namespace that it is given: one that it can start them in.
+    fn provide_network<'a>(&'a self, _launch: &'a Launch<'a>) -> Call<'a, Option<Namespace>> {
+        Box::pin(ready(Ok(None)))
     }
 
     /// Where to publish a port so that it is reached at the node's advertised address.

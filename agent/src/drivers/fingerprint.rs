@@ -20,6 +20,8 @@ pub(crate) struct Fingerprint {
     pub drivers: Vec<&'static str>,
     pub isolation: &'static str,
     pub features: Vec<&'static str>,
+    /// What keeps the node off the service network, or keeps processes off it.
+    pub network_obstacle: String,
 }
 
 /// Where a driver keeps images and the like, outside the data folder.

@@ -10,6 +10,7 @@ use orch_supervisor::{Limits, LogSpec, StopPolicy, TaskId};
 use super::attempt::task_id;
 use crate::folders::TaskFolders;
 use crate::host::Host;
+use crate::network::ResolverFiles;
 
 /// Every `${...}` in it has been replaced. Drivers take the image, user, resources and `docker` from `task`.
 pub(crate) struct Launch<'a> {
@@ -29,7 +30,8 @@ pub(crate) struct Launch<'a> {
     /// Empty for the default. A process's relative one starts from its own folder.
     pub working_dir: String,
     pub network: Network,
-    /// All of the group's ports.
+    pub service_network: LaunchNetwork,
+    /// All that the group publishes.
     pub ports: Vec<PortMap>,
     pub mounts: Vec<Mount>,
     /// They must exist. A container sees them as `/local`, `/secrets` and `/alloc`.
@@ -39,6 +41,16 @@ pub(crate) struct Launch<'a> {
     pub stop: StopPolicy,
     /// It is batch work, or a prestart, poststart or poststop task.
     pub runs_to_completion: bool,
+}
+
+/// What a task has of the service network.
+#[derive(Clone, Default)]
+pub(crate) struct LaunchNetwork {
+    /// Where its allocation's namespace can be opened, if the task is to run in that.
+    pub namespace: Option<PathBuf>,
+    pub files: Option<ResolverFiles>,
+    /// The group's `network.dns` applies to it.
+    pub follows_group: bool,
 }
 
 pub(crate) struct PortMap {

@@ -8,7 +8,7 @@ mod driver;
 mod error;
 mod exec;
 mod fingerprint;
-mod hash;
+
 mod images;
 mod launch;
 mod mounts;
@@ -25,12 +25,12 @@ pub(crate) use self::error::DriverError;
 pub(crate) use self::exec::{Exec, ExecOptions, Output, Terminal};
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::images::{Credentials, Listing};
-pub(crate) use self::launch::{Launch, Mount, MountSource, PortMap};
+pub(crate) use self::launch::{Launch, LaunchNetwork, Mount, MountSource, PortMap};
 pub(crate) use self::registry::{Drivers, capabilities, sees_agent_mounts, task_handle};
 pub use self::setup::OpenError;
 pub(crate) use self::setup::Setup;
 pub(crate) use self::usage::{Usage, node_memory, node_usage};
-pub(crate) use self::users::{NUMBERS as ALLOCATION_NUMBERS, Owner};
+pub(crate) use self::users::{NUMBERS as ALLOCATION_NUMBERS, Owner, task_users};
 
 /// In the order of the node's `status.drivers`. The first is the last to be asked about an attempt, and to release an
 /// allocation.

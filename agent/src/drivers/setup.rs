@@ -13,6 +13,7 @@ use super::attempt::TaskHandle;
 use super::users::Users;
 use crate::folders::Folders;
 use crate::host::Host;
+use crate::network::Network;
 
 pub(crate) struct Setup<'a> {
     pub host: &'a Host,
@@ -21,6 +22,7 @@ pub(crate) struct Setup<'a> {
     pub boot: &'a str,
     pub folders: &'a Folders,
     pub lifetime: Lifetime,
+    pub network: &'a Arc<Network>,
     /// Whether any allocation is stored.
     pub has_records: bool,
     /// Of the attempts that earlier runs of this agent have left.

@@ -40,6 +40,12 @@ pub(super) enum Access {
     Mounted,
 }
 
+/// The numbers that allocations have on this machine.
+pub(crate) fn task_users() -> Range<u32> {
+    let has_all = fs::read_to_string("/proc/self/uid_map").map_or(true, |map| map.contains("4294967295"));
+    if has_all { NUMBERS } else { FEW_NUMBERS }
+}
+
 pub(super) struct Users {
     claims: PathBuf,
     numbers: Range<u32>,
@@ -51,8 +57,7 @@ impl Users {
         for folder in allocations.ancestors().take(2) {
             set_mode(folder, fs::metadata(folder)?.mode() | 0o011)?;
         }
-        let has_all = fs::read_to_string("/proc/self/uid_map").map_or(true, |map| map.contains("4294967295"));
-        Self::new(CLAIMS.into(), if has_all { NUMBERS } else { FEW_NUMBERS })
+        Self::new(CLAIMS.into(), task_users())
     }
 
     fn new(claims: PathBuf, numbers: Range<u32>) -> io::Result<Self> {

@@ -45,6 +45,12 @@ pub struct HostOptions {
     /// Publish containers' ports on this address; 0.0.0.0 for all of the machine's [default: the advertised one]
     #[arg(long, value_name = "IP")]
     pub publish_on: Option<IpAddr>,
+    /// Keep the node off the service network: containers use Docker's bridge, and tasks have the machine's resolver
+    #[arg(long)]
+    pub no_service_network: bool,
+    /// The largest packet on the service network [default: 80 less than on the link of the advertised address]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(576..=8920), conflicts_with = "no_service_network")]
+    pub network_mtu: Option<u32>,
     /// Let every namespace run an image that another pulled with its login
     #[arg(long)]
     pub share_images: bool,

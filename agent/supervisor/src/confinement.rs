@@ -42,6 +42,10 @@ pub struct Confinement {
     /// None for the supervisor's own.
     pub identity: Option<Identity>,
     pub view: View,
+    /// A network namespace to run in. Only a supervisor that [joins networks](crate::Supervisor::joins_networks) heeds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub network: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +67,17 @@ pub struct Context {
     pub(crate) identity: Option<Identity>,
     pub(crate) has_cgroup: bool,
     pub(crate) has_view: bool,
+    #[serde(default)]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub(crate) has_network: bool,
+}
+
+/// It allocates nothing.
+pub(crate) fn enter_network(namespace: &File) -> io::Result<()> {
+    Ok(rustix::thread::move_into_link_name_space(
+        namespace.as_fd(),
+        Some(LinkNameSpaceType::Network),
+    )?)
 }
 
 impl Identity {
@@ -100,8 +115,8 @@ impl Context {
         self.pid
     }
 
-    /// Gives `command` the task's environment, folder, cgroup, mounts and user, and a session of its own. With
-    /// `has_terminal`, its stdin becomes the session's terminal.
+    /// Gives `command` the task's environment, folder, cgroup, network, mounts and user, and a session of its own.
+    /// With `has_terminal`, its stdin becomes the session's terminal.
     pub fn apply(&self, command: &mut Command, hierarchy: Option<&Hierarchy>, has_terminal: bool) -> io::Result<()> {
         let procs_files = match hierarchy {
             Some(hierarchy) if self.has_cgroup => Cgroup::of(hierarchy, &self.id).procs_files()?,
@@ -116,6 +131,10 @@ impl Context {
         } else {
             None
         };
+        let network = self
+            .has_network
+            .then(|| File::open(format!("/proc/{}/ns/net", self.pid)))
+            .transpose()?;
         let directory = CString::new(self.working_directory.as_os_str().as_bytes())?;
         let assume = self.identity.as_ref().map(Identity::assumer);
         let enter = move || {
@@ -138,6 +157,9 @@ impl Context {
                 Err(error)
                     if error.kind() == io::ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root() => {}
                 outcome => outcome?,
+            }
+            if let Some(network) = &network {
+                enter_network(network)?;
             }
             if let Some(mounts) = &mounts {
                 rustix::thread::move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))?;

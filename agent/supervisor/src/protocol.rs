@@ -13,8 +13,9 @@
 //!
 //! A supervisor keeps running through upgrades of its agent, so both sides ignore unknown fields, the agent ignores
 //! unknown messages, and the supervisor refuses unknown requests and carries on. A field that must not be ignored
-//! (the user to run as, say) therefore needs a request type of its own. [`VERSION`] changes only when these rules are
-//! not enough. Whatever the version, the first line in each direction has the field `version`; on a mismatch the
+//! (the user to run as, say) therefore needs a request type of its own, or a word in the welcome. [`VERSION`] changes
+//! only when these rules are not enough.
+//! Whatever the version, the first line in each direction has the field `version`; on a mismatch the
 //! supervisor sends that, hangs up and changes nothing.
 //!
 //! One agent is served at a time. A welcome cuts off the previous connection together with its unread calls, so the
@@ -68,6 +69,10 @@ pub(crate) enum Verdict {
         pid: u32,
         tasks: Vec<Task>,
         cgroups: Option<Hierarchy>,
+        /// It heeds [`Confinement::network`](crate::Confinement::network).
+        #[serde(default)]
+        #[schemars(extend("x-since" = "0.2.0"))]
+        joins_networks: bool,
     },
     /// Shutting down, or tied to another agent.
     Busy,

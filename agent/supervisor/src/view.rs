@@ -3,13 +3,13 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
-use rustix::thread::UnshareFlags;
+use rustix::thread::{LinkNameSpaceType, UnshareFlags};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -90,6 +90,26 @@ impl Bind {
     /// Mounts it in the caller's own namespace.
     pub fn mount(&self) -> io::Result<()> {
         attach(&copy_mounts(&self.source, self.read_only)?, &self.target)
+    }
+
+    /// Mounts it for a task that already runs, and has a view of its own.
+    pub fn mount_for(&self, pid: u32) -> io::Result<()> {
+        let path = format!("/proc/{pid}/ns/mnt");
+        let mounts = fs::File::open(&path)?;
+        if fs::read_link(&path)? == fs::read_link("/proc/self/ns/mnt")? {
+            return Err(io::Error::other("it has the machine's mounts"));
+        }
+        let source = copy_mounts(&self.source, self.read_only)?;
+        let target = self.target.clone();
+        let entering = std::thread::Builder::new().spawn(move || {
+            // SAFETY: only the sharing of descriptors is dangerous to end.
+            unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }?;
+            rustix::thread::move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))?;
+            attach(&source, &target)
+        });
+        entering?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 

@@ -37,7 +37,7 @@ impl NodeRights<'_> {
             (Kind::Node, "", Verb::Get | Verb::Patch)
             | (Kind::Node, "status", Verb::Patch)
             | (Kind::Node, "heartbeat" | "enrol", Verb::Create)
-            | (Kind::Node, "calls", Verb::Get | Verb::Create) => key.name == self.name,
+            | (Kind::Node, "calls" | "network", Verb::Get | Verb::Create) => key.name == self.name,
             // A report on an allocation that is gone should read "not found".
             (Kind::Allocation, "", Verb::Get) | (Kind::Allocation, "status", Verb::Patch) => {
                 self.state.get(kind, key).is_none_or(|allocation| self.owns(allocation))

@@ -1,6 +1,7 @@
 //! The one copy of the store that every read, list and watch is served from.
 
 mod follower;
+mod network;
 mod pages;
 mod queue;
 mod watchers;
@@ -9,7 +10,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(crate) use follower::{follow, load};
-use orch_api::{Reason, ResourceVersion, Status};
+use network::{Followers, NetworkFollower};
+use orch_api::{NodeName, Reason, ResourceVersion, Status};
 use orch_state::{Filter, State, StoredChange, Transition};
 pub(crate) use pages::{Page, Position};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
@@ -56,6 +58,7 @@ pub(crate) struct Cache {
     state: RwLock<State>,
     history: Mutex<History>,
     watchers: Arc<Mutex<Watchers>>,
+    network: Arc<Mutex<Followers>>,
     version: watch::Sender<ResourceVersion>,
 }
 
@@ -73,10 +76,15 @@ impl Cache {
         let mut state = self.state.write();
         let mut history = self.history.lock();
         let mut watchers = self.watchers.lock();
-        for transition in changes.into_iter().filter_map(|change| state.apply(change)) {
-            watchers.deliver(&transition);
-            history.push(transition);
+        let mut network = self.network.lock();
+        for change in changes {
+            if let Some(transition) = state.apply(change) {
+                watchers.deliver(&transition);
+                network.apply(&state, &transition);
+                history.push(transition);
+            }
         }
+        network.finish_commit();
         state.version = through;
         watchers.finish_commit(through);
         self.version.send_replace(through);
@@ -96,6 +104,11 @@ impl Cache {
 
     pub(crate) fn end_watches(&self) {
         self.watchers.lock().end_all();
+        *self.network.lock() = Followers::default();
+    }
+
+    pub(crate) fn follow_network(&self, node: NodeName) -> NetworkFollower {
+        NetworkFollower::register(&self.network, &self.state.read(), node)
     }
 
     pub(crate) fn watch(&self, filters: Vec<Filter>, start: Start, bookmarks: Bookmarks) -> Result<Watcher, Status> {

@@ -18,8 +18,8 @@ use crate::response::{Reply, json, streamed, to_json};
 use crate::snapshots::Receipts;
 use crate::writer::Writer;
 
-const SMALL_BODY_BYTES: usize = 16 << 10;
-const KEEP_ALIVE: Duration = Duration::from_secs(20);
+pub(super) const SMALL_BODY_BYTES: usize = 16 << 10;
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
 /// Touches only memory.
 pub(crate) async fn heartbeat(
@@ -60,7 +60,11 @@ pub(crate) async fn heartbeat(
 
 /// Refuses only on the word of a current cache: the agent may have enrolled moments ago. Returns whether the Node
 /// has no agent instance.
-async fn check_agent_instance(reader: &Reader, context: &RequestContext, target: &Target) -> Result<bool, Status> {
+pub(super) async fn check_agent_instance(
+    reader: &Reader,
+    context: &RequestContext,
+    target: &Target,
+) -> Result<bool, Status> {
     let check = || {
         reader
             .state()
@@ -73,7 +77,7 @@ async fn check_agent_instance(reader: &Reader, context: &RequestContext, target:
     check()
 }
 
-async fn node_uid(reader: &Reader, target: &Target) -> Result<Uid, Status> {
+pub(super) async fn node_uid(reader: &Reader, target: &Target) -> Result<Uid, Status> {
     let find = || reader.state().get(Kind::Node, &target.key).map(|node| node.uid);
     if find().is_none() {
         reader.catch_up().await?;

@@ -17,11 +17,21 @@ pub(super) fn of_job(page: &mut Page, groups: &[Group]) {
             [
                 group.name.to_string(),
                 port.name.clone(),
-                port.r#static.map_or("dynamic".into(), |number| number.to_string()),
+                match port.r#static {
+                    Some(number) => number.to_string(),
+                    None if port.is_published() => "dynamic".into(),
+                    None => "-".into(),
+                },
                 port.container_port.map_or("-".into(), |number| number.to_string()),
                 protocols(port.protocols()),
                 services
-                    .map(|service| service.name.as_str())
+                    .map(|service| {
+                        format!(
+                            "{}:{}",
+                            service.name,
+                            service.cluster_port.unwrap_or(port.default_cluster_port())
+                        )
+                    })
                     .collect::<Vec<_>>()
                     .join(","),
             ]
@@ -37,6 +47,7 @@ pub(super) fn of_job(page: &mut Page, groups: &[Group]) {
 }
 
 pub(super) fn of_allocation(page: &mut Page, allocation: &Allocation, group: Option<&Group>) {
+    page.fields("Address", allocation.status.address.map(|address| address.to_string()));
     let ports = allocation.spec.ports.iter().map(|port| {
         let declared = group.and_then(|group| group.ports.iter().find(|declared| declared.name == port.name));
         let inner = declared

@@ -23,6 +23,7 @@ pub(super) fn describe(page: &mut Page, node: &Node, allocations: &[Allocation])
         );
         page.field("Isolation", &agent.isolation);
         page.field("Features", agent.features.join(", "));
+        page.field("Network obstacle", &agent.network_obstacle);
         page.fields("Host paths", agent.host_paths.clone());
         page.fields("Host volumes", agent.host_volumes.clone());
         page.fields(

@@ -33,7 +33,7 @@ pub(super) fn judge(observed: &Observed, report: &mut Report) {
 }
 
 /// None if there are none.
-fn listed(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
+pub(super) fn listed(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
     let mut items = items.into_iter();
     let named: Vec<_> = items.by_ref().take(MOST_NAMED).map(|item| item.to_string()).collect();
     match items.count() {

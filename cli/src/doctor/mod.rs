@@ -1,6 +1,7 @@
 //! `orchctl doctor`.
 
 mod checks;
+mod network;
 mod observe;
 
 use std::fmt;
@@ -59,6 +60,9 @@ impl Report {
         let mut report = Self::default();
         if let Some(observed) = observe::cluster(globals, &mut report).await {
             checks::judge(&observed, &mut report);
+            if let Ok(session) = globals.connect() {
+                network::check(&session.api.client, &observed, &mut report).await;
+            }
         }
         for check in [
             "connection",
@@ -69,6 +73,7 @@ impl Report {
             "leaders",
             "clocks",
             "nodes",
+            "network",
         ] {
             if !report.has(check) {
                 report.add(Level::Skipped, check, "not checked", "");

@@ -42,6 +42,10 @@ bugs! {
     HostFoldersAreLeft,
     /// An agent cannot tell that its data folder is a copy.
     CopyPassesForOriginal,
+    /// The nodes are not told when an instance leaves its service.
+    LeaversStayInService,
+    /// A service is open to every namespace on a node that may know it.
+    AllowIsIgnored,
     /// The work of a deleted Node is given up, though its agent is heard.
     DeletedNodeCountsAsOff,
     /// A service runs out of restarts while no controller could replace it.

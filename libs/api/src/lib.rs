@@ -10,6 +10,7 @@
 //! 6. `wire`: messages.
 
 mod bug;
+mod cidr;
 mod condition;
 mod controller;
 mod decimal;
@@ -38,6 +39,7 @@ mod validation;
 pub mod wire;
 
 pub use bug::Bug;
+pub use cidr::Cidr;
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
 pub use controller::{ControllerInfo, ControllerName};
 pub use fields::Scalar;

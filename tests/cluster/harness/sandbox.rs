@@ -20,6 +20,8 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     /// Set to the folder for all that the test starts.
     pub(super) const MARKER: &str = "TEST_SANDBOX";
+    /// The service network changes routes and rules, so only an agent on a host of the test's own may have it.
+    pub(crate) const OFF_THE_NETWORK: [&str; 2] = ["ORCH_AGENT_NO_SERVICE_NETWORK", "ORCH_DEV_NO_SERVICE_NETWORK"];
     const LOG_LINES_SHOWN: usize = 60;
 
     /// Tasks leave their traces in it, and under a root agent they do not see the machine's `/tmp`.
@@ -68,7 +70,9 @@ impl Sandbox {
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        command.env(Self::MARKER, self.path(""));
+        command
+            .env(Self::MARKER, self.path(""))
+            .envs(Self::OFF_THE_NETWORK.map(|name| (name, "true")));
         command
             .env("HOME", self.path("home"))
             .env("XDG_CONFIG_HOME", self.path("config"))

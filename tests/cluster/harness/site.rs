@@ -37,6 +37,9 @@ impl Site {
         for (flag, file) in [("net", "net"), ("mount", "mnt"), ("pid", "pid_for_children")] {
             command.arg(format!("--{flag}=/proc/{keeper}/ns/{file}"));
         }
+        for name in Sandbox::OFF_THE_NETWORK {
+            command.env_remove(name);
+        }
         command.arg(program);
         command
     }

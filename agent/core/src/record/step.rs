@@ -24,6 +24,8 @@ pub(crate) struct Facts {
     pub is_shutting_down: bool,
     /// The cluster shows none of its services.
     pub is_withdrawn: bool,
+    /// The service network has yet to let go of it.
+    pub is_draining: bool,
     /// The node now belongs to a cluster that did not place the allocation, and does not have it.
     pub is_disowned: bool,
     /// An allocation that this one replaces is still ending.
@@ -209,5 +211,8 @@ fn advance(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> 
     if !may_touch && stop.stage != StopStage::Leaving {
         return None;
     }
-    Some((stop.due(facts.is_withdrawn, facts.now)?, Step::AdvanceStop(index)))
+    Some((
+        stop.due(facts.is_withdrawn, facts.is_draining, facts.now)?,
+        Step::AdvanceStop(index),
+    ))
 }

@@ -30,7 +30,7 @@ pub struct TaskRecord {
     pub deadline: Option<Time>,
     /// Its files have changed under it, and it restarts with the next grant.
     pub stale: bool,
-    /// The address that the node advertised when this container's ports were published for it.
+    /// The addresses that it was started for: the node's, for Docker's published ports, or its own.
     #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(extend("x-since" = V0_2))]
     pub published_for: String,

@@ -9,7 +9,7 @@ use super::action::Action;
 use super::event::Event;
 use super::observed::Observed;
 use super::state::{Pending, State};
-use super::{assigning, checks, inputs, orders, reconcile, restoring, starting, stopping, teardown};
+use super::{assigning, checks, inputs, orders, reconcile, restoring, starting, stopping, teardown, traffic};
 use crate::assignment::Assignment;
 use crate::attempt::{Attempt, TaskId};
 use crate::clock::Now;
@@ -103,6 +103,8 @@ impl Runner {
             Event::CheckExhausted { check, cause } => checks::exhausted(state, &check, &cause, now),
             Event::NewPortAnswers { service } => checks::new_port_answers(state, service),
             Event::Prefetched(prefetch) => assigning::prefetched(state, prefetch),
+            Event::Listening => traffic::listening(state),
+            Event::Drained => traffic::drained(state),
             Event::Answered(outcome) => match state.pending.take() {
                 Some(Pending::Stop { task }) => stopping::stop_answered(state, task, outcome),
                 Some(Pending::Signal(signalling)) => orders::signal_answered(state, signalling, outcome),

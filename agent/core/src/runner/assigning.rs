@@ -101,7 +101,7 @@ fn update_in_place(state: &mut State, old: &Workload, new: Arc<Workload>, observ
     checks::cancel_port_probes(state);
     if !new.group().serves_like(old.group()) {
         state.spec_error = new
-            .scope(observed.node.clone(), None)
+            .scope(observed.node.clone(), observed.address(), None)
             .check(&new.assignment, new.group())
             .err();
     }

@@ -54,6 +54,10 @@ pub enum Event {
         service: String,
     },
     Prefetched(Prefetch),
+    /// The ports of its services are open.
+    Listening,
+    /// The service network has let go of it.
+    Drained,
     /// Ends the [`Call`](super::Call) that was under way.
     Answered(Result<(), CallError>),
     Requested(Request),

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use orch_api::{EventType, Health, HealthCheck, Node, Service, Time};
+use orch_api::{EventType, Health, HealthCheck, Service, ServiceInstance, Time};
 
 use super::checks;
-use super::state::State;
+use super::observed::Observed;
+use super::state::{State, Wait};
 use crate::record::health::Condition;
 use crate::record::status;
 use crate::report::Report;
@@ -72,10 +73,11 @@ fn confirm(state: &mut State, workload: &Arc<Workload>, is_well: bool, now: Time
 }
 
 /// `obstacle` says what outside the record delays it.
-pub(super) fn report(state: &State, node: &Arc<Node>, finish_is_stored: bool, obstacle: Option<&str>) -> Report {
+pub(super) fn report(state: &State, observed: &Observed, finish_is_stored: bool, obstacle: Option<&str>) -> Report {
     let record = &state.record;
     let mut report = status::report(record, finish_is_stored, obstacle);
     report.ready = is_ready(state);
+    report.address = observed.address();
     report.prefetch = state
         .prefetching
         .as_ref()
@@ -93,7 +95,7 @@ pub(super) fn report(state: &State, node: &Arc<Node>, finish_is_stored: bool, ob
         && state.spec_error.is_none()
         && !group.services.is_empty()
     {
-        let scope = workload.scope(node.clone(), None);
+        let scope = workload.scope(observed.node.clone(), observed.address(), None);
         let healthy = group
             .services
             .iter()
@@ -105,7 +107,11 @@ pub(super) fn report(state: &State, node: &Arc<Node>, finish_is_stored: bool, ob
             }),
             None => scope.instance(service),
         };
-        report.services = healthy.filter_map(instance).collect();
+        let starting = state.opening != Wait::Over;
+        report.services = healthy
+            .filter_map(instance)
+            .map(|it| ServiceInstance { starting, ..it })
+            .collect();
     }
     report
 }

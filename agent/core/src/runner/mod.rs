@@ -27,6 +27,7 @@ mod stopping;
 mod teardown;
 #[cfg(test)]
 mod tests;
+mod traffic;
 
 pub use self::action::{Action, Call, Erasure, RunningTask, Save};
 pub use self::api::{Runner, Started};
@@ -34,5 +35,5 @@ pub use self::change_agenda::{ChangeAgenda, Cues};
 pub use self::check_monitor::{CheckMonitor, Probed};
 pub use self::event::{CallError, Event, LaunchOutcome, Order, OrderError, Preparation, Request, RequestId};
 pub use self::observed::{AttemptStatus, Durability, Observed, SaveId};
-pub use self::operation::{Launch, Operation, OperationId, Prepare};
+pub use self::operation::{LONGEST_OPENING, Launch, NODES_PATIENCE, Operation, OperationId, Prepare};
 pub use self::recovery::{FoundAttempt, Recovery, RecoveryAction};

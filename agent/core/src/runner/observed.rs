@@ -1,5 +1,6 @@
 //! The world around an allocation, as it is when its runner reconciles.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use orch_api::Node;
@@ -7,6 +8,7 @@ use orch_api::Node;
 use crate::attempt::{Exit, TaskId};
 use crate::clock::Now;
 use crate::driver::AttemptInfo;
+use crate::network::Attachment;
 use crate::node::NodeHealth;
 use crate::signal::Signal;
 use crate::table::ClusterView;
@@ -19,6 +21,8 @@ pub struct Observed {
     /// The Node's attributes as last seen, perhaps by an earlier run.
     pub node: Arc<Node>,
     pub health: NodeHealth,
+    /// None while the node is not on the service network.
+    pub network: Option<Attachment>,
     pub durability: Durability,
     /// Of the latest [`Action::FetchVersion`](super::Action::FetchVersion).
     pub version: Fetch,
@@ -46,6 +50,9 @@ pub struct AttemptStatus {
 }
 
 impl Observed {
+    pub(super) fn address(&self) -> Option<Ipv4Addr> {
+        self.network?.address
+    }
     pub(super) fn attempt(&self, id: &TaskId) -> Option<&AttemptStatus> {
         self.attempts.iter().find(|attempt| attempt.id == *id)
     }

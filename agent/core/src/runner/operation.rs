@@ -6,6 +6,11 @@ use super::check_monitor::CheckMonitor;
 use crate::attempt::TaskId;
 use crate::version::VersionKey;
 
+/// A task may take connections in a way that no list of sockets shows.
+pub const LONGEST_OPENING: Duration = Duration::from_secs(60);
+/// A node that is cut off from the API never learns that an instance leaves.
+pub const NODES_PATIENCE: Duration = Duration::from_secs(3);
+
 /// At most one operation has each of these.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OperationId {
@@ -18,6 +23,8 @@ pub enum OperationId {
     /// By the task that is the plugin.
     Plugin(usize),
     Prefetch,
+    Listening,
+    Drain,
 }
 
 /// Each names the [`Event`](super::Event)s that it sends.
@@ -45,6 +52,11 @@ pub enum Operation {
     ProbePlugin { task: usize },
     /// Pulls the images of the version that is about to replace the allocation. `Prefetched`, until it succeeds.
     Prefetch { version: VersionKey, images: Vec<String> },
+    /// `Listening`, once the ports of its services are open, or after [`LONGEST_OPENING`].
+    AwaitListening,
+    /// `Drained`, once no node sends it new connections and those that are open have ended. It waits for the nodes for
+    /// at most [`NODES_PATIENCE`], and then for the connections for at most `patience`.
+    Drain { patience: Duration },
 }
 
 /// Gets a task's folders, image, artifacts, volumes and inputs.

@@ -7,8 +7,8 @@ use orch_api::{EventType, Phase, Span, Time};
 
 use super::action::Action;
 use super::observed::Observed;
-use super::state::{Activity, Goal, Removal, State};
-use super::{assigning, checks, health, inputs, orders, starting, stopping, teardown};
+use super::state::{Activity, Goal, Removal, State, Wait};
+use super::{assigning, checks, health, inputs, orders, starting, stopping, teardown, traffic};
 use crate::record::step::{Facts, LONGEST_POSTSTOP, Step, Storage, decide, may_report_finish};
 use crate::record::stop::StopPurpose;
 use crate::report::Report;
@@ -97,6 +97,7 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
     }
     state.record.health.note_contact(false, now);
     let changes_at = align(state, now);
+    traffic::align(state, observed);
 
     let obstacle = match (&durability.failure, fetch_failure, predecessor) {
         (Some(cause), ..) if storage == Storage::Failing => Some(format!("the node cannot store its state: {cause}")),
@@ -105,12 +106,7 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         _ => starting::progress(state),
     };
     let record = &state.record;
-    let mut report = health::report(
-        state,
-        &observed.node,
-        may_report_finish(record, storage),
-        obstacle.as_deref(),
-    );
+    let mut report = health::report(state, observed, may_report_finish(record, storage), obstacle.as_deref());
     report.stranded = starting::is_stranded(state, storage, observed);
 
     let facts = Facts {
@@ -123,6 +119,7 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         controllers_are_away: observed.health.controllers_are_away,
         is_shutting_down: observed.health.is_shutting_down,
         is_withdrawn: cluster.shown.as_ref().is_none_or(|shown| shown.services.is_empty()),
+        is_draining: state.drain == Wait::UnderWay,
         is_disowned: cluster.is_disowned,
         has_predecessor: predecessor.is_some(),
         has_version: record

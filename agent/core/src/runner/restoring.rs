@@ -84,6 +84,7 @@ pub(super) fn start_over(state: &mut State, launching: &[usize]) {
     checks::cancel_plugin_probes(state);
     assigning::cancel_prefetching(state);
     state.pending = None;
+    super::traffic::start_over(state);
     // The save that it waits for may be what panicked.
     state.save();
 }

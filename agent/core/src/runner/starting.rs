@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_api::{EventType, Health, Lifecycle, Node, NodeProblem, Phase, ProblemReason, TaskState, Time};
+use orch_api::{EventType, Health, Lifecycle, NodeProblem, Phase, ProblemReason, TaskState, Time};
 
 use super::action::{Action, RunningTask};
 use super::event::{LaunchOutcome, Preparation};
-use super::inputs;
 use super::observed::Observed;
 use super::operation::{Launch, Operation, OperationId, Prepare};
 use super::state::{Activity, Inventory, State};
+use super::{inputs, traffic};
 use crate::attempt::{Attempt, StopPolicy};
 use crate::clock::{Now, time_of, timestamp_of};
+use crate::network::Attachment;
 use crate::record::step::Storage;
 use crate::record::stop::StopPurpose;
 use crate::record::{InputStatus, TaskRecord};
@@ -57,7 +58,8 @@ fn prepare(state: &mut State, workload: &Arc<Workload>, task: usize) {
 }
 
 fn launch(state: &mut State, workload: &Arc<Workload>, task: usize, prepared: Preparation, observed: &Observed) {
-    let address = published_address(state, workload, task, &observed.node);
+    traffic::expect_opening(state, workload, task, observed);
+    let address = published_address(state, workload, task, observed);
     let record = &mut state.record.tasks[task];
     // A task that runs and says nothing of an input would pass for having its next change.
     if let Some(seen) = prepared.seen {
@@ -210,13 +212,31 @@ pub(super) fn is_stranded(state: &State, storage: Storage, observed: &Observed) 
     })
 }
 
-/// The advertised address, if the task has ports that go by it.
-fn published_address(state: &State, workload: &Workload, task: usize, node: &Node) -> Option<String> {
-    let is_published = workload.is_bridged(workload.task(task))
+/// What a task is tied to for as long as it runs: the advertised address, if Docker publishes its ports there, or
+/// its allocation's place on the service network.
+fn published_address(state: &State, workload: &Workload, index: usize, observed: &Observed) -> Option<String> {
+    let task = workload.task(index);
+    if !workload.group().isolates_network_of(task) {
+        return None;
+    }
+    if let Some(Attachment {
+        address: Some(address),
+        generation,
+    }) = observed.network
+    {
+        // A container's driver sees to it when the namespace is replaced.
+        let generation = if task.driver().isolates_network() {
+            0
+        } else {
+            generation
+        };
+        return Some(format!("{address} {generation}"));
+    }
+    let is_published = task.driver().isolates_network()
         && workload.group().ports.iter().any(|port| port.host_network.is_empty())
         && state.machine.publish_on.is_none();
     if is_published {
-        node.attribute("node.address").map(String::from)
+        observed.node.attribute("node.address").map(String::from)
     } else {
         None
     }
@@ -231,16 +251,16 @@ pub(super) fn follow_address(state: &mut State, observed: &Observed) {
         let task = &state.record.tasks[index];
         if task.is_up()
             && !task.published_for.is_empty()
-            && let Some(address) = published_address(state, &workload, index, &observed.node)
+            && let Some(address) = published_address(state, &workload, index, observed)
             && !address.is_empty()
             && address != task.published_for
         {
-            state.task_event(
-                index,
-                EventType::Normal,
-                "Restarting",
-                "is being restarted on the node's new address",
-            );
+            let words = if observed.address().is_some() {
+                "has lost the network of its group, and is being restarted"
+            } else {
+                "is being restarted on the node's new address"
+            };
+            state.task_event(index, EventType::Normal, "Restarting", words);
             state.record.begin_stop(index, StopPurpose::Restart, observed.now.wall);
             state.save();
         }

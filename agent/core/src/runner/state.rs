@@ -43,6 +43,10 @@ pub(super) struct State {
     /// The CSI plugins that are being probed: the attempt of each, by task.
     pub plugins: BTreeMap<usize, u32>,
     pub prefetching: Option<Box<Prefetching>>,
+    /// The wait for its ports to open.
+    pub opening: Wait,
+    /// The wait for the service network to let go of it.
+    pub drain: Wait,
     pub requests: VecDeque<Request>,
     /// What the call that is under way is for.
     pub pending: Option<Pending>,
@@ -92,6 +96,13 @@ pub(super) struct RunningCheck {
     pub failure: Option<String>,
     /// Until then, a pass is only what is remembered or assumed.
     pub has_result: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wait {
+    Due,
+    UnderWay,
+    Over,
 }
 
 pub(super) struct Prefetching {
@@ -179,6 +190,8 @@ impl State {
             new_ports: BTreeSet::new(),
             plugins: BTreeMap::new(),
             prefetching: None,
+            opening: Wait::Over,
+            drain: Wait::Due,
             requests: VecDeque::new(),
             pending: None,
             call_failure: None,

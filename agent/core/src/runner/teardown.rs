@@ -24,7 +24,7 @@ pub(super) fn begin(state: &mut State, goal: Goal, observed: &Observed) {
     let mut rendered = BTreeMap::new();
     if let Some(workload) = &state.workload {
         for task in workload.group().tasks.iter().filter(|task| may_read_secrets(task)) {
-            let scope = workload.scope(observed.node.clone(), Some(task));
+            let scope = workload.scope(observed.node.clone(), observed.address(), Some(task));
             let files = task
                 .templates
                 .iter()

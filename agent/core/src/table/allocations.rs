@@ -311,6 +311,11 @@ impl AllocationTable {
         })
     }
 
+    /// Its true status, once its runner has given one.
+    pub fn status_of(&self, uid: Uid) -> Option<&crate::Report> {
+        self.entries.get(&uid)?.actual.as_deref()
+    }
+
     pub fn node(&self) -> Option<&Node> {
         self.node.as_ref()
     }

@@ -1,15 +1,17 @@
 //! Where a forwarded connection may go.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use orch_agent_core::{Fetch, MachineFacts, Report, Workload};
 use orch_api::wire::forward::Destination;
 use orch_api::{Phase, Protocol, Uid};
 use tokio::net::TcpStream;
 
 use crate::attributes::NodeAttributes;
+use crate::network::Network;
 use crate::table::SharedTable;
 use crate::versions::Versions;
 
@@ -30,14 +32,16 @@ pub(crate) struct Destinations {
     pub versions: Arc<Versions>,
     pub attributes: Arc<NodeAttributes>,
     pub machine: Arc<MachineFacts>,
+    pub network: Arc<Network>,
 }
 
 impl Destinations {
-    /// Reaches only the ports that the group declares, and no other of the host. The caller sets the deadline.
+    /// Reaches every port of an allocation's own address, and on the node only those that the group declares. The caller
+    /// sets the deadline.
     pub(super) async fn connect(&self, allocation: Uid, destination: &Destination) -> Result<TcpStream, ConnectError> {
         let (workload, report) = self.running(allocation).await.ok_or(ConnectError::NotRunning)?;
         let group = workload.group();
-        let scope = workload.scope(self.attributes.get(), None);
+        let scope = workload.scope(self.attributes.get(), report.address, None);
         let mut ports = group
             .ports
             .iter()
@@ -55,6 +59,20 @@ impl Destinations {
                 inner.or_else(|| ports.find(|port| scope.address(&port.name).is_some_and(|it| it.port() == *number)))
             }
         };
+        if let Some(own) = report.address {
+            let declared = port.and_then(|port| port.container_port.or(Some(scope.address(&port.name)?.port())));
+            let number = match destination {
+                Destination::Port(number) => declared.unwrap_or(*number),
+                Destination::Service(_) => declared.ok_or_else(|| ConnectError::Undeclared(destination.clone()))?,
+            };
+            let address = SocketAddr::from((own, number));
+            let connect = |address| self.network.connect_within(allocation, address);
+            // A port that is meant only for its owner is often on loopback.
+            let connected = connect(address)
+                .or_else(|_| connect((Ipv4Addr::LOCALHOST, number).into()))
+                .await;
+            return connected.map_err(|cause| ConnectError::Unreachable { address, cause });
+        }
         let address = port.and_then(|port| scope.address(&port.name));
         let address = address.ok_or_else(|| ConnectError::Undeclared(destination.clone()))?;
         let connected = TcpStream::connect(address).await;

@@ -21,6 +21,7 @@ use crate::causes::RetryLog;
 use crate::drivers::Drivers;
 use crate::folders::Folders;
 use crate::local::{LocalVolumes, Sending};
+use crate::network::{Network, failing_tunnels};
 use crate::requests::{give_order, running_attempt};
 use crate::session::Session;
 use crate::spawner::Spawner;
@@ -41,6 +42,7 @@ pub(crate) struct CallServer {
     pub node: NodeName,
     pub table: SharedTable,
     pub drivers: Arc<Drivers>,
+    pub network: Arc<Network>,
     pub folders: Arc<Folders>,
     pub local_volumes: Arc<LocalVolumes>,
     pub forwarder: Forwarder,
@@ -159,6 +161,7 @@ impl CallServer {
                 self.local_volumes.listing.watch();
                 caller.answer(async { Ok(()) }).await
             }
+            CallRequest::Tunnels {} => caller.answer(async { Ok(failing_tunnels(&self.network).await) }).await,
             CallRequest::NodeUsage {} => caller.answer(usage::of_node()).await,
         }
     }

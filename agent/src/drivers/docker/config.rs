@@ -15,13 +15,16 @@ use crate::drivers::{Launch, MountSource};
 pub(super) const ALLOCATION_UID_LABEL: &str = "orch.dev/allocation-uid";
 pub(super) const CLUSTER_LABEL: &str = "orch.dev/cluster";
 
+pub(super) const NO_NETWORK: &str = "none";
+
 const SMALLEST_LOG_FILE_BYTES: u64 = 10 << 20;
 
 pub(super) type Labels = HashMap<String, String>;
 
+/// Whether its containers join a pause container even on Docker's own bridge.
 pub(super) fn shares_network(group: &Group) -> bool {
     let containers = group.tasks.iter().filter(|task| task.driver() == DriverName::Docker);
-    group.network.mode == NetworkMode::Bridge && containers.count() > 1
+    group.network.mode != NetworkMode::Host && containers.count() > 1
 }
 
 /// What the driver has settled on this node for one container.
@@ -132,7 +135,19 @@ pub(super) fn labels(launch: &Launch, agent_labels: &Labels) -> Labels {
         .collect()
 }
 
-/// The settings of the container that has the group's network.
+/// The settings of a pause container whose namespace the service network is to fill.
+pub(super) fn empty_network(launch: &Launch) -> ContainerCreateBody {
+    ContainerCreateBody {
+        hostname: some(&launch.network.hostname),
+        host_config: Some(HostConfig {
+            network_mode: Some(NO_NETWORK.into()),
+            ..HostConfig::default()
+        }),
+        ..ContainerCreateBody::default()
+    }
+}
+
+/// The settings of the container that has the group's network, where Docker makes that.
 pub(super) fn network(launch: &Launch) -> ContainerCreateBody {
     let is_bridged = launch.network.mode == NetworkMode::Bridge;
     let mut bindings = PortMap::new();
@@ -183,13 +198,19 @@ fn mounts(launch: &Launch, sources: &[PathBuf]) -> Vec<Mount> {
         ..bind(source, &mount.path, mount.read_only)
     });
     let mut mounts: Vec<_> = asked.collect();
-    let folders = &launch.folders;
-    for (source, target) in [
-        (&folders.local, "local"),
-        (&folders.secrets, "secrets"),
-        (&folders.shared, "alloc"),
-    ] {
-        let folder = bind(source, Path::new(target), false);
+    let folders = launch.folders.clone();
+    let mut given = vec![
+        (folders.local, "local"),
+        (folders.secrets, "secrets"),
+        (folders.shared, "alloc"),
+    ];
+    let network = &launch.service_network;
+    if let Some(files) = &network.files {
+        given.push((files.resolv_conf(network.follows_group), "etc/resolv.conf"));
+        given.extend(network.namespace.is_some().then(|| (files.hosts(), "etc/hosts")));
+    }
+    for (source, target) in given {
+        let folder = bind(&source, Path::new(target), false);
         if mounts.iter().all(|mount| mount.target != folder.target) {
             mounts.push(folder);
         }

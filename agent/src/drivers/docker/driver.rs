@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
 use orch_api::{NodeProblem, ProblemReason, Uid};
+use orch_network::Namespace;
 use orch_supervisor::{Exit, Signal, StopPolicy, StoppedBy, Task, TaskId};
 use tokio::sync::{Mutex, mpsc};
 
@@ -42,6 +43,16 @@ pub(super) struct DockerDriver {
 }
 
 impl DockerDriver {
+    fn require_inventory(&self) -> Result<(), DriverError> {
+        if self.inventory.is_taken() {
+            Ok(())
+        } else {
+            Err(DriverError::Unavailable(
+                "Docker has yet to say which containers it has".into(),
+            ))
+        }
+    }
+
     /// Removes the allocation's network, and any container whose start was given up halfway.
     async fn remove_remains(&self, allocation: Uid) -> Result<(), DriverError> {
         for container in self
@@ -99,11 +110,7 @@ impl DockerDriver {
 impl Driver for DockerDriver {
     fn start<'a>(&'a self, launch: &'a Launch<'a>) -> Call<'a, Task> {
         Box::pin(async {
-            if !self.inventory.is_taken() {
-                return Err(DriverError::Unavailable(
-                    "Docker has yet to say which containers it has".into(),
-                ));
-            }
+            self.require_inventory()?;
             self.starter.start(launch).await
         })
     }
@@ -252,6 +259,31 @@ impl Driver for DockerDriver {
 
     fn written_bytes(&self) -> BoxFuture<'_, Vec<WrittenBytes>> {
         Box::pin(self.inventory.written_bytes())
+    }
+
+    fn network_obstacle(&self, allocation: Uid) -> Call<'_, Option<&'static str>> {
+        Box::pin(async move {
+            self.require_inventory()?;
+            if self
+                .containers
+                .of_allocation(allocation)
+                .iter()
+                .any(|container| !container.has_ended())
+            {
+                return Ok(Some(
+                    "another of its containers has run there since before the node had the network",
+                ));
+            }
+            let is_seen = self.engine.shares_our_processes().await?;
+            Ok((!is_seen).then_some("the agent does not see the processes of its Docker engine"))
+        })
+    }
+
+    fn provide_network<'a>(&'a self, launch: &'a Launch<'a>) -> Call<'a, Option<Namespace>> {
+        Box::pin(async {
+            self.require_inventory()?;
+            self.networks.namespace(launch).await.map(Some)
+        })
     }
 
     fn address_for_ports(&self, advertised: IpAddr) -> BoxFuture<'_, IpAddr> {

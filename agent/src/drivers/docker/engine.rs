@@ -166,16 +166,23 @@ impl Engine {
             .is_some_and(|pid| shares_namespace(pid, "net") != Some(false))
     }
 
-    async fn pid(&self) -> Option<i32> {
-        let connecting = tokio::time::timeout(PROBE_DEADLINE, tokio::net::UnixStream::connect(&self.socket));
-        connecting
+    /// Whether a container's pid means the same to the agent.
+    pub(super) async fn shares_our_processes(&self) -> Result<bool, DriverError> {
+        let pid = self
+            .peer()
             .await
-            .ok()?
-            .ok()?
-            .peer_cred()
-            .ok()?
-            .pid()
-            .filter(|pid| *pid > 0)
+            .ok_or(DriverError::Unavailable("Docker does not answer".into()))?
+            .pid();
+        Ok(pid.is_some_and(|pid| pid > 0 && shares_namespace(pid, "pid") == Some(true)))
+    }
+
+    async fn pid(&self) -> Option<i32> {
+        self.peer().await?.pid().filter(|pid| *pid > 0)
+    }
+
+    async fn peer(&self) -> Option<tokio::net::unix::UCred> {
+        let connecting = tokio::time::timeout(PROBE_DEADLINE, tokio::net::UnixStream::connect(&self.socket));
+        connecting.await.ok()?.ok()?.peer_cred().ok()
     }
 
     pub(super) async fn image(&self, name: &str) -> Result<Option<ImageInspect>, DriverError> {

@@ -10,7 +10,7 @@ use super::config::{self, Labels, Placement};
 use super::containers::{Container, Containers};
 use super::engine::{Engine, has_started};
 use super::images::{Images, private_message};
-use super::network::SharedNetworks;
+use super::network::{SharedNetworks, pause_container_name};
 use super::pins::Pins;
 use super::record::{Record, name_of};
 use super::watch::Watcher;
@@ -61,7 +61,7 @@ impl Starter {
                 exit: None,
             },
             container: None,
-            shares_network: config::shares_network(launch.group),
+            shares_network: launch.service_network.namespace.is_some() || config::shares_network(launch.group),
             logs: launch.logs.clone(),
             stop: launch.stop,
             stopping: None,
@@ -74,8 +74,11 @@ impl Starter {
     async fn launch(&self, container: &Container, launch: &Launch<'_>) -> Result<(), DriverError> {
         let client = self.engine.client()?;
         let name = &container.name;
-        let pause_container = if config::shares_network(launch.group) {
-            Some(self.networks.ensure(launch).await?)
+        let pause_container = if launch.service_network.namespace.is_some() {
+            // A new one would have no address.
+            Some(pause_container_name(launch.allocation))
+        } else if config::shares_network(launch.group) {
+            Some(self.networks.ensure(launch, config::network(launch)).await?)
         } else {
             None
         };

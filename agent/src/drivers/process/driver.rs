@@ -96,6 +96,14 @@ async fn open(setup: &Setup<'_>, shared: &Shared) -> Result<Opened, OpenError> {
 }
 
 impl ProcessDriver {
+    fn obstacle_to_networks(&self) -> Option<&'static str> {
+        if !self.processes.supervisor().joins_networks() {
+            return Some(
+                "its supervisor is of 0.1.0, and cannot give a process an address; drain it and restart its agent",
+            );
+        }
+        (!self.confiner.can_mount).then_some("giving a process its names takes a mount namespace, and Linux 5.12")
+    }
     /// Until none is left.
     async fn follow_abandoned(&self, wake: Waker<'_>) {
         loop {
@@ -235,6 +243,14 @@ impl Driver for ProcessDriver {
         if self.confiner.can_mount {
             fingerprint.features.push(AgentInfo::PROCESS_MOUNTS);
         }
+        match self.obstacle_to_networks() {
+            None => fingerprint.features.push(AgentInfo::PROCESS_NETWORK),
+            Some(obstacle) => fingerprint.network_obstacle = obstacle.into(),
+        }
+    }
+
+    fn network_obstacle(&self, _allocation: Uid) -> Call<'_, Option<&'static str>> {
+        Box::pin(async { Ok(self.obstacle_to_networks()) })
     }
 
     fn problem(&self) -> Option<NodeProblem> {

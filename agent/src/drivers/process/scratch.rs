@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use orch_api::Uid;
 use orch_supervisor::Bind;
 
-use crate::drivers::hash::short_hash;
 use crate::drivers::mounts::make_mount_point;
 use crate::folders::remove_tree;
+use crate::hash::short_hash;
 
 const MEMORY: &str = "/dev/shm";
 

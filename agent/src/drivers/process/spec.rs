@@ -8,7 +8,7 @@ use orch_supervisor::{Confinement, Identity, TaskSpec, View};
 
 use super::{accounts, scratch};
 use crate::drivers::users::{self, Users, allocation_folder};
-use crate::drivers::{DriverError, Launch, mounts};
+use crate::drivers::{DriverError, Launch, LaunchNetwork, mounts};
 use crate::host::Host;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -42,6 +42,7 @@ impl Confiner {
                 limits: Some(launch.limits(&self.host)),
                 identity,
                 view,
+                network: launch.service_network.namespace.clone(),
             },
         })
     }
@@ -72,6 +73,19 @@ impl Confiner {
                 made.unwrap_or_else(|error| Err(error.into()))
                     .map_err(DriverError::system("make its /tmp"))?,
             );
+        }
+        let LaunchNetwork {
+            files,
+            follows_group,
+            namespace,
+        } = &launch.service_network;
+        if let Some(files) = files
+            && self.can_mount
+            && (launch.task.csi_plugin.is_none() || namespace.is_some())
+        {
+            let mut of_resolver = files.binds_for_process(*follows_group);
+            of_resolver.retain(|bind| binds.iter().all(|asked| !bind.target.starts_with(&asked.target)));
+            binds.extend(of_resolver);
         }
         // A mount within another comes after it.
         binds.sort_by(|first, second| first.target.cmp(&second.target));

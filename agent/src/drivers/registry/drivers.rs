@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::stream::{FuturesUnordered, Stream};
-use orch_api::{NodeProblem, Uid};
+use orch_api::{AgentInfo, DriverName, Group, NodeProblem, Uid};
+use orch_network::Namespace;
 use orch_supervisor::{Exit, Outcome, Signal, StopPolicy, Task, TaskId};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -22,11 +23,13 @@ use crate::drivers::users::{self, Access, Owner, Users};
 use crate::drivers::{DriverError, Exec, ExecOptions, Launch, REGISTERED};
 use crate::folders::TaskFolders;
 use crate::host::Host;
+use crate::network::Network;
 
 pub(crate) struct Drivers {
     pub(super) drivers: OpenDrivers,
     shared: Shared,
     host: Host,
+    network: Arc<Network>,
     allocations: PathBuf,
     /// Cancelled by a panic in the drivers' own work, too.
     pub closed: CancellationToken,
@@ -64,6 +67,7 @@ impl Drivers {
                 drivers,
                 shared,
                 host: setup.host.clone(),
+                network: setup.network.clone(),
                 allocations,
                 closed,
                 _closing,
@@ -99,6 +103,15 @@ impl Drivers {
             }
             driver.fingerprint(&mut fingerprint);
         }
+        match self.network.obstacle() {
+            None => fingerprint.features.push(AgentInfo::SERVICE_NETWORK),
+            Some(obstacle) => {
+                fingerprint
+                    .features
+                    .retain(|feature| *feature != AgentInfo::PROCESS_NETWORK);
+                fingerprint.network_obstacle = obstacle;
+            }
+        }
         fingerprint
     }
 
@@ -128,7 +141,7 @@ impl Drivers {
     }
 
     pub(crate) fn is_task_address(&self, address: IpAddr) -> bool {
-        self.drivers.all().any(|driver| driver.is_task_address(address))
+        self.network.is_task_address(address) || self.drivers.all().any(|driver| driver.is_task_address(address))
     }
 
     /// Whether one allocation's processes cannot read another's.
@@ -173,6 +186,46 @@ impl Drivers {
             users::open_folders(folders, access).map_err(DriverError::system("open its folders to it"))?;
         }
         Ok(owner)
+    }
+
+    /// The allocation's own user, if the task runs as that on the machine.
+    pub(crate) fn own_user(&self, task: &orch_api::Task, folders: &TaskFolders) -> Result<Option<u32>, DriverError> {
+        let is_so = task.driver() == DriverName::Process && task.user.is_empty() && task.csi_plugin.is_none();
+        users::claim(if is_so { self.shared.users.as_deref() } else { None }, folders)
+    }
+
+    /// Those of the tasks that are to be at the allocation's own address.
+    fn at_own_address<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a dyn Driver> {
+        let has_task = |name| {
+            group
+                .tasks
+                .iter()
+                .any(|task| task.driver() == name && group.isolates_network_of(task))
+        };
+        let used = self
+            .drivers
+            .registered()
+            .filter(move |(registration, _)| has_task(registration.name));
+        used.map(|(_, driver)| driver)
+    }
+
+    pub(crate) async fn network_obstacle(&self, allocation: Uid, group: &Group) -> Result<Option<String>, DriverError> {
+        for driver in self.at_own_address(group) {
+            if let Some(obstacle) = driver.network_obstacle(allocation).await? {
+                return Ok(Some(obstacle.into()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The namespace that the group's tasks must share, if a driver has a say in that.
+    pub(crate) async fn provide_network(&self, launch: &Launch<'_>) -> Result<Option<Namespace>, DriverError> {
+        for driver in self.at_own_address(launch.group) {
+            if let Some(namespace) = driver.provide_network(launch).await? {
+                return Ok(Some(namespace));
+            }
+        }
+        Ok(None)
     }
 
     /// Where to publish a port that names no network.
@@ -269,6 +322,7 @@ impl Drivers {
         for driver in self.drivers.all().rev() {
             driver.release(allocation).await?;
         }
+        self.network.release(allocation).await;
         let Some(users) = &self.shared.users else { return Ok(()) };
         let folder = self.allocations.join(allocation.to_string());
         users

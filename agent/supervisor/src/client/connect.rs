@@ -57,6 +57,7 @@ pub(super) struct Welcome {
     pub pid: u32,
     pub tasks: Vec<Task>,
     pub cgroups: Option<Hierarchy>,
+    pub joins_networks: bool,
 }
 
 pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime) -> Result<Welcome, ConnectError> {
@@ -80,7 +81,7 @@ pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime
                 pause = (pause * 2).min(Duration::from_millis(50));
             } else if launches < MAX_LAUNCHES {
                 launches += 1;
-                output = launch(launcher, &path).await.map_err(|source| ConnectError::Launch {
+                output = launcher.launch(&path).await.map_err(|source| ConnectError::Launch {
                     program: launcher.program.clone(),
                     source,
                 })?;
@@ -94,37 +95,39 @@ pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime
         .map_err(|_| ConnectError::TimedOut)?
 }
 
-/// Returns what the supervisor wrote to stderr before closing it, which it does once it listens, or by exiting.
-async fn launch(launcher: &Launcher, folder: &Path) -> io::Result<String> {
-    let mut output = Vec::new();
-    if let Some(socket) = &launcher.socket
-        && let Ok(mut stream) = UnixStream::connect(socket).await
-    {
-        let arguments = launcher.arguments.iter().map(OsString::as_os_str);
-        for word in [launcher.program.as_os_str()]
-            .into_iter()
-            .chain(arguments)
-            .chain([folder.as_os_str()])
+impl Launcher {
+    /// Returns what the program wrote to stderr before closing it, which it does once it listens, or by exiting.
+    pub async fn launch(&self, folder: &Path) -> io::Result<String> {
+        let mut output = Vec::new();
+        if let Some(socket) = &self.socket
+            && let Ok(mut stream) = UnixStream::connect(socket).await
         {
-            stream.write_all(&[word.as_encoded_bytes(), b"\0"].concat()).await?;
+            let arguments = self.arguments.iter().map(OsString::as_os_str);
+            for word in [self.program.as_os_str()]
+                .into_iter()
+                .chain(arguments)
+                .chain([folder.as_os_str()])
+            {
+                stream.write_all(&[word.as_encoded_bytes(), b"\0"].concat()).await?;
+            }
+            stream.shutdown().await?;
+            stream.take(16 << 10).read_to_end(&mut output).await?;
+            return Ok(String::from_utf8_lossy(&output).trim().to_owned());
         }
-        stream.shutdown().await?;
-        stream.take(16 << 10).read_to_end(&mut output).await?;
-        return Ok(String::from_utf8_lossy(&output).trim().to_owned());
+        let mut child = tokio::process::Command::new(&self.program)
+            .args(&self.arguments)
+            .arg(folder)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let stderr = child.stderr.take();
+        tokio::spawn(async move { child.wait().await });
+        if let Some(stderr) = stderr {
+            stderr.take(16 << 10).read_to_end(&mut output).await?;
+        }
+        Ok(String::from_utf8_lossy(&output).trim().to_owned())
     }
-    let mut child = tokio::process::Command::new(&launcher.program)
-        .args(&launcher.arguments)
-        .arg(folder)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let stderr = child.stderr.take();
-    tokio::spawn(async move { child.wait().await });
-    if let Some(stderr) = stderr {
-        stderr.take(16 << 10).read_to_end(&mut output).await?;
-    }
-    Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }
 
 /// `None` if no supervisor is there to serve us now.
@@ -156,12 +159,18 @@ async fn greet(folder: &Folder, lifetime: Lifetime) -> Result<Option<Welcome>, C
         .map_err(ConnectError::Greeting)?
         .verdict
     {
-        Verdict::Welcome { pid, tasks, cgroups } => Ok(Some(Welcome {
+        Verdict::Welcome {
+            pid,
+            tasks,
+            cgroups,
+            joins_networks,
+        } => Ok(Some(Welcome {
             reader,
             writer,
             pid,
             tasks,
             cgroups,
+            joins_networks,
         })),
         Verdict::Busy => Ok(None),
         Verdict::Independent => Err(ConnectError::Independent),

@@ -26,6 +26,7 @@ pub struct Supervisor {
     link: Arc<Link>,
     pid: u32,
     cgroups: Option<Arc<Hierarchy>>,
+    joins_networks: bool,
 }
 
 pub struct Connection {
@@ -77,6 +78,7 @@ impl Supervisor {
             link: Arc::new(link),
             pid: welcome.pid,
             cgroups: welcome.cgroups.map(Arc::new),
+            joins_networks: welcome.joins_networks,
         };
         Ok(Connection {
             supervisor,
@@ -93,6 +95,11 @@ impl Supervisor {
     /// Where it makes cgroups, if it has the right.
     pub fn cgroups(&self) -> Option<&Hierarchy> {
         self.cgroups.as_deref()
+    }
+
+    /// One that 0.1.0 has started does not, and would run a task on the machine's network.
+    pub fn joins_networks(&self) -> bool {
+        self.joins_networks
     }
 
     /// Starts the task, unless its id is known: then that task is returned, running or ended, and nothing starts.
@@ -116,7 +123,7 @@ impl Supervisor {
         }
     }
 
-    /// The child_setup of a running task.
+    /// What it takes to run a command beside a running task.
     pub async fn describe(&self, id: &TaskId) -> Result<crate::Context, CallError> {
         match self
             .link

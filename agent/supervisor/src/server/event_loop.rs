@@ -228,6 +228,7 @@ impl EventLoop {
                         pid: std::process::id(),
                         tasks,
                         cgroups,
+                        joins_networks: true,
                     };
                     peer.send(&Greeting {
                         version: VERSION,

@@ -55,6 +55,10 @@ pub(super) fn context_of(record: &Record) -> Option<Context> {
         may_gain_privileges: numbers("NoNewPrivs:")? == [0],
     };
     let pairs = variables.split('\0').filter_map(|pair| pair.split_once('='));
+    let has_own = |namespace| {
+        let ours = std::path::Path::new("/proc/self").join(namespace);
+        Some(folder.join(namespace).read_link().ok()? != ours.read_link().ok()?)
+    };
     let context = Context {
         id,
         pid,
@@ -62,7 +66,8 @@ pub(super) fn context_of(record: &Record) -> Option<Context> {
         working_directory: folder.join("cwd").read_link().ok()?,
         identity: rustix::process::geteuid().is_root().then_some(identity),
         has_cgroup: record.has_cgroup,
-        has_view: folder.join("ns/mnt").read_link().ok()? != std::fs::read_link("/proc/self/ns/mnt").ok()?,
+        has_view: has_own("ns/mnt")?,
+        has_network: has_own("ns/net")?,
     };
     // Last, so that all of it was read from the right process.
     main_process_runs(record).then_some(context)

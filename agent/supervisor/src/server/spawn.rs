@@ -35,6 +35,7 @@ pub(super) enum Step {
     Prepare,
     Limit,
     Mount,
+    JoinNetwork,
     ChangeUser,
     EnterDirectory,
     Register,
@@ -117,6 +118,10 @@ impl Child<'_> {
         rustix::stdio::dup2_stderr(&child_setup.stderr).map_err(failed(Step::Prepare))?;
         (child_setup.register)().map_err(|error| (Step::Register, error))?;
         crate::confinement::drop_oom_protection();
+        if let Some(path) = &self.confinement.network {
+            let entered = File::open(path).and_then(|namespace| crate::confinement::enter_network(&namespace));
+            entered.map_err(|error| (Step::JoinNetwork, error))?;
+        }
         self.confinement.view.enter().map_err(|error| (Step::Mount, error))?;
         cgroup::join(&child_setup.cgroup_procs).map_err(|error| (Step::Limit, error))?;
         if let Some(identity) = &self.confinement.identity {
@@ -231,6 +236,7 @@ pub(super) fn describe(spec: &TaskSpec, step: Step, error: &io::Error) -> StartE
         (Step::EnterDirectory, _) => format!("enter the working directory {}", spec.working_directory.display()),
         (Step::Limit, _) => "set its limits".into(),
         (Step::Mount, _) => "set up its mounts".into(),
+        (Step::JoinNetwork, _) => "join the network of its group".into(),
         (Step::ChangeUser, _) => "change to its user".into(),
         (Step::Register, _) => "record the task".into(),
         (Step::Execute, Some(path)) if kind == StartErrorKind::NotFound => {

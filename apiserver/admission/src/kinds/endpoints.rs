@@ -1,7 +1,7 @@
 //! An Endpoint follows from its allocation alone, and changes in the same transaction.
 
 use bytes::Bytes;
-use orch_api::{Allocation, Endpoint, Kind, ObjectMeta, Phase, ServiceInstance, Status};
+use orch_api::{Allocation, Endpoint, Kind, ObjectMeta, ServiceInstance, Status};
 use orch_state::{encode, store_key};
 
 use crate::disposition::Disposition;
@@ -13,28 +13,17 @@ pub(crate) fn companion(
     disposition: Disposition,
 ) -> Result<Option<(String, Option<Bytes>)>, Status> {
     let services = if disposition == Disposition::Store {
-        offered(new)
+        new.offered_services()
     } else {
         &[]
     };
-    if services == offered(old) {
+    if services == old.offered_services() {
         return Ok(None);
     }
     let value = (!services.is_empty())
         .then(|| encode(&endpoint(new, services).into()))
         .transpose()?;
     Ok(Some((store_key(Kind::Endpoint, &new.metadata.key()), value)))
-}
-
-/// An allocation that is merely Unknown keeps its services: the silence may be the control plane's fault.
-fn offered(allocation: &Allocation) -> &[ServiceInstance] {
-    let status = &allocation.status;
-    let is_given_up = status.given_up_at.is_some() || status.phase == Phase::Lost;
-    if allocation.is_wanted() && !status.phase.is_finished() && !is_given_up {
-        &status.services
-    } else {
-        &[]
-    }
 }
 
 fn endpoint(Allocation { metadata, spec, .. }: &Allocation, services: &[ServiceInstance]) -> Endpoint {

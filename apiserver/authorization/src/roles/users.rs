@@ -35,6 +35,7 @@ const EXTRAS: &[Extra] = &[
     viewer(&[Verb::Get], "allocations/log", &V0_1),
     viewer(&[Verb::Get], "allocations/usage", &V0_1),
     viewer(&[Verb::Get], "nodes/usage", &V0_1),
+    viewer(&[Verb::Get], "nodes/tunnels", &V0_2),
     viewer(&[Verb::Get], "clusters/metrics", &V0_1),
     viewer(&[Verb::Get], "jobs/scale", &V0_1),
     developer(&[Verb::Update, Verb::Patch], "jobs/scale", &V0_1),

@@ -15,4 +15,4 @@ pub(crate) use self::dialer::Dialer;
 pub(crate) use self::exec::{over_frames as exec_over_frames, over_websocket as exec_over_websocket};
 pub(crate) use self::forward::{over_frames as forward_over_frames, over_websocket as forward_over_websocket};
 pub(crate) use self::logs::get as log;
-pub(crate) use self::orders::{allocation_usage, node_usage, restart, signal};
+pub(crate) use self::orders::{allocation_usage, node_usage, restart, signal, tunnels};

@@ -103,20 +103,32 @@ pub(crate) async fn node_usage(
     context: RequestContext,
     target: Target,
 ) -> Reply {
+    ask_node(&reader, &dialer, &context, &target, CallRequest::NodeUsage {}).await
+}
+
+pub(crate) async fn tunnels(
+    State(reader): State<Arc<Reader>>,
+    State(dialer): State<Arc<Dialer>>,
+    context: RequestContext,
+    target: Target,
+) -> Reply {
+    ask_node(&reader, &dialer, &context, &target, CallRequest::Tunnels {}).await
+}
+
+async fn ask_node(
+    reader: &Reader,
+    dialer: &Dialer,
+    context: &RequestContext,
+    target: &Target,
+    request: CallRequest,
+) -> Reply {
     context.caller.authorize_afresh(target.access(Verb::Get)).await?;
     let uid = reader.state().get(Kind::Node, &target.key).map(|node| node.uid);
-    let uid = uid.ok_or_else(|| Status::not_found(Kind::Node, &target.key.name))?;
-    ask(
-        &dialer,
-        &context,
-        &target,
-        Callee {
-            name: target.key.name.to_string(),
-            uid,
-        },
-        CallRequest::NodeUsage {},
-    )
-    .await
+    let node = Callee {
+        name: target.key.name.to_string(),
+        uid: uid.ok_or_else(|| Status::not_found(Kind::Node, &target.key.name))?,
+    };
+    ask(dialer, context, target, node, request).await
 }
 
 async fn ask(dialer: &Dialer, context: &RequestContext, target: &Target, node: Callee, request: CallRequest) -> Reply {

@@ -8,3 +8,4 @@ pub(crate) const RETAINED_DISK_ID: &str = "spec.externalId";
 pub(crate) const RETAINED_DISK_VOLUME: &str = "spec.volume";
 pub(crate) const VOLUME_DISK: &str = "status.externalId";
 pub(crate) const VOLUME_NODES: &str = "status.nodes";
+pub(crate) const SUBNET_NODE: &str = "spec.node";

@@ -173,6 +173,13 @@ macro_rules! with_kinds {
                 fields: &[field::RETAINED_DISK_VOLUME, field::RETAINED_DISK_ID],
                 columns: &[column("Volume"), column("Plugin"), column("Id"), column("Capacity")],
             }
+            Subnet = cluster_scoped("subnets") {
+                since: &V0_2,
+                fields: &[field::SUBNET_NODE],
+                columns: &[column("Node"), column("Endpoint"), wide("Key")],
+                in_support_bundle: true,
+                read_by: UserRole::Viewer,
+            }
             #[cfg(feature = "specimens")]
             Specimen = namespaced("specimens") {
                 since: &V0_2,

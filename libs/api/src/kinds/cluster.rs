@@ -1,5 +1,5 @@
 use crate::kinds::prelude::*;
-use crate::{Release, Restore};
+use crate::{Release, Restore, ServiceNetwork};
 
 object! {
     /// The cluster itself. There is one, and its uid is the cluster's id.
@@ -13,6 +13,8 @@ fields! {
     pub struct ClusterSpec {
         /// Keeps the version where it is, so that an upgrade can be rolled back.
         pub hold: bool,
+        #[schemars(extend("x-since" = V0_2))]
+        pub network: ServiceNetwork,
     }
 
     pub struct ClusterStatus {
@@ -53,6 +55,7 @@ impl Definition for Cluster {
 
     fn validate(&self, problems: &mut Problems) {
         problems.require(self.metadata.name == Self::NAME, "metadata.name", "must be \"cluster\"");
+        self.spec.network.validate(problems);
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {

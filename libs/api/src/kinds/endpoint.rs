@@ -22,6 +22,15 @@ fields! {
         pub port: u16,
         pub tags: Vec<String>,
         pub meta: BTreeMap<String, String>,
+        /// The service's, if it names one.
+        #[schemars(extend("x-since" = V0_2))]
+        pub cluster_port: Option<u16>,
+        /// The namespaces that the service allows besides its own.
+        #[schemars(extend("x-since" = V0_2))]
+        pub allow: Vec<String>,
+        /// It has no check and does not listen yet, so the service network sends it nothing.
+        #[schemars(extend("x-since" = V0_2))]
+        pub starting: bool,
     }
 }
 

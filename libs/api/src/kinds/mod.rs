@@ -18,9 +18,11 @@ mod restore;
 mod retained_disk;
 mod role;
 mod secret;
+mod service_network;
 #[cfg(feature = "specimens")]
 mod specimen;
 
+mod subnet;
 mod token;
 mod volume;
 
@@ -42,8 +44,10 @@ pub use restore::*;
 pub use retained_disk::*;
 pub use role::*;
 pub use secret::*;
+pub use service_network::*;
 #[cfg(feature = "specimens")]
 pub use specimen::*;
+pub use subnet::*;
 pub use token::*;
 pub use volume::*;
 

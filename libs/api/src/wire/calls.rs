@@ -49,6 +49,9 @@ pub enum CallRequest {
     },
     /// Gives the [`Usage`] of the whole machine.
     NodeUsage {},
+    /// Gives a [`FailingTunnel`](super::network::FailingTunnel) for each that there is.
+    #[schemars(extend("x-since" = V0_2))]
+    Tunnels {},
     /// Gives a local volume that is moving, if its Volume still has this generation.
     #[schemars(extend("x-since" = V0_2))]
     Archive {

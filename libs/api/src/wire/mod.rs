@@ -5,6 +5,7 @@ mod calls;
 mod enrolment;
 pub mod exec;
 pub mod forward;
+pub mod network;
 pub mod sign_in;
 mod steering;
 

@@ -268,6 +268,10 @@ impl NodeState {
                 host_network: port.host_network.clone(),
             })
         };
-        ports.iter().filter_map(assign).collect()
+        ports
+            .iter()
+            .filter(|port| port.is_published())
+            .filter_map(assign)
+            .collect()
     }
 }

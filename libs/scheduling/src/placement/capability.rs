@@ -10,6 +10,8 @@ pub(crate) enum Capability {
     Driver(DriverName),
     Privileged,
     ProcessMounts,
+    ServiceNetwork,
+    ProcessNetwork,
     /// As `NAMESPACE/USER`.
     User(String),
     /// Likewise, for a job whose author has no right to that user on a node that allows any.
@@ -36,9 +38,15 @@ impl Capability {
                     Self::User(user)
                 });
             }
+            if task.driver() == DriverName::Process && group.isolates_network_of(task) {
+                needed.push(Self::ProcessNetwork);
+            }
             if task.driver() == DriverName::Process && !task.mounts.iter().all(|mount| group.can_link(mount)) {
                 needed.push(Self::ProcessMounts);
             }
+        }
+        if group.needs_service_network() {
+            needed.push(Self::ServiceNetwork);
         }
         for volume in &group.volumes {
             if !volume.host_path.is_empty() {
@@ -61,18 +69,20 @@ impl Capability {
 
     /// Whether it depends on more of a node than `Facet::Abilities`.
     pub(crate) fn is_host_resource(&self) -> bool {
-        !matches!(self, Self::Driver(_) | Self::Privileged | Self::ProcessMounts)
+        !matches!(
+            self,
+            Self::Driver(_) | Self::Privileged | Self::ProcessMounts | Self::ServiceNetwork | Self::ProcessNetwork
+        )
     }
 
     pub(crate) fn is_provided_by(&self, node: &Node) -> bool {
         match (self, &node.status.agent) {
             (Self::Driver(name), _) => node.status.drivers.iter().any(|driver| driver == name.as_str()),
             (_, None) => false,
-            (Self::Privileged, Some(agent)) => agent.features.iter().any(|feature| feature == AgentInfo::PRIVILEGED),
-            (Self::ProcessMounts, Some(agent)) => agent
-                .features
-                .iter()
-                .any(|feature| feature == AgentInfo::PROCESS_MOUNTS),
+            (Self::Privileged, Some(agent)) => agent.has(AgentInfo::PRIVILEGED),
+            (Self::ProcessMounts, Some(agent)) => agent.has(AgentInfo::PROCESS_MOUNTS),
+            (Self::ServiceNetwork, Some(agent)) => agent.has(AgentInfo::SERVICE_NETWORK),
+            (Self::ProcessNetwork, Some(agent)) => agent.has(AgentInfo::PROCESS_NETWORK),
             (Self::User(user) | Self::AllowedUser(user), Some(agent)) => agent.features.iter().any(|feature| {
                 feature.strip_prefix(AgentInfo::USER_PREFIX) == Some(user.as_str())
                     || (feature == AgentInfo::PRIVILEGED && matches!(self, Self::User(_)))

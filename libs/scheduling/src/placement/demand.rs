@@ -112,7 +112,7 @@ impl Demand {
             spread: group.spread.iter().map(|spread| spread.attribute.clone()).collect(),
             capabilities: Capability::needed_by(job, group),
             labels: labels.into_iter().map(String::from).collect(),
-            ports: group.ports.clone(),
+            ports: group.published_ports().cloned().collect(),
             volumes,
             job: job.metadata.key(),
             group: group.name.clone(),

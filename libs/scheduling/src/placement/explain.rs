@@ -267,6 +267,12 @@ fn describe_missing(capability: &Capability) -> (Verb, String) {
         Capability::Driver(driver) => format!("the {} driver", driver.as_str()),
         Capability::Privileged => "an agent with --allow-privileged".into(),
         Capability::ProcessMounts => "a root agent, for a process's mounts".into(),
+        Capability::ServiceNetwork => {
+            "the service network (it takes a root agent; `orchctl doctor` says what each node lacks)".into()
+        }
+        Capability::ProcessNetwork => {
+            "a way to give a process its own address (`orchctl doctor` says what each node lacks)".into()
+        }
         Capability::User(user) => format!("an agent with --allow-user {user} or --allow-privileged"),
         Capability::AllowedUser(user) => format!("an agent with --allow-user {user}"),
         Capability::HostPath(path) => {

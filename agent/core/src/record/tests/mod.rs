@@ -45,6 +45,7 @@ fn facts(now: u64) -> Facts {
         now: at(now),
         storage: Storage::Stored,
         is_withdrawn: true,
+        is_draining: false,
         has_version: true,
         is_acknowledged: false,
         is_disowned: false,

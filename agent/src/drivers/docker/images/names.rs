@@ -2,7 +2,7 @@
 
 use bollard::models::ImageInspect;
 
-use crate::drivers::hash::short_hash;
+use crate::hash::short_hash;
 
 /// How the tags begin that make an image private.
 pub(super) const MARKS: &str = "orch.invalid/private/";

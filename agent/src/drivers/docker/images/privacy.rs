@@ -13,7 +13,7 @@ use super::claims::Claims;
 use super::names::{MARKS, full_name, marks, source_of};
 use crate::drivers::DriverError;
 use crate::drivers::docker::engine::{Engine, NOT_FOUND, status};
-use crate::drivers::hash::short_hash;
+use crate::hash::short_hash;
 
 pub(super) struct Privacy {
     pub engine: Arc<Engine>,

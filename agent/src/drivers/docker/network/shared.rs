@@ -9,6 +9,7 @@ use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
 use futures::StreamExt;
 use orch_api::Uid;
 use orch_backoff::Backoff;
+use orch_network::Namespace;
 use orch_supervisor::StoppedBy;
 
 use super::pause_image::{self, IMAGE};
@@ -42,13 +43,30 @@ impl SharedNetworks {
         }
     }
 
-    /// Starts the allocation's pause container unless it runs, and returns its name.
-    pub(in crate::drivers::docker) async fn ensure(&self, launch: &Launch<'_>) -> Result<String, DriverError> {
+    /// That of the allocation's pause container, which has no network of Docker's.
+    pub(in crate::drivers::docker) async fn namespace(&self, launch: &Launch<'_>) -> Result<Namespace, DriverError> {
+        let name = self.ensure(launch, config::empty_network(launch)).await?;
+        let pid = match self.engine.condition_of(&name).await? {
+            Condition::Running { pid } => pid.and_then(|pid| pid.try_into().ok()),
+            Condition::Absent | Condition::Stopped => None,
+        };
+        let pid = pid.ok_or(DriverError::Failed(
+            "the container that holds the group's network has ended".into(),
+        ))?;
+        Namespace::of_process(pid).map_err(DriverError::system("open the network of its container"))
+    }
+
+    /// Starts the allocation's pause container with these settings unless it runs, and returns its name.
+    pub(in crate::drivers::docker) async fn ensure(
+        &self,
+        launch: &Launch<'_>,
+        network: ContainerCreateBody,
+    ) -> Result<String, DriverError> {
         let name = pause_container_name(launch.allocation);
         let client = self.engine.client()?;
         let lock = self.containers.network_lock(launch.allocation);
         let _guard = lock.lock().await;
-        if self.is_on_another_address(&name, launch).await? {
+        if self.is_on_another_address(&name, launch, &network).await? {
             self.engine.remove(&name).await?;
         }
         match self.engine.condition_of(&name).await? {
@@ -58,7 +76,7 @@ impl SharedNetworks {
                 let importing = self.importing.lock().await;
                 pause_image::import(&self.engine).await?;
                 drop(importing);
-                self.engine.create(&name, self.describe(launch)).await?;
+                self.engine.create(&name, self.describe(launch, network)).await?;
             }
         }
         // Once it runs again, nothing shows that these are still in the network that it had before.
@@ -74,14 +92,21 @@ impl SharedNetworks {
     }
 
     /// One that publishes on every address is on the right one too.
-    async fn is_on_another_address(&self, name: &str, launch: &Launch<'_>) -> Result<bool, DriverError> {
+    async fn is_on_another_address(
+        &self,
+        name: &str,
+        launch: &Launch<'_>,
+        wanted: &ContainerCreateBody,
+    ) -> Result<bool, DriverError> {
         let Some(found) = self.engine.inspect(name).await? else {
             return Ok(false);
         };
-        let found = found
-            .host_config
-            .and_then(|host| host.port_bindings)
-            .unwrap_or_default();
+        let found = found.host_config.unwrap_or_default();
+        let is_empty = |host: &HostConfig| host.network_mode.as_deref() == Some(config::NO_NETWORK);
+        if is_empty(&found) != wanted.host_config.as_ref().is_some_and(is_empty) {
+            return Ok(true);
+        }
+        let found = found.port_bindings.unwrap_or_default();
         let mut addresses = found
             .into_values()
             .flatten()
@@ -143,8 +168,7 @@ impl SharedNetworks {
         Ok(())
     }
 
-    fn describe(&self, launch: &Launch) -> ContainerCreateBody {
-        let network = config::network(launch);
+    fn describe(&self, launch: &Launch, network: ContainerCreateBody) -> ContainerCreateBody {
         let host = HostConfig {
             cap_drop: Some(vec!["ALL".into()]),
             log_config: Some(HostConfigLogConfig {

@@ -51,6 +51,7 @@ impl Tasks {
             identity: spec.confinement.identity,
             has_cgroup: record.has_cgroup,
             has_view: spec.confinement.view != View::default(),
+            has_network: spec.confinement.network.is_some(),
         };
         self.insert(row, record, Phase::Running).context = serde_json::to_vec(&context).unwrap_or_default().into();
         Ok(task)

@@ -16,6 +16,20 @@ object! {
 }
 
 impl Allocation {
+    /// Whether it may still run and serve. One that is merely Unknown does: the silence may be the control plane's fault.
+    pub fn is_reachable(&self) -> bool {
+        let status = &self.status;
+        !status.phase.is_finished() && status.phase != Phase::Lost && status.given_up_at.is_none()
+    }
+
+    /// The services at which others are to find it.
+    pub fn offered_services(&self) -> &[crate::ServiceInstance] {
+        if self.is_wanted() && self.is_reachable() {
+            &self.status.services
+        } else {
+            &[]
+        }
+    }
     pub const JOB_LABEL: &str = "orch.dev/job";
     pub const GROUP_LABEL: &str = "orch.dev/group";
     pub const NODE_FIELD: &str = field::ALLOCATION_NODE;

@@ -21,7 +21,7 @@ pub struct AllocationSpec {
     pub node_uid: Uid,
     /// What the allocation holds on its node until it has finished.
     pub resources: Resources,
-    /// The ports that it holds likewise, one for each of the group's.
+    /// The ports that it holds likewise, one for each that the group publishes.
     #[serde(skip_serializing_if = "is_default")]
     pub ports: Vec<AssignedPort>,
     /// The Volumes that it claims likewise.

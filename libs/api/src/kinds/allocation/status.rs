@@ -1,5 +1,7 @@
 //! How an allocation is doing.
 
+use std::net::Ipv4Addr;
+
 use crate::kinds::prelude::*;
 use crate::{Crashes, Input, ServiceInstance};
 
@@ -14,6 +16,10 @@ pub struct AllocationStatus {
     pub message: String,
     #[serde(skip_serializing_if = "is_default")]
     pub tasks: Vec<TaskStatus>,
+    /// Its own, on the service network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub address: Option<Ipv4Addr>,
     /// Whether its main tasks run and its checks pass, just now.
     #[serde(skip_serializing_if = "is_default")]
     pub ready: bool,

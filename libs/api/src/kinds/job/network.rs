@@ -6,35 +6,40 @@ use crate::Scalar;
 use crate::kinds::prelude::*;
 
 fields! {
-    /// The network of a group's containers.
+    /// The network of a group's tasks.
     pub struct Network {
-        /// `bridge` (default) gives the containers a network of their own; `host` gives them the node's.
+        /// With `bridge` (default) the containers share an address of their own, and with `cluster` the processes too.
+        /// `host` gives all the node's network.
         pub mode: NetworkMode,
-        /// The containers' host name. Default: Docker's.
+        /// The containers' host name. Default: the allocation's name.
         pub hostname: String,
-        /// How the containers resolve names. Default: as Docker has them do.
+        /// How the containers resolve names, and with `cluster` the processes. Default: services, and all that the
+        /// node resolves.
         pub dns: DnsSettings,
     }
 
     pub struct DnsSettings {
-        /// Name servers, as IP addresses.
+        /// Name servers, as IP addresses, in place of orch's.
         pub servers: Vec<String>,
         /// Search domains.
         pub searches: Vec<String>,
     }
 
-    /// A port on the node.
+    /// A port that a task listens on.
     pub struct Port {
         /// Required, and unique within the group. Up to 63 letters, digits, `-` and `_`.
         pub name: String,
         /// The number on the node. One below 1024 takes a right. Default: a free one.
         pub r#static: Option<u16>,
-        /// The number inside a container on a bridge network. Default: the number on the node.
+        /// The number at the allocation's own address. Default: the number on the node.
         pub container_port: Option<u16>,
         /// `tcp`, `udp` or both. Default `[tcp]`.
         pub protocols: Vec<Protocol>,
         /// A network that the agent names with `--host-network`. Default: the node's advertised address.
         pub host_network: String,
+        /// With false it has no number on the node, so that only the service network reaches it. Default true.
+        #[schemars(extend("x-since" = V0_2))]
+        pub publish: Option<bool>,
     }
 
     /// A name under which healthy instances can be found.
@@ -43,21 +48,36 @@ fields! {
         pub name: String,
         /// Required. The name of a port of the group.
         pub port: String,
+        /// Tasks reach it at `NAME:clusterPort`. Default: the port's `containerPort`, else its `static`, else 80.
+        #[schemars(extend("x-since" = V0_2))]
+        pub cluster_port: Option<u16>,
+        /// The namespaces, besides its own, whose tasks may reach it over the service network.
+        #[schemars(extend("x-since" = V0_2))]
+        pub allow: Vec<Allowed>,
         /// A list for those who find it, such as Traefik.
         pub tags: Vec<String>,
         /// A map for those who find it.
         pub meta: BTreeMap<String, Scalar>,
+    }
+
+    /// Who may reach a service.
+    pub struct Allowed {
+        /// Required. A namespace, or `"*"` for all.
+        pub namespace: String,
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum NetworkMode {
-    /// The group's containers share a network of their own.
+    /// The group's containers share an address of their own, and its processes use the node's.
     #[default]
     Bridge,
-    /// They use the node's network, as processes always do. It takes a right.
+    /// All its tasks use the node's network. For containers, it takes a right.
     Host,
+    /// All its tasks share an address of their own, on the service network.
+    #[schemars(extend("x-since" = V0_2))]
+    Cluster,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -69,7 +89,27 @@ pub enum Protocol {
     Udp,
 }
 
+impl Allowed {
+    pub const ALL: &str = "*";
+}
+
+impl Service {
+    pub const MOST_ALLOWED: usize = 64;
+
+    pub fn allowed_namespaces(&self) -> Vec<String> {
+        self.allow.iter().map(|allowed| allowed.namespace.clone()).collect()
+    }
+}
+
 impl Port {
+    pub fn is_published(&self) -> bool {
+        self.publish != Some(false)
+    }
+
+    /// For a service that names no `clusterPort`.
+    pub fn default_cluster_port(&self) -> u16 {
+        self.container_port.or(self.r#static).unwrap_or(80)
+    }
     pub fn protocols(&self) -> &[Protocol] {
         if self.protocols.is_empty() {
             &[Protocol::Tcp]

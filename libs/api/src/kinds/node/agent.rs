@@ -20,6 +20,9 @@ fields! {
         pub host_volumes: Vec<String>,
         pub host_networks: Vec<HostNetwork>,
         pub dynamic_ports: PortRange,
+        /// What keeps the node off the service network, or keeps processes off it.
+        #[schemars(extend("x-since" = V0_2))]
+        pub network_obstacle: String,
     }
 
     /// One data folder, on one machine, during one boot. The folder's lock lets only one agent at a time run there.
@@ -52,6 +55,10 @@ impl AgentInfo {
     pub const PRIVILEGED: &str = "privileged";
     /// The feature of an agent that can give a process task its `mounts`.
     pub const PROCESS_MOUNTS: &str = "processMounts";
+    /// The feature of an agent that takes part in the service network.
+    pub const SERVICE_NETWORK: &str = "serviceNetwork";
+    /// The feature of one that can put a process at its allocation's address there.
+    pub const PROCESS_NETWORK: &str = "processNetwork";
     /// With `NAMESPACE/USER` after it, the feature of an agent with that `--allow-user`.
     pub const USER_PREFIX: &str = "user:";
 
@@ -59,4 +66,8 @@ impl AgentInfo {
     pub const ONE_NAMESPACE: &str = "oneNamespace";
     /// With a name after it, the feature of an agent that serves only the namespaces so named.
     pub const NAMESPACE_PREFIX: &str = "namespace:";
+
+    pub fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|own| own == feature)
+    }
 }

@@ -44,7 +44,7 @@ fields! {
         pub reschedule: ReschedulePolicy,
         pub disconnect: DisconnectPolicy,
         pub network: Network,
-        /// Ports on the node.
+        /// Ports that its tasks listen on.
         pub ports: Vec<Port>,
         /// Names under which healthy instances can be found.
         pub services: Vec<Service>,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use crate::kinds::job::variables::newer_form;
 use crate::releases::Outline;
-use crate::{Addition, Group, JobType, Kind, Lifecycle, Resources, Task, V0_2};
+use crate::{Addition, Group, JobType, Kind, Lifecycle, NetworkMode, Port, Resources, Task, V0_2};
 
 impl Group {
     /// What one instance needs. Tasks that run before or after the others can use their share.
@@ -28,6 +28,29 @@ impl Group {
             cpu: most.cpu.max(stage.cpu),
             memory: most.memory.max(stage.memory),
         })
+    }
+
+    /// Whether a task is apart from the node's network, at an address of the allocation's own.
+    pub fn isolates_network_of(&self, task: &Task) -> bool {
+        match self.network.mode {
+            NetworkMode::Bridge => task.driver().isolates_network(),
+            NetworkMode::Host => false,
+            NetworkMode::Cluster => true,
+        }
+    }
+
+    pub fn has_own_address(&self) -> bool {
+        self.tasks.iter().any(|task| self.isolates_network_of(task))
+    }
+
+    /// Whether Docker's bridge will not do for that address.
+    pub fn needs_service_network(&self) -> bool {
+        self.network.mode == NetworkMode::Cluster || !self.ports.iter().all(Port::is_published)
+    }
+
+    /// Those that have a number on the node.
+    pub fn published_ports(&self) -> impl Iterator<Item = &Port> {
+        self.ports.iter().filter(|port| port.is_published())
     }
 
     /// Whether a task names this Secret or ConfigMap of the job's namespace: in `envFrom`, as its `docker.pullSecret`,

@@ -1,19 +1,21 @@
 //! Validates a group's network, ports and services.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::net::IpAddr;
 
-use crate::{DnsSettings, Group, Network, NetworkMode, Problems};
+use crate::{Allowed, DnsSettings, Group, Kind, Network, NetworkMode, Port, Problems, Service};
+
+const OWN_ADDRESS_RULE: &str = "needs a container on a bridge network, or network.mode: cluster";
 
 pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
     let Network { mode, hostname, dns } = &group.network;
-    let is_applied = group.tasks.iter().any(|task| task.driver().isolates_network());
-    let is_bridged = is_applied && *mode == NetworkMode::Bridge;
-    let is_plain = hostname.is_empty() && *dns == DnsSettings::default();
+    let has_containers = group.tasks.iter().any(|task| task.driver().isolates_network());
+    let is_plain = hostname.is_empty() && (*mode == NetworkMode::Cluster || *dns == DnsSettings::default());
     problems.require(
-        is_applied || is_plain,
+        has_containers || is_plain,
         format_args!("{path}.network"),
-        "applies only to tasks with an image",
+        "applies only to tasks with an image, though with mode: cluster its dns applies to all",
     );
     for server in dns
         .servers
@@ -25,6 +27,7 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
             format_args!("{server:?} is not an IP address"),
         );
     }
+    let has_own_address = group.has_own_address();
     let mut names = BTreeSet::new();
     let mut numbers = BTreeSet::new();
     for (path, port) in problems.each(path, "ports", &group.ports) {
@@ -47,10 +50,13 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
         let field = format_args!("{path}.containerPort");
         problems.require(port.container_port != Some(0), field, "must be 1 to 65535");
         problems.require(
-            is_bridged || port.container_port.is_none(),
+            has_own_address || port.container_port.is_none(),
             field,
-            "needs a container on a bridge network",
+            OWN_ADDRESS_RULE,
         );
+        if !port.is_published() {
+            validate_unpublished(port, has_own_address, &path, problems);
+        }
         if let Some(number) = port.r#static {
             let is_new = port
                 .protocols()
@@ -59,7 +65,15 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
             problems.require(is_new, format_args!("{path}.static"), "is used twice");
         }
     }
+    let mut cluster_ports = BTreeSet::new();
     for (path, service) in problems.each(path, "services", &group.services) {
+        validate_reach(service, &path, problems);
+        let port = group.ports.iter().find(|port| port.name == service.port);
+        if let (Some(number), Some(port)) = (service.cluster_port, port) {
+            let mut protocols = port.protocols().iter();
+            let is_new = protocols.all(|protocol| cluster_ports.insert((&service.name, number, protocol)));
+            problems.require(is_new, format_args!("{path}.clusterPort"), "is used twice");
+        }
         if !service.name.contains("${") {
             problems.name(format_args!("{path}.name"), &service.name, 63, "-");
         }
@@ -67,6 +81,41 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
             format_args!("{path}.port"),
             &service.port,
             group.ports.iter().map(|port| &*port.name),
+        );
+    }
+}
+
+fn validate_unpublished(port: &Port, has_own_address: bool, path: &impl Display, problems: &mut Problems) {
+    let field = format_args!("{path}.publish");
+    problems.require(has_own_address, field, format_args!("false {OWN_ADDRESS_RULE}"));
+    problems.require(
+        !has_own_address || port.container_port.is_some(),
+        field,
+        "false needs a containerPort, as the port has no number on the node",
+    );
+    problems.require(
+        port.r#static.is_none() && port.host_network.is_empty(),
+        field,
+        "cannot be false with static or hostNetwork, which are about the port on the node",
+    );
+}
+
+fn validate_reach(service: &Service, path: &impl Display, problems: &mut Problems) {
+    problems.require(
+        service.cluster_port != Some(0),
+        format_args!("{path}.clusterPort"),
+        "must be 1 to 65535",
+    );
+    problems.require(
+        service.allow.len() <= Service::MOST_ALLOWED,
+        format_args!("{path}.allow"),
+        format_args!("may have at most {} entries", Service::MOST_ALLOWED),
+    );
+    for (index, Allowed { namespace }) in service.allow.iter().enumerate().take(Service::MOST_ALLOWED) {
+        problems.require(
+            namespace == Allowed::ALL || Kind::Namespace.info().allows_name(namespace),
+            format_args!("{path}.allow[{index}].namespace"),
+            format_args!("{namespace:?} must be the name of a namespace, or \"*\""),
         );
     }
 }

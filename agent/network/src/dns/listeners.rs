@@ -5,49 +5,32 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::RwLock;
+use hickory_proto::op::ResponseCode;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::answers::{Reply, Transport, reply};
-use super::directory::Directory;
-use crate::addresses::source_toward;
+use super::answers::{Reply, Transport, Zone, reply};
 
 /// For each listener: the most connections, and the most queries being forwarded.
-const MOST_AT_ONCE: usize = 128;
+const MOST_AT_ONCE: usize = 1024;
+/// For all of them together.
 const FORWARD_TIMEOUT: Duration = Duration::from_secs(3);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_DATAGRAM: usize = 4096;
 /// After an error such as a lack of descriptors.
 const PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) struct Resolver {
-    /// None until something is known.
-    pub directory: RwLock<Option<Directory>>,
-    pub forward: Option<SocketAddr>,
-    /// Who may use the forwarder, besides the machine's own processes.
-    pub is_welcome: Box<dyn Fn(IpAddr) -> bool + Send + Sync>,
-}
-
-/// A process of this machine may speak from any of its addresses: Docker masquerades what is sent to its bridge's.
-fn is_local(client: IpAddr, listener: IpAddr) -> bool {
-    client.is_loopback() || client == listener || source_toward(client) == Some(client)
-}
+#[derive(Clone)]
+pub struct Resolver(pub Arc<dyn Zone>);
 
 impl Resolver {
     fn reply(&self, query: &[u8], transport: Transport, client: SocketAddr, listener: SocketAddr) -> Option<Reply> {
-        let answer = |forward| reply(query, self.directory.read().as_ref(), transport, forward);
-        let client = client.ip().to_canonical();
-        let listener = listener.ip().to_canonical();
-        match answer(self.forward)? {
-            Reply::Forward { .. } if !(self.is_welcome)(client) && !is_local(client, listener) => answer(None),
-            reply => Some(reply),
-        }
+        reply(query, &*self.0, transport, || self.0.resolvers_for(client, listener))
     }
 
-    pub(super) async fn serve_datagrams(self: Arc<Self>, socket: UdpSocket) {
+    pub async fn serve_datagrams(self, socket: UdpSocket) {
         let socket = Arc::new(socket);
         let mut buffer = vec![0; LARGEST_DATAGRAM];
         let mut forwards = JoinSet::new();
@@ -63,7 +46,7 @@ impl Resolver {
                     let socket = socket.clone();
                     let query = buffer[..length].to_vec();
                     forwards.spawn(async move {
-                        let answer = within(FORWARD_TIMEOUT, ask_by_datagram(to, &query)).await;
+                        let answer = first_answer(&to, |resolver| ask_by_datagram(resolver, &query)).await;
                         let _ = socket.send_to(&answer.unwrap_or(failure), client).await;
                     });
                 }
@@ -75,7 +58,7 @@ impl Resolver {
         }
     }
 
-    pub(super) async fn serve_streams(self: Arc<Self>, listener: TcpListener) {
+    pub async fn serve_streams(self, listener: TcpListener) {
         let mut connections = JoinSet::new();
         loop {
             let Ok((mut stream, _)) = listener.accept().await else {
@@ -96,7 +79,7 @@ impl Resolver {
         let reply = self.reply(&query, Transport::Stream, stream.peer_addr()?, stream.local_addr()?);
         let answer = match reply.ok_or(io::ErrorKind::InvalidData)? {
             Reply::Answer(bytes) => bytes,
-            Reply::Forward { to, failure } => within(FORWARD_TIMEOUT, ask_by_stream(to, &query))
+            Reply::Forward { to, failure } => first_answer(&to, |resolver| ask_by_stream(resolver, &query))
                 .await
                 .unwrap_or(failure),
         };
@@ -106,6 +89,26 @@ impl Resolver {
 
 async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     timeout(limit, work).await?
+}
+
+/// Asks them in turn, as the C library does. One that fails or refuses gives way to the next.
+async fn first_answer<F>(resolvers: &[SocketAddr], ask: impl Fn(SocketAddr) -> F) -> Option<Vec<u8>>
+where
+    F: Future<Output = io::Result<Vec<u8>>>,
+{
+    let patience = FORWARD_TIMEOUT.div_f32(resolvers.len().max(1) as f32);
+    let mut last = None;
+    for &resolver in resolvers {
+        last = within(patience, ask(resolver)).await.ok().or(last);
+        let code = last
+            .as_ref()
+            .and_then(|answer| answer.get(3))
+            .map(|flags| ResponseCode::from_low(flags & 15));
+        if matches!(code, Some(ResponseCode::NoError | ResponseCode::NXDomain)) {
+            break;
+        }
+    }
+    last
 }
 
 /// A socket for each query gives it a port that nobody can guess.
@@ -138,33 +141,4 @@ async fn receive(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     let mut message = vec![0; stream.read_u16().await?.into()];
     stream.read_exact(&mut message).await?;
     Ok(message)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_nodes_own_tasks_and_those_who_are_welcome_use_the_forwarder() {
-        let is_welcome = Box::new(|client| client == IpAddr::from([198, 51, 100, 2]));
-        let resolver = Resolver {
-            directory: RwLock::default(),
-            forward: Some(([127, 0, 0, 1], 53).into()),
-            is_welcome,
-        };
-        let query = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x06absent\x07example\0\0\x01\0\x01";
-        for (client, is_forwarded) in [
-            ("127.0.0.5", true),
-            ("198.51.100.2", true),
-            ("::ffff:198.51.100.2", true),
-            ("198.51.100.3", false),
-        ] {
-            let from = SocketAddr::new(client.parse().unwrap(), 4000);
-            let listener = ([127, 0, 0, 1], 53).into();
-            match resolver.reply(query, Transport::Datagram, from, listener).unwrap() {
-                Reply::Forward { .. } => assert!(is_forwarded, "{client}"),
-                Reply::Answer(bytes) => assert!(!is_forwarded && bytes[3] & 15 == 5, "{client} is not refused"),
-            }
-        }
-    }
 }

@@ -6,16 +6,27 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use hickory_proto::op::{Edns, Message, MessageType, Metadata, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::{A, AAAA, SOA, SRV};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
-use orch_api::ObjectKey;
 
-use super::directory::Directory;
-
-const ZONE: &str = "orch.internal";
+pub const ZONE: &str = "orch.internal";
 const TTL_SECONDS: u32 = 5;
 /// It fits a packet on any ordinary path.
 const LARGEST_DATAGRAM: u16 = 1232;
 /// A larger service gives a random choice of its instances.
 const MOST_RECORDS: usize = 256;
+
+/// What a resolver answers from.
+pub trait Zone: Send + Sync {
+    /// Where a name leads, given without the zone. A port of 0 gives no SRV record. None while nothing is known.
+    fn find(&self, name: &str) -> Option<Vec<SocketAddr>>;
+
+    /// Who is asked for a name of the zone that leads nowhere.
+    fn fallback(&self) -> Option<SocketAddr> {
+        None
+    }
+
+    /// Who is asked for other names, in order. With none, those are refused.
+    fn resolvers_for(&self, client: SocketAddr, listener: SocketAddr) -> Vec<SocketAddr>;
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Transport {
@@ -25,9 +36,9 @@ pub(super) enum Transport {
 
 pub(super) enum Reply {
     Answer(Vec<u8>),
-    /// `failure` is what to say if that resolver does not answer.
+    /// `failure` is what to say if none of those resolvers answers.
     Forward {
-        to: SocketAddr,
+        to: Vec<SocketAddr>,
         failure: Vec<u8>,
     },
 }
@@ -35,9 +46,9 @@ pub(super) enum Reply {
 /// None for what is no query.
 pub(super) fn reply(
     bytes: &[u8],
-    directory: Option<&Directory>,
+    zone: &dyn Zone,
     transport: Transport,
-    forward: Option<SocketAddr>,
+    resolvers: impl FnOnce() -> Vec<SocketAddr>,
 ) -> Option<Reply> {
     let request = Message::from_vec(bytes)
         .ok()
@@ -61,18 +72,21 @@ pub(super) fn reply(
         .trim_end_matches('.')
         .strip_suffix(ZONE)
         .filter(|rest| rest.is_empty() || rest.ends_with('.'));
-    response.metadata.response_code = match (inside, directory, forward) {
-        (Some(name), Some(directory), _) => resolve(name.trim_end_matches('.'), query, directory, &mut response),
-        (Some(_), None, _) => ResponseCode::ServFail,
-        (None, _, None) => ResponseCode::Refused,
-        (None, _, Some(to)) => {
-            response.metadata.response_code = ResponseCode::ServFail;
-            return Some(Reply::Forward {
-                to,
-                failure: response.to_vec().ok()?,
-            });
-        }
+    let (code, to) = match inside {
+        Some(name) => match resolve(name.trim_end_matches('.'), query, zone, &mut response) {
+            ResponseCode::NXDomain => (ResponseCode::NXDomain, Vec::from_iter(zone.fallback())),
+            code => (code, Vec::new()),
+        },
+        None => match resolvers() {
+            none if none.is_empty() => (ResponseCode::Refused, none),
+            resolvers => (ResponseCode::ServFail, resolvers),
+        },
     };
+    response.metadata.response_code = code;
+    if !to.is_empty() {
+        let failure = response.to_vec().ok()?;
+        return Some(Reply::Forward { to, failure });
+    }
     let room = if transport == Transport::Stream {
         u16::MAX
     } else {
@@ -94,26 +108,22 @@ pub(super) fn reply(
 }
 
 /// `name` is what comes before the zone.
-fn resolve(name: &str, query: &Query, directory: &Directory, response: &mut Message) -> ResponseCode {
+fn resolve(name: &str, query: &Query, zone: &dyn Zone, response: &mut Message) -> ResponseCode {
     let (service, namespace) = name.split_once('.').unwrap_or((name, ""));
     let (service, namespace) = match (service.strip_prefix('_'), namespace.split_once('.')) {
         (Some(service), Some(("_tcp" | "_udp", namespace))) => (service, namespace),
         _ => (service, namespace),
     };
-    let key = ObjectKey::new(namespace, service);
-    let instances = directory
-        .catalog_with(&key)
-        .instances(&key)
-        .map(|instance| &instance.service);
-    let mut places: Vec<(IpAddr, u16)> = instances
-        .filter_map(|it| Some((it.address.parse().ok()?, it.port)))
-        .collect();
+    let Some(mut places) = zone.find(&format!("{service}.{namespace}")) else {
+        return ResponseCode::ServFail;
+    };
     fastrand::shuffle(&mut places);
     places.truncate(MOST_RECORDS);
     let record = |name: &Name, data| Record::from_rdata(name.clone(), TTL_SECONDS, data);
     let mut seen = BTreeSet::new();
     if query.query_type == RecordType::SRV {
-        for &(address, port) in &places {
+        for place in places.iter().filter(|place| place.port() != 0) {
+            let address = place.ip();
             let Ok(target) = Name::from_ascii(host_name(address)) else {
                 continue;
             };
@@ -122,21 +132,21 @@ fn resolve(name: &str, query: &Query, directory: &Directory, response: &mut Mess
                 .extend(seen.insert(address).then(|| record(&target, address_data(address))));
             response
                 .answers
-                .push(record(&query.name, RData::SRV(SRV::new(1, 1, port, target))));
+                .push(record(&query.name, RData::SRV(SRV::new(1, 1, place.port(), target))));
         }
     } else {
-        let addresses = places.iter().map(|(address, _)| *address).chain(host_address(name));
+        let addresses = places.iter().map(SocketAddr::ip).chain(host_address(name));
         let data = addresses.filter(|address| seen.insert(*address)).map(address_data);
         let wanted = data.filter(|data| data.record_type() == query.query_type);
         response.answers.extend(wanted.map(|data| record(&query.name, data)));
     }
     response.metadata.authoritative = true;
     if response.answers.is_empty()
-        && let Ok(zone) = Name::from_ascii(format!("{ZONE}."))
+        && let Ok(apex) = Name::from_ascii(format!("{ZONE}."))
     {
         // It tells caches how soon to ask again.
-        let start = SOA::new(zone.clone(), zone.clone(), 1, 3600, 600, 86_400, TTL_SECONDS);
-        response.authorities.push(record(&zone, RData::SOA(start)));
+        let start = SOA::new(apex.clone(), apex.clone(), 1, 3600, 600, 86_400, TTL_SECONDS);
+        response.authorities.push(record(&apex, RData::SOA(start)));
     }
     // A resolver would take "no such name" for a namespace to cover every service in it.
     let may_have_children = namespace.is_empty() || matches!(service, "_tcp" | "_udp");
@@ -173,40 +183,33 @@ fn host_address(name: &str) -> Option<IpAddr> {
 
 #[cfg(test)]
 mod tests {
-    use orch_api::ServiceInstance;
-
     use super::*;
-    use crate::discovery::{Catalog, Instance};
 
-    fn catalog() -> Directory {
-        let many = (0..200).map(|number| ("many", format!("10.1.0.{number}")));
-        let few = [("db", "10.0.0.1"), ("db", "10.0.0.1"), ("six", "fd00::1")].map(|(name, at)| (name, at.into()));
-        let mut catalog = Catalog::default();
-        for (port, (name, address)) in (80..).zip(few.into_iter().chain(many)) {
-            let service = ServiceInstance {
-                name: name.into(),
-                address,
-                port,
-                ..ServiceInstance::default()
+    /// Whether it knows anything yet.
+    struct Catalog(bool);
+
+    impl Zone for Catalog {
+        fn find(&self, name: &str) -> Option<Vec<SocketAddr>> {
+            let places = match name {
+                "db.team" => vec!["10.0.0.1:80".into(), "10.0.0.1:81".into()],
+                "six.team" => vec!["[fd00::1]:82".into()],
+                "main-0.db.team" => vec!["10.0.0.2:0".into()],
+                "many.team" => (0..200).map(|number| format!("10.1.0.{number}:83")).collect(),
+                _ => Vec::<String>::new(),
             };
-            catalog.set(
-                ObjectKey::new("team", &format!("a{port}")),
-                vec![Instance {
-                    node: "n".into(),
-                    service,
-                }],
-            );
+            self.0
+                .then(|| places.iter().map(|place| place.parse().unwrap()).collect())
         }
-        Directory {
-            present: catalog,
-            ..Directory::default()
+
+        fn resolvers_for(&self, _: SocketAddr, _: SocketAddr) -> Vec<SocketAddr> {
+            Vec::new()
         }
     }
 
-    fn ask(catalog: Option<&Directory>, name: &str, kind: RecordType, transport: Transport) -> Message {
+    fn ask(catalog: &Catalog, name: &str, kind: RecordType, transport: Transport) -> Message {
         let mut request = Message::query();
         request.add_query(Query::query(Name::from_ascii(name).unwrap(), kind));
-        let Some(Reply::Answer(bytes)) = reply(&request.to_vec().unwrap(), catalog, transport, None) else {
+        let Some(Reply::Answer(bytes)) = reply(&request.to_vec().unwrap(), catalog, transport, Vec::new) else {
             panic!()
         };
         assert!(transport == Transport::Stream || bytes.len() <= 512);
@@ -224,11 +227,13 @@ mod tests {
             ("db.team.orch.internal.", RecordType::SRV, NoError, both),
             ("_db._tcp.team.orch.internal.", RecordType::SRV, NoError, both),
             ("ip-0a000001.orch.internal.", RecordType::A, NoError, "10.0.0.1"),
+            ("main-0.db.team.orch.internal.", RecordType::A, NoError, "10.0.0.2"),
+            ("main-0.db.team.orch.internal.", RecordType::SRV, NoError, ""),
             ("team.orch.internal.", RecordType::A, NoError, ""),
             ("db.other.orch.internal.", RecordType::A, NXDomain, ""),
             ("db.team.torch.internal.", RecordType::A, Refused, ""),
         ] {
-            let response = ask(Some(&catalog()), name, kind, Transport::Datagram);
+            let response = ask(&Catalog(true), name, kind, Transport::Datagram);
             let mut found: Vec<_> = response.answers.iter().map(|record| record.data.to_string()).collect();
             found.sort();
             assert_eq!(
@@ -242,10 +247,10 @@ mod tests {
     #[test]
     fn a_long_answer_is_cut_only_over_udp() {
         for kind in [RecordType::A, RecordType::SRV] {
-            let cut = ask(Some(&catalog()), "many.team.orch.internal.", kind, Transport::Datagram);
+            let cut = ask(&Catalog(true), "many.team.orch.internal.", kind, Transport::Datagram);
             assert!(cut.metadata.truncation && !cut.answers.is_empty());
             assert_eq!(
-                ask(Some(&catalog()), "many.team.orch.internal.", kind, Transport::Stream)
+                ask(&Catalog(true), "many.team.orch.internal.", kind, Transport::Stream)
                     .answers
                     .len(),
                 200
@@ -255,7 +260,12 @@ mod tests {
 
     #[test]
     fn an_agent_that_knows_nothing_yet_denies_no_name() {
-        let response = ask(None, "db.team.orch.internal.", RecordType::A, Transport::Datagram);
+        let response = ask(
+            &Catalog(false),
+            "db.team.orch.internal.",
+            RecordType::A,
+            Transport::Datagram,
+        );
         assert_eq!(response.metadata.response_code, ResponseCode::ServFail);
     }
 }
