@@ -27,6 +27,7 @@ mod keyring;
 mod kubernetes;
 mod logs;
 mod manual;
+mod network;
 mod oversized;
 mod packaging;
 mod port_forward;

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use super::lab::{Lab, STEADY};
-use super::network::{Ports, Verdict};
 use crate::harness::*;
 
 async fn drill(verdict: Verdict, ports: Ports, length: Duration) {

@@ -10,7 +10,6 @@ use tokio::time::{sleep, timeout};
 
 use super::lab::Lab;
 use super::linearizability::{Call, Operation, Outcome, State, check};
-use super::network::{Ports, Verdict};
 use crate::harness::*;
 
 const SEED: u64 = 1;

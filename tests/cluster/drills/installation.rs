@@ -7,7 +7,6 @@ use std::time::Instant;
 use orch_api::{ControllerName, NodePhase};
 use orch_client::{Client, Config, Kubeconfig};
 
-use super::network::{Host, Switch};
 use super::runbook::{Machine, PROGRAM, step};
 use crate::harness::*;
 

@@ -2,7 +2,6 @@
 
 use orch_api::{ControllerName, Member};
 
-use super::network::{Host, Switch};
 use crate::harness::*;
 
 /// The job that runs in every lab.

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use orch_api::{Allocation, NodePhase, Phase};
 
 use super::lab::{Lab, STEADY, STEADY_COUNT};
-use super::network::{Ports, Verdict};
 use crate::harness::*;
 
 const LENGTH: Duration = seconds(60);

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use super::network::Host;
 use crate::harness::*;
 
 const PAGE: &str = include_str!("../../../docs/operators/production.md");

@@ -112,7 +112,7 @@ impl Cluster {
     }
 
     /// Returns once the node is Ready. The agent starts out on the first server.
-    async fn start_agent(&mut self, site: Site, cpu: &str, flags: &[&str]) {
+    pub(crate) async fn start_agent(&mut self, site: Site, cpu: &str, flags: &[&str]) {
         let name = format!("node-{}", self.agents.len());
         let urls: Vec<_> = self.servers.iter().map(|server| server.url().to_string()).collect();
         let mut command = site.command(&self.sandbox, &self.sandbox.orch);

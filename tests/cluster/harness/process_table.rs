@@ -29,7 +29,7 @@ pub(crate) fn is_alive(pid: u32) -> bool {
 }
 
 /// The processes that have this in their environment.
-pub(super) fn with_variable(name: &str, value: &str) -> BTreeSet<u32> {
+pub(crate) fn with_variable(name: &str, value: &str) -> BTreeSet<u32> {
     let wanted = format!("{name}={value}");
     let pids = living().into_iter().map(|(pid, _)| pid);
     pids.filter(|pid| read(*pid, "environ").split('\0').any(|entry| entry == wanted))

@@ -53,6 +53,24 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
             ),
             "tasks[0].once: needs",
         ),
+        (
+            job("shared", json!({"network": {"mode": "cluster"}})),
+            "network.mode: cluster needs",
+        ),
+        (
+            job(
+                "open",
+                json!({"ports": [{"name": "a"}], "services": [{"name": "a", "port": "a", "allow": [{"namespace": "*"}]}]}),
+            ),
+            "services[0].allow: needs",
+        ),
+        (
+            job(
+                "numbered",
+                json!({"ports": [{"name": "a"}], "services": [{"name": "a", "port": "a", "clusterPort": 81}]}),
+            ),
+            "services[0].clusterPort: needs",
+        ),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
         (
             job("value", json!({"update": {"healthCheck": "specimen"}})),

@@ -10,16 +10,16 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::harness::{API_PORT, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Site, run};
+use super::{API_PORT, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Site, run};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     Drop,
     Reject,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Ports {
+pub(crate) enum Ports {
     Api,
     Etcd,
     /// All of TCP, even the answers on connections that the host opened.
@@ -76,13 +76,18 @@ impl Drop for Keeper {
     }
 }
 
-pub(super) struct Host {
+pub(crate) struct Host {
     keeper: Keeper,
     address: Ipv4Addr,
 }
 
 impl Host {
-    pub(super) fn site(&self) -> Site {
+    /// A process in its network.
+    pub(crate) fn pid(&self) -> u32 {
+        self.keeper.0.id()
+    }
+
+    pub(crate) fn site(&self) -> Site {
         Site::Host {
             address: self.address,
             keeper: self.keeper.0.id(),
@@ -90,7 +95,7 @@ impl Host {
     }
 
     /// Refuses traffic from other hosts. The host can still send, and talk to itself.
-    pub(super) async fn block_inbound(&self, verdict: Verdict, ports: Ports) {
+    pub(crate) async fn block_inbound(&self, verdict: Verdict, ports: Ports) {
         let packets = match ports {
             Ports::Api => format!("tcp dport {API_PORT}"),
             Ports::Etcd => format!("tcp dport {{ {ETCD_CLIENT_PORT}, {ETCD_PEER_PORT} }}"),
@@ -108,26 +113,26 @@ impl Host {
             .await;
     }
 
-    pub(super) async fn heal(&self) {
+    pub(crate) async fn heal(&self) {
         self.keeper.shell("nft delete table inet drill").await;
     }
 
     /// Cuts the link before it ends the processes, so that no peer is told that a connection closed.
-    pub(super) async fn cut_power(&mut self) {
+    pub(crate) async fn cut_power(&mut self) {
         self.keeper.shell("ip link set eth0 down").await;
         self.keeper.end();
     }
 }
 
 /// While it lives, the thread that made it is on the bridge, with every client and command that the thread starts.
-pub(super) struct Switch {
+pub(crate) struct Switch {
     keeper: Keeper,
     home: File,
     hosts: u8,
 }
 
 impl Switch {
-    pub(super) async fn join() -> Self {
+    pub(crate) async fn join() -> Self {
         let keeper = Keeper::start();
         keeper
             .shell("ip link add name switch up type bridge; ip address add 10.0.0.254/24 dev switch")
@@ -137,7 +142,7 @@ impl Switch {
         Self { keeper, home, hosts: 0 }
     }
 
-    pub(super) async fn add_hosts(&mut self, count: usize) -> Vec<Host> {
+    pub(crate) async fn add_hosts(&mut self, count: usize) -> Vec<Host> {
         let mut hosts = Vec::new();
         for _ in 0..count {
             self.hosts += 1;
@@ -170,4 +175,14 @@ impl Drop for Switch {
 
 fn enter(network: &File) {
     move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+}
+
+/// Does `work` in the network of a process. A socket that it opens stays there.
+pub(crate) fn within_network<T: Send>(pid: u32, work: impl FnOnce() -> T + Send) -> T {
+    let network = File::open(format!("/proc/{pid}/ns/net")).unwrap();
+    let entered = || {
+        enter(&network);
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(entered).join().unwrap())
 }
