@@ -10,14 +10,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+import network
 import sandbox
+import workloads
 from kubernetes import Kubernetes
 from nomad import Nomad
 from orch import Orch, OrchOnEtcd
 from system import System
-from workloads import PLACEMENTS_PER_NODE, WORKLOADS, Figures, Sizes
+from workloads import PLACEMENTS_PER_NODE, Figures, Sizes
 
 SYSTEMS: dict[str, type[System]] = {"orch": Orch, "orch-etcd": OrchOnEtcd, "nomad": Nomad, "kubernetes": Kubernetes}
+WORKLOADS = workloads.WORKLOADS | network.WORKLOADS
 # The user's own settings would change what is measured.
 SETTINGS = ("ORCH_", "ETCD_", "NOMAD_", "CONSUL_", "VAULT_", "DOCKER_", "KUBE")
 
@@ -38,6 +41,7 @@ def parse() -> argparse.Namespace:
         ("--jobs", 100, "for place"),
         ("--count", 100, "the instances of each job, for place"),
         ("--tasks", 200, "for density"),
+        ("--services", 10000, "for services"),
     ]:
         parser.add_argument(flag, type=positive, default=default, help=f"{meaning} (default: {default})")
     parser.add_argument("--path", action="append", default=[], metavar="DIR", help="look for programs here first")
@@ -54,7 +58,7 @@ def parse() -> argparse.Namespace:
 def measure(options: argparse.Namespace, name: str, folder: Path) -> None:
     """The part of a run that is inside the sandbox."""
     sandbox.furnish()
-    sizes = Sizes(options.nodes, options.jobs, options.count, options.tasks)
+    sizes = Sizes(options.nodes, options.jobs, options.count, options.tasks, options.services)
     try:
         print(json.dumps(WORKLOADS[options.workload](SYSTEMS[name](folder), sizes)))
     finally:
@@ -81,6 +85,8 @@ def compare(options: argparse.Namespace) -> None:
     environment = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
     environment["PATH"] = os.pathsep.join([*map(os.path.abspath, options.path), *os.get_exec_path()])
     needed = {"ip", "mount", "setpriv", "unshare"}.union(*(SYSTEMS[name].programs for name in options.systems))
+    if options.workload in network.WORKLOADS:
+        needed.update(network.PROGRAMS)
     if missing := sorted(program for program in needed if not shutil.which(program, path=environment["PATH"])):
         raise SystemExit(f"cannot find {', '.join(missing)}; name their folder with --path")
 

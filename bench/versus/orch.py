@@ -14,10 +14,10 @@ NODES = "/apis/orch.dev/v1/nodes"
 NAMESPACE = "/apis/orch.dev/v1/namespaces/default"
 
 
-def connect(kubeconfig: str) -> Api:
+def connect(address: str, kubeconfig: str) -> Api:
     settings = dict(re.findall(r"^ *(certificate-authority-data|token): (\S+)$", kubeconfig, re.MULTILINE))
     authority = base64.b64decode(settings["certificate-authority-data"]).decode()
-    return Api(PORT, ssl.create_default_context(cadata=authority), settings["token"])
+    return Api(PORT, ssl.create_default_context(cadata=authority), settings["token"], address)
 
 
 def is_ready(node: dict[str, Any]) -> bool:
@@ -28,6 +28,7 @@ class Orch(System):
     """On the embedded store."""
 
     programs: ClassVar[tuple[str, ...]] = ("orch",)
+    address = "127.0.0.1"
     api: Api
 
     def store_flags(self) -> list[str]:
@@ -35,14 +36,14 @@ class Orch(System):
 
     def start_control_plane(self, *, patient: bool = False) -> None:
         data = self.folder / "server"
-        flags = [f"--data-dir={data}", f"--listen=127.0.0.1:{PORT}", *self.store_flags()]
+        flags = [f"--data-dir={data}", f"--listen={self.address}:{PORT}", *self.store_flags()]
         spawn(self.folder / "server.log", "orch", "server", *flags, *(["--heartbeat-ttl=24h"] if patient else []))
-        self.api = connect(until("admin.kubeconfig", (data / "admin.kubeconfig").read_text))
+        self.api = connect(self.address, until("admin.kubeconfig", (data / "admin.kubeconfig").read_text))
         until("orch server", lambda: self.api.call("GET", "/readyz"))
 
     def start_agent(self, index: int, prefix: tuple[str, ...] = ()) -> subprocess.Popen[bytes]:
         name = f"agent-{index}"
-        flags = [f"--name={name}", f"--data-dir={self.folder / name}", f"--server=https://127.0.0.1:{PORT}"]
+        flags = [f"--name={name}", f"--data-dir={self.folder / name}", f"--server=https://{self.address}:{PORT}"]
         flags += [f"--token-file={self.folder}/server/join-token", f"--cpu={NODE_CORES}"]
         agent = spawn(self.folder / f"{name}.log", *prefix, "orch", "agent", *flags, f"--memory={NODE_MEMORY_MIB}Mi")
         until(name, lambda: is_ready(self.api.call("GET", f"{NODES}/{name}")))

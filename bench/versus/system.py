@@ -81,19 +81,19 @@ def start_etcd(folder: Path) -> str:
 
 
 class Api:
-    """A loopback HTTP client that keeps one connection for each thread."""
+    """An HTTP client that keeps one connection for each thread."""
 
-    def __init__(self, port: int, tls: ssl.SSLContext | None = None, token: str = "") -> None:
-        self.port, self.tls, self.token, self.local = port, tls, token, threading.local()
+    def __init__(self, port: int, tls: ssl.SSLContext | None = None, token: str = "", host: str = "127.0.0.1") -> None:
+        self.host, self.port, self.tls, self.token, self.local = host, port, tls, token, threading.local()
 
     def connection(self) -> http.client.HTTPConnection:
         kept: http.client.HTTPConnection | None = getattr(self.local, "connection", None)
         # An idle connection with something to read has been closed by the server.
         if kept is None or kept.sock is None or select.select([kept.sock], [], [], 0)[0]:
             if self.tls:
-                kept = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=120, context=self.tls)
+                kept = http.client.HTTPSConnection(self.host, self.port, timeout=120, context=self.tls)
             else:
-                kept = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+                kept = http.client.HTTPConnection(self.host, self.port, timeout=120)
             self.local.connection = kept
         return kept
 

@@ -22,6 +22,7 @@ class Sizes:
     jobs: int
     count: int
     tasks: int
+    services: int
 
 
 def place(system: System, sizes: Sizes) -> Figures:
