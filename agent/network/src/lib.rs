@@ -1,6 +1,6 @@
 //! A node's part of the service network, in the kernel and in one small process. Linux only, and it needs root.
 //!
-//! Each agent has a [`Router`]: a network namespace that holds a link to each allocation, the tunnel to the other nodes,
+//! Each agent has a [`Router`]: a network namespace that holds a link to each allocation, the tunnel to other nodes,
 //! and the rules. So several agents can share a machine, and the machine's firewall cannot disturb traffic between
 //! allocations. Its [`Uplink`] joins it to the machine. The [`keeper`] process answers DNS, holds published ports, and
 //! stands in for a kernel that has no WireGuard. None of these needs the agent.

@@ -47,18 +47,6 @@ pub struct Router {
     vigil: Vigil,
 }
 
-impl Slot {
-    /// Where a router reaches what is at this address of its machine.
-    pub fn reach(self, address: IpAddr) -> Ipv4Addr {
-        match address {
-            IpAddr::V4(address) if address.is_loopback() => self.loopback(),
-            IpAddr::V4(address) => address,
-            // A task that listens on all addresses is there too.
-            IpAddr::V6(_) => self.machine(),
-        }
-    }
-}
-
 impl Router {
     /// What an earlier run has left keeps working, and the first [`Self::commit`] replaces its rules.
     pub fn open(uplink: Uplink, mut keeper: Keeper, plan: Plan) -> Result<Self> {

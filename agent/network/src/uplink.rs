@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io;
-use std::net::{Ipv4Addr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::ops::RangeInclusive;
 
 use std::path::{Path, PathBuf};
@@ -82,6 +82,16 @@ impl Slot {
     /// Stands for the machine's loopback, which the router cannot name.
     pub fn loopback(self) -> Ipv4Addr {
         self.block().nth(4)
+    }
+
+    /// Where a router reaches what is at this address of its machine.
+    pub fn reach(self, address: IpAddr) -> Ipv4Addr {
+        match address {
+            IpAddr::V4(address) if address.is_loopback() => self.loopback(),
+            IpAddr::V4(address) => address,
+            // A task that listens on all addresses is there too.
+            IpAddr::V6(_) => self.machine(),
+        }
     }
 
     /// Where the machine sends what comes to a published port.

@@ -7,6 +7,8 @@ use orch_agent_core::{Event, LONGEST_OPENING, Scope};
 use orch_api::wire::network::Member;
 use orch_api::{DnsSettings, EventType, Network, NetworkMode, Port, Task};
 
+use orch_network::dns::ZONE;
+
 use super::context::Context;
 use crate::drivers::{DriverError, Launch, LaunchNetwork};
 use crate::network::{self, Guest, PublishedPort, Refusal};
@@ -112,6 +114,7 @@ pub(super) async fn attach(context: &Context, launch: &Launch<'_>) -> Result<Lau
         namespace: None,
         files: services.network.resolver_files(launch.allocation),
         follows_group: follows_group(context, launch.task),
+        aliases: None,
     };
     if is_apart && has_address {
         let namespace = services.drivers.provide_network(launch).await?;
@@ -130,8 +133,26 @@ pub(super) async fn attach(context: &Context, launch: &Launch<'_>) -> Result<Lau
         return Err(DriverError::Failed("its allocation has lost its address".into()));
     } else if is_apart {
         given.files = None;
+        given.aliases = services.network.leaves_names_to_docker.then(|| aliases(context));
     }
     Ok(given)
+}
+
+fn aliases(context: &Context) -> Vec<String> {
+    let spec = &context.assignment.spec;
+    let namespace = &context.assignment.key.namespace;
+    let scope = context.scope(None);
+    let services = context.group().services.iter().map(|service| scope.fill(&service.name));
+    services
+        .chain([Member::name_of(&spec.job, &spec.group, spec.index).to_string()])
+        .flat_map(|name| {
+            [
+                format!("{name}.{namespace}.{ZONE}"),
+                format!("{name}.{namespace}"),
+                name,
+            ]
+        })
+        .collect()
 }
 
 /// Where the agent itself reaches a port, if that is not where others do.

@@ -51,6 +51,8 @@ pub(crate) struct LaunchNetwork {
     pub files: Option<ResolverFiles>,
     /// The group's `network.dns` applies to it.
     pub follows_group: bool,
+    /// The names that Docker is to give its container, where that stands in for the service network.
+    pub aliases: Option<Vec<String>>,
 }
 
 pub(crate) struct PortMap {

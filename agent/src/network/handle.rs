@@ -10,6 +10,7 @@ use std::time::Duration;
 use orch_agent_core::network::Attachment;
 use orch_api::{Uid, V0_1};
 use orch_network::{Namespace, Router};
+use orch_supervisor::Lifetime;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
@@ -30,6 +31,8 @@ const NEWS_PATIENCE: Duration = Duration::from_secs(3);
 const NEWS_INTERVAL: Duration = Duration::from_millis(4);
 
 pub(crate) struct Network {
+    /// Should it be off the network. Only under `orch dev` does one engine have every instance.
+    pub leaves_names_to_docker: bool,
     /// None on a node that cannot have it.
     commands: Option<mpsc::Sender<Command>>,
     pub(super) status: watch::Receiver<Status>,
@@ -62,6 +65,7 @@ impl Network {
             ..Status::default()
         });
         let mut network = Self {
+            leaves_names_to_docker: setup.lifetime == Lifetime::TiedToAgent && !setup.is_switched_off,
             commands: None,
             status: status.subscribe(),
             table: setup.table.clone(),

@@ -1,6 +1,6 @@
 //! The node's part in the service network.
 //!
-//! - `handle` is what the rest of the agent uses. It passes all changes to `worker`, a thread that keeps the router true
+//! - `handle` is what the rest of the agent uses. It passes changes to `worker`, a thread that keeps the router true
 //!   to `knowledge`: what the cluster has said, and the node's `guest`s. `projection` turns that into rules and names.
 //! - `follow` hears from the API, and claims the node's subnet. `probes` speaks with the other nodes.
 //! - `resolver_files` tells tasks where to resolve names, and `sockets` sees whether they listen.

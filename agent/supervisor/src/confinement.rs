@@ -42,7 +42,7 @@ pub struct Confinement {
     /// None for the supervisor's own.
     pub identity: Option<Identity>,
     pub view: View,
-    /// A network namespace to run in. Only a supervisor that [joins networks](crate::Supervisor::joins_networks) heeds it.
+    /// A network namespace to run in, if the supervisor [joins networks](crate::Supervisor::joins_networks).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-since" = "0.2.0"))]
     pub network: Option<PathBuf>,
@@ -67,7 +67,7 @@ pub struct Context {
     pub(crate) identity: Option<Identity>,
     pub(crate) has_cgroup: bool,
     pub(crate) has_view: bool,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schemars(extend("x-since" = "0.2.0"))]
     pub(crate) has_network: bool,
 }

@@ -70,7 +70,7 @@ pub(crate) enum Verdict {
         tasks: Vec<Task>,
         cgroups: Option<Hierarchy>,
         /// It heeds [`Confinement::network`](crate::Confinement::network).
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         #[schemars(extend("x-since" = "0.2.0"))]
         joins_networks: bool,
     },

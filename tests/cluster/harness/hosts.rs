@@ -135,7 +135,7 @@ impl Switch {
     pub(crate) async fn join() -> Self {
         let keeper = Keeper::start();
         keeper
-            .shell("ip link add name switch up type bridge; ip address add 10.0.0.254/24 dev switch")
+            .shell("ip link set lo up; ip link add name switch up type bridge; ip address add 10.0.0.254/24 dev switch")
             .await;
         let home = File::open("/proc/thread-self/ns/net").unwrap();
         enter(&File::open(keeper.network()).unwrap());

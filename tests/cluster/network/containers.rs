@@ -77,3 +77,34 @@ async fn containers_have_addresses_by_default_and_keep_them_through_their_engine
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs root, nftables, dockerd and busybox-static"]
+async fn orch_dev_without_root_gives_containers_their_names() {
+    let lab = Lab::with_only_engines(Sandbox::new(), 1, "").await;
+    let sandbox = &lab.cluster.sandbox;
+    let home = sandbox.path("user");
+    let client = "until wget -qO- shop:8080 && wget -qO- main-0.shop.default.orch.internal:8080; do sleep 0.1; done; \
+        echo both answer; exec sleep 900";
+    let jobs = [
+        with(web("shop"), json!({"ports": [{"name": "http", "containerPort": 8080}]})),
+        job("client", client, json!({})),
+    ];
+    let file = sandbox.path("dev.yaml");
+    std::fs::write(&file, jobs.map(|job| boxed(job).to_string()).join("\n---\n")).unwrap();
+    // The user may not be allowed into the folder where the program was built.
+    let prepare = format!("install -d -o 65534 {home}; cp {ORCH} {home}/orch; chmod 666 /var/run/docker.sock");
+    lab.on_host(0, &prepare).await;
+    let networks = async || lab.on_host(0, "docker network ls --quiet").await;
+    let before = networks().await;
+
+    let site = lab.hosts[0].site();
+    let mut command = site.command(sandbox, "setpriv");
+    command.args(["--reuid=65534", "--regid=65534", "--clear-groups"]);
+    command.args([&format!("{home}/orch"), "dev", "-f", &file]);
+    command.env("HOME", &home).env_remove("XDG_CONFIG_HOME");
+    let mut dev = Process::spawn(sandbox, site, "dev", command);
+    dev.prints("both answer").await;
+    dev.terminate().await;
+    assert_eq!(networks().await, before);
+}

@@ -32,11 +32,23 @@ pub(crate) fn boxed(mut job: Value) -> Value {
 impl Lab {
     /// Gives each host an engine and an agent. The image has BusyBox, and these files with their libraries.
     pub(crate) async fn with_engines(sandbox: Sandbox, nodes: usize, files: &str) -> Self {
+        let mut lab = Self::with_only_engines(sandbox, nodes, files).await;
+        for host in 0..nodes {
+            lab.add_agent(host, &["--allow-privileged"]).await;
+        }
+        lab
+    }
+
+    pub(crate) async fn with_only_engines(sandbox: Sandbox, nodes: usize, files: &str) -> Self {
         let mut lab = Self::without_agents(sandbox, nodes).await;
         let sandbox = &lab.cluster.sandbox;
         for (index, host) in lab.hosts.iter().enumerate() {
             let name = format!("docker-{index}");
             let mut daemon = host.site().command(sandbox, "dockerd");
+            // The machine's settings are for its own engine.
+            let settings = sandbox.path("docker.json");
+            std::fs::write(&settings, "{}").unwrap();
+            daemon.args(["--config-file", &settings]);
             daemon.args(["--data-root", &sandbox.path(&name), "--storage-driver", "vfs"]);
             let mut removal = host.site().command(sandbox, "sh");
             removal.args([
@@ -58,7 +70,6 @@ impl Lab {
         for host in 0..nodes {
             lab.await_engine(host).await;
             lab.on_host(host, &format!("docker import {root}.tar {IMAGE}")).await;
-            lab.add_agent(host, &["--allow-privileged"]).await;
         }
         lab
     }

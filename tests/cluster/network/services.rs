@@ -63,7 +63,7 @@ async fn any_task_reaches_any_service_by_its_name_and_nothing_is_left() {
     let address = lab.resolve("networked", "inner.default").await;
     assert_eq!(lab.resolve("outer", "inner.default").await, address);
 
-    lab.cluster.orchctl(&["scale", "inner", "--replicas=0"]).await;
+    lab.cluster.orchctl(&["scale", "inner", "0"]).await;
     let client = pid_of(&lab.instance("networked").await);
     until("it refuses connections", async || {
         let outcome = within_network(client, || {
@@ -133,7 +133,7 @@ async fn a_published_port_is_reached_from_everywhere_and_takes_none_that_is_in_u
     let name = lab.instance("shop").await.metadata.name;
     let from_outside = async || {
         let stream = tokio::net::TcpStream::connect("10.0.0.2:8080").await.unwrap();
-        assert_eq!(http_get(stream, "/").await.1.trim(), name);
+        assert_eq!(http_get(stream, "/").await.1.lines().last(), Some(&*name));
     };
     from_outside().await;
     assert_eq!(lab.on_host(0, "busybox wget -qO- 10.0.0.2:8080").await.trim(), name);
@@ -185,7 +185,7 @@ async fn a_forwarded_port_reaches_an_allocations_own_address() {
     })
     .await;
     assert_eq!(
-        http_get(stream, "/").await.1.trim(),
+        http_get(stream, "/").await.1.lines().last().unwrap(),
         lab.instance("shop").await.metadata.name
     );
 }

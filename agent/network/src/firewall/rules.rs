@@ -94,7 +94,7 @@ impl Layout {
             chain passage {{
                 type filter hook forward priority filter; policy drop;
                 ip daddr {services} goto refuse
-                # Nothing leaves unencrypted. A connection that is begun a moment too early is tried again by its client.
+                # Nothing leaves unencrypted. A client that is a moment too early tries again.
                 oifname "{UPLINK}" ip daddr {range} ct state new drop
                 oifname "{UPLINK}" ip daddr {range} goto refuse
                 ct state established,related accept

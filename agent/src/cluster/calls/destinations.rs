@@ -36,8 +36,8 @@ pub(crate) struct Destinations {
 }
 
 impl Destinations {
-    /// Reaches every port of an allocation's own address, and on the node only those that the group declares. The caller
-    /// sets the deadline.
+    /// Reaches every port of an allocation's own address, and on the node only those that the group declares. The
+    /// caller sets the deadline.
     pub(super) async fn connect(&self, allocation: Uid, destination: &Destination) -> Result<TcpStream, ConnectError> {
         let (workload, report) = self.running(allocation).await.ok_or(ConnectError::NotRunning)?;
         let group = workload.group();

@@ -168,7 +168,11 @@ impl Driver for DockerDriver {
 
     fn shut_down(&self, grace: Duration) -> Call<'_, ()> {
         Box::pin(async move {
-            let ending = tokio::time::timeout(grace + SHUTDOWN_PATIENCE, self.end_all(grace));
+            let ending = tokio::time::timeout(grace + SHUTDOWN_PATIENCE, async {
+                self.end_all(grace).await?;
+                self.networks.aliases.remove_networks().await;
+                Ok(())
+            });
             ending.await.unwrap_or(Err(DriverError::Unavailable(
                 "Docker does not end the containers".into(),
             )))

@@ -103,6 +103,9 @@ impl Starter {
             if image.is_some_and(|image| !self.images.may_run(&launch.key.namespace, written, &image)) {
                 return Err(DriverError::Forbidden(private_message(written)));
             }
+            if pause_container.is_none() {
+                self.networks.aliases.give(name, launch).await;
+            }
             client.start_container(name, None).await?;
             found = client.inspect_container(name, None).await?;
         }

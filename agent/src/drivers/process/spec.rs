@@ -78,6 +78,7 @@ impl Confiner {
             files,
             follows_group,
             namespace,
+            ..
         } = &launch.service_network;
         if let Some(files) = files
             && self.can_mount

@@ -66,6 +66,9 @@ mod tests {
             .with::<ControlsPatch>("orders")
             .with::<JobPlan>("plan")
             .with::<crate::JoinTokenReply>("joinToken")
+            .with_since::<network::Update>("networkUpdate", V0_2)
+            .with_since::<network::Claim>("subnetClaim", V0_2)
+            .with_since::<network::FailingTunnel>("failingTunnel", V0_2)
             .assert_compatible("messages");
     }
 }

@@ -33,7 +33,7 @@ async fn an_application_follows_its_databases(as_containers: bool) {
         let group = json!({
             "constraints": [elsewhere], "exclusive": true,
             "ports": [{"name": name, "containerPort": number}], "services": [{"name": name, "port": name}],
-            "checks": [{"name": "up", "port": name, "interval": "200ms"}],
+            "checks": [{"name": "up", "port": name, "tcp": {}, "interval": "200ms"}],
         });
         job(name, script, group)
     };

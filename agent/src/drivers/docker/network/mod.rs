@@ -1,5 +1,6 @@
 //! Containers' addresses, and the network that those of one allocation share.
 
+mod aliases;
 mod bridge;
 mod pause_image;
 mod shared;

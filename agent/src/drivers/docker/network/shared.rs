@@ -12,6 +12,7 @@ use orch_backoff::Backoff;
 use orch_network::Namespace;
 use orch_supervisor::StoppedBy;
 
+use super::aliases::Aliases;
 use super::pause_image::{self, IMAGE};
 use crate::drivers::docker::config::{self, Labels};
 use crate::drivers::docker::containers::{Container, Containers};
@@ -19,6 +20,7 @@ use crate::drivers::docker::engine::{CONFLICT, Condition, Engine, NOT_FOUND, sta
 use crate::drivers::{DriverError, Launch};
 
 pub(in crate::drivers::docker) struct SharedNetworks {
+    pub aliases: Aliases,
     engine: Arc<Engine>,
     containers: Arc<Containers>,
     agent_labels: Labels,
@@ -36,6 +38,7 @@ impl SharedNetworks {
         agent_labels: Labels,
     ) -> Self {
         Self {
+            aliases: Aliases::new(engine.clone()),
             engine,
             containers,
             agent_labels,
@@ -77,6 +80,7 @@ impl SharedNetworks {
                 pause_image::import(&self.engine).await?;
                 drop(importing);
                 self.engine.create(&name, self.describe(launch, network)).await?;
+                self.aliases.give(&name, launch).await;
             }
         }
         // Once it runs again, nothing shows that these are still in the network that it had before.

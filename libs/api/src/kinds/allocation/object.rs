@@ -16,7 +16,7 @@ object! {
 }
 
 impl Allocation {
-    /// Whether it may still run and serve. One that is merely Unknown does: the silence may be the control plane's fault.
+    /// Whether it may still run and serve. One that is Unknown does: the silence may be the control plane's fault.
     pub fn is_reachable(&self) -> bool {
         let status = &self.status;
         !status.phase.is_finished() && status.phase != Phase::Lost && status.given_up_at.is_none()
