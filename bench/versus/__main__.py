@@ -66,7 +66,8 @@ def measure(options: argparse.Namespace, name: str, folder: Path) -> None:
 
 
 def run(name: str, environment: dict[str, str]) -> Figures:
-    folder = Path(tempfile.mkdtemp(prefix=f"versus-{name}-"))
+    # Tasks write there, and orch gives each a /tmp of its own.
+    folder = Path(tempfile.mkdtemp(prefix=f"versus-{name}-", dir=os.environ.get("TMPDIR", "/srv")))
     (folder / sandbox.CGROUP_LIST).touch(0o600)
     folder.chmod(0o1777)  # Tasks may run as other users.
     command = [*sandbox.SANDBOX, sys.executable, "-B", *sys.argv, "--inside", name, str(folder)]

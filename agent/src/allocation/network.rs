@@ -145,13 +145,7 @@ fn aliases(context: &Context) -> Vec<String> {
     let services = context.group().services.iter().map(|service| scope.fill(&service.name));
     services
         .chain([Member::name_of(&spec.job, &spec.group, spec.index).to_string()])
-        .flat_map(|name| {
-            [
-                format!("{name}.{namespace}.{ZONE}"),
-                format!("{name}.{namespace}"),
-                name,
-            ]
-        })
+        .flat_map(|name| [format!("{name}.{namespace}.{ZONE}"), name])
         .collect()
 }
 

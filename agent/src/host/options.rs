@@ -42,7 +42,7 @@ pub struct HostOptions {
     /// The socket of an `orch launcher`, which then starts the tasks' supervisor in its own systemd unit
     #[arg(long, value_name = "SOCKET")]
     pub launcher: Option<PathBuf>,
-    /// Publish containers' ports on this address; 0.0.0.0 for all of the machine's [default: the advertised one]
+    /// Publish allocations' ports on this address; 0.0.0.0 for all of the machine's [default: the advertised one]
     #[arg(long, value_name = "IP")]
     pub publish_on: Option<IpAddr>,
     /// Keep the node off the service network: containers use Docker's bridge, and tasks have the machine's resolver
