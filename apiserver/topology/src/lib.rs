@@ -6,6 +6,8 @@
 mod records;
 mod relation;
 mod subnets;
+#[cfg(test)]
+mod tests;
 mod topology;
 
 pub use subnets::{check_range_change, claim_subnet};
