@@ -2,6 +2,8 @@
 
 mod addresses;
 mod directory;
+#[cfg(test)]
+mod tests;
 
 use std::net::Ipv4Addr;
 

@@ -4,6 +4,7 @@ mod bench;
 mod happens;
 mod lives;
 mod restarts;
+mod traffic;
 
 use serde_json::{Value, json};
 
