@@ -135,12 +135,17 @@ pub(crate) struct History {
 impl History {
     pub(crate) fn from_seed(seed: u64) -> Self {
         let random = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
-        let features = Features::from_iter(
-            Feature::ALL
-                .iter()
-                .copied()
-                .filter(|feature| random.f64() < feature.chance()),
-        );
+        // A later feature draws numbers of its own, so that each seed keeps the rest of its history.
+        let later = &mut Rng::with_seed(Rng::with_seed(!seed).u64(..));
+        let is_drawn = |feature: &Feature| {
+            let source = if *feature < Feature::ServiceNetwork {
+                &mut *random
+            } else {
+                &mut *later
+            };
+            source.f64() < feature.chance()
+        };
+        let features = Features::from_iter(Feature::ALL.iter().copied().filter(is_drawn));
         let jobs = plan_jobs(&features, random);
         let mut moves = Vec::new();
         while moves.len() < 2 {

@@ -8,7 +8,7 @@ use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{Bytes, ControllerName, Cpu, Identity, JobSpec, Kind, ObjectKey, Release, Resources, Status, V0_1};
 use serde_json::Value;
 
-use crate::agent::{Machine, copy_local_volumes};
+use crate::agent::{Machine, answer_drains, copy_local_volumes};
 use crate::causes::Causes;
 use crate::clock::TICK;
 use crate::control_plane::{ControlPlane, Layout};
@@ -177,6 +177,7 @@ impl World {
         for machine in &mut self.machines {
             machine.step(&mut self.plane, &mut self.environment);
         }
+        answer_drains(&mut self.machines, now);
         if now.subsec_nanos() == 0 {
             copy_local_volumes(&mut self.machines, &mut self.environment);
         }

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::csi::{self, CsiWorkers};
 use super::enrolment::{Answer, Enroller};
 use super::local_volumes;
+use super::network::{Contact, Follower};
 use super::services::Surroundings;
 use super::session::{News, Session};
 use crate::clock::{NEVER, milliseconds};
@@ -46,6 +47,7 @@ impl Channel {
 pub(super) struct Connection {
     /// When a server last took a heartbeat.
     pub(super) heard_at: Duration,
+    pub(super) follower: Follower,
     link: Link,
     enroller: Enroller,
     session: Option<Session>,
@@ -66,6 +68,7 @@ impl Connection {
         let credential = enroller.first_credential(around.host);
         let mut connection = Self {
             heard_at: Duration::ZERO,
+            follower: Follower::default(),
             link,
             enroller,
             session: None,
@@ -84,6 +87,7 @@ impl Connection {
     fn begin_session(&mut self, credential: Option<Credential>, around: &mut Surroundings) {
         around.services.table.await_list();
         self.session = credential.map(|credential| Session::new(credential, around));
+        self.follower = Follower::default();
         self.must_enrol = credential.is_none();
         // The first report should precede the node's turning ready.
         self.beats_at = around.environment.now + milliseconds(300);
@@ -136,6 +140,15 @@ impl Connection {
                 news.is_any = true;
             }
             news.is_any |= around.services.sources.refresh(&plane.store, &session.identity, now);
+        }
+        if can_hear {
+            let contact = Contact {
+                server,
+                session,
+                location: self.enroller.location.as_ref().map_or("", |location| &location.id),
+                can_speak,
+            };
+            self.follower.step(&contact, plane, around);
         }
         if can_speak {
             self.report(server, plane, around);
@@ -275,6 +288,9 @@ fn describe_node(around: &mut Surroundings) -> Option<Write> {
 
 fn describe_agent(Surroundings { services, host, .. }: &Surroundings) -> AgentInfo {
     let mut features = vec![AgentInfo::PRIVILEGED.into(), AgentInfo::PROCESS_MOUNTS.into()];
+    if host.plan.is_networked() {
+        features.extend([AgentInfo::SERVICE_NETWORK.into(), AgentInfo::PROCESS_NETWORK.into()]);
+    }
     features.extend(services.tenancy.features());
     AgentInfo {
         version: if host.plan.is_older {

@@ -142,6 +142,7 @@ impl Executor {
                     cluster,
                     node: around.host.folder.state.attributes.clone(),
                     health: around.services.health.clone(),
+                    network: around.host.attachment(self.uid),
                     durability: Durability {
                         stored: self.stored,
                         failure: writer.is_failing.then(|| NO_SPACE.into()),
@@ -295,8 +296,10 @@ impl Executor {
 
     fn cancel(&mut self, id: &OperationId, around: &mut Surroundings) -> Option<Running> {
         self.mailbox.retain(|(sender, _)| sender.as_ref() != Some(id));
-        if let OperationId::Plugin(_) = id {
-            around.services.plugins.remove(&self.uid);
+        match id {
+            OperationId::Plugin(_) => _ = around.services.plugins.remove(&self.uid),
+            OperationId::Drain => _ = around.services.inquiries.remove(&self.uid),
+            _ => {}
         }
         self.operations.remove(id)
     }
@@ -319,7 +322,8 @@ impl Executor {
                     return Err(CallError::NotRunning);
                 }
             }
-            Call::Signal { .. } | Call::Release { .. } => {}
+            Call::Signal { .. } => {}
+            Call::Release { .. } => host.release_guest(self.uid),
             Call::EraseSecrets(erasure) => erase_secrets(self.uid, &erasure, around),
             Call::RemoveFolder => _ = host.folder.allocations.remove(&self.uid),
             Call::Forget(attempts) => host

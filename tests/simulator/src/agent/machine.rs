@@ -64,6 +64,17 @@ impl Machine {
         self.agent.is_some() && now >= faults.mute.max(faults.deaf).max(faults.no_heartbeats)
     }
 
+    /// Whether its agent has followed the service network for this long, on a server that was current.
+    pub(crate) fn has_followed_for(&self, span: Duration, now: Duration) -> bool {
+        let followed = self.agent.as_ref().map(|agent| &agent.connection.follower.followed);
+        followed.is_some_and(|followed| followed.end == now && followed.start + span <= now)
+    }
+
+    /// Whether its agent would answer another's question through their tunnel.
+    fn answers(&self, now: Duration) -> bool {
+        self.agent.is_some() && now >= self.host.faults.mute.max(self.host.faults.deaf)
+    }
+
     pub(crate) fn kill_agent(&mut self, until: Duration) {
         self.agent = None;
         self.host.faults.agent_down = self.host.faults.agent_down.max(until);
@@ -129,6 +140,29 @@ impl Machine {
         let contents = self.host.folder.local_volumes.get(&id)?.contents.borrow().clone();
         (is_source && self.is_connected(now) && folder.obstacle_to_sending(generation).is_none())
             .then(|| Rc::new(RefCell::new(contents)))
+    }
+}
+
+/// Lets each drain ask the nodes whether they still send to its allocation.
+pub(crate) fn answer_drains(machines: &mut [Machine], now: Duration) {
+    for index in 0..machines.len() {
+        let Some(agent) = machines[index]
+            .agent
+            .as_mut()
+            .filter(|it| !it.services.inquiries.is_empty())
+        else {
+            continue;
+        };
+        let mut inquiries = std::mem::take(&mut agent.services.inquiries);
+        let own = &machines[index];
+        let reached = machines.iter().filter(|other| own.answers(now) && other.answers(now));
+        let answering = Vec::from_iter(reached.map(|machine| &machine.host));
+        for (allocation, inquiry) in &mut inquiries {
+            inquiry.ask(*allocation, &own.host, &answering);
+        }
+        if let Some(agent) = &mut machines[index].agent {
+            agent.services.inquiries = inquiries;
+        }
     }
 }
 

@@ -9,11 +9,13 @@ mod executor;
 mod inputs;
 mod local_volumes;
 mod machine;
+mod network;
 mod operations;
 mod running;
 mod services;
 mod session;
 mod sources;
 mod starting;
+mod traffic;
 
-pub(crate) use self::machine::{Machine, copy_local_volumes};
+pub(crate) use self::machine::{Machine, answer_drains, copy_local_volumes};

@@ -11,6 +11,7 @@ use super::csi;
 use super::inputs::Following;
 use super::services::Surroundings;
 use super::starting::{Prepared, Preparing, Starting};
+use super::traffic::{Draining, Opening};
 use crate::clock::{NEVER, milliseconds, seconds};
 use crate::workload::Happening;
 
@@ -19,6 +20,8 @@ pub(super) enum Work {
     Starting(Box<Starting>),
     Following(Box<Following>),
     Checking(Checking),
+    Opening(Opening),
+    Draining(Draining),
     Prefetching(VersionKey),
     ServingPlugin(usize),
     /// It has only this to say, when it is due.
@@ -80,6 +83,8 @@ impl Running {
                 origin: around.clocks().wall - now,
             }),
             Operation::ProbeNewPort { service, .. } => Work::Pending(Some(Event::NewPortAnswers { service })),
+            Operation::AwaitListening => Work::Opening(Opening::new(now)),
+            Operation::Drain { patience } => Work::Draining(Draining::new(workload.uid(), patience, around)),
             Operation::ProbePlugin { task } => {
                 due_at = around.environment.within(milliseconds(300));
                 Work::ServingPlugin(task)
@@ -103,6 +108,8 @@ impl Running {
             Work::Following(following) => following.poll(workload, is_stored, events, around),
             _ if now < self.due_at => return,
             Work::Checking(checking) => checking.probe(workload, events, around),
+            Work::Opening(opening) => opening.poll(workload.uid(), events, around),
+            Work::Draining(draining) => draining.poll(workload.uid(), events, around),
             Work::Prefetching(key) => match around.services.version(key) {
                 Fetch::Done(_) if now >= around.host.faults.docker_away => {
                     events.push(Event::Prefetched(Prefetch {

@@ -32,6 +32,7 @@ pub(super) struct Agent {
 impl Agent {
     pub(super) fn start(link: Link, host: &mut Host, environment: &mut Environment) -> Self {
         drop_records_left_behind(host);
+        host.folder.network = host.folder.network.read(&host.plan.node);
         let mut services = Services::new(host);
         let now = host.read_clocks(environment.now);
         let startup = Startup {

@@ -10,6 +10,7 @@ use orch_agent_core::{AllocationTable, Capabilities, Fetch, MachineFacts, Now, S
 use orch_api::{Object, PluginStatus, Uid, Volume};
 
 use super::sources::Sources;
+use super::traffic::Inquiry;
 use crate::clock::{NEVER, milliseconds};
 use crate::environment::Environment;
 use crate::host::Host;
@@ -29,6 +30,8 @@ pub(super) struct Services {
     pub(super) volumes: Option<BTreeMap<Uid, Rc<Object>>>,
     /// By allocation, the CSI plugins that answer.
     pub(super) plugins: BTreeMap<Uid, PluginStatus>,
+    /// By allocation, the drains that wait for the nodes.
+    pub(super) inquiries: BTreeMap<Uid, Inquiry>,
 }
 
 /// All that the agent's parts work on.
@@ -84,6 +87,7 @@ impl Services {
             sources: Sources::default(),
             volumes: None,
             plugins: BTreeMap::new(),
+            inquiries: BTreeMap::new(),
         }
     }
 

@@ -10,7 +10,7 @@ use orch_api::{GroupVolume, ObjectKey, PullPolicy, Uid};
 
 use super::inputs::{self, Given};
 use super::services::{NO_SPACE, Surroundings};
-use super::{csi, local_volumes};
+use super::{csi, local_volumes, traffic};
 use crate::clock::{NEVER, TICK, milliseconds, seconds};
 use crate::host::Launching;
 use crate::story::Detail;
@@ -28,7 +28,11 @@ pub(super) struct Preparing {
     order: Prepare,
     /// When its image and artifacts are there.
     downloaded_at: Duration,
+    /// When it first asked the service network to admit it.
+    asked_at: Option<Duration>,
     shown: String,
+    /// The service network is what it waits for.
+    is_at_network: bool,
     is_done: bool,
 }
 
@@ -47,7 +51,9 @@ impl Preparing {
             } else {
                 around.environment.now
             },
+            asked_at: None,
             shown: String::new(),
+            is_at_network: false,
             is_done: false,
         }
     }
@@ -70,7 +76,7 @@ impl Preparing {
                     self.shown.clone_from(&line);
                     events.push(Event::Progress { task, line });
                 }
-                return now + milliseconds(500);
+                return now + if self.is_at_network { TICK } else { milliseconds(500) };
             }
             Ok(Ok(preparation)) => Ok(preparation),
             Err(cause) => {
@@ -101,7 +107,11 @@ impl Preparing {
             around.host.folder.state.namespaces = vec![assignment.key.namespace.to_string()];
         }
         workload
-            .scope(around.host.folder.state.attributes.clone(), None)
+            .scope(
+                around.host.folder.state.attributes.clone(),
+                around.host.address_of(workload.uid()),
+                None,
+            )
             .check(assignment, workload.group())?;
         let is_disk_full = around.is_disk_full();
         let folders = around.host.folder.allocations.entry(workload.uid()).or_default();
@@ -116,6 +126,11 @@ impl Preparing {
             .or_else(|| local_volumes::claim(assignment, around))
         {
             return Ok(Err(line));
+        }
+        let is_patient = now < *self.asked_at.get_or_insert(now) + traffic::NEWS_PATIENCE;
+        self.is_at_network = !traffic::admit(workload, is_patient, around)?;
+        if self.is_at_network {
+            return Ok(Err("waiting for the service network".into()));
         }
         let mut given = Given::default();
         if has_inputs(task) {
@@ -229,7 +244,8 @@ impl Starting {
             task: index, attempt, ..
         } = self.order;
         let task = workload.task(index);
-        let scope = workload.scope(around.host.folder.state.attributes.clone(), Some(task));
+        let address = around.host.address_of(workload.uid());
+        let scope = workload.scope(around.host.folder.state.attributes.clone(), address, Some(task));
         let unfilled = task
             .env
             .values()
@@ -260,6 +276,7 @@ impl Starting {
             task: index,
             slot: Slot::of(workload),
             started_at: around.environment.now,
+            address: address.filter(|_| workload.group().isolates_network_of(task)),
             image: self.order.image.clone(),
             values: std::mem::take(&mut self.prepared.values),
             data,

@@ -13,7 +13,7 @@ use crate::control_plane::{ENCRYPTOR, ObjectChange, Store, TTL};
 
 use crate::feature::Feature;
 use crate::violation::{Invariant, Verdict};
-use crate::workload::{COUNTER, NEW, as_written};
+use crate::workload::{COUNTER, NEW, as_written, has_network_fields};
 
 /// A pause too short to interrupt the pulse of lease renewals goes unnoticed.
 const UNNOTICED: Duration = milliseconds(1500);
@@ -31,8 +31,7 @@ impl Check for Cluster {
             return Ok(());
         }
         let name = &change.object.metadata().name;
-        let is_early =
-            *store.state.cluster_version() == V0_1 && json!(*change.object).to_string().to_lowercase().contains(NEW);
+        let is_early = *store.state.cluster_version() == V0_1 && holds_something_new(&change.object);
         Invariant::NothingIsTooNew.require(!is_early, || {
             format!("{name} holds something new before the cluster's version does")
         })?;
@@ -107,6 +106,16 @@ impl Cluster {
     }
 }
 
+fn holds_something_new(object: &Object) -> bool {
+    let is_of_network = match object {
+        Object::Subnet(_) => true,
+        Object::Job(job) => job.spec.groups.iter().any(has_network_fields),
+        Object::Allocation(one) => one.status.address.is_some() || one.status.services.iter().any(|it| it.starting),
+        _ => false,
+    };
+    is_of_network || json!(object).to_string().to_lowercase().contains(NEW)
+}
+
 fn check_room(allocation: &Allocation, scene: &Scene) -> Verdict {
     let store = &scene.world.plane.store;
     let spec = &allocation.spec;
@@ -143,9 +152,9 @@ fn check_agent_knows(allocation: &Allocation, scene: &Scene) -> Verdict {
         && hosts.any(|host| host.plan.node == allocation.spec.node_name && host.plan.is_older)
         && let Some(version) = scene.world.plane.store.get::<JobVersion>(&allocation.version_key())
     {
-        let is_too_new = json!(version.spec.template.group(&allocation.spec.group))
-            .to_string()
-            .contains(&format!("\"{NEW}\""));
+        let group = version.spec.template.group(&allocation.spec.group);
+        let is_too_new =
+            group.is_some_and(has_network_fields) || json!(group).to_string().contains(&format!("\"{NEW}\""));
         Invariant::NothingIsTooNew.require(!is_too_new, || {
             format!(
                 "{} is given to an agent that does not understand it",

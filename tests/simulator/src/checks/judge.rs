@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use orch_api::{Job, JobType, Kind, Object, ObjectKey, Wait, WaitReason};
 
+use super::addresses::Addresses;
 use super::changes::Changes;
 use super::cluster::Cluster;
 use super::data::Data;
@@ -13,9 +14,10 @@ use super::facts::{Check, Facts, Scene};
 use super::finished::Finished;
 use super::order::Order;
 use super::readiness::Readiness;
-use super::settled::{JobJudge, check_cluster};
+use super::settled::{JobJudge, check_cluster, check_network};
 use super::situations;
 use super::stops::Stops;
+use super::traffic::{SPREADING, Traffic};
 use super::undisturbed::Undisturbed;
 use crate::control_plane::ObjectChange;
 use crate::host::Instance;
@@ -35,6 +37,8 @@ struct Checks {
     order: Order,
     readiness: Readiness,
     cluster: Cluster,
+    addresses: Addresses,
+    traffic: Traffic,
 }
 
 impl Checks {
@@ -49,8 +53,10 @@ impl Checks {
             order,
             readiness,
             cluster,
+            addresses,
+            traffic,
         } = self;
-        let all: [&mut dyn Check; 9] = [
+        let all: [&mut dyn Check; 11] = [
             exclusive,
             data,
             undisturbed,
@@ -60,6 +66,8 @@ impl Checks {
             order,
             readiness,
             cluster,
+            addresses,
+            traffic,
         ];
         all.into_iter().try_for_each(ask)
     }
@@ -144,6 +152,7 @@ impl Judge {
                     },
                 )
             })?;
+            self.coverage.join(&self.checks.traffic.coverage);
             if self.checks.changes.was_at_limit {
                 self.coverage.reach(Situation::PaceIsAtItsLimit);
             }
@@ -205,6 +214,10 @@ impl Judge {
         check_cluster(scene).map_err(|message| Violation {
             invariant: Invariant::EveryWaitEnds,
             message,
-        })
+        })?;
+        if scene.now < self.last_write_at + SPREADING {
+            return Ok(());
+        }
+        check_network(jobs.instances, &self.checks.traffic, scene)
     }
 }

@@ -1,5 +1,6 @@
 //! The invariants. The user's are judged from what the machines did, and the control plane's from each commit.
 
+mod addresses;
 mod changes;
 mod cluster;
 mod data;
@@ -12,6 +13,7 @@ mod readiness;
 mod settled;
 mod situations;
 mod stops;
+mod traffic;
 mod undisturbed;
 
 pub(crate) use self::judge::Judge;

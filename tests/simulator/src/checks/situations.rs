@@ -26,6 +26,12 @@ pub(super) fn note_happening(happening: &Happening, scene: &Scene, coverage: &mu
             let is_back = run.boot > 0 && placed_at < scene.world.machines[run.machine].host.faults.off;
             note(run.workload.job_type() == JobType::System, Situation::SystemJobRuns);
             note(true, Situation::TaskRuns);
+            let is_process = !run.spec().driver().runs_images();
+            note(run.address.is_some() && is_process, Situation::ProcessHasOwnAddress);
+            note(
+                run.address.is_some() && is_back,
+                Situation::AllocationWithAddressReboots,
+            );
             note(run.is_under_older_agent, Situation::OlderAgentRunsTask);
             note(lifecycle == Some(Lifecycle::Poststop), Situation::PoststopRuns);
             note(

@@ -8,6 +8,7 @@ use orch_encryption::Key;
 use orch_node_membership::HeartbeatTracker;
 use orch_state::State;
 
+use super::followers::Followers;
 use super::store::{ENCRYPTOR, Store};
 use crate::clock::WallClock;
 use crate::environment::Environment;
@@ -34,6 +35,7 @@ pub(crate) struct Server {
     /// How many commits `state` holds.
     pub(crate) cursor: usize,
     pub(crate) heartbeats: HeartbeatTracker,
+    pub(crate) followers: Followers,
     pub(crate) member: Member,
     pub(crate) clock: WallClock,
     pub(crate) version: Release,
@@ -52,6 +54,7 @@ impl Server {
             state: store.state.clone(),
             cursor: store.log.len(),
             heartbeats: HeartbeatTracker::new(&member.metadata.name, TTL),
+            followers: Followers::default(),
             member,
             clock: WallClock::default(),
             version,
@@ -65,6 +68,7 @@ impl Server {
     pub(crate) fn crash(&mut self, until: Duration, environment: &mut Environment) {
         self.member = Member::new(Member::API_SERVER, &environment.new_process());
         self.heartbeats = HeartbeatTracker::new(&self.member.metadata.name, TTL);
+        self.followers.end_all();
         self.faults.down = until;
     }
 
@@ -95,8 +99,13 @@ impl Server {
             Duration::ZERO
         });
         while let Some(commit) = store.log.get(self.cursor).filter(|commit| commit.at <= horizon) {
+            if store.restores.contains(&self.cursor) {
+                self.followers.end_all();
+            }
             for change in &commit.stored {
-                self.state.apply(change.clone());
+                if let Some(transition) = self.state.apply(change.clone()) {
+                    self.followers.apply(&self.state, &transition);
+                }
             }
             self.state.version = commit.version;
             self.cursor += 1;

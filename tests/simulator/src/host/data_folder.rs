@@ -9,6 +9,7 @@ use orch_agent_core::volumes::FolderRecord;
 use orch_agent_core::{Record, Version};
 use orch_api::{Node, ObjectKey, Uid};
 
+use super::network::NetworkFolder;
 use crate::workload::Contents;
 
 #[derive(Clone, Copy)]
@@ -67,6 +68,7 @@ pub(crate) struct DataFolder {
     pub(crate) allocations: BTreeMap<Uid, BTreeMap<usize, TaskFolder>>,
     pub(crate) local_volumes: BTreeMap<Uid, LocalVolume>,
     pub(crate) mounts: BTreeMap<Uid, Mount>,
+    pub(crate) network: NetworkFolder,
 }
 
 impl DataFolder {

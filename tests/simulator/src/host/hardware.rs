@@ -8,6 +8,7 @@ use orch_api::{DriverName, NodeName, Resources, Task, Uid};
 
 use super::data_folder::DataFolder;
 use super::kernel::Kernel;
+use super::network::Guest;
 use crate::clock::{NEVER, WallClock, seconds};
 use crate::workload::Contents;
 
@@ -52,6 +53,7 @@ pub(crate) struct Host {
     pub(crate) host_folder: Contents,
     /// The agent's list of tasks outside its data folder.
     pub(crate) inventory: BTreeMap<Uid, (Assignment, HashMap<TaskId, StopPolicy>)>,
+    pub(crate) guests: BTreeMap<Uid, Guest>,
     booted_at: Duration,
 }
 
@@ -67,6 +69,7 @@ impl Host {
             folder,
             host_folder: Contents::default(),
             inventory: BTreeMap::new(),
+            guests: BTreeMap::new(),
             booted_at: Duration::ZERO,
         }
     }
@@ -77,6 +80,7 @@ impl Host {
         self.boot += 1;
         self.kernel = Kernel::default();
         self.inventory.clear();
+        self.guests.clear();
         self.folder.lose_memory();
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_agent_core::{Attempt, Exit, Outcome, Signal, StopPolicy, StoppedBy, TaskId, TaskRecord, Version};
-use orch_api::{Check, HealthCheck, Lifecycle, Uid};
+use orch_api::{Check, Group, HealthCheck, Lifecycle, Uid};
 
 use crate::clock::{NEVER, WallClock, milliseconds, seconds};
 use crate::environment::Environment;
@@ -44,6 +44,20 @@ pub(crate) struct Instance<'a> {
     pub(crate) serves: bool,
 }
 
+impl Instance<'_> {
+    pub(crate) fn group(&self) -> &Group {
+        let run = &self.main.run;
+        self.version.spec.group(&run.slot.group).unwrap_or(run.group())
+    }
+
+    /// Whether it has a service, and should be sent its connections.
+    pub(crate) fn is_healthy(&self, now: Duration) -> bool {
+        let Group { services, checks, .. } = self.group();
+        let answers = self.main.listens(now) && checks.iter().all(|check| self.main.passes(check, now));
+        !services.is_empty() && self.serves && answers
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Kernel {
     /// Also those that have ended, until they are forgotten.
@@ -75,8 +89,12 @@ impl Process {
             || self.setting() != Setting::Good
     }
 
+    pub(crate) fn listens(&self, now: Duration) -> bool {
+        self.is_alive() && now >= self.warm_at
+    }
+
     pub(crate) fn passes(&self, check: &Check, now: Duration) -> bool {
-        self.is_alive() && now >= self.warm_at && !self.is_sick(check)
+        self.listens(now) && !self.is_sick(check)
     }
 
     fn end_by(&mut self, at: Duration, outcome: Outcome) {

@@ -2,7 +2,7 @@
 
 use orch_api::wire::{Action, Write};
 use orch_api::{
-    Identity, Job, JobSpec, Kind, NetworkMode, ObjectKey, ObjectMeta, Reason, Resource, Status, Token, V0_1,
+    Cluster, Identity, Job, JobSpec, Kind, NetworkMode, ObjectKey, ObjectMeta, Reason, Resource, Status, Token, V0_1,
 };
 use serde_json::{Value, json};
 
@@ -21,6 +21,11 @@ pub(crate) fn set_up(history: &History, world: &mut World) -> Verdict {
         let token = json!({"hash": format!("sha256:{}", "0".repeat(64)), "expiresAt": "2040-01-01T00:00:00Z", "role": DEVELOPER, "namespaces": [STAGING]});
         create(world, Kind::Namespace, ObjectKey::global(STAGING), json!({}));
         create(world, Kind::Token, ObjectKey::global(DEVELOPER), token);
+    }
+    if history.has(Feature::ServiceNetwork) && !history.has(Feature::OlderRelease) {
+        // The smallest, so that nodes now and then ask for the same subnet.
+        let patch = json!({"spec": {"network": {"range": "192.168.16.0/20"}}});
+        world.patch(Kind::Cluster, &Cluster::key(), patch);
     }
     let uses_csi = |spec: &JobSpec| {
         spec.groups

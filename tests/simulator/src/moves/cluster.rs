@@ -11,7 +11,7 @@ use crate::clock::{milliseconds, seconds};
 use crate::feature::pick;
 use crate::situation::Situation;
 use crate::violation::Verdict;
-use crate::workload::{COUNTER, NEW};
+use crate::workload::{COUNTER, NEW, add_network_field};
 use crate::world::World;
 
 /// Amid edits of a secret, which go through servers whose view of the keys may be behind.
@@ -132,12 +132,15 @@ pub(super) fn use_what_is_new(world: &mut World, key: &ObjectKey, random: &mut R
         return;
     };
     let is_batch = job.spec.r#type.is_batch();
+    let is_container = job.spec.groups[0].tasks[0].driver().runs_images();
     let mut body = json!(job);
     let group = &mut body["spec"]["groups"][0];
     match random.u8(..5) {
         0 => return create(world, Kind::Specimen, key.clone(), json!({})),
         1 => group["specimenNote"] = "x".into(),
         2 if !is_batch => group["update"]["healthCheck"] = NEW.into(),
+        // Another network would repeat batch work that has finished.
+        4 if !is_batch => add_network_field(group, is_container, random),
         _ => group[NEW] = "x".into(),
     }
     if world

@@ -210,6 +210,7 @@ pub(super) fn clone_state(world: &mut World, machine: usize, random: &mut Rng) {
     let folder = DataFolder {
         state: original.folder.state.clone(),
         allocations: original.folder.allocations.clone(),
+        network: original.folder.network.read(&original.plan.node),
         ..DataFolder::default()
     };
     let twin = world.add_machine(original.plan.clone(), folder);

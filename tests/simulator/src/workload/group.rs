@@ -4,6 +4,7 @@ use fastrand::Rng;
 use orch_api::JobType;
 use serde_json::{Value, json};
 
+use super::network::add_network_field;
 use super::program::{Program, SETTING};
 use crate::feature::{Dice, Feature, pick};
 
@@ -41,7 +42,7 @@ impl<'a> GroupBuilder<'a> {
         builder.other_job = other_job;
         builder.meets_older_release = dice.has(Feature::OlderRelease);
         // Each may look at what those before it have added.
-        let parts: [(Feature, Part<Self>); 21] = [
+        let parts: [(Feature, Part<Self>); 22] = [
             (Feature::SlowTasks, |this, _| {
                 this.main["command"] = json!([Program::Slow.name()])
             }),
@@ -68,6 +69,7 @@ impl<'a> GroupBuilder<'a> {
             (Feature::Pace, Self::pace),
             (Feature::RestartPolicy, Self::restart),
             (Feature::StopPolicy, Self::stop),
+            (Feature::ServiceNetwork, Self::service_network),
             (Feature::Details, Self::details),
         ];
         for (feature, add) in parts {
@@ -144,6 +146,20 @@ impl<'a> GroupBuilder<'a> {
         self.group["services"] =
             json!([{"name": self.job, "port": "http", "tags": ["v1"], "meta": {"zone": "${node.name}"}}]);
         self.main["env"]["PORT"] = "${ORCH_PORT_http}".into();
+    }
+
+    /// In an upgrade, the operator tries these fields later.
+    fn service_network(&mut self, random: &mut Rng) {
+        if self.meets_older_release {
+            return;
+        }
+        if self.group["ports"].is_null() {
+            self.ports(random);
+        }
+        let is_container = self.is_container();
+        for _ in 0..3 {
+            add_network_field(&mut self.group, is_container, random);
+        }
     }
 
     fn env_from(&mut self, random: &mut Rng) {

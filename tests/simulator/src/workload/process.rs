@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,6 +79,8 @@ pub(crate) struct Run {
     pub(crate) task: usize,
     pub(crate) slot: Slot,
     pub(crate) started_at: Duration,
+    /// That of its allocation, if it is not on the node's network.
+    pub(crate) address: Option<Ipv4Addr>,
     /// With its digest.
     pub(crate) image: String,
     /// Of the secrets and config maps that it started with.

@@ -3,9 +3,11 @@
 //! These return what is still amiss, in words.
 
 mod jobs;
+mod network;
 mod nodes;
 mod room;
 
 pub(super) use self::jobs::JobJudge;
+pub(super) use self::network::check_network;
 pub(super) use self::nodes::check_cluster;
 pub(super) use self::room::plainly_fits;

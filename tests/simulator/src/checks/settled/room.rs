@@ -1,13 +1,13 @@
 //! A second opinion on whether an instance fits, which errs on the side of no.
 
 use orch_api::{
-    Allocation, ConditionType, Group, Job, JobVersion, Matcher, Node, ObjectKey, ReplacementState, Resources, Volume,
-    VolumePhase,
+    AgentInfo, Allocation, ConditionType, Group, Job, JobVersion, Matcher, Node, ObjectKey, Release, ReplacementState,
+    Resources, Volume, VolumePhase,
 };
 
 use super::nodes::is_served;
 use crate::checks::facts::Scene;
-use crate::workload::{ZONE, as_written};
+use crate::workload::{ZONE, as_written, has_network_fields};
 
 /// Whether it takes any work that asks for nothing.
 pub(super) fn is_open(node: &Node) -> bool {
@@ -63,6 +63,7 @@ fn meets_rules(job: &Job, group: &Group, node: &Node, scene: &Scene) -> bool {
                 .is_some_and(|theirs| avoids(theirs, &job.metadata.name))
     };
     (used + group.resources()).fits_in(node.status.capacity)
+        && has_network(group, node)
         && !here.iter().any(clashes)
         && node
             .spec
@@ -74,6 +75,14 @@ fn meets_rules(job: &Job, group: &Group, node: &Node, scene: &Scene) -> bool {
                 .is_ok_and(|matcher| matcher.matches(node.attribute(matcher.attribute()).as_deref()))
         })
         && (group.labels_read().is_empty() || node.metadata.labels.get(ZONE).is_some())
+}
+
+fn has_network(group: &Group, node: &Node) -> bool {
+    let is_able = |agent: &AgentInfo| {
+        agent.version == Release::current().to_string()
+            && (agent.has(AgentInfo::SERVICE_NETWORK) || !group.needs_service_network())
+    };
+    !has_network_fields(group) || node.status.agent.as_ref().is_some_and(is_able)
 }
 
 fn has_data(job: &Job, group: &Group, index: u32, node: &Node, scene: &Scene) -> bool {
