@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How long a task waits to see that it has left discovery. An API that is away routes nobody to it anew.
-const LONGEST_LEAVE: Duration = Duration::from_secs(2);
+pub(crate) const LONGEST_LEAVE: Duration = Duration::from_secs(2);
 /// A drain has shorter limits of its own. This is for one that hangs.
 const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 

@@ -118,7 +118,7 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
             .is_some_and(|shown| report.is_shown_by(shown, &cluster.cluster_version)),
         controllers_are_away: observed.health.controllers_are_away,
         is_shutting_down: observed.health.is_shutting_down,
-        is_withdrawn: cluster.shown.as_ref().is_none_or(|shown| shown.services.is_empty()),
+        is_withdrawn: !cluster.is_offered,
         is_draining: state.drain == Wait::UnderWay,
         is_disowned: cluster.is_disowned,
         has_predecessor: predecessor.is_some(),

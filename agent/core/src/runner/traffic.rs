@@ -7,7 +7,7 @@ use super::action::Action;
 use super::observed::Observed;
 use super::operation::{Operation, OperationId};
 use super::state::{State, Wait};
-use crate::record::stop::StopStage;
+use crate::record::stop::{LONGEST_LEAVE, StopStage};
 use crate::workload::Workload;
 
 /// For open connections. A pool's never end, and are the task's to close when it is told to stop.
@@ -31,7 +31,7 @@ pub(super) fn align(state: &mut State, observed: &Observed) {
         state.opening = Wait::UnderWay;
         state.begin(OperationId::Listening, Operation::AwaitListening, &workload);
     }
-    if !is_leaving(state, &workload) {
+    if !is_leaving(state, &workload) || awaits_withdrawal(state, observed) {
         end(state, OperationId::Drain, state.drain);
         state.drain = Wait::Due;
     } else if state.drain == Wait::Due && observed.network.is_some() {
@@ -48,6 +48,12 @@ pub(super) fn align(state: &mut State, observed: &Observed) {
 fn is_leaving(state: &State, workload: &Arc<Workload>) -> bool {
     let mut stops = state.record.tasks.iter().filter_map(|task| task.stop.as_ref());
     !workload.group().services.is_empty() && !state.record.is_up() && stops.any(|stop| stop.stage == StopStage::Leaving)
+}
+
+/// While the cluster offers a service, a node that sends nothing to it may only have yet to hear of it.
+fn awaits_withdrawal(state: &State, observed: &Observed) -> bool {
+    let mut stops = state.record.tasks.iter().filter_map(|task| task.stop.as_ref());
+    observed.cluster.is_offered && stops.all(|stop| observed.now.wall < stop.began + LONGEST_LEAVE)
 }
 
 fn end(state: &mut State, operation: OperationId, wait: Wait) {

@@ -238,18 +238,17 @@ impl AllocationTable {
         let Entry {
             assignment,
             listed,
+            sent,
             is_unreadable,
             ..
         } = &**self.entries.get(&uid)?;
         let is_own_cluster = self.cluster_id == Some(assignment.cluster_id);
         let is_absent = self.cluster_id.is_some() && listed.is_none();
+        let shown = listed.clone().filter(|_| is_own_cluster && !is_unreadable);
         Some(ClusterView {
             assignment: assignment.clone(),
-            shown: if is_own_cluster && !is_unreadable {
-                listed.clone()
-            } else {
-                None
-            },
+            is_offered: shown.is_some() && shown.iter().chain(sent).any(|report| !report.services.is_empty()),
+            shown,
             is_absent,
             is_disowned: is_absent && !is_own_cluster,
             kept_until: if is_absent { self.kept_until(uid, now) } else { None },

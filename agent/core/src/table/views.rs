@@ -13,6 +13,8 @@ pub struct ClusterView {
     pub assignment: Assignment,
     /// Its status in the cluster that placed it.
     pub shown: Option<Arc<Report>>,
+    /// That has a service, or a report with one is on its way there.
+    pub is_offered: bool,
     /// The cluster has answered, and does not have it.
     pub is_absent: bool,
     /// It is absent, and from a cluster other than the one that placed it.
