@@ -73,7 +73,7 @@ impl NodeReporter {
         let mut retry_log = RetryLog::default();
         loop {
             changes.mark_unchanged();
-            let obstacle = self.network.obstacle();
+            let standing_changes = self.network.standing_changes();
             match self.reconcile(&session, &mut progress).await {
                 Ok(is_described) => {
                     if is_described {
@@ -86,7 +86,7 @@ impl NodeReporter {
                         Ok(()) = fingerprints.changed() => {}
                         Ok(()) = storage.changed() => {}
                         Ok(()) = health.changed() => {}
-                        () = self.network.await_other_obstacle(&obstacle) => {}
+                        () = standing_changes => {}
                     }
                 }
                 Err(error) => {

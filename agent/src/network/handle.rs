@@ -122,16 +122,20 @@ impl Network {
         self.status.borrow().summary.obstacle.clone()
     }
 
-    /// Returns when [`Self::obstacle`] may have changed.
-    pub(crate) async fn await_other_obstacle(&self, known: &Option<String>) {
-        if self
-            .status
-            .clone()
-            .wait_for(|status| status.summary.obstacle != *known)
-            .await
-            .is_err()
-        {
-            std::future::pending().await
+    /// Whether, in spite of that, it has tasks with addresses.
+    pub(crate) fn keeps_addresses(&self) -> bool {
+        self.status.borrow().summary.keeps_addresses
+    }
+
+    /// It is ready once [`Self::obstacle`] or [`Self::keeps_addresses`] differs from what it is now.
+    pub(crate) fn standing_changes(&self) -> impl Future<Output = ()> + use<> {
+        let standing = |Status { summary, .. }: &Status| (summary.obstacle.clone(), summary.keeps_addresses);
+        let mut status = self.status.clone();
+        let known = standing(&status.borrow());
+        async move {
+            if status.wait_for(|status| standing(status) != known).await.is_err() {
+                std::future::pending().await
+            }
         }
     }
 

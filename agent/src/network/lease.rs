@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use orch_agent_core::network::Addresses;
-use orch_api::Time;
+
 use orch_api::wire::network::Claim;
+use orch_api::{Cidr, Time};
 use orch_network::PrivateKey;
 use serde::{Deserialize, Serialize};
 
@@ -70,9 +71,10 @@ impl Lease {
         true
     }
 
-    pub(super) fn claim(&self, endpoint: SocketAddr) -> Option<Claim> {
+    /// `held` is its subnet, unless the range has changed since it got that.
+    pub(super) fn claim(&self, held: Option<Cidr>, endpoint: SocketAddr) -> Option<Claim> {
         Some(Claim {
-            held: self.addresses.as_ref().map(Addresses::subnet),
+            held,
             endpoint,
             public_key: self.newest_key()?.public.clone(),
         })

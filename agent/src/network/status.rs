@@ -20,6 +20,8 @@ pub(super) struct Status {
 pub(super) struct Summary {
     /// What keeps the node off the network.
     pub obstacle: Option<String>,
+    /// Tasks have addresses all the same.
+    pub keeps_addresses: bool,
     pub router: Option<RouterStatus>,
     /// What the cluster should have of this node, while it has or wants a router.
     pub claim: Option<Claim>,

@@ -267,7 +267,10 @@ impl Worker {
         let mut keeper = self.reach_keeper().step("start the network's keeper")?;
         let uplink = Uplink::open(&self.folder, &mut keeper, self.link.clone().map(|(_, router)| router))?;
         self.link = Some((uplink.slot, uplink.router.clone()));
-        let Some(subnet) = subnet else { return Ok(()) };
+        let Some(subnet) = subnet else {
+            self.resolvers.slot = None;
+            return Ok(());
+        };
         if self.setup.lifetime == Lifetime::TiedToAgent {
             keeper.ask(&Request::Tie).step("tie the keeper to the agent")?;
         }
@@ -360,11 +363,12 @@ impl Worker {
         let endpoint = endpoint.map(|((slot, _), address)| SocketAddr::new(address, slot.tunnel_port()));
         let summary = Summary {
             obstacle: self.obstacle(),
+            keeps_addresses: self.setup.is_switched_off && self.known.guests.values().any(|guest| guest.wants_address),
             router: self
                 .projection
                 .as_ref()
                 .map(|projection| RouterStatus::of(&projection.router)),
-            claim: endpoint.and_then(|endpoint| self.known.lease.claim(endpoint)),
+            claim: endpoint.and_then(|endpoint| self.known.lease.claim(self.known.subnet(), endpoint)),
             shown: self.known.directory.peer(&self.setup.node).cloned(),
             key_is_old: self.known.lease.has_old_key(),
         };

@@ -185,6 +185,9 @@ impl<'a> Admission<'a, '_> {
             .map_err(|causes| Status::invalid(write.resource, &write.key.name, causes))?;
         check_powers(state, self.context.caller, old, new)?;
         disks::check_adoption(state, old, new)?;
+        if let (Some(Object::Cluster(old)), Object::Cluster(new)) = (old, &*new) {
+            orch_topology::check_range_change(state, old, new)?;
+        }
         version_gate::check(&mut self.admitted, state, self.context, old, new)?;
         revocation::note_grant(&mut self.admitted, new);
         if let Object::Job(job) = new {

@@ -68,10 +68,21 @@ pub(crate) fn of_allocation(state: &State, entry: &Entry) -> Option<Record> {
         .and_then(|version| version.decoded::<JobVersion>())
         .unwrap_or_default();
     let group = version.spec.template.group(&spec.group);
-    let offers = instances
+    let mut offers = Vec::<Offer>::new();
+    for mut new in instances
         .iter()
         .filter_map(|instance| offer(&allocation, group?, instance))
-        .collect();
+    {
+        // Two ports of one service may default to one number. The first has it, so that no client gets them by turns.
+        let is_rival = |old: &&Offer| {
+            (&old.declared.service, old.declared.cluster_port) == (&new.declared.service, new.declared.cluster_port)
+        };
+        let taken = Vec::from_iter(offers.iter().filter(is_rival).flat_map(|old| old.protocols.clone()));
+        new.protocols.retain(|protocol| !taken.contains(protocol));
+        if !new.protocols.is_empty() {
+            offers.push(new);
+        }
+    }
     let allowed = group
         .iter()
         .flat_map(|group| &group.services)
@@ -138,7 +149,7 @@ pub(crate) fn of_node(state: &State, node: &Node) -> Option<Record> {
     node.status
         .agent
         .as_ref()
-        .filter(|agent| agent.has(AgentInfo::SERVICE_NETWORK))?;
+        .filter(|agent| agent.has(AgentInfo::SERVICE_NETWORK) || agent.has(AgentInfo::KEPT_ADDRESSES))?;
     let subnet = subnet_of(state, &node.name(), node.metadata.uid)?.spec;
     Some(Record::Peer(Peer {
         subnet: subnet.cidr,

@@ -3,8 +3,8 @@
 use orch_api::wire::Write;
 use orch_api::wire::network::Claim;
 use orch_api::{
-    Allocation, Cidr, Cluster, Kind, NodeName, ObjectKey, ObjectMeta, Reason, ServiceNetwork, Status, Subnet,
-    SubnetSpec, Uid,
+    AgentInfo, Allocation, Cidr, Cluster, Kind, Node, NodeName, ObjectKey, ObjectMeta, Reason, ServiceNetwork, Status,
+    Subnet, SubnetSpec, Uid,
 };
 use orch_state::{Filter, State};
 
@@ -91,10 +91,17 @@ fn oldest_orphan(state: &State, network: &ServiceNetwork) -> Option<Cidr> {
     Some(oldest.spec.cidr)
 }
 
-/// A new range would take their addresses from the allocations that have one.
+/// A new range would take their addresses from the allocations that have one, and must not hide a node.
 pub fn check_range_change(state: &State, old: &Cluster, new: &Cluster) -> Result<(), Status> {
-    if old.spec.network.range() == new.spec.network.range() {
+    let range = new.spec.network.range();
+    if old.spec.network.range() == range {
         return Ok(());
+    }
+    let is_within = |agent: &AgentInfo| agent.address.parse().is_ok_and(|address| range.contains(address));
+    let mut nodes = state.objects::<Node>().into_iter();
+    if let Some(node) = nodes.find(|node| node.status.agent.as_ref().is_some_and(is_within)) {
+        let message = format!("the range {range} has the address of node {} in it", node.name());
+        return Err(Status::new(Reason::BadRequest, message));
     }
     let all = Filter::all(Kind::Allocation);
     let mut allocations = state.select(&all).filter_map(|entry| entry.decoded::<Allocation>());
@@ -105,5 +112,5 @@ pub fn check_range_change(state: &State, old: &Cluster, new: &Cluster) -> Result
         "the range cannot change while allocations have addresses in it, as {} does; stop their jobs first",
         holder.metadata.key()
     );
-    Err(Status::new(Reason::Forbidden, message))
+    Err(Status::new(Reason::BadRequest, message))
 }

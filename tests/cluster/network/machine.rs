@@ -170,12 +170,48 @@ async fn a_node_that_cannot_have_the_network_says_why() {
     for (range, words) in [
         ("172.29.0.0/16", "stop their jobs first"),
         ("172.29.0.1/16", "write 172.29.0.0/16"),
+        ("8.8.0.0/16", "private"),
+        ("10.0.0.0/14", "the address of node node-0"),
     ] {
         let refusal = run(lab.cluster.orchctl_command(&["cluster", "network", "--range", range]))
             .await
             .unwrap_err();
         assert!(refusal.contains(words), "{refusal}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs root, nftables and busybox-static"]
+async fn nodes_that_have_subnets_follow_a_new_range() {
+    let lab = Lab::start(2).await;
+    lab.apply(&[on_node(web("shop"), 0), on_node(idler("plain"), 1)]).await;
+    lab.reaches("plain", "shop").await;
+    lab.cluster
+        .orchctl(&["cluster", "network", "--range", "172.28.0.0/16"])
+        .await;
+    lab.apply(&[on_node(apart(idler("networked")), 1)]).await;
+    for client in ["networked", "plain"] {
+        lab.reaches(client, "shop").await;
+        assert_eq!(lab.resolve(client, "shop.default").await.octets()[..2], [172, 28]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs root, nftables and busybox-static"]
+async fn a_node_that_is_taken_off_the_network_stays_on_it_until_its_addresses_are_free() {
+    let mut lab = Lab::start(2).await;
+    let before = lab.traces_on(0).await;
+    let own = json!({"ports": [{"name": "http", "containerPort": 80, "publish": false}]});
+    lab.apply(&[on_node(with(apart(web("shop")), own), 0)]).await;
+    lab.cluster.agents[0].terminate().await;
+    lab.cluster.agents[0].restart_with(&["--no-service-network"]);
+    doctor_says(&lab, "node-0: its agent has --no-service-network").await;
+
+    lab.apply(&[on_node(apart(web("client")), 1)]).await;
+    lab.reaches("client", "shop").await;
+    lab.reaches("shop", "client").await;
+    lab.cluster.orchctl(&["delete", "job", "shop"]).await;
+    until("nothing is left", async || lab.traces_on(0).await == before).await;
 }
 
 #[tokio::test]

@@ -110,6 +110,10 @@ impl Drivers {
                     .features
                     .retain(|feature| *feature != AgentInfo::PROCESS_NETWORK);
                 fingerprint.network_obstacle = obstacle;
+                let keeps_addresses = self.network.keeps_addresses();
+                fingerprint
+                    .features
+                    .extend(keeps_addresses.then_some(AgentInfo::KEPT_ADDRESSES));
             }
         }
         fingerprint

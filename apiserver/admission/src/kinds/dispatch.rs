@@ -39,9 +39,7 @@ pub(crate) fn settle(
         (Some(Object::Node(old)), Object::Node(new)) if !deleting => {
             node::settle(context, old, new).map(|()| Disposition::Store)
         }
-        (Some(Object::Cluster(old)), Object::Cluster(new)) => {
-            orch_topology::check_range_change(state, old, new).map(|()| Disposition::Store)
-        }
+
         (None, Object::Node(new)) => {
             new.status.awaiting_report = !new.spec.enrolment.is_empty();
             Ok(Disposition::Store)

@@ -111,6 +111,21 @@ fn an_instance_on_an_older_agent_is_offered_at_the_port_that_its_job_implies() {
 }
 
 #[test]
+fn of_two_ports_that_default_to_one_number_the_first_has_it() {
+    let mut server = with_nodes(&["a"]);
+    let services = json!([{"name": "web", "port": "http"}, {"name": "web", "port": "metrics"}]);
+    let ports = json!([{"name": "http"}, {"name": "metrics"}]);
+    server.put_job("shop/web", json!({"ports": ports, "services": services}));
+    let mut web = allocation("web", "a", &[]);
+    web["spec"]["ports"] = json!([{"name": "http", "port": 20000}, {"name": "metrics", "port": 20001}]);
+    web["status"]["services"] =
+        json!([20000, 20001].map(|port| json!({"name": "web", "address": "192.0.2.1", "port": port})));
+    server.put(Kind::Allocation, "shop/web-0", web);
+    let own_ports = Vec::from_iter(offers(&mut server, "a").iter().map(|offer| offer.own_port));
+    assert_eq!(own_ports, [20000]);
+}
+
+#[test]
 fn an_instance_is_offered_only_while_it_listens_and_is_to_stay() {
     for (field, value, is_offered) in [
         ("/status/phase", json!("Running"), true),

@@ -66,9 +66,9 @@ mod tests {
             .with::<ControlsPatch>("orders")
             .with::<JobPlan>("plan")
             .with::<crate::JoinTokenReply>("joinToken")
-            .with_since::<network::Update>("networkUpdate", V0_2)
-            .with_since::<network::Claim>("subnetClaim", V0_2)
-            .with_since::<network::FailingTunnel>("failingTunnel", V0_2)
+            .with_since::<network::Update>("networkUpdate", "0.2.0")
+            .with_since::<network::Claim>("subnetClaim", "0.2.0")
+            .with_since::<network::FailingTunnel>("failingTunnel", "0.2.0")
             .assert_compatible("messages");
     }
 }

@@ -59,6 +59,8 @@ impl AgentInfo {
     pub const SERVICE_NETWORK: &str = "serviceNetwork";
     /// The feature of one that can put a process at its allocation's address there.
     pub const PROCESS_NETWORK: &str = "processNetwork";
+    /// The feature of one that has been taken off the network, and stays on it for the tasks that have addresses.
+    pub const KEPT_ADDRESSES: &str = "keptAddresses";
     /// With `NAMESPACE/USER` after it, the feature of an agent with that `--allow-user`.
     pub const USER_PREFIX: &str = "user:";
 

@@ -15,7 +15,7 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
     problems.require(
         has_containers || is_plain,
         format_args!("{path}.network"),
-        "applies only to tasks with an image, though with mode: cluster its dns applies to all",
+        "applies only to tasks with an image, though with mode: cluster its dns, but not its hostname, applies to all",
     );
     for server in dns
         .servers
