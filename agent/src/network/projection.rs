@@ -123,7 +123,11 @@ impl Projection {
     fn elements_of(&self, guest: &Guest, address: Option<Ipv4Addr>) -> Vec<Element> {
         let tenant = Tenant(guest.tenant);
         let on_node = guest.user.zip(self.router.uplink.slot.address_of(tenant));
-        let mut elements = Vec::from_iter(on_node.map(|(user, address)| Element::User(user, address)));
+        let mut elements = Vec::from_iter(
+            on_node
+                .into_iter()
+                .flat_map(|(user, address)| [Element::User(user, address), Element::Steered(user)]),
+        );
         let Some(address) = address else { return elements };
         elements.extend([Element::Attached(address), Element::Source(address, tenant)]);
         for (port, published) in guest.ports.iter().zip(self.published(guest)) {

@@ -42,6 +42,8 @@ pub enum Element {
     Published(Protocol, SocketAddrV4, Ipv4Addr),
     /// On the machine: the router sees this user's processes come from this address.
     User(u32, Ipv4Addr),
+    /// On the machine: this user has a [`Self::User`]. Older kernels cannot ask a map whether it has a key.
+    Steered(u32),
     /// On the machine: the node itself may reach this address of a service.
     OpenToNode(Ipv4Addr),
     /// On the machine: a link to containers that are not on the service network.
@@ -78,7 +80,12 @@ impl Element {
     pub(super) fn is_of_machine(&self) -> bool {
         matches!(
             self,
-            Self::Published(..) | Self::User(..) | Self::OpenToNode(_) | Self::Bridge(_) | Self::Closed(_)
+            Self::Published(..)
+                | Self::User(..)
+                | Self::Steered(_)
+                | Self::OpenToNode(_)
+                | Self::Bridge(_)
+                | Self::Closed(_)
         )
     }
 
@@ -106,6 +113,7 @@ impl Element {
             ),
             Self::Published(protocol, at, door) => entry("published", port_of(*protocol, at), door.to_string()),
             Self::User(uid, address) => entry("users", uid.to_string(), address.to_string()),
+            Self::Steered(uid) => member("steered", uid.to_string()),
             Self::OpenToNode(address) => member("services", address.to_string()),
             Self::Bridge(link) => member("bridges", format!("{link:?}")),
             Self::Closed(link) => member("closed", format!("{link:?}")),

@@ -142,6 +142,7 @@ impl Layout {
             map published {{ type ipv4_addr . inet_proto . inet_service : ipv4_addr; }}
             map everywhere {{ type inet_proto . inet_service : ipv4_addr; }}
             map users {{ type uid : ipv4_addr; }}
+            set steered {{ type uid; }}
             set services {{ type ipv4_addr; }}
             set bridges {{ type ifname; }}
             set closed {{ type ifname; }}
@@ -163,7 +164,7 @@ impl Layout {
                 type route hook output priority mangle;
                 {guard_tunnels}
                 ip daddr != {range} accept
-                ct state new meta skuid @users ct mark set {mark}
+                ct state new meta skuid @steered ct mark set {mark}
                 ct state new meta skuid != {tasks} ip daddr @services ct mark set {mark}
                 ct mark {mark} meta mark set {mark}
             }}
