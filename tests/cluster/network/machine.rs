@@ -170,7 +170,7 @@ async fn a_node_that_cannot_have_the_network_says_why() {
     for (range, words) in [
         ("172.29.0.0/16", "stop their jobs first"),
         ("172.29.0.1/16", "write 172.29.0.0/16"),
-        ("8.8.0.0/16", "private"),
+        ("8.8.0.0/16", "must lie within"),
         ("10.0.0.0/14", "the address of node node-0"),
     ] {
         let refusal = run(lab.cluster.orchctl_command(&["cluster", "network", "--range", range]))
