@@ -1,8 +1,11 @@
 //! What the kernel says about processes, so that tests need not take orch's word for it.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
+
+use super::wait::PATIENCE;
 
 /// The processes that have not ended, each with its parent.
 pub(super) fn living() -> Vec<(u32, u32)> {
@@ -51,7 +54,25 @@ pub(super) fn with_descendants(mut family: BTreeSet<u32>) -> BTreeSet<u32> {
     }
 }
 
-/// Does nothing if the process is gone.
+/// Whether a thread of it may yet run code of its own.
+fn is_astir(pid: u32) -> bool {
+    let mut threads = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    threads.any(|thread| {
+        let stat = std::fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
+        stat.rsplit_once(") ")
+            .is_some_and(|(_, rest)| rest.starts_with(['R', 'S']))
+    })
+}
+
+/// Does nothing if the process is gone. After SIGSTOP it waits, as other threads run on until one has taken the signal.
 pub(crate) fn send_signal(pid: u32, signal: Signal) {
     let _ = kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal);
+    let deadline = Instant::now() + PATIENCE;
+    while signal == Signal::STOP && is_astir(pid) {
+        assert!(Instant::now() < deadline, "process {pid} does not stop");
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
