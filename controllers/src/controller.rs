@@ -8,6 +8,7 @@ use orch_api::{Allocation, ControllerName, Event, Group, Job, Object, Resource, 
 
 use crate::cache::Cache;
 use crate::clock::{Clock, HealthyWindow};
+use crate::errand::{Errand, ErrandOutcome};
 use crate::queue::{Queue, Subject};
 
 /// Lives for one term. It may keep indexes and clocks, but its progress is all in stored objects.
@@ -77,6 +78,8 @@ pub(crate) struct Context<'a> {
     pub(crate) writes_left: usize,
     /// A scheduler on trial must show that the API takes its writes, even if one changes nothing.
     pub(crate) must_write: bool,
+    /// Of the subject's last errand, if that has ended since its last reconcile.
+    pub(crate) outcome: Option<ErrandOutcome>,
 }
 
 impl<'a> Context<'a> {
@@ -126,6 +129,8 @@ pub(crate) struct Decision {
     pub(crate) requeue_after: Option<Duration>,
     /// The controller waits for the `HealthyWindow` to reach this time, so the lease should be renewed just then.
     pub(crate) renew_lease_at: Option<Duration>,
+    /// Begun unless the subject has one under way. When it ends, the subject is reconciled again.
+    pub(crate) errand: Option<Errand>,
 }
 
 impl Decision {

@@ -1,5 +1,6 @@
 //! Runs one controller on a cluster in which every write succeeds.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::Action;
@@ -12,7 +13,8 @@ use crate::cache::Cache;
 use crate::clock::{Clock, HealthyWindow};
 use crate::controller::{Change, Context, Controller};
 use crate::controllers::new_controller;
-use crate::queue::Queue;
+use crate::errand::{Errand, ErrandOutcome};
+use crate::queue::{Queue, Subject};
 
 pub(crate) struct Harness {
     pub(crate) cache: Cache,
@@ -20,6 +22,9 @@ pub(crate) struct Harness {
     pub(crate) healthy_since: Duration,
     /// By how many seconds the wall clock has been set forward.
     pub(crate) clock_offset: i64,
+    /// Those that are under way.
+    pub(crate) errands: BTreeMap<Subject, Errand>,
+    outcomes: BTreeMap<Subject, ErrandOutcome>,
     timeline: Timeline,
     controller: Box<dyn Controller>,
     queue: Queue,
@@ -33,6 +38,8 @@ impl Harness {
             now: Duration::ZERO,
             healthy_since: Duration::ZERO,
             clock_offset: 0,
+            errands: BTreeMap::new(),
+            outcomes: BTreeMap::new(),
             timeline: Timeline::default(),
             controller,
             queue: Queue::default(),
@@ -68,6 +75,14 @@ impl Harness {
         self.controller.on_change(&change, &mut self.queue);
     }
 
+    /// Ends the errands that are under way.
+    pub(crate) fn end_errands(&mut self, mut outcome_of: impl FnMut(Errand) -> ErrandOutcome) {
+        for (subject, errand) in std::mem::take(&mut self.errands) {
+            self.outcomes.insert(subject.clone(), outcome_of(errand));
+            self.queue.add(subject, self.now);
+        }
+    }
+
     /// Decides until nothing is due.
     pub(crate) fn run_at(&mut self, second: u64) {
         self.now = Duration::from_secs(second);
@@ -99,8 +114,12 @@ impl Harness {
                     random: &mut random,
                     writes_left: 100,
                     must_write: false,
+                    outcome: self.outcomes.remove(&subject),
                 },
             );
+            if let Some(errand) = decision.errand {
+                self.errands.entry(subject.clone()).or_insert(errand);
+            }
             if let Some(delay) = decision.requeue_after {
                 self.queue.add(subject, self.now + delay);
             }

@@ -26,7 +26,7 @@ impl Redactor {
     /// `field` is the name of the value, or of the list that it is in.
     pub(super) fn clean(&self, value: &mut Value, schema: &Value, field: &str) {
         match (shape(schema), &mut *value) {
-            (Shape::Fields(known), Value::Object(fields)) => {
+            (Shape::Fields(known) | Shape::WordOrFields(_, known), Value::Object(fields)) => {
                 fields.remove("managedFields");
                 for (name, value) in fields {
                     match known.get(name) {
@@ -46,7 +46,8 @@ impl Redactor {
                     self.clean(item, schema, field);
                 }
             }
-            (Shape::Integer { .. } | Shape::Boolean | Shape::OneOf(_), _) | (_, Value::Null) => {}
+            (Shape::Integer { .. } | Shape::Boolean | Shape::OneOf(_) | Shape::WordOrFields(..), _)
+            | (_, Value::Null) => {}
             (Shape::Text, Value::String(text)) if text.is_empty() || self.keeps(schema, field) => {}
             _ => *value = REDACTED.into(),
         }

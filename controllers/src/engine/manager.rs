@@ -7,6 +7,7 @@ use orch_api::wire::{Action, Batch, BatchReply, Write};
 use orch_api::{ControllerName, Kind, Member, Process, Release};
 use orch_client::{ClientError, Update};
 
+use super::errands::ErrandId;
 use super::last_error::LastError;
 use super::request::{Next, RequestKind};
 use super::runner::Runner;
@@ -14,6 +15,7 @@ use super::worker::Worker;
 use crate::cache::Cache;
 use crate::clock::Clock;
 use crate::controller::Change;
+use crate::errand::{Errand, ErrandOutcome};
 
 /// Some controllers, and the one copy of the cluster that they share.
 pub struct Engine {
@@ -116,6 +118,21 @@ impl Engine {
     pub(crate) fn take_spans(&mut self, name: ControllerName) -> Vec<tracing::Span> {
         let worker = self.runners.get_mut(&name).and_then(|runner| runner.worker.as_mut());
         worker.map(Worker::take_spans).unwrap_or_default()
+    }
+
+    /// One that is to be begun now. Ask after each [`Self::next`] for work, and after each that ends.
+    pub fn next_errand(&mut self, name: ControllerName) -> Option<(ErrandId, Errand)> {
+        let worker = self.runners.get_mut(&name)?.worker.as_mut()?;
+        let (subject, errand) = worker.errands.start_next()?;
+        let term = worker.fence.term;
+        Some((ErrandId { term, subject }, errand))
+    }
+
+    pub fn errand_ended(&mut self, name: ControllerName, id: ErrandId, outcome: ErrandOutcome, now: Duration) {
+        let worker = self.runners.get_mut(&name).and_then(|runner| runner.worker.as_mut());
+        if let Some(worker) = worker.filter(|worker| worker.fence.term == id.term) {
+            worker.errand_ended(id.subject, outcome, now);
+        }
     }
 
     pub fn answered(

@@ -2,6 +2,7 @@
 
 mod batch;
 mod election;
+mod errands;
 mod last_error;
 mod manager;
 mod request;
@@ -9,5 +10,6 @@ mod retry;
 mod runner;
 mod worker;
 
+pub use errands::ErrandId;
 pub use manager::Engine;
 pub use request::{Next, RequestKind};

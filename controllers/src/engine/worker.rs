@@ -11,11 +11,13 @@ use orch_client::ClientError;
 
 use super::batch::BatchBuilder;
 use super::election::Election;
+use super::errands::Errands;
 use super::retry::{LONGEST_RETRY, Retries, is_lost_race};
 use crate::cache::Cache;
 use crate::clock::Clock;
 use crate::controller::{Change, Context, Controller, Decision};
 use crate::controllers::new_controller;
+use crate::errand::ErrandOutcome;
 use crate::queue::{Queue, Subject};
 
 /// After a panic the controller starts anew from the whole state, which takes too long to do more often.
@@ -50,6 +52,7 @@ pub(super) struct Worker {
     /// Nothing is reconciled until the cache shows the last batch, or the same thing would be done twice.
     pub(super) awaited: ResourceVersion,
     retries: Retries,
+    pub(super) errands: Errands,
     pub(super) renew_lease_at: Option<Duration>,
     /// A round has ended for lack of subjects, and not of room.
     has_caught_up: bool,
@@ -70,6 +73,7 @@ impl Worker {
             spans: Vec::new(),
             awaited: ResourceVersion::default(),
             retries: Retries::default(),
+            errands: Errands::default(),
             renew_lease_at: None,
             has_caught_up: false,
             has_written: false,
@@ -123,6 +127,12 @@ impl Worker {
         self.contain(name, change.now + PANIC_PAUSE, |this| {
             this.controller.on_change(change, &mut this.queue)
         });
+    }
+
+    pub(super) fn errand_ended(&mut self, subject: Subject, outcome: ErrandOutcome, now: Duration) {
+        if self.errands.finish(&subject, outcome) {
+            self.queue.add(subject, now);
+        }
     }
 
     pub(super) fn due_at(&self) -> Option<Duration> {
@@ -185,6 +195,7 @@ impl Worker {
                 random,
                 writes_left: batch.writes_left(),
                 must_write: election.is_on_trial() && !self.has_written && batch.transactions.is_empty(),
+                outcome: self.errands.take_outcome(&subject),
             };
             let span = self.span(&subject);
             let Some(decision) = span.in_scope(|| self.reconcile(&subject, &mut context)) else {
@@ -247,6 +258,9 @@ impl Worker {
             self.retries.forget(subject);
         }
         self.renew_lease_at = decision.renew_lease_at;
+        if let Some(errand) = decision.errand {
+            self.errands.add(subject, errand);
+        }
         let mut requeue_after = decision.requeue_after;
         for writes in decision.transactions {
             if writes

@@ -1,5 +1,6 @@
 //! Connects the engine to the API and to real clocks. It chooses nothing.
 
+mod errands;
 mod health;
 mod log;
 mod membership;

@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::health::Health;
 use super::log::log_writes;
-use super::membership;
 use super::shared::Shared;
+use super::{errands, membership};
 use crate::engine::{Engine, Next, RequestKind};
 
 const LEASE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -146,8 +146,9 @@ async fn drive_lease(shared: &Shared, name: ControllerName, client: &Client) -> 
 }
 
 /// Sends what the controller decides.
-async fn drive_work(shared: &Shared, name: ControllerName, client: &Client) -> Infallible {
+async fn drive_work(shared: &Arc<Shared>, name: ControllerName, client: &Client) -> Infallible {
     let mut changed = shared.changed.subscribe();
+    let mut errands = JoinSet::new();
     loop {
         changed.mark_unchanged();
         let (next, spans) = {
@@ -157,6 +158,23 @@ async fn drive_work(shared: &Shared, name: ControllerName, client: &Client) -> I
                 engine.take_spans(name),
             )
         };
+        while let Some(ended) = errands.try_join_next() {
+            // Its subject would wait for ever.
+            if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
+                std::panic::resume_unwind(panic);
+            }
+        }
+        while let Some((id, errand)) = { shared.engine.lock().next_errand(name) } {
+            let (shared, client) = (shared.clone(), client.clone());
+            errands.spawn(async move {
+                let outcome = errands::run(&client, errand).await;
+                shared
+                    .engine
+                    .lock()
+                    .errand_ended(name, id, outcome, shared.started.elapsed());
+                shared.changed.send_replace(());
+            });
+        }
         match next {
             Next::Send(batch) => {
                 let answer = send(client, &batch, WORK_TIMEOUT).await;

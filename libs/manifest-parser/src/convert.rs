@@ -42,7 +42,9 @@ impl Converter {
             return Value::Null;
         }
         let converted = match (schema::shape(schema), &node.content) {
-            (Shape::Fields(fields), Content::Map(entries)) => Ok(self.fields(entries, fields, path)),
+            (Shape::Fields(fields) | Shape::WordOrFields(_, fields), Content::Map(entries)) => {
+                Ok(self.fields(entries, fields, path))
+            }
             // Such a key has its value stuck to it, so the usual message, which quotes the key, would show that.
             (Shape::Map(_), Content::Map(entries))
                 if self.kind == Kind::Secret && entries.iter().any(|entry| entry.key.contains([':', '=', ' '])) =>
@@ -60,7 +62,15 @@ impl Converter {
                     .collect())
             }
             (Shape::Text, Content::Scalar { text, .. }) if !node.is_null() => Ok((**text).into()),
-            (Shape::OneOf(words), Content::Scalar { text, .. }) if words.contains(&&**text) => Ok((**text).into()),
+            (Shape::OneOf(words) | Shape::WordOrFields(words, _), Content::Scalar { text, .. })
+                if words.contains(&&**text) =>
+            {
+                Ok((**text).into())
+            }
+            (Shape::WordOrFields(words, fields), Content::Scalar { text, .. }) => {
+                let maps = fields.keys().map(|name| format!(", or {{{name}: ...}}"));
+                Err(unknown::value(text, &words) + &String::from_iter(maps))
+            }
             (Shape::OneOf(words), Content::Scalar { text, .. }) => Err(unknown::value(text, &words)),
             (Shape::Integer { smallest, largest }, Content::Scalar { text, .. }) => integer(text, smallest, largest),
             (Shape::Boolean, Content::Scalar { text, .. }) => boolean(text),
@@ -161,6 +171,7 @@ fn mismatch(shape: &Shape, node: &Node, path: &str, kind: Kind) -> String {
             "; write each field as name: value, with a space after the colon",
         ),
         (Shape::OneOf(_), _) => ("one word", ""),
+        (Shape::WordOrFields(..), _) => ("one word or a map", ""),
         (Shape::Integer { .. }, _) => ("a whole number", ""),
         (Shape::Boolean, _) => ("true or false", ""),
     };

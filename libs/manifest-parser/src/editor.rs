@@ -28,11 +28,8 @@ pub fn editor_schema() -> Value {
 fn translate(schema: &Value, path: &str) -> Value {
     let mut translated = match schema::shape(schema) {
         _ if crate::convert::SET_BY_SERVER.contains(&path) => return json!({"description": "Set by the server."}),
-        Shape::Fields(fields) => {
-            let field = |(name, schema): (&String, _)| (name.clone(), translate(schema, &schema::join(path, name)));
-            let properties: Map<_, _> = fields.iter().map(field).collect();
-            json!({"type": ["object", "null"], "properties": properties, "additionalProperties": false})
-        }
+        Shape::Fields(fields) => translate_fields(fields, path),
+        Shape::WordOrFields(words, fields) => json!({"anyOf": [{"enum": words}, translate_fields(fields, path)]}),
         Shape::Map(values) => json!({"type": ["object", "null"], "additionalProperties": translate(values, path)}),
         Shape::List(items) => json!({"type": ["array", "null"], "items": translate(items, path)}),
         Shape::OneOf(words) => json!({"enum": words.into_iter().map(Some).chain([None]).collect::<Vec<_>>()}),
@@ -45,6 +42,12 @@ fn translate(schema: &Value, path: &str) -> Value {
         translated["description"] = description.replace('\n', " ").into();
     }
     translated
+}
+
+fn translate_fields(fields: &Map<String, Value>, path: &str) -> Value {
+    let field = |(name, schema): (&String, _)| (name.clone(), translate(schema, &schema::join(path, name)));
+    let properties: Map<_, _> = fields.iter().map(field).collect();
+    json!({"type": ["object", "null"], "properties": properties, "additionalProperties": false})
 }
 
 #[cfg(test)]

@@ -12,6 +12,8 @@ pub enum Shape<'a> {
     Map(&'a Value),
     List(&'a Value),
     OneOf(Vec<&'a str>),
+    /// One of these words, or a map with these fields.
+    WordOrFields(Vec<&'a str>, &'a Map<String, Value>),
     Integer {
         smallest: i128,
         largest: i128,
@@ -31,7 +33,10 @@ pub fn shape(schema: &Value) -> Shape<'_> {
     static NO_FIELDS: OnceLock<Map<String, Value>> = OnceLock::new();
     let words = words(schema);
     if !words.is_empty() {
-        return Shape::OneOf(words);
+        return match alternatives(schema).find_map(fields_within) {
+            Some(fields) => Shape::WordOrFields(words, fields),
+            None => Shape::OneOf(words),
+        };
     }
     match schema["type"].as_str() {
         Some("object") => match (schema["properties"].as_object(), &schema["additionalProperties"]) {
@@ -59,6 +64,11 @@ fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
         .into_iter()
         .filter_map(|keyword| schema[keyword].as_array())
         .flatten()
+}
+
+fn fields_within(schema: &Value) -> Option<&Map<String, Value>> {
+    let own = schema["properties"].as_object();
+    own.or_else(|| alternatives(schema).find_map(fields_within))
 }
 
 /// The values of an enum. Variants with a doc comment each have a schema of their own.

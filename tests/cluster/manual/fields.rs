@@ -31,6 +31,9 @@ fn description(schema: &Value) -> &str {
 }
 
 fn type_name(schema: &Value) -> String {
+    if let Some(alternatives) = schema["anyOf"].as_array() {
+        return Vec::from_iter(alternatives.iter().map(type_name)).join(", or ");
+    }
     if let Some(values) = schema["enum"].as_array() {
         let values: Vec<_> = values
             .iter()

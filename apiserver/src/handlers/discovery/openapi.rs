@@ -82,8 +82,13 @@ fn simplify(schema: &mut Value) {
         let own = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
         let description = own.to_string() + &variants.iter().filter_map(meaning).collect::<String>();
         keywords.insert("description".into(), description.trim().into());
-        keywords.insert("enum".into(), words.collect());
-        keywords.insert("type".into(), "string".into());
+        // What may also be a map has no plain type.
+        if variants.iter().all(|variant| variant["enum"].is_array()) {
+            keywords.insert("enum".into(), words.collect());
+            keywords.insert("type".into(), "string".into());
+        } else {
+            keywords.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+        }
     }
     if keywords.remove("x-kubernetes-int-or-string").is_some() {
         keywords.remove("format");

@@ -180,6 +180,23 @@ macro_rules! with_kinds {
                 in_support_bundle: true,
                 read_by: UserRole::Viewer,
             }
+            CertificateIssuer = cluster_scoped("certificateissuers") {
+                since: &V0_2,
+                short_names: &["issuer", "issuers"],
+                has_status: true,
+                columns: &[column("Directory"), column("Ready"), column("Message")],
+                in_manifests: true,
+                in_support_bundle: true,
+                read_by: UserRole::Viewer,
+            }
+            Certificate = cluster_scoped("certificates") {
+                since: &V0_2,
+                short_names: &["cert", "certs"],
+                has_status: true,
+                columns: &[column("Status"), column("Expires"), column("Message"), wide("Renews")],
+                in_support_bundle: true,
+                read_by: UserRole::Viewer,
+            }
             #[cfg(feature = "specimens")]
             Specimen = namespaced("specimens") {
                 since: &V0_2,

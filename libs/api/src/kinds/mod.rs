@@ -1,6 +1,8 @@
 //! One module for each kind.
 
 mod allocation;
+mod certificate;
+mod certificate_issuer;
 mod cluster;
 mod config_map;
 mod endpoint;
@@ -27,6 +29,8 @@ mod token;
 mod volume;
 
 pub use allocation::*;
+pub use certificate::*;
+pub use certificate_issuer::*;
 pub use cluster::*;
 pub use config_map::*;
 pub use endpoint::*;

@@ -5,6 +5,7 @@ mod calls;
 mod enrolment;
 pub mod exec;
 pub mod forward;
+pub mod ingress;
 pub mod network;
 pub mod sign_in;
 mod steering;
@@ -69,6 +70,10 @@ mod tests {
             .with_since::<network::Update>("networkUpdate", "0.2.0")
             .with_since::<network::Claim>("subnetClaim", "0.2.0")
             .with_since::<network::FailingTunnel>("failingTunnel", "0.2.0")
+            .with_since::<ingress::Message>("ingressMessage", "0.2.0")
+            .with_since::<ingress::Reply>("ingressReply", "0.2.0")
+            .with_since::<ingress::Answers>("ingressAnswers", "0.2.0")
+            .with_since::<ingress::Overview>("ingressOverview", "0.2.0")
             .assert_compatible("messages");
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::Scalar;
 use crate::kinds::prelude::*;
+use crate::{Route, Scalar};
 
 fields! {
     /// The network of a group's tasks.
@@ -54,6 +54,9 @@ fields! {
         /// The namespaces, besides its own, whose tasks may reach it over the service network.
         #[schemars(extend("x-since" = V0_2))]
         pub allow: Vec<Allowed>,
+        /// Host names and ports at which the ingress passes on to it from outside the cluster. At most 64.
+        #[schemars(extend("x-since" = V0_2))]
+        pub routes: Vec<Route>,
         /// A list for those who find it, such as Traefik.
         pub tags: Vec<String>,
         /// A map for those who find it.
@@ -91,6 +94,8 @@ pub enum Protocol {
 
 impl Allowed {
     pub const ALL: &str = "*";
+    /// Stands for the proxies of the ingress, which a route allows. No namespace can have this name.
+    pub const INGRESS: &str = "@ingress";
 }
 
 impl Service {
@@ -98,6 +103,10 @@ impl Service {
 
     pub fn allowed_namespaces(&self) -> Vec<String> {
         self.allow.iter().map(|allowed| allowed.namespace.clone()).collect()
+    }
+
+    pub fn is_for_traefik(&self) -> bool {
+        self.tags.iter().any(|tag| tag.starts_with("traefik."))
     }
 }
 

@@ -12,6 +12,9 @@ fields! {
         /// Instances that must be healthy with a change, and promoted, before any other takes it. For new tasks they
         /// are extra ones. Default 0.
         pub canaries: u32,
+        /// The percentage of a route's requests that the canaries get, 1 to 99. Default: as many as any instance.
+        #[schemars(extend("x-since" = V0_2, "x-control-plane" = true))]
+        pub canary_share: Option<u8>,
         /// Promotes the canaries once all are healthy. Default false.
         pub auto_promote: bool,
         /// Goes back to the last good version if the rollout fails. Default false.

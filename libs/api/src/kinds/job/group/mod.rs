@@ -2,6 +2,7 @@
 
 mod fields;
 mod needs;
+mod routes;
 mod storage;
 pub(super) mod variables;
 

@@ -26,6 +26,7 @@ impl Definition for Job {
 
     fn validate(&self, problems: &mut Problems) {
         validate_spec(&self.spec, problems);
+        super::routes::validate(self, problems);
         let mut references = self.spec.groups.iter().flat_map(|group| &group.avoid);
         let is_other = |reference: &JobReference| reference.job.0 != self.metadata.name;
         problems.require(

@@ -6,6 +6,7 @@ mod inputs;
 mod job;
 mod network;
 mod placement;
+mod routes;
 mod task;
 mod update;
 mod volumes;
