@@ -30,6 +30,7 @@ pub use job::reconcile::plan;
 pub use nodes::capacity::{Capacity, Changes, FreedNode};
 pub use placement::blocked::BlockedPlacement;
 pub use plan::{Plan, Step};
+pub use rollout::trials::{Trial, Trials};
 pub use view::{JobView, PlanContext};
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use crate::nodes::capacity::Capacity;
 use crate::nodes::state::NodeId;
 use crate::placement::blocked::BlockedPlacement;
 use crate::placement::preempt::Preemption;
+use crate::rollout::trials::Trial;
 use crate::view::PlanContext;
 
 /// Changes that must happen together.
@@ -34,6 +35,8 @@ pub struct Plan {
     pub status: Option<JobStatus>,
     /// What fits nowhere.
     pub blocked: Vec<BlockedPlacement>,
+    /// The canaries whose traffic later plans need to hear of.
+    pub trials: Vec<Trial>,
     /// Plan again after this long, even if nothing changes.
     pub requeue_after: Option<Duration>,
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use orch_api::{Allocation, Input, Job, JobVersion, ObjectKey, Time, Timeline};
 
+use crate::rollout::trials::Trials;
+
 /// Everything stored under one job's name, as of one moment.
 #[derive(Clone, Default)]
 pub struct JobView<'a> {
@@ -16,6 +18,8 @@ pub struct JobView<'a> {
     pub dependencies: Vec<&'a Job>,
     /// The secrets and config maps that exist, of those that the present and the good versions may read.
     pub inputs: Vec<Input>,
+    /// Not stored: what has been heard of the trials that earlier plans named.
+    pub trials: Option<&'a Trials>,
 }
 
 impl<'a> JobView<'a> {

@@ -3,6 +3,7 @@
 mod readers;
 mod reconciler;
 mod restore_barrier;
+mod traffic;
 mod writes;
 
 pub(super) use reconciler::Scheduler;

@@ -8,9 +8,11 @@ use orch_api::{Allocation, Job, Kind, Node, Object, ObjectKey, Resource, V0_2, W
 use orch_scheduling::{BlockedPlacement, Capacity, FreedNode, JobView, PlanContext, plan};
 
 use super::readers::Readers;
+use super::traffic::Traffic;
 use super::writes::{preempt, report, transactions_for};
 use crate::cache::Cache;
 use crate::controller::{Change, Context, Controller, Decision};
+use crate::errand::ErrandOutcome;
 use crate::queue::{Queue, Subject};
 
 /// How long the reason that a blocked job gives may be out of date, while nothing has come that it could use.
@@ -26,6 +28,7 @@ pub(crate) struct Scheduler {
     /// A job, and one that waits for its dependencies and has it among them.
     dependents: BTreeSet<(ObjectKey, ObjectKey)>,
     readers: Readers,
+    traffic: Traffic,
 }
 
 struct BlockedJob {
@@ -143,6 +146,10 @@ impl Controller for Scheduler {
     fn reconcile(&mut self, (_, key): &Subject, context: &mut Context) -> Decision {
         let cache = context.cache;
         let now = context.clock.monotonic;
+        if let Some(ErrandOutcome::Traffic(answer)) = &context.outcome {
+            self.traffic.hear(key, answer.as_ref(), now);
+            self.blocked.remove(key);
+        }
         if let Some(blocked) = self.blocked.get_mut(key)
             && !blocked.is_worth_planning(now, &self.capacity)
         {
@@ -164,6 +171,7 @@ impl Controller for Scheduler {
                 .filter_map(|key| cache.get(&key))
                 .collect(),
             inputs: self.readers.inputs(key, cache),
+            trials: self.traffic.of(key),
         };
         let mut plan_context = PlanContext::new(
             context.clock.wall,
@@ -178,6 +186,7 @@ impl Controller for Scheduler {
             transactions: transactions_for(plan.steps),
             ..Decision::default()
         };
+        self.traffic.follow(key, plan.trials, now, &mut decision);
         for victim in plan.preempt.iter().filter_map(|key| cache.get::<Allocation>(key)) {
             decision.transactions.push(preempt(victim, key, context));
             // Its own allocations have not changed, so nothing else would wake it.
@@ -200,7 +209,7 @@ impl Controller for Scheduler {
         if plan.blocked.is_empty() || !decision.transactions.is_empty() {
             self.blocked.remove(key);
         } else {
-            let due_at = plan.requeue_after.map(|delay| now + delay);
+            let due_at = decision.requeue_after.map(|delay| now + delay);
             self.blocked.insert(
                 key.clone(),
                 BlockedJob {

@@ -9,6 +9,7 @@ use orch_api::{
 
 use crate::messages::{describe, describe_halt, describe_with_cause, input_names, rollout_command};
 use crate::rollout::plan::RolloutPlan;
+use crate::rollout::trials::Verdict;
 use crate::slots::instance::{Drift, Instance};
 use crate::slots::slot::{Slot, SlotState};
 
@@ -165,6 +166,18 @@ impl GroupSummary {
             RolloutState::AwaitingPromotion => (
                 WaitReason::AwaitingPromotion,
                 format!("the canaries are healthy; go on with {}", command("promote")),
+            ),
+            _ if plan.pending_verdict == Some(Verdict::Unheard) => (
+                WaitReason::Updating,
+                format!(
+                    "the canaries are healthy, but the API does not say how their requests fare; {} does not wait",
+                    command("promote")
+                ),
+            ),
+            _ if plan.pending_verdict.is_some() => (
+                WaitReason::Updating,
+                "the canaries are healthy, and their share of errors is being compared with the other instances'"
+                    .into(),
             ),
             _ if plan.is_paused && self.waits.contains_key(&WaitReason::Updating) => (
                 WaitReason::Paused,

@@ -192,9 +192,11 @@ fn reconcile_groups(job: &Job, view: &JobView, builder: &mut PlanBuilder) -> Job
             group,
             slots: &slots,
             dependency,
+            trials: view.trials,
             context,
         };
         let rollout = next_rollout(group_view, images, inputs);
+        builder.plan.trials.extend(rollout.trial.clone());
         groups.push(PreparedGroup { group, rollout, slots });
     }
 

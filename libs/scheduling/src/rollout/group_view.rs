@@ -3,6 +3,7 @@
 use orch_api::{Group, Job, JobVersion};
 
 use super::dependencies::DependencyWait;
+use super::trials::Trials;
 use crate::slots::instance::Instance;
 use crate::slots::slot::Slot;
 use crate::view::PlanContext;
@@ -14,6 +15,7 @@ pub(crate) struct GroupView<'a, 'b> {
     pub(crate) group: &'a Group,
     pub(crate) slots: &'b [Slot<'a>],
     pub(crate) dependency: Option<&'a DependencyWait>,
+    pub(crate) trials: Option<&'b Trials>,
     pub(crate) context: PlanContext,
 }
 

@@ -8,6 +8,7 @@ use super::dependencies::DependencyWait;
 use super::images;
 use super::images::Images;
 use super::inputs::Inputs;
+use super::trials::{Trial, Verdict};
 use crate::slots::instance::Instance;
 use crate::versions::GroupVersion;
 
@@ -31,6 +32,9 @@ pub(crate) struct RolloutPlan<'a> {
     pub(crate) canaries: u32,
     /// For a change that restarts nothing: how many slots take it ahead of its promotion.
     pub(crate) canaries_in_place: Option<u32>,
+    pub(crate) trial: Option<Trial>,
+    /// What `autoPromote` has in place of a pass, while that is all that it waits for.
+    pub(crate) pending_verdict: Option<Verdict>,
     pub(crate) is_paused: bool,
     /// A new try waits a moment for any change to the job that comes with it.
     pub(crate) is_settling: bool,
@@ -54,6 +58,8 @@ impl<'a> RolloutPlan<'a> {
             goal: Some(Target::New),
             canaries: 0,
             canaries_in_place: None,
+            trial: None,
+            pending_verdict: None,
             is_paused: false,
             is_settling: false,
             dependency: None,

@@ -1,10 +1,11 @@
-//! Whether a rollout is complete, has failed, or may go past its canaries, by the health of its instances.
+//! Whether a rollout is complete, has failed, or may go past its canaries, by its instances' health and traffic.
 
 use orch_api::{Allocation, Rollout, RolloutState, StopReason};
 
 use super::group_view::GroupView;
 use super::plan::{RolloutPlan, has_failed};
 use super::probation::has_gone_bad;
+use super::trials::{Trial, Verdict};
 use crate::messages::describe_failure;
 use crate::slots::instance::Instance;
 use crate::slots::slot::Slot;
@@ -52,14 +53,21 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
     }
     let are_canaries_healthy =
         rollout.canaries > 0 && slots().take(rollout.canaries as usize).all(|slot| has_healthy(&slot));
-    let is_promoted = group.update.auto_promote || job.status.controls.promoted >= rollout.version;
+    let verdict = try_canaries(plan, rollout, view, are_canaries_healthy);
+    if let Verdict::Failed(message) = verdict {
+        return fail(plan, rollout, view, message);
+    }
+    let is_ordered = job.status.controls.promoted >= rollout.version;
+    let is_promoted = group.update.auto_promote || is_ordered;
     if plan.is_paused {
         rollout.state = RolloutState::Paused;
     } else if are_canaries_healthy && !is_promoted {
         rollout.state = RolloutState::AwaitingPromotion;
     } else {
         rollout.state = RolloutState::Progressing;
-        if are_canaries_healthy {
+        if are_canaries_healthy && !is_ordered && verdict != Verdict::Passed {
+            plan.pending_verdict = Some(verdict);
+        } else if are_canaries_healthy {
             rollout.canaries = 0;
             rollout.progress_at = None;
             plan.must_be_stored = true;
@@ -75,6 +83,7 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
         || awaits_agents
         || awaits_node
         || plan.dependency.is_some()
+        || plan.pending_verdict.is_some()
     {
         rollout.progress_at = None;
         return;
@@ -94,6 +103,21 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
         );
     }
     plan.deadline_in = Some(left);
+}
+
+/// Canaries that get no requests from the ingress have nothing to prove.
+fn try_canaries(plan: &mut RolloutPlan, rollout: &Rollout, view: GroupView, are_all_healthy: bool) -> Verdict {
+    let is_up = |one: Instance| one.is_current && one.is_live() && one.allocation.status.ready;
+    if rollout.canaries == 0 || !view.group.has_routes() || !view.wanted().any(is_up) {
+        return Verdict::Passed;
+    }
+    let trial = plan.trial.insert(Trial {
+        group: view.group.name.clone(),
+        version: rollout.version,
+        run: rollout.run,
+        are_all_healthy,
+    });
+    view.trials.map_or(Verdict::Open, |trials| trials.verdict(trial))
 }
 
 pub(crate) fn fail_for(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupView, culprit: &Allocation) {

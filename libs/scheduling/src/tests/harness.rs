@@ -16,6 +16,8 @@ pub(super) struct Harness {
     pub(super) nodes: Vec<Node>,
     pub(super) volumes: BTreeMap<Text, Volume>,
     pub(super) inputs: Vec<Input>,
+    /// Of the job `j`.
+    pub(super) trials: Trials,
     /// Whether the cluster's version has records of folders.
     pub(super) may_record: bool,
     pub(super) capacity: Capacity,
@@ -43,6 +45,7 @@ impl Harness {
             nodes,
             volumes: BTreeMap::new(),
             inputs: Vec::new(),
+            trials: Trials::default(),
             may_record: true,
             blocked: BTreeMap::new(),
             now: Time::default(),
@@ -152,6 +155,7 @@ impl Harness {
             allocations: self.allocations.iter().filter(|one| *one.spec.job == *name).collect(),
             dependencies: self.jobs.values().collect(),
             inputs: self.inputs.clone(),
+            trials: Some(&self.trials),
         };
         let mut context = PlanContext::new(self.now, self.active_for, 7);
         context.may_record = self.may_record;
@@ -159,6 +163,9 @@ impl Harness {
             Uid::from_random_bits(self.random.u128(..))
         });
         self.blocked.insert(name.into(), plan.blocked);
+        if name == "j" {
+            self.trials.follow(plan.trials);
+        }
         if let Some(status) = plan.status {
             let old = std::mem::replace(&mut self.jobs.get_mut(name)?.status, status);
             return (old != self.jobs[name].status).then(Vec::new);

@@ -18,5 +18,6 @@ mod scale_down;
 mod sick_nodes;
 mod slots;
 mod tenancy;
+mod trials;
 mod validation;
 mod waits;
