@@ -40,6 +40,10 @@ fields! {
         /// With false it has no number on the node, so that only the service network reaches it. Default true.
         #[schemars(extend("x-since" = V0_2))]
         pub publish: Option<bool>,
+        /// The node listens on this `static` TCP port, and passes the socket to the main process as systemd does.
+        /// Connections then wait while the process is restarted or replaced. Default false.
+        #[schemars(extend("x-since" = V0_2))]
+        pub socket: bool,
     }
 
     /// A name under which healthy instances can be found.

@@ -17,6 +17,11 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
         } else {
             problems.reference(field, &check.port, group.ports.iter().map(|port| &*port.name));
         }
+        problems.require(
+            check.tcp.is_none() || !group.ports.iter().any(|port| port.socket && port.name == check.port),
+            format_args!("{path}.tcp"),
+            "would always pass, as the node listens on a port with socket: true; use http or command",
+        );
         if !check.task.is_empty() || (is_command && group.main_tasks().count() > 1) {
             problems.reference(
                 format_args!("{path}.task"),

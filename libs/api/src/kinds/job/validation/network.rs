@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::net::IpAddr;
 
-use crate::{Allowed, DnsSettings, Group, Kind, Network, NetworkMode, Port, Problems, Service};
+use crate::{Allowed, DnsSettings, Group, Kind, Network, NetworkMode, Port, Problems, Protocol, Service};
 
 const OWN_ADDRESS_RULE: &str = "needs a container on a bridge network, or network.mode: cluster";
 
@@ -57,6 +57,9 @@ pub(super) fn validate(group: &Group, path: &str, problems: &mut Problems) {
         if !port.is_published() {
             validate_unpublished(port, has_own_address, &path, problems);
         }
+        if port.socket {
+            validate_socket(group, port, &path, problems);
+        }
         if let Some(number) = port.r#static {
             let is_new = port
                 .protocols()
@@ -97,6 +100,26 @@ fn validate_unpublished(port: &Port, has_own_address: bool, path: &impl Display,
         port.r#static.is_none() && port.host_network.is_empty(),
         field,
         "cannot be false with static or hostNetwork, which are about the port on the node",
+    );
+}
+
+fn validate_socket(group: &Group, port: &Port, path: &impl Display, problems: &mut Problems) {
+    let field = format_args!("{path}.socket");
+    problems.require(
+        port.r#static.is_some() && port.is_published(),
+        field,
+        "needs a static number on the node, by which the next instance finds the socket",
+    );
+    problems.require(port.protocols() == [Protocol::Tcp], field, "is only for TCP");
+    problems.require(
+        matches!(Vec::from_iter(group.main_tasks())[..], [only] if !only.driver().isolates_network()),
+        field,
+        "needs a group with one main task, which has no image",
+    );
+    problems.require(
+        !group.has_own_address(),
+        field,
+        "needs a group whose tasks all use the node's network",
     );
 }
 
