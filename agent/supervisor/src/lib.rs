@@ -9,6 +9,7 @@
 //! - [`Supervisor`] is the agent's client. `protocol.rs` describes the wire format.
 //! - [`Abandoned`] is a task that no supervisor can be asked about, as after the loss of the folder.
 //! - [`Confinement`] is what holds a task in: a cgroup, a user and mounts of its own.
+//! - [`Ports`] asks for listening sockets that outlive the task. `server/sockets.rs` describes their life.
 //! - [`read_logs`] reads a task's output, with or without a supervisor. `logs/record.rs` describes the files.
 
 mod cgroup;
@@ -32,5 +33,5 @@ pub use server::{
     Abandoned, ServeError, Trace, dismiss_predecessors, kill_family, serve, serve_launches, session_of, session_usage,
     set_aside,
 };
-pub use task::{LogSpec, StartError, StartErrorKind, TaskSpec};
+pub use task::{LogSpec, Ports, Socket, StartError, StartErrorKind, TaskSpec};
 pub use view::{Bind, Passage, View};

@@ -37,7 +37,7 @@ pub(crate) const MAX_CALL_BYTES: usize = 8 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Lifetime {
-    /// Tasks outlive the agent. The supervisor exits once it has no agent, no tasks and no unforgotten exits.
+    /// Tasks outlive the agent. The supervisor exits once it has no agent, tasks, sockets or unforgotten exits.
     Independent,
     /// When the agent's connection ends, the supervisor stops all tasks, allowing each 5 s at most, and exits.
     TiedToAgent,
@@ -73,6 +73,10 @@ pub(crate) enum Verdict {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         #[schemars(extend("x-since" = "0.2.0"))]
         joins_networks: bool,
+        /// It heeds [`TaskSpec::ports`].
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        #[schemars(extend("x-since" = "0.2.0"))]
+        holds_sockets: bool,
     },
     /// Shutting down, or tied to another agent.
     Busy,

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -30,6 +31,35 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schemars(extend("x-since" = "0.2.0"))]
     pub runs_to_completion: bool,
+    /// Heeded if the supervisor [holds sockets](crate::Supervisor::holds_sockets).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = "0.2.0"))]
+    pub ports: Option<Ports>,
+}
+
+/// Where a task takes TCP connections on the machine's network. `[::]` stands for every address, of IPv4 too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Ports {
+    /// A socket, with the connections that wait in it, passes only between tasks of one owner.
+    pub owner: String,
+    /// The supervisor listens on these, and the task gets them as its descriptors from 3 up.
+    pub sockets: Vec<Socket>,
+    /// The task binds these itself, so a socket that is in their way and has no task is closed.
+    pub bound_by_task: Vec<SocketAddr>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Socket {
+    /// For `LISTEN_FDNAMES`, so it has no `:`.
+    pub name: String,
+    pub address: SocketAddr,
+}
+
+impl TaskSpec {
+    /// Those that the supervisor is to pass to it.
+    pub fn sockets(&self) -> &[Socket] {
+        self.ports.as_ref().map_or(&[], |ports| &ports.sockets)
+    }
 }
 
 // Written out because the command and the environment may hold secrets.

@@ -4,6 +4,7 @@ mod changes;
 mod health;
 mod images;
 mod reboot;
+mod sockets;
 mod stages;
 
 use orch_api::{Allocation, Binary, Event, Job, Secret, Task};

@@ -72,7 +72,10 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
             "services[0].clusterPort: needs",
         ),
         (
-            job("held", json!({"ports": [{"name": "a", "static": 8080, "socket": true}]})),
+            job(
+                "held",
+                json!({"ports": [{"name": "a", "static": 8080, "socket": true}]}),
+            ),
             "ports[0].socket: needs",
         ),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),

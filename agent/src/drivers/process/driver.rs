@@ -122,7 +122,17 @@ impl ProcessDriver {
 
 impl Driver for ProcessDriver {
     fn start<'a>(&'a self, launch: &'a Launch<'a>) -> Call<'a, Task> {
-        Box::pin(async { Ok(self.processes.start(self.confiner.describe(launch).await?).await?) })
+        Box::pin(async {
+            let spec = self.confiner.describe(launch).await?;
+            if !spec.sockets().is_empty() && !self.processes.supervisor().holds_sockets() {
+                return Err(DriverError::Forbidden(
+                    "the node's supervisor is of 0.1.0, and cannot hold a port's socket; drain the node and restart \
+                     its agent"
+                        .into(),
+                ));
+            }
+            Ok(self.processes.start(spec).await?)
+        })
     }
 
     /// The supervisor may have one whose start went unanswered, and one that it does not have is lost.

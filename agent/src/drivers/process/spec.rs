@@ -1,10 +1,11 @@
-//! Describes a task's process to the supervisor: its user, its mounts and its limits.
+//! Describes a task's process to the supervisor: its user, its mounts, its ports and its limits.
 
 use std::collections::BTreeMap;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use orch_api::Task;
-use orch_supervisor::{Confinement, Identity, TaskSpec, View};
+use orch_api::{Protocol, Task};
+use orch_supervisor::{Confinement, Identity, Ports, Socket, TaskSpec, View};
 
 use super::{accounts, scratch};
 use crate::drivers::users::{self, Users, allocation_folder};
@@ -38,6 +39,7 @@ impl Confiner {
             logs: launch.logs.clone(),
             stop: launch.stop,
             runs_to_completion: launch.runs_to_completion,
+            ports: ports(launch),
             confinement: Confinement {
                 limits: Some(launch.limits(&self.host)),
                 identity,
@@ -92,6 +94,31 @@ impl Confiner {
         binds.sort_by(|first, second| first.target.cmp(&second.target));
         Ok(View { passage, binds })
     }
+}
+
+fn ports(launch: &Launch<'_>) -> Option<Ports> {
+    if launch.ports.is_empty() || launch.group.isolates_network_of(launch.task) {
+        return None;
+    }
+    let mut ports = Ports {
+        owner: format!("{}/{}", launch.cluster_id, launch.key.namespace),
+        ..Ports::default()
+    };
+    for (port, map) in launch.group.published_ports().zip(&launch.ports) {
+        let ip = if port.host_network.is_empty() {
+            Ipv6Addr::UNSPECIFIED.into()
+        } else {
+            map.host_ip
+        };
+        let address = SocketAddr::new(ip, map.host_port);
+        if port.socket && launch.task.lifecycle.is_none() {
+            let name = port.name.clone();
+            ports.sockets.push(Socket { name, address });
+        } else if !port.socket && map.protocols.contains(&Protocol::Tcp) {
+            ports.bound_by_task.push(address);
+        }
+    }
+    Some(ports)
 }
 
 /// Whom the task runs as. None for the agent's own user.

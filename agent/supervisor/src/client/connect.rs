@@ -58,6 +58,7 @@ pub(super) struct Welcome {
     pub tasks: Vec<Task>,
     pub cgroups: Option<Hierarchy>,
     pub joins_networks: bool,
+    pub holds_sockets: bool,
 }
 
 pub(super) async fn connect(path: &Path, launcher: &Launcher, lifetime: Lifetime) -> Result<Welcome, ConnectError> {
@@ -164,6 +165,7 @@ async fn greet(folder: &Folder, lifetime: Lifetime) -> Result<Option<Welcome>, C
             tasks,
             cgroups,
             joins_networks,
+            holds_sockets,
         } => Ok(Some(Welcome {
             reader,
             writer,
@@ -171,6 +173,7 @@ async fn greet(folder: &Folder, lifetime: Lifetime) -> Result<Option<Welcome>, C
             tasks,
             cgroups,
             joins_networks,
+            holds_sockets,
         })),
         Verdict::Busy => Ok(None),
         Verdict::Independent => Err(ConnectError::Independent),

@@ -27,6 +27,7 @@ pub struct Supervisor {
     pid: u32,
     cgroups: Option<Arc<Hierarchy>>,
     joins_networks: bool,
+    holds_sockets: bool,
 }
 
 pub struct Connection {
@@ -79,6 +80,7 @@ impl Supervisor {
             pid: welcome.pid,
             cgroups: welcome.cgroups.map(Arc::new),
             joins_networks: welcome.joins_networks,
+            holds_sockets: welcome.holds_sockets,
         };
         Ok(Connection {
             supervisor,
@@ -100,6 +102,11 @@ impl Supervisor {
     /// One that 0.1.0 has started does not, and would run a task on the machine's network.
     pub fn joins_networks(&self) -> bool {
         self.joins_networks
+    }
+
+    /// One that 0.1.0 has started does not, and would run a task without the sockets that it asks for.
+    pub fn holds_sockets(&self) -> bool {
+        self.holds_sockets
     }
 
     /// Starts the task, unless its id is known: then that task is returned, running or ended, and nothing starts.

@@ -229,6 +229,7 @@ impl EventLoop {
                         tasks,
                         cgroups,
                         joins_networks: true,
+                        holds_sockets: true,
                     };
                     peer.send(&Greeting {
                         version: VERSION,

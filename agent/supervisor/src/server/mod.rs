@@ -9,6 +9,7 @@ mod output;
 mod peer;
 mod processes;
 mod setup;
+mod sockets;
 mod spawn;
 mod table;
 mod tasks;

@@ -6,7 +6,7 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::{io, ptr};
 
@@ -19,10 +19,14 @@ use crate::{Confinement, Signal, StartError, StartErrorKind, TaskSpec, cgroup};
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Far more than the child uses. Pages that it does not touch cost nothing.
 const STACK_BYTES: usize = 256 << 10;
+/// As `sd_listen_fds` expects.
+const FIRST_SOCKET: RawFd = 3;
 
 pub(super) struct ChildSetup<'a> {
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
+    /// One for each of [`TaskSpec::sockets`].
+    pub sockets: Vec<BorrowedFd<'a>>,
     pub cgroup_procs: Vec<File>,
     pub open_files: Rlimit,
     pub dies_with_supervisor: bool,
@@ -45,6 +49,10 @@ pub(super) enum Step {
 struct Child<'a> {
     child_setup: ChildSetup<'a>,
     confinement: &'a Confinement,
+    /// Copies that lie above the descriptors that they are to become, so that none replaces another.
+    sockets: Vec<OwnedFd>,
+    /// Only the child knows its pid in time.
+    listen_pid: CString,
     directory: CString,
     candidates: Vec<CString>,
     arguments: Vec<*const c_char>,
@@ -56,7 +64,15 @@ struct Child<'a> {
 pub(super) fn spawn<'a>(spec: &'a TaskSpec, child_setup: ChildSetup<'a>) -> Result<u32, StartError> {
     validate(spec)?;
     let arguments = c_strings(spec.command.iter().cloned())?;
-    let environment = c_strings(spec.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
+    let environment = c_strings(variables(spec))?;
+    let above = FIRST_SOCKET + child_setup.sockets.len() as RawFd;
+    let copies = child_setup
+        .sockets
+        .iter()
+        .map(|socket| rustix::io::fcntl_dupfd_cloexec(socket, above));
+    let sockets = copies
+        .collect::<Result<_, _>>()
+        .map_err(|errno| describe(spec, Step::Prepare, &errno.into()))?;
     let pointers = |strings: &[CString]| {
         strings
             .iter()
@@ -67,6 +83,8 @@ pub(super) fn spawn<'a>(spec: &'a TaskSpec, child_setup: ChildSetup<'a>) -> Resu
     let mut child = Child {
         child_setup,
         confinement: &spec.confinement,
+        sockets,
+        listen_pid: CString::default(),
         directory: c_string(spec.working_directory.as_os_str().as_bytes())?,
         candidates: c_strings(candidates(spec))?,
         arguments: pointers(&arguments),
@@ -133,8 +151,9 @@ impl Child<'_> {
                 .map_err(failed(Step::Prepare))?;
         }
         rustix::process::chdir(self.directory.as_c_str()).map_err(failed(Step::EnterDirectory))?;
+        self.pass_sockets().map_err(|error| (Step::Prepare, error))?;
         // After the steps that open a file while all our descriptors are still open.
-        rustix::process::setrlimit(Resource::Nofile, child_setup.open_files).map_err(failed(Step::Prepare))?;
+        rustix::process::setrlimit(Resource::Nofile, self.child_setup.open_files).map_err(failed(Step::Prepare))?;
         let default_action = [0_u64; 4];
         for signal in 1..=Signal::HIGHEST {
             // SAFETY: all zeros is the kernel's `sigaction` for SIG_DFL. The C library's wrapper would refuse the
@@ -150,6 +169,22 @@ impl Child<'_> {
             };
         }
         setup::unblock_signals();
+        Ok(())
+    }
+
+    /// It replaces the child's copies of our own descriptors, so no step that uses one may follow.
+    fn pass_sockets(&mut self) -> io::Result<()> {
+        if self.sockets.is_empty() {
+            return Ok(());
+        }
+        for (target, socket) in (FIRST_SOCKET..).zip(&self.sockets) {
+            // SAFETY: the child has a descriptor table of its own, so this closes nothing of the parent's.
+            if unsafe { libc::dup2(socket.as_raw_fd(), target) } < 0 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+        self.listen_pid = CString::new(format!("LISTEN_PID={}", std::process::id()))?;
+        self.environment.insert(0, self.listen_pid.as_ptr());
         Ok(())
     }
 
@@ -188,6 +223,21 @@ fn validate(spec: &TaskSpec) -> Result<(), StartError> {
         return Ok(());
     };
     Err(StartError::invalid(problem))
+}
+
+/// All but `LISTEN_PID`. Those about sockets are not in the spec, and so not in commands that run beside the task.
+fn variables(spec: &TaskSpec) -> Vec<String> {
+    let mut variables = spec.environment.clone();
+    let names = Vec::from_iter(spec.sockets().iter().map(|socket| socket.name.as_str()));
+    if !names.is_empty() {
+        variables.remove("LISTEN_PID");
+        variables.insert("LISTEN_FDS".into(), names.len().to_string());
+        variables.insert("LISTEN_FDNAMES".into(), names.join(":"));
+    }
+    variables
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect()
 }
 
 fn program(spec: &TaskSpec) -> &str {

@@ -38,6 +38,7 @@ pub(crate) fn folder(root: &Path) -> PathBuf {
 pub(crate) fn shell_task(root: &Path, id: &str, script: &str) -> TaskSpec {
     TaskSpec {
         runs_to_completion: false,
+        ports: None,
         id: TaskId::new(id),
         attempt: 1,
         command: ["sh", "-c", script].map(String::from).into(),

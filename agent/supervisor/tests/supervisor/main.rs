@@ -7,6 +7,7 @@ mod lifetimes;
 mod load;
 mod logs;
 mod protocol;
+mod sockets;
 mod tasks;
 
 use std::path::Path;

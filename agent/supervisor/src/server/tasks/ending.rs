@@ -61,10 +61,12 @@ impl Tasks {
             .map(|(due, _)| *due)
             .into_iter()
             .chain(scan)
+            .chain(self.sockets.next_timer())
             .min()
     }
 
     pub(crate) fn run_timers(&mut self, now: Instant) {
+        self.sockets.close_due(now);
         while let Some((_, row)) = self.kill_timers.first().copied().filter(|(due, _)| *due <= now) {
             self.kill_timers.pop_first();
             if let Some(entry) = self.entries.get(&row).filter(|entry| entry.main_process_runs()) {
@@ -185,6 +187,7 @@ impl Tasks {
 
     pub(super) fn finish(&mut self, row: Row, outcome: Outcome, finished_at: Timestamp) {
         self.watched.remove(&row);
+        self.sockets.take_back(row, Instant::now());
         let Some(entry) = self.entries.get_mut(&row) else {
             return;
         };

@@ -13,6 +13,7 @@ use super::orphans;
 use super::output::Output;
 use super::processes::{self, Process};
 use super::setup::OpenFileLimits;
+use super::sockets::Sockets;
 use super::table::{Record, Row, Table};
 use crate::cgroup::Cgroup;
 use crate::logs::Writer;
@@ -52,6 +53,7 @@ pub(super) struct Tasks {
     /// Exits that the agent has yet to be sent.
     pub unsent_exits: Vec<(TaskId, Exit)>,
     table: Table,
+    sockets: Sockets,
     open_files: OpenFileLimits,
     entries: BTreeMap<Row, Entry>,
     by_id: HashMap<TaskId, Row>,
@@ -69,6 +71,7 @@ impl Tasks {
             output: Output::new()?,
             unsent_exits: Vec::new(),
             table,
+            sockets: Sockets::default(),
             open_files,
             entries: BTreeMap::new(),
             by_id: HashMap::new(),
@@ -127,7 +130,7 @@ impl Tasks {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.entries.is_empty() && self.sockets.len() == 0
     }
 
     pub(super) fn all_ended(&self) -> bool {

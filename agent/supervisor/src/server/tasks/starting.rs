@@ -1,6 +1,7 @@
-//! How a task starts: its row in the table, its pipes, its cgroup and its process.
+//! How a task starts: its row in the table, its pipes, its sockets, its cgroup and its process.
 
 use std::io;
+use std::time::Instant;
 
 use jiff::Timestamp;
 
@@ -20,7 +21,8 @@ const SPARE_DESCRIPTORS: u64 = 32;
 impl Tasks {
     pub(crate) fn start(&mut self, spec: TaskSpec, lifetime: Lifetime) -> Result<Task, StartError> {
         let running = (self.children.len() + self.watched.len()) as u64;
-        if (running + 1) * DESCRIPTORS_PER_TASK + SPARE_DESCRIPTORS > self.open_files.own {
+        let sockets = (self.sockets.len() + spec.sockets().len()) as u64;
+        if (running + 1) * DESCRIPTORS_PER_TASK + sockets + SPARE_DESCRIPTORS > self.open_files.own {
             return Err(spawn::describe(
                 &spec,
                 Step::Prepare,
@@ -40,6 +42,9 @@ impl Tasks {
                 Cgroup::of(hierarchy, &spec.id).remove();
             }
         })?;
+        if let Some(ports) = &spec.ports {
+            self.sockets.lend(ports, row);
+        }
         self.output.log_to(row, Writer::begin(spec.logs, spec.attempt));
         let task = record.task.clone();
         self.children.insert(task.pid, row);
@@ -94,6 +99,10 @@ impl Tasks {
         };
         record.pipes = [stdout.inode, stderr.inode];
         record.has_cgroup = !cgroup_procs.is_empty();
+        let sockets = match &spec.ports {
+            Some(ports) => self.sockets.prepare(ports, Instant::now())?,
+            None => Vec::new(),
+        };
         let register = &mut || {
             record.task.pid = std::process::id();
             record.start_ticks = Process::current()?.start_ticks;
@@ -105,6 +114,7 @@ impl Tasks {
             ChildSetup {
                 stdout: stdout.end,
                 stderr: stderr.end,
+                sockets,
                 cgroup_procs,
                 open_files,
                 dies_with_supervisor,
