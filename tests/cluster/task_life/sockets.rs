@@ -15,7 +15,7 @@ use super::*;
 const SERVER: &str = r#"
 import os, select, signal, socket, sys, time
 assert (os.environ["LISTEN_PID"], os.environ["LISTEN_FDS"]) == (str(os.getpid()), "1")
-assert os.environ["LISTEN_FDNAMES"] == "web"
+assert os.environ["LISTEN_FDNAMES"] == "web" and os.getuid() != 0
 endings = {signal.SIGTERM, signal.SIGUSR1}
 signal.pthread_sigmask(signal.SIG_BLOCK, endings)
 time.sleep(0.3)

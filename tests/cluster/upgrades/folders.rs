@@ -121,6 +121,28 @@ async fn a_released_server_and_agent_are_taken_over_with_all_that_they_had() {
 
 #[tokio::test]
 #[ignore = "needs busybox-static and the last release"]
+async fn work_that_needs_a_socket_fails_by_name_under_a_released_supervisor() {
+    let mut cluster = released_cluster().await;
+    cluster.move_server(0, ORCH).await;
+    cluster.move_agent(0, ORCH, VERSION).await;
+    cluster.version_turns(VERSION).await;
+    let mut job = json!(cluster.sleeper("front", 1));
+    let port = Site::Loopback.listen_address(0).port();
+    job["spec"]["groups"][0]["ports"] = json!([{"name": "web", "static": port, "socket": true}]);
+    cluster
+        .ask(&format!("apply -f {}", cluster.manifest(&job)))
+        .await
+        .unwrap();
+    until("the start is refused", async || {
+        let allocations = json!(cluster.allocations("front").await);
+        allocations.to_string().contains("cannot hold a port's socket")
+    })
+    .await;
+    assert_eq!(cluster.starts("front"), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs busybox-static and the last release"]
 async fn a_released_snapshot_is_restored_whole_into_a_new_cluster() {
     let mut cluster = released_cluster().await;
     cluster.tell("cluster hold").await;

@@ -142,3 +142,52 @@ fn validate_reach(service: &Service, path: &impl Display, problems: &mut Problem
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_socket_is_refused_where_it_cannot_work() {
+        let process = json!({"name": "a"});
+        let sidecar = json!({"name": "b", "image": "b", "lifecycle": "sidecar"});
+        let port = |protocols| json!([{"name": "web", "static": 80, "socket": true, "protocols": protocols}]);
+        let host = json!({"mode": "host"});
+        for (change, words) in [
+            (json!({}), ""),
+            (json!({"network": host, "tasks": [process, sidecar]}), ""),
+            (json!({"checks": [{"name": "up", "port": "web", "http": {}}]}), ""),
+            (
+                json!({"checks": [{"name": "up", "port": "web", "tcp": {}}]}),
+                "always pass",
+            ),
+            (json!({"ports": [{"name": "web", "socket": true}]}), "static number"),
+            (json!({"ports": port(json!(["tcp", "udp"]))}), "only for TCP"),
+            (json!({"tasks": [process, {"name": "b"}]}), "one main task"),
+            (
+                json!({"network": host, "tasks": [{"name": "a", "image": "a"}]}),
+                "no image",
+            ),
+            (json!({"tasks": [process, sidecar]}), "the node's network"),
+            (json!({"network": {"mode": "cluster"}}), "the node's network"),
+        ] {
+            let mut group = json!({"ports": port(json!(["tcp"])), "tasks": [process]});
+            group
+                .as_object_mut()
+                .unwrap()
+                .extend(change.as_object().unwrap().clone());
+            let group = serde_json::from_value(group).unwrap();
+            let mut problems = Problems::default();
+            validate(&group, "group", &mut problems);
+            super::super::checks::validate(&group, "group", &mut problems);
+            let found = problems.0;
+            assert_eq!(found.len(), usize::from(!words.is_empty()), "{change}: {found:?}");
+            assert!(
+                found.iter().all(|one| one.message.contains(words)),
+                "{change}: {found:?}"
+            );
+        }
+    }
+}
