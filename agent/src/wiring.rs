@@ -151,6 +151,7 @@ impl Parts {
             namespaces,
             folders: folders.clone(),
             drivers: Arc::new(drivers),
+            sessions: sessions.subscribe(),
             versions: Arc::new(Versions::new(sessions.subscribe(), spawner.clone())),
             sources: Arc::new(Sources::new(sessions.subscribe(), spawner.clone())),
             volumes: Arc::new(volumes),

@@ -12,6 +12,7 @@ mod error;
 mod handlers;
 mod handshakes;
 mod heartbeats;
+mod ingress;
 mod keyring;
 mod layers;
 mod limits;

@@ -8,8 +8,8 @@ use orch_api::wire::{BATCH_PATH, FEED_PATH};
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use crate::handlers::{
-    calls, console, controls, discovery, enrolment, health, join_token, network, nodes, plan, read, reviews, scale,
-    services, snapshot, watch, write,
+    calls, console, controls, discovery, enrolment, health, ingress, join_token, network, nodes, plan, read, reviews,
+    scale, services, snapshot, watch, write,
 };
 use crate::place::Place::{self, Collection, Console, Documents, Object, Part, Path, Services, StatusPart, Watched};
 use crate::service::HttpService;
@@ -80,6 +80,13 @@ routes! {
     AnswerCall: POST Part(Kind::Node, "calls") => nodes::answer,
     FollowNetwork: GET Part(Kind::Node, "network") => network::follow,
     ClaimSubnet: POST Part(Kind::Node, "network") => network::claim,
+    FollowRoutes: GET Part(Kind::Cluster, "ingress") => ingress::follow,
+    ProxyReply: POST Part(Kind::Cluster, "ingress") => ingress::reply,
+    Proxies: GET Part(Kind::Cluster, "proxies") => ingress::proxies,
+    AskProxies: POST Part(Kind::Cluster, "proxies") => ingress::ask_proxies,
+    Routes: GET Part(Kind::Cluster, "routes") => ingress::routes,
+    JobRoutes: GET Part(Kind::Job, "routes") => ingress::routes,
+    Release: POST Part(Kind::Allocation, "release") => ingress::release,
     GetJoinToken: GET Part(Kind::Cluster, "join-token") => join_token::get,
     RotateJoinToken: POST Part(Kind::Cluster, "join-token") => join_token::rotate,
     ReviewAccess: POST Path(reviews::ACCESS_PATH) => reviews::access,
@@ -106,14 +113,16 @@ impl Route {
     /// Whether the request may stay open for as long as its caller likes.
     pub(crate) fn is_stream(self) -> bool {
         use Route::{
-            AnswerCall, Archive, Exec, ExecOverFrames, Feed, FollowNetwork, ListenForCalls, Log, PortForward,
-            PortForwardOverFrames, Watch,
+            AnswerCall, Archive, Exec, ExecOverFrames, Feed, FollowNetwork, FollowRoutes, ListenForCalls, Log,
+            PortForward, PortForwardOverFrames, Release, Watch,
         };
         matches!(
             self,
             Watch
                 | Feed
                 | FollowNetwork
+                | FollowRoutes
+                | Release
                 | Log
                 | Archive
                 | Exec

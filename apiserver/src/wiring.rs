@@ -19,6 +19,7 @@ use crate::handlers::console::{Console, SessionCookies};
 use crate::handlers::enrolment::Enroller;
 use crate::handlers::plan::Planner;
 use crate::heartbeats::Heartbeats;
+use crate::ingress::{Inquirer, Pollers};
 use crate::keyring::Keys;
 use crate::limits::Limits;
 use crate::membership::Membership;
@@ -73,6 +74,7 @@ parts! {
     dialer: Dialer,
     enroller: Enroller,
     heartbeats: Heartbeats,
+    inquirer: Inquirer,
     join_tokens: JoinTokens,
     keys: Keys,
     limits: Limits,
@@ -80,6 +82,7 @@ parts! {
     metrics: Metrics,
     peers: Peers,
     planner: Planner,
+    pollers: Pollers,
     reader: Reader,
     readiness: Readiness,
     receipts: Receipts,
@@ -123,6 +126,7 @@ impl Wiring {
         let limits = Arc::new(Limits::new(options.max_watches as usize));
         let peers = Arc::new(Peers::new(url, root_key.authority_der.clone()));
         let planner = Arc::new(Planner::new());
+        let pollers = Arc::new(Pollers::default());
         let readiness = Arc::new(Readiness::default());
         let served = Arc::new(served);
         let tokens = Arc::new(root_key.tokens.clone());
@@ -138,6 +142,11 @@ impl Wiring {
             calls: calls.clone(),
             peers: peers.clone(),
             cache: cache.clone(),
+        });
+        let inquirer = Arc::new(Inquirer {
+            reader: reader.clone(),
+            peers: peers.clone(),
+            tokens: tokens.clone(),
         });
         let join_tokens = Arc::new(JoinTokens {
             tokens: tokens.clone(),
@@ -220,6 +229,7 @@ impl Wiring {
             dialer,
             enroller,
             heartbeats,
+            inquirer,
             join_tokens,
             keys,
             limits,
@@ -227,6 +237,7 @@ impl Wiring {
             metrics,
             peers,
             planner,
+            pollers,
             reader,
             readiness,
             receipts,

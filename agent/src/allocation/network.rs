@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use orch_agent_core::{Event, LONGEST_OPENING, Scope};
+use orch_api::wire::ingress::LONGEST_RELEASE;
 use orch_api::wire::network::Member;
-use orch_api::{DnsSettings, EventType, Network, NetworkMode, Port, Task};
-
+use orch_api::{DnsSettings, EventType, Kind, Network, NetworkMode, Port, Task};
+use orch_client::Request;
 use orch_network::dns::ZONE;
 
 use super::context::Context;
@@ -187,6 +188,12 @@ pub(super) async fn await_listening(context: Context) {
 }
 
 pub(super) async fn drain(context: Context, patience: Duration) {
+    let session = context.services.sessions.borrow().clone();
+    if let Some(session) = session.filter(|_| context.group().is_behind_proxy()) {
+        let request = Request::post(Kind::Allocation.path(&context.assignment.key) + "/release");
+        // A proxy that the API cannot tell finds the port closed, and tries another instance.
+        drop(session.client.send(request.repeatable().timeout(LONGEST_RELEASE)).await);
+    }
     let ports = Vec::from_iter(ports_of_services(&context).map(|(number, _)| number));
     network::drain(&context.services.network, context.uid(), &ports, patience).await;
     context.send(Event::Drained);

@@ -13,6 +13,7 @@ use crate::health::SharedHealth;
 use crate::inventory::Inventory;
 use crate::local::LocalVolumes;
 use crate::network::Network;
+use crate::session::Sessions;
 use crate::spawner::Spawner;
 use crate::state::State;
 use crate::table::SharedTable;
@@ -34,6 +35,7 @@ pub(crate) struct Services {
     pub folders: Arc<Folders>,
     pub drivers: Arc<Drivers>,
     pub network: Arc<Network>,
+    pub sessions: Sessions,
     pub versions: Arc<Versions>,
     pub sources: Arc<Sources>,
     pub volumes: Arc<Volumes>,

@@ -199,6 +199,9 @@ impl Knowledge {
                 tenants.entry(tenant).or_default().insert(guest.namespace.clone());
             }
         }
+        if self.directory.proxies().any(|namespace| namespace.is_none()) {
+            tenants.entry(Tenant::NODE).or_default();
+        }
         tenants
     }
 

@@ -11,6 +11,7 @@ mod admission;
 mod follow;
 mod guest;
 mod handle;
+mod ingress;
 mod journal;
 mod knowledge;
 mod lease;

@@ -11,6 +11,7 @@ use orch_network::keeper::{self, Request};
 use orch_network::{Element, Frontend, NetworkError, Owner, Router, Step, Tenant};
 
 use super::guest::Guest;
+use super::ingress::Openings;
 use super::knowledge::Knowledge;
 
 /// How long the last packets of an allocation that is gone may take. Then its connections are cut, so that a client of
@@ -24,6 +25,7 @@ pub(super) struct Projection {
     fallback: Option<SocketAddr>,
     /// None until the router has been told everything.
     tenants: Option<BTreeMap<Tenant, BTreeSet<Text>>>,
+    openings: Openings,
     /// With those that have just ceased to be.
     peers: BTreeMap<Cidr, Peer>,
     /// Everywhere that connections to each allocation have been sent.
@@ -39,6 +41,7 @@ impl Projection {
             router,
             fallback,
             tenants: None,
+            openings: Openings::default(),
             peers: BTreeMap::new(),
             targets: BTreeMap::new(),
             departures: VecDeque::new(),
@@ -51,7 +54,7 @@ impl Projection {
             known.touched_guests.extend(known.guests.keys());
         }
         let guests = std::mem::take(&mut known.touched_guests);
-        if is_first || !guests.is_empty() {
+        if is_first || !guests.is_empty() || known.touched.contains(&Topic::Proxies) {
             self.update_guests(known, &guests);
         }
         let topics = std::mem::take(&mut known.touched);
@@ -60,6 +63,7 @@ impl Projection {
             match topic {
                 Topic::Service(service) => {
                     self.update_service(known, service);
+                    self.openings.update_service(&known.directory, service);
                     let ports = known.directory.service_ports(service).into_iter().map(SocketAddr::from);
                     names.push((format!("{}.{}", service.name, service.namespace), ports.collect()));
                 }
@@ -69,8 +73,11 @@ impl Projection {
                     let targets = self.targets.remove(allocation).unwrap_or_default();
                     self.departures.push_back((Instant::now() + LAST_PACKETS, targets));
                 }
-                Topic::Allocation(_) | Topic::Node(_) => {}
+                Topic::Allocation(_) | Topic::Node(_) | Topic::Proxies => {}
             }
+        }
+        if let Some(elements) = self.openings.take_elements() {
+            self.router.set(Owner::Ingress, elements);
         }
         if is_first || topics.iter().any(|topic| matches!(topic, Topic::Node(_))) {
             self.update_peers(known);
@@ -98,7 +105,7 @@ impl Projection {
 
     fn update_guests(&mut self, known: &mut Knowledge, guests: &BTreeSet<Uid>) {
         let tenants = known.tenants();
-        if self.tenants.as_ref() != Some(&tenants) {
+        if self.openings.set_tenants(&known.directory, &tenants) || self.tenants.as_ref() != Some(&tenants) {
             let slot = self.router.uplink.slot;
             let sources = tenants
                 .keys()

@@ -39,7 +39,9 @@ impl NodeRights<'_> {
             | (Kind::Node, "heartbeat" | "enrol", Verb::Create)
             | (Kind::Node, "calls" | "network", Verb::Get | Verb::Create) => key.name == self.name,
             // A report on an allocation that is gone should read "not found".
-            (Kind::Allocation, "", Verb::Get) | (Kind::Allocation, "status", Verb::Patch) => {
+            (Kind::Allocation, "", Verb::Get)
+            | (Kind::Allocation, "status", Verb::Patch)
+            | (Kind::Allocation, "release", Verb::Create) => {
                 self.state.get(kind, key).is_none_or(|allocation| self.owns(allocation))
             }
             (Kind::Volume, "status", Verb::Patch) => self

@@ -1,6 +1,6 @@
 //! Endpoints seen by service, in the shapes that people, Prometheus and Traefik read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
@@ -78,7 +78,12 @@ impl Services {
 
     /// For Traefik's HTTP provider.
     pub fn traefik_configuration(&self, shared: &SharedNames) -> Value {
-        merge(self.instances(), shared).into_configuration()
+        // One that does not listen yet is better than none only because it keeps its routes in place.
+        let listening = BTreeSet::from_iter(self.instances().filter(|it| !it.service.starting).map(|it| it.key()));
+        let instances = self
+            .instances()
+            .filter(|it| !it.service.starting || !listening.contains(&it.key()));
+        merge(instances, shared).into_configuration()
     }
 }
 

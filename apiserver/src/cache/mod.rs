@@ -3,6 +3,7 @@
 mod follower;
 mod network;
 mod pages;
+mod proxies;
 mod queue;
 mod watchers;
 
@@ -14,7 +15,8 @@ use network::{Followers, NetworkFollower};
 use orch_api::{NodeName, Reason, ResourceVersion, Status};
 use orch_state::{Filter, State, StoredChange, Transition};
 pub(crate) use pages::{Page, Position};
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use proxies::{Proxies, ProxyFollower};
 pub(crate) use queue::{EventType, Item};
 use tokio::sync::watch;
 use watchers::Watchers;
@@ -59,6 +61,7 @@ pub(crate) struct Cache {
     history: Mutex<History>,
     watchers: Arc<Mutex<Watchers>>,
     network: Arc<Mutex<Followers>>,
+    proxies: Arc<Mutex<Proxies>>,
     version: watch::Sender<ResourceVersion>,
 }
 
@@ -77,14 +80,17 @@ impl Cache {
         let mut history = self.history.lock();
         let mut watchers = self.watchers.lock();
         let mut network = self.network.lock();
+        let mut proxies = self.proxies.lock();
         for change in changes {
             if let Some(transition) = state.apply(change) {
                 watchers.deliver(&transition);
                 network.apply(&state, &transition);
+                proxies.apply(&state, &transition);
                 history.push(transition);
             }
         }
         network.finish_commit();
+        proxies.finish_commit();
         state.version = through;
         watchers.finish_commit(through);
         self.version.send_replace(through);
@@ -105,10 +111,19 @@ impl Cache {
     pub(crate) fn end_watches(&self) {
         self.watchers.lock().end_all();
         *self.network.lock() = Followers::default();
+        *self.proxies.lock() = Proxies::default();
     }
 
     pub(crate) fn follow_network(&self, node: NodeName) -> NetworkFollower {
         NetworkFollower::register(&self.network, &self.state.read(), node)
+    }
+
+    pub(crate) fn follow_routes(&self) -> ProxyFollower {
+        ProxyFollower::register(&self.proxies, &self.state.read())
+    }
+
+    pub(crate) fn proxies(&self) -> MutexGuard<'_, Proxies> {
+        self.proxies.lock()
     }
 
     pub(crate) fn watch(&self, filters: Vec<Filter>, start: Start, bookmarks: Bookmarks) -> Result<Watcher, Status> {

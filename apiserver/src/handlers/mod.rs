@@ -8,6 +8,7 @@ pub(crate) mod controls;
 pub(crate) mod discovery;
 pub(crate) mod enrolment;
 pub(crate) mod health;
+pub(crate) mod ingress;
 pub(crate) mod join_token;
 pub(crate) mod network;
 pub(crate) mod nodes;

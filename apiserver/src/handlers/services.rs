@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use orch_api::{Kind, ObjectKey, Reason, Status, Time, Verb, age};
 use orch_authorization::Access;
 use orch_service_discovery::{Services, SharedNames};
 use serde_json::{Value, json};
 
+use crate::ingress::Pollers;
+use crate::limits::Connection;
 use crate::reader::Reader;
 use crate::request::{Caller, RequestContext, Target};
 use crate::response::{Reply, json};
@@ -24,18 +26,22 @@ pub(super) fn resource() -> Value {
     })
 }
 
+fn endpoints_of(namespace: &str) -> Target {
+    Target {
+        kind: Kind::Endpoint,
+        key: ObjectKey::new(namespace, ""),
+        subresource: "",
+        as_pod: false,
+    }
+}
+
 async fn view<T: Send + 'static>(
     reader: &Reader,
     context: &RequestContext,
     namespace: &str,
     shape: impl FnOnce(Services, Arc<SharedNames>) -> T + Send + 'static,
 ) -> Result<T, Status> {
-    let target = Target {
-        kind: Kind::Endpoint,
-        key: ObjectKey::new(namespace, ""),
-        subresource: "",
-        as_pod: false,
-    };
+    let target = endpoints_of(namespace);
     context.caller.authorize(target.access(Verb::List)).await?;
     let filter = context.filter(&target)?;
     reader.catch_up().await?;
@@ -80,8 +86,18 @@ pub(crate) async fn prometheus(State(reader): State<Arc<Reader>>, context: Reque
     .await?)
 }
 
-pub(crate) async fn traefik(State(reader): State<Arc<Reader>>, context: RequestContext) -> Reply {
+pub(crate) async fn traefik(
+    State(reader): State<Arc<Reader>>,
+    State(pollers): State<Arc<Pollers>>,
+    Extension(connection): Extension<Arc<Connection>>,
+    context: RequestContext,
+) -> Reply {
     let namespace = context.query.text("namespace");
+    context
+        .caller
+        .authorize(endpoints_of(namespace).access(Verb::List))
+        .await?;
+    pollers.note(context.caller.name(), connection.peer.ip(), namespace);
     // A Traefik that serves one namespace shares no name with another.
     let is_shared = namespace.is_empty();
     let configuration = move |services: Services, shared_names| {

@@ -31,7 +31,8 @@ pub(super) fn applies_to(route: Route) -> bool {
         Route::GetServices | Route::PrometheusTargets | Route::TraefikConfiguration
     );
     let is_review = matches!(route, Route::ReviewAccess | Route::ReviewRules | Route::ReviewSelf);
-    !(is_frequent || reads_services || is_review)
+    let asks_proxies = matches!(route, Route::ProxyReply | Route::AskProxies | Route::Release);
+    !(is_frequent || reads_services || is_review || asks_proxies)
 }
 
 /// A new route is logged unless it is a GET of something that is known to hold no secret.
@@ -42,7 +43,11 @@ fn is_logged(route: Route, request: &Request) -> bool {
             .contains(Kind::Secret.info().plural);
     }
     let is_sensitive = |target: &Target| {
-        target.kind == Kind::Secret || matches!(route, Route::GetJoinToken | Route::Exec | Route::PortForward)
+        target.kind == Kind::Secret
+            || matches!(
+                route,
+                Route::GetJoinToken | Route::FollowRoutes | Route::Exec | Route::PortForward
+            )
     };
     route.method() != Method::GET || request.extensions().get().is_none_or(is_sensitive)
 }

@@ -49,7 +49,9 @@ pub(super) fn is_short(body: &Body) -> bool {
 impl Middleware for Timeouts {
     async fn handle(&self, request: Request, next: &HttpService) -> Reply {
         let nature = match self.route {
-            Route::Watch | Route::Feed | Route::ListenForCalls | Route::FollowNetwork => Nature::Events,
+            Route::Watch | Route::Feed | Route::ListenForCalls | Route::FollowNetwork | Route::FollowRoutes => {
+                Nature::Events
+            }
             route if route.is_stream() => Nature::Output,
             // The console reads it at once.
             _ if request.extensions().get::<SharesPermits>().is_some() => return Ok(next.run(request).await),

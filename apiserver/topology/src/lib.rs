@@ -3,6 +3,7 @@
 //! Only subnets are stored. The rest follows from jobs, allocations and nodes, so the network adds no write to a
 //! placement, and work on older agents is part of it as it is.
 
+mod proxies;
 mod records;
 mod relation;
 mod subnets;
@@ -10,5 +11,7 @@ mod subnets;
 mod tests;
 mod topology;
 
+pub use proxies::{enlist_proxy, proxies_on};
+pub use records::{offer, peer};
 pub use subnets::{check_range_change, claim_subnet};
 pub use topology::Topology;

@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use orch_api::wire::network::{Declared, Member, Offer, Peer, Record};
 use orch_api::{
-    AgentInfo, Allocation, Bug, Cluster, Endpoint, Group, Job, JobVersion, Kind, Liveness, Node, NodeName, ObjectKey,
-    Service, ServiceInstance, Text, V0_2, substitute,
+    AgentInfo, Allocation, Allowed, Bug, Cluster, Endpoint, Group, Job, JobVersion, Kind, Liveness, Node, NodeName,
+    ObjectKey, Service, ServiceInstance, Text, V0_2, substitute,
 };
 use orch_state::{Entry, State};
 
@@ -21,6 +21,15 @@ fn mentions(entry: &Entry, field: &str) -> bool {
 pub(crate) fn of_cluster(state: &State) -> Option<Record> {
     let cluster: Cluster = state.object(&Cluster::key())?;
     (*state.cluster_version() >= V0_2).then_some(Record::Settings(cluster.spec.network))
+}
+
+fn allowed_by(service: &Service) -> Vec<String> {
+    with_ingress(service.allowed_namespaces(), !service.routes.is_empty())
+}
+
+fn with_ingress(mut allowed: Vec<String>, is_routed: bool) -> Vec<String> {
+    allowed.extend(is_routed.then(|| Allowed::INGRESS.into()));
+    allowed
 }
 
 /// A name that differs from instance to instance is known only through those.
@@ -43,7 +52,7 @@ pub(crate) fn of_job(entry: &Entry) -> Option<Record> {
             all.extend(port.map(|port| Declared {
                 service: ObjectKey::new(namespace, &filled),
                 cluster_port: service.cluster_port.unwrap_or(port.default_cluster_port()),
-                allow: service.allowed_namespaces(),
+                allow: allowed_by(service),
             }));
         }
     }
@@ -83,10 +92,7 @@ pub(crate) fn of_allocation(state: &State, entry: &Entry) -> Option<Record> {
             offers.push(new);
         }
     }
-    let allowed = group
-        .iter()
-        .flat_map(|group| &group.services)
-        .flat_map(Service::allowed_namespaces);
+    let allowed = group.iter().flat_map(|group| &group.services).flat_map(allowed_by);
     let has_part = status.address.is_some() || group.is_some_and(|group| !group.services.is_empty());
     (has_part && allocation.is_reachable()).then(|| {
         Record::Member(Member {
@@ -102,7 +108,7 @@ pub(crate) fn of_allocation(state: &State, entry: &Entry) -> Option<Record> {
 }
 
 /// It goes by what an agent of any release reports.
-fn offer(allocation: &Allocation, group: &Group, instance: &ServiceInstance) -> Option<Offer> {
+pub fn offer(allocation: &Allocation, group: &Group, instance: &ServiceInstance) -> Option<Offer> {
     if instance.starting || !Endpoint::is_service_name(&instance.name) {
         return None;
     }
@@ -130,7 +136,10 @@ fn offer(allocation: &Allocation, group: &Group, instance: &ServiceInstance) -> 
         declared: Declared {
             service: ObjectKey::new(&allocation.metadata.namespace, &instance.name),
             cluster_port: instance.cluster_port.unwrap_or(port.default_cluster_port()),
-            allow: instance.allow.clone(),
+            allow: with_ingress(
+                instance.allow.clone(),
+                !group.routes_to(instance, &allocation.spec.ports).is_empty(),
+            ),
         },
         protocols: protocols.into_iter().collect(),
         own_port: port.container_port.unwrap_or(instance.port),
@@ -145,18 +154,19 @@ pub(crate) fn place_of(allocation: &Entry) -> Option<NodeName> {
     (!is_finished).then(|| allocation.field("spec.nodeName").into())
 }
 
-pub(crate) fn of_node(state: &State, node: &Node) -> Option<Record> {
+/// None unless it takes part, and has claimed a subnet.
+pub fn peer(state: &State, node: &Node) -> Option<Peer> {
     node.status
         .agent
         .as_ref()
         .filter(|agent| agent.has(AgentInfo::SERVICE_NETWORK) || agent.has(AgentInfo::KEPT_ADDRESSES))?;
     let subnet = subnet_of(state, &node.name(), node.metadata.uid)?.spec;
-    Some(Record::Peer(Peer {
+    Some(Peer {
         subnet: subnet.cidr,
         endpoint: subnet.endpoint?,
         public_key: subnet.public_key,
         is_silent: node.status.agent_stopped || node.liveness() == Liveness::Expired,
-    }))
+    })
 }
 
 /// The namespaces of work that runs there unknown to the cluster, and needs its services like any other.
@@ -175,6 +185,6 @@ pub(crate) fn audiences(record: &Record) -> BTreeSet<&str> {
                 .chain([member.namespace.as_str()])
                 .collect()
         }
-        Record::Settings(_) | Record::Namespaces(_) | Record::Peer(_) => BTreeSet::new(),
+        Record::Settings(_) | Record::Namespaces(_) | Record::Proxies(_) | Record::Peer(_) => BTreeSet::new(),
     }
 }

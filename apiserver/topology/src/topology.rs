@@ -6,11 +6,12 @@ use orch_api::wire::network::{Record, Subject, Update};
 use orch_api::{Allowed, Kind, Node, NodeName, ObjectKey, Subnet, Text};
 use orch_state::{Entry, Filter, State, Transition};
 
+use crate::proxies::proxies_on;
 use crate::records::{self, audiences};
 use crate::relation::Relation;
 
 /// A node is told of what its tasks may reach, and of its peers: the nodes that those are on, and the nodes whose tasks
-/// may reach its own. An *audience* is a namespace, or the one that stands for all.
+/// may reach its own. An *audience* is a namespace, the one that stands for all, or the ingress.
 #[derive(Default)]
 pub struct Topology {
     records: BTreeMap<Subject, Record>,
@@ -21,6 +22,8 @@ pub struct Topology {
     /// The nodes that run what an audience may reach.
     servers: Relation,
     strays: BTreeMap<NodeName, BTreeSet<Text>>,
+    /// Of the nodes that have any.
+    proxies: BTreeMap<NodeName, BTreeSet<Option<String>>>,
     /// The nodes that only a restored snapshot speaks for. While there are any, the nodes know better than the store.
     unconfirmed: BTreeSet<NodeName>,
     followers: BTreeMap<NodeName, Untold>,
@@ -104,6 +107,11 @@ impl Topology {
             Kind::Cluster => self.set(Subject::Settings, records::of_cluster(state)),
             Kind::Job => self.set(Subject::Job(entry.key.clone()), after.and_then(records::of_job)),
             Kind::Node => self.refresh_node(state, entry.key.name.as_str().into()),
+            Kind::Namespace => {
+                for node in Vec::from_iter(self.proxies.keys().cloned()) {
+                    self.refresh_node(state, node);
+                }
+            }
             Kind::Subnet => {
                 for subnet in before.into_iter().chain(after) {
                     self.refresh_node(state, subnet.field(Subnet::NODE_FIELD).into());
@@ -141,6 +149,10 @@ impl Topology {
         if !strays.is_empty() {
             self.strays.insert(name.clone(), strays);
         }
+        self.set_proxies(
+            &name,
+            node.as_ref().map(|node| proxies_on(state, node)).unwrap_or_default(),
+        );
         if node.as_ref().is_some_and(Node::is_unconfirmed) {
             self.unconfirmed.insert(name.clone());
         } else if self.unconfirmed.remove(&name) && self.unconfirmed.is_empty() {
@@ -148,8 +160,23 @@ impl Topology {
         }
         self.set(
             Subject::Node(name),
-            node.and_then(|node| records::of_node(state, &node)),
+            node.and_then(|node| records::peer(state, &node)).map(Record::Peer),
         );
+    }
+
+    fn set_proxies(&mut self, node: &NodeName, proxies: BTreeSet<Option<String>>) {
+        let old = self.proxies.remove(node).unwrap_or_default();
+        for (step, proxies) in [(Step::Add, &proxies), (Step::Remove, &old)] {
+            if !proxies.is_empty() {
+                self.count_audience(step, Allowed::INGRESS, node);
+            }
+        }
+        if proxies != old {
+            self.tell(node, [Subject::Proxies]);
+        }
+        if !proxies.is_empty() {
+            self.proxies.insert(node.clone(), proxies);
+        }
     }
 
     fn set(&mut self, subject: Subject, record: Option<Record>) {
@@ -191,11 +218,15 @@ impl Topology {
 
     fn count_client(&mut self, step: Step, namespace: &str, node: &NodeName) {
         for audience in [namespace, Allowed::ALL] {
-            if step.take(&mut self.clients, audience, node) {
-                let open = self.open_to.get(audience).cloned().unwrap_or_default();
-                self.tell(node, open.into_iter().chain([Subject::Namespaces]));
-                self.introduce(node, self.servers.nodes(audience).cloned().collect());
-            }
+            self.count_audience(step, audience, node);
+        }
+    }
+
+    fn count_audience(&mut self, step: Step, audience: &str, node: &NodeName) {
+        if step.take(&mut self.clients, audience, node) {
+            let open = self.open_to.get(audience).cloned().unwrap_or_default();
+            self.tell(node, open.into_iter().chain([Subject::Namespaces]));
+            self.introduce(node, self.servers.nodes(audience).cloned().collect());
         }
     }
 
@@ -239,7 +270,13 @@ impl Topology {
         let open = self.clients.namespaces(node).filter_map(|it| self.open_to.get(it));
         let peers = self.peers_of(node).into_iter().map(Subject::Node);
         let general = [Subject::Settings, Subject::Namespaces];
-        open.flatten().cloned().chain(peers).chain(general).collect()
+        let proxies = self.proxies.contains_key(node).then_some(Subject::Proxies);
+        open.flatten()
+            .cloned()
+            .chain(peers)
+            .chain(general)
+            .chain(proxies)
+            .collect()
     }
 
     /// As much of it as the node's tasks may reach.
@@ -247,9 +284,11 @@ impl Topology {
         let is_client = |audience: &str| self.clients.has(audience, node);
         match subject {
             Subject::Namespaces => {
-                let namespaces = self.clients.namespaces(node).filter(|name| *name != Allowed::ALL);
+                let is_namespace = |name: &&Text| ![Allowed::ALL, Allowed::INGRESS].contains(&name.as_str());
+                let namespaces = self.clients.namespaces(node).filter(is_namespace);
                 Some(Record::Namespaces(namespaces.cloned().collect()))
             }
+            Subject::Proxies => self.proxies.get(node).cloned().map(Record::Proxies),
             Subject::Settings => self.records.get(subject).cloned(),
             Subject::Node(other) => {
                 let is_peer = other == node || self.reaches(node, other) || self.reaches(other, node);

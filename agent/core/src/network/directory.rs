@@ -16,6 +16,8 @@ pub enum Topic {
     Address(Ipv4Addr),
     Allocation(Uid),
     Node(NodeName),
+    /// Who on this node is the ingress.
+    Proxies,
 }
 
 /// One place to which a port of a service leads.
@@ -72,6 +74,7 @@ fn topics(subject: &Subject, record: &Record) -> Vec<Topic> {
     let of_service = |declared: &Declared| Topic::Service(declared.service.clone());
     match (subject, record) {
         (_, Record::Services(all)) => all.iter().map(of_service).collect(),
+        (_, Record::Proxies(_)) => vec![Topic::Proxies],
         (Subject::Allocation(uid), Record::Member(member)) => {
             let own = [
                 Topic::Allocation(*uid),
@@ -265,6 +268,15 @@ impl Directory {
     /// Whether the node has been told all that this namespace may reach.
     pub fn covers(&self, namespace: &str) -> bool {
         matches!(self.records.get(&Subject::Namespaces), Some(Record::Namespaces(all)) if all.contains(namespace))
+    }
+
+    /// The namespaces whose tasks here may reach routed services, and None if the node's own processes may.
+    pub fn proxies(&self) -> impl Iterator<Item = Option<&str>> {
+        let proxies = match self.records.get(&Subject::Proxies) {
+            Some(Record::Proxies(proxies)) => Some(proxies),
+            _ => None,
+        };
+        proxies.into_iter().flatten().map(Option::as_deref)
     }
 
     pub fn has_services(&self) -> bool {

@@ -24,8 +24,8 @@ pub(crate) struct Facts {
     pub is_shutting_down: bool,
     /// The cluster shows none of its services.
     pub is_withdrawn: bool,
-    /// The service network has yet to let go of it.
-    pub is_draining: bool,
+    /// While the service network or a proxy has yet to let go of it, how long a stop waits for that.
+    pub drain_limit: Option<Duration>,
     /// The node now belongs to a cluster that did not place the allocation, and does not have it.
     pub is_disowned: bool,
     /// An allocation that this one replaces is still ending.
@@ -212,7 +212,7 @@ fn advance(record: &Record, index: usize, facts: Facts) -> Option<(Time, Step)> 
         return None;
     }
     Some((
-        stop.due(facts.is_withdrawn, facts.is_draining, facts.now)?,
+        stop.due(facts.is_withdrawn, facts.drain_limit, facts.now)?,
         Step::AdvanceStop(index),
     ))
 }

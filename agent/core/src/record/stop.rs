@@ -8,8 +8,6 @@ use serde::{Deserialize, Serialize};
 
 /// How long a task waits to see that it has left discovery. An API that is away routes nobody to it anew.
 pub(crate) const LONGEST_LEAVE: Duration = Duration::from_secs(2);
-/// A drain has shorter limits of its own. This is for one that hangs.
-const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -54,9 +52,9 @@ impl StopSequence {
     }
 
     /// When the next stage begins. None if that waits for a command or for the task.
-    pub(crate) fn due(&self, is_withdrawn: bool, is_draining: bool, now: Time) -> Option<Time> {
+    pub(crate) fn due(&self, is_withdrawn: bool, drain_limit: Option<Duration>, now: Time) -> Option<Time> {
         let due = match self.stage {
-            StopStage::Leaving if is_draining => self.began + LONGEST_DRAIN,
+            StopStage::Leaving if let Some(limit) = drain_limit => self.began + limit,
             StopStage::Leaving if !is_withdrawn => self.began + LONGEST_LEAVE,
             StopStage::Leaving | StopStage::Signalling => now,
             StopStage::DelayingUntil(until) => until,

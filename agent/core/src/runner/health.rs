@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use orch_api::{EventType, Health, HealthCheck, Service, ServiceInstance, Time};
 
-use super::checks;
 use super::observed::Observed;
 use super::state::{State, Wait};
+use super::{checks, traffic};
 use crate::record::health::Condition;
 use crate::record::status;
 use crate::report::Report;
@@ -36,7 +36,8 @@ pub(super) fn judge(state: &mut State, workload: &Arc<Workload>, now: Time) -> O
         .crash_loop()
         .map(|it| format!("it keeps crashing: {it}"))
         .or(fault);
-    let is_well = is_ready(state) && state.record.is_settled() && trouble.is_none();
+    let is_well =
+        is_ready(state) && state.record.is_settled() && trouble.is_none() && !traffic::delays_health(state, workload);
     let is_confirmed = policy.health_check == HealthCheck::Running || confirm(state, workload, is_well, now);
     let condition = Condition {
         is_up: state.record.is_up(),

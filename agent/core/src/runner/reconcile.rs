@@ -7,7 +7,7 @@ use orch_api::{EventType, Phase, Span, Time};
 
 use super::action::Action;
 use super::observed::Observed;
-use super::state::{Activity, Goal, Removal, State, Wait};
+use super::state::{Activity, Goal, Removal, State};
 use super::{assigning, checks, health, inputs, orders, starting, stopping, teardown, traffic};
 use crate::record::step::{Facts, LONGEST_POSTSTOP, Step, Storage, decide, may_report_finish};
 use crate::record::stop::StopPurpose;
@@ -119,7 +119,7 @@ fn assess(state: &mut State, observed: &Observed, fetch_failure: Option<&str>) -
         controllers_are_away: observed.health.controllers_are_away,
         is_shutting_down: observed.health.is_shutting_down,
         is_withdrawn: !cluster.is_offered,
-        is_draining: state.drain == Wait::UnderWay,
+        drain_limit: traffic::drain_limit(state),
         is_disowned: cluster.is_disowned,
         has_predecessor: predecessor.is_some(),
         has_version: record

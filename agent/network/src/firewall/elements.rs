@@ -13,6 +13,7 @@ pub enum Owner {
     Address(Ipv4Addr),
     Allocation(Uid),
     Tenants,
+    Ingress,
     Machine,
 }
 
@@ -32,6 +33,10 @@ pub enum Element {
     Source(Ipv4Addr, Tenant),
     /// The tenant may reach all ports of this address.
     Neighbour(Tenant, Ipv4Addr),
+    /// The tenant is the ingress, and may reach this port over TCP.
+    Routed(Tenant, SocketAddrV4),
+    /// On the machine: the node itself has a [`Self::Routed`] for this port.
+    RoutedFromNode(SocketAddrV4),
     /// How many backends it has, if more than one.
     Count(Frontend, usize),
     /// They are numbered from 0.
@@ -84,6 +89,7 @@ impl Element {
                 | Self::User(..)
                 | Self::Steered(_)
                 | Self::OpenToNode(_)
+                | Self::RoutedFromNode(_)
                 | Self::Bridge(_)
                 | Self::Closed(_)
         )
@@ -101,6 +107,8 @@ impl Element {
             Self::Attached(address) => member("attached", format!("{:?} . {address}", super::rules::link_to(*address))),
             Self::Source(address, tenant) => entry("tenants", address.to_string(), tenant.0.to_string()),
             Self::Neighbour(tenant, address) => member("neighbours", format!("{} . {address}", tenant.0)),
+            Self::Routed(tenant, to) => member("routed", format!("{} . {}", tenant.0, target(to))),
+            Self::RoutedFromNode(to) => member("routed", target(to)),
             Self::Count(frontend, count) => entry("counts", frontend.key(), count.to_string()),
             Self::Backend(frontend, index, to) => {
                 entry("backends", format!("{} . {index}", frontend.key()), target(to))

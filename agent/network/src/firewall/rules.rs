@@ -69,6 +69,7 @@ impl Layout {
             set attached {{ type ifname . ipv4_addr; }}
             map tenants {{ type ipv4_addr : mark; }}
             set neighbours {{ type mark . ipv4_addr; }}
+            set routed {{ type mark . ipv4_addr . inet_service; }}
             map counts {{ type mark . ipv4_addr . inet_proto . inet_service : mark; }}
             map pickers {{ type mark : verdict; }}
             map backends {{ type mark . ipv4_addr . inet_proto . inet_service . mark : ipv4_addr . inet_service; }}
@@ -103,6 +104,7 @@ impl Layout {
                 ct status dnat accept
                 iifname "{TUNNEL}" oifname "task*" accept
                 ct mark . ip daddr @neighbours accept
+                ct mark . ip daddr . tcp dport @routed accept
                 iifname "task*" oifname "{UPLINK}" ip daddr != {link} accept
             }}
             chain refuse {{
@@ -144,6 +146,7 @@ impl Layout {
             map users {{ type uid : ipv4_addr; }}
             set steered {{ type uid; }}
             set services {{ type ipv4_addr; }}
+            set routed {{ type ipv4_addr . inet_service; }}
             set bridges {{ type ifname; }}
             set closed {{ type ifname; }}
 
@@ -166,6 +169,7 @@ impl Layout {
                 ip daddr != {range} accept
                 ct state new meta skuid @steered ct mark set {mark}
                 ct state new meta skuid != {tasks} ip daddr @services ct mark set {mark}
+                ct state new meta skuid != {tasks} ip daddr . tcp dport @routed ct mark set {mark}
                 ct mark {mark} meta mark set {mark}
             }}
             chain passage {{

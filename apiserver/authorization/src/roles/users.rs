@@ -37,6 +37,8 @@ const EXTRAS: &[Extra] = &[
     viewer(&[Verb::Get], "nodes/usage", &V0_1),
     viewer(&[Verb::Get], "nodes/tunnels", &V0_2),
     viewer(&[Verb::Get], "clusters/metrics", &V0_1),
+    viewer(&[Verb::Get], "clusters/proxies", &V0_2),
+    viewer(&[Verb::Get], "clusters/routes", &V0_2),
     viewer(&[Verb::Get], "jobs/scale", &V0_1),
     developer(&[Verb::Update, Verb::Patch], "jobs/scale", &V0_1),
     developer(&[Verb::Create], "jobs/plan", &V0_1),
@@ -49,15 +51,22 @@ const EXTRAS: &[Extra] = &[
     developer(&[Verb::Get, Verb::Create], "allocations/portforward", &V0_2),
 ];
 
-pub(crate) fn user_roles(version: &Release) -> [(&'static str, Vec<Rule>); 5] {
+pub(crate) fn user_roles(version: &Release) -> Vec<(&'static str, Vec<Rule>)> {
     let only = |verb, resource: &str| vec![Rule::new(&[verb], &[resource])];
-    [
+    let mut roles = vec![
         ("viewer", rules(UserRole::Viewer, version)),
         ("developer", rules(UserRole::Developer, version)),
         ("admin", only(Verb::Any, "*")),
         ("metrics", only(Verb::Get, "clusters/metrics")),
         ("discovery", only(Verb::List, "endpoints")),
-    ]
+    ];
+    if *version >= V0_2 {
+        roles.push((
+            "ingress",
+            vec![Rule::new(&[Verb::Get, Verb::Create], &["clusters/ingress"])],
+        ));
+    }
+    roles
 }
 
 fn rules(role: UserRole, version: &Release) -> Vec<Rule> {

@@ -40,7 +40,7 @@ impl NameIndex {
 
     /// Whether the JSON of a JobVersion can hold any name, which spares decoding most of them.
     pub fn may_have_names(json: &[u8]) -> bool {
-        ["traefik.", "csiPlugin"]
+        ["traefik.", "csiPlugin", "\"routes\""]
             .iter()
             .any(|text| memchr::memmem::find(json, text.as_bytes()).is_some())
     }
@@ -154,6 +154,9 @@ pub(crate) fn names_of(job: &ObjectKey, spec: &JobSpec) -> Names {
     for group in &spec.groups {
         let plugins = group.tasks.iter().filter_map(|task| task.csi_plugin.as_ref());
         names.extend(plugins.map(|plugin| (Name::Plugin(plugin.id.clone()), BTreeSet::new())));
+        for (_, route) in group.routes(job) {
+            names.entry(Name::of_route(&route)).or_default();
+        }
         let fill = |text: &String| {
             let known = [
                 ("NAMESPACE", &job.namespace),

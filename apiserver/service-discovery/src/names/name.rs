@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use orch_api::Route;
 use regex_lite::Regex;
 
 use crate::traefik::tags::ElementPath;
@@ -11,6 +12,8 @@ use crate::traefik::tags::ElementPath;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Name {
     Plugin(String),
+    /// One at which the ingress passes TCP on.
+    IngressPort(u16),
     /// A router, a service or a middleware. It is never refused: a later namespace gets one of its own.
     Element(ElementPath),
     /// In lower case, and without a final dot.
@@ -46,6 +49,7 @@ impl fmt::Display for Name {
         };
         match self {
             Self::Plugin(id) => write!(formatter, "the plugin id {id}"),
+            Self::IngressPort(port) => write!(formatter, "the ingress's port {port}"),
             Self::Element(place) => write!(formatter, "traefik.{}", place.join(".")),
             Self::Host(host) => write!(formatter, "the host {host}"),
             Self::Pattern(pattern) => write!(formatter, "the host pattern {pattern}"),
@@ -59,6 +63,15 @@ impl fmt::Display for Name {
 }
 
 impl Name {
+    /// The same that a rule for Traefik would take. The route must be filled.
+    pub(crate) fn of_route(route: &Route) -> Self {
+        match (route.port, route.host.strip_prefix('*')) {
+            (Some(port), _) => Self::IngressPort(port),
+            (None, Some(suffix)) => Self::Pattern(format!("^.+{}$", regex_lite::escape(suffix))),
+            (None, None) => Self::Host(route.host.clone()),
+        }
+    }
+
     /// Whether this cannot be had while another namespace has `held`.
     pub(crate) fn clashes_with(&self, held: &Self) -> bool {
         match (self, held) {
@@ -78,7 +91,7 @@ impl Name {
     }
 
     pub(crate) fn is_route(&self) -> bool {
-        !matches!(self, Self::Plugin(_) | Self::Element(_))
+        !matches!(self, Self::Plugin(_) | Self::IngressPort(_) | Self::Element(_))
     }
 }
 

@@ -1,9 +1,9 @@
-//! The names that all namespaces share: plugin ids, and what Traefik routes by. Each stays with the namespace whose
+//! The names that all namespaces share: plugin ids, and what proxies route by. Each stays with the namespace whose
 //! job asked for it first, for as long as a job there asks for it, whether or not anything of that job runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{ObjectKey, ResourceVersion, Text, Time};
+use orch_api::{ObjectKey, ResourceVersion, Route, Text, Time};
 
 use crate::names::claim::{Claim, CompetingClaim, Precedence, Rank};
 use crate::names::name::{Name, Transport, pattern_matches};
@@ -124,6 +124,11 @@ impl SharedNames {
         let mut blockers: Vec<_> = ahead.collect();
         blockers.sort_by_key(|blocker| (blocker.claim.rank, blocker.namespace));
         blockers
+    }
+
+    /// Whether no other namespace is in the way. The route must be filled.
+    pub fn may_route(&self, namespace: &str, route: &Route) -> bool {
+        self.blockers(namespace, &Name::of_route(route)).is_empty()
     }
 
     /// What other namespaces hold of all that a rule for `wide` would take, and so must leave to them.

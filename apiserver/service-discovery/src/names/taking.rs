@@ -30,6 +30,12 @@ impl TakenNames {
                     causes.extend(self.obstacle(shared, namespace, name));
                 }
             }
+            // A wildcard within another's would take hosts from it.
+            for (_, route) in new.spec.groups.iter().flat_map(|group| group.routes(&key)) {
+                if route.is_wildcard() && causes.is_empty() && !had.contains(&&Name::of_route(&route)) {
+                    causes.extend(self.obstacle(shared, namespace, &Name::Host(route.host)));
+                }
+            }
         }
         if !causes.is_empty() {
             let cause = |message| Cause {
@@ -57,6 +63,7 @@ impl TakenNames {
     fn obstacle(&self, shared: &SharedNames, namespace: &str, name: &Name) -> Option<String> {
         let advice = match name {
             Name::Plugin(_) => "choose another id, or delete the plugin there".into(),
+            Name::IngressPort(_) => "choose another".into(),
             _ => format!(
                 "route another, or have an administrator share it with the annotation {} on this namespace",
                 SharedNames::SHARED_HOSTS

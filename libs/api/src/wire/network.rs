@@ -23,6 +23,7 @@ pub struct Update {
 pub enum Subject {
     Settings,
     Namespaces,
+    Proxies,
     Job(ObjectKey),
     Allocation(Uid),
     Node(NodeName),
@@ -34,6 +35,8 @@ pub enum Record {
     Settings(ServiceNetwork),
     /// Those whose work the node runs, and for which it has therefore been told.
     Namespaces(#[schemars(with = "Vec<String>")] BTreeSet<Text>),
+    /// Who on the node may reach routed services: the tasks of these namespaces, and with None the node's own processes.
+    Proxies(BTreeSet<Option<String>>),
     /// What a job declares has a name and an address, even with no instance.
     Services(Vec<Declared>),
     Member(Member),

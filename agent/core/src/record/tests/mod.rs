@@ -45,7 +45,7 @@ fn facts(now: u64) -> Facts {
         now: at(now),
         storage: Storage::Stored,
         is_withdrawn: true,
-        is_draining: false,
+        drain_limit: None,
         has_version: true,
         is_acknowledged: false,
         is_disowned: false,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::kinds::prelude::*;
-use crate::substitute;
+use crate::{Certificate, substitute};
 
 fields! {
     /// Requests for a host, or connections to a port, that the ingress passes on to the service.
@@ -55,6 +55,15 @@ impl Route {
             host: host.strip_suffix('.').unwrap_or(&host).to_ascii_lowercase(),
             path: path.into(),
             ..self.clone()
+        }
+    }
+
+    /// The one with its certificate, for a filled route of a job in this namespace.
+    pub fn secret(&self, namespace: &str) -> Option<ObjectKey> {
+        match &self.tls {
+            Tls::None => None,
+            Tls::Auto => Some(Certificate::secret_of(&self.host)),
+            Tls::Secret(name) => Some(ObjectKey::new(namespace, name)),
         }
     }
 

@@ -117,7 +117,7 @@ fn check_records(host: &Host, scene: &Scene) -> Verdict {
                         && is_reachable(&metadata.namespace, group)
                 })
             }
-            Topic::Instance(_) | Topic::Address(_) | Topic::Node(_) => continue,
+            Topic::Instance(_) | Topic::Address(_) | Topic::Node(_) | Topic::Proxies => continue,
         };
         Invariant::NodesKnowOnlyWhatTheyReach.require(is_due, || {
             format!("{node} knows of {topic:?}, which none of its tasks may reach")
