@@ -9,8 +9,9 @@ use serde_json::json;
 use super::callers::*;
 use crate::harness::*;
 
-const ANYONE: &str = "stranger admin operator viewer developer outsider metrics scheduler cache joiner node neighbour";
-const KNOWN: &str = "admin operator viewer developer outsider metrics scheduler cache joiner node neighbour";
+const ANYONE: &str =
+    "stranger admin operator viewer developer outsider metrics proxy scheduler cache joiner node neighbour";
+const KNOWN: &str = "admin operator viewer developer outsider metrics proxy scheduler cache joiner node neighbour";
 const READERS: &str = "admin operator viewer developer";
 const WRITERS: &str = "admin operator developer";
 const ADMINS: &str = "admin operator";
@@ -24,7 +25,10 @@ const TABLE: &[(Route, &str)] = &[
     (Route::ReviewAccess, KNOWN),
     (Route::ReviewRules, KNOWN),
     (Route::ReviewSelf, KNOWN),
-    (Route::SignInLink, "admin operator viewer developer outsider metrics"),
+    (
+        Route::SignInLink,
+        "admin operator viewer developer outsider metrics proxy",
+    ),
     // These take a session, and no bearer token. `console::forms` tries what each session may do.
     (Route::ConsolePage, ""),
     (Route::ConsoleForm, ""),
@@ -70,6 +74,14 @@ const TABLE: &[(Route, &str)] = &[
     (Route::FollowNetwork, OWN_NODE),
     (Route::ClaimSubnet, OWN_NODE),
     (Route::AnswerCall, OWN_NODE),
+    (Route::FollowRoutes, "admin operator proxy"),
+    (Route::ProxyReply, "admin operator proxy"),
+    (Route::Proxies, "admin operator viewer"),
+    (Route::AskProxies, ADMINS),
+    (Route::Routes, "admin operator viewer"),
+    (Route::JobRoutes, "admin operator viewer developer scheduler"),
+    // Any node is told that an allocation is gone.
+    (Route::Release, "admin operator node neighbour"),
     (Route::GetJoinToken, ADMINS),
     (Route::RotateJoinToken, ADMINS),
     (Route::SaveSnapshot, "admin"),
@@ -163,6 +175,7 @@ async fn every_route_lets_in_just_those_in_its_row() {
         ),
         ("outsider", user(&cluster, "outsider --role admin -n elsewhere").await),
         ("metrics", user(&cluster, "metrics --role metrics -A").await),
+        ("proxy", user(&cluster, "proxy --role ingress -A").await),
         ("scheduler", from_file("controllers/scheduler")),
         ("cache", from_file("controllers/all")),
         ("joiner", joiner(&cluster, &join_token(&cluster.servers[0]))),

@@ -78,6 +78,18 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
             ),
             "ports[0].socket: needs",
         ),
+        (
+            job(
+                "routed",
+                json!({"ports": [{"name": "a"}], "services": [{"name": "a", "port": "a", "routes": [{"host": "a.example"}]}]}),
+            ),
+            "services[0].routes: needs",
+        ),
+        (
+            job("tried", json!({"update": {"canaries": 1, "canaryShare": 10}})),
+            "update.canaryShare: needs",
+        ),
+        (object("Certificate", json!({})), "kind: Certificate needs"),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
         (
             job("value", json!({"update": {"healthCheck": "specimen"}})),

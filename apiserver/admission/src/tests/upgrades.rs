@@ -136,8 +136,8 @@ fn the_gate_holds_for_the_servers_own_writes_and_opens_with_the_roles() {
         .count();
     assert_eq!(
         server.advance("0.2.0"),
-        3 + 2 * new_controllers,
-        "the cluster, the roles of the collector and the cache, and a role and a binding for each new controller"
+        4 + 2 * new_controllers,
+        "the cluster, the roles of the collector, the cache and the ingress, and a role and a binding for each new controller"
     );
     assert!(names_it(&server, "garbage-collector") && !names_it(&server, "viewer"));
     assert!(outdated_roles(&server.state).is_empty());

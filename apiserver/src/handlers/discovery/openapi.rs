@@ -160,8 +160,10 @@ mod tests {
     use super::*;
 
     fn check(schema: &Value, path: &str) {
+        // Kubernetes' own mark for a value of more than one type.
+        let is_open = schema["x-kubernetes-preserve-unknown-fields"] == true && path.ends_with(".routes.tls");
         assert!(
-            schema["type"].is_string() || schema["allOf"][0]["$ref"].is_string(),
+            is_open || schema["type"].is_string() || schema["allOf"][0]["$ref"].is_string(),
             "{path} has no type: {schema}"
         );
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
