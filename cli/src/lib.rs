@@ -30,6 +30,7 @@ mod network;
 mod nodes;
 mod port_forward;
 mod raw;
+mod routes;
 mod selection;
 mod session;
 mod snapshot;

@@ -1,13 +1,14 @@
 //! The description of a job.
 
+use orch_api::wire::ingress::Overview;
 use orch_api::{Allocation, Job, Phase, TaskStatus};
 use orch_diagnosis::job_state;
 
 use super::common::{command, conditions, most_telling};
-use super::network;
 use super::page::Page;
+use super::{network, routes};
 
-pub(super) fn describe(page: &mut Page, job: &Job, allocations: &[Allocation]) {
+pub(super) fn describe(page: &mut Page, job: &Job, allocations: &[Allocation], overview: Option<&Overview>) {
     let Job {
         metadata, spec, status, ..
     } = job;
@@ -77,6 +78,7 @@ pub(super) fn describe(page: &mut Page, job: &Job, allocations: &[Allocation]) {
         tasks.collect(),
     );
     network::of_job(page, &spec.groups);
+    routes::of_job(page, job, overview);
 
     let (title, shown) = most_telling(allocations);
     let not_started = [TaskStatus::default()];

@@ -8,6 +8,7 @@ mod job;
 mod network;
 mod node;
 mod page;
+mod routes;
 mod volume;
 
 use std::collections::HashMap;
@@ -83,7 +84,10 @@ impl Describer<'_> {
         // An object from a newer server may not decode. It still gets the general view.
         if let (Kind::Job, Ok(job)) = (kind, typed::<Job>(object)) {
             let allocations = related(self.api, &key.namespace, format!("spec.job={}", key.name)).await?;
-            job::describe(&mut page, &job, &allocations);
+            let routes = crate::routes::of_job(self.api, &job).await.inspect_err(|error| {
+                text::note(format_args!("warning: the state of its routes is left out: {error}"));
+            });
+            job::describe(&mut page, &job, &allocations, routes.ok().as_ref());
             let own = self.events_of(object).await?;
             let nearby = if allocations.is_empty() {
                 &[]

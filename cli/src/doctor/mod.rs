@@ -3,6 +3,7 @@
 mod checks;
 mod network;
 mod observe;
+mod routes;
 
 use std::fmt;
 
@@ -62,6 +63,7 @@ impl Report {
             checks::judge(&observed, &mut report);
             if let Ok(session) = globals.connect() {
                 network::check(&session.api.client, &observed, &mut report).await;
+                routes::check(&session.api, &observed, &mut report).await;
             }
         }
         for check in [

@@ -1,8 +1,8 @@
 //! `orchctl why`.
 
-use orch_api::{Allocation, Job, Kind, ObjectKey, Reason};
+use orch_api::{Allocation, Job, Kind, ObjectKey, Reason, Time};
 use orch_client::Request;
-use orch_diagnosis::{conflicts, why};
+use orch_diagnosis::{conflicts, routes, why};
 use serde_json::Value;
 
 use super::{Named, inputs};
@@ -54,7 +54,12 @@ impl Why {
                 .map(text::of_value)
                 .collect(),
         };
-        let mut lines = conflicts::added_to(why::explain(job, &related), job, found);
+        let mut lines = why::explain(job, &related);
+        match crate::routes::of_job(&named.api, job).await {
+            Ok(overview) => lines = routes::added_to(lines, job, &overview, Time::now()),
+            Err(error) => lines.push(format!("Whether its routes work is not known: {error}")),
+        }
+        let mut lines = conflicts::added_to(lines, job, found);
         if job.is_observed() && is_stale(job) {
             lines.insert(0, why::OUT_OF_DATE.into());
         }

@@ -5,6 +5,7 @@ pub mod controls;
 pub mod job_state;
 pub mod plan;
 pub mod refusal;
+pub mod routes;
 pub mod why;
 
 use orch_api::{Job, Namespace};

@@ -6,6 +6,7 @@ mod diagnosis;
 mod exec;
 mod mistakes;
 mod objects;
+mod routes;
 mod secrets;
 mod task_control;
 mod terminal;
