@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use orch_api::Kind;
+use orch_api::{Kind, Time};
 use orch_state::Filter;
 use orch_store::StoreError;
 use prometheus_client::encoding::EncodeLabelSet;
@@ -16,6 +16,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use crate::audit::AuditLog;
 use crate::compaction::CompactionStatus;
+use crate::ingress::{self, Survey};
 use crate::limits::Limits;
 use crate::reader::Reader;
 
@@ -82,6 +83,7 @@ pub(crate) struct Sources {
     pub(crate) limits: Arc<Limits>,
     pub(crate) audit_log: Arc<AuditLog>,
     pub(crate) compaction: Arc<CompactionStatus>,
+    pub(crate) survey: Arc<Survey>,
 }
 
 pub(crate) struct Metrics {
@@ -161,13 +163,15 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn render(&self) -> Result<String, std::fmt::Error> {
+    pub(crate) async fn render(&self) -> Result<String, std::fmt::Error> {
         let Sources {
             reader,
             limits,
             audit_log,
             compaction,
+            survey,
         } = &self.sources;
+        let overview = survey.overview().await;
         let set = |family: &By<Gauge>, label, value, count: usize| {
             family.get_or_create(&[(label, value)]).set(count as i64);
         };
@@ -201,8 +205,10 @@ impl Metrics {
                     .count(),
             );
         }
+        let waits = orch_routing::certificate_waits(&state, &overview.routes, Time::now());
         drop(state);
         let mut text = String::new();
+        ingress::metrics::write(&mut text, &overview, &waits)?;
         prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
     }
 }

@@ -19,7 +19,7 @@ use crate::handlers::console::{Console, SessionCookies};
 use crate::handlers::enrolment::Enroller;
 use crate::handlers::plan::Planner;
 use crate::heartbeats::Heartbeats;
-use crate::ingress::{Inquirer, Pollers};
+use crate::ingress::{Inquirer, Pollers, Survey};
 use crate::keyring::Keys;
 use crate::limits::Limits;
 use crate::membership::Membership;
@@ -148,6 +148,7 @@ impl Wiring {
             peers: peers.clone(),
             tokens: tokens.clone(),
         });
+        let survey = Arc::new(Survey::new(inquirer.clone()));
         let join_tokens = Arc::new(JoinTokens {
             tokens: tokens.clone(),
             authority_der: root_key.authority_der.clone(),
@@ -168,6 +169,7 @@ impl Wiring {
             limits: limits.clone(),
             audit_log: audit_log.clone(),
             compaction: compaction.clone(),
+            survey: survey.clone(),
         };
         let metrics = Arc::new(Metrics::new(metrics, sources));
 
@@ -215,6 +217,7 @@ impl Wiring {
             limits: limits.clone(),
             cookies: SessionCookies::new(tokens.clone(), &root_key.authority_der),
             summaries: Default::default(),
+            survey,
             plain_console: options.plain_console(),
         });
 

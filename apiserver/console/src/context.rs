@@ -8,6 +8,7 @@ use axum::extract::Request;
 use axum::response::Response;
 use futures::future::BoxFuture;
 use http::Method;
+use orch_api::wire::ingress::{Overview, RouteStatus};
 use orch_api::{Identity, Kind, ObjectKey, Reason, Resource, Status, Text, Verb};
 use orch_authorization::{Access, authorize};
 use orch_state::{Entry, Filter, State};
@@ -25,6 +26,8 @@ pub trait Host: Send + Sync {
     /// The whole cache, whatever the user may see.
     fn state(&self) -> RwLockReadGuard<'_, State>;
     fn summaries(&self) -> &SummaryCache;
+    /// All of them, whatever the user may see, as they were a moment ago.
+    fn routes(&self) -> BoxFuture<'_, Arc<Overview>>;
     /// Serves an API request as the user's own, so that it is authorized, limited and audited like any other.
     fn call(&self, request: Request) -> BoxFuture<'_, Response>;
 }
@@ -121,6 +124,16 @@ impl PageContext {
         let mut summaries = B::cache(self.host.summaries()).refresh(|| self.entries(&Filter::all(B::Of::KIND)));
         summaries.retain(|summary| is_visible(summary.key()));
         Ok(summaries)
+    }
+
+    /// Those of the jobs that the user may list.
+    pub(crate) fn visible_routes<'a>(&self, overview: &'a Overview) -> Result<Vec<&'a RouteStatus>, Status> {
+        let is_visible = self.visibility(Kind::Job)?;
+        Ok(overview
+            .routes
+            .iter()
+            .filter(|status| is_visible(&status.job))
+            .collect())
     }
 
     fn visibility(&self, kind: Kind) -> Result<impl Fn(&ObjectKey) -> bool + use<>, Status> {

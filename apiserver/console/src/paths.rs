@@ -9,6 +9,7 @@ pub const SIGN_IN: &str = "/ui/sign-in";
 pub const SIGN_OUT: &str = "/ui/sign-out";
 pub(crate) const JOBS: &str = "/ui/jobs";
 pub(crate) const SUBMIT: &str = "/ui/submit";
+pub(crate) const ROUTES: &str = "/ui/routes";
 pub(crate) const NODES: &str = "/ui/nodes";
 pub(crate) const VOLUMES: &str = "/ui/volumes";
 pub(crate) const CONTROL_PLANE: &str = "/ui/control-plane";

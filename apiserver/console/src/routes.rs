@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Redirect, Response};
+use orch_api::wire::ingress::Overview;
 use orch_api::{ObjectKey, Status};
 
 use crate::parts::frame::{Page, failure};
@@ -35,20 +36,38 @@ async fn get(context: &Arc<PageContext>) -> Result<Response, Status> {
         ["nodes", name, "usage"] => pages::node::usage(context, name).await,
         _ => {
             let own = context.clone();
+            let routes = if shows_routes(context) {
+                context.host.routes().await
+            } else {
+                Arc::default()
+            };
             context
                 .host
                 .summaries()
-                .compute(move || page(&own).map(|page| page.framed(&own).into_response()))
+                .compute(move || page(&own, &routes).map(|page| page.framed(&own).into_response()))
                 .await?
         }
     }
 }
 
-fn page(context: &PageContext) -> Result<Page, Status> {
+/// Other pages do not wait for the proxies.
+fn shows_routes(context: &PageContext) -> bool {
     match segments(context)[..] {
-        [] => Ok(pages::overview::page(context)),
+        [] | ["routes"] => true,
+        ["jobs", namespace, name] => {
+            let state = context.host.state();
+            state.names.of(&ObjectKey::new(namespace, name)).next().is_some()
+        }
+        _ => false,
+    }
+}
+
+fn page(context: &PageContext, routes: &Overview) -> Result<Page, Status> {
+    match segments(context)[..] {
+        [] => Ok(pages::overview::page(context, routes)),
         ["jobs"] => pages::jobs::page(context),
-        ["jobs", namespace, name] => pages::job::page(context, &ObjectKey::new(namespace, name)),
+        ["jobs", namespace, name] => pages::job::page(context, &ObjectKey::new(namespace, name), routes),
+        ["routes"] => pages::routes::page(context, routes),
         ["submit"] => pages::submit::page(context),
         ["nodes"] => pages::nodes::page(context),
         ["nodes", name] => pages::node::page(context, name),

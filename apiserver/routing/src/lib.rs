@@ -8,6 +8,8 @@ mod records;
 mod routing;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 pub use overview::overview;
 pub use routing::{FollowerId, Routing};
+pub use waits::certificate_waits;

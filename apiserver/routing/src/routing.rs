@@ -91,6 +91,11 @@ impl Routing {
         (reset || !changes.is_empty()).then_some(Update { reset, changes })
     }
 
+    pub fn has_routes(&self) -> bool {
+        // Jobs come first among the subjects.
+        matches!(self.records.keys().next(), Some(Subject::Job(_)))
+    }
+
     /// All of them, or just one.
     pub(crate) fn jobs(&self, only: Option<&ObjectKey>) -> Vec<(&ObjectKey, &RoutedJob)> {
         let from_here = self.records.range(Subject::Job(only.cloned().unwrap_or_default())..);

@@ -33,6 +33,7 @@ pub(crate) async fn metrics(State(metrics): State<Arc<Metrics>>, caller: Caller)
     caller.authorize(access).await?;
     let text = metrics
         .render()
+        .await
         .map_err(|error| Status::new(Reason::InternalError, error.to_string()))?;
     Ok((
         [(

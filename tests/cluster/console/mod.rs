@@ -4,6 +4,7 @@ mod browser;
 mod forms;
 mod journeys;
 mod lists;
+mod routes;
 mod sessions;
 mod visitor;
 

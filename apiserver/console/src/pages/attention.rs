@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
+use orch_api::wire::ingress::{Overview, RouteStatus};
 use orch_api::{ControllerName, Kind, Lease, Member, NodePhase, Time, WaitReason};
+use orch_diagnosis::routes::remarks;
 use orch_state::Filter;
 
 use super::control_plane::is_led;
@@ -39,7 +41,13 @@ impl Group {
     }
 }
 
-pub(super) fn section(context: &PageContext, jobs: &[Arc<JobSummary>], nodes: &[Arc<NodeSummary>]) -> Markup {
+pub(super) fn section(
+    context: &PageContext,
+    jobs: &[Arc<JobSummary>],
+    nodes: &[Arc<NodeSummary>],
+    routes: &Overview,
+) -> Markup {
+    let routes = context.visible_routes(routes).unwrap_or_default();
     let volumes = context.summaries::<VolumeSummary>().unwrap_or_default();
     let groups = [
         Group::new(controllers(context), paths::CONTROL_PLANE, "member"),
@@ -49,6 +57,11 @@ pub(super) fn section(context: &PageContext, jobs: &[Arc<JobSummary>], nodes: &[
             "node",
         ),
         Group::new(jobs.iter().filter_map(|job| of_job(job)).collect(), paths::JOBS, "job"),
+        Group::new(
+            routes.into_iter().filter_map(of_route).collect(),
+            paths::ROUTES,
+            "route",
+        ),
         Group::new(
             volumes.iter().filter_map(|volume| of_volume(volume)).collect(),
             paths::VOLUMES,
@@ -119,6 +132,21 @@ fn of_job(job: &JobSummary) -> Option<Concern> {
         subject: job.key.to_string(),
         link: paths::job(&job.key),
         detail: prose(&wait.message),
+    })
+}
+
+fn of_route(status: &RouteStatus) -> Option<Concern> {
+    let remark = remarks(status).next()?;
+    let state = if status.problems.is_empty() {
+        Tone::Warn.says("Route at risk")
+    } else {
+        Tone::Bad.says("Broken route")
+    };
+    Some(Concern {
+        state,
+        subject: status.route.to_string(),
+        link: paths::job(&status.job),
+        detail: html! { (remark) },
     })
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod jobs;
 pub(crate) mod node;
 pub(crate) mod nodes;
 pub(crate) mod overview;
+pub(crate) mod routes;
 pub(crate) mod sign_in;
 pub(crate) mod submit;
 pub(crate) mod volumes;

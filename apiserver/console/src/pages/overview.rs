@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use maud::{Markup, html};
+use orch_api::wire::ingress::Overview;
 use orch_api::{NodePhase, ObjectKey};
 
 use super::{attention, jobs, nodes};
@@ -20,13 +21,19 @@ const TILES_PER_PAGE: usize = 48;
 const MOST_CELLS: usize = 36;
 
 /// Leaves out what the user may not see.
-pub(crate) fn page(context: &PageContext) -> Page {
+pub(crate) fn page(context: &PageContext, routes: &Overview) -> Page {
     let jobs = context.summaries::<JobSummary>().ok();
     let nodes = context.summaries::<NodeSummary>().ok();
     let loads = nodes.as_ref().and_then(|_| Loads::of(context));
+    let attention = attention::section(
+        context,
+        jobs.as_deref().unwrap_or_default(),
+        nodes.as_deref().unwrap_or_default(),
+        routes,
+    );
     let content = html! {
         header.heading { h1 { "Overview" } div.actions { (jobs::submit_button(context)) } }
-        (attention::section(context, jobs.as_deref().unwrap_or_default(), nodes.as_deref().unwrap_or_default()))
+        (attention)
         div.figures #figures {
             @if let Some(nodes) = &nodes { (tally("Nodes", paths::NODES, nodes.iter().map(|node| node.state))) }
             @if let Some(jobs) = &jobs { (tally("Jobs", paths::JOBS, jobs.iter().map(|job| job.state))) }

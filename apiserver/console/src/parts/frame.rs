@@ -21,7 +21,7 @@ struct Section {
     needs: Option<Kind>,
 }
 
-const SECTIONS: [Section; 5] = [
+const SECTIONS: [Section; 6] = [
     Section {
         path: ROOT,
         name: "Overview",
@@ -34,6 +34,13 @@ const SECTIONS: [Section; 5] = [
         name: "Jobs",
         icon: Icon::JOBS,
         key: 'j',
+        needs: None,
+    },
+    Section {
+        path: paths::ROUTES,
+        name: "Routes",
+        icon: Icon::ROUTES,
+        key: 'r',
         needs: None,
     },
     Section {

@@ -8,6 +8,8 @@ pub(crate) struct Icon(&'static str);
 impl Icon {
     pub(crate) const OVERVIEW: Self = Self("M3 3h5.5v7H3zM11.5 3H17v4h-5.5zM11.5 10H17v7h-5.5zM3 13h5.5v4H3z");
     pub(crate) const JOBS: Self = Self("M10 2.5l7 3.75v7.5l-7 3.75-7-3.75v-7.5zM3 6.25L10 10l7-3.75M10 10v7.5");
+    pub(crate) const ROUTES: Self =
+        Self("M3 10a7 7 0 1 0 14 0 7 7 0 1 0-14 0M3 10h14M10 3c-4 4-4 10 0 14 4-4 4-10 0-14");
     pub(crate) const NODES: Self = Self("M3 3.5h14v5.5H3zM3 11h14v5.5H3zM6 6.25h.1M6 13.75h.1");
     pub(crate) const VOLUMES: Self =
         Self("M4 5a6 2.5 0 1 0 12 0A6 2.5 0 1 0 4 5v10a6 2.5 0 0 0 12 0V5M4 10a6 2.5 0 0 0 12 0");

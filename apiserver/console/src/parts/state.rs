@@ -6,6 +6,7 @@ use orch_api::{
     WaitReason,
 };
 use orch_diagnosis::job_state::JobState;
+use orch_diagnosis::routes::RouteState;
 
 use self::Tone::{Bad, Busy, Good, Idle, Warn};
 
@@ -101,6 +102,16 @@ impl State {
             Phase::Running if allocation.is_available() => Good.says("Healthy"),
             Phase::Running if allocation.status.health == Health::Starting => Busy.says("Starting"),
             Phase::Running => Warn.says("Unhealthy"),
+        }
+    }
+
+    pub(crate) fn of_route(state: RouteState) -> Self {
+        match state {
+            RouteState::Broken => Bad.says("Broken"),
+            RouteState::AtRisk => Warn.says("At risk"),
+            RouteState::Unknown => Warn.says("Unknown"),
+            RouteState::NoInstance => Idle.says("No instance"),
+            RouteState::Serving => Good.says("Serving"),
         }
     }
 

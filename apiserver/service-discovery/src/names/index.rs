@@ -97,6 +97,11 @@ impl NameIndex {
         }
     }
 
+    /// Whether no job asks for anything.
+    pub fn is_empty(&self) -> bool {
+        self.shared.claims.is_empty()
+    }
+
     /// What the job asks for.
     pub fn of(&self, job: &ObjectKey) -> impl Iterator<Item = &Name> + use<'_> {
         self.jobs

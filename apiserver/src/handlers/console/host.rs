@@ -7,6 +7,7 @@ use axum::response::Response;
 use futures::future::BoxFuture;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
+use orch_api::wire::ingress::Overview;
 use orch_api::{Reason, Status};
 use orch_console::{Host, SummaryCache};
 use orch_state::State;
@@ -15,6 +16,7 @@ use parking_lot::RwLockReadGuard;
 use super::browser::Browser;
 use super::state::Console;
 use crate::cache::Cache;
+use crate::ingress::Survey;
 use crate::limits::Connection;
 use crate::request::{SharesPermits, required};
 use crate::service::HttpService;
@@ -28,6 +30,7 @@ pub(super) struct SessionHost {
     api: Api,
     cache: Arc<Cache>,
     summaries: Arc<SummaryCache>,
+    survey: Arc<Survey>,
     connection: Arc<Connection>,
     /// It has the session's rights and lifetime, and goes no further than another server that a call is passed on to.
     authorization: HeaderValue,
@@ -41,6 +44,7 @@ impl SessionHost {
             api: required::<Api>(&browser.head.extensions)?.clone(),
             cache: console.reader.cache.clone(),
             summaries: console.summaries.clone(),
+            survey: console.survey.clone(),
             connection: browser.connection.clone(),
             authorization: authorization.map_err(|error| Status::new(Reason::InternalError, error.to_string()))?,
         })
@@ -54,6 +58,10 @@ impl Host for SessionHost {
 
     fn summaries(&self) -> &SummaryCache {
         &self.summaries
+    }
+
+    fn routes(&self) -> BoxFuture<'_, Arc<Overview>> {
+        Box::pin(self.survey.overview())
     }
 
     fn call(&self, mut request: Request) -> BoxFuture<'_, Response> {

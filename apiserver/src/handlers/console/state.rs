@@ -5,6 +5,7 @@ use std::sync::Arc;
 use orch_console::SummaryCache;
 
 use super::cookies::SessionCookies;
+use crate::ingress::Survey;
 use crate::limits::Limits;
 use crate::plain_console::PlainConsole;
 use crate::reader::Reader;
@@ -20,5 +21,6 @@ pub(crate) struct Console {
     pub(crate) limits: Arc<Limits>,
     pub(crate) cookies: SessionCookies,
     pub(crate) summaries: Arc<SummaryCache>,
+    pub(crate) survey: Arc<Survey>,
     pub(crate) plain_console: PlainConsole,
 }

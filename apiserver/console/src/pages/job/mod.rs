@@ -8,8 +8,10 @@ mod versions;
 use std::collections::HashSet;
 
 use maud::{Markup, html};
-use orch_api::{FieldSelector, Job, Kind, ObjectKey, Status};
-use orch_diagnosis::{conflicts, why};
+use orch_api::wire::ingress::Overview;
+use orch_api::{FieldSelector, Job, Kind, ObjectKey, Status, Time};
+use orch_diagnosis::routes::RouteState;
+use orch_diagnosis::{conflicts, routes, why};
 use orch_state::{Entry, Filter};
 
 use super::allocations::{self, Owner};
@@ -23,8 +25,9 @@ use crate::parts::text::{ago, prose};
 use crate::parts::widgets::metadata;
 use crate::{PageContext, paths};
 
-pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Status> {
+pub(crate) fn page(context: &PageContext, key: &ObjectKey, all_routes: &Overview) -> Result<Page, Status> {
     let job: Job = context.get(key)?;
+    let overview = only_of(key, all_routes);
     let nearby = |kind| Filter::all(kind).with(FieldSelector::NAMESPACE, &key.namespace);
     let own = |kind| nearby(kind).with("spec.job", &key.name);
     let allocations = context.select(&own(Kind::Allocation)).ok();
@@ -61,8 +64,9 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Statu
                     }
                     (controls::buttons(&forms, &job, &versions))
                 }
-                (explanation(context, &job, state.tone))
+                (explanation(context, &job, &overview, state.tone))
                 (rollout::section(&forms, &job))
+                (super::routes::section(&overview))
                 @if let Some(entries) = allocations { (allocations::section(context, Owner::Job, entries)) }
                 div.columns #history {
                     (versions::section(&forms, &job, &versions))
@@ -75,13 +79,26 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey) -> Result<Page, Statu
     Ok(Page::live(key.name.as_str(), content))
 }
 
+fn only_of(job: &ObjectKey, all: &Overview) -> Overview {
+    let routes = Vec::from_iter(all.routes.iter().filter(|status| status.job == *job).cloned());
+    Overview {
+        proxies: all.proxies.clone(),
+        is_partial: all.is_partial && !routes.is_empty(),
+        routes,
+        trials: all.trials.iter().filter(|trial| trial.job == *job).cloned().collect(),
+    }
+}
+
 /// What `orchctl why` says.
-fn explanation(context: &PageContext, job: &Job, tone: Tone) -> Markup {
+fn explanation(context: &PageContext, job: &Job, overview: &Overview, tone: Tone) -> Markup {
     let find = |name| context.get(&ObjectKey::new(&job.metadata.namespace, name)).ok();
     let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
+    let lines = routes::added_to(lines, job, overview, Time::now());
+    let is_troubled = |status| RouteState::of(status, overview) < RouteState::NoInstance;
+    let has_route_trouble = !job.spec.stopped && overview.routes.iter().any(is_troubled);
     let search = context.host.state().conflicts(&job.metadata.key());
     let found = search();
-    let tone = if found.is_empty() || matches!(tone, Tone::Bad) {
+    let tone = if (found.is_empty() && !has_route_trouble) || matches!(tone, Tone::Bad) {
         tone
     } else {
         Tone::Warn
