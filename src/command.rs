@@ -56,6 +56,11 @@ pub(crate) enum Command {
         after_help = "Example:\n  orch agent --server 10.0.0.1 --token-file join-token --data-dir /var/lib/orch-agent"
     )]
     Agent(orch_agent::Options),
+    /// Run a proxy that takes requests from outside to the services that have routes
+    #[command(
+        after_help = "Example:\n  orch ingress --kubeconfig ingress.kubeconfig --data-dir /var/lib/orch-ingress --http [::]:80 --https [::]:443"
+    )]
+    Ingress(orch_ingress::Options),
     /// Serve CSI volumes that are folders; run it as a task with `csiPlugin`
     #[command(after_help = "Example:\n  orch csi-plugin --storage /var/lib/orch-volumes --node-id ${ORCH_NODE}")]
     CsiPlugin(orch_csi::folders::Options),
@@ -87,6 +92,9 @@ pub(crate) struct DevOptions {
     /// A manifest to apply: a file, a folder, or - for standard input
     #[arg(short, long, value_name = "FILE")]
     pub(crate) filename: Vec<PathBuf>,
+    /// Where to serve routes, once there is one [default: 127.0.0.1:8080, or a free port]
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) ingress: Option<SocketAddr>,
     /// Leave the machine's routes and firewall alone, even as root
     #[arg(long)]
     pub(crate) no_service_network: bool,

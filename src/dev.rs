@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::command::DevOptions;
 use crate::control_plane::{ControlPlane, data_dir};
+use crate::dev_ingress::DevIngress;
 use crate::dev_output;
 
 const MARKER: &str = "# Written by `orch dev`, which replaces this file unless this line is removed.\n";
@@ -23,6 +24,7 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
         .then(|| Manifests::read(&options.filename))
         .transpose()?;
     let data_dir = data_dir(&options.server, "dev")?;
+    let mut ingress = DevIngress::new(options.ingress, data_dir.join("ingress"))?;
     let Some(started) = shutdown
         .run_until_cancelled(ControlPlane::start(&options.server, &data_dir, true))
         .await
@@ -54,7 +56,11 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
             "orch is running at {url}, with its state in {}\n",
             data_dir.display()
         ));
-        dev_output::show(&client, &names, manifests.as_ref(), &command).await
+        let (news, routes) = tokio::sync::mpsc::unbounded_channel();
+        tokio::try_join!(
+            ingress.follow(&client, news),
+            dev_output::show(&client, &names, manifests.as_ref(), routes, &command)
+        )
     };
     let outcome = tokio::select! {
         () = shutdown.cancelled() => Ok(()),
@@ -67,6 +73,7 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
     };
     stop_agents.cancel();
     while agents.join_next().await.is_some() {}
+    drop(ingress);
     control_plane.stop().await;
     outcome
 }

@@ -1,4 +1,4 @@
-//! What `orch dev` prints: the nodes, the jobs, what to try next, and then the tasks' output.
+//! What `orch dev` prints: the nodes, the jobs and their routes, what to try next, and then the tasks' output.
 
 use std::collections::HashSet;
 use std::fmt::Arguments;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use orch_api::{Allocation, ConditionType, Job, Kind, Node, Object, ObjectKey, Phase};
 use orch_cli::{Manifests, print_table, sign_in_link};
 use orch_client::{Change, Client, ClientError, Feed, Request};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -24,6 +25,7 @@ pub(crate) async fn show(
     client: &Client,
     nodes: &[String],
     manifests: Option<&Manifests>,
+    mut routes: UnboundedReceiver<String>,
     command: &str,
 ) -> anyhow::Result<()> {
     let is_ready = |node: &Node| node.status.phase == orch_api::NodePhase::Ready && !node.status.awaiting_report;
@@ -50,15 +52,27 @@ pub(crate) async fn show(
     }
     let link = sign_in_link(client).await?;
     say(format_args!("{}", String::from_utf8_lossy(&text)));
+    let known = String::from_iter(std::iter::from_fn(|| Some(routes.try_recv().ok()? + "\n")));
+    if !known.is_empty() {
+        say(format_args!("{known}"));
+    }
     say(format_args!(
         "Open the console within five minutes, or later with `orchctl ui`:\n  {link}"
     ));
     say(format_args!(
         "In another terminal, try:\n  {command}\nCtrl-C stops the cluster and its tasks.\n"
     ));
-    if manifests.is_some() {
-        follow_tasks(client).await;
-    }
+    let later_routes = async {
+        while let Some(line) = routes.recv().await {
+            say(format_args!("{line}"));
+        }
+    };
+    let tasks = async {
+        if manifests.is_some() {
+            follow_tasks(client).await;
+        }
+    };
+    tokio::join!(later_routes, tasks);
     Ok(())
 }
 

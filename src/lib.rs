@@ -1,8 +1,9 @@
-//! The `orch` command: wires the API server, the controllers and the agent into processes.
+//! The `orch` command: wires the API server, the controllers, the agent and the ingress into processes.
 
 mod command;
 mod control_plane;
 mod dev;
+mod dev_ingress;
 mod dev_output;
 mod logging;
 mod root_key;
@@ -39,12 +40,17 @@ fn run(
         ..
     }: Orch,
 ) -> anyhow::Result<()> {
+    let mut listeners = None;
     let mut runtime = match &command {
         // It forks, and must stay small: no runtime, and no threads.
         Command::Supervisor { directory } => return Ok(orch_supervisor::serve(directory)?),
         Command::Launcher { socket } => return Ok(orch_supervisor::serve_launches(socket)?),
         Command::NetworkKeeper { directory } => return Ok(orch_agent::keep_network(directory)?),
         Command::Agent(_) | Command::Inspect(_) => tokio::runtime::Builder::new_current_thread(),
+        Command::Ingress(options) => {
+            listeners = Some(orch_ingress::Listeners::open(options)?);
+            tokio::runtime::Builder::new_multi_thread()
+        }
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let limiter = logging::start(
@@ -65,6 +71,10 @@ fn run(
             Command::Apiserver(options) => control_plane::server(options, false, shutdown).await,
             Command::Controller(options) => control_plane::controllers(options, shutdown).await,
             Command::Agent(options) => Ok(orch_agent::run(options, Lifetime::Independent, shutdown).await?),
+            Command::Ingress(options) => {
+                allow_many_connections();
+                Ok(orch_ingress::run(options, listeners.context("no port is open")?, shutdown).await?)
+            }
             Command::CsiPlugin(options) => Ok(shutdown
                 .run_until_cancelled(orch_csi::folders::serve(options))
                 .await
@@ -97,7 +107,7 @@ fn on_signal() -> std::io::Result<CancellationToken> {
     Ok(shutdown)
 }
 
-/// Each node holds a connection, and the usual soft limit is 1,024.
+/// Each node or client holds a connection, and the usual soft limit is 1,024.
 fn allow_many_connections() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(
