@@ -83,11 +83,16 @@ fn flags_from_file(path: &Path, command: &clap::Command, given: &ArgMatches) -> 
         };
         if !command.get_arguments().any(is_given) {
             let values = values(value).with_context(|| key.to_string())?;
-            flags.extend(
-                values
-                    .into_iter()
-                    .map(|value| OsString::from(format!("--{long}={value}"))),
-            );
+            let is_switch = |it: &Arg| it.get_long() == Some(long) && !it.get_action().takes_values();
+            let is_switch = command.get_arguments().any(is_switch);
+            for value in values {
+                match &*value {
+                    "true" if is_switch => flags.push(format!("--{long}").into()),
+                    "false" if is_switch => {}
+                    _ if is_switch => bail!("{key} must be true or false"),
+                    _ => flags.push(OsString::from(format!("--{long}={value}"))),
+                }
+            }
         }
     }
     // `orch agent ps` and `logs` take only the data folder from the agent's file.
@@ -145,11 +150,18 @@ mod tests {
     }
 
     #[test]
+    fn a_file_sets_a_switch_with_true() {
+        let file = "allowPrivileged: true\nnoServiceNetwork: false\n";
+        assert_eq!(flags(file, &[]).unwrap(), ["--allow-privileged"]);
+    }
+
+    #[test]
     fn a_bad_file_names_the_cause() {
         for (file, cause) in [
             ("nmae: x", "no setting \"nmae\""),
             ("name: a\nname: b", "duplicate"),
             ("label: {v: 1.10}", "quotes"),
+            ("allowPrivileged: maybe", "true or false"),
         ] {
             assert!(format!("{:#}", flags(file, &[]).unwrap_err()).contains(cause), "{file}");
         }
