@@ -93,7 +93,10 @@ fn inner(schema: &Value) -> Option<&Value> {
 fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let mut nested = std::iter::successors(Some(schema), |schema| inner(schema));
     nested
-        .find_map(|schema| schema["properties"].as_object())
+        .find_map(|schema| {
+            let mut forms = std::iter::once(schema).chain(alternatives(schema));
+            forms.find_map(|form| form["properties"].as_object())
+        })
         .into_iter()
         .flatten()
 }
@@ -110,6 +113,7 @@ fn words(schema: &Value) -> Vec<&str> {
 fn type_name(schema: &Value) -> String {
     let words = words(schema);
     match (schema["type"].as_str(), inner(schema).map(type_name)) {
+        _ if !words.is_empty() && fields(schema).next().is_some() => words.join("|") + "|object",
         _ if !words.is_empty() => words.join("|"),
         _ if schema["format"] == "quantity" => "quantity".into(),
         (Some("array"), Some(items)) => format!("list of {items}"),
@@ -155,6 +159,15 @@ mod tests {
         .run(&mut out)
         .map_err(|error| error.to_string())?;
         Ok(String::from_utf8(out).unwrap())
+    }
+
+    #[test]
+    fn a_field_that_is_a_word_or_an_object_shows_both() {
+        let text = explain("job.spec.groups.services.routes.tls", false).unwrap();
+        assert!(
+            text.contains("<none|auto|object>") && text.contains("secret <string>"),
+            "{text}"
+        );
     }
 
     #[test]
