@@ -49,7 +49,7 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey, all_routes: &Overview
         page: paths::job(key),
         uid: job.metadata.uid,
     };
-    let state = State::of_job(&job);
+    let state = state_of(&job, &overview);
     let content = html! {
         div.split #job {
             div.stack #details {
@@ -89,16 +89,26 @@ fn only_of(job: &ObjectKey, all: &Overview) -> Overview {
     }
 }
 
+/// A job that nobody can reach is not called healthy.
+fn state_of(job: &Job, overview: &Overview) -> State {
+    let state = State::of_job(job);
+    let routes = overview.routes.iter().map(|status| RouteState::of(status, overview));
+    match routes.min().filter(|_| state.tone == Tone::Good) {
+        Some(RouteState::Broken) => Tone::Bad.says("Broken route"),
+        Some(RouteState::AtRisk) => Tone::Warn.says("Route at risk"),
+        Some(RouteState::Unknown) => Tone::Warn.says("Routes unknown"),
+        Some(RouteState::NoInstance | RouteState::Serving) | None => state,
+    }
+}
+
 /// What `orchctl why` says.
 fn explanation(context: &PageContext, job: &Job, overview: &Overview, tone: Tone) -> Markup {
     let find = |name| context.get(&ObjectKey::new(&job.metadata.namespace, name)).ok();
     let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
     let lines = routes::added_to(lines, job, overview, Time::now());
-    let is_troubled = |status| RouteState::of(status, overview) < RouteState::NoInstance;
-    let has_route_trouble = !job.spec.stopped && overview.routes.iter().any(is_troubled);
     let search = context.host.state().conflicts(&job.metadata.key());
     let found = search();
-    let tone = if (found.is_empty() && !has_route_trouble) || matches!(tone, Tone::Bad) {
+    let tone = if found.is_empty() || matches!(tone, Tone::Bad) {
         tone
     } else {
         Tone::Warn
