@@ -21,6 +21,7 @@ mod full_store;
 mod harness;
 mod homes;
 mod identity;
+mod ingress;
 mod inputs;
 mod jobs;
 mod keyring;

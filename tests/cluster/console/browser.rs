@@ -12,14 +12,14 @@ pub(super) const ENTER: &str = "\u{e007}";
 pub(super) const ESCAPE: &str = "\u{e00c}";
 
 /// The sandbox ends its processes.
-pub(super) struct Browser {
+pub(crate) struct Browser {
     address: SocketAddr,
     session: String,
     _driver: Process,
 }
 
 impl Browser {
-    pub(super) async fn start(sandbox: &Sandbox) -> Self {
+    pub(crate) async fn start(sandbox: &Sandbox) -> Self {
         let address = Site::Loopback.listen_address(0);
         let mut command = sandbox.command("setpriv");
         if rustix::process::geteuid().is_root() {
@@ -47,7 +47,7 @@ impl Browser {
             "--disable-gpu",
             "--disable-dev-shm-usage",
             "--window-size=1400,1000",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
         let wanted = json!({
             "acceptInsecureCerts": true,
@@ -74,17 +74,17 @@ impl Browser {
         }
     }
 
-    pub(super) async fn open(&self, url: &str) {
+    pub(crate) async fn open(&self, url: &str) {
         self.command("/url", json!({"url": url})).await.unwrap();
     }
 
     /// Null while a page is loading.
-    pub(super) async fn evaluate(&self, expression: &str) -> Value {
+    pub(crate) async fn evaluate(&self, expression: &str) -> Value {
         let script = json!({"script": format!("return {expression}"), "args": []});
         self.command("/execute/sync", script).await.unwrap_or_default()
     }
 
-    pub(super) async fn holds(&self, expression: &str) {
+    pub(crate) async fn holds(&self, expression: &str) {
         let shown = std::cell::RefCell::new(Value::Null);
         until(expression, async || {
             let holds = self

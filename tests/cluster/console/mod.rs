@@ -1,6 +1,6 @@
 //! The web console: in Chromium, and over bare HTTP for what a browser would not send.
 
-mod browser;
+pub(crate) mod browser;
 mod forms;
 mod journeys;
 mod lists;

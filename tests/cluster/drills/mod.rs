@@ -6,6 +6,7 @@
 mod dead_node;
 mod deaf_leader;
 mod history;
+mod ingress;
 mod installation;
 mod lab;
 mod linearizability;

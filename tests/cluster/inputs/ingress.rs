@@ -59,6 +59,15 @@ fn every_option() -> Vec<String> {
 
 /// Also gives the address that it serves on.
 pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::SocketAddr) {
+    start_traefik_with(cluster, |providers| {
+        providers["providersThrottleDuration"] = "100ms".into();
+        providers["http"]["pollInterval"] = "200ms".into();
+    })
+    .await
+}
+
+/// As it is documented, with changes to its `providers`.
+pub(crate) async fn start_traefik_with(cluster: &Cluster, change: fn(&mut Value)) -> (Process, std::net::SocketAddr) {
     let server = &cluster.servers[0];
     let entry = Site::Loopback.listen_address(80);
     let token = cluster
@@ -68,8 +77,7 @@ pub(crate) async fn start_traefik(cluster: &Cluster) -> (Process, std::net::Sock
     let mut settings: Value = orch_yaml::from_str(&settings).unwrap();
     settings["global"] = json!({"checkNewVersion": false, "sendAnonymousUsage": false});
     settings["entryPoints"] = json!({"web": {"address": entry}});
-    settings["providers"]["providersThrottleDuration"] = "100ms".into();
-    settings["providers"]["http"]["pollInterval"] = "200ms".into();
+    change(&mut settings["providers"]);
     std::fs::write(cluster.sandbox.path("ca.pem"), authority_pem(server)).unwrap();
     let mut command = cluster.sandbox.command("traefik");
     let file = cluster.sandbox.path("traefik.yaml");

@@ -38,7 +38,7 @@ impl<'a> Step<'a> {
             .command
             .strip_prefix("orchctl ")
             .and_then(|rest| rest.split(' ').next());
-        matches!(verb, Some("get" | "logs" | "why" | "exec"))
+        matches!(verb, Some("get" | "logs" | "why" | "exec")) || self.command.starts_with("curl ")
     }
 
     fn should_fail(&self) -> bool {
@@ -91,15 +91,18 @@ fn varies(word: &str) -> bool {
 
 struct Terminal {
     sandbox: Sandbox,
-    /// The test's own address, in place of the usual port.
+    /// The test's own addresses, in place of the usual ports.
     listen: String,
+    ingress: std::net::SocketAddr,
 }
 
 impl Terminal {
     fn shell(&self, line: &str) -> Command {
         let programs = std::path::Path::new(ORCH).parent().unwrap().display();
         let mut command = self.sandbox.command("sh");
-        command.args(["-c", line]).current_dir(self.sandbox.path(""));
+        let line = line.replace("localhost:8080", &format!("localhost:{}", self.ingress.port()));
+        command.env("ORCH_DEV_INGRESS", self.ingress.to_string());
+        command.args(["-c", &line]).current_dir(self.sandbox.path(""));
         command
             .env("PATH", format!("{programs}:/usr/bin:/bin"))
             .env("ORCH_DEV_LISTEN", &self.listen);
@@ -153,6 +156,7 @@ async fn the_tutorial_works_as_written() {
     let terminal = Terminal {
         sandbox: Sandbox::new(),
         listen: Site::Loopback.listen_address(API_PORT).to_string(),
+        ingress: Site::Loopback.listen_address(80),
     };
     let mut dev = None;
     for block in &page.blocks {
