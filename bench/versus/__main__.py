@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import ingress
 import network
 import sandbox
 import workloads
@@ -20,7 +21,7 @@ from system import System
 from workloads import PLACEMENTS_PER_NODE, Figures, Sizes
 
 SYSTEMS: dict[str, type[System]] = {"orch": Orch, "orch-etcd": OrchOnEtcd, "nomad": Nomad, "kubernetes": Kubernetes}
-WORKLOADS = workloads.WORKLOADS | network.WORKLOADS
+WORKLOADS = workloads.WORKLOADS | network.WORKLOADS | {"ingress": ingress.ingress}
 # The user's own settings would change what is measured.
 SETTINGS = ("ORCH_", "ETCD_", "NOMAD_", "CONSUL_", "VAULT_", "DOCKER_", "KUBE")
 
@@ -88,6 +89,8 @@ def compare(options: argparse.Namespace) -> None:
     needed = {"ip", "mount", "setpriv", "unshare"}.union(*(SYSTEMS[name].programs for name in options.systems))
     if options.workload in network.WORKLOADS:
         needed.update(network.PROGRAMS)
+    if options.workload == "ingress":
+        needed.update(ingress.PROGRAMS)
     if missing := sorted(program for program in needed if not shutil.which(program, path=environment["PATH"])):
         raise SystemExit(f"cannot find {', '.join(missing)}; name their folder with --path")
 
