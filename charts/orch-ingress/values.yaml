@@ -21,6 +21,8 @@ httpsPort: 443
 # For routes of plain TCP.
 tcpPorts: []
 
+# A line of JSON in its log for each request.
+accessLog: true
 # More flags, such as --log-format=json.
 args: []
 resources: {cpu: 250m, memory: 128Mi, memoryMax: 1Gi}

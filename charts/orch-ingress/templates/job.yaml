@@ -49,6 +49,9 @@ spec:
             - --tcp=0.0.0.0:{{ int . }}
             {{- end }}
             - --listen=0.0.0.0:${ORCH_PORT_status}
+            {{- if .Values.accessLog }}
+            - --access-log
+            {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
