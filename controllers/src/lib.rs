@@ -23,5 +23,5 @@ mod testing;
 
 pub use clock::Clock;
 pub use engine::{Engine, ErrandId, Next, RequestKind};
-pub use errand::{Errand, ErrandOutcome};
+pub use errand::{Errand, ErrandOutcome, acme};
 pub use executor::{Credentials, Health, run};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_api::wire::Action;
+use orch_api::wire::{Action, Write};
 use orch_api::{
     Allocation, AllocationSpec, AllocationStatus, ControllerName, Group, Job, Kind, Liveness, Node, Object, ObjectKey,
     ObjectMeta, Phase, Time, Timeline,
@@ -61,7 +61,7 @@ impl Harness {
         self.controller.on_change(&change, &mut self.queue);
     }
 
-    fn remove(&mut self, kind: Kind, key: &ObjectKey) {
+    pub(crate) fn remove(&mut self, kind: Kind, key: &ObjectKey) {
         let Some(old) = &self.cache.replace(kind, key, None) else {
             return;
         };
@@ -83,6 +83,10 @@ impl Harness {
         }
     }
 
+    pub(crate) fn next_due(&self) -> Option<Duration> {
+        self.queue.next_due()
+    }
+
     /// Decides until nothing is due.
     pub(crate) fn run_at(&mut self, second: u64) {
         self.now = Duration::from_secs(second);
@@ -98,7 +102,7 @@ impl Harness {
             until: self.now,
         };
         let mut random = fastrand::Rng::with_seed(second);
-        for _ in 0..100 + self.cache.everything().count() {
+        for _ in 0..100 + 4 * self.cache.everything().count() {
             self.controller.begin_round(&self.cache, &mut self.queue, self.now);
             let priority = |subject: &_| self.controller.priority(subject, &self.cache);
             let Some(subject) = self.queue.pop(self.now, priority) else {
@@ -136,6 +140,7 @@ impl Harness {
                         stored.copy_status_from(&written());
                         self.put(stored);
                     }
+                    (Action::Patch, Some(stored)) => self.put(patched(&stored, &write)),
                     _ => self.put(written()),
                 }
             }
@@ -146,6 +151,14 @@ impl Harness {
     pub(crate) fn allocation(&self) -> &Allocation {
         self.cache.get(&ObjectKey::new("default", "a")).unwrap()
     }
+}
+
+fn patched(stored: &Object, write: &Write) -> Object {
+    let mut json = serde_json::json!(stored);
+    json_patch::merge(&mut json, &serde_json::json!(write.body));
+    let mut object = write.resource.decode(json.to_string().as_bytes()).unwrap();
+    object.metadata_mut().resource_version.0 += 1;
+    object
 }
 
 pub(crate) fn job(edit: impl FnOnce(&mut Group)) -> Job {

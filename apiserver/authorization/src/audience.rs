@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use orch_api::{Identity, JobSpec, Kind, Object, ObjectMeta, Release};
+use orch_api::{Certificate, ControllerName, Identity, JobSpec, Kind, Object, ObjectMeta, Release};
 use orch_state::{Entry, unknown};
 use serde_json::{Value, json};
 
@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub enum Audience {
     /// Controllers watch secrets in order to collect them, which needs no values. Annotations may repeat the values.
     Controller,
+    /// The certificates controller, when it asks for one object. It is a controller, but for the Secrets that it keeps.
+    KeyKeeper,
     /// One of this release, which is older than the server.
     OlderAgent(Release),
     /// People and their tools write back what they read, so nothing is kept from them.
@@ -25,9 +27,18 @@ impl Audience {
         }
     }
 
+    /// For a `get`. No list or watch shows a controller any values.
+    pub fn of_one_object(caller: &Identity, version: Release) -> Self {
+        match caller {
+            Identity::Controller(ControllerName::Certificates) => Self::KeyKeeper,
+            _ => Self::new(caller, version),
+        }
+    }
+
     pub fn shown<'a>(&self, entry: &'a Entry) -> Cow<'a, Entry> {
         let json = match self {
-            Self::Controller if entry.kind.is_opaque_to_controllers() => Some(only_metadata(entry)),
+            Self::KeyKeeper if entry.kind == Kind::Secret && entry.key.namespace == Certificate::NAMESPACE => None,
+            Self::Controller | Self::KeyKeeper if entry.kind.is_opaque_to_controllers() => Some(only_metadata(entry)),
             Self::OlderAgent(version) if entry.kind.has_grown_since(version) || entry.unknown().is_some() => {
                 within(entry, version)
             }

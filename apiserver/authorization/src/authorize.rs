@@ -4,6 +4,7 @@ use orch_api::{ControllerName, Identity, Kind, Object, ObjectKey, Reason, Rule, 
 use orch_state::State;
 
 use crate::access::Access;
+use crate::controllers::{is_awaiting_role, is_key_keeping};
 use crate::escalation;
 use crate::nodes::NodeRights;
 use crate::powers::checks::check_subresource;
@@ -38,18 +39,33 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
             kind: Kind::Job,
             ..access
         },
+        (Identity::Controller(ControllerName::Scheduler), Kind::Job, "routes", Verb::Get) => Access {
+            verb: Verb::Watch,
+            subresource: "",
+            ..access
+        },
         _ => access,
     };
     let by_role = || {
-        state
-            .grants
-            .allow(&caller.to_string(), access.scope(), access.verb, &access.resource())
+        let allows = |resource: &str| {
+            state
+                .grants
+                .allow(&caller.to_string(), access.scope(), access.verb, resource)
+        };
+        // How a job's routes fare is part of its state.
+        let is_of_routes = (access.verb, access.kind, access.subresource) == (Verb::Get, Kind::Job, "routes");
+        allows(&access.resource()) || (is_of_routes && allows(Kind::Job.info().plural))
     };
     let allowed = match caller {
         Identity::Admin | Identity::ApiServer => true,
         Identity::Joiner => (access.verb, access.kind, access.subresource) == (Verb::Create, Kind::Node, "enrol"),
         Identity::Node { name, uid } => NodeRights { state, name, uid: *uid }.allow(access),
-        Identity::Controller(name) => is_own_record(*name, access) || by_role(),
+        Identity::Controller(name) => {
+            is_own_record(*name, access)
+                || is_key_keeping(*name, access)
+                || is_awaiting_role(state, *name, access)
+                || by_role()
+        }
         Identity::ControllerCache | Identity::User { .. } => by_role(),
     };
     if allowed {

@@ -3,6 +3,7 @@
 mod access;
 mod audience;
 mod authorize;
+mod controllers;
 mod escalation;
 mod nodes;
 mod powers;

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::stream;
 use http::StatusCode;
 use orch_api::{ObjectKey, ResourceVersion, Status, Verb};
+use orch_authorization::Audience;
 use serde_json::json;
 
 use super::view::View;
@@ -29,7 +30,8 @@ pub(crate) async fn get(State(reader): State<Arc<Reader>>, context: RequestConte
             .ok_or_else(|| Status::not_found(target.kind, &target.key.name))?
     };
     let mut body = Vec::new();
-    View::wanted(&reader.cache, &context, &target)?.one(&context.audience().shown(&entry), &mut body);
+    let audience = Audience::of_one_object(context.caller.identity(), context.caller_version());
+    View::wanted(&reader.cache, &context, &target)?.one(&audience.shown(&entry), &mut body);
     Ok(encoded(StatusCode::OK, body))
 }
 

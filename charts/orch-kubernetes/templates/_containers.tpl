@@ -55,7 +55,7 @@ volumeMounts:
 {{/* They have no readiness probe, as one that failed would take the pod's API server out of the Service. */}}
 {{- define "orch.controllerContainers" -}}
 {{- $names := list "scheduler" "heartbeat-expiry" "node-lifecycle" "rescheduler" "drain" "periodic" -}}
-{{- range $index, $name := concat $names (list "csi-attach" "csi-detach" "keyring" "garbage-collector") }}
+{{- range $index, $name := concat $names (list "csi-attach" "csi-detach" "keyring" "garbage-collector" "certificates") }}
 - name: {{ $name }}
   image: {{ include "orch.image" $ | quote }}
   imagePullPolicy: {{ $.Values.image.pullPolicy }}

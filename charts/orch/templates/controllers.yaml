@@ -1,7 +1,7 @@
 {{- $values := .Values.controllers }}
 {{- /* The scheduler's job is there in both layouts, and takes over from the others or hands over to them. */}}
 {{- $others := list "heartbeat-expiry" "node-lifecycle" "rescheduler" "drain" "periodic" }}
-{{- $others = concat $others (list "csi-attach" "csi-detach" "keyring" "garbage-collector") }}
+{{- $others = concat $others (list "csi-attach" "csi-detach" "keyring" "garbage-collector" "certificates") }}
 {{- $combined := not (empty $values.combined) }}
 {{- range $name := concat (list "scheduler") (ternary (list) $others $combined) }}
 {{- $runs := ternary "all" $name $combined }}

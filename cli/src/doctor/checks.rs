@@ -144,8 +144,9 @@ fn versions(observed: &Observed, report: &mut Report) {
 }
 
 fn leaders(observed: &Observed, report: &mut Report) {
+    let controllers = ControllerName::known_to(observed.cluster.status.version.as_ref());
     if let Some(names) = listed(
-        ControllerName::ALL
+        controllers
             .iter()
             .filter(|name| !observed.renewed.contains_key(name.as_str())),
     ) {
@@ -177,7 +178,7 @@ fn leaders(observed: &Observed, report: &mut Report) {
     }
     report.pass(
         "leaders",
-        format!("each of the {} controllers has one", ControllerName::ALL.len()),
+        format!("each of the {} controllers has one", controllers.len()),
     );
 }
 

@@ -133,7 +133,8 @@ async fn look(client: &Client, reached: &ServerUrl) -> Result<Observed, ClientEr
                 observed.renewed.insert(name.clone(), ahead);
             }
         }
-        let is_whole = records.len() >= servers.count() + ControllerName::ALL.len();
+        let controllers = ControllerName::known_to(observed.cluster.status.version.as_ref());
+        let is_whole = records.len() >= servers.count() + controllers.len();
         if (is_whole && records.iter().all(|record| observed.renewed.contains_key(record.name)))
             || Instant::now() > deadline
         {

@@ -1,5 +1,6 @@
 //! The controllers, each in a module of its own.
 
+mod certificates;
 mod csi;
 mod drain;
 mod garbage_collector;
@@ -26,5 +27,6 @@ pub(crate) fn new_controller(name: ControllerName) -> Box<dyn Controller> {
         ControllerName::CsiDetach => Box::new(csi::CsiController::new(csi::Direction::Detach)),
         ControllerName::Keyring => Box::new(keyring::KeyringController),
         ControllerName::GarbageCollector => Box::<garbage_collector::GarbageCollector>::default(),
+        ControllerName::Certificates => Box::<certificates::Certificates>::default(),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Batch, BatchReply, Write};
-use orch_api::{ControllerName, Kind, Member, Process, Release};
+use orch_api::{ControllerName, Kind, Member, Process, Release, V0_1};
 use orch_client::{ClientError, Update};
 
 use super::errands::ErrandId;
@@ -108,8 +108,10 @@ impl Engine {
     }
 
     pub fn next(&mut self, name: ControllerName, kind: RequestKind, clock: Clock) -> Next {
+        // One that is newer than the cluster does not even take its lease.
+        let may_run = !self.cache.version.is_unset() && name.info().since <= (&self.cache.cluster_version).max(&V0_1);
         match self.runners.get_mut(&name) {
-            Some(runner) if !self.cache.version.is_unset() => runner.next(kind, &self.cache, clock, &mut self.random),
+            Some(runner) if may_run => runner.next(kind, &self.cache, clock, &mut self.random),
             _ => Next::Wait(None),
         }
     }

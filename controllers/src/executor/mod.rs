@@ -1,5 +1,6 @@
 //! Connects the engine to the API and to real clocks. It chooses nothing.
 
+mod acme;
 mod errands;
 mod health;
 mod log;

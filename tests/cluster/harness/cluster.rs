@@ -64,8 +64,13 @@ impl Cluster {
             let mut server = Server::spawn(&sandbox, site, &format!("server-{index}"), &arguments);
             server.ready().await;
             if plan.command[0] == "server" {
-                for controller in ControllerName::ALL {
-                    leader_of(&server.client(), *controller).await;
+                let client = server.client();
+                let version = eventually("the cluster has a version", async || {
+                    let cluster = client.get::<orch_api::Cluster>(&orch_api::Cluster::key()).await;
+                    cluster.ok()?.status.version
+                });
+                for controller in ControllerName::known_to(Some(&version.await)) {
+                    leader_of(&client, controller).await;
                 }
             }
             servers.push(server);

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::callers::*;
 use crate::harness::*;
 
-const ANYONE: &str =
-    "stranger admin operator viewer developer outsider metrics proxy scheduler cache joiner node neighbour";
-const KNOWN: &str = "admin operator viewer developer outsider metrics proxy scheduler cache joiner node neighbour";
+const ANYONE: &str = "stranger admin operator viewer developer outsider metrics proxy scheduler certificates cache joiner node neighbour";
+const KNOWN: &str =
+    "admin operator viewer developer outsider metrics proxy scheduler certificates cache joiner node neighbour";
 const READERS: &str = "admin operator viewer developer";
 const WRITERS: &str = "admin operator developer";
 const ADMINS: &str = "admin operator";
@@ -39,8 +39,11 @@ const TABLE: &[(Route, &str)] = &[
     (Route::GetServices, "admin operator viewer developer node neighbour"),
     (Route::PrometheusTargets, "admin operator viewer node neighbour"),
     (Route::TraefikConfiguration, "admin operator viewer node neighbour"),
-    (Route::Watch, "admin operator viewer developer scheduler cache"),
-    (Route::Feed, "admin operator viewer scheduler cache"),
+    (
+        Route::Watch,
+        "admin operator viewer developer scheduler certificates cache",
+    ),
+    (Route::Feed, "admin operator viewer scheduler certificates cache"),
     (Route::Create, WRITERS),
     (Route::Update, WRITERS),
     (Route::Patch, WRITERS),
@@ -76,10 +79,13 @@ const TABLE: &[(Route, &str)] = &[
     (Route::AnswerCall, OWN_NODE),
     (Route::FollowRoutes, "admin operator proxy"),
     (Route::ProxyReply, "admin operator proxy"),
-    (Route::Proxies, "admin operator viewer"),
+    (Route::Proxies, "admin operator viewer certificates"),
     (Route::AskProxies, ADMINS),
     (Route::Routes, "admin operator viewer"),
-    (Route::JobRoutes, "admin operator viewer developer scheduler"),
+    (
+        Route::JobRoutes,
+        "admin operator viewer developer scheduler certificates",
+    ),
     // Any node is told that an allocation is gone.
     (Route::Release, "admin operator node neighbour"),
     (Route::GetJoinToken, ADMINS),
@@ -177,6 +183,7 @@ async fn every_route_lets_in_just_those_in_its_row() {
         ("metrics", user(&cluster, "metrics --role metrics -A").await),
         ("proxy", user(&cluster, "proxy --role ingress -A").await),
         ("scheduler", from_file("controllers/scheduler")),
+        ("certificates", from_file("controllers/certificates")),
         ("cache", from_file("controllers/all")),
         ("joiner", joiner(&cluster, &join_token(&cluster.servers[0]))),
         ("node", node(&cluster, "own").await.0),

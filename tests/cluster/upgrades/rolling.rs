@@ -119,7 +119,7 @@ impl Drill {
     async fn begin() -> Self {
         let mut cluster = Cluster::start_in(Sandbox::of_last_release(), Plan::on_etcd(&["apiserver"], 2)).await;
         let spawn = |name: &ControllerName| cluster.spawn_controller(*name, name.as_str(), &[]);
-        let controllers = ControllerName::ALL.iter().map(spawn).collect();
+        let controllers = ControllerName::known_to(Some(&V0_1)).iter().map(spawn).collect();
         cluster.add_privileged_agents(2).await;
         cluster.start_plugins("monolith", "").await;
         cluster.create_volume("data", json!({})).await;
@@ -174,7 +174,7 @@ impl Drill {
     /// Restarts one of the servers and half of the controllers, each once the last is back.
     async fn move_half(&mut self, half: usize, program: &str) {
         self.cluster.move_server(half, program).await;
-        for (name, process) in ControllerName::ALL
+        for (name, process) in ControllerName::known_to(Some(&V0_1))
             .iter()
             .zip(&mut self.controllers)
             .skip(half)
@@ -340,6 +340,16 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
 
     drill.cluster.tell("cluster release").await;
     drill.cluster.version_turns(VERSION).await;
+    let released_controllers = ControllerName::known_to(Some(&V0_1));
+    drill.cluster.sandbox.orch = ORCH.into();
+    for name in ControllerName::ALL
+        .iter()
+        .filter(|name| !released_controllers.contains(name))
+    {
+        let process = drill.cluster.spawn_controller(*name, name.as_str(), &[]);
+        drill.controllers.push(process);
+    }
+    drill.cluster.sandbox.orch = released;
     let viewer: Role = drill.cluster.admin.get(&ObjectKey::global("viewer")).await.unwrap();
     assert!(
         viewer

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use orch_api::wire::ingress::{Overview, RouteStatus};
-use orch_api::{ControllerName, Kind, Lease, Member, NodePhase, Time, WaitReason};
+use orch_api::{Kind, Lease, Member, NodePhase, Time, WaitReason};
 use orch_diagnosis::routes::remarks;
 use orch_state::Filter;
 
-use super::control_plane::is_led;
+use super::control_plane::{controllers_to_lead, is_led};
 use crate::parts::icons::Icon;
 use crate::parts::state::{State, Tone};
 use crate::parts::text::{ago, counted, number, prose};
@@ -176,11 +176,7 @@ fn controllers(context: &PageContext) -> Vec<Concern> {
                 .iter()
                 .any(|lease| lease.metadata.name == *name && is_led(lease, now))
         };
-        let idle: Vec<_> = ControllerName::ALL
-            .iter()
-            .map(|name| name.as_str())
-            .filter(|name| !has_leader(name))
-            .collect();
+        let idle: Vec<_> = controllers_to_lead(context).filter(|name| !has_leader(name)).collect();
         if !idle.is_empty() {
             let detail = format!(
                 "Nothing leads {}. Run `orch server` or `orch controller`.",

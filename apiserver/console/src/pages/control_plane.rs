@@ -19,7 +19,7 @@ pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
         header.heading { h1 { "Control plane" } }
         (processes(&members))
         div.columns {
-            @if let Ok(leases) = context.list(&Filter::all(Kind::Lease)) { (leaders(&leases, &members)) }
+            @if let Ok(leases) = context.list(&Filter::all(Kind::Lease)) { (leaders(context, &leases, &members)) }
             div.stack { (versions(context, &members)) (keyring(context)) }
         }
     };
@@ -28,6 +28,13 @@ pub(crate) fn page(context: &PageContext) -> Result<Page, Status> {
 
 pub(super) fn is_led(Lease { spec, .. }: &Lease, now: Time) -> bool {
     !spec.holder.is_empty() && now.since(spec.renewed_at.unwrap_or_default()) <= Member::SILENT_AFTER
+}
+
+/// Without those that wait for the cluster's version.
+pub(super) fn controllers_to_lead(context: &PageContext) -> impl Iterator<Item = &'static str> + use<> {
+    let cluster = context.get::<Cluster>(&Cluster::key()).unwrap_or_default();
+    let names = ControllerName::known_to(cluster.status.version.as_ref());
+    names.into_iter().map(ControllerName::as_str)
 }
 
 /// One row for the members that share a process.
@@ -74,10 +81,10 @@ fn processes(members: &[Member]) -> Markup {
     )
 }
 
-fn leaders(leases: &[Lease], members: &[Member]) -> Markup {
+fn leaders(context: &PageContext, leases: &[Lease], members: &[Member]) -> Markup {
     let now = Time::now();
     let rows = html! {
-        @for name in ControllerName::ALL.iter().map(|name| name.as_str()) {
+        @for name in controllers_to_lead(context) {
             @let lease = leases.iter().find(|lease| lease.metadata.name == name);
             @let holder = lease.filter(|lease| is_led(lease, now)).map(|lease| &lease.spec.holder);
             @let leader = members.iter().find(|member| Some(&member.metadata.name) == holder);

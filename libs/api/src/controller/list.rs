@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::info::Grant;
-use crate::{ControllerInfo, Kind, Verb};
+use crate::{ControllerInfo, Kind, Release, V0_1, Verb};
 
 /// Each entry is `VARIANT = "NAME"`, then `since RELEASE` unless it came with the first, and a [`ControllerInfo`].
 macro_rules! controllers {
@@ -80,6 +80,15 @@ controllers! {
         // Admission lets it patch only finalizers and owner references.
         on_owned_kinds: &[Verb::Delete, Verb::Patch],
     }
+    Certificates = "certificates" since V0_2 {
+        watches: &[Kind::Job, Kind::JobVersion, Kind::Namespace, Kind::Secret, Kind::CertificateIssuer, Kind::Certificate],
+        // Its own namespace and the Secrets there are not among these, since a role would give it everyone's.
+        writes: &[
+            Grant(&[Verb::Create, Verb::Delete], &["certificates"]),
+            Grant(&[Verb::Update], &["certificates/status", "certificateissuers/status"]),
+            Grant(&[Verb::Get], &["clusters/proxies", "jobs/routes"]),
+        ],
+    }
 }
 
 impl ControllerName {
@@ -90,6 +99,12 @@ impl ControllerName {
     /// Also the name of its Lease, Role, RoleBinding and kubeconfig.
     pub fn as_str(self) -> &'static str {
         self.info().name
+    }
+
+    /// Those that lead in a cluster of this version. A later one waits for its release.
+    pub fn known_to(version: Option<&Release>) -> Vec<Self> {
+        let version = version.unwrap_or(&V0_1).max(&V0_1);
+        Vec::from_iter(Self::ALL.iter().copied().filter(|name| name.info().since <= version))
     }
 
     /// What a process that runs these controllers keeps a copy of.

@@ -14,18 +14,20 @@ fields! {
         pub issued: Option<IssuedCertificate>,
         /// The order that is under way.
         pub order: Option<CertificateOrder>,
-        /// How many orders have been begun since a certificate was last due. The waits between them grow with it.
+        /// The URL of the account that the orders were made with. With another, the count begins anew.
+        pub account: String,
+        /// How many orders have been begun in a row. The waits between them grow with it.
         pub orders: u32,
         /// When the last of them was begun.
         pub ordered_at: Option<Time>,
-        /// No order is begun before this.
+        /// No order is begun or carried on before this.
         pub retry_at: Option<Time>,
         /// What it waits for, or why the last order failed. Empty while all is well.
         pub message: String,
     }
 
     pub struct IssuedCertificate {
-        /// That of the authority that issued it.
+        /// That of the authority that issued it. Empty for one that an administrator put there.
         pub directory: String,
         /// What the authority knows it by, as RFC 9773 writes it.
         pub id: String,

@@ -32,8 +32,19 @@ fields! {
         pub account: String,
         /// Why it has none.
         pub message: String,
+        /// How often in a row it has asked for one in vain.
+        pub failures: u32,
         /// When the controller may ask again.
         pub retry_at: Option<Time>,
+        /// The orders of the last three hours, which are kept within the authority's limit.
+        pub recent_orders: Vec<OrderCount>,
+    }
+
+    /// Orders that were begun within minutes of each other.
+    pub struct OrderCount {
+        pub count: u32,
+        /// When the last of them was.
+        pub until: Time = Time::default(),
     }
 }
 

@@ -1,0 +1,4 @@
+mod limits;
+mod orders;
+mod renewals;
+mod world;
