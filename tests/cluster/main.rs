@@ -7,6 +7,7 @@
 mod access;
 mod api;
 mod benchmarks;
+mod certificates;
 mod changes;
 mod charts;
 mod commands;
