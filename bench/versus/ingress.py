@@ -53,19 +53,17 @@ def orch_proxy(orch: Orch) -> list[str]:
     """Its job only stands for the backend, which all three share."""
     folder = orch.folder
     pair = {name: (folder / name).read_text() for name in ("tls.crt", "tls.key")}
-    orch.api.call("POST", f"{NAMESPACE}/secrets", {"kind": "Secret", **named("tls"), "stringData": pair})
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tls"}, "stringData": pair}
+    orch.api.call("POST", "/api/v1/namespaces/default/secrets", secret)
     service = {"name": "shop", "port": "http", "routes": [{"host": "localhost", "tls": {"secret": "tls"}}]}
     group = {"name": "main", "ports": [{"name": "http", "static": BACKEND_PORT}], "services": [service]}
     spec = {"groups": [{**group, "tasks": [{"name": "main", "command": ["sleep", "900"]}]}]}
-    orch.api.call("POST", f"{NAMESPACE}/jobs", {"kind": "Job", **named("shop"), "spec": spec})
+    job = {"apiVersion": "orch.dev/v1", "kind": "Job", "metadata": {"name": "shop"}, "spec": spec}
+    orch.api.call("POST", f"{NAMESPACE}/jobs", job)
     token = ["token", "create", "proxy", "--role=ingress", "-A", f"--output-file={folder}/proxy.kubeconfig"]
     output("orchctl", f"--kubeconfig={folder}/server/admin.kubeconfig", *token)
     flags = [f"--kubeconfig={folder}/proxy.kubeconfig", f"--data-dir={folder}/proxy", f"--https=127.0.0.1:{PORT}"]
     return ["orch", "ingress", *flags]
-
-
-def named(name: str) -> dict[str, object]:
-    return {"apiVersion": "orch.dev/v1", "metadata": {"name": name}}
 
 
 def output(*command: str) -> str:

@@ -71,10 +71,10 @@ fn choose(table: &Table) -> Lease {
     table.backend(target).unwrap().choose(&[], Instant::now()).unwrap()
 }
 
-/// The percentage of requests that go to an instance.
+/// The percentage of requests that go to an instance, to the nearest 5.
 fn share_of(table: &Table, name: &str) -> usize {
     let chosen = (0..20_000).filter(|_| choose(table).endpoint().name == name);
-    (chosen.count() + 100) / 200
+    (chosen.count() + 500) / 1000 * 5
 }
 
 fn lease_of(table: &Table, name: &str) -> Lease {

@@ -72,38 +72,11 @@ impl Shop {
     }
 
     pub(super) async fn add_proxy(&mut self) {
-        let sandbox = &self.cluster.sandbox;
         let name = format!("proxy-{}", self.proxies.len());
-        let kubeconfig = sandbox.path(&format!("{name}.kubeconfig"));
-        let arguments = [
-            "token",
-            "create",
-            &name,
-            "--role",
-            "ingress",
-            "-A",
-            "--output-file",
-            &kubeconfig,
-        ];
-        self.cluster.orchctl(&arguments).await;
         let http = std::mem::replace(&mut self.http, Site::Loopback.listen_address(80));
-        let https = Site::Loopback.listen_address(443);
-        let mut command = sandbox.command(&sandbox.orch);
-        command.args([
-            "ingress",
-            "--kubeconfig",
-            &kubeconfig,
-            "--data-dir",
-            &sandbox.path(&name),
-        ]);
-        command.args([format!("--http={http}"), format!("--https={https}")]);
-        self.processes
-            .push(Process::spawn(sandbox, Site::Loopback, &name, command));
-        self.proxies.push(https);
-        until("the proxy listens", async || {
-            tokio::net::TcpStream::connect(http).await.is_ok()
-        })
-        .await;
+        let proxy = self.cluster.start_proxy_at(http, &name, &[]).await;
+        self.processes.push(proxy.process);
+        self.proxies.push(proxy.https);
     }
 
     /// Creates the job `name`, with one route.

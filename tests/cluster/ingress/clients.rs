@@ -13,7 +13,8 @@ async fn curl_is_redirected_and_served_in_both_versions_of_http() {
     let curl = async |flags: &str, path: &str| {
         let mut command = cluster.sandbox.command("curl");
         command.args([
-            "-sSfL",
+            "-sSf",
+            "--location-trusted",
             "--noproxy",
             "*",
             "--cacert",

@@ -56,7 +56,12 @@ impl Cluster {
 
     /// Returns once it has the routes.
     pub(crate) async fn start_proxy(&self, name: &str, flags: &[&str]) -> Proxy {
-        let [http, https, status] = [80, 443, 9000].map(|port| Site::Loopback.listen_address(port));
+        self.start_proxy_at(Site::Loopback.listen_address(80), name, flags)
+            .await
+    }
+
+    pub(crate) async fn start_proxy_at(&self, http: SocketAddr, name: &str, flags: &[&str]) -> Proxy {
+        let [https, status] = [443, 9000].map(|port| Site::Loopback.listen_address(port));
         let mut command = self.sandbox.command(ORCH);
         command.args(["ingress", "--kubeconfig", &self.proxy_credentials(name).await]);
         command.args(["--data-dir", &self.sandbox.path(name)]).args(flags);
@@ -106,8 +111,7 @@ impl Cluster {
     pub(crate) async fn certify(&self, hosts: &[&str]) -> String {
         let made = rcgen::generate_simple_self_signed(Vec::from_iter(hosts.iter().map(|it| it.to_string()))).unwrap();
         let data = json!({"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()});
-        let secret =
-            json!({"apiVersion": "orch.dev/v1", "kind": "Secret", "metadata": {"name": "tls"}, "stringData": data});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tls"}, "stringData": data});
         self.roll_out(&secret).await.unwrap();
         let file = self.sandbox.path("tls.crt");
         std::fs::write(&file, made.cert.pem()).unwrap();

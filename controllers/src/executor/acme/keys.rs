@@ -14,7 +14,7 @@ use crate::errand::acme::{DIRECTORY_KEY, Failure, Fault, Leaf};
 
 /// On P-256, as PEM.
 pub(super) fn generate() -> Result<Binary, Failure> {
-    let key = rcgen::KeyPair::generate();
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
     let key = key.map_err(|error| Failure::new(Fault::Passing, format!("cannot make a key: {error}")))?;
     Ok(Binary(key.serialize_pem().into_bytes()))
 }
@@ -58,6 +58,11 @@ mod tests {
     #[test]
     fn a_certificate_counts_only_with_its_key_and_for_its_host() {
         let key = generate().unwrap();
+        let encoded = rustls::pki_types::PrivatePkcs8KeyDer::from_pem_slice(&key.0).unwrap();
+        assert!(
+            instant_acme::Key::from_pkcs8_der(encoded).is_ok(),
+            "no account can have it"
+        );
         let mut params = CertificateParams::new(["shop.example".into()]).unwrap();
         params.not_after = rcgen::date_time_ymd(2031, 2, 3);
         // The example of RFC 9773, whose serial number needs a leading zero.
