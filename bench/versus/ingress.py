@@ -118,7 +118,7 @@ def ingress(system: System, _: Sizes) -> Figures:
     output("openssl", "req", "-x509", *key, *subject, "-out", f"{folder}/tls.crt")
     page = f'server {{ listen 127.0.0.1:{BACKEND_PORT}; return 200 "{"x" * 1024}"; }}'
     spawn(folder / "backend.log", *nginx(folder, "backend", page))
-    figures = {}
+    figures: Figures = {}
     for name, command in {"orch": orch_proxy(system), "nginx": nginx_proxy(folder), "Traefik": traefik(folder)}.items():
         proxy = spawn(folder / f"{name}.log", "taskset", "--cpu-list", str(own), *command)
         figures |= {f"{name} {figure}": value for figure, value in measure(proxy.pid).items()}

@@ -6,7 +6,6 @@ mod keys;
 mod order;
 mod session;
 mod transport;
-mod x509;
 
 use std::time::Duration;
 

@@ -11,7 +11,7 @@ use crate::upstream::{Endpoint, Load};
 pub(crate) struct Backend {
     /// For the requests that reach no instance.
     pub(crate) meter: Arc<Meter>,
-    /// No job offers it without TLS.
+    /// A job offers it only with TLS, which no other job can undo.
     pub(crate) needs_tls: bool,
     /// They take what the canaries' shares leave.
     members: Vec<Arc<Member>>,
@@ -43,7 +43,7 @@ impl Backend {
     pub(super) fn new(meter: Arc<Meter>) -> Self {
         Self {
             meter,
-            needs_tls: true,
+            needs_tls: false,
             members: Vec::new(),
             canaries: Vec::new(),
         }

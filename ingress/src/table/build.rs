@@ -23,6 +23,8 @@ pub(crate) fn build(records: &Records, keyring: &Keyring, place: Option<&Place>,
         table: Table::default(),
         backends: HashMap::new(),
         reachable: BTreeMap::new(),
+        has_only_tls: HashMap::new(),
+        secrets: HashMap::new(),
     };
     let in_use = before.endpoints.iter().filter(|(_, it)| it.strong_count() > 0);
     builder.table.endpoints = in_use.map(|(key, it)| (*key, it.clone())).collect();
@@ -39,20 +41,26 @@ pub(crate) fn build(records: &Records, keyring: &Keyring, place: Option<&Place>,
     builder.finish()
 }
 
+/// A host, a path and a port.
+type Address<'a> = (&'a str, &'a str, Option<u16>);
+
 struct Builder<'a> {
     records: &'a Records,
     keyring: &'a Keyring,
     place: Option<&'a Place>,
     before: &'a Table,
     table: Table,
-    /// By host, path and port.
-    backends: HashMap<(&'a str, &'a str, Option<u16>), Backend>,
+    backends: HashMap<Address<'a>, Backend>,
+    /// Whether all versions of a job that have an address have it with TLS.
+    has_only_tls: HashMap<(Address<'a>, &'a ObjectKey), bool>,
+    /// Those that the routes of each host name.
+    secrets: HashMap<&'a str, BTreeSet<ObjectKey>>,
     /// Whether any instance of each route that has some is.
     reachable: BTreeMap<&'a Route, bool>,
 }
 
 impl<'a> Builder<'a> {
-    fn add_job(&mut self, key: &ObjectKey, job: &'a RoutedJob) {
+    fn add_job(&mut self, key: &'a ObjectKey, job: &'a RoutedJob) {
         for declared in job.routes.iter().filter(|it| it.is_standing) {
             self.add_route(key, &declared.route);
         }
@@ -63,22 +71,16 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn add_route(&mut self, job: &ObjectKey, route: &'a Route) -> (&mut Backend, Arc<Meter>) {
+    fn add_route(&mut self, job: &'a ObjectKey, route: &'a Route) -> (&mut Backend, Arc<Meter>) {
         let meter = self.table.meters.entry((job.clone(), route.to_string()));
         let meter = meter.or_insert_with_key(|id| {
             let known = self.before.meters.get(id).cloned();
             known.unwrap_or_else(|| Arc::new(Meter::new(id.0.clone(), id.1.clone())))
         });
-        if let Some(certificate) = route
-            .secret(&job.namespace)
-            .and_then(|it| self.keyring.certificate(&it))
-        {
-            let site = self.table.sites.entry(route.host.clone()).or_default();
-            site.certificate.get_or_insert(certificate);
-        }
-        let backend = self.backends.entry((&route.host, &route.path, route.port));
-        let backend = backend.or_insert_with(|| Backend::new(meter.clone()));
-        backend.needs_tls &= route.tls != Tls::None;
+        (self.secrets.entry(&route.host).or_default()).extend(route.secret(&job.namespace));
+        let address = (&*route.host, &*route.path, route.port);
+        *self.has_only_tls.entry((address, job)).or_insert(true) &= route.tls != Tls::None;
+        let backend = (self.backends.entry(address)).or_insert_with(|| Backend::new(meter.clone()));
         (backend, meter.clone())
     }
 
@@ -117,15 +119,19 @@ impl<'a> Builder<'a> {
         endpoint
     }
 
-    fn finish(self) -> Table {
+    fn finish(mut self) -> Table {
         let mut table = self.table;
+        for ((address, _), has_only_tls) in self.has_only_tls {
+            (self.backends.entry(address)).and_modify(|backend| backend.needs_tls |= has_only_tls);
+        }
         for ((host, path, port), backend) in self.backends {
             match port {
                 Some(port) => drop(table.ports.insert(port, backend)),
                 None => (table.sites.entry(host.into()).or_default().paths).push((path.into(), backend)),
             }
         }
-        for site in table.sites.values_mut() {
+        for (host, site) in &mut table.sites {
+            site.certificate = (self.secrets.get(&**host)).and_then(|secrets| self.keyring.best_for(host, secrets));
             site.paths.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
         }
         let unreachable = self.reachable.into_iter().filter(|(_, is_reachable)| !is_reachable);

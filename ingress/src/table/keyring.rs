@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_api::wire::ingress::{KeyPair, Record, Subject, Validity};
-use orch_api::{ObjectKey, Time};
+use orch_api::{Certificate, ObjectKey, Time};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::ParsedCertificate;
@@ -68,8 +68,18 @@ impl Keyring {
         }
     }
 
-    pub(super) fn certificate(&self, secret: &ObjectKey) -> Option<Arc<CertifiedKey>> {
-        Some(self.secrets.get(secret)?.usable.as_ref()?.certificate.clone())
+    /// Jobs that share a host may name different Secrets, and one's mistake must not fail the other's clients.
+    pub(super) fn best_for(&self, host: &str, secrets: &BTreeSet<ObjectKey>) -> Option<Arc<CertifiedKey>> {
+        let held = (secrets.iter()).filter_map(|secret| Some((secret, self.secrets.get(secret)?.usable.as_ref()?)));
+        let rank = |(secret, it): &(&ObjectKey, &Usable)| {
+            (
+                it.covers(host),
+                secret.namespace == Certificate::NAMESPACE,
+                it.not_after,
+            )
+        };
+        let (_, best) = held.max_by(|one, other| rank(one).cmp(&rank(other)))?;
+        Some(best.certificate.clone())
     }
 
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&ObjectKey, &KeyPair)> {

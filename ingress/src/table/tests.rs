@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use orch_api::wire::ingress::{Declared, Host, Instance, KeyPair, Offer, RoutedJob, Trial};
 use orch_api::{Binary, Route, Time, Tls};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tokio::time::Instant;
 
 use super::*;
@@ -267,4 +269,34 @@ fn a_certificate_stays_until_a_usable_one_replaces_it() {
     }
     keyring.update(&Records::new(), Time::now());
     assert_eq!(keyring.pairs().count(), 0);
+}
+
+#[test]
+fn another_job_on_the_host_takes_away_neither_its_certificate_nor_its_redirect() {
+    let with = |tls| Route {
+        tls,
+        ..route("web.example", "/")
+    };
+    let own = || Tls::Secret("own".into());
+    for (tls, other_tls, other_pair) in [
+        (own(), Tls::None, pair("web.example", 3001)),
+        (own(), Tls::Secret("other".into()), pair("other.example", 3001)),
+        (own(), Tls::Secret("other".into()), pair("web.example", 2999)),
+        (Tls::Auto, Tls::Secret("other".into()), pair("web.example", 3001)),
+    ] {
+        let (mut records, good) = (Records::new(), pair("web.example", 3000));
+        let secret = with(tls.clone()).secret("default").unwrap();
+        records.insert(Subject::Secret(secret), Record::KeyPair(good.clone()));
+        records.insert(Subject::Secret(job_key("other")), Record::KeyPair(other_pair));
+        add_job(&mut records, "m", with(tls), &[1], None);
+        for name in ["a", "z"] {
+            add_job(&mut records, name, with(other_tls.clone()), &[1], None);
+        }
+        let mut keyring = Keyring::default();
+        keyring.update(&records, Time::now());
+        let table = build(&records, &keyring, None, &Table::default());
+        let served = table.certificate("web.example").unwrap();
+        assert_eq!(served.cert[0], CertificateDer::from_pem_slice(&good.chain.0).unwrap());
+        assert!(table.sites["web.example"].paths[0].1.needs_tls, "{other_tls:?}");
+    }
 }

@@ -1,15 +1,18 @@
 //! Makes private keys, and checks that a certificate goes with one.
 
+use std::time::Duration;
+
+use instant_acme::CertificateIdentifier;
 use orch_api::wire::ingress::KeyPair;
-use orch_api::{Binary, Route, Secret};
+use orch_api::{Binary, Route, Secret, Time};
 use rcgen::{CertificateParams, DistinguishedName};
 use rustls::client::verify_server_name;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
+use x509_parser::time::ASN1Time;
 
-use super::x509;
 use crate::errand::acme::{DIRECTORY_KEY, Failure, Fault, Leaf};
 
 /// On P-256, as PEM.
@@ -48,7 +51,14 @@ pub(super) fn examine(host: &str, pair: &KeyPair) -> Option<Leaf> {
     CertifiedKey::from_der(vec![first.clone()], key, &orch_credentials::cryptography()).ok()?;
     let name = ServerName::try_from(host).ok()?;
     verify_server_name(&ParsedCertificate::try_from(&first).ok()?, &name).ok()?;
-    x509::read(&first)
+    let (_, parsed) = x509_parser::parse_x509_certificate(&first).ok()?;
+    let time = |time: ASN1Time| Time::default() + Duration::from_secs(time.timestamp().try_into().unwrap_or(0));
+    Some(Leaf {
+        directory: String::new(),
+        id: (CertificateIdentifier::try_from(&first).map(|id| id.to_string())).unwrap_or_default(),
+        not_before: time(parsed.validity().not_before),
+        not_after: time(parsed.validity().not_after),
+    })
 }
 
 #[cfg(test)]
