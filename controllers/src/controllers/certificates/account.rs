@@ -4,7 +4,7 @@ use orch_api::wire::Write;
 use orch_api::{Certificate, CertificateIssuer, Namespace, ObjectKey, ObjectMeta, Secret, Time};
 
 use super::memory::{Heard, Memory};
-use super::schedule::{HOUR, at_least, back_off, wake_at};
+use super::schedule::{HOUR, at_least, back_off, wake_to_retry};
 use crate::controller::{Context, Decision};
 use crate::errand::acme::{ACCOUNT_KEY, Account, Answer, Authority, Failure, Request};
 
@@ -66,7 +66,7 @@ pub(super) fn decide(context: &Context, memory: &mut Memory, heard: Option<Heard
         }
         _ if !status.account.is_empty() => {}
         _ => match status.retry_at.filter(|at| *at > clock.wall) {
-            Some(at) => wake_at(at, clock.wall, decision),
+            Some(at) => wake_to_retry(at, clock.wall, decision),
             None if has_key => memory.ask(registration, clock.monotonic, decision),
             None => memory.ask(Request::NewKey, clock.monotonic, decision),
         },

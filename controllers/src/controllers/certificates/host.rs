@@ -6,7 +6,7 @@ use orch_api::wire::Write;
 use orch_api::{Certificate, CertificateIssuer, CertificateStatus, ObjectKey, ObjectMeta, Secret, Time};
 
 use super::memory::{Heard, Memory, Shared};
-use super::schedule::{self, back_off, wake_at};
+use super::schedule::{self, back_off, wake_at, wake_to_retry};
 use super::{account, order};
 use crate::controller::{Context, Decision};
 use crate::errand::acme::{Account, Answer, Leaf, Request};
@@ -94,6 +94,13 @@ impl<'c> Pass<'_, 'c> {
         let now = self.now();
         let ahead = time.filter(|time| *time > now);
         ahead.inspect(|time| wake_at(*time, now, self.decision)).is_some()
+    }
+
+    /// Likewise for the pause before an order, or before its next step.
+    pub(super) fn waits_to_retry(&mut self, status: &CertificateStatus) -> bool {
+        let now = self.now();
+        let ahead = status.retry_at.filter(|time| *time > now);
+        ahead.inspect(|time| wake_to_retry(*time, now, self.decision)).is_some()
     }
 
     /// Only its metadata.

@@ -41,7 +41,7 @@ pub(super) fn begin(pass: &mut Pass, account: Account, Draft { certificate, writ
             replaces: replaced.map(|issued| issued.id.clone()),
         });
     }
-    if pass.waits_for(status.retry_at) {
+    if pass.waits_to_retry(status) {
         if status.message.is_empty() {
             status.message = "it was ordered a short while ago, and the authority limits how often".into();
         }
@@ -97,7 +97,7 @@ fn is_cleared(pass: &mut Pass, status: &mut CertificateStatus) -> bool {
 
 /// For a host that has an order.
 pub(super) fn carry_on(pass: &mut Pass, account: Account, status: &CertificateStatus) {
-    if !pass.waits_for(status.retry_at) {
+    if !pass.waits_to_retry(status) {
         take(pass, &account, status, Step::Look);
     }
 }

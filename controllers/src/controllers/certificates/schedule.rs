@@ -20,6 +20,11 @@ pub(super) fn wake_at(time: Time, now: Time, decision: &mut Decision) {
     decision.requeue_within(time.since(now).min(LONGEST_SLEEP));
 }
 
+/// A host may have no certificate meanwhile, so a clock that was behind for a moment must not cost it long.
+pub(super) fn wake_to_retry(time: Time, now: Time, decision: &mut Decision) {
+    decision.requeue_within(time.since(now).min(MINUTE));
+}
+
 /// After this many failures in a row. Growing fourfold keeps below Let's Encrypt's five failed checks in an hour.
 pub(super) fn back_off(failures: u32) -> Duration {
     match failures.checked_sub(1) {
