@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orch_api::wire::ingress::{Instance, Record, RoutedJob, Subject, Update};
-use orch_api::{Kind, Node, NodeName, ObjectKey, Subnet, Uid};
+use orch_api::{Bug, Kind, Node, NodeName, ObjectKey, Subnet, Uid};
 use orch_state::{Entry, Filter, State, Transition};
 
 use crate::records;
@@ -73,7 +73,7 @@ impl Routing {
 
     /// Whether updates wait for the nodes to confirm a restore.
     pub fn is_held(&self) -> bool {
-        !self.unconfirmed.is_empty()
+        !self.unconfirmed.is_empty() && !Bug::RestoreEmptiesProxies.is_planted()
     }
 
     /// What a follower has yet to be told.
@@ -165,7 +165,9 @@ impl Routing {
             let mut job = records::of_job(state, &key);
             if let Some(RoutedJob { routes, .. }) = &mut job {
                 let (asked, names) = (routes.len(), state.shared_names());
-                routes.retain(|declared| names.may_route(&key.namespace, &declared.route));
+                routes.retain(|declared| {
+                    names.may_route(&key.namespace, &declared.route) || Bug::ProxiesGetContestedHosts.is_planted()
+                });
                 self.contested.extend((routes.len() < asked).then(|| key.clone()));
             }
             self.set_job(state, key, job);

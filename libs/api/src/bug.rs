@@ -76,6 +76,16 @@ bugs! {
     RoomIsFreedEarly,
     /// A local volume is copied to its new node while its task still writes.
     CopiesWhileInUse,
+    /// `autoPromote` does not wait for the canaries' requests.
+    PromotesBeforeTraffic,
+    /// The proxies are told what a restored snapshot says, before the nodes have confirmed it.
+    RestoreEmptiesProxies,
+    /// The proxies are told of a route whose host another namespace holds.
+    ProxiesGetContestedHosts,
+    /// Off the service network, a task is signalled without a wait for the proxies.
+    ProxiesAreNotAwaited,
+    /// A new leader orders a certificate at once, however many orders were lost before.
+    OrdersAreNotSpaced,
 }
 
 #[cfg(feature = "specimens")]

@@ -39,6 +39,8 @@ pub(crate) struct Causes {
     pub(crate) evicted: BTreeSet<ObjectKey>,
     /// As `orchctl restart` does.
     pub(crate) has_restarted_tasks: bool,
+    /// The administrator has let both namespaces use one host, at least for a while.
+    pub(crate) has_shared_host: bool,
 
     pub(crate) drained: BTreeSet<NodeName>,
     pub(crate) relabelled: BTreeSet<NodeName>,

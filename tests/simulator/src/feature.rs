@@ -56,6 +56,8 @@ listed! {
         Mending,
         /// The fields of the service network, and a small range for it. Containers and services are on it without them.
         ServiceNetwork,
+        /// Routes, and proxies that take requests for them.
+        Ingress,
     }
 }
 
@@ -66,7 +68,7 @@ impl Feature {
     pub(crate) fn chance(self) -> f64 {
         match self {
             Self::Uptime => 0.08,
-            Self::ServiceNetwork => 0.15,
+            Self::ServiceNetwork | Self::Ingress => 0.15,
             Self::SplitControllers | Self::RootlessAgent | Self::Periodic | Self::Sysbatch | Self::Peers => 0.12,
             Self::OlderRelease | Self::Namespaces | Self::SeveralGroups | Self::Details | Self::System => 0.15,
             Self::CsiVolumes | Self::LocalVolumes | Self::HostFolders | Self::SeveralServers | Self::Placement => 0.2,

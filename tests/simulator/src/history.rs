@@ -70,8 +70,27 @@ listed! {
         StateIsCloned,
         TaskCrashes,
         CloudIsFlaky,
+        ErringRelease,
+        Reroute,
+        ProxyFault,
+        BeginOrders,
+        ShareHost,
     }
 }
+
+/// In a history with the ingress, these take the place of some steps.
+const INGRESS_MOVES: [Move; 10] = [
+    Move::ErringRelease,
+    Move::ErringRelease,
+    Move::Release,
+    Move::Reroute,
+    Move::Reroute,
+    Move::ShareHost,
+    Move::ProxyFault,
+    Move::BeginOrders,
+    Move::BeginOrders,
+    Move::Restore,
+];
 
 impl Move {
     /// Of a history's having it. One that needs a feature is likely where that is.
@@ -145,7 +164,14 @@ impl History {
             };
             source.f64() < feature.chance()
         };
-        let features = Features::from_iter(Feature::ALL.iter().copied().filter(is_drawn));
+        let mut features = Features::from_iter(Feature::ALL.iter().copied().filter(is_drawn));
+        if features.contains(&Feature::Ingress) {
+            features.extend(
+                [Feature::Canaries, Feature::Namespaces]
+                    .into_iter()
+                    .filter(|_| later.bool()),
+            );
+        }
         let jobs = plan_jobs(&features, random);
         let mut moves = Vec::new();
         while moves.len() < 2 {
@@ -153,7 +179,7 @@ impl History {
                 Move::ALL
                     .iter()
                     .copied()
-                    .filter(|one| random.f64() < one.chance(&features)),
+                    .filter(|one| *one < Move::ErringRelease && random.f64() < one.chance(&features)),
             );
         }
         let machines = pick(random, &[1, 2, 2, 3, 3, 3, 4]);
@@ -179,7 +205,17 @@ impl History {
                 seed: random.u64(..),
             }
         });
-        let steps = steps.collect();
+        let mut steps: Vec<Step> = steps.collect();
+        if features.contains(&Feature::Ingress) {
+            for step in &mut steps {
+                if later.u8(..5) < 2 {
+                    step.what = pick(later, &INGRESS_MOVES);
+                }
+            }
+            if features.contains(&Feature::Canaries) && later.bool() {
+                begin_with_trial(&mut steps, later);
+            }
+        }
         Self {
             features,
             machines,
@@ -193,6 +229,13 @@ impl History {
     pub(crate) fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
     }
+}
+
+/// Canaries are held to their errors only beside instances that work and with no fault, which chance seldom grants.
+fn begin_with_trial(steps: &mut [Step], random: &mut Rng) {
+    steps[0].what = pick(random, &[Move::Release, Move::ErringRelease]);
+    steps[0].pause += seconds(6);
+    steps[1].pause += seconds(random.u64(4..20));
 }
 
 fn plan_jobs(features: &Features, random: &mut Rng) -> Vec<JobPlan> {

@@ -7,7 +7,7 @@
 //! | Module | Is |
 //! |---|---|
 //! | `feature`, `workload`, `history` | What a seed stands for |
-//! | `environment`, `control_plane`, `host`, `agent` | The parts of a cluster |
+//! | `environment`, `control_plane`, `host`, `ingress`, `agent` | The parts of a cluster |
 //! | `world`, `causes` | One cluster, and what has been done to it |
 //! | `moves` | The operator, and the faults |
 //! | `checks` | The invariants |
@@ -23,6 +23,7 @@ mod environment;
 mod feature;
 mod history;
 mod host;
+mod ingress;
 mod listed;
 mod moves;
 mod report;

@@ -8,7 +8,7 @@ use orch_api::wire::{Action, Preconditions, Write};
 use orch_api::{Bytes, ControllerName, Cpu, Identity, JobSpec, Kind, ObjectKey, Release, Resources, Status, V0_1};
 use serde_json::Value;
 
-use crate::agent::{Machine, answer_drains, copy_local_volumes};
+use crate::agent::{Machine, answer_drains, answer_releases, copy_local_volumes};
 use crate::causes::Causes;
 use crate::clock::TICK;
 use crate::control_plane::{ControlPlane, Layout};
@@ -16,6 +16,7 @@ use crate::environment::Environment;
 use crate::feature::{Dice, Feature, Features};
 use crate::history::{History, Move};
 use crate::host::{DataFolder, Host, HostPlan};
+use crate::ingress::{Ingress, run_errands};
 use crate::story::Detail;
 use crate::violation::Verdict;
 use crate::workload::Setting;
@@ -34,6 +35,7 @@ pub(crate) struct World {
     pub(crate) environment: Environment,
     pub(crate) plane: ControlPlane,
     pub(crate) machines: Vec<Machine>,
+    pub(crate) ingress: Ingress,
     pub(crate) causes: Causes,
     pub(crate) files: BTreeMap<ObjectKey, File>,
     /// Those that it was built with, and so can be revoked.
@@ -77,6 +79,11 @@ impl World {
             plane: ControlPlane::new(layout, &mut environment),
             environment,
             machines: Vec::new(),
+            ingress: if history.has(Feature::Ingress) {
+                Ingress::new(servers, &mut dice.part(3).plain())
+            } else {
+                Ingress::default()
+            },
             causes: Causes::default(),
             files: BTreeMap::new(),
             controllers,
@@ -177,6 +184,10 @@ impl World {
         for machine in &mut self.machines {
             machine.step(&mut self.plane, &mut self.environment);
         }
+        let hosts = self.machines.iter().map(|machine| &machine.host);
+        self.ingress.step(&mut self.plane, hosts, &mut self.environment);
+        run_errands(&mut self.ingress, &mut self.plane, &mut self.environment);
+        answer_releases(&mut self.machines, &self.ingress, &self.plane, now);
         answer_drains(&mut self.machines, now);
         if now.subsec_nanos() == 0 {
             copy_local_volumes(&mut self.machines, &mut self.environment);
@@ -190,6 +201,7 @@ fn has_work_for(name: ControllerName, history: &History) -> bool {
     match name {
         ControllerName::CsiAttach | ControllerName::CsiDetach => history.has(Feature::CsiVolumes),
         ControllerName::Periodic => history.has(Feature::Periodic),
+        ControllerName::Certificates => history.has(Feature::Ingress),
         ControllerName::Drain => history.steps.iter().any(|step| step.what == Move::Drain),
         _ => true,
     }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orch_api::Bug;
 use orch_api::wire::ingress::LONGEST_RELEASE;
 
 use super::action::Action;
@@ -51,7 +52,7 @@ pub(super) fn align(state: &mut State, observed: &Observed) {
 }
 
 fn is_sent_to(workload: &Workload, observed: &Observed) -> bool {
-    observed.network.is_some() || workload.group().is_behind_proxy()
+    observed.network.is_some() || (workload.group().is_behind_proxy() && !Bug::ProxiesAreNotAwaited.is_planted())
 }
 
 /// Its predecessor stops once it is healthy, and a proxy would then have nothing to send to.

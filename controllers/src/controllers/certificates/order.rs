@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_api::wire::{Action, Write};
-use orch_api::{Binary, Certificate, CertificateOrder, CertificateStatus, Kind, ObjectMeta, Route, Secret};
+use orch_api::{Binary, Bug, Certificate, CertificateOrder, CertificateStatus, Kind, ObjectMeta, Route, Secret};
 use serde_json::json;
 
 use super::host::{Draft, OWN_LABEL, Pass};
@@ -66,7 +66,8 @@ pub(super) fn begin(pass: &mut Pass, account: Account, Draft { certificate, writ
     issuer.status.recent_orders = charged;
     writes.push(Write::update_status(&issuer));
     // Should this leader end now, the next may order at once, but only the first time.
-    status.retry_at = (status.orders > 0).then(|| now + back_off(status.orders));
+    status.retry_at =
+        (status.orders > 0 && !Bug::OrdersAreNotSpaced.is_planted()).then(|| now + back_off(status.orders));
     status.orders = status.orders.saturating_add(1);
     status.ordered_at = Some(now);
     status.message.clear();

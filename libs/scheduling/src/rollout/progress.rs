@@ -1,6 +1,6 @@
 //! Whether a rollout is complete, has failed, or may go past its canaries, by its instances' health and traffic.
 
-use orch_api::{Allocation, Rollout, RolloutState, StopReason};
+use orch_api::{Allocation, Bug, Rollout, RolloutState, StopReason};
 
 use super::group_view::GroupView;
 use super::plan::{RolloutPlan, has_failed};
@@ -65,7 +65,8 @@ pub(crate) fn check(plan: &mut RolloutPlan, rollout: &mut Rollout, view: GroupVi
         rollout.state = RolloutState::AwaitingPromotion;
     } else {
         rollout.state = RolloutState::Progressing;
-        if are_canaries_healthy && !is_ordered && verdict != Verdict::Passed {
+        if are_canaries_healthy && !is_ordered && verdict != Verdict::Passed && !Bug::PromotesBeforeTraffic.is_planted()
+        {
             plan.pending_verdict = Some(verdict);
         } else if are_canaries_healthy {
             rollout.canaries = 0;

@@ -298,7 +298,10 @@ impl Executor {
         self.mailbox.retain(|(sender, _)| sender.as_ref() != Some(id));
         match id {
             OperationId::Plugin(_) => _ = around.services.plugins.remove(&self.uid),
-            OperationId::Drain => _ = around.services.inquiries.remove(&self.uid),
+            OperationId::Drain => {
+                around.services.releases.remove(&self.uid);
+                around.services.inquiries.remove(&self.uid);
+            }
             _ => {}
         }
         self.operations.remove(id)

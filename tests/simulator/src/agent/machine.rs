@@ -14,6 +14,7 @@ use crate::clock::seconds;
 use crate::control_plane::{ControlPlane, Link};
 use crate::environment::Environment;
 use crate::host::Host;
+use crate::ingress::Ingress;
 use crate::situation::Situation;
 use crate::workload::Contents;
 
@@ -140,6 +141,19 @@ impl Machine {
         let contents = self.host.folder.local_volumes.get(&id)?.contents.borrow().clone();
         (is_source && self.is_connected(now) && folder.obstacle_to_sending(generation).is_none())
             .then(|| Rc::new(RefCell::new(contents)))
+    }
+}
+
+/// Lets each drain ask the API whether the proxies have let go of its allocation.
+pub(crate) fn answer_releases(machines: &mut [Machine], ingress: &Ingress, plane: &ControlPlane, now: Duration) {
+    for machine in machines.iter_mut().filter(|machine| machine.answers(now)) {
+        for release in machine
+            .agent
+            .iter_mut()
+            .flat_map(|agent| agent.services.releases.values_mut())
+        {
+            release.ask(ingress, plane, now);
+        }
     }
 }
 

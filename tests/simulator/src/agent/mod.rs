@@ -11,6 +11,7 @@ mod local_volumes;
 mod machine;
 mod network;
 mod operations;
+mod release;
 mod running;
 mod services;
 mod session;
@@ -18,4 +19,4 @@ mod sources;
 mod starting;
 mod traffic;
 
-pub(crate) use self::machine::{Machine, answer_drains, copy_local_volumes};
+pub(crate) use self::machine::{Machine, answer_drains, answer_releases, copy_local_volumes};

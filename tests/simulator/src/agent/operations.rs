@@ -84,7 +84,7 @@ impl Running {
             }),
             Operation::ProbeNewPort { service, .. } => Work::Pending(Some(Event::NewPortAnswers { service })),
             Operation::AwaitListening => Work::Opening(Opening::new(now)),
-            Operation::Drain { patience } => Work::Draining(Draining::new(workload.uid(), patience, around)),
+            Operation::Drain { patience } => Work::Draining(Draining::new(&workload, patience, around)),
             Operation::ProbePlugin { task } => {
                 due_at = around.environment.within(milliseconds(300));
                 Work::ServingPlugin(task)

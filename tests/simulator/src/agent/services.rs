@@ -9,6 +9,7 @@ use orch_agent_core::node::{NodeHealth, Tenancy, TenancyRule};
 use orch_agent_core::{AllocationTable, Capabilities, Fetch, MachineFacts, Now, Save, VersionKey};
 use orch_api::{Object, PluginStatus, Uid, Volume};
 
+use super::release::Release;
 use super::sources::Sources;
 use super::traffic::Inquiry;
 use crate::clock::{NEVER, milliseconds};
@@ -32,6 +33,8 @@ pub(super) struct Services {
     pub(super) plugins: BTreeMap<Uid, PluginStatus>,
     /// By allocation, the drains that wait for the nodes.
     pub(super) inquiries: BTreeMap<Uid, Inquiry>,
+    /// Likewise those that wait for the proxies.
+    pub(super) releases: BTreeMap<Uid, Release>,
 }
 
 /// All that the agent's parts work on.
@@ -88,6 +91,7 @@ impl Services {
             volumes: None,
             plugins: BTreeMap::new(),
             inquiries: BTreeMap::new(),
+            releases: BTreeMap::new(),
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use orch_agent_core::{Event, LONGEST_OPENING, NODES_PATIENCE, Workload};
 use orch_api::{NodeName, Uid, V0_1};
 
+use super::release::Release;
 use super::services::Surroundings;
 use crate::clock::{NEVER, TICK, seconds};
 use crate::host::{Guest, Host};
@@ -95,7 +96,7 @@ impl Inquiry {
     }
 }
 
-/// Waits for the nodes to stop sending to an allocation, and then for its open connections.
+/// Waits for the proxies and the nodes to stop sending to an allocation, and then for its open connections.
 pub(super) struct Draining {
     nodes_until: Duration,
     connections: Duration,
@@ -103,8 +104,14 @@ pub(super) struct Draining {
 }
 
 impl Draining {
-    pub(super) fn new(allocation: Uid, patience: Duration, around: &mut Surroundings) -> Self {
-        around.services.inquiries.insert(allocation, Inquiry::default());
+    pub(super) fn new(workload: &Workload, patience: Duration, around: &mut Surroundings) -> Self {
+        let allocation = workload.uid();
+        if workload.group().is_behind_proxy() {
+            let release = Release::new(workload, around.environment.now);
+            around.services.releases.insert(allocation, release);
+        } else {
+            around.services.inquiries.insert(allocation, Inquiry::default());
+        }
         // One allocation in four has a pool's connections, which never end.
         let has_pool = allocation.short().ends_with(['0', '1', '2', '3']);
         Self {
@@ -117,6 +124,18 @@ impl Draining {
     /// Returns when it is due again.
     pub(super) fn poll(&mut self, allocation: Uid, events: &mut Vec<Event>, around: &mut Surroundings) -> Duration {
         let now = around.environment.now;
+        if let Some(release) = around.services.releases.get(&allocation) {
+            if now < release.ends_at {
+                return now + TICK;
+            }
+            around.services.releases.remove(&allocation);
+            if around.host.attachment(allocation).is_some() {
+                around.services.inquiries.insert(allocation, Inquiry::default());
+                self.nodes_until = now + NODES_PATIENCE;
+            } else {
+                self.ends_at = Some(now);
+            }
+        }
         if self.ends_at.is_none() {
             let inquiries = &mut around.services.inquiries;
             if !inquiries.get(&allocation).is_some_and(|it| it.is_answered) {

@@ -8,6 +8,7 @@ use orch_api::{
 };
 
 use super::facts::{Check, Scene};
+use super::trials::has_failed_by_errors;
 use crate::causes::Edit;
 use crate::clock::seconds;
 use crate::control_plane::ObjectChange;
@@ -86,6 +87,8 @@ impl Check for Changes {
                     .store
                     .get::<Allocation>(&ObjectKey::new(&key.namespace, &rollout.failed_allocation));
                 let has_cause = scene.facts.troubled_at.get(&key) >= Some(began_at)
+                    || has_failed_by_errors(rollout)
+                    || (rollout.message.contains("lacks the label") && scene.was_on(&key, &causes.relabelled))
                     || culprit.is_some_and(|one| scene.facts.troubled.contains(&one.metadata.uid))
                     || scene.now + seconds(1) >= *began_at + deadline
                     || scene.was_on(&key, &causes.harmed)

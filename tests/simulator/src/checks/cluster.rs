@@ -108,7 +108,7 @@ impl Cluster {
 
 fn holds_something_new(object: &Object) -> bool {
     let is_of_network = match object {
-        Object::Subnet(_) => true,
+        Object::Subnet(_) | Object::Certificate(_) | Object::CertificateIssuer(_) => true,
         Object::Job(job) => job.spec.groups.iter().any(has_network_fields),
         Object::Allocation(one) => one.status.address.is_some() || one.status.services.iter().any(|it| it.starting),
         _ => false,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use orch_api::{Job, JobType, Kind, Object, ObjectKey, Wait, WaitReason};
 
 use super::addresses::Addresses;
+use super::certificates::Certificates;
 use super::changes::Changes;
 use super::cluster::Cluster;
 use super::data::Data;
@@ -13,11 +14,13 @@ use super::exclusive::Exclusive;
 use super::facts::{Check, Facts, Scene};
 use super::finished::Finished;
 use super::order::Order;
+use super::proxies::{Proxies, check_settled_proxies};
 use super::readiness::Readiness;
 use super::settled::{JobJudge, check_cluster, check_network};
 use super::situations;
 use super::stops::Stops;
 use super::traffic::{SPREADING, Traffic};
+use super::trials::Trials;
 use super::undisturbed::Undisturbed;
 use crate::control_plane::ObjectChange;
 use crate::host::Instance;
@@ -39,6 +42,9 @@ struct Checks {
     cluster: Cluster,
     addresses: Addresses,
     traffic: Traffic,
+    proxies: Proxies,
+    trials: Trials,
+    certificates: Certificates,
 }
 
 impl Checks {
@@ -55,8 +61,11 @@ impl Checks {
             cluster,
             addresses,
             traffic,
+            proxies,
+            trials,
+            certificates,
         } = self;
-        let all: [&mut dyn Check; 11] = [
+        let all: [&mut dyn Check; 14] = [
             exclusive,
             data,
             undisturbed,
@@ -68,6 +77,9 @@ impl Checks {
             cluster,
             addresses,
             traffic,
+            proxies,
+            trials,
+            certificates,
         ];
         all.into_iter().try_for_each(ask)
     }
@@ -153,6 +165,9 @@ impl Judge {
                 )
             })?;
             self.coverage.join(&self.checks.traffic.coverage);
+            self.coverage.join(&self.checks.proxies.coverage);
+            self.coverage.join(&self.checks.trials.coverage);
+            self.coverage.join(&self.checks.certificates.coverage);
             if self.checks.changes.was_at_limit {
                 self.coverage.reach(Situation::PaceIsAtItsLimit);
             }
@@ -218,6 +233,7 @@ impl Judge {
         if scene.now < self.last_write_at + SPREADING {
             return Ok(());
         }
+        check_settled_proxies(scene)?;
         check_network(jobs.instances, &self.checks.traffic, scene)
     }
 }

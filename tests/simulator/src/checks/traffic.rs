@@ -49,6 +49,14 @@ pub(super) fn includes(audience: &str, tenant: &str) -> bool {
     audience == tenant || audience == Allowed::ALL
 }
 
+/// Whether a task that is signalled now cannot have met a fault in its drain.
+pub(super) fn is_calm_for_stops(scene: &Scene) -> bool {
+    let faults_end = scene.world.causes.faults_end;
+    // The longest that a drain takes, and then the longest `stop.delay` of a generated task.
+    let stopping = NODES_PATIENCE + seconds(5) + seconds(2);
+    faults_end.is_zero() || scene.now > faults_end + stopping
+}
+
 impl Check for Traffic {
     fn written(&mut self, change: &ObjectChange, scene: &Scene) -> Verdict {
         if let Object::Allocation(one) = &*change.object
@@ -166,11 +174,7 @@ impl Traffic {
     fn check_signal(&mut self, run: &Run, scene: &Scene) -> Verdict {
         let machines = &scene.world.machines;
         let own = &machines[run.machine];
-        let faults_end = scene.world.causes.faults_end;
-        // The longest that a drain takes, and then the longest `stop.delay` of a generated task.
-        let stopping = NODES_PATIENCE + seconds(5) + seconds(2);
-        let is_calm = faults_end.is_zero() || scene.now > faults_end + stopping;
-        if !is_calm || !own.host.has_router() || !self.has_heard(own, SPREADING, scene) {
+        if !is_calm_for_stops(scene) || !own.host.has_router() || !self.has_heard(own, SPREADING, scene) {
             return Ok(());
         }
         for machine in machines.iter().filter(|one| self.has_heard(one, SPREADING, scene)) {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use orch_api::{ControllerName, Identity, Kind};
 use orch_client::{Change, ClientError, Update};
-use orch_controllers::{Clock, Engine, Next, RequestKind};
+use orch_controllers::{Clock, Engine, Errand, ErrandId, ErrandOutcome, Next, RequestKind};
 
 use super::network::{Network, Ticket};
 use super::server::{Link, Server};
 use super::store::{ObjectChange, Store};
-use crate::clock::{NEVER, WallClock};
+use crate::clock::{NEVER, WallClock, milliseconds};
 use crate::environment::Environment;
 
 /// Each lasts until the given time.
@@ -31,11 +31,26 @@ struct Channel {
     asks_at: Duration,
 }
 
+/// The world does it, once, and sets its outcome.
+pub(crate) struct RunningErrand {
+    pub(crate) name: ControllerName,
+    pub(crate) errand: Errand,
+    /// The one that its process used when it began.
+    pub(crate) server: Option<usize>,
+    /// How many there were then.
+    pub(crate) commits: usize,
+    /// When it is done, and after that when its outcome arrives.
+    pub(crate) due_at: Duration,
+    pub(crate) outcome: Option<ErrandOutcome>,
+    id: ErrandId,
+}
+
 pub(crate) struct ControllerProcess {
     pub(crate) faults: ProcessFaults,
     pub(crate) clock: WallClock,
     /// How many commits it has seen. None makes it list again.
     pub(crate) cursor: Option<usize>,
+    pub(crate) errands: Vec<RunningErrand>,
     names: Vec<ControllerName>,
     kinds: Vec<Kind>,
     link: Link,
@@ -57,6 +72,7 @@ impl ControllerProcess {
             faults: ProcessFaults::default(),
             clock: WallClock::default(),
             cursor: None,
+            errands: Vec::new(),
             names: names.into(),
             kinds: [
                 ControllerName::kinds_watched_by(names),
@@ -80,6 +96,7 @@ impl ControllerProcess {
             channel.awaited = None;
         }
         self.cursor = None;
+        self.errands.clear();
         self.faults.stopped = until;
     }
 
@@ -114,6 +131,11 @@ impl ControllerProcess {
                 has_news = true;
             }
         }
+        let has_ended = |one: &mut RunningErrand| one.outcome.is_some() && one.due_at <= now;
+        for RunningErrand { name, id, outcome, .. } in self.errands.extract_if(.., has_ended) {
+            self.engine.errand_ended(name, id, outcome.expect("it has ended"), now);
+            has_news = true;
+        }
         let clock = Clock {
             wall: self.clock.at(now),
             monotonic: now,
@@ -136,6 +158,19 @@ impl ControllerProcess {
                     now
                 }
             };
+            while matches!(kind, RequestKind::Work)
+                && let Some((id, errand)) = self.engine.next_errand(name)
+            {
+                self.errands.push(RunningErrand {
+                    name,
+                    errand,
+                    server,
+                    commits: store.log.len(),
+                    due_at: environment.within(milliseconds(200)),
+                    outcome: None,
+                    id,
+                });
+            }
         }
     }
 

@@ -1,9 +1,10 @@
-//! The agents that follow the service network through one server.
+//! The agents that follow the service network through one server, and the proxies that follow the routes.
 
 use std::collections::BTreeMap;
 
 use orch_api::NodeName;
 use orch_api::wire::network::Update;
+use orch_routing::Routing;
 use orch_state::{State, Transition};
 use orch_topology::Topology;
 
@@ -17,6 +18,10 @@ pub(crate) struct Followers {
     /// A node's new stream ends its old one.
     streams: BTreeMap<NodeName, Stream>,
     opened: u64,
+    /// None until somebody first asks.
+    routing: Option<Routing>,
+    /// How often every stream has been ended.
+    pub(crate) endings: u64,
 }
 
 impl Followers {
@@ -24,11 +29,20 @@ impl Followers {
         if let Some(topology) = &mut self.topology {
             topology.apply(state, transition);
         }
+        if let Some(routing) = &mut self.routing {
+            routing.apply(state, transition);
+        }
     }
 
     pub(super) fn end_all(&mut self) {
         self.topology = None;
         self.streams.clear();
+        self.routing = None;
+        self.endings += 1;
+    }
+
+    pub(crate) fn routing(&mut self, state: &State) -> &mut Routing {
+        self.routing.get_or_insert_with(|| Routing::of(state))
     }
 
     pub(crate) fn open(&mut self, state: &State, node: &NodeName) -> Stream {

@@ -7,6 +7,7 @@ mod plane;
 mod server;
 mod store;
 
+pub(crate) use self::controller::RunningErrand;
 pub(crate) use self::followers::Stream;
 pub(crate) use self::network::{LONGEST_DELAY, Ticket};
 pub(crate) use self::plane::{ControlPlane, Layout};

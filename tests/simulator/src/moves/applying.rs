@@ -2,7 +2,8 @@
 
 use orch_api::wire::{Action, Write};
 use orch_api::{
-    Cluster, Identity, Job, JobSpec, Kind, NetworkMode, ObjectKey, ObjectMeta, Reason, Resource, Status, Token, V0_1,
+    Binary, Cluster, Identity, Job, JobSpec, Kind, NetworkMode, ObjectKey, ObjectMeta, Reason, Resource, Route, Status,
+    Token, V0_1,
 };
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use crate::feature::{Dice, Feature};
 use crate::history::{History, STAGING};
 use crate::situation::Situation;
 use crate::violation::{Invariant, Verdict};
-use crate::workload::{PLUGIN, SETTING, Setting, csi_plugin, kinds_read};
+use crate::workload::{PLUGIN, SETTING, Setting, certificate_secret, csi_plugin, kinds_read};
 use crate::world::{File, World};
 
 const DEVELOPER: &str = "developer";
@@ -47,6 +48,9 @@ pub(crate) fn set_up(history: &History, world: &mut World) -> Verdict {
         for kind in kinds_read(&spec) {
             set_setting(world, kind, &plan.key, Setting::Good);
         }
+        if history.has(Feature::Ingress) {
+            create_certificate_secret(world, &plan.key);
+        }
         world.files.insert(
             plan.key.clone(),
             File {
@@ -65,6 +69,13 @@ pub(super) fn create(world: &mut World, kind: Kind, key: ObjectKey, mut body: Va
         body["metadata"] = json!(key);
         let _ = world.write(Write::new(Action::Create, kind, key, &body));
     }
+}
+
+fn create_certificate_secret(world: &mut World, job: &ObjectKey) {
+    let key = ObjectKey::new(&job.namespace, &certificate_secret(&job.name));
+    let value = Binary(key.to_string().into());
+    let data = json!({Route::CHAIN_KEY: value, Route::PRIVATE_KEY: value});
+    create(world, Kind::Secret, key, json!({"data": data}));
 }
 
 pub(super) fn set_setting(world: &mut World, kind: Kind, key: &ObjectKey, setting: Setting) {
@@ -141,6 +152,18 @@ pub(super) fn apply_as(world: &mut World, key: &ObjectKey, is_undo: bool) -> Ver
         Err(refusal) if is_developers && refusal.reason == Reason::Forbidden => {
             world.environment.reach(Situation::DeveloperIsRefused);
             Ok(())
+        }
+        Err(refusal) if refusal.to_string().contains("is held by the namespace") => {
+            world.environment.reach(Situation::HostIsHeldByAnotherNamespace);
+            let file = world.files.get_mut(key).expect("it was just read");
+            let services = file.spec.groups.iter_mut().flat_map(|group| &mut group.services);
+            let mut sought = 0;
+            for service in services {
+                sought += service.routes.drain(service.routes.len().min(1)..).count();
+            }
+            Invariant::AcceptedJobsWork.require(sought > 0, || format!("{key} is refused its own host: {refusal}"))?;
+            world.tell(format_args!("{key} is refused a route, and does without"));
+            apply_as(world, key, is_undo)
         }
         Err(_) if is_old => Ok(()),
         Err(refusal) => Invariant::AcceptedJobsWork.broken(format!("{key} is in order, and is refused: {refusal}")),

@@ -6,7 +6,7 @@ use orch_api::{ConditionType, Job, Kind, ObjectKey, Release, Volume, WaitReason}
 use serde_json::json;
 
 use super::applying::{apply, set_setting};
-use super::{cluster, control_plane_faults, instances, jobs, nodes};
+use super::{certificates, cluster, control_plane_faults, instances, jobs, nodes};
 use crate::causes::Edit;
 use crate::feature::Feature;
 use crate::violation::{Verdict, Violation};
@@ -78,6 +78,9 @@ impl Caretaker {
                 *retries += 1;
                 jobs::run_again(world, &key);
             }
+        }
+        if world.has(Feature::Ingress) {
+            certificates::create_issuer(world);
         }
         if world.has(Feature::Mending) {
             give_up_dead_machines(world);

@@ -11,7 +11,7 @@ use crate::clock::{milliseconds, seconds};
 use crate::feature::pick;
 use crate::situation::Situation;
 use crate::violation::Verdict;
-use crate::workload::{COUNTER, NEW, add_network_field};
+use crate::workload::{COUNTER, NEW, add_network_field, add_routes, add_socket};
 use crate::world::World;
 
 /// Amid edits of a secret, which go through servers whose view of the keys may be behind.
@@ -133,6 +133,7 @@ pub(super) fn use_what_is_new(world: &mut World, key: &ObjectKey, random: &mut R
     };
     let is_batch = job.spec.r#type.is_batch();
     let is_container = job.spec.groups[0].tasks[0].driver().runs_images();
+    let has_service = !is_batch && !job.spec.groups[0].services.is_empty();
     let mut body = json!(job);
     let group = &mut body["spec"]["groups"][0];
     match random.u8(..5) {
@@ -141,6 +142,8 @@ pub(super) fn use_what_is_new(world: &mut World, key: &ObjectKey, random: &mut R
         2 if !is_batch => group["update"]["healthCheck"] = NEW.into(),
         // Another network would repeat batch work that has finished.
         4 if !is_batch => add_network_field(group, is_container, random),
+        3 if has_service && random.bool() => add_routes(group, &key.name, random),
+        3 if has_service && random.bool() => add_socket(group),
         _ => group[NEW] = "x".into(),
     }
     if world

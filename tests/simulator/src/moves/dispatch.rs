@@ -1,6 +1,6 @@
 //! Takes one step of a history.
 
-use super::{cluster, control_plane_faults, instances, jobs, machine_faults, nodes};
+use super::{certificates, cluster, control_plane_faults, ingress, instances, jobs, machine_faults, nodes};
 use crate::history::{Move, Step};
 use crate::violation::Verdict;
 use crate::world::World;
@@ -28,6 +28,9 @@ pub(crate) fn play(step: &Step, world: &mut World) -> Verdict {
         (Move::StopAndStart, _) => return jobs::stop_and_start(world, job, random),
         (Move::Mistype, _) => return jobs::mistype(world, job, random),
         (Move::Trespass, _) => return jobs::trespass(world, job, random),
+        (Move::ErringRelease, _) => return ingress::release_erring(world, job, random),
+        (Move::Reroute, _) => return ingress::reroute(world, job, random),
+        (Move::ShareHost, _) => return ingress::share_host(world, random),
         (Move::DeleteAndApply, _) => jobs::delete_and_apply(world, job, random),
         (Move::RunAgain, _) => jobs::run_again(world, job),
         (Move::Pause, _) => jobs::pause(world, job, random),
@@ -58,6 +61,8 @@ pub(crate) fn play(step: &Step, world: &mut World) -> Verdict {
         (Move::ControllersAway, _) => control_plane_faults::controllers_away(world, random),
         (Move::ControlPlaneClock, _) => control_plane_faults::step_clock(world, random),
         (Move::CloudIsFlaky, _) => control_plane_faults::flaky_cloud(world, random),
+        (Move::BeginOrders, _) => certificates::begin_orders(world, random),
+        (Move::ProxyFault, _) => ingress::of_proxy(world, random),
         (Move::TaskCrashes, _) => machine_faults::crash_task(world, job, random),
         (_, None) => {}
         (Move::UpgradeAgent, Some(machine)) => cluster::upgrade_agent(world, machine),

@@ -18,7 +18,7 @@ use crate::workload::{JobPlan, Program, WRONG_CHECK};
 use crate::world::World;
 
 /// Changes the job's file, and applies it. `change` says what it has done, unless that is nothing.
-fn edit(
+pub(super) fn edit(
     world: &mut World,
     key: &ObjectKey,
     edit: Edit,
@@ -68,7 +68,7 @@ pub(super) fn release(world: &mut World, job: &ObjectKey, random: &mut Rng) -> V
     Ok(())
 }
 
-fn spoil(spec: &mut JobSpec, program: Program, serial: u32, random: &mut Rng) -> String {
+pub(super) fn spoil(spec: &mut JobSpec, program: Program, serial: u32, random: &mut Rng) -> String {
     mend(spec, serial);
     let group = random.usize(..spec.groups.len());
     let tasks = &mut spec.groups[group].tasks;

@@ -2,9 +2,11 @@
 
 mod applying;
 mod calm;
+mod certificates;
 mod cluster;
 mod control_plane_faults;
 mod dispatch;
+mod ingress;
 mod instances;
 mod jobs;
 mod machine_faults;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::network::add_network_field;
 use super::program::{Program, SETTING};
+use super::routes::{add_routes, add_socket, sought_route};
 use crate::feature::{Dice, Feature, pick};
 
 pub(crate) const PLUGIN: &str = "disks";
@@ -42,7 +43,7 @@ impl<'a> GroupBuilder<'a> {
         builder.other_job = other_job;
         builder.meets_older_release = dice.has(Feature::OlderRelease);
         // Each may look at what those before it have added.
-        let parts: [(Feature, Part<Self>); 22] = [
+        let parts: [(Feature, Part<Self>); 23] = [
             (Feature::SlowTasks, |this, _| {
                 this.main["command"] = json!([Program::Slow.name()])
             }),
@@ -71,6 +72,7 @@ impl<'a> GroupBuilder<'a> {
             (Feature::StopPolicy, Self::stop),
             (Feature::ServiceNetwork, Self::service_network),
             (Feature::Details, Self::details),
+            (Feature::Ingress, Self::ingress),
         ];
         for (feature, add) in parts {
             if let Some(mut random) = dice.roll(feature) {
@@ -159,6 +161,32 @@ impl<'a> GroupBuilder<'a> {
         let is_container = self.is_container();
         for _ in 0..3 {
             add_network_field(&mut self.group, is_container, random);
+        }
+    }
+
+    /// In an upgrade, the operator tries these fields later.
+    fn ingress(&mut self, random: &mut Rng) {
+        if self.meets_older_release || self.job_type.is_batch() || self.group["network"]["mode"] == "host" {
+            return;
+        }
+        if self.group["ports"].is_null() {
+            self.ports(random);
+        }
+        add_routes(&mut self.group, self.job, random);
+        if random.u8(..6) == 0 {
+            push(&mut self.group["services"][0]["routes"], sought_route(random));
+        }
+        let has_one_process = !self.is_container() && self.other_tasks.iter().all(|task| task["name"] != "second");
+        let is_plain = self.group["network"].is_null() && self.group["ports"][0]["protocols"].is_null();
+        if has_one_process && is_plain && self.group["checks"][0]["tcp"].is_null() && random.u8(..6) == 0 {
+            add_socket(&mut self.group);
+        }
+        // Mostly, canaries go by their errors, and have an instance to be compared with.
+        if let Some(canaries) = self.group["update"]["canaries"].as_u64()
+            && random.u8(..4) > 0
+        {
+            self.update("autoPromote", true);
+            self.group["count"] = (canaries + 1).into();
         }
     }
 

@@ -5,6 +5,7 @@ mod group;
 mod network;
 mod process;
 mod program;
+mod routes;
 #[cfg(test)]
 mod tests;
 
@@ -15,3 +16,4 @@ pub(crate) use self::process::{Contents, DataKey, DataKind, DataUse, Happening, 
 pub(crate) use self::program::{
     BROKEN_NODE, COUNTER, NEW, Program, SETTING, Setting, WRONG_CHECK, is_sound, kinds_read, restarts_for_peers,
 };
+pub(crate) use self::routes::{SHARED_HOSTS, SOUGHT_HOST, add_routes, add_socket, certificate_secret, sought_route};

@@ -28,10 +28,11 @@ pub(crate) fn add_network_field(group: &mut Value, is_container: bool, random: &
     }
 }
 
-/// The checks go by this, and not by the marks that the rules go by.
+/// Those of the ingress count too. The checks go by this, and not by the marks that the rules go by.
 pub(crate) fn has_network_fields(group: &Group) -> bool {
     let mut services = group.services.iter();
     group.network.mode == NetworkMode::Cluster
-        || group.ports.iter().any(|port| port.publish.is_some())
+        || group.ports.iter().any(|port| port.publish.is_some() || port.socket)
+        || group.has_routes()
         || services.any(|service| service.cluster_port.is_some() || !service.allow.is_empty())
 }

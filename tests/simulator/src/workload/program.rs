@@ -25,6 +25,8 @@ listed! {
         Slow,
         /// It ignores the signal to stop.
         Deaf,
+        /// It passes its checks, and answers a fifth of its requests with an error.
+        Errs,
         Crashes,
         /// It passes its checks, and crashes after three seconds.
         CrashesLater,
@@ -40,6 +42,7 @@ impl Program {
             Self::Works => "works",
             Self::Slow => "slow",
             Self::Deaf => "deaf",
+            Self::Errs => "errs",
             Self::Crashes => "crashes",
             Self::CrashesLater => "crashes-later",
             Self::NeverHealthy => "never-healthy",
