@@ -75,6 +75,7 @@ listed! {
         ProxyFault,
         BeginOrders,
         ShareHost,
+        BreakPoststart,
     }
 }
 
@@ -215,6 +216,11 @@ impl History {
             if features.contains(&Feature::Canaries) && later.bool() {
                 begin_with_trial(&mut steps, later);
             }
+        } else if features.contains(&Feature::Lifecycles) && later.u8(..10) == 0 {
+            // Its pace is judged only in a group that has been whole, which a later step seldom finds.
+            steps[0].what = Move::BreakPoststart;
+            steps[0].pause += seconds(6);
+            steps[1].pause += seconds(6);
         }
         Self {
             features,

@@ -31,6 +31,7 @@ pub(crate) fn play(step: &Step, world: &mut World) -> Verdict {
         (Move::ErringRelease, _) => return ingress::release_erring(world, job, random),
         (Move::Reroute, _) => return ingress::reroute(world, job, random),
         (Move::ShareHost, _) => return ingress::share_host(world, random),
+        (Move::BreakPoststart, _) => return jobs::break_poststart(world, job),
         (Move::DeleteAndApply, _) => jobs::delete_and_apply(world, job, random),
         (Move::RunAgain, _) => jobs::run_again(world, job),
         (Move::Pause, _) => jobs::pause(world, job, random),

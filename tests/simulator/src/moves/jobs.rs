@@ -114,6 +114,17 @@ pub(super) fn break_release(world: &mut World, job: &ObjectKey, random: &mut Rng
     })
 }
 
+pub(super) fn break_poststart(world: &mut World, job: &ObjectKey) -> Verdict {
+    let serial = world.next_serial();
+    edit(world, job, Edit::Breaks(Program::Crashes), |spec| {
+        let mut tasks = spec.groups[0].tasks.iter();
+        let hook = tasks.position(|task| task.lifecycle == Some(Lifecycle::Poststart))?;
+        mend(spec, serial);
+        spec.groups[0].tasks[hook].command = vec![Program::Crashes.name().into()];
+        Some(format!("with release-{serial}, whose poststart task crashes"))
+    })
+}
+
 pub(super) fn break_check(world: &mut World, job: &ObjectKey) -> Verdict {
     edit(world, job, Edit::Other, |spec| {
         let checks = &mut spec.groups[0].checks;
