@@ -22,6 +22,7 @@ pub fn overview(routing: &Routing, state: &State, job: Option<&ObjectKey>, answe
             sum.and_modify(|sum| {
                 sum.canaries += trial.canaries;
                 sum.others += trial.others;
+                sum.sent = sum.sent.saturating_add(trial.sent);
             })
             .or_insert_with(|| trial.clone());
         }

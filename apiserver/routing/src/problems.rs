@@ -8,6 +8,9 @@ use orch_state::State;
 
 use crate::routing::Routing;
 
+const NO_PROXY: &str =
+    "no proxy is running, or the API refuses their token; an administrator can install or mend the ingress";
+
 pub(crate) struct Examination<'a> {
     routing: &'a Routing,
     state: &'a State,
@@ -32,7 +35,9 @@ impl<'a> Examination<'a> {
 
     pub(crate) fn examine(&self, status: &mut RouteStatus) {
         self.examine_proxies(status);
-        if let Some(secret) = status.route.secret(&status.job.namespace) {
+        let answers = &self.answers.answers;
+        let needs_none = !answers.is_empty() && answers.iter().all(|answer| answer.proxy.is_local);
+        if let Some(secret) = status.route.secret(&status.job.namespace).filter(|_| !needs_none) {
             self.examine_certificate(status, &secret);
         }
     }
@@ -41,12 +46,12 @@ impl<'a> Examination<'a> {
         let answers = &self.answers.answers;
         let listens = |Answer { proxy, .. }: &Answer| match route.port {
             Some(port) => proxy.tcp.iter().any(|address| address.port() == port),
-            None if route.tls == Tls::None => proxy.http.is_some(),
+            None if route.tls == Tls::None || proxy.is_local => proxy.http.is_some(),
             None => proxy.https.is_some(),
         };
         if !answers.iter().any(listens) && !self.answers.is_partial {
             problems.push(match route.port {
-                _ if answers.is_empty() => "no proxy is running; an administrator can install the ingress".into(),
+                _ if answers.is_empty() => NO_PROXY.into(),
                 Some(port) => format!("no proxy listens on the port {port}; an administrator can add it with --tcp"),
                 None if route.tls == Tls::None => "no proxy has --http, so it needs tls".into(),
                 None => "no proxy has --https".into(),

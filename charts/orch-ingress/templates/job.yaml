@@ -35,6 +35,7 @@ spec:
         - {name: orch-ingress-metrics, port: status}
       checks:
         - {name: ready, service: orch-ingress, port: status, http: {path: /readyz}, interval: 1s}
+        - {name: token, service: orch-ingress, port: status, http: {path: /tokenz}, interval: 1s}
         - {name: alive, port: status, http: {path: /healthz}, restart: {failures: 6}}
       tasks:
         # With no `user`, it runs as one of its own that has no rights on the node.

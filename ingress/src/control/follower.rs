@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use orch_api::Reason;
 use orch_api::wire::ingress::{Message, Reply, path_of};
 use orch_backoff::Backoff;
 use orch_client::{Client, ClientError, Request};
@@ -21,6 +22,11 @@ pub(crate) async fn follow(control: Arc<Control>, client: Client) {
             backoff.reset();
             last_complaint.clear();
         }
+        if let Err(error) = &outcome
+            && matches!(error.reason(), Some(Reason::Unauthorized | Reason::Forbidden))
+        {
+            *control.refusal.lock() = Some(error.to_string());
+        }
         if let Err(error) = outcome
             && std::mem::replace(&mut last_complaint, error.to_string()) != last_complaint
         {
@@ -32,6 +38,7 @@ pub(crate) async fn follow(control: Arc<Control>, client: Client) {
 
 async fn follow_one_stream(control: &Arc<Control>, client: &Client) -> Result<(), ClientError> {
     let mut stream = client.send(Request::get(path_of("ingress"))).await?;
+    *control.refusal.lock() = None;
     let mut answering = JoinSet::new();
     let mut enlisting = JoinSet::new();
     while let Some(line) = stream.line().await? {

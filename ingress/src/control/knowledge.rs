@@ -22,6 +22,8 @@ pub(crate) struct Control {
     /// Until then, connections wait in the kernel's queue, and are not told that there is no such host.
     pub(crate) has_routes: SetOnce<()>,
     pub(super) is_connected: AtomicBool,
+    /// What the API said against its token, until it is let in again.
+    pub(crate) refusal: Mutex<Option<String>>,
     knowledge: Mutex<Knowledge>,
     unsaved: Notify,
 }
@@ -37,14 +39,16 @@ impl Control {
     pub(crate) fn new(proxy: Arc<Proxy>, folder: &DataFolder) -> Self {
         let machine = || rustix::system::uname().nodename().to_string_lossy().into();
         let control = Self {
-            proxy,
             identity: Mutex::new(ingress::Proxy {
                 name: std::env::var("ORCH_ALLOCATION").unwrap_or_else(|_| machine()),
                 version: env!("CARGO_PKG_VERSION").into(),
+                is_local: proxy.settings.is_local,
                 ..ingress::Proxy::default()
             }),
+            proxy,
             has_routes: SetOnce::new(),
             is_connected: AtomicBool::new(false),
+            refusal: Mutex::default(),
             knowledge: Mutex::new(Knowledge {
                 records: Records::new(),
                 keyring: Keyring::default(),
@@ -124,14 +128,15 @@ impl Control {
             .collect();
         for (id, meter) in table.trials.iter().filter(|((job, ..), _)| is_asked(job)) {
             let (job, group, version, run) = id.clone();
-            let (canaries, others) = meter.tallies();
+            let counts = meter.counts();
             answer.trials.push(TrialResult {
                 job,
                 group,
                 version,
                 run,
-                canaries,
-                others,
+                canaries: counts.canaries,
+                others: counts.others,
+                sent: counts.sent,
             });
         }
     }

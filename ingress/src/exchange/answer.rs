@@ -31,7 +31,7 @@ impl Body for Answer {
         };
         match (&mut self.record, &frame) {
             (Some(record), Some(Ok(frame))) => record.bytes += frame.data_ref().map_or(0, Bytes::len) as u64,
-            (Some(record), Some(Err(_))) => record.error = Some("the service broke off its answer"),
+            (Some(record), Some(Err(_))) => record.note_broken_answer(),
             _ => {}
         }
         Poll::Ready(frame)

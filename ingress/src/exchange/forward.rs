@@ -1,6 +1,6 @@
 //! Sends a request to an instance, and again only if that cannot do it twice.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use http::{Request, Response};
@@ -12,6 +12,9 @@ use super::attempts::Attempts;
 use super::record::Record;
 use super::refusal::Refusal;
 use crate::upstream::{Connection, Progress, Protocol, Reuse, Upload};
+
+/// A trial cannot wait for the timeout, so to it a request that has waited this long is an error already.
+const OVERDUE: Duration = Duration::from_secs(5);
 
 /// The record gets the lease of the instance that had the request. `patience` is None for a stream.
 pub(super) async fn forward(
@@ -43,7 +46,18 @@ pub(super) async fn forward(
         };
         // An instance may close an idle connection just as a request sets out.
         let spare = (was_idle && is_repeatable).then(|| copy_of(&request));
-        let mut error = match within(patience, now, progress.as_deref(), connection.send(request)).await {
+        let outcome = {
+            let mut answer = pin!(connection.send(request));
+            let at_first = patience.map(|patience| patience.min(OVERDUE));
+            match within(at_first, now, progress.as_deref(), answer.as_mut()).await {
+                None => {
+                    lease.count(true);
+                    within(patience, now, progress.as_deref(), answer).await
+                }
+                prompt => prompt,
+            }
+        };
+        let mut error = match outcome {
             Some(Ok(response)) => return Ok((response, connection)),
             Some(Err(error)) => error,
             None => return Err(Refusal::Timeout),
@@ -77,12 +91,11 @@ async fn within<T>(
     patience: Option<Duration>,
     mut since: Instant,
     progress: Option<&Mutex<Progress>>,
-    answer: impl Future<Output = T>,
+    mut answer: Pin<&mut impl Future<Output = T>>,
 ) -> Option<T> {
     let Some(patience) = patience else {
         return Some(answer.await);
     };
-    let mut answer = pin!(answer);
     loop {
         if let Ok(answer) = timeout_at(since + patience, &mut answer).await {
             return Some(answer);

@@ -30,9 +30,10 @@ pub(super) struct Record {
     pub(super) connection: Option<Connection>,
     /// Sent to the client, without the head.
     pub(super) bytes: u64,
-    pub(super) error: Option<&'static str>,
+    error: Option<&'static str>,
     client: Arc<Client>,
     status: Option<u16>,
+    is_error: bool,
     /// Only for the access log.
     asked: Option<Box<(IpAddr, Asked)>>,
 }
@@ -49,6 +50,7 @@ impl Record {
             bytes: 0,
             error: None,
             status: None,
+            is_error: false,
             asked: is_logged.then(|| Box::new((from, asked(request)))),
             client,
         }
@@ -69,13 +71,27 @@ impl Record {
         }
     }
 
+    pub(super) fn note_broken_answer(&mut self) {
+        self.error = Some("the service broke off its answer");
+        self.blame_instance();
+        if !self.is_error {
+            self.meter().count_late_error();
+        }
+    }
+
+    fn blame_instance(&self) {
+        if let Some(lease) = &self.lease {
+            lease.count(true);
+        }
+    }
+
     fn meter(&self) -> &Meter {
         let routed = self.lease.as_ref().map(Lease::meter).or(self.meter.as_ref());
         routed.map_or(&self.client.proxy.unrouted, Arc::as_ref)
     }
 
     fn count(&mut self, status: u16, is_error: bool) {
-        self.status = Some(status);
+        (self.status, self.is_error) = (Some(status), is_error);
         let now = Instant::now();
         self.meter().count(status, is_error, now - self.began_at, now);
     }
@@ -103,7 +119,8 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         if self.status.is_none() {
-            self.count(ABANDONED, false);
+            self.blame_instance();
+            self.count(ABANDONED, self.lease.is_some());
         }
         if let Some((lease, connection)) = self.lease.as_ref().zip(self.connection.take()) {
             lease.endpoint().pool.put_back(connection, Instant::now());

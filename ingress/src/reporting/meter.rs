@@ -26,6 +26,17 @@ struct Counts {
     recent: [(u64, Tally); MINUTE as usize],
 }
 
+impl Counts {
+    fn of_second(&mut self, age: Duration) -> &mut Tally {
+        let second = age.as_secs();
+        let slot = &mut self.recent[(second % MINUTE) as usize];
+        if slot.0 < second {
+            *slot = (second, Tally::default());
+        }
+        &mut slot.1
+    }
+}
+
 impl Default for Meter {
     fn default() -> Self {
         Self::new(ObjectKey::default(), String::new())
@@ -48,14 +59,16 @@ impl Meter {
 
     pub(crate) fn count(&self, status: u16, is_error: bool, wait: Duration, now: Instant) {
         self.waits.observe(wait.as_secs_f64());
-        let second = (now - self.since).as_secs();
         let mut counts = self.counts.lock();
         counts.by_class[usize::from(status / 100).clamp(1, 5) - 1] += 1;
-        let slot = &mut counts.recent[(second % MINUTE) as usize];
-        if slot.0 < second {
-            *slot = (second, Tally::default());
-        }
-        slot.1 += one(is_error);
+        let tally = counts.of_second(now - self.since);
+        tally.requests += 1;
+        tally.errors += u64::from(is_error);
+    }
+
+    /// Of a request that was counted as sound when its answer began.
+    pub(crate) fn count_late_error(&self) {
+        self.counts.lock().of_second(self.since.elapsed()).errors += 1;
     }
 
     pub(crate) fn by_class(&self) -> [u64; 5] {
@@ -72,30 +85,37 @@ impl Meter {
     }
 }
 
-/// The canaries' requests, and the other instances'.
+/// The requests of a group that has canaries.
 #[derive(Default)]
-pub(crate) struct TrialMeter(Mutex<(Tally, Tally)>);
+pub(crate) struct TrialMeter(Mutex<TrialCounts>);
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TrialCounts {
+    pub(crate) canaries: Tally,
+    pub(crate) others: Tally,
+    pub(crate) sent: u64,
+    has_begun: bool,
+}
 
 impl TrialMeter {
-    pub(crate) fn count(&self, is_canary: bool, is_error: bool) {
-        let (canaries, others) = &mut *self.0.lock();
+    pub(crate) fn note_sent(&self, is_canary: bool) {
+        let mut counts = self.0.lock();
+        counts.sent += 1;
+        counts.has_begun |= is_canary;
+    }
+
+    pub(crate) fn add(&self, is_canary: bool, news: Tally) {
+        let mut counts = self.0.lock();
         if is_canary {
-            *canaries += one(is_error);
-        } else if canaries.requests > 0 {
+            counts.canaries += news;
+        } else if counts.has_begun {
             // Over the same time, so that an outage of something that both need is held against neither.
-            *others += one(is_error);
+            counts.others += news;
         }
     }
 
-    pub(crate) fn tallies(&self) -> (Tally, Tally) {
+    pub(crate) fn counts(&self) -> TrialCounts {
         *self.0.lock()
-    }
-}
-
-fn one(is_error: bool) -> Tally {
-    Tally {
-        requests: 1,
-        errors: is_error.into(),
     }
 }
 

@@ -23,6 +23,16 @@ pub(crate) fn router(control: Arc<Control>, connections: Arc<Connections>) -> Ro
         let encoded = prometheus_client::encoding::text::encode(&mut text, &registry);
         encoded.map(|()| text).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
+    let refused = control.clone();
+    let token = move || async move {
+        match &*refused.refusal.lock() {
+            Some(refusal) => Err((
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("the API refuses its token: {refusal}\n"),
+            )),
+            None => Ok("ok\n"),
+        }
+    };
     // Having lost the API is no reason to take a proxy out of service.
     let ready = move || async move {
         if connections.is_stopping() {
@@ -39,5 +49,6 @@ pub(crate) fn router(control: Arc<Control>, connections: Arc<Connections>) -> Ro
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
+        .route("/tokenz", get(token))
         .route("/metrics", get(metrics))
 }

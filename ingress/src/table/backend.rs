@@ -1,7 +1,10 @@
 //! The instances behind one host and path, or one port, and the choice among them.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use orch_api::wire::ingress::Tally;
 use tokio::time::Instant;
 
 use crate::reporting::meter::{Meter, TrialMeter};
@@ -37,6 +40,8 @@ pub(super) struct Member {
 pub(crate) struct Lease {
     member: Arc<Member>,
     pub(crate) load: Load,
+    is_counted: AtomicBool,
+    is_blamed: AtomicBool,
 }
 
 impl Backend {
@@ -78,9 +83,14 @@ impl Backend {
             .or_else(|| self.pools().find_map(|pool| least_loaded(pool, is_sound)))
             // Even one that is doubted is better than an error.
             .or_else(|| self.pools().find_map(|pool| least_loaded(pool, is_new)))?;
+        if let Some(trial) = &member.trial {
+            trial.note_sent(member.is_canary);
+        }
         Some(Lease {
             load: member.endpoint.load(),
             member: member.clone(),
+            is_counted: false.into(),
+            is_blamed: false.into(),
         })
     }
 
@@ -147,9 +157,14 @@ impl Lease {
         self.endpoint().note_unreachable(cause);
     }
 
-    fn count(&self, is_error: bool) {
+    /// For a trial. The request counts once, and as an error if it ever looks like one.
+    pub(crate) fn count(&self, is_error: bool) {
         if let Some(trial) = &self.member.trial {
-            trial.count(self.member.is_canary, is_error);
+            let news = Tally {
+                requests: (!self.is_counted.swap(true, Relaxed)).into(),
+                errors: (is_error && !self.is_blamed.swap(true, Relaxed)).into(),
+            };
+            trial.add(self.member.is_canary, news);
         }
     }
 }

@@ -132,6 +132,12 @@ impl<'a> Builder<'a> {
         }
         for (host, site) in &mut table.sites {
             site.certificate = (self.secrets.get(&**host)).and_then(|secrets| self.keyring.best_for(host, secrets));
+            // A route that gains TLS goes on as it was, until there is something to redirect to.
+            let before = self.before.sites.get(host).filter(|_| site.certificate.is_none());
+            for (path, backend) in &mut site.paths {
+                let mut earlier = before.into_iter().flat_map(|site| &site.paths);
+                backend.needs_tls &= !earlier.any(|(other, earlier)| other == path && !earlier.needs_tls);
+            }
             site.paths.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
         }
         let unreachable = self.reachable.into_iter().filter(|(_, is_reachable)| !is_reachable);

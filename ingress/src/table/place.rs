@@ -8,7 +8,7 @@ use orch_api::wire::ingress::{Host, Instance, Offer, Record, Subject};
 
 use super::Records;
 
-/// On a node of the service network.
+/// On a node that can join the service network. One with no work does so only for an enlisted proxy.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Place {
     pub(crate) node: NodeName,
@@ -45,13 +45,13 @@ impl Locator {
 
     pub(crate) fn locate(&mut self, records: &Records) -> Option<Place> {
         if let Some(told) = &self.told {
-            return host(records, &told.node)?.gateway.map(|_| told.clone());
+            return host(records, &told.node).map(|_| told.clone());
         }
         records.iter().find_map(|found| {
             let (Subject::Node(node), Record::Node(host)) = found else {
                 return None;
             };
-            let address = host.gateway.and(host.address)?;
+            let address = host.address?;
             let is_own = self.is_own.entry(address).or_insert_with(|| is_own(address));
             is_own.then(|| Place {
                 node: node.clone(),
@@ -88,8 +88,9 @@ pub(super) fn address_of(
     instance: &Instance,
     offer: &Offer,
 ) -> Option<SocketAddr> {
-    let place = place.filter(|place| place.is_enlisted(records));
-    let Some((place, gateway)) = place.zip(host(records, &instance.node).and_then(|host| host.gateway)) else {
+    let gateway_of = |node| host(records, node)?.gateway;
+    let place = place.filter(|place| place.is_enlisted(records) && gateway_of(&place.node).is_some());
+    let Some((place, gateway)) = place.zip(gateway_of(&instance.node)) else {
         return offer.published;
     };
     match (offer.own, offer.published) {

@@ -300,3 +300,24 @@ fn another_job_on_the_host_takes_away_neither_its_certificate_nor_its_redirect()
         assert!(table.sites["web.example"].paths[0].1.needs_tls, "{other_tls:?}");
     }
 }
+
+#[test]
+fn a_route_that_gains_tls_is_redirected_only_once_it_has_a_certificate() {
+    let mut records = Records::new();
+    let secure = Route {
+        tls: Tls::Secret("tls".into()),
+        ..route("web.example", "/")
+    };
+    add_job(&mut records, "web", secure, &[1], None);
+    let redirects = |table: &Table| table.sites["web.example"].paths[0].1.needs_tls;
+    assert!(redirects(&table_of(&records)), "it never was plain");
+
+    let (mut keyring, mut table) = (Keyring::default(), web(&[1], None));
+    for has_certificate in [false, false, true] {
+        let pair = has_certificate.then(|| Record::KeyPair(pair("web.example", 3000)));
+        records.extend(pair.map(|pair| (Subject::Secret(job_key("tls")), pair)));
+        keyring.update(&records, Time::now());
+        table = build(&records, &keyring, None, &table);
+        assert_eq!(redirects(&table), has_certificate);
+    }
+}

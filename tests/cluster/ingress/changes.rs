@@ -70,19 +70,54 @@ async fn no_request_fails_through_a_rollout_behind_traefik() {
     load.finish().await;
 }
 
+fn with_canary(cluster: &Cluster, version: &str, one_in: u32) -> Value {
+    let mut job = cluster.web(2, version, one_in, json!({"host": HOST}));
+    let group = &mut job["spec"]["groups"][0];
+    group["checks"] = json!([{"name": "up", "port": "http", "http": {"path": "/health"}, "interval": "200ms"}]);
+    group["update"] =
+        json!({"canaries": 1, "canaryShare": 20, "autoPromote": true, "autoRevert": true, "minHealthyTime": "3s"});
+    job
+}
+
+#[tokio::test]
+#[ignore = "needs python3"]
+async fn a_version_that_breaks_off_its_answers_or_gives_none_fails_at_the_canary() {
+    let cluster = Cluster::with_agents(1).await;
+    let proxy = cluster.start_proxy("proxy", &[]).await;
+    for version in ["breaks", "hangs"] {
+        cluster.roll_out(&with_canary(&cluster, "v1", 0)).await.unwrap();
+        cluster.is_served_by(2).await;
+        // Many, since each that reaches a canary that hangs asks no more.
+        let _load = Load::on(&[proxy.http; 5], None);
+        let failure = cluster.roll_out(&with_canary(&cluster, version, 0)).await.unwrap_err();
+        assert!(failure.contains("requests with an error"), "{version}: {failure}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs python3"]
+async fn a_proxy_whose_token_is_refused_says_so_and_serves_on() {
+    let cluster = Cluster::with_agents(1).await;
+    let job = cluster.web(1, "v1", 0, json!({"host": HOST}));
+    cluster.roll_out(&job).await.unwrap();
+    let proxy = cluster.start_proxy("proxy", &[]).await;
+    proxy.answers(HOST, "/", "200").await;
+    let probe = async |path| get(proxy.status, "localhost", path, "").await;
+    assert!(probe("/tokenz").await.starts_with("200"));
+    cluster.orchctl(&["token", "revoke", "proxy"]).await;
+    until("it says so", async || probe("/tokenz").await.starts_with("503")).await;
+    assert!(probe("/readyz").await.starts_with("200"));
+    assert!(get(proxy.http, HOST, "/", "").await.starts_with("200"));
+    let said = run(cluster.orchctl_command(&["why", "web"])).await;
+    assert!(format!("{said:?}").contains("refuses their token"), "{said:?}");
+}
+
 #[tokio::test]
 #[ignore = "needs python3"]
 async fn a_version_that_fails_a_fifth_of_its_requests_is_reverted_at_the_canary() {
     let cluster = Cluster::with_agents(1).await;
     let proxy = cluster.start_proxy("proxy", &[]).await;
-    let version = |version, one_in| {
-        let mut job = cluster.web(2, version, one_in, json!({"host": HOST}));
-        let group = &mut job["spec"]["groups"][0];
-        group["checks"] = json!([{"name": "up", "port": "http", "http": {"path": "/health"}, "interval": "200ms"}]);
-        group["update"] =
-            json!({"canaries": 1, "canaryShare": 30, "autoPromote": true, "autoRevert": true, "minHealthyTime": "3s"});
-        job
-    };
+    let version = |version, one_in| with_canary(&cluster, version, one_in);
     cluster.roll_out(&version("v1", 0)).await.unwrap();
     cluster.is_served_by(2).await;
     let load = Load::on(&[proxy.http], None);

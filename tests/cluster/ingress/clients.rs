@@ -150,5 +150,11 @@ async fn orch_dev_prints_an_address_for_each_route() {
         run(curl).await.is_ok_and(|page| page.contains("Hello from shop"))
     })
     .await;
+    until("it is called ready", async || {
+        let mut why = sandbox.command(ORCHCTL);
+        why.args(["why", "shop", "--kubeconfig", &sandbox.path("data/admin.kubeconfig")]);
+        run(why).await.is_ok_and(|said| said.starts_with("shop is ready") && !said.contains("certificate"))
+    })
+    .await;
     dev.terminate().await;
 }

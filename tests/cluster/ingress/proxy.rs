@@ -15,8 +15,8 @@ use crate::harness::*;
 
 pub(crate) const HOST: &str = "shop.test";
 
-/// Answers with its version and allocation, and fails that share of its requests but for `/health`. It has no manners:
-/// SIGTERM ends it at once.
+/// Answers with its version and allocation, and fails that share of its requests but for `/health`. The versions `hangs`
+/// and `breaks` do so to each answer. It has no manners: SIGTERM ends it at once.
 const SERVER: &str = r#"
 import http.server, itertools, os, sys, threading, time
 count, version, one_in = itertools.count(1), sys.argv[1], int(sys.argv[2])
@@ -24,10 +24,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
     def do_GET(self):
         self.rfile.read(int(self.headers["content-length"] or 0))
-        time.sleep(0.5 if self.path == "/slow" else 0)
+        fault = "" if self.path == "/health" else version
+        time.sleep(900 if fault == "hangs" else 0.5 if self.path == "/slow" else 0)
         body = (version + " " + os.environ["ORCH_ALLOCATION"]).encode()
         self.send_response(500 if one_in and self.path != "/health" and next(count) % one_in == 0 else 200)
-        self.send_header("content-length", len(body))
+        self.send_header("content-length", len(body) + (fault == "breaks"))
+        self.close_connection |= fault == "breaks"
         self.end_headers()
         self.wfile.write(body)
     do_POST = do_GET

@@ -169,9 +169,11 @@ fields! {
         pub tcp: Vec<SocketAddr>,
         /// The node over whose service network it reaches instances.
         pub node: Option<NodeName>,
+        /// That of `orch dev`, which serves every route without TLS.
+        pub is_local: bool,
     }
 
-    /// An error is an answer of 500 or above, or none.
+    /// An error is an answer of 500 or above, one that is broken off, or none.
     #[derive(Copy)]
     pub struct Tally {
         pub requests: u64,
@@ -186,6 +188,8 @@ fields! {
         pub run: u32,
         pub canaries: Tally,
         pub others: Tally,
+        /// All that the group was sent during the trial, also before that, and whether answered or not.
+        pub sent: u64,
     }
 
     /// What a proxy makes of a key pair.

@@ -100,8 +100,7 @@ impl Watch {
             self.verdict = Verdict::Unheard;
             return;
         };
-        let (canaries, others) = self.tallies(overview);
-        let requests = canaries.requests.saturating_add(others.requests);
+        let (canaries, others, requests) = self.counts(overview);
         let gap = previous.map_or(Duration::ZERO, |previous| now.saturating_sub(previous).min(LONGEST_GAP));
         let is_idle = previous.is_some() && requests == self.requests && !overview.is_partial;
         self.idle_for = if is_idle { self.idle_for + gap } else { Duration::ZERO };
@@ -116,13 +115,15 @@ impl Watch {
         };
     }
 
-    /// Of the canaries, and of the other instances.
-    fn tallies(&self, overview: &Overview) -> (Tally, Tally) {
+    /// Of the canaries, of the other instances, and all that was sent to either.
+    fn counts(&self, overview: &Overview) -> (Tally, Tally, u64) {
         let Trial {
             group, version, run, ..
         } = &self.trial;
         let mut results = overview.trials.iter();
         let result = results.find(|one| (&*one.group, one.version, one.run) == (&**group, *version, *run));
-        result.map(|one| (one.canaries, one.others)).unwrap_or_default()
+        result
+            .map(|one| (one.canaries, one.others, one.sent))
+            .unwrap_or_default()
     }
 }

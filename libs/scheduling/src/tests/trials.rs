@@ -23,6 +23,7 @@ fn answer(canaries: Tally, others: Tally) -> Overview {
         version: VERSION,
         canaries,
         others,
+        sent: canaries.requests + others.requests,
         ..TrialResult::default()
     };
     Overview {
@@ -95,6 +96,11 @@ fn auto_promotion_waits_for_enough_requests_an_idle_route_or_half_a_minute_of_an
             ..Overview::default()
         })
     }
+    fn unanswered(second: u64) -> Option<Overview> {
+        let mut overview = clean(0)?;
+        overview.trials[0].sent = second;
+        Some(overview)
+    }
     fn of_another_version(second: u64) -> Option<Overview> {
         let mut overview = answer(tally(100 * second, 100 * second), tally(0, 1000));
         overview.trials[0].version -= 1;
@@ -104,6 +110,7 @@ fn auto_promotion_waits_for_enough_requests_an_idle_route_or_half_a_minute_of_an
     let cases: [(_, Answers, _); _] = [
         ("busy",             |second| clean(50 * second),                                    Some(4)),
         ("quiet",            clean,                                                          Some(30)),
+        ("none is answered", unanswered,                                                     Some(30)),
         ("no proxy",         |_| Some(Overview::default()),                                  Some(5)),
         ("falls idle",       |second| clean(second.min(7)),                                  Some(12)),
         ("proxies restart",  |second| clean(second % 4),                                     Some(30)),
