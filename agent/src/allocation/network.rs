@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use orch_agent_core::{Event, LONGEST_OPENING, Scope};
-use orch_api::wire::ingress::LONGEST_RELEASE;
+use orch_api::wire::ingress::{LONGEST_RELEASE, requests_patience};
 use orch_api::wire::network::Member;
 use orch_api::{DnsSettings, EventType, Kind, Network, NetworkMode, Port, Task};
 use orch_client::Request;
@@ -188,13 +188,23 @@ pub(super) async fn await_listening(context: Context) {
 }
 
 pub(super) async fn drain(context: Context, patience: Duration) {
-    let session = context.services.sessions.borrow().clone();
-    if let Some(session) = session.filter(|_| context.group().is_behind_proxy()) {
-        let request = Request::post(Kind::Allocation.path(&context.assignment.key) + "/release");
-        // A proxy that the API cannot tell finds the port closed, and tries another instance.
-        drop(session.client.send(request.repeatable().timeout(LONGEST_RELEASE)).await);
-    }
     let ports = Vec::from_iter(ports_of_services(&context).map(|(number, _)| number));
+    let deadline = tokio::time::Instant::now() + requests_patience(context.group());
+    if context.group().is_behind_proxy() && !is_released(&context).await {
+        // Nobody can say which of the proxies' connections carry a request, so all are waited for.
+        let unused = network::await_no_client(&context.services.network, context.uid(), &ports);
+        let _ = tokio::time::timeout_at(deadline, unused).await;
+    }
     network::drain(&context.services.network, context.uid(), &ports, patience).await;
     context.send(Event::Drained);
+}
+
+/// Whether the API says that the proxies have let go of it.
+async fn is_released(context: &Context) -> bool {
+    let session = context.services.sessions.borrow().clone();
+    let Some(session) = session else { return false };
+    let request = Request::post(Kind::Allocation.path(&context.assignment.key) + "/release");
+    let request = request.repeatable().timeout(LONGEST_RELEASE);
+    // A server that refuses is of 0.1, or has lost the allocation and told the proxies so.
+    !(session.client.send(request).await).is_err_and(|error| error.is_transient())
 }

@@ -30,4 +30,4 @@ pub(crate) use self::handle::Network;
 pub(crate) use self::probes::{answer_probes, drain, failing_tunnels};
 pub(crate) use self::resolver_files::ResolverFiles;
 pub(crate) use self::setup::Setup;
-pub(crate) use self::sockets::await_listening;
+pub(crate) use self::sockets::{await_listening, await_no_client};

@@ -1,4 +1,4 @@
-//! Sees whether a task listens, without connecting to it.
+//! Sees whether a task listens or has clients, without connecting to it.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -11,19 +11,34 @@ use super::handle::Network;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-/// As `/proc/net/tcp` writes the state.
+/// As `/proc/net/tcp` writes the states.
 const LISTENING: &str = "0A";
+const ESTABLISHED: &str = "01";
+
+type Ports = BTreeSet<(Protocol, u16)>;
 
 /// Returns once each of these numbers is open for one of its protocols, at the allocation's address or on the node.
 pub(crate) async fn await_listening(network: &Network, allocation: Uid, ports: &[(u16, &[Protocol])]) {
+    await_ports(network, allocation, LISTENING, |open| {
+        (ports.iter()).all(|(number, protocols)| protocols.iter().any(|it| open.contains(&(*it, *number))))
+    })
+    .await;
+}
+
+/// Returns once none of these has a connection.
+pub(crate) async fn await_no_client(network: &Network, allocation: Uid, ports: &[u16]) {
+    let is_unused = |used: &Ports| ports.iter().all(|number| !used.contains(&(Protocol::Tcp, *number)));
+    await_ports(network, allocation, ESTABLISHED, is_unused).await;
+}
+
+async fn await_ports(network: &Network, allocation: Uid, state: &'static str, suffice: impl Fn(&Ports) -> bool) {
     let mut pause = FIRST_PAUSE;
     loop {
         let namespace = network.namespace_of(allocation).ok();
-        let listing = tokio::task::spawn_blocking(move || namespace.map_or_else(open_ports, |it| it.run(open_ports)));
-        let Ok(Ok(open)) = listing.await else { return };
-        let is_open =
-            |(number, protocols): &(u16, &[Protocol])| protocols.iter().any(|it| open.contains(&(*it, *number)));
-        if ports.iter().all(is_open) {
+        let list = move || ports_in(state);
+        let listing = tokio::task::spawn_blocking(move || namespace.map_or_else(list, |it| it.run(list)));
+        let Ok(Ok(ports)) = listing.await else { return };
+        if suffice(&ports) {
             return;
         }
         tokio::time::sleep(pause).await;
@@ -31,8 +46,8 @@ pub(crate) async fn await_listening(network: &Network, allocation: Uid, ports: &
     }
 }
 
-/// In the calling thread's namespace.
-fn open_ports() -> io::Result<BTreeSet<(Protocol, u16)>> {
+/// Those of the calling thread's namespace that have a TCP socket in this state, and any of UDP.
+fn ports_in(wanted: &str) -> io::Result<Ports> {
     let mut open = BTreeSet::new();
     for (protocol, table) in [
         (Protocol::Tcp, "tcp"),
@@ -48,9 +63,12 @@ fn open_ports() -> io::Result<BTreeSet<(Protocol, u16)>> {
             let [_, local, _, state] = Vec::from_iter(line.split_whitespace().take(4))[..] else {
                 break;
             };
-            // Listeners come first, and a busy machine has very many others.
-            if protocol == Protocol::Tcp && state != LISTENING {
-                break;
+            if protocol == Protocol::Tcp && state != wanted {
+                // Listeners come first, and a busy machine has very many others.
+                if wanted == LISTENING {
+                    break;
+                }
+                continue;
             }
             let number = local
                 .rsplit(':')

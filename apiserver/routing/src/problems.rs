@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use orch_api::wire::ingress::{Answer, Answers, RouteStatus, Validity};
-use orch_api::{Certificate, CertificateIssuer, ObjectKey, Time, Tls};
+use orch_api::{Certificate, CertificateIssuer, Job, ObjectKey, Time, Tls};
 use orch_state::State;
 
 use crate::routing::Routing;
@@ -40,6 +40,18 @@ impl<'a> Examination<'a> {
         if let Some(secret) = status.route.secret(&status.job.namespace).filter(|_| !needs_none) {
             self.examine_certificate(status, &secret);
         }
+        if status.instances == 0 && status.problems.is_empty() && self.should_have_instances(status) {
+            status
+                .problems
+                .push("no instance is ready and listens on the service's port".into());
+        }
+    }
+
+    fn should_have_instances(&self, status: &RouteStatus) -> bool {
+        let job = self.state.object::<Job>(&status.job);
+        let job = job.filter(|job| !job.spec.stopped && !job.spec.r#type.is_batch());
+        let mut groups = job.iter().flat_map(|job| &job.spec.groups);
+        groups.any(|group| group.count > 0 && group.routes(&status.job).any(|(_, route)| route == status.route))
     }
 
     fn examine_proxies(&self, RouteStatus { route, problems, .. }: &mut RouteStatus) {

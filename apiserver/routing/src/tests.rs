@@ -84,6 +84,7 @@ impl Server {
     }
 
     /// Each route with its namespace, its instances and its problems, behind a proxy with every listener.
+    /// `!` is the want of an instance.
     fn routes(&self) -> Vec<String> {
         let address = Some(([127, 0, 0, 1], 1).into());
         let proxy = Proxy {
@@ -100,7 +101,10 @@ impl Server {
         };
         let routes = overview(&self.routing, &self.state, None, answers, Time::default()).routes;
         let line = |it: orch_api::wire::ingress::RouteStatus| {
-            let problems = it.problems.concat();
+            let problems = it
+                .problems
+                .concat()
+                .replace("no instance is ready and listens on the service's port", "!");
             format!("{} {} {} {problems}", it.job.namespace, it.route, it.instances)
         };
         routes.into_iter().map(|it| line(it).trim().into()).collect()
@@ -111,7 +115,7 @@ impl Server {
 fn a_changed_route_takes_effect_with_its_rollout() {
     let mut server = Server::new();
     server.put_job("a/shop", 1, json!([{"host": "${ORCH_NAMESPACE}.example"}]), None);
-    assert_eq!(server.routes(), ["a http://a.example 0"]);
+    assert_eq!(server.routes(), ["a http://a.example 0 !"]);
     server.put_allocation(1, "Run");
     server.put_job("a/shop", 2, json!([{"host": "new.example"}]), Some(1));
     assert_eq!(server.routes(), ["a http://a.example 1"]);
@@ -119,7 +123,7 @@ fn a_changed_route_takes_effect_with_its_rollout() {
     assert_eq!(server.routes(), ["a http://a.example 0", "a http://new.example 1"]);
     server.put_job("a/shop", 2, json!([{"host": "new.example"}]), Some(2));
     server.put_allocation(2, "Stop");
-    assert_eq!(server.routes(), ["a http://new.example 0"]);
+    assert_eq!(server.routes(), ["a http://new.example 0 !"]);
 }
 
 #[test]
@@ -127,14 +131,14 @@ fn a_host_goes_to_one_namespace_unless_an_administrator_shares_it() {
     let mut server = Server::new();
     server.put_job("a/shop", 1, json!([{"host": "shop.example"}]), None);
     server.put_job("b/shop", 1, json!([{"host": "shop.example", "path": "/b"}]), None);
-    assert_eq!(server.routes(), ["a http://shop.example 0"]);
+    assert_eq!(server.routes(), ["a http://shop.example 0 !"]);
     let annotations = json!({"orch.dev/shared-hosts": "shop.example"});
     server.store(Kind::Namespace, "b", json!({"metadata": {"annotations": annotations}}));
     assert_eq!(server.routes().len(), 2);
     server.store(Kind::Namespace, "b", json!({}));
     assert_eq!(server.routes().len(), 1);
     server.store(Kind::Job, "a/shop", Value::Null);
-    assert_eq!(server.routes(), ["b http://shop.example/b 0"]);
+    assert_eq!(server.routes(), ["b http://shop.example/b 0 !"]);
 }
 
 #[test]

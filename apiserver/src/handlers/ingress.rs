@@ -1,7 +1,6 @@
 //! What the proxies of the ingress follow, and what others ask of them. `orch_api::wire::ingress` lists the requests.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::State;
 use futures::future::join_all;
@@ -21,9 +20,6 @@ use crate::writer::Writer;
 
 /// Room for the traffic of about 50,000 routes.
 const ANSWER_BYTES: usize = 16 << 20;
-const REQUESTS_PATIENCE: Duration = Duration::from_secs(20);
-/// Where the successor starts only afterwards, so that waiting lengthens an outage.
-const EXCLUSIVE_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn follow(State(reader): State<Arc<Reader>>, caller: Caller, target: Target) -> Reply {
     // Afresh, or a server that lags would take the proxy back in time.
@@ -134,12 +130,8 @@ pub(crate) async fn release(
         .unwrap_or_default();
 
     let of_ingress = async {
-        let patience = if group.is_exclusive() {
-            EXCLUSIVE_PATIENCE
-        } else {
-            REQUESTS_PATIENCE
-        };
         if group.has_routes() {
+            let patience = ingress::requests_patience(&group);
             inquirer.release_here(allocation.metadata.uid, patience).await?;
         }
         Ok::<_, Status>(())

@@ -173,6 +173,32 @@ async fn with_no_api_a_restarted_proxy_serves_and_steers_round_a_dead_instance()
 }
 
 #[tokio::test]
+#[ignore = "needs python3"]
+async fn a_request_outlasts_the_loss_of_the_api_while_its_instance_stops() {
+    let mut cluster = Cluster::with_agents(1).await;
+    let job = cluster.web(1, "v1", 0, json!({"host": HOST}));
+    cluster.roll_out(&job).await.unwrap();
+    let proxy = cluster.start_proxy("proxy", &[]).await;
+    proxy.answers(HOST, "/", "200").await;
+    let asking = tokio::spawn(get(proxy.http, HOST, "/held", ""));
+    let go = cluster.sandbox.path("go");
+    until("it has the request", async || {
+        std::fs::exists(format!("{go}.awaited")).unwrap()
+    })
+    .await;
+    cluster.orchctl(&["stop", "web"]).await;
+    until("it has left its service", async || {
+        cluster.all::<orch_api::Endpoint>("").await.is_empty()
+    })
+    .await;
+    cluster.servers[0].process.kill();
+    throughout(seconds(5), async || assert!(!asking.is_finished())).await;
+    std::fs::write(go, "").unwrap();
+    let answer = asking.await.unwrap();
+    assert!(answer.starts_with("200"), "{answer}");
+}
+
+#[tokio::test]
 #[ignore = "needs python3 and root"]
 async fn the_chart_replaces_its_proxy_and_no_request_fails() {
     let mut cluster = Cluster::with_agents(0).await;

@@ -153,7 +153,9 @@ async fn orch_dev_prints_an_address_for_each_route() {
     until("it is called ready", async || {
         let mut why = sandbox.command(ORCHCTL);
         why.args(["why", "shop", "--kubeconfig", &sandbox.path("data/admin.kubeconfig")]);
-        run(why).await.is_ok_and(|said| said.starts_with("shop is ready") && !said.contains("certificate"))
+        run(why)
+            .await
+            .is_ok_and(|said| said.starts_with("shop is ready") && !said.contains("certificate"))
     })
     .await;
     dev.terminate().await;

@@ -16,7 +16,7 @@ use crate::harness::*;
 pub(crate) const HOST: &str = "shop.test";
 
 /// Answers with its version and allocation, and fails that share of its requests but for `/health`. The versions `hangs`
-/// and `breaks` do so to each answer. It has no manners: SIGTERM ends it at once.
+/// and `breaks` do so to each answer. `/held` waits for the file `go`. It has no manners: SIGTERM ends it at once.
 const SERVER: &str = r#"
 import http.server, itertools, os, sys, threading, time
 count, version, one_in = itertools.count(1), sys.argv[1], int(sys.argv[2])
@@ -25,6 +25,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.rfile.read(int(self.headers["content-length"] or 0))
         fault = "" if self.path == "/health" else version
+        while self.path == "/held" and not os.path.exists(sys.argv[3]):
+            open(sys.argv[3] + ".awaited", "w").close()
+            time.sleep(0.05)
         time.sleep(900 if fault == "hangs" else 0.5 if self.path == "/slow" else 0)
         body = (version + " " + os.environ["ORCH_ALLOCATION"]).encode()
         self.send_response(500 if one_in and self.path != "/health" and next(count) % one_in == 0 else 200)
@@ -80,7 +83,10 @@ impl Cluster {
 
     /// The service `web`, of [`SERVER`]. It fails one request in `one_in`, unless that is 0.
     pub(crate) fn web(&self, count: u32, version: &str, one_in: u32, route: Value) -> Value {
-        let script = format!("exec python3 -c '{SERVER}' {version} {one_in}");
+        let script = format!(
+            "exec python3 -c '{SERVER}' {version} {one_in} {}",
+            self.sandbox.path("go")
+        );
         routed(self.job("web", count, &script), json!({"name": "http"}), json!([route]))
     }
 

@@ -23,6 +23,12 @@ use crate::{Binary, Cluster, Kind, NodeName, ObjectKey, Route, Time, Uid};
 /// The longest that a server takes to answer a `release`.
 pub const LONGEST_RELEASE: Duration = Duration::from_secs(25);
 
+/// For the open requests of an instance that is to stop. An exclusive group's successor starts only afterwards, so
+/// there waiting lengthens an outage.
+pub fn requests_patience(group: &crate::Group) -> Duration {
+    Duration::from_secs(if group.is_exclusive() { 1 } else { 20 })
+}
+
 /// Of `ingress`, `proxies` or `routes`.
 pub fn path_of(subresource: &str) -> String {
     format!("{}/{subresource}", Kind::Cluster.path(&Cluster::key()))
