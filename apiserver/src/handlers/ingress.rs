@@ -46,7 +46,7 @@ pub(crate) async fn reply(
 ) -> Reply {
     caller.authorize(target.access(Verb::Create)).await?;
     match parse(&body.bytes().await?)? {
-        ingress::Reply::Answer(id, answer) => reader.cache.proxies().answer(id, answer),
+        ingress::Reply::Answer(id, answer) => reader.cache.proxies().answer(id, *answer),
         ingress::Reply::Enlist(node, namespace) => {
             reader.catch_up().await?;
             if reader.state().predates(&V0_2) {

@@ -56,7 +56,10 @@ async fn follow_one_stream(control: &Arc<Control>, client: &Client) -> Result<()
             Message::Question(id, question) => {
                 while answering.try_join_next().is_some() {}
                 let (control, client) = (control.clone(), client.clone());
-                answering.spawn(async move { reply(&client, Reply::Answer(id, control.answer(question).await)).await });
+                answering.spawn(async move {
+                    let answer = control.answer(question).await;
+                    reply(&client, Reply::Answer(id, answer.into())).await;
+                });
             }
         }
     }

@@ -79,7 +79,7 @@ pub enum Question {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Reply {
-    Answer(Uid, Answer),
+    Answer(Uid, Box<Answer>),
     /// The proxy runs on this node, and asks to reach routed services over its service network: as a task of this
     /// namespace, or with None as a process of the node's own.
     Enlist(NodeName, Option<String>),

@@ -187,6 +187,7 @@ impl Proxy {
         let trials = own.map(|result| TrialResult {
             canaries: whole(result.canaries),
             others: whole(result.others),
+            sent: whole(result.canaries).requests + whole(result.others).requests,
             ..result.clone()
         });
         Answer {
