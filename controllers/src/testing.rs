@@ -102,7 +102,7 @@ impl Harness {
             until: self.now,
         };
         let mut random = fastrand::Rng::with_seed(second);
-        for _ in 0..10_000 {
+        for _ in 0..10_000 + 4 * self.cache.everything().count() {
             self.controller.begin_round(&self.cache, &mut self.queue, self.now);
             let priority = |subject: &_| self.controller.priority(subject, &self.cache);
             let Some(subject) = self.queue.pop(self.now, priority) else {

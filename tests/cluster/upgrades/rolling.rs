@@ -4,6 +4,7 @@ use http::Method;
 use orch_api::{ControllerName, Kind, Member, Reason, Role, Specimen, Text, VERSION};
 
 use super::*;
+use crate::ingress::proxy::{HOST, Proxy, routed};
 
 const RELEASED: &str = "0.1.0";
 /// Each runs throughout.
@@ -81,13 +82,12 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
         (
             job(
                 "routed",
-                json!({"ports": [{"name": "a"}], "services": [{"name": "a", "port": "a", "routes": [{"host": "a.example"}]}]}),
+                json!({
+                    "ports": [{"name": "a"}], "services": [{"name": "a", "port": "a", "routes": [{"host": "a.example"}]}],
+                    "update": {"canaries": 1, "canaryShare": 10},
+                }),
             ),
             "services[0].routes: needs",
-        ),
-        (
-            job("tried", json!({"update": {"canaries": 1, "canaryShare": 10}})),
-            "update.canaryShare: needs",
         ),
         (object("Certificate", json!({})), "kind: Certificate needs"),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
@@ -289,7 +289,7 @@ async fn snapshots(cluster: &Cluster) -> Vec<Snapshot> {
 }
 
 #[tokio::test]
-#[ignore = "needs root, etcd and the last release"]
+#[ignore = "needs root, etcd, python3 and the last release"]
 async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     let mut drill = Drill::begin().await;
     let released = drill.cluster.sandbox.orch.clone();
@@ -368,6 +368,7 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
 
     use_additions_beside_old_agents(&mut drill).await;
     change_in_turns(&mut drill, "beside-old-agents").await;
+    let proxy = route_beside_old_agents(&drill.cluster).await;
 
     // Each instance of `tuned` then takes its new setting as it runs, since it can move nowhere.
     for index in 0..2 {
@@ -392,12 +393,38 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     drill.objects.retain(|path, _| !is_of(path, &[Kind::Node]));
     drill.check("with new agents").await;
     change_in_turns(&mut drill, "with-new-agents").await;
+    proxy.answers(HOST, "/", "200").await;
+    assert_eq!(drill.cluster.starts("shop"), 1);
     assert_eq!(drill.cluster.node_states().await, nodes);
     drill.cluster.ask("doctor").await.unwrap();
     println!(
         "longest pause in writes: {:.2?}",
         drill.writer.finish(&drill.cluster.admin).await
     );
+}
+
+/// An old agent would stop an instance with no regard for the proxy, and so gets none.
+async fn route_beside_old_agents(cluster: &Cluster) -> Proxy {
+    // It listens on nothing, which `doctor` would hold against its route.
+    cluster.ask("delete job routed").await.unwrap();
+    let server = cluster.job(
+        "shop",
+        1,
+        "cd $ORCH_LOCAL_DIR; exec python3 -m http.server $ORCH_PORT_http",
+    );
+    let manifest = cluster.manifest(&routed(server, json!({"name": "http"}), json!([{"host": HOST}])));
+    cluster.ask(&format!("apply -f {manifest}")).await.unwrap();
+    let proxy = cluster.start_proxy("proxy", &[]).await;
+    proxy.answers(HOST, "/", "503").await;
+    until("it waits for an agent", async || {
+        cluster
+            .ask("why shop")
+            .await
+            .unwrap()
+            .contains("an agent older than 0.2.0")
+    })
+    .await;
+    proxy
 }
 
 /// A job that the last release started takes a check and a changed config map. A bad check is reverted.

@@ -116,7 +116,11 @@ pub(crate) fn hunt(bugs: &[Bug], from: u64, seeds: u64) -> bool {
     let began = Instant::now();
     let mut missed = 0;
     for bug in bugs {
-        match catch(*bug, from, seeds) {
+        let hint = last_caught_at(*bug).filter(|seed| seed.wrapping_sub(from) < seeds);
+        match hint
+            .and_then(|seed| catch(*bug, seed, 1))
+            .or_else(|| catch(*bug, from, seeds))
+        {
             Some((seed, invariant)) => {
                 println!("{bug:?} breaks {invariant:?}: tests/simulate --bug {bug:?} --replay {seed}")
             }
@@ -133,6 +137,18 @@ pub(crate) fn hunt(bugs: &[Bug], from: u64, seeds: u64) -> bool {
         began.elapsed().as_secs_f64()
     );
     missed == 0
+}
+
+/// For those that take minutes to find. If a change to the histories has moved one, it is searched for like the rest.
+fn last_caught_at(bug: Bug) -> Option<u64> {
+    Some(match bug {
+        Bug::DeletedNodeCountsAsOff => 2071,
+        Bug::GivesUpWithoutControllers => 1234,
+        Bug::NoProbation => 2127,
+        Bug::RebootResumesUnasked => 2686,
+        Bug::StopUndoesBatchWork => 1543,
+        _ => return None,
+    })
 }
 
 /// The first seed that fails with the bug, and passes without it.
