@@ -7,7 +7,7 @@ use futures::future::join_all;
 use futures::stream;
 use orch_api::wire::ingress::{self, LONGEST_RELEASE, Overview, Question};
 use orch_api::{Allocation, Job, JobVersion, Kind, Reason, Status, Time, V0_2, Verb};
-use orch_client::Request;
+use orch_client::{ClientError, Request};
 use serde_json::json;
 
 use super::nodes::{KEEP_ALIVE, SMALL_BODY_BYTES};
@@ -151,7 +151,18 @@ pub(crate) async fn release(
             .send(request.timeout(LONGEST_RELEASE))
             .await
     }));
-    let waiting = async { tokio::join!(of_ingress, of_traefik, of_others).0 };
+    let waiting = async {
+        let (own, (), of_others) = tokio::join!(of_ingress, of_traefik, of_others);
+        // The proxies of a server that has gone may still have requests open, and be on their way to another.
+        let mut failures = of_others.into_iter().filter_map(Result::err);
+        match failures.find(ClientError::is_transient) {
+            Some(error) => Err(Status::new(
+                Reason::ServiceUnavailable,
+                format!("cannot hear from another server's proxies: {error}"),
+            )),
+            None => own,
+        }
+    };
     tokio::time::timeout(LONGEST_RELEASE, waiting).await.unwrap_or(Ok(()))?;
     Ok(json(&json!({})))
 }

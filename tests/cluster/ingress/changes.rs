@@ -199,6 +199,28 @@ async fn a_request_outlasts_the_loss_of_the_api_while_its_instance_stops() {
 }
 
 #[tokio::test]
+#[ignore = "needs python3 and etcd"]
+async fn no_request_fails_when_one_of_two_servers_dies_in_a_rollout() {
+    let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 2)).await;
+    cluster.add_agent().await;
+    let [first, second] = ["v1", "v2"].map(|version| cluster.web(2, version, 0, json!({"host": HOST})));
+    cluster.roll_out(&first).await.unwrap();
+    let proxy = cluster.start_proxy("proxy", &[]).await;
+    cluster.is_served_by(2).await;
+    let load = Load::on(&[proxy.http], None);
+    load.gets("v1").await;
+    cluster.submit_routed(&second, &[]).await.unwrap();
+    load.gets("v2").await;
+    cluster.servers[0].process.kill();
+    let starts = std::fs::read_to_string(cluster.sandbox.path("web.starts")).unwrap();
+    for old in starts.lines().take(2) {
+        until("an old instance has ended", async || !is_alive(old.parse().unwrap())).await;
+    }
+    load.gets("v2").await;
+    load.finish().await;
+}
+
+#[tokio::test]
 #[ignore = "needs python3 and root"]
 async fn the_chart_replaces_its_proxy_and_no_request_fails() {
     let mut cluster = Cluster::with_agents(0).await;
