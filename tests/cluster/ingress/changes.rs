@@ -175,7 +175,18 @@ async fn with_no_api_a_restarted_proxy_serves_and_steers_round_a_dead_instance()
 #[tokio::test]
 #[ignore = "needs python3"]
 async fn a_request_outlasts_the_loss_of_the_api_while_its_instance_stops() {
-    let mut cluster = Cluster::with_agents(1).await;
+    lose_the_first_server_during_a_stop(Cluster::with_agents(1).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs python3 and etcd"]
+async fn a_request_outlasts_the_loss_of_one_server_of_two_while_its_instance_stops() {
+    let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 2)).await;
+    cluster.add_agent().await;
+    lose_the_first_server_during_a_stop(cluster).await;
+}
+
+async fn lose_the_first_server_during_a_stop(mut cluster: Cluster) {
     let job = cluster.web(1, "v1", 0, json!({"host": HOST}));
     cluster.roll_out(&job).await.unwrap();
     let proxy = cluster.start_proxy("proxy", &[]).await;
@@ -191,33 +202,16 @@ async fn a_request_outlasts_the_loss_of_the_api_while_its_instance_stops() {
         cluster.all::<orch_api::Endpoint>("").await.is_empty()
     })
     .await;
+    // Frozen, it cannot be quicker than the agent in finding another server.
+    proxy.process.signal(Signal::STOP);
     cluster.servers[0].process.kill();
-    throughout(seconds(5), async || assert!(!asking.is_finished())).await;
+    let starts = std::fs::read_to_string(cluster.sandbox.path("web.starts")).unwrap();
+    let instance = starts.trim().parse().unwrap();
+    throughout(seconds(5), async || assert!(is_alive(instance))).await;
+    proxy.process.signal(Signal::CONT);
     std::fs::write(go, "").unwrap();
     let answer = asking.await.unwrap();
     assert!(answer.starts_with("200"), "{answer}");
-}
-
-#[tokio::test]
-#[ignore = "needs python3 and etcd"]
-async fn no_request_fails_when_one_of_two_servers_dies_in_a_rollout() {
-    let mut cluster = Cluster::start(Plan::on_etcd(&["server"], 2)).await;
-    cluster.add_agent().await;
-    let [first, second] = ["v1", "v2"].map(|version| cluster.web(2, version, 0, json!({"host": HOST})));
-    cluster.roll_out(&first).await.unwrap();
-    let proxy = cluster.start_proxy("proxy", &[]).await;
-    cluster.is_served_by(2).await;
-    let load = Load::on(&[proxy.http], None);
-    load.gets("v1").await;
-    cluster.submit_routed(&second, &[]).await.unwrap();
-    load.gets("v2").await;
-    cluster.servers[0].process.kill();
-    let starts = std::fs::read_to_string(cluster.sandbox.path("web.starts")).unwrap();
-    for old in starts.lines().take(2) {
-        until("an old instance has ended", async || !is_alive(old.parse().unwrap())).await;
-    }
-    load.gets("v2").await;
-    load.finish().await;
 }
 
 #[tokio::test]
