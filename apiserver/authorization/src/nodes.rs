@@ -31,6 +31,8 @@ impl NodeRights<'_> {
             (Kind::Node | Kind::Allocation | Kind::Volume, "", Verb::List | Verb::Watch) => true,
             // Any task may look up any service.
             (Kind::Endpoint, "", Verb::List | Verb::Watch) => true,
+            // It holds an address, and no credential.
+            (Kind::Vault, "", Verb::List | Verb::Watch) => true,
             // `check_write` looks at what they are about.
             (Kind::Event, "", Verb::Create) => true,
             (Kind::Event, "", Verb::Patch) => self.state.object(key).is_none_or(|event| self.is_subject_of(&event)),

@@ -3,6 +3,7 @@
 use http::StatusCode;
 use instant_acme::{Error, Problem};
 use orch_client::ClientError;
+use orch_outside::with_causes;
 
 use super::transport::Head;
 use crate::errand::acme::{Failure, Fault};
@@ -43,11 +44,6 @@ pub(super) fn words_of(problem: &Problem) -> String {
     let own = problem.detail.as_ref().or(problem.r#type.as_ref());
     let parts = problem.subproblems.iter().filter_map(|part| part.detail.as_ref());
     Vec::from_iter(own.into_iter().chain(parts).map(String::as_str)).join("; ")
-}
-
-pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
 #[cfg(test)]

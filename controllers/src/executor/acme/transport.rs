@@ -6,15 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::{HeaderMap, RETRY_AFTER};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use instant_acme::{BodyWrapper, BytesResponse, Error, HttpClient};
+use orch_outside::{retry_after, with_causes};
 use parking_lot::Mutex;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 
-use super::failure::with_causes;
 use crate::errand::acme::{Authority, Failure, Fault};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -36,34 +32,9 @@ pub(super) struct Head {
 
 impl Transport {
     pub(super) async fn to(authority: &Authority) -> Result<Self, Failure> {
-        let broken = |error: &dyn std::error::Error| {
-            Failure::new(Fault::Passing, format!("cannot set up TLS: {}", with_causes(error)))
-        };
-        let mut roots = RootCertStore::empty();
-        if authority.ca_certificate.is_empty() {
-            let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await;
-            roots.add_parsable_certificates(found.map_err(|error| broken(&error))?.certs);
-        } else {
-            roots.add_parsable_certificates(
-                CertificateDer::pem_slice_iter(authority.ca_certificate.as_bytes()).flatten(),
-            );
-        }
-        if roots.is_empty() {
-            let message = match authority.ca_certificate.as_str() {
-                "" => "the controller's host trusts no authority; install ca-certificates, or set spec.caCertificate",
-                _ => "spec.caCertificate holds no certificate that can be read",
-            };
-            return Err(Failure::new(Fault::Passing, message));
-        }
-        let tls = ClientConfig::builder_with_provider(orch_credentials::cryptography())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| broken(&error))?;
-        let client = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
-            .user_agent(format!("orch/{}", orch_api::VERSION))
-            .https_only(true)
-            .timeout(TIMEOUT)
-            .build();
+        let broken = |error: &dyn std::error::Error| Failure::new(Fault::Passing, with_causes(error));
+        let client = orch_outside::client_for(&authority.directory, &authority.ca_certificate).await;
+        let client = client.map_err(|error| broken(&error))?.timeout(TIMEOUT).build();
         Ok(Self {
             client: client.map_err(|error| broken(&error))?,
             last: Arc::default(),
@@ -78,9 +49,8 @@ impl Transport {
         *self.last.lock() = Head::default();
         let other = |error: reqwest::Error| Error::Other(error.into());
         let response = self.client.execute(request.try_into().map_err(other)?).await;
-        let (parts, body) = http::Response::from(response.map_err(other)?).into_parts();
-        let body = Limited::new(body, LARGEST_ANSWER).collect().await;
-        let body = body.map_err(Error::Other)?.to_bytes();
+        let whole = orch_outside::read_whole(response.map_err(other)?, LARGEST_ANSWER).await;
+        let (parts, body) = whole.map_err(Error::Other)?.into_parts();
         *self.last.lock() = Head {
             status: Some(parts.status),
             retry_after: retry_after(&parts.headers, SystemTime::now()),
@@ -103,33 +73,5 @@ impl HttpClient for Transport {
             let body = Box::new(body);
             Ok(BytesResponse { parts, body })
         })
-    }
-}
-
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    match text.parse() {
-        Ok(seconds) => Some(Duration::from_secs(seconds)),
-        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(60);
-        for (text, seconds) in [
-            ("120", Some(120)),
-            ("Thu, 01 Jan 1970 01:00:00 GMT", Some(3540)),
-            ("Thu, 01 Jan 1970 00:00:00 GMT", None),
-            ("-1", None),
-            ("soon", None),
-        ] {
-            let headers = HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]);
-            assert_eq!(retry_after(&headers, now), seconds.map(Duration::from_secs), "{text}");
-        }
     }
 }

@@ -197,6 +197,13 @@ macro_rules! with_kinds {
                 in_support_bundle: true,
                 read_by: UserRole::Viewer,
             }
+            Vault = cluster_scoped("vaults") {
+                since: &V0_2,
+                columns: &[column("Address"), column("Auth"), column("Role")],
+                in_manifests: true,
+                in_support_bundle: true,
+                read_by: UserRole::Viewer,
+            }
             #[cfg(feature = "specimens")]
             Specimen = namespaced("specimens") {
                 since: &V0_2,

@@ -26,6 +26,7 @@ mod specimen;
 
 mod subnet;
 mod token;
+mod vault;
 mod volume;
 
 pub use allocation::*;
@@ -53,6 +54,7 @@ pub use service_network::*;
 pub use specimen::*;
 pub use subnet::*;
 pub use token::*;
+pub use vault::*;
 pub use volume::*;
 
 /// What the module of every kind needs of the layers below.

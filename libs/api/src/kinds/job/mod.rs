@@ -2,6 +2,7 @@
 
 mod check;
 mod container;
+mod credentials;
 mod driver;
 mod finished;
 mod group;
@@ -29,6 +30,7 @@ mod work;
 
 pub use self::check::*;
 pub use self::container::*;
+pub use self::credentials::*;
 pub use self::driver::*;
 pub use self::finished::*;
 pub use self::group::*;

@@ -6,7 +6,7 @@ use std::fmt;
 use crate::kinds::prelude::*;
 use crate::{
     Artifact, CsiPlugin, DockerOptions, DriverName, EnvSource, LogPolicy, Mount, Power, PowerUse, Scalar, Signal,
-    StopPolicy, TaskResources, Template,
+    StopPolicy, TaskIdentity, TaskResources, TaskVault, Template,
 };
 
 fields! {
@@ -45,6 +45,10 @@ fields! {
         pub artifacts: Vec<Artifact>,
         /// Files to render before it starts, and again when what they read changes.
         pub templates: Vec<Template>,
+        #[schemars(extend("x-since" = V0_2))]
+        pub identity: Option<TaskIdentity>,
+        #[schemars(extend("x-since" = V0_2))]
+        pub vault: Option<TaskVault>,
         pub logs: LogPolicy,
         pub stop: StopPolicy,
         pub csi_plugin: Option<CsiPlugin>,
@@ -133,7 +137,7 @@ impl Task {
         let Self {
             docker, csi_plugin, user: _,
             name: _, lifecycle: _, once: _, image: _, command: _, args: _, working_dir: _, env: _, env_from: _,
-            resources: _, mounts: _, artifacts: _, templates: _, logs: _, stop: _,
+            resources: _, mounts: _, artifacts: _, templates: _, identity: _, vault: _, logs: _, stop: _,
         } = self;
         if docker.is_privileged() {
             powers.insert(Power::Privileged.named(""));
@@ -179,6 +183,9 @@ impl Task {
                     Usage::Command(self),
                 );
             }
+        }
+        for word in self.vault.iter().flat_map(|vault| &vault.on_change.command) {
+            visit(format_args!("vault.onChange.command"), word, Usage::Command(self));
         }
     }
 

@@ -53,30 +53,34 @@ pub(super) fn validate(task: &Task, path: &str, problems: &mut Problems) {
         validate_mode(&template.mode, &path, problems);
         let is_pair = matches!(template.delimiters.len(), 0 | 2) && !template.delimiters.iter().any(String::is_empty);
         problems.require(is_pair, format_args!("{path}.delimiters"), "must be two strings");
-        let OnChange {
-            signal,
-            command,
-            at_once,
-            ..
-        } = &template.on_change;
-        let action = template.on_change.action();
-        let is_paced = !at_once || action != ChangeAction::Restart;
-        problems.require(
-            is_paced,
-            format_args!("{path}.onChange.atOnce"),
-            "has no meaning with the action restart",
-        );
-        let mut check = |name: &str, owner: ChangeAction, is_given: bool| {
-            let rule = format_args!("is required with the action {name}, and has no meaning with another");
-            problems.require(
-                is_given == (action == owner),
-                format_args!("{path}.onChange.{name}"),
-                rule,
-            );
-        };
-        check("signal", ChangeAction::Signal, signal.is_some());
-        check("command", ChangeAction::Command, !command.is_empty());
+        validate_on_change(&template.on_change, &path, problems);
     }
+}
+
+pub(super) fn validate_on_change(on_change: &OnChange, path: &str, problems: &mut Problems) {
+    let OnChange {
+        signal,
+        command,
+        at_once,
+        ..
+    } = on_change;
+    let action = on_change.action();
+    let is_paced = !at_once || action != ChangeAction::Restart;
+    problems.require(
+        is_paced,
+        format_args!("{path}.onChange.atOnce"),
+        "has no meaning with the action restart",
+    );
+    let mut check = |name: &str, owner: ChangeAction, is_given: bool| {
+        let rule = format_args!("is required with the action {name}, and has no meaning with another");
+        problems.require(
+            is_given == (action == owner),
+            format_args!("{path}.onChange.{name}"),
+            rule,
+        );
+    };
+    check("signal", ChangeAction::Signal, signal.is_some());
+    check("command", ChangeAction::Command, !command.is_empty());
 }
 
 fn validate_mode(mode: &str, path: &str, problems: &mut Problems) {

@@ -1,6 +1,7 @@
 //! What a job must be like to be stored. It lies above the types, since most rules relate several of them.
 
 mod checks;
+mod credentials;
 mod group;
 mod inputs;
 mod job;

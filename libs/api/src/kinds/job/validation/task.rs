@@ -39,6 +39,7 @@ pub(super) fn validate(task: &Task, path: &str, problems: &mut Problems) {
     problems.require(is_used, format_args!("{path}.docker"), "needs an image");
     task.docker.validate(&format!("{path}.docker"), problems);
     super::inputs::validate(task, path, problems);
+    super::credentials::validate(task, path, problems);
     if let Some(plugin) = &task.csi_plugin {
         validate_plugin(plugin, task, path, problems);
     }
